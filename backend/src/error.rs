@@ -1,0 +1,20 @@
+//! What can go wrong in a backend, sorted by what the caller should do about it.
+
+use roost_model::DecodeError;
+
+pub type Result<T> = std::result::Result<T, BackendError>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BackendError {
+    /// The call may or may not have taken effect, now or later. Every call is safe to repeat.
+    #[error("the backend is unavailable: {0}")]
+    Unavailable(String),
+    /// A later master-sync leads. Nothing was changed.
+    #[error("another master-sync has taken over")]
+    Deposed,
+    /// Trying again will not help: a wrong password, a locked folder, an unsafe eviction policy.
+    #[error("{0}")]
+    Misconfigured(String),
+    #[error(transparent)]
+    Unreadable(#[from] DecodeError),
+}

@@ -1,0 +1,1 @@
+//! Roost's load generators and consistency harness.

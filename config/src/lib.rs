@@ -1,0 +1,1 @@
+//! Roost's settings and their checks.

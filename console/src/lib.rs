@@ -1,0 +1,1 @@
+//! Roost's admin API and its command-line client.

@@ -1,0 +1,1 @@
+//! JsFlow, Roost's language for streaming tasks.

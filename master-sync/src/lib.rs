@@ -1,0 +1,1 @@
+//! Roost's flush to the master, and the assignment of slots.

@@ -1,0 +1,108 @@
+//! What the roles tell each other through the backend.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Claim, Layout, Member, Stored, random_u64};
+
+/// Written once, by the first process of a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClusterInfo {
+    pub layout: Layout,
+    pub secret: Secret,
+}
+
+impl Stored<'_> for ClusterInfo {
+    const WHAT: &'static str = "cluster description";
+    const FORMAT: u8 = 1;
+}
+
+/// Proves membership of the cluster, and signs notice URLs.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Secret(pub [u8; 32]);
+
+impl Secret {
+    pub fn generate() -> Self {
+        let mut bytes = [0; 32];
+        bytes.chunks_mut(8).for_each(|chunk| chunk.copy_from_slice(&random_u64().to_le_bytes()));
+        Self(bytes)
+    }
+
+    /// A 128-bit signature of `parts`, in hexadecimal. The first part should name the purpose.
+    pub fn sign(&self, parts: &[&[u8]]) -> String {
+        let mut hasher = blake3::Hasher::new_keyed(&self.0);
+        for part in parts {
+            hasher.update(&(part.len() as u64).to_be_bytes()).update(part);
+        }
+        hasher.finalize().to_hex()[..32].to_owned()
+    }
+
+    pub fn verify(&self, parts: &[&[u8]], signature: &[u8]) -> bool {
+        // Digests compare in constant time; strings do not.
+        blake3::hash(self.sign(parts).as_bytes()) == blake3::hash(signature)
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Secret(..)")
+    }
+}
+
+/// Sent by a node with each renewal of its lease.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeReport {
+    pub member: Member,
+    /// Grows with each renewal in the session, from 1.
+    pub beat: u64,
+    /// How long after sending a renewal the node may still serve.
+    pub lease_ms: u64,
+    /// The node is shutting down and wants no slots.
+    pub leaving: bool,
+    /// Slots that it has stopped serving and whose writes are all in the queue.
+    pub released: Vec<Claim>,
+    /// Slots that it serves, the warming ones included.
+    pub serving: u32,
+    pub warming: u32,
+    pub keys: u64,
+    pub bytes: u64,
+    pub unshipped_bytes: u64,
+}
+
+impl Stored<'_> for NodeReport {
+    const WHAT: &'static str = "node report";
+    const FORMAT: u8 = 1;
+}
+
+/// The last complete pass from the queue to the master.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FlushReport {
+    /// Complete passes since the cluster was created.
+    pub number: u64,
+    pub finished_at_ms: u64,
+    pub duration_ms: u64,
+    /// Master writes of this pass.
+    pub written: u64,
+    /// Master writes of all complete passes.
+    pub written_total: u64,
+}
+
+impl Stored<'_> for FlushReport {
+    const WHAT: &'static str = "flush report";
+    const FORMAT: u8 = 1;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signature_holds_only_for_its_secret_and_its_parts() {
+        let secret = Secret::generate();
+        let signature = secret.sign(&[b"ab", b"c"]);
+        assert!(secret.verify(&[b"ab", b"c"], signature.as_bytes()));
+        assert!(!secret.verify(&[b"a", b"bc"], signature.as_bytes()));
+        assert!(!Secret::generate().verify(&[b"ab", b"c"], signature.as_bytes()));
+    }
+}

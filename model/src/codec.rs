@@ -1,0 +1,59 @@
+//! The one place that knows bincode: a format byte, then fixed-width big-endian fields.
+//!
+//! Fixed widths put a record's version at a known offset, where Redis scripts read it.
+
+use bincode::config::{BigEndian, Configuration, Fixint, Limit};
+use serde::{Deserialize, Serialize};
+
+/// Stops a damaged length field from reserving all memory.
+const MAX_DECODED_BYTES: usize = 64 << 20;
+
+const CONFIG: Configuration<BigEndian, Fixint, Limit<MAX_DECODED_BYTES>> =
+    bincode::config::standard().with_big_endian().with_fixed_int_encoding().with_limit();
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error(
+        "a stored {what} has format {found}, and this Roost reads up to {known}: upgrade Roost"
+    )]
+    NewerFormat { what: &'static str, found: u8, known: u8 },
+    #[error("a stored {what} is damaged: {cause}")]
+    Damaged { what: &'static str, cause: String },
+}
+
+/// A value that is kept in a backend or sent between roles.
+///
+/// Fields are positional. Any change to them needs a new `FORMAT` and a reader for the old one.
+pub trait Stored<'a>: Serialize + Deserialize<'a> {
+    const WHAT: &'static str;
+    const FORMAT: u8;
+
+    fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.encode_into(&mut bytes);
+        bytes
+    }
+
+    fn encode_into(&self, bytes: &mut Vec<u8>) {
+        bytes.push(Self::FORMAT);
+        bincode::serde::encode_into_std_write(self, bytes, CONFIG)
+            .expect("plain data always encodes into a Vec");
+    }
+
+    fn decode(bytes: &'a [u8]) -> Result<Self, DecodeError> {
+        let damaged = |cause: String| DecodeError::Damaged { what: Self::WHAT, cause };
+        match bytes.split_first() {
+            Some((&found, _)) if found > Self::FORMAT => {
+                Err(DecodeError::NewerFormat { what: Self::WHAT, found, known: Self::FORMAT })
+            }
+            Some((&found, body)) if found == Self::FORMAT => {
+                match bincode::serde::borrow_decode_from_slice(body, CONFIG) {
+                    Ok((value, used)) if used == body.len() => Ok(value),
+                    Ok(_) => Err(damaged("bytes follow its end".into())),
+                    Err(error) => Err(damaged(error.to_string())),
+                }
+            }
+            _ => Err(damaged("it has no format byte".into())),
+        }
+    }
+}

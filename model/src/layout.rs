@@ -1,0 +1,239 @@
+//! Where a key belongs: its user, its slot, and its address in a backend.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DecodeError, UserHash, UserId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Slot(pub u16);
+
+impl Slot {
+    pub fn index(self) -> usize {
+        usize::from(self.0)
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// One slot's user keys, or all shared keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Area {
+    Slot(Slot),
+    Shared,
+}
+
+impl Area {
+    pub fn number(self) -> u16 {
+        match self {
+            Self::Slot(slot) => slot.0,
+            Self::Shared => u16::MAX,
+        }
+    }
+
+    pub fn from_number(number: u16) -> Self {
+        if number == u16::MAX { Self::Shared } else { Self::Slot(Slot(number)) }
+    }
+}
+
+/// A user's position: the slot, and a tag that tells users apart within it.
+///
+/// Two users who share both are loaded and evicted together, which is harmless.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Place {
+    pub slot: Slot,
+    pub tag: u32,
+}
+
+/// What is fixed when a cluster is created, because stored addresses depend on it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub slots: u16,
+    pub queue_shards: u16,
+    pub user_key_prefixes: Vec<String>,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self { slots: 256, queue_shards: 1, user_key_prefixes: Vec::new() }
+    }
+}
+
+impl Layout {
+    pub fn all_slots(&self) -> impl Iterator<Item = Slot> + use<> {
+        (0..self.slots).map(Slot)
+    }
+
+    /// Every area, in address order.
+    pub fn all_areas(&self) -> impl Iterator<Item = Area> + use<> {
+        self.all_slots().map(Area::Slot).chain([Area::Shared])
+    }
+
+    /// The user that `key` names: within its first `{…}`, else after a prefix and up to a colon.
+    #[inline]
+    pub fn user_in<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
+        let braced = || {
+            let rest = &key[memchr::memchr(b'{', key)? + 1..];
+            Some(&rest[..memchr::memchr(b'}', rest)?]).filter(|user| !user.is_empty())
+        };
+        braced().or_else(|| {
+            self.user_key_prefixes.iter().find_map(|prefix| {
+                let rest = key.strip_prefix(prefix.as_bytes())?;
+                rest.split(|&byte| byte == b':').next().filter(|user| !user.is_empty())
+            })
+        })
+    }
+
+    #[inline]
+    pub fn place(&self, user: UserHash) -> Place {
+        let slot = (user.0 as u32) % u32::from(self.slots);
+        Place { slot: Slot(slot as u16), tag: (user.0 >> 32) as u32 }
+    }
+
+    pub fn slot_of(&self, user: &UserId) -> Slot {
+        self.place(user.hash()).slot
+    }
+
+    /// `None` for a shared key.
+    #[inline]
+    pub fn place_of_key(&self, key: &[u8]) -> Option<Place> {
+        self.user_in(key).map(|user| self.place(UserHash::of(user)))
+    }
+
+    pub fn address_of(&self, key: &[u8]) -> Address {
+        Address::new(self.place_of_key(key), key)
+    }
+
+    pub fn shard_of(&self, area: Area) -> u16 {
+        match area {
+            Area::Slot(slot) => slot.0 % self.queue_shards,
+            Area::Shared => 0,
+        }
+    }
+}
+
+/// A key as backends file it: area (2 bytes), tag (4 bytes), key.
+///
+/// In byte order, a slot's keys lie together and so do a user's.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Address(Vec<u8>);
+
+impl Address {
+    const KEY_START: usize = 6;
+
+    pub fn new(place: Option<Place>, key: &[u8]) -> Self {
+        let (area, tag) = place.map_or((Area::Shared, 0), |at| (Area::Slot(at.slot), at.tag));
+        Self([&area.number().to_be_bytes()[..], &tag.to_be_bytes(), key].concat())
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, DecodeError> {
+        if bytes.len() <= Self::KEY_START {
+            return Err(DecodeError::Damaged { what: "address", cause: "it holds no key".into() });
+        }
+        Ok(Self(bytes))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn area(&self) -> Area {
+        Area::from_number(u16::from_be_bytes([self.0[0], self.0[1]]))
+    }
+
+    /// `None` for a shared key.
+    pub fn place(&self) -> Option<Place> {
+        let Area::Slot(slot) = self.area() else { return None };
+        Some(Place { slot, tag: u32::from_be_bytes([self.0[2], self.0[3], self.0[4], self.0[5]]) })
+    }
+
+    pub fn key(&self) -> &[u8] {
+        &self.0[Self::KEY_START..]
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:?}/{}", self.area(), self.key().escape_ascii())
+    }
+}
+
+/// A run of addresses that a backend can scan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Span {
+    Area(Area),
+    User(Place),
+}
+
+impl Span {
+    pub fn area(self) -> Area {
+        match self {
+            Self::Area(area) => area,
+            Self::User(place) => Area::Slot(place.slot),
+        }
+    }
+
+    /// The bytes that all addresses in the span start with.
+    pub fn prefix(self) -> Vec<u8> {
+        match self {
+            Self::Area(area) => area.number().to_be_bytes().to_vec(),
+            Self::User(place) => Address::new(Some(place), b"").0,
+        }
+    }
+}
+
+pub fn feature_key(user: &UserId, name: &str) -> String {
+    ["{", user.as_str(), "}:f:", name].concat()
+}
+
+/// The feature that `key` holds, if it has the form `{USER}:f:NAME`.
+pub fn feature_name(key: &[u8]) -> Option<&str> {
+    let rest = key.strip_prefix(b"{")?;
+    let name = rest[memchr::memchr(b'}', rest)?..].strip_prefix(b"}:f:")?;
+    std::str::from_utf8(name).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_name_their_user_by_braces_or_prefix() {
+        let layout = Layout { user_key_prefixes: vec!["profile:".into()], ..Layout::default() };
+        let cases = [
+            ("{ann}:cart", Some("ann")),
+            (":1:{ann}:cart", Some("ann")),
+            ("profile:ann", Some("ann")),
+            ("profile:ann:theme", Some("ann")),
+            ("profile:{bob}", Some("bob")),
+            ("profile:", None),
+            ("{}:cart", None),
+            ("{ann:cart", None),
+            ("catalogue", None),
+        ];
+        for (key, user) in cases {
+            assert_eq!(layout.user_in(key.as_bytes()), user.map(str::as_bytes), "{key}");
+        }
+    }
+
+    #[test]
+    fn a_users_addresses_start_with_the_span_prefixes() {
+        let address = Layout::default().address_of(b"{ann}:cart");
+        let place = address.place().unwrap();
+        assert!(address.as_bytes().starts_with(&Span::User(place).prefix()));
+        assert!(address.as_bytes().starts_with(&Span::Area(address.area()).prefix()));
+        assert_eq!(address.key(), b"{ann}:cart");
+    }
+
+    #[test]
+    fn feature_keys_round_trip() {
+        let key = feature_key(&UserId::parse("ann").unwrap(), "clicks");
+        assert_eq!(feature_name(key.as_bytes()), Some("clicks"));
+        assert_eq!(feature_name(b"{ann}:cart"), None);
+    }
+}

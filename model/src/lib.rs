@@ -1,0 +1,26 @@
+//! Roost's users, slots, records and messages, and their encodings.
+
+mod cluster;
+pub mod codec;
+mod event;
+mod layout;
+pub mod limits;
+mod record;
+mod table;
+mod time;
+mod user;
+pub mod wire;
+
+pub use cluster::{ClusterInfo, FlushReport, NodeReport, Secret};
+pub use codec::{DecodeError, Stored};
+pub use event::{Event, EventError, TopicName, parse_time};
+pub use layout::{Address, Area, Layout, Place, Slot, Span, feature_key, feature_name};
+pub use record::{Entry, Record, Version};
+pub use table::{Assignment, Claim, Epoch, Member, Session, Table};
+pub use time::{Clock, SystemClock};
+pub use user::{UserHash, UserId};
+
+/// A number that no other process is likely to draw.
+pub fn random_u64() -> u64 {
+    getrandom::u64().expect("the operating system supplies random bytes")
+}

@@ -1,0 +1,63 @@
+//! What routers, the console and nodes send each other over HTTP.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Event, Slot, Stored, TopicName};
+
+/// A request to a node that is not a user's own HTTP request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Call {
+    /// Run one memcached command on a user key. The reply is the command's reply.
+    Forward {
+        #[serde(with = "serde_bytes")]
+        command: Vec<u8>,
+    },
+    /// Answer once every write made so far is in the queue.
+    Sync,
+    /// Append events to their slots' partitions. The reply is [`Published`].
+    Publish { topic: TopicName, events: Vec<(Slot, Event)> },
+    /// Set keys, and answer once they are in the queue.
+    Import { keys: Vec<KeyValue> },
+    /// The reply is [`Keys`]: the live keys of this user.
+    ReadUser { user: crate::UserId },
+}
+
+impl Stored<'_> for Call {
+    const WHAT: &'static str = "call";
+    const FORMAT: u8 = 1;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyValue {
+    #[serde(with = "serde_bytes")]
+    pub key: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    pub value: Vec<u8>,
+    pub flags: u32,
+    /// Epoch milliseconds, or 0 for never.
+    pub expires_at: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Keys {
+    pub keys: Vec<KeyValue>,
+    /// The user has more keys than one reply holds.
+    pub truncated: bool,
+}
+
+impl Stored<'_> for Keys {
+    const WHAT: &'static str = "list of keys";
+    const FORMAT: u8 = 1;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Published {
+    pub accepted: u64,
+    /// Events whose `id` the topic already held.
+    pub duplicates: u64,
+}
+
+impl Stored<'_> for Published {
+    const WHAT: &'static str = "publish receipt";
+    const FORMAT: u8 = 1;
+}

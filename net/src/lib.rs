@@ -1,0 +1,1 @@
+//! Roost's serving threads, HTTP plumbing and calls to a slot's owner.

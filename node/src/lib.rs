@@ -1,0 +1,1 @@
+//! Roost's node: store sockets, HTTP front, gate, shipper and task host.

@@ -1,0 +1,1 @@
+//! Roost's local store and the memcached protocol.
