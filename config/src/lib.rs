@@ -1,1 +1,17 @@
 //! Roost's settings and their checks.
+
+mod definitions;
+mod error;
+mod file;
+mod load;
+mod relations;
+mod settings;
+mod spelling;
+mod values;
+
+pub use error::{Fault, Origin, SettingsError};
+pub use load::Sources;
+pub use settings::{
+    BackendSettings, BidderSettings, ClusterSettings, CookieSettings, Durability, IdentitySettings,
+    Limits, SameSite, Settings, StoreSettings, Timeouts, TopicsSettings,
+};

@@ -1,0 +1,117 @@
+//! The one table of settings, which drives the file, the environment and the flags.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::values::{Given, KIB, MIB, Reading, without_password};
+use crate::{Durability, SameSite, Settings};
+
+pub(crate) struct Definition {
+    /// Dotted, as in `cookie.name`.
+    pub key: &'static str,
+    pub set: fn(&mut Settings, &Given<'_>) -> Reading<()>,
+    show: fn(&Settings) -> String,
+}
+
+/// Each line gives a field of [`Settings`], which is also its key, and the method that reads it.
+macro_rules! definitions {
+    ($($first:ident $(. $second:ident)? : $read:ident ($($argument:expr),*),)*) => {
+        &[$(Definition {
+            key: concat!(stringify!($first) $(, ".", stringify!($second))?),
+            set: |settings, given| {
+                // `into` wraps the value of an optional setting in `Some`.
+                settings.$first$(.$second)? = given.$read($($argument),*)?.into();
+                Ok(())
+            },
+            show: |settings| format!("{:?}", settings.$first$(.$second)?),
+        }),*]
+    };
+}
+
+const POSITIVE: Duration = Duration::from_millis(1);
+const COUNT: RangeInclusive<usize> = 1..=100_000_000;
+const DURABILITIES: &[(&str, Durability)] =
+    &[("queued", Durability::Queued), ("local", Durability::Local)];
+const SAME_SITES: &[(&str, SameSite)] =
+    &[("lax", SameSite::Lax), ("strict", SameSite::Strict), ("none", SameSite::None)];
+
+pub(crate) const DEFINITIONS: &[Definition] = definitions! {
+    listen: address(),
+    admin: address(),
+    memcached: address(),
+    advertise: address(),
+    name: name(),
+    data_dir: path(),
+    nodes: number(1..=1024_usize),
+    redis: redis_url(),
+    master_redis: redis_url(),
+    flush_every: duration(POSITIVE),
+    durability: choice(DURABILITIES),
+    threads: number(1..=1024_usize),
+    app: app_address(),
+    tasks: path(),
+    campaigns: path(),
+    json: boolean(),
+    memory: bytes(16 * MIB),
+    log: log_level(),
+    cluster.slots: number(1..=16384_u16),
+    cluster.queue_shards: number(1..=16384_u16),
+    cluster.user_key_prefixes: list(Given::key_prefix),
+    cluster.lease: duration(Duration::from_millis(200)),
+    cluster.tombstone_horizon: duration(POSITIVE),
+    backend.key_prefix: key_prefix(),
+    backend.wait_replicas: number(0..=1024_u32),
+    backend.timeout: duration(POSITIVE),
+    backend.ca_file: path(),
+    cookie.name: token(),
+    cookie.same_site: choice(SAME_SITES),
+    cookie.lifetime: duration(Duration::ZERO),
+    cookie.domain: domain(),
+    cookie.secure: boolean(),
+    identity.cookie: token(),
+    identity.header: header_name(),
+    store.flush_all: boolean(),
+    topics.public: list(Given::name),
+    topics.retention: duration(POSITIVE),
+    bidder.public_url: http_base(),
+    bidder.eids_source: string(),
+    bidder.notice_lifetime: duration(POSITIVE),
+    limits.connections: number(COUNT),
+    limits.requests: number(COUNT),
+    limits.requests_per_user: number(COUNT),
+    limits.header_bytes: bytes(8 * KIB),
+    limits.body_bytes: bytes(1),
+    limits.inflated_bytes: bytes(1),
+    limits.unshipped_bytes: bytes(2 * MIB),
+    limits.loads: number(COUNT),
+    timeouts.header: duration(POSITIVE),
+    timeouts.body: duration(POSITIVE),
+    timeouts.app: duration(POSITIVE),
+    timeouts.app_idle: duration(Duration::ZERO),
+    timeouts.hold: duration(POSITIVE),
+    timeouts.gate: duration(POSITIVE),
+    timeouts.drain: duration(Duration::ZERO),
+};
+
+pub(crate) fn find(key: &str) -> Option<&'static Definition> {
+    DEFINITIONS.iter().find(|definition| definition.key == key)
+}
+
+pub(crate) fn is_section(name: &str) -> bool {
+    DEFINITIONS.iter().any(|known| known.key.split_once('.').is_some_and(|(head, _)| head == name))
+}
+
+pub(crate) fn variable_for(key: &str) -> String {
+    format!("ROOST_{}", key.replace('.', "_").to_ascii_uppercase())
+}
+
+impl Settings {
+    /// Every dotted key, with its value in `Debug` form and without passwords.
+    pub fn entries(&self) -> Vec<(&'static str, String)> {
+        let mut safe = self.clone();
+        for url in [&mut safe.redis, &mut safe.master_redis].into_iter().flatten() {
+            *url = without_password(url);
+        }
+        DEFINITIONS.iter().map(|definition| (definition.key, (definition.show)(&safe))).collect()
+    }
+}

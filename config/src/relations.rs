@@ -1,0 +1,79 @@
+//! Rules that tie one setting to another.
+
+use humantime::format_duration;
+
+use crate::SameSite;
+use crate::load::Loader;
+
+impl Loader {
+    pub fn check_relations(&mut self) {
+        self.fit_defaults();
+        let settings = self.settings.clone();
+        let (cluster, cookie) = (&settings.cluster, &settings.cookie);
+        self.require(
+            settings.master_redis.is_none() || settings.redis.is_some(),
+            ["master_redis", "redis"],
+            "needs `redis` too, for the queue",
+        );
+        self.require(
+            cluster.queue_shards <= cluster.slots,
+            ["cluster.queue_shards", "cluster.slots"],
+            &format!("must be at most `cluster.slots`, which is {}", cluster.slots),
+        );
+        self.require(
+            cluster.tombstone_horizon >= 2 * settings.flush_every,
+            ["cluster.tombstone_horizon", "flush_every"],
+            &format!(
+                "must be at least twice `flush_every`, so {}",
+                format_duration(2 * settings.flush_every)
+            ),
+        );
+        self.require(
+            settings.bidder.notice_lifetime <= settings.topics.retention,
+            ["bidder.notice_lifetime", "topics.retention"],
+            &format!(
+                "must be at most `topics.retention`, which is {}: a repeated notice is \
+                 recognised only while its event is retained",
+                format_duration(settings.topics.retention)
+            ),
+        );
+        self.require(
+            cookie.same_site != SameSite::None || cookie.secure,
+            ["cookie.same_site", "cookie.secure"],
+            "can be none only with `cookie.secure = true`, or browsers drop the cookie",
+        );
+        let host_only = cookie.name.starts_with("__Host-");
+        self.require(
+            cookie.secure || !(host_only || cookie.name.starts_with("__Secure-")),
+            ["cookie.name", "cookie.secure"],
+            "has a prefix that browsers accept only with `cookie.secure = true`",
+        );
+        self.require(
+            !host_only || cookie.domain.is_none(),
+            ["cookie.domain", "cookie.name"],
+            "must be unset when `cookie.name` starts with __Host-",
+        );
+    }
+
+    fn fit_defaults(&mut self) {
+        let settings = &mut self.settings;
+        if !self.origins.contains_key("cluster.tombstone_horizon") {
+            let horizon = &mut settings.cluster.tombstone_horizon;
+            *horizon = (*horizon).max(2 * settings.flush_every);
+        }
+        if !self.origins.contains_key("bidder.notice_lifetime") {
+            let lifetime = &mut settings.bidder.notice_lifetime;
+            *lifetime = (*lifetime).min(settings.topics.retention);
+        }
+    }
+
+    /// Blames the first key. A rule about a value that could not be read would only mislead.
+    fn require(&mut self, holds: bool, keys: [&'static str; 2], rule: &str) {
+        if holds || keys.iter().any(|key| self.unreadable.contains(key)) {
+            return;
+        }
+        if let Some(origin) = keys.iter().find_map(|key| self.origins.get(key)) {
+            self.fault(origin.clone(), format!("`{}` {rule}", keys[0]));
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! The settings and their defaults.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::values::{KIB, MIB};
+
+/// Everything that a file, a variable or a flag can set. `Debug` hides passwords.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Settings {
+    pub listen: Option<String>,
+    pub admin: Option<String>,
+    pub memcached: Option<String>,
+    pub advertise: Option<String>,
+    pub name: Option<String>,
+    pub data_dir: PathBuf,
+    pub nodes: usize,
+    pub redis: Option<String>,
+    pub master_redis: Option<String>,
+    pub flush_every: Duration,
+    pub durability: Durability,
+    pub threads: Option<usize>,
+    /// `host:port` or `unix:PATH`.
+    pub app: Option<String>,
+    pub tasks: Option<PathBuf>,
+    pub campaigns: Option<PathBuf>,
+    pub json: bool,
+    /// In bytes.
+    pub memory: Option<usize>,
+    pub log: String,
+    pub cluster: ClusterSettings,
+    pub backend: BackendSettings,
+    pub cookie: CookieSettings,
+    pub identity: IdentitySettings,
+    pub store: StoreSettings,
+    pub topics: TopicsSettings,
+    pub bidder: BidderSettings,
+    pub limits: Limits,
+    pub timeouts: Timeouts,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: None,
+            admin: None,
+            memcached: None,
+            advertise: None,
+            name: None,
+            data_dir: "./roost-data".into(),
+            nodes: 2,
+            redis: None,
+            master_redis: None,
+            flush_every: Duration::from_secs(60),
+            durability: Durability::default(),
+            threads: None,
+            app: None,
+            tasks: None,
+            campaigns: None,
+            json: false,
+            memory: None,
+            log: "info".into(),
+            cluster: ClusterSettings::default(),
+            backend: BackendSettings::default(),
+            cookie: CookieSettings::default(),
+            identity: IdentitySettings::default(),
+            store: StoreSettings::default(),
+            topics: TopicsSettings::default(),
+            bidder: BidderSettings::default(),
+            limits: Limits::default(),
+            timeouts: Timeouts::default(),
+        }
+    }
+}
+
+impl fmt::Debug for Settings {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Settings");
+        for (key, value) in self.entries() {
+            fields.field(key, &format_args!("{value}"));
+        }
+        fields.finish()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Durability {
+    /// A reply waits until its writes are in the queue.
+    #[default]
+    Queued,
+    /// A reply does not wait.
+    Local,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterSettings {
+    pub slots: u16,
+    pub queue_shards: u16,
+    pub user_key_prefixes: Vec<String>,
+    pub lease: Duration,
+    pub tombstone_horizon: Duration,
+}
+
+impl Default for ClusterSettings {
+    fn default() -> Self {
+        Self {
+            slots: 256,
+            queue_shards: 1,
+            user_key_prefixes: Vec::new(),
+            lease: Duration::from_millis(1500),
+            tombstone_horizon: Duration::from_hours(1),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BackendSettings {
+    pub key_prefix: String,
+    pub wait_replicas: u32,
+    pub timeout: Duration,
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Default for BackendSettings {
+    fn default() -> Self {
+        Self {
+            key_prefix: "roost".into(),
+            wait_replicas: 0,
+            timeout: Duration::from_secs(2),
+            ca_file: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CookieSettings {
+    pub name: String,
+    pub same_site: SameSite,
+    /// Zero keeps the cookie until the browser closes.
+    pub lifetime: Duration,
+    pub domain: Option<String>,
+    pub secure: bool,
+}
+
+impl Default for CookieSettings {
+    fn default() -> Self {
+        Self {
+            name: "roost_uid".into(),
+            same_site: SameSite::default(),
+            lifetime: Duration::from_hours(365 * 24),
+            domain: None,
+            secure: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SameSite {
+    #[default]
+    Lax,
+    Strict,
+    None,
+}
+
+/// An existing cookie or header that names the user.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct IdentitySettings {
+    pub cookie: Option<String>,
+    /// In lower case.
+    pub header: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StoreSettings {
+    /// Unset, `flush_all` is allowed only on the embedded backend.
+    pub flush_all: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicsSettings {
+    pub public: Vec<String>,
+    pub retention: Duration,
+}
+
+impl Default for TopicsSettings {
+    fn default() -> Self {
+        Self { public: Vec::new(), retention: Duration::from_hours(48) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BidderSettings {
+    /// The base of notice URLs, with no trailing slash.
+    pub public_url: Option<String>,
+    pub eids_source: Option<String>,
+    pub notice_lifetime: Duration,
+}
+
+impl Default for BidderSettings {
+    fn default() -> Self {
+        Self { public_url: None, eids_source: None, notice_lifetime: Duration::from_hours(24) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Per listener.
+    pub connections: usize,
+    /// In flight per node.
+    pub requests: usize,
+    pub requests_per_user: usize,
+    pub header_bytes: usize,
+    /// For bodies that Roost itself reads. The app's bodies stream.
+    pub body_bytes: usize,
+    pub inflated_bytes: usize,
+    pub unshipped_bytes: usize,
+    /// On-demand user loads in flight.
+    pub loads: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            connections: 10_000,
+            requests: 4096,
+            requests_per_user: 256,
+            header_bytes: 64 * KIB,
+            body_bytes: MIB,
+            inflated_bytes: 4 * MIB,
+            unshipped_bytes: 64 * MIB,
+            loads: 64,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timeouts {
+    /// To send a request head. It also closes idle client connections.
+    pub header: Duration,
+    /// The longest silence within a body.
+    pub body: Duration,
+    /// Until the app's response head.
+    pub app: Duration,
+    /// How long an idle connection to the app is reused.
+    pub app_idle: Duration,
+    /// How long a request waits for its slot's owner.
+    pub hold: Duration,
+    /// How long a reply waits for the queue.
+    pub gate: Duration,
+    /// How long a stopping node waits for its slots to move.
+    pub drain: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self {
+            header: Duration::from_secs(30),
+            body: Duration::from_secs(30),
+            app: Duration::from_secs(30),
+            app_idle: Duration::from_secs(1),
+            hold: Duration::from_secs(5),
+            gate: Duration::from_secs(5),
+            drain: Duration::from_secs(30),
+        }
+    }
+}

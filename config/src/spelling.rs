@@ -1,0 +1,39 @@
+//! Finds the spelling that was probably meant.
+
+use crate::definitions::DEFINITIONS;
+
+/// The candidate nearest to `text`, if at most a third of it differs.
+pub(crate) fn nearest<'a>(
+    text: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let scored = candidates.into_iter().filter_map(|known| Some((distance(text, known)?, known)));
+    scored.min_by_key(|&(distance, _)| distance).map(|(_, known)| known)
+}
+
+/// The key that `unknown` was meant to be: misspelt, in the wrong section, or cut short.
+pub(crate) fn nearest_key(unknown: &str) -> Option<&'static str> {
+    let unknown = plain(unknown);
+    // A variable does not show where its section ends, so each word may start the name.
+    let tails: Vec<&str> = unknown.match_indices('_').map(|(at, _)| &unknown[at + 1..]).collect();
+    let score = |key: &str| {
+        let (whole, name) = (plain(key), key.rsplit('.').next().unwrap_or(key));
+        let moved =
+            tails.iter().copied().chain([unknown.as_str()]).filter_map(|tail| {
+                Some((2 * distance(tail, name)? + 3, unknown.len() - tail.len()))
+            });
+        let partial = whole.starts_with(&unknown) || unknown.starts_with(&whole);
+        let misspelt = distance(&unknown, &whole).map(|edits| (2 * edits, 0));
+        moved.chain(misspelt).chain(partial.then(|| (5, whole.len().abs_diff(unknown.len())))).min()
+    };
+    DEFINITIONS.iter().filter_map(|known| Some((score(known.key)?, known.key))).min().map(|it| it.1)
+}
+
+fn distance(text: &str, known: &str) -> Option<usize> {
+    let edits = strsim::osa_distance(&text.to_ascii_lowercase(), known);
+    (edits <= known.len().div_ceil(3)).then_some(edits)
+}
+
+fn plain(key: &str) -> String {
+    key.to_ascii_lowercase().replace(['.', '-', ' '], "_")
+}

@@ -1,0 +1,268 @@
+//! Reads and checks one value, whichever source gave it.
+
+use std::fmt::Display;
+use std::net::Ipv6Addr;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use crate::spelling::nearest;
+
+pub(crate) const KIB: usize = 1 << 10;
+pub(crate) const MIB: usize = 1 << 20;
+/// Keeps deadlines that are computed from a setting far from overflow.
+const LONGEST: Duration = Duration::from_hours(36_500 * 24);
+const REDIS_SCHEMES: [&str; 8] = [
+    "redis",
+    "rediss",
+    "unix",
+    "redis+unix",
+    "redis+sentinel",
+    "rediss+sentinel",
+    "redis+cluster",
+    "rediss+cluster",
+];
+
+/// The error continues a sentence that starts with the setting's key.
+pub(crate) type Reading<T> = Result<T, String>;
+
+pub(crate) enum Written {
+    One(String),
+    List(Vec<String>),
+}
+
+pub(crate) struct Given<'a> {
+    pub value: Written,
+    /// What a relative path is relative to. Empty for the working folder.
+    pub folder: &'a Path,
+}
+
+impl Given<'_> {
+    fn text(&self) -> Reading<&str> {
+        match &self.value {
+            Written::One(text) if text.trim().is_empty() => Err("must not be empty".into()),
+            Written::One(text) => Ok(text.trim()),
+            Written::List(_) => Err("takes one value, not a list".into()),
+        }
+    }
+
+    fn must_be(&self, wanted: impl Display) -> String {
+        format!("must be {wanted}, not {:?}", without_password(self.text().unwrap_or_default()))
+    }
+
+    fn checked(&self, wanted: &str, is_valid: impl Fn(&str) -> bool) -> Reading<String> {
+        let text = self.text()?;
+        if is_valid(text) { Ok(text.to_owned()) } else { Err(self.must_be(wanted)) }
+    }
+
+    pub fn string(&self) -> Reading<String> {
+        self.text().map(str::to_owned)
+    }
+
+    pub fn path(&self) -> Reading<PathBuf> {
+        Ok(self.folder.join(self.text()?))
+    }
+
+    pub fn list(&self, read: fn(&Self) -> Reading<String>) -> Reading<Vec<String>> {
+        let items: Vec<&str> = match &self.value {
+            Written::One(text) => text.split(',').filter(|item| !item.trim().is_empty()).collect(),
+            Written::List(items) => items.iter().map(String::as_str).collect(),
+        };
+        let read_item = |item: &str| {
+            read(&Self { value: Written::One(item.to_owned()), folder: self.folder })
+                .map_err(|cause| format!("has an entry that {cause}"))
+        };
+        items.into_iter().map(read_item).collect()
+    }
+
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Reading<T> {
+        let text = self.text()?;
+        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+        chosen.map(|&(_, value)| value).ok_or_else(|| {
+            let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
+            self.must_be(format_args!("one of {}", names.join(", "))) + &suggestion(text, &names)
+        })
+    }
+
+    pub fn boolean(&self) -> Reading<bool> {
+        match self.text()?.to_ascii_lowercase().as_str() {
+            "1" | "yes" | "on" => Ok(true),
+            "0" | "no" | "off" => Ok(false),
+            _ => self.choice(&[("true", true), ("false", false)]),
+        }
+    }
+
+    pub fn log_level(&self) -> Reading<String> {
+        let levels = ["error", "warn", "info", "debug", "trace"].map(|level| (level, level));
+        self.choice(&levels).map(str::to_owned)
+    }
+
+    pub fn number<T>(&self, range: RangeInclusive<T>) -> Reading<T>
+    where
+        T: FromStr + PartialOrd + Display,
+    {
+        self.text()?.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
+            self.must_be(format_args!("a whole number from {} to {}", range.start(), range.end()))
+        })
+    }
+
+    pub fn duration(&self, least: Duration) -> Reading<Duration> {
+        let text = self.text()?;
+        let duration = match text.parse::<f64>() {
+            Ok(0.0) => Duration::ZERO,
+            Ok(number) if number.is_finite() && number > 0.0 => {
+                return Err(format!("needs a unit, as in \"{text}s\" or \"{text}ms\""));
+            }
+            // humantime would read months, where minutes are the likelier meaning.
+            _ if text.ends_with('M') => return Err(self.must_be("in minutes (m) or days (d)")),
+            _ => humantime::parse_duration(text)
+                .map_err(|_| self.must_be("a duration such as 250ms, 1.5s, 10m, 2h or 30d"))?,
+        };
+        if duration < least {
+            Err(self.must_be(format_args!("at least {}", format_duration(least))))
+        } else if duration > LONGEST {
+            Err(self.must_be("at most 36500d"))
+        } else {
+            Ok(duration)
+        }
+    }
+
+    pub fn bytes(&self, least: usize) -> Reading<usize> {
+        let text = self.text()?;
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let scale: Option<u64> = match unit.to_ascii_lowercase().as_str() {
+            "" | "b" => Some(1),
+            "kb" => Some(1_000),
+            "mb" => Some(1_000_000),
+            "gb" => Some(1_000_000_000),
+            "tb" => Some(1_000_000_000_000),
+            "kib" | "ki" => Some(1 << 10),
+            "mib" | "mi" => Some(1 << 20),
+            "gib" | "gi" => Some(1 << 30),
+            "tib" | "ti" => Some(1 << 40),
+            _ => None,
+        };
+        let bytes = scale
+            .and_then(|scale| Some(number.trim().parse::<f64>().ok()? * scale as f64))
+            .filter(|bytes| (0.0..=(usize::MAX / 4) as f64).contains(bytes))
+            .ok_or_else(|| self.must_be("a size such as 64KiB, 512MiB or 2GB"))?;
+        match least {
+            _ if bytes as usize >= least => Ok(bytes as usize),
+            MIB.. => Err(self.must_be(format_args!("at least {}MiB", least / MIB))),
+            KIB.. => Err(self.must_be(format_args!("at least {}KiB", least / KIB))),
+            _ => Err(self.must_be(format_args!("at least {least}B"))),
+        }
+    }
+
+    pub fn address(&self) -> Reading<String> {
+        self.checked("host:port, such as 127.0.0.1:8080 or [::]:8080", is_address)
+    }
+
+    pub fn app_address(&self) -> Reading<String> {
+        match self.text()?.strip_prefix("unix:") {
+            Some("") => Err(self.must_be("unix: followed by a path")),
+            Some(path) => Ok(format!("unix:{}", self.folder.join(path).display())),
+            None => self.checked("host:port or unix:PATH", is_address),
+        }
+    }
+
+    pub fn name(&self) -> Reading<String> {
+        self.checked("1 to 100 letters, digits, '-', '_' and '.'", |text| {
+            text.len() <= 100 && is_made_of(text, "-_.")
+        })
+    }
+
+    pub fn token(&self) -> Reading<String> {
+        self.checked("a name without spaces or any of ()<>@,;:\\\"/[]?={}", |text| {
+            is_made_of(text, "!#$%&'*+-.^_`|~")
+        })
+    }
+
+    pub fn header_name(&self) -> Reading<String> {
+        let name = self.token()?.to_ascii_lowercase();
+        if name.starts_with("x-roost-") {
+            return Err("must not start with x-roost-: the router drops such headers".into());
+        }
+        Ok(name)
+    }
+
+    pub fn domain(&self) -> Reading<String> {
+        self.checked("a domain such as shop.example", |text| is_made_of(text, "-."))
+    }
+
+    pub fn key_prefix(&self) -> Reading<String> {
+        self.checked("text without spaces or braces", |text| {
+            !text.contains(|it: char| it.is_whitespace() || it.is_control() || "{}".contains(it))
+        })
+    }
+
+    pub fn http_base(&self) -> Reading<String> {
+        let url = self.checked("a URL such as https://bid.example, with no query", |text| {
+            let rest = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));
+            rest.is_some_and(|rest| {
+                let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+                (is_host(host) || is_address(host))
+                    && (path.is_empty() || is_made_of(path, "/-_.~%"))
+            })
+        })?;
+        Ok(url.trim_end_matches('/').to_owned())
+    }
+
+    /// No message quotes the URL: in a malformed one, any part may be the password.
+    pub fn redis_url(&self) -> Reading<String> {
+        let text = self.text()?;
+        let scheme = match text.split_once("://") {
+            Some((scheme, rest)) if REDIS_SCHEMES.contains(&scheme) => {
+                let server = rest.rsplit('@').next().unwrap_or(rest);
+                let is_valid = !server.is_empty() && !server.contains(char::is_whitespace);
+                let cause = "must name a server, as in redis://127.0.0.1:6379";
+                return if is_valid { Ok(text.to_owned()) } else { Err(cause.into()) };
+            }
+            Some((scheme, _)) => scheme,
+            None => "",
+        };
+        Err(format!(
+            "must be a URL such as redis://127.0.0.1:6379, with one of the schemes {}{}",
+            REDIS_SCHEMES.join(", "),
+            suggestion(scheme, &REDIS_SCHEMES)
+        ))
+    }
+}
+
+fn suggestion(text: &str, names: &[&str]) -> String {
+    let longer = || names.iter().copied().find(|name| text.starts_with(name));
+    let meant = nearest(text, names.iter().copied()).or_else(longer);
+    meant.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
+}
+
+fn is_made_of(text: &str, marks: &str) -> bool {
+    !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || marks.contains(it))
+}
+
+fn is_host(host: &str) -> bool {
+    match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(literal) => literal.parse::<Ipv6Addr>().is_ok(),
+        None => is_made_of(host, "-_."),
+    }
+}
+
+fn is_address(text: &str) -> bool {
+    text.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && port.parse::<u16>().is_ok())
+}
+
+/// Hides a URL's credentials, and its query, which holds the password of a Unix socket.
+pub(crate) fn without_password(url: &str) -> String {
+    let start = url.find("://").filter(|&at| is_made_of(&url[..at], "+")).map_or(0, |at| at + 3);
+    let (scheme, rest) = url.split_at(start);
+    match (rest.rfind('@'), rest.find('?')) {
+        // Either mark may be part of the password.
+        (Some(at), Some(query)) if query < at => format!("{scheme}***"),
+        (Some(at), Some(query)) => format!("{scheme}***{}?***", &rest[at..query]),
+        (Some(at), None) => format!("{scheme}***{}", &rest[at..]),
+        (None, Some(query)) => format!("{scheme}{}?***", &rest[..query]),
+        (None, None) => url.to_owned(),
+    }
+}
