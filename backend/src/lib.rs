@@ -1,7 +1,11 @@
 //! Roost's queue, master, slot table and topics, on files or on Redis.
 
+mod checks;
 mod contract;
+mod embedded;
 mod error;
+mod range;
 
 pub use contract::*;
+pub use embedded::{open_embedded, open_in_memory};
 pub use error::{BackendError, Result};

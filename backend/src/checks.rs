@@ -1,0 +1,62 @@
+//! What both backends refuse, in the same words.
+
+use std::fmt::Debug;
+
+use roost_model::{DecodeError, Layout};
+
+use crate::{BackendError, Batch, Result};
+
+pub fn damaged(what: &'static str) -> BackendError {
+    DecodeError::Damaged { what, cause: "it has the wrong shape".into() }.into()
+}
+
+/// `stored` is the format version that `place` holds, in decimal.
+pub fn check_format(place: &str, stored: &str, known: u32) -> Result<()> {
+    let problem = match stored.trim().parse::<u32>() {
+        Ok(found) if found <= known => return Ok(()),
+        Ok(found) => format!("format {found}, and this Roost reads up to {known}: upgrade Roost"),
+        Err(_) => "a format version that is not a number".to_owned(),
+    };
+    Err(BackendError::Misconfigured(format!("{place} has {problem}")))
+}
+
+pub fn check_usable(layout: &Layout) -> Result<()> {
+    if layout.slots == 0 || layout.queue_shards == 0 {
+        let problem = "`cluster.slots` and `cluster.queue_shards` must be at least 1";
+        return Err(BackendError::Misconfigured(problem.into()));
+    }
+    Ok(())
+}
+
+pub fn check_same_layout(stored: &Layout, wanted: &Layout) -> Result<()> {
+    fn same<T: PartialEq + Debug>(setting: &str, stored: &T, wanted: &T) -> Result<()> {
+        if stored == wanted {
+            return Ok(());
+        }
+        Err(BackendError::Misconfigured(format!(
+            "`cluster.{setting}` is {wanted:?}, but the cluster was created with {stored:?}, \
+             and stored keys depend on it"
+        )))
+    }
+    same("slots", &stored.slots, &wanted.slots)?;
+    same("queue_shards", &stored.queue_shards, &wanted.queue_shards)?;
+    same("user_key_prefixes", &stored.user_key_prefixes, &wanted.user_key_prefixes)
+}
+
+pub fn check_shard(layout: &Layout, shard: u16) -> Result<()> {
+    if shard >= layout.queue_shards {
+        return Err(BackendError::Misconfigured(format!("there is no queue shard {shard}")));
+    }
+    Ok(())
+}
+
+/// An entry filed in the wrong shard would be acknowledged, and then missed by its slot's owner.
+pub fn check_batch(layout: &Layout, batch: &Batch) -> Result<()> {
+    let shard = batch.shard;
+    check_shard(layout, shard)?;
+    if batch.entries.iter().any(|(entry, _)| layout.shard_of(entry.address().area()) != shard) {
+        let problem = format!("a batch for queue shard {shard} holds a key of another shard");
+        return Err(BackendError::Misconfigured(problem));
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! The stored layout. A key is a tag byte, then big-endian fields. A change needs a new `FORMAT`.
+
+use roost_model::{Session, Slot, TopicName};
+
+pub const FORMAT: u32 = 1;
+
+pub const CLUSTER: &[u8] = b"#cluster";
+pub const DEPTH: &[u8] = b"#depth";
+pub const FLUSH_REPORT: &[u8] = b"#flush";
+pub const HORIZON: &[u8] = b"#horizon";
+pub const LEADER_TERM: &[u8] = b"#leader";
+pub const SEQUENCE: &[u8] = b"#sequence";
+pub const TABLE: &[u8] = b"#table";
+pub const TABLE_VERSION: &[u8] = b"#version";
+
+pub const BATCH_NUMBERS: &[u8] = b"b";
+pub const CHANGES: &[u8] = b"c";
+pub const HEADS: &[u8] = b"h";
+pub const MASTER_SHELF: &[u8] = b"m";
+
+pub fn batch_number(session: Session, shard: u16) -> Vec<u8> {
+    [BATCH_NUMBERS, &session.0.to_be_bytes(), &shard.to_be_bytes()].concat()
+}
+
+pub fn fence(slot: Slot) -> Vec<u8> {
+    [&b"f"[..], &slot.0.to_be_bytes()].concat()
+}
+
+pub fn queue_shelf(shard: u16) -> Vec<u8> {
+    [&b"q"[..], &shard.to_be_bytes()].concat()
+}
+
+pub fn master_record(address: &[u8]) -> Vec<u8> {
+    [MASTER_SHELF, address].concat()
+}
+
+pub fn master_term(shard: u16) -> Vec<u8> {
+    [&b"w"[..], &shard.to_be_bytes()].concat()
+}
+
+/// Holds nothing. It orders a shard's records by their `expires_at`.
+pub fn dead_at(shard: u16, time_ms: u64, address: &[u8]) -> Vec<u8> {
+    [&b"d"[..], &shard.to_be_bytes(), &time_ms.to_be_bytes(), address].concat()
+}
+
+/// Holds the address of the shared key that took this sequence number.
+pub fn change(sequence: u64) -> Vec<u8> {
+    [CHANGES, &sequence.to_be_bytes()].concat()
+}
+
+pub fn sequence_of(address: &[u8]) -> Vec<u8> {
+    [b"s", address].concat()
+}
+
+/// The keys of one topic partition.
+pub struct Partition(Vec<u8>);
+
+impl Partition {
+    pub fn new(topic: &TopicName, slot: Slot) -> Self {
+        // No name holds a zero byte, so partitions sort by topic and then by slot.
+        Self([topic.as_str().as_bytes(), &[0], &slot.0.to_be_bytes()].concat())
+    }
+
+    pub fn of_head(key: &[u8]) -> Option<(TopicName, Slot)> {
+        let (topic, &[_, high, low]) = key.strip_prefix(HEADS)?.split_last_chunk()?;
+        let topic = TopicName::parse(str::from_utf8(topic).ok()?).ok()?;
+        Some((topic, Slot(u16::from_be_bytes([high, low]))))
+    }
+
+    /// Holds the last offset.
+    pub fn head(&self) -> Vec<u8> {
+        [HEADS, &self.0].concat()
+    }
+
+    /// Holds the last offset that was trimmed.
+    pub fn trimmed(&self) -> Vec<u8> {
+        [&b"t"[..], &self.0].concat()
+    }
+
+    pub fn events(&self) -> Vec<u8> {
+        [&b"e"[..], &self.0].concat()
+    }
+
+    pub fn event(&self, offset: u64) -> Vec<u8> {
+        [&self.events()[..], &offset.to_be_bytes()].concat()
+    }
+
+    pub fn once(&self, once_key: &str) -> Vec<u8> {
+        [&b"o"[..], &self.0, once_key.as_bytes()].concat()
+    }
+}

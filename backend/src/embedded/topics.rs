@@ -1,0 +1,105 @@
+//! The embedded topics.
+
+use async_trait::async_trait;
+use roost_model::{Event, Slot, Stored, TopicName};
+
+use super::keys::{self, Partition};
+use super::kv::{Lookup, Transaction, decoded, number_in};
+use super::{Embedded, Pace};
+use crate::checks::damaged;
+use crate::range::KeyRange;
+use crate::{Append, Appended, PAGE_BYTES, Result, Topics};
+
+#[async_trait]
+impl Topics for Embedded {
+    async fn append(&self, appends: &[Append]) -> Result<Vec<Appended>> {
+        let appends = appends.to_vec();
+        self.edit(Pace::Urgent, move |edit| appends.iter().map(|one| append(edit, one)).collect())
+            .await
+    }
+
+    async fn read(
+        &self,
+        topic: &TopicName,
+        slot: Slot,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, Event)>> {
+        let partition = Partition::new(topic, slot);
+        self.view(Pace::Bulk, move |view| {
+            // Starting past the trimmed events spares a walk over their deleted keys.
+            let after = partition.event(after.max(view.number(&partition.trimmed())?));
+            let (prefix, mut events, mut bytes) = (partition.events(), Vec::new(), 0);
+            for pair in view.range(KeyRange::new(&prefix, Some(&after))).take(limit) {
+                let (key, event) = pair?;
+                events.push((number_in(&key[prefix.len()..])?, Event::decode(&event)?));
+                bytes += event.len();
+                if bytes >= PAGE_BYTES {
+                    break;
+                }
+            }
+            Ok(events)
+        })
+        .await
+    }
+
+    async fn partitions(&self) -> Result<Vec<(TopicName, Slot)>> {
+        self.view(Pace::Bulk, |view| {
+            view.range(KeyRange::new(keys::HEADS, None))
+                .map(|pair| Partition::of_head(&pair?.0).ok_or_else(|| damaged("partition")))
+                .collect()
+        })
+        .await
+    }
+
+    async fn trim(
+        &self,
+        topic: &TopicName,
+        slot: Slot,
+        received_before_ms: u64,
+        limit: usize,
+    ) -> Result<u64> {
+        let partition = Partition::new(topic, slot);
+        self.edit(Pace::Bulk, move |edit| {
+            let (trimmed, mut gone) = (edit.number(&partition.trimmed())?, 0);
+            while gone < limit as u64 {
+                let key = partition.event(trimmed + gone + 1);
+                let event: Option<Event> = decoded(edit.get(&key)?)?;
+                let Some(event) = event.filter(|event| event.received_ms < received_before_ms)
+                else {
+                    break;
+                };
+                edit.delete(key);
+                if let Some(once_key) = event.once_key() {
+                    edit.delete(partition.once(&once_key));
+                }
+                gone += 1;
+            }
+            edit.raise(partition.trimmed(), trimmed + gone)?;
+            Ok(gone)
+        })
+        .await
+    }
+}
+
+fn append(edit: &mut Transaction<'_>, append: &Append) -> Result<Appended> {
+    if edit.number(&keys::fence(append.claim.slot))? != append.claim.epoch {
+        return Ok(Appended::Fenced);
+    }
+    let partition = Partition::new(&append.topic, append.claim.slot);
+    let (mut head, mut fresh) = (edit.number(&partition.head())?, Vec::new());
+    for event in &append.events {
+        if let Some(once) = event.once_key().map(|once_key| partition.once(&once_key)) {
+            if edit.get(&once)?.is_some() {
+                fresh.push(false);
+                continue;
+            }
+            edit.put(once, []);
+        }
+        head += 1;
+        edit.put(partition.event(head), event.encode());
+        fresh.push(true);
+    }
+    edit.raise(partition.head(), head)?;
+    Ok(Appended::Done { head, fresh })
+}
