@@ -1,1 +1,38 @@
-//! Roost's load generators and consistency harness.
+//! Load generators and the consistency harness. They use only Roost's public interface.
+
+mod args;
+pub mod bid;
+pub mod consistency;
+mod http;
+pub mod kv;
+mod report;
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+pub use report::Latency;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Load a memcached-protocol socket with gets and sets
+    Kv(kv::Options),
+    /// Send bid requests to a router at a fixed rate
+    Bid(bid::Options),
+    /// Check that every client reads its own writes
+    Consistency(consistency::Options),
+}
+
+/// Runs a command to its end and prints its report. Call it outside any async runtime.
+pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Kv(options) => report::print(&kv::run(&options)?, options.json),
+        Command::Bid(options) => report::print(&bid::run(&options)?, options.json),
+        Command::Consistency(options) => report::print(&consistency::run(&options)?, options.json),
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.context("cannot start the async runtime")?.block_on(work)
+}

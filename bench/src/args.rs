@@ -1,0 +1,49 @@
+//! Parsers for arguments that several commands take.
+
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+
+pub fn one_to(max: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=max)
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_millis(1)..=Duration::from_secs(7 * 24 * 3600);
+    match humantime::parse_duration(text) {
+        Ok(duration) if allowed.contains(&duration) => Ok(duration),
+        Ok(_) => Err("must be between 1ms and 7d".into()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+/// `host:port`, also as the URL that people paste from a browser.
+pub fn http_address(text: &str) -> Result<String, String> {
+    let address = text.strip_prefix("http://").unwrap_or(text).trim_end_matches('/');
+    match address.parse::<hyper::http::uri::Authority>() {
+        Ok(authority) if authority.port_u16().is_some() => Ok(address.into()),
+        _ => Err("expected host:port, such as 127.0.0.1:8080".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_needs_a_port_and_may_be_a_plain_url() {
+        assert_eq!(http_address("http://localhost:80/").unwrap(), "localhost:80");
+        assert_eq!(http_address("[::1]:80").unwrap(), "[::1]:80");
+        for text in ["localhost", "https://localhost:80", "localhost:80/bid", ""] {
+            assert!(http_address(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_duration_has_a_unit_and_a_bound() {
+        assert_eq!(duration("1m 30s"), Ok(Duration::from_secs(90)));
+        for text in ["10", "0s", "100y"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

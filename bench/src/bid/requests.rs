@@ -1,0 +1,85 @@
+//! The bodies of bid requests: replayed from files, or generated.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+const MAX_TOTAL_BYTES: u64 = 1 << 30;
+
+pub enum Requests {
+    Replayed(Vec<Bytes>),
+    Generated { users: usize, gzip: bool },
+}
+
+impl Requests {
+    /// Files are sent as they are: what is valid is for the server to say.
+    pub fn read(folder: &Path, gzip: bool) -> anyhow::Result<Self> {
+        let mut paths = Vec::new();
+        find_json(folder, &mut paths)?;
+        ensure!(!paths.is_empty(), "there is no *.json file below {}", folder.display());
+        paths.sort();
+        let mut total = 0;
+        let mut read = |path: &Path| {
+            total += path.metadata()?.len();
+            ensure!(total <= MAX_TOTAL_BYTES, "the requests take more than 1 GiB");
+            encode(std::fs::read(path)?, gzip)
+        };
+        let bodies = paths
+            .iter()
+            .map(|path| read(path).with_context(|| format!("cannot read {}", path.display())));
+        Ok(Self::Replayed(bodies.collect::<anyhow::Result<_>>()?))
+    }
+
+    pub fn body(&self, number: u64) -> anyhow::Result<Bytes> {
+        match self {
+            Self::Replayed(bodies) => Ok(bodies[(number % bodies.len() as u64) as usize].clone()),
+            Self::Generated { users, gzip } => {
+                encode(banner_request(number, fastrand::usize(..*users)).into_bytes(), *gzip)
+            }
+        }
+    }
+}
+
+fn find_json(folder: &Path, found: &mut Vec<PathBuf>) -> anyhow::Result<()> {
+    let entries = folder.read_dir();
+    for entry in entries.with_context(|| format!("cannot list the folder {}", folder.display()))? {
+        let entry = entry?;
+        let path = entry.path();
+        if entry.file_type()?.is_dir() {
+            find_json(&path, found)?;
+        } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
+            found.push(path);
+        }
+    }
+    Ok(())
+}
+
+fn encode(body: Vec<u8>, gzip: bool) -> anyhow::Result<Bytes> {
+    if !gzip {
+        return Ok(body.into());
+    }
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(&body)?;
+    Ok(encoder.finish()?.into())
+}
+
+/// Its users are those of `kv --user-keys`, so that command can make them resident first.
+fn banner_request(number: u64, user: usize) -> String {
+    format!(
+        concat!(
+            r#"{{"id":"bench-{number}","at":1,"tmax":120,"cur":["USD"],"#,
+            r#""imp":[{{"id":"1","bidfloor":0.1,"banner":{{"w":300,"h":250,"pos":1}}}}],"#,
+            r#""site":{{"id":"news","domain":"news.example","cat":["IAB12"],"#,
+            r#""page":"https://news.example/stories/{number}","publisher":{{"id":"press"}}}},"#,
+            r#""device":{{"ua":"Mozilla/5.0 (X11; Linux x86_64)","ip":"192.0.2.1","#,
+            r#""language":"en","devicetype":2,"geo":{{"country":"USA"}}}},"#,
+            r#""user":{{"buyeruid":"u{user:010}"}}}}"#
+        ),
+        number = number,
+        user = user
+    )
+}

@@ -1,0 +1,169 @@
+//! One cookie-holding client of the counter.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use hyper::header::COOKIE;
+use hyper::{Method, Request};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::Options;
+use super::counter::{Counter, Mismatch};
+use crate::http::{self, Client, Failure, Reply, USER_COOKIE};
+use crate::report::{Causes, Waits, excerpt};
+
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(20);
+const MAX_EXAMPLES: usize = 10;
+
+/// All that a later run needs to check this user again.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Visitor {
+    /// The cookie's value, once one was given.
+    pub user: Option<String>,
+    #[serde(flatten)]
+    pub counter: Counter,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Findings {
+    pub requests: u64,
+    pub ok: u64,
+    pub refused: u64,
+    pub unknown: u64,
+    pub failure_causes: Causes,
+    /// Successful replies by the node that sent them.
+    pub nodes: BTreeMap<String, u64>,
+    /// Users whose final count could not be read.
+    pub unread_users: u64,
+    pub differences: u64,
+    pub first_differences: Vec<String>,
+    #[serde(skip)]
+    pub(super) waits: Waits,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    user: String,
+    count: u64,
+    node: Option<String>,
+}
+
+pub struct Visit {
+    visitor: Visitor,
+    options: Arc<Options>,
+    findings: Arc<Mutex<Findings>>,
+    routers: Vec<Client>,
+    turn: usize,
+}
+
+impl Visit {
+    pub fn new(visitor: Visitor, options: Arc<Options>, findings: Arc<Mutex<Findings>>) -> Self {
+        let routers: Vec<_> = options.router.iter().map(|address| Client::new(address)).collect();
+        Self { visitor, options, findings, turn: fastrand::usize(..routers.len()), routers }
+    }
+
+    /// Adds one `additions` times, then reads. Gives up once it has only failed for a timeout.
+    pub async fn run(mut self, additions: usize) -> Visitor {
+        let mut last_success = Instant::now();
+        let mut additions = 0..additions;
+        loop {
+            let method = if additions.next().is_some() { Method::POST } else { Method::GET };
+            if self.request(&method).await {
+                last_success = Instant::now();
+                if method == Method::GET {
+                    return self.visitor;
+                }
+            } else if last_success.elapsed() >= self.options.timeout
+                || (method == Method::GET && !self.options.allow_failures)
+            {
+                self.findings.lock().unread_users += 1;
+                return self.visitor;
+            } else {
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            }
+        }
+    }
+
+    async fn request(&mut self, method: &Method) -> bool {
+        let mut head = Request::builder().method(method).uri(&self.options.path);
+        if let Some(user) = &self.visitor.user {
+            head = head.header(COOKIE, format!("{USER_COOKIE}={user}"));
+        }
+        self.turn = (self.turn + 1) % self.routers.len();
+        let sent_at = Instant::now();
+        let result = self.routers[self.turn].send(head, Bytes::new(), self.options.timeout).await;
+
+        let findings = &mut *self.findings.lock();
+        findings.requests += 1;
+        let succeeded = self.visitor.judge(method == Method::POST, result, findings);
+        findings.waits.record(sent_at.elapsed(), succeeded.into());
+        succeeded
+    }
+}
+
+impl Visitor {
+    fn judge(&mut self, adds: bool, result: Result<Reply, Failure>, found: &mut Findings) -> bool {
+        let result = result.and_then(|reply| {
+            self.keep_cookie(&reply, found);
+            Failure::of(&reply).map_or(Ok(reply), Err)
+        });
+        match &result {
+            Ok(reply) => {
+                found.ok += 1;
+                if let Err(difference) = self.compare(adds, reply, found) {
+                    self.differs(&difference, found);
+                }
+            }
+            Err(failure) => {
+                found.failure_causes.add(&failure.to_string(), 1);
+                if let Failure::Refused(_) = failure {
+                    found.refused += 1;
+                } else {
+                    found.unknown += 1;
+                    // With no cookie, the next request is another user's first.
+                    self.counter.unknown += u64::from(adds && self.user.is_some());
+                }
+            }
+        }
+        result.is_ok()
+    }
+
+    fn keep_cookie(&mut self, reply: &Reply, found: &mut Findings) {
+        let Some(given) = http::user_cookie(reply) else { return };
+        if self.user.as_ref().is_some_and(|held| *held != given) {
+            self.differs(&format!("the cookie changed to {given}"), found);
+            self.counter = Counter::default();
+        }
+        self.user = Some(given);
+    }
+
+    fn compare(&mut self, adds: bool, reply: &Reply, found: &mut Findings) -> Result<(), String> {
+        if adds {
+            self.counter.acknowledge();
+        }
+        let Answer { user, count, node } = serde_json::from_slice(reply.body())
+            .map_err(|_| format!("the reply is not a count: {}", excerpt(reply.body())))?;
+        let node = http::header(reply, "x-roost-node").or(node.as_deref()).unwrap_or("unnamed");
+        *found.nodes.entry(node.into()).or_default() += 1;
+        match &self.user {
+            None => return Err(format!("the reply set no {USER_COOKIE} cookie")),
+            Some(held) if *held != user => return Err(format!("{node} answered for {user}")),
+            Some(_) => {}
+        }
+        self.counter.observe(count).map_err(|mismatch| match mismatch {
+            Mismatch::Short { at_least } => format!("{node} said {count}, not {at_least} or more"),
+            Mismatch::Over { at_most } => format!("{node} said {count}, not {at_most} or less"),
+        })
+    }
+
+    fn differs(&self, how: &str, found: &mut Findings) {
+        found.differences += 1;
+        if found.first_differences.len() < MAX_EXAMPLES {
+            let user = self.user.as_deref().unwrap_or("a new user");
+            found.first_differences.push(format!("{user}: {how}"));
+        }
+    }
+}

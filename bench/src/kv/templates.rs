@@ -1,0 +1,123 @@
+//! Requests and replies built once. Using one is a copy, and a number written into a fixed place.
+
+use anyhow::ensure;
+
+use super::Options;
+
+const DIGITS: usize = 10;
+pub const MAX_KEYS: u64 = 1_000_000_000;
+/// Keys numbered from here up are never stored, whatever `--keys` an earlier run had.
+pub const ABSENT: u64 = 9 * MAX_KEYS;
+
+pub type Digits = [u8; DIGITS];
+
+pub fn digits(number: u64) -> Digits {
+    const PAIRS: [[u8; 2]; 100] = {
+        let (mut pairs, mut pair) = ([[0; 2]; 100], 0);
+        while pair < 100 {
+            pairs[pair as usize] = [b'0' + pair / 10, b'0' + pair % 10];
+            pair += 1;
+        }
+        pairs
+    };
+    let (mut digits, mut rest) = ([0; DIGITS], number);
+    for pair in digits.rchunks_exact_mut(2) {
+        pair.copy_from_slice(&PAIRS[(rest % 100) as usize]);
+        rest /= 100;
+    }
+    digits
+}
+
+/// Bytes with gaps for a key's number.
+#[derive(Clone, Default)]
+pub struct Template {
+    bytes: Vec<u8>,
+    gaps: Vec<usize>,
+}
+
+impl Template {
+    fn text(mut self, text: &str) -> Self {
+        self.bytes.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    fn gap(mut self) -> Self {
+        self.gaps.push(self.bytes.len());
+        self.bytes.extend_from_slice(&digits(0));
+        self
+    }
+
+    fn pad_to(mut self, length: usize) -> Self {
+        self.bytes.resize(length, b'x');
+        self
+    }
+
+    fn then(mut self, other: &Self) -> Self {
+        self.gaps.extend(other.gaps.iter().map(|gap| gap + self.bytes.len()));
+        self.bytes.extend_from_slice(&other.bytes);
+        self
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn append_to(&self, output: &mut Vec<u8>, digits: &Digits) {
+        let start = output.len();
+        output.extend_from_slice(&self.bytes);
+        for gap in &self.gaps {
+            output[start + gap..][..DIGITS].copy_from_slice(digits);
+        }
+    }
+
+    pub fn is_start_of(&self, input: &[u8], digits: &Digits) -> bool {
+        let Some(input) = input.get(..self.len()) else { return false };
+        let mut from = 0;
+        self.gaps.iter().all(|&gap| {
+            let before = std::mem::replace(&mut from, gap + DIGITS)..gap;
+            input[gap..from] == *digits && input[before.clone()] == self.bytes[before]
+        }) && input[from..] == self.bytes[from..]
+    }
+}
+
+pub struct Templates {
+    pub meta: bool,
+    pub set: Template,
+    /// A whole `mg`, or one key of a `get` line.
+    pub get: Template,
+    /// The line that announces a value.
+    pub hit_line: Template,
+    /// That line and the value, which holds its key's number so that a mix-up shows.
+    pub hit: Template,
+}
+
+impl Templates {
+    pub fn new(options: &Options) -> anyhow::Result<Self> {
+        let Options { key_prefix, key_bytes, value_bytes, meta, .. } = options;
+        ensure!(
+            !key_prefix.contains(|c: char| c.is_whitespace() || c.is_control()),
+            "--key-prefix must not hold spaces or control characters"
+        );
+        let text = |text: &str| Template::default().text(text);
+        let key = if options.user_keys {
+            text("{u").gap().text("}:").text(key_prefix)
+        } else {
+            text(key_prefix).gap()
+        };
+        ensure!(key.len() <= *key_bytes, "this key prefix needs --key-bytes {} or more", key.len());
+        let key = key.pad_to(*key_bytes);
+        let value = if *value_bytes >= DIGITS { text("").gap() } else { text("") };
+        let value = value.pad_to(*value_bytes).text("\r\n");
+
+        let length = format!(" {value_bytes}\r\n");
+        let (set_line, get, hit_line) = if *meta {
+            (text("ms ").then(&key), text("mg ").then(&key).text(" v\r\n"), text("VA"))
+        } else {
+            let hit_line = text("VALUE ").then(&key).text(" 0");
+            (text("set ").then(&key).text(" 0 0"), text(" ").then(&key), hit_line)
+        };
+        let hit_line = hit_line.text(&length);
+        let (set, hit) = (set_line.text(&length).then(&value), hit_line.clone().then(&value));
+        Ok(Self { meta: *meta, set, get, hit_line, hit })
+    }
+}

@@ -1,0 +1,41 @@
+//! Each command against a server that the test starts.
+#![allow(clippy::unwrap_used)]
+
+mod bid;
+mod consistency;
+mod kv;
+mod mock;
+
+use clap::Parser;
+use roost_bench::Command;
+
+#[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn parse(line: &str) -> Result<Command, clap::Error> {
+    Ok(Arguments::try_parse_from(["bench"].into_iter().chain(line.split_whitespace()))?.command)
+}
+
+fn passes(line: &str) -> bool {
+    roost_bench::run(parse(line).unwrap()).unwrap() == std::process::ExitCode::SUCCESS
+}
+
+#[test]
+fn bad_arguments_are_named() {
+    let cases = [
+        ("kv --ratio 0:0", "--ratio"),
+        ("kv --hit-rate 90", "from 0 to 1"),
+        ("kv --connections 0", "--connections"),
+        ("bid --duration 10", "unit"),
+        ("bid --router localhost", "host:port"),
+        ("consistency --path count", "such as /count"),
+        ("consistency --save a --verify b", "cannot be used with"),
+    ];
+    for (line, cause) in cases {
+        let error = parse(line).unwrap_err().to_string();
+        assert!(error.contains(cause), "{line}: {error}");
+    }
+}
