@@ -1,0 +1,73 @@
+//! Messages about mistakes in a program's text.
+
+use std::ops::Range;
+
+use ariadne::{CharSet, Config, IndexType, Label, Report, ReportKind, Source};
+
+pub(crate) type Span = Range<usize>;
+
+/// A mistake, before it is joined with its file.
+#[derive(Clone, Debug)]
+pub(crate) struct Problem {
+    span: Span,
+    message: String,
+    hint: String,
+}
+
+impl Problem {
+    pub fn new(span: &Span, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { span: span.clone(), message: message.into(), hint: hint.into() }
+    }
+
+    pub fn in_file(self, origin: &str, text: &str) -> Diagnostic {
+        let rendered = self.render(origin, text);
+        Diagnostic { message: self.message, span: self.span, rendered }
+    }
+
+    fn render(&self, origin: &str, text: &str) -> String {
+        // Quoted text must not steer the terminal. Byte offsets stay as they are.
+        let mut shown = text.replace(|c: char| c.is_ascii_control() && !"\r\n\t".contains(c), " ");
+        shown.push(' ');
+        let place = (origin, self.span.start..self.span.end.max(self.span.start + 1));
+        let config = Config::default()
+            .with_color(false)
+            .with_char_set(CharSet::Ascii)
+            .with_index_type(IndexType::Byte);
+        let mut bytes = Vec::new();
+        let written = Report::build(ReportKind::Error, place.clone())
+            .with_config(config)
+            .with_message(&self.message)
+            .with_label(Label::new(place).with_message("here"))
+            .with_help(&self.hint)
+            .finish()
+            .write((origin, Source::from(shown)), &mut bytes);
+        if written.is_err() {
+            return format!("{origin}: {}", self.message);
+        }
+        let report = String::from_utf8_lossy(&bytes);
+        // The caller decides how its errors begin.
+        let report = report.strip_prefix("Error: ").unwrap_or(&report);
+        report.lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// A mistake in a task or an expression. It displays with its file, line, a caret and a hint.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{rendered}")]
+pub struct Diagnostic {
+    message: String,
+    span: Span,
+    rendered: String,
+}
+
+impl Diagnostic {
+    /// What is wrong, in one line.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The bytes of the text that are at fault.
+    pub fn span(&self) -> Range<usize> {
+        self.span.clone()
+    }
+}

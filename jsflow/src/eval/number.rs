@@ -1,0 +1,85 @@
+//! Numbers: integers stay exact, and compare exactly with floats.
+
+use std::cmp::Ordering;
+
+use serde_json::{Number, Value};
+
+use super::Fault;
+use crate::syntax::Operator;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Num {
+    /// Within `i64` or `u64`.
+    Int(i128),
+    /// Finite.
+    Float(f64),
+}
+
+impl From<&Number> for Num {
+    fn from(number: &Number) -> Self {
+        number.as_i128().map_or_else(|| Self::Float(number.as_f64().unwrap_or(0.0)), Self::Int)
+    }
+}
+
+impl Num {
+    pub fn compare(self, other: Self) -> Ordering {
+        match (self, other) {
+            (Self::Int(a), Self::Int(b)) => a.cmp(&b),
+            (Self::Float(a), Self::Float(b)) => a.partial_cmp(&b).unwrap_or(Ordering::Equal),
+            // The cast saturates far outside the integers' range.
+            (Self::Int(a), Self::Float(b)) => {
+                a.cmp(&(b as i128)).then_with(|| Self::Float(0.0).compare(Self::Float(b.fract())))
+            }
+            (Self::Float(_), Self::Int(_)) => other.compare(self).reverse(),
+        }
+    }
+
+    /// The integer that this equals, so `1.0` gives 1.
+    pub fn whole(self) -> Option<i128> {
+        match self {
+            Self::Int(int) => Some(int),
+            Self::Float(float) => {
+                (float.fract() == 0.0 && float.abs() < 1e20).then_some(float as i128)
+            }
+        }
+    }
+
+    fn float(self) -> f64 {
+        match self {
+            Self::Int(int) => int as f64,
+            Self::Float(float) => float,
+        }
+    }
+
+    pub fn calculate(self, operator: Operator, other: Self) -> Result<Value, Fault> {
+        if matches!(operator, Operator::Divide | Operator::Remainder) && other.float() == 0.0 {
+            return Err(Fault::DivisionByZero);
+        }
+        if let (Self::Int(a), Self::Int(b)) = (self, other) {
+            match operator {
+                Operator::Add => return integer(a + b),
+                Operator::Subtract => return integer(a - b),
+                Operator::Multiply => return integer(a.saturating_mul(b)),
+                Operator::Remainder => return integer(a % b),
+                _ if a % b == 0 => return integer(a / b),
+                _ => {}
+            }
+        }
+        let (a, b) = (self.float(), other.float());
+        float(match operator {
+            Operator::Add => a + b,
+            Operator::Subtract => a - b,
+            Operator::Multiply => a * b,
+            Operator::Remainder => a % b,
+            _ => a / b,
+        })
+    }
+}
+
+pub(crate) fn integer(result: i128) -> Result<Value, Fault> {
+    i64::try_from(result).map(Value::from).map_err(|_| Fault::Overflow)
+}
+
+pub(crate) fn float(result: f64) -> Result<Value, Fault> {
+    Number::from_f64(result).map(Value::Number).ok_or(Fault::Overflow)
+}

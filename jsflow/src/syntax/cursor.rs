@@ -1,0 +1,91 @@
+//! A position in the tokens. The grammar never backtracks, so a mistake is reported where it is.
+
+use winnow::stream::{Stream, TokenSlice};
+
+use super::lexer::{Kind, Token};
+use crate::diagnostic::{Problem, Span};
+
+const MAX_NESTING: usize = 64;
+
+pub(super) struct Cursor<'t> {
+    tokens: TokenSlice<'t, Token<'t>>,
+    depth: usize,
+}
+
+impl<'t> Cursor<'t> {
+    pub fn new(tokens: &'t [Token<'t>]) -> Self {
+        Self { tokens: TokenSlice::new(tokens), depth: 0 }
+    }
+
+    pub fn at_end(&self) -> bool {
+        self.tokens.is_empty()
+    }
+
+    /// The text of the token `ahead` places on; empty past the end.
+    pub fn peek(&self, ahead: usize) -> &'t str {
+        self.tokens.get(ahead).map_or("", |token| token.text)
+    }
+
+    pub fn take(&mut self, kind: Kind) -> Option<&'t Token<'t>> {
+        self.tokens.peek_token().filter(|token| token.kind == kind)?;
+        self.tokens.next_token()
+    }
+
+    pub fn eat(&mut self, text: &str) -> bool {
+        self.peek(0) == text && self.tokens.next_token().is_some()
+    }
+
+    pub fn require(&mut self, text: &str, hint: &str) -> Result<(), Problem> {
+        if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"), hint)) }
+    }
+
+    /// The next token's span, or the last one's at the end.
+    pub fn here(&self) -> Span {
+        let token = self.tokens.peek_token().or_else(|| self.tokens.previous_tokens().next());
+        token.map_or(0..0, |token| token.span.clone())
+    }
+
+    /// From `start` to the end of the last token taken.
+    pub fn since(&self, start: &Span) -> Span {
+        start.start..self.tokens.previous_tokens().next().map_or(start.end, |token| token.span.end)
+    }
+
+    pub fn expected(&self, what: &str, hint: &str) -> Problem {
+        let found = match self.tokens.peek_token() {
+            None => "the end of the text".into(),
+            Some(token) if token.kind == Kind::Text => "a string".into(),
+            Some(token) => format!("`{}`", token.text),
+        };
+        Problem::new(&self.here(), format!("expected {what}, found {found}"), hint)
+    }
+
+    /// Every recursion of the grammar goes through here.
+    pub fn nested<T>(&mut self, parse: fn(&mut Self) -> Result<T, Problem>) -> Result<T, Problem> {
+        if self.depth == MAX_NESTING {
+            let message = format!("this expression nests deeper than {MAX_NESTING} levels");
+            return Err(Problem::new(&self.here(), message, "split it into simpler parts"));
+        }
+        self.depth += 1;
+        let parsed = parse(self);
+        self.depth -= 1;
+        parsed
+    }
+
+    /// Items between commas, up to and including `close`. A last comma is allowed.
+    pub fn list<T>(
+        &mut self,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Result<T, Problem>,
+    ) -> Result<Vec<T>, Problem> {
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            items.push(item(self)?);
+            if !self.eat(",") && self.peek(0) != close {
+                return Err(
+                    self.expected(&format!("`,` or `{close}`"), "put a comma between items")
+                );
+            }
+        }
+        Ok(items)
+    }
+}

@@ -1,0 +1,276 @@
+//! The grammar of expressions, from the loosest operator to the tightest.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Number, Value};
+
+use super::cursor::Cursor;
+use super::lexer::{Kind, Token, unquote};
+use super::tree::{Expr, ExprKind, Function, Member, Operator, PathStep};
+use crate::diagnostic::Problem;
+
+type Parsed<T = Expr> = Result<T, Problem>;
+
+const COMPARISONS: [(&str, Operator); 7] = [
+    ("==", Operator::Equal),
+    ("!=", Operator::NotEqual),
+    ("<", Operator::Less),
+    ("<=", Operator::LessOrEqual),
+    (">", Operator::Greater),
+    (">=", Operator::GreaterOrEqual),
+    ("in", Operator::In),
+];
+const KEYWORDS: [&str; 11] =
+    ["and", "or", "not", "in", "if", "else", "into", "isnull", "true", "false", "null"];
+const IF_HINT: &str = "write `if (condition) a else b`";
+
+pub(super) fn is_keyword(word: &str) -> bool {
+    KEYWORDS.contains(&word)
+}
+
+pub(super) fn expression(cursor: &mut Cursor) -> Parsed {
+    cursor.nested(|cursor| chain(cursor, &[("or", Operator::Or)], conjunction))
+}
+
+fn conjunction(cursor: &mut Cursor) -> Parsed {
+    chain(cursor, &[("and", Operator::And)], negation)
+}
+
+fn negation(cursor: &mut Cursor) -> Parsed {
+    let start = cursor.here();
+    if !cursor.eat("not") {
+        return comparison(cursor);
+    }
+    let kind = ExprKind::Not(Box::new(cursor.nested(negation)?));
+    Ok(Expr { kind, span: cursor.since(&start) })
+}
+
+fn comparison(cursor: &mut Cursor) -> Parsed {
+    let left = sum(cursor)?;
+    if cursor.peek(0) == "=" {
+        return Err(Problem::new(&cursor.here(), "`=` does not compare", "write `==`"));
+    }
+    let negated = cursor.peek(1) == "in" && cursor.eat("not");
+    let Some(operator) = operator_of(cursor, &COMPARISONS) else { return Ok(left) };
+    let right = sum(cursor)?;
+    let span = cursor.since(&left.span);
+    if COMPARISONS.iter().any(|(text, _)| *text == cursor.peek(0)) {
+        let hint = "write `a < b and b < c`";
+        return Err(Problem::new(&cursor.here(), "comparisons do not chain", hint));
+    }
+    let kind = ExprKind::Chain(Box::new(left), vec![(operator, right)]);
+    let compared = Expr { kind, span: span.clone() };
+    Ok(if negated { Expr { kind: ExprKind::Not(Box::new(compared)), span } } else { compared })
+}
+
+fn sum(cursor: &mut Cursor) -> Parsed {
+    chain(cursor, &[("+", Operator::Add), ("-", Operator::Subtract)], product)
+}
+
+fn product(cursor: &mut Cursor) -> Parsed {
+    let operators =
+        [("*", Operator::Multiply), ("/", Operator::Divide), ("%", Operator::Remainder)];
+    chain(cursor, &operators, prefixed)
+}
+
+fn operator_of(cursor: &mut Cursor, operators: &[(&str, Operator)]) -> Option<Operator> {
+    operators.iter().find(|(text, _)| cursor.eat(text)).map(|(_, operator)| *operator)
+}
+
+fn chain(
+    cursor: &mut Cursor,
+    operators: &[(&str, Operator)],
+    operand: fn(&mut Cursor) -> Parsed,
+) -> Parsed {
+    let first = operand(cursor)?;
+    let mut rest = Vec::new();
+    while let Some(operator) = operator_of(cursor, operators) {
+        rest.push((operator, operand(cursor)?));
+    }
+    if rest.is_empty() {
+        return Ok(first);
+    }
+    Ok(Expr { span: cursor.since(&first.span), kind: ExprKind::Chain(Box::new(first), rest) })
+}
+
+fn prefixed(cursor: &mut Cursor) -> Parsed {
+    let start = cursor.here();
+    let wrap = if cursor.eat("-") {
+        ExprKind::Negate
+    } else if cursor.eat("isnull") {
+        ExprKind::IsNull
+    } else {
+        return path(cursor);
+    };
+    let kind = wrap(Box::new(cursor.nested(prefixed)?));
+    Ok(Expr { kind, span: cursor.since(&start) })
+}
+
+fn path(cursor: &mut Cursor) -> Parsed {
+    let start = cursor.here();
+    let base = Expr { kind: primary(cursor)?, span: cursor.since(&start) };
+    let mut steps = Vec::new();
+    loop {
+        if cursor.peek(1) != "*" && cursor.eat(".") {
+            steps.push(PathStep::Field(field_name(cursor)?));
+        } else if cursor.eat("[") {
+            steps.push(subscript(cursor)?);
+            cursor.require("]", "an index is written `[0]`, `[\"name\"]` or `[*]`")?;
+        } else {
+            return Ok(base.followed_by(steps, cursor.since(&start)));
+        }
+    }
+}
+
+fn subscript(cursor: &mut Cursor) -> Parsed<PathStep> {
+    if cursor.eat("*") {
+        return Ok(PathStep::Each);
+    }
+    Ok(match expression(cursor)? {
+        Expr { kind: ExprKind::Literal(Value::String(name)), .. } => PathStep::Field(name),
+        index => PathStep::Index(index),
+    })
+}
+
+fn field_name(cursor: &mut Cursor) -> Parsed<String> {
+    if let Some(word) = cursor.take(Kind::Word) {
+        return Ok(word.text.into());
+    }
+    let hint = "put an unusual name in quotes; an array's item is `[0]`";
+    unquote(cursor.take(Kind::Text).ok_or_else(|| cursor.expected("a field's name", hint))?)
+}
+
+fn primary(cursor: &mut Cursor) -> Parsed<ExprKind> {
+    if let Some(token) = cursor.take(Kind::Number) {
+        return Ok(ExprKind::Literal(number(token)?.into()));
+    }
+    if let Some(token) = cursor.take(Kind::Text) {
+        return Ok(ExprKind::Literal(unquote(token)?.into()));
+    }
+    if !is_keyword(cursor.peek(0))
+        && let Some(word) = cursor.take(Kind::Word)
+    {
+        return if cursor.eat("(") {
+            call(cursor, word)
+        } else {
+            Ok(ExprKind::Name(word.text.into()))
+        };
+    }
+    let opening = cursor.peek(0);
+    let rest: fn(&mut Cursor) -> Parsed<ExprKind> = match opening {
+        "$" => |_| Ok(ExprKind::Record),
+        "null" => |_| Ok(ExprKind::Literal(Value::Null)),
+        "true" => |_| Ok(ExprKind::Literal(true.into())),
+        "false" => |_| Ok(ExprKind::Literal(false.into())),
+        "(" => |cursor| Ok(closed_by_parenthesis(cursor)?.kind),
+        "[" => array,
+        "{" => object,
+        "if" => conditional,
+        _ => return Err(cursor.expected("a value", "such as `$.price`, `10` or `\"text\"`")),
+    };
+    cursor.eat(opening);
+    rest(cursor)
+}
+
+fn closed_by_parenthesis(cursor: &mut Cursor) -> Parsed {
+    let inner = expression(cursor)?;
+    cursor.require(")", "each `(` needs its `)`")?;
+    Ok(inner)
+}
+
+fn number(token: &Token) -> Parsed<Number> {
+    let number = if token.text.bytes().all(|byte| byte.is_ascii_digit()) {
+        token.text.parse::<u64>().ok().map(Number::from)
+    } else {
+        token.text.parse().ok().and_then(Number::from_f64)
+    };
+    let hint = "integers and floats have 64 bits";
+    number.ok_or_else(|| Problem::new(&token.span, "this number is too large", hint))
+}
+
+fn conditional(cursor: &mut Cursor) -> Parsed<ExprKind> {
+    cursor.require("(", IF_HINT)?;
+    let condition = closed_by_parenthesis(cursor)?;
+    if cursor.peek(0) == "then" {
+        return Err(cursor.expected("a value", IF_HINT));
+    }
+    let then = expression(cursor)?;
+    let otherwise = if cursor.eat("else") {
+        expression(cursor)?
+    } else {
+        Expr { kind: ExprKind::Literal(Value::Null), span: then.span.clone() }
+    };
+    Ok(ExprKind::If(Box::new([condition, then, otherwise])))
+}
+
+fn call(cursor: &mut Cursor, name: &Token) -> Parsed<ExprKind> {
+    let function = match name.text {
+        "count" => Function::Count,
+        "sum" => Function::Sum,
+        "min" => Function::Min,
+        "max" => Function::Max,
+        "avg" => Function::Avg,
+        other => {
+            let hint =
+                "the functions are `isnull`, and in a group `count`, `sum`, `min`, `max` and `avg`";
+            let message = format!("the function `{other}` is not supported");
+            return Err(Problem::new(&name.span, message, hint));
+        }
+    };
+    let hint = "an aggregate takes one argument, as in `count($)` or `sum($.price)`";
+    if matches!(cursor.peek(0), ")" | "*") {
+        return Err(cursor.expected("a value", hint));
+    }
+    let argument = expression(cursor)?;
+    cursor.require(")", hint)?;
+    Ok(ExprKind::Aggregate(function, Box::new(argument)))
+}
+
+fn array(cursor: &mut Cursor) -> Parsed<ExprKind> {
+    let items = cursor.list("]", expression)?;
+    // A constant list is built once, so `x in [...]` allocates nothing.
+    let constants = items.iter().map(|item| match &item.kind {
+        ExprKind::Literal(value) => Some(value.clone()),
+        _ => None,
+    });
+    Ok(constants.collect::<Option<Value>>().map_or(ExprKind::Array(items), ExprKind::Literal))
+}
+
+fn object(cursor: &mut Cursor) -> Parsed<ExprKind> {
+    let mut names = BTreeSet::new();
+    let members = cursor.list("}", |cursor| {
+        let start = cursor.here();
+        let member = member(cursor)?;
+        if let Member::Field(name, _) = &member
+            && !names.insert(name.clone())
+        {
+            let message = format!("the field `{}` appears twice", name.escape_debug());
+            return Err(Problem::new(&cursor.since(&start), message, "rename one: `other: value`"));
+        }
+        Ok(member)
+    })?;
+    Ok(ExprKind::Object(members))
+}
+
+fn member(cursor: &mut Cursor) -> Parsed<Member> {
+    if cursor.peek(1) == ":" {
+        let name = field_name(cursor)?;
+        cursor.eat(":");
+        return Ok(Member::Field(name, expression(cursor)?));
+    }
+    let value = expression(cursor)?;
+    if cursor.eat(".") && cursor.eat("*") {
+        return Ok(Member::Spread(value));
+    }
+    let name = match &value.kind {
+        ExprKind::Name(name) => Some(name),
+        ExprKind::Path(_, steps) => match steps.last() {
+            Some(PathStep::Field(name)) => Some(name),
+            _ => None,
+        },
+        _ => None,
+    };
+    let hint = "write `name: value`, or `$.*` to copy every field";
+    let name = name.ok_or_else(|| Problem::new(&value.span, "this field needs a name", hint))?;
+    Ok(Member::Field(name.clone(), value))
+}

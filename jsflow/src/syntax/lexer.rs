@@ -1,0 +1,116 @@
+//! Text to tokens.
+
+use winnow::ascii::{digit1, till_line_ending};
+use winnow::combinator::{alt, opt, repeat};
+use winnow::error::EmptyError;
+use winnow::prelude::*;
+use winnow::token::{any, none_of, one_of, take_until, take_while};
+
+use crate::diagnostic::{Problem, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Word,
+    Number,
+    Text,
+    Symbol,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Token<'t> {
+    pub kind: Kind,
+    /// As written, so a string has its quotes.
+    pub text: &'t str,
+    pub span: Span,
+}
+
+type Lexed<T> = Result<T, EmptyError>;
+
+pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Problem> {
+    let mut rest = text;
+    let mut tokens = Vec::new();
+    loop {
+        while let Ok(Some(())) = opt(blank).parse_next(&mut rest) {}
+        let start = text.len() - rest.len();
+        let Some(first) = rest.chars().next() else { return Ok(tokens) };
+        if rest.starts_with("/*") {
+            return Err(Problem::new(
+                &(start..start + 2),
+                "this comment never ends",
+                "close it with `*/`",
+            ));
+        }
+        let (kind, text) =
+            token.with_taken().parse_next(&mut rest).map_err(|_| stray(first, start))?;
+        tokens.push(Token { kind, text, span: start..start + text.len() });
+    }
+}
+
+fn blank(input: &mut &str) -> Lexed<()> {
+    alt((
+        take_while(1.., |c: char| c.is_whitespace() || c == '\u{feff}').void(),
+        ("//", till_line_ending).void(),
+        ("/*", take_until(0.., "*/"), "*/").void(),
+    ))
+    .parse_next(input)
+}
+
+fn token(input: &mut &str) -> Lexed<Kind> {
+    let word = (
+        one_of(|c: char| c.is_alphabetic() || c == '_'),
+        take_while(0.., |c: char| c.is_alphanumeric() || c == '_'),
+    );
+    let exponent = (one_of(['e', 'E']), opt(one_of(['+', '-'])), digit1);
+    alt((
+        word.value(Kind::Word),
+        (digit1, opt(('.', digit1)), opt(exponent)).value(Kind::Number),
+        alt((quoted('"'), quoted('\''))).value(Kind::Text),
+        alt(("->", "==", "!=", "<=", ">=")).value(Kind::Symbol),
+        one_of(|c| "$.,:;(){}[]<>=+-*/%".contains(c)).value(Kind::Symbol),
+    ))
+    .parse_next(input)
+}
+
+fn quoted<'t>(quote: char) -> impl Parser<&'t str, (), EmptyError> {
+    let character = alt((('\\', any).void(), none_of([quote, '\\', '\n']).void()));
+    (quote, repeat::<_, _, (), _, _>(0.., character), quote).void()
+}
+
+fn stray(character: char, start: usize) -> Problem {
+    let span = start..start + character.len_utf8();
+    let hint = match character {
+        '"' | '\'' => {
+            return Problem::new(&span, "this string never ends", "close it on the same line");
+        }
+        '&' => "write `and`",
+        '|' => "write `or` between conditions, and `->` between operators",
+        '!' => "write `not`, or `!=` to compare",
+        '?' => "write `if (condition) a else b`",
+        '#' => "a comment starts with `//`",
+        '“' | '”' | '‘' | '’' => "use straight quotes: \"text\"",
+        _ => "a field with an unusual name is written `$[\"its name\"]`",
+    };
+    Problem::new(&span, format!("unexpected character `{}`", character.escape_debug()), hint)
+}
+
+/// The value of a string token. Escapes are JSON's, and `\'`.
+pub(super) fn unquote(token: &Token) -> Result<String, Problem> {
+    let mut json = String::from('"');
+    let mut characters = token.text[1..token.text.len() - 1].chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => match characters.next() {
+                Some('\'') => json.push('\''),
+                escaped => json.extend(['\\'].into_iter().chain(escaped)),
+            },
+            '"' => json.push_str("\\\""),
+            '\t' => json.push_str("\\t"),
+            other => json.push(other),
+        }
+    }
+    json.push('"');
+    serde_json::from_str(&json).map_err(|_| {
+        let hint = r#"the escapes are JSON's, such as \\, \", \n and \u00e9"#;
+        Problem::new(&token.span, "this string has an invalid escape or a control character", hint)
+    })
+}

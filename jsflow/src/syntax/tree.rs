@@ -1,0 +1,150 @@
+//! The tree of an expression.
+
+use serde_json::Value;
+
+use crate::diagnostic::Span;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Expr {
+    pub kind: ExprKind,
+    pub span: Span,
+}
+
+/// Equal expressions say the same thing, wherever they stand.
+impl PartialEq for Expr {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind == other.kind
+    }
+}
+
+/// Paths and runs of operators are flat, so the parser's nesting limit bounds every recursion.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ExprKind {
+    Literal(Value),
+    /// `$`
+    Record,
+    Path(Box<Expr>, Vec<PathStep>),
+    Array(Vec<Expr>),
+    Object(Vec<Member>),
+    Not(Box<Expr>),
+    Negate(Box<Expr>),
+    IsNull(Box<Expr>),
+    /// Operators of one precedence, applied from the left.
+    Chain(Box<Expr>, Vec<(Operator, Expr)>),
+    /// Condition, then, else.
+    If(Box<[Expr; 3]>),
+    /// A group key's name. Planning replaces it.
+    Name(String),
+    /// Planning replaces it.
+    Aggregate(Function, Box<Expr>),
+    /// Made by planning: one of a group's keys or aggregates.
+    Column(usize),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum PathStep {
+    Field(String),
+    Index(Expr),
+    /// `[*]`
+    Each,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Member {
+    Field(String, Expr),
+    /// `x.*`
+    Spread(Expr),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operator {
+    Or,
+    And,
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    In,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Function {
+    Count,
+    Sum,
+    Min,
+    Max,
+    Avg,
+}
+
+impl Expr {
+    pub fn children(&self) -> Vec<&Expr> {
+        use ExprKind::*;
+        match &self.kind {
+            Literal(_) | Record | Name(_) | Column(_) => Vec::new(),
+            Not(inner) | Negate(inner) | IsNull(inner) | Aggregate(_, inner) => vec![inner],
+            Path(base, steps) => {
+                let indexes = steps.iter().filter_map(|step| match step {
+                    PathStep::Index(index) => Some(index),
+                    _ => None,
+                });
+                [&**base].into_iter().chain(indexes).collect()
+            }
+            Array(items) => items.iter().collect(),
+            Object(members) => {
+                members.iter().map(|(Member::Field(_, expr) | Member::Spread(expr))| expr).collect()
+            }
+            Chain(first, rest) => [&**first].into_iter().chain(rest.iter().map(|r| &r.1)).collect(),
+            If(parts) => parts.iter().collect(),
+        }
+    }
+
+    /// Stops at the first child for which `visit` fails.
+    pub fn change_children<E>(
+        &mut self,
+        mut visit: impl FnMut(&mut Expr) -> Result<(), E>,
+    ) -> Result<(), E> {
+        use ExprKind::*;
+        match &mut self.kind {
+            Literal(_) | Record | Name(_) | Column(_) => Ok(()),
+            Not(inner) | Negate(inner) | IsNull(inner) | Aggregate(_, inner) => visit(inner),
+            Path(base, steps) => {
+                visit(base)?;
+                steps.iter_mut().try_for_each(|step| match step {
+                    PathStep::Index(index) => visit(index),
+                    _ => Ok(()),
+                })
+            }
+            Array(items) => items.iter_mut().try_for_each(visit),
+            Object(members) => members
+                .iter_mut()
+                .try_for_each(|(Member::Field(_, expr) | Member::Spread(expr))| visit(expr)),
+            Chain(first, rest) => {
+                visit(first)?;
+                rest.iter_mut().try_for_each(|(_, operand)| visit(operand))
+            }
+            If(parts) => parts.iter_mut().try_for_each(visit),
+        }
+    }
+
+    /// The steps of a path that starts at `$`.
+    pub fn record_path(&self) -> Option<&[PathStep]> {
+        match &self.kind {
+            ExprKind::Record => Some(&[]),
+            ExprKind::Path(base, steps) if base.kind == ExprKind::Record => Some(steps),
+            _ => None,
+        }
+    }
+
+    /// This expression followed by `steps`, standing at `span`.
+    pub fn followed_by(self, steps: Vec<PathStep>, span: Span) -> Expr {
+        let kind = if steps.is_empty() { self.kind } else { ExprKind::Path(Box::new(self), steps) };
+        Expr { kind, span }
+    }
+}
