@@ -5,6 +5,7 @@ pub(crate) mod number;
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+use roost_model::limits::{MAX_JSON_DEPTH, MAX_VALUE_BYTES};
 use serde_json::{Map, Value};
 
 use crate::syntax::{Expr, ExprKind, Member, Operator, PathStep};
@@ -21,6 +22,10 @@ pub(crate) enum Fault {
     DivisionByZero,
     #[error("overflow: the result does not fit in 64 bits")]
     Overflow,
+    #[error("the result is larger than {MAX_VALUE_BYTES} bytes")]
+    TooLarge,
+    #[error("the result nests deeper than {MAX_JSON_DEPTH} levels")]
+    TooDeep,
     #[error("{0}")]
     Other(&'static str),
 }

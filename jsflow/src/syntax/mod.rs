@@ -3,8 +3,10 @@
 mod cursor;
 mod expr;
 mod lexer;
+mod task;
 mod tree;
 
+pub(crate) use task::{Key, Name, Operation, SinkSyntax, TaskSyntax};
 pub(crate) use tree::{Expr, ExprKind, Function, Member, Operator, PathStep};
 
 use crate::diagnostic::Problem;
@@ -20,4 +22,14 @@ pub(crate) fn parse_expression(text: &str) -> Result<Expr, Problem> {
         );
     }
     Ok(expr)
+}
+
+pub(crate) fn parse_tasks(text: &str) -> Result<Vec<TaskSyntax>, Problem> {
+    let tokens = lexer::tokens(text)?;
+    let mut cursor = Cursor::new(&tokens);
+    let mut tasks = Vec::new();
+    while !cursor.at_end() {
+        tasks.push(task::task(&mut cursor)?);
+    }
+    Ok(tasks)
 }

@@ -1,0 +1,136 @@
+//! Sums without rounding, so that taking a number out undoes putting it in, in any order.
+
+use serde_json::Value;
+
+use crate::eval::Fault;
+use crate::eval::number::{self, Num};
+use crate::syntax::Operator;
+
+/// Every float is a whole multiple of 2^-1074, so this is the bit that stands for 1.
+const UNIT_BIT: usize = 1074;
+const DIGIT_BITS: usize = 32;
+/// Room for the largest float, 2^64 times over.
+const DIGITS: usize = 70;
+const FRACTION_BITS: usize = 52;
+
+#[derive(Default)]
+pub(super) struct ExactSum {
+    count: i64,
+    float_count: i64,
+    integers: i128,
+    /// The floats' total in base 2^32, as (place, digit) with no zeros. Carries wait for a read.
+    floats: Vec<(usize, i128)>,
+}
+
+impl ExactSum {
+    /// `sign` is 1 to add and -1 to take out.
+    pub fn change(&mut self, number: Num, sign: i64) {
+        self.count += sign;
+        let float = match number {
+            Num::Int(int) => return self.integers += int * i128::from(sign),
+            Num::Float(float) => float,
+        };
+        self.float_count += sign;
+        let exponent = (float.abs().to_bits() >> FRACTION_BITS) as usize;
+        let fraction = i128::from(float.to_bits() & ((1 << FRACTION_BITS) - 1));
+        let mantissa = fraction | i128::from(exponent > 0) << FRACTION_BITS;
+        let bit = exponent.saturating_sub(1);
+        let amount =
+            (mantissa << (bit % DIGIT_BITS)) * i128::from(if float < 0.0 { -sign } else { sign });
+        match self.floats.iter_mut().find(|(place, _)| *place == bit / DIGIT_BITS) {
+            Some((_, digit)) => *digit += amount,
+            None => self.floats.push((bit / DIGIT_BITS, amount)),
+        }
+        self.floats.retain(|(_, digit)| *digit != 0);
+    }
+
+    pub fn total(&self) -> Result<Value, Fault> {
+        match (self.count, self.float_count) {
+            (0, _) => Ok(Value::Null),
+            (_, 0) => number::integer(self.integers),
+            _ => number::float(self.rounded()),
+        }
+    }
+
+    pub fn mean(&self) -> Result<Value, Fault> {
+        match (self.count, self.float_count) {
+            (0, _) => Ok(Value::Null),
+            (count, 0) => {
+                Num::Int(self.integers).calculate(Operator::Divide, Num::Int(count.into()))
+            }
+            (count, _) => number::float(self.rounded() / count as f64),
+        }
+    }
+
+    /// The float nearest to the total, or an infinity.
+    fn rounded(&self) -> f64 {
+        match self.digits(1) {
+            Some(digits) => nearest_float(&digits),
+            None => self.digits(-1).map_or(f64::NAN, |digits| -nearest_float(&digits)),
+        }
+    }
+
+    /// The total times `sign`, lowest digit first; `None` if that is negative.
+    fn digits(&self, sign: i128) -> Option<[u32; DIGITS]> {
+        let mut wide = [0; DIGITS];
+        wide[UNIT_BIT / DIGIT_BITS] = self.integers << (UNIT_BIT % DIGIT_BITS);
+        for (place, digit) in &self.floats {
+            wide[*place] += digit;
+        }
+        let mut carry = 0;
+        let digits = wide.map(|digit| {
+            let sum = carry + digit * sign;
+            carry = sum >> DIGIT_BITS;
+            sum as u32
+        });
+        (carry == 0).then_some(digits)
+    }
+}
+
+fn nearest_float(digits: &[u32; DIGITS]) -> f64 {
+    let Some(top) = digits.iter().rposition(|digit| *digit != 0) else { return 0.0 };
+    let low = top.saturating_sub(3);
+    let leading = digits[low..=top]
+        .iter()
+        .rev()
+        .fold(0, |high, digit| high << DIGIT_BITS | u128::from(*digit));
+    // The lowest bit stands for all that is cut off, which decides a tie.
+    let leading = leading | u128::from(digits[..low].iter().any(|digit| *digit != 0));
+    // Scaling by powers of two is exact. One power alone could be out of a float's range.
+    let exponent = (low * DIGIT_BITS) as i64 - UNIT_BIT as i64;
+    let power_of_two = |exponent: i64| f64::from_bits(((exponent + 1023) as u64) << FRACTION_BITS);
+    leading as f64 * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn total(floats: &[f64]) -> Option<f64> {
+        let mut sum = ExactSum::default();
+        floats.iter().for_each(|float| sum.change(Num::Float(*float), 1));
+        sum.total().ok().and_then(|total| total.as_f64())
+    }
+
+    #[test]
+    fn a_pair_rounds_as_the_processor_does_whatever_else_came_and_went() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let bits = random.u64(..) >> random.choice([0, 0, 0, 11]).unwrap();
+            let near = bits ^ random.u64(..1 << 58) ^ random.u64(..2) << 63;
+            let [a, b, passing] = [bits, near, random.u64(..)].map(f64::from_bits);
+            if [a, b, passing].iter().all(|float| float.is_finite()) {
+                let expected = Some(a + b).filter(|sum| sum.is_finite());
+                assert_eq!(total(&[a, passing, b, -passing]), expected, "{a:e} + {b:e}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_total_is_rounded_once() {
+        assert_eq!(total(&[0.1; 10]), Some(1.0));
+        assert_eq!(total(&[f64::MAX, f64::MAX, -f64::MAX]), Some(f64::MAX));
+        assert_eq!(total(&[f64::MAX, f64::MAX]), None);
+        assert_eq!(total(&[1.0, f64::EPSILON / 2.0, 1e-300]), Some(1.0 + f64::EPSILON));
+    }
+}
