@@ -1,0 +1,168 @@
+//! Reads the fields of TOML tables, and collects every fault with its line.
+
+use std::cell::RefCell;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+/// Every fault in a campaign file. Each starts a line with `origin:line:column`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", faults.join("\n"))]
+pub struct CampaignError {
+    pub faults: Vec<String>,
+}
+
+pub(super) struct Source<'a> {
+    origin: &'a str,
+    line_starts: Vec<usize>,
+    text: &'a str,
+    faults: RefCell<Vec<(usize, String)>>,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(origin: &'a str, text: &'a str) -> Self {
+        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1));
+        Self { origin, line_starts: line_starts.collect(), text, faults: RefCell::default() }
+    }
+
+    pub fn place(&self, offset: usize) -> String {
+        let line = self.line_starts.partition_point(|&start| start <= offset);
+        let before = self.text.get(self.line_starts[line - 1]..offset).unwrap_or_default();
+        format!("{}:{line}:{}", self.origin, before.chars().count() + 1)
+    }
+
+    pub fn fault(&self, offset: usize, message: &str) {
+        self.faults.borrow_mut().push((offset, format!("{}: {message}", self.place(offset))));
+    }
+
+    pub fn verdict(&self) -> Result<(), CampaignError> {
+        let mut faults = self.faults.take();
+        faults.sort_by_key(|&(offset, _)| offset);
+        let faults: Vec<String> = faults.into_iter().map(|(_, message)| message).collect();
+        if faults.is_empty() { Ok(()) } else { Err(CampaignError { faults }) }
+    }
+}
+
+/// A kind of table.
+pub(super) struct Shape {
+    pub name: &'static str,
+    pub fields: &'static [&'static str],
+}
+
+/// One table. A method that finds a fault records it, and returns `None` or leaves the item out.
+pub(super) struct Fields<'a> {
+    source: &'a Source<'a>,
+    table: &'a DeTable<'a>,
+    start: usize,
+    shape: &'static Shape,
+    /// Fields that are there under a wrong spelling, and so need no second message.
+    misspelt: Vec<&'static str>,
+}
+
+impl<'a> Fields<'a> {
+    pub fn new(
+        source: &'a Source<'a>,
+        table: &'a DeTable<'a>,
+        start: usize,
+        shape: &'static Shape,
+    ) -> Self {
+        let mut misspelt = Vec::new();
+        for key in table.keys().filter(|key| !shape.fields.contains(&key.get_ref().as_ref())) {
+            let meant = nearest(key.get_ref(), shape.fields);
+            let advice = match meant {
+                Some(field) => format!("did you mean `{field}`?"),
+                None => format!("its fields are {}", shape.fields.join(", ")),
+            };
+            let name = key.get_ref().escape_debug();
+            source.fault(
+                key.span().start,
+                &format!("{} has no field `{name}`; {advice}", shape.name),
+            );
+            misspelt.extend(meant);
+        }
+        Self { source, table, start, shape, misspelt }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.table.contains_key(name)
+    }
+
+    pub fn place(&self, name: &str) -> String {
+        self.source.place(self.offset(name))
+    }
+
+    pub fn fault(&self, name: &str, cause: &str) {
+        self.source.fault(self.offset(name), &format!("`{name}` {cause}"));
+    }
+
+    pub fn demand(&self, name: &str) {
+        if !self.has(name) && !self.misspelt.contains(&name) {
+            self.source.fault(self.start, &format!("{} needs `{name}`", self.shape.name));
+        }
+    }
+
+    pub fn required<T>(&self, name: &str, read: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        self.demand(name);
+        self.optional(name, read)
+    }
+
+    pub fn optional<T>(&self, name: &str, read: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        self.scalar(name, self.table.get(name)?, &read)
+    }
+
+    pub fn list<T>(&self, name: &str, read: impl Fn(&str) -> Result<T, String>) -> Vec<T> {
+        self.items(name).iter().filter_map(|item| self.scalar(name, item, &read)).collect()
+    }
+
+    /// `example` shows how to write one.
+    pub fn tables(&self, name: &str, shape: &'static Shape, example: &str) -> Vec<Self> {
+        let read = |item: &'a Spanned<DeValue<'a>>| {
+            let table = item.get_ref().as_table();
+            if table.is_none() {
+                self.fault(name, &format!("must be written as {example}"));
+            }
+            Some(Self::new(self.source, table?, item.span().start, shape))
+        };
+        self.items(name).iter().filter_map(read).collect()
+    }
+
+    fn offset(&self, name: &str) -> usize {
+        self.table.get(name).map_or(self.start, |value| value.span().start)
+    }
+
+    /// A lone value is a list of one.
+    fn items(&self, name: &str) -> &'a [Spanned<DeValue<'a>>] {
+        let Some(value) = self.table.get(name) else { return &[] };
+        value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| items)
+    }
+
+    fn scalar<T>(
+        &self,
+        name: &str,
+        value: &Spanned<DeValue<'_>>,
+        read: &impl Fn(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        let result = match value.get_ref() {
+            DeValue::String(text) if text.trim().is_empty() => Err("must not be empty".into()),
+            DeValue::String(text) => read(text),
+            DeValue::Integer(number) => read(&number.to_string()),
+            DeValue::Float(number) => read(number.as_str()),
+            other => Err(format!("takes a string or a number, not this {}", other.type_str())),
+        };
+        result
+            .map_err(|cause| self.source.fault(value.span().start, &format!("`{name}` {cause}")))
+            .ok()
+    }
+}
+
+/// The name that `text` misspells, or spells out, as `width` does `w`.
+pub(super) fn nearest(text: &str, names: &[&'static str]) -> Option<&'static str> {
+    let text = text.to_ascii_lowercase();
+    let (edits, name) = names.iter().map(|&it| (strsim::osa_distance(&text, it), it)).min()?;
+    if edits <= (name.len() + 1) / 3 {
+        return Some(name);
+    }
+    let spelt_out = |name: &str| matches!((text.as_str(), name), ("width", "w") | ("height", "h"));
+    let related = |name: &str| name.len() > 2 && (text.contains(name) || name.contains(&text));
+    names.iter().copied().find(|name| spelt_out(name) || related(name))
+}
