@@ -28,7 +28,8 @@ impl Problem {
         // Quoted text must not steer the terminal. Byte offsets stay as they are.
         let mut shown = text.replace(|c: char| c.is_ascii_control() && !"\r\n\t".contains(c), " ");
         shown.push(' ');
-        let place = (origin, self.span.start..self.span.end.max(self.span.start + 1));
+        let end = shown.ceil_char_boundary(self.span.end.max(self.span.start + 1));
+        let place = (origin, self.span.start..end);
         let config = Config::default()
             .with_color(false)
             .with_char_set(CharSet::Ascii)

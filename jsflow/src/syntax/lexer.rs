@@ -1,10 +1,10 @@
 //! Text to tokens.
 
-use winnow::ascii::{digit1, till_line_ending};
+use winnow::ascii::digit1;
 use winnow::combinator::{alt, opt, repeat};
 use winnow::error::EmptyError;
 use winnow::prelude::*;
-use winnow::token::{any, none_of, one_of, take_until, take_while};
+use winnow::token::{any, none_of, one_of, take_till, take_until, take_while};
 
 use crate::diagnostic::{Problem, Span};
 
@@ -49,7 +49,7 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Problem> {
 fn blank(input: &mut &str) -> Lexed<()> {
     alt((
         take_while(1.., |c: char| c.is_whitespace() || c == '\u{feff}').void(),
-        ("//", till_line_ending).void(),
+        ("//", take_till(0.., ['\r', '\n'])).void(),
         ("/*", take_until(0.., "*/"), "*/").void(),
     ))
     .parse_next(input)

@@ -1,0 +1,105 @@
+use roost_jsflow::{Expression, Reads};
+use serde_json::{Value, json};
+
+use crate::{run, task};
+
+/// The value of `expression` for `record`, or the reason that it fails.
+pub fn evaluate(expression: &str, record: &Value) -> Result<Value, String> {
+    let program = task("1 s", &format!("transform $.record -> transform {expression} -> tostream"));
+    let line = json!({"ts": 0, "record": record}).to_string();
+    let (lines, report) = run(&program, &[("in", line.as_bytes())]).unwrap();
+    lines.first().map(|line| line["record"].clone()).ok_or_else(|| report.failed[0].1.clone())
+}
+
+#[test]
+fn values() {
+    let record = json!({"a": [1, 2], "o": {"x": 1}, "in": 2, "größe": 3, "f": 0.30000000000000004});
+    let cases = [
+        ("1 + 2 * 3 - 4 - 1", json!(2)),
+        ("[4 / 2, 1 / 2, -7 % 4, 2 * 1.5]", json!([2, 0.5, -3, 3.0])),
+        ("9007199254740992 + 1", json!(9007199254740993i64)),
+        ("-9223372036854775808", json!(i64::MIN)),
+        ("9007199254740993 > 9007199254740992.0", json!(true)),
+        ("[-1 > -1.5, 1 < 1.5, 0.0 == -0.0]", json!([true, true, true])),
+        ("18446744073709551615 > 1", json!(true)),
+        (
+            "[1 == 1.0, 1 == '1', {a: [1]} == {a: [1.0]}, null == null]",
+            json!([true, false, true, null]),
+        ),
+        (
+            "[null and false, null and true, true and null, true and true]",
+            json!([false, null, null, true]),
+        ),
+        (
+            "[null or true, null or false, false or false, not null]",
+            json!([true, null, false, null]),
+        ),
+        ("false and 1 / 0 > 0", json!(false)),
+        ("true or false and false", json!(true)),
+        ("not 1 == 2", json!(true)),
+        ("[1 in $.a, 3 not in $.a, 3 in [null], $.z in $.a]", json!([true, true, null, null])),
+        (
+            "[$.a[0], $.a[-1], $.a[2], $.a[-3], $.a[$.o.x], $.a.x]",
+            json!([1, 2, null, null, 2, null]),
+        ),
+        ("[$.in, $.größe, $['o'].'x', {b: 5}.b]", json!([2, 3, 1, 5])),
+        ("[isnull $.z, isnull($.a), isnull($.z) and true]", json!([true, false, true])),
+        ("[if (null) 1 else 2, if (false) 1, if (true) -1 else 1 / 0]", json!([2, null, -1])),
+        ("{x: 0, $.o.*, $.z.*, $.z, 'a b': 1,}", json!({"x": 1, "z": null, "a b": 1})),
+        (r#"'it\'s "' + "\u00e9\n" /* note */"#, json!("it's \"é\n")),
+        ("1 // a\r+ 2 // b\r\n+ 3 // c\n", json!(6)),
+        ("$.f == 0.1 + 0.2", json!(true)),
+    ];
+    for (expression, value) in cases {
+        assert_eq!(evaluate(expression, &record), Ok(value), "{expression}");
+    }
+}
+
+#[test]
+fn faults() {
+    let cases = [
+        ("9223372036854775807 + 1", "overflow"),
+        ("18446744073709551615 * 18446744073709551615", "overflow"),
+        ("1e308 * 10", "overflow"),
+        ("1 % 0", "division by zero"),
+        ("1 < '2'", "cannot order a number and a string"),
+        ("1 + 'a'", "arithmetic needs numbers, not a string"),
+        ("1 and true", "a condition must be"),
+        ("1 in 1", "needs an array"),
+        ("[1][0.5]", "an index must be"),
+        ("{[1].*}", "needs an object"),
+    ];
+    for (expression, reason) in cases {
+        assert!(evaluate(expression, &json!({})).unwrap_err().contains(reason), "{expression}");
+    }
+}
+
+#[test]
+fn a_condition_holds_only_when_true() {
+    let record = json!({"features": {"clicks": 2, "name": "x"}});
+    let holds = |text: &str| Expression::parse("when", text).unwrap().holds(&record);
+    assert!(holds("$.features.clicks > 0"));
+    for text in ["$.features.clicks", "$.features.none > 0", "not ($.features.name > 0)"] {
+        assert!(!holds(text), "{text}");
+    }
+    assert!(holds(&format!("{}true", "1 == 2 or ".repeat(20_000))), "a long chain is not deep");
+}
+
+#[test]
+fn reads_lists_what_can_be_touched() {
+    let fields =
+        |names: &[&str]| Reads::Fields(names.iter().map(|name| name.to_string()).collect());
+    let cases = [
+        ("$.imp.f.a > 0", Reads::Nothing),
+        ("$.f.b[0] + $['f']['a'].x > $.f.b", fields(&["a", "b"])),
+        ("$.imp[$.f.a]", fields(&["a"])),
+        ("$.f.a[$.f.b]", fields(&["a", "b"])),
+        ("$.f[$.imp.id]", Reads::Everything),
+        ("isnull $.f", Reads::Everything),
+        ("{$.*}.f.a", Reads::Everything),
+        ("$[$.name].a", Reads::Everything),
+    ];
+    for (text, reads) in cases {
+        assert_eq!(Expression::parse("when", text).unwrap().reads("f"), reads, "{text}");
+    }
+}
