@@ -1,1 +1,29 @@
 //! Roost's local store and the memcached protocol.
+//!
+//! Nothing here does IO, reads a clock or draws a random number: the same seed and the same calls
+//! give the same results. Locks are taken in the order partition, table shard, dirty list.
+
+mod cell;
+mod counters;
+mod dirty;
+mod item;
+mod keys;
+mod memory;
+mod number;
+mod partition;
+pub mod protocol;
+mod residency;
+mod shared;
+mod shipping;
+mod slots;
+mod store;
+mod table;
+mod upkeep;
+
+pub use counters::{Counter, Counters};
+pub use dirty::Generation;
+pub use item::Item;
+pub use memory::Usage;
+pub use protocol::Done;
+pub use slots::DroppedSlot;
+pub use store::{Blocked, Shortage, Store, StoreOptions};

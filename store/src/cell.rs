@@ -1,0 +1,179 @@
+//! A locked key. Every local write goes through here, to get its version and be listed as dirty.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use roost_model::Version;
+
+use crate::dirty::Listing;
+use crate::item::{Header, Item, Packed, bits, has_expired, seconds};
+use crate::memory::Threshold;
+use crate::partition::{Partition, Tenure};
+use crate::{Blocked, Shortage, Store};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// Gated, and refused when the store is full.
+    Client,
+    /// Gated, and never refused.
+    Flush,
+    /// Neither gated nor refused.
+    Feature,
+}
+
+pub(crate) struct Cell<'a> {
+    store: &'a Store,
+    partition: &'a Partition,
+    key: &'a [u8],
+    held: &'a mut Option<Packed>,
+    origin: Origin,
+    pub now_ms: u64,
+    pub wrote: bool,
+}
+
+impl<'a> Cell<'a> {
+    #[inline]
+    pub fn new(
+        store: &'a Store,
+        partition: &'a Partition,
+        key: &'a [u8],
+        held: &'a mut Option<Packed>,
+        origin: Origin,
+        now_ms: u64,
+    ) -> Self {
+        Self { store, partition, key, held, origin, now_ms, wrote: false }
+    }
+
+    #[inline]
+    pub fn live(&self) -> Option<Item<'_>> {
+        self.held.as_ref()?.live(self.now_ms)
+    }
+
+    /// Writes `item`'s value, flags, expiry and bits, and returns its new `cas` token.
+    pub fn set(&mut self, item: Item<'_>) -> Result<u64, Blocked> {
+        if has_expired(item.expires_at, self.now_ms) {
+            return self.delete();
+        }
+        let size = Packed::size_for(self.key, item.value);
+        if self.origin == Origin::Client
+            && size > self.listing().size
+            && self.store.memory.is_over(Threshold::RefuseGrowth)
+        {
+            return Err(Blocked::Full(Shortage::Memory));
+        }
+        self.write(item)
+    }
+
+    /// Leaves a tombstone, and returns its `cas` token.
+    pub fn delete(&mut self) -> Result<u64, Blocked> {
+        self.write(Item {
+            expires_at: self.now_ms.max(1),
+            bits: bits::TOMBSTONE,
+            ..Item::default()
+        })
+    }
+
+    /// Deletes a key that reads as a miss. Another node may have set a shared key that has not
+    /// arrived yet, and the delete must win over that. Such tombstones never pass the memory limit.
+    pub fn delete_unseen(&mut self) -> Result<(), Blocked> {
+        if self.partition.tenure == Tenure::Shared
+            && !self.store.memory.is_over(Threshold::RefuseGrowth)
+        {
+            self.delete()?;
+        }
+        Ok(())
+    }
+
+    /// Gives the live item a new expiry, under the same `cas` token.
+    pub fn touch(&mut self, expires_at: u64) -> Result<(), Blocked> {
+        match self.live() {
+            Some(item) => self.rewrite_header(expires_at, item.bits, item.cas),
+            None => Ok(()),
+        }
+    }
+
+    /// Marks the live item as stale, so that its next reader wins the right to refresh it.
+    pub fn invalidate(&mut self, expires_at: Option<u64>) -> Result<(), Blocked> {
+        let Some(item) = self.live() else { return Ok(()) };
+        let bits = (item.bits | bits::STALE) & !bits::TOKEN_SENT;
+        self.rewrite_header(expires_at.unwrap_or(item.expires_at), bits, self.store.next_cas())
+    }
+
+    /// Sets bits that stay on this node, which is no write.
+    pub fn note(&mut self, bits: u8) {
+        let Some(item) = self.held else { return };
+        item.edit_header(|header| {
+            header.bits |= bits;
+            if bits & bits::FETCHED != 0 {
+                header.accessed = seconds(self.now_ms);
+            }
+        });
+    }
+
+    #[inline]
+    fn write(&mut self, item: Item<'_>) -> Result<u64, Blocked> {
+        let item = Item { cas: self.store.next_cas(), ..item };
+        let header = self.commit(&item, Packed::size_for(self.key, item.value))?;
+        match self.held {
+            Some(held) if held.value().len() == item.value.len() => {
+                held.set_header(&header);
+                held.value_mut().copy_from_slice(item.value);
+            }
+            _ => *self.held = Some(Packed::new(&header, self.key, item.value)),
+        }
+        Ok(item.cas)
+    }
+
+    fn rewrite_header(&mut self, expires_at: u64, bits: u8, cas: u64) -> Result<(), Blocked> {
+        if has_expired(expires_at, self.now_ms) {
+            return self.delete().map(drop);
+        }
+        let flags = self.live().map_or(0, |item| item.flags);
+        let item = Item { flags, expires_at, cas, bits, ..Item::default() };
+        let header = self.commit(&item, self.listing().size)?;
+        if let Some(held) = self.held {
+            held.set_header(&header);
+        }
+        Ok(())
+    }
+
+    /// Lists the key as dirty, and returns the header that the caller must now give the item.
+    #[inline]
+    fn commit(&mut self, item: &Item<'_>, size: usize) -> Result<Header, Blocked> {
+        let Store { dirty, options, .. } = self.store;
+        if self.origin == Origin::Client && dirty.bytes() >= options.max_unshipped_bytes {
+            return Err(Blocked::Full(Shortage::Unshipped));
+        }
+        self.wrote = true;
+        Ok(Header {
+            version: self.next_version(),
+            cas: item.cas,
+            generation: dirty.list(self.key, self.listing(), size, self.origin != Origin::Feature),
+            expires_at: item.expires_at,
+            flags: item.flags,
+            accessed: seconds(self.now_ms),
+            bits: item.bits,
+        })
+    }
+
+    #[inline]
+    fn listing(&self) -> Listing {
+        self.held.as_ref().map_or_else(Listing::default, |item| Listing {
+            generation: item.header().generation,
+            size: item.size(),
+        })
+    }
+
+    #[inline]
+    fn next_version(&self) -> Version {
+        if let Some(epoch) = self.partition.epoch() {
+            return Version {
+                major: epoch,
+                minor: self.partition.writes.fetch_add(1, Relaxed) + 1,
+            };
+        }
+        // The clock has seen every version held here, so its next tick is above this item's.
+        let tick = |last: u64| (last + 1).max(self.now_ms * 1000);
+        let last = self.store.sequences.hybrid_clock.update(Relaxed, Relaxed, tick);
+        Version { major: tick(last), minor: self.store.options.node_id.into() }
+    }
+}

@@ -1,0 +1,64 @@
+//! One slot's keys, or a share of the shared keys.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use foldhash::fast::FixedState;
+use roost_model::{Epoch, Place};
+
+use crate::Blocked;
+use crate::memory::Memory;
+use crate::residency::Residency;
+use crate::table::Table;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tenure {
+    Shared,
+    NotHeld,
+    Open(Epoch),
+    Frozen(Epoch),
+}
+
+/// It lives behind a read-write lock. Operations on keys share the lock; a change of tenure or
+/// residency takes it alone, and so falls between operations.
+#[repr(align(64))]
+pub(crate) struct Partition {
+    pub tenure: Tenure,
+    pub residency: Residency,
+    pub table: Table,
+    /// The second part of user keys' versions. It outlives the slot's epochs, so never falls.
+    pub writes: AtomicU64,
+}
+
+impl Partition {
+    pub fn new(tenure: Tenure, hasher: &FixedState, memory: &Arc<Memory>) -> Self {
+        Self {
+            tenure,
+            residency: Residency::new(Arc::clone(memory)),
+            table: Table::new(hasher.clone(), Arc::clone(memory)),
+            writes: AtomicU64::new(0),
+        }
+    }
+
+    /// `None` for shared keys, and for a slot that is not held.
+    pub fn epoch(&self) -> Option<Epoch> {
+        match self.tenure {
+            Tenure::Open(epoch) | Tenure::Frozen(epoch) => Some(epoch),
+            Tenure::Shared | Tenure::NotHeld => None,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self.tenure, Tenure::Open(_))
+    }
+
+    /// Whether memory alone can answer for a key at `place`.
+    #[inline]
+    pub fn admit(&self, place: Option<Place>) -> Result<(), Blocked> {
+        match place {
+            Some(place) if !self.is_open() => Err(Blocked::NotHeld(place.slot)),
+            Some(place) if !self.residency.is_resident(place.tag) => Err(Blocked::NotLoaded(place)),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Running an operation on a key, and the rules that classic and meta commands share.
+
+use roost_model::Place;
+use roost_model::limits::MAX_VALUE_BYTES;
+
+use super::compose::{self, MetaReply, error};
+use super::execute_meta;
+use super::request::{Action, Direction, KeyOp, Mode, Storage, expiry};
+use crate::cell::Cell;
+use crate::item::{Item, bits};
+use crate::{Blocked, Counter, Counters, Store, number};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Done {
+    /// There is something new to ship.
+    pub wrote: bool,
+    /// A write ended in an error or was too large. An unmet condition is no failure.
+    pub failed: bool,
+}
+
+/// How an operation ended, as far as the statistics and the caller care.
+#[derive(Clone, Copy)]
+pub(super) enum Ending {
+    Counted(Counter),
+    Uncounted,
+    Failed,
+}
+
+impl Store {
+    /// Runs `op` and appends its reply to `out`. `place` is the layout's place for its key.
+    #[inline]
+    pub fn execute(
+        &self,
+        op: &KeyOp<'_>,
+        place: Option<Place>,
+        now_ms: u64,
+        counters: &Counters,
+        out: &mut Vec<u8>,
+    ) -> Result<Done, Blocked> {
+        let key = op.key();
+        let counted = match &op.action {
+            &Action::Get { with_cas, touch: None } => self.read(key, place, now_ms, |item| {
+                let Some(item) = item else { return Some(Counter::GetMisses) };
+                compose::value_block(out, key, &item, with_cas);
+                Some(Counter::GetHits)
+            })?,
+            Action::MetaGet(meta) => {
+                execute_meta::try_plain_get(self, place, now_ms, MetaReply { key, meta, out })?
+            }
+            _ => None,
+        };
+        match counted {
+            Some(counter) => {
+                counters.add(counter, 1);
+                Ok(Done::default())
+            }
+            None => self.execute_locked(op, place, now_ms, counters, out),
+        }
+    }
+
+    fn execute_locked(
+        &self,
+        op: &KeyOp<'_>,
+        place: Option<Place>,
+        now_ms: u64,
+        counters: &Counters,
+        out: &mut Vec<u8>,
+    ) -> Result<Done, Blocked> {
+        let start = out.len();
+        let result =
+            self.update(op.key(), place, now_ms, |cell| Ok((run(cell, op, out)?, cell.wrote)));
+        if op.noreply || result.is_err() {
+            out.truncate(start);
+        }
+        let (ending, wrote) = result?;
+        if let Ending::Counted(counter) = ending {
+            counters.add(counter, 1);
+        }
+        let failed = matches!(ending, Ending::Failed | Ending::Counted(Counter::StoreTooLarge));
+        Ok(Done { wrote, failed })
+    }
+}
+
+#[inline]
+fn run(cell: &mut Cell<'_>, op: &KeyOp<'_>, out: &mut Vec<u8>) -> Result<Ending, Blocked> {
+    let key = op.key();
+    let (reply, counter): (&[u8], _) = match &op.action {
+        Action::Store(storage) => {
+            let (counter, _) = store(cell, storage, None, false)?;
+            let reply: &[u8] = match counter {
+                Counter::Stored | Counter::CasHits => b"STORED\r\n",
+                Counter::CasBadval => b"EXISTS\r\n",
+                Counter::CasMisses => b"NOT_FOUND\r\n",
+                _ => b"NOT_STORED\r\n",
+            };
+            (reply, counter)
+        }
+        &Action::Get { with_cas, touch: exptime } => {
+            if let Some(item) = cell.live() {
+                compose::value_block(out, key, &item, with_cas);
+            }
+            (b"", touch(cell, exptime)?)
+        }
+        &Action::Touch(exptime) => match touch(cell, Some(exptime))? {
+            Counter::TouchHits => (b"TOUCHED\r\n", Counter::TouchHits),
+            counter => (b"NOT_FOUND\r\n", counter),
+        },
+        Action::Delete if cell.live().is_some() => {
+            cell.delete()?;
+            (b"DELETED\r\n", Counter::DeleteHits)
+        }
+        Action::Delete => {
+            cell.delete_unseen()?;
+            (b"NOT_FOUND\r\n", Counter::DeleteMisses)
+        }
+        &Action::Count(direction, delta) => return count(cell, direction, delta, out),
+        Action::MetaGet(meta) => return execute_meta::get(cell, MetaReply { key, meta, out }),
+        Action::MetaSet(mode, value, meta) => {
+            return execute_meta::set(cell, *mode, value, MetaReply { key, meta, out });
+        }
+        Action::MetaDelete(meta) => {
+            return execute_meta::delete(cell, MetaReply { key, meta, out });
+        }
+        Action::MetaCount(direction, meta) => {
+            return execute_meta::count(cell, *direction, MetaReply { key, meta, out });
+        }
+    };
+    out.extend_from_slice(reply);
+    Ok(Ending::Counted(counter))
+}
+
+fn touch(cell: &mut Cell<'_>, exptime: Option<i64>) -> Result<Counter, Blocked> {
+    if cell.live().is_none() {
+        return Ok(Counter::TouchMisses);
+    }
+    if let Some(exptime) = exptime {
+        cell.touch(expiry(exptime, cell.now_ms))?;
+    }
+    cell.note(bits::FETCHED);
+    Ok(Counter::TouchHits)
+}
+
+/// Applies a storage command. Returns its outcome, and the new `cas` token or 0.
+///
+/// With `vivify`, appending to a missing item creates it with that `exptime`. With `invalidate`, a
+/// value whose token is out of date is stored as stale.
+#[inline]
+pub(super) fn store(
+    cell: &mut Cell<'_>,
+    storage: &Storage<'_>,
+    vivify: Option<i64>,
+    invalidate: bool,
+) -> Result<(Counter, u64), Blocked> {
+    let Storage { mode, value, flags, exptime, cas } = *storage;
+    let new = Item { value, flags, expires_at: expiry(exptime, cell.now_ms), ..Item::default() };
+    let joined;
+    let (counter, item) = match (mode, cas, cell.live()) {
+        (Mode::Set, None, _) | (Mode::Add, _, None) | (Mode::Replace, None, Some(_)) => {
+            (Counter::Stored, new)
+        }
+        (Mode::Add, _, Some(_)) | (Mode::Replace, None, None) => {
+            return Ok((Counter::NotStored, 0));
+        }
+        (Mode::Set | Mode::Replace, Some(_), None) => return Ok((Counter::CasMisses, 0)),
+        (Mode::Set | Mode::Replace, Some(cas), Some(old)) => {
+            if cas == old.cas {
+                (Counter::CasHits, new)
+            } else if invalidate && (1..old.cas).contains(&cas) {
+                let bits = bits::STALE | (old.bits & bits::TOKEN_SENT);
+                (Counter::CasHits, Item { expires_at: old.expires_at, bits, ..new })
+            } else {
+                return Ok((Counter::CasBadval, 0));
+            }
+        }
+        (Mode::Append | Mode::Prepend, _, None) => {
+            let Some(exptime) = vivify else { return Ok((Counter::NotStored, 0)) };
+            (Counter::Stored, Item { expires_at: expiry(exptime, cell.now_ms), ..new })
+        }
+        (Mode::Append | Mode::Prepend, _, Some(old)) => {
+            if cas.is_some_and(|cas| cas != 0 && cas != old.cas) {
+                return Ok((Counter::CasBadval, 0));
+            }
+            if old.value.len() + value.len() > MAX_VALUE_BYTES {
+                return Ok((Counter::StoreTooLarge, 0));
+            }
+            let parts = if mode == Mode::Append { [old.value, value] } else { [value, old.value] };
+            joined = parts.concat();
+            let Item { flags, expires_at, .. } = old;
+            (Counter::Stored, Item { value: &joined, flags, expires_at, ..new })
+        }
+    };
+    Ok((counter, cell.set(item)?))
+}
+
+impl Direction {
+    pub(super) fn counter(self, hit: bool) -> Counter {
+        match (self, hit) {
+            (Self::Up, true) => Counter::IncrHits,
+            (Self::Up, false) => Counter::IncrMisses,
+            (Self::Down, true) => Counter::DecrHits,
+            (Self::Down, false) => Counter::DecrMisses,
+        }
+    }
+
+    /// The item after counting by `delta`, or `None` if it holds no number.
+    pub(super) fn step<'a>(
+        self,
+        old: &Item<'_>,
+        delta: u64,
+        digits: &'a mut itoa::Buffer,
+    ) -> Option<Item<'a>> {
+        let before = number::unsigned(old.value)?;
+        let after = match self {
+            Self::Up => before.wrapping_add(delta),
+            Self::Down => before.saturating_sub(delta),
+        };
+        let value = digits.format(after).as_bytes();
+        // memcached makes a new item only when the number grows longer.
+        let bits = if value.len() > old.value.len() { 0 } else { old.bits };
+        Some(Item { value, flags: old.flags, expires_at: old.expires_at, bits, ..Item::default() })
+    }
+}
+
+fn count(
+    cell: &mut Cell<'_>,
+    direction: Direction,
+    delta: u64,
+    out: &mut Vec<u8>,
+) -> Result<Ending, Blocked> {
+    let Some(old) = cell.live() else {
+        out.extend_from_slice(b"NOT_FOUND\r\n");
+        return Ok(Ending::Counted(direction.counter(false)));
+    };
+    let mut digits = itoa::Buffer::new();
+    let Some(item) = direction.step(&old, delta, &mut digits) else {
+        out.extend_from_slice(error::NOT_A_NUMBER);
+        return Ok(Ending::Failed);
+    };
+    cell.set(item)?;
+    compose::line(out, item.value);
+    Ok(Ending::Counted(direction.counter(true)))
+}

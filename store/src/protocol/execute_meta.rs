@@ -1,0 +1,215 @@
+//! Running the meta commands. Flags take effect in the order sent: `t T30` shows the old expiry.
+
+use roost_model::Place;
+
+use super::compose::{MetaReply, error};
+use super::execute::{Ending, store};
+use super::request::{Direction, Meta, Mode, Storage, expiry};
+use crate::cell::Cell;
+use crate::item::{Item, bits, seconds};
+use crate::store::Access;
+use crate::{Blocked, Counter, Store};
+
+/// Answers an `mg` under the read lock, or returns `None` if it may have to change the item.
+#[inline]
+pub(super) fn try_plain_get(
+    store: &Store,
+    place: Option<Place>,
+    now_ms: u64,
+    mut reply: MetaReply<'_>,
+) -> Result<Option<Counter>, Blocked> {
+    let meta = reply.meta;
+    if meta.exptime.is_some() || meta.vivify.is_some() || meta.recache.is_some() {
+        return Ok(None);
+    }
+    let access = if meta.unnoted { Access::Unnoted } else { Access::Noted };
+    store.look(reply.key, place, now_ms, |item| match item {
+        None => (Some(miss(&mut reply)), access),
+        Some(item) if item.has(bits::STALE) && !item.has(bits::TOKEN_SENT) => {
+            (None, Access::Unnoted)
+        }
+        Some(item) => {
+            hit(&mut reply, &item, false, now_ms);
+            (Some(Counter::GetHits), access)
+        }
+    })
+}
+
+pub(super) fn get(cell: &mut Cell<'_>, mut reply: MetaReply<'_>) -> Result<Ending, Blocked> {
+    let (meta, now_ms) = (reply.meta, cell.now_ms);
+    let won = match cell.live() {
+        Some(item) => {
+            let won = hit(&mut reply, &item, false, now_ms);
+            if let Some(exptime) = meta.exptime {
+                cell.touch(expiry(exptime, now_ms))?;
+            }
+            won
+        }
+        None if meta.vivify.is_some() => {
+            let expires_at = final_expiry(meta, 0, true, now_ms);
+            let cas = cell.set(Item { expires_at, ..Item::default() })?;
+            hit(&mut reply, &Item { cas, ..Item::default() }, true, now_ms)
+        }
+        None => return Ok(Ending::Counted(miss(&mut reply))),
+    };
+    if won {
+        cell.note(bits::TOKEN_SENT);
+    }
+    if !meta.unnoted {
+        cell.note(bits::FETCHED);
+    }
+    Ok(Ending::Counted(if meta.exptime.is_some() { Counter::TouchHits } else { Counter::GetHits }))
+}
+
+fn miss(reply: &mut MetaReply<'_>) -> Counter {
+    if !reply.meta.quiet {
+        reply.status(b"EN", None);
+    }
+    Counter::GetMisses
+}
+
+/// Writes the reply to an `mg` that found or `created` an item. Returns whether the client won the
+/// right to refresh it.
+#[inline]
+fn hit(reply: &mut MetaReply<'_>, item: &Item<'_>, created: bool, now_ms: u64) -> bool {
+    let meta = reply.meta;
+    let (mut expires_at, mut needs_refresh) = (item.expires_at, created || item.has(bits::STALE));
+    reply.start_hit(item.value);
+    for word in meta.words {
+        match word[0] {
+            b'v' => {}
+            b'c' => reply.number(b'c', item.cas),
+            b'f' => reply.number(b'f', item.flags),
+            b's' => reply.number(b's', item.value.len()),
+            b't' => reply.time_to_live(expires_at, now_ms),
+            b'h' => reply.number(b'h', u8::from(item.has(bits::FETCHED))),
+            b'l' if item.accessed == 0 => reply.number(b'l', 0),
+            b'l' => reply.number(b'l', seconds(now_ms).saturating_sub(item.accessed)),
+            b'T' | b'N' => expires_at = expiry_after(word, meta, expires_at, created, now_ms),
+            b'R' => {
+                let due = meta.recache.map_or(0, |exptime| expiry(exptime, now_ms));
+                needs_refresh |= (1..due).contains(&expires_at);
+            }
+            _ => reply.echo(word),
+        }
+    }
+    let won = needs_refresh && !item.has(bits::TOKEN_SENT);
+    let marks = [(b'Z', item.has(bits::TOKEN_SENT)), (b'X', item.has(bits::STALE)), (b'W', won)];
+    for (letter, applies) in marks {
+        if applies {
+            reply.letter(letter);
+        }
+    }
+    reply.finish_hit(item.value);
+    won
+}
+
+/// An item's expiry once the flag `word` has taken effect.
+fn expiry_after(word: &[u8], meta: &Meta<'_>, before: u64, created: bool, now_ms: u64) -> u64 {
+    let exptime = match word[0] {
+        b'T' => meta.exptime,
+        b'N' if created => meta.vivify,
+        _ => None,
+    };
+    exptime.map_or(before, |exptime| expiry(exptime, now_ms))
+}
+
+fn final_expiry(meta: &Meta<'_>, before: u64, created: bool, now_ms: u64) -> u64 {
+    meta.words.fold(before, |before, word| expiry_after(word, meta, before, created, now_ms))
+}
+
+#[inline]
+pub(super) fn set(
+    cell: &mut Cell<'_>,
+    mode: Mode,
+    value: &[u8],
+    mut reply: MetaReply<'_>,
+) -> Result<Ending, Blocked> {
+    let Meta { flags, exptime, cas, vivify, invalidate, quiet, .. } = *reply.meta;
+    let storage = Storage { mode, value, flags, exptime: exptime.unwrap_or(0), cas };
+    let (counter, cas) = store(cell, &storage, vivify, invalidate)?;
+    let code = match counter {
+        Counter::Stored | Counter::CasHits => b"HD",
+        Counter::CasBadval => b"EX",
+        Counter::CasMisses => b"NF",
+        _ => b"NS",
+    };
+    if !(quiet && code == b"HD") {
+        reply.status(code, Some(cas));
+    }
+    Ok(Ending::Counted(counter))
+}
+
+pub(super) fn delete(cell: &mut Cell<'_>, mut reply: MetaReply<'_>) -> Result<Ending, Blocked> {
+    let meta = reply.meta;
+    let (code, ending) = match cell.live() {
+        None => {
+            if meta.cas.is_none() && !meta.invalidate {
+                cell.delete_unseen()?;
+            }
+            (b"NF", Ending::Counted(Counter::DeleteMisses))
+        }
+        Some(item) if meta.cas.is_some_and(|cas| cas != item.cas) => {
+            (b"EX", Ending::Counted(Counter::DeleteMisses))
+        }
+        Some(_) if meta.invalidate => {
+            cell.invalidate(meta.exptime.map(|exptime| expiry(exptime, cell.now_ms)))?;
+            (b"HD", Ending::Uncounted)
+        }
+        Some(_) => {
+            cell.delete()?;
+            (b"HD", Ending::Counted(Counter::DeleteHits))
+        }
+    };
+    if !(meta.quiet && code == b"HD") {
+        reply.status(code, None);
+    }
+    Ok(ending)
+}
+
+pub(super) fn count(
+    cell: &mut Cell<'_>,
+    direction: Direction,
+    mut reply: MetaReply<'_>,
+) -> Result<Ending, Blocked> {
+    let (meta, now_ms) = (reply.meta, cell.now_ms);
+    let mut digits = itoa::Buffer::new();
+    let (item, created) = match cell.live() {
+        None if meta.vivify.is_some() => {
+            (Item { value: digits.format(meta.initial).as_bytes(), ..Item::default() }, true)
+        }
+        None => {
+            reply.status(b"NF", None);
+            return Ok(Ending::Counted(direction.counter(false)));
+        }
+        Some(old)
+            if !old.value.is_empty() && meta.cas.is_some_and(|cas| cas != 0 && cas != old.cas) =>
+        {
+            reply.status(b"EX", None);
+            return Ok(Ending::Uncounted);
+        }
+        Some(old) => match direction.step(&old, meta.delta.unwrap_or(1), &mut digits) {
+            Some(item) => (item, false),
+            None => {
+                reply.out.extend_from_slice(error::NOT_A_NUMBER);
+                return Ok(Ending::Failed);
+            }
+        },
+    };
+    let mut expires_at = item.expires_at;
+    let cas =
+        cell.set(Item { expires_at: final_expiry(meta, expires_at, created, now_ms), ..item })?;
+    if created || !meta.quiet {
+        reply.start_hit(item.value);
+        for word in meta.words {
+            match word[0] {
+                b'c' => reply.number(b'c', cas),
+                b't' => reply.time_to_live(expires_at, now_ms),
+                b'T' | b'N' => expires_at = expiry_after(word, meta, expires_at, created, now_ms),
+                _ => reply.echo(word),
+            }
+        }
+        reply.finish_hit(item.value);
+    }
+    Ok(Ending::Counted(if created { Counter::Created } else { direction.counter(true) }))
+}

@@ -1,0 +1,200 @@
+//! Parsed requests. They borrow from the bytes that were read.
+
+use std::borrow::Cow;
+
+use super::words::Words;
+
+/// A larger `exptime` is a Unix time, not a number of seconds from now.
+const MAX_RELATIVE_SECONDS: u64 = 30 * 24 * 60 * 60;
+/// Backends compare times as doubles.
+const LATEST_EXPIRY_MS: u64 = (1 << 53) - 1;
+
+/// When an item with this `exptime` expires, in epoch milliseconds; 0 for never.
+#[inline]
+pub fn expiry(exptime: i64, now_ms: u64) -> u64 {
+    match u64::try_from(exptime) {
+        Ok(0) => 0,
+        Ok(seconds @ ..=MAX_RELATIVE_SECONDS) => now_ms + seconds * 1000,
+        Ok(seconds) => seconds.saturating_mul(1000).min(LATEST_EXPIRY_MS),
+        Err(_) => 1,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Parsed<'a> {
+    /// Parse again once the input is `needed` bytes long.
+    Incomplete {
+        needed: usize,
+    },
+    Request {
+        request: Request<'a>,
+        used: usize,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request<'a> {
+    Key(KeyOp<'a>),
+    /// The reply is that of each of its operations, then [`END`](super::END).
+    Retrieve(Retrieval<'a>),
+    FlushAll {
+        exptime: i64,
+        noreply: bool,
+    },
+    Stats(StatsKind),
+    Sync,
+    Quit,
+    /// A command whose reply is fixed, and may be empty.
+    Reply(&'static [u8]),
+    Invalid {
+        /// Empty under `noreply`.
+        reply: &'static [u8],
+        /// How many bytes to discard after those used.
+        skip: usize,
+        /// The key of a `noreply` write, which the client will believe was made.
+        lost_write: Option<&'a [u8]>,
+    },
+    /// Send the reply and close the connection.
+    Fatal {
+        reply: &'static [u8],
+        cause: &'static str,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StatsKind {
+    General,
+    Settings,
+    Items,
+    Slabs,
+    Reset,
+}
+
+/// An operation on one key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyOp<'a> {
+    /// Owned only if it was sent in base64.
+    pub(super) key: Cow<'a, [u8]>,
+    pub(super) action: Action<'a>,
+    pub(super) noreply: bool,
+}
+
+impl KeyOp<'_> {
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        &self.key
+    }
+
+    /// Whether even errors go unreported. A meta command's `q` flag does not count.
+    #[inline]
+    pub fn is_noreply(&self) -> bool {
+        self.noreply
+    }
+
+    /// Whether it may write.
+    #[inline]
+    pub fn is_write(&self) -> bool {
+        match &self.action {
+            Action::Get { touch, .. } => touch.is_some(),
+            Action::MetaGet(meta) => meta.exptime.is_some() || meta.vivify.is_some(),
+            _ => true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Action<'a> {
+    Get { with_cas: bool, touch: Option<i64> },
+    Store(Storage<'a>),
+    Count(Direction, u64),
+    Touch(i64),
+    Delete,
+    MetaGet(Meta<'a>),
+    MetaSet(Mode, &'a [u8], Meta<'a>),
+    MetaDelete(Meta<'a>),
+    MetaCount(Direction, Meta<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mode {
+    Set,
+    Add,
+    Replace,
+    Append,
+    Prepend,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Direction {
+    Up,
+    Down,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Storage<'a> {
+    pub mode: Mode,
+    pub value: &'a [u8],
+    pub flags: u32,
+    pub exptime: i64,
+    pub cas: Option<u64>,
+}
+
+/// A meta command's flags, each named with its letter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Meta<'a> {
+    /// All flags as sent: the reply follows their order.
+    pub words: Words<'a>,
+    /// `T`
+    pub exptime: Option<i64>,
+    /// `N`: create a missing item, with this `exptime`.
+    pub vivify: Option<i64>,
+    /// `R`: win the right to refresh an item that expires before this `exptime`.
+    pub recache: Option<i64>,
+    /// `C`
+    pub cas: Option<u64>,
+    /// `D`
+    pub delta: Option<u64>,
+    /// `J`
+    pub initial: u64,
+    /// `F`
+    pub flags: u32,
+    /// `M`
+    pub mode: Option<u8>,
+    /// `b`
+    pub base64: bool,
+    /// `I`
+    pub invalidate: bool,
+    /// `q`
+    pub quiet: bool,
+    /// `u`
+    pub unnoted: bool,
+    /// `v`
+    pub with_value: bool,
+}
+
+/// `get`, `gets`, `gat` or `gats`, with keys that are all valid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retrieval<'a> {
+    /// The line up to the first key.
+    pub(super) command: &'a [u8],
+    pub(super) keys: Words<'a>,
+    pub(super) with_cas: bool,
+    pub(super) touch: Option<i64>,
+}
+
+impl<'a> Retrieval<'a> {
+    /// An operation for each key. Each writes its `VALUE` block, or nothing.
+    #[inline]
+    pub fn ops(&self) -> impl Iterator<Item = KeyOp<'a>> + Send + use<'a> {
+        let Self { mut keys, with_cas, touch, .. } = *self;
+        std::iter::from_fn(move || {
+            let key = keys.next_key()?.into();
+            Some(KeyOp { key, action: Action::Get { with_cas, touch }, noreply: false })
+        })
+    }
+
+    /// The same command for one key.
+    pub fn command_for(&self, key: &[u8]) -> Vec<u8> {
+        [self.command.trim_ascii_start(), b" ", key, b"\r\n"].concat()
+    }
+}

@@ -1,0 +1,53 @@
+//! Bringing this node's copy of the shared keys up to date.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use roost_model::Entry;
+
+use crate::Store;
+use crate::item::{Packed, bits};
+
+impl Store {
+    /// Keeps the newer version of each key.
+    pub fn merge_shared(&self, entries: &[Entry], from_master: bool) {
+        for entry in entries.iter().filter(|entry| entry.address().place().is_none()) {
+            let (key, record) = (self.hashed(entry.address().key()), entry.record());
+            self.sequences.hybrid_clock.fetch_max(record.version.major, Relaxed);
+            self.partition_of(key, None).read().table.modify(key, |held| {
+                let accessed = held.as_ref().map_or(0, |item| item.header().accessed);
+                self.merge(held, key.bytes, &record, accessed);
+                let Some(item) = held else { return };
+                item.edit_header(|header| {
+                    header.bits &= !bits::UNCONFIRMED;
+                    if from_master && header.version == record.version {
+                        header.bits |= bits::MASTERED;
+                    }
+                });
+            });
+        }
+    }
+
+    /// Call this before merging all of the queue's and then all of the master's shared keys.
+    pub fn begin_shared_reload(&self) {
+        let shipped = self.shipped();
+        self.revise_shared(|held| {
+            if let Some(item) = held.as_mut().filter(|item| item.header().generation <= shipped) {
+                item.edit_header(|header| header.bits |= bits::UNCONFIRMED);
+            }
+        });
+    }
+
+    /// Removes the items that the backend should have held and did not: they were deleted, and
+    /// their tombstones collected, while this node was not listening.
+    pub fn finish_shared_reload(&self) {
+        self.revise_shared(|held| {
+            held.take_if(|item| item.header().has(bits::UNCONFIRMED));
+        });
+    }
+
+    fn revise_shared(&self, mut change: impl FnMut(&mut Option<Packed>)) {
+        for partition in self.shared_partitions() {
+            partition.read().table.revise(&mut change);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What the shipper and the gate ask of the store.
+
+use roost_model::{Address, Entry, Epoch};
+
+use crate::dirty::Listing;
+use crate::item::bits;
+use crate::{Generation, Store};
+
+impl Store {
+    /// The generation that covers every gated write made so far; 0 if there was none.
+    pub fn mark(&self) -> u64 {
+        self.dirty.mark()
+    }
+
+    /// As [`mark`](Self::mark), for all writes.
+    pub fn full_mark(&self) -> u64 {
+        self.dirty.full_mark()
+    }
+
+    /// The last generation that is wholly in the queue.
+    pub fn shipped(&self) -> u64 {
+        self.dirty.shipped()
+    }
+
+    pub fn unshipped_bytes(&self) -> usize {
+        self.dirty.bytes()
+    }
+
+    /// Closes the open generation, even an empty one.
+    pub fn take_dirty(&self) -> Generation {
+        self.dirty.close()
+    }
+
+    /// The current records of the generation's next keys, each with its slot's epoch (0 for a
+    /// shared key). The last one may pass `max_bytes`. Empty only when no key is left.
+    pub fn next_entries(
+        &self,
+        generation: &mut Generation,
+        max_entries: usize,
+        max_bytes: usize,
+    ) -> Vec<(Entry, Epoch)> {
+        let number = generation.number();
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        while let Some(key) = generation.next_key() {
+            let Some((entry, epoch)) = self.listed_entry(key, number) else { continue };
+            bytes += entry.size();
+            entries.push((entry, epoch));
+            if entries.len() >= max_entries || bytes >= max_bytes {
+                break;
+            }
+        }
+        entries
+    }
+
+    /// All of `generation` is in the queue. Generations must finish in the order they were taken.
+    pub fn finish(&self, generation: Generation) {
+        self.dirty.finish(generation);
+    }
+
+    /// Lists each of a partition's items again, ungated and under its old version, because the
+    /// queue has lost data.
+    pub fn mark_dirty(&self, partition: usize) {
+        self.partitions[partition].read().table.revise(|held| {
+            let Some(item) = held else { return };
+            let before = Listing { generation: item.header().generation, size: item.size() };
+            let generation = self.dirty.list(item.key(), before, item.size(), false);
+            item.edit_header(|header| {
+                header.generation = generation;
+                // A reload under way may miss the item because it was lost, not deleted.
+                header.bits &= !bits::UNCONFIRMED;
+            });
+        });
+    }
+
+    fn listed_entry(&self, key: &[u8], generation: u64) -> Option<(Entry, Epoch)> {
+        let (place, hashed) = (self.layout().place_of_key(key), self.hashed(key));
+        let partition = self.partition_of(hashed, place).read();
+        partition.table.look(hashed, |held| {
+            // An item of an earlier generation is not the one that was listed: it was loaded since.
+            let item = held.filter(|item| item.header().generation >= generation)?;
+            let entry = Entry::new(Address::new(place, key), &item.record());
+            Some((entry, partition.epoch().unwrap_or(0)))
+        })
+    }
+}

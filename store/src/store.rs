@@ -1,0 +1,237 @@
+//! The store's parts, and the two ways to reach a key: to look at it, and to update it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use foldhash::fast::FixedState;
+use parking_lot::RwLock;
+use roost_model::{Layout, Place, Record, Slot};
+
+use crate::cell::{Cell, Origin};
+use crate::dirty::{Dirty, Listing};
+use crate::item::{Header, Item, Packed, bits, seconds};
+use crate::memory::{Memory, Usage};
+use crate::partition::{Partition, Tenure};
+use crate::table::{HashedKey, Table};
+
+const SHARED_PARTITIONS: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct StoreOptions {
+    pub layout: Layout,
+    /// Breaks ties between nodes' writes to a shared key.
+    pub node_id: u32,
+    /// Decides the hash function and the first `cas` token.
+    pub seed: u64,
+    pub max_unshipped_bytes: usize,
+    pub memory_cap: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    Unshipped,
+    Memory,
+}
+
+/// Why an operation did not run. It changed nothing and wrote no reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocked {
+    /// The slot was never opened, or is frozen or dropped.
+    NotHeld(Slot),
+    /// The user must be loaded first.
+    NotLoaded(Place),
+    Full(Shortage),
+}
+
+/// Whether a read counts as a use of the item.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Noted,
+    Unnoted,
+}
+
+/// Every write changes these, so they keep off the cache lines that reads need.
+#[repr(align(128))]
+pub(crate) struct Sequences {
+    cas: AtomicU64,
+    /// The highest first part of any shared key's version that was made or seen here.
+    pub hybrid_clock: AtomicU64,
+}
+
+pub struct Store {
+    pub(crate) options: StoreOptions,
+    hasher: FixedState,
+    /// The slots' partitions, then the shared ones.
+    pub(crate) partitions: Box<[RwLock<Partition>]>,
+    pub(crate) dirty: Dirty,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) sequences: Sequences,
+    /// The second of the last eviction. It stands in for the time when a user is loaded.
+    pub(crate) last_eviction: AtomicU32,
+}
+
+impl Store {
+    pub fn new(options: StoreOptions) -> Self {
+        let hasher = FixedState::with_seed(options.seed);
+        let memory = Arc::new(Memory { cap: options.memory_cap, ..Memory::default() });
+        let partitions = (options.layout.all_slots().map(|_| Tenure::NotHeld))
+            .chain([Tenure::Shared; SHARED_PARTITIONS])
+            .map(|tenure| RwLock::new(Partition::new(tenure, &hasher, &memory)))
+            .collect();
+        // Near seeds give distant tokens. Starting under 2^52 suits clients that hold them as doubles.
+        let first_cas = (options.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 12) + 1;
+        Self {
+            options,
+            hasher,
+            partitions,
+            dirty: Dirty::new(),
+            memory,
+            sequences: Sequences { cas: first_cas.into(), hybrid_clock: 0.into() },
+            last_eviction: 0.into(),
+        }
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.options.layout
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.memory.usage()
+    }
+
+    #[inline]
+    pub(crate) fn slot(&self, slot: Slot) -> &RwLock<Partition> {
+        &self.partitions[..self.layout().slots.into()][slot.index()]
+    }
+
+    #[inline]
+    pub(crate) fn shared_partitions(&self) -> &[RwLock<Partition>] {
+        &self.partitions[self.layout().slots.into()..]
+    }
+
+    #[inline]
+    pub(crate) fn hashed<'k>(&self, key: &'k [u8]) -> HashedKey<'k> {
+        HashedKey::new(&self.hasher, key)
+    }
+
+    #[inline]
+    pub(crate) fn partition_of(&self, key: HashedKey, place: Option<Place>) -> &RwLock<Partition> {
+        match place {
+            Some(place) => self.slot(place.slot),
+            // Tables use the hash's lowest and highest bits.
+            None => &self.shared_partitions()[(key.hash >> 32) as usize % SHARED_PARTITIONS],
+        }
+    }
+
+    pub(crate) fn next_cas(&self) -> u64 {
+        self.sequences.cas.fetch_add(1, Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn look<R>(
+        &self,
+        key: &[u8],
+        place: Option<Place>,
+        now_ms: u64,
+        with: impl FnOnce(Option<Item<'_>>) -> (R, Access),
+    ) -> Result<R, Blocked> {
+        let key = self.hashed(key);
+        let partition = self.partition_of(key, place).read();
+        partition.admit(place)?;
+        Ok(self.look_in(&partition.table, key, now_ms, with))
+    }
+
+    /// Takes the shard's write lock only for an item's first use in a second, or if it has expired.
+    #[inline]
+    pub(crate) fn look_in<R>(
+        &self,
+        table: &Table,
+        key: HashedKey<'_>,
+        now_ms: u64,
+        with: impl FnOnce(Option<Item<'_>>) -> (R, Access),
+    ) -> R {
+        let (outdated, result) = table.look(key, |held| {
+            let item = held.and_then(|held| held.live(now_ms));
+            let (result, access) = with(item);
+            let outdated = match item {
+                Some(item) => {
+                    access == Access::Noted
+                        && (item.accessed < seconds(now_ms) || !item.has(bits::FETCHED))
+                }
+                None => held.is_some_and(|held| !held.is_tombstone()),
+            };
+            (outdated, result)
+        });
+        if outdated {
+            self.note_access(table, key, now_ms);
+        }
+        result
+    }
+
+    fn note_access(&self, table: &Table, key: HashedKey<'_>, now_ms: u64) {
+        table.modify(key, |held| match held {
+            Some(item) if item.live(now_ms).is_some() => item.edit_header(|header| {
+                header.accessed = seconds(now_ms);
+                header.bits |= bits::FETCHED;
+            }),
+            Some(item) => self.bury(item),
+            None => {}
+        });
+    }
+
+    /// Frees an expired item's value. Its version stays, to keep older ones from coming back.
+    pub(crate) fn bury(&self, item: &mut Packed) {
+        let mut header = item.header();
+        if !header.has(bits::TOMBSTONE) {
+            let before = Listing { generation: header.generation, size: item.size() };
+            header.bits |= bits::TOMBSTONE;
+            *item = Packed::new(&header, item.key(), b"");
+            self.dirty.resize(before, item.size());
+        }
+    }
+
+    /// Runs a client's `change` with the key locked.
+    #[inline]
+    pub(crate) fn update<R>(
+        &self,
+        key: &[u8],
+        place: Option<Place>,
+        now_ms: u64,
+        change: impl FnOnce(&mut Cell<'_>) -> Result<R, Blocked>,
+    ) -> Result<R, Blocked> {
+        let hashed = self.hashed(key);
+        let partition = &*self.partition_of(hashed, place).read();
+        partition.admit(place)?;
+        partition.table.modify(hashed, |held| {
+            change(&mut Cell::new(self, partition, key, held, Origin::Client, now_ms))
+        })
+    }
+
+    /// Takes a record from the backend, unless the held version is as new.
+    pub(crate) fn merge(
+        &self,
+        held: &mut Option<Packed>,
+        key: &[u8],
+        record: &Record<'_>,
+        accessed: u32,
+    ) {
+        if held.as_ref().is_some_and(|item| item.header().version >= record.version) {
+            return;
+        }
+        let header = Header {
+            version: record.version,
+            cas: self.next_cas(),
+            generation: 0,
+            expires_at: record.expires_at,
+            flags: record.flags,
+            accessed,
+            bits: match record.value {
+                None => bits::TOMBSTONE,
+                Some(_) if record.stale => bits::STALE,
+                Some(_) => 0,
+            },
+        };
+        *held = Some(Packed::new(&header, key, record.value.unwrap_or_default()));
+    }
+}
