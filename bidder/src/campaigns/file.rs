@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use roost_jsflow::Expression;
+use roost_jsflow::{Expression, Reads};
 use roost_model::limits::MAX_NAME_BYTES;
 use toml::de::DeTable;
 
@@ -79,6 +79,18 @@ fn campaign(fields: &Fields<'_>, ids: &mut Ids, warnings: &mut Vec<String>) -> O
     let categories = fields.list("categories", category);
     let frequency_cap = frequency_cap(fields);
     let when = fields.optional("when", condition);
+    if let Some(Condition {
+        request: Reads::Nothing,
+        imp: Reads::Nothing,
+        features: Reads::Nothing,
+        ..
+    }) = when
+    {
+        warnings.push(format!(
+            "{}: `when` reads none of $.request, $.imp and $.features, so its value never changes",
+            fields.place("when")
+        ));
+    }
     if fields.optional("daily_budget", amount).is_some() {
         warnings.push(format!(
             "{}: `daily_budget` is not enforced yet: this campaign can spend without limit",

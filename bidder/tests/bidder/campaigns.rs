@@ -1,0 +1,72 @@
+use super::*;
+
+fn error_of(toml: &str) -> String {
+    Campaigns::parse("c.toml", toml).unwrap_err().to_string()
+}
+
+#[test]
+fn a_fault_is_named_with_its_line_and_the_nearest_spelling() {
+    let with = |extra| campaign("a", 2.0, extra);
+    let changed = |from, to| with("").replace(from, to);
+    let cases = [
+        (changed("price", "prise"), "3:1: a campaign has no field `prise`; did you mean `price`?"),
+        (changed("w =", "width ="), "9:1: a creative has no field `width`; did you mean `w`?"),
+        (changed("[campaign", "[campaigns"), "did you mean `campaign`?"),
+        (changed("creative]", "creatives]"), "did you mean `creative`?"),
+        (with("budget = 1"), "did you mean `daily_budget`?"),
+        (with("zebra = 1"), "its fields are id, price"),
+        (with("frequency_cap = { feature = 'f', mx = 1 }"), "did you mean `max`?"),
+        (with("frequency_cap = 3"), "5:17: `frequency_cap` must be written as"),
+        (changed("price = 2", ""), "1:1: a campaign needs `price`"),
+        (changed("price = 2", "price = 0"), "3:9: `price` must be an amount"),
+        (changed("price = 2", "price = 0.1234567"), "six decimals"),
+        (changed("price = 2", "price = '2,50'"), "must be an amount"),
+        (changed("price = 2", "price = true"), "not this boolean"),
+        (changed("eu.shop", "https://shop"), "a bare domain"),
+        (changed("300", "-300"), "above 0"),
+        (changed("'banner'", "'video'"), "8:8: `kind` \"video\" is not supported"),
+        (changed("'banner'", "'baner'"), "did you mean `banner`?"),
+        (changed("<p>", "${ROOST_CLICK_URL}"), "needs `landing`"),
+        (with("") + "landing = 'javascript://x'", "http or https URL"),
+        (with("") + "landing = \"https://a.example/\\r\\nb\"", "http or https URL"),
+        (with("currency = 'dollar'"), "ISO 4217"),
+        (with("categories = ['shoes']"), "IAB18-5"),
+        (with("") + &with(""), "13:6: `id` \"a\" is already used at c.toml:2:6"),
+        ("[[campaign]]\nid = 1\nprice = 1\nadomain = 'a.example'".into(), "needs `creative`"),
+        ("[[campaign]\n".into(), "invalid TOML"),
+    ];
+    for (toml, expected) in cases {
+        let error = error_of(&toml);
+        assert!(error.contains(expected) && error.lines().count() == 1, "{expected}: {error}");
+    }
+}
+
+#[test]
+fn every_fault_is_reported_in_file_order() {
+    let toml = campaign("a", -1.0, "when = '$.features.n >'") + &campaign("b", 1.0, "zebra = 1");
+    let faults = Campaigns::parse("c.toml", &toml).unwrap_err().faults;
+    let places: Vec<_> = faults.iter().map(|fault| fault.split(' ').next().unwrap()).collect();
+    assert_eq!(places, ["c.toml:3:9:", "c.toml:5:8:", "c.toml:16:1:"]);
+}
+
+#[test]
+fn fields_without_effect_get_a_warning() {
+    let toml = campaign("a", 1.0, "daily_budget = 1_000.00")
+        + &campaign("b", 1.0, "when = '$.clicks > 0'")
+        + "landing = 'https://shop.example'";
+    let warnings = Campaigns::parse("c.toml", &toml).unwrap().warnings();
+    let expected =
+        ["5:16: `daily_budget` is not enforced", "`when` reads none", "`landing` has no"];
+    assert_eq!(warnings.len(), expected.len());
+    assert!(warnings.iter().zip(expected).all(|(found, it)| found.contains(it)), "{warnings:?}");
+}
+
+#[test]
+fn the_example_file_and_the_manuals_example_load() {
+    let examples = Campaigns::parse("campaigns.toml", EXAMPLE_CAMPAIGNS).unwrap();
+    assert_eq!((examples.len(), examples.warnings()), (2, Vec::new()));
+    let manual = include_str!("../../../docs/bidding.md");
+    let toml = manual.split("```").find_map(|block| block.strip_prefix("toml")).unwrap();
+    assert_eq!(Campaigns::parse("bidding.md", toml).unwrap().len(), 1);
+    assert!(Campaigns::parse("empty.toml", "# none yet").unwrap().is_empty());
+}

@@ -1,0 +1,106 @@
+use std::io::Write;
+
+use flate2::write::GzEncoder;
+use roost_bidder::{BadRequest, find_user, inflate};
+
+use super::*;
+
+fn bid(bidder: &Bidder, json: &[u8]) -> Result<Option<Vec<u8>>, BadRequest> {
+    bidder.bid(json, None, &|_| None, BASE, NOW)
+}
+
+#[test]
+fn the_user_is_the_first_id_that_the_request_has() {
+    let eids = json!([
+        {"source": "other.example", "uids": [{"id": "no"}]},
+        {"source": "ids.example"},
+        {"source": "IDs.example", "uids": [{"atype": 1}, {"id": "eid"}]},
+    ]);
+    let zeros = json!({"ifa": "00000000-0000-0000-0000-000000000000"});
+    let cases = [
+        (json!({"user": {"buyeruid": "Ours", "id": "x"}, "device": {"ifa": "A"}}), Some("Ours")),
+        (json!({"user": {"buyeruid": " ", "eids": eids}, "device": {"ifa": "AB-0"}}), Some("ab-0")),
+        (json!({"user": {"id": "x", "eids": eids}, "device": zeros}), Some("eid")),
+        (json!({"user": {"id": "x", "ext": {"eids": eids}}}), Some("eid")),
+        (json!({"user": {"id": 42, "buyeruid": null, "eids": 1, "ext": "?"}}), Some("42")),
+        (json!({"user": ["x"], "device": zeros}), None),
+        (json!({}), None),
+    ];
+    for (request, expected) in cases {
+        let user = find_user(request.to_string().as_bytes(), Some("ids.example")).unwrap();
+        assert_eq!(user.as_ref().map(UserId::as_str), expected, "{request}");
+    }
+    let unconfigured = json!({"user": {"eids": eids}}).to_string();
+    assert_eq!(find_user(unconfigured.as_bytes(), None), Ok(None));
+    let unsafe_id = find_user(br#"{"user":{"id":"a}\r\nb"}}"#, None);
+    assert_eq!(unsafe_id, Ok(UserId::from_foreign("a}\r\nb")));
+}
+
+#[test]
+fn malformed_requests_name_their_fault() {
+    let bidder = bidder("");
+    let deep = "[".repeat(100_000);
+    let broken =
+        [("", "JSON object"), ("[1]", "JSON object"), ("{", "invalid JSON"), (&deep, "deeper")];
+    for (json, cause) in broken {
+        assert!(find_user(json.as_bytes(), None).unwrap_err().to_string().contains(cause));
+    }
+    let incomplete = [
+        (r#"{"imp":[{"id":"1"}]}"#, "no `id`"),
+        (r#"{"id":"r"}"#, "no `imp`"),
+        (r#"{"id":"r","imp":[]}"#, "no `imp`"),
+        (r#"{"id":"r","imp":[{}]}"#, "no `imp.id`"),
+        (r#"{"id":"r","imp":[1]}"#, "each `imp` must be"),
+        (r#"{"id":"r","imp":[{"id":"1"}]} x"#, "invalid JSON"),
+    ];
+    for (json, cause) in broken.into_iter().chain(incomplete) {
+        let error = bid(&bidder, json.as_bytes()).unwrap_err();
+        assert!(error.to_string().contains(cause) && !error.is_too_large(), "{error}");
+    }
+}
+
+#[test]
+fn fields_that_are_not_used_cause_no_refusal() {
+    let json = b"\xef\xbb\xbf {\"id\":\"r\",\"tmax\":93.3,\"at\":1,\"at\":1e999,\"cur\":null,\
+        \"site\":{\"name\":\"\\ud83d\",\"cat\":\"IAB1\"},\"device\":{\"ua\":\"caf\xe9\"},\
+        \"user\":{\"yob\":\"1990\",\"id\":\"u\"},\"app\":{\"id\":\"x\"},\
+        \"imp\":{\"id\":1,\"video\":7,\"banner\":{\"w\":300,\"h\":250,\"pos\":{}}}}";
+    let bidder = bidder(&campaign("a", 1.0, r#"when = '$.request.app.id == "x"'"#));
+    assert!(bid(&bidder, json).unwrap().is_some());
+    assert_eq!(find_user(json, None), Ok(UserId::parse("u")));
+}
+
+#[test]
+fn a_damaged_request_is_refused_or_gets_a_valid_response() {
+    let (bidder, mut random) = (bidder(EXAMPLE_CAMPAIGNS), fastrand::Rng::with_seed(2));
+    let mut responses = 0;
+    for _ in 0..5000 {
+        let mut json = EXAMPLE_REQUEST.as_bytes().to_vec();
+        for _ in 0..random.usize(1..4) {
+            let at = random.usize(..json.len());
+            json[at] = *random.choice(b"{}[]\",:\\0-e. \xff").unwrap();
+        }
+        let user = find_user(&json, Some("ids.example"));
+        if let Ok(Some(response)) = bid(&bidder, &json) {
+            let request: Value = String::from_utf8_lossy(&json).parse().unwrap();
+            assert_eq!(serde_json::from_slice::<Value>(&response).unwrap()["id"], request["id"]);
+            assert!(user.is_ok());
+            responses += 1;
+        }
+    }
+    assert!(responses > 100);
+}
+
+#[test]
+fn gzip_inflates_up_to_the_limit() {
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(&[b' '; 1000]).unwrap();
+    let member = encoder.finish().unwrap();
+    assert_eq!(inflate(&member, 1000).unwrap(), [b' '; 1000]);
+    assert!(inflate(&member, 999).unwrap_err().is_too_large());
+    // The damage lies past the limit, so it is never reached.
+    assert!(inflate(&[&member, &member, &b"junk"[..]].concat(), 1500).unwrap_err().is_too_large());
+    for damaged in [&member[..member.len() - 1], b"{}"] {
+        assert!(matches!(inflate(damaged, 1000), Err(BadRequest::Gzip(_))));
+    }
+}
