@@ -176,7 +176,7 @@ impl Given<'_> {
     }
 
     pub fn token(&self) -> Reading<String> {
-        self.checked("a name without spaces or any of ()<>@,;:\\\"/[]?={}", |text| {
+        self.checked("an ASCII name without spaces or any of ()<>@,;:\\\"/[]?={}", |text| {
             is_made_of(text, "!#$%&'*+-.^_`|~")
         })
     }

@@ -141,7 +141,7 @@ fn wrong_values_say_what_is_wanted() {
         ("cluster.slots = 16385", "from 1 to 16384"),
         ("backend.key_prefix = '{a}'", "braces"),
         ("cookie.domain = 'a; Secure'", "a domain"),
-        ("identity.cookie = 'a=b'", "a name without"),
+        ("identity.cookie = 'a=b'", "ASCII name without"),
         ("identity.header = 'X-Roost-User'", "must not start with x-roost-"),
         ("topics.public = ['a', 'b c']", "has an entry that must be"),
         ("bidder.public_url = 'bid.example'", "a URL such as"),
