@@ -87,7 +87,7 @@ fn key<'a>(words: &mut Words<'a>, too_many: Refusal) -> Result<&'a [u8], Refusal
     if !is_key(key) {
         return Err(error::BAD_LINE);
     }
-    if words.0.len() > 2 * MAX_WORDS && words.count() > MAX_WORDS {
+    if words.0.len() > 2 * MAX_WORDS && Words(words.0).count() > MAX_WORDS {
         return Err(too_many);
     }
     Ok(key)
