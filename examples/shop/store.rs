@@ -1,0 +1,91 @@
+//! One user's keys, over pooled connections to the node's socket.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use memcache_async::ascii::Protocol;
+use tokio::net::UnixStream;
+use tokio::sync::Mutex;
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_IDLE_PER_SOCKET: usize = 64;
+
+#[derive(Default)]
+pub struct Pool {
+    idle: Mutex<HashMap<String, Vec<UnixStream>>>,
+}
+
+impl Pool {
+    /// Runs `work` on a connection, and keeps that only if all went well: after an error or a
+    /// timeout a reply may still be on its way, and the next user would read it.
+    pub async fn with<T>(
+        &self,
+        socket: &str,
+        user: &str,
+        work: impl AsyncFnOnce(&mut UserStore<'_>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let attempt = async {
+            let mut stream = self.take(socket).await?;
+            let connection = Protocol::new(&mut stream);
+            let value = work(&mut UserStore { connection, user }).await?;
+            io::Result::Ok((value, stream))
+        };
+        let (value, stream) = tokio::time::timeout(TIMEOUT, attempt).await??;
+        let mut idle = self.idle.lock().await;
+        let idle = idle.entry(socket.into()).or_default();
+        if idle.len() < MAX_IDLE_PER_SOCKET {
+            idle.push(stream);
+        }
+        Ok(value)
+    }
+
+    async fn take(&self, socket: &str) -> io::Result<UnixStream> {
+        while let Some(stream) = self.idle.lock().await.get_mut(socket).and_then(Vec::pop) {
+            // An idle connection has nothing to read, unless its node has gone away.
+            if stream.try_read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+                return Ok(stream);
+            }
+        }
+        UnixStream::connect(socket).await
+    }
+}
+
+pub struct UserStore<'a> {
+    connection: Protocol<&'a mut UnixStream>,
+    user: &'a str,
+}
+
+impl UserStore<'_> {
+    fn key(&self, name: &str) -> String {
+        format!("{{{}}}:{name}", self.user)
+    }
+
+    /// Only a miss is `None`. To take a `SERVER_ERROR` for one would reset the user's state.
+    pub async fn get(&mut self, name: &str) -> io::Result<Option<String>> {
+        match self.connection.get(self.key(name)).await {
+            Ok(value) => String::from_utf8(value).map(Some).map_err(io::Error::other),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Sent with `noreply`. Roost holds the HTTP response until the write is safe.
+    pub async fn set(&mut self, name: &str, value: &str) -> io::Result<()> {
+        self.connection.set(self.key(name), value.as_bytes(), 0).await
+    }
+
+    pub async fn delete(&mut self, name: &str) -> io::Result<()> {
+        self.connection.delete(self.key(name)).await
+    }
+
+    pub async fn number(&mut self, name: &str) -> io::Result<u64> {
+        self.get(name).await?.map_or(Ok(0), |text| text.trim().parse().map_err(io::Error::other))
+    }
+
+    pub async fn add_one(&mut self, name: &str) -> io::Result<u64> {
+        let number = self.number(name).await?.saturating_add(1);
+        self.set(name, &number.to_string()).await?;
+        Ok(number)
+    }
+}
