@@ -1,1 +1,68 @@
 //! Roost's flush to the master, and the assignment of slots.
+//!
+//! Any number of master-syncs may run. One leads, and the others stand by.
+
+mod assigner;
+mod election;
+mod flush;
+mod liveness;
+mod plan;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use roost_backend::Backend;
+use roost_model::{Clock, Table};
+
+use crate::assigner::Assigner;
+use crate::election::Election;
+pub use crate::flush::Flusher;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub lease: Duration,
+    pub flush_every: Duration,
+    pub tombstone_horizon: Duration,
+    pub retention: Duration,
+}
+
+/// Stands by or leads until `stop` completes, and then resigns so that a standby need not wait.
+pub async fn run(
+    backend: &dyn Backend,
+    clock: Arc<dyn Clock>,
+    options: Options,
+    stop: impl Future<Output = ()>,
+) {
+    let election = Election::new(backend.lane(), clock.clone(), options.lease);
+    let table = Table::empty(backend.cluster().layout.slots);
+    let mut assigner = Assigner::new(backend.lane(), clock.clone(), options.lease, table);
+    let flusher = Flusher::new(backend.lane(), clock, options);
+    let mut leading = None;
+    let work = async {
+        loop {
+            let term = tokio::select! {
+                biased;
+                term = election.win() => term,
+                never = assigner.follow() => match never {},
+            };
+            leading = Some(term);
+            tracing::info!(term, "master-sync leads");
+            let cause = tokio::select! {
+                biased;
+                cause = election.keep(term) => cause,
+                cause = assigner.lead(term) => cause,
+                cause = flusher.run(term) => cause,
+            };
+            tracing::warn!(term, %cause, "master-sync no longer leads");
+            election.step_aside(term, &cause).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = stop => {}
+        () = work => {}
+    }
+    if let Some(term) = leading {
+        election.resign(term).await;
+    }
+}

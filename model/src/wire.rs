@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, Slot, Stored, TopicName};
+use crate::{Event, Slot, Stored, TopicName, UserId};
 
 /// A request to a node that is not a user's own HTTP request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub enum Call {
     /// Set keys, and answer once they are in the queue.
     Import { keys: Vec<KeyValue> },
     /// The reply is [`Keys`]: the live keys of this user.
-    ReadUser { user: crate::UserId },
+    ReadUser { user: UserId },
 }
 
 impl Stored<'_> for Call {
@@ -50,11 +50,13 @@ impl Stored<'_> for Keys {
     const FORMAT: u8 = 1;
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Published {
     pub accepted: u64,
     /// Events whose `id` the topic already held.
     pub duplicates: u64,
+    /// Slots that the node does not serve. None of their events was taken.
+    pub refused: Vec<Slot>,
 }
 
 impl Stored<'_> for Published {

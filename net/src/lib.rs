@@ -1,1 +1,20 @@
 //! Roost's serving threads, HTTP plumbing and calls to a slot's owner.
+
+mod body;
+mod courier;
+mod failure;
+pub mod handshake;
+pub mod headers;
+mod payload;
+mod pool;
+mod routes;
+mod server;
+mod workers;
+
+pub use body::{Body, BoxError, read_body};
+pub use courier::{Courier, Patience, Target};
+pub use failure::{Failure, Outcome, empty_response, json_response, response};
+pub use payload::Payload;
+pub use pool::{Endpoint, Pool, SendError};
+pub use server::{Caller, Handler, HttpServer, ServerLimits, bind_tcp};
+pub use workers::{Workers, spawn_runtime};

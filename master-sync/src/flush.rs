@@ -1,0 +1,122 @@
+//! Moves pending keys from the queue to the master, and clears away what has aged out.
+//!
+//! Each step is safe to repeat, so a crash anywhere costs only time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use roost_backend::{Backend, BackendError, Result, Term};
+use roost_model::{Clock, FlushReport};
+use tokio::time::sleep;
+
+use crate::Options;
+
+/// Small enough that a node's batch never waits long behind one chunk.
+const CHUNK: usize = 256;
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+const TRIM_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
+
+pub struct Flusher {
+    backend: Arc<dyn Backend>,
+    clock: Arc<dyn Clock>,
+    options: Options,
+}
+
+impl Flusher {
+    pub fn new(backend: Arc<dyn Backend>, clock: Arc<dyn Clock>, options: Options) -> Self {
+        Self { backend, clock, options }
+    }
+
+    /// Flushes at each interval until deposed.
+    pub(crate) async fn run(&self, term: Term) -> BackendError {
+        let Options { flush_every, retention, .. } = self.options;
+        let mut next_flush = self.clock.elapsed() + self.first_wait().await;
+        let mut next_trim = next_flush;
+        loop {
+            sleep(next_flush.saturating_sub(self.clock.elapsed())).await;
+            let started = self.clock.elapsed();
+            let round = async {
+                // What has aged out goes first, as that may make the room that the flush needs.
+                self.collect(term).await?;
+                if started >= next_trim {
+                    self.trim_topics().await?;
+                    next_trim = started + TRIM_AT_LEAST_EVERY.min(retention / 10);
+                }
+                self.flush(term).await
+            };
+            next_flush = match round.await {
+                Ok(_) => started + flush_every,
+                Err(BackendError::Deposed) => return BackendError::Deposed,
+                Err(error) => {
+                    tracing::warn!(%error, "the flush failed and will be tried again");
+                    self.clock.elapsed() + RETRY_AFTER.min(flush_every)
+                }
+            };
+        }
+    }
+
+    /// Keeps the last leader's rhythm, or frequent restarts would put the flush off for ever.
+    async fn first_wait(&self) -> Duration {
+        let Ok(Some(last)) = self.backend.control().flush_report().await else {
+            return Duration::ZERO;
+        };
+        let started_ms = last.finished_at_ms.saturating_sub(last.duration_ms);
+        let since = Duration::from_millis(self.clock.wall_ms().saturating_sub(started_ms));
+        self.options.flush_every.saturating_sub(since)
+    }
+
+    /// One pass over the queue in address order, so a key that is always dirty is still taken once.
+    pub async fn flush(&self, term: Term) -> Result<FlushReport> {
+        let (queue, master) = (self.backend.queue(), self.backend.master());
+        let started = self.clock.elapsed();
+        let mut written = 0;
+        for shard in 0..self.backend.cluster().layout.queue_shards {
+            let mut after = None;
+            loop {
+                let chunk_started = self.clock.elapsed();
+                let page = queue.scan_shard(shard, after.as_ref(), CHUNK).await?;
+                let Some(last) = page.entries.last() else { break };
+                written += master.put(term, &page.entries).await?;
+                queue.remove(&page.entries).await?;
+                if !page.more {
+                    break;
+                }
+                after = Some(last.address().clone());
+                sleep((self.clock.elapsed() - chunk_started) / 4).await;
+            }
+        }
+        let last = self.backend.control().flush_report().await?.unwrap_or_default();
+        let report = FlushReport {
+            number: last.number + 1,
+            finished_at_ms: self.clock.wall_ms(),
+            duration_ms: (self.clock.elapsed() - started).as_millis() as u64,
+            written,
+            written_total: last.written_total + written,
+        };
+        self.backend.control().put_flush_report(&report).await?;
+        tracing::debug!(written, ms = report.duration_ms, "flushed");
+        Ok(report)
+    }
+
+    async fn collect(&self, term: Term) -> Result<()> {
+        let dead_before = self.ago(self.options.tombstone_horizon);
+        while self.backend.master().collect(term, dead_before, CHUNK).await? >= CHUNK as u64 {
+            sleep(Duration::from_millis(1)).await;
+        }
+        Ok(())
+    }
+
+    async fn trim_topics(&self) -> Result<()> {
+        let (topics, received_before) = (self.backend.topics(), self.ago(self.options.retention));
+        for (topic, slot) in topics.partitions().await? {
+            while topics.trim(&topic, slot, received_before, CHUNK).await? == CHUNK as u64 {
+                sleep(Duration::from_millis(1)).await;
+            }
+        }
+        Ok(())
+    }
+
+    fn ago(&self, span: Duration) -> u64 {
+        self.clock.wall_ms().saturating_sub(span.as_millis() as u64)
+    }
+}

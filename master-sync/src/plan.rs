@@ -1,0 +1,140 @@
+//! The next slot table, from the last one and the nodes' state.
+//!
+//! Slots stay where they are unless loads differ by more than one. Among equal choices a
+//! rendezvous hash of node name and slot decides.
+
+use std::cmp::Reverse;
+
+use roost_model::{Assignment, Claim, Member, Session, Slot, Table};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// Few enough that most users are never held at once, enough that a drain takes seconds.
+const MAX_MOVES: usize = 16;
+/// A node that is still loading this many slots is sent no more.
+const MAX_WARMING: usize = 32;
+
+/// A node whose lease is not revoked.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub member: Member,
+    pub is_suspect: bool,
+    /// Asked to give up its slots, but able to serve if nobody else is.
+    pub is_draining: bool,
+    pub is_leaving: bool,
+    pub released: Vec<Claim>,
+    pub warming: usize,
+}
+
+impl Node {
+    fn wants_slots(&self) -> bool {
+        !self.is_draining && !self.is_leaving
+    }
+
+    fn affinity(&self, slot: Slot) -> u64 {
+        xxh3_64_with_seed(self.member.name.as_bytes(), u64::from(slot.0))
+    }
+}
+
+/// `None` if nothing changes. Each slot that gets an owner takes `version` as its epoch.
+pub fn next_table(table: &Table, nodes: &[Node], version: u64) -> Option<Table> {
+    let mut plan = Plan { nodes: admitted(table, nodes), slots: table.slots.clone() };
+    plan.give_out_free_slots(version);
+    if plan.nodes.iter().all(|node| !node.is_suspect) {
+        while plan.start_a_move().is_some() {}
+    }
+    let members: Vec<Member> = plan.nodes.iter().map(|node| node.member.clone()).collect();
+    let is_changed = members != table.members || plan.slots != table.slots;
+    is_changed.then_some(Table { version, members, slots: plan.slots })
+}
+
+/// One node for each name, in name order. A newcomer waits until its namesake has gone.
+fn admitted<'a>(table: &Table, nodes: &'a [Node]) -> Vec<&'a Node> {
+    let is_new = |node: &Node| table.member(node.member.session).is_none();
+    let mut admitted: Vec<&Node> =
+        nodes.iter().filter(|node| !(is_new(node) && node.is_suspect)).collect();
+    admitted.sort_by_key(|node| (&node.member.name, is_new(node)));
+    admitted.dedup_by_key(|node| &node.member.name);
+    admitted
+}
+
+struct Plan<'a> {
+    nodes: Vec<&'a Node>,
+    slots: Vec<Assignment>,
+}
+
+impl<'a> Plan<'a> {
+    fn node(&self, session: Option<Session>) -> Option<&'a Node> {
+        self.nodes.iter().copied().find(|node| Some(node.member.session) == session)
+    }
+
+    /// Each node with the number of slots that it will have once the moves under way have ended.
+    fn loads(&self) -> Vec<(&'a Node, usize)> {
+        let mut loads: Vec<_> = self.nodes.iter().map(|&node| (node, 0)).collect();
+        for session in self.slots.iter().filter_map(|slot| slot.moving_to.or(slot.owner)) {
+            if let Some(entry) = loads.iter_mut().find(|(node, _)| node.member.session == session) {
+                entry.1 += 1;
+            }
+        }
+        loads
+    }
+
+    fn give_out_free_slots(&mut self, epoch: u64) {
+        let mut free = Vec::new();
+        for index in 0..self.slots.len() {
+            let Assignment { owner, epoch: held_under, moving_to } = self.slots[index];
+            let claim = Claim { slot: Slot(index as u16), epoch: held_under };
+            if self.node(owner).is_some_and(|node| !node.released.contains(&claim)) {
+                continue;
+            }
+            self.slots[index] = match self.node(moving_to) {
+                Some(heir) if heir.wants_slots() && !heir.is_suspect => {
+                    Assignment { owner: moving_to, epoch, moving_to: None }
+                }
+                _ => {
+                    free.push(claim.slot);
+                    Assignment { owner: None, epoch: held_under, moving_to: None }
+                }
+            };
+        }
+        let mut loads = self.loads();
+        loads.retain(|(node, _)| !node.is_leaving);
+        for slot in free {
+            let best = loads.iter_mut().min_by_key(|(node, load)| {
+                (node.is_draining, node.is_suspect, *load, Reverse(node.affinity(slot)))
+            });
+            let Some((node, load)) = best else { return };
+            *load += 1;
+            self.slots[slot.index()] =
+                Assignment { owner: Some(node.member.session), epoch, moving_to: None };
+        }
+    }
+
+    fn start_a_move(&mut self) -> Option<()> {
+        let moving = || self.slots.iter().filter_map(|slot| slot.moving_to);
+        if moving().count() >= MAX_MOVES {
+            return None;
+        }
+        let loads = self.loads();
+        let takers = loads.iter().filter(|(node, _)| node.wants_slots());
+        let &(taker, least) = takers.min_by_key(|(_, load)| *load)?;
+        let arriving = moving().filter(|&heir| heir == taker.member.session).count();
+        if taker.warming + arriving >= MAX_WARMING {
+            return None;
+        }
+        let givers = loads.iter().filter(|&&(node, load)| match node.wants_slots() {
+            true => load > least + 1,
+            false => load > 0,
+        });
+        let (giver, _) = givers.max_by_key(|(node, load)| (!node.wants_slots(), *load))?;
+        let (_, slot) = (self.slots.iter_mut().enumerate())
+            .filter(|(_, slot)| {
+                slot.owner == Some(giver.member.session) && slot.moving_to.is_none()
+            })
+            .max_by_key(|(index, _)| taker.affinity(Slot(*index as u16)))?;
+        slot.moving_to = Some(taker.member.session);
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,123 @@
+//! The body type of every request and response that Roost sends.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper::StatusCode;
+use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
+use tokio::time::Sleep;
+
+use crate::Failure;
+
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the body stalled")]
+struct Stalled;
+
+pub struct Body(Kind);
+
+enum Kind {
+    Whole(Bytes),
+    Relayed { source: Incoming, max_silence: Duration, silence: Option<Pin<Box<Sleep>>> },
+    Boxed(UnsyncBoxBody<Bytes, BoxError>),
+}
+
+impl Body {
+    pub fn empty() -> Self {
+        Self::whole(Bytes::new())
+    }
+
+    pub fn whole(bytes: impl Into<Bytes>) -> Self {
+        Self(Kind::Whole(bytes.into()))
+    }
+
+    /// Passes `source` on as it arrives, and fails if it stays silent for too long.
+    pub fn relayed(source: Incoming, max_silence: Duration) -> Self {
+        Self(Kind::Relayed { source, max_silence, silence: None })
+    }
+
+    pub fn boxed(body: impl HttpBody<Data = Bytes, Error = BoxError> + Send + 'static) -> Self {
+        Self(Kind::Boxed(body.boxed_unsync()))
+    }
+}
+
+impl HttpBody for Body {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        match &mut self.get_mut().0 {
+            Kind::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
+            Kind::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
+            Kind::Boxed(body) => Pin::new(body).poll_frame(context),
+            Kind::Relayed { source, max_silence, silence } => {
+                if let Poll::Ready(frame) = Pin::new(source).poll_frame(context) {
+                    *silence = None;
+                    return Poll::Ready(frame.map(|frame| frame.map_err(BoxError::from)));
+                }
+                let timer =
+                    silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(*max_silence)));
+                ready!(timer.as_mut().poll(context));
+                Poll::Ready(Some(Err(Stalled.into())))
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.0 {
+            Kind::Whole(bytes) => bytes.is_empty(),
+            Kind::Relayed { source, .. } => source.is_end_stream(),
+            Kind::Boxed(body) => body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Kind::Relayed { source, .. } => source.size_hint(),
+            Kind::Boxed(body) => body.size_hint(),
+        }
+    }
+}
+
+/// Reads a whole body. One that announces more than `max_bytes` is refused unread.
+pub async fn read_body(
+    source: Incoming,
+    max_bytes: usize,
+    max_silence: Duration,
+) -> Result<Bytes, Failure> {
+    let too_large = || {
+        let message = format!("the body is larger than {max_bytes} bytes");
+        Failure::refused(StatusCode::PAYLOAD_TOO_LARGE, message)
+    };
+    if source.size_hint().lower() > max_bytes as u64 {
+        return Err(too_large());
+    }
+    let mut body = Body::relayed(source, max_silence);
+    let mut whole = BytesMut::new();
+    while !body.is_end_stream() {
+        let Some(frame) = body.frame().await else { break };
+        let frame = frame.map_err(|error| match error.is::<Stalled>() {
+            true => Failure::refused(StatusCode::REQUEST_TIMEOUT, error.to_string()),
+            false => Failure::bad_request(format_args!("the body is incomplete: {error}")),
+        })?;
+        let Ok(data) = frame.into_data() else { continue };
+        if whole.len() + data.len() > max_bytes {
+            return Err(too_large());
+        }
+        // Most bodies arrive in one piece, which needs no copy.
+        if whole.is_empty() && body.is_end_stream() {
+            return Ok(data);
+        }
+        whole.extend_from_slice(&data);
+    }
+    Ok(whole.freeze())
+}

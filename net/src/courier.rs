@@ -1,0 +1,168 @@
+//! Takes a request to a slot's owner: holds it while there is none, and resends only refusals.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::body::Incoming;
+use hyper::header::HeaderValue;
+use hyper::http::request::Parts;
+use hyper::{Method, Request, Response, StatusCode};
+use roost_backend::Backend;
+use roost_model::wire::Call;
+use roost_model::{Layout, Session, Slot, Stored, Table};
+use tokio::runtime::Handle;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::routes::{Peer, Routes};
+use crate::{BoxError, Failure, Payload, SendError, Workers, headers, read_body};
+
+const FIRST_RETRY: Duration = Duration::from_millis(2);
+const SLOWEST_RETRY: Duration = Duration::from_millis(25);
+/// How often a request in flight checks that its node is still in the cluster.
+const CHECK_PEER_EVERY: Duration = Duration::from_millis(100);
+const MAX_CALL_REPLY_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    Slot(Slot),
+    Node(Session),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    /// How long to keep trying while nobody takes the request.
+    pub hold: Duration,
+    /// How long to wait for a node's response head, once it has the whole request.
+    pub reply: Duration,
+}
+
+pub struct Courier {
+    routes: Routes,
+    backend: Arc<dyn Backend>,
+}
+
+impl Courier {
+    /// Follows the slot table on `background`.
+    pub fn start(backend: &dyn Backend, workers: &Workers, background: &Handle) -> Arc<Self> {
+        let routes = Routes::new(backend, workers.count());
+        let courier = Arc::new(Self { routes, backend: backend.lane() });
+        let follower = courier.clone();
+        background.spawn(async move { follower.routes.follow(&*follower.backend).await });
+        courier
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.backend.cluster().layout
+    }
+
+    /// The table that requests are routed by now.
+    pub fn table(&self) -> Arc<Table> {
+        self.routes.current.load().table.clone()
+    }
+
+    pub async fn send(
+        &self,
+        target: Target,
+        head: &Parts,
+        payload: &Payload,
+        patience: Patience,
+    ) -> Result<Response<Incoming>, Failure> {
+        let give_up_at = Instant::now() + patience.hold;
+        let mut pause = FIRST_RETRY;
+        loop {
+            let changed = self.routes.changed.notified();
+            let obstacle = match self.peer(target) {
+                None => "no node serves this user now".to_owned(),
+                Some(peer) => match self.attempt(&peer, head, payload, patience.reply).await? {
+                    Ok(response) if !response.headers().contains_key(headers::NOT_OWNER) => {
+                        return Ok(response);
+                    }
+                    Ok(refusal) => {
+                        let (head, body) = refusal.into_parts();
+                        let body = read_body(body, 1024, CHECK_PEER_EVERY).await;
+                        Failure::from_response(&head, &body.unwrap_or_default()).to_string()
+                    }
+                    Err(cause) => format!("cannot reach node {}: {cause}", peer.member.name),
+                },
+            };
+            self.routes.hurry();
+            if Instant::now() >= give_up_at || payload.is_spent() {
+                return Err(Failure::not_owner(obstacle));
+            }
+            let _ = timeout(pause, changed).await;
+            pause = (pause * 2).min(SLOWEST_RETRY);
+        }
+    }
+
+    /// Makes a call, and reads the whole of a successful reply.
+    pub async fn call(
+        &self,
+        target: Target,
+        call: &Call,
+        patience: Patience,
+    ) -> Result<Response<Bytes>, Failure> {
+        let (mut head, ()) = Request::new(()).into_parts();
+        head.method = Method::POST;
+        head.headers.insert(headers::CALL, HeaderValue::from_static("1"));
+        let payload = Payload::Whole(call.encode().into());
+        let (head, body) = self.send(target, &head, &payload, patience).await?.into_parts();
+        let body = read_body(body, MAX_CALL_REPLY_BYTES, patience.reply)
+            .await
+            .map_err(|failure| Failure::unknown(StatusCode::BAD_GATEWAY, failure.message))?;
+        match head.status.is_success() {
+            true => Ok(Response::from_parts(head, body)),
+            false => Err(Failure::from_response(&head, &body)),
+        }
+    }
+
+    fn peer(&self, target: Target) -> Option<Arc<Peer>> {
+        let snapshot = self.routes.current.load();
+        let session = match target {
+            Target::Slot(slot) => snapshot.table.slots.get(slot.index())?.owner?,
+            Target::Node(session) => session,
+        };
+        snapshot.peer(session).cloned()
+    }
+
+    /// The inner error says why nothing was sent.
+    async fn attempt(
+        &self,
+        peer: &Peer,
+        head: &Parts,
+        payload: &Payload,
+        reply_within: Duration,
+    ) -> Result<Result<Response<Incoming>, BoxError>, Failure> {
+        let name = &peer.member.name;
+        let mut deadline = Instant::now() + reply_within;
+        let is_overdue = |deadline: &mut Instant| {
+            if payload.is_flowing() {
+                *deadline = Instant::now() + reply_within;
+            }
+            Instant::now() >= *deadline || self.peer(Target::Node(peer.member.session)).is_none()
+        };
+        let sent = AtomicBool::new(false);
+        let mut sending = pin!(peer.pool.send_noting(payload.request(head.clone()), &sent));
+        loop {
+            let check_at = deadline.min(Instant::now() + CHECK_PEER_EVERY);
+            match timeout_at(check_at, &mut sending).await {
+                Ok(Ok(response)) => return Ok(Ok(response)),
+                Ok(Err(SendError::NotSent(cause))) => return Ok(Err(cause)),
+                Ok(Err(SendError::MaybeDelivered(cause))) => {
+                    let message = format!("the connection to node {name} broke: {cause}");
+                    return Err(Failure::unknown(StatusCode::BAD_GATEWAY, message));
+                }
+                Err(_) if !is_overdue(&mut deadline) => {}
+                Err(_) if !sent.load(Ordering::Relaxed) => {
+                    return Ok(Err("it does not answer".into()));
+                }
+                Err(_) => {
+                    let message = format!("node {name} did not answer");
+                    return Err(Failure::unknown(StatusCode::GATEWAY_TIMEOUT, message));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The first request on a connection to a node, in which both ends prove that they know the
+//! cluster's secret without sending it.
+
+use hyper::header::{HeaderName, HeaderValue};
+use hyper::{HeaderMap, Request, Response, StatusCode};
+use roost_model::{Secret, random_u64};
+
+use crate::{Body, Failure, empty_response};
+
+const NONCE: HeaderName = HeaderName::from_static("x-roost-nonce");
+const PROOF: HeaderName = HeaderName::from_static("x-roost-proof");
+
+/// Proofs cover the node's address, so one that was shown to another listener is of no use.
+#[derive(Clone)]
+pub struct Handshake {
+    pub secret: Secret,
+    pub node_address: String,
+}
+
+impl Handshake {
+    pub(crate) fn greeting(&self) -> (Request<Body>, HeaderValue) {
+        let nonce = HeaderValue::from(random_u64());
+        let mut request = Request::new(Body::empty());
+        request.headers_mut().insert(PROOF, self.proof("caller", &nonce));
+        request.headers_mut().insert(NONCE, nonce.clone());
+        (request, nonce)
+    }
+
+    pub(crate) fn is_from_node(&self, reply: &HeaderMap, nonce: &HeaderValue) -> bool {
+        self.is_proved("node", reply, nonce)
+    }
+
+    /// The node's side.
+    pub fn answer(&self, request: &HeaderMap) -> Result<Response<Body>, Failure> {
+        match request.get(NONCE) {
+            Some(nonce) if self.is_proved("caller", request, nonce) => {
+                let mut response = empty_response(StatusCode::NO_CONTENT);
+                response.headers_mut().insert(PROOF, self.proof("node", nonce));
+                Ok(response)
+            }
+            _ => Err(Failure::refused(
+                StatusCode::FORBIDDEN,
+                "this is a Roost node, which only its own cluster may call: use the router",
+            )),
+        }
+    }
+
+    fn proof(&self, role: &str, nonce: &HeaderValue) -> HeaderValue {
+        HeaderValue::try_from(self.secret.sign(&self.signed(role, nonce)))
+            .expect("a signature is hexadecimal")
+    }
+
+    fn is_proved(&self, role: &str, headers: &HeaderMap, nonce: &HeaderValue) -> bool {
+        let signed = self.signed(role, nonce);
+        headers.get(PROOF).is_some_and(|proof| self.secret.verify(&signed, proof.as_bytes()))
+    }
+
+    fn signed<'a>(&'a self, role: &'a str, nonce: &'a HeaderValue) -> [&'a [u8]; 4] {
+        [b"handshake", role.as_bytes(), self.node_address.as_bytes(), nonce.as_bytes()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_same_secret_and_address_agree() {
+        let ours = Handshake { secret: Secret::generate(), node_address: "127.0.0.1:1".into() };
+        let (greeting, nonce) = ours.greeting();
+        assert!(ours.is_from_node(ours.answer(greeting.headers()).unwrap().headers(), &nonce));
+        assert!(!ours.is_from_node(greeting.headers(), &nonce), "an echo proves nothing");
+        let stranger = Handshake { secret: Secret::generate(), ..ours.clone() };
+        assert!(stranger.answer(greeting.headers()).is_err());
+        let elsewhere = Handshake { node_address: "127.0.0.1:2".into(), ..ours };
+        assert!(elsewhere.answer(greeting.headers()).is_err());
+    }
+}

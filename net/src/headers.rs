@@ -1,0 +1,88 @@
+//! Roost's own headers, and the ones that a proxy must not pass on.
+
+use hyper::HeaderMap;
+use hyper::header::{self, HeaderName};
+
+pub const USER: HeaderName = HeaderName::from_static("x-roost-user");
+pub const SOCKET: HeaderName = HeaderName::from_static("x-roost-socket");
+pub const NODE: HeaderName = HeaderName::from_static("x-roost-node");
+pub const OUTCOME: HeaderName = HeaderName::from_static("x-roost-outcome");
+/// Why a 204 is not a real no-bid.
+pub const NO_BID: HeaderName = HeaderName::from_static("x-roost-no-bid");
+/// On a refusal: the node does not serve the slot now, so the request may be sent again.
+pub const NOT_OWNER: HeaderName = HeaderName::from_static("x-roost-not-owner");
+/// The body is a [`Call`](roost_model::wire::Call). No client can set it, as routers drop it.
+pub const CALL: HeaderName = HeaderName::from_static("x-roost-call");
+/// On the reply to a forwarded command: its write failed, though `noreply` hides that.
+pub const WRITE_FAILED: HeaderName = HeaderName::from_static("x-roost-write-failed");
+
+pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+
+/// Removes the headers that concern one connection only (RFC 9110, section 7.6.1).
+pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    let named: Vec<HeaderName> = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .flat_map(|value| value.as_bytes().split(|&byte| byte == b','))
+        .filter_map(|name| HeaderName::from_bytes(name.trim_ascii()).ok())
+        .collect();
+    remove_where(headers, |name| {
+        named.contains(name)
+            || matches!(
+                name.as_str(),
+                "connection"
+                    | "keep-alive"
+                    | "proxy-connection"
+                    | "proxy-authenticate"
+                    | "proxy-authorization"
+                    | "te"
+                    | "transfer-encoding"
+                    | "upgrade"
+            )
+    });
+}
+
+/// Removes `x-roost-*`, also when spelt with underscores, which CGI-style servers read as dashes.
+pub fn remove_roost_headers(headers: &mut HeaderMap) {
+    remove_where(headers, |name| {
+        matches!(
+            name.as_str().as_bytes(),
+            [b'x', b'-' | b'_', b'r', b'o', b'o', b's', b't', b'-' | b'_', ..]
+        )
+    });
+}
+
+fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
+    let names: Vec<HeaderName> = headers.keys().filter(|name| unwanted(name)).cloned().collect();
+    for name in names {
+        headers.remove(name);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn remaining(sent: &[(&'static str, &'static str)], remove: fn(&mut HeaderMap)) -> Vec<String> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in sent {
+            headers.append(*name, header::HeaderValue::from_static(value));
+        }
+        remove(&mut headers);
+        headers.keys().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn headers_named_by_connection_go_with_it() {
+        let sent = [("connection", "close, X-Hop"), ("x-hop", "1"), ("te", "x"), ("accept", "*")];
+        assert_eq!(remaining(&sent, remove_hop_by_hop), ["accept"]);
+    }
+
+    #[test]
+    fn roost_headers_go_in_either_spelling() {
+        let sent = [("x-roost-user", "a"), ("x_roost_socket", "b"), ("x-rooster", "c")];
+        assert_eq!(remaining(&sent, remove_roost_headers), ["x-rooster"]);
+    }
+}

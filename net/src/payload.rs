@@ -1,0 +1,110 @@
+//! A request body that can be offered to one node after another until one takes it.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::Request;
+use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
+use hyper::header::{self, HeaderValue};
+use hyper::http::request::Parts;
+use parking_lot::Mutex;
+
+use crate::{Body, BoxError, Failure, read_body};
+
+/// Bodies up to this size are read before they are sent on. Larger ones stream.
+const BUFFERED_BYTES: usize = 64 << 10;
+
+pub enum Payload {
+    Whole(Bytes),
+    /// Sent with `Expect: 100-continue`, and left unread until a node has admitted the request.
+    /// So a refusal never costs the body, however large.
+    Stream(Arc<Mutex<Option<Body>>>),
+}
+
+impl Payload {
+    pub async fn from_incoming(source: Incoming, max_silence: Duration) -> Result<Self, Failure> {
+        if source.size_hint().exact().is_some_and(|size| size <= BUFFERED_BYTES as u64) {
+            return read_body(source, BUFFERED_BYTES, max_silence).await.map(Self::Whole);
+        }
+        Ok(Self::Stream(Arc::new(Mutex::new(Some(Body::relayed(source, max_silence))))))
+    }
+
+    /// Whether a node has begun to take a streamed body.
+    pub(crate) fn is_spent(&self) -> bool {
+        matches!(self, Self::Stream(source) if source.lock().is_none())
+    }
+
+    /// Whether a node is still taking a streamed body, whose own stall limit bounds the wait.
+    pub(crate) fn is_flowing(&self) -> bool {
+        matches!(self, Self::Stream(source) if Arc::strong_count(source) > 1) && self.is_spent()
+    }
+
+    pub(crate) fn request(&self, mut head: Parts) -> Request<Body> {
+        let source = match self {
+            Self::Whole(bytes) => return Request::from_parts(head, Body::whole(bytes.clone())),
+            Self::Stream(source) => source,
+        };
+        let size = source.lock().as_ref().map(Body::size_hint).unwrap_or_default();
+        head.headers.insert(header::EXPECT, HeaderValue::from_static("100-continue"));
+        if size.exact().is_none() {
+            // Without it, hyper takes a GET to have no body.
+            head.headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        }
+        let signal = Arc::<Mutex<Signal>>::default();
+        let offer = Offer { source: source.clone(), signal: signal.clone(), taken: None, size };
+        let mut request = Request::from_parts(head, Body::boxed(offer));
+        hyper::ext::on_informational(&mut request, move |_| {
+            let mut signal = signal.lock();
+            signal.admitted = true;
+            if let Some(waker) = signal.waker.take() {
+                waker.wake();
+            }
+        });
+        request
+    }
+}
+
+#[derive(Default)]
+struct Signal {
+    admitted: bool,
+    waker: Option<Waker>,
+}
+
+/// One attempt's view of a streamed payload.
+struct Offer {
+    source: Arc<Mutex<Option<Body>>>,
+    signal: Arc<Mutex<Signal>>,
+    taken: Option<Body>,
+    size: SizeHint,
+}
+
+impl HttpBody for Offer {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let offer = self.get_mut();
+        if offer.taken.is_none() {
+            let mut signal = offer.signal.lock();
+            if !signal.admitted {
+                signal.waker = Some(context.waker().clone());
+                return Poll::Pending;
+            }
+            offer.taken = offer.source.lock().take();
+        }
+        match &mut offer.taken {
+            Some(body) => Pin::new(body).poll_frame(context),
+            None => Poll::Ready(Some(Err("the body went to another node".into()))),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.size
+    }
+}

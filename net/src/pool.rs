@@ -1,0 +1,208 @@
+//! Keep-alive HTTP connections to one server, kept apart for each thread.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use rustix::net::{RecvFlags, recv};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, UnixStream};
+
+use crate::handshake::Handshake;
+use crate::{Body, BoxError, Workers};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_KEPT_PER_THREAD: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    Tcp(String),
+    Unix(PathBuf),
+}
+
+impl Endpoint {
+    /// Reads `unix:PATH` or `host:port`.
+    pub fn parse(text: &str) -> Self {
+        text.strip_prefix("unix:").map_or_else(|| Self::Tcp(text.into()), |p| Self::Unix(p.into()))
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => formatter.write_str(address),
+            Self::Unix(path) => write!(formatter, "unix:{}", path.display()),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SendError {
+    /// No byte of the request left this process.
+    #[error("{0}")]
+    NotSent(BoxError),
+    #[error("{0}")]
+    MaybeDelivered(hyper::Error),
+}
+
+struct Connection {
+    sender: SendRequest<Body>,
+    /// A second handle on the socket, which lives only as long as the connection.
+    probe: Option<Weak<OwnedFd>>,
+    reusable_until: Instant,
+}
+
+impl Connection {
+    /// Asks the kernel, which knows of a close before the runtime does.
+    fn was_closed_by_server(&self) -> bool {
+        let Some(probe) = &self.probe else { return false };
+        probe.upgrade().is_none_or(|socket| {
+            let peeked = recv(&socket, &mut [0u8; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT);
+            peeked != Err(rustix::io::Errno::AGAIN)
+        })
+    }
+}
+
+pub struct Pool {
+    endpoint: Endpoint,
+    /// Set for a node. Any other server may close an idle connection whenever it likes.
+    handshake: Option<Handshake>,
+    max_idle: Duration,
+    kept: Box<[Mutex<VecDeque<Connection>>]>,
+}
+
+impl Pool {
+    pub fn new(endpoint: Endpoint, max_idle: Duration, threads: usize) -> Self {
+        let kept = (0..threads.max(1)).map(|_| Mutex::default()).collect();
+        Self { endpoint, handshake: None, max_idle, kept }
+    }
+
+    pub(crate) fn with_handshake(self, handshake: Handshake) -> Self {
+        Self { handshake: Some(handshake), ..self }
+    }
+
+    /// Sends `request` at most once. It moves to another connection only if none of it was written.
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, SendError> {
+        self.send_noting(request, &AtomicBool::new(false)).await
+    }
+
+    /// Keeps `sent` true while the request may have left, for a caller that gives up early.
+    pub(crate) async fn send_noting(
+        &self,
+        mut request: Request<Body>,
+        sent: &AtomicBool,
+    ) -> Result<Response<Incoming>, SendError> {
+        loop {
+            sent.store(false, Ordering::Relaxed);
+            let (mut connection, is_new) = match self.take_idle() {
+                Some(connection) => (connection, false),
+                // Boxed because it is rare, and would otherwise make every request's future large.
+                None => (Box::pin(self.connect()).await.map_err(SendError::NotSent)?, true),
+            };
+            sent.store(true, Ordering::Relaxed);
+            match connection.sender.try_send_request(request).await {
+                Ok(response) => {
+                    self.keep(connection, &response);
+                    return Ok(response);
+                }
+                Err(mut failed) => match failed.take_message() {
+                    Some(unsent) if !is_new => request = unsent,
+                    Some(_) => return Err(SendError::NotSent(failed.into_error().into())),
+                    None => return Err(SendError::MaybeDelivered(failed.into_error())),
+                },
+            }
+        }
+    }
+
+    fn kept(&self) -> &Mutex<VecDeque<Connection>> {
+        &self.kept[Workers::current_index() % self.kept.len()]
+    }
+
+    /// The most recently used connection that has finished its last exchange.
+    fn take_idle(&self) -> Option<Connection> {
+        let now = Instant::now();
+        let mut kept = self.kept().lock();
+        while kept.front().is_some_and(|oldest| oldest.reusable_until <= now) {
+            kept.pop_front();
+        }
+        loop {
+            let index =
+                kept.iter().rposition(|kept| kept.sender.is_ready() || kept.sender.is_closed())?;
+            let connection = kept.remove(index)?;
+            if connection.sender.is_ready()
+                && connection.reusable_until > now
+                && !connection.was_closed_by_server()
+            {
+                return Some(connection);
+            }
+        }
+    }
+
+    fn keep(&self, mut connection: Connection, response: &Response<Incoming>) {
+        // Stay well short of a limit that the server announces, so as never to race its close.
+        let announced = announced_idle_limit(response).map_or(self.max_idle, |limit| limit / 2);
+        connection.reusable_until = Instant::now() + announced.min(self.max_idle);
+        let mut kept = self.kept().lock();
+        if kept.len() == MAX_KEPT_PER_THREAD {
+            kept.pop_front();
+        }
+        kept.push_back(connection);
+    }
+
+    async fn connect(&self) -> Result<Connection, BoxError> {
+        let connecting = async {
+            match &self.endpoint {
+                Endpoint::Unix(path) => self.start(UnixStream::connect(path).await?).await,
+                Endpoint::Tcp(address) => {
+                    let stream = TcpStream::connect(address).await?;
+                    stream.set_nodelay(true)?;
+                    self.start(stream).await
+                }
+            }
+        };
+        tokio::time::timeout(CONNECT_TIMEOUT, connecting)
+            .await
+            .map_err(|_| "connecting timed out")?
+    }
+
+    async fn start(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + AsFd + Send + Unpin + 'static,
+    ) -> Result<Connection, BoxError> {
+        let socket = match self.handshake {
+            Some(_) => None,
+            None => Some(Arc::new(stream.as_fd().try_clone_to_owned()?)),
+        };
+        let probe = socket.as_ref().map(Arc::downgrade);
+        let (mut sender, driver) =
+            http1::Builder::new().writev(false).handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(async move {
+            // Whoever has a request on the connection sees its error.
+            let _ = driver.await;
+            drop(socket);
+        });
+        if let Some(handshake) = &self.handshake {
+            let (greeting, nonce) = handshake.greeting();
+            if !handshake.is_from_node(sender.send_request(greeting).await?.headers(), &nonce) {
+                return Err("it does not know this cluster's secret".into());
+            }
+        }
+        sender.ready().await?;
+        Ok(Connection { sender, probe, reusable_until: Instant::now() })
+    }
+}
+
+fn announced_idle_limit(response: &Response<Incoming>) -> Option<Duration> {
+    let parameters = response.headers().get("keep-alive")?.to_str().ok()?;
+    let seconds = parameters.split(',').find_map(|part| part.trim().strip_prefix("timeout="))?;
+    seconds.parse().ok().map(Duration::from_secs)
+}

@@ -1,0 +1,104 @@
+//! This process's copy of the slot table, with a connection pool for each node in it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use roost_backend::Backend;
+use roost_model::{Member, Secret, Session, Table};
+use tokio::sync::Notify;
+
+use crate::handshake::Handshake;
+use crate::{Endpoint, Pool};
+
+const POLL_EVERY: Duration = Duration::from_millis(50);
+/// The pace of polls while a request waits for an owner.
+const HURRIED_POLL_EVERY: Duration = Duration::from_millis(4);
+/// Nodes keep an idle connection for twice this, so the caller is always the one to close it.
+pub(crate) const PEER_MAX_IDLE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Peer {
+    pub member: Member,
+    pub pool: Pool,
+}
+
+pub(crate) struct Snapshot {
+    pub table: Arc<Table>,
+    peers: Vec<Arc<Peer>>,
+}
+
+impl Snapshot {
+    pub fn peer(&self, session: Session) -> Option<&Arc<Peer>> {
+        self.peers.iter().find(|peer| peer.member.session == session)
+    }
+}
+
+pub(crate) struct Routes {
+    pub current: ArcSwap<Snapshot>,
+    pub changed: Notify,
+    hurry: Notify,
+    secret: Secret,
+    threads: usize,
+}
+
+impl Routes {
+    pub fn new(backend: &dyn Backend, threads: usize) -> Self {
+        let table = Arc::new(Table::empty(backend.cluster().layout.slots));
+        Self {
+            current: ArcSwap::from_pointee(Snapshot { table, peers: Vec::new() }),
+            changed: Notify::new(),
+            hurry: Notify::new(),
+            secret: backend.cluster().secret.clone(),
+            threads,
+        }
+    }
+
+    pub fn hurry(&self) {
+        self.hurry.notify_one();
+    }
+
+    /// Runs for ever. While the backend is away, the last table stays in use.
+    pub async fn follow(&self, backend: &dyn Backend) {
+        let mut failing = false;
+        loop {
+            match self.refresh(backend).await {
+                Ok(()) => failing = false,
+                Err(error) if !std::mem::replace(&mut failing, true) => {
+                    tracing::warn!(%error, "cannot read the slot table; using the last one");
+                }
+                Err(_) => {}
+            }
+            tokio::time::sleep(if failing { POLL_EVERY } else { HURRIED_POLL_EVERY }).await;
+            let _ = tokio::time::timeout(POLL_EVERY, self.hurry.notified()).await;
+        }
+    }
+
+    pub async fn refresh(&self, backend: &dyn Backend) -> roost_backend::Result<()> {
+        if backend.control().table_version().await? <= self.current.load().table.version {
+            return Ok(());
+        }
+        let Some(table) = backend.control().table().await? else { return Ok(()) };
+        let table = Arc::new(table);
+        self.current.rcu(|old| {
+            if table.version <= old.table.version {
+                return old.clone();
+            }
+            let peer = |member: &Member| {
+                old.peer(member.session).cloned().unwrap_or_else(|| self.new_peer(member))
+            };
+            let peers = table.members.iter().map(peer).collect();
+            Arc::new(Snapshot { table: table.clone(), peers })
+        });
+        self.changed.notify_waiters();
+        Ok(())
+    }
+
+    fn new_peer(&self, member: &Member) -> Arc<Peer> {
+        let address = &member.address;
+        let pool =
+            Pool::new(Endpoint::Tcp(address.clone()), PEER_MAX_IDLE, self.threads).with_handshake(
+                Handshake { secret: self.secret.clone(), node_address: address.clone() },
+            );
+        Arc::new(Peer { member: member.clone(), pool })
+    }
+}

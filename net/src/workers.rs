@@ -1,0 +1,60 @@
+//! Threads that each run a single-threaded runtime, so a connection never changes core.
+
+use std::cell::Cell;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::runtime::{Builder, Handle};
+
+thread_local! {
+    static INDEX: Cell<usize> = const { Cell::new(0) };
+}
+
+/// The serving threads of a process. They run until it exits.
+#[derive(Clone)]
+pub struct Workers {
+    handles: Arc<[Handle]>,
+    turn: Arc<AtomicUsize>,
+}
+
+impl Workers {
+    pub fn start(threads: usize) -> io::Result<Self> {
+        let handles = (0..threads.max(1))
+            .map(|index| {
+                let handle = spawn_runtime(&format!("serve-{index}"))?;
+                handle.spawn(async move { INDEX.set(index) });
+                Ok(handle)
+            })
+            .collect::<io::Result<_>>()?;
+        Ok(Self { handles, turn: Arc::default() })
+    }
+
+    pub fn count(&self) -> usize {
+        self.handles.len()
+    }
+
+    pub fn first(&self) -> &Handle {
+        &self.handles[0]
+    }
+
+    /// Takes turns, to spread new connections.
+    pub fn next(&self) -> &Handle {
+        &self.handles[self.turn.fetch_add(1, Ordering::Relaxed) % self.handles.len()]
+    }
+
+    /// The calling thread's place among the workers. Any other thread counts as the first.
+    pub fn current_index() -> usize {
+        INDEX.get()
+    }
+}
+
+/// Starts a thread with a runtime of its own, for work that must not wait behind other work.
+pub fn spawn_runtime(name: &str) -> io::Result<Handle> {
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(handle)
+}
