@@ -2,12 +2,16 @@
 
 use std::fmt::Debug;
 
-use roost_model::{DecodeError, Layout};
+use roost_model::{DecodeError, Layout, Stored};
 
 use crate::{BackendError, Batch, Result};
 
 pub fn damaged(what: &'static str) -> BackendError {
     DecodeError::Damaged { what, cause: "it has the wrong shape".into() }.into()
+}
+
+pub fn decoded<T: for<'a> Stored<'a>>(bytes: Option<Vec<u8>>) -> Result<Option<T>> {
+    Ok(bytes.map(|bytes| T::decode(&bytes)).transpose()?)
 }
 
 /// `stored` is the format version that `place` holds, in decimal.

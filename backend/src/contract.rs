@@ -47,12 +47,14 @@ pub struct Batch {
     /// Counts the session's batches to this shard, from 1. A retry keeps its number.
     pub number: u64,
     /// Each entry with the epoch under which its slot is held; 0 for a shared key.
+    /// All must belong to `shard`.
     pub entries: Vec<(Entry, Epoch)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Receipt {
     /// All entries are in the queue or superseded there, but for those under a `fenced` claim.
+    /// The claims are sorted, and each is named once.
     Taken { fenced: Vec<Claim> },
     /// The queue has lost an earlier batch or a fence. It took nothing.
     Gap,
@@ -104,7 +106,8 @@ pub struct Changes {
 /// The durable copy of every key.
 ///
 /// Each shard remembers the highest term that wrote to it, and answers a lower one with
-/// [`Deposed`](crate::BackendError::Deposed).
+/// [`Deposed`](crate::BackendError::Deposed). Shards that have not met the higher term may still
+/// take their part of the call.
 #[async_trait]
 pub trait Master: Send + Sync {
     /// Stores each entry that is newer than the stored one, and returns how many were.

@@ -9,7 +9,7 @@ pub enum BackendError {
     /// The call may or may not have taken effect, now or later. Every call is safe to repeat.
     #[error("the backend is unavailable: {0}")]
     Unavailable(String),
-    /// A later master-sync leads. Nothing was changed.
+    /// A later master-sync leads. Nothing was changed in a shard that it has written to.
     #[error("another master-sync has taken over")]
     Deposed,
     /// Trying again will not help: a wrong password, a locked folder, an unsafe eviction policy.

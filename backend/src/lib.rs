@@ -5,7 +5,9 @@ mod contract;
 mod embedded;
 mod error;
 mod range;
+mod redis;
 
+pub use self::redis::{RedisOptions, open_redis};
 pub use contract::*;
 pub use embedded::{open_embedded, open_in_memory};
 pub use error::{BackendError, Result};

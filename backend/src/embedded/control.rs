@@ -5,8 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use roost_model::{FlushReport, Stored, Table};
 
-use super::kv::{Lookup, decoded};
+use super::kv::Lookup;
 use super::{Embedded, Pace, keys};
+use crate::checks::decoded;
 use crate::{BackendError, Control, Leadership, Result, Term};
 
 #[async_trait]

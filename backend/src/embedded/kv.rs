@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use roost_model::{Address, Entry, Stored};
+use roost_model::{Address, Entry};
 
 use crate::checks::damaged;
 use crate::range::KeyRange;
@@ -53,10 +53,6 @@ pub trait View: Lookup {
 
 pub fn number_in(bytes: &[u8]) -> Result<u64> {
     bytes.try_into().map(u64::from_be_bytes).map_err(|_| damaged("number"))
-}
-
-pub fn decoded<T: for<'a> Stored<'a>>(bytes: Option<Vec<u8>>) -> Result<Option<T>> {
-    Ok(bytes.map(|bytes| T::decode(&bytes)).transpose()?)
 }
 
 pub fn bounds(range: KeyRange) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {

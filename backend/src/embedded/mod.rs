@@ -19,8 +19,8 @@ use roost_model::{ClusterInfo, Layout, Secret, Session, Span, Stored, Table};
 
 use self::disk::Disk;
 use self::files::Files;
-use self::kv::{Edits, Lookup, Memory, Transaction, View, decoded};
-use crate::checks::{check_same_layout, check_usable};
+use self::kv::{Edits, Lookup, Memory, Transaction, View};
+use crate::checks::{check_same_layout, check_usable, decoded};
 use crate::range::KeyRange;
 use crate::{Backend, Control, Leadership, Lease, Master, Queue, Result, Roster, Topics};
 

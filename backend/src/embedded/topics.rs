@@ -4,9 +4,9 @@ use async_trait::async_trait;
 use roost_model::{Event, Slot, Stored, TopicName};
 
 use super::keys::{self, Partition};
-use super::kv::{Lookup, Transaction, decoded, number_in};
+use super::kv::{Lookup, Transaction, number_in};
 use super::{Embedded, Pace};
-use crate::checks::damaged;
+use crate::checks::{damaged, decoded};
 use crate::range::KeyRange;
 use crate::{Append, Appended, PAGE_BYTES, Result, Topics};
 

@@ -1,0 +1,151 @@
+//! A connection to a primary that opens on first use, and again whenever it is lost.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use redis::{InfoDict, Pipeline, RedisError, Value};
+use tokio::time::Instant;
+
+use super::connection::Connection;
+use super::failure::{sorted, unavailable};
+use super::script::Call;
+use super::server::Server;
+use super::url::{Endpoint, Topology};
+use crate::{BackendError, Result};
+
+/// Enough for a script that is not loaded and a hash slot that has moved twice.
+const MAX_SENDS: usize = 5;
+
+pub struct Link {
+    server: Arc<Server>,
+    /// A key of the shard that it serves, by which Cluster finds the primary.
+    key: String,
+    state: Mutex<State>,
+    /// Held while connecting. It keeps the last failure, for those who waited for that attempt.
+    connecting: tokio::sync::Mutex<Option<(Instant, BackendError)>>,
+}
+
+#[derive(Default)]
+struct State {
+    connection: Option<Arc<Connection>>,
+    /// When the first call since the last answer was sent. Callers may all give up before their
+    /// timeout, and a dead connection must still be replaced.
+    silent_since: Option<Instant>,
+    moved_to: Option<Endpoint>,
+}
+
+impl Link {
+    pub fn new(server: Arc<Server>, key: String) -> Self {
+        Self { server, key, state: Mutex::default(), connecting: tokio::sync::Mutex::default() }
+    }
+
+    pub async fn info(&self) -> Result<InfoDict> {
+        self.server.in_time(async { self.connection().await?.ask(&redis::cmd("INFO")).await }).await
+    }
+
+    /// Sends `call` again only after a reply that proves that it did not run.
+    pub async fn run(&self, call: &Call) -> Result<Value> {
+        let mut used = None;
+        let outcome = self.server.in_time(self.run_on(call, &mut used)).await;
+        if let Some(unanswered) = used {
+            self.discard(&unanswered, None);
+        }
+        outcome
+    }
+
+    /// While an answer is due, `used` holds the connection that owes it.
+    async fn run_on(&self, call: &Call, used: &mut Option<Arc<Connection>>) -> Result<Value> {
+        let replicas = if call.is_replicated { self.server.wait_replicas } else { 0 };
+        let mut with_source = false;
+        for _ in 0..MAX_SENDS {
+            let mut commands = Pipeline::new();
+            commands.add_command(call.command(with_source));
+            if replicas > 0 {
+                // Shorter than the call's timeout, so the error can name the cause. 0 is for ever.
+                let wait_ms = (self.server.timeout.as_millis() * 3 / 4).max(1);
+                commands.cmd("WAIT").arg(replicas).arg(wait_ms);
+            }
+            let connection = self.connection().await?;
+            *used = Some(Arc::clone(&connection));
+            self.state.lock().silent_since.get_or_insert_with(Instant::now);
+            let mut replies = connection.exchange(&commands).await?.into_iter();
+            self.state.lock().silent_since = None;
+            *used = None;
+
+            let error = match replies.next().unwrap_or(Value::Nil).extract_error() {
+                Ok(reply) => match replies.next().map(Value::extract_error) {
+                    Some(Ok(Value::Int(reached))) if reached < replicas.into() => {
+                        return Err(unavailable(format!(
+                            "{reached} replicas confirmed the write, \
+                             and `backend.wait_replicas` is {replicas}"
+                        )));
+                    }
+                    Some(Err(error)) => return Err(self.refused(&connection, error)),
+                    _ => return Ok(reply),
+                },
+                Err(error) => error,
+            };
+            match (error.code(), error.redirect_node()) {
+                (Some("NOSCRIPT"), _) => with_source = true,
+                (Some("MOVED"), Some((address, _))) if self.is_cluster() => {
+                    self.discard(&connection, moved_to(&connection.endpoint, address));
+                }
+                _ => return Err(self.refused(&connection, error)),
+            }
+        }
+        Err(unavailable("its nodes disagree on who holds a hash slot"))
+    }
+
+    fn is_cluster(&self) -> bool {
+        self.server.url.topology == Topology::Cluster
+    }
+
+    fn refused(&self, connection: &Arc<Connection>, error: RedisError) -> BackendError {
+        // These pass with the server still the primary. After any other, look for it afresh.
+        if !matches!(error.code(), Some("OOM" | "BUSY" | "LOADING" | "TRYAGAIN" | "ASK")) {
+            self.discard(connection, None);
+        }
+        sorted(error)
+    }
+
+    /// Calls in flight on `connection` go on. It closes after the last.
+    fn discard(&self, connection: &Arc<Connection>, moved_to: Option<Endpoint>) {
+        let mut state = self.state.lock();
+        if state.connection.as_ref().is_some_and(|current| Arc::ptr_eq(current, connection)) {
+            *state = State { moved_to, ..State::default() };
+        }
+    }
+
+    fn usable(&self) -> Option<Arc<Connection>> {
+        let mut state = self.state.lock();
+        let is_silent = state.silent_since.is_some_and(|at| at.elapsed() > self.server.timeout);
+        state.connection.take_if(|connection| is_silent || connection.is_closed());
+        state.connection.clone()
+    }
+
+    async fn connection(&self) -> Result<Arc<Connection>> {
+        if let Some(connection) = self.usable() {
+            return Ok(connection);
+        }
+        let asked_at = Instant::now();
+        let mut failure = self.connecting.lock().await;
+        if let Some(connection) = self.usable() {
+            return Ok(connection);
+        }
+        if let Some((_, error)) = failure.as_ref().filter(|(failed_at, _)| *failed_at > asked_at) {
+            return Err(error.clone());
+        }
+        let moved_to = self.state.lock().moved_to.take();
+        let opened = self.server.connect(&self.key, moved_to).await;
+        *failure = opened.as_ref().err().map(|error| (Instant::now(), error.clone()));
+        let connection = Arc::new(opened?);
+        *self.state.lock() = State { connection: Some(connection.clone()), ..State::default() };
+        Ok(connection)
+    }
+}
+
+/// Redirections write IPv6 addresses without brackets.
+fn moved_to(from: &Endpoint, address: &str) -> Option<Endpoint> {
+    let (host, port) = address.rsplit_once(':')?;
+    Some(from.announced(host, port.parse().ok()?))
+}

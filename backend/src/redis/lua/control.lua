@@ -1,0 +1,72 @@
+-- The fields of the state hash that the arguments name.
+function calls.get()
+  begin_read()
+  return redis.call('HMGET', state, unpack(ARGV, 2))
+end
+
+-- Takes pairs of field and value.
+local function set_absent()
+  for field in argument do
+    redis.call('HSETNX', state, field, argument())
+  end
+end
+
+function calls.create()
+  begin_write_even_if_full()
+  set_absent()
+  return redis.call('HGET', state, 'cluster')
+end
+
+-- A write in form only, so that WAIT follows it: nobody should act on an edit that may be lost.
+function calls.table()
+  begin_write_even_if_full()
+  return redis.call('HGET', state, 'table')
+end
+
+-- Returns whether it stored the table, or nil if deposed.
+function calls.put_table()
+  begin_write_even_if_full()
+  if number() ~= number_at(state, 'leader-term') then
+    return false
+  elseif number() ~= number_at(state, 'table-version') then
+    return 0
+  end
+  local version, encoded = argument(), argument()
+  redis.call('HSET', state, 'table-version', version, 'table', encoded)
+  return 1
+end
+
+function calls.seize()
+  begin_write_even_if_full()
+  local seen_term, seen_beat, term = number(), number(), argument()
+  local unchanged = seen_term == number_at(state, 'leader-term')
+    and seen_beat == number_at(state, 'leader-beat')
+  local wins = unchanged and tonumber(term) > seen_term
+  if wins then
+    redis.call('HSET', state, 'leader-term', term, 'leader-beat', '1')
+  end
+  set_absent()
+  return wins and 1 or 0
+end
+
+-- Returns nil if deposed.
+function calls.renew_leadership()
+  begin_write_even_if_full()
+  local beat = number_at(state, 'leader-beat')
+  if number() ~= number_at(state, 'leader-term') or beat == 0 then
+    return false
+  end
+  return redis.call('HSET', state, 'leader-beat', digits(beat + 1))
+end
+
+function calls.resign()
+  begin_write_even_if_full()
+  if number() == number_at(state, 'leader-term') then
+    redis.call('HSET', state, 'leader-beat', '0')
+  end
+end
+
+function calls.put_flush_report()
+  begin_write_even_if_full()
+  redis.call('HSET', state, 'flush-report', argument())
+end

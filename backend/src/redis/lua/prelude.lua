@@ -1,0 +1,74 @@
+-- Comes before each of the other files. A file fills `calls`, and ARGV[1] names the one to run.
+-- A call takes its keys and arguments in order. KEYS[1] is always the shard's state hash.
+local calls = {}
+local state = KEYS[1]
+
+local keys_taken, arguments_taken = 1, 1
+
+local function key()
+  keys_taken = keys_taken + 1
+  return KEYS[keys_taken]
+end
+
+local function argument()
+  arguments_taken = arguments_taken + 1
+  return ARGV[arguments_taken]
+end
+
+local function number()
+  return tonumber(argument())
+end
+
+-- Redis checks its memory limit only until a script's first write command, and lets a delete pass.
+-- So the first command decides whether a call runs on a full server, and none stops halfway.
+-- Every call begins with one of the next three, which a replica all refuses.
+
+local function begin_read()
+  redis.call('HDEL', state, '')
+end
+
+-- Always replicates something, so WAIT covers an earlier try even if this one changes nothing.
+local function begin_write()
+  redis.call('HSET', state, 'touched', '1')
+end
+
+local function begin_write_even_if_full()
+  begin_read()
+  begin_write()
+end
+
+-- `tostring` and `..` round to 14 digits.
+local function digits(value)
+  return string.format('%.0f', value)
+end
+
+local function number_at(hash, field)
+  return tonumber(redis.call('HGET', hash, field)) or 0
+end
+
+local function push(list, first, second)
+  list[#list + 1] = first
+  list[#list + 1] = second
+end
+
+-- `unpack` fails near 8,000 values. The size is even, so pairs stay together.
+local CHUNK = 1000
+
+local function call_in_chunks(command, target, values)
+  for first = 1, #values, CHUNK do
+    redis.call(command, target, unpack(values, first, math.min(first + CHUNK - 1, #values)))
+  end
+end
+
+-- The values of `fields`, by field. An absent one is false.
+local function fetch(hash, fields)
+  local found = {}
+  for first = 1, #fields, CHUNK do
+    local last = math.min(first + CHUNK - 1, #fields)
+    for offset, value in ipairs(redis.call('HMGET', hash, unpack(fields, first, last))) do
+      found[fields[first + offset - 1]] = value
+    end
+  end
+  return found
+end
+

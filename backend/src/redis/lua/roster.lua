@@ -1,0 +1,58 @@
+-- A lease is a letter for its standing (L or R), one for draining (D or -), the beat in 8 bytes,
+-- and the report. Every call may run on a full server, or all nodes would lose their slots.
+begin_write_even_if_full()
+local leases, session = key(), argument()
+local lease = session and redis.call('HGET', leases, session)
+local is_live = lease and lease:sub(1, 1) == 'L'
+
+local function beat_of(held)
+  return (struct.unpack('>I8', held, 3))
+end
+
+-- Takes the beat and the report as one argument. Returns whether the lease is live; nil if unknown.
+function calls.renew()
+  if is_live then
+    local renewed = lease:sub(1, 2) .. argument()
+    if beat_of(renewed) > beat_of(lease) then
+      redis.call('HSET', leases, session, renewed)
+    end
+  end
+  return lease and (is_live and 1 or 0)
+end
+
+function calls.join()
+  if lease then
+    return calls.renew()
+  end
+  redis.call('HSET', leases, session, 'L-' .. argument())
+  return 1
+end
+
+function calls.leases()
+  return redis.call('HGETALL', leases)
+end
+
+function calls.revoke()
+  if is_live and beat_of(lease) > number() then
+    return 0
+  end
+  redis.call('HSET', leases, session, 'R' .. (lease and lease:sub(2) or struct.pack('>c1I8', '-', 0)))
+  return 1
+end
+
+function calls.request_drain()
+  if not is_live then
+    return 0
+  end
+  redis.call('HSET', leases, session, 'LD' .. lease:sub(3))
+  return 1
+end
+
+-- Returns whether the session is gone.
+function calls.forget()
+  if is_live then
+    return 0
+  end
+  redis.call('HDEL', leases, session)
+  return 1
+end

@@ -1,0 +1,158 @@
+//! The Redis backend. Each call is one Lua script for each shard that it touches.
+
+mod cluster;
+mod connection;
+mod control;
+mod failure;
+mod link;
+mod master;
+mod queue;
+mod roster;
+mod script;
+mod sentinel;
+mod server;
+mod side;
+mod topics;
+mod url;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use roost_model::{Area, ClusterInfo, Layout, Secret, Stored};
+
+use self::failure::misconfigured;
+use self::script::CONTROL;
+use self::server::Server;
+use self::side::Side;
+use self::url::Url;
+use crate::checks::{check_format, check_same_layout, check_usable};
+use crate::{Backend, Control, Master, Queue, Result, Roster, Topics};
+
+/// The version of the keys and fields that the scripts use.
+const FORMAT: u32 = 1;
+
+/// It has no `Debug`, because the URLs hold passwords.
+#[derive(Clone)]
+pub struct RedisOptions {
+    pub queue_url: String,
+    /// `None` keeps the master on the queue's server.
+    pub master_url: Option<String>,
+    pub key_prefix: String,
+    /// The replicas that must confirm a write.
+    pub wait_replicas: u32,
+    /// For a whole call, connecting included.
+    pub timeout: Duration,
+    /// Trusted for TLS in place of the system's certificates.
+    pub ca_file: Option<PathBuf>,
+}
+
+/// Makes one attempt. The backend connects again on first use, so it outlives this runtime.
+pub async fn open_redis(options: &RedisOptions, layout: &Layout) -> Result<Arc<dyn Backend>> {
+    check_usable(layout)?;
+    let (queue, master) = servers(options)?;
+    let queue = Side::new(queue, &options.key_prefix, 'q', layout.queue_shards);
+    let master = Side::new(master, &options.key_prefix, 'm', layout.queue_shards);
+
+    let mut forgetful = Vec::new();
+    for side in [&queue, &master] {
+        if !side.vet().await? {
+            forgetful.push(side.server.url.to_string());
+        }
+        inspect(side, layout).await?;
+    }
+    let create =
+        |side: &Side| side.call(&CONTROL, "create", 0).arg(("format", FORMAT)).replicated();
+    let proposed = ClusterInfo { layout: layout.clone(), secret: Secret::generate() };
+    let stored: Vec<u8> = master.run(create(&master).arg("cluster").arg(proposed.encode())).await?;
+    let cluster = ClusterInfo::decode(&stored)?;
+    check_same_layout(&cluster.layout, layout)?;
+    queue.run::<()>(create(&queue)).await?;
+
+    forgetful.dedup();
+    if !forgetful.is_empty() {
+        let servers = forgetful.join(" and ");
+        tracing::warn!("{servers}: appendonly is off, so a restart loses acknowledged writes");
+    }
+    Ok(Redis { cluster: Arc::new(cluster), queue, master }.lane())
+}
+
+/// The queue's server and the master's. They are one if the URLs agree.
+fn servers(options: &RedisOptions) -> Result<(Arc<Server>, Arc<Server>)> {
+    let parse = |setting: &str, url: &str| {
+        Url::parse(url).map_err(|fault| misconfigured(format!("`{setting}` is wrong: {fault}")))
+    };
+    let queue_url = parse("redis", &options.queue_url)?;
+    let master_url = options.master_url.as_ref().map(|url| parse("master_redis", url));
+    let master_url = master_url.transpose()?.filter(|url| *url != queue_url);
+    if options.key_prefix.contains(['{', '}']) {
+        return Err(misconfigured("`backend.key_prefix` cannot hold braces, which Redis reads"));
+    }
+    if options.timeout.is_zero() {
+        return Err(misconfigured("`backend.timeout` must be above zero"));
+    }
+    if options.ca_file.is_some() && !master_url.iter().chain([&queue_url]).any(|url| url.is_tls) {
+        return Err(misconfigured("`backend.ca_file` is set, but no URL starts with rediss"));
+    }
+    let server = |url| Server::new(url, options).map(Arc::new);
+    let queue = server(queue_url)?;
+    let master = master_url.map_or_else(|| Ok(Arc::clone(&queue)), server)?;
+    Ok((queue, master))
+}
+
+/// Refuses what is stored there, before anything is written.
+async fn inspect(side: &Side, layout: &Layout) -> Result<()> {
+    let get = side.call(&CONTROL, "get", 0).arg(("format", "cluster"));
+    let (format, cluster): (Option<String>, Option<Vec<u8>>) = side.run(get).await?;
+    if let Some(format) = format {
+        check_format(&format!("the data in {}", side.server.url), &format, FORMAT)?;
+    }
+    cluster.map_or(Ok(()), |bytes| check_same_layout(&ClusterInfo::decode(&bytes)?.layout, layout))
+}
+
+struct Redis {
+    cluster: Arc<ClusterInfo>,
+    queue: Side,
+    master: Side,
+}
+
+impl Redis {
+    fn shards(&self) -> std::ops::Range<u16> {
+        0..self.cluster.layout.queue_shards
+    }
+
+    fn shard_of(&self, area: Area) -> u16 {
+        self.cluster.layout.shard_of(area)
+    }
+}
+
+impl Backend for Redis {
+    fn cluster(&self) -> &ClusterInfo {
+        &self.cluster
+    }
+
+    fn queue(&self) -> &dyn Queue {
+        self
+    }
+
+    fn roster(&self) -> &dyn Roster {
+        self
+    }
+
+    fn topics(&self) -> &dyn Topics {
+        self
+    }
+
+    fn master(&self) -> &dyn Master {
+        self
+    }
+
+    fn control(&self) -> &dyn Control {
+        self
+    }
+
+    fn lane(&self) -> Arc<dyn Backend> {
+        let cluster = Arc::clone(&self.cluster);
+        Arc::new(Self { cluster, queue: self.queue.lane(), master: self.master.lane() })
+    }
+}

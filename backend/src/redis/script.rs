@@ -1,0 +1,78 @@
+//! The Lua scripts, and one call to one of them.
+
+use std::sync::LazyLock;
+
+use redis::{Cmd, ToRedisArgs};
+
+pub struct Script {
+    source: &'static str,
+    digest: LazyLock<String>,
+}
+
+macro_rules! script {
+    ($($file:literal),+) => {{
+        const SOURCE: &str = concat!(
+            include_str!("lua/prelude.lua"),
+            $(include_str!($file),)+
+            "return calls[ARGV[1]]()\n"
+        );
+        let digest = LazyLock::new((|| redis::Script::new(SOURCE).get_hash().into()) as fn() -> _);
+        Script { source: SOURCE, digest }
+    }};
+}
+
+pub static CONTROL: Script = script!("lua/control.lua");
+pub static MASTER: Script = script!("lua/shelf.lua", "lua/master.lua");
+pub static QUEUE: Script = script!("lua/shelf.lua", "lua/queue.lua");
+pub static ROSTER: Script = script!("lua/roster.lua");
+pub static TOPICS: Script = script!("lua/topics.lua");
+
+/// A function of a script, with its keys and arguments in the order in which it takes them.
+pub struct Call {
+    script: &'static Script,
+    /// What all keys of the shard start with. It holds their hash tag.
+    key_start: String,
+    keys: Vec<String>,
+    arguments: Vec<Vec<u8>>,
+    pub shard: u16,
+    /// Its answer counts only once the replicas have its writes.
+    pub is_replicated: bool,
+}
+
+impl Call {
+    pub fn new(script: &'static Script, function: &str, shard: u16, key_start: String) -> Self {
+        let (keys, arguments) = (Vec::new(), Vec::new());
+        Self { script, key_start, keys, arguments, shard, is_replicated: false }
+            .key("state")
+            .arg(function)
+    }
+
+    pub fn key(mut self, name: &str) -> Self {
+        self.keys.push([&self.key_start, name].concat());
+        self
+    }
+
+    /// The two keys of a shelf.
+    pub fn shelf(self, name: &str) -> Self {
+        self.key(name).key(&format!("{name}:index"))
+    }
+
+    pub fn arg(mut self, argument: impl ToRedisArgs) -> Self {
+        argument.write_redis_args(&mut self.arguments);
+        self
+    }
+
+    pub fn replicated(self) -> Self {
+        Self { is_replicated: true, ..self }
+    }
+
+    pub fn command(&self, with_source: bool) -> Cmd {
+        let (name, script) = match with_source {
+            true => ("EVAL", self.script.source),
+            false => ("EVALSHA", self.script.digest.as_str()),
+        };
+        let mut command = redis::cmd(name);
+        command.arg(script).arg(self.keys.len()).arg(&self.keys).arg(&self.arguments);
+        command
+    }
+}

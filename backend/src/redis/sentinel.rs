@@ -1,0 +1,125 @@
+//! Finds the primary through Sentinel, and notices when Sentinel promotes another.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::connection::Connection;
+use super::failure::{at, most_hopeful, unavailable};
+use super::server::Server;
+use super::url::{Endpoint, Login};
+use crate::{BackendError, Result};
+
+/// How long after the first sentinel's answer the others may still correct it.
+const GRACE: Duration = Duration::from_millis(100);
+const WATCH_EVERY: Duration = Duration::from_millis(100);
+
+/// A sentinel's word on the primary. The epoch grows with each failover.
+struct Word {
+    epoch: u64,
+    primary: Endpoint,
+}
+
+struct Sentinel {
+    server: Arc<Server>,
+    name: String,
+    login: Login,
+    endpoint: Endpoint,
+    connection: Option<Connection>,
+}
+
+pub async fn connect(server: &Arc<Server>, name: &str, login: &Login) -> Result<Connection> {
+    let sentinel = |endpoint: &Endpoint| Sentinel {
+        server: Arc::clone(server),
+        name: name.to_owned(),
+        login: login.clone(),
+        endpoint: endpoint.clone(),
+        connection: None,
+    };
+    let mut sentinels: Vec<_> = server.url.endpoints.iter().map(sentinel).collect();
+    let word = newest_word(&mut sentinels, GRACE.min(server.timeout / 4)).await?;
+    let mut connection =
+        server.dial_primary(&word.primary).await.map_err(|error| at(&word.primary, error))?;
+    // A deposed primary takes writes until Sentinel gets round to telling it, and then loses them.
+    connection.close_on(async move {
+        let mut watches: FuturesUnordered<_> =
+            sentinels.iter_mut().map(|sentinel| sentinel.successor_of(&word)).collect();
+        if let Some(successor) = watches.next().await {
+            tracing::debug!(old = %word.primary, new = %successor, "Sentinel changed the primary");
+        }
+    });
+    Ok(connection)
+}
+
+async fn newest_word(sentinels: &mut [Sentinel], grace: Duration) -> Result<Word> {
+    let mut answers: FuturesUnordered<_> = sentinels.iter_mut().map(Sentinel::ask).collect();
+    let mut errors = Vec::new();
+    let mut newest = loop {
+        match answers.next().await {
+            Some(Ok(word)) => break word,
+            Some(Err(error)) => errors.push(error),
+            None => return Err(most_hopeful(errors)),
+        }
+    };
+    let deadline = Instant::now() + grace;
+    while let Ok(Some(answer)) = timeout_at(deadline, answers.next()).await {
+        newest = answer.ok().filter(|word| word.epoch > newest.epoch).unwrap_or(newest);
+    }
+    Ok(newest)
+}
+
+impl Sentinel {
+    async fn successor_of(&mut self, current: &Word) -> Endpoint {
+        loop {
+            sleep(WATCH_EVERY).await;
+            let server = Arc::clone(&self.server);
+            if let Ok(word) = server.in_time(self.ask()).await
+                && word.epoch > current.epoch
+                && word.primary != current.primary
+            {
+                return word.primary;
+            }
+        }
+    }
+
+    async fn ask(&mut self) -> Result<Word> {
+        let word = async {
+            // Taken out, so that a connection that fails or hangs is not used again.
+            let connection = match self.connection.take() {
+                Some(connection) => connection,
+                None => self.dial().await?,
+            };
+            let word = self.word_on(&connection).await?;
+            self.connection = Some(connection);
+            Ok(word)
+        };
+        word.await.map_err(|error| at(format_args!("sentinel {}", self.endpoint), error))
+    }
+
+    /// A sentinel without a login of its own in the URL gets the primary's, if it wants one.
+    async fn dial(&self) -> Result<Connection> {
+        let connection = self.server.dial(&self.endpoint, &self.login).await?;
+        match connection.ask::<()>(&redis::cmd("PING")).await {
+            Err(BackendError::Misconfigured(_)) if self.login.password.is_none() => {
+                let login = Login { database: 0, ..self.server.url.login.clone() };
+                self.server.dial(&self.endpoint, &login).await
+            }
+            _ => Ok(connection),
+        }
+    }
+
+    async fn word_on(&self, connection: &Connection) -> Result<Word> {
+        let command = |name| redis::cmd("SENTINEL").arg(name).arg(&self.name).clone();
+        // The epoch is read first, so it is never newer than the address.
+        let fields: BTreeMap<String, String> = connection.ask(&command("MASTER")).await?;
+        let epoch = fields.get("config-epoch").and_then(|epoch| epoch.parse().ok());
+        // During a failover, only this command already names the promoted server.
+        let (host, port) = connection.ask(&command("GET-MASTER-ADDR-BY-NAME")).await?;
+        let epoch = epoch.ok_or_else(|| unavailable("it gave no config-epoch"))?;
+        Ok(Word { epoch, primary: Endpoint::Tcp(host, port) })
+    }
+}

@@ -1,0 +1,100 @@
+//! The queue's side or the master's side of the backend: its keys, and one lane's links to them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use redis::FromRedisValue;
+use roost_model::{Address, Entry};
+
+use super::failure::at;
+use super::link::Link;
+use super::script::{Call, Script};
+use super::server::Server;
+use super::url::Topology;
+use crate::checks::damaged;
+use crate::range::KeyRange;
+use crate::{PAGE_BYTES, Page, Result};
+
+/// Addresses with their records, as scripts return them.
+pub type RawEntries = Vec<(Vec<u8>, Vec<u8>)>;
+
+pub struct Side {
+    pub server: Arc<Server>,
+    /// What the keys of each shard start with.
+    key_starts: Arc<[String]>,
+    /// One for each shard in a Cluster, else one for all.
+    links: Vec<Link>,
+}
+
+impl Side {
+    pub fn new(server: Arc<Server>, key_prefix: &str, letter: char, shards: u16) -> Self {
+        let start = |shard| format!("{key_prefix}:{{{letter}{shard}}}:");
+        Self::linked(server, (0..shards).map(start).collect())
+    }
+
+    pub fn lane(&self) -> Self {
+        Self::linked(Arc::clone(&self.server), Arc::clone(&self.key_starts))
+    }
+
+    fn linked(server: Arc<Server>, key_starts: Arc<[String]>) -> Self {
+        let count = if server.url.topology == Topology::Cluster { key_starts.len() } else { 1 };
+        let link = |start| Link::new(Arc::clone(&server), format!("{start}state"));
+        Self { links: key_starts.iter().take(count).map(link).collect(), server, key_starts }
+    }
+
+    /// Refuses primaries that would lose keys. Returns whether all have an append-only file.
+    pub async fn vet(&self) -> Result<bool> {
+        let mut all_append = true;
+        for info in join_all(self.links.iter().map(Link::info)).await {
+            let verdict = info.and_then(|info| self.server.vet(&info));
+            all_append &= verdict.map_err(|error| at(&self.server.url, error))?;
+        }
+        Ok(all_append)
+    }
+
+    pub fn call(&self, script: &'static Script, function: &str, shard: u16) -> Call {
+        Call::new(script, function, shard, self.key_starts[usize::from(shard)].clone())
+    }
+
+    pub async fn run<T: FromRedisValue>(&self, call: Call) -> Result<T> {
+        let link = &self.links[usize::from(call.shard) % self.links.len()];
+        let reply = link.run(&call).await.map_err(|error| at(&self.server.url, error))?;
+        // The parser's own message would quote the reply, and so users' values.
+        T::from_redis_value(reply).map_err(|_| damaged("value in Redis"))
+    }
+
+    /// Runs the calls side by side, each to its end, and answers in their order.
+    pub async fn run_all<T: FromRedisValue>(&self, calls: Vec<Call>) -> Result<Vec<T>> {
+        join_all(calls.into_iter().map(|call| self.run(call))).await.into_iter().collect()
+    }
+
+    /// Completes and runs a `scan` call that names its shelf.
+    pub async fn page(
+        &self,
+        scan: Call,
+        prefix: &[u8],
+        after: Option<&Address>,
+        limit: usize,
+    ) -> Result<Page> {
+        let range = KeyRange::new(prefix, after.map(Address::as_bytes));
+        let from = [b"[", &range.start[..]].concat();
+        let to = range.end.map_or(b"+".to_vec(), |end| [b"(", &end[..]].concat());
+        let (entries, more) = self.run(scan.arg(from).arg(to).arg(limit).arg(PAGE_BYTES)).await?;
+        Ok(Page { entries: entries_of(entries)?, more })
+    }
+}
+
+pub fn entries_of(raw: RawEntries) -> Result<Vec<Entry>> {
+    raw.into_iter().map(|(address, record)| Ok(Entry::from_stored(address, record)?)).collect()
+}
+
+/// Groups `items`, keeping their order within each group.
+pub fn grouped<K: Ord, T>(
+    items: impl IntoIterator<Item = T>,
+    group_of: impl Fn(&T) -> K,
+) -> BTreeMap<K, Vec<T>> {
+    let mut groups = BTreeMap::<K, Vec<T>>::new();
+    items.into_iter().for_each(|item| groups.entry(group_of(&item)).or_default().push(item));
+    groups
+}
