@@ -13,6 +13,12 @@ use crate::memory::{Gauge, Memory, allocated};
 /// Partitions spread the load already. More shards would only take more of the processor's cache.
 const SHARDS: usize = 4;
 
+/// Where one shard's part of a hash byte ends and the next one's starts: 256 * (2^(n/4) - 1).
+///
+/// Equal shards would all double at the same number of items, and then all be over half empty.
+/// These take turns, which keeps the index near its average size and spreads out the rehashing.
+const SHARD_BOUNDS: [u8; SHARDS - 1] = [48, 106, 175];
+
 /// An item holds its own key, so the map has none and is reached through its raw shards. The value
 /// is `None` only while it is being changed.
 type Bucket = ((), SharedValue<Option<Packed>>);
@@ -29,6 +35,13 @@ impl<'a> HashedKey<'a> {
         let mut hasher = hasher.build_hasher();
         hasher.write(bytes);
         Self { bytes, hash: hasher.finish() }
+    }
+
+    #[inline]
+    fn shard(self) -> usize {
+        // Within a shard, the hash's lowest bits and its highest seven are in use.
+        let byte = (self.hash >> 48) as u8;
+        SHARD_BOUNDS.iter().filter(|&&bound| byte >= bound).count()
     }
 
     #[inline]
@@ -70,7 +83,7 @@ impl Table {
 
     #[inline]
     pub fn look<R>(&self, key: HashedKey<'_>, with: impl FnOnce(Option<&Packed>) -> R) -> R {
-        let shard = self.map.shards()[self.map.determine_shard(key.hash as usize)].read();
+        let shard = self.map.shards()[key.shard()].read();
         with(shard.get(key.hash, |bucket| key.is_in(bucket)).and_then(|it| it.1.get().as_ref()))
     }
 
@@ -81,7 +94,7 @@ impl Table {
         key: HashedKey<'_>,
         change: impl FnOnce(&mut Option<Packed>) -> R,
     ) -> R {
-        let mut shard = self.map.shards()[self.map.determine_shard(key.hash as usize)].write();
+        let mut shard = self.map.shards()[key.shard()].write();
         let mut created = None;
         let found = shard.get_mut(key.hash, |bucket| key.is_in(bucket));
         let result = self.apply(found.map_or(&mut created, |bucket| bucket.1.get_mut()), change);

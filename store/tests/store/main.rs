@@ -1,0 +1,15 @@
+//! The store and the protocol, through their public API.
+#![allow(clippy::unwrap_used)]
+
+mod allocation;
+mod commands;
+mod concurrency;
+mod differential;
+mod eviction;
+mod fuzz;
+mod harness;
+mod loading;
+mod replies;
+mod shared_keys;
+mod shipping;
+mod stats;

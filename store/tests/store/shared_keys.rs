@@ -1,0 +1,72 @@
+//! Keys that name no user.
+
+use roost_model::Version;
+
+use crate::harness::{Node, START_MS, describe, entry};
+
+const NOW: u64 = START_MS * 1000;
+
+#[test]
+fn the_newest_write_wins() {
+    let node = Node::new();
+    node.set("a", "local");
+    node.store.merge_shared(&[entry("a", (NOW - 1, 9), Some("earlier"))], true);
+    assert_eq!(node.get("a").unwrap(), "local");
+    assert_eq!(node.ship()[0].record().version, Version { major: NOW, minor: 7 });
+    node.store.merge_shared(&[entry("a", (NOW, 8), None)], true);
+    assert_eq!((node.get("a"), node.ship()), (None, vec![]));
+}
+
+#[test]
+fn a_write_outranks_all_that_was_seen_even_on_a_slow_clock() {
+    let mut node = Node::new();
+    node.store.merge_shared(&[entry("a", (NOW + 5_000_000, 9), Some("ahead"))], true);
+    node.now_ms -= 1_000;
+    node.set("a", "x");
+    node.set("b", "x");
+    let majors: Vec<_> = node.ship().iter().map(|entry| entry.record().version.major).collect();
+    assert_eq!(majors, [NOW + 5_000_001, NOW + 5_000_002]);
+}
+
+#[test]
+fn a_delete_wins_over_an_earlier_set_that_has_not_arrived() {
+    let node = Node::new();
+    assert_eq!(node.send("delete a|md b|md c C1|"), "NOT_FOUND|NF|NF|");
+    node.store.merge_shared(&[entry("a", (NOW - 1, 9), Some("earlier"))], true);
+    assert_eq!(node.get("a"), None);
+    assert_eq!(describe(&node.ship()), ["a", "b"]);
+}
+
+#[test]
+fn a_tombstone_stays_until_the_master_holds_it() {
+    let node = Node::new();
+    node.set("a", "x");
+    let value = node.ship();
+    node.store.merge_shared(&value, true);
+    node.send("delete a|");
+    let tombstone = node.ship();
+    assert_eq!(node.sweep(), 0);
+    node.store.merge_shared(&value, true);
+    node.store.merge_shared(&tombstone, false);
+    assert_eq!((node.get("a"), node.sweep()), (None, 0));
+    node.store.merge_shared(&tombstone, true);
+    assert_eq!(node.sweep(), 1);
+}
+
+#[test]
+fn a_reload_removes_only_what_the_backend_has_dropped() {
+    let node = Node::new();
+    ["queued", "mastered", "rewritten", "collected"].iter().for_each(|key| node.set(key, "x"));
+    let shipped = node.ship();
+    node.set("unshipped", "x");
+
+    node.store.begin_shared_reload();
+    node.store.merge_shared(&shipped[..1], false);
+    node.store.merge_shared(&shipped[1..2], true);
+    node.set("rewritten", "y");
+    node.ship();
+    node.store.finish_shared_reload();
+
+    assert_eq!(node.get("collected"), None);
+    assert_eq!(node.store.usage().keys, 4);
+}
