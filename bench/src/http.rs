@@ -30,7 +30,7 @@ pub enum Failure {
 
 impl Failure {
     /// What a reply says about its request, unless that succeeded.
-    pub fn of(reply: &Reply) -> Option<Self> {
+    fn of(reply: &Reply) -> Option<Self> {
         if reply.status().is_success() {
             return None;
         }
@@ -52,6 +52,11 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+/// Treats a reply that is not a success as the failure it reports.
+pub fn successful(result: Result<Reply, Failure>) -> Result<Reply, Failure> {
+    result.and_then(|reply| Failure::of(&reply).map_or(Ok(reply), Err))
+}
 
 pub fn header<'r>(reply: &'r Reply, name: &str) -> Option<&'r str> {
     reply.headers().get(name)?.to_str().ok()
@@ -75,6 +80,10 @@ impl Client {
     /// Connects on first use.
     pub fn new(address: &str) -> Self {
         Self { address: address.into(), idle: None }
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
     }
 
     /// Connects now, so that a wrong address is one clear error.

@@ -3,6 +3,7 @@
 mod args;
 pub mod bid;
 pub mod consistency;
+mod faults;
 mod http;
 pub mod kv;
 mod report;
@@ -28,6 +29,10 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Kv(options) => report::print(&kv::run(&options)?, options.json),
         Command::Bid(options) => report::print(&bid::run(&options)?, options.json),
+        Command::Consistency(options) if options.harness.is_wanted() => {
+            let report = faults::run(&options.harness, options.clients, options.timeout)?;
+            report::print(&report, options.json)
+        }
         Command::Consistency(options) => report::print(&consistency::run(&options)?, options.json),
     }
 }

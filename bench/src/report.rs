@@ -37,6 +37,10 @@ fn table(fields: &Map<String, Value>, indent: &str, lines: &mut Vec<String>) {
                 lines.push(label);
                 table(inner, &deeper, lines);
             }
+            Value::Array(items) if let Some(rows) = grid(items) => {
+                lines.push(label);
+                lines.extend(rows.iter().map(|row| format!("{deeper}{row}")));
+            }
             Value::Array(items) => {
                 lines.push(label);
                 for item in items {
@@ -49,6 +53,20 @@ fn table(fields: &Map<String, Value>, indent: &str, lines: &mut Vec<String>) {
             _ => lines.push(format!("{label:<32} {:>12}", cell(value))),
         }
     }
+}
+
+/// Records of plain values, as columns under their names.
+fn grid(items: &[Value]) -> Option<Vec<String>> {
+    let names = items.first()?.as_object()?.keys();
+    let mut rows = vec![names.map(|name| name.replace('_', " ")).collect::<Vec<_>>()];
+    for item in items {
+        let plain = |value: &Value| (!value.is_array() && !value.is_object()).then(|| cell(value));
+        rows.push(item.as_object()?.values().map(plain).collect::<Option<_>>()?);
+    }
+    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(String::len).max();
+    let pad = |(column, text): (usize, &String)| format!("{text:>0$}", width(column).unwrap_or(0));
+    let line = |row: &Vec<String>| row.iter().enumerate().map(pad).collect::<Vec<_>>().join("  ");
+    Some(rows.iter().map(line).collect())
 }
 
 fn cell(value: &Value) -> String {
@@ -151,6 +169,12 @@ mod tests {
         let mut causes = Causes::default();
         (0..100).for_each(|number| causes.add(&number.to_string(), 2));
         assert_eq!((causes.0.len(), causes.total()), (Causes::MAX_DISTINCT + 1, 200));
+    }
+
+    #[test]
+    fn records_line_up_in_columns() {
+        let items = [serde_json::json!({"fault": "kill", "ok": 1234})];
+        assert_eq!(grid(&items).unwrap(), ["fault    ok", " kill  1234"]);
     }
 
     #[test]

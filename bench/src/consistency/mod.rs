@@ -1,6 +1,6 @@
 //! `roost bench consistency`: clients count their own requests, and compare with the replies.
 
-mod counter;
+pub(crate) mod counter;
 mod visitor;
 
 use std::io::Write;
@@ -28,7 +28,7 @@ pub struct Options {
     router: Vec<String>,
     /// Clients at once, each with a user of its own
     #[arg(long, value_name = "N", default_value = "100", value_parser = args::one_to(10_000))]
-    clients: usize,
+    pub(crate) clients: usize,
     /// POSTs from each client
     #[arg(long, value_name = "N", default_value = "100", value_parser = args::one_to(1_000_000_000))]
     requests: usize,
@@ -46,10 +46,12 @@ pub struct Options {
     allow_failures: bool,
     /// How long to wait for a reply
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = args::duration)]
-    timeout: Duration,
+    pub(crate) timeout: Duration,
     /// Print the report as one line of JSON
     #[arg(long)]
     pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) harness: crate::faults::Options,
 }
 
 fn parse_path(text: &str) -> Result<String, &'static str> {

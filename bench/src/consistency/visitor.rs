@@ -106,10 +106,7 @@ impl Visit {
 
 impl Visitor {
     fn judge(&mut self, adds: bool, result: Result<Reply, Failure>, found: &mut Findings) -> bool {
-        let result = result.and_then(|reply| {
-            self.keep_cookie(&reply, found);
-            Failure::of(&reply).map_or(Ok(reply), Err)
-        });
+        let result = http::successful(result.inspect(|reply| self.keep_cookie(reply, found)));
         match &result {
             Ok(reply) => {
                 found.ok += 1;

@@ -20,7 +20,8 @@ fn parse(line: &str) -> Result<Command, clap::Error> {
 }
 
 fn passes(line: &str) -> bool {
-    roost_bench::run(parse(line).unwrap()).unwrap() == std::process::ExitCode::SUCCESS
+    roost_bench::run(parse(&format!("{line} --json")).unwrap()).unwrap()
+        == std::process::ExitCode::SUCCESS
 }
 
 #[test]
@@ -33,6 +34,9 @@ fn bad_arguments_are_named() {
         ("bid --router localhost", "host:port"),
         ("consistency --path count", "such as /count"),
         ("consistency --save a --verify b", "cannot be used with"),
+        ("consistency --faults all --router localhost:1", "cannot be used with"),
+        ("consistency --faults explode", "partition-redis"),
+        ("consistency --seed 1", "--faults"),
     ];
     for (line, cause) in cases {
         let error = parse(line).unwrap_err().to_string();

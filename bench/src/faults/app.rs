@@ -1,0 +1,120 @@
+//! The external app that the nodes proxy to. It reads a key, then writes it with `noreply`.
+//!
+//! `GET`, `PUT` and `DELETE /keys/NAME/SERIAL` all answer with the value that they found. A `PUT`
+//! stores its serial number.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::http::request::Parts;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use memcache_async::ascii::Protocol;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::task::JoinSet;
+
+use super::wait::PATIENCE;
+
+/// Between the read and the write, so that faults fall there too.
+const MAX_THINKING_MS: u64 = 4;
+
+/// Each user's latest request: its serial number, and the node that it came through.
+#[derive(Default)]
+pub struct Arrivals(Mutex<HashMap<String, (u64, String)>>);
+
+impl Arrivals {
+    pub fn node_of(&self, user: &str, serial: u64) -> Option<String> {
+        self.0.lock().get(user).filter(|latest| latest.0 == serial).map(|latest| latest.1.clone())
+    }
+}
+
+pub struct App {
+    pub address: String,
+    pub arrivals: Arc<Arrivals>,
+    _accepting: JoinSet<()>,
+}
+
+impl App {
+    pub async fn start() -> io::Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let (address, arrivals) = (listener.local_addr()?.to_string(), Arc::<Arrivals>::default());
+        let noted = arrivals.clone();
+        let accepting = super::accept_all(listener, move |stream| serve(stream, noted.clone()));
+        Ok(Self { address, arrivals, _accepting: accepting })
+    }
+}
+
+/// An HTTP connection comes from one node, so it keeps one connection to that node's store.
+struct Session {
+    arrivals: Arc<Arrivals>,
+    store: Mutex<Option<Protocol<UnixStream>>>,
+}
+
+async fn serve(stream: TcpStream, arrivals: Arc<Arrivals>) -> anyhow::Result<()> {
+    let session = Arc::new(Session { arrivals, store: Mutex::default() });
+    let service = service_fn(move |request: hyper::Request<_>| {
+        let (session, request) = (session.clone(), request.into_parts().0);
+        // Like most apps, it goes on with a request whose caller has hung up.
+        let work = async move { tokio::time::timeout(PATIENCE, session.answer(request)).await? };
+        let work = tokio::spawn(work);
+        async move {
+            let (status, body) = match work.await.unwrap_or_else(|error| Err(error.into())) {
+                Ok(body) => (StatusCode::OK, body),
+                Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("app: {error:#}")),
+            };
+            let mut response = Response::new(Full::<Bytes>::from(body));
+            *response.status_mut() = status;
+            Ok::<_, Infallible>(response)
+        }
+    });
+    Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
+}
+
+impl Session {
+    async fn answer(&self, request: Parts) -> anyhow::Result<String> {
+        let header = |name: &'static str| {
+            let value = request.headers.get(name).with_context(|| format!("no {name} header"))?;
+            anyhow::Ok(str::from_utf8(value.as_bytes())?)
+        };
+        let (user, socket) = (header("x-roost-user")?, Path::new(header("x-roost-socket")?));
+        let ["", "keys", name, serial] = request.uri.path().split('/').collect::<Vec<_>>()[..]
+        else {
+            bail!("no such route");
+        };
+        let node = socket.file_stem().unwrap_or_default().to_string_lossy();
+        self.arrivals.0.lock().insert(user.into(), (serial.parse()?, node.to_string()));
+
+        let idle = self.store.lock().take();
+        let mut store = match idle {
+            Some(store) => store,
+            None => Protocol::new(UnixStream::connect(socket).await?),
+        };
+        let key = format!("{{{user}}}:{name}");
+        let value = match store.get(&key).await {
+            Ok(value) => Some(String::from_utf8_lossy(&value).into_owned()),
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            Err(error) => return Err(error.into()),
+        };
+        if request.method != Method::GET {
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(..=MAX_THINKING_MS))).await;
+        }
+        match request.method {
+            Method::PUT => store.set(&key, serial.as_bytes(), 0).await?,
+            Method::DELETE => store.delete(&key).await?,
+            _ => {}
+        }
+        *self.store.lock() = Some(store);
+        Ok(json!({"user": user, "node": node, "value": value}).to_string())
+    }
+}

@@ -1,0 +1,233 @@
+//! A real cluster of separate processes on loopback.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use rustix::process::Signal;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::Options;
+use super::admin::{Admin, Status};
+use super::process::{Group, Process};
+use super::proxy::Proxy;
+use super::redis::Redis;
+use super::user::TASK;
+use super::wait::{POLL, until};
+
+pub const ROUTERS: usize = 2;
+const MASTER_SYNCS: usize = 2;
+/// Slots move a few at a time, so one quiet moment does not show that they are all in place.
+const QUIET_FOR: Duration = Duration::from_millis(400);
+
+#[derive(Clone)]
+pub struct RouterAddresses {
+    pub public: String,
+    pub admin: String,
+}
+
+/// A process, and its own way to Redis.
+pub struct Member {
+    pub process: Process,
+    pub to_redis: Proxy,
+}
+
+pub struct Node {
+    pub member: Member,
+    /// The address that the node advertises.
+    pub inbound: Proxy,
+}
+
+pub struct Cluster<'o> {
+    pub options: &'o Options,
+    pub nodes: BTreeMap<usize, Node>,
+    pub master_syncs: BTreeMap<usize, Member>,
+    routers: BTreeMap<usize, Member>,
+    /// The routers that are up, as a load balancer would know them.
+    pub addresses: watch::Sender<BTreeMap<usize, RouterAddresses>>,
+    app: String,
+    pub redis: Redis,
+    pub group: Group,
+}
+
+pub fn node_name(number: usize) -> String {
+    format!("node-{}", number + 1)
+}
+
+impl<'o> Cluster<'o> {
+    pub async fn start(
+        options: &'o Options,
+        folder: &Path,
+        app: &str,
+        with_sentinel: bool,
+    ) -> anyhow::Result<Self> {
+        std::fs::create_dir(folder)?;
+        std::fs::write(folder.join("tasks.jsflow"), TASK)?;
+        let group = Group::new(folder)?;
+        let redis = Redis::start(&group, with_sentinel).await?;
+        let (nodes, master_syncs, routers, addresses) = Default::default();
+        let app = app.into();
+        let mut cluster =
+            Self { options, nodes, master_syncs, routers, addresses, app, redis, group };
+        for number in 0..MASTER_SYNCS {
+            cluster.start_master_sync(number).await?;
+        }
+        for number in 0..options.nodes {
+            cluster.start_node(number).await?;
+        }
+        for number in 0..ROUTERS {
+            cluster.start_router(number).await?;
+        }
+        cluster.settle().await?;
+        Ok(cluster)
+    }
+
+    fn roost(&self, arguments: &[&str]) -> anyhow::Result<Command> {
+        let program = self.options.roost.clone().map_or_else(std::env::current_exe, Ok)?;
+        let mut command = Command::new(program);
+        // The caller's own settings could point these processes at a real cluster.
+        for (name, _) in std::env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"ROOST_") {
+                command.env_remove(name);
+            }
+        }
+        command.args(arguments);
+        Ok(command)
+    }
+
+    async fn start_member(
+        &self,
+        name: &str,
+        arguments: &[&str],
+    ) -> anyhow::Result<(Member, Value)> {
+        let to_redis = Proxy::start().await?;
+        to_redis.point_at(&self.redis.address());
+        let mut command = self.roost(arguments)?;
+        match self.redis.sentinel_url() {
+            Some(url) => command.args(["--redis", &url]).env("ROOST_BACKEND_WAIT_REPLICAS", "1"),
+            None => command.args(["--redis", &format!("redis://{}", to_redis.address)]),
+        };
+        command
+            .arg("--json")
+            .env("ROOST_DATA_DIR", self.group.folder())
+            .env("ROOST_TASKS", self.group.folder().join("tasks.jsflow"))
+            .env("ROOST_APP", &self.app)
+            .env("ROOST_DURABILITY", &self.options.durability)
+            .env("ROOST_FLUSH_EVERY", "1s")
+            .envs(self.options.server_env.iter().cloned());
+        let mut process = self.group.spawn(name, &mut command)?;
+        let ready = process.ready_line().await?;
+        Ok((Member { process, to_redis }, ready))
+    }
+
+    pub async fn start_master_sync(&mut self, number: usize) -> anyhow::Result<()> {
+        let name = format!("master-sync-{}", number + 1);
+        let (member, _) = self.start_member(&name, &["master-sync"]).await?;
+        self.master_syncs.insert(number, member);
+        Ok(())
+    }
+
+    pub async fn start_node(&mut self, number: usize) -> anyhow::Result<()> {
+        let (name, inbound) = (node_name(number), Proxy::start().await?);
+        let arguments =
+            ["node", "--name", &name, "--listen", "127.0.0.1:0", "--advertise", &inbound.address];
+        let (member, ready) = self.start_member(&name, &arguments).await?;
+        inbound.point_at(&ready_field(&ready, "/nodes/0/listen")?);
+        self.nodes.insert(number, Node { member, inbound });
+        Ok(())
+    }
+
+    pub async fn start_router(&mut self, number: usize) -> anyhow::Result<()> {
+        let arguments = ["router", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"];
+        let (member, ready) =
+            self.start_member(&format!("router-{}", number + 1), &arguments).await?;
+        let (public, admin) = (ready_field(&ready, "/router")?, ready_field(&ready, "/admin")?);
+        self.routers.insert(number, member);
+        self.addresses.send_modify(|up| drop(up.insert(number, RouterAddresses { public, admin })));
+        Ok(())
+    }
+
+    pub fn kill_router(&mut self, number: usize) {
+        self.addresses.send_modify(|up| drop(up.remove(&number)));
+        self.routers.remove(&number);
+    }
+
+    pub fn node(&mut self, number: usize) -> anyhow::Result<&mut Node> {
+        self.nodes.get_mut(&number).with_context(|| format!("{} is not up", node_name(number)))
+    }
+
+    /// Sends SIGTERM, and waits for a clean exit.
+    pub async fn stop_node(&mut self, number: usize) -> anyhow::Result<()> {
+        let process = &mut self.node(number)?.member.process;
+        process.signal(Signal::TERM)?;
+        process.finish().await?;
+        self.nodes.remove(&number);
+        Ok(())
+    }
+
+    fn admin_address(&self) -> String {
+        self.addresses.borrow().values().next().map(|up| up.admin.clone()).unwrap_or_default()
+    }
+
+    pub fn admin(&self) -> Admin {
+        Admin::new(&self.admin_address())
+    }
+
+    /// The master's keys, as JSON Lines.
+    pub async fn export_master(&self) -> anyhow::Result<String> {
+        let mut command =
+            self.roost(&["export", "--admin", &self.admin_address(), "--master-only"])?;
+        self.group.spawn("export", &mut command)?.finish().await
+    }
+
+    /// Polls the status until it is as wanted. No process may end meanwhile.
+    pub async fn await_status(
+        &mut self,
+        what: &str,
+        mut is_wanted: impl FnMut(Status) -> bool,
+    ) -> anyhow::Result<()> {
+        let (mut admin, mut last) = (self.admin(), String::new());
+        let result = until(what, POLL, async || {
+            let nodes = self.nodes.values_mut().map(|node| &mut node.member);
+            let mut members =
+                nodes.chain(self.routers.values_mut()).chain(self.master_syncs.values_mut());
+            members.try_for_each(|member| member.process.ensure_running())?;
+            let status = admin.status().await;
+            last =
+                status.as_ref().map_or_else(|e| format!("{e:#}"), |status| format!("{status:?}"));
+            Ok(status.is_ok_and(&mut is_wanted).then_some(()))
+        });
+        result.await.map_err(|error| anyhow::anyhow!("{error:#}; the last status was {last}"))
+    }
+
+    /// Waits until the running nodes, and only they, serve all slots, and nothing moves.
+    pub async fn settle(&mut self) -> anyhow::Result<()> {
+        let running: Vec<_> =
+            self.nodes.values().map(|node| node.inbound.address.clone()).collect();
+        ensure!(!running.is_empty(), "no node is running");
+        let (mut previous, mut quiet_since) = (Vec::new(), Instant::now());
+        self.await_status("the cluster to settle", |mut status| {
+            status.nodes.retain(|node| {
+                running.contains(&node.address)
+                    && (node.state == "serving" && node.slots > 0 && node.warming == 0)
+            });
+            let held: u64 = status.nodes.iter().map(|node| node.slots).sum();
+            let is_whole = status.nodes.len() == running.len()
+                && [held, status.served] == [status.slots; 2]
+                && status.moving == 0;
+            if !is_whole || status.nodes != previous {
+                (previous, quiet_since) = (status.nodes, Instant::now());
+            }
+            quiet_since.elapsed() >= QUIET_FOR
+        })
+        .await
+    }
+}
+
+fn ready_field(ready: &Value, pointer: &str) -> anyhow::Result<String> {
+    let field = ready.pointer(pointer).and_then(Value::as_str);
+    Ok(field.with_context(|| format!("the ready line has no {pointer}: {ready}"))?.into())
+}

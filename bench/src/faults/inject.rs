@@ -1,0 +1,136 @@
+//! Causes each kind of fault, and undoes it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use fastrand::Rng;
+use rustix::process::Signal;
+use tokio::time::sleep;
+
+use super::ballast::Ballast;
+use super::cluster::{Cluster, ROUTERS, node_name};
+use super::kind::Kind;
+use super::wait::{retry, until};
+
+/// Enough queued keys that a flush can be seen at work.
+const FLUSH_BALLAST: usize = 6000;
+
+/// Leaves every process running again, and says what it did.
+pub async fn inject(
+    kind: Kind,
+    cluster: &mut Cluster<'_>,
+    ballast: &mut Ballast,
+    random: &mut Rng,
+) -> anyhow::Result<String> {
+    let (nodes, lease) = (cluster.options.nodes, cluster.options.lease()?);
+    let victim = random.usize(..nodes);
+    let name = node_name(victim);
+    // Long enough for impatient clients to give up, and write through the new owner.
+    let past_lease = lease + Duration::from_millis(random.u64(1500..2500));
+    let outage = cluster.options.outage.unwrap_or(past_lease);
+    Ok(match kind {
+        Kind::Kill => {
+            cluster.nodes.remove(&victim);
+            let restarts_at_once = random.usize(..3) == 0;
+            if !restarts_at_once {
+                cluster.settle().await?;
+            }
+            cluster.start_node(victim).await?;
+            let when = if restarts_at_once { "at once" } else { "after the failover" };
+            format!("killed {name} and restarted it {when}")
+        }
+        Kind::Pause => {
+            let process = &mut cluster.node(victim)?.member.process;
+            process.signal(Signal::STOP)?;
+            sleep(outage).await;
+            process.signal(Signal::CONT)?;
+            format!("paused {name} for {outage:?}")
+        }
+        Kind::PartitionRedis | Kind::PartitionRouter => {
+            let node = cluster.node(victim)?;
+            let (proxy, peer) = match kind {
+                Kind::PartitionRedis => (&node.member.to_redis, "Redis"),
+                _ => (&node.inbound, "the routers"),
+            };
+            proxy.set_cut(true);
+            sleep(outage).await;
+            proxy.set_cut(false);
+            format!("cut {name} off from {peer} for {outage:?}")
+        }
+        Kind::Join => {
+            for number in nodes..2 * nodes {
+                cluster.start_node(number).await?;
+            }
+            cluster.settle().await?;
+            for number in nodes..2 * nodes {
+                cluster.stop_node(number).await?;
+            }
+            format!("went from {nodes} nodes to {} and back", 2 * nodes)
+        }
+        Kind::Drain => {
+            cluster.admin().post(&format!("/v1/nodes/{name}/drain"), String::new()).await?;
+            cluster.await_status("the drain", |status| status.slots_of(&name) == 0).await?;
+            cluster.stop_node(victim).await?;
+            cluster.start_node(victim).await?;
+            format!("drained and restarted {name}")
+        }
+        Kind::RollingRestart => {
+            for number in 0..nodes {
+                cluster.stop_node(number).await?;
+                cluster.start_node(number).await?;
+                cluster.settle().await?;
+            }
+            format!("restarted {nodes} nodes in turn")
+        }
+        Kind::RouterRestart => {
+            let router = random.usize(..ROUTERS);
+            cluster.kill_router(router);
+            cluster.start_router(router).await?;
+            format!("killed and restarted router-{}", router + 1)
+        }
+        Kind::MasterSyncKill => kill_flusher(cluster, ballast).await?,
+        Kind::RedisRestart => {
+            // Sometimes within the lease, sometimes past it.
+            let outage = cluster.options.outage.unwrap_or(past_lease.mul_f64(random.f64()));
+            cluster.redis.kill();
+            sleep(outage).await;
+            cluster.redis.restart(&cluster.group).await?;
+            format!("killed Redis and restarted it after {outage:.1?}")
+        }
+        Kind::SentinelFailover => {
+            cluster.redis.fail_over(&cluster.group).await?;
+            "killed the Redis primary and brought it back as the replica".into()
+        }
+    })
+}
+
+async fn kill_flusher(cluster: &mut Cluster<'_>, ballast: &mut Ballast) -> anyhow::Result<String> {
+    let mut admin = cluster.admin();
+    let traffic = |cluster: &Cluster<'_>| {
+        let members = cluster.master_syncs.iter();
+        members.map(|(&number, member)| (member.to_redis.take_traffic(), number)).max()
+    };
+    traffic(cluster);
+    // A queue that is shrinking, and still far from empty, is being flushed.
+    let (mut peak, mut queued_at) = (0, None::<Instant>);
+    let depth = until("a flush to be under way", Duration::from_millis(2), async || {
+        let Ok(status) = admin.status().await else { return Ok(None) };
+        let (depth, plenty) = (status.queue_depth, FLUSH_BALLAST as u64 / 6);
+        if depth >= plenty {
+            peak = depth.max(peak);
+        } else if queued_at.is_none_or(|at| at.elapsed() > Duration::from_millis(200)) {
+            ballast.write(&mut admin, FLUSH_BALLAST).await?;
+            (peak, queued_at) = (0, Some(Instant::now()));
+        }
+        Ok((depth >= plenty && depth < peak).then_some(depth))
+    })
+    .await?;
+    // The standby hardly talks to Redis.
+    let (_, leader) = traffic(cluster).context("no master-sync is running")?;
+    cluster.master_syncs.remove(&leader);
+
+    let flushed = retry("the status", async || admin.status().await).await?.flushed_at_ms();
+    cluster.await_status("the standby to flush", |now| now.flushed_at_ms() > flushed).await?;
+    cluster.start_master_sync(leader).await?;
+    Ok(format!("killed master-sync-{} with {depth} keys left to flush", leader + 1))
+}

@@ -1,0 +1,82 @@
+//! The kinds of fault, and the order in which a seed deals them.
+
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Kind {
+    Kill,
+    Pause,
+    PartitionRedis,
+    PartitionRouter,
+    Join,
+    Drain,
+    RollingRestart,
+    RouterRestart,
+    MasterSyncKill,
+    RedisRestart,
+    SentinelFailover,
+}
+
+impl Kind {
+    pub fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+    }
+
+    /// Whether a node loses its slots with no chance to ship what it holds.
+    pub fn strands_writes(self) -> bool {
+        matches!(self, Self::Kill | Self::Pause | Self::PartitionRedis)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kinds(pub Vec<Kind>);
+
+impl Kinds {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let all = Kind::value_variants();
+        let mut kinds = Vec::new();
+        for name in text.split(',').map(str::trim) {
+            match Kind::from_str(name, true) {
+                Ok(kind) => kinds.push(kind),
+                Err(_) if name == "all" => kinds.extend(all),
+                Err(_) => {
+                    let known: Vec<_> = all.iter().map(|kind| kind.name()).collect();
+                    return Err(format!("`{name}` is not `all` or one of {}", known.join(", ")));
+                }
+            }
+        }
+        Ok(Self(kinds))
+    }
+
+    /// Deals shuffled rounds, so that no kind is left out by chance.
+    pub fn schedule(&self, count: usize, random: &mut fastrand::Rng) -> Vec<Kind> {
+        let rounds = std::iter::repeat_with(|| {
+            let mut round = self.0.clone();
+            random.shuffle(&mut round);
+            round
+        });
+        rounds.flatten().take(count).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seed_fixes_a_schedule_that_holds_every_kind_equally() {
+        let all = Kinds::parse("all").unwrap();
+        let schedule = |seed| all.schedule(2 * all.0.len(), &mut fastrand::Rng::with_seed(seed));
+        assert_eq!(schedule(1), schedule(1));
+        assert_ne!(schedule(1), schedule(2));
+        for kind in &all.0 {
+            assert_eq!(schedule(1).iter().filter(|&dealt| dealt == kind).count(), 2);
+        }
+    }
+
+    #[test]
+    fn an_unknown_kind_is_answered_with_the_known_ones() {
+        assert_eq!(Kinds::parse("kill, drain"), Ok(Kinds(vec![Kind::Kill, Kind::Drain])));
+        assert!(Kinds::parse("kill,partition").unwrap_err().contains("partition-redis"));
+    }
+}

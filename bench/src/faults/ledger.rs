@@ -1,0 +1,142 @@
+//! What the clients have seen so far, by the fault that was in force.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::check::{Check, Violation};
+use super::kind::Kind;
+use crate::http::Failure;
+use crate::report::Causes;
+
+const MAX_EXAMPLES: usize = 5;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Row {
+    fault: String,
+    injected: u64,
+    ok: u64,
+    refused: u64,
+    unknown: u64,
+    /// Unknown because an impatient client hung up.
+    abandoned: u64,
+    /// Of a successful request.
+    longest_wait_ms: u128,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Loss {
+    number: usize,
+    fault: String,
+    lost_writes: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Example {
+    check: Check,
+    detail: String,
+    during: String,
+    user: Option<String>,
+    history: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Ledger {
+    pub faults_injected: usize,
+    /// The first row is for the calm between faults.
+    by_fault: Vec<Row>,
+    failure_causes: BTreeMap<String, Causes>,
+    /// With local durability, one entry for each fault that may lose acknowledged writes.
+    losses: Vec<Loss>,
+    pub violations: u64,
+    first_violations: Vec<Example>,
+    #[serde(skip)]
+    row: usize,
+    #[serde(skip)]
+    pub may_lose: bool,
+}
+
+impl Ledger {
+    pub fn new() -> Self {
+        Self { by_fault: vec![Row { fault: "none".into(), ..Row::default() }], ..Self::default() }
+    }
+
+    pub fn begin(&mut self, kind: Kind, is_local: bool) {
+        let fault = kind.name();
+        self.faults_injected += 1;
+        self.row = self.by_fault.iter().position(|row| row.fault == fault).unwrap_or_else(|| {
+            self.by_fault.push(Row { fault: fault.clone(), ..Row::default() });
+            self.by_fault.len() - 1
+        });
+        self.by_fault[self.row].injected += 1;
+        self.may_lose = is_local && kind.strands_writes();
+        if self.may_lose {
+            self.losses.push(Loss { number: self.faults_injected, fault, lost_writes: 0 });
+        }
+    }
+
+    pub fn end(&mut self) {
+        (self.row, self.may_lose) = (0, false);
+    }
+
+    pub fn fault(&self) -> &str {
+        &self.by_fault[self.row].fault
+    }
+
+    pub fn succeeded(&mut self, wait: Duration) {
+        let row = &mut self.by_fault[self.row];
+        row.ok += 1;
+        row.longest_wait_ms = row.longest_wait_ms.max(wait.as_millis());
+    }
+
+    pub fn failed(&mut self, failure: &Failure, was_abandoned: bool) {
+        let row = &mut self.by_fault[self.row];
+        if was_abandoned {
+            row.abandoned += 1;
+            return;
+        }
+        match failure {
+            Failure::Refused(_) => row.refused += 1,
+            Failure::Unknown(_) => row.unknown += 1,
+        }
+        self.failure_causes.entry(row.fault.clone()).or_default().add(&failure.to_string(), 1);
+    }
+
+    pub fn lost(&mut self, writes: u64) {
+        if let Some(loss) = self.losses.last_mut() {
+            loss.lost_writes += writes;
+        }
+    }
+
+    pub fn violated(&mut self, violation: Violation, user: Option<&str>, history: Vec<String>) {
+        self.violations += 1;
+        if self.first_violations.len() < MAX_EXAMPLES {
+            let Violation { check, detail } = violation;
+            let (during, user) = (self.fault().into(), user.map(Into::into));
+            self.first_violations.push(Example { check, detail, during, user, history });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_local_durability_may_lose_and_only_while_a_node_is_stranded() {
+        let mut ledger = Ledger::new();
+        let cases =
+            [(Kind::Kill, false, false), (Kind::Drain, true, false), (Kind::Kill, true, true)];
+        for (kind, is_local, may_lose) in cases {
+            ledger.begin(kind, is_local);
+            assert_eq!(ledger.may_lose, may_lose, "{kind:?}");
+            ledger.end();
+            assert!(!ledger.may_lose);
+        }
+        let injected: Vec<_> =
+            ledger.by_fault.iter().map(|row| (&*row.fault, row.injected)).collect();
+        assert_eq!(injected, [("none", 0), ("kill", 2), ("drain", 1)]);
+        assert_eq!(ledger.losses[0].number, 3);
+    }
+}

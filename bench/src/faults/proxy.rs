@@ -1,0 +1,113 @@
+//! A TCP proxy that can become a black hole.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+#[derive(Clone, Default)]
+struct Route {
+    target: Option<String>,
+    is_cut: bool,
+}
+
+/// While cut, it holds back bytes and closes. They arrive when it heals, as TCP would resend them.
+/// Dropping it closes its port and its connections.
+pub struct Proxy {
+    pub address: String,
+    route: watch::Sender<Route>,
+    bytes: Arc<AtomicU64>,
+    _accepting: JoinSet<()>,
+}
+
+impl Proxy {
+    /// Connections wait until there is a target.
+    pub async fn start() -> io::Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let address = listener.local_addr()?.to_string();
+        let (route, watched) = watch::channel(Route::default());
+        let bytes = Arc::<AtomicU64>::default();
+        let link = Link { route: watched, bytes: bytes.clone() };
+        let accepting = super::accept_all(listener, move |client| link.clone().carry(client));
+        Ok(Self { address, route, bytes, _accepting: accepting })
+    }
+
+    pub fn point_at(&self, target: &str) {
+        self.route.send_modify(|route| route.target = Some(target.into()));
+    }
+
+    pub fn set_cut(&self, is_cut: bool) {
+        self.route.send_modify(|route| route.is_cut = is_cut);
+    }
+
+    /// The bytes carried since the last call.
+    pub fn take_traffic(&self) -> u64 {
+        self.bytes.swap(0, Ordering::Relaxed)
+    }
+}
+
+#[derive(Clone)]
+struct Link {
+    route: watch::Receiver<Route>,
+    bytes: Arc<AtomicU64>,
+}
+
+impl Link {
+    async fn carry(mut self, mut client: TcpStream) -> anyhow::Result<()> {
+        let is_open = |route: &Route| route.target.is_some() && !route.is_cut;
+        let target = self.route.wait_for(is_open).await?.target.clone();
+        let mut server = TcpStream::connect(target.unwrap_or_default()).await?;
+        server.set_nodelay(true)?;
+        let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+        // Each direction runs to its own end, so a dead sender's last bytes are still delivered.
+        let (sent, received) = tokio::join!(
+            self.clone().pump(from_client, to_server),
+            self.pump(from_server, to_client)
+        );
+        sent.and(received)
+    }
+
+    async fn pump(mut self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> anyhow::Result<()> {
+        let mut buffer = vec![0; 16 << 10];
+        loop {
+            let count = from.read(&mut buffer).await.unwrap_or(0);
+            self.route.wait_for(|route| !route.is_cut).await?;
+            if count == 0 {
+                return Ok(to.shutdown().await?);
+            }
+            self.bytes.fetch_add(count as u64, Ordering::Relaxed);
+            to.write_all(&buffer[..count]).await?;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_cut_holds_bytes_and_the_close_until_it_heals() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let proxy = Proxy::start().await.unwrap();
+        let mut client = TcpStream::connect(&proxy.address).await.unwrap();
+        proxy.point_at(&listener.local_addr().unwrap().to_string());
+        let (mut server, _) = listener.accept().await.unwrap();
+
+        proxy.set_cut(true);
+        client.write_all(b"late").await.unwrap();
+        drop(client);
+        let mut received = String::new();
+        assert!(tokio::time::timeout(Duration::from_millis(50), server.read_u8()).await.is_err());
+
+        proxy.set_cut(false);
+        server.read_to_string(&mut received).await.unwrap();
+        assert_eq!((received.as_str(), proxy.take_traffic()), ("late", 4));
+    }
+}

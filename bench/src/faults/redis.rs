@@ -1,0 +1,189 @@
+//! The cluster's own Redis: one server, or a primary and a replica under three sentinels.
+
+use std::collections::HashMap;
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+use redis::FromRedisValue;
+
+use super::process::{Group, Process};
+use super::wait::{POLL, retry, until};
+
+const SERVICE: &str = "roost";
+const SENTINELS: usize = 3;
+
+struct Server {
+    port: u16,
+    process: Option<Process>,
+}
+
+pub struct Redis {
+    servers: Vec<Server>,
+    sentinels: Vec<Server>,
+}
+
+impl Redis {
+    pub async fn start(group: &Group, with_sentinel: bool) -> anyhow::Result<Self> {
+        let mut primary = Server::on_free_port()?;
+        primary.start_data(group, None).await?;
+        let primary_port = primary.port;
+        let mut redis = Self { servers: vec![primary], sentinels: Vec::new() };
+        if with_sentinel {
+            let mut replica = Server::on_free_port()?;
+            replica.start_data(group, Some(primary_port)).await?;
+            redis.servers.push(replica);
+            for _ in 0..SENTINELS {
+                let mut sentinel = Server::on_free_port()?;
+                sentinel.start_sentinel(group, primary_port).await?;
+                redis.sentinels.push(sentinel);
+            }
+            redis.agreed_primary().await?;
+        }
+        Ok(redis)
+    }
+
+    /// Of the first server.
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.servers[0].port)
+    }
+
+    pub fn sentinel_url(&self) -> Option<String> {
+        let hosts: Vec<_> =
+            self.sentinels.iter().map(|s| format!("127.0.0.1:{}", s.port)).collect();
+        (!hosts.is_empty()).then(|| format!("redis+sentinel://{}/{SERVICE}", hosts.join(",")))
+    }
+
+    pub fn kill(&mut self) {
+        self.servers[0].process = None;
+    }
+
+    pub async fn restart(&mut self, group: &Group) -> anyhow::Result<()> {
+        self.servers[0].start_data(group, None).await
+    }
+
+    /// Kills the primary, and brings it back as a replica once the sentinels have replaced it.
+    pub async fn fail_over(&mut self, group: &Group) -> anyhow::Result<()> {
+        let old_port = self.agreed_primary().await?;
+        let old = self.servers.iter().position(|server| server.port == old_port);
+        let old = old.context("the sentinels name a primary that is not ours")?;
+        self.servers[old].process = None;
+        let new_port = retry("the sentinels to promote the replica", async || {
+            let port = self.sentinels_view().await?;
+            ensure!(port != old_port, "they still name the old primary");
+            Ok(port)
+        });
+        let new_port = new_port.await?;
+        self.servers[old].start_data(group, Some(new_port)).await
+    }
+
+    async fn agreed_primary(&self) -> anyhow::Result<u16> {
+        retry("the sentinels to agree", async || self.sentinels_view().await).await
+    }
+
+    /// The primary's port, if all sentinels name the same and know the replica and each other.
+    async fn sentinels_view(&self) -> anyhow::Result<u16> {
+        let mut ports = Vec::new();
+        for sentinel in &self.sentinels {
+            let view: HashMap<String, String> =
+                sentinel.ask(&["SENTINEL", "MASTER", SERVICE]).await?;
+            let number = |field| view.get(field).and_then(|text| text.parse::<u16>().ok());
+            let others = number("num-other-sentinels").map(usize::from);
+            ensure!(others == Some(SENTINELS - 1), "they have not all met");
+            ensure!(number("num-slaves") == Some(1), "one does not know the replica");
+            ports.push(number("port"));
+        }
+        ports.dedup();
+        let [Some(port)] = ports[..] else { anyhow::bail!("they name different primaries") };
+        Ok(port)
+    }
+}
+
+impl Server {
+    /// Redis takes port 0 to mean no TCP, so we choose for it.
+    fn on_free_port() -> anyhow::Result<Self> {
+        let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        Ok(Self { port, process: None })
+    }
+
+    async fn start_data(&mut self, group: &Group, primary: Option<u16>) -> anyhow::Result<()> {
+        let mut settings =
+            "appendonly yes\nappendfsync always\nsave \"\"\nrepl-diskless-sync-delay 0\n"
+                .to_owned();
+        settings.extend(primary.map(|port| format!("replicaof 127.0.0.1 {port}\n")));
+        self.start(group, "redis", &settings, &[]).await?;
+        let ready = if primary.is_some() { "master_link_status:up" } else { "loading:0" };
+        retry("Redis to load its data", async || {
+            let info: String = self.ask(&["INFO"]).await?;
+            ensure!(info.lines().any(|line| line == ready), "it does not report {ready}");
+            Ok(())
+        })
+        .await
+    }
+
+    async fn start_sentinel(&mut self, group: &Group, primary: u16) -> anyhow::Result<()> {
+        let settings = format!(
+            "sentinel monitor {SERVICE} 127.0.0.1 {primary} 2\n\
+             sentinel down-after-milliseconds {SERVICE} 1000\n\
+             sentinel failover-timeout {SERVICE} 3000\n"
+        );
+        self.start(group, "sentinel", &settings, &["--sentinel"]).await
+    }
+
+    async fn start(
+        &mut self,
+        group: &Group,
+        role: &str,
+        settings: &str,
+        flags: &[&str],
+    ) -> anyhow::Result<()> {
+        let (name, port) = (format!("{role}-{}", self.port), self.port);
+        let folder = group.folder().join(&name);
+        std::fs::create_dir_all(&folder)?;
+        let common = format!("bind 127.0.0.1\nport {port}\nlogfile ../{name}.log\n");
+        std::fs::write(folder.join("redis.conf"), common + settings)?;
+        let mut command = Command::new("redis-server");
+        command.current_dir(folder).arg("redis.conf").args(flags);
+        let process = group.spawn(&name, &mut command);
+        let mut process = process.context("the harness needs redis-server on the PATH")?;
+        until(&format!("{name} to listen"), POLL, async || {
+            process.ensure_running()?;
+            Ok(self.ask::<String>(&["INFO", "server"]).await.ok())
+        })
+        .await?;
+        self.process = Some(process);
+        Ok(())
+    }
+
+    async fn ask<T: FromRedisValue>(&self, words: &[&str]) -> anyhow::Result<T> {
+        let client = redis::Client::open(("127.0.0.1", self.port))?;
+        let mut connection = client.get_multiplexed_async_connection().await?;
+        Ok(redis::Cmd::new().arg(words).query_async(&mut connection).await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_write_survives_a_restart() {
+        let folder = tempfile::tempdir().unwrap();
+        let group = Group::new(folder.path()).unwrap();
+        let mut redis = Redis::start(&group, false).await.unwrap();
+        redis.servers[0].ask::<()>(&["SET", "key", "kept"]).await.unwrap();
+        redis.kill();
+        redis.restart(&group).await.unwrap();
+        assert_eq!(redis.servers[0].ask::<String>(&["GET", "key"]).await.unwrap(), "kept");
+    }
+
+    #[tokio::test]
+    async fn a_failover_swaps_the_primary_and_the_replica() {
+        let folder = tempfile::tempdir().unwrap();
+        let group = Group::new(folder.path()).unwrap();
+        let mut redis = Redis::start(&group, true).await.unwrap();
+        redis.fail_over(&group).await.unwrap();
+        assert_eq!(redis.agreed_primary().await.unwrap(), redis.servers[1].port);
+        let refusal = redis.servers[0].ask::<()>(&["SET", "key", "1"]).await.unwrap_err();
+        assert!(refusal.to_string().contains("read only"), "{refusal}");
+    }
+}

@@ -1,0 +1,263 @@
+//! One user's requests: random ones under load, and a read of everything after each fault.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use bytes::Bytes;
+use fastrand::Rng;
+use hyper::Request;
+use hyper::header::{CONTENT_TYPE, COOKIE};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::app::Arrivals;
+use super::check::{Check, Checker, KEYS, Operation, Outcome, Stance, Violation};
+use super::cluster::RouterAddresses;
+use super::ledger::Ledger;
+use super::wait::{PATIENCE, POLL};
+use crate::http::{self, Client, Failure, Reply, USER_COOKIE};
+use crate::report::excerpt;
+
+pub const TASK: &str = r#"register task Harness {
+  window("harness", range 30 hours, every event)
+  -> group by u = $.user into {user: u, value: count($)}
+  -> tofeature("events");
+}
+"#;
+
+const HISTORY_LINES: usize = 10;
+/// Keeps the cluster busy but not saturated, so that waits show the faults and not a backlog.
+const PAUSE_MS_PER_CLIENT: f64 = 1.0;
+
+/// What all users share.
+pub struct Scene {
+    pub ledger: Arc<Mutex<Ledger>>,
+    pub routers: watch::Receiver<BTreeMap<usize, RouterAddresses>>,
+    pub arrivals: Arc<Arrivals>,
+    /// Rises when every user is to read all its state back.
+    pub roll_call: watch::Sender<u64>,
+    /// The last roll call that each user has answered.
+    pub answered: Mutex<Vec<u64>>,
+    pub started: Instant,
+    pub timeout: Duration,
+}
+
+pub struct User {
+    pub id: String,
+    number: usize,
+    scene: Arc<Scene>,
+    random: Rng,
+    /// An impatient user hangs up after this long, and so overtakes its own request.
+    hang_up_after: Option<Duration>,
+    clients: BTreeMap<(usize, bool), Client>,
+    serial: u64,
+    checker: Checker,
+    /// The last few operations on each thing that the user has.
+    histories: BTreeMap<String, VecDeque<String>>,
+}
+
+impl User {
+    /// Asks a router for an identity.
+    pub async fn mint(scene: &Scene) -> anyhow::Result<String> {
+        let router = scene.routers.borrow().values().next().cloned().context("no router is up")?;
+        let (mut client, head) = (Client::new(&router.public), Request::get("/_roost/count"));
+        let reply = http::successful(client.send(head, Bytes::new(), scene.timeout).await)?;
+        http::user_cookie(&reply).context("the router set no cookie")
+    }
+
+    pub fn new(
+        id: String,
+        number: usize,
+        scene: Arc<Scene>,
+        random: Rng,
+        hang_up_after: Option<Duration>,
+    ) -> Self {
+        let (clients, serial, checker, histories) = Default::default();
+        Self { id, number, scene, random, hang_up_after, clients, serial, checker, histories }
+    }
+
+    /// Runs until it has answered the roll call numbered `u64::MAX`.
+    pub async fn run(mut self) {
+        let (mut answered, clients) = (0, self.scene.answered.lock().len());
+        while answered < u64::MAX {
+            let call = *self.scene.roll_call.borrow();
+            if call > answered {
+                self.read_everything().await;
+                answered = call;
+                self.scene.answered.lock()[self.number] = call;
+            } else {
+                let operation = self.choose();
+                self.perform(operation, false).await;
+                let pause_ms = self.random.f64() * 2.0 * PAUSE_MS_PER_CLIENT * clients as f64;
+                tokio::time::sleep(Duration::from_secs_f64(pause_ms / 1e3)).await;
+            }
+        }
+    }
+
+    fn choose(&mut self) -> Operation {
+        let (key, fresh, events) = (self.random.usize(..KEYS), self.serial, &self.checker.events);
+        match (self.random.u8(..20), events.last_acknowledged) {
+            (0..5, _) => Operation::Add,
+            (5..7, _) => Operation::ReadCount,
+            (7..12, _) => Operation::Put { key, value: fresh },
+            (12..14, _) => Operation::Delete { key },
+            (14..16, _) => Operation::Get { key },
+            (16, _) => Operation::ReadEvents,
+            (17, Some(id)) => Operation::Republish { id },
+            _ => Operation::Publish { id: events.in_doubt.unwrap_or(fresh) },
+        }
+    }
+
+    /// The caller bounds this by dropping it.
+    async fn read_everything(&mut self) {
+        for operation in (0..KEYS).map(|key| Operation::Get { key }).chain([Operation::ReadCount]) {
+            while !self.perform(operation, true).await {}
+        }
+        let started = Instant::now();
+        loop {
+            let is_overdue = started.elapsed() > PATIENCE / 2;
+            if self.perform(Operation::ReadEvents, is_overdue).await {
+                if is_overdue || !self.checker.events.is_behind {
+                    return;
+                }
+                tokio::time::sleep(POLL).await;
+            }
+        }
+    }
+
+    /// Whether the operation succeeded.
+    async fn perform(&mut self, operation: Operation, recovered: bool) -> bool {
+        let sent_at = Instant::now();
+        let result = http::successful(self.send(operation).await);
+        self.record(operation, &result, sent_at, recovered);
+        self.serial += 1;
+        if result.is_err() {
+            tokio::time::sleep(POLL).await;
+        }
+        result.is_ok()
+    }
+
+    async fn send(&mut self, operation: Operation) -> Result<Reply, Failure> {
+        let in_app = format!("/keys/{}/{}", subject(operation), self.serial);
+        let (head, event) = match operation {
+            Operation::Add => (Request::post("/_roost/count"), None),
+            Operation::ReadCount => (Request::get("/_roost/count"), None),
+            Operation::Put { .. } => (Request::put(in_app), None),
+            Operation::Delete { .. } => (Request::delete(in_app), None),
+            Operation::Get { .. } | Operation::ReadEvents => (Request::get(in_app), None),
+            Operation::Publish { id } | Operation::Republish { id } => (
+                Request::post("/v1/events/harness").header(CONTENT_TYPE, "application/json"),
+                Some(json!({"user": self.id, "id": id.to_string()}).to_string()),
+            ),
+        };
+        let head = head.header(COOKIE, format!("{USER_COOKIE}={}", self.id));
+        // Drawn apart from the seeded choices, which must not depend on how many routers are up.
+        let router = fastrand::choice(self.scene.routers.borrow().clone());
+        let (number, router) = router.ok_or_else(|| Failure::Refused("no router is up".into()))?;
+        let address = if event.is_some() { router.admin } else { router.public };
+        let client = self.clients.entry((number, event.is_some()));
+        let client = client.or_insert_with(|| Client::new(&address));
+        if client.address() != address {
+            *client = Client::new(&address);
+        }
+        let timeout = self.hang_up_after.unwrap_or(self.scene.timeout);
+        client.send(head, event.unwrap_or_default().into(), timeout).await
+    }
+
+    fn record(
+        &mut self,
+        operation: Operation,
+        result: &Result<Reply, Failure>,
+        sent_at: Instant,
+        recovered: bool,
+    ) {
+        let (wait, ledger) = (sent_at.elapsed(), &mut *self.scene.ledger.lock());
+        match result {
+            Ok(_) => ledger.succeeded(wait),
+            Err(failure) => ledger.failed(failure, self.hang_up_after.is_some_and(|at| wait >= at)),
+        }
+        let outcome = match result {
+            Ok(reply) => read_reply(operation, reply, &self.id),
+            Err(Failure::Refused(_)) => Ok(Outcome::Refused),
+            Err(Failure::Unknown(_)) => {
+                Ok(Outcome::Unknown { reached: self.scene.arrivals.node_of(&self.id, self.serial) })
+            }
+        };
+        let told = match (&outcome, result) {
+            (Ok(Outcome::Ok { seen: Some(seen), node }), _) => format!("saw {seen} {node}"),
+            (Ok(Outcome::Ok { seen: None, node }), _) => format!("saw nothing {node}"),
+            (Ok(Outcome::Unknown { reached: Some(node) }), Err(failure)) => {
+                format!("{failure} (reached the app through {node})")
+            }
+            (_, Err(failure)) => failure.to_string(),
+            (_, Ok(_)) => "a malformed reply".into(),
+        };
+        let history = self.histories.entry(subject(operation)).or_default();
+        if history.len() == HISTORY_LINES {
+            history.pop_front();
+        }
+        let (at, fault) = ((sent_at - self.scene.started).as_secs_f64(), ledger.fault());
+        history.push_back(format!("{at:.3}s +{wait:.0?} [{fault}] {operation:?}: {told}"));
+
+        let stance = Stance { recovered, may_lose: ledger.may_lose };
+        match outcome.and_then(|outcome| self.checker.judge(operation, &outcome, stance)) {
+            Ok(lost) => ledger.lost(lost),
+            Err(violation) => ledger.violated(violation, Some(&self.id), history.clone().into()),
+        }
+    }
+}
+
+/// The name of the user's key that an operation is about.
+fn subject(operation: Operation) -> String {
+    match operation {
+        Operation::Add | Operation::ReadCount => "count".into(),
+        Operation::Put { key, .. } | Operation::Delete { key } | Operation::Get { key } => {
+            format!("key-{key}")
+        }
+        Operation::Publish { .. } | Operation::Republish { .. } | Operation::ReadEvents => {
+            "f:events".into()
+        }
+    }
+}
+
+fn read_reply(operation: Operation, reply: &Reply, user: &str) -> Result<Outcome, Violation> {
+    let read = || {
+        let body: Value = serde_json::from_slice(reply.body()).ok()?;
+        let is_ours = body["user"] == user && http::user_cookie(reply).is_none_or(|id| id == user);
+        let seen = match operation {
+            Operation::Publish { .. } | Operation::Republish { .. } => {
+                Some(body["accepted"].as_u64()?)
+            }
+            _ if !is_ours => return None,
+            Operation::Add | Operation::ReadCount => Some(body["count"].as_u64()?),
+            _ if body.get("value")?.is_null() => None,
+            _ => Some(body["value"].as_str()?.parse().ok()?),
+        };
+        Some(Outcome::Ok { seen, node: body["node"].as_str().unwrap_or_default().into() })
+    };
+    read().ok_or_else(|| Violation {
+        check: Check::WellFormedReply,
+        detail: format!("not an answer for this user: {}", excerpt(reply.body())),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_for_another_user_or_with_a_foreign_value_is_caught() {
+        let read = |body: &'static str| {
+            read_reply(Operation::Get { key: 0 }, &Reply::new(body.into()), "ann")
+                .map_err(|v| v.check)
+        };
+        let outcome = Outcome::Ok { seen: Some(7), node: "a".into() };
+        assert_eq!(read(r#"{"user":"ann","node":"a","value":"7"}"#), Ok(outcome));
+        for body in [r#"{"user":"bob","value":"7"}"#, r#"{"user":"ann","value":"x"}"#, "{}", ""] {
+            assert_eq!(read(body), Err(Check::WellFormedReply), "{body}");
+        }
+    }
+}
