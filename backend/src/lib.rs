@@ -1,6 +1,7 @@
 //! Roost's queue, master, slot table and topics, on files or on Redis.
 
 mod checks;
+mod claims;
 mod contract;
 mod embedded;
 mod error;

@@ -1,13 +1,12 @@
 //! The embedded queue.
 
-use std::collections::BTreeSet;
-
 use async_trait::async_trait;
 use roost_model::{Address, Claim, Entry, Record, Session, Span, Stored, Version};
 
 use super::kv::{Lookup, Transaction};
 use super::{Embedded, Pace, keys};
 use crate::checks::{check_batch, check_shard};
+use crate::claims::{claim_of, claims_in};
 use crate::{Batch, Page, Queue, Receipt, Result};
 
 #[async_trait]
@@ -82,11 +81,8 @@ fn take(edit: &mut Transaction<'_>, batch: &Batch) -> Result<Receipt> {
     if batch.number - last > 1 {
         return Ok(Receipt::Gap);
     }
-    let claim_of = |(entry, epoch): &(Entry, u64)| {
-        entry.address().place().map(|place| Claim { slot: place.slot, epoch: *epoch })
-    };
     let mut fenced = Vec::new();
-    for claim in batch.entries.iter().filter_map(claim_of).collect::<BTreeSet<_>>() {
+    for claim in claims_in(batch) {
         let fence = edit.number(&keys::fence(claim.slot))?;
         if claim.epoch > fence {
             return Ok(Receipt::Gap);

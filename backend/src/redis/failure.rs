@@ -37,7 +37,7 @@ pub fn sorted(error: RedisError) -> BackendError {
         && (text.contains("WRONGPASS") || text.contains("password"));
     if is_about_login {
         misconfigured(format!("it refused the user or password in the URL: {text}"))
-    } else if text.contains("NOAUTH") {
+    } else if text.contains("Authentication required") || error.code() == Some("NOAUTH") {
         misconfigured("it needs a password, and the URL has none")
     } else if error.code().is_some_and(|code| LASTING_CODES.contains(&code))
         || LASTING_WORDS.iter().any(|words| text.contains(words))

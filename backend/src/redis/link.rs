@@ -72,21 +72,27 @@ impl Link {
             self.state.lock().silent_since = None;
             *used = None;
 
-            let error = match replies.next().unwrap_or(Value::Nil).extract_error() {
-                Ok(reply) => match replies.next().map(Value::extract_error) {
-                    Some(Ok(Value::Int(reached))) if reached < replicas.into() => {
-                        return Err(unavailable(format!(
-                            "{reached} replicas confirmed the write, \
-                             and `backend.wait_replicas` is {replicas}"
-                        )));
-                    }
-                    Some(Err(error)) => return Err(self.refused(&connection, error)),
-                    _ => return Ok(reply),
-                },
+            let reply = replies.next().unwrap_or(Value::Nil).extract_error();
+            let confirmed = match replies.next().map(Value::extract_error) {
+                Some(Ok(Value::Int(reached))) if reached < replicas.into() => {
+                    Err(unavailable(format!(
+                        "{reached} replicas confirmed the write, \
+                         and `backend.wait_replicas` is {replicas}"
+                    )))
+                }
+                Some(Err(error)) => Err(self.refused(&connection, error)),
+                _ => Ok(()),
+            };
+            let error = match reply {
+                Ok(reply) => return confirmed.map(|()| reply),
                 Err(error) => error,
             };
             match (error.code(), error.redirect_node()) {
-                (Some("NOSCRIPT"), _) => with_source = true,
+                (Some("NOSCRIPT"), _) => {
+                    // A wait that failed has left no time for another.
+                    confirmed?;
+                    with_source = true;
+                }
                 (Some("MOVED"), Some((address, _))) if self.is_cluster() => {
                     self.discard(&connection, moved_to(&connection.endpoint, address));
                 }

@@ -1,12 +1,13 @@
 //! The queue on Redis.
 
 use async_trait::async_trait;
-use roost_model::{Address, Area, Claim, Entry, Epoch, Session, Span};
+use roost_model::{Address, Area, Claim, Entry, Session, Span};
 
 use super::Redis;
 use super::script::{Call, QUEUE};
 use super::side::grouped;
 use crate::checks::{check_batch, check_shard};
+use crate::claims::{claim_of, claims_in};
 use crate::{Batch, Page, Queue, Receipt, Result};
 
 impl Redis {
@@ -32,13 +33,7 @@ impl Queue for Redis {
 
     async fn ship(&self, batch: &Batch) -> Result<Receipt> {
         check_batch(&self.cluster.layout, batch)?;
-        let claim_of = |(entry, epoch): &(Entry, Epoch)| {
-            entry.address().place().map(|place| Claim { slot: place.slot, epoch: *epoch })
-        };
-        let mut claims: Vec<_> = batch.entries.iter().filter_map(claim_of).collect();
-        claims.sort_unstable();
-        claims.dedup();
-
+        let claims = claims_in(batch);
         let mut call = self.on_pending("ship", batch.shard).key("fences").key("batches");
         call = call.arg(batch.session.to_string()).arg(batch.number).replicated();
         call = with_claims(call, &claims).arg(batch.entries.len());

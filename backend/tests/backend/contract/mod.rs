@@ -1,0 +1,73 @@
+//! The one suite that every backend passes. Each case gets an empty backend.
+
+mod control;
+mod master;
+mod queue;
+mod roster;
+mod topics;
+
+use futures_util::FutureExt;
+use roost_backend::{RedisOptions, open_embedded, open_in_memory};
+
+use crate::data::layout;
+use crate::servers::{open, with_documented_acl};
+
+macro_rules! suite {
+    ($($part:ident::$case:ident,)+) => {
+        $(mod $case {
+            use super::*;
+
+            #[test]
+            fn in_memory() {
+                $part::$case(&*open_in_memory(&layout())).now_or_never().expect("nothing waits");
+            }
+
+            #[tokio::test]
+            async fn on_files() {
+                let folder = tempfile::tempdir().unwrap();
+                $part::$case(&*open_embedded(folder.path(), &layout()).unwrap()).await;
+            }
+
+            #[tokio::test]
+            async fn on_redis() {
+                let (_server, options) = with_documented_acl().await;
+                $part::$case(&*open(&options).await).await;
+            }
+        })+
+
+        /// Runs all cases on one deployment, each under a key prefix of its own.
+        pub async fn run_all(options: &RedisOptions) {
+            $(
+                let key_prefix = stringify!($case).into();
+                let backend = open(&RedisOptions { key_prefix, ..options.clone() }).await;
+                Box::pin($part::$case(&*backend)).await;
+            )+
+        }
+    };
+}
+
+suite! {
+    queue::fences_only_rise,
+    queue::the_queue_keeps_the_newest_version,
+    queue::a_fenced_claim_is_left_out,
+    queue::batches_go_in_order,
+    queue::a_lost_fence_is_a_gap,
+    queue::a_batch_for_the_wrong_shard_is_refused,
+    queue::a_write_during_a_flush_stays,
+    queue::scans_keep_to_their_span,
+    queue::large_calls_and_values_come_in_pages,
+    master::the_master_keeps_the_newest_version,
+    master::a_lower_term_is_deposed,
+    master::shared_changes_follow_the_sequence,
+    master::only_dead_records_are_collected,
+    control::one_contender_seizes_the_lead,
+    control::the_table_changes_by_compare_and_set,
+    control::lanes_share_their_data,
+    roster::a_lease_keeps_its_highest_beat,
+    roster::a_revoked_lease_never_renews,
+    roster::forgetting_drops_the_batch_numbers,
+    topics::events_are_appended_once,
+    topics::appends_are_fenced_and_answered_in_order,
+    topics::trimming_keeps_the_offsets,
+    topics::long_partitions_come_in_pages,
+}

@@ -1,0 +1,9 @@
+//! The contract on every backend, and what is particular to each.
+#![allow(clippy::unwrap_used)]
+
+mod agreement;
+mod contract;
+mod data;
+mod embedded;
+mod on_redis;
+mod servers;

@@ -1,0 +1,7 @@
+//! Redis as people run it, and as it fails.
+
+mod cluster;
+mod opening;
+mod sentinel;
+mod tls;
+mod trouble;

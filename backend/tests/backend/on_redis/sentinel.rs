@@ -1,0 +1,98 @@
+use roost_backend::{Backend, RedisOptions, open_redis};
+use rustix::process::Signal;
+
+use crate::contract::run_all;
+use crate::data::*;
+use crate::servers::*;
+
+const LOGIN: &str = "requirepass sesame\nmasterauth sesame";
+
+async fn sentinel_of(primary: &Server, config: &str) -> Server {
+    let watch = format!("sentinel monitor main 127.0.0.1 {} 1", primary.port);
+    Server::start(&format!("{config}\n{watch}\nsentinel auth-pass main sesame")).await
+}
+
+/// A primary, its replica, and a sentinel that knows both.
+async fn deployment(config: &str) -> [Server; 3] {
+    let primary = Server::start(LOGIN).await;
+    let replica = primary.replica(LOGIN).await;
+    let sentinel = sentinel_of(&primary, config).await;
+    until("the sentinel has heard from the replica", async || {
+        let replicas: Vec<Vec<String>> = sentinel.ask("SENTINEL REPLICAS main");
+        replicas.concat().windows(2).any(|field| field == ["master-link-status", "ok"])
+    })
+    .await;
+    [primary, replica, sentinel]
+}
+
+fn url(sentinels: &[&Server]) -> String {
+    let addresses: Vec<_> = sentinels.iter().map(|sentinel| sentinel.address()).collect();
+    format!("redis+sentinel://:sesame@{}/main", addresses.join(","))
+}
+
+async fn until_shipped(backend: &dyn Backend, number: u64) {
+    until("a ship is taken", async || backend.queue().ship(&one_key(number)).await == TAKEN).await;
+}
+
+#[tokio::test]
+async fn the_contract_holds_with_replica_waits_and_a_dead_sentinel() {
+    let [primary, _replica, sentinel] = deployment("requirepass sesame").await;
+    let mut dead = sentinel_of(&primary, "").await;
+    dead.kill();
+    run_all(&RedisOptions { wait_replicas: 1, ..options(&(url(&[&dead, &sentinel]) + "/3")) })
+        .await;
+    assert!(primary.ask::<String>("INFO keyspace").contains("db3:"));
+}
+
+#[tokio::test]
+async fn a_call_to_a_frozen_primary_ends_at_the_failover() {
+    let [primary, replica, sentinel] = deployment("").await;
+    let patient = RedisOptions { timeout: std::time::Duration::MAX, ..options(&url(&[&sentinel])) };
+    let backend = open(&patient).await;
+    until_shipped(&*backend, 1).await;
+    until("it is copied", async || replica.ask::<u64>("HLEN roost:{q0}:pending") == 1).await;
+    primary.signal(Signal::STOP);
+    sentinel.run("SENTINEL SET main down-after-milliseconds 1500");
+    let stuck = tokio::time::timeout(PATIENCE, backend.queue().depth());
+    assert_unavailable(stuck.await.unwrap(), "main");
+    until_shipped(&*backend, 2).await;
+    assert_eq!(replica.ask::<u64>("HLEN roost:{q0}:pending"), 2);
+}
+
+#[tokio::test]
+async fn a_deposed_primary_is_left_while_it_still_takes_writes() {
+    let [primary, replica, sentinel] = deployment("").await;
+    // With a wrong password, this one never learns of the failover.
+    let stale = sentinel_of(&primary, "").await;
+    stale.run("SENTINEL SET main auth-pass wrong");
+    let backend = open(&options(&url(&[&stale, &sentinel]))).await;
+    until_shipped(&*backend, 1).await;
+    until("it is copied", async || replica.ask::<u64>("HLEN roost:{q0}:pending") == 1).await;
+    primary.run("ACL SETUSER default -slaveof -replicaof -client");
+    sentinel.run("SENTINEL FAILOVER main");
+    until("writes reach the new primary", async || {
+        replica.ask::<String>("INFO replication").contains("role:master")
+            && backend.queue().ship(&one_key(2)).await.is_ok()
+            && replica.ask::<u64>("HLEN roost:{q0}:pending") == 2
+    })
+    .await;
+    assert!(primary.ask::<String>("INFO replication").contains("role:master"));
+}
+
+#[tokio::test]
+async fn sentinels_have_logins_and_names_of_their_own() {
+    let primary = Server::start(LOGIN).await;
+    let user = "user eve on >sesame3 +ping +sentinel|master +sentinel|get-master-addr-by-name";
+    let sentinel = sentinel_of(&primary, &format!("requirepass sesame2\n{user}")).await;
+    let (url, login) = (url(&[&sentinel]), "?sentinel_password=sesame2");
+    open(&options(&format!("{url}{login}"))).await;
+    open(&options(&format!("{url}?sentinel_user=eve&sentinel_password=sesame3"))).await;
+    let cases = [
+        (url.clone(), "refused the user or password"),
+        (format!("{url}-typo{login}"), "No such master"),
+        (format!("redis://:sesame2@{}", sentinel.address()), "it is a sentinel"),
+    ];
+    for (url, words) in cases {
+        assert_misconfigured(open_redis(&options(&url), &layout()).await, words);
+    }
+}
