@@ -39,6 +39,13 @@ pub struct Page {
     pub more: bool,
 }
 
+impl Page {
+    /// Where the scan goes on, unless this page is its last.
+    pub fn next_after(&self) -> Option<&Address> {
+        self.entries.last().filter(|_| self.more).map(Entry::address)
+    }
+}
+
 /// One node's writes for one queue shard.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Batch {
@@ -178,6 +185,13 @@ pub struct Lease {
     pub revoked: bool,
     /// An operator asked for its slots to be moved away.
     pub draining: bool,
+}
+
+impl Lease {
+    pub fn takes_slots(&self) -> bool {
+        let is_staying = self.report.as_ref().is_some_and(|report| !report.leaving);
+        is_staying && !self.revoked && !self.draining
+    }
 }
 
 /// The nodes' leases. It has no clock: the leader watches each beat, and revokes a still one.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::limits::{
     MAX_EVENT_BYTES, MAX_EVENT_ID_BYTES, MAX_JSON_DEPTH, MAX_NAME_BYTES, json_is_too_deep,
@@ -51,6 +52,10 @@ pub enum EventError {
     BadTopic,
     #[error("invalid JSON: {0}")]
     Json(String),
+    #[error("the text is not UTF-8")]
+    NotUtf8,
+    #[error("the body holds no event")]
+    Missing,
     #[error("an event must be a JSON object")]
     NotAnObject,
     #[error("the event is larger than {MAX_EVENT_BYTES} bytes")]
@@ -63,6 +68,13 @@ pub enum EventError {
     BadId,
     #[error("`ts` must be epoch milliseconds or an RFC 3339 time such as 2026-01-31T09:30:00Z")]
     BadTime,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {cause}; nothing was published")]
+pub struct BatchError {
+    pub line: usize,
+    pub cause: EventError,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,6 +128,42 @@ impl Event {
         Ok(Self { received_ms: now_ms, time_ms, user, id, json })
     }
 
+    /// Reads one JSON object, an array of them, or JSON Lines. One bad event refuses them all.
+    pub fn parse_batch(
+        body: &[u8],
+        as_user: Option<&UserId>,
+        now_ms: u64,
+    ) -> Result<Vec<Self>, BatchError> {
+        let at_offset = |offset: usize, cause| {
+            let line = 1 + memchr::memchr_iter(b'\n', &body[..offset]).count();
+            BatchError { line, cause }
+        };
+        let text = std::str::from_utf8(body)
+            .map_err(|error| at_offset(error.valid_up_to(), EventError::NotUtf8))?;
+        let text = text.trim_start_matches('\u{feff}');
+        let invalid = |error: serde_json::Error| BatchError {
+            line: error.line(),
+            cause: EventError::Json(error.to_string()),
+        };
+        let mut events = Vec::new();
+        for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+            let value = value.map_err(invalid)?;
+            let members = match value.get().starts_with('[') {
+                true => serde_json::from_str(value.get()).map_err(invalid)?,
+                false => vec![value],
+            };
+            for member in members.into_iter().map(RawValue::get) {
+                let offset = member.as_ptr().addr() - body.as_ptr().addr();
+                let event = Self::from_json(member, as_user, now_ms);
+                events.push(event.map_err(|cause| at_offset(offset, cause))?);
+            }
+        }
+        match text.trim().is_empty() {
+            true => Err(at_offset(0, EventError::Missing)),
+            false => Ok(events),
+        }
+    }
+
     /// What a topic's partition takes only once. Two users may use the same `id`.
     pub fn once_key(&self) -> Option<String> {
         let user = self.user.as_ref().map_or("", UserId::as_str);
@@ -162,6 +210,29 @@ mod tests {
         let user = UserId::parse("ann");
         let event = Event::from_json("{\n\"user\": \"bob\"}", user.as_ref(), 5).unwrap();
         assert_eq!((event.user, event.json.as_str()), (user, r#"{"user":"ann","ts":5}"#));
+    }
+
+    #[test]
+    fn a_batch_is_an_object_an_array_or_lines() {
+        let bodies =
+            [("{\n\"a\": 1\n}", 1), ("[{}, {}]", 2), ("[]", 0), ("\u{feff}{}\r\n\r\n{}\r\n{}", 3)];
+        for (body, events) in bodies {
+            assert_eq!(Event::parse_batch(body.as_bytes(), None, 0).unwrap().len(), events);
+        }
+    }
+
+    #[test]
+    fn a_bad_event_is_named_by_its_line() {
+        let bodies: [(&[u8], usize); 5] = [
+            (b"{}\n{}\n{\"ts\":true}", 3),
+            (b"[{},\n7]", 2),
+            (b"{}\n{oops}", 2),
+            (b"{}\n{\"a\":\"\xff\"}", 2),
+            (b" ", 1),
+        ];
+        for (body, line) in bodies {
+            assert_eq!(Event::parse_batch(body, None, 0).unwrap_err().line, line);
+        }
     }
 
     #[test]

@@ -13,7 +13,7 @@ pub mod wire;
 
 pub use cluster::{ClusterInfo, FlushReport, NodeReport, Secret};
 pub use codec::{DecodeError, Stored};
-pub use event::{Event, EventError, TopicName, parse_time};
+pub use event::{BatchError, Event, EventError, TopicName, parse_time};
 pub use layout::{Address, Area, Layout, Place, Slot, Span, feature_key, feature_name};
 pub use record::{Entry, Record, Version};
 pub use table::{Assignment, Claim, Epoch, Member, Session, Table};

@@ -11,12 +11,13 @@ use hyper::header::HeaderValue;
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 use roost_backend::Backend;
+use roost_config::Timeouts;
 use roost_model::wire::Call;
 use roost_model::{Layout, Session, Slot, Stored, Table};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::routes::{Peer, Routes};
+use crate::routing::{Peer, Routes};
 use crate::{BoxError, Failure, Payload, SendError, Workers, headers, read_body};
 
 const FIRST_RETRY: Duration = Duration::from_millis(2);
@@ -37,6 +38,13 @@ pub struct Patience {
     pub hold: Duration,
     /// How long to wait for a node's response head, once it has the whole request.
     pub reply: Duration,
+}
+
+impl Patience {
+    /// A node may load the user and then wait at its gate. It answers for its own timeouts.
+    pub fn for_calls(timeouts: &Timeouts) -> Self {
+        Self { hold: timeouts.hold, reply: timeouts.hold + timeouts.gate + CHECK_PEER_EVERY }
+    }
 }
 
 pub struct Courier {
@@ -61,6 +69,11 @@ impl Courier {
     /// The table that requests are routed by now.
     pub fn table(&self) -> Arc<Table> {
         self.routes.current.load().table.clone()
+    }
+
+    /// Has the table read again soon, as a request waits for it to change.
+    pub(crate) fn hurry(&self) {
+        self.routes.hurry();
     }
 
     pub async fn send(
@@ -88,7 +101,7 @@ impl Courier {
                     Err(cause) => format!("cannot reach node {}: {cause}", peer.member.name),
                 },
             };
-            self.routes.hurry();
+            self.hurry();
             if Instant::now() >= give_up_at || payload.is_spent() {
                 return Err(Failure::not_owner(obstacle));
             }

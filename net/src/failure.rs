@@ -117,3 +117,10 @@ pub fn empty_response(status: StatusCode) -> Response<Body> {
     *response.status_mut() = status;
     response
 }
+
+/// A 204 that stands for trouble, not for a choice.
+pub fn no_bid(reason: &'static str) -> Response<Body> {
+    let mut response = empty_response(StatusCode::NO_CONTENT);
+    response.headers_mut().insert(headers::NO_BID, HeaderValue::from_static(reason));
+    response
+}

@@ -82,7 +82,7 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(endpoint: Endpoint, max_idle: Duration, threads: usize) -> Self {
-        let kept = (0..threads.max(1)).map(|_| Mutex::default()).collect();
+        let kept = (0..=threads).map(|_| Mutex::default()).collect();
         Self { endpoint, handshake: None, max_idle, kept }
     }
 
@@ -124,7 +124,7 @@ impl Pool {
     }
 
     fn kept(&self) -> &Mutex<VecDeque<Connection>> {
-        &self.kept[Workers::current_index() % self.kept.len()]
+        Workers::own(&self.kept)
     }
 
     /// The most recently used connection that has finished its last exchange.

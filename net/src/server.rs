@@ -21,7 +21,7 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::routes::PEER_MAX_IDLE;
+use crate::routing::PEER_MAX_IDLE;
 use crate::{Body, Failure, Workers};
 
 const BACKLOG: i32 = 4096;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio::runtime::{Builder, Handle};
 
 thread_local! {
-    static INDEX: Cell<usize> = const { Cell::new(0) };
+    static INDEX: Cell<usize> = const { Cell::new(usize::MAX) };
 }
 
 /// The serving threads of a process. They run until it exits.
@@ -30,6 +30,11 @@ impl Workers {
         Ok(Self { handles, turn: Arc::default() })
     }
 
+    /// One thread apart from the serving ones, for traffic that must never delay theirs.
+    pub fn aside(name: &str) -> io::Result<Self> {
+        Ok(Self { handles: Arc::new([spawn_runtime(name)?]), turn: Arc::default() })
+    }
+
     pub fn count(&self) -> usize {
         self.handles.len()
     }
@@ -43,9 +48,9 @@ impl Workers {
         &self.handles[self.turn.fetch_add(1, Ordering::Relaxed) % self.handles.len()]
     }
 
-    /// The calling thread's place among the workers. Any other thread counts as the first.
-    pub fn current_index() -> usize {
-        INDEX.get()
+    /// The calling thread's own item. All threads past the end of `items` share the last.
+    pub fn own<T>(items: &[T]) -> &T {
+        &items[INDEX.get().min(items.len() - 1)]
     }
 }
 

@@ -99,8 +99,15 @@ impl Campaigns {
     }
 
     /// What the file asks for that will have no effect.
-    pub fn warnings(&self) -> Vec<String> {
-        self.warnings.clone()
+    pub fn warnings(&self, kept_features: &[String]) -> Vec<String> {
+        let unkept_caps = self.ranked.iter().filter_map(|campaign| {
+            let feature = &campaign.frequency_cap.as_ref()?.feature;
+            (!kept_features.contains(feature)).then(|| {
+                let id = &campaign.id;
+                format!("campaign {id:?} is capped by the feature {feature:?}, which no task keeps")
+            })
+        });
+        self.warnings.iter().cloned().chain(unkept_caps).collect()
     }
 
     pub(crate) fn currencies(&self) -> &[Currency] {

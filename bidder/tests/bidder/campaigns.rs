@@ -54,7 +54,7 @@ fn fields_without_effect_get_a_warning() {
     let toml = campaign("a", 1.0, "daily_budget = 1_000.00")
         + &campaign("b", 1.0, "when = '$.clicks > 0'")
         + "landing = 'https://shop.example'";
-    let warnings = Campaigns::parse("c.toml", &toml).unwrap().warnings();
+    let warnings = Campaigns::parse("c.toml", &toml).unwrap().warnings(&["impressions_24h".into()]);
     let expected =
         ["5:16: `daily_budget` is not enforced", "`when` reads none", "`landing` has no"];
     assert_eq!(warnings.len(), expected.len());
@@ -64,7 +64,8 @@ fn fields_without_effect_get_a_warning() {
 #[test]
 fn the_example_file_and_the_manuals_example_load() {
     let examples = Campaigns::parse("campaigns.toml", EXAMPLE_CAMPAIGNS).unwrap();
-    assert_eq!((examples.len(), examples.warnings()), (2, Vec::new()));
+    assert_eq!((examples.len(), examples.warnings(&["impressions_24h".into()])), (2, Vec::new()));
+    assert!(examples.warnings(&[])[0].contains("which no task keeps"));
     let manual = include_str!("../../../docs/bidding.md");
     let toml = manual.split("```").find_map(|block| block.strip_prefix("toml")).unwrap();
     assert_eq!(Campaigns::parse("bidding.md", toml).unwrap().len(), 1);

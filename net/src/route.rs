@@ -1,0 +1,24 @@
+//! The public paths, which routers and nodes must read alike.
+
+use roost_bidder::NoticeKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route<'a> {
+    Count,
+    Events(&'a str),
+    Bid,
+    Notice(NoticeKind),
+    App,
+}
+
+impl<'a> Route<'a> {
+    pub fn of(path: &'a str) -> Self {
+        match path {
+            "/_roost/count" => Self::Count,
+            "/openrtb2/bid" => Self::Bid,
+            _ => (path.strip_prefix("/_roost/events/").map(Self::Events))
+                .or_else(|| NoticeKind::from_path(path).map(Self::Notice))
+                .unwrap_or(Self::App),
+        }
+    }
+}
