@@ -1,0 +1,140 @@
+//! Admits requests, and holds their replies until what they could reveal is in the queue.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use hyper::StatusCode;
+use roost_model::{Claim, Place, Slot};
+use roost_net::Failure;
+use tokio::time::timeout;
+
+use super::slots::NotAdmitted;
+use super::{Core, Sabotage};
+
+/// The moment before some writes were made, from which a loss among them can be told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Since(u64);
+
+/// A request in flight. Its slot is not released while it lives, up to a limit.
+pub struct Ticket {
+    core: Arc<Core>,
+    claim: Claim,
+    number: u64,
+    since: Since,
+}
+
+impl Ticket {
+    pub fn claim(&self) -> Claim {
+        self.claim
+    }
+
+    /// The gate. On `Ok`, a successful reply may be sent.
+    pub async fn pass(&self) -> Result<(), Failure> {
+        self.core.pass(self.since).await?;
+        match self.core.slots.is_request_sound(self.claim.slot, self.number) {
+            true => Ok(()),
+            false => Err(unconfirmed("a write was refused, or the user moved, during the request")),
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.core.slots.end_request(self.claim.slot, self.number);
+    }
+}
+
+fn unconfirmed(message: &'static str) -> Failure {
+    Failure::unknown(StatusCode::SERVICE_UNAVAILABLE, message)
+}
+
+impl Core {
+    pub fn admit(self: &Arc<Self>, place: Place) -> Result<Ticket, Failure> {
+        self.issue_ticket(place.slot, Some(place.tag))
+    }
+
+    /// For work on a slot that belongs to no one user.
+    pub(crate) fn admit_to_slot(self: &Arc<Self>, slot: Slot) -> Result<Ticket, Failure> {
+        self.issue_ticket(slot, None)
+    }
+
+    fn issue_ticket(self: &Arc<Self>, slot: Slot, tag: Option<u32>) -> Result<Ticket, Failure> {
+        let since = self.since();
+        self.check_lease()?;
+        match self.slots.admit(slot, tag, self.settings.limits.requests_per_user) {
+            Ok((number, epoch)) => {
+                Ok(Ticket { core: self.clone(), claim: Claim { slot, epoch }, number, since })
+            }
+            Err(NotAdmitted::NotServing) => Err(self.not_serving()),
+            Err(NotAdmitted::UserTooBusy) => {
+                Err(Failure::unavailable("this user has too many requests in flight"))
+            }
+        }
+    }
+
+    /// The caller's table may be ahead of ours, so this also has ours read again.
+    pub(crate) fn not_serving(&self) -> Failure {
+        self.slots_changed.notify_one();
+        Failure::not_owner("the user's slot is changing owner")
+    }
+
+    #[inline]
+    pub fn since(&self) -> Since {
+        Since(self.shipping.losses.load(Ordering::SeqCst))
+    }
+
+    /// A `noreply` write was refused, and its app cannot know. For a user in a request here, only
+    /// that user's requests fail. Any other key may belong to any request.
+    pub fn note_silent_refusal(&self, place: Option<Place>) {
+        match place.filter(|&place| self.slots.standing(place) != super::Standing::Idle) {
+            Some(place) => self.slots.spoil_requests(place),
+            None => self.shipping.note_lost_writes(),
+        }
+    }
+
+    /// As [`sync`](Self::sync), unless the durability is local.
+    pub async fn pass(&self, since: Since) -> Result<(), Failure> {
+        match self.is_queued() && self.options.sabotage != Some(Sabotage::Gate) {
+            true => self.sync(since).await,
+            false => self.check_no_loss(since),
+        }
+    }
+
+    /// Waits until all writes but features are in the queue, and none made after `since` was lost.
+    pub async fn sync(&self, since: Since) -> Result<(), Failure> {
+        self.sync_up_to(self.store.mark(), since).await
+    }
+
+    /// As [`sync`](Self::sync), with the features.
+    pub async fn sync_everything(&self, since: Since) -> Result<(), Failure> {
+        self.sync_up_to(self.store.full_mark(), since).await
+    }
+
+    async fn sync_up_to(&self, mark: u64, since: Since) -> Result<(), Failure> {
+        if self.store.shipped() < mark {
+            timeout(self.settings.timeouts.gate, self.shipped(mark))
+                .await
+                .map_err(|_| unconfirmed("the backend has not confirmed the writes in time"))?;
+        }
+        self.check_no_loss(since)
+    }
+
+    fn check_no_loss(&self, since: Since) -> Result<(), Failure> {
+        match self.since() == since {
+            true => Ok(()),
+            false => Err(unconfirmed("a write was refused, or lost with its slot")),
+        }
+    }
+
+    /// Unbounded: callers set their own limit.
+    pub(super) async fn shipped(&self, mark: u64) {
+        self.shipping.hurry(mark);
+        loop {
+            let advanced = self.shipping.advanced.notified();
+            if self.store.shipped() >= mark {
+                return;
+            }
+            advanced.await;
+        }
+    }
+}

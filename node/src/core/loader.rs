@@ -1,0 +1,183 @@
+//! Brings users in from the backend: whole slots in the background, single users on demand.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use roost_backend::{Backend, Result};
+use roost_model::{Area, Claim, Entry, Place, Span};
+use roost_net::Failure;
+use roost_store::{Blocked, DroppedSlot, Shortage};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Core, Standing, Trouble};
+
+pub(super) const PAGE_ENTRIES: usize = 256;
+const RETRY_AFTER: Duration = Duration::from_millis(50);
+const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(2);
+/// Eviction makes room well within this, unless nothing can be evicted.
+const MAX_WAIT_FOR_MEMORY: Duration = Duration::from_millis(500);
+
+pub struct Loads {
+    backend: Arc<dyn Backend>,
+    /// A user always takes the same turn. That caps the loads in flight, and makes concurrent
+    /// askers share one.
+    turns: Box<[tokio::sync::Mutex<()>]>,
+    pub slot_opened: Notify,
+    /// Freed by the upkeep, as that takes too long for a thread that holds a lock.
+    pub dropped: Mutex<Vec<DroppedSlot>>,
+}
+
+impl Loads {
+    pub fn new(backend: Arc<dyn Backend>, max_in_flight: usize) -> Self {
+        let turns = (0..max_in_flight.max(1)).map(|_| tokio::sync::Mutex::new(())).collect();
+        Self { backend, turns, slot_opened: Notify::new(), dropped: Mutex::default() }
+    }
+
+    fn turn(&self, place: Place) -> &tokio::sync::Mutex<()> {
+        &self.turns[place.tag as usize % self.turns.len()]
+    }
+}
+
+/// Ends a user's load in the store, also when the asker goes away.
+struct UserLoad<'a> {
+    core: &'a Core,
+    claim: Claim,
+    tag: u32,
+    is_complete: bool,
+}
+
+impl Drop for UserLoad<'_> {
+    fn drop(&mut self) {
+        self.core.store.end_user_load(self.claim, self.tag, self.is_complete);
+    }
+}
+
+impl Core {
+    /// As [`attempt`](Self::attempt), for an operation that holds no ticket. `None` is a shared key.
+    pub async fn operate<R>(
+        &self,
+        place: Option<Place>,
+        mut operation: impl FnMut(u64) -> std::result::Result<R, Blocked>,
+    ) -> std::result::Result<R, Failure> {
+        let Some(place) = place else { return self.attempt(operation).await };
+        self.check_lease()?;
+        // Asked before each try, as the slot may be lost and regained during a wait.
+        let guarded = |now_ms| match self.slots.standing(place) {
+            Standing::InStaleRequest => Err(Blocked::NotHeld(place.slot)),
+            _ => operation(now_ms),
+        };
+        self.attempt(guarded).await
+    }
+
+    /// Runs a store operation with the time, loading its user or waiting for room as needed.
+    pub async fn attempt<R>(
+        &self,
+        mut operation: impl FnMut(u64) -> std::result::Result<R, Blocked>,
+    ) -> std::result::Result<R, Failure> {
+        let mut first_blocked = None;
+        loop {
+            match operation(self.clock.wall_ms()) {
+                Ok(result) => return Ok(result),
+                Err(blocked) => {
+                    let since = *first_blocked.get_or_insert_with(Instant::now);
+                    Box::pin(self.unblock(blocked, since)).await?;
+                }
+            }
+        }
+    }
+
+    async fn unblock(&self, blocked: Blocked, since: Instant) -> std::result::Result<(), Failure> {
+        let deadline = since + self.settings.timeouts.hold;
+        let too_slow = || Failure::unavailable("the user could not be loaded in time");
+        match blocked {
+            Blocked::NotHeld(_) => Err(self.not_serving()),
+            Blocked::NotLoaded(_) if Instant::now() >= deadline => Err(too_slow()),
+            Blocked::NotLoaded(place) => {
+                let loading = async {
+                    let _turn = self.loads.turn(place).lock().await;
+                    self.load_user(place).await
+                };
+                timeout_at(deadline, loading).await.map_err(|_| too_slow())?
+            }
+            Blocked::Full(shortage) => {
+                let (deadline, message) = match shortage {
+                    Shortage::Unshipped => (deadline, "too many writes wait for the backend"),
+                    Shortage::Memory => (since + MAX_WAIT_FOR_MEMORY, "out of memory"),
+                };
+                // A healthy backend only slows a fast writer down.
+                if self.shipping.is_failing.load(Ordering::Relaxed) || Instant::now() >= deadline {
+                    return Err(Failure::unavailable(message));
+                }
+                sleep(LOOK_FOR_ROOM_EVERY).await;
+                Ok(())
+            }
+        }
+    }
+
+    /// For a bid, which does not wait: the user's next one will find them here.
+    pub(crate) async fn load_if_idle(&self, place: Place) {
+        if let Ok(_turn) = self.loads.turn(place).try_lock() {
+            let _ = self.load_user(place).await;
+        }
+    }
+
+    async fn load_user(&self, place: Place) -> std::result::Result<(), Failure> {
+        let claim = self.slots.open_claim(place.slot).ok_or_else(|| self.not_serving())?;
+        if !self.store.begin_user_load(claim, place.tag) {
+            return Ok(());
+        }
+        let mut load = UserLoad { core: self, claim, tag: place.tag, is_complete: false };
+        let merge = |entries: &[Entry]| self.store.load_user(claim, place.tag, entries);
+        scan(&*self.loads.backend, Span::User(place), merge)
+            .await
+            .map_err(|error| Failure::unavailable(format!("cannot load the user: {error}")))?;
+        load.is_complete = true;
+        Ok(())
+    }
+
+    /// Runs for ever.
+    pub async fn warm_slots(&self) {
+        let backend = self.backend.lane();
+        let mut trouble = Trouble::new("load a slot");
+        loop {
+            let cold = self.slots.claims_where(|state| state.is_open() && state.is_warming);
+            if cold.is_empty() {
+                self.report_now();
+                self.loads.slot_opened.notified().await;
+            }
+            for claim in cold {
+                let merge = |entries: &[Entry]| self.store.load_page(claim, entries);
+                let loaded = scan(&*backend, Span::Area(Area::Slot(claim.slot)), merge).await;
+                if trouble.note(loaded).is_none() {
+                    sleep(RETRY_AFTER).await;
+                    continue;
+                }
+                self.store.finish_warming(claim);
+                let mut state = self.slots.lock(claim.slot);
+                state.is_warming &= state.epoch != claim.epoch;
+            }
+        }
+    }
+}
+
+/// The queue first and the master second, the way the data moves, so that no flush hides a key.
+async fn scan(backend: &dyn Backend, span: Span, mut merge: impl FnMut(&[Entry])) -> Result<()> {
+    for is_queue in [true, false] {
+        let mut after = None;
+        loop {
+            let page = match is_queue {
+                true => backend.queue().scan(span, after.as_ref(), PAGE_ENTRIES).await?,
+                false => backend.master().scan(span, after.as_ref(), PAGE_ENTRIES).await?,
+            };
+            merge(&page.entries);
+            after = page.next_after().cloned();
+            if after.is_none() {
+                break;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! A node without its sockets: the store, and the loops that tie it to the backend.
+//!
+//! All of it takes its time from a [`Clock`] and spawns nothing, so a simulation can run it.
+
+mod gate;
+mod lease;
+mod lifecycle;
+mod loader;
+mod shared;
+mod shipper;
+mod slots;
+mod stopping;
+mod upkeep;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use roost_backend::Backend;
+use roost_config::{Durability, Settings};
+use roost_model::{Clock, Epoch, Layout, Member, NodeReport, Session, Table};
+use roost_store::{Store, StoreOptions};
+use tokio::sync::Notify;
+
+pub use self::gate::{Since, Ticket};
+use self::lease::Lease;
+use self::loader::Loads;
+use self::shipper::Shipping;
+use self::slots::Slots;
+pub(crate) use self::slots::Standing;
+pub use self::stopping::Unshipped;
+
+/// A safeguard turned off, to show that the harness and the simulation notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sabotage {
+    Fence,
+    Gate,
+}
+
+pub struct CoreOptions {
+    pub name: String,
+    /// Where routers reach the node.
+    pub address: String,
+    /// The source of sessions, `cas` tokens and hash keys. It must differ at each start.
+    pub seed: u64,
+    pub sabotage: Option<Sabotage>,
+}
+
+pub struct Core {
+    pub store: Store,
+    pub(crate) settings: Settings,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) slots: Slots,
+    pub(crate) options: CoreOptions,
+    /// Each loop takes a lane of its own from this.
+    pub(crate) backend: Arc<dyn Backend>,
+    /// Its lock is held while slots are opened or lost, so that none outlives its session.
+    membership: Mutex<Membership>,
+    lease: Lease,
+    shipping: Shipping,
+    loads: Loads,
+    /// Wakes the life cycle before its next look at the table.
+    slots_changed: Notify,
+    /// Asks the cluster to move our slots away.
+    is_leaving: AtomicBool,
+    /// Releases every slot, whether or not anyone takes it.
+    is_closing: AtomicBool,
+    must_reship: AtomicBool,
+    must_pull_anew: AtomicBool,
+}
+
+struct Membership {
+    session: Session,
+    table: Table,
+}
+
+impl Core {
+    pub fn new(
+        backend: Arc<dyn Backend>,
+        clock: Arc<dyn Clock>,
+        settings: &Settings,
+        options: CoreOptions,
+    ) -> Arc<Self> {
+        let layout = backend.cluster().layout.clone();
+        let table = Table::empty(layout.slots);
+        Arc::new(Self {
+            slots: Slots::new(layout.slots),
+            store: Store::new(StoreOptions {
+                layout,
+                node_id: options.seed as u32,
+                // Tokens and hash keys reach clients; the session need not.
+                seed: options.seed.rotate_left(32),
+                max_unshipped_bytes: settings.limits.unshipped_bytes,
+                memory_cap: settings.memory,
+            }),
+            membership: Mutex::new(Membership { session: Session(options.seed), table }),
+            lease: Lease::default(),
+            shipping: Shipping::default(),
+            loads: Loads::new(backend.lane(), settings.limits.loads),
+            slots_changed: Notify::new(),
+            is_leaving: AtomicBool::new(false),
+            is_closing: AtomicBool::new(false),
+            must_reship: AtomicBool::new(false),
+            must_pull_anew: AtomicBool::new(false),
+            settings: settings.clone(),
+            backend,
+            clock,
+            options,
+        })
+    }
+
+    pub fn layout(&self) -> &Layout {
+        self.store.layout()
+    }
+
+    pub fn session(&self) -> Session {
+        self.membership.lock().session
+    }
+
+    pub(crate) fn is_queued(&self) -> bool {
+        self.settings.durability == Durability::Queued
+    }
+
+    /// The epoch that the backend's fence is shown.
+    pub(crate) fn fence_epoch(&self, epoch: Epoch) -> Epoch {
+        if self.options.sabotage == Some(Sabotage::Fence) { epoch.min(1) } else { epoch }
+    }
+
+    fn lease_time(&self) -> Duration {
+        self.settings.cluster.lease
+    }
+
+    fn report(&self, beat: u64) -> NodeReport {
+        let membership = self.membership.lock();
+        let usage = self.store.usage();
+        let census = self.slots.census();
+        NodeReport {
+            member: Member {
+                session: membership.session,
+                name: self.options.name.clone(),
+                address: self.options.address.clone(),
+            },
+            beat,
+            lease_ms: self.lease_time().as_millis() as u64,
+            leaving: self.is_leaving.load(Ordering::Relaxed),
+            released: self.slots.given_up(&membership.table, membership.session),
+            serving: census.serving,
+            warming: census.warming,
+            keys: usage.keys,
+            bytes: usage.bytes,
+            unshipped_bytes: self.store.unshipped_bytes() as u64,
+        }
+    }
+}
+
+/// Logs the first failure of a run, and the recovery, instead of every try.
+pub(crate) struct Trouble {
+    doing: &'static str,
+    is_failing: bool,
+}
+
+impl Trouble {
+    pub fn new(doing: &'static str) -> Self {
+        Self { doing, is_failing: false }
+    }
+
+    pub fn note<T>(&mut self, result: roost_backend::Result<T>) -> Option<T> {
+        match (&result, std::mem::replace(&mut self.is_failing, result.is_err())) {
+            (Err(error), false) => tracing::warn!(%error, "cannot {}; retrying", self.doing),
+            (Ok(_), true) => tracing::info!("can {} again", self.doing),
+            _ => {}
+        }
+        result.ok()
+    }
+}

@@ -1,0 +1,92 @@
+//! Keeps this node's copy of the shared keys in step with the master.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use roost_backend::{Backend, Result};
+use roost_model::{Area, Span};
+use tokio::time::sleep;
+
+use super::loader::PAGE_ENTRIES;
+use super::{Core, Trouble};
+
+/// A pull that finds nothing is one small call, so it need not wait for a whole flush interval.
+const PULL_AT_LEAST_EVERY: Duration = Duration::from_secs(1);
+
+impl Core {
+    /// Loads all shared keys, and returns the master's sequence number to go on from.
+    pub async fn load_shared(&self) -> u64 {
+        let backend = self.backend.lane();
+        let mut trouble = Trouble::new("load the shared keys");
+        loop {
+            if let Some(pulled) = trouble.note(self.reload(&*backend).await) {
+                return pulled;
+            }
+            sleep(PULL_AT_LEAST_EVERY / 4).await;
+        }
+    }
+
+    /// Runs for ever.
+    pub async fn pull_shared(&self, mut pulled: u64) {
+        let backend = self.backend.lane();
+        let mut trouble = Trouble::new("pull the shared keys");
+        loop {
+            sleep(self.settings.flush_every.min(PULL_AT_LEAST_EVERY)).await;
+            trouble.note(self.pull(&*backend, &mut pulled).await);
+        }
+    }
+
+    async fn pull(&self, backend: &dyn Backend, pulled: &mut u64) -> Result<()> {
+        // A server that lost data gives its sequence numbers out again.
+        if self.must_pull_anew.swap(false, Ordering::Relaxed) {
+            *pulled = self.pull_all(backend).await.inspect_err(|_| {
+                self.must_pull_anew.store(true, Ordering::Relaxed);
+            })?;
+        }
+        loop {
+            let changes = backend.master().shared_changes(*pulled, PAGE_ENTRIES).await?;
+            if changes.head < *pulled {
+                tracing::warn!("the master has lost data; shipping all keys again");
+                self.must_reship.store(true, Ordering::Relaxed);
+                self.must_pull_anew.store(true, Ordering::Relaxed);
+                return Ok(());
+            }
+            if changes.horizon > *pulled {
+                *pulled = self.reload(backend).await?;
+                return Ok(());
+            }
+            self.store.merge_shared(&changes.entries, true);
+            *pulled = changes.next;
+            if changes.next >= changes.head {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Also removes the keys whose tombstones we have missed.
+    async fn reload(&self, backend: &dyn Backend) -> Result<u64> {
+        self.store.begin_shared_reload();
+        let (span, mut after) = (Span::Area(Area::Shared), None);
+        loop {
+            let page = backend.queue().scan(span, after.as_ref(), PAGE_ENTRIES).await?;
+            self.store.merge_shared(&page.entries, false);
+            let Some(last) = page.next_after() else { break };
+            after = Some(last.clone());
+        }
+        let pulled = self.pull_all(backend).await?;
+        self.store.finish_shared_reload();
+        Ok(pulled)
+    }
+
+    async fn pull_all(&self, backend: &dyn Backend) -> Result<u64> {
+        let mut pulled = 0;
+        loop {
+            let changes = backend.master().shared_changes(pulled, PAGE_ENTRIES).await?;
+            self.store.merge_shared(&changes.entries, true);
+            pulled = changes.next;
+            if pulled >= changes.head {
+                return Ok(pulled);
+            }
+        }
+    }
+}

@@ -1,0 +1,316 @@
+//! Each slot's phase on this node, and the requests in flight in it. No IO, and no clock.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use roost_model::{Assignment, Claim, Epoch, Place, Session, Slot, Table};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Vacant,
+    Serving,
+    /// Admits no request, and lets those in flight end.
+    Draining {
+        until: Duration,
+    },
+    /// Takes no write, and waits for the generation `mark` to be shipped.
+    Frozen {
+        mark: u64,
+    },
+    /// Free for its next owner. The copy stays, for bids, until the table names one.
+    Released,
+}
+
+/// What the life cycle must do to a slot next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Wait,
+    Claim,
+    Drain,
+    Freeze,
+    Release,
+    Drop,
+}
+
+pub struct Circumstances {
+    pub session: Session,
+    pub is_closing: bool,
+    pub now: Duration,
+    pub shipped: u64,
+}
+
+#[derive(Default)]
+pub struct SlotState {
+    pub phase: Phase,
+    /// The highest epoch that was ever ours. A slot is never opened twice under one epoch.
+    pub epoch: Epoch,
+    pub is_warming: bool,
+    pub is_rebuilding: bool,
+    requests: Vec<InFlight>,
+    next_request: u64,
+}
+
+struct InFlight {
+    number: u64,
+    tag: Option<u32>,
+    /// The slot was frozen or lost under it, so what it has read may be out of date.
+    is_stale: bool,
+    /// A `noreply` write of its user was refused.
+    is_spoiled: bool,
+}
+
+impl SlotState {
+    pub fn is_vacant(&self) -> bool {
+        self.phase == Phase::Vacant
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Serving | Phase::Draining { .. })
+    }
+
+    /// Whether writes made under the current epoch may be missing from the queue.
+    pub fn may_have_unshipped(&self) -> bool {
+        self.is_open() || matches!(self.phase, Phase::Frozen { .. })
+    }
+
+    pub fn next_step(&self, assigned: &Assignment, at: &Circumstances) -> Step {
+        let is_ours = assigned.owner == Some(at.session);
+        let must_go = assigned.moving_to.is_some() || at.is_closing;
+        match self.phase {
+            Phase::Vacant if is_ours && assigned.epoch > self.epoch => {
+                if must_go {
+                    Step::Release
+                } else {
+                    Step::Claim
+                }
+            }
+            Phase::Vacant => Step::Wait,
+            _ if !is_ours || assigned.epoch != self.epoch => Step::Drop,
+            Phase::Serving if must_go => Step::Drain,
+            Phase::Draining { until } if at.now >= until || !self.has_live_requests() => {
+                Step::Freeze
+            }
+            Phase::Frozen { mark } if at.shipped >= mark => Step::Release,
+            _ => Step::Wait,
+        }
+    }
+
+    fn has_live_requests(&self) -> bool {
+        self.requests.iter().any(|request| !request.is_stale)
+    }
+
+    fn requests_of(&self, tag: u32) -> impl Iterator<Item = &InFlight> {
+        self.requests.iter().filter(move |request| request.tag == Some(tag))
+    }
+}
+
+/// How a user stands with this node, which decides where a socket operation on them may run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Here if the slot is open, else on its owner.
+    Idle,
+    /// Only here: the operation may belong to a request that read this node's copy.
+    InRequest,
+    /// Nowhere, until the request from an earlier epoch has ended.
+    InStaleRequest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NotAdmitted {
+    NotServing,
+    UserTooBusy,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Census {
+    pub serving: u32,
+    pub warming: u32,
+}
+
+pub struct Slots {
+    states: Box<[Mutex<SlotState>]>,
+    stale_requests: AtomicUsize,
+}
+
+impl Slots {
+    pub fn new(count: u16) -> Self {
+        let states = (0..count).map(|_| Mutex::default()).collect();
+        Self { states, stale_requests: AtomicUsize::new(0) }
+    }
+
+    pub fn lock(&self, slot: Slot) -> MutexGuard<'_, SlotState> {
+        self.states[slot.index()].lock()
+    }
+
+    /// The claims of the slots whose state passes `test`, in slot order.
+    pub fn claims_where(&self, test: impl Fn(&SlotState) -> bool) -> Vec<Claim> {
+        let claim = |(index, state): (usize, &Mutex<SlotState>)| {
+            let state = state.lock();
+            test(&state).then(|| Claim { slot: Slot(index as u16), epoch: state.epoch })
+        };
+        self.states.iter().enumerate().filter_map(claim).collect()
+    }
+
+    pub fn open_claim(&self, slot: Slot) -> Option<Claim> {
+        let state = self.lock(slot);
+        state.is_open().then_some(Claim { slot, epoch: state.epoch })
+    }
+
+    pub fn census(&self) -> Census {
+        let mut census = Census::default();
+        for state in self.states.iter().map(Mutex::lock) {
+            let is_serving = state.phase == Phase::Serving;
+            census.serving += u32::from(is_serving);
+            census.warming += u32::from(is_serving && (state.is_warming || state.is_rebuilding));
+        }
+        census
+    }
+
+    /// The claims that `table` gives to `session` and that it will never serve again.
+    pub fn given_up(&self, table: &Table, session: Session) -> Vec<Claim> {
+        let is_given_up = |(slot, assigned): &(Slot, &Assignment)| {
+            let state = self.lock(*slot);
+            assigned.owner == Some(session)
+                && assigned.epoch <= state.epoch
+                && !state.may_have_unshipped()
+        };
+        let claim = |(slot, assigned): (Slot, &Assignment)| Claim { slot, epoch: assigned.epoch };
+        table.assignments().filter(is_given_up).map(claim).collect()
+    }
+
+    /// Returns the request's number, and the epoch that it runs under.
+    pub fn admit(
+        &self,
+        slot: Slot,
+        tag: Option<u32>,
+        max_per_user: usize,
+    ) -> Result<(u64, Epoch), NotAdmitted> {
+        let mut state = self.lock(slot);
+        if state.phase != Phase::Serving {
+            return Err(NotAdmitted::NotServing);
+        }
+        if tag.is_some_and(|tag| state.requests_of(tag).count() >= max_per_user) {
+            return Err(NotAdmitted::UserTooBusy);
+        }
+        state.next_request += 1;
+        let number = state.next_request;
+        state.requests.push(InFlight { number, tag, is_stale: false, is_spoiled: false });
+        Ok((number, state.epoch))
+    }
+
+    pub fn end_request(&self, slot: Slot, number: u64) {
+        let mut state = self.lock(slot);
+        if let Some(index) = state.requests.iter().position(|request| request.number == number)
+            && state.requests.swap_remove(index).is_stale
+        {
+            self.stale_requests.fetch_sub(1, Ordering::SeqCst);
+        }
+    }
+
+    pub fn is_request_sound(&self, slot: Slot, number: u64) -> bool {
+        let is_sound = |r: &InFlight| r.number == number && !r.is_stale && !r.is_spoiled;
+        self.lock(slot).requests.iter().any(is_sound)
+    }
+
+    pub fn make_requests_stale(&self, state: &mut SlotState) {
+        for request in state.requests.iter_mut().filter(|request| !request.is_stale) {
+            request.is_stale = true;
+            self.stale_requests.fetch_add(1, Ordering::SeqCst);
+        }
+    }
+
+    pub fn spoil_requests(&self, place: Place) {
+        for request in &mut self.lock(place.slot).requests {
+            request.is_spoiled |= request.tag == Some(place.tag);
+        }
+    }
+
+    /// Almost always false, which spares the hot path a look at [`standing`](Self::standing).
+    #[inline]
+    pub fn has_stale_requests(&self) -> bool {
+        self.stale_requests.load(Ordering::SeqCst) > 0
+    }
+
+    pub fn standing(&self, place: Place) -> Standing {
+        match self.lock(place.slot).requests_of(place.tag).map(|request| request.is_stale).max() {
+            None => Standing::Idle,
+            Some(false) => Standing::InRequest,
+            Some(true) => Standing::InStaleRequest,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const US: Session = Session(1);
+    const OURS: Assignment = Assignment { owner: Some(US), epoch: 5, moving_to: None };
+    const MOVING: Assignment = Assignment { moving_to: Some(Session(2)), ..OURS };
+    const ANN: Place = Place { slot: Slot(0), tag: 7 };
+
+    fn step(slots: &Slots, assigned: Assignment, now_ms: u64) -> Step {
+        let now = Duration::from_millis(now_ms);
+        let at = Circumstances { session: US, is_closing: false, now, shipped: 3 };
+        slots.lock(ANN.slot).next_step(&assigned, &at)
+    }
+
+    fn slots_in(phase: Phase, epoch: Epoch) -> Slots {
+        let slots = Slots::new(1);
+        *slots.lock(ANN.slot) = SlotState { phase, epoch, ..SlotState::default() };
+        slots
+    }
+
+    #[test]
+    fn each_phase_takes_its_next_step() {
+        let cases = [
+            (Phase::Vacant, 4, OURS, Step::Claim),
+            (Phase::Vacant, 5, OURS, Step::Wait),
+            (Phase::Vacant, 4, MOVING, Step::Release),
+            (Phase::Serving, 5, OURS, Step::Wait),
+            (Phase::Serving, 5, MOVING, Step::Drain),
+            (Phase::Serving, 4, OURS, Step::Drop),
+            (Phase::Serving, 5, Assignment { owner: None, ..OURS }, Step::Drop),
+            (Phase::Frozen { mark: 4 }, 5, MOVING, Step::Wait),
+            (Phase::Frozen { mark: 3 }, 5, MOVING, Step::Release),
+            (Phase::Released, 5, MOVING, Step::Wait),
+        ];
+        for (phase, epoch, assigned, expected) in cases {
+            assert_eq!(step(&slots_in(phase, epoch), assigned, 0), expected, "{phase:?} {epoch}");
+        }
+    }
+
+    #[test]
+    fn a_drain_waits_for_requests_but_not_for_ever() {
+        let slots = slots_in(Phase::Serving, 5);
+        let (number, _) = slots.admit(ANN.slot, Some(ANN.tag), 9).unwrap();
+        slots.lock(ANN.slot).phase = Phase::Draining { until: Duration::from_millis(10) };
+        assert_eq!(slots.admit(ANN.slot, None, 9), Err(NotAdmitted::NotServing));
+        assert_eq!((step(&slots, MOVING, 9), step(&slots, MOVING, 10)), (Step::Wait, Step::Freeze));
+        slots.end_request(ANN.slot, number);
+        assert_eq!(step(&slots, MOVING, 9), Step::Freeze);
+    }
+
+    #[test]
+    fn a_stale_request_blocks_its_own_user_until_it_ends() {
+        let slots = slots_in(Phase::Serving, 5);
+        let (number, _) = slots.admit(ANN.slot, Some(ANN.tag), 9).unwrap();
+        assert_eq!(slots.standing(ANN), Standing::InRequest);
+        slots.make_requests_stale(&mut slots.lock(ANN.slot));
+        assert_eq!(slots.standing(ANN), Standing::InStaleRequest);
+        assert_eq!(slots.standing(Place { tag: 8, ..ANN }), Standing::Idle);
+        assert!(slots.has_stale_requests() && !slots.is_request_sound(ANN.slot, number));
+        slots.end_request(ANN.slot, number);
+        assert!(!slots.has_stale_requests());
+    }
+
+    #[test]
+    fn a_hot_user_is_capped_alone() {
+        let slots = slots_in(Phase::Serving, 5);
+        slots.admit(ANN.slot, Some(ANN.tag), 1).unwrap();
+        assert_eq!(slots.admit(ANN.slot, Some(ANN.tag), 1), Err(NotAdmitted::UserTooBusy));
+        assert!(slots.admit(ANN.slot, Some(8), 1).is_ok());
+    }
+}

@@ -1,0 +1,156 @@
+//! Proxies a request to the app, and holds its response at the gate.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Body as _, Frame, Incoming};
+use hyper::header;
+use hyper::{Request, Response, StatusCode, Version};
+use parking_lot::Mutex;
+use roost_net::{Body, BoxError, Failure, SendError, headers, read_body};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::{Front, required_user};
+use crate::core::{Since, Ticket};
+
+/// A response up to this size is read whole and passes the gate once. A larger one streams.
+const BUFFERED_BYTES: usize = 64 << 10;
+/// After its timeout, a request is remembered for this many more, in case the app still writes.
+const TIMEOUTS_TO_REMEMBER: u32 = 4;
+
+/// When the app last took a piece of the request. Its time to answer counts from there.
+#[derive(Clone)]
+struct Progress(Arc<Mutex<Instant>>);
+
+impl Progress {
+    async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            let last = *self.0.lock();
+            match timeout_at(last + limit, &mut work).await {
+                Ok(done) => return Some(done),
+                Err(_) if *self.0.lock() == last => return None,
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+impl Front {
+    pub(super) async fn call_app(
+        self: &Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Result<Response<Body>, Failure> {
+        if self.app.is_none() {
+            let message = "Roost has no such path, and no app to pass it to (--app)";
+            return Err(Failure::refused(StatusCode::NOT_FOUND, message));
+        }
+        let seat = self.seat()?;
+        let user = required_user(request.headers())?;
+        let ticket = self.core.admit(self.core.layout().place(user.hash()))?;
+        let progress = Progress(Arc::new(Mutex::new(Instant::now())));
+        let request = self.request_for_app(request, progress.clone());
+        // In a task of its own, so that the ticket lasts as long as the app may write for it,
+        // even if the client has gone.
+        let (front, followed) = (self.clone(), progress.clone());
+        let exchange = tokio::spawn(async move {
+            let _seat = seat;
+            front.exchange(request, &ticket, &followed).await
+        });
+        let timeouts = &self.core.settings.timeouts;
+        match progress.within(timeouts.app, exchange).await {
+            Some(Ok(answered)) => answered,
+            _ => Err(app_timed_out()),
+        }
+    }
+
+    fn request_for_app(&self, request: Request<Incoming>, progress: Progress) -> Request<Body> {
+        let (mut head, body) = request.into_parts();
+        head.headers.insert(headers::SOCKET, self.socket_path.clone());
+        let is_streamed = head.headers.remove(header::EXPECT).is_some();
+        let body = Body::relayed(body, self.core.settings.timeouts.body);
+        if !is_streamed {
+            return Request::from_parts(head, body);
+        }
+        let noted = body.map_frame(move |frame| {
+            *progress.0.lock() = Instant::now();
+            frame
+        });
+        Request::from_parts(head, Body::boxed(noted))
+    }
+
+    async fn exchange(
+        self: &Arc<Self>,
+        request: Request<Body>,
+        ticket: &Ticket,
+        progress: &Progress,
+    ) -> Result<Response<Body>, Failure> {
+        let since = self.core.since();
+        let limit = self.core.settings.timeouts.app * (1 + TIMEOUTS_TO_REMEMBER);
+        let answered = progress.within(limit, self.ask_app(request, since)).await;
+        // Also after a failure: the app's last writes must run while the ticket still guards them.
+        let swept = self.sweep_sockets().await;
+        let response = answered.ok_or_else(app_timed_out)??;
+        swept?;
+        ticket.pass().await?;
+        Ok(response)
+    }
+
+    async fn ask_app(
+        self: &Arc<Self>,
+        request: Request<Body>,
+        since: Since,
+    ) -> Result<Response<Body>, Failure> {
+        let broke = |cause: &dyn std::fmt::Display| {
+            let message = format!("the app broke off its answer: {cause}");
+            Failure::unknown(StatusCode::BAD_GATEWAY, message)
+        };
+        let app = self.app.as_ref().ok_or_else(|| Failure::unavailable("there is no app"))?;
+        let response = app.send(request).await.map_err(|error| match error {
+            SendError::NotSent(cause) => {
+                Failure::refused(StatusCode::BAD_GATEWAY, format!("cannot reach the app: {cause}"))
+            }
+            SendError::MaybeDelivered(cause) => broke(&cause),
+        })?;
+        let (mut head, body) = response.into_parts();
+        head.version = Version::HTTP_11;
+        headers::remove_hop_by_hop(&mut head.headers);
+        headers::remove_roost_headers(&mut head.headers);
+        let max_silence = self.core.settings.timeouts.body;
+        let body = if body.size_hint().exact().is_some_and(|size| size <= BUFFERED_BYTES as u64) {
+            let whole = read_body(body, BUFFERED_BYTES, max_silence).await;
+            Body::whole(whole.map_err(|failure| broke(&failure))?)
+        } else {
+            self.clone().gated(Body::relayed(body, max_silence), since)
+        };
+        Ok(Response::from_parts(head, body))
+    }
+
+    /// Each piece, and the end, passes the gate. A failure there breaks the response off.
+    fn gated(self: Arc<Self>, body: Body, since: Since) -> Body {
+        let next = move |(front, mut body): (Arc<Self>, Body)| async move {
+            let frame: Option<Frame<Bytes>> = body.frame().await.transpose()?;
+            front.sweep_sockets().await?;
+            front.core.pass(since).await?;
+            Ok::<_, BoxError>(frame.map(|frame| (frame, (front, body))))
+        };
+        Body::boxed(StreamBody::new(stream::try_unfold((self, body), next)))
+    }
+
+    async fn sweep_sockets(&self) -> Result<(), Failure> {
+        let cause = match timeout(self.core.settings.timeouts.gate, self.sockets.sweep()).await {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "they have not all run in time".into(),
+        };
+        let message = format!("cannot confirm the app's writes: {cause}");
+        Err(Failure::unknown(StatusCode::SERVICE_UNAVAILABLE, message))
+    }
+}
+
+fn app_timed_out() -> Failure {
+    Failure::unknown(StatusCode::GATEWAY_TIMEOUT, "the app did not answer in time")
+}

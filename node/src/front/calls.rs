@@ -1,0 +1,64 @@
+//! What the console and other nodes ask of this one.
+
+use hyper::body::Incoming;
+use hyper::{Request, Response, StatusCode};
+use roost_model::Stored;
+use roost_model::wire::{Call, KeyValue};
+use roost_net::{Body, Failure, Outcome, empty_response, response};
+
+use super::Front;
+use crate::sockets::run_forwarded;
+
+const MAX_USER_REPLY_BYTES: usize = 8 << 20;
+
+impl Front {
+    pub(super) async fn answer_call(
+        &self,
+        request: Request<Incoming>,
+    ) -> Result<Response<Body>, Failure> {
+        let body = self.read_body(request.into_body()).await?;
+        let core = &self.core;
+        let since = core.since();
+        let encoded = |reply: Vec<u8>| Ok(response("application/octet-stream", reply));
+        match Call::decode(&body).map_err(Failure::bad_request)? {
+            Call::Forward { command } => run_forwarded(&self.sockets, &command).await,
+            Call::Publish { topic, events } => {
+                encoded(self.publisher.publish(topic, events).await?.encode())
+            }
+            Call::ReadUser { user } => {
+                let place = core.layout().place(user.hash());
+                let read = |now_ms| core.store.keys_of(&user, now_ms, MAX_USER_REPLY_BYTES);
+                let keys = core.operate(Some(place), read).await?;
+                core.pass(since).await?;
+                encoded(keys.encode())
+            }
+            Call::Import { keys } => {
+                self.import(&keys).await?;
+                core.sync(since).await?;
+                Ok(empty_response(StatusCode::NO_CONTENT))
+            }
+            Call::Sync => {
+                core.sync_everything(since).await?;
+                Ok(empty_response(StatusCode::NO_CONTENT))
+            }
+        }
+    }
+
+    /// Setting a key twice is harmless, so a batch cut short by a move may be sent again whole.
+    async fn import(&self, keys: &[KeyValue]) -> Result<(), Failure> {
+        let core = &self.core;
+        for (index, pair) in keys.iter().enumerate() {
+            let place = core.layout().place_of_key(&pair.key);
+            let put = core.operate(place, |now_ms| core.store.put(pair, now_ms)).await;
+            core.note_write();
+            put.map_err(|mut failure| {
+                if index > 0 {
+                    failure.outcome = Outcome::Unknown;
+                }
+                failure
+            })?;
+            tokio::task::consume_budget().await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! A node's HTTP front, which routers, the console and other nodes call.
+
+mod app;
+mod bids;
+mod calls;
+mod counter;
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use hyper::body::Incoming;
+use hyper::header::HeaderValue;
+use hyper::{HeaderMap, Request, Response};
+use roost_bidder::Bidder;
+use roost_model::UserId;
+use roost_net::handshake::Handshake;
+use roost_net::{Body, Caller, Endpoint, Failure, Handler, Pool, Route, Workers, headers};
+
+use crate::core::Core;
+use crate::sockets::Sockets;
+use crate::tasks::Publisher;
+
+pub(crate) struct Front {
+    core: Arc<Core>,
+    sockets: Arc<Sockets>,
+    publisher: Publisher,
+    bidder: Arc<Bidder>,
+    app: Option<Pool>,
+    handshake: Handshake,
+    name: HeaderValue,
+    socket_path: HeaderValue,
+    in_flight: Arc<AtomicUsize>,
+}
+
+/// One of the node's limited places for a request that may wait.
+struct Seat(Arc<AtomicUsize>);
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Handler for Front {
+    async fn handle(
+        self: &Arc<Self>,
+        request: Request<Incoming>,
+        caller: &Caller,
+    ) -> Response<Body> {
+        let answered = if caller.trusted.load(Ordering::Relaxed) {
+            self.route(request).await
+        } else {
+            let proved = self.handshake.answer(request.headers());
+            proved.inspect(|_| caller.trusted.store(true, Ordering::Relaxed))
+        };
+        let mut response = answered.unwrap_or_else(Failure::into_peer_response);
+        response.headers_mut().insert(headers::NODE, self.name.clone());
+        response
+    }
+}
+
+impl Front {
+    pub fn new(
+        core: &Arc<Core>,
+        sockets: Arc<Sockets>,
+        publisher: Publisher,
+        bidder: Arc<Bidder>,
+        socket_path: &Path,
+        workers: &Workers,
+    ) -> io::Result<Arc<Self>> {
+        let settings = &core.settings;
+        let pool =
+            |app| Pool::new(Endpoint::parse(app), settings.timeouts.app_idle, workers.count());
+        let header = |bytes| HeaderValue::from_bytes(bytes).map_err(io::Error::other);
+        Ok(Arc::new(Self {
+            core: core.clone(),
+            sockets,
+            publisher,
+            bidder,
+            app: settings.app.as_deref().map(pool),
+            handshake: Handshake {
+                secret: core.backend.cluster().secret.clone(),
+                node_address: core.options.address.clone(),
+            },
+            name: header(core.options.name.as_bytes())?,
+            socket_path: header(socket_path.as_os_str().as_bytes())?,
+            in_flight: Arc::default(),
+        }))
+    }
+
+    async fn route(
+        self: &Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Result<Response<Body>, Failure> {
+        if request.headers().contains_key(headers::CALL) {
+            let _seat = self.seat()?;
+            return Box::pin(self.answer_call(request)).await;
+        }
+        match Route::of(request.uri().path()) {
+            Route::Bid => self.bid(request).await,
+            Route::Count => {
+                let _seat = self.seat()?;
+                self.count(request.method(), &required_user(request.headers())?).await
+            }
+            Route::Notice(kind) => {
+                let _seat = self.seat()?;
+                Box::pin(self.notice(kind, request.uri().query().unwrap_or_default())).await
+            }
+            Route::Events(_) | Route::App => self.call_app(request).await,
+        }
+    }
+
+    fn seat(&self) -> Result<Seat, Failure> {
+        let taken = self.in_flight.fetch_add(1, Ordering::Relaxed);
+        let seat = Seat(self.in_flight.clone());
+        match taken < self.core.settings.limits.requests {
+            true => Ok(seat),
+            false => Err(Failure::unavailable("the node is overloaded")),
+        }
+    }
+
+    /// The sender has applied the limits on what clients may send, and may have added framing.
+    async fn read_body(&self, body: Incoming) -> Result<Bytes, Failure> {
+        let limits = &self.core.settings.limits;
+        let max_bytes = (limits.body_bytes.max(limits.inflated_bytes) * 8).max(32 << 20);
+        roost_net::read_body(body, max_bytes, self.core.settings.timeouts.body).await
+    }
+}
+
+fn user_in(headers: &HeaderMap) -> Option<UserId> {
+    UserId::parse(headers.get(headers::USER)?.to_str().ok()?)
+}
+
+fn required_user(headers: &HeaderMap) -> Result<UserId, Failure> {
+    user_in(headers).ok_or_else(|| Failure::bad_request("the router named no user"))
+}

@@ -1,0 +1,148 @@
+//! Puts a node's parts on their threads, and stops them in order.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use roost_backend::Backend;
+use roost_bidder::Bidder;
+use roost_config::Settings;
+use roost_jsflow::TaskSet;
+use roost_model::{Session, SystemClock, random_u64};
+use roost_net::{Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_runtime};
+
+use crate::core::{Core, CoreOptions, Sabotage, Unshipped};
+use crate::front::Front;
+use crate::sockets::{Listeners, Sockets};
+use crate::tasks::TaskHost;
+
+const LOOK_EVERY: Duration = Duration::from_millis(5);
+/// Routers read the table more often than this, so by then none sends to a node without slots.
+const LET_ROUTERS_LEARN: Duration = Duration::from_millis(150);
+const LET_REPLIES_END: Duration = Duration::from_secs(5);
+
+pub struct NodeOptions {
+    pub name: String,
+    pub listen: String,
+    /// Port 0 stands for the port that the node listens on.
+    pub advertise: Option<String>,
+    pub memcached: Option<String>,
+    pub allows_flush_all: bool,
+    pub tasks: Arc<TaskSet>,
+    pub bidder: Arc<Bidder>,
+    pub sabotage: Option<Sabotage>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("the node listens on {0}, which no router can dial: set --advertise HOST:PORT")]
+    NeedsAdvertise(IpAddr),
+}
+
+pub struct Node {
+    core: Arc<Core>,
+    sockets: Arc<Sockets>,
+    http: HttpServer,
+    socket_path: PathBuf,
+}
+
+impl Node {
+    /// Returns once the shared keys are loaded and the node has begun to ask for slots.
+    pub async fn start(
+        backend: Arc<dyn Backend>,
+        courier: Arc<Courier>,
+        workers: &Workers,
+        settings: &Settings,
+        options: NodeOptions,
+    ) -> Result<Self, StartError> {
+        let NodeOptions { name, sabotage, .. } = options;
+        let listener = bind_tcp(&options.listen)?;
+        let address = advertised(listener.local_addr()?, options.advertise)?;
+        let socket_path = std::path::absolute(settings.data_dir.join(format!("{name}.sock")))?;
+        let listeners = Listeners::bind(&socket_path, options.memcached.as_deref())?;
+        let core_options = CoreOptions { name, address, seed: random_u64(), sabotage };
+        let core = Core::new(backend, Arc::new(SystemClock), settings, core_options);
+        let pulled = core.load_shared().await;
+
+        let (host, publisher) = TaskHost::new(core.clone(), options.tasks);
+        spawn_runtime("tasks")?.spawn(host.run());
+        let on_core = || core.clone();
+        let (lessee, follower, keeper, shipper) = (on_core(), on_core(), on_core(), on_core());
+        spawn_runtime("lease")?.spawn(async move { lessee.keep_lease().await });
+        spawn_runtime("slots")?.spawn(async move { follower.follow_table().await });
+        spawn_runtime("upkeep")?.spawn(async move {
+            tokio::join!(keeper.warm_slots(), keeper.pull_shared(pulled), keeper.keep_tidy())
+        });
+        // Beside the requests, so that with one serving thread a gate wakes no other.
+        workers.first().spawn(async move { shipper.ship().await });
+
+        let sockets = Sockets::start(&core, courier, workers, listeners, options.allows_flush_all)?;
+        let front =
+            Front::new(&core, sockets.clone(), publisher, options.bidder, &socket_path, workers)?;
+        let http = HttpServer::start(listener, workers, ServerLimits::for_peers(settings), front)?;
+        Ok(Self { core, sockets, http, socket_path })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.core.options.name
+    }
+
+    pub fn session(&self) -> Session {
+        self.core.session()
+    }
+
+    pub fn listen_address(&self) -> SocketAddr {
+        self.http.address()
+    }
+
+    pub fn socket_path(&self) -> &Path {
+        &self.socket_path
+    }
+
+    pub fn memcached_address(&self) -> Option<SocketAddr> {
+        self.sockets.tcp_address()
+    }
+
+    /// Waits until the node holds a lease, so that master-sync knows of it.
+    pub async fn joined(&self) {
+        while !self.core.has_lease() {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
+
+    /// The slots that are served from memory, with their windows rebuilt.
+    pub fn warm_slots(&self) -> usize {
+        let census = self.core.slots.census();
+        (census.serving - census.warming) as usize
+    }
+
+    /// Moves the node's users to other nodes, if there are any.
+    pub async fn hand_over(&self) {
+        self.core.hand_over().await;
+        tokio::time::sleep(LET_ROUTERS_LEARN).await;
+    }
+
+    pub async fn stop(&self) -> Result<(), Unshipped> {
+        self.core.close_slots().await;
+        self.sockets.close();
+        let left = self.core.leave().await;
+        self.http.shut_down(LET_REPLIES_END).await;
+        // A leftover is replaced at the next start.
+        let _ = std::fs::remove_file(&self.socket_path);
+        left
+    }
+}
+
+fn advertised(bound: SocketAddr, advertise: Option<String>) -> Result<String, StartError> {
+    match advertise {
+        Some(address) => Ok(match address.strip_suffix(":0") {
+            Some(host) => format!("{host}:{}", bound.port()),
+            None => address,
+        }),
+        None if bound.ip().is_unspecified() => Err(StartError::NeedsAdvertise(bound.ip())),
+        None => Ok(bound.to_string()),
+    }
+}

@@ -1,0 +1,177 @@
+//! One store connection: read, run every complete command, and write all their replies at once.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use roost_store::Counter;
+use roost_store::protocol::{self, Parsed, Request};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
+
+use super::Sockets;
+use super::commands::Client;
+use super::sweep::Watch;
+
+const READ_BYTES: usize = 16 << 10;
+/// Replies are written early past this, so a small request for large values holds little memory.
+const WRITE_BYTES: usize = 256 << 10;
+/// A client that reads no reply for this long is dropped if a gate waits for its input.
+const STALL: Duration = Duration::from_secs(1);
+const MAX_STALLS: u32 = 60;
+
+struct Connection<'a, S> {
+    stream: S,
+    watch: Option<&'a Watch>,
+    sockets: &'a Sockets,
+    client: Client<'a>,
+    /// Bytes of a refused value that are still to arrive.
+    skip: usize,
+}
+
+enum Flow {
+    /// Read on, until the input holds at least this many bytes.
+    Need(usize),
+    Close,
+}
+
+pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
+    sockets: &Arc<Sockets>,
+    stream: S,
+    watch: Option<&Watch>,
+) -> io::Result<()> {
+    let mut connection =
+        Connection { stream, watch, sockets, client: Client::new(sockets), skip: 0 };
+    let mut input = BytesMut::new();
+    let mut needed = 0;
+    loop {
+        input.reserve(needed.max(input.len() + READ_BYTES) - input.len());
+        let room = input.capacity() - input.len();
+        let bytes = connection.read(&mut input).await?;
+        if bytes == 0 {
+            return Ok(());
+        }
+        let flow = connection.run_all(&mut input).await?;
+        connection.client.end_batch();
+        if let Some(watch) = watch {
+            watch.caught_up();
+        }
+        connection.write().await?;
+        let Flow::Need(total) = flow else { return Ok(()) };
+        needed = total;
+        if input.is_empty() && room > WRITE_BYTES {
+            input = BytesMut::new();
+        }
+        if bytes == room {
+            // A client that never pauses must not keep the thread.
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
+    async fn read(&mut self, input: &mut BytesMut) -> io::Result<usize> {
+        let mut reading = pin!(self.stream.read_buf(input));
+        let bytes = match self.watch {
+            None => reading.await?,
+            Some(watch) => poll_fn(|cx| watch.reading(|| reading.as_mut().poll(cx))).await?,
+        };
+        self.sockets.counters().add(Counter::BytesRead, bytes as u64);
+        Ok(bytes)
+    }
+
+    async fn run_all(&mut self, input: &mut BytesMut) -> io::Result<Flow> {
+        self.client.begin_batch();
+        let mut at = 0;
+        let flow = loop {
+            let skipped = self.skip.min(input.len() - at);
+            (self.skip, at) = (self.skip - skipped, at + skipped);
+            if at == input.len() {
+                break Flow::Need(0);
+            }
+            let (request, used) = match protocol::parse(&input[at..]) {
+                Parsed::Incomplete { needed } => break Flow::Need(needed),
+                Parsed::Request { request, used } => (request, used),
+            };
+            let command = &input[at..at + used];
+            at += used;
+            match request {
+                Request::Key(op) => {
+                    if !self.client.run_at_once(&op) {
+                        Box::pin(self.client.run_slowly(&op, command)).await;
+                    }
+                }
+                Request::Retrieve(retrieval) => {
+                    let mut ending = protocol::END;
+                    for op in retrieval.ops() {
+                        if !self.client.run_at_once(&op) {
+                            let command = retrieval.command_for(op.key());
+                            if !Box::pin(self.client.retrieve_slowly(&op, &command)).await {
+                                ending = b"";
+                                break;
+                            }
+                        }
+                        if self.client.out.len() > WRITE_BYTES {
+                            self.write().await?;
+                        }
+                    }
+                    self.client.out.extend_from_slice(ending);
+                }
+                Request::Reply(reply) => self.client.out.extend_from_slice(reply),
+                Request::Invalid { reply, skip, lost_write } => {
+                    self.client.reject(reply, skip, lost_write);
+                    self.skip = skip;
+                }
+                Request::Stats(kind) => self.client.stats(kind),
+                Request::Sync => Box::pin(self.client.sync()).await,
+                Request::FlushAll { exptime, noreply } => {
+                    Box::pin(self.client.flush_all(exptime, noreply)).await;
+                }
+                Request::Quit => break Flow::Close,
+                Request::Fatal { reply, cause } => {
+                    tracing::warn!("closing a store connection: {cause}");
+                    self.client.out.extend_from_slice(reply);
+                    break Flow::Close;
+                }
+            }
+            if self.client.out.len() > WRITE_BYTES {
+                self.write().await?;
+            }
+        };
+        input.advance(at);
+        Ok(flow)
+    }
+
+    async fn write(&mut self) -> io::Result<()> {
+        if self.sockets.is_closed() {
+            return Err(io::Error::other("the node is stopping"));
+        }
+        let (mut written, mut stalls) = (0, 0);
+        while written < self.client.out.len() {
+            let mut writing = pin!(self.stream.write(&self.client.out[written..]));
+            // Nearly every write completes at once, and is spared the timer.
+            let result = match poll_fn(|cx| Poll::Ready(writing.as_mut().poll(cx))).await {
+                Poll::Ready(result) => Ok(result),
+                Poll::Pending => timeout(STALL, writing).await,
+            };
+            match result {
+                Ok(bytes) => (written, stalls) = (written + bytes?, 0),
+                Err(_) if stalls < MAX_STALLS && !self.watch.is_some_and(Watch::is_awaited) => {
+                    stalls += 1;
+                }
+                Err(_) => {
+                    tracing::warn!("closing a store connection: it does not read its replies");
+                    return Err(io::ErrorKind::TimedOut.into());
+                }
+            }
+        }
+        self.sockets.counters().add(Counter::BytesWritten, written as u64);
+        self.client.out.clear();
+        self.client.out.shrink_to(WRITE_BYTES * 2);
+        Ok(())
+    }
+}

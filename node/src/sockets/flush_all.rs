@@ -1,0 +1,51 @@
+//! `flush_all`: real deletes of this node's user keys and of all shared keys.
+
+use std::time::Duration;
+
+use roost_net::Failure;
+use roost_store::Blocked;
+
+use super::Sockets;
+use crate::core::Core;
+
+impl Sockets {
+    /// As in memcached, a later `flush_all` replaces one that is still waiting.
+    pub(super) async fn flush_after(&self, delay: Duration) -> Result<(), Failure> {
+        let core = self.core.clone();
+        let delayed = (!delay.is_zero()).then(|| {
+            let flushing = tokio::spawn(async move {
+                tokio::time::sleep(delay).await;
+                if let Err(failure) = flush(&core).await {
+                    tracing::warn!(%failure, "a delayed flush_all failed");
+                }
+            });
+            flushing.abort_handle()
+        });
+        if let Some(earlier) = std::mem::replace(&mut *self.delayed_flush.lock(), delayed) {
+            earlier.abort();
+        }
+        if delay.is_zero() { flush(&self.core).await } else { Ok(()) }
+    }
+}
+
+async fn flush(core: &Core) -> Result<(), Failure> {
+    let give_up_at = core.clock.elapsed() + core.settings.timeouts.hold;
+    for partition in 0..core.store.partitions() {
+        loop {
+            match core.store.flush_partition(partition, core.clock.wall_ms()) {
+                Ok(()) => break,
+                Err(Blocked::NotLoaded(place)) => {
+                    let is_loaded = |now_ms| core.store.read(b"", Some(place), now_ms, |_| ());
+                    core.operate(Some(place), is_loaded).await?;
+                }
+                Err(_) if core.clock.elapsed() < give_up_at => {
+                    tokio::time::sleep(Duration::from_millis(5)).await;
+                }
+                Err(_) => return Err(Failure::unavailable("slots are still loading")),
+            }
+        }
+        core.note_write();
+        tokio::task::consume_budget().await;
+    }
+    Ok(())
+}

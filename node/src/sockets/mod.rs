@@ -1,0 +1,84 @@
+//! The memcached side of a node: its listeners, and what their connections share.
+
+mod commands;
+mod connection;
+mod flush_all;
+mod forwarded;
+mod listeners;
+mod sweep;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use roost_net::{Courier, Workers};
+use roost_store::Counters;
+use tokio::task::AbortHandle;
+
+pub(crate) use self::forwarded::run_forwarded;
+pub(crate) use self::listeners::Listeners;
+use self::sweep::Sweeper;
+use crate::core::Core;
+
+pub(crate) struct Sockets {
+    core: Arc<Core>,
+    courier: Arc<Courier>,
+    workers: Workers,
+    listeners: Listeners,
+    /// Only with an app, as only its replies wait for the sockets.
+    sweeper: Option<Sweeper>,
+    /// One set for each worker.
+    counters: Box<[Counters]>,
+    connections: AtomicUsize,
+    started: Instant,
+    allows_flush_all: bool,
+    delayed_flush: Mutex<Option<AbortHandle>>,
+    is_closed: AtomicBool,
+}
+
+impl Sockets {
+    pub fn start(
+        core: &Arc<Core>,
+        courier: Arc<Courier>,
+        workers: &Workers,
+        listeners: Listeners,
+        allows_flush_all: bool,
+    ) -> io::Result<Arc<Self>> {
+        let sweeper = core.settings.app.as_ref().map(|_| Sweeper::new(&listeners)).transpose()?;
+        let sockets = Arc::new(Self {
+            core: core.clone(),
+            courier,
+            workers: workers.clone(),
+            listeners,
+            sweeper,
+            counters: (0..workers.count()).map(|_| Counters::default()).collect(),
+            connections: AtomicUsize::new(0),
+            started: Instant::now(),
+            allows_flush_all,
+            delayed_flush: Mutex::new(None),
+            is_closed: AtomicBool::new(false),
+        });
+        sockets.start_accepting()?;
+        Ok(sockets)
+    }
+
+    pub fn tcp_address(&self) -> Option<SocketAddr> {
+        self.listeners.tcp_address()
+    }
+
+    /// From now on no reply is sent, so every acknowledged write precedes this call.
+    pub fn close(&self) {
+        self.is_closed.store(true, Ordering::SeqCst);
+    }
+
+    fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::SeqCst)
+    }
+
+    fn counters(&self) -> &Counters {
+        Workers::own(&self.counters)
+    }
+}

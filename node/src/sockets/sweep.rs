@@ -1,0 +1,201 @@
+//! Lets the gate wait until all that an app has sent to the store has been executed.
+//!
+//! A `noreply` write can still be in a socket, even one not yet accepted, when the app's
+//! response arrives. A second epoll set over all store sockets finds those in one system call.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::task::Poll;
+
+use parking_lot::Mutex;
+use rustix::buffer::spare_capacity;
+use rustix::event::{Timespec, epoll};
+use tokio::sync::Notify;
+
+use super::{Listeners, Sockets};
+
+pub struct Sweeper {
+    pub registry: Mutex<Registry>,
+}
+
+pub struct Registry {
+    epoll: OwnedFd,
+    /// Tokens below the number of listeners stand for those.
+    next_token: u64,
+    watches: HashMap<u64, Arc<Watch>>,
+    /// Connections that are reading, or have read bytes that they have not executed.
+    busy: Arc<AtomicUsize>,
+}
+
+/// One connection's progress through its input.
+pub struct Watch {
+    token: u64,
+    socket: OwnedFd,
+    /// Locked across each read, so this plus the kernel's count is all that was ever sent.
+    read: Mutex<u64>,
+    executed: AtomicU64,
+    advanced: Notify,
+    is_busy: AtomicBool,
+    busy: Arc<AtomicUsize>,
+    /// The furthest point that a sweep has waited for.
+    wanted: AtomicU64,
+}
+
+impl Sweeper {
+    pub fn new(listeners: &Listeners) -> io::Result<Self> {
+        let mut registry = Registry {
+            epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            next_token: 0,
+            watches: HashMap::new(),
+            busy: Arc::default(),
+        };
+        for (_, socket) in &listeners.all {
+            registry.register(socket)?;
+        }
+        Ok(Self { registry: Mutex::new(registry) })
+    }
+}
+
+impl Registry {
+    fn register(&mut self, socket: impl AsFd) -> io::Result<u64> {
+        let token = self.next_token;
+        epoll::add(&self.epoll, socket, epoll::EventData::new_u64(token), epoll::EventFlags::IN)?;
+        self.next_token += 1;
+        Ok(token)
+    }
+
+    pub fn watch(&mut self, socket: impl AsFd) -> io::Result<Arc<Watch>> {
+        let socket = socket.as_fd().try_clone_to_owned()?;
+        let watch = Arc::new(Watch {
+            token: self.register(&socket)?,
+            socket,
+            read: Mutex::new(0),
+            executed: AtomicU64::new(0),
+            advanced: Notify::new(),
+            is_busy: AtomicBool::new(false),
+            busy: self.busy.clone(),
+            wanted: AtomicU64::new(0),
+        });
+        self.watches.insert(watch.token, watch.clone());
+        Ok(watch)
+    }
+
+    fn readable(&self) -> io::Result<Vec<u64>> {
+        // Room for every connection and both listeners, so that one call reports them all.
+        let mut events = Vec::with_capacity(self.watches.len() + 2);
+        epoll::wait(&self.epoll, spare_capacity(&mut events), Some(&Timespec::default()))?;
+        Ok(events.into_iter().map(|event| event.data.u64()).collect())
+    }
+}
+
+impl Watch {
+    /// Wraps one attempt to read.
+    pub fn reading(
+        &self,
+        read: impl FnOnce() -> Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
+        self.set_busy(true);
+        let mut total = self.read.lock();
+        let result = read();
+        match result {
+            Poll::Ready(Ok(bytes)) => *total += bytes as u64,
+            _ => self.set_busy(false),
+        }
+        result
+    }
+
+    /// Every complete command that was read has run.
+    pub fn caught_up(&self) {
+        let read = *self.read.lock();
+        self.advance_to(read);
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.wanted.load(Ordering::SeqCst) > self.executed.load(Ordering::SeqCst)
+    }
+
+    fn advance_to(&self, executed: u64) {
+        let before = self.executed.swap(executed, Ordering::SeqCst);
+        self.set_busy(false);
+        if self.wanted.load(Ordering::SeqCst) > before {
+            self.advanced.notify_waiters();
+        }
+    }
+
+    fn set_busy(&self, is_busy: bool) {
+        match (self.is_busy.swap(is_busy, Ordering::SeqCst), is_busy) {
+            (false, true) => self.busy.fetch_add(1, Ordering::SeqCst),
+            (true, false) => self.busy.fetch_sub(1, Ordering::SeqCst),
+            _ => return,
+        };
+    }
+
+    fn sent_so_far(&self) -> u64 {
+        let read = self.read.lock();
+        *read + rustix::io::ioctl_fionread(&self.socket).unwrap_or(0)
+    }
+
+    async fn executed_up_to(&self, position: u64) {
+        self.wanted.fetch_max(position, Ordering::SeqCst);
+        loop {
+            let advanced = self.advanced.notified();
+            if self.executed.load(Ordering::SeqCst) >= position {
+                return;
+            }
+            advanced.await;
+        }
+    }
+}
+
+impl Sockets {
+    /// Unbounded: the gate sets the limit.
+    pub async fn sweep(self: &Arc<Self>) -> io::Result<()> {
+        for (watch, position) in self.unfinished()? {
+            watch.executed_up_to(position).await;
+        }
+        Ok(())
+    }
+
+    fn unfinished(self: &Arc<Self>) -> io::Result<Vec<(Arc<Watch>, u64)>> {
+        let Some(sweeper) = &self.sweeper else { return Ok(Vec::new()) };
+        let mut registry = sweeper.registry.lock();
+        let mut tokens = registry.readable()?;
+        let first_new = registry.next_token;
+        for &token in &tokens {
+            let Some((transport, listener)) = self.listeners.all.get(token as usize) else {
+                continue;
+            };
+            loop {
+                match listener.accept() {
+                    Ok((socket, _)) => self.adopt(*transport, socket, Some(&mut registry))?,
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        tokens.extend(first_new..registry.next_token);
+        // Input that epoll no longer showed was read before this look, and is run or is busy.
+        if registry.busy.load(Ordering::SeqCst) > 0 {
+            let busy = registry.watches.values().filter(|w| w.is_busy.load(Ordering::SeqCst));
+            tokens.extend(busy.map(|watch| watch.token));
+        }
+        let watches = tokens.iter().filter_map(|token| registry.watches.get(token));
+        Ok(watches.map(|watch| (watch.clone(), watch.sent_so_far())).collect())
+    }
+
+    /// A connection has ended. Input that it never ran may have held `noreply` writes.
+    pub(super) fn forget(&self, watch: &Watch) {
+        if watch.sent_so_far() > watch.executed.load(Ordering::SeqCst) {
+            self.core.note_silent_refusal(None);
+        }
+        watch.advance_to(u64::MAX);
+        if let Some(sweeper) = &self.sweeper {
+            let mut registry = sweeper.registry.lock();
+            registry.watches.remove(&watch.token);
+            let _ = epoll::delete(&registry.epoll, &watch.socket);
+        }
+    }
+}
