@@ -1,1 +1,120 @@
 //! Roost's admin API and its command-line client.
+
+mod client;
+mod cluster;
+mod events;
+mod key_line;
+mod keys;
+mod users;
+
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::{HeaderMap, Method, Request, Response, StatusCode, header};
+use percent_encoding::percent_decode_str;
+use roost_backend::{Backend, BackendError};
+use roost_config::Settings;
+use roost_net::{Body, Caller, Courier, Failure, Handler, Patience, json_response, response};
+
+pub use crate::client::{Client, ClientError};
+
+const ROUTES: [&str; 9] = [
+    "GET /healthz",
+    "GET /readyz",
+    "GET /v1/cluster",
+    "POST /v1/nodes/NAME/drain",
+    "GET /v1/users/USER",
+    "POST /v1/events/TOPIC",
+    "GET /v1/events/TOPIC",
+    "POST /v1/keys",
+    "GET /v1/keys",
+];
+
+type Answer = Result<Response<Body>, Failure>;
+
+pub struct Console {
+    backend: Arc<dyn Backend>,
+    courier: Arc<Courier>,
+    settings: Settings,
+}
+
+impl Handler for Console {
+    async fn handle(self: &Arc<Self>, request: Request<Incoming>, _: &Caller) -> Response<Body> {
+        self.route(request).await.unwrap_or_else(Failure::into_response)
+    }
+}
+
+impl Console {
+    pub fn new(backend: &dyn Backend, courier: Arc<Courier>, settings: &Settings) -> Arc<Self> {
+        Arc::new(Self { backend: backend.lane(), courier, settings: settings.clone() })
+    }
+
+    async fn route(&self, request: Request<Incoming>) -> Answer {
+        let (head, body) = request.into_parts();
+        refuse_foreign_pages(&head.headers)?;
+        let query = Query(head.uri.query().unwrap_or_default());
+        let segments: Vec<&str> = head.uri.path().split('/').skip(1).collect();
+        match (&head.method, segments.as_slice()) {
+            (&Method::GET, [""]) => Ok(json_response(&serde_json::json!({ "routes": ROUTES }))),
+            (&Method::GET, ["healthz"]) => Ok(response("text/plain", "ok\n")),
+            (&Method::GET, ["readyz"]) => self.readiness().await,
+            (&Method::GET, ["v1", "cluster"]) => self.cluster().await,
+            (&Method::POST, ["v1", "nodes", name, "drain"]) => self.drain(&decoded(name)?).await,
+            (&Method::GET, ["v1", "users", user]) => self.user(&decoded(user)?).await,
+            (&Method::POST, ["v1", "events", topic]) => self.publish(topic, body).await,
+            (&Method::GET, ["v1", "events", topic]) => self.read_topic(topic, query).await,
+            (&Method::POST, ["v1", "keys"]) => self.import(body).await,
+            (&Method::GET, ["v1", "keys"]) => self.export(query).await,
+            (_, [""] | ["healthz"] | ["readyz"] | ["v1", "cluster"] | ["v1", "users", _]) => {
+                Ok(Failure::wrong_method("GET"))
+            }
+            (_, ["v1", "nodes", _, "drain"]) => Ok(Failure::wrong_method("POST")),
+            (_, ["v1", "events", _] | ["v1", "keys"]) => Ok(Failure::wrong_method("GET, POST")),
+            _ => Err(Failure::refused(StatusCode::NOT_FOUND, "no such route; GET / lists them")),
+        }
+    }
+
+    fn patience(&self) -> Patience {
+        Patience::for_calls(&self.settings.timeouts)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Query<'a>(&'a str);
+
+impl Query<'_> {
+    fn get(self, name: &str) -> Option<String> {
+        let mut pairs = form_urlencoded::parse(self.0.as_bytes());
+        pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    }
+}
+
+fn decoded(segment: &str) -> Result<String, Failure> {
+    let text = percent_decode_str(segment).decode_utf8();
+    text.map(Into::into).map_err(|_| Failure::bad_request("the path is not UTF-8"))
+}
+
+/// Any web page can make its visitor's browser post to loopback.
+fn refuse_foreign_pages(headers: &HeaderMap) -> Result<(), Failure> {
+    let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
+    let origin_host = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
+    match (origin_host, headers.get(header::HOST)) {
+        (Some((_, origin_host)), Some(host)) if host == origin_host => Ok(()),
+        _ => Err(Failure::refused(StatusCode::FORBIDDEN, "the request comes from a foreign page")),
+    }
+}
+
+fn backend_failed(error: BackendError) -> Failure {
+    Failure::unavailable(error.to_string())
+}
+
+/// One page of JSON Lines, with the cursor of the next if there is one.
+fn page(lines: Vec<u8>, next: Option<String>) -> Response<Body> {
+    let mut page = response("application/x-ndjson", lines);
+    if let Some(cursor) = next.and_then(|cursor| cursor.try_into().ok()) {
+        page.headers_mut().insert(NEXT_PAGE, cursor);
+    }
+    page
+}
+
+const NEXT_PAGE: header::HeaderName = header::HeaderName::from_static("x-roost-next");

@@ -1,1 +1,97 @@
-//! Roost's sticky router.
+//! Roost's sticky router: finds each request's user, and takes the request to their node.
+
+mod bids;
+mod identity;
+mod proxy;
+
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::header;
+use hyper::{Method, Request, Response, StatusCode};
+use roost_config::Settings;
+use roost_model::{Clock, Event, SystemClock, TopicName, UserId};
+use roost_net::{
+    Body, Caller, Courier, Failure, Handler, Patience, Route, json_response, read_body,
+};
+
+use crate::identity::Identities;
+
+pub struct Router {
+    courier: Arc<Courier>,
+    identities: Identities,
+    settings: Settings,
+}
+
+impl Handler for Router {
+    async fn handle(
+        self: &Arc<Self>,
+        request: Request<Incoming>,
+        caller: &Caller,
+    ) -> Response<Body> {
+        let method = request.method();
+        let answered = match Route::of(request.uri().path()) {
+            Route::Bid | Route::Events(_) if method != Method::POST => {
+                return Failure::wrong_method("POST");
+            }
+            Route::Count | Route::Notice(_) if !matches!(*method, Method::GET | Method::POST) => {
+                return Failure::wrong_method("GET, POST");
+            }
+            Route::Bid => self.bid(request).await,
+            Route::Notice(_) => Box::pin(self.notice(request)).await,
+            Route::Count | Route::Events(_) | Route::App => {
+                return self.serve_visitor(request, caller).await;
+            }
+        };
+        answered.unwrap_or_else(Failure::into_response)
+    }
+}
+
+impl Router {
+    pub fn new(courier: Arc<Courier>, settings: &Settings) -> Arc<Self> {
+        Arc::new(Self {
+            courier,
+            identities: Identities::new(settings),
+            settings: settings.clone(),
+        })
+    }
+
+    async fn serve_visitor(&self, request: Request<Incoming>, caller: &Caller) -> Response<Body> {
+        let (user, set_cookie) = self.identities.identify(request.headers());
+        let answered = match Route::of(request.uri().path()) {
+            Route::Events(topic) => match self.public_topic(topic) {
+                Ok(topic) => Box::pin(self.publish(topic, request.into_body(), &user)).await,
+                Err(failure) => Err(failure),
+            },
+            _ => self.proxy(request, caller, &user).await,
+        };
+        let mut response = answered.unwrap_or_else(Failure::into_response);
+        // Also on a failure: if it had an effect after all, that effect belongs to this user.
+        if let Some(cookie) = set_cookie {
+            response.headers_mut().append(header::SET_COOKIE, cookie);
+        }
+        response
+    }
+
+    fn public_topic(&self, name: &str) -> Result<TopicName, Failure> {
+        if !self.settings.topics.public.iter().any(|public| public == name) {
+            let message = "this topic is not listed in the setting topics.public";
+            return Err(Failure::refused(StatusCode::FORBIDDEN, message));
+        }
+        TopicName::parse(name).map_err(Failure::bad_request)
+    }
+
+    async fn publish(
+        &self,
+        topic: TopicName,
+        body: Incoming,
+        user: &UserId,
+    ) -> Result<Response<Body>, Failure> {
+        let Settings { limits, timeouts, .. } = &self.settings;
+        let body = read_body(body, limits.body_bytes, timeouts.body).await?;
+        let events = Event::parse_batch(&body, Some(user), SystemClock.wall_ms())
+            .map_err(Failure::bad_request)?;
+        let receipt = self.courier.publish(&topic, events, Patience::for_calls(timeouts)).await?;
+        Ok(json_response(&receipt))
+    }
+}

@@ -1,0 +1,114 @@
+//! The cluster at a glance, readiness, and draining a node.
+
+use hyper::StatusCode;
+use roost_backend::Lease;
+use roost_model::{FlushReport, Table};
+use roost_net::{Failure, json_response, response};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{Answer, Console, backend_failed};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ClusterView {
+    pub slots: usize,
+    pub served: usize,
+    pub moving: usize,
+    pub queue_depth: u64,
+    pub last_flush: Option<FlushReport>,
+    pub nodes: Vec<NodeView>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NodeView {
+    pub name: String,
+    pub address: String,
+    pub state: String,
+    pub slots: usize,
+    pub warming: u32,
+    pub keys: u64,
+    pub bytes: u64,
+    pub unshipped_bytes: u64,
+}
+
+impl Console {
+    pub(crate) async fn cluster(&self) -> Answer {
+        let (control, table) = (self.backend.control(), self.courier.table());
+        let leases = self.leases().await?;
+        let mut nodes: Vec<NodeView> = leases.iter().filter_map(|l| node_view(l, &table)).collect();
+        nodes.sort_by(|left, right| left.name.cmp(&right.name));
+        Ok(json_response(&json!(ClusterView {
+            slots: table.slots.len(),
+            served: served(&leases, &table),
+            moving: table.slots.iter().filter(|slot| slot.moving_to.is_some()).count(),
+            queue_depth: self.backend.queue().depth().await.map_err(backend_failed)?,
+            last_flush: control.flush_report().await.map_err(backend_failed)?,
+            nodes,
+        })))
+    }
+
+    pub(crate) async fn readiness(&self) -> Answer {
+        let table = self.courier.table();
+        let (served, slots) = (served(&self.leases().await?, &table), table.slots.len());
+        match served == slots {
+            true => Ok(response("text/plain", "ready\n")),
+            false => Err(Failure::unavailable(format!("{served} of {slots} slots are served"))),
+        }
+    }
+
+    pub(crate) async fn drain(&self, name: &str) -> Answer {
+        let (table, leases) = (self.courier.table(), self.leases().await?);
+        let Some(member) = table.members.iter().find(|member| member.name == name) else {
+            let names: Vec<&str> = table.members.iter().map(|m| m.name.as_str()).collect();
+            let message = format!("no node is named {name:?}; there are: {}", names.join(", "));
+            return Err(Failure::refused(StatusCode::NOT_FOUND, message));
+        };
+        if !leases.iter().any(|lease| lease.session != member.session && lease.takes_slots()) {
+            let message = "no other node can take its users";
+            return Err(Failure::refused(StatusCode::CONFLICT, message));
+        }
+        match self.backend.roster().request_drain(member.session).await {
+            Ok(true) => Ok(json_response(&json!({ "node": name, "state": "draining" }))),
+            Ok(false) => Err(Failure::refused(StatusCode::CONFLICT, "the node has just left")),
+            Err(error) => Err(Failure::unknown(StatusCode::SERVICE_UNAVAILABLE, error.to_string())),
+        }
+    }
+
+    async fn leases(&self) -> Result<Vec<Lease>, Failure> {
+        self.backend.roster().leases().await.map_err(backend_failed)
+    }
+}
+
+fn node_view(lease: &Lease, table: &Table) -> Option<NodeView> {
+    let report = lease.report.as_ref()?;
+    let state = if lease.revoked {
+        "revoked"
+    } else if !lease.takes_slots() {
+        "draining"
+    } else if table.member(lease.session).is_none() {
+        "joining"
+    } else {
+        "serving"
+    };
+    Some(NodeView {
+        name: report.member.name.clone(),
+        address: report.member.address.clone(),
+        state: state.into(),
+        slots: table.slots_owned_by(lease.session),
+        warming: report.warming,
+        keys: report.keys,
+        bytes: report.bytes,
+        unshipped_bytes: report.unshipped_bytes,
+    })
+}
+
+/// Slots that are assigned and that their node reports open. A move is not an outage.
+fn served(leases: &[Lease], table: &Table) -> usize {
+    let of_node = |lease: &Lease| {
+        let open = lease.report.as_ref()?.serving as usize;
+        let owned = || table.slots.iter().filter(|slot| slot.owner == Some(lease.session));
+        let moving = owned().filter(|slot| slot.moving_to.is_some()).count();
+        Some(owned().count().min(open + moving))
+    };
+    leases.iter().filter(|lease| !lease.revoked).filter_map(of_node).sum()
+}

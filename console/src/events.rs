@@ -1,0 +1,56 @@
+//! Publishing to a topic, and reading what it retains.
+
+use hyper::body::Incoming;
+use roost_backend::PAGE_BYTES;
+use roost_model::{Clock, Event, Slot, SystemClock, TopicName};
+use roost_net::{Failure, json_response, read_body};
+
+use crate::{Answer, Console, Query, backend_failed, page};
+
+const EVENTS_PER_READ: usize = 1000;
+
+impl Console {
+    pub(crate) async fn publish(&self, topic: &str, body: Incoming) -> Answer {
+        let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
+        let body = read_body(body, self.settings.limits.body_bytes, self.settings.timeouts.body);
+        let events = Event::parse_batch(&body.await?, None, SystemClock.wall_ms())
+            .map_err(Failure::bad_request)?;
+        Ok(json_response(&self.courier.publish(&topic, events, self.patience()).await?))
+    }
+
+    /// Partition by partition, so each user's events are in order. The cursor is `SLOT-OFFSET`.
+    pub(crate) async fn read_topic(&self, topic: &str, query: Query<'_>) -> Answer {
+        let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
+        let start = match query.get("after") {
+            None => (Slot(0), 0),
+            Some(cursor) => parse_cursor(&cursor)
+                .ok_or_else(|| Failure::bad_request("`after` is not a cursor from x-roost-next"))?,
+        };
+        let topics = self.backend.topics();
+        let partitions = topics.partitions().await.map_err(backend_failed)?;
+        let mut lines = Vec::new();
+        for (_, slot) in partitions.into_iter().filter(|(t, slot)| *t == topic && *slot >= start.0)
+        {
+            let mut after = if slot == start.0 { start.1 } else { 0 };
+            loop {
+                if lines.len() >= PAGE_BYTES {
+                    return Ok(page(lines, Some(format!("{slot}-{after}"))));
+                }
+                let events = topics.read(&topic, slot, after, EVENTS_PER_READ).await;
+                let events = events.map_err(backend_failed)?;
+                let Some((last, _)) = events.last() else { break };
+                after = *last;
+                for (_, event) in &events {
+                    lines.extend_from_slice(event.json.as_bytes());
+                    lines.push(b'\n');
+                }
+            }
+        }
+        Ok(page(lines, None))
+    }
+}
+
+fn parse_cursor(cursor: &str) -> Option<(Slot, u64)> {
+    let (slot, offset) = cursor.split_once('-')?;
+    Some((Slot(slot.parse().ok()?), offset.parse().ok()?))
+}

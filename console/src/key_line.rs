@@ -1,0 +1,139 @@
+//! One key as a line of JSON, the form that `import` reads and `export` writes.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use roost_model::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
+use roost_model::wire::KeyValue;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// A value of control characters takes six bytes of JSON for each of its own.
+pub const MAX_LINE_BYTES: usize = 7 * MAX_VALUE_BYTES;
+/// As epoch milliseconds this is in 1973; as seconds it is thousands of years away.
+const EARLIEST_EXPIRY_MS: u64 = 100_000_000_000;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `key` and `value`")]
+struct Line<V> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key_base64: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<V>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value_base64: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    flags: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<u64>,
+}
+
+/// `None` for a blank line.
+pub fn parse(line: &[u8]) -> Result<Option<KeyValue>, String> {
+    let text = std::str::from_utf8(line).map_err(|_| "the text is not UTF-8")?;
+    let text = text.trim_start_matches('\u{feff}').trim();
+    if text.is_empty() {
+        return Ok(None);
+    }
+    if !text.starts_with('{') {
+        return Err("each line must be one JSON object, with `key` and `value`".into());
+    }
+    let line: Line<&RawValue> = serde_json::from_str(text)
+        .map_err(|error| error.to_string().replace("at line 1 column", "at column"))?;
+    let is_binary_key = line.key_base64.is_some();
+    let key = one_of("key", line.key, line.key_base64)?;
+    // A value that is not a string is stored as the JSON that was written.
+    let value = line.value.map(RawValue::get).map(|json| match json.starts_with('"') {
+        true => serde_json::from_str(json).map_err(|error| format!("`value`: {error}")),
+        false => Ok(json.to_owned()),
+    });
+    let value = one_of("value", value.transpose()?, line.value_base64)?;
+    if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
+        return Err(format!("a key has 1 to {MAX_KEY_BYTES} bytes, not {}", key.len()));
+    }
+    if !is_binary_key && !is_plain(&key) {
+        return Err("a key cannot hold a space or a line break".into());
+    }
+    if value.len() > MAX_VALUE_BYTES {
+        return Err(format!("a value has at most {MAX_VALUE_BYTES} bytes, not {}", value.len()));
+    }
+    let expires_at = line.expires_at.unwrap_or(0);
+    if (1..EARLIEST_EXPIRY_MS).contains(&expires_at) {
+        return Err(format!(
+            "`expires_at` is in epoch milliseconds; {expires_at} looks like seconds"
+        ));
+    }
+    Ok(Some(KeyValue { key, value, flags: line.flags.unwrap_or(0), expires_at }))
+}
+
+fn one_of(name: &str, text: Option<String>, base64: Option<String>) -> Result<Vec<u8>, String> {
+    match (text, base64) {
+        (Some(text), None) => Ok(text.into_bytes()),
+        (None, Some(base64)) => {
+            BASE64_STANDARD.decode(base64).map_err(|error| format!("`{name}_base64`: {error}"))
+        }
+        _ => Err(format!("give exactly one of `{name}` and `{name}_base64`")),
+    }
+}
+
+/// Whether the key can stand in a text command. Meta commands can set any other.
+fn is_plain(key: &[u8]) -> bool {
+    !key.iter().any(|byte| b" \r\n".contains(byte))
+}
+
+pub fn write(key: &[u8], value: &[u8], flags: u32, expires_at: u64, out: &mut Vec<u8>) {
+    let mut line = Line::<&str> {
+        flags: Some(flags).filter(|&flags| flags != 0),
+        expires_at: Some(expires_at).filter(|&at| at != 0),
+        ..Line::default()
+    };
+    match std::str::from_utf8(key) {
+        Ok(text) if is_plain(key) => line.key = Some(text.into()),
+        _ => line.key_base64 = Some(BASE64_STANDARD.encode(key)),
+    }
+    match std::str::from_utf8(value) {
+        Ok(text) => line.value = Some(text),
+        Err(_) => line.value_base64 = Some(BASE64_STANDARD.encode(value)),
+    }
+    serde_json::to_writer(&mut *out, &line).expect("plain data always encodes into a Vec");
+    out.push(b'\n');
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_bytes_survive_the_round_trip() {
+        let cases: [(&[u8], &[u8]); 3] =
+            [(b"k", b"a\r\n\"b\""), (b"a b", b""), (b"\xff", b"\0\xfe")];
+        for (key, value) in cases {
+            let mut line = Vec::new();
+            write(key, value, 7, EARLIEST_EXPIRY_MS, &mut line);
+            let (key, value) = (key.to_vec(), value.to_vec());
+            let expected = KeyValue { key, value, flags: 7, expires_at: EARLIEST_EXPIRY_MS };
+            assert_eq!(parse(&line), Ok(Some(expected)));
+        }
+    }
+
+    #[test]
+    fn a_value_that_is_not_a_string_is_kept_as_written() {
+        let line = "\u{feff}{\"key\":\"k\",\"value\":{\"price\":1.50}}\r\n";
+        assert_eq!(parse(line.as_bytes()).unwrap().unwrap().value, br#"{"price":1.50}"#);
+    }
+
+    #[test]
+    fn a_bad_line_names_its_fault() {
+        let cases = [
+            (r#"{"key":"k"}"#, "exactly one of `value`"),
+            (r#"{"key":"a b","value":""}"#, "a space"),
+            (r#"{"key":"","value":""}"#, "1 to 250 bytes"),
+            (r#"{"key":"k","value":"","ttl":5}"#, "unknown field `ttl`"),
+            (r#"{"key":"k","value":"","expires_at":1800000000}"#, "looks like seconds"),
+            (r#"["k","v"]"#, "one JSON object"),
+        ];
+        for (line, fault) in cases {
+            assert!(parse(line.as_bytes()).unwrap_err().contains(fault), "{line}");
+        }
+    }
+}

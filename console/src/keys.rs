@@ -1,0 +1,143 @@
+//! Keys in, through their owners, and out, from the backend.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use futures_util::future::join_all;
+use hyper::body::Incoming;
+use roost_backend::{PAGE_BYTES, Page};
+use roost_model::wire::Call;
+use roost_model::{Address, Area, Clock, Entry, Span, SystemClock};
+use roost_net::{Failure, Outcome, Target, json_response, read_body};
+
+use crate::key_line::{self, MAX_LINE_BYTES};
+use crate::{Answer, Console, Query, backend_failed, page};
+
+const ENTRIES_PER_SCAN: usize = 500;
+const SCANS_PER_PAGE: usize = 32;
+
+impl Console {
+    pub(crate) async fn import(&self, body: Incoming) -> Answer {
+        let body =
+            read_body(body, MAX_LINE_BYTES + PAGE_BYTES, self.settings.timeouts.body).await?;
+        let (mut owned, mut shared) = (Vec::new(), Vec::new());
+        for (index, line) in body.split(|&byte| byte == b'\n').enumerate() {
+            let parsed = key_line::parse(line).map_err(|cause| {
+                Failure::bad_request(format_args!("line {}: {cause}; nothing was set", index + 1))
+            })?;
+            let Some(pair) = parsed else { continue };
+            match self.courier.layout().place_of_key(&pair.key) {
+                Some(place) => owned.push((place.slot, pair)),
+                None => shared.push(pair),
+            }
+        }
+        let imported = owned.len() + shared.len();
+        let call =
+            |items: Vec<_>| Call::Import { keys: items.into_iter().map(|(_, k)| k).collect() };
+        let set = async {
+            self.courier.scatter(owned, self.patience(), call, |_| Ok(Vec::new())).await?;
+            // On every node, so that they show at once and not only after the next flush.
+            match shared.is_empty() {
+                true => Ok(()),
+                false => self.call_every_node(&Call::Import { keys: shared }).await,
+            }
+        };
+        set.await.map_err(|mut failure| {
+            failure.outcome = Outcome::Unknown;
+            failure
+        })?;
+        Ok(json_response(&serde_json::json!({ "imported": imported })))
+    }
+
+    /// Fails unless all nodes that are still in the cluster afterwards have succeeded.
+    async fn call_every_node(&self, call: &Call) -> Result<(), Failure> {
+        let table = self.courier.table();
+        let calls = table.members.iter().map(|member| async {
+            let reply =
+                self.courier.call(Target::Node(member.session), call, self.patience()).await;
+            match reply {
+                Err(_) if self.courier.table().member(member.session).is_none() => Ok(false),
+                reply => reply.map(|_| true),
+            }
+        });
+        let took_it: Vec<bool> = join_all(calls).await.into_iter().collect::<Result<_, _>>()?;
+        match took_it.contains(&true) || *call == Call::Sync {
+            true => Ok(()),
+            false => Err(Failure::unavailable("no node is running")),
+        }
+    }
+
+    pub(crate) async fn export(&self, query: Query<'_>) -> Answer {
+        let with_queue = match query.get("source").as_deref() {
+            None => true,
+            Some("master") => false,
+            Some(_) => return Err(Failure::bad_request("`source` can only be `master`")),
+        };
+        let mut after = query.get("after").map(|cursor| parse_cursor(&cursor)).transpose()?;
+        if with_queue && after.is_none() {
+            self.call_every_node(&Call::Sync).await?;
+        }
+        let first = after.as_ref().map(Address::area);
+        let (mut lines, mut scans, now_ms) = (Vec::new(), 0, SystemClock.wall_ms());
+        for area in self.courier.layout().all_areas().filter(|&area| Some(area) >= first) {
+            loop {
+                let within = after.as_ref().filter(|address| address.area() == area);
+                let Page { entries, more } = self.scan(area, within, with_queue).await?;
+                for (entry, record) in entries.iter().map(|entry| (entry, entry.record())) {
+                    if let Some(value) = record.live_value(now_ms) {
+                        let key = entry.address().key();
+                        key_line::write(key, value, record.flags, record.expires_at, &mut lines);
+                    }
+                }
+                let Some(last) = entries.last() else { break };
+                scans += 1;
+                if lines.len() >= PAGE_BYTES || scans >= SCANS_PER_PAGE {
+                    let cursor = BASE64_URL_SAFE_NO_PAD.encode(last.address().as_bytes());
+                    return Ok(page(lines, Some(cursor)));
+                }
+                after = Some(last.address().clone());
+                if !more {
+                    break;
+                }
+            }
+        }
+        Ok(page(lines, None))
+    }
+
+    /// The queue first and the master second, so that no flush hides a key.
+    async fn scan(
+        &self,
+        area: Area,
+        after: Option<&Address>,
+        with_queue: bool,
+    ) -> Result<Page, Failure> {
+        let span = Span::Area(area);
+        let queued = match with_queue {
+            true => self.backend.queue().scan(span, after, ENTRIES_PER_SCAN).await,
+            false => Ok(Page::default()),
+        };
+        let stored = self.backend.master().scan(span, after, ENTRIES_PER_SCAN).await;
+        Ok(merge([queued.map_err(backend_failed)?, stored.map_err(backend_failed)?]))
+    }
+}
+
+/// The newest entry of each address, as far as both pages reach.
+fn merge(pages: [Page; 2]) -> Page {
+    let reach = pages.iter().filter_map(Page::next_after).min().cloned();
+    let mut newest: BTreeMap<Address, Entry> = BTreeMap::new();
+    for entry in pages.into_iter().flat_map(|page| page.entries) {
+        let is_newer = |held: &Entry| entry.record().version > held.record().version;
+        if reach.as_ref().is_none_or(|reach| entry.address() <= reach)
+            && newest.get(entry.address()).is_none_or(is_newer)
+        {
+            newest.insert(entry.address().clone(), entry);
+        }
+    }
+    Page { entries: newest.into_values().collect(), more: reach.is_some() }
+}
+
+fn parse_cursor(cursor: &str) -> Result<Address, Failure> {
+    (BASE64_URL_SAFE_NO_PAD.decode(cursor).ok())
+        .and_then(|bytes| Address::from_bytes(bytes).ok())
+        .ok_or_else(|| Failure::bad_request("`after` is not a cursor from x-roost-next"))
+}

@@ -1,0 +1,43 @@
+//! One user's keys and features, as their owner holds them.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::StatusCode;
+use roost_model::wire::{Call, Keys};
+use roost_model::{Stored, UserId, feature_name};
+use roost_net::{Failure, Target, headers, json_response};
+use serde_json::{Map, Value, json};
+
+use crate::{Answer, Console};
+
+impl Console {
+    pub(crate) async fn user(&self, name: &str) -> Answer {
+        let user = UserId::from_foreign(name).ok_or(Failure::bad_request("the user is blank"))?;
+        let target = Target::Slot(self.courier.layout().slot_of(&user));
+        let call = Call::ReadUser { user: user.clone() };
+        let reply = self.courier.call(target, &call, self.patience()).await?;
+        let held = Keys::decode(reply.body())
+            .map_err(|error| Failure::refused(StatusCode::BAD_GATEWAY, error.to_string()))?;
+        let (mut keys, mut features) = (Map::new(), Map::new());
+        for pair in &held.keys {
+            match feature_name(&pair.key).zip(serde_json::from_slice(&pair.value).ok()) {
+                Some((name, value)) => features.insert(name.into(), value),
+                None => keys.insert(key_text(&pair.key), value_json(&pair.value)),
+            };
+        }
+        let node = reply.headers().get(headers::NODE).and_then(|name| name.to_str().ok());
+        let mut view = json!({ "user": user, "node": node, "keys": keys, "features": features });
+        if held.truncated {
+            view["truncated"] = true.into();
+        }
+        Ok(json_response(&view))
+    }
+}
+
+fn key_text(key: &[u8]) -> String {
+    std::str::from_utf8(key).map_or_else(|_| key.escape_ascii().to_string(), Into::into)
+}
+
+fn value_json(value: &[u8]) -> Value {
+    std::str::from_utf8(value)
+        .map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(value) }), Into::into)
+}

@@ -1,0 +1,92 @@
+//! Passes a visitor's request to their node, and the response back.
+
+use hyper::body::{Body as _, Incoming};
+use hyper::header::{self, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, Request, Response, StatusCode, Uri, Version};
+use roost_model::UserId;
+use roost_net::{Body, Caller, Failure, Patience, Payload, Target, headers};
+
+use crate::Router;
+
+impl Router {
+    pub(crate) async fn proxy(
+        &self,
+        request: Request<Incoming>,
+        caller: &Caller,
+        user: &UserId,
+    ) -> Result<Response<Body>, Failure> {
+        let (mut head, body) = request.into_parts();
+        prepare(&mut head, caller)?;
+        head.headers.insert(headers::USER, user_header(user));
+        if body.size_hint().exact().is_none() {
+            head.headers.remove(header::CONTENT_LENGTH);
+        }
+        let timeouts = &self.settings.timeouts;
+        let payload = Payload::from_incoming(body, timeouts.body).await?;
+        let mut patience = Patience::for_calls(timeouts);
+        patience.reply += timeouts.app;
+        let slot = self.courier.layout().slot_of(user);
+        Ok(self.relay(self.courier.send(Target::Slot(slot), &head, &payload, patience).await?))
+    }
+
+    pub(crate) fn relay(&self, response: Response<Incoming>) -> Response<Body> {
+        let (mut head, body) = response.into_parts();
+        // The node has removed the app's hop-by-hop headers. These two may be its own.
+        head.headers.remove(header::CONNECTION);
+        head.headers.remove(header::TRANSFER_ENCODING);
+        let timeouts = &self.settings.timeouts;
+        Response::from_parts(head, Body::relayed(body, timeouts.body + timeouts.gate))
+    }
+}
+
+pub(crate) fn user_header(user: &UserId) -> HeaderValue {
+    HeaderValue::from_str(user.as_str()).expect("a user id is printable ASCII")
+}
+
+/// Turns a client's request head into ours.
+fn prepare(head: &mut Parts, caller: &Caller) -> Result<(), Failure> {
+    if head.method == Method::CONNECT {
+        return Err(Failure::refused(StatusCode::NOT_IMPLEMENTED, "Roost opens no tunnels"));
+    }
+    let host = host_of(head)?;
+    head.uri = origin_form(&head.uri);
+    head.version = Version::HTTP_11;
+    let fields = &mut head.headers;
+    headers::remove_hop_by_hop(fields);
+    headers::remove_roost_headers(fields);
+    // hyper answers it when the body is first read.
+    fields.remove(header::EXPECT);
+    let earlier_hops = fields.get_all(headers::FORWARDED_FOR).iter();
+    let hops = match fields.contains_key(headers::FORWARDED_FOR) {
+        false => caller.ip.clone(),
+        true => {
+            let hops: Vec<_> =
+                earlier_hops.chain([&caller.ip]).map(HeaderValue::as_bytes).collect();
+            HeaderValue::from_bytes(&hops.join(&b", "[..])).map_err(Failure::bad_request)?
+        }
+    };
+    fields.insert(headers::FORWARDED_FOR, hops);
+    fields.insert(headers::FORWARDED_PROTO, HeaderValue::from_static("http"));
+    fields.insert(headers::FORWARDED_HOST, host.clone());
+    fields.insert(header::HOST, host);
+    Ok(())
+}
+
+/// An absolute target overrides `Host`, which HTTP/1.1 wants exactly once (RFC 9112, section 3.2).
+pub(crate) fn host_of(head: &Parts) -> Result<HeaderValue, Failure> {
+    if let Some(authority) = head.uri.authority() {
+        let host = authority.as_str().rsplit('@').next().unwrap_or_default();
+        return HeaderValue::from_str(host).map_err(Failure::bad_request);
+    }
+    let mut hosts = head.headers.get_all(header::HOST).iter();
+    match (hosts.next(), hosts.next()) {
+        (Some(host), None) => Ok(host.clone()),
+        (None, _) if head.version < Version::HTTP_11 => Ok(HeaderValue::from_static("localhost")),
+        _ => Err(Failure::bad_request("a request must have one Host header")),
+    }
+}
+
+pub(crate) fn origin_form(uri: &Uri) -> Uri {
+    uri.path_and_query().cloned().map_or_else(|| Uri::from_static("/"), Uri::from)
+}

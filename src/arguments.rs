@@ -1,0 +1,200 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use roost_config::Sources;
+
+/// A low-latency serving tier for personalisation and real-time bidding.
+#[derive(Parser)]
+#[command(name = "roost", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a whole cluster in one process
+    Up(ServeFlags),
+    /// Run a router, on Redis
+    Router(ServeFlags),
+    /// Run a node, on Redis
+    Node(ServeFlags),
+    /// Run the flush and the assignment of slots, on Redis
+    MasterSync(ServeFlags),
+    #[command(flatten)]
+    Admin(AdminCommand),
+    /// Check settings
+    #[command(subcommand)]
+    Config(ConfigCommand),
+    /// Check and run JsFlow tasks
+    #[command(subcommand)]
+    Flow(FlowCommand),
+    /// Put load on a server, or check its promises
+    #[command(subcommand)]
+    Bench(roost_bench::Command),
+}
+
+#[derive(Subcommand)]
+pub enum AdminCommand {
+    /// Show a running cluster at a glance
+    Status {
+        #[command(flatten)]
+        cluster: Cluster,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Move a node's users away, and wait until it has none
+    Drain {
+        node: String,
+        #[command(flatten)]
+        cluster: Cluster,
+    },
+    /// Set keys from JSON Lines on a running cluster
+    Import {
+        /// Lines such as {"key":"a","value":"1"}; - is standard input
+        file: PathBuf,
+        #[command(flatten)]
+        cluster: Cluster,
+    },
+    /// Print a running cluster's keys as JSON Lines
+    Export {
+        #[command(flatten)]
+        cluster: Cluster,
+        /// Leave out the writes that are not yet flushed
+        #[arg(long)]
+        master_only: bool,
+    },
+}
+
+/// How to find a running cluster.
+#[derive(Args)]
+pub struct Cluster {
+    /// Its admin address [default: the setting, else 127.0.0.1:8081]
+    #[arg(long, value_name = "ADDR")]
+    pub admin: Option<String>,
+    /// A TOML file of settings, to take `admin` from
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum ConfigCommand {
+    /// Validate a settings file, and the tasks and campaigns that it names, without starting
+    Check { file: PathBuf },
+}
+
+#[derive(Subcommand)]
+pub enum FlowCommand {
+    /// Check that a node would accept these tasks
+    Check {
+        /// A file, or a folder of .jsflow files
+        path: PathBuf,
+    },
+    /// Run tasks over files by event time, and print what reaches `tostream`
+    Run {
+        /// A file, or a folder of .jsflow files
+        path: PathBuf,
+        /// A topic's events, as JSON Lines
+        #[arg(long = "input", value_name = "TOPIC=FILE")]
+        inputs: Vec<String>,
+    },
+}
+
+/// Values are checked with the other settings, so that every fault reads alike.
+#[derive(Args)]
+#[command(after_help = "Each flag is also a setting in the TOML file and a ROOST_* variable.")]
+pub struct ServeFlags {
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where to serve HTTP [default: 127.0.0.1:8080; for a node, a free loopback port]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Where routers reach this node, if not where it listens
+    #[arg(long, value_name = "ADDR")]
+    advertise: Option<String>,
+    /// Where to serve the admin API [default: 127.0.0.1:8081 for up and router, else off]
+    #[arg(long, value_name = "ADDR")]
+    admin: Option<String>,
+    /// A TCP listener beside each node's Unix socket; further nodes take the next ports
+    #[arg(long, value_name = "ADDR")]
+    memcached: Option<String>,
+    /// This node's name, unique in the cluster
+    #[arg(long)]
+    name: Option<String>,
+    /// The embedded backend and the sockets [default: ./roost-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// How many nodes `up` runs [default: 2]
+    #[arg(long, value_name = "N")]
+    nodes: Option<String>,
+    /// The Redis backend [default: embedded]
+    #[arg(long, value_name = "URL")]
+    redis: Option<String>,
+    /// Another Redis, for the master
+    #[arg(long, value_name = "URL")]
+    master_redis: Option<String>,
+    /// How often the queue is flushed to the master [default: 60s]
+    #[arg(long, value_name = "DURATION")]
+    flush_every: Option<String>,
+    /// Whether a reply waits for its writes to be in the queue [default: queued]
+    #[arg(long, value_name = "queued|local")]
+    durability: Option<String>,
+    /// Each node's cap on stored data, such as 4GiB; beyond it users are evicted [default: none]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<String>,
+    /// Serving threads [default: the cores available]
+    #[arg(long, value_name = "N")]
+    threads: Option<String>,
+    /// Your HTTP app, as host:port or unix:PATH
+    #[arg(long, value_name = "ADDR")]
+    app: Option<String>,
+    /// A JsFlow file, or a folder of them [default: the examples for up, else none]
+    #[arg(long, value_name = "PATH")]
+    tasks: Option<String>,
+    /// A TOML file of campaigns [default: the examples for up, else none]
+    #[arg(long, value_name = "FILE")]
+    campaigns: Option<String>,
+    /// error, warn, info, debug or trace [default: info]
+    #[arg(long, value_name = "LEVEL")]
+    log: Option<String>,
+    /// Print one line of JSON when ready
+    #[arg(long)]
+    json: bool,
+}
+
+impl ServeFlags {
+    pub fn into_sources(self) -> Sources {
+        let flags = [
+            ("listen", self.listen),
+            ("advertise", self.advertise),
+            ("admin", self.admin),
+            ("memcached", self.memcached),
+            ("name", self.name),
+            ("data_dir", self.data_dir),
+            ("nodes", self.nodes),
+            ("redis", self.redis),
+            ("master_redis", self.master_redis),
+            ("flush_every", self.flush_every),
+            ("durability", self.durability),
+            ("memory", self.memory),
+            ("threads", self.threads),
+            ("app", self.app),
+            ("tasks", self.tasks),
+            ("campaigns", self.campaigns),
+            ("log", self.log),
+            ("json", self.json.then(|| "true".into())),
+        ];
+        let flags = flags.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+        Sources { flags, ..file_and_environment(self.config) }
+    }
+}
+
+pub fn file_and_environment(file: Option<PathBuf>) -> Sources {
+    let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+    Sources { file, environment, flags: Vec::new() }
+}

@@ -1,0 +1,44 @@
+//! Opens the backend that the settings name.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use roost_backend::{Backend, BackendError, RedisOptions, open_embedded, open_redis};
+use roost_config::Settings;
+use roost_model::Layout;
+
+const RETRY_AFTER: Duration = Duration::from_millis(200);
+const TRIES_PER_WARNING: u64 = 50;
+
+/// Waits for a Redis that is not up yet, as the parts of a cluster may start in any order.
+pub async fn open(settings: &Settings) -> Result<Arc<dyn Backend>> {
+    let layout = Layout {
+        slots: settings.cluster.slots,
+        queue_shards: settings.cluster.queue_shards,
+        user_key_prefixes: settings.cluster.user_key_prefixes.clone(),
+    };
+    let Some(url) = &settings.redis else {
+        return Ok(open_embedded(&settings.data_dir.join("backend"), &layout)?);
+    };
+    let options = RedisOptions {
+        queue_url: url.clone(),
+        master_url: settings.master_redis.clone(),
+        key_prefix: settings.backend.key_prefix.clone(),
+        wait_replicas: settings.backend.wait_replicas,
+        timeout: settings.backend.timeout,
+        ca_file: settings.backend.ca_file.clone(),
+    };
+    let mut tries: u64 = 0;
+    loop {
+        match open_redis(&options, &layout).await {
+            Err(BackendError::Unavailable(cause)) if tries.is_multiple_of(TRIES_PER_WARNING) => {
+                tracing::warn!("waiting for Redis: {cause}");
+            }
+            Err(BackendError::Unavailable(_)) => {}
+            opened => return Ok(opened?),
+        }
+        tries += 1;
+        tokio::time::sleep(RETRY_AFTER).await;
+    }
+}

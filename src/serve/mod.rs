@@ -1,0 +1,71 @@
+//! The serving commands: start a role's parts, say so, wait for a signal, and stop them in order.
+
+mod announce;
+mod backend;
+mod parts;
+
+use std::io::IsTerminal;
+
+use anyhow::{Result, bail, ensure};
+use roost_config::Settings;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use self::parts::Parts;
+use crate::arguments::ServeFlags;
+
+pub const DEFAULT_ADMIN: &str = "127.0.0.1:8081";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Up,
+    Router,
+    Node,
+    MasterSync,
+}
+
+pub fn run(role: Role, flags: ServeFlags) -> Result<()> {
+    let settings = Settings::load(&flags.into_sources())?;
+    ensure!(
+        role == Role::Up || settings.redis.is_some(),
+        "a role in a process of its own needs --redis URL; `roost up` runs without Redis"
+    );
+    ensure!(role != Role::Node || settings.name.is_some(), "a node needs --name NAME");
+    tracing_subscriber::fmt()
+        .with_max_level(settings.log.parse().unwrap_or(tracing::Level::INFO))
+        .with_target(false)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .init();
+    crate::runtime()?.block_on(serve(role, &settings))
+}
+
+async fn serve(role: Role, settings: &Settings) -> Result<()> {
+    let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
+    let mut parts = Parts::default();
+    let started = tokio::select! {
+        started = parts.start(role, settings) => Some(started),
+        () = signals.next() => None,
+    };
+    if started.transpose()?.is_some() {
+        announce::ready(role, settings, &parts);
+        signals.next().await;
+    }
+    tracing::info!("stopping; a second signal ends the process at once");
+    tokio::select! {
+        stopped = parts.stop(role) => stopped,
+        () = signals.next() => bail!("stopped before all writes were shipped"),
+    }
+}
+
+struct Signals([Signal; 2]);
+
+impl Signals {
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

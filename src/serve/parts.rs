@@ -1,0 +1,169 @@
+//! The parts that one process runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::future::join_all;
+use roost_backend::Backend;
+use roost_bidder::Bidder;
+use roost_config::Settings;
+use roost_console::Console;
+use roost_model::SystemClock;
+use roost_net::{Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_runtime};
+use roost_node::core::Sabotage;
+use roost_node::{Node, NodeOptions};
+use roost_router::Router;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::{DEFAULT_ADMIN, Role, backend};
+use crate::inputs::Inputs;
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
+const FREE_LOOPBACK_PORT: &str = "127.0.0.1:0";
+const LET_REQUESTS_END: Duration = Duration::from_secs(10);
+const LOOK_EVERY: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub struct Parts {
+    pub router: Option<HttpServer>,
+    pub admin: Option<HttpServer>,
+    pub nodes: Vec<Node>,
+    master_sync: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Parts {
+    /// If this is cut short, what has started is still stopped by [`stop`](Self::stop).
+    pub async fn start(&mut self, role: Role, settings: &Settings) -> Result<()> {
+        let has_nodes = matches!(role, Role::Up | Role::Node);
+        let has_router = matches!(role, Role::Up | Role::Router);
+        // A bad file or a taken port should show before the wait for the backend.
+        let inputs = has_nodes.then(|| Inputs::load(settings, role == Role::Up)).transpose()?;
+        let listen = has_router.then(|| settings.listen.as_deref().unwrap_or(DEFAULT_LISTEN));
+        let listener = listen.map(bind_tcp).transpose().context("--listen")?;
+        let admin = settings.admin.as_deref().or(has_router.then_some(DEFAULT_ADMIN));
+        let admin_listener = admin.map(bind_tcp).transpose().context("--admin")?;
+
+        let backend = backend::open(settings).await?;
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = Workers::start(settings.threads.unwrap_or_else(cores))?;
+        let courier = Courier::start(&*backend, &workers, &spawn_runtime("table")?);
+        if let Some(inputs) = inputs {
+            for options in node_options(role, settings, &*backend, inputs)? {
+                let (backend, courier) = (backend.clone(), courier.clone());
+                self.nodes.push(Node::start(backend, courier, &workers, settings, options).await?);
+            }
+            // Before master-sync starts, so that its first table is already even.
+            join_all(self.nodes.iter().map(Node::joined)).await;
+        }
+        if matches!(role, Role::Up | Role::MasterSync) {
+            self.start_master_sync(backend.clone(), settings)?;
+        }
+        let limits = ServerLimits::for_clients(settings);
+        if let Some(listener) = listener {
+            let router = Router::new(courier.clone(), settings);
+            self.router = Some(HttpServer::start(listener, &workers, limits, router)?);
+        }
+        if let Some(listener) = admin_listener {
+            // On a thread of its own, so that an import or export never delays a bid.
+            let own = Workers::aside("admin")?;
+            let console = Console::new(&*backend, courier.clone(), settings);
+            self.admin = Some(HttpServer::start(listener, &own, limits, console)?);
+        }
+        if role == Role::Up {
+            self.wait_until_served(&courier).await;
+        }
+        Ok(())
+    }
+
+    fn start_master_sync(&mut self, backend: Arc<dyn Backend>, settings: &Settings) -> Result<()> {
+        let options = roost_master_sync::Options {
+            lease: settings.cluster.lease,
+            flush_every: settings.flush_every,
+            tombstone_horizon: settings.cluster.tombstone_horizon,
+            retention: settings.topics.retention,
+        };
+        let (stop, stopped) = oneshot::channel();
+        let running = spawn_runtime("master-sync")?.spawn(async move {
+            let stopped = async { stopped.await.unwrap_or(()) };
+            roost_master_sync::run(&*backend, Arc::new(SystemClock), options, stopped).await;
+        });
+        self.master_sync = Some((stop, running));
+        Ok(())
+    }
+
+    async fn wait_until_served(&self, courier: &Courier) {
+        loop {
+            let table = courier.table();
+            let is_warm = |node: &Node| {
+                table.member(node.session()).is_some()
+                    && node.warm_slots() == table.slots_owned_by(node.session())
+            };
+            let is_settled = !table.has_moves() && table.slots.iter().all(|s| s.owner.is_some());
+            if is_settled && self.nodes.iter().all(is_warm) {
+                return;
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
+
+    pub async fn stop(self, role: Role) -> Result<()> {
+        let servers = self.router.iter().chain(&self.admin);
+        join_all(servers.map(|server| server.shut_down(LET_REQUESTS_END))).await;
+        if role == Role::Node {
+            join_all(self.nodes.iter().map(Node::hand_over)).await;
+        }
+        let stopped = join_all(self.nodes.iter().map(Node::stop)).await;
+        if let Some((stop, running)) = self.master_sync {
+            drop(stop);
+            running.await?;
+        }
+        Ok(stopped.into_iter().collect::<Result<(), _>>()?)
+    }
+}
+
+fn node_options(
+    role: Role,
+    settings: &Settings,
+    backend: &dyn Backend,
+    inputs: Inputs,
+) -> Result<Vec<NodeOptions>> {
+    inputs.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    let (secret, features) = (backend.cluster().secret.clone(), inputs.features());
+    let bidder = Bidder::new(inputs.campaigns, secret, settings.bidder.notice_lifetime, features);
+    let bidder = Arc::new(bidder);
+    let is_alone = role == Role::Node;
+    let own = |setting: &Option<String>| setting.clone().filter(|_| is_alone);
+    let options = |index: usize| {
+        let memcached = settings.memcached.as_deref().map(|first| port_after(first, index));
+        Ok(NodeOptions {
+            name: own(&settings.name).unwrap_or_else(|| format!("node-{}", index + 1)),
+            listen: own(&settings.listen).unwrap_or_else(|| FREE_LOOPBACK_PORT.into()),
+            advertise: own(&settings.advertise),
+            memcached: memcached.transpose()?,
+            allows_flush_all: settings.store.flush_all.unwrap_or(settings.redis.is_none()),
+            tasks: inputs.tasks.clone(),
+            bidder: bidder.clone(),
+            sabotage: sabotage(),
+        })
+    };
+    (0..if is_alone { 1 } else { settings.nodes }).map(options).collect()
+}
+
+/// The address `steps` ports further on. Port 0 stays, as it picks a free one each time.
+fn port_after(address: &str, steps: usize) -> Result<String> {
+    let moved = address.rsplit_once(':').and_then(|(host, port)| match port.parse().ok()? {
+        0u16 => Some(address.into()),
+        port => Some(format!("{host}:{}", port.checked_add(steps.try_into().ok()?)?)),
+    });
+    moved.with_context(|| format!("--memcached {address} leaves no port for node {}", steps + 1))
+}
+
+fn sabotage() -> Option<Sabotage> {
+    match std::env::var("SABOTAGE").ok().filter(|_| cfg!(feature = "sabotage"))?.as_str() {
+        "fence" => Some(Sabotage::Fence),
+        "gate" => Some(Sabotage::Gate),
+        _ => None,
+    }
+}
