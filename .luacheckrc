@@ -1,0 +1,16 @@
+std = "lua51"
+max_line_length = 120
+read_globals = { "redis", "struct", "KEYS", "ARGV" }
+
+-- A script is prelude.lua, perhaps shelf.lua, and one other file, joined into one chunk.
+local from_prelude = {
+  "calls", "state", "keys_taken", "arguments_taken", "key", "argument", "number", "begin_read",
+  "begin_write", "begin_write_even_if_full", "digits", "number_at", "push", "call_in_chunks", "fetch",
+}
+local from_shelf = { "SCAN_CHUNK", "index_newer", "read_page" }
+
+local folder = "backend/src/redis/lua/"
+files[folder .. "prelude.lua"] = { ignore = from_prelude }
+files[folder .. "shelf.lua"] = { globals = from_prelude, ignore = from_shelf }
+files[folder .. "{control,roster,topics}.lua"] = { globals = from_prelude }
+files[folder .. "{master,queue}.lua"] = { globals = from_prelude, read_globals = from_shelf }

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Functions that install what is missing. Source this from the project's root.
+
+VENV="$PWD/target/python"
+
+install_debian_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "Install your system's equivalents of these Debian packages, then try again: $*" >&2
+    return 1
+  fi
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
+  "${as_root[@]}" apt-get update --quiet=2
+  "${as_root[@]}" apt-get install --quiet=2 --no-install-recommends "$@"
+}
+
+# Each argument is PROGRAM:PACKAGE.
+install_programs() {
+  local missing=() pair
+  for pair in "$@"; do
+    command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
+  done
+  [ "${#missing[@]}" = 0 ] || install_debian_packages "${missing[@]}"
+}
+
+# The arguments are pip's. Packages go into $VENV.
+install_python_packages() {
+  if [ ! -x "$VENV/bin/pip" ]; then
+    python3 -c 'import ensurepip' 2>/dev/null || install_debian_packages python3-venv
+    python3 -m venv "$VENV"
+  fi
+  "$VENV/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
