@@ -12,5 +12,8 @@ local from_shelf = { "SCAN_CHUNK", "index_newer", "read_page" }
 local folder = "backend/src/redis/lua/"
 files[folder .. "prelude.lua"] = { ignore = from_prelude }
 files[folder .. "shelf.lua"] = { globals = from_prelude, ignore = from_shelf }
-files[folder .. "{control,roster,topics}.lua"] = { globals = from_prelude }
-files[folder .. "{master,queue}.lua"] = { globals = from_prelude, read_globals = from_shelf }
+files[folder .. "control.lua"] = { globals = from_prelude }
+files[folder .. "roster.lua"] = { globals = from_prelude }
+files[folder .. "topics.lua"] = { globals = from_prelude }
+files[folder .. "master.lua"] = { globals = from_prelude, read_globals = from_shelf }
+files[folder .. "queue.lua"] = { globals = from_prelude, read_globals = from_shelf }
