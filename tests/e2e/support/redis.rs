@@ -1,0 +1,68 @@
+//! A Redis server of the test's own.
+
+use std::net::SocketAddr;
+use std::process::Command;
+
+use super::{Process, TempDir, reserved_address, wait_until};
+
+pub struct Redis {
+    process: Option<Process>,
+    address: SocketAddr,
+    data: TempDir,
+}
+
+impl Redis {
+    pub fn start() -> Self {
+        let mut redis = Self::stopped();
+        redis.restart();
+        redis
+    }
+
+    /// Has an address, on which nothing listens until [`restart`](Self::restart).
+    pub fn stopped() -> Self {
+        Self { process: None, address: reserved_address(), data: TempDir::default() }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.address)
+    }
+
+    pub fn process(&self) -> &Process {
+        self.process.as_ref().expect("Redis is stopped")
+    }
+
+    /// SIGKILL. All that it acknowledged is in its append-only file.
+    pub fn stop(&mut self) {
+        self.process = None;
+    }
+
+    /// On the same address, with its data.
+    pub fn restart(&mut self) {
+        self.stop();
+        let (host, port) = (self.address.ip().to_string(), self.address.port().to_string());
+        let mut command = Command::new("redis-server");
+        command.args(["--bind", &host, "--port", &port, "--dir", &self.data.path("")]);
+        command.args(["--save", "", "--appendonly", "yes", "--appendfsync", "no"]);
+        self.process = Some(Process::start(&mut command));
+        wait_until("Redis answers", || {
+            assert!(!self.process().has_exited(), "{}", self.process().stdout());
+            self.command(&["PING"]) == "PONG"
+        });
+    }
+
+    pub fn restart_empty(&mut self) {
+        self.stop();
+        self.data = TempDir::default();
+        self.restart();
+    }
+
+    /// The reply, as `redis-cli` prints it.
+    pub fn command(&self, words: &[&str]) -> String {
+        let output = Command::new("redis-cli").args(["-u", &self.url()]).args(words).output();
+        String::from_utf8_lossy(&output.expect("this test needs redis-cli").stdout).trim().into()
+    }
+}
