@@ -6,6 +6,7 @@ pub mod consistency;
 mod faults;
 mod http;
 pub mod kv;
+mod launch;
 mod report;
 
 use std::process::ExitCode;

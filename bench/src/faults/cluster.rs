@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use rustix::process::Signal;
@@ -11,17 +10,16 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::Options;
-use super::admin::{Admin, Status};
+use super::admin::{Admin, Status, has_settled};
 use super::process::{Group, Process};
 use super::proxy::Proxy;
 use super::redis::Redis;
 use super::user::TASK;
 use super::wait::{POLL, until};
+use crate::launch::{self, ready_field};
 
 pub const ROUTERS: usize = 2;
 const MASTER_SYNCS: usize = 2;
-/// Slots move a few at a time, so one quiet moment does not show that they are all in place.
-const QUIET_FOR: Duration = Duration::from_millis(400);
 
 #[derive(Clone)]
 pub struct RouterAddresses {
@@ -86,16 +84,7 @@ impl<'o> Cluster<'o> {
     }
 
     fn roost(&self, arguments: &[&str]) -> anyhow::Result<Command> {
-        let program = self.options.roost.clone().map_or_else(std::env::current_exe, Ok)?;
-        let mut command = Command::new(program);
-        // The caller's own settings could point these processes at a real cluster.
-        for (name, _) in std::env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"ROOST_") {
-                command.env_remove(name);
-            }
-        }
-        command.args(arguments);
-        Ok(command)
+        launch::roost(self.options.roost.as_deref(), arguments)
     }
 
     async fn start_member(
@@ -208,26 +197,6 @@ impl<'o> Cluster<'o> {
         let running: Vec<_> =
             self.nodes.values().map(|node| node.inbound.address.clone()).collect();
         ensure!(!running.is_empty(), "no node is running");
-        let (mut previous, mut quiet_since) = (Vec::new(), Instant::now());
-        self.await_status("the cluster to settle", |mut status| {
-            status.nodes.retain(|node| {
-                running.contains(&node.address)
-                    && (node.state == "serving" && node.slots > 0 && node.warming == 0)
-            });
-            let held: u64 = status.nodes.iter().map(|node| node.slots).sum();
-            let is_whole = status.nodes.len() == running.len()
-                && [held, status.served] == [status.slots; 2]
-                && status.moving == 0;
-            if !is_whole || status.nodes != previous {
-                (previous, quiet_since) = (status.nodes, Instant::now());
-            }
-            quiet_since.elapsed() >= QUIET_FOR
-        })
-        .await
+        self.await_status("the cluster to settle", has_settled(running)).await
     }
-}
-
-fn ready_field(ready: &Value, pointer: &str) -> anyhow::Result<String> {
-    let field = ready.pointer(pointer).and_then(Value::as_str);
-    Ok(field.with_context(|| format!("the ready line has no {pointer}: {ready}"))?.into())
 }

@@ -1,6 +1,5 @@
 //! `roost bench consistency --faults`: a cluster of our own, under load, with things going wrong.
 
-mod admin;
 mod app;
 mod ballast;
 mod check;
@@ -9,11 +8,9 @@ mod inject;
 mod kind;
 mod ledger;
 mod phase;
-mod process;
 mod proxy;
 mod redis;
 mod user;
-mod wait;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -32,6 +29,7 @@ use self::kind::{Kind, Kinds};
 use self::ledger::Ledger;
 use self::phase::Phase;
 use crate::args;
+use crate::launch::{admin, process, wait};
 use crate::report::{Verdict, ratio};
 
 #[derive(Clone, Debug, clap::Args)]

@@ -99,10 +99,8 @@ impl Redis {
 }
 
 impl Server {
-    /// Redis takes port 0 to mean no TCP, so we choose for it.
     fn on_free_port() -> anyhow::Result<Self> {
-        let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        Ok(Self { port, process: None })
+        Ok(Self { port: crate::launch::free_port()?, process: None })
     }
 
     async fn start_data(&mut self, group: &Group, primary: Option<u16>) -> anyhow::Result<()> {

@@ -1,6 +1,7 @@
 //! Calls to the admin API.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use bytes::Bytes;
@@ -8,10 +9,11 @@ use hyper::{Method, Request};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::check::mirror::Keys;
 use crate::http::{self, Client};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// Slots move a few at a time, so one quiet moment does not show that they are all in place.
+const QUIET_FOR: Duration = Duration::from_millis(400);
 
 #[derive(Debug, Deserialize)]
 pub struct Status {
@@ -47,6 +49,26 @@ impl Status {
     }
 }
 
+/// Fed one status after another, says when the nodes at `running`, and only they, serve all slots
+/// and nothing moves.
+pub fn has_settled(running: Vec<String>) -> impl FnMut(Status) -> bool {
+    let (mut previous, mut quiet_since) = (Vec::new(), Instant::now());
+    move |mut status| {
+        status.nodes.retain(|node| {
+            running.contains(&node.address)
+                && (node.state == "serving" && node.slots > 0 && node.warming == 0)
+        });
+        let held: u64 = status.nodes.iter().map(|node| node.slots).sum();
+        let is_whole = status.nodes.len() == running.len()
+            && [held, status.served] == [status.slots; 2]
+            && status.moving == 0;
+        if !is_whole || status.nodes != previous {
+            (previous, quiet_since) = (status.nodes, Instant::now());
+        }
+        quiet_since.elapsed() >= QUIET_FOR
+    }
+}
+
 pub struct Admin(Client);
 
 impl Admin {
@@ -58,10 +80,10 @@ impl Admin {
         self.get("/v1/cluster").await
     }
 
-    pub async fn keys_of(&mut self, user: &str) -> anyhow::Result<Keys> {
+    pub async fn keys_of(&mut self, user: &str) -> anyhow::Result<BTreeMap<String, String>> {
         #[derive(Deserialize)]
         struct User {
-            keys: Keys,
+            keys: BTreeMap<String, String>,
         }
         Ok(self.get::<User>(&format!("/v1/users/{user}")).await?.keys)
     }
