@@ -1,0 +1,66 @@
+//! What holds while nodes die, pause, join and leave, and while Redis is in trouble.
+
+mod capacity;
+mod harness;
+mod moves;
+mod node_faults;
+mod redis_faults;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::thread;
+
+use crate::support::{Client, Options, Site, wait_until};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
+
+/// For tests that wait for a lease to lapse.
+fn short_lease() -> Options {
+    Options::default().set("cluster.lease", "2s")
+}
+
+fn with_examples(options: Options) -> Options {
+    options
+        .set("tasks", format!("{EXAMPLES}/tasks"))
+        .set("campaigns", format!("{EXAMPLES}/campaigns.toml"))
+}
+
+/// A visitor whose user `node` owns, and who has counted to one.
+fn visitor_on(site: &impl Site, node: &str) -> Client {
+    let mut visitors = std::iter::repeat_with(|| site.browser()).take(1000);
+    let found = visitors.find_map(|mut visitor| {
+        (visitor.post("/_roost/count", "").ok().json()["node"] == node).then_some(visitor)
+    });
+    found.expect("the node owns no user")
+}
+
+fn click(site: &impl Site, user: &str) {
+    site.admin().post("/v1/events/clicks", format!(r#"{{"user":"{user}"}}"#)).ok();
+}
+
+/// Runs `change` while visitors count, each of whose requests must succeed with the right count.
+fn under_load<S: Site>(site: &mut S, change: impl FnOnce(&mut S)) {
+    struct StopOnDrop<'a>(&'a AtomicBool);
+    impl Drop for StopOnDrop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+
+    let (is_over, requests) = (&AtomicBool::new(false), &AtomicU64::new(0));
+    thread::scope(|scope| {
+        let _stop = StopOnDrop(is_over);
+        for _ in 0..4 {
+            let mut visitors: Vec<Client> = (0..8).map(|_| site.browser()).collect();
+            scope.spawn(move || {
+                for expected in (1..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+                    visitors.iter_mut().for_each(|visitor| assert_eq!(visitor.count(), expected));
+                    requests.fetch_add(1, Ordering::Relaxed);
+                }
+            });
+        }
+        wait_until("the load runs", || requests.load(Ordering::Relaxed) >= 4);
+        change(site);
+        let so_far = requests.load(Ordering::Relaxed);
+        wait_until("the load goes on", || requests.load(Ordering::Relaxed) >= so_far + 8);
+    });
+}

@@ -1,0 +1,115 @@
+//! A Redis that is away, full, read-only, empty or unsafe.
+
+use super::{short_lease, visitor_on, with_examples};
+use crate::support::{
+    Client, Cluster, Options, Process, Redis, Site, TempDir, assert_contains, reserved_address,
+    wait_for, wait_until,
+};
+
+const BID: &str =
+    r#"{"id":"1","imp":[{"id":"1","banner":{"w":300,"h":250}}],"user":{"buyeruid":"ann"}}"#;
+
+fn impatient() -> Options {
+    short_lease().set("timeouts.gate", "2s").set("timeouts.hold", "2s")
+}
+
+fn wait_for_count(visitor: &mut Client) -> u64 {
+    wait_for("the count can be read", || {
+        let reply = visitor.get("/_roost/count");
+        (reply.status() == 200).then(|| reply.json()["count"].as_u64().unwrap())
+    })
+}
+
+#[test]
+fn an_outage_refuses_users_but_not_bids_and_then_mends_itself() {
+    let mut cluster = Cluster::start(&["a", "b"], with_examples(impatient()));
+    let mut visitor = visitor_on(&cluster, "a");
+    let mut store = cluster.store("a");
+    store.set("catalogue", "shoes");
+    cluster.redis.stop();
+    wait_until("the lease has lapsed", || visitor.get("/_roost/count").status() == 503);
+    let refusal = visitor.post("/_roost/count", "");
+    assert!(refusal.header("retry-after").is_some());
+    assert_contains(&refusal.failed(503, "refused"), "lease");
+    let key = format!("{{{}}}:count", visitor.user());
+    assert_contains(&store.try_get(&key).unwrap_err(), "SERVER_ERROR");
+    assert_eq!(store.get("catalogue").as_deref(), Some("shoes"));
+    wait_until("a bid is made", || cluster.browser().post("/openrtb2/bid", BID).status() == 200);
+    assert_eq!(cluster.admin().get("/readyz").status(), 503);
+
+    cluster.redis.restart();
+    assert_eq!(wait_for_count(&mut visitor), 1);
+    cluster.wait_settled();
+    assert!(!cluster.master_sync.stderr().contains("revoked"), "no slot had to move");
+}
+
+#[test]
+fn local_durability_goes_on_until_its_cap_and_loses_nothing() {
+    let options = impatient().set("durability", "local").set("limits.unshipped_bytes", "2MiB");
+    let mut cluster = Cluster::start(&["a"], options);
+    let (mut visitor, mut store) = (visitor_on(&cluster, "a"), cluster.store("a"));
+    cluster.redis.stop();
+    assert_eq!(visitor.count(), 2);
+    let value = "v".repeat(100_000);
+    let replies = (0..100).map(|number| store.try_set(&format!("{{ann}}:{number}"), &value));
+    let stored = replies.take_while(|reply| reply == "STORED").count();
+    assert!((15..30).contains(&stored), "{stored} values fit");
+    visitor.post("/_roost/count", "").failed(503, "refused");
+    assert_contains(&store.ask("sync"), "SERVER_ERROR");
+
+    cluster.redis.restart();
+    wait_until("all is shipped", || store.ask("sync") == "OK");
+    cluster.restart_node("a");
+    cluster.wait_settled();
+    assert_eq!(wait_for_count(&mut visitor), 2);
+    assert_eq!(cluster.user("ann")["keys"].as_object().unwrap().len(), stored);
+}
+
+#[test]
+fn nodes_refill_a_redis_that_comes_back_empty() {
+    let mut cluster = Cluster::start(&["a", "b"], short_lease());
+    let mut visitors = [visitor_on(&cluster, "a"), visitor_on(&cluster, "b")];
+    let mut store = cluster.store("a");
+    store.set("catalogue", "shoes");
+    store.sync();
+    let exported = |cluster: &Cluster| cluster.run(&["export"]).stdout;
+    let before = exported(&cluster);
+    assert_contains(&before, "catalogue");
+    cluster.redis.restart_empty();
+    wait_until("every key is back in Redis", || exported(&cluster) == before);
+    cluster.restart_node("a");
+    cluster.restart_node("b");
+    cluster.wait_settled();
+    assert_eq!(visitors.each_mut().map(wait_for_count), [1, 1]);
+    assert_eq!(cluster.store("b").get("catalogue").as_deref(), Some("shoes"));
+}
+
+#[test]
+fn error_replies_acknowledge_nothing_and_pass() {
+    let cluster = Cluster::start(&["a"], impatient());
+    let mut visitor = visitor_on(&cluster, "a");
+    cluster.redis.command(&["SCRIPT", "FLUSH"]);
+    assert_eq!(visitor.count(), 2);
+    let nowhere = reserved_address();
+    let (host, port) = (nowhere.ip().to_string(), nowhere.port().to_string());
+    let troubles: [[&[&str]; 2]; 2] = [
+        [&["CONFIG", "SET", "maxmemory", "1"], &["CONFIG", "SET", "maxmemory", "0"]],
+        [&["REPLICAOF", &host, &port], &["REPLICAOF", "NO", "ONE"]],
+    ];
+    for [cause, cure] in troubles {
+        let before = visitor.count();
+        assert_eq!(cluster.redis.command(cause), "OK");
+        visitor.post("/_roost/count", "").failed(503, "unknown");
+        assert_eq!(cluster.redis.command(cure), "OK");
+        assert_eq!(wait_for_count(&mut visitor), before + 1, "the write was only late");
+    }
+}
+
+#[test]
+fn an_eviction_policy_that_can_drop_keys_is_refused() {
+    let (redis, dir) = (Redis::start(), TempDir::default());
+    redis.command(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]);
+    let options = Options::default().set("redis", redis.url()).set("data_dir", dir.path(""));
+    let failure = Process::spawn(&["node", "--name", "a"], &options).finish().failure();
+    assert_contains(&failure, "allkeys-lru");
+}
