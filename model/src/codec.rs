@@ -3,10 +3,13 @@
 //! Fixed widths put a record's version at a known offset, where Redis scripts read it.
 
 use bincode::config::{BigEndian, Configuration, Fixint, Limit};
+use bincode::serde::borrow_decode_from_slice;
 use serde::{Deserialize, Serialize};
 
-/// Stops a damaged length field from reserving all memory.
+/// bincode reserves what a length field asks for, up to a limit that is fixed at compile time.
+/// With two limits, a damaged field in a small input reserves little.
 const MAX_DECODED_BYTES: usize = 64 << 20;
+const MAX_SMALL_BYTES: usize = 2 << 20;
 
 const CONFIG: Configuration<BigEndian, Fixint, Limit<MAX_DECODED_BYTES>> =
     bincode::config::standard().with_big_endian().with_fixed_int_encoding().with_limit();
@@ -47,7 +50,11 @@ pub trait Stored<'a>: Serialize + Deserialize<'a> {
                 Err(DecodeError::NewerFormat { what: Self::WHAT, found, known: Self::FORMAT })
             }
             Some((&found, body)) if found == Self::FORMAT => {
-                match bincode::serde::borrow_decode_from_slice(body, CONFIG) {
+                let decoded = match body.len() <= MAX_SMALL_BYTES {
+                    true => borrow_decode_from_slice(body, CONFIG.with_limit::<MAX_SMALL_BYTES>()),
+                    false => borrow_decode_from_slice(body, CONFIG),
+                };
+                match decoded {
                     Ok((value, used)) if used == body.len() => Ok(value),
                     Ok(_) => Err(damaged("bytes follow its end".into())),
                     Err(error) => Err(damaged(error.to_string())),

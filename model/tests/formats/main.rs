@@ -1,0 +1,78 @@
+//! What is stored or sent must stay readable. A failure here calls for a new format byte.
+
+#![allow(clippy::unwrap_used)]
+
+mod samples;
+
+use roost_model::wire::Call;
+use roost_model::{Area, DecodeError, Layout, Slot, Stored, UserId};
+
+use crate::samples::{Sample, bytes};
+
+#[test]
+fn every_format_keeps_its_bytes() {
+    for Sample { name, golden, encoded, recode } in samples::all() {
+        assert_eq!(encoded, golden, "{name}");
+        assert_eq!(recode(&golden), Ok(golden), "{name}");
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused_with_advice() {
+    for Sample { name, mut golden, recode, .. } in samples::all() {
+        golden[0] = 2;
+        let error = recode(&golden).unwrap_err();
+        assert!(matches!(error, DecodeError::NewerFormat { found: 2, known: 1, .. }), "{name}");
+        assert!(error.to_string().ends_with("upgrade Roost"));
+    }
+}
+
+#[test]
+fn bytes_that_end_early_or_late_are_damaged() {
+    for Sample { name, golden, recode, .. } in samples::all() {
+        let longer = [&golden[..], &[0]].concat();
+        for input in (0..golden.len()).map(|end| &golden[..end]).chain([&longer[..]]) {
+            assert!(matches!(recode(input), Err(DecodeError::Damaged { .. })), "{name} {input:?}");
+        }
+    }
+}
+
+#[test]
+fn a_call_of_any_size_decodes() {
+    for size in (10..=22).flat_map(|power| [(1 << power) - 12, (1 << power) - 11]) {
+        let call = Call::Forward { command: vec![b'x'; size] };
+        assert!(Call::decode(&call.encode()) == Ok(call), "{size}");
+    }
+}
+
+/// The hashes are those of the reference XXH3 library.
+#[test]
+fn users_keep_their_hashes_and_slots() {
+    let long = "x".repeat(128);
+    let cases = [
+        ("a", 0xe6c632b61e964e1f, 31, 879),
+        ("ann", 0x482c89484cbd62c8, 200, 8),
+        ("3f2b8c1e-9d4a-4e6b-a1c7-5d0e2f7b9a34", 0x442c41d1d3cc0607, 7, 463),
+        (long.as_str(), 0x4ca37e83f6cddd17, 23, 615),
+    ];
+    for (user, hash, of_256, of_1000) in cases {
+        let user = UserId::parse(user).unwrap();
+        let slot = |slots| Layout { slots, ..Layout::default() }.slot_of(&user).0;
+        assert_eq!((user.hash().0, slot(256), slot(1000)), (hash, of_256, of_1000), "{user}");
+    }
+}
+
+#[test]
+fn keys_keep_their_addresses_and_shards() {
+    let layout = Layout { slots: 256, queue_shards: 3, user_key_prefixes: vec!["profile:".into()] };
+    let cases = [
+        ("{ann}:cart", "00c8 482c8948"),
+        ("profile:ann:name", "00c8 482c8948"),
+        ("catalogue", "ffff 00000000"),
+        ("{}:cart", "ffff 00000000"),
+    ];
+    for (key, place) in cases {
+        assert_eq!(layout.address_of(key.as_bytes()).as_bytes(), bytes(&format!("{place} '{key}")));
+    }
+    assert_eq!([Area::Slot(Slot(5)), Area::Shared].map(|area| layout.shard_of(area)), [2, 0]);
+}

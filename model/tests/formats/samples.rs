@@ -1,0 +1,134 @@
+//! A value of every stored or sent format, with its bytes written out field by field.
+
+use roost_model::wire::{Call, KeyValue, Keys, Published};
+use roost_model::{
+    Assignment, Claim, ClusterInfo, DecodeError, Event, FlushReport, Layout, Member, NodeReport,
+    Record, Secret, Session, Slot, Stored, Table, TopicName, UserId, Version,
+};
+
+pub struct Sample {
+    pub name: &'static str,
+    pub golden: Vec<u8>,
+    pub encoded: Vec<u8>,
+    /// Decodes as the sample's type, and encodes the result again.
+    pub recode: fn(&[u8]) -> Result<Vec<u8>, DecodeError>,
+}
+
+/// Words are hexadecimal bytes, but `#N` is the number N in eight bytes and `'TEXT` is TEXT.
+pub fn bytes(words: &str) -> Vec<u8> {
+    let word = |word: &str| match word.split_at(1) {
+        ("#", number) => number.parse::<i64>().unwrap().to_be_bytes().to_vec(),
+        ("'", text) => text.into(),
+        _ => (0..word.len() / 2)
+            .map(|index| u8::from_str_radix(&word[2 * index..][..2], 16).unwrap())
+            .collect(),
+    };
+    words.split_whitespace().flat_map(word).collect()
+}
+
+macro_rules! sample {
+    ($type:ident, $value:expr, $golden:expr) => {
+        Sample {
+            name: stringify!($type),
+            golden: bytes(&$golden),
+            encoded: $value.encode(),
+            recode: |bytes| Ok($type::decode(bytes)?.encode()),
+        }
+    };
+}
+
+pub fn all() -> Vec<Sample> {
+    [stored(), sent()].into_iter().flatten().collect()
+}
+
+const EVENT: &str = "#5 #-2 01 #3 'ann 01 #2 'e1 #2 '{}";
+
+fn ann() -> UserId {
+    UserId::parse("ann").unwrap()
+}
+
+fn event() -> Event {
+    let (user, id) = (Some(ann()), Some("e1".into()));
+    Event { received_ms: 5, time_ms: -2, user, id, json: "{}".into() }
+}
+
+fn stored() -> Vec<Sample> {
+    const MEMBER: &str = "#7 #2 'n1 #4 'h:80";
+    let member = Member { session: Session(7), name: "n1".into(), address: "h:80".into() };
+    let version = Version { major: 1, minor: 2 };
+    let record = Record { version, expires_at: 3, flags: 4, stale: true, value: Some(b"hi") };
+    let moving = Assignment { owner: Some(Session(7)), epoch: 8, moving_to: Some(Session(6)) };
+    let slots = vec![moving, Assignment::default()];
+    let layout = Layout { slots: 256, queue_shards: 2, user_key_prefixes: vec!["p:".into()] };
+    let report = NodeReport {
+        member: member.clone(),
+        beat: 1,
+        lease_ms: 1500,
+        leaving: true,
+        released: vec![Claim { slot: Slot(2), epoch: 3 }],
+        serving: 4,
+        warming: 5,
+        keys: 6,
+        bytes: 7,
+        unshipped_bytes: 8,
+    };
+    vec![
+        sample!(Record, record, "01 #1 #2 #3 00000004 01 01 #2 'hi"),
+        sample!(
+            Record,
+            Record { stale: false, value: None, ..record },
+            "01 #1 #2 #3 00000004 00 00"
+        ),
+        sample!(Event, event(), format!("01 {EVENT}")),
+        sample!(Event, Event { user: None, id: None, ..event() }, "01 #5 #-2 00 00 #2 '{}"),
+        sample!(
+            Table,
+            Table { version: 9, members: vec![member], slots },
+            format!("01 #9 #1 {MEMBER} #2 01 #7 #8 01 #6 00 #0 00")
+        ),
+        sample!(
+            ClusterInfo,
+            ClusterInfo { layout, secret: Secret([0xab; 32]) },
+            format!("01 0100 0002 #1 #2 'p: {}", "ab".repeat(32))
+        ),
+        sample!(
+            NodeReport,
+            report,
+            format!("01 {MEMBER} #1 #1500 01 #1 0002 #3 00000004 00000005 #6 #7 #8")
+        ),
+        sample!(
+            FlushReport,
+            FlushReport {
+                number: 1,
+                finished_at_ms: 2,
+                duration_ms: 3,
+                written: 4,
+                written_total: 5
+            },
+            "01 #1 #2 #3 #4 #5"
+        ),
+    ]
+}
+
+fn sent() -> Vec<Sample> {
+    const KEYS: &str = "#1 #1 'k #2 'hi 00000003 #4";
+    let keys = || vec![KeyValue { key: b"k".into(), value: b"hi".into(), flags: 3, expires_at: 4 }];
+    let topic = TopicName::parse("clicks").unwrap();
+    vec![
+        sample!(Call, Call::Forward { command: b"mn\r\n".into() }, "01 00000000 #4 'mn 0d0a"),
+        sample!(Call, Call::Sync, "01 00000001"),
+        sample!(
+            Call,
+            Call::Publish { topic, events: vec![(Slot(3), event())] },
+            format!("01 00000002 #6 'clicks #1 0003 {EVENT}")
+        ),
+        sample!(Call, Call::Import { keys: keys() }, format!("01 00000003 {KEYS}")),
+        sample!(Call, Call::ReadUser { user: ann() }, "01 00000004 #3 'ann"),
+        sample!(Keys, Keys { keys: keys(), truncated: true }, format!("01 {KEYS} 01")),
+        sample!(
+            Published,
+            Published { accepted: 1, duplicates: 2, refused: vec![Slot(3)] },
+            "01 #1 #2 #1 0003"
+        ),
+    ]
+}
