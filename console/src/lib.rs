@@ -54,7 +54,9 @@ impl Console {
         refuse_foreign_pages(&head.headers)?;
         let query = Query(head.uri.query().unwrap_or_default());
         let segments: Vec<&str> = head.uri.path().split('/').skip(1).collect();
-        match (&head.method, segments.as_slice()) {
+        // hyper leaves out the body.
+        let method = if head.method == Method::HEAD { &Method::GET } else { &head.method };
+        match (method, segments.as_slice()) {
             (&Method::GET, [""]) => Ok(json_response(&serde_json::json!({ "routes": ROUTES }))),
             (&Method::GET, ["healthz"]) => Ok(response("text/plain", "ok\n")),
             (&Method::GET, ["readyz"]) => self.readiness().await,

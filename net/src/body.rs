@@ -11,7 +11,7 @@ use hyper::StatusCode;
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 use tokio::time::Sleep;
 
-use crate::Failure;
+use crate::{Failure, Outcome};
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -88,6 +88,20 @@ impl HttpBody for Body {
     }
 }
 
+fn unreadable(error: &(dyn std::error::Error + 'static)) -> Failure {
+    match error.is::<Stalled>() {
+        true => Failure::refused(StatusCode::REQUEST_TIMEOUT, error.to_string()),
+        false => Failure::bad_request(format_args!("the body is incomplete: {error}")),
+    }
+}
+
+/// The client's fault, if a request failed because the body that it relayed did.
+pub fn broken_upload(error: &hyper::Error) -> Option<Failure> {
+    let mut failure = unreadable(std::error::Error::source(error).filter(|_| error.is_user())?);
+    failure.outcome = Outcome::Unknown;
+    Some(failure)
+}
+
 /// Reads a whole body. One that announces more than `max_bytes` is refused unread.
 pub async fn read_body(
     source: Incoming,
@@ -105,10 +119,7 @@ pub async fn read_body(
     let mut whole = BytesMut::new();
     while !body.is_end_stream() {
         let Some(frame) = body.frame().await else { break };
-        let frame = frame.map_err(|error| match error.is::<Stalled>() {
-            true => Failure::refused(StatusCode::REQUEST_TIMEOUT, error.to_string()),
-            false => Failure::bad_request(format_args!("the body is incomplete: {error}")),
-        })?;
+        let frame = frame.map_err(|error| unreadable(&*error))?;
         let Ok(data) = frame.into_data() else { continue };
         if whole.len() + data.len() > max_bytes {
             return Err(too_large());

@@ -18,7 +18,7 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::routing::{Peer, Routes};
-use crate::{BoxError, Failure, Payload, SendError, Workers, headers, read_body};
+use crate::{BoxError, Failure, Payload, SendError, Workers, broken_upload, headers, read_body};
 
 const FIRST_RETRY: Duration = Duration::from_millis(2);
 const SLOWEST_RETRY: Duration = Duration::from_millis(25);
@@ -165,7 +165,8 @@ impl Courier {
                 Ok(Err(SendError::NotSent(cause))) => return Ok(Err(cause)),
                 Ok(Err(SendError::MaybeDelivered(cause))) => {
                     let message = format!("the connection to node {name} broke: {cause}");
-                    return Err(Failure::unknown(StatusCode::BAD_GATEWAY, message));
+                    let broke = Failure::unknown(StatusCode::BAD_GATEWAY, message);
+                    return Err(broken_upload(&cause).unwrap_or(broke));
                 }
                 Err(_) if !is_overdue(&mut deadline) => {}
                 Err(_) if !sent.load(Ordering::Relaxed) => {

@@ -3,6 +3,7 @@
 mod body;
 mod courier;
 mod failure;
+mod forgiving;
 pub mod handshake;
 pub mod headers;
 mod payload;
@@ -13,7 +14,7 @@ mod scatter;
 mod server;
 mod workers;
 
-pub use body::{Body, BoxError, read_body};
+pub use body::{Body, BoxError, broken_upload, read_body};
 pub use courier::{Courier, Patience, Target};
 pub use failure::{Failure, Outcome, empty_response, json_response, no_bid, response};
 pub use payload::Payload;

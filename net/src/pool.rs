@@ -17,6 +17,7 @@ use rustix::net::{RecvFlags, recv};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 
+use crate::forgiving::Forgiving;
 use crate::handshake::Handshake;
 use crate::{Body, BoxError, Workers};
 
@@ -184,7 +185,7 @@ impl Pool {
         };
         let probe = socket.as_ref().map(Arc::downgrade);
         let (mut sender, driver) =
-            http1::Builder::new().writev(false).handshake(TokioIo::new(stream)).await?;
+            http1::Builder::new().writev(false).handshake(TokioIo::new(Forgiving(stream))).await?;
         tokio::spawn(async move {
             // Whoever has a request on the connection sees its error.
             let _ = driver.await;

@@ -27,7 +27,13 @@ impl Router {
         let mut patience = Patience::for_calls(timeouts);
         patience.reply += timeouts.app;
         let slot = self.courier.layout().slot_of(user);
-        Ok(self.relay(self.courier.send(Target::Slot(slot), &head, &payload, patience).await?))
+        let response = self.courier.send(Target::Slot(slot), &head, &payload, patience).await?;
+        // The node has not read all of the upload, so the client's next request would be stuck.
+        let is_streamed = matches!(payload, Payload::Stream(_));
+        let close = response.headers().get(header::CONNECTION).filter(|_| is_streamed).cloned();
+        let mut response = self.relay(response);
+        response.headers_mut().extend(close.map(|close| (header::CONNECTION, close)));
+        Ok(response)
     }
 
     pub(crate) fn relay(&self, response: Response<Incoming>) -> Response<Body> {
@@ -48,6 +54,11 @@ pub(crate) fn user_header(user: &UserId) -> HeaderValue {
 fn prepare(head: &mut Parts, caller: &Caller) -> Result<(), Failure> {
     if head.method == Method::CONNECT {
         return Err(Failure::refused(StatusCode::NOT_IMPLEMENTED, "Roost opens no tunnels"));
+    }
+    let codings = head.headers.get_all(header::TRANSFER_ENCODING);
+    if codings.iter().any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked")) {
+        let message = "the only Transfer-Encoding that Roost reads is chunked";
+        return Err(Failure::refused(StatusCode::NOT_IMPLEMENTED, message));
     }
     let host = host_of(head)?;
     head.uri = origin_form(&head.uri);

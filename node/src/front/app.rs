@@ -1,18 +1,16 @@
 //! Proxies a request to the app, and holds its response at the gate.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream;
 use http_body_util::{BodyExt, StreamBody};
-use hyper::body::{Body as _, Frame, Incoming};
-use hyper::header;
+use hyper::body::{Body as _, Frame};
 use hyper::{Request, Response, StatusCode, Version};
-use parking_lot::Mutex;
-use roost_net::{Body, BoxError, Failure, SendError, headers, read_body};
-use tokio::time::{Instant, timeout, timeout_at};
+use roost_net::{Body, BoxError, Failure, SendError, broken_upload, headers, read_body};
+use tokio::time::timeout;
 
+use super::upload::Progress;
 use super::{Front, required_user};
 use crate::core::{Since, Ticket};
 
@@ -21,28 +19,11 @@ const BUFFERED_BYTES: usize = 64 << 10;
 /// After its timeout, a request is remembered for this many more, in case the app still writes.
 const TIMEOUTS_TO_REMEMBER: u32 = 4;
 
-/// When the app last took a piece of the request. Its time to answer counts from there.
-#[derive(Clone)]
-struct Progress(Arc<Mutex<Instant>>);
-
-impl Progress {
-    async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-        let mut work = std::pin::pin!(work);
-        loop {
-            let last = *self.0.lock();
-            match timeout_at(last + limit, &mut work).await {
-                Ok(done) => return Some(done),
-                Err(_) if *self.0.lock() == last => return None,
-                Err(_) => {}
-            }
-        }
-    }
-}
-
 impl Front {
     pub(super) async fn call_app(
         self: &Arc<Self>,
-        request: Request<Incoming>,
+        mut request: Request<Body>,
+        progress: Progress,
     ) -> Result<Response<Body>, Failure> {
         if self.app.is_none() {
             let message = "Roost has no such path, and no app to pass it to (--app)";
@@ -51,8 +32,7 @@ impl Front {
         let seat = self.seat()?;
         let user = required_user(request.headers())?;
         let ticket = self.core.admit(self.core.layout().place(user.hash()))?;
-        let progress = Progress(Arc::new(Mutex::new(Instant::now())));
-        let request = self.request_for_app(request, progress.clone());
+        request.headers_mut().insert(headers::SOCKET, self.socket_path.clone());
         // In a task of its own, so that the ticket lasts as long as the app may write for it,
         // even if the client has gone.
         let (front, followed) = (self.clone(), progress.clone());
@@ -65,21 +45,6 @@ impl Front {
             Some(Ok(answered)) => answered,
             _ => Err(app_timed_out()),
         }
-    }
-
-    fn request_for_app(&self, request: Request<Incoming>, progress: Progress) -> Request<Body> {
-        let (mut head, body) = request.into_parts();
-        head.headers.insert(headers::SOCKET, self.socket_path.clone());
-        let is_streamed = head.headers.remove(header::EXPECT).is_some();
-        let body = Body::relayed(body, self.core.settings.timeouts.body);
-        if !is_streamed {
-            return Request::from_parts(head, body);
-        }
-        let noted = body.map_frame(move |frame| {
-            *progress.0.lock() = Instant::now();
-            frame
-        });
-        Request::from_parts(head, Body::boxed(noted))
     }
 
     async fn exchange(
@@ -113,7 +78,7 @@ impl Front {
             SendError::NotSent(cause) => {
                 Failure::refused(StatusCode::BAD_GATEWAY, format!("cannot reach the app: {cause}"))
             }
-            SendError::MaybeDelivered(cause) => broke(&cause),
+            SendError::MaybeDelivered(cause) => broken_upload(&cause).unwrap_or(broke(&cause)),
         })?;
         let (mut head, body) = response.into_parts();
         head.version = Version::HTTP_11;

@@ -17,6 +17,7 @@ impl Front {
         request: Request<Incoming>,
     ) -> Result<Response<Body>, Failure> {
         let body = self.read_body(request.into_body()).await?;
+        let _seat = self.seat()?;
         let core = &self.core;
         let since = core.since();
         let encoded = |reply: Vec<u8>| Ok(response("application/octet-stream", reply));

@@ -4,6 +4,7 @@ mod app;
 mod bids;
 mod calls;
 mod counter;
+mod upload;
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -13,13 +14,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use hyper::body::Incoming;
-use hyper::header::HeaderValue;
+use hyper::header::{self, HeaderValue};
 use hyper::{HeaderMap, Request, Response};
 use roost_bidder::Bidder;
 use roost_model::UserId;
 use roost_net::handshake::Handshake;
 use roost_net::{Body, Caller, Endpoint, Failure, Handler, Pool, Route, Workers, headers};
 
+use self::upload::Progress;
 use crate::core::Core;
 use crate::sockets::Sockets;
 use crate::tasks::Publisher;
@@ -48,17 +50,22 @@ impl Drop for Seat {
 impl Handler for Front {
     async fn handle(
         self: &Arc<Self>,
-        request: Request<Incoming>,
+        mut request: Request<Incoming>,
         caller: &Caller,
     ) -> Response<Body> {
+        let upload = request.headers_mut().remove(header::EXPECT).map(|_| Progress::start());
         let answered = if caller.trusted.load(Ordering::Relaxed) {
-            self.route(request).await
+            self.route(request, upload.clone()).await
         } else {
             let proved = self.handshake.answer(request.headers());
             proved.inspect(|_| caller.trusted.store(true, Ordering::Relaxed))
         };
         let mut response = answered.unwrap_or_else(Failure::into_peer_response);
         response.headers_mut().insert(headers::NODE, self.name.clone());
+        // Else the router would send its next request down a connection that is about to close.
+        if upload.is_some_and(|upload| !upload.is_complete()) {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
         response
     }
 }
@@ -92,17 +99,20 @@ impl Front {
         }))
     }
 
+    /// `upload` is set for a streamed body. Any other is read before even a refusal is sent, so
+    /// that the connection stays usable.
     async fn route(
         self: &Arc<Self>,
         request: Request<Incoming>,
+        upload: Option<Progress>,
     ) -> Result<Response<Body>, Failure> {
         if request.headers().contains_key(headers::CALL) {
-            let _seat = self.seat()?;
             return Box::pin(self.answer_call(request)).await;
         }
         match Route::of(request.uri().path()) {
             Route::Bid => self.bid(request).await,
             Route::Count => {
+                let request = self.with_body(request, upload.as_ref()).await?.map(drop);
                 let _seat = self.seat()?;
                 self.count(request.method(), &required_user(request.headers())?).await
             }
@@ -110,8 +120,24 @@ impl Front {
                 let _seat = self.seat()?;
                 Box::pin(self.notice(kind, request.uri().query().unwrap_or_default())).await
             }
-            Route::Events(_) | Route::App => self.call_app(request).await,
+            Route::Events(_) | Route::App => {
+                let request = self.with_body(request, upload.as_ref()).await?;
+                self.call_app(request, upload.unwrap_or_else(Progress::start)).await
+            }
         }
+    }
+
+    async fn with_body(
+        &self,
+        request: Request<Incoming>,
+        upload: Option<&Progress>,
+    ) -> Result<Request<Body>, Failure> {
+        let (head, body) = request.into_parts();
+        let body = match upload {
+            Some(upload) => upload.follow(Body::relayed(body, self.core.settings.timeouts.body)),
+            None => Body::whole(self.read_body(body).await?),
+        };
+        Ok(Request::from_parts(head, body))
     }
 
     fn seat(&self) -> Result<Seat, Failure> {

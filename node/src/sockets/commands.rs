@@ -196,6 +196,9 @@ impl<'a> Client<'a> {
             Err(failure) => {
                 // The writes may only be slow, so the next `sync` must wait for them too.
                 self.unsynced_since = since.map(|_| self.core.since());
+                let table = self.sockets.courier.table();
+                self.unsynced_owners = owners;
+                self.unsynced_owners.retain(|&owner| table.member(owner).is_some());
                 self.server_error(&failure);
             }
         }

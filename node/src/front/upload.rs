@@ -1,0 +1,72 @@
+//! Follows a request's body on its way to the app.
+
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::body::{Body as HttpBody, Frame, SizeHint};
+use parking_lot::Mutex;
+use roost_net::{Body, BoxError};
+use tokio::time::{Instant, timeout_at};
+
+#[derive(Clone)]
+pub struct Progress(Arc<Mutex<State>>);
+
+struct State {
+    /// When the app last took a piece of the request. Its time to answer counts from there.
+    last_piece: Instant,
+    is_complete: bool,
+}
+
+impl Progress {
+    pub fn start() -> Self {
+        Self(Arc::new(Mutex::new(State { last_piece: Instant::now(), is_complete: false })))
+    }
+
+    pub fn follow(&self, body: Body) -> Body {
+        Body::boxed(Followed { body, progress: self.clone() })
+    }
+
+    /// Whether the followed body has been read to its end.
+    pub fn is_complete(&self) -> bool {
+        self.0.lock().is_complete
+    }
+
+    pub async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = pin!(work);
+        loop {
+            let last = self.0.lock().last_piece;
+            match timeout_at(last + limit, &mut work).await {
+                Ok(done) => return Some(done),
+                Err(_) if self.0.lock().last_piece == last => return None,
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+struct Followed {
+    body: Body,
+    progress: Progress,
+}
+
+impl HttpBody for Followed {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        let is_complete = frame.is_none() || self.body.is_end_stream();
+        *self.progress.0.lock() = State { last_piece: Instant::now(), is_complete };
+        Poll::Ready(frame)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
