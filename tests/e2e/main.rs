@@ -1,5 +1,16 @@
 //! End-to-end tests of the built `roost` binary, through its public interfaces only.
 #![allow(clippy::unwrap_used)]
 
+mod admin;
+mod bids;
+mod clients;
+mod durability;
+mod events;
 mod failover;
+mod gate;
+mod identity;
+mod limits;
+mod proxy;
+mod sockets;
+mod startup;
 pub mod support;

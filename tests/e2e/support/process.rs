@@ -8,7 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{wait_for, wait_until};
+use super::{PATIENCE, wait_for, wait_until, wait_within};
 
 const LOG_LINES_SHOWN: usize = 40;
 
@@ -197,6 +197,10 @@ impl Process {
     }
 
     pub fn finish(mut self) -> Output {
+        // Long enough for a whole load run.
+        wait_within(PATIENCE * 5, &format!("{} ends", self.title), || {
+            self.child.try_wait().unwrap()
+        });
         Output { code: self.wait().code(), stdout: self.stdout(), stderr: self.stderr() }
     }
 

@@ -1,0 +1,115 @@
+//! Real memcached clients and the example apps, unchanged.
+
+use std::path::Path;
+use std::process::Command;
+
+use memcache_async::ascii::Protocol;
+
+use crate::support::{Options, Process, Site, Up, assert_contains, run, wait_for};
+
+fn python(script: &str) -> Command {
+    let mut python =
+        Command::new(std::env::var("TEST_PYTHON").unwrap_or("/usr/bin/python3".into()));
+    python.arg("-B").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
+    python
+}
+
+#[test]
+fn memccapable_passes_every_text_test() {
+    let up = Up::start(Options::default().set("memcached", "127.0.0.1:0"));
+    let port = up.process.address("/nodes/0/memcached").port().to_string();
+    let mut memccapable = Command::new("memccapable");
+    memccapable.args(["-a", "-t", "30", "-h", "127.0.0.1", "-p", &port]);
+    let report = Process::start(&mut memccapable).finish().success();
+    assert_eq!(report.matches("[pass]").count(), 27, "{report}");
+}
+
+#[test]
+fn pymemcache_works() {
+    let up = Up::start(Options::default());
+    let prefixes = ["node-1", "node-2"].map(|node| format!("{{{}}}:", up.user_on(node)));
+    let mut script = python("tests/e2e/pymemcache_check.py");
+    script.arg(up.socket("node-1")).args(prefixes).arg("shared:");
+    assert_eq!(Process::start(&mut script).finish().success(), "checked 3 prefixes\n");
+}
+
+#[tokio::test]
+async fn memcache_async_works() {
+    let up = Up::start(Options::default());
+    let stream = tokio::net::UnixStream::connect(up.socket("node-1")).await.unwrap();
+    let mut client = Protocol::new(stream);
+    let key = |node| format!("{{{}}}:k", up.user_on(node));
+    let keys = [key("node-1"), key("node-2"), "shared".into()];
+    for key in &keys {
+        assert_eq!(client.get(key).await.unwrap_err().kind(), std::io::ErrorKind::NotFound);
+        client.add(key, b"1", 0).await.unwrap();
+        client.set(key, b"4", 0).await.unwrap();
+        client.append(key, b"0").await.unwrap();
+        assert_eq!(client.increment(key, 5).await.unwrap(), 45);
+        assert_eq!(client.decrement(key, 3).await.unwrap(), 42);
+        let (value, token) = client.gets_cas(key).await.unwrap();
+        assert_eq!(value, b"42");
+        assert!(client.cas(key, key.as_bytes(), token, 0).await.unwrap());
+        assert!(!client.cas(key, b"stale", token, 0).await.unwrap());
+    }
+    let found = client.get_multi(&keys).await.unwrap();
+    assert!(keys.iter().all(|key| found[key] == key.as_bytes()));
+    client.delete(&keys[1]).await.unwrap();
+    client.flush().await.unwrap();
+    assert!(client.get_multi(&keys).await.unwrap().is_empty());
+    assert_contains(&client.version().await.unwrap(), "1.6");
+}
+
+fn check_shop(command: &mut Command) {
+    let app = Process::start(command.arg("127.0.0.1:0"));
+    let address = wait_for("the app listens", || {
+        assert!(!app.has_exited(), "the app has exited");
+        Some(app.stdout().strip_prefix("listening on ")?.strip_suffix('\n')?.to_owned())
+    });
+    let mut up = Up::start(Options::default().set("app", address));
+    let mut browser = up.browser();
+    assert_contains(&browser.get("/").ok().text(), "Visits: 1");
+    browser.get("/items/%3Chat%3E").ok();
+    let click = format!(r#"{{"user":"{}"}}"#, browser.user());
+    up.admin().post("/v1/events/clicks", click).ok();
+    let home = browser.get("/").ok().text();
+    for part in ["Visits: 2", "<li>&lt;hat&gt;</li>", "10 minutes: 1"] {
+        assert_contains(&home, part);
+    }
+    assert_contains(&up.browser().get("/").ok().text(), "<ul></ul>");
+
+    let router = up.router().to_string();
+    let load = ["--clients", "10", "--requests", "20", "--path", "/count", "--router", &router];
+    run(&[&["bench", "consistency"], &load[..]].concat()).success();
+
+    up.restart();
+    assert_contains(&browser.at(up.router()).get("/").ok().text(), "Visits: 3");
+}
+
+#[test]
+fn the_rust_example_runs_behind_roost() {
+    let shop = Path::new(env!("CARGO_BIN_EXE_roost")).with_file_name("examples").join("shop");
+    assert!(shop.exists(), "run `cargo build --example shop`, as a plain `cargo test` does");
+    check_shop(&mut Command::new(shop));
+}
+
+#[test]
+fn the_python_example_runs_behind_roost() {
+    check_shop(&mut python("examples/python/app.py"));
+}
+
+#[test]
+fn bench_kv_loads_a_node_without_an_error() {
+    let up = Up::start(Options::default());
+    let server = format!("unix:{}", up.socket("node-1").display());
+    for mode in [&["--hit-rate", "0.5"][..], &["--user-keys", "--meta"]] {
+        let load =
+            ["--keys", "100", "--connections", "2", "--pipeline", "8", "--duration", "200ms"];
+        let report =
+            run(&[&["bench", "kv", "--json", "--server", &server], &load[..], mode].concat());
+        let report: serde_json::Value = serde_json::from_str(&report.success()).unwrap();
+        assert_eq!(report["errors"], 0, "{report}");
+    }
+    let mut store = up.store("node-1");
+    assert!(store.stat("get_hits") > 0 && store.stat("get_misses") > 0);
+}

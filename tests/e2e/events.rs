@@ -1,0 +1,169 @@
+//! Events, the tasks that read them, and the features and streams that they make.
+
+use serde_json::{Value, json};
+
+use crate::support::{Options, Redis, Site, TempDir, Up, assert_contains, run, wait_until};
+
+const TASKS: &str = r#"
+register task Spend {
+  window("orders", range 1 hour, every event)
+  -> filter $.price > 0
+  -> transform {user: $.user, cents: $.price * 100}
+  -> group by $.user into {$.user, value: {
+       n: count($), sum: sum($.cents), min: min($.cents), max: max($.cents), avg: avg($.cents)}}
+  -> tofeature("spend");
+}
+register task Large {
+  window("orders", range 1 hour, every event) -> filter $.price >= 100 -> tostream("large");
+}
+register task LargeCount {
+  window("large", range 1 hour, every event)
+  -> group by $.user into {$.user, value: count($)}
+  -> tofeature("large");
+}
+register task Ticks {
+  window("ticks", range 1 second)
+  -> group by $.user into {$.user, n: count($)}
+  -> tostream;
+}
+register task Recent {
+  window("pings", range 1 minute, every event)
+  -> group by $.user into {$.user, value: count($)}
+  -> tofeature("recent");
+}
+"#;
+
+fn with_tasks(options: Options) -> (TempDir, Up) {
+    let dir = TempDir::default();
+    let up = Up::start(options.set("tasks", dir.write("tasks.jsflow", TASKS)));
+    (dir, up)
+}
+
+fn publish(up: &Up, topic: &str, body: impl ToString) -> Value {
+    up.admin().post(&format!("/v1/events/{topic}"), body.to_string()).ok().json()
+}
+
+fn topic(up: &Up, name: &str) -> Vec<Value> {
+    let lines = up.admin().get(&format!("/v1/events/{name}")).ok().text();
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn feature(up: &Up, user: &str, name: &str) -> Value {
+    up.user(user)["features"][name].clone()
+}
+
+#[test]
+fn a_feature_is_visible_when_the_publish_returns() {
+    let (_dir, up) = with_tasks(Options::default());
+    let mut store = up.store("node-1");
+    for user in [up.user_on("node-1"), up.user_on("node-2")] {
+        for count in 1..=50 {
+            publish(&up, "pings", json!({"user": user}));
+            assert_eq!(store.get(&format!("{{{user}}}:f:recent")), Some(count.to_string()));
+        }
+    }
+}
+
+#[test]
+fn an_object_an_array_and_json_lines_all_publish() {
+    let (_dir, up) = with_tasks(Options::default());
+    let order = |user, price| json!({"user": user, "price": price});
+    publish(&up, "orders", format!("{:#}", order("ann", 1)));
+    let receipt = publish(&up, "orders", json!([order("ann", 2), order("bob", 5)]));
+    assert_eq!(receipt, json!({"accepted": 2, "duplicates": 0}));
+    publish(&up, "orders", format!("{}\r\n\r\n{}", order("ann", 6), order("ann", -1)));
+    let expected = json!({"n": 3, "sum": 900, "min": 100, "max": 600, "avg": 300});
+    assert_eq!(feature(&up, "ann", "spend"), expected);
+    assert_eq!(feature(&up, "bob", "spend")["n"], 1);
+    assert_eq!(topic(&up, "orders").len(), 5);
+}
+
+#[test]
+fn one_bad_event_refuses_its_batch() {
+    let (_dir, up) = with_tasks(Options::default());
+    for bad in ["{", "7", r#"{"user":{}}"#, r#"{"user":"ann","ts":"noon"}"#] {
+        let reply = up.admin().post("/v1/events/pings", format!("{{\"user\":\"ann\"}}\n{bad}"));
+        assert_contains(&reply.failed(400, "refused"), "line 2");
+    }
+    up.admin().post("/v1/events/pings", "").failed(400, "refused");
+    up.admin().post("/v1/events/a%20b", "{}").failed(400, "refused");
+    assert!(topic(&up, "pings").is_empty());
+}
+
+#[test]
+fn windows_and_seen_ids_are_rebuilt_after_kill_9() {
+    let redis = Redis::start();
+    for backend in [String::new(), redis.url()] {
+        let options = Options::default().set("redis", backend).set("cluster.lease", "3s");
+        let (_dir, mut up) = with_tasks(options);
+        let order = |id| json!({"user": "ann", "id": id, "price": 100});
+        let receipt = publish(&up, "orders", json!([order("a"), order("a"), order("b")]));
+        assert_eq!(receipt, json!({"accepted": 2, "duplicates": 1}));
+        wait_until("the second task has counted", || feature(&up, "ann", "large") == 2);
+        up.restart();
+        let receipt = publish(&up, "orders", json!([order("b"), order("c")]));
+        assert_eq!(receipt, json!({"accepted": 1, "duplicates": 1}));
+        assert_eq!(feature(&up, "ann", "spend")["n"], 3);
+        wait_until("the second task has counted", || feature(&up, "ann", "large") == 3);
+        assert_eq!((topic(&up, "orders").len(), topic(&up, "large").len()), (3, 3));
+    }
+}
+
+#[test]
+fn a_browser_publishes_as_itself_on_public_topics_only() {
+    let (_dir, up) = with_tasks(Options::default().set("topics.public", "pings"));
+    let mut browser = up.browser();
+    browser.post("/_roost/events/pings", r#"{"user":"ann"}"#).ok();
+    browser.post("/_roost/events/pings", "{}").ok();
+    assert_eq!(feature(&up, browser.user(), "recent"), 2);
+    assert_eq!(feature(&up, "ann", "recent"), Value::Null);
+    let refusal = browser.post("/_roost/events/orders", "{}").failed(403, "refused");
+    assert_contains(&refusal, "topics.public");
+    browser.get("/_roost/events/pings").expect(405);
+    assert!(topic(&up, "orders").is_empty());
+}
+
+#[test]
+fn an_interval_window_fires_into_its_stream() {
+    let (_dir, up) = with_tasks(Options::default());
+    // A tick that arrives after its window has fired is too late to count.
+    wait_until("a window fires", || {
+        publish(&up, "ticks", json!([{"user": "ann"}, {"user": "ann"}]));
+        !topic(&up, "Ticks").is_empty()
+    });
+    let row = &topic(&up, "Ticks")[0];
+    assert!(row["user"] == "ann" && row["n"].as_u64().unwrap().is_multiple_of(2), "{row}");
+}
+
+#[test]
+fn a_feature_goes_when_its_events_leave_the_window() {
+    let (_dir, up) = with_tasks(Options::default());
+    let now_ms = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let nearly_gone = |user| json!({"user": user, "ts": now_ms - 59_000});
+    publish(&up, "pings", json!([nearly_gone("ann"), nearly_gone("bob"), {"user": "bob"}]));
+    wait_until("the old events have left", || {
+        feature(&up, "ann", "recent").is_null() && feature(&up, "bob", "recent") == 1
+    });
+}
+
+#[test]
+fn flow_checks_tasks_and_runs_them_over_files() {
+    let dir = TempDir::default();
+    let checked = run(&["flow", "check", &dir.write("all.jsflow", TASKS)]).success();
+    assert_contains(&checked, "LargeCount");
+    let broken = dir.write("broken.jsflow", TASKS.replace("-> filter $.price > 0", "-> filtr 1"));
+    assert_contains(&run(&["flow", "check", &broken]).failure(), "broken.jsflow:4:");
+
+    let task = r#"register task Sums {
+      window("t", range 20 seconds, 10 seconds) -> group into {sum: sum($.n)} -> tostream;
+    }"#;
+    let task = dir.write("sums.jsflow", task);
+    let run_over = |events| {
+        run(&["flow", "run", &task, "--input", &format!("t={}", dir.write("t.jsonl", events))])
+    };
+    let row = |end, sum| json!({"task": "Sums", "window_end": end, "record": {"sum": sum}});
+    let expected = format!("{}\n{}\n{}\n", row(10_000, 1), row(20_000, 3), row(30_000, 2));
+    assert_eq!(run_over("{\"ts\":10000,\"n\":2}\n{\"ts\":9999,\"n\":1}\n").success(), expected);
+    assert_contains(&run_over("{\"ts\":1}\n{\"n\":1}\n").failure(), "t.jsonl, line 2");
+    assert_contains(&run(&["flow", "run", &task]).failure(), "--input");
+}

@@ -1,0 +1,141 @@
+//! No successful reply before the writes behind it are in the queue.
+
+use std::sync::Mutex;
+
+use rustix::process::Signal;
+
+use crate::support::{
+    App, Exchange, Latch, Memcached, Options, Redis, Site, Up, assert_contains, wait_until,
+};
+
+/// One node whose Redis the test can pause, without the lease lapsing meanwhile.
+fn on_redis(app: &App, options: Options) -> (Redis, Up) {
+    let redis = Redis::start();
+    let options = options.set("redis", redis.url()).set("app", &app.address);
+    let up = Up::start(options.set("nodes", 1).set("timeouts.gate", "1s"));
+    (redis, up)
+}
+
+#[test]
+fn a_reply_waits_for_noreply_writes_on_any_connection() {
+    let pooled: Mutex<Option<Memcached>> = Mutex::default();
+    let app = App::start(move |exchange| {
+        let key = exchange.key("k");
+        let mut pooled = pooled.lock().unwrap();
+        match exchange.request.target() {
+            "/pooled" => pooled.as_mut().unwrap().set_noreply(&key, "x"),
+            "/fresh" => exchange.store().set_noreply(&key, "x"),
+            _ => assert_eq!(pooled.insert(exchange.store()).get(&key), None),
+        }
+        exchange.ok("");
+    });
+    let (redis, up) = on_redis(&app, Options::default());
+    for path in ["/pooled", "/fresh"] {
+        redis.process().signal(Signal::STOP);
+        // With nothing unshipped there is nothing to wait for.
+        up.browser().get("/read").ok();
+        assert_contains(&up.browser().get(path).failed(503, "unknown"), "backend");
+        redis.process().signal(Signal::CONT);
+        wait_until("writes pass again", || up.browser().get(path).status() == 200);
+    }
+}
+
+#[test]
+fn stored_is_at_once_but_sync_and_the_counter_wait() {
+    let (redis, up) = on_redis(&App::start(|_| {}), Options::default());
+    let mut store = up.store("node-1");
+    redis.process().signal(Signal::STOP);
+    store.set("{ann}:k", "x");
+    assert_contains(&store.ask("sync"), "SERVER_ERROR unknown");
+    assert_contains(&store.ask("sync"), "SERVER_ERROR unknown");
+    up.browser().post("/_roost/count", "").failed(503, "unknown");
+    redis.process().signal(Signal::CONT);
+    wait_until("sync succeeds", || store.ask("sync") == "OK");
+}
+
+#[test]
+fn with_local_durability_only_sync_waits_also_for_a_forwarded_write() {
+    let redis = Redis::start();
+    let options = Options::default().set("redis", redis.url()).set("durability", "local");
+    let up = Up::start(options.set("timeouts.gate", "500ms"));
+    let (key, mut store) = (format!("{{{}}}:k", up.user_on("node-2")), up.store("node-1"));
+    redis.process().signal(Signal::STOP);
+    assert_eq!(up.browser().count(), 1);
+    store.set(&key, "x");
+    assert_contains(&store.ask("sync"), "SERVER_ERROR");
+    assert_contains(&store.ask("sync"), "SERVER_ERROR");
+    redis.process().signal(Signal::CONT);
+    wait_until("sync succeeds", || store.ask("sync") == "OK");
+}
+
+#[test]
+fn a_streamed_reply_breaks_off_rather_than_reveal_an_unshipped_write() {
+    let proceed = Latch::default();
+    let may_proceed = proceed.clone();
+    let app = App::start(move |exchange| {
+        exchange.wire.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n").send_chunk("a");
+        may_proceed.wait();
+        exchange.store().set_noreply(&exchange.key("k"), "x");
+        exchange.wire.send("5\r\nsaved\r\n0\r\n\r\n");
+    });
+    let (redis, up) = on_redis(&app, Options::default());
+    let mut wire = crate::support::Wire::tcp(up.router());
+    wire.send("GET / HTTP/1.1\r\nHost: h\r\n\r\n").head().unwrap().ok();
+    assert_eq!(wire.chunk().unwrap(), b"a");
+    redis.process().signal(Signal::STOP);
+    proceed.open();
+    assert_eq!(wire.rest(), b"");
+}
+
+#[test]
+fn a_users_next_request_and_a_restart_see_a_noreply_write() {
+    let app = App::start(|exchange| {
+        let key = exchange.key("n");
+        let count = exchange.store().get(&key).map_or(1, |n| n.parse::<u32>().unwrap() + 1);
+        // The write that matters sits behind a backlog, on a connection that is closed at once.
+        let backlog = format!("set {} 0 0 1 noreply\r\nx\r\n", exchange.key("filler")).repeat(200);
+        let mut store = exchange.store();
+        store.wire.send(backlog);
+        store.set_noreply(&key, &count.to_string());
+        drop(store);
+        exchange.ok(count.to_string());
+    });
+    let mut up = Up::start(Options::default().set("app", &app.address));
+    let mut browser = up.browser();
+    for count in 1..=50 {
+        assert_eq!(browser.get("/").ok().text(), count.to_string());
+    }
+    up.restart();
+    assert_eq!(browser.at(up.router()).get("/").ok().text(), "51");
+}
+
+#[test]
+fn a_refused_noreply_write_fails_the_request() {
+    fn write(exchange: &mut Exchange) {
+        let (key, too_large) = (exchange.key("k"), "x".repeat((1 << 20) + 1));
+        let mut store = exchange.store();
+        match exchange.request.target() {
+            "/large-value" => store.set_noreply(&key, &too_large),
+            "/large-shared-value" => store.set_noreply("shared", &too_large),
+            "/long-key" => store.set_noreply(&(key + &"k".repeat(250)), "x"),
+            // The app is told, so the choice is the app's.
+            "/told" => assert_contains(&store.try_set(&key, too_large), "too large"),
+            // Not an error: `add` means this.
+            _ => drop(store.wire.send(format!("add {key} 0 0 1 noreply\r\nx\r\n").repeat(2))),
+        }
+        exchange.ok("");
+    }
+    let app = App::start(write);
+    let up = Up::start(Options::default().set("app", &app.address));
+    let mut browser = up.browser();
+    for path in ["/large-value", "/large-shared-value", "/long-key"] {
+        assert_contains(&browser.get(path).failed(503, "unknown"), "refused");
+        browser.get("/add").ok();
+    }
+    browser.get("/told").ok();
+
+    let mut store = up.store("node-1");
+    store.set_noreply(&"k".repeat(251), "x");
+    assert_contains(&store.ask("sync"), "a noreply write was refused");
+    store.sync();
+}

@@ -1,0 +1,172 @@
+use std::collections::BTreeSet;
+
+use super::{behind_roost, echo};
+use crate::support::{App, Options, Site, TempDir, Up, Wire, assert_contains};
+
+#[test]
+fn the_app_sees_the_request_with_our_headers_and_without_the_clients() {
+    let (app, up) = behind_roost(Options::default(), echo);
+    let mut browser = up.browser();
+    let sent = [
+        "Accept: a",
+        "Accept: b",
+        "Authorization: Bearer t",
+        "Connection: X-Hop, x-roost-user",
+        "X-Hop: 1",
+        "Keep-Alive: timeout=5",
+        "TE: trailers",
+        "Upgrade: websocket",
+        "Proxy-Authorization: Basic eA==",
+        "X-Forwarded-For: 192.0.2.7",
+        "X-Forwarded-Host: other.example",
+        "X-Roost-User: mallory",
+        "X_Roost_User: mallory",
+        "x-roost-socket: /nowhere",
+        "x-roost-call: 1",
+    ];
+    let reply = browser.request("PATCH", "/a%2Fb/../c?q=%20&q=2", &sent, "hello").ok();
+    assert_eq!(reply.text(), "hello");
+
+    let request = &app.requests()[0];
+    assert_eq!(request.first_line, "PATCH /a%2Fb/../c?q=%20&q=2 HTTP/1.1");
+    let (host, socket) = (up.router().to_string(), up.socket(reply.all("x-roost-node")[0]));
+    let mut seen: Vec<_> = request.headers.iter().map(|(n, v)| (&**n, &**v)).collect();
+    seen.sort_by_key(|(name, _)| *name);
+    let expected = [
+        ("accept", "a"),
+        ("accept", "b"),
+        ("authorization", "Bearer t"),
+        ("content-length", "5"),
+        ("host", &host),
+        ("x-forwarded-for", "192.0.2.7, 127.0.0.1"),
+        ("x-forwarded-host", &host),
+        ("x-forwarded-proto", "http"),
+        ("x-roost-socket", socket.to_str().unwrap()),
+        ("x-roost-user", browser.user()),
+    ];
+    assert_eq!(seen, expected);
+}
+
+#[test]
+fn the_client_sees_the_apps_cookies_beside_ours_and_no_hop_by_hop_header() {
+    let (app, up) = behind_roost(Options::default(), |exchange| {
+        let headers = [
+            "Set-Cookie: a=1; Expires=Wed, 21 Oct 2099 07:28:00 GMT",
+            "Set-Cookie: b=2",
+            "Connection: X-Hop",
+            "X-Hop: 1",
+            "Keep-Alive: timeout=9",
+            "x-roost-not-owner: 1",
+            "x-roost-outcome: refused",
+            "x-roost-node: forged",
+        ];
+        exchange.respond(503, &headers, "busy");
+    });
+    let reply = up.browser().post("/", "").expect(503);
+    let cookies = reply.all("set-cookie");
+    assert_eq!(cookies[..2], ["a=1; Expires=Wed, 21 Oct 2099 07:28:00 GMT", "b=2"]);
+    assert!(cookies[2].starts_with("roost_uid="));
+    assert!(reply.all("x-roost-node")[0].starts_with("node-"));
+    let names: BTreeSet<&str> = reply.headers.iter().map(|(name, _)| &**name).collect();
+    assert_eq!(names, ["content-length", "date", "set-cookie", "x-roost-node"].into());
+    assert_eq!((reply.text(), app.requests().len()), ("busy".into(), 1));
+}
+
+#[test]
+fn connections_to_the_app_are_reused_across_clients() {
+    let options = Options::default().set("threads", 1).set("timeouts.app_idle", "1m");
+    let (_app, up) = behind_roost(options, |exchange| exchange.ok(exchange.connection.to_string()));
+    let used: BTreeSet<String> = (0..40).map(|_| up.browser().get("/").ok().text()).collect();
+    assert_eq!(used.len(), 2, "one for each node");
+}
+
+#[test]
+fn replies_without_a_body_leave_the_connection_in_step() {
+    let (_app, up) = behind_roost(Options::default(), |exchange| {
+        let reply = match exchange.request.target() {
+            "/small" => "200 OK\r\nContent-Length: 5\r\n\r\n",
+            "/large" => "200 OK\r\nContent-Length: 5000000\r\n\r\n",
+            "/unsized" => "200 OK\r\nTransfer-Encoding: chunked\r\n\r\n",
+            "/304" => "304 Not Modified\r\nETag: \"v\"\r\nContent-Length: 5\r\n\r\n",
+            "/204" => "204 No Content\r\n\r\n",
+            _ => "103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi",
+        };
+        exchange.wire.send(format!("HTTP/1.1 {reply}"));
+    });
+    let mut browser = up.browser();
+    for (path, length) in [("/small", Some("5")), ("/large", Some("5000000")), ("/unsized", None)] {
+        let reply = browser.request("HEAD", path, &[], "").ok();
+        assert_eq!(reply.header("content-length"), length, "{path}");
+    }
+    assert_eq!(browser.get("/304").expect(304).header("etag"), Some("\"v\""));
+    browser.get("/204").expect(204);
+    assert_eq!(browser.get("/hints").ok().text(), "hi");
+}
+
+#[test]
+fn either_side_may_speak_http_1_0() {
+    let (_app, up) = behind_roost(Options::default(), |exchange| {
+        if exchange.request.target() == "/old-app" {
+            exchange.wire.send("HTTP/1.0 200 OK\r\n\r\nuntil the close");
+            return exchange.close();
+        }
+        exchange.wire.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
+        exchange.wire.send_chunk("in ").send_chunk("pieces").send_chunk("");
+    });
+    for extra in ["", "Connection: keep-alive\r\n"] {
+        let reply = Wire::tcp(up.router()).send(format!("GET / HTTP/1.0\r\n{extra}\r\n")).reply();
+        assert_eq!(reply.header("transfer-encoding"), None);
+        assert_eq!(reply.ok().text(), "in pieces");
+    }
+    let mut browser = up.browser();
+    for _ in 0..2 {
+        let reply = browser.get("/old-app");
+        assert_eq!((&*reply.first_line, &*reply.text()), ("HTTP/1.1 200 OK", "until the close"));
+    }
+}
+
+#[test]
+fn pipelined_requests_are_answered_in_order() {
+    let (_app, up) = behind_roost(Options::default(), echo);
+    let request = |n| format!("POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 1\r\n\r\n{n}");
+    let mut wire = Wire::tcp(up.router());
+    wire.send((0..10).map(request).collect::<String>());
+    assert_eq!((0..10).map(|_| wire.reply().text()).collect::<String>(), "0123456789");
+}
+
+#[test]
+fn a_malformed_request_never_reaches_the_app() {
+    let (app, up) = behind_roost(Options::default(), echo);
+    let requests = [
+        "nonsense",
+        "GET / HTTP/1.1",
+        "GET / HTTP/1.1\r\nHost: a\r\nHost: b",
+        "GET / HTTP/1.1\r\nHost: a\r\nBad Name: 1",
+        "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nContent-Length: 2",
+        "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: -1",
+        "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked, identity",
+    ];
+    for request in requests {
+        let reply = Wire::tcp(up.router()).send(format!("{request}\r\n\r\n")).reply();
+        assert_eq!(reply.status(), 400, "{request}");
+    }
+    let coded = "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n";
+    Wire::tcp(up.router()).send(coded).reply().failed(501, "refused");
+    assert!(app.requests().is_empty());
+}
+
+#[test]
+fn an_app_may_listen_on_a_unix_socket() {
+    let dir = TempDir::default();
+    let app = App::on_unix(&dir.path("app.sock"), echo);
+    let up = Up::start(Options::default().set("app", &app.address));
+    assert_eq!(up.browser().post("/", "hello").ok().text(), "hello");
+}
+
+#[test]
+fn without_an_app_other_paths_are_not_found() {
+    let up = Up::start(Options::default());
+    assert_contains(&up.browser().get("/shop").failed(404, "refused"), "--app");
+    let wrong_method = up.browser().request("PUT", "/_roost/count", &[], "").expect(405);
+    assert_eq!(wrong_method.header("allow"), Some("GET, POST"));
+}

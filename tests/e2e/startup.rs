@@ -1,0 +1,129 @@
+//! Starting: settings, their faults, the data folder, and roles in any order.
+
+use crate::support::{
+    Client, Cluster, Options, Process, Redis, Site, TempDir, Up, assert_contains, roost, run,
+    wait_for, wait_until,
+};
+
+/// What `roost up` says as it refuses to start.
+fn refusal(args: &[&str], options: Options) -> String {
+    let dir = TempDir::default();
+    Process::spawn(args, &options.set("data_dir", dir.path("data"))).finish().failure()
+}
+
+#[test]
+fn up_prints_three_commands_that_work() {
+    let dir = TempDir::default();
+    let mut up = roost(&["up", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"]);
+    let up = Process::start(up.current_dir(dir.path("")).env("ROOST_CLUSTER_LEASE", "10s"));
+    let welcome = wait_for("the welcome", || Some(up.stdout()).filter(|t| t.contains("/bid")));
+    assert_contains(&welcome, "roost-data/node-2.sock");
+    let commands: Vec<&str> = welcome.lines().filter(|line| line.contains("curl ")).collect();
+    let shell = |command: &str| {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", command]).current_dir(dir.path("")).env("no_proxy", "*");
+        Process::start(&mut shell).finish().success()
+    };
+    assert_eq!(commands.len(), 3);
+    assert_contains(&shell(commands[0]), r#""imported":1"#);
+    assert_contains(&shell(commands[1]), r#""count":1"#);
+    assert_contains(&shell(commands[1]), r#""count":2"#);
+    wait_until("a bid beats the deadline", || shell(commands[2]).contains("seatbid"));
+}
+
+#[test]
+fn a_flag_beats_a_variable_which_beats_the_file() {
+    let dir = TempDir::default();
+    let file = dir.write("roost.toml", "nodes = 4\ndata_dir = 'data'\n");
+    let nodes = |flags: &[&str], options: Options| {
+        let up = Process::spawn(&[&["up", "--config", &file], flags].concat(), &options);
+        assert_eq!(up.socket("node-1").to_str().unwrap(), dir.path("data/node-1.sock"));
+        up.ready()["nodes"].as_array().unwrap().len()
+    };
+    assert_eq!(nodes(&[], Options::default()), 4);
+    assert_eq!(nodes(&[], Options::default().set("nodes", 3)), 3);
+    assert_eq!(nodes(&["--nodes", "1"], Options::default().set("nodes", 3)), 1);
+}
+
+#[test]
+fn a_wrong_setting_is_named_with_its_place_and_nearest_spelling() {
+    let dir = TempDir::default();
+    let file = dir.write("roost.toml", "nodes = 2\nflush_evry = '1s'\n");
+    let defaults = Options::default;
+    let from_file = refusal(&["up", "--config", &file], defaults());
+    for fault in [from_file, run(&["config", "check", &file]).failure()] {
+        assert_contains(&fault, "roost.toml:2:1: unknown setting `flush_evry`");
+        assert_contains(&fault, "did you mean `flush_every`?");
+    }
+    assert_contains(&refusal(&["up"], defaults().set("durabilty", "local")), "ROOST_DURABILITY");
+    let fault = refusal(&["up", "--durability", "qeued"], defaults());
+    assert!(fault.contains("--durability") && fault.contains("queued"), "{fault}");
+    assert_contains(&run(&["up", "--flush-evry", "1s"]).stderr, "--flush-every");
+    assert_contains(&refusal(&["router"], defaults()), "--redis");
+    assert_contains(&refusal(&["node", "--redis", &Redis::stopped().url()], defaults()), "--name");
+    assert_contains(&refusal(&["up", "--tasks", &dir.path("absent")], defaults()), "absent");
+    let campaigns = dir.write("campaigns.toml", "[[campaign]]\nid = 'a'\nprise = 1\n");
+    assert_contains(&refusal(&["up", "--campaigns", &campaigns], defaults()), "campaigns.toml:3");
+}
+
+#[test]
+fn the_example_settings_are_valid() {
+    for name in ["single-machine", "cluster"] {
+        let file = format!("{}/config/{name}.toml", env!("CARGO_MANIFEST_DIR"));
+        assert_contains(&run(&["config", "check", &file]).success(), "is valid");
+    }
+}
+
+#[test]
+fn a_second_process_cannot_take_the_data_folder_or_a_port() {
+    let up = Up::start(Options::default());
+    let fault = Process::spawn(&["up"], &up.options).finish().failure();
+    assert!(fault.contains(&up.dir.path("data")) && fault.contains("another roost"), "{fault}");
+    let router = up.router().to_string();
+    assert_contains(&refusal(&["up", "--listen", &router], Options::default()), &router);
+    assert_contains(&refusal(&["up", "--memcached", &router], Options::default()), &router);
+    up.store("node-1").set("{ann}:k", "unharmed");
+    assert_eq!(up.browser().count(), 1);
+}
+
+#[test]
+fn data_is_never_opened_with_another_slot_count() {
+    let mut up = Up::start(Options::default());
+    up.process.terminate();
+    let changed = Process::spawn(&["up"], &up.options.clone().set("cluster.slots", 32));
+    assert_contains(&changed.finish().failure(), "slots");
+}
+
+#[test]
+fn roles_may_start_before_redis() {
+    let mut cluster = Cluster::spawn(Redis::stopped(), &["a", "b"], Options::default());
+    for process in cluster.nodes.values().chain([&cluster.router, &cluster.master_sync]) {
+        process.wait_for_log("waiting for Redis");
+    }
+    assert!(cluster.take_node("b").terminate().success());
+    cluster.redis.restart();
+    assert_eq!(cluster.browser().count(), 1);
+}
+
+#[test]
+fn roles_may_start_in_any_order() {
+    let (router, node, sync) =
+        (&["router"][..], &["node", "--name", "a"][..], &["master-sync"][..]);
+    for order in [[router, sync, node], [node, router, sync], [sync, node, router]] {
+        let (redis, dir) = (Redis::start(), TempDir::default());
+        let options = Options::default().set("redis", redis.url()).set("data_dir", dir.path("d"));
+        let started = order.map(|role| {
+            let process = Process::spawn(role, &options);
+            if process.ready().get("admin").is_some() && order[2] != role {
+                let mut admin = Client::new(process.address("/admin"));
+                admin.get("/healthz").ok();
+                admin.get("/readyz").failed(503, "refused");
+            }
+            process
+        });
+        let router = &started[order.iter().position(|role| *role == router).unwrap()];
+        assert_eq!(Client::new(router.address("/router")).count(), 1);
+        let mut admin = Client::new(router.address("/admin"));
+        wait_until("the router is ready", || admin.get("/readyz").status() == 200);
+    }
+}
