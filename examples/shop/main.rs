@@ -4,9 +4,13 @@
 //! cargo run --example shop          # listens on 127.0.0.1:3000, or on host:port or unix:PATH
 //! roost up --app 127.0.0.1:3000
 //! ```
+//!
+//! It also runs on plain memcached, as `roost bench compare` has it: a proxy sets the two
+//! `x-roost-*` headers, and `--write-log` keeps the writes.
 
 mod pages;
 mod store;
+mod write_log;
 
 use std::convert::Infallible;
 use std::os::unix::fs::FileTypeExt;
@@ -14,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use clap::Parser;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -21,15 +26,35 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 
 use crate::store::Pool;
+use crate::write_log::WriteLog;
+
+/// A small personalised shop to run behind Roost.
+#[derive(Parser)]
+#[command(name = "shop")]
+struct Arguments {
+    /// host:port or unix:PATH
+    #[arg(default_value = "127.0.0.1:3000")]
+    address: String,
+    /// Without Roost: also push each write to the list shop:writes on this Redis
+    #[arg(long, value_name = "HOST:PORT")]
+    write_log: Option<String>,
+    /// Reply without waiting for Redis to confirm the push
+    #[arg(long, requires = "write_log")]
+    no_wait: bool,
+}
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let address = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:3000".into());
-    listen(&address).await.with_context(|| format!("cannot listen on {address}"))
+    let Arguments { address, write_log, no_wait } = Arguments::parse();
+    let mut pool = Pool::default();
+    if let Some(redis) = write_log {
+        let log = WriteLog::connect(&redis, !no_wait).await;
+        pool.write_log = Some(log.with_context(|| format!("cannot connect to Redis at {redis}"))?);
+    }
+    listen(&address, Arc::new(pool)).await.with_context(|| format!("cannot listen on {address}"))
 }
 
-async fn listen(address: &str) -> std::io::Result<()> {
-    let pool = Arc::new(Pool::default());
+async fn listen(address: &str, pool: Arc<Pool>) -> std::io::Result<()> {
     if let Some(path) = address.strip_prefix("unix:") {
         // An earlier run leaves its socket behind.
         let is_socket = std::fs::metadata(path).is_ok_and(|file| file.file_type().is_socket());

@@ -8,12 +8,15 @@ use memcache_async::ascii::Protocol;
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
+use crate::write_log::WriteLog;
+
 const TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_IDLE_PER_SOCKET: usize = 64;
 
 #[derive(Default)]
 pub struct Pool {
     idle: Mutex<HashMap<String, Vec<UnixStream>>>,
+    pub write_log: Option<WriteLog>,
 }
 
 impl Pool {
@@ -28,7 +31,8 @@ impl Pool {
         let attempt = async {
             let mut stream = self.take(socket).await?;
             let connection = Protocol::new(&mut stream);
-            let value = work(&mut UserStore { connection, user }).await?;
+            let write_log = self.write_log.as_ref();
+            let value = work(&mut UserStore { connection, user, write_log }).await?;
             io::Result::Ok((value, stream))
         };
         let (value, stream) = tokio::time::timeout(TIMEOUT, attempt).await??;
@@ -54,6 +58,7 @@ impl Pool {
 pub struct UserStore<'a> {
     connection: Protocol<&'a mut UnixStream>,
     user: &'a str,
+    write_log: Option<&'a WriteLog>,
 }
 
 impl UserStore<'_> {
@@ -72,11 +77,20 @@ impl UserStore<'_> {
 
     /// Sent with `noreply`. Roost holds the HTTP response until the write is safe.
     pub async fn set(&mut self, name: &str, value: &str) -> io::Result<()> {
-        self.connection.set(self.key(name), value.as_bytes(), 0).await
+        self.connection.set(self.key(name), value.as_bytes(), 0).await?;
+        self.log(name, Some(value)).await
     }
 
     pub async fn delete(&mut self, name: &str) -> io::Result<()> {
-        self.connection.delete(self.key(name)).await
+        self.connection.delete(self.key(name)).await?;
+        self.log(name, None).await
+    }
+
+    async fn log(&self, name: &str, value: Option<&str>) -> io::Result<()> {
+        match self.write_log {
+            Some(log) => log.push(&self.key(name), value).await,
+            None => Ok(()),
+        }
     }
 
     pub async fn number(&mut self, name: &str) -> io::Result<u64> {
