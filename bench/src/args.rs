@@ -4,6 +4,12 @@ use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 
+/// A command's options from its name and flags, so that another command can start from its defaults.
+pub fn parse<T: clap::Args>(line: &str) -> Result<T, clap::Error> {
+    let command = T::augment_args(clap::Command::new("bench"));
+    T::from_arg_matches(&command.try_get_matches_from(line.split(' '))?)
+}
+
 pub fn one_to(max: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=max)
 }

@@ -2,6 +2,7 @@
 
 mod args;
 pub mod bid;
+pub mod compare;
 pub mod consistency;
 mod faults;
 mod http;
@@ -23,11 +24,14 @@ pub enum Command {
     Bid(bid::Options),
     /// Check that every client reads its own writes
     Consistency(consistency::Options),
+    /// Measure Roost beside memcached, Redis and HAProxy, and judge it by its targets
+    Compare(compare::Options),
 }
 
 /// Runs a command to its end and prints its report. Call it outside any async runtime.
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Compare(options) => compare::print(&compare::run(&options)?, options.json),
         Command::Kv(options) => report::print(&kv::run(&options)?, options.json),
         Command::Bid(options) => report::print(&bid::run(&options)?, options.json),
         Command::Consistency(options) if options.harness.is_wanted() => {

@@ -56,7 +56,7 @@ fn table(fields: &Map<String, Value>, indent: &str, lines: &mut Vec<String>) {
 }
 
 /// Records of plain values, as columns under their names.
-fn grid(items: &[Value]) -> Option<Vec<String>> {
+pub fn grid(items: &[Value]) -> Option<Vec<String>> {
     let names = items.first()?.as_object()?.keys();
     let mut rows = vec![names.map(|name| name.replace('_', " ")).collect::<Vec<_>>()];
     for item in items {
@@ -118,8 +118,12 @@ impl Waits {
         self.0.add(&other.0).expect("all histograms have the same bounds");
     }
 
+    pub fn micros_at(&self, quantile: f64) -> f64 {
+        self.0.value_at_quantile(quantile) as f64 / 1e3
+    }
+
     pub fn summary(&self) -> Latency {
-        let at = |quantile| (self.0.value_at_quantile(quantile) as f64 / 100.0).round() / 10.0;
+        let at = |quantile| (self.micros_at(quantile) * 10.0).round() / 10.0;
         Latency { p50: at(0.5), p90: at(0.9), p99: at(0.99), p999: at(0.999), max: at(1.0) }
     }
 }

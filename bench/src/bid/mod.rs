@@ -5,6 +5,7 @@ mod requests;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -84,14 +85,19 @@ pub struct Replies {
 }
 
 impl Replies {
-    fn count(&mut self, result: Result<Reply, Failure>) {
+    /// Says whether the request was shed.
+    fn count(&mut self, result: Result<Reply, Failure>) -> bool {
+        let mut was_shed = false;
         let counter = match result {
             Ok(reply) if reply.status() == StatusCode::OK => &mut self.bids,
             Ok(reply) if reply.status() == StatusCode::NO_CONTENT => {
                 let given = http::header(&reply, "x-roost-no-bid");
                 let mut reasons = ["deadline", "overload", "unavailable"].into_iter();
                 match reasons.find(|&reason| given == Some(reason)) {
-                    Some(reason) => self.shed.entry(reason).or_default(),
+                    Some(reason) => {
+                        was_shed = true;
+                        self.shed.entry(reason).or_default()
+                    }
                     None => &mut self.no_bids,
                 }
             }
@@ -102,6 +108,7 @@ impl Replies {
             }
         };
         *counter += 1;
+        was_shed
     }
 }
 
@@ -111,72 +118,98 @@ impl Verdict for Report {
     }
 }
 
+/// One request that has ended.
+pub(crate) struct Ended {
+    pub due: Instant,
+    pub wait: Duration,
+    pub was_shed: bool,
+}
+
 pub fn run(options: &Options) -> anyhow::Result<Report> {
+    run_until(options, Arc::default(), drop)
+}
+
+/// Ends early once `stop` is set.
+pub(crate) fn run_until(
+    options: &Options,
+    stop: Arc<AtomicBool>,
+    observe: impl FnMut(Ended),
+) -> anyhow::Result<Report> {
     let requests = match &options.requests {
         Some(folder) => Requests::read(folder, options.gzip)?,
         None => Requests::Generated { users: options.users, gzip: options.gzip },
     };
-    crate::block_on(measure(options, requests))
+    crate::block_on(measure(options, requests, stop, observe))
 }
 
-async fn measure(options: &Options, requests: Requests) -> anyhow::Result<Report> {
+async fn measure(
+    options: &Options,
+    requests: Requests,
+    stop: Arc<AtomicBool>,
+    mut observe: impl FnMut(Ended),
+) -> anyhow::Result<Report> {
     let pool = Arc::new(Pool::connect(options).await?);
     let rate = options.rate as u64;
     let total = ((options.duration.as_nanos() * u128::from(rate)).div_ceil(1_000_000_000)) as u64;
     let (started, cpu_before) = (Instant::now(), cpu_time(ClockId::ProcessCPUTime));
     let (release, mut released) = mpsc::channel(1024);
-    let pacer = tokio::task::spawn_blocking(move || pace(&requests, rate, total, &release));
+    let pacer = tokio::task::spawn_blocking(move || pace(&requests, rate, total, &stop, &release));
 
     let (mut replies, mut waits, mut lags) = <(Replies, Waits, Waits)>::default();
     let mut in_flight = JoinSet::new();
     loop {
-        let (result, wait) = tokio::select! {
+        let (result, due, wait) = tokio::select! {
             biased;
             Some(finished) = in_flight.join_next() => finished?,
             Some((due, body)) = released.recv() => {
                 lags.record(due.elapsed(), 1);
                 if in_flight.len() < MAX_BACKLOG {
                     let pool = pool.clone();
-                    in_flight.spawn(async move { (pool.send(due, body).await, due.elapsed()) });
+                    in_flight.spawn(async move { (pool.send(due, body).await, due, due.elapsed()) });
                     continue;
                 }
-                (Err(Failure::Refused("too many requests are waiting".into())), options.timeout)
+                (Err(Failure::Refused("too many requests are waiting".into())), due, options.timeout)
             }
             else => break,
         };
         waits.record(wait, 1);
-        replies.count(result);
+        observe(Ended { due, wait, was_shed: replies.count(result) });
     }
-    pacer.await??;
+    let sent = pacer.await??;
 
-    let seconds = started.elapsed().max(options.duration).as_secs_f64();
+    let seconds = started.elapsed().as_secs_f64().max(sent as f64 / rate as f64);
     let cpu = cpu_time(ClockId::ProcessCPUTime) - cpu_before;
     Ok(Report {
         seconds: ratio(seconds, 1.0),
-        requests: total,
-        requests_per_second: ratio(total as f64, seconds).map(f64::round),
+        requests: sent,
+        requests_per_second: ratio(sent as f64, seconds).map(f64::round),
         replies,
         latency_us: waits.summary(),
         send_lag_us: lags.summary(),
-        client_cpu_us_per_request: ratio(cpu.as_secs_f64() * 1e6, total as f64),
+        client_cpu_us_per_request: ratio(cpu.as_secs_f64() * 1e6, sent as f64),
     })
 }
 
-/// Releases each request when it is due. A thread's sleep is far finer than tokio's 1 ms timer.
+/// Releases each request when it is due, and counts them.
+/// A thread's sleep is far finer than tokio's 1 ms timer.
 fn pace(
     requests: &Requests,
     rate: u64,
     total: u64,
+    stop: &AtomicBool,
     release: &mpsc::Sender<(Instant, Bytes)>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<u64> {
     let start = Instant::now();
     for number in 0..total {
+        if stop.load(Ordering::Relaxed) {
+            return Ok(number);
+        }
         let body = requests.body(number)?;
         let due = start + Duration::from_secs_f64(number as f64 / rate as f64);
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
         release.blocking_send((due, body))?;
     }
-    Ok(())
+    Ok(total)
 }
 
 struct Pool {

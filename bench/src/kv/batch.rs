@@ -2,7 +2,7 @@
 
 use anyhow::{bail, ensure};
 
-use super::templates::{ABSENT, Digits, Templates, digits};
+use super::templates::{ABSENT, Digits, Protocol, Templates, digits};
 use crate::report::{Causes, excerpt};
 
 pub const MAX_LINE_BYTES: usize = 4096;
@@ -73,7 +73,7 @@ impl<'t> Batch<'t> {
     }
 
     pub fn get(&mut self, numbers: impl Iterator<Item = u64>) {
-        if !self.templates.meta {
+        if self.templates.protocol == Protocol::Classic {
             self.requests.extend_from_slice(b"get");
         }
         for number in numbers {
@@ -81,7 +81,7 @@ impl<'t> Batch<'t> {
             self.templates.get.append_to(&mut self.requests, &key);
             self.expected.push(Expected::Value { key, is_stored: number < ABSENT });
         }
-        if !self.templates.meta {
+        if self.templates.protocol == Protocol::Classic {
             self.requests.extend_from_slice(b"\r\n");
         }
         self.expected.push(Expected::EndOfGet);
@@ -108,13 +108,14 @@ impl<'t> Batch<'t> {
         input: &[u8],
         tally: &mut Tally,
     ) -> anyhow::Result<Option<usize>> {
-        let Templates { meta, hit, hit_line, .. } = self.templates;
+        let Templates { protocol, hit, hit_line, .. } = self.templates;
+        let answers_each_key = *protocol != Protocol::Classic;
         match expected {
             Expected::Value { key, is_stored: true } if hit.is_start_of(input, &key) => {
                 tally.hits += 1;
                 return Ok(Some(hit.len()));
             }
-            Expected::EndOfGet if *meta => {
+            Expected::EndOfGet if answers_each_key => {
                 tally.gets += u64::from(!std::mem::take(&mut self.get_failed));
                 return Ok(Some(0));
             }
@@ -125,8 +126,10 @@ impl<'t> Batch<'t> {
             return Ok(None);
         };
         let line = &input[..=end];
-        match (expected, line, meta) {
-            (Expected::Stored, b"STORED\r\n", false) | (Expected::Stored, b"HD\r\n", true) => {
+        match (expected, line, protocol) {
+            (Expected::Stored, b"STORED\r\n", Protocol::Classic)
+            | (Expected::Stored, b"HD\r\n", Protocol::Meta)
+            | (Expected::Stored, b"+OK\r\n", Protocol::Resp) => {
                 tally.sets += 1;
             }
             (Expected::EndOfGet, b"END\r\n", _) => tally.gets += 1,
@@ -135,16 +138,16 @@ impl<'t> Batch<'t> {
                 ensure!(input.len() < hit.len(), "a value that is not its key's");
                 return Ok(None);
             }
-            (Expected::Value { is_stored, .. }, ..) if is_miss(line, *meta) => {
+            (Expected::Value { is_stored, .. }, ..) if is_miss(line, *protocol) => {
                 tally.misses += 1;
                 tally.unexpected_misses += u64::from(is_stored);
                 // A classic get leaves a miss out, so this line answers what comes next.
-                return Ok(Some(if *meta { line.len() } else { 0 }));
+                return Ok(Some(if answers_each_key { line.len() } else { 0 }));
             }
-            _ if line.starts_with(b"SERVER_ERROR") => {
+            _ if is_refusal(line, *protocol) => {
                 tally.errors.add(&excerpt(line), 1);
                 match expected {
-                    Expected::Value { .. } if *meta => self.get_failed = true,
+                    Expected::Value { .. } if answers_each_key => self.get_failed = true,
                     Expected::Value { .. } => {
                         let rest = self.expected[self.answered..].iter();
                         self.answered += rest.take_while(|&&e| e != Expected::EndOfGet).count();
@@ -158,23 +161,27 @@ impl<'t> Batch<'t> {
     }
 }
 
-fn is_miss(line: &[u8], meta: bool) -> bool {
-    if meta { line == b"EN\r\n" } else { line == b"END\r\n" || line.starts_with(b"VALUE ") }
+fn is_miss(line: &[u8], protocol: Protocol) -> bool {
+    match protocol {
+        Protocol::Classic => line == b"END\r\n" || line.starts_with(b"VALUE "),
+        Protocol::Meta => line == b"EN\r\n",
+        Protocol::Resp => line == b"$-1\r\n",
+    }
+}
+
+fn is_refusal(line: &[u8], protocol: Protocol) -> bool {
+    line.starts_with(if protocol == Protocol::Resp { b"-" } else { b"SERVER_ERROR" })
 }
 
 #[cfg(test)]
 mod tests {
-    use clap::{Args, FromArgMatches};
-
     use super::*;
-    use crate::kv::Options;
 
     const SMALL: &str = "kv --key-prefix k --key-bytes 12 --value-bytes 11";
     const HIT: &str = "VALUE k0000000002x 0 11\r\n0000000002x\r\n";
 
     fn templates(arguments: &str) -> anyhow::Result<Templates> {
-        let command = Options::augment_args(clap::Command::new("kv"));
-        Templates::new(&Options::from_arg_matches(&command.get_matches_from(arguments.split(' ')))?)
+        Templates::new(&crate::args::parse(arguments)?)
     }
 
     /// Feeds `replies` a byte at a time to a get of an absent and a stored key, then a set.
@@ -201,7 +208,7 @@ mod tests {
 
     #[test]
     fn replies_are_counted_however_they_are_split() {
-        let meta = format!("{SMALL} --meta");
+        let (meta, resp) = (format!("{SMALL} --meta"), format!("{SMALL} --resp"));
         let cases = [
             (SMALL, &*format!("{HIT}END\r\nSTORED\r\n"), [2, 1, 1, 0, 0]),
             (SMALL, "END\r\nSTORED\r\n", [2, 0, 2, 1, 0]),
@@ -209,6 +216,8 @@ mod tests {
             (SMALL, &format!("{HIT}SERVER_ERROR a\r\nSERVER_ERROR b\r\n"), [0, 1, 1, 0, 2]),
             (&meta, "EN\r\nVA 11\r\n0000000002x\r\nHD\r\n", [2, 1, 1, 0, 0]),
             (&meta, "SERVER_ERROR busy\r\nEN\r\nHD\r\n", [1, 0, 1, 1, 1]),
+            (&resp, "$-1\r\n$11\r\n0000000002x\r\n+OK\r\n", [2, 1, 1, 0, 0]),
+            (&resp, "$-1\r\n$-1\r\n-OOM no room\r\n", [1, 0, 2, 1, 1]),
         ];
         for (arguments, replies, expected) in cases {
             let tally = check(arguments, replies).unwrap();

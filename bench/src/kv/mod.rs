@@ -1,4 +1,4 @@
-//! `roost bench kv`: closed-loop load over the memcached text protocol.
+//! `roost bench kv`: closed-loop load over the memcached text protocol, or Redis's.
 
 mod batch;
 mod driver;
@@ -6,7 +6,7 @@ mod templates;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use rustix::time::ClockId;
 use serde::Serialize;
 
@@ -19,54 +19,60 @@ use crate::report::{Causes, Latency, Verdict, Waits, cpu_time, ratio};
 const PRELOAD_BATCH_BYTES: usize = 64 << 10;
 const MAX_BUFFERED_BYTES: usize = 1 << 30;
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {
     /// host:port or unix:PATH
     #[arg(long, value_name = "ADDR", default_value = "unix:./roost-data/node-1.sock")]
-    server: String,
+    pub(crate) server: String,
     /// Connections, shared out over the threads
     #[arg(long, value_name = "N", default_value = "50", value_parser = args::one_to(10_000))]
-    connections: usize,
+    pub(crate) connections: usize,
     /// Operations that a connection sends before it waits for their replies
     #[arg(long, value_name = "N", default_value = "1", value_parser = args::one_to(4096))]
-    pipeline: usize,
+    pub(crate) pipeline: usize,
     /// The mix of operations
     #[arg(long, value_name = "SETS:GETS", default_value = "1:10", value_parser = parse_mix)]
-    ratio: (u32, u32),
+    pub(crate) ratio: (u32, u32),
     /// Starts every key; with --user-keys it follows the user
     #[arg(long, value_name = "TEXT", default_value = "bench:")]
-    key_prefix: String,
+    pub(crate) key_prefix: String,
     /// Give each key a user of its own, as {USER}:…
     #[arg(long)]
-    user_keys: bool,
+    pub(crate) user_keys: bool,
     /// Keys to preload, and then to choose from at random
     #[arg(long, value_name = "N", default_value = "100000", value_parser = args::one_to(MAX_KEYS))]
-    keys: usize,
+    pub(crate) keys: usize,
     /// The length of every key
     #[arg(long, value_name = "N", default_value = "40", value_parser = args::one_to(250))]
-    key_bytes: usize,
+    pub(crate) key_bytes: usize,
     /// The length of every value
     #[arg(long, value_name = "N", default_value = "100", value_parser = args::one_to(1 << 20))]
-    value_bytes: usize,
+    pub(crate) value_bytes: usize,
     /// The share of gets that ask for a stored key, from 0 to 1
     #[arg(long, value_name = "SHARE", default_value = "1", value_parser = parse_share)]
-    hit_rate: f64,
+    pub(crate) hit_rate: f64,
     /// Keys in each get
     #[arg(long, value_name = "N", default_value = "1", value_parser = args::one_to(1000))]
-    multiget: usize,
+    pub(crate) multiget: usize,
     /// Use mg and ms instead of get and set
     #[arg(long)]
-    meta: bool,
+    pub(crate) meta: bool,
+    /// Speak to Redis, with GET and SET
+    #[arg(long, conflicts_with = "meta")]
+    pub(crate) resp: bool,
+    /// The Unix time that a classic set gives its key, or 0 for none.
+    #[arg(skip)]
+    pub(crate) expires_at: u64,
     /// How long to measure, after the preload
     #[arg(long, default_value = "10s", value_parser = args::duration)]
-    duration: Duration,
+    pub(crate) duration: Duration,
     /// Threads of the load generator
     #[arg(long, value_name = "N", default_value = "1", value_parser = args::one_to(1024))]
-    threads: usize,
+    pub(crate) threads: usize,
     /// How long to wait for a reply
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = args::duration)]
-    timeout: Duration,
+    pub(crate) timeout: Duration,
     /// Print the report as one line of JSON
     #[arg(long)]
     pub(crate) json: bool,
@@ -116,7 +122,7 @@ pub fn run(options: &Options) -> anyhow::Result<Report> {
         operation_bytes * options.pipeline * options.connections <= MAX_BUFFERED_BYTES,
         "the requests in flight would take over 1 GiB: lower --connections, --pipeline or --value-bytes"
     );
-    preload(options, templates)?;
+    preload(options)?;
     let drivers = (0..options.threads)
         .map(|thread| (options.connections + thread) / options.threads)
         .map(|connections| Driver::connect(options, templates, connections))
@@ -156,15 +162,36 @@ pub fn run(options: &Options) -> anyhow::Result<Report> {
     })
 }
 
-fn preload(options: &Options, templates: &Templates) -> anyhow::Result<()> {
-    let per_batch = PRELOAD_BATCH_BYTES.div_ceil(options.key_bytes + options.value_bytes);
-    let mut numbers = 0..options.keys as u64;
-    let (tally, _) = Driver::connect(options, templates, 1)?
-        .run(|batch, _| numbers.by_ref().take(per_batch).for_each(|number| batch.set(number)))
-        .context("cannot preload")?;
+pub(crate) fn preload(options: &Options) -> anyhow::Result<()> {
+    let tally = visit_all(options, |batch, number| batch.set(number))?;
     let causes = serde_json::to_string(&tally.errors)?;
     ensure!(tally.errors.total() == 0, "cannot preload {}: {causes}", options.server);
     Ok(())
+}
+
+/// Reads every key, and says how many did not come back with their value.
+pub(crate) fn count_missing(options: &Options) -> anyhow::Result<u64> {
+    let tally = visit_all(options, |batch, number| batch.get([number].into_iter()))?;
+    Ok(options.keys as u64 - tally.hits)
+}
+
+fn visit_all(options: &Options, ask: fn(&mut Batch<'_>, u64)) -> anyhow::Result<Tally> {
+    let templates = Templates::new(options)?;
+    let per_batch = PRELOAD_BATCH_BYTES.div_ceil(options.key_bytes + options.value_bytes);
+    let mut numbers = 0..options.keys as u64;
+    let (tally, _) = Driver::connect(options, &templates, 1)?
+        .run(|batch, _| numbers.by_ref().take(per_batch).for_each(|number| ask(batch, number)))?;
+    Ok(tally)
+}
+
+/// The load alone, on this thread. Gives the operations and their waits, if every one succeeded.
+pub(crate) fn run_flawlessly(options: &Options) -> anyhow::Result<(u64, Waits)> {
+    let templates = Templates::new(options)?;
+    let driver = Driver::connect(options, &templates, options.connections)?;
+    let (tally, waits) = driver.run(mixed_load(options, Instant::now() + options.duration))?;
+    ensure!(tally.errors.total() == 0, "errors: {}", serde_json::to_string(&tally.errors)?);
+    ensure!(tally.unexpected_misses == 0, "{} stored keys were missed", tally.unexpected_misses);
+    Ok((tally.operations(), waits))
 }
 
 fn mixed_load(options: &Options, end: Instant) -> impl FnMut(&mut Batch<'_>, Instant) {

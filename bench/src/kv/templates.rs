@@ -80,10 +80,17 @@ impl Template {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Protocol {
+    Classic,
+    Meta,
+    Resp,
+}
+
 pub struct Templates {
-    pub meta: bool,
+    pub protocol: Protocol,
     pub set: Template,
-    /// A whole `mg`, or one key of a `get` line.
+    /// A whole `mg` or `GET`, or one key of a `get` line.
     pub get: Template,
     /// The line that announces a value.
     pub hit_line: Template,
@@ -93,7 +100,7 @@ pub struct Templates {
 
 impl Templates {
     pub fn new(options: &Options) -> anyhow::Result<Self> {
-        let Options { key_prefix, key_bytes, value_bytes, meta, .. } = options;
+        let Options { key_prefix, key_bytes, value_bytes, meta, resp, expires_at, .. } = options;
         ensure!(
             !key_prefix.contains(|c: char| c.is_whitespace() || c.is_control()),
             "--key-prefix must not hold spaces or control characters"
@@ -109,15 +116,31 @@ impl Templates {
         let value = if *value_bytes >= DIGITS { text("").gap() } else { text("") };
         let value = value.pad_to(*value_bytes).text("\r\n");
 
-        let length = format!(" {value_bytes}\r\n");
-        let (set_line, get, hit_line) = if *meta {
-            (text("ms ").then(&key), text("mg ").then(&key).text(" v\r\n"), text("VA"))
-        } else {
-            let hit_line = text("VALUE ").then(&key).text(" 0");
-            (text("set ").then(&key).text(" 0 0"), text(" ").then(&key), hit_line)
+        let protocol = match (meta, resp) {
+            (true, _) => Protocol::Meta,
+            (_, true) => Protocol::Resp,
+            _ => Protocol::Classic,
         };
+        let (set_line, get, hit_line) = match protocol {
+            Protocol::Classic => (
+                text("set ").then(&key).text(&format!(" 0 {expires_at} ")),
+                text(" ").then(&key),
+                text("VALUE ").then(&key).text(" 0 "),
+            ),
+            Protocol::Meta => (
+                text("ms ").then(&key).text(" "),
+                text("mg ").then(&key).text(" v\r\n"),
+                text("VA "),
+            ),
+            Protocol::Resp => {
+                let key = text(&format!("${key_bytes}\r\n")).then(&key).text("\r\n");
+                let set_line = text("*3\r\n$3\r\nSET\r\n").then(&key).text("$");
+                (set_line, text("*2\r\n$3\r\nGET\r\n").then(&key), text("$"))
+            }
+        };
+        let length = format!("{value_bytes}\r\n");
         let hit_line = hit_line.text(&length);
         let (set, hit) = (set_line.text(&length).then(&value), hit_line.clone().then(&value));
-        Ok(Self { meta: *meta, set, get, hit_line, hit })
+        Ok(Self { protocol, set, get, hit_line, hit })
     }
 }

@@ -66,6 +66,10 @@ pub struct Process {
 }
 
 impl Process {
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&mut self, signal: Signal) -> anyhow::Result<()> {
         // The id of a process that has been waited for may be another's by now.
         self.ensure_running()?;

@@ -12,6 +12,15 @@ pub const POLL: Duration = Duration::from_millis(50);
 pub async fn until<T>(
     what: &str,
     interval: Duration,
+    probe: impl AsyncFnMut() -> anyhow::Result<Option<T>>,
+) -> anyhow::Result<T> {
+    until_within(PATIENCE, what, interval, probe).await
+}
+
+pub async fn until_within<T>(
+    patience: Duration,
+    what: &str,
+    interval: Duration,
     mut probe: impl AsyncFnMut() -> anyhow::Result<Option<T>>,
 ) -> anyhow::Result<T> {
     let started = Instant::now();
@@ -19,7 +28,7 @@ pub async fn until<T>(
         if let Some(value) = probe().await.with_context(|| format!("while waiting for {what}"))? {
             return Ok(value);
         }
-        ensure!(started.elapsed() < PATIENCE, "waited {PATIENCE:?} in vain for {what}");
+        ensure!(started.elapsed() < patience, "waited {patience:?} in vain for {what}");
         tokio::time::sleep(interval).await;
     }
 }

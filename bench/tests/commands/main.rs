@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bid;
+mod compare;
 mod consistency;
 mod kv;
 mod mock;
@@ -30,6 +31,9 @@ fn bad_arguments_are_named() {
         ("kv --ratio 0:0", "--ratio"),
         ("kv --hit-rate 90", "from 0 to 1"),
         ("kv --connections 0", "--connections"),
+        ("kv --resp --meta", "cannot be used with"),
+        ("compare --only speed", "pipeline-redis"),
+        ("compare --scale 0", "from 0.0001 to 1"),
         ("bid --duration 10", "unit"),
         ("bid --router localhost", "host:port"),
         ("consistency --path count", "such as /count"),

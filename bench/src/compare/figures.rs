@@ -1,0 +1,291 @@
+//! From samples to medians, ratios and verdicts. No IO.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::rows::Row;
+
+/// What one window of load took.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    pub operations: u64,
+    pub wall: Duration,
+    pub server: Duration,
+    pub backend: Duration,
+    pub client: Duration,
+}
+
+impl Cost {
+    pub fn per_second_of(&self, time: Duration) -> f64 {
+        self.operations as f64 / time.as_secs_f64()
+    }
+
+    pub fn micros_each(&self, time: Duration) -> f64 {
+        1e6 / self.per_second_of(time)
+    }
+}
+
+/// One figure over the rounds.
+#[derive(Clone, Debug, Serialize)]
+pub struct Spread {
+    pub median: f64,
+    pub min: f64,
+    pub max: f64,
+    pub rounds: Vec<f64>,
+}
+
+impl Spread {
+    /// With no rounds, or one that is not finite, the median is NaN, which no bound admits.
+    pub fn of(rounds: impl IntoIterator<Item = f64>) -> Self {
+        let rounds: Vec<f64> = rounds.into_iter().collect();
+        if rounds.is_empty() || !rounds.iter().all(|round| round.is_finite()) {
+            return Self { median: f64::NAN, min: f64::NAN, max: f64::NAN, rounds };
+        }
+        let (mut sorted, last) = (rounds.clone(), rounds.len() - 1);
+        sorted.sort_by(f64::total_cmp);
+        let median = sorted[last / 2].midpoint(sorted[last.div_ceil(2)]);
+        Self { median, min: sorted[0], max: sorted[last], rounds }
+    }
+
+    /// Round by round, so that a slow spell of the machine cancels out.
+    pub fn over(&self, other: &Self) -> Self {
+        Self::of(self.rounds.iter().zip(&other.rounds).map(|(above, below)| above / below))
+    }
+}
+
+/// What was measured of one server.
+#[derive(Clone, Debug, Serialize)]
+pub struct Series {
+    pub name: String,
+    #[serde(flatten)]
+    pub figure: Spread,
+    #[serde(flatten)]
+    pub costs: Option<Costs>,
+}
+
+/// Medians. CPU time is for one operation.
+#[derive(Clone, Debug, Serialize)]
+pub struct Costs {
+    pub per_wall_second: f64,
+    pub server_cpu_us: f64,
+    pub backend_cpu_us: f64,
+    pub client_cpu_us: f64,
+}
+
+impl Series {
+    pub fn plain(name: impl Into<String>, rounds: impl IntoIterator<Item = f64>) -> Self {
+        Self { name: name.into(), figure: Spread::of(rounds), costs: None }
+    }
+
+    pub fn costed(name: &str, rounds: &[(f64, Cost)]) -> Self {
+        let median = |of: fn(&Cost) -> f64| Spread::of(rounds.iter().map(|r| of(&r.1))).median;
+        let costs = Costs {
+            per_wall_second: median(|cost| cost.per_second_of(cost.wall)),
+            server_cpu_us: median(|cost| cost.micros_each(cost.server)),
+            backend_cpu_us: median(|cost| cost.micros_each(cost.backend)),
+            client_cpu_us: median(|cost| cost.micros_each(cost.client)),
+        };
+        Self { costs: Some(costs), ..Self::plain(name, rounds.iter().map(|round| round.0)) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bound {
+    AtLeast(f64),
+    AtMost(f64),
+    Under(f64),
+}
+
+impl Bound {
+    fn admits(self, value: f64) -> bool {
+        match self {
+            Self::AtLeast(bound) => value >= bound,
+            Self::AtMost(bound) => value <= bound,
+            Self::Under(bound) => value < bound,
+        }
+    }
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AtLeast(bound) => write!(formatter, ">= {bound}"),
+            Self::AtMost(bound) => write!(formatter, "<= {bound}"),
+            Self::Under(bound) => write!(formatter, "< {bound}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Target {
+    pub must_reach: Option<Bound>,
+    pub aim: Option<Bound>,
+}
+
+impl Target {
+    pub const NONE: Self = Self { must_reach: None, aim: None };
+
+    pub const fn must(bound: Bound) -> Self {
+        Self { must_reach: Some(bound), aim: None }
+    }
+
+    pub const fn with_aim(must_reach: Bound, aim: Bound) -> Self {
+        Self { must_reach: Some(must_reach), aim: Some(aim) }
+    }
+
+    fn judge(self, value: f64) -> Outcome {
+        match self.must_reach {
+            None => Outcome::NotJudged,
+            Some(bound) if !bound.admits(value) => Outcome::Missed,
+            _ if self.aim.is_some_and(|aim| aim.admits(value)) => Outcome::AimReached,
+            _ => Outcome::Reached,
+        }
+    }
+}
+
+/// In rising order of concern: a row has the last that any of its findings has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    NotJudged,
+    AimReached,
+    Reached,
+    NotRun,
+    Missed,
+    Failed,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub case: String,
+    #[serde(flatten)]
+    pub value: Spread,
+    #[serde(flatten)]
+    pub target: Target,
+    pub outcome: Outcome,
+}
+
+/// One row of the table.
+#[derive(Debug, Serialize)]
+pub struct Section {
+    pub row: Row,
+    pub measure: &'static str,
+    pub outcome: Outcome,
+    pub measured: Vec<Series>,
+    pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
+}
+
+impl Section {
+    pub fn new(row: Row) -> Self {
+        let (measured, findings, notes) = Default::default();
+        Self { row, measure: row.measure(), outcome: Outcome::NotJudged, measured, findings, notes }
+    }
+
+    pub fn without_figures(row: Row, outcome: Outcome, why: String) -> Self {
+        Self { outcome, notes: vec![why], ..Self::new(row) }
+    }
+
+    pub fn judge(&mut self, case: impl Into<String>, value: Spread, target: Target) {
+        let outcome = target.judge(value.median);
+        self.outcome = self.outcome.max(outcome);
+        self.findings.push(Finding { case: case.into(), value, target, outcome });
+    }
+
+    /// Lists both sides, and judges each of `above` over each of `below`.
+    pub fn compare(&mut self, above: &[Series], below: &[Series], target: Target) {
+        for under in below {
+            for over in above {
+                let case = format!("{} / {}", over.name, under.name);
+                self.judge(case, over.figure.over(&under.figure), target);
+            }
+        }
+        self.measured.extend(above.iter().chain(below).cloned());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Bound::{AtLeast, AtMost, Under};
+    use super::*;
+    use crate::compare::{Report, table};
+    use crate::report::Verdict;
+
+    #[test]
+    fn a_median_ignores_an_outlier_and_the_spread_shows_it() {
+        let Spread { median, min, max, .. } = Spread::of([3.0, 100.0, 1.0, 2.0, 4.0]);
+        assert_eq!((median, min, max), (3.0, 1.0, 100.0));
+        assert_eq!(Spread::of([4.0, 1.0, 2.0, 9.0]).median, 3.0);
+    }
+
+    #[test]
+    fn a_ratio_pairs_the_rounds() {
+        let ratio = Spread::of([20.0, 2.0, 9.0]).over(&Spread::of([10.0, 1.0, 3.0]));
+        assert_eq!((ratio.median, ratio.max), (2.0, 3.0));
+    }
+
+    #[test]
+    fn costs_are_per_operation_and_kept_apart() {
+        let [wall, server, backend, client] = [2000, 500, 100, 250].map(Duration::from_millis);
+        let cost = Cost { operations: 1000, wall, server, backend, client };
+        let series = Series::costed("a", &[(cost.per_second_of(cost.server), cost)]);
+        assert_eq!(series.figure.median, 2000.0);
+        let Costs { per_wall_second, server_cpu_us, backend_cpu_us, client_cpu_us } =
+            series.costs.unwrap();
+        let found = [per_wall_second, server_cpu_us, backend_cpu_us, client_cpu_us];
+        assert_eq!(found, [500.0, 500.0, 100.0, 250.0]);
+    }
+
+    #[test]
+    fn each_kind_of_bound_is_judged_at_its_edge() {
+        let rate = Target::with_aim(AtLeast(1.2), AtLeast(1.5));
+        let size = Target::with_aim(AtMost(0.95), AtMost(0.7));
+        let cases = [
+            (rate, 1.199, Outcome::Missed),
+            (rate, 1.2, Outcome::Reached),
+            (rate, 1.5, Outcome::AimReached),
+            (size, 0.951, Outcome::Missed),
+            (size, 0.95, Outcome::Reached),
+            (size, 0.6, Outcome::AimReached),
+            (Target::must(Under(10.0)), 10.0, Outcome::Missed),
+            (Target::must(Under(10.0)), 9.9, Outcome::Reached),
+            (Target::NONE, 0.0, Outcome::NotJudged),
+        ];
+        for (target, value, outcome) in cases {
+            assert_eq!(target.judge(value), outcome, "{value} against {target:?}");
+        }
+    }
+
+    #[test]
+    fn a_figure_that_measured_nothing_never_passes() {
+        for value in [Spread::of([]), Spread::of([1.0]).over(&Spread::of([0.0]))] {
+            for bound in [AtLeast(1.0), AtMost(1.0), Under(1.0)] {
+                assert_eq!(Target::must(bound).judge(value.median), Outcome::Missed);
+            }
+        }
+    }
+
+    #[test]
+    fn one_missed_case_or_failed_row_fails_the_run() {
+        let report =
+            |section| Report { setup: Default::default(), rows: vec![section], seconds: 0 };
+        let with_second_case = |rate| {
+            let mut section = Section::new(Row::Operations);
+            let ours = [Series::plain("a", [200.0]), Series::plain("b", [rate])];
+            section.compare(&ours, &[Series::plain("peer", [100.0])], Row::Operations.target());
+            report(section)
+        };
+        assert!(with_second_case(120.0).passed());
+        let missed = with_second_case(119.0);
+        assert!(!missed.passed());
+        let text = table::render(&missed);
+        let words = ["b / peer", "1.19", ">= 1.2", ">= 1.5", "MISSED"];
+        assert!(text.lines().any(|line| words.iter().all(|word| line.contains(word))), "{text}");
+
+        let empty = |outcome| report(Section::without_figures(Row::Counter, outcome, "why".into()));
+        assert!(empty(Outcome::NotRun).passed() && !empty(Outcome::Failed).passed());
+    }
+}

@@ -1,0 +1,130 @@
+//! CPU time and memory, as the kernel counts them.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use rustix::time::ClockId;
+
+use crate::compare::figures::Cost;
+use crate::report::cpu_time;
+
+/// The processes whose CPU time a window is charged with.
+#[derive(Clone, Default)]
+pub struct Accounts {
+    pub server: Vec<u32>,
+    pub backend: Vec<u32>,
+}
+
+impl Accounts {
+    pub fn of_server(process: u32) -> Self {
+        Self { server: vec![process], backend: Vec::new() }
+    }
+
+    /// Runs `load`, which counts its operations. The calling thread is the client; this process's
+    /// other threads count as backend.
+    pub async fn charge(
+        &self,
+        load: impl Future<Output = anyhow::Result<u64>>,
+    ) -> anyhow::Result<Cost> {
+        let read = |processes: &[u32]| -> anyhow::Result<Vec<_>> {
+            processes.iter().map(|&process| Reading::of(process)).collect()
+        };
+        let own = || [ClockId::ThreadCPUTime, ClockId::ProcessCPUTime].map(cpu_time);
+        let (server, backend) = (read(&self.server)?, read(&self.backend)?);
+        let (started, before) = (Instant::now(), own());
+        let operations = load.await?;
+        let (wall, after) = (started.elapsed(), own());
+        ensure!(operations > 0, "no operation ended within --duration");
+        let since = |readings: Vec<Reading>| -> anyhow::Result<Duration> {
+            readings.iter().map(|then| Ok(Reading::of(then.process)?.since(then))).sum()
+        };
+        let client = after[0] - before[0];
+        let backend = since(backend)? + (after[1] - before[1]).saturating_sub(client);
+        Ok(Cost { operations, wall, server: since(server)?, backend, client })
+    }
+}
+
+struct Reading {
+    process: u32,
+    /// To the nanosecond, but only of the threads that are alive.
+    exact: Duration,
+    /// Of all threads, in clock ticks.
+    coarse: Duration,
+}
+
+fn tick() -> Duration {
+    Duration::from_secs(1) / rustix::param::clock_ticks_per_second() as u32
+}
+
+impl Reading {
+    fn of(process: u32) -> anyhow::Result<Self> {
+        let mut exact = Duration::ZERO;
+        for thread in std::fs::read_dir(format!("/proc/{process}/task"))? {
+            // A thread may end between the listing and the read.
+            exact += schedule(&thread?.path()).unwrap_or_default().running;
+        }
+        ensure!(!exact.is_zero(), "/proc/{process}/schedstat shows no CPU time");
+        let stat = std::fs::read_to_string(format!("/proc/{process}/stat"))?;
+        let (_, after_name) = stat.rsplit_once(") ").context("cannot read a process's stat")?;
+        let user_and_system = after_name.split(' ').skip(11).take(2).map(str::parse::<u32>);
+        Ok(Self { process, exact, coarse: tick() * user_and_system.sum::<Result<u32, _>>()? })
+    }
+
+    /// The ticks decide only where they prove that a thread which has ended did some of the work.
+    fn since(&self, earlier: &Self) -> Duration {
+        let at_least = self.coarse.saturating_sub(earlier.coarse + 2 * tick());
+        self.exact.saturating_sub(earlier.exact).max(at_least)
+    }
+}
+
+#[derive(Default)]
+pub struct Schedule {
+    pub running: Duration,
+    pub waiting_for_core: Duration,
+}
+
+/// `thread` is its folder under /proc.
+pub fn schedule(thread: &Path) -> anyhow::Result<Schedule> {
+    let text = std::fs::read_to_string(thread.join("schedstat"))?;
+    let mut times =
+        text.split(' ').filter_map(|nanos| nanos.parse().ok().map(Duration::from_nanos));
+    let (running, waiting_for_core) = times.next().zip(times.next()).context("bad schedstat")?;
+    Ok(Schedule { running, waiting_for_core })
+}
+
+pub fn resident_bytes(process: u32) -> anyhow::Result<f64> {
+    let size = field(&format!("/proc/{process}/smaps_rollup"), "Rss")?;
+    Ok(size.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
+}
+
+/// From a file of `name: value` lines.
+pub fn field(path: &str, name: &str) -> anyhow::Result<String> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
+    let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
+    let pair = pairs.find(|(key, _)| key.trim() == name);
+    Ok(pair.with_context(|| format!("{path} has no {name}"))?.1.trim().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_is_exact_unless_an_ended_thread_took_its_share_away() {
+        let reading = |exact, ticks: u32| Reading { process: 0, exact, coarse: tick() * ticks };
+        let (start, a_little) = (reading(tick() * 10, 10), Duration::from_micros(7));
+        assert_eq!(reading(tick() * 10 + a_little, 11).since(&start), a_little);
+        assert_eq!(reading(tick() * 4, 60).since(&start), tick() * 48);
+    }
+
+    #[tokio::test]
+    async fn work_is_charged_to_the_process_that_did_it() {
+        let work = Duration::from_millis(60);
+        let spin = move || while cpu_time(ClockId::ThreadCPUTime) < work {};
+        let load = async { Ok(std::thread::spawn(spin).join().map_or(0, |()| 1)) };
+        let cost = Accounts::of_server(std::process::id()).charge(load).await.unwrap();
+        assert!(cost.server >= work / 2 && cost.backend >= work / 2, "{cost:?}");
+        assert!(cost.client < work / 2, "{cost:?}");
+    }
+}

@@ -1,0 +1,118 @@
+//! The machine, and the servers that run on it.
+
+mod describe;
+pub mod meter;
+pub mod peers;
+pub mod roost;
+pub mod trivial;
+
+use std::cell::Cell;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Context;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+use super::Options;
+use crate::launch::process::{Group, Process};
+use crate::launch::wait::until;
+
+#[derive(Clone, Copy)]
+pub enum Core {
+    Server,
+    Client,
+}
+
+pub struct Lab<'o> {
+    pub options: &'o Options,
+    /// Those that this process may use. The client has the first and the server the last, which
+    /// are seldom two threads of one core.
+    cores: Vec<usize>,
+    group: Group,
+    named: Cell<usize>,
+}
+
+/// A process that listens on a Unix socket.
+pub struct Server {
+    pub process: Process,
+    pub socket: String,
+}
+
+impl Server {
+    pub fn address(&self) -> String {
+        format!("unix:{}", self.socket)
+    }
+}
+
+impl<'o> Lab<'o> {
+    pub fn new(options: &'o Options, folder: &Path) -> anyhow::Result<Self> {
+        let allowed = sched_getaffinity(None)?;
+        let cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect();
+        let lab = Self { options, cores, group: Group::new(folder)?, named: Cell::new(0) };
+        lab.move_to(Core::Client)?;
+        Ok(lab)
+    }
+
+    fn number_of(&self, core: Core) -> usize {
+        match core {
+            Core::Client => self.cores[0],
+            Core::Server => self.cores[self.cores.len() - 1],
+        }
+    }
+
+    /// Pins this thread, and with it the threads and processes that it starts.
+    fn move_to(&self, core: Core) -> anyhow::Result<()> {
+        let mut set = CpuSet::new();
+        set.set(self.number_of(core));
+        sched_setaffinity(None, &set).context("cannot pin to a core")
+    }
+
+    /// A name that no other process or file of this run has.
+    pub fn name(&self, kind: &str) -> String {
+        format!("{kind}-{}", self.named.replace(self.named.get() + 1))
+    }
+
+    pub fn path(&self, name: &str, ending: &str) -> String {
+        self.group.folder().join(format!("{name}.{ending}")).display().to_string()
+    }
+
+    pub fn spawn(&self, name: &str, core: Core, command: &mut Command) -> anyhow::Result<Process> {
+        self.move_to(core)?;
+        let process = self.group.spawn(name, command);
+        self.move_to(Core::Client)?;
+        process
+    }
+
+    /// Starts a process that is to listen on `NAME.sock`, and waits until it does.
+    async fn serve(&self, name: &str, core: Core, command: &mut Command) -> anyhow::Result<Server> {
+        let (mut process, socket) = (self.spawn(name, core, command)?, self.path(name, "sock"));
+        until(&format!("{name} to listen"), Duration::from_millis(5), async || {
+            process.ensure_running()?;
+            Ok(UnixStream::connect(&socket).ok())
+        })
+        .await?;
+        Ok(Server { process, socket })
+    }
+
+    fn roost_path(&self) -> Option<PathBuf> {
+        self.options.roost.clone().or_else(|| std::env::current_exe().ok())
+    }
+
+    pub fn shop_path(&self) -> Option<PathBuf> {
+        let beside = || Some(self.roost_path()?.with_file_name("examples").join("shop"));
+        self.options.shop.clone().or_else(beside).filter(|path| path.is_file())
+    }
+}
+
+/// Debian puts haproxy in /usr/sbin, which only root has on the PATH.
+pub fn find(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
+    folders.map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+pub fn command(program: &str) -> anyhow::Result<Command> {
+    Ok(Command::new(find(program).with_context(|| format!("{program} is not on the PATH"))?))
+}

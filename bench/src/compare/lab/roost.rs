@@ -1,0 +1,209 @@
+//! Roost on a Redis of its own: a master-sync, nodes, and a router where a row needs one.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use rustix::process::Signal;
+use serde_json::Value;
+
+use super::meter::Accounts;
+use super::peers::Redis;
+use super::{Core, Lab, Server};
+use crate::compare::{Durability, name_of};
+use crate::launch::admin::{Admin, Status, has_settled};
+use crate::launch::process::Process;
+use crate::launch::wait::{PATIENCE, POLL, retry, until_within};
+use crate::launch::{self, ready_field};
+
+/// For work on millions of keys.
+const LONG_PATIENCE: Duration = Duration::from_secs(30 * 60);
+const ANY_PORT: &str = "127.0.0.1:0";
+
+pub struct Shape {
+    pub durability: Durability,
+    pub nodes_on: Core,
+    pub router_on: Option<Core>,
+    pub node_flags: Vec<String>,
+    /// Leaves the queue alone until [`Roost::flush`].
+    pub holds_flush: bool,
+}
+
+impl Shape {
+    pub fn new(durability: Durability) -> Self {
+        let node_flags = Vec::new();
+        Self { durability, nodes_on: Core::Server, router_on: None, node_flags, holds_flush: false }
+    }
+}
+
+pub struct Node {
+    pub server: Server,
+    listen: String,
+}
+
+pub struct Roost<'l> {
+    lab: &'l Lab<'l>,
+    shape: Shape,
+    pub nodes: Vec<Node>,
+    /// With its address.
+    router: Option<(Process, String)>,
+    master_sync: Process,
+    redis: Redis,
+    admin: String,
+}
+
+async fn start_role(
+    lab: &Lab<'_>,
+    redis: &Redis,
+    core: Core,
+    arguments: &[&str],
+) -> anyhow::Result<(Process, Value)> {
+    let name = lab.name(arguments[0]);
+    let mut command = launch::roost(lab.options.roost.as_deref(), arguments)?;
+    command.args(["--json", "--threads", "1", "--redis", &format!("redis://{}", redis.tcp)]);
+    command.args(["--data-dir", &lab.path(&name, "d")]);
+    let mut process = lab.spawn(&name, core, &mut command)?;
+    let ready = process.ready_line().await?;
+    Ok((process, ready))
+}
+
+async fn start_master_sync(lab: &Lab<'_>, redis: &Redis, every: &str) -> anyhow::Result<Process> {
+    Ok(start_role(lab, redis, Core::Client, &["master-sync", "--flush-every", every]).await?.0)
+}
+
+impl<'l> Roost<'l> {
+    pub async fn start(lab: &'l Lab<'l>, shape: Shape) -> anyhow::Result<Self> {
+        let redis = lab.redis("redis", Core::Client).await?;
+        let every = if shape.holds_flush { "24h" } else { "60s" };
+        let master_sync = start_master_sync(lab, &redis, every).await?;
+        let (nodes, router, admin) = Default::default();
+        let mut roost = Self { lab, shape, nodes, router, master_sync, redis, admin };
+        if let Some(core) = roost.shape.router_on {
+            let arguments = ["router", "--listen", ANY_PORT, "--admin", ANY_PORT];
+            let (process, ready) = start_role(lab, &roost.redis, core, &arguments).await?;
+            roost.admin = ready_field(&ready, "/admin")?;
+            roost.router = Some((process, ready_field(&ready, "/router")?));
+        }
+        roost.add_node().await?;
+        roost.settle(PATIENCE).await?;
+        Ok(roost)
+    }
+
+    pub async fn add_node(&mut self) -> anyhow::Result<()> {
+        let (name, mode) =
+            (format!("node-{}", self.nodes.len() + 1), name_of(self.shape.durability));
+        let mut arguments = vec!["node", "--name", &name, "--durability", &mode];
+        arguments.extend(self.shape.node_flags.iter().map(String::as_str));
+        if self.router.is_none() {
+            arguments.extend(["--admin", ANY_PORT]);
+        }
+        let (process, ready) =
+            start_role(self.lab, &self.redis, self.shape.nodes_on, &arguments).await?;
+        if self.router.is_none() {
+            self.admin = ready_field(&ready, "/admin")?;
+        }
+        let server = Server { process, socket: ready_field(&ready, "/nodes/0/socket")? };
+        self.nodes.push(Node { server, listen: ready_field(&ready, "/nodes/0/listen")? });
+        Ok(())
+    }
+
+    pub fn node(&self) -> &Server {
+        &self.nodes[0].server
+    }
+
+    /// Its process and address.
+    pub fn router(&self) -> anyhow::Result<(u32, String)> {
+        let (process, address) = self.router.as_ref().context("this cluster has no router")?;
+        Ok((process.id(), address.clone()))
+    }
+
+    /// The first node as the server.
+    pub fn accounts(&self) -> Accounts {
+        let backend = vec![self.redis.server.process.id(), self.master_sync.id()];
+        Accounts { server: vec![self.node().process.id()], backend }
+    }
+
+    async fn await_status(
+        &mut self,
+        patience: Duration,
+        what: &str,
+        mut is_wanted: impl FnMut(Status) -> bool,
+    ) -> anyhow::Result<()> {
+        let mut admin = Admin::new(&self.admin);
+        until_within(patience, what, POLL, async || {
+            let nodes = self.nodes.iter_mut().map(|node| &mut node.server.process);
+            let others = [&mut self.master_sync, &mut self.redis.server.process];
+            let router = self.router.iter_mut().map(|router| &mut router.0);
+            nodes.chain(others).chain(router).try_for_each(Process::ensure_running)?;
+            Ok(admin.status().await.is_ok_and(&mut is_wanted).then_some(()))
+        })
+        .await
+    }
+
+    async fn settle(&mut self, patience: Duration) -> anyhow::Result<()> {
+        let running = self.nodes.iter().map(|node| node.listen.clone()).collect();
+        self.await_status(patience, "the cluster to settle", has_settled(running)).await
+    }
+
+    /// Until the slots have moved and are loaded.
+    pub async fn warmed(&mut self) -> anyhow::Result<()> {
+        self.settle(LONG_PATIENCE).await
+    }
+
+    /// Until the first node serves every slot, loaded or not.
+    pub async fn taken_over(&mut self) -> anyhow::Result<()> {
+        let listen = self.nodes[0].listen.clone();
+        self.await_status(LONG_PATIENCE, "the node to take all slots", |status| {
+            let mut nodes = status.nodes.iter();
+            status.served == status.slots
+                && nodes.any(|node| node.address == listen && node.slots == status.slots)
+        })
+        .await
+    }
+
+    /// Starts a master-sync whose flush is due, and times it until the queue is empty.
+    pub async fn flush(&mut self) -> anyhow::Result<Duration> {
+        let depth = Admin::new(&self.admin).status().await?.queue_depth;
+        ensure!(depth > 0, "the queue was flushed before its time");
+        self.master_sync.signal(Signal::TERM)?;
+        self.master_sync.finish().await?;
+        self.master_sync = start_master_sync(self.lab, &self.redis, "1s").await?;
+        let started = Instant::now();
+        self.await_status(LONG_PATIENCE, "the flush", |status| status.queue_depth == 0).await?;
+        Ok(started.elapsed())
+    }
+
+    /// Until the sweep has left only the key that [`shipped`] writes.
+    pub async fn swept(&self) -> anyhow::Result<()> {
+        until_within(LONG_PATIENCE, "the expired keys to go", POLL, async || {
+            let stats = ask(&self.node().socket, "stats\r\n", "END")?;
+            let items = stats.iter().find_map(|line| line.strip_prefix("STAT curr_items "));
+            Ok((items.context("stats has no curr_items")?.parse::<u64>()? <= 1).then_some(()))
+        })
+        .await
+    }
+}
+
+/// Until all that a node has taken is in the queue. `sync` waits only after a write of its own
+/// connection, and then for all of the node's earlier ones too.
+pub async fn shipped(socket: &str) -> anyhow::Result<()> {
+    let request = "set bench:shipped 0 0 1\r\n1\r\nsync\r\n";
+    retry("the node to ship its writes", async || ask(socket, request, "OK").map(drop)).await
+}
+
+/// The lines of the reply that come before `last`.
+fn ask(socket: &str, request: &str, last: &str) -> anyhow::Result<Vec<String>> {
+    let mut stream = UnixStream::connect(socket)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(request.as_bytes())?;
+    let mut lines = Vec::new();
+    for line in BufReader::new(stream).lines().take(1000) {
+        match line? {
+            line if line == last => return Ok(lines),
+            line if line.contains("ERROR") => bail!("{line}"),
+            line => lines.push(line),
+        }
+    }
+    bail!("the reply did not end in {last}")
+}

@@ -1,0 +1,54 @@
+//! HAProxy's backend in the router row. It answers as a node does to `GET /_roost/count`.
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, COOKIE};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+
+/// Serves on a thread of its own until dropped.
+pub struct Trivial {
+    pub address: String,
+    _stop: oneshot::Sender<()>,
+}
+
+impl Trivial {
+    pub fn start() -> anyhow::Result<Self> {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+        listener.set_nonblocking(true)?;
+        let (address, (stop, stopped)) = (listener.local_addr()?.to_string(), oneshot::channel());
+        std::thread::Builder::new().spawn(move || {
+            crate::block_on(async {
+                tokio::select! {
+                    result = accept(TcpListener::from_std(listener)?) => result,
+                    _ = stopped => Ok(()),
+                }
+            })
+        })?;
+        Ok(Self { address, _stop: stop })
+    }
+}
+
+async fn accept(listener: TcpListener) -> anyhow::Result<()> {
+    loop {
+        let (stream, _) = listener.accept().await?;
+        stream.set_nodelay(true)?;
+        let service = service_fn(answer);
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+async fn answer(request: Request<Incoming>) -> hyper::http::Result<Response<Full<Bytes>>> {
+    let cookie = request.headers().get(COOKIE).and_then(|value| value.to_str().ok());
+    let user = cookie.and_then(|cookie| cookie.split_once('=')).unwrap_or_default().1;
+    Response::builder()
+        .header(CONTENT_TYPE, "application/json")
+        .header(CACHE_CONTROL, "no-store")
+        .header("x-roost-node", "node-1")
+        .body(format!("{{\"user\":\"{user}\",\"count\":0,\"node\":\"node-1\"}}\n").into())
+}

@@ -1,0 +1,178 @@
+//! Bids at a fixed rate while the queue is flushed and a second node joins.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, ensure};
+
+use super::store::Store;
+use super::{MILLION, Row};
+use crate::args;
+use crate::bid::{self, Ended};
+use crate::compare::Keys;
+use crate::compare::figures::{Bound, Section, Spread, Target};
+use crate::compare::lab::roost::{Roost, Shape};
+use crate::compare::lab::{Core, Lab};
+use crate::compare::plot::{self, Phase};
+use crate::compare::table::number;
+use crate::report::Waits;
+
+/// The cap makes each bid look its user up.
+const CAMPAIGNS: &str = r#"
+[[campaign]]
+id = "bench"
+price = 2.00
+adomain = "shop.example"
+frequency_cap = { feature = "impressions", max = 3 }
+
+[[campaign.creative]]
+id = "bench-300"
+w = 300
+h = 250
+landing = "https://shop.example/"
+markup = '<a href="${ROOST_CLICK_URL}"><img src="https://shop.example/ad.png"></a>'
+"#;
+const TASKS: &str = r#"register task Impressions {
+  window("impressions", range 24 hours, every event)
+  -> group by u = $.user, c = $.campaign into {user: u, key: c, value: count($)}
+  -> tofeature("impressions");
+}"#;
+/// Bounds the requests that are remembered.
+const LONGEST_RUN: Duration = Duration::from_secs(600);
+
+struct Round {
+    report: bid::Report,
+    started: Instant,
+    ended: Vec<Ended>,
+    phases: Vec<Phase>,
+}
+
+impl Round {
+    fn second_of(&self, request: &Ended) -> f64 {
+        request.due.saturating_duration_since(self.started).as_secs_f64()
+    }
+
+    fn waits(&self, is_counted: impl Fn(&Ended) -> bool) -> Waits {
+        let mut waits = Waits::default();
+        self.ended
+            .iter()
+            .filter(|each| is_counted(each))
+            .for_each(|each| waits.record(each.wait, 1));
+        waits
+    }
+
+    fn notes(&self) -> anyhow::Result<Vec<String>> {
+        let ms = |micros: f64| number(micros / 1e3);
+        let tail = |what: String, waits: Waits| {
+            let [p50, p99, p999, max] = [0.5, 0.99, 0.999, 1.0].map(|at| ms(waits.micros_at(at)));
+            format!("{what}: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}")
+        };
+        let bid::Report { requests, replies, send_lag_us, .. } = &self.report;
+        let mut notes = vec![format!("{requests} requests: {}", serde_json::to_string(replies)?)];
+        for Phase { name, from, to } in &self.phases {
+            let waits = self.waits(|request| (*from..*to).contains(&self.second_of(request)));
+            notes.push(tail(format!("{name}, {:.1} s", to - from), waits));
+        }
+        notes.push(tail("without the shed".into(), self.waits(|request| !request.was_shed)));
+        let (p99, p999) = (ms(send_lag_us.p99), ms(send_lag_us.p999));
+        notes.push(format!("the generator's own lag, which is included: p99 {p99}, p99.9 {p999}"));
+        Ok(notes)
+    }
+}
+
+pub async fn run(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
+    let (options, mut section) = (lab.options, Section::new(Row::Bids));
+    let (users, mut reports) = (options.scaled(MILLION), Vec::new());
+    for _ in 0..options.slow_rounds {
+        let round = measure(lab, users).await?;
+        section.notes.extend(round.notes()?);
+        if let Some(path) = &options.plot {
+            let title = format!(
+                "Bid latency at {} requests a second, {users} resident users",
+                options.bid_rate
+            );
+            let waits: Vec<_> =
+                round.ended.iter().map(|each| (round.second_of(each), each.wait)).collect();
+            let written = std::fs::write(path, plot::svg(&title, &waits, &round.phases));
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        reports.push(round.report);
+    }
+    let over_rounds = |figure: fn(&bid::Report) -> f64| Spread::of(reports.iter().map(figure));
+    let p99 = over_rounds(|report| report.latency_us.p99 / 1e3);
+    section.judge(
+        format!("p99 at {} a second, ms", options.bid_rate),
+        p99,
+        Target::must(Bound::Under(5.0)),
+    );
+    section.judge(
+        "p99.9, ms",
+        over_rounds(|report| report.latency_us.p999 / 1e3),
+        Row::Bids.target(),
+    );
+    let shed = over_rounds(|report| report.replies.shed.values().sum::<u64>() as f64);
+    section.judge("shed 204s", shed, Target::NONE);
+    let replies = reports.iter().map(|report| &report.replies);
+    let failed: u64 =
+        replies.map(|each| each.errors + each.other_statuses.values().sum::<u64>()).sum();
+    section.judge("failed requests", Spread::of([failed as f64]), Target::must(Bound::AtMost(0.0)));
+    done.push(section);
+    Ok(())
+}
+
+async fn measure(lab: &Lab<'_>, users: usize) -> anyhow::Result<Round> {
+    let (campaigns, tasks) = (lab.path("campaigns", "toml"), lab.path("tasks", "jsflow"));
+    std::fs::write(&campaigns, CAMPAIGNS)?;
+    std::fs::write(&tasks, TASKS)?;
+    let shape = Shape {
+        router_on: Some(Core::Server),
+        node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],
+        holds_flush: true,
+        ..Shape::new(lab.options.durability[0])
+    };
+    let mut roost = Roost::start(lab, shape).await?;
+    Store::roost(&roost, Keys::User, users)?.preload().await?;
+
+    let ((_, router), rate) = (roost.router()?, lab.options.bid_rate);
+    let load = args::parse(&format!(
+        "bid --router {router} --rate {rate} --users {users} --duration {LONGEST_RUN:?}"
+    ))?;
+    let (stop, started) = (Arc::new(AtomicBool::new(false)), Instant::now());
+    let stopped = stop.clone();
+    let generator = std::thread::Builder::new().spawn(move || {
+        // Reserved, because moving it as it grows would delay requests.
+        let mut ended = Vec::with_capacity(rate * LONGEST_RUN.as_secs() as usize);
+        bid::run_until(&load, stopped, |each| ended.push(each)).map(|report| (report, ended))
+    })?;
+    let phases = disturb(&mut roost, started, lab.options.duration).await;
+    let lasted = !generator.is_finished();
+    stop.store(true, Ordering::Relaxed);
+    let (report, ended) = generator.join().map_err(|_| anyhow!("the generator panicked"))??;
+    let phases = phases?;
+    ensure!(lasted, "the flush and the join took over {LONGEST_RUN:?}");
+    ensure!(report.replies.bids > 0, "no request got a bid");
+    Ok(Round { report, started, ended, phases })
+}
+
+async fn disturb(
+    roost: &mut Roost<'_>,
+    started: Instant,
+    calm: Duration,
+) -> anyhow::Result<Vec<Phase>> {
+    let mut phases: Vec<Phase> = Vec::new();
+    let mut end = |name| {
+        let from = phases.last().map_or(0.0, |phase| phase.to);
+        phases.push(Phase { name, from, to: started.elapsed().as_secs_f64() });
+    };
+    tokio::time::sleep(calm).await;
+    end("calm");
+    roost.flush().await?;
+    end("flush");
+    roost.add_node().await?;
+    roost.warmed().await?;
+    end("node joins");
+    tokio::time::sleep(calm).await;
+    end("calm");
+    Ok(phases)
+}

@@ -1,0 +1,55 @@
+//! A node with ten million items beside one with a million.
+
+use super::million::fill;
+use super::store::{Store, Workload};
+use super::{MILLION, Row, interleave};
+use crate::compare::figures::{Section, Series, Target};
+use crate::compare::lab::Lab;
+use crate::compare::lab::roost::{Roost, Shape};
+use crate::compare::name_of;
+
+pub async fn run(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
+    let (options, target) = (lab.options, Row::Growth.target());
+    let mut section = Section::new(Row::Growth);
+    for &keys in &options.keys {
+        let (mut clusters, mut stores, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
+        for count in [10 * MILLION, MILLION].map(|count| options.scaled(count)) {
+            // A flush of ten million keys would share the client's core through every round.
+            let shape = Shape { holds_flush: true, ..Shape::new(options.durability[0]) };
+            let roost = Roost::start(lab, shape).await?;
+            let mut store = Store::roost(&roost, keys, count)?;
+            store.name = format!("{count} {} keys", name_of(keys));
+            bytes.push(Series::plain(&store.name, [fill(&store).await?]));
+            stores.push(store);
+            clusters.push(roost);
+        }
+        let mut judge = |what: &str, pair: &[Series], target| {
+            let case = format!("{} keys: {what}, 10M / 1M", name_of(keys));
+            section.judge(case, pair[0].figure.over(&pair[1].figure), target);
+        };
+        judge("bytes per item", &bytes, target);
+        let mut measured = Vec::new();
+        for (workload, what, target) in [
+            (Workload::FiftyConnections, "CPU, 50 connections", target),
+            (Workload::Pipelined, "CPU, pipeline 16", Target::NONE),
+        ] {
+            let samples = interleave(options.rounds, &mut stores, async |store| {
+                let (_, cost) = store.measure(lab, workload).await?;
+                Ok((cost.micros_each(cost.server), cost))
+            });
+            let samples = samples.await?;
+            let series = |side: usize| {
+                Series::costed(&format!("{}: {what}", stores[side].name), &samples[side])
+            };
+            let pair = [0, 1].map(series);
+            judge(what, &pair, target);
+            measured.extend(pair);
+        }
+        section.measured.extend(measured);
+        let note =
+            |Series { name, figure, .. }| format!("{name}: {:.0} bytes per item", figure.median);
+        section.notes.extend(bytes.into_iter().map(note));
+    }
+    done.push(section);
+    Ok(())
+}

@@ -1,0 +1,216 @@
+//! The rows that fill a fresh server with a million keys, and watch what happens to them.
+
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use super::store::Store;
+use super::{MILLION, Row, interleave};
+use crate::compare::figures::{Bound, Section, Series, Spread, Target};
+use crate::compare::lab::meter::resident_bytes;
+use crate::compare::lab::roost::{Roost, Shape, shipped};
+use crate::compare::lab::{Core, Lab};
+use crate::compare::probe::{Probe, Stall};
+use crate::compare::table::number;
+use crate::compare::{Keys, name_of};
+use crate::kv;
+
+/// Preloads, and gives the growth of the server's resident memory for each item.
+pub async fn fill(store: &Store) -> anyhow::Result<f64> {
+    let process = store.accounts.server[0];
+    let before = resident_bytes(process)?;
+    store.preload().await?;
+    Ok((resident_bytes(process)? - before) / store.load.keys as f64)
+}
+
+/// What one round saw of a node.
+#[derive(Default)]
+struct Seen {
+    bytes_per_item: f64,
+    flush_seconds: f64,
+    stalls: Vec<(&'static str, Stall)>,
+}
+
+/// A full node, to be taken through the events that could stall it.
+struct Subject<'l> {
+    roost: Roost<'l>,
+    keys: Keys,
+    count: usize,
+    filled_in: Duration,
+    seen: Seen,
+}
+
+impl<'l> Subject<'l> {
+    async fn fill(lab: &'l Lab<'l>, keys: Keys, count: usize) -> anyhow::Result<Self> {
+        let shape = Shape {
+            router_on: Some(Core::Client),
+            holds_flush: true,
+            // A node keeps an expired key for two of these.
+            node_flags: vec!["--flush-every".into(), "1s".into()],
+            ..Shape::new(lab.options.durability[0])
+        };
+        let (roost, (filled_in, seen)) = (Roost::start(lab, shape).await?, Default::default());
+        let mut subject = Self { roost, keys, count, filled_in, seen };
+        let (probe, started) = (subject.probe(keys)?, Instant::now());
+        subject.seen.bytes_per_item = fill(&subject.store()?).await?;
+        subject.filled_in = started.elapsed();
+        subject.note("map growth", probe)?;
+        Ok(subject)
+    }
+
+    fn store(&self) -> anyhow::Result<Store> {
+        Store::roost(&self.roost, self.keys, self.count)
+    }
+
+    fn probe(&self, keys: Keys) -> anyhow::Result<Probe> {
+        let count = self.count;
+        Probe::start(&self.roost.node().socket, move || match (keys, fastrand::usize(..count)) {
+            (Keys::User, number) => format!("{{u{number:010}}}:probe"),
+            (Keys::OneUser, number) => format!("{{one}}:probe:{number}"),
+            (Keys::Shared, number) => format!("probe:{number}"),
+        })
+    }
+
+    fn note(&mut self, event: &'static str, probe: Probe) -> anyhow::Result<()> {
+        self.seen.stalls.push((event, probe.finish()?));
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> anyhow::Result<()> {
+        let probe = self.probe(self.keys)?;
+        self.seen.flush_seconds = self.roost.flush().await?.as_secs_f64();
+        self.note("flush", probe)
+    }
+
+    /// Kills the node, so that its successor loads every slot.
+    async fn reload(&mut self) -> anyhow::Result<()> {
+        self.roost.nodes.clear();
+        self.roost.add_node().await?;
+        shipped(&self.roost.node().socket).await?;
+        let bystander = self.probe(Keys::Shared)?;
+        self.roost.taken_over().await?;
+        // A request for the one user rightly waits for all of that user's keys.
+        let users = (self.keys == Keys::User).then(|| self.probe(Keys::User)).transpose()?;
+        self.roost.warmed().await?;
+        self.note("slot load, asking for shared keys", bystander)?;
+        users.map_or(Ok(()), |probe| self.note("slot load, asking for its users", probe))
+    }
+
+    /// Writes every key again, to expire in the same second, soon after the last is written.
+    async fn expire(&mut self) -> anyhow::Result<()> {
+        let mut store = self.store()?;
+        let expiry = SystemTime::now() + self.filled_in + Duration::from_secs(2);
+        store.load.expires_at = expiry.duration_since(UNIX_EPOCH)?.as_secs();
+        store.preload().await?;
+        let probe = self.probe(self.keys)?;
+        self.roost.swept().await?;
+        self.note("expiry sweep", probe)
+    }
+
+    async fn undergo_all(&mut self) -> anyhow::Result<()> {
+        self.flush().await?;
+        self.reload().await?;
+        self.expire().await
+    }
+}
+
+fn judge_stalls(section: &mut Section, prefix: &str, rounds: &[Seen]) {
+    let ms = |time: Duration| time.as_secs_f64() * 1e3;
+    for (place, (event, _)) in rounds[0].stalls.iter().enumerate() {
+        let stalls = || rounds.iter().map(|seen| seen.stalls[place].1);
+        let (case, longest) =
+            (format!("{prefix}{event}"), Spread::of(stalls().map(|s| ms(s.longest))));
+        let own_wait = Spread::of(stalls().map(|stall| ms(stall.own_wait))).median;
+        section.notes.push(format!(
+            "{case}: {} ms, of which the probe waited {} for its own core",
+            number(longest.median),
+            number(own_wait)
+        ));
+        section.judge(case + ", ms", longest, section.row.target());
+    }
+}
+
+pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
+    let (options, count) = (lab.options, lab.options.scaled(MILLION));
+    let [wants_memory, wants_stalls, wants_flush] =
+        [Row::Memory, Row::Stalls, Row::Flush].map(|row| rows.contains(&row));
+    // Only user keys live in slots, so they alone go through every event. `None` is memcached.
+    let is_needed = |keys: &Keys| {
+        let is_listed = options.keys.contains(keys) && (wants_memory || wants_stalls);
+        !options.peers_only && (is_listed || *keys == Keys::User && (wants_stalls || wants_flush))
+    };
+    let kinds = [Keys::User, Keys::Shared].into_iter().filter(is_needed);
+    let mut contenders: Vec<_> = kinds.map(Some).chain(wants_memory.then_some(None)).collect();
+    let samples = interleave(options.slow_rounds, &mut contenders, async |&mut contender| {
+        let Some(keys) = contender else {
+            let server = lab.memcached().await?;
+            let bytes_per_item = fill(&Store::peer("memcached", &server, count)?).await?;
+            return Ok(Seen { bytes_per_item, ..Seen::default() });
+        };
+        let mut subject = Subject::fill(lab, keys, count).await?;
+        match keys {
+            Keys::User if wants_stalls => subject.undergo_all().await?,
+            Keys::User if wants_flush => subject.flush().await?,
+            _ => {}
+        }
+        Ok(subject.seen)
+    });
+    let samples = samples.await?;
+
+    let [mut memory, mut stalls, mut flush] =
+        [Row::Memory, Row::Stalls, Row::Flush].map(Section::new);
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    for (contender, rounds) in contenders.into_iter().zip(samples) {
+        let bytes = rounds.iter().map(|seen| seen.bytes_per_item);
+        let Some(keys) = contender else {
+            theirs.push(Series::plain("memcached", bytes));
+            continue;
+        };
+        ours.push(Series::plain(format!("roost {}", name_of(keys)), bytes));
+        judge_stalls(&mut stalls, &format!("{} keys: ", name_of(keys)), &rounds);
+        if keys == Keys::User {
+            let seconds = Spread::of(rounds.iter().map(|seen| seen.flush_seconds));
+            flush.judge(format!("{count} user keys, s"), seconds, Row::Flush.target());
+        }
+    }
+    memory.compare(&ours, &theirs, Row::Memory.target());
+    flush.notes.push(
+        "from master-sync's start until the queue is empty; it shares a core with Redis".into(),
+    );
+    done.extend([memory, stalls, flush].into_iter().filter(|section| rows.contains(&section.row)));
+    Ok(())
+}
+
+pub async fn tenfold_stalls(
+    lab: &Lab<'_>,
+    _: &[Row],
+    done: &mut Vec<Section>,
+) -> anyhow::Result<()> {
+    let mut rounds = Vec::new();
+    for _ in 0..lab.options.slow_rounds {
+        let mut subject = Subject::fill(lab, Keys::User, lab.options.scaled(10 * MILLION)).await?;
+        subject.undergo_all().await?;
+        rounds.push(subject.seen);
+    }
+    let mut section = Section::new(Row::GrowthStalls);
+    judge_stalls(&mut section, "user keys: ", &rounds);
+    done.push(section);
+    Ok(())
+}
+
+pub async fn one_user(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
+    let (mut rounds, mut missing) = (Vec::new(), Vec::new());
+    for _ in 0..lab.options.slow_rounds {
+        let mut subject = Subject::fill(lab, Keys::OneUser, lab.options.scaled(MILLION)).await?;
+        subject.reload().await?;
+        missing.push(kv::count_missing(&subject.store()?.load)? as f64);
+        rounds.push(subject.seen);
+    }
+    let mut section = Section::new(Row::OneUser);
+    // A loss in any round counts, so this is no median.
+    let missing = Spread::of([missing.iter().sum()]);
+    section.judge("keys missing after a restart", missing, Target::must(Bound::AtMost(0.0)));
+    judge_stalls(&mut section, "", &rounds);
+    let bytes = rounds.iter().map(|seen| seen.bytes_per_item);
+    section.judge("bytes per item", Spread::of(bytes), Target::NONE);
+    done.push(section);
+    Ok(())
+}

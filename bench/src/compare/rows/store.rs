@@ -1,0 +1,184 @@
+//! The rows that send gets and sets to a node, memcached, Redis and Valkey.
+
+use anyhow::Context;
+
+use super::{Row, interleave};
+use crate::compare::figures::{Cost, Section, Series, Target};
+use crate::compare::lab::meter::Accounts;
+use crate::compare::lab::peers::Redis;
+use crate::compare::lab::roost::{Roost, Shape, shipped};
+use crate::compare::lab::{Core, Lab, Server, find};
+use crate::compare::{Keys, name_of};
+use crate::launch::wait::PATIENCE;
+use crate::{args, kv};
+
+const KEYS: usize = 100_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Workload {
+    OneConnection,
+    FiftyConnections,
+    Pipelined,
+    PipelinedClassic,
+    Multiget,
+}
+
+/// A server, and the keys to ask it for.
+#[derive(Clone)]
+pub struct Store {
+    pub name: String,
+    pub load: kv::Options,
+    pub accounts: Accounts,
+    /// The socket of a node, whose shipping is part of its cost.
+    ships_from: Option<String>,
+    /// Where a single connection goes instead.
+    tcp: Option<String>,
+}
+
+impl Store {
+    pub fn peer(name: &str, server: &Server, count: usize) -> anyhow::Result<Self> {
+        let defaults = args::parse("kv")?;
+        let load =
+            kv::Options { server: server.address(), keys: count, timeout: PATIENCE, ..defaults };
+        let accounts = Accounts::of_server(server.process.id());
+        Ok(Self { name: name.into(), load, accounts, ships_from: None, tcp: None })
+    }
+
+    fn redis(name: &str, redis: &Redis, count: usize) -> anyhow::Result<Self> {
+        let mut store = Self::peer(name, &redis.server, count)?;
+        (store.load.resp, store.tcp) = (true, Some(redis.tcp.clone()));
+        Ok(store)
+    }
+
+    pub fn roost(roost: &Roost<'_>, keys: Keys, count: usize) -> anyhow::Result<Self> {
+        let mut store = Self::peer(&format!("roost {}", name_of(keys)), roost.node(), count)?;
+        match keys {
+            Keys::User => store.load.user_keys = true,
+            Keys::OneUser => store.load.key_prefix = "{one}:".into(),
+            Keys::Shared => {}
+        }
+        (store.accounts, store.ships_from) = (roost.accounts(), Some(roost.node().socket.clone()));
+        Ok(store)
+    }
+
+    async fn finish_work(&self) -> anyhow::Result<()> {
+        match &self.ships_from {
+            Some(socket) => shipped(socket).await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn preload(&self) -> anyhow::Result<()> {
+        kv::preload(&self.load)?;
+        self.finish_work().await
+    }
+
+    /// Gives the median wait in microseconds, and the cost.
+    pub async fn measure(&self, lab: &Lab<'_>, workload: Workload) -> anyhow::Result<(f64, Cost)> {
+        let mut load = kv::Options { duration: lab.options.duration, ..self.load.clone() };
+        match workload {
+            Workload::OneConnection => {
+                (load.connections, load.server) = (1, self.tcp.clone().unwrap_or(load.server));
+            }
+            Workload::FiftyConnections => {}
+            Workload::Pipelined => (load.pipeline, load.meta) = (16, !load.resp),
+            Workload::PipelinedClassic => load.pipeline = 16,
+            Workload::Multiget => load.multiget = 16,
+        }
+        let mut median = 0.0;
+        let cost = self.accounts.charge(async {
+            let (operations, waits) = kv::run_flawlessly(&load)?;
+            median = waits.micros_at(0.5);
+            self.finish_work().await.map(|()| operations)
+        });
+        let cost = cost.await.with_context(|| format!("while measuring {}", self.name))?;
+        Ok((median, cost))
+    }
+}
+
+/// Redis, and Valkey where it is installed.
+pub fn redis_kinds() -> impl Iterator<Item = &'static str> {
+    ["redis"].into_iter().chain(find("valkey-server").map(|_| "valkey"))
+}
+
+pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
+    let (options, count) = (lab.options, lab.options.scaled(KEYS));
+    let is_against_redis = |row: &Row| matches!(row, Row::LatencyRedis | Row::PipelineRedis);
+    let (mut clusters, mut servers) = (Vec::new(), Vec::new());
+    let (mut ours, mut memcached, mut redises) = (Vec::new(), Vec::new(), Vec::new());
+    for &mode in options.modes() {
+        let roost = Roost::start(lab, Shape::new(mode)).await?;
+        for &keys in &options.keys {
+            let store = Store::roost(&roost, keys, count)?;
+            ours.push(Store { name: format!("{} {}", store.name, name_of(mode)), ..store });
+        }
+        clusters.push(roost);
+    }
+    if !rows.iter().all(is_against_redis) {
+        let server = lab.memcached().await?;
+        memcached.push(Store::peer("memcached", &server, count)?);
+        servers.push(server);
+    }
+    for kind in redis_kinds().filter(|_| rows.iter().any(is_against_redis)) {
+        let redis = lab.redis(kind, Core::Server).await?;
+        redises.push(Store::redis(kind, &redis, count)?);
+        servers.push(redis.server);
+    }
+    for store in ours.iter().chain(&memcached).chain(&redises) {
+        store.preload().await?;
+    }
+
+    let plan: [(Workload, &[Row]); 4] = [
+        (Workload::OneConnection, &[Row::Latency, Row::LatencyRedis]),
+        (Workload::FiftyConnections, &[Row::Operations]),
+        (Workload::Pipelined, &[Row::Pipeline, Row::PipelineRedis]),
+        (Workload::Multiget, &[Row::Multiget]),
+    ];
+    for (workload, fed) in plan {
+        let fed: Vec<Row> = fed.iter().copied().filter(|row| rows.contains(row)).collect();
+        if fed.is_empty() {
+            continue;
+        }
+        let peers_of = |row: &Row| if is_against_redis(row) { &redises } else { &memcached };
+        let stores = ours.iter().chain(fed.iter().flat_map(peers_of));
+        let mut series = measure_all(lab, workload, stores.collect()).await?.into_iter();
+        let our_series: Vec<_> = series.by_ref().take(ours.len()).collect();
+        for row in fed {
+            let theirs: Vec<_> = series.by_ref().take(peers_of(&row).len()).collect();
+            let mut section = Section::new(row);
+            match workload {
+                Workload::OneConnection => section.compare(&theirs, &our_series, row.target()),
+                _ => section.compare(&our_series, &theirs, row.target()),
+            }
+            if row == Row::Pipeline {
+                let stores = ours.iter().chain(&memcached).collect();
+                let mut classic = measure_all(lab, Workload::PipelinedClassic, stores).await?;
+                classic.iter_mut().for_each(|series| series.name += " (get)");
+                let (our_series, theirs) = classic.split_at(ours.len());
+                section.compare(our_series, theirs, Target::NONE);
+                let why = "(get) is not judged: memcached makes a system call for each classic get";
+                section.notes.push(why.into());
+            }
+            done.push(section);
+        }
+    }
+    Ok(())
+}
+
+async fn measure_all(
+    lab: &Lab<'_>,
+    workload: Workload,
+    mut stores: Vec<&Store>,
+) -> anyhow::Result<Vec<Series>> {
+    let samples = interleave(lab.options.rounds, &mut stores, async |store| {
+        let (median_wait, cost) = store.measure(lab, workload).await?;
+        let is_latency = workload == Workload::OneConnection;
+        Ok((if is_latency { median_wait } else { cost.per_second_of(cost.server) }, cost))
+    });
+    let samples = samples.await?;
+    Ok(stores
+        .iter()
+        .zip(samples)
+        .map(|(store, rounds)| Series::costed(&store.name, &rounds))
+        .collect())
+}

@@ -1,0 +1,159 @@
+//! Closed-loop HTTP load from returning visitors: one write and one read for each request.
+
+use std::io::{ErrorKind, Read, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token};
+
+use crate::http::USER_COOKIE;
+use crate::report::excerpt;
+
+const CONNECTIONS: usize = 50;
+const MAX_REPLY_BYTES: usize = 4096;
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+struct Visitor {
+    request: Vec<u8>,
+    /// The reply's body, up to the count.
+    opening: Vec<u8>,
+    count: u64,
+}
+
+/// Each connection has visitors of its own, and takes them in turn.
+pub struct Visitors {
+    address: String,
+    /// What a request adds to its visitor's count.
+    step: u64,
+    circles: Vec<(Vec<Visitor>, usize)>,
+}
+
+impl Visitors {
+    pub fn new(address: &str, method: &str, path: &str, visitors: usize) -> Self {
+        let visitor = |_| {
+            let (first, last) = (fastrand::u32(..), fastrand::u64(..1 << 48));
+            let user = format!("{first:08x}-0000-4000-8000-{last:012x}");
+            let request = format!(
+                "{method} {path} HTTP/1.1\r\nhost: {address}\r\ncookie: {USER_COOKIE}={user}\r\n\
+                 content-length: 0\r\n\r\n"
+            );
+            let opening = format!("{{\"user\":\"{user}\",\"count\":").into();
+            Visitor { request: request.into(), opening, count: 0 }
+        };
+        let circle = |_| ((0..visitors.div_ceil(CONNECTIONS)).map(visitor).collect(), 0);
+        let circles = (0..CONNECTIONS).map(circle).collect();
+        Self { address: address.into(), step: (method == "POST").into(), circles }
+    }
+
+    /// One request from everyone, so that the servers know them all.
+    pub fn introduce(&mut self) -> anyhow::Result<u64> {
+        let each = self.circles[0].0.len();
+        self.run(|answered| answered < each)
+    }
+
+    pub fn run_for(&mut self, duration: Duration) -> anyhow::Result<u64> {
+        let end = Instant::now() + duration;
+        self.run(|_| Instant::now() < end)
+    }
+
+    /// `goes_on` is given a connection's replies so far. Any wrong reply ends the run.
+    fn run(&mut self, goes_on: impl Fn(usize) -> bool) -> anyhow::Result<u64> {
+        let (mut poll, mut links) = (Poll::new()?, Vec::new());
+        for (index, (visitors, turn)) in self.circles.iter().enumerate() {
+            let stream = std::net::TcpStream::connect(&self.address)?;
+            stream.set_nodelay(true)?;
+            stream.set_nonblocking(true)?;
+            let mut stream = TcpStream::from_std(stream);
+            poll.registry().register(&mut stream, Token(index), Interest::READABLE)?;
+            // With one small request in flight, the socket always has room.
+            stream.write_all(&visitors[*turn].request)?;
+            links.push(Link { stream, input: [0; MAX_REPLY_BYTES], filled: 0, answered: 0 });
+        }
+        let (mut events, mut open) = (Events::with_capacity(CONNECTIONS), CONNECTIONS);
+        while open > 0 {
+            match poll.poll(&mut events, Some(TIMEOUT)) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                result => result?,
+            }
+            ensure!(!events.is_empty(), "no reply for {TIMEOUT:?}");
+            for Token(index) in events.iter().map(|event| event.token()) {
+                let (link, (visitors, turn)) = (&mut links[index], &mut self.circles[index]);
+                match link.stream.read(&mut link.input[link.filled..]) {
+                    Ok(0) => bail!("the server closed a connection, or its reply is too long"),
+                    Ok(count) => link.filled += count,
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
+                    Err(error) => return Err(error.into()),
+                }
+                let visitor = &mut visitors[*turn];
+                if !is_answer(
+                    &link.input[..link.filled],
+                    &visitor.opening,
+                    visitor.count + self.step,
+                )? {
+                    continue;
+                }
+                visitor.count += self.step;
+                *turn = (*turn + 1) % visitors.len();
+                (link.filled, link.answered) = (0, link.answered + 1);
+                if goes_on(link.answered) {
+                    link.stream.write_all(&visitors[*turn].request)?;
+                } else {
+                    poll.registry().deregister(&mut link.stream)?;
+                    open -= 1;
+                }
+            }
+        }
+        Ok(links.iter().map(|link| link.answered as u64).sum())
+    }
+}
+
+struct Link {
+    stream: TcpStream,
+    input: [u8; MAX_REPLY_BYTES],
+    filled: usize,
+    answered: usize,
+}
+
+/// False asks for more input. A reply with another user or count is an error.
+fn is_answer(input: &[u8], opening: &[u8], count: u64) -> anyhow::Result<bool> {
+    let mut headers = [httparse::EMPTY_HEADER; 16];
+    let mut head = httparse::Response::new(&mut headers);
+    let httparse::Status::Complete(start) = head.parse(input)? else { return Ok(false) };
+    let body = &input[start..];
+    ensure!(head.code == Some(200), "status {}: {}", head.code.unwrap_or(0), excerpt(body));
+    let length = head.headers.iter().find(|h| h.name.eq_ignore_ascii_case("content-length"));
+    if (body.len() as u64) < length.and_then(|h| leading_number(h.value)).context("no length")? {
+        return Ok(false);
+    }
+    let found = body.strip_prefix(opening).and_then(leading_number);
+    ensure!(found == Some(count), "expected {}{count}, not {}", excerpt(opening), excerpt(body));
+    Ok(true)
+}
+
+fn leading_number(bytes: &[u8]) -> Option<u64> {
+    str::from_utf8(bytes.split(|byte| !byte.is_ascii_digit()).next()?).ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compare::lab::trivial::Trivial;
+
+    #[test]
+    fn a_reply_counts_only_when_whole_and_right() {
+        let reply = b"HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\nann:12}";
+        assert!((0..reply.len()).all(|end| !is_answer(&reply[..end], b"ann:", 12).unwrap()));
+        assert!(is_answer(reply, b"ann:", 12).unwrap());
+        assert!(is_answer(reply, b"ann:", 1).is_err() && is_answer(reply, b"bob:", 12).is_err());
+        assert!(is_answer(b"HTTP/1.1 503 Busy\r\n\r\n", b"", 0).is_err());
+    }
+
+    #[test]
+    fn everyone_visits_and_a_server_that_does_not_count_is_caught() {
+        let server = Trivial::start().unwrap();
+        assert_eq!(Visitors::new(&server.address, "GET", "/", 150).introduce().unwrap(), 150);
+        let error = Visitors::new(&server.address, "POST", "/", 1).introduce().unwrap_err();
+        assert!(error.to_string().contains("\"count\":1, not"), "{error}");
+    }
+}
