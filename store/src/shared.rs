@@ -8,7 +8,8 @@ use crate::Store;
 use crate::item::{Packed, bits};
 
 impl Store {
-    /// Keeps the newer version of each key.
+    /// Keeps the newer version of each key. Where the master has fallen back to an older one,
+    /// because that came after it had collected ours, ours is listed to be shipped again.
     pub fn merge_shared(&self, entries: &[Entry], from_master: bool) {
         for entry in entries.iter().filter(|entry| entry.address().place().is_none()) {
             let (key, record) = (self.hashed(entry.address().key()), entry.record());
@@ -17,12 +18,15 @@ impl Store {
                 let accessed = held.as_ref().map_or(0, |item| item.header().accessed);
                 self.merge(held, key.bytes, &record, accessed);
                 let Some(item) = held else { return };
-                item.edit_header(|header| {
-                    header.bits &= !bits::UNCONFIRMED;
-                    if from_master && header.version == record.version {
-                        header.bits |= bits::MASTERED;
-                    }
-                });
+                if item.header().version == record.version {
+                    item.edit_header(|header| {
+                        header.bits &= !bits::UNCONFIRMED;
+                        header.bits |= if from_master { bits::MASTERED } else { 0 };
+                    });
+                } else if from_master && item.header().has(bits::MASTERED | bits::UNCONFIRMED) {
+                    self.list_again(item);
+                    item.edit_header(|header| header.bits &= !bits::MASTERED);
+                }
             });
         }
     }

@@ -3,7 +3,7 @@
 use roost_model::{Address, Entry, Epoch};
 
 use crate::dirty::Listing;
-use crate::item::bits;
+use crate::item::{Packed, bits};
 use crate::{Generation, Store};
 
 impl Store {
@@ -60,15 +60,17 @@ impl Store {
     /// Lists each of a partition's items again, ungated and under its old version, because the
     /// queue has lost data.
     pub fn mark_dirty(&self, partition: usize) {
-        self.partitions[partition].read().table.revise(|held| {
-            let Some(item) = held else { return };
-            let before = Listing { generation: item.header().generation, size: item.size() };
-            let generation = self.dirty.list(item.key(), before, item.size(), false);
-            item.edit_header(|header| {
-                header.generation = generation;
-                // A reload under way may miss the item because it was lost, not deleted.
-                header.bits &= !bits::UNCONFIRMED;
-            });
+        let table = &self.partitions[partition].read().table;
+        table.revise(|held| held.iter_mut().for_each(|item| self.list_again(item)));
+    }
+
+    pub(crate) fn list_again(&self, item: &mut Packed) {
+        let before = Listing { generation: item.header().generation, size: item.size() };
+        let generation = self.dirty.list(item.key(), before, item.size(), false);
+        item.edit_header(|header| {
+            header.generation = generation;
+            // A reload under way may miss the item because it was lost, not deleted.
+            header.bits &= !bits::UNCONFIRMED;
         });
     }
 

@@ -10,7 +10,7 @@ use roost_net::Failure;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::{Core, Trouble};
+use super::{Core, Membership, Trouble};
 
 const RENEWALS_PER_LEASE: u32 = 6;
 /// The share of the lease that we use. The rest allows for clocks that run at different rates.
@@ -81,9 +81,9 @@ impl Core {
                     let pause = self.lease_time() / RENEWALS_PER_LEASE;
                     let _ = timeout(pause, self.lease.report_now.notified()).await;
                 }
-                Some(Standing::Revoked) if self.is_closing.load(Ordering::Relaxed) => return,
+                Some(_) if self.is_closing.load(Ordering::Relaxed) => return,
                 Some(Standing::Revoked) => {
-                    self.start_new_session();
+                    self.start_new_session(&mut self.membership.lock());
                     renewer.must_join = true;
                 }
                 Some(Standing::Unknown) => renewer.must_join = true,
@@ -93,6 +93,10 @@ impl Core {
     }
 
     async fn renew(&self, renewer: &mut Renewer) -> Result<Standing> {
+        if renewer.must_join {
+            // The roster may have forgotten us because we were revoked. The table knows.
+            self.refresh_table(&*renewer.backend).await?;
+        }
         renewer.beat += 1;
         let report = self.report(renewer.beat);
         let roster = renewer.backend.roster();
@@ -104,21 +108,24 @@ impl Core {
         if standing != Standing::Live {
             return Ok(standing);
         }
-        if renewer.must_join {
-            // The roster may have forgotten us because we were revoked. The table knows.
+        renewer.must_join = false;
+        if !self.has_lease() {
+            // Revoked and forgotten meanwhile, a session is live again if a join lands late.
             self.refresh_table(&*renewer.backend).await?;
-            renewer.must_join = false;
+        }
+        if self.session() != report.member.session {
+            return Ok(Standing::Unknown);
         }
         let valid_until = sent_at + self.lease_time().mul_f64(USABLE_SHARE);
         self.lease.valid_until_us.store(valid_until.as_micros() as u64, Ordering::Release);
         Ok(standing)
     }
 
-    fn start_new_session(&self) {
+    pub(super) fn start_new_session(&self, membership: &mut Membership) {
         tracing::warn!(node = self.options.name, "the lease was revoked; joining anew");
         self.lease.valid_until_us.store(0, Ordering::Release);
-        let mut membership = self.membership.lock();
         membership.session = Session(membership.session.0.wrapping_add(1));
-        self.step_slots(&membership);
+        self.step_slots(membership);
+        self.report_now();
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use roost_backend::{Backend, Result};
-use roost_model::{Assignment, Claim, Session, Slot};
+use roost_model::{Assignment, Claim, Session, Slot, Table};
 use tokio::time::timeout;
 
 use super::slots::{Circumstances, Phase, SlotState, Step};
@@ -60,19 +60,32 @@ impl Core {
         }
         let Some(table) = backend.control().table().await? else { return Ok(()) };
         let mut membership = self.membership.lock();
-        if table.version > membership.table.version {
-            membership.table = table;
+        if table.version <= membership.table.version {
+            return Ok(());
+        }
+        let lists_us = |table: &Table| table.member(membership.session).is_some();
+        let is_revoked = lists_us(&membership.table) && !lists_us(&table);
+        membership.table = table;
+        if is_revoked && !self.is_closing.load(Ordering::Relaxed) {
+            self.start_new_session(&mut membership);
+        } else {
             self.step_slots(&membership);
         }
         Ok(())
     }
 
+    /// For fences that have moved or were lost. Only the table can say what is still ours.
+    pub(crate) async fn restore_fences(&self, backend: &dyn Backend) -> Result<()> {
+        self.refresh_table(backend).await?;
+        let claims = self.slots.claims_where(SlotState::may_have_unshipped);
+        for claim in self.raise_fences(backend, &claims).await? {
+            self.lose(claim);
+        }
+        Ok(())
+    }
+
     /// Returns the claims that a later owner's fence has overtaken.
-    pub(super) async fn raise_fences(
-        &self,
-        backend: &dyn Backend,
-        claims: &[Claim],
-    ) -> Result<Vec<Claim>> {
+    async fn raise_fences(&self, backend: &dyn Backend, claims: &[Claim]) -> Result<Vec<Claim>> {
         let shown = |claim: &Claim| Claim { epoch: self.fence_epoch(claim.epoch), ..*claim };
         backend.queue().raise_fences(&claims.iter().map(shown).collect::<Vec<_>>()).await
     }

@@ -66,7 +66,8 @@ pub struct Core {
     is_leaving: AtomicBool,
     /// Releases every slot, whether or not anyone takes it.
     is_closing: AtomicBool,
-    must_reship: AtomicBool,
+    must_reship_slots: AtomicBool,
+    must_reship_shared: AtomicBool,
     must_pull_anew: AtomicBool,
 }
 
@@ -101,7 +102,8 @@ impl Core {
             slots_changed: Notify::new(),
             is_leaving: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),
-            must_reship: AtomicBool::new(false),
+            must_reship_slots: AtomicBool::new(false),
+            must_reship_shared: AtomicBool::new(false),
             must_pull_anew: AtomicBool::new(false),
             settings: settings.clone(),
             backend,
@@ -125,6 +127,12 @@ impl Core {
     /// The epoch that the backend's fence is shown.
     pub(crate) fn fence_epoch(&self, epoch: Epoch) -> Epoch {
         if self.options.sabotage == Some(Sabotage::Fence) { epoch.min(1) } else { epoch }
+    }
+
+    /// Shared keys are shipped again only after a pull, as our copy may hold deleted ones.
+    fn note_lost_data(&self) {
+        self.must_reship_slots.store(true, Ordering::Relaxed);
+        self.must_pull_anew.store(true, Ordering::Relaxed);
     }
 
     fn lease_time(&self) -> Duration {

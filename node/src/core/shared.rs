@@ -33,22 +33,32 @@ impl Core {
         loop {
             sleep(self.settings.flush_every.min(PULL_AT_LEAST_EVERY)).await;
             trouble.note(self.pull(&*backend, &mut pulled).await);
+            self.note_write();
         }
     }
 
     async fn pull(&self, backend: &dyn Backend, pulled: &mut u64) -> Result<()> {
-        // A server that lost data gives its sequence numbers out again.
-        if self.must_pull_anew.swap(false, Ordering::Relaxed) {
-            *pulled = self.pull_all(backend).await.inspect_err(|_| {
-                self.must_pull_anew.store(true, Ordering::Relaxed);
-            })?;
+        if !self.must_pull_anew.swap(false, Ordering::Relaxed) {
+            return self.pull_changes(backend, pulled).await;
         }
+        // A server that lost data gives its sequence numbers out again.
+        let anew = async {
+            self.pull_changes(backend, pulled).await?;
+            self.pull_all(backend).await
+        };
+        let result = anew.await;
+        let next = if result.is_ok() { &self.must_reship_shared } else { &self.must_pull_anew };
+        next.store(true, Ordering::Relaxed);
+        result
+    }
+
+    async fn pull_changes(&self, backend: &dyn Backend, pulled: &mut u64) -> Result<()> {
         loop {
             let changes = backend.master().shared_changes(*pulled, PAGE_ENTRIES).await?;
             if changes.head < *pulled {
                 tracing::warn!("the master has lost data; shipping all keys again");
-                self.must_reship.store(true, Ordering::Relaxed);
-                self.must_pull_anew.store(true, Ordering::Relaxed);
+                self.note_lost_data();
+                *pulled = changes.head;
                 return Ok(());
             }
             if changes.horizon > *pulled {
@@ -65,6 +75,8 @@ impl Core {
 
     /// Also removes the keys whose tombstones we have missed.
     async fn reload(&self, backend: &dyn Backend) -> Result<u64> {
+        // Going on from here shows a delete that is made and collected while the reload lasts.
+        let head_at_start = backend.master().shared_changes(0, 1).await?.head;
         self.store.begin_shared_reload();
         let (span, mut after) = (Span::Area(Area::Shared), None);
         loop {
@@ -73,19 +85,19 @@ impl Core {
             let Some(last) = page.next_after() else { break };
             after = Some(last.clone());
         }
-        let pulled = self.pull_all(backend).await?;
+        self.pull_all(backend).await?;
         self.store.finish_shared_reload();
-        Ok(pulled)
+        Ok(head_at_start)
     }
 
-    async fn pull_all(&self, backend: &dyn Backend) -> Result<u64> {
+    async fn pull_all(&self, backend: &dyn Backend) -> Result<()> {
         let mut pulled = 0;
         loop {
             let changes = backend.master().shared_changes(pulled, PAGE_ENTRIES).await?;
             self.store.merge_shared(&changes.entries, true);
             pulled = changes.next;
             if pulled >= changes.head {
-                return Ok(pulled);
+                return Ok(());
             }
         }
     }

@@ -9,7 +9,6 @@ use roost_model::{Area, Entry, Epoch, Session};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::slots::SlotState;
 use super::{Core, Trouble};
 
 /// Keeps each batch's turn on a serving thread, and in Redis, well under a millisecond.
@@ -143,21 +142,17 @@ impl Core {
         Ok(receipt)
     }
 
-    /// The queue has lost data, maybe its fences too. Only the table can say what is still ours.
+    /// The queue has lost data, maybe its fences too, or has only forgotten our revoked session.
     async fn mend_gap(&self, backend: &dyn Backend, batch: &mut Batch) -> Result<()> {
-        self.refresh_table(backend).await?;
-        let claims = self.slots.claims_where(SlotState::may_have_unshipped);
-        for claim in self.raise_fences(backend, &claims).await? {
-            self.lose(claim);
-        }
+        self.restore_fences(backend).await?;
         batch.entries.retain(|(entry, epoch)| self.is_still_ours(entry, *epoch));
-        self.must_reship.store(true, Ordering::Relaxed);
-        self.must_pull_anew.store(true, Ordering::Relaxed);
+        if batch.session != self.session() {
+            return Ok(());
+        }
+        self.note_lost_data();
         backend.queue().resume(batch.session, batch.shard, batch.number).await?;
         batch.number += 1;
-        if !claims.is_empty() {
-            tracing::warn!(shard = batch.shard, "the queue has lost data; shipping all keys again");
-        }
+        tracing::warn!(shard = batch.shard, "the queue has lost data; shipping all keys again");
         Ok(())
     }
 

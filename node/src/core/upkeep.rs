@@ -62,10 +62,15 @@ impl Core {
     async fn reship(&self) {
         loop {
             sleep(TICK).await;
-            if !self.must_reship.swap(false, Ordering::Relaxed) {
+            let slots = usize::from(self.layout().slots);
+            let partitions = if self.must_reship_slots.swap(false, Ordering::Relaxed) {
+                0..slots
+            } else if self.must_reship_shared.swap(false, Ordering::Relaxed) {
+                slots..self.store.partitions()
+            } else {
                 continue;
-            }
-            for partition in 0..self.store.partitions() {
+            };
+            for partition in partitions {
                 self.store.mark_dirty(partition);
                 self.shipped(self.store.full_mark()).await;
             }

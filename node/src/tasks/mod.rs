@@ -168,6 +168,10 @@ impl TaskHost {
             }
         }
         let (backend, now) = (self.backend.clone(), self.core.clock.elapsed());
+        if results.contains(&Appended::Fenced) {
+            // A node that ships nothing has no other way to learn that its fences were lost.
+            self.trouble.note(self.core.restore_fences(&*backend).await);
+        }
         for claim in claims {
             let partition = self.partition(claim);
             if partition.is_behind(now) {

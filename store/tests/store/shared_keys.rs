@@ -70,3 +70,19 @@ fn a_reload_removes_only_what_the_backend_has_dropped() {
     assert_eq!(node.get("collected"), None);
     assert_eq!(node.store.usage().keys, 4);
 }
+
+#[test]
+fn a_delete_is_shipped_again_if_the_master_falls_back_to_an_older_value() {
+    for has_seen_it_mastered in [true, false] {
+        let node = Node::new();
+        node.send("delete a|");
+        let tombstone = node.ship();
+        match has_seen_it_mastered {
+            true => node.store.merge_shared(&tombstone, true),
+            false => node.store.begin_shared_reload(),
+        }
+        node.store.merge_shared(&[entry("a", (NOW - 1, 9), Some("late"))], true);
+        node.store.finish_shared_reload();
+        assert_eq!((node.get("a"), node.ship()), (None, tombstone));
+    }
+}
