@@ -1,0 +1,143 @@
+//! A process's view of the backend: every call goes through the simulated network.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use roost_backend::{
+    Append, Appended, Backend, Batch, Changes, Control, Leadership, Lease, Master, Page, Queue,
+    Receipt, Result, Roster, Standing, Term, Topics,
+};
+use roost_model::{
+    Address, Claim, ClusterInfo, Entry, Event, FlushReport, NodeReport, Session, Slot, Span, Table,
+    TopicName,
+};
+
+use crate::network::call;
+use crate::process::Process;
+use crate::world::World;
+
+#[derive(Clone)]
+pub struct Link(pub Arc<Process>);
+
+impl Backend for Link {
+    fn cluster(&self) -> &ClusterInfo {
+        self.0.world.master_server.cluster()
+    }
+
+    fn queue(&self) -> &dyn Queue {
+        self
+    }
+
+    fn roster(&self) -> &dyn Roster {
+        self
+    }
+
+    fn topics(&self) -> &dyn Topics {
+        self
+    }
+
+    fn master(&self) -> &dyn Master {
+        self
+    }
+
+    fn control(&self) -> &dyn Control {
+        self
+    }
+
+    fn lane(&self) -> Arc<dyn Backend> {
+        Arc::new(self.clone())
+    }
+}
+
+fn master_server(world: &World) -> Arc<dyn Backend> {
+    world.master_server.clone()
+}
+
+/// An argument is copied for the journey, as it may outlive its caller.
+macro_rules! packed {
+    ($argument:ident) => {
+        $argument
+    };
+    ($argument:ident, as_ref) => {
+        $argument.cloned()
+    };
+    ($argument:ident, borrow) => {
+        $argument.to_owned()
+    };
+}
+
+macro_rules! unpacked {
+    ($argument:ident) => {
+        $argument
+    };
+    ($argument:ident, as_ref) => {
+        $argument.as_ref()
+    };
+    ($argument:ident, borrow) => {
+        &$argument
+    };
+}
+
+/// Implements a trait by sending each call, named `part.method`, to `server`.
+macro_rules! relay {
+    ($trait:ident as $part:ident on $server:path; $(
+        fn $method:ident($($argument:ident $([$how:ident])?: $type:ty),*) -> $output:ty;
+    )*) => {
+        #[async_trait]
+        impl $trait for Link {$(
+            async fn $method(&self, $($argument: $type),*) -> Result<$output> {
+                $(let $argument = packed!($argument $(, $how)?);)*
+                let name = concat!(stringify!($part), ".", stringify!($method));
+                call(&self.0, name, move |world| async move {
+                    $server(&world).$part().$method($(unpacked!($argument $(, $how)?)),*).await
+                })
+                .await
+            }
+        )*}
+    };
+}
+
+relay! { Queue as queue on World::queue_server;
+    fn raise_fences(claims [borrow]: &[Claim]) -> Vec<Claim>;
+    fn ship(batch [borrow]: &Batch) -> Receipt;
+    fn resume(session: Session, shard: u16, number: u64) -> ();
+    fn scan(span: Span, after [as_ref]: Option<&Address>, limit: usize) -> Page;
+    fn scan_shard(shard: u16, after [as_ref]: Option<&Address>, limit: usize) -> Page;
+    fn remove(flushed [borrow]: &[Entry]) -> ();
+    fn depth() -> u64;
+}
+
+relay! { Roster as roster on World::queue_server;
+    fn join(report [borrow]: &NodeReport) -> Standing;
+    fn renew(report [borrow]: &NodeReport) -> Standing;
+    fn leases() -> Vec<Lease>;
+    fn revoke(session: Session, seen_beat: u64) -> bool;
+    fn request_drain(session: Session) -> bool;
+    fn forget(session: Session) -> ();
+}
+
+relay! { Topics as topics on World::queue_server;
+    fn append(appends [borrow]: &[Append]) -> Vec<Appended>;
+    fn read(topic [borrow]: &TopicName, slot: Slot, after: u64, limit: usize) -> Vec<(u64, Event)>;
+    fn partitions() -> Vec<(TopicName, Slot)>;
+    fn trim(topic [borrow]: &TopicName, slot: Slot, before_ms: u64, limit: usize) -> u64;
+}
+
+relay! { Master as master on master_server;
+    fn put(term: Term, entries [borrow]: &[Entry]) -> u64;
+    fn scan(span: Span, after [as_ref]: Option<&Address>, limit: usize) -> Page;
+    fn shared_changes(after: u64, limit: usize) -> Changes;
+    fn collect(term: Term, dead_before_ms: u64, limit: usize) -> u64;
+}
+
+relay! { Control as control on master_server;
+    fn table_version() -> u64;
+    fn table() -> Option<Table>;
+    fn put_table(term: Term, replaces: u64, table [borrow]: &Table) -> bool;
+    fn leadership() -> Leadership;
+    fn seize(seen: Leadership, term: Term) -> bool;
+    fn renew_leadership(term: Term) -> ();
+    fn resign(term: Term) -> ();
+    fn put_flush_report(report [borrow]: &FlushReport) -> ();
+    fn flush_report() -> Option<FlushReport>;
+}

@@ -1,0 +1,160 @@
+//! The way from a process to the backend, on which calls are delayed, lost and delivered late.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use roost_backend::{BackendError, Result};
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{sleep, timeout};
+
+use crate::process::Process;
+use crate::world::{World, ms};
+
+const CALL_TIMEOUT: Duration = ms(400);
+/// Over two leases. Roost assumes that no call outlives the tombstone horizon.
+pub const MAX_LATE_MS: u64 = 1400;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weather {
+    pub max_delay_ms: u64,
+    /// The share of calls that go wrong, in thousandths.
+    pub mishaps: u64,
+}
+
+#[derive(Default)]
+pub struct Network {
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    weather: Weather,
+    down_until: Duration,
+    last_landing: Duration,
+    snags: BTreeMap<(String, &'static str), Arc<Snag>>,
+    calls: BTreeMap<&'static str, u64>,
+}
+
+/// Holds one call on its way to the backend, for a test that needs an exact order.
+#[derive(Default)]
+pub struct Snag {
+    caught: Notify,
+    released: Notify,
+}
+
+impl Snag {
+    pub async fn caught(&self) {
+        timeout(ms(15_000), self.caught.notified()).await.expect("the call was never made");
+    }
+
+    /// Returns once the call has taken effect.
+    pub async fn release(&self) {
+        self.released.notify_one();
+        self.caught().await;
+    }
+}
+
+impl Network {
+    pub fn set_weather(&self, weather: Weather) {
+        self.state.lock().weather = weather;
+    }
+
+    pub fn fail_until(&self, age: Duration) {
+        self.state.lock().down_until = age;
+    }
+
+    /// The age of the world by which every call made so far has landed.
+    pub fn last_landing(&self) -> Duration {
+        self.state.lock().last_landing
+    }
+
+    /// Catches the next `call` of `process`.
+    pub fn snag(&self, process: &str, call: &'static str) -> Arc<Snag> {
+        self.state.lock().snags.entry((process.into(), call)).or_default().clone()
+    }
+
+    pub fn calls(&self, call: &str) -> u64 {
+        self.state.lock().calls.get(call).copied().unwrap_or(0)
+    }
+}
+
+struct Fate {
+    /// `None` if the call never takes effect.
+    lands_after: Option<Duration>,
+    fails_after: Option<Duration>,
+    reply_takes: Duration,
+}
+
+fn is_unreachable(process: &Process) -> bool {
+    let world = &process.world;
+    process.is_cut_off() || world.age() < world.network.state.lock().down_until
+}
+
+fn fate(process: &Process) -> Fate {
+    let world = &process.world;
+    let Weather { max_delay_ms, mishaps } = world.network.state.lock().weather;
+    let delay = || world.draw_ms(0..=max_delay_ms);
+    let usual = Fate { lands_after: Some(delay()), fails_after: None, reply_takes: delay() };
+    let fails_after = world.pick(&[ms(1), ms(20), CALL_TIMEOUT]);
+    let late = Fate { lands_after: Some(world.draw_ms(50..=MAX_LATE_MS)), fails_after, ..usual };
+    let lost = Fate { lands_after: None, ..late };
+    if is_unreachable(process) {
+        return if world.one_in(4) { late } else { lost };
+    }
+    if world.draw(1..=1000) > mishaps {
+        return usual;
+    }
+    match world.draw(1..=5) {
+        1 => lost,
+        2 => late,
+        3 => Fate { fails_after, ..usual },
+        4 => Fate { lands_after: Some(world.draw_ms(20..=350)), ..usual },
+        _ => Fate { reply_takes: world.draw_ms(20..=350), ..usual },
+    }
+}
+
+/// The effect runs apart from its caller, who may pause, die or give up meanwhile.
+pub async fn call<T, F>(
+    process: &Process,
+    name: &'static str,
+    effect: impl FnOnce(Arc<World>) -> F + Send + 'static,
+) -> Result<T>
+where
+    T: Send + 'static,
+    F: Future<Output = Result<T>> + Send,
+{
+    let Fate { lands_after, fails_after, reply_takes } = fate(process);
+    let world = process.world.clone();
+    world.trace((&process.name, name));
+    let snag = {
+        let mut state = world.network.state.lock();
+        *state.calls.entry(name).or_default() += 1;
+        state.last_landing = state.last_landing.max(world.age() + lands_after.unwrap_or_default());
+        state.snags.remove(&(process.name.clone(), name))
+    };
+    let (reply, replied) = oneshot::channel();
+    if let Some(lands_after) = lands_after {
+        tokio::spawn(async move {
+            sleep(lands_after).await;
+            if let Some(snag) = &snag {
+                snag.caught.notify_one();
+                snag.released.notified().await;
+            }
+            let result = effect(world).await;
+            snag.inspect(|snag| snag.caught.notify_one());
+            sleep(reply_takes).await;
+            let _ = reply.send(result);
+        });
+    }
+    let failure = || Err(BackendError::Unavailable("simulated".into()));
+    if let Some(fails_after) = fails_after {
+        sleep(fails_after).await;
+        return failure();
+    }
+    match timeout(CALL_TIMEOUT, replied).await {
+        Ok(Ok(result)) if !is_unreachable(process) => result,
+        _ => failure(),
+    }
+}

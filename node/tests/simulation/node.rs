@@ -1,0 +1,210 @@
+//! The production core and task host in a simulated process, called as the front and sockets do.
+
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::Duration;
+
+use hyper::StatusCode;
+use roost_jsflow::TaskSet;
+use roost_model::wire::KeyValue;
+use roost_model::{Event, Place, TopicName};
+use roost_net::Failure;
+use roost_node::core::{Core, CoreOptions, Sabotage};
+use roost_node::tasks::{Publisher, TaskHost};
+use roost_store::protocol::{self, Parsed};
+use roost_store::{Counters, Item};
+use tokio::time::sleep;
+
+use crate::link::Link;
+use crate::process::Process;
+use crate::world::{World, ms, text};
+
+const TASK: &str = r#"register task Clicks {
+  window("clicks", range 1 hours, every event)
+  -> group by u = $.user into {user: u, value: count($)}
+  -> tofeature("clicks");
+}"#;
+
+static TASKS: LazyLock<Arc<TaskSet>> =
+    LazyLock::new(|| Arc::new(TaskSet::parse(&[("clicks.jsflow".into(), TASK.into())]).unwrap()));
+
+#[derive(Clone, Debug, Hash)]
+pub enum Request {
+    /// The built-in counter. Answers with the new count.
+    Increment,
+    /// An app that reads a number, thinks, and writes it back one higher with `noreply`.
+    AppIncrement {
+        thinks: Duration,
+    },
+    ReadUnderTicket,
+    Get,
+    Set {
+        value: String,
+        expires_at: u64,
+    },
+    /// Answers with something if there was a live value.
+    Delete,
+    /// Answers with the number of events that were new.
+    Publish {
+        user: String,
+        id: u64,
+    },
+}
+
+pub type Reply = Result<Option<String>, Failure>;
+
+pub struct Node {
+    pub process: Arc<Process>,
+    pub core: Arc<Core>,
+    /// Set once the node listens.
+    publisher: OnceLock<Publisher>,
+    /// The app keeps its own read-modify-writes on a user apart, as Roost does not.
+    app_locks: [tokio::sync::Mutex<()>; 64],
+}
+
+impl Node {
+    pub fn start(world: &Arc<World>, name: &str, sabotage: Option<Sabotage>) -> Arc<Self> {
+        let process = Process::new(world, name);
+        let seed = world.draw(0..=u64::MAX);
+        let options = CoreOptions { name: name.into(), address: name.into(), seed, sabotage };
+        let link = Arc::new(Link(process.clone()));
+        let core = Core::new(link, process.clone(), &world.settings, options);
+        let app_locks = std::array::from_fn(|_| tokio::sync::Mutex::new(()));
+        let node = Arc::new(Self { process, core, publisher: OnceLock::new(), app_locks });
+        node.process.spawn(node.clone().boot());
+        node
+    }
+
+    async fn boot(self: Arc<Self>) {
+        let pulled = self.core.load_shared().await;
+        let (host, publisher) = TaskHost::new(self.core.clone(), TASKS.clone());
+        self.process.spawn(host.run());
+        self.run(|core| async move { core.keep_lease().await });
+        self.run(|core| async move { core.follow_table().await });
+        self.run(|core| async move { core.warm_slots().await });
+        self.run(|core| async move { core.pull_shared(pulled).await });
+        self.run(|core| async move { core.keep_tidy().await });
+        self.run(|core| async move { core.ship().await });
+        let _ = self.publisher.set(publisher);
+    }
+
+    fn run<F: Future<Output = ()> + Send + 'static>(&self, work: impl FnOnce(Arc<Core>) -> F) {
+        self.process.spawn(work(self.core.clone()));
+    }
+
+    /// As on SIGTERM.
+    pub async fn stop(&self) {
+        let (core, lingers) = (self.core.clone(), self.process.world.draw_ms(0..=300));
+        let stopping = self.process.spawn(async move {
+            core.hand_over().await;
+            core.close_slots().await;
+            let _ = core.leave().await;
+            sleep(lingers).await;
+        });
+        let _ = stopping.await;
+        self.process.crash();
+    }
+
+    pub async fn ask(self: &Arc<Self>, key: &str, request: Request) -> Reply {
+        if self.process.is_dead() || self.publisher.get().is_none() {
+            return Err(Failure::not_owner("connection refused"));
+        }
+        let (node, key) = (self.clone(), key.to_owned());
+        match self.process.spawn(async move { node.serve(&key, request).await }).await {
+            Ok(reply) => reply,
+            Err(ended) if ended.is_panic() => std::panic::resume_unwind(ended.into_panic()),
+            Err(_) => Err(unknown("the connection broke")),
+        }
+    }
+
+    async fn serve(&self, key: &str, request: Request) -> Reply {
+        let (core, store) = (&self.core, &self.core.store);
+        let place = core.layout().place_of_key(key.as_bytes());
+        let since = core.since();
+        let reply = match request {
+            Request::Increment | Request::ReadUnderTicket => {
+                return self.count(key, place.unwrap(), request).await;
+            }
+            Request::AppIncrement { thinks } => return self.app(key, place.unwrap(), thinks).await,
+            Request::Publish { user, id } => return self.publish(place.unwrap(), &user, id).await,
+            Request::Get => self.get(key).await?,
+            Request::Set { value, expires_at } => {
+                let pair = KeyValue { key: key.into(), value: value.into(), flags: 0, expires_at };
+                core.operate(place, |now_ms| store.put(&pair, now_ms)).await?;
+                None
+            }
+            Request::Delete => {
+                let reply = self.command(&format!("delete {key}\r\n"), place).await?;
+                (reply == b"DELETED\r\n").then(|| "deleted".into())
+            }
+        };
+        core.note_write();
+        core.pass(since).await?;
+        Ok(reply)
+    }
+
+    async fn count(&self, key: &str, place: Place, request: Request) -> Reply {
+        let (core, store) = (&self.core, &self.core.store);
+        let ticket = core.admit(place)?;
+        let count = core.attempt(|now_ms| match request {
+            Request::Increment => {
+                Ok(store.add_one(key.as_bytes(), place, now_ms)?.map(|count| count.to_string()))
+            }
+            _ => store.read(key.as_bytes(), Some(place), now_ms, value_of),
+        });
+        let count = count.await?;
+        core.note_write();
+        ticket.pass().await?;
+        Ok(count)
+    }
+
+    /// An app is in a request, so the socket runs its commands here or nowhere.
+    async fn app(&self, key: &str, place: Place, thinks: Duration) -> Reply {
+        let ticket = self.core.admit(place)?;
+        let lock = self.app_locks[place.tag as usize % self.app_locks.len()].lock().await;
+        let count = self.get(key).await?.map_or(0, |count| count.parse::<u64>().unwrap());
+        sleep(thinks).await;
+        let count = (count + 1).to_string();
+        let set = format!("set {key} 0 0 {} noreply\r\n{count}\r\n", count.len());
+        match self.command(&set, Some(place)).await {
+            Ok(_) => self.core.note_write(),
+            Err(_) => self.core.note_silent_refusal(Some(place)),
+        }
+        drop(lock);
+        sleep(ms(1)).await;
+        ticket.pass().await?;
+        Ok(Some(count))
+    }
+
+    async fn get(&self, key: &str) -> Reply {
+        let (core, key) = (&self.core, key.as_bytes());
+        let place = core.layout().place_of_key(key);
+        core.operate(place, |now_ms| core.store.read(key, place, now_ms, value_of)).await
+    }
+
+    async fn command(&self, command: &str, place: Option<Place>) -> Result<Vec<u8>, Failure> {
+        let Parsed::Request { request: protocol::Request::Key(op), .. } =
+            protocol::parse(command.as_bytes())
+        else {
+            panic!("not a command on one key: {command}");
+        };
+        let (core, counters, mut out) = (&self.core, Counters::default(), Vec::new());
+        core.operate(place, |now| core.store.execute(&op, place, now, &counters, &mut out)).await?;
+        Ok(out)
+    }
+
+    async fn publish(&self, place: Place, user: &str, id: u64) -> Reply {
+        let json = format!(r#"{{"user":"{user}","id":{id}}}"#);
+        let event = Event::from_json(&json, None, self.process.world.true_ms()).unwrap();
+        let (publisher, topic) = (self.publisher.get().unwrap(), TopicName::parse("clicks"));
+        let published = publisher.publish(topic.unwrap(), vec![(place.slot, event)]).await?;
+        Ok(Some(published.accepted.to_string()))
+    }
+}
+
+fn value_of(item: Option<Item<'_>>) -> Option<String> {
+    item.map(|item| text(item.value))
+}
+
+pub fn unknown(message: &'static str) -> Failure {
+    Failure::unknown(StatusCode::BAD_GATEWAY, message)
+}
