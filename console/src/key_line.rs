@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use roost_model::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use roost_model::wire::KeyValue;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// A value of control characters takes six bytes of JSON for each of its own.
@@ -23,9 +24,9 @@ struct Line<V> {
     #[serde(skip_serializing_if = "Option::is_none")]
     value_base64: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    flags: Option<u32>,
+    flags: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    expires_at: Option<u64>,
+    expires_at: Option<Value>,
 }
 
 /// `None` for a blank line.
@@ -38,8 +39,10 @@ pub fn parse(line: &[u8]) -> Result<Option<KeyValue>, String> {
     if !text.starts_with('{') {
         return Err("each line must be one JSON object, with `key` and `value`".into());
     }
-    let line: Line<&RawValue> = serde_json::from_str(text)
-        .map_err(|error| error.to_string().replace("at line 1 column", "at column"))?;
+    let line: Line<&RawValue> = serde_json::from_str(text).map_err(|error| {
+        let hint = if text.contains("}\r{") { "; lines must end in LF, not CR alone" } else { "" };
+        error.to_string().replace("at line 1 column", "at column") + hint
+    })?;
     let is_binary_key = line.key_base64.is_some();
     let key = one_of("key", line.key, line.key_base64)?;
     // A value that is not a string is stored as the JSON that was written.
@@ -57,13 +60,25 @@ pub fn parse(line: &[u8]) -> Result<Option<KeyValue>, String> {
     if value.len() > MAX_VALUE_BYTES {
         return Err(format!("a value has at most {MAX_VALUE_BYTES} bytes, not {}", value.len()));
     }
-    let expires_at = line.expires_at.unwrap_or(0);
+    let expires_at = whole_number("expires_at", line.expires_at)?;
     if (1..EARLIEST_EXPIRY_MS).contains(&expires_at) {
         return Err(format!(
             "`expires_at` is in epoch milliseconds; {expires_at} looks like seconds"
         ));
     }
-    Ok(Some(KeyValue { key, value, flags: line.flags.unwrap_or(0), expires_at }))
+    Ok(Some(KeyValue { key, value, flags: whole_number("flags", line.flags)?, expires_at }))
+}
+
+/// 0 if absent. Takes `7.0` too, as data frames write a column that has gaps.
+fn whole_number<N: TryFrom<u64>>(name: &str, given: Option<Value>) -> Result<N, String> {
+    let given = given.unwrap_or(0.into());
+    let exact = |float: f64| ((float as u64) as f64 == float).then_some(float as u64);
+    (given.as_u64().or_else(|| exact(given.as_f64()?)))
+        .and_then(|number| number.try_into().ok())
+        .ok_or_else(|| {
+            let bits = 8 * size_of::<N>();
+            format!("`{name}` must be an unquoted whole number of up to {bits} bits, not {given}")
+        })
 }
 
 fn one_of(name: &str, text: Option<String>, base64: Option<String>) -> Result<Vec<u8>, String> {
@@ -72,6 +87,7 @@ fn one_of(name: &str, text: Option<String>, base64: Option<String>) -> Result<Ve
         (None, Some(base64)) => {
             BASE64_STANDARD.decode(base64).map_err(|error| format!("`{name}_base64`: {error}"))
         }
+        (None, None) => Err(format!("`{name}` is missing or null")),
         _ => Err(format!("give exactly one of `{name}` and `{name}_base64`")),
     }
 }
@@ -83,8 +99,8 @@ fn is_plain(key: &[u8]) -> bool {
 
 pub fn write(key: &[u8], value: &[u8], flags: u32, expires_at: u64, out: &mut Vec<u8>) {
     let mut line = Line::<&str> {
-        flags: Some(flags).filter(|&flags| flags != 0),
-        expires_at: Some(expires_at).filter(|&at| at != 0),
+        flags: (flags != 0).then(|| flags.into()),
+        expires_at: (expires_at != 0).then(|| expires_at.into()),
         ..Line::default()
     };
     match std::str::from_utf8(key) {
@@ -123,9 +139,22 @@ mod tests {
     }
 
     #[test]
+    fn a_whole_number_may_have_a_point() {
+        let line = br#"{"key":"k","value":"","flags":7.0,"expires_at":4.1e12}"#;
+        let pair = parse(line).unwrap().unwrap();
+        assert_eq!((pair.flags, pair.expires_at), (7, 4_100_000_000_000));
+    }
+
+    #[test]
     fn a_bad_line_names_its_fault() {
         let cases = [
-            (r#"{"key":"k"}"#, "exactly one of `value`"),
+            (r#"{"key":"k"}"#, "`value` is missing"),
+            (r#"{"key":"k","value":"","value_base64":""}"#, "exactly one of `value`"),
+            (r#"{"key":"k","value":"","flags":"7"}"#, "`flags` must be"),
+            (r#"{"key":"k","value":"","flags":7.5}"#, "`flags` must be"),
+            (r#"{"key":"k","value":"","flags":4294967296}"#, "32 bits"),
+            (r#"{"key":"k","value":"","expires_at":-1}"#, "`expires_at` must be"),
+            ("{\"key\":\"k\",\"value\":1}\r{}", "CR alone"),
             (r#"{"key":"a b","value":""}"#, "a space"),
             (r#"{"key":"","value":""}"#, "1 to 250 bytes"),
             (r#"{"key":"k","value":"","ttl":5}"#, "unknown field `ttl`"),
