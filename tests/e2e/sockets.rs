@@ -204,7 +204,7 @@ fn the_socket_is_for_owner_and_group_and_describes_itself() {
     let mut store = up.store("node-1");
     let version = store.ask("version");
     let numbers = version.strip_prefix("VERSION ").unwrap().split('.');
-    assert_eq!(numbers.map(|number| number.parse::<u32>().unwrap()).count(), 3);
+    assert_eq!(numbers.map(|part| part.parse::<u32>().is_ok()).collect::<Vec<_>>(), [true; 3]);
 
     store.set("k", "x");
     store.script("get k k absent\r\n");
