@@ -32,12 +32,13 @@ impl Inputs {
         };
         tasks.check_per_user()?;
         for task in tasks.tasks() {
+            // After a move, a stream's missing records are made anew from whole windows.
+            let needed_ms = task.range_ms() * if task.stream().is_some() { 2 } else { 1 };
             ensure!(
-                u128::from(task.range_ms()) <= settings.topics.retention.as_millis(),
-                "task {} has a window of {} s, but topics.retention is {} s. Windows are rebuilt \
-                 from the retained events, so raise topics.retention",
+                u128::from(needed_ms) <= settings.topics.retention.as_millis(),
+                "task {} needs {} s of events to rebuild its windows, but topics.retention is {} s",
                 task.name(),
-                task.range_ms() / 1000,
+                needed_ms / 1000,
                 settings.topics.retention.as_secs(),
             );
         }

@@ -54,6 +54,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     json: boolean(),
     memory: bytes(16 * MIB),
     log: log_level(),
+    behind_proxy: boolean(),
     cluster.slots: number(1..=16384_u16),
     cluster.queue_shards: number(1..=16384_u16),
     cluster.user_key_prefixes: list(Given::key_prefix),

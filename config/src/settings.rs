@@ -29,6 +29,8 @@ pub struct Settings {
     /// In bytes.
     pub memory: Option<usize>,
     pub log: String,
+    /// A proxy in front of the router sets `X-Forwarded-Proto` and `X-Forwarded-Host`.
+    pub behind_proxy: bool,
     pub cluster: ClusterSettings,
     pub backend: BackendSettings,
     pub cookie: CookieSettings,
@@ -61,6 +63,7 @@ impl Default for Settings {
             json: false,
             memory: None,
             log: "info".into(),
+            behind_proxy: false,
             cluster: ClusterSettings::default(),
             backend: BackendSettings::default(),
             cookie: CookieSettings::default(),

@@ -6,9 +6,9 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures_util::future::join_all;
 use hyper::body::Incoming;
 use roost_backend::{PAGE_BYTES, Page};
-use roost_model::wire::Call;
-use roost_model::{Address, Area, Clock, Entry, Span, SystemClock};
-use roost_net::{Failure, Outcome, Target, json_response, read_body};
+use roost_model::wire::{Call, KeyValue};
+use roost_model::{Address, Area, Clock, Entry, Slot, Span, SystemClock};
+use roost_net::{Failure, Target, json_response, read_body};
 
 use crate::key_line::{self, MAX_LINE_BYTES};
 use crate::{Answer, Console, Query, backend_failed, page};
@@ -32,20 +32,20 @@ impl Console {
             }
         }
         let imported = owned.len() + shared.len();
-        let call =
-            |items: Vec<_>| Call::Import { keys: items.into_iter().map(|(_, k)| k).collect() };
+        let call = |items: &[(Slot, KeyValue)]| Call::Import {
+            keys: items.iter().map(|(_, pair)| pair.clone()).collect(),
+        };
         let set = async {
-            self.courier.scatter(owned, self.patience(), call, |_| Ok(Vec::new())).await?;
+            self.courier
+                .scatter(owned, self.patience(), call, |_, reply| reply.map(|_| Vec::new()))
+                .await?;
             // On every node, so that they show at once and not only after the next flush.
             match shared.is_empty() {
                 true => Ok(()),
                 false => self.call_every_node(&Call::Import { keys: shared }).await,
             }
         };
-        set.await.map_err(|mut failure| {
-            failure.outcome = Outcome::Unknown;
-            failure
-        })?;
+        set.await.map_err(Failure::after_an_effect)?;
         Ok(json_response(&serde_json::json!({ "imported": imported })))
     }
 
@@ -61,7 +61,7 @@ impl Console {
             }
         });
         let took_it: Vec<bool> = join_all(calls).await.into_iter().collect::<Result<_, _>>()?;
-        match took_it.contains(&true) || *call == Call::Sync {
+        match took_it.contains(&true) || matches!(call, Call::Sync { .. }) {
             true => Ok(()),
             false => Err(Failure::unavailable("no node is running")),
         }
@@ -75,7 +75,7 @@ impl Console {
         };
         let mut after = query.get("after").map(|cursor| parse_cursor(&cursor)).transpose()?;
         if with_queue && after.is_none() {
-            self.call_every_node(&Call::Sync).await?;
+            self.call_every_node(&Call::Sync { since: None }).await?;
         }
         let first = after.as_ref().map(Address::area);
         let (mut lines, mut scans, now_ms) = (Vec::new(), 0, SystemClock.wall_ms());

@@ -56,6 +56,8 @@ pub enum EventError {
     NotUtf8,
     #[error("the body holds no event")]
     Missing,
+    #[error("a request holds at most {0} events")]
+    TooMany(usize),
     #[error("an event must be a JSON object")]
     NotAnObject,
     #[error("the event is larger than {MAX_EVENT_BYTES} bytes")]
@@ -133,6 +135,7 @@ impl Event {
         body: &[u8],
         as_user: Option<&UserId>,
         now_ms: u64,
+        max_events: usize,
     ) -> Result<Vec<Self>, BatchError> {
         let at_offset = |offset: usize, cause| {
             let line = 1 + memchr::memchr_iter(b'\n', &body[..offset]).count();
@@ -154,6 +157,9 @@ impl Event {
             };
             for member in members.into_iter().map(RawValue::get) {
                 let offset = member.as_ptr().addr() - body.as_ptr().addr();
+                if events.len() == max_events {
+                    return Err(at_offset(offset, EventError::TooMany(max_events)));
+                }
                 let event = Self::from_json(member, as_user, now_ms);
                 events.push(event.map_err(|cause| at_offset(offset, cause))?);
             }
@@ -217,21 +223,22 @@ mod tests {
         let bodies =
             [("{\n\"a\": 1\n}", 1), ("[{}, {}]", 2), ("[]", 0), ("\u{feff}{}\r\n\r\n{}\r\n{}", 3)];
         for (body, events) in bodies {
-            assert_eq!(Event::parse_batch(body.as_bytes(), None, 0).unwrap().len(), events);
+            assert_eq!(Event::parse_batch(body.as_bytes(), None, 0, 3).unwrap().len(), events);
         }
     }
 
     #[test]
     fn a_bad_event_is_named_by_its_line() {
-        let bodies: [(&[u8], usize); 5] = [
+        let bodies: [(&[u8], usize); 6] = [
             (b"{}\n{}\n{\"ts\":true}", 3),
             (b"[{},\n7]", 2),
             (b"{}\n{oops}", 2),
             (b"{}\n{\"a\":\"\xff\"}", 2),
             (b" ", 1),
+            (b"{}\n{}\n{}\n{}", 4),
         ];
         for (body, line) in bodies {
-            assert_eq!(Event::parse_batch(body, None, 0).unwrap_err().line, line);
+            assert_eq!(Event::parse_batch(body, None, 0, 3).unwrap_err().line, line);
         }
     }
 

@@ -2,18 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, Slot, Stored, TopicName, UserId};
+use crate::{Event, Session, Slot, Stored, TopicName, UserId};
 
 /// A request to a node that is not a user's own HTTP request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Call {
-    /// Run one memcached command on a user key. The reply is the command's reply.
-    Forward {
-        #[serde(with = "serde_bytes")]
-        command: Vec<u8>,
-    },
-    /// Answer once every write made so far is in the queue.
-    Sync,
+    /// Run memcached commands, each on one user key. The reply is [`Forwarded`].
+    Forward { commands: Vec<Command> },
+    /// Answer once every write made so far is in the queue, and none was lost after `since`.
+    Sync { since: Option<u64> },
     /// Append events to their slots' partitions. The reply is [`Published`].
     Publish { topic: TopicName, events: Vec<(Slot, Event)> },
     /// Set keys, and answer once they are in the queue.
@@ -24,6 +21,45 @@ pub enum Call {
 
 impl Stored<'_> for Call {
     const WHAT: &'static str = "call";
+    const FORMAT: u8 = 1;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Command(#[serde(with = "serde_bytes")] pub Vec<u8>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CommandReply {
+    /// A retrieval's reply lacks its `END`.
+    Ran {
+        #[serde(with = "serde_bytes")]
+        reply: Vec<u8>,
+        /// Also when `noreply` hides the error.
+        write_failed: bool,
+    },
+    Refused {
+        cause: String,
+    },
+    /// It did not run: its slot is elsewhere, or the reply was full.
+    SendAgain,
+}
+
+/// A node that has taken writes and not yet shipped them, as it does under local durability.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unsynced {
+    pub session: Session,
+    /// For [`Call::Sync`].
+    pub since: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Forwarded {
+    /// One for each command.
+    pub replies: Vec<CommandReply>,
+    pub unsynced: Option<Unsynced>,
+}
+
+impl Stored<'_> for Forwarded {
+    const WHAT: &'static str = "reply to forwarded commands";
     const FORMAT: u8 = 1;
 }
 

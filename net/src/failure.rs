@@ -56,6 +56,11 @@ impl Failure {
         Self { not_owner: true, ..Self::unavailable(message) }
     }
 
+    /// For a failure that came after part of the request was carried out.
+    pub fn after_an_effect(self) -> Self {
+        Self { outcome: Outcome::Unknown, ..self }
+    }
+
     pub fn is_not_owner(&self) -> bool {
         self.not_owner
     }

@@ -13,10 +13,6 @@ pub const NO_BID: HeaderName = HeaderName::from_static("x-roost-no-bid");
 pub const NOT_OWNER: HeaderName = HeaderName::from_static("x-roost-not-owner");
 /// The body is a [`Call`](roost_model::wire::Call). No client can set it, as routers drop it.
 pub const CALL: HeaderName = HeaderName::from_static("x-roost-call");
-/// On the reply to a forwarded command: its write failed, though `noreply` hides that.
-pub const WRITE_FAILED: HeaderName = HeaderName::from_static("x-roost-write-failed");
-/// On the reply to a forwarded write that is not yet in the queue: the session that holds it.
-pub const UNSYNCED: HeaderName = HeaderName::from_static("x-roost-unsynced");
 
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");

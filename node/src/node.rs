@@ -9,7 +9,7 @@ use roost_backend::Backend;
 use roost_bidder::Bidder;
 use roost_config::Settings;
 use roost_jsflow::TaskSet;
-use roost_model::{Session, SystemClock, random_u64};
+use roost_model::{Member, Session, SystemClock, random_u64};
 use roost_net::{Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_runtime};
 
 use crate::core::{Core, CoreOptions, Sabotage, Unshipped};
@@ -79,6 +79,7 @@ impl Node {
         // Beside the requests, so that with one serving thread a gate wakes no other.
         workers.first().spawn(async move { shipper.ship().await });
 
+        tokio::spawn(warn_of_namesake(core.clone(), courier.clone()));
         let sockets = Sockets::start(&core, courier, workers, listeners, options.allows_flush_all)?;
         let front =
             Front::new(&core, sockets.clone(), publisher, options.bidder, &socket_path, workers)?;
@@ -133,6 +134,19 @@ impl Node {
         // A leftover is replaced at the next start.
         let _ = std::fs::remove_file(&self.socket_path);
         left
+    }
+}
+
+/// A dead predecessor is gone within a lease or two. One that stays is a mistake.
+async fn warn_of_namesake(core: Arc<Core>, courier: Arc<Courier>) {
+    tokio::time::sleep(core.settings.cluster.lease * 3).await;
+    let (table, name) = (courier.table(), &core.options.name);
+    let is_namesake = |member: &&Member| member.name == *name && member.session != core.session();
+    if let Some(namesake) = table.members.iter().find(is_namesake) {
+        let address = &namesake.address;
+        tracing::warn!(
+            "another node is named {name}, at {address}; this one gets no slots until it stops"
+        );
     }
 }
 

@@ -17,6 +17,9 @@ use roost_net::{
 
 use crate::identity::Identities;
 
+/// Anyone may post these, and they are read on a thread that also serves bids.
+const MAX_PUBLIC_EVENTS: usize = 100;
+
 pub struct Router {
     courier: Arc<Courier>,
     identities: Identities,
@@ -89,8 +92,9 @@ impl Router {
     ) -> Result<Response<Body>, Failure> {
         let Settings { limits, timeouts, .. } = &self.settings;
         let body = read_body(body, limits.body_bytes, timeouts.body).await?;
-        let events = Event::parse_batch(&body, Some(user), SystemClock.wall_ms())
-            .map_err(Failure::bad_request)?;
+        let events =
+            Event::parse_batch(&body, Some(user), SystemClock.wall_ms(), MAX_PUBLIC_EVENTS)
+                .map_err(Failure::bad_request)?;
         let receipt = self.courier.publish(&topic, events, Patience::for_calls(timeouts)).await?;
         Ok(json_response(&receipt))
     }

@@ -17,7 +17,7 @@ impl Router {
         user: &UserId,
     ) -> Result<Response<Body>, Failure> {
         let (mut head, body) = request.into_parts();
-        prepare(&mut head, caller)?;
+        prepare(&mut head, caller, self.settings.behind_proxy)?;
         head.headers.insert(headers::USER, user_header(user));
         if body.size_hint().exact().is_none() {
             head.headers.remove(header::CONTENT_LENGTH);
@@ -51,7 +51,7 @@ pub(crate) fn user_header(user: &UserId) -> HeaderValue {
 }
 
 /// Turns a client's request head into ours.
-fn prepare(head: &mut Parts, caller: &Caller) -> Result<(), Failure> {
+fn prepare(head: &mut Parts, caller: &Caller, is_behind_proxy: bool) -> Result<(), Failure> {
     if head.method == Method::CONNECT {
         return Err(Failure::refused(StatusCode::NOT_IMPLEMENTED, "Roost opens no tunnels"));
     }
@@ -78,8 +78,15 @@ fn prepare(head: &mut Parts, caller: &Caller) -> Result<(), Failure> {
         }
     };
     fields.insert(headers::FORWARDED_FOR, hops);
-    fields.insert(headers::FORWARDED_PROTO, HeaderValue::from_static("http"));
-    fields.insert(headers::FORWARDED_HOST, host.clone());
+    let ours = [
+        (headers::FORWARDED_PROTO, HeaderValue::from_static("http")),
+        (headers::FORWARDED_HOST, host.clone()),
+    ];
+    for (name, value) in ours {
+        if !(is_behind_proxy && fields.contains_key(&name)) {
+            fields.insert(name, value);
+        }
+    }
     fields.insert(header::HOST, host);
     Ok(())
 }

@@ -13,7 +13,7 @@ use super::{Core, Sabotage};
 
 /// The moment before some writes were made, from which a loss among them can be told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Since(u64);
+pub struct Since(pub(crate) u64);
 
 /// A request in flight. Its slot is not released while it lives, up to a limit.
 pub struct Ticket {

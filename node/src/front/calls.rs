@@ -4,10 +4,10 @@ use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
 use roost_model::Stored;
 use roost_model::wire::{Call, KeyValue};
-use roost_net::{Body, Failure, Outcome, empty_response, response};
+use roost_net::{Body, Failure, empty_response, response};
 
 use super::Front;
-use crate::sockets::run_forwarded;
+use crate::core::Since;
 
 const MAX_USER_REPLY_BYTES: usize = 8 << 20;
 
@@ -22,7 +22,9 @@ impl Front {
         let since = core.since();
         let encoded = |reply: Vec<u8>| Ok(response("application/octet-stream", reply));
         match Call::decode(&body).map_err(Failure::bad_request)? {
-            Call::Forward { command } => run_forwarded(&self.sockets, &command).await,
+            Call::Forward { commands } => {
+                encoded(self.sockets.run_forwarded(&commands).await?.encode())
+            }
             Call::Publish { topic, events } => {
                 encoded(self.publisher.publish(topic, events).await?.encode())
             }
@@ -38,8 +40,8 @@ impl Front {
                 core.sync(since).await?;
                 Ok(empty_response(StatusCode::NO_CONTENT))
             }
-            Call::Sync => {
-                core.sync_everything(since).await?;
+            Call::Sync { since: earlier } => {
+                core.sync_everything(earlier.map_or(since, Since)).await?;
                 Ok(empty_response(StatusCode::NO_CONTENT))
             }
         }
@@ -52,12 +54,7 @@ impl Front {
             let place = core.layout().place_of_key(&pair.key);
             let put = core.operate(place, |now_ms| core.store.put(pair, now_ms)).await;
             core.note_write();
-            put.map_err(|mut failure| {
-                if index > 0 {
-                    failure.outcome = Outcome::Unknown;
-                }
-                failure
-            })?;
+            put.map_err(|failure| if index > 0 { failure.after_an_effect() } else { failure })?;
             tokio::task::consume_budget().await;
         }
         Ok(())

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use roost_model::Place;
 use roost_model::limits::MAX_VALUE_BYTES;
-use roost_model::wire::Call;
-use roost_model::{Place, Session};
-use roost_net::{Failure, Patience, Target, headers};
+use roost_model::wire::{Call, Unsynced};
+use roost_net::{Failure, Patience, Target};
 use roost_store::protocol::{self, KeyOp, ServerFacts, StatsKind};
 use roost_store::{Counter, Counters, Done};
 
 use super::Sockets;
+use super::outbox::{Kind, Outbox, Parcel, retrieval_failure};
 use crate::core::{Core, Since, Standing};
 
 pub struct Client<'a> {
@@ -27,8 +28,10 @@ pub struct Client<'a> {
     /// From before the first write that no `sync` has yet covered.
     unsynced_since: Option<Since>,
     lost_a_write: bool,
-    /// Owners that took a forwarded write without shipping it, as they do under local durability.
-    unsynced_owners: Vec<Session>,
+    unsynced_owners: Vec<Unsynced>,
+    pub outbox: Outbox,
+    /// An error has ended the reply of the retrieval that is being run.
+    pub retrieval_failed: bool,
 }
 
 impl<'a> Client<'a> {
@@ -45,6 +48,8 @@ impl<'a> Client<'a> {
             unsynced_since: None,
             lost_a_write: false,
             unsynced_owners: Vec::new(),
+            outbox: Outbox::default(),
+            retrieval_failed: false,
         }
     }
 
@@ -67,7 +72,11 @@ impl<'a> Client<'a> {
     #[inline]
     pub fn run_at_once(&mut self, op: &KeyOp<'_>) -> bool {
         let place = self.core.layout().place_of_key(op.key());
-        if place.is_some() && (!self.may_serve || self.core.slots.has_stale_requests()) {
+        if let Some(place) = place
+            && (!self.may_serve
+                || self.core.slots.has_stale_requests()
+                || self.outbox.holds(place.slot))
+        {
             return false;
         }
         let executed =
@@ -81,7 +90,7 @@ impl<'a> Client<'a> {
             self.note_own_write();
         }
         if done.failed && op.is_noreply() {
-            self.note_silent_refusal(op.key());
+            self.note_silent_refusal(self.core.layout().place_of_key(op.key()));
         }
     }
 
@@ -91,9 +100,9 @@ impl<'a> Client<'a> {
         self.unsynced_since.get_or_insert(self.batch_since);
     }
 
-    fn note_silent_refusal(&mut self, key: &[u8]) {
+    fn note_silent_refusal(&mut self, place: Option<Place>) {
         self.lost_a_write = true;
-        self.core.note_silent_refusal(self.core.layout().place_of_key(key));
+        self.core.note_silent_refusal(place);
     }
 
     pub fn reject(&mut self, reply: &[u8], skip: usize, lost_write: Option<&[u8]>) {
@@ -102,72 +111,87 @@ impl<'a> Client<'a> {
             self.counters.add(Counter::StoreTooLarge, 1);
         }
         if let Some(key) = lost_write {
-            self.note_silent_refusal(key);
+            self.note_silent_refusal(self.core.layout().place_of_key(key));
         }
     }
 
-    pub async fn run_slowly(&mut self, op: &KeyOp<'_>, command: &[u8]) {
-        match self.run_anywhere(op, command, b"").await {
-            Ok(()) => {}
-            Err(_) if op.is_noreply() => self.note_silent_refusal(op.key()),
-            Err(failure) => self.server_error(&failure),
-        }
-    }
-
-    /// One key of a retrieval. False if it failed, and the error has ended the reply.
-    pub async fn retrieve_slowly(&mut self, op: &KeyOp<'_>, command: &[u8]) -> bool {
-        let ran = self.run_anywhere(op, command, protocol::END).await;
-        ran.map_err(|failure| self.server_error(&failure)).is_ok()
-    }
-
-    /// `ending` is cut from a forwarded reply.
-    async fn run_anywhere(
+    /// Runs a command that has to wait, or puts it in the outbox.
+    pub async fn run_slowly(
         &mut self,
         op: &KeyOp<'_>,
-        command: &[u8],
-        ending: &[u8],
-    ) -> Result<(), Failure> {
-        self.end_batch();
-        let place = self.core.layout().place_of_key(op.key());
-        let ran = match (run_here(self.core, op, place, self.counters, &mut self.out).await, place)
-        {
-            (Ok(done), _) => {
-                self.note(op, done);
-                Ok(())
-            }
-            // A request here has read our copy. Its write must not overwrite another owner's.
-            (Err(failure), Some(place))
-                if failure.is_not_owner() && self.core.slots.standing(place) == Standing::Idle =>
-            {
-                self.forward(op, place, command, ending).await
-            }
-            (Err(failure), _) => Err(failure),
+        kind: Kind,
+        command: impl FnOnce() -> Vec<u8>,
+    ) {
+        let core = self.core;
+        let place = core.layout().place_of_key(op.key());
+        // A request here has read our copy. Its write must not overwrite another owner's.
+        let may_travel = |place: &Place| core.slots.standing(*place) == Standing::Idle;
+        let is_elsewhere = |place: &Place| {
+            core.slots.open_claim(place.slot).is_none() || self.outbox.holds(place.slot)
         };
-        self.begin_batch();
-        ran
+        let destination = match place.filter(is_elsewhere).filter(may_travel) {
+            Some(place) => Some(place),
+            None => match self.run_here(op, place).await {
+                Ok(()) => None,
+                Err(failure)
+                    if failure.is_not_owner() && place.as_ref().is_some_and(may_travel) =>
+                {
+                    place
+                }
+                Err(failure) => return self.fail(op, kind, failure),
+            },
+        };
+        if let Some(place) = destination {
+            let parcel = Parcel { place, kind, is_write: op.is_write(), reply_at: self.out.len() };
+            self.outbox.add(parcel, command());
+        }
     }
 
-    async fn forward(
-        &mut self,
-        op: &KeyOp<'_>,
-        place: Place,
-        command: &[u8],
-        ending: &[u8],
-    ) -> Result<(), Failure> {
-        let call = Call::Forward { command: command.to_vec() };
-        let courier = &self.sockets.courier;
-        let reply = courier.call(Target::Slot(place.slot), &call, self.patience()).await?;
-        if reply.headers().contains_key(headers::WRITE_FAILED) && op.is_noreply() {
-            self.note_silent_refusal(op.key());
+    async fn run_here(&mut self, op: &KeyOp<'_>, place: Option<Place>) -> Result<(), Failure> {
+        self.end_batch();
+        if place.is_some_and(|place| self.outbox.holds(place.slot)) {
+            self.settle().await;
+            if self.retrieval_failed {
+                return Ok(());
+            }
         }
-        let owner = reply.headers().get(headers::UNSYNCED).and_then(|value| value.to_str().ok());
-        if let Some(owner) = owner.and_then(|text| text.parse().ok()).map(Session)
-            && !self.unsynced_owners.contains(&owner)
-        {
-            self.unsynced_owners.push(owner);
+        let (core, counters, out) = (self.core, self.counters, &mut self.out);
+        let ran =
+            core.operate(place, |now_ms| core.store.execute(op, place, now_ms, counters, out));
+        let noted = ran.await.map(|done| self.note(op, done));
+        self.begin_batch();
+        noted
+    }
+
+    fn fail(&mut self, op: &KeyOp<'_>, kind: Kind, failure: Failure) {
+        match kind {
+            Kind::Silent => self.note_silent_refusal(self.core.layout().place_of_key(op.key())),
+            Kind::Answered => write_server_error(&failure, &mut self.out),
+            Kind::Retrieved => {
+                write_server_error(&retrieval_failure(failure, op.is_write()), &mut self.out);
+                self.retrieval_failed = true;
+            }
         }
-        self.out.extend_from_slice(reply.body().strip_suffix(ending).unwrap_or(reply.body()));
-        Ok(())
+    }
+
+    /// Sends the outbox off, and puts the replies in the output.
+    pub async fn settle(&mut self) {
+        if self.outbox.is_empty() {
+            return;
+        }
+        self.end_batch();
+        let (outbox, patience) = (std::mem::take(&mut self.outbox), self.patience());
+        let settled = Box::pin(outbox.settle(&self.sockets.courier, patience, &mut self.out)).await;
+        self.retrieval_failed |= settled.open_retrieval_failed;
+        for place in settled.silent_refusals {
+            self.note_silent_refusal(Some(place));
+        }
+        for owner in settled.unsynced {
+            if self.unsynced_owners.iter().all(|known| known.session != owner.session) {
+                self.unsynced_owners.push(owner);
+            }
+        }
+        self.begin_batch();
     }
 
     fn patience(&self) -> Patience {
@@ -175,37 +199,41 @@ impl<'a> Client<'a> {
     }
 
     pub async fn sync(&mut self) {
-        let since = self.unsynced_since.take();
-        let lost_a_write = std::mem::take(&mut self.lost_a_write);
-        let owners = std::mem::take(&mut self.unsynced_owners);
-        let synced = async {
-            if let Some(since) = since {
-                self.core.sync(since).await?;
-            }
-            let patience = Patience { hold: Duration::ZERO, ..self.patience() };
-            for &owner in &owners {
-                self.sockets.courier.call(Target::Node(owner), &Call::Sync, patience).await?;
-            }
-            match lost_a_write {
-                true => Err(Failure::unavailable("a noreply write was refused")),
-                false => Ok(()),
-            }
-        };
-        match synced.await {
+        self.settle().await;
+        match self.confirm_writes().await {
             Ok(()) => self.out.extend_from_slice(b"OK\r\n"),
-            Err(failure) => {
-                // The writes may only be slow, so the next `sync` must wait for them too.
-                self.unsynced_since = since.map(|_| self.core.since());
-                let table = self.sockets.courier.table();
-                self.unsynced_owners = owners;
-                self.unsynced_owners.retain(|&owner| table.member(owner).is_some());
-                self.server_error(&failure);
-            }
+            Err(failure) => write_server_error(&failure, &mut self.out),
         }
         self.begin_batch();
     }
 
+    /// Writes that are only slow stay noted for the next `sync`. A loss is reported once.
+    async fn confirm_writes(&mut self) -> Result<(), Failure> {
+        let (core, courier) = (self.core, &self.sockets.courier);
+        if std::mem::take(&mut self.lost_a_write) {
+            self.unsynced_since = self.unsynced_since.map(|_| core.since());
+            return Err(Failure::unavailable("a noreply write was refused").after_an_effect());
+        }
+        if let Some(since) = self.unsynced_since {
+            self.unsynced_since = Some(core.since());
+            core.sync(since).await?;
+            self.unsynced_since = None;
+        }
+        let patience = Patience { hold: Duration::ZERO, ..self.patience() };
+        while let Some(owner) = self.unsynced_owners.pop() {
+            let call = Call::Sync { since: owner.since };
+            if let Err(failure) = courier.call(Target::Node(owner.session), &call, patience).await {
+                if courier.table().member(owner.session).is_some() {
+                    self.unsynced_owners.push(Unsynced { since: None, ..owner });
+                }
+                return Err(failure.after_an_effect());
+            }
+        }
+        Ok(())
+    }
+
     pub async fn flush_all(&mut self, exptime: i64, noreply: bool) {
+        self.settle().await;
         self.counters.add(Counter::CmdFlush, 1);
         let reply_starts = self.out.len();
         if !self.sockets.allows_flush_all {
@@ -215,7 +243,7 @@ impl<'a> Client<'a> {
             let delay_ms = protocol::expiry(exptime, self.now_ms).saturating_sub(self.now_ms);
             match self.sockets.flush_after(Duration::from_millis(delay_ms)).await {
                 Ok(()) => self.out.extend_from_slice(b"OK\r\n"),
-                Err(failure) => self.server_error(&failure),
+                Err(failure) => write_server_error(&failure, &mut self.out),
             }
         }
         if noreply {
@@ -240,22 +268,12 @@ impl<'a> Client<'a> {
         };
         protocol::write_stats(kind, &self.core.store, &sockets.counters, &facts, &mut self.out);
     }
-
-    fn server_error(&mut self, failure: &Failure) {
-        let cause = failure.message.replace(['\r', '\n'], " ");
-        let line = format!("SERVER_ERROR {}: {cause}\r\n", failure.outcome.as_str());
-        self.out.extend_from_slice(line.as_bytes());
-    }
 }
 
-pub async fn run_here(
-    core: &Core,
-    op: &KeyOp<'_>,
-    place: Option<Place>,
-    counters: &Counters,
-    out: &mut Vec<u8>,
-) -> Result<Done, Failure> {
-    core.operate(place, |now_ms| core.store.execute(op, place, now_ms, counters, out)).await
+pub fn write_server_error(failure: &Failure, out: &mut Vec<u8>) {
+    let cause = failure.message.replace(['\r', '\n'], " ");
+    let line = format!("SERVER_ERROR {}: {cause}\r\n", failure.outcome.as_str());
+    out.extend_from_slice(line.as_bytes());
 }
 
 /// The process's user and system time.

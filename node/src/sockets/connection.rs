@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use roost_store::Counter;
-use roost_store::protocol::{self, Parsed, Request};
+use roost_store::protocol::{self, Parsed, Request, Retrieval};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::Sockets;
 use super::commands::Client;
+use super::outbox::Kind;
 use super::sweep::Watch;
 
 const READ_BYTES: usize = 16 << 10;
@@ -56,11 +57,7 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
             return Ok(());
         }
         let flow = connection.run_all(&mut input).await?;
-        connection.client.end_batch();
-        if let Some(watch) = watch {
-            watch.caught_up();
-        }
-        connection.write().await?;
+        connection.finish_batch().await?;
         let Flow::Need(total) = flow else { return Ok(()) };
         needed = total;
         if input.is_empty() && room > WRITE_BYTES {
@@ -102,25 +99,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
             match request {
                 Request::Key(op) => {
                     if !self.client.run_at_once(&op) {
-                        Box::pin(self.client.run_slowly(&op, command)).await;
+                        let kind = if op.is_noreply() { Kind::Silent } else { Kind::Answered };
+                        Box::pin(self.client.run_slowly(&op, kind, || command.to_vec())).await;
                     }
                 }
-                Request::Retrieve(retrieval) => {
-                    let mut ending = protocol::END;
-                    for op in retrieval.ops() {
-                        if !self.client.run_at_once(&op) {
-                            let command = retrieval.command_for(op.key());
-                            if !Box::pin(self.client.retrieve_slowly(&op, &command)).await {
-                                ending = b"";
-                                break;
-                            }
-                        }
-                        if self.client.out.len() > WRITE_BYTES {
-                            self.write().await?;
-                        }
-                    }
-                    self.client.out.extend_from_slice(ending);
-                }
+                Request::Retrieve(retrieval) => self.retrieve(&retrieval).await?,
                 Request::Reply(reply) => self.client.out.extend_from_slice(reply),
                 Request::Invalid { reply, skip, lost_write } => {
                     self.client.reject(reply, skip, lost_write);
@@ -138,15 +121,54 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
                     break Flow::Close;
                 }
             }
-            if self.client.out.len() > WRITE_BYTES {
-                self.write().await?;
+            if self.is_full() {
+                Box::pin(self.write()).await?;
             }
         };
         input.advance(at);
         Ok(flow)
     }
 
+    #[inline]
+    async fn retrieve(&mut self, retrieval: &Retrieval<'_>) -> io::Result<()> {
+        for op in retrieval.ops() {
+            if !self.client.run_at_once(&op) {
+                let command = || retrieval.command_for(op.key());
+                Box::pin(self.client.run_slowly(&op, Kind::Retrieved, command)).await;
+            }
+            if self.is_full() {
+                Box::pin(self.write()).await?;
+            }
+            if self.client.retrieval_failed {
+                break;
+            }
+        }
+        if !std::mem::take(&mut self.client.retrieval_failed) {
+            self.client.out.extend_from_slice(protocol::END);
+        }
+        self.client.outbox.end_retrieval(self.client.out.len());
+        Ok(())
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.client.out.len() > WRITE_BYTES || self.client.outbox.is_full()
+    }
+
+    async fn finish_batch(&mut self) -> io::Result<()> {
+        self.client.end_batch();
+        if let Some(watch) = self.watch {
+            // Gates need not wait for forwarded reads, which may be held through a failover.
+            if self.client.outbox.holds_a_write() {
+                self.client.settle().await;
+            }
+            watch.caught_up();
+        }
+        self.write().await
+    }
+
     async fn write(&mut self) -> io::Result<()> {
+        self.client.settle().await;
         if self.sockets.is_closed() {
             return Err(io::Error::other("the node is stopping"));
         }

@@ -24,7 +24,11 @@ impl Sockets {
         if let Some(earlier) = std::mem::replace(&mut *self.delayed_flush.lock(), delayed) {
             earlier.abort();
         }
-        if delay.is_zero() { flush(&self.core).await } else { Ok(()) }
+        if delay.is_zero() {
+            flush(&self.core).await.map_err(Failure::after_an_effect)
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -1,40 +1,63 @@
-//! Commands that another node has forwarded to this one.
+//! The owner's side of commands that another node has forwarded. It never forwards again.
 
-use hyper::Response;
-use hyper::header::HeaderValue;
-use roost_net::{Body, Failure, headers, response};
-use roost_store::protocol::{self, Parsed, Request};
+use roost_model::Slot;
+use roost_model::wire::{Command, CommandReply, Forwarded, Unsynced};
+use roost_net::Failure;
+use roost_store::protocol::{self, KeyOp, Parsed, Request};
 
 use super::Sockets;
-use super::commands::run_here;
 
-/// The owner's side of a forwarded command. It never forwards again.
-pub(crate) async fn run_forwarded(
-    sockets: &Sockets,
-    command: &[u8],
-) -> Result<Response<Body>, Failure> {
-    let op = match protocol::parse(command) {
-        Parsed::Request { request: Request::Key(op), .. } => Some((op, &b""[..])),
-        Parsed::Request { request: Request::Retrieve(retrieval), .. } => {
-            retrieval.ops().next().map(|op| (op, protocol::END))
+/// Commands past this much output are left for the next call.
+const MAX_REPLY_BYTES: usize = 4 << 20;
+
+impl Sockets {
+    pub async fn run_forwarded(&self, commands: &[Command]) -> Result<Forwarded, Failure> {
+        let core = &self.core;
+        let since = core.since();
+        let ops = commands.iter().map(|command| op_in(&command.0)).collect::<Option<Vec<_>>>();
+        let ops = ops.ok_or_else(|| Failure::bad_request("not a command on one key"))?;
+        let (mut replies, mut reply_bytes, mut ran, mut wrote) = (Vec::new(), 0, false, false);
+        // Once one of a slot's commands is put off, the rest are too, to keep their order.
+        let mut put_off: Vec<Option<Slot>> = Vec::new();
+        for op in &ops {
+            let place = core.layout().place_of_key(op.key());
+            let slot = place.map(|place| place.slot);
+            if reply_bytes >= MAX_REPLY_BYTES || put_off.contains(&slot) {
+                replies.push(CommandReply::SendAgain);
+                continue;
+            }
+            let mut reply = Vec::new();
+            let execute =
+                |now_ms| core.store.execute(op, place, now_ms, self.counters(), &mut reply);
+            replies.push(match core.operate(place, execute).await {
+                Ok(done) => {
+                    (ran, wrote) = (true, wrote || done.wrote);
+                    reply_bytes += reply.len();
+                    core.note_write();
+                    CommandReply::Ran { reply, write_failed: done.failed }
+                }
+                Err(failure) if failure.is_not_owner() => {
+                    put_off.push(slot);
+                    CommandReply::SendAgain
+                }
+                Err(failure) => CommandReply::Refused { cause: failure.message.into() },
+            });
         }
+        // The other node's gate cannot see our dirty keys, so ours is passed in its stead.
+        if ran {
+            core.pass(since).await?;
+        }
+        let is_unsynced = wrote && !core.is_queued();
+        let unsynced =
+            is_unsynced.then(|| Unsynced { session: core.session(), since: Some(since.0) });
+        Ok(Forwarded { replies, unsynced })
+    }
+}
+
+fn op_in(command: &[u8]) -> Option<KeyOp<'_>> {
+    match protocol::parse(command) {
+        Parsed::Request { request: Request::Key(op), .. } => Some(op),
+        Parsed::Request { request: Request::Retrieve(retrieval), .. } => retrieval.ops().next(),
         _ => None,
-    };
-    let (op, ending) = op.ok_or_else(|| Failure::bad_request("not a command on one key"))?;
-    let core = &sockets.core;
-    let (since, mut out) = (core.since(), Vec::new());
-    let place = core.layout().place_of_key(op.key());
-    let done = run_here(core, &op, place, sockets.counters(), &mut out).await?;
-    core.note_write();
-    // The other node's gate cannot see our dirty keys, so ours is passed in its stead.
-    core.pass(since).await?;
-    out.extend_from_slice(ending);
-    let mut reply = response("application/octet-stream", out);
-    if done.failed {
-        reply.headers_mut().insert(headers::WRITE_FAILED, HeaderValue::from_static("1"));
     }
-    if done.wrote && !core.is_queued() {
-        reply.headers_mut().insert(headers::UNSYNCED, core.session().0.into());
-    }
-    Ok(reply)
 }

@@ -5,6 +5,7 @@ mod connection;
 mod flush_all;
 mod forwarded;
 mod listeners;
+mod outbox;
 mod sweep;
 
 use std::io;
@@ -18,7 +19,6 @@ use roost_net::{Courier, Workers};
 use roost_store::Counters;
 use tokio::task::AbortHandle;
 
-pub(crate) use self::forwarded::run_forwarded;
 pub(crate) use self::listeners::Listeners;
 use self::sweep::Sweeper;
 use crate::core::Core;
