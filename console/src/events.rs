@@ -1,9 +1,8 @@
 //! Publishing to a topic, and reading what it retains.
 
-use hyper::body::Incoming;
 use roost_backend::PAGE_BYTES;
 use roost_model::{Clock, Event, Slot, SystemClock, TopicName};
-use roost_net::{Failure, json_response, read_body};
+use roost_net::{Body, Failure, json_response, read_body};
 
 use crate::{Answer, Console, Query, backend_failed, page};
 
@@ -11,9 +10,9 @@ const MAX_EVENTS: usize = 100_000;
 const EVENTS_PER_READ: usize = 1000;
 
 impl Console {
-    pub(crate) async fn publish(&self, topic: &str, body: Incoming) -> Answer {
+    pub(crate) async fn publish(&self, topic: &str, body: Body) -> Answer {
         let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
-        let body = read_body(body, self.settings.limits.body_bytes, self.settings.timeouts.body);
+        let body = read_body(body, self.settings.limits.body_bytes);
         let events = Event::parse_batch(&body.await?, None, SystemClock.wall_ms(), MAX_EVENTS)
             .map_err(Failure::bad_request)?;
         Ok(json_response(&self.courier.publish(&topic, events, self.patience()).await?))

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures_util::future::join_all;
-use hyper::body::Incoming;
 use roost_backend::{PAGE_BYTES, Page};
 use roost_model::wire::{Call, KeyValue};
 use roost_model::{Address, Area, Clock, Entry, Slot, Span, SystemClock};
-use roost_net::{Failure, Target, json_response, read_body};
+use roost_net::{Body, Failure, Target, json_response, read_body};
 
 use crate::key_line::{self, MAX_LINE_BYTES};
 use crate::{Answer, Console, Query, backend_failed, page};
@@ -17,9 +16,8 @@ const ENTRIES_PER_SCAN: usize = 500;
 const SCANS_PER_PAGE: usize = 32;
 
 impl Console {
-    pub(crate) async fn import(&self, body: Incoming) -> Answer {
-        let body =
-            read_body(body, MAX_LINE_BYTES + PAGE_BYTES, self.settings.timeouts.body).await?;
+    pub(crate) async fn import(&self, body: Body) -> Answer {
+        let body = read_body(body, MAX_LINE_BYTES + PAGE_BYTES).await?;
         let (mut owned, mut shared) = (Vec::new(), Vec::new());
         for (index, line) in body.split(|&byte| byte == b'\n').enumerate() {
             let parsed = key_line::parse(line).map_err(|cause| {

@@ -9,7 +9,6 @@ mod users;
 
 use std::sync::Arc;
 
-use hyper::body::Incoming;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, header};
 use percent_encoding::percent_decode_str;
 use roost_backend::{Backend, BackendError};
@@ -39,7 +38,7 @@ pub struct Console {
 }
 
 impl Handler for Console {
-    async fn handle(self: &Arc<Self>, request: Request<Incoming>, _: &Caller) -> Response<Body> {
+    async fn handle(self: &Arc<Self>, request: Request<Body>, _: &Caller) -> Response<Body> {
         self.route(request).await.unwrap_or_else(Failure::into_response)
     }
 }
@@ -49,7 +48,7 @@ impl Console {
         Arc::new(Self { backend: backend.lane(), courier, settings: settings.clone() })
     }
 
-    async fn route(&self, request: Request<Incoming>) -> Answer {
+    async fn route(&self, request: Request<Body>) -> Answer {
         let (head, body) = request.into_parts();
         refuse_foreign_pages(&head.headers)?;
         let query = Query(head.uri.query().unwrap_or_default());

@@ -41,6 +41,14 @@ impl Body {
         Self(Kind::Relayed { source, max_silence, silence: None })
     }
 
+    /// The bytes, if they are all here and are few enough.
+    pub fn into_whole(self, max_bytes: usize) -> Result<Bytes, Self> {
+        match self.0 {
+            Kind::Whole(bytes) if bytes.len() <= max_bytes => Ok(bytes),
+            _ => Err(self),
+        }
+    }
+
     pub fn boxed(body: impl HttpBody<Data = Bytes, Error = BoxError> + Send + 'static) -> Self {
         Self(Kind::Boxed(body.boxed_unsync()))
     }
@@ -96,26 +104,22 @@ fn unreadable(error: &(dyn std::error::Error + 'static)) -> Failure {
 }
 
 /// The client's fault, if a request failed because the body that it relayed did.
-pub fn broken_upload(error: &hyper::Error) -> Option<Failure> {
+pub fn broken_upload(error: &BoxError) -> Option<Failure> {
+    let error: &hyper::Error = error.downcast_ref()?;
     let mut failure = unreadable(std::error::Error::source(error).filter(|_| error.is_user())?);
     failure.outcome = Outcome::Unknown;
     Some(failure)
 }
 
 /// Reads a whole body. One that announces more than `max_bytes` is refused unread.
-pub async fn read_body(
-    source: Incoming,
-    max_bytes: usize,
-    max_silence: Duration,
-) -> Result<Bytes, Failure> {
+pub async fn read_body(mut body: Body, max_bytes: usize) -> Result<Bytes, Failure> {
     let too_large = || {
         let message = format!("the body is larger than {max_bytes} bytes");
         Failure::refused(StatusCode::PAYLOAD_TOO_LARGE, message)
     };
-    if source.size_hint().lower() > max_bytes as u64 {
+    if body.size_hint().lower() > max_bytes as u64 {
         return Err(too_large());
     }
-    let mut body = Body::relayed(source, max_silence);
     let mut whole = BytesMut::new();
     while !body.is_end_stream() {
         let Some(frame) = body.frame().await else { break };

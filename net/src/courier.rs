@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::body::Incoming;
 use hyper::header::HeaderValue;
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
@@ -17,8 +16,11 @@ use roost_model::{Layout, Session, Slot, Stored, Table};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::routing::{Peer, Routes};
-use crate::{BoxError, Failure, Payload, SendError, Workers, broken_upload, headers, read_body};
+use crate::peer::Peer;
+use crate::routing::Routes;
+use crate::{
+    Body, BoxError, Failure, Payload, SendError, Workers, broken_upload, headers, read_body,
+};
 
 const FIRST_RETRY: Duration = Duration::from_millis(2);
 const SLOWEST_RETRY: Duration = Duration::from_millis(25);
@@ -36,7 +38,8 @@ pub enum Target {
 pub struct Patience {
     /// How long to keep trying while nobody takes the request.
     pub hold: Duration,
-    /// How long to wait for a node's response head, once it has the whole request.
+    /// How long to wait for a node's response head, once it has the whole request, and then for
+    /// each piece of its body.
     pub reply: Duration,
 }
 
@@ -82,7 +85,7 @@ impl Courier {
         head: &Parts,
         payload: &Payload,
         patience: Patience,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Body>, Failure> {
         let give_up_at = Instant::now() + patience.hold;
         let mut pause = FIRST_RETRY;
         loop {
@@ -95,7 +98,7 @@ impl Courier {
                     }
                     Ok(refusal) => {
                         let (head, body) = refusal.into_parts();
-                        let body = read_body(body, 1024, CHECK_PEER_EVERY).await;
+                        let body = read_body(body, 1024).await;
                         Failure::from_response(&head, &body.unwrap_or_default()).to_string()
                     }
                     Err(cause) => format!("cannot reach node {}: {cause}", peer.member.name),
@@ -122,7 +125,7 @@ impl Courier {
         head.headers.insert(headers::CALL, HeaderValue::from_static("1"));
         let payload = Payload::Whole(call.encode().into());
         let (head, body) = self.send(target, &head, &payload, patience).await?.into_parts();
-        let body = read_body(body, MAX_CALL_REPLY_BYTES, patience.reply)
+        let body = read_body(body, MAX_CALL_REPLY_BYTES)
             .await
             .map_err(|failure| Failure::unknown(StatusCode::BAD_GATEWAY, failure.message))?;
         match head.status.is_success() {
@@ -147,7 +150,7 @@ impl Courier {
         head: &Parts,
         payload: &Payload,
         reply_within: Duration,
-    ) -> Result<Result<Response<Incoming>, BoxError>, Failure> {
+    ) -> Result<Result<Response<Body>, BoxError>, Failure> {
         let name = &peer.member.name;
         let mut deadline = Instant::now() + reply_within;
         let is_overdue = |deadline: &mut Instant| {
@@ -157,7 +160,7 @@ impl Courier {
             Instant::now() >= *deadline || self.peer(Target::Node(peer.member.session)).is_none()
         };
         let sent = AtomicBool::new(false);
-        let mut sending = pin!(peer.pool.send_noting(payload.request(head.clone()), &sent));
+        let mut sending = pin!(peer.send(head, payload, reply_within, &sent));
         loop {
             let check_at = deadline.min(Instant::now() + CHECK_PEER_EVERY);
             match timeout_at(check_at, &mut sending).await {

@@ -26,12 +26,18 @@ impl Handshake {
         (request, nonce)
     }
 
-    pub(crate) fn is_from_node(&self, reply: &HeaderMap, nonce: &HeaderValue) -> bool {
+    pub(crate) fn check_node(
+        &self,
+        reply: &HeaderMap,
+        nonce: &HeaderValue,
+    ) -> Result<(), &'static str> {
         self.is_proved("node", reply, nonce)
+            .then_some(())
+            .ok_or("it does not know this cluster's secret")
     }
 
     /// The node's side.
-    pub fn answer(&self, request: &HeaderMap) -> Result<Response<Body>, Failure> {
+    pub(crate) fn answer(&self, request: &HeaderMap) -> Result<Response<Body>, Failure> {
         match request.get(NONCE) {
             Some(nonce) if self.is_proved("caller", request, nonce) => {
                 let mut response = empty_response(StatusCode::NO_CONTENT);
@@ -68,8 +74,10 @@ mod tests {
     fn only_the_same_secret_and_address_agree() {
         let ours = Handshake { secret: Secret::generate(), node_address: "127.0.0.1:1".into() };
         let (greeting, nonce) = ours.greeting();
-        assert!(ours.is_from_node(ours.answer(greeting.headers()).unwrap().headers(), &nonce));
-        assert!(!ours.is_from_node(greeting.headers(), &nonce), "an echo proves nothing");
+        assert!(
+            ours.check_node(ours.answer(greeting.headers()).unwrap().headers(), &nonce).is_ok()
+        );
+        assert!(ours.check_node(greeting.headers(), &nonce).is_err(), "an echo proves nothing");
         let stranger = Handshake { secret: Secret::generate(), ..ours.clone() };
         assert!(stranger.answer(greeting.headers()).is_err());
         let elsewhere = Handshake { node_address: "127.0.0.1:2".into(), ..ours };

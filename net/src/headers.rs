@@ -1,7 +1,7 @@
 //! Roost's own headers, and the ones that a proxy must not pass on.
 
 use hyper::HeaderMap;
-use hyper::header::{self, HeaderName};
+use hyper::header::{self, HeaderName, HeaderValue};
 
 pub const USER: HeaderName = HeaderName::from_static("x-roost-user");
 pub const SOCKET: HeaderName = HeaderName::from_static("x-roost-socket");
@@ -13,10 +13,19 @@ pub const NO_BID: HeaderName = HeaderName::from_static("x-roost-no-bid");
 pub const NOT_OWNER: HeaderName = HeaderName::from_static("x-roost-not-owner");
 /// The body is a [`Call`](roost_model::wire::Call). No client can set it, as routers drop it.
 pub const CALL: HeaderName = HeaderName::from_static("x-roost-call");
+/// Asks a node for the response body that it has parked under this number.
+pub(crate) const PARKED: HeaderName = HeaderName::from_static("x-roost-parked");
+/// On a node's consent to a link: how many serving threads it has.
+pub(crate) const THREADS: HeaderName = HeaderName::from_static("x-roost-threads");
 
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+
+pub(crate) fn upgrade_to_link(headers: &mut HeaderMap) {
+    headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+    headers.insert(header::UPGRADE, HeaderValue::from_static(crate::link::PROTOCOL));
+}
 
 /// Removes the headers that concern one connection only (RFC 9110, section 7.6.1).
 pub fn remove_hop_by_hop(headers: &mut HeaderMap) {

@@ -1,12 +1,15 @@
 //! Roost's serving threads, HTTP plumbing and calls to a slot's owner.
 
 mod body;
+mod connection;
 mod courier;
 mod failure;
 mod forgiving;
 pub mod handshake;
 pub mod headers;
+mod link;
 mod payload;
+mod peer;
 mod pool;
 mod route;
 mod routing;

@@ -3,19 +3,16 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::Request;
-use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
+use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use parking_lot::Mutex;
 
+use crate::link::MAX_BODY_BYTES;
 use crate::{Body, BoxError, Failure, read_body};
-
-/// Bodies up to this size are read before they are sent on. Larger ones stream.
-const BUFFERED_BYTES: usize = 64 << 10;
 
 pub enum Payload {
     Whole(Bytes),
@@ -25,11 +22,11 @@ pub enum Payload {
 }
 
 impl Payload {
-    pub async fn from_incoming(source: Incoming, max_silence: Duration) -> Result<Self, Failure> {
-        if source.size_hint().exact().is_some_and(|size| size <= BUFFERED_BYTES as u64) {
-            return read_body(source, BUFFERED_BYTES, max_silence).await.map(Self::Whole);
+    pub async fn from_body(source: Body) -> Result<Self, Failure> {
+        if source.size_hint().exact().is_some_and(|size| size <= MAX_BODY_BYTES as u64) {
+            return read_body(source, MAX_BODY_BYTES).await.map(Self::Whole);
         }
-        Ok(Self::Stream(Arc::new(Mutex::new(Some(Body::relayed(source, max_silence))))))
+        Ok(Self::Stream(Arc::new(Mutex::new(Some(source)))))
     }
 
     /// Whether a node has begun to take a streamed body.

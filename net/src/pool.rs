@@ -21,7 +21,7 @@ use crate::forgiving::Forgiving;
 use crate::handshake::Handshake;
 use crate::{Body, BoxError, Workers};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_KEPT_PER_THREAD: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +52,7 @@ pub enum SendError {
     #[error("{0}")]
     NotSent(BoxError),
     #[error("{0}")]
-    MaybeDelivered(hyper::Error),
+    MaybeDelivered(BoxError),
 }
 
 struct Connection {
@@ -118,7 +118,7 @@ impl Pool {
                 Err(mut failed) => match failed.take_message() {
                     Some(unsent) if !is_new => request = unsent,
                     Some(_) => return Err(SendError::NotSent(failed.into_error().into())),
-                    None => return Err(SendError::MaybeDelivered(failed.into_error())),
+                    None => return Err(SendError::MaybeDelivered(failed.into_error().into())),
                 },
             }
         }
@@ -193,9 +193,7 @@ impl Pool {
         });
         if let Some(handshake) = &self.handshake {
             let (greeting, nonce) = handshake.greeting();
-            if !handshake.is_from_node(sender.send_request(greeting).await?.headers(), &nonce) {
-                return Err("it does not know this cluster's secret".into());
-            }
+            handshake.check_node(sender.send_request(greeting).await?.headers(), &nonce)?;
         }
         sender.ready().await?;
         Ok(Connection { sender, probe, reusable_until: Instant::now() })

@@ -8,19 +8,11 @@ use roost_backend::Backend;
 use roost_model::{Member, Secret, Session, Table};
 use tokio::sync::Notify;
 
-use crate::handshake::Handshake;
-use crate::{Endpoint, Pool};
+use crate::peer::Peer;
 
 const POLL_EVERY: Duration = Duration::from_millis(50);
 /// The pace of polls while a request waits for an owner.
 const HURRIED_POLL_EVERY: Duration = Duration::from_millis(4);
-/// Nodes keep an idle connection for twice this, so the caller is always the one to close it.
-pub(crate) const PEER_MAX_IDLE: Duration = Duration::from_secs(60);
-
-pub(crate) struct Peer {
-    pub member: Member,
-    pub pool: Pool,
-}
 
 pub(crate) struct Snapshot {
     pub table: Arc<Table>,
@@ -84,21 +76,14 @@ impl Routes {
                 return old.clone();
             }
             let peer = |member: &Member| {
-                old.peer(member.session).cloned().unwrap_or_else(|| self.new_peer(member))
+                old.peer(member.session)
+                    .cloned()
+                    .unwrap_or_else(|| Arc::new(Peer::new(member, &self.secret, self.threads)))
             };
             let peers = table.members.iter().map(peer).collect();
             Arc::new(Snapshot { table: table.clone(), peers })
         });
         self.changed.notify_waiters();
         Ok(())
-    }
-
-    fn new_peer(&self, member: &Member) -> Arc<Peer> {
-        let address = &member.address;
-        let pool =
-            Pool::new(Endpoint::Tcp(address.clone()), PEER_MAX_IDLE, self.threads).with_handshake(
-                Handshake { secret: self.secret.clone(), node_address: address.clone() },
-            );
-        Arc::new(Peer { member: member.clone(), pool })
     }
 }

@@ -1,35 +1,24 @@
 //! An HTTP listener that spreads its connections over the workers, within limits.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use hyper::body::Incoming;
-use hyper::header::{self, HeaderValue};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
+use hyper::header::HeaderValue;
 use hyper::{Request, Response};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use roost_config::Settings;
 use socket2::{Domain, SockRef, Socket, Type};
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::routing::PEER_MAX_IDLE;
-use crate::{Body, Failure, Workers};
+use crate::connection::{Connection, Service};
+use crate::handshake::Handshake;
+use crate::{Body, Workers, peer};
 
 const BACKLOG: i32 = 4096;
 /// Connections past the limit that are still told why. Any more are closed unanswered.
 const MAX_BEING_REFUSED: usize = 128;
-const REFUSED_HEADER_TIMEOUT: Duration = Duration::from_secs(1);
-const LINGER: Duration = Duration::from_secs(1);
-const LINGER_BYTES: u64 = 16 << 20;
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug)]
@@ -40,8 +29,8 @@ pub struct ServerLimits {
     pub header_count: Option<usize>,
     /// Also closes idle connections.
     pub header_timeout: Duration,
-    /// How long the other end may leave a reply unread.
-    pub write_stall: Duration,
+    /// How long the other end may pause in sending a body, or leave a reply unread.
+    pub stall: Duration,
 }
 
 impl ServerLimits {
@@ -51,7 +40,7 @@ impl ServerLimits {
             header_bytes: settings.limits.header_bytes,
             header_count: None,
             header_timeout: settings.timeouts.header,
-            write_stall: settings.timeouts.body,
+            stall: settings.timeouts.body,
         }
     }
 
@@ -60,7 +49,7 @@ impl ServerLimits {
         Self {
             header_bytes: settings.limits.header_bytes * 2,
             header_count: Some(112),
-            header_timeout: PEER_MAX_IDLE * 2,
+            header_timeout: peer::MAX_IDLE * 2,
             ..Self::for_clients(settings)
         }
     }
@@ -68,19 +57,21 @@ impl ServerLimits {
 
 /// What a handler knows of the connection that a request came on.
 pub struct Caller {
-    pub address: SocketAddr,
     /// The address as a header value, made once for all of the connection's requests.
     pub ip: HeaderValue,
-    /// Set by a node once the caller has passed the handshake.
-    pub trusted: AtomicBool,
 }
 
 pub trait Handler: Send + Sync + 'static {
     fn handle(
         self: &Arc<Self>,
-        request: Request<Incoming>,
+        request: Request<Body>,
         caller: &Caller,
     ) -> impl Future<Output = Response<Body>> + Send;
+
+    /// Set for a node, which answers only callers that have passed it, and offers them links.
+    fn handshake(&self) -> Option<&Handshake> {
+        None
+    }
 }
 
 /// Binds `host:port`. The error names the address.
@@ -118,7 +109,7 @@ impl HttpServer {
         handler: Arc<H>,
     ) -> io::Result<Self> {
         let address = listener.local_addr()?;
-        SockRef::from(&listener).set_tcp_user_timeout(Some(limits.write_stall))?;
+        SockRef::from(&listener).set_tcp_user_timeout(Some(limits.stall))?;
         let listener = {
             let _runtime = workers.first().enter();
             tokio::net::TcpListener::from_std(listener)?
@@ -126,6 +117,12 @@ impl HttpServer {
         let (stop, mut stopping) = watch::channel(false);
         let stop = Arc::new(stop);
         let (counted, spread) = (stop.clone(), workers.clone());
+        let service = Arc::new(Service {
+            handler,
+            limits,
+            parked: Arc::default(),
+            link_workers: workers.with_own_turns(),
+        });
         let accepting = async move {
             loop {
                 let accepted = listener.accept().await;
@@ -140,8 +137,9 @@ impl HttpServer {
                 };
                 let open = counted.receiver_count() - 1;
                 if open < limits.connections + MAX_BEING_REFUSED {
-                    let handler = (open < limits.connections).then(|| handler.clone());
-                    spread.next().spawn(serve(stream, peer, limits, handler, counted.subscribe()));
+                    let connection =
+                        Connection::new(service.clone(), peer, open >= limits.connections);
+                    spread.next().spawn(connection.serve(stream, counted.subscribe()));
                 }
             }
         };
@@ -165,55 +163,4 @@ impl HttpServer {
             tracing::warn!(address = %self.address, "stopping with requests still in flight");
         }
     }
-}
-
-/// Without a handler, the connection is one too many and gets a single refusal.
-async fn serve<H: Handler>(
-    stream: std::net::TcpStream,
-    address: SocketAddr,
-    limits: ServerLimits,
-    handler: Option<Arc<H>>,
-    mut stopping: watch::Receiver<bool>,
-) -> Result<(), crate::BoxError> {
-    let mut stream = TcpStream::from_std(stream)?;
-    let ip = HeaderValue::try_from(address.ip().to_canonical().to_string())?;
-    let caller = Caller { address, ip, trusted: AtomicBool::new(false) };
-    let service = service_fn(|request| async {
-        Ok::<_, Infallible>(match &handler {
-            Some(handler) => handler.handle(request, &caller).await,
-            None => too_many_connections(),
-        })
-    });
-    let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).writev(false).max_header_size(limits.header_bytes);
-    builder.header_read_timeout(match handler {
-        Some(_) => limits.header_timeout,
-        None => REFUSED_HEADER_TIMEOUT,
-    });
-    if let Some(count) = limits.header_count {
-        builder.max_headers(count);
-    }
-    let ended = {
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
-        tokio::select! {
-            biased;
-            ended = &mut connection => ended,
-            _ = async { stopping.wait_for(|&stop| stop).await.is_ok() } => {
-                connection.as_mut().graceful_shutdown();
-                return Ok(connection.await?);
-            }
-        }
-    };
-    // Closing with input unread resets the connection, and the client would lose our refusal.
-    if ended.as_ref().err().is_none_or(hyper::Error::is_parse) {
-        let mut unread = stream.take(LINGER_BYTES);
-        let _ = timeout(LINGER, tokio::io::copy(&mut unread, &mut tokio::io::sink())).await;
-    }
-    Ok(ended?)
-}
-
-fn too_many_connections() -> Response<Body> {
-    let mut response = Failure::unavailable("too many connections").into_response();
-    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-    response
 }

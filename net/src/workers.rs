@@ -35,6 +35,10 @@ impl Workers {
         Ok(Self { handles: Arc::new([spawn_runtime(name)?]), turn: Arc::default() })
     }
 
+    pub(crate) fn with_own_turns(&self) -> Self {
+        Self { handles: self.handles.clone(), turn: Arc::default() }
+    }
+
     pub fn count(&self) -> usize {
         self.handles.len()
     }

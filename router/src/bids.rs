@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::body::Incoming;
 use hyper::header;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Request, Response, StatusCode};
@@ -19,9 +18,9 @@ const BID_PATIENCE: Patience =
     Patience { hold: Duration::from_millis(6), reply: Duration::from_millis(100) };
 
 impl Router {
-    pub(crate) async fn bid(&self, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
+    pub(crate) async fn bid(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
         let (head, body) = request.into_parts();
-        let body = read_body(body, self.settings.limits.body_bytes, self.settings.timeouts.body);
+        let body = read_body(body, self.settings.limits.body_bytes);
         let json = self.decode(&head.headers, body.await?)?;
         let user =
             find_user(&json, self.settings.bidder.eids_source.as_deref()).map_err(refusal)?;
@@ -36,7 +35,7 @@ impl Router {
         };
         let payload = Payload::Whole(json);
         Ok(match self.courier.send(Target::Slot(slot), &head, &payload, BID_PATIENCE).await {
-            Ok(response) => self.relay(response),
+            Ok(response) => response,
             Err(failure) if failure.status == StatusCode::GATEWAY_TIMEOUT => no_bid("deadline"),
             Err(_) => no_bid("unavailable"),
         })
@@ -57,17 +56,14 @@ impl Router {
     }
 
     /// The node checks the signature. We need only the slot.
-    pub(crate) async fn notice(
-        &self,
-        request: Request<Incoming>,
-    ) -> Result<Response<Body>, Failure> {
+    pub(crate) async fn notice(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
         let head = bare(request.into_parts().0)?;
         let key = (head.uri.query().and_then(notice_key))
             .ok_or_else(|| Failure::bad_request("this is not a notice URL from a bid"))?;
         let target = Target::Slot(self.courier.layout().place(key).slot);
         let patience = Patience::for_calls(&self.settings.timeouts);
         let nothing = Payload::Whole(Bytes::new());
-        Ok(self.relay(self.courier.send(target, &head, &nothing, patience).await?))
+        self.courier.send(target, &head, &nothing, patience).await
     }
 }
 

@@ -6,7 +6,6 @@ mod proxy;
 
 use std::sync::Arc;
 
-use hyper::body::Incoming;
 use hyper::header;
 use hyper::{Method, Request, Response, StatusCode};
 use roost_config::Settings;
@@ -27,11 +26,7 @@ pub struct Router {
 }
 
 impl Handler for Router {
-    async fn handle(
-        self: &Arc<Self>,
-        request: Request<Incoming>,
-        caller: &Caller,
-    ) -> Response<Body> {
+    async fn handle(self: &Arc<Self>, request: Request<Body>, caller: &Caller) -> Response<Body> {
         let method = request.method();
         let answered = match Route::of(request.uri().path()) {
             Route::Bid | Route::Events(_) if method != Method::POST => {
@@ -59,7 +54,7 @@ impl Router {
         })
     }
 
-    async fn serve_visitor(&self, request: Request<Incoming>, caller: &Caller) -> Response<Body> {
+    async fn serve_visitor(&self, request: Request<Body>, caller: &Caller) -> Response<Body> {
         let (user, set_cookie) = self.identities.identify(request.headers());
         let answered = match Route::of(request.uri().path()) {
             Route::Events(topic) => match self.public_topic(topic) {
@@ -87,11 +82,11 @@ impl Router {
     async fn publish(
         &self,
         topic: TopicName,
-        body: Incoming,
+        body: Body,
         user: &UserId,
     ) -> Result<Response<Body>, Failure> {
         let Settings { limits, timeouts, .. } = &self.settings;
-        let body = read_body(body, limits.body_bytes, timeouts.body).await?;
+        let body = read_body(body, limits.body_bytes).await?;
         let events =
             Event::parse_batch(&body, Some(user), SystemClock.wall_ms(), MAX_PUBLIC_EVENTS)
                 .map_err(Failure::bad_request)?;

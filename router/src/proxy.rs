@@ -1,6 +1,6 @@
 //! Passes a visitor's request to their node, and the response back.
 
-use hyper::body::{Body as _, Incoming};
+use hyper::body::Body as _;
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode, Uri, Version};
@@ -12,7 +12,7 @@ use crate::Router;
 impl Router {
     pub(crate) async fn proxy(
         &self,
-        request: Request<Incoming>,
+        request: Request<Body>,
         caller: &Caller,
         user: &UserId,
     ) -> Result<Response<Body>, Failure> {
@@ -23,26 +23,11 @@ impl Router {
             head.headers.remove(header::CONTENT_LENGTH);
         }
         let timeouts = &self.settings.timeouts;
-        let payload = Payload::from_incoming(body, timeouts.body).await?;
+        let payload = Payload::from_body(body).await?;
         let mut patience = Patience::for_calls(timeouts);
-        patience.reply += timeouts.app;
+        patience.reply += timeouts.app.max(timeouts.body);
         let slot = self.courier.layout().slot_of(user);
-        let response = self.courier.send(Target::Slot(slot), &head, &payload, patience).await?;
-        // The node has not read all of the upload, so the client's next request would be stuck.
-        let is_streamed = matches!(payload, Payload::Stream(_));
-        let close = response.headers().get(header::CONNECTION).filter(|_| is_streamed).cloned();
-        let mut response = self.relay(response);
-        response.headers_mut().extend(close.map(|close| (header::CONNECTION, close)));
-        Ok(response)
-    }
-
-    pub(crate) fn relay(&self, response: Response<Incoming>) -> Response<Body> {
-        let (mut head, body) = response.into_parts();
-        // The node has removed the app's hop-by-hop headers. These two may be its own.
-        head.headers.remove(header::CONNECTION);
-        head.headers.remove(header::TRANSFER_ENCODING);
-        let timeouts = &self.settings.timeouts;
-        Response::from_parts(head, Body::relayed(body, timeouts.body + timeouts.gate))
+        self.courier.send(Target::Slot(slot), &head, &payload, patience).await
     }
 }
 

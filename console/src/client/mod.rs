@@ -54,7 +54,9 @@ impl Client {
             SendError::MaybeDelivered(cause) => failed(&cause),
         })?;
         let (head, body) = response.into_parts();
-        let body = read_body(body, MAX_REPLY_BYTES, REPLY_TIMEOUT).await.map_err(|e| failed(&e))?;
+        let body = read_body(Body::relayed(body, REPLY_TIMEOUT), MAX_REPLY_BYTES)
+            .await
+            .map_err(|e| failed(&e))?;
         if head.status.is_success() {
             return Ok(Response::from_parts(head, body));
         }

@@ -1,6 +1,8 @@
 //! A value of every stored or sent format, with its bytes written out field by field.
 
-use roost_model::wire::{Call, KeyValue, Keys, Published};
+use roost_model::wire::{
+    Call, Command, CommandReply, Forwarded, KeyValue, Keys, Published, Unsynced,
+};
 use roost_model::{
     Assignment, Claim, ClusterInfo, DecodeError, Event, FlushReport, Layout, Member, NodeReport,
     Record, Secret, Session, Slot, Stored, Table, TopicName, UserId, Version,
@@ -115,8 +117,12 @@ fn sent() -> Vec<Sample> {
     let keys = || vec![KeyValue { key: b"k".into(), value: b"hi".into(), flags: 3, expires_at: 4 }];
     let topic = TopicName::parse("clicks").unwrap();
     vec![
-        sample!(Call, Call::Forward { command: b"mn\r\n".into() }, "01 00000000 #4 'mn 0d0a"),
-        sample!(Call, Call::Sync, "01 00000001"),
+        sample!(
+            Call,
+            Call::Forward { commands: vec![Command(b"mn\r\n".into())] },
+            "01 00000000 #1 #4 'mn 0d0a"
+        ),
+        sample!(Call, Call::Sync { since: Some(2) }, "01 00000001 01 #2"),
         sample!(
             Call,
             Call::Publish { topic, events: vec![(Slot(3), event())] },
@@ -124,6 +130,18 @@ fn sent() -> Vec<Sample> {
         ),
         sample!(Call, Call::Import { keys: keys() }, format!("01 00000003 {KEYS}")),
         sample!(Call, Call::ReadUser { user: ann() }, "01 00000004 #3 'ann"),
+        sample!(
+            Forwarded,
+            Forwarded {
+                replies: vec![
+                    CommandReply::Ran { reply: b"OK".into(), write_failed: true },
+                    CommandReply::Refused { cause: "no".into() },
+                    CommandReply::SendAgain,
+                ],
+                unsynced: Some(Unsynced { session: Session(4), since: None }),
+            },
+            "01 #3 00000000 #2 'OK 01 00000001 #2 'no 00000002 01 #4 00"
+        ),
         sample!(Keys, Keys { keys: keys(), truncated: true }, format!("01 {KEYS} 01")),
         sample!(
             Published,

@@ -84,12 +84,12 @@ impl Front {
         head.version = Version::HTTP_11;
         headers::remove_hop_by_hop(&mut head.headers);
         headers::remove_roost_headers(&mut head.headers);
-        let max_silence = self.core.settings.timeouts.body;
+        let body = Body::relayed(body, self.core.settings.timeouts.body);
         let body = if body.size_hint().exact().is_some_and(|size| size <= BUFFERED_BYTES as u64) {
-            let whole = read_body(body, BUFFERED_BYTES, max_silence).await;
+            let whole = read_body(body, BUFFERED_BYTES).await;
             Body::whole(whole.map_err(|failure| broke(&failure))?)
         } else {
-            self.clone().gated(Body::relayed(body, max_silence), since)
+            self.clone().gated(body, since)
         };
         Ok(Response::from_parts(head, body))
     }

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::Ordering;
 
-use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, Request, Response, StatusCode};
@@ -14,7 +13,7 @@ use roost_store::Blocked;
 use super::{Front, user_in};
 
 impl Front {
-    pub(super) async fn bid(&self, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
+    pub(super) async fn bid(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
         let (head, body) = request.into_parts();
         let json = self.read_body(body).await?;
         if self.in_flight.load(Ordering::Relaxed) >= self.core.settings.limits.requests {

@@ -1,6 +1,5 @@
 //! What the console and other nodes ask of this one.
 
-use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
 use roost_model::Stored;
 use roost_model::wire::{Call, KeyValue};
@@ -14,7 +13,7 @@ const MAX_USER_REPLY_BYTES: usize = 8 << 20;
 impl Front {
     pub(super) async fn answer_call(
         &self,
-        request: Request<Incoming>,
+        request: Request<Body>,
     ) -> Result<Response<Body>, Failure> {
         let body = self.read_body(request.into_body()).await?;
         let _seat = self.seat()?;

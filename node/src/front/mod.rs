@@ -13,7 +13,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
-use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::{HeaderMap, Request, Response};
 use roost_bidder::Bidder;
@@ -48,18 +47,9 @@ impl Drop for Seat {
 }
 
 impl Handler for Front {
-    async fn handle(
-        self: &Arc<Self>,
-        mut request: Request<Incoming>,
-        caller: &Caller,
-    ) -> Response<Body> {
+    async fn handle(self: &Arc<Self>, mut request: Request<Body>, _: &Caller) -> Response<Body> {
         let upload = request.headers_mut().remove(header::EXPECT).map(|_| Progress::start());
-        let answered = if caller.trusted.load(Ordering::Relaxed) {
-            self.route(request, upload.clone()).await
-        } else {
-            let proved = self.handshake.answer(request.headers());
-            proved.inspect(|_| caller.trusted.store(true, Ordering::Relaxed))
-        };
+        let answered = self.route(request, upload.clone()).await;
         let mut response = answered.unwrap_or_else(Failure::into_peer_response);
         response.headers_mut().insert(headers::NODE, self.name.clone());
         // Else the router would send its next request down a connection that is about to close.
@@ -67,6 +57,10 @@ impl Handler for Front {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response
+    }
+
+    fn handshake(&self) -> Option<&Handshake> {
+        Some(&self.handshake)
     }
 }
 
@@ -103,7 +97,7 @@ impl Front {
     /// that the connection stays usable.
     async fn route(
         self: &Arc<Self>,
-        request: Request<Incoming>,
+        request: Request<Body>,
         upload: Option<Progress>,
     ) -> Result<Response<Body>, Failure> {
         if request.headers().contains_key(headers::CALL) {
@@ -129,12 +123,12 @@ impl Front {
 
     async fn with_body(
         &self,
-        request: Request<Incoming>,
+        request: Request<Body>,
         upload: Option<&Progress>,
     ) -> Result<Request<Body>, Failure> {
         let (head, body) = request.into_parts();
         let body = match upload {
-            Some(upload) => upload.follow(Body::relayed(body, self.core.settings.timeouts.body)),
+            Some(upload) => upload.follow(body),
             None => Body::whole(self.read_body(body).await?),
         };
         Ok(Request::from_parts(head, body))
@@ -150,10 +144,10 @@ impl Front {
     }
 
     /// The sender has applied the limits on what clients may send, and may have added framing.
-    async fn read_body(&self, body: Incoming) -> Result<Bytes, Failure> {
+    async fn read_body(&self, body: Body) -> Result<Bytes, Failure> {
         let limits = &self.core.settings.limits;
         let max_bytes = (limits.body_bytes.max(limits.inflated_bytes) * 8).max(32 << 20);
-        roost_net::read_body(body, max_bytes, self.core.settings.timeouts.body).await
+        roost_net::read_body(body, max_bytes).await
     }
 }
 

@@ -1,0 +1,123 @@
+//! The node's end of links.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::BytesMut;
+use hyper::header::HeaderValue;
+use hyper::{Response, StatusCode};
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::net::tcp::ReadHalf;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::MAX_BODY_BYTES;
+use super::frame::{self, CLOSING, Content};
+use super::outgoing::Outgoing;
+use crate::{Body, Caller, Failure, Handler};
+
+/// The caller fetches a parked body at once, unless it has gone.
+const MAX_PARKED_TIME: Duration = Duration::from_secs(10);
+const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(1);
+
+/// Response bodies that are too large for a link, or that stream.
+#[derive(Default)]
+pub struct Parked {
+    bodies: Mutex<HashMap<u64, Body>>,
+    last_number: AtomicU64,
+}
+
+impl Parked {
+    fn park(self: &Arc<Self>, body: Body) -> u64 {
+        let number = self.last_number.fetch_add(1, Ordering::Relaxed) + 1;
+        self.bodies.lock().insert(number, body);
+        let parked = self.clone();
+        tokio::spawn(async move {
+            sleep(MAX_PARKED_TIME).await;
+            parked.bodies.lock().remove(&number);
+        });
+        number
+    }
+
+    pub fn fetch(&self, number: &HeaderValue) -> Response<Body> {
+        let number = number.to_str().ok().and_then(|number| number.parse().ok());
+        match number.and_then(|number| self.bodies.lock().remove(&number)) {
+            Some(body) => Response::new(body),
+            None => Failure::unknown(StatusCode::GONE, "the body was not fetched in time")
+                .into_response(),
+        }
+    }
+}
+
+pub struct LinkServer<H> {
+    pub handler: Arc<H>,
+    pub caller: Caller,
+    pub parked: Arc<Parked>,
+}
+
+/// Shared by the reader and the requests in flight. When the last of them ends, so does the link.
+struct Replies<H> {
+    server: LinkServer<H>,
+    outgoing: Arc<Outgoing>,
+}
+
+impl<H> Drop for Replies<H> {
+    fn drop(&mut self) {
+        self.outgoing.close();
+    }
+}
+
+impl<H: Handler> LinkServer<H> {
+    /// When stopping, asks the caller to close and answers all that it has sent, so that no request
+    /// is left with an unknown outcome.
+    pub async fn serve(
+        self,
+        mut stream: TcpStream,
+        mut stopping: watch::Receiver<bool>,
+    ) -> io::Result<()> {
+        super::detect_dead_peer(&stream)?;
+        let outgoing = Arc::new(Outgoing::default());
+        let replies = Arc::new(Replies { server: self, outgoing: outgoing.clone() });
+        let (reader, writer) = stream.split();
+        let serving = async {
+            tokio::try_join!(biased; replies.take_requests(reader), outgoing.write_to(writer))
+        };
+        let announcing = async {
+            let _ = stopping.wait_for(|&stop| stop).await;
+            outgoing.add(|out| frame::write_frame(out, CLOSING, |_| {}));
+            std::future::pending().await
+        };
+        let served = tokio::select! {
+            biased;
+            served = serving => served,
+            never = announcing => never,
+        };
+        outgoing.close();
+        served.map(drop)
+    }
+}
+
+impl<H: Handler> Replies<H> {
+    async fn take_requests(self: Arc<Self>, mut reader: ReadHalf<'_>) -> io::Result<()> {
+        let mut input = BytesMut::new();
+        while let Some((id, frame)) = frame::read_frame(&mut reader, &mut input).await? {
+            let request = frame::read_request(frame).ok_or_else(frame::malformed)?;
+            let replies = self.clone();
+            tokio::spawn(async move {
+                let LinkServer { handler, caller, parked } = &replies.server;
+                let (head, body) = handler.handle(request, caller).await.into_parts();
+                let content = (body.into_whole(MAX_BODY_BYTES))
+                    .map_or_else(|body| Content::Parked(parked.park(body)), Content::Whole);
+                replies.outgoing.add(|out| frame::write_response(out, id, &head, &content));
+            });
+            while self.outgoing.is_full() {
+                sleep(LOOK_FOR_ROOM_EVERY).await;
+            }
+        }
+        Ok(())
+    }
+}
