@@ -13,7 +13,7 @@ mod stopping;
 mod upkeep;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -66,7 +66,11 @@ pub struct Core {
     is_leaving: AtomicBool,
     /// Releases every slot, whether or not anyone takes it.
     is_closing: AtomicBool,
-    must_reship_slots: AtomicBool,
+    /// The times that the backend was found to have lost data, and how many of them are made good.
+    data_losses: AtomicU64,
+    data_losses_mended: AtomicU64,
+    /// The master holds every write of ours from before this wall-clock time.
+    flushed_before_ms: AtomicU64,
     must_reship_shared: AtomicBool,
     must_pull_anew: AtomicBool,
 }
@@ -102,7 +106,9 @@ impl Core {
             slots_changed: Notify::new(),
             is_leaving: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),
-            must_reship_slots: AtomicBool::new(false),
+            data_losses: AtomicU64::new(0),
+            data_losses_mended: AtomicU64::new(0),
+            flushed_before_ms: AtomicU64::new(0),
             must_reship_shared: AtomicBool::new(false),
             must_pull_anew: AtomicBool::new(false),
             settings: settings.clone(),
@@ -131,7 +137,7 @@ impl Core {
 
     /// Shared keys are shipped again only after a pull, as our copy may hold deleted ones.
     fn note_lost_data(&self) {
-        self.must_reship_slots.store(true, Ordering::Relaxed);
+        self.data_losses.fetch_add(1, Ordering::Relaxed);
         self.must_pull_anew.store(true, Ordering::Relaxed);
     }
 

@@ -16,7 +16,7 @@ const BATCH_ENTRIES: usize = 256;
 /// How long writes that nobody waits for may gather.
 const LAZY_WAIT: Duration = Duration::from_millis(5);
 /// An idle node sends an empty batch this often, to learn of a queue that lost its data.
-const PROBE_EVERY: Duration = Duration::from_secs(1);
+pub(super) const PROBE_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(25);
 
 #[derive(Default)]

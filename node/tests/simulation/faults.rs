@@ -120,7 +120,7 @@ impl Nemesis {
         self.busy.lock().remove(&process.name);
     }
 
-    async fn replace_node(&self, node: &Node, fault: Fault, lasts: Duration) {
+    async fn replace_node(&self, node: &Arc<Node>, fault: Fault, lasts: Duration) {
         let (cluster, name) = (&self.cluster, &node.process.name);
         if matches!(fault, Fault::DrainNode) {
             let server = cluster.world.queue_server();

@@ -1,5 +1,6 @@
 //! The production core and task host in a simulated process, called as the front and sockets do.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
@@ -57,6 +58,7 @@ pub struct Node {
     pub core: Arc<Core>,
     /// Set once the node listens.
     publisher: OnceLock<Publisher>,
+    has_closed_sockets: AtomicBool,
     /// The app keeps its own read-modify-writes on a user apart, as Roost does not.
     app_locks: [tokio::sync::Mutex<()>; 64],
 }
@@ -69,7 +71,13 @@ impl Node {
         let link = Arc::new(Link(process.clone()));
         let core = Core::new(link, process.clone(), &world.settings, options);
         let app_locks = std::array::from_fn(|_| tokio::sync::Mutex::new(()));
-        let node = Arc::new(Self { process, core, publisher: OnceLock::new(), app_locks });
+        let node = Arc::new(Self {
+            process,
+            core,
+            publisher: OnceLock::new(),
+            has_closed_sockets: false.into(),
+            app_locks,
+        });
         node.process.spawn(node.clone().boot());
         node
     }
@@ -92,12 +100,13 @@ impl Node {
     }
 
     /// As on SIGTERM.
-    pub async fn stop(&self) {
-        let (core, lingers) = (self.core.clone(), self.process.world.draw_ms(0..=300));
+    pub async fn stop(self: &Arc<Self>) {
+        let (node, lingers) = (self.clone(), self.process.world.draw_ms(0..=300));
         let stopping = self.process.spawn(async move {
-            core.hand_over().await;
-            core.close_slots().await;
-            let _ = core.leave().await;
+            node.core.hand_over().await;
+            node.core.close_slots().await;
+            node.has_closed_sockets.store(true, Ordering::Relaxed);
+            let _ = node.core.leave().await;
             sleep(lingers).await;
         });
         let _ = stopping.await;
@@ -119,6 +128,9 @@ impl Node {
     async fn serve(&self, key: &str, request: Request) -> Reply {
         let (core, store) = (&self.core, &self.core.store);
         let place = core.layout().place_of_key(key.as_bytes());
+        if self.has_closed_sockets.load(Ordering::Relaxed) {
+            return Err(Failure::not_owner("connection refused"));
+        }
         let since = core.since();
         let reply = match request {
             Request::Increment | Request::ReadUnderTicket => {

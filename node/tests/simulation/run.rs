@@ -91,7 +91,8 @@ pub fn run(scenario: Scenario, seed: u64) -> Result<Report, String> {
 fn build(scenario: Scenario, seed: u64) -> Arc<Cluster> {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut settings = settings(random.u16(3..=8), random.u16(1..=3));
-    if random.bool() {
+    // Past the horizon, a node cannot tell a shared key that the queue lost from a deleted one.
+    if random.bool() && scenario != Scenario::EmptyQueue {
         settings.cluster.tombstone_horizon = SHORT_HORIZON;
     }
     // An evicted user's unflushed writes are only in the queue, and are lost with it.

@@ -150,6 +150,23 @@ fn a_node_past_the_tombstone_horizon_drops_a_deleted_shared_key() {
 }
 
 #[test]
+fn a_node_keeps_a_tombstone_until_it_is_flushed() {
+    on_cluster(1, settings(1, 1), async |cluster, world| {
+        let bytes = || cluster.node("node-0").core.store.usage().bytes;
+        cluster.ask_owner(KEY, set("old")).await.unwrap();
+        until_master_has(world, KEY, "old").await;
+        only_master_sync(cluster).crash();
+        cluster.ask_owner(KEY, Request::Delete).await.unwrap();
+        let with_tombstone = bytes();
+        sleep(world.settings.flush_every * 30).await;
+        world.restart_queue_empty();
+        cluster.start_master_sync("sync-0");
+        until("deleted", async || world.master_value(KEY).await.is_none()).await;
+        until("swept", async || bytes() < with_tombstone).await;
+    });
+}
+
+#[test]
 fn after_an_outage_the_leader_waits_a_full_lease() {
     for outage in [LEASE * 2, LEASE * 6] {
         on_cluster(2, settings(4, 1), async |cluster, world| {
