@@ -99,6 +99,11 @@ impl Node {
         self.process.spawn(work(self.core.clone()));
     }
 
+    /// An app may work on after its client gave up, and block its user if the slot has moved.
+    pub fn is_app_idle(&self) -> bool {
+        self.app_locks.iter().all(|lock| lock.try_lock().is_ok())
+    }
+
     /// As on SIGTERM.
     pub async fn stop(self: &Arc<Self>) {
         let (node, lingers) = (self.clone(), self.process.world.draw_ms(0..=300));

@@ -156,6 +156,8 @@ async fn harm_and_check(
         let has_probed = || world.network.calls("queue.ship") >= batches + probes;
         eventually(|| async { has_probed().then_some(()).ok_or("no probes".into()) }).await?;
     }
+    let is_idle = || cluster.live_nodes().iter().all(|node| node.is_app_idle());
+    eventually(|| async { is_idle().then_some(()).ok_or("liveness: an app hangs".into()) }).await?;
     cluster.settle().await?;
     for client in &mut clients {
         client.finish().await?;
