@@ -143,7 +143,7 @@ pub struct ServeFlags {
     /// Whether a reply waits for its writes to be in the queue [default: queued]
     #[arg(long, value_name = "queued|local")]
     durability: Option<String>,
-    /// Each node's cap on stored data, such as 4GiB; beyond it users are evicted [default: none]
+    /// Each node's cap on memory, such as 4GiB; beyond it users are evicted [default: none]
     #[arg(long, value_name = "SIZE")]
     memory: Option<String>,
     /// Serving threads [default: the cores available]

@@ -22,6 +22,12 @@ const LOOK_EVERY: Duration = Duration::from_millis(5);
 const LET_ROUTERS_LEARN: Duration = Duration::from_millis(150);
 const LET_REPLIES_END: Duration = Duration::from_secs(5);
 
+/// Code, stacks and buffers, which the memory cap must also cover.
+const PROCESS_BYTES: usize = 16 << 20;
+/// Unshipped writes cannot be evicted, so they get only this share of the store.
+const UNSHIPPED_SHARE: usize = 8;
+const MIN_UNSHIPPED_BYTES: usize = 2 << 20;
+
 pub struct NodeOptions {
     pub name: String,
     pub listen: String,
@@ -64,7 +70,8 @@ impl Node {
         let socket_path = std::path::absolute(settings.data_dir.join(format!("{name}.sock")))?;
         let listeners = Listeners::bind(&socket_path, options.memcached.as_deref())?;
         let core_options = CoreOptions { name, address, seed: random_u64(), sabotage };
-        let core = Core::new(backend, Arc::new(SystemClock), settings, core_options);
+        let core =
+            Core::new(backend, Arc::new(SystemClock), &within_memory_cap(settings), core_options);
         let pulled = core.load_shared().await;
 
         let (host, publisher) = TaskHost::new(core.clone(), options.tasks);
@@ -135,6 +142,17 @@ impl Node {
         let _ = std::fs::remove_file(&self.socket_path);
         left
     }
+}
+
+/// The settings with the store's own part of the memory cap.
+fn within_memory_cap(settings: &Settings) -> Settings {
+    let mut settings = settings.clone();
+    if let Some(cap) = &mut settings.memory {
+        *cap -= PROCESS_BYTES.min(*cap / 2);
+        let unshipped = &mut settings.limits.unshipped_bytes;
+        *unshipped = (*cap / UNSHIPPED_SHARE).max(MIN_UNSHIPPED_BYTES).min(*unshipped);
+    }
+    settings
 }
 
 /// A dead predecessor is gone within a lease or two. One that stays is a mistake.

@@ -37,6 +37,10 @@ pub fn run(role: Role, flags: ServeFlags) -> Result<()> {
         .with_writer(std::io::stderr)
         .log_internal_errors(false)
         .init();
+    if settings.memory.is_some() {
+        // Huge pages speed the store up, but each is resident in full however little is in use.
+        let _ = rustix::thread::disable_transparent_huge_pages(true);
+    }
     crate::runtime()?.block_on(serve(role, &settings))
 }
 

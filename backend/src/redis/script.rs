@@ -2,7 +2,10 @@
 
 use std::sync::LazyLock;
 
-use redis::{Cmd, ToRedisArgs};
+use redis::{Arg, Cmd, RedisWrite, ToRedisArgs};
+
+/// Room for a digest and a few keys.
+const HEAD_BYTES: usize = 256;
 
 pub struct Script {
     source: &'static str,
@@ -33,7 +36,8 @@ pub struct Call {
     /// What all keys of the shard start with. It holds their hash tag.
     key_start: String,
     keys: Vec<String>,
-    arguments: Vec<Vec<u8>>,
+    /// A nameless command, which keeps all its arguments in one buffer.
+    arguments: Cmd,
     pub shard: u16,
     /// Its answer counts only once the replicas have its writes.
     pub is_replicated: bool,
@@ -41,7 +45,7 @@ pub struct Call {
 
 impl Call {
     pub fn new(script: &'static Script, function: &str, shard: u16, key_start: String) -> Self {
-        let (keys, arguments) = (Vec::new(), Vec::new());
+        let (keys, arguments) = (Vec::new(), Cmd::new());
         Self { script, key_start, keys, arguments, shard, is_replicated: false }
             .key("state")
             .arg(function)
@@ -58,7 +62,7 @@ impl Call {
     }
 
     pub fn arg(mut self, argument: impl ToRedisArgs) -> Self {
-        argument.write_redis_args(&mut self.arguments);
+        self.arguments.arg(argument);
         self
     }
 
@@ -71,8 +75,17 @@ impl Call {
             true => ("EVAL", self.script.source),
             false => ("EVALSHA", self.script.digest.as_str()),
         };
-        let mut command = redis::cmd(name);
-        command.arg(script).arg(self.keys.len()).arg(&self.keys).arg(&self.arguments);
+        let arguments = || {
+            self.arguments.args_iter().filter_map(|argument| match argument {
+                Arg::Simple(bytes) => Some(bytes),
+                _ => None,
+            })
+        };
+        let count = 3 + self.keys.len() + self.arguments.args_iter().len();
+        let bytes = HEAD_BYTES + arguments().map(<[u8]>::len).sum::<usize>();
+        let mut command = Cmd::with_capacity(count, bytes);
+        command.arg(name).arg(script).arg(self.keys.len()).arg(&self.keys);
+        arguments().for_each(|argument| command.write_arg(argument));
         command
     }
 }

@@ -105,6 +105,10 @@ impl Core {
             Blocked::Full(shortage) => {
                 let (deadline, message) = match shortage {
                     Shortage::Unshipped => (deadline, "too many writes wait for the backend"),
+                    // What is shipped can be evicted, which is worth the longer wait.
+                    Shortage::Memory if self.store.unshipped_bytes() > 0 => {
+                        (deadline, "out of memory")
+                    }
                     Shortage::Memory => (since + MAX_WAIT_FOR_MEMORY, "out of memory"),
                 };
                 // A healthy backend only slows a fast writer down.
