@@ -155,6 +155,13 @@ impl Packed {
         self.0.len()
     }
 
+    /// Reads a byte from each of the first cache lines. The processor fetches any further ones.
+    #[inline]
+    pub fn touch_cache_lines(&self) -> u8 {
+        [0, 64, 128, 192].iter().fold(0, |sum, &at: &usize| sum ^ self.0[at.min(self.0.len() - 1)])
+    }
+
+    #[inline]
     pub fn is_tombstone(&self) -> bool {
         self.header().has(bits::TOMBSTONE)
     }

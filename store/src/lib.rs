@@ -11,6 +11,7 @@ mod keys;
 mod memory;
 mod number;
 mod partition;
+mod prefetch;
 pub mod protocol;
 mod residency;
 mod shared;

@@ -87,6 +87,23 @@ impl Table {
         with(shard.get(key.hash, |bucket| key.is_in(bucket)).and_then(|it| it.1.get().as_ref()))
     }
 
+    /// Locks each key's shard if it is free, and shows the first item whose hash looks right. Keys
+    /// are not compared, as that is the cache miss which the caller wants to overlap.
+    #[inline]
+    pub fn with_likely_items<const N: usize>(
+        keys: [Option<(&Self, HashedKey<'_>)>; N],
+        with: impl FnOnce([Option<&Packed>; N]),
+    ) {
+        let shards = keys.map(|found| {
+            let (table, key) = found?;
+            Some((table.map.shards()[key.shard()].try_read()?, key.hash))
+        });
+        with(shards.each_ref().map(|locked| {
+            let (shard, hash) = locked.as_ref()?;
+            shard.get(*hash, |_| true)?.1.get().as_ref()
+        }));
+    }
+
     /// `change` may create or replace the key's item. Only [`revise`](Self::revise) removes items.
     #[inline]
     pub fn modify<R>(

@@ -11,6 +11,8 @@ const USERS_PER_IMPORT: usize = 2000;
 #[derive(Default)]
 pub struct Ballast {
     pub keys: Keys,
+    /// The canaries that reached their slot's next owner.
+    pub canaries: Keys,
     writes: u64,
 }
 

@@ -8,6 +8,7 @@ use rustix::process::Signal;
 use tokio::time::sleep;
 
 use super::ballast::Ballast;
+use super::canary::Canary;
 use super::cluster::{Cluster, ROUTERS, node_name};
 use super::kind::Kind;
 use super::wait::{retry, until};
@@ -46,16 +47,26 @@ pub async fn inject(
             process.signal(Signal::CONT)?;
             format!("paused {name} for {outage:?}")
         }
-        Kind::PartitionRedis | Kind::PartitionRouter => {
-            let node = cluster.node(victim)?;
-            let (proxy, peer) = match kind {
-                Kind::PartitionRedis => (&node.member.to_redis, "Redis"),
-                _ => (&node.inbound, "the routers"),
+        Kind::PartitionRedis => {
+            let loses_its_slots = outage >= past_lease && nodes > 1;
+            let canary = match loses_its_slots {
+                true => Some(Canary::write(cluster, &name, random.u64(..)).await?),
+                false => None,
             };
+            cluster.node(victim)?.member.to_redis.set_cut(true);
+            sleep(outage).await;
+            if let Some(canary) = canary {
+                canary.note(cluster, ballast).await?;
+            }
+            cluster.node(victim)?.member.to_redis.set_cut(false);
+            format!("cut {name} off from Redis for {outage:?}")
+        }
+        Kind::PartitionRouter => {
+            let proxy = &cluster.node(victim)?.inbound;
             proxy.set_cut(true);
             sleep(outage).await;
             proxy.set_cut(false);
-            format!("cut {name} off from {peer} for {outage:?}")
+            format!("cut {name} off from the routers for {outage:?}")
         }
         Kind::Join => {
             for number in nodes..2 * nodes {

@@ -2,6 +2,7 @@
 
 mod app;
 mod ballast;
+mod canary;
 mod check;
 mod cluster;
 mod inject;

@@ -129,6 +129,7 @@ async fn audit(
     loop {
         cluster.await_status("the queue to empty", |status| status.queue_depth == 0).await?;
         let mut expected = ballast.keys.clone();
+        expected.extend(ballast.canaries.clone());
         for user in users {
             expected.extend(keys_of(user).await?);
         }

@@ -88,6 +88,14 @@ impl Admin {
         Ok(self.get::<User>(&format!("/v1/users/{user}")).await?.keys)
     }
 
+    pub async fn node_of(&mut self, user: &str) -> anyhow::Result<String> {
+        #[derive(Deserialize)]
+        struct User {
+            node: String,
+        }
+        Ok(self.get::<User>(&format!("/v1/users/{user}")).await?.node)
+    }
+
     pub async fn post(&mut self, path: &str, body: String) -> anyhow::Result<()> {
         self.call(Method::POST, path, body.into()).await.map(drop)
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use hyper::StatusCode;
 use roost_model::{Claim, Place, Slot};
@@ -10,6 +11,9 @@ use tokio::time::timeout;
 
 use super::slots::NotAdmitted;
 use super::{Core, Sabotage};
+
+const BULK_BACKLOG_BYTES: usize = 512 << 10;
+const MAX_BULK_PAUSE: Duration = Duration::from_millis(500);
 
 /// The moment before some writes were made, from which a loss among them can be told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,6 +127,18 @@ impl Core {
         match self.since() == since {
             true => Ok(()),
             false => Err(unconfirmed("a write was refused, or lost with its slot")),
+        }
+    }
+
+    /// Holds a bulk writer to the pace of a healthy backend. Every gate waits for what is
+    /// unshipped, so that must stay far below its cap.
+    pub async fn pace_bulk_writer(&self) {
+        let advanced = self.shipping.advanced.notified();
+        if self.store.unshipped_bytes() > BULK_BACKLOG_BYTES
+            && !self.shipping.is_failing.load(Ordering::Relaxed)
+        {
+            self.shipping.hurry(self.store.full_mark());
+            let _ = timeout(MAX_BULK_PAUSE, advanced).await;
         }
     }
 

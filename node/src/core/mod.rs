@@ -130,6 +130,14 @@ impl Core {
         self.settings.durability == Durability::Queued
     }
 
+    /// The queue also refuses a revoked session's batches, which is the fence's second half.
+    fn shipping_session(&self) -> Session {
+        match self.options.sabotage {
+            Some(Sabotage::Fence) => Session(!self.options.seed),
+            _ => self.session(),
+        }
+    }
+
     /// The epoch that the backend's fence is shown.
     pub(crate) fn fence_epoch(&self, epoch: Epoch) -> Epoch {
         if self.options.sabotage == Some(Sabotage::Fence) { epoch.min(1) } else { epoch }

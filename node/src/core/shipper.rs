@@ -114,7 +114,7 @@ impl Core {
     async fn deliver(&self, backend: &dyn Backend, stream: &mut Stream) {
         stream.batch.number += 1;
         loop {
-            let session = self.session();
+            let session = self.shipping_session();
             if stream.batch.session != session {
                 (stream.batch.session, stream.batch.number) = (session, 1);
             }
@@ -146,7 +146,7 @@ impl Core {
     async fn mend_gap(&self, backend: &dyn Backend, batch: &mut Batch) -> Result<()> {
         self.restore_fences(backend).await?;
         batch.entries.retain(|(entry, epoch)| self.is_still_ours(entry, *epoch));
-        if batch.session != self.session() {
+        if batch.session != self.shipping_session() {
             return Ok(());
         }
         self.note_lost_data();

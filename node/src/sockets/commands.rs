@@ -15,6 +15,8 @@ use super::Sockets;
 use super::outbox::{Kind, Outbox, Parcel, retrieval_failure};
 use crate::core::{Core, Since, Standing};
 
+const BULK_WRITES: usize = 32;
+
 pub struct Client<'a> {
     sockets: &'a Arc<Sockets>,
     core: &'a Core,
@@ -25,6 +27,7 @@ pub struct Client<'a> {
     /// Taken before this batch ran.
     batch_since: Since,
     wrote_in_batch: bool,
+    writes_since_read: usize,
     /// From before the first write that no `sync` has yet covered.
     unsynced_since: Option<Since>,
     lost_a_write: bool,
@@ -45,6 +48,7 @@ impl<'a> Client<'a> {
             may_serve: false,
             batch_since: sockets.core.since(),
             wrote_in_batch: false,
+            writes_since_read: 0,
             unsynced_since: None,
             lost_a_write: false,
             unsynced_owners: Vec::new(),
@@ -66,6 +70,12 @@ impl<'a> Client<'a> {
         if std::mem::take(&mut self.wrote_in_batch) {
             self.core.note_write();
         }
+    }
+
+    /// Whether the last read held so many writes that the client must be loading data.
+    #[inline]
+    pub fn take_bulk_writes(&mut self) -> bool {
+        std::mem::take(&mut self.writes_since_read) >= BULK_WRITES
     }
 
     /// The hot path. False if the command has to wait or travel, and nothing was done.
@@ -97,6 +107,7 @@ impl<'a> Client<'a> {
     #[inline]
     fn note_own_write(&mut self) {
         self.wrote_in_batch = true;
+        self.writes_since_read += 1;
         self.unsynced_since.get_or_insert(self.batch_since);
     }
 

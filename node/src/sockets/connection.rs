@@ -63,6 +63,9 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
         if input.is_empty() && room > WRITE_BYTES {
             input = BytesMut::new();
         }
+        if connection.client.take_bulk_writes() {
+            Box::pin(sockets.core.pace_bulk_writer()).await;
+        }
         if bytes == room {
             // A client that never pauses must not keep the thread.
             tokio::task::yield_now().await;
@@ -83,6 +86,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
 
     async fn run_all(&mut self, input: &mut BytesMut) -> io::Result<Flow> {
         self.client.begin_batch();
+        self.sockets.core.store.prefetch(input);
         let mut at = 0;
         let flow = loop {
             let skipped = self.skip.min(input.len() - at);

@@ -1,0 +1,53 @@
+//! A write that is on its way to Redis at the moment when its node is cut off.
+//!
+//! The users soon overwrite any such write of theirs. Nobody touches this one, so if the queue
+//! takes it after the slot has moved, the master ends with a key that no node has.
+
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+
+use super::admin::Admin;
+use super::ballast::{self, Ballast};
+use super::cluster::Cluster;
+use super::wait::retry;
+
+pub struct Canary {
+    user: String,
+    node: String,
+    _socket: UnixStream,
+}
+
+impl Canary {
+    /// The proxies share this thread. Cut the node off before awaiting anything else, and the
+    /// write's batch cannot have passed them.
+    pub async fn write(cluster: &Cluster<'_>, node: &str, number: u64) -> anyhow::Result<Self> {
+        let user = user_on(&mut cluster.admin(), node, number).await?;
+        let mut socket = UnixStream::connect(cluster.group.folder().join(format!("{node}.sock")))?;
+        write!(socket, "set {} 0 0 1 noreply\r\n1\r\n", ballast::key(&user))?;
+        Ok(Self { user, node: node.into(), _socket: socket })
+    }
+
+    /// What the next owner finds is what the master must end with.
+    pub async fn note(
+        self,
+        cluster: &mut Cluster<'_>,
+        ballast: &mut Ballast,
+    ) -> anyhow::Result<()> {
+        cluster.await_status("the failover", |status| status.slots_of(&self.node) == 0).await?;
+        let mut admin = cluster.admin();
+        ballast
+            .canaries
+            .extend(retry("the canary", async || admin.keys_of(&self.user).await).await?);
+        Ok(())
+    }
+}
+
+async fn user_on(admin: &mut Admin, node: &str, number: u64) -> anyhow::Result<String> {
+    for attempt in 0..10_000 {
+        let user = format!("canary-{number}-{attempt}");
+        if retry("a user's node", async || admin.node_of(&user).await).await? == node {
+            return Ok(user);
+        }
+    }
+    anyhow::bail!("{node} owns no user")
+}
