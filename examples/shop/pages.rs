@@ -7,6 +7,7 @@ use http_body_util::Full;
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Response, StatusCode};
+use percent_encoding::percent_decode_str;
 
 use crate::store::{Pool, UserStore};
 
@@ -51,16 +52,7 @@ pub async fn answer(request: &Parts, pool: &Pool) -> Reply {
 }
 
 fn item_name(path: &str) -> Option<String> {
-    let mut pieces = path.strip_prefix("/items/")?.split('%');
-    let mut bytes = pieces.next()?.as_bytes().to_vec();
-    for piece in pieces {
-        let hex = piece.get(..2).filter(|hex| hex.bytes().all(|digit| digit.is_ascii_hexdigit()));
-        match hex.and_then(|hex| u8::from_str_radix(hex, 16).ok()) {
-            Some(byte) => bytes.extend([byte].into_iter().chain(piece.bytes().skip(2))),
-            None => bytes.extend([b'%'].into_iter().chain(piece.bytes())),
-        }
-    }
-    let name = String::from_utf8_lossy(&bytes);
+    let name = percent_decode_str(path.strip_prefix("/items/")?).decode_utf8_lossy();
     (1..=MAX_ITEM_CHARS).contains(&name.chars().count()).then(|| name.into())
 }
 

@@ -124,6 +124,16 @@ fn a_browser_publishes_as_itself_on_public_topics_only() {
 }
 
 #[test]
+fn a_large_batch_is_for_the_admin_route_only() {
+    let (_dir, up) = with_tasks(Options::default().set("topics.public", "pings"));
+    let batch = "{\"user\":\"ann\"}\n".repeat(1200);
+    let refusal = up.browser().post("/_roost/events/pings", &batch).failed(400, "refused");
+    assert_contains(&refusal, "at most 100 events");
+    assert_eq!(publish(&up, "pings", batch)["accepted"], 1200);
+    assert_eq!(topic(&up, "pings").len(), 1200);
+}
+
+#[test]
 fn an_interval_window_fires_into_its_stream() {
     let (_dir, up) = with_tasks(Options::default());
     // A tick that arrives after its window has fired is too late to count.

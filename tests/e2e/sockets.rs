@@ -91,6 +91,31 @@ fn a_multi_get_keeps_its_order_across_nodes() {
 }
 
 #[test]
+fn a_long_pipeline_keeps_each_users_order_across_nodes() {
+    let up = Up::start(Options::default());
+    let (mut commands, mut expected) = (String::new(), String::new());
+    for number in 1000..1500 {
+        let key = format!("{{{}}}:k", number % 37);
+        commands +=
+            &format!("set {key} 0 0 4 noreply\r\n{number}\r\nincr {key} 1\r\nget {key}\r\n");
+        expected += &format!("{0}\r\nVALUE {key} 0 4\r\n{0}\r\nEND\r\n", number + 1);
+    }
+    assert_eq!(up.store("node-1").script(&commands), expected);
+}
+
+#[test]
+fn more_forwarded_values_than_one_reply_holds_all_arrive() {
+    let up = Up::start(Options::default());
+    let (user, value) = (up.user_on("node-2"), "v".repeat(1 << 20));
+    let keys: Vec<String> = (0..6).map(|number| format!("{{{user}}}:{number}")).collect();
+    let mut store = up.store("node-1");
+    keys.iter().for_each(|key| store.set(key, &value));
+    let blocks = keys.iter().map(|key| format!("VALUE {key} 0 {}\r\n{value}\r\n", value.len()));
+    let expected = blocks.collect::<String>() + "END\r\n";
+    assert!(store.script(&format!("get {}\r\n", keys.join(" "))) == expected);
+}
+
+#[test]
 fn increments_through_both_nodes_are_atomic() {
     let up = Up::start(Options::default());
     up.store("node-1").set("{ann}:n", "0");

@@ -127,3 +127,18 @@ fn roles_may_start_in_any_order() {
         wait_until("the router is ready", || admin.get("/readyz").status() == 200);
     }
 }
+
+#[test]
+fn a_window_longer_than_the_retention_is_refused() {
+    let failure = refusal(&["up"], Options::default().set("topics.retention", "1h"));
+    assert_contains(&failure, "Impressions needs 86400 s of events");
+}
+
+#[test]
+fn a_second_node_of_one_name_says_why_it_gets_no_slots() {
+    let cluster = Cluster::start(&["a"], Options::default());
+    let elsewhere = cluster.options.clone().set("data_dir", cluster.dir.path("elsewhere"));
+    let twin = Process::spawn(&["node", "--name", "a"], &elsewhere.set("cluster.lease", "1s"));
+    twin.wait_for_log("another node is named a");
+    assert_eq!(cluster.browser().count(), 1);
+}

@@ -48,6 +48,16 @@ fn the_app_sees_the_request_with_our_headers_and_without_the_clients() {
 }
 
 #[test]
+fn a_proxy_in_front_may_name_the_scheme_and_host() {
+    let (app, up) = behind_roost(Options::default().set("behind_proxy", true), echo);
+    let head = "GET / HTTP/1.1\r\nHost: inner\r\nX-Forwarded-Proto: https\r\n\r\n";
+    Wire::tcp(up.router()).send(head).reply().ok();
+    let seen = &app.requests()[0];
+    assert_eq!(seen.header("x-forwarded-proto"), Some("https"));
+    assert_eq!(seen.header("x-forwarded-host"), Some("inner"));
+}
+
+#[test]
 fn the_client_sees_the_apps_cookies_beside_ours_and_no_hop_by_hop_header() {
     let (app, up) = behind_roost(Options::default(), |exchange| {
         let headers = [
