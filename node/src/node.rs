@@ -24,6 +24,8 @@ const LET_REPLIES_END: Duration = Duration::from_secs(5);
 
 /// Code, stacks and buffers, which the memory cap must also cover.
 const PROCESS_BYTES: usize = 16 << 20;
+/// The allocator keeps about this share of the cap in freed pages while eviction is busy.
+const ALLOCATOR_SHARE: usize = 6;
 /// Unshipped writes cannot be evicted, so they get only this share of the store.
 const UNSHIPPED_SHARE: usize = 8;
 const MIN_UNSHIPPED_BYTES: usize = 2 << 20;
@@ -148,7 +150,7 @@ impl Node {
 fn within_memory_cap(settings: &Settings) -> Settings {
     let mut settings = settings.clone();
     if let Some(cap) = &mut settings.memory {
-        *cap -= PROCESS_BYTES.min(*cap / 2);
+        *cap -= (PROCESS_BYTES + *cap / ALLOCATOR_SHARE).min(*cap / 2);
         let unshipped = &mut settings.limits.unshipped_bytes;
         *unshipped = (*cap / UNSHIPPED_SHARE).max(MIN_UNSHIPPED_BYTES).min(*unshipped);
     }
