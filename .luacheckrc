@@ -2,18 +2,22 @@ std = "lua51"
 max_line_length = 120
 read_globals = { "redis", "struct", "KEYS", "ARGV" }
 
--- A script is prelude.lua, perhaps shelf.lua, and one other file, joined into one chunk.
+-- A script is prelude.lua, perhaps fences.lua and shelf.lua, and one other file, joined into one chunk.
 local from_prelude = {
   "calls", "state", "keys_taken", "arguments_taken", "key", "argument", "number", "begin_read",
-  "begin_write", "begin_write_even_if_full", "digits", "number_at", "push", "call_in_chunks", "fetch",
+  "begin_write", "begin_write_even_if_full", "digits", "number_at", "push", "call_in_chunks",
+  "read_struct", "argument_list", "fetch",
 }
-local from_shelf = { "SCAN_CHUNK", "index_newer", "read_page" }
+local from_shelf = { "SCAN_CHUNK", "index_newer", "read_page", "read_range" }
+
+local from_fences = { "fence_bytes", "fence_of" }
 
 local folder = "backend/src/redis/lua/"
 files[folder .. "prelude.lua"] = { ignore = from_prelude }
 files[folder .. "shelf.lua"] = { globals = from_prelude, ignore = from_shelf }
+files[folder .. "fences.lua"] = { globals = from_prelude, ignore = from_fences }
 files[folder .. "control.lua"] = { globals = from_prelude }
 files[folder .. "roster.lua"] = { globals = from_prelude }
-files[folder .. "topics.lua"] = { globals = from_prelude }
+files[folder .. "topics.lua"] = { globals = from_prelude, read_globals = from_fences }
 files[folder .. "master.lua"] = { globals = from_prelude, read_globals = from_shelf }
-files[folder .. "queue.lua"] = { globals = from_prelude, read_globals = from_shelf }
+files[folder .. "queue.lua"] = { globals = from_prelude, read_globals = { "index_newer", "fence_bytes", "fence_of" } }

@@ -1,7 +1,5 @@
 //! The claims under which a batch's entries are sent.
 
-use std::collections::BTreeSet;
-
 use roost_model::{Claim, Entry, Epoch};
 
 use crate::Batch;
@@ -13,5 +11,8 @@ pub fn claim_of((entry, epoch): &(Entry, Epoch)) -> Option<Claim> {
 
 /// Sorted, and each named once.
 pub fn claims_in(batch: &Batch) -> Vec<Claim> {
-    Vec::from_iter(batch.entries.iter().filter_map(claim_of).collect::<BTreeSet<_>>())
+    let mut claims: Vec<Claim> = batch.entries.iter().filter_map(claim_of).collect();
+    claims.sort_unstable();
+    claims.dedup();
+    claims
 }

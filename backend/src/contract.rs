@@ -8,7 +8,8 @@ use roost_model::{
     Table, TopicName,
 };
 
-use crate::Result;
+use crate::flush::flush_by_copying;
+use crate::{Bookmark, Flushed, Result};
 
 /// A page stops growing once it holds this much, so that large values keep replies bounded.
 pub const PAGE_BYTES: usize = 1 << 20;
@@ -18,6 +19,7 @@ pub type Term = u64;
 
 /// An open backend. On Redis, [`Queue`], [`Roster`] and [`Topics`] live on the queue's server,
 /// and [`Master`] and [`Control`] on the master's.
+#[async_trait]
 pub trait Backend: Send + Sync + 'static {
     fn cluster(&self) -> &ClusterInfo;
     fn queue(&self) -> &dyn Queue;
@@ -25,6 +27,18 @@ pub trait Backend: Send + Sync + 'static {
     fn topics(&self) -> &dyn Topics;
     fn master(&self) -> &dyn Master;
     fn control(&self) -> &dyn Control;
+
+    /// Puts up to `limit` of a shard's pending entries in the master, and removes those whose version
+    /// is unchanged. It goes in address order, so a pass ends even while keys are being written.
+    async fn flush(
+        &self,
+        term: Term,
+        shard: u16,
+        from: Option<&Bookmark>,
+        limit: usize,
+    ) -> Result<Flushed> {
+        flush_by_copying(self, term, shard, from, limit).await
+    }
 
     /// The same backend on connections of its own, which the runtime that first uses them drives.
     /// Nothing sent on one lane waits behind another lane's traffic on the client's side.
@@ -117,8 +131,8 @@ pub struct Changes {
 /// take their part of the call.
 #[async_trait]
 pub trait Master: Send + Sync {
-    /// Stores each entry that is newer than the stored one, and returns how many were.
-    /// Each stored shared key takes the next sequence number, from 1.
+    /// Stores each address's newest entry if it is newer than the stored one, and returns how many
+    /// were. In address order, each stored shared key takes the next sequence number, from 1.
     async fn put(&self, term: Term, entries: &[Entry]) -> Result<u64>;
 
     /// Up to `limit` entries of `span` that follow `after`, tombstones and expired ones included.

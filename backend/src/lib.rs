@@ -5,6 +5,8 @@ mod claims;
 mod contract;
 mod embedded;
 mod error;
+mod flush;
+mod newest;
 mod range;
 mod redis;
 
@@ -12,3 +14,4 @@ pub use self::redis::{RedisOptions, open_redis};
 pub use contract::*;
 pub use embedded::{open_embedded, open_in_memory};
 pub use error::{BackendError, Result};
+pub use flush::{Bookmark, Flushed};

@@ -12,7 +12,10 @@ use tokio::time::sleep;
 use crate::Options;
 
 /// Small enough that a node's batch never waits long behind one chunk.
-const CHUNK: usize = 256;
+const CHUNK: usize = 128;
+/// Leaves the backend some idle time, however fast it answers.
+const PAUSE: Duration = Duration::from_millis(1);
+const WORK_BETWEEN_PAUSES: Duration = Duration::from_millis(50);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 const TRIM_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
 
@@ -67,22 +70,22 @@ impl Flusher {
 
     /// One pass over the queue in address order, so a key that is always dirty is still taken once.
     pub async fn flush(&self, term: Term) -> Result<FlushReport> {
-        let (queue, master) = (self.backend.queue(), self.backend.master());
         let started = self.clock.elapsed();
-        let mut written = 0;
+        let (mut written, mut worked) = (0, Duration::ZERO);
         for shard in 0..self.backend.cluster().layout.queue_shards {
-            let mut after = None;
+            let mut from = None;
             loop {
                 let chunk_started = self.clock.elapsed();
-                let page = queue.scan_shard(shard, after.as_ref(), CHUNK).await?;
-                let Some(last) = page.entries.last() else { break };
-                written += master.put(term, &page.entries).await?;
-                queue.remove(&page.entries).await?;
-                if !page.more {
+                let flushed = self.backend.flush(term, shard, from.as_ref(), CHUNK).await?;
+                (written, from) = (written + flushed.written, flushed.next);
+                if from.is_none() {
                     break;
                 }
-                after = Some(last.address().clone());
-                sleep((self.clock.elapsed() - chunk_started) / 4).await;
+                worked += self.clock.elapsed() - chunk_started;
+                if worked >= WORK_BETWEEN_PAUSES {
+                    worked = Duration::ZERO;
+                    sleep(PAUSE).await;
+                }
             }
         }
         let last = self.backend.control().flush_report().await?.unwrap_or_default();
@@ -101,7 +104,7 @@ impl Flusher {
     async fn collect(&self, term: Term) -> Result<()> {
         let dead_before = self.ago(self.options.tombstone_horizon);
         while self.backend.master().collect(term, dead_before, CHUNK).await? >= CHUNK as u64 {
-            sleep(Duration::from_millis(1)).await;
+            sleep(PAUSE).await;
         }
         Ok(())
     }
@@ -110,7 +113,7 @@ impl Flusher {
         let (topics, received_before) = (self.backend.topics(), self.ago(self.options.retention));
         for (topic, slot) in topics.partitions().await? {
             while topics.trim(&topic, slot, received_before, CHUNK).await? == CHUNK as u64 {
-                sleep(Duration::from_millis(1)).await;
+                sleep(PAUSE).await;
             }
         }
         Ok(())

@@ -71,6 +71,12 @@ impl Entry {
         Record::decode(&self.encoded).expect("both constructors leave a valid encoding")
     }
 
+    /// Without decoding the rest.
+    pub fn version(&self) -> Version {
+        let part = |at: usize| u64::from_be_bytes(std::array::from_fn(|i| self.encoded[at + i]));
+        Version { major: part(1), minor: part(9) }
+    }
+
     pub fn size(&self) -> usize {
         self.address.as_bytes().len() + self.encoded.len()
     }

@@ -8,13 +8,15 @@ use roost_model::{Address, Area, Entry, Record, Span, Stored};
 use super::kv::{Lookup, Transaction, View, number_in};
 use super::{Embedded, Pace, keys};
 use crate::checks::damaged;
+use crate::newest::newest_of_each;
 use crate::range::KeyRange;
 use crate::{BackendError, Changes, Master, PAGE_BYTES, Page, Result, Term};
 
 #[async_trait]
 impl Master for Embedded {
     async fn put(&self, term: Term, entries: &[Entry]) -> Result<u64> {
-        let (cluster, entries) = (Arc::clone(&self.cluster), entries.to_vec());
+        let (cluster, entries) = (Arc::clone(&self.cluster), newest_of_each(entries));
+        let entries: Vec<Entry> = entries.into_iter().cloned().collect();
         self.edit(Pace::Bulk, move |edit| {
             let (mut stored, mut entered) = (0, None);
             for entry in &entries {

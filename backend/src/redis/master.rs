@@ -3,19 +3,50 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use roost_model::{Address, Area, Entry, Span};
+use roost_model::{Address, Area, Entry, Slot, Span};
 
 use super::Redis;
+use super::queue::PENDING;
 use super::script::{Call, MASTER};
-use super::side::{entries_of, grouped};
+use super::side::{entries_of, grouped, with_range};
 use super::url::Topology;
-use crate::{BackendError, Changes, Master, PAGE_BYTES, Page, Result, Term};
+use crate::checks::check_shard;
+use crate::newest::newest_of_each;
+use crate::range::KeyRange;
+use crate::{BackendError, Bookmark, Changes, Flushed, Master, PAGE_BYTES, Page, Result, Term};
 
 impl Redis {
     /// Then a put must run even on a full server: the flush is what frees the queue's memory.
-    fn shares_memory(&self) -> bool {
+    pub(super) fn shares_memory(&self) -> bool {
         let server = &self.master.server;
         Arc::ptr_eq(server, &self.queue.server) && server.url.topology != Topology::Cluster
+    }
+
+    /// Flushes inside the one server, at under half the cost. The bookmark is the first address.
+    pub(super) async fn move_page(
+        &self,
+        term: Term,
+        shard: u16,
+        from: Option<&Bookmark>,
+        limit: usize,
+    ) -> Result<Flushed> {
+        check_shard(&self.cluster.layout, shard)?;
+        let area = from.map_or(Area::Slot(Slot(shard)), |Bookmark(first)| first.area());
+        let mut range = KeyRange::new(&Span::Area(area).prefix(), None);
+        if let Some(Bookmark(first)) = from {
+            range.start = first.as_bytes().to_vec();
+        }
+        let past_the_area =
+            range.end.as_ref().map_or(b"+".to_vec(), |end| [b"[", &end[..]].concat());
+        let call = self.master.call(&MASTER, "move", shard).key("dead").key("changes");
+        let call = call.shelf(&shelf_of(area)).shelf_at(self.queue.key_start(shard), PENDING);
+        let call = with_range(call.arg(term).arg(past_the_area), &range, limit.max(1)).replicated();
+        let moved: Option<(u64, Vec<Vec<u8>>)> = self.master.run(call).await?;
+        let (written, mut next) = moved.ok_or(BackendError::Deposed)?;
+        Ok(Flushed {
+            written,
+            next: next.pop().map(Address::from_bytes).transpose()?.map(Bookmark),
+        })
     }
 
     /// Adds up what each shard did. A shard answers nil to a deposed term.
@@ -28,16 +59,13 @@ impl Redis {
 #[async_trait]
 impl Master for Redis {
     async fn put(&self, term: Term, entries: &[Entry]) -> Result<u64> {
-        let areas = grouped(entries, |entry| entry.address().area());
+        let areas = grouped(newest_of_each(entries), |entry| entry.address().area());
         let shards = grouped(areas, |(area, _)| self.shard_of(*area));
         let calls = shards.into_iter().map(|(shard, areas)| {
             let mut call = self.master.call(&MASTER, "put", shard).key("dead").key("changes");
             call = call.arg(self.shares_memory()).arg(term).arg(areas.len());
             for (area, entries) in areas {
-                call = call.shelf(&shelf_of(area)).arg(entries.len());
-                for entry in entries {
-                    call = call.arg(entry.address().as_bytes()).arg(entry.encoded());
-                }
+                call = call.shelf(&shelf_of(area)).entries(&entries);
             }
             call.replicated()
         });
@@ -52,8 +80,8 @@ impl Master for Redis {
     async fn shared_changes(&self, after: u64, limit: usize) -> Result<Changes> {
         let call = self.master.call(&MASTER, "shared_changes", self.shard_of(Area::Shared));
         let call = call.key("changes").key(&shelf_of(Area::Shared)).arg((after, limit, PAGE_BYTES));
-        let (entries, next, head, horizon) = self.master.run(call).await?;
-        Ok(Changes { entries: entries_of(entries)?, next, head, horizon })
+        let (addresses, records, next, head, horizon) = self.master.run(call).await?;
+        Ok(Changes { entries: entries_of(addresses, records)?, next, head, horizon })
     }
 
     async fn collect(&self, term: Term, dead_before_ms: u64, limit: usize) -> Result<u64> {

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use roost_model::{Area, ClusterInfo, Layout, Secret, Stored};
 
 use self::failure::misconfigured;
@@ -27,7 +28,8 @@ use self::server::Server;
 use self::side::Side;
 use self::url::Url;
 use crate::checks::{check_format, check_same_layout, check_usable};
-use crate::{Backend, Control, Master, Queue, Result, Roster, Topics};
+use crate::flush::flush_by_copying;
+use crate::{Backend, Bookmark, Control, Flushed, Master, Queue, Result, Roster, Term, Topics};
 
 /// The version of the keys and fields that the scripts use.
 const FORMAT: u32 = 1;
@@ -126,6 +128,7 @@ impl Redis {
     }
 }
 
+#[async_trait]
 impl Backend for Redis {
     fn cluster(&self) -> &ClusterInfo {
         &self.cluster
@@ -149,6 +152,19 @@ impl Backend for Redis {
 
     fn control(&self) -> &dyn Control {
         self
+    }
+
+    async fn flush(
+        &self,
+        term: Term,
+        shard: u16,
+        from: Option<&Bookmark>,
+        limit: usize,
+    ) -> Result<Flushed> {
+        match self.shares_memory() {
+            true => self.move_page(term, shard, from, limit).await,
+            false => flush_by_copying(self, term, shard, from, limit).await,
+        }
     }
 
     fn lane(&self) -> Arc<dyn Backend> {

@@ -8,11 +8,14 @@ use super::script::{Call, QUEUE};
 use super::side::grouped;
 use crate::checks::{check_batch, check_shard};
 use crate::claims::{claim_of, claims_in};
+use crate::newest::newest_of_each;
 use crate::{Batch, Page, Queue, Receipt, Result};
+
+pub(super) const PENDING: &str = "pending";
 
 impl Redis {
     fn on_pending(&self, function: &str, shard: u16) -> Call {
-        self.queue.call(&QUEUE, function, shard).shelf("pending")
+        self.queue.call(&QUEUE, function, shard).shelf(PENDING)
     }
 }
 
@@ -22,7 +25,7 @@ impl Queue for Redis {
         let shards = grouped(0..claims.len(), |&at| self.shard_of(Area::Slot(claims[at].slot)));
         let calls = shards.iter().map(|(&shard, group)| {
             let call = self.queue.call(&QUEUE, "raise_fences", shard).key("fences").replicated();
-            with_claims(call, &group.iter().map(|&at| claims[at]).collect::<Vec<_>>())
+            call.arg(packed(&picked(claims, group)))
         });
         let replies: Vec<Vec<usize>> = self.queue.run_all(calls.collect()).await?;
         let mut below: Vec<_> =
@@ -33,17 +36,26 @@ impl Queue for Redis {
 
     async fn ship(&self, batch: &Batch) -> Result<Receipt> {
         check_batch(&self.cluster.layout, batch)?;
-        let claims = claims_in(batch);
-        let mut call = self.on_pending("ship", batch.shard).key("fences").key("batches");
-        call = call.arg(batch.session.to_string()).arg(batch.number).replicated();
-        call = with_claims(call, &claims).arg(batch.entries.len());
-        for item @ (entry, _) in &batch.entries {
-            let position = claim_of(item).and_then(|claim| claims.binary_search(&claim).ok());
-            call = call.arg(position.map_or(-1, |position| position as i64));
-            call = call.arg(entry.address().as_bytes()).arg(entry.encoded());
+        let (mut claims, mut fenced) = (claims_in(batch), Vec::<Claim>::new());
+        // Each further turn has fewer claims.
+        loop {
+            let unfenced = batch.entries.iter().filter(|item| {
+                fenced.is_empty() || claim_of(item).is_none_or(|claim| !fenced.contains(&claim))
+            });
+            let call = self.on_pending("ship", batch.shard).key("fences").key("batches");
+            let call = call.arg(batch.session.to_string()).arg(batch.number).arg(packed(&claims));
+            let call = call.entries(&newest_of_each(unfenced.map(|(entry, _)| entry))).replicated();
+            let Some(positions) = self.queue.run::<Option<Vec<usize>>>(call).await? else {
+                return Ok(Receipt::Gap);
+            };
+            let found = picked(&claims, &positions);
+            if found.is_empty() {
+                fenced.sort_unstable();
+                return Ok(Receipt::Taken { fenced });
+            }
+            claims.retain(|claim| !found.contains(claim));
+            fenced.extend(found);
         }
-        let fenced: Option<Vec<usize>> = self.queue.run(call).await?;
-        Ok(fenced.map_or(Receipt::Gap, |at| Receipt::Taken { fenced: picked(&claims, &at) }))
     }
 
     async fn resume(&self, session: Session, shard: u16, number: u64) -> Result<()> {
@@ -65,12 +77,12 @@ impl Queue for Redis {
     async fn remove(&self, flushed: &[Entry]) -> Result<()> {
         let shards = grouped(flushed, |entry| self.shard_of(entry.address().area()));
         let calls = shards.into_iter().map(|(shard, entries)| {
-            let call = self.on_pending("remove", shard).arg(entries.len());
-            entries.iter().fold(call, |call, entry| {
-                let version = entry.record().version;
-                let version = [version.major, version.minor].map(u64::to_be_bytes);
-                call.arg(entry.address().as_bytes()).arg(version.as_flattened())
-            })
+            let versions = entries.iter().flat_map(|entry| {
+                let version = entry.version();
+                [version.major, version.minor].map(u64::to_be_bytes)
+            });
+            let versions: Vec<u8> = versions.flatten().collect();
+            self.on_pending("remove", shard).addresses(&entries).arg(versions)
         });
         self.queue.run_all::<()>(calls.collect()).await.map(drop)
     }
@@ -81,8 +93,13 @@ impl Queue for Redis {
     }
 }
 
-fn with_claims(call: Call, claims: &[Claim]) -> Call {
-    claims.iter().fold(call.arg(claims.len()), |call, claim| call.arg((claim.slot.0, claim.epoch)))
+fn packed(claims: &[Claim]) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(claims.len() * 10);
+    for claim in claims {
+        bytes.extend_from_slice(&claim.slot.0.to_be_bytes());
+        bytes.extend_from_slice(&claim.epoch.to_be_bytes());
+    }
+    bytes
 }
 
 fn picked<T: Copy>(items: &[T], positions: &[usize]) -> Vec<T> {

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use redis::{Arg, Cmd, RedisWrite, ToRedisArgs};
+use roost_model::Entry;
 
 /// Room for a digest and a few keys.
 const HEAD_BYTES: usize = 256;
@@ -26,9 +27,9 @@ macro_rules! script {
 
 pub static CONTROL: Script = script!("lua/control.lua");
 pub static MASTER: Script = script!("lua/shelf.lua", "lua/master.lua");
-pub static QUEUE: Script = script!("lua/shelf.lua", "lua/queue.lua");
+pub static QUEUE: Script = script!("lua/fences.lua", "lua/shelf.lua", "lua/queue.lua");
 pub static ROSTER: Script = script!("lua/roster.lua");
-pub static TOPICS: Script = script!("lua/topics.lua");
+pub static TOPICS: Script = script!("lua/fences.lua", "lua/topics.lua");
 
 /// A function of a script, with its keys and arguments in the order in which it takes them.
 pub struct Call {
@@ -58,12 +59,30 @@ impl Call {
 
     /// The two keys of a shelf.
     pub fn shelf(self, name: &str) -> Self {
-        self.key(name).key(&format!("{name}:index"))
+        let key_start = self.key_start.clone();
+        self.shelf_at(&key_start, name)
+    }
+
+    /// The two keys of a shelf that belongs to another side on the same server.
+    pub fn shelf_at(mut self, key_start: &str, name: &str) -> Self {
+        self.keys.extend([format!("{key_start}{name}"), format!("{key_start}{name}:index")]);
+        self
     }
 
     pub fn arg(mut self, argument: impl ToRedisArgs) -> Self {
         self.arguments.arg(argument);
         self
+    }
+
+    /// A list of addresses and one of records. No address may come twice.
+    pub fn entries(self, entries: &[&Entry]) -> Self {
+        let counted = self.addresses(entries).arg(entries.len());
+        entries.iter().fold(counted, |call, entry| call.arg(entry.encoded()))
+    }
+
+    pub fn addresses(self, entries: &[&Entry]) -> Self {
+        let counted = self.arg(entries.len());
+        entries.iter().fold(counted, |call, entry| call.arg(entry.address().as_bytes()))
     }
 
     pub fn replicated(self) -> Self {

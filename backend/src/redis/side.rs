@@ -16,9 +16,6 @@ use crate::checks::damaged;
 use crate::range::KeyRange;
 use crate::{PAGE_BYTES, Page, Result};
 
-/// Addresses with their records, as scripts return them.
-pub type RawEntries = Vec<(Vec<u8>, Vec<u8>)>;
-
 pub struct Side {
     pub server: Arc<Server>,
     /// What the keys of each shard start with.
@@ -54,7 +51,11 @@ impl Side {
     }
 
     pub fn call(&self, script: &'static Script, function: &str, shard: u16) -> Call {
-        Call::new(script, function, shard, self.key_starts[usize::from(shard)].clone())
+        Call::new(script, function, shard, self.key_start(shard).into())
+    }
+
+    pub fn key_start(&self, shard: u16) -> &str {
+        &self.key_starts[usize::from(shard)]
     }
 
     pub async fn run<T: FromRedisValue>(&self, call: Call) -> Result<T> {
@@ -78,15 +79,22 @@ impl Side {
         limit: usize,
     ) -> Result<Page> {
         let range = KeyRange::new(prefix, after.map(Address::as_bytes));
-        let from = [b"[", &range.start[..]].concat();
-        let to = range.end.map_or(b"+".to_vec(), |end| [b"(", &end[..]].concat());
-        let (entries, more) = self.run(scan.arg(from).arg(to).arg(limit).arg(PAGE_BYTES)).await?;
-        Ok(Page { entries: entries_of(entries)?, more })
+        let scan = with_range(scan, &range, limit);
+        let (addresses, records, more) = self.run(scan).await?;
+        Ok(Page { entries: entries_of(addresses, records)?, more })
     }
 }
 
-pub fn entries_of(raw: RawEntries) -> Result<Vec<Entry>> {
-    raw.into_iter().map(|(address, record)| Ok(Entry::from_stored(address, record)?)).collect()
+/// Adds what a script's `read_range` takes.
+pub fn with_range(call: Call, range: &KeyRange, limit: usize) -> Call {
+    let from = [b"[", &range.start[..]].concat();
+    let to = range.end.as_ref().map_or(b"+".to_vec(), |end| [b"(", &end[..]].concat());
+    call.arg(from).arg(to).arg(limit).arg(PAGE_BYTES)
+}
+
+pub fn entries_of(addresses: Vec<Vec<u8>>, records: Vec<Vec<u8>>) -> Result<Vec<Entry>> {
+    let pairs = addresses.into_iter().zip(records);
+    pairs.map(|(address, record)| Ok(Entry::from_stored(address, record)?)).collect()
 }
 
 /// Groups `items`, keeping their order within each group.

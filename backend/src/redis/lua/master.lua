@@ -1,7 +1,7 @@
 local SHARED = 65535
 
 local function area_of(address)
-  return (struct.unpack('>I2', address))
+  return (read_struct('>I2', address))
 end
 
 -- Records the term as the shard's highest. False if a higher one has written.
@@ -13,23 +13,8 @@ local function enter(term)
   return true
 end
 
-local function list_deaths(dead, newer)
-  local seen, dying, lasting = {}, {}, {}
-  -- Backwards, because only the last record of an address stays.
-  for position = #newer - 1, 1, -2 do
-    local address = newer[position]
-    if not seen[address] then
-      seen[address] = true
-      local expires_at = struct.unpack('>I8', newer[position + 1], 18)
-      if expires_at == 0 then
-        push(lasting, address)
-      else
-        push(dying, digits(expires_at), address)
-      end
-    end
-  end
-  call_in_chunks('ZREM', dead, lasting)
-  call_in_chunks('ZADD', dead, dying)
+local function expiry_of(record)
+  return (read_struct('>I8', record, 18))
 end
 
 local function list_changes(changes, newer)
@@ -40,6 +25,26 @@ local function list_changes(changes, newer)
   end
   redis.call('HSET', state, 'sequence', digits(sequence))
   call_in_chunks('ZADD', changes, numbered)
+end
+
+-- Stores records of one area, and returns how many were newer.
+local function store(dead, changes, hash, index, addresses, records)
+  local dying, lasting = {}, {}
+  local newer = index_newer(hash, index, addresses, records, function(address, record, old)
+    local expires_at = expiry_of(record)
+    if expires_at ~= 0 then
+      push(dying, digits(expires_at), address)
+    elseif old and expiry_of(old) ~= 0 then
+      push(lasting, address)
+    end
+  end)
+  call_in_chunks('ZREM', dead, lasting)
+  call_in_chunks('ZADD', dead, dying)
+  if newer[1] and area_of(newer[1]) == SHARED then
+    list_changes(changes, newer)
+  end
+  call_in_chunks('HSET', hash, newer)
+  return #newer / 2
 end
 
 -- Takes a shelf and its entries for each area. Returns how many it stored, or nil if deposed.
@@ -55,20 +60,28 @@ function calls.put()
   end
   local dead, changes, stored = key(), key(), 0
   for _ = 1, number() do
-    local hash, index, addresses, records = key(), key(), {}, {}
-    for position = 1, number() do
-      addresses[position] = argument()
-      records[position] = argument()
-    end
-    local newer = index_newer(hash, index, addresses, records)
-    list_deaths(dead, newer)
-    if area_of(addresses[1]) == SHARED then
-      list_changes(changes, newer)
-    end
-    call_in_chunks('HSET', hash, newer)
-    stored = stored + #newer / 2
+    stored = stored + store(dead, changes, key(), key(), argument_list(), argument_list())
   end
   return stored
+end
+
+-- Moves a page of one area from a queue on the same server. Takes the area's shelf and the queue's.
+-- Returns how many it stored and the next pending address, or nil if deposed.
+function calls.move()
+  begin_write_even_if_full()
+  if not enter(argument()) then
+    return false
+  end
+  local dead, changes, hash, index, pending, pending_index = key(), key(), key(), key(), key(), key()
+  local past_the_area = argument()
+  local addresses, records, more = read_range(pending, pending_index)
+  local stored, last = store(dead, changes, hash, index, addresses, records), addresses[#addresses]
+  if last then
+    call_in_chunks('HDEL', pending, addresses)
+    redis.call('ZREMRANGEBYLEX', pending_index, '[' .. addresses[1], '[' .. last)
+  end
+  local from = more and '(' .. last or past_the_area
+  return { stored, redis.call('ZRANGEBYLEX', pending_index, from, '+', 'LIMIT', 0, 1) }
 end
 
 function calls.shared_changes()
@@ -78,13 +91,13 @@ function calls.shared_changes()
   local function sequence_of(address)
     return address and digits(tonumber(redis.call('ZSCORE', changes, address))) or after
   end
-  local entries, more = read_page(hash, limit, max_bytes, function(last)
+  local addresses, records, more = read_page(hash, limit, max_bytes, function(last)
     local from = '(' .. sequence_of(last)
     return redis.call('ZRANGEBYSCORE', changes, from, '+inf', 'LIMIT', 0, SCAN_CHUNK)
   end)
   local head = number_at(state, 'sequence')
-  local go_on_from = more and sequence_of(entries[#entries - 1]) or head
-  return { entries, go_on_from, head, number_at(state, 'horizon') }
+  local go_on_from = more and sequence_of(addresses[#addresses]) or head
+  return { addresses, records, go_on_from, head, number_at(state, 'horizon') }
 end
 
 -- Takes the shared shelf, then that of each of the shard's slots in order.

@@ -1,6 +1,8 @@
 -- Comes before each of the other files. A file fills `calls`, and ARGV[1] names the one to run.
 -- A call takes its keys and arguments in order. KEYS[1] is always the shard's state hash.
 local calls = {}
+-- Locals spare the loops over entries a lookup by name.
+local ARGV, read_struct = ARGV, struct.unpack
 local state = KEYS[1]
 
 local keys_taken, arguments_taken = 1, 1
@@ -46,6 +48,16 @@ local function number_at(hash, field)
   return tonumber(redis.call('HGET', hash, field)) or 0
 end
 
+-- Takes a count and that many arguments.
+local function argument_list()
+  local list, first = {}, arguments_taken + 1
+  for at = 1, number() do
+    list[at] = ARGV[first + at]
+  end
+  arguments_taken = first + #list
+  return list
+end
+
 local function push(list, first, second)
   list[#list + 1] = first
   list[#list + 1] = second
@@ -60,15 +72,18 @@ local function call_in_chunks(command, target, values)
   end
 end
 
--- The values of `fields`, by field. An absent one is false.
+-- The values of `fields`, in their order. An absent one is false.
 local function fetch(hash, fields)
   local found = {}
   for first = 1, #fields, CHUNK do
-    local last = math.min(first + CHUNK - 1, #fields)
-    for offset, value in ipairs(redis.call('HMGET', hash, unpack(fields, first, last))) do
-      found[fields[first + offset - 1]] = value
+    local chunk = redis.call('HMGET', hash, unpack(fields, first, math.min(first + CHUNK - 1, #fields)))
+    if first == 1 then
+      found = chunk
+    else
+      for at = 1, #chunk do
+        found[first + at - 1] = chunk[at]
+      end
     end
   end
   return found
 end
-

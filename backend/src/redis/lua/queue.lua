@@ -1,20 +1,42 @@
+-- Claims come in one string: two bytes of slot and eight of epoch for each.
+local CLAIM, CLAIM_BYTES = '>I2I8', 10
+
 -- Returns the positions, from 0, of the claims that are below their fence.
 function calls.raise_fences()
   begin_write_even_if_full()
-  local fences, below = key(), {}
-  for position = 0, number() - 1 do
-    local slot, epoch = argument(), argument()
-    if number_at(fences, slot) > tonumber(epoch) then
+  local fences, claims, below = key(), argument(), {}
+  for position = 0, #claims / CLAIM_BYTES - 1 do
+    local slot, epoch = read_struct(CLAIM, claims, position * CLAIM_BYTES + 1)
+    if fence_of(fences, slot) > epoch then
       push(below, position)
     else
-      redis.call('HSET', fences, slot, epoch)
+      redis.call('SETRANGE', fences, 8 * slot, struct.pack('>I8', epoch))
     end
   end
   return below
 end
 
--- Takes the claims, then the entries, each with its claim's position or -1 for a shared key.
--- Returns the positions, from 0, of the fenced claims, or nil for a gap.
+-- As the above, for sorted claims, and nil if one is above its fence.
+local function fenced_among(claims, fences)
+  local fenced = {}
+  if claims ~= '' then
+    local first_slot = read_struct(CLAIM, claims)
+    local bytes = fence_bytes(fences, first_slot, (read_struct(CLAIM, claims, #claims - CLAIM_BYTES + 1)))
+    for position = 0, #claims / CLAIM_BYTES - 1 do
+      local slot, epoch = read_struct(CLAIM, claims, position * CLAIM_BYTES + 1)
+      local fence = read_struct('>I8', bytes, 8 * (slot - first_slot) + 1)
+      if epoch > fence then
+        return nil
+      elseif epoch < fence then
+        push(fenced, position)
+      end
+    end
+  end
+  return fenced
+end
+
+-- Returns nil for a gap, else the positions of the fenced claims. It takes the batch only if there
+-- is none, and the caller sends it again without them.
 function calls.ship()
   begin_write()
   local hash, index, fences, batches = key(), key(), key(), key()
@@ -22,37 +44,13 @@ function calls.ship()
   local ahead = tonumber(batch) - number_at(batches, session)
   if ahead < 0 then
     return {}
-  elseif ahead > 1 then
-    return false
   end
-
-  local slots, epochs = {}, {}
-  for position = 1, number() do
-    slots[position] = argument()
-    epochs[position] = number()
+  local fenced = ahead <= 1 and fenced_among(argument(), fences)
+  if fenced and #fenced == 0 then
+    call_in_chunks('HSET', hash, index_newer(hash, index, argument_list(), argument_list()))
+    redis.call('HSET', batches, session, batch)
   end
-  local fence_of, fenced, is_fenced = fetch(fences, slots), {}, {}
-  for position, slot in ipairs(slots) do
-    local fence = tonumber(fence_of[slot]) or 0
-    if epochs[position] > fence then
-      return false
-    elseif epochs[position] < fence then
-      push(fenced, position - 1)
-      is_fenced[position - 1] = true
-    end
-  end
-
-  local addresses, records = {}, {}
-  for _ = 1, number() do
-    local claim, address, record = number(), argument(), argument()
-    if not is_fenced[claim] then
-      push(addresses, address)
-      push(records, record)
-    end
-  end
-  call_in_chunks('HSET', hash, index_newer(hash, index, addresses, records))
-  redis.call('HSET', batches, session, batch)
-  return fenced
+  return fenced or false
 end
 
 function calls.resume()
@@ -68,19 +66,18 @@ function calls.forget_batches()
   redis.call('HDEL', key(), argument())
 end
 
--- Takes each address with the 16 bytes of its flushed version.
+-- Takes the addresses, and then their flushed versions in one string.
 function calls.remove()
   begin_read()
   local hash, index = key(), key()
-  local addresses, versions, unchanged = {}, {}, {}
-  for position = 1, number() do
-    addresses[position] = argument()
-    versions[position] = argument()
-  end
-  local pending = fetch(hash, addresses)
-  for position, address in ipairs(addresses) do
-    if pending[address] and pending[address]:sub(2, 17) == versions[position] then
-      push(unchanged, address)
+  local addresses, versions, unchanged = argument_list(), argument(), {}
+  for at, pending in ipairs(fetch(hash, addresses)) do
+    if pending then
+      local major, minor = read_struct('>I8I8', pending, 2)
+      local flushed_major, flushed_minor = read_struct('>I8I8', versions, 16 * at - 15)
+      if major == flushed_major and minor == flushed_minor then
+        push(unchanged, addresses[at])
+      end
     end
   end
   call_in_chunks('HDEL', hash, unchanged)

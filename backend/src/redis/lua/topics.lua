@@ -23,8 +23,8 @@ function calls.append()
   local fences, heads, answers = key(), key(), {}
   for position = 1, number() do
     local stream, once_keys = key(), key()
-    local partition, slot, epoch, count = argument(), argument(), number(), number()
-    if epoch ~= number_at(fences, slot) then
+    local partition, slot, epoch, count = argument(), number(), number(), number()
+    if epoch ~= fence_of(fences, slot) then
       arguments_taken = arguments_taken + 2 * count
       answers[position] = false
     else

@@ -1,5 +1,5 @@
-use roost_backend::{Backend, BackendError, Changes};
-use roost_model::{Entry, Span};
+use roost_backend::{Backend, BackendError, Batch, Changes};
+use roost_model::{Area, Entry, Slot, Span};
 
 use crate::data::*;
 
@@ -73,4 +73,41 @@ pub async fn only_dead_records_are_collected(backend: &dyn Backend) {
     assert_eq!(master.collect(1, now, 1).await, Ok(2), "one from each of two shards");
     assert_eq!(master.collect(1, now, 9).await, Ok(2));
     assert_eq!(stored(backend).await, kept);
+}
+
+pub async fn a_flush_moves_each_shard_in_steps(backend: &dyn Backend) {
+    fence_all(backend).await;
+    let (queue, master) = (backend.queue(), backend.master());
+    let moved = [
+        entry(user(3, 1, "a"), 2),
+        entry(user(3, 1, "b"), 2),
+        entry(user(3, 2, "c"), 2),
+        tombstone(user(6, 1, "d"), 2, 5),
+        entry(shared("e"), 2),
+    ];
+    let newer_in_the_master = entry(user(3, 1, "b"), 3);
+    master.put(2, &[entry(user(3, 1, "a"), 1), newer_in_the_master.clone()]).await.unwrap();
+    queue.ship(&batch(1, &moved)).await.unwrap();
+    let other_shard = [entry(user(1, 1, "f"), 1)];
+    queue.ship(&Batch { shard: 1, ..batch(1, &other_shard) }).await.unwrap();
+
+    assert_eq!(backend.flush(1, 0, None, 2).await, Err(BackendError::Deposed));
+    assert_eq!(queue.depth().await, Ok(6));
+    let (mut from, mut written, mut depth) = (None, 0, 6);
+    for _ in 0..moved.len() {
+        let flushed = backend.flush(2, 0, from.as_ref(), 2).await.unwrap();
+        let left = queue.depth().await.unwrap();
+        assert!(std::mem::replace(&mut depth, left) - left <= 2);
+        (written, from) = (written + flushed.written, flushed.next);
+        if from.is_none() {
+            break;
+        }
+    }
+    assert_eq!((written, from, depth), (4, None, 1));
+    assert_eq!(pending(backend).await, []);
+    let slot = master.scan(Span::Area(Area::Slot(Slot(3))), None, 9).await.unwrap();
+    assert_eq!(slot.entries, [moved[0].clone(), newer_in_the_master, moved[2].clone()]);
+    assert_eq!(master.shared_changes(0, 9).await.unwrap().entries, moved[4..]);
+    assert_eq!(master.collect(2, 6, 9).await, Ok(1));
+    assert_misconfigured(backend.flush(2, 3, None, 1).await, "no queue shard");
 }

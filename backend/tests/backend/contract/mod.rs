@@ -60,6 +60,7 @@ suite! {
     master::a_lower_term_is_deposed,
     master::shared_changes_follow_the_sequence,
     master::only_dead_records_are_collected,
+    master::a_flush_moves_each_shard_in_steps,
     control::one_contender_seizes_the_lead,
     control::the_table_changes_by_compare_and_set,
     control::lanes_share_their_data,

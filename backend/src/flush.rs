@@ -1,0 +1,31 @@
+//! One step of a flush.
+
+use roost_model::Address;
+
+use crate::{Backend, Result, Term};
+
+/// Where a flush of a shard goes on. Only the backend that made it can read it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Bookmark(pub(crate) Address);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flushed {
+    /// The records that were newer than the master's.
+    pub written: u64,
+    /// `None` at the end of the shard.
+    pub next: Option<Bookmark>,
+}
+
+/// Each of the three calls is safe to repeat. The bookmark is the last address that was flushed.
+pub(crate) async fn flush_by_copying(
+    backend: &(impl Backend + ?Sized),
+    term: Term,
+    shard: u16,
+    from: Option<&Bookmark>,
+    limit: usize,
+) -> Result<Flushed> {
+    let page = backend.queue().scan_shard(shard, from.map(|last| &last.0), limit.max(1)).await?;
+    let written = backend.master().put(term, &page.entries).await?;
+    backend.queue().remove(&page.entries).await?;
+    Ok(Flushed { written, next: page.next_after().cloned().map(Bookmark) })
+}
