@@ -24,7 +24,7 @@ impl Queue for Redis {
     async fn raise_fences(&self, claims: &[Claim]) -> Result<Vec<Claim>> {
         let shards = grouped(0..claims.len(), |&at| self.shard_of(Area::Slot(claims[at].slot)));
         let calls = shards.iter().map(|(&shard, group)| {
-            let call = self.queue.call(&QUEUE, "raise_fences", shard).key("fences").replicated();
+            let call = self.queue.call(&QUEUE, "raise_fences", shard).key("epochs").replicated();
             call.arg(packed(&picked(claims, group)))
         });
         let replies: Vec<Vec<usize>> = self.queue.run_all(calls.collect()).await?;
@@ -42,7 +42,7 @@ impl Queue for Redis {
             let unfenced = batch.entries.iter().filter(|item| {
                 fenced.is_empty() || claim_of(item).is_none_or(|claim| !fenced.contains(&claim))
             });
-            let call = self.on_pending("ship", batch.shard).key("fences").key("batches");
+            let call = self.on_pending("ship", batch.shard).key("epochs").key("batches");
             let call = call.arg(batch.session.to_string()).arg(batch.number).arg(packed(&claims));
             let call = call.entries(&newest_of_each(unfenced.map(|(entry, _)| entry))).replicated();
             let Some(positions) = self.queue.run::<Option<Vec<usize>>>(call).await? else {

@@ -22,7 +22,7 @@ impl Topics for Redis {
         let shard_of = |&at: &usize| self.shard_of(Area::Slot(appends[at].claim.slot));
         let shards = grouped(0..appends.len(), shard_of);
         let calls = shards.iter().map(|(&shard, group)| {
-            let call = self.queue.call(&TOPICS, "append", shard).key("fences").key("heads");
+            let call = self.queue.call(&TOPICS, "append", shard).key("epochs").key("heads");
             let call = call.arg(group.len()).replicated();
             group.iter().fold(call, |call, &at| with_append(call, &appends[at]))
         });
