@@ -31,11 +31,14 @@ impl Secret {
 
     /// A 128-bit signature of `parts`, in hexadecimal. The first part should name the purpose.
     pub fn sign(&self, parts: &[&[u8]]) -> String {
-        let mut hasher = blake3::Hasher::new_keyed(&self.0);
+        // Hashing it in one piece is faster than feeding a hasher.
+        let mut message = Vec::with_capacity(parts.iter().map(|part| 8 + part.len()).sum());
         for part in parts {
-            hasher.update(&(part.len() as u64).to_be_bytes()).update(part);
+            message.extend_from_slice(&(part.len() as u64).to_be_bytes());
+            message.extend_from_slice(part);
         }
-        hasher.finalize().to_hex()[..32].to_owned()
+        let digest = blake3::keyed_hash(&self.0, &message);
+        format!("{:032x}", u128::from_be_bytes(std::array::from_fn(|at| digest.as_bytes()[at])))
     }
 
     pub fn verify(&self, parts: &[&[u8]], signature: &[u8]) -> bool {

@@ -78,7 +78,8 @@ impl Layout {
     #[inline]
     pub fn user_in<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
         let braced = || {
-            let rest = &key[memchr::memchr(b'{', key)? + 1..];
+            let start = if key.first() == Some(&b'{') { 0 } else { memchr::memchr(b'{', key)? };
+            let rest = &key[start + 1..];
             Some(&rest[..memchr::memchr(b'}', rest)?]).filter(|user| !user.is_empty())
         };
         braced().or_else(|| {

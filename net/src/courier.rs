@@ -14,7 +14,7 @@ use roost_config::Timeouts;
 use roost_model::wire::Call;
 use roost_model::{Layout, Session, Slot, Stored, Table};
 use tokio::runtime::Handle;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use crate::peer::Peer;
 use crate::routing::Routes;
@@ -108,7 +108,7 @@ impl Courier {
             if Instant::now() >= give_up_at || payload.is_spent() {
                 return Err(Failure::not_owner(obstacle));
             }
-            let _ = timeout(pause, changed).await;
+            let _ = timeout_at(give_up_at.min(Instant::now() + pause), changed).await;
             pause = (pause * 2).min(SLOWEST_RETRY);
         }
     }

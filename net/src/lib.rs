@@ -24,4 +24,4 @@ pub use payload::Payload;
 pub use pool::{Endpoint, Pool, SendError};
 pub use route::Route;
 pub use server::{Caller, Handler, HttpServer, ServerLimits, bind_tcp};
-pub use workers::{Workers, spawn_runtime};
+pub use workers::{Workers, after_other_tasks, spawn_background_runtime, spawn_runtime};

@@ -1,11 +1,21 @@
 //! Threads that each run a single-threaded runtime, so a connection never changes core.
 
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Poll;
 
 use tokio::runtime::{Builder, Handle};
+
+/// A busy thread looks for input after this many turns of its tasks. A request takes a few turns,
+/// and the more of them that share a look, the more share a write.
+const TASKS_BETWEEN_POLLS: u32 = 256;
+/// For name lookups and passes over a slot.
+const MAX_BLOCKING_THREADS: usize = 4;
+/// Against a busy serving thread, this leaves a seventh of the core.
+const BACKGROUND_NICENESS: i32 = 8;
 
 thread_local! {
     static INDEX: Cell<usize> = const { Cell::new(usize::MAX) };
@@ -60,10 +70,39 @@ impl Workers {
 
 /// Starts a thread with a runtime of its own, for work that must not wait behind other work.
 pub fn spawn_runtime(name: &str) -> io::Result<Handle> {
-    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let runtime = Builder::new_current_thread()
+        .enable_all()
+        .event_interval(TASKS_BETWEEN_POLLS)
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .build()?;
     let handle = runtime.handle().clone();
     std::thread::Builder::new()
         .name(name.into())
         .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
     Ok(handle)
+}
+
+/// As [`spawn_runtime`], for work that gives way to the serving threads when they share a core.
+pub fn spawn_background_runtime(name: &str) -> io::Result<Handle> {
+    let handle = spawn_runtime(name)?;
+    handle.spawn(async {
+        // On Linux this concerns the calling thread alone.
+        if let Err(error) = rustix::process::nice(BACKGROUND_NICENESS) {
+            tracing::debug!(%error, "cannot lower a thread's priority");
+        }
+    });
+    Ok(handle)
+}
+
+/// Lets the thread's other ready tasks run first. Unlike `yield_now`, it costs no system call.
+pub async fn after_other_tasks() {
+    let mut has_waited = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

@@ -1,5 +1,6 @@
 //! Roost's node: store sockets, HTTP front, gate, shipper and task host.
 
+mod aside;
 pub mod core;
 mod front;
 mod node;

@@ -10,7 +10,9 @@ use roost_bidder::Bidder;
 use roost_config::Settings;
 use roost_jsflow::TaskSet;
 use roost_model::{Member, Session, SystemClock, random_u64};
-use roost_net::{Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_runtime};
+use roost_net::{
+    Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_background_runtime, spawn_runtime,
+};
 
 use crate::core::{Core, CoreOptions, Sabotage, Unshipped};
 use crate::front::Front;
@@ -82,7 +84,7 @@ impl Node {
         let (lessee, follower, keeper, shipper) = (on_core(), on_core(), on_core(), on_core());
         spawn_runtime("lease")?.spawn(async move { lessee.keep_lease().await });
         spawn_runtime("slots")?.spawn(async move { follower.follow_table().await });
-        spawn_runtime("upkeep")?.spawn(async move {
+        spawn_background_runtime("upkeep")?.spawn(async move {
             tokio::join!(keeper.warm_slots(), keeper.pull_shared(pulled), keeper.keep_tidy())
         });
         // Beside the requests, so that with one serving thread a gate wakes no other.

@@ -91,5 +91,12 @@ pub(crate) fn host_of(head: &Parts) -> Result<HeaderValue, Failure> {
 }
 
 pub(crate) fn origin_form(uri: &Uri) -> Uri {
-    uri.path_and_query().cloned().map_or_else(|| Uri::from_static("/"), Uri::from)
+    match uri.path_and_query() {
+        // `http://host?query` has an empty path.
+        Some(target) if target.as_str().starts_with('?') => {
+            Uri::try_from(format!("/{}", target.as_str())).unwrap_or_default()
+        }
+        Some(target) => target.clone().into(),
+        None => Uri::default(),
+    }
 }

@@ -41,12 +41,21 @@ impl Generation {
         self.arena.extend_from_slice(&key[..length.into()]);
     }
 
-    pub(crate) fn next_key(&mut self) -> Option<&[u8]> {
-        let (length, rest) = self.arena[self.cursor..].split_first_chunk()?;
-        let key = &rest[..u16::from_le_bytes(*length).into()];
-        self.cursor += length.len() + key.len();
-        Some(key)
+    pub(crate) fn keys_left(&self) -> impl Iterator<Item = &[u8]> {
+        let mut cursor = self.cursor;
+        std::iter::from_fn(move || read_key(&self.arena, &mut cursor))
     }
+
+    pub(crate) fn next_key(&mut self) -> Option<&[u8]> {
+        read_key(&self.arena, &mut self.cursor)
+    }
+}
+
+fn read_key<'a>(arena: &'a [u8], cursor: &mut usize) -> Option<&'a [u8]> {
+    let (length, rest) = arena[*cursor..].split_first_chunk()?;
+    let key = &rest[..u16::from_le_bytes(*length).into()];
+    *cursor += length.len() + key.len();
+    Some(key)
 }
 
 /// An item's place in the lists before a write.

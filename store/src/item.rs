@@ -1,9 +1,26 @@
 //! An item in memory: header, key and value in one allocation.
 
+use std::ops::Range;
+
 use roost_model::{Record, Version};
 
-/// With a 40-byte key and a 100-byte value, 52 would exactly fill a 192-byte size class.
-const HEADER_BYTES: usize = 51;
+use crate::thin::{LENGTH_BYTES, ThinBytes, fetch_soon};
+
+// Where the header's fields lie. A version's parts stay under 2^53, and 2^48 generations last for
+// centuries.
+const MAJOR: Range<usize> = 0..7;
+const MINOR: Range<usize> = 7..14;
+const CAS: Range<usize> = 14..22;
+const GENERATION: Range<usize> = 22..28;
+const EXPIRES_AT: Range<usize> = 28..36;
+const FLAGS: Range<usize> = 36..40;
+const ACCESSED: Range<usize> = 40..44;
+const BITS: Range<usize> = 44..45;
+const KEY_LENGTH: Range<usize> = 45..47;
+const HEADER_BYTES: usize = KEY_LENGTH.end;
+
+/// The processor follows a longer item by itself.
+const FETCHED_LINES: usize = 3;
 
 pub(crate) mod bits {
     pub const TOMBSTONE: u8 = 1;
@@ -71,56 +88,56 @@ pub(crate) fn seconds(now_ms: u64) -> u32 {
     (now_ms / 1000) as u32
 }
 
-pub(crate) struct Packed(Box<[u8]>);
+pub(crate) struct Packed(ThinBytes);
 
 impl Packed {
     pub fn size_for(key: &[u8], value: &[u8]) -> usize {
-        HEADER_BYTES + key.len() + value.len()
+        LENGTH_BYTES + HEADER_BYTES + key.len() + value.len()
     }
 
     pub fn new(header: &Header, key: &[u8], value: &[u8]) -> Self {
-        let mut bytes = Vec::with_capacity(Self::size_for(key, value));
-        bytes.extend_from_slice(&[0; HEADER_BYTES - 2]);
-        bytes.extend_from_slice(&(key.len() as u16).to_le_bytes());
-        bytes.extend_from_slice(key);
-        bytes.extend_from_slice(value);
-        let mut packed = Self(bytes.into_boxed_slice());
+        let mut packed = Self(ThinBytes::concat([&[0; HEADER_BYTES], key, value]));
+        packed.set_field(KEY_LENGTH, key.len() as u64);
         packed.set_header(header);
         packed
     }
 
-    #[inline]
-    fn field<const N: usize>(&self, at: usize) -> [u8; N] {
-        let mut field = [0; N];
-        field.copy_from_slice(&self.0[..HEADER_BYTES][at..at + N]);
-        field
+    #[inline(always)]
+    fn field(&self, field: Range<usize>) -> u64 {
+        let mut bytes = [0; 8];
+        bytes[..field.len()].copy_from_slice(&self.0[..HEADER_BYTES][field]);
+        u64::from_le_bytes(bytes)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn set_field(&mut self, field: Range<usize>, number: u64) {
+        let bytes = &number.to_le_bytes()[..field.len()];
+        self.0[..HEADER_BYTES][field].copy_from_slice(bytes);
+    }
+
+    #[inline(always)]
     pub fn header(&self) -> Header {
-        let long = |at| u64::from_le_bytes(self.field(at));
         Header {
-            version: Version { major: long(0), minor: long(8) },
-            cas: long(16),
-            generation: long(24),
-            expires_at: long(32),
-            flags: u32::from_le_bytes(self.field(40)),
-            accessed: u32::from_le_bytes(self.field(44)),
-            bits: self.0[48],
+            version: Version { major: self.field(MAJOR), minor: self.field(MINOR) },
+            cas: self.field(CAS),
+            generation: self.field(GENERATION),
+            expires_at: self.field(EXPIRES_AT),
+            flags: self.field(FLAGS) as u32,
+            accessed: self.field(ACCESSED) as u32,
+            bits: self.field(BITS) as u8,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_header(&mut self, header: &Header) {
-        let bytes = &mut self.0[..HEADER_BYTES];
-        bytes[0..8].copy_from_slice(&header.version.major.to_le_bytes());
-        bytes[8..16].copy_from_slice(&header.version.minor.to_le_bytes());
-        bytes[16..24].copy_from_slice(&header.cas.to_le_bytes());
-        bytes[24..32].copy_from_slice(&header.generation.to_le_bytes());
-        bytes[32..40].copy_from_slice(&header.expires_at.to_le_bytes());
-        bytes[40..44].copy_from_slice(&header.flags.to_le_bytes());
-        bytes[44..48].copy_from_slice(&header.accessed.to_le_bytes());
-        bytes[48] = header.bits;
+        self.set_field(MAJOR, header.version.major);
+        self.set_field(MINOR, header.version.minor);
+        self.set_field(CAS, header.cas);
+        self.set_field(GENERATION, header.generation);
+        self.set_field(EXPIRES_AT, header.expires_at);
+        self.set_field(FLAGS, header.flags.into());
+        self.set_field(ACCESSED, header.accessed.into());
+        self.set_field(BITS, header.bits.into());
     }
 
     #[inline]
@@ -132,7 +149,7 @@ impl Packed {
 
     #[inline]
     fn value_start(&self) -> usize {
-        HEADER_BYTES + usize::from(u16::from_le_bytes(self.field(HEADER_BYTES - 2)))
+        HEADER_BYTES + self.field(KEY_LENGTH) as usize
     }
 
     #[inline]
@@ -152,13 +169,12 @@ impl Packed {
     }
 
     pub fn size(&self) -> usize {
-        self.0.len()
+        LENGTH_BYTES + self.0.len()
     }
 
-    /// Reads a byte from each of the first cache lines. The processor fetches any further ones.
     #[inline]
-    pub fn touch_cache_lines(&self) -> u8 {
-        [0, 64, 128, 192].iter().fold(0, |sum, &at: &usize| sum ^ self.0[at.min(self.0.len() - 1)])
+    pub fn prefetch(&self) {
+        (0..FETCHED_LINES).for_each(|line| fetch_soon(self.0.address().wrapping_add(64 * line)));
     }
 
     #[inline]

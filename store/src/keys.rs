@@ -1,10 +1,12 @@
 //! Operations on keys for the node's own use: the counter, bids, features, import and the console.
 
+use std::collections::BTreeSet;
+
 use roost_model::wire::{KeyValue, Keys};
 use roost_model::{Epoch, Place, UserId};
 
 use crate::cell::{Cell, Origin};
-use crate::item::{Item, Packed, has_expired};
+use crate::item::{Item, has_expired};
 use crate::partition::Tenure;
 use crate::store::Access;
 use crate::{Blocked, Store, number};
@@ -19,7 +21,7 @@ impl Store {
         now_ms: u64,
         with: impl FnOnce(Option<Item<'_>>) -> R,
     ) -> Result<R, Blocked> {
-        self.look(key, place, now_ms, |item| (with(item), Access::Noted))
+        self.look(key, self.position(key, place), now_ms, |item| (with(item), Access::Noted))
     }
 
     /// As [`read`](Self::read), from whatever is in memory: the slot may be frozen, and the user
@@ -38,7 +40,7 @@ impl Store {
 
     /// Adds one to a decimal counter, which starts at 0. `None` if the key holds something else.
     pub fn add_one(&self, key: &[u8], place: Place, now_ms: u64) -> Result<Option<u64>, Blocked> {
-        self.update(key, Some(place), now_ms, |cell| {
+        self.update(key, self.position(key, Some(place)), now_ms, |cell| {
             let Item { value, flags, expires_at, .. } =
                 cell.live().unwrap_or(Item { value: b"0", ..Item::default() });
             let Some(count) = number::unsigned(value).map(|count| count.wrapping_add(1)) else {
@@ -54,7 +56,7 @@ impl Store {
     /// A gated `set`. The caller has checked the key and value against [`roost_model::limits`].
     pub fn put(&self, pair: &KeyValue, now_ms: u64) -> Result<(), Blocked> {
         let KeyValue { ref key, ref value, flags, expires_at } = *pair;
-        self.update(key, self.layout().place_of_key(key), now_ms, |cell| {
+        self.update(key, self.locate(key), now_ms, |cell| {
             cell.set(Item { value, flags, expires_at, ..Item::default() }).map(drop)
         })
     }
@@ -90,32 +92,46 @@ impl Store {
         })
     }
 
-    /// The user's live keys in order, as far as keys and values fit in `max_bytes`.
+    /// The user's live keys in order, as far as keys and values fit in `max_bytes`. It reads the
+    /// whole slot, which takes too long for a serving thread.
     pub fn keys_of(&self, user: &UserId, now_ms: u64, max_bytes: usize) -> Result<Keys, Blocked> {
         let place = self.layout().place(user.hash());
-        let partition = self.slot(place.slot).read();
-        partition.admit(Some(place))?;
-        let mut names = Vec::new();
-        partition.table.for_each(|item| {
-            if self.layout().user_in(item.key()) == Some(user.as_str().as_bytes()) {
-                names.push(item.key().to_vec());
+        let (mut names, mut name_bytes, mut truncated) = (BTreeSet::new(), 0, false);
+        self.walk(place.slot.index(), |partition, walk| {
+            partition.admit(Some(place))?;
+            partition.table.index.visit(walk, |item| {
+                let is_theirs = self.layout().user_in(item.key()) == Some(user.as_str().as_bytes());
+                if is_theirs && item.live(now_ms).is_some() && names.insert(item.key().to_vec()) {
+                    name_bytes += item.key().len();
+                }
+            });
+            // The first name past the limit stays, so that the list below ends at it.
+            while names.last().is_some_and(|last| name_bytes - last.len() > max_bytes) {
+                name_bytes -= names.pop_last().map_or(0, |last| last.len());
+                truncated = true;
             }
-        });
-        names.sort_unstable();
+            Ok(())
+        })?;
 
         let (mut keys, mut bytes) = (Vec::new(), 0);
-        for name in names {
-            let copy = |held: Option<&Packed>| {
-                let Item { value, flags, expires_at, .. } = held?.live(now_ms)?;
-                Some(KeyValue { key: name.clone(), value: value.to_vec(), flags, expires_at })
+        for key in names {
+            let copy = |item: Option<Item<'_>>| {
+                let pair = item.map(|Item { value, flags, expires_at, .. }| KeyValue {
+                    key: key.clone(),
+                    value: value.to_vec(),
+                    flags,
+                    expires_at,
+                });
+                (pair, Access::Unnoted)
             };
-            let Some(pair) = partition.table.look(self.hashed(&name), copy) else { continue };
+            let position = self.position(&key, Some(place));
+            let Some(pair) = self.look(&key, position, now_ms, copy)? else { continue };
             bytes += pair.key.len() + pair.value.len();
             if bytes > max_bytes {
                 return Ok(Keys { keys, truncated: true });
             }
             keys.push(pair);
         }
-        Ok(Keys { keys, truncated: false })
+        Ok(Keys { keys, truncated })
     }
 }

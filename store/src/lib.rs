@@ -6,6 +6,7 @@
 mod cell;
 mod counters;
 mod dirty;
+mod index;
 mod item;
 mod keys;
 mod memory;
@@ -19,12 +20,14 @@ mod shipping;
 mod slots;
 mod store;
 mod table;
+mod thin;
 mod upkeep;
 
 pub use counters::{Counter, Counters};
 pub use dirty::Generation;
 pub use item::Item;
 pub use memory::Usage;
+pub use prefetch::Lookahead;
 pub use protocol::Done;
 pub use slots::DroppedSlot;
-pub use store::{Blocked, Shortage, Store, StoreOptions};
+pub use store::{Blocked, Position, Shortage, Store, StoreOptions};

@@ -1,47 +1,76 @@
 //! Brings a batch's items into the processor's cache together, before its commands run.
 //!
-//! A lookup is a chain of cache misses. One command at a time they add up; in these short loops
-//! over many keys the processor overlaps them.
+//! A lookup is a chain of cache misses. One command at a time they add up; asked for in advance,
+//! they overlap with each other and with other work.
 
-use std::hint::black_box;
+use crate::index::Stage;
+use crate::{Position, Store};
 
-use crate::Store;
-use crate::table::Table;
-
-/// About as many misses as a core keeps in flight.
-const GROUP: usize = 16;
 /// Any more would push the first items out of the cache again.
 const MAX_SCANNED_BYTES: usize = 16 << 10;
+const MAX_KEYS: usize = 256;
+/// Enough keys that one stage's lines have arrived when the next begins.
+const GROUP: usize = 32;
 
-impl Store {
-    /// Changes nothing and never waits, so it may mistake a line of a value for a command.
+/// The keys of one connection's input, so that each is hashed only once.
+#[derive(Default)]
+pub struct Lookahead {
+    /// Each key's address and length, in the order of the input.
+    extents: Vec<(usize, usize)>,
+    positions: Vec<Position>,
+    next: usize,
+}
+
+impl Lookahead {
+    /// Finds the keys that `commands` are likely to name: it may take a line of a value for one.
+    ///
+    /// `commands` must stay as they are for as long as [`locate`](Self::locate) is asked.
     #[inline]
-    pub fn prefetch(&self, commands: &[u8]) {
-        let (mut group, mut count) = ([&b""[..]; GROUP], 0);
+    pub fn scan(&mut self, store: &Store, commands: &[u8]) -> &[Position] {
+        self.extents.clear();
+        self.positions.clear();
+        self.next = 0;
         for_each_likely_key(&commands[..commands.len().min(MAX_SCANNED_BYTES)], |key| {
-            group[count] = key;
-            count += 1;
-            if count == GROUP {
-                self.prefetch_group(&group);
-                count = 0;
+            if self.extents.len() < MAX_KEYS {
+                self.extents.push(extent(key));
+                self.positions.push(store.locate(key));
             }
         });
-        if count > 1 {
-            self.prefetch_group(&group[..count]);
-        }
+        &self.positions
     }
 
-    fn prefetch_group(&self, keys: &[&[u8]]) {
-        // Locks are only tried, as holding several while waiting for one could deadlock.
-        let partitions: [_; GROUP] = std::array::from_fn(|index| {
-            let key = self.hashed(keys.get(index)?);
-            Some((key, self.partition_of(key, self.layout().place_of_key(key.bytes)).try_read()?))
-        });
-        let tables =
-            partitions.each_ref().map(|held| held.as_ref().map(|(key, at)| (&at.table, *key)));
-        Table::with_likely_items(tables, |items| {
-            black_box(items.iter().flatten().fold(0, |sum, item| sum ^ item.touch_cache_lines()));
-        });
+    /// As [`Store::locate`], and quicker for the scanned keys if they are asked for in order.
+    #[inline]
+    pub fn locate(&mut self, store: &Store, key: &[u8]) -> Position {
+        let wanted = extent(key);
+        while let Some(&found) = self.extents.get(self.next).filter(|&&found| found <= wanted) {
+            self.next += 1;
+            if found == wanted {
+                return self.positions[self.next - 1];
+            }
+        }
+        store.locate(key)
+    }
+}
+
+#[inline]
+fn extent(key: &[u8]) -> (usize, usize) {
+    (key.as_ptr().addr(), key.len())
+}
+
+impl Store {
+    /// Changes nothing and never waits for a lock.
+    #[inline]
+    pub fn prefetch(&self, positions: &[Position]) {
+        for group in positions.chunks(GROUP) {
+            for stage in [Stage::Shard, Stage::Buckets, Stage::Item] {
+                for &position in group {
+                    if let Some(partition) = self.partition_of(position).try_read() {
+                        partition.table.index.prefetch(position.hash, stage);
+                    }
+                }
+            }
+        }
     }
 }
 

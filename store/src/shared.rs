@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use roost_model::Entry;
 
-use crate::Store;
 use crate::item::{Packed, bits};
+use crate::{Position, Store};
 
 impl Store {
     /// Keeps the newer version of each key. Where the master has fallen back to an older one,
@@ -14,7 +14,8 @@ impl Store {
         for entry in entries.iter().filter(|entry| entry.address().place().is_none()) {
             let (key, record) = (self.hashed(entry.address().key()), entry.record());
             self.sequences.hybrid_clock.fetch_max(record.version.major, Relaxed);
-            self.partition_of(key, None).read().table.modify(key, |held| {
+            let partition = self.partition_of(Position { place: None, hash: key.hash });
+            partition.read().table.modify(key, |held| {
                 let accessed = held.as_ref().map_or(0, |item| item.header().accessed);
                 self.merge(held, key.bytes, &record, accessed);
                 let Some(item) = held else { return };
@@ -51,7 +52,7 @@ impl Store {
 
     fn revise_shared(&self, mut change: impl FnMut(&mut Option<Packed>)) {
         for partition in self.shared_partitions() {
-            partition.read().table.revise(&mut change);
+            self.revise(partition, |_, held| change(held));
         }
     }
 }

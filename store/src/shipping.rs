@@ -3,8 +3,11 @@
 use roost_model::{Address, Entry, Epoch};
 
 use crate::dirty::Listing;
+use crate::index::HashedKey;
 use crate::item::{Packed, bits};
-use crate::{Generation, Store};
+use crate::{Generation, Position, Store};
+
+const KEYS_AT_ONCE: usize = 32;
 
 impl Store {
     /// The generation that covers every gated write made so far; 0 if there was none.
@@ -41,12 +44,20 @@ impl Store {
     ) -> Vec<(Entry, Epoch)> {
         let number = generation.number();
         let (mut entries, mut bytes) = (Vec::new(), 0);
-        while let Some(key) = generation.next_key() {
-            let Some((entry, epoch)) = self.listed_entry(key, number) else { continue };
-            bytes += entry.size();
-            entries.push((entry, epoch));
-            if entries.len() >= max_entries || bytes >= max_bytes {
-                break;
+        let mut positions = Vec::new();
+        while !generation.is_empty() {
+            positions.clear();
+            positions.extend(generation.keys_left().take(KEYS_AT_ONCE).map(|key| self.locate(key)));
+            self.prefetch(&positions);
+            for &position in &positions {
+                let listed = generation.next_key();
+                let found = listed.and_then(|key| self.listed_entry(key, position, number));
+                let Some((entry, epoch)) = found else { continue };
+                bytes += entry.size();
+                entries.push((entry, epoch));
+                if entries.len() >= max_entries || bytes >= max_bytes {
+                    return entries;
+                }
             }
         }
         entries
@@ -60,8 +71,7 @@ impl Store {
     /// Lists each of a partition's items again, ungated and under its old version, because the
     /// queue has lost data.
     pub fn mark_dirty(&self, partition: usize) {
-        let table = &self.partitions[partition].read().table;
-        table.revise(|held| held.iter_mut().for_each(|item| self.list_again(item)));
+        self.revise(partition, |_, held| held.iter_mut().for_each(|item| self.list_again(item)));
     }
 
     pub(crate) fn list_again(&self, item: &mut Packed) {
@@ -74,10 +84,15 @@ impl Store {
         });
     }
 
-    fn listed_entry(&self, key: &[u8], generation: u64) -> Option<(Entry, Epoch)> {
-        let (place, hashed) = (self.layout().place_of_key(key), self.hashed(key));
-        let partition = self.partition_of(hashed, place).read();
-        partition.table.look(hashed, |held| {
+    fn listed_entry(
+        &self,
+        key: &[u8],
+        position: Position,
+        generation: u64,
+    ) -> Option<(Entry, Epoch)> {
+        let Position { place, hash } = position;
+        let partition = self.partition_of(position).read();
+        partition.table.index.look(HashedKey { bytes: key, hash }, |held| {
             // An item of an earlier generation is not the one that was listed: it was loaded since.
             let item = held.filter(|item| item.header().generation >= generation)?;
             let entry = Entry::new(Address::new(place, key), &item.record());

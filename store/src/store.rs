@@ -1,5 +1,7 @@
 //! The store's parts, and the two ways to reach a key: to look at it, and to update it.
 
+use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -10,10 +12,11 @@ use roost_model::{Layout, Place, Record, Slot};
 
 use crate::cell::{Cell, Origin};
 use crate::dirty::{Dirty, Listing};
+use crate::index::{HashedKey, Walk};
 use crate::item::{Header, Item, Packed, bits, seconds};
 use crate::memory::{Memory, Usage};
 use crate::partition::{Partition, Tenure};
-use crate::table::{HashedKey, Table};
+use crate::table::Table;
 
 const SHARED_PARTITIONS: usize = 256;
 
@@ -42,6 +45,14 @@ pub enum Blocked {
     /// The user must be loaded first.
     NotLoaded(Place),
     Full(Shortage),
+}
+
+/// Where a key is kept. Only [`Store::locate`] makes one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// `None` for a shared key.
+    pub place: Option<Place>,
+    pub(crate) hash: u64,
 }
 
 /// Whether a read counts as a use of the item.
@@ -101,13 +112,54 @@ impl Store {
     }
 
     #[inline]
+    pub fn locate(&self, key: &[u8]) -> Position {
+        self.position(key, self.layout().place_of_key(key))
+    }
+
+    #[inline]
+    pub(crate) fn position(&self, key: &[u8], place: Option<Place>) -> Position {
+        Position { place, hash: self.hashed(key).hash }
+    }
+
+    /// Whether memory alone can answer for the user.
+    pub fn admit(&self, place: Place) -> Result<(), Blocked> {
+        self.slot(place.slot).read().admit(Some(place))
+    }
+
+    /// Takes a walk over a partition. Its lock is let go between the steps, as whoever waits to
+    /// take it alone keeps all later readers waiting too.
+    pub(crate) fn walk<E>(
+        &self,
+        partition: usize,
+        mut step: impl FnMut(&Partition, &mut Walk) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut walk = Walk::new();
+        while !walk.is_over() {
+            step(&self.partitions[partition].read(), &mut walk)?;
+        }
+        Ok(())
+    }
+
+    /// Offers every item of a partition to `change`, which removes one by leaving `None`.
+    pub(crate) fn revise(
+        &self,
+        partition: usize,
+        mut change: impl FnMut(&Partition, &mut Option<Packed>),
+    ) {
+        let Ok(()) = self.walk(partition, |partition, walk| {
+            partition.table.revise(walk, |held| change(partition, held));
+            Ok::<_, Infallible>(())
+        });
+    }
+
+    #[inline]
     pub(crate) fn slot(&self, slot: Slot) -> &RwLock<Partition> {
         &self.partitions[..self.layout().slots.into()][slot.index()]
     }
 
     #[inline]
-    pub(crate) fn shared_partitions(&self) -> &[RwLock<Partition>] {
-        &self.partitions[self.layout().slots.into()..]
+    pub(crate) fn shared_partitions(&self) -> Range<usize> {
+        self.layout().slots.into()..self.partitions.len()
     }
 
     #[inline]
@@ -116,11 +168,14 @@ impl Store {
     }
 
     #[inline]
-    pub(crate) fn partition_of(&self, key: HashedKey, place: Option<Place>) -> &RwLock<Partition> {
-        match place {
+    pub(crate) fn partition_of(&self, position: Position) -> &RwLock<Partition> {
+        match position.place {
             Some(place) => self.slot(place.slot),
             // Tables use the hash's lowest and highest bits.
-            None => &self.shared_partitions()[(key.hash >> 32) as usize % SHARED_PARTITIONS],
+            None => {
+                &self.partitions[self.shared_partitions()]
+                    [(position.hash >> 32) as usize % SHARED_PARTITIONS]
+            }
         }
     }
 
@@ -132,13 +187,13 @@ impl Store {
     pub(crate) fn look<R>(
         &self,
         key: &[u8],
-        place: Option<Place>,
+        position: Position,
         now_ms: u64,
         with: impl FnOnce(Option<Item<'_>>) -> (R, Access),
     ) -> Result<R, Blocked> {
-        let key = self.hashed(key);
-        let partition = self.partition_of(key, place).read();
-        partition.admit(place)?;
+        let key = HashedKey { bytes: key, hash: position.hash };
+        let partition = self.partition_of(position).read();
+        partition.admit(position.place)?;
         Ok(self.look_in(&partition.table, key, now_ms, with))
     }
 
@@ -151,7 +206,7 @@ impl Store {
         now_ms: u64,
         with: impl FnOnce(Option<Item<'_>>) -> (R, Access),
     ) -> R {
-        let (outdated, result) = table.look(key, |held| {
+        let (outdated, result) = table.index.look(key, |held| {
             let item = held.and_then(|held| held.live(now_ms));
             let (result, access) = with(item);
             let outdated = match item {
@@ -196,13 +251,13 @@ impl Store {
     pub(crate) fn update<R>(
         &self,
         key: &[u8],
-        place: Option<Place>,
+        position: Position,
         now_ms: u64,
         change: impl FnOnce(&mut Cell<'_>) -> Result<R, Blocked>,
     ) -> Result<R, Blocked> {
-        let hashed = self.hashed(key);
-        let partition = &*self.partition_of(hashed, place).read();
-        partition.admit(place)?;
+        let hashed = HashedKey { bytes: key, hash: position.hash };
+        let partition = &*self.partition_of(position).read();
+        partition.admit(position.place)?;
         partition.table.modify(hashed, |held| {
             change(&mut Cell::new(self, partition, key, held, Origin::Client, now_ms))
         })

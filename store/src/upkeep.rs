@@ -8,7 +8,7 @@ use roost_model::{Place, Slot};
 
 use crate::cell::{Cell, Origin};
 use crate::item::{Packed, bits, seconds};
-use crate::memory::Threshold;
+use crate::memory::{Threshold, allocated};
 use crate::partition::{Partition, Tenure};
 use crate::residency::Tags;
 use crate::{Blocked, Store};
@@ -33,19 +33,21 @@ impl Store {
     /// Drops items that died before `dead_before_ms`, where no older version can take their place.
     /// Returns how many went.
     pub fn sweep(&self, partition: usize, dead_before_ms: u64) -> usize {
-        let partition = self.partitions[partition].read();
-        let residency = &partition.residency;
-        if residency.is_warming() {
+        let is_due = |partition: &Partition| {
+            !partition.residency.is_warming() && partition.table.begin_sweep(dead_before_ms)
+        };
+        if !is_due(&self.partitions[partition].read()) {
             return 0;
         }
         let (shipped, mut dropped) = (self.shipped(), 0);
-        partition.table.revise_if_any_died(dead_before_ms, |held| {
+        self.revise(partition, |Partition { residency, .. }, held| {
             let Some(item) = held else { return };
             let header = item.header();
             if header.death().is_none_or(|death| death >= dead_before_ms) {
                 return;
             }
             let nothing_older_can_arrive = match self.tag_of(item) {
+                Some(_) if residency.is_warming() => false,
                 Some(tag) => residency.is_resident(tag) && !residency.is_loading(tag),
                 None => header.has(bits::MASTERED),
             };
@@ -70,85 +72,105 @@ impl Store {
             return 0;
         }
         self.last_eviction.store(seconds(now_ms), Relaxed);
-        let partition = &mut *self.partitions[partition].write();
-        if !partition.is_open() || partition.residency.is_warming() {
+        let shipped = self.shipped();
+        let Some((tenure, chosen)) = self.least_recently_used(partition, shipped, now_ms) else {
             return 0;
-        }
-        let (shipped, before) = (self.shipped(), partition.table.bytes());
+        };
+        // A user who has written since may be marked too: unshipped items stay, and a load merges.
         let mut emptied = Tags::default();
-        for (tag, user) in self.least_recently_used(partition, shipped, now_ms) {
+        let mut locked = self.partitions[partition].write();
+        for (tag, user) in chosen {
+            if locked.tenure != tenure || locked.residency.is_loading(tag) {
+                continue;
+            }
             // A user with only dead items would load as empty, so need not be remembered.
             if user.has_live_items {
-                partition.residency.evict(tag);
+                locked.residency.evict(tag);
             } else {
                 emptied.insert(tag);
             }
         }
-        let residency = &partition.residency;
-        let goes = |tag| {
-            (residency.is_evicted(tag) || emptied.contains(&tag)) && !residency.is_loading(tag)
-        };
-        partition.table.revise(|held| {
-            held.take_if(|item| {
-                item.header().generation <= shipped && self.tag_of(item).is_some_and(goes)
-            });
+        drop(locked);
+        let mut freed = 0;
+        self.revise(partition, |partition, held| {
+            let residency = &partition.residency;
+            let goes = |item: &mut Packed| {
+                let Some(tag) = self.tag_of(item) else { return false };
+                let is_emptied = || emptied.contains(&tag) && item.live(now_ms).is_none();
+                partition.tenure == tenure
+                    && item.header().generation <= shipped
+                    && (residency.is_evicted(tag) || is_emptied())
+                    && !residency.is_loading(tag)
+            };
+            freed += held.take_if(goes).map_or(0, |item| allocated(item.size()));
         });
-        (before - partition.table.bytes()).max(0) as usize
+        freed
     }
 
     /// Deletes every live item in memory. `NotLoaded` names a user who must be loaded before the
-    /// next call; `NotHeld` means that the slot is still warming.
-    pub fn flush_partition(&self, partition: usize, now_ms: u64) -> Result<(), Blocked> {
-        let slot = Slot(partition as u16);
-        let partition = &*self.partitions[partition].read();
-        if !partition.is_open() && partition.tenure != Tenure::Shared {
-            return Ok(());
-        }
-        if partition.residency.is_warming() {
-            return Err(Blocked::NotHeld(slot));
-        }
-        let (mut key, mut outcome) = (Vec::new(), Ok(()));
-        partition.table.revise(|held| {
-            let Some(item) = held else { return };
-            if item.live(now_ms).is_none() {
-                return self.bury(item);
+    /// next call; `NotHeld` means that the slot is still warming. False if the slot changed hands
+    /// meanwhile, and may have kept some.
+    pub fn flush_partition(&self, partition: usize, now_ms: u64) -> Result<bool, Blocked> {
+        let (slot, mut key, mut outcome) = (Slot(partition as u16), Vec::new(), Ok(()));
+        let (mut first_tenure, mut is_whole) = (None, true);
+        self.walk(partition, |partition, walk| {
+            is_whole &= *first_tenure.get_or_insert(partition.tenure) == partition.tenure;
+            if partition.is_open() && partition.residency.is_warming() {
+                return Err(Blocked::NotHeld(slot));
             }
-            item.key().clone_into(&mut key);
-            let mut cell = Cell::new(self, partition, &key, held, Origin::Flush, now_ms);
-            outcome = outcome.and(cell.delete().map(drop));
-        });
-        match partition.residency.any_evicted() {
-            Some(tag) => Err(Blocked::NotLoaded(Place { slot, tag })),
-            None => outcome,
-        }
+            let is_writable = partition.is_open() || partition.tenure == Tenure::Shared;
+            partition.table.revise(walk, |held| {
+                let Some(item) = held.as_mut().filter(|_| is_writable) else { return };
+                if item.live(now_ms).is_none() {
+                    return self.bury(item);
+                }
+                item.key().clone_into(&mut key);
+                let mut cell = Cell::new(self, partition, &key, held, Origin::Flush, now_ms);
+                outcome = outcome.and(cell.delete().map(drop));
+            });
+            // At each step, as an evicted user may be back in a part that the walk has left.
+            if let Some(tag) = partition.residency.any_evicted().filter(|_| is_writable) {
+                outcome = Err(Blocked::NotLoaded(Place { slot, tag }));
+            }
+            Ok(())
+        })?;
+        if is_whole { outcome.map(|()| true) } else { Ok(false) }
     }
 
+    /// With the tenure under which they were chosen. `None` unless the slot is open and warm.
     fn least_recently_used(
         &self,
-        partition: &Partition,
+        partition: usize,
         shipped: u64,
         now_ms: u64,
-    ) -> Vec<(u32, UserSummary)> {
-        let residency = &partition.residency;
+    ) -> Option<(Tenure, Vec<(u32, UserSummary)>)> {
         let mut users = HashMap::<u32, UserSummary, FixedState>::default();
-        partition.table.for_each(|item| {
-            let Some(tag) = self.tag_of(item).filter(|&tag| residency.is_resident(tag)) else {
-                return;
-            };
-            let (user, header) = (users.entry(tag).or_default(), item.header());
-            user.accessed = user.accessed.max(header.accessed);
-            user.generation = user.generation.max(header.generation);
-            user.has_live_items |= item.live(now_ms).is_some();
+        let tenure = self.partitions[partition].read().tenure;
+        let walked = self.walk(partition, |partition, walk| {
+            let residency = &partition.residency;
+            if partition.tenure != tenure || !partition.is_open() || residency.is_warming() {
+                return Err(());
+            }
+            partition.table.index.visit(walk, |item| {
+                let Some(tag) = self.tag_of(item).filter(|&tag| residency.is_resident(tag)) else {
+                    return;
+                };
+                let (user, header) = (users.entry(tag).or_default(), item.header());
+                user.accessed = user.accessed.max(header.accessed);
+                user.generation = user.generation.max(header.generation);
+                user.has_live_items |= item.live(now_ms).is_some();
+            });
+            Ok(())
         });
+        walked.ok()?;
         let wanted = users.len().div_ceil(EVICTED_SHARE);
-        let mut chosen: Vec<_> = (users.into_iter())
-            .filter(|(tag, user)| user.generation <= shipped && !residency.is_loading(*tag))
-            .collect();
+        let mut chosen: Vec<_> =
+            users.into_iter().filter(|(_, user)| user.generation <= shipped).collect();
         if chosen.len() > wanted {
             chosen.select_nth_unstable_by_key(wanted, |(tag, user)| (user.accessed, *tag));
             chosen.truncate(wanted);
         }
-        chosen
+        Some((tenure, chosen))
     }
 
     fn tag_of(&self, item: &Packed) -> Option<u32> {

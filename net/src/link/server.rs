@@ -105,11 +105,17 @@ impl<H: Handler> Replies<H> {
     async fn take_requests(self: Arc<Self>, mut reader: ReadHalf<'_>) -> io::Result<()> {
         let mut input = BytesMut::new();
         while let Some((id, frame)) = frame::read_frame(&mut reader, &mut input).await? {
-            let request = frame::read_request(frame).ok_or_else(frame::malformed)?;
+            let request = frame::read_request(frame);
             let replies = self.clone();
             tokio::spawn(async move {
                 let LinkServer { handler, caller, parked } = &replies.server;
-                let (head, body) = handler.handle(request, caller).await.into_parts();
+                // To close the link instead would fail all the other requests on it.
+                let response = match request {
+                    Some(request) => handler.handle(request, caller).await,
+                    None => Failure::bad_request("the node cannot read the request")
+                        .into_peer_response(),
+                };
+                let (head, body) = response.into_parts();
                 let content = (body.into_whole(MAX_BODY_BYTES))
                     .map_or_else(|body| Content::Parked(parked.park(body)), Content::Whole);
                 replies.outgoing.add(|out| frame::write_response(out, id, &head, &content));

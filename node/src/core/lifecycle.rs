@@ -153,6 +153,7 @@ impl Core {
             }
         }
         self.loads.slot_opened.notify_one();
+        self.slot_to_rebuild.notify_one();
         self.report_now();
     }
 
@@ -160,6 +161,9 @@ impl Core {
     pub(crate) fn finish_rebuilding(&self, claim: Claim) {
         let mut state = self.slots.lock(claim.slot);
         state.is_rebuilding &= state.epoch != claim.epoch;
+        if !state.is_warming {
+            self.report_now();
+        }
     }
 
     /// The backend has shown that the slot has a later owner.

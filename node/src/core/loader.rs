@@ -1,5 +1,6 @@
 //! Brings users in from the backend: whole slots in the background, single users on demand.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -14,17 +15,22 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Core, Standing, Trouble};
 
-pub(super) const PAGE_ENTRIES: usize = 256;
+/// A user's load waits in the backend behind one such page, and the store's lock is held for one.
+pub(super) const PAGE_ENTRIES: usize = 96;
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(2);
 /// Eviction makes room well within this, unless nothing can be evicted.
 const MAX_WAIT_FOR_MEMORY: Duration = Duration::from_millis(500);
+const MAX_SLOW_LOADS: usize = 64;
 
 pub struct Loads {
     backend: Arc<dyn Backend>,
     /// A user always takes the same turn. That caps the loads in flight, and makes concurrent
     /// askers share one.
     turns: Box<[tokio::sync::Mutex<()>]>,
+    /// Users who took longer to load than their askers would wait.
+    slow: Mutex<BTreeSet<Place>>,
+    slow_added: Notify,
     pub slot_opened: Notify,
     /// Freed by the upkeep, as that takes too long for a thread that holds a lock.
     pub dropped: Mutex<Vec<DroppedSlot>>,
@@ -33,7 +39,15 @@ pub struct Loads {
 impl Loads {
     pub fn new(backend: Arc<dyn Backend>, max_in_flight: usize) -> Self {
         let turns = (0..max_in_flight.max(1)).map(|_| tokio::sync::Mutex::new(())).collect();
-        Self { backend, turns, slot_opened: Notify::new(), dropped: Mutex::default() }
+        let (slow, slow_added, slot_opened, dropped) = Default::default();
+        Self { backend, turns, slow, slow_added, slot_opened, dropped }
+    }
+
+    fn note_slow(&self, place: Place) {
+        let mut slow = self.slow.lock();
+        if slow.len() < MAX_SLOW_LOADS && slow.insert(place) {
+            self.slow_added.notify_one();
+        }
     }
 
     fn turn(&self, place: Place) -> &tokio::sync::Mutex<()> {
@@ -98,9 +112,12 @@ impl Core {
             Blocked::NotLoaded(place) => {
                 let loading = async {
                     let _turn = self.loads.turn(place).lock().await;
-                    self.load_user(place).await
+                    self.load_user(&*self.loads.backend, place).await
                 };
-                timeout_at(deadline, loading).await.map_err(|_| too_slow())?
+                timeout_at(deadline, loading).await.map_err(|_| {
+                    self.loads.note_slow(place);
+                    too_slow()
+                })?
             }
             Blocked::Full(shortage) => {
                 let (deadline, message) = match shortage {
@@ -124,18 +141,37 @@ impl Core {
     /// For a bid, which does not wait: the user's next one will find them here.
     pub(crate) async fn load_if_idle(&self, place: Place) {
         if let Ok(_turn) = self.loads.turn(place).try_lock() {
-            let _ = self.load_user(place).await;
+            let _ = self.load_user(&*self.loads.backend, place).await;
         }
     }
 
-    async fn load_user(&self, place: Place) -> std::result::Result<(), Failure> {
+    /// Runs for ever. Without it, a user of very many keys would be started anew by every request.
+    pub(super) async fn finish_slow_loads(&self) {
+        let backend = self.backend.lane();
+        loop {
+            let Some(place) = self.loads.slow.lock().pop_first() else {
+                self.loads.slow_added.notified().await;
+                continue;
+            };
+            // A slot that is warming loads all its users anyway. After a failure, they ask again.
+            if !self.slots.lock(place.slot).is_warming {
+                let _ = self.load_user(&*backend, place).await;
+            }
+        }
+    }
+
+    async fn load_user(
+        &self,
+        backend: &dyn Backend,
+        place: Place,
+    ) -> std::result::Result<(), Failure> {
         let claim = self.slots.open_claim(place.slot).ok_or_else(|| self.not_serving())?;
         if !self.store.begin_user_load(claim, place.tag) {
             return Ok(());
         }
         let mut load = UserLoad { core: self, claim, tag: place.tag, is_complete: false };
         let merge = |entries: &[Entry]| self.store.load_user(claim, place.tag, entries);
-        scan(&*self.loads.backend, Span::User(place), merge)
+        scan(backend, Span::User(place), merge)
             .await
             .map_err(|error| Failure::unavailable(format!("cannot load the user: {error}")))?;
         load.is_complete = true;

@@ -62,6 +62,8 @@ pub struct Core {
     loads: Loads,
     /// Wakes the life cycle before its next look at the table.
     slots_changed: Notify,
+    /// Wakes the task host before its next tick.
+    pub(crate) slot_to_rebuild: Notify,
     /// Asks the cluster to move our slots away.
     is_leaving: AtomicBool,
     /// Releases every slot, whether or not anyone takes it.
@@ -104,6 +106,7 @@ impl Core {
             shipping: Shipping::default(),
             loads: Loads::new(backend.lane(), settings.limits.loads),
             slots_changed: Notify::new(),
+            slot_to_rebuild: Notify::new(),
             is_leaving: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),
             data_losses: AtomicU64::new(0),

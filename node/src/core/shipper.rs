@@ -11,10 +11,12 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Core, Trouble};
 
-/// Keeps each batch's turn on a serving thread, and in Redis, well under a millisecond.
-const BATCH_ENTRIES: usize = 256;
-/// How long writes that nobody waits for may gather.
-const LAZY_WAIT: Duration = Duration::from_millis(5);
+/// Keeps each batch's turn on a serving thread, and in Redis, to about a millisecond.
+const BATCH_ENTRIES: usize = 128;
+/// How long writes that nobody waits for may gather. With local durability that includes those of
+/// answered requests, which a crash would lose.
+const LAZY_WAIT: Duration = Duration::from_millis(10);
+const LAZY_WAIT_IF_LOCAL: Duration = Duration::from_millis(5);
 /// An idle node sends an empty batch this often, to learn of a queue that lost its data.
 pub(super) const PROBE_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(25);
@@ -106,7 +108,8 @@ impl Core {
             let _ = timeout(PROBE_EVERY, shipping.work.notified()).await;
         }
         shipping.is_idle.store(false, Ordering::SeqCst);
-        let lazy_until = Instant::now() + LAZY_WAIT;
+        let lazy_until =
+            Instant::now() + if self.is_queued() { LAZY_WAIT } else { LAZY_WAIT_IF_LOCAL };
         while !is_wanted() && timeout_at(lazy_until, shipping.work.notified()).await.is_ok() {}
     }
 

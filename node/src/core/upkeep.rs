@@ -17,7 +17,14 @@ const LOOK_AT_MEMORY_EVERY: Duration = Duration::from_millis(5);
 impl Core {
     /// Runs for ever.
     pub async fn keep_tidy(&self) {
-        tokio::join!(biased; self.sweep(), self.evict(), self.reship(), self.follow_flushes());
+        tokio::join!(
+            biased;
+            self.sweep(),
+            self.evict(),
+            self.reship(),
+            self.follow_flushes(),
+            self.finish_slow_loads(),
+        );
     }
 
     async fn sweep(&self) {

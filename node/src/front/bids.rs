@@ -23,7 +23,7 @@ impl Front {
         let user = user_in(&head.headers);
         let placed = user.as_ref().map(|user| (user, self.core.layout().place(user.hash())));
         if let Some((_, place)) = placed
-            && !self.knows_user(place, now_ms)?
+            && !self.knows_user(place)?
         {
             return Ok(no_bid("unavailable"));
         }
@@ -40,8 +40,8 @@ impl Front {
     }
 
     /// Whether the user's last known state is here. Bidding without it could break a frequency cap.
-    fn knows_user(&self, place: Place, now_ms: u64) -> Result<bool, Failure> {
-        match self.core.store.read(b"", Some(place), now_ms, |_| ()) {
+    fn knows_user(&self, place: Place) -> Result<bool, Failure> {
+        match self.core.store.admit(place) {
             Err(Blocked::NotLoaded(_)) => {
                 let core = self.core.clone();
                 tokio::spawn(async move { core.load_if_idle(place).await });

@@ -4,6 +4,7 @@ use hyper::{Request, Response, StatusCode};
 use roost_model::Stored;
 use roost_model::wire::{Call, KeyValue};
 use roost_net::{Body, Failure, empty_response, response};
+use roost_store::Store;
 
 use super::Front;
 use crate::core::Since;
@@ -29,8 +30,12 @@ impl Front {
             }
             Call::ReadUser { user } => {
                 let place = core.layout().place(user.hash());
-                let read = |now_ms| core.store.keys_of(&user, now_ms, MAX_USER_REPLY_BYTES);
-                let keys = core.operate(Some(place), read).await?;
+                core.operate(Some(place), |_| core.store.admit(place)).await?;
+                let read =
+                    move |store: &Store, now_ms| store.keys_of(&user, now_ms, MAX_USER_REPLY_BYTES);
+                // The caller sends this refusal again.
+                let keys = core.aside(read).await?.map_err(|_| core.not_serving())?;
+                core.check_lease()?;
                 core.pass(since).await?;
                 encoded(keys.encode())
             }

@@ -9,7 +9,7 @@ use roost_model::limits::MAX_VALUE_BYTES;
 use roost_model::wire::{Call, Unsynced};
 use roost_net::{Failure, Patience, Target};
 use roost_store::protocol::{self, KeyOp, ServerFacts, StatsKind};
-use roost_store::{Counter, Counters, Done};
+use roost_store::{Counter, Counters, Done, Lookahead};
 
 use super::Sockets;
 use super::outbox::{Kind, Outbox, Parcel, retrieval_failure};
@@ -21,6 +21,7 @@ pub struct Client<'a> {
     sockets: &'a Arc<Sockets>,
     core: &'a Core,
     counters: &'a Counters,
+    pub lookahead: Lookahead,
     pub out: Vec<u8>,
     now_ms: u64,
     may_serve: bool,
@@ -43,6 +44,7 @@ impl<'a> Client<'a> {
             sockets,
             core: &sockets.core,
             counters: sockets.counters(),
+            lookahead: Lookahead::default(),
             out: Vec::new(),
             now_ms: 0,
             may_serve: false,
@@ -81,8 +83,8 @@ impl<'a> Client<'a> {
     /// The hot path. False if the command has to wait or travel, and nothing was done.
     #[inline]
     pub fn run_at_once(&mut self, op: &KeyOp<'_>) -> bool {
-        let place = self.core.layout().place_of_key(op.key());
-        if let Some(place) = place
+        let position = self.lookahead.locate(&self.core.store, op.key());
+        if let Some(place) = position.place
             && (!self.may_serve
                 || self.core.slots.has_stale_requests()
                 || self.outbox.holds(place.slot))
@@ -90,7 +92,7 @@ impl<'a> Client<'a> {
             return false;
         }
         let executed =
-            self.core.store.execute(op, place, self.now_ms, self.counters, &mut self.out);
+            self.core.store.execute(op, position, self.now_ms, self.counters, &mut self.out);
         executed.map(|done| self.note(op, done)).is_ok()
     }
 
@@ -167,8 +169,9 @@ impl<'a> Client<'a> {
             }
         }
         let (core, counters, out) = (self.core, self.counters, &mut self.out);
+        let position = core.store.locate(op.key());
         let ran =
-            core.operate(place, |now_ms| core.store.execute(op, place, now_ms, counters, out));
+            core.operate(place, |now_ms| core.store.execute(op, position, now_ms, counters, out));
         let noted = ran.await.map(|done| self.note(op, done));
         self.begin_batch();
         noted

@@ -4,10 +4,12 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
+use parking_lot::Mutex;
+use roost_net::{Workers, after_other_tasks};
 use roost_store::Counter;
 use roost_store::protocol::{self, Parsed, Request, Retrieval};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -16,6 +18,7 @@ use tokio::time::timeout;
 use super::Sockets;
 use super::commands::Client;
 use super::outbox::Kind;
+use super::scratch::Scratch;
 use super::sweep::Watch;
 
 const READ_BYTES: usize = 16 << 10;
@@ -24,11 +27,14 @@ const WRITE_BYTES: usize = 256 << 10;
 /// A client that reads no reply for this long is dropped if a gate waits for its input.
 const STALL: Duration = Duration::from_secs(1);
 const MAX_STALLS: u32 = 60;
+/// Fewer keys than this overlap too few cache misses, and are fetched with other connections'.
+const OVERLAPPING_KEYS: usize = 4;
 
 struct Connection<'a, S> {
     stream: S,
     watch: Option<&'a Watch>,
     sockets: &'a Sockets,
+    scratch: &'a Mutex<Scratch>,
     client: Client<'a>,
     /// Bytes of a refused value that are still to arrive.
     skip: usize,
@@ -45,28 +51,29 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     stream: S,
     watch: Option<&Watch>,
 ) -> io::Result<()> {
-    let mut connection =
-        Connection { stream, watch, sockets, client: Client::new(sockets), skip: 0 };
+    let (scratch, client) = (Workers::own(&sockets.scratch), Client::new(sockets));
+    let mut connection = Connection { stream, watch, sockets, scratch, client, skip: 0 };
     let mut input = BytesMut::new();
     let mut needed = 0;
     loop {
-        input.reserve(needed.max(input.len() + READ_BYTES) - input.len());
-        let room = input.capacity() - input.len();
-        let bytes = connection.read(&mut input).await?;
-        if bytes == 0 {
+        if poll_fn(|context| connection.poll_read(context, &mut input, needed)).await? == 0 {
             return Ok(());
         }
+        let was_filled = input.len() == input.capacity();
+        connection.prefetch(&input).await;
+        connection.client.out = scratch.lock().take_output();
         let flow = connection.run_all(&mut input).await?;
         connection.finish_batch().await?;
+        scratch.lock().return_output(std::mem::take(&mut connection.client.out));
         let Flow::Need(total) = flow else { return Ok(()) };
-        needed = total;
-        if input.is_empty() && room > WRITE_BYTES {
+        if input.is_empty() && needed > WRITE_BYTES {
             input = BytesMut::new();
         }
+        needed = total;
         if connection.client.take_bulk_writes() {
             Box::pin(sockets.core.pace_bulk_writer()).await;
         }
-        if bytes == room {
+        if was_filled {
             // A client that never pauses must not keep the thread.
             tokio::task::yield_now().await;
         }
@@ -74,19 +81,45 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
-    async fn read(&mut self, input: &mut BytesMut) -> io::Result<usize> {
-        let mut reading = pin!(self.stream.read_buf(input));
-        let bytes = match self.watch {
-            None => reading.await?,
-            Some(watch) => poll_fn(|cx| watch.reading(|| reading.as_mut().poll(cx))).await?,
+    /// A connection that waits between commands holds no buffer.
+    fn poll_read(
+        &mut self,
+        context: &mut Context<'_>,
+        input: &mut BytesMut,
+        needed: usize,
+    ) -> Poll<io::Result<usize>> {
+        if input.capacity() == 0 {
+            *input = self.scratch.lock().take_input();
+        }
+        input.reserve(needed.max(input.len() + READ_BYTES) - input.len());
+        let mut read = || pin!(self.stream.read_buf(input)).poll(context);
+        let polled = match self.watch {
+            None => read(),
+            Some(watch) => watch.reading(read),
         };
+        if polled.is_pending() && input.is_empty() {
+            self.scratch.lock().return_input(std::mem::take(input));
+        }
+        let bytes = ready!(polled)?;
         self.sockets.counters().add(Counter::BytesRead, bytes as u64);
-        Ok(bytes)
+        Poll::Ready(Ok(bytes))
+    }
+
+    async fn prefetch(&mut self, input: &[u8]) {
+        let store = &self.sockets.core.store;
+        let positions = self.client.lookahead.scan(store, input);
+        if positions.len() >= OVERLAPPING_KEYS {
+            return store.prefetch(positions);
+        }
+        self.scratch.lock().wanted.extend_from_slice(positions);
+        after_other_tasks().await;
+        let wanted = &mut self.scratch.lock().wanted;
+        store.prefetch(wanted);
+        wanted.clear();
     }
 
     async fn run_all(&mut self, input: &mut BytesMut) -> io::Result<Flow> {
         self.client.begin_batch();
-        self.sockets.core.store.prefetch(input);
         let mut at = 0;
         let flow = loop {
             let skipped = self.skip.min(input.len() - at);
@@ -197,7 +230,6 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         }
         self.sockets.counters().add(Counter::BytesWritten, written as u64);
         self.client.out.clear();
-        self.client.out.shrink_to(WRITE_BYTES * 2);
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! `flush_all`: real deletes of this node's user keys and of all shared keys.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use roost_net::Failure;
@@ -32,15 +33,19 @@ impl Sockets {
     }
 }
 
-async fn flush(core: &Core) -> Result<(), Failure> {
+async fn flush(core: &Arc<Core>) -> Result<(), Failure> {
     let give_up_at = core.clock.elapsed() + core.settings.timeouts.hold;
     for partition in 0..core.store.partitions() {
         loop {
-            match core.store.flush_partition(partition, core.clock.wall_ms()) {
-                Ok(()) => break,
+            let flushed = core.aside(move |store, now_ms| store.flush_partition(partition, now_ms));
+            match flushed.await? {
+                Ok(true) => break,
+                Ok(false) => {
+                    core.note_write();
+                    return Err(Failure::unavailable("a slot moved while it was being flushed"));
+                }
                 Err(Blocked::NotLoaded(place)) => {
-                    let is_loaded = |now_ms| core.store.read(b"", Some(place), now_ms, |_| ());
-                    core.operate(Some(place), is_loaded).await?;
+                    core.operate(Some(place), |_| core.store.admit(place)).await?;
                 }
                 Err(_) if core.clock.elapsed() < give_up_at => {
                     tokio::time::sleep(Duration::from_millis(5)).await;
@@ -49,7 +54,6 @@ async fn flush(core: &Core) -> Result<(), Failure> {
             }
         }
         core.note_write();
-        tokio::task::consume_budget().await;
     }
     Ok(())
 }

@@ -27,8 +27,15 @@ impl Sockets {
                 continue;
             }
             let mut reply = Vec::new();
-            let execute =
-                |now_ms| core.store.execute(op, place, now_ms, self.counters(), &mut reply);
+            let execute = |now_ms| {
+                core.store.execute(
+                    op,
+                    core.store.locate(op.key()),
+                    now_ms,
+                    self.counters(),
+                    &mut reply,
+                )
+            };
             replies.push(match core.operate(place, execute).await {
                 Ok(done) => {
                     (ran, wrote) = (true, wrote || done.wrote);

@@ -6,6 +6,7 @@ mod flush_all;
 mod forwarded;
 mod listeners;
 mod outbox;
+mod scratch;
 mod sweep;
 
 use std::io;
@@ -20,6 +21,7 @@ use roost_store::Counters;
 use tokio::task::AbortHandle;
 
 pub(crate) use self::listeners::Listeners;
+use self::scratch::Scratch;
 use self::sweep::Sweeper;
 use crate::core::Core;
 
@@ -30,8 +32,9 @@ pub(crate) struct Sockets {
     listeners: Listeners,
     /// Only with an app, as only its replies wait for the sockets.
     sweeper: Option<Sweeper>,
-    /// One set for each worker.
+    /// One of each for each worker.
     counters: Box<[Counters]>,
+    scratch: Box<[Mutex<Scratch>]>,
     connections: AtomicUsize,
     started: Instant,
     allows_flush_all: bool,
@@ -55,6 +58,7 @@ impl Sockets {
             listeners,
             sweeper,
             counters: (0..workers.count()).map(|_| Counters::default()).collect(),
+            scratch: (0..workers.count()).map(|_| Mutex::default()).collect(),
             connections: AtomicUsize::new(0),
             started: Instant::now(),
             allows_flush_all,

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::task::Poll;
 
 use parking_lot::Mutex;
+use roost_net::after_other_tasks;
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 use tokio::sync::Notify;
@@ -19,6 +20,9 @@ use super::{Listeners, Sockets};
 
 pub struct Sweeper {
     pub registry: Mutex<Registry>,
+    /// The sweeps begun so far, and the number of the last that found nothing to wait for.
+    begun: AtomicU64,
+    last_clean: AtomicU64,
 }
 
 pub struct Registry {
@@ -55,7 +59,7 @@ impl Sweeper {
         for (_, socket) in &listeners.all {
             registry.register(socket)?;
         }
-        Ok(Self { registry: Mutex::new(registry) })
+        Ok(Self { registry: Mutex::new(registry), begun: 0.into(), last_clean: 0.into() })
     }
 }
 
@@ -138,11 +142,15 @@ impl Watch {
         *read + rustix::io::ioctl_fionread(&self.socket).unwrap_or(0)
     }
 
+    fn has_executed(&self, position: u64) -> bool {
+        self.executed.load(Ordering::SeqCst) >= position
+    }
+
     async fn executed_up_to(&self, position: u64) {
         self.wanted.fetch_max(position, Ordering::SeqCst);
         loop {
             let advanced = self.advanced.notified();
-            if self.executed.load(Ordering::SeqCst) >= position {
+            if self.has_executed(position) {
                 return;
             }
             advanced.await;
@@ -153,14 +161,25 @@ impl Watch {
 impl Sockets {
     /// Unbounded: the gate sets the limit.
     pub async fn sweep(self: &Arc<Self>) -> io::Result<()> {
-        for (watch, position) in self.unfinished()? {
+        let Some(sweeper) = &self.sweeper else { return Ok(()) };
+        // Any sweep that begins after this point serves, so the gates of one turn share the first.
+        let earlier = sweeper.begun.load(Ordering::SeqCst);
+        after_other_tasks().await;
+        if sweeper.last_clean.load(Ordering::SeqCst) > earlier {
+            return Ok(());
+        }
+        let number = sweeper.begun.fetch_add(1, Ordering::SeqCst) + 1;
+        let unfinished = self.unfinished(sweeper)?;
+        if unfinished.iter().all(|(watch, position)| watch.has_executed(*position)) {
+            sweeper.last_clean.fetch_max(number, Ordering::SeqCst);
+        }
+        for (watch, position) in unfinished {
             watch.executed_up_to(position).await;
         }
         Ok(())
     }
 
-    fn unfinished(self: &Arc<Self>) -> io::Result<Vec<(Arc<Watch>, u64)>> {
-        let Some(sweeper) = &self.sweeper else { return Ok(Vec::new()) };
+    fn unfinished(self: &Arc<Self>, sweeper: &Sweeper) -> io::Result<Vec<(Arc<Watch>, u64)>> {
         let mut registry = sweeper.registry.lock();
         let mut tokens = registry.readable()?;
         let first_new = registry.next_token;

@@ -23,6 +23,8 @@ pub use self::publisher::Publisher;
 use crate::core::{Core, Trouble};
 
 const TICK: Duration = Duration::from_millis(25);
+/// With no window open, a tick only drops the engines of lost slots.
+const IDLE_TICK: Duration = Duration::from_secs(1);
 const MAX_WAITING_PUBLICATIONS: usize = 4096;
 /// Publications are gathered into one call until it holds this many events.
 const EVENTS_PER_CALL: usize = 1000;
@@ -55,22 +57,32 @@ impl TaskHost {
             let until_tick = next_tick.saturating_sub(self.core.clock.elapsed());
             let first = match is_catching_up {
                 true => self.publications.try_recv().ok(),
-                false => match timeout(until_tick, self.publications.recv()).await {
-                    Ok(None) => return,
-                    Ok(first) => first,
-                    Err(_) => None,
+                false => tokio::select! {
+                    biased;
+                    first = self.publications.recv() => match first {
+                        None => return,
+                        first => first,
+                    },
+                    _ = timeout(until_tick, self.core.slot_to_rebuild.notified()) => {
+                        next_tick = Duration::ZERO;
+                        None
+                    }
                 },
             };
             if let Some(first) = first {
                 let publications = self.gather(first);
                 self.publish(publications).await;
+                next_tick = next_tick.min(self.core.clock.elapsed() + TICK);
             }
             if self.core.clock.elapsed() >= next_tick {
                 self.tick();
-                next_tick = self.core.clock.elapsed() + TICK;
+                let is_idle = self.partitions.values().all(Partition::is_idle);
+                next_tick = self.core.clock.elapsed() + if is_idle { IDLE_TICK } else { TICK };
                 is_catching_up = true;
             }
-            self.send_streams().await;
+            if self.send_streams().await {
+                next_tick = next_tick.min(self.core.clock.elapsed() + TICK);
+            }
             if is_catching_up {
                 is_catching_up = self.catch_up_one().await;
                 tokio::task::yield_now().await;
@@ -181,12 +193,12 @@ impl TaskHost {
         Ok(results)
     }
 
-    /// Appends what reached `tostream`, which further tasks may read.
-    async fn send_streams(&mut self) {
+    /// Appends what reached `tostream`, which further tasks may read. Says whether there was any.
+    async fn send_streams(&mut self) -> bool {
         let appends: Vec<Append> =
             self.partitions.values_mut().flat_map(Partition::take_outbox).collect();
         if appends.is_empty() {
-            return;
+            return false;
         }
         let slots: Vec<Slot> = appends.iter().map(|append| append.claim.slot).collect();
         let appended = self.append_and_feed(appends).await;
@@ -199,5 +211,6 @@ impl TaskHost {
             self.partitions.remove(slot);
         }
         self.trouble.note(appended);
+        true
     }
 }

@@ -57,6 +57,12 @@ impl Partition {
         self.is_behind || self.recheck_at.is_some_and(|at| at <= now)
     }
 
+    /// Whether it has nothing to do until the next event.
+    pub fn is_idle(&self) -> bool {
+        let is_current = !self.is_behind && self.recheck_at.is_none();
+        is_current && self.outbox.is_empty() && self.engine.next_due().is_none()
+    }
+
     /// The log may hold events that the engine has not seen, now or in a moment.
     pub fn doubt_the_log(&mut self) {
         self.is_behind = true;

@@ -205,7 +205,10 @@ impl Node {
             panic!("not a command on one key: {command}");
         };
         let (core, counters, mut out) = (&self.core, Counters::default(), Vec::new());
-        core.operate(place, |now| core.store.execute(&op, place, now, &counters, &mut out)).await?;
+        core.operate(place, |now| {
+            core.store.execute(&op, core.store.locate(op.key()), now, &counters, &mut out)
+        })
+        .await?;
         Ok(out)
     }
 

@@ -1,6 +1,5 @@
 //! Running an operation on a key, and the rules that classic and meta commands share.
 
-use roost_model::Place;
 use roost_model::limits::MAX_VALUE_BYTES;
 
 use super::compose::{self, MetaReply, error};
@@ -8,7 +7,8 @@ use super::execute_meta;
 use super::request::{Action, Direction, KeyOp, Mode, Storage, expiry};
 use crate::cell::Cell;
 use crate::item::{Item, bits};
-use crate::{Blocked, Counter, Counters, Store, number};
+use crate::store::Access;
+use crate::{Blocked, Counter, Counters, Position, Store, number};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Done {
@@ -27,25 +27,25 @@ pub(super) enum Ending {
 }
 
 impl Store {
-    /// Runs `op` and appends its reply to `out`. `place` is the layout's place for its key.
+    /// Runs `op` and appends its reply to `out`. `position` is that of its key.
     #[inline]
     pub fn execute(
         &self,
         op: &KeyOp<'_>,
-        place: Option<Place>,
+        position: Position,
         now_ms: u64,
         counters: &Counters,
         out: &mut Vec<u8>,
     ) -> Result<Done, Blocked> {
         let key = op.key();
         let counted = match &op.action {
-            &Action::Get { with_cas, touch: None } => self.read(key, place, now_ms, |item| {
-                let Some(item) = item else { return Some(Counter::GetMisses) };
+            &Action::Get { with_cas, touch: None } => self.look(key, position, now_ms, |item| {
+                let Some(item) = item else { return (Some(Counter::GetMisses), Access::Noted) };
                 compose::value_block(out, key, &item, with_cas);
-                Some(Counter::GetHits)
+                (Some(Counter::GetHits), Access::Noted)
             })?,
             Action::MetaGet(meta) => {
-                execute_meta::try_plain_get(self, place, now_ms, MetaReply { key, meta, out })?
+                execute_meta::try_plain_get(self, position, now_ms, MetaReply { key, meta, out })?
             }
             _ => None,
         };
@@ -54,21 +54,21 @@ impl Store {
                 counters.add(counter, 1);
                 Ok(Done::default())
             }
-            None => self.execute_locked(op, place, now_ms, counters, out),
+            None => self.execute_locked(op, position, now_ms, counters, out),
         }
     }
 
     fn execute_locked(
         &self,
         op: &KeyOp<'_>,
-        place: Option<Place>,
+        position: Position,
         now_ms: u64,
         counters: &Counters,
         out: &mut Vec<u8>,
     ) -> Result<Done, Blocked> {
         let start = out.len();
         let result =
-            self.update(op.key(), place, now_ms, |cell| Ok((run(cell, op, out)?, cell.wrote)));
+            self.update(op.key(), position, now_ms, |cell| Ok((run(cell, op, out)?, cell.wrote)));
         if op.noreply || result.is_err() {
             out.truncate(start);
         }

@@ -1,20 +1,18 @@
 //! Running the meta commands. Flags take effect in the order sent: `t T30` shows the old expiry.
 
-use roost_model::Place;
-
 use super::compose::{MetaReply, error};
 use super::execute::{Ending, store};
 use super::request::{Direction, Meta, Mode, Storage, expiry};
 use crate::cell::Cell;
 use crate::item::{Item, bits, seconds};
 use crate::store::Access;
-use crate::{Blocked, Counter, Store};
+use crate::{Blocked, Counter, Position, Store};
 
 /// Answers an `mg` under the read lock, or returns `None` if it may have to change the item.
 #[inline]
 pub(super) fn try_plain_get(
     store: &Store,
-    place: Option<Place>,
+    position: Position,
     now_ms: u64,
     mut reply: MetaReply<'_>,
 ) -> Result<Option<Counter>, Blocked> {
@@ -23,7 +21,7 @@ pub(super) fn try_plain_get(
         return Ok(None);
     }
     let access = if meta.unnoted { Access::Unnoted } else { Access::Noted };
-    store.look(reply.key, place, now_ms, |item| match item {
+    store.look(reply.key, position, now_ms, |item| match item {
         None => (Some(miss(&mut reply)), access),
         Some(item) if item.has(bits::STALE) && !item.has(bits::TOKEN_SENT) => {
             (None, Access::Unnoted)

@@ -28,6 +28,11 @@ struct Head<'a> {
 #[inline]
 pub(super) fn get(mut words: Words<'_>) -> Result<Request<'_>, Refusal> {
     let key = key(&mut words, error::TOO_MANY_GET_FLAGS)?;
+    // Most clients send just this.
+    if words.0 == b" v" {
+        let action = Action::MetaGet(Meta { words, with_value: true, ..Meta::default() });
+        return Ok(Request::Key(KeyOp { key: key.into(), action, noreply: false }));
+    }
     Head::read(key, words)?.into_request(Action::MetaGet)
 }
 

@@ -104,8 +104,7 @@ impl Node {
     }
 
     pub fn execute(&self, op: &KeyOp<'_>, out: &mut Vec<u8>) -> Result<Done, Blocked> {
-        let place = self.store.layout().place_of_key(op.key());
-        self.store.execute(op, place, self.now_ms, &self.counters[0], out)
+        self.store.execute(op, self.store.locate(op.key()), self.now_ms, &self.counters[0], out)
     }
 
     /// Sends lines that end in `|`, and returns the replies in that form.
@@ -163,7 +162,8 @@ impl Node {
     }
 
     pub fn flush_all(&self) -> Result<(), Blocked> {
-        (0..self.store.partitions()).try_for_each(|at| self.store.flush_partition(at, self.now_ms))
+        (0..self.store.partitions())
+            .try_for_each(|at| self.store.flush_partition(at, self.now_ms).map(drop))
     }
 
     /// Sweeps all that has died so far.

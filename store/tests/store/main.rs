@@ -8,6 +8,7 @@ mod differential;
 mod eviction;
 mod fuzz;
 mod harness;
+mod large;
 mod loading;
 mod replies;
 mod shared_keys;

@@ -32,6 +32,25 @@ fn ten_times_the_cap_reads_back_also_after_a_restart() {
 }
 
 #[test]
+fn an_evicted_user_who_takes_longer_to_load_than_a_request_waits_comes_back() {
+    const KEYS: u64 = 20_000;
+    let options = Options::default().set("memory", CAP).set("cluster.slots", 1);
+    let cluster = Cluster::start(&["a"], options.set("timeouts.hold", "30ms"));
+    let mut store = cluster.store("a");
+    for number in 0..KEYS {
+        wait_until("a set", || store.try_set(&format!("{{large}}:{number}"), "v") == "STORED");
+    }
+    let (filler, mut fillers) = ("x".repeat(100_000), 0..);
+    wait_until("the large user is evicted", || {
+        for user in fillers.by_ref().take(10) {
+            store.try_set(&format!("{{u{user}}}:x"), &filler);
+        }
+        store.stat("curr_items") < KEYS / 2
+    });
+    wait_until("the user is back", || store.try_get("{large}:7") == Ok(Some(b"v".to_vec())));
+}
+
+#[test]
 fn overload_is_refused_at_once_spares_other_users_and_ends_by_itself() {
     let go_on = Latch::default();
     let held = go_on.clone();

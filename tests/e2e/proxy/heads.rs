@@ -180,3 +180,13 @@ fn without_an_app_other_paths_are_not_found() {
     let wrong_method = up.browser().request("PUT", "/_roost/count", &[], "").expect(405);
     assert_eq!(wrong_method.header("allow"), Some("GET, POST"));
 }
+
+#[test]
+fn an_absolute_target_without_a_path_asks_for_the_root() {
+    let (app, up) = behind_roost(Options::default(), echo);
+    for target in ["http://shop.example?x=1", "http://shop.example"] {
+        Wire::tcp(up.router()).send(format!("GET {target} HTTP/1.1\r\n\r\n")).reply().ok();
+    }
+    let requests = app.requests();
+    assert_eq!([requests[0].target(), requests[1].target()], ["/?x=1", "/"]);
+}
