@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use roost_backend::{Backend, BackendError, Lease, Result, Term};
-use roost_model::{Clock, Member, Table};
+use roost_model::{Assignment, Clock, Member, Table};
 use tokio::time::sleep;
 
 use crate::liveness::{Health, Liveness, Pulse};
@@ -104,11 +104,16 @@ impl Assigner {
     async fn revoke_lapsed(&mut self, leases: &[Lease]) -> Result<Vec<Node>> {
         let reporting = leases.iter().filter(|lease| !lease.revoked).filter_map(|lease| {
             let report = lease.report.as_ref()?;
+            // The report may be older than the table.
+            let stays =
+                |at: &&Assignment| at.owner == Some(lease.session) && at.moving_to.is_none();
+            let owned = self.table.slots.iter().filter(stays).count();
             let node = Node {
                 is_draining: lease.draining,
                 is_leaving: report.leaving,
                 released: report.released.clone(),
-                warming: report.warming as usize,
+                warming: report.warming as usize + owned.saturating_sub(report.serving as usize),
+                keys_per_slot: report.keys / u64::from(report.serving.max(1)),
                 ..silent(&report.member)
             };
             let lease = Duration::from_millis(report.lease_ms);
@@ -142,6 +147,7 @@ fn silent(member: &Member) -> Node {
         is_leaving: false,
         released: Vec::new(),
         warming: 0,
+        keys_per_slot: 0,
     }
 }
 

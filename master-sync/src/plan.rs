@@ -12,6 +12,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 const MAX_MOVES: usize = 16;
 /// A node that is still loading this many slots is sent no more.
 const MAX_WARMING: usize = 32;
+/// A bid for a user who is still loading is lost. So moves that only even out the load, and are in
+/// no hurry, keep about this many keys waiting to be loaded.
+const MAX_COLD_KEYS: u64 = 8192;
 
 /// A node whose lease is not revoked.
 #[derive(Clone, Debug)]
@@ -22,7 +25,9 @@ pub struct Node {
     pub is_draining: bool,
     pub is_leaving: bool,
     pub released: Vec<Claim>,
+    /// The slots that it owns and has not loaded yet.
     pub warming: usize,
+    pub keys_per_slot: u64,
 }
 
 impl Node {
@@ -118,14 +123,17 @@ impl<'a> Plan<'a> {
         let takers = loads.iter().filter(|(node, _)| node.wants_slots());
         let &(taker, least) = takers.min_by_key(|(_, load)| *load)?;
         let arriving = moving().filter(|&heir| heir == taker.member.session).count();
-        if taker.warming + arriving >= MAX_WARMING {
-            return None;
-        }
         let givers = loads.iter().filter(|&&(node, load)| match node.wants_slots() {
             true => load > least + 1,
             false => load > 0,
         });
         let (giver, _) = givers.max_by_key(|(node, load)| (!node.wants_slots(), *load))?;
+        let cold = taker.warming + arriving;
+        // One slot that fails to load must not stop all moves.
+        let is_gentle = cold <= 1 || cold as u64 * giver.keys_per_slot < MAX_COLD_KEYS;
+        if cold >= MAX_WARMING || giver.wants_slots() && !is_gentle {
+            return None;
+        }
         let (_, slot) = (self.slots.iter_mut().enumerate())
             .filter(|(_, slot)| {
                 slot.owner == Some(giver.member.session) && slot.moving_to.is_none()
