@@ -68,7 +68,8 @@ impl Bidder {
                 micros: winner.campaign.price.0.to_string().into(),
                 expires: expires.as_str().into(),
             };
-            Bid::new(&ticket.bid, winner, |kind| ticket.url(kind, base_url, &self.secret))
+            let query = ticket.query();
+            Bid::new(&ticket.bid, winner, |kind| ticket.url(kind, base_url, &query, &self.secret))
         });
         Ok(Some(response::encode(&request.id, first.campaign.currency, &bids.collect::<Vec<_>>())))
     }

@@ -7,6 +7,9 @@ use serde_json::json;
 
 use crate::money::Micros;
 
+/// Room for a usual URL, after its base.
+const URL_BYTES: usize = 256;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoticeKind {
     Win,
@@ -75,13 +78,17 @@ pub(crate) struct Ticket<'a> {
 }
 
 impl Ticket<'_> {
-    pub fn url(&self, kind: NoticeKind, base_url: &str, secret: &Secret) -> String {
-        let mut url = String::with_capacity(base_url.len() + 256);
-        url.extend([base_url.trim_end_matches('/'), kind.path(), "?"]);
-        let query_start = url.len();
-        form_urlencoded::Serializer::for_suffix(&mut url, query_start)
+    /// What all of its URLs have in common.
+    pub fn query(&self) -> String {
+        form_urlencoded::Serializer::new(String::with_capacity(URL_BYTES))
             .extend_pairs(self.parameters().into_iter().filter(|(_, value)| !value.is_empty()))
-            .append_pair("sig", &secret.sign(&self.signed_parts(kind)));
+            .finish()
+    }
+
+    pub fn url(&self, kind: NoticeKind, base_url: &str, query: &str, secret: &Secret) -> String {
+        let mut url = String::with_capacity(base_url.len() + URL_BYTES);
+        url.extend([base_url.trim_end_matches('/'), kind.path(), "?", query, "&sig="]);
+        url.push_str(&secret.sign(&self.signed_parts(kind)));
         if kind != NoticeKind::Click {
             // The exchange fills this in, so it can be neither escaped nor signed.
             url.push_str("&price=${AUCTION_PRICE}");

@@ -79,15 +79,19 @@ pub(crate) fn encode(request_id: &str, currency: Currency, bids: &[Bid<'_>]) -> 
 /// Quotes and brackets too: the URL's base may come from a `Host` header.
 fn for_html(url: &str) -> String {
     let mut escaped = String::with_capacity(url.len() + 32);
-    for character in url.chars() {
-        match character {
-            '&' => escaped.push_str("&amp;"),
-            '<' => escaped.push_str("&lt;"),
-            '>' => escaped.push_str("&gt;"),
-            '"' => escaped.push_str("&quot;"),
-            '\'' => escaped.push_str("&#39;"),
-            other => escaped.push(other),
-        }
+    let mut copied = 0;
+    for (at, byte) in url.bytes().enumerate() {
+        let entity = match byte {
+            b'&' => "&amp;",
+            b'<' => "&lt;",
+            b'>' => "&gt;",
+            b'"' => "&quot;",
+            b'\'' => "&#39;",
+            _ => continue,
+        };
+        escaped.extend([&url[copied..at], entity]);
+        copied = at + 1;
     }
+    escaped.push_str(&url[copied..]);
     escaped
 }

@@ -45,7 +45,9 @@ pub(crate) fn json_text(json: &[u8]) -> Result<Cow<'_, str>, BadRequest> {
     if json_is_too_deep(json) {
         return Err(BadRequest::TooDeep);
     }
-    Ok(String::from_utf8_lossy(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)))
+    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    // The strict check is several times faster.
+    Ok(str::from_utf8(json).map_or_else(|_| String::from_utf8_lossy(json), Cow::Borrowed))
 }
 
 pub(super) fn parse_object<'a, T: Deserialize<'a>>(
