@@ -18,7 +18,7 @@ install_debian_packages() {
 install_programs() {
   local missing=() pair
   for pair in "$@"; do
-    command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
+    PATH="$PATH:/usr/sbin" command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
   done
   [ "${#missing[@]}" = 0 ] || install_debian_packages "${missing[@]}"
 }

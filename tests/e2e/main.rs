@@ -4,6 +4,7 @@
 mod admin;
 mod bids;
 mod clients;
+mod compare;
 mod durability;
 mod events;
 mod failover;

@@ -1,6 +1,7 @@
 //! `roost bench bid`: open-loop load on the bid route.
 
 mod requests;
+mod schedule;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,15 +10,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use hyper::{Request, StatusCode};
 use parking_lot::Mutex;
 use rustix::time::ClockId;
 use serde::Serialize;
-use tokio::sync::{Semaphore, mpsc};
-use tokio::task::JoinSet;
+use tokio::sync::Semaphore;
 
 use self::requests::Requests;
+use self::schedule::Schedule;
 use crate::args;
 use crate::http::{self, Client, Failure, Reply};
 use crate::report::{Causes, Latency, Verdict, Waits, cpu_time, ratio};
@@ -148,24 +150,25 @@ async fn measure(
     stop: Arc<AtomicBool>,
     mut observe: impl FnMut(Ended),
 ) -> anyhow::Result<Report> {
-    let pool = Arc::new(Pool::connect(options).await?);
+    let pool = Pool::connect(options).await?;
     let rate = options.rate as u64;
     let total = ((options.duration.as_nanos() * u128::from(rate)).div_ceil(1_000_000_000)) as u64;
-    let (started, cpu_before) = (Instant::now(), cpu_time(ClockId::ProcessCPUTime));
-    let (release, mut released) = mpsc::channel(1024);
-    let pacer = tokio::task::spawn_blocking(move || pace(&requests, rate, total, &stop, &release));
-
+    let (started, cpu_before) = (Instant::now(), cpu_time(ClockId::ThreadCPUTime));
     let (mut replies, mut waits, mut lags) = <(Replies, Waits, Waits)>::default();
-    let mut in_flight = JoinSet::new();
+    let (mut schedule, mut in_flight) = (Schedule::start(rate)?, FuturesUnordered::new());
     loop {
+        let goes_on = schedule.released < total && !stop.load(Ordering::Relaxed);
         let (result, due, wait) = tokio::select! {
             biased;
-            Some(finished) = in_flight.join_next() => finished?,
-            Some((due, body)) = released.recv() => {
+            Some(finished) = in_flight.next() => finished,
+            released = schedule.next(), if goes_on => {
+                let (number, due) = released?;
                 lags.record(due.elapsed(), 1);
                 if in_flight.len() < MAX_BACKLOG {
-                    let pool = pool.clone();
-                    in_flight.spawn(async move { (pool.send(due, body).await, due, due.elapsed()) });
+                    let sent = pool.send(due, requests.body(number)?);
+                    in_flight.push(async move { (sent.await, due, due.elapsed()) });
+                    // Or a generator that has fallen behind would never read a reply.
+                    tokio::task::consume_budget().await;
                     continue;
                 }
                 (Err(Failure::Refused("too many requests are waiting".into())), due, options.timeout)
@@ -175,10 +178,10 @@ async fn measure(
         waits.record(wait, 1);
         observe(Ended { due, wait, was_shed: replies.count(result) });
     }
-    let sent = pacer.await??;
+    let sent = schedule.released;
 
     let seconds = started.elapsed().as_secs_f64().max(sent as f64 / rate as f64);
-    let cpu = cpu_time(ClockId::ProcessCPUTime) - cpu_before;
+    let cpu = cpu_time(ClockId::ThreadCPUTime) - cpu_before;
     Ok(Report {
         seconds: ratio(seconds, 1.0),
         requests: sent,
@@ -188,28 +191,6 @@ async fn measure(
         send_lag_us: lags.summary(),
         client_cpu_us_per_request: ratio(cpu.as_secs_f64() * 1e6, sent as f64),
     })
-}
-
-/// Releases each request when it is due, and counts them.
-/// A thread's sleep is far finer than tokio's 1 ms timer.
-fn pace(
-    requests: &Requests,
-    rate: u64,
-    total: u64,
-    stop: &AtomicBool,
-    release: &mpsc::Sender<(Instant, Bytes)>,
-) -> anyhow::Result<u64> {
-    let start = Instant::now();
-    for number in 0..total {
-        if stop.load(Ordering::Relaxed) {
-            return Ok(number);
-        }
-        let body = requests.body(number)?;
-        let due = start + Duration::from_secs_f64(number as f64 / rate as f64);
-        std::thread::sleep(due.saturating_duration_since(Instant::now()));
-        release.blocking_send((due, body))?;
-    }
-    Ok(total)
 }
 
 struct Pool {

@@ -43,6 +43,9 @@ pub struct Options {
     /// Keys to preload, and then to choose from at random
     #[arg(long, value_name = "N", default_value = "100000", value_parser = args::one_to(MAX_KEYS))]
     pub(crate) keys: usize,
+    /// Skip the preload, as an earlier run has stored the keys
+    #[arg(long)]
+    pub(crate) no_preload: bool,
     /// The length of every key
     #[arg(long, value_name = "N", default_value = "40", value_parser = args::one_to(250))]
     pub(crate) key_bytes: usize,
@@ -61,9 +64,9 @@ pub struct Options {
     /// Speak to Redis, with GET and SET
     #[arg(long, conflicts_with = "meta")]
     pub(crate) resp: bool,
-    /// The Unix time that a classic set gives its key, or 0 for none.
+    /// What a classic set gives its key, or 0 for none.
     #[arg(skip)]
-    pub(crate) expires_at: u64,
+    pub(crate) exptime: u64,
     /// How long to measure, after the preload
     #[arg(long, default_value = "10s", value_parser = args::duration)]
     pub(crate) duration: Duration,
@@ -122,7 +125,9 @@ pub fn run(options: &Options) -> anyhow::Result<Report> {
         operation_bytes * options.pipeline * options.connections <= MAX_BUFFERED_BYTES,
         "the requests in flight would take over 1 GiB: lower --connections, --pipeline or --value-bytes"
     );
-    preload(options)?;
+    if !options.no_preload {
+        preload(options)?;
+    }
     let drivers = (0..options.threads)
         .map(|thread| (options.connections + thread) / options.threads)
         .map(|connections| Driver::connect(options, templates, connections))

@@ -100,7 +100,7 @@ pub struct Templates {
 
 impl Templates {
     pub fn new(options: &Options) -> anyhow::Result<Self> {
-        let Options { key_prefix, key_bytes, value_bytes, meta, resp, expires_at, .. } = options;
+        let Options { key_prefix, key_bytes, value_bytes, meta, resp, exptime, .. } = options;
         ensure!(
             !key_prefix.contains(|c: char| c.is_whitespace() || c.is_control()),
             "--key-prefix must not hold spaces or control characters"
@@ -123,7 +123,7 @@ impl Templates {
         };
         let (set_line, get, hit_line) = match protocol {
             Protocol::Classic => (
-                text("set ").then(&key).text(&format!(" 0 {expires_at} ")),
+                text("set ").then(&key).text(&format!(" 0 {exptime} ")),
                 text(" ").then(&key),
                 text("VALUE ").then(&key).text(" 0 "),
             ),

@@ -1,5 +1,6 @@
 //! The machine, and the servers that run on it.
 
+mod awake;
 mod describe;
 pub mod meter;
 pub mod peers;
@@ -79,10 +80,19 @@ impl<'o> Lab<'o> {
     }
 
     pub fn spawn(&self, name: &str, core: Core, command: &mut Command) -> anyhow::Result<Process> {
+        self.start_on(core, || self.group.spawn(name, command))
+    }
+
+    /// The threads and processes that `start` makes stay on `core`.
+    pub fn start_on<T>(
+        &self,
+        core: Core,
+        start: impl FnOnce() -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         self.move_to(core)?;
-        let process = self.group.spawn(name, command);
+        let started = start();
         self.move_to(Core::Client)?;
-        process
+        started
     }
 
     /// Starts a process that is to listen on `NAME.sock`, and waits until it does.

@@ -8,7 +8,8 @@ use anyhow::{Context, bail, ensure};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::meter::Accounts;
+use super::awake::make_process_give_way;
+use super::meter::{Accounts, resident_bytes};
 use super::peers::Redis;
 use super::{Core, Lab, Server};
 use crate::compare::{Durability, name_of};
@@ -51,6 +52,7 @@ pub struct Roost<'l> {
     master_sync: Process,
     redis: Redis,
     admin: String,
+    backend_gives_way: bool,
 }
 
 async fn start_role(
@@ -77,8 +79,9 @@ impl<'l> Roost<'l> {
         let redis = lab.redis("redis", Core::Client).await?;
         let every = if shape.holds_flush { "24h" } else { "60s" };
         let master_sync = start_master_sync(lab, &redis, every).await?;
-        let (nodes, router, admin) = Default::default();
-        let mut roost = Self { lab, shape, nodes, router, master_sync, redis, admin };
+        let (nodes, router, admin, backend_gives_way) = Default::default();
+        let mut roost =
+            Self { lab, shape, nodes, router, master_sync, redis, admin, backend_gives_way };
         if let Some(core) = roost.shape.router_on {
             let arguments = ["router", "--listen", ANY_PORT, "--admin", ANY_PORT];
             let (process, ready) = start_role(lab, &roost.redis, core, &arguments).await?;
@@ -106,6 +109,21 @@ impl<'l> Roost<'l> {
         let server = Server { process, socket: ready_field(&ready, "/nodes/0/socket")? };
         self.nodes.push(Node { server, listen: ready_field(&ready, "/nodes/0/listen")? });
         Ok(())
+    }
+
+    /// From now on Redis and master-sync get only the time that the client leaves on its core.
+    pub fn make_backend_give_way(&mut self) -> anyhow::Result<()> {
+        self.backend_gives_way = true;
+        self.accounts().backend.into_iter().try_for_each(make_process_give_way)
+    }
+
+    pub fn redis_bytes(&self) -> anyhow::Result<f64> {
+        resident_bytes(self.redis.server.process.id())
+    }
+
+    /// Redis alone, as a flush replaces master-sync.
+    pub fn redis_account(&self) -> Accounts {
+        Accounts::of_server(self.redis.server.process.id())
     }
 
     pub fn node(&self) -> &Server {
@@ -169,17 +187,24 @@ impl<'l> Roost<'l> {
         self.master_sync.signal(Signal::TERM)?;
         self.master_sync.finish().await?;
         self.master_sync = start_master_sync(self.lab, &self.redis, "1s").await?;
+        if self.backend_gives_way {
+            make_process_give_way(self.master_sync.id())?;
+        }
         let started = Instant::now();
         self.await_status(LONG_PATIENCE, "the flush", |status| status.queue_depth == 0).await?;
         Ok(started.elapsed())
     }
 
+    pub fn items(&self) -> anyhow::Result<usize> {
+        let stats = ask(&self.node().socket, "stats\r\n", "END")?;
+        let items = stats.iter().find_map(|line| line.strip_prefix("STAT curr_items "));
+        Ok(items.context("stats has no curr_items")?.parse()?)
+    }
+
     /// Until the sweep has left only the key that [`shipped`] writes.
     pub async fn swept(&self) -> anyhow::Result<()> {
         until_within(LONG_PATIENCE, "the expired keys to go", POLL, async || {
-            let stats = ask(&self.node().socket, "stats\r\n", "END")?;
-            let items = stats.iter().find_map(|line| line.strip_prefix("STAT curr_items "));
-            Ok((items.context("stats has no curr_items")?.parse::<u64>()? <= 1).then_some(()))
+            Ok((self.items()? <= 1).then_some(()))
         })
         .await
     }

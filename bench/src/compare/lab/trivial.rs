@@ -1,7 +1,8 @@
-//! HAProxy's backend in the router row. It answers as a node does to `GET /_roost/count`.
+//! The least that an HTTP server can do: HAProxy's backend in the router row, and the floor of the
+//! bid row. It answers all requests as a node does `GET /_roost/count`.
 
 use bytes::Bytes;
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, COOKIE};
 use hyper::server::conn::http1;
@@ -44,7 +45,10 @@ async fn accept(listener: TcpListener) -> anyhow::Result<()> {
 }
 
 async fn answer(request: Request<Incoming>) -> hyper::http::Result<Response<Full<Bytes>>> {
-    let cookie = request.headers().get(COOKIE).and_then(|value| value.to_str().ok());
+    let (head, body) = request.into_parts();
+    // An unread body would close the connection.
+    let _ = body.collect().await;
+    let cookie = head.headers.get(COOKIE).and_then(|value| value.to_str().ok());
     let user = cookie.and_then(|cookie| cookie.split_once('=')).unwrap_or_default().1;
     Response::builder()
         .header(CONTENT_TYPE, "application/json")

@@ -12,11 +12,13 @@ use crate::args;
 use crate::bid::{self, Ended};
 use crate::compare::Keys;
 use crate::compare::figures::{Bound, Section, Spread, Target};
+use crate::compare::lab::meter::Accounts;
 use crate::compare::lab::roost::{Roost, Shape};
+use crate::compare::lab::trivial::Trivial;
 use crate::compare::lab::{Core, Lab};
 use crate::compare::plot::{self, Phase};
 use crate::compare::table::number;
-use crate::report::Waits;
+use crate::report::{Latency, Waits};
 
 /// The cap makes each bid look its user up.
 const CAMPAIGNS: &str = r#"
@@ -40,12 +42,18 @@ const TASKS: &str = r#"register task Impressions {
 }"#;
 /// Bounds the requests that are remembered.
 const LONGEST_RUN: Duration = Duration::from_secs(600);
+/// A calm phase, and the floor, last this many times `--duration`.
+const CALM_DURATIONS: u32 = 8;
 
 struct Round {
     report: bid::Report,
     started: Instant,
     ended: Vec<Ended>,
     phases: Vec<Phase>,
+    /// The same load on a server that does nothing, which shows the machine's own tail.
+    floor: bid::Report,
+    router_cpu_us: f64,
+    node_cpu_us: f64,
 }
 
 impl Round {
@@ -68,15 +76,27 @@ impl Round {
             let [p50, p99, p999, max] = [0.5, 0.99, 0.999, 1.0].map(|at| ms(waits.micros_at(at)));
             format!("{what}: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}")
         };
-        let bid::Report { requests, replies, send_lag_us, .. } = &self.report;
+        let bid::Report { requests, replies, send_lag_us, client_cpu_us_per_request, .. } =
+            &self.report;
         let mut notes = vec![format!("{requests} requests: {}", serde_json::to_string(replies)?)];
         for Phase { name, from, to } in &self.phases {
-            let waits = self.waits(|request| (*from..*to).contains(&self.second_of(request)));
-            notes.push(tail(format!("{name}, {:.1} s", to - from), waits));
+            let is_within = |request: &Ended| (*from..*to).contains(&self.second_of(request));
+            let waits = self.waits(is_within);
+            let shed = self.ended.iter().filter(|each| each.was_shed && is_within(each)).count();
+            notes.push(tail(format!("{name}, {:.1} s, {shed} shed", to - from), waits));
         }
         notes.push(tail("without the shed".into(), self.waits(|request| !request.was_shed)));
         let (p99, p999) = (ms(send_lag_us.p99), ms(send_lag_us.p999));
         notes.push(format!("the generator's own lag, which is included: p99 {p99}, p99.9 {p999}"));
+        let Latency { p50, p99, p999, max, .. } = self.floor.latency_us;
+        let [p50, p99, p999, max] = [p50, p99, p999, max].map(ms);
+        notes.push(format!(
+            "a server that does nothing: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}"
+        ));
+        let generator = client_cpu_us_per_request.unwrap_or_default();
+        let [router, node, generator] =
+            [self.router_cpu_us, self.node_cpu_us, generator].map(number);
+        notes.push(format!("CPU us a bid: router {router}, node {node}, generator {generator}"));
         Ok(notes)
     }
 }
@@ -131,13 +151,30 @@ async fn measure(lab: &Lab<'_>, users: usize) -> anyhow::Result<Round> {
         holds_flush: true,
         ..Shape::new(lab.options.durability[0])
     };
+    let _awake = lab.keep_awake()?;
     let mut roost = Roost::start(lab, shape).await?;
     Store::roost(&roost, Keys::User, users)?.preload().await?;
 
-    let ((_, router), rate) = (roost.router()?, lab.options.bid_rate);
-    let load = args::parse(&format!(
-        "bid --router {router} --rate {rate} --users {users} --duration {LONGEST_RUN:?}"
-    ))?;
+    // Else the generator would wait behind the flush, and that would count as Roost's latency.
+    roost.make_backend_give_way()?;
+
+    let ((router_id, router), rate) = (roost.router()?, lab.options.bid_rate);
+    let load_on = |server: &str, duration: Duration| {
+        args::parse(&format!(
+            "bid --router {server} --rate {rate} --users {users} --duration {duration:?}"
+        ))
+    };
+    let calm = lab.options.duration * CALM_DURATIONS;
+    let trivial = lab.start_on(Core::Server, Trivial::start)?;
+    let floor = run_aside(load_on(&trivial.address, calm)?)?;
+    let mut cpu_us = Vec::new();
+    for accounts in [router_id, roost.node().process.id()].map(Accounts::of_server) {
+        let load = load_on(&router, lab.options.duration)?;
+        let cost = accounts.charge(async { Ok(run_aside(load)?.requests) }).await?;
+        cpu_us.push(cost.micros_each(cost.server));
+    }
+
+    let load = load_on(&router, LONGEST_RUN)?;
     let (stop, started) = (Arc::new(AtomicBool::new(false)), Instant::now());
     let stopped = stop.clone();
     let generator = std::thread::Builder::new().spawn(move || {
@@ -145,14 +182,28 @@ async fn measure(lab: &Lab<'_>, users: usize) -> anyhow::Result<Round> {
         let mut ended = Vec::with_capacity(rate * LONGEST_RUN.as_secs() as usize);
         bid::run_until(&load, stopped, |each| ended.push(each)).map(|report| (report, ended))
     })?;
-    let phases = disturb(&mut roost, started, lab.options.duration).await;
+    let phases = disturb(&mut roost, started, calm).await;
     let lasted = !generator.is_finished();
     stop.store(true, Ordering::Relaxed);
     let (report, ended) = generator.join().map_err(|_| anyhow!("the generator panicked"))??;
     let phases = phases?;
     ensure!(lasted, "the flush and the join took over {LONGEST_RUN:?}");
     ensure!(report.replies.bids > 0, "no request got a bid");
-    Ok(Round { report, started, ended, phases })
+    Ok(Round {
+        report,
+        started,
+        ended,
+        phases,
+        floor,
+        router_cpu_us: cpu_us[0],
+        node_cpu_us: cpu_us[1],
+    })
+}
+
+/// The generator has a runtime of its own, which cannot run inside ours.
+fn run_aside(load: bid::Options) -> anyhow::Result<bid::Report> {
+    let generator = std::thread::Builder::new().spawn(move || bid::run(&load))?;
+    generator.join().map_err(|_| anyhow!("the generator panicked"))?
 }
 
 async fn disturb(

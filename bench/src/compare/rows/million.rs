@@ -1,6 +1,8 @@
 //! The rows that fill a fresh server with a million keys, and watch what happens to them.
 
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
+
+use anyhow::ensure;
 
 use super::store::Store;
 use super::{MILLION, Row, interleave};
@@ -26,6 +28,10 @@ pub async fn fill(store: &Store) -> anyhow::Result<f64> {
 struct Seen {
     bytes_per_item: f64,
     flush_seconds: f64,
+    /// What one key costs Redis: CPU to queue it and to flush it, and memory.
+    queue_cpu_us: f64,
+    flush_cpu_us: f64,
+    redis_bytes: f64,
     stalls: Vec<(&'static str, Stall)>,
 }
 
@@ -34,11 +40,11 @@ struct Subject<'l> {
     roost: Roost<'l>,
     keys: Keys,
     count: usize,
-    filled_in: Duration,
     seen: Seen,
 }
 
 impl<'l> Subject<'l> {
+    /// User keys expire after a second.
     async fn fill(lab: &'l Lab<'l>, keys: Keys, count: usize) -> anyhow::Result<Self> {
         let shape = Shape {
             router_on: Some(Core::Client),
@@ -47,11 +53,18 @@ impl<'l> Subject<'l> {
             node_flags: vec!["--flush-every".into(), "1s".into()],
             ..Shape::new(lab.options.durability[0])
         };
-        let (roost, (filled_in, seen)) = (Roost::start(lab, shape).await?, Default::default());
-        let mut subject = Self { roost, keys, count, filled_in, seen };
-        let (probe, started) = (subject.probe(keys)?, Instant::now());
-        subject.seen.bytes_per_item = fill(&subject.store()?).await?;
-        subject.filled_in = started.elapsed();
+        let roost = Roost::start(lab, shape).await?;
+        let mut subject = Self { roost, keys, count, seen: Seen::default() };
+        let probe = subject.probe(keys)?;
+        let (mut store, redis) = (subject.store()?, subject.roost.redis_account());
+        store.load.exptime = u64::from(keys == Keys::User);
+        let filling = async {
+            subject.seen.bytes_per_item = fill(&store).await?;
+            Ok(count as u64)
+        };
+        let cost = redis.charge(filling).await?;
+        subject.seen.queue_cpu_us = cost.micros_each(cost.server);
+        subject.seen.redis_bytes = subject.roost.redis_bytes()? / count as f64;
         subject.note("map growth", probe)?;
         Ok(subject)
     }
@@ -76,7 +89,13 @@ impl<'l> Subject<'l> {
 
     async fn flush(&mut self) -> anyhow::Result<()> {
         let probe = self.probe(self.keys)?;
-        self.seen.flush_seconds = self.roost.flush().await?.as_secs_f64();
+        let redis = self.roost.redis_account();
+        let flushing = async {
+            self.seen.flush_seconds = self.roost.flush().await?.as_secs_f64();
+            Ok(self.count as u64)
+        };
+        let cost = redis.charge(flushing).await?;
+        self.seen.flush_cpu_us = cost.micros_each(cost.server);
         self.note("flush", probe)
     }
 
@@ -94,21 +113,19 @@ impl<'l> Subject<'l> {
         users.map_or(Ok(()), |probe| self.note("slot load, asking for its users", probe))
     }
 
-    /// Writes every key again, to expire in the same second, soon after the last is written.
-    async fn expire(&mut self) -> anyhow::Result<()> {
-        let mut store = self.store()?;
-        let expiry = SystemTime::now() + self.filled_in + Duration::from_secs(2);
-        store.load.expires_at = expiry.duration_since(UNIX_EPOCH)?.as_secs();
-        store.preload().await?;
+    /// The keys have expired, and are swept in one pass once the node has learnt of their flush.
+    async fn sweep(&mut self) -> anyhow::Result<()> {
         let probe = self.probe(self.keys)?;
+        ensure!(self.roost.items()? >= self.count, "the sweep began before its time");
         self.roost.swept().await?;
         self.note("expiry sweep", probe)
     }
 
+    /// The master keeps expired keys for an hour, so the slot load still has them all to load.
     async fn undergo_all(&mut self) -> anyhow::Result<()> {
         self.flush().await?;
-        self.reload().await?;
-        self.expire().await
+        self.sweep().await?;
+        self.reload().await
     }
 }
 
@@ -139,6 +156,7 @@ pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow
     };
     let kinds = [Keys::User, Keys::Shared].into_iter().filter(is_needed);
     let mut contenders: Vec<_> = kinds.map(Some).chain(wants_memory.then_some(None)).collect();
+    let _awake = lab.keep_awake()?;
     let samples = interleave(options.slow_rounds, &mut contenders, async |&mut contender| {
         let Some(keys) = contender else {
             let server = lab.memcached().await?;
@@ -169,6 +187,13 @@ pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow
         if keys == Keys::User {
             let seconds = Spread::of(rounds.iter().map(|seen| seen.flush_seconds));
             flush.judge(format!("{count} user keys, s"), seconds, Row::Flush.target());
+            let median = |of: fn(&Seen) -> f64| number(Spread::of(rounds.iter().map(of)).median);
+            flush.notes.push(format!(
+                "Redis, for each new key: {} CPU us to queue it, {} to flush it, and {} bytes",
+                median(|seen| seen.queue_cpu_us),
+                median(|seen| seen.flush_cpu_us),
+                median(|seen| seen.redis_bytes),
+            ));
         }
     }
     memory.compare(&ours, &theirs, Row::Memory.target());
@@ -184,7 +209,7 @@ pub async fn tenfold_stalls(
     _: &[Row],
     done: &mut Vec<Section>,
 ) -> anyhow::Result<()> {
-    let mut rounds = Vec::new();
+    let (_awake, mut rounds) = (lab.keep_awake()?, Vec::new());
     for _ in 0..lab.options.slow_rounds {
         let mut subject = Subject::fill(lab, Keys::User, lab.options.scaled(10 * MILLION)).await?;
         subject.undergo_all().await?;
@@ -197,7 +222,7 @@ pub async fn tenfold_stalls(
 }
 
 pub async fn one_user(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
-    let (mut rounds, mut missing) = (Vec::new(), Vec::new());
+    let (_awake, mut rounds, mut missing) = (lab.keep_awake()?, Vec::new(), Vec::new());
     for _ in 0..lab.options.slow_rounds {
         let mut subject = Subject::fill(lab, Keys::OneUser, lab.options.scaled(MILLION)).await?;
         subject.reload().await?;
