@@ -31,13 +31,13 @@ pub struct Options {
     #[arg(long, value_name = "ROW,…", value_delimiter = ',')]
     only: Vec<Row>,
     /// Interleaved rounds of each rate and latency
-    #[arg(long, value_name = "N", default_value = "5", value_parser = args::one_to(100))]
+    #[arg(long, value_name = "N", default_value = "21", value_parser = args::one_to(100))]
     rounds: usize,
     /// Rounds of the slow rows: memtier, and those that load a million keys each time
     #[arg(long, value_name = "N", default_value = "1", value_parser = args::one_to(100))]
     slow_rounds: usize,
     /// The length of one measurement
-    #[arg(long, default_value = "1500ms", value_parser = args::duration)]
+    #[arg(long, default_value = "300ms", value_parser = args::duration)]
     duration: Duration,
     /// Multiplies the numbers of keys, users and memtier's threads, from 0.0001 to 1
     #[arg(long, value_name = "FACTOR", default_value = "1", value_parser = parse_scale)]

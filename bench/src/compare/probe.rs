@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{anyhow, ensure};
 
 use super::lab::meter::schedule;
+use super::lab::{Core, Lab};
 use crate::launch::wait::PATIENCE;
 
 const PAUSE: Duration = Duration::from_millis(1);
@@ -30,7 +31,22 @@ pub struct Probe {
 impl Probe {
     /// The keys must be absent. A miss goes through the same maps and locks as a hit.
     pub fn start(socket: &str, key: impl Fn() -> String + Send + 'static) -> anyhow::Result<Self> {
-        let stream = UnixStream::connect(socket)?;
+        Self::over(UnixStream::connect(socket)?, key)
+    }
+
+    /// Of a thread that does nothing else, on the server's core. It shows the machine's own stalls.
+    pub fn of_the_machine(lab: &Lab<'_>) -> anyhow::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let answer = move || {
+            BufReader::new(&theirs)
+                .lines()
+                .try_for_each(|line| line.and((&theirs).write_all(b"END\r\n")))
+        };
+        lab.start_on(Core::Server, || Ok(std::thread::Builder::new().spawn(answer)?))?;
+        Self::over(ours, String::new)
+    }
+
+    fn over(stream: UnixStream, key: impl Fn() -> String + Send + 'static) -> anyhow::Result<Self> {
         stream.set_read_timeout(Some(PATIENCE))?;
         let (stop, stopped) = mpsc::channel();
         let thread = std::thread::Builder::new().spawn(move || {

@@ -42,8 +42,6 @@ const TASKS: &str = r#"register task Impressions {
 }"#;
 /// Bounds the requests that are remembered.
 const LONGEST_RUN: Duration = Duration::from_secs(600);
-/// A calm phase, and the floor, last this many times `--duration`.
-const CALM_DURATIONS: u32 = 8;
 
 struct Round {
     report: bid::Report,
@@ -164,12 +162,12 @@ async fn measure(lab: &Lab<'_>, users: usize) -> anyhow::Result<Round> {
             "bid --router {server} --rate {rate} --users {users} --duration {duration:?}"
         ))
     };
-    let calm = lab.options.duration * CALM_DURATIONS;
+    let calm = lab.options.duration * lab.options.rounds as u32;
     let trivial = lab.start_on(Core::Server, Trivial::start)?;
     let floor = run_aside(load_on(&trivial.address, calm)?)?;
     let mut cpu_us = Vec::new();
     for accounts in [router_id, roost.node().process.id()].map(Accounts::of_server) {
-        let load = load_on(&router, lab.options.duration)?;
+        let load = load_on(&router, calm / 2)?;
         let cost = accounts.charge(async { Ok(run_aside(load)?.requests) }).await?;
         cpu_us.push(cost.micros_each(cost.server));
     }

@@ -15,6 +15,9 @@ use crate::compare::table::number;
 use crate::compare::{Keys, name_of};
 use crate::kv;
 
+/// The `exptime` of keys that are to be swept.
+const EXPIRING: u64 = 1;
+
 /// Preloads, and gives the growth of the server's resident memory for each item.
 pub async fn fill(store: &Store) -> anyhow::Result<f64> {
     let process = store.accounts.server[0];
@@ -32,11 +35,13 @@ struct Seen {
     queue_cpu_us: f64,
     flush_cpu_us: f64,
     redis_bytes: f64,
-    stalls: Vec<(&'static str, Stall)>,
+    /// Each event, with the node's stall and the machine's.
+    stalls: Vec<(&'static str, Stall, Stall)>,
 }
 
 /// A full node, to be taken through the events that could stall it.
 struct Subject<'l> {
+    lab: &'l Lab<'l>,
     roost: Roost<'l>,
     keys: Keys,
     count: usize,
@@ -44,8 +49,12 @@ struct Subject<'l> {
 }
 
 impl<'l> Subject<'l> {
-    /// User keys expire after a second.
-    async fn fill(lab: &'l Lab<'l>, keys: Keys, count: usize) -> anyhow::Result<Self> {
+    async fn fill(
+        lab: &'l Lab<'l>,
+        keys: Keys,
+        count: usize,
+        exptime: u64,
+    ) -> anyhow::Result<Self> {
         let shape = Shape {
             router_on: Some(Core::Client),
             holds_flush: true,
@@ -54,10 +63,10 @@ impl<'l> Subject<'l> {
             ..Shape::new(lab.options.durability[0])
         };
         let roost = Roost::start(lab, shape).await?;
-        let mut subject = Self { roost, keys, count, seen: Seen::default() };
+        let mut subject = Self { lab, roost, keys, count, seen: Seen::default() };
         let probe = subject.probe(keys)?;
         let (mut store, redis) = (subject.store()?, subject.roost.redis_account());
-        store.load.exptime = u64::from(keys == Keys::User);
+        store.load.exptime = exptime;
         let filling = async {
             subject.seen.bytes_per_item = fill(&store).await?;
             Ok(count as u64)
@@ -73,17 +82,20 @@ impl<'l> Subject<'l> {
         Store::roost(&self.roost, self.keys, self.count)
     }
 
-    fn probe(&self, keys: Keys) -> anyhow::Result<Probe> {
+    fn probe(&self, keys: Keys) -> anyhow::Result<[Probe; 2]> {
         let count = self.count;
-        Probe::start(&self.roost.node().socket, move || match (keys, fastrand::usize(..count)) {
-            (Keys::User, number) => format!("{{u{number:010}}}:probe"),
-            (Keys::OneUser, number) => format!("{{one}}:probe:{number}"),
-            (Keys::Shared, number) => format!("probe:{number}"),
-        })
+        let node = Probe::start(&self.roost.node().socket, move || {
+            match (keys, fastrand::usize(..count)) {
+                (Keys::User, number) => format!("{{u{number:010}}}:probe"),
+                (Keys::OneUser, number) => format!("{{one}}:probe:{number}"),
+                (Keys::Shared, number) => format!("probe:{number}"),
+            }
+        })?;
+        Ok([node, Probe::of_the_machine(self.lab)?])
     }
 
-    fn note(&mut self, event: &'static str, probe: Probe) -> anyhow::Result<()> {
-        self.seen.stalls.push((event, probe.finish()?));
+    fn note(&mut self, event: &'static str, [node, machine]: [Probe; 2]) -> anyhow::Result<()> {
+        self.seen.stalls.push((event, node.finish()?, machine.finish()?));
         Ok(())
     }
 
@@ -131,15 +143,17 @@ impl<'l> Subject<'l> {
 
 fn judge_stalls(section: &mut Section, prefix: &str, rounds: &[Seen]) {
     let ms = |time: Duration| time.as_secs_f64() * 1e3;
-    for (place, (event, _)) in rounds[0].stalls.iter().enumerate() {
+    for (place, (event, ..)) in rounds[0].stalls.iter().enumerate() {
         let stalls = || rounds.iter().map(|seen| seen.stalls[place].1);
         let (case, longest) =
             (format!("{prefix}{event}"), Spread::of(stalls().map(|s| ms(s.longest))));
         let own_wait = Spread::of(stalls().map(|stall| ms(stall.own_wait))).median;
+        let machine = Spread::of(rounds.iter().map(|seen| ms(seen.stalls[place].2.longest))).median;
         section.notes.push(format!(
-            "{case}: {} ms, of which the probe waited {} for its own core",
+            "{case}: {} ms, of which the probe waited {} for its own core; an idle thread meanwhile, {}",
             number(longest.median),
-            number(own_wait)
+            number(own_wait),
+            number(machine)
         ));
         section.judge(case + ", ms", longest, section.row.target());
     }
@@ -156,14 +170,15 @@ pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow
     };
     let kinds = [Keys::User, Keys::Shared].into_iter().filter(is_needed);
     let mut contenders: Vec<_> = kinds.map(Some).chain(wants_memory.then_some(None)).collect();
-    let _awake = lab.keep_awake()?;
+    let _awake = wants_stalls.then(|| lab.keep_awake()).transpose()?;
     let samples = interleave(options.slow_rounds, &mut contenders, async |&mut contender| {
         let Some(keys) = contender else {
             let server = lab.memcached().await?;
             let bytes_per_item = fill(&Store::peer("memcached", &server, count)?).await?;
             return Ok(Seen { bytes_per_item, ..Seen::default() });
         };
-        let mut subject = Subject::fill(lab, keys, count).await?;
+        let mut subject =
+            Subject::fill(lab, keys, count, if wants_stalls { EXPIRING } else { 0 }).await?;
         match keys {
             Keys::User if wants_stalls => subject.undergo_all().await?,
             Keys::User if wants_flush => subject.flush().await?,
@@ -211,7 +226,8 @@ pub async fn tenfold_stalls(
 ) -> anyhow::Result<()> {
     let (_awake, mut rounds) = (lab.keep_awake()?, Vec::new());
     for _ in 0..lab.options.slow_rounds {
-        let mut subject = Subject::fill(lab, Keys::User, lab.options.scaled(10 * MILLION)).await?;
+        let mut subject =
+            Subject::fill(lab, Keys::User, lab.options.scaled(10 * MILLION), EXPIRING).await?;
         subject.undergo_all().await?;
         rounds.push(subject.seen);
     }
@@ -224,7 +240,7 @@ pub async fn tenfold_stalls(
 pub async fn one_user(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
     let (_awake, mut rounds, mut missing) = (lab.keep_awake()?, Vec::new(), Vec::new());
     for _ in 0..lab.options.slow_rounds {
-        let mut subject = Subject::fill(lab, Keys::OneUser, lab.options.scaled(MILLION)).await?;
+        let mut subject = Subject::fill(lab, Keys::OneUser, lab.options.scaled(MILLION), 0).await?;
         subject.reload().await?;
         missing.push(kv::count_missing(&subject.store()?.load)? as f64);
         rounds.push(subject.seen);
