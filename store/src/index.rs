@@ -23,7 +23,7 @@ const TOP_SHIFT: u32 = 48;
 /// its highest seven are in use, and bits 32 to 39 choose a shared key's partition.
 const LOWER_SHIFTS: [u32; 8] = [46, 44, 42, 40, 30, 28, 26, 24];
 const SHARDS: usize = 4;
-/// What 4,096 buckets hold. They are rehashed in about half a millisecond.
+/// What 4,096 buckets hold. This bounds what one rehash keeps waiting.
 const MAX_SHARD_ITEMS: usize = 3584;
 
 /// An item holds its own key, so the map has none and is reached through its raw shards. The value

@@ -22,7 +22,7 @@ impl Redis {
         Arc::ptr_eq(server, &self.queue.server) && server.url.topology != Topology::Cluster
     }
 
-    /// Flushes inside the one server, at under half the cost. The bookmark is the first address.
+    /// Flushes without the records leaving the server. The bookmark is the first address.
     pub(super) async fn move_page(
         &self,
         term: Term,
