@@ -162,8 +162,10 @@ impl Node {
     }
 
     pub fn flush_all(&self) -> Result<(), Blocked> {
-        (0..self.store.partitions())
-            .try_for_each(|at| self.store.flush_partition(at, self.now_ms).map(drop))
+        for partition in 0..self.store.partitions() {
+            assert!(self.store.flush_partition(partition, self.now_ms)?, "no slot moves here");
+        }
+        Ok(())
     }
 
     /// Sweeps all that has died so far.

@@ -150,16 +150,26 @@ async fn a_full_server_refuses_growth_whole_and_can_be_drained() {
     assert_eq!(backend.control().put_table(1, 0, &table(1)).await, Ok(true));
     assert_eq!(pending(&*backend).await, entries);
     assert_eq!(master.put(1, &entries).await, Ok(1));
-    assert_eq!(queue.remove(&[tombstone(shared("k"), 2, 5)]).await, Ok(()));
-    let next = backend.flush(1, 0, None, 9).await.unwrap().next;
-    assert_eq!(backend.flush(1, 0, next.as_ref(), 9).await.map(|last| last.next), Ok(None));
-    assert_eq!(queue.depth().await, Ok(0));
+    assert_eq!((queue.remove(&entries).await, queue.depth().await), (Ok(()), Ok(0)));
     assert_eq!(master.collect(1, 9, 9).await, Ok(1));
     assert_eq!(topics.trim(&topic("t"), Slot(0), 9, 9).await, Ok(1));
 
     server.run("CONFIG SET maxmemory 0");
     assert_eq!(queue.ship(&one_key(3)).await, Ok(Receipt::Gap), "batch 2 left no number");
     assert_eq!(queue.ship(&one_key(2)).await, TAKEN);
+}
+
+#[tokio::test]
+async fn a_full_server_can_be_flushed() {
+    let server = Server::start("").await;
+    let backend = server.open().await;
+    fence_all(&*backend).await;
+    backend.queue().ship(&batch(1, &[entry(user(0, 1, "k"), 1)])).await.unwrap();
+    server.run("CONFIG SET maxmemory 1");
+
+    let flushed = backend.flush(1, 0, None, 9).await.unwrap();
+    assert_eq!((flushed.written, flushed.next), (1, None));
+    assert_eq!(backend.queue().depth().await, Ok(0));
 }
 
 #[tokio::test]
