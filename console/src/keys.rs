@@ -124,7 +124,7 @@ fn merge(pages: [Page; 2]) -> Page {
     let reach = pages.iter().filter_map(Page::next_after).min().cloned();
     let mut newest: BTreeMap<Address, Entry> = BTreeMap::new();
     for entry in pages.into_iter().flat_map(|page| page.entries) {
-        let is_newer = |held: &Entry| entry.record().version > held.record().version;
+        let is_newer = |held: &Entry| entry.version() > held.version();
         if reach.as_ref().is_none_or(|reach| entry.address() <= reach)
             && newest.get(entry.address()).is_none_or(is_newer)
         {

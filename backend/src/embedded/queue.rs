@@ -52,8 +52,7 @@ impl Queue for Embedded {
     async fn remove(&self, flushed: &[Entry]) -> Result<()> {
         let layout = &self.cluster.layout;
         let key = |entry: &Entry| key_in(layout.shard_of(entry.address().area()), entry);
-        let flushed: Vec<_> =
-            flushed.iter().map(|entry| (key(entry), entry.record().version)).collect();
+        let flushed: Vec<_> = flushed.iter().map(|entry| (key(entry), entry.version())).collect();
         self.edit(Pace::Bulk, |edit| {
             let mut removed = 0;
             for (key, version) in flushed {
@@ -96,7 +95,7 @@ fn take(edit: &mut Transaction<'_>, batch: &Batch) -> Result<Receipt> {
     for (entry, _) in batch.entries.iter().filter(|&item| !is_fenced(item)) {
         let key = key_in(batch.shard, entry);
         let pending = pending_version(edit, &key)?;
-        if pending < Some(entry.record().version) {
+        if pending < Some(entry.version()) {
             edit.put(key, entry.encoded());
             added += i64::from(pending.is_none());
         }

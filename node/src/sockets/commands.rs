@@ -9,7 +9,7 @@ use roost_model::limits::MAX_VALUE_BYTES;
 use roost_model::wire::{Call, Unsynced};
 use roost_net::{Failure, Patience, Target};
 use roost_store::protocol::{self, KeyOp, ServerFacts, StatsKind};
-use roost_store::{Counter, Counters, Done, Lookahead};
+use roost_store::{Counter, Counters, Done, Lookahead, Position};
 
 use super::Sockets;
 use super::outbox::{Kind, Outbox, Parcel, retrieval_failure};
@@ -136,7 +136,8 @@ impl<'a> Client<'a> {
         command: impl FnOnce() -> Vec<u8>,
     ) {
         let core = self.core;
-        let place = core.layout().place_of_key(op.key());
+        let position = core.store.locate(op.key());
+        let place = position.place;
         // A request here has read our copy. Its write must not overwrite another owner's.
         let may_travel = |place: &Place| core.slots.standing(*place) == Standing::Idle;
         let is_elsewhere = |place: &Place| {
@@ -144,7 +145,7 @@ impl<'a> Client<'a> {
         };
         let destination = match place.filter(is_elsewhere).filter(may_travel) {
             Some(place) => Some(place),
-            None => match self.run_here(op, place).await {
+            None => match self.run_here(op, position).await {
                 Ok(()) => None,
                 Err(failure)
                     if failure.is_not_owner() && place.as_ref().is_some_and(may_travel) =>
@@ -160,7 +161,8 @@ impl<'a> Client<'a> {
         }
     }
 
-    async fn run_here(&mut self, op: &KeyOp<'_>, place: Option<Place>) -> Result<(), Failure> {
+    async fn run_here(&mut self, op: &KeyOp<'_>, position: Position) -> Result<(), Failure> {
+        let place = position.place;
         self.end_batch();
         if place.is_some_and(|place| self.outbox.holds(place.slot)) {
             self.settle().await;
@@ -169,7 +171,6 @@ impl<'a> Client<'a> {
             }
         }
         let (core, counters, out) = (self.core, self.counters, &mut self.out);
-        let position = core.store.locate(op.key());
         let ran =
             core.operate(place, |now_ms| core.store.execute(op, position, now_ms, counters, out));
         let noted = ran.await.map(|done| self.note(op, done));

@@ -20,23 +20,16 @@ impl Sockets {
         // Once one of a slot's commands is put off, the rest are too, to keep their order.
         let mut put_off: Vec<Option<Slot>> = Vec::new();
         for op in &ops {
-            let place = core.layout().place_of_key(op.key());
-            let slot = place.map(|place| place.slot);
+            let position = core.store.locate(op.key());
+            let slot = position.place.map(|place| place.slot);
             if reply_bytes >= MAX_REPLY_BYTES || put_off.contains(&slot) {
                 replies.push(CommandReply::SendAgain);
                 continue;
             }
             let mut reply = Vec::new();
-            let execute = |now_ms| {
-                core.store.execute(
-                    op,
-                    core.store.locate(op.key()),
-                    now_ms,
-                    self.counters(),
-                    &mut reply,
-                )
-            };
-            replies.push(match core.operate(place, execute).await {
+            let execute =
+                |now_ms| core.store.execute(op, position, now_ms, self.counters(), &mut reply);
+            replies.push(match core.operate(position.place, execute).await {
                 Ok(done) => {
                     (ran, wrote) = (true, wrote || done.wrote);
                     reply_bytes += reply.len();
