@@ -70,8 +70,9 @@ impl Round {
 
     fn notes(&self) -> anyhow::Result<Vec<String>> {
         let ms = |micros: f64| number(micros / 1e3);
-        let tail = |what: String, waits: Waits| {
-            let [p50, p99, p999, max] = [0.5, 0.99, 0.999, 1.0].map(|at| ms(waits.micros_at(at)));
+        let tail = |what: String, latency: &Latency| {
+            let [p50, p99, p999, max] =
+                [latency.p50, latency.p99, latency.p999, latency.max].map(ms);
             format!("{what}: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}")
         };
         let bid::Report { requests, replies, send_lag_us, client_cpu_us_per_request, .. } =
@@ -81,16 +82,15 @@ impl Round {
             let is_within = |request: &Ended| (*from..*to).contains(&self.second_of(request));
             let waits = self.waits(is_within);
             let shed = self.ended.iter().filter(|each| each.was_shed && is_within(each)).count();
-            notes.push(tail(format!("{name}, {:.1} s, {shed} shed", to - from), waits));
+            notes.push(tail(format!("{name}, {:.1} s, {shed} shed", to - from), &waits.summary()));
         }
-        notes.push(tail("without the shed".into(), self.waits(|request| !request.was_shed)));
+        notes.push(tail(
+            "without the shed".into(),
+            &self.waits(|request| !request.was_shed).summary(),
+        ));
         let (p99, p999) = (ms(send_lag_us.p99), ms(send_lag_us.p999));
         notes.push(format!("the generator's own lag, which is included: p99 {p99}, p99.9 {p999}"));
-        let Latency { p50, p99, p999, max, .. } = self.floor.latency_us;
-        let [p50, p99, p999, max] = [p50, p99, p999, max].map(ms);
-        notes.push(format!(
-            "a server that does nothing: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}"
-        ));
+        notes.push(tail("a server that does nothing".into(), &self.floor.latency_us));
         let generator = client_cpu_us_per_request.unwrap_or_default();
         let [router, node, generator] =
             [self.router_cpu_us, self.node_cpu_us, generator].map(number);

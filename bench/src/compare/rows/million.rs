@@ -159,37 +159,35 @@ fn judge_stalls(section: &mut Section, prefix: &str, rounds: &[Seen]) {
     }
 }
 
-pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
+pub async fn memory_and_flush(
+    lab: &Lab<'_>,
+    rows: &[Row],
+    done: &mut Vec<Section>,
+) -> anyhow::Result<()> {
     let (options, count) = (lab.options, lab.options.scaled(MILLION));
-    let [wants_memory, wants_stalls, wants_flush] =
-        [Row::Memory, Row::Stalls, Row::Flush].map(|row| rows.contains(&row));
-    // Only user keys live in slots, so they alone go through every event. `None` is memcached.
+    let [wants_memory, wants_flush] = [Row::Memory, Row::Flush].map(|row| rows.contains(&row));
+    // `None` is memcached.
     let is_needed = |keys: &Keys| {
-        let is_listed = options.keys.contains(keys) && (wants_memory || wants_stalls);
-        !options.peers_only && (is_listed || *keys == Keys::User && (wants_stalls || wants_flush))
+        let is_listed = wants_memory && options.keys.contains(keys);
+        !options.peers_only && (is_listed || *keys == Keys::User && wants_flush)
     };
     let kinds = [Keys::User, Keys::Shared].into_iter().filter(is_needed);
     let mut contenders: Vec<_> = kinds.map(Some).chain(wants_memory.then_some(None)).collect();
-    let _awake = wants_stalls.then(|| lab.keep_awake()).transpose()?;
     let samples = interleave(options.slow_rounds, &mut contenders, async |&mut contender| {
         let Some(keys) = contender else {
             let server = lab.memcached().await?;
             let bytes_per_item = fill(&Store::peer("memcached", &server, count)?).await?;
             return Ok(Seen { bytes_per_item, ..Seen::default() });
         };
-        let mut subject =
-            Subject::fill(lab, keys, count, if wants_stalls { EXPIRING } else { 0 }).await?;
-        match keys {
-            Keys::User if wants_stalls => subject.undergo_all().await?,
-            Keys::User if wants_flush => subject.flush().await?,
-            _ => {}
+        let mut subject = Subject::fill(lab, keys, count, 0).await?;
+        if keys == Keys::User && wants_flush {
+            subject.flush().await?;
         }
         Ok(subject.seen)
     });
     let samples = samples.await?;
 
-    let [mut memory, mut stalls, mut flush] =
-        [Row::Memory, Row::Stalls, Row::Flush].map(Section::new);
+    let [mut memory, mut flush] = [Row::Memory, Row::Flush].map(Section::new);
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for (contender, rounds) in contenders.into_iter().zip(samples) {
         let bytes = rounds.iter().map(|seen| seen.bytes_per_item);
@@ -198,7 +196,6 @@ pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow
             continue;
         };
         ours.push(Series::plain(format!("roost {}", name_of(keys)), bytes));
-        judge_stalls(&mut stalls, &format!("{} keys: ", name_of(keys)), &rounds);
         if keys == Keys::User {
             let seconds = Spread::of(rounds.iter().map(|seen| seen.flush_seconds));
             flush.judge(format!("{count} user keys, s"), seconds, Row::Flush.target());
@@ -215,7 +212,14 @@ pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow
     flush.notes.push(
         "from master-sync's start until the queue is empty; it shares a core with Redis".into(),
     );
-    done.extend([memory, stalls, flush].into_iter().filter(|section| rows.contains(&section.row)));
+    done.extend([memory, flush].into_iter().filter(|section| rows.contains(&section.row)));
+    Ok(())
+}
+
+pub async fn stalls(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
+    let mut kinds = vec![Keys::User];
+    kinds.extend(lab.options.keys.contains(&Keys::Shared).then_some(Keys::Shared));
+    done.push(measure_stalls(lab, Row::Stalls, MILLION, &mut kinds).await?);
     Ok(())
 }
 
@@ -224,17 +228,31 @@ pub async fn tenfold_stalls(
     _: &[Row],
     done: &mut Vec<Section>,
 ) -> anyhow::Result<()> {
-    let (_awake, mut rounds) = (lab.keep_awake()?, Vec::new());
-    for _ in 0..lab.options.slow_rounds {
-        let mut subject =
-            Subject::fill(lab, Keys::User, lab.options.scaled(10 * MILLION), EXPIRING).await?;
-        subject.undergo_all().await?;
-        rounds.push(subject.seen);
-    }
-    let mut section = Section::new(Row::GrowthStalls);
-    judge_stalls(&mut section, "user keys: ", &rounds);
-    done.push(section);
+    done.push(measure_stalls(lab, Row::GrowthStalls, 10 * MILLION, &mut [Keys::User]).await?);
     Ok(())
+}
+
+async fn measure_stalls(
+    lab: &Lab<'_>,
+    row: Row,
+    count: usize,
+    kinds: &mut [Keys],
+) -> anyhow::Result<Section> {
+    let _awake = lab.keep_awake()?;
+    let samples = interleave(lab.options.slow_rounds, kinds, async |&mut keys| {
+        let mut subject = Subject::fill(lab, keys, lab.options.scaled(count), EXPIRING).await?;
+        // Only user keys live in slots, so they alone go through every event.
+        if keys == Keys::User {
+            subject.undergo_all().await?;
+        }
+        Ok(subject.seen)
+    });
+    let samples = samples.await?;
+    let mut section = Section::new(row);
+    for (&keys, rounds) in kinds.iter().zip(samples) {
+        judge_stalls(&mut section, &format!("{} keys: ", name_of(keys)), &rounds);
+    }
+    Ok(section)
 }
 
 pub async fn one_user(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {

@@ -100,8 +100,8 @@ pub async fn run(lab: &Lab<'_>) -> Vec<Section> {
     table.fill(&stores, store::run).await;
     table.fill(&[Router], web::router).await;
     table.fill(&[Counter, CounterApp], web::counters).await;
-    table.fill(&[Memory, Flush], million::run).await;
-    table.fill(&[Stalls], million::run).await;
+    table.fill(&[Memory, Flush], million::memory_and_flush).await;
+    table.fill(&[Stalls], million::stalls).await;
     table.fill(&[OneUser], million::one_user).await;
     table.fill(&[Bids], bids::run).await;
     table.fill(&[Memtier], memtier::run).await;
