@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Core, Trouble};
 
-/// Keeps each batch's turn on a serving thread, and in Redis, to about a millisecond.
+/// Keeps each batch's turn on a serving thread, and in Redis, short.
 const BATCH_ENTRIES: usize = 128;
 /// How long writes that nobody waits for may gather. With local durability that includes those of
 /// answered requests, which a crash would lose.
