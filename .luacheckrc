@@ -11,6 +11,8 @@ local from_prelude = {
 local from_shelf = { "SCAN_CHUNK", "index_newer", "read_page", "read_range" }
 
 local from_fences = { "fence_bytes", "fence_of" }
+local from_bundles = { "HEADER", "HEADER_BYTES", "entry_at", "resize" }
+local for_append = { "fence_bytes", "fence_of", "HEADER", "HEADER_BYTES", "entry_at", "resize" }
 local from_days = { "field_of", "take_days" }
 
 local folder = "backend/src/redis/lua/"
@@ -19,7 +21,10 @@ files[folder .. "shelf.lua"] = { globals = from_prelude, ignore = from_shelf }
 files[folder .. "fences.lua"] = { globals = from_prelude, ignore = from_fences }
 files[folder .. "control.lua"] = { globals = from_prelude }
 files[folder .. "roster.lua"] = { globals = from_prelude }
-files[folder .. "topics.lua"] = { globals = from_prelude, read_globals = from_fences }
+files[folder .. "bundles.lua"] = { globals = from_prelude, ignore = from_bundles }
+files[folder .. "append.lua"] = { globals = from_prelude, read_globals = for_append }
+files[folder .. "topics.lua"] = { globals = from_prelude, read_globals = from_bundles }
+files[folder .. "cursors.lua"] = { globals = from_prelude }
 files[folder .. "master.lua"] = { globals = from_prelude, read_globals = from_shelf }
 files[folder .. "queue.lua"] = { globals = from_prelude, read_globals = { "index_newer", "fence_bytes", "fence_of" } }
 files[folder .. "document.lua"] = { globals = from_prelude }

@@ -1,16 +1,16 @@
 //! The commands for a running cluster.
 
-use std::io::{self, ErrorKind};
+use std::io;
 
 use anyhow::Result;
 use roost_config::Settings;
-use roost_console::{Client, ClientError};
+use roost_console::Client;
 
 use crate::arguments::{AdminCommand, Cluster, file_and_environment};
 use crate::serve::DEFAULT_ADMIN;
 
 pub fn run(command: AdminCommand) -> Result<()> {
-    let ran = crate::runtime()?.block_on(async {
+    crate::runtime()?.block_on(async {
         match command {
             AdminCommand::Status { cluster, json } => {
                 client(cluster)?.status(json, &mut io::stdout()).await?;
@@ -27,12 +27,7 @@ pub fn run(command: AdminCommand) -> Result<()> {
                 eprintln!("exported {keys} keys");
             }
         }
-        anyhow::Ok(())
-    });
-    ran.or_else(|error| match error.downcast_ref() {
-        // As in `roost export | head`.
-        Some(ClientError::Io(io)) if io.kind() == ErrorKind::BrokenPipe => Ok(()),
-        _ => Err(error),
+        Ok(())
     })
 }
 

@@ -6,6 +6,7 @@ use clap::{Args, Parser, Subcommand};
 use roost_config::Sources;
 
 use crate::flow::FlowCommand;
+use crate::topic::TopicCommand;
 
 /// A low-latency serving tier for personalisation and real-time bidding.
 #[derive(Parser)]
@@ -33,6 +34,9 @@ pub enum Command {
     /// Check, run and submit JsFlow tasks
     #[command(subcommand)]
     Flow(FlowCommand),
+    /// List topics, publish to one, or follow one
+    #[command(subcommand)]
+    Topic(TopicCommand),
     /// Put load on a server, or check its promises
     #[command(subcommand)]
     Bench(roost_bench::Command),

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use roost_bidder::Campaigns;
 use roost_config::{Settings, Sources};
 use roost_jsflow::TaskSet;
+use roost_model::directory::Directory;
 use roost_node::CampaignFile;
 use roost_node::tasks::check_task;
 use roost_sandbox::Sandbox;
@@ -37,7 +38,9 @@ impl Inputs {
             None => TaskSet::default(),
         };
         let sandbox = Arc::new(scripts::sandbox(&settings.flow));
-        tasks.tasks().iter().try_for_each(|task| check_task(task, settings, &sandbox))?;
+        // The backend is not open yet, so every topic counts with the default retention.
+        let unknown = Directory::default();
+        tasks.tasks().iter().try_for_each(|task| check_task(task, settings, &unknown, &sandbox))?;
         let campaigns = match &settings.campaigns {
             Some(path) => CampaignFile::read(path)?,
             None if defaults_to_examples => {

@@ -6,11 +6,14 @@ mod flow;
 mod inputs;
 mod scripts;
 mod serve;
+mod topic;
 
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use roost_console::ClientError;
 
 use crate::arguments::{Arguments, Command, ConfigCommand};
 use crate::serve::Role;
@@ -32,13 +35,25 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Router(flags) => serve::run(Role::Router, flags)?,
         Command::Node(flags) => serve::run(Role::Node, flags)?,
         Command::MasterSync(flags) => serve::run(Role::MasterSync, flags)?,
-        Command::Admin(command) => admin::run(command)?,
+        Command::Admin(command) => unless_piped_away(admin::run(command))?,
         Command::Config(ConfigCommand::Check { file }) => inputs::check_config(file)?,
-        Command::Flow(command) => flow::run(command)?,
+        Command::Flow(command) => unless_piped_away(flow::run(command))?,
+        Command::Topic(command) => unless_piped_away(topic::run(command))?,
         Command::RunScripts => return Ok(roost_sandbox::serve()),
         Command::Bench(command) => return roost_bench::run(command),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// As in `roost export | head`, which is no failure.
+fn unless_piped_away(ran: Result<()>) -> Result<()> {
+    ran.or_else(|error| {
+        let cause = match error.downcast_ref() {
+            Some(ClientError::Io(cause)) => Some(cause),
+            _ => error.downcast_ref::<io::Error>(),
+        };
+        if cause.is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) { Ok(()) } else { Err(error) }
+    })
 }
 
 /// The usual soft limit, 1024, is far below the connections that Roost allows.
@@ -48,6 +63,6 @@ fn raise_open_file_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use roost_model::{Event, UserId};
 
-use crate::{Append, Result};
-
-/// The fewest events that a reader looks at in one step, once it is among hidden ones.
-const SKIP_EVENTS: usize = 1024;
+use crate::Append;
 
 pub type Digest = [u8; 16];
 
@@ -33,30 +30,9 @@ pub fn users_in(events: &[(u64, Event)]) -> Vec<&UserId> {
     users
 }
 
-/// A page of retained events, hidden or not, and the markers of their users.
-pub struct Stretch {
-    pub events: Vec<(u64, Event)>,
-    pub markers: Markers,
-}
-
-/// Calls `read(after, limit)` until a stretch holds a visible event, or the partition ends.
-pub async fn read_visible<Reading: Future<Output = Result<Stretch>>>(
-    mut after: u64,
-    limit: usize,
-    read: impl Fn(u64, usize) -> Reading,
-) -> Result<Vec<(u64, Event)>> {
-    let mut step = limit;
-    loop {
-        let Stretch { mut events, markers } = read(after, step).await?;
-        let Some(&(last, _)) = events.last() else { return Ok(events) };
-        events.retain(|(_, event)| {
-            let erased_at = event.user.as_ref().and_then(|user| markers.get(user));
-            erased_at.is_none_or(|&at_ms| event.received_ms > at_ms)
-        });
-        if !events.is_empty() {
-            events.truncate(limit);
-            return Ok(events);
-        }
-        (after, step) = (last, limit.max(SKIP_EVENTS));
-    }
+pub fn hide_erased(events: &mut Vec<(u64, Event)>, markers: &Markers) {
+    events.retain(|(_, event)| {
+        let erased_at = event.user.as_ref().and_then(|user| markers.get(user));
+        erased_at.is_none_or(|&at_ms| event.received_ms > at_ms)
+    });
 }

@@ -186,11 +186,26 @@ pub struct StoreSettings {
 pub struct TopicsSettings {
     pub public: Vec<String>,
     pub retention: Duration,
+    /// For each topic that has no limit of its own.
+    pub retention_bytes: Option<usize>,
+    /// For all topics together. Past it, publishing is refused.
+    pub max_bytes: Option<usize>,
+    /// Where file subscriptions write. Unset, `files` in [`Settings::data_dir`].
+    pub folder: Option<PathBuf>,
+    /// How long a pull waits for a message.
+    pub pull_wait: Duration,
 }
 
 impl Default for TopicsSettings {
     fn default() -> Self {
-        Self { public: Vec::new(), retention: Duration::from_hours(48) }
+        Self {
+            public: Vec::new(),
+            retention: Duration::from_hours(48),
+            retention_bytes: None,
+            max_bytes: None,
+            folder: None,
+            pull_wait: Duration::from_secs(10),
+        }
     }
 }
 

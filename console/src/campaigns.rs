@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::civil::{Date, date};
 use jiff::{Span, ToSpan};
 use roost_model::campaigns::{BidderCall, MAX_TEXT_BYTES, Submitted};
-use roost_model::ledger::{Day, Spend, Unpriced};
+use roost_model::ledger::{Day, Spend, Unpriced, day_of};
 use roost_model::wire::Call;
 use roost_model::{Clock, SystemClock};
 use roost_net::{Body, Failure, Patience, json_response, read_body};
@@ -13,12 +13,11 @@ use serde_json::{Map, Value, json};
 
 use crate::ask::REPORT_PATIENCE;
 use crate::text::{file_name, text_of};
-use crate::{Answer, Console, Query, backend_failed};
+use crate::{Answer, Console, Query};
 
 /// A busy node reads many campaigns slowly, as it lets bids go first.
 const REFRESH_PATIENCE: Patience = Patience { reply: Duration::from_secs(20), ..REPORT_PATIENCE };
 const EPOCH: Date = date(1970, 1, 1);
-const DAY_MS: u64 = 86_400_000;
 const NANOS: u64 = 1_000_000_000;
 
 impl Console {
@@ -50,9 +49,9 @@ impl Console {
         let day = match query.get("day") {
             Some(text) => day_in(&text)
                 .ok_or_else(|| Failure::bad_request("`day` must be a date such as 2026-01-31"))?,
-            None => (SystemClock.wall_ms() / DAY_MS) as Day,
+            None => day_of(SystemClock.wall_ms()),
         };
-        let spend = self.backend.ledger().spend(day).await.map_err(backend_failed)?;
+        let spend = self.backend.ledger().spend(day).await?;
         let date = EPOCH.saturating_add(i64::from(day).days()).to_string();
         Ok(json_response(
             &json!({"day": date, "campaigns": Value::from_iter(spend.iter().map(view_of))}),

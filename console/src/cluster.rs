@@ -7,7 +7,7 @@ use roost_net::{Failure, json_response, response};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Answer, Console, backend_failed};
+use crate::{Answer, Console};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ClusterView {
@@ -41,8 +41,8 @@ impl Console {
             slots: table.slots.len(),
             served: served(&leases, &table),
             moving: table.slots.iter().filter(|slot| slot.moving_to.is_some()).count(),
-            queue_depth: self.backend.queue().depth().await.map_err(backend_failed)?,
-            last_flush: control.flush_report().await.map_err(backend_failed)?,
+            queue_depth: self.backend.queue().depth().await?,
+            last_flush: control.flush_report().await?,
             nodes,
         })))
     }
@@ -75,7 +75,7 @@ impl Console {
     }
 
     async fn leases(&self) -> Result<Vec<Lease>, Failure> {
-        self.backend.roster().leases().await.map_err(backend_failed)
+        self.backend.roster().leases().await.map_err(Failure::from)
     }
 }
 

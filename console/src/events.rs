@@ -2,9 +2,9 @@
 
 use roost_backend::PAGE_BYTES;
 use roost_model::{Clock, Event, Slot, SystemClock, TopicName};
-use roost_net::{Body, Failure, json_response, read_body};
+use roost_net::{Body, Failure, read_body, refuse_batch};
 
-use crate::{Answer, Console, Query, backend_failed, page};
+use crate::{Answer, Console, Query, page};
 
 const MAX_EVENTS: usize = 100_000;
 const EVENTS_PER_READ: usize = 1000;
@@ -12,10 +12,13 @@ const EVENTS_PER_READ: usize = 1000;
 impl Console {
     pub(crate) async fn publish(&self, topic: &str, body: Body) -> Answer {
         let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
-        let body = read_body(body, self.settings.limits.body_bytes);
-        let events = Event::parse_batch(&body.await?, None, SystemClock.wall_ms(), MAX_EVENTS)
-            .map_err(Failure::bad_request)?;
-        Ok(json_response(&self.courier.publish(&topic, events, self.patience()).await?))
+        let body = read_body(body, self.settings.limits.body_bytes).await?;
+        Ok(match Event::parse_batch(&body, None, SystemClock.wall_ms(), MAX_EVENTS) {
+            Ok(events) => {
+                self.courier.publish(&topic, events, self.patience()).await.into_response()
+            }
+            Err(error) => refuse_batch(&error),
+        })
     }
 
     /// Partition by partition, so each user's events are in order. The cursor is `SLOT-OFFSET`.
@@ -27,20 +30,20 @@ impl Console {
                 .ok_or_else(|| Failure::bad_request("`after` is not a cursor from x-roost-next"))?,
         };
         let topics = self.backend.topics();
-        let partitions = topics.partitions().await.map_err(backend_failed)?;
+        let heads = topics.heads(&topic).await?;
         let mut lines = Vec::new();
-        for (_, slot) in partitions.into_iter().filter(|(t, slot)| *t == topic && *slot >= start.0)
+        for (slot, _) in
+            (0..).map(Slot).zip(heads).filter(|&(slot, head)| head > 0 && slot >= start.0)
         {
             let mut after = if slot == start.0 { start.1 } else { 0 };
             loop {
                 if lines.len() >= PAGE_BYTES {
                     return Ok(page(lines, Some(format!("{slot}-{after}"))));
                 }
-                let events = topics.read(&topic, slot, after, EVENTS_PER_READ).await;
-                let events = events.map_err(backend_failed)?;
+                let events = topics.read(&topic, slot, after, EVENTS_PER_READ).await?;
                 let Some((last, _)) = events.last() else { break };
                 after = *last;
-                for (_, event) in &events {
+                for (_, event) in events.iter().filter(|(_, event)| event.is_for_tasks()) {
                     lines.extend_from_slice(event.json.as_bytes());
                     lines.push(b'\n');
                 }

@@ -10,7 +10,7 @@ use roost_model::{Address, Area, Clock, Entry, Slot, Span, SystemClock};
 use roost_net::{Body, Failure, Target, json_response, read_body};
 
 use crate::key_line::{self, MAX_LINE_BYTES};
-use crate::{Answer, Console, Query, backend_failed, page};
+use crate::{Answer, Console, Query, page};
 
 const ENTRIES_PER_SCAN: usize = 500;
 const SCANS_PER_PAGE: usize = 32;
@@ -115,7 +115,7 @@ impl Console {
             false => Ok(Page::default()),
         };
         let stored = self.backend.master().scan(span, after, ENTRIES_PER_SCAN).await;
-        Ok(merge([queued.map_err(backend_failed)?, stored.map_err(backend_failed)?]))
+        Ok(merge([queued?, stored?]))
     }
 }
 

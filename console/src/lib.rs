@@ -10,29 +10,35 @@ mod key_line;
 mod keys;
 mod tasks;
 mod text;
+mod topics;
 mod users;
 
 use std::sync::Arc;
 
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, header};
 use percent_encoding::percent_decode_str;
-use roost_backend::{Backend, BackendError};
+use roost_backend::Backend;
 use roost_bidder::Tally;
 use roost_config::Settings;
 use roost_model::campaigns::BidderCall;
 use roost_net::{Body, Caller, Courier, Failure, Handler, Patience, json_response, response};
+use roost_pubsub::PubSub;
 
-pub use crate::client::{Client, ClientError};
+pub use crate::client::{Client, ClientError, Publication, Tailing};
 
-const ROUTES: [&str; 23] = [
+const ROUTES: [&str; 27] = [
     "GET /healthz",
     "GET /readyz",
+    "GET /metrics",
     "GET /v1/cluster",
     "POST /v1/nodes/NAME/drain",
     "GET /v1/users/USER",
     "DELETE /v1/users/USER",
     "POST /v1/events/TOPIC",
     "GET /v1/events/TOPIC",
+    "GET /v1/topics",
+    "POST /v1/topics/TOPIC/tail",
+    "* /v1/projects/PROJECT/...",
     "POST /v1/keys",
     "GET /v1/keys",
     "GET /v1/tasks",
@@ -55,6 +61,7 @@ type Answer = Result<Response<Body>, Failure>;
 pub struct Console {
     backend: Arc<dyn Backend>,
     courier: Arc<Courier>,
+    pubsub: Arc<PubSub>,
     settings: Settings,
     /// Of this process's router.
     bids: Arc<Tally>,
@@ -70,15 +77,25 @@ impl Console {
     pub fn new(
         backend: &dyn Backend,
         courier: Arc<Courier>,
+        pubsub: Arc<PubSub>,
         settings: &Settings,
         bids: Arc<Tally>,
     ) -> Arc<Self> {
-        Arc::new(Self { backend: backend.lane(), courier, settings: settings.clone(), bids })
+        Arc::new(Self {
+            backend: backend.lane(),
+            courier,
+            pubsub,
+            settings: settings.clone(),
+            bids,
+        })
     }
 
     async fn route(&self, request: Request<Body>) -> Answer {
         let (head, body) = request.into_parts();
         refuse_foreign_pages(&head.headers)?;
+        if head.uri.path().starts_with("/v1/projects/") {
+            return Ok(self.pubsub.answer(head, body).await);
+        }
         let query = Query(head.uri.query().unwrap_or_default());
         let segments: Vec<&str> = head.uri.path().split('/').skip(1).collect();
         // hyper leaves out the body.
@@ -87,6 +104,9 @@ impl Console {
             (&Method::GET, [""]) => Ok(json_response(&serde_json::json!({ "routes": ROUTES }))),
             (&Method::GET, ["healthz"]) => Ok(response("text/plain", "ok\n")),
             (&Method::GET, ["readyz"]) => self.readiness().await,
+            (&Method::GET, ["metrics"]) => self.metrics().await,
+            (&Method::GET, ["v1", "topics"]) => self.list_topics().await,
+            (&Method::POST, ["v1", "topics", topic, "tail"]) => self.tail(topic, body).await,
             (&Method::GET, ["v1", "cluster"]) => self.cluster().await,
             (&Method::POST, ["v1", "nodes", name, "drain"]) => self.drain(&decoded(name)?).await,
             (&Method::GET, ["v1", "users", user]) => self.user(&decoded(user)?).await,
@@ -114,14 +134,17 @@ impl Console {
             (&Method::POST, ["v1", "bids", "explain"]) => {
                 self.explain_bid(query, &head.headers, body).await
             }
-            (_, [""] | ["healthz"] | ["readyz"] | ["v1", "cluster" | "spend" | "bids"]) => {
-                Ok(Failure::wrong_method("GET"))
-            }
+            (
+                _,
+                ["" | "healthz" | "readyz" | "metrics"]
+                | ["v1", "cluster" | "spend" | "bids" | "topics"],
+            ) => Ok(Failure::wrong_method("GET")),
             (_, ["v1", "users", _]) => Ok(Failure::wrong_method("GET, DELETE")),
             (
                 _,
                 ["v1", "nodes", _, "drain"]
                 | ["v1", "bids", "explain"]
+                | ["v1", "topics", _, "tail"]
                 | ["v1", "campaigns", _, "pause" | "resume"],
             ) => Ok(Failure::wrong_method("POST")),
             (_, ["v1", "events", _] | ["v1", "keys" | "tasks"]) => {
@@ -162,10 +185,6 @@ fn refuse_foreign_pages(headers: &HeaderMap) -> Result<(), Failure> {
         (Some((_, origin_host)), Some(host)) if host == origin_host => Ok(()),
         _ => Err(Failure::refused(StatusCode::FORBIDDEN, "the request comes from a foreign page")),
     }
-}
-
-fn backend_failed(error: BackendError) -> Failure {
-    Failure::unavailable(error.to_string())
 }
 
 /// One page of JSON Lines, with the cursor of the next if there is one.

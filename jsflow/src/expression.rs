@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::diagnostic::Diagnostic;
-use crate::eval::{Formula, Frame};
+use crate::eval::Formula;
 use crate::plan::record_wise;
 use crate::requirement::{Reader, Requirement};
 use crate::syntax::{self, Expr, PathStep};
@@ -37,11 +37,6 @@ impl Expression {
 
     pub fn text(&self) -> &str {
         &self.text
-    }
-
-    /// True only if the value is `true`: null and errors are false.
-    pub fn holds(&self, record: &Value) -> bool {
-        self.formula.holds(&Frame::of(record)).unwrap_or(false)
     }
 
     /// The error is the reason, which holds no values.

@@ -1,4 +1,4 @@
-//! Moves pending keys from the queue to the master, and clears away what has aged out.
+//! Moves pending keys from the queue to the master, and clears away old tombstones.
 //!
 //! Each step is safe to repeat, so a crash anywhere costs only time.
 
@@ -17,7 +17,6 @@ const CHUNK: usize = 128;
 const PAUSE: Duration = Duration::from_millis(1);
 const WORK_BETWEEN_PAUSES: Duration = Duration::from_millis(50);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-const TRIM_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Flusher {
     backend: Arc<dyn Backend>,
@@ -32,19 +31,14 @@ impl Flusher {
 
     /// Flushes at each interval until deposed.
     pub(crate) async fn run(&self, term: Term) -> BackendError {
-        let Options { flush_every, retention, .. } = self.options;
+        let flush_every = self.options.flush_every;
         let mut next_flush = self.clock.elapsed() + self.first_wait().await;
-        let mut next_trim = next_flush;
         loop {
             sleep(next_flush.saturating_sub(self.clock.elapsed())).await;
             let started = self.clock.elapsed();
             let round = async {
                 // What has aged out goes first, as that may make the room that the flush needs.
                 self.collect(term).await?;
-                if started >= next_trim {
-                    self.trim_topics().await?;
-                    next_trim = started + TRIM_AT_LEAST_EVERY.min(retention / 10);
-                }
                 self.flush(term).await
             };
             next_flush = match round.await {
@@ -102,24 +96,11 @@ impl Flusher {
     }
 
     async fn collect(&self, term: Term) -> Result<()> {
-        let dead_before = self.ago(self.options.tombstone_horizon);
+        let horizon_ms = self.options.tombstone_horizon.as_millis() as u64;
+        let dead_before = self.clock.wall_ms().saturating_sub(horizon_ms);
         while self.backend.master().collect(term, dead_before, CHUNK).await? >= CHUNK as u64 {
             sleep(PAUSE).await;
         }
         Ok(())
-    }
-
-    async fn trim_topics(&self) -> Result<()> {
-        let (topics, received_before) = (self.backend.topics(), self.ago(self.options.retention));
-        for (topic, slot) in topics.partitions().await? {
-            while topics.trim(&topic, slot, received_before, CHUNK).await? == CHUNK as u64 {
-                sleep(PAUSE).await;
-            }
-        }
-        Ok(())
-    }
-
-    fn ago(&self, span: Duration) -> u64 {
-        self.clock.wall_ms().saturating_sub(span.as_millis() as u64)
     }
 }

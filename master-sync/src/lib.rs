@@ -1,4 +1,4 @@
-//! Roost's flush to the master, and the assignment of slots.
+//! Roost's flush to the master, the topics' retention, and the assignment of slots.
 //!
 //! Any number of master-syncs may run. One leads, and the others stand by.
 
@@ -7,6 +7,7 @@ mod election;
 mod flush;
 mod liveness;
 mod plan;
+mod retention;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,13 +18,16 @@ use roost_model::{Clock, Table};
 use crate::assigner::Assigner;
 use crate::election::Election;
 pub use crate::flush::Flusher;
+use crate::retention::Trimmer;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub lease: Duration,
     pub flush_every: Duration,
     pub tombstone_horizon: Duration,
+    /// These two are for topics without their own.
     pub retention: Duration,
+    pub retention_bytes: Option<u64>,
 }
 
 /// Stands by or leads until `stop` completes, and then resigns so that a standby need not wait.
@@ -36,6 +40,7 @@ pub async fn run(
     let election = Election::new(backend.lane(), clock.clone(), options.lease);
     let table = Table::empty(backend.cluster().layout.slots);
     let mut assigner = Assigner::new(backend.lane(), clock.clone(), options.lease, table);
+    let mut trimmer = Trimmer::new(backend.lane(), clock.clone(), options);
     let flusher = Flusher::new(backend.lane(), clock, options);
     let mut leading = None;
     let work = async {
@@ -52,6 +57,7 @@ pub async fn run(
                 cause = election.keep(term) => cause,
                 cause = assigner.lead(term) => cause,
                 cause = flusher.run(term) => cause,
+                never = trimmer.run() => match never {},
             };
             tracing::warn!(term, %cause, "master-sync no longer leads");
             election.step_aside(term, &cause).await;

@@ -9,6 +9,12 @@ use crate::{Layout, Stored};
 /// Days since 1970-01-01, UTC.
 pub type Day = u32;
 
+pub const DAY_MS: u64 = 86_400_000;
+
+pub fn day_of(time_ms: u64) -> Day {
+    (time_ms / DAY_MS) as Day
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Account {
     pub day: Day,

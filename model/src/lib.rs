@@ -3,6 +3,7 @@
 pub mod campaigns;
 mod cluster;
 pub mod codec;
+pub mod directory;
 mod event;
 mod layout;
 pub mod ledger;
@@ -11,17 +12,25 @@ mod record;
 mod table;
 pub mod tasks;
 mod time;
+mod topic;
 mod user;
 pub mod wire;
 
 pub use cluster::{ClusterInfo, FlushReport, NodeReport, Secret};
 pub use codec::{DecodeError, Stored};
-pub use event::{BatchError, Event, EventError, TopicName, parse_time};
+pub use event::{Attributes, BatchError, Data, Envelope, Event, EventError, parse_time};
 pub use layout::{Address, Area, Layout, Place, Slot, Span, feature_key, feature_name};
 pub use record::{Entry, Record, Version};
 pub use table::{Assignment, Claim, Epoch, Member, Session, Table};
 pub use time::{Clock, SystemClock};
+pub use topic::TopicName;
 pub use user::{UserHash, UserId};
+
+/// The version that follows `replaces`. The clock keeps it above all earlier ones even if the
+/// backend has lost its data.
+pub fn version_after(replaces: u64, now_ms: u64) -> u64 {
+    now_ms.max(replaces + 1)
+}
 
 /// A number that no other process is likely to draw.
 pub fn random_u64() -> u64 {

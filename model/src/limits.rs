@@ -6,6 +6,8 @@ pub const MAX_USER_BYTES: usize = 128;
 /// Names of topics, tasks, features and nodes.
 pub const MAX_NAME_BYTES: usize = 100;
 pub const MAX_EVENT_BYTES: usize = 64 << 10;
+/// The data of a message that comes by the Pub/Sub API.
+pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 pub const MAX_EVENT_ID_BYTES: usize = 256;
 pub const MAX_JSON_DEPTH: usize = 64;
 pub const MAX_TASK_TEXT_BYTES: usize = 64 << 10;

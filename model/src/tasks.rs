@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Stored;
+use crate::{Stored, TopicName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Submitted {
@@ -45,6 +45,17 @@ pub enum TaskCall {
     Remove { name: String },
     /// The reply is [`NodeTasks`] in JSON.
     Report,
+    /// The reply is a list of [`TopicUse`] in JSON.
+    Topics,
+}
+
+/// A task names a topic.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicUse {
+    pub topic: TopicName,
+    pub task: String,
+    /// The retention from which it can rebuild its windows. 0 if it only sends there.
+    pub needs_ms: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,7 +14,8 @@ pub enum Call {
     /// Answer once every write made so far is in the queue, and none was lost after `since`.
     Sync { since: Option<u64> },
     /// Append events to their slots' partitions. The reply is [`Published`].
-    Publish { topic: TopicName, events: Vec<(Slot, Event)> },
+    /// `is_capped` subjects them to the setting `topics.max_bytes`.
+    Publish { topic: TopicName, events: Vec<(Slot, Event)>, is_capped: bool },
     /// Set keys, and answer once they are in the queue.
     Import { keys: Vec<KeyValue> },
     /// The reply is [`Keys`]: the live keys of this user.
@@ -96,13 +97,24 @@ impl Stored<'_> for Keys {
     const FORMAT: u8 = 1;
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What became of one published event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fate {
+    /// At this offset.
+    Appended(u64),
+    /// The partition holds its `id` at this offset. With 0, its user was erased since it happened.
+    Repeat(u64),
+    /// Not appended: its slot is elsewhere, or it was never sent.
+    Refused,
+    /// Not appended: the log has no room.
+    Full,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Published {
-    pub accepted: u64,
-    /// Events whose `id` the topic already held.
-    pub duplicates: u64,
-    /// Slots that the node does not serve. None of their events was taken.
-    pub refused: Vec<Slot>,
+    /// One for each event.
+    pub fates: Vec<Fate>,
 }
 
 impl Stored<'_> for Published {

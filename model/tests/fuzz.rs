@@ -6,6 +6,9 @@
 #[allow(dead_code, reason = "the golden tests use the rest")]
 #[path = "formats/samples.rs"]
 mod samples;
+#[allow(dead_code, reason = "the golden tests use the rest")]
+#[path = "formats/topics.rs"]
+mod topics;
 
 use std::hint::black_box;
 

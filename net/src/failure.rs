@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
+use roost_backend::BackendError;
+use serde_json::{Value, json};
 
 use crate::{Body, headers};
 
@@ -67,7 +69,7 @@ impl Failure {
 
     /// Reads back what [`into_response`](Self::into_response) wrote.
     pub(crate) fn from_response(head: &hyper::http::response::Parts, body: &[u8]) -> Self {
-        let fields: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+        let fields: Value = serde_json::from_slice(body).unwrap_or_default();
         let message = fields["error"].as_str().unwrap_or("the node gave no reason").to_owned();
         match head.headers.get(headers::OUTCOME) {
             Some(outcome) if outcome == Outcome::Refused.as_str() => {
@@ -78,7 +80,12 @@ impl Failure {
     }
 
     pub fn into_response(self) -> Response<Body> {
-        let mut response = json_response(&serde_json::json!({ "error": self.message }));
+        self.response_with(&json!({ "error": self.message }))
+    }
+
+    /// For a reply that has more to say than the message.
+    pub fn response_with(&self, body: &Value) -> Response<Body> {
+        let mut response = json_response(body);
         *response.status_mut() = self.status;
         let fields = response.headers_mut();
         fields.insert(headers::OUTCOME, HeaderValue::from_static(self.outcome.as_str()));
@@ -107,13 +114,20 @@ impl Failure {
     }
 }
 
+/// For a call that changes nothing. Else add [`after_an_effect`](Failure::after_an_effect).
+impl From<BackendError> for Failure {
+    fn from(error: BackendError) -> Self {
+        Self::unavailable(error.to_string())
+    }
+}
+
 pub fn response(content_type: &'static str, body: impl Into<Bytes>) -> Response<Body> {
     let mut response = Response::new(Body::whole(body));
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
-pub fn json_response(value: &serde_json::Value) -> Response<Body> {
+pub fn json_response(value: &Value) -> Response<Body> {
     response("application/json", format!("{value}\n"))
 }
 

@@ -12,6 +12,7 @@ mod link;
 mod payload;
 mod peer;
 mod pool;
+mod publish;
 mod route;
 mod routing;
 mod scatter;
@@ -24,8 +25,10 @@ pub use courier::{Courier, Patience, Target};
 pub use failure::{Failure, Outcome, empty_response, json_response, no_bid, response};
 pub use payload::Payload;
 pub use pool::{Endpoint, Pool, SendError};
+pub use publish::{Receipt, Source, refuse_batch};
 pub use route::Route;
 pub use server::{Caller, Handler, HttpServer, ServerLimits, bind_tcp};
 pub use workers::{
     Workers, after_other_tasks, give_way_to_serving, spawn_background_runtime, spawn_runtime,
+    spawn_waiting_runtime,
 };

@@ -74,10 +74,14 @@ impl Workers {
 
 /// Starts a thread with a runtime of its own, for work that must not wait behind other work.
 pub fn spawn_runtime(name: &str) -> io::Result<Handle> {
+    spawn_with(name, MAX_BLOCKING_THREADS)
+}
+
+fn spawn_with(name: &str, blocking_threads: usize) -> io::Result<Handle> {
     let runtime = Builder::new_current_thread()
         .enable_all()
         .event_interval(TASKS_BETWEEN_POLLS)
-        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .max_blocking_threads(blocking_threads)
         .build()?;
     let handle = runtime.handle().clone();
     std::thread::Builder::new()
@@ -88,7 +92,12 @@ pub fn spawn_runtime(name: &str) -> io::Result<Handle> {
 
 /// As [`spawn_runtime`], for work that gives way to the serving threads when they share a core.
 pub fn spawn_background_runtime(name: &str) -> io::Result<Handle> {
-    let handle = spawn_runtime(name)?;
+    spawn_waiting_runtime(name, MAX_BLOCKING_THREADS)
+}
+
+/// As [`spawn_background_runtime`], where so many blocking calls may hang before one delays another.
+pub fn spawn_waiting_runtime(name: &str, blocking_threads: usize) -> io::Result<Handle> {
+    let handle = spawn_with(name, blocking_threads)?;
     handle.spawn(async { give_way_to_serving() });
     Ok(handle)
 }

@@ -128,6 +128,12 @@ impl Node {
         self.core.session()
     }
 
+    /// For those who outlive a borrow. A node that loses its lease begins a new session.
+    pub fn current_session(&self) -> impl Fn() -> Session + Send + Sync + use<> {
+        let core = self.core.clone();
+        move || core.session()
+    }
+
     pub fn listen_address(&self) -> SocketAddr {
         self.http.address()
     }

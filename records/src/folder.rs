@@ -27,7 +27,7 @@ enum Cause {
     Absolute,
     #[error("contains `..`: a task may use only the folder for task files")]
     Parent,
-    #[error("follows a symbolic link out of the folder for task files")]
+    #[error("follows a symbolic link out of the folder that it must stay in")]
     LinkOutside,
     #[error("follows a symbolic link that leads nowhere")]
     BrokenLink,

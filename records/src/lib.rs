@@ -8,4 +8,4 @@ mod write;
 
 pub use folder::{Folder, PathError};
 pub use read::{Column, ReadError, Records};
-pub use write::{Appender, Replacer};
+pub use write::{Appender, Replacer, create_folders_above, sync_folder_of};

@@ -14,7 +14,7 @@ use roost_bidder::Tally;
 use roost_config::Settings;
 use roost_model::{Clock, Event, SystemClock, TopicName, UserId};
 use roost_net::{
-    Body, Caller, Courier, Failure, Handler, Patience, Route, json_response, read_body,
+    Body, Caller, Courier, Failure, Handler, Patience, Route, read_body, refuse_batch,
 };
 
 use crate::backlog::Backlogs;
@@ -99,10 +99,12 @@ impl Router {
     ) -> Result<Response<Body>, Failure> {
         let Settings { limits, timeouts, .. } = &self.settings;
         let body = read_body(body, limits.body_bytes).await?;
-        let events =
-            Event::parse_batch(&body, Some(user), SystemClock.wall_ms(), MAX_PUBLIC_EVENTS)
-                .map_err(Failure::bad_request)?;
-        let receipt = self.courier.publish(&topic, events, Patience::for_calls(timeouts)).await?;
-        Ok(json_response(&receipt))
+        Ok(match Event::parse_batch(&body, Some(user), SystemClock.wall_ms(), MAX_PUBLIC_EVENTS) {
+            Ok(events) => {
+                let patience = Patience::for_calls(timeouts);
+                self.courier.publish(&topic, events, patience).await.into_response()
+            }
+            Err(error) => refuse_batch(&error),
+        })
     }
 }

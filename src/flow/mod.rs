@@ -2,13 +2,12 @@
 
 mod files;
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 use roost_config::{FlowSettings, Settings};
-use roost_console::ClientError;
 use roost_jsflow::TaskSet;
 use roost_node::tasks::Unfit;
 use roost_sandbox::Sandbox;
@@ -71,53 +70,41 @@ pub enum FlowCommand {
 
 pub fn run(command: FlowCommand) -> Result<()> {
     let (runtime, out) = (crate::runtime()?, &mut io::stdout());
-    let ran = (|| {
-        match command {
-            FlowCommand::Check { path } => {
-                let tasks = checked_tasks(&path, &scripts::sandbox(&settings(None, Vec::new())?))?;
-                let names: Vec<&str> = tasks.tasks().iter().map(|task| task.name()).collect();
-                println!("{} is valid. Tasks: {}", path.display(), names.join(", "));
-            }
-            FlowCommand::Run { path, files, set_aside } => files::run(&path, files, set_aside)?,
-            FlowCommand::Explain { what, files, admin } if admin.is_none() && is_path(&what) => {
-                files::explain(Path::new(&what), files)?;
-            }
-            FlowCommand::Explain { what, files, admin } => {
-                ensure!(
-                    !what.ends_with(".jsflow"),
-                    "with --admin, give the name of a running task, not a file"
-                );
-                runtime.block_on(
-                    client(Cluster { admin, config: files.config })?.explain_task(&what, out),
-                )?;
-            }
-            FlowCommand::Submit { path, cluster } => {
-                let (client, files) = (client(cluster)?, read_task_files(&path)?);
-                let tasks = TaskSet::parse(&files)?;
-                ensure_any(&tasks, &path)?;
-                warn(tasks.warnings());
-                runtime.block_on(client.submit_tasks(&files, out))?;
-            }
-            FlowCommand::List { cluster, json } => {
-                runtime.block_on(client(cluster)?.list_tasks(json, out))?
-            }
-            FlowCommand::Remove { name, cluster } => {
-                runtime.block_on(client(cluster)?.remove_task(&name))?;
-                eprintln!("removed {name}");
-            }
+    match command {
+        FlowCommand::Check { path } => {
+            let tasks = checked_tasks(&path, &scripts::sandbox(&settings(None, Vec::new())?))?;
+            let names: Vec<&str> = tasks.tasks().iter().map(|task| task.name()).collect();
+            println!("{} is valid. Tasks: {}", path.display(), names.join(", "));
         }
-        anyhow::Ok(())
-    })();
-    ran.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
-}
-
-/// As in `roost flow run … | head`.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let cause = match error.downcast_ref() {
-        Some(ClientError::Io(cause)) => Some(cause),
-        _ => error.downcast_ref::<io::Error>(),
-    };
-    cause.is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)
+        FlowCommand::Run { path, files, set_aside } => files::run(&path, files, set_aside)?,
+        FlowCommand::Explain { what, files, admin } if admin.is_none() && is_path(&what) => {
+            files::explain(Path::new(&what), files)?;
+        }
+        FlowCommand::Explain { what, files, admin } => {
+            ensure!(
+                !what.ends_with(".jsflow"),
+                "with --admin, give the name of a running task, not a file"
+            );
+            runtime.block_on(
+                client(Cluster { admin, config: files.config })?.explain_task(&what, out),
+            )?;
+        }
+        FlowCommand::Submit { path, cluster } => {
+            let (client, files) = (client(cluster)?, read_task_files(&path)?);
+            let tasks = TaskSet::parse(&files)?;
+            ensure_any(&tasks, &path)?;
+            warn(tasks.warnings());
+            runtime.block_on(client.submit_tasks(&files, out))?;
+        }
+        FlowCommand::List { cluster, json } => {
+            runtime.block_on(client(cluster)?.list_tasks(json, out))?
+        }
+        FlowCommand::Remove { name, cluster } => {
+            runtime.block_on(client(cluster)?.remove_task(&name))?;
+            eprintln!("removed {name}");
+        }
+    }
+    Ok(())
 }
 
 fn is_path(what: &str) -> bool {

@@ -12,6 +12,7 @@ use roost_model::SystemClock;
 use roost_net::{Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_runtime};
 use roost_node::core::Sabotage;
 use roost_node::{Node, NodeOptions};
+use roost_pubsub::{Deliveries, PubSub};
 use roost_router::{Router, bid_tally};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -29,6 +30,8 @@ pub struct Parts {
     pub router: Option<HttpServer>,
     pub admin: Option<HttpServer>,
     pub nodes: Vec<Node>,
+    pubsub: Option<Arc<PubSub>>,
+    deliveries: Option<Deliveries>,
     master_sync: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -59,6 +62,11 @@ impl Parts {
         if matches!(role, Role::Up | Role::MasterSync) {
             self.start_master_sync(backend.clone(), settings)?;
         }
+        if has_nodes {
+            let sessions = Vec::from_iter(self.nodes.iter().map(Node::current_session));
+            let is_local = move |session| sessions.iter().any(|own| own() == session);
+            self.deliveries = Some(self.pubsub(&*backend, &courier, settings)?.deliver(is_local));
+        }
         let (limits, bids) = (ServerLimits::for_clients(settings), Arc::new(bid_tally()));
         if let Some(listener) = listener {
             let router = Router::new(courier.clone(), settings, bids.clone());
@@ -67,7 +75,8 @@ impl Parts {
         if let Some(listener) = admin_listener {
             // On a thread of its own, so that an import or export never delays a bid.
             let own = Workers::aside("admin")?;
-            let console = Console::new(&*backend, courier.clone(), settings, bids);
+            let pubsub = self.pubsub(&*backend, &courier, settings)?;
+            let console = Console::new(&*backend, courier.clone(), pubsub, settings, bids);
             self.admin = Some(HttpServer::start(listener, &own, limits, console)?);
         }
         if role == Role::Up {
@@ -79,12 +88,25 @@ impl Parts {
         Ok(())
     }
 
+    fn pubsub(
+        &mut self,
+        backend: &dyn Backend,
+        courier: &Arc<Courier>,
+        settings: &Settings,
+    ) -> Result<Arc<PubSub>> {
+        match &self.pubsub {
+            Some(started) => Ok(started.clone()),
+            None => Ok(self.pubsub.insert(PubSub::start(backend, courier, settings)?).clone()),
+        }
+    }
+
     fn start_master_sync(&mut self, backend: Arc<dyn Backend>, settings: &Settings) -> Result<()> {
         let options = roost_master_sync::Options {
             lease: settings.cluster.lease,
             flush_every: settings.flush_every,
             tombstone_horizon: settings.cluster.tombstone_horizon,
             retention: settings.topics.retention,
+            retention_bytes: settings.topics.retention_bytes.map(|bytes| bytes as u64),
         };
         let (stop, stopped) = oneshot::channel();
         let running = spawn_runtime("master-sync")?.spawn(async move {
@@ -111,8 +133,10 @@ impl Parts {
     }
 
     pub async fn stop(self, role: Role) -> Result<()> {
+        self.pubsub.inspect(|pubsub| pubsub.close());
         let servers = self.router.iter().chain(&self.admin);
         join_all(servers.map(|server| server.shut_down(LET_REQUESTS_END))).await;
+        join_all(self.deliveries.map(Deliveries::stop)).await;
         if role == Role::Node {
             join_all(self.nodes.iter().map(Node::hand_over)).await;
         }

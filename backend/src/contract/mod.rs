@@ -6,6 +6,7 @@ mod ledger;
 mod master;
 mod queue;
 mod roster;
+mod subscriptions;
 mod tasks;
 mod topics;
 
@@ -20,8 +21,9 @@ pub use self::ledger::Ledger;
 pub use self::master::{Changes, Master};
 pub use self::queue::{Batch, Queue, Receipt};
 pub use self::roster::{Lease, Roster, Standing};
+pub use self::subscriptions::{CursorChanges, Part, Subscriptions};
 pub use self::tasks::Tasks;
-pub use self::topics::{Append, Appended, Topics};
+pub use self::topics::{Append, Appended, Outline, Size, Stretch, TRIM_EVENTS, Topics, Trim, Want};
 use crate::flush::flush_by_copying;
 use crate::{Bookmark, Flushed, Result};
 
@@ -31,14 +33,15 @@ pub const PAGE_BYTES: usize = 1 << 20;
 /// The number of a master-sync's time as leader. It grows with each leader and stays under 2^53.
 pub type Term = u64;
 
-/// An open backend. On Redis, [`Queue`], [`Roster`] and [`Topics`] live on the queue's server,
-/// and the other parts on the master's.
+/// An open backend. On Redis, [`Queue`], [`Roster`], [`Topics`] and cursors live on the queue's
+/// server, and the other parts on the master's.
 #[async_trait]
 pub trait Backend: Send + Sync + 'static {
     fn cluster(&self) -> &ClusterInfo;
     fn queue(&self) -> &dyn Queue;
     fn roster(&self) -> &dyn Roster;
     fn topics(&self) -> &dyn Topics;
+    fn subscriptions(&self) -> &dyn Subscriptions;
     fn master(&self) -> &dyn Master;
     fn control(&self) -> &dyn Control;
     fn tasks(&self) -> &dyn Tasks;

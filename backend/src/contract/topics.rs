@@ -1,9 +1,17 @@
 //! The topics, and the erasure of a user from them.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
+use roost_model::wire::Fate;
 use roost_model::{Claim, Event, Slot, TopicName, UserId};
 
 use crate::Result;
+
+/// Few enough that an append never waits long behind a trim.
+pub const TRIM_EVENTS: u64 = 512;
+/// The fewest events that a reader looks at in one step, once it is among hidden ones.
+const SKIP_EVENTS: usize = 1024;
 
 /// Events for one partition, from its slot's owner.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,15 +21,83 @@ pub struct Append {
     pub events: Vec<Event>,
     /// When what led to these events happened, if that was before their own time.
     pub caused_ms: Option<u64>,
+    /// Refuses it if the topics of its queue shard held this much when the call began.
+    pub shard_cap_bytes: Option<u64>,
+}
+
+impl Append {
+    pub fn new(topic: TopicName, claim: Claim, events: Vec<Event>) -> Self {
+        Self { topic, claim, events, caused_ms: None, shard_cap_bytes: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Appended {
-    /// `fresh` says for each event whether it was appended. Those that were hold the offsets up to
-    /// `head`, the partition's last.
-    Done { head: u64, fresh: Vec<bool> },
+    /// `fates` says for each event whether it is `Appended` or a `Repeat`. `head` is the
+    /// partition's last offset after them.
+    Done { head: u64, fates: Vec<Fate> },
     /// The claim's epoch is not the slot's fence. Nothing was appended.
     Fenced,
+    /// The cap is reached, or the server is out of memory. Nothing was appended.
+    Full,
+}
+
+/// Up to `limit` items of a partition, past the offset `after`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Want {
+    pub slot: Slot,
+    pub after: u64,
+    pub limit: usize,
+}
+
+/// The answer to a [`Want`]. It covers the offsets past both `after` and `trimmed`, up to `through`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stretch {
+    /// The partition's last offset that is gone.
+    pub trimmed: u64,
+    pub through: u64,
+    /// Without those whose user was erased at or after their `received_ms`.
+    pub events: Vec<(u64, Event)>,
+}
+
+/// Describes a *bundle*: events that were appended together, and are stored and trimmed as one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outline {
+    pub last: u64,
+    pub received_ms: u64,
+    pub bytes: u64,
+}
+
+/// How much of a partition's front may go. It stops at the first bundle that either bound keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trim {
+    pub received_before_ms: u64,
+    pub through: u64,
+}
+
+impl Trim {
+    pub fn before(received_before_ms: u64) -> Self {
+        Self { received_before_ms, through: u64::MAX }
+    }
+
+    pub fn through(through: u64) -> Self {
+        Self { received_before_ms: u64::MAX, through }
+    }
+}
+
+/// Totals over a topic's partitions. Hidden events count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Size {
+    pub appended: u64,
+    pub trimmed: u64,
+    /// Of what it retains.
+    pub bytes: u64,
+}
+
+impl Size {
+    pub fn retained(&self) -> u64 {
+        self.appended.saturating_sub(self.trimmed)
+    }
 }
 
 /// Durable logs, with a partition for each slot. Offsets count from 1, and each is given out.
@@ -33,9 +109,11 @@ pub trait Topics: Send + Sync {
     /// Answers in the order asked. Only events that have an id make it safe to repeat.
     async fn append(&self, appends: &[Append]) -> Result<Vec<Appended>>;
 
-    /// Up to `limit` retained events past the offset `after`, and about
-    /// [`PAGE_BYTES`](crate::PAGE_BYTES) at most. It leaves out those whose user was erased at or
-    /// after their `received_ms`.
+    /// Answers in the order asked. The wants of one queue shard share about
+    /// [`PAGE_BYTES`](crate::PAGE_BYTES), so all but the first may come short or cover nothing.
+    async fn stretches(&self, topic: &TopicName, wants: &[Want]) -> Result<Vec<Stretch>>;
+
+    /// Up to `limit` visible events past the offset `after`.
     ///
     /// It may be short anywhere, but is empty only if nothing visible follows. So the last offset
     /// that a reader gets may stay below the head.
@@ -45,25 +123,45 @@ pub trait Topics: Send + Sync {
         slot: Slot,
         after: u64,
         limit: usize,
-    ) -> Result<Vec<(u64, Event)>>;
+    ) -> Result<Vec<(u64, Event)>> {
+        let mut want = Want { slot, after, limit };
+        loop {
+            let Stretch { trimmed, through, mut events } =
+                self.stretches(topic, &[want]).await?.pop().unwrap_or_default();
+            if !events.is_empty() || through <= want.after.max(trimmed) {
+                events.truncate(limit);
+                return Ok(events);
+            }
+            want = Want { slot, after: through, limit: limit.max(SKIP_EVENTS) };
+        }
+    }
+
+    /// For each want, the bundles that end past `after`: up to `limit` of them, and of about
+    /// [`PAGE_BYTES`](crate::PAGE_BYTES) at most.
+    async fn outlines(&self, topic: &TopicName, wants: &[Want]) -> Result<Vec<Vec<Outline>>>;
 
     /// Each slot's last offset, or 0 if it has none, indexed by slot. Trimming and erasing leave
     /// it alone. It is meant for polling: its cost does not grow with the number of topics.
     async fn heads(&self, topic: &TopicName) -> Result<Vec<u64>>;
 
-    /// Every partition that was ever appended to, in order.
-    async fn partitions(&self) -> Result<Vec<(TopicName, Slot)>>;
+    /// As [`heads`](Self::heads), for each slot's last offset that was trimmed.
+    async fn tails(&self, topic: &TopicName) -> Result<Vec<u64>>;
 
-    /// Drops up to `limit` events from the front of a partition, and their ids, stopping at the
-    /// first that was received at or after `received_before_ms`. Returns how many went, hidden
-    /// ones included.
-    async fn trim(
-        &self,
-        topic: &TopicName,
-        slot: Slot,
-        received_before_ms: u64,
-        limit: usize,
-    ) -> Result<u64>;
+    /// Of every topic that was ever appended to. It is meant for polling.
+    async fn sizes(&self) -> Result<BTreeMap<TopicName, Size>>;
+
+    /// Drops bundles, and their events' ids, from the front of a partition. One call drops about
+    /// [`TRIM_EVENTS`] or [`PAGE_BYTES`](crate::PAGE_BYTES) at most. Returns how many events went.
+    async fn trim(&self, topic: &TopicName, slot: Slot, trim: Trim) -> Result<u64>;
+
+    /// Trims until nothing more may go. Returns how many events went.
+    async fn trim_all(&self, topic: &TopicName, slot: Slot, trim: Trim) -> Result<u64> {
+        let mut gone = 0;
+        while let more @ 1.. = self.trim(topic, slot, trim).await? {
+            gone += more;
+        }
+        Ok(gone)
+    }
 
     /// Erases `user` up to `at_ms` from every topic, as [`append`](Self::append) and
     /// [`read`](Self::read) describe. The claim must be for the user's slot, which keeps for ever

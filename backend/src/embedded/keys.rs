@@ -17,6 +17,7 @@ pub struct Document {
 
 pub const CAMPAIGNS: Document = Document { body: b"#campaigns", version: b"#campaigns-version" };
 pub const CATALOG: Document = Document { body: b"#catalog", version: b"#catalog-version" };
+pub const DIRECTORY: Document = Document { body: b"#directory", version: b"#directory-version" };
 
 pub const CLUSTER: &[u8] = b"#cluster";
 pub const DEPTH: &[u8] = b"#depth";
@@ -30,8 +31,9 @@ pub const TABLE_VERSION: &[u8] = b"#version";
 
 pub const BATCH_NUMBERS: &[u8] = b"b";
 pub const CHANGES: &[u8] = b"c";
-pub const HEADS: &[u8] = b"h";
 pub const MASTER_SHELF: &[u8] = b"m";
+/// Followed by a topic's name, it holds nothing and lists the topic.
+pub const TOPICS: &[u8] = b"i";
 
 pub fn batch_number(session: Session, shard: u16) -> Vec<u8> {
     [BATCH_NUMBERS, &session.0.to_be_bytes(), &shard.to_be_bytes()].concat()
@@ -111,6 +113,25 @@ pub fn erased(slot: Slot, user: &UserId) -> Vec<u8> {
     [&has_erased(slot)[..], &digest_of(user)].concat()
 }
 
+/// Holds the events appended, the events trimmed and the bytes retained, in 8 bytes each.
+pub fn topic_size(topic: &TopicName) -> Vec<u8> {
+    [b"z", topic.as_str().as_bytes()].concat()
+}
+
+/// Holds the bytes that the shard's topics retain.
+pub fn log_bytes(shard: u16) -> Vec<u8> {
+    [&b"y"[..], &shard.to_be_bytes()].concat()
+}
+
+/// Holds the first and the latest version in 8 bytes each, then each part's number and version.
+pub fn cursor_versions(id: u64) -> Vec<u8> {
+    [&b"v"[..], &id.to_be_bytes()].concat()
+}
+
+pub fn cursor_part(id: u64, part: u16) -> Vec<u8> {
+    [&b"r"[..], &id.to_be_bytes(), &part.to_be_bytes()].concat()
+}
+
 /// The keys of one topic partition.
 pub struct Partition(Vec<u8>);
 
@@ -120,15 +141,9 @@ impl Partition {
         Self([topic.as_str().as_bytes(), &[0], &slot.0.to_be_bytes()].concat())
     }
 
-    pub fn of_head(key: &[u8]) -> Option<(TopicName, Slot)> {
-        let (topic, &[_, high, low]) = key.strip_prefix(HEADS)?.split_last_chunk()?;
-        let topic = TopicName::parse(str::from_utf8(topic).ok()?).ok()?;
-        Some((topic, Slot(u16::from_be_bytes([high, low]))))
-    }
-
     /// Holds the last offset.
     pub fn head(&self) -> Vec<u8> {
-        [HEADS, &self.0].concat()
+        [&b"h"[..], &self.0].concat()
     }
 
     /// Holds the last offset that was trimmed.
@@ -136,15 +151,16 @@ impl Partition {
         [&b"t"[..], &self.0].concat()
     }
 
-    pub fn events(&self) -> Vec<u8> {
+    pub fn bundles(&self) -> Vec<u8> {
         [&b"e"[..], &self.0].concat()
     }
 
-    pub fn event(&self, offset: u64) -> Vec<u8> {
-        [&self.events()[..], &offset.to_be_bytes()].concat()
+    pub fn bundle(&self, last: u64) -> Vec<u8> {
+        [&self.bundles()[..], &last.to_be_bytes()].concat()
     }
 
-    pub fn once(&self, once_key: &str) -> Vec<u8> {
-        [&b"o"[..], &self.0, once_key.as_bytes()].concat()
+    /// Holds the event's offset.
+    pub fn once(&self, once_key: &[u8]) -> Vec<u8> {
+        [&b"o"[..], &self.0, once_key].concat()
     }
 }

@@ -13,6 +13,7 @@ mod ledger;
 mod master;
 mod queue;
 mod roster;
+mod subscriptions;
 mod tasks;
 mod topics;
 
@@ -29,8 +30,8 @@ use self::kv::{Edits, Lookup, Memory, Transaction, View};
 use crate::checks::{check_same_layout, check_usable, decoded};
 use crate::range::KeyRange;
 use crate::{
-    Backend, Campaigns, Control, Leadership, Lease, Ledger, Master, Queue, Result, Roster, Tasks,
-    Topics,
+    Backend, Campaigns, Control, Leadership, Lease, Ledger, Master, Queue, Result, Roster,
+    Subscriptions, Tasks, Topics,
 };
 
 /// Opens the backend in `folder`, which stays locked until the last lane is dropped.
@@ -153,6 +154,10 @@ impl Backend for Embedded {
     }
 
     fn topics(&self) -> &dyn Topics {
+        self
+    }
+
+    fn subscriptions(&self) -> &dyn Subscriptions {
         self
     }
 

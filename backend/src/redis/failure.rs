@@ -48,6 +48,11 @@ pub fn sorted(error: RedisError) -> BackendError {
     }
 }
 
+/// Such a call has changed nothing: see `begin_write` in the scripts.
+pub fn is_out_of_memory(error: &BackendError) -> bool {
+    matches!(error, BackendError::Unavailable(cause) if cause.contains("OOM command not allowed"))
+}
+
 /// Says where an error happened.
 pub fn at(place: impl Display, error: BackendError) -> BackendError {
     match error {

@@ -15,6 +15,7 @@ mod script;
 mod sentinel;
 mod server;
 mod side;
+mod subscriptions;
 mod tasks;
 mod topics;
 mod url;
@@ -34,8 +35,8 @@ use self::url::Url;
 use crate::checks::{check_format, check_same_layout, check_usable};
 use crate::flush::flush_by_copying;
 use crate::{
-    Backend, Bookmark, Campaigns, Control, Flushed, Ledger, Master, Queue, Result, Roster, Tasks,
-    Term, Topics,
+    Backend, Bookmark, Campaigns, Control, Flushed, Ledger, Master, Queue, Result, Roster,
+    Subscriptions, Tasks, Term, Topics,
 };
 
 /// The version of the keys and fields that the scripts use.
@@ -150,6 +151,10 @@ impl Backend for Redis {
     }
 
     fn topics(&self) -> &dyn Topics {
+        self
+    }
+
+    fn subscriptions(&self) -> &dyn Subscriptions {
         self
     }
 

@@ -25,15 +25,17 @@ macro_rules! script {
     }};
 }
 
+pub static APPEND: Script = script!("lua/fences.lua", "lua/bundles.lua", "lua/append.lua");
 pub static BOOKINGS: Script = script!("lua/days.lua", "lua/bookings.lua");
 pub static CONTROL: Script = script!("lua/control.lua");
+pub static CURSORS: Script = script!("lua/cursors.lua");
 pub static DOCUMENT: Script = script!("lua/document.lua");
 pub static DRAWS: Script = script!("lua/days.lua", "lua/draws.lua");
 pub static MASTER: Script = script!("lua/shelf.lua", "lua/master.lua");
 pub static QUEUE: Script = script!("lua/fences.lua", "lua/shelf.lua", "lua/queue.lua");
 pub static ROSTER: Script = script!("lua/roster.lua");
 pub static TASKS: Script = script!("lua/tasks.lua");
-pub static TOPICS: Script = script!("lua/fences.lua", "lua/topics.lua");
+pub static TOPICS: Script = script!("lua/bundles.lua", "lua/topics.lua");
 
 /// A function of a script, with its keys and arguments in the order in which it takes them.
 pub struct Call {

@@ -1,7 +1,7 @@
 //! The same seeded calls get the same answers from every backend.
 
 use fastrand::Rng;
-use roost_backend::{Append, Backend, Batch, open_embedded, open_in_memory};
+use roost_backend::{Append, Backend, Batch, Trim, Want, open_embedded, open_in_memory};
 use roost_model::{Area, Entry, Event, Session, Slot, Span};
 
 use crate::data::*;
@@ -26,7 +26,10 @@ async fn answer(backend: &dyn Backend, step: u64) -> String {
     let (entries, count) = (entries(rng, era, slot), era + rng.u64(..2));
     let (shard, claim) = (layout().shard_of(Area::Slot(Slot(slot))), claim(slot, count));
     let after = entries.first().map(Entry::address);
-    match rng.u8(..25) {
+    let (topics, cursors) = (backend.topics(), backend.subscriptions());
+    let wants =
+        [slot, 3 - slot].map(|slot| Want { slot: Slot(slot), after: rng.u64(..=era), limit });
+    match rng.u8(..31) {
         0 => format!("{:?}", queue.raise_fences(&[claim]).await),
         1..=4 => {
             let epoch = |entry: &Entry| entry.address().place().map_or(0, |_| count);
@@ -52,7 +55,8 @@ async fn answer(backend: &dyn Backend, step: u64) -> String {
             };
             let events: Vec<_> = (0..limit).map(one).collect();
             let caused_ms = rng.bool().then(|| era + rng.u64(..9));
-            let appends = [Append { caused_ms, ..append("t", claim, &events) }];
+            let shard_cap_bytes = rng.bool().then(|| rng.u64(..2000));
+            let appends = [Append { caused_ms, shard_cap_bytes, ..append("t", claim, &events) }];
             format!("{:?}", backend.topics().append(&appends).await)
         }
         18 => format!("{:?}", backend.topics().read(&topic("t"), claim.slot, era, limit).await),
@@ -68,7 +72,22 @@ async fn answer(backend: &dyn Backend, step: u64) -> String {
             format!("{:?}", backend.topics().erase(claim, &user, at_ms).await)
         }
         23 => format!("{:?}", backend.campaigns().put_book(era, &campaign_book(count)).await),
-        _ => format!("{:?}", backend.topics().trim(&topic("t"), claim.slot, era, limit).await),
+        24 => format!("{:?}", backend.topics().stretches(&topic("t"), &wants).await),
+        25 => format!("{:?}", backend.topics().outlines(&topic("t"), &wants).await),
+        26 => format!("{:?}", (topics.sizes().await, topics.tails(&topic("t")).await)),
+        27 if step.is_multiple_of(7) => format!("{:?}", cursors.forget_cursors(session).await),
+        27 => format!("{:?}", cursors.cursors(session, rng.u64(..=step)).await),
+        28 | 29 => {
+            let seen = cursors.cursors(session, 0).await.unwrap().version + rng.u64(..4) / 3;
+            format!(
+                "{:?}",
+                cursors.put_cursors(session, seen, step + 2, &[(slot, vec![rng.u8(..)])]).await
+            )
+        }
+        _ => {
+            let trim = Trim { received_before_ms: era + 1, through: rng.u64(..30) };
+            format!("{:?}", topics.trim(&topic("t"), claim.slot, trim).await)
+        }
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::fmt::Debug;
 
-use roost_backend::{Append, Backend, BackendError, Batch, Receipt, Result};
+use roost_backend::{Append, Appended, Backend, BackendError, Batch, Receipt, Result};
 use roost_model::campaigns::{self, Book};
 use roost_model::ledger::{Account, Booking, Day, Draw, Grant, Holder};
 use roost_model::tasks::{Catalog, Life, Submitted};
+use roost_model::wire::Fate;
 use roost_model::{
     Address, Claim, Entry, Event, Layout, Member, NodeReport, Place, Record, Session, Slot, Table,
     TopicName, UserId, Version,
@@ -92,11 +93,15 @@ pub fn topic(name: &str) -> TopicName {
 }
 
 pub fn event(id: Option<&str>, received_ms: u64) -> Event {
-    Event { received_ms, time_ms: -1, user: None, id: id.map(Into::into), json: "{}".into() }
+    Event { time_ms: -1, ..Event::own("{}".into(), None, id.map(Into::into), received_ms) }
 }
 
 pub fn append(name: &str, claim: Claim, events: &[Event]) -> Append {
-    Append { topic: topic(name), claim, events: events.to_vec(), caused_ms: None }
+    Append::new(topic(name), claim, events.to_vec())
+}
+
+pub fn done(head: u64, fates: &[Fate]) -> Appended {
+    Appended::Done { head, fates: fates.to_vec() }
 }
 
 /// The `nth` of a slot's users.

@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use futures_util::future::join_all;
-use roost_backend::{Appended, Batch, Leadership, Receipt, Standing, open_embedded};
+use roost_backend::{Batch, Leadership, Receipt, Standing, open_embedded};
+use roost_model::wire::Fate;
 use roost_model::{Layout, Session, Slot};
 
 use crate::data::*;
@@ -27,6 +28,7 @@ async fn reopening_keeps_the_data_and_ends_all_sessions() {
     backend.ledger().book(0, &[booking("c", "bid", 100)]).await.unwrap();
     backend.ledger().draw(holder(1, 1, 0), &[draw("c", 0, 300)]).await.unwrap();
     backend.topics().erase(claim(0, 1), &user_in(0, 0), 5).await.unwrap();
+    backend.subscriptions().put_cursors(1, 0, 2, &[(3, vec![4])]).await.unwrap();
     backend.roster().join(&report(1, 1)).await.unwrap();
     backend.roster().join(&report(2, 1)).await.unwrap();
     let cluster = backend.cluster().clone();
@@ -37,17 +39,18 @@ async fn reopening_keeps_the_data_and_ends_all_sessions() {
     assert_eq!(pending(&*backend).await, entries);
     assert_eq!(backend.queue().depth().await, Ok(1));
     assert_eq!(backend.master().shared_changes(0, 9).await.unwrap().entries, entries);
-    let repeated = Appended::Done { head: 1, fresh: vec![false] };
+    let repeated = done(1, &[Fate::Repeat(1)]);
     assert_eq!(backend.topics().append(&appends).await, Ok(vec![repeated]));
     assert_eq!(backend.control().table().await, Ok(Some(table(1))));
     assert_eq!(backend.tasks().catalog().await, Ok(catalog(1)));
     assert_eq!(backend.tasks().progress("t").await, Ok(vec![(Slot(2), 3)]));
+    assert_eq!(backend.subscriptions().cursors(1, 0).await.unwrap().parts, [(3, vec![4])]);
     assert_eq!(backend.campaigns().book().await, Ok(campaign_book(1)));
     assert_eq!(backend.ledger().book(0, &[booking("c", "bid", 100)]).await, Ok(vec![false]));
     let half_of_the_rest = backend.ledger().draw(holder(2, 1, 0), &[draw("c", 0, 999)]).await;
     assert_eq!(half_of_the_rest, Ok(vec![grant(300, 0)]));
     let erased = [append("u", claim(0, 1), &[event_of(&user_in(0, 0), 5)])];
-    let refused = Appended::Done { head: 0, fresh: vec![false] };
+    let refused = done(0, &[Fate::Repeat(0)]);
     assert_eq!(backend.topics().append(&erased).await, Ok(vec![refused]));
     assert_eq!(backend.control().leadership().await, Ok(Leadership { term: 4, beat: 0 }));
     assert_eq!(backend.roster().renew(&report(1, 2)).await, Ok(Standing::Revoked));

@@ -10,23 +10,18 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use roost_model::ledger::{Day, Draw, Grant, Holder};
+use roost_model::ledger::{Draw, Grant, Holder};
 
 pub(crate) use self::purse::Purse;
 use crate::campaigns::Campaign;
 use crate::money::Currency;
 
-pub(crate) const DAY_MS: u64 = 86_400_000;
 /// Redis runs one script at a time, so a longer call would hold up gates and leases.
 const DRAWS_PER_CALL: usize = 100;
 /// Every purse is looked at again this often, or more rarely where there are many.
 const REVIEW_EVERY_MS: u64 = 500;
 const REVIEWS_PER_SECOND: u64 = 200;
 const HEARTBEATS_PER_LIFE: u64 = 4;
-
-pub(crate) fn day_of(time_ms: u64) -> Day {
-    (time_ms / DAY_MS) as Day
-}
 
 pub struct Allowances {
     holder: u64,

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use parking_lot::Mutex;
-use roost_model::ledger::{Account, Day, Draw, Grant, Pace};
+use roost_model::ledger::{Account, DAY_MS, Day, Draw, Grant, Pace, day_of};
 
-use super::{DAY_MS, day_of};
 use crate::campaigns::{Budget, Campaign};
 use crate::money::{Currency, Micros};
 

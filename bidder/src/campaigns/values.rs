@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 use jiff::civil::Date;
+use roost_model::ledger::DAY_MS;
 use roost_model::limits::MAX_NAME_BYTES;
 
 use super::reader::nearest;
-use crate::budget::DAY_MS;
 use crate::money::{Currency, Micros, Rates};
 
 const MAX_RATE: f64 = 1e6;

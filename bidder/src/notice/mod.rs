@@ -2,13 +2,12 @@
 
 mod ticket;
 
-use roost_model::ledger::{Account, Booking, Unpriced};
+use roost_model::ledger::{Account, Booking, Unpriced, day_of};
 use roost_model::{Event, Secret, TopicName, UserHash, UserId};
 use serde_json::json;
 
 use self::ticket::Received;
 pub(crate) use self::ticket::Ticket;
-use crate::budget::day_of;
 use crate::money::{Micros, Quantity, scaled};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,5 +148,5 @@ fn event_of(ticket: &Ticket<'_>, price: Option<Micros>, now_ms: u64) -> Event {
         "id": ticket.bid,
     });
     let (id, json) = (Some(ticket.bid.into()), json.to_string());
-    Event { received_ms: now_ms, time_ms: now_ms as i64, user, id, json }
+    Event { received_ms: now_ms, time_ms: now_ms as i64, user, id, json, envelope: None }
 }

@@ -1,10 +1,15 @@
 //! The commands that talk to a running cluster's admin address.
 
+mod progress;
+mod publish;
 mod status;
+mod table;
 mod tasks;
 mod terminal;
+mod topics;
 mod transfer;
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,6 +17,9 @@ use hyper::{Method, Request, Response, header};
 use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use roost_net::{Body, Endpoint, Pool, SendError, read_body};
 use serde::de::DeserializeOwned;
+
+pub use self::publish::Publication;
+pub use self::topics::Tailing;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REPLY_BYTES: usize = 64 << 20;
@@ -44,7 +52,11 @@ impl Client {
         path: &str,
         body: Bytes,
     ) -> Result<T, ClientError> {
-        serde_json::from_slice(self.request(method, path, body).await?.body()).map_err(|_| {
+        self.read(&self.request(method, path, body).await?)
+    }
+
+    fn read<T: DeserializeOwned>(&self, reply: &Response<Bytes>) -> Result<T, ClientError> {
+        serde_json::from_slice(reply.body()).map_err(|_| {
             ClientError::Failed(format!("{} is not Roost's admin address", self.address))
         })
     }
@@ -55,32 +67,48 @@ impl Client {
         path: &str,
         body: Bytes,
     ) -> Result<Response<Bytes>, ClientError> {
-        let failed = |cause: &dyn std::fmt::Display| {
-            ClientError::Failed(format!("the admin API at {} failed: {cause}", self.address))
-        };
+        self.successful(self.exchange(method, path, body).await?)
+    }
+
+    fn successful(&self, reply: Response<Bytes>) -> Result<Response<Bytes>, ClientError> {
+        if reply.status().is_success() {
+            return Ok(reply);
+        }
+        let fields: serde_json::Value = serde_json::from_slice(reply.body()).unwrap_or_default();
+        let message = fields["error"].as_str().or(fields["error"]["message"].as_str());
+        Err(message.map_or_else(
+            || self.failed(&reply.status()),
+            |message| ClientError::Failed(terminal::lines(message)),
+        ))
+    }
+
+    fn failed(&self, cause: &dyn Display) -> ClientError {
+        ClientError::Failed(format!("the admin API at {} failed: {cause}", self.address))
+    }
+
+    /// Returns the reply, whatever its status.
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Response<Bytes>, ClientError> {
         let request = (Request::builder().method(method).uri(path))
             .header(header::HOST, &self.address)
             .body(Body::whole(body))
-            .map_err(|error| failed(&error))?;
+            .map_err(|error| self.failed(&error))?;
         let sent = tokio::time::timeout(REPLY_TIMEOUT, self.pool.send(request)).await;
-        let response = sent.map_err(|error| failed(&error))?.map_err(|error| match error {
+        let response = sent.map_err(|error| self.failed(&error))?.map_err(|error| match error {
             SendError::NotSent(cause) => {
                 ClientError::Unreachable { address: self.address.clone(), cause: cause.to_string() }
             }
-            SendError::MaybeDelivered(cause) => failed(&cause),
+            SendError::MaybeDelivered(cause) => self.failed(&cause),
         })?;
         let (head, body) = response.into_parts();
         let body = read_body(Body::relayed(body, REPLY_TIMEOUT), MAX_REPLY_BYTES)
             .await
-            .map_err(|e| failed(&e))?;
-        if head.status.is_success() {
-            return Ok(Response::from_parts(head, body));
-        }
-        let fields: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-        Err(fields["error"].as_str().map_or_else(
-            || failed(&head.status),
-            |message| ClientError::Failed(terminal::lines(message)),
-        ))
+            .map_err(|error| self.failed(&error))?;
+        Ok(Response::from_parts(head, body))
     }
 }
 

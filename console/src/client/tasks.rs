@@ -7,6 +7,7 @@ use hyper::Method;
 use indicatif::HumanBytes;
 use roost_model::limits::MAX_TASK_FILES_BYTES;
 
+use super::table::write_table;
 use super::{Client, ClientError, encoded, terminal};
 use crate::tasks::{State, TaskDetail, TaskList, TaskView};
 
@@ -14,7 +15,6 @@ const COLUMNS: [&str; 13] = [
     "TASK", "SOURCE", "SCOPE", "STATE", "MODE", "NODES", "EVENTS", "FIRINGS", "RECORDS", "LATE",
     "FAILED", "MEMORY", "LAG",
 ];
-/// The columns after these hold figures, and are aligned to the right.
 const WORD_COLUMNS: usize = 5;
 
 impl Client {
@@ -82,17 +82,7 @@ fn write_detail(detail: &TaskDetail, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn write_tasks(tasks: &[TaskView], out: &mut dyn Write) -> io::Result<()> {
-    let rows: Vec<_> =
-        [COLUMNS.map(String::from)].into_iter().chain(tasks.iter().map(row)).collect();
-    let widths: [usize; COLUMNS.len()] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-    });
-    for row in &rows {
-        let cells = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
-            if column < WORD_COLUMNS { format!("{cell:width$}") } else { format!("{cell:>width$}") }
-        });
-        writeln!(out, "{}", Vec::from_iter(cells).join("  "))?;
-    }
+    write_table(out, (COLUMNS, WORD_COLUMNS), tasks.iter().map(row))?;
     for TaskView { name, error, .. } in tasks {
         if let Some(error) = error {
             writeln!(out, "{}: {}", terminal::line(name), terminal::lines(error.trim_end()))?;

@@ -3,48 +3,16 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hyper::Method;
-use indicatif::{ProgressBar, ProgressStyle};
 
+use super::progress::Progress;
 use super::{Client, ClientError};
 use crate::NEXT_PAGE;
 use crate::key_line::{self, MAX_LINE_BYTES};
 
 const BATCH_BYTES: usize = 256 << 10;
-const LOG_PROGRESS_EVERY: Duration = Duration::from_secs(2);
-
-/// A bar on a terminal, and a line now and then anywhere else.
-struct Progress {
-    bar: ProgressBar,
-    last_logged: Instant,
-}
-
-impl Progress {
-    fn new(total: Option<u64>) -> Self {
-        let (bar, template) = match total {
-            Some(total) => (ProgressBar::new(total), "{wide_bar} {pos}/{len} keys, {eta} left"),
-            None => (ProgressBar::no_length(), "{spinner} {pos} keys"),
-        };
-        let style = ProgressStyle::with_template(template).expect("the templates are valid");
-        Self { bar: bar.with_style(style), last_logged: Instant::now() }
-    }
-
-    fn add(&mut self, keys: u64) {
-        self.bar.inc(keys);
-        if self.bar.is_hidden() && self.last_logged.elapsed() >= LOG_PROGRESS_EVERY {
-            self.last_logged = Instant::now();
-            let _ = writeln!(io::stderr(), "{} keys so far", self.bar.position());
-        }
-    }
-
-    fn finish(self) -> u64 {
-        self.bar.finish_and_clear();
-        self.bar.position()
-    }
-}
 
 /// The lines of an import that hold a key, each checked.
 struct KeyLines<'a> {
@@ -96,7 +64,7 @@ impl Client {
     pub async fn import(&self, path: &Path) -> Result<u64, ClientError> {
         let total = (path.is_file().then(|| KeyLines::open(path)?.count()).transpose())
             .map_err(|cause| ClientError::Failed(format!("{cause}; nothing was imported")))?;
-        let mut progress = Progress::new(total);
+        let mut progress = Progress::new("keys", total);
         let sent = self.send_lines(path, &mut progress).await;
         let imported = progress.finish();
         sent.map(|()| imported).map_err(|error| match imported {
@@ -129,7 +97,7 @@ impl Client {
     /// Returns how many keys were written.
     pub async fn export(&self, master_only: bool, out: &mut dyn Write) -> Result<u64, ClientError> {
         let first_page = if master_only { "/v1/keys?source=master" } else { "/v1/keys?" };
-        let (mut path, mut progress) = (first_page.to_owned(), Progress::new(None));
+        let (mut path, mut progress) = (first_page.to_owned(), Progress::new("keys", None));
         loop {
             let page = self.request(Method::GET, &path, Bytes::new()).await?;
             out.write_all(page.body())?;

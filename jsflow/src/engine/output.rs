@@ -95,6 +95,7 @@ impl Firing {
             user: user.map(|user| user.as_user().ok_or(EventError::BadUser)).transpose()?,
             id: None,
             json: record.to_string(),
+            envelope: None,
         };
         if event.json.len() > MAX_EVENT_BYTES { Err(EventError::TooLarge) } else { Ok(event) }
     }

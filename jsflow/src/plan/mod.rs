@@ -155,7 +155,7 @@ impl Task {
         self.outputs.iter().map(|output| &output.sink)
     }
 
-    pub(crate) fn sent_topics(&self) -> impl Iterator<Item = &TopicName> {
+    pub fn sent_topics(&self) -> impl Iterator<Item = &TopicName> {
         self.sinks()
             .filter_map(|sink| if let Sink::Stream(topic) = sink { Some(topic) } else { None })
     }

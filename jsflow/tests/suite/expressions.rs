@@ -102,7 +102,10 @@ fn faults() {
 #[test]
 fn a_condition_holds_only_when_true() {
     let record = serde_json::from_value(json!({"features": {"clicks": 2, "name": "x"}})).unwrap();
-    let holds = |text: &str| Expression::parse("when", text).unwrap().holds(&record);
+    let holds = |text: &str| {
+        Expression::parse("when", text).unwrap().value(&record)
+            == Ok(roost_jsflow::Value::Bool(true))
+    };
     assert!(holds("$.features.clicks > 0"));
     for text in ["$.features.clicks", "$.features.none > 0", "not ($.features.name > 0)"] {
         assert!(!holds(text), "{text}");

@@ -107,7 +107,7 @@ fn damaged_expressions_never_panic() {
         let text = damage(EXPRESSION, &pool, &mut random);
         match Expression::parse("tasks.jsflow", &text) {
             Ok(expression) => {
-                drop((records.each_ref().map(|it| expression.holds(it)), expression.reads("a")));
+                drop((records.each_ref().map(|it| expression.value(it)), expression.reads("a")));
                 ran += 1;
             }
             Err(diagnostic) => check_message(&text, &diagnostic),

@@ -53,7 +53,10 @@ fn nesting_is_bounded() {
         assert!(diagnostic.message().contains("nests deeper than 64"), "{opening}");
     }
     let deepest = nest("(false or true and ", "true", ")", 63);
-    assert!(Expression::parse("when", &deepest).unwrap().holds(&Value::Null));
+    assert_eq!(
+        Expression::parse("when", &deepest).unwrap().value(&Value::Null),
+        Ok(Value::Bool(true))
+    );
     for opening in ["(", "join a in ("] {
         check(
             &format!("t = {};", nest(opening, "read('a')", ")", 2000)),

@@ -4,7 +4,7 @@ use roost_model::campaigns::{self, BidderCall, Book, Question};
 use roost_model::ledger::{Account, Holders, Holds, LiveHolder, Spend};
 use roost_model::tasks::{Catalog, Life, Submitted, TaskCall};
 use roost_model::wire::{
-    Call, Command, CommandReply, Forwarded, KeyValue, Keys, Published, Unsynced,
+    Call, Command, CommandReply, Fate, Forwarded, KeyValue, Keys, Published, Unsynced,
 };
 use roost_model::{
     Assignment, Claim, ClusterInfo, DecodeError, Event, FlushReport, Layout, Member, NodeReport,
@@ -41,12 +41,13 @@ macro_rules! sample {
         }
     };
 }
+pub(crate) use sample;
 
 pub fn all() -> Vec<Sample> {
-    [stored(), stored_for_campaigns(), sent()].into_iter().flatten().collect()
+    [stored(), stored_for_campaigns(), crate::topics::all(), sent()].into_iter().flatten().collect()
 }
 
-const EVENT: &str = "#5 #-2 01 #3 'ann 01 #2 'e1 #2 '{}";
+const EVENT: &str = "#5 #-2 01 #3 'ann 01 #2 'e1 #2 '{} 00";
 
 fn ann() -> UserId {
     UserId::parse("ann").unwrap()
@@ -54,7 +55,7 @@ fn ann() -> UserId {
 
 fn event() -> Event {
     let (user, id) = (Some(ann()), Some("e1".into()));
-    Event { received_ms: 5, time_ms: -2, user, id, json: "{}".into() }
+    Event { received_ms: 5, time_ms: -2, user, id, json: "{}".into(), envelope: None }
 }
 
 fn stored() -> Vec<Sample> {
@@ -87,7 +88,7 @@ fn stored() -> Vec<Sample> {
             "01 #1 #2 #3 00000004 00 00"
         ),
         sample!(Event, event(), format!("01 {EVENT}")),
-        sample!(Event, Event { user: None, id: None, ..event() }, "01 #5 #-2 00 00 #2 '{}"),
+        sample!(Event, Event { user: None, id: None, ..event() }, "01 #5 #-2 00 00 #2 '{} 00"),
         sample!(
             Table,
             Table { version: 9, members: vec![member], slots },
@@ -166,8 +167,8 @@ fn sent() -> Vec<Sample> {
         sample!(Call, Call::Sync { since: Some(2) }, "01 00000001 01 #2"),
         sample!(
             Call,
-            Call::Publish { topic, events: vec![(Slot(3), event())] },
-            format!("01 00000002 #6 'clicks #1 0003 {EVENT}")
+            Call::Publish { topic, events: vec![(Slot(3), event())], is_capped: true },
+            format!("01 00000002 #6 'clicks #1 0003 {EVENT} 01")
         ),
         sample!(Call, Call::Import { keys: keys() }, format!("01 00000003 {KEYS}")),
         sample!(Call, Call::ReadUser { user: ann() }, "01 00000004 #3 'ann"),
@@ -178,6 +179,7 @@ fn sent() -> Vec<Sample> {
             "01 00000005 00000001 #1 'T"
         ),
         sample!(Call, Call::Tasks(TaskCall::Report), "01 00000005 00000002"),
+        sample!(Call, Call::Tasks(TaskCall::Topics), "01 00000005 00000003"),
         sample!(Call, Call::Bidder(BidderCall::Submit(None)), "01 00000006 00000000 00"),
         sample!(
             Call,
@@ -211,8 +213,10 @@ fn sent() -> Vec<Sample> {
         sample!(Keys, Keys { keys: keys(), truncated: true }, format!("01 {KEYS} 01")),
         sample!(
             Published,
-            Published { accepted: 1, duplicates: 2, refused: vec![Slot(3)] },
-            "01 #1 #2 #1 0003"
+            Published {
+                fates: vec![Fate::Appended(1), Fate::Repeat(2), Fate::Refused, Fate::Full]
+            },
+            "01 #4 00000000 #1 00000001 #2 00000002 00000003"
         ),
     ]
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use roost_backend::BackendError;
+use roost_backend::{BackendError, Trouble};
 use roost_bidder::Campaigns;
 use roost_model::campaigns::{Book, Submitted};
 use roost_net::give_way_to_serving;
@@ -14,7 +14,6 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::{Bidding, CampaignFile};
-use crate::core::Trouble;
 
 /// A pause must be in force within a second, also when it is an edit of the file.
 const LOOK_EVERY: Duration = Duration::from_millis(150);

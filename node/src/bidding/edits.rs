@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use hyper::StatusCode;
-use roost_backend::BackendError;
 use roost_model::campaigns::{Book, Submitted};
+use roost_model::version_after;
 use roost_net::Failure;
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ const MAX_PAUSES: usize = 100_000;
 
 impl Bidding {
     pub(super) async fn catch_up(self: &Arc<Self>) -> Result<Value, Failure> {
-        self.refresh().await.map_err(unavailable)?;
+        self.refresh().await?;
         self.parse_submitted().await;
         self.renew_all().await;
         Ok(Value::Null)
@@ -47,7 +47,7 @@ impl Bidding {
         id: String,
         is_paused: bool,
     ) -> Result<Value, Failure> {
-        self.refresh().await.map_err(unavailable)?;
+        self.refresh().await?;
         // It may be in a text that is still being parsed.
         if self.bidder.campaigns().is_paused(&id).is_none() {
             self.parse_submitted().await;
@@ -87,20 +87,15 @@ impl Bidding {
     ) -> Result<Book, Failure> {
         let stored = self.book_backend.campaigns();
         for _ in 0..MAX_ATTEMPTS {
-            let mut book = stored.book().await.map_err(unavailable)?;
+            let mut book = stored.book().await?;
             let replaces = book.version;
             edit(&mut book)?;
-            // Also above all earlier ones if the backend has lost its data.
-            book.version = self.core.clock.wall_ms().max(replaces + 1);
+            book.version = version_after(replaces, self.core.clock.wall_ms());
             let put = stored.put_book(replaces, &book).await;
-            if put.map_err(|error| unavailable(error).after_an_effect())? {
+            if put.map_err(|error| Failure::from(error).after_an_effect())? {
                 return Ok(book);
             }
         }
         Err(Failure::unavailable("others keep changing the campaigns; try again"))
     }
-}
-
-fn unavailable(error: BackendError) -> Failure {
-    Failure::unavailable(error.to_string())
 }

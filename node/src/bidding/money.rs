@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::StatusCode;
-use roost_backend::Result;
+use roost_backend::{Result, Trouble};
 use roost_bidder::Notice;
 use roost_model::ledger::Booking;
 use roost_net::Failure;
@@ -12,7 +12,6 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::Bidding;
-use crate::core::Trouble;
 
 pub(super) const MAX_WAITING_BOOKINGS: usize = 4096;
 const BOOKINGS_PER_CALL: usize = 200;

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use roost_backend::{Backend, BackendError, Result, Standing};
+use roost_backend::{Backend, BackendError, Result, Standing, Trouble};
 use roost_model::Session;
 use roost_net::Failure;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::{Core, Membership, Trouble};
+use super::{Core, Membership};
 
 const RENEWALS_PER_LEASE: u32 = 6;
 /// The share of the lease that we use. The rest allows for clocks that run at different rates.

@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use roost_backend::{Backend, Result};
+use roost_backend::{Backend, Result, Trouble};
 use roost_model::{Assignment, Claim, Session, Slot, Table};
 use tokio::time::timeout;
 
 use super::slots::{Circumstances, Phase, SlotState, Step};
-use super::{Core, Membership, Trouble};
+use super::{Core, Membership};
 
 const LOOK_EVERY: Duration = Duration::from_millis(40);
 /// Requests are held while a slot changes hands.

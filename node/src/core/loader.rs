@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use roost_backend::{Backend, Result};
+use roost_backend::{Backend, Result, Trouble};
 use roost_model::{Area, Claim, Entry, Place, Span};
 use roost_net::Failure;
 use roost_store::{Blocked, DroppedSlot, Shortage};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Core, Standing, Trouble};
+use super::{Core, Standing};
 
 /// A user's load waits in the backend behind one such page, and the store's lock is held for one.
 pub(super) const PAGE_ENTRIES: usize = 96;

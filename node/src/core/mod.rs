@@ -178,24 +178,3 @@ impl Core {
         }
     }
 }
-
-/// Logs the first failure of a run, and the recovery, instead of every try.
-pub(crate) struct Trouble {
-    doing: &'static str,
-    is_failing: bool,
-}
-
-impl Trouble {
-    pub fn new(doing: &'static str) -> Self {
-        Self { doing, is_failing: false }
-    }
-
-    pub fn note<T>(&mut self, result: roost_backend::Result<T>) -> Option<T> {
-        match (&result, std::mem::replace(&mut self.is_failing, result.is_err())) {
-            (Err(error), false) => tracing::warn!(%error, "cannot {}; retrying", self.doing),
-            (Ok(_), true) => tracing::info!("can {} again", self.doing),
-            _ => {}
-        }
-        result.ok()
-    }
-}

@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use roost_backend::{Backend, Result};
+use roost_backend::{Backend, Result, Trouble};
 use roost_model::{Area, Span};
 use tokio::time::sleep;
 
+use super::Core;
 use super::loader::PAGE_ENTRIES;
-use super::{Core, Trouble};
 
 /// A pull that finds nothing is one small call, so it need not wait for a whole flush interval.
 const PULL_AT_LEAST_EVERY: Duration = Duration::from_secs(1);

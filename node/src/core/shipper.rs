@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use roost_backend::{Backend, Batch, PAGE_BYTES, Receipt, Result};
+use roost_backend::{Backend, Batch, PAGE_BYTES, Receipt, Result, Trouble};
 use roost_model::{Area, Entry, Epoch, Session};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Core, Trouble};
+use super::Core;
 
 /// Keeps each batch's turn on a serving thread, and in Redis, short.
 const BATCH_ENTRIES: usize = 128;

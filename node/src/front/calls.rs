@@ -10,6 +10,7 @@ use roost_store::Store;
 
 use super::Front;
 use crate::core::Since;
+use crate::tasks::Terms;
 
 const MAX_USER_REPLY_BYTES: usize = 8 << 20;
 
@@ -27,8 +28,9 @@ impl Front {
             Call::Forward { commands } => {
                 encoded(self.sockets.run_forwarded(&commands).await?.encode())
             }
-            Call::Publish { topic, events } => {
-                encoded(self.publisher.publish(topic, events, None).await?.encode())
+            Call::Publish { topic, events, is_capped } => {
+                let terms = Terms { is_capped, ..Terms::default() };
+                encoded(self.publisher.publish(topic, events, terms).await?.encode())
             }
             Call::ReadUser { user } => {
                 let place = core.layout().place(user.hash());

@@ -3,9 +3,11 @@
 use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
 use roost_bidder::{NoticeError, NoticeKind};
+use roost_model::wire::Fate;
 use roost_net::{Body, Failure, empty_response};
 
 use super::Front;
+use crate::tasks::Terms;
 
 impl Front {
     /// Both the topic and the ledger take a bid once, so a notice cut short may be sent again whole.
@@ -26,7 +28,12 @@ impl Front {
             })?;
         if let Some((topic, event)) = notice.event.take() {
             let slot = self.core.layout().place(notice.key).slot;
-            self.publisher.publish(topic, vec![(slot, event)], Some(notice.bid_at_ms)).await?;
+            let terms = Terms { caused_ms: Some(notice.bid_at_ms), ..Terms::default() };
+            if self.publisher.publish(topic, vec![(slot, event)], terms).await?.fates
+                == [Fate::Full]
+            {
+                return Err(Failure::unavailable(Failure::full_log().message));
+            }
         }
         bidding.book(&notice).await?;
         bidding.notices.count(match kind {

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use roost_config::Settings;
 use roost_jsflow::{Diagnostic, Sink, Task};
+use roost_model::TopicName;
+use roost_model::directory::Directory;
 use roost_records::Folder;
 use roost_sandbox::Sandbox;
 
@@ -20,19 +22,50 @@ pub enum Unfit {
     Sandbox(#[from] io::Error),
 }
 
-/// It may start a process.
-pub fn check_task(task: &Task, settings: &Settings, sandbox: &Sandbox) -> Result<(), Unfit> {
-    let unfit = |cause| Err(Unfit::Setting { task: task.name().into(), cause });
+/// The retention from which the task can rebuild its windows.
+pub(super) fn needs_ms(task: &Task) -> u64 {
     // After a move, a stream's missing records are made anew from whole windows.
-    let needed_ms = task.reach_ms() * if task.sinks().any(Sink::is_log) { 2 } else { 1 };
-    let retention = settings.topics.retention;
-    if needed_ms as u128 > retention.as_millis() {
-        return unfit(format!(
-            "needs {} s of events to rebuild its windows, but topics.retention is {} s",
-            needed_ms / 1000,
-            retention.as_secs(),
-        ));
+    task.reach_ms() as u64 * if task.sinks().any(Sink::is_log) { 2 } else { 1 }
+}
+
+/// The shortest retention among the topics that the task reads, and that topic.
+pub(super) fn retention_of<'t>(
+    task: &'t Task,
+    settings: &Settings,
+    directory: &Directory,
+) -> Option<(u64, &'t TopicName)> {
+    let default_ms = settings.topics.retention.as_millis() as u64;
+    task.topics().into_iter().map(|topic| (directory.retention_ms(topic, default_ms), topic)).min()
+}
+
+pub(super) fn check_retention(
+    task: &Task,
+    settings: &Settings,
+    directory: &Directory,
+) -> Result<(), Unfit> {
+    match retention_of(task, settings, directory) {
+        Some((retention_ms, topic)) if retention_ms < needs_ms(task) => Err(Unfit::Setting {
+            task: task.name().into(),
+            cause: format!(
+                "needs {} s of events to rebuild its windows, but the topic {topic} retains {} s \
+                 (its own retention, else topics.retention)",
+                needs_ms(task) / 1000,
+                retention_ms / 1000,
+            ),
+        }),
+        _ => Ok(()),
     }
+}
+
+/// It may start a process.
+pub fn check_task(
+    task: &Task,
+    settings: &Settings,
+    directory: &Directory,
+    sandbox: &Sandbox,
+) -> Result<(), Unfit> {
+    let unfit = |cause| Err(Unfit::Setting { task: task.name().into(), cause });
+    check_retention(task, settings, directory)?;
     if task.topics().iter().any(|topic| topic.as_str() == SET_ASIDE_TOPIC) {
         return unfit(format!(
             "reads the topic {SET_ASIDE_TOPIC}, where its own failures would come back to it"

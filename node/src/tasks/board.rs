@@ -1,11 +1,14 @@
 //! The tasks that a node holds, and how each is doing.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use roost_jsflow::{Choice, Estimate, Measures, Mode, Task, TaskSet, explain};
-use roost_model::tasks::{Life, NodeTasks, TaskReport};
+use roost_model::tasks::{Life, NodeTasks, TaskReport, TopicUse};
+
+use super::admission::needs_ms;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Placement {
@@ -25,6 +28,8 @@ pub(super) struct Deployed {
     pub life: Option<Life>,
     /// The next version's cut-over, once there is one. It sends no later firing.
     pub end: OnceLock<i64>,
+    /// The shortest of its topics'. 0 if it reads none.
+    pub retention_ms: AtomicU64,
     pub status: Mutex<Status>,
 }
 
@@ -46,7 +51,8 @@ impl Deployed {
             None => Placement::EachSlot,
         };
         let status = Status { is_running: placement != Placement::OneNode, ..Status::default() };
-        Arc::new(Self { task, placement, life, end: OnceLock::new(), status: status.into() })
+        let (end, retention_ms) = Default::default();
+        Arc::new(Self { task, placement, life, end, retention_ms, status: status.into() })
     }
 
     pub fn submitted_ms(&self) -> Option<u64> {
@@ -144,5 +150,20 @@ impl Board {
         let current = self.current();
         let tasks = current.tasks.values().map(|deployed| deployed.report(threads)).collect();
         NodeTasks { catalog_version: current.catalog_version, tasks }
+    }
+
+    pub(super) fn topic_uses(&self) -> Vec<TopicUse> {
+        let mut uses = Vec::new();
+        for Deployed { task, .. } in self.current().tasks.values().map(Arc::as_ref) {
+            let read = task.topics().into_iter().map(|topic| (topic, needs_ms(task)));
+            uses.extend(read.chain(task.sent_topics().map(|topic| (topic, 0))).map(
+                |(topic, needs_ms)| TopicUse {
+                    topic: topic.clone(),
+                    task: task.name().into(),
+                    needs_ms,
+                },
+            ));
+        }
+        uses
     }
 }

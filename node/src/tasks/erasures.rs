@@ -12,7 +12,7 @@ pub(super) fn topic() -> TopicName {
 /// It does not name the user.
 pub(super) fn note_of(user: UserHash, now_ms: u64) -> Event {
     let json = json!({"user_hash": format!("{:016x}", user.0), "ts": now_ms}).to_string();
-    Event { received_ms: now_ms, time_ms: now_ms as i64, user: None, id: None, json }
+    Event::own(json, None, None, now_ms)
 }
 
 pub(super) fn user_in(note: &Event) -> Option<UserHash> {

@@ -112,12 +112,13 @@ impl Merge {
     }
 }
 
-pub(super) fn entry_of(partition: u16, offset: u64, event: &Event) -> Entry<'_> {
-    Entry {
+/// `None` for a message that is no event. To an engine it is a hole, as an erased event is.
+pub(super) fn entry_of(partition: u16, offset: u64, event: &Event) -> Option<Entry<'_>> {
+    event.is_for_tasks().then_some(Entry {
         partition,
         offset,
         time_ms: event.time_ms,
         received_ms: event.received_ms as i64,
         json: &event.json,
-    }
+    })
 }

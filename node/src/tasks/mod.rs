@@ -20,4 +20,4 @@ pub use self::admission::{Unfit, check_task};
 pub use self::board::Board;
 pub(crate) use self::catalog::Desk;
 pub(crate) use self::follower::Follower;
-pub use self::immediate::{Publisher, TaskHost};
+pub use self::immediate::{Publisher, TaskHost, Terms};

@@ -1,5 +1,6 @@
 //! Where a task's new engine starts to send, after a move, a restart or an edit.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use roost_backend::{Backend, Result};
@@ -37,7 +38,11 @@ pub(super) fn resume_time(core: &Core, deployed: &Deployed, mark: Option<i64>) -
         return now - REDO_MS;
     }
     // A replay sees only part of a window that began before the log does.
-    let first_whole = now - core.settings.topics.retention.as_millis() as i64 + task.reach_ms();
+    let retention_ms = match deployed.retention_ms.load(Ordering::Relaxed) {
+        0 => core.settings.topics.retention.as_millis() as i64,
+        own => own as i64,
+    };
+    let first_whole = now - retention_ms + task.reach_ms();
     let unsent = mark.map(|mark| first_unsent(mark, deployed.cutover(), now));
     unsent.unwrap_or(i64::MIN).max(first_whole.min(now))
 }

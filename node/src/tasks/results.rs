@@ -171,11 +171,7 @@ impl Outbox {
             |user: &UserId| task.needs_one_node().is_some() || core.layout().slot_of(user) == slot;
         let user = user_of(aside.record()).filter(is_in_reach);
         let slot = user.as_ref().map_or(slot, |user| core.layout().slot_of(user));
-        self.add(
-            &topic,
-            slot,
-            Event { received_ms: now_ms, time_ms: now_ms as i64, user, id, json },
-        );
+        self.add(&topic, slot, Event::own(json, user, id, now_ms));
     }
 }
 

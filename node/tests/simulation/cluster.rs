@@ -54,6 +54,7 @@ impl Cluster {
             flush_every: settings.flush_every,
             tombstone_horizon: settings.cluster.tombstone_horizon,
             retention: settings.topics.retention,
+            retention_bytes: None,
         };
         let started = MasterSync { process: Process::new(&self.world, name), stop: Arc::default() };
         let MasterSync { process, stop } = started.clone();

@@ -1,17 +1,20 @@
 //! A process's view of the backend: every call goes through the simulated network.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use roost_backend::{
-    Append, Appended, Backend, Batch, Campaigns, Changes, Control, Leadership, Lease, Ledger,
-    Master, Page, Queue, Receipt, Result, Roster, Standing, Tasks, Term, Topics,
+    Append, Appended, Backend, Batch, Campaigns, Changes, Control, CursorChanges, Leadership,
+    Lease, Ledger, Master, Outline, Page, Part, Queue, Receipt, Result, Roster, Size, Standing,
+    Stretch, Subscriptions, Tasks, Term, Topics, Trim, Want,
 };
 use roost_model::campaigns::Book;
+use roost_model::directory::Directory;
 use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
 use roost_model::tasks::Catalog;
 use roost_model::{
-    Address, Claim, ClusterInfo, Entry, Event, FlushReport, NodeReport, Session, Slot, Span, Table,
+    Address, Claim, ClusterInfo, Entry, FlushReport, NodeReport, Session, Slot, Span, Table,
     TopicName, UserId,
 };
 
@@ -36,6 +39,10 @@ impl Backend for Link {
     }
 
     fn topics(&self) -> &dyn Topics {
+        self
+    }
+
+    fn subscriptions(&self) -> &dyn Subscriptions {
         self
     }
 
@@ -133,11 +140,22 @@ relay! { Roster as roster on World::queue_server;
 
 relay! { Topics as topics on World::queue_server;
     fn append(appends [borrow]: &[Append]) -> Vec<Appended>;
-    fn read(topic [borrow]: &TopicName, slot: Slot, after: u64, limit: usize) -> Vec<(u64, Event)>;
+    fn stretches(topic [borrow]: &TopicName, wants [borrow]: &[Want]) -> Vec<Stretch>;
+    fn outlines(topic [borrow]: &TopicName, wants [borrow]: &[Want]) -> Vec<Vec<Outline>>;
     fn heads(topic [borrow]: &TopicName) -> Vec<u64>;
-    fn partitions() -> Vec<(TopicName, Slot)>;
-    fn trim(topic [borrow]: &TopicName, slot: Slot, before_ms: u64, limit: usize) -> u64;
+    fn tails(topic [borrow]: &TopicName) -> Vec<u64>;
+    fn sizes() -> BTreeMap<TopicName, Size>;
+    fn trim(topic [borrow]: &TopicName, slot: Slot, trim: Trim) -> u64;
     fn erase(claim: Claim, user [borrow]: &UserId, at_ms: u64) -> bool;
+}
+
+relay! { Subscriptions as subscriptions on master_server;
+    fn directory_version() -> u64;
+    fn directory() -> Directory;
+    fn put_directory(replaces: u64, directory [borrow]: &Directory) -> bool;
+    fn cursors(id: u64, since: u64) -> CursorChanges;
+    fn put_cursors(id: u64, replaces: u64, version: u64, parts [borrow]: &[Part]) -> bool;
+    fn forget_cursors(id: u64) -> ();
 }
 
 relay! { Master as master on master_server;

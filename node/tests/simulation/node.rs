@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use hyper::StatusCode;
 use roost_jsflow::TaskSet;
-use roost_model::wire::KeyValue;
+use roost_model::wire::{Fate, KeyValue};
 use roost_model::{Event, Place, TopicName};
 use roost_net::Failure;
 use roost_node::core::{Core, CoreOptions, Sabotage};
-use roost_node::tasks::{Board, Publisher, TaskHost};
+use roost_node::tasks::{Board, Publisher, TaskHost, Terms};
 use roost_store::protocol::{self, Parsed};
 use roost_store::{Counters, Item};
 use tokio::time::sleep;
@@ -216,8 +216,14 @@ impl Node {
         let json = format!(r#"{{"user":"{user}","id":{id}}}"#);
         let event = Event::from_json(&json, None, self.process.world.true_ms()).unwrap();
         let (publisher, topic) = (self.publisher.get().unwrap(), TopicName::parse("clicks"));
-        let published = publisher.publish(topic.unwrap(), vec![(place.slot, event)], None).await?;
-        Ok(Some(published.accepted.to_string()))
+        let published =
+            publisher.publish(topic.unwrap(), vec![(place.slot, event)], Terms::default()).await?;
+        match published.fates[..] {
+            [Fate::Appended(_)] => Ok(Some("1".into())),
+            [Fate::Repeat(_)] => Ok(Some("0".into())),
+            [Fate::Refused] => Err(Failure::not_owner("the slot is elsewhere")),
+            _ => Err(unknown("the event may have been appended")),
+        }
     }
 }
 

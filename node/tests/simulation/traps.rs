@@ -113,6 +113,7 @@ fn a_flush_between_the_two_scans_of_a_load_hides_nothing() {
             flush_every: NEVER,
             tombstone_horizon: NEVER,
             retention: NEVER,
+            retention_bytes: None,
         };
         let term = world.master_server.control().leadership().await.unwrap().term;
         let flusher = Flusher::new(Arc::new(crate::link::Link(sync.clone())), sync, options);

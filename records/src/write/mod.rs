@@ -37,12 +37,13 @@ fn folder_of(target: &Path) -> &Path {
     target.parent().unwrap_or(target)
 }
 
-fn sync_folder_of(target: &Path) -> io::Result<()> {
+/// Makes the name of `target` durable.
+pub fn sync_folder_of(target: &Path) -> io::Result<()> {
     File::open(folder_of(target))?.sync_all()
 }
 
 /// Creates the missing folders above `target`, durably.
-fn create_folders_above(target: &Path) -> io::Result<()> {
+pub fn create_folders_above(target: &Path) -> io::Result<()> {
     let missing: Vec<_> =
         folder_of(target).ancestors().take_while(|folder| !folder.exists()).collect();
     fs::create_dir_all(folder_of(target))?;

@@ -1,137 +1,99 @@
--- A partition is a stream whose ids are OFFSET-0, and a hash of the once-keys that it retains.
--- An entry has the fields `once` (empty without an id) and `event`, in that order.
--- A slot's markers are a hash from the digest of a user's id to the time up to which it is erased.
+-- Reading and trimming partitions.
 
-local READ_CHUNK = 64
--- The origins of an append's events come in one string: each one's user's digest, and a time.
-local ORIGIN, ORIGIN_BYTES = '>c16I8', 24
+local FIRST_CHUNK, LARGEST_CHUNK = 2, 32
 
--- Passes up to `limit` entries, from the id `from`, to `visit` until it returns false.
-local function walk(stream, from, limit, visit)
-  while limit > 0 do
-    local entries = redis.call('XRANGE', stream, from, '+', 'COUNT', math.min(limit, READ_CHUNK))
+-- Passes the bundles from the id `from` to `visit`, with their last offset. It answers how many more
+-- it would want if all were like this one, so that few are fetched in vain.
+local function walk(stream, from, visit)
+  local wanted = FIRST_CHUNK
+  repeat
+    local chunk = math.min(math.ceil(wanted), LARGEST_CHUNK)
+    local entries = redis.call('XRANGE', stream, from, '+', 'COUNT', chunk)
     for _, entry in ipairs(entries) do
-      if not visit(tonumber(entry[1]:match('%d+')), entry[2][2], entry[2][4]) then
+      wanted, from = visit(tonumber(entry[1]:sub(1, -3)), entry[2][2]), '(' .. entry[1]
+      if wanted <= 0 then
         return
       end
-      from = '(' .. entry[1]
     end
-    limit = #entries == READ_CHUNK and limit - READ_CHUNK or 0
-  end
+  until #entries < chunk
 end
 
--- Says, by position, which events an erasure refuses.
-local function erased_among(markers, origins)
-  local erased = {}
-  if redis.call('HLEN', markers) > 0 then
-    local digests, times = {}, {}
-    for at = 1, #origins / ORIGIN_BYTES do
-      digests[at], times[at] = read_struct(ORIGIN, origins, (at - 1) * ORIGIN_BYTES + 1)
+-- Returns for each partition its last trimmed offset, how many markers its slot has, and pairs of
+-- last offset and bundle.
+function calls.stretches()
+  begin_read()
+  local tails, bytes_left, partitions, answers = key(), number(), argument_list(), {}
+  local trimmed, has_markers = fetch(tails, partitions), redis.call('HEXISTS', state, 'has_markers') == 1
+  for at = 1, #partitions do
+    local stream, markers, from, limit, bundles = key(), key(), argument(), number(), {}
+    local tail = tonumber(trimmed[at]) or 0
+    local through = math.max(tonumber(from) - 1, tail) + limit
+    if limit > 0 and bytes_left > 0 then
+      walk(stream, from, function(last, bundle)
+        local _, _, count = read_struct(HEADER, bundle)
+        push(bundles, last, bundle)
+        bytes_left = bytes_left - #bundle
+        return math.min((through - last) / count, bytes_left / #bundle)
+      end)
     end
-    for at, erased_at in ipairs(fetch(markers, digests)) do
-      erased[at] = erased_at and times[at] <= tonumber(erased_at)
-    end
+    answers[at] = { tail, has_markers and redis.call('HLEN', markers) or 0, bundles }
   end
-  return erased
-end
-
--- Returns, for each append, nil if it is fenced, else the head and which events were fresh.
--- Most appends hold one event, so what they need is read and written once for all of them.
-function calls.append()
-  begin_write()
-  local fences, heads, answers = key(), key(), {}
-  local first_slot, last_slot, partitions = number(), number(), argument_list()
-  local epochs, stored_heads = fence_bytes(fences, first_slot, last_slot), fetch(heads, partitions)
-  local has_markers, new_heads = redis.call('HEXISTS', state, 'has_markers') == 1, {}
-  for position, partition in ipairs(partitions) do
-    local stream, once_keys, markers = key(), key(), key()
-    local slot, epoch, count, origins = number(), number(), number(), argument()
-    if epoch ~= read_struct('>I8', epochs, 8 * (slot - first_slot) + 1) then
-      arguments_taken = arguments_taken + 2 * count
-      answers[position] = false
-    else
-      local head, fresh = new_heads[partition] or tonumber(stored_heads[position]) or 0, {}
-      local erased = has_markers and erased_among(markers, origins) or {}
-      for at = 1, count do
-        local once, event = argument(), argument()
-        fresh[at] = erased[at] and 0 or once == '' and 1 or 1 - redis.call('HEXISTS', once_keys, once)
-        if fresh[at] == 1 then
-          head = head + 1
-          redis.call('XADD', stream, digits(head) .. '-0', 'once', once, 'event', event)
-          if once ~= '' then
-            redis.call('HSET', once_keys, once, '')
-          end
-        end
-      end
-      new_heads[partition], answers[position] = head, { head, fresh }
-    end
-  end
-  local changes = {}
-  for partition, head in pairs(new_heads) do
-    if head > 0 then
-      push(changes, partition, digits(head))
-    end
-  end
-  call_in_chunks('HSET', heads, changes)
   return answers
 end
 
--- Returns pairs of offset and event, hidden ones included, and how many markers the slot has.
-function calls.read()
+-- Returns for each partition a flat list of its bundles' last offset, `received_ms` and bytes.
+function calls.outlines()
   begin_read()
-  local stream, _, markers = key(), key(), key()
-  local from, limit, bytes_left = argument(), number(), number()
-  local events = {}
-  walk(stream, from, limit, function(offset, _, event)
-    push(events, offset, event)
-    bytes_left = bytes_left - #event
-    return bytes_left > 0
-  end)
-  return { events, redis.call('HLEN', markers) }
+  local page_bytes, answers = number(), {}
+  for stream in key do
+    local from, left, bytes_left, outlines = argument(), number(), page_bytes, {}
+    if left > 0 then
+      walk(stream, from, function(last, bundle)
+        local _, received_ms = read_struct(HEADER, bundle)
+        push(outlines, last, received_ms)
+        outlines[#outlines + 1], left, bytes_left = #bundle, left - 1, bytes_left - #bundle
+        return math.min(left, bytes_left / #bundle)
+      end)
+    end
+    answers[#answers + 1] = outlines
+  end
+  return answers
 end
 
--- Returns the values of some fields of a hash: heads or markers.
+-- Returns the values of some fields of a hash: heads, tails or markers.
 function calls.fetch()
   begin_read()
   return fetch(key(), argument_list())
 end
 
-function calls.partitions()
+function calls.sizes()
   begin_read()
-  return redis.call('HKEYS', key())
+  return redis.call('HGETALL', key())
 end
 
 function calls.trim()
   begin_read()
-  local stream, once_keys, before, limit = key(), key(), number(), number()
-  local gone, last, forgotten = 0, 0, {}
-  walk(stream, '-', limit, function(offset, once, event)
-    -- An event starts with a format byte and `received_ms`.
-    if struct.unpack('>I8', event, 2) >= before then
-      return false
+  local stream, once_keys, tails, sizes, topic, partition = key(), key(), key(), key(), argument(), argument()
+  local before, through, max_events, max_bytes = number(), number(), number(), number()
+  local events, bytes, tail, forgotten = 0, 0, 0, {}
+  walk(stream, '-', function(last, bundle)
+    local _, received_ms, count, has_keys = read_struct(HEADER, bundle)
+    if received_ms >= before or last > through then
+      return 0
     end
-    gone, last = gone + 1, offset
-    push(forgotten, once)
-    return true
+    local at, once = HEADER_BYTES + 1
+    for _ = 1, count * has_keys do
+      once, at = entry_at(bundle, at)
+      forgotten[#forgotten + 1] = once
+    end
+    events, bytes, tail = events + count, bytes + #bundle, last
+    return math.min((max_events - events) / count, (max_bytes - bytes) / #bundle)
   end)
-  if gone > 0 then
-    redis.call('XTRIM', stream, 'MINID', digits(last + 1))
+  if events > 0 then
+    redis.call('XTRIM', stream, 'MINID', digits(tail + 1))
     call_in_chunks('HDEL', once_keys, forgotten)
+    redis.call('HSET', tails, partition, digits(tail))
+    resize(sizes, topic, 'trimmed:', events, -bytes)
   end
-  return gone
-end
-
--- Returns 0 if it is fenced. It is a removal, so a full server takes it.
-function calls.erase()
-  begin_write_even_if_full()
-  local fences, markers, slot, epoch = key(), key(), number(), number()
-  if epoch ~= fence_of(fences, slot) then
-    return 0
-  end
-  local digest, at_ms = argument(), argument()
-  redis.call('HSET', state, 'has_markers', '1')
-  if tonumber(at_ms) >= number_at(markers, digest) then
-    redis.call('HSET', markers, digest, at_ms)
-  end
-  return 1
+  return events
 end

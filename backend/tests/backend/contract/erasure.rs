@@ -1,4 +1,5 @@
-use roost_backend::{Append, Appended, Backend, PAGE_BYTES};
+use roost_backend::{Append, Appended, Backend, PAGE_BYTES, Trim};
+use roost_model::wire::Fate;
 use roost_model::{Event, Slot, UserId};
 
 use crate::data::*;
@@ -10,8 +11,10 @@ async fn start(backend: &dyn Backend) -> (UserId, UserId) {
 
 async fn fresh(backend: &dyn Backend, append: Append) -> Vec<bool> {
     match backend.topics().append(&[append]).await.unwrap().remove(0) {
-        Appended::Done { fresh, .. } => fresh,
-        Appended::Fenced => panic!("fenced"),
+        Appended::Done { fates, .. } => {
+            fates.iter().map(|it| matches!(it, Fate::Appended(_))).collect()
+        }
+        refused => panic!("{refused:?}"),
     }
 }
 
@@ -97,7 +100,7 @@ pub async fn trimming_drops_hidden_events_and_their_ids(backend: &dyn Backend) {
     publish(backend, "t", &at(1)).await;
     erase(backend, &ann, 5).await;
     assert_eq!(publish(backend, "t", &at(6)).await, [false]);
-    assert_eq!(backend.topics().trim(&topic("t"), Slot(1), 9, 9).await, Ok(1));
+    assert_eq!(backend.topics().trim(&topic("t"), Slot(1), Trim::before(9)).await, Ok(1));
     assert_eq!(publish(backend, "t", &at(5)).await, [false], "the marker stays");
     assert_eq!(publish(backend, "t", &at(6)).await, [true]);
 }

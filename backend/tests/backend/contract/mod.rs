@@ -8,6 +8,7 @@ mod erasure;
 mod master;
 mod queue;
 mod roster;
+mod subscriptions;
 mod tasks;
 mod topics;
 
@@ -77,6 +78,14 @@ suite! {
     topics::trimming_keeps_the_offsets,
     topics::long_partitions_come_in_pages,
     topics::heads_are_each_slots_last_offset,
+    topics::a_bundle_is_trimmed_whole_and_a_call_trims_only_so_many,
+    topics::a_stretch_tells_trimmed_offsets_from_hidden_ones,
+    topics::outlines_add_up_to_the_size,
+    topics::a_capped_append_is_refused_until_there_is_room,
+    subscriptions::the_directory_changes_by_compare_and_set,
+    subscriptions::one_writer_of_cursors_wins,
+    subscriptions::only_changed_cursors_are_read,
+    subscriptions::cursors_that_were_lost_are_read_whole,
     tasks::the_catalog_changes_by_compare_and_set,
     tasks::the_largest_catalog_fits,
     tasks::progress_only_grows,

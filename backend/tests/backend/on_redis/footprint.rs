@@ -1,4 +1,4 @@
-//! What the ledger and erasures store in Redis, and how many commands they take.
+//! What the ledger, topics and erasures store in Redis, and how many commands they take.
 
 use std::collections::BTreeMap;
 
@@ -70,8 +70,9 @@ async fn markers_are_looked_up_in_one_batch_and_only_where_there_are_any() {
     for lookups in [0, 1] {
         let appending = commands(&server, topics.append(&appends)).await;
         let reading = commands(&server, topics.read(&name, Slot(1), 0, 999)).await;
-        // An append also fetches its partitions' heads.
-        for (counts, expected) in [(appending, [lookups, 1 + lookups]), (reading, [1, lookups])] {
+        // An append also fetches the heads and its shard's state, and a read the tails.
+        for (counts, others) in [(appending, 2), (reading, 1)] {
+            let expected = [lookups, others + lookups];
             assert_eq!(
                 ["hlen", "hmget"].map(|it| counts.get(it).copied().unwrap_or(0)),
                 expected,
@@ -80,6 +81,24 @@ async fn markers_are_looked_up_in_one_batch_and_only_where_there_are_any() {
         }
         topics.erase(claim(1, 1), &user_in(1, 0), 5).await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_partition_keeps_its_layout() {
+    let server = Server::start("").await;
+    let (backend, events) = (server.open().await, [event(Some("a"), 7), event(None, 7)]);
+    fence_all(&*backend).await;
+    backend.topics().append(&[append("t", claim(0, 1), &events)]).await.unwrap();
+    let [named, nameless] = events.map(|event| event.encode());
+    let length = |bytes: &[u8]| (bytes.len() as u32).to_be_bytes();
+    let header = b"\x01\0\0\0\0\0\0\0\x07\0\x02\x01";
+    let bundle =
+        [header, &b"\0\x02 a"[..], &length(&named), &named, b"\0\0", &length(&nameless), &nameless];
+    type StreamEntry = (String, (String, Vec<u8>));
+    let stored: Vec<(StreamEntry,)> = server.ask("XRANGE roost:{q0}:topic:t:0 - +");
+    assert_eq!(stored, [(("2-0".into(), ("b".into(), bundle.concat())),)]);
+    let once: Vec<Vec<u8>> = server.ask("HGETALL roost:{q0}:topic:t:0:once");
+    assert_eq!(once, [&b" a"[..], &1u64.to_be_bytes()]);
 }
 
 #[tokio::test]

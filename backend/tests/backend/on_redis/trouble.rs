@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use roost_backend::{Appended, Leadership, Receipt, RedisOptions, Standing, open_redis};
+use roost_backend::{Appended, Leadership, Receipt, RedisOptions, Standing, Trim, open_redis};
+use roost_model::wire::Fate;
 use roost_model::{Session, Slot};
 use rustix::process::Signal;
 
@@ -92,7 +93,7 @@ async fn a_call_that_timed_out_is_not_sent_again() {
     assert_unavailable(sent, words);
     assert_unavailable(connecting, words);
     server.signal(Signal::CONT);
-    let third = Appended::Done { head: 3, fresh: vec![true] };
+    let third = done(3, &[Fate::Appended(3)]);
     assert_eq!(backend.topics().append(&appends).await, Ok(vec![third]));
 }
 
@@ -140,7 +141,8 @@ async fn a_full_server_refuses_growth_whole_and_can_be_drained() {
     server.run("SCRIPT FLUSH");
 
     assert_unavailable(queue.ship(&one_key(2)).await, "OOM");
-    assert_unavailable(topics.append(&appends).await, "OOM");
+    assert_eq!(topics.append(&appends).await, Ok(vec![Appended::Full]));
+    assert_eq!(backend.subscriptions().put_cursors(1, 0, 1, &[(0, vec![1])]).await, Ok(true));
     assert_unavailable(backend.ledger().book(0, &[booking("c", "bid", 1)]).await, "OOM");
     assert_unavailable(backend.ledger().draw(holder(1, 1, 0), &[draw("c", 0, 1)]).await, "OOM");
     assert_eq!(backend.ledger().spend(DAY).await, Ok(vec![]));
@@ -160,7 +162,7 @@ async fn a_full_server_refuses_growth_whole_and_can_be_drained() {
     assert_eq!(master.put(1, &entries).await, Ok(1));
     assert_eq!((queue.remove(&entries).await, queue.depth().await), (Ok(()), Ok(0)));
     assert_eq!(master.collect(1, 9, 9).await, Ok(1));
-    assert_eq!(topics.trim(&topic("t"), Slot(0), 9, 9).await, Ok(1));
+    assert_eq!(topics.trim(&topic("t"), Slot(0), Trim::before(9)).await, Ok(1));
 
     server.run("CONFIG SET maxmemory 0");
     assert_eq!(queue.ship(&one_key(3)).await, Ok(Receipt::Gap), "batch 2 left no number");

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use hyper::StatusCode;
-use roost_backend::BackendError;
 use roost_jsflow::{Candidate, Estimate, Task, TaskSet, choose, read_stored};
+use roost_model::directory::Directory;
 use roost_model::limits::{MAX_TASK_TEXT_BYTES, MAX_TASKS};
 use roost_model::tasks::{Catalog, Life, Receipt, Submitted};
+use roost_model::version_after;
 use roost_net::Failure;
 
 use super::Desk;
@@ -22,13 +23,13 @@ impl Desk {
         only: Option<String>,
         files: Vec<(String, String)>,
     ) -> Result<Receipt, Failure> {
-        let desk = self.clone();
-        let checked = tokio::task::spawn_blocking(move || desk.check(only, &files));
+        let (desk, directory) = (self.clone(), self.directory.current(&*self.backend).await?);
+        let checked = tokio::task::spawn_blocking(move || desk.check(only, &files, &directory));
         let new = checked.await.map_err(|_| Failure::unavailable("the node is stopping"))??;
         let names = Vec::from_iter(new.iter().map(|deployed| deployed.task.name().to_owned()));
         let _turn = self.turn.lock().await;
         for _ in 0..MAX_EDIT_ATTEMPTS {
-            let mut catalog = self.backend.tasks().catalog().await.map_err(unavailable)?;
+            let mut catalog = self.backend.tasks().catalog().await?;
             let (deployment, conflicts) = self.plan(&catalog, &new);
             if let Some(conflict) = conflicts.first() {
                 return Err(Failure::refused(StatusCode::CONFLICT, conflict.to_string()));
@@ -63,7 +64,7 @@ impl Desk {
             (None, Some(old)) => cutover::life_after(old, None, now_ms),
             (None, None) => {
                 // A node may have marked progress for a namesake just after that was removed.
-                self.backend.tasks().forget_progress(name).await.map_err(unavailable)?;
+                self.backend.tasks().forget_progress(name).await?;
                 Life { created_ms: now_ms, submitted_ms: now_ms, cutover: None }
             }
         };
@@ -83,6 +84,7 @@ impl Desk {
         &self,
         only: Option<String>,
         files: &[(String, String)],
+        directory: &Directory,
     ) -> Result<Vec<Arc<Deployed>>, Failure> {
         if let Some((file, _)) = files.iter().find(|(_, text)| text.len() > MAX_TASK_TEXT_BYTES) {
             return Err(Failure::bad_request(format_args!(
@@ -93,7 +95,7 @@ impl Desk {
         let is_wanted = |task: &&Arc<Task>| only.as_ref().is_none_or(|name| name == task.name());
         let settings = &self.core.settings;
         let checked = set.tasks().iter().filter(is_wanted).map(|task| {
-            check_task(task, settings, &self.sandbox).map_err(Failure::bad_request)?;
+            check_task(task, settings, directory, &self.sandbox).map_err(Failure::bad_request)?;
             let deployed = Deployed::new(task.clone(), None);
             for (input, stored) in task.stored_inputs() {
                 let records = resolve(settings, &stored.path)
@@ -128,7 +130,7 @@ impl Desk {
             let mut status = deployed.status.lock().clone();
             if new.iter().any(|own| Arc::ptr_eq(own, deployed)) {
                 let expected = traffic::expected(&self.core, &*self.backend, deployed).await;
-                status.measures.absorb(&expected.map_err(unavailable)?);
+                status.measures.absorb(&expected?);
             } else if !status.is_running {
                 continue;
             }
@@ -149,7 +151,7 @@ impl Desk {
         let _turn = self.turn.lock().await;
         let is_in_files = self.board.from_files.get(&name).is_some();
         for _ in 0..MAX_EDIT_ATTEMPTS {
-            let mut catalog = self.backend.tasks().catalog().await.map_err(unavailable)?;
+            let mut catalog = self.backend.tasks().catalog().await?;
             let Some(at) = catalog.tasks.iter().position(|it| it.name == name) else {
                 return Err(match is_in_files {
                     true => Failure::refused(
@@ -179,20 +181,15 @@ impl Desk {
     /// The new version, or `None` if another node has changed the catalog meanwhile.
     async fn store(&self, mut catalog: Catalog) -> Result<Option<u64>, Failure> {
         let replaces = catalog.version;
-        // Also above all earlier ones if the backend has lost its data.
-        catalog.version = self.core.clock.wall_ms().max(replaces + 1);
+        catalog.version = version_after(replaces, self.core.clock.wall_ms());
         let stored = self.backend.tasks().put_catalog(replaces, &catalog).await;
-        let is_stored = stored.map_err(|error| unavailable(error).after_an_effect())?;
+        let is_stored = stored.map_err(|error| Failure::from(error).after_an_effect())?;
         if is_stored {
             // Whatever stops it now, the next refresh tries again.
             let _ = self.deploy(&catalog).await;
         }
         Ok(is_stored.then_some(catalog.version))
     }
-}
-
-fn unavailable(error: BackendError) -> Failure {
-    Failure::unavailable(error.to_string())
 }
 
 fn too_many_edits() -> Failure {

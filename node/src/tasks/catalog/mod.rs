@@ -4,9 +4,10 @@ mod edits;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use roost_backend::{Backend, BackendError};
+use roost_backend::{Backend, BackendError, DirectoryCopy, Trouble};
 use roost_bidder::Bidder;
 use roost_jsflow::{Diagnostic, TaskSet};
 use roost_model::tasks::{Catalog, Submitted, TaskCall};
@@ -14,9 +15,10 @@ use roost_net::Failure;
 use roost_sandbox::Sandbox;
 use tokio::runtime::Handle;
 
+use super::admission::{check_retention, retention_of};
 use super::board::{Board, Deployed, Deployment};
 use super::cutover;
-use crate::core::{Core, Trouble};
+use crate::core::Core;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
@@ -27,6 +29,7 @@ pub(crate) struct Desk {
     bidder: Arc<Bidder>,
     sandbox: Arc<Sandbox>,
     backend: Arc<dyn Backend>,
+    directory: DirectoryCopy,
     runtime: Handle,
     /// One edit or refresh at a time, so that an older catalog never replaces a newer.
     turn: tokio::sync::Mutex<()>,
@@ -48,6 +51,7 @@ impl Desk {
             bidder,
             sandbox,
             backend,
+            directory: DirectoryCopy::default(),
             runtime,
             turn: Default::default(),
         });
@@ -74,6 +78,7 @@ impl Desk {
                 TaskCall::Report => {
                     serde_json::json!(desk.board.report(desk.core.settings.flow.thread_count()))
                 }
+                TaskCall::Topics => serde_json::json!(desk.board.topic_uses()),
                 TaskCall::Remove { name } => serde_json::json!(desk.remove(name).await?),
                 TaskCall::Submit { only, files } => {
                     serde_json::json!(desk.submit(only, files).await?)
@@ -88,6 +93,7 @@ impl Desk {
         let _turn = self.turn.lock().await;
         // It also goes down, if the backend has lost its data.
         if self.backend.tasks().catalog_version().await? == self.board.current().catalog_version {
+            self.note_retention(&self.board.current()).await?;
             return Ok(true);
         }
         self.deploy(&self.backend.tasks().catalog().await?).await
@@ -106,11 +112,30 @@ impl Desk {
         for conflict in conflicts {
             tracing::warn!("a task is left out: {}", conflict.message());
         }
+        self.note_retention(&deployment).await?;
         let features = deployment.tasks.values().flat_map(|deployed| deployed.task.features());
         self.bidder.set_known_features(features.map(String::from).collect());
         self.board.deploy(deployment);
         self.core.slot_to_rebuild.notify_one();
         Ok(true)
+    }
+
+    async fn note_retention(&self, deployment: &Deployment) -> Result<(), BackendError> {
+        if deployment.tasks.is_empty() {
+            return Ok(());
+        }
+        let (settings, directory) =
+            (&self.core.settings, self.directory.current(&*self.backend).await?);
+        for Deployed { task, retention_ms, .. } in deployment.tasks.values().map(Arc::as_ref) {
+            let Some((now_ms, _)) = retention_of(task, settings, &directory) else { continue };
+            // A task from a file, or one whose topic lost the subscription that kept it longer.
+            if retention_ms.swap(now_ms, Ordering::Relaxed) != now_ms
+                && let Err(unfit) = check_retention(task, settings, &directory)
+            {
+                tracing::warn!("{unfit}");
+            }
+        }
+        Ok(())
     }
 
     /// The catalog's tasks, then the files' that it does not replace, then `new` ones, which

@@ -4,7 +4,7 @@ use std::io;
 
 use roost_model::wire::{Call, KeyValue};
 use roost_model::{Claim, Slot};
-use roost_net::{Failure, Patience};
+use roost_net::{Failure, Patience, Source};
 
 use super::Context;
 use crate::tasks::results::{KeyWrite, KeyWrites, Outbox};
@@ -18,9 +18,9 @@ const LONG_AGO: u64 = 1;
 impl Context {
     pub(super) fn send_events(&self, outbox: &mut Outbox) -> io::Result<()> {
         for (topic, events) in outbox.drain() {
-            for some in in_calls(events, usize::MAX, |(_, event)| event.json.len()) {
-                self.block_on(self.courier.publish_to_slots(&topic, some, self.patience()))?;
-            }
+            let sent =
+                self.courier.publish_to_slots(&topic, events, Source::Roost, self.patience());
+            self.block_on(async { sent.await.into_result() })?;
         }
         Ok(())
     }

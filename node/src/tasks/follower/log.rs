@@ -37,7 +37,9 @@ impl Log for BackendLog<'_> {
             let Some((last, _)) = page.last() else { break };
             after = *last;
             let wanted = page.iter().filter(|(offset, _)| offsets.contains(offset));
-            wanted.for_each(|(offset, event)| visit(entry_of(partition, *offset, event)));
+            wanted
+                .filter_map(|(offset, event)| entry_of(partition, *offset, event))
+                .for_each(&mut *visit);
         }
         Ok(())
     }

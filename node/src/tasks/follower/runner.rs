@@ -125,10 +125,10 @@ impl Runner {
             }
             self.outlet.drive(context, &task, outbox, |host| {
                 while let Some((reader, offset, event)) = self.merge.pop(through_ms) {
-                    let entry = entry_of(reader.partition, offset, &event);
+                    *events_left = events_left.saturating_sub(1);
+                    let Some(entry) = entry_of(reader.partition, offset, &event) else { continue };
                     let now = self.backfill.clock_at(entry.received_ms) - task.delay_ms();
                     self.engine.push(&reader.topic, entry, now, host)?;
-                    *events_left = events_left.saturating_sub(1);
                 }
                 Ok(())
             })?;

@@ -1,9 +1,7 @@
 //! Appends what publishers and tasks send, and feeds it to the tasks.
 
-use hyper::StatusCode;
 use roost_backend::{Append, Appended, BackendError, Result};
 use roost_model::Claim;
-use roost_model::wire::Published;
 use roost_net::Failure;
 
 use super::TaskHost;
@@ -16,27 +14,11 @@ impl TaskHost {
     pub(super) async fn publish(&mut self, mut publications: Vec<Publication>) {
         let appends: Vec<Append> =
             publications.iter_mut().flat_map(|p| std::mem::take(&mut p.appends)).collect();
-        let appended = self.append_and_feed(appends).await;
-        let mut results = match &appended {
-            Ok(results) => Ok(results.iter()),
-            Err(error) => Err(Failure::unknown(StatusCode::SERVICE_UNAVAILABLE, error.to_string())),
-        };
+        let appended = self.append_and_feed(appends).await.map(Vec::into_iter);
+        let mut appended = appended.map_err(|error| Failure::from(error).after_an_effect());
         for Publication { tickets, reply, .. } in publications {
-            let published = results.as_mut().map_err(|failure| failure.clone()).map(|results| {
-                let mut published = Published::default();
-                for (ticket, result) in tickets.iter().zip(results) {
-                    match result {
-                        Appended::Fenced => published.refused.push(ticket.claim().slot),
-                        Appended::Done { fresh, .. } => {
-                            let accepted = fresh.iter().filter(|&&is_fresh| is_fresh).count();
-                            published.accepted += accepted as u64;
-                            published.duplicates += (fresh.len() - accepted) as u64;
-                        }
-                    }
-                }
-                published
-            });
-            let _ = reply.send(published);
+            let own = appended.as_mut().map(|all| all.take(tickets.len()).collect());
+            let _ = reply.send(own.map_err(|failure| failure.clone()));
         }
     }
 
@@ -78,10 +60,10 @@ impl TaskHost {
                 self.running.iter_mut().filter_map(|running| running.partition(claim))
             {
                 match results.as_ref().map(|results| &results[index]) {
-                    Ok(Appended::Done { head, fresh }) => {
-                        partition.feed(&self.core, append, (*head, fresh), outbox)
+                    Ok(Appended::Done { head, fates }) => {
+                        partition.feed(&self.core, append, (*head, fates), outbox)
                     }
-                    Ok(Appended::Fenced) => {}
+                    Ok(Appended::Fenced | Appended::Full) => {}
                     Err(_) => partition.doubt_the_log(self.core.clock.elapsed()),
                 }
             }
@@ -109,8 +91,9 @@ impl TaskHost {
         let appends = self.running[task].take_appends();
         let claims: Vec<Claim> = appends.iter().map(|append| append.claim).collect();
         let results = self.append(appends).await;
-        let has_failed =
-            |index: usize| results.as_ref().map_or(true, |all| all[index] == Appended::Fenced);
+        let has_failed = |index: usize| {
+            !results.as_ref().is_ok_and(|all| matches!(all[index], Appended::Done { .. }))
+        };
         let failed = Vec::from_iter((0..claims.len()).filter(|index| has_failed(*index)));
         // Rather than keep records for as long as the backend is away, let a replay make them anew.
         failed
@@ -118,6 +101,9 @@ impl TaskHost {
             .for_each(|index| drop(self.running[task].partitions.remove(&claims[*index].slot)));
         match results? {
             _ if failed.is_empty() => Ok(()),
+            all if all.contains(&Appended::Full) => {
+                Err(BackendError::Unavailable("the log is full".into()))
+            }
             _ => Err(BackendError::Unavailable("a slot's fence has moved".into())),
         }
     }

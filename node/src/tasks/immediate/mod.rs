@@ -10,17 +10,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use roost_backend::Backend;
+use roost_backend::{Backend, Trouble};
 use roost_model::Claim;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use self::publisher::Publication;
-pub use self::publisher::Publisher;
+pub use self::publisher::{Publisher, Terms};
 use self::running::Running;
 use super::board::{Board, Placement};
 use super::progress::MARK_EVERY;
-use crate::core::{Core, Trouble};
+use crate::core::Core;
 
 const TICK: Duration = Duration::from_millis(25);
 /// With no window open, a tick only drops the engines of lost slots.
@@ -30,7 +30,7 @@ const STATUS_EVERY: Duration = Duration::from_millis(200);
 const MARK_ENDS_EVERY: Duration = Duration::from_millis(100);
 const MAX_WAITING_PUBLICATIONS: usize = 4096;
 /// Publications are gathered into one call until it holds this many events.
-const EVENTS_PER_CALL: usize = 1000;
+const EVENTS_PER_CALL: usize = 2000;
 
 pub struct TaskHost {
     core: Arc<Core>,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use roost_backend::{Append, Backend, Result};
 use roost_jsflow::{Engine, Host, Measures, Mode, Services, Task};
+use roost_model::wire::Fate;
 use roost_model::{Claim, Event, TopicName};
 
 use crate::core::Core;
@@ -99,11 +100,13 @@ impl Partition {
         &mut self,
         core: &Core,
         append: &Append,
-        (head, fresh): (u64, &[bool]),
+        (head, fates): (u64, &[Fate]),
         outbox: &mut Outbox,
     ) {
         let Some(seen) = self.offsets.get_mut(&append.topic) else { return };
-        let events = || append.events.iter().zip(fresh).filter(|(_, is_fresh)| **is_fresh);
+        let events = || {
+            append.events.iter().zip(fates).filter(|(_, fate)| matches!(fate, Fate::Appended(_)))
+        };
         let before = head.saturating_sub(events().count() as u64);
         self.is_behind |= before > *seen;
         if self.is_behind {
@@ -163,7 +166,7 @@ impl Partition {
         event: &Event,
         outbox: &mut Outbox,
     ) {
-        let entry = entry_of(0, offset, event);
+        let Some(entry) = entry_of(0, offset, event) else { return };
         self.drive(core, outbox, |engine, host| engine.push(topic, entry, entry.received_ms, host));
     }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hyper::StatusCode;
-use roost_backend::Append;
-use roost_model::wire::Published;
+use roost_backend::{Append, Appended};
+use roost_model::wire::{Fate, Published};
 use roost_model::{Claim, Event, Slot, TopicName, UserId};
 use roost_net::Failure;
 use tokio::sync::{mpsc, oneshot};
@@ -20,13 +20,22 @@ pub(super) struct Publication {
     pub tickets: Vec<Ticket>,
     /// To be forgotten before the appends.
     pub erased: Option<(Claim, UserId)>,
-    pub reply: oneshot::Sender<Result<Published, Failure>>,
+    /// Gets an answer for each append.
+    pub reply: oneshot::Sender<Result<Vec<Appended>, Failure>>,
 }
 
 impl Publication {
     pub fn events(&self) -> usize {
         self.appends.iter().map(|append| append.events.len()).sum()
     }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Terms {
+    /// A user who was erased since then gets none of the events.
+    pub caused_ms: Option<u64>,
+    /// The setting `topics.max_bytes` applies.
+    pub is_capped: bool,
 }
 
 #[derive(Clone)]
@@ -41,46 +50,52 @@ impl Publisher {
     }
 
     /// Returns once the events are in their topic and the tasks have seen them. If no slot took
-    /// its events, the whole is refused. A user who was erased since `caused_ms` gets none.
+    /// its events, the whole is refused.
     pub async fn publish(
         &self,
         topic: TopicName,
         events: Vec<(Slot, Event)>,
-        caused_ms: Option<u64>,
+        terms: Terms,
     ) -> Result<Published, Failure> {
-        self.core.check_lease()?;
-        let mut by_slot: BTreeMap<Slot, Vec<Event>> = BTreeMap::new();
-        for (slot, event) in events {
-            if slot.0 >= self.core.layout().slots {
+        let (core, count) = (&self.core, events.len());
+        core.check_lease()?;
+        // Each slot's events, and their places among all.
+        let mut by_slot: BTreeMap<Slot, (Vec<usize>, Vec<Event>)> = BTreeMap::new();
+        for (index, (slot, event)) in events.into_iter().enumerate() {
+            if slot.0 >= core.layout().slots {
                 return Err(Failure::bad_request(format_args!("there is no slot {slot}")));
             }
-            by_slot.entry(slot).or_default().push(event);
+            by_slot.entry(slot).or_default().extend([(index, event)]);
         }
-        let slots = by_slot.len();
-        let (mut appends, mut tickets, mut refused) = (Vec::new(), Vec::new(), Vec::new());
-        for (slot, events) in by_slot {
-            match self.core.admit_to_slot(slot) {
-                Ok(ticket) => {
-                    appends.push(Append {
-                        topic: topic.clone(),
-                        claim: ticket.claim(),
-                        events,
-                        caused_ms,
-                    });
-                    tickets.push(ticket);
+        let cap = core.settings.topics.max_bytes.filter(|_| terms.is_capped);
+        let shard_cap_bytes = cap.map(|cap| cap as u64 / u64::from(core.layout().queue_shards));
+        let (mut appends, mut tickets, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        for (slot, (indexes, events)) in by_slot {
+            let Ok(ticket) = core.admit_to_slot(slot) else { continue };
+            let append = Append::new(topic.clone(), ticket.claim(), events);
+            appends.push(Append { caused_ms: terms.caused_ms, shard_cap_bytes, ..append });
+            tickets.push(ticket);
+            places.push(indexes);
+        }
+        if appends.is_empty() {
+            return Err(core.not_serving());
+        }
+        let mut all = vec![Fate::Refused; count];
+        for (appended, indexes) in
+            self.hand_to_host(appends, tickets, None).await?.iter().zip(places)
+        {
+            match appended {
+                Appended::Done { fates, .. } => {
+                    indexes.iter().zip(fates).for_each(|(&index, fate)| all[index] = *fate);
                 }
-                Err(_) => refused.push(slot),
+                Appended::Full => indexes.iter().for_each(|&index| all[index] = Fate::Full),
+                Appended::Fenced => {}
             }
         }
-        let mut published = match appends.is_empty() {
-            true => Published::default(),
-            false => self.hand_to_host(appends, tickets, None).await?,
-        };
-        published.refused.extend(refused);
-        if published.refused.len() == slots {
-            return Err(self.core.not_serving());
+        match all.iter().all(|fate| *fate == Fate::Refused) {
+            true => Err(core.not_serving()),
+            false => Ok(Published { fates: all }),
         }
-        Ok(published)
     }
 
     /// Returns once the log hides the user's events and their keys are deleted from memory.
@@ -91,9 +106,12 @@ impl Publisher {
         let ticket = core.admit_to_slot(place.slot)?;
         let (claim, events) =
             (ticket.claim(), vec![erasures::note_of(user.hash(), core.clock.wall_ms())]);
-        let note = Append { topic: erasures::topic(), claim, events, caused_ms: None };
-        let published = self.hand_to_host(vec![note], vec![ticket], Some((claim, user))).await?;
-        if published.refused.is_empty() { Ok(()) } else { Err(core.not_serving()) }
+        let note = Append::new(erasures::topic(), claim, events);
+        match self.hand_to_host(vec![note], vec![ticket], Some((claim, user))).await?.first() {
+            Some(Appended::Done { .. }) => Ok(()),
+            Some(Appended::Full) => Err(Failure::full_log().after_an_effect()),
+            _ => Err(core.not_serving()),
+        }
     }
 
     async fn hand_to_host(
@@ -101,13 +119,13 @@ impl Publisher {
         appends: Vec<Append>,
         tickets: Vec<Ticket>,
         erased: Option<(Claim, UserId)>,
-    ) -> Result<Published, Failure> {
+    ) -> Result<Vec<Appended>, Failure> {
         let (reply, replied) = oneshot::channel();
         self.host
             .try_send(Publication { appends, tickets, erased, reply })
             .map_err(|_| Failure::unavailable("too many events wait for the backend"))?;
         match timeout(self.core.settings.timeouts.gate, replied).await {
-            Ok(Ok(published)) => published,
+            Ok(Ok(appended)) => appended,
             _ => Err(Failure::unknown(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "the backend has not confirmed the events in time",

@@ -100,12 +100,7 @@ impl Running {
                 .into_iter()
                 .for_each(|(slot, event)| by_slot.entry(slot).or_default().push(event));
             appends.extend(by_slot.into_iter().filter_map(|(slot, events)| {
-                Some(Append {
-                    topic: topic.clone(),
-                    claim: self.partitions.get(&slot)?.claim,
-                    events,
-                    caused_ms: None,
-                })
+                Some(Append::new(topic.clone(), self.partitions.get(&slot)?.claim, events))
             }));
         }
         appends

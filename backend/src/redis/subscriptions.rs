@@ -1,0 +1,60 @@
+//! The directory of topics in the first master shard, and each subscription's cursors in one of
+//! the queue's.
+
+use async_trait::async_trait;
+use roost_model::Stored;
+use roost_model::directory::Directory;
+
+use super::Redis;
+use super::document::Document;
+use super::script::{CURSORS, Call};
+use crate::{CursorChanges, Part, Result, Subscriptions};
+
+const DIRECTORY: Document = Document { key: "directory", field: "topics" };
+
+impl Redis {
+    fn on_cursors(&self, function: &str, id: u64) -> Call {
+        let shard = id % u64::from(self.cluster.layout.queue_shards);
+        self.queue.call(&CURSORS, function, shard as u16).shelf(&format!("cursors:{id:016x}"))
+    }
+}
+
+#[async_trait]
+impl Subscriptions for Redis {
+    async fn directory_version(&self) -> Result<u64> {
+        self.document_version(DIRECTORY).await
+    }
+
+    async fn directory(&self) -> Result<Directory> {
+        self.document(DIRECTORY).await
+    }
+
+    async fn put_directory(&self, replaces: u64, directory: &Directory) -> Result<bool> {
+        self.put_document(DIRECTORY, replaces, directory.version, directory.encode()).await
+    }
+
+    async fn cursors(&self, id: u64, since: u64) -> Result<CursorChanges> {
+        let (version, is_whole, numbers, values): (u64, bool, Vec<u16>, Vec<Vec<u8>>) =
+            self.queue.run(self.on_cursors("changes", id).arg(since)).await?;
+        let mut parts = Vec::from_iter(numbers.into_iter().zip(values));
+        parts.sort_unstable_by_key(|&(number, _)| number);
+        Ok(CursorChanges { version, is_whole, parts })
+    }
+
+    async fn put_cursors(
+        &self,
+        id: u64,
+        replaces: u64,
+        version: u64,
+        parts: &[Part],
+    ) -> Result<bool> {
+        let call = self.on_cursors("put", id).arg((replaces, version)).replicated();
+        self.queue
+            .run(parts.iter().fold(call, |call, (part, bytes)| call.arg(part).arg(bytes)))
+            .await
+    }
+
+    async fn forget_cursors(&self, id: u64) -> Result<()> {
+        self.queue.run(self.on_cursors("forget", id).replicated()).await
+    }
+}

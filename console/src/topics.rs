@@ -1,0 +1,30 @@
+//! What topics hold, and how far behind their subscribers are.
+
+use roost_model::TopicName;
+use roost_net::{Body, Failure, json_response, read_body, response};
+use serde_json::json;
+
+use crate::{Answer, Console};
+
+/// A cursor has a number for each slot.
+const MAX_TAIL_REQUEST_BYTES: usize = 2 << 20;
+
+impl Console {
+    pub(crate) async fn list_topics(&self) -> Answer {
+        Ok(json_response(&json!(self.pubsub.report().await?)))
+    }
+
+    pub(crate) async fn metrics(&self) -> Answer {
+        let text = self.pubsub.report().await?.metrics();
+        Ok(response("text/plain; version=0.0.4; charset=utf-8", text))
+    }
+
+    pub(crate) async fn tail(&self, topic: &str, body: Body) -> Answer {
+        let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
+        let body = read_body(body, MAX_TAIL_REQUEST_BYTES).await?;
+        let from = serde_json::from_slice(&body).map_err(|error| {
+            Failure::bad_request(format_args!("the body must say where to start: {error}"))
+        })?;
+        Ok(response("application/json", self.pubsub.tail(topic, from).await?))
+    }
+}

@@ -1,0 +1,168 @@
+//! What a topic holds.
+
+mod batch;
+mod message;
+mod scan;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::batch::BatchError;
+pub use self::message::{Attributes, Data, Envelope};
+use self::scan::Scanned;
+use crate::limits::{
+    MAX_EVENT_BYTES, MAX_EVENT_ID_BYTES, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES, MAX_NAME_BYTES,
+};
+use crate::{Stored, UserId};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EventError {
+    #[error("a topic's name is 1 to {MAX_NAME_BYTES} ASCII letters, digits, '-', '_' and '.'")]
+    BadTopic,
+    #[error("invalid JSON: {0}")]
+    Json(String),
+    #[error("the text is not UTF-8")]
+    NotUtf8,
+    #[error("the body holds no event")]
+    Missing,
+    #[error("a request holds at most {0} events")]
+    TooMany(usize),
+    #[error("an event must be a JSON object")]
+    NotAnObject,
+    #[error("the event is larger than {MAX_EVENT_BYTES} bytes")]
+    TooLarge,
+    #[error("the event nests deeper than {MAX_JSON_DEPTH} levels")]
+    TooDeep,
+    #[error("`user` must be an integer or a string that is not blank")]
+    BadUser,
+    #[error("`id` must be an integer or a string of 1 to {MAX_EVENT_ID_BYTES} bytes")]
+    BadId,
+    #[error("`ts` must be epoch milliseconds or an RFC 3339 time such as 2026-01-31T09:30:00Z")]
+    BadTime,
+    #[error("a message needs data or an attribute")]
+    EmptyMessage,
+    #[error("the data is larger than {MAX_MESSAGE_BYTES} bytes")]
+    LargeMessage,
+    #[error(
+        "a message has at most 100 attributes, with keys of 1 to 256 bytes and values up to 1024"
+    )]
+    BadAttributes,
+    #[error("an ordering key is at most 1024 bytes, and not blank")]
+    BadOrderingKey,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    /// When Roost took the event, in epoch milliseconds. Retention counts from here.
+    pub received_ms: u64,
+    /// When it happened, in epoch milliseconds.
+    pub time_ms: i64,
+    pub user: Option<UserId>,
+    pub id: Option<String>,
+    /// What tasks see: a JSON object on one line. Empty for a message that is no event.
+    pub json: String,
+    /// What a message holds besides.
+    pub envelope: Option<Box<Envelope>>,
+}
+
+impl Stored<'_> for Event {
+    const WHAT: &'static str = "event";
+    const FORMAT: u8 = 1;
+}
+
+impl Event {
+    /// One that Roost itself makes at `now_ms`.
+    pub fn own(json: String, user: Option<UserId>, id: Option<String>, now_ms: u64) -> Self {
+        Self { received_ms: now_ms, time_ms: now_ms as i64, user, id, json, envelope: None }
+    }
+
+    /// Checks a published event, and gives it a `ts` if it has none. `as_user` replaces its `user`.
+    pub fn from_json(
+        json: &str,
+        as_user: Option<&UserId>,
+        now_ms: u64,
+    ) -> Result<Self, EventError> {
+        if json.len() > MAX_EVENT_BYTES {
+            return Err(EventError::TooLarge);
+        }
+        let scanned = Scanned::of(json)?;
+        let user = as_user.map_or_else(|| scanned.user(), |user| Ok(Some(user.clone())))?;
+        let (id, time_ms) = (scanned.id()?, scanned.time_ms()?.unwrap_or(now_ms as i64));
+        let json = match scanned.completed(as_user, now_ms) {
+            Some(completed) => completed,
+            None => scanned.rewritten(as_user, now_ms)?,
+        };
+        Ok(Self { time_ms, ..Self::own(json, user, id, now_ms) })
+    }
+
+    /// What a topic's partition takes only once. Two users may use the same `id`.
+    pub fn once_key(&self) -> Option<String> {
+        let user = self.user.as_ref().map_or("", UserId::as_str);
+        self.id.as_ref().map(|id| format!("{user} {id}"))
+    }
+}
+
+/// Reads a `ts` field: epoch milliseconds, as a number or as digits in a string, or RFC 3339.
+pub fn parse_time(value: &Value) -> Option<i64> {
+    let millis = match value {
+        Value::Number(number) => number.as_i64().or_else(|| Some(number.as_f64()? as i64))?,
+        Value::String(text) => match text.trim().parse::<jiff::Timestamp>() {
+            Ok(time) => time.as_millisecond(),
+            Err(_) => text.trim().parse().ok()?,
+        },
+        _ => return None,
+    };
+    // The range of a calendar keeps later arithmetic far from overflow.
+    jiff::Timestamp::from_millisecond(millis).ok().map(|_| millis)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_gets_its_user_id_and_time_from_its_fields() {
+        let json = r#"{"user":42,"id":"a","ts":"1970-01-01T01:00:01+01:00"}"#;
+        let event = Event::from_json(json, None, 5).unwrap();
+        assert_eq!((event.time_ms, event.once_key()), (1000, Some("42 a".into())));
+    }
+
+    #[test]
+    fn the_callers_user_wins_and_time_defaults_to_now() {
+        let user = UserId::parse("ann");
+        let event = Event::from_json("{\n\"user\": \"bob\"}", user.as_ref(), 5).unwrap();
+        assert_eq!((event.user, event.json.as_str()), (user, r#"{"user":"ann","ts":5}"#));
+    }
+
+    #[test]
+    fn an_event_keeps_its_text_unless_a_field_must_be_replaced() {
+        let cases = [
+            (r#"{"a": 1.50, "ts": 7}"#, r#"{"a": 1.50, "ts": 7}"#),
+            (r#"{"a": {"ts": 7} }"#, r#"{"a": {"ts": 7} ,"ts":5}"#),
+            ("{ }", r#"{ "ts":5}"#),
+            (r#"{"ts": null, "a": 1}"#, r#"{"ts":5,"a":1}"#),
+            (r#"{"t\u0073": 7}"#, r#"{"t\u0073": 7}"#),
+            (r#"{"ts": 6, "ts": 7}"#, r#"{"ts":7}"#),
+        ];
+        for (published, kept) in cases {
+            assert_eq!(Event::from_json(published, None, 5).unwrap().json, kept);
+        }
+    }
+
+    #[test]
+    fn bad_events_name_their_fault() {
+        let cases = [
+            ("[]", EventError::NotAnObject),
+            (r#"{"user":{}}"#, EventError::BadUser),
+            (r#"{"user":""}"#, EventError::BadUser),
+            (r#"{"id":1.5}"#, EventError::BadId),
+            (r#"{"ts":"01/02/2024"}"#, EventError::BadTime),
+            (r#"{"ts":1e300}"#, EventError::BadTime),
+            (&"[".repeat(100), EventError::TooDeep),
+            (&" ".repeat(MAX_EVENT_BYTES + 1), EventError::TooLarge),
+        ];
+        for (json, error) in cases {
+            assert_eq!(Event::from_json(json, None, 0), Err(error));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Creating, changing and deleting subscriptions.
+
+use roost_model::directory::{Delivery, Directory, Subscription};
+
+use crate::deliver::folder_of;
+use crate::error::{Code, Result, already_exists, invalid, not_found};
+use crate::hub::Hub;
+use crate::progress::{Cursor, Progress};
+
+impl Hub {
+    /// It receives what is published from now on.
+    pub async fn create_subscription(&self, name: &str, new: Subscription) -> Result<Directory> {
+        let directory = self.directory().await?;
+        let topic = new.topic.as_ref().ok_or_else(|| invalid("`topic` is missing"))?;
+        self.require_topic(&directory, topic).await?;
+        self.require_dead_letter_topic(&directory, &new).await?;
+        let heads = self.backend.topics().heads(topic).await?;
+        self.store_cursors(new.id, heads.into_iter().map(Cursor::at).collect()).await?;
+        self.add_with_cursors(new.id, |directory| {
+            match directory.subscriptions.insert(name.into(), new.clone()) {
+                Some(_) => Err(already_exists("subscription", name)),
+                None => Ok(()),
+            }
+        })
+        .await
+    }
+
+    pub(super) async fn store_cursors(&self, id: u64, cursors: Vec<Cursor>) -> Result<()> {
+        let mut progress = Progress::new(id, self.backend.cluster().layout.slots);
+        progress.restart(cursors);
+        // The id is new, so only a repeat of this very write can be in its way.
+        progress.commit(&*self.backend).await.map(drop)
+    }
+
+    async fn require_dead_letter_topic(
+        &self,
+        directory: &Directory,
+        it: &Subscription,
+    ) -> Result<()> {
+        match &it.dead_letters {
+            Some(policy) => self.require_topic(directory, &policy.topic).await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn update_subscription(
+        &self,
+        name: &str,
+        update: impl Fn(&Subscription) -> Result<Subscription>,
+    ) -> Result<Directory> {
+        let missing = || not_found("subscription", name);
+        let directory = self.directory().await?;
+        let old = directory.subscriptions.get(name).ok_or_else(missing)?;
+        let new = update(old)?;
+        if new.dead_letters != old.dead_letters {
+            self.require_dead_letter_topic(&directory, &new).await?;
+        }
+        self.edit(|directory| {
+            let subscription = directory.subscriptions.get_mut(name).ok_or_else(missing)?;
+            let updated = update(subscription)?;
+            check_folder(subscription, &updated)?;
+            *subscription = updated;
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn delete_subscription(&self, name: &str) -> Result<()> {
+        let remove = |directory: &mut Directory| {
+            directory
+                .subscriptions
+                .remove(name)
+                .map(drop)
+                .ok_or_else(|| not_found("subscription", name))
+        };
+        self.edit(remove).await.map(drop)
+    }
+}
+
+/// After a crash, a committed file may wait in the folder for its name. It must still be found.
+fn check_folder(old: &Subscription, new: &Subscription) -> Result<()> {
+    let folder = |it: &Subscription| match &it.delivery {
+        Delivery::Files(files) => Some(folder_of(files)),
+        _ => None,
+    };
+    match folder(old).is_none_or(|kept| Some(kept) == folder(new)) {
+        true => Ok(()),
+        false => Err(Code::FailedPrecondition.because(
+            "a file subscription stays one, in its folder; create another, and seek it to a \
+             snapshot of this one",
+        )),
+    }
+}

@@ -1,0 +1,141 @@
+//! Which topics exist, and what stands in the way of changing them.
+
+use std::collections::BTreeSet;
+
+use roost_backend::Trim;
+use roost_model::directory::{Directory, Topic};
+use roost_model::tasks::{TaskCall, TopicUse};
+use roost_model::wire::Call;
+use roost_model::{Slot, TopicName};
+use roost_net::{Patience, Target};
+
+use crate::error::{Code, Result, already_exists, in_doubt, not_found};
+use crate::hub::Hub;
+
+/// A repeated notice is known by the event that the first one left there.
+const NOTICE_TOPICS: [&str; 2] = ["impressions", "clicks"];
+
+impl Hub {
+    pub async fn topic_uses(&self, patience: Patience) -> Result<Vec<TopicUse>> {
+        let call = Call::Tasks(TaskCall::Topics);
+        let reply = self.courier.call(Target::Slot(Slot(0)), &call, patience).await?;
+        serde_json::from_slice(reply.body()).map_err(|error| {
+            Code::Unavailable.because(format_args!("cannot read a node's reply: {error}"))
+        })
+    }
+
+    /// Events need no topic to be created first, so there are more than the directory declares.
+    pub async fn topic_names(
+        &self,
+        directory: &Directory,
+        uses: &[TopicUse],
+    ) -> Result<BTreeSet<TopicName>> {
+        let sizes = self.backend.topics().sizes().await?;
+        let mut names = BTreeSet::from_iter(directory.topics.keys().cloned());
+        names.extend(sizes.into_iter().filter(|(_, size)| size.retained() > 0).map(|it| it.0));
+        names.extend(directory.subscriptions.values().filter_map(|it| it.source().cloned()));
+        names.extend(self.settings.topics.public.iter().flat_map(|name| TopicName::parse(name)));
+        names.extend(uses.iter().map(|it| it.topic.clone()));
+        Ok(names)
+    }
+
+    pub async fn require_topic(&self, directory: &Directory, topic: &TopicName) -> Result<()> {
+        let exists = directory.topics.contains_key(topic)
+            || directory.subscriptions_of(topic).next().is_some()
+            || self.topic_names(directory, &[]).await?.contains(topic)
+            || self.topic_uses(self.patience()).await?.iter().any(|it| it.topic == *topic);
+        exists.then_some(()).ok_or_else(|| not_found("topic", topic.as_str()))
+    }
+
+    /// A topic that exists only through its events or tasks can still be created, once.
+    pub async fn create_topic(&self, name: &TopicName, topic: Topic) -> Result<Directory> {
+        self.edit(|directory| match directory.topics.insert(name.clone(), topic.clone()) {
+            Some(_) => Err(already_exists("topic", name.as_str())),
+            None => Ok(()),
+        })
+        .await
+    }
+
+    pub async fn update_topic(
+        &self,
+        name: &TopicName,
+        update: impl Fn(&Topic) -> Result<Topic>,
+    ) -> Result<Directory> {
+        self.require_topic(&*self.directory().await?, name).await?;
+        self.edit(|directory| {
+            let topic = directory.topics.entry(name.clone()).or_default();
+            *topic = update(topic)?;
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn delete_topic(&self, name: &TopicName) -> Result<()> {
+        self.require_topic(&*self.directory().await?, name).await?;
+        let uses = self.topic_uses(self.patience()).await?;
+        let is_public = self.settings.topics.public.iter().any(|public| public == name.as_str());
+        let obstacle = match uses.iter().find(|it| it.topic == *name) {
+            Some(used) => Some(format!("the task {} names it", used.task)),
+            None if is_public => Some("the setting topics.public names it".into()),
+            None => NOTICE_TOPICS.contains(&name.as_str()).then(|| "the bidder uses it".into()),
+        };
+        if let Some(obstacle) = obstacle {
+            let message = format!("the topic {name} cannot be deleted: {obstacle}");
+            return Err(Code::FailedPrecondition.because(message));
+        }
+
+        let topics = self.backend.topics();
+        let (tails, heads) = (topics.tails(name).await?, topics.heads(name).await?);
+        self.edit(|directory| {
+            directory.topics.remove(name);
+            directory.snapshots.retain(|_, snapshot| snapshot.topic != *name);
+            for subscription in directory.subscriptions.values_mut() {
+                subscription.topic.take_if(|topic| topic == name);
+            }
+            Ok(())
+        })
+        .await?;
+        // Offsets go on from here, so a new topic of this name repeats no message id.
+        for ((slot, tail), head) in (0..).map(Slot).zip(tails).zip(heads) {
+            if tail < head {
+                topics.trim_all(name, slot, Trim::through(head)).await.map_err(in_doubt)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses an edit that leaves a topic with less time than its tasks or notices need.
+    pub(super) async fn check_retention(
+        &self,
+        before: &Directory,
+        after: &Directory,
+    ) -> Result<()> {
+        let retention = |it: &Directory, topic| it.retention_ms(topic, self.default_retention_ms());
+        let asking = before.subscriptions.values().filter(|it| it.retention_ms.is_some());
+        let declared = before.topics.keys().chain(after.topics.keys());
+        let mut shortened =
+            BTreeSet::from_iter(declared.chain(asking.filter_map(|it| it.source())));
+        shortened.retain(|topic| retention(after, topic) < retention(before, topic));
+        if shortened.is_empty() {
+            return Ok(());
+        }
+        let uses = self.topic_uses(self.patience()).await?;
+        let notice_ms = self.settings.bidder.notice_lifetime.as_millis() as u64;
+        for topic in shortened {
+            let tasks = uses.iter().filter(|it| it.topic == *topic);
+            let tasks = tasks.map(|it| (it.needs_ms, format!("the task {}", it.task)));
+            let notices = (NOTICE_TOPICS.contains(&topic.as_str()))
+                .then(|| (notice_ms, "the setting bidder.notice_lifetime".into()));
+            if let Some((needs_ms, who)) = tasks.chain(notices).max()
+                && needs_ms > retention(after, topic)
+            {
+                return Err(Code::FailedPrecondition.because(format_args!(
+                    "the topic {topic} would retain {} s, but {who} needs {} s",
+                    retention(after, topic) / 1000,
+                    needs_ms / 1000,
+                )));
+            }
+        }
+        Ok(())
+    }
+}

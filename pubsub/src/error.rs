@@ -1,0 +1,129 @@
+//! Failures, in the shape that Google's clients read.
+
+use std::collections::BTreeMap;
+
+use hyper::{Response, StatusCode};
+use roost_backend::BackendError;
+use roost_model::DecodeError;
+use roost_net::{Body, Failure, Outcome};
+use serde_json::json;
+
+pub type Result<T> = std::result::Result<T, ApiError>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    InvalidArgument,
+    FailedPrecondition,
+    NotFound,
+    AlreadyExists,
+    ResourceExhausted,
+    Unimplemented,
+    Unavailable,
+}
+
+impl Code {
+    fn name_and_status(self) -> (&'static str, StatusCode) {
+        match self {
+            Self::InvalidArgument => ("INVALID_ARGUMENT", StatusCode::BAD_REQUEST),
+            Self::FailedPrecondition => ("FAILED_PRECONDITION", StatusCode::BAD_REQUEST),
+            Self::NotFound => ("NOT_FOUND", StatusCode::NOT_FOUND),
+            Self::AlreadyExists => ("ALREADY_EXISTS", StatusCode::CONFLICT),
+            Self::ResourceExhausted => ("RESOURCE_EXHAUSTED", StatusCode::TOO_MANY_REQUESTS),
+            Self::Unimplemented => ("UNIMPLEMENTED", StatusCode::NOT_IMPLEMENTED),
+            Self::Unavailable => ("UNAVAILABLE", StatusCode::SERVICE_UNAVAILABLE),
+        }
+    }
+
+    pub fn because(self, message: impl ToString) -> ApiError {
+        ApiError { code: self, outcome: Outcome::Refused, message: message.to_string(), info: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    pub code: Code,
+    outcome: Outcome,
+    message: String,
+    info: Option<(&'static str, BTreeMap<String, String>)>,
+}
+
+pub fn invalid(message: impl ToString) -> ApiError {
+    Code::InvalidArgument.because(message)
+}
+
+pub fn not_found(kind: &str, name: &str) -> ApiError {
+    Code::NotFound.because(format_args!("there is no {kind} {name:?}"))
+}
+
+pub fn already_exists(kind: &str, name: &str) -> ApiError {
+    Code::AlreadyExists.because(format_args!("the {kind} {name:?} already exists"))
+}
+
+pub fn unsupported(what: impl std::fmt::Display) -> ApiError {
+    Code::Unimplemented.because(format_args!("Roost does not support {what}"))
+}
+
+impl ApiError {
+    /// Adds a `google.rpc.ErrorInfo`, for programs.
+    pub fn with_info(self, reason: &'static str, metadata: BTreeMap<String, String>) -> Self {
+        Self { info: Some((reason, metadata)), ..self }
+    }
+
+    /// For a failure that came after part of the request was, or may have been, carried out.
+    pub fn after_an_effect(self) -> Self {
+        Self { outcome: Outcome::Unknown, ..self }
+    }
+
+    pub fn into_response(self) -> Response<Body> {
+        let (name, status) = self.code.name_and_status();
+        let mut error = json!({ "code": status.as_u16(), "message": self.message, "status": name });
+        if let Some((reason, metadata)) = &self.info {
+            error["details"] = json!([{
+                "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+                "reason": reason,
+                "domain": "pubsub.googleapis.com",
+                "metadata": metadata,
+            }]);
+        }
+        Failure::from(self).response_with(&json!({ "error": error }))
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        let status = error.code.name_and_status().1;
+        match error.outcome {
+            Outcome::Refused => Self::refused(status, error.message),
+            Outcome::Unknown => Self::unknown(status, error.message),
+        }
+    }
+}
+
+impl From<Failure> for ApiError {
+    fn from(failure: Failure) -> Self {
+        let code = match failure.status {
+            StatusCode::INSUFFICIENT_STORAGE => Code::ResourceExhausted,
+            status if status.is_client_error() => Code::InvalidArgument,
+            _ => Code::Unavailable,
+        };
+        Self { outcome: failure.outcome, ..code.because(failure.message) }
+    }
+}
+
+impl From<BackendError> for ApiError {
+    fn from(error: BackendError) -> Self {
+        Code::Unavailable.because(error)
+    }
+}
+
+impl From<DecodeError> for ApiError {
+    fn from(error: DecodeError) -> Self {
+        Code::Unavailable.because(error)
+    }
+}
+
+/// For a write to the backend, which may have happened although it failed.
+pub fn in_doubt(error: BackendError) -> ApiError {
+    ApiError::from(error).after_an_effect()
+}

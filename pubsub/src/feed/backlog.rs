@@ -1,0 +1,52 @@
+//! How far behind a subscription is.
+
+use roost_model::directory::Delivery;
+use roost_model::{Clock, SystemClock};
+use serde::{Deserialize, Serialize};
+
+use super::{Attached, first_received_ms};
+use crate::error::Result;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Backlog {
+    /// Not acknowledged. It includes unread ones that a filter or an erasure will pass over.
+    pub backlog: u64,
+    /// Those of them that a subscriber holds.
+    pub outstanding: u64,
+    pub oldest_age_ms: u64,
+    pub dropped: u64,
+    pub dead_lettered: u64,
+    pub error: Option<String>,
+}
+
+impl Attached {
+    pub async fn backlog(&self) -> Result<Backlog> {
+        let topics = self.feed.backend.topics();
+        // In this order, nothing that was read in time looks dropped.
+        let tails = topics.tails(&self.topic).await?;
+        let progress = self.feed.progress().await?;
+        let heads = topics.heads(&self.topic).await?;
+        let oldest_ms = first_received_ms(topics, &self.topic, &progress, (&tails, &heads)).await?;
+        let (summary, now_ms) = (progress.summary(), SystemClock.wall_ms());
+        let mut report = Backlog {
+            oldest_age_ms: oldest_ms.map_or(0, |oldest_ms| now_ms.saturating_sub(oldest_ms)),
+            dropped: summary.dropped,
+            dead_lettered: summary.dead_lettered,
+            error: summary.trouble.clone(),
+            ..Backlog::default()
+        };
+        for ((_, cursor), (&tail, &head)) in progress.cursors().zip(tails.iter().zip(&heads)) {
+            let lost = match self.subscription.delivery {
+                // The open file may hold what the log no longer does.
+                Delivery::Files(_) => 0,
+                _ => cursor.lost(tail, now_ms),
+            };
+            let owed = head.saturating_sub(cursor.through) + cursor.pending.len() as u64;
+            let out = cursor.pending.iter().filter(|it| it.is_leased && it.until_ms > now_ms);
+            report.backlog += owed.saturating_sub(lost);
+            report.outstanding += out.count() as u64;
+            report.dropped += lost;
+        }
+        Ok(report)
+    }
+}

@@ -1,0 +1,146 @@
+//! A process's handle on one subscription.
+
+mod backlog;
+mod seek;
+mod settle;
+mod take;
+mod tend;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use roost_backend::Backend;
+use roost_model::TopicName;
+use roost_model::directory::Subscription;
+use tokio::sync::{Mutex, MutexGuard, watch};
+use tokio::time::{Instant, sleep, timeout_at};
+
+pub use self::backlog::Backlog;
+pub use self::seek::{first_received_ms, offsets_at};
+pub use self::take::{Amount, Delivered, Taker};
+use crate::error::{Code, Result, not_found};
+use crate::filter::Filter;
+use crate::progress::{Progress, Rules};
+
+/// How long a change may wait for others to the same subscription.
+const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_CONFLICT_PAUSE_MS: u64 = 20;
+
+/// A subscription as the directory had it a moment ago, while it receives from a topic.
+#[derive(Clone)]
+pub struct Attached {
+    pub name: String,
+    pub subscription: Subscription,
+    pub topic: TopicName,
+    pub feed: Arc<Feed>,
+}
+
+impl Attached {
+    pub fn rules(&self) -> Rules {
+        Rules::of(&self.subscription)
+    }
+}
+
+pub struct Feed {
+    name: String,
+    id: u64,
+    backend: Arc<dyn Backend>,
+    filter: Filter,
+    /// Holds only what is stored.
+    stored: Mutex<Progress>,
+    verdicts: parking_lot::Mutex<Vec<settle::Batch>>,
+    /// Where the next reader starts, so that partitions take turns.
+    next_slot: parking_lot::Mutex<u16>,
+    /// Held by the one pull that looks for messages while others wait.
+    pub lookout: Mutex<()>,
+    /// Sent when this process may have made a message due.
+    pub nudge: watch::Sender<()>,
+}
+
+impl Feed {
+    pub fn new(name: &str, id: u64, filter: Filter, backend: Arc<dyn Backend>) -> Self {
+        let slots = backend.cluster().layout.slots;
+        Self {
+            name: name.into(),
+            id,
+            backend,
+            filter,
+            stored: Mutex::new(Progress::new(id, slots)),
+            verdicts: parking_lot::Mutex::default(),
+            next_slot: fastrand::u16(..slots).into(),
+            lookout: Mutex::default(),
+            nudge: watch::Sender::new(()),
+        }
+    }
+
+    pub async fn lock(&self) -> Result<Turn<'_>> {
+        let deadline = Instant::now() + PATIENCE;
+        let stored = timeout_at(deadline, self.stored.lock()).await.map_err(|_| self.busy())?;
+        Ok(Turn { feed: self, stored, deadline })
+    }
+
+    /// What is stored now.
+    pub async fn progress(&self) -> Result<Progress> {
+        self.lock().await?.begin().await
+    }
+
+    /// For a change that needs nothing more from the backend. It may run several times.
+    pub async fn change<T>(&self, mut change: impl FnMut(&mut Progress) -> T) -> Result<T> {
+        let mut turn = self.lock().await?;
+        loop {
+            let mut draft = turn.begin().await?;
+            let result = change(&mut draft);
+            if turn.commit(draft).await? {
+                return Ok(result);
+            }
+        }
+    }
+
+    pub async fn set_trouble(&self, trouble: Option<String>) -> Result<()> {
+        self.change(|draft| {
+            if draft.summary().trouble != trouble {
+                draft.summary_mut().trouble.clone_from(&trouble);
+            }
+        })
+        .await
+    }
+
+    fn busy(&self) -> crate::error::ApiError {
+        Code::Unavailable.because(format_args!("the subscription {:?} is too busy", self.name))
+    }
+}
+
+/// The right to change a subscription, among the tasks of one process.
+pub struct Turn<'f> {
+    feed: &'f Feed,
+    stored: MutexGuard<'f, Progress>,
+    deadline: Instant,
+}
+
+impl Turn<'_> {
+    pub async fn begin(&mut self) -> Result<Progress> {
+        let Feed { backend, name, id, .. } = self.feed;
+        self.stored.refresh(&**backend).await?;
+        if !self.stored.is_stored() {
+            // Either it was just deleted, or the queue's server lost its cursors with the log.
+            let directory = backend.subscriptions().directory().await?;
+            if directory.subscriptions.get(name).is_none_or(|it| it.id != *id) {
+                return Err(not_found("subscription", name));
+            }
+        }
+        Ok(self.stored.clone())
+    }
+
+    /// False if the change must begin again.
+    pub async fn commit(&mut self, mut draft: Progress) -> Result<bool> {
+        if draft.commit(&*self.feed.backend).await? {
+            *self.stored = draft;
+            return Ok(true);
+        }
+        if Instant::now() >= self.deadline {
+            return Err(self.feed.busy());
+        }
+        sleep(Duration::from_millis(fastrand::u64(..MAX_CONFLICT_PAUSE_MS))).await;
+        Ok(false)
+    }
+}

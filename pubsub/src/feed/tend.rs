@@ -1,0 +1,117 @@
+//! What must happen although nobody pulls: dead letters, and the account of what retention took.
+
+use std::collections::BTreeSet;
+
+use roost_backend::Want;
+use roost_model::{Clock, Event, Slot, SystemClock};
+use roost_net::{Courier, Patience, Source};
+
+use super::Attached;
+use crate::error::Result;
+use crate::message::{Message, message_id};
+use crate::progress::{Pending, Progress};
+
+const LOG_DROPS_EVERY_MS: u64 = 10_000;
+const DEAD_LETTERS_PER_STEP: usize = 500;
+
+impl Attached {
+    pub async fn count_drops(&self) -> Result<()> {
+        let tails = self.feed.backend.topics().tails(&self.topic).await?;
+        let (rules, now_ms) = (self.rules(), SystemClock.wall_ms());
+        let unlogged = self.feed.change(|draft| {
+            for (slot, &tail) in (0..).map(Slot).zip(&tails) {
+                draft.drop_through(slot, tail, &rules, now_ms);
+            }
+            draft.claim_unlogged_drops(now_ms)
+        });
+        self.log_drops(unlogged.await?);
+        Ok(())
+    }
+
+    pub fn log_drops(&self, messages: u64) {
+        if messages > 0 {
+            let (subscription, topic) = (&self.name, &self.topic);
+            tracing::warn!(subscription, %topic, messages, "retention dropped unread messages");
+        }
+    }
+
+    /// Publishes first, under ids that make a repeat harmless, so a crash loses and doubles none.
+    /// Says whether it moved any.
+    pub async fn move_dead_letters(&self, courier: &Courier, patience: Patience) -> Result<bool> {
+        let Some(policy) = &self.subscription.dead_letters else { return Ok(false) };
+        let (rules, now_ms) = (self.rules(), SystemClock.wall_ms());
+        let mut progress = self.feed.progress().await?;
+        progress.expire(&rules, now_ms);
+        let exhausted = progress.cursors().flat_map(|(slot, cursor)| {
+            cursor.exhausted(&rules).map(move |pending| (slot, *pending))
+        });
+        let exhausted: Vec<(Slot, Pending)> = exhausted.collect();
+        let exhausted = &exhausted[..exhausted.len().min(DEAD_LETTERS_PER_STEP)];
+        if exhausted.is_empty() {
+            return Ok(false);
+        }
+
+        let want = |&(slot, it): &(Slot, Pending)| Want { slot, after: it.offset - 1, limit: 1 };
+        let wants = Vec::from_iter(exhausted.iter().map(want));
+        let stretches = self.feed.backend.topics().stretches(&self.topic, &wants).await?;
+        let era = progress.summary().era;
+        let (mut letters, mut moved, mut erased) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        for (&(slot, Pending { offset, failures, .. }), stretch) in exhausted.iter().zip(stretches)
+        {
+            let is_covered = stretch.trimmed < offset && offset <= stretch.through;
+            match stretch.events.into_iter().find(|(at, _)| *at == offset) {
+                Some((_, event)) => {
+                    letters
+                        .push((slot, self.letter(Message { slot, offset, event }, era, failures)));
+                    moved.insert((slot, offset));
+                }
+                None if is_covered => drop(erased.insert((slot, offset))),
+                None => {}
+            }
+        }
+        let receipt = courier.publish_to_slots(&policy.topic, letters, Source::Roost, patience);
+        receipt.await.into_result()?;
+
+        let slots = BTreeSet::from_iter(moved.iter().chain(&erased).map(|(slot, _)| *slot));
+        let forget = self.feed.change(|draft| {
+            for &slot in slots.iter().filter(|_| draft.summary().era == era).collect::<Vec<_>>() {
+                let cursor = draft.cursor_mut(slot);
+                cursor.expire(&rules, now_ms);
+                cursor.discard(&rules, now_ms, |it| erased.contains(&(slot, it.offset)));
+                let count = cursor.discard(&rules, now_ms, |it| moved.contains(&(slot, it.offset)));
+                draft.summary_mut().dead_lettered += count;
+            }
+        });
+        forget.await?;
+        self.feed.nudge.send_replace(());
+        Ok(!slots.is_empty())
+    }
+
+    fn letter(&self, message: Message, era: u64, attempts: u16) -> Event {
+        let notes = [
+            ("DeliveryCount", attempts.to_string()),
+            ("Subscription", self.name.clone()),
+            ("SubscriptionProject", self.subscription.project.clone()),
+            ("TopicPublishTime", message.publish_time()),
+        ];
+        let Message { slot, offset, mut event } = message;
+        event.id = Some(format!("dead {:x} {era:x} {}", self.feed.id, message_id(slot, offset)));
+        let named =
+            notes.map(|(name, value)| (format!("CloudPubSubDeadLetterSource{name}"), value));
+        event.envelope.get_or_insert_default().attributes.extend(named);
+        event
+    }
+}
+
+impl Progress {
+    /// The drops that the caller must log once this is committed.
+    pub fn claim_unlogged_drops(&mut self, now_ms: u64) -> u64 {
+        let unlogged = self.summary().dropped - self.summary().logged_drops;
+        if unlogged == 0 || now_ms < self.summary().logged_ms + LOG_DROPS_EVERY_MS {
+            return 0;
+        }
+        let summary = self.summary_mut();
+        (summary.logged_drops, summary.logged_ms) = (summary.dropped, now_ms);
+        unlogged
+    }
+}

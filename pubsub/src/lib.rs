@@ -1,0 +1,161 @@
+//! Roost's subscriptions, and its topics in the shape of Google Cloud Pub/Sub.
+
+mod catalog;
+mod deliver;
+mod error;
+mod feed;
+mod filter;
+mod growth;
+mod hub;
+mod message;
+mod progress;
+mod report;
+mod rest;
+mod tail;
+
+use std::io;
+use std::sync::Arc;
+
+use hyper::Response;
+use hyper::http::request::Parts;
+use roost_backend::Backend;
+use roost_config::Settings;
+use roost_model::{Session, TopicName};
+use roost_net::{Body, Courier, Failure, read_body, response, spawn_waiting_runtime};
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::{JoinHandle, JoinSet};
+
+use crate::deliver::Stop;
+use crate::error::{Code, Result};
+pub use crate::feed::Backlog;
+use crate::growth::Growth;
+use crate::hub::Hub;
+pub use crate::report::{Report, SubscriptionReport, TopicReport};
+use crate::rest::Kind;
+pub use crate::tail::TailFrom;
+
+/// Pub/Sub takes 10 MB of messages, which base64 makes a third larger.
+const MAX_PUBLISH_BYTES: usize = 16 << 20;
+const MAX_REQUEST_BYTES: usize = 1 << 20;
+const MAX_DETACHED_CALLS: usize = 4096;
+/// So many file subscriptions may hang on their disks before one delays another.
+const DISK_THREADS: usize = 64;
+
+/// Whatever subscribers cause runs on one thread of low priority, with its own connections to the
+/// backend, so that they delay neither a bid nor a publish.
+pub struct PubSub {
+    runtime: Handle,
+    hub: Arc<Hub>,
+    /// For the caller's thread.
+    publishing: Arc<Hub>,
+    detached: Arc<Semaphore>,
+}
+
+/// The pushes, files and dead letters that fall to one process.
+pub struct Deliveries {
+    stop_on_drop: watch::Sender<()>,
+    running: JoinHandle<()>,
+}
+
+impl Deliveries {
+    /// Closes the open files, and waits a moment for pushes that are out.
+    pub async fn stop(self) {
+        drop(self.stop_on_drop);
+        let _ = self.running.await;
+    }
+}
+
+impl PubSub {
+    pub fn start(
+        backend: &dyn Backend,
+        courier: &Arc<Courier>,
+        settings: &Settings,
+    ) -> io::Result<Arc<Self>> {
+        let runtime = spawn_waiting_runtime("subscriptions", DISK_THREADS)?;
+        let growth = Arc::new(Growth::default());
+        let new_hub = || Hub::new(backend, courier.clone(), settings, growth.clone());
+        let (hub, publishing) = (new_hub(), new_hub());
+        runtime.spawn(growth.poll(hub.backend.clone()));
+        let detached = Arc::new(Semaphore::new(MAX_DETACHED_CALLS));
+        Ok(Arc::new(Self { runtime, hub, publishing, detached }))
+    }
+
+    /// `is_local` says whether a node runs in this process.
+    pub fn deliver(
+        &self,
+        is_local: impl Fn(Session) -> bool + Send + Sync + 'static,
+    ) -> Deliveries {
+        let (stop_on_drop, stop) = Stop::new();
+        let running = self.runtime.spawn(deliver::supervise(self.hub.clone(), is_local, stop));
+        Deliveries { stop_on_drop, running }
+    }
+
+    /// Makes requests that wait for messages return, now and from now on.
+    pub fn close(&self) {
+        self.hub.growth.close();
+    }
+
+    /// Answers a request below `/v1/projects/`.
+    pub async fn answer(&self, head: Parts, body: Body) -> Response<Body> {
+        match self.reply_to(head, body).await {
+            Ok(json) => response("application/json", json),
+            Err(error) => error.into_response(),
+        }
+    }
+
+    async fn reply_to(&self, head: Parts, body: Body) -> Result<Vec<u8>> {
+        let kind = Kind::of(&head);
+        let most = if kind == Kind::Publish { MAX_PUBLISH_BYTES } else { MAX_REQUEST_BYTES };
+        let body = read_body(body, most).await?;
+        match kind {
+            Kind::Publish => rest::answer(self.publishing.clone(), head, body).await,
+            Kind::Pull => self.while_wanted(rest::answer(self.hub.clone(), head, body)).await,
+            Kind::Other => self.to_its_end(rest::answer(self.hub.clone(), head, body)).await,
+        }
+    }
+
+    pub async fn report(&self) -> std::result::Result<Report, Failure> {
+        let hub = self.hub.clone();
+        Ok(self.while_wanted(async move { hub.report().await }).await?)
+    }
+
+    /// Returns one page, in JSON.
+    pub async fn tail(
+        &self,
+        topic: TopicName,
+        from: TailFrom,
+    ) -> std::result::Result<Vec<u8>, Failure> {
+        let hub = self.hub.clone();
+        Ok(self.while_wanted(async move { hub.tail(&topic, from).await }).await?)
+    }
+
+    /// Ends with its caller, so that a pull whose client has gone takes no messages.
+    async fn while_wanted<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let mut aborts_on_drop = JoinSet::new();
+        aborts_on_drop.spawn_on(work, &self.runtime);
+        let joined = aborts_on_drop.join_next().await.and_then(std::result::Result::ok);
+        joined.unwrap_or_else(|| Err(cut_short()))
+    }
+
+    /// Outlives its caller, so that a change of several steps is not left half made.
+    async fn to_its_end<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let permit = self.detached.clone().try_acquire_owned();
+        let permit = permit.map_err(|_| Code::Unavailable.because("too many calls at once"))?;
+        let running = self.runtime.spawn(async move {
+            let _permit = permit;
+            work.await
+        });
+        running.await.unwrap_or_else(|_| Err(cut_short()))
+    }
+}
+
+fn cut_short() -> error::ApiError {
+    Code::Unavailable.because("the call was cut short").after_an_effect()
+}

@@ -1,0 +1,286 @@
+//! One subscription's place in one partition. Nothing here waits, or reads a clock.
+
+use foldhash::HashMap;
+use roost_model::directory::{Backoff, Delivery, Subscription};
+use roost_model::{Event, Stored};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::receipts::Receipts;
+
+/// The first message of a partition that has failed this often no longer always goes first.
+const STUBBORN_FAILURES: u16 = 3;
+const PUSH_BACKOFF: Backoff = Backoff { minimum_ms: 100, maximum_ms: 60_000 };
+/// Where a backoff whose minimum is 0 starts to grow.
+const FIRST_BACKOFF_MS: u64 = 100;
+
+/// What a subscription asks of its deliveries.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rules {
+    pub is_ordered: bool,
+    /// A key's messages go out singly, as they would otherwise race each other.
+    pub is_one_per_key: bool,
+    pub is_exactly_once: bool,
+    pub backoff: Option<Backoff>,
+    pub max_attempts: Option<u16>,
+}
+
+impl Rules {
+    pub fn of(subscription: &Subscription) -> Self {
+        let pulled = Self {
+            is_ordered: subscription.is_ordered,
+            is_one_per_key: false,
+            is_exactly_once: subscription.is_exactly_once,
+            backoff: subscription.backoff,
+            max_attempts: subscription.dead_letters.as_ref().map(|policy| policy.max_attempts),
+        };
+        match subscription.delivery {
+            Delivery::Pull => pulled,
+            Delivery::Push(_) => Self {
+                is_one_per_key: true,
+                backoff: pulled.backoff.or(Some(PUSH_BACKOFF)),
+                ..pulled
+            },
+            Delivery::Files(_) => Self::default(),
+        }
+    }
+
+    /// The key that the message must keep its order in.
+    pub fn line_of(&self, key: Key) -> Option<Key> {
+        Some(key).filter(|key| self.is_ordered && *key != Key::NONE)
+    }
+
+    fn is_exhausted(&self, pending: &Pending) -> bool {
+        !pending.is_leased && self.max_attempts.is_some_and(|most| pending.failures >= most)
+    }
+
+    fn pause_ms(&self, failures: u16) -> u64 {
+        let Some(Backoff { minimum_ms, maximum_ms }) = self.backoff else { return 0 };
+        match failures {
+            0 | 1 => minimum_ms,
+            _ => (minimum_ms.max(FIRST_BACKOFF_MS) << (failures - 1).min(20)).min(maximum_ms),
+        }
+    }
+}
+
+/// A digest of an ordering key. Two keys that share one only wait for each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Key(pub u32);
+
+impl Key {
+    pub const NONE: Self = Self(0);
+
+    pub fn of(event: &Event) -> Self {
+        let digest = |user: &str| Self((xxh3_64(user.as_bytes()) as u32).max(1));
+        event.user.as_ref().map_or(Self::NONE, |user| digest(user.as_str()))
+    }
+}
+
+/// A message that has been read and is not yet acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pending {
+    pub offset: u64,
+    pub key: Key,
+    /// How often it has gone out.
+    pub delivery: u32,
+    /// How many of those count towards dead letters and backoff.
+    pub failures: u16,
+    pub is_leased: bool,
+    /// The end of its lease, or else of its backoff.
+    pub until_ms: u64,
+}
+
+impl Pending {
+    pub fn unsent(offset: u64, key: Key) -> Self {
+        Self { offset, key, delivery: 0, failures: 0, is_leased: false, until_ms: 0 }
+    }
+
+    pub fn lease(&mut self, until_ms: u64) {
+        (self.is_leased, self.until_ms) = (true, until_ms);
+        self.delivery = self.delivery.saturating_add(1);
+    }
+}
+
+/// What a subscriber says about a delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Ack,
+    Nack,
+    Extend { by_ms: u64 },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    /// Each offset up to here is pending or done with.
+    pub through: u64,
+    /// By offset.
+    pub pending: Vec<Pending>,
+    pub(super) receipts: Receipts,
+}
+
+impl Stored<'_> for Cursor {
+    const WHAT: &'static str = "subscription's cursor";
+    const FORMAT: u8 = 1;
+}
+
+impl Cursor {
+    pub fn at(through: u64) -> Self {
+        Self { through, ..Self::default() }
+    }
+
+    /// The same messages owed, as if none had gone out.
+    pub fn unsent(&self) -> Self {
+        let pending = self.pending.iter().map(|it| Pending::unsent(it.offset, it.key)).collect();
+        Self { pending, ..Self::at(self.through) }
+    }
+
+    pub fn position(&self, offset: u64) -> Option<usize> {
+        self.pending.binary_search_by_key(&offset, |pending| pending.offset).ok()
+    }
+
+    pub fn has_lapsed(&self, now_ms: u64) -> bool {
+        self.pending.iter().any(|pending| pending.is_leased && pending.until_ms <= now_ms)
+    }
+
+    /// Ends the leases that have run out. Call it before any other change.
+    pub fn expire(&mut self, rules: &Rules, now_ms: u64) {
+        if !self.has_lapsed(now_ms) {
+            return;
+        }
+        // For each key, whether one of its messages has just failed.
+        let mut lines = HashMap::<Key, bool>::default();
+        for pending in &mut self.pending {
+            let line = rules.line_of(pending.key);
+            let ahead = line.and_then(|key| lines.get(&key).copied());
+            // Those behind a failure go out again after it, so their leases serve nobody.
+            let is_recalled = ahead == Some(true) && !rules.is_exactly_once;
+            let has_failed = pending.is_leased && (pending.until_ms <= now_ms || is_recalled);
+            if has_failed {
+                pending.is_leased = false;
+                pending.until_ms = pending.until_ms.min(now_ms);
+            }
+            // Only a key's first message can be at fault: the subscriber may not have seen the rest.
+            if has_failed && ahead.is_none() {
+                pending.failures = pending.failures.saturating_add(1);
+                if !rules.is_exhausted(pending) {
+                    pending.until_ms += rules.pause_ms(pending.failures);
+                }
+            }
+            lines.extend(line.map(|key| (key, has_failed || ahead == Some(true))));
+        }
+    }
+
+    /// Up to `limit` pending messages that may go out now, by offset. Those that have waited
+    /// longest are chosen, so one that always fails starves no other.
+    pub fn due(&self, rules: &Rules, now_ms: u64, limit: usize) -> Vec<Pending> {
+        let is_held = |it: &Pending| it.is_leased || it.until_ms > now_ms || rules.is_exhausted(it);
+        if self.pending.iter().all(is_held) {
+            return Vec::new();
+        }
+        // For each key, since when its first message has waited, or `None` if no more may go.
+        let mut lines = HashMap::<Key, Option<u64>>::default();
+        let held = self.pending.iter().filter(|pending| is_held(pending));
+        lines.extend(held.filter_map(|pending| Some((rules.line_of(pending.key)?, None))));
+        let mut due = Vec::new();
+        for pending in self.pending.iter().filter(|pending| !is_held(pending)) {
+            let since_ms = match rules.line_of(pending.key) {
+                None => Some(pending.until_ms),
+                Some(key) => {
+                    let line = lines.entry(key).or_insert(Some(pending.until_ms));
+                    if rules.is_one_per_key { line.take() } else { *line }
+                }
+            };
+            due.extend(since_ms.map(|since_ms| (since_ms, *pending)));
+        }
+        if due.len() > limit {
+            due.sort_by_key(|(since_ms, _)| *since_ms);
+            due.truncate(limit);
+            due.sort_by_key(|(_, pending)| pending.offset);
+        }
+        due.into_iter().map(|(_, pending)| pending).collect()
+    }
+
+    /// Whether these should sometimes make way for messages that were never read.
+    pub fn are_stubborn(due: &[Pending]) -> bool {
+        due.iter().any(|pending| pending.failures >= STUBBORN_FAILURES)
+    }
+
+    pub fn exhausted<'c>(&'c self, rules: &'c Rules) -> impl Iterator<Item = &'c Pending> {
+        self.pending.iter().filter(|pending| rules.is_exhausted(pending))
+    }
+
+    /// Takes verdicts on deliveries, each an offset and its delivery's number. Says for each
+    /// whether that delivery still stood, or had already been acknowledged.
+    pub fn settle(
+        &mut self,
+        deliveries: &[(u64, u32)],
+        verdict: Verdict,
+        rules: &Rules,
+        now_ms: u64,
+    ) -> Vec<bool> {
+        self.expire(rules, now_ms);
+        let mut acked = Vec::new();
+        let stood = deliveries.iter().map(|&(offset, delivery)| {
+            let Some(at) = self.position(offset) else {
+                let is_done = verdict == Verdict::Ack && offset <= self.through;
+                return is_done && self.receipts.acknowledged_by(offset) == Some(delivery);
+            };
+            let pending = &mut self.pending[at];
+            let stands = pending.is_leased && pending.delivery == delivery;
+            match verdict {
+                Verdict::Ack if stands => acked.push(offset),
+                Verdict::Ack if !rules.is_exactly_once && delivery <= pending.delivery => {
+                    acked.push(offset);
+                }
+                Verdict::Nack if stands => pending.until_ms = now_ms,
+                Verdict::Extend { by_ms } if stands => pending.until_ms = now_ms + by_ms,
+                _ => {}
+            }
+            stands
+        });
+        let stood = stood.collect();
+        acked.sort_unstable();
+        self.remove(rules, now_ms, true, |pending| acked.binary_search(&pending.offset).is_ok());
+        self.expire(rules, now_ms);
+        stood
+    }
+
+    /// Ends messages that nobody has acknowledged. Returns how many.
+    pub fn discard(&mut self, rules: &Rules, now_ms: u64, goes: impl Fn(&Pending) -> bool) -> u64 {
+        self.remove(rules, now_ms, false, goes)
+    }
+
+    fn remove(
+        &mut self,
+        rules: &Rules,
+        now_ms: u64,
+        is_acked: bool,
+        goes: impl Fn(&Pending) -> bool,
+    ) -> u64 {
+        let mut count = 0;
+        for pending in self.pending.extract_if(.., |pending| goes(pending)) {
+            count += 1;
+            if rules.is_exactly_once && pending.delivery > 0 {
+                self.receipts.note(pending.offset, is_acked.then_some(pending.delivery), now_ms);
+            }
+        }
+        self.receipts.forget_old(now_ms);
+        count
+    }
+
+    /// How many owed messages are gone, if the partition is trimmed up to `tail`. One that is out
+    /// may yet be acknowledged.
+    pub fn lost(&self, tail: u64, now_ms: u64) -> u64 {
+        let trimmed = self.pending.iter().take_while(|pending| pending.offset <= tail);
+        let idle = trimmed.filter(|pending| !pending.is_leased || pending.until_ms <= now_ms);
+        idle.count() as u64 + tail.saturating_sub(self.through)
+    }
+
+    /// Gives up what is [`lost`](Self::lost), and returns how much that is.
+    pub fn drop_through(&mut self, tail: u64, rules: &Rules, now_ms: u64) -> u64 {
+        self.expire(rules, now_ms);
+        let unread = tail.saturating_sub(self.through);
+        self.through += unread;
+        unread + self.discard(rules, now_ms, |it| it.offset <= tail && !it.is_leased)
+    }
+}

@@ -1,0 +1,135 @@
+//! Google Cloud Pub/Sub's v1 REST API, below `/v1/projects/`.
+
+mod delivery;
+mod fields;
+mod names;
+mod patch;
+mod publish;
+mod pull;
+mod snapshots;
+mod subscriptions;
+mod topics;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hyper::Method;
+use hyper::http::request::Parts;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use self::fields::Fields;
+use self::names::{Project, Query, decoded, resource_name, topic_name};
+use crate::error::{Code, Result, unsupported};
+use crate::hub::Hub;
+
+/// What a request is for, as far as that decides where it runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Publish,
+    Pull,
+    Other,
+}
+
+impl Kind {
+    pub fn of(head: &Parts) -> Self {
+        match head.uri.path().rsplit_once(':') {
+            Some((_, "publish")) => Self::Publish,
+            Some((_, "pull")) => Self::Pull,
+            _ => Self::Other,
+        }
+    }
+}
+
+struct Call {
+    hub: Arc<Hub>,
+    project: Project,
+    query: Query,
+    body: Bytes,
+}
+
+/// Returns JSON.
+pub async fn answer(hub: Arc<Hub>, head: Parts, body: Bytes) -> Result<Vec<u8>> {
+    let path = head.uri.path().strip_prefix("/v1/projects/").unwrap_or_default();
+    let (project, path) = path.split_once('/').unwrap_or((path, ""));
+    let (path, verb) = path.rsplit_once(':').unwrap_or((path, ""));
+    let segments = Vec::from_iter(path.split('/').map(decoded));
+    let segments = Vec::from_iter(segments.iter().map(String::as_str));
+    let query = Query(head.uri.query().unwrap_or_default().into());
+    let call = Call { hub, project: Project::parse(project)?, query, body };
+    let method = if head.method == Method::HEAD { "GET" } else { head.method.as_str() };
+    let subscription = |name| resource_name("subscription", name);
+    let reply = match (method, &segments[..], verb) {
+        (_, _, "getIamPolicy" | "setIamPolicy" | "testIamPermissions") => Err(unsupported("IAM")),
+        (_, ["schemas", ..], _) => Err(unsupported("schemas")),
+        (_, _, "streamingPull") => Err(unsupported("streaming pulls, which need gRPC")),
+        ("POST", ["topics", name], "publish") => return call.publish(&topic_name(name)?).await,
+        ("POST", ["subscriptions", name], "pull") => return call.pull(&subscription(name)?).await,
+        ("GET", ["topics"], "") => call.list_topics().await,
+        ("GET", ["subscriptions"], "") => call.list_subscriptions().await,
+        ("GET", ["snapshots"], "") => call.list_snapshots().await,
+        ("GET", ["topics", name, collection @ ("subscriptions" | "snapshots")], "") => {
+            call.list_of_topic(&topic_name(name)?, collection).await
+        }
+        (_, ["topics", name], "") => call.on_topic(method, name).await,
+        (_, ["snapshots", name], "") => call.on_snapshot(method, name).await,
+        (_, ["subscriptions", name], _) => {
+            call.on_subscription(method, &subscription(name)?, verb).await
+        }
+        _ => no_such_method(),
+    };
+    encoded(&reply?)
+}
+
+impl Call {
+    fn fields(&self) -> Result<Fields> {
+        Fields::parse(&self.body)
+    }
+
+    async fn on_topic(&self, method: &str, name: &str) -> Result<Value> {
+        let name = &topic_name(name)?;
+        match method {
+            "PUT" => self.create_topic(name).await,
+            "GET" => self.get_topic(name).await,
+            "PATCH" => self.update_topic(name).await,
+            "DELETE" => self.hub.delete_topic(name).await.map(|()| json!({})),
+            _ => no_such_method(),
+        }
+    }
+
+    async fn on_subscription(&self, method: &str, name: &str, verb: &str) -> Result<Value> {
+        match (method, verb) {
+            ("PUT", "") => self.create_subscription(name).await,
+            ("GET", "") => self.get_subscription(name).await,
+            ("PATCH", "") => self.update_subscription(name).await,
+            ("DELETE", "") => self.hub.delete_subscription(name).await.map(|()| json!({})),
+            ("POST", "acknowledge") => self.acknowledge(name).await,
+            ("POST", "modifyAckDeadline") => self.modify_ack_deadline(name).await,
+            ("POST", "modifyPushConfig") => self.modify_push_config(name).await,
+            ("POST", "seek") => self.seek(name).await,
+            ("POST", "detach") => self.detach(name).await,
+            _ => no_such_method(),
+        }
+    }
+
+    async fn on_snapshot(&self, method: &str, name: &str) -> Result<Value> {
+        let name = &resource_name("snapshot", name)?;
+        match method {
+            "PUT" => self.create_snapshot(name).await,
+            "GET" => self.get_snapshot(name).await,
+            "PATCH" => self.update_snapshot(name).await,
+            "DELETE" => self.hub.delete_snapshot(name).await.map(|()| json!({})),
+            _ => no_such_method(),
+        }
+    }
+}
+
+fn no_such_method() -> Result<Value> {
+    Err(Code::NotFound.because("Pub/Sub's v1 API has no such method"))
+}
+
+pub fn encoded(reply: &impl Serialize) -> Result<Vec<u8>> {
+    let mut bytes = serde_json::to_vec(reply).map_err(|error| Code::Unavailable.because(error))?;
+    bytes.push(b'\n');
+    Ok(bytes)
+}

@@ -1,0 +1,121 @@
+//! `:publish`.
+
+use std::borrow::Cow;
+
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use base64::{Engine, alphabet};
+use roost_model::wire::Fate;
+use roost_model::{Attributes, Clock, Event, SystemClock, TopicName};
+use roost_net::Receipt;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::Call;
+use crate::error::{ApiError, Result, invalid};
+use crate::message::message_id;
+
+const MAX_MESSAGES: usize = 10_000;
+const ANY_PADDING: GeneralPurposeConfig =
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+const STANDARD: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, ANY_PADDING);
+const URL_SAFE: GeneralPurpose = GeneralPurpose::new(&alphabet::URL_SAFE, ANY_PADDING);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `messages`")]
+struct Request<M> {
+    messages: Vec<M>,
+    #[serde(rename = "topic")]
+    _topic: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object")]
+struct Given<'b> {
+    #[serde(borrow)]
+    data: Option<Text<'b>>,
+    attributes: Option<Attributes>,
+    #[serde(borrow, alias = "ordering_key")]
+    ordering_key: Option<Text<'b>>,
+    #[serde(rename = "messageId", alias = "message_id")]
+    _message_id: Option<IgnoredAny>,
+    #[serde(rename = "publishTime", alias = "publish_time")]
+    _publish_time: Option<IgnoredAny>,
+}
+
+/// Inside an `Option`, a bare `Cow` would be copied.
+#[derive(Default, Deserialize)]
+struct Text<'b>(#[serde(borrow)] Cow<'b, str>);
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Published {
+    message_ids: Vec<String>,
+}
+
+impl Call {
+    pub async fn publish(&self, topic: &TopicName) -> Result<Vec<u8>> {
+        let events = read_events(&self.body)?;
+        self.hub.require_topic(&*self.hub.directory().await?, topic).await?;
+        let receipt = self.hub.courier.publish(topic, events, self.hub.patience()).await;
+        if let Some(failure) = receipt.failure.clone() {
+            return Err(with_account(failure.into(), &receipt));
+        }
+        let ids = receipt.fates.iter().map(|&(slot, fate)| match fate {
+            Fate::Appended(offset @ 1..) | Fate::Repeat(offset @ 1..) => message_id(slot, offset),
+            _ => "0".into(),
+        });
+        super::encoded(&Published { message_ids: ids.collect() })
+    }
+}
+
+fn read_events(body: &[u8]) -> Result<Vec<Event>> {
+    let request: Request<Given<'_>> =
+        serde_json::from_slice(body).map_err(|error| find_fault(body, &error))?;
+    if !(1..=MAX_MESSAGES).contains(&request.messages.len()) {
+        return Err(invalid(format_args!("`messages` must hold 1 to {MAX_MESSAGES} messages")));
+    }
+    let (now_ms, mut data) = (SystemClock.wall_ms(), Vec::new());
+    let events = request.messages.into_iter().enumerate().map(|(index, given)| {
+        let encoded = given.data.unwrap_or_default().0;
+        let decodes = |engine: &GeneralPurpose| {
+            data.clear();
+            engine.decode_vec(encoded.as_bytes(), &mut data).is_ok()
+        };
+        if ![&STANDARD, &URL_SAFE].into_iter().any(decodes) {
+            return Err(bad_message(index, "`data` is not base64"));
+        }
+        let (attributes, key) = (given.attributes, given.ordering_key.unwrap_or_default());
+        Event::from_message(&data, attributes.unwrap_or_default(), &key.0, now_ms)
+            .map_err(|cause| bad_message(index, cause))
+    });
+    events.collect()
+}
+
+/// Reads the body again, to say which message is wrong.
+fn find_fault(body: &[u8], error: &serde_json::Error) -> ApiError {
+    let messages = serde_json::from_slice::<Request<&RawValue>>(body).map(|it| it.messages);
+    let is_bad = |message: &&RawValue| serde_json::from_str::<Given<'_>>(message.get()).is_err();
+    match messages.unwrap_or_default().iter().position(is_bad) {
+        Some(index) => bad_message(index, error),
+        None => invalid(format_args!("the body is not a publish request: {error}")),
+    }
+}
+
+fn bad_message(index: usize, cause: impl std::fmt::Display) -> ApiError {
+    invalid(format_args!("`messages[{index}]`: {cause}; nothing was published"))
+}
+
+/// Pub/Sub's reply has no place for a batch that went in part, so the error's details say it.
+fn with_account(error: ApiError, receipt: &Receipt) -> ApiError {
+    let indexes = |is_listed: fn(Fate) -> bool| {
+        let runs = receipt.runs(is_listed).into_iter();
+        Vec::from_iter(runs.map(|[first, last]| format!("{}-{}", first - 1, last - 1))).join(",")
+    };
+    let account = [
+        ("accepted", indexes(|fate| matches!(fate, Fate::Appended(_) | Fate::Repeat(_)))),
+        ("refused", indexes(|fate| matches!(fate, Fate::Refused | Fate::Full))),
+        ("unknown", indexes(|fate| fate == Fate::Unknown)),
+    ];
+    error.with_info("PUBLISH_INCOMPLETE", account.map(|(name, runs)| (name.into(), runs)).into())
+}
