@@ -10,6 +10,7 @@ mod http;
 pub mod kv;
 mod launch;
 mod report;
+pub mod topics;
 
 use std::process::ExitCode;
 
@@ -29,6 +30,10 @@ pub enum Command {
     Compare(compare::Options),
     /// Measure tasks as stream and as batch, from files and live, and judge them by their targets
     Flow(flow::Options),
+    /// Measure batched publishing beside pipelined XADD on the same Redis
+    Publish(topics::rate::Options),
+    /// Check what subscribers get while nodes and consumers are killed
+    Subscribe(topics::survival::Options),
 }
 
 /// Runs a command to its end and prints its report. Call it outside any async runtime.
@@ -36,6 +41,10 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Compare(options) => compare::print(&compare::run(&options)?, options.json),
         Command::Flow(options) => flow::run(&options),
+        Command::Publish(options) => topics::rate::run(&options),
+        Command::Subscribe(options) => {
+            report::print(&topics::survival::run(&options)?, options.json)
+        }
         Command::Kv(options) => report::print(&kv::run(&options)?, options.json),
         Command::Bid(options) => bid::run_and_print(&options),
         Command::Consistency(options) if options.harness.is_wanted() => {

@@ -5,14 +5,7 @@ use std::process::Command;
 
 use memcache_async::ascii::Protocol;
 
-use crate::support::{Options, Process, Site, Up, assert_contains, run, wait_for};
-
-fn python(script: &str) -> Command {
-    let mut python =
-        Command::new(std::env::var("TEST_PYTHON").unwrap_or("/usr/bin/python3".into()));
-    python.arg("-B").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
-    python
-}
+use crate::support::{Options, Process, Site, Up, assert_contains, python, run, wait_for};
 
 #[test]
 fn memccapable_passes_every_text_test() {

@@ -18,3 +18,4 @@ mod proxy;
 mod sockets;
 mod startup;
 pub mod support;
+mod topics;

@@ -25,6 +25,7 @@ use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::task::JoinSet;
 
 use super::wait::PATIENCE;
+use crate::launch::listener::accept_all;
 
 /// Between the read and the write, so that faults fall there too.
 const MAX_THINKING_MS: u64 = 4;
@@ -50,7 +51,7 @@ impl App {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let (address, arrivals) = (listener.local_addr()?.to_string(), Arc::<Arrivals>::default());
         let noted = arrivals.clone();
-        let accepting = super::accept_all(listener, move |stream| serve(stream, noted.clone()));
+        let accepting = accept_all(listener, move |stream| serve(stream, noted.clone()));
         Ok(Self { address, arrivals, _accepting: accepting })
     }
 }

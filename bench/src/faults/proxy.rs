@@ -10,6 +10,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::launch::listener::accept_all;
+
 #[derive(Clone, Default)]
 struct Route {
     target: Option<String>,
@@ -33,7 +35,7 @@ impl Proxy {
         let (route, watched) = watch::channel(Route::default());
         let bytes = Arc::<AtomicU64>::default();
         let link = Link { route: watched, bytes: bytes.clone() };
-        let accepting = super::accept_all(listener, move |client| link.clone().carry(client));
+        let accepting = accept_all(listener, move |client| link.clone().carry(client));
         Ok(Self { address, route, bytes, _accepting: accepting })
     }
 

@@ -110,7 +110,7 @@ impl Admin {
             .with_context(|| format!("cannot read the reply to GET {path}"))
     }
 
-    async fn call(&mut self, method: Method, path: &str, body: Bytes) -> anyhow::Result<Bytes> {
+    pub async fn call(&mut self, method: Method, path: &str, body: Bytes) -> anyhow::Result<Bytes> {
         let head = Request::builder().method(&method).uri(path);
         let reply = http::successful(self.0.send(head, body, TIMEOUT).await);
         Ok(reply.with_context(|| format!("{method} {path}"))?.into_body())

@@ -1,6 +1,7 @@
 //! Starting servers and watching a cluster, for the commands that bring their own.
 
 pub mod admin;
+pub mod listener;
 pub mod process;
 pub mod wait;
 

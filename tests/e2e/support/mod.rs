@@ -15,7 +15,7 @@ pub use self::app::{App, Exchange, Latch};
 pub use self::cluster::{Cluster, Up};
 pub use self::http::{Client, Message, Wire};
 pub use self::memcached::Memcached;
-pub use self::process::{Options, Output, Process, TempDir, roost, run};
+pub use self::process::{Options, Output, Process, TempDir, python, roost, run};
 pub use self::redis::Redis;
 pub use self::site::Site;
 

@@ -74,6 +74,14 @@ pub fn roost(args: &[&str]) -> Command {
     command
 }
 
+/// `script` is a path from the project's root.
+pub fn python(script: &str) -> Command {
+    let mut python =
+        Command::new(std::env::var("TEST_PYTHON").unwrap_or("/usr/bin/python3".into()));
+    python.arg("-B").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
+    python
+}
+
 #[derive(Debug)]
 pub struct Output {
     pub code: Option<i32>,

@@ -26,6 +26,7 @@ pub struct Shape {
     pub durability: Durability,
     pub nodes: usize,
     pub nodes_on: Core,
+    pub redis_on: Core,
     pub router_on: Option<Core>,
     pub node_flags: Vec<String>,
     /// Variables for all of Roost's processes.
@@ -41,23 +42,32 @@ impl Shape {
             durability,
             nodes: 1,
             nodes_on: Core::Server,
+            redis_on: Core::Client,
             router_on,
             node_flags,
             env,
             holds_flush,
         }
     }
+
+    /// Pins neither the nodes nor Redis.
+    pub fn anywhere(durability: Durability) -> Self {
+        Self { nodes_on: Core::Any, redis_on: Core::Any, ..Self::new(durability) }
+    }
 }
 
 pub struct Node {
     pub server: Server,
     listen: String,
+    /// In a cluster without a router.
+    pub admin: Option<String>,
 }
 
 pub struct Roost<'l, O = Options> {
     lab: &'l Lab<'l, O>,
     shape: Shape,
     pub nodes: Vec<Node>,
+    nodes_started: usize,
     /// With its address.
     router: Option<(Process, String)>,
     master_sync: Process,
@@ -94,12 +104,21 @@ async fn start_master_sync<O>(
 
 impl<'l, O> Roost<'l, O> {
     pub async fn start(lab: &'l Lab<'l, O>, shape: Shape) -> anyhow::Result<Self> {
-        let redis = lab.redis("redis", Core::Client).await?;
+        let redis = lab.redis("redis", shape.redis_on).await?;
         let every = if shape.holds_flush { "24h" } else { "60s" };
         let master_sync = start_master_sync(lab, &redis, every, &shape.env).await?;
-        let (nodes, router, admin, backend_gives_way) = Default::default();
-        let mut roost =
-            Self { lab, shape, nodes, router, master_sync, redis, admin, backend_gives_way };
+        let (nodes, nodes_started, router, admin, backend_gives_way) = Default::default();
+        let mut roost = Self {
+            lab,
+            shape,
+            nodes,
+            nodes_started,
+            router,
+            master_sync,
+            redis,
+            admin,
+            backend_gives_way,
+        };
         if let Some(core) = roost.shape.router_on {
             let arguments = ["router", "--listen", ANY_PORT, "--admin", ANY_PORT];
             let (process, ready) =
@@ -115,8 +134,8 @@ impl<'l, O> Roost<'l, O> {
     }
 
     pub async fn add_node(&mut self) -> anyhow::Result<()> {
-        let (name, mode) =
-            (format!("node-{}", self.nodes.len() + 1), name_of(self.shape.durability));
+        self.nodes_started += 1;
+        let (name, mode) = (format!("node-{}", self.nodes_started), name_of(self.shape.durability));
         let mut arguments = vec!["node", "--name", &name, "--durability", &mode];
         arguments.extend(self.shape.node_flags.iter().map(String::as_str));
         if self.router.is_none() {
@@ -125,11 +144,12 @@ impl<'l, O> Roost<'l, O> {
         let (process, ready) =
             start_role(self.lab, &self.redis, self.shape.nodes_on, &arguments, &self.shape.env)
                 .await?;
-        if self.router.is_none() {
-            self.admin = ready_field(&ready, "/admin")?;
+        let admin = self.router.is_none().then(|| ready_field(&ready, "/admin")).transpose()?;
+        if let Some(admin) = &admin {
+            self.admin.clone_from(admin);
         }
         let server = Server { process, socket: ready_field(&ready, "/nodes/0/socket")? };
-        self.nodes.push(Node { server, listen: ready_field(&ready, "/nodes/0/listen")? });
+        self.nodes.push(Node { server, listen: ready_field(&ready, "/nodes/0/listen")?, admin });
         Ok(())
     }
 
@@ -142,6 +162,10 @@ impl<'l, O> Roost<'l, O> {
     pub fn make_backend_give_way(&mut self) -> anyhow::Result<()> {
         self.backend_gives_way = true;
         self.accounts().backend.into_iter().try_for_each(make_process_give_way)
+    }
+
+    pub fn redis_address(&self) -> &str {
+        &self.redis.tcp
     }
 
     pub fn redis_bytes(&self) -> anyhow::Result<f64> {

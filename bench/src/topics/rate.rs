@@ -1,0 +1,231 @@
+//! `roost bench publish`: the same events into one Redis, through Roost and by plain `XADD`.
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use clap::ValueEnum;
+use futures_util::future::try_join_all;
+use hyper::Method;
+use serde::Serialize;
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+
+use super::api::{Door, Event, subscription_path, topic_path};
+use crate::args;
+use crate::compare::figures::{Bound, Outcome, Section, Series, TableRow, Target};
+use crate::compare::lab::describe::version;
+use crate::compare::lab::roost::{Roost, Shape};
+use crate::compare::lab::{Core, Lab, find};
+use crate::compare::{self, Durability, interleave};
+use crate::launch::admin::Admin;
+use crate::launch::wait::PATIENCE;
+
+const USERS: u64 = 100_000;
+const STREAM: &str = "bench:stream";
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Events in each measurement
+    #[arg(long, value_name = "N", default_value = "200000", value_parser = args::one_to(5_000_000))]
+    events: usize,
+    /// Events in each request, and commands in each pipeline
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = args::one_to(5000))]
+    batch: usize,
+    #[arg(long, value_name = "N", default_value = "4", value_parser = args::one_to(256))]
+    connections: usize,
+    /// Interleaved rounds
+    #[arg(long, value_name = "N", default_value = "11", value_parser = args::one_to(100))]
+    rounds: usize,
+    /// Print the report as one line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+enum Row {
+    Publish,
+}
+
+impl TableRow for Row {
+    fn measure(self) -> &'static str {
+        "events a second, against pipelined XADD"
+    }
+
+    fn target(self) -> Target {
+        Target::must(Bound::AtLeast(0.5))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Case {
+    name: &'static str,
+    /// `None` is Redis's own.
+    door: Option<Door>,
+    has_ids: bool,
+    has_dead_subscribers: bool,
+}
+
+const XADD: Case = Case { name: "XADD", door: None, has_ids: false, has_dead_subscribers: false };
+const EVENTS: Case = Case { name: "/v1/events", door: Some(Door::Events), ..XADD };
+const PUBLISH: Case = Case { name: ":publish", door: Some(Door::PubSub), ..XADD };
+const CASES: [Case; 6] = [
+    XADD,
+    EVENTS,
+    Case { name: "/v1/events, with ids", has_ids: true, ..EVENTS },
+    PUBLISH,
+    Case { name: ":publish, with ids", has_ids: true, ..PUBLISH },
+    Case { name: ":publish, dead subscribers", has_dead_subscribers: true, ..PUBLISH },
+];
+
+pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
+    let report = compare::in_lab(options, None, async |lab| {
+        let Options { events, batch, connections, .. } = options;
+        let setup = lab.describe_with([
+            ("roost", env!("CARGO_PKG_VERSION").into()),
+            ("redis", version(find("redis-server"), "--version")),
+            (
+                "load",
+                format!("{events} events in batches of {batch}, on {connections} connections"),
+            ),
+        ]);
+        let failed =
+            |error| Section::without_figures(Row::Publish, Outcome::Failed, format!("{error:#}"));
+        (setup, vec![measure(lab).await.unwrap_or_else(failed)])
+    })?;
+    compare::print(&report, options.json)
+}
+
+async fn measure(lab: &Lab<'_, Options>) -> anyhow::Result<Section<Row>> {
+    let shape = Shape { router_on: Some(Core::Any), ..Shape::anywhere(Durability::Queued) };
+    let roost = Roost::start(lab, shape).await?;
+    lab.move_to(Core::Any)?;
+    let mut loads = CASES.map(|case| (case, batches(lab.options, case)));
+    let rates = interleave(lab.options.rounds, &mut loads, async |(case, batches)| {
+        let took = match case.door {
+            None => add_to_stream(roost.redis_address(), batches, lab.options).await?,
+            Some(door) => publish(lab, &roost.admin, *case, door, batches).await?,
+        };
+        Ok(lab.options.events as f64 / took.as_secs_f64())
+    });
+
+    let mut section = Section::new(Row::Publish);
+    let series =
+        CASES.iter().zip(rates.await?).map(|(case, rates)| Series::plain(case.name, rates));
+    let series = Vec::from_iter(series);
+    for ours in &series[1..] {
+        let ratio = ours.figure.over(&series[0].figure);
+        section.judge(format!("{} / XADD", ours.name), ratio, Row::Publish.target());
+    }
+    section.measured = series;
+    Ok(section)
+}
+
+/// Each with its number of events. They are made beforehand, so the client costs little.
+fn batches(options: &Options, case: Case) -> Vec<(usize, Bytes)> {
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut event = |number: usize| {
+        let (user, item) = (format!("u{:06}", random.u64(..USERS)), random.u32(..1_000_000));
+        let id = if case.has_ids { "id" } else { "no" };
+        let json = format!(
+            r#"{{"user":"{user}","{id}":"e{number:08}","kind":"view","item":{item},"page":"/shop/shoes/running","price":59.95}}"#
+        );
+        Event { user, json }
+    };
+    let as_command = |event: Event| {
+        redis::cmd("XADD").arg(&[STREAM, "*", "data", &event.json]).get_packed_command()
+    };
+    let starts = (0..options.events).step_by(options.batch);
+    let batch = |start: usize| {
+        let numbers = start..options.events.min(start + options.batch);
+        let events = numbers.clone().map(&mut event);
+        let bytes = match case.door {
+            Some(door) => door.body(events),
+            None => events.flat_map(as_command).collect(),
+        };
+        (numbers.len(), bytes)
+    };
+    starts.map(batch).collect()
+}
+
+/// Runs `send` for each connection's share of the batches, all at once.
+async fn timed(
+    batches: &[(usize, Bytes)],
+    connections: usize,
+    send: impl AsyncFn(&[(usize, Bytes)]) -> anyhow::Result<()>,
+) -> anyhow::Result<Duration> {
+    let (shares, started) = (batches.chunks(batches.len().div_ceil(connections)), Instant::now());
+    timeout(PATIENCE * 5, try_join_all(shares.map(|share| send(share)))).await??;
+    Ok(started.elapsed())
+}
+
+async fn add_to_stream(
+    address: &str,
+    batches: &[(usize, Bytes)],
+    options: &Options,
+) -> anyhow::Result<Duration> {
+    let took = timed(batches, options.connections, async |share| {
+        let (mut stream, mut replies) = (TcpStream::connect(address).await?, vec![0; 64 << 10]);
+        stream.set_nodelay(true)?;
+        for (commands, bytes) in share {
+            stream.write_all(bytes).await?;
+            // Each reply is a length and an id, on a line each.
+            let mut lines = 0;
+            while lines < 2 * commands {
+                let read = stream.read(&mut replies).await?;
+                ensure!(read > 0, "Redis closed the connection");
+                lines += memchr::memchr_iter(b'\n', &replies[..read]).count();
+            }
+        }
+        Ok(())
+    });
+    let took = took.await?;
+    let mut redis = redis::Client::open(format!("redis://{address}"))?
+        .get_multiplexed_async_connection()
+        .await?;
+    let length: usize = redis::cmd("XLEN").arg(STREAM).query_async(&mut redis).await?;
+    ensure!(length == options.events, "the stream holds {length} events");
+    redis::cmd("DEL").arg(STREAM).exec_async(&mut redis).await?;
+    Ok(took)
+}
+
+async fn publish(
+    lab: &Lab<'_, Options>,
+    address: &str,
+    case: Case,
+    door: Door,
+    batches: &[(usize, Bytes)],
+) -> anyhow::Result<Duration> {
+    let (mut admin, topic) = (Admin::new(address), lab.name("rate"));
+    admin.create_topic(&topic).await?;
+    let never_answers = TcpListener::bind("127.0.0.1:0").await?;
+    let push = json!({ "pushConfig": { "pushEndpoint": format!("http://{}", never_answers.local_addr()?) } });
+    let subscribers = [("never-pulls", json!({})), ("never-answers", push)];
+    let subscribers = if case.has_dead_subscribers { &subscribers[..] } else { &[] };
+    for (name, terms) in subscribers {
+        admin.subscribe(name, &topic, terms.clone()).await?;
+    }
+
+    let path = door.path(&topic);
+    let took = timed(batches, lab.options.connections, async |share| {
+        let mut admin = Admin::new(address);
+        for (_, body) in share {
+            admin.call(Method::POST, &path, body.clone()).await?;
+        }
+        Ok(())
+    });
+    let took = took.await.context(case.name)?;
+
+    let published = admin.overview().await?.published(&topic);
+    ensure!(published == lab.options.events, "{}: the topic took {published} events", case.name);
+    for (name, _) in subscribers {
+        admin.delete(&subscription_path(name)).await?;
+    }
+    admin.delete(&topic_path(&topic)).await?;
+    Ok(took)
+}

@@ -1,0 +1,179 @@
+//! Publishers and subscribers that retry anywhere, and note all that they are given.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::ledger::{Delivery, Ledger};
+use crate::http::{Client, Reply};
+use crate::launch::wait::{PATIENCE, POLL};
+use crate::topics::api::subscription_path;
+
+pub const ACK_DEADLINE: Duration = Duration::from_secs(3);
+const MAX_PUSH_BYTES: usize = 64 << 10;
+/// One in so many pulls is given back, and one in so many pushes is refused.
+const PULLS_PER_NACK: u32 = 50;
+const PUSHES_PER_REFUSAL: u32 = 5000;
+
+pub type SharedLedger = Arc<Mutex<Ledger>>;
+
+/// Posts to one of the nodes that are up, as through a load balancer.
+pub struct Caller {
+    nodes: watch::Receiver<Vec<String>>,
+    client: Option<Client>,
+}
+
+impl Caller {
+    pub fn new(nodes: watch::Receiver<Vec<String>>) -> Self {
+        Self { nodes, client: None }
+    }
+
+    /// `None` for a failure that may pass. The next call then goes to any node.
+    pub async fn post(&mut self, path: &str, body: Bytes) -> Option<Reply> {
+        let any = || fastrand::choice(self.nodes.borrow().iter()).map(|it| Client::new(it));
+        let mut client = self.client.take().or_else(any)?;
+        match client.send(Request::post(path), body, PATIENCE).await {
+            Ok(reply) if !reply.status().is_server_error() => {
+                self.client = Some(client);
+                Some(reply)
+            }
+            _ => {
+                sleep(POLL).await;
+                None
+            }
+        }
+    }
+
+    pub async fn post_until_answered(&mut self, path: &str, body: Bytes) -> anyhow::Result<Reply> {
+        let started = Instant::now();
+        loop {
+            if let Some(reply) = self.post(path, body.clone()).await {
+                return Ok(reply);
+            }
+            ensure!(started.elapsed() < PATIENCE, "no node answered {path}");
+        }
+    }
+}
+
+pub fn expect_success(reply: &Reply) -> anyhow::Result<()> {
+    ensure!(
+        reply.status().is_success(),
+        "{}: {}",
+        reply.status(),
+        crate::report::excerpt(reply.body())
+    );
+    Ok(())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Pulled {
+    #[serde(default)]
+    received_messages: Vec<Received>,
+}
+
+/// Also the body of a push, which has no ack id.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Received {
+    #[serde(default)]
+    ack_id: String,
+    message: Message,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Message {
+    data: String,
+    message_id: String,
+}
+
+#[derive(Deserialize)]
+pub struct Numbered {
+    pub id: usize,
+}
+
+impl Received {
+    fn delivery(self) -> anyhow::Result<Delivery> {
+        let Numbered { id } = serde_json::from_slice(&STANDARD.decode(self.message.data)?)?;
+        Ok(Delivery { number: id, message_id: self.message.message_id, ack_id: self.ack_id })
+    }
+}
+
+/// Runs until it is aborted, or Roost answers with nonsense.
+pub async fn consume(
+    name: &str,
+    ledger: SharedLedger,
+    mut caller: Caller,
+) -> anyhow::Result<Infallible> {
+    let path = |verb: &str| format!("{}:{verb}", subscription_path(name));
+    loop {
+        let (request, asked) = (json!({ "maxMessages": 1000 }).to_string(), Instant::now());
+        let Some(reply) = caller.post(&path("pull"), request.into()).await else { continue };
+        expect_success(&reply)?;
+        let pulled: Pulled = serde_json::from_slice(reply.body())?;
+        let batch = pulled.received_messages.into_iter().map(Received::delivery);
+        let batch = batch.collect::<anyhow::Result<Vec<_>>>()?;
+        if batch.is_empty() {
+            continue;
+        }
+        ledger.lock().received(&batch, asked.elapsed() >= ACK_DEADLINE);
+
+        let ids =
+            json!({ "ackIds": Vec::from_iter(batch.iter().map(|it| &it.ack_id)) }).to_string();
+        if fastrand::u32(..PULLS_PER_NACK) == 0 {
+            caller.post(&path("modifyAckDeadline"), ids.into()).await;
+            continue;
+        }
+        ledger.lock().handled(&batch);
+        let refused =
+            refused_ids(&caller.post_until_answered(&path("acknowledge"), ids.into()).await?)?;
+        let mut ledger = ledger.lock();
+        batch
+            .iter()
+            .filter(|it| !refused.contains_key(&it.ack_id))
+            .for_each(|it| ledger.confirmed(it));
+    }
+}
+
+fn refused_ids(reply: &Reply) -> anyhow::Result<BTreeMap<String, String>> {
+    let mut body: Value = serde_json::from_slice(reply.body())?;
+    match body.pointer_mut("/error/details/0/metadata") {
+        Some(ids) => Ok(serde_json::from_value(ids.take())?),
+        None => expect_success(reply).map(|()| BTreeMap::new()),
+    }
+}
+
+pub async fn take_pushes(stream: TcpStream, ledger: SharedLedger) -> anyhow::Result<()> {
+    let take = async |request: Request<Incoming>| {
+        let body = Limited::new(request.into_body(), MAX_PUSH_BYTES).collect().await;
+        let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
+        let batch = [serde_json::from_slice::<Received>(&body)?.delivery()?];
+        let mut response = Response::new(Empty::<Bytes>::new());
+        ledger.lock().received(&batch, false);
+        match fastrand::u32(..PUSHES_PER_REFUSAL) {
+            0 => *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE,
+            _ => ledger.lock().handled(&batch),
+        }
+        anyhow::Ok(response)
+    };
+    Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(&take)).await?)
+}

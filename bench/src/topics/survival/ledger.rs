@@ -1,0 +1,162 @@
+//! What one subscription has delivered, and which of its promises that breaks. No IO.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde::Serialize;
+
+/// Event `number` belongs to the user `number % users`.
+#[derive(Clone)]
+pub struct Delivery {
+    pub number: usize,
+    pub message_id: String,
+    pub ack_id: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Breach {
+    Lost,
+    NeverPublished,
+    /// Under two message ids.
+    StoredTwice,
+    /// Before the user's previous event was acknowledged, and not behind it in one batch.
+    OutOfOrder,
+    ReturnedAfterItsAck,
+    TwoDeliveriesConfirmed,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    /// Digests, of which 0 is none.
+    message_id: u64,
+    confirmed_ack_id: u64,
+    last_batch: u64,
+    is_handled: bool,
+}
+
+pub struct Ledger {
+    entries: Vec<Entry>,
+    users: usize,
+    is_exactly_once: bool,
+    batches: u64,
+    pub handled: usize,
+    pub redelivered: u64,
+    breaches: BTreeMap<Breach, u64>,
+}
+
+fn digest(text: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    text.hash(&mut hasher);
+    hasher.finish().max(1)
+}
+
+impl Ledger {
+    pub fn new(events: usize, users: usize, is_exactly_once: bool) -> Self {
+        let (entries, breaches) = (vec![Entry::default(); events], BTreeMap::new());
+        Self { entries, users, is_exactly_once, batches: 0, handled: 0, redelivered: 0, breaches }
+    }
+
+    /// A batch `is_stale` if it took longer than its lease, so others may have had it meanwhile.
+    pub fn received(&mut self, batch: &[Delivery], is_stale: bool) {
+        self.batches += 1;
+        for Delivery { number, message_id, .. } in batch {
+            let Some(&entry) = self.entries.get(*number) else {
+                self.note(Breach::NeverPublished, true);
+                continue;
+            };
+            let previous = number.checked_sub(self.users).map(|number| self.entries[number]);
+            let is_early =
+                previous.is_some_and(|it| !it.is_handled && it.last_batch != self.batches);
+            self.note(Breach::OutOfOrder, is_early);
+            self.note(Breach::ReturnedAfterItsAck, entry.confirmed_ack_id != 0 && !is_stale);
+            self.note(Breach::StoredTwice, ![0, digest(message_id)].contains(&entry.message_id));
+            self.redelivered += u64::from(entry.message_id != 0);
+            self.entries[*number] =
+                Entry { message_id: digest(message_id), last_batch: self.batches, ..entry };
+        }
+    }
+
+    /// Call it before the acknowledgement is sent.
+    pub fn handled(&mut self, batch: &[Delivery]) {
+        for delivery in batch {
+            if let Some(entry) = self.entries.get_mut(delivery.number) {
+                self.handled += usize::from(!std::mem::replace(&mut entry.is_handled, true));
+            }
+        }
+    }
+
+    /// Roost has said that the acknowledgement counted.
+    pub fn confirmed(&mut self, Delivery { number, ack_id, .. }: &Delivery) {
+        if let Some(entry) = self.entries.get_mut(*number).filter(|_| self.is_exactly_once) {
+            let before = std::mem::replace(&mut entry.confirmed_ack_id, digest(ack_id));
+            self.note(Breach::TwoDeliveriesConfirmed, ![0, digest(ack_id)].contains(&before));
+        }
+    }
+
+    fn note(&mut self, breach: Breach, has_happened: bool) {
+        if has_happened {
+            *self.breaches.entry(breach).or_default() += 1;
+        }
+    }
+
+    /// At the end of the run.
+    pub fn breaches(&self) -> BTreeMap<Breach, u64> {
+        let lost = (self.entries.len() - self.handled) as u64;
+        self.breaches
+            .clone()
+            .into_iter()
+            .chain((lost > 0).then_some((Breach::Lost, lost)))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn delivery(number: usize, attempt: u32) -> Delivery {
+        Delivery { number, message_id: number.to_string(), ack_id: format!("{number}-{attempt}") }
+    }
+
+    fn consume(ledger: &mut Ledger, batch: &[Delivery]) {
+        ledger.received(batch, false);
+        ledger.handled(batch);
+        batch.iter().for_each(|delivery| ledger.confirmed(delivery));
+    }
+
+    /// Two users have two events each. `plant` runs before all four are consumed in order.
+    fn breaches(is_exactly_once: bool, plant: impl FnOnce(&mut Ledger)) -> Vec<Breach> {
+        let mut ledger = Ledger::new(4, 2, is_exactly_once);
+        plant(&mut ledger);
+        consume(&mut ledger, &[0, 1, 2, 3].map(|number| delivery(number, 2)));
+        ledger.breaches().into_keys().collect()
+    }
+
+    #[test]
+    fn redelivery_of_what_was_not_confirmed_breaks_nothing() {
+        assert_eq!(breaches(true, |it| it.received(&[delivery(0, 1), delivery(2, 1)], false)), []);
+        assert_eq!(breaches(false, |it| consume(it, &[delivery(0, 1)])), []);
+    }
+
+    #[test]
+    fn each_planted_fault_is_caught() {
+        let twin = Delivery { message_id: "other".into(), ..delivery(0, 1) };
+        assert_eq!(breaches(true, |it| it.received(&[twin], false)), [Breach::StoredTwice]);
+        assert_eq!(breaches(true, |it| consume(it, &[delivery(4, 1)])), [Breach::NeverPublished]);
+        let swapped = [delivery(2, 1), delivery(0, 1)];
+        assert_eq!(breaches(false, |it| it.received(&swapped, false)), [Breach::OutOfOrder]);
+        let overtake = |it: &mut Ledger| {
+            [0, 2].into_iter().for_each(|n| it.received(&[delivery(n, 1)], false))
+        };
+        assert_eq!(breaches(false, overtake), [Breach::OutOfOrder]);
+        assert_eq!(
+            breaches(true, |it| consume(it, &[delivery(0, 1)])),
+            [Breach::ReturnedAfterItsAck, Breach::TwoDeliveriesConfirmed]
+        );
+
+        let mut ledger = Ledger::new(3, 3, false);
+        consume(&mut ledger, &[delivery(1, 1)]);
+        assert_eq!(ledger.breaches(), [(Breach::Lost, 2)].into());
+    }
+}

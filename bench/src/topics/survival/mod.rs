@@ -1,0 +1,217 @@
+//! `roost bench subscribe`: one topic and a subscription of each kind, while nodes and consumers
+//! are killed.
+
+mod clients;
+mod files;
+mod ledger;
+mod subscribers;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use futures_util::future::try_join_all;
+use serde::Serialize;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use self::clients::{Caller, expect_success};
+use self::ledger::Breach;
+use self::subscribers::Subscribers;
+use super::api::{Door, Event};
+use crate::args;
+use crate::compare::Durability;
+use crate::compare::lab::roost::{Roost, Shape};
+use crate::compare::lab::{Core, Lab};
+use crate::launch::admin::Admin;
+use crate::launch::wait::{PATIENCE, POLL, until};
+use crate::report::Verdict;
+
+const TOPIC: &str = "orders";
+const NODES: usize = 3;
+const PUBLISHERS: [Door; 4] = [Door::Events, Door::PubSub, Door::Events, Door::PubSub];
+const BATCH: usize = 500;
+/// Publishers stay this share of the run ahead of the slowest subscriber, so kills meet them too.
+const LEAD_SHARE: usize = 10;
+const LOG_EVERY: Duration = Duration::from_secs(5);
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    #[arg(long, value_name = "N", default_value = "1000000", value_parser = args::one_to(20_000_000))]
+    events: usize,
+    /// Their events take turns
+    #[arg(long, value_name = "N", default_value = "10000", value_parser = args::one_to(10_000_000))]
+    users: usize,
+    /// Times that the oldest of three nodes is killed and replaced
+    #[arg(long, value_name = "N", default_value = "12")]
+    node_kills: u16,
+    /// Times that a consumer is cut off and replaced
+    #[arg(long, value_name = "N", default_value = "120")]
+    consumer_kills: u16,
+    /// Write the files here, and keep them: JSON Lines in rows/, Parquet in parquet/
+    #[arg(long, value_name = "DIR")]
+    keep_files: Option<PathBuf>,
+    /// A variable for Roost's processes; repeatable
+    #[arg(long, value_name = "NAME=VALUE", value_parser = args::variable)]
+    server_env: Vec<(String, String)>,
+    /// Print the report as one line of JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    events: usize,
+    /// By Roost's own count.
+    stored: usize,
+    /// What Roost still owes, all subscriptions together.
+    backlog: usize,
+    nodes_killed: usize,
+    consumers_killed: usize,
+    seconds: u64,
+    subscriptions: BTreeMap<&'static str, Account>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    logs: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Account {
+    handled: usize,
+    redelivered: u64,
+    breaches: BTreeMap<Breach, u64>,
+}
+
+impl Verdict for Report {
+    fn passed(&self) -> bool {
+        let is_whole = self.stored == self.events && self.backlog == 0;
+        is_whole && self.subscriptions.values().all(|account| account.breaches.is_empty())
+    }
+}
+
+pub fn run(options: &Options) -> anyhow::Result<Report> {
+    let folder = tempfile::Builder::new().prefix("roost-subscribe-").tempdir()?;
+    let files =
+        std::path::absolute(options.keep_files.clone().unwrap_or(folder.path().join("files")))?;
+    let is_used = std::fs::read_dir(&files).is_ok_and(|mut entries| entries.next().is_some());
+    ensure!(!is_used, "{} is not empty", files.display());
+    let outcome =
+        crate::block_on(async { survive(&Lab::new(options, None, folder.path())?, &files).await });
+    if outcome.as_ref().is_ok_and(Report::passed) {
+        return outcome;
+    }
+    let logs = folder.keep().display().to_string();
+    let report = outcome.with_context(|| format!("the run broke off; the logs are in {logs}"))?;
+    Ok(Report { logs: Some(logs), ..report })
+}
+
+async fn survive(lab: &Lab<'_, Options>, files: &Path) -> anyhow::Result<Report> {
+    let (options, started) = (lab.options, Instant::now());
+    let mut env = vec![("ROOST_TOPICS_FOLDER".into(), files.display().to_string())];
+    env.extend(options.server_env.iter().cloned());
+    let shape = Shape { nodes: NODES, env, ..Shape::anywhere(Durability::Queued) };
+    let mut roost = Roost::start(lab, shape).await?;
+    lab.move_to(Core::Any)?;
+    let (nodes, handled) = (watch::Sender::new(admin_addresses(&roost)), watch::Sender::new(0));
+    let mut admin = Admin::new(&roost.admin);
+    admin.create_topic(TOPIC).await?;
+    let mut subscribers = Subscribers::start(&mut admin, options, nodes.subscribe()).await?;
+
+    let publishers = (0..PUBLISHERS.len())
+        .map(|index| publish(options, index, Caller::new(nodes.subscribe()), handled.subscribe()));
+    let havoc = wreak_havoc(lab, &mut roost, &mut subscribers, &nodes, &handled);
+    let (nodes_killed, consumers_killed) = tokio::select! {
+        Err(error) = try_join_all(publishers) => return Err(error),
+        kills = havoc => kills?,
+    };
+
+    // Also fails if a process has ended by itself.
+    roost.warmed().await?;
+    let mut admin = Admin::new(&roost.admin);
+    let backlog = async |admin: &mut Admin| {
+        anyhow::Ok(admin.overview().await?.subscriptions.iter().map(|it| it.backlog).sum::<usize>())
+    };
+    // What is still missing after this wait shows in the report.
+    let _ = until("the backlogs to empty", POLL, async || {
+        let is_done = backlog(&mut admin).await? == 0 && !subscribers::has_drafts(files)?;
+        Ok(is_done.then_some(()))
+    })
+    .await;
+    Ok(Report {
+        events: options.events,
+        stored: admin.overview().await?.published(TOPIC),
+        backlog: backlog(&mut admin).await?,
+        nodes_killed,
+        consumers_killed,
+        seconds: started.elapsed().as_secs(),
+        subscriptions: subscribers.accounts(options, files)?,
+        logs: None,
+    })
+}
+
+fn admin_addresses(roost: &Roost<'_, Options>) -> Vec<String> {
+    roost.nodes.iter().filter_map(|node| node.admin.clone()).collect()
+}
+
+/// Each publisher has its own users, and sends a batch again until it is taken.
+async fn publish(
+    options: &Options,
+    index: usize,
+    mut caller: Caller,
+    mut handled: watch::Receiver<usize>,
+) -> anyhow::Result<()> {
+    let (door, lead) = (PUBLISHERS[index], options.events / LEAD_SHARE);
+    let own =
+        (0..options.events).filter(|number| number % options.users % PUBLISHERS.len() == index);
+    let event = |&number: &usize| {
+        let user = format!("u{}", number % options.users);
+        Event { json: format!(r#"{{"user":"{user}","id":{number},"kind":"order"}}"#), user }
+    };
+    for batch in Vec::from_iter(own).chunks(BATCH) {
+        handled.wait_for(|handled| batch[0] <= handled + lead).await?;
+        let body = door.body(batch.iter().map(event));
+        expect_success(&caller.post_until_answered(&door.path(TOPIC), body).await?)?;
+    }
+    Ok(())
+}
+
+/// Spreads the kills over the slowest subscriber's progress, until that is whole or stalls.
+/// Returns how many nodes and how many consumers it killed.
+async fn wreak_havoc(
+    lab: &Lab<'_, Options>,
+    roost: &mut Roost<'_, Options>,
+    subscribers: &mut Subscribers,
+    nodes: &watch::Sender<Vec<String>>,
+    handled: &watch::Sender<usize>,
+) -> anyhow::Result<(usize, usize)> {
+    let Options { events, node_kills, consumer_kills, .. } = *lab.options;
+    let (mut nodes_killed, mut consumers_killed) = (0, 0);
+    let (mut progressed, mut logged) = (Instant::now(), Instant::now());
+    while *handled.borrow() < events && progressed.elapsed() < PATIENCE * 2 {
+        sleep(POLL).await;
+        let slowest = subscribers.slowest()?;
+        if handled.send_replace(slowest) < slowest {
+            progressed = Instant::now();
+        }
+        let due = |kills: u16| usize::from(kills).min(slowest * (usize::from(kills) + 1) / events);
+        while consumers_killed < due(consumer_kills) {
+            subscribers.kill_one(consumers_killed).await?;
+            consumers_killed += 1;
+        }
+        while nodes_killed < due(node_kills) {
+            roost.kill_node(0);
+            roost.add_node().await?;
+            lab.move_to(Core::Any)?;
+            nodes.send_replace(admin_addresses(roost));
+            nodes_killed += 1;
+        }
+        if logged.elapsed() >= LOG_EVERY {
+            logged = Instant::now();
+            eprintln!(
+                "every subscriber has {slowest} of {events} events; {nodes_killed} nodes killed"
+            );
+        }
+    }
+    Ok((nodes_killed, consumers_killed))
+}
