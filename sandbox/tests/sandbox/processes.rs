@@ -149,6 +149,7 @@ fn a_stuck_call_does_not_hold_up_another() {
     assert_works(&sandbox);
     let stuck = children()[0];
     signal(stuck, Signal::STOP);
+    wait_until(|| status(stuck)[0] == "T");
     thread::scope(|scope| {
         let calls = [(); 2].map(|()| scope.spawn(|| assert_works(&sandbox)));
         wait_until(|| calls.iter().any(|call| call.is_finished()));
