@@ -10,23 +10,23 @@ local from_prelude = {
 }
 local from_shelf = { "SCAN_CHUNK", "index_newer", "read_page", "read_range" }
 
-local from_fences = { "fence_bytes", "fence_of" }
+local from_slots = { "slot_bytes", "slot_number" }
 local from_bundles = { "HEADER", "HEADER_BYTES", "entry_at", "resize" }
-local for_append = { "fence_bytes", "fence_of", "HEADER", "HEADER_BYTES", "entry_at", "resize" }
+local for_topics = { "slot_bytes", "slot_number", "HEADER", "HEADER_BYTES", "entry_at", "resize" }
 local from_days = { "field_of", "take_days" }
 
 local folder = "backend/src/redis/lua/"
 files[folder .. "prelude.lua"] = { ignore = from_prelude }
 files[folder .. "shelf.lua"] = { globals = from_prelude, ignore = from_shelf }
-files[folder .. "fences.lua"] = { globals = from_prelude, ignore = from_fences }
+files[folder .. "slots.lua"] = { globals = from_prelude, ignore = from_slots }
 files[folder .. "control.lua"] = { globals = from_prelude }
 files[folder .. "roster.lua"] = { globals = from_prelude }
 files[folder .. "bundles.lua"] = { globals = from_prelude, ignore = from_bundles }
-files[folder .. "append.lua"] = { globals = from_prelude, read_globals = for_append }
-files[folder .. "topics.lua"] = { globals = from_prelude, read_globals = from_bundles }
+files[folder .. "append.lua"] = { globals = from_prelude, read_globals = for_topics }
+files[folder .. "topics.lua"] = { globals = from_prelude, read_globals = for_topics }
 files[folder .. "cursors.lua"] = { globals = from_prelude }
 files[folder .. "master.lua"] = { globals = from_prelude, read_globals = from_shelf }
-files[folder .. "queue.lua"] = { globals = from_prelude, read_globals = { "index_newer", "fence_bytes", "fence_of" } }
+files[folder .. "queue.lua"] = { globals = from_prelude, read_globals = { "index_newer", "slot_bytes", "slot_number" } }
 files[folder .. "document.lua"] = { globals = from_prelude }
 files[folder .. "tasks.lua"] = { globals = from_prelude }
 files[folder .. "days.lua"] = { globals = from_prelude, ignore = from_days }

@@ -3,29 +3,31 @@
 //! A command for each event would cost Redis several times what the event's bytes do.
 //!
 //! A bundle is a format byte, `received_ms` (8 bytes), the count of events (2), whether any has a
-//! once-key (1), and then each event's once-key and encoding, after their lengths (2 and 4).
+//! once-key (1), and then each event's once-key and encoding, after their lengths (2 and 4). A
+//! once-key that is not empty comes after its slot (2), which its length counts.
 //! Numbers are big-endian. `lua/bundles.lua` reads the same bytes.
 
-use roost_model::{DecodeError, Event, Stored};
+use roost_model::{DecodeError, Event, PackedEvent, Slot, Stored};
 
 use crate::checks::damaged;
 use crate::{Outline, Result, Stretch, Want};
 
 const FORMAT: u8 = 1;
 const HEADER_BYTES: usize = 12;
+const SLOT_BYTES: usize = 2;
 /// Reading one event takes its whole bundle.
 const MAX_EVENTS: usize = 128;
 const MAX_BYTES: usize = 32 << 10;
-/// What an event takes beside its JSON, usually.
-const EVENT_OVERHEAD: usize = 96;
 
 /// Splits events into the runs that share a bundle.
-pub fn runs(mut events: &[Event]) -> impl Iterator<Item = &[Event]> {
+pub fn runs<'r, 'p>(
+    mut events: &'r [PackedEvent<'p>],
+) -> impl Iterator<Item = &'r [PackedEvent<'p>]> {
     std::iter::from_fn(move || {
         let (received_ms, mut bytes) = (events.first()?.received_ms, 0);
-        let joins = |event: &&Event| {
+        let joins = |event: &&PackedEvent<'_>| {
             let has_room = bytes < MAX_BYTES;
-            bytes += event.weight();
+            bytes += event.encoded.len();
             has_room && event.received_ms == received_ms
         };
         let count = events.iter().take(MAX_EVENTS).take_while(joins).count();
@@ -33,25 +35,26 @@ pub fn runs(mut events: &[Event]) -> impl Iterator<Item = &[Event]> {
     })
 }
 
-/// The events must be of one run.
-pub fn pack<'e>(events: impl Iterator<Item = &'e Event> + Clone) -> Vec<u8> {
-    let room: usize = events.clone().map(|event| event.weight() + EVENT_OVERHEAD).sum();
-    let mut bytes = Vec::with_capacity(HEADER_BYTES + room);
+/// Replaces what `bytes` holds. The events must be of one run.
+pub fn pack(slot: Slot, events: &[PackedEvent<'_>], bytes: &mut Vec<u8>) {
+    bytes.clear();
     bytes.push(FORMAT);
-    bytes.extend(events.clone().next().map_or(0, |event| event.received_ms).to_be_bytes());
-    bytes.extend((events.clone().count() as u16).to_be_bytes());
-    bytes.push(events.clone().any(|event| event.id.is_some()).into());
+    bytes.extend(events.first().map_or(0, |event| event.received_ms).to_be_bytes());
+    bytes.extend((events.len() as u16).to_be_bytes());
+    bytes.push(events.iter().any(|event| event.id.is_some()).into());
     for event in events {
-        let once_key = event.once_key().unwrap_or_default();
-        bytes.extend((once_key.len() as u16).to_be_bytes());
-        bytes.extend(once_key.as_bytes());
-        bytes.extend([0; 4]);
-        let start = bytes.len();
-        event.encode_into(&mut bytes);
-        let length = (bytes.len() - start) as u32;
-        bytes[start - 4..start].copy_from_slice(&length.to_be_bytes());
+        match event.once_key() {
+            Some(pieces) => {
+                let length = SLOT_BYTES + pieces.map(str::len).iter().sum::<usize>();
+                bytes.extend((length as u16).to_be_bytes());
+                bytes.extend(slot.0.to_be_bytes());
+                pieces.iter().for_each(|piece| bytes.extend_from_slice(piece.as_bytes()));
+            }
+            None => bytes.extend([0; 2]),
+        }
+        bytes.extend((event.encoded.len() as u32).to_be_bytes());
+        bytes.extend_from_slice(event.encoded);
     }
-    bytes
 }
 
 pub struct Bundle<'b> {
@@ -86,7 +89,7 @@ impl<'b> Bundle<'b> {
         };
         (self.outline.last - self.count + 1..=self.outline.last).map(move |offset| {
             let (once_key, event) = take(2).zip(take(4)).ok_or_else(|| damaged("bundle"))?;
-            Ok((offset, once_key, event))
+            Ok((offset, once_key.get(SLOT_BYTES..).unwrap_or_default(), event))
         })
     }
 }

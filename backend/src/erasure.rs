@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use roost_model::{Event, UserId};
+use roost_model::{Event, PackedEvent, UserId};
 
 use crate::Append;
 
@@ -12,13 +12,13 @@ pub type Digest = [u8; 16];
 pub type Markers = BTreeMap<UserId, u64>;
 
 /// Part of the stored format. The hash that picks a slot would give a short id away.
-pub fn digest_of(user: &UserId) -> Digest {
-    let hash = blake3::hash(user.as_str().as_bytes());
+pub fn digest_of(user: &str) -> Digest {
+    let hash = blake3::hash(user.as_bytes());
     std::array::from_fn(|at| hash.as_bytes()[at])
 }
 
 /// An erasure at or after this time refuses the event.
-pub fn origin_ms(append: &Append, event: &Event) -> u64 {
+pub fn origin_ms(append: &Append, event: &PackedEvent<'_>) -> u64 {
     u64::try_from(event.time_ms).unwrap_or(0).min(append.caused_ms.unwrap_or(u64::MAX))
 }
 

@@ -24,6 +24,11 @@ pub enum DecodeError {
     Damaged { what: &'static str, cause: String },
 }
 
+/// Reads the first fields of an encoding, past its format byte. They must borrow their texts.
+pub(crate) fn decode_start<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Option<T> {
+    borrow_decode_from_slice(body, CONFIG).ok().map(|(start, _)| start)
+}
+
 /// A value that is kept in a backend or sent between roles.
 ///
 /// Fields are positional. Any change to them needs a new `FORMAT` and a reader for the old one.
@@ -31,8 +36,13 @@ pub trait Stored<'a>: Serialize + Deserialize<'a> {
     const WHAT: &'static str;
     const FORMAT: u8;
 
+    /// Worth a guess for a large value, as growing a large buffer is slow.
+    fn expected_bytes(&self) -> usize {
+        0
+    }
+
     fn encode(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(self.expected_bytes());
         self.encode_into(&mut bytes);
         bytes
     }

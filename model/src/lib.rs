@@ -18,7 +18,9 @@ pub mod wire;
 
 pub use cluster::{ClusterInfo, FlushReport, NodeReport, Secret};
 pub use codec::{DecodeError, Stored};
-pub use event::{Attributes, BatchError, Data, Envelope, Event, EventError, parse_time};
+pub use event::{
+    Attributes, BatchError, Data, Envelope, Event, EventError, Packed, PackedEvent, parse_time,
+};
 pub use layout::{Address, Area, Layout, Place, Slot, Span, feature_key, feature_name};
 pub use record::{Entry, Record, Version};
 pub use table::{Assignment, Claim, Epoch, Member, Session, Table};

@@ -3,13 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::limits::MAX_USER_BYTES;
 
 /// A user id that is safe to place in a key, a header, a URL and a log line.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct UserId(Arc<str>);
 
 impl UserId {
@@ -43,11 +42,24 @@ impl UserId {
     }
 }
 
-impl TryFrom<String> for UserId {
-    type Error = &'static str;
+/// By hand, to spare each event a string of its own on the way.
+impl<'de> Deserialize<'de> for UserId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Text;
 
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        Self::parse(&text).ok_or("not a user id")
+        impl de::Visitor<'_> for Text {
+            type Value = UserId;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str("a user id")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<UserId, E> {
+                UserId::parse(text).ok_or_else(|| E::custom("not a user id"))
+            }
+        }
+
+        deserializer.deserialize_str(Text)
     }
 }
 

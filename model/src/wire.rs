@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::campaigns::{BidderCall, Question};
+use crate::limits::MAX_NAME_BYTES;
 use crate::tasks::TaskCall;
-use crate::{Event, Session, Slot, Stored, TopicName, UserId};
+use crate::{Packed, Session, Slot, Stored, TopicName, UserId};
 
 /// A request to a node that is not a user's own HTTP request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +16,7 @@ pub enum Call {
     Sync { since: Option<u64> },
     /// Append events to their slots' partitions. The reply is [`Published`].
     /// `is_capped` subjects them to the setting `topics.max_bytes`.
-    Publish { topic: TopicName, events: Vec<(Slot, Event)>, is_capped: bool },
+    Publish { topic: TopicName, events: Vec<(Slot, Packed)>, is_capped: bool },
     /// Set keys, and answer once they are in the queue.
     Import { keys: Vec<KeyValue> },
     /// The reply is [`Keys`]: the live keys of this user.
@@ -33,6 +34,11 @@ pub enum Call {
 impl Stored<'_> for Call {
     const WHAT: &'static str = "call";
     const FORMAT: u8 = 1;
+
+    fn expected_bytes(&self) -> usize {
+        let Self::Publish { events, .. } = self else { return 0 };
+        2 * MAX_NAME_BYTES + events.iter().map(|it| size_of_val(it) + it.1.bytes()).sum::<usize>()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

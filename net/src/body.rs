@@ -13,6 +13,9 @@ use tokio::time::Sleep;
 
 use crate::{Failure, Outcome};
 
+/// How far a declared length is believed before its bytes have come.
+const MAX_RESERVED_BYTES: usize = 256 << 10;
+
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
@@ -132,6 +135,7 @@ pub async fn read_body(mut body: Body, max_bytes: usize) -> Result<Bytes, Failur
         if whole.is_empty() && body.is_end_stream() {
             return Ok(data);
         }
+        whole.reserve(data.len() + MAX_RESERVED_BYTES.min(body.size_hint().lower() as usize));
         whole.extend_from_slice(&data);
     }
     Ok(whole.freeze())

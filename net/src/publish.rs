@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use hyper::{Response, StatusCode};
 use roost_model::wire::{Call, Fate, Published};
-use roost_model::{BatchError, Event, Slot, Stored, TopicName, UserHash};
+use roost_model::{BatchError, Event, Packed, Slot, Stored, TopicName, UserHash};
 use serde_json::json;
 
 use crate::{Body, Courier, Failure, Outcome, Patience, json_response};
@@ -55,9 +55,11 @@ impl Courier {
         patience: Patience,
     ) -> Receipt {
         let mut fates = Vec::from_iter(events.iter().map(|(slot, _)| (*slot, Fate::Refused)));
+        let pack =
+            |own: &[(Slot, usize)]| (own[0].0, Packed::of(own.iter().map(|it| &events[it.1].1)));
         let call = |some: &[(Slot, usize)]| Call::Publish {
             topic: topic.clone(),
-            events: some.iter().map(|&(_, index)| events[index].clone()).collect(),
+            events: some.chunk_by(|a, b| a.0 == b.0).map(pack).collect(),
             is_capped: source == Source::Outside,
         };
         let mut next = 0;
@@ -69,7 +71,8 @@ impl Courier {
                 has_room
             };
             let some = (next..events.len()).take(EVENTS_PER_ROUND).take_while(fits);
-            let some = Vec::from_iter(some.map(|index| (events[index].0, index)));
+            let mut some = Vec::from_iter(some.map(|index| (events[index].0, index)));
+            some.sort_unstable();
             next += some.len();
             let taken = |sent, reply| note_fates(&mut fates, sent, reply);
             if let Err(mut failure) = self.scatter(some, patience, call, taken).await {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use roost_backend::{Backend, Size};
+use parking_lot::Mutex;
+use roost_backend::Backend;
 use roost_model::TopicName;
 use tokio::sync::{Notify, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::feed::Attached;
 
@@ -16,41 +17,55 @@ const POLL_EVERY: Duration = Duration::from_millis(25);
 const RECHECK_PENDING_EVERY: Duration = Duration::from_millis(200);
 /// For a seek or a deletion in another process.
 const RECHECK_IDLE_EVERY: Duration = Duration::from_secs(1);
-
-type Sizes = BTreeMap<TopicName, Size>;
+/// A topic stays watched this long after its last wait, as the next one usually follows.
+const KEEP_WATCHING: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Growth {
-    sizes: watch::Sender<Sizes>,
+    watched: Mutex<BTreeMap<TopicName, Watched>>,
     wanted: Notify,
     is_closing: watch::Sender<bool>,
+}
+
+struct Watched {
+    /// `None` until the first poll, which therefore counts as growth.
+    appended: watch::Sender<Option<u64>>,
+    marked: Instant,
 }
 
 impl Growth {
     pub async fn poll(self: Arc<Self>, backend: Arc<dyn Backend>) {
         loop {
-            while self.sizes.is_closed() {
+            let topics = self.awaited_topics();
+            if topics.is_empty() {
                 self.wanted.notified().await;
+                continue;
             }
             // Those who wait meet a failure in their own calls.
-            if let Ok(sizes) = backend.topics().sizes().await {
-                self.sizes.send_if_modified(|known| {
-                    *known != sizes && {
-                        *known = sizes;
-                        true
-                    }
-                });
+            let counts = backend.topics().appended(&topics).await.unwrap_or_default();
+            for (topic, count) in topics.iter().zip(counts) {
+                if let Some(watched) = self.watched.lock().get(topic) {
+                    watched.appended.send_if_modified(|known| known.replace(count) != Some(count));
+                }
             }
             sleep(POLL_EVERY).await;
         }
     }
 
+    fn awaited_topics(&self) -> Vec<TopicName> {
+        let mut watched = self.watched.lock();
+        watched.retain(|_, it| !it.appended.is_closed() || it.marked.elapsed() < KEEP_WATCHING);
+        let awaited = watched.iter().filter(|(_, it)| !it.appended.is_closed());
+        awaited.map(|(topic, _)| topic.clone()).collect()
+    }
+
     /// Call it before looking at the topic, so that nothing slips between the look and the wait.
     pub fn mark(&self, topic: &TopicName) -> Mark {
-        let sizes = self.sizes.subscribe();
-        let appended = appended(&sizes.borrow(), topic);
+        let (mut watched, marked) = (self.watched.lock(), Instant::now());
+        let own = (watched.entry(topic.clone()).and_modify(|it| it.marked = marked))
+            .or_insert_with(|| Watched { appended: watch::Sender::default(), marked });
         self.wanted.notify_one();
-        Mark { topic: topic.clone(), appended, sizes }
+        Mark(own.appended.subscribe())
     }
 
     /// As [`mark`](Self::mark), for anything that may make a subscription's messages due.
@@ -68,19 +83,11 @@ impl Growth {
     }
 }
 
-fn appended(sizes: &Sizes, topic: &TopicName) -> u64 {
-    sizes.get(topic).map_or(0, |size| size.appended)
-}
-
-pub struct Mark {
-    topic: TopicName,
-    appended: u64,
-    sizes: watch::Receiver<Sizes>,
-}
+pub struct Mark(watch::Receiver<Option<u64>>);
 
 impl Mark {
     pub async fn passed(mut self) {
-        let _ = self.sizes.wait_for(|sizes| appended(sizes, &self.topic) != self.appended).await;
+        let _ = self.0.changed().await;
     }
 }
 

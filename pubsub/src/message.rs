@@ -18,7 +18,7 @@ pub struct Message {
 
 /// Decimal, as Pub/Sub's are.
 pub fn message_id(slot: Slot, offset: u64) -> String {
-    (u128::from(offset) << 16 | u128::from(slot.0)).to_string()
+    itoa::Buffer::new().format(u128::from(offset) << 16 | u128::from(slot.0)).into()
 }
 
 pub fn rfc3339(time_ms: i64) -> String {

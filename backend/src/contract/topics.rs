@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use roost_model::wire::Fate;
-use roost_model::{Claim, Event, Slot, TopicName, UserId};
+use roost_model::{Claim, Event, Packed, Slot, TopicName, UserId};
 
 use crate::Result;
 
@@ -18,7 +18,7 @@ const SKIP_EVENTS: usize = 1024;
 pub struct Append {
     pub topic: TopicName,
     pub claim: Claim,
-    pub events: Vec<Event>,
+    pub events: Packed,
     /// When what led to these events happened, if that was before their own time.
     pub caused_ms: Option<u64>,
     /// Refuses it if the topics of its queue shard held this much when the call began.
@@ -26,7 +26,7 @@ pub struct Append {
 }
 
 impl Append {
-    pub fn new(topic: TopicName, claim: Claim, events: Vec<Event>) -> Self {
+    pub fn new(topic: TopicName, claim: Claim, events: Packed) -> Self {
         Self { topic, claim, events, caused_ms: None, shard_cap_bytes: None }
     }
 }
@@ -104,7 +104,7 @@ impl Size {
 /// A reader sees holes only where an erasure hides events.
 #[async_trait]
 pub trait Topics: Send + Sync {
-    /// Appends each event unless its partition retains one with the same [`Event::once_key`],
+    /// Appends each event unless its partition retains one with the same user and id,
     /// or its user was erased at or after its `time_ms` or the append's `caused_ms`.
     /// Answers in the order asked. Only events that have an id make it safe to repeat.
     async fn append(&self, appends: &[Append]) -> Result<Vec<Appended>>;
@@ -147,8 +147,11 @@ pub trait Topics: Send + Sync {
     /// As [`heads`](Self::heads), for each slot's last offset that was trimmed.
     async fn tails(&self, topic: &TopicName) -> Result<Vec<u64>>;
 
-    /// Of every topic that was ever appended to. It is meant for polling.
+    /// Of every topic that was ever appended to.
     async fn sizes(&self) -> Result<BTreeMap<TopicName, Size>>;
+
+    /// [`Size::appended`] of each of these. It is meant for polling.
+    async fn appended(&self, topics: &[TopicName]) -> Result<Vec<u64>>;
 
     /// Drops bundles, and their events' ids, from the front of a partition. One call drops about
     /// [`TRIM_EVENTS`] or [`PAGE_BYTES`](crate::PAGE_BYTES) at most. Returns how many events went.

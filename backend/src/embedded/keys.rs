@@ -1,7 +1,7 @@
 //! The stored layout. A key is a tag byte, then big-endian fields. A change needs a new `FORMAT`.
 
 use roost_model::ledger::{Account, Day};
-use roost_model::{Session, Slot, TopicName, UserId};
+use roost_model::{Session, Slot, TopicName};
 
 use crate::accounts::name_of;
 use crate::erasure::digest_of;
@@ -109,7 +109,7 @@ pub fn has_erased(slot: Slot) -> Vec<u8> {
 }
 
 /// Holds the time up to which the user is erased.
-pub fn erased(slot: Slot, user: &UserId) -> Vec<u8> {
+pub fn erased(slot: Slot, user: &str) -> Vec<u8> {
     [&has_erased(slot)[..], &digest_of(user)].concat()
 }
 

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use redis::{Arg, Cmd, RedisWrite, ToRedisArgs};
 use roost_model::Entry;
 
-/// Room for a digest and a few keys.
-const HEAD_BYTES: usize = 256;
+/// Room for a command's name, a digest and a count.
+const HEAD_BYTES: usize = 64;
 
 pub struct Script {
     source: &'static str,
@@ -25,17 +25,17 @@ macro_rules! script {
     }};
 }
 
-pub static APPEND: Script = script!("lua/fences.lua", "lua/bundles.lua", "lua/append.lua");
+pub static APPEND: Script = script!("lua/slots.lua", "lua/bundles.lua", "lua/append.lua");
 pub static BOOKINGS: Script = script!("lua/days.lua", "lua/bookings.lua");
 pub static CONTROL: Script = script!("lua/control.lua");
 pub static CURSORS: Script = script!("lua/cursors.lua");
 pub static DOCUMENT: Script = script!("lua/document.lua");
 pub static DRAWS: Script = script!("lua/days.lua", "lua/draws.lua");
 pub static MASTER: Script = script!("lua/shelf.lua", "lua/master.lua");
-pub static QUEUE: Script = script!("lua/fences.lua", "lua/shelf.lua", "lua/queue.lua");
+pub static QUEUE: Script = script!("lua/slots.lua", "lua/shelf.lua", "lua/queue.lua");
 pub static ROSTER: Script = script!("lua/roster.lua");
 pub static TASKS: Script = script!("lua/tasks.lua");
-pub static TOPICS: Script = script!("lua/bundles.lua", "lua/topics.lua");
+pub static TOPICS: Script = script!("lua/slots.lua", "lua/bundles.lua", "lua/topics.lua");
 
 /// A function of a script, with its keys and arguments in the order in which it takes them.
 pub struct Call {
@@ -56,6 +56,21 @@ impl Call {
         Self { script, key_start, keys, arguments, shard, is_replicated: false }
             .key("state")
             .arg(function)
+    }
+
+    /// Makes room for so many more arguments and bytes, as growing a large buffer is slow.
+    pub fn reserve(mut self, count: usize, bytes: usize) -> Self {
+        let mut roomy = Cmd::with_capacity(count + 1, HEAD_BYTES + bytes);
+        self.arguments().for_each(|argument| roomy.write_arg(argument));
+        self.arguments = roomy;
+        self
+    }
+
+    fn arguments(&self) -> impl Iterator<Item = &[u8]> {
+        self.arguments.args_iter().filter_map(|argument| match argument {
+            Arg::Simple(bytes) => Some(bytes),
+            _ => None,
+        })
     }
 
     pub fn key(mut self, name: &str) -> Self {
@@ -100,17 +115,12 @@ impl Call {
             true => ("EVAL", self.script.source),
             false => ("EVALSHA", self.script.digest.as_str()),
         };
-        let arguments = || {
-            self.arguments.args_iter().filter_map(|argument| match argument {
-                Arg::Simple(bytes) => Some(bytes),
-                _ => None,
-            })
-        };
         let count = 3 + self.keys.len() + self.arguments.args_iter().len();
-        let bytes = HEAD_BYTES + arguments().map(<[u8]>::len).sum::<usize>();
+        let key_bytes: usize = self.keys.iter().map(String::len).sum();
+        let bytes = HEAD_BYTES + key_bytes + self.arguments().map(<[u8]>::len).sum::<usize>();
         let mut command = Cmd::with_capacity(count, bytes);
         command.arg(name).arg(script).arg(self.keys.len()).arg(&self.keys);
-        arguments().for_each(|argument| command.write_arg(argument));
+        self.arguments().for_each(|argument| command.write_arg(argument));
         command
     }
 }

@@ -8,8 +8,8 @@ use roost_model::ledger::{Account, Booking, Day, Draw, Grant, Holder};
 use roost_model::tasks::{Catalog, Life, Submitted};
 use roost_model::wire::Fate;
 use roost_model::{
-    Address, Claim, Entry, Event, Layout, Member, NodeReport, Place, Record, Session, Slot, Table,
-    TopicName, UserId, Version,
+    Address, Claim, Entry, Event, Layout, Member, NodeReport, Packed, Place, Record, Session, Slot,
+    Table, TopicName, UserId, Version,
 };
 
 pub const TAKEN: Result<Receipt> = Ok(Receipt::Taken { fenced: Vec::new() });
@@ -97,7 +97,7 @@ pub fn event(id: Option<&str>, received_ms: u64) -> Event {
 }
 
 pub fn append(name: &str, claim: Claim, events: &[Event]) -> Append {
-    Append::new(topic(name), claim, events.to_vec())
+    Append::new(topic(name), claim, Packed::of(events))
 }
 
 pub fn done(head: u64, fates: &[Fate]) -> Appended {

@@ -28,6 +28,8 @@ pub enum Door {
 
 pub struct Event {
     pub user: String,
+    /// Also in `json`.
+    pub id: Option<String>,
     pub json: String,
 }
 
@@ -40,8 +42,13 @@ impl Door {
     }
 
     pub fn body(self, events: impl Iterator<Item = Event>) -> Bytes {
-        let as_message =
-            |Event { user, json }| json!({ "data": STANDARD.encode(json), "orderingKey": user });
+        let as_message = |Event { user, id, json }| {
+            let mut message = json!({ "data": STANDARD.encode(json), "orderingKey": user });
+            if let Some(id) = id {
+                message["attributes"] = json!({ "roost-id": id });
+            }
+            message
+        };
         match self {
             Self::Events => String::from_iter(events.map(|event| event.json + "\n")).into(),
             Self::PubSub => {

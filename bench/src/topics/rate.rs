@@ -118,9 +118,10 @@ async fn measure(lab: &Lab<'_, Options>) -> anyhow::Result<Section<Row>> {
     let series =
         CASES.iter().zip(rates.await?).map(|(case, rates)| Series::plain(case.name, rates));
     let series = Vec::from_iter(series);
-    for ours in &series[1..] {
-        let ratio = ours.figure.over(&series[0].figure);
-        section.judge(format!("{} / XADD", ours.name), ratio, Row::Publish.target());
+    for (case, ours) in CASES.iter().zip(&series).skip(1) {
+        // XADD has nothing like the check for repeats.
+        let target = if case.has_ids { Target::NONE } else { Row::Publish.target() };
+        section.judge(format!("{} / XADD", case.name), ours.figure.over(&series[0].figure), target);
     }
     section.measured = series;
     Ok(section)
@@ -131,11 +132,11 @@ fn batches(options: &Options, case: Case) -> Vec<(usize, Bytes)> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut event = |number: usize| {
         let (user, item) = (format!("u{:06}", random.u64(..USERS)), random.u32(..1_000_000));
-        let id = if case.has_ids { "id" } else { "no" };
+        let (field, id) = (if case.has_ids { "id" } else { "no" }, format!("e{number:08}"));
         let json = format!(
-            r#"{{"user":"{user}","{id}":"e{number:08}","kind":"view","item":{item},"page":"/shop/shoes/running","price":59.95}}"#
+            r#"{{"user":"{user}","{field}":"{id}","kind":"view","item":{item},"page":"/shop/shoes/running","price":59.95}}"#
         );
-        Event { user, json }
+        Event { user, id: case.has_ids.then_some(id), json }
     };
     let as_command = |event: Event| {
         redis::cmd("XADD").arg(&[STREAM, "*", "data", &event.json]).get_packed_command()

@@ -28,7 +28,7 @@ fn a_billing_notice_publishes_the_same_impression_from_any_node() {
     assert_eq!((topic.as_str(), notice.redirect), ("impressions", None));
     assert_eq!(event, Event::from_json(&expected.to_string(), None, NOW + 5).unwrap());
     let (_, repeat) = bidder("").notice(Bill, &query, NOW + 9).unwrap().event.unwrap();
-    assert_eq!(repeat.once_key(), event.once_key());
+    assert_eq!((&repeat.user, &repeat.id), (&event.user, &event.id));
 }
 
 #[test]

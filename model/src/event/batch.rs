@@ -29,10 +29,16 @@ impl Event {
             BatchError { line: line_at(before.len()), event, cause: EventError::NotUtf8 }
         })?;
         let mut events = Vec::new();
+        let mut rest = text.trim_start_matches('\u{feff}');
         for value in values_in(text) {
-            let event = events.len() + 1;
+            let (event, start) = (events.len() + 1, rest.trim_ascii_start());
             let invalid = |error: serde_json::Error| BatchError {
-                line: error.line(),
+                // A line that is cut short is found out only on a later one.
+                line: if start.starts_with('[') {
+                    error.line()
+                } else {
+                    line_at(text.len() - start.len())
+                },
                 event,
                 cause: EventError::Json(error.to_string()),
             };
@@ -51,6 +57,7 @@ impl Event {
                 Ok(())
             };
             let value = value.map_err(invalid)?;
+            rest = start.get(value.get().len()..).unwrap_or_default();
             if value.get().starts_with('[') {
                 let members: Vec<&RawValue> = serde_json::from_str(value.get()).map_err(invalid)?;
                 members.into_iter().try_for_each(take)?;
@@ -84,7 +91,10 @@ mod tests {
 
     #[test]
     fn a_bad_event_is_named_by_its_line_and_its_number() {
-        let bodies: [(&[u8], usize, usize); 7] = [
+        let bodies: [(&[u8], usize, usize); 10] = [
+            (b"{}\n{\"a\":2\n{}\n", 2, 2),
+            (b"\xef\xbb\xbf{}\r\n\r\n{\"a\":\n{}\n{}", 3, 2),
+            (b"[{}]\n{\"a\":2\n", 2, 2),
             (b"{}\n\n{}\n{\"ts\":true}", 4, 3),
             (b"[{},\n7]", 2, 2),
             (b"[{},{},7]", 1, 3),

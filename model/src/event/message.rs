@@ -4,13 +4,15 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use super::scan::Scanned;
 use super::{Event, EventError};
 use crate::UserId;
-use crate::limits::MAX_MESSAGE_BYTES;
+use crate::limits::{MAX_EVENT_ID_BYTES, MAX_MESSAGE_BYTES};
 
+/// Does for a message what `id` does for an event. An `id` in the data does not: elsewhere it often
+/// names a thing that many messages are about.
+const ID_ATTRIBUTE: &str = "roost-id";
 const MAX_ATTRIBUTES: usize = 100;
 const MAX_ATTRIBUTE_KEY_BYTES: usize = 256;
 const MAX_ATTRIBUTE_VALUE_BYTES: usize = 1024;
@@ -40,7 +42,7 @@ pub enum Data {
 }
 
 impl Event {
-    /// Data that is a JSON object is also an event. A `user`, `id` or `ts` in it that would refuse
+    /// Data that is a JSON object is also an event. A `user` or `ts` in it that would refuse
     /// an event is passed over, as its publisher may mean something else by the name.
     pub fn from_message(
         data: &[u8],
@@ -54,13 +56,14 @@ impl Event {
             let user = UserId::from_foreign(key).filter(|_| key.len() <= MAX_ORDERING_KEY_BYTES);
             user.ok_or(EventError::BadOrderingKey)
         };
-        let mut event = Self::own(String::new(), key.map(keyed).transpose()?, None, now_ms);
+        let id = attributes.get(ID_ATTRIBUTE).cloned();
+        let mut event = Self::own(String::new(), key.map(keyed).transpose()?, id, now_ms);
         let is_spelled_out = |key: &&str| event.user.as_ref().is_some_and(|id| id.as_str() == *key);
         let ordering_key = key.filter(|key| !is_spelled_out(key)).map(String::from);
 
         let text = str::from_utf8(data).ok();
         let kept = match text.and_then(|text| Scanned::of(text).ok()) {
-            Some(scanned) => event.take_fields(&scanned, data, &attributes)?,
+            Some(scanned) => event.take_fields(&scanned, data)?,
             None => Data::Own(data.into()),
         };
         let envelope = Envelope { data: kept, attributes, ordering_key };
@@ -68,12 +71,7 @@ impl Event {
         Ok(event)
     }
 
-    fn take_fields(
-        &mut self,
-        scanned: &Scanned<'_>,
-        data: &[u8],
-        attributes: &Attributes,
-    ) -> Result<Data, EventError> {
+    fn take_fields(&mut self, scanned: &Scanned<'_>, data: &[u8]) -> Result<Data, EventError> {
         let kept = match scanned.completed(self.user.as_ref(), self.received_ms) {
             Some(json) => {
                 self.json = json;
@@ -86,12 +84,7 @@ impl Event {
             }
         };
         self.time_ms = scanned.time_ms().ok().flatten().unwrap_or(self.time_ms);
-        if let Ok(Some(named)) = scanned.user() {
-            self.user.get_or_insert(named);
-            // Elsewhere `id` often names a thing that many messages are about. So only a message
-            // that repeats another in every byte is taken for a retry.
-            self.id = scanned.id().ok().flatten().map(|_| fingerprint(data, attributes));
-        }
+        self.user = self.user.take().or_else(|| scanned.user().ok().flatten());
         Ok(kept)
     }
 
@@ -140,18 +133,14 @@ fn check_message(data: &[u8], attributes: &Attributes) -> Result<(), EventError>
         Err(EventError::LargeMessage)
     } else if attributes.len() > MAX_ATTRIBUTES || !attributes.iter().all(fits) {
         Err(EventError::BadAttributes)
+    } else if attributes
+        .get(ID_ATTRIBUTE)
+        .is_some_and(|id| !(1..=MAX_EVENT_ID_BYTES).contains(&id.len()))
+    {
+        Err(EventError::BadIdAttribute)
     } else {
         Ok(())
     }
-}
-
-/// Part of the stored format, as a retry may come after an upgrade.
-fn fingerprint(data: &[u8], attributes: &Attributes) -> String {
-    let texts = attributes.iter().flat_map(|(key, value)| [key, value]);
-    let chain = |hash: u128, text: &String| {
-        hash.rotate_left(64) ^ xxh3_128_with_seed(text.as_bytes(), hash as u64)
-    };
-    format!("{:032x}", texts.fold(xxh3_128(data), chain))
 }
 
 #[cfg(test)]
@@ -191,14 +180,11 @@ mod tests {
     }
 
     #[test]
-    fn only_an_exact_repeat_with_a_user_and_an_id_is_a_retry() {
+    fn only_the_attribute_makes_a_message_a_retry() {
         let data = br#"{"user":"ann","id":1}"#;
-        let id = message(data, "").id;
-        assert!(id.is_some() && id == message(data, "ann").id);
-        assert_ne!(id, message(br#"{"user":"ann","id":1,"v":2}"#, "").id);
-        let attributes = [("a".to_owned(), String::new())].into();
-        assert_ne!(id, Event::from_message(data, attributes, "", 5).unwrap().id);
-        assert_eq!(message(br#"{"id":1}"#, "ann").id, None);
+        assert_eq!(message(data, "").id, None);
+        let named = Event::from_message(data, [(ID_ATTRIBUTE.into(), "a".into())].into(), "", 5);
+        assert_eq!(named.unwrap().id.unwrap(), "a");
     }
 
     #[test]
@@ -206,7 +192,8 @@ mod tests {
         let attribute = |key: &str, value: &str| Attributes::from([(key.into(), value.into())]);
         let many = (0..=MAX_ATTRIBUTES).map(|n| (n.to_string(), String::new())).collect();
         let large = vec![0; MAX_MESSAGE_BYTES + 1];
-        let cases: [(&[u8], _, _, _); 6] = [
+        let cases: [(&[u8], _, _, _); 7] = [
+            (b"x", attribute(ID_ATTRIBUTE, ""), "", EventError::BadIdAttribute),
             (b"", Attributes::new(), "", EventError::EmptyMessage),
             (&large, Attributes::new(), "", EventError::LargeMessage),
             (b"", attribute("", "v"), "", EventError::BadAttributes),

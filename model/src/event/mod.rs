@@ -2,6 +2,7 @@
 
 mod batch;
 mod message;
+mod packed;
 mod scan;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use serde_json::Value;
 
 pub use self::batch::BatchError;
 pub use self::message::{Attributes, Data, Envelope};
+pub use self::packed::{Packed, PackedEvent};
 use self::scan::Scanned;
 use crate::limits::{
     MAX_EVENT_BYTES, MAX_EVENT_ID_BYTES, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES, MAX_NAME_BYTES,
@@ -47,6 +49,8 @@ pub enum EventError {
         "a message has at most 100 attributes, with keys of 1 to 256 bytes and values up to 1024"
     )]
     BadAttributes,
+    #[error("the attribute `roost-id` must have 1 to {MAX_EVENT_ID_BYTES} bytes")]
+    BadIdAttribute,
     #[error("an ordering key is at most 1024 bytes, and not blank")]
     BadOrderingKey,
 }
@@ -94,12 +98,6 @@ impl Event {
         };
         Ok(Self { time_ms, ..Self::own(json, user, id, now_ms) })
     }
-
-    /// What a topic's partition takes only once. Two users may use the same `id`.
-    pub fn once_key(&self) -> Option<String> {
-        let user = self.user.as_ref().map_or("", UserId::as_str);
-        self.id.as_ref().map(|id| format!("{user} {id}"))
-    }
 }
 
 /// Reads a `ts` field: epoch milliseconds, as a number or as digits in a string, or RFC 3339.
@@ -124,7 +122,10 @@ mod tests {
     fn an_event_gets_its_user_id_and_time_from_its_fields() {
         let json = r#"{"user":42,"id":"a","ts":"1970-01-01T01:00:01+01:00"}"#;
         let event = Event::from_json(json, None, 5).unwrap();
-        assert_eq!((event.time_ms, event.once_key()), (1000, Some("42 a".into())));
+        assert_eq!(
+            (event.time_ms, event.user, event.id),
+            (1000, UserId::parse("42"), Some("a".into()))
+        );
     }
 
     #[test]

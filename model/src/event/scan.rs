@@ -10,8 +10,8 @@ use super::{EventError, parse_time};
 use crate::UserId;
 use crate::limits::{MAX_EVENT_ID_BYTES, json_is_too_deep};
 
-/// Room for a `ts` and a UUID.
-const ADDED_BYTES: usize = 72;
+/// The names and marks around an added `user`, and an added `ts`.
+const ADDED_BYTES: usize = 30;
 
 pub struct Scanned<'t> {
     text: &'t str,
@@ -78,12 +78,14 @@ impl<'t> Scanned<'t> {
         {
             return None;
         }
-        let mut json = String::with_capacity(open.len() + ADDED_BYTES);
+        let added_user = as_user.filter(|_| user.is_none()).map(UserId::as_str);
+        let mut json =
+            String::with_capacity(open.len() + ADDED_BYTES + added_user.map_or(0, str::len));
         json.push_str(open);
         let mut comma = if *has_any { "," } else { "" };
-        if let Some(added) = as_user.filter(|_| user.is_none()) {
+        if let Some(added) = added_user {
             // No character of an id needs an escape.
-            json.extend([comma, "\"user\":\"", added.as_str(), "\""]);
+            json.extend([comma, "\"user\":\"", added, "\""]);
             comma = ",";
         }
         if ts.is_none() {

@@ -7,7 +7,7 @@ mod topics;
 
 use roost_model::ledger::{Account, Unpriced};
 use roost_model::wire::{Call, Command};
-use roost_model::{Area, DecodeError, Event, Layout, Slot, Stored, UserId};
+use roost_model::{Area, DecodeError, Layout, Slot, Stored, UserId};
 
 use crate::samples::{Sample, bytes};
 
@@ -89,13 +89,6 @@ fn campaigns_keep_their_shards() {
             assert_eq!(u64::from(shard), hash % u64::from(queue_shards), "{campaign}");
         }
     }
-}
-
-#[test]
-fn a_message_keeps_the_id_by_which_its_retry_is_known() {
-    let (data, attributes) = (br#"{"user":"ann","id":1}"#, [("k".into(), "v".into())].into());
-    let message = Event::from_message(data, attributes, "", 5).unwrap();
-    assert_eq!(message.once_key().unwrap(), "ann 1629f4ba6143cb99df346305bd303158");
 }
 
 #[test]

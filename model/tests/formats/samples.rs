@@ -8,7 +8,7 @@ use roost_model::wire::{
 };
 use roost_model::{
     Assignment, Claim, ClusterInfo, DecodeError, Event, FlushReport, Layout, Member, NodeReport,
-    Record, Secret, Session, Slot, Stored, Table, TopicName, UserId, Version,
+    Packed, Record, Secret, Session, Slot, Stored, Table, TopicName, UserId, Version,
 };
 
 pub struct Sample {
@@ -167,8 +167,12 @@ fn sent() -> Vec<Sample> {
         sample!(Call, Call::Sync { since: Some(2) }, "01 00000001 01 #2"),
         sample!(
             Call,
-            Call::Publish { topic, events: vec![(Slot(3), event())], is_capped: true },
-            format!("01 00000002 #6 'clicks #1 0003 {EVENT} 01")
+            Call::Publish {
+                topic,
+                events: vec![(Slot(3), Packed::of([&event()]))],
+                is_capped: true
+            },
+            format!("01 00000002 #6 'clicks #1 0003 #55 00000033 01 {EVENT} 01")
         ),
         sample!(Call, Call::Import { keys: keys() }, format!("01 00000003 {KEYS}")),
         sample!(Call, Call::ReadUser { user: ann() }, "01 00000004 #3 'ann"),

@@ -3,6 +3,7 @@
 use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
 use roost_bidder::{NoticeError, NoticeKind};
+use roost_model::Packed;
 use roost_model::wire::Fate;
 use roost_net::{Body, Failure, empty_response};
 
@@ -29,7 +30,7 @@ impl Front {
         if let Some((topic, event)) = notice.event.take() {
             let slot = self.core.layout().place(notice.key).slot;
             let terms = Terms { caused_ms: Some(notice.bid_at_ms), ..Terms::default() };
-            if self.publisher.publish(topic, vec![(slot, event)], terms).await?.fates
+            if self.publisher.publish(topic, vec![(slot, Packed::of([&event]))], terms).await?.fates
                 == [Fate::Full]
             {
                 return Err(Failure::unavailable(Failure::full_log().message));

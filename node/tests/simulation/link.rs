@@ -145,6 +145,7 @@ relay! { Topics as topics on World::queue_server;
     fn heads(topic [borrow]: &TopicName) -> Vec<u64>;
     fn tails(topic [borrow]: &TopicName) -> Vec<u64>;
     fn sizes() -> BTreeMap<TopicName, Size>;
+    fn appended(topics [borrow]: &[TopicName]) -> Vec<u64>;
     fn trim(topic [borrow]: &TopicName, slot: Slot, trim: Trim) -> u64;
     fn erase(claim: Claim, user [borrow]: &UserId, at_ms: u64) -> bool;
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 use roost_jsflow::TaskSet;
 use roost_model::wire::{Fate, KeyValue};
-use roost_model::{Event, Place, TopicName};
+use roost_model::{Event, Packed, Place, TopicName};
 use roost_net::Failure;
 use roost_node::core::{Core, CoreOptions, Sabotage};
 use roost_node::tasks::{Board, Publisher, TaskHost, Terms};
@@ -216,8 +216,9 @@ impl Node {
         let json = format!(r#"{{"user":"{user}","id":{id}}}"#);
         let event = Event::from_json(&json, None, self.process.world.true_ms()).unwrap();
         let (publisher, topic) = (self.publisher.get().unwrap(), TopicName::parse("clicks"));
-        let published =
-            publisher.publish(topic.unwrap(), vec![(place.slot, event)], Terms::default()).await?;
+        let published = publisher
+            .publish(topic.unwrap(), vec![(place.slot, Packed::of([&event]))], Terms::default())
+            .await?;
         match published.fates[..] {
             [Fate::Appended(_)] => Ok(Some("1".into())),
             [Fate::Repeat(_)] => Ok(Some("0".into())),

@@ -1,10 +1,11 @@
 //! A process's handle on one subscription.
 
 mod backlog;
+mod dead_letters;
+mod drops;
 mod seek;
 mod settle;
 mod take;
-mod tend;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,7 +47,7 @@ pub struct Feed {
     id: u64,
     backend: Arc<dyn Backend>,
     filter: Filter,
-    /// Holds only what is stored.
+    /// What is stored, but for leases that have run out since.
     stored: Mutex<Progress>,
     verdicts: parking_lot::Mutex<Vec<settle::Batch>>,
     /// Where the next reader starts, so that partitions take turns.
@@ -122,9 +123,13 @@ impl Turn<'_> {
         let Feed { backend, name, id, .. } = self.feed;
         self.stored.refresh(&**backend).await?;
         if !self.stored.is_stored() {
-            // Either it was just deleted, or the queue's server lost its cursors with the log.
+            // Either it has just ended, or the queue's server lost its cursors with the log.
             let directory = backend.subscriptions().directory().await?;
-            if directory.subscriptions.get(name).is_none_or(|it| it.id != *id) {
+            if directory
+                .subscriptions
+                .get(name)
+                .is_none_or(|it| it.id != *id || it.source().is_none())
+            {
                 return Err(not_found("subscription", name));
             }
         }

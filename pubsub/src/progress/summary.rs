@@ -20,6 +20,13 @@ pub struct Summary {
     pub writers: Writers,
 }
 
+impl Summary {
+    /// Whether there was no seek since `earlier`, and no other writer of files.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        (self.era, self.writers.current) == (earlier.era, earlier.writers.current)
+    }
+}
+
 impl Stored<'_> for Summary {
     const WHAT: &'static str = "subscription's summary";
     const FORMAT: u8 = 1;

@@ -68,11 +68,12 @@ fn read_files(config: &mut Fields) -> Result<Option<Files>> {
         return Err(config.wrong("filenameSuffix", "must be up to 32 letters, digits and -_.="));
     }
     let is_text = config.nested("textConfig", |_| Ok(()))?.is_some();
-    let format = match suffix.to_ascii_lowercase().rsplit_once('.').map(|(_, ending)| ending) {
-        Some("parquet") if is_text => return Err(config.wrong("textConfig", "writes no Parquet")),
-        Some("parquet") => FileFormat::Parquet,
-        Some("jsonl" | "ndjson") if !is_text => FileFormat::Rows,
-        _ => FileFormat::Text,
+    let format = match format_of(&suffix) {
+        FileFormat::Parquet if is_text => {
+            return Err(config.wrong("textConfig", "writes no Parquet"));
+        }
+        _ if is_text => FileFormat::Text,
+        named => named,
     };
     Ok(Some(Files {
         folder,
@@ -83,6 +84,14 @@ fn read_files(config: &mut Fields) -> Result<Option<Files>> {
         max_bytes: config.number("maxBytes", 1000..=10 << 30)?.unwrap_or(128 << 20),
         max_messages: config.number("maxMessages", 1..=i64::MAX as u64)?,
     }))
+}
+
+fn format_of(suffix: &str) -> FileFormat {
+    match suffix.to_ascii_lowercase().rsplit_once('.').map(|(_, ending)| ending) {
+        Some("parquet") => FileFormat::Parquet,
+        Some("jsonl" | "ndjson") => FileFormat::Rows,
+        _ => FileFormat::Text,
+    }
 }
 
 fn is_plain(byte: u8) -> bool {
@@ -114,7 +123,7 @@ pub fn write(delivery: &Delivery) -> (Value, Value) {
                 "bucket": files.folder,
                 "filenamePrefix": files.prefix,
                 "filenameSuffix": files.suffix,
-                "textConfig": (files.format == FileFormat::Text).then(|| json!({})),
+                "textConfig": (files.format != format_of(&files.suffix)).then(|| json!({})),
                 "maxDuration": duration(files.max_duration_ms),
                 "maxBytes": files.max_bytes.to_string(),
                 "maxMessages": files.max_messages.map(|most| most.to_string()),

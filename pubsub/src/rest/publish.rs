@@ -1,13 +1,14 @@
 //! `:publish`.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
 use roost_model::wire::Fate;
 use roost_model::{Attributes, Clock, Event, SystemClock, TopicName};
-use roost_net::Receipt;
-use serde::de::IgnoredAny;
+use roost_net::{Receipt, after_other_tasks};
+use serde::de::{Deserializer, Error, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -22,11 +23,48 @@ const STANDARD: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, ANY_PA
 const URL_SAFE: GeneralPurpose = GeneralPurpose::new(&alphabet::URL_SAFE, ANY_PADDING);
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with `messages`")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "an object with `messages`",
+    bound = "M: Deserialize<'de>"
+)]
 struct Request<M> {
+    #[serde(deserialize_with = "not_too_many")]
     messages: Vec<M>,
     #[serde(rename = "topic")]
     _topic: Option<IgnoredAny>,
+}
+
+/// Stops at the limit, as a tiny message takes far more room once it is read.
+fn not_too_many<'de, D: Deserializer<'de>, M: Deserialize<'de>>(
+    from: D,
+) -> std::result::Result<Vec<M>, D::Error> {
+    struct Messages<M>(Vec<M>);
+
+    impl<'de, M: Deserialize<'de>> Visitor<'de> for Messages<M> {
+        type Value = Vec<M>;
+
+        fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+            formatter.write_str("a list of messages")
+        }
+
+        fn visit_seq<S: SeqAccess<'de>>(
+            mut self,
+            mut list: S,
+        ) -> std::result::Result<Vec<M>, S::Error> {
+            while let Some(message) = list.next_element()? {
+                if self.0.len() == MAX_MESSAGES {
+                    return Err(S::Error::custom(format_args!(
+                        "it has over {MAX_MESSAGES} messages"
+                    )));
+                }
+                self.0.push(message);
+            }
+            Ok(self.0)
+        }
+    }
+
+    from.deserialize_seq(Messages(Vec::new()))
 }
 
 #[derive(Deserialize)]
@@ -55,8 +93,13 @@ struct Published {
 
 impl Call {
     pub async fn publish(&self, topic: &TopicName) -> Result<Vec<u8>> {
-        let events = read_events(&self.body)?;
-        self.hub.require_topic(&*self.hub.directory().await?, topic).await?;
+        let exists = async { self.hub.require_topic(&*self.hub.directory().await?, topic).await };
+        // The question goes out first, so that its wait behind other appends passes meanwhile.
+        let read = async {
+            after_other_tasks().await;
+            read_events(&self.body)
+        };
+        let ((), events) = tokio::try_join!(exists, read)?;
         let receipt = self.hub.courier.publish(topic, events, self.hub.patience()).await;
         if let Some(failure) = receipt.failure.clone() {
             return Err(with_account(failure.into(), &receipt));
@@ -72,11 +115,12 @@ impl Call {
 fn read_events(body: &[u8]) -> Result<Vec<Event>> {
     let request: Request<Given<'_>> =
         serde_json::from_slice(body).map_err(|error| find_fault(body, &error))?;
-    if !(1..=MAX_MESSAGES).contains(&request.messages.len()) {
-        return Err(invalid(format_args!("`messages` must hold 1 to {MAX_MESSAGES} messages")));
+    if request.messages.is_empty() {
+        return Err(invalid("`messages` is empty"));
     }
     let (now_ms, mut data) = (SystemClock.wall_ms(), Vec::new());
-    let events = request.messages.into_iter().enumerate().map(|(index, given)| {
+    let mut events = Vec::with_capacity(request.messages.len());
+    for (index, given) in request.messages.into_iter().enumerate() {
         let encoded = given.data.unwrap_or_default().0;
         let decodes = |engine: &GeneralPurpose| {
             data.clear();
@@ -86,10 +130,10 @@ fn read_events(body: &[u8]) -> Result<Vec<Event>> {
             return Err(bad_message(index, "`data` is not base64"));
         }
         let (attributes, key) = (given.attributes, given.ordering_key.unwrap_or_default());
-        Event::from_message(&data, attributes.unwrap_or_default(), &key.0, now_ms)
-            .map_err(|cause| bad_message(index, cause))
-    });
-    events.collect()
+        let event = Event::from_message(&data, attributes.unwrap_or_default(), &key.0, now_ms);
+        events.push(event.map_err(|cause| bad_message(index, cause))?);
+    }
+    Ok(events)
 }
 
 /// Reads the body again, to say which message is wrong.
@@ -102,7 +146,7 @@ fn find_fault(body: &[u8], error: &serde_json::Error) -> ApiError {
     }
 }
 
-fn bad_message(index: usize, cause: impl std::fmt::Display) -> ApiError {
+fn bad_message(index: usize, cause: impl fmt::Display) -> ApiError {
     invalid(format_args!("`messages[{index}]`: {cause}; nothing was published"))
 }
 

@@ -93,6 +93,27 @@ fn json_lines_and_parquet_hold_the_same_columns() {
 }
 
 #[test]
+fn a_seek_starts_the_open_file_again_and_a_deletion_leaves_no_draft() {
+    let up = Up::start(Options::default());
+    let bus = Bus::of(&up);
+    bus.call("PUT", "topics/t", json!({})).ok();
+    bus.publish("ann", &["{ }"]);
+    bus.subscribe("s", "t", files(".txt", json!({ "maxDuration": "3600s" }))).ok();
+    bus.publish("ann", &["b"]);
+    let await_drafts = |expected: &[&str]| {
+        wait_until(&format!("the drafts hold {expected:?}"), || {
+            Vec::from_iter(listing(&up).0.iter().flat_map(fs::read_to_string)) == expected
+        });
+    };
+    await_drafts(&["b\n"]);
+    bus.call("POST", "subscriptions/s:seek", json!({ "time": "2000-01-01T00:00:00Z" })).ok();
+    await_drafts(&["{ }\nb\n"]);
+    bus.call("DELETE", "subscriptions/s", Value::Null).ok();
+    await_drafts(&[]);
+    assert_eq!(contents(&up), [""; 0]);
+}
+
+#[test]
 fn a_folder_that_cannot_be_written_is_shown_and_loses_nothing() {
     let dir = TempDir::default();
     let obstacle = dir.write("out", "not a folder");

@@ -32,13 +32,14 @@ fn a_message_is_an_event_for_tasks_and_an_event_is_a_message() {
 }
 
 #[test]
-fn a_repeat_with_a_user_and_an_id_is_stored_once_and_gets_the_same_id() {
+fn a_repeat_is_stored_once_only_if_it_has_the_id_attribute() {
     on_both(Options::default(), |up| {
-        let bus = Bus::with(up, json!({}));
-        let batch = [r#"{"user":"ann","id":1}"#, "plain"];
-        let (first, second) = (bus.publish("ann", &batch), bus.publish("ann", &batch));
-        assert!(first[0] == second[0] && first[1] != second[1], "{first:?} {second:?}");
-        assert_eq!(texts(&bus.pull("s", 9)), [batch[0], "plain", "plain"]);
+        let (bus, plain) = (Bus::with(up, json!({})), r#"{"user":"ann","id":1}"#);
+        let mut batch = [message(plain, "ann"), message("named", "ann")];
+        batch[1]["attributes"] = json!({ "roost-id": "7" });
+        let (first, second) = (bus.publish_to("t", &batch), bus.publish_to("t", &batch));
+        assert!(first[0] != second[0] && first[1] == second[1], "{first:?} {second:?}");
+        assert_eq!(texts(&bus.pull("s", 9)), [plain, "named", plain]);
     });
 }
 
@@ -62,6 +63,9 @@ fn a_bad_line_or_message_is_named_and_nothing_of_its_batch_is_taken() {
             bus.call("POST", "topics/t:publish", json!({ "messages": [message("a", ""), bad] }));
         assert_contains(&error_of(reply, 400, "INVALID_ARGUMENT"), cause);
     }
+    let flood =
+        bus.call("POST", "topics/t:publish", json!({ "messages": vec![json!({}); 10_001] }));
+    assert_contains(&error_of(flood, 400, "INVALID_ARGUMENT"), "over 10000 messages");
     let elsewhere =
         bus.call("POST", "topics/none:publish", json!({ "messages": [message("a", "")] }));
     assert_contains(&error_of(elsewhere, 404, "NOT_FOUND"), "no topic \"none\"");

@@ -199,6 +199,31 @@ fn exactly_once_refuses_an_expired_id_and_holds_through_a_kill() {
 }
 
 #[test]
+fn nothing_returns_to_those_who_pull_while_a_subscription_ends() {
+    let up = Up::start(Options::default());
+    let endings = [("POST", "subscriptions/s:detach"), ("DELETE", "topics/t")];
+    for (method, path) in endings.into_iter().cycle().take(6) {
+        let bus = Bus::with(&up, patient(json!({ "enableExactlyOnceDelivery": true })));
+        bus.publish("ann", &["done"]);
+        bus.ack("s", &bus.pull("s", 9)).ok();
+        let pull_until_it_ends = move || {
+            let request = json!({ "maxMessages": 9, "returnImmediately": true });
+            while let reply = bus.call("POST", "subscriptions/s:pull", request.clone())
+                && reply.status() == 200
+            {
+                assert_eq!(reply.json(), json!({}));
+            }
+        };
+        let pullers = [(); 8].map(|()| thread::spawn(pull_until_it_ends));
+        bus.call(method, path, Value::Null).ok();
+        pullers.into_iter().for_each(|puller| puller.join().unwrap());
+        for path in ["subscriptions/s", "topics/t"] {
+            bus.call("DELETE", path, Value::Null);
+        }
+    }
+}
+
+#[test]
 fn an_erased_users_messages_are_not_delivered() {
     let up = Up::start(Options::default());
     let bus = Bus::with(&up, patient(json!({})));

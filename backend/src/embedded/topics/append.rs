@@ -1,7 +1,7 @@
 //! Appending to the embedded topics.
 
 use roost_model::wire::Fate;
-use roost_model::{Area, Event, Layout};
+use roost_model::{Area, Layout};
 
 use super::{erased_at, resize};
 use crate::bundle::{pack, runs};
@@ -36,16 +36,17 @@ fn append_one(edit: &mut Transaction<'_>, shard: u16, append: &Append) -> Result
     let has_markers = edit.get(&keys::has_erased(slot))?.is_some();
     let (before, mut fates, mut bytes) = (edit.number(&partition.head())?, Vec::new(), 0);
     let mut head = before;
-    for run in runs(&append.events) {
-        let mut fresh: Vec<&Event> = Vec::new();
+    for run in runs(&Vec::from_iter(append.events.iter())) {
+        let mut fresh = Vec::new();
         for event in run {
-            if let Some(user) = event.user.as_ref().filter(|_| has_markers)
+            if let Some(user) = event.user.filter(|_| has_markers)
                 && erased_at(edit, slot, user)?.is_some_and(|at| origin_ms(append, event) <= at)
             {
                 fates.push(Fate::Repeat(0));
                 continue;
             }
-            if let Some(once) = event.once_key().map(|key| partition.once(key.as_bytes())) {
+            if let Some(once) = event.once_key().map(|key| partition.once(key.concat().as_bytes()))
+            {
                 if let earlier @ 1.. = edit.number(&once)? {
                     fates.push(Fate::Repeat(earlier));
                     continue;
@@ -54,10 +55,11 @@ fn append_one(edit: &mut Transaction<'_>, shard: u16, append: &Append) -> Result
             }
             head += 1;
             fates.push(Fate::Appended(head));
-            fresh.push(event);
+            fresh.push(*event);
         }
         if !fresh.is_empty() {
-            let bundle = pack(fresh.iter().copied());
+            let mut bundle = Vec::new();
+            pack(slot, &fresh, &mut bundle);
             bytes += bundle.len() as i64;
             edit.put(partition.bundle(head), bundle);
         }

@@ -83,6 +83,14 @@ impl Topics for Embedded {
         .await
     }
 
+    async fn appended(&self, topics: &[TopicName]) -> Result<Vec<u64>> {
+        let topics = topics.to_vec();
+        self.view(Pace::Bulk, move |view| {
+            topics.iter().map(|it| Ok(size_of(view, it)?.appended)).collect()
+        })
+        .await
+    }
+
     async fn trim(&self, topic: &TopicName, slot: Slot, trim: Trim) -> Result<u64> {
         let (topic, shard) = (topic.clone(), self.cluster.layout.shard_of(Area::Slot(slot)));
         let [scanned, edited] = [(); 2].map(|()| Partition::new(&topic, slot));
@@ -106,7 +114,7 @@ impl Topics for Embedded {
 
     async fn erase(&self, claim: Claim, user: &UserId, at_ms: u64) -> Result<bool> {
         check_erasure(&self.cluster.layout, claim, user)?;
-        let key = keys::erased(claim.slot, user);
+        let key = keys::erased(claim.slot, user.as_str());
         self.edit(Pace::Urgent, move |edit| {
             if edit.number(&keys::fence(claim.slot))? != claim.epoch {
                 return Ok(false);
@@ -182,14 +190,16 @@ fn stretch(view: &dyn View, topic: &TopicName, want: &Want, bytes: &mut u64) -> 
     if view.get(&keys::has_erased(want.slot))?.is_some() {
         let mut markers = Markers::new();
         for user in users_in(&stretch.events) {
-            markers.extend(erased_at(view, want.slot, user)?.map(|at_ms| (user.clone(), at_ms)));
+            markers.extend(
+                erased_at(view, want.slot, user.as_str())?.map(|at_ms| (user.clone(), at_ms)),
+            );
         }
         hide_erased(&mut stretch.events, &markers);
     }
     Ok(stretch)
 }
 
-fn erased_at(store: &(impl Lookup + ?Sized), slot: Slot, user: &UserId) -> Result<Option<u64>> {
+fn erased_at(store: &(impl Lookup + ?Sized), slot: Slot, user: &str) -> Result<Option<u64>> {
     store.get(&keys::erased(slot, user))?.map(|bytes| number_in(&bytes)).transpose()
 }
 

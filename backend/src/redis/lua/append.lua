@@ -1,45 +1,44 @@
--- A slot's markers are a hash from the digest of a user's id to the time up to which it is erased.
+-- The markers are a hash from a slot and the digest of a user's id to the time up to which that
+-- user is erased.
 
--- The origins of a bundle's events come in one string: each one's user's digest, and a time.
-local ORIGIN, ORIGIN_BYTES = '>c16I8', 24
--- What comes with each bundle: its slot, the epoch, the cap, and the numbers of its partition and
--- of its topic.
-local TERMS = '>I2I8I8I4I4'
+-- For each event, the field of its user's marker and a time.
+local ORIGIN, ORIGIN_BYTES = '>c18I8', 26
+-- For each bundle: its slot, the epoch, the cap, its count of events and whether any has a once-key.
+local TERMS, TERMS_BYTES = '>I2I8I8I2B', 21
 local FENCED, FULL = -1, -2
+-- Heads that lie this close are written in one command, with the bytes between them.
+local MAX_GAP_SLOTS = 16
 
--- Says, by position, which events an erasure refuses. Nil if the slot has no markers.
+-- Says, by number, which events an erasure refuses.
 local function erased_among(markers, origins)
-  if redis.call('HLEN', markers) == 0 then
-    return nil
-  end
-  local digests, times, erased = {}, {}, {}
+  local fields, times, erased = {}, {}, {}
   for at = 1, #origins / ORIGIN_BYTES do
-    digests[at], times[at] = read_struct(ORIGIN, origins, (at - 1) * ORIGIN_BYTES + 1)
+    fields[at], times[at] = read_struct(ORIGIN, origins, (at - 1) * ORIGIN_BYTES + 1)
   end
-  for at, erased_at in ipairs(fetch(markers, digests)) do
-    erased[at] = erased_at and times[at] <= tonumber(erased_at)
+  for at, erased_at in ipairs(fetch(markers, fields)) do
+    erased[at] = erased_at and times[at] <= tonumber(erased_at) or nil
   end
   return erased
 end
 
--- Notes the once-keys of the events that may follow `head`. If there are others, it returns pairs of
--- their position and the offset of what they repeat, which is 0 for an erased user's.
-local function sift(bundle, count, head, once_keys, erased)
-  local at, repeats, once = HEADER_BYTES + 1, nil
-  for position = 1, count do
-    once, at = entry_at(bundle, at)
-    local earlier = erased and erased[position] and 0
-    if not earlier and once ~= '' and redis.call('HSETNX', once_keys, once, struct.pack('>I8', head + 1)) == 0 then
-      earlier = read_struct('>I8', redis.call('HGET', once_keys, once))
-    end
-    if earlier then
-      repeats = repeats or {}
-      push(repeats, position, earlier)
-    else
-      head = head + 1
+-- Adds a bundle's once-keys to `list`, the empty ones too.
+local function list_once_keys(bundle, list)
+  local _, _, count = read_struct(HEADER, bundle)
+  local at = HEADER_BYTES + 1
+  for place = #list + 1, #list + count do
+    list[place], at = entry_at(bundle, at)
+  end
+  return list
+end
+
+-- Notes the offset of each once-key in a stored bundle.
+local function recall(offsets, stream, id)
+  for _, entry in ipairs(redis.call('XRANGE', stream, id, id)) do
+    local once_keys = list_once_keys(entry[2][2], {})
+    for position, once in ipairs(once_keys) do
+      offsets[once] = tonumber(id) - #once_keys + position
     end
   end
-  return repeats
 end
 
 local function without(bundle, repeats)
@@ -55,65 +54,141 @@ local function without(bundle, repeats)
     at = next_at
   end
   kept[1] = struct.pack(HEADER, format, received_ms, #kept - 1, has_keys)
-  return table.concat(kept), #kept - 1
+  return table.concat(kept)
+end
+
+-- `slots` rise. `old` holds the heads from the first of them on.
+local function write_heads(heads, old, first_slot, slots, head_of)
+  local pieces, start = {}, slots[1]
+  for at, slot in ipairs(slots) do
+    local following = slots[at + 1]
+    pieces[#pieces + 1] = struct.pack('>I8', head_of[slot])
+    if not following or following - slot > MAX_GAP_SLOTS then
+      redis.call('SETRANGE', heads, 8 * start, table.concat(pieces))
+      pieces, start = {}, following
+    elseif following > slot + 1 then
+      pieces[#pieces + 1] = old:sub(8 * (slot + 1 - first_slot) + 1, 8 * (following - first_slot))
+    end
+  end
+end
+
+-- Looks up, for all of a topic's bundles at once, what may keep their events out.
+local function new_sieve(shard, once_hash, bundles, terms, origins)
+  local once_keys = {}
+  for at, bundle in ipairs(bundles) do
+    if terms:byte(at * TERMS_BYTES) == 1 then
+      list_once_keys(bundle, once_keys)
+    end
+  end
+  return {
+    erased = shard.has_markers and erased_among(shard.markers, origins) or {},
+    once_keys = once_keys,
+    stored_in = fetch(once_hash, once_keys),
+    offsets = {},
+    -- Pairs of a once-key and its bundle's id.
+    new_keys = {},
+  }
+end
+
+-- Takes the bundle that follows so many events and once-keys. Returns how many of its events may
+-- follow `head`. If there are others, it also returns pairs of their position and the offset of
+-- what they repeat, which is 0 for an erased user's.
+local function sift(sieve, events_before, keys_before, count, has_keys, stream, head)
+  local offsets, new_keys, kept, repeats = sieve.offsets, sieve.new_keys, 0, nil
+  for position = 1, count do
+    local earlier, at = sieve.erased[events_before + position] and 0, keys_before + position
+    local once = has_keys == 1 and sieve.once_keys[at] or ''
+    if not earlier and once ~= '' then
+      if sieve.stored_in[at] and not offsets[once] then
+        recall(offsets, stream, sieve.stored_in[at])
+      end
+      earlier = offsets[once]
+      if not earlier then
+        offsets[once] = head + kept + 1
+        push(new_keys, once, '')
+      end
+    end
+    if earlier then
+      repeats = repeats or {}
+      push(repeats, position, earlier)
+    else
+      kept = kept + 1
+    end
+  end
+  return kept, repeats
+end
+
+-- Takes one topic's bundles, by rising slot, and a stream for each slot. Most bundles are small, so
+-- what they need is read and written once for all of them.
+local function append_to(topic, shard, answers, all_repeats)
+  local heads, once_hash, terms, origins = key(), key(), argument(), argument()
+  local bundles, first_slot = argument_list(), read_struct('>I2', terms)
+  local last_slot = read_struct('>I2', terms, #terms - TERMS_BYTES + 1)
+  local epochs, old_heads = slot_bytes(shard.fences, first_slot, last_slot), slot_bytes(heads, first_slot, last_slot)
+  local sieve = new_sieve(shard, once_hash, bundles, terms, origins)
+  local new_keys, is_any_erased = sieve.new_keys, next(sieve.erased)
+  local slots, head_of, events_seen, keys_seen, events, bytes = {}, {}, 0, 0, 0, 0
+  local current_slot, stream, fence, head
+
+  for at, bundle in ipairs(bundles) do
+    local slot, epoch, cap, count, has_keys = read_struct(TERMS, terms, (at - 1) * TERMS_BYTES + 1)
+    if slot ~= current_slot then
+      local place = 8 * (slot - first_slot) + 1
+      current_slot, stream = slot, key()
+      fence, head = read_struct('>I8', epochs, place), read_struct('>I8', old_heads, place)
+    end
+    local refusal, first_new = epoch ~= fence and FENCED or shard.log_bytes >= cap and FULL, #new_keys + 1
+    local kept, repeats = refusal and 0 or count, nil
+    if not refusal and (has_keys == 1 or is_any_erased) then
+      kept, repeats = sift(sieve, events_seen, keys_seen, count, has_keys, stream, head)
+    end
+    if repeats then
+      push(all_repeats, #answers + 1, repeats)
+      bundle = without(bundle, repeats)
+    end
+    if kept > 0 then
+      head, events, bytes = head + kept, events + kept, bytes + #bundle
+      local id = string.format('%d', head)
+      redis.call('XADD', stream, id, 'b', bundle)
+      for value_at = first_new + 1, #new_keys, 2 do
+        new_keys[value_at] = id
+      end
+      if not head_of[slot] then
+        slots[#slots + 1] = slot
+      end
+      head_of[slot] = head
+    end
+    answers[#answers + 1], events_seen, keys_seen = refusal or head, events_seen + count, keys_seen + count * has_keys
+  end
+
+  if events > 0 then
+    write_heads(heads, old_heads, first_slot, slots, head_of)
+    call_in_chunks('HSET', once_hash, new_keys)
+    resize(shard.sizes, topic, 'appended:', events, bytes)
+  end
 end
 
 -- Returns for each bundle FENCED, FULL or its partition's head, and the repeats by bundle's number.
--- Most bundles are small, so what they need is read and written once for all of them.
 function calls.append()
   begin_write()
-  local fences, heads, sizes, answers, all_repeats = key(), key(), key(), {}, {}
-  local first_slot, last_slot, topics, partitions = number(), number(), argument_list(), argument_list()
-  local epochs, head_of = fence_bytes(fences, first_slot, last_slot), fetch(heads, partitions)
-  local shard = redis.call('HMGET', state, 'has_markers', 'log_bytes')
-  local log_bytes, new_heads, events_of, bytes_of = tonumber(shard[2]) or 0, {}, {}, {}
-  local keys, first_key, first_argument = KEYS, keys_taken, arguments_taken
-  for at = 1, (#ARGV - first_argument) / 3 do
-    local from = first_argument + 3 * at - 2
-    local slot, epoch, cap, partition, topic = read_struct(TERMS, ARGV[from])
-    if epoch ~= read_struct('>I8', epochs, 8 * (slot - first_slot) + 1) then
-      answers[at] = FENCED
-    elseif log_bytes >= cap then
-      answers[at] = FULL
-    else
-      -- Each partition has three keys: its stream, its once-keys and its slot's markers.
-      local bundle, stream_at = ARGV[from + 2], first_key + 3 * partition - 2
-      local head, _, _, count, has_keys = tonumber(head_of[partition]) or 0, read_struct(HEADER, bundle)
-      local erased = shard[1] and erased_among(keys[stream_at + 2], ARGV[from + 1])
-      local repeats = (erased or has_keys == 1) and sift(bundle, count, head, keys[stream_at + 1], erased)
-      if repeats then
-        push(all_repeats, at, repeats)
-        bundle, count = without(bundle, repeats)
-      end
-      if count > 0 then
-        head = head + count
-        local id = string.format('%d', head)
-        redis.call('XADD', keys[stream_at], id, 'b', bundle)
-        head_of[partition] = head
-        push(new_heads, partitions[partition], id)
-        events_of[topic], bytes_of[topic] = (events_of[topic] or 0) + count, (bytes_of[topic] or 0) + #bundle
-      end
-      answers[at] = head
-    end
+  local shard, answers, repeats = { fences = key(), sizes = key(), markers = key() }, {}, {}
+  shard.log_bytes, shard.has_markers = number_at(state, 'log_bytes'), redis.call('HLEN', shard.markers) > 0
+  for topic in argument do
+    append_to(topic, shard, answers, repeats)
   end
-  call_in_chunks('HSET', heads, new_heads)
-  for topic, events in pairs(events_of) do
-    resize(sizes, topics[topic], 'appended:', events, bytes_of[topic])
-  end
-  return { answers, all_repeats }
+  return { answers, repeats }
 end
 
 -- Returns 0 if it is fenced. It is a removal, so a full server takes it.
 function calls.erase()
   begin_write_even_if_full()
   local fences, markers, slot, epoch = key(), key(), number(), number()
-  if epoch ~= fence_of(fences, slot) then
+  if epoch ~= slot_number(fences, slot) then
     return 0
   end
-  local digest, at_ms = argument(), argument()
-  redis.call('HSET', state, 'has_markers', '1')
-  if tonumber(at_ms) >= number_at(markers, digest) then
-    redis.call('HSET', markers, digest, at_ms)
+  local field, at_ms = argument(), argument()
+  if tonumber(at_ms) >= number_at(markers, field) then
+    redis.call('HSET', markers, field, at_ms)
   end
   return 1
 end

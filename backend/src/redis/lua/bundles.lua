@@ -1,5 +1,5 @@
 -- A partition is a stream of bundles, as `bundle.rs` describes them. An entry's id is the offset of
--- its last event. A hash beside it maps each once-key that the partition retains to its offset.
+-- its last event. One hash for each topic maps the once-keys that it retains to their entries' ids.
 -- The hash `sizes` has the fields `appended:TOPIC`, `trimmed:TOPIC` and `bytes:TOPIC`.
 
 -- Format, `received_ms`, count, and whether any event has a once-key.

@@ -7,7 +7,7 @@ function calls.raise_fences()
   local fences, claims, below = key(), argument(), {}
   for position = 0, #claims / CLAIM_BYTES - 1 do
     local slot, epoch = read_struct(CLAIM, claims, position * CLAIM_BYTES + 1)
-    if fence_of(fences, slot) > epoch then
+    if slot_number(fences, slot) > epoch then
       push(below, position)
     else
       redis.call('SETRANGE', fences, 8 * slot, struct.pack('>I8', epoch))
@@ -21,7 +21,7 @@ local function fenced_among(claims, fences)
   local fenced = {}
   if claims ~= '' then
     local first_slot = read_struct(CLAIM, claims)
-    local bytes = fence_bytes(fences, first_slot, (read_struct(CLAIM, claims, #claims - CLAIM_BYTES + 1)))
+    local bytes = slot_bytes(fences, first_slot, (read_struct(CLAIM, claims, #claims - CLAIM_BYTES + 1)))
     for position = 0, #claims / CLAIM_BYTES - 1 do
       local slot, epoch = read_struct(CLAIM, claims, position * CLAIM_BYTES + 1)
       local fence = read_struct('>I8', bytes, 8 * (slot - first_slot) + 1)

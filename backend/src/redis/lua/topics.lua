@@ -18,15 +18,15 @@ local function walk(stream, from, visit)
   until #entries < chunk
 end
 
--- Returns for each partition its last trimmed offset, how many markers its slot has, and pairs of
--- last offset and bundle.
+-- Returns whether the shard has markers. Then for each partition its last trimmed offset, and pairs
+-- of last offset and bundle.
 function calls.stretches()
   begin_read()
-  local tails, bytes_left, partitions, answers = key(), number(), argument_list(), {}
-  local trimmed, has_markers = fetch(tails, partitions), redis.call('HEXISTS', state, 'has_markers') == 1
-  for at = 1, #partitions do
-    local stream, markers, from, limit, bundles = key(), key(), argument(), number(), {}
-    local tail = tonumber(trimmed[at]) or 0
+  local tails, markers, bytes_left, first_slot, answers = key(), key(), number(), number(), {}
+  local trimmed = slot_bytes(tails, first_slot, number())
+  for stream in key do
+    local slot, from, limit, bundles = number(), argument(), number(), {}
+    local tail = read_struct('>I8', trimmed, 8 * (slot - first_slot) + 1)
     local through = math.max(tonumber(from) - 1, tail) + limit
     if limit > 0 and bytes_left > 0 then
       walk(stream, from, function(last, bundle)
@@ -36,9 +36,9 @@ function calls.stretches()
         return math.min((through - last) / count, bytes_left / #bundle)
       end)
     end
-    answers[at] = { tail, has_markers and redis.call('HLEN', markers) or 0, bundles }
+    answers[#answers + 1] = { tail, bundles }
   end
-  return answers
+  return { math.min(redis.call('HLEN', markers), 1), answers }
 end
 
 -- Returns for each partition a flat list of its bundles' last offset, `received_ms` and bytes.
@@ -60,7 +60,13 @@ function calls.outlines()
   return answers
 end
 
--- Returns the values of some fields of a hash: heads, tails or markers.
+-- Returns a topic's heads or tails.
+function calls.offsets()
+  begin_read()
+  return redis.call('GETRANGE', key(), 0, -1)
+end
+
+-- Returns the values of some fields of a hash: markers or sizes.
 function calls.fetch()
   begin_read()
   return fetch(key(), argument_list())
@@ -73,7 +79,7 @@ end
 
 function calls.trim()
   begin_read()
-  local stream, once_keys, tails, sizes, topic, partition = key(), key(), key(), key(), argument(), argument()
+  local stream, once_keys, tails, sizes, topic, slot = key(), key(), key(), key(), argument(), number()
   local before, through, max_events, max_bytes = number(), number(), number(), number()
   local events, bytes, tail, forgotten = 0, 0, 0, {}
   walk(stream, '-', function(last, bundle)
@@ -92,7 +98,7 @@ function calls.trim()
   if events > 0 then
     redis.call('XTRIM', stream, 'MINID', digits(tail + 1))
     call_in_chunks('HDEL', once_keys, forgotten)
-    redis.call('HSET', tails, partition, digits(tail))
+    redis.call('SETRANGE', tails, 8 * slot, struct.pack('>I8', tail))
     resize(sizes, topic, 'trimmed:', events, -bytes)
   end
   return events

@@ -3,9 +3,10 @@
 mod append;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use async_trait::async_trait;
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use roost_model::{Area, Claim, Slot, TopicName, UserId};
 
 use super::Redis;
@@ -13,7 +14,7 @@ use super::script::{APPEND, Call, TOPICS};
 use super::side::grouped;
 use crate::bundle::Bundle;
 use crate::checks::{check_erasure, damaged};
-use crate::erasure::{Markers, digest_of, hide_erased, users_in};
+use crate::erasure::{Digest, Markers, digest_of, hide_erased, users_in};
 use crate::{
     Append, Appended, Outline, PAGE_BYTES, Result, Size, Stretch, TRIM_EVENTS, Topics, Trim, Want,
 };
@@ -21,22 +22,30 @@ use crate::{
 /// A script reads every bundle that it outlines, and holds up the server meanwhile.
 const OUTLINES_PER_CALL: usize = 32;
 
-/// A partition's last trimmed offset, the count of its slot's markers, and bundles by last offset.
-type Read = (u64, u64, Vec<(u64, Vec<u8>)>);
+const MARKERS: &str = "erased";
+const MARKER_BYTES: usize = size_of::<Slot>() + size_of::<Digest>();
+
+/// Whether the shard has markers. Then each partition's last trimmed offset, and its bundles by
+/// their last offsets.
+type Read = (bool, Vec<(u64, Vec<(u64, Vec<u8>)>)>);
 
 impl Redis {
     fn on_slot(&self, function: &str, slot: Slot) -> Call {
         self.queue.call(&TOPICS, function, self.shard_of(Area::Slot(slot)))
     }
 
-    /// Asks each shard about its items side by side, each to its end. Answers in the items' order.
-    async fn by_shard<'i, I, T, Asking: Future<Output = Result<Vec<T>>>>(
+    /// Asks each shard about its items side by side, each to its end. A shard gets them sorted by
+    /// `rank`. Answers in the items' order.
+    async fn by_shard<'i, I, T, R: Ord, Asking: Future<Output = Result<Vec<T>>>>(
         &self,
         items: &'i [I],
         slot_of: fn(&I) -> Slot,
+        rank: fn(&'i I) -> R,
         ask: impl Fn(u16, Vec<&'i I>) -> Asking,
     ) -> Result<Vec<T>> {
-        let shards = grouped(0..items.len(), |&at| self.shard_of(Area::Slot(slot_of(&items[at]))));
+        let mut order = Vec::from_iter(0..items.len());
+        order.sort_by_key(|&at| rank(&items[at]));
+        let shards = grouped(order, |&at| self.shard_of(Area::Slot(slot_of(&items[at]))));
         let asked = (shards.iter())
             .map(|(&shard, group)| ask(shard, group.iter().map(|&at| &items[at]).collect()));
         let replies = join_all(asked).await.into_iter().collect::<Result<Vec<_>>>()?;
@@ -49,44 +58,76 @@ impl Redis {
         }
     }
 
-    async fn stretch(
+    async fn stretches_in(
         &self,
-        want: &Want,
-        (trimmed, marker_count, bundles): Read,
-    ) -> Result<Stretch> {
-        let mut stretch = Stretch::start(want, trimmed);
-        for (last, bundle) in &bundles {
-            stretch.take(want, &Bundle::open(*last, bundle)?)?;
+        shard: u16,
+        topic: &TopicName,
+        wants: Vec<&Want>,
+    ) -> Result<Vec<Stretch>> {
+        let slots = wants.iter().map(|want| want.slot.0);
+        let call = (self
+            .queue
+            .call(&TOPICS, "stretches", shard)
+            .key(&topic_key(topic, "tails"))
+            .key(MARKERS))
+        .arg((PAGE_BYTES, slots.clone().min().unwrap_or(0), slots.max().unwrap_or(0)));
+        let call =
+            wants.iter().fold(call, |call, want| with_want(call.arg(want.slot.0), topic, want));
+        let (has_markers, reads): Read = self.queue.run(call).await?;
+        let mut stretches = Vec::with_capacity(wants.len());
+        for (want, (trimmed, bundles)) in wants.iter().zip(reads) {
+            let stretch = stretches.push_mut(Stretch::start(want, trimmed));
+            for (last, bundle) in &bundles {
+                stretch.take(want, &Bundle::open(*last, bundle)?)?;
+            }
         }
-        if marker_count > 0 {
-            let markers = self.markers(want.slot, &users_in(&stretch.events)).await?;
-            hide_erased(&mut stretch.events, &markers);
+        if has_markers {
+            let markers = self.markers(shard, &wants, &stretches).await?;
+            stretches
+                .iter_mut()
+                .zip(&markers)
+                .for_each(|(it, own)| hide_erased(&mut it.events, own));
         }
-        Ok(stretch)
+        Ok(stretches)
     }
 
-    /// A call of its own, so that the server's one thread neither parses events nor hashes ids.
-    async fn markers(&self, slot: Slot, users: &[&UserId]) -> Result<Markers> {
-        if users.is_empty() {
-            return Ok(Markers::new());
+    /// Those of each stretch's users. A call of its own, so that the server's one thread neither
+    /// parses events nor hashes ids.
+    async fn markers(
+        &self,
+        shard: u16,
+        wants: &[&Want],
+        stretches: &[Stretch],
+    ) -> Result<Vec<Markers>> {
+        let users = Vec::from_iter(stretches.iter().map(|stretch| users_in(&stretch.events)));
+        let count: usize = users.iter().map(Vec::len).sum();
+        let mut call = self.queue.call(&TOPICS, "fetch", shard).key(MARKERS).arg(count);
+        for (want, own) in wants.iter().zip(&users) {
+            call = own
+                .iter()
+                .fold(call, |call, user| call.arg(&marker_of(want.slot, user.as_str())[..]));
         }
-        let call = self.on_slot("fetch", slot).key(&markers_key(slot)).arg(users.len());
-        let call = users.iter().fold(call, |call, user| call.arg(&digest_of(user)[..]));
-        let times: Vec<Option<u64>> = self.queue.run(call).await?;
-        let marked = users.iter().zip(times).filter_map(|(&user, at)| Some((user.clone(), at?)));
-        Ok(marked.collect())
-    }
-
-    async fn offsets(&self, hash: &str, topic: &TopicName) -> Result<Vec<u64>> {
-        let slots = Vec::from_iter(self.cluster.layout.all_slots());
-        let ask = |shard, slots: Vec<&Slot>| {
-            let call = self.queue.call(&TOPICS, "fetch", shard).key(hash).arg(slots.len());
-            let call =
-                slots.iter().fold(call, |call, &&slot| call.arg(partition_name(topic, slot)));
-            self.queue.run::<Vec<Option<u64>>>(call)
+        let times: Vec<Option<u64>> =
+            if count == 0 { Vec::new() } else { self.queue.run(call).await? };
+        let mut times = times.into_iter();
+        let marked = |own: Vec<&UserId>| {
+            own.into_iter().filter_map(|user| times.next()?.map(|at| (user.clone(), at))).collect()
         };
-        let offsets = self.by_shard(&slots, |&slot| slot, ask).await?;
-        Ok(offsets.into_iter().map(Option::unwrap_or_default).collect())
+        Ok(users.into_iter().map(marked).collect())
+    }
+
+    /// `which` is `heads` or `tails`. A shard holds zeros for the slots of the others.
+    async fn offsets(&self, topic: &TopicName, which: &str) -> Result<Vec<u64>> {
+        let call = |shard| self.queue.call(&TOPICS, "offsets", shard).key(&topic_key(topic, which));
+        let shards: Vec<Vec<u8>> = self.queue.run_all(self.shards().map(call).collect()).await?;
+        let mut offsets = vec![0; self.cluster.layout.slots.into()];
+        for bytes in &shards {
+            offsets
+                .iter_mut()
+                .zip(bytes.as_chunks().0)
+                .for_each(|(it, own)| *it |= u64::from_be_bytes(*own));
+        }
+        Ok(offsets)
     }
 }
 
@@ -94,20 +135,12 @@ impl Redis {
 impl Topics for Redis {
     async fn append(&self, appends: &[Append]) -> Result<Vec<Appended>> {
         let ask = |shard, own: Vec<_>| async move { self.append_to(shard, &own).await };
-        self.by_shard(appends, |append| append.claim.slot, ask).await
+        self.by_shard(appends, |it| it.claim.slot, |it| (&it.topic, it.claim.slot), ask).await
     }
 
     async fn stretches(&self, topic: &TopicName, wants: &[Want]) -> Result<Vec<Stretch>> {
-        let ask = |shard, wants: Vec<&Want>| {
-            let name = |want: &&Want| partition_name(topic, want.slot);
-            let call = self.queue.call(&TOPICS, "stretches", shard).key("tails");
-            let call = wants.iter().map(name).fold(call.arg((PAGE_BYTES, wants.len())), Call::arg);
-            let with_markers =
-                |call, want: &&Want| with_want(call, topic, want).key(&markers_key(want.slot));
-            self.queue.run::<Vec<Read>>(wants.iter().fold(call, with_markers))
-        };
-        let reads = self.by_shard(wants, |want| want.slot, ask).await?;
-        try_join_all(wants.iter().zip(reads).map(|(want, read)| self.stretch(want, read))).await
+        let ask = |shard, own| self.stretches_in(shard, topic, own);
+        self.by_shard(wants, |want| want.slot, |_| (), ask).await
     }
 
     async fn outlines(&self, topic: &TopicName, wants: &[Want]) -> Result<Vec<Vec<Outline>>> {
@@ -119,18 +152,18 @@ impl Topics for Redis {
         let outline = |(last, received_ms, bytes)| Outline { last, received_ms, bytes };
         let mut outlines = Vec::with_capacity(wants.len());
         for some in wants.chunks(OUTLINES_PER_CALL) {
-            let replies = self.by_shard(some, |want| want.slot, ask).await?;
+            let replies = self.by_shard(some, |want| want.slot, |_| (), ask).await?;
             outlines.extend(replies.into_iter().map(|own| own.into_iter().map(outline).collect()));
         }
         Ok(outlines)
     }
 
     async fn heads(&self, topic: &TopicName) -> Result<Vec<u64>> {
-        self.offsets("heads", topic).await
+        self.offsets(topic, "heads").await
     }
 
     async fn tails(&self, topic: &TopicName) -> Result<Vec<u64>> {
-        self.offsets("tails", topic).await
+        self.offsets(topic, "tails").await
     }
 
     async fn sizes(&self) -> Result<BTreeMap<TopicName, Size>> {
@@ -152,35 +185,52 @@ impl Topics for Redis {
         Ok(sizes)
     }
 
+    async fn appended(&self, topics: &[TopicName]) -> Result<Vec<u64>> {
+        let fields = Vec::from_iter(topics.iter().map(|topic| format!("appended:{topic}")));
+        let call = |shard| {
+            self.queue.call(&TOPICS, "fetch", shard).key("sizes").arg(fields.len()).arg(&fields)
+        };
+        let shards: Vec<Vec<Option<u64>>> =
+            self.queue.run_all(self.shards().map(call).collect()).await?;
+        Ok((0..topics.len())
+            .map(|at| shards.iter().filter_map(|own| *own.get(at)?).sum())
+            .collect())
+    }
+
     async fn trim(&self, topic: &TopicName, slot: Slot, trim: Trim) -> Result<u64> {
-        let name = partition_name(topic, slot);
-        let call = with_partition(self.on_slot("trim", slot), &name).key("tails").key("sizes");
-        let call = call.arg((topic.as_str(), name, trim.received_before_ms, trim.through));
+        let keys = [topic_key(topic, slot), topic_key(topic, "once"), topic_key(topic, "tails")];
+        let call =
+            keys.iter().fold(self.on_slot("trim", slot), |call, key| call.key(key)).key("sizes");
+        let call = call.arg((topic.as_str(), slot.0, trim.received_before_ms, trim.through));
         self.queue.run(call.arg((TRIM_EVENTS, PAGE_BYTES))).await
     }
 
     async fn erase(&self, claim: Claim, user: &UserId, at_ms: u64) -> Result<bool> {
         check_erasure(&self.cluster.layout, claim, user)?;
         let call = self.queue.call(&APPEND, "erase", self.shard_of(Area::Slot(claim.slot)));
-        let call = call.key("epochs").key(&markers_key(claim.slot));
-        let call = call.arg((claim.slot.0, claim.epoch)).arg(&digest_of(user)[..]).arg(at_ms);
+        let call = call.key("epochs").key(MARKERS);
+        let call = call
+            .arg((claim.slot.0, claim.epoch))
+            .arg(&marker_of(claim.slot, user.as_str())[..])
+            .arg(at_ms);
         self.queue.run(call.replicated()).await
     }
 }
 
-fn markers_key(slot: Slot) -> String {
-    format!("erased:{slot}")
+/// The user's field among the markers.
+fn marker_of(slot: Slot, user: &str) -> [u8; MARKER_BYTES] {
+    let mut field = [0; MARKER_BYTES];
+    let (start, digest) = field.split_at_mut(size_of::<Slot>());
+    start.copy_from_slice(&slot.0.to_be_bytes());
+    digest.copy_from_slice(&digest_of(user));
+    field
 }
 
-fn partition_name(topic: &TopicName, slot: Slot) -> String {
-    format!("{topic}:{slot}")
-}
-
-fn with_partition(call: Call, name: &str) -> Call {
-    call.key(&["topic:", name].concat()).key(&["topic:", name, ":once"].concat())
+/// With a slot, it names that partition's stream.
+fn topic_key(topic: &TopicName, part: impl Display) -> String {
+    format!("topic:{topic}:{part}")
 }
 
 fn with_want(call: Call, topic: &TopicName, want: &Want) -> Call {
-    let stream = ["topic:", &partition_name(topic, want.slot)].concat();
-    call.key(&stream).arg((want.after.saturating_add(1), want.limit))
+    call.key(&topic_key(topic, want.slot)).arg((want.after.saturating_add(1), want.limit))
 }

@@ -63,6 +63,10 @@ pub async fn appends_are_fenced_and_answered_in_order(backend: &dyn Backend) {
     let sizes = backend.topics().sizes().await.unwrap();
     let counts = Vec::from_iter(sizes.iter().map(|(topic, size)| (topic.as_str(), size.appended)));
     assert_eq!(counts, [("a", 2), ("a-b", 1)]);
+    assert_eq!(
+        backend.topics().appended(&["a-b", "none", "a"].map(topic)).await,
+        Ok(vec![1, 0, 2])
+    );
 }
 
 pub async fn trimming_keeps_the_offsets(backend: &dyn Backend) {

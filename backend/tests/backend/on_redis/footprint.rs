@@ -52,11 +52,10 @@ async fn a_marker_holds_a_digest_and_a_time() {
     let Slot(slot) = layout().slot_of(&user);
     fence_all(&*backend).await;
     backend.topics().erase(claim(slot, 1), &user, 9).await.unwrap();
-    let stored: Vec<Vec<u8>> =
-        server.ask(&format!("HGETALL roost:{{q{}}}:erased:{slot}", slot % 3));
+    let stored: Vec<Vec<u8>> = server.ask(&format!("HGETALL roost:{{q{}}}:erased", slot % 3));
     // The start of BLAKE3's hash of "abc".
     let digest = 0x6437b3ac38465133ffb63b75273a8db5_u128.to_be_bytes();
-    assert_eq!(stored, [&digest[..], b"9"]);
+    assert_eq!(stored, [&[&slot.to_be_bytes()[..], &digest].concat()[..], b"9"]);
 }
 
 #[tokio::test]
@@ -70,14 +69,8 @@ async fn markers_are_looked_up_in_one_batch_and_only_where_there_are_any() {
     for lookups in [0, 1] {
         let appending = commands(&server, topics.append(&appends)).await;
         let reading = commands(&server, topics.read(&name, Slot(1), 0, 999)).await;
-        // An append also fetches the heads and its shard's state, and a read the tails.
-        for (counts, others) in [(appending, 2), (reading, 1)] {
-            let expected = [lookups, others + lookups];
-            assert_eq!(
-                ["hlen", "hmget"].map(|it| counts.get(it).copied().unwrap_or(0)),
-                expected,
-                "{counts:?}"
-            );
+        for counts in [appending, reading] {
+            assert_eq!(counts.get("hmget").copied().unwrap_or(0), lookups, "{counts:?}");
         }
         topics.erase(claim(1, 1), &user_in(1, 0), 5).await.unwrap();
     }
@@ -92,13 +85,21 @@ async fn a_partition_keeps_its_layout() {
     let [named, nameless] = events.map(|event| event.encode());
     let length = |bytes: &[u8]| (bytes.len() as u32).to_be_bytes();
     let header = b"\x01\0\0\0\0\0\0\0\x07\0\x02\x01";
-    let bundle =
-        [header, &b"\0\x02 a"[..], &length(&named), &named, b"\0\0", &length(&nameless), &nameless];
+    let bundle = [
+        header,
+        &b"\0\x04\0\0 a"[..],
+        &length(&named),
+        &named,
+        b"\0\0",
+        &length(&nameless),
+        &nameless,
+    ];
     type StreamEntry = (String, (String, Vec<u8>));
     let stored: Vec<(StreamEntry,)> = server.ask("XRANGE roost:{q0}:topic:t:0 - +");
     assert_eq!(stored, [(("2-0".into(), ("b".into(), bundle.concat())),)]);
-    let once: Vec<Vec<u8>> = server.ask("HGETALL roost:{q0}:topic:t:0:once");
-    assert_eq!(once, [&b" a"[..], &1u64.to_be_bytes()]);
+    let once: Vec<Vec<u8>> = server.ask("HGETALL roost:{q0}:topic:t:once");
+    assert_eq!(once, [&b"\0\0 a"[..], b"2"]);
+    assert_eq!(server.ask::<Vec<u8>>("GET roost:{q0}:topic:t:heads"), 2u64.to_be_bytes());
 }
 
 #[tokio::test]

@@ -166,7 +166,8 @@ async fn publish(
         (0..options.events).filter(|number| number % options.users % PUBLISHERS.len() == index);
     let event = |&number: &usize| {
         let user = format!("u{}", number % options.users);
-        Event { json: format!(r#"{{"user":"{user}","id":{number},"kind":"order"}}"#), user }
+        let json = format!(r#"{{"user":"{user}","id":{number},"kind":"order"}}"#);
+        Event { user, id: Some(number.to_string()), json }
     };
     for batch in Vec::from_iter(own).chunks(BATCH) {
         handled.wait_for(|handled| batch[0] <= handled + lead).await?;

@@ -5,6 +5,7 @@ use roost_model::Claim;
 use roost_net::Failure;
 
 use super::TaskHost;
+use super::joining::join;
 use super::publisher::Publication;
 
 /// A replay stops to send what has reached `tostream` when there is this much.
@@ -12,9 +13,9 @@ const MAX_OUTBOX_BYTES: usize = 256 << 10;
 
 impl TaskHost {
     pub(super) async fn publish(&mut self, mut publications: Vec<Publication>) {
-        let appends: Vec<Append> =
-            publications.iter_mut().flat_map(|p| std::mem::take(&mut p.appends)).collect();
-        let appended = self.append_and_feed(appends).await.map(Vec::into_iter);
+        let (appends, shares) = join(publications.iter_mut().flat_map(|it| it.appends.drain(..)));
+        let answers = self.append_and_feed(appends).await;
+        let appended = answers.map(|all| shares.into_iter().map(move |share| share.of(&all)));
         let mut appended = appended.map_err(|error| Failure::from(error).after_an_effect());
         for Publication { tickets, reply, .. } in publications {
             let own = appended.as_mut().map(|all| all.take(tickets.len()).collect());
@@ -52,7 +53,7 @@ impl TaskHost {
         let now_ms = self.core.clock.wall_ms();
         for append in &mut appends {
             append.claim.epoch = self.core.fence_epoch(append.claim.epoch);
-            append.events.iter_mut().for_each(|event| event.received_ms = now_ms);
+            append.events.set_received_ms(now_ms);
         }
         let results = self.backend.topics().append(&appends).await;
         for (index, (append, claim)) in appends.iter().zip(claims).enumerate() {

@@ -2,6 +2,7 @@
 
 mod append;
 mod erase;
+mod joining;
 mod partition;
 mod publisher;
 mod running;

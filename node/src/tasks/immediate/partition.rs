@@ -104,10 +104,8 @@ impl Partition {
         outbox: &mut Outbox,
     ) {
         let Some(seen) = self.offsets.get_mut(&append.topic) else { return };
-        let events = || {
-            append.events.iter().zip(fates).filter(|(_, fate)| matches!(fate, Fate::Appended(_)))
-        };
-        let before = head.saturating_sub(events().count() as u64);
+        let appended = fates.iter().filter(|fate| matches!(fate, Fate::Appended(_))).count();
+        let before = head.saturating_sub(appended as u64);
         self.is_behind |= before > *seen;
         if self.is_behind {
             // Lower than what we saw only if the log was lost and has started again.
@@ -117,8 +115,10 @@ impl Partition {
             return;
         }
         *seen = head;
-        for (offset, (event, _)) in (before + 1..).zip(events()) {
-            self.push(core, &append.topic, offset, event, outbox);
+        for (event, fate) in append.events.iter().zip(fates) {
+            if let (&Fate::Appended(offset), Ok(event)) = (fate, event.decode()) {
+                self.push(core, &append.topic, offset, &event, outbox);
+            }
         }
     }
 

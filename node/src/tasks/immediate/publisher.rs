@@ -1,12 +1,11 @@
 //! How requests hand events to the task host.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hyper::StatusCode;
 use roost_backend::{Append, Appended};
 use roost_model::wire::{Fate, Published};
-use roost_model::{Claim, Event, Slot, TopicName, UserId};
+use roost_model::{Claim, Packed, Slot, TopicName, UserId};
 use roost_net::Failure;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
@@ -50,45 +49,40 @@ impl Publisher {
     }
 
     /// Returns once the events are in their topic and the tasks have seen them. If no slot took
-    /// its events, the whole is refused.
+    /// its events, the whole is refused. Name each slot once.
     pub async fn publish(
         &self,
         topic: TopicName,
-        events: Vec<(Slot, Event)>,
+        events: Vec<(Slot, Packed)>,
         terms: Terms,
     ) -> Result<Published, Failure> {
-        let (core, count) = (&self.core, events.len());
+        let core = &self.core;
         core.check_lease()?;
-        // Each slot's events, and their places among all.
-        let mut by_slot: BTreeMap<Slot, (Vec<usize>, Vec<Event>)> = BTreeMap::new();
-        for (index, (slot, event)) in events.into_iter().enumerate() {
+        let cap = core.settings.topics.max_bytes.filter(|_| terms.is_capped);
+        let shard_cap_bytes = cap.map(|cap| cap as u64 / u64::from(core.layout().queue_shards));
+        let (mut appends, mut tickets, mut places) =
+            (Vec::with_capacity(events.len()), Vec::new(), Vec::new());
+        let mut all = Vec::new();
+        for (slot, events) in events {
             if slot.0 >= core.layout().slots {
                 return Err(Failure::bad_request(format_args!("there is no slot {slot}")));
             }
-            by_slot.entry(slot).or_default().extend([(index, event)]);
-        }
-        let cap = core.settings.topics.max_bytes.filter(|_| terms.is_capped);
-        let shard_cap_bytes = cap.map(|cap| cap as u64 / u64::from(core.layout().queue_shards));
-        let (mut appends, mut tickets, mut places) = (Vec::new(), Vec::new(), Vec::new());
-        for (slot, (indexes, events)) in by_slot {
+            let place = all.len()..all.len() + events.len();
+            all.resize(place.end, Fate::Refused);
             let Ok(ticket) = core.admit_to_slot(slot) else { continue };
             let append = Append::new(topic.clone(), ticket.claim(), events);
             appends.push(Append { caused_ms: terms.caused_ms, shard_cap_bytes, ..append });
             tickets.push(ticket);
-            places.push(indexes);
+            places.push(place);
         }
         if appends.is_empty() {
             return Err(core.not_serving());
         }
-        let mut all = vec![Fate::Refused; count];
-        for (appended, indexes) in
-            self.hand_to_host(appends, tickets, None).await?.iter().zip(places)
+        for (appended, place) in self.hand_to_host(appends, tickets, None).await?.iter().zip(places)
         {
             match appended {
-                Appended::Done { fates, .. } => {
-                    indexes.iter().zip(fates).for_each(|(&index, fate)| all[index] = *fate);
-                }
-                Appended::Full => indexes.iter().for_each(|&index| all[index] = Fate::Full),
+                Appended::Done { fates, .. } => all[place].copy_from_slice(fates),
+                Appended::Full => all[place].fill(Fate::Full),
                 Appended::Fenced => {}
             }
         }
@@ -105,7 +99,7 @@ impl Publisher {
         core.operate(Some(place), |_| core.store.admit(place)).await?;
         let ticket = core.admit_to_slot(place.slot)?;
         let (claim, events) =
-            (ticket.claim(), vec![erasures::note_of(user.hash(), core.clock.wall_ms())]);
+            (ticket.claim(), Packed::of([&erasures::note_of(user.hash(), core.clock.wall_ms())]));
         let note = Append::new(erasures::topic(), claim, events);
         match self.hand_to_host(vec![note], vec![ticket], Some((claim, user))).await?.first() {
             Some(Appended::Done { .. }) => Ok(()),

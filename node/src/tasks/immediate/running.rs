@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use roost_backend::{Append, Backend, Result};
 use roost_jsflow::Measures;
-use roost_model::{Claim, Slot};
+use roost_model::{Claim, Packed, Slot};
 
 use super::partition::Partition;
 use crate::core::Core;
@@ -100,7 +100,11 @@ impl Running {
                 .into_iter()
                 .for_each(|(slot, event)| by_slot.entry(slot).or_default().push(event));
             appends.extend(by_slot.into_iter().filter_map(|(slot, events)| {
-                Some(Append::new(topic.clone(), self.partitions.get(&slot)?.claim, events))
+                Some(Append::new(
+                    topic.clone(),
+                    self.partitions.get(&slot)?.claim,
+                    Packed::of(&events),
+                ))
             }));
         }
         appends

@@ -87,6 +87,10 @@ impl Closed {
         unless_gone(fs::rename(&self.path, self.path.with_file_name(&self.name.finished)))?;
         sync_folder_of(&self.path)
     }
+
+    pub fn discard(self) -> io::Result<()> {
+        unless_gone(fs::remove_file(self.path))
+    }
 }
 
 /// Another node that shares the folder may have been first.
@@ -112,7 +116,7 @@ pub fn find(folder: &Path, subscription: u64) -> io::Result<Vec<Closed>> {
 pub fn resolve(drafts: Vec<Closed>, writers: &Writers) -> io::Result<()> {
     drafts.into_iter().try_for_each(|it| match writers.standing(it.name.writer, it.name.file) {
         Standing::Committed => it.publish(),
-        Standing::Abandoned => unless_gone(fs::remove_file(it.path)),
+        Standing::Abandoned => it.discard(),
         Standing::Unsure => Ok(()),
     })
 }

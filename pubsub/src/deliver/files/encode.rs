@@ -29,10 +29,9 @@ impl Encoder {
         };
         let mut lines = Vec::new();
         for message in messages {
-            match &message.event {
-                _ if has_columns => serde_json::to_writer(&mut lines, &message.as_row())?,
-                event if event.is_for_tasks() => lines.extend_from_slice(event.json.as_bytes()),
-                event => lines.extend_from_slice(&event.data()),
+            match has_columns {
+                true => serde_json::to_writer(&mut lines, &message.as_row())?,
+                false => lines.extend_from_slice(&message.event.data()),
             }
             lines.push(b'\n');
         }

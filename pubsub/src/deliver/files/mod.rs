@@ -21,13 +21,15 @@ use tokio::time::{Instant, sleep_until};
 use self::drafts::{Draft, DraftName};
 use self::encode::Encoder;
 use super::Stop;
-use crate::error::ApiError;
+use crate::error::{ApiError, Code};
 use crate::feed::{Amount, Attached, Taker};
 use crate::hub::Hub;
 use crate::progress::{Progress, Verdict};
 
 const PER_READ: Amount = Amount { messages: 10_000, bytes: 4 << 20 };
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// So that a seek does not wait for the open file.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(10);
 /// Any time will do: the writer acknowledges at once, in a copy that nobody else sees.
 const LEASE_MS: u64 = 3_600_000;
@@ -96,7 +98,8 @@ pub async fn write(hub: &Hub, attached: &Attached, files: &Files, stop: &Stop) {
         if let Setback::Disk(error) = &setback {
             let _ = attached.feed.set_trouble(Some(format!("cannot write a file: {error}"))).await;
         }
-        if !matches!(setback, Setback::Overtaken) {
+        let has_ended = matches!(&setback, Setback::Backend(error) if error.code == Code::NotFound);
+        if !has_ended && !matches!(setback, Setback::Overtaken) {
             writer.trouble.note(Err::<(), _>(setback));
         }
         if !stop.rest(RETRY_AFTER).await {
@@ -142,7 +145,7 @@ impl Writer<'_> {
 
     /// Reads until a file is due. Without a message, it returns after a while with none.
     async fn fill(&self, progress: &mut Progress) -> Result<Option<OpenFile>, Setback> {
-        let mut file: Option<OpenFile> = None;
+        let (mut file, mut checked) = (None::<OpenFile>, Instant::now());
         loop {
             let watch = self.hub.growth.watch(self.attached);
             let amount = self.room_in(file.as_ref());
@@ -177,6 +180,12 @@ impl Writer<'_> {
             }
             if file.is_none() {
                 return Ok(None);
+            }
+            if checked.elapsed() >= CHECK_EVERY {
+                checked = Instant::now();
+                if !self.attached.feed.progress().await?.summary().continues(progress.summary()) {
+                    return Err(Setback::Overtaken);
+                }
             }
         }
     }
@@ -222,6 +231,13 @@ impl Writer<'_> {
         let drops = progress.claim_unlogged_drops(SystemClock.wall_ms());
         // If this fails, only the stored state can tell what the draft is. The next sweep asks it.
         if !progress.commit(&*self.hub.backend).await? {
+            // No sweep comes for a subscription that has ended.
+            let stored = self.attached.feed.progress().await;
+            if let Some(closed) =
+                closed.filter(|_| stored.is_err_and(|it| it.code == Code::NotFound))
+            {
+                on_disk(move || closed.discard()).await?;
+            }
             return Err(Setback::Overtaken);
         }
         self.attached.log_drops(drops);

@@ -1,4 +1,4 @@
-//! What must happen although nobody pulls: dead letters, and the account of what retention took.
+//! Moves messages that have used up their attempts, whether or not anyone pulls.
 
 use std::collections::BTreeSet;
 
@@ -9,32 +9,11 @@ use roost_net::{Courier, Patience, Source};
 use super::Attached;
 use crate::error::Result;
 use crate::message::{Message, message_id};
-use crate::progress::{Pending, Progress};
+use crate::progress::Pending;
 
-const LOG_DROPS_EVERY_MS: u64 = 10_000;
 const DEAD_LETTERS_PER_STEP: usize = 500;
 
 impl Attached {
-    pub async fn count_drops(&self) -> Result<()> {
-        let tails = self.feed.backend.topics().tails(&self.topic).await?;
-        let (rules, now_ms) = (self.rules(), SystemClock.wall_ms());
-        let unlogged = self.feed.change(|draft| {
-            for (slot, &tail) in (0..).map(Slot).zip(&tails) {
-                draft.drop_through(slot, tail, &rules, now_ms);
-            }
-            draft.claim_unlogged_drops(now_ms)
-        });
-        self.log_drops(unlogged.await?);
-        Ok(())
-    }
-
-    pub fn log_drops(&self, messages: u64) {
-        if messages > 0 {
-            let (subscription, topic) = (&self.name, &self.topic);
-            tracing::warn!(subscription, %topic, messages, "retention dropped unread messages");
-        }
-    }
-
     /// Publishes first, under ids that make a repeat harmless, so a crash loses and doubles none.
     /// Says whether it moved any.
     pub async fn move_dead_letters(&self, courier: &Courier, patience: Patience) -> Result<bool> {
@@ -100,18 +79,5 @@ impl Attached {
             notes.map(|(name, value)| (format!("CloudPubSubDeadLetterSource{name}"), value));
         event.envelope.get_or_insert_default().attributes.extend(named);
         event
-    }
-}
-
-impl Progress {
-    /// The drops that the caller must log once this is committed.
-    pub fn claim_unlogged_drops(&mut self, now_ms: u64) -> u64 {
-        let unlogged = self.summary().dropped - self.summary().logged_drops;
-        if unlogged == 0 || now_ms < self.summary().logged_ms + LOG_DROPS_EVERY_MS {
-            return 0;
-        }
-        let summary = self.summary_mut();
-        (summary.logged_drops, summary.logged_ms) = (summary.dropped, now_ms);
-        unlogged
     }
 }

@@ -1,0 +1,79 @@
+//! Joins what several publishers send to one partition, as the backend's cost is by the append.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use roost_backend::{Append, Appended};
+
+/// Where an append's events went: into which of the joined ones, and to which positions.
+pub struct Share(usize, Range<usize>);
+
+/// Returns a share for each of the given appends. A partition's events keep their order.
+pub fn join(appends: impl Iterator<Item = Append>) -> (Vec<Append>, Vec<Share>) {
+    let (mut joined, mut latest) = (Vec::<Append>::new(), BTreeMap::new());
+    let shares = appends.map(|append| {
+        let at = latest.entry(append.claim.slot).or_insert(joined.len());
+        let count = append.events.len();
+        match joined.get_mut(*at).filter(|earlier| has_same_terms(earlier, &append)) {
+            Some(earlier) => earlier.events.extend(&append.events),
+            None => {
+                *at = joined.len();
+                joined.push(append);
+            }
+        }
+        let end = joined[*at].events.len();
+        Share(*at, end - count..end)
+    });
+    let shares = shares.collect();
+    (joined, shares)
+}
+
+fn has_same_terms(a: &Append, b: &Append) -> bool {
+    let Append { topic, claim, events: _, caused_ms, shard_cap_bytes } = a;
+    (topic, claim, caused_ms, shard_cap_bytes)
+        == (&b.topic, &b.claim, &b.caused_ms, &b.shard_cap_bytes)
+}
+
+impl Share {
+    pub fn of(self, answers: &[Appended]) -> Appended {
+        match &answers[self.0] {
+            Appended::Done { head, fates } => {
+                Appended::Done { head: *head, fates: fates[self.1].into() }
+            }
+            refusal => refusal.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use roost_model::wire::Fate;
+    use roost_model::{Claim, Event, Packed, Slot, TopicName};
+
+    use super::*;
+
+    #[test]
+    fn only_neighbours_on_the_same_terms_are_joined_and_each_gets_its_own_fates() {
+        let append = |(topic, slot, events): (&str, u16, usize)| {
+            let events = Packed::of(&vec![Event::own("{}".into(), None, None, 0); events]);
+            Append::new(
+                TopicName::parse(topic).unwrap(),
+                Claim { slot: Slot(slot), epoch: 1 },
+                events,
+            )
+        };
+        let given = [("a", 0, 1), ("a", 1, 1), ("a", 0, 2), ("b", 0, 1), ("a", 0, 1)];
+        let (joined, shares) = join(given.into_iter().map(append));
+        assert_eq!(joined, [("a", 0, 3), ("a", 1, 1), ("b", 0, 1), ("a", 0, 1)].map(append));
+
+        let done = |offsets: &[u64]| Appended::Done {
+            head: 9,
+            fates: offsets.iter().map(|&it| Fate::Appended(it)).collect(),
+        };
+        let answers = [done(&[1, 2, 3]), Appended::Fenced, Appended::Full, done(&[4])];
+        assert_eq!(
+            Vec::from_iter(shares.into_iter().map(|share| share.of(&answers))),
+            [done(&[1]), Appended::Fenced, done(&[2, 3]), Appended::Full, done(&[4])]
+        );
+    }
+}
