@@ -107,6 +107,16 @@ impl Client {
 fn read_events(path: &Path) -> Result<Records, String> {
     let path = if path == "-" { Path::new("/dev/stdin") } else { path };
     let records = Records::read(path, MAX_FILE_BYTES).map_err(|error| error.to_string())?;
+    // What is published stays, so these are refusals here and not warnings.
+    for column in records.columns() {
+        let (file, lower) = (path.display().to_string(), column.name.to_lowercase());
+        let is_miscased = lower != column.name && ["user", "ts"].contains(&lower.as_str());
+        let miscased =
+            is_miscased.then(|| format!("{file}: write the column `{}` as `{lower}`", column.name));
+        if let Some(doubt) = miscased.or_else(|| column.doubt(&file)) {
+            return Err(super::terminal::line(&doubt));
+        }
+    }
     for (index, json) in records.iter().enumerate() {
         Event::from_json(json, None, 0).map_err(|cause| {
             format!("{}, line {}: {cause}", path.display(), records.line(index))

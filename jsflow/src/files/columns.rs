@@ -1,13 +1,11 @@
 //! Warnings about a table that does not fit what a task reads of it.
 
-use roost_records::{Column, Records};
+use roost_records::Records;
 
 use super::FileInput;
 use crate::diagnostic::printable;
 use crate::plan::{Input, Task, TaskSet};
 use crate::syntax::suggestion;
-
-const MAX_QUOTED_CHARACTERS: usize = 40;
 
 pub(super) fn doubts_about_inputs(tasks: &TaskSet, files: &[FileInput]) -> Vec<String> {
     let mut warnings = Vec::new();
@@ -29,13 +27,7 @@ pub(super) fn doubts_about(
 ) -> Vec<String> {
     let columns = records.columns();
     let doubt = |field: &String| match columns.iter().find(|column| column.name == *field) {
-        Some(Column { stray_cell, .. }) => stray_cell.as_ref().map(|(line, cell)| {
-            let cell = String::from_iter(cell.chars().take(MAX_QUOTED_CHARACTERS));
-            format!(
-                "{file}, line {line}: \"{cell}\" makes the whole column `{field}` text: correct or \
-                 empty the cell; if the column is text, name it \"{field}:text\""
-            )
-        }),
+        Some(column) => column.doubt(file),
         None if columns.is_empty() => None,
         None => {
             let hint = suggestion(field, columns.iter().map(|column| column.name.as_str()));

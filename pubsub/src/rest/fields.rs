@@ -63,7 +63,9 @@ impl Fields {
 
     pub fn number(&mut self, name: &str, range: RangeInclusive<u64>) -> Result<Option<u64>> {
         let Some(value) = self.take(name) else { return Ok(None) };
-        match value.as_u64().or_else(|| value.as_str()?.parse().ok()) {
+        let whole =
+            || value.as_f64().filter(|it| it.fract() == 0.0 && *it >= 0.0).map(|it| it as u64);
+        match value.as_u64().or_else(whole).or_else(|| value.as_str()?.parse().ok()) {
             Some(0) => Ok(None),
             Some(number) if range.contains(&number) => Ok(Some(number)),
             _ => {

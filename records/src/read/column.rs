@@ -44,6 +44,19 @@ pub struct Column {
     pub stray_cell: Option<(u64, String)>,
 }
 
+impl Column {
+    /// A warning, if one cell has made it text. It quotes the file.
+    pub fn doubt(&self, file: &str) -> Option<String> {
+        let (Self { name, .. }, (line, cell)) = (self, self.stray_cell.as_ref()?);
+        let cell = String::from_iter(cell.chars().take(MAX_QUOTED_CHARACTERS));
+        Some(format!(
+            "{file}, line {line}: \"{cell}\" makes the whole column `{name}` text: correct or \
+             empty the cell; if the column is text, name it \"{name}{TEXT_SUFFIX}\""
+        ))
+    }
+}
+
+const MAX_QUOTED_CHARACTERS: usize = 40;
 /// With more cells of text than this, a column is meant as text.
 const MAX_STRAY_CELLS: usize = 3;
 
