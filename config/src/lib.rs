@@ -12,6 +12,7 @@ mod values;
 pub use error::{Fault, Origin, SettingsError};
 pub use load::Sources;
 pub use settings::{
-    BackendSettings, BidderSettings, ClusterSettings, CookieSettings, Durability, FlowSettings,
-    IdentitySettings, Limits, SameSite, Settings, StoreSettings, Timeouts, TopicsSettings,
+    BackendSettings, BidderSettings, ClusterSettings, CookieSettings, Durability, FlinkSettings,
+    FlowSettings, IdentitySettings, Limits, SameSite, Settings, StoreSettings, Timeouts,
+    TopicsSettings,
 };

@@ -38,6 +38,7 @@ pub struct Settings {
     pub store: StoreSettings,
     pub topics: TopicsSettings,
     pub flow: FlowSettings,
+    pub flink: FlinkSettings,
     pub bidder: BidderSettings,
     pub limits: Limits,
     pub timeouts: Timeouts,
@@ -72,6 +73,7 @@ impl Default for Settings {
             store: StoreSettings::default(),
             topics: TopicsSettings::default(),
             flow: FlowSettings::default(),
+            flink: FlinkSettings::default(),
             bidder: BidderSettings::default(),
             limits: Limits::default(),
             timeouts: Timeouts::default(),
@@ -237,6 +239,28 @@ impl Default for FlowSettings {
             threads: None,
             udf_memory: 64 * MIB,
             udf_time: Duration::from_secs(1),
+        }
+    }
+}
+
+/// For the commands that send tasks to Apache Flink.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FlinkSettings {
+    pub url: Option<String>,
+    /// Unset, the Flink cluster's default.
+    pub parallelism: Option<usize>,
+    /// Where a job reaches Roost.
+    pub callback: Option<String>,
+    pub checkpoint_every: Duration,
+}
+
+impl Default for FlinkSettings {
+    fn default() -> Self {
+        Self {
+            url: None,
+            parallelism: None,
+            callback: None,
+            checkpoint_every: Duration::from_secs(1),
         }
     }
 }

@@ -12,6 +12,7 @@ mod eval;
 mod expression;
 mod fault;
 mod files;
+mod flink;
 mod host;
 mod names;
 mod operators;
@@ -29,8 +30,10 @@ pub use diagnostic::{Diagnostic, printable};
 pub use engine::{Engine, Firing, Output, SetAside};
 pub use expression::{Expression, Reads};
 pub use files::{
-    FileInput, FileSinks, Run, RunError, RunOptions, TaskRun, Watcher, print_records, read_stored,
+    FileInput, FileJob, FileSinks, Run, RunError, RunOptions, TaskRun, Watcher, print_records,
+    read_stored,
 };
+pub use flink::{FlinkResult, PLAN_FORMAT};
 pub use host::{Absent, Entry, Host, Log, MAX_AHEAD_MS, ScriptFailure, Scripts, Services, Threads};
 pub use plan::{Sink, StoredInput, Task, TaskSet};
 pub use requirement::{Need, Requirement, Subject};

@@ -8,12 +8,13 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use roost_config::FlowSettings;
 use roost_jsflow::{
-    FileInput, Mode, Output, Run, RunOptions, TaskSet, Threads, print_records, printable,
+    FileInput, Mode, Output, Run, RunOptions, TaskSet, Threads, Watcher, print_records, printable,
 };
 use roost_model::TopicName;
 use roost_records::{Records, Replacer};
 use roost_sandbox::Sandbox;
 
+use super::engine::{EngineFlags, FlinkTarget};
 use crate::scripts;
 
 /// A file is held in memory, apart from the tasks' budget.
@@ -27,11 +28,6 @@ enum ModeFlag {
     Batch,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum EngineFlag {
-    Local,
-}
-
 #[derive(Args)]
 pub struct FileFlags {
     /// A topic's events: JSON Lines, a JSON array or CSV, maybe with gzip
@@ -40,9 +36,8 @@ pub struct FileFlags {
     /// How tasks run; the result is the same
     #[arg(long, value_enum, default_value = "auto")]
     mode: ModeFlag,
-    /// What runs them
-    #[arg(long, value_enum, default_value = "local")]
-    engine: EngineFlag,
+    #[command(flatten)]
+    engine: EngineFlags,
     /// The tasks' budget of memory, such as 4GiB [default: the setting flow.memory]
     #[arg(long, value_name = "SIZE")]
     memory: Option<String>,
@@ -61,17 +56,19 @@ struct Setup {
     sandbox: Sandbox,
     threads: Threads,
     tasks: TaskSet,
+    flink: Option<FlinkTarget>,
 }
 
 impl Setup {
     fn new(path: &Path, flags: FileFlags) -> Result<Self> {
         let given = [("flow.memory", &flags.memory), ("flow.threads", &flags.threads)];
         let given = given.into_iter().filter_map(|(key, value)| Some((key, value.clone()?)));
-        let settings = super::settings(flags.config.clone(), given.collect())?;
+        let settings = super::settings(flags.config.clone(), given.collect())?.flow;
+        let flink = flags.engine.flink(flags.config.clone())?;
         let sandbox = scripts::sandbox(&settings);
         let tasks = super::checked_tasks(path, &sandbox)?;
         let threads = Threads::new(settings.thread_count(), || {})?;
-        Ok(Self { flags, settings, sandbox, threads, tasks })
+        Ok(Self { flags, settings, sandbox, threads, tasks, flink })
     }
 
     fn start(&self, inputs: Vec<FileInput>) -> Result<Run<'_>> {
@@ -81,7 +78,7 @@ impl Setup {
                 ModeFlag::Stream => Some(Mode::Stream),
                 ModeFlag::Batch => Some(Mode::Batch),
             },
-            memory_bytes: self.settings.memory,
+            memory_bytes: if self.flink.is_some() { usize::MAX } else { self.settings.memory },
             max_file_bytes: MAX_FILE_BYTES,
             threads: &self.threads,
             scripts: &self.sandbox,
@@ -119,7 +116,7 @@ pub fn run(path: &Path, flags: FileFlags, set_aside: Option<PathBuf>) -> Result<
     };
     // By task and reason.
     let mut reasons = BTreeMap::<(String, String), (u64, String)>::new();
-    run.finish(&mut |task, output| {
+    let watcher: Watcher = &mut |task, output| {
         let Output::SetAside(aside) = output else {
             return print(&|out| print_records(task, output, out));
         };
@@ -130,7 +127,11 @@ pub fn run(path: &Path, flags: FileFlags, set_aside: Option<PathBuf>) -> Result<
         aside_file
             .as_mut()
             .map_or(Ok(()), |file| file.add(&aside.to_record(task.name()).to_string()))
-    })?;
+    };
+    match setup.flink.as_ref().map(FlinkTarget::file_runner) {
+        Some(flink) => run.finish_on_flink(&|job| flink.execute(job), watcher)?,
+        None => run.finish(watcher)?,
+    }
     print(&|out| out.flush())?;
     aside_file.map(Replacer::commit).transpose()?;
     for ((task, reason), (count, detail)) in &reasons {

@@ -1,5 +1,6 @@
 //! `roost flow`.
 
+mod engine;
 mod files;
 
 use std::io;
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use roost_config::{FlowSettings, Settings};
+use roost_config::Settings;
 use roost_jsflow::TaskSet;
 use roost_node::tasks::Unfit;
 use roost_sandbox::Sandbox;
@@ -72,7 +73,7 @@ pub fn run(command: FlowCommand) -> Result<()> {
     let (runtime, out) = (crate::runtime()?, &mut io::stdout());
     match command {
         FlowCommand::Check { path } => {
-            let tasks = checked_tasks(&path, &scripts::sandbox(&settings(None, Vec::new())?))?;
+            let tasks = checked_tasks(&path, &scripts::sandbox(&settings(None, Vec::new())?.flow))?;
             let names: Vec<&str> = tasks.tasks().iter().map(|task| task.name()).collect();
             println!("{} is valid. Tasks: {}", path.display(), names.join(", "));
         }
@@ -111,8 +112,8 @@ fn is_path(what: &str) -> bool {
     Path::new(what).exists() || what.contains('/') || what.ends_with(".jsflow")
 }
 
-fn settings(config: Option<PathBuf>, flags: Vec<(&'static str, String)>) -> Result<FlowSettings> {
-    Ok(Settings::load(&roost_config::Sources { flags, ..file_and_environment(config) })?.flow)
+fn settings(config: Option<PathBuf>, flags: Vec<(&'static str, String)>) -> Result<Settings> {
+    Ok(Settings::load(&roost_config::Sources { flags, ..file_and_environment(config) })?)
 }
 
 fn checked_tasks(path: &Path, sandbox: &Sandbox) -> Result<TaskSet> {

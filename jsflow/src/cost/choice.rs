@@ -141,7 +141,8 @@ fn refusal(candidates: &[Candidate], choices: Vec<Choice>, least: f64, budget: f
         )
     });
     let message = format!(
-        "the tasks need about {} of memory, and the budget is {}.{} Or raise `flow.memory`.",
+        "the tasks need about {} of memory, and the budget is {}.{} Or raise `flow.memory`, \
+         or run the task on Apache Flink with `--engine flink`.",
         bytes(least),
         bytes(budget),
         largest.unwrap_or_default(),

@@ -58,6 +58,11 @@ pub(super) enum Cause {
 }
 
 impl Firing {
+    /// One of a Flink job, whose results have ids of their own.
+    pub(crate) fn elsewhere(window_end: i64) -> Self {
+        Self { window_end, corrected_at: None, is_idle: false, cause: Cause::Clock }
+    }
+
     /// It never goes back from one firing to the next.
     pub fn sent_at(&self) -> i64 {
         self.corrected_at.unwrap_or(self.window_end)
@@ -142,7 +147,12 @@ impl Task {
     }
 }
 
-impl SetAside<'_> {
+impl<'o> SetAside<'o> {
+    /// As [`Firing::elsewhere`].
+    pub(crate) fn elsewhere(site: usize, reason: String, detail: &'o str, row: &'o Row) -> Self {
+        Self { is_late: false, reason, detail, row, site, firing: None }
+    }
+
     /// The event, or the record that the operator was given.
     pub fn record(&self) -> &Value {
         &self.row.record

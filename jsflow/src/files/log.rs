@@ -118,6 +118,10 @@ impl Topic {
         self.lines.sort_by_key(|line| line.time);
     }
 
+    pub fn events(&self) -> u64 {
+        self.lines.len() as u64
+    }
+
     /// The time of the event that follows `count` others.
     #[inline]
     pub fn time_after(&self, count: u64) -> Option<i64> {

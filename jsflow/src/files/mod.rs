@@ -15,7 +15,7 @@ use roost_model::TopicName;
 
 pub use self::log::FileInput;
 pub use self::print::print_records;
-pub use self::run::{Run, RunOptions, TaskRun, Watcher};
+pub use self::run::{FileJob, Run, RunOptions, TaskRun, Watcher};
 pub use self::sinks::FileSinks;
 pub use self::stored::read_stored;
 use crate::cost::Refusal;

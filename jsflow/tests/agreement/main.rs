@@ -9,8 +9,11 @@ mod case;
 mod coverage;
 mod downstream;
 mod faults;
+#[path = "../common/flink.rs"]
+mod flink;
 mod generate;
 mod node;
+mod on_flink;
 mod outcome;
 mod program;
 mod reference;
@@ -30,12 +33,14 @@ const SEEDS: Range<u64> = 0..400;
 /// A `write` is due at the very moment at which an engine resumes.
 const RARE_SEEDS: [u64; 2] = [1101, 2391];
 
+fn seeds_in(variable: &str) -> Option<Range<u64>> {
+    let text = std::env::var(variable).ok()?;
+    let (first, end) = text.split_once("..").expect("seeds are a range, as in 0..1000");
+    Some(first.parse().unwrap()..end.parse().unwrap())
+}
+
 fn chosen_seeds() -> Vec<u64> {
-    let Ok(text) = std::env::var("AGREEMENT_SEEDS") else {
-        return SEEDS.chain(RARE_SEEDS).collect();
-    };
-    let (first, end) = text.split_once("..").expect("AGREEMENT_SEEDS is a range, as in 0..1000");
-    (first.parse().unwrap()..end.parse().unwrap()).collect()
+    seeds_in("AGREEMENT_SEEDS").map_or_else(|| SEEDS.chain(RARE_SEEDS).collect(), Vec::from_iter)
 }
 
 #[test]

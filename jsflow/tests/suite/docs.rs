@@ -6,7 +6,7 @@ use crate::expressions::evaluate;
 use crate::runs::{Outcome, run, run_with};
 use crate::{first_task, parse, topic};
 
-const LANGUAGE: &str = include_str!("../../../docs/jsflow.md");
+pub const LANGUAGE: &str = include_str!("../../../docs/jsflow.md");
 const EXPRESSIONS: &str = include_str!("../../../docs/expressions.md");
 
 /// The fenced blocks, each with the words after its opening fence.
@@ -35,7 +35,7 @@ fn compact(json: &str) -> String {
 }
 
 /// How many results the manual shows, or the first that is wrong.
-fn check(manual: &str) -> Result<usize, String> {
+pub fn check(manual: &str) -> Result<usize, String> {
     let (mut example, mut checked) = (Example::default(), 0);
     for (kind, body) in blocks(manual) {
         let actual = match Vec::from_iter(kind.split(' '))[..] {

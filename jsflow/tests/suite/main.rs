@@ -8,11 +8,14 @@ mod engine;
 mod event_time;
 mod expressions;
 mod files;
+#[path = "../common/flink.rs"]
+mod flink;
 mod functions;
 mod fuzz;
 mod limits;
 mod live;
 mod messages;
+mod on_flink;
 mod operators;
 mod outputs;
 mod plans;

@@ -1,5 +1,6 @@
 //! Runs a text over files in every mode, and checks that the modes agree.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -10,13 +11,17 @@ use roost_jsflow::{
 use roost_records::Records;
 use roost_sandbox::{Limits, Sandbox};
 
+pub use crate::flink::Files;
+use crate::flink::{compare_engines, within};
 use crate::{task, tasks, topic};
-
-/// Each file's name, which starts with its topic, and its content.
-pub type Files<'f> = &'f [(&'f str, &'f [u8])];
 
 const MAX_FILE_BYTES: usize = 64 << 20;
 static THREADS: LazyLock<Threads> = LazyLock::new(Threads::default);
+
+thread_local! {
+    /// `FLINK_SUITE=1` sets it for every test, which takes long.
+    pub static ALSO_ON_FLINK: Cell<bool> = std::env::var_os("FLINK_SUITE").is_some().into();
+}
 
 pub fn sandbox() -> Sandbox {
     // No test should pass the time limit on a busy machine.
@@ -99,12 +104,7 @@ pub fn start<'s>(
 fn run_as(mode: Option<Mode>, text: &str, inputs: Files, stored: Files) -> Result<Outcome, String> {
     let (folder, sandbox) = (tempfile::tempdir().unwrap(), sandbox());
     let prefix = format!("{}/", folder.path().display());
-    let text = ["read(\"", "read('", "write(\"", "write('", "append(\"", "append('"]
-        .iter()
-        .fold(text.to_owned(), |text, call| text.replace(call, &format!("{call}{prefix}")));
-    stored
-        .iter()
-        .for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
+    let text = within(folder.path(), text, stored);
     let shown = |error: &dyn std::fmt::Display| error.to_string().replace(&prefix, "");
 
     let mut run = start(&text, inputs, (mode, 1 << 30), &sandbox).map_err(|it| shown(&it))?;
@@ -133,6 +133,10 @@ pub fn run_with(text: &str, inputs: Files, stored: Files) -> Result<Outcome, Str
     let outcome = run_as(Some(Mode::Stream), text, inputs, stored);
     for mode in [Some(Mode::Batch), None] {
         assert_eq!(run_as(mode, text, inputs, stored), outcome, "{mode:?} against stream: {text}");
+    }
+    if outcome.is_ok() && ALSO_ON_FLINK.get() {
+        let compared = compare_engines(text, [inputs, stored], &sandbox());
+        compared.unwrap_or_else(|difference| panic!("{text}\n{difference}"));
     }
     outcome
 }

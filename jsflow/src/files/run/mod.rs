@@ -2,7 +2,9 @@
 //!
 //! A task runs after those that send to it, so their records are never late for it.
 
+mod job;
 mod modes;
+mod on_flink;
 
 use std::io;
 use std::path::Path;
@@ -11,6 +13,7 @@ use std::sync::Arc;
 use roost_model::{Event, TopicName};
 use roost_records::{Folder, Records};
 
+pub use self::job::FileJob;
 use super::columns::{doubts_about, doubts_about_inputs};
 use super::log::{FileInput, FileLog};
 use super::stored::decode_stored;
@@ -20,6 +23,7 @@ use crate::cost::{Choice, Estimate, Measures, Mode, Traffic, explain};
 use crate::engine::{Engine, Output, SetAside};
 use crate::host::{Host, Scripts, Services, Threads};
 use crate::plan::{Sink, Task, TaskSet};
+use crate::value::Value;
 
 /// Modes are chosen again after a firing, unless fewer events than this have come meanwhile.
 const EVENTS_BETWEEN_CHOICES: u64 = 4096;
@@ -54,6 +58,8 @@ impl TaskRun {
 
 struct Runner {
     engine: Engine,
+    /// The records of each `read`, by its index among the inputs.
+    stored: Vec<(usize, Arc<[Value]>)>,
     files: Option<FileSinks>,
     stage: usize,
     /// By topic of the log.
@@ -91,14 +97,15 @@ impl<'o> Run<'o> {
         let (mut runners, mut expected) = (Vec::new(), Vec::new());
         for (task, stage) in tasks.tasks().iter().zip(stages(tasks)) {
             let mut engine = Engine::new(Arc::clone(task), options.mode.unwrap_or(Mode::Batch));
-            let mut measures = Measures::default();
+            let (mut measures, mut all_stored) = (Measures::default(), Vec::new());
             for (input, stored) in task.stored_inputs() {
                 let path = Path::new(&stored.path);
                 let file = Records::read(path, options.max_file_bytes).map_err(io::Error::other)?;
                 warnings.extend(doubts_about(task, &task.inputs[input], &stored.path, &file));
                 let records = decode_stored(task, input, path, &file)?;
                 measures.expect_stored(task, input, &records);
-                engine.set_stored(input, records);
+                engine.set_stored(input, records.clone());
+                all_stored.push((input, records));
             }
             let reads =
                 Vec::from_iter(log.topics.iter().map(|it| task.topics().contains(&&it.name)));
@@ -107,7 +114,15 @@ impl<'o> Run<'o> {
             expected.push(Estimate::of(task, &measures, options.threads.count()));
             let files = Some(FileSinks::new(Arc::clone(task), Folder::Anywhere, None));
             let reason = task.needs_stream().unwrap_or("`--mode` says so").into();
-            runners.push(Runner { engine, files, stage, reads, traffic, reason });
+            runners.push(Runner {
+                engine,
+                stored: all_stored,
+                files,
+                stage,
+                reads,
+                traffic,
+                reason,
+            });
         }
         let (active, fed, outbox, events_since_choice) = Default::default();
         let mut run =
@@ -144,7 +159,15 @@ impl<'o> Run<'o> {
 
     /// Goes on to the last window that holds an event, and completes the files.
     pub fn finish(&mut self, watcher: Watcher) -> io::Result<()> {
-        self.finish_stage(watcher)?;
+        self.finish_with(watcher, Self::finish_stage)
+    }
+
+    fn finish_with(
+        &mut self,
+        watcher: Watcher,
+        mut finish_stage: impl FnMut(&mut Self, Watcher) -> io::Result<()>,
+    ) -> io::Result<()> {
+        finish_stage(self, watcher)?;
         for stage in 1..=self.runners.iter().map(|runner| runner.stage).max().unwrap_or(0) {
             for (topic, event) in std::mem::take(&mut self.outbox) {
                 self.log.topics[topic].append(event);
@@ -157,7 +180,7 @@ impl<'o> Run<'o> {
                 runner.traffic = traffic_of(runner.engine.task(), &self.log);
             }
             self.choose_again(watcher)?;
-            self.finish_stage(watcher)?;
+            finish_stage(self, watcher)?;
         }
         self.runners.iter_mut().filter_map(|runner| runner.files.as_mut()).try_for_each(|files| {
             files.empty_the_rest()?;
@@ -220,7 +243,23 @@ impl<'o> Run<'o> {
                     })?;
                 }
             }
+            if end == i64::MAX && self.log.topics[topic].time_after(offset).is_none() {
+                self.finish_counts_of_the_fed(watcher)?;
+            }
         }
+    }
+
+    /// A task's input ends with its own last event, whatever other tasks still read.
+    fn finish_counts_of_the_fed(&mut self, watcher: Watcher) -> io::Result<()> {
+        for index in self.active.clone() {
+            let has_more = |&(topic, fed): &(usize, u64)| {
+                self.runners[index].reads[topic] && self.log.topics[topic].time_after(fed).is_some()
+            };
+            if !self.fed.iter().any(has_more) {
+                self.drive(index, watcher, |engine, _, host| engine.finish_counts(host))?;
+            }
+        }
+        Ok(())
     }
 
     /// Goes a firing at a time, so that the tasks' records come in the order of their windows.

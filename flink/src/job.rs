@@ -1,0 +1,169 @@
+//! Starting, watching and stopping one job.
+
+use std::time::Duration;
+
+use hyper::Method;
+use roost_model::{Clock, SystemClock};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::rest::root_cause;
+use crate::{Flink, FlinkError, Result};
+
+const MAIN_CLASS: &str = "roost.flink.Main";
+const SAVEPOINT_TIME: Duration = Duration::from_secs(600);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// A job that keeps failing is caught running now and then.
+const FAILURE_SHOWN_MS: u64 = 10_000;
+
+pub struct Launch<'l> {
+    pub jar: &'l str,
+    pub plan: Value,
+    /// Unset, the cluster's default.
+    pub parallelism: Option<usize>,
+    /// Flink's own, as strings.
+    pub settings: Value,
+    pub savepoint: Option<&'l str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Perhaps it waits for slots.
+    Starting,
+    Running,
+    /// It has failed with this cause, and Flink tries again.
+    Restarting(String),
+    Finished,
+    /// For good. The text goes on from "the job".
+    Ended(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct JobStatus {
+    pub phase: Phase,
+    /// Since the job last started.
+    pub events: u64,
+    pub results: u64,
+}
+
+#[derive(Deserialize)]
+struct Details {
+    state: String,
+    vertices: Vec<Vertex>,
+}
+
+#[derive(Deserialize)]
+struct Vertex {
+    name: String,
+    status: String,
+    metrics: Value,
+}
+
+impl Flink {
+    /// Returns the job's id.
+    pub async fn start(&self, launch: Launch<'_>) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Started {
+            jobid: String,
+        }
+        let request = json!({
+            "entryClass": MAIN_CLASS,
+            "programArgsList": [launch.plan.to_string()],
+            "parallelism": launch.parallelism,
+            "flinkConfiguration": launch.settings,
+            "savepointPath": launch.savepoint,
+        });
+        Ok(self.post::<Started>(&format!("/jars/{}/run", launch.jar), &request).await?.jobid)
+    }
+
+    pub async fn status(&self, id: &str) -> Result<JobStatus> {
+        let Details { state, vertices } = match self.get(&format!("/jobs/{id}")).await {
+            Err(FlinkError::NotFound { .. }) => {
+                Details { state: "UNKNOWN".into(), vertices: Vec::new() }
+            }
+            details => details?,
+        };
+        let phase = match state.as_str() {
+            "UNKNOWN" => Phase::Ended("is unknown to Flink, which may have restarted".into()),
+            "FINISHED" => Phase::Finished,
+            "CANCELED" | "CANCELLING" => Phase::Ended("was cancelled".into()),
+            _ => match (self.last_failure(id).await?, state.as_str()) {
+                (failure, "FAILED") => Phase::Ended(format!(
+                    "has failed: {}",
+                    failure.map_or("Flink gives no cause".into(), |it| it.1)
+                )),
+                (Some((at_ms, cause)), state)
+                    if state != "RUNNING" || SystemClock.wall_ms() < at_ms + FAILURE_SHOWN_MS =>
+                {
+                    Phase::Restarting(cause)
+                }
+                (_, "RUNNING") if vertices.iter().any(|it| it.status == "RUNNING") => {
+                    Phase::Running
+                }
+                _ => Phase::Starting,
+            },
+        };
+        let total = |start: &str, metric: &str| {
+            let own = vertices.iter().filter(|vertex| vertex.name.starts_with(start));
+            own.filter_map(|vertex| vertex.metrics[metric].as_u64()).sum()
+        };
+        Ok(JobStatus {
+            phase,
+            events: total("Source: ", "write-records"),
+            results: total("to Roost", "read-records"),
+        })
+    }
+
+    /// Its time and its cause.
+    async fn last_failure(&self, id: &str) -> Result<Option<(u64, String)>> {
+        let failures: Value = self.get(&format!("/jobs/{id}/exceptions?maxExceptions=1")).await?;
+        let last = &failures["exceptionHistory"]["entries"][0];
+        Ok(last["timestamp"].as_u64().zip(last["stacktrace"].as_str().map(root_cause)))
+    }
+
+    /// How many slots the task managers have, and how many of them are free.
+    pub async fn slots(&self) -> Result<(u64, u64)> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Overview {
+            slots_total: u64,
+            slots_available: u64,
+        }
+        self.get("/overview").await.map(|it: Overview| (it.slots_total, it.slots_available))
+    }
+
+    /// A job that has ended already is no failure.
+    pub async fn cancel(&self, id: &str) -> Result<()> {
+        let path = format!("/jobs/{id}?mode=cancel");
+        match self.send::<Value>(Method::PATCH, &path, "application/json", "".into()).await {
+            Err(error @ FlinkError::Unreachable { .. }) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the savepoint's path. If this fails, the job runs on.
+    pub async fn stop_with_savepoint(&self, id: &str) -> Result<String> {
+        let asked: Value =
+            self.post(&format!("/jobs/{id}/stop"), &json!({ "drain": false })).await?;
+        let path =
+            format!("/jobs/{id}/savepoints/{}", asked["request-id"].as_str().unwrap_or_default());
+        let failed = |cause| FlinkError::Job {
+            id: id.into(),
+            cause: format!("has made no savepoint: {cause}"),
+        };
+        let deadline = Instant::now() + SAVEPOINT_TIME;
+        while Instant::now() < deadline {
+            let operation = self.get::<Value>(&path).await?["operation"].take();
+            match (
+                operation["location"].as_str(),
+                operation["failure-cause"]["stack-trace"].as_str(),
+            ) {
+                (Some(location), _) => return Ok(location.into()),
+                (_, Some(trace)) => return Err(failed(root_cause(trace))),
+                _ => sleep(LOOK_EVERY).await,
+            }
+        }
+        Err(failed(format!("it takes over {} s", SAVEPOINT_TIME.as_secs())))
+    }
+}

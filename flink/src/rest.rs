@@ -1,0 +1,124 @@
+//! Requests to a cluster's REST API.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::{Method, Request, StatusCode, Uri, header};
+use roost_net::{Body, Endpoint, Pool, read_body};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use crate::{FlinkError, Result};
+
+const LOOK_TIME: Duration = Duration::from_secs(5);
+/// To start a job, Flink first runs its `main`.
+const CHANGE_TIME: Duration = Duration::from_secs(40);
+const MAX_REPLY_BYTES: usize = 32 << 20;
+const MAX_CAUSE_CHARACTERS: usize = 500;
+
+pub struct Flink {
+    url: String,
+    pub(crate) address: String,
+    pool: Pool,
+}
+
+impl Flink {
+    /// It connects when it is first used.
+    pub fn new(url: &str) -> Result<Self> {
+        let uri = url.parse::<Uri>().ok();
+        let uri = uri.filter(|it| {
+            matches!(it.scheme_str(), None | Some("http")) && matches!(it.path(), "" | "/")
+        });
+        let host = uri.as_ref().and_then(Uri::authority).filter(|it| !it.as_str().contains('@'));
+        let host = host.ok_or_else(|| FlinkError::BadUrl(url.into()))?;
+        let address = format!("{}:{}", host.host(), host.port_u16().unwrap_or(80));
+        let pool = Pool::new(Endpoint::Tcp(address.clone()), Duration::from_secs(1), 1);
+        Ok(Self { url: format!("http://{address}"), address, pool })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.send(Method::GET, path, "application/json", Bytes::new()).await
+    }
+
+    pub(crate) async fn post<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Result<T> {
+        self.send(Method::POST, path, "application/json", body.to_string().into()).await
+    }
+
+    pub(crate) async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Bytes,
+    ) -> Result<T> {
+        let url = || self.url.clone();
+        let patience = if method == Method::GET { LOOK_TIME } else { CHANGE_TIME };
+        let exchange = async {
+            let request = (Request::builder().method(method).uri(path))
+                .header(header::HOST, &self.address)
+                .header(header::CONTENT_TYPE, content_type)
+                .body(Body::whole(body));
+            let sent = self.pool.send(request.map_err(|it| it.to_string())?).await;
+            let (head, body) = sent.map_err(|it| it.to_string())?.into_parts();
+            let body = read_body(Body::relayed(body, patience), MAX_REPLY_BYTES).await;
+            Ok((head.status, body.map_err(|it| it.to_string())?))
+        };
+        let silence = |_| Err(format!("no answer in {} s", patience.as_secs()));
+        let reply = timeout(patience, exchange).await.unwrap_or_else(silence);
+        let (status, body) =
+            reply.map_err(|cause| FlinkError::Unreachable { url: url(), cause })?;
+        let foreign = || FlinkError::Unreachable {
+            url: url(),
+            cause: format!("what answers there is not Flink ({status})"),
+        };
+        if status.is_success() {
+            return serde_json::from_slice(&body).map_err(|_| foreign());
+        }
+        let errors = serde_json::from_slice::<Value>(&body).unwrap_or_default()["errors"].take();
+        let trace = errors.as_array().and_then(|all| all.last()?.as_str()).ok_or_else(foreign)?;
+        Err(match status {
+            StatusCode::NOT_FOUND => FlinkError::NotFound { url: url(), cause: root_cause(trace) },
+            _ => FlinkError::Refused { url: url(), cause: root_cause(trace) },
+        })
+    }
+}
+
+/// The innermost message of a Java stack trace.
+pub(crate) fn root_cause(trace: &str) -> String {
+    let innermost = trace.lines().rev().find_map(|line| line.strip_prefix("Caused by: "));
+    let mut lines = trace.lines().filter(|line| !line.starts_with("<Exception on server side"));
+    let line = innermost.or(lines.next()).unwrap_or_default();
+    let is_class =
+        |name: &str| name.contains('.') && !name.contains(' ') && name.ends_with("Exception");
+    let message = line.split_once(": ").filter(|(name, _)| is_class(name)).map_or(line, |it| it.1);
+    roost_jsflow::printable(&String::from_iter(message.trim().chars().take(MAX_CAUSE_CHARACTERS)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trace_is_cut_to_its_innermost_message() {
+        let trace = "a.OuterException: wraps\n\tat a.b\nCaused by: java.io.IOException: disk: full\n\tat c.d";
+        assert_eq!(root_cause(trace), "disk: full");
+        assert_eq!(
+            root_cause("java.lang.OutOfMemoryError: heap"),
+            "java.lang.OutOfMemoryError: heap"
+        );
+    }
+
+    #[test]
+    fn an_address_may_lack_its_scheme_but_holds_nothing_else() {
+        assert_eq!(Flink::new("flink:8081").unwrap().url(), "http://flink:8081");
+        assert_eq!(Flink::new("http://[::1]:1/").unwrap().url(), "http://[::1]:1");
+        for url in ["", "https://flink", "http://flink/jobs", "http://me:secret@flink"] {
+            assert!(Flink::new(url).is_err(), "{url}");
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The lines that a job posts, as an engine's outputs. `Lines.java` writes them.
+
+use serde::Deserialize;
+
+use crate::engine::{Firing, Output, SetAside};
+use crate::plan::{Sink, Task};
+use crate::row::{NO_TIME, Row};
+use crate::value::Value;
+
+/// `Moment.java` numbers the causes of firings. From this one on, an event is the cause.
+const FIRST_EVENT_CAUSE: &str = "04";
+const TIME_DIGITS: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Record,
+    /// A firing replaces a file.
+    Fired,
+    Keyed,
+    SetAside,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct FlinkResult {
+    kind: Kind,
+    /// Of an output, or of the site that has set a record aside.
+    index: usize,
+    time: i64,
+    /// Hexadecimal, and sorts as firings happen. So does `order`, as rows do.
+    moment: String,
+    #[serde(default)]
+    order: String,
+    #[serde(default)]
+    record: Value,
+    latest: Option<i64>,
+    #[serde(default)]
+    name: String,
+    json: Option<String>,
+    #[serde(default)]
+    cause: String,
+    #[serde(default)]
+    detail: String,
+}
+
+impl FlinkResult {
+    pub fn parse_all(task: &Task, lines: &[u8]) -> Result<Vec<Self>, String> {
+        let results = serde_json::Deserializer::from_slice(lines).into_iter::<Self>();
+        let checked = results.map(|result| {
+            let result = result.map_err(|error| format!("a result cannot be read: {error}"))?;
+            let sink = task.outputs.get(result.index).map(|output| &output.sink);
+            let fits = match result.kind {
+                Kind::SetAside => result.index < task.sites.len(),
+                kind => sink.is_some_and(|sink| sink.is_keyed() == (kind == Kind::Keyed)),
+            };
+            let fits = fits && result.moment.is_ascii() && result.moment.len() > TIME_DIGITS + 1;
+            fits.then_some(result).ok_or_else(|| format!("a result is not of task {}", task.name()))
+        });
+        checked.collect()
+    }
+
+    /// The same if it is sent again, and shared with no other result. `scope` tells tasks apart.
+    pub fn id(&self, scope: &str) -> String {
+        let Self { kind, index, moment, order, .. } = self;
+        blake3::hash(format!("{scope}\0{} {index} {moment} {order}", *kind as u8).as_bytes())
+            .to_hex()[..32]
+            .into()
+    }
+
+    pub fn time(&self) -> i64 {
+        self.time
+    }
+
+    /// Puts several tasks' results in order. As in the local engine, a task does all that is due
+    /// at one time before the next task does, but all tasks get an event before any gets the next.
+    pub(crate) fn rank(&self, task: usize) -> impl Ord {
+        let is_by_event = self.moment[TIME_DIGITS..] >= *FIRST_EVENT_CAUSE;
+        let turn = if is_by_event { self.moment.as_str() } else { "" };
+        (self.time, turn, task, &self.moment, self.index, self.kind, &self.order, &self.name)
+    }
+
+    /// Its output and its moment, if it is for a `write`.
+    pub(crate) fn replaces_file(&self, task: &Task) -> Option<(usize, &str)> {
+        let is_write = || matches!(task.outputs[self.index].sink, Sink::Write(_));
+        (self.kind != Kind::SetAside && is_write()).then_some((self.index, &self.moment))
+    }
+
+    pub fn deliver(&self, task: &Task, deliver: &mut dyn FnMut(Output<'_>)) {
+        let (sink, firing) = (self.index, &Firing::elsewhere(self.time));
+        let latest = self.latest.unwrap_or(NO_TIME);
+        let row = || Row { latest, ..Row::of_stored(0, self.record.clone()) };
+        match self.kind {
+            Kind::Record => deliver(Output::Records { sink, firing, rows: &[row()] }),
+            Kind::Fired => {}
+            Kind::Keyed => {
+                let expires_at = (latest != NO_TIME).then(|| task.outlived_at(latest)).flatten();
+                let user = matches!(task.outputs[sink].sink, Sink::Feature(_))
+                    .then(|| Value::from(self.name.as_str()).user_name());
+                let name = user.flatten().unwrap_or_else(|| self.name.as_str().into());
+                deliver(Output::Keyed {
+                    sink,
+                    name: &name,
+                    json: self.json.as_deref(),
+                    expires_at,
+                });
+            }
+            Kind::SetAside => {
+                let reason = format!("{}: {}", task.sites[self.index].label, self.cause);
+                deliver(Output::SetAside(&SetAside::elsewhere(
+                    self.index,
+                    reason,
+                    &self.detail,
+                    &row(),
+                )));
+            }
+        }
+    }
+}
