@@ -2,6 +2,7 @@
 # Functions that install what is missing. Source this from the project's root.
 
 VENV="$PWD/target/python"
+FLINK_VERSION=2.3.0
 
 install_debian_packages() {
   if ! command -v apt-get >/dev/null; then
@@ -30,4 +31,17 @@ install_python_packages() {
     python3 -m venv "$VENV"
   fi
   "$VENV/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+# Unless FLINK_HOME names one. Flink's makers publish it on PyPI, where its jars are a package.
+install_flink() {
+  install_programs javac:default-jdk-headless
+  export FLINK_HOME="${FLINK_HOME:-$PWD/target/flink}"
+  compgen -G "$FLINK_HOME/lib/flink-dist*.jar" >/dev/null && return
+  local packages="$PWD/target/flink-packages"
+  install_python_packages --no-deps --no-compile --upgrade --target "$packages" \
+    "apache-flink-libraries==$FLINK_VERSION"
+  mkdir -p "$FLINK_HOME"
+  mv "$packages/pyflink/lib" "$FLINK_HOME/"
+  rm -r "$packages"
 }

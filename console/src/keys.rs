@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures_util::future::join_all;
 use roost_backend::{PAGE_BYTES, Page};
-use roost_model::wire::{Call, KeyValue};
-use roost_model::{Address, Area, Clock, Entry, Slot, Span, SystemClock};
+use roost_model::wire::Call;
+use roost_model::{Address, Area, Clock, Entry, Span, SystemClock};
 use roost_net::{Body, Failure, Target, json_response, read_body};
 
 use crate::key_line::{self, MAX_LINE_BYTES};
@@ -30,13 +30,8 @@ impl Console {
             }
         }
         let imported = owned.len() + shared.len();
-        let call = |items: &[(Slot, KeyValue)]| Call::Import {
-            keys: items.iter().map(|(_, pair)| pair.clone()).collect(),
-        };
         let set = async {
-            self.courier
-                .scatter(owned, self.patience(), call, |_, reply| reply.map(|_| Vec::new()))
-                .await?;
+            self.courier.import(owned, self.patience()).await?;
             // On every node, so that they show at once and not only after the next flush.
             match shared.is_empty() {
                 true => Ok(()),

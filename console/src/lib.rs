@@ -6,6 +6,7 @@ mod campaigns;
 mod client;
 mod cluster;
 mod events;
+mod flink;
 mod key_line;
 mod keys;
 mod tasks;
@@ -23,10 +24,13 @@ use roost_config::Settings;
 use roost_model::campaigns::BidderCall;
 use roost_net::{Body, Caller, Courier, Failure, Handler, Patience, json_response, response};
 use roost_pubsub::PubSub;
+use roost_sandbox::Sandbox;
 
 pub use crate::client::{Client, ClientError, Publication, Tailing};
+use crate::flink::FlinkDesk;
+pub use crate::flink::FlinkSubmission;
 
-const ROUTES: [&str; 27] = [
+const ROUTES: [&str; 29] = [
     "GET /healthz",
     "GET /readyz",
     "GET /metrics",
@@ -46,6 +50,8 @@ const ROUTES: [&str; 27] = [
     "GET /v1/tasks/NAME",
     "PUT /v1/tasks/NAME",
     "DELETE /v1/tasks/NAME",
+    "POST /v1/flink/tasks",
+    "POST /v1/flink/jobs/TASK/VERSION/...",
     "GET /v1/campaigns",
     "PUT /v1/campaigns",
     "DELETE /v1/campaigns",
@@ -65,6 +71,7 @@ pub struct Console {
     settings: Settings,
     /// Of this process's router.
     bids: Arc<Tally>,
+    flink: FlinkDesk,
 }
 
 impl Handler for Console {
@@ -80,17 +87,20 @@ impl Console {
         pubsub: Arc<PubSub>,
         settings: &Settings,
         bids: Arc<Tally>,
+        sandbox: Sandbox,
     ) -> Arc<Self> {
+        let flink = FlinkDesk::new(sandbox);
         Arc::new(Self {
             backend: backend.lane(),
             courier,
             pubsub,
             settings: settings.clone(),
             bids,
+            flink,
         })
     }
 
-    async fn route(&self, request: Request<Body>) -> Answer {
+    async fn route(self: &Arc<Self>, request: Request<Body>) -> Answer {
         let (head, body) = request.into_parts();
         refuse_foreign_pages(&head.headers)?;
         if head.uri.path().starts_with("/v1/projects/") {
@@ -119,6 +129,10 @@ impl Console {
             (&Method::GET, ["v1", "tasks", name]) => self.show_task(&decoded(name)?).await,
             (&Method::PUT, ["v1", "tasks", name]) => self.put_task(decoded(name)?, body).await,
             (&Method::DELETE, ["v1", "tasks", name]) => self.remove_task(decoded(name)?).await,
+            (&Method::POST, ["v1", "flink", "tasks"]) => self.submit_to_flink(body).await,
+            (&Method::POST, ["v1", "flink", "jobs", route @ ..]) => {
+                self.serve_flink_job(route, body).await
+            }
             (&Method::DELETE, ["v1", "users", user]) => self.erase_user(&decoded(user)?).await,
             (&Method::GET, ["v1", "campaigns"]) => self.list_campaigns().await,
             (&Method::PUT, ["v1", "campaigns"]) => self.put_campaigns(query, body).await,
@@ -145,6 +159,7 @@ impl Console {
                 ["v1", "nodes", _, "drain"]
                 | ["v1", "bids", "explain"]
                 | ["v1", "topics", _, "tail"]
+                | ["v1", "flink", "tasks"]
                 | ["v1", "campaigns", _, "pause" | "resume"],
             ) => Ok(Failure::wrong_method("POST")),
             (_, ["v1", "events", _] | ["v1", "keys" | "tasks"]) => {

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Stored, TopicName};
 
+/// Where records go that are late or fail.
+pub const SET_ASIDE_TOPIC: &str = "set-aside";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Submitted {
     pub name: String,
@@ -29,6 +32,29 @@ pub struct Catalog {
     /// Grows with each edit, and stays under 2^53. 0 is the catalog of a new cluster.
     pub version: u64,
     pub tasks: Vec<Submitted>,
+    /// No name is in both lists.
+    pub on_flink: Vec<OnFlink>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OnFlink {
+    pub task: Submitted,
+    pub terms: FlinkTerms,
+    pub job: String,
+}
+
+/// How a task's job runs. A savepoint carries its state to other terms.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FlinkTerms {
+    /// Of Flink's REST API.
+    pub url: String,
+    /// The runner's id there.
+    pub jar: String,
+    /// An admin address, as `host:port`.
+    pub callback: String,
+    pub parallelism: Option<u16>,
+    pub checkpoint_ms: u64,
 }
 
 impl Stored<'_> for Catalog {
@@ -47,6 +73,9 @@ pub enum TaskCall {
     Report,
     /// The reply is a list of [`TopicUse`] in JSON.
     Topics,
+    /// Check tasks that are to run on Flink, and store nothing. The reply is a [`Receipt`] in JSON,
+    /// of those that run on the nodes now.
+    CheckForFlink { files: Vec<(String, String)> },
 }
 
 /// A task names a topic.

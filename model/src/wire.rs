@@ -91,6 +91,16 @@ pub struct KeyValue {
     pub expires_at: u64,
 }
 
+impl KeyValue {
+    /// A task's value, or else its removal.
+    pub fn of_task(key: String, json: Option<String>, expires_at: u64) -> Self {
+        /// An expiry in the past removes a key.
+        const LONG_AGO: u64 = 1;
+        let expires_at = if json.is_some() { expires_at } else { LONG_AGO };
+        Self { key: key.into(), value: json.unwrap_or_default().into(), flags: 0, expires_at }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Keys {
     pub keys: Vec<KeyValue>,

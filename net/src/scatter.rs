@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use hyper::Response;
-use roost_model::wire::Call;
+use roost_model::wire::{Call, KeyValue};
 use roost_model::{Session, Slot};
 use tokio::time::{Instant, sleep};
 
@@ -15,6 +15,18 @@ use crate::{Courier, Failure, Outcome, Patience, Target};
 const RETRY_AFTER: Duration = Duration::from_millis(10);
 
 impl Courier {
+    /// Returns once the keys are in the queue. They must fit in one call.
+    pub async fn import(
+        &self,
+        keys: Vec<(Slot, KeyValue)>,
+        patience: Patience,
+    ) -> Result<(), Failure> {
+        let call = |keys: &[(Slot, KeyValue)]| Call::Import {
+            keys: keys.iter().map(|(_, pair)| pair.clone()).collect(),
+        };
+        self.scatter(keys, patience, call, |_, reply| reply.map(|_| Vec::new())).await
+    }
+
     /// `taken` gets a call's items and its reply, and returns those to send again. So are all the
     /// items of a node that no longer owns them. A slot's items keep their order.
     pub async fn scatter<T>(

@@ -1,11 +1,15 @@
 //! The choice between the local engine and Flink.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use roost_config::FlinkSettings;
+use roost_console::{Client, FlinkSubmission};
 use roost_flink::{FileRunner, Flink};
+use roost_jsflow::TaskSet;
+use roost_model::tasks::FlinkTerms;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Engine {
@@ -61,6 +65,27 @@ impl EngineFlags {
 }
 
 impl FlinkTarget {
+    /// The runner is built here, where Java is likelier to be than on a router.
+    pub async fn submit(
+        self,
+        client: &Client,
+        tasks: &TaskSet,
+        files: Vec<(String, String)>,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        for task in tasks.tasks() {
+            task.live_flink_sources().map_err(anyhow::Error::msg)?;
+        }
+        let terms = FlinkTerms {
+            url: self.flink.url().into(),
+            jar: self.flink.runner(self.home.as_deref()).await?,
+            callback: self.settings.callback.unwrap_or_else(|| client.address().into()),
+            parallelism: self.settings.parallelism.map(|count| count as u16),
+            checkpoint_ms: self.settings.checkpoint_every.as_millis() as u64,
+        };
+        Ok(client.submit_to_flink(&FlinkSubmission { files, terms }, out).await?)
+    }
+
     pub fn file_runner(&self) -> FileRunner {
         FileRunner {
             url: self.flink.url().into(),

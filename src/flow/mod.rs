@@ -13,6 +13,7 @@ use roost_jsflow::TaskSet;
 use roost_node::tasks::Unfit;
 use roost_sandbox::Sandbox;
 
+use self::engine::EngineFlags;
 use self::files::FileFlags;
 use crate::admin::client;
 use crate::arguments::{Cluster, file_and_environment};
@@ -50,6 +51,8 @@ pub enum FlowCommand {
     Submit {
         /// A file, or a folder of .jsflow files
         path: PathBuf,
+        #[command(flatten)]
+        engine: EngineFlags,
         #[command(flatten)]
         cluster: Cluster,
     },
@@ -90,12 +93,16 @@ pub fn run(command: FlowCommand) -> Result<()> {
                 client(Cluster { admin, config: files.config })?.explain_task(&what, out),
             )?;
         }
-        FlowCommand::Submit { path, cluster } => {
+        FlowCommand::Submit { path, engine, cluster } => {
+            let flink = engine.flink(cluster.config.clone())?;
             let (client, files) = (client(cluster)?, read_task_files(&path)?);
             let tasks = TaskSet::parse(&files)?;
             ensure_any(&tasks, &path)?;
             warn(tasks.warnings());
-            runtime.block_on(client.submit_tasks(&files, out))?;
+            match flink {
+                Some(flink) => runtime.block_on(flink.submit(&client, &tasks, files, out))?,
+                None => runtime.block_on(client.submit_tasks(&files, out))?,
+            }
         }
         FlowCommand::List { cluster, json } => {
             runtime.block_on(client(cluster)?.list_tasks(json, out))?

@@ -19,6 +19,7 @@ use tokio::task::JoinHandle;
 
 use super::{DEFAULT_ADMIN, Role, backend};
 use crate::inputs::Inputs;
+use crate::scripts;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 const FREE_LOOPBACK_PORT: &str = "127.0.0.1:0";
@@ -76,7 +77,14 @@ impl Parts {
             // On a thread of its own, so that an import or export never delays a bid.
             let own = Workers::aside("admin")?;
             let pubsub = self.pubsub(&*backend, &courier, settings)?;
-            let console = Console::new(&*backend, courier.clone(), pubsub, settings, bids);
+            let console = Console::new(
+                &*backend,
+                courier.clone(),
+                pubsub,
+                settings,
+                bids,
+                scripts::sandbox(&settings.flow),
+            );
             self.admin = Some(HttpServer::start(listener, &own, limits, console)?);
         }
         if role == Role::Up {

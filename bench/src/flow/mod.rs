@@ -1,6 +1,7 @@
 //! `roost bench flow`: tasks as stream and as batch, from files and live.
 
 mod events;
+mod flink;
 mod live;
 mod modes;
 mod throughput;
@@ -60,6 +61,7 @@ impl Options {
 enum Row {
     Modes,
     Throughput,
+    Flink,
     Live,
 }
 
@@ -68,6 +70,7 @@ impl TableRow for Row {
         match self {
             Self::Modes => "the sample program with all tasks as stream, all as batch, and auto",
             Self::Throughput => "records a second of `roost flow run`, on one core",
+            Self::Flink => "records a second and core, locally and on Flink",
             Self::Live => "events and bids through the router, on Redis",
         }
     }
@@ -76,6 +79,7 @@ impl TableRow for Row {
         Target::must(match self {
             Self::Modes => Bound::AtMost(1.1),
             Self::Throughput => Bound::AtLeast(1e6),
+            Self::Flink => Bound::AtLeast(5.0),
             Self::Live => Bound::Under(10.0),
         })
     }
@@ -125,6 +129,7 @@ async fn measure(lab: &Lab<'_>, row: Row) -> Section<Row> {
             Ok(())
         }
         Row::Throughput => throughput::run(lab, &mut section).await,
+        Row::Flink => flink::run(lab, &mut section).await,
         Row::Live => live::run(lab, &mut section).await,
     };
     if let Err(error) = result {

@@ -1,7 +1,7 @@
 //! `roost flow run` from start to exit, on one core.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
@@ -16,6 +16,7 @@ use crate::launch;
 
 const SECONDS: usize = 300;
 const KEYS: usize = 1000;
+const MAX_RUN_TIME: Duration = Duration::from_secs(600);
 const RUNS: usize = 5;
 const RANGE_MS: i64 = 60_000;
 const INTERVAL_MS: i64 = 10_000;
@@ -28,37 +29,66 @@ const TASK: &str = r#"register task Totals {
 /// The count and the sum, by the window's end and the key.
 type Totals = BTreeMap<(i64, usize), (u64, u64)>;
 
-pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()> {
-    let per_second = lab.options.scaled(RECORDS_PER_SECOND);
-    let source = Source { seed: 0, per_second, seconds: SECONDS, keys: KEYS, key_life: None };
-    let (task, file) = (lab.path("totals", "jsflow"), lab.path("events", "jsonl"));
-    std::fs::write(&task, TASK)?;
-    std::fs::write(&file, source.json_lines()?)?;
-    // Or the kernel would write it out during the runs.
-    std::fs::File::open(&file)?.sync_all()?;
-    let (input, totals) = (format!("T={file}"), totals_of(source));
+/// One task over one file, and the totals that it must give.
+pub struct Workload {
+    pub records: usize,
+    task: String,
+    file: String,
+    totals: Totals,
+}
 
+impl Workload {
+    pub fn write(lab: &Lab<'_>) -> anyhow::Result<Self> {
+        let per_second = lab.options.scaled(RECORDS_PER_SECOND);
+        let source = Source { seed: 0, per_second, seconds: SECONDS, keys: KEYS, key_life: None };
+        let (task, file) = (lab.path("totals", "jsflow"), lab.path("events", "jsonl"));
+        std::fs::write(&task, TASK)?;
+        std::fs::write(&file, source.json_lines()?)?;
+        // Or the kernel would write it out during the runs.
+        std::fs::File::open(&file)?.sync_all()?;
+        Ok(Self { records: source.count(), task, file, totals: totals_of(source) })
+    }
+
+    /// Checks the output, and returns the time from start to exit.
+    pub async fn time(
+        &self,
+        lab: &Lab<'_>,
+        core: Core,
+        flags: &[&str],
+    ) -> anyhow::Result<Duration> {
+        let input = format!("T={}", self.file);
+        let arguments = [&["flow", "run", &self.task, "--input", &input], flags].concat();
+        let (mut command, started) = (launch::roost(None, &arguments)?, Instant::now());
+        let output = lab.spawn("run", core, &mut command)?.finish_within(MAX_RUN_TIME).await?;
+        let took = started.elapsed();
+        check(&output, &self.totals)
+            .with_context(|| format!("the output of {}", flags.join(" ")))?;
+        Ok(took)
+    }
+
+    /// Removes its file.
+    pub fn into_note(self) -> anyhow::Result<String> {
+        std::fs::remove_file(&self.file)?;
+        let (records, rows) = (self.records, self.totals.len());
+        Ok(format!(
+            "{records} records in, {rows} rows out, each equal to the generator's own total"
+        ))
+    }
+}
+
+pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()> {
+    let workload = Workload::write(lab)?;
     let rounds = lab.options.rounds.unwrap_or(RUNS);
     let rates = interleave(rounds, &mut { Way::ALL }, async |&mut way| {
         let mode = name_of(way);
-        let arguments =
-            ["flow", "run", &task, "--input", &input, "--threads", "1", "--mode", &mode];
-        let (mut command, started) = (launch::roost(None, &arguments)?, Instant::now());
-        let output =
-            lab.spawn(&format!("run-{mode}"), Core::Server, &mut command)?.finish().await?;
-        let rate = source.count() as f64 / started.elapsed().as_secs_f64();
-        check(&output, &totals).with_context(|| format!("the output of --mode {mode}"))?;
+        let took = workload.time(lab, Core::Server, &["--threads", "1", "--mode", &mode]).await?;
+        let rate = workload.records as f64 / took.as_secs_f64();
         eprintln!("  {mode}: {} records a second", number(rate));
         Ok(rate)
     })
     .await;
-    std::fs::remove_file(&file)?;
+    section.notes.push(workload.into_note()?);
     judge(section, rates?);
-    section.notes.push(format!(
-        "{} records in, {} rows out, each equal to the generator's own total",
-        source.count(),
-        totals.len()
-    ));
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::wait::until;
+use super::wait::{PATIENCE, until, until_within};
 
 /// Starts processes in a group of their own, with their output in one folder.
 ///
@@ -105,8 +105,14 @@ impl Process {
 
     /// Waits for a successful exit, and gives what the process printed.
     pub async fn finish(&mut self) -> anyhow::Result<String> {
+        self.finish_within(PATIENCE).await
+    }
+
+    pub async fn finish_within(&mut self, patience: Duration) -> anyhow::Result<String> {
         let what = format!("{} to exit", self.name);
-        let status = until(&what, Duration::from_millis(2), async || Ok(self.child.try_wait()?));
+        let status = until_within(patience, &what, Duration::from_millis(2), async || {
+            Ok(self.child.try_wait()?)
+        });
         let status = status.await?;
         ensure!(status.success(), self.obituary(status));
         Ok(std::fs::read_to_string(&self.output)?)

@@ -45,6 +45,10 @@ impl Client {
         Self { pool: Pool::new(Endpoint::Tcp(address.clone()), Duration::from_secs(1), 1), address }
     }
 
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
     /// As [`request`](Self::request), for a reply in JSON.
     async fn ask<T: DeserializeOwned>(
         &self,

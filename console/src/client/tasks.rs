@@ -9,6 +9,7 @@ use roost_model::limits::MAX_TASK_FILES_BYTES;
 
 use super::table::write_table;
 use super::{Client, ClientError, encoded, terminal};
+use crate::FlinkSubmission;
 use crate::tasks::{State, TaskDetail, TaskList, TaskView};
 
 const COLUMNS: [&str; 13] = [
@@ -24,14 +25,30 @@ impl Client {
         files: &[(String, String)],
         out: &mut dyn Write,
     ) -> Result<(), ClientError> {
-        let body = serde_json::json!(files).to_string();
+        self.submit("/v1/tasks?files", serde_json::json!(files).to_string(), out).await
+    }
+
+    pub async fn submit_to_flink(
+        &self,
+        submission: &FlinkSubmission,
+        out: &mut dyn Write,
+    ) -> Result<(), ClientError> {
+        self.submit("/v1/flink/tasks", serde_json::json!(submission).to_string(), out).await
+    }
+
+    async fn submit(
+        &self,
+        path: &str,
+        body: String,
+        out: &mut dyn Write,
+    ) -> Result<(), ClientError> {
         // The server refuses it unread, which may break the connection before it can say why.
         if body.len() > MAX_TASK_FILES_BYTES {
             return Err(ClientError::Failed(format!(
                 "the tasks take more than {MAX_TASK_FILES_BYTES} bytes; submit fewer at once"
             )));
         }
-        let submitted: TaskList = self.ask(Method::POST, "/v1/tasks?files", body.into()).await?;
+        let submitted: TaskList = self.ask(Method::POST, path, body.into()).await?;
         write_tasks(&submitted.tasks, out)?;
         if submitted.tasks.iter().any(|task| task.state == State::Backfilling) {
             writeln!(out, "backfilling goes on; `roost flow list` shows when it ends")?;

@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use self::survey::Survey;
-pub use self::survey::{State, TaskDetail, TaskList, TaskView};
+pub use self::survey::{Explanation, State, TaskDetail, TaskList, TaskView};
 use crate::ask::REPORT_PATIENCE;
 use crate::text::{MAX_FILE_NAME_BYTES, check_label, file_name, text_of};
 use crate::{Answer, Console, Query};
@@ -25,11 +25,20 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 impl Console {
     pub(crate) async fn list_tasks(&self) -> Answer {
-        Ok(json_response(&json!(self.survey().await.list()?)))
+        let (survey, on_flink) = tokio::join!(self.survey(), self.tasks_on_flink());
+        // Nodes can still report while the backend is away.
+        let (mut list, on_flink) = (survey.list()?, on_flink.unwrap_or_default());
+        list.tasks.retain(|local| on_flink.iter().all(|it| it.name != local.name));
+        list.tasks.extend(on_flink);
+        list.tasks.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(json_response(&json!(list)))
     }
 
     pub(crate) async fn show_task(&self, name: &str) -> Answer {
-        Ok(json_response(&json!(self.survey().await.detail(name)?)))
+        match self.task_on_flink(name).await {
+            Ok(Some(detail)) => Ok(json_response(&json!(detail))),
+            _ => Ok(json_response(&json!(self.survey().await.detail(name)?))),
+        }
     }
 
     pub(crate) async fn put_task(&self, name: String, body: Body) -> Answer {
@@ -47,8 +56,10 @@ impl Console {
     }
 
     pub(crate) async fn remove_task(&self, name: String) -> Answer {
-        let receipt = self.edit_catalog(TaskCall::Remove { name: name.clone() }).await?;
-        self.survey_until(|survey| survey.has_reached(receipt.version)).await;
+        if !self.remove_from_flink(&name).await? {
+            let receipt = self.edit_catalog(TaskCall::Remove { name: name.clone() }).await?;
+            self.survey_until(|survey| survey.has_reached(receipt.version)).await;
+        }
         Ok(json_response(&json!({ "task": name, "state": "removed" })))
     }
 

@@ -7,6 +7,9 @@ use crate::plan::Task;
 use crate::row::{NO_TIME, Order, Position, Row};
 use crate::value::Value;
 
+/// A value outlives its window by this, so that it does not lapse just before it is renewed.
+const EXPIRY_GRACE_MS: i64 = 2000;
+
 /// `sink` is an index into [`Task::sinks`](crate::Task::sinks).
 #[derive(Clone, Copy, Debug)]
 pub enum Output<'o> {
@@ -132,6 +135,11 @@ pub struct SetAside<'o> {
 }
 
 impl Task {
+    /// The clock's time for an [`Output::Keyed`]'s `expires_at`, or 0 for never.
+    pub fn lapses_at(&self, expires_at: Option<i64>) -> u64 {
+        expires_at.map_or(0, |at| (at + self.delay_ms() + EXPIRY_GRACE_MS).max(1) as u64)
+    }
+
     /// For a host whose topic or file will not take a row. `cause` must hold no values.
     pub fn refused<'o>(
         &self,
@@ -163,6 +171,14 @@ impl<'o> SetAside<'o> {
         let mut identity = identity_in(scope, !(self.site as u64));
         self.firing.into_iter().for_each(|firing| firing.identify(&mut identity));
         finish(identity, &self.row.order)
+    }
+
+    /// As it enters a topic, without an id.
+    pub fn to_event(&self, task: &str, now_ms: u64) -> Event {
+        let record = self.to_record(task).with("ts", now_ms.into());
+        let json = Some(record.to_string()).filter(|json| json.len() <= MAX_EVENT_BYTES);
+        let json = json.unwrap_or_else(|| record.with("record", Value::Null).to_string());
+        Event::own(json, self.record().field("user").as_user(), None, now_ms)
     }
 
     /// What users are shown of it.

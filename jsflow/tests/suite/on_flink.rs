@@ -17,14 +17,17 @@ fn the_manuals_examples_give_the_same_results() {
 /// One task takes an event for each expression, so that each can fail by itself.
 #[test]
 fn every_function_gives_the_same_results_and_failures() {
-    let expressions = Vec::from_iter(EXPRESSIONS.lines().filter(|it| !it.is_empty() && !it.starts_with("//")));
+    let expressions =
+        Vec::from_iter(EXPRESSIONS.lines().filter(|it| !it.is_empty() && !it.starts_with("//")));
     for call in function_signatures().filter_map(|it| it.split_inclusive('(').next()) {
         assert!(expressions.iter().any(|it| it.contains(call)), "nothing calls {call})");
     }
     let task = |(index, some): (usize, &[&str])| {
         let choices = some.iter().enumerate().map(|(at, it)| format!("(if ($.ts == {at}) ({it}))"));
         let choices = Vec::from_iter(choices).join(",\n");
-        format!("register task T{index} {{ window('t', range 1 ms) -> transform [{choices}][$.ts] -> tostream; }}\n")
+        format!(
+            "register task T{index} {{ window('t', range 1 ms) -> transform [{choices}][$.ts] -> tostream; }}\n"
+        )
     };
     let text = String::from_iter(expressions.chunks(40).enumerate().map(task));
     let events = String::from_iter((0..40).map(|time| format!("{{\"ts\":{time}}}\n")));

@@ -2,7 +2,7 @@
 
 use roost_model::campaigns::{self, BidderCall, Book, Question};
 use roost_model::ledger::{Account, Holders, Holds, LiveHolder, Spend};
-use roost_model::tasks::{Catalog, Life, Submitted, TaskCall};
+use roost_model::tasks::{Catalog, FlinkTerms, Life, OnFlink, Submitted, TaskCall};
 use roost_model::wire::{
     Call, Command, CommandReply, Fate, Forwarded, KeyValue, Keys, Published, Unsynced,
 };
@@ -117,10 +117,20 @@ fn stored() -> Vec<Sample> {
         ),
         sample!(
             Catalog,
-            Catalog { version: 3, tasks: vec![task] },
-            "01 #3 #1 #1 'T #1 'f #2 'x; #2 #4 01 #5"
+            Catalog { version: 3, tasks: vec![task.clone()], on_flink: vec![on_flink(task)] },
+            "01 #3 #1 #1 'T #1 'f #2 'x; #2 #4 01 #5 \
+             #1 #1 'T #1 'f #2 'x; #2 #4 01 #5 #1 'u #1 'j #1 'c 01 0002 #9 #2 'id"
         ),
     ]
+}
+
+fn on_flink(task: Submitted) -> OnFlink {
+    let [url, jar, callback, job] = ["u", "j", "c", "id"].map(String::from);
+    OnFlink {
+        task,
+        terms: FlinkTerms { url, jar, callback, parallelism: Some(2), checkpoint_ms: 9 },
+        job,
+    }
 }
 
 fn stored_for_campaigns() -> Vec<Sample> {
@@ -184,6 +194,11 @@ fn sent() -> Vec<Sample> {
         ),
         sample!(Call, Call::Tasks(TaskCall::Report), "01 00000005 00000002"),
         sample!(Call, Call::Tasks(TaskCall::Topics), "01 00000005 00000003"),
+        sample!(
+            Call,
+            Call::Tasks(TaskCall::CheckForFlink { files: Vec::new() }),
+            "01 00000005 00000004 #0"
+        ),
         sample!(Call, Call::Bidder(BidderCall::Submit(None)), "01 00000006 00000000 00"),
         sample!(
             Call,

@@ -7,10 +7,9 @@ use roost_config::Settings;
 use roost_jsflow::{Diagnostic, Sink, Task};
 use roost_model::TopicName;
 use roost_model::directory::Directory;
+use roost_model::tasks::SET_ASIDE_TOPIC;
 use roost_records::Folder;
 use roost_sandbox::Sandbox;
-
-use super::results::SET_ASIDE_TOPIC;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unfit {

@@ -102,9 +102,15 @@ impl Deployed {
 pub(super) struct Deployment {
     pub catalog_version: u64,
     pub tasks: BTreeMap<String, Arc<Deployed>>,
+    /// A node only keeps others from their names, features and topics.
+    pub on_flink: Vec<Arc<Task>>,
 }
 
 impl Deployment {
+    pub fn all_tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
+        self.tasks.values().map(|deployed| &deployed.task).chain(&self.on_flink)
+    }
+
     /// Of what retired tasks would remove, by name, the part of those that are gone. One that now
     /// runs elsewhere may have stored new values already, so its old ones are left to expire.
     pub fn only_removed<T: IntoIterator>(
@@ -113,7 +119,7 @@ impl Deployment {
     ) -> impl Iterator<Item = T::Item> {
         retired
             .into_iter()
-            .filter(|(name, _)| !self.tasks.contains_key(name))
+            .filter(|(name, _)| self.all_tasks().all(|task| task.name() != name))
             .flat_map(|(_, removals)| removals)
     }
 
@@ -134,7 +140,8 @@ impl Board {
             .tasks()
             .iter()
             .map(|task| (task.name().into(), Deployed::new(task.clone(), None)));
-        let current = Arc::new(Deployment { catalog_version: 0, tasks: tasks.collect() }).into();
+        let current =
+            Arc::new(Deployment { tasks: tasks.collect(), ..Deployment::default() }).into();
         Arc::new(Self { from_files, current })
     }
 
@@ -154,7 +161,7 @@ impl Board {
 
     pub(super) fn topic_uses(&self) -> Vec<TopicUse> {
         let mut uses = Vec::new();
-        for Deployed { task, .. } in self.current().tasks.values().map(Arc::as_ref) {
+        for task in self.current().all_tasks() {
             let read = task.topics().into_iter().map(|topic| (topic, needs_ms(task)));
             uses.extend(read.chain(task.sent_topics().map(|topic| (topic, 0))).map(
                 |(topic, needs_ms)| TopicUse {

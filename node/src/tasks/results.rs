@@ -5,17 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use roost_jsflow::{Engine, Output, SetAside, Sink, Task, Value};
-use roost_model::limits::MAX_EVENT_BYTES;
+use roost_model::tasks::SET_ASIDE_TOPIC;
 use roost_model::{Claim, Event, Place, Slot, TopicName, UserId, feature_key};
 
 use super::board::Deployed;
 use crate::core::Core;
 
-pub(super) const SET_ASIDE_TOPIC: &str = "set-aside";
 /// Of one task on one node. The rest are only counted.
 const SET_ASIDE_PER_SECOND: u32 = 1000;
-/// A value outlives its window by this, so that it does not lapse just before it is renewed.
-const EXPIRY_GRACE_MS: i64 = 2000;
 
 #[derive(Clone)]
 pub(super) struct KeyWrite {
@@ -41,8 +38,7 @@ impl KeyWrites {
             }
             _ => (name.into(), None),
         };
-        let expires_at =
-            expires_at.map_or(0, |at| (at + task.delay_ms() + EXPIRY_GRACE_MS).max(1) as u64);
+        let expires_at = task.lapses_at(expires_at);
         self.0.insert(key, KeyWrite { place, json: json.map(Into::into), expires_at });
     }
 
@@ -162,16 +158,14 @@ impl Outbox {
         else {
             return;
         };
-        let record = aside.to_record(task.name()).with("ts", now_ms.into());
-        let json = Some(record.to_string()).filter(|json| json.len() <= MAX_EVENT_BYTES);
-        let json = json.unwrap_or_else(|| record.with("record", Value::Null).to_string());
+        let event = aside.to_event(task.name(), now_ms);
         let id = Some(aside.id(&self.scope_of(slot)));
         // Filed under its user, so that erasing them hides it too. Most tasks reach only their own slot.
         let is_in_reach =
             |user: &UserId| task.needs_one_node().is_some() || core.layout().slot_of(user) == slot;
-        let user = user_of(aside.record()).filter(is_in_reach);
+        let user = event.user.clone().filter(is_in_reach);
         let slot = user.as_ref().map_or(slot, |user| core.layout().slot_of(user));
-        self.add(&topic, slot, Event::own(json, user, id, now_ms));
+        self.add(&topic, slot, Event { user, id, ..event });
     }
 }
 

@@ -15,7 +15,16 @@ impl Hub {
         self.require_topic(&directory, topic).await?;
         self.require_dead_letter_topic(&directory, &new).await?;
         let heads = self.backend.topics().heads(topic).await?;
-        self.store_cursors(new.id, heads.into_iter().map(Cursor::at).collect()).await?;
+        self.add_subscription(name, new, heads.into_iter().map(Cursor::at).collect()).await
+    }
+
+    pub async fn add_subscription(
+        &self,
+        name: &str,
+        new: Subscription,
+        cursors: Vec<Cursor>,
+    ) -> Result<Directory> {
+        self.store_cursors(new.id, cursors).await?;
         self.add_with_cursors(new.id, |directory| {
             match directory.subscriptions.insert(name.into(), new.clone()) {
                 Some(_) => Err(already_exists("subscription", name)),

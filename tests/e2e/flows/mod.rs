@@ -3,6 +3,7 @@
 mod edits;
 mod failover;
 mod files;
+mod flink;
 mod live;
 mod modes;
 

@@ -17,7 +17,7 @@ pub async fn the_catalog_changes_by_compare_and_set(backend: &dyn Backend) {
     assert_eq!(tasks.put_catalog(6, &catalog(8)).await, Ok(false));
     assert_eq!((tasks.catalog_version().await, tasks.catalog().await), (Ok(7), Ok(first)));
 
-    let emptied = Catalog { version: high, tasks: Vec::new() };
+    let emptied = Catalog { version: high, ..Catalog::default() };
     assert_eq!(tasks.put_catalog(7, &emptied).await, Ok(true));
     assert_eq!((tasks.catalog_version().await, tasks.catalog().await), (Ok(high), Ok(emptied)));
     assert_eq!(backend.control().table_version().await, Ok(0));
@@ -25,7 +25,7 @@ pub async fn the_catalog_changes_by_compare_and_set(backend: &dyn Backend) {
 
 pub async fn the_largest_catalog_fits(backend: &dyn Backend) {
     let task = Submitted { text: "x".repeat(MAX_TASK_TEXT_BYTES), ..catalog(1).tasks.remove(0) };
-    let largest = Catalog { version: 1, tasks: vec![task; MAX_TASKS] };
+    let largest = Catalog { version: 1, tasks: vec![task; MAX_TASKS], on_flink: Vec::new() };
     assert_eq!(backend.tasks().put_catalog(0, &largest).await, Ok(true));
     assert!(backend.tasks().catalog().await.unwrap() == largest);
 }

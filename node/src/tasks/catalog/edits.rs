@@ -6,7 +6,7 @@ use hyper::StatusCode;
 use roost_jsflow::{Candidate, Estimate, Task, TaskSet, choose, read_stored};
 use roost_model::directory::Directory;
 use roost_model::limits::{MAX_TASK_TEXT_BYTES, MAX_TASKS};
-use roost_model::tasks::{Catalog, Life, Receipt, Submitted};
+use roost_model::tasks::{Catalog, Life, OnFlink, Receipt, Submitted};
 use roost_model::version_after;
 use roost_net::Failure;
 
@@ -23,23 +23,21 @@ impl Desk {
         only: Option<String>,
         files: Vec<(String, String)>,
     ) -> Result<Receipt, Failure> {
-        let (desk, directory) = (self.clone(), self.directory.current(&*self.backend).await?);
-        let checked = tokio::task::spawn_blocking(move || desk.check(only, &files, &directory));
-        let new = checked.await.map_err(|_| Failure::unavailable("the node is stopping"))??;
+        let new = self.checked(only, files).await?;
         let names = Vec::from_iter(new.iter().map(|deployed| deployed.task.name().to_owned()));
         let _turn = self.turn.lock().await;
         for _ in 0..MAX_EDIT_ATTEMPTS {
             let mut catalog = self.backend.tasks().catalog().await?;
-            let (deployment, conflicts) = self.plan(&catalog, &new);
-            if let Some(conflict) = conflicts.first() {
-                return Err(Failure::refused(StatusCode::CONFLICT, conflict.to_string()));
+            if let Some(OnFlink { task, .. }) =
+                catalog.on_flink.iter().find(|it| names.contains(&it.task.name))
+            {
+                let message = format!(
+                    "task {} runs on Flink: submit it with --engine flink, or remove it first",
+                    task.name
+                );
+                return Err(Failure::refused(StatusCode::CONFLICT, message));
             }
-            if deployment.tasks.len() > MAX_TASKS {
-                return Err(Failure::refused(
-                    StatusCode::CONFLICT,
-                    format!("a cluster holds at most {MAX_TASKS} tasks"),
-                ));
-            }
+            let deployment = self.admit(&catalog, &new)?;
             self.check_memory(&deployment, &new).await?;
             for deployed in &new {
                 self.enter(&mut catalog, &deployed.task).await?;
@@ -49,6 +47,40 @@ impl Desk {
             }
         }
         Err(too_many_edits())
+    }
+
+    pub(super) async fn check_for_flink(
+        self: &Arc<Self>,
+        files: Vec<(String, String)>,
+    ) -> Result<Receipt, Failure> {
+        let (new, catalog) =
+            (self.checked(None, files).await?, self.backend.tasks().catalog().await?);
+        self.admit(&catalog, &new)?;
+        let mut tasks = Vec::from_iter(new.iter().map(|deployed| deployed.task.name().to_owned()));
+        tasks.retain(|name| self.board.current().tasks.contains_key(name));
+        Ok(Receipt { version: catalog.version, tasks })
+    }
+
+    async fn checked(
+        self: &Arc<Self>,
+        only: Option<String>,
+        files: Vec<(String, String)>,
+    ) -> Result<Vec<Arc<Deployed>>, Failure> {
+        let (desk, directory) = (self.clone(), self.directory.current(&*self.backend).await?);
+        let checked = tokio::task::spawn_blocking(move || desk.check(only, &files, &directory));
+        checked.await.map_err(|_| Failure::unavailable("the node is stopping"))?
+    }
+
+    fn admit(&self, catalog: &Catalog, new: &[Arc<Deployed>]) -> Result<Deployment, Failure> {
+        let (deployment, conflicts) = self.plan(catalog, new);
+        let refusal = match conflicts.first() {
+            Some(conflict) => conflict.to_string(),
+            None if deployment.all_tasks().count() > MAX_TASKS => {
+                format!("a cluster holds at most {MAX_TASKS} tasks")
+            }
+            None => return Ok(deployment),
+        };
+        Err(Failure::refused(StatusCode::CONFLICT, refusal))
     }
 
     /// A task that has not changed keeps its entry, and so runs on undisturbed.

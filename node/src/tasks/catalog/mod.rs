@@ -79,6 +79,9 @@ impl Desk {
                     serde_json::json!(desk.board.report(desk.core.settings.flow.thread_count()))
                 }
                 TaskCall::Topics => serde_json::json!(desk.board.topic_uses()),
+                TaskCall::CheckForFlink { files } => {
+                    serde_json::json!(desk.check_for_flink(files).await?)
+                }
                 TaskCall::Remove { name } => serde_json::json!(desk.remove(name).await?),
                 TaskCall::Submit { only, files } => {
                     serde_json::json!(desk.submit(only, files).await?)
@@ -113,7 +116,7 @@ impl Desk {
             tracing::warn!("a task is left out: {}", conflict.message());
         }
         self.note_retention(&deployment).await?;
-        let features = deployment.tasks.values().flat_map(|deployed| deployed.task.features());
+        let features = deployment.all_tasks().flat_map(|task| task.features());
         self.bidder.set_known_features(features.map(String::from).collect());
         self.board.deploy(deployment);
         self.core.slot_to_rebuild.notify_one();
@@ -165,8 +168,17 @@ impl Desk {
                 known(task.name(), None).unwrap_or_else(|| Deployed::new(task.clone(), None)),
             );
         }
-        wanted.retain(|old| new.iter().all(|it| it.task.name() != old.task.name()));
+        let is_replaced = |name: &str| new.iter().any(|it| it.task.name() == name);
         let (mut set, mut tasks) = (TaskSet::default(), BTreeMap::new());
+        for Submitted { name, file, text, .. } in catalog.on_flink.iter().map(|it| &it.task) {
+            let parsed =
+                TaskSet::parse(&[(file.clone(), text.clone())]).map(|it| it.get(name).cloned());
+            let added = parsed
+                .and_then(|it| it.filter(|_| !is_replaced(name)).map_or(Ok(()), |it| set.add(it)));
+            conflicts.extend(added.err());
+        }
+        let on_flink = set.tasks().to_vec();
+        wanted.retain(|old| !is_replaced(old.task.name()) && set.get(old.task.name()).is_none());
         for (is_new, deployed) in
             wanted.iter().map(|it| (false, it)).chain(new.iter().map(|it| (true, it)))
         {
@@ -177,6 +189,6 @@ impl Desk {
             }
         }
         let conflicts = if new.is_empty() { conflicts } else { Vec::new() };
-        (Deployment { catalog_version: catalog.version, tasks }, conflicts)
+        (Deployment { catalog_version: catalog.version, tasks, on_flink }, conflicts)
     }
 }

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use roost_model::wire::{Call, KeyValue};
-use roost_model::{Claim, Slot};
+use roost_model::Claim;
+use roost_model::wire::KeyValue;
 use roost_net::{Failure, Patience, Source};
 
 use super::Context;
@@ -12,8 +12,6 @@ use crate::tasks::results::{KeyWrite, KeyWrites, Outbox};
 const KEYS_PER_CALL: usize = 500;
 /// With one more item, a call stays within the limit on a body.
 pub(super) const BYTES_PER_CALL: usize = 256 << 10;
-/// An expiry in the past, which removes a key.
-const LONG_AGO: u64 = 1;
 
 impl Context {
     pub(super) fn send_events(&self, outbox: &mut Outbox) -> io::Result<()> {
@@ -31,13 +29,7 @@ impl Context {
         let own_slot = claim.slot;
         let keys = std::mem::take(&mut writes.0).into_iter().map(
             |(key, KeyWrite { place, json, expires_at })| {
-                let expires_at = if json.is_some() { expires_at } else { LONG_AGO };
-                let pair = KeyValue {
-                    key: key.into(),
-                    value: json.unwrap_or_default().into(),
-                    flags: 0,
-                    expires_at,
-                };
+                let pair = KeyValue::of_task(key, json, expires_at);
                 (place.map_or(own_slot, |place| place.slot), pair)
             },
         );
@@ -48,13 +40,7 @@ impl Context {
             if !self.holds(claim) {
                 return Err(io::Error::other("the task has moved to another node"));
             }
-            let call = |keys: &[(Slot, KeyValue)]| Call::Import {
-                keys: keys.iter().map(|(_, pair)| pair.clone()).collect(),
-            };
-            self.block_on(
-                self.courier
-                    .scatter(some, self.patience(), call, |_, reply| reply.map(|_| Vec::new())),
-            )?;
+            self.block_on(self.courier.import(some, self.patience()))?;
         }
         Ok(())
     }

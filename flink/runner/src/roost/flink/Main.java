@@ -10,6 +10,7 @@ import roost.flink.data.Event;
 import roost.flink.io.Repeats;
 import roost.flink.io.RoostSource;
 import roost.flink.plan.Node;
+import roost.flink.plan.TimeZones;
 import roost.flink.value.Json;
 
 /** Runs JsFlow tasks on Flink. Its one argument is their plan, in JSON. */
@@ -24,6 +25,7 @@ public final class Main {
       throw new IllegalArgumentException(
           "the plan has format " + plan.number("format") + ", and this runner reads " + FORMAT);
     }
+    TimeZones.check(plan.value());
     StreamExecutionEnvironment flink = StreamExecutionEnvironment.getExecutionEnvironment();
     // Nothing is changed once it is made.
     flink.getConfig().enableObjectReuse();
@@ -37,11 +39,12 @@ public final class Main {
       String name = source.text("name");
       RoostSource reader = new RoostSource(plan, sources.size());
       DataStream<Event> events =
-          flink.fromSource(reader, WatermarkStrategy.noWatermarks(), name).uid(sources.size() + "");
+          flink
+              .fromSource(reader, WatermarkStrategy.noWatermarks(), name)
+              .uid("=" + sources.size());
       if (plan.has("live")) {
         Repeats repeats = new Repeats(plan.get("live"));
-        events =
-            events.keyBy(it -> it.place, Types.LONG).process(repeats).name("repeats").uid(name + "=");
+        events = events.keyBy(it -> it.place, Types.LONG).process(repeats).uid(name + "=");
       }
       sources.add(events);
     }

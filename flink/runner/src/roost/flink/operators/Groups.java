@@ -37,7 +37,9 @@ public record Groups(int site, List<Formula> keys, List<Aggregate> functions, Fo
   }
 
   static List<Aggregate> functionsOf(Node flow) {
-    return flow.list("aggregates").stream().map(it -> Aggregate.named(it.text("function"))).toList();
+    return flow.list("aggregates").stream()
+        .map(column -> Aggregate.named(column.text("function")))
+        .toList();
   }
 
   @Override
@@ -62,7 +64,8 @@ public record Groups(int site, List<Formula> keys, List<Aggregate> functions, Fo
       List<Object> columns = new ArrayList<>();
       keys.forEach(key -> columns.add(Values.canonical(key.of(first.record()))));
       group.tally.addResults(columns);
-      group.row = first.holding(Values.withinLimits(into.ofGroup(first.record(), columns.toArray())));
+      Object record = into.ofGroup(first.record(), columns.toArray());
+      group.row = first.holding(Values.withinLimits(record));
     } catch (Fault fault) {
       out.fail(site, Change.add(moment, first), fault);
       return;

@@ -34,7 +34,8 @@ public record JoinSide(int site, List<Formula> keys, boolean isRight, boolean is
     }
     boolean joins = !parts.contains(null);
     if (joins || isPreserved) {
-      String key = joins ? "=" + Bytes.ofValue(parts) : (isRight ? ">" : "<") + change.row().order();
+      String side = isRight ? ">" : "<";
+      String key = joins ? "=" + Bytes.ofValue(parts) : side + change.row().order();
       out.emit((isRight ? change.onTheRight() : change).keyed(key));
     }
   }

@@ -53,7 +53,8 @@ public final class Steps implements Stateless.Work<Change> {
       try {
         switch (step.kind()) {
           case "filter" -> row = step.formula().holds(row.record(), null) ? row : null;
-          case "transform" -> row = row.holding(Values.withinLimits(step.formula().of(row.record())));
+          case "transform" ->
+              row = row.holding(Values.withinLimits(step.formula().of(row.record())));
           case "sort" -> row = sorted(step.keys(), row);
           default -> {
             expand(at, change, row, share, out);

@@ -55,7 +55,8 @@ public record Sessions(long gap, boolean isEveryEvent, int input, int site)
       return null;
     }
     Row first = open.firstEntry().getValue();
-    long end = Math.min(open.lastEntry().getValue().latest() + gap, first.latest() + MAX_SESSION_MS);
+    long latest = open.lastEntry().getValue().latest();
+    long end = Math.min(latest + gap, first.latest() + MAX_SESSION_MS);
     // A late event can have moved the start, and with it the end into the past.
     end = Math.max(end, Moment.timeOf(last) + 1);
     return isEveryEvent ? Moment.EXPIRY.at(end) : Moment.sessionShown(end, input, first.order());

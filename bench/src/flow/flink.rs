@@ -1,0 +1,56 @@
+//! The input of the row `throughput`, on the local engine and on Flink.
+
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use roost_flink::LoopbackFlink;
+
+use super::throughput::Workload;
+use super::{Lab, Row};
+use crate::compare::figures::{Outcome, Section, Series, TableRow};
+use crate::compare::interleave;
+use crate::compare::lab::Core;
+use crate::compare::lab::meter::Accounts;
+use crate::compare::table::number;
+
+const RUNS: usize = 3;
+/// Each one's name, and its mode on Flink.
+const CONTENDERS: [(&str, Option<&str>); 3] =
+    [("local", None), ("Flink, streaming", Some("stream")), ("Flink, batch", Some("batch"))];
+
+pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()> {
+    let Some(home) = std::env::var_os("FLINK_HOME").map(PathBuf::from) else {
+        *section =
+            Section::without_figures(Row::Flink, Outcome::NotRun, "FLINK_HOME is not set".into());
+        return Ok(());
+    };
+    let cluster = lab.start_on(Core::Any, || {
+        let started = std::thread::spawn(move || LoopbackFlink::start(&home, 1)).join();
+        Ok(started.map_err(|_| anyhow!("cannot start Flink"))??)
+    })?;
+    let workload = Workload::write(lab)?;
+    let jvms = Accounts { server: cluster.process_ids()?, backend: Vec::new() };
+    let measure = async |&mut (name, mode): &mut (&str, Option<&str>)| {
+        let records = workload.records as f64;
+        let Some(mode) = mode else {
+            return Ok(records
+                / workload.time(lab, Core::Server, &["--threads", "1"]).await?.as_secs_f64());
+        };
+        let flags =
+            ["--engine", "flink", "--flink", &cluster.url, "--parallelism", "2", "--mode", mode];
+        let cost =
+            jvms.charge(async { workload.time(lab, Core::Any, &flags).await.map(|_| 1) }).await?;
+        eprintln!("  {name}: {} records a wall second", number(records / cost.wall.as_secs_f64()));
+        anyhow::Ok(records / cost.server.as_secs_f64())
+    };
+    // The first job also builds the runner, and warms the JVMs.
+    measure(&mut { CONTENDERS[1] }).await?;
+    let rates =
+        interleave(lab.options.rounds.unwrap_or(RUNS), &mut { CONTENDERS }, measure).await?;
+    let series = Vec::from_iter(
+        CONTENDERS.iter().zip(rates).map(|((name, _), rates)| Series::plain(*name, rates)),
+    );
+    section.compare(&series[..1], &series[1..], Row::Flink.target());
+    section.notes.push(workload.into_note()?);
+    Ok(())
+}

@@ -1,0 +1,268 @@
+//! Submitting, upgrading and removing.
+
+use std::sync::Arc;
+
+use hyper::StatusCode;
+use hyper::http::uri::Authority;
+use roost_flink::Phase;
+use roost_jsflow::{Task, TaskSet};
+use roost_model::limits::MAX_TASK_FILES_BYTES;
+use roost_model::tasks::{Catalog, FlinkTerms, Life, OnFlink, Receipt, Submitted, TaskCall};
+use roost_model::wire::Call;
+use roost_model::{Clock, SystemClock, version_after};
+use roost_net::{Body, Failure, json_response, read_body};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Job, MAX_PARALLELISM, from_flink};
+use crate::{Answer, Console};
+
+/// A new version sends the firings from this long before it, so that none is skipped.
+const OVERLAP_MS: i64 = 30_000;
+const MAX_EDIT_ATTEMPTS: usize = 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FlinkSubmission {
+    /// Each a name and a text.
+    pub files: Vec<(String, String)>,
+    pub terms: FlinkTerms,
+}
+
+struct Change {
+    old: Option<Arc<Job>>,
+    new: Job,
+}
+
+impl Change {
+    fn keeps_state(&self) -> bool {
+        self.old.as_ref().is_some_and(|old| old.version() == self.new.version())
+    }
+}
+
+impl Console {
+    pub(crate) async fn submit_to_flink(self: &Arc<Self>, body: Body) -> Answer {
+        let body = read_body(body, MAX_TASK_FILES_BYTES).await?;
+        let submission: FlinkSubmission =
+            serde_json::from_slice(&body).map_err(Failure::bad_request)?;
+        check_terms(&submission.terms)?;
+        // It outlives its caller, so that no job is left half replaced.
+        let console = self.clone();
+        let names = tokio::spawn(async move { console.apply(submission).await }).await;
+        let names =
+            names.map_err(|_| Failure::unavailable("Roost is stopping").after_an_effect())??;
+        Ok(json_response(&json!({ "tasks": self.settled_on_flink(&names).await? })))
+    }
+
+    async fn apply(
+        &self,
+        FlinkSubmission { files, terms }: FlinkSubmission,
+    ) -> Result<Vec<String>, Failure> {
+        let _turn = self.flink.editing.try_lock().map_err(|_| busy())?;
+        let set = TaskSet::parse(&files).map_err(Failure::bad_request)?;
+        set.tasks()
+            .iter()
+            .try_for_each(|it| it.live_flink_sources().map(drop))
+            .map_err(Failure::bad_request)?;
+        let local: Receipt = self.ask_any(&Call::Tasks(TaskCall::CheckForFlink { files })).await?;
+        let mut changes = Vec::new();
+        for task in set.tasks() {
+            let is_local = local.tasks.iter().any(|name| name == task.name());
+            changes.extend(self.plan_change(task, &terms, is_local).await?);
+        }
+
+        let (upgrades, mut fresh): (Vec<_>, Vec<_>) =
+            changes.into_iter().partition(Change::keeps_state);
+        if let Err(failure) = self.start_all(&mut fresh).await {
+            for change in &fresh {
+                self.end(&change.new).await;
+            }
+            return Err(failure);
+        }
+        for old in fresh.iter().filter_map(|change| change.old.as_ref()) {
+            self.end(old).await;
+        }
+        for (index, change) in upgrades.into_iter().enumerate() {
+            let had_an_effect = index > 0 || !fresh.is_empty();
+            self.upgrade(change)
+                .await
+                .map_err(|it| if had_an_effect { it.after_an_effect() } else { it })?;
+        }
+        Ok(set.tasks().iter().map(|task| task.name().into()).collect())
+    }
+
+    /// `None` if the task runs as asked already.
+    async fn plan_change(
+        &self,
+        task: &Arc<Task>,
+        terms: &FlinkTerms,
+        is_local: bool,
+    ) -> Result<Option<Change>, Failure> {
+        let (old, now_ms) =
+            (self.flink_jobs().await?.get(task.name()).cloned(), SystemClock.wall_ms());
+        let overlap = Some(now_ms as i64 - task.delay_ms() - OVERLAP_MS);
+        let mut life = Life {
+            created_ms: now_ms,
+            submitted_ms: now_ms,
+            cutover: overlap.filter(|_| is_local),
+        };
+        if let Some(old) = &old {
+            let status = old.flink()?.status(&old.entry.job).await;
+            // Someone may have deleted its subscription.
+            let lag_ms = self.lag_ms(old).await;
+            let is_running = lag_ms.is_ok() && status.is_ok_and(|it| it.phase == Phase::Running);
+            let keeps_state = is_running && old.task.fingerprint() == task.fingerprint();
+            if keeps_state && old.entry.terms == *terms {
+                return Ok(None);
+            }
+            life = old.entry.task.life;
+            if !keeps_state {
+                let is_current =
+                    is_running && lag_ms?.is_some_and(|lag| lag < OVERLAP_MS as u64 / 2);
+                life.cutover = if is_current {
+                    overlap
+                } else {
+                    life.cutover.max(self.whole_from(old, now_ms).await?)
+                };
+                life.submitted_ms = version_after(life.submitted_ms, now_ms);
+            }
+        }
+        let (file, text) = task.source();
+        let submitted =
+            Submitted { name: task.name().into(), file: file.into(), text: text.into(), life };
+        let entry = OnFlink { task: submitted, terms: terms.clone(), job: String::new() };
+        Ok(Some(Change { old, new: Job { entry, task: task.clone() } }))
+    }
+
+    /// If retention has taken events that the old job had, the first firing that misses none.
+    async fn whole_from(&self, old: &Job, now_ms: u64) -> Result<Option<i64>, Failure> {
+        let directory = self.backend.subscriptions().directory().await?;
+        let default_ms = self.settings.topics.retention.as_millis() as u64;
+        let shortest =
+            old.task.topics().into_iter().map(|it| directory.retention_ms(it, default_ms)).min();
+        let from_ms = shortest.map(|retention_ms| now_ms.saturating_sub(retention_ms));
+        Ok(from_ms
+            .filter(|from_ms| *from_ms > old.entry.task.life.created_ms)
+            .map(|it| it as i64 + old.task.reach_ms()))
+    }
+
+    /// The jobs start first, as that is what can be refused. They wait for the catalog.
+    async fn start_all(&self, changes: &mut [Change]) -> Result<(), Failure> {
+        for Change { new, .. } in changes.iter_mut() {
+            new.entry.job = new.start(None).await?;
+            for topic in new.task.topics() {
+                self.pubsub.add_reader(new.subscription(topic), topic.clone()).await?;
+            }
+        }
+        if changes.is_empty() { Ok(()) } else { self.enter(changes).await }
+    }
+
+    async fn upgrade(&self, mut change: Change) -> Result<(), Failure> {
+        let Some(old) = &change.old else { return Ok(()) };
+        let savepoint =
+            old.flink()?.stop_with_savepoint(&old.entry.job).await.map_err(from_flink)?;
+        tracing::info!(
+            task = old.task.name(),
+            savepoint,
+            "the Flink job moves through a savepoint"
+        );
+        match change.new.start(Some(&savepoint)).await {
+            Ok(job) => {
+                change.new.entry.job = job;
+                self.enter(&[change]).await.map_err(Failure::after_an_effect)
+            }
+            Err(refusal) => {
+                let mut as_before = Job::clone(old);
+                as_before.entry.job =
+                    old.start(Some(&savepoint)).await.map_err(Failure::after_an_effect)?;
+                self.enter(&[Change { new: as_before, ..change }]).await?;
+                Err(refusal)
+            }
+        }
+    }
+
+    async fn enter(&self, changes: &[Change]) -> Result<(), Failure> {
+        self.edit_jobs(|catalog| {
+            for Change { old, new } in changes {
+                let found =
+                    catalog.on_flink.extract_if(.., |it| it.task.name == new.task.name()).next();
+                if found.as_ref().is_some_and(|it| *it != new.entry)
+                    && found.as_ref() != old.as_ref().map(|it| &it.entry)
+                {
+                    return Err(busy());
+                }
+                catalog.tasks.retain(|it| it.name != new.task.name());
+                catalog.on_flink.push(new.entry.clone());
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// False if the task does not run on Flink.
+    pub(crate) async fn remove_from_flink(&self, name: &str) -> Result<bool, Failure> {
+        let Some(job) = self.flink_jobs().await?.get(name).cloned() else { return Ok(false) };
+        let _turn = self.flink.editing.try_lock().map_err(|_| busy())?;
+        self.edit_jobs(|catalog| {
+            catalog.on_flink.retain(|it| it.task.name != name);
+            Ok(())
+        })
+        .await?;
+        self.end(&job).await;
+        Ok(true)
+    }
+
+    /// For a job that the catalog does not hold, so that it can do no harm if it lives on.
+    async fn end(&self, job: &Job) {
+        let (task, id) = (job.task.name(), &job.entry.job);
+        let cancelled = async { job.flink()?.cancel(id).await.map_err(from_flink) };
+        if !id.is_empty()
+            && let Err(error) = cancelled.await
+        {
+            tracing::warn!(task, %error, "cancel the Flink job {id} by hand");
+        }
+        for subscription in job.task.topics().into_iter().map(|topic| job.subscription(topic)) {
+            if let Err(error) = self.pubsub.remove_reader(subscription.clone()).await {
+                tracing::warn!(task, %error, "delete the subscription {subscription} by hand");
+            }
+        }
+    }
+
+    async fn edit_jobs(
+        &self,
+        edit: impl Fn(&mut Catalog) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        for _ in 0..MAX_EDIT_ATTEMPTS {
+            let mut catalog = self.backend.tasks().catalog().await?;
+            let replaces = catalog.version;
+            edit(&mut catalog)?;
+            catalog.version = version_after(replaces, SystemClock.wall_ms());
+            let stored = self.backend.tasks().put_catalog(replaces, &catalog).await;
+            if stored.map_err(|error| Failure::from(error).after_an_effect())? {
+                return Ok(());
+            }
+        }
+        Err(busy())
+    }
+}
+
+fn busy() -> Failure {
+    Failure::refused(StatusCode::CONFLICT, "someone else is changing the tasks on Flink; try again")
+}
+
+fn check_terms(FlinkTerms { jar, callback, parallelism, .. }: &FlinkTerms) -> Result<(), Failure> {
+    let is_address = |it: Authority| it.port().is_some() && !it.as_str().contains('@');
+    if !callback.parse().is_ok_and(is_address) {
+        Err(Failure::bad_request("the callback must be the host:port of an admin address"))
+    } else if jar.is_empty()
+        || !jar.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
+    {
+        Err(Failure::bad_request("`jar` must be the id that Flink has given the runner"))
+    } else if parallelism.is_some_and(|it| !(1..=MAX_PARALLELISM).contains(&it)) {
+        Err(Failure::bad_request(format_args!(
+            "the parallelism must be from 1 to {MAX_PARALLELISM}"
+        )))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! Takes a job's results to their topics and their users' nodes.
+
+use std::collections::BTreeMap;
+
+use roost_jsflow::{FlinkResult, Output, SetAside, Sink, Task};
+use roost_model::tasks::SET_ASIDE_TOPIC;
+use roost_model::wire::KeyValue;
+use roost_model::{
+    Clock, Event, Layout, Slot, SystemClock, TopicName, UserHash, UserId, feature_key,
+};
+use roost_net::{Failure, Source};
+
+use super::Job;
+use crate::Console;
+
+/// The rest of one request's are dropped, as one bad source can fail on every event.
+const MAX_SET_ASIDE: usize = 100;
+
+struct Parcels<'p> {
+    task: &'p Task,
+    layout: &'p Layout,
+    events: BTreeMap<TopicName, Vec<(Slot, Event)>>,
+    /// The last write of each key.
+    keys: BTreeMap<String, (Slot, KeyValue)>,
+    set_aside: usize,
+}
+
+impl Console {
+    /// Returns once they are in the log and the queue. A repeat changes nothing.
+    pub(super) async fn take_results(&self, job: &Job, lines: &[u8]) -> Result<(), Failure> {
+        let (task, life, layout) = (&*job.task, job.entry.task.life, self.courier.layout());
+        let scope = format!("{} {}", task.name(), life.created_ms);
+        let (events, keys, set_aside) = Default::default();
+        let mut parcels = Parcels { task, layout, events, keys, set_aside };
+        for result in FlinkResult::parse_all(task, lines).map_err(Failure::bad_request)? {
+            let was_sent = life.cutover.is_some_and(|cutover| result.time() <= cutover);
+            result.deliver(task, &mut |output| match output {
+                Output::Records { .. } | Output::SetAside(_) if was_sent => {}
+                _ => parcels.take(output, &|| result.id(&scope)),
+            });
+        }
+        for (topic, events) in parcels.events {
+            self.courier
+                .publish_to_slots(&topic, events, Source::Roost, self.patience())
+                .await
+                .into_result()?;
+        }
+        self.courier.import(parcels.keys.into_values().collect(), self.patience()).await
+    }
+}
+
+impl Parcels<'_> {
+    fn take(&mut self, output: Output, id: &dyn Fn() -> String) {
+        match output {
+            Output::Records { sink, firing, rows } => {
+                let Some(Sink::Stream(topic)) = self.task.sinks().nth(sink) else { return };
+                for row in rows {
+                    match firing.event_of(row) {
+                        Ok(event) => self.add(topic, event, id()),
+                        Err(cause) => self.set_aside(
+                            &self.task.refused(sink, firing, row, &cause.to_string(), ""),
+                            id(),
+                        ),
+                    }
+                }
+            }
+            Output::Keyed { sink, name, json, expires_at } => {
+                let (key, owner) = match (self.task.sinks().nth(sink), UserId::parse(name)) {
+                    (Some(Sink::Feature(feature)), Some(user)) => {
+                        (feature_key(&user, feature), user.hash())
+                    }
+                    _ => (name.into(), UserHash::of(name.as_bytes())),
+                };
+                let pair = KeyValue::of_task(
+                    key.clone(),
+                    json.map(Into::into),
+                    self.task.lapses_at(expires_at),
+                );
+                self.keys.insert(key, (self.layout.place(owner).slot, pair));
+            }
+            Output::SetAside(aside) => self.set_aside(aside, id()),
+            Output::Written { .. } => {}
+        }
+    }
+
+    fn set_aside(&mut self, aside: &SetAside, id: String) {
+        self.set_aside += 1;
+        if let (Ok(topic), ..=MAX_SET_ASIDE) = (TopicName::parse(SET_ASIDE_TOPIC), self.set_aside) {
+            self.add(&topic, aside.to_event(self.task.name(), SystemClock.wall_ms()), id);
+        }
+    }
+
+    fn add(&mut self, topic: &TopicName, event: Event, id: String) {
+        let owner = event.user.as_ref().map_or_else(|| UserHash::of(id.as_bytes()), UserId::hash);
+        let placed = (self.layout.place(owner).slot, Event { id: Some(id), ..event });
+        self.events.entry(topic.clone()).or_default().push(placed);
+    }
+}

@@ -1,0 +1,106 @@
+//! Subscriptions that Roost keeps for a reader of its own, which needs events and not messages.
+
+use std::time::Duration;
+
+use roost_model::directory::{Delivery, Subscription};
+use roost_model::{Clock, Event, SystemClock, TopicName, random_u64};
+use roost_net::Failure;
+
+use crate::PubSub;
+use crate::error::{Code, invalid};
+use crate::feed::Amount;
+use crate::message::{AckId, Message};
+use crate::progress::{Cursor, Verdict};
+
+pub const READER_LEASE: Duration = Duration::from_secs(10);
+const PER_PULL: Amount = Amount { messages: 2000, bytes: 4 << 20 };
+/// An event is dated a moment before it is in the log.
+const APPEND_TIME_MS: u64 = 250;
+
+pub struct Leased {
+    pub ack_id: String,
+    /// Its offset and its partition.
+    pub place: u64,
+    pub event: Event,
+}
+
+impl PubSub {
+    /// It delivers exactly once, from the oldest event that the topic retains.
+    pub async fn add_reader(&self, name: String, topic: TopicName) -> Result<(), Failure> {
+        let hub = self.hub.clone();
+        let added = self.to_its_end(async move {
+            let tails = hub.backend.topics().tails(&topic).await?;
+            let subscription = Subscription {
+                id: random_u64(),
+                project: "roost".into(),
+                topic: Some(topic),
+                is_detached: false,
+                delivery: Delivery::Pull,
+                ack_deadline_ms: READER_LEASE.as_millis() as u64,
+                filter: String::new(),
+                is_ordered: false,
+                is_exactly_once: true,
+                backoff: None,
+                dead_letters: None,
+                retention_ms: None,
+                retains_acked: false,
+                labels: Default::default(),
+            };
+            hub.add_subscription(&name, subscription, tails.into_iter().map(Cursor::at).collect())
+                .await
+        });
+        Ok(added.await.map(drop)?)
+    }
+
+    pub async fn remove_reader(&self, name: String) -> Result<(), Failure> {
+        let hub = self.hub.clone();
+        match self.to_its_end(async move { hub.delete_subscription(&name).await }).await {
+            Err(error) if error.code != Code::NotFound => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// It does not wait for any.
+    pub async fn lease(&self, name: String) -> Result<Vec<Leased>, Failure> {
+        let (hub, for_ms) = (self.hub.clone(), READER_LEASE.as_millis() as u64);
+        let leased = self
+            .while_wanted(async move { hub.attached(&name).await?.lease(PER_PULL, for_ms).await });
+        let events = leased.await?.messages.into_iter().map(|delivered| {
+            let Message { slot, offset, event } = delivered.message;
+            Leased {
+                ack_id: delivered.ack_id.to_string(),
+                place: offset << u16::BITS | u64::from(slot.0),
+                event,
+            }
+        });
+        Ok(events.collect())
+    }
+
+    /// Renews their leases, unless they are done. One whose lease has ended is passed over.
+    pub async fn settle(
+        &self,
+        name: String,
+        ack_ids: &[String],
+        are_done: bool,
+    ) -> Result<(), Failure> {
+        let ids =
+            ack_ids.iter().map(|id| AckId::parse(id).ok_or_else(|| invalid("that is no ack id")));
+        let (hub, ids) = (self.hub.clone(), ids.collect::<Result<_, _>>()?);
+        let verdict = if are_done {
+            Verdict::Ack
+        } else {
+            Verdict::Extend { by_ms: READER_LEASE.as_millis() as u64 }
+        };
+        let settled =
+            self.to_its_end(async move { hub.attached(&name).await?.settle(ids, verdict).await });
+        Ok(settled.await.map(drop)?)
+    }
+
+    /// The time through which every event that was received is acknowledged.
+    pub async fn horizon_ms(&self, name: String) -> Result<u64, Failure> {
+        let (hub, now_ms) = (self.hub.clone(), SystemClock.wall_ms());
+        let backlog =
+            self.while_wanted(async move { hub.attached(&name).await?.backlog().await }).await?;
+        Ok(now_ms - APPEND_TIME_MS.max(backlog.oldest_age_ms + 1))
+    }
+}
