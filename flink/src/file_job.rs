@@ -22,7 +22,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{Flink, FlinkError, Launch, Phase};
+use crate::{Flink, FlinkError, Launch, Phase, new_job_id};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// For a job manager that is busy or fails over.
@@ -65,14 +65,16 @@ impl FileRunner {
             // The listener may face a network, and only the job is told this.
             let secret = format!("{:016x}{:016x}", random_u64(), random_u64());
             let plan = job.plan(&format!("http://{}/{secret}", listener.local_addr()?));
+            let id = new_job_id();
             let launch = Launch {
+                id: &id,
                 jar: &jar,
                 plan,
                 parallelism: self.parallelism,
                 settings: settings(job.mode),
                 savepoint: None,
             };
-            let id = flink.start(launch).await?;
+            flink.start(launch).await?;
             let outcome = tokio::select! {
                 outcome = serve(&listener, job, &secret) => outcome.map(drop),
                 outcome = watch(&flink, &id) => outcome.map_err(Into::into),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hyper::Method;
-use roost_model::{Clock, SystemClock};
+use roost_model::{Clock, SystemClock, random_u64};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -17,7 +17,13 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// A job that keeps failing is caught running now and then.
 const FAILURE_SHOWN_MS: u64 = 10_000;
 
+/// Roost names a job, so that it can still find one whose start got no answer.
+pub fn new_job_id() -> String {
+    format!("{:016x}{:016x}", random_u64(), random_u64())
+}
+
 pub struct Launch<'l> {
+    pub id: &'l str,
     pub jar: &'l str,
     pub plan: Value,
     /// Unset, the cluster's default.
@@ -61,20 +67,16 @@ struct Vertex {
 }
 
 impl Flink {
-    /// Returns the job's id.
-    pub async fn start(&self, launch: Launch<'_>) -> Result<String> {
-        #[derive(Deserialize)]
-        struct Started {
-            jobid: String,
-        }
+    pub async fn start(&self, launch: Launch<'_>) -> Result<()> {
         let request = json!({
+            "jobId": launch.id,
             "entryClass": MAIN_CLASS,
             "programArgsList": [launch.plan.to_string()],
             "parallelism": launch.parallelism,
             "flinkConfiguration": launch.settings,
             "savepointPath": launch.savepoint,
         });
-        Ok(self.post::<Started>(&format!("/jars/{}/run", launch.jar), &request).await?.jobid)
+        self.post::<Value>(&format!("/jars/{}/run", launch.jar), &request).await.map(drop)
     }
 
     pub async fn status(&self, id: &str) -> Result<JobStatus> {
@@ -154,7 +156,11 @@ impl Flink {
         };
         let deadline = Instant::now() + SAVEPOINT_TIME;
         while Instant::now() < deadline {
-            let operation = self.get::<Value>(&path).await?["operation"].take();
+            let operation = match self.get::<Value>(&path).await {
+                // The job stops all the same, so its savepoint is worth waiting for.
+                Err(FlinkError::Unreachable { .. }) => Value::Null,
+                reply => reply?["operation"].take(),
+            };
             match (
                 operation["location"].as_str(),
                 operation["failure-cause"]["stack-trace"].as_str(),

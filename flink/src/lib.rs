@@ -8,7 +8,7 @@ mod loopback;
 mod rest;
 
 pub use file_job::FileRunner;
-pub use job::{JobStatus, Launch, Phase};
+pub use job::{JobStatus, Launch, Phase, new_job_id};
 pub use loopback::LoopbackFlink;
 pub use rest::Flink;
 

@@ -1,24 +1,25 @@
 //! Submitting, upgrading and removing.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use hyper::StatusCode;
 use hyper::http::uri::Authority;
-use roost_flink::Phase;
-use roost_jsflow::{Task, TaskSet};
+use roost_flink::new_job_id;
+use roost_jsflow::TaskSet;
 use roost_model::limits::MAX_TASK_FILES_BYTES;
-use roost_model::tasks::{Catalog, FlinkTerms, Life, OnFlink, Receipt, Submitted, TaskCall};
+use roost_model::tasks::{Catalog, FlinkTerms, Receipt, TaskCall};
 use roost_model::wire::Call;
 use roost_model::{Clock, SystemClock, version_after};
-use roost_net::{Body, Failure, json_response, read_body};
+use roost_net::{Body, Failure, Outcome, json_response, read_body};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::change::Change;
 use super::{Job, MAX_PARALLELISM, from_flink};
 use crate::{Answer, Console};
 
-/// A new version sends the firings from this long before it, so that none is skipped.
-const OVERLAP_MS: i64 = 30_000;
+const CHECKPOINT_MS: RangeInclusive<u64> = 100..=3_600_000;
 const MAX_EDIT_ATTEMPTS: usize = 20;
 
 #[derive(Serialize, Deserialize)]
@@ -27,17 +28,6 @@ pub struct FlinkSubmission {
     /// Each a name and a text.
     pub files: Vec<(String, String)>,
     pub terms: FlinkTerms,
-}
-
-struct Change {
-    old: Option<Arc<Job>>,
-    new: Job,
-}
-
-impl Change {
-    fn keeps_state(&self) -> bool {
-        self.old.as_ref().is_some_and(|old| old.version() == self.new.version())
-    }
 }
 
 impl Console {
@@ -71,9 +61,9 @@ impl Console {
             changes.extend(self.plan_change(task, &terms, is_local).await?);
         }
 
-        let (upgrades, mut fresh): (Vec<_>, Vec<_>) =
+        let (upgrades, fresh): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(Change::keeps_state);
-        if let Err(failure) = self.start_all(&mut fresh).await {
+        if let Err(failure) = self.start_all(&fresh).await {
             for change in &fresh {
                 self.end(&change.new).await;
             }
@@ -91,65 +81,10 @@ impl Console {
         Ok(set.tasks().iter().map(|task| task.name().into()).collect())
     }
 
-    /// `None` if the task runs as asked already.
-    async fn plan_change(
-        &self,
-        task: &Arc<Task>,
-        terms: &FlinkTerms,
-        is_local: bool,
-    ) -> Result<Option<Change>, Failure> {
-        let (old, now_ms) =
-            (self.flink_jobs().await?.get(task.name()).cloned(), SystemClock.wall_ms());
-        let overlap = Some(now_ms as i64 - task.delay_ms() - OVERLAP_MS);
-        let mut life = Life {
-            created_ms: now_ms,
-            submitted_ms: now_ms,
-            cutover: overlap.filter(|_| is_local),
-        };
-        if let Some(old) = &old {
-            let status = old.flink()?.status(&old.entry.job).await;
-            // Someone may have deleted its subscription.
-            let lag_ms = self.lag_ms(old).await;
-            let is_running = lag_ms.is_ok() && status.is_ok_and(|it| it.phase == Phase::Running);
-            let keeps_state = is_running && old.task.fingerprint() == task.fingerprint();
-            if keeps_state && old.entry.terms == *terms {
-                return Ok(None);
-            }
-            life = old.entry.task.life;
-            if !keeps_state {
-                let is_current =
-                    is_running && lag_ms?.is_some_and(|lag| lag < OVERLAP_MS as u64 / 2);
-                life.cutover = if is_current {
-                    overlap
-                } else {
-                    life.cutover.max(self.whole_from(old, now_ms).await?)
-                };
-                life.submitted_ms = version_after(life.submitted_ms, now_ms);
-            }
-        }
-        let (file, text) = task.source();
-        let submitted =
-            Submitted { name: task.name().into(), file: file.into(), text: text.into(), life };
-        let entry = OnFlink { task: submitted, terms: terms.clone(), job: String::new() };
-        Ok(Some(Change { old, new: Job { entry, task: task.clone() } }))
-    }
-
-    /// If retention has taken events that the old job had, the first firing that misses none.
-    async fn whole_from(&self, old: &Job, now_ms: u64) -> Result<Option<i64>, Failure> {
-        let directory = self.backend.subscriptions().directory().await?;
-        let default_ms = self.settings.topics.retention.as_millis() as u64;
-        let shortest =
-            old.task.topics().into_iter().map(|it| directory.retention_ms(it, default_ms)).min();
-        let from_ms = shortest.map(|retention_ms| now_ms.saturating_sub(retention_ms));
-        Ok(from_ms
-            .filter(|from_ms| *from_ms > old.entry.task.life.created_ms)
-            .map(|it| it as i64 + old.task.reach_ms()))
-    }
-
     /// The jobs start first, as that is what can be refused. They wait for the catalog.
-    async fn start_all(&self, changes: &mut [Change]) -> Result<(), Failure> {
-        for Change { new, .. } in changes.iter_mut() {
-            new.entry.job = new.start(None).await?;
+    async fn start_all(&self, changes: &[Change]) -> Result<(), Failure> {
+        for Change { new, .. } in changes {
+            new.start(None).await?;
             for topic in new.task.topics() {
                 self.pubsub.add_reader(new.subscription(topic), topic.clone()).await?;
             }
@@ -157,7 +92,7 @@ impl Console {
         if changes.is_empty() { Ok(()) } else { self.enter(changes).await }
     }
 
-    async fn upgrade(&self, mut change: Change) -> Result<(), Failure> {
+    async fn upgrade(&self, change: Change) -> Result<(), Failure> {
         let Some(old) = &change.old else { return Ok(()) };
         let savepoint =
             old.flink()?.stop_with_savepoint(&old.entry.job).await.map_err(from_flink)?;
@@ -167,17 +102,16 @@ impl Console {
             "the Flink job moves through a savepoint"
         );
         match change.new.start(Some(&savepoint)).await {
-            Ok(job) => {
-                change.new.entry.job = job;
-                self.enter(&[change]).await.map_err(Failure::after_an_effect)
-            }
-            Err(refusal) => {
+            Err(refusal) if refusal.outcome == Outcome::Refused => {
                 let mut as_before = Job::clone(old);
-                as_before.entry.job =
-                    old.start(Some(&savepoint)).await.map_err(Failure::after_an_effect)?;
-                self.enter(&[Change { new: as_before, ..change }]).await?;
+                as_before.entry.job = new_job_id();
+                let started = as_before.start(Some(&savepoint)).await;
+                let entered = self.enter(&[Change { new: as_before, ..change }]).await;
+                started.and(entered).map_err(Failure::after_an_effect)?;
                 Err(refusal)
             }
+            // Without an answer it may be running, and two jobs would split the events.
+            started => started.and(self.enter(&[change]).await).map_err(Failure::after_an_effect),
         }
     }
 
@@ -216,9 +150,7 @@ impl Console {
     async fn end(&self, job: &Job) {
         let (task, id) = (job.task.name(), &job.entry.job);
         let cancelled = async { job.flink()?.cancel(id).await.map_err(from_flink) };
-        if !id.is_empty()
-            && let Err(error) = cancelled.await
-        {
+        if let Err(error) = cancelled.await {
             tracing::warn!(task, %error, "cancel the Flink job {id} by hand");
         }
         for subscription in job.task.topics().into_iter().map(|topic| job.subscription(topic)) {
@@ -226,6 +158,8 @@ impl Console {
                 tracing::warn!(task, %error, "delete the subscription {subscription} by hand");
             }
         }
+        // Left over, it is a few bytes that nobody reads.
+        let _ = self.backend.tasks().forget_progress(&job.progress_name()).await;
     }
 
     async fn edit_jobs(
@@ -250,7 +184,8 @@ fn busy() -> Failure {
     Failure::refused(StatusCode::CONFLICT, "someone else is changing the tasks on Flink; try again")
 }
 
-fn check_terms(FlinkTerms { jar, callback, parallelism, .. }: &FlinkTerms) -> Result<(), Failure> {
+fn check_terms(terms: &FlinkTerms) -> Result<(), Failure> {
+    let FlinkTerms { jar, callback, parallelism, checkpoint_ms, .. } = terms;
     let is_address = |it: Authority| it.port().is_some() && !it.as_str().contains('@');
     if !callback.parse().is_ok_and(is_address) {
         Err(Failure::bad_request("the callback must be the host:port of an admin address"))
@@ -262,6 +197,8 @@ fn check_terms(FlinkTerms { jar, callback, parallelism, .. }: &FlinkTerms) -> Re
         Err(Failure::bad_request(format_args!(
             "the parallelism must be from 1 to {MAX_PARALLELISM}"
         )))
+    } else if !CHECKPOINT_MS.contains(checkpoint_ms) {
+        Err(Failure::bad_request("checkpoints must be from 100 ms to 1 hour apart"))
     } else {
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use hyper::StatusCode;
-use roost_model::{Clock, SystemClock};
+use roost_model::{Clock, Slot, SystemClock};
 use roost_net::{Body, Failure, read_body, response};
 use roost_pubsub::Leased;
 
@@ -24,6 +24,13 @@ impl Console {
         let job = self.current_job(name, version.parse().map_err(|_| missing())?).await?;
         let text = match route {
             ["results"] => self.take_results(&job, &body).await.map(|()| String::new())?,
+            ["progress"] => {
+                let through: i64 = serde_json::from_slice(&body).map_err(Failure::bad_request)?;
+                // A job that someone drains claims all time.
+                let mark = (Slot(0), through.min(SystemClock.wall_ms() as i64));
+                self.backend.tasks().raise_progress(&job.progress_name(), &[mark]).await?;
+                String::new()
+            }
             ["udf", site] => {
                 let (site, sandbox) =
                     (site.parse().map_err(|_| missing())?, self.flink.sandbox.clone());

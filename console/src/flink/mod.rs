@@ -1,6 +1,7 @@
 //! Tasks that run live on Flink. All that is known of them is in the catalog, so any admin address
 //! can serve their jobs.
 
+mod change;
 mod edits;
 mod feed;
 mod results;
@@ -64,12 +65,16 @@ impl Job {
         format!("flink.{}.{}.{topic}", self.task.name(), self.version())
     }
 
+    /// Under it, the backend has the time through which the job has sent all its firings.
+    fn progress_name(&self) -> String {
+        format!("{}.flink.{}", self.task.name(), self.version())
+    }
+
     fn flink(&self) -> Result<Flink, Failure> {
         Flink::new(&self.entry.terms.url).map_err(Failure::bad_request)
     }
 
-    /// Returns the id that Flink gives it.
-    async fn start(&self, savepoint: Option<&str>) -> Result<String, Failure> {
+    async fn start(&self, savepoint: Option<&str>) -> Result<(), Failure> {
         let (task, terms) = (&self.task, &self.entry.terms);
         let url =
             format!("http://{}/v1/flink/jobs/{}/{}", terms.callback, task.name(), self.version());
@@ -94,8 +99,12 @@ impl Job {
             "pipeline.max-parallelism": MAX_PARALLELISM.to_string(),
         });
         let parallelism = terms.parallelism.map(Into::into);
-        let launch = Launch { jar: &terms.jar, plan, parallelism, settings, savepoint };
-        self.flink()?.start(launch).await.map_err(from_flink)
+        let launch =
+            Launch { id: &self.entry.job, jar: &terms.jar, plan, parallelism, settings, savepoint };
+        self.flink()?.start(launch).await.map_err(|error| match error {
+            FlinkError::Unreachable { .. } => from_flink(error).after_an_effect(),
+            _ => from_flink(error),
+        })
     }
 }
 

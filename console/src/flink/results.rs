@@ -19,6 +19,8 @@ const MAX_SET_ASIDE: usize = 100;
 struct Parcels<'p> {
     task: &'p Task,
     layout: &'p Layout,
+    /// A value is renewed this much later than the local engine would.
+    lag_ms: i64,
     events: BTreeMap<TopicName, Vec<(Slot, Event)>>,
     /// The last write of each key.
     keys: BTreeMap<String, (Slot, KeyValue)>,
@@ -31,7 +33,8 @@ impl Console {
         let (task, life, layout) = (&*job.task, job.entry.task.life, self.courier.layout());
         let scope = format!("{} {}", task.name(), life.created_ms);
         let (events, keys, set_aside) = Default::default();
-        let mut parcels = Parcels { task, layout, events, keys, set_aside };
+        let lag_ms = job.entry.terms.checkpoint_ms as i64;
+        let mut parcels = Parcels { task, layout, lag_ms, events, keys, set_aside };
         for result in FlinkResult::parse_all(task, lines).map_err(Failure::bad_request)? {
             let was_sent = life.cutover.is_some_and(|cutover| result.time() <= cutover);
             result.deliver(task, &mut |output| match output {
@@ -74,7 +77,7 @@ impl Parcels<'_> {
                 let pair = KeyValue::of_task(
                     key.clone(),
                     json.map(Into::into),
-                    self.task.lapses_at(expires_at),
+                    self.task.lapses_at(expires_at.map(|at| at + self.lag_ms)),
                 );
                 self.keys.insert(key, (self.layout.place(owner).slot, pair));
             }

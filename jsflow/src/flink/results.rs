@@ -10,6 +10,8 @@ use crate::value::Value;
 /// `Moment.java` numbers the causes of firings. From this one on, an event is the cause.
 const FIRST_EVENT_CAUSE: &str = "04";
 const TIME_DIGITS: usize = 16;
+/// It takes in `Moment.START`, and leaves room to add a window's length.
+const MAX_TIME_MS: u64 = 3 << 61;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,6 +56,10 @@ impl FlinkResult {
                 kind => sink.is_some_and(|sink| sink.is_keyed() == (kind == Kind::Keyed)),
             };
             let fits = fits && result.moment.is_ascii() && result.moment.len() > TIME_DIGITS + 1;
+            let is_time = |ms: i64| ms.unsigned_abs() <= MAX_TIME_MS;
+            let fits = fits
+                && is_time(result.time)
+                && result.latest.is_none_or(|ms| ms == NO_TIME || is_time(ms));
             fits.then_some(result).ok_or_else(|| format!("a result is not of task {}", task.name()))
         });
         checked.collect()

@@ -117,7 +117,9 @@ impl Story {
 #[test]
 fn a_live_task_feeds_bids_through_a_kill_an_upgrade_and_an_edit() {
     let dir = TempDir::default();
-    let up = Up::start(Options::default().set("campaigns", dir.write("campaigns.toml", CAMPAIGN)));
+    let options = Options::default().set("campaigns", dir.write("campaigns.toml", CAMPAIGN));
+    // The JVMs can starve a function for longer than its default limit.
+    let up = Up::start(options.set("flow.udf_time", "30s"));
     let mut story = Story { up, flink: LoopbackFlink::start(&flink_home(), 2).unwrap(), views: 0 };
     let far = TASK.replace("NAME", "Far");
     story.up.submit(&TASK.replace("NAME", "Near"));
@@ -224,6 +226,19 @@ fn windows_of_time_backfill_and_go_on_and_a_run_over_files_prints_the_local_engi
     });
     story.submit(far, "2").success();
     story.await_state("running");
+
+    story.submit(&far.replace("tostream", "tostream('Edited')"), "2").success();
+    let later = second(-2);
+    story.up.publish("views", json!({ "ts": later, "n": 7 }));
+    let sums = wait_for("the edited task fires", || {
+        let sums =
+            Vec::from_iter(story.up.await_topic("Edited", 1).iter().map(|it| it["n"].clone()));
+        sums.contains(&json!(7)).then_some(sums)
+    });
+    assert!(
+        sums.iter().all(|sum| *sum == 5 || *sum == 7),
+        "old firings are not sent again: {sums:?}"
+    );
 }
 
 #[test]

@@ -54,7 +54,7 @@ final class TaskGraph {
     for (int sink = 0; sink < outputs.size(); sink++) {
       graph.addOutput(sink, outputs.get(sink));
     }
-    all(graph.lines).sinkTo(new ResultSink(task.text("url") + "/results")).name("to Roost");
+    all(graph.lines).sinkTo(new ResultSink(task.text("url"), isLive)).name("to Roost");
   }
 
   private void addInputs(List<DataStream<Event>> sources) {

@@ -6,11 +6,13 @@ import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
 import java.time.Duration;
+import org.apache.flink.runtime.execution.SuppressRestartsException;
 
 /** Calls to Roost. Each of them is harmless to repeat. */
 public final class Roost {
   private static final Duration REPLY_TIME = Duration.ofSeconds(60);
   private static final Duration PATIENCE = Duration.ofSeconds(30);
+  private static final int GONE = 410;
   private static final long RETRY_AFTER_MS = 250;
   private static final HttpClient CLIENT =
       HttpClient.newBuilder()
@@ -38,6 +40,10 @@ public final class Roost {
       try {
         HttpResponse<String> reply =
             CLIENT.send(request(url, body), HttpResponse.BodyHandlers.ofString());
+        if (reply.statusCode() == GONE) {
+          // Its task was replaced or removed, and a restart would only hold on to slots.
+          throw new SuppressRestartsException(new IOException(refusal(url, reply)));
+        }
         if (reply.statusCode() < 500) {
           return reply;
         }

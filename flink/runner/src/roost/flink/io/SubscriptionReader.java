@@ -54,7 +54,7 @@ final class SubscriptionReader extends RoostSource.Reader {
       nextLookMs = nowMs + LOOK_EVERY_MS;
       long horizon = Long.parseLong(call("horizon", "").strip());
       // Until the backfill is in, an event of any time may follow.
-      if (horizon >= live.number("submitted_ms")) {
+      if (!live.is("by_event_time") || horizon >= live.number("submitted_ms")) {
         output.emitWatermark(new Watermark(horizon - live.number("delay_ms")));
       }
     }
