@@ -21,8 +21,8 @@ fn files_of_each_kind_are_published_whole_or_not_at_all() {
     let refusal = publish("bad.jsonl", &(many.clone() + "{oops}\n")).failure();
     assert_contains(&refusal, "bad.jsonl, line 12001: invalid JSON");
     assert_contains(&publish("case.csv", "User,n\nann,1\n").failure(), "`User` as `user`");
-    let prices = format!("user,price\n{}ann,$5\n", "ann,1\n".repeat(20));
-    assert_contains(&publish("stray.csv", &prices).failure(), "line 22: \"$5\" makes the whole");
+    let prices = format!("user,price\n{}ann,tbd\n", "ann,1\n".repeat(20));
+    assert_contains(&publish("stray.csv", &prices).failure(), "line 22: \"tbd\" makes the whole");
     assert_contains(&up.run(&["topic", "tail", "t"]).failure(), "there is no topic \"t\"");
 
     assert_contains(&publish("many.jsonl", &many).stderr, "published 12000 events\n");
