@@ -24,6 +24,9 @@ pub(crate) fn nearest_key(unknown: &str) -> Option<&'static str> {
             });
         let partial = whole.starts_with(&unknown) || unknown.starts_with(&whole);
         let misspelt = distance(&unknown, &whole).map(|edits| (2 * edits, 0));
+        // A whole key with a word added beats that word alone: `redis_url` is not `flink.url`.
+        let added = unknown.strip_prefix(&whole).filter(|rest| rest.starts_with('_'));
+        let misspelt = misspelt.into_iter().chain(added.map(|rest| (2, rest.len())));
         moved.chain(misspelt).chain(partial.then(|| (5, whole.len().abs_diff(unknown.len())))).min()
     };
     // A tie goes to the key that is defined first: `memory` before `flow.memory`.
