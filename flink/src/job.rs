@@ -146,8 +146,9 @@ impl Flink {
 
     /// Returns the savepoint's path. If this fails, the job runs on.
     pub async fn stop_with_savepoint(&self, id: &str) -> Result<String> {
-        let asked: Value =
-            self.post(&format!("/jobs/{id}/stop"), &json!({ "drain": false })).await?;
+        // The ForSt backend cannot write the canonical format.
+        let request = json!({ "drain": false, "formatType": "NATIVE" });
+        let asked: Value = self.post(&format!("/jobs/{id}/stop"), &request).await?;
         let path =
             format!("/jobs/{id}/savepoints/{}", asked["request-id"].as_str().unwrap_or_default());
         let failed = |cause| FlinkError::Job {
