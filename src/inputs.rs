@@ -73,20 +73,24 @@ pub fn read_tasks(path: &Path) -> Result<TaskSet> {
     Ok(TaskSet::parse(&read_task_files(path)?)?)
 }
 
-/// The name and text of one file, or of a folder's `.jsflow` files in name order.
+/// The name and text of one file, or of a folder's `.jsflow` and `.sql` files in name order.
 pub fn read_task_files(path: &Path) -> Result<Vec<(String, String)>> {
     let mut paths = vec![path.to_owned()];
     if path.is_dir() {
         let entries =
             fs::read_dir(path).and_then(|entries| entries.map(|e| Ok(e?.path())).collect());
         paths = entries.with_context(|| format!("cannot read {}", path.display()))?;
-        paths.retain(|path| path.extension().is_some_and(|extension| extension == "jsflow"));
+        paths.retain(|path| is_task_file(path));
         paths.sort();
     }
     let named = |path: &PathBuf| Ok((path.display().to_string(), read_text(path)?));
     paths.iter().map(named).collect()
 }
 
-fn read_text(path: &Path) -> Result<String> {
+pub fn is_task_file(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "jsflow" || it.eq_ignore_ascii_case("sql"))
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
     fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }

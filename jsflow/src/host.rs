@@ -26,6 +26,9 @@ pub struct Entry<'e> {
 }
 
 impl Entry<'_> {
+    /// Stands for the JSON of a master's event that the query's filter has dropped on the way.
+    pub const PULSE: &'static str = "null";
+
     /// Dated so far ahead that the log might not keep it until its time.
     pub(crate) fn is_early(&self) -> bool {
         self.time_ms > self.received_ms.saturating_add(MAX_AHEAD_MS)

@@ -35,7 +35,7 @@ pub use files::{
 };
 pub use flink::{FlinkResult, PLAN_FORMAT};
 pub use host::{Absent, Entry, Host, Log, MAX_AHEAD_MS, ScriptFailure, Scripts, Services, Threads};
-pub use plan::{Sink, StoredInput, Task, TaskSet};
+pub use plan::{Sieve, Sink, StoredInput, Task, TaskSet, Verdict};
 pub use requirement::{Need, Requirement, Subject};
 pub use row::Row;
 pub use value::{Text, Value};

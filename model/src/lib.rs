@@ -9,6 +9,7 @@ mod layout;
 pub mod ledger;
 pub mod limits;
 mod record;
+pub mod schema;
 mod table;
 pub mod tasks;
 mod time;

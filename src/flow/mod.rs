@@ -17,14 +17,14 @@ use self::engine::EngineFlags;
 use self::files::FileFlags;
 use crate::admin::client;
 use crate::arguments::{Cluster, file_and_environment};
-use crate::inputs::{read_task_files, read_tasks};
+use crate::inputs::{is_task_file, read_task_files, read_tasks};
 use crate::scripts;
 
 #[derive(Subcommand)]
 pub enum FlowCommand {
     /// Report a mistake in tasks, without running them
     Check {
-        /// A file, or a folder of .jsflow files
+        /// A file, or a folder of .jsflow and .sql files
         path: PathBuf,
     },
     /// Show tasks' plans, their estimated costs, and why each runs as stream or batch
@@ -39,7 +39,7 @@ pub enum FlowCommand {
     },
     /// Run tasks over files by event time, and print what reaches `tostream`
     Run {
-        /// A file, or a folder of .jsflow files
+        /// A file, or a folder of .jsflow and .sql files
         path: PathBuf,
         #[command(flatten)]
         files: FileFlags,
@@ -49,7 +49,7 @@ pub enum FlowCommand {
     },
     /// Start tasks on a running cluster, or replace those of the same names
     Submit {
-        /// A file, or a folder of .jsflow files
+        /// A file, or a folder of .jsflow and .sql files
         path: PathBuf,
         #[command(flatten)]
         engine: EngineFlags,
@@ -78,7 +78,11 @@ pub fn run(command: FlowCommand) -> Result<()> {
         FlowCommand::Check { path } => {
             let tasks = checked_tasks(&path, &scripts::sandbox(&settings(None, Vec::new())?.flow))?;
             let names: Vec<&str> = tasks.tasks().iter().map(|task| task.name()).collect();
-            println!("{} is valid. Tasks: {}", path.display(), names.join(", "));
+            let streams = Vec::from_iter(tasks.streams().iter().map(|it| it.topic.as_str()));
+            let lists =
+                [("Tasks", names), ("Streams", streams)].into_iter().filter(|it| !it.1.is_empty());
+            let lists = lists.map(|(title, names)| format!(". {title}: {}", names.join(", ")));
+            println!("{} is valid{}", path.display(), String::from_iter(lists));
         }
         FlowCommand::Run { path, files, set_aside } => files::run(&path, files, set_aside)?,
         FlowCommand::Explain { what, files, admin } if admin.is_none() && is_path(&what) => {
@@ -86,7 +90,7 @@ pub fn run(command: FlowCommand) -> Result<()> {
         }
         FlowCommand::Explain { what, files, admin } => {
             ensure!(
-                !what.ends_with(".jsflow"),
+                !is_task_file(Path::new(&what)),
                 "with --admin, give the name of a running task, not a file"
             );
             runtime.block_on(
@@ -116,7 +120,7 @@ pub fn run(command: FlowCommand) -> Result<()> {
 }
 
 fn is_path(what: &str) -> bool {
-    Path::new(what).exists() || what.contains('/') || what.ends_with(".jsflow")
+    Path::new(what).exists() || what.contains('/') || is_task_file(Path::new(what))
 }
 
 fn settings(config: Option<PathBuf>, flags: Vec<(&'static str, String)>) -> Result<Settings> {
@@ -140,6 +144,7 @@ fn warn(warnings: &[impl std::fmt::Display]) {
 }
 
 fn ensure_any(tasks: &TaskSet, path: &Path) -> Result<()> {
-    ensure!(!tasks.tasks().is_empty(), "{} has no `register task`", path.display());
+    let is_any = !tasks.tasks().is_empty() || !tasks.streams().is_empty();
+    ensure!(is_any, "{} has no `register task`, and no query", path.display());
     Ok(())
 }

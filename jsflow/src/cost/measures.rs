@@ -106,13 +106,13 @@ impl TrafficMeter {
     }
 
     #[inline]
-    pub fn note(&mut self, now: i64, bytes: usize) {
+    pub fn note(&mut self, now: i64, events: u64, bytes: u64) {
         if self.faded_at.is_none_or(|at| now - at > self.horizon_ms / 64) {
             let left = self.left_at(now);
             (self.events, self.bytes, self.faded_at) =
                 (self.events * left, self.bytes * left, Some(now));
         }
-        self.events += 1.0;
+        self.events += events as f64;
         self.bytes += bytes as f64;
     }
 

@@ -12,8 +12,9 @@ use crate::plan::{Hopping, Task, Window};
 use crate::row::Row;
 use crate::stream::{Arrival, Route};
 
-/// How far ahead of the clock an event may be dated and still count at once in `every event`.
-const CLOCK_SKEW_MS: i64 = 60_000;
+/// How far ahead of the clock an event may be dated and still count at once in `every event`, or at all
+/// in a query.
+pub(super) const CLOCK_SKEW_MS: i64 = 60_000;
 
 enum Verdict {
     /// The event waits for a firing, or no window holds it.
@@ -23,6 +24,13 @@ enum Verdict {
     Fires(Cause),
     Late,
     Early,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Refusal {
+    Late,
+    MinuteAhead,
+    HourAhead,
 }
 
 impl Engine {
@@ -36,6 +44,10 @@ impl Engine {
     ) -> io::Result<()> {
         self.advance(now, host)?;
         self.counts.events += 1;
+        if self.task.is_query() {
+            self.push_to_query(topic, &entry, host);
+            return Ok(());
+        }
         let task = std::sync::Arc::clone(&self.task);
         let (mut cause, mut refusal, mut must_reschedule) = (None, None, false);
         for (index, input) in task.inputs.iter().enumerate() {
@@ -55,12 +67,12 @@ impl Engine {
                 Verdict::Taken => {}
                 Verdict::Scheduled => must_reschedule = true,
                 Verdict::Fires(own) => cause = cause.or(Some(own)),
-                Verdict::Late => refusal = refusal.or(Some((true, input.site))),
-                Verdict::Early => refusal = refusal.or(Some((false, input.site))),
+                Verdict::Late => refusal = refusal.or(Some((Refusal::Late, input.site))),
+                Verdict::Early => refusal = refusal.or(Some((Refusal::HourAhead, input.site))),
             }
         }
-        if let Some((is_late, site)) = refusal.filter(|_| self.quiet_until.is_none()) {
-            self.refuse(&entry, is_late, site, host);
+        if let Some((refusal, site)) = refusal {
+            self.refuse(&entry, refusal, site, host);
         }
         if let Some(cause) = cause {
             self.fire(self.now, None, cause, host)?;
@@ -226,11 +238,16 @@ impl Engine {
         }
     }
 
-    fn refuse(&mut self, entry: &Entry, is_late: bool, site: usize, host: &mut Host) {
-        let cause = match is_late {
-            true => "the event came after its windows had closed",
-            false => "the event is dated more than an hour ahead",
+    pub(super) fn refuse(&mut self, entry: &Entry, refusal: Refusal, site: usize, host: &mut Host) {
+        if self.quiet_until.is_some() {
+            return;
+        }
+        let cause = match refusal {
+            Refusal::Late => "the event came after its windows had closed",
+            Refusal::MinuteAhead => "the event is dated more than a minute ahead",
+            Refusal::HourAhead => "the event is dated more than an hour ahead",
         };
+        let is_late = refusal == Refusal::Late;
         *(if is_late { &mut self.counts.late } else { &mut self.counts.failed }) += 1;
         let reason = format!("{}: {cause}", self.task.sites[site].label);
         let row = &Row::of_event(entry.position(), entry.whole());

@@ -7,10 +7,12 @@ mod firing;
 mod intake;
 mod keyed;
 mod output;
+mod query;
 mod schedule;
 mod switch;
 mod track;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
@@ -34,6 +36,8 @@ pub struct Engine {
     /// Nothing is sent before this time.
     quiet_until: Option<i64>,
     schedule: Schedule,
+    /// The times at which a query has yet to run.
+    deliveries: BTreeSet<i64>,
     /// `None` as batch.
     stream: Option<Stream>,
     /// By output.
@@ -52,6 +56,7 @@ impl Engine {
             due: None,
             quiet_until: None,
             schedule: Schedule::new(&task),
+            deliveries: BTreeSet::new(),
             stream: is_stream.then(|| Stream::new(&task)),
             keyed: task.outputs.iter().map(|_| Keyed::default()).collect(),
             last_meters: Vec::new(),
@@ -85,6 +90,21 @@ impl Engine {
         for (input, track) in self.task.inputs.iter().zip(&mut self.schedule.tracks) {
             if input.topic() == Some(topic) {
                 track.move_to(partition, offset);
+            }
+        }
+    }
+
+    /// Counts events that the task's [`Sieve`](crate::Sieve) has dropped on their way here.
+    pub fn note_sifted(&mut self, topic: &TopicName, events: u64, bytes: u64, now_ms: i64) {
+        self.counts.events += events;
+        for index in
+            (0..self.task.inputs.len()).filter(|at| self.task.inputs[*at].topic() == Some(topic))
+        {
+            self.schedule.tracks[index].meter.note(now_ms, events, bytes);
+            if let Some((stream, filter)) =
+                self.stream.as_mut().zip(self.task.flow_from(index).steps.first())
+            {
+                stream.done.meters[filter.site].taken += events;
             }
         }
     }
@@ -144,11 +164,17 @@ impl Engine {
     fn reschedule(&mut self) {
         let by_event = self.stream.as_ref().and_then(Stream::next_due);
         let by_clock = self.schedule.plan(&self.task, self.now);
-        self.due = [self.quiet_until, by_event, by_clock].into_iter().flatten().min();
+        self.due = [self.quiet_until, by_event, by_clock, self.next_delivery()]
+            .into_iter()
+            .flatten()
+            .min();
     }
 
     /// Does what is due now.
     fn step(&mut self, host: &mut Host) -> io::Result<()> {
+        if self.task.is_query() {
+            return self.step_query(host);
+        }
         let now = self.now;
         let resumes = self.quiet_until.take_if(|until| *until <= now).is_some();
         if resumes {

@@ -56,6 +56,8 @@ pub(super) enum Cause {
     Count(usize, i64),
     /// An input, and the first event of the session that closed.
     Session(usize, Position),
+    /// Of a query's master.
+    Delivery,
     Expiry,
     Resumption,
 }
@@ -76,6 +78,10 @@ impl Firing {
     pub fn id_of(&self, scope: &str, sink: usize, row: &Row) -> String {
         let mut identity = identity_in(scope, sink as u64);
         self.identify(&mut identity);
+        if self.cause == Cause::Delivery {
+            // A table's record may change in its place.
+            identity.update(row.record.to_string().as_bytes());
+        }
         finish(identity, &row.order)
     }
 
@@ -113,6 +119,8 @@ impl Firing {
             Cause::Event(input, position) => (b"e", [input as i64, 0], Some(position)),
             Cause::Count(input, count) => (b"n", [input as i64, count], None),
             Cause::Session(input, first) => (b"s", [input as i64, 0], Some(first)),
+            // A combination is returned once, whichever delivery finds it.
+            Cause::Delivery => (b"q", [0, 0], None),
             _ => (b"t", [self.window_end, self.sent_at()], None),
         };
         identity.update(tag).update(numbers.map(i64::to_be_bytes).as_flattened());

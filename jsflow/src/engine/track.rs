@@ -30,7 +30,7 @@ pub(super) struct Track {
     pub count: i64,
     /// By start.
     panes: BTreeMap<i64, Pane>,
-    meter: TrafficMeter,
+    pub meter: TrafficMeter,
 }
 
 impl Track {
@@ -56,7 +56,7 @@ impl Track {
     #[inline]
     pub fn pass(&mut self, entry: &Entry) {
         self.move_to(entry.partition, entry.offset);
-        self.meter.note(entry.received_ms, entry.json.len());
+        self.meter.note(entry.received_ms, 1, entry.json.len() as u64);
     }
 
     /// Returns whether the pane is new, and whether its failures count as reported.

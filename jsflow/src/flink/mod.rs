@@ -5,5 +5,6 @@ mod plan;
 mod results;
 mod scripts;
 
+pub(crate) use self::formula::formula;
 pub use self::plan::PLAN_FORMAT;
 pub use self::results::FlinkResult;

@@ -29,9 +29,21 @@ impl Task {
         })
     }
 
+    /// The error says what keeps the task from any Flink job.
+    pub fn check_for_flink(&self) -> Result<(), String> {
+        match self.is_query() {
+            true => Err(format!(
+                "{} is an SQL query, and those run only on Roost's own engine",
+                self.name()
+            )),
+            false => Ok(()),
+        }
+    }
+
     /// For each input, the index of its topic among [`topics`](Self::topics). The error says what
     /// keeps the task from running live on Flink.
     pub fn live_flink_sources(&self) -> Result<Vec<usize>, String> {
+        self.check_for_flink()?;
         let obstacle = |site: usize, why: &str| {
             format!(
                 "task {} cannot run live on Flink, because of the {}: {why}",
@@ -66,6 +78,8 @@ fn input(input: &Input, source: usize) -> Value {
             let last = last.as_ref().map(|(count, _)| count);
             json!({ "kind": "rolling", "range": range_ms, "last": last, "key": key, "every_event": true })
         }
+        // `check_for_flink` keeps it from every job.
+        Some(Window::Trailing { range_ms }) => json!({ "kind": "trailing", "range": range_ms }),
         Some(Window::Session { gap_ms, is_every_event, .. }) => {
             json!({ "kind": "session", "gap": gap_ms, "key": key, "every_event": is_every_event })
         }

@@ -31,16 +31,26 @@ pub(crate) struct Work {
     /// By site.
     pub meters: Vec<Meter>,
     pub failures: Vec<Failure>,
+    /// A join that would have held too many rows, and its limit. It is of no further use.
+    pub overflow: Option<(SiteId, usize)>,
 }
 
 impl Work {
     pub fn new(task: &Task) -> Self {
-        Self { meters: vec![Meter::default(); task.sites.len()], failures: Vec::new() }
+        Self {
+            meters: vec![Meter::default(); task.sites.len()],
+            failures: Vec::new(),
+            overflow: None,
+        }
     }
 
     /// An empty one, for another thread.
     pub fn fork(&self) -> Self {
-        Self { meters: vec![Meter::default(); self.meters.len()], failures: Vec::new() }
+        Self {
+            meters: vec![Meter::default(); self.meters.len()],
+            failures: Vec::new(),
+            overflow: None,
+        }
     }
 
     pub fn absorb(&mut self, mut other: Self) {

@@ -20,6 +20,8 @@ use crate::value::Projection;
 const MAX_SITES: usize = 200;
 /// Bounds what one event can make a task send.
 const MAX_FIRINGS_PER_EVENT: i64 = 100_000;
+/// In one join of a query, at one time. A product grows with the power of its streams' rates.
+const MAX_COMBINATIONS: usize = 1_000_000;
 const MAX_HINT: f64 = 1e12;
 
 /// Compiles an expression in which no name is left to be given a meaning.
@@ -36,11 +38,13 @@ pub(crate) fn record_wise(expr: Expr) -> Result<Formula, Problem> {
 impl Task {
     pub(super) fn plan(syntax: &TaskSyntax, file: &Arc<File>) -> Result<Self, Problem> {
         checked_name(&syntax.name, "task")?;
+        let masters = syntax.masters.iter().map(|master| checked_name(master, "topic"));
         let mut task = Self {
             name: syntax.name.text.clone(),
             name_span: syntax.name.span.clone(),
             file: Arc::clone(file),
             inputs: Vec::new(),
+            masters: masters.collect::<Result<_, _>>()?,
             outputs: Vec::new(),
             sites: Vec::new(),
             scripts: Vec::new(),
@@ -146,9 +150,7 @@ impl Task {
             Operation::Join(join) => Some(self.flow(&join.right_flow, depth + 1)?),
             _ => None,
         };
-        let file = Arc::clone(&self.file);
-        let keyword = &file.text[syntax.span.clone()];
-        let site = self.site(keyword, &syntax.span, &syntax.hints)?;
+        let site = self.site(syntax.what.keyword(), &syntax.span, &syntax.hints)?;
         let with_step = |mut flow: Flow, action, site| {
             flow.steps.push(Step { action, site });
             flow
@@ -185,7 +187,8 @@ impl Task {
             }
             Operation::Join(join) => {
                 let sides = [flow, right.expect("it was planned above")];
-                Source::Join(sides.into(), Joining::plan(join)?.into())
+                let most_rows = if self.is_query() { MAX_COMBINATIONS } else { usize::MAX };
+                Source::Join(sides.into(), Joining::plan(join, most_rows)?.into())
             }
             Operation::Udf(script) => {
                 let source = Arc::<str>::from(script.text.as_str());

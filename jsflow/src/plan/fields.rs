@@ -55,6 +55,10 @@ pub(super) fn project(flow: &Flow, mut needs: Needs, inputs: &mut [Input]) {
     }
 }
 
+pub(super) fn fields_read_by(formulas: &[Formula]) -> Projection {
+    read_by(formulas).decoded
+}
+
 fn read_by<'f>(formulas: impl IntoIterator<Item = &'f Formula>) -> Needs {
     let mut needs = Needs::of(Projection::NOTHING);
     add_all(formulas, &mut needs);

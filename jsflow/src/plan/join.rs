@@ -14,10 +14,12 @@ pub(crate) struct Joining {
     pub conditions: Vec<Formula>,
     pub preserves: [bool; 2],
     pub row: Formula,
+    /// As stream, it gives up when it would hold more.
+    pub most_rows: usize,
 }
 
 impl Joining {
-    pub(super) fn plan(syntax: &JoinSyntax) -> Result<Self, Problem> {
+    pub(super) fn plan(syntax: &JoinSyntax, most_rows: usize) -> Result<Self, Problem> {
         let is_named =
             |side: &JoinSide, name: &str| side.name.as_ref().is_some_and(|own| own.text == name);
         if let Some(name) = syntax.right.name.as_ref().filter(|it| is_named(&syntax.left, &it.text))
@@ -40,7 +42,7 @@ impl Joining {
                 .map(|side| expr.find(&|it| it.kind == side).is_some())
         };
         let (mut keys, mut conditions) = ([Vec::new(), Vec::new()], Vec::new());
-        let parts = conjuncts(&syntax.condition);
+        let parts = syntax.condition.conjuncts();
         if let Some(extra) = parts.get(MAX_LISTED) {
             let message = format!("there are over {MAX_LISTED} conditions");
             return Err(Problem::new(&extra.span, message, "move some of them to a `filter`"));
@@ -61,16 +63,7 @@ impl Joining {
         }
         let preserves = [syntax.left.is_preserved, syntax.right.is_preserved];
         let row = record_wise(bound(&syntax.into, ExprKind::Other))?;
-        Ok(Self { keys, conditions, preserves, row })
-    }
-}
-
-fn conjuncts(expr: &Expr) -> Vec<&Expr> {
-    match &expr.kind {
-        ExprKind::Chain(_, rest) if matches!(rest.first(), Some((Operator::And, _))) => {
-            expr.children().into_iter().flat_map(conjuncts).collect()
-        }
-        _ => vec![expr],
+        Ok(Self { keys, conditions, preserves, row, most_rows })
     }
 }
 

@@ -8,6 +8,7 @@ mod join;
 mod lineage;
 mod placement;
 mod set;
+mod sieve;
 mod sinks;
 mod window;
 
@@ -21,6 +22,7 @@ pub(crate) use self::flow::{Action, Flow, Source, Step};
 pub(crate) use self::group::{Grouping, Identity};
 pub(crate) use self::join::Joining;
 pub use self::set::TaskSet;
+pub use self::sieve::{Sieve, Verdict};
 pub use self::sinks::Sink;
 pub(crate) use self::window::{Hopping, MAX_SESSION_MS, Window, multiple_after};
 use crate::diagnostic::{Diagnostic, Problem, Span, printable};
@@ -29,7 +31,7 @@ use crate::value::Projection;
 /// An index into a task's sites.
 pub(crate) type SiteId = usize;
 
-/// One `register task`.
+/// One `register task`, or one query.
 #[derive(Debug)]
 pub struct Task {
     name: String,
@@ -37,6 +39,8 @@ pub struct Task {
     file: Arc<File>,
     /// Each is the source of exactly one flow.
     pub(crate) inputs: Vec<Input>,
+    /// A query runs when one of these delivers. A JsFlow task has none.
+    pub(crate) masters: Vec<TopicName>,
     pub(crate) outputs: Vec<Outlet>,
     pub(crate) sites: Vec<Site>,
     /// The JavaScript of each `udf`.
@@ -131,12 +135,13 @@ impl Task {
 
     /// Tasks with equal fingerprints do the same, whatever else their files hold.
     pub fn fingerprint(&self) -> Vec<&str> {
-        crate::syntax::fingerprint(&self.file.text, self.name_span.start)
+        crate::syntax::fingerprint(&self.file.name, &self.file.text, self.name_span.start)
     }
 
     /// The topics that it reads, each once.
     pub fn topics(&self) -> Vec<&TopicName> {
-        let mut topics = Vec::from_iter(self.inputs.iter().filter_map(Input::topic));
+        let mut topics =
+            Vec::from_iter(self.inputs.iter().filter_map(Input::topic).chain(&self.masters));
         topics.sort_unstable();
         topics.dedup();
         topics
@@ -185,7 +190,13 @@ impl Task {
 
     /// Whether all that it does happens on an event's arrival or expiry.
     pub fn is_immediate(&self) -> bool {
-        self.inputs.iter().all(|input| input.window().is_some_and(Window::is_every_event))
+        !self.is_query()
+            && self.inputs.iter().all(|input| input.window().is_some_and(Window::is_every_event))
+    }
+
+    /// Whether it is written in SQL.
+    pub fn is_query(&self) -> bool {
+        !self.masters.is_empty()
     }
 
     /// Whether it has windows, and events' own times alone decide what is in each.
@@ -197,6 +208,9 @@ impl Task {
 
     /// Why it cannot run as batch, if so.
     pub fn needs_stream(&self) -> Option<&'static str> {
+        if self.is_query() {
+            return Some("a query is always stream");
+        }
         if self.is_every_event() {
             return Some("`every event` is always stream");
         }

@@ -7,7 +7,9 @@ impl Task {
     /// `None` if engines that each see some of the users get its whole result between them.
     /// Otherwise the part that needs them all, such as "group at line 3".
     pub fn needs_one_node(&self) -> Option<&str> {
-        let site = self.outputs.iter().find_map(|output| self.mixes_users(output));
+        // One user's event runs a query over the windows of all.
+        let site = self.is_query().then(|| self.inputs[0].site);
+        let site = site.or_else(|| self.outputs.iter().find_map(|output| self.mixes_users(output)));
         site.map(|site| self.sites[site].label.as_str())
     }
 

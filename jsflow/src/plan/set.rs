@@ -4,10 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use roost_model::TopicName;
+use roost_model::schema::Schema;
 
+use super::sinks::checked_name;
 use super::{File, Sink, Task};
-use crate::diagnostic::Diagnostic;
-use crate::syntax;
+use crate::diagnostic::{Diagnostic, Problem};
+use crate::syntax::{self, FileSyntax, StreamSyntax};
 
 /// Showing one takes a pass over its file.
 const MAX_WARNINGS_PER_FILE: usize = 10;
@@ -15,6 +17,7 @@ const MAX_WARNINGS_PER_FILE: usize = 10;
 #[derive(Clone, Debug, Default)]
 pub struct TaskSet {
     tasks: Vec<Arc<Task>>,
+    streams: Vec<Schema>,
     warnings: Vec<Diagnostic>,
 }
 
@@ -24,10 +27,13 @@ impl TaskSet {
         let mut set = Self::default();
         for (name, text) in files {
             let file = Arc::new(File { name: name.clone(), text: text.clone() });
-            let (tasks, warnings) =
-                syntax::parse_tasks(text).map_err(|problem| problem.in_file(name, text))?;
+            let FileSyntax { tasks, streams, warnings } =
+                syntax::parse_file(name, text).map_err(|problem| problem.in_file(name, text))?;
             let warnings = warnings.into_iter().take(MAX_WARNINGS_PER_FILE);
             set.warnings.extend(warnings.map(|problem| problem.in_file(name, text)));
+            for stream in streams {
+                set.declare(stream).map_err(|problem| problem.in_file(name, text))?;
+            }
             for task in tasks {
                 let task =
                     Task::plan(&task, &file).map_err(|problem| problem.in_file(name, text))?;
@@ -35,6 +41,33 @@ impl TaskSet {
             }
         }
         Ok(set)
+    }
+
+    /// Several files may declare one stream, if they agree.
+    fn declare(&mut self, StreamSyntax { name, columns }: StreamSyntax) -> Result<(), Problem> {
+        let schema = Schema { topic: checked_name(&name, "stream")?, columns };
+        match self.schema_of(&schema.topic) {
+            None => self.streams.push(schema),
+            Some(other) if *other == schema => {}
+            Some(other) => {
+                let hint = format!("the other declaration is {other}");
+                return Err(Problem::new(
+                    &name.span,
+                    "this stream has other columns elsewhere",
+                    hint,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Each `CREATE STREAM`.
+    pub fn streams(&self) -> &[Schema] {
+        &self.streams
+    }
+
+    pub fn schema_of(&self, topic: &TopicName) -> Option<&Schema> {
+        self.streams.iter().find(|schema| schema.topic == *topic)
     }
 
     /// What in the parsed files is valid, but hardly meant.
@@ -79,7 +112,10 @@ impl TaskSet {
                 return Err(task.diagnostic(
                     span,
                     format!("the records of `{}` would come back to it in a cycle", task.name),
-                    "send them elsewhere with `tostream(\"other\")`; a bare `tostream` uses the task's name",
+                    match task.is_query() {
+                        true => "send them elsewhere with `INSERT INTO other`",
+                        false => "send them elsewhere with `tostream(\"other\")`; a bare `tostream` uses the task's name",
+                    },
                 ));
             }
         }

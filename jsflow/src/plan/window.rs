@@ -7,6 +7,8 @@ use crate::syntax::WindowSyntax;
 
 /// Covers a node's death, during which its users' events are held.
 const DEFAULT_DELAY_MS: i64 = 2000;
+/// Covers clocks that differ a little, and a source that is followed.
+const QUERY_DELAY_MS: i64 = 250;
 /// A session ends this long after its first event, however busy it is.
 pub(crate) const MAX_SESSION_MS: i64 = 86_400_000;
 
@@ -25,6 +27,10 @@ pub(crate) enum Window {
         key: Formula,
         gap_ms: i64,
         is_every_event: bool,
+    },
+    /// A query's: back from the moment at which a master delivers, with both ends.
+    Trailing {
+        range_ms: i64,
     },
 }
 
@@ -66,6 +72,9 @@ pub(crate) fn multiple_after(time: i64, interval: i64) -> i64 {
 impl Window {
     /// Also gives its delay.
     pub(super) fn plan(syntax: &WindowSyntax, span: &Span) -> Result<(Self, i64), Problem> {
+        if let Some(range_ms) = syntax.trailing_ms {
+            return Ok((Self::Trailing { range_ms }, syntax.delay_ms.unwrap_or(QUERY_DELAY_MS)));
+        }
         let refuse = |message, hint| Err(Problem::new(span, message, hint));
         let &WindowSyntax {
             range_ms, interval_ms, range_events, step_events, is_every_event, ..
@@ -130,7 +139,12 @@ impl Window {
     }
 
     pub fn is_every_event(&self) -> bool {
-        matches!(self, Self::Rolling { .. } | Self::Session { is_every_event: true, .. })
+        matches!(
+            self,
+            Self::Rolling { .. }
+                | Self::Trailing { .. }
+                | Self::Session { is_every_event: true, .. }
+        )
     }
 
     /// The longest that it holds an event; `None` if that depends on other events alone.
@@ -139,6 +153,7 @@ impl Window {
             Self::Hopping(hopping) => Some(hopping.range),
             Self::Counting(_) => None,
             Self::Rolling { range_ms, .. } => *range_ms,
+            Self::Trailing { range_ms } => Some(*range_ms),
             Self::Session { .. } => Some(MAX_SESSION_MS),
         }
     }

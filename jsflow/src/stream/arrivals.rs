@@ -12,14 +12,14 @@ use crate::plan::MAX_SESSION_MS;
 use crate::row::{Changes, Position, Row};
 use crate::value::Value;
 
-type Rows = SmallVec<[Row; 1]>;
+pub(super) type Rows = SmallVec<[Row; 1]>;
 
 /// An event, and the rows that the steps after its window make of it.
 pub(crate) struct Arrival {
-    position: Position,
+    pub(super) position: Position,
     /// Of its session, or for `last`.
     key: Value,
-    rows: Rows,
+    pub(super) rows: Rows,
 }
 
 impl Arrival {

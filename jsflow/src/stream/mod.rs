@@ -7,6 +7,7 @@ mod node;
 mod panes;
 mod tallies;
 mod top;
+mod trailing;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -17,6 +18,7 @@ use self::arrivals::{Rolling, Sessions};
 use self::listing::Listing;
 use self::node::Node;
 use self::panes::{PaneGroups, PaneRows};
+use self::trailing::Trailing;
 use crate::host::{Entry, Services};
 use crate::operators::{Failure, RowSink, Work, take_event, through_steps};
 use crate::plan::{Feed, Outlet, SiteId, Task, Window};
@@ -29,6 +31,7 @@ enum Held {
     Groups(PaneGroups),
     Rolling(Rolling),
     Sessions(Sessions),
+    Trailing(Trailing),
     Stored(Arc<[Value]>),
 }
 
@@ -81,6 +84,9 @@ impl Stream {
                 }
                 Feed::Topic(_, Window::Session { gap_ms, is_every_event, .. }) => {
                     Held::Sessions(Sessions::new(*gap_ms, *is_every_event))
+                }
+                Feed::Topic(_, Window::Trailing { range_ms }) => {
+                    Held::Trailing(Trailing::new(*range_ms))
                 }
                 _ if task.pane_group(index).is_some() => Held::Groups(PaneGroups::default()),
                 _ => Held::Rows(PaneRows::default()),
@@ -159,6 +165,32 @@ impl Stream {
         }
     }
 
+    /// As [`admit`](Self::admit), for a query, in which the event counts from `time`.
+    pub fn admit_at(&mut self, input: usize, arrival: Arrival, time: i64, now: i64) -> bool {
+        let Held::Trailing(window) = &mut self.sources[input].held else { return false };
+        window.admit(arrival, time, now)
+    }
+
+    /// Makes a query's windows end at `time`.
+    pub fn trail(&mut self, time: i64) {
+        for Source { held, changes } in &mut self.sources {
+            if let Held::Trailing(window) = held {
+                window.turn(time, changes);
+            }
+        }
+    }
+
+    /// Empties a query's windows and operators. Events whose time has yet to come stay.
+    pub fn start_over(&mut self, task: &Task) {
+        let old = std::mem::replace(self, Self::new(task));
+        self.done.meters = old.done.meters;
+        for (own, old) in self.sources.iter_mut().zip(old.sources) {
+            if let Held::Trailing(window) = old.held {
+                own.held = Held::Trailing(window.without_shown());
+            }
+        }
+    }
+
     /// Takes from `every event` windows what has had its time, and says whether there was any.
     pub fn expire(&mut self, now: i64) -> bool {
         let expire = |Source { held, changes }: &mut Source| match held {
@@ -199,10 +231,13 @@ impl Stream {
         let (flow, (root, failing)) = (&task.outputs[output].flow, &mut self.roots[output]);
         let (undone, done) = (&mut self.undone, &mut self.done);
         let pass = &mut Pass { sources: &mut self.sources, services, undone, done };
-        let changes = match root {
+        let mut changes = match root {
             Root::Changes(node) => node.changes(flow, pass)?,
             Root::Whole(listing) => listing.update(flow, pass).map(|()| Changes::default())?,
         };
+        if self.done.overflow.is_some() {
+            changes = Changes::default();
+        }
         for gone in self.undone.failures.drain(..) {
             failing.remove(&(gone.site, gone.row.order));
         }

@@ -10,8 +10,8 @@ use super::lexer::Token;
 use super::program::Name;
 use super::size::{PATTERN_PARTS, Size};
 use super::tree::{Aggregate, Expr, ExprKind, PathStep};
-use crate::diagnostic::Problem;
-use crate::eval::functions;
+use crate::diagnostic::{Problem, Span};
+use crate::eval::functions::{self, Builtin};
 
 const AGGREGATES: [(&str, Aggregate); 9] = [
     ("count", Aggregate::Count),
@@ -54,15 +54,12 @@ pub(super) fn named_value(cursor: &mut Cursor, name: &Token) -> Result<ExprKind,
 /// Follows the opening parenthesis. A text's own function hides a built-in one, so that new
 /// built-in ones break no text.
 pub(super) fn call(cursor: &mut Cursor, name: &Token) -> Result<ExprKind, Problem> {
-    let wrong_count = |signature: &str| {
-        let message = format!("`{}` is given the wrong number of arguments", name.text);
-        Problem::new(&name.span, message, format!("write `{signature}`"))
-    };
     if let Some(Definition::Function { parameters, body }) = cursor.definitions.get(name.text) {
         let arguments = cursor.list(")", expression)?;
         if arguments.len() != parameters.len() {
             let names = Vec::from_iter(parameters.iter().map(|name| name.text.as_str()));
-            return Err(wrong_count(&format!("{}({})", name.text, names.join(", "))));
+            let signature = format!("{}({})", name.text, names.join(", "));
+            return Err(wrong_count(name.text, &name.span, &signature));
         }
         return written_out(cursor, name, &body, &parameters, &arguments);
     }
@@ -78,16 +75,33 @@ pub(super) fn call(cursor: &mut Cursor, name: &Token) -> Result<ExprKind, Proble
         return Err(Problem::new(&name.span, format!("unknown function `{}`", name.text), hint));
     };
     let arguments = cursor.list(")", expression)?;
+    checked_call(cursor, builtin, &name.span, arguments)
+}
+
+pub(super) fn checked_call(
+    cursor: &mut Cursor,
+    builtin: &'static Builtin,
+    span: &Span,
+    arguments: Vec<Expr>,
+) -> Result<ExprKind, Problem> {
     if !builtin.arity().contains(&arguments.len()) {
-        return Err(wrong_count(builtin.signature));
+        return Err(wrong_count(builtin.name(), span, builtin.signature));
     }
     if builtin.takes_pattern() {
-        cursor.definitions.copy(PATTERN_PARTS, &name.span)?;
-        let hint = r#"a pattern is a regular expression, such as "^/shop/(\\d+)""#;
+        cursor.definitions.copy(PATTERN_PARTS, span)?;
+        let hint = match cursor.is_sql {
+            true => r"a pattern is a regular expression, such as '^/shop/(\d+)'",
+            false => r#"a pattern is a regular expression, such as "^/shop/(\\d+)""#,
+        };
         functions::pattern_in(&arguments)
-            .map_err(|message| Problem::new(&cursor.since(&name.span), message, hint))?;
+            .map_err(|message| Problem::new(&cursor.since(span), message, hint))?;
     }
     Ok(ExprKind::Call(builtin, arguments))
+}
+
+fn wrong_count(name: &str, span: &Span, signature: &str) -> Problem {
+    let message = format!("`{name}` is given the wrong number of arguments");
+    Problem::new(span, message, format!("write `{signature}`"))
 }
 
 fn aggregate(cursor: &mut Cursor, mut function: Aggregate) -> Result<ExprKind, Problem> {

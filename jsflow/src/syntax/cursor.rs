@@ -15,6 +15,7 @@ const MAX_NESTING: usize = 64;
 pub(super) struct Cursor<'t> {
     tokens: TokenSlice<'t, Token<'t>>,
     depth: usize,
+    pub is_sql: bool,
     /// What the text so far has defined.
     pub definitions: Definitions,
     /// What is valid, but hardly meant.
@@ -24,7 +25,11 @@ pub(super) struct Cursor<'t> {
 impl<'t> Cursor<'t> {
     pub fn new(tokens: &'t [Token<'t>]) -> Self {
         let (definitions, warnings) = Default::default();
-        Self { tokens: TokenSlice::new(tokens), depth: 0, definitions, warnings }
+        Self { tokens: TokenSlice::new(tokens), depth: 0, is_sql: false, definitions, warnings }
+    }
+
+    pub fn of_sql(tokens: &'t [Token<'t>]) -> Self {
+        Self { is_sql: true, ..Self::new(tokens) }
     }
 
     pub fn at_end(&self) -> bool {
@@ -51,6 +56,15 @@ impl<'t> Cursor<'t> {
 
     pub fn eat(&mut self, text: &str) -> bool {
         self.peek(0) == text && self.tokens.next_token().is_some()
+    }
+
+    /// SQL's keywords have no case.
+    pub fn is_at(&self, keyword: &str) -> bool {
+        self.peek(0) == keyword || self.is_sql && self.peek(0).eq_ignore_ascii_case(keyword)
+    }
+
+    pub fn eat_keyword(&mut self, keyword: &str) -> bool {
+        self.is_at(keyword) && self.tokens.next_token().is_some()
     }
 
     pub fn require(&mut self, text: &str, hint: &str) -> Result<(), Problem> {
@@ -87,11 +101,12 @@ impl<'t> Cursor<'t> {
     pub fn expected(&self, what: &str, hint: &str) -> Problem {
         let next = self.peek(0);
         let lower = next.to_ascii_lowercase();
-        if lower != next && (is_keyword(&lower) || what == format!("`{lower}`")) {
+        if !self.is_sql && lower != next && (is_keyword(&lower) || what == format!("`{lower}`")) {
             return upper_case(next, &self.here());
         }
         // A hint that uses the word already says where it belongs.
-        let hint = for_foreign_word(next).filter(|_| !hint.contains(next)).unwrap_or(hint);
+        let hint =
+            for_foreign_word(next).filter(|_| !self.is_sql && !hint.contains(next)).unwrap_or(hint);
         let found = match self.tokens.peek_token() {
             None => "the end of the text".into(),
             Some(token) if matches!(token.kind, Kind::Text | Kind::RawText) => "a string".into(),

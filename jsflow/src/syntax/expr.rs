@@ -98,11 +98,11 @@ fn product(cursor: &mut Cursor) -> Parsed {
     chain(cursor, &operators, prefixed)
 }
 
-fn operator_of(cursor: &mut Cursor, operators: &[(&str, Operator)]) -> Option<Operator> {
-    operators.iter().find(|(text, _)| cursor.eat(text)).map(|(_, operator)| *operator)
+pub(super) fn operator_of(cursor: &mut Cursor, operators: &[(&str, Operator)]) -> Option<Operator> {
+    operators.iter().find(|(text, _)| cursor.eat_keyword(text)).map(|(_, operator)| *operator)
 }
 
-fn chain(
+pub(super) fn chain(
     cursor: &mut Cursor,
     operators: &[(&str, Operator)],
     operand: fn(&mut Cursor) -> Parsed,
@@ -222,7 +222,7 @@ fn closed_by_parenthesis(cursor: &mut Cursor) -> Parsed {
     cursor.require(")", hint).map(|()| inner)
 }
 
-fn number(token: &Token) -> Parsed<Value> {
+pub(super) fn number(token: &Token) -> Parsed<Value> {
     let number = if token.text.bytes().all(|byte| byte.is_ascii_digit()) {
         token.text.parse::<u64>().ok().map(Value::from)
     } else {
@@ -248,12 +248,15 @@ fn conditional(cursor: &mut Cursor) -> Parsed<ExprKind> {
 }
 
 fn array(cursor: &mut Cursor) -> Parsed<ExprKind> {
-    let items = cursor.list("]", expression)?;
-    // A flat list of constants is built once, so `x in [...]` allocates nothing.
+    cursor.list("]", expression).map(list_of)
+}
+
+/// A flat list of constants is built once, so `x in [...]` allocates nothing.
+pub(super) fn list_of(items: Vec<Expr>) -> ExprKind {
     let constants = items.iter().map(|item| match &item.kind {
         ExprKind::Literal(Constant(Value::Array(_))) => None,
         ExprKind::Literal(value) => Some(value.0.clone()),
         _ => None,
     });
-    Ok(constants.collect::<Option<Value>>().map_or(ExprKind::Array(items), ExprKind::literal))
+    constants.collect::<Option<Value>>().map_or(ExprKind::Array(items), ExprKind::literal)
 }

@@ -6,7 +6,7 @@ use super::lexer::{Token, tokens};
 
 /// The tokens of the task around the position `at` in a valid `text`, and of the definitions that
 /// it may use.
-pub(crate) fn fingerprint(text: &str, at: usize) -> Vec<&str> {
+pub(super) fn fingerprint(text: &str, at: usize) -> Vec<&str> {
     let tokens = tokens(text).unwrap_or_default();
     let (mut used, mut fingerprint) = (HashSet::new(), Vec::new());
     // A statement can only use what is above it.

@@ -129,11 +129,12 @@ pub(super) fn count(cursor: &mut Cursor, hint: &str) -> Result<u64, Problem> {
     })
 }
 
-fn duration(cursor: &mut Cursor, least_ms: i64) -> Result<i64, Problem> {
+pub(super) fn duration(cursor: &mut Cursor, least_ms: i64) -> Result<i64, Problem> {
     let example = "for example, `90 minutes`";
     let amount = cursor.take(Kind::Number).ok_or_else(|| cursor.expected("a duration", example))?;
     let unit = cursor.peek(0);
-    let unit_ms = match unit {
+    let spelled = if cursor.is_sql { unit.to_ascii_lowercase() } else { unit.into() };
+    let unit_ms = match spelled.as_str() {
         "ms" | "millisecond" | "milliseconds" => 1,
         "s" | "sec" | "second" | "seconds" => 1000,
         "m" | "min" | "minute" | "minutes" => 60_000,

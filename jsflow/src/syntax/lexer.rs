@@ -15,6 +15,8 @@ pub(super) enum Kind {
     Text,
     /// Between triple quotes, with no escapes.
     RawText,
+    /// In SQL.
+    QuotedName,
     Symbol,
 }
 
@@ -28,7 +30,7 @@ pub(super) struct Token<'t> {
 
 pub(super) const TRIPLE_QUOTE: &str = "\"\"\"";
 
-type Lexed<T> = Result<T, EmptyError>;
+pub(super) type Lexed<T> = Result<T, EmptyError>;
 
 pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Problem> {
     let mut rest = text;
@@ -54,7 +56,7 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Problem> {
     }
 }
 
-fn blank(input: &mut &str) -> Lexed<()> {
+pub(super) fn blank(input: &mut &str) -> Lexed<()> {
     alt((
         take_while(1.., |c: char| c.is_whitespace() || c == '\u{feff}').void(),
         ("//", take_till(0.., ['\r', '\n'])).void(),
@@ -63,15 +65,20 @@ fn blank(input: &mut &str) -> Lexed<()> {
     .parse_next(input)
 }
 
-fn token(input: &mut &str) -> Lexed<Kind> {
-    let word = (
-        one_of(|c: char| c.is_alphabetic() || c == '_'),
-        take_while(0.., |c: char| c.is_alphanumeric() || c == '_'),
-    );
+pub(super) fn word(input: &mut &str) -> Lexed<()> {
+    let rest = take_while(0.., |c: char| c.is_alphanumeric() || c == '_');
+    (one_of(|c: char| c.is_alphabetic() || c == '_'), rest).void().parse_next(input)
+}
+
+pub(super) fn number(input: &mut &str) -> Lexed<()> {
     let exponent = (one_of(['e', 'E']), opt(one_of(['+', '-'])), digit1);
+    (digit1, opt(('.', digit1)), opt(exponent)).void().parse_next(input)
+}
+
+fn token(input: &mut &str) -> Lexed<Kind> {
     alt((
         word.value(Kind::Word),
-        (digit1, opt(('.', digit1)), opt(exponent)).value(Kind::Number),
+        number.value(Kind::Number),
         (TRIPLE_QUOTE, take_until(0.., TRIPLE_QUOTE), TRIPLE_QUOTE).value(Kind::RawText),
         alt((quoted('"'), quoted('\''))).value(Kind::Text),
         alt(("->", "==", "!=", "<=", ">=")).value(Kind::Symbol),

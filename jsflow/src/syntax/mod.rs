@@ -13,14 +13,14 @@ mod lexer;
 mod object;
 mod program;
 mod size;
+mod sql;
 mod statements;
 mod tree;
 
 pub(crate) use advice::suggestion;
-pub(crate) use fingerprint::fingerprint;
 pub(crate) use program::{
-    FlowSyntax, Hint, JoinSide, JoinSyntax, Key, Name, Operation, Placed, SinkSyntax, SortKey,
-    SourceSyntax, TaskSyntax, WindowSyntax,
+    FileSyntax, FlowSyntax, Hint, JoinSide, JoinSyntax, Key, Name, Operation, Placed, SinkSyntax,
+    SortKey, SourceSyntax, StreamSyntax, TaskSyntax, WindowSyntax,
 };
 pub(crate) use tree::{Aggregate, Expr, ExprKind, Member, Operator, PathStep};
 
@@ -42,9 +42,21 @@ pub(crate) fn parse_expression(text: &str) -> Result<Expr, Problem> {
     Ok(expr)
 }
 
-/// With the text's warnings.
-pub(crate) fn parse_tasks(text: &str) -> Result<(Vec<TaskSyntax>, Vec<Problem>), Problem> {
+pub(crate) fn parse_file(name: &str, text: &str) -> Result<FileSyntax, Problem> {
+    if sql::is_sql(name, text) {
+        return sql::parse(name, text);
+    }
     let tokens = lexer::tokens(text)?;
     let mut cursor = Cursor::new(&tokens);
-    Ok((statements::file(&mut cursor)?, cursor.warnings))
+    let tasks = statements::file(&mut cursor)?;
+    Ok(FileSyntax { tasks, streams: Vec::new(), warnings: cursor.warnings })
+}
+
+/// What the task around the position `at` says, apart from its comments and its layout.
+pub(crate) fn fingerprint<'t>(name: &str, text: &'t str, at: usize) -> Vec<&'t str> {
+    if sql::is_sql(name, text) {
+        sql::fingerprint(text, at)
+    } else {
+        fingerprint::fingerprint(text, at)
+    }
 }

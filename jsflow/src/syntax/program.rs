@@ -2,11 +2,27 @@
 
 use std::rc::Rc;
 
+use roost_model::schema::Column;
+
 use super::tree::Expr;
-use crate::diagnostic::Span;
+use crate::diagnostic::{Problem, Span};
+
+pub(crate) struct FileSyntax {
+    pub tasks: Vec<TaskSyntax>,
+    pub streams: Vec<StreamSyntax>,
+    /// What is valid, but hardly meant.
+    pub warnings: Vec<Problem>,
+}
+
+pub(crate) struct StreamSyntax {
+    pub name: Name,
+    pub columns: Vec<Column>,
+}
 
 pub(crate) struct TaskSyntax {
     pub name: Name,
+    /// The topics whose events make a query run. A JsFlow task has none.
+    pub masters: Vec<Name>,
     pub outputs: Vec<(FlowSyntax, SinkSyntax, Span)>,
 }
 
@@ -58,6 +74,8 @@ pub(crate) struct WindowSyntax {
     pub session: Option<(Expr, i64)>,
     /// `last N by KEY`
     pub last: Option<(u64, Option<Expr>)>,
+    /// The range of a query's window.
+    pub trailing_ms: Option<i64>,
     pub delay_ms: Option<i64>,
     pub lateness_ms: Option<i64>,
 }
@@ -82,6 +100,21 @@ pub(crate) enum Operation {
     Join(Box<JoinSyntax>),
     /// JavaScript.
     Udf(Name),
+}
+
+impl Operation {
+    pub fn keyword(&self) -> &'static str {
+        match self {
+            Self::Filter(_) => "filter",
+            Self::Transform(_) => "transform",
+            Self::Expand { .. } => "expand",
+            Self::Sort(_) => "sort",
+            Self::Top { .. } => "top",
+            Self::Group { .. } => "group",
+            Self::Join(_) => "join",
+            Self::Udf(_) => "udf",
+        }
+    }
 }
 
 pub(crate) struct Key {

@@ -56,7 +56,7 @@ fn task(cursor: &mut Cursor) -> Result<TaskSyntax, Problem> {
     }
     cursor.definitions.close_scope(scope);
     cursor.eat(";");
-    Ok(TaskSyntax { name, outputs })
+    Ok(TaskSyntax { name, masters: Vec::new(), outputs })
 }
 
 /// Says whether there was one.

@@ -189,6 +189,22 @@ impl Expr {
         }
     }
 
+    pub fn chain(first: Expr, rest: Vec<(Operator, Expr)>) -> Expr {
+        let Some((_, last)) = rest.last() else { return first };
+        let span = first.span.start.min(last.span.start)..first.span.end.max(last.span.end);
+        Expr { kind: ExprKind::Chain(first.into(), rest), span }
+    }
+
+    /// The conditions that `and` joins.
+    pub fn conjuncts(&self) -> Vec<&Expr> {
+        match &self.kind {
+            ExprKind::Chain(_, rest) if matches!(rest.first(), Some((Operator::And, _))) => {
+                self.children().into_iter().flat_map(Self::conjuncts).collect()
+            }
+            _ => vec![self],
+        }
+    }
+
     /// The steps of a path that starts at `$`.
     pub fn record_path(&self) -> Option<&[PathStep]> {
         match &self.kind {

@@ -109,6 +109,13 @@ impl Projection {
         }
     }
 
+    pub fn add_all(&mut self, other: &Self) {
+        match other {
+            Self::Whole => *self = Self::Whole,
+            Self::Fields(names) => names.iter().for_each(|name| self.add(name)),
+        }
+    }
+
     /// A wanted field that is missing comes out as null.
     pub fn decode(&self, json: &str) -> serde_json::Result<Value> {
         match self {

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use roost_jsflow::{Engine, Host, Mode, Services, Task, TaskSet, Threads};
+use roost_jsflow::{Engine, Host, Mode, Services, Task, TaskSet, Threads, Verdict};
 use roost_model::TopicName;
 use serde_json::Value;
 
@@ -27,14 +27,24 @@ pub struct Node<'c> {
     pub partition: Option<u16>,
     /// It wakes whenever something is due. Otherwise only steps move its time.
     pub has_timer: bool,
+    /// It gets only the events that its task's sieves leave.
+    pub is_sifted: bool,
 }
 
 impl<'c> Node<'c> {
     pub fn new(case: &'c Case, task: &Arc<Task>, mode: Mode, threads: &'c Threads) -> Self {
         let (engine, log) = (Engine::new(Arc::clone(task), mode), MemoryLog::of(case, 0));
         let downstream = Downstream::default();
-        let mut node =
-            Self { case, threads, log, engine, downstream, partition: None, has_timer: false };
+        let mut node = Self {
+            case,
+            threads,
+            log,
+            engine,
+            downstream,
+            partition: None,
+            has_timer: false,
+            is_sifted: false,
+        };
         node.engine.resume_at(case.start);
         node.set_file(&case.file);
         node
@@ -79,7 +89,9 @@ impl<'c> Node<'c> {
                 let event = &self.case.events[*index];
                 let topic = TopicName::parse(event.topic).unwrap();
                 let now = event.received - self.engine.task().delay_ms();
-                if self.partition.is_none_or(|own| own == event.partition) {
+                let verdict = || self.engine.task().sieve(&topic).judge(entry(event).json);
+                let is_dropped = self.is_sifted && verdict() == Verdict::Dropped;
+                if !is_dropped && self.partition.is_none_or(|own| own == event.partition) {
                     self.call(|engine, host| engine.push(&topic, entry(event), now, host))?;
                 }
             }

@@ -129,7 +129,7 @@ fn run(
 /// Fills the folder, and points the text's paths into it.
 pub fn within(folder: &Path, text: &str, stored: Files) -> String {
     stored.iter().for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes).unwrap());
-    let calls = ["read(\"", "read('", "write(\"", "write('", "append(\"", "append('"];
+    let calls = ["read(\"", "read('", "write(\"", "write('", "append(\"", "append('", "FROM '"];
     calls.iter().fold(text.into(), |text: String, call| {
         text.replace(call, &format!("{call}{}/", folder.display()))
     })

@@ -7,6 +7,7 @@ use crate::runs::{Outcome, run, run_with};
 use crate::{first_task, parse, topic};
 
 pub const LANGUAGE: &str = include_str!("../../../docs/jsflow.md");
+const SQL: &str = include_str!("../../../docs/sql.md");
 const EXPRESSIONS: &str = include_str!("../../../docs/expressions.md");
 
 /// The fenced blocks, each with the words after its opening fence.
@@ -39,7 +40,7 @@ pub fn check(manual: &str) -> Result<usize, String> {
     let (mut example, mut checked) = (Example::default(), 0);
     for (kind, body) in blocks(manual) {
         let actual = match Vec::from_iter(kind.split(' '))[..] {
-            ["jsflow"] | ["jsonl", "record"] if !example.is_unchecked => {
+            ["jsflow"] | ["sql"] | ["jsonl", "record"] if !example.is_unchecked => {
                 example = Example { text: body, is_unchecked: true, ..Example::default() };
                 continue;
             }
@@ -75,7 +76,7 @@ pub fn check(manual: &str) -> Result<usize, String> {
 
 #[test]
 fn the_manual_shows_true_results() {
-    for (page, results) in [(LANGUAGE, 9), (EXPRESSIONS, 5)] {
+    for (page, results) in [(LANGUAGE, 9), (SQL, 2), (EXPRESSIONS, 5)] {
         assert_eq!(check(page).unwrap_or_else(|wrong| panic!("{wrong}")), results);
     }
 }

@@ -48,7 +48,7 @@ const EXTRAS: [&str; 16] = [
     "1e999",
 ];
 
-fn damage(text: &str, pool: &[&str], random: &mut Rng) -> String {
+pub fn damage(text: &str, pool: &[&str], random: &mut Rng) -> String {
     let mut words = Vec::from_iter(text.split(' '));
     for _ in 0..random.choice([1, 1, 2, 3]).unwrap() {
         let (at, word) = (random.usize(..=words.len()), pool[random.usize(..pool.len())]);

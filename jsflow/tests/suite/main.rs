@@ -20,6 +20,7 @@ mod operators;
 mod outputs;
 mod plans;
 mod runs;
+mod sql;
 mod warnings;
 mod windows;
 

@@ -6,7 +6,7 @@ use crate::{parse, task};
 
 /// A line is a text with its fault between `«` and `»`, and then parts of the message and the hint.
 #[track_caller]
-fn check(table: &str, place: fn(&str) -> String, read: fn(&str) -> Option<Diagnostic>) {
+pub fn check(table: &str, place: fn(&str) -> String, read: fn(&str) -> Option<Diagnostic>) {
     let wrong = Vec::from_iter(table.trim().lines().filter_map(|line| {
         let mut parts = line.trim().split(" => ");
         let marked = place(parts.next().unwrap());

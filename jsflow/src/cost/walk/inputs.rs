@@ -17,7 +17,9 @@ impl Walk<'_> {
         let between_events = 1.0 / self.rate(input).0.max(f64::EPSILON);
         match self.task.inputs[input].window() {
             Some(Window::Counting(hopping)) => Some(hopping.interval as f64 * between_events),
-            Some(Window::Rolling { .. } | Window::Session { .. }) => Some(between_events),
+            Some(Window::Rolling { .. } | Window::Trailing { .. } | Window::Session { .. }) => {
+                Some(between_events)
+            }
             _ => self.task.inputs[input].interval_ms().map(|ms| ms as f64 / 1000.0),
         }
     }
@@ -54,6 +56,7 @@ impl Walk<'_> {
                     .map_or(f64::MAX, |it| it.0 as f64);
                 range_ms.map_or(most, |range| most.min(rate * range as f64 / 1000.0))
             }
+            Window::Trailing { range_ms } => (rate * range_ms as f64 / 1000.0).max(1.0),
             Window::Session { gap_ms, .. } => rate * gap_ms as f64 / 1000.0 * GAPS_PER_SESSION,
         };
         // Worked out from the range, so that a tumbling window comes to exactly 1.

@@ -10,6 +10,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use roost_model::schema::Schema;
 use roost_model::{Event, TopicName};
 use roost_records::{Folder, Records};
 
@@ -72,6 +73,7 @@ struct Runner {
 pub struct Run<'o> {
     options: RunOptions<'o>,
     log: FileLog,
+    schemas: Vec<Schema>,
     runners: Vec<Runner>,
     /// The runners of the stage that is under way.
     active: Vec<usize>,
@@ -125,8 +127,18 @@ impl<'o> Run<'o> {
             });
         }
         let (active, fed, outbox, events_since_choice) = Default::default();
-        let mut run =
-            Self { options, log, runners, active, fed, outbox, events_since_choice, warnings };
+        let schemas = tasks.streams().to_vec();
+        let mut run = Self {
+            options,
+            log,
+            schemas,
+            runners,
+            active,
+            fed,
+            outbox,
+            events_since_choice,
+            warnings,
+        };
         run.activate(0);
         if options.mode.is_none() {
             let choices = run.choose(&expected, false)?;
@@ -284,7 +296,7 @@ impl<'o> Run<'o> {
         watcher: Watcher,
         work: impl FnOnce(&mut Engine, &FileLog, &mut Host) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Self { options, log, outbox, .. } = self;
+        let Self { options, log, schemas, outbox, .. } = self;
         let Runner { engine, files, .. } = &mut self.runners[index];
         let (task, mut outcome) = (Arc::clone(engine.task()), Ok(()));
         let mut route = |output: Output| {
@@ -310,7 +322,9 @@ impl<'o> Run<'o> {
             watched
         };
         let services = Services { log, scripts: options.scripts, threads: options.threads };
-        let deliver = &mut |output: Output| keep_first_error(&mut outcome, || route(output));
+        let deliver = &mut |output: Output| {
+            keep_first_error(&mut outcome, || enforce(schemas, &task, output, &mut route))
+        };
         work(engine, log, &mut Host { services, deliver }).and(outcome)
     }
 }
@@ -321,6 +335,26 @@ impl Runner {
     fn next_due(&self) -> Option<i64> {
         self.engine.next_due().filter(|_| self.reads.contains(&true))
     }
+}
+
+/// Sets aside the rows that a declared stream does not take.
+fn enforce(
+    schemas: &[Schema],
+    task: &Task,
+    output: Output,
+    route: &mut impl FnMut(Output) -> io::Result<()>,
+) -> io::Result<()> {
+    let Output::Records { sink, firing, rows } = output else { return route(output) };
+    let is_target =
+        |it: &&Schema| matches!(&task.outputs[sink].sink, Sink::Stream(own) if *own == it.topic);
+    let Some(schema) = schemas.iter().find(is_target) else { return route(output) };
+    rows.iter().try_for_each(|row| {
+        let event = firing.event_of(row).map_err(|cause| cause.to_string());
+        match event.and_then(|event| schema.check(&event.json)) {
+            Ok(()) => route(Output::Records { sink, firing, rows: std::slice::from_ref(row) }),
+            Err(cause) => route(Output::SetAside(&task.refused(sink, firing, row, &cause, ""))),
+        }
+    })
 }
 
 fn traffic_of(task: &Task, log: &FileLog) -> Vec<(TopicName, Traffic)> {

@@ -15,6 +15,8 @@ impl Run<'_> {
         execute: &dyn Fn(&FileJob) -> io::Result<()>,
         watcher: Watcher,
     ) -> io::Result<()> {
+        let mut tasks = self.runners.iter().map(|runner| runner.engine.task());
+        tasks.try_for_each(|task| task.check_for_flink()).map_err(io::Error::other)?;
         self.finish_with(watcher, |run, watcher| {
             let mut results = Vec::new();
             for mode in [Mode::Batch, Mode::Stream] {

@@ -26,6 +26,7 @@ impl Joiner {
         let mut doubtful = Vec::new();
         // With all removals first, no row is both made and taken back.
         for (is_added, side) in [(false, LEFT), (false, RIGHT), (true, LEFT), (true, RIGHT)] {
+            let room = joining.most_rows.saturating_sub(self.result_rows - result.removed.len());
             let (rows, work, given) = match is_added {
                 true => (&mut changes[side].added, &mut *done, &mut result.added),
                 false => (&mut changes[side].removed, &mut *undone, &mut result.removed),
@@ -43,6 +44,10 @@ impl Joiner {
                     if joining.preserves[1 - side] && other.matches == u32::from(is_added) {
                         doubtful.push((1 - side, key.clone(), other.row.order.clone()));
                     }
+                }
+                if is_added && given.len() > room {
+                    work.overflow = Some((site, joining.most_rows));
+                    return Changes::default();
                 }
                 if is_added {
                     doubtful.extend(

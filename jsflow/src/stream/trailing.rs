@@ -1,0 +1,60 @@
+//! A query's window. It changes only when a master delivers.
+
+use std::collections::BTreeMap;
+
+use super::arrivals::{Arrival, Rows};
+use crate::row::{Changes, Position};
+
+/// By the time at which each event counts.
+type Events = BTreeMap<(i64, Position), Rows>;
+
+pub(super) struct Trailing {
+    range_ms: i64,
+    /// Those that the operators have yet to see.
+    pending: Events,
+    shown: Events,
+}
+
+impl Trailing {
+    pub fn new(range_ms: i64) -> Self {
+        Self { range_ms, pending: Events::new(), shown: Events::new() }
+    }
+
+    /// False if no window from `now` on can hold an event of this `time`.
+    pub fn admit(&mut self, arrival: Arrival, time: i64, now: i64) -> bool {
+        let oldest = now.saturating_sub(self.range_ms);
+        // So that a silent master lets nothing pile up.
+        while take_first(&mut self.pending, |own| own < oldest).is_some() {}
+        if time >= oldest && !arrival.rows.is_empty() {
+            self.pending.insert((time, arrival.position), arrival.rows);
+            return true;
+        }
+        arrival.rows.is_empty()
+    }
+
+    /// Makes it hold the events back from `time`, which never goes back.
+    pub fn turn(&mut self, time: i64, changes: &mut Changes) {
+        let oldest = time.saturating_sub(self.range_ms);
+        while let Some((_, rows)) = take_first(&mut self.shown, |own| own < oldest) {
+            changes.removed.extend(rows);
+        }
+        while let Some((key, rows)) = take_first(&mut self.pending, |own| own <= time) {
+            if key.0 >= oldest {
+                changes.added.extend(rows.iter().cloned());
+                self.shown.insert(key, rows);
+            }
+        }
+    }
+
+    /// For operators that start anew.
+    pub fn without_shown(self) -> Self {
+        Self { shown: Events::new(), ..self }
+    }
+}
+
+fn take_first(
+    events: &mut Events,
+    is_due: impl Fn(i64) -> bool,
+) -> Option<((i64, Position), Rows)> {
+    Some(events.first_entry().filter(|first| is_due(first.key().0))?.remove_entry())
+}
