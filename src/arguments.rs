@@ -7,6 +7,7 @@ use roost_config::Sources;
 
 use crate::flow::FlowCommand;
 use crate::topic::TopicCommand;
+use crate::worker::WorkerCommand;
 
 /// A low-latency serving tier for personalisation and real-time bidding.
 #[derive(Parser)]
@@ -31,9 +32,12 @@ pub enum Command {
     /// Check settings
     #[command(subcommand)]
     Config(ConfigCommand),
-    /// Check, run and submit JsFlow tasks
+    /// Check, run and submit JsFlow tasks and SQL queries
     #[command(subcommand)]
     Flow(FlowCommand),
+    /// Deploy and watch workers: JavaScript that is fed by SQL queries
+    #[command(subcommand)]
+    Worker(WorkerCommand),
     /// List topics, publish to one, or follow one
     #[command(subcommand)]
     Topic(TopicCommand),
@@ -144,12 +148,15 @@ pub struct ServeFlags {
     /// Your HTTP app, as host:port or unix:PATH
     #[arg(long, value_name = "ADDR")]
     app: Option<String>,
-    /// A JsFlow file, or a folder of them [default: the examples for up, else none]
+    /// A JsFlow or SQL file, or a folder of them [default: the examples for up, else none]
     #[arg(long, value_name = "PATH")]
     tasks: Option<String>,
     /// A TOML file of campaigns [default: the examples for up, else none]
     #[arg(long, value_name = "FILE")]
     campaigns: Option<String>,
+    /// Ingest JSON Lines as a topic, from TOPIC[@NODE]=file:PATH or =unix:PATH. May be repeated
+    #[arg(long = "source", alias = "sources", value_name = "SOURCE")]
+    sources: Vec<String>,
     /// error, warn, info, debug or trace [default: info]
     #[arg(long, value_name = "LEVEL")]
     log: Option<String>,
@@ -177,6 +184,7 @@ impl ServeFlags {
             ("app", self.app),
             ("tasks", self.tasks),
             ("campaigns", self.campaigns),
+            ("sources", Some(self.sources.join(",")).filter(|all| !all.is_empty())),
             ("log", self.log),
             ("json", self.json.then(|| "true".into())),
         ];

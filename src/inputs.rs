@@ -10,7 +10,7 @@ use roost_config::{Settings, Sources};
 use roost_jsflow::TaskSet;
 use roost_model::directory::Directory;
 use roost_node::CampaignFile;
-use roost_node::tasks::check_task;
+use roost_node::tasks::{check_stream, check_task};
 use roost_sandbox::Sandbox;
 
 use crate::scripts;
@@ -41,6 +41,7 @@ impl Inputs {
         // The backend is not open yet, so every topic counts with the default retention.
         let unknown = Directory::default();
         tasks.tasks().iter().try_for_each(|task| check_task(task, settings, &unknown, &sandbox))?;
+        tasks.streams().iter().try_for_each(check_stream)?;
         let campaigns = match &settings.campaigns {
             Some(path) => CampaignFile::read(path)?,
             None if defaults_to_examples => {

@@ -7,6 +7,7 @@ mod inputs;
 mod scripts;
 mod serve;
 mod topic;
+mod worker;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -39,6 +40,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Config(ConfigCommand::Check { file }) => inputs::check_config(file)?,
         Command::Flow(command) => unless_piped_away(flow::run(command))?,
         Command::Topic(command) => unless_piped_away(topic::run(command))?,
+        Command::Worker(command) => unless_piped_away(worker::run(command))?,
         Command::RunScripts => return Ok(roost_sandbox::serve()),
         Command::Bench(command) => return roost_bench::run(command),
     }

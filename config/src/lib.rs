@@ -6,6 +6,7 @@ mod file;
 mod load;
 mod relations;
 mod settings;
+mod source;
 mod spelling;
 mod values;
 
@@ -13,6 +14,7 @@ pub use error::{Fault, Origin, SettingsError};
 pub use load::Sources;
 pub use settings::{
     BackendSettings, BidderSettings, ClusterSettings, CookieSettings, Durability, FlinkSettings,
-    FlowSettings, IdentitySettings, Limits, SameSite, Settings, StoreSettings, Timeouts,
-    TopicsSettings,
+    FlowSettings, IdentitySettings, Limits, PlacementSettings, SameSite, Settings, StoreSettings,
+    Timeouts, TopicsSettings,
 };
+pub use source::Source;

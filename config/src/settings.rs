@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::Source;
 use crate::values::{KIB, MIB};
 
 /// Everything that a file, a variable or a flag can set. `Debug` hides passwords.
@@ -25,6 +26,7 @@ pub struct Settings {
     pub app: Option<String>,
     pub tasks: Option<PathBuf>,
     pub campaigns: Option<PathBuf>,
+    pub sources: Vec<Source>,
     pub json: bool,
     /// In bytes.
     pub memory: Option<usize>,
@@ -38,6 +40,7 @@ pub struct Settings {
     pub store: StoreSettings,
     pub topics: TopicsSettings,
     pub flow: FlowSettings,
+    pub placement: PlacementSettings,
     pub flink: FlinkSettings,
     pub bidder: BidderSettings,
     pub limits: Limits,
@@ -62,6 +65,7 @@ impl Default for Settings {
             app: None,
             tasks: None,
             campaigns: None,
+            sources: Vec::new(),
             json: false,
             memory: None,
             log: "info".into(),
@@ -73,6 +77,7 @@ impl Default for Settings {
             store: StoreSettings::default(),
             topics: TopicsSettings::default(),
             flow: FlowSettings::default(),
+            placement: PlacementSettings::default(),
             flink: FlinkSettings::default(),
             bidder: BidderSettings::default(),
             limits: Limits::default(),
@@ -223,6 +228,10 @@ pub struct FlowSettings {
     pub udf_memory: usize,
     /// For each batch of records.
     pub udf_time: Duration,
+    /// In bytes, for each worker.
+    pub worker_memory: usize,
+    /// For each call of a worker's hook.
+    pub worker_time: Duration,
 }
 
 impl FlowSettings {
@@ -239,6 +248,30 @@ impl Default for FlowSettings {
             threads: None,
             udf_memory: 64 * MIB,
             udf_time: Duration::from_secs(1),
+            worker_memory: 128 * MIB,
+            worker_time: Duration::from_secs(2),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlacementSettings {
+    /// How many of the least loaded nodes are compared.
+    pub candidates: usize,
+    /// The bytes a second that count as a full network.
+    pub network: usize,
+    /// How long a node is overloaded, or another place much cheaper, before work moves.
+    pub patience: Duration,
+    pub filter_at_source: bool,
+}
+
+impl Default for PlacementSettings {
+    fn default() -> Self {
+        Self {
+            candidates: 3,
+            network: 1024 * MIB,
+            patience: Duration::from_secs(30),
+            filter_at_source: true,
         }
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
+use crate::Source;
 use crate::spelling::nearest;
 
 pub(crate) const KIB: usize = 1 << 10;
@@ -66,7 +67,7 @@ impl Given<'_> {
         Ok(self.folder.join(self.text()?))
     }
 
-    pub fn list(&self, read: fn(&Self) -> Reading<String>) -> Reading<Vec<String>> {
+    pub fn list<T>(&self, read: fn(&Self) -> Reading<T>) -> Reading<Vec<T>> {
         let items: Vec<&str> = match &self.value {
             Written::One(text) => text.split(',').filter(|item| !item.trim().is_empty()).collect(),
             Written::List(items) => items.iter().map(String::as_str).collect(),
@@ -170,9 +171,18 @@ impl Given<'_> {
     }
 
     pub fn name(&self) -> Reading<String> {
-        self.checked("1 to 100 letters, digits, '-', '_' and '.'", |text| {
-            text.len() <= 100 && is_made_of(text, "-_.")
-        })
+        self.checked("1 to 100 letters, digits, '-', '_' and '.'", is_name)
+    }
+
+    pub fn source(&self) -> Reading<Source> {
+        let has_names = |it: &Source| is_name(&it.topic) && it.node.as_deref().is_none_or(is_name);
+        let source = Source::parse(self.text()?).filter(has_names);
+        let source = source.ok_or_else(|| {
+            self.must_be(
+                "TOPIC=file:PATH or TOPIC=unix:PATH, with an optional @NODE after the topic",
+            )
+        })?;
+        Ok(Source { path: self.folder.join(source.path), ..source })
     }
 
     pub fn token(&self) -> Reading<String> {
@@ -248,6 +258,10 @@ fn suggestion(text: &str, names: &[&str]) -> String {
     let longer = || names.iter().copied().find(|name| text.starts_with(name));
     let meant = nearest(text, names.iter().copied()).or_else(longer);
     meant.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
+}
+
+fn is_name(text: &str) -> bool {
+    text.len() <= 100 && is_made_of(text, "-_.")
 }
 
 fn is_made_of(text: &str, marks: &str) -> bool {

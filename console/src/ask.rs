@@ -8,12 +8,33 @@ use roost_model::Slot;
 use roost_model::wire::Call;
 use roost_net::{Failure, Patience, Target};
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use crate::Console;
 
 /// Short, so that a dead node does not hold up a listing.
 pub(crate) const REPORT_PATIENCE: Patience =
     Patience { hold: Duration::from_millis(500), reply: Duration::from_secs(3) };
+
+const MAX_WAIT: Duration = Duration::from_secs(20);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+/// The first result that `is_done`, or the last before time ran out.
+pub(crate) async fn poll_until<T, F: Future<Output = T>>(
+    ask: impl Fn() -> F,
+    is_done: impl Fn(&T) -> bool,
+) -> T {
+    let (give_up_at, mut pause) = (Instant::now() + MAX_WAIT, FIRST_PAUSE);
+    loop {
+        let result = ask().await;
+        if is_done(&result) || Instant::now() >= give_up_at {
+            return result;
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}
 
 impl Console {
     /// For what every node can do.

@@ -9,10 +9,12 @@ mod events;
 mod flink;
 mod key_line;
 mod keys;
+mod nodes;
 mod tasks;
 mod text;
 mod topics;
 mod users;
+mod workers;
 
 use std::sync::Arc;
 
@@ -30,11 +32,12 @@ pub use crate::client::{Client, ClientError, Publication, Tailing};
 use crate::flink::FlinkDesk;
 pub use crate::flink::FlinkSubmission;
 
-const ROUTES: [&str; 29] = [
+const ROUTES: &[&str] = &[
     "GET /healthz",
     "GET /readyz",
     "GET /metrics",
     "GET /v1/cluster",
+    "GET /v1/nodes",
     "POST /v1/nodes/NAME/drain",
     "GET /v1/users/USER",
     "DELETE /v1/users/USER",
@@ -50,6 +53,11 @@ const ROUTES: [&str; 29] = [
     "GET /v1/tasks/NAME",
     "PUT /v1/tasks/NAME",
     "DELETE /v1/tasks/NAME",
+    "GET /v1/workers",
+    "GET /v1/workers/NAME",
+    "PUT /v1/workers/NAME",
+    "DELETE /v1/workers/NAME",
+    "GET /v1/workers/NAME/logs",
     "POST /v1/flink/tasks",
     "POST /v1/flink/jobs/TASK/VERSION/...",
     "GET /v1/campaigns",
@@ -129,6 +137,16 @@ impl Console {
             (&Method::GET, ["v1", "tasks", name]) => self.show_task(&decoded(name)?).await,
             (&Method::PUT, ["v1", "tasks", name]) => self.put_task(decoded(name)?, body).await,
             (&Method::DELETE, ["v1", "tasks", name]) => self.remove_task(decoded(name)?).await,
+            (&Method::GET, ["v1", "nodes"]) => self.list_nodes().await,
+            (&Method::GET, ["v1", "workers"]) => self.list_workers().await,
+            (&Method::GET, ["v1", "workers", name]) => self.show_worker(&decoded(name)?).await,
+            (&Method::PUT, ["v1", "workers", name]) => {
+                self.deploy_worker(decoded(name)?, query, body).await
+            }
+            (&Method::DELETE, ["v1", "workers", name]) => self.remove_worker(decoded(name)?).await,
+            (&Method::GET, ["v1", "workers", name, "logs"]) => {
+                self.worker_log(decoded(name)?).await
+            }
             (&Method::POST, ["v1", "flink", "tasks"]) => self.submit_to_flink(body).await,
             (&Method::POST, ["v1", "flink", "jobs", route @ ..]) => {
                 self.serve_flink_job(route, body).await
@@ -151,7 +169,8 @@ impl Console {
             (
                 _,
                 ["" | "healthz" | "readyz" | "metrics"]
-                | ["v1", "cluster" | "spend" | "bids" | "topics"],
+                | ["v1", "cluster" | "spend" | "bids" | "topics" | "nodes" | "workers"]
+                | ["v1", "workers", _, "logs"],
             ) => Ok(Failure::wrong_method("GET")),
             (_, ["v1", "users", _]) => Ok(Failure::wrong_method("GET, DELETE")),
             (
@@ -165,7 +184,7 @@ impl Console {
             (_, ["v1", "events", _] | ["v1", "keys" | "tasks"]) => {
                 Ok(Failure::wrong_method("GET, POST"))
             }
-            (_, ["v1", "tasks", _] | ["v1", "campaigns"]) => {
+            (_, ["v1", "tasks" | "workers", _] | ["v1", "campaigns"]) => {
                 Ok(Failure::wrong_method("GET, PUT, DELETE"))
             }
             _ => Err(Failure::refused(StatusCode::NOT_FOUND, "no such route; GET / lists them")),

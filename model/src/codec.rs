@@ -3,7 +3,7 @@
 //! Fixed widths put a record's version at a known offset, where Redis scripts read it.
 
 use bincode::config::{BigEndian, Configuration, Fixint, Limit};
-use bincode::serde::borrow_decode_from_slice;
+use bincode::serde::{borrow_decode_from_slice, encode_into_std_write};
 use serde::{Deserialize, Serialize};
 
 /// bincode reserves what a length field asks for, up to a limit that is fixed at compile time.
@@ -36,6 +36,9 @@ pub trait Stored<'a>: Serialize + Deserialize<'a> {
     const WHAT: &'static str;
     const FORMAT: u8;
 
+    /// Integers take only the bytes that they need.
+    const IS_COMPACT: bool = false;
+
     /// Worth a guess for a large value, as growing a large buffer is slow.
     fn expected_bytes(&self) -> usize {
         0
@@ -49,8 +52,11 @@ pub trait Stored<'a>: Serialize + Deserialize<'a> {
 
     fn encode_into(&self, bytes: &mut Vec<u8>) {
         bytes.push(Self::FORMAT);
-        bincode::serde::encode_into_std_write(self, bytes, CONFIG)
-            .expect("plain data always encodes into a Vec");
+        match Self::IS_COMPACT {
+            true => encode_into_std_write(self, bytes, CONFIG.with_variable_int_encoding()),
+            false => encode_into_std_write(self, bytes, CONFIG),
+        }
+        .expect("plain data always encodes into a Vec");
     }
 
     fn decode(bytes: &'a [u8]) -> Result<Self, DecodeError> {
@@ -61,6 +67,9 @@ pub trait Stored<'a>: Serialize + Deserialize<'a> {
             }
             Some((&found, body)) if found == Self::FORMAT => {
                 let decoded = match body.len() <= MAX_SMALL_BYTES {
+                    _ if Self::IS_COMPACT => {
+                        borrow_decode_from_slice(body, CONFIG.with_variable_int_encoding())
+                    }
                     true => borrow_decode_from_slice(body, CONFIG.with_limit::<MAX_SMALL_BYTES>()),
                     false => borrow_decode_from_slice(body, CONFIG),
                 };

@@ -8,14 +8,17 @@ mod event;
 mod layout;
 pub mod ledger;
 pub mod limits;
+pub mod placement;
 mod record;
 pub mod schema;
+pub mod sift;
 mod table;
 pub mod tasks;
 mod time;
 mod topic;
 mod user;
 pub mod wire;
+pub mod workers;
 
 pub use cluster::{ClusterInfo, FlushReport, NodeReport, Secret};
 pub use codec::{DecodeError, Stored};

@@ -13,8 +13,10 @@ pub const MAX_JSON_DEPTH: usize = 64;
 pub const MAX_TASK_TEXT_BYTES: usize = 64 << 10;
 /// Several files of tasks that are submitted together, as JSON.
 pub const MAX_TASK_FILES_BYTES: usize = 1 << 20;
-/// Submitted tasks in one cluster.
+/// Tasks and workers in one cluster.
 pub const MAX_TASKS: usize = 256;
+/// Declared with tasks, in one cluster.
+pub const MAX_STREAMS: usize = 1024;
 
 /// Whether `json` nests arrays and objects more than [`MAX_JSON_DEPTH`] deep. It need not be valid.
 pub fn json_is_too_deep(json: &[u8]) -> bool {

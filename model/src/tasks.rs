@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::schema::Schema;
+use crate::workers::Worker;
 use crate::{Stored, TopicName};
 
 /// Where records go that are late or fail.
@@ -32,8 +34,11 @@ pub struct Catalog {
     /// Grows with each edit, and stays under 2^53. 0 is the catalog of a new cluster.
     pub version: u64,
     pub tasks: Vec<Submitted>,
-    /// No name is in both lists.
+    /// No name is in two of the lists of tasks and workers.
     pub on_flink: Vec<OnFlink>,
+    pub workers: Vec<Worker>,
+    /// Those declared with tasks. A worker holds its own.
+    pub streams: Vec<Schema>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,11 +92,15 @@ pub struct TopicUse {
     pub needs_ms: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     /// The catalog's, after the change.
     pub version: u64,
     pub tasks: Vec<String>,
+    /// As in `CREATE STREAM`.
+    pub streams: Vec<String>,
+    /// What in a worker's queries is valid, but hardly meant.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

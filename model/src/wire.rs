@@ -5,22 +5,35 @@ use serde::{Deserialize, Serialize};
 use crate::campaigns::{BidderCall, Question};
 use crate::limits::MAX_NAME_BYTES;
 use crate::tasks::TaskCall;
+use crate::workers::{Pull, WorkerCall};
 use crate::{Packed, Session, Slot, Stored, TopicName, UserId};
 
 /// A request to a node that is not a user's own HTTP request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Call {
     /// Run memcached commands, each on one user key. The reply is [`Forwarded`].
-    Forward { commands: Vec<Command> },
+    Forward {
+        commands: Vec<Command>,
+    },
     /// Answer once every write made so far is in the queue, and none was lost after `since`.
-    Sync { since: Option<u64> },
+    Sync {
+        since: Option<u64>,
+    },
     /// Append events to their slots' partitions. The reply is [`Published`].
     /// `is_capped` subjects them to the setting `topics.max_bytes`.
-    Publish { topic: TopicName, events: Vec<(Slot, Packed)>, is_capped: bool },
+    Publish {
+        topic: TopicName,
+        events: Vec<(Slot, Packed)>,
+        is_capped: bool,
+    },
     /// Set keys, and answer once they are in the queue.
-    Import { keys: Vec<KeyValue> },
+    Import {
+        keys: Vec<KeyValue>,
+    },
     /// The reply is [`Keys`]: the live keys of this user.
-    ReadUser { user: UserId },
+    ReadUser {
+        user: UserId,
+    },
     /// Change the catalog of tasks, or report on them.
     Tasks(TaskCall),
     /// Change the campaigns, or report on them and on bids.
@@ -28,7 +41,21 @@ pub enum Call {
     /// The reply is JSON.
     Explain(Question),
     /// Forget a user, and answer once that is in the queue.
-    Erase { user: UserId },
+    Erase {
+        user: UserId,
+    },
+    /// Change the catalog of workers, or report on them.
+    Workers(WorkerCall),
+    Pull(Pull),
+    /// An encoded [`Sift`](crate::sift::Sift).
+    Sift(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// The reply is [`Vitals`](crate::placement::Vitals) in JSON. A node that holds no unit
+    /// measures round trips only if `is_for_people`.
+    Vitals {
+        is_for_people: bool,
+    },
+    /// Answer at once.
+    Ping,
 }
 
 impl Stored<'_> for Call {

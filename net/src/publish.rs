@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use hyper::{Response, StatusCode};
 use roost_model::wire::{Call, Fate, Published};
-use roost_model::{BatchError, Event, Packed, Slot, Stored, TopicName, UserHash};
+use roost_model::{BatchError, Event, Packed, Slot, Stored, TopicName};
 use serde_json::json;
 
 use crate::{Body, Courier, Failure, Outcome, Patience, json_response};
@@ -36,12 +36,8 @@ impl Courier {
     ) -> Receipt {
         let layout = self.layout();
         let anywhere = Slot(fastrand::u16(..layout.slots));
-        let slot_of = |event: &Event| match (&event.user, &event.id) {
-            (Some(user), _) => layout.slot_of(user),
-            (None, Some(id)) => layout.place(UserHash::of(id.as_bytes())).slot,
-            (None, None) => anywhere,
-        };
-        let events = events.into_iter().map(|event| (slot_of(&event), event));
+        let events =
+            events.into_iter().map(|event| (event.slot_in(layout).unwrap_or(anywhere), event));
         self.publish_to_slots(topic, events.collect(), Source::Outside, patience).await
     }
 

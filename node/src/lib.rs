@@ -6,6 +6,7 @@ pub mod core;
 mod front;
 mod node;
 mod sockets;
+mod sources;
 pub mod tasks;
 
 pub use bidding::{CampaignFile, FileError};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use roost_backend::Backend;
-use roost_config::Settings;
+use roost_config::{Settings, Source};
 use roost_jsflow::TaskSet;
 use roost_model::{Member, Session, SystemClock, random_u64};
 use roost_net::{
@@ -18,7 +18,8 @@ use crate::bidding::{Bidding, CampaignFile};
 use crate::core::{Core, CoreOptions, Sabotage, Unshipped};
 use crate::front::Front;
 use crate::sockets::{Listeners, Sockets};
-use crate::tasks::{Board, Desk, Follower, TaskHost};
+use crate::sources::Sources;
+use crate::tasks::{Board, Flows, TaskHost};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 /// Routers read the table more often than this, so by then none sends to a node without slots.
@@ -43,6 +44,7 @@ pub struct NodeOptions {
     pub tasks: TaskSet,
     pub sandbox: Arc<Sandbox>,
     pub campaigns: CampaignFile,
+    pub sources: Vec<Source>,
     pub sabotage: Option<Sabotage>,
 }
 
@@ -58,6 +60,8 @@ pub struct Node {
     core: Arc<Core>,
     sockets: Arc<Sockets>,
     bidding: Arc<Bidding>,
+    flows: Arc<Flows>,
+    sources: Sources,
     http: HttpServer,
     socket_path: PathBuf,
 }
@@ -81,18 +85,11 @@ impl Node {
             Core::new(backend, Arc::new(SystemClock), &within_memory_cap(settings), core_options);
         let pulled = core.load_shared().await;
 
-        let (board, flows) = (Board::new(options.tasks), spawn_background_runtime("flows")?);
-        let (bidding, sandbox) = (Bidding::new(&core, options.campaigns)?, options.sandbox);
-        let desk = Desk::start(
-            &core,
-            board.clone(),
-            bidding.bidder.clone(),
-            sandbox.clone(),
-            flows.clone(),
-        )
-        .await;
+        let (board, bidding) = (Board::new(options.tasks), Bidding::new(&core, options.campaigns)?);
+        let bidder = bidding.bidder.clone();
+        let flows =
+            Flows::start(&core, board.clone(), bidder, courier.clone(), options.sandbox).await?;
         bidding.start().await?;
-        Follower::start(&core, board.clone(), courier.clone(), sandbox, flows)?;
         let (host, publisher) = TaskHost::new(core.clone(), board);
         spawn_runtime("tasks")?.spawn(host.run());
         let on_core = || core.clone();
@@ -106,18 +103,19 @@ impl Node {
         workers.first().spawn(async move { shipper.ship().await });
 
         tokio::spawn(warn_of_namesake(core.clone(), courier.clone()));
+        let sources = Sources::start(&core, &courier, &flows, &options.sources)?;
         let sockets = Sockets::start(&core, courier, workers, listeners, options.allows_flush_all)?;
         let front = Front::new(
             &core,
             sockets.clone(),
             publisher,
-            desk,
+            flows.clone(),
             bidding.clone(),
             &socket_path,
             workers,
         )?;
         let http = HttpServer::start(listener, workers, ServerLimits::for_peers(settings), front)?;
-        Ok(Self { core, sockets, bidding, http, socket_path })
+        Ok(Self { core, sockets, bidding, flows, sources, http, socket_path })
     }
 
     pub fn name(&self) -> &str {
@@ -157,6 +155,11 @@ impl Node {
     pub fn warm_slots(&self) -> usize {
         let census = self.core.slots.census();
         (census.serving - census.warming) as usize
+    }
+
+    /// Stops its sources and workers. Call it first, as they need the slots' owners to finish.
+    pub async fn stop_inflow(&self) {
+        tokio::join!(self.sources.stop(), self.flows.stop_workers());
     }
 
     /// Moves the node's users to other nodes, if there are any.

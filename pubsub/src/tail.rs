@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use crate::error::{Result, invalid};
-use crate::feed::offsets_at;
 use crate::hub::Hub;
 use crate::message::{Message, Row, oldest_first};
 
@@ -52,7 +51,7 @@ impl Hub {
                 heads.iter().map(|head| head.saturating_sub(count)).collect(),
                 Some(count as usize),
             ),
-            TailFrom::Since(time_ms) => (offsets_at(topics, topic, time_ms).await?, None),
+            TailFrom::Since(time_ms) => (topics.offsets_at(topic, time_ms).await?, None),
             TailFrom::Follow(cursor) if cursor == heads => {
                 tokio::select! {
                     _ = timeout(MAX_WAIT, mark.passed()) => {}

@@ -29,6 +29,7 @@ impl std::error::Error for Failure {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
     BadSource,
+    BadWorker,
     RecordTooLarge,
     RecordNotJson,
     Threw,
@@ -45,6 +46,7 @@ impl Cause {
     pub fn text(self) -> &'static str {
         match self {
             Self::BadSource => "the source does not give a function",
+            Self::BadWorker => "the file is not a valid worker",
             Self::RecordTooLarge => "the record is larger than 4 MiB",
             Self::RecordNotJson => "the record cannot be read as JSON",
             Self::Threw => "the function threw",

@@ -1,4 +1,4 @@
-//! Runs users' JavaScript functions on batches of JSON records.
+//! Runs users' JavaScript: functions on batches of JSON records, and workers.
 //!
 //! QuickJS cannot interrupt a long built-in call, so it runs in child processes, and the parent
 //! kills one that passes its deadline.
@@ -9,6 +9,7 @@ mod failure;
 mod pool;
 mod process;
 mod wire;
+mod worker;
 
 use std::ffi::OsString;
 use std::io;
@@ -16,11 +17,12 @@ use std::time::Duration;
 
 pub use child::serve;
 pub use failure::Failure;
+pub use worker::{Call, Emitted, Hook, Manifest, Progress, WorkerProcess};
 
 use crate::pool::Pool;
 use crate::wire::Request;
 
-/// What one batch may use.
+/// What one batch of a udf, or one call of a worker's hook, may use.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// The JavaScript heap, which also holds the batch's records.

@@ -9,12 +9,12 @@ use parking_lot::{Condvar, Mutex};
 use crate::Limits;
 use crate::failure::{Cause, Fault};
 use crate::process::Process;
-use crate::wire::{Answers, MAX_SOURCE_BYTES, Request};
+use crate::wire::{Answers, MAX_SOURCE_BYTES, Request, Start};
 
 const MAX_CHILDREN: u64 = 4;
 
 pub struct Pool {
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
     limits: Limits,
     state: Mutex<State>,
     turn_ended: Condvar,
@@ -62,7 +62,11 @@ impl Pool {
     }
 
     fn start(&self) -> io::Result<Process> {
-        Process::start(&self.command, self.limits.memory_bytes).map_err(|error| {
+        Process::start(
+            &self.command,
+            &Start { memory_bytes: self.limits.memory_bytes, is_worker: false },
+        )
+        .map_err(|error| {
             io::Error::new(error.kind(), format!("cannot start the JavaScript process: {error}"))
         })
     }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use roost_model::Stored;
 
-use crate::failure::Cause;
+use crate::failure::{Cause, Fault};
 use crate::wire::{self, Answers, Reply, Request, Start};
 
 const START_TIME: Duration = Duration::from_secs(10);
@@ -23,7 +23,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(command: &[OsString], memory_bytes: usize) -> io::Result<Self> {
+    pub fn start(command: &[OsString], start: &Start) -> io::Result<Self> {
         let Some((program, arguments)) = command.split_first() else {
             return Err(io::Error::new(ErrorKind::InvalidInput, "its command is empty"));
         };
@@ -38,29 +38,42 @@ impl Process {
             .process_group(0)
             .spawn()?;
         let mut process = Self { child, socket };
-        match process.exchange(&Start { memory_bytes }, START_TIME) {
-            Ok(Ok(_)) => Ok(process),
-            Ok(Err(fault)) => Err(io::Error::other(fault.detail)),
+        match process.exchange(start, START_TIME) {
+            Ok(Reply(Ok(_))) => Ok(process),
+            Ok(Reply(Err(fault))) => Err(io::Error::other(fault.detail)),
             Err(error) => Err(io::Error::new(error.kind(), format!("it did not answer: {error}"))),
         }
     }
 
     /// After a fault whose cause [ends the child](Cause::ends_child), drop the process.
     pub fn run(&mut self, request: &Request, time: Duration) -> Answers {
-        match self.exchange(request, time) {
-            Ok(Ok(answers)) if answers.len() != request.records.len() => Err(Cause::Crashed.into()),
-            Ok(answers) => answers,
-            Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock) => {
-                Err(Cause::OutOfTime.into())
-            }
-            Err(_) => Err(Cause::Crashed.into()),
+        let Reply(answers) = self.ask(request, time)?;
+        match answers {
+            Ok(answers) if answers.len() != request.records.len() => Err(Cause::Crashed.into()),
+            answers => answers,
         }
     }
 
-    fn exchange<'a>(&mut self, message: &impl Stored<'a>, time: Duration) -> io::Result<Answers> {
+    /// After an error, drop the process.
+    pub fn ask<'a, R: for<'r> Stored<'r>>(
+        &mut self,
+        message: &impl Stored<'a>,
+        time: Duration,
+    ) -> Result<R, Fault> {
+        self.exchange(message, time).map_err(|error| match error.kind() {
+            ErrorKind::TimedOut | ErrorKind::WouldBlock => Cause::OutOfTime.into(),
+            _ => Cause::Crashed.into(),
+        })
+    }
+
+    fn exchange<'a, R: for<'r> Stored<'r>>(
+        &mut self,
+        message: &impl Stored<'a>,
+        time: Duration,
+    ) -> io::Result<R> {
         let mut socket = TimedSocket { socket: &self.socket, started: Instant::now(), time };
         wire::send(&mut socket, message)?;
-        wire::receive(&mut socket, &mut Vec::new()).map(|Reply(answers)| answers)
+        wire::receive(&mut socket, &mut Vec::new())
     }
 }
 

@@ -19,6 +19,8 @@ pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
 #[derive(Serialize, Deserialize)]
 pub struct Start {
     pub memory_bytes: usize,
+    /// It takes a worker's orders, not [`Request`]s.
+    pub is_worker: bool,
 }
 
 /// With no records, the source is evaluated but not called.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures_util::future::join_all;
 use roost_backend::Backend;
-use roost_config::Settings;
+use roost_config::{Settings, Source};
 use roost_console::Console;
 use roost_model::SystemClock;
 use roost_net::{Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_runtime};
@@ -145,6 +145,7 @@ impl Parts {
         let servers = self.router.iter().chain(&self.admin);
         join_all(servers.map(|server| server.shut_down(LET_REQUESTS_END))).await;
         join_all(self.deliveries.map(Deliveries::stop)).await;
+        join_all(self.nodes.iter().map(Node::stop_inflow)).await;
         if role == Role::Node {
             join_all(self.nodes.iter().map(Node::hand_over)).await;
         }
@@ -163,8 +164,11 @@ fn node_options(role: Role, settings: &Settings, inputs: Inputs) -> Result<Vec<N
     let own = |setting: &Option<String>| setting.clone().filter(|_| is_alone);
     let options = |index: usize| {
         let memcached = settings.memcached.as_deref().map(|first| port_after(first, index));
+        let name = own(&settings.name).unwrap_or_else(|| format!("node-{}", index + 1));
+        let is_own = |it: &&Source| it.node.as_ref().map_or(index == 0, |node| *node == name);
         Ok(NodeOptions {
-            name: own(&settings.name).unwrap_or_else(|| format!("node-{}", index + 1)),
+            sources: settings.sources.iter().filter(is_own).cloned().collect(),
+            name,
             listen: own(&settings.listen).unwrap_or_else(|| FREE_LOOPBACK_PORT.into()),
             advertise: own(&settings.advertise),
             memcached: memcached.transpose()?,
@@ -175,7 +179,18 @@ fn node_options(role: Role, settings: &Settings, inputs: Inputs) -> Result<Vec<N
             sabotage: sabotage(),
         })
     };
-    (0..if is_alone { 1 } else { settings.nodes }).map(options).collect()
+    let all =
+        (0..if is_alone { 1 } else { settings.nodes }).map(options).collect::<Result<Vec<_>>>()?;
+    // Nodes that run apart may share one file of settings.
+    let mut named = settings
+        .sources
+        .iter()
+        .filter_map(|it| Some((it, it.node.as_ref()?)))
+        .filter(|_| !is_alone);
+    if let Some((source, node)) = named.find(|(_, node)| all.iter().all(|it| it.name != **node)) {
+        bail!("source {source} is for {node}, but the nodes are node-1 to node-{}", all.len());
+    }
+    Ok(all)
 }
 
 /// The address `steps` ports further on. Port 0 stays, as it picks a free one each time.

@@ -19,3 +19,4 @@ mod sockets;
 mod startup;
 pub mod support;
 mod topics;
+mod workers;

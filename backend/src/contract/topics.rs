@@ -147,6 +147,35 @@ pub trait Topics: Send + Sync {
     /// As [`heads`](Self::heads), for each slot's last offset that was trimmed.
     async fn tails(&self, topic: &TopicName) -> Result<Vec<u64>>;
 
+    /// For each partition, the last offset that is trimmed or was received before `time_ms`.
+    async fn offsets_at(&self, topic: &TopicName, time_ms: u64) -> Result<Vec<u64>> {
+        let mut lows = self.tails(topic).await?;
+        let mut highs = self.heads(topic).await?;
+        loop {
+            let open =
+                (0..).map(Slot).zip(lows.iter().zip(&highs)).filter(|(_, (low, high))| low < high);
+            let halve = |(slot, (low, high)): (_, (&u64, &u64))| Want {
+                slot,
+                after: low.midpoint(*high),
+                limit: 1,
+            };
+            let wants = Vec::from_iter(open.map(halve));
+            if wants.is_empty() {
+                // Retention may have passed the place meanwhile.
+                let tails = self.tails(topic).await?;
+                return Ok(lows.into_iter().zip(tails).map(|(low, tail)| low.max(tail)).collect());
+            }
+            for (want, outlines) in wants.iter().zip(self.outlines(topic, &wants).await?) {
+                match outlines.first() {
+                    Some(bundle) if bundle.received_ms < time_ms => {
+                        lows[want.slot.index()] = bundle.last
+                    }
+                    _ => highs[want.slot.index()] = want.after,
+                }
+            }
+        }
+    }
+
     /// Of every topic that was ever appended to.
     async fn sizes(&self) -> Result<BTreeMap<TopicName, Size>>;
 

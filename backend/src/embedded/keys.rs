@@ -18,6 +18,7 @@ pub struct Document {
 pub const CAMPAIGNS: Document = Document { body: b"#campaigns", version: b"#campaigns-version" };
 pub const CATALOG: Document = Document { body: b"#catalog", version: b"#catalog-version" };
 pub const DIRECTORY: Document = Document { body: b"#directory", version: b"#directory-version" };
+pub const PLACEMENTS: Document = Document { body: b"#placements", version: b"#placements-version" };
 
 pub const CLUSTER: &[u8] = b"#cluster";
 pub const DEPTH: &[u8] = b"#depth";

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use roost_model::placement::Placements;
 use roost_model::tasks::Catalog;
 use roost_model::{Slot, Stored};
 
@@ -23,6 +24,18 @@ impl Tasks for Embedded {
 
     async fn put_catalog(&self, replaces: u64, catalog: &Catalog) -> Result<bool> {
         self.put_document(keys::CATALOG, replaces, catalog.version, catalog.encode()).await
+    }
+
+    async fn placements_version(&self) -> Result<u64> {
+        self.document_version(keys::PLACEMENTS).await
+    }
+
+    async fn placements(&self) -> Result<Placements> {
+        self.document(keys::PLACEMENTS).await
+    }
+
+    async fn put_placements(&self, replaces: u64, placements: &Placements) -> Result<bool> {
+        self.put_document(keys::PLACEMENTS, replaces, placements.version, placements.encode()).await
     }
 
     async fn progress(&self, task: &str) -> Result<Vec<(Slot, i64)>> {

@@ -1,6 +1,7 @@
 //! The catalog of tasks and their progress on Redis, in the first master shard.
 
 use async_trait::async_trait;
+use roost_model::placement::Placements;
 use roost_model::tasks::Catalog;
 use roost_model::{Slot, Stored};
 
@@ -10,6 +11,7 @@ use super::script::{Call, TASKS};
 use crate::{Result, Tasks};
 
 const CATALOG: Document = Document { key: "catalog", field: "tasks" };
+const PLACEMENTS: Document = Document { key: "placements", field: "units" };
 
 impl Redis {
     fn on_progress(&self, function: &str, task: &str) -> Call {
@@ -29,6 +31,18 @@ impl Tasks for Redis {
 
     async fn put_catalog(&self, replaces: u64, catalog: &Catalog) -> Result<bool> {
         self.put_document(CATALOG, replaces, catalog.version, catalog.encode()).await
+    }
+
+    async fn placements_version(&self) -> Result<u64> {
+        self.document_version(PLACEMENTS).await
+    }
+
+    async fn placements(&self) -> Result<Placements> {
+        self.document(PLACEMENTS).await
+    }
+
+    async fn put_placements(&self, replaces: u64, placements: &Placements) -> Result<bool> {
+        self.put_document(PLACEMENTS, replaces, placements.version, placements.encode()).await
     }
 
     async fn progress(&self, task: &str) -> Result<Vec<(Slot, i64)>> {

@@ -136,7 +136,7 @@ fn assert_says<E: Debug + ToString>(error: Option<E>, is_kind: fn(&E) -> bool, w
 pub fn catalog(version: u64) -> Catalog {
     let (name, file, text) = ("Clicks".into(), "é.jsflow".into(), "two\r\nlines".into());
     let life = Life { created_ms: 4, submitted_ms: 5, cutover: None };
-    Catalog { version, tasks: vec![Submitted { name, file, text, life }], on_flink: Vec::new() }
+    Catalog { version, tasks: vec![Submitted { name, file, text, life }], ..Catalog::default() }
 }
 
 pub fn campaign_book(version: u64) -> Book {

@@ -8,6 +8,7 @@ mod tasks;
 mod terminal;
 mod topics;
 mod transfer;
+mod workers;
 
 use std::fmt::Display;
 use std::time::Duration;

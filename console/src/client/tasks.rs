@@ -18,6 +18,13 @@ const COLUMNS: [&str; 13] = [
 ];
 const WORD_COLUMNS: usize = 5;
 
+#[derive(serde::Deserialize)]
+struct Submitted {
+    tasks: Vec<TaskView>,
+    #[serde(default)]
+    streams: Vec<String>,
+}
+
 impl Client {
     /// Submits every task of `files`, or none. Each is a name for messages, and a text.
     pub async fn submit_tasks(
@@ -48,8 +55,13 @@ impl Client {
                 "the tasks take more than {MAX_TASK_FILES_BYTES} bytes; submit fewer at once"
             )));
         }
-        let submitted: TaskList = self.ask(Method::POST, path, body.into()).await?;
-        write_tasks(&submitted.tasks, out)?;
+        let submitted: Submitted = self.ask(Method::POST, path, body.into()).await?;
+        if !submitted.tasks.is_empty() {
+            write_tasks(&submitted.tasks, out)?;
+        }
+        for stream in &submitted.streams {
+            writeln!(out, "declared the stream {}", terminal::line(stream))?;
+        }
         if submitted.tasks.iter().any(|task| task.state == State::Backfilling) {
             writeln!(out, "backfilling goes on; `roost flow list` shows when it ends")?;
         }

@@ -4,24 +4,17 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
 use roost_model::limits::{MAX_NAME_BYTES, MAX_TASK_FILES_BYTES, MAX_TASK_TEXT_BYTES};
 use roost_model::tasks::{NodeTasks, Receipt, TaskCall};
 use roost_model::wire::Call;
 use roost_net::{Body, Failure, json_response, read_body};
 use serde_json::json;
-use tokio::time::Instant;
 
 use self::survey::Survey;
 pub use self::survey::{Explanation, State, TaskDetail, TaskList, TaskView};
-use crate::ask::REPORT_PATIENCE;
+use crate::ask::{REPORT_PATIENCE, poll_until};
 use crate::text::{MAX_FILE_NAME_BYTES, check_label, file_name, text_of};
 use crate::{Answer, Console, Query};
-
-const MAX_WAIT: Duration = Duration::from_secs(20);
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 impl Console {
     pub(crate) async fn list_tasks(&self) -> Answer {
@@ -58,34 +51,27 @@ impl Console {
     pub(crate) async fn remove_task(&self, name: String) -> Answer {
         if !self.remove_from_flink(&name).await? {
             let receipt = self.edit_catalog(TaskCall::Remove { name: name.clone() }).await?;
-            self.survey_until(|survey| survey.has_reached(receipt.version)).await;
+            poll_until(|| self.survey(), |survey| survey.has_reached(receipt.version)).await;
         }
         Ok(json_response(&json!({ "task": name, "state": "removed" })))
     }
 
     async fn submit(&self, only: Option<String>, files: Vec<(String, String)>) -> Answer {
         let receipt = self.edit_catalog(TaskCall::Submit { only, files }).await?;
-        let has_settled =
-            |survey: &Survey| receipt.tasks.iter().all(|name| survey.has_settled(name, &receipt));
-        let survey = self.survey_until(has_settled).await;
-        Ok(json_response(&json!({ "tasks": survey.outcome(&receipt) })))
+        let has_settled = |survey: &Survey| match receipt.tasks.is_empty() {
+            true => survey.has_reached(receipt.version),
+            false => receipt.tasks.iter().all(|name| survey.has_settled(name, &receipt)),
+        };
+        let survey = poll_until(|| self.survey(), has_settled).await;
+        let mut reply = json!({ "tasks": survey.outcome(&receipt) });
+        if !receipt.streams.is_empty() {
+            reply["streams"] = json!(receipt.streams);
+        }
+        Ok(json_response(&reply))
     }
 
     async fn edit_catalog(&self, edit: TaskCall) -> Result<Receipt, Failure> {
         self.ask_any(&Call::Tasks(edit)).await
-    }
-
-    /// The first survey that `is_done`, or the last before time ran out.
-    async fn survey_until(&self, is_done: impl Fn(&Survey) -> bool) -> Survey {
-        let (give_up_at, mut pause) = (Instant::now() + MAX_WAIT, FIRST_PAUSE);
-        loop {
-            let survey = self.survey().await;
-            if is_done(&survey) || Instant::now() >= give_up_at {
-                return survey;
-            }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        }
     }
 
     async fn survey(&self) -> Survey {

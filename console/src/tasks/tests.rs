@@ -89,7 +89,7 @@ fn a_tasks_state_is_the_worst_of_its_nodes() {
 
 #[test]
 fn a_submission_waits_for_every_node() {
-    let receipt = Receipt { version: 5, tasks: vec!["T".into()] };
+    let receipt = Receipt { version: 5, tasks: vec!["T".into()], ..Receipt::default() };
     let cases = [
         ("5:ready 6:ready", true, State::Running),
         ("5:ready 5:idle", true, State::Running),

@@ -151,6 +151,10 @@ impl Engine {
         }
     }
 
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
     pub fn measures(&self) -> Measures {
         let own = self.stream.as_ref().map(|stream| &stream.done.meters);
         let meters = (0..self.task.sites.len()).map(|site| {

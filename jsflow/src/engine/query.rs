@@ -10,19 +10,17 @@ use super::{Cause, Engine, Firing};
 use crate::fault::Fault;
 use crate::host::{Entry, Host};
 use crate::operators::Failure;
-use crate::plan::Task;
 use crate::row::{Position, Row};
 use crate::stream::{Arrival, Route};
 use crate::value::Value;
 
-impl Task {
-    /// A query that resumes at `time` needs no event that was received before this.
-    pub fn needs_events_from(&self, time: i64) -> i64 {
-        time.saturating_sub(1 + self.reach_ms() + CLOCK_SKEW_MS)
-    }
-}
-
 impl Engine {
+    /// For a query that is about to resume: it needs no event that was received before this.
+    pub fn needs_events_from(&self) -> Option<i64> {
+        let until = self.quiet_until.filter(|_| self.task.is_query())?;
+        Some(until.saturating_sub(1 + self.task.reach_ms() + CLOCK_SKEW_MS))
+    }
+
     pub(super) fn push_to_query(&mut self, topic: &TopicName, entry: &Entry, host: &mut Host) {
         let (task, now) = (Arc::clone(&self.task), self.now);
         let is_master = task.masters.contains(topic);

@@ -15,7 +15,7 @@ use self::scan::Scanned;
 use crate::limits::{
     MAX_EVENT_BYTES, MAX_EVENT_ID_BYTES, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES, MAX_NAME_BYTES,
 };
-use crate::{Stored, UserId};
+use crate::{Layout, Slot, Stored, UserHash, UserId};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EventError {
@@ -78,6 +78,12 @@ impl Event {
     /// One that Roost itself makes at `now_ms`.
     pub fn own(json: String, user: Option<UserId>, id: Option<String>, now_ms: u64) -> Self {
         Self { received_ms: now_ms, time_ms: now_ms as i64, user, id, json, envelope: None }
+    }
+
+    /// Its user's slot, else its id's, so that a repeat finds the first. `None` if any will do.
+    pub fn slot_in(&self, layout: &Layout) -> Option<Slot> {
+        let by_id = || Some(layout.place(UserHash::of(self.id.as_ref()?.as_bytes())).slot);
+        self.user.as_ref().map(|user| layout.slot_of(user)).or_else(by_id)
     }
 
     /// Checks a published event, and gives it a `ts` if it has none. `as_user` replaces its `user`.

@@ -72,6 +72,10 @@ impl Packed {
         self.bytes.len()
     }
 
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.count == 0
     }

@@ -2,10 +2,13 @@
 
 use roost_model::campaigns::{self, BidderCall, Book, Question};
 use roost_model::ledger::{Account, Holders, Holds, LiveHolder, Spend};
+use roost_model::placement::{Placed, Placements};
+use roost_model::schema::{Column, ColumnType, Schema};
 use roost_model::tasks::{Catalog, FlinkTerms, Life, OnFlink, Submitted, TaskCall};
 use roost_model::wire::{
     Call, Command, CommandReply, Fate, Forwarded, KeyValue, Keys, Published, Unsynced,
 };
+use roost_model::workers::{Worker, WorkerOutput};
 use roost_model::{
     Assignment, Claim, ClusterInfo, DecodeError, Event, FlushReport, Layout, Member, NodeReport,
     Packed, Record, Secret, Session, Slot, Stored, Table, TopicName, UserId, Version,
@@ -117,11 +120,49 @@ fn stored() -> Vec<Sample> {
         ),
         sample!(
             Catalog,
-            Catalog { version: 3, tasks: vec![task.clone()], on_flink: vec![on_flink(task)] },
+            Catalog {
+                version: 3,
+                tasks: vec![task.clone()],
+                on_flink: vec![on_flink(task)],
+                workers: vec![worker()],
+                streams: vec![schema()]
+            },
             "01 #3 #1 #1 'T #1 'f #2 'x; #2 #4 01 #5 \
-             #1 #1 'T #1 'f #2 'x; #2 #4 01 #5 #1 'u #1 'j #1 'c 01 0002 #9 #2 'id"
+             #1 #1 'T #1 'f #2 'x; #2 #4 01 #5 #1 'u #1 'j #1 'c 01 0002 #9 #2 'id \
+             #1 #1 'w #1 'f #1 'x #1 #1 'q #1 's #1 #1 't #1 #1 'c 00000001 01 #7 01 #1 'n #8 #9 \
+             #1 #1 't #1 #1 'c 00000001 01"
+        ),
+        sample!(
+            Placements,
+            Placements { version: 3, units: [("w".into(), placed())].into() },
+            "01 #3 #1 #1 'w #2 #4 01 #5 #6 #1 #7 #1 #8 0009 01 #10 #1 'e"
         ),
     ]
+}
+
+fn schema() -> Schema {
+    let column = Column { name: "c".into(), kind: ColumnType::Integer, is_required: true };
+    Schema { topic: TopicName::parse("t").unwrap(), columns: vec![column] }
+}
+
+fn worker() -> Worker {
+    let [name, file, text, id, sql, pin] = ["w", "f", "x", "q", "s", "n"].map(String::from);
+    let (queries, outputs) =
+        (vec![(id, sql)], vec![WorkerOutput { schema: schema(), events_per_hour: 7 }]);
+    Worker { name, file, text, queries, outputs, pin: Some(pin), created_ms: 8, revision: 9 }
+}
+
+fn placed() -> Placed {
+    Placed {
+        home: Session(2),
+        term: 4,
+        after: Some(Session(5)),
+        revision: 6,
+        stages: vec![Session(7)],
+        outlets: vec![(8, Slot(9))],
+        gone_ms: Some(10),
+        explanation: "e".into(),
+    }
 }
 
 fn on_flink(task: Submitted) -> OnFlink {

@@ -43,6 +43,10 @@ impl Core {
         let _ = timeout(self.settings.timeouts.drain, moving).await;
     }
 
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Ordering::Relaxed)
+    }
+
     async fn has_heir(&self, backend: &dyn Backend) -> bool {
         let us = self.session();
         let takes_slots = |lease: &Lease| lease.session != us && lease.takes_slots();

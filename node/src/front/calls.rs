@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use hyper::{Request, Response, StatusCode};
-use roost_model::Stored;
+use roost_model::schema::Schema;
 use roost_model::wire::{Call, KeyValue};
+use roost_model::{Packed, Slot, Stored};
 use roost_net::{Body, Failure, empty_response, json_response, response};
 use roost_store::Store;
 
@@ -29,6 +30,11 @@ impl Front {
                 encoded(self.sockets.run_forwarded(&commands).await?.encode())
             }
             Call::Publish { topic, events, is_capped } => {
+                // What Roost derives has been checked where it was made.
+                let events = match self.flows.schema_of(&topic).filter(|_| is_capped) {
+                    Some(schema) => core.aside(move |_, _| fitting(events, &schema)).await??,
+                    None => events,
+                };
                 let terms = Terms { is_capped, ..Terms::default() };
                 encoded(self.publisher.publish(topic, events, terms).await?.encode())
             }
@@ -48,7 +54,14 @@ impl Front {
                 core.sync(since).await?;
                 Ok(empty_response(StatusCode::NO_CONTENT))
             }
-            Call::Tasks(call) => Ok(json_response(&self.desk.answer(call).await?)),
+            Call::Tasks(call) => Ok(json_response(&self.flows.answer_on_tasks(call).await?)),
+            Call::Workers(call) => Ok(json_response(&self.flows.answer_on_workers(call).await?)),
+            Call::Vitals { is_for_people } => {
+                Ok(json_response(&self.flows.vitals(is_for_people).await?))
+            }
+            Call::Sift(request) => encoded(self.flows.sift(&request).await?),
+            Call::Pull(request) => encoded(self.flows.pull(request).await?),
+            Call::Ping => Ok(empty_response(StatusCode::NO_CONTENT)),
             Call::Bidder(call) => {
                 Ok(response("application/json", self.bidding.answer(call).await?))
             }
@@ -79,4 +92,12 @@ impl Front {
         }
         Ok(())
     }
+}
+
+fn fitting(events: Vec<(Slot, Packed)>, schema: &Schema) -> Result<Vec<(Slot, Packed)>, Failure> {
+    for event in events.iter().flat_map(|(_, packed)| packed.iter()) {
+        let event = event.decode().map_err(Failure::bad_request)?;
+        schema.check(&event.json).map_err(Failure::bad_request)?;
+    }
+    Ok(events)
 }

@@ -24,13 +24,13 @@ use self::upload::Progress;
 use crate::bidding::Bidding;
 use crate::core::Core;
 use crate::sockets::Sockets;
-use crate::tasks::{Desk, Publisher};
+use crate::tasks::{Flows, Publisher};
 
 pub(crate) struct Front {
     core: Arc<Core>,
     sockets: Arc<Sockets>,
     publisher: Publisher,
-    desk: Arc<Desk>,
+    flows: Arc<Flows>,
     bidding: Arc<Bidding>,
     app: Option<Pool>,
     handshake: Handshake,
@@ -71,7 +71,7 @@ impl Front {
         core: &Arc<Core>,
         sockets: Arc<Sockets>,
         publisher: Publisher,
-        desk: Arc<Desk>,
+        flows: Arc<Flows>,
         bidding: Arc<Bidding>,
         socket_path: &Path,
         workers: &Workers,
@@ -84,7 +84,7 @@ impl Front {
             core: core.clone(),
             sockets,
             publisher,
-            desk,
+            flows,
             bidding,
             app: settings.app.as_deref().map(pool),
             handshake: Handshake {

@@ -7,9 +7,12 @@ use roost_config::Settings;
 use roost_jsflow::{Diagnostic, Sink, Task};
 use roost_model::TopicName;
 use roost_model::directory::Directory;
+use roost_model::schema::Schema;
 use roost_model::tasks::SET_ASIDE_TOPIC;
 use roost_records::Folder;
 use roost_sandbox::Sandbox;
+
+use super::erasures;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unfit {
@@ -17,6 +20,8 @@ pub enum Unfit {
     Text(#[from] Diagnostic),
     #[error("task {task} {cause}")]
     Setting { task: String, cause: String },
+    #[error("the topic {0} is Roost's own; give the stream another name")]
+    OwnTopic(TopicName),
     #[error("cannot start the process for JavaScript: {0}")]
     Sandbox(#[from] io::Error),
 }
@@ -88,6 +93,14 @@ pub fn check_task(
         }
     }
     task.check_scripts(|source| Ok(sandbox.check(source)?))
+}
+
+/// The topics that Roost itself writes cannot be declared.
+pub fn check_stream(Schema { topic, .. }: &Schema) -> Result<(), Unfit> {
+    match topic.as_str() == SET_ASIDE_TOPIC || *topic == erasures::topic() {
+        true => Err(Unfit::OwnTopic(topic.clone())),
+        false => Ok(()),
+    }
 }
 
 pub(super) fn folder(settings: &Settings) -> io::Result<Folder> {

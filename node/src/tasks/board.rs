@@ -1,14 +1,20 @@
-//! The tasks that a node holds, and how each is doing.
+//! The tasks and workers that a node holds, and how each is doing.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use roost_jsflow::{Choice, Estimate, Measures, Mode, Task, TaskSet, explain};
+use roost_jsflow::{Choice, Estimate, Measures, Mode, Sieve, Task, TaskSet, explain};
+use roost_model::placement::Placements;
+use roost_model::schema::Schema;
 use roost_model::tasks::{Life, NodeTasks, TaskReport, TopicUse};
+use roost_model::{Layout, Slot, TopicName, UserHash};
 
 use super::admission::needs_ms;
+use super::rate::Rate;
+use super::taps::Taps;
+use super::workers::DeployedWorker;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Placement {
@@ -16,7 +22,7 @@ pub(super) enum Placement {
     Immediate,
     /// On every node, for its own slots.
     EachSlot,
-    /// On the owner of one slot, for all.
+    /// On the node where it is placed, for all slots.
     OneNode,
 }
 
@@ -31,6 +37,19 @@ pub(super) struct Deployed {
     /// The shortest of its topics'. 0 if it reads none.
     pub retention_ms: AtomicU64,
     pub status: Mutex<Status>,
+    /// For each topic that it reads, unless it is immediate.
+    pub sieves: BTreeMap<TopicName, Arc<Sieve>>,
+    /// Of the topics that it sends to. They can change while it runs.
+    pub schemas: Mutex<Vec<Arc<Schema>>>,
+    pub outflow: Mutex<Outflow>,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Outflow {
+    pub to_users: Rate,
+    /// A task's records without a user, or the rows of a worker's query.
+    pub other: Rate,
 }
 
 #[derive(Clone, Default)]
@@ -51,12 +70,30 @@ impl Deployed {
             None => Placement::EachSlot,
         };
         let status = Status { is_running: placement != Placement::OneNode, ..Status::default() };
-        let (end, retention_ms) = Default::default();
-        Arc::new(Self { task, placement, life, end, retention_ms, status: status.into() })
+        let followed = task.topics().into_iter().filter(|_| placement != Placement::Immediate);
+        let sieves = followed.map(|topic| (topic.clone(), Arc::new(task.sieve(topic)))).collect();
+        let (end, retention_ms, schemas, outflow) = Default::default();
+        let status = status.into();
+        Arc::new(Self {
+            task,
+            placement,
+            life,
+            end,
+            retention_ms,
+            status,
+            sieves,
+            schemas,
+            outflow,
+        })
     }
 
     pub fn submitted_ms(&self) -> Option<u64> {
         self.life.map(|life| life.submitted_ms)
+    }
+
+    /// Where a one-node task's records without a user go, wherever it runs.
+    pub fn own_slot(&self, layout: &Layout) -> Slot {
+        layout.place(UserHash::of(self.task.name().as_bytes())).slot
     }
 
     pub fn cutover(&self) -> Option<i64> {
@@ -68,7 +105,7 @@ impl Deployed {
         format!("{} {}", self.task.name(), self.life.map_or(0, |life| life.created_ms))
     }
 
-    fn report(&self, threads: usize) -> TaskReport {
+    fn report(&self, threads: usize, placements: &Placements) -> TaskReport {
         let Status { is_running, is_caught_up, measures, lag_ms, error, choice } =
             self.status.lock().clone();
         let estimate = Estimate::of(&self.task, &measures, threads);
@@ -76,6 +113,12 @@ impl Deployed {
             Some(reason) => Choice { mode: Mode::Stream, reason: reason.into() },
             None => Choice { mode: Mode::Batch, reason: "it has not started".into() },
         });
+        let mut explanation = explain(&self.task, &estimate, &choice, &measures);
+        if let Some(placed) =
+            placements.units.get(self.task.name()).filter(|_| self.placement == Placement::OneNode)
+        {
+            explanation = format!("{}\n\n{}", explanation.trim_end(), placed.explanation);
+        }
         TaskReport {
             name: self.task.name().into(),
             submitted: self.life.is_some(),
@@ -84,7 +127,7 @@ impl Deployed {
             running: is_running,
             caught_up: is_caught_up,
             memory_bytes: estimate.cost(choice.mode).memory_bytes as u64,
-            explanation: explain(&self.task, &estimate, &choice, &measures),
+            explanation,
             mode: choice.mode.to_string(),
             reason: choice.reason,
             events: measures.counts.events,
@@ -104,9 +147,20 @@ pub(super) struct Deployment {
     pub tasks: BTreeMap<String, Arc<Deployed>>,
     /// A node only keeps others from their names, features and topics.
     pub on_flink: Vec<Arc<Task>>,
+    pub workers: BTreeMap<String, Arc<DeployedWorker>>,
+    pub schemas: BTreeMap<TopicName, Arc<Schema>>,
 }
 
 impl Deployment {
+    /// The tasks that it places on one node.
+    pub fn placed_tasks(&self) -> impl Iterator<Item = &Arc<Deployed>> {
+        self.tasks.values().filter(|it| it.placement == Placement::OneNode)
+    }
+
+    pub fn has_units(&self) -> bool {
+        !self.workers.is_empty() || self.placed_tasks().next().is_some()
+    }
+
     pub fn all_tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
         self.tasks.values().map(|deployed| &deployed.task).chain(&self.on_flink)
     }
@@ -132,6 +186,7 @@ pub struct Board {
     /// Those of `--tasks`.
     pub(super) from_files: TaskSet,
     current: Mutex<Arc<Deployment>>,
+    pub(super) taps: Taps,
 }
 
 impl Board {
@@ -140,9 +195,16 @@ impl Board {
             .tasks()
             .iter()
             .map(|task| (task.name().into(), Deployed::new(task.clone(), None)));
-        let current =
-            Arc::new(Deployment { tasks: tasks.collect(), ..Deployment::default() }).into();
-        Arc::new(Self { from_files, current })
+        let schemas =
+            from_files.streams().iter().map(|it| (it.topic.clone(), Arc::new(it.clone())));
+        let deployment = Deployment {
+            tasks: tasks.collect(),
+            schemas: schemas.collect(),
+            ..Deployment::default()
+        };
+        let board = Self { from_files, current: Mutex::default(), taps: Taps::default() };
+        board.deploy(deployment);
+        Arc::new(board)
     }
 
     pub(super) fn current(&self) -> Arc<Deployment> {
@@ -150,27 +212,44 @@ impl Board {
     }
 
     pub(super) fn deploy(&self, deployment: Deployment) {
+        for deployed in deployment.tasks.values() {
+            let own = deployed.task.sent_topics().filter_map(|topic| deployment.schemas.get(topic));
+            *deployed.schemas.lock() = own.cloned().collect();
+        }
+        let queries = deployment.workers.values().flat_map(|worker| &worker.queries);
+        self.taps.serve(deployment.tasks.values().chain(queries).flat_map(|it| &it.sieves));
         *self.current.lock() = Arc::new(deployment);
     }
 
-    pub(super) fn report(&self, threads: usize) -> NodeTasks {
+    pub(crate) fn schema_of(&self, topic: &TopicName) -> Option<Arc<Schema>> {
+        self.current.lock().schemas.get(topic).cloned()
+    }
+
+    pub(super) fn report(&self, threads: usize, placements: &Placements) -> NodeTasks {
         let current = self.current();
-        let tasks = current.tasks.values().map(|deployed| deployed.report(threads)).collect();
+        let tasks =
+            current.tasks.values().map(|deployed| deployed.report(threads, placements)).collect();
         NodeTasks { catalog_version: current.catalog_version, tasks }
     }
 
     pub(super) fn topic_uses(&self) -> Vec<TopicUse> {
-        let mut uses = Vec::new();
-        for task in self.current().all_tasks() {
-            let read = task.topics().into_iter().map(|topic| (topic, needs_ms(task)));
-            uses.extend(read.chain(task.sent_topics().map(|topic| (topic, 0))).map(
-                |(topic, needs_ms)| TopicUse {
-                    topic: topic.clone(),
-                    task: task.name().into(),
-                    needs_ms,
-                },
-            ));
+        let (current, mut uses) = (self.current(), Vec::new());
+        let mut add = |task: &str, topic: &TopicName, needs_ms| {
+            uses.push(TopicUse { topic: topic.clone(), task: task.into(), needs_ms });
+        };
+        for task in current.all_tasks() {
+            task.topics().into_iter().for_each(|topic| add(task.name(), topic, needs_ms(task)));
+            task.sent_topics().for_each(|topic| add(task.name(), topic, 0));
         }
+        for (name, worker) in &current.workers {
+            for Deployed { task, .. } in worker.queries.iter().map(Arc::as_ref) {
+                task.topics().into_iter().for_each(|topic| add(name, topic, needs_ms(task)));
+            }
+            worker.sent_topics().for_each(|topic| add(name, topic, 0));
+        }
+        let is_workers =
+            |topic| current.workers.values().flat_map(|it| it.sent_topics()).any(|it| it == topic);
+        current.schemas.keys().filter(|it| !is_workers(*it)).for_each(|it| add(it.as_str(), it, 0));
         uses
     }
 }

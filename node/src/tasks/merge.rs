@@ -63,32 +63,46 @@ impl Merge {
         })
     }
 
+    /// The readers that need a page, by their index.
+    pub fn starving(&self) -> impl Iterator<Item = (usize, &Reader)> {
+        self.readers.iter().enumerate().filter(|(_, it)| it.page.is_empty() && it.after < it.head)
+    }
+
+    pub fn page_limit(&self) -> usize {
+        (BUFFERED_EVENTS / self.readers.len().max(1)).max(SMALLEST_PAGE)
+    }
+
+    /// Gives a starving reader the events that count among those up to the offset `through`.
+    pub fn supply(&mut self, index: usize, through: u64, page: Vec<(u64, Event)>) {
+        self.fronts.extend(page.first().map(|(_, first)| Reverse((first.received_ms, index))));
+        (self.readers[index].after, self.readers[index].page) = (through, page.into());
+    }
+
     /// If it fails, it can be tried again.
-    pub async fn fill(&mut self, backend: &dyn Backend) -> Result<()> {
-        let limit = (BUFFERED_EVENTS / self.readers.len().max(1)).max(SMALLEST_PAGE);
-        let is_empty =
-            |(_, reader): &(usize, &Reader)| reader.page.is_empty() && reader.after < reader.head;
-        let reads =
-            self.readers.iter().enumerate().filter(is_empty).map(|(index, reader)| async move {
-                let page =
-                    backend.topics().read(&reader.topic, reader.slot, reader.after, limit).await;
-                page.map(|page| (index, page))
-            });
-        for (index, page) in try_join_all(reads).await? {
+    pub async fn fill(&mut self, backend: &dyn Backend) -> Result<usize> {
+        self.fill_only(Vec::from_iter(self.starving().map(|(index, _)| index)), backend).await
+    }
+
+    /// Reads the log for these starving readers, and says how many events that gave.
+    pub async fn fill_only(&mut self, readers: Vec<usize>, backend: &dyn Backend) -> Result<usize> {
+        let reads = readers.iter().map(|index| {
+            let Reader { topic, slot, after, .. } = &self.readers[*index];
+            backend.topics().read(topic, *slot, *after, self.page_limit())
+        });
+        let mut events = 0;
+        for (page, index) in try_join_all(reads).await?.into_iter().zip(readers) {
             let reader = &mut self.readers[index];
-            match (page.first(), page.last()) {
-                (Some((_, first)), Some((last, _))) => {
-                    self.fronts.push(Reverse((first.received_ms, index)));
-                    reader.after = *last;
-                }
-                // The rest has been trimmed, or the head was not known.
-                _ if reader.head == u64::MAX => reader.head = reader.after,
-                _ => reader.after = reader.head,
+            if page.is_empty() && reader.head == u64::MAX {
+                // The head was not known.
+                reader.head = reader.after;
             }
-            reader.page = page.into();
+            // Without a page, the rest has been trimmed.
+            let through = page.last().map_or(reader.head, |(last, _)| *last);
+            events += page.len();
+            self.supply(index, through, page);
         }
-        self.is_hungry = false;
-        Ok(())
+        self.is_hungry = self.starving().count() > 0;
+        Ok(events)
     }
 
     /// Whether [`pop`](Self::pop) gives nothing only because it needs a [`fill`](Self::fill).

@@ -1,23 +1,31 @@
-//! Runs JsFlow tasks on a node.
+//! Runs tasks, queries and workers on a node.
 //!
 //! Per-user `every event` tasks are `immediate`: they see an event before its publisher has a reply.
 //! All others run in the `follower`, which reads the log on a thread of its own, so that a large
 //! firing delays no event. The `board` tells both what to run, and collects what they measure.
+//! `placing` says which node runs each worker, and each task that needs all users' events. Those
+//! events come from the `taps` of the nodes where they originate.
 
 mod admission;
 mod board;
 mod catalog;
+mod context;
 mod cutover;
 mod erasures;
 mod follower;
 mod immediate;
 mod merge;
+mod placing;
 mod progress;
+mod rate;
 mod results;
+mod service;
+mod taps;
 mod traffic;
+mod workers;
 
-pub use self::admission::{Unfit, check_task};
+pub use self::admission::{Unfit, check_stream, check_task};
 pub use self::board::Board;
-pub(crate) use self::catalog::Desk;
-pub(crate) use self::follower::Follower;
 pub use self::immediate::{Publisher, TaskHost, Terms};
+pub(crate) use self::results::{set_aside_event, set_aside_topic};
+pub(crate) use self::service::Flows;

@@ -1,14 +1,17 @@
 //! Turns what an engine gives into events for topics, and writes for the store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use roost_jsflow::{Engine, Output, SetAside, Sink, Task, Value};
+use roost_jsflow::{Engine, Firing, Output, Row, SetAside, Sink, Task, Value};
+use roost_model::limits::{MAX_EVENT_BYTES, MAX_VALUE_BYTES};
+use roost_model::schema::Schema;
 use roost_model::tasks::SET_ASIDE_TOPIC;
+use roost_model::workers::QueryRow;
 use roost_model::{Claim, Event, Place, Slot, TopicName, UserId, feature_key};
 
-use super::board::Deployed;
+use super::board::{Deployed, Outflow, Placement};
 use crate::core::Core;
 
 /// Of one task on one node. The rest are only counted.
@@ -83,11 +86,20 @@ pub(super) struct Outbox {
     pub refused: u64,
     /// A second, and the records set aside in it.
     allowance: (u64, u32),
+    /// For a worker's query, whose rows go to no topic.
+    pub rows: Option<VecDeque<QueryRow>>,
 }
 
 impl Outbox {
     pub fn new(sender: Arc<Deployed>) -> Self {
-        Self { sender, events: BTreeMap::new(), bytes: 0, refused: 0, allowance: (0, 0) }
+        Self {
+            sender,
+            events: BTreeMap::new(),
+            bytes: 0,
+            refused: 0,
+            allowance: (0, 0),
+            rows: None,
+        }
     }
 
     /// Ignores what is not for a topic. A record without a user goes to the engine's own `slot`.
@@ -99,29 +111,38 @@ impl Outbox {
             Output::Records { sink, firing, rows } => {
                 let Some(Sink::Stream(topic)) = task.sinks().nth(sink) else { return };
                 let scope = self.scope_of(slot);
+                let schema =
+                    self.sender.schemas.lock().iter().find(|it| it.topic == *topic).cloned();
                 for row in rows {
-                    match firing.event_of(row) {
-                        Ok(event) => {
-                            let slot = event
-                                .user
-                                .as_ref()
-                                .map_or(slot, |user| core.layout().slot_of(user));
-                            self.add(
-                                topic,
-                                slot,
-                                Event { id: Some(firing.id_of(&scope, sink, row)), ..event },
-                            );
+                    let id = firing.id_of(&scope, sink, row);
+                    let taken = match &mut self.rows {
+                        Some(kept) => {
+                            row_for_worker(firing, row, id).map(|row| kept.push_back(row))
                         }
-                        Err(cause) => self.refuse(
-                            core,
-                            task,
-                            slot,
-                            &task.refused(sink, firing, row, &cause.to_string(), ""),
-                        ),
+                        None => event_for(schema.as_deref(), firing, row).map(|event| {
+                            self.send(core, topic, slot, Event { id: Some(id), ..event })
+                        }),
+                    };
+                    if let Err(cause) = taken {
+                        self.refuse(core, task, slot, &task.refused(sink, firing, row, &cause, ""));
                     }
                 }
             }
             _ => {}
+        }
+    }
+
+    fn send(&mut self, core: &Core, topic: &TopicName, own_slot: Slot, event: Event) {
+        self.note_outflow(core, event.user.is_some(), event.json.len());
+        let slot = event.user.as_ref().map_or(own_slot, |user| core.layout().slot_of(user));
+        self.add(topic, slot, event);
+    }
+
+    /// For the placement of its task.
+    pub fn note_outflow(&self, core: &Core, is_to_users: bool, bytes: usize) {
+        if self.sender.placement == Placement::OneNode {
+            let Outflow { to_users, other } = &mut *self.sender.outflow.lock();
+            (if is_to_users { to_users } else { other }).note(core.clock.wall_ms(), bytes);
         }
     }
 
@@ -153,11 +174,9 @@ impl Outbox {
         let now_ms = core.clock.wall_ms();
         let (second, count) = self.allowance;
         self.allowance = (now_ms / 1000, if second == now_ms / 1000 { count + 1 } else { 1 });
-        let (Ok(topic), ..=SET_ASIDE_PER_SECOND) =
-            (TopicName::parse(SET_ASIDE_TOPIC), self.allowance.1)
-        else {
+        if self.allowance.1 > SET_ASIDE_PER_SECOND {
             return;
-        };
+        }
         let event = aside.to_event(task.name(), now_ms);
         let id = Some(aside.id(&self.scope_of(slot)));
         // Filed under its user, so that erasing them hides it too. Most tasks reach only their own slot.
@@ -165,8 +184,43 @@ impl Outbox {
             |user: &UserId| task.needs_one_node().is_some() || core.layout().slot_of(user) == slot;
         let user = event.user.clone().filter(is_in_reach);
         let slot = user.as_ref().map_or(slot, |user| core.layout().slot_of(user));
-        self.add(&topic, slot, Event { user, id, ..event });
+        self.add(&set_aside_topic(), slot, Event { user, id, ..event });
     }
+}
+
+fn event_for(schema: Option<&Schema>, firing: &Firing, row: &Row) -> Result<Event, String> {
+    let event = firing.event_of(row).map_err(|cause| cause.to_string())?;
+    schema.map_or(Ok(()), |schema| schema.check(&event.json)).map(|()| event)
+}
+
+fn row_for_worker(firing: &Firing, row: &Row, id: String) -> Result<QueryRow, String> {
+    match row.record().to_string() {
+        json if json.len() <= MAX_VALUE_BYTES => {
+            Ok(QueryRow { time_ms: firing.window_end, id, json })
+        }
+        _ => Err(format!("the row is larger than {MAX_VALUE_BYTES} bytes")),
+    }
+}
+
+/// For what no engine has set aside: a worker's result, or a source's line. It is filed under the
+/// record's user.
+pub(crate) fn set_aside_event(
+    by: &str,
+    reason: &str,
+    detail: &str,
+    record: Value,
+    now_ms: u64,
+) -> Event {
+    let user = user_of(&record);
+    let note = |record: &Value| {
+        serde_json::json!({"task": by, "reason": reason, "detail": detail, "record": record, "ts": now_ms}).to_string()
+    };
+    let json = Some(note(&record)).filter(|json| json.len() <= MAX_EVENT_BYTES);
+    Event::own(json.unwrap_or_else(|| note(&Value::Null)), user, None, now_ms)
+}
+
+pub(crate) fn set_aside_topic() -> TopicName {
+    TopicName::parse(SET_ASIDE_TOPIC).expect("it is a topic's name")
 }
 
 pub(super) fn user_of(record: &Value) -> Option<UserId> {

@@ -12,6 +12,7 @@ use roost_backend::{
 use roost_model::campaigns::Book;
 use roost_model::directory::Directory;
 use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
+use roost_model::placement::Placements;
 use roost_model::tasks::Catalog;
 use roost_model::{
     Address, Claim, ClusterInfo, Entry, FlushReport, NodeReport, Session, Slot, Span, Table,
@@ -182,6 +183,9 @@ relay! { Tasks as tasks on master_server;
     fn catalog_version() -> u64;
     fn catalog() -> Catalog;
     fn put_catalog(replaces: u64, catalog [borrow]: &Catalog) -> bool;
+    fn placements_version() -> u64;
+    fn placements() -> Placements;
+    fn put_placements(replaces: u64, placements [borrow]: &Placements) -> bool;
     fn progress(task [borrow]: &str) -> Vec<(Slot, i64)>;
     fn raise_progress(task [borrow]: &str, marks [borrow]: &[(Slot, i64)]) -> ();
     fn forget_progress(task [borrow]: &str) -> ();

@@ -17,7 +17,7 @@ use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::backlog::Backlog;
-pub use self::seek::{first_received_ms, offsets_at};
+pub use self::seek::first_received_ms;
 pub use self::take::{Amount, Delivered, Taker};
 use crate::error::{Code, Result, not_found};
 use crate::filter::Filter;

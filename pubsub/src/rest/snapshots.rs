@@ -9,7 +9,6 @@ use super::fields::without_blanks;
 use super::names::named_in;
 use super::patch::Patch;
 use crate::error::{Result, invalid};
-use crate::feed::offsets_at;
 use crate::message::rfc3339;
 use crate::progress::Cursor;
 
@@ -73,7 +72,7 @@ impl Call {
                 // Publish times are whole milliseconds.
                 let time_ms = (time.as_nanosecond().max(0) as u128).div_ceil(1_000_000) as u64;
                 let offsets =
-                    offsets_at(self.hub.backend.topics(), &attached.topic, time_ms).await?;
+                    self.hub.backend.topics().offsets_at(&attached.topic, time_ms).await?;
                 attached.seek(&Vec::from_iter(offsets.into_iter().map(Cursor::at))).await?;
             }
             _ => return Err(invalid("give either `time` or `snapshot`")),

@@ -1,70 +1,34 @@
-//! Runs one batch in QuickJS.
+//! Runs one batch of a udf in QuickJS.
 
-use rquickjs::context::{EvalOptions, intrinsic};
-use rquickjs::{Array, Coerced, Context, Ctx, Error, Function, Object, Persistent, Runtime, Value};
+use rquickjs::context::EvalOptions;
+use rquickjs::{Array, Coerced, Function, Value};
 
+use super::realm::{Realm, Scope};
 use super::{json, source};
 use crate::failure::{Cause, Fault};
 use crate::wire::{Answers, MAX_BATCH_RESULT_BYTES, MAX_RESULT_BYTES, Request};
 
-/// Past this, JavaScript throws a `RangeError`.
-pub const STACK_BYTES: usize = 4 << 20;
-
-/// All but `performance`, and `WeakRef`, which shows when garbage is collected.
-type BuiltIns = (
-    intrinsic::Date,
-    intrinsic::Eval,
-    intrinsic::RegExpCompiler,
-    intrinsic::RegExp,
-    intrinsic::Json,
-    intrinsic::Proxy,
-    intrinsic::MapSet,
-    intrinsic::TypedArrays,
-    intrinsic::Promise,
-);
-
-pub struct Engine {
-    /// Comes first, because it must be dropped before its runtime.
-    helpers: Persistent<Object<'static>>,
-    context: Context,
-}
+pub struct Engine(Realm);
 
 impl Engine {
     pub fn new(memory_bytes: usize) -> rquickjs::Result<Self> {
-        let runtime = Runtime::new()?;
-        runtime.set_max_stack_size(STACK_BYTES);
-        let context = Context::custom::<BuiltIns>(&runtime)?;
-        let helpers = context.with(|ctx| {
-            let helpers: Object = ctx.eval(include_str!("prelude.js"))?;
-            Ok::<_, Error>(Persistent::save(&ctx, helpers))
-        })?;
-        // Zero would mean no limit.
-        runtime.set_memory_limit(memory_bytes.max(1));
-        Ok(Self { helpers, context })
+        Realm::new(memory_bytes, |ctx| ctx.eval(include_str!("udf.js"))).map(Self)
     }
 
     pub fn run(&self, request: &Request) -> Answers {
-        let answers = self.context.with(|ctx| {
-            let helpers = self.helpers.clone().restore(&ctx).map_err(|_| Cause::Crashed)?;
-            Batch { ctx, helpers }.run(request)
-        })?;
+        let answers = self.0.enter(|scope| scope.run(request))?;
         // No job is ever run, so what the function left for later would silently not happen.
-        match self.context.runtime().is_job_pending() {
+        match self.0.is_job_pending() {
             true => Err(Cause::Asynchronous.into()),
             false => Ok(answers),
         }
     }
 }
 
-struct Batch<'js> {
-    ctx: Ctx<'js>,
-    helpers: Object<'js>,
-}
-
-impl<'js> Batch<'js> {
+impl<'js> Scope<'js> {
     fn run(&self, request: &Request) -> Answers {
         // Before the source is evaluated, since it may change the built-in objects.
-        let records = self.parse(&request.records).map_err(self.blame(Cause::RecordNotJson))?;
+        let records = self.parse_all(&request.records).map_err(self.blame(Cause::RecordNotJson))?;
         let function = self.evaluate(request.source)?;
         if request.records.is_empty() {
             return Ok(Vec::new());
@@ -88,15 +52,10 @@ impl<'js> Batch<'js> {
         Ok(answers)
     }
 
-    fn parse(&self, texts: &[&str]) -> rquickjs::Result<Array<'js>> {
-        let parse_exactly: Function = self.helpers.get("parseExactly")?;
+    fn parse_all(&self, texts: &[&str]) -> rquickjs::Result<Array<'js>> {
         let records = Array::new(self.ctx.clone())?;
         for (index, &text) in texts.iter().enumerate() {
-            let record: Value = match json::may_hold_large_integer(text) {
-                true => parse_exactly.call((text,))?,
-                false => self.ctx.json_parse(text)?,
-            };
-            records.set(index, record)?;
+            records.set(index, self.parse(text)?)?;
         }
         Ok(records)
     }
@@ -153,38 +112,4 @@ impl<'js> Batch<'js> {
             false => Err(Cause::ResultTooLarge.into()),
         }
     }
-
-    /// Turns an error into a fault with this cause, unless memory ran out.
-    fn blame(&self, cause: Cause) -> impl Fn(Error) -> Fault {
-        move |error| match error {
-            Error::Exception => match self.describe(self.ctx.catch()) {
-                Some(detail) => Fault::new(cause, &detail),
-                None => Cause::OutOfMemory.into(),
-            },
-            Error::Allocation => Cause::OutOfMemory.into(),
-            error => Fault::new(cause, &error.to_string()),
-        }
-    }
-
-    /// None if the exception says that memory ran out.
-    fn describe(&self, thrown: Value<'js>) -> Option<String> {
-        if is_out_of_memory(&thrown) {
-            return None;
-        }
-        let describe = self.helpers.get::<_, Function>("describe");
-        match describe.and_then(|describe| describe.call((thrown,))) {
-            Ok(detail) => Some(detail),
-            Err(Error::Exception) if is_out_of_memory(&self.ctx.catch()) => None,
-            Err(_) => Some(String::new()),
-        }
-    }
-}
-
-/// QuickJS throws null when it has no room even for the error.
-fn is_out_of_memory(thrown: &Value) -> bool {
-    let says = |key: &str, start: &str| {
-        let text = thrown.as_object().and_then(|error| error.get::<_, String>(key).ok());
-        text.is_some_and(|text| text.starts_with(start))
-    };
-    thrown.is_null() || (says("name", "InternalError") && says("message", "out of memory"))
 }

@@ -3,6 +3,9 @@
 mod confine;
 mod engine;
 mod json;
+mod outgoing;
+mod realm;
+mod resident;
 mod source;
 
 use std::io::{self, ErrorKind};
@@ -12,12 +15,13 @@ use std::thread;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use self::engine::Engine;
+use self::resident::Resident;
 use crate::failure::{Cause, Fault};
 use crate::wire::{self, Reply, Request, Start};
 
 /// The child's main: serves requests on standard input and output until the parent goes.
 pub fn serve() -> ExitCode {
-    let worker = thread::Builder::new().stack_size(2 * engine::STACK_BYTES).spawn(|| {
+    let worker = thread::Builder::new().stack_size(2 * realm::STACK_BYTES).spawn(|| {
         // The parent must learn of a panic too, and the main thread would wait on.
         let served = std::panic::catch_unwind(answer_requests);
         let parent_left = matches!(served, Ok(Err(end)) if end.kind() == ErrorKind::UnexpectedEof);
@@ -41,10 +45,16 @@ fn wait_for_parent_to_go() -> io::Result<()> {
 fn answer_requests() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     let mut buffer = Vec::new();
-    let Start { memory_bytes } = wire::receive(&mut input, &mut buffer)?;
+    let Start { memory_bytes, is_worker } = wire::receive(&mut input, &mut buffer)?;
     let confined = confine::this_process(memory_bytes)
         .map_err(|error| Fault::new(Cause::Crashed, &format!("cannot set its limits: {error}")));
     wire::send(&mut output, &Reply(confined.clone().map(|()| Vec::new())))?;
+    if is_worker && confined.is_ok() {
+        let mut resident = Resident::new(memory_bytes).map_err(io::Error::other)?;
+        loop {
+            wire::send(&mut output, &resident.obey(wire::receive(&mut input, &mut buffer)?))?;
+        }
+    }
     while confined.is_ok() {
         // Each batch has an engine of its own, made before the parent starts to wait.
         let engine = Engine::new(memory_bytes).map_err(io::Error::other)?;

@@ -6,6 +6,7 @@ mod files;
 mod flink;
 mod live;
 mod modes;
+mod queries;
 
 use serde_json::Value;
 
@@ -16,7 +17,7 @@ const COUNT: &str = r#"register task Count {
   -> group by $.user into {$.user, value: count($)} -> tofeature("n");
 }"#;
 
-fn now_ms() -> i64 {
+pub fn now_ms() -> i64 {
     std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
 }
 
@@ -24,13 +25,13 @@ fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-fn with_folder() -> (TempDir, Up) {
+pub fn with_folder() -> (TempDir, Up) {
     let folder = TempDir::default();
     let up = Up::start(Options::default().set("flow.folder", folder.path("")));
     (folder, up)
 }
 
-trait Flows: Site {
+pub trait Flows: Site {
     /// The first task of the answer.
     fn submit(&self, text: &str) -> Value {
         self.admin().post("/v1/tasks", text).ok().json()["tasks"][0].clone()

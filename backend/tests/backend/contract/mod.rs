@@ -87,6 +87,7 @@ suite! {
     subscriptions::only_changed_cursors_are_read,
     subscriptions::cursors_that_were_lost_are_read_whole,
     tasks::the_catalog_changes_by_compare_and_set,
+    tasks::placements_change_apart_from_the_catalog,
     tasks::the_largest_catalog_fits,
     tasks::progress_only_grows,
     tasks::forgetting_progress_spares_other_tasks,

@@ -2,6 +2,7 @@ use futures_util::future::join_all;
 use roost_backend::Backend;
 use roost_model::Slot;
 use roost_model::limits::{MAX_TASK_TEXT_BYTES, MAX_TASKS};
+use roost_model::placement::Placements;
 use roost_model::tasks::{Catalog, Submitted};
 
 use crate::data::*;
@@ -23,9 +24,19 @@ pub async fn the_catalog_changes_by_compare_and_set(backend: &dyn Backend) {
     assert_eq!(backend.control().table_version().await, Ok(0));
 }
 
+pub async fn placements_change_apart_from_the_catalog(backend: &dyn Backend) {
+    let (tasks, first) = (backend.tasks(), Placements { version: 4, ..Placements::default() });
+    tasks.put_catalog(0, &catalog(7)).await.unwrap();
+    assert_eq!(tasks.placements().await, Ok(Placements::default()));
+    assert_eq!(tasks.put_placements(7, &first).await, Ok(false));
+    assert_eq!(tasks.put_placements(0, &first).await, Ok(true));
+    assert_eq!((tasks.placements_version().await, tasks.placements().await), (Ok(4), Ok(first)));
+    assert_eq!(tasks.catalog().await, Ok(catalog(7)));
+}
+
 pub async fn the_largest_catalog_fits(backend: &dyn Backend) {
     let task = Submitted { text: "x".repeat(MAX_TASK_TEXT_BYTES), ..catalog(1).tasks.remove(0) };
-    let largest = Catalog { version: 1, tasks: vec![task; MAX_TASKS], on_flink: Vec::new() };
+    let largest = Catalog { version: 1, tasks: vec![task; MAX_TASKS], ..Catalog::default() };
     assert_eq!(backend.tasks().put_catalog(0, &largest).await, Ok(true));
     assert!(backend.tasks().catalog().await.unwrap() == largest);
 }

@@ -5,25 +5,28 @@ use std::sync::Arc;
 use hyper::StatusCode;
 use roost_jsflow::{Candidate, Estimate, Task, TaskSet, choose, read_stored};
 use roost_model::directory::Directory;
-use roost_model::limits::{MAX_TASK_TEXT_BYTES, MAX_TASKS};
+use roost_model::limits::MAX_TASK_TEXT_BYTES;
+use roost_model::schema::Schema;
 use roost_model::tasks::{Catalog, Life, OnFlink, Receipt, Submitted};
 use roost_model::version_after;
 use roost_net::Failure;
 
-use super::Desk;
-use crate::tasks::admission::{check_task, resolve};
+use super::{Desk, rules};
+use crate::tasks::admission::{check_stream, check_task, resolve};
 use crate::tasks::board::{Deployed, Deployment};
 use crate::tasks::{cutover, traffic};
 
-const MAX_EDIT_ATTEMPTS: usize = 20;
+pub(super) const MAX_EDIT_ATTEMPTS: usize = 20;
+
+type Submission = (Vec<Arc<Deployed>>, Vec<Schema>);
 
 impl Desk {
-    pub(super) async fn submit(
+    pub async fn submit(
         self: &Arc<Self>,
         only: Option<String>,
         files: Vec<(String, String)>,
     ) -> Result<Receipt, Failure> {
-        let new = self.checked(only, files).await?;
+        let (new, streams) = self.checked(only, files).await?;
         let names = Vec::from_iter(new.iter().map(|deployed| deployed.task.name().to_owned()));
         let _turn = self.turn.lock().await;
         for _ in 0..MAX_EDIT_ATTEMPTS {
@@ -37,50 +40,58 @@ impl Desk {
                 );
                 return Err(Failure::refused(StatusCode::CONFLICT, message));
             }
+            catalog.streams.retain(|old| streams.iter().all(|it| it.topic != old.topic));
+            catalog.streams.extend_from_slice(&streams);
             let deployment = self.admit(&catalog, &new)?;
             self.check_memory(&deployment, &new).await?;
             for deployed in &new {
                 self.enter(&mut catalog, &deployed.task).await?;
             }
             if let Some(version) = self.store(catalog).await? {
-                return Ok(Receipt { version, tasks: names });
+                let streams = streams.iter().map(ToString::to_string).collect();
+                return Ok(Receipt { version, tasks: names, streams, ..Receipt::default() });
             }
         }
         Err(too_many_edits())
     }
 
-    pub(super) async fn check_for_flink(
+    pub async fn check_for_flink(
         self: &Arc<Self>,
         files: Vec<(String, String)>,
     ) -> Result<Receipt, Failure> {
-        let (new, catalog) =
+        let ((new, streams), catalog) =
             (self.checked(None, files).await?, self.backend.tasks().catalog().await?);
+        if !streams.is_empty() {
+            return Err(Failure::bad_request("submit `CREATE STREAM` without --engine flink"));
+        }
         self.admit(&catalog, &new)?;
         let mut tasks = Vec::from_iter(new.iter().map(|deployed| deployed.task.name().to_owned()));
         tasks.retain(|name| self.board.current().tasks.contains_key(name));
-        Ok(Receipt { version: catalog.version, tasks })
+        Ok(Receipt { version: catalog.version, tasks, ..Receipt::default() })
     }
 
     async fn checked(
         self: &Arc<Self>,
         only: Option<String>,
         files: Vec<(String, String)>,
-    ) -> Result<Vec<Arc<Deployed>>, Failure> {
+    ) -> Result<Submission, Failure> {
         let (desk, directory) = (self.clone(), self.directory.current(&*self.backend).await?);
         let checked = tokio::task::spawn_blocking(move || desk.check(only, &files, &directory));
         checked.await.map_err(|_| Failure::unavailable("the node is stopping"))?
     }
 
-    fn admit(&self, catalog: &Catalog, new: &[Arc<Deployed>]) -> Result<Deployment, Failure> {
+    pub(super) fn admit(
+        &self,
+        catalog: &Catalog,
+        new: &[Arc<Deployed>],
+    ) -> Result<Deployment, Failure> {
         let (deployment, conflicts) = self.plan(catalog, new);
-        let refusal = match conflicts.first() {
-            Some(conflict) => conflict.to_string(),
-            None if deployment.all_tasks().count() > MAX_TASKS => {
-                format!("a cluster holds at most {MAX_TASKS} tasks")
-            }
-            None => return Ok(deployment),
-        };
-        Err(Failure::refused(StatusCode::CONFLICT, refusal))
+        // Earlier tasks' conflicts are not this edit's.
+        let conflict = conflicts.first().filter(|_| !new.is_empty()).map(ToString::to_string);
+        let checked = conflict.map_or_else(|| rules::check(catalog, &deployment), Err);
+        checked
+            .map(|()| deployment)
+            .map_err(|refusal| Failure::refused(StatusCode::CONFLICT, refusal))
     }
 
     /// A task that has not changed keeps its entry, and so runs on undisturbed.
@@ -117,7 +128,7 @@ impl Desk {
         only: Option<String>,
         files: &[(String, String)],
         directory: &Directory,
-    ) -> Result<Vec<Arc<Deployed>>, Failure> {
+    ) -> Result<Submission, Failure> {
         if let Some((file, _)) = files.iter().find(|(_, text)| text.len() > MAX_TASK_TEXT_BYTES) {
             return Err(Failure::bad_request(format_args!(
                 "{file} is larger than {MAX_TASK_TEXT_BYTES} bytes; split it"
@@ -125,30 +136,36 @@ impl Desk {
         }
         let set = TaskSet::parse(files).map_err(Failure::bad_request)?;
         let is_wanted = |task: &&Arc<Task>| only.as_ref().is_none_or(|name| name == task.name());
-        let settings = &self.core.settings;
-        let checked = set.tasks().iter().filter(is_wanted).map(|task| {
-            check_task(task, settings, directory, &self.sandbox).map_err(Failure::bad_request)?;
-            let deployed = Deployed::new(task.clone(), None);
-            for (input, stored) in task.stored_inputs() {
-                let records = resolve(settings, &stored.path)
-                    .and_then(|path| read_stored(task, input, &path, settings.flow.memory));
-                deployed.status.lock().measures.expect_stored(
-                    task,
-                    input,
-                    &records.map_err(Failure::bad_request)?,
-                );
-            }
-            Ok(deployed)
-        });
+        let checked =
+            set.tasks().iter().filter(is_wanted).map(|task| self.check_one(task, directory));
         let new = checked.collect::<Result<Vec<_>, Failure>>()?;
+        set.streams().iter().try_for_each(check_stream).map_err(Failure::bad_request)?;
         let found = Vec::from_iter(set.tasks().iter().map(|task| task.name())).join(", ");
-        match (new.is_empty(), only) {
-            (false, _) => Ok(new),
+        match (new.is_empty() && (!found.is_empty() || set.streams().is_empty()), only) {
+            (false, _) => Ok((new, set.streams().to_vec())),
             (true, Some(name)) if !found.is_empty() => Err(Failure::bad_request(format_args!(
                 "the text has no task named {name:?}, only {found}"
             ))),
-            (true, _) => Err(Failure::bad_request("the text has no `register task`")),
+            (true, _) => Err(Failure::bad_request("the text has no `register task`, and no query")),
         }
+    }
+
+    /// It blocks.
+    pub(super) fn check_one(
+        &self,
+        task: &Arc<Task>,
+        directory: &Directory,
+    ) -> Result<Arc<Deployed>, Failure> {
+        let settings = &self.core.settings;
+        check_task(task, settings, directory, &self.sandbox).map_err(Failure::bad_request)?;
+        let deployed = Deployed::new(task.clone(), None);
+        for (input, stored) in task.stored_inputs() {
+            let records = resolve(settings, &stored.path)
+                .and_then(|path| read_stored(task, input, &path, settings.flow.memory))
+                .map_err(Failure::bad_request)?;
+            deployed.status.lock().measures.expect_stored(task, input, &records);
+        }
+        Ok(deployed)
     }
 
     /// Judges by this node: the tasks that it runs, and the new ones as if it ran them too.
@@ -179,39 +196,46 @@ impl Desk {
             .map_err(|refusal| Failure::refused(StatusCode::CONFLICT, refusal.to_string()))
     }
 
-    pub(super) async fn remove(&self, name: String) -> Result<Receipt, Failure> {
+    pub async fn remove(&self, name: String) -> Result<Receipt, Failure> {
         let _turn = self.turn.lock().await;
         let is_in_files = self.board.from_files.get(&name).is_some();
         for _ in 0..MAX_EDIT_ATTEMPTS {
             let mut catalog = self.backend.tasks().catalog().await?;
-            let Some(at) = catalog.tasks.iter().position(|it| it.name == name) else {
-                return Err(match is_in_files {
-                    true => Failure::refused(
-                        StatusCode::CONFLICT,
-                        format!(
-                            "task {name} was not submitted: it comes from the nodes' --tasks, or is an example of `roost up`"
-                        ),
-                    ),
-                    false => Failure::refused(
-                        StatusCode::NOT_FOUND,
-                        format!("no task is named {name:?}"),
-                    ),
-                });
-            };
-            catalog.tasks.remove(at);
+            let is_task = catalog.tasks.extract_if(.., |it| it.name == name).count() > 0;
+            if !is_task
+                && catalog.streams.extract_if(.., |it| it.topic.as_str() == name).count() == 0
+            {
+                return Err(self.why_it_stays(&catalog, &name));
+            }
             if let Some(version) = self.store(catalog).await? {
-                if !is_in_files {
+                if is_task && !is_in_files {
                     // If this fails, the next submission of the name does it.
                     let _ = self.backend.tasks().forget_progress(&name).await;
                 }
-                return Ok(Receipt { version, tasks: vec![name] });
+                return Ok(Receipt { version, tasks: vec![name], ..Receipt::default() });
             }
         }
         Err(too_many_edits())
     }
 
+    fn why_it_stays(&self, catalog: &Catalog, name: &str) -> Failure {
+        let files = &self.board.from_files;
+        let cause = if files.get(name).is_some() {
+            format!(
+                "task {name} was not submitted: it comes from the nodes' --tasks, or is an example of `roost up`"
+            )
+        } else if files.streams().iter().any(|it| it.topic.as_str() == name) {
+            format!("the stream {name} was not submitted: it comes from the nodes' --tasks")
+        } else if catalog.workers.iter().any(|it| it.name == name) {
+            format!("{name} is a worker: use `roost worker remove`")
+        } else {
+            return Failure::refused(StatusCode::NOT_FOUND, format!("no task is named {name:?}"));
+        };
+        Failure::refused(StatusCode::CONFLICT, cause)
+    }
+
     /// The new version, or `None` if another node has changed the catalog meanwhile.
-    async fn store(&self, mut catalog: Catalog) -> Result<Option<u64>, Failure> {
+    pub(super) async fn store(&self, mut catalog: Catalog) -> Result<Option<u64>, Failure> {
         let replaces = catalog.version;
         catalog.version = version_after(replaces, self.core.clock.wall_ms());
         let stored = self.backend.tasks().put_catalog(replaces, &catalog).await;
@@ -224,6 +248,6 @@ impl Desk {
     }
 }
 
-fn too_many_edits() -> Failure {
+pub(super) fn too_many_edits() -> Failure {
     Failure::unavailable("others keep changing the tasks; try again")
 }

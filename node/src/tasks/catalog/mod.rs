@@ -1,6 +1,8 @@
 //! Follows the submitted tasks that the backend keeps, and deploys them on this node.
 
 mod edits;
+mod rules;
+mod workers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,39 +12,41 @@ use std::time::Duration;
 use roost_backend::{Backend, BackendError, DirectoryCopy, Trouble};
 use roost_bidder::Bidder;
 use roost_jsflow::{Diagnostic, TaskSet};
-use roost_model::tasks::{Catalog, Submitted, TaskCall};
-use roost_net::Failure;
+use roost_model::TopicName;
+use roost_model::schema::Schema;
+use roost_model::tasks::{Catalog, Submitted};
+use roost_model::workers::Worker;
 use roost_sandbox::Sandbox;
 use tokio::runtime::Handle;
 
 use super::admission::{check_retention, retention_of};
 use super::board::{Board, Deployed, Deployment};
 use super::cutover;
+use super::workers::DeployedWorker;
 use crate::core::Core;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
-/// All its work is on `runtime`, which serves no requests, so it may block that for a moment.
-pub(crate) struct Desk {
+/// All its work is on a runtime that serves no requests, so it may block that for a moment.
+pub(super) struct Desk {
     core: Arc<Core>,
     board: Arc<Board>,
     bidder: Arc<Bidder>,
     sandbox: Arc<Sandbox>,
     backend: Arc<dyn Backend>,
     directory: DirectoryCopy,
-    runtime: Handle,
     /// One edit or refresh at a time, so that an older catalog never replaces a newer.
     turn: tokio::sync::Mutex<()>,
 }
 
 impl Desk {
-    /// Returns once it has the catalog, so that no slot is rebuilt with outdated tasks.
+    /// Returns once it has the catalog.
     pub async fn start(
         core: &Arc<Core>,
         board: Arc<Board>,
         bidder: Arc<Bidder>,
         sandbox: Arc<Sandbox>,
-        runtime: Handle,
+        runtime: &Handle,
     ) -> Arc<Self> {
         let (core, backend) = (core.clone(), core.backend.lane());
         let desk = Arc::new(Self {
@@ -52,12 +56,11 @@ impl Desk {
             sandbox,
             backend,
             directory: DirectoryCopy::default(),
-            runtime,
             turn: Default::default(),
         });
         let (loaded, has_loaded) = tokio::sync::oneshot::channel();
         let follower = desk.clone();
-        desk.runtime.spawn(async move {
+        runtime.spawn(async move {
             let (mut trouble, mut loaded) =
                 (Trouble::new("read the submitted tasks"), Some(loaded));
             loop {
@@ -69,26 +72,6 @@ impl Desk {
         });
         let _ = has_loaded.await;
         desk
-    }
-
-    pub async fn answer(self: &Arc<Self>, call: TaskCall) -> Result<serde_json::Value, Failure> {
-        let desk = self.clone();
-        let answered = self.runtime.spawn(async move {
-            Ok(match call {
-                TaskCall::Report => {
-                    serde_json::json!(desk.board.report(desk.core.settings.flow.thread_count()))
-                }
-                TaskCall::Topics => serde_json::json!(desk.board.topic_uses()),
-                TaskCall::CheckForFlink { files } => {
-                    serde_json::json!(desk.check_for_flink(files).await?)
-                }
-                TaskCall::Remove { name } => serde_json::json!(desk.remove(name).await?),
-                TaskCall::Submit { only, files } => {
-                    serde_json::json!(desk.submit(only, files).await?)
-                }
-            })
-        });
-        answered.await.map_err(|_| Failure::unavailable("the node is stopping"))?
     }
 
     /// Says whether the node has the stored catalog now.
@@ -189,6 +172,31 @@ impl Desk {
             }
         }
         let conflicts = if new.is_empty() { conflicts } else { Vec::new() };
-        (Deployment { catalog_version: catalog.version, tasks, on_flink }, conflicts)
+        let (workers, schemas) = (self.workers_in(catalog), self.schemas_in(catalog));
+        (
+            Deployment { catalog_version: catalog.version, tasks, on_flink, workers, schemas },
+            conflicts,
+        )
+    }
+
+    fn workers_in(&self, catalog: &Catalog) -> BTreeMap<String, Arc<DeployedWorker>> {
+        let current = self.board.current();
+        let deploy =
+            |spec: &Worker| match current.workers.get(&spec.name).filter(|it| it.spec == *spec) {
+                Some(unchanged) => Some(unchanged.clone()),
+                None => DeployedWorker::new(spec.clone())
+                    .inspect_err(|_| {
+                        tracing::warn!(worker = spec.name, "it is left out: a query is not valid")
+                    })
+                    .ok(),
+            };
+        catalog.workers.iter().filter_map(|spec| Some((spec.name.clone(), deploy(spec)?))).collect()
+    }
+
+    /// The catalog's replace the files'.
+    fn schemas_in(&self, catalog: &Catalog) -> BTreeMap<TopicName, Arc<Schema>> {
+        let of_workers = catalog.workers.iter().flat_map(|it| &it.outputs).map(|it| &it.schema);
+        let all = self.board.from_files.streams().iter().chain(&catalog.streams).chain(of_workers);
+        all.map(|schema| (schema.topic.clone(), Arc::new(schema.clone()))).collect()
     }
 }

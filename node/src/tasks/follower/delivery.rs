@@ -2,11 +2,12 @@
 
 use std::io;
 
-use roost_model::Claim;
 use roost_model::wire::KeyValue;
+use roost_model::{Claim, Event, Slot, TopicName};
 use roost_net::{Failure, Patience, Source};
 
 use super::Context;
+use crate::tasks::placing::is_placed;
 use crate::tasks::results::{KeyWrite, KeyWrites, Outbox};
 
 const KEYS_PER_CALL: usize = 500;
@@ -16,11 +17,14 @@ pub(super) const BYTES_PER_CALL: usize = 256 << 10;
 impl Context {
     pub(super) fn send_events(&self, outbox: &mut Outbox) -> io::Result<()> {
         for (topic, events) in outbox.drain() {
-            let sent =
-                self.courier.publish_to_slots(&topic, events, Source::Roost, self.patience());
-            self.block_on(async { sent.await.into_result() })?;
+            self.publish(&topic, events)?;
         }
         Ok(())
+    }
+
+    pub fn publish(&self, topic: &TopicName, events: Vec<(Slot, Event)>) -> io::Result<()> {
+        let sent = self.courier.publish_to_slots(topic, events, Source::Roost, self.patience());
+        self.block_on(async { sent.await.into_result() })
     }
 
     /// For a task that runs on one node. It waits until they are in the queue, as the users' next
@@ -43,6 +47,16 @@ impl Context {
             self.block_on(self.courier.import(some, self.patience()))?;
         }
         Ok(())
+    }
+
+    /// For a task or a version that is gone. Values that it cannot remove are left to expire.
+    pub(super) fn remove_keys(&self, mut removals: KeyWrites, claim: Claim) {
+        if !is_placed(claim) {
+            removals.store_own(&self.core, claim);
+        }
+        if let Err(error) = self.send_keys(&mut removals, claim) {
+            tracing::warn!(%error, "cannot remove an earlier task's features or keys");
+        }
     }
 
     fn patience(&self) -> Patience {

@@ -6,18 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use roost_jsflow::{Choice, Engine, Measures, Mode};
-use roost_model::{Claim, Slot, UserHash};
+use roost_model::{Claim, Slot};
 
 use super::Context;
 use super::backfill::Backfill;
 use super::marks::{self, Marks};
-use super::runner::{Heads, Runner};
+use super::runner::{Runner, SETTLE_MS, heads_for};
 use crate::tasks::board::{Deployed, Placement};
+use crate::tasks::placing::Tenancy;
 use crate::tasks::results::{KeyWrites, Outbox};
-use crate::tasks::{erasures, progress, traffic};
+use crate::tasks::{progress, traffic};
 
-/// An event is stamped before it is appended, so the last moments of the log may still change.
-const SETTLE_MS: u64 = 200;
 /// Then the other tasks have their turn.
 const EVENTS_PER_TURN: usize = 20_000;
 const READ_EVERY_MS: std::ops::RangeInclusive<i64> = 50..=1000;
@@ -30,6 +29,8 @@ pub(super) struct Followed {
     pub mode: Option<Mode>,
     /// The slots that it is to run under.
     claims: Vec<Claim>,
+    /// For a task that runs on one node, while that is this one.
+    tenancy: Option<Tenancy>,
     runners: BTreeMap<Slot, Runner>,
     /// The removals of what an earlier version stored.
     inherited: BTreeMap<Claim, KeyWrites>,
@@ -44,9 +45,21 @@ pub(super) struct Followed {
 
 impl Followed {
     pub fn new(deployed: Arc<Deployed>, inherited: BTreeMap<Claim, KeyWrites>) -> Self {
-        let (mode, claims, runners, expected, marks, error, retry) = Default::default();
+        let (mode, claims, tenancy, runners, expected, marks, error, retry) = Default::default();
         let outbox = Outbox::new(deployed.clone());
-        Self { deployed, mode, claims, runners, inherited, outbox, expected, marks, error, retry }
+        Self {
+            deployed,
+            mode,
+            claims,
+            tenancy,
+            runners,
+            inherited,
+            outbox,
+            expected,
+            marks,
+            error,
+            retry,
+        }
     }
 
     /// The removals of its features and keys.
@@ -56,13 +69,15 @@ impl Followed {
         self.inherited
     }
 
-    /// A task that runs on one node goes with the slot of its name.
     pub fn follow_slots(&mut self, context: &Context, open: &[Claim]) {
-        let home =
-            context.core.layout().place(UserHash::of(self.deployed.task.name().as_bytes())).slot;
-        let is_own =
-            |claim: &&Claim| self.deployed.placement == Placement::EachSlot || claim.slot == home;
-        self.claims = open.iter().filter(is_own).copied().collect();
+        self.claims = match self.deployed.placement {
+            Placement::OneNode => {
+                self.tenancy = context.homes.enter(self.deployed.task.name());
+                let slot = self.deployed.own_slot(context.core.layout());
+                self.tenancy.iter().map(|tenancy| tenancy.claim(slot)).collect()
+            }
+            _ => open.to_vec(),
+        };
         self.runners.retain(|_, runner| self.claims.binary_search(&runner.claim()).is_ok());
         self.inherited.retain(|claim, _| self.claims.binary_search(claim).is_ok());
         if self.claims.is_empty() {
@@ -156,14 +171,7 @@ impl Followed {
         if !self.runners.values().any(is_due) {
             return Ok(false);
         }
-        let mut heads = Heads::new();
-        for topic in task.topics().into_iter().chain([&erasures::topic()]) {
-            // The shipper and the lease report a backend that is away.
-            let Ok(own) = context.runtime.block_on(context.backend.topics().heads(topic)) else {
-                return Ok(false);
-            };
-            heads.insert(topic.clone(), own);
-        }
+        let Some(heads) = heads_for(context, &task) else { return Ok(false) };
         let mut waiting = Vec::from_iter(self.runners.values_mut().filter(|runner| is_due(runner)));
         // Those that have caught up go first, longest wait first, so that no backfill starves them.
         waiting.sort_by_key(|runner| runner.caught_up_to_ms.unwrap_or(u64::MAX));

@@ -9,65 +9,29 @@ mod log;
 mod marks;
 mod outlet;
 mod runner;
+mod stage;
+mod supply;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use roost_backend::Backend;
-use roost_jsflow::{Candidate, Estimate, Mode, Threads, choose};
-use roost_model::Claim;
-use roost_net::{Courier, give_way_to_serving};
-use roost_sandbox::Sandbox;
-use tokio::runtime::Handle;
+use roost_jsflow::{Candidate, Estimate, Mode, choose};
+use roost_net::give_way_to_serving;
 
 use self::followed::Followed;
-use super::board::{Board, Deployment, Placement};
-use super::results::KeyWrites;
-use crate::core::Core;
+pub(super) use self::runner::SETTLE_MS;
+pub(super) use self::stage::Stage;
+use super::board::{Deployment, Placement};
+use super::context::Context;
 
 const TURN_EVERY: Duration = Duration::from_millis(50);
 const LOOK_FOR_TASKS_EVERY: Duration = Duration::from_millis(250);
 const CHOOSE_EVERY: Duration = Duration::from_secs(2);
 
-/// What every followed task works with.
-struct Context {
-    core: Arc<Core>,
-    courier: Arc<Courier>,
-    sandbox: Arc<Sandbox>,
-    backend: Arc<dyn Backend>,
-    /// Drives the connections on which the follower's threads wait.
-    runtime: Handle,
-    threads: OnceLock<Threads>,
-}
-
-impl Context {
-    /// They start with the first task that could use them.
-    fn threads(&self) -> io::Result<&Threads> {
-        if let Some(threads) = self.threads.get() {
-            return Ok(threads);
-        }
-        let threads = Threads::new(self.core.settings.flow.thread_count(), give_way_to_serving)?;
-        Ok(self.threads.get_or_init(|| threads))
-    }
-
-    fn holds(&self, claim: Claim) -> bool {
-        self.core.may_serve() && self.core.slots.open_claim(claim.slot) == Some(claim)
-    }
-
-    /// For a task or a version that is gone. Values that it cannot remove are left to expire.
-    fn remove_keys(&self, mut removals: KeyWrites, claim: Claim) {
-        removals.store_own(&self.core, claim);
-        if let Err(error) = self.send_keys(&mut removals, claim) {
-            tracing::warn!(%error, "cannot remove an earlier task's features or keys");
-        }
-    }
-}
-
-pub(crate) struct Follower {
-    context: Context,
-    board: Arc<Board>,
+pub(super) struct Follower {
+    context: Arc<Context>,
     followed: Vec<Followed>,
     choice_due: Duration,
     is_over_budget: bool,
@@ -75,19 +39,9 @@ pub(crate) struct Follower {
 
 impl Follower {
     /// It runs until the process ends. What it has not sent by then, a replay sends.
-    pub fn start(
-        core: &Arc<Core>,
-        board: Arc<Board>,
-        courier: Arc<Courier>,
-        sandbox: Arc<Sandbox>,
-        runtime: Handle,
-    ) -> io::Result<()> {
-        let (core, backend) = (core.clone(), core.backend.lane());
-        let context =
-            Context { core, courier, sandbox, backend, runtime, threads: OnceLock::new() };
+    pub fn start(context: Arc<Context>) -> io::Result<()> {
         let follower = Self {
             context,
-            board,
             followed: Vec::new(),
             choice_due: Duration::ZERO,
             is_over_budget: false,
@@ -98,7 +52,7 @@ impl Follower {
     fn run(mut self) {
         give_way_to_serving();
         loop {
-            let deployment = self.board.current();
+            let deployment = self.context.board.current();
             self.follow_board(&deployment);
             let open = self.context.core.slots.claims_where(|state| state.is_open());
             self.followed

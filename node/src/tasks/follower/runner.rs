@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use roost_jsflow::{Engine, FileSinks, Mode, Sink, Task, read_stored};
@@ -12,6 +13,7 @@ use super::backfill::Backfill;
 use super::forget::Forgotten;
 use super::lease::Leases;
 use super::outlet::Outlet;
+use super::supply;
 use crate::tasks::admission::{folder, resolve};
 use crate::tasks::board::Deployed;
 use crate::tasks::erasures;
@@ -21,11 +23,23 @@ use crate::tasks::results::{KeyWrites, Outbox};
 /// Each topic's last offsets, by slot.
 pub(super) type Heads = BTreeMap<TopicName, Vec<u64>>;
 
+/// An event is stamped before it is appended, so the last moments of the log may still change.
+pub(in crate::tasks) const SETTLE_MS: u64 = 200;
+
+/// `None` if the backend is away, which the shipper and the lease report.
+pub(super) fn heads_for(context: &Context, task: &Task) -> Option<Heads> {
+    let heads = |topic: &TopicName| {
+        Some((topic.clone(), context.runtime.block_on(context.backend.topics().heads(topic)).ok()?))
+    };
+    task.topics().into_iter().chain([&erasures::topic()]).map(heads).collect()
+}
+
 /// A `read`'s file as it was last seen: the interval, its length and when it was changed.
 type Seen = (i64, Option<(u64, SystemTime)>);
 
 pub(super) struct Runner {
     pub engine: Engine,
+    deployed: Arc<Deployed>,
     outlet: Outlet,
     merge: Merge,
     has_started: bool,
@@ -44,7 +58,7 @@ impl Runner {
     /// `keys` are the removals of an earlier version's, which this one may overrule.
     pub fn new(
         context: &Context,
-        deployed: &Deployed,
+        deployed: &Arc<Deployed>,
         engine: Engine,
         claim: Claim,
         slots: Vec<Slot>,
@@ -62,6 +76,7 @@ impl Runner {
         let outlet = Outlet { claim, slots, is_per_user, files, keys, leases, forgotten };
         Ok(Self {
             engine,
+            deployed: deployed.clone(),
             outlet,
             merge,
             has_started: false,
@@ -115,31 +130,66 @@ impl Runner {
         }
         while self.merge.is_hungry() {
             // Nothing is harmed by a read that fails, so the next turn tries again.
-            if *events_left == 0
-                || context.runtime.block_on(self.merge.fill(&*context.backend)).is_err()
-            {
-                return Ok(false);
-            }
-            if !std::mem::replace(&mut self.has_started, true) {
-                self.start_at_front_of_log();
-            }
+            let filled = (*events_left > 0).then(|| context.runtime.block_on(self.fill(context)));
+            let Some(Ok(dropped)) = filled else { return Ok(false) };
+            *events_left = events_left.saturating_sub(dropped);
+            let mut is_cut_short = false;
             self.outlet.drive(context, &task, outbox, |host| {
-                while let Some((reader, offset, event)) = self.merge.pop(through_ms) {
+                while !is_cut_short
+                    && let Some((reader, offset, event)) = self.merge.pop(through_ms)
+                {
                     *events_left = events_left.saturating_sub(1);
                     let Some(entry) = entry_of(reader.partition, offset, &event) else { continue };
                     let now = self.backfill.clock_at(entry.received_ms) - task.delay_ms();
+                    let sent_before = self.engine.counts().records;
                     self.engine.push(&reader.topic, entry, now, host)?;
+                    // One event can give a query many rows, and a worker takes them at its own pace.
+                    if task.is_query() {
+                        let rows = self.engine.counts().records - sent_before;
+                        *events_left = events_left.saturating_sub(rows as usize);
+                        is_cut_short = *events_left == 0;
+                    }
                 }
                 Ok(())
             })?;
+            if is_cut_short {
+                return Ok(false);
+            }
         }
         self.outlet.drive(context, &task, outbox, |host| {
             self.engine.advance(through_ms as i64 - task.delay_ms(), host)
         })?;
+        let written = self
+            .outlet
+            .keys
+            .0
+            .iter()
+            .map(|(key, it)| key.len() + it.json.as_ref().map_or(0, String::len));
+        outbox.note_outflow(&context.core, true, written.sum());
         self.outlet.commit(context)?;
         self.caught_up_to_ms = Some(through_ms);
         self.outlet.forgotten.note_caught_up(context.core.clock.elapsed());
         Ok(true)
+    }
+
+    /// Says how many events were dropped on the way.
+    async fn fill(&mut self, context: &Context) -> roost_backend::Result<usize> {
+        if self.has_started {
+            return supply::fill(context, &self.deployed, &mut self.merge, &mut self.engine).await;
+        }
+        if let Some(time) = self.engine.needs_events_from() {
+            for topic in self.deployed.task.topics() {
+                let offsets =
+                    context.backend.topics().offsets_at(topic, time.max(0) as u64).await?;
+                let own = self.merge.readers.iter_mut().filter(|reader| reader.topic == *topic);
+                own.for_each(|reader| reader.after = offsets[reader.slot.index()]);
+            }
+        }
+        // Only the log shows where it starts.
+        context.board.taps.note_read_from_log(self.merge.fill(&*context.backend).await?);
+        self.start_at_front_of_log();
+        self.has_started = true;
+        Ok(0)
     }
 
     fn start_at_front_of_log(&mut self) {

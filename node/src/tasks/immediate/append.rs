@@ -56,17 +56,20 @@ impl TaskHost {
             append.events.set_received_ms(now_ms);
         }
         let results = self.backend.topics().append(&appends).await;
-        for (index, (append, claim)) in appends.iter().zip(claims).enumerate() {
+        for (index, (append, claim)) in appends.into_iter().zip(claims).enumerate() {
             for (partition, outbox) in
                 self.running.iter_mut().filter_map(|running| running.partition(claim))
             {
                 match results.as_ref().map(|results| &results[index]) {
                     Ok(Appended::Done { head, fates }) => {
-                        partition.feed(&self.core, append, (*head, fates), outbox)
+                        partition.feed(&self.core, &append, (*head, fates), outbox)
                     }
                     Ok(Appended::Fenced | Appended::Full) => {}
                     Err(_) => partition.doubt_the_log(self.core.clock.elapsed()),
                 }
+            }
+            if let Ok(Appended::Done { head, fates }) = results.as_ref().map(|all| &all[index]) {
+                self.board.taps.feed(append, claim, (*head, fates), now_ms);
             }
         }
         let results = results?;

@@ -36,6 +36,7 @@ impl TaskHost {
         let core = &self.core;
         // The replay that follows leaves the user out.
         self.running.iter_mut().for_each(|running| drop(running.partitions.remove(&claim.slot)));
+        self.board.taps.forget(claim.slot);
         let fenced = Claim { epoch: core.fence_epoch(claim.epoch), ..claim };
         let marked = self.backend.topics().erase(fenced, user, core.clock.wall_ms()).await;
         if !marked

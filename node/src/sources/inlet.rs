@@ -1,0 +1,121 @@
+//! A source's lines on their way into its topic. A bad line is set aside.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use roost_backend::Trouble;
+use roost_model::limits::MAX_EVENT_BYTES;
+use roost_model::{Event, EventError, Slot, TopicName};
+use roost_net::{Courier, Patience, Source};
+use tokio::runtime::Handle;
+
+use super::lines::Line;
+use crate::core::Core;
+use crate::tasks::{Flows, set_aside_event, set_aside_topic};
+
+const RETRY_EVERY: Duration = Duration::from_millis(250);
+/// Of a line that is set aside.
+const SHOWN_BYTES: usize = MAX_EVENT_BYTES / 8;
+
+pub(super) struct Inlet {
+    pub core: Arc<Core>,
+    pub courier: Arc<Courier>,
+    pub flows: Arc<Flows>,
+    pub runtime: Handle,
+    pub topic: TopicName,
+    pub name: String,
+    pub is_stopping: Arc<AtomicBool>,
+}
+
+impl Inlet {
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    /// For events without a user: a slot of this node, so that they originate here. `last` stays
+    /// for as long as it can, as only one slot's events keep their order.
+    pub fn own_slot(&self, last: Slot) -> Slot {
+        let own = self.core.slots.claims_where(|state| state.is_open());
+        match own.iter().any(|claim| claim.slot == last) {
+            true => last,
+            false => own.first().map_or(last, |claim| claim.slot),
+        }
+    }
+
+    /// Tries until they are logged, and says how many were set aside. `None` if the node stops
+    /// first. Lines with the same `stretch`, offset and `slot` are logged once.
+    pub fn send(&self, lines: &[Line], stretch: u64, slot: Slot) -> Option<usize> {
+        let (mut trouble, now_ms) =
+            (Trouble::new(format!("log the events of {}", self.name)), self.core.clock.wall_ms());
+        let patience = Patience::for_calls(&self.core.settings.timeouts);
+        loop {
+            // Each time anew, as the stream's declaration may be what refused them.
+            let [good, bad] = self.sort(lines, stretch, slot, now_ms);
+            let set_aside = bad.len();
+            let sent = self.runtime.block_on(async {
+                self.courier
+                    .publish_to_slots(&self.topic, good, Source::Outside, patience)
+                    .await
+                    .into_result()?;
+                self.courier
+                    .publish_to_slots(&set_aside_topic(), bad, Source::Roost, patience)
+                    .await
+                    .into_result()
+            });
+            if trouble.note(sent).is_some() {
+                return Some(set_aside);
+            }
+            if self.is_stopping() {
+                return None;
+            }
+            std::thread::sleep(RETRY_EVERY);
+        }
+    }
+
+    /// The events, and the notes for the lines that are set aside.
+    fn sort(
+        &self,
+        lines: &[Line],
+        stretch: u64,
+        own_slot: Slot,
+        now_ms: u64,
+    ) -> [Vec<(Slot, Event)>; 2] {
+        let (schema, layout) = (self.flows.schema_of(&self.topic), self.core.layout());
+        let (mut good, mut bad) = (Vec::with_capacity(lines.len()), Vec::new());
+        for Line { offset, bytes } in lines {
+            let json = match bytes.len() <= MAX_EVENT_BYTES {
+                true => str::from_utf8(bytes).map_err(|_| EventError::NotUtf8),
+                false => Err(EventError::TooLarge),
+            };
+            let event = json
+                .and_then(|json| Event::from_json(json, None, now_ms))
+                .map_err(|it| it.to_string());
+            let event = event.and_then(|it| {
+                schema.as_ref().map_or(Ok(()), |own| own.check(&it.json)).map(|()| it)
+            });
+            let (list, event) = match event {
+                Ok(event) => (&mut good, event),
+                Err(reason) => {
+                    let shown = String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_BYTES)]);
+                    let record =
+                        serde_json::from_slice(bytes).unwrap_or_else(|_| shown.as_ref().into());
+                    (
+                        &mut bad,
+                        set_aside_event(
+                            &self.name,
+                            &reason,
+                            &format!("at byte {offset}"),
+                            record,
+                            now_ms,
+                        ),
+                    )
+                }
+            };
+            let slot = event.slot_in(layout).unwrap_or(own_slot);
+            let id = event.id.clone().or_else(|| Some(format!("{stretch:x}-{offset}")));
+            list.push((slot, Event { id, ..event }));
+        }
+        [good, bad]
+    }
+}

@@ -1,0 +1,73 @@
+//! One revision of a worker, with its queries compiled.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use roost_jsflow::{Task, TaskSet};
+use roost_model::TopicName;
+use roost_model::tasks::Life;
+use roost_model::workers::{Worker, WorkerReport};
+
+use crate::tasks::board::Deployed;
+
+pub(in crate::tasks) struct DeployedWorker {
+    pub spec: Worker,
+    pub queries: Vec<Arc<Deployed>>,
+    pub status: Mutex<WorkerReport>,
+}
+
+impl DeployedWorker {
+    pub fn new(spec: Worker) -> Result<Arc<Self>, String> {
+        let life = Life { created_ms: spec.created_ms, submitted_ms: spec.revision, cutover: None };
+        let queries = spec
+            .queries
+            .iter()
+            .map(|(id, sql)| Ok(Deployed::new(parse_query(&spec.name, id, sql)?.0, Some(life))));
+        let queries = queries.collect::<Result<_, String>>()?;
+        Ok(Arc::new(Self { queries, status: idle_report(&spec).into(), spec }))
+    }
+
+    /// It no longer runs here.
+    pub fn clear_status(&self) {
+        *self.status.lock() = idle_report(&self.spec);
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = &TopicName> {
+        self.queries.iter().flat_map(|query| query.sieves.keys())
+    }
+
+    pub fn sent_topics(&self) -> impl Iterator<Item = &TopicName> {
+        self.spec.outputs.iter().map(|output| &output.schema.topic)
+    }
+}
+
+fn idle_report(spec: &Worker) -> WorkerReport {
+    WorkerReport {
+        name: spec.name.clone(),
+        pin: spec.pin.clone(),
+        queries: spec.queries.iter().map(|(id, _)| id.clone()).collect(),
+        streams: spec.outputs.iter().map(|it| it.schema.topic.to_string()).collect(),
+        ..WorkerReport::default()
+    }
+}
+
+/// With its warnings.
+pub(in crate::tasks) fn parse_query(
+    worker: &str,
+    id: &str,
+    sql: &str,
+) -> Result<(Arc<Task>, Vec<String>), String> {
+    let set = TaskSet::parse(&[(format!("{worker}.{id}.sql"), sql.into())])
+        .map_err(|it| it.to_string())?;
+    let warnings = set.warnings().iter().map(ToString::to_string).collect();
+    match (set.tasks(), set.streams()) {
+        ([task], []) if task.sent_topics().all(|it| it.as_str().starts_with(task.name())) => {
+            Ok((task.clone(), warnings))
+        }
+        ([_], []) => Err(format!(
+            "query {id} has `INSERT INTO`, but its rows go to onResult; use `emit` there"
+        )),
+        (_, []) => Err(format!("query {id} must hold exactly one `SELECT`")),
+        _ => Err(format!("query {id} has `CREATE STREAM`, which belongs in `streams`")),
+    }
+}

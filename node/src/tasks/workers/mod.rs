@@ -1,0 +1,103 @@
+//! Runs the workers that are placed on this node, each on a thread and in a process of its own.
+//!
+//! A worker's `feed` pulls rows from the `stages` that run its queries, here or on other nodes. Its
+//! `run` hands them to JavaScript, publishes what that emits, and only then marks them as handled.
+
+mod deployed;
+mod feed;
+mod journal;
+mod marks;
+mod run;
+mod script;
+mod stages;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use roost_model::workers::{LogLine, NodeWorkers};
+
+pub(super) use self::deployed::{DeployedWorker, parse_query};
+use self::journal::Journal;
+use self::run::Run;
+pub(super) use self::script::limits;
+pub(super) use self::stages::Stages;
+use super::context::Context;
+
+const LOOK_EVERY: Duration = Duration::from_millis(5);
+
+pub(super) struct Workers {
+    context: Arc<Context>,
+    pub stages: Stages,
+    threads: Mutex<BTreeMap<String, JoinHandle<()>>>,
+    journal: Journal,
+    is_stopping: AtomicBool,
+}
+
+impl Workers {
+    pub fn new(context: Arc<Context>) -> Arc<Self> {
+        let (stages, threads, is_stopping) = Default::default();
+        Arc::new(Self {
+            journal: Journal::new(context.core.clone()),
+            context,
+            stages,
+            threads,
+            is_stopping,
+        })
+    }
+
+    /// Starts those that should run here. Each one ends by itself.
+    pub fn follow_board(self: &Arc<Self>) {
+        let (deployment, mut threads) = (self.context.board.current(), self.threads.lock());
+        threads.retain(|_, thread| !thread.is_finished());
+        self.journal.keep_only(&deployment);
+        self.stages.sweep(&self.context, &deployment);
+        for (name, worker) in deployment.workers.iter().filter(|_| !self.is_stopping()) {
+            let tenancy =
+                (!threads.contains_key(name)).then(|| self.context.homes.enter(name)).flatten();
+            // An edited worker is placed anew, maybe elsewhere.
+            let Some(tenancy) =
+                tenancy.filter(|it| it.read(|it| it.revision) == Some(worker.spec.revision))
+            else {
+                continue;
+            };
+            let run = Run { host: self.clone(), worker: worker.clone(), tenancy };
+            match thread::Builder::new().name("worker".into()).spawn(|| run.until_it_must_stop()) {
+                Ok(thread) => drop(threads.insert(name.clone(), thread)),
+                Err(error) => {
+                    worker.status.lock().error = Some(format!("cannot start a thread: {error}"))
+                }
+            }
+        }
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    /// Lets each one finish its call, run `stop` and mark its place, so that nothing repeats.
+    pub async fn stop(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+        let settings = &self.context.core.settings;
+        let ended = async {
+            while self.threads.lock().values().any(|thread| !thread.is_finished()) {
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+        };
+        let _ = tokio::time::timeout(settings.flow.worker_time * 2 + settings.timeouts.hold, ended)
+            .await;
+    }
+
+    pub fn report(&self) -> NodeWorkers {
+        let deployment = self.context.board.current();
+        let workers = deployment.workers.values().map(|worker| worker.status.lock().clone());
+        NodeWorkers { catalog_version: deployment.catalog_version, workers: workers.collect() }
+    }
+
+    pub fn log(&self, name: &str) -> Option<Vec<LogLine>> {
+        self.context.board.current().workers.contains_key(name).then(|| self.journal.lines(name))
+    }
+}

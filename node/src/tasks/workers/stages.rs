@@ -1,0 +1,66 @@
+//! The workers' queries that run on this node, for a worker here or elsewhere.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use roost_model::workers::{Pull, Pulled};
+use roost_net::Failure;
+
+use crate::tasks::board::Deployment;
+use crate::tasks::context::Context;
+use crate::tasks::follower::Stage;
+
+/// A worker may be slow, or waiting to restart. After this, its query replays when it asks again.
+const KEEP_UNUSED: Duration = Duration::from_secs(60);
+
+/// By worker and query. One that is at work is not here.
+#[derive(Default)]
+pub(in crate::tasks) struct Stages(Mutex<BTreeMap<(String, u16), Resting>>);
+
+struct Resting {
+    stage: Stage,
+    revision: u64,
+    next_number: u64,
+    since: Instant,
+}
+
+impl Stages {
+    /// It blocks.
+    pub fn pull(&self, context: &Context, request: &Pull) -> Result<Pulled, Failure> {
+        let (deployment, key) = (context.board.current(), (request.worker.clone(), request.query));
+        let worker = deployment
+            .workers
+            .get(&request.worker)
+            .filter(|it| it.spec.revision == request.revision);
+        let query = worker.and_then(|worker| worker.queries.get(usize::from(request.query)));
+        let query = query.ok_or_else(|| Failure::unavailable("its node holds another revision"))?;
+        let resting = self.0.lock().remove(&key);
+        let resting = resting
+            .filter(|it| (it.revision, it.next_number) == (request.revision, request.number));
+        let failed = |error: std::io::Error| Failure::unavailable(error.to_string());
+        let mut stage = resting
+            .map_or_else(|| Stage::start(context, query, request.after), |it| Ok(it.stage))
+            .map_err(failed)?;
+        let pulled = stage.pull(context).map_err(failed)?;
+        let (revision, next_number) = (request.revision, request.number.wrapping_add(1));
+        self.0.lock().insert(key, Resting { stage, revision, next_number, since: Instant::now() });
+        Ok(pulled)
+    }
+
+    pub fn sweep(&self, context: &Context, deployment: &Deployment) {
+        let (placements, session) = (context.homes.current(), context.core.session());
+        let is_unwanted = |(name, query): &(String, u16), it: &mut Resting| {
+            let place =
+                placements.units.get(name).and_then(|it| it.stages.get(usize::from(*query)));
+            // The worker may have heard of a move before this node.
+            let has_moved = place != Some(&session) && it.since.elapsed() >= Duration::from_secs(2);
+            has_moved || it.since.elapsed() >= KEEP_UNUSED || !deployment.workers.contains_key(name)
+        };
+        let unwanted = Vec::from_iter(self.0.lock().extract_if(.., is_unwanted));
+        if !unwanted.is_empty() {
+            // Freeing large windows takes a while.
+            context.runtime.spawn_blocking(|| drop(unwanted));
+        }
+    }
+}

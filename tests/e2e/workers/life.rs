@@ -1,0 +1,130 @@
+//! A worker from its deployment to its removal.
+
+use serde_json::json;
+
+use super::{RELAY, Workers, numbered};
+use crate::flows::{Flows, now_ms};
+use crate::support::{Options, Site, TempDir, Up, assert_contains, wait_until};
+
+const TALLY: &str = r#"
+let total;
+export default {
+  queries: { big: 'SELECT n FROM "in" WHERE n > 1', other: "SELECT n FROM other" },
+  streams: [{ create: "CREATE STREAM sums (n integer NOT NULL)", rate: 0.5 }],
+  init() { total = 0; console.log("init"); },
+  start() { console.log("start", Object.keys(this.queries)); },
+  async onResult(row, id) { total += await row.n; console.log(id, row); emit("sums", { n: total }); },
+  stop() { console.log("stop\u001b[2J"); emit("sums", { n: 1000 + total }); },
+};"#;
+
+#[test]
+fn hooks_run_in_order_and_an_edit_or_a_restart_repeats_nothing() {
+    let (dir, mut up) = (TempDir::default(), Up::start(Options::default().set("nodes", 1)));
+    up.publish("in", json!({"n": 50, "ts": now_ms()}));
+    let file = dir.write("tally.js", TALLY);
+    assert_contains(
+        &up.run(&["worker", "deploy", &file]).success(),
+        "tally   running  node-1  big,other  sums",
+    );
+    up.publish("in", numbered([1, 2]));
+    up.numbers("sums", 1);
+    up.publish("other", numbered([5]));
+    assert_eq!(up.numbers("sums", 2), [2, 7]);
+
+    up.run(&["worker", "deploy", &file]).success();
+    up.deploy("tally", &TALLY.replace("total = 0", "total = 100"));
+    up.publish("other", numbered([1]));
+    assert_eq!(up.numbers("sums", 4), [2, 7, 101, 1007]);
+    let start = ["(starting)", "init", r#"start ["big","other"]"#];
+    let first = [r#"big {"n":2}"#, r#"other {"n":5}"#, "stop\u{1b}[2J", "(stopped)"];
+    assert_eq!(up.log_of("tally"), [&start[..], &first, &start, &[r#"other {"n":1}"#]].concat());
+    assert_contains(&up.run(&["worker", "logs", "tally"]).success(), " node-1 stop\\u001b[2J\n");
+
+    assert!(up.process.terminate().success());
+    up.restart();
+    up.publish("other", numbered([3]));
+    assert_eq!(up.numbers("sums", 6), [2, 7, 101, 103, 1007, 1101]);
+    up.run(&["worker", "remove", "tally"]).success();
+    assert_eq!(up.run(&["worker", "list"]).success(), "no workers\n");
+    assert_eq!(up.numbers("sums", 7)[6], 1103);
+    for verb in ["remove", "logs", "explain"] {
+        assert_contains(&up.run(&["worker", verb, "tally"]).failure(), "no worker is named");
+    }
+}
+
+#[test]
+fn one_workers_output_feeds_another_but_never_itself() {
+    let up = Up::start(Options::default());
+    let relay = |from: &str, to: &str| RELAY.replace("\"in\"", from).replace("out", to);
+    up.deploy("first?node=node-1", RELAY);
+    up.deploy("second?node=node-2", &relay("out", "last"));
+    up.publish("in", numbered(0..2000));
+    assert_eq!(up.numbers("last", 2000), Vec::from_iter(0..2000));
+
+    assert_contains(
+        &up.try_deploy("third", &relay("last", "in")).failed(409, "refused"),
+        "in a cycle",
+    );
+    let closing = up.admin().post("/v1/tasks", "INSERT INTO \"in\" SELECT n FROM last");
+    assert_contains(&closing.failed(409, "refused"), "in a cycle");
+    let namesake = up.admin().request("PUT", "/v1/tasks/first", &[], "SELECT n FROM other");
+    assert_contains(&namesake.failed(409, "refused"), "both be named first");
+    let rival = up.try_deploy("third", &RELAY.replace("integer", "string"));
+    assert_contains(
+        &rival.failed(409, "refused"),
+        "worker first declares the stream out (n integer)",
+    );
+}
+
+#[test]
+fn a_wrong_file_is_refused_with_its_cause_and_the_running_worker_stays() {
+    let up = Up::start(Options::default().set("flow.worker_time", "5s"));
+    up.deploy("w", RELAY);
+    let cases = [
+        ("emit(\"out\", row);", "emit(\"out\", row;", "line 4: SyntaxError"),
+        ("export const queries", "const queries", "must export its queries"),
+        ("export function onResult", "export function onresult", "must export onResult"),
+        (", rate: 1", "", "events a second"),
+        ("SELECT n", "SELECT n n n", "w.all.sql:1:12"),
+        ("SELECT n", "INSERT INTO x SELECT n", "use `emit`"),
+        ("(n integer)", "(n intger)", "did you mean `integer`"),
+        ("all:", "'a b':", "a query's id is"),
+        (
+            "export const queries",
+            "import fs from 'fs'; export const queries",
+            "could not load module",
+        ),
+        ("export const queries", "emit('out', {}); export const queries", "only inside a hook"),
+        ("export const queries", "for (;;); export const queries", "passed its time limit"),
+        ("\"in\"", "\"in\"[30 days]", "retains"),
+    ];
+    for (right, wrong, cause) in cases {
+        assert_contains(
+            &up.try_deploy("w", &RELAY.replace(right, wrong)).failed(400, "refused"),
+            cause,
+        );
+    }
+    assert_contains(&up.try_deploy("w?node=far", RELAY).failed(400, "refused"), "node-1, node-2");
+    assert_contains(&up.try_deploy("a%20b", RELAY).failed(400, "refused"), "a worker's name is");
+    up.publish("in", numbered([1]));
+    assert_eq!((up.numbers("out", 1), &up.worker("w")["restarts"]), (vec![1], &json!(0)));
+    let warned = up.deploy("w", &format!("{RELAY} export function onStop() {{}}"));
+    assert_contains(warned["warnings"][0].as_str().unwrap(), "onStop");
+}
+
+#[test]
+fn an_erased_user_leaves_the_windows_of_a_workers_query() {
+    let up = Up::start(Options::default());
+    let query = "MASTER ticks SELECT e.user, e.n, ticks.n AS tick FROM ticks, events[1h] e";
+    let text = format!(
+        "export const queries = {{ q: '{query}' }}; export const onResult = (r) => console.log(r.tick, r.user);"
+    );
+    up.deploy("w", &text);
+    up.publish("events", r#"[{"user":"ann","n":1},{"user":"bob","n":2}]"#);
+    up.publish("ticks", numbered([1]));
+    wait_until("both are seen", || up.log_of("w").len() == 3);
+    up.admin().request("DELETE", "/v1/users/ann", &[], "").ok();
+    up.publish("ticks", numbered([2]));
+    wait_until("bob is seen again", || up.log_of("w").contains(&"2 bob".into()));
+    assert!(!up.log_of("w").contains(&"2 ann".into()));
+}
