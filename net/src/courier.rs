@@ -1,5 +1,6 @@
 //! Takes a request to a slot's owner: holds it while there is none, and resends only refusals.
 
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -69,6 +70,11 @@ impl Courier {
 
     pub fn layout(&self) -> &Layout {
         &self.backend.cluster().layout
+    }
+
+    /// So that what a node sends itself stays on its host, wherever its advertised address leads.
+    pub fn add_own_node(&self, advertised: &str, listening: SocketAddr) {
+        self.routes.shortcuts.lock().insert(advertised.into(), listening.to_string());
     }
 
     /// The table that requests are routed by now.

@@ -22,12 +22,12 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    pub fn new(member: &Member, secret: &Secret, threads: usize) -> Self {
+    pub fn new(member: &Member, address: &str, secret: &Secret, threads: usize) -> Self {
         let handshake = Handshake { secret: secret.clone(), node_address: member.address.clone() };
-        let pool = Pool::new(Endpoint::Tcp(member.address.clone()), MAX_IDLE, threads);
+        let pool = Pool::new(Endpoint::Tcp(address.into()), MAX_IDLE, threads);
         Self {
             member: member.clone(),
-            links: Links::new(handshake.clone(), threads),
+            links: Links::new(address.into(), handshake.clone(), threads),
             pool: pool.with_handshake(handshake),
         }
     }

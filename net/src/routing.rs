@@ -1,9 +1,11 @@
 //! This process's copy of the slot table, with a connection pool for each node in it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use roost_backend::Backend;
 use roost_model::{Member, Secret, Session, Table};
 use tokio::sync::Notify;
@@ -28,6 +30,8 @@ impl Snapshot {
 pub(crate) struct Routes {
     pub current: ArcSwap<Snapshot>,
     pub changed: Notify,
+    /// For this process's own nodes: from the advertised address to the one listened on.
+    pub shortcuts: Mutex<HashMap<String, String>>,
     hurry: Notify,
     secret: Secret,
     threads: usize,
@@ -39,6 +43,7 @@ impl Routes {
         Self {
             current: ArcSwap::from_pointee(Snapshot { table, peers: Vec::new() }),
             changed: Notify::new(),
+            shortcuts: Mutex::default(),
             hurry: Notify::new(),
             secret: backend.cluster().secret.clone(),
             threads,
@@ -76,14 +81,18 @@ impl Routes {
                 return old.clone();
             }
             let peer = |member: &Member| {
-                old.peer(member.session)
-                    .cloned()
-                    .unwrap_or_else(|| Arc::new(Peer::new(member, &self.secret, self.threads)))
+                old.peer(member.session).cloned().unwrap_or_else(|| self.new_peer(member))
             };
             let peers = table.members.iter().map(peer).collect();
             Arc::new(Snapshot { table: table.clone(), peers })
         });
         self.changed.notify_waiters();
         Ok(())
+    }
+
+    fn new_peer(&self, member: &Member) -> Arc<Peer> {
+        let shortcuts = self.shortcuts.lock();
+        let address = shortcuts.get(&member.address).unwrap_or(&member.address);
+        Arc::new(Peer::new(member, address, &self.secret, self.threads))
     }
 }

@@ -78,6 +78,7 @@ impl Node {
         let NodeOptions { name, sabotage, .. } = options;
         let listener = bind_tcp(&options.listen)?;
         let address = advertised(listener.local_addr()?, options.advertise)?;
+        courier.add_own_node(&address, listener.local_addr()?);
         let socket_path = std::path::absolute(settings.data_dir.join(format!("{name}.sock")))?;
         let listeners = Listeners::bind(&socket_path, options.memcached.as_deref())?;
         let core_options = CoreOptions { name, address, seed: random_u64(), sabotage };

@@ -23,6 +23,7 @@ use crate::{BoxError, Workers, headers};
 
 /// The links to one node. Each thread has its own, and enough of them to keep the node's busy.
 pub struct Links {
+    address: String,
     handshake: Handshake,
     lanes: Box<[Lane]>,
     per_thread: AtomicUsize,
@@ -36,9 +37,9 @@ struct Lane {
 }
 
 impl Links {
-    pub fn new(handshake: Handshake, threads: usize) -> Self {
+    pub fn new(address: String, handshake: Handshake, threads: usize) -> Self {
         let lanes = (0..=threads).map(|_| Lane::default()).collect();
-        Self { handshake, lanes, per_thread: AtomicUsize::new(1) }
+        Self { address, handshake, lanes, per_thread: AtomicUsize::new(1) }
     }
 
     pub async fn get(&self) -> Result<Arc<Link>, BoxError> {
@@ -72,7 +73,7 @@ impl Links {
         if let Some(link) = self.pick(lane) {
             return Ok(link);
         }
-        let mut stream = TcpStream::connect(&self.handshake.node_address).await?;
+        let mut stream = TcpStream::connect(&self.address).await?;
         stream.set_nodelay(true)?;
         super::detect_dead_peer(&stream)?;
         let node_threads = self.upgrade(&mut stream).await?;

@@ -55,14 +55,15 @@ fn hooks_run_in_order_and_an_edit_or_a_restart_repeats_nothing() {
 #[test]
 fn one_workers_output_feeds_another_but_never_itself() {
     let up = Up::start(Options::default());
-    let relay = |from: &str, to: &str| RELAY.replace("\"in\"", from).replace("out", to);
+    let relay = |from: &str, to: &str| RELAY.replace("out", to).replace("\"in\"", from);
     up.deploy("first?node=node-1", RELAY);
     up.deploy("second?node=node-2", &relay("out", "last"));
     up.publish("in", numbered(0..2000));
     assert_eq!(up.numbers("last", 2000), Vec::from_iter(0..2000));
 
     assert_contains(
-        &up.try_deploy("third", &relay("last", "in")).failed(409, "refused"),
+        &up.try_deploy("third", &relay("last", "in").replace("STREAM in", "STREAM \\\"in\\\""))
+            .failed(409, "refused"),
         "in a cycle",
     );
     let closing = up.admin().post("/v1/tasks", "INSERT INTO \"in\" SELECT n FROM last");
