@@ -124,12 +124,16 @@ impl Console {
             (&Method::GET, ["readyz"]) => self.readiness().await,
             (&Method::GET, ["metrics"]) => self.metrics().await,
             (&Method::GET, ["v1", "topics"]) => self.list_topics().await,
-            (&Method::POST, ["v1", "topics", topic, "tail"]) => self.tail(topic, body).await,
+            (&Method::POST, ["v1", "topics", topic, "tail"]) => {
+                self.tail(&decoded(topic)?, body).await
+            }
             (&Method::GET, ["v1", "cluster"]) => self.cluster().await,
             (&Method::POST, ["v1", "nodes", name, "drain"]) => self.drain(&decoded(name)?).await,
             (&Method::GET, ["v1", "users", user]) => self.user(&decoded(user)?).await,
-            (&Method::POST, ["v1", "events", topic]) => self.publish(topic, body).await,
-            (&Method::GET, ["v1", "events", topic]) => self.read_topic(topic, query).await,
+            (&Method::POST, ["v1", "events", topic]) => self.publish(&decoded(topic)?, body).await,
+            (&Method::GET, ["v1", "events", topic]) => {
+                self.read_topic(&decoded(topic)?, query).await
+            }
             (&Method::POST, ["v1", "keys"]) => self.import(body).await,
             (&Method::GET, ["v1", "keys"]) => self.export(query).await,
             (&Method::GET, ["v1", "tasks"]) => self.list_tasks().await,

@@ -101,7 +101,7 @@ pub struct Pull {
     pub query: u16,
     /// One more than the last that was answered. With any other, the query starts again.
     pub number: u64,
-    /// The worker has all rows through this time.
+    /// If the query starts again, it gives the rows after this time.
     pub after: i64,
 }
 

@@ -111,6 +111,9 @@ impl Follower {
                 }
                 mark.move_to(lines.given_through(), file)?;
             } else if grown_at.elapsed() >= LINGER && self.is_replaced(inode)? {
+                if self.is_replaced_by_copy(file, &mark)? {
+                    break;
+                }
                 let is_sent = self.send(&Vec::from_iter(lines.finish()), &mark);
                 return if is_sent { self.start_over() } else { Ok(()) };
             } else {
@@ -129,6 +132,11 @@ impl Follower {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             found => Ok(found?.ino() != inode),
         }
+    }
+
+    /// As by an editor or rsync. A file that was rotated still has a name.
+    fn is_replaced_by_copy(&self, old: &File, mark: &Bookmark) -> io::Result<bool> {
+        Ok(old.metadata()?.nlink() == 0 && mark.offset > 0 && mark.fits(&self.open()?)?)
     }
 
     fn start_over(&mut self) -> io::Result<()> {

@@ -29,6 +29,8 @@ pub(super) enum Placement {
 /// One version of a task. It is the same `Arc` until the task is edited.
 pub(super) struct Deployed {
     pub task: Arc<Task>,
+    /// Part of its rows' ids. A task's versions share it, but not a removed task of the same name.
+    pub identity: String,
     pub placement: Placement,
     /// `None` for one from `--tasks`.
     pub life: Option<Life>,
@@ -64,6 +66,11 @@ pub(super) struct Status {
 
 impl Deployed {
     pub fn new(task: Arc<Task>, life: Option<Life>) -> Arc<Self> {
+        Self::named(task.clone().name(), task, life)
+    }
+
+    pub fn named(name: &str, task: Arc<Task>, life: Option<Life>) -> Arc<Self> {
+        let identity = format!("{name} {}", life.map_or(0, |life| life.created_ms));
         let placement = match task.needs_one_node() {
             Some(_) => Placement::OneNode,
             None if task.is_immediate() => Placement::Immediate,
@@ -76,6 +83,7 @@ impl Deployed {
         let status = status.into();
         Arc::new(Self {
             task,
+            identity,
             placement,
             life,
             end,
@@ -98,11 +106,6 @@ impl Deployed {
 
     pub fn cutover(&self) -> Option<i64> {
         self.life?.cutover
-    }
-
-    /// Shared by a task's versions, but not with a removed task of the same name.
-    pub fn identity(&self) -> String {
-        format!("{} {}", self.task.name(), self.life.map_or(0, |life| life.created_ms))
     }
 
     fn report(&self, threads: usize, placements: &Placements) -> TaskReport {

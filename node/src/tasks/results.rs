@@ -1,6 +1,6 @@
 //! Turns what an engine gives into events for topics, and writes for the store.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -12,6 +12,7 @@ use roost_model::workers::QueryRow;
 use roost_model::{Claim, Event, Place, Slot, TopicName, UserId, feature_key};
 
 use super::board::{Deployed, Outflow, Placement};
+use super::workers::WaitingRows;
 use crate::core::Core;
 
 /// Of one task on one node. The rest are only counted.
@@ -87,7 +88,7 @@ pub(super) struct Outbox {
     /// A second, and the records set aside in it.
     allowance: (u64, u32),
     /// For a worker's query, whose rows go to no topic.
-    pub rows: Option<VecDeque<QueryRow>>,
+    pub rows: Option<Arc<WaitingRows>>,
 }
 
 impl Outbox {
@@ -115,10 +116,8 @@ impl Outbox {
                     self.sender.schemas.lock().iter().find(|it| it.topic == *topic).cloned();
                 for row in rows {
                     let id = firing.id_of(&scope, sink, row);
-                    let taken = match &mut self.rows {
-                        Some(kept) => {
-                            row_for_worker(firing, row, id).map(|row| kept.push_back(row))
-                        }
+                    let taken = match &self.rows {
+                        Some(kept) => row_for_worker(firing, row, id).and_then(|row| kept.add(row)),
                         None => event_for(schema.as_deref(), firing, row).map(|event| {
                             self.send(core, topic, slot, Event { id: Some(id), ..event })
                         }),
@@ -161,7 +160,7 @@ impl Outbox {
     }
 
     fn scope_of(&self, slot: Slot) -> String {
-        format!("{} {slot}", self.sender.identity())
+        format!("{} {slot}", self.sender.identity)
     }
 
     fn add(&mut self, topic: &TopicName, slot: Slot, event: Event) {

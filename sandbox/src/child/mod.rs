@@ -5,6 +5,7 @@ mod engine;
 mod json;
 mod outgoing;
 mod realm;
+mod rejections;
 mod resident;
 mod source;
 

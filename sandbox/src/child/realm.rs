@@ -4,6 +4,7 @@ use rquickjs::context::intrinsic;
 use rquickjs::{Context, Ctx, Error, Function, Object, Persistent, Runtime, Value};
 
 use super::json;
+use super::rejections::Rejections;
 use crate::failure::{Cause, Fault};
 
 /// Past this, JavaScript throws a `RangeError`.
@@ -52,6 +53,12 @@ impl Realm {
             let helpers = self.helpers.clone().restore(&ctx).map_err(|_| Cause::Crashed)?;
             work(Scope { ctx, helpers })
         })
+    }
+
+    pub fn track_rejections(&self) -> Rejections {
+        let rejections = Rejections::default();
+        self.context.runtime().set_host_promise_rejection_tracker(Some(rejections.tracker()));
+        rejections
     }
 
     pub fn run_jobs(&self) -> Result<(), Fault> {

@@ -10,6 +10,7 @@ use rquickjs::{Error, Function, Module, Object, Persistent, Value};
 use super::json;
 use super::outgoing::Outgoing;
 use super::realm::{Realm, Scope};
+use super::rejections::Rejections;
 use crate::failure::{Cause, Fault};
 use crate::worker::{BATCH_TIME, Call, Hook, Order, Report};
 
@@ -21,16 +22,15 @@ pub struct Resident {
     /// Comes first, because it must be dropped before its runtime.
     exports: Option<Persistent<Object<'static>>>,
     realm: Realm,
+    rejections: Rejections,
     outgoing: Rc<RefCell<Outgoing>>,
 }
 
 impl Resident {
     pub fn new(memory_bytes: usize) -> rquickjs::Result<Self> {
-        Ok(Self {
-            exports: None,
-            realm: Realm::new(memory_bytes, |_| Ok(()))?,
-            outgoing: Rc::default(),
-        })
+        let realm = Realm::new(memory_bytes, |_| Ok(()))?;
+        let rejections = realm.track_rejections();
+        Ok(Self { exports: None, realm, rejections, outgoing: Rc::default() })
     }
 
     pub fn obey(&mut self, order: Order) -> Report {
@@ -72,6 +72,7 @@ impl Resident {
             })?;
             // What it left for later belongs to this call.
             self.realm.run_jobs()?;
+            self.rejections.check()?;
             let mut outgoing = self.outgoing.borrow_mut();
             outgoing.report.completed += 1;
             if outgoing.bytes >= BATCH_BYTES || started.elapsed() >= BATCH_TIME {

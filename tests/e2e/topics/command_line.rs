@@ -62,12 +62,13 @@ fn a_file_that_fills_the_log_is_accounted_for() {
 #[test]
 fn tail_follows_new_messages_and_prints_them_as_text() {
     let up = Up::start(Options::default());
-    let publish = |flags: &[&str]| up.run(&[&["topic", "publish", "t"], flags].concat()).success();
+    let publish =
+        |flags: &[&str]| up.run(&[&["topic", "publish", "a-b_c.d"], flags].concat()).success();
     publish(&["--data", r#"{"ts":1}"#, "--key", "ann"]);
     let tail = Process::start(&mut roost(&[
         "topic",
         "tail",
-        "t",
+        "a-b_c.d",
         "--admin",
         &up.admin_address().to_string(),
     ]));

@@ -36,6 +36,12 @@ fn a_throw_is_tried_three_times() {
 }
 
 #[test]
+fn a_rejection_counts_as_a_throw_unless_it_is_handled() {
+    let fault = "const fail = async (why) => { throw new Error(why); }; fail('seen').catch(() => {}); fail('lost');";
+    only_the_bad_result_is_set_aside(Options::default(), fault, "nothing awaits: Error: lost");
+}
+
+#[test]
 fn an_endless_loop_is_ended() {
     only_the_bad_result_is_set_aside(
         Options::default(),

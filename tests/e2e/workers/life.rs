@@ -6,49 +6,49 @@ use super::{RELAY, Workers, numbered};
 use crate::flows::{Flows, now_ms};
 use crate::support::{Options, Site, TempDir, Up, assert_contains, wait_until};
 
-const TALLY: &str = r#"
-let total;
+const ECHO: &str = r#"
+let base;
 export default {
   queries: { big: 'SELECT n FROM "in" WHERE n > 1', other: "SELECT n FROM other" },
   streams: [{ create: "CREATE STREAM sums (n integer NOT NULL)", rate: 0.5 }],
-  init() { total = 0; console.log("init"); },
+  init() { base = 0; console.log("init"); },
   start() { console.log("start", Object.keys(this.queries)); },
-  async onResult(row, id) { total += await row.n; console.log(id, row); emit("sums", { n: total }); },
-  stop() { console.log("stop\u001b[2J"); emit("sums", { n: 1000 + total }); },
+  async onResult(row, id) { console.log(id, row); emit("sums", { n: base + await row.n }); },
+  stop() { console.log("stop\u001b[2J"); emit("sums", { n: 1000 + base }); },
 };"#;
 
 #[test]
-fn hooks_run_in_order_and_an_edit_or_a_restart_repeats_nothing() {
+fn hooks_run_in_order_and_an_edit_or_a_restart_emits_nothing_twice() {
     let (dir, mut up) = (TempDir::default(), Up::start(Options::default().set("nodes", 1)));
-    up.publish("in", json!({"n": 50, "ts": now_ms()}));
-    let file = dir.write("tally.js", TALLY);
+    up.publish("in", json!({"n": 50, "ts": now_ms() - 60_000}));
+    let file = dir.write("echo.js", ECHO);
     assert_contains(
         &up.run(&["worker", "deploy", &file]).success(),
-        "tally   running  node-1  big,other  sums",
+        "echo    running  node-1  big,other  sums",
     );
-    up.publish("in", numbered([1, 2]));
+    up.publish("in", json!([{"n": 1}, {"n": 2, "ts": now_ms() - 60_000}]));
     up.numbers("sums", 1);
     up.publish("other", numbered([5]));
-    assert_eq!(up.numbers("sums", 2), [2, 7]);
+    assert_eq!(up.numbers("sums", 2), [2, 5]);
 
     up.run(&["worker", "deploy", &file]).success();
-    up.deploy("tally", &TALLY.replace("total = 0", "total = 100"));
+    up.deploy("echo", &ECHO.replace("base = 0", "base = 100"));
     up.publish("other", numbered([1]));
-    assert_eq!(up.numbers("sums", 4), [2, 7, 101, 1007]);
+    assert_eq!(up.numbers("sums", 4), [2, 5, 101, 1000]);
     let start = ["(starting)", "init", r#"start ["big","other"]"#];
     let first = [r#"big {"n":2}"#, r#"other {"n":5}"#, "stop\u{1b}[2J", "(stopped)"];
-    assert_eq!(up.log_of("tally"), [&start[..], &first, &start, &[r#"other {"n":1}"#]].concat());
-    assert_contains(&up.run(&["worker", "logs", "tally"]).success(), " node-1 stop\\u001b[2J\n");
+    assert_eq!(up.log_of("echo")[..10], [&start[..], &first, &start].concat());
+    assert_contains(&up.run(&["worker", "logs", "echo"]).success(), " node-1 stop\\u001b[2J\n");
 
     assert!(up.process.terminate().success());
     up.restart();
     up.publish("other", numbered([3]));
-    assert_eq!(up.numbers("sums", 6), [2, 7, 101, 103, 1007, 1101]);
-    up.run(&["worker", "remove", "tally"]).success();
+    assert_eq!(up.numbers("sums", 6), [2, 5, 101, 103, 1000, 1100]);
+    up.run(&["worker", "remove", "echo"]).success();
     assert_eq!(up.run(&["worker", "list"]).success(), "no workers\n");
-    assert_eq!(up.numbers("sums", 7)[6], 1103);
+    assert_eq!(up.numbers("sums", 7)[6], 1100);
     for verb in ["remove", "logs", "explain"] {
-        assert_contains(&up.run(&["worker", verb, "tally"]).failure(), "no worker is named");
+        assert_contains(&up.run(&["worker", verb, "echo"]).failure(), "no worker is named");
     }
 }
 
@@ -88,6 +88,7 @@ fn a_wrong_file_is_refused_with_its_cause_and_the_running_worker_stays() {
         (", rate: 1", "", "events a second"),
         ("SELECT n", "SELECT n n n", "w.all.sql:1:12"),
         ("SELECT n", "INSERT INTO x SELECT n", "use `emit`"),
+        ("SELECT n", "CREATE QUERY q AS INSERT INTO qq SELECT n", "use `emit`"),
         ("(n integer)", "(n intger)", "did you mean `integer`"),
         ("all:", "'a b':", "a query's id is"),
         (
@@ -128,4 +129,25 @@ fn an_erased_user_leaves_the_windows_of_a_workers_query() {
     up.publish("ticks", numbered([2]));
     wait_until("bob is seen again", || up.log_of("w").contains(&"2 bob".into()));
     assert!(!up.log_of("w").contains(&"2 ann".into()));
+}
+
+#[test]
+fn an_edit_that_raises_the_delay_misses_no_late_event() {
+    let up = Up::start(Options::default());
+    up.deploy("w", RELAY);
+    up.publish("in", numbered([1]));
+    up.numbers("out", 1);
+    up.deploy("w", &RELAY.replace("n >= 0", "n >= 0 DELAY 7s"));
+    up.publish("in", json!({"n": 2, "ts": now_ms() - 60_000}));
+    assert_eq!(up.numbers("out", 2), [1, 2]);
+}
+
+#[test]
+fn two_queries_of_one_name_give_rows_of_their_own() {
+    let up = Up::start(Options::default());
+    let twice = RELAY
+        .replace("all: '", r#"a: 'CREATE QUERY q AS SELECT n FROM "in"', b: 'CREATE QUERY q AS "#);
+    up.deploy("w", &twice);
+    up.publish("in", numbered([1]));
+    assert_eq!(up.numbers("out", 2), [1, 1]);
 }

@@ -23,8 +23,10 @@ fn a_file_is_followed_through_rotation_truncation_and_a_crash() {
     // It starts over, with more bytes than before.
     std::fs::write(&file, numbered(100..300)).unwrap();
     up.numbers("log", 300);
-    append(&file, numbered(300..20_000));
-    up.await_topic("log", 301);
+    std::fs::rename(dir.write("copy", numbered(100..301)), &file).unwrap();
+    up.numbers("log", 301);
+    append(&file, numbered(301..20_000));
+    up.await_topic("log", 302);
     up.restart();
     append(&file, numbered([20_000]));
     let is_last = |event: &serde_json::Value| event["n"] == 20_000;

@@ -19,6 +19,7 @@ use crate::tasks::board::Deployed;
 use crate::tasks::erasures;
 use crate::tasks::merge::{Merge, entry_of};
 use crate::tasks::results::{KeyWrites, Outbox};
+use crate::tasks::workers::PAGE_BYTES;
 
 /// Each topic's last offsets, by slot.
 pub(super) type Heads = BTreeMap<TopicName, Vec<u64>>;
@@ -67,8 +68,8 @@ impl Runner {
         let task = engine.task().clone();
         let writes_files = task.sinks().filter_map(Sink::path).next().is_some();
         let folder = writes_files.then(|| folder(&context.core.settings)).transpose()?;
-        let files =
-            folder.map(|folder| FileSinks::new(task.clone(), folder, Some(deployed.identity())));
+        let files = folder
+            .map(|folder| FileSinks::new(task.clone(), folder, Some(deployed.identity.clone())));
         let merge = Merge::new(&task.topics(), &slots);
         let (is_per_user, forgotten) =
             (task.needs_one_node().is_none(), Forgotten::new(context.core.clock.elapsed()));
@@ -133,7 +134,7 @@ impl Runner {
             let filled = (*events_left > 0).then(|| context.runtime.block_on(self.fill(context)));
             let Some(Ok(dropped)) = filled else { return Ok(false) };
             *events_left = events_left.saturating_sub(dropped);
-            let mut is_cut_short = false;
+            let (mut is_cut_short, waiting) = (false, outbox.rows.clone());
             self.outlet.drive(context, &task, outbox, |host| {
                 while !is_cut_short
                     && let Some((reader, offset, event)) = self.merge.pop(through_ms)
@@ -147,7 +148,8 @@ impl Runner {
                     if task.is_query() {
                         let rows = self.engine.counts().records - sent_before;
                         *events_left = events_left.saturating_sub(rows as usize);
-                        is_cut_short = *events_left == 0;
+                        is_cut_short = *events_left == 0
+                            || waiting.as_ref().is_some_and(|it| it.bytes() >= PAGE_BYTES);
                     }
                 }
                 Ok(())

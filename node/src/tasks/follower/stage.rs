@@ -1,6 +1,5 @@
 //! One query of a worker. It runs only as far as the worker asks, and its rows go to no log.
 
-use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
@@ -12,15 +11,16 @@ use super::Context;
 use super::runner::{Runner, SETTLE_MS, heads_for};
 use crate::tasks::board::Deployed;
 use crate::tasks::results::{KeyWrites, Outbox};
+use crate::tasks::workers::{PAGE_BYTES, WaitingRows};
 
 /// Events read and rows made.
 const WORK_PER_PULL: usize = 10_000;
-const BYTES_PER_PULL: usize = 1 << 20;
 
 pub(in crate::tasks) struct Stage {
     deployed: Arc<Deployed>,
     runner: Runner,
     outbox: Outbox,
+    waiting: Arc<WaitingRows>,
     /// It has given all rows through this time.
     through: i64,
 }
@@ -36,16 +36,17 @@ impl Stage {
         let slots = (0..layout.slots).map(Slot).collect();
         let runner = Runner::new(context, deployed, engine, claim, slots, KeyWrites::default())?;
         let mut outbox = Outbox::new(deployed.clone());
-        outbox.rows = Some(VecDeque::new());
-        Ok(Self { deployed: deployed.clone(), runner, outbox, through: after })
+        let waiting = Arc::new(WaitingRows::new(context.core.settings.flow.memory));
+        outbox.rows = Some(waiting.clone());
+        Ok(Self { deployed: deployed.clone(), runner, outbox, waiting, through: after })
     }
 
     /// After an error it is of no further use.
-    pub fn pull(&mut self, context: &Context) -> io::Result<Pulled> {
+    pub fn pull(&mut self, context: &Context, restarts_after: i64) -> io::Result<Pulled> {
         let mut work_left = WORK_PER_PULL;
-        if self.outbox.rows.as_ref().is_some_and(VecDeque::is_empty) {
+        if self.waiting.bytes() == 0 {
             if self.runner.wants_restart(context) {
-                *self = Self::start(context, &self.deployed, self.through)?;
+                *self = Self::start(context, &self.deployed, restarts_after)?;
             }
             let through_ms = context.core.clock.wall_ms().saturating_sub(SETTLE_MS);
             if let Some(heads) = heads_for(context, &self.deployed.task) {
@@ -59,14 +60,9 @@ impl Stage {
                 context.send_events(&mut self.outbox)?;
             }
         }
-        let (waiting, mut rows, mut bytes) =
-            (self.outbox.rows.get_or_insert_default(), Vec::new(), 0);
-        while let Some(row) = waiting.pop_front_if(|_| bytes < BYTES_PER_PULL) {
-            bytes += row.id.len() + row.json.len();
-            rows.push(row);
-        }
-        let next = waiting.front().map_or(self.runner.engine.now(), |row| row.time_ms);
-        self.through = self.through.max(next.saturating_sub(1));
-        Ok(Pulled { rows, through: self.through, has_more: work_left == 0 || !waiting.is_empty() })
+        let is_cut_short = work_left == 0 || self.waiting.bytes() >= PAGE_BYTES;
+        let (rows, next) = self.waiting.take_page();
+        self.through = self.through.max(next.unwrap_or(self.runner.engine.now()).saturating_sub(1));
+        Ok(Pulled { rows, through: self.through, has_more: is_cut_short })
     }
 }

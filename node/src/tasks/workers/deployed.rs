@@ -19,10 +19,10 @@ pub(in crate::tasks) struct DeployedWorker {
 impl DeployedWorker {
     pub fn new(spec: Worker) -> Result<Arc<Self>, String> {
         let life = Life { created_ms: spec.created_ms, submitted_ms: spec.revision, cutover: None };
-        let queries = spec
-            .queries
-            .iter()
-            .map(|(id, sql)| Ok(Deployed::new(parse_query(&spec.name, id, sql)?.0, Some(life))));
+        let queries = spec.queries.iter().map(|(id, sql)| {
+            let (task, _) = parse_query(&spec.name, id, sql)?;
+            Ok(Deployed::named(&format!("{} {id}", spec.name), task, Some(life)))
+        });
         let queries = queries.collect::<Result<_, String>>()?;
         Ok(Arc::new(Self { queries, status: idle_report(&spec).into(), spec }))
     }
@@ -61,13 +61,15 @@ pub(in crate::tasks) fn parse_query(
         .map_err(|it| it.to_string())?;
     let warnings = set.warnings().iter().map(ToString::to_string).collect();
     match (set.tasks(), set.streams()) {
-        ([task], []) if task.sent_topics().all(|it| it.as_str().starts_with(task.name())) => {
-            Ok((task.clone(), warnings))
-        }
+        ([task], []) if sends_only_to_its_own_topic(task) => Ok((task.clone(), warnings)),
         ([_], []) => Err(format!(
             "query {id} has `INSERT INTO`, but its rows go to onResult; use `emit` there"
         )),
         (_, []) => Err(format!("query {id} must hold exactly one `SELECT`")),
         _ => Err(format!("query {id} has `CREATE STREAM`, which belongs in `streams`")),
     }
+}
+
+fn sends_only_to_its_own_topic(task: &Task) -> bool {
+    task.sent_topics().all(|it| matches!(it.as_str().strip_prefix(task.name()), Some("" | ".rows")))
 }

@@ -8,6 +8,8 @@ use roost_model::workers::{Pull, Pulled, QueryRow};
 use roost_model::{Stored, random_u64};
 use roost_net::{Patience, Target};
 
+use super::DeployedWorker;
+use super::overlap::{OVERLAP_MS, Overlap};
 use super::run::Run;
 
 const PULL_EVERY: Duration = Duration::from_millis(100);
@@ -19,10 +21,19 @@ struct Lane {
     rows: VecDeque<QueryRow>,
     /// No row of this time or earlier is still to be pulled.
     through: i64,
+    /// The worker gets no row of this time or earlier.
+    start: i64,
+    overlap: Overlap,
     number: u64,
     due: Instant,
     /// Since when, and why.
     failing: Option<(Instant, String)>,
+}
+
+impl Lane {
+    fn restarts_after(&self) -> i64 {
+        self.start.max(self.through - OVERLAP_MS)
+    }
 }
 
 pub(super) struct Feed {
@@ -32,15 +43,23 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    pub fn new(queries: usize, after: i64) -> Self {
-        let lane = |_| Lane {
-            rows: VecDeque::new(),
-            through: after,
-            number: random_u64(),
-            due: Instant::now(),
-            failing: None,
-        };
-        Self { lanes: (0..queries).map(lane).collect(), ready: VecDeque::new() }
+    pub fn new(worker: &DeployedWorker, mark: Option<i64>) -> Self {
+        let lanes = worker.queries.iter().map(|query| {
+            // A late event counts at its query's time, which is behind the clock by the delay.
+            let created = worker.spec.created_ms as i64 - 1;
+            let start =
+                mark.map_or(created, |mark| created.max(mark - OVERLAP_MS)) - query.task.delay_ms();
+            Lane {
+                rows: VecDeque::new(),
+                through: start,
+                start,
+                overlap: Overlap::default(),
+                number: random_u64(),
+                due: Instant::now(),
+                failing: None,
+            }
+        });
+        Self { lanes: lanes.collect(), ready: VecDeque::new() }
     }
 
     /// All rows through this time have been taken.
@@ -77,7 +96,9 @@ impl Feed {
                 Ok(Pulled { rows, through, .. }) => {
                     let bytes = rows.iter().map(|row| row.id.len() + row.json.len()).sum();
                     run.worker.queries[index].outflow.lock().other.note(run.now_ms(), bytes);
-                    (lane.rows, lane.through, lane.failing) = (rows.into(), through, None);
+                    lane.rows = rows.into_iter().filter(|row| lane.overlap.is_new(row)).collect();
+                    (lane.through, lane.failing) = (lane.through.max(through), None);
+                    lane.overlap.forget_through(lane.restarts_after());
                     lane.number = lane.number.wrapping_add(1);
                 }
                 Err(cause) => {
@@ -123,7 +144,7 @@ fn pull(run: &Run, query: usize, lane: &Lane) -> Result<Pulled, String> {
         revision: spec.revision,
         query: query as u16,
         number: lane.number,
-        after: lane.through,
+        after: lane.restarts_after(),
     };
     match run.tenancy.read(|placed| placed.stages.get(query).copied()).flatten() {
         Some(node) if node != context.core.session() => {

@@ -7,9 +7,11 @@ mod deployed;
 mod feed;
 mod journal;
 mod marks;
+mod overlap;
 mod run;
 mod script;
 mod stages;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,6 +27,7 @@ use self::journal::Journal;
 use self::run::Run;
 pub(super) use self::script::limits;
 pub(super) use self::stages::Stages;
+pub(super) use self::waiting::{PAGE_BYTES, WaitingRows};
 use super::context::Context;
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
@@ -78,7 +81,7 @@ impl Workers {
         self.is_stopping.load(Ordering::Relaxed)
     }
 
-    /// Lets each one finish its call, run `stop` and mark its place, so that nothing repeats.
+    /// Lets each one finish its call, run `stop` and mark its place.
     pub async fn stop(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
         let settings = &self.context.core.settings;

@@ -53,8 +53,8 @@ impl Run {
                 .block_on(marks::load(&*context.backend, spec))
                 .map_err(|it| it.to_string())
         };
-        if let Some(after) = self.persist(load) {
-            let (feed, marked) = (Feed::new(spec.queries.len(), after), Instant::now());
+        if let Some(mark) = self.persist(load) {
+            let (feed, marked) = (Feed::new(&self.worker, mark), Instant::now());
             let mut progress =
                 Progress { feed, pause: Duration::ZERO, failures: 0, suspects: 0, marked };
             while let Err(crash) = self.live(&mut progress) {
@@ -170,12 +170,7 @@ impl Run {
         let is_due = has_stopped || progress.marked.elapsed() >= MARK_EVERY;
         if is_due && context.board.current().workers.contains_key(&self.worker.spec.name) {
             progress.marked = Instant::now();
-            context.runtime.block_on(marks::raise(
-                &*context.backend,
-                &self.worker.spec,
-                through,
-                has_stopped,
-            ));
+            context.runtime.block_on(marks::raise(&*context.backend, &self.worker.spec, through));
         }
     }
 

@@ -42,7 +42,7 @@ impl Stages {
         let mut stage = resting
             .map_or_else(|| Stage::start(context, query, request.after), |it| Ok(it.stage))
             .map_err(failed)?;
-        let pulled = stage.pull(context).map_err(failed)?;
+        let pulled = stage.pull(context, request.after).map_err(failed)?;
         let (revision, next_number) = (request.revision, request.number.wrapping_add(1));
         self.0.lock().insert(key, Resting { stage, revision, next_number, since: Instant::now() });
         Ok(pulled)
