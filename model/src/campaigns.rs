@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::{Stored, UserId};
 
 pub const MAX_TEXT_BYTES: usize = 16 << 20;
+/// Where billing notices go.
+pub const IMPRESSIONS_TOPIC: &str = "impressions";
+pub const CLICKS_TOPIC: &str = "clicks";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Submitted {

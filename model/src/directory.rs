@@ -32,7 +32,7 @@ impl Directory {
 
     /// What was received before this time has aged out, and no snapshot needs it.
     pub fn retained_from_ms(&self, topic: &TopicName, default_ms: u64, now_ms: u64) -> u64 {
-        let holds = |it: &&Snapshot| it.topic == *topic && it.expires_ms > now_ms;
+        let holds = |it: &&Snapshot| it.topic == *topic && it.is_live(now_ms);
         let held = self.snapshots.values().filter(holds).map(|snapshot| snapshot.oldest_ms);
         held.fold(now_ms.saturating_sub(self.retention_ms(topic, default_ms)), u64::min)
     }
@@ -150,4 +150,10 @@ pub struct Snapshot {
     pub oldest_ms: u64,
     pub expires_ms: u64,
     pub labels: Labels,
+}
+
+impl Snapshot {
+    pub fn is_live(&self, now_ms: u64) -> bool {
+        self.expires_ms > now_ms
+    }
 }

@@ -29,14 +29,14 @@ pub enum Area {
 }
 
 impl Area {
-    pub fn number(self) -> u16 {
+    fn number(self) -> u16 {
         match self {
             Self::Slot(slot) => slot.0,
             Self::Shared => u16::MAX,
         }
     }
 
-    pub fn from_number(number: u16) -> Self {
+    fn from_number(number: u16) -> Self {
         if number == u16::MAX { Self::Shared } else { Self::Slot(Slot(number)) }
     }
 }

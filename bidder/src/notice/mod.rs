@@ -2,6 +2,7 @@
 
 mod ticket;
 
+use roost_model::campaigns::{CLICKS_TOPIC, IMPRESSIONS_TOPIC};
 use roost_model::ledger::{Account, Booking, Unpriced, day_of};
 use roost_model::{Event, Secret, TopicName, UserHash, UserId};
 use serde_json::json;
@@ -33,8 +34,8 @@ impl NoticeKind {
     fn topic(self) -> Option<TopicName> {
         match self {
             Self::Win => None,
-            Self::Bill => TopicName::parse("impressions").ok(),
-            Self::Click => TopicName::parse("clicks").ok(),
+            Self::Bill => TopicName::parse(IMPRESSIONS_TOPIC).ok(),
+            Self::Click => TopicName::parse(CLICKS_TOPIC).ok(),
         }
     }
 }
@@ -147,6 +148,5 @@ fn event_of(ticket: &Ticket<'_>, price: Option<Micros>, now_ms: u64) -> Event {
         "ts": now_ms,
         "id": ticket.bid,
     });
-    let (id, json) = (Some(ticket.bid.into()), json.to_string());
-    Event { received_ms: now_ms, time_ms: now_ms as i64, user, id, json, envelope: None }
+    Event::own(json.to_string(), user, Some(ticket.bid.into()), now_ms)
 }

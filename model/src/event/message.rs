@@ -13,10 +13,10 @@ use crate::limits::{MAX_EVENT_ID_BYTES, MAX_MESSAGE_BYTES};
 /// Does for a message what `id` does for an event. An `id` in the data does not: elsewhere it often
 /// names a thing that many messages are about.
 const ID_ATTRIBUTE: &str = "roost-id";
-const MAX_ATTRIBUTES: usize = 100;
-const MAX_ATTRIBUTE_KEY_BYTES: usize = 256;
-const MAX_ATTRIBUTE_VALUE_BYTES: usize = 1024;
-const MAX_ORDERING_KEY_BYTES: usize = 1024;
+pub(super) const MAX_ATTRIBUTES: usize = 100;
+pub(super) const MAX_ATTRIBUTE_KEY_BYTES: usize = 256;
+pub(super) const MAX_ATTRIBUTE_VALUE_BYTES: usize = 1024;
+pub(super) const MAX_ORDERING_KEY_BYTES: usize = 1024;
 
 pub type Attributes = BTreeMap<String, String>;
 

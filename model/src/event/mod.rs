@@ -10,6 +10,9 @@ use serde_json::Value;
 
 pub use self::batch::BatchError;
 pub use self::message::{Attributes, Data, Envelope};
+use self::message::{
+    MAX_ATTRIBUTE_KEY_BYTES, MAX_ATTRIBUTE_VALUE_BYTES, MAX_ATTRIBUTES, MAX_ORDERING_KEY_BYTES,
+};
 pub use self::packed::{Packed, PackedEvent};
 use self::scan::Scanned;
 use crate::limits::{
@@ -46,12 +49,13 @@ pub enum EventError {
     #[error("the data is larger than {MAX_MESSAGE_BYTES} bytes")]
     LargeMessage,
     #[error(
-        "a message has at most 100 attributes, with keys of 1 to 256 bytes and values up to 1024"
+        "a message has at most {MAX_ATTRIBUTES} attributes, with keys of 1 to \
+         {MAX_ATTRIBUTE_KEY_BYTES} bytes and values up to {MAX_ATTRIBUTE_VALUE_BYTES}"
     )]
     BadAttributes,
     #[error("the attribute `roost-id` must have 1 to {MAX_EVENT_ID_BYTES} bytes")]
     BadIdAttribute,
-    #[error("an ordering key is at most 1024 bytes, and not blank")]
+    #[error("an ordering key is at most {MAX_ORDERING_KEY_BYTES} bytes, and not blank")]
     BadOrderingKey,
 }
 

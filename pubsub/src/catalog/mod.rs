@@ -28,7 +28,7 @@ impl Hub {
         while Instant::now() < deadline {
             let (before, now_ms) = (self.directory().await?, SystemClock.wall_ms());
             let mut after = Directory::clone(&before);
-            after.snapshots.retain(|_, snapshot| snapshot.expires_ms > now_ms);
+            after.snapshots.retain(|_, snapshot| snapshot.is_live(now_ms));
             change(&mut after)?;
             check_counts(&after)?;
             self.check_retention(&before, &after).await?;

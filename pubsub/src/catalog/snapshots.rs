@@ -45,7 +45,7 @@ impl Hub {
 
     pub async fn snapshot(&self, name: &str) -> Result<Snapshot> {
         let snapshot = self.directory().await?.snapshots.get(name).cloned();
-        let snapshot = snapshot.filter(|it| it.expires_ms > SystemClock.wall_ms());
+        let snapshot = snapshot.filter(|it| it.is_live(SystemClock.wall_ms()));
         snapshot.ok_or_else(|| not_found("snapshot", name))
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use roost_backend::Trim;
+use roost_model::campaigns::{CLICKS_TOPIC, IMPRESSIONS_TOPIC};
 use roost_model::directory::{Directory, Topic};
 use roost_model::tasks::{TaskCall, TopicUse};
 use roost_model::wire::Call;
@@ -13,7 +14,7 @@ use crate::error::{Code, Result, already_exists, in_doubt, not_found};
 use crate::hub::Hub;
 
 /// A repeated notice is known by the event that the first one left there.
-const NOTICE_TOPICS: [&str; 2] = ["impressions", "clicks"];
+const NOTICE_TOPICS: [&str; 2] = [IMPRESSIONS_TOPIC, CLICKS_TOPIC];
 
 impl Hub {
     pub async fn topic_uses(&self, patience: Patience) -> Result<Vec<TopicUse>> {

@@ -14,7 +14,7 @@ use crate::progress::Cursor;
 
 pub fn live(directory: &Directory) -> impl Iterator<Item = (&String, &Snapshot)> {
     let now_ms = SystemClock.wall_ms();
-    directory.snapshots.iter().filter(move |(_, snapshot)| snapshot.expires_ms > now_ms)
+    directory.snapshots.iter().filter(move |(_, snapshot)| snapshot.is_live(now_ms))
 }
 
 impl Call {

@@ -67,7 +67,10 @@ impl Index {
         };
         // What few campaigns ask for is likely to be rare. Most of a request's fields are present.
         let commonness = |it: &&Requirement| {
-            let is_feature = matches!(&it.subject, Subject::Field(path) if Part::named(&path[0]) == Some(Part::Features));
+            let is_feature = match &it.subject {
+                Subject::Field(path) => Part::named(&path[0]) == Some(Part::Features),
+                Subject::Computed(_) => false,
+            };
             (
                 it.need == Need::NotNull && !is_feature,
                 keys_of(it).map(|key| demand[&key]).sum::<usize>(),
