@@ -3,7 +3,6 @@
 mod backlog;
 mod dead_letters;
 mod drops;
-mod seek;
 mod settle;
 mod take;
 
@@ -16,12 +15,11 @@ use roost_model::directory::Subscription;
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub use self::backlog::Backlog;
-pub use self::seek::first_received_ms;
+pub use self::backlog::{Backlog, first_received_ms};
 pub use self::take::{Amount, Delivered, Taker};
 use crate::error::{Code, Result, not_found};
 use crate::filter::Filter;
-use crate::progress::{Progress, Rules};
+use crate::progress::{Cursor, Progress, Rules};
 
 /// How long a change may wait for others to the same subscription.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -39,6 +37,12 @@ pub struct Attached {
 impl Attached {
     pub fn rules(&self) -> Rules {
         Rules::of(&self.subscription)
+    }
+
+    pub async fn seek(&self, cursors: &[Cursor]) -> Result<()> {
+        self.feed.change(|draft| draft.restart(cursors.iter().cloned())).await?;
+        self.feed.nudge.send_replace(());
+        Ok(())
     }
 }
 

@@ -1,14 +1,12 @@
 //! Acknowledgements and changes to deadlines. Those that arrive together share one commit.
 
-use std::collections::BTreeMap;
-
-use roost_model::{Clock, Slot, SystemClock};
+use roost_model::{Clock, SystemClock};
 use tokio::sync::oneshot;
 
 use super::{Attached, Turn};
 use crate::error::Result;
 use crate::message::AckId;
-use crate::progress::{Progress, Rules, Verdict};
+use crate::progress::Verdict;
 
 pub struct Batch {
     ids: Vec<AckId>,
@@ -57,29 +55,5 @@ impl Attached {
                 return Ok(stale);
             }
         }
-    }
-}
-
-impl Progress {
-    pub fn settle(
-        &mut self,
-        ids: &[AckId],
-        verdict: Verdict,
-        rules: &Rules,
-        now_ms: u64,
-    ) -> Vec<AckId> {
-        let (mut by_slot, mut stale) = (BTreeMap::<Slot, Vec<AckId>>::new(), Vec::new());
-        for id in ids {
-            match id.era == self.summary().era && id.slot.0 < self.slots() {
-                true => by_slot.entry(id.slot).or_default().push(*id),
-                false => stale.push(*id),
-            }
-        }
-        for (slot, ids) in by_slot {
-            let deliveries = Vec::from_iter(ids.iter().map(|id| (id.offset, id.delivery)));
-            let stood = self.cursor_mut(slot).settle(&deliveries, verdict, rules, now_ms);
-            stale.extend(ids.into_iter().zip(stood).filter(|(_, stood)| !stood).map(|(id, _)| id));
-        }
-        stale
     }
 }

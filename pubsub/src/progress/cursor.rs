@@ -1,67 +1,15 @@
 //! One subscription's place in one partition. Nothing here waits, or reads a clock.
 
 use foldhash::HashMap;
-use roost_model::directory::{Backoff, Delivery, Subscription};
 use roost_model::{Event, Stored};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::receipts::Receipts;
+use super::rules::Rules;
 
 /// The first message of a partition that has failed this often no longer always goes first.
 const STUBBORN_FAILURES: u16 = 3;
-const PUSH_BACKOFF: Backoff = Backoff { minimum_ms: 100, maximum_ms: 60_000 };
-/// Where a backoff whose minimum is 0 starts to grow.
-const FIRST_BACKOFF_MS: u64 = 100;
-
-/// What a subscription asks of its deliveries.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Rules {
-    pub is_ordered: bool,
-    /// A key's messages go out singly, as they would otherwise race each other.
-    pub is_one_per_key: bool,
-    pub is_exactly_once: bool,
-    pub backoff: Option<Backoff>,
-    pub max_attempts: Option<u16>,
-}
-
-impl Rules {
-    pub fn of(subscription: &Subscription) -> Self {
-        let pulled = Self {
-            is_ordered: subscription.is_ordered,
-            is_one_per_key: false,
-            is_exactly_once: subscription.is_exactly_once,
-            backoff: subscription.backoff,
-            max_attempts: subscription.dead_letters.as_ref().map(|policy| policy.max_attempts),
-        };
-        match subscription.delivery {
-            Delivery::Pull => pulled,
-            Delivery::Push(_) => Self {
-                is_one_per_key: true,
-                backoff: pulled.backoff.or(Some(PUSH_BACKOFF)),
-                ..pulled
-            },
-            Delivery::Files(_) => Self::default(),
-        }
-    }
-
-    /// The key that the message must keep its order in.
-    pub fn line_of(&self, key: Key) -> Option<Key> {
-        Some(key).filter(|key| self.is_ordered && *key != Key::NONE)
-    }
-
-    fn is_exhausted(&self, pending: &Pending) -> bool {
-        !pending.is_leased && self.max_attempts.is_some_and(|most| pending.failures >= most)
-    }
-
-    fn pause_ms(&self, failures: u16) -> u64 {
-        let Some(Backoff { minimum_ms, maximum_ms }) = self.backoff else { return 0 };
-        match failures {
-            0 | 1 => minimum_ms,
-            _ => (minimum_ms.max(FIRST_BACKOFF_MS) << (failures - 1).min(20)).min(maximum_ms),
-        }
-    }
-}
 
 /// A digest of an ordering key. Two keys that share one only wait for each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

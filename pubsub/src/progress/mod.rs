@@ -3,6 +3,7 @@
 
 mod cursor;
 mod receipts;
+mod rules;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -13,14 +14,17 @@ use std::sync::Arc;
 use roost_backend::{Backend, CursorChanges, Part};
 use roost_model::{Clock, Slot, Stored, SystemClock, version_after};
 
-pub use self::cursor::{Cursor, Key, Pending, Rules, Verdict};
+pub use self::cursor::{Cursor, Key, Pending, Verdict};
+pub use self::rules::Rules;
 pub use self::summary::{Standing, Summary, Writers};
 use crate::error::{Result, in_doubt};
+use crate::message::AckId;
 
 /// Every other part is a slot's cursor.
 const SUMMARY_PART: u16 = u16::MAX;
 /// How often a commit tries again after changes to other partitions.
 const MAX_REBASES: usize = 16;
+const LOG_DROPS_EVERY_MS: u64 = 10_000;
 
 /// A copy of what is stored, with the changes that are not yet. Clones share their cursors.
 #[derive(Clone)]
@@ -99,6 +103,40 @@ impl Progress {
             let dropped = self.cursor_mut(slot).drop_through(tail, rules, now_ms);
             self.summary_mut().dropped += dropped;
         }
+    }
+
+    /// The drops that the caller must log once this is committed.
+    pub fn claim_unlogged_drops(&mut self, now_ms: u64) -> u64 {
+        let unlogged = self.summary().dropped - self.summary().logged_drops;
+        if unlogged == 0 || now_ms < self.summary().logged_ms + LOG_DROPS_EVERY_MS {
+            return 0;
+        }
+        let summary = self.summary_mut();
+        (summary.logged_drops, summary.logged_ms) = (summary.dropped, now_ms);
+        unlogged
+    }
+
+    /// Returns the ids whose deliveries no longer stood.
+    pub fn settle(
+        &mut self,
+        ids: &[AckId],
+        verdict: Verdict,
+        rules: &Rules,
+        now_ms: u64,
+    ) -> Vec<AckId> {
+        let (mut by_slot, mut stale) = (BTreeMap::<Slot, Vec<AckId>>::new(), Vec::new());
+        for id in ids {
+            match id.era == self.summary().era && id.slot.0 < self.slots() {
+                true => by_slot.entry(id.slot).or_default().push(*id),
+                false => stale.push(*id),
+            }
+        }
+        for (slot, ids) in by_slot {
+            let deliveries = Vec::from_iter(ids.iter().map(|id| (id.offset, id.delivery)));
+            let stood = self.cursor_mut(slot).settle(&deliveries, verdict, rules, now_ms);
+            stale.extend(ids.into_iter().zip(stood).filter(|(_, stood)| !stood).map(|(id, _)| id));
+        }
+        stale
     }
 
     /// Catches up with the backend. It must hold no changes of its own.

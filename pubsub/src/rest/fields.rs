@@ -1,5 +1,5 @@
-//! Reads request bodies as protobuf's JSON: either spelling of a name, numbers in strings, and
-//! zero for absent. A field that nothing takes is an error.
+//! Protobuf's JSON, read and written. A request may use either spelling of a name, numbers in
+//! strings, and zero for absent. A field that nothing takes is an error.
 
 use std::ops::RangeInclusive;
 

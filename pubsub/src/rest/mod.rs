@@ -6,6 +6,7 @@ mod names;
 mod patch;
 mod publish;
 mod pull;
+mod query;
 mod snapshots;
 mod subscriptions;
 mod topics;
@@ -19,7 +20,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::fields::Fields;
-use self::names::{Project, Query, decoded, resource_name, topic_name};
+use self::names::{Project, decoded, resource_name, topic_name};
+use self::query::Query;
 use crate::error::{Code, Result, unsupported};
 use crate::hub::Hub;
 

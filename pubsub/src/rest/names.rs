@@ -1,13 +1,11 @@
-//! Resource names, and lists of them. All projects share one set of topics and subscriptions.
+//! Resource names. All projects share one set of topics and subscriptions.
 
 use percent_encoding::percent_decode_str;
 use roost_model::TopicName;
-use serde_json::{Map, Value};
 
 use crate::error::{Result, invalid};
 
 const MAX_NAME_BYTES: usize = 255;
-const MAX_PAGE: usize = 1000;
 
 pub struct Project(pub String);
 
@@ -51,38 +49,5 @@ pub fn named_in<'p>(collection: &str, path: &'p str) -> Result<&'p str> {
     match Vec::from_iter(path.split('/'))[..] {
         ["projects", _, found, name] if found == collection => Ok(name),
         _ => Err(invalid(format_args!("{path:?} is not like projects/PROJECT/{collection}/NAME"))),
-    }
-}
-
-#[derive(Default)]
-pub struct Query(pub String);
-
-impl Query {
-    pub fn get(&self, camel_case_name: &str) -> Option<String> {
-        let mut pairs = form_urlencoded::parse(self.0.as_bytes());
-        let pair = pairs.find(|(key, _)| super::fields::camel_case(key) == camel_case_name);
-        pair.map(|(_, value)| value.into_owned()).filter(|value| !value.is_empty())
-    }
-
-    /// `items` come with their names, and in their order.
-    pub fn page<'n>(
-        &self,
-        collection: &str,
-        items: impl Iterator<Item = (&'n str, Value)>,
-    ) -> Result<Value> {
-        let size = self.get("pageSize").map_or(Ok(0), |size| size.parse());
-        let size = match size.map_err(|_| invalid("`pageSize` must be a whole number"))? {
-            0 => MAX_PAGE,
-            size => MAX_PAGE.min(size),
-        };
-        let after = self.get("pageToken").unwrap_or_default();
-        let mut items = items.filter(|(name, _)| **name > *after);
-        let (names, values): (Vec<&str>, Vec<Value>) = items.by_ref().take(size).unzip();
-        let mut page = Map::new();
-        if let Some(&last) = names.last() {
-            page.insert(collection.into(), values.into());
-            page.extend(items.next().map(|_| ("nextPageToken".into(), last.into())));
-        }
-        Ok(page.into())
     }
 }

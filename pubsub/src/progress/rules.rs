@@ -1,0 +1,57 @@
+//! What a subscription asks of its deliveries: order, backoff and a limit on attempts.
+
+use roost_model::directory::{Backoff, Delivery, Subscription};
+
+use super::cursor::{Key, Pending};
+
+const PUSH_BACKOFF: Backoff = Backoff { minimum_ms: 100, maximum_ms: 60_000 };
+/// Where a backoff whose minimum is 0 starts to grow.
+const FIRST_BACKOFF_MS: u64 = 100;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rules {
+    pub is_ordered: bool,
+    /// A key's messages go out singly, as they would otherwise race each other.
+    pub is_one_per_key: bool,
+    pub is_exactly_once: bool,
+    pub backoff: Option<Backoff>,
+    pub max_attempts: Option<u16>,
+}
+
+impl Rules {
+    pub fn of(subscription: &Subscription) -> Self {
+        let pulled = Self {
+            is_ordered: subscription.is_ordered,
+            is_one_per_key: false,
+            is_exactly_once: subscription.is_exactly_once,
+            backoff: subscription.backoff,
+            max_attempts: subscription.dead_letters.as_ref().map(|policy| policy.max_attempts),
+        };
+        match subscription.delivery {
+            Delivery::Pull => pulled,
+            Delivery::Push(_) => Self {
+                is_one_per_key: true,
+                backoff: pulled.backoff.or(Some(PUSH_BACKOFF)),
+                ..pulled
+            },
+            Delivery::Files(_) => Self::default(),
+        }
+    }
+
+    /// The key that the message must keep its order in.
+    pub fn line_of(&self, key: Key) -> Option<Key> {
+        Some(key).filter(|key| self.is_ordered && *key != Key::NONE)
+    }
+
+    pub(super) fn is_exhausted(&self, pending: &Pending) -> bool {
+        !pending.is_leased && self.max_attempts.is_some_and(|most| pending.failures >= most)
+    }
+
+    pub(super) fn pause_ms(&self, failures: u16) -> u64 {
+        let Some(Backoff { minimum_ms, maximum_ms }) = self.backoff else { return 0 };
+        match failures {
+            0 | 1 => minimum_ms,
+            _ => (minimum_ms.max(FIRST_BACKOFF_MS) << (failures - 1).min(20)).min(maximum_ms),
+        }
+    }
+}
