@@ -157,10 +157,7 @@ impl<'a> Cell<'a> {
 
     #[inline]
     fn listing(&self) -> Listing {
-        self.held.as_ref().map_or_else(Listing::default, |item| Listing {
-            generation: item.header().generation,
-            size: item.size(),
-        })
+        self.held.as_ref().map_or_else(Listing::default, Listing::of)
     }
 
     #[inline]

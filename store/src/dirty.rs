@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
+use crate::item::Packed;
+
 /// The arena of a larger burst goes back to the allocator.
 const MAX_SPARE_BYTES: usize = 1 << 20;
 
@@ -26,7 +28,7 @@ impl Generation {
         Self { number, arena, cursor: 0, item_bytes: 0 }
     }
 
-    pub fn number(&self) -> u64 {
+    pub(crate) fn number(&self) -> u64 {
         self.number
     }
 
@@ -63,6 +65,13 @@ fn read_key<'a>(arena: &'a [u8], cursor: &mut usize) -> Option<&'a [u8]> {
 pub(crate) struct Listing {
     pub generation: u64,
     pub size: usize,
+}
+
+impl Listing {
+    #[inline]
+    pub fn of(item: &Packed) -> Self {
+        Self { generation: item.header().generation, size: item.size() }
+    }
 }
 
 /// Apart from the numbers that every write reads, so that listing a key does not disturb them.

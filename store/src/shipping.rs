@@ -75,7 +75,7 @@ impl Store {
     }
 
     pub(crate) fn list_again(&self, item: &mut Packed) {
-        let before = Listing { generation: item.header().generation, size: item.size() };
+        let before = Listing::of(item);
         let generation = self.dirty.list(item.key(), before, item.size(), false);
         item.edit_header(|header| {
             header.generation = generation;

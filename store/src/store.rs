@@ -239,7 +239,7 @@ impl Store {
     pub(crate) fn bury(&self, item: &mut Packed) {
         let mut header = item.header();
         if !header.has(bits::TOMBSTONE) {
-            let before = Listing { generation: header.generation, size: item.size() };
+            let before = Listing::of(item);
             header.bits |= bits::TOMBSTONE;
             *item = Packed::new(&header, item.key(), b"");
             self.dirty.resize(before, item.size());

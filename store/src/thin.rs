@@ -1,7 +1,7 @@
 //! Owned bytes behind a single pointer, and a hint to the processor's cache.
 //!
-//! This is the project's only `unsafe`. The pointer saves 17 bytes an item. Measured together with
-//! it and with hashing each key once, the hint takes 8% off a pipelined command's CPU.
+//! This is the project's only `unsafe`. The pointer saves 17 bytes an item. With the hint, and
+//! with each key hashed once, a pipelined command takes 8% less CPU.
 #![allow(unsafe_code)]
 
 use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};

@@ -17,5 +17,3 @@ pub use execute::Done;
 pub use parse::{MAX_LINE_BYTES, MAX_RETRIEVAL_LINE_BYTES, parse};
 pub use request::{KeyOp, Parsed, Request, Retrieval, StatsKind, expiry};
 pub use stats::{ServerFacts, write_stats};
-
-pub use crate::counters::{Counter, Counters};
