@@ -16,7 +16,7 @@ const MAX_STRING_BYTES: usize = 16 * 1024;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Signals<'a> {
-    /// Each value that the request gives for the GDPR flag (2.6 and 2.5 places may conflict). An unreadable one is passed as true.
+    /// Every GDPR flag in the request, as they may conflict. Pass an unreadable one as true.
     pub gdpr: &'a [bool],
     /// Every TCF string in the request.
     pub tcf: &'a [&'a str],
