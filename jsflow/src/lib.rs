@@ -34,7 +34,7 @@ pub use files::{
     read_stored,
 };
 pub use flink::{FlinkResult, PLAN_FORMAT};
-pub use host::{Absent, Entry, Host, Log, MAX_AHEAD_MS, ScriptFailure, Scripts, Services, Threads};
+pub use host::{Absent, Entry, Host, Log, ScriptFailure, Scripts, Services, Threads};
 pub use plan::{Sieve, Sink, StoredInput, Task, TaskSet, Verdict};
 pub use requirement::{Need, Requirement, Subject};
 pub use row::Row;

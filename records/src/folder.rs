@@ -1,9 +1,9 @@
-//! Where a task's paths lead.
+//! Keeps paths inside a folder.
 
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-/// Where a task's paths lead.
+/// Where paths may lead.
 #[derive(Clone, Debug)]
 pub enum Folder {
     /// Any path; a relative one starts at the working directory.

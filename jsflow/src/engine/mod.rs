@@ -161,7 +161,7 @@ impl Engine {
             let meters = own.into_iter().chain([&self.last_meters]).filter_map(|all| all.get(site));
             meters.copied().find(Meter::has_counted).unwrap_or_default()
         });
-        let traffic = self.schedule.tracks.iter().map(|track| track.traffic(self.now));
+        let traffic = self.schedule.tracks.iter().map(|track| track.meter.traffic(self.now));
         Measures { counts: self.counts, meters: meters.collect(), traffic: traffic.collect() }
     }
 

@@ -1,6 +1,7 @@
 //! What an engine gives its host.
 
 use roost_model::limits::MAX_EVENT_BYTES;
+use roost_model::schema::Schema;
 use roost_model::{Event, EventError};
 
 use crate::plan::Task;
@@ -112,6 +113,12 @@ impl Firing {
             envelope: None,
         };
         if event.json.len() > MAX_EVENT_BYTES { Err(EventError::TooLarge) } else { Ok(event) }
+    }
+
+    /// As [`event_of`](Self::event_of), for a topic that may be a declared stream.
+    pub fn checked_event_of(&self, row: &Row, schema: Option<&Schema>) -> Result<Event, String> {
+        let event = self.event_of(row).map_err(|cause| cause.to_string())?;
+        schema.map_or(Ok(()), |schema| schema.check(&event.json)).map(|()| event)
     }
 
     fn identify(&self, identity: &mut blake3::Hasher) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::batch::{Cursor, Selection, Unreported};
-use crate::cost::{Traffic, TrafficMeter};
+use crate::cost::TrafficMeter;
 use crate::host::Entry;
 use crate::operators::Failure;
 use crate::plan::{Hopping, Input, Window, multiple_after};
@@ -169,9 +169,5 @@ impl Track {
 
     pub fn mark_reported(&mut self, range: Range<i64>) {
         self.panes.range_mut(range).for_each(|(_, pane)| pane.is_reported = true);
-    }
-
-    pub fn traffic(&self, now: i64) -> Option<Traffic> {
-        self.meter.traffic(now)
     }
 }

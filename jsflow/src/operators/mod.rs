@@ -8,7 +8,7 @@ mod steps;
 mod sum;
 
 pub(crate) use self::group::{Partial, Partials, Summary, aggregate_items};
-pub(crate) use self::join::{Index, Joiner, Sink as RowSink};
+pub(crate) use self::join::{Index, Joiner, RowSink};
 pub(crate) use self::ordered::Ordered;
 pub(crate) use self::script::call_script;
 pub(crate) use self::steps::{all_through_steps, take_event, through_steps};

@@ -46,7 +46,7 @@ impl TaskSet {
     /// Several files may declare one stream, if they agree.
     fn declare(&mut self, StreamSyntax { name, columns }: StreamSyntax) -> Result<(), Problem> {
         let schema = Schema { topic: checked_name(&name, "stream")?, columns };
-        match self.schema_of(&schema.topic) {
+        match self.streams.iter().find(|other| other.topic == schema.topic) {
             None => self.streams.push(schema),
             Some(other) if *other == schema => {}
             Some(other) => {
@@ -64,10 +64,6 @@ impl TaskSet {
     /// Each `CREATE STREAM`.
     pub fn streams(&self) -> &[Schema] {
         &self.streams
-    }
-
-    pub fn schema_of(&self, topic: &TopicName) -> Option<&Schema> {
-        self.streams.iter().find(|schema| schema.topic == *topic)
     }
 
     /// What in the parsed files is valid, but hardly meant.

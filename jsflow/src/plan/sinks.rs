@@ -7,7 +7,7 @@ use roost_model::limits::MAX_NAME_BYTES;
 
 use super::{Action, Flow, Source};
 use crate::diagnostic::Problem;
-use crate::syntax::{Expr, ExprKind, Member, Name, SinkSyntax};
+use crate::syntax::{Expr, ExprKind, Name, SinkSyntax};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sink {
@@ -51,7 +51,7 @@ impl Sink {
         matches!(self, Self::Stream(_) | Self::Append(_))
     }
 
-    pub fn is_keyed(&self) -> bool {
+    pub(crate) fn is_keyed(&self) -> bool {
         matches!(self, Self::Feature(_) | Self::Key(_))
     }
 
@@ -82,9 +82,7 @@ impl Sink {
         let Some(Expr { kind: ExprKind::Object(members), span }) = last_record(flow) else {
             return Ok(());
         };
-        let may_have = |field: &str| {
-            members.iter().any(|member| !matches!(member, Member::Field(name, _) if name != field))
-        };
+        let may_have = |field: &str| members.iter().any(|member| member.may_give(field));
         needed.iter().find(|field| !may_have(field)).map_or(Ok(()), |field| {
             let message = format!("`{}` needs a field `{field}`", self.keyword());
             Err(Problem::new(span, message, format!("it takes `{hint}`, with an optional `key`")))

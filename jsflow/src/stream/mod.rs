@@ -5,6 +5,7 @@ mod groups;
 mod listing;
 mod node;
 mod panes;
+mod route;
 mod tallies;
 mod top;
 mod trailing;
@@ -18,6 +19,7 @@ use self::arrivals::{Rolling, Sessions};
 use self::listing::Listing;
 use self::node::Node;
 use self::panes::{PaneGroups, PaneRows};
+pub(crate) use self::route::Route;
 use self::trailing::Trailing;
 use crate::host::{Entry, Services};
 use crate::operators::{Failure, RowSink, Work, take_event, through_steps};
@@ -267,31 +269,5 @@ impl Stream {
             );
         }
         self.done.failures.drain(..).chain(failing.values().cloned()).collect()
-    }
-}
-
-/// The way from an input to the first operator that keeps state.
-pub(crate) struct Route<'t> {
-    pub index: usize,
-    pub input: &'t crate::plan::Input,
-    pub steps: &'t [crate::plan::Step],
-    pub group: Option<(&'t crate::plan::Grouping, SiteId)>,
-}
-
-impl<'t> Route<'t> {
-    #[inline]
-    pub fn of(task: &'t Task, index: usize) -> Self {
-        let (input, steps) = (&task.inputs[index], &task.flow_from(index).steps);
-        Self { index, input, steps, group: task.pane_group(index) }
-    }
-
-    /// Only notes how the event fails, if it does.
-    pub fn try_event(&self, entry: &Entry, work: &mut Work) {
-        let Some(row) = take_event(self.input, entry, work) else { return };
-        through_steps(self.steps, row, work, &mut |row, work| {
-            if let Some((grouping, site)) = self.group {
-                work.unless_failed(site, &row, grouping.key_of(&row.record));
-            }
-        });
     }
 }

@@ -1,7 +1,5 @@
 //! What a name means in an expression: an aggregate, a built-in function, or a definition.
 
-use std::convert::Infallible;
-
 use super::advice::{for_foreign_function, for_foreign_word, suggestion, upper_case};
 use super::cursor::Cursor;
 use super::definitions::Definition;
@@ -169,8 +167,5 @@ fn keep_to_items(expr: &mut Expr, holds_records: &impl Fn(&str) -> bool) {
     {
         expr.kind = ExprKind::OfItems(*function, list.clone());
     }
-    let Ok(()) = expr.change_children(|child| {
-        keep_to_items(child, holds_records);
-        Ok::<_, Infallible>(())
-    });
+    expr.for_each_child(|child| keep_to_items(child, holds_records));
 }

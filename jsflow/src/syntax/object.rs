@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::cursor::Cursor;
 use super::expr::{expression, field_name};
-use super::tree::{ExprKind, Member, PathStep};
+use super::tree::{ExprKind, Member};
 use crate::diagnostic::Problem;
 
 type Parsed<T> = Result<T, Problem>;
@@ -42,18 +42,12 @@ fn member(cursor: &mut Cursor) -> Parsed<Member> {
         }
         return Ok(Member::Spread(value));
     }
-    let name = match &value.kind {
-        ExprKind::Name(name) => Some(name),
-        ExprKind::Path(_, steps) => match steps.last() {
-            Some(PathStep::Field(name)) => Some(name),
-            _ => None,
-        },
-        _ => None,
-    };
     if matches!(cursor.peek(0), "as" | "AS") {
         return Err(cursor.expected("`,` or `}`", ""));
     }
     let hint = "write `name: value`, or `$.*` to copy every field";
-    let name = name.ok_or_else(|| Problem::new(&value.span, "this field needs a name", hint))?;
-    Ok(Member::Field(name.clone(), value))
+    let name = value
+        .last_name()
+        .ok_or_else(|| Problem::new(&value.span, "this field needs a name", hint))?;
+    Ok(Member::Field(name.into(), value))
 }

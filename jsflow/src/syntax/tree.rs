@@ -104,6 +104,13 @@ pub(crate) enum Aggregate {
     Collect,
 }
 
+impl Member {
+    /// A spread may give any field.
+    pub fn may_give(&self, field: &str) -> bool {
+        !matches!(self, Self::Field(name, _) if name != field)
+    }
+}
+
 impl ExprKind {
     pub fn literal(value: impl Into<Value>) -> Self {
         Self::Literal(Constant(value.into()))
@@ -168,6 +175,13 @@ impl Expr {
         }
     }
 
+    pub fn for_each_child(&mut self, mut visit: impl FnMut(&mut Expr)) {
+        let Ok(()) = self.change_children(|child| {
+            visit(child);
+            Ok::<_, Infallible>(())
+        });
+    }
+
     /// This expression or one inside it for which `is_wanted` holds.
     pub fn find(&self, is_wanted: &impl Fn(&Expr) -> bool) -> Option<&Expr> {
         match is_wanted(self) {
@@ -180,12 +194,7 @@ impl Expr {
     pub fn bind(&mut self, meaning: &impl Fn(&str) -> Option<ExprKind>) {
         match &self.kind {
             ExprKind::Name(name) => self.kind = meaning(name).unwrap_or_else(|| self.kind.clone()),
-            _ => {
-                let Ok(()) = self.change_children(|child| {
-                    child.bind(meaning);
-                    Ok::<_, Infallible>(())
-                });
-            }
+            _ => self.for_each_child(|child| child.bind(meaning)),
         }
     }
 
@@ -210,6 +219,18 @@ impl Expr {
         match &self.kind {
             ExprKind::Record => Some(&[]),
             ExprKind::Path(base, steps) if base.kind == ExprKind::Record => Some(steps),
+            _ => None,
+        }
+    }
+
+    /// What it is called as a field that is given no name.
+    pub fn last_name(&self) -> Option<&str> {
+        match &self.kind {
+            ExprKind::Name(name) => Some(name),
+            ExprKind::Path(_, steps) => match steps.last()? {
+                PathStep::Field(name) => Some(name),
+                _ => None,
+            },
             _ => None,
         }
     }

@@ -3,6 +3,7 @@
 mod compare;
 mod json;
 pub(crate) mod number;
+mod projection;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use roost_model::limits::{MAX_JSON_DEPTH, MAX_VALUE_BYTES};
 
 pub(crate) use self::compare::Ranked;
-pub(crate) use self::json::Projection;
+pub(crate) use self::projection::Projection;
 use crate::fault::Fault;
 
 pub type Text = smol_str::SmolStr;

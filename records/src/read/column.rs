@@ -4,6 +4,10 @@ use super::Fault;
 use super::cell::{Spelling, with_decimal_point};
 use super::header::{Header, Heading, TEXT_SUFFIX};
 
+const MAX_QUOTED_CHARACTERS: usize = 40;
+/// With more cells of text than this, a column is meant as text.
+const MAX_STRAY_CELLS: usize = 3;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
     Text,
@@ -41,7 +45,7 @@ impl Kind {
 pub struct Column {
     pub name: String,
     /// The line and text of a cell that makes it text, where nearly all the others are numbers.
-    pub stray_cell: Option<(u64, String)>,
+    stray_cell: Option<(u64, String)>,
 }
 
 impl Column {
@@ -55,10 +59,6 @@ impl Column {
         ))
     }
 }
-
-const MAX_QUOTED_CHARACTERS: usize = 40;
-/// With more cells of text than this, a column is meant as text.
-const MAX_STRAY_CELLS: usize = 3;
 
 #[derive(Clone, Default)]
 pub(super) struct Survey {

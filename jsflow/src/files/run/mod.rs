@@ -5,6 +5,7 @@
 mod job;
 mod modes;
 mod on_flink;
+mod outputs;
 
 use std::io;
 use std::path::Path;
@@ -21,9 +22,9 @@ use super::stored::decode_stored;
 use super::wiring::{check_inputs, stages};
 use super::{FileSinks, RunError};
 use crate::cost::{Choice, Estimate, Measures, Mode, Traffic, explain};
-use crate::engine::{Engine, Output, SetAside};
-use crate::host::{Host, Scripts, Services, Threads};
-use crate::plan::{Sink, Task, TaskSet};
+use crate::engine::{Engine, Output};
+use crate::host::{Scripts, Threads};
+use crate::plan::{Task, TaskSet};
 use crate::value::Value;
 
 /// Modes are chosen again after a firing, unless fewer events than this have come meanwhile.
@@ -288,45 +289,6 @@ impl<'o> Run<'o> {
             }
         }
     }
-
-    #[inline]
-    fn drive(
-        &mut self,
-        index: usize,
-        watcher: Watcher,
-        work: impl FnOnce(&mut Engine, &FileLog, &mut Host) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let Self { options, log, schemas, outbox, .. } = self;
-        let Runner { engine, files, .. } = &mut self.runners[index];
-        let (task, mut outcome) = (Arc::clone(engine.task()), Ok(()));
-        let mut route = |output: Output| {
-            watcher(&task, output)?;
-            let mut watched = Ok(());
-            let mut refused = |aside: &SetAside| {
-                keep_first_error(&mut watched, || watcher(&task, Output::SetAside(aside)))
-            };
-            files.as_mut().map(|files| files.take(output, &mut refused)).transpose()?;
-            if let Output::Records { sink, firing, rows } = output
-                && let Sink::Stream(topic) = &task.outputs[sink].sink
-                && let Some(topic) = log.index_of(topic)
-            {
-                for row in rows {
-                    match firing.event_of(row) {
-                        Ok(event) => outbox.push((topic, event)),
-                        Err(cause) => {
-                            refused(&task.refused(sink, firing, row, &cause.to_string(), ""))
-                        }
-                    }
-                }
-            }
-            watched
-        };
-        let services = Services { log, scripts: options.scripts, threads: options.threads };
-        let deliver = &mut |output: Output| {
-            keep_first_error(&mut outcome, || enforce(schemas, &task, output, &mut route))
-        };
-        work(engine, log, &mut Host { services, deliver }).and(outcome)
-    }
 }
 
 impl Runner {
@@ -337,34 +299,8 @@ impl Runner {
     }
 }
 
-/// Sets aside the rows that a declared stream does not take.
-fn enforce(
-    schemas: &[Schema],
-    task: &Task,
-    output: Output,
-    route: &mut impl FnMut(Output) -> io::Result<()>,
-) -> io::Result<()> {
-    let Output::Records { sink, firing, rows } = output else { return route(output) };
-    let is_target =
-        |it: &&Schema| matches!(&task.outputs[sink].sink, Sink::Stream(own) if *own == it.topic);
-    let Some(schema) = schemas.iter().find(is_target) else { return route(output) };
-    rows.iter().try_for_each(|row| {
-        let event = firing.event_of(row).map_err(|cause| cause.to_string());
-        match event.and_then(|event| schema.check(&event.json)) {
-            Ok(()) => route(Output::Records { sink, firing, rows: std::slice::from_ref(row) }),
-            Err(cause) => route(Output::SetAside(&task.refused(sink, firing, row, &cause, ""))),
-        }
-    })
-}
-
 fn traffic_of(task: &Task, log: &FileLog) -> Vec<(TopicName, Traffic)> {
     let span_ms = task.reach_ms().max(1000);
     let own = log.topics.iter().filter(|topic| task.topics().contains(&&topic.name));
     own.filter_map(|topic| Some((topic.name.clone(), topic.peak_traffic(span_ms)?))).collect()
-}
-
-fn keep_first_error(outcome: &mut io::Result<()>, work: impl FnOnce() -> io::Result<()>) {
-    if outcome.is_ok() {
-        *outcome = work();
-    }
 }

@@ -6,7 +6,7 @@ mod probe;
 use foldhash::HashMap;
 
 pub(crate) use self::joiner::Joiner;
-pub(crate) use self::probe::Sink;
+pub(crate) use self::probe::RowSink;
 use super::{Ordered, Work};
 use crate::eval::Frame;
 use crate::fault::Fault;

@@ -14,7 +14,7 @@ const ROWS_PER_JOB: usize = 1024;
 const JOBS_PER_ROUND: usize = 16;
 
 /// Takes a flow's rows, some at a time and in order.
-pub(crate) type Sink<'s> = &'s mut dyn FnMut(&[Row], &mut Work);
+pub(crate) type RowSink<'s> = &'s mut dyn FnMut(&[Row], &mut Work);
 
 type Stage<T> = SmallVec<[T; ROWS_PER_STAGE]>;
 
@@ -26,7 +26,7 @@ impl Index {
         left: &[Row],
         threads: &Threads,
         work: &mut Work,
-        sink: Sink,
+        sink: RowSink,
     ) {
         // A round frees the last one's rows as it goes, and reuses their memory while it is cached.
         let mut spent = Vec::<Vec<Row>>::new();

@@ -36,7 +36,7 @@ pub(super) fn parse(file: &str, text: &str) -> Result<FileSyntax, Problem> {
     statements::file(&mut Cursor::of_sql(&tokens), &stem, text)
 }
 
-/// The tokens of the query around the position `at` in a valid `text`, and of the declarations.
+/// The tokens of the query around the position `at` in a valid `text`, and of each `CREATE TABLE`.
 pub(super) fn fingerprint(text: &str, at: usize) -> Vec<&str> {
     let tokens = lexer::tokens(text).unwrap_or_default();
     let is_wanted = |statement: &&[Token]| match statement {

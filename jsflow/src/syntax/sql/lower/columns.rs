@@ -3,7 +3,7 @@
 use super::scope::Scope;
 use crate::diagnostic::Problem;
 use crate::syntax::sql::query::{Query, Selected};
-use crate::syntax::{Expr, ExprKind, Member, PathStep, StreamSyntax, suggestion};
+use crate::syntax::{Expr, ExprKind, Member, StreamSyntax, suggestion};
 
 pub(super) fn row(
     query: &Query,
@@ -13,7 +13,7 @@ pub(super) fn row(
 ) -> Result<Expr, Problem> {
     let short_names = Vec::from_iter(query.columns.iter().map(|column| match column {
         Selected::Value(_, Some(alias)) => Some(alias.text.as_str()),
-        Selected::Value(value, None) => last_name(value),
+        Selected::Value(value, None) => value.last_name(),
         Selected::All(..) => None,
     }));
     let mut members = Vec::new();
@@ -48,17 +48,6 @@ pub(super) fn row(
     Ok(Expr { kind: ExprKind::Object(members), span: query.select.clone() })
 }
 
-fn last_name(value: &Expr) -> Option<&str> {
-    match &value.kind {
-        ExprKind::Name(name) => Some(name),
-        ExprKind::Path(_, steps) => match steps.last()? {
-            PathStep::Field(name) => Some(name),
-            _ => None,
-        },
-        _ => None,
-    }
-}
-
 /// What the text shows of a misfit. Types show only as rows are sent.
 fn check_names(members: &[Member], stream: &StreamSyntax, query: &Query) -> Result<(), Problem> {
     let (topic, names) = (&stream.name.text, || stream.columns.iter().map(|it| it.name.as_str()));
@@ -74,9 +63,7 @@ fn check_names(members: &[Member], stream: &StreamSyntax, query: &Query) -> Resu
             return Err(Problem::new(&value.span, message, hint));
         }
     }
-    let may_have = |name: &str| {
-        name == "ts" || members.iter().any(|it| !matches!(it, Member::Field(own, _) if own != name))
-    };
+    let may_have = |name: &str| name == "ts" || members.iter().any(|it| it.may_give(name));
     let missing = stream.columns.iter().find(|it| it.is_required && !may_have(&it.name));
     missing.map_or(Ok(()), |column| {
         let message = format!("the stream {topic} needs a column `{}`", column.name);

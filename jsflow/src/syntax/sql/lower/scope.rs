@@ -4,7 +4,6 @@
 //! which holds the columns that the query reads of that source.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 
 use crate::diagnostic::Problem;
 use crate::syntax::sql::query::Source;
@@ -163,11 +162,6 @@ fn nest(expr: &mut Expr, is_chosen: &impl Fn(&str) -> bool) {
             let record = Expr { kind: ExprKind::Record, span: expr.span.clone() };
             *expr = record.followed_by(vec![PathStep::Field(alias.clone())], expr.span.clone());
         }
-        _ => {
-            let Ok(()) = expr.change_children(|child| {
-                nest(child, is_chosen);
-                Ok::<_, Infallible>(())
-            });
-        }
+        _ => expr.for_each_child(|child| nest(child, is_chosen)),
     }
 }
