@@ -28,7 +28,9 @@ impl Sink {
             SinkSyntax::Feature(name) => Self::Feature(checked_name(name, "feature")?.to_string()),
             SinkSyntax::Key(name) => Self::Key(checked_name(name, "key")?.to_string()),
             SinkSyntax::Write(path) => Self::Write(checked_path(path)?),
-            SinkSyntax::Append(path) if path.text.trim_end_matches(".gz").ends_with(".json") => {
+            SinkSyntax::Append(path)
+                if path.text.to_ascii_lowercase().trim_end_matches(".gz").ends_with(".json") =>
+            {
                 let message = "nothing can be appended to a JSON array";
                 return Err(Problem::new(&path.span, message, "name the file `.jsonl` or `.csv`"));
             }
