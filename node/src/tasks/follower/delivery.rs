@@ -7,8 +7,9 @@ use roost_model::{Claim, Event, Slot, TopicName};
 use roost_net::{Failure, Patience, Source};
 
 use super::Context;
+use crate::tasks::key_writes::{KeyWrite, KeyWrites};
+use crate::tasks::outbox::Outbox;
 use crate::tasks::placing::is_placed;
-use crate::tasks::results::{KeyWrite, KeyWrites, Outbox};
 
 const KEYS_PER_CALL: usize = 500;
 /// With one more item, a call stays within the limit on a body.

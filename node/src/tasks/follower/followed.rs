@@ -13,8 +13,9 @@ use super::backfill::Backfill;
 use super::marks::{self, Marks};
 use super::runner::{Runner, SETTLE_MS, heads_for};
 use crate::tasks::board::{Deployed, Placement};
+use crate::tasks::key_writes::KeyWrites;
+use crate::tasks::outbox::Outbox;
 use crate::tasks::placing::Tenancy;
-use crate::tasks::results::{KeyWrites, Outbox};
 use crate::tasks::{progress, traffic};
 
 /// Then the other tasks have their turn.

@@ -9,7 +9,7 @@ use roost_model::{Slot, UserHash};
 
 use crate::core::Core;
 use crate::tasks::erasures;
-use crate::tasks::results::{KeyWrites, user_of};
+use crate::tasks::key_writes::KeyWrites;
 
 /// An engine runs for this many times as long as its replay took, so erasures cannot starve its task.
 const RUNS_PER_REPLAY: u32 = 10;
@@ -64,7 +64,8 @@ impl Forgotten {
     }
 
     pub fn has_user_of(&self, record: &Value) -> bool {
-        !self.is_empty() && user_of(record).is_some_and(|user| self.users.contains(&user.hash()))
+        !self.is_empty()
+            && record.field("user").as_user().is_some_and(|user| self.users.contains(&user.hash()))
     }
 
     /// Turns their features into removals.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::tasks::results::{KeyWrite, KeyWrites};
+use crate::tasks::key_writes::{KeyWrite, KeyWrites};
 
 const SHORTEST_LEASE: Duration = Duration::from_secs(300);
 /// Other nodes see a shared key's renewal only after a flush.

@@ -11,7 +11,8 @@ use super::delivery::BYTES_PER_CALL;
 use super::forget::Forgotten;
 use super::lease::Leases;
 use super::log::BackendLog;
-use crate::tasks::results::{KeyWrites, Outbox};
+use crate::tasks::key_writes::KeyWrites;
+use crate::tasks::outbox::Outbox;
 
 const ROWS_PER_PIECE: usize = 256;
 

@@ -17,8 +17,9 @@ use super::supply;
 use crate::tasks::admission::{folder, resolve};
 use crate::tasks::board::Deployed;
 use crate::tasks::erasures;
+use crate::tasks::key_writes::KeyWrites;
 use crate::tasks::merge::{Merge, entry_of};
-use crate::tasks::results::{KeyWrites, Outbox};
+use crate::tasks::outbox::Outbox;
 use crate::tasks::workers::PAGE_BYTES;
 
 /// Each topic's last offsets, by slot.

@@ -10,7 +10,8 @@ use roost_model::{Claim, Slot};
 use super::Context;
 use super::runner::{Runner, SETTLE_MS, heads_for};
 use crate::tasks::board::Deployed;
-use crate::tasks::results::{KeyWrites, Outbox};
+use crate::tasks::key_writes::KeyWrites;
+use crate::tasks::outbox::Outbox;
 use crate::tasks::workers::{PAGE_BYTES, WaitingRows};
 
 /// Events read and rows made.

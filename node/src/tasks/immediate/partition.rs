@@ -9,8 +9,9 @@ use roost_model::wire::Fate;
 use roost_model::{Claim, Event, TopicName};
 
 use crate::core::Core;
+use crate::tasks::key_writes::KeyWrites;
 use crate::tasks::merge::{Merge, entry_of};
-use crate::tasks::results::{KeyWrites, Outbox};
+use crate::tasks::outbox::Outbox;
 
 /// An append that failed may still land for about this long.
 const RECHECK_AFTER: Duration = Duration::from_secs(10);

@@ -10,8 +10,9 @@ use roost_model::{Claim, Packed, Slot};
 use super::partition::Partition;
 use crate::core::Core;
 use crate::tasks::board::Deployed;
+use crate::tasks::key_writes::KeyWrites;
+use crate::tasks::outbox::Outbox;
 use crate::tasks::progress;
-use crate::tasks::results::{KeyWrites, Outbox};
 
 pub(super) struct Running {
     pub deployed: Arc<Deployed>,

@@ -14,7 +14,7 @@ use super::script::{Crash, Script};
 use super::{DeployedWorker, Workers, marks};
 use crate::tasks::follower::SETTLE_MS;
 use crate::tasks::placing::Tenancy;
-use crate::tasks::results::{set_aside_event, set_aside_topic};
+use crate::tasks::set_aside::{set_aside_event, set_aside_topic};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);

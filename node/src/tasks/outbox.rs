@@ -1,82 +1,21 @@
-//! Turns what an engine gives into events for topics, and writes for the store.
+//! Turns what an engine gives into events for topics.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use roost_jsflow::{Engine, Firing, Output, Row, SetAside, Sink, Task, Value};
-use roost_model::limits::{MAX_EVENT_BYTES, MAX_VALUE_BYTES};
-use roost_model::schema::Schema;
-use roost_model::tasks::SET_ASIDE_TOPIC;
+use roost_jsflow::{Firing, Output, Row, SetAside, Sink, Task};
+use roost_model::limits::MAX_VALUE_BYTES;
 use roost_model::workers::QueryRow;
-use roost_model::{Claim, Event, Place, Slot, TopicName, UserId, feature_key};
+use roost_model::{Event, Slot, TopicName, UserId};
 
 use super::board::{Deployed, Outflow, Placement};
+use super::set_aside::set_aside_topic;
 use super::workers::WaitingRows;
 use crate::core::Core;
 
 /// Of one task on one node. The rest are only counted.
 const SET_ASIDE_PER_SECOND: u32 = 1000;
-
-#[derive(Clone)]
-pub(super) struct KeyWrite {
-    /// `None` for a shared key.
-    pub place: Option<Place>,
-    /// `None` removes it.
-    pub json: Option<String>,
-    /// Epoch milliseconds, or 0 if no window bounds it.
-    pub expires_at: u64,
-}
-
-/// The last write of each key.
-#[derive(Default)]
-pub(super) struct KeyWrites(pub BTreeMap<String, KeyWrite>);
-
-impl KeyWrites {
-    /// Ignores other outputs.
-    pub fn take(&mut self, core: &Core, task: &Task, output: Output) {
-        let Output::Keyed { sink, name, json, expires_at } = output else { return };
-        let (key, place) = match (task.sinks().nth(sink), UserId::parse(name)) {
-            (Some(Sink::Feature(feature)), Some(user)) => {
-                (feature_key(&user, feature), Some(core.layout().place(user.hash())))
-            }
-            _ => (name.into(), None),
-        };
-        let expires_at = task.lapses_at(expires_at);
-        self.0.insert(key, KeyWrite { place, json: json.map(Into::into), expires_at });
-    }
-
-    /// The removal of all that an engine has stored.
-    pub fn retire(&mut self, core: &Core, engine: Engine) {
-        let task = engine.task().clone();
-        engine.retire(&mut |output| self.take(core, &task, output));
-    }
-
-    /// Stores those of the users in `claim`'s slot, and keeps the others.
-    pub fn store_own(&mut self, core: &Core, claim: Claim) {
-        if self.0.is_empty() {
-            return;
-        }
-        let now_ms = core.clock.wall_ms();
-        self.0.retain(|key, write| {
-            let Some(place) = write.place.filter(|place| place.slot == claim.slot) else {
-                return true;
-            };
-            // It fails only if the slot has gone, and then the next owner's replay makes it anew.
-            let value = write.json.as_deref().map(str::as_bytes);
-            let _ = core.store.put_feature(
-                key.as_bytes(),
-                place,
-                claim.epoch,
-                value,
-                write.expires_at,
-                now_ms,
-            );
-            false
-        });
-        core.note_write();
-    }
-}
 
 /// One task's events that wait for their topics, each with its slot.
 pub(super) struct Outbox {
@@ -118,7 +57,7 @@ impl Outbox {
                     let id = firing.id_of(&scope, sink, row);
                     let taken = match &self.rows {
                         Some(kept) => row_for_worker(firing, row, id).and_then(|row| kept.add(row)),
-                        None => event_for(schema.as_deref(), firing, row).map(|event| {
+                        None => firing.checked_event_of(row, schema.as_deref()).map(|event| {
                             self.send(core, topic, slot, Event { id: Some(id), ..event })
                         }),
                     };
@@ -187,11 +126,6 @@ impl Outbox {
     }
 }
 
-fn event_for(schema: Option<&Schema>, firing: &Firing, row: &Row) -> Result<Event, String> {
-    let event = firing.event_of(row).map_err(|cause| cause.to_string())?;
-    schema.map_or(Ok(()), |schema| schema.check(&event.json)).map(|()| event)
-}
-
 fn row_for_worker(firing: &Firing, row: &Row, id: String) -> Result<QueryRow, String> {
     match row.record().to_string() {
         json if json.len() <= MAX_VALUE_BYTES => {
@@ -199,31 +133,6 @@ fn row_for_worker(firing: &Firing, row: &Row, id: String) -> Result<QueryRow, St
         }
         _ => Err(format!("the row is larger than {MAX_VALUE_BYTES} bytes")),
     }
-}
-
-/// For what no engine has set aside: a worker's result, or a source's line. It is filed under the
-/// record's user.
-pub(crate) fn set_aside_event(
-    by: &str,
-    reason: &str,
-    detail: &str,
-    record: Value,
-    now_ms: u64,
-) -> Event {
-    let user = user_of(&record);
-    let note = |record: &Value| {
-        serde_json::json!({"task": by, "reason": reason, "detail": detail, "record": record, "ts": now_ms}).to_string()
-    };
-    let json = Some(note(&record)).filter(|json| json.len() <= MAX_EVENT_BYTES);
-    Event::own(json.unwrap_or_else(|| note(&Value::Null)), user, None, now_ms)
-}
-
-pub(crate) fn set_aside_topic() -> TopicName {
-    TopicName::parse(SET_ASIDE_TOPIC).expect("it is a topic's name")
-}
-
-pub(super) fn user_of(record: &Value) -> Option<UserId> {
-    record.field("user").as_user()
 }
 
 /// One bad source can fail on every event.
