@@ -6,6 +6,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use roost_model::{Slot, UserHash, random_u64};
+use roost_records::sync_folder_of;
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
@@ -64,7 +65,8 @@ impl Bookmark {
         let mut file = File::create(&draft)?;
         file.write_all(&serde_json::to_vec(self)?)?;
         file.sync_data()?;
-        fs::rename(draft, path)
+        fs::rename(draft, path)?;
+        sync_folder_of(&std::path::absolute(path)?)
     }
 }
 
