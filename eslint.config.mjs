@@ -4,10 +4,13 @@ import { createRequire } from "node:module";
 const require = createRequire(new URL("target/javascript/", import.meta.url));
 const { recommended } = require("@eslint/js").configs;
 
+const browser = ["AbortSignal", "Event", "Node", "Text", "addEventListener", "confirm", "dispatchEvent", "document", "fetch", "location", "sessionStorage", "setTimeout"];
+
 export default [
   { ignores: ["target/"] },
   recommended,
-  { files: ["examples/**"], languageOptions: { globals: { emit: "readonly", console: "readonly" } } },
+  { files: ["examples/**", "bench/**"], languageOptions: { globals: { emit: "readonly", console: "readonly" } } },
+  { files: ["console/web/**"], languageOptions: { globals: Object.fromEntries(browser.map((name) => [name, "readonly"])) } },
   { files: ["sandbox/**"], languageOptions: { sourceType: "script" } },
   { files: ["eslint.config.mjs"], languageOptions: { globals: { URL: "readonly" } } },
 ];

@@ -32,9 +32,9 @@ pub fn run(command: AdminCommand) -> Result<()> {
 }
 
 pub fn client(cluster: Cluster) -> Result<Client> {
-    let address = match cluster.admin {
-        Some(address) => Some(address),
-        None => Settings::load(&file_and_environment(cluster.config))?.admin,
-    };
-    Ok(Client::new(address.as_deref().unwrap_or(DEFAULT_ADMIN)))
+    let settings = Settings::load(&file_and_environment(cluster.config))?;
+    let scheme = if settings.admin_tls { "https" } else { "http" };
+    let address = cluster.admin.or(settings.admin).unwrap_or_else(|| DEFAULT_ADMIN.into());
+    let url = if address.contains("://") { address } else { format!("{scheme}://{address}") };
+    Ok(Client::new(&url, settings.admin_token.as_deref())?)
 }

@@ -44,6 +44,8 @@ pub enum Command {
     /// Put load on a server, or check its promises
     #[command(subcommand)]
     Bench(roost_bench::Command),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// The child process of a `udf`
     #[command(name = crate::scripts::SUBCOMMAND, hide = true)]
     RunScripts,
@@ -85,10 +87,10 @@ pub enum AdminCommand {
 /// How to find a running cluster.
 #[derive(Args)]
 pub struct Cluster {
-    /// Its admin address [default: the setting, else 127.0.0.1:8081]
+    /// Its admin address, or https://HOST:PORT [default: the setting, else 127.0.0.1:8081]
     #[arg(long, value_name = "ADDR")]
     pub admin: Option<String>,
-    /// A TOML file of settings, to take `admin` from
+    /// A TOML file of settings, to take `admin`, `admin_tls` and `admin_token` from
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 }
@@ -160,6 +162,12 @@ pub struct ServeFlags {
     /// error, warn, info, debug or trace [default: info]
     #[arg(long, value_name = "LEVEL")]
     log: Option<String>,
+    /// How log lines are written [default: text]
+    #[arg(long, value_name = "text|json")]
+    log_format: Option<String>,
+    /// For up: send it made-up traffic, so that the console has something to show
+    #[arg(long)]
+    demo: bool,
     /// Print one line of JSON when ready
     #[arg(long)]
     json: bool,
@@ -186,6 +194,8 @@ impl ServeFlags {
             ("campaigns", self.campaigns),
             ("sources", Some(self.sources.join(",")).filter(|all| !all.is_empty())),
             ("log", self.log),
+            ("log_format", self.log_format),
+            ("demo", self.demo.then(|| "true".into())),
             ("json", self.json.then(|| "true".into())),
         ];
         let flags = flags.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();

@@ -13,6 +13,7 @@ use roost_node::CampaignFile;
 use roost_node::tasks::{check_stream, check_task};
 use roost_sandbox::Sandbox;
 
+use crate::certificates::Certificates;
 use crate::scripts;
 
 const EXAMPLE_TASKS: [(&str, &str); 2] = [
@@ -63,7 +64,16 @@ impl Inputs {
 
 pub fn check_config(file: PathBuf) -> Result<()> {
     let settings = Settings::load(&Sources { file: Some(file.clone()), ..Sources::default() })?;
-    for warning in Inputs::load(&settings, false)?.warnings() {
+    let certificates = Certificates(&settings);
+    // A host may lack the keys of roles that it does not run.
+    let unusable = [
+        certificates.for_router().err(),
+        certificates.for_nodes().err(),
+        certificates.for_calls_to_nodes().err(),
+    ];
+    let unusable = unusable.into_iter().flatten().map(|error| format!("{error:#}"));
+    let warnings = Inputs::load(&settings, false)?.warnings().into_iter();
+    for warning in warnings.chain(settings.exposures()).chain(unusable) {
         eprintln!("warning: {warning}");
     }
     println!("{} is valid", file.display());

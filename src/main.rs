@@ -2,6 +2,7 @@
 
 mod admin;
 mod arguments;
+mod certificates;
 mod flow;
 mod inputs;
 mod scripts;
@@ -9,11 +10,11 @@ mod serve;
 mod topic;
 mod worker;
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use roost_console::ClientError;
 
 use crate::arguments::{Arguments, Command, ConfigCommand};
@@ -41,10 +42,17 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Flow(command) => unless_piped_away(flow::run(command))?,
         Command::Topic(command) => unless_piped_away(topic::run(command))?,
         Command::Worker(command) => unless_piped_away(worker::run(command))?,
+        Command::Completions { shell } => unless_piped_away(print_completions(shell))?,
         Command::RunScripts => return Ok(roost_sandbox::serve()),
         Command::Bench(command) => return roost_bench::run(command),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "roost", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 /// As in `roost export | head`, which is no failure.

@@ -37,10 +37,11 @@ pub fn variable(text: &str) -> Result<(String, String), &'static str> {
     pair.map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
 }
 
-/// `host:port`, also as the URL that people paste from a browser.
+/// `host:port`, also as the URL that people paste from a browser. Only `https://` stays.
 pub fn http_address(text: &str) -> Result<String, String> {
     let address = text.strip_prefix("http://").unwrap_or(text).trim_end_matches('/');
-    match address.parse::<hyper::http::uri::Authority>() {
+    match address.strip_prefix("https://").unwrap_or(address).parse::<hyper::http::uri::Authority>()
+    {
         Ok(authority) if authority.port_u16().is_some() => Ok(address.into()),
         _ => Err("expected host:port, such as 127.0.0.1:8080".into()),
     }
@@ -51,10 +52,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_address_needs_a_port_and_may_be_a_plain_url() {
+    fn an_address_needs_a_port_and_may_be_a_url() {
         assert_eq!(http_address("http://localhost:80/").unwrap(), "localhost:80");
         assert_eq!(http_address("[::1]:80").unwrap(), "[::1]:80");
-        for text in ["localhost", "https://localhost:80", "localhost:80/bid", ""] {
+        assert_eq!(http_address("https://a:443/").unwrap(), "https://a:443");
+        for text in ["localhost", "https://localhost", "localhost:80/bid", ""] {
             assert!(http_address(text).is_err(), "{text}");
         }
     }

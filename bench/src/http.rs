@@ -1,6 +1,7 @@
 //! A keep-alive HTTP client that never resends, and says whether a failed request may have landed.
 
 use std::fmt;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,12 +12,26 @@ use hyper::header::{HOST, SET_COOKIE};
 use hyper::http::request::Builder;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
+use roost_tls::{Connector, Trust};
 
 use crate::report::excerpt;
 
 pub const USER_COOKIE: &str = "roost_uid";
 const MAX_REPLY_BYTES: usize = 16 << 20;
+
+static TLS: LazyLock<Result<Connector, String>> =
+    LazyLock::new(|| Connector::new(Trust::System).map_err(|error| error.to_string()));
+
+/// `address` is `host:port`, or that after `https://`.
+pub async fn connect(address: &str) -> anyhow::Result<roost_tls::Stream> {
+    let tls = address.starts_with("https://").then(|| TLS.as_ref().map_err(anyhow::Error::msg));
+    let stream = roost_tls::connect(host_and_port(address), tls.transpose()?).await;
+    stream.with_context(|| format!("cannot connect to {address}"))
+}
+
+fn host_and_port(address: &str) -> &str {
+    address.strip_prefix("https://").unwrap_or(address)
+}
 
 pub type Reply = Response<Bytes>;
 
@@ -100,9 +115,7 @@ impl Client {
         {
             return Ok(sender);
         }
-        let stream = TcpStream::connect(&self.address).await;
-        let stream = stream.with_context(|| format!("cannot connect to {}", self.address))?;
-        stream.set_nodelay(true)?;
+        let stream = connect(&self.address).await?;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         Ok(sender)
@@ -116,7 +129,7 @@ impl Client {
         timeout: Duration,
     ) -> Result<Reply, Failure> {
         let exchange = async {
-            let request = head.header(HOST, &self.address).body(Full::new(body));
+            let request = head.header(HOST, host_and_port(&self.address)).body(Full::new(body));
             let request = request.map_err(|error| Failure::Refused(error.to_string()))?;
             let mut sender = self.open().await.map_err(|e| Failure::Refused(format!("{e:#}")))?;
             let reply = exchange(&mut sender, request).await;

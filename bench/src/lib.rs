@@ -10,6 +10,8 @@ mod http;
 pub mod kv;
 mod launch;
 mod report;
+mod shoppers;
+mod soak;
 pub mod topics;
 
 use std::process::ExitCode;
@@ -17,6 +19,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 pub use report::{Latency, Verdict};
+pub use shoppers::start_demo;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -34,6 +37,8 @@ pub enum Command {
     Publish(topics::rate::Options),
     /// Check what subscribers get while nodes and consumers are killed
     Subscribe(topics::survival::Options),
+    /// Check that memory and open files stay flat under bids, events, flushes and moves
+    Soak(soak::Options),
 }
 
 /// Runs a command to its end and prints its report. Call it outside any async runtime.
@@ -45,6 +50,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Subscribe(options) => {
             report::print(&topics::survival::run(&options)?, options.json)
         }
+        Command::Soak(options) => report::print(&soak::run(&options)?, options.json),
         Command::Kv(options) => report::print(&kv::run(&options)?, options.json),
         Command::Bid(options) => bid::run_and_print(&options),
         Command::Consistency(options) if options.harness.is_wanted() => {

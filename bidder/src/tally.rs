@@ -19,8 +19,11 @@ impl Tally {
         found.map(|(_, count)| count.fetch_add(1, Ordering::Relaxed));
     }
 
+    pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.0.iter().map(|(name, count)| (*name, count.load(Ordering::Relaxed)))
+    }
+
     pub fn to_json(&self) -> Map<String, Value> {
-        let counts = self.0.iter().map(|(name, count)| (name, count.load(Ordering::Relaxed)));
-        counts.map(|(name, count)| (name.to_string(), count.into())).collect()
+        self.counts().map(|(name, count)| (name.to_string(), count.into())).collect()
     }
 }

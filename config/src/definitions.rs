@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::values::{Given, KIB, MIB, Reading, without_password};
-use crate::{Durability, SameSite, Settings};
+use crate::{Durability, LogFormat, SameSite, Settings};
 
 pub(crate) struct Definition {
     /// Dotted, as in `cookie.name`.
@@ -32,13 +32,18 @@ const POSITIVE: Duration = Duration::from_millis(1);
 const COUNT: RangeInclusive<usize> = 1..=100_000_000;
 const DURABILITIES: &[(&str, Durability)] =
     &[("queued", Durability::Queued), ("local", Durability::Local)];
+const LOG_FORMATS: &[(&str, LogFormat)] = &[("text", LogFormat::Text), ("json", LogFormat::Json)];
 const SAME_SITES: &[(&str, SameSite)] =
     &[("lax", SameSite::Lax), ("strict", SameSite::Strict), ("none", SameSite::None)];
 
 pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     listen: address(),
     admin: address(),
+    admin_token: secret(),
+    admin_hosts: list(Given::host),
+    admin_tls: boolean(),
     memcached: address(),
+    memcached_beyond_loopback: boolean(),
     advertise: address(),
     name: name(),
     data_dir: path(),
@@ -55,7 +60,15 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     json: boolean(),
     memory: bytes(16 * MIB),
     log: log_level(),
+    log_format: choice(LOG_FORMATS),
+    demo: boolean(),
     behind_proxy: boolean(),
+    trusted_proxies: list(Given::network),
+    tls.cert_file: path(),
+    tls.key_file: path(),
+    peer_tls.ca_file: path(),
+    peer_tls.cert_file: path(),
+    peer_tls.key_file: path(),
     cluster.slots: number(1..=16384_u16),
     cluster.queue_shards: number(1..=16384_u16),
     cluster.user_key_prefixes: list(Given::key_prefix),
@@ -112,6 +125,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     limits.loads: number(COUNT),
     timeouts.header: duration(POSITIVE),
     timeouts.body: duration(POSITIVE),
+    timeouts.stream: duration(POSITIVE),
     timeouts.app: duration(POSITIVE),
     timeouts.app_idle: duration(Duration::ZERO),
     timeouts.hold: duration(POSITIVE),
@@ -138,6 +152,7 @@ impl Settings {
         for url in [&mut safe.redis, &mut safe.master_redis].into_iter().flatten() {
             *url = without_password(url);
         }
+        safe.admin_token = safe.admin_token.map(|_| "***".into());
         DEFINITIONS.iter().map(|definition| (definition.key, (definition.show)(&safe))).collect()
     }
 }

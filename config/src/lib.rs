@@ -2,9 +2,11 @@
 
 mod definitions;
 mod error;
+mod exposure;
 mod file;
 mod load;
 mod relations;
+mod sections;
 mod settings;
 mod source;
 mod spelling;
@@ -12,9 +14,10 @@ mod values;
 
 pub use error::{Fault, Origin, SettingsError};
 pub use load::Sources;
-pub use settings::{
-    BackendSettings, BidderSettings, ClusterSettings, CookieSettings, Durability, FlinkSettings,
-    FlowSettings, IdentitySettings, Limits, PlacementSettings, SameSite, Settings, StoreSettings,
-    Timeouts, TopicsSettings,
+pub use sections::{
+    BackendSettings, BidderSettings, ClusterSettings, CookieSettings, FlinkSettings, FlowSettings,
+    IdentitySettings, Limits, PeerTlsSettings, PlacementSettings, SameSite, StoreSettings,
+    Timeouts, TlsSettings, TopicsSettings,
 };
+pub use settings::{Durability, LogFormat, Settings};
 pub use source::Source;

@@ -2,8 +2,8 @@
 
 use humantime::format_duration;
 
-use crate::SameSite;
 use crate::load::Loader;
+use crate::{SameSite, Settings};
 
 impl Loader {
     pub fn check_relations(&mut self) {
@@ -42,6 +42,14 @@ impl Loader {
             ["cookie.same_site", "cookie.secure"],
             "can be none only with `cookie.secure = true`, or browsers drop the cookie",
         );
+        self.check_tls();
+        for (key, is_set) in [
+            ("redis", settings.redis.is_some()),
+            ("tls.cert_file", settings.tls.cert_file.is_some()),
+        ] {
+            let rule = format!("makes up users and spend on this machine: leave `{key}` unset");
+            self.require(!(settings.demo && is_set), ["demo", key], &rule);
+        }
         let host_only = cookie.name.starts_with("__Host-");
         self.require(
             cookie.secure || !(host_only || cookie.name.starts_with("__Secure-")),
@@ -55,8 +63,37 @@ impl Loader {
         );
     }
 
+    fn check_tls(&mut self) {
+        let Settings { tls, peer_tls: peer, admin_tls, .. } = self.settings.clone();
+        let is_set = |key: &str| match key {
+            "admin_tls" => admin_tls,
+            "tls.cert_file" => tls.cert_file.is_some(),
+            "tls.key_file" => tls.key_file.is_some(),
+            "peer_tls.cert_file" => peer.cert_file.is_some(),
+            "peer_tls.key_file" => peer.key_file.is_some(),
+            _ => peer.ca_file.is_some(),
+        };
+        for [key, needed] in [
+            ["tls.cert_file", "tls.key_file"],
+            ["tls.key_file", "tls.cert_file"],
+            ["admin_tls", "tls.cert_file"],
+            ["peer_tls.cert_file", "peer_tls.key_file"],
+            ["peer_tls.key_file", "peer_tls.cert_file"],
+            ["peer_tls.cert_file", "peer_tls.ca_file"],
+        ] {
+            let holds = !is_set(key) || is_set(needed);
+            self.require(holds, [key, needed], &format!("needs `{needed}` too"));
+        }
+    }
+
     fn fit_defaults(&mut self) {
         let settings = &mut self.settings;
+        if !self.origins.contains_key("cookie.secure") {
+            settings.cookie.secure = settings.tls.cert_file.is_some();
+        }
+        if settings.demo && !self.origins.contains_key("data_dir") {
+            settings.data_dir = "./roost-demo".into();
+        }
         if !self.origins.contains_key("cluster.tombstone_horizon") {
             let horizon = &mut settings.cluster.tombstone_horizon;
             *horizon = (*horizon).max(2 * settings.flush_every);

@@ -1,13 +1,14 @@
 //! Reads and checks one value, whichever source gave it.
 
 use std::fmt::Display;
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
 use humantime::format_duration;
+use ipnet::IpNet;
 
 use crate::Source;
 use crate::spelling::nearest;
@@ -16,6 +17,7 @@ pub(crate) const KIB: usize = 1 << 10;
 pub(crate) const MIB: usize = 1 << 20;
 /// Keeps deadlines that are computed from a setting far from overflow.
 const LONGEST: Duration = Duration::from_hours(36_500 * 24);
+const MIN_SECRET_BYTES: usize = 16;
 const REDIS_SCHEMES: [&str; 8] = [
     "redis",
     "rediss",
@@ -160,6 +162,29 @@ impl Given<'_> {
 
     pub fn address(&self) -> Reading<String> {
         self.checked("host:port, such as 127.0.0.1:8080 or [::]:8080", is_address)
+    }
+
+    pub fn host(&self) -> Reading<String> {
+        let host = self.checked("a name such as roost.example, with no port", is_host)?;
+        Ok(host.to_ascii_lowercase())
+    }
+
+    pub fn network(&self) -> Reading<IpNet> {
+        let text = self.text()?;
+        (text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)))
+            .map_err(|_| self.must_be("an IP address or a network, such as 10.0.0.0/8"))
+    }
+
+    /// No message quotes it.
+    pub fn secret(&self) -> Reading<String> {
+        let text = self.text()?;
+        match text.len() >= MIN_SECRET_BYTES && text.bytes().all(|it| it.is_ascii_graphic()) {
+            true => Ok(text.to_owned()),
+            false => Err(format!(
+                "must be {MIN_SECRET_BYTES} or more ASCII characters without spaces, \
+                 as from `openssl rand -hex 24`"
+            )),
+        }
     }
 
     pub fn app_address(&self) -> Reading<String> {

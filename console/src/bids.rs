@@ -1,6 +1,7 @@
 //! Why bids are made or not: counts, and the explanation of one request.
 
 use hyper::HeaderMap;
+use roost_bidder::Reason;
 use roost_model::Slot;
 use roost_model::campaigns::{BidderCall, Question};
 use roost_model::wire::Call;
@@ -12,7 +13,9 @@ use crate::{Answer, Console, Query};
 
 impl Console {
     pub(crate) async fn count_bids(&self) -> Answer {
-        let (mut view, mut silent) = (json!({"requests": self.bids.to_json()}), Vec::new());
+        let requests = self.process.router.as_ref().map(|router| router.bids.to_json());
+        let (mut view, mut silent) =
+            (json!({"requests": requests.unwrap_or_default()}), Vec::new());
         let call = Call::Bidder(BidderCall::Count);
         for (node, counts) in self.ask_all::<Map<String, Value>>(&call, REPORT_PATIENCE).await {
             silent.extend(counts.is_none().then_some(node));
@@ -24,6 +27,7 @@ impl Console {
                 }
             }
         }
+        view["meanings"] = Reason::ALL.iter().map(|it| (it.name(), it.meaning())).collect();
         view["unconfirmed"] = silent.into();
         Ok(json_response(&view))
     }

@@ -1,9 +1,9 @@
-//! The cluster at a glance, readiness, and draining a node.
+//! The cluster at a glance, and draining a node.
 
 use hyper::StatusCode;
 use roost_backend::Lease;
-use roost_model::{FlushReport, Table};
-use roost_net::{Failure, json_response, response};
+use roost_model::{Clock, FlushReport, SystemClock, Table};
+use roost_net::{Failure, json_response};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -15,6 +15,10 @@ pub struct ClusterView {
     pub served: usize,
     pub moving: usize,
     pub queue_depth: u64,
+    /// An upper bound: the last flush took all that was queued when it began.
+    pub oldest_unflushed_ms: Option<u64>,
+    pub flush_every_ms: u64,
+    pub now_ms: u64,
     pub last_flush: Option<FlushReport>,
     pub nodes: Vec<NodeView>,
 }
@@ -29,31 +33,36 @@ pub struct NodeView {
     pub keys: u64,
     pub bytes: u64,
     pub unshipped_bytes: u64,
+    pub lease_ms: u64,
+    pub renewals: u64,
 }
 
 impl Console {
     pub(crate) async fn cluster(&self) -> Answer {
+        Ok(json_response(&json!(self.view_cluster().await?)))
+    }
+
+    pub(crate) async fn view_cluster(&self) -> Result<ClusterView, Failure> {
         let (control, table) = (self.backend.control(), self.courier.table());
         let leases = self.leases().await?;
         let mut nodes: Vec<NodeView> = leases.iter().filter_map(|l| node_view(l, &table)).collect();
         nodes.sort_by(|left, right| left.name.cmp(&right.name));
-        Ok(json_response(&json!(ClusterView {
+        let (queue_depth, last_flush) =
+            (self.backend.queue().depth().await?, control.flush_report().await?);
+        let now_ms = SystemClock.wall_ms();
+        let since_start =
+            |it: FlushReport| now_ms.saturating_sub(it.finished_at_ms) + it.duration_ms;
+        Ok(ClusterView {
             slots: table.slots.len(),
             served: served(&leases, &table),
             moving: table.slots.iter().filter(|slot| slot.moving_to.is_some()).count(),
-            queue_depth: self.backend.queue().depth().await?,
-            last_flush: control.flush_report().await?,
+            queue_depth,
+            oldest_unflushed_ms: last_flush.filter(|_| queue_depth > 0).map(since_start),
+            flush_every_ms: self.settings.flush_every.as_millis() as u64,
+            now_ms,
+            last_flush,
             nodes,
-        })))
-    }
-
-    pub(crate) async fn readiness(&self) -> Answer {
-        let table = self.courier.table();
-        let (served, slots) = (served(&self.leases().await?, &table), table.slots.len());
-        match served == slots {
-            true => Ok(response("text/plain", "ready\n")),
-            false => Err(Failure::unavailable(format!("{served} of {slots} slots are served"))),
-        }
+        })
     }
 
     pub(crate) async fn drain(&self, name: &str) -> Answer {
@@ -74,7 +83,7 @@ impl Console {
         }
     }
 
-    async fn leases(&self) -> Result<Vec<Lease>, Failure> {
+    pub(crate) async fn leases(&self) -> Result<Vec<Lease>, Failure> {
         self.backend.roster().leases().await.map_err(Failure::from)
     }
 }
@@ -99,11 +108,13 @@ fn node_view(lease: &Lease, table: &Table) -> Option<NodeView> {
         keys: report.keys,
         bytes: report.bytes,
         unshipped_bytes: report.unshipped_bytes,
+        lease_ms: report.lease_ms,
+        renewals: report.beat,
     })
 }
 
 /// Slots that are assigned and that their node reports open. A move is not an outage.
-fn served(leases: &[Lease], table: &Table) -> usize {
+pub(crate) fn served(leases: &[Lease], table: &Table) -> usize {
     let of_node = |lease: &Lease| {
         let open = lease.report.as_ref()?.serving as usize;
         let owned = || table.slots.iter().filter(|slot| slot.owner == Some(lease.session));

@@ -1,5 +1,6 @@
-//! Roost's admin API and its command-line client.
+//! Roost's admin API, its web console, and its command-line client.
 
+mod access;
 mod ask;
 mod bids;
 mod campaigns;
@@ -7,9 +8,14 @@ mod client;
 mod cluster;
 mod events;
 mod flink;
+mod graph;
 mod key_line;
 mod keys;
+mod metrics;
 mod nodes;
+mod page;
+mod process;
+mod routes;
 mod tasks;
 mod text;
 mod topics;
@@ -18,57 +24,18 @@ mod workers;
 
 use std::sync::Arc;
 
-use hyper::{HeaderMap, Method, Request, Response, StatusCode, header};
-use percent_encoding::percent_decode_str;
+use hyper::header::{self, HeaderValue};
+use hyper::{Method, Request, Response};
 use roost_backend::Backend;
-use roost_bidder::Tally;
 use roost_config::Settings;
-use roost_model::campaigns::BidderCall;
-use roost_net::{Body, Caller, Courier, Failure, Handler, Patience, json_response, response};
+use roost_net::{Body, Caller, Courier, Failure, Handler, Patience, response};
 use roost_pubsub::PubSub;
 use roost_sandbox::Sandbox;
 
 pub use crate::client::{Client, ClientError, Publication, Tailing};
 use crate::flink::FlinkDesk;
 pub use crate::flink::FlinkSubmission;
-
-const ROUTES: &[&str] = &[
-    "GET /healthz",
-    "GET /readyz",
-    "GET /metrics",
-    "GET /v1/cluster",
-    "GET /v1/nodes",
-    "POST /v1/nodes/NAME/drain",
-    "GET /v1/users/USER",
-    "DELETE /v1/users/USER",
-    "POST /v1/events/TOPIC",
-    "GET /v1/events/TOPIC",
-    "GET /v1/topics",
-    "POST /v1/topics/TOPIC/tail",
-    "* /v1/projects/PROJECT/...",
-    "POST /v1/keys",
-    "GET /v1/keys",
-    "GET /v1/tasks",
-    "POST /v1/tasks",
-    "GET /v1/tasks/NAME",
-    "PUT /v1/tasks/NAME",
-    "DELETE /v1/tasks/NAME",
-    "GET /v1/workers",
-    "GET /v1/workers/NAME",
-    "PUT /v1/workers/NAME",
-    "DELETE /v1/workers/NAME",
-    "GET /v1/workers/NAME/logs",
-    "POST /v1/flink/tasks",
-    "POST /v1/flink/jobs/TASK/VERSION/...",
-    "GET /v1/campaigns",
-    "PUT /v1/campaigns",
-    "DELETE /v1/campaigns",
-    "POST /v1/campaigns/ID/pause",
-    "POST /v1/campaigns/ID/resume",
-    "GET /v1/spend",
-    "GET /v1/bids",
-    "POST /v1/bids/explain",
-];
+pub use crate::process::{Process, RouterFigures};
 
 type Answer = Result<Response<Body>, Failure>;
 
@@ -77,14 +44,17 @@ pub struct Console {
     courier: Arc<Courier>,
     pubsub: Arc<PubSub>,
     settings: Settings,
-    /// Of this process's router.
-    bids: Arc<Tally>,
+    process: Process,
     flink: FlinkDesk,
 }
 
 impl Handler for Console {
     async fn handle(self: &Arc<Self>, request: Request<Body>, _: &Caller) -> Response<Body> {
-        self.route(request).await.unwrap_or_else(Failure::into_response)
+        let mut response = self.admit(request).await.unwrap_or_else(Failure::into_response);
+        let fields = response.headers_mut();
+        fields.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        fields.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        response
     }
 }
 
@@ -94,7 +64,7 @@ impl Console {
         courier: Arc<Courier>,
         pubsub: Arc<PubSub>,
         settings: &Settings,
-        bids: Arc<Tally>,
+        process: Process,
         sandbox: Sandbox,
     ) -> Arc<Self> {
         let flink = FlinkDesk::new(sandbox);
@@ -103,96 +73,28 @@ impl Console {
             courier,
             pubsub,
             settings: settings.clone(),
-            bids,
+            process,
             flink,
         })
     }
 
-    async fn route(self: &Arc<Self>, request: Request<Body>) -> Answer {
+    /// Probes are open to all, a Flink job has a signed URL, and the page's files hold no data.
+    async fn admit(self: &Arc<Self>, request: Request<Body>) -> Answer {
         let (head, body) = request.into_parts();
-        refuse_foreign_pages(&head.headers)?;
-        if head.uri.path().starts_with("/v1/projects/") {
-            return Ok(self.pubsub.answer(head, body).await);
+        let (path, reads) = (head.uri.path(), matches!(head.method, Method::GET | Method::HEAD));
+        match (path, path.strip_prefix("/v1/flink/jobs/")) {
+            ("/healthz", _) if reads => return Ok(response("text/plain", "ok\n")),
+            ("/readyz", _) if reads => return self.readiness().await,
+            (_, Some(route)) if head.method == Method::POST => {
+                return self.serve_flink_job(&Vec::from_iter(route.split('/')), body).await;
+            }
+            _ => self.refuse_foreign_pages(&head.headers)?,
         }
-        let query = Query(head.uri.query().unwrap_or_default());
-        let segments: Vec<&str> = head.uri.path().split('/').skip(1).collect();
-        // hyper leaves out the body.
-        let method = if head.method == Method::HEAD { &Method::GET } else { &head.method };
-        match (method, segments.as_slice()) {
-            (&Method::GET, [""]) => Ok(json_response(&serde_json::json!({ "routes": ROUTES }))),
-            (&Method::GET, ["healthz"]) => Ok(response("text/plain", "ok\n")),
-            (&Method::GET, ["readyz"]) => self.readiness().await,
-            (&Method::GET, ["metrics"]) => self.metrics().await,
-            (&Method::GET, ["v1", "topics"]) => self.list_topics().await,
-            (&Method::POST, ["v1", "topics", topic, "tail"]) => {
-                self.tail(&decoded(topic)?, body).await
-            }
-            (&Method::GET, ["v1", "cluster"]) => self.cluster().await,
-            (&Method::POST, ["v1", "nodes", name, "drain"]) => self.drain(&decoded(name)?).await,
-            (&Method::GET, ["v1", "users", user]) => self.user(&decoded(user)?).await,
-            (&Method::POST, ["v1", "events", topic]) => self.publish(&decoded(topic)?, body).await,
-            (&Method::GET, ["v1", "events", topic]) => {
-                self.read_topic(&decoded(topic)?, query).await
-            }
-            (&Method::POST, ["v1", "keys"]) => self.import(body).await,
-            (&Method::GET, ["v1", "keys"]) => self.export(query).await,
-            (&Method::GET, ["v1", "tasks"]) => self.list_tasks().await,
-            (&Method::POST, ["v1", "tasks"]) => self.post_tasks(query, body).await,
-            (&Method::GET, ["v1", "tasks", name]) => self.show_task(&decoded(name)?).await,
-            (&Method::PUT, ["v1", "tasks", name]) => self.put_task(decoded(name)?, body).await,
-            (&Method::DELETE, ["v1", "tasks", name]) => self.remove_task(decoded(name)?).await,
-            (&Method::GET, ["v1", "nodes"]) => self.list_nodes().await,
-            (&Method::GET, ["v1", "workers"]) => self.list_workers().await,
-            (&Method::GET, ["v1", "workers", name]) => self.show_worker(&decoded(name)?).await,
-            (&Method::PUT, ["v1", "workers", name]) => {
-                self.deploy_worker(decoded(name)?, query, body).await
-            }
-            (&Method::DELETE, ["v1", "workers", name]) => self.remove_worker(decoded(name)?).await,
-            (&Method::GET, ["v1", "workers", name, "logs"]) => {
-                self.worker_log(decoded(name)?).await
-            }
-            (&Method::POST, ["v1", "flink", "tasks"]) => self.submit_to_flink(body).await,
-            (&Method::POST, ["v1", "flink", "jobs", route @ ..]) => {
-                self.serve_flink_job(route, body).await
-            }
-            (&Method::DELETE, ["v1", "users", user]) => self.erase_user(&decoded(user)?).await,
-            (&Method::GET, ["v1", "campaigns"]) => self.list_campaigns().await,
-            (&Method::PUT, ["v1", "campaigns"]) => self.put_campaigns(query, body).await,
-            (&Method::DELETE, ["v1", "campaigns"]) => {
-                self.edit_campaigns(BidderCall::Submit(None)).await
-            }
-            (&Method::POST, ["v1", "campaigns", id, verb @ ("pause" | "resume")]) => {
-                let (campaign, is_paused) = (decoded(id)?, *verb == "pause");
-                self.edit_campaigns(BidderCall::Pause { campaign, is_paused }).await
-            }
-            (&Method::GET, ["v1", "spend"]) => self.spend(query).await,
-            (&Method::GET, ["v1", "bids"]) => self.count_bids().await,
-            (&Method::POST, ["v1", "bids", "explain"]) => {
-                self.explain_bid(query, &head.headers, body).await
-            }
-            (
-                _,
-                ["" | "healthz" | "readyz" | "metrics"]
-                | ["v1", "cluster" | "spend" | "bids" | "topics" | "nodes" | "workers"]
-                | ["v1", "workers", _, "logs"],
-            ) => Ok(Failure::wrong_method("GET")),
-            (_, ["v1", "users", _]) => Ok(Failure::wrong_method("GET, DELETE")),
-            (
-                _,
-                ["v1", "nodes", _, "drain"]
-                | ["v1", "bids", "explain"]
-                | ["v1", "topics", _, "tail"]
-                | ["v1", "flink", "tasks"]
-                | ["v1", "campaigns", _, "pause" | "resume"],
-            ) => Ok(Failure::wrong_method("POST")),
-            (_, ["v1", "events", _] | ["v1", "keys" | "tasks"]) => {
-                Ok(Failure::wrong_method("GET, POST"))
-            }
-            (_, ["v1", "tasks" | "workers", _] | ["v1", "campaigns"]) => {
-                Ok(Failure::wrong_method("GET, PUT, DELETE"))
-            }
-            _ => Err(Failure::refused(StatusCode::NOT_FOUND, "no such route; GET / lists them")),
+        if let Some(file) = page::file_at(path).filter(|_| reads) {
+            return Ok(file);
         }
+        self.require_token(&head.headers)?;
+        self.route(head, body).await
     }
 
     fn patience(&self) -> Patience {
@@ -207,21 +109,6 @@ impl Query<'_> {
     fn get(self, name: &str) -> Option<String> {
         let mut pairs = form_urlencoded::parse(self.0.as_bytes());
         pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
-    }
-}
-
-fn decoded(segment: &str) -> Result<String, Failure> {
-    let text = percent_decode_str(segment).decode_utf8();
-    text.map(Into::into).map_err(|_| Failure::bad_request("the path is not UTF-8"))
-}
-
-/// Any web page can make its visitor's browser post to loopback.
-fn refuse_foreign_pages(headers: &HeaderMap) -> Result<(), Failure> {
-    let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
-    let origin_host = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
-    match (origin_host, headers.get(header::HOST)) {
-        (Some((_, origin_host)), Some(host)) if host == origin_host => Ok(()),
-        _ => Err(Failure::refused(StatusCode::FORBIDDEN, "the request comes from a foreign page")),
     }
 }
 

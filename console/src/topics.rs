@@ -14,11 +14,6 @@ impl Console {
         Ok(json_response(&json!(self.pubsub.report().await?)))
     }
 
-    pub(crate) async fn metrics(&self) -> Answer {
-        let text = self.pubsub.report().await?.metrics();
-        Ok(response("text/plain; version=0.0.4; charset=utf-8", text))
-    }
-
     pub(crate) async fn tail(&self, topic: &str, body: Body) -> Answer {
         let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
         let body = read_body(body, MAX_TAIL_REQUEST_BYTES).await?;

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::ask::{REPORT_PATIENCE, poll_until};
+use crate::graph::Vertex;
 use crate::text::{check_label, file_name, text_of};
 use crate::{Answer, Console, Query};
 
@@ -28,6 +29,7 @@ pub struct WorkerDetail {
     pub text: String,
     /// Of its placement. `None` until it has one.
     pub explanation: Option<String>,
+    pub graph: Vec<Vertex>,
     /// Only in the reply to a deployment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -97,6 +99,7 @@ impl Console {
         Ok(WorkerDetail {
             report: report
                 .unwrap_or_else(|| WorkerReport { name: name.into(), ..WorkerReport::default() }),
+            graph: self.graph_of_worker(&stored, placements.units.get(name)),
             text: stored.text,
             explanation: placements.units.remove(name).map(|placed| placed.explanation),
             warnings: Vec::new(),
@@ -104,7 +107,7 @@ impl Console {
     }
 
     /// Each worker as its own node reports it. Nodes with an older catalog than `version` do not count.
-    async fn survey_workers(&self, version: u64) -> WorkerList {
+    pub(crate) async fn survey_workers(&self, version: u64) -> WorkerList {
         let (mut workers, mut unreachable) = (BTreeMap::new(), Vec::new());
         for (node, reply) in
             self.ask_all::<NodeWorkers>(&Call::Workers(WorkerCall::Report), REPORT_PATIENCE).await

@@ -10,9 +10,11 @@ mod plan;
 mod retention;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use roost_backend::Backend;
+use roost_metrics::{Exposition, Monitored};
 use roost_model::{Clock, Table};
 
 use crate::assigner::Assigner;
@@ -30,11 +32,24 @@ pub struct Options {
     pub retention_bytes: Option<u64>,
 }
 
+#[derive(Default)]
+pub struct Status {
+    leads: AtomicBool,
+}
+
+impl Monitored for Status {
+    fn measure(&self, metrics: &mut Exposition) {
+        let leads = u8::from(self.leads.load(Ordering::Relaxed));
+        metrics.gauge("roost_master_sync_leads", "1 if it leads, 0 if it stands by.", &[], leads);
+    }
+}
+
 /// Stands by or leads until `stop` completes, and then resigns so that a standby need not wait.
 pub async fn run(
     backend: &dyn Backend,
     clock: Arc<dyn Clock>,
     options: Options,
+    status: &Status,
     stop: impl Future<Output = ()>,
 ) {
     let election = Election::new(backend.lane(), clock.clone(), options.lease);
@@ -51,6 +66,7 @@ pub async fn run(
                 never = assigner.follow() => match never {},
             };
             leading = Some(term);
+            status.leads.store(true, Ordering::Relaxed);
             tracing::info!(term, "master-sync leads");
             let cause = tokio::select! {
                 biased;
@@ -59,6 +75,7 @@ pub async fn run(
                 cause = flusher.run(term) => cause,
                 never = trimmer.run() => match never {},
             };
+            status.leads.store(false, Ordering::Relaxed);
             tracing::warn!(term, %cause, "master-sync no longer leads");
             election.step_aside(term, &cause).await;
         }

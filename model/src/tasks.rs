@@ -41,6 +41,13 @@ pub struct Catalog {
     pub streams: Vec<Schema>,
 }
 
+impl Catalog {
+    pub fn schemas(&self) -> impl Iterator<Item = &Schema> {
+        let of_workers = self.workers.iter().flat_map(|it| &it.outputs).map(|it| &it.schema);
+        self.streams.iter().chain(of_workers)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OnFlink {
     pub task: Submitted,
@@ -81,6 +88,8 @@ pub enum TaskCall {
     /// Check tasks that are to run on Flink, and store nothing. The reply is a [`Receipt`] in JSON,
     /// of those that run on the nodes now.
     CheckForFlink { files: Vec<(String, String)> },
+    /// As `Submit`, but store nothing.
+    Check { files: Vec<(String, String)> },
 }
 
 /// A task names a topic.
@@ -135,4 +144,17 @@ pub struct TaskReport {
     pub error: Option<String>,
     /// Several lines of text.
     pub explanation: String,
+    pub operators: Vec<Operator>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Operator {
+    /// Such as "filter at line 3".
+    pub label: String,
+    /// The topic or feature that it reads or writes.
+    pub target: Option<String>,
+    /// Indexes of earlier operators.
+    pub inputs: Vec<usize>,
+    /// It runs where events arrive, even if the rest of its task runs on one node.
+    pub is_at_source: bool,
 }

@@ -69,6 +69,8 @@ pub struct WorkerReport {
     pub emitted: u64,
     pub set_aside: u64,
     pub restarts: u64,
+    /// Of the process that runs its JavaScript.
+    pub memory_bytes: u64,
     pub lag_ms: u64,
     pub error: Option<String>,
 }

@@ -9,12 +9,14 @@ use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::StatusCode;
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
-use tokio::time::Sleep;
+use tokio::time::{Instant, Sleep};
 
 use crate::{Failure, Outcome};
 
 /// How far a declared length is believed before its bytes have come.
 const MAX_RESERVED_BYTES: usize = 256 << 10;
+/// What each byte earns a client. One that sends under 500 a second runs out of time.
+const TIME_PER_BYTE: Duration = Duration::from_millis(2);
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -26,8 +28,31 @@ pub struct Body(Kind);
 
 enum Kind {
     Whole(Bytes),
-    Relayed { source: Incoming, max_silence: Duration, silence: Option<Pin<Box<Sleep>>> },
+    Relayed { source: Incoming, pace: Pace },
     Boxed(UnsyncBoxBody<Bytes, BoxError>),
+}
+
+struct Pace {
+    max_silence: Duration,
+    /// Set for a client: how long it may still keep us waiting.
+    credit: Option<Duration>,
+    silence: Option<Pin<Box<Sleep>>>,
+}
+
+impl Pace {
+    fn note_piece(&mut self, bytes: usize) {
+        let silence = self.silence.take();
+        if let Some(credit) = &mut self.credit {
+            let left = silence.map_or(*credit, |timer| timer.deadline() - Instant::now());
+            *credit = self.max_silence.min(left + TIME_PER_BYTE.saturating_mul(bytes as u32));
+        }
+    }
+
+    fn poll_overdue(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let allowed = self.credit.unwrap_or(self.max_silence);
+        let timer = self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(allowed)));
+        timer.as_mut().poll(context)
+    }
 }
 
 impl Body {
@@ -41,7 +66,19 @@ impl Body {
 
     /// Passes `source` on as it arrives, and fails if it stays silent for too long.
     pub fn relayed(source: Incoming, max_silence: Duration) -> Self {
-        Self(Kind::Relayed { source, max_silence, silence: None })
+        Self(Kind::Relayed { source, pace: Pace { max_silence, credit: None, silence: None } })
+    }
+
+    /// As [`relayed`](Self::relayed), and also fails if it only trickles.
+    pub(crate) fn from_client(source: Incoming, max_silence: Duration) -> Self {
+        let pace = Pace { max_silence, credit: Some(max_silence), silence: None };
+        Self(Kind::Relayed { source, pace })
+    }
+
+    pub fn allow_silence(&mut self, max_silence: Duration) {
+        if let Kind::Relayed { pace, .. } = &mut self.0 {
+            pace.max_silence = max_silence;
+        }
     }
 
     /// The bytes, if they are all here and are few enough.
@@ -69,14 +106,13 @@ impl HttpBody for Body {
             Kind::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
             Kind::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
             Kind::Boxed(body) => Pin::new(body).poll_frame(context),
-            Kind::Relayed { source, max_silence, silence } => {
+            Kind::Relayed { source, pace } => {
                 if let Poll::Ready(frame) = Pin::new(source).poll_frame(context) {
-                    *silence = None;
+                    let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
+                    pace.note_piece(data.map_or(0, Bytes::len));
                     return Poll::Ready(frame.map(|frame| frame.map_err(BoxError::from)));
                 }
-                let timer =
-                    silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(*max_silence)));
-                ready!(timer.as_mut().poll(context));
+                ready!(pace.poll_overdue(context));
                 Poll::Ready(Some(Err(Stalled.into())))
             }
         }

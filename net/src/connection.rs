@@ -1,8 +1,7 @@
-//! One accepted HTTP connection, from its first request to its close or its upgrade to a link.
+//! One accepted HTTP connection, from its first request to its close or its upgrade.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -13,14 +12,17 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{HeaderMap, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::AsyncReadExt;
+use parking_lot::Mutex;
+use roost_tls::{Acceptor, Stream};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::handshake::Handshake;
 use crate::link::{self, LinkServer, Parked};
-use crate::{Body, BoxError, Caller, Failure, Handler, ServerLimits, Workers, headers};
+use crate::tunnel::Tunnel;
+use crate::{Body, BoxError, Caller, Failure, Handler, ServerLimits, Workers, headers, http2};
 
 const REFUSED_HEADER_TIMEOUT: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_secs(1);
@@ -30,6 +32,7 @@ const LINGER_BYTES: u64 = 16 << 20;
 pub(crate) struct Service<H> {
     pub handler: Arc<H>,
     pub limits: ServerLimits,
+    pub tls: Option<Acceptor>,
     pub parked: Arc<Parked>,
     /// Links are few and carry most of the load, so they are dealt out apart.
     pub link_workers: Workers,
@@ -42,17 +45,18 @@ pub(crate) struct Connection<H> {
     is_one_too_many: bool,
     is_trusted: AtomicBool,
     becomes_link: AtomicBool,
+    tunnel: Mutex<Option<Tunnel>>,
 }
 
 impl<H: Handler> Connection<H> {
     pub fn new(service: Arc<Service<H>>, peer: SocketAddr, is_one_too_many: bool) -> Self {
-        let ip = HeaderValue::try_from(peer.ip().to_canonical().to_string());
         Self {
+            caller: Caller::new(peer.ip(), service.tls.is_some()),
             service,
-            caller: Caller { ip: ip.expect("an address is printable ASCII") },
             is_one_too_many,
             is_trusted: AtomicBool::new(false),
             becomes_link: AtomicBool::new(false),
+            tunnel: Mutex::default(),
         }
     }
 
@@ -61,54 +65,82 @@ impl<H: Handler> Connection<H> {
         stream: std::net::TcpStream,
         mut stopping: watch::Receiver<bool>,
     ) -> Result<(), BoxError> {
-        let mut stream = TcpStream::from_std(stream)?;
-        let ended = {
-            let service = service_fn(|request| self.answer(request));
-            let mut connection =
-                pin!(self.builder().serve_connection(TokioIo::new(&mut stream), service));
-            tokio::select! {
-                biased;
-                ended = &mut connection => ended,
-                _ = async { stopping.wait_for(|&stop| stop).await.is_ok() } => {
-                    connection.as_mut().graceful_shutdown();
-                    return Ok(connection.await?);
-                }
+        let tcp = TcpStream::from_std(stream)?;
+        let Some(tls) = &self.service.tls else {
+            return self.serve_http1(Stream::Plain(tcp), stopping).await;
+        };
+        let limits = self.limits();
+        // What is boxed here would else take room in every connection.
+        let accepted = tokio::select! {
+            accepted = timeout(limits.header_timeout, Box::pin(tls.accept(tcp))) => accepted??,
+            _ = stopping.wait_for(|&stop| stop) => return Ok(()),
+        };
+        match accepted {
+            Ok(stream) if stream.chose_http2() => {
+                Box::pin(http2::serve(Arc::new(self), stream, limits, stopping)).await
+            }
+            Ok(stream) => self.serve_http1(stream, stopping).await,
+            Err(refused) => {
+                linger(refused).await;
+                Ok(())
+            }
+        }
+    }
+
+    async fn serve_http1(
+        self,
+        stream: Stream,
+        mut stopping: watch::Receiver<bool>,
+    ) -> Result<(), BoxError> {
+        let service = service_fn(|request| self.answer(request));
+        let mut connection = self.builder().serve_connection(TokioIo::new(stream), service);
+        let ended = tokio::select! {
+            biased;
+            ended = &mut connection => ended,
+            _ = async { stopping.wait_for(|&stop| stop).await.is_ok() } => {
+                std::pin::Pin::new(&mut connection).graceful_shutdown();
+                return Ok(connection.await?);
             }
         };
-        if self.becomes_link.into_inner() {
-            let Service { handler, parked, link_workers, .. } = &*self.service;
+        let http1::Parts { io, read_buf, .. } = connection.into_parts();
+        let (mut stream, tunnel) = (io.into_inner(), self.tunnel.into_inner());
+        let Service { handler, parked, link_workers, limits, .. } = &*self.service;
+        if let Some(tunnel) = tunnel {
+            Box::pin(tunnel.relay(stream, read_buf, *limits, stopping)).await?;
+        } else if self.becomes_link.into_inner() {
             let server = LinkServer {
                 handler: handler.clone(),
                 caller: self.caller,
                 parked: parked.clone(),
             };
-            let stream = stream.into_std()?;
-            link_workers
-                .next()
-                .spawn(async move { server.serve(TcpStream::from_std(stream)?, stopping).await });
+            link_workers.next().spawn(async move {
+                stream.move_here()?;
+                server.serve(stream, stopping).await
+            });
         } else if ended.as_ref().err().is_none_or(hyper::Error::is_parse) {
-            // Closing with input unread resets the connection, and the client would lose our refusal.
-            let mut unread = stream.take(LINGER_BYTES);
-            let _ = timeout(LINGER, tokio::io::copy(&mut unread, &mut tokio::io::sink())).await;
+            linger(stream).await;
         }
         Ok(ended?)
     }
 
+    fn limits(&self) -> ServerLimits {
+        match self.is_one_too_many {
+            true => ServerLimits { header_timeout: REFUSED_HEADER_TIMEOUT, ..self.service.limits },
+            false => self.service.limits,
+        }
+    }
+
     fn builder(&self) -> http1::Builder {
-        let limits = &self.service.limits;
-        let mut builder = http1::Builder::new();
+        let (limits, mut builder) = (self.limits(), http1::Builder::new());
         builder.timer(TokioTimer::new()).writev(false).max_header_size(limits.header_bytes);
-        builder.header_read_timeout(match self.is_one_too_many {
-            true => REFUSED_HEADER_TIMEOUT,
-            false => limits.header_timeout,
-        });
+        builder.header_read_timeout(limits.header_timeout);
         if let Some(count) = limits.header_count {
             builder.max_headers(count);
         }
         builder
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+    pub async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
         let Service { handler, limits, parked, .. } = &*self.service;
         if self.is_one_too_many {
             return Ok(too_many_connections());
@@ -123,9 +155,14 @@ impl<H: Handler> Connection<H> {
                 return Ok(parked.fetch(number));
             }
         }
-        Ok(handler
-            .handle(request.map(|body| Body::relayed(body, limits.stall)), &self.caller)
-            .await)
+        // What a node is sent has been paced by a router.
+        let paced = if handler.handshake().is_some() { Body::relayed } else { Body::from_client };
+        let request = request.map(|body| paced(body, limits.stall));
+        let mut response = handler.handle(request, &self.caller).await;
+        if let Some(tunnel) = Tunnel::behind(&mut response) {
+            *self.tunnel.lock() = Some(tunnel);
+        }
+        Ok(response)
     }
 
     fn greet(
@@ -138,11 +175,17 @@ impl<H: Handler> Connection<H> {
         if greeting.get(header::UPGRADE).is_some_and(|protocol| protocol == link::PROTOCOL) {
             self.becomes_link.store(true, Ordering::Relaxed);
             *reply.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
-            headers::upgrade_to_link(reply.headers_mut());
+            headers::upgrade_to(link::PROTOCOL, reply.headers_mut());
             reply.headers_mut().insert(headers::THREADS, self.service.link_workers.count().into());
         }
         Ok(reply)
     }
+}
+
+/// Closing with input unread resets the connection, and the client would lose our refusal.
+async fn linger(stream: impl AsyncRead + Unpin) {
+    let mut unread = stream.take(LINGER_BYTES);
+    let _ = timeout(LINGER, tokio::io::copy(&mut unread, &mut tokio::io::sink())).await;
 }
 
 fn too_many_connections() -> Response<Body> {

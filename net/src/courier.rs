@@ -15,6 +15,7 @@ use roost_backend::Backend;
 use roost_config::Timeouts;
 use roost_model::wire::Call;
 use roost_model::{Layout, Session, Slot, Stored, Table};
+use roost_tls::Connector;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
@@ -60,8 +61,13 @@ pub struct Courier {
 
 impl Courier {
     /// Follows the slot table on `background`.
-    pub fn start(backend: &dyn Backend, workers: &Workers, background: &Handle) -> Arc<Self> {
-        let routes = Routes::new(backend, workers.count());
+    pub fn start(
+        backend: &dyn Backend,
+        tls: Option<Connector>,
+        workers: &Workers,
+        background: &Handle,
+    ) -> Arc<Self> {
+        let routes = Routes::new(backend, tls, workers.count());
         let courier = Arc::new(Self { routes, backend: backend.lane() });
         let follower = courier.clone();
         background.spawn(async move { follower.routes.follow(&*follower.backend).await });

@@ -91,6 +91,8 @@ impl Failure {
         fields.insert(headers::OUTCOME, HeaderValue::from_static(self.outcome.as_str()));
         if self.status == StatusCode::SERVICE_UNAVAILABLE {
             fields.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        } else if self.status == StatusCode::UNAUTHORIZED {
+            fields.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }
@@ -118,6 +120,13 @@ impl Failure {
 impl From<BackendError> for Failure {
     fn from(error: BackendError) -> Self {
         Self::unavailable(error.to_string())
+    }
+}
+
+/// A spawned task ends without its result only when its runtime does.
+impl From<tokio::task::JoinError> for Failure {
+    fn from(_: tokio::task::JoinError) -> Self {
+        Self::unavailable("Roost is stopping")
     }
 }
 

@@ -28,12 +28,14 @@ impl Handshake {
 
     pub(crate) fn check_node(
         &self,
-        reply: &HeaderMap,
+        reply: &Response<impl Sized>,
         nonce: &HeaderValue,
     ) -> Result<(), &'static str> {
-        self.is_proved("node", reply, nonce)
-            .then_some(())
-            .ok_or("it does not know this cluster's secret")
+        match reply.status() {
+            _ if self.is_proved("node", reply.headers(), nonce) => Ok(()),
+            StatusCode::BAD_REQUEST => Err("it takes only TLS: set peer_tls.ca_file"),
+            _ => Err("it does not know this cluster's secret"),
+        }
     }
 
     /// The node's side.
@@ -74,10 +76,10 @@ mod tests {
     fn only_the_same_secret_and_address_agree() {
         let ours = Handshake { secret: Secret::generate(), node_address: "127.0.0.1:1".into() };
         let (greeting, nonce) = ours.greeting();
-        assert!(
-            ours.check_node(ours.answer(greeting.headers()).unwrap().headers(), &nonce).is_ok()
-        );
-        assert!(ours.check_node(greeting.headers(), &nonce).is_err(), "an echo proves nothing");
+        assert!(ours.check_node(&ours.answer(greeting.headers()).unwrap(), &nonce).is_ok());
+        let mut echo = Response::new(());
+        *echo.headers_mut() = greeting.headers().clone();
+        assert!(ours.check_node(&echo, &nonce).is_err(), "an echo proves nothing");
         let stranger = Handshake { secret: Secret::generate(), ..ours.clone() };
         assert!(stranger.answer(greeting.headers()).is_err());
         let elsewhere = Handshake { node_address: "127.0.0.1:2".into(), ..ours };

@@ -25,10 +25,29 @@ pub(crate) const THREADS: HeaderName = HeaderName::from_static("x-roost-threads"
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
-pub(crate) fn upgrade_to_link(headers: &mut HeaderMap) {
+/// The one protocol that a visitor may switch to. Another, such as `h2c`, would carry requests past
+/// the router.
+pub const WEBSOCKET: &str = "websocket";
+
+pub fn upgrade_to(protocol: &'static str, headers: &mut HeaderMap) {
     headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
-    headers.insert(header::UPGRADE, HeaderValue::from_static(crate::link::PROTOCOL));
+    headers.insert(header::UPGRADE, HeaderValue::from_static(protocol));
+}
+
+pub fn names_websocket(headers: &HeaderMap) -> bool {
+    let protocol = headers.get(header::UPGRADE);
+    protocol.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(WEBSOCKET.as_bytes()))
+}
+
+pub fn is_event_stream(headers: &HeaderMap) -> bool {
+    let kind = headers.get(header::CONTENT_TYPE).and_then(|it| it.as_bytes().first_chunk::<17>());
+    kind.is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/event-stream"))
+}
+
+pub fn request_id(headers: &HeaderMap) -> Option<&str> {
+    headers.get(REQUEST_ID)?.to_str().ok()
 }
 
 /// Removes the headers that concern one connection only (RFC 9110, section 7.6.1).
@@ -65,7 +84,7 @@ pub fn remove_roost_headers(headers: &mut HeaderMap) {
     });
 }
 
-fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
+pub fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
     let names: Vec<HeaderName> = headers.keys().filter(|name| unwanted(name)).cloned().collect();
     for name in names {
         headers.remove(name);

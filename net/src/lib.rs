@@ -8,6 +8,7 @@ mod failure;
 mod forgiving;
 pub mod handshake;
 pub mod headers;
+mod http2;
 mod link;
 mod payload;
 mod peer;
@@ -17,6 +18,7 @@ mod route;
 mod routing;
 mod scatter;
 mod server;
+mod tunnel;
 mod workers;
 
 pub use bid_body::read_bid_request;
@@ -28,6 +30,7 @@ pub use pool::{Endpoint, Pool, SendError};
 pub use publish::{Receipt, Source, refuse_batch};
 pub use route::Route;
 pub use server::{Caller, Handler, HttpServer, ServerLimits, bind_tcp};
+pub use tunnel::{Checked, Checkpoint};
 pub use workers::{
     Workers, after_other_tasks, give_way_to_serving, spawn_background_runtime, spawn_runtime,
     spawn_waiting_runtime,

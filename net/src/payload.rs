@@ -19,6 +19,8 @@ pub enum Payload {
     /// Sent with `Expect: 100-continue`, and left unread until a node has admitted the request.
     /// So a refusal never costs the body, however large.
     Stream(Arc<Mutex<Option<Body>>>),
+    /// None, on a connection of its own, which the reply may switch to another protocol.
+    Upgrade,
 }
 
 impl Payload {
@@ -42,6 +44,7 @@ impl Payload {
     pub(crate) fn request(&self, mut head: Parts) -> Request<Body> {
         let source = match self {
             Self::Whole(bytes) => return Request::from_parts(head, Body::whole(bytes.clone())),
+            Self::Upgrade => return Request::from_parts(head, Body::empty()),
             Self::Stream(source) => source,
         };
         let size = source.lock().as_ref().map(Body::size_hint).unwrap_or_default();

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hyper::http::request::Parts;
 use hyper::{Request, Response, header};
 use roost_model::{Member, Secret};
+use roost_tls::Connector;
 
 use crate::handshake::Handshake;
 use crate::link::{Content, Links, MAX_BODY_BYTES};
@@ -17,18 +18,25 @@ pub(crate) const MAX_IDLE: Duration = Duration::from_secs(60);
 pub(crate) struct Peer {
     pub member: Member,
     links: Links,
-    /// For bodies that are large or that stream.
+    /// For bodies that are large or that stream, and for upgrades.
     pool: Pool,
 }
 
 impl Peer {
-    pub fn new(member: &Member, address: &str, secret: &Secret, threads: usize) -> Self {
+    pub fn new(
+        member: &Member,
+        address: &str,
+        secret: &Secret,
+        tls: Option<&Connector>,
+        threads: usize,
+    ) -> Self {
         let handshake = Handshake { secret: secret.clone(), node_address: member.address.clone() };
+        let tls = tls.map(|tls| tls.expecting(&member.address));
         let pool = Pool::new(Endpoint::Tcp(address.into()), MAX_IDLE, threads);
         Self {
             member: member.clone(),
-            links: Links::new(address.into(), handshake.clone(), threads),
-            pool: pool.with_handshake(handshake),
+            links: Links::new(address.into(), handshake.clone(), tls.clone(), threads),
+            pool: pool.with_handshake(handshake).with_tls(tls),
         }
     }
 

@@ -13,9 +13,10 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use roost_tls::Connector;
 use rustix::net::{RecvFlags, recv};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::UnixStream;
 
 use crate::forgiving::Forgiving;
 use crate::handshake::Handshake;
@@ -77,6 +78,7 @@ pub struct Pool {
     endpoint: Endpoint,
     /// Set for a node. Any other server may close an idle connection whenever it likes.
     handshake: Option<Handshake>,
+    tls: Option<Connector>,
     max_idle: Duration,
     kept: Box<[Mutex<VecDeque<Connection>>]>,
 }
@@ -84,7 +86,11 @@ pub struct Pool {
 impl Pool {
     pub fn new(endpoint: Endpoint, max_idle: Duration, threads: usize) -> Self {
         let kept = (0..=threads).map(|_| Mutex::default()).collect();
-        Self { endpoint, handshake: None, max_idle, kept }
+        Self { endpoint, handshake: None, tls: None, max_idle, kept }
+    }
+
+    pub fn with_tls(self, tls: Option<Connector>) -> Self {
+        Self { tls, ..self }
     }
 
     pub(crate) fn with_handshake(self, handshake: Handshake) -> Self {
@@ -164,9 +170,7 @@ impl Pool {
             match &self.endpoint {
                 Endpoint::Unix(path) => self.start(UnixStream::connect(path).await?).await,
                 Endpoint::Tcp(address) => {
-                    let stream = TcpStream::connect(address).await?;
-                    stream.set_nodelay(true)?;
-                    self.start(stream).await
+                    self.start(roost_tls::connect(address, self.tls.as_ref()).await?).await
                 }
             }
         };
@@ -188,12 +192,12 @@ impl Pool {
             http1::Builder::new().writev(false).handshake(TokioIo::new(Forgiving(stream))).await?;
         tokio::spawn(async move {
             // Whoever has a request on the connection sees its error.
-            let _ = driver.await;
+            let _ = driver.with_upgrades().await;
             drop(socket);
         });
         if let Some(handshake) = &self.handshake {
             let (greeting, nonce) = handshake.greeting();
-            handshake.check_node(sender.send_request(greeting).await?.headers(), &nonce)?;
+            handshake.check_node(&sender.send_request(greeting).await?, &nonce)?;
         }
         sender.ready().await?;
         Ok(Connection { sender, probe, reusable_until: Instant::now() })

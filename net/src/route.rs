@@ -13,6 +13,20 @@ pub enum Route<'a> {
 }
 
 impl<'a> Route<'a> {
+    /// For metrics, by [`index`](Self::index).
+    pub const NAMES: &'static [&'static str] = &["count", "events", "bid", "notice", "sync", "app"];
+
+    pub fn index(self) -> usize {
+        match self {
+            Self::Count => 0,
+            Self::Events(_) => 1,
+            Self::Bid => 2,
+            Self::Notice(_) => 3,
+            Self::Sync => 4,
+            Self::App => 5,
+        }
+    }
+
     pub fn of(path: &'a str) -> Self {
         match path {
             "/_roost/count" => Self::Count,

@@ -8,6 +8,7 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use roost_backend::Backend;
 use roost_model::{Member, Secret, Session, Table};
+use roost_tls::Connector;
 use tokio::sync::Notify;
 
 use crate::peer::Peer;
@@ -34,11 +35,12 @@ pub(crate) struct Routes {
     pub shortcuts: Mutex<HashMap<String, String>>,
     hurry: Notify,
     secret: Secret,
+    tls: Option<Connector>,
     threads: usize,
 }
 
 impl Routes {
-    pub fn new(backend: &dyn Backend, threads: usize) -> Self {
+    pub fn new(backend: &dyn Backend, tls: Option<Connector>, threads: usize) -> Self {
         let table = Arc::new(Table::empty(backend.cluster().layout.slots));
         Self {
             current: ArcSwap::from_pointee(Snapshot { table, peers: Vec::new() }),
@@ -46,6 +48,7 @@ impl Routes {
             shortcuts: Mutex::default(),
             hurry: Notify::new(),
             secret: backend.cluster().secret.clone(),
+            tls,
             threads,
         }
     }
@@ -93,6 +96,6 @@ impl Routes {
     fn new_peer(&self, member: &Member) -> Arc<Peer> {
         let shortcuts = self.shortcuts.lock();
         let address = shortcuts.get(&member.address).unwrap_or(&member.address);
-        Arc::new(Peer::new(member, address, &self.secret, self.threads))
+        Arc::new(Peer::new(member, address, &self.secret, self.tls.as_ref(), self.threads))
     }
 }

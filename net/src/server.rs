@@ -1,13 +1,14 @@
 //! An HTTP listener that spreads its connections over the workers, within limits.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::header::HeaderValue;
 use hyper::{Request, Response};
 use roost_config::Settings;
+use roost_tls::Acceptor;
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -31,6 +32,7 @@ pub struct ServerLimits {
     pub header_timeout: Duration,
     /// How long the other end may pause in sending a body, or leave a reply unread.
     pub stall: Duration,
+    pub tunnel_silence: Duration,
 }
 
 impl ServerLimits {
@@ -41,6 +43,7 @@ impl ServerLimits {
             header_count: None,
             header_timeout: settings.timeouts.header,
             stall: settings.timeouts.body,
+            tunnel_silence: settings.timeouts.stream,
         }
     }
 
@@ -59,6 +62,16 @@ impl ServerLimits {
 pub struct Caller {
     /// The address as a header value, made once for all of the connection's requests.
     pub ip: HeaderValue,
+    pub address: IpAddr,
+    pub uses_tls: bool,
+}
+
+impl Caller {
+    pub fn new(address: IpAddr, uses_tls: bool) -> Self {
+        let address = address.to_canonical();
+        let ip = HeaderValue::try_from(address.to_string()).expect("an address is printable ASCII");
+        Self { ip, address, uses_tls }
+    }
 }
 
 pub trait Handler: Send + Sync + 'static {
@@ -96,6 +109,7 @@ pub fn bind_tcp(address: &str) -> io::Result<TcpListener> {
 
 pub struct HttpServer {
     address: SocketAddr,
+    uses_tls: bool,
     /// The acceptor and each connection hold a receiver, which is also how they are counted.
     stop: Arc<watch::Sender<bool>>,
 }
@@ -106,9 +120,10 @@ impl HttpServer {
         listener: TcpListener,
         workers: &Workers,
         limits: ServerLimits,
+        tls: Option<Acceptor>,
         handler: Arc<H>,
     ) -> io::Result<Self> {
-        let address = listener.local_addr()?;
+        let (address, uses_tls) = (listener.local_addr()?, tls.is_some());
         SockRef::from(&listener).set_tcp_user_timeout(Some(limits.stall))?;
         let listener = {
             let _runtime = workers.first().enter();
@@ -120,6 +135,7 @@ impl HttpServer {
         let service = Arc::new(Service {
             handler,
             limits,
+            tls,
             parked: Arc::default(),
             link_workers: workers.with_own_turns(),
         });
@@ -149,11 +165,21 @@ impl HttpServer {
                 _ = stopping.wait_for(|&stop| stop) => {}
             }
         });
-        Ok(Self { address, stop })
+        Ok(Self { address, uses_tls, stop })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.uses_tls { "https" } else { "http" }, self.address)
+    }
+
+    /// For those who outlive a borrow.
+    pub fn open_connections(&self) -> impl Fn() -> usize + Send + Sync + use<> {
+        let counted = self.stop.clone();
+        move || counted.receiver_count().saturating_sub(1)
     }
 
     /// Stops accepting, and lets the requests in flight end.

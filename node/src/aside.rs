@@ -15,6 +15,6 @@ impl Core {
     ) -> Result<R, Failure> {
         let core = self.clone();
         let done = tokio::task::spawn_blocking(move || work(&core.store, core.clock.wall_ms()));
-        done.await.map_err(|_| Failure::unavailable("the node is stopping"))
+        done.await.map_err(Failure::from)
     }
 }

@@ -4,6 +4,7 @@ mod aside;
 mod bidding;
 pub mod core;
 mod front;
+mod monitor;
 mod node;
 mod sockets;
 mod sources;

@@ -8,15 +8,18 @@ use std::time::Duration;
 use roost_backend::Backend;
 use roost_config::{Settings, Source};
 use roost_jsflow::TaskSet;
+use roost_metrics::Monitored;
 use roost_model::{Member, Session, SystemClock, random_u64};
 use roost_net::{
     Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_background_runtime, spawn_runtime,
 };
 use roost_sandbox::Sandbox;
+use roost_tls::Acceptor;
 
 use crate::bidding::{Bidding, CampaignFile};
 use crate::core::{Core, CoreOptions, Sabotage, Unshipped};
 use crate::front::Front;
+use crate::monitor::Monitor;
 use crate::sockets::{Listeners, Sockets};
 use crate::sources::Sources;
 use crate::tasks::{Board, Flows, TaskHost};
@@ -39,6 +42,7 @@ pub struct NodeOptions {
     pub listen: String,
     /// Port 0 stands for the port that the node listens on.
     pub advertise: Option<String>,
+    pub tls: Option<Acceptor>,
     pub memcached: Option<String>,
     pub allows_flush_all: bool,
     pub tasks: TaskSet,
@@ -64,6 +68,7 @@ pub struct Node {
     sources: Sources,
     http: HttpServer,
     socket_path: PathBuf,
+    pub monitor: Arc<dyn Monitored>,
 }
 
 impl Node {
@@ -115,8 +120,15 @@ impl Node {
             &socket_path,
             workers,
         )?;
-        let http = HttpServer::start(listener, workers, ServerLimits::for_peers(settings), front)?;
-        Ok(Self { core, sockets, bidding, flows, sources, http, socket_path })
+        let monitor = Arc::new(Monitor {
+            core: core.clone(),
+            sockets: sockets.clone(),
+            bidding: bidding.clone(),
+            in_flight: front.in_flight.clone(),
+        });
+        let limits = ServerLimits::for_peers(settings);
+        let http = HttpServer::start(listener, workers, limits, options.tls, front)?;
+        Ok(Self { core, sockets, bidding, flows, sources, http, socket_path, monitor })
     }
 
     pub fn name(&self) -> &str {

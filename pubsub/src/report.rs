@@ -1,9 +1,9 @@
 //! Every topic and subscription at a glance, as JSON and as metrics.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use roost_metrics::Exposition;
 use roost_model::TopicName;
 use roost_model::directory::{Delivery, Subscription};
 use roost_net::Patience;
@@ -90,48 +90,54 @@ impl Hub {
     }
 }
 
-/// A name, its help, and how to read it. Counters end in `_total`.
-type Metric<T> = (&'static str, &'static str, fn(&T) -> f64);
-
-const OF_TOPICS: [Metric<TopicReport>; 3] = [
-    ("published_total", "Messages ever appended.", |it| it.published as f64),
-    ("retained_messages", "Messages in the log.", |it| it.retained as f64),
-    ("retained_bytes", "Their size.", |it| it.bytes as f64),
-];
-
-const OF_SUBSCRIPTIONS: [Metric<Backlog>; 6] = [
-    ("backlog_messages", "Messages not yet acknowledged.", |it| it.backlog as f64),
-    ("outstanding_messages", "Those that a subscriber holds.", |it| it.outstanding as f64),
-    ("oldest_unacked_age_seconds", "The age of the oldest.", |it| it.oldest_age_ms as f64 / 1e3),
-    ("dropped_total", "Messages that retention took unread.", |it| it.dropped as f64),
-    ("dead_lettered_total", "Messages sent to the dead-letter topic.", |it| {
-        it.dead_lettered as f64
-    }),
-    ("failing", "1 while it cannot deliver.", |it| it.error.is_some().into()),
-];
-
 impl Report {
-    /// In Prometheus's text format. No name has a character that needs an escape there.
-    pub fn metrics(&self) -> String {
-        let topics = self.topics.iter().map(|it| (format!("topic=\"{}\"", it.name), it));
-        let subscriptions = self.subscriptions.iter().map(|it| {
-            let topic = it.topic.as_ref().map_or("", TopicName::as_str);
-            (format!("subscription=\"{}\",topic=\"{topic}\"", it.name), &it.state)
-        });
-        let mut text = String::new();
-        write_metrics(&mut text, "topic", &OF_TOPICS, &Vec::from_iter(topics));
-        write_metrics(&mut text, "subscription", &OF_SUBSCRIPTIONS, &Vec::from_iter(subscriptions));
-        text
-    }
-}
-
-fn write_metrics<T>(text: &mut String, of: &str, metrics: &[Metric<T>], items: &[(String, &T)]) {
-    for (name, help, value) in metrics {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let name = format!("roost_{of}_{name}");
-        let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} {kind}");
-        for (labels, item) in items {
-            let _ = writeln!(text, "{name}{{{labels}}} {}", value(item));
+    pub fn measure(&self, metrics: &mut Exposition) {
+        for it in &self.topics {
+            let of = &[("topic", it.name.as_str())];
+            metrics.counter(
+                "roost_topic_published_total",
+                "Messages ever appended.",
+                of,
+                it.published,
+            );
+            metrics.gauge("roost_topic_retained_messages", "Messages in the log.", of, it.retained);
+            metrics.gauge("roost_topic_retained_bytes", "Their size.", of, it.bytes);
+        }
+        for SubscriptionReport { name, topic, state: it, .. } in &self.subscriptions {
+            let of = &[
+                ("subscription", &**name),
+                ("topic", topic.as_ref().map_or("", TopicName::as_str)),
+            ];
+            for (name, help, value) in [
+                ("roost_subscription_backlog_messages", "Not yet acknowledged.", it.backlog as f64),
+                (
+                    "roost_subscription_outstanding_messages",
+                    "Held by a subscriber.",
+                    it.outstanding as f64,
+                ),
+                (
+                    "roost_subscription_oldest_unacked_age_seconds",
+                    "Of the backlog.",
+                    it.oldest_age_ms as f64 / 1e3,
+                ),
+                (
+                    "roost_subscription_failing",
+                    "1 while it cannot deliver.",
+                    it.error.is_some().into(),
+                ),
+            ] {
+                metrics.gauge(name, help, of, value);
+            }
+            for (name, help, value) in [
+                ("roost_subscription_dropped_total", "Taken unread by retention.", it.dropped),
+                (
+                    "roost_subscription_dead_lettered_total",
+                    "Sent to the dead-letter topic.",
+                    it.dead_lettered,
+                ),
+            ] {
+                metrics.counter(name, help, of, value);
+            }
         }
     }
 }

@@ -13,6 +13,7 @@ use roost_net::{Body, Failure, Patience, Payload, Target, headers, no_bid, read_
 use tokio::time::{Instant, timeout_at};
 
 use crate::Router;
+use crate::forwarded::Hop;
 use crate::proxy::{host_of, origin_form, user_header};
 
 /// An auction does not wait for a failover. This covers a planned move.
@@ -24,7 +25,7 @@ const AWAIT_OVERDUE: Duration = Duration::from_secs(1);
 const TROUBLES: [&str; 3] = ["deadline", "overload", "unavailable"];
 
 /// For how this process's bid requests ended.
-pub fn bid_tally() -> Tally {
+pub(crate) fn bid_tally() -> Tally {
     Tally::new(["bid", "no_bid", "refused", "context_only"].into_iter().chain(TROUBLES))
 }
 
@@ -32,8 +33,9 @@ impl Router {
     pub(crate) async fn bid(
         self: &Arc<Self>,
         request: Request<Body>,
+        hop: Hop<'_>,
     ) -> Result<Response<Body>, Failure> {
-        let answered = self.ask_owner(request).await;
+        let answered = self.ask_owner(request, hop).await;
         self.bids.count(match &answered {
             Ok(response) if response.status() == StatusCode::OK => "bid",
             Ok(response) if response.status() == StatusCode::NO_CONTENT => {
@@ -50,10 +52,15 @@ impl Router {
     async fn ask_owner(
         self: &Arc<Self>,
         request: Request<Body>,
+        hop: Hop<'_>,
     ) -> Result<Response<Body>, Failure> {
         let (arrived, (head, body)) = (Instant::now(), request.into_parts());
         let (json, envelope) = read_bid_request(&head.headers, body, &self.settings).await?;
+        let is_https = hop.is_https(&head.headers);
         let mut head = bare(head)?;
+        if is_https {
+            head.headers.insert(headers::FORWARDED_PROTO, HeaderValue::from_static("https"));
+        }
         let hash =
             envelope.user.as_ref().map_or_else(|| UserHash(fastrand::u64(..)), |it| it.hash());
         match &envelope.user {

@@ -2,24 +2,30 @@
 
 mod backlog;
 mod bids;
+mod forwarded;
 mod identity;
 mod proxy;
+mod request_log;
 mod sync;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use hyper::header;
 use hyper::{Method, Request, Response, StatusCode};
 use roost_bidder::Tally;
 use roost_config::Settings;
+use roost_metrics::Traffic;
 use roost_model::{Clock, Event, SystemClock, TopicName, UserId};
 use roost_net::{
     Body, Caller, Courier, Failure, Handler, Patience, Route, read_body, refuse_batch,
 };
 
 use crate::backlog::Backlogs;
-pub use crate::bids::bid_tally;
+use crate::bids::bid_tally;
+use crate::forwarded::Hop;
 use crate::identity::Identities;
+use crate::request_log::RequestLog;
 
 /// Anyone may post these, and they are read on a thread that also serves bids.
 const MAX_PUBLIC_EVENTS: usize = 100;
@@ -29,11 +35,34 @@ pub struct Router {
     identities: Identities,
     settings: Settings,
     backlogs: Backlogs,
-    bids: Arc<Tally>,
+    log: RequestLog,
+    pub bids: Arc<Tally>,
+    pub traffic: Arc<Traffic>,
 }
 
 impl Handler for Router {
     async fn handle(self: &Arc<Self>, request: Request<Body>, caller: &Caller) -> Response<Body> {
+        let (arrived, route) = (Instant::now(), Route::of(request.uri().path()).index());
+        let response = self.route(request, Hop::new(caller, &self.settings)).await;
+        self.traffic.record(route, response.status().as_u16(), arrived.elapsed());
+        response
+    }
+}
+
+impl Router {
+    pub fn new(courier: Arc<Courier>, settings: &Settings, threads: usize) -> Arc<Self> {
+        Arc::new(Self {
+            courier,
+            identities: Identities::new(settings),
+            settings: settings.clone(),
+            backlogs: Backlogs::default(),
+            log: RequestLog::default(),
+            bids: Arc::new(bid_tally()),
+            traffic: Arc::new(Traffic::new(Route::NAMES, threads)),
+        })
+    }
+
+    async fn route(self: &Arc<Self>, request: Request<Body>, hop: Hop<'_>) -> Response<Body> {
         let method = request.method();
         let answered = match Route::of(request.uri().path()) {
             Route::Bid | Route::Events(_) if method != Method::POST => {
@@ -44,36 +73,25 @@ impl Handler for Router {
             {
                 return Failure::wrong_method("GET, POST");
             }
-            Route::Bid => self.bid(request).await,
+            Route::Bid => self.bid(request, hop).await,
             Route::Notice(_) => Box::pin(self.notice(request)).await,
             Route::Sync => self.sync(&request),
             Route::Count | Route::Events(_) | Route::App => {
-                return self.serve_visitor(request, caller).await;
+                return self.serve_visitor(request, hop).await;
             }
         };
         answered.unwrap_or_else(Failure::into_response)
     }
-}
 
-impl Router {
-    pub fn new(courier: Arc<Courier>, settings: &Settings, bids: Arc<Tally>) -> Arc<Self> {
-        Arc::new(Self {
-            courier,
-            identities: Identities::new(settings),
-            settings: settings.clone(),
-            backlogs: Backlogs::default(),
-            bids,
-        })
-    }
-
-    async fn serve_visitor(&self, request: Request<Body>, caller: &Caller) -> Response<Body> {
+    async fn serve_visitor(&self, request: Request<Body>, hop: Hop<'_>) -> Response<Body> {
         let (user, set_cookie) = self.identities.identify(request.headers());
         let answered = match Route::of(request.uri().path()) {
             Route::Events(topic) => match self.public_topic(topic) {
                 Ok(topic) => Box::pin(self.publish(topic, request.into_body(), &user)).await,
                 Err(failure) => Err(failure),
             },
-            _ => self.proxy(request, caller, &user).await,
+            Route::App => Ok(self.call_app(request, hop, &user).await),
+            _ => self.proxy(request, hop, &user, None).await,
         };
         let mut response = answered.unwrap_or_else(Failure::into_response);
         // Also on a failure: if it had an effect after all, that effect belongs to this user.

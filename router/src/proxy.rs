@@ -1,29 +1,62 @@
 //! Passes a visitor's request to their node, and the response back.
 
+use std::time::Instant;
+
 use hyper::body::Body as _;
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode, Uri, Version};
 use roost_model::UserId;
-use roost_net::{Body, Caller, Failure, Patience, Payload, Target, headers};
+use roost_net::{Body, Failure, Patience, Payload, Target, headers};
 
 use crate::Router;
+use crate::forwarded::Hop;
 
 impl Router {
+    pub(crate) async fn call_app(
+        &self,
+        request: Request<Body>,
+        hop: Hop<'_>,
+        user: &UserId,
+    ) -> Response<Body> {
+        let (started, method) = (Instant::now(), request.method().clone());
+        let id = hop.request_id(request.headers());
+        let answered = self.proxy(request, hop, user, Some(id.clone())).await;
+        let mut response = answered.unwrap_or_else(Failure::into_response);
+        if headers::is_event_stream(response.headers()) {
+            let timeouts = &self.settings.timeouts;
+            response.body_mut().allow_silence(timeouts.stream + timeouts.gate);
+        }
+        self.log.note(&id, &method, &response, started.elapsed());
+        response.headers_mut().insert(headers::REQUEST_ID, id);
+        response
+    }
+
+    /// Only requests for the app have an id.
     pub(crate) async fn proxy(
         &self,
         request: Request<Body>,
-        caller: &Caller,
+        hop: Hop<'_>,
         user: &UserId,
+        id: Option<HeaderValue>,
     ) -> Result<Response<Body>, Failure> {
         let (mut head, body) = request.into_parts();
-        prepare(&mut head, caller, self.settings.behind_proxy)?;
+        let is_upgrade = id.is_some() && asks_for_websocket(&head) && body.is_end_stream();
+        prepare(&mut head, hop)?;
         head.headers.insert(headers::USER, user_header(user));
+        if let Some(id) = id {
+            head.headers.insert(headers::REQUEST_ID, id);
+        }
         if body.size_hint().exact().is_none() {
             head.headers.remove(header::CONTENT_LENGTH);
         }
+        let payload = if is_upgrade {
+            headers::upgrade_to(headers::WEBSOCKET, &mut head.headers);
+            Payload::Upgrade
+        } else {
+            Payload::from_body(body).await?
+        };
         let timeouts = &self.settings.timeouts;
-        let payload = Payload::from_body(body).await?;
         let mut patience = Patience::for_calls(timeouts);
         patience.reply += timeouts.app.max(timeouts.body);
         let slot = self.courier.layout().slot_of(user);
@@ -31,12 +64,17 @@ impl Router {
     }
 }
 
+fn asks_for_websocket(head: &Parts) -> bool {
+    headers::names_websocket(&head.headers)
+        && (&head.method, head.version) == (&Method::GET, Version::HTTP_11)
+}
+
 pub(crate) fn user_header(user: &UserId) -> HeaderValue {
     HeaderValue::from_str(user.as_str()).expect("a user id is printable ASCII")
 }
 
 /// Turns a client's request head into ours.
-fn prepare(head: &mut Parts, caller: &Caller, is_behind_proxy: bool) -> Result<(), Failure> {
+fn prepare(head: &mut Parts, hop: Hop<'_>) -> Result<(), Failure> {
     if head.method == Method::CONNECT {
         return Err(Failure::refused(StatusCode::NOT_IMPLEMENTED, "Roost opens no tunnels"));
     }
@@ -53,25 +91,7 @@ fn prepare(head: &mut Parts, caller: &Caller, is_behind_proxy: bool) -> Result<(
     headers::remove_roost_headers(fields);
     // hyper answers it when the body is first read.
     fields.remove(header::EXPECT);
-    let earlier_hops = fields.get_all(headers::FORWARDED_FOR).iter();
-    let hops = match fields.contains_key(headers::FORWARDED_FOR) {
-        false => caller.ip.clone(),
-        true => {
-            let hops: Vec<_> =
-                earlier_hops.chain([&caller.ip]).map(HeaderValue::as_bytes).collect();
-            HeaderValue::from_bytes(&hops.join(&b", "[..])).map_err(Failure::bad_request)?
-        }
-    };
-    fields.insert(headers::FORWARDED_FOR, hops);
-    let ours = [
-        (headers::FORWARDED_PROTO, HeaderValue::from_static("http")),
-        (headers::FORWARDED_HOST, host.clone()),
-    ];
-    for (name, value) in ours {
-        if !(is_behind_proxy && fields.contains_key(&name)) {
-            fields.insert(name, value);
-        }
-    }
+    hop.write(fields, &host)?;
     fields.insert(header::HOST, host);
     Ok(())
 }

@@ -45,6 +45,10 @@ impl Process {
         }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// After a fault whose cause [ends the child](Cause::ends_child), drop the process.
     pub fn run(&mut self, request: &Request, time: Duration) -> Answers {
         let Reply(answers) = self.ask(request, time)?;

@@ -116,6 +116,10 @@ impl Sandbox {
 }
 
 impl WorkerProcess {
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     /// Runs the file's top level, and gives what that printed too. Call it first, and once.
     pub fn load(
         &mut self,

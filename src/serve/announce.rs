@@ -49,7 +49,7 @@ fn ready_line(parts: &Parts) -> Value {
 fn welcome(role: Role, parts: &Parts) -> String {
     let mut text = String::from("Roost is ready.\n");
     for (name, server) in servers(parts) {
-        let _ = writeln!(text, "  {name:8} http://{}", server.address());
+        let _ = writeln!(text, "  {name:8} {}", server.url());
     }
     for node in &parts.nodes {
         let tcp = node.memcached_address().map(|at| format!(" and {at}")).unwrap_or_default();
@@ -57,13 +57,13 @@ fn welcome(role: Role, parts: &Parts) -> String {
         let _ = writeln!(text, "  {:8} memcached protocol on {socket}{tcp}", node.name());
     }
     if let (Role::Up, Some(router), Some(admin)) = (role, &parts.router, &parts.admin) {
-        let (router, admin) = (router.address(), admin.address());
+        let (router, admin) = (router.url(), admin.url());
         let _ = write!(
             text,
-            "\nSet a key, see a cookie stick (run it twice), and get a bid:\n  \
-             curl -d '{{\"key\":\"{{ann}}:cart\",\"value\":\"2 apples\"}}' http://{admin}/v1/keys\n  \
-             curl -b cookies.txt -c cookies.txt -X POST http://{router}/_roost/count\n  \
-             curl -d '{SAMPLE_BID}' http://{router}/openrtb2/bid\n"
+            "\nThe console is at {admin}/\n\nSet a key, see a cookie stick (run it twice), and get a bid:\n  \
+             curl -d '{{\"key\":\"{{ann}}:cart\",\"value\":\"2 apples\"}}' {admin}/v1/keys\n  \
+             curl -b cookies.txt -c cookies.txt -X POST {router}/_roost/count\n  \
+             curl -d '{SAMPLE_BID}' {router}/openrtb2/bid\n"
         );
     }
     text

@@ -2,9 +2,9 @@
 
 mod announce;
 mod backend;
+mod log;
+mod node_options;
 mod parts;
-
-use std::io::IsTerminal;
 
 use anyhow::{Result, bail, ensure};
 use roost_config::Settings;
@@ -23,6 +23,17 @@ pub enum Role {
     MasterSync,
 }
 
+impl Role {
+    fn command(self) -> &'static str {
+        match self {
+            Self::Up => "up",
+            Self::Router => "router",
+            Self::Node => "node",
+            Self::MasterSync => "master-sync",
+        }
+    }
+}
+
 pub fn run(role: Role, flags: ServeFlags) -> Result<()> {
     let settings = Settings::load(&flags.into_sources())?;
     ensure!(
@@ -30,13 +41,11 @@ pub fn run(role: Role, flags: ServeFlags) -> Result<()> {
         "a role in a process of its own needs --redis URL; `roost up` runs without Redis"
     );
     ensure!(role != Role::Node || settings.name.is_some(), "a node needs --name NAME");
-    tracing_subscriber::fmt()
-        .with_max_level(settings.log.parse().unwrap_or(tracing::Level::INFO))
-        .with_target(false)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false)
-        .init();
+    ensure!(role == Role::Up || !settings.demo, "--demo is for `roost up`");
+    if let Some(exposure) = settings.exposures().into_iter().next() {
+        bail!(exposure);
+    }
+    log::start(&settings);
     if settings.memory.is_some() {
         // Huge pages speed the store up, but each is resident in full however little is in use.
         let _ = rustix::thread::disable_transparent_huge_pages(true);

@@ -3,26 +3,27 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use futures_util::future::join_all;
 use roost_backend::Backend;
-use roost_config::{Settings, Source};
-use roost_console::Console;
+use roost_config::Settings;
+use roost_console::{Console, Process, RouterFigures};
+use roost_metrics::Monitored;
 use roost_model::SystemClock;
 use roost_net::{Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_runtime};
-use roost_node::core::Sabotage;
-use roost_node::{Node, NodeOptions};
+use roost_node::Node;
 use roost_pubsub::{Deliveries, PubSub};
-use roost_router::{Router, bid_tally};
+use roost_router::Router;
+use roost_tls::Acceptor;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
+use super::node_options::node_options;
 use super::{DEFAULT_ADMIN, Role, backend};
-use crate::inputs::Inputs;
+use crate::certificates::Certificates;
 use crate::scripts;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
-const FREE_LOOPBACK_PORT: &str = "127.0.0.1:0";
 const LET_REQUESTS_END: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 
@@ -42,36 +43,48 @@ impl Parts {
         let has_nodes = matches!(role, Role::Up | Role::Node);
         let has_router = matches!(role, Role::Up | Role::Router);
         // A bad file or a taken port should show before the wait for the backend.
-        let inputs = has_nodes.then(|| Inputs::load(settings, role == Role::Up)).transpose()?;
+        let nodes = if has_nodes { node_options(role, settings)? } else { Vec::new() };
+        let certificates = Certificates(settings);
+        let peer_tls = certificates.for_calls_to_nodes()?;
         let listen = has_router.then(|| settings.listen.as_deref().unwrap_or(DEFAULT_LISTEN));
         let listener = listen.map(bind_tcp).transpose().context("--listen")?;
         let admin = settings.admin.as_deref().or(has_router.then_some(DEFAULT_ADMIN));
         let admin_listener = admin.map(bind_tcp).transpose().context("--admin")?;
+        let shows_certificate = has_router || (admin.is_some() && settings.admin_tls);
+        let tls = if shows_certificate { certificates.for_router()? } else { None };
 
         let backend = backend::open(settings).await?;
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let workers = Workers::start(settings.threads.unwrap_or_else(cores))?;
-        let courier = Courier::start(&*backend, &workers, &spawn_runtime("table")?);
-        if let Some(inputs) = inputs {
-            for options in node_options(role, settings, inputs)? {
-                let (backend, courier) = (backend.clone(), courier.clone());
-                self.nodes.push(Node::start(backend, courier, &workers, settings, options).await?);
-            }
-            // Before master-sync starts, so that its first table is already even.
-            join_all(self.nodes.iter().map(Node::joined)).await;
+        let courier = Courier::start(&*backend, peer_tls, &workers, &spawn_runtime("table")?);
+        for options in nodes {
+            let (backend, courier) = (backend.clone(), courier.clone());
+            self.nodes.push(Node::start(backend, courier, &workers, settings, options).await?);
         }
+        // Before master-sync starts, so that its first table is already even.
+        join_all(self.nodes.iter().map(Node::joined)).await;
+        let mut process = Process {
+            role: role.command(),
+            router: None,
+            parts: self.nodes.iter().map(|node| node.monitor.clone()).collect(),
+            speaks_for_cluster: role != Role::Node,
+        };
         if matches!(role, Role::Up | Role::MasterSync) {
-            self.start_master_sync(backend.clone(), settings)?;
+            process.parts.push(self.start_master_sync(backend.clone(), settings)?);
         }
         if has_nodes {
             let sessions = Vec::from_iter(self.nodes.iter().map(Node::current_session));
             let is_local = move |session| sessions.iter().any(|own| own() == session);
             self.deliveries = Some(self.pubsub(&*backend, &courier, settings)?.deliver(is_local));
         }
-        let (limits, bids) = (ServerLimits::for_clients(settings), Arc::new(bid_tally()));
+        let limits = ServerLimits::for_clients(settings);
         if let Some(listener) = listener {
-            let router = Router::new(courier.clone(), settings, bids.clone());
-            self.router = Some(HttpServer::start(listener, &workers, limits, router)?);
+            let router = Router::new(courier.clone(), settings, workers.count());
+            let (bids, traffic) = (router.bids.clone(), router.traffic.clone());
+            let tls = tls.as_ref().map(Acceptor::with_http2);
+            let server = HttpServer::start(listener, &workers, limits, tls, router)?;
+            let open_connections = Box::new(self.router.insert(server).open_connections());
+            process.router = Some(RouterFigures { bids, traffic, open_connections });
         }
         if let Some(listener) = admin_listener {
             // On a thread of its own, so that an import or export never delays a bid.
@@ -82,16 +95,22 @@ impl Parts {
                 courier.clone(),
                 pubsub,
                 settings,
-                bids,
+                process,
                 scripts::sandbox(&settings.flow),
             );
-            self.admin = Some(HttpServer::start(listener, &own, limits, console)?);
+            own.first().spawn(console.clone().sample_traffic());
+            let tls = tls.filter(|_| settings.admin_tls);
+            self.admin = Some(HttpServer::start(listener, &own, limits, tls, console)?);
         }
         if role == Role::Up {
             self.wait_until_served(&courier).await;
         }
         if has_router {
             courier.keep_links_open(&workers).await;
+        }
+        if let (true, Some(router), Some(admin)) = (settings.demo, &self.router, &self.admin) {
+            let (router, admin) = (router.address().to_string(), admin.address().to_string());
+            roost_bench::start_demo(&router, &admin, settings.admin_token.as_deref()).await?;
         }
         Ok(())
     }
@@ -108,7 +127,11 @@ impl Parts {
         }
     }
 
-    fn start_master_sync(&mut self, backend: Arc<dyn Backend>, settings: &Settings) -> Result<()> {
+    fn start_master_sync(
+        &mut self,
+        backend: Arc<dyn Backend>,
+        settings: &Settings,
+    ) -> Result<Arc<dyn Monitored>> {
         let options = roost_master_sync::Options {
             lease: settings.cluster.lease,
             flush_every: settings.flush_every,
@@ -117,12 +140,14 @@ impl Parts {
             retention_bytes: settings.topics.retention_bytes.map(|bytes| bytes as u64),
         };
         let (stop, stopped) = oneshot::channel();
+        let status = Arc::new(roost_master_sync::Status::default());
+        let kept = status.clone();
         let running = spawn_runtime("master-sync")?.spawn(async move {
             let stopped = async { stopped.await.unwrap_or(()) };
-            roost_master_sync::run(&*backend, Arc::new(SystemClock), options, stopped).await;
+            roost_master_sync::run(&*backend, Arc::new(SystemClock), options, &kept, stopped).await;
         });
         self.master_sync = Some((stop, running));
-        Ok(())
+        Ok(status)
     }
 
     async fn wait_until_served(&self, courier: &Courier) {
@@ -155,57 +180,5 @@ impl Parts {
             running.await?;
         }
         Ok(stopped.into_iter().collect::<Result<(), _>>()?)
-    }
-}
-
-fn node_options(role: Role, settings: &Settings, inputs: Inputs) -> Result<Vec<NodeOptions>> {
-    inputs.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-    let is_alone = role == Role::Node;
-    let own = |setting: &Option<String>| setting.clone().filter(|_| is_alone);
-    let options = |index: usize| {
-        let memcached = settings.memcached.as_deref().map(|first| port_after(first, index));
-        let name = own(&settings.name).unwrap_or_else(|| format!("node-{}", index + 1));
-        let is_own = |it: &&Source| it.node.as_ref().map_or(index == 0, |node| *node == name);
-        Ok(NodeOptions {
-            sources: settings.sources.iter().filter(is_own).cloned().collect(),
-            name,
-            listen: own(&settings.listen).unwrap_or_else(|| FREE_LOOPBACK_PORT.into()),
-            advertise: own(&settings.advertise),
-            memcached: memcached.transpose()?,
-            allows_flush_all: settings.store.flush_all.unwrap_or(settings.redis.is_none()),
-            tasks: inputs.tasks.clone(),
-            sandbox: inputs.sandbox.clone(),
-            campaigns: inputs.campaigns.clone(),
-            sabotage: sabotage(),
-        })
-    };
-    let all =
-        (0..if is_alone { 1 } else { settings.nodes }).map(options).collect::<Result<Vec<_>>>()?;
-    // Nodes that run apart may share one file of settings.
-    let mut named = settings
-        .sources
-        .iter()
-        .filter_map(|it| Some((it, it.node.as_ref()?)))
-        .filter(|_| !is_alone);
-    if let Some((source, node)) = named.find(|(_, node)| all.iter().all(|it| it.name != **node)) {
-        bail!("source {source} is for {node}, but the nodes are node-1 to node-{}", all.len());
-    }
-    Ok(all)
-}
-
-/// The address `steps` ports further on. Port 0 stays, as it picks a free one each time.
-fn port_after(address: &str, steps: usize) -> Result<String> {
-    let moved = address.rsplit_once(':').and_then(|(host, port)| match port.parse().ok()? {
-        0u16 => Some(address.into()),
-        port => Some(format!("{host}:{}", port.checked_add(steps.try_into().ok()?)?)),
-    });
-    moved.with_context(|| format!("--memcached {address} leaves no port for node {}", steps + 1))
-}
-
-fn sabotage() -> Option<Sabotage> {
-    match std::env::var("SABOTAGE").ok().filter(|_| cfg!(feature = "sabotage"))?.as_str() {
-        "fence" => Some(Sabotage::Fence),
-        "gate" => Some(Sabotage::Gate),
-        _ => None,
     }
 }

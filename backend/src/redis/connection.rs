@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisConnectionInfo, Value};
+use roost_tls::Trust;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::task::JoinHandle;
-use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
+use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::{TlsConnector, rustls};
 
 use super::failure::{misconfigured, sorted, unavailable};
 use super::url::{Endpoint, Login};
@@ -20,26 +19,11 @@ use crate::{BackendError, Result};
 
 /// Trusts the certificates in `ca_file`, or else the system's.
 pub fn tls_connector(ca_file: Option<&Path>) -> Result<TlsConnector> {
-    let source = ca_file.map_or("the system's certificate store".into(), |path| {
-        format!("`backend.ca_file` {}", path.display())
-    });
-    let certificates = match ca_file {
-        Some(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .map_err(|error| misconfigured(format!("cannot read {source}: {error}")))?,
-        None => rustls_native_certs::load_native_certs().certs,
+    let config = match ca_file {
+        Some(path) => Trust::File(path).config().map_err(|it| format!("`backend.ca_file`: {it}")),
+        None => Trust::System.config().map_err(|error| error.to_string()),
     };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    if roots.is_empty() {
-        return Err(misconfigured(format!("{source} holds no PEM certificate")));
-    }
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is a small build")]
-    let provider = rustls::crypto::ring::default_provider();
-    let config = ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()
-        .map_err(misconfigured)?;
-    Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+    Ok(Arc::new(config.map_err(misconfigured)?).into())
 }
 
 /// It drives its own socket, to know that the server has hung up before a call is sent.

@@ -99,5 +99,6 @@ pub async fn run(
         send_lag_us: lags.summary(),
         client_cpu_us_per_request: ratio(cpu.as_secs_f64() * 1e6, sent as f64),
         validation,
+        slow_connections: None,
     })
 }

@@ -9,6 +9,7 @@ mod pool;
 mod report;
 mod requests;
 pub(crate) mod schedule;
+mod slow;
 mod validate;
 
 use std::path::PathBuf;
@@ -20,12 +21,16 @@ use std::time::Duration;
 pub(crate) use self::load::Ended;
 pub use self::report::{Replies, Report};
 use self::requests::Requests;
+use self::slow::Crowd;
 use crate::report::print;
 use crate::{args, compare};
 
-/// Keeps the feature `impressions_24h`.
-pub(crate) const IMPRESSIONS_TASK: &str =
-    include_str!("../../../examples/tasks/impressions.jsflow");
+pub(crate) const IMPRESSIONS_TASK: &str = r#"register task Impressions {
+  window("impressions", range 24 hours, every event)
+  -> filter not isnull($.user)
+  -> group by u = $.user, c = $.campaign into {user: u, key: c, value: count($)}
+  -> tofeature("impressions_24h");
+}"#;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -56,6 +61,10 @@ pub struct Options {
     /// Keep-alive connections; a request that finds none free waits, and the wait counts
     #[arg(long, value_name = "N", default_value = "64", value_parser = args::one_to(10_000))]
     connections: usize,
+    /// Further connections that idle, or trickle a head or a body; each reopens when it is closed
+    #[arg(long, value_name = "N", value_parser = args::one_to(50_000))]
+    #[arg(conflicts_with_all = ["exchange", "start_cluster"])]
+    slow_connections: Option<usize>,
     /// How long after its intended send time a request becomes an error
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = args::duration)]
     timeout: Duration,
@@ -128,11 +137,14 @@ pub(crate) fn run_until(
         None => Requests::Generated { users, tmax, gzip },
     };
     let total = options.requests_in(options.duration);
-    crate::block_on(load::run(
+    let crowd =
+        options.slow_connections.map(|count| Crowd::gather(&options.router, count)).transpose()?;
+    let report = crate::block_on(load::run(
         options,
         &options.router,
         |sent| sent < total && !stop.load(Ordering::Relaxed),
         |number| requests.body(number),
         |ended, _| observe(ended),
-    ))
+    ))?;
+    Ok(Report { slow_connections: crowd.map(Crowd::leave), ..report })
 }

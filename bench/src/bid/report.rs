@@ -23,6 +23,8 @@ pub struct Report {
     pub client_cpu_us_per_request: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation: Option<Validation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slow_connections: Option<super::slow::Attendance>,
 }
 
 #[derive(Debug, Default, Serialize)]

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use bytes::Bytes;
+use hyper::header::AUTHORIZATION;
 use hyper::{Method, Request};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -73,11 +74,18 @@ pub fn has_settled(running: Vec<String>) -> impl FnMut(Status) -> bool {
     }
 }
 
-pub struct Admin(Client);
+pub struct Admin {
+    client: Client,
+    token: Option<String>,
+}
 
 impl Admin {
     pub fn new(address: &str) -> Self {
-        Self(Client::new(address))
+        Self::with_token(address, std::env::var("ROOST_ADMIN_TOKEN").ok())
+    }
+
+    pub fn with_token(address: &str, token: Option<String>) -> Self {
+        Self { client: Client::new(address), token }
     }
 
     pub async fn status(&mut self) -> anyhow::Result<Status> {
@@ -111,8 +119,11 @@ impl Admin {
     }
 
     pub async fn call(&mut self, method: Method, path: &str, body: Bytes) -> anyhow::Result<Bytes> {
-        let head = Request::builder().method(&method).uri(path);
-        let reply = http::successful(self.0.send(head, body, TIMEOUT).await);
+        let mut head = Request::builder().method(&method).uri(path);
+        if let Some(token) = &self.token {
+            head = head.header(AUTHORIZATION, format!("Bearer {token}"));
+        }
+        let reply = http::successful(self.client.send(head, body, TIMEOUT).await);
         Ok(reply.with_context(|| format!("{method} {path}"))?.into_body())
     }
 }

@@ -17,6 +17,7 @@ use bytes::Bytes;
 use hyper::{Method, Request, Response, header};
 use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use roost_net::{Body, Endpoint, Pool, SendError, read_body};
+use roost_tls::{Connector, Trust};
 use serde::de::DeserializeOwned;
 
 pub use self::publish::Publication;
@@ -37,13 +38,22 @@ pub enum ClientError {
 
 pub struct Client {
     address: String,
+    authorization: Option<String>,
     pool: Pool,
 }
 
 impl Client {
-    pub fn new(address: &str) -> Self {
-        let address = address.trim_start_matches("http://").trim_end_matches('/').to_owned();
-        Self { pool: Pool::new(Endpoint::Tcp(address.clone()), Duration::from_secs(1), 1), address }
+    /// `address` is `host:port`, or a URL with no path.
+    pub fn new(address: &str, token: Option<&str>) -> Result<Self, ClientError> {
+        let tls = address.starts_with("https://").then(|| Connector::new(Trust::System));
+        let tls = tls.transpose().map_err(|error| ClientError::Failed(error.to_string()))?;
+        let bare =
+            address.split_once("://").map_or(address, |(_, rest)| rest).trim_end_matches('/');
+        let has_port = bare.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
+        let address = if tls.is_some() && !has_port { format!("{bare}:443") } else { bare.into() };
+        let pool = Pool::new(Endpoint::Tcp(address.clone()), Duration::from_secs(1), 1);
+        let authorization = token.map(|token| format!("Bearer {token}"));
+        Ok(Self { pool: pool.with_tls(tls), address, authorization })
     }
 
     pub fn address(&self) -> &str {
@@ -98,7 +108,11 @@ impl Client {
         path: &str,
         body: Bytes,
     ) -> Result<Response<Bytes>, ClientError> {
-        let request = (Request::builder().method(method).uri(path))
+        let mut request = Request::builder().method(method).uri(path);
+        if let Some(authorization) = &self.authorization {
+            request = request.header(header::AUTHORIZATION, authorization);
+        }
+        let request = request
             .header(header::HOST, &self.address)
             .body(Body::whole(body))
             .map_err(|error| self.failed(&error))?;

@@ -24,7 +24,7 @@ impl Client {
         if as_json {
             return Ok(writeln!(out, "{}", serde_json::json!(cluster))?);
         }
-        let ClusterView { slots, served, moving, queue_depth, last_flush, nodes } = cluster;
+        let ClusterView { slots, served, moving, queue_depth, last_flush, nodes, .. } = cluster;
         writeln!(out, "slots       {served} of {slots} served, {moving} moving")?;
         writeln!(out, "queue       {queue_depth} keys")?;
         match last_flush {

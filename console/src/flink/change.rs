@@ -53,7 +53,10 @@ impl Console {
         let submitted =
             Submitted { name: task.name().into(), file: file.into(), text: text.into(), life };
         let entry = OnFlink { task: submitted, terms: terms.clone(), job: new_job_id() };
-        Ok(Some(Change { old, new: Job { entry, task: task.clone() } }))
+        Ok(Some(Change {
+            old,
+            new: Job { entry, task: task.clone(), schemas: Default::default() },
+        }))
     }
 
     /// `None` if its state is gone. A passing failure is an error, so that it costs no state.

@@ -39,8 +39,7 @@ impl Console {
         // It outlives its caller, so that no job is left half replaced.
         let console = self.clone();
         let names = tokio::spawn(async move { console.apply(submission).await }).await;
-        let names =
-            names.map_err(|_| Failure::unavailable("Roost is stopping").after_an_effect())??;
+        let names = names.map_err(|ended| Failure::from(ended).after_an_effect())??;
         Ok(json_response(&json!({ "tasks": self.settled_on_flink(&names).await? })))
     }
 
@@ -84,7 +83,7 @@ impl Console {
     /// The jobs start first, as that is what can be refused. They wait for the catalog.
     async fn start_all(&self, changes: &[Change]) -> Result<(), Failure> {
         for Change { new, .. } in changes {
-            new.start(None).await?;
+            new.start(self, None).await?;
             for topic in new.task.topics() {
                 self.pubsub.add_reader(new.subscription(topic), topic.clone()).await?;
             }
@@ -101,11 +100,11 @@ impl Console {
             savepoint,
             "the Flink job moves through a savepoint"
         );
-        match change.new.start(Some(&savepoint)).await {
+        match change.new.start(self, Some(&savepoint)).await {
             Err(refusal) if refusal.outcome == Outcome::Refused => {
                 let mut as_before = Job::clone(old);
                 as_before.entry.job = new_job_id();
-                let started = as_before.start(Some(&savepoint)).await;
+                let started = as_before.start(self, Some(&savepoint)).await;
                 let entered = self.enter(&[Change { new: as_before, ..change }]).await;
                 started.and(entered).map_err(Failure::after_an_effect)?;
                 Err(refusal)

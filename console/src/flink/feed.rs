@@ -19,7 +19,11 @@ impl Console {
     /// `route` follows `/v1/flink/jobs/`.
     pub(crate) async fn serve_flink_job(&self, route: &[&str], body: Body) -> Answer {
         let missing = || Failure::refused(StatusCode::NOT_FOUND, "no such route");
-        let [name, version, route @ ..] = route else { return Err(missing()) };
+        let [name, version, signature, route @ ..] = route else { return Err(missing()) };
+        let secret = &self.backend.cluster().secret;
+        if !secret.verify(&super::signed_for_job(name, version), signature.as_bytes()) {
+            return Err(Failure::refused(StatusCode::FORBIDDEN, "this is no URL of a Flink job"));
+        }
         let body = read_body(body, MAX_BODY_BYTES).await?;
         let job = self.current_job(name, version.parse().map_err(|_| missing())?).await?;
         let text = match route {

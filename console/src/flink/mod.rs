@@ -14,6 +14,7 @@ use hyper::StatusCode;
 use roost_flink::{Flink, FlinkError, Launch};
 use roost_jsflow::{PLAN_FORMAT, Task, TaskSet};
 use roost_model::TopicName;
+use roost_model::schema::Schema;
 use roost_model::tasks::{OnFlink, Submitted};
 use roost_net::Failure;
 use roost_pubsub::READER_LEASE;
@@ -47,13 +48,15 @@ impl FlinkDesk {
 struct Job {
     entry: OnFlink,
     task: Arc<Task>,
+    /// The catalog's, for a job that is in it.
+    schemas: Arc<[Schema]>,
 }
 
 impl Job {
     fn of(entry: OnFlink) -> Option<Self> {
         let Submitted { name, file, text, .. } = &entry.task;
         let task = TaskSet::parse(&[(file.clone(), text.clone())]).ok()?.get(name)?.clone();
-        Some(Self { entry, task })
+        Some(Self { entry, task, schemas: Arc::default() })
     }
 
     /// It changes whenever the job starts without its state.
@@ -74,10 +77,13 @@ impl Job {
         Flink::new(&self.entry.terms.url).map_err(Failure::bad_request)
     }
 
-    async fn start(&self, savepoint: Option<&str>) -> Result<(), Failure> {
+    async fn start(&self, console: &Console, savepoint: Option<&str>) -> Result<(), Failure> {
         let (task, terms) = (&self.task, &self.entry.terms);
+        let (name, version) = (task.name(), self.version().to_string());
+        let signature = console.backend.cluster().secret.sign(&signed_for_job(name, &version));
+        let scheme = if console.settings.admin_tls { "https" } else { "http" };
         let url =
-            format!("http://{}/v1/flink/jobs/{}/{}", terms.callback, task.name(), self.version());
+            format!("{scheme}://{}/v1/flink/jobs/{name}/{version}/{signature}", terms.callback);
         let source = |topic| json!({ "name": topic, "url": format!("{url}/topics/{topic}") });
         let sources = task.live_flink_sources().map_err(Failure::bad_request)?;
         let plan = json!({
@@ -108,6 +114,11 @@ impl Job {
     }
 }
 
+/// A job's URL lets it do its own work and nothing else, so Flink never holds the admin token.
+fn signed_for_job<'a>(task: &'a str, version: &'a str) -> [&'a [u8]; 3] {
+    [b"flink job", task.as_bytes(), version.as_bytes()]
+}
+
 fn from_flink(error: FlinkError) -> Failure {
     Failure::refused(StatusCode::BAD_GATEWAY, error.to_string())
 }
@@ -118,7 +129,9 @@ impl Console {
             (self.backend.tasks().catalog_version().await?, self.flink.jobs.lock().await);
         if known.0 != version {
             let catalog = self.backend.tasks().catalog().await?;
+            let schemas = Arc::from_iter(catalog.schemas().cloned());
             let jobs = catalog.on_flink.into_iter().filter_map(Job::of);
+            let jobs = jobs.map(|job| Job { schemas: schemas.clone(), ..job });
             *known = (
                 catalog.version,
                 Arc::new(jobs.map(|job| (job.task.name().into(), job.into())).collect()),

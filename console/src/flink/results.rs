@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use roost_jsflow::{FlinkResult, Output, SetAside, Sink, Task};
+use roost_model::schema::Schema;
 use roost_model::tasks::SET_ASIDE_TOPIC;
 use roost_model::wire::KeyValue;
 use roost_model::{
@@ -18,6 +19,7 @@ const MAX_SET_ASIDE: usize = 100;
 
 struct Parcels<'p> {
     task: &'p Task,
+    schemas: &'p [Schema],
     layout: &'p Layout,
     /// A value is renewed this much later than the local engine would.
     lag_ms: i64,
@@ -34,7 +36,8 @@ impl Console {
         let scope = format!("{} {}", task.name(), life.created_ms);
         let (events, keys, set_aside) = Default::default();
         let lag_ms = job.entry.terms.checkpoint_ms as i64;
-        let mut parcels = Parcels { task, layout, lag_ms, events, keys, set_aside };
+        let mut parcels =
+            Parcels { task, schemas: &job.schemas, layout, lag_ms, events, keys, set_aside };
         for result in FlinkResult::parse_all(task, lines).map_err(Failure::bad_request)? {
             let was_sent = life.cutover.is_some_and(|cutover| result.time() <= cutover);
             result.deliver(task, &mut |output| match output {
@@ -57,13 +60,13 @@ impl Parcels<'_> {
         match output {
             Output::Records { sink, firing, rows } => {
                 let Some(Sink::Stream(topic)) = self.task.sinks().nth(sink) else { return };
+                let schema = self.schemas.iter().find(|it| it.topic == *topic);
                 for row in rows {
-                    match firing.event_of(row) {
+                    match firing.checked_event_of(row, schema) {
                         Ok(event) => self.add(topic, event, id()),
-                        Err(cause) => self.set_aside(
-                            &self.task.refused(sink, firing, row, &cause.to_string(), ""),
-                            id(),
-                        ),
+                        Err(cause) => {
+                            self.set_aside(&self.task.refused(sink, firing, row, &cause, ""), id())
+                        }
                     }
                 }
             }

@@ -34,13 +34,13 @@ impl Console {
             terms.callback,
         );
         let reason = "a live job never ends".into();
+        let (view, node) = (self.view_of(&job).await, String::from("Flink"));
+        let (mut graph, flink) = (Vec::new(), std::slice::from_ref(&node));
+        crate::graph::extend(&mut graph, &job.task.outline(), flink, flink);
+        let (mode, lag_ms, error) = ("stream".into(), view.lag_ms, view.error.clone());
         let explanations =
-            vec![Explanation { node: "Flink".into(), mode: "stream".into(), reason, explanation }];
-        Ok(Some(TaskDetail {
-            view: self.view_of(&job).await,
-            text: job.entry.task.text.clone(),
-            explanations,
-        }))
+            vec![Explanation { node, mode, reason, explanation, memory_bytes: 0, lag_ms, error }];
+        Ok(Some(TaskDetail { view, text: job.entry.task.text.clone(), explanations, graph }))
     }
 
     /// Waits a while for these to catch up, or to fail.

@@ -13,24 +13,32 @@ use serde_json::json;
 use self::survey::Survey;
 pub use self::survey::{Explanation, State, TaskDetail, TaskList, TaskView};
 use crate::ask::{REPORT_PATIENCE, poll_until};
+use crate::graph::slot_owners;
 use crate::text::{MAX_FILE_NAME_BYTES, check_label, file_name, text_of};
 use crate::{Answer, Console, Query};
 
 impl Console {
     pub(crate) async fn list_tasks(&self) -> Answer {
+        Ok(json_response(&json!(self.task_list().await?)))
+    }
+
+    pub(crate) async fn task_list(&self) -> Result<TaskList, Failure> {
         let (survey, on_flink) = tokio::join!(self.survey(), self.tasks_on_flink());
         // Nodes can still report while the backend is away.
         let (mut list, on_flink) = (survey.list()?, on_flink.unwrap_or_default());
         list.tasks.retain(|local| on_flink.iter().all(|it| it.name != local.name));
         list.tasks.extend(on_flink);
         list.tasks.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(json_response(&json!(list)))
+        Ok(list)
     }
 
     pub(crate) async fn show_task(&self, name: &str) -> Answer {
         match self.task_on_flink(name).await {
             Ok(Some(detail)) => Ok(json_response(&json!(detail))),
-            _ => Ok(json_response(&json!(self.survey().await.detail(name)?))),
+            _ => {
+                let sources = slot_owners(&self.courier.table());
+                Ok(json_response(&json!(self.survey().await.detail(name, &sources)?)))
+            }
         }
     }
 
@@ -45,7 +53,11 @@ impl Console {
             Some(_) => several_files(body).await?,
             None => one_file(file_name(query, "tasks.jsflow")?, body).await?,
         };
-        self.submit(None, files).await
+        if query.get("check").is_none() {
+            return self.submit(None, files).await;
+        }
+        let Receipt { tasks, streams, .. } = self.edit_catalog(TaskCall::Check { files }).await?;
+        Ok(json_response(&json!({ "valid": tasks, "streams": streams })))
     }
 
     pub(crate) async fn remove_task(&self, name: String) -> Answer {

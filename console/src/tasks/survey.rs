@@ -7,6 +7,8 @@ use roost_model::tasks::{NodeTasks, Receipt, TaskReport};
 use roost_net::Failure;
 use serde::{Deserialize, Serialize};
 
+use crate::graph::{self, Vertex};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
@@ -51,14 +53,18 @@ pub struct TaskDetail {
     pub view: TaskView,
     pub text: String,
     pub explanations: Vec<Explanation>,
+    pub graph: Vec<Vertex>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Explanation {
     pub node: String,
     pub mode: String,
     pub reason: String,
     pub explanation: String,
+    pub memory_bytes: u64,
+    pub lag_ms: u64,
+    pub error: Option<String>,
 }
 
 /// What every node in the table said when asked at once. Both lists are in order of name.
@@ -96,7 +102,8 @@ impl Survey {
         Ok(TaskList { tasks, unreachable: self.unreachable.clone() })
     }
 
-    pub fn detail(&self, name: &str) -> Result<TaskDetail, Failure> {
+    /// Events arrive on the nodes `sources`.
+    pub fn detail(&self, name: &str, sources: &[String]) -> Result<TaskDetail, Failure> {
         let parts = self.parts(name);
         let (view, newest) = merge(&parts).zip(newest(&parts)).ok_or_else(|| self.missing(name))?;
         let explain = |Part { node, task, .. }| Explanation {
@@ -104,9 +111,15 @@ impl Survey {
             mode: task.mode.clone(),
             reason: task.reason.clone(),
             explanation: task.explanation.clone(),
+            memory_bytes: task.memory_bytes,
+            lag_ms: task.lag_ms,
+            error: task.error.clone(),
         };
         let explanations = running_else_all(&parts).map(explain).collect();
-        Ok(TaskDetail { view, text: newest.text.clone(), explanations })
+        let mut graph = Vec::new();
+        let sources = if newest.per_user { &view.nodes } else { sources };
+        graph::extend(&mut graph, &newest.operators, &view.nodes, sources);
+        Ok(TaskDetail { view, text: newest.text.clone(), explanations, graph })
     }
 
     /// Whether every node has loaded this version of the catalog, or a later one.

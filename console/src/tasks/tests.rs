@@ -5,6 +5,7 @@ use super::*;
 /// Running and caught up, with each figure a multiple of `scale`.
 fn task(name: &str, scale: u64) -> TaskReport {
     TaskReport {
+        operators: Vec::new(),
         name: name.into(),
         submitted: true,
         per_user: true,
@@ -117,12 +118,12 @@ fn a_submission_waits_for_every_node() {
 fn a_detail_has_the_newest_text_and_the_plans_in_use() {
     let idle = TaskReport { running: false, ..task("T", 2) };
     let nodes = vec![node("n1", 1, &[task("T", 1)]), node("n2", 2, &[idle]), node("n3", 1, &[])];
-    let detail = json!(Survey::new(nodes).detail("T").unwrap());
+    let detail = json!(Survey::new(nodes).detail("T", &[]).unwrap());
     assert_eq!((&detail["text"], &detail["events"]), (&json!("text 2"), &json!(1)));
     let plan =
         json!({ "node": "n1", "mode": "stream", "reason": "reason 1", "explanation": "plan 1" });
     assert_eq!(detail["explanations"], json!([plan]));
-    assert_eq!(survey("1:idle 1:idle").detail("T").unwrap().explanations.len(), 2);
+    assert_eq!(survey("1:idle 1:idle").detail("T", &[]).unwrap().explanations.len(), 2);
 }
 
 #[test]
@@ -133,7 +134,7 @@ fn a_missing_task_is_told_from_a_silent_cluster() {
         ("silent", 503, "no node answers"),
     ];
     for (nodes, status, message) in cases {
-        let failure = survey(nodes).detail("t\n").unwrap_err();
+        let failure = survey(nodes).detail("t\n", &[]).unwrap_err();
         assert_eq!((failure.status.as_u16(), &*failure.message), (status, message));
     }
     assert_eq!(survey("").list().unwrap_err().status, 503);

@@ -6,6 +6,7 @@ mod flow;
 mod group;
 mod join;
 mod lineage;
+mod outline;
 mod placement;
 mod set;
 mod sieve;

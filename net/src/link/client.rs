@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use bytes::{Bytes, BytesMut};
+use futures_util::TryFutureExt;
 use hyper::client::conn::http1;
 use hyper::http::{request, response};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
-use tokio::net::tcp::ReadHalf;
+use roost_tls::{Connector, Stream};
+use tokio::io::ReadHalf;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
@@ -25,6 +26,7 @@ use crate::{BoxError, Workers, headers};
 pub struct Links {
     address: String,
     handshake: Handshake,
+    tls: Option<Connector>,
     lanes: Box<[Lane]>,
     per_thread: AtomicUsize,
 }
@@ -37,9 +39,14 @@ struct Lane {
 }
 
 impl Links {
-    pub fn new(address: String, handshake: Handshake, threads: usize) -> Self {
+    pub fn new(
+        address: String,
+        handshake: Handshake,
+        tls: Option<Connector>,
+        threads: usize,
+    ) -> Self {
         let lanes = (0..=threads).map(|_| Lane::default()).collect();
-        Self { address, handshake, lanes, per_thread: AtomicUsize::new(1) }
+        Self { address, handshake, tls, lanes, per_thread: AtomicUsize::new(1) }
     }
 
     pub async fn get(&self) -> Result<Arc<Link>, BoxError> {
@@ -73,9 +80,8 @@ impl Links {
         if let Some(link) = self.pick(lane) {
             return Ok(link);
         }
-        let mut stream = TcpStream::connect(&self.address).await?;
-        stream.set_nodelay(true)?;
-        super::detect_dead_peer(&stream)?;
+        let mut stream = roost_tls::connect(&self.address, self.tls.as_ref()).await?;
+        super::detect_dead_peer(stream.tcp())?;
         let node_threads = self.upgrade(&mut stream).await?;
         self.per_thread
             .store(node_threads.div_ceil(self.lanes.len() - 1).max(1), Ordering::Relaxed);
@@ -85,14 +91,19 @@ impl Links {
     }
 
     /// Returns how many serving threads the node has.
-    async fn upgrade(&self, stream: &mut TcpStream) -> Result<usize, BoxError> {
+    async fn upgrade(&self, stream: &mut Stream) -> Result<usize, BoxError> {
         let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         let (mut greeting, nonce) = self.handshake.greeting();
-        headers::upgrade_to_link(greeting.headers_mut());
+        headers::upgrade_to(super::PROTOCOL, greeting.headers_mut());
         let replied = sender.send_request(greeting);
         drop(sender);
-        let (reply, parts) = tokio::try_join!(replied, connection.without_shutdown())?;
-        self.handshake.check_node(reply.headers(), &nonce)?;
+        let checked = async {
+            let reply = replied.await?;
+            self.handshake.check_node(&reply, &nonce)?;
+            Ok::<_, BoxError>(reply)
+        };
+        let (reply, parts) =
+            tokio::try_join!(biased; checked, connection.without_shutdown().err_into())?;
         let threads = reply.headers().get(headers::THREADS).filter(|_| parts.read_buf.is_empty());
         let threads = threads.and_then(|threads| threads.to_str().ok()?.parse().ok());
         Ok(threads.ok_or("it takes no link")?)
@@ -122,7 +133,7 @@ pub struct Sent<'a> {
 }
 
 impl Link {
-    fn start(mut stream: TcpStream) -> Self {
+    fn start(stream: Stream) -> Self {
         let shared = Arc::new(Shared {
             outgoing: Outgoing::default(),
             next_id: AtomicU64::new(CLOSING + 1),
@@ -130,7 +141,7 @@ impl Link {
         });
         let driven = shared.clone();
         let driver = tokio::spawn(async move {
-            let (reader, writer) = stream.split();
+            let (reader, writer) = tokio::io::split(stream);
             let writing = async {
                 driven.outgoing.write_to(writer).await?;
                 std::future::pending().await
@@ -173,7 +184,7 @@ impl Drop for Link {
 }
 
 impl Shared {
-    async fn hand_out_replies(&self, mut reader: ReadHalf<'_>) -> io::Result<()> {
+    async fn hand_out_replies(&self, mut reader: ReadHalf<Stream>) -> io::Result<()> {
         let mut input = BytesMut::new();
         while let Some((id, frame)) = frame::read_frame(&mut reader, &mut input).await? {
             if id == CLOSING {

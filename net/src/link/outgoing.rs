@@ -64,6 +64,7 @@ impl Outgoing {
             if is_last {
                 return stream.shutdown().await;
             }
+            stream.flush().await?;
             writing.clear();
             writing.shrink_to(KEPT_BYTES);
         }

@@ -10,8 +10,8 @@ use bytes::BytesMut;
 use hyper::header::HeaderValue;
 use hyper::{Response, StatusCode};
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
-use tokio::net::tcp::ReadHalf;
+use roost_tls::Stream;
+use tokio::io::ReadHalf;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -76,13 +76,13 @@ impl<H: Handler> LinkServer<H> {
     /// is left with an unknown outcome.
     pub async fn serve(
         self,
-        mut stream: TcpStream,
+        stream: Stream,
         mut stopping: watch::Receiver<bool>,
     ) -> io::Result<()> {
-        super::detect_dead_peer(&stream)?;
+        super::detect_dead_peer(stream.tcp())?;
         let outgoing = Arc::new(Outgoing::default());
         let replies = Arc::new(Replies { server: self, outgoing: outgoing.clone() });
-        let (reader, writer) = stream.split();
+        let (reader, writer) = tokio::io::split(stream);
         let serving = async {
             tokio::try_join!(biased; replies.take_requests(reader), outgoing.write_to(writer))
         };
@@ -102,7 +102,7 @@ impl<H: Handler> LinkServer<H> {
 }
 
 impl<H: Handler> Replies<H> {
-    async fn take_requests(self: Arc<Self>, mut reader: ReadHalf<'_>) -> io::Result<()> {
+    async fn take_requests(self: Arc<Self>, mut reader: ReadHalf<Stream>) -> io::Result<()> {
         let mut input = BytesMut::new();
         while let Some((id, frame)) = frame::read_frame(&mut reader, &mut input).await? {
             let request = frame::read_request(frame);

@@ -100,7 +100,7 @@ impl Bidding {
             };
             Ok(reply.to_string().into_bytes())
         });
-        answered.await.map_err(|_| Failure::unavailable("the node is stopping"))?
+        answered.await.map_err(Failure::from)?
     }
 
     fn counts(&self) -> Value {

@@ -40,6 +40,17 @@ impl Ticket {
             false => Err(unconfirmed("a write was refused, or the user moved, during the request")),
         }
     }
+
+    /// Ends when the slot admits no more requests under this one's epoch.
+    pub async fn slot_closing(&self) {
+        loop {
+            let changed = self.core.slot_closed.notified();
+            if !self.core.slots.is_serving(self.claim) {
+                return;
+            }
+            changed.await;
+        }
+    }
 }
 
 impl Drop for Ticket {
@@ -134,9 +145,7 @@ impl Core {
     /// unshipped, so that must stay far below its cap.
     pub async fn pace_bulk_writer(&self) {
         let advanced = self.shipping.advanced.notified();
-        if self.store.unshipped_bytes() > BULK_BACKLOG_BYTES
-            && !self.shipping.is_failing.load(Ordering::Relaxed)
-        {
+        if self.store.unshipped_bytes() > BULK_BACKLOG_BYTES && !self.shipping_fails() {
             self.shipping.hurry(self.store.full_mark());
             let _ = timeout(MAX_BULK_PAUSE, advanced).await;
         }

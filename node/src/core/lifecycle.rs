@@ -107,6 +107,7 @@ impl Core {
                     Step::Drain => {
                         let until = at.now + self.settings.timeouts.hold / 2;
                         state.phase = Phase::Draining { until };
+                        self.slot_closed.notify_waiters();
                     }
                     Step::Freeze => {
                         self.slots.make_requests_stale(&mut state);
@@ -183,6 +184,7 @@ impl Core {
         }
         self.slots.make_requests_stale(state);
         state.phase = Phase::Vacant;
+        self.slot_closed.notify_waiters();
         self.loads.dropped.lock().push(self.store.drop_slot(slot));
     }
 }

@@ -62,6 +62,8 @@ pub struct Core {
     loads: Loads,
     /// Wakes the life cycle before its next look at the table.
     slots_changed: Notify,
+    /// Wakes the requests that would else last for ever.
+    slot_closed: Notify,
     /// Wakes the task host before its next tick.
     pub(crate) slot_to_rebuild: Notify,
     /// Asks the cluster to move our slots away.
@@ -106,6 +108,7 @@ impl Core {
             shipping: Shipping::default(),
             loads: Loads::new(backend.lane(), settings.limits.loads),
             slots_changed: Notify::new(),
+            slot_closed: Notify::new(),
             slot_to_rebuild: Notify::new(),
             is_leaving: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),

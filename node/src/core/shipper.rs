@@ -63,6 +63,10 @@ impl Core {
         }
     }
 
+    pub fn shipping_fails(&self) -> bool {
+        self.shipping.is_failing.load(Ordering::Relaxed)
+    }
+
     /// Runs for ever.
     pub async fn ship(&self) {
         let backend = self.backend.lane();

@@ -158,6 +158,11 @@ impl Slots {
         state.is_open().then_some(Claim { slot, epoch: state.epoch })
     }
 
+    pub fn is_serving(&self, claim: Claim) -> bool {
+        let state = self.lock(claim.slot);
+        (state.phase, state.epoch) == (Phase::Serving, claim.epoch)
+    }
+
     pub fn census(&self) -> Census {
         let mut census = Census::default();
         for state in self.states.iter().map(Mutex::lock) {

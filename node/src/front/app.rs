@@ -23,13 +23,16 @@ impl Front {
     pub(super) async fn call_app(
         self: &Arc<Self>,
         mut request: Request<Body>,
-        progress: Progress,
+        upload: Option<Progress>,
     ) -> Result<Response<Body>, Failure> {
         if self.app.is_none() {
             let message = "Roost has no such path, and no app to pass it to (--app)";
             return Err(Failure::refused(StatusCode::NOT_FOUND, message));
         }
-        let seat = self.seat()?;
+        // Slow uploads must leave room for bids' notices, pages and calls.
+        let seats = self.core.settings.limits.requests;
+        let seat = self.seat_among(if upload.is_some() { seats.div_ceil(2) } else { seats })?;
+        let progress = upload.unwrap_or_else(Progress::start);
         let user = required_user(request.headers())?;
         let ticket = self.core.admit(self.core.layout().place(user.hash()))?;
         request.headers_mut().insert(headers::SOCKET, self.socket_path.clone());
@@ -38,7 +41,16 @@ impl Front {
         let (front, followed) = (self.clone(), progress.clone());
         let exchange = tokio::spawn(async move {
             let _seat = seat;
-            front.exchange(request, &ticket, &followed).await
+            let id = request.headers().get(headers::REQUEST_ID).cloned();
+            let answered = front.exchange(request, &ticket, &followed).await;
+            tracing::debug!(
+                request_id = id.as_ref().and_then(|id| id.to_str().ok()),
+                node = front.core.options.name,
+                status = answered.as_ref().ok().map(|response| response.status().as_u16()),
+                failure = answered.as_ref().err().map(|failure| &*failure.message),
+                "called the app"
+            );
+            answered.map(|response| front.guard_websocket(response, ticket))
         });
         let timeouts = &self.core.settings.timeouts;
         match progress.within(timeouts.app, exchange).await {
@@ -74,6 +86,7 @@ impl Front {
             Failure::unknown(StatusCode::BAD_GATEWAY, message)
         };
         let app = self.app.as_ref().ok_or_else(|| Failure::unavailable("there is no app"))?;
+        let offers_websocket = headers::names_websocket(request.headers());
         let response = app.send(request).await.map_err(|error| match error {
             SendError::NotSent(cause) => {
                 Failure::refused(StatusCode::BAD_GATEWAY, format!("cannot reach the app: {cause}"))
@@ -81,10 +94,21 @@ impl Front {
             SendError::MaybeDelivered(cause) => broken_upload(&cause).unwrap_or(broke(&cause)),
         })?;
         let (mut head, body) = response.into_parts();
+        let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
+        if switches && !(offers_websocket && headers::names_websocket(&head.headers)) {
+            let message = "the app switched to a protocol that was not asked for";
+            return Err(Failure::unknown(StatusCode::BAD_GATEWAY, message));
+        }
         head.version = Version::HTTP_11;
         headers::remove_hop_by_hop(&mut head.headers);
         headers::remove_roost_headers(&mut head.headers);
-        let body = Body::relayed(body, self.core.settings.timeouts.body);
+        if switches {
+            headers::upgrade_to(headers::WEBSOCKET, &mut head.headers);
+        }
+        let timeouts = &self.core.settings.timeouts;
+        let is_event_stream = headers::is_event_stream(&head.headers);
+        let body =
+            Body::relayed(body, if is_event_stream { timeouts.stream } else { timeouts.body });
         let body = if body.size_hint().exact().is_some_and(|size| size <= BUFFERED_BYTES as u64) {
             let whole = read_body(body, BUFFERED_BYTES).await;
             Body::whole(whole.map_err(|failure| broke(&failure))?)
@@ -105,7 +129,7 @@ impl Front {
         Body::boxed(StreamBody::new(stream::try_unfold((self, body), next)))
     }
 
-    async fn sweep_sockets(&self) -> Result<(), Failure> {
+    pub(super) async fn sweep_sockets(&self) -> Result<(), Failure> {
         let cause = match timeout(self.core.settings.timeouts.gate, self.sockets.sweep()).await {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(error)) => error.to_string(),

@@ -113,8 +113,9 @@ impl Front {
             return Ok(url.clone());
         }
         let host = headers.get(header::HOST).map(|host| Authority::try_from(host.as_bytes()));
+        let scheme = if headers.contains_key(headers::FORWARDED_PROTO) { "https" } else { "http" };
         match host {
-            Some(Ok(host)) => Ok(format!("http://{host}")),
+            Some(Ok(host)) => Ok(format!("{scheme}://{host}")),
             _ => Err(Failure::bad_request("a bid request needs a valid Host header")),
         }
     }

@@ -6,6 +6,7 @@ mod calls;
 mod counter;
 mod notices;
 mod upload;
+mod websocket;
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -36,7 +37,7 @@ pub(crate) struct Front {
     handshake: Handshake,
     name: HeaderValue,
     socket_path: HeaderValue,
-    in_flight: Arc<AtomicUsize>,
+    pub in_flight: Arc<AtomicUsize>,
 }
 
 /// One of the node's limited places for a request that may wait.
@@ -120,7 +121,7 @@ impl Front {
             }
             Route::Events(_) | Route::Sync | Route::App => {
                 let request = self.with_body(request, upload.as_ref()).await?;
-                self.call_app(request, upload.unwrap_or_else(Progress::start)).await
+                self.call_app(request, upload).await
             }
         }
     }
@@ -139,9 +140,13 @@ impl Front {
     }
 
     fn seat(&self) -> Result<Seat, Failure> {
+        self.seat_among(self.core.settings.limits.requests)
+    }
+
+    fn seat_among(&self, seats: usize) -> Result<Seat, Failure> {
         let taken = self.in_flight.fetch_add(1, Ordering::Relaxed);
         let seat = Seat(self.in_flight.clone());
-        match taken < self.core.settings.limits.requests {
+        match taken < seats {
             true => Ok(seat),
             false => Err(Failure::unavailable("the node is overloaded")),
         }

@@ -56,7 +56,14 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     let mut input = BytesMut::new();
     let mut needed = 0;
     loop {
-        if poll_fn(|context| connection.poll_read(context, &mut input, needed)).await? == 0 {
+        let is_within_a_command = !input.is_empty() || connection.skip > 0;
+        let reading = poll_fn(|context| connection.poll_read(context, &mut input, needed));
+        // Pools keep idle connections for as long as they like, and those hold no buffer.
+        let bytes = match is_within_a_command {
+            true => Box::pin(timeout(sockets.core.settings.timeouts.body, reading)).await??,
+            false => reading.await?,
+        };
+        if bytes == 0 {
             return Ok(());
         }
         let was_filled = input.len() == input.capacity();

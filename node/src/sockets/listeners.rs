@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use roost_net::bind_tcp;
 use roost_store::Counter;
-use socket2::{Domain, SockAddr, Socket, Type};
+use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
 use super::Sockets;
@@ -23,6 +23,7 @@ use super::sweep::Registry;
 
 const OWNER_AND_GROUP: u32 = 0o660;
 const BACKLOG: i32 = 4096;
+const PROBE_AFTER: Duration = Duration::from_secs(60);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
@@ -44,7 +45,10 @@ impl Listeners {
         })?;
         let mut all = vec![(Transport::Unix, unix)];
         if let Some(address) = tcp {
-            all.push((Transport::Tcp, bind_tcp(address)?.into()));
+            let socket = Socket::from(bind_tcp(address)?);
+            // Its connections inherit this, so those of a host that has died are closed.
+            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBE_AFTER))?;
+            all.push((Transport::Tcp, socket));
         }
         Ok(Self { all, _lock: lock })
     }
@@ -133,7 +137,7 @@ impl Sockets {
         registry: Option<&mut Registry>,
     ) -> io::Result<()> {
         socket.set_nonblocking(true)?;
-        if self.connections.load(Ordering::Relaxed) >= self.core.settings.limits.connections {
+        if self.open() >= self.core.settings.limits.connections {
             self.counters().add(Counter::RejectedConnections, 1);
             // Whatever it has sent with `noreply` is lost.
             self.core.note_silent_refusal(None);

@@ -17,7 +17,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use roost_net::{Courier, Workers};
-use roost_store::Counters;
+use roost_store::{Counter, Counters};
 use tokio::task::AbortHandle;
 
 pub(crate) use self::listeners::Listeners;
@@ -80,6 +80,14 @@ impl Sockets {
 
     fn is_closed(&self) -> bool {
         self.is_closed.load(Ordering::SeqCst)
+    }
+
+    pub fn open(&self) -> usize {
+        self.connections.load(Ordering::Relaxed)
+    }
+
+    pub fn total(&self, counter: Counter) -> u64 {
+        self.counters.iter().map(|own| own.get(counter)).sum()
     }
 
     fn counters(&self) -> &Counters {

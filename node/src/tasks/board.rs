@@ -123,6 +123,7 @@ impl Deployed {
             explanation = format!("{}\n\n{}", explanation.trim_end(), placed.explanation);
         }
         TaskReport {
+            operators: self.task.outline(),
             name: self.task.name().into(),
             submitted: self.life.is_some(),
             per_user: self.placement != Placement::OneNode,

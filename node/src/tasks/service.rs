@@ -92,6 +92,7 @@ impl Flows {
                 }
                 TaskCall::Topics => json!(board.topic_uses()),
                 TaskCall::CheckForFlink { files } => json!(desk.check_for_flink(files).await?),
+                TaskCall::Check { files } => json!(desk.rehearse(files).await?),
                 TaskCall::Remove { name } => json!(desk.remove(name).await?),
                 TaskCall::Submit { only, files } => json!(desk.submit(only, files).await?),
             })
@@ -147,7 +148,7 @@ impl Flows {
 }
 
 async fn joined<T>(work: JoinHandle<Result<T, Failure>>) -> Result<T, Failure> {
-    work.await.map_err(|_| Failure::unavailable("the node is stopping"))?
+    work.await.map_err(Failure::from)?
 }
 
 async fn follow_placements(context: Arc<Context>, workers: Arc<Workers>) {

@@ -59,7 +59,8 @@ impl Cluster {
         let started = MasterSync { process: Process::new(&self.world, name), stop: Arc::default() };
         let MasterSync { process, stop } = started.clone();
         started.process.spawn(async move {
-            roost_master_sync::run(&Link(process.clone()), process, options, stop.notified()).await
+            let (link, status) = (Link(process.clone()), Default::default());
+            roost_master_sync::run(&link, process, options, &status, stop.notified()).await
         });
         self.master_syncs.lock().insert(name.into(), started);
     }

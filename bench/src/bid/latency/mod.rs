@@ -151,6 +151,7 @@ mod tests {
         let latency = || Latency { p99: 9900.0, ..Waits::default().summary() };
         let shed = [("deadline", 5), ("overload", 4)].into();
         let mut report = Report {
+            slow_connections: None,
             seconds: None,
             requests: 10_000,
             requests_per_second: None,

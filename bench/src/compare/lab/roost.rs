@@ -158,6 +158,13 @@ impl<'l, O> Roost<'l, O> {
         self.nodes.remove(index).listen
     }
 
+    /// SIGTERM, and a wait until it has handed its users over.
+    pub async fn stop_last_node(&mut self) -> anyhow::Result<()> {
+        let mut process = self.nodes.pop().context("there is no node")?.server.process;
+        process.signal(Signal::TERM)?;
+        process.finish().await.map(drop)
+    }
+
     /// From now on Redis and master-sync get only the time that the client leaves on its core.
     pub fn make_backend_give_way(&mut self) -> anyhow::Result<()> {
         self.backend_gives_way = true;
@@ -203,7 +210,7 @@ impl<'l, O> Roost<'l, O> {
     }
 
     /// Each one's role and id.
-    fn processes(&self) -> Vec<(&'static str, u32)> {
+    pub fn processes(&self) -> Vec<(&'static str, u32)> {
         let router = self.router.iter().map(|router| ("router", router.0.id()));
         let nodes = self.nodes.iter().map(|node| ("node", node.server.process.id()));
         let backend =

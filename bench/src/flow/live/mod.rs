@@ -162,6 +162,7 @@ mod tests {
     fn bids() -> bid::Report {
         let latency = || Latency { p99: 9900.0, ..Waits::default().summary() };
         bid::Report {
+            slow_connections: None,
             seconds: None,
             requests: 1,
             requests_per_second: None,

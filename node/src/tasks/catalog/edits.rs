@@ -27,32 +27,58 @@ impl Desk {
         files: Vec<(String, String)>,
     ) -> Result<Receipt, Failure> {
         let (new, streams) = self.checked(only, files).await?;
-        let names = Vec::from_iter(new.iter().map(|deployed| deployed.task.name().to_owned()));
         let _turn = self.turn.lock().await;
         for _ in 0..MAX_EDIT_ATTEMPTS {
             let mut catalog = self.backend.tasks().catalog().await?;
-            if let Some(OnFlink { task, .. }) =
-                catalog.on_flink.iter().find(|it| names.contains(&it.task.name))
-            {
-                let message = format!(
-                    "task {} runs on Flink: submit it with --engine flink, or remove it first",
-                    task.name
-                );
-                return Err(Failure::refused(StatusCode::CONFLICT, message));
-            }
-            catalog.streams.retain(|old| streams.iter().all(|it| it.topic != old.topic));
-            catalog.streams.extend_from_slice(&streams);
-            let deployment = self.admit(&catalog, &new)?;
-            self.check_memory(&deployment, &new).await?;
+            self.make_room(&mut catalog, &new, &streams).await?;
             for deployed in &new {
                 self.enter(&mut catalog, &deployed.task).await?;
             }
             if let Some(version) = self.store(catalog).await? {
                 let streams = streams.iter().map(ToString::to_string).collect();
-                return Ok(Receipt { version, tasks: names, streams, ..Receipt::default() });
+                return Ok(Receipt {
+                    version,
+                    tasks: names_of(&new),
+                    streams,
+                    ..Receipt::default()
+                });
             }
         }
         Err(too_many_edits())
+    }
+
+    /// Refuses what [`submit`](Self::submit) would, and stores nothing.
+    pub async fn rehearse(
+        self: &Arc<Self>,
+        files: Vec<(String, String)>,
+    ) -> Result<Receipt, Failure> {
+        let (new, streams) = self.checked(None, files).await?;
+        let mut catalog = self.backend.tasks().catalog().await?;
+        self.make_room(&mut catalog, &new, &streams).await?;
+        let streams = streams.iter().map(ToString::to_string).collect();
+        Ok(Receipt { tasks: names_of(&new), streams, ..Receipt::default() })
+    }
+
+    /// Enters the streams, and checks that the tasks fit beside all else.
+    async fn make_room(
+        self: &Arc<Self>,
+        catalog: &mut Catalog,
+        new: &[Arc<Deployed>],
+        streams: &[Schema],
+    ) -> Result<(), Failure> {
+        let names = names_of(new);
+        if let Some(OnFlink { task, .. }) =
+            catalog.on_flink.iter().find(|it| names.contains(&it.task.name))
+        {
+            let message = format!(
+                "task {} runs on Flink: submit it with --engine flink, or remove it first",
+                task.name
+            );
+            return Err(Failure::refused(StatusCode::CONFLICT, message));
+        }
+        catalog.streams.retain(|old| streams.iter().all(|it| it.topic != old.topic));
+        catalog.streams.extend_from_slice(streams);
+        self.check_memory(&self.admit(catalog, new)?, new).await
     }
 
     pub async fn check_for_flink(
@@ -65,7 +91,7 @@ impl Desk {
             return Err(Failure::bad_request("submit `CREATE STREAM` without --engine flink"));
         }
         self.admit(&catalog, &new)?;
-        let mut tasks = Vec::from_iter(new.iter().map(|deployed| deployed.task.name().to_owned()));
+        let mut tasks = names_of(&new);
         tasks.retain(|name| self.board.current().tasks.contains_key(name));
         Ok(Receipt { version: catalog.version, tasks, ..Receipt::default() })
     }
@@ -77,7 +103,7 @@ impl Desk {
     ) -> Result<Submission, Failure> {
         let (desk, directory) = (self.clone(), self.directory.current(&*self.backend).await?);
         let checked = tokio::task::spawn_blocking(move || desk.check(only, &files, &directory));
-        checked.await.map_err(|_| Failure::unavailable("the node is stopping"))?
+        checked.await.map_err(Failure::from)?
     }
 
     pub(super) fn admit(
@@ -250,4 +276,8 @@ impl Desk {
 
 pub(super) fn too_many_edits() -> Failure {
     Failure::unavailable("others keep changing the tasks; try again")
+}
+
+fn names_of(tasks: &[Arc<Deployed>]) -> Vec<String> {
+    tasks.iter().map(|deployed| deployed.task.name().to_owned()).collect()
 }

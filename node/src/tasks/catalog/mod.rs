@@ -195,8 +195,7 @@ impl Desk {
 
     /// The catalog's replace the files'.
     fn schemas_in(&self, catalog: &Catalog) -> BTreeMap<TopicName, Arc<Schema>> {
-        let of_workers = catalog.workers.iter().flat_map(|it| &it.outputs).map(|it| &it.schema);
-        let all = self.board.from_files.streams().iter().chain(&catalog.streams).chain(of_workers);
+        let all = self.board.from_files.streams().iter().chain(catalog.schemas());
         all.map(|schema| (schema.topic.clone(), Arc::new(schema.clone()))).collect()
     }
 }

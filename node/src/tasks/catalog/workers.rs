@@ -40,9 +40,7 @@ impl Desk {
         let unread = Worker { name, file, text, queries, outputs, pin, created_ms, revision };
         let (desk, directory) = (self.clone(), self.directory.current(&*self.backend).await?);
         let read = tokio::task::spawn_blocking(move || desk.read_worker(unread, &directory)).await;
-        let (new, warnings) = read
-            .map_err(|_| Failure::unavailable("the node is stopping"))?
-            .map_err(Failure::bad_request)?;
+        let (new, warnings) = read.map_err(Failure::from)?.map_err(Failure::bad_request)?;
         let _turn = self.turn.lock().await;
         for _ in 0..MAX_EDIT_ATTEMPTS {
             let (mut catalog, now_ms) =

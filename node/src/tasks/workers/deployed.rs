@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use roost_jsflow::{Task, TaskSet};
+use roost_metrics::ProcessUsage;
 use roost_model::TopicName;
 use roost_model::tasks::Life;
 use roost_model::workers::{Worker, WorkerReport};
@@ -14,6 +15,7 @@ pub(in crate::tasks) struct DeployedWorker {
     pub spec: Worker,
     pub queries: Vec<Arc<Deployed>>,
     pub status: Mutex<WorkerReport>,
+    pub process_id: Mutex<Option<u32>>,
 }
 
 impl DeployedWorker {
@@ -24,12 +26,24 @@ impl DeployedWorker {
             Ok(Deployed::named(&format!("{} {id}", spec.name), task, Some(life)))
         });
         let queries = queries.collect::<Result<_, String>>()?;
-        Ok(Arc::new(Self { queries, status: idle_report(&spec).into(), spec }))
+        Ok(Arc::new(Self {
+            queries,
+            status: idle_report(&spec).into(),
+            process_id: Mutex::default(),
+            spec,
+        }))
     }
 
     /// It no longer runs here.
     pub fn clear_status(&self) {
         *self.status.lock() = idle_report(&self.spec);
+        *self.process_id.lock() = None;
+    }
+
+    pub fn report(&self) -> WorkerReport {
+        let usage = self.process_id.lock().and_then(|id| ProcessUsage::of(id).ok());
+        let memory_bytes = usage.map_or(0, |usage| usage.resident_bytes);
+        WorkerReport { memory_bytes, ..self.status.lock().clone() }
     }
 
     pub fn topics(&self) -> impl Iterator<Item = &TopicName> {

@@ -96,7 +96,7 @@ impl Workers {
 
     pub fn report(&self) -> NodeWorkers {
         let deployment = self.context.board.current();
-        let workers = deployment.workers.values().map(|worker| worker.status.lock().clone());
+        let workers = deployment.workers.values().map(|worker| worker.report());
         NodeWorkers { catalog_version: deployment.catalog_version, workers: workers.collect() }
     }
 

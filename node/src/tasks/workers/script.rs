@@ -51,6 +51,7 @@ impl<'r> Script<'r> {
                     is_of_next_call: false,
                 }
             })?;
+        *run.worker.process_id.lock() = Some(process.id());
         let loaded =
             process.load(&spec.text, spec.outputs.iter().map(|it| it.schema.clone()).collect());
         let (_, printed) = loaded.map_err(|failure| Crash::of("the file", failure, false))?;

@@ -12,9 +12,9 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use roost_model::directory::{Push, Wrapping};
+use roost_tls::Trust;
 use serde::Serialize;
 use tokio::time::timeout;
-use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 
 use super::window::{MAX_WINDOW, Outcome};
 use crate::feed::{Attached, Delivered};
@@ -151,17 +151,8 @@ impl Endpoint {
 }
 
 fn client(is_tls: bool) -> Result<HttpClient, String> {
-    let mut roots = RootCertStore::empty();
-    if is_tls {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is a small build")]
-    let provider = rustls::crypto::ring::default_provider();
-    let tls = ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
+    let trust = if is_tls { Trust::System } else { Trust::Nobody };
+    let tls = trust.config().map_err(|error| error.to_string())?;
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);

@@ -1,0 +1,138 @@
+//! `roost bench soak`: a long run of everything at once, which must not make any process grow.
+
+mod trend;
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use hyper::Method;
+use serde::Serialize;
+use tokio::time::sleep;
+
+use self::trend::{Growth, Trend};
+use crate::args;
+use crate::compare::Durability;
+use crate::compare::lab::roost::{Roost, Shape};
+use crate::compare::lab::{Core, Lab};
+use crate::launch::admin::Admin;
+use crate::report::{Causes, Latency, Verdict};
+use crate::shoppers::{Books, CAMPAIGNS, Shoppers};
+
+const SAMPLES: u32 = 180;
+/// A third node joins and leaves this many times in all.
+const MOVES: u32 = 30;
+const SHORTEST_STAY: Duration = Duration::from_secs(3);
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// How long to run. Logs and windows fill during the first 5 minutes
+    #[arg(long, default_value = "30m", value_parser = args::duration)]
+    duration: Duration,
+    /// Visits a second; each is a write, an event and a bid request, and some have notices
+    #[arg(long, value_name = "N", default_value = "500", value_parser = args::one_to(100_000))]
+    rate: usize,
+    #[arg(long, value_name = "N", default_value = "10000", value_parser = args::one_to(10_000_000))]
+    users: usize,
+    /// The binary to run [default: this one]
+    #[arg(long, value_name = "PATH")]
+    roost: Option<PathBuf>,
+    /// Print the report as one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    visits: u64,
+    bids: u64,
+    notices: u64,
+    flushes: u64,
+    moves: u32,
+    stale_counts: u64,
+    failures: Causes,
+    bid_latency_us: Latency,
+    processes: Vec<Growth>,
+}
+
+impl Verdict for Report {
+    fn passed(&self) -> bool {
+        let has_worked = self.notices > 0 && self.moves > 0 && self.failures.total() == 0;
+        has_worked && self.stale_counts == 0 && self.processes.iter().all(|it| it.flat)
+    }
+}
+
+pub fn run(options: &Options) -> anyhow::Result<Report> {
+    let lab = Lab::new(options, options.roost.clone(), &std::env::temp_dir())?;
+    crate::block_on(soak(&lab))
+}
+
+async fn soak(lab: &Lab<'_, Options>) -> anyhow::Result<Report> {
+    let Options { duration, rate, users, .. } = *lab.options;
+    let shape = Shape {
+        nodes: 2,
+        router_on: Some(Core::Any),
+        env: vec![("ROOST_TOPICS_RETENTION".into(), "3m".into())],
+        ..Shape::anywhere(Durability::Queued)
+    };
+    let mut roost = Roost::start(lab, shape).await?;
+    let (router, admin) = (roost.router()?.1, roost.admin.clone());
+    let shoppers = Shoppers { router, admin, admin_token: None, visits_per_second: rate, users };
+    shoppers.prepare().await?;
+    Admin::new(&roost.admin).call(Method::PUT, "/v1/campaigns", CAMPAIGNS.into()).await?;
+
+    let (books, mut moves) = (RefCell::default(), 0);
+    let trends = roost.processes().into_iter().map(|(role, id)| Trend::of(role, id)).collect();
+    let stay = (duration / MOVES).max(SHORTEST_STAY);
+    let processes = tokio::select! {
+        watched = watch(trends, duration, &shoppers.admin) => watched?,
+        failed = come_and_go(&mut roost, stay, &mut moves) => return failed,
+        () = shoppers.shop(&books) => bail!("the visitors left"),
+    };
+    let cluster: serde_json::Value = Admin::new(&roost.admin).get("/v1/cluster").await?;
+    let Books { visits, bids, notices, stale_counts, failures, bid_waits } = books.into_inner();
+    Ok(Report {
+        visits,
+        bids,
+        notices,
+        flushes: cluster["last_flush"]["number"].as_u64().unwrap_or(0),
+        moves,
+        stale_counts,
+        failures,
+        bid_latency_us: bid_waits.summary(),
+        processes,
+    })
+}
+
+async fn watch(
+    mut trends: Vec<Trend>,
+    duration: Duration,
+    admin: &str,
+) -> anyhow::Result<Vec<Growth>> {
+    let (started, mut admin) = (Instant::now(), Admin::new(admin));
+    while started.elapsed() < duration {
+        sleep(duration / SAMPLES).await;
+        trends.iter_mut().try_for_each(Trend::sample)?;
+        // A real cluster is scraped, and that must not leak either.
+        admin.call(Method::GET, "/metrics", Default::default()).await?;
+    }
+    Ok(trends.iter().map(Trend::growth).collect())
+}
+
+/// Returns only an error.
+async fn come_and_go<T>(
+    roost: &mut Roost<'_, Options>,
+    stay: Duration,
+    moves: &mut u32,
+) -> anyhow::Result<T> {
+    loop {
+        sleep(stay).await;
+        match *moves % 2 {
+            0 => roost.add_node().await?,
+            _ => roost.stop_last_node().await?,
+        }
+        *moves += 1;
+    }
+}

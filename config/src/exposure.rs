@@ -1,0 +1,34 @@
+//! Listeners that would let other hosts in unchecked.
+
+use std::net::ToSocketAddrs;
+
+use crate::Settings;
+
+impl Settings {
+    /// Why a process must not listen with these settings. They are no faults of the file, as a
+    /// client may read the same one, and the token may come from the environment.
+    pub fn exposures(&self) -> Vec<String> {
+        let admin = beyond_loopback(&self.admin).filter(|_| self.admin_token.is_none());
+        let memcached =
+            beyond_loopback(&self.memcached).filter(|_| !self.memcached_beyond_loopback);
+        let admin = admin.map(|address| {
+            format!(
+                "the admin address {address} is not loopback, so it needs a token: set \
+                 ROOST_ADMIN_TOKEN or `admin_token`, as from `openssl rand -hex 24`"
+            )
+        });
+        let memcached = memcached.map(|address| {
+            format!(
+                "the memcached address {address} is not loopback, and whoever reaches it can read \
+                 and write every key: set `memcached_beyond_loopback = true` to allow that"
+            )
+        });
+        admin.into_iter().chain(memcached).collect()
+    }
+}
+
+/// A name that does not resolve is left for the bind to report.
+fn beyond_loopback(address: &Option<String>) -> Option<&str> {
+    let mut resolved = address.as_deref()?.to_socket_addrs().ok()?;
+    address.as_deref().filter(|_| resolved.any(|it| !it.ip().to_canonical().is_loopback()))
+}

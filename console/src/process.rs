@@ -1,0 +1,88 @@
+//! This process, as its admin listener sees it: whether it can serve, and its router's traffic.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use roost_bidder::Tally;
+use roost_config::Durability;
+use roost_metrics::{Monitored, Traffic};
+use roost_model::wire::Call;
+use roost_model::{Clock, Member, SystemClock};
+use roost_net::{Failure, Patience, Target, json_response, response};
+use serde_json::json;
+use tokio::time::MissedTickBehavior;
+
+use crate::cluster::served;
+use crate::{Answer, Console};
+
+const SAMPLE_EVERY: Duration = Duration::from_secs(1);
+const PING_PATIENCE: Patience = Patience { hold: Duration::ZERO, reply: Duration::from_secs(1) };
+
+pub struct Process {
+    /// The command that started it.
+    pub role: &'static str,
+    pub router: Option<RouterFigures>,
+    pub parts: Vec<Arc<dyn Monitored>>,
+    /// False for a node of its own, as every node would repeat the cluster's figures.
+    pub speaks_for_cluster: bool,
+}
+
+pub struct RouterFigures {
+    pub bids: Arc<Tally>,
+    pub traffic: Arc<Traffic>,
+    pub open_connections: Box<dyn Fn() -> usize + Send + Sync>,
+}
+
+impl Console {
+    /// Runs for as long as there is a router.
+    pub async fn sample_traffic(self: Arc<Self>) {
+        let mut ticks = tokio::time::interval(SAMPLE_EVERY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        while let Some(router) = &self.process.router {
+            ticks.tick().await;
+            router.traffic.take_sample(SystemClock.wall_ms());
+        }
+    }
+
+    pub(crate) fn traffic(&self) -> Answer {
+        let samples = self.process.router.as_ref().map(|router| router.traffic.samples());
+        Ok(json_response(&json!({ "samples": samples })))
+    }
+
+    pub(crate) async fn readiness(&self) -> Answer {
+        self.check_readiness().await.map(|()| response("text/plain", "ready\n"))
+    }
+
+    pub(crate) async fn check_readiness(&self) -> Result<(), Failure> {
+        if self.process.router.is_some() {
+            // Whatever its own process's nodes do, a router can serve if some nodes can.
+            return self.check_owners().await;
+        }
+        if let Some(obstacle) = self.process.parts.iter().find_map(|part| part.obstacle()) {
+            return Err(Failure::unavailable(obstacle));
+        }
+        if self.process.speaks_for_cluster {
+            self.leases().await?;
+        }
+        Ok(())
+    }
+
+    async fn check_owners(&self) -> Result<(), Failure> {
+        let table = self.courier.table();
+        let (slots, owned) = (table.slots.len(), table.slots.iter().filter_map(|slot| slot.owner));
+        let served = match self.leases().await {
+            Ok(leases) => served(&leases, &table),
+            Err(_) if self.settings.durability == Durability::Local => owned.count(),
+            Err(failure) => return Err(failure),
+        };
+        if served < slots {
+            return Err(Failure::unavailable(format!("{served} of {slots} slots are served")));
+        }
+        let ping =
+            |it: &Member| self.courier.call(Target::Node(it.session), &Call::Ping, PING_PATIENCE);
+        let owners = table.members.iter().filter(|it| table.slots_owned_by(it.session) > 0);
+        let failure = join_all(owners.map(ping)).await.into_iter().find_map(Result::err);
+        failure.map_or(Ok(()), |failure| Err(Failure::unavailable(failure.message)))
+    }
+}

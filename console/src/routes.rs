@@ -1,0 +1,139 @@
+//! The admin API's routes.
+
+use std::sync::Arc;
+
+use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
+use percent_encoding::percent_decode_str;
+use roost_model::campaigns::BidderCall;
+use roost_net::{Body, Failure, json_response};
+
+use crate::{Answer, Console, Query};
+
+const ROUTES: &[&str] = &[
+    "GET /",
+    "GET /healthz",
+    "GET /readyz",
+    "GET /metrics",
+    "GET /v1/cluster",
+    "GET /v1/traffic",
+    "GET /v1/nodes",
+    "POST /v1/nodes/NAME/drain",
+    "GET /v1/users/USER",
+    "DELETE /v1/users/USER",
+    "POST /v1/events/TOPIC",
+    "GET /v1/events/TOPIC",
+    "GET /v1/topics",
+    "POST /v1/topics/TOPIC/tail",
+    "* /v1/projects/PROJECT/...",
+    "POST /v1/keys",
+    "GET /v1/keys",
+    "GET /v1/tasks",
+    "POST /v1/tasks",
+    "GET /v1/tasks/NAME",
+    "PUT /v1/tasks/NAME",
+    "DELETE /v1/tasks/NAME",
+    "GET /v1/workers",
+    "GET /v1/workers/NAME",
+    "PUT /v1/workers/NAME",
+    "DELETE /v1/workers/NAME",
+    "GET /v1/workers/NAME/logs",
+    "POST /v1/flink/tasks",
+    "POST /v1/flink/jobs/TASK/VERSION/SIGNATURE/...",
+    "GET /v1/campaigns",
+    "PUT /v1/campaigns",
+    "DELETE /v1/campaigns",
+    "POST /v1/campaigns/ID/pause",
+    "POST /v1/campaigns/ID/resume",
+    "GET /v1/spend",
+    "GET /v1/bids",
+    "POST /v1/bids/explain",
+];
+
+impl Console {
+    pub(crate) async fn route(self: &Arc<Self>, head: Parts, body: Body) -> Answer {
+        if head.uri.path().starts_with("/v1/projects/") {
+            return Ok(self.pubsub.answer(head, body).await);
+        }
+        let query = Query(head.uri.query().unwrap_or_default());
+        let segments: Vec<&str> = head.uri.path().split('/').skip(1).collect();
+        // hyper leaves out the body.
+        let method = if head.method == Method::HEAD { &Method::GET } else { &head.method };
+        match (method, segments.as_slice()) {
+            (&Method::GET, ["v1"]) => Ok(json_response(&serde_json::json!({ "routes": ROUTES }))),
+            (&Method::GET, ["v1", "traffic"]) => self.traffic(),
+            (&Method::GET, ["metrics"]) => self.metrics().await,
+            (&Method::GET, ["v1", "topics"]) => self.list_topics().await,
+            (&Method::POST, ["v1", "topics", topic, "tail"]) => {
+                self.tail(&decoded(topic)?, body).await
+            }
+            (&Method::GET, ["v1", "cluster"]) => self.cluster().await,
+            (&Method::POST, ["v1", "nodes", name, "drain"]) => self.drain(&decoded(name)?).await,
+            (&Method::GET, ["v1", "users", user]) => self.user(&decoded(user)?).await,
+            (&Method::POST, ["v1", "events", topic]) => self.publish(&decoded(topic)?, body).await,
+            (&Method::GET, ["v1", "events", topic]) => {
+                self.read_topic(&decoded(topic)?, query).await
+            }
+            (&Method::POST, ["v1", "keys"]) => self.import(body).await,
+            (&Method::GET, ["v1", "keys"]) => self.export(query).await,
+            (&Method::GET, ["v1", "tasks"]) => self.list_tasks().await,
+            (&Method::POST, ["v1", "tasks"]) => self.post_tasks(query, body).await,
+            (&Method::GET, ["v1", "tasks", name]) => self.show_task(&decoded(name)?).await,
+            (&Method::PUT, ["v1", "tasks", name]) => self.put_task(decoded(name)?, body).await,
+            (&Method::DELETE, ["v1", "tasks", name]) => self.remove_task(decoded(name)?).await,
+            (&Method::GET, ["v1", "nodes"]) => self.list_nodes().await,
+            (&Method::GET, ["v1", "workers"]) => self.list_workers().await,
+            (&Method::GET, ["v1", "workers", name]) => self.show_worker(&decoded(name)?).await,
+            (&Method::PUT, ["v1", "workers", name]) => {
+                self.deploy_worker(decoded(name)?, query, body).await
+            }
+            (&Method::DELETE, ["v1", "workers", name]) => self.remove_worker(decoded(name)?).await,
+            (&Method::GET, ["v1", "workers", name, "logs"]) => {
+                self.worker_log(decoded(name)?).await
+            }
+            (&Method::POST, ["v1", "flink", "tasks"]) => self.submit_to_flink(body).await,
+            (&Method::DELETE, ["v1", "users", user]) => self.erase_user(&decoded(user)?).await,
+            (&Method::GET, ["v1", "campaigns"]) => self.list_campaigns().await,
+            (&Method::PUT, ["v1", "campaigns"]) => self.put_campaigns(query, body).await,
+            (&Method::DELETE, ["v1", "campaigns"]) => {
+                self.edit_campaigns(BidderCall::Submit(None)).await
+            }
+            (&Method::POST, ["v1", "campaigns", id, verb @ ("pause" | "resume")]) => {
+                let (campaign, is_paused) = (decoded(id)?, *verb == "pause");
+                self.edit_campaigns(BidderCall::Pause { campaign, is_paused }).await
+            }
+            (&Method::GET, ["v1", "spend"]) => self.spend(query).await,
+            (&Method::GET, ["v1", "bids"]) => self.count_bids().await,
+            (&Method::POST, ["v1", "bids", "explain"]) => {
+                self.explain_bid(query, &head.headers, body).await
+            }
+            (
+                _,
+                ["" | "v1" | "healthz" | "readyz" | "metrics"]
+                | ["v1", "cluster" | "traffic" | "spend" | "bids" | "topics" | "nodes" | "workers"]
+                | ["v1", "workers", _, "logs"],
+            ) => Ok(Failure::wrong_method("GET")),
+            (_, ["v1", "users", _]) => Ok(Failure::wrong_method("GET, DELETE")),
+            (
+                _,
+                ["v1", "nodes", _, "drain"]
+                | ["v1", "bids", "explain"]
+                | ["v1", "topics", _, "tail"]
+                | ["v1", "flink", "tasks"]
+                | ["v1", "campaigns", _, "pause" | "resume"],
+            ) => Ok(Failure::wrong_method("POST")),
+            (_, ["v1", "events", _] | ["v1", "keys" | "tasks"]) => {
+                Ok(Failure::wrong_method("GET, POST"))
+            }
+            (_, ["v1", "tasks" | "workers", _] | ["v1", "campaigns"]) => {
+                Ok(Failure::wrong_method("GET, PUT, DELETE"))
+            }
+            _ => Err(Failure::refused(StatusCode::NOT_FOUND, "no such route; GET /v1 lists them")),
+        }
+    }
+}
+
+fn decoded(segment: &str) -> Result<String, Failure> {
+    let text = percent_decode_str(segment).decode_utf8();
+    text.map(Into::into).map_err(|_| Failure::bad_request("the path is not UTF-8"))
+}

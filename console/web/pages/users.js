@@ -1,0 +1,28 @@
+import { get } from "../api.js";
+import { address, code, form, html, note, panel, table } from "../dom.js";
+
+const MAX_SHOWN_LETTERS = 2000;
+
+function shown(value) {
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  return code(text.length > MAX_SHOWN_LETTERS ? `${text.slice(0, MAX_SHOWN_LETTERS)}…` : text);
+}
+
+async function user(id) {
+  const { user, node, keys, features } = await get(`users/${encodeURIComponent(id)}`);
+  const pairs = (all, heading, whenEmpty) =>
+    table(Object.entries(all), { [heading]: ([name]) => code(name), Value: ([, value]) => shown(value) }, whenEmpty);
+  return [
+    note(code(user), ` lives on ${node}.`),
+    panel("Features", pairs(features, "Feature", "No task keeps a feature for this user.")),
+    panel("Keys", pairs(keys, "Key", "This user has no keys.")),
+  ];
+}
+
+export default function users(id) {
+  const input = html("input", { id: "user", value: id, required: true, autofocus: true, spellcheck: "false" });
+  const lookUp = () => location.assign(address("users", input.value.trim()));
+  const fields = html("div", { class: "row" }, html("label", {}, "User id", input), html("button", {}, "Look up"));
+  const hint = note("The value of the cookie roost_uid, a bid request's buyeruid, or an event's user.");
+  return { title: "Users", before: panel("Look up a user", form(lookUp, fields), hint), live: id && (() => user(id)) };
+}

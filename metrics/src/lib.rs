@@ -1,0 +1,19 @@
+//! What Roost's parts measure, and its Prometheus text.
+
+mod exposition;
+mod process;
+mod traffic;
+
+pub use crate::exposition::{Exposition, Labels};
+pub use crate::process::ProcessUsage;
+pub use crate::traffic::Traffic;
+
+/// A part of a process, as its admin listener sees it.
+pub trait Monitored: Send + Sync {
+    fn measure(&self, metrics: &mut Exposition);
+
+    /// What keeps it from its work now, if anything does.
+    fn obstacle(&self) -> Option<String> {
+        None
+    }
+}

@@ -1,0 +1,154 @@
+//! Serves a client that chose HTTP/2. hyper has no timeouts for it, so they are kept here.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
+use hyper::header::{self, HeaderValue};
+use hyper::server::conn::http2;
+use hyper::service::service_fn;
+use hyper::{HeaderMap, Request, StatusCode};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use parking_lot::Mutex;
+use roost_tls::Stream;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::connection::Connection;
+use crate::{Body, BoxError, Failure, Handler, ServerLimits};
+
+const MAX_STREAMS: u32 = 256;
+/// As for HTTP/1.1, which a request travels by from here.
+const MAX_HEADERS: usize = 100;
+/// An upload that waits for its node must leave room in the connection's window for others.
+const STREAM_WINDOW_BYTES: u32 = 256 << 10;
+const CONNECTION_WINDOW_BYTES: u32 = 2 << 20;
+const SEND_BUFFER_BYTES: usize = 64 << 10;
+
+pub(crate) async fn serve<H: Handler>(
+    connection: Arc<Connection<H>>,
+    stream: Stream,
+    limits: ServerLimits,
+    mut stopping: watch::Receiver<bool>,
+) -> Result<(), BoxError> {
+    let activity = Arc::new(Mutex::new(Activity::new()));
+    let service = service_fn(|mut request: Request<Incoming>| {
+        let (connection, open) = (connection.clone(), OpenStream::new(&activity));
+        async move {
+            let response = match fit_for_http1(request.headers_mut()) {
+                Ok(()) => connection.answer(request).await?,
+                Err(failure) => failure.into_response(),
+            };
+            Ok::<_, Infallible>(response.map(|body| Watched { body, open }))
+        }
+    });
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    builder
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(limits.header_bytes.try_into().unwrap_or(u32::MAX))
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .max_send_buf_size(SEND_BUFFER_BYTES);
+    let mut serving = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    let timed_out = async {
+        while !activity.lock().has_timed_out(limits) {
+            sleep(limits.header_timeout.min(limits.stall) / 4).await;
+        }
+    };
+    tokio::select! {
+        ended = &mut serving => return Ok(ended?),
+        _ = stopping.wait_for(|&stop| stop) => {}
+        () = timed_out => {}
+    }
+    serving.as_mut().graceful_shutdown();
+    Ok(timeout(limits.stall, serving).await??)
+}
+
+/// HTTP/2 splits `Cookie`, which apps expect once (RFC 9113, section 8.2.3).
+fn fit_for_http1(headers: &mut HeaderMap) -> Result<(), Failure> {
+    let crumbs = Vec::from_iter(headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes));
+    if crumbs.len() > 1 {
+        let joined = HeaderValue::from_bytes(&crumbs.join(&b"; "[..]));
+        headers.insert(header::COOKIE, joined.map_err(Failure::bad_request)?);
+    }
+    if headers.len() > MAX_HEADERS {
+        let message = format!("a request may have {MAX_HEADERS} headers");
+        return Err(Failure::refused(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
+    }
+    Ok(())
+}
+
+struct Activity {
+    /// For each open stream, since when its client has left a piece of the response untaken.
+    untaken_since: HashMap<u64, Option<Instant>>,
+    opened: u64,
+    last_closed: Instant,
+}
+
+impl Activity {
+    fn new() -> Self {
+        Self { untaken_since: HashMap::new(), opened: 0, last_closed: Instant::now() }
+    }
+
+    fn has_timed_out(&self, limits: ServerLimits) -> bool {
+        let is_idle =
+            self.untaken_since.is_empty() && self.last_closed.elapsed() >= limits.header_timeout;
+        is_idle || self.untaken_since.values().flatten().any(|at| at.elapsed() >= limits.stall)
+    }
+}
+
+struct OpenStream {
+    activity: Arc<Mutex<Activity>>,
+    number: u64,
+}
+
+impl OpenStream {
+    fn new(activity: &Arc<Mutex<Activity>>) -> Self {
+        let mut locked = activity.lock();
+        locked.opened += 1;
+        let number = locked.opened;
+        locked.untaken_since.insert(number, None);
+        Self { activity: activity.clone(), number }
+    }
+}
+
+impl Drop for OpenStream {
+    fn drop(&mut self) {
+        let mut activity = self.activity.lock();
+        activity.untaken_since.remove(&self.number);
+        activity.last_closed = Instant::now();
+    }
+}
+
+/// hyper asks for a piece only when the client has room for the one before.
+struct Watched {
+    body: Body,
+    open: OpenStream,
+}
+
+impl HttpBody for Watched {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let polled = Pin::new(&mut self.body).poll_frame(context);
+        let since = polled.is_ready().then(Instant::now);
+        self.open.activity.lock().untaken_since.insert(self.open.number, since);
+        polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

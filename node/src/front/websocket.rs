@@ -1,0 +1,43 @@
+//! A WebSocket is one long request: what the app sends passes the gate, and it ends when its user
+//! moves, so that the app never works from a copy that another node has taken over.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use hyper::{Response, StatusCode};
+use roost_net::{Body, Checked, Checkpoint, Failure};
+
+use super::Front;
+use crate::core::Ticket;
+
+struct Guard {
+    front: Arc<Front>,
+    ticket: Ticket,
+}
+
+impl Front {
+    pub(super) fn guard_websocket(
+        self: Arc<Self>,
+        mut response: Response<Body>,
+        ticket: Ticket,
+    ) -> Response<Body> {
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            response.extensions_mut().insert(Checked(Arc::new(Guard { front: self, ticket })));
+        }
+        response
+    }
+}
+
+impl Checkpoint for Guard {
+    fn pass(&self) -> BoxFuture<'_, Result<(), Failure>> {
+        Box::pin(async {
+            self.front.sweep_sockets().await?;
+            self.front.core.check_lease()?;
+            self.ticket.pass().await
+        })
+    }
+
+    fn closing(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.ticket.slot_closing())
+    }
+}

@@ -1,0 +1,96 @@
+//! A node's metrics, and whether it can serve.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use roost_metrics::{Exposition, Monitored};
+use roost_store::Counter;
+
+use crate::bidding::Bidding;
+use crate::core::Core;
+use crate::sockets::Sockets;
+
+pub(crate) struct Monitor {
+    pub core: Arc<Core>,
+    pub sockets: Arc<Sockets>,
+    pub bidding: Arc<Bidding>,
+    pub in_flight: Arc<AtomicUsize>,
+}
+
+impl Monitored for Monitor {
+    fn measure(&self, metrics: &mut Exposition) {
+        let (core, node) = (&self.core, ("node", self.core.options.name.as_str()));
+        let (census, usage) = (core.slots.census(), core.store.usage());
+        let in_flight = self.in_flight.load(Ordering::Relaxed) as u64;
+        let gauges = [
+            ("roost_node_has_lease", "1 while it holds its lease.", core.has_lease().into()),
+            ("roost_node_slots", "Slots that it serves.", census.serving.into()),
+            ("roost_node_warming_slots", "Those still loading.", census.warming.into()),
+            ("roost_node_requests_in_flight", "Requests that it works on.", in_flight),
+            ("roost_store_keys", "Keys in memory.", usage.keys),
+            ("roost_store_bytes", "The store's memory.", usage.bytes),
+            ("roost_store_evicted_users", "Users left to the backend.", usage.evicted_users),
+            ("roost_store_connections", "Open memcached connections.", self.sockets.open() as u64),
+            (
+                "roost_store_unshipped_bytes",
+                "Writes that are not yet in the queue.",
+                core.store.unshipped_bytes() as u64,
+            ),
+            (
+                "roost_store_unshipped_limit_bytes",
+                "Past this, writes are refused.",
+                core.settings.limits.unshipped_bytes as u64,
+            ),
+            (
+                "roost_node_shipping_fails",
+                "1 while the queue takes none.",
+                core.shipping_fails().into(),
+            ),
+        ];
+        for (name, help, value) in gauges {
+            metrics.gauge(name, help, &[node], value);
+        }
+        let help = "Times that writes were refused unseen, or dropped before they were shipped.";
+        metrics.counter("roost_node_write_losses_total", help, &[node], core.since().0);
+        for (result, counter) in [
+            ("get_hit", Counter::GetHits),
+            ("get_miss", Counter::GetMisses),
+            ("stored", Counter::Stored),
+            ("no_memory", Counter::StoreNoMemory),
+        ] {
+            let (labels, count) = ([node, ("result", result)], self.sockets.total(counter));
+            metrics.counter("roost_store_commands_total", "Memcached commands.", &labels, count);
+        }
+        for (reason, count) in self.bidding.no_bids.counts() {
+            let labels = [node, ("reason", reason)];
+            metrics.counter(
+                "roost_no_bids_total",
+                "Requests that no campaign bid on.",
+                &labels,
+                count,
+            );
+        }
+        for (kind, count) in self.bidding.notices.counts() {
+            metrics.counter(
+                "roost_notices_total",
+                "Notices received.",
+                &[node, ("kind", kind)],
+                count,
+            );
+        }
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        let core = &self.core;
+        let cause = if core.check_lease().is_err() {
+            "cannot renew its lease"
+        } else if core.is_queued() && core.shipping_fails() {
+            "cannot ship writes to the queue"
+        } else if core.slots.census().serving == 0 {
+            "serves no slots"
+        } else {
+            return None;
+        };
+        Some(format!("{} {cause}", core.options.name))
+    }
+}

@@ -1,0 +1,74 @@
+//! Where a request came from, as its connection shows or as a trusted proxy says.
+
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
+use roost_config::Settings;
+use roost_net::headers::{self, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, REQUEST_ID};
+use roost_net::{Caller, Failure};
+use uuid::Uuid;
+
+const MAX_REQUEST_ID_BYTES: usize = 128;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Hop<'a> {
+    caller: &'a Caller,
+    is_trusted: bool,
+}
+
+impl<'a> Hop<'a> {
+    pub fn new(caller: &'a Caller, settings: &Settings) -> Self {
+        let is_listed = settings.trusted_proxies.iter().any(|it| it.contains(&caller.address));
+        Self { caller, is_trusted: settings.behind_proxy || is_listed }
+    }
+
+    /// Whether the client itself spoke HTTPS.
+    pub fn is_https(self, fields: &HeaderMap) -> bool {
+        match fields.get(FORWARDED_PROTO).filter(|_| self.is_trusted) {
+            Some(told) => told.as_bytes().starts_with(b"https"),
+            None => self.caller.uses_tls,
+        }
+    }
+
+    /// A trusted proxy's id, so that its log and ours agree. Else a new one.
+    pub fn request_id(self, fields: &HeaderMap) -> HeaderValue {
+        let is_plain = |id: &&HeaderValue| {
+            let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:=+/".contains(byte);
+            (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) && id.as_bytes().iter().all(is_allowed)
+        };
+        let told = fields.get(REQUEST_ID).filter(|_| self.is_trusted).filter(is_plain);
+        told.cloned().unwrap_or_else(|| {
+            let id = Uuid::from_u128(fastrand::u128(..)).simple();
+            HeaderValue::from_str(id.encode_lower(&mut Uuid::encode_buffer()))
+                .expect("it is hexadecimal")
+        })
+    }
+
+    /// Leaves only those claims about the client that the app may believe.
+    pub fn write(self, fields: &mut HeaderMap, host: &HeaderValue) -> Result<(), Failure> {
+        if !self.is_trusted {
+            headers::remove_where(fields, is_a_proxy_s_claim);
+        }
+        let hops = match fields.contains_key(FORWARDED_FOR) {
+            false => self.caller.ip.clone(),
+            true => {
+                let hops = fields.get_all(FORWARDED_FOR).iter().chain([&self.caller.ip]);
+                let hops = Vec::from_iter(hops.map(HeaderValue::as_bytes));
+                HeaderValue::from_bytes(&hops.join(&b", "[..])).map_err(Failure::bad_request)?
+            }
+        };
+        fields.insert(FORWARDED_FOR, hops);
+        let scheme = if self.caller.uses_tls { "https" } else { "http" };
+        fields.entry(FORWARDED_PROTO).or_insert(HeaderValue::from_static(scheme));
+        fields.entry(FORWARDED_HOST).or_insert_with(|| host.clone());
+        Ok(())
+    }
+}
+
+/// CGI-style servers read underscores as dashes.
+fn is_a_proxy_s_claim(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    match name.strip_prefix("x-").or_else(|| name.strip_prefix("x_")) {
+        Some(rest) => rest.starts_with("forwarded") || matches!(rest, "real-ip" | "real_ip"),
+        None => name == "forwarded",
+    }
+}

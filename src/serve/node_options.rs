@@ -1,0 +1,71 @@
+//! What each node of a process gets from the settings.
+
+use anyhow::{Context, Result, bail, ensure};
+use roost_config::{Settings, Source};
+use roost_node::NodeOptions;
+use roost_node::core::Sabotage;
+
+use super::Role;
+use crate::certificates::Certificates;
+use crate::inputs::Inputs;
+
+const FREE_LOOPBACK_PORT: &str = "127.0.0.1:0";
+
+pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<NodeOptions>> {
+    let inputs = Inputs::load(settings, role == Role::Up)?;
+    let tls = Certificates(settings).for_nodes()?;
+    ensure!(
+        tls.is_some() || settings.peer_tls.ca_file.is_none(),
+        "with peer_tls.ca_file, a node needs peer_tls.cert_file and peer_tls.key_file"
+    );
+    inputs.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    let is_alone = role == Role::Node;
+    let own = |setting: &Option<String>| setting.clone().filter(|_| is_alone);
+    let options = |index: usize| {
+        let memcached = settings.memcached.as_deref().map(|first| port_after(first, index));
+        let name = own(&settings.name).unwrap_or_else(|| format!("node-{}", index + 1));
+        let is_own = |it: &&Source| it.node.as_ref().map_or(index == 0, |node| *node == name);
+        Ok(NodeOptions {
+            sources: settings.sources.iter().filter(is_own).cloned().collect(),
+            name,
+            listen: own(&settings.listen).unwrap_or_else(|| FREE_LOOPBACK_PORT.into()),
+            advertise: own(&settings.advertise),
+            tls: tls.clone(),
+            memcached: memcached.transpose()?,
+            allows_flush_all: settings.store.flush_all.unwrap_or(settings.redis.is_none()),
+            tasks: inputs.tasks.clone(),
+            sandbox: inputs.sandbox.clone(),
+            campaigns: inputs.campaigns.clone(),
+            sabotage: sabotage(),
+        })
+    };
+    let all =
+        (0..if is_alone { 1 } else { settings.nodes }).map(options).collect::<Result<Vec<_>>>()?;
+    // Nodes that run apart may share one file of settings.
+    let mut named = settings
+        .sources
+        .iter()
+        .filter_map(|it| Some((it, it.node.as_ref()?)))
+        .filter(|_| !is_alone);
+    if let Some((source, node)) = named.find(|(_, node)| all.iter().all(|it| it.name != **node)) {
+        bail!("source {source} is for {node}, but the nodes are node-1 to node-{}", all.len());
+    }
+    Ok(all)
+}
+
+/// The address `steps` ports further on. Port 0 stays, as it picks a free one each time.
+fn port_after(address: &str, steps: usize) -> Result<String> {
+    let moved = address.rsplit_once(':').and_then(|(host, port)| match port.parse().ok()? {
+        0u16 => Some(address.into()),
+        port => Some(format!("{host}:{}", port.checked_add(steps.try_into().ok()?)?)),
+    });
+    moved.with_context(|| format!("--memcached {address} leaves no port for node {}", steps + 1))
+}
+
+fn sabotage() -> Option<Sabotage> {
+    match std::env::var("SABOTAGE").ok().filter(|_| cfg!(feature = "sabotage"))?.as_str() {
+        "fence" => Some(Sabotage::Fence),
+        "gate" => Some(Sabotage::Gate),
+        _ => None,
+    }
+}
