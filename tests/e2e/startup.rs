@@ -1,8 +1,8 @@
 //! Starting: settings, their faults, the data folder, and roles in any order.
 
 use crate::support::{
-    Client, Cluster, Options, Process, Redis, Site, TempDir, Up, assert_contains, roost, run,
-    wait_for, wait_until,
+    Client, Cluster, Options, Process, Redis, Site, TempDir, Up, assert_contains, blocks,
+    project_file, roost, run, shell, wait_for, wait_until,
 };
 
 /// What `roost up` says as it refuses to start.
@@ -19,16 +19,42 @@ fn up_prints_three_commands_that_work() {
     let welcome = wait_for("the welcome", || Some(up.stdout()).filter(|t| t.contains("/bid")));
     assert_contains(&welcome, "roost-data/node-2.sock");
     let commands: Vec<&str> = welcome.lines().filter(|line| line.contains("curl ")).collect();
-    let shell = |command: &str| {
-        let mut shell = std::process::Command::new("sh");
-        shell.args(["-c", command]).current_dir(dir.path("")).env("no_proxy", "*");
-        Process::start(&mut shell).finish().success()
-    };
+    let shell = |command| Process::start(&mut shell(command, &dir)).finish().success();
     assert_eq!(commands.len(), 3);
     assert_contains(&shell(commands[0]), r#""imported":1"#);
     assert_contains(&shell(commands[1]), r#""count":1"#);
     assert_contains(&shell(commands[1]), r#""count":2"#);
     wait_until("a bid beats the deadline", || shell(commands[2]).contains("seatbid"));
+}
+
+#[test]
+fn the_readme_s_commands_work() {
+    let [start, calls, test] = &blocks("README.md", "# Roost", "sh")[..] else {
+        panic!("the README has a command that this test does not run")
+    };
+    assert_eq!(test, "scripts/test\n");
+    let dir = TempDir::default();
+    std::os::unix::fs::symlink(project_file("examples"), dir.path("examples")).unwrap();
+    let args =
+        Vec::from_iter(start.strip_prefix("cargo run --release -- ").unwrap().split_whitespace());
+    let up = Process::spawn(&args, &Options::default().set("data_dir", dir.path("data")));
+    let calls = calls
+        .replace("127.0.0.1:8080", &up.address("/router").to_string())
+        .replace("127.0.0.1:8081", &up.address("/admin").to_string());
+    let call = || Process::start(&mut shell(&calls, &dir)).finish().success();
+    assert_contains(&call(), r#""{ann}:cart":"2 apples""#);
+    assert_contains(&call(), r#""count":2"#);
+    wait_until("a bid beats its deadline", || call().contains("seatbid"));
+}
+
+#[test]
+fn it_has_a_version_and_completions_that_bash_loads() {
+    assert_eq!(run(&["--version"]).success(), format!("roost {}\n", env!("CARGO_PKG_VERSION")));
+    let dir = TempDir::default();
+    dir.write("completions", run(&["completions", "bash"]).success());
+    let ask = ". ./completions; COMP_WORDS=(roost mas); COMP_CWORD=1; _roost roost mas roost; echo $COMPREPLY";
+    let completed = Process::start(&mut shell(&format!("bash -c '{ask}'"), &dir));
+    assert_eq!(completed.finish().success(), "master-sync\n");
 }
 
 #[test]

@@ -15,10 +15,14 @@ fn the_app_sees_the_request_with_our_headers_and_without_the_clients() {
         "X-Hop: 1",
         "Keep-Alive: timeout=5",
         "TE: trailers",
-        "Upgrade: websocket",
+        "Upgrade: h2c",
         "Proxy-Authorization: Basic eA==",
         "X-Forwarded-For: 192.0.2.7",
         "X-Forwarded-Host: other.example",
+        "X_Forwarded_Proto: https",
+        "Forwarded: for=192.0.2.7",
+        "X-Real-IP: 192.0.2.7",
+        "X-Request-Id: chosen",
         "X-Roost-User: mallory",
         "X_Roost_User: mallory",
         "x-roost-socket: /nowhere",
@@ -38,9 +42,10 @@ fn the_app_sees_the_request_with_our_headers_and_without_the_clients() {
         ("authorization", "Bearer t"),
         ("content-length", "5"),
         ("host", &host),
-        ("x-forwarded-for", "192.0.2.7, 127.0.0.1"),
+        ("x-forwarded-for", "127.0.0.1"),
         ("x-forwarded-host", &host),
         ("x-forwarded-proto", "http"),
+        ("x-request-id", reply.header("x-request-id").filter(|id| id.len() == 32).unwrap()),
         ("x-roost-socket", socket.to_str().unwrap()),
         ("x-roost-user", browser.user()),
     ];
@@ -49,12 +54,19 @@ fn the_app_sees_the_request_with_our_headers_and_without_the_clients() {
 
 #[test]
 fn a_proxy_in_front_may_name_the_scheme_and_host() {
-    let (app, up) = behind_roost(Options::default().set("behind_proxy", true), echo);
-    let head = "GET / HTTP/1.1\r\nHost: inner\r\nX-Forwarded-Proto: https\r\n\r\n";
-    Wire::tcp(up.router()).send(head).reply().ok();
-    let seen = &app.requests()[0];
-    assert_eq!(seen.header("x-forwarded-proto"), Some("https"));
-    assert_eq!(seen.header("x-forwarded-host"), Some("inner"));
+    for (key, value, scheme, hops) in [
+        ("behind_proxy", "true", "https", "192.0.2.7, 127.0.0.1"),
+        ("trusted_proxies", "192.0.2.1,127.0.0.0/8", "https", "192.0.2.7, 127.0.0.1"),
+        ("trusted_proxies", "127.0.0.2", "http", "127.0.0.1"),
+    ] {
+        let (app, up) = behind_roost(Options::default().set(key, value), echo);
+        let head = "GET / HTTP/1.1\r\nHost: inner\r\nX-Forwarded-Proto: https\r\nX-Forwarded-For: 192.0.2.7\r\n\r\n";
+        Wire::tcp(up.router()).send(head).reply().ok();
+        let seen = &app.requests()[0];
+        assert_eq!(seen.header("x-forwarded-proto"), Some(scheme));
+        assert_eq!(seen.header("x-forwarded-for"), Some(hops));
+        assert_eq!(seen.header("x-forwarded-host"), Some("inner"));
+    }
 }
 
 #[test]

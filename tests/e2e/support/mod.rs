@@ -1,8 +1,10 @@
 //! Real processes, and small blocking clients for them.
 
 mod app;
+mod browser;
 mod cluster;
 mod http;
+mod manual;
 mod memcached;
 mod process;
 mod redis;
@@ -12,8 +14,10 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
 pub use self::app::{App, Exchange, Latch};
+pub use self::browser::Browser;
 pub use self::cluster::{Cluster, Up};
 pub use self::http::{Client, Message, Wire};
+pub use self::manual::{blocks, project_file, shell};
 pub use self::memcached::Memcached;
 pub use self::process::{Options, Output, Process, TempDir, python, roost, run};
 pub use self::redis::Redis;

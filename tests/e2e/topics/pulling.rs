@@ -46,7 +46,7 @@ fn a_message_returns_after_its_deadline_and_an_extended_one_does_not() {
 
 fn pull_on(stream: TcpStream) -> Wire {
     let (mut wire, body) = (Wire::from(stream), r#"{"maxMessages":9}"#);
-    let head = "POST /v1/projects/p/subscriptions/s:pull HTTP/1.1\r\nHost: roost";
+    let head = "POST /v1/projects/p/subscriptions/s:pull HTTP/1.1\r\nHost: localhost";
     wire.send(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()));
     wire
 }

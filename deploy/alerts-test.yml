@@ -1,0 +1,142 @@
+# promtool test rules alerts-test.yml
+# Each case is healthy for ten minutes, and then is not.
+rule_files: [alerts.yml]
+tests:
+  - input_series:
+      - { series: 'up{job="roost"}', values: 1x9 0x9 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostDown, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostDown
+        exp_alerts:
+          - exp_labels: { severity: page, job: roost }
+            exp_annotations: { summary: "Prometheus cannot scrape this process." }
+  - input_series:
+      - { series: 'roost_backend_up', values: 1x9 0x9 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostBackendDown, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostBackendDown
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "No process reaches the backend." }
+  - input_series:
+      - { series: 'roost_cluster_served_slots', values: 256x9 200x9 }
+      - { series: 'roost_cluster_slots', values: 256x19 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostSlotsUnserved, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostSlotsUnserved
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "Some users have no node." }
+  - input_series:
+      - { series: 'roost_master_sync_leads', values: 1x9 0x9 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostNoLeader, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostNoLeader
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "No master-sync leads, so a dead node's users would not move." }
+  - input_series:
+      - { series: 'roost_oldest_unflushed_seconds', values: 60x9 400x9 }
+      - { series: 'roost_flush_interval_seconds', values: 60x19 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostFlushLate, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostFlushLate
+        exp_alerts:
+          - exp_labels: { severity: ticket }
+            exp_annotations: { summary: "Writes have waited in the queue for five flush intervals." }
+  - input_series:
+      - { series: 'roost_store_unshipped_bytes{node="a"}', values: 1x9 60x9 }
+      - { series: 'roost_store_unshipped_limit_bytes{node="a"}', values: 100x19 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostWritesBackingUp, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostWritesBackingUp
+        exp_alerts:
+          - exp_labels: { severity: page, node: a }
+            exp_annotations: { summary: "This node is halfway to refusing writes." }
+  - input_series:
+      - { series: 'roost_requests_total{status="5xx"}', values: 0+1x9 100+100x9 }
+      - { series: 'roost_requests_total{status="2xx"}', values: 0+1000x19 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostErrors, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostErrors
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "Over 1% of requests fail." }
+  - input_series:
+      - { series: 'roost_bid_requests_total{outcome="deadline"}', values: 0+1x9 100+100x9 }
+      - { series: 'roost_bid_requests_total{outcome="bid"}', values: 0+1000x19 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostBidsMissed, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostBidsMissed
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "Over 1% of bid requests miss their deadline or find no node." }
+  - input_series:
+      - { series: 'roost_request_duration_seconds_bucket{route="bid",le="0.01"}', values: 0+1000x9 9900+900x9 }
+      - { series: 'roost_request_duration_seconds_bucket{route="bid",le="0.025"}', values: 0+1000x19 }
+      - { series: 'roost_request_duration_seconds_bucket{route="bid",le="+Inf"}', values: 0+1000x19 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostBidsSlow, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostBidsSlow
+        exp_alerts:
+          - exp_labels: { severity: ticket }
+            exp_annotations: { summary: "The p99 of bids is over 10 ms." }
+  - input_series:
+      - { series: 'roost_task_failing{task="T"}', values: 0x9 1x9 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostTaskFailing, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostTaskFailing
+        exp_alerts:
+          - exp_labels: { severity: ticket, task: T }
+            exp_annotations: { summary: "This task fails, or is five minutes behind." }
+  - input_series:
+      - { series: 'roost_worker_failing{worker="w"}', values: 0x9 1x9 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostWorkerFailing, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostWorkerFailing
+        exp_alerts:
+          - exp_labels: { severity: ticket, worker: w }
+            exp_annotations: { summary: "This worker fails, or runs nowhere." }
+  - input_series:
+      - { series: 'roost_subscription_oldest_unacked_age_seconds{subscription="s"}', values: 5x9 4000x9 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostSubscriberBehind, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostSubscriberBehind
+        exp_alerts:
+          - exp_labels: { severity: ticket, subscription: s }
+            exp_annotations: { summary: "A message has waited an hour for this subscription." }
+  - input_series:
+      - { series: 'process_open_fds{job="roost"}', values: 10x9 900x9 }
+      - { series: 'process_max_fds{job="roost"}', values: 1000x19 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostRunningOutOfFiles, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostRunningOutOfFiles
+        exp_alerts:
+          - exp_labels: { severity: ticket, job: roost }
+            exp_annotations: { summary: "This process nears its limit of open files." }

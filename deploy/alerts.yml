@@ -1,0 +1,69 @@
+# Example alerts. They expect every admin listener to be scraped under the job "roost".
+groups:
+  - name: roost
+    rules:
+      - alert: RoostDown
+        expr: up{job="roost"} == 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "Prometheus cannot scrape this process." }
+      - alert: RoostBackendDown
+        expr: max(roost_backend_up) == 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "No process reaches the backend." }
+      - alert: RoostSlotsUnserved
+        expr: max(roost_cluster_served_slots) < max(roost_cluster_slots)
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "Some users have no node." }
+      - alert: RoostNoLeader
+        expr: max(roost_master_sync_leads) == 0 or absent(roost_master_sync_leads)
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "No master-sync leads, so a dead node's users would not move." }
+      - alert: RoostFlushLate
+        expr: max(roost_oldest_unflushed_seconds) > 5 * max(roost_flush_interval_seconds)
+        for: 1m
+        labels: { severity: ticket }
+        annotations: { summary: "Writes have waited in the queue for five flush intervals." }
+      - alert: RoostWritesBackingUp
+        expr: roost_store_unshipped_bytes > 0.5 * roost_store_unshipped_limit_bytes
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "This node is halfway to refusing writes." }
+      - alert: RoostErrors
+        expr: sum(rate(roost_requests_total{status="5xx"}[5m])) > 0.01 * sum(rate(roost_requests_total[5m]))
+        for: 2m
+        labels: { severity: page }
+        annotations: { summary: "Over 1% of requests fail." }
+      - alert: RoostBidsMissed
+        expr: sum(rate(roost_bid_requests_total{outcome=~"deadline|overload|unavailable"}[5m])) > 0.01 * sum(rate(roost_bid_requests_total[5m]))
+        for: 2m
+        labels: { severity: page }
+        annotations: { summary: "Over 1% of bid requests miss their deadline or find no node." }
+      - alert: RoostBidsSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(roost_request_duration_seconds_bucket{route="bid"}[5m]))) > 0.01
+        for: 2m
+        labels: { severity: ticket }
+        annotations: { summary: "The p99 of bids is over 10 ms." }
+      - alert: RoostTaskFailing
+        expr: max by (task) (roost_task_failing) == 1 or max by (task) (roost_task_lag_seconds) > 300
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "This task fails, or is five minutes behind." }
+      - alert: RoostWorkerFailing
+        expr: max by (worker) (roost_worker_failing) == 1
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "This worker fails, or runs nowhere." }
+      - alert: RoostSubscriberBehind
+        expr: max by (subscription) (roost_subscription_oldest_unacked_age_seconds) > 3600
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "A message has waited an hour for this subscription." }
+      - alert: RoostRunningOutOfFiles
+        expr: process_open_fds{job="roost"} > 0.8 * process_max_fds{job="roost"}
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "This process nears its limit of open files." }

@@ -1,0 +1,55 @@
+//! HAProxy and nginx in front, set up as the manual says.
+
+use std::net::TcpStream;
+
+use serde_json::Value;
+
+use crate::support::{
+    Client, Options, Process, Site, Up, blocks, python, reserved_address, shell, wait_until,
+};
+
+/// `start` gets the manual's settings, with this test's addresses, and gives a command.
+fn check_behind(language: &str, start: impl Fn(&Up, &str) -> String) {
+    let (app, front) = (reserved_address(), reserved_address());
+    let up = Up::start(Options::default().set("app", app).set("trusted_proxies", "127.0.0.1"));
+    let settings = (blocks("docs/proxy.md", "## Behind HAProxy or nginx", language).remove(0))
+        .replace("10.0.0.2:80", &front.to_string())
+        .replace("10.0.0.11:8080", &up.router().to_string())
+        .replace("port 8081", &format!("port {}", up.admin_address().port()));
+    let command = format!("PATH=$PATH:/usr/sbin; exec {}", start(&up, &settings));
+    let proxy = Process::start(&mut shell(&command, &up.dir));
+    wait_until("it listens", || {
+        assert!(!proxy.has_exited(), "{}", proxy.stderr());
+        TcpStream::connect(front).is_ok()
+    });
+    let mut visitor = Client::new(front);
+    assert_eq!([visitor.count(), visitor.count()], [1, 2]);
+
+    let mut check = python("tests/e2e/proxy/websocket_check.py");
+    let printed =
+        Process::start(check.args([app.to_string(), front.to_string()])).finish().success();
+    let seen: Value = serde_json::from_str(&printed).unwrap();
+    assert_eq!(seen["x-forwarded-for"], "127.0.0.1, 127.0.0.1");
+    assert_eq!(seen["x-forwarded-host"], front.to_string());
+    assert!(seen["x-roost-user"].is_string() && seen["forwarded"].is_null(), "{seen}");
+}
+
+#[test]
+fn behind_haproxy() {
+    check_behind("haproxy", |up, settings| {
+        format!("haproxy -db -n 100 -f {}", up.dir.write("haproxy.cfg", settings))
+    });
+}
+
+#[test]
+fn behind_nginx() {
+    check_behind("nginx", |up, settings| {
+        let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+        let folders = folders.map(|it| format!("{it}_temp_path {it};")).concat();
+        let whole = format!(
+            "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}\n\
+             http {{ access_log off; {folders}\n{settings} }}"
+        );
+        format!("nginx -e stderr -p . -c {}", up.dir.write("nginx.conf", whole))
+    });
+}

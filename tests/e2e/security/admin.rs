@@ -1,0 +1,64 @@
+use crate::support::{Options, Process, Site, TempDir, Up, Wire, assert_contains, roost, run};
+
+const TOKEN: &str = "a-token-of-some-length";
+
+#[test]
+fn a_listener_leaves_loopback_only_when_told_how() {
+    let dir = TempDir::default();
+    for (key, needed) in
+        [("admin", "ROOST_ADMIN_TOKEN"), ("memcached", "memcached_beyond_loopback")]
+    {
+        for address in ["0.0.0.0:0", "[::]:0"] {
+            let options = Options::default().set("data_dir", dir.path("data")).set(key, address);
+            assert_contains(&Process::spawn(&["up"], &options).finish().failure(), needed);
+        }
+        let file = dir.write("roost.toml", format!("{key} = '0.0.0.0:0'"));
+        assert_contains(&run(&["config", "check", &file]).stderr, needed);
+    }
+    assert!(!std::fs::exists(dir.path("data")).unwrap());
+    let short = Process::spawn(&["up"], &Options::default().set("admin_token", "hunter2"));
+    let refusal = short.finish().failure();
+    assert!(refusal.contains("16 or more") && !refusal.contains("hunter2"), "{refusal}");
+}
+
+#[test]
+fn with_a_token_only_probes_and_the_page_are_open() {
+    let up = Up::start(Options::default().set("admin_token", TOKEN));
+    let bearer = format!("Authorization: bearer {TOKEN}");
+    let routes = up.admin().request("GET", "/v1", &[&bearer], "").ok().json();
+    for route in routes["routes"].as_array().unwrap() {
+        let (method, path) = route.as_str().unwrap().split_once(' ').unwrap();
+        let expected = match path {
+            "/" | "/healthz" | "/readyz" => 200,
+            _ if path.starts_with("/v1/flink/jobs/") => 403,
+            _ => 401,
+        };
+        for shown in
+            [&[][..], &[&bearer[..bearer.len() - 1]], &[&*format!("Authorization: Basic {TOKEN}")]]
+        {
+            let reply = up.admin().request(&method.replace('*', "GET"), path, shown, "");
+            assert_eq!(reply.status(), expected, "{route} {shown:?}");
+        }
+    }
+    assert_contains(&up.run(&["status"]).failure(), "set ROOST_ADMIN_TOKEN");
+    let mut status = roost(&["status", "--admin", &up.admin_address().to_string()]);
+    assert_contains(
+        &Process::start(status.env("ROOST_ADMIN_TOKEN", TOKEN)).finish().success(),
+        "node-2",
+    );
+}
+
+#[test]
+fn a_foreign_host_is_refused_even_if_the_origin_agrees_with_it() {
+    let up = Up::start(Options::default().set("admin_hosts", "Roost.example"));
+    let status = |path: &str, host: &str| {
+        let head = format!("GET {path} HTTP/1.1\r\nHost: {host}\r\nOrigin: http://{host}\r\n\r\n");
+        Wire::tcp(up.admin_address()).send(head).reply().status()
+    };
+    for host in ["localhost:1", "[::1]:8081", "192.0.2.1", "roost.EXAMPLE:8081"] {
+        assert_eq!(status("/v1/cluster", host), 200, "{host}");
+    }
+    for host in ["rebound.example", "localhost.rebound.example", "127.0.0.1.rebound.example:1"] {
+        assert_eq!(["/v1/cluster", "/", "/healthz"].map(|it| status(it, host)), [403, 403, 200]);
+    }
+}
