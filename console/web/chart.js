@@ -38,7 +38,7 @@ export function chart({ title, times, series, unit, limit }) {
       limit && [rule(limit, "limit"), text(LEFT + 4, y(limit) - 5, "start", `${limit}${unit}`)],
       text(LEFT, HEIGHT - 4, "start", `${Math.round(span / 1000)} s ago`),
       text(RIGHT, HEIGHT - 4, "end", "now"),
-      series.map(line),
+      series.toReversed().map(line),
     ),
     html("div", { class: "legend" }, series.map(entry)),
   ];

@@ -1,4 +1,6 @@
-// Numbers, as people read them.
+// Numbers and values, as people read them.
+
+const MAX_SHOWN_LETTERS = 2000;
 
 export const NONE = "–";
 
@@ -22,3 +24,8 @@ export const duration = (ms) =>
 
 export const money = (amount, currency) =>
   `${Number(amount).toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 4 })} ${currency}`;
+
+export function clipped(value) {
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  return text.length > MAX_SHOWN_LETTERS ? `${text.slice(0, MAX_SHOWN_LETTERS)}…` : text;
+}

@@ -78,7 +78,7 @@ fn the_demo_fills_every_page() {
     for (page, parts) in [
         (
             "cluster",
-            &["16 of 16", "node-2 serving", "Latency of bid requests", "10 s, renewal"][..],
+            &["16 of 16", "node-2 serving", "Latency of bid requests", "10 s, renewed"][..],
         ),
         ("topics", &["views", "seconds: ", "There are no subscriptions"]),
         ("topics/views", &["\"page\""]),

@@ -71,7 +71,7 @@ function nodeTable(nodes, vitals, drain) {
     Address: (it) => it.address,
     Load: load,
     "#Slots": (it) => `${it.slots}${it.warming > 0 ? ` (${it.warming} warming)` : ""}`,
-    Lease: (it) => (it.state === "revoked" ? "revoked" : `${duration(it.lease_ms)}, renewal ${count(it.renewals)}`),
+    Lease: (it) => (it.state === "revoked" ? "revoked" : `${duration(it.lease_ms)}, renewed ${count(it.renewals)} times`),
     "#Keys": (it) => count(it.keys),
     "#Memory": (it) => bytes(it.bytes),
     "#Unshipped": (it) => bytes(it.unshipped_bytes),

@@ -1,6 +1,6 @@
 import { get, post } from "../api.js";
-import { code, failure, link, listing, note, panel, silent, table } from "../dom.js";
-import { NONE, bytes, count, duration, rough, sum } from "../format.js";
+import { code, failure, link, panel, silent, table } from "../dom.js";
+import { NONE, bytes, clipped, count, duration, rough, sum } from "../format.js";
 
 const SHOWN_EVENTS = 20;
 
@@ -42,8 +42,12 @@ async function overview() {
 
 async function newestEvents(name) {
   const { messages } = await post(`topics/${encodeURIComponent(name)}/tail`, JSON.stringify({ last: SHOWN_EVENTS }));
-  const lines = messages.toReversed().map((it) => JSON.stringify(it));
-  return panel("Newest events", lines.length > 0 ? listing(lines.join("\n")) : note("It holds no events."));
+  const cells = {
+    Published: (it) => new Date(it.publish_time).toLocaleString(),
+    User: (it) => (it.user ? link("users", it.user) : NONE),
+    Data: (it) => code(clipped(it.event ?? `in base64: ${it.data}`)),
+  };
+  return panel("Newest events", table(messages.toReversed(), cells, "It holds no events."));
 }
 
 export default (name) => (name ? { title: `Topic ${name}`, live: () => newestEvents(name) } : { title: "Topics", live: overview });

@@ -1,17 +1,11 @@
 import { get } from "../api.js";
 import { address, code, form, html, note, panel, table } from "../dom.js";
-
-const MAX_SHOWN_LETTERS = 2000;
-
-function shown(value) {
-  const text = typeof value === "string" ? value : JSON.stringify(value);
-  return code(text.length > MAX_SHOWN_LETTERS ? `${text.slice(0, MAX_SHOWN_LETTERS)}…` : text);
-}
+import { clipped } from "../format.js";
 
 async function user(id) {
   const { user, node, keys, features } = await get(`users/${encodeURIComponent(id)}`);
   const pairs = (all, heading, whenEmpty) =>
-    table(Object.entries(all), { [heading]: ([name]) => code(name), Value: ([, value]) => shown(value) }, whenEmpty);
+    table(Object.entries(all), { [heading]: ([name]) => code(name), Value: ([, value]) => code(clipped(value)) }, whenEmpty);
   return [
     note(code(user), ` lives on ${node}.`),
     panel("Features", pairs(features, "Feature", "No task keeps a feature for this user.")),

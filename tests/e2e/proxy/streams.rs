@@ -111,7 +111,8 @@ fn large_bodies_pass_in_little_memory() {
     };
     let take =
         |wire: &mut Wire| (0..MIB).for_each(|_| assert_eq!(wire.bytes(1 << 20).unwrap()[999], 7));
-    let (_app, up) = behind_roost(Options::default(), move |exchange| {
+    // A cap turns huge pages off, which would blur the figure.
+    let (_app, up) = behind_roost(Options::default().set("memory", "4GiB"), move |exchange| {
         take(exchange.wire);
         send(exchange.wire, "HTTP/1.1 200 X");
     });

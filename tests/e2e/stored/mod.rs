@@ -28,6 +28,7 @@ fn options(dir: &TempDir) -> Options {
     Options::default()
         .set("data_dir", dir.path("roost-data"))
         .set("topics.retention", "36500d")
+        .set("flow.memory", "1TiB")
         .set("cluster.lease", "3s")
         .set("flush_every", "1h")
 }

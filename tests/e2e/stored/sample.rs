@@ -1,11 +1,11 @@
-//! A little of all that Roost stores. Old fixtures hold it too, so nothing here may expire.
+//! A little of all that Roost stores. Old fixtures hold it too, so it must last: its window is the longest, ten years.
 
 use serde_json::{Value, json};
 
 use crate::support::{Process, Site, Up, wait_for, wait_until};
 
 const TASK: &str = r#"register task Orders {
-  window("orders", range 30000 days, every event)
+  window("orders", range 3650 days, every event)
   -> group by u = $.user into {user: u, value: sum($.amount)}
   -> tofeature("spent");
 }"#;
