@@ -2,7 +2,7 @@
 
 pub mod campaigns;
 mod cluster;
-pub mod codec;
+mod codec;
 pub mod directory;
 mod event;
 mod layout;

@@ -2,25 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use roost_backend::{Backend, Result, Trouble};
 use roost_model::{Area, Claim, Entry, Place, Span};
 use roost_net::Failure;
-use roost_store::{Blocked, DroppedSlot, Shortage};
+use roost_store::DroppedSlot;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Core, Standing};
+use super::Core;
 
 /// A user's load waits in the backend behind one such page, and the store's lock is held for one.
 pub(super) const PAGE_ENTRIES: usize = 96;
 const RETRY_AFTER: Duration = Duration::from_millis(50);
-const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(2);
-/// Eviction makes room well within this, unless nothing can be evicted.
-const MAX_WAIT_FOR_MEMORY: Duration = Duration::from_millis(500);
 const MAX_SLOW_LOADS: usize = 64;
 
 pub struct Loads {
@@ -70,72 +66,24 @@ impl Drop for UserLoad<'_> {
 }
 
 impl Core {
-    /// As [`attempt`](Self::attempt), for an operation that holds no ticket. `None` is a shared key.
-    pub async fn operate<R>(
+    /// A user who takes longer is finished in the background.
+    pub(super) async fn load_by(
         &self,
-        place: Option<Place>,
-        mut operation: impl FnMut(u64) -> std::result::Result<R, Blocked>,
-    ) -> std::result::Result<R, Failure> {
-        let Some(place) = place else { return self.attempt(operation).await };
-        self.check_lease()?;
-        // Asked before each try, as the slot may be lost and regained during a wait.
-        let guarded = |now_ms| match self.slots.standing(place) {
-            Standing::InStaleRequest => Err(Blocked::NotHeld(place.slot)),
-            _ => operation(now_ms),
-        };
-        self.attempt(guarded).await
-    }
-
-    /// Runs a store operation with the time, loading its user or waiting for room as needed.
-    pub async fn attempt<R>(
-        &self,
-        mut operation: impl FnMut(u64) -> std::result::Result<R, Blocked>,
-    ) -> std::result::Result<R, Failure> {
-        let mut first_blocked = None;
-        loop {
-            match operation(self.clock.wall_ms()) {
-                Ok(result) => return Ok(result),
-                Err(blocked) => {
-                    let since = *first_blocked.get_or_insert_with(Instant::now);
-                    Box::pin(self.unblock(blocked, since)).await?;
-                }
-            }
-        }
-    }
-
-    async fn unblock(&self, blocked: Blocked, since: Instant) -> std::result::Result<(), Failure> {
-        let deadline = since + self.settings.timeouts.hold;
+        deadline: Instant,
+        place: Place,
+    ) -> std::result::Result<(), Failure> {
         let too_slow = || Failure::unavailable("the user could not be loaded in time");
-        match blocked {
-            Blocked::NotHeld(_) => Err(self.not_serving()),
-            Blocked::NotLoaded(_) if Instant::now() >= deadline => Err(too_slow()),
-            Blocked::NotLoaded(place) => {
-                let loading = async {
-                    let _turn = self.loads.turn(place).lock().await;
-                    self.load_user(&*self.loads.backend, place).await
-                };
-                timeout_at(deadline, loading).await.map_err(|_| {
-                    self.loads.note_slow(place);
-                    too_slow()
-                })?
-            }
-            Blocked::Full(shortage) => {
-                let (deadline, message) = match shortage {
-                    Shortage::Unshipped => (deadline, "too many writes wait for the backend"),
-                    // What is shipped can be evicted, which is worth the longer wait.
-                    Shortage::Memory if self.store.unshipped_bytes() > 0 => {
-                        (deadline, "out of memory")
-                    }
-                    Shortage::Memory => (since + MAX_WAIT_FOR_MEMORY, "out of memory"),
-                };
-                // A healthy backend only slows a fast writer down.
-                if self.shipping.is_failing.load(Ordering::Relaxed) || Instant::now() >= deadline {
-                    return Err(Failure::unavailable(message));
-                }
-                sleep(LOOK_FOR_ROOM_EVERY).await;
-                Ok(())
-            }
+        if Instant::now() >= deadline {
+            return Err(too_slow());
         }
+        let loading = async {
+            let _turn = self.loads.turn(place).lock().await;
+            self.load_user(&*self.loads.backend, place).await
+        };
+        timeout_at(deadline, loading).await.map_err(|_| {
+            self.loads.note_slow(place);
+            too_slow()
+        })?
     }
 
     /// For a bid, which does not wait: the user's next one will find them here.

@@ -6,6 +6,7 @@ mod gate;
 mod lease;
 mod lifecycle;
 mod loader;
+mod operations;
 mod shared;
 mod shipper;
 mod slots;

@@ -90,7 +90,10 @@ fn the_client_sees_the_apps_cookies_beside_ours_and_no_hop_by_hop_header() {
     assert!(cookies[2].starts_with("roost_uid="));
     assert!(reply.all("x-roost-node")[0].starts_with("node-"));
     let names: BTreeSet<&str> = reply.headers.iter().map(|(name, _)| &**name).collect();
-    assert_eq!(names, ["content-length", "date", "set-cookie", "x-request-id", "x-roost-node"].into());
+    assert_eq!(
+        names,
+        ["content-length", "date", "set-cookie", "x-request-id", "x-roost-node"].into()
+    );
     assert_eq!((reply.text(), app.requests().len()), ("busy".into(), 1));
 }
 
