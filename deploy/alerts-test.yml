@@ -34,6 +34,16 @@ tests:
           - exp_labels: { severity: page }
             exp_annotations: { summary: "Some users have no node." }
   - input_series:
+      - { series: 'roost_unreachable_nodes', values: 0x9 1x9 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostNodeUnreachable, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostNodeUnreachable
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "This router cannot reach a node that has users. Its log says why." }
+  - input_series:
       - { series: 'roost_master_sync_leads', values: 1x9 0x9 }
     interval: 1m
     alert_rule_test:

@@ -17,6 +17,11 @@ groups:
         for: 1m
         labels: { severity: page }
         annotations: { summary: "Some users have no node." }
+      - alert: RoostNodeUnreachable
+        expr: roost_unreachable_nodes > 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "This router cannot reach a node that has users. Its log says why." }
       - alert: RoostNoLeader
         expr: max(roost_master_sync_leads) == 0 or absent(roost_master_sync_leads)
         for: 1m

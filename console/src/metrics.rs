@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use roost_metrics::{Exposition, Monitored, ProcessUsage};
 use roost_model::workers::{WorkerReport, WorkerState};
 use roost_net::response;
@@ -18,8 +19,17 @@ const MAX_WAIT: Duration = Duration::from_secs(4);
 impl Console {
     pub(crate) async fn metrics(&self) -> Answer {
         let mut metrics = Exposition::default();
-        let (is_ready, ()) =
-            tokio::join!(within_time(self.check_readiness()), self.measure_cluster(&mut metrics));
+        let (is_ready, unreachable, ()) = tokio::join!(
+            within_time(self.check_readiness()),
+            OptionFuture::from(
+                self.process.router.as_ref().map(|_| self.count_unreachable_owners())
+            ),
+            self.measure_cluster(&mut metrics),
+        );
+        if let Some(count) = unreachable {
+            let help = "Nodes with slots that do not answer this router.";
+            metrics.gauge("roost_unreachable_nodes", help, &[], count);
+        }
         metrics.gauge("roost_ready", "1 while it can serve.", &[], u8::from(is_ready.is_some()));
         let labels = [("version", env!("CARGO_PKG_VERSION")), ("role", self.process.role)];
         metrics.gauge("roost_build_info", "What runs here.", &labels, 1);

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, FutureExt, join_all, select_ok};
 use roost_bidder::Tally;
 use roost_config::Durability;
 use roost_metrics::{Monitored, Traffic};
 use roost_model::wire::Call;
-use roost_model::{Clock, Member, SystemClock};
+use roost_model::{Clock, SystemClock};
 use roost_net::{Failure, Patience, Target, json_response, response};
 use serde_json::json;
 use tokio::time::MissedTickBehavior;
@@ -68,21 +68,35 @@ impl Console {
         Ok(())
     }
 
+    /// One owner is enough. All routers see the same nodes, so to ask for more would let one bad
+    /// node take every router out of its load balancer.
     async fn check_owners(&self) -> Result<(), Failure> {
-        let table = self.courier.table();
-        let (slots, owned) = (table.slots.len(), table.slots.iter().filter_map(|slot| slot.owner));
-        let served = match self.leases().await {
-            Ok(leases) => served(&leases, &table),
-            Err(_) if self.settings.durability == Durability::Local => owned.count(),
-            Err(failure) => return Err(failure),
-        };
-        if served < slots {
-            return Err(Failure::unavailable(format!("{served} of {slots} slots are served")));
+        match self.leases().await {
+            Ok(leases) if served(&leases, &self.courier.table()) == 0 => return Err(no_owner()),
+            Err(failure) if self.settings.durability == Durability::Queued => return Err(failure),
+            _ => {}
         }
-        let ping =
-            |it: &Member| self.courier.call(Target::Node(it.session), &Call::Ping, PING_PATIENCE);
-        let owners = table.members.iter().filter(|it| table.slots_owned_by(it.session) > 0);
-        let failure = join_all(owners.map(ping)).await.into_iter().find_map(Result::err);
-        failure.map_or(Ok(()), |failure| Err(Failure::unavailable(failure.message)))
+        let pings = self.ping_owners();
+        if pings.is_empty() {
+            return Err(no_owner());
+        }
+        select_ok(pings).await.map(drop).map_err(|failure| Failure::unavailable(failure.message))
     }
+
+    pub(crate) async fn count_unreachable_owners(&self) -> usize {
+        join_all(self.ping_owners()).await.iter().filter(|ping| ping.is_err()).count()
+    }
+
+    fn ping_owners(&self) -> Vec<BoxFuture<'_, Result<(), Failure>>> {
+        let table = self.courier.table();
+        let ping = |session| async move {
+            self.courier.call(Target::Node(session), &Call::Ping, PING_PATIENCE).await.map(drop)
+        };
+        let sessions = table.members.iter().map(|member| member.session);
+        sessions.filter(|&it| table.slots_owned_by(it) > 0).map(|it| ping(it).boxed()).collect()
+    }
+}
+
+fn no_owner() -> Failure {
+    Failure::unavailable("no slot is served")
 }

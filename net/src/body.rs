@@ -5,8 +5,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use http_body_util::BodyExt;
+use futures_util::StreamExt;
 use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::StatusCode;
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 use tokio::time::{Instant, Sleep};
@@ -87,6 +88,18 @@ impl Body {
             Kind::Whole(bytes) if bytes.len() <= max_bytes => Ok(bytes),
             _ => Err(self),
         }
+    }
+
+    pub(crate) fn as_whole(&self) -> Option<&[u8]> {
+        match &self.0 {
+            Kind::Whole(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// Ends in good order once `end` does, wherever it has got to.
+    pub fn until(self, end: impl Future<Output: Send> + Send + 'static) -> Self {
+        Self::boxed(StreamBody::new(BodyStream::new(self).take_until(end)))
     }
 
     pub fn boxed(body: impl HttpBody<Data = Bytes, Error = BoxError> + Send + 'static) -> Self {

@@ -36,6 +36,8 @@ pub(crate) struct Service<H> {
     pub parked: Arc<Parked>,
     /// Links are few and carry most of the load, so they are dealt out apart.
     pub link_workers: Workers,
+    /// Event streams never end by themselves, so a stop does not wait for them.
+    pub streams_end: watch::Receiver<bool>,
 }
 
 pub(crate) struct Connection<H> {
@@ -161,6 +163,11 @@ impl<H: Handler> Connection<H> {
         let mut response = handler.handle(request, &self.caller).await;
         if let Some(tunnel) = Tunnel::behind(&mut response) {
             *self.tunnel.lock() = Some(tunnel);
+        }
+        if response.body().as_whole().is_none() && headers::is_event_stream(response.headers()) {
+            let mut signal = self.service.streams_end.clone();
+            let end = async move { signal.wait_for(|&end| end).await.is_ok() };
+            return Ok(response.map(|body| body.until(end)));
         }
         Ok(response)
     }

@@ -69,14 +69,19 @@ impl Failure {
 
     /// Reads back what [`into_response`](Self::into_response) wrote.
     pub(crate) fn from_response(head: &hyper::http::response::Parts, body: &[u8]) -> Self {
-        let fields: Value = serde_json::from_slice(body).unwrap_or_default();
-        let message = fields["error"].as_str().unwrap_or("the node gave no reason").to_owned();
+        let message = message_in(body).unwrap_or_else(|| "the node gave no reason".into());
         match head.headers.get(headers::OUTCOME) {
             Some(outcome) if outcome == Outcome::Refused.as_str() => {
                 Self::refused(head.status, message)
             }
             _ => Self::unknown(head.status, message),
         }
+    }
+
+    /// `None` for a response that is the app's own.
+    pub fn message_of(response: &Response<Body>) -> Option<String> {
+        response.headers().get(headers::OUTCOME)?;
+        message_in(response.body().as_whole()?)
     }
 
     pub fn into_response(self) -> Response<Body> {
@@ -114,6 +119,10 @@ impl Failure {
         response.headers_mut().insert(header::ALLOW, HeaderValue::from_static(allowed));
         response
     }
+}
+
+fn message_in(body: &[u8]) -> Option<String> {
+    Some(serde_json::from_slice::<Value>(body).ok()?["error"].as_str()?.into())
 }
 
 /// For a call that changes nothing. Else add [`after_an_effect`](Failure::after_an_effect).

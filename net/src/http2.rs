@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
@@ -28,6 +28,8 @@ const MAX_HEADERS: usize = 100;
 const STREAM_WINDOW_BYTES: u32 = 256 << 10;
 const CONNECTION_WINDOW_BYTES: u32 = 2 << 20;
 const SEND_BUFFER_BYTES: usize = 64 << 10;
+/// Progress is seen by the piece, so a larger one would make a slow reader look stalled.
+const PIECE_BYTES: usize = 16 << 10;
 
 pub(crate) async fn serve<H: Handler>(
     connection: Arc<Connection<H>>,
@@ -43,7 +45,7 @@ pub(crate) async fn serve<H: Handler>(
                 Ok(()) => connection.answer(request).await?,
                 Err(failure) => failure.into_response(),
             };
-            Ok::<_, Infallible>(response.map(|body| Watched { body, open }))
+            Ok::<_, Infallible>(response.map(|body| Watched { body, rest: Bytes::new(), open }))
         }
     });
     let mut builder = http2::Builder::new(TokioExecutor::new());
@@ -54,17 +56,22 @@ pub(crate) async fn serve<H: Handler>(
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .max_send_buf_size(SEND_BUFFER_BYTES);
     let mut serving = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    let timed_out = async {
-        while !activity.lock().has_timed_out(limits) {
+    let stalled = async |is_enough: fn(Stalls) -> bool| {
+        while !is_enough(activity.lock().stalls(limits)) {
             sleep(limits.header_timeout.min(limits.stall) / 4).await;
         }
     };
     tokio::select! {
         ended = &mut serving => return Ok(ended?),
         _ = stopping.wait_for(|&stop| stop) => {}
-        () = timed_out => {}
+        () = stalled(|stalls| stalls != Stalls::None) => {}
     }
+    // The client takes new requests elsewhere. A paused video must not end its other streams.
     serving.as_mut().graceful_shutdown();
+    tokio::select! {
+        ended = &mut serving => return Ok(ended?),
+        () = stalled(|stalls| stalls == Stalls::All) => {}
+    }
     Ok(timeout(limits.stall, serving).await??)
 }
 
@@ -94,11 +101,24 @@ impl Activity {
         Self { untaken_since: HashMap::new(), opened: 0, last_closed: Instant::now() }
     }
 
-    fn has_timed_out(&self, limits: ServerLimits) -> bool {
-        let is_idle =
-            self.untaken_since.is_empty() && self.last_closed.elapsed() >= limits.header_timeout;
-        is_idle || self.untaken_since.values().flatten().any(|at| at.elapsed() >= limits.stall)
+    fn stalls(&self, limits: ServerLimits) -> Stalls {
+        let untaken = self.untaken_since.values().flatten();
+        let stalled = untaken.filter(|at| at.elapsed() >= limits.stall).count();
+        match (stalled, self.untaken_since.len()) {
+            (0, 0) if self.last_closed.elapsed() >= limits.header_timeout => Stalls::All,
+            (0, _) => Stalls::None,
+            (stalled, open) if stalled < open => Stalls::Some,
+            _ => Stalls::All,
+        }
     }
+}
+
+/// Of a connection's streams. An idle connection counts as all stalled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stalls {
+    None,
+    Some,
+    All,
 }
 
 struct OpenStream {
@@ -127,7 +147,26 @@ impl Drop for OpenStream {
 /// hyper asks for a piece only when the client has room for the one before.
 struct Watched {
     body: Body,
+    /// Of a frame that was larger than a piece.
+    rest: Bytes,
     open: OpenStream,
+}
+
+impl Watched {
+    fn poll_piece(
+        &mut self,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        if self.rest.is_empty() {
+            match ready!(Pin::new(&mut self.body).poll_frame(context)) {
+                Some(Ok(frame)) if frame.is_data() => {
+                    self.rest = frame.into_data().unwrap_or_default()
+                }
+                other => return Poll::Ready(other),
+            }
+        }
+        Poll::Ready(Some(Ok(Frame::data(self.rest.split_to(self.rest.len().min(PIECE_BYTES))))))
+    }
 }
 
 impl HttpBody for Watched {
@@ -138,17 +177,49 @@ impl HttpBody for Watched {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let polled = Pin::new(&mut self.body).poll_frame(context);
+        let polled = self.poll_piece(context);
         let since = polled.is_ready().then(Instant::now);
         self.open.activity.lock().untaken_since.insert(self.open.number, since);
         polled
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.rest.is_empty() && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        let unread = self.body.size_hint().exact();
+        unread.map_or_else(SizeHint::new, |it| SizeHint::with_exact(it + self.rest.len() as u64))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::BodyExt;
+    use roost_config::Settings;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_reader_moves_and_a_paused_one_stalls_only_its_own_stream() {
+        let limits = ServerLimits::for_clients(&Settings::default());
+        let activity = Arc::new(Mutex::new(Activity::new()));
+        let stalls = || activity.lock().stalls(limits);
+        let download = || Watched {
+            body: Body::whole(vec![7; 4 * PIECE_BYTES]),
+            rest: Bytes::new(),
+            open: OpenStream::new(&activity),
+        };
+        let (mut slow, mut paused) = (download(), download());
+        paused.frame().await;
+        for left in [3, 2, 1, 0] {
+            slow.frame().await;
+            assert_eq!(slow.size_hint().exact(), Some(left * PIECE_BYTES as u64));
+            assert_eq!(slow.is_end_stream(), left == 0);
+            sleep(limits.stall * 3 / 4).await;
+            assert_eq!(stalls(), if left == 3 { Stalls::None } else { Stalls::Some });
+        }
+        drop(slow);
+        assert_eq!(stalls(), Stalls::All);
     }
 }

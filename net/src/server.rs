@@ -112,6 +112,7 @@ pub struct HttpServer {
     uses_tls: bool,
     /// The acceptor and each connection hold a receiver, which is also how they are counted.
     stop: Arc<watch::Sender<bool>>,
+    end_streams: watch::Sender<bool>,
 }
 
 impl HttpServer {
@@ -132,7 +133,9 @@ impl HttpServer {
         let (stop, mut stopping) = watch::channel(false);
         let stop = Arc::new(stop);
         let (counted, spread) = (stop.clone(), workers.clone());
+        let (end_streams, streams_end) = watch::channel(false);
         let service = Arc::new(Service {
+            streams_end,
             handler,
             limits,
             tls,
@@ -165,7 +168,7 @@ impl HttpServer {
                 _ = stopping.wait_for(|&stop| stop) => {}
             }
         });
-        Ok(Self { address, uses_tls, stop })
+        Ok(Self { address, uses_tls, stop, end_streams })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -185,6 +188,7 @@ impl HttpServer {
     /// Stops accepting, and lets the requests in flight end.
     pub async fn shut_down(&self, within: Duration) {
         self.stop.send_replace(true);
+        self.end_streams.send_replace(true);
         if timeout(within, self.stop.closed()).await.is_err() {
             tracing::warn!(address = %self.address, "stopping with requests still in flight");
         }

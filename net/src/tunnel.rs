@@ -58,21 +58,23 @@ impl Tunnel {
         let server = TokioIo::new(timeout(limits.stall, self.server).await??);
         let ((from_client, mut to_client), (mut from_server, mut to_server)) =
             (split(client), split(server));
-        let (last_piece, broken) = (Mutex::new(Instant::now()), Notify::new());
+        let (last_piece, broken, cut) = (Mutex::new(Instant::now()), Notify::new(), Notify::new());
         let inward = async {
             tokio::select! {
                 _ = pump(early.chain(from_client), &mut to_server, None, &last_piece) => {}
-                Some(()) = OptionFuture::from(checkpoint.map(Checkpoint::closing)) => {}
-                _ = stopping.wait_for(|&stop| stop) => {}
+                Some(()) = OptionFuture::from(checkpoint.map(Checkpoint::closing)) => cut.notify_one(),
+                _ = stopping.wait_for(|&stop| stop) => cut.notify_one(),
+                () = fall_silent(&last_piece, limits) => cut.notify_one(),
                 () = broken.notified() => {}
-                () = fall_silent(&last_piece, limits) => {}
             }
             let _ = timeout(limits.stall, to_server.shutdown()).await;
             sleep(limits.stall).await;
         };
         let outward = async {
-            let _ = pump(&mut from_server, &mut to_client, checkpoint, &last_piece).await;
-            broken.notify_one();
+            tokio::select! {
+                _ = pump(&mut from_server, &mut to_client, checkpoint, &last_piece) => broken.notify_one(),
+                () = cut.notified() => {}
+            }
             let _ = to_client.shutdown().await;
             let _ = copy(&mut from_server, &mut sink()).await;
         };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hyper::header::HeaderValue;
 use hyper::{Method, Response};
 use roost_model::{Clock, SystemClock};
-use roost_net::{Body, headers};
+use roost_net::{Body, Failure, headers};
 
 /// In an outage every request fails, and the log must not become the next one.
 const WARN_EVERY_MS: u64 = 100;
@@ -27,6 +27,7 @@ impl RequestLog {
                     status = reply.status().as_u16(),
                     node = field(headers::NODE),
                     outcome = field(headers::OUTCOME),
+                    cause = Failure::message_of(reply),
                     took_ms = took.as_micros() as f64 / 1e3,
                     $message
                 )

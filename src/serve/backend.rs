@@ -1,5 +1,6 @@
 //! Opens the backend that the settings name.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,10 @@ use roost_model::Layout;
 const RETRY_AFTER: Duration = Duration::from_millis(200);
 const TRIES_PER_WARNING: u64 = 50;
 
+pub fn embedded_folder(data_dir: &Path) -> PathBuf {
+    data_dir.join("backend")
+}
+
 /// Waits for a Redis that is not up yet, as the parts of a cluster may start in any order.
 pub async fn open(settings: &Settings) -> Result<Arc<dyn Backend>> {
     let layout = Layout {
@@ -19,7 +24,7 @@ pub async fn open(settings: &Settings) -> Result<Arc<dyn Backend>> {
         user_key_prefixes: settings.cluster.user_key_prefixes.clone(),
     };
     let Some(url) = &settings.redis else {
-        return Ok(open_embedded(&settings.data_dir.join("backend"), &layout)?);
+        return Ok(open_embedded(&embedded_folder(&settings.data_dir), &layout)?);
     };
     let options = RedisOptions {
         queue_url: url.clone(),

@@ -2,6 +2,7 @@
 
 mod announce;
 mod backend;
+mod demo;
 mod log;
 mod node_options;
 mod parts;
@@ -44,6 +45,9 @@ pub fn run(role: Role, flags: ServeFlags) -> Result<()> {
     ensure!(role == Role::Up || !settings.demo, "--demo is for `roost up`");
     if let Some(exposure) = settings.exposures().into_iter().next() {
         bail!(exposure);
+    }
+    if settings.demo {
+        demo::claim_folder(&settings.data_dir)?;
     }
     log::start(&settings);
     if settings.memory.is_some() {

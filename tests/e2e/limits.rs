@@ -58,7 +58,8 @@ fn bodies_before_and_after_gzip() {
     let (router, admin) = (up.router(), up.admin_address());
     let routes = [(router, "/openrtb2/bid"), (router, "/_roost/events/t"), (admin, "/v1/events/t")];
     for (address, path) in routes {
-        let head = |framing| format!("POST {path} HTTP/1.1\r\nHost: h\r\n{framing}\r\n\r\n");
+        let head =
+            |framing| format!("POST {path} HTTP/1.1\r\nHost: localhost\r\n{framing}\r\n\r\n");
         Wire::tcp(address).send(head("Content-Length: 10001")).reply().failed(413, "refused");
         let mut unfinished = Wire::tcp(address);
         unfinished.send(head("Transfer-Encoding: chunked")).send_chunk(padded(10_001));

@@ -235,7 +235,7 @@ fn the_socket_is_for_owner_and_group_and_describes_itself() {
     store.script("get k k absent\r\n");
     let counted = ["cmd_set", "get_hits", "get_misses", "curr_items", "curr_connections"];
     assert_eq!(counted.map(|name| store.stat(name)), [1, 2, 1, 1, 1]);
-    assert_contains(&store.script("stats settings\r\n"), "STAT maxconns 10000\r\n");
+    assert_contains(&store.script("stats settings\r\n"), "STAT maxconns 50000\r\n");
     assert_contains(&store.script("stats items\r\n"), "STAT items:1:number 1\r\n");
     assert_contains(&store.script("stats slabs\r\n"), "STAT active_slabs 1\r\n");
 }

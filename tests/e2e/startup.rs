@@ -168,3 +168,15 @@ fn a_second_node_of_one_name_says_why_it_gets_no_slots() {
     twin.wait_for_log("another node is named a");
     assert_eq!(cluster.browser().count(), 1);
 }
+
+#[test]
+fn the_demo_starts_again_on_its_own_data_and_never_on_real_data() {
+    let mut up = Up::start(Options::default());
+    assert!(up.process.terminate().success());
+    let refusal = Process::spawn(&["up"], &up.options.clone().set("demo", true)).finish().failure();
+    assert_contains(&refusal, "holds data that is not the demo's");
+
+    let mut demo = Up::start(Options::default().set("demo", true));
+    demo.restart();
+    demo.admin().get("/v1/tasks/Views").ok();
+}

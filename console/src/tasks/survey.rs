@@ -57,6 +57,7 @@ pub struct TaskDetail {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Explanation {
     pub node: String,
     pub mode: String,

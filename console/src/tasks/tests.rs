@@ -120,8 +120,10 @@ fn a_detail_has_the_newest_text_and_the_plans_in_use() {
     let nodes = vec![node("n1", 1, &[task("T", 1)]), node("n2", 2, &[idle]), node("n3", 1, &[])];
     let detail = json!(Survey::new(nodes).detail("T", &[]).unwrap());
     assert_eq!((&detail["text"], &detail["events"]), (&json!("text 2"), &json!(1)));
-    let plan =
-        json!({ "node": "n1", "mode": "stream", "reason": "reason 1", "explanation": "plan 1" });
+    let plan = json!({
+        "node": "n1", "mode": "stream", "reason": "reason 1", "explanation": "plan 1",
+        "memory_bytes": 6, "lag_ms": 7, "error": null,
+    });
     assert_eq!(detail["explanations"], json!([plan]));
     assert_eq!(survey("1:idle 1:idle").detail("T", &[]).unwrap().explanations.len(), 2);
 }

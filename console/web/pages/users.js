@@ -3,11 +3,12 @@ import { address, code, form, html, note, panel, table } from "../dom.js";
 import { clipped } from "../format.js";
 
 async function user(id) {
-  const { user, node, keys, features } = await get(`users/${encodeURIComponent(id)}`);
+  const { user, node, keys, features, truncated } = await get(`users/${encodeURIComponent(id)}`);
   const pairs = (all, heading, whenEmpty) =>
     table(Object.entries(all), { [heading]: ([name]) => code(name), Value: ([, value]) => code(clipped(value)) }, whenEmpty);
   return [
     note(code(user), ` lives on ${node}.`),
+    truncated && note("Some keys are left out, as this user has too much. roost export has them all."),
     panel("Features", pairs(features, "Feature", "No task keeps a feature for this user.")),
     panel("Keys", pairs(keys, "Key", "This user has no keys.")),
   ];

@@ -11,6 +11,7 @@ use hyper::client::conn::http1;
 use hyper::http::{request, response};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use roost_backend::Trouble;
 use roost_tls::{Connector, Stream};
 use tokio::io::ReadHalf;
 use tokio::sync::oneshot;
@@ -29,6 +30,7 @@ pub struct Links {
     tls: Option<Connector>,
     lanes: Box<[Lane]>,
     per_thread: AtomicUsize,
+    trouble: Mutex<Trouble>,
 }
 
 #[derive(Default)]
@@ -46,17 +48,19 @@ impl Links {
         threads: usize,
     ) -> Self {
         let lanes = (0..=threads).map(|_| Lane::default()).collect();
-        Self { address, handshake, tls, lanes, per_thread: AtomicUsize::new(1) }
+        let trouble = Trouble::new(format!("reach the node at {address}")).into();
+        Self { address, handshake, tls, lanes, per_thread: AtomicUsize::new(1), trouble }
     }
 
     pub async fn get(&self) -> Result<Arc<Link>, BoxError> {
         let lane = Workers::own(&self.lanes);
-        match self.pick(lane) {
-            Some(link) => Ok(link),
-            None => tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(self.add(lane)))
-                .await
-                .map_err(|_| "connecting timed out")?,
+        if let Some(link) = self.pick(lane) {
+            return Ok(link);
         }
+        let added = tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(self.add(lane))).await;
+        let added = added.unwrap_or_else(|_| Err("connecting timed out".into()));
+        self.trouble.lock().note(added.as_ref());
+        added
     }
 
     /// Opens those that the calling thread lacks. One that fails is left to the first request.

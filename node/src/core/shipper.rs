@@ -30,6 +30,8 @@ pub struct Shipping {
     /// Counts the times that writes were discarded unshipped.
     pub losses: AtomicU64,
     pub is_failing: AtomicBool,
+    /// The queue forgets a node that has left, which a probe would take for lost data.
+    pub has_left: AtomicBool,
     /// Set while the shipper sleeps with nothing to ship.
     is_idle: AtomicBool,
 }
@@ -90,8 +92,10 @@ impl Core {
                         .push((entry, self.fence_epoch(epoch)));
                 }
                 let now = self.clock.elapsed();
+                let probes = !self.shipping.has_left.load(Ordering::Relaxed);
                 let due = streams.iter_mut().filter(|stream| {
-                    !stream.batch.entries.is_empty() || now - stream.last_sent >= PROBE_EVERY
+                    !stream.batch.entries.is_empty()
+                        || (probes && now - stream.last_sent >= PROBE_EVERY)
                 });
                 join_all(due.map(|stream| self.deliver(&*backend, stream))).await;
                 if is_last {

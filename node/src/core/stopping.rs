@@ -57,6 +57,7 @@ impl Core {
     pub async fn close_slots(&self) {
         self.is_leaving.store(true, Ordering::Relaxed);
         self.is_closing.store(true, Ordering::Relaxed);
+        self.slot_closed.notify_waiters();
         loop {
             self.step_slots(&self.membership.lock());
             // A slot drains for a bounded time, and is then frozen.
@@ -67,11 +68,23 @@ impl Core {
         }
     }
 
+    /// Ends once the node has begun to close its slots.
+    pub(crate) async fn closing(&self) {
+        loop {
+            let woken = self.slot_closed.notified();
+            if self.is_closing.load(Ordering::Relaxed) {
+                return;
+            }
+            woken.await;
+        }
+    }
+
     /// Ships all that is left, and gives the lease up so that nobody waits for it to lapse.
     pub async fn leave(&self) -> Result<(), Unshipped> {
         timeout(self.settings.timeouts.drain, self.shipped(self.store.full_mark()))
             .await
             .map_err(|_| Unshipped { bytes: self.store.unshipped_bytes() })?;
+        self.shipping.has_left.store(true, Ordering::Relaxed);
         if let Err(error) = self.backend.lane().roster().revoke(self.session(), MAX_BEAT).await {
             tracing::warn!(%error, "cannot give up the lease; it will lapse");
         }

@@ -112,6 +112,9 @@ impl Front {
         let body = if body.size_hint().exact().is_some_and(|size| size <= BUFFERED_BYTES as u64) {
             let whole = read_body(body, BUFFERED_BYTES).await;
             Body::whole(whole.map_err(|failure| broke(&failure))?)
+        } else if is_event_stream {
+            let core = self.core.clone();
+            self.clone().gated(body.until(async move { core.closing().await }), since)
         } else {
             self.clone().gated(body, since)
         };

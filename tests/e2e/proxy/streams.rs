@@ -94,6 +94,37 @@ fn events_may_pause_for_longer_than_a_download() {
     assert_eq!(events.chunk().unwrap(), b"data: 2\n\n");
 }
 
+#[test]
+fn a_stop_ends_streams_that_the_app_keeps_open() {
+    let hangs_up = Latch::default();
+    let waits = hangs_up.clone();
+    let app = App::start(move |exchange| {
+        let events = "HTTP/1.1 200 X\r\nContent-Type: text/event-stream\r\n\r\n";
+        exchange.wire.send(if exchange.request.target() == "/chat" { SWITCH } else { events });
+        waits.wait();
+    });
+    let options = by_header().set("app", &app.address).set("timeouts.body", "1h");
+    let mut cluster = Cluster::start(&["a"], options);
+    let listen = |router| {
+        let mut wire = Wire::tcp(router);
+        wire.send("GET /events HTTP/1.1\r\nHost: a\r\n\r\n").head().unwrap().ok();
+        wire
+    };
+    let mut router = cluster.spawn_role("router");
+    let mut events = listen(router.address("/router"));
+    assert!(router.terminate().success());
+    assert_eq!(events.chunk().unwrap(), b"", "a router ends them in good order");
+
+    let (mut events, (mut socket, _)) =
+        (listen(cluster.router()), upgrade(cluster.router(), "ann", ""));
+    let mut node = cluster.take_node("a");
+    node.signal(Signal::TERM);
+    assert_eq!((events.chunk().unwrap(), socket.rest()), (vec![], vec![]), "and so does a node");
+    assert!(node.wait().success());
+    assert!(!node.stderr().contains("lost data"), "{}", node.stderr());
+    hangs_up.open();
+}
+
 fn peak_memory_mib(up: &Up) -> usize {
     let status =
         std::fs::read_to_string(format!("/proc/{}/status", up.process.pid().as_raw_pid())).unwrap();

@@ -52,6 +52,7 @@ fn an_app_that_is_down_is_a_refusal_until_it_is_up() {
         let refusal = up.browser().post("/", vec![0; size]).failed(502, "refused");
         assert_contains(&refusal, "cannot reach the app");
     }
+    up.process.wait_for_log("cause=\"cannot reach the app");
     let _app = App::on_unix(&path, echo);
     up.browser().get("/").ok();
 }

@@ -105,10 +105,15 @@ fn hosts_count_consistently_over_tls_and_a_caller_that_differs_is_told_why() {
 fn a_node_s_certificate_must_name_its_host() {
     let authority = Authority::new();
     let options = authority.pair(authority.everywhere(), "peer_tls", "127.0.0.2");
-    let cluster = Cluster::spawn(Redis::start(), &["a"], options);
+    let mut cluster = Cluster::spawn(Redis::start(), &["a"], options);
     wait_until("the router says what is wrong", || {
         cluster.admin().get("/readyz").failed(503, "refused").contains("not valid for name")
     });
+    cluster.router.wait_for_log("not valid for name");
+
+    cluster.add_node_with("b", &authority.pair(cluster.options.clone(), "peer_tls", "127.0.0.1"));
+    wait_until("one good node makes it ready", || cluster.admin().get("/readyz").status() == 200);
+    assert_contains(&cluster.admin().get("/metrics").ok().text(), "roost_unreachable_nodes 1");
 }
 
 #[test]

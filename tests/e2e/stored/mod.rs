@@ -9,8 +9,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::support::{
-    Options, Process, Redis, TempDir, Up, assert_contains, blocks, project_file, reserved_address,
-    shell, wait_until,
+    Options, Process, TempDir, Up, assert_contains, blocks, project_file, reserved_address, shell,
+    wait_until,
 };
 
 const ARCHIVE: &str = "roost-backup.tar.gz";
@@ -20,8 +20,42 @@ fn step(heading: &str, number: usize) -> String {
     blocks("docs/install.md", heading, "sh").remove(number)
 }
 
-fn follow(script: &str, dir: &TempDir, redis: &str) -> String {
-    Process::start(shell(script, dir).env("ROOST_REDIS", redis)).finish().success()
+fn follow(script: &str, dir: &TempDir) -> String {
+    Process::start(&mut shell(script, dir)).finish().success()
+}
+
+/// With TLS and a password, as the manual's cluster has it.
+struct Redis {
+    _server: Process,
+    dir: TempDir,
+}
+
+impl Redis {
+    fn start(dir: TempDir, last_flags: &str) -> Self {
+        let address = reserved_address();
+        let (host, port) = (address.ip().to_string(), address.port().to_string());
+        let steps = blocks("docs/cluster.md", "## Three hosts with TLS", "sh");
+        let step = |number: usize| steps[number].replace("6379", &port).replace("10.0.0.5", &host);
+        follow(&format!("{} cp {host}.pem host.pem; cp {host}.key host.key", step(0)), &dir);
+        // With no pipeline, the server takes the shell's place, and so ends with the test.
+        let script = step(1).replace(" | redis-server -", " > conf; exec redis-server ./conf");
+        let server = Process::start(&mut shell(&format!("{} {last_flags}", script.trim()), &dir));
+        wait_until("Redis has loaded", || server.stdout().contains("Ready to accept"));
+        Self { _server: server, dir }
+    }
+
+    fn follow(&self, script: &str) -> String {
+        follow(&format!(". ./secrets.env; {script}"), &self.dir)
+    }
+
+    fn ask(&self, command: &str) -> String {
+        self.follow(&format!("redis-cli -u $ROOST_REDIS --cacert ca.pem {command}"))
+    }
+
+    fn options(&self) -> Options {
+        let url = self.follow("printf %s $ROOST_REDIS");
+        options(&self.dir).set("redis", url).set("backend.ca_file", self.dir.path("ca.pem"))
+    }
 }
 
 fn options(dir: &TempDir) -> Options {
@@ -33,11 +67,18 @@ fn options(dir: &TempDir) -> Options {
         .set("flush_every", "1h")
 }
 
-fn start(dir: TempDir, redis: &str) -> Up {
-    let options = options(&dir).set("redis", redis);
+fn start_with(options: Options, dir: TempDir) -> Up {
     let process = Process::spawn(&["up"], &options);
     process.ready();
     Up { process, options, dir }
+}
+
+fn start(dir: TempDir) -> Up {
+    start_with(options(&dir), dir)
+}
+
+fn start_on(redis: &Redis) -> Up {
+    start_with(redis.options(), TempDir::default())
 }
 
 fn keep(dir: &TempDir, name: &str) -> PathBuf {
@@ -55,21 +96,16 @@ fn holding(folder: &Path, name: &str) -> TempDir {
 
 fn restore_embedded(folder: &Path) -> TempDir {
     let dir = holding(folder, ARCHIVE);
-    follow(&step("### The embedded backend", 1), &dir, "");
+    follow(&step("### The embedded backend", 1), &dir);
     dir
 }
 
-/// Gives the server, its folder and its URL.
-fn restore_redis(folder: &Path) -> (Process, TempDir, String) {
-    let (dir, address) = (holding(folder, SNAPSHOT), reserved_address());
-    let script = step("### Redis", 1).replace("redis-server", "exec redis-server");
-    let script = script
-        .replace("10.0.0.5", &address.ip().to_string())
-        .replace("6379", &address.port().to_string());
-    let (server, url) = (Process::start(&mut shell(&script, &dir)), format!("redis://{address}"));
-    wait_until("Redis has loaded", || server.stdout().contains("Ready to accept"));
-    assert_contains(&follow(&step("### Redis", 2), &dir, &url), "OK");
-    (server, dir, url)
+fn restore_redis(folder: &Path) -> Redis {
+    let dir = holding(folder, SNAPSHOT);
+    follow(&step("### Redis", 1), &dir);
+    let redis = Redis::start(dir, &step("### Redis", 2));
+    assert_contains(&redis.follow(&step("### Redis", 3)), "OK");
+    redis
 }
 
 fn fixtures() -> Vec<PathBuf> {
@@ -81,37 +117,34 @@ fn fixtures() -> Vec<PathBuf> {
 
 #[test]
 fn an_embedded_backup_restores_whole() {
-    let mut up = start(TempDir::default(), "");
+    let mut up = start(TempDir::default());
     sample::store(&mut up);
     assert!(up.process.terminate().success());
-    follow(&step("### The embedded backend", 0), &up.dir, "");
-    sample::check(&start(restore_embedded(&keep(&up.dir, ARCHIVE)), ""));
+    follow(&step("### The embedded backend", 0), &up.dir);
+    sample::check(&start(restore_embedded(&keep(&up.dir, ARCHIVE))));
 }
 
 #[test]
 fn a_backup_of_a_running_redis_restores_whole() {
-    let redis = Redis::start();
-    let mut up = start(TempDir::default(), &redis.url());
+    let redis = Redis::start(TempDir::default(), "--repl-diskless-sync-delay 0");
+    let mut up = start_on(&redis);
     sample::store(&mut up);
-    redis.command(&["CONFIG", "SET", "repl-diskless-sync-delay", "0"]);
-    follow(&step("### Redis", 0), &up.dir, &redis.url());
-    let (_server, _files, url) = restore_redis(&keep(&up.dir, SNAPSHOT));
-    sample::check(&start(TempDir::default(), &url));
+    redis.follow(&step("### Redis", 0));
+    sample::check(&start_on(&restore_redis(&keep(&redis.dir, SNAPSHOT))));
 }
 
 #[test]
 fn what_earlier_releases_stored_opens_whole() {
     for folder in fixtures() {
-        sample::check(&start(restore_embedded(&folder), ""));
-        let (_server, _files, url) = restore_redis(&folder);
-        sample::check(&start(TempDir::default(), &url));
+        sample::check(&start(restore_embedded(&folder)));
+        sample::check(&start_on(&restore_redis(&folder)));
     }
 }
 
 #[test]
 #[should_panic(expected = "flushed")]
 fn the_check_notices_an_empty_restore() {
-    sample::check(&start(TempDir::default(), ""));
+    sample::check(&start(TempDir::default()));
 }
 
 #[test]
@@ -119,19 +152,15 @@ fn a_newer_format_is_refused_and_left_untouched() {
     let folder = &fixtures()[0];
     let dir = restore_embedded(folder);
     dir.write("roost-data/backend/format", "99\n");
-    let digest = || follow("find roost-data -type f | sort | xargs cksum", &dir, "");
+    let digest = || follow("find roost-data -type f | sort | xargs cksum", &dir);
     let before = digest();
     assert_contains(&Process::spawn(&["up"], &options(&dir)).finish().failure(), "99");
     assert_eq!(digest(), before);
 
-    let (_server, dir, url) = restore_redis(folder);
-    let ask = |command| follow(&format!("redis-cli -u $ROOST_REDIS {command}"), &dir, &url);
-    ask("hset 'roost:{m0}:state' format 99");
-    let changes = || ask("info persistence | grep rdb_changes");
+    let redis = restore_redis(folder);
+    redis.ask("hset 'roost:{m0}:state' format 99");
+    let changes = || redis.ask("info persistence | grep rdb_changes");
     let before = changes();
-    assert_contains(
-        &Process::spawn(&["up"], &options(&dir).set("redis", &url)).finish().failure(),
-        "99",
-    );
+    assert_contains(&Process::spawn(&["up"], &redis.options()).finish().failure(), "99");
     assert_eq!(changes(), before);
 }

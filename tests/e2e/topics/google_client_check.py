@@ -72,9 +72,9 @@ def check_resources() -> None:
 
 
 def check_messages() -> None:
-    publisher.publish(topic, b"filtered out").result()
     futures = [publisher.publish(topic, b"\xff%d" % n, "ann", n=str(n)) for n in range(250)]
     ids = [future.result() for future in futures]
+    publisher.publish(topic, b"filtered out", "ann").result()
 
     first = pull(100)
     assert numbers(first) == list(range(100))

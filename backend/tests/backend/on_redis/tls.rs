@@ -66,7 +66,7 @@ async fn only_a_trusted_certificate_for_the_host_is_taken() {
         (trusting(&folder, "stranger.pem", &url), "invalid peer certificate"),
         (trusting(&folder, "ca.pem", &url.replace("127.0.0.1", "localhost")), "not valid for"),
         (options(&url), "certificate"),
-        (trusting(&folder, "absent.pem", &url), "cannot read `backend.ca_file`"),
+        (trusting(&folder, "absent.pem", &url), "`backend.ca_file`: cannot read"),
         (trusting(&folder, "ca.key", &url), "holds no PEM certificate"),
     ];
     for (options, words) in cases {

@@ -191,7 +191,7 @@ mod tests {
         );
         feed(&taps, &[1, 0, 2, 3], 0);
         assert_eq!(read(&taps, keys[0], 0).unwrap(), r#"3 less 2: +2 {"n":2}"#);
-        assert_eq!(read(&taps, keys[1], 0).unwrap(), r#"3 less 1: +1 pulse +1 {"x":1,"n":2}"#);
+        assert_eq!(read(&taps, keys[1], 0).unwrap(), r#"3 less 1: +1 pulse +1 {"n":2,"x":1}"#);
         assert_eq!(read(&taps, keys[0], 2).unwrap(), "1 less 1:");
         assert_eq!((taps.counts().filtered, taps.counts().shared), (3, 4));
     }
