@@ -50,14 +50,24 @@ impl Drop for Jvm {
 pub struct LoopbackFlink {
     pub url: String,
     home: PathBuf,
+    compilers: &'static str,
     task_managers: Vec<Jvm>,
     job_manager: Option<Jvm>,
     folder: TempDir,
 }
 
 impl LoopbackFlink {
-    /// Returns once it has its slots. Call it outside any async runtime.
+    /// For tests, whose jobs end before Java's optimising compiler would pay for itself.
     pub fn start(home: &Path, task_managers: usize) -> io::Result<Self> {
+        Self::launch(home, task_managers, "-XX:TieredStopAtLevel=1")
+    }
+
+    pub fn start_at_full_speed(home: &Path, task_managers: usize) -> io::Result<Self> {
+        Self::launch(home, task_managers, "-XX:TieredStopAtLevel=4")
+    }
+
+    /// Returns once it has its slots. Call it outside any async runtime.
+    fn launch(home: &Path, task_managers: usize, compilers: &'static str) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("roost-flink-").tempdir()?;
         let listeners = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
         let (rest, rpc) = (listeners[0].local_addr()?.port(), listeners[1].local_addr()?.port());
@@ -82,8 +92,14 @@ impl LoopbackFlink {
         );
         fs::write(folder.path().join("config.yaml"), settings)?;
         let url = format!("http://127.0.0.1:{rest}");
-        let mut cluster =
-            Self { url, home: home.into(), task_managers: Vec::new(), job_manager: None, folder };
+        let mut cluster = Self {
+            url,
+            home: home.into(),
+            compilers,
+            task_managers: Vec::new(),
+            job_manager: None,
+            folder,
+        };
         cluster.job_manager = Some(cluster.spawn(JOB_MANAGER)?);
         for _ in 0..task_managers {
             cluster.task_managers.push(cluster.spawn(TASK_MANAGER)?);
@@ -131,7 +147,9 @@ impl LoopbackFlink {
         for package in ["lang", "util", "util.concurrent", "nio"] {
             command.arg(format!("--add-opens=java.base/java.{package}=ALL-UNNAMED"));
         }
-        command.args([heap, "-XX:+UseSerialGC", "-cp"]).arg(class_path(&self.home)?);
+        command
+            .args([heap, self.compilers, "-XX:+UseSerialGC", "-cp"])
+            .arg(class_path(&self.home)?);
         command.args([class, "--configDir"]).arg(self.folder.path());
         command.stdin(Stdio::piped()).stdout(log.try_clone()?).stderr(log).spawn().map(Jvm)
     }

@@ -25,7 +25,8 @@ pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()
         return Ok(());
     };
     let cluster = lab.start_on(Core::Any, || {
-        let started = std::thread::spawn(move || LoopbackFlink::start(&home, 1)).join();
+        let started =
+            std::thread::spawn(move || LoopbackFlink::start_at_full_speed(&home, 1)).join();
         Ok(started.map_err(|_| anyhow!("cannot start Flink"))??)
     })?;
     let workload = Workload::write(lab)?;

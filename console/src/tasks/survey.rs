@@ -53,6 +53,7 @@ pub struct TaskDetail {
     pub view: TaskView,
     pub text: String,
     pub explanations: Vec<Explanation>,
+    #[serde(default)]
     pub graph: Vec<Vertex>,
 }
 

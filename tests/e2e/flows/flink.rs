@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{Flows, now_ms};
 use crate::support::{
-    Options, Output, Process, Site, TempDir, Up, assert_contains, reserved_address, roost,
-    wait_for, wait_until,
+    Options, Output, PATIENCE, Process, Site, TempDir, Up, assert_contains, reserved_address,
+    roost, wait_for, wait_until, wait_within,
 };
 
 /// `NAME` becomes `Near` for the local engine, and `Far` for Flink.
@@ -77,7 +77,10 @@ impl Story {
                 .success()
                 .contains(&format!(r#""key":"{name}_total","value":"{}""#, self.views))
         };
-        wait_until("both engines have every event", || total("Near") && total("Far"));
+        // Three JVMs share the cores with another test while the job starts.
+        wait_within(PATIENCE * 4, "both engines have every event", || {
+            (total("Near") && total("Far")).then_some(())
+        });
         for user in (0..USERS).map(|number| format!("u{number}")) {
             wait_until(&format!("both engines agree on {user}"), || {
                 let near = self.up.feature(&user, "Near_pages");

@@ -28,17 +28,19 @@ impl Browser {
         let port: u16 = wait_for("chromedriver listens", || {
             driver.stdout().split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
         });
-        let args = [
+        let user_data = format!("--user-data-dir={}", profile.path(""));
+        let mut args = vec![
             "--headless",
-            "--no-sandbox",
             "--disable-gpu",
             "--disable-dev-shm-usage",
             "--no-proxy-server",
             // It may reach nothing but the test's own servers.
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
             "--window-size=1280,1100",
-            &format!("--user-data-dir={}", profile.path("")),
+            &user_data,
         ];
+        // Chromium's sandbox does not start as root.
+        args.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
         let wanted = json!({
             "goog:chromeOptions": { "args": args },
             "goog:loggingPrefs": { "browser": "ALL" },
