@@ -71,11 +71,9 @@ fn read(mut stream: UnixStream, inlet: &Inlet) -> io::Result<()> {
         let Some(bad) = inlet.send(&some, stretch, slot) else { return Ok(()) };
         (total, set_aside) = (total + some.len(), set_aside + bad);
         if count == 0 {
-            return writeln!(
-                stream,
-                r#"{{"accepted":{},"set_aside":{set_aside}}}"#,
-                total - set_aside
-            );
+            // In one piece, for a writer that reads once.
+            let reply = serde_json::json!({ "accepted": total - set_aside, "set_aside": set_aside });
+            return stream.write_all(format!("{reply}\n").as_bytes());
         }
     }
 }
