@@ -72,7 +72,8 @@ fn read(mut stream: UnixStream, inlet: &Inlet) -> io::Result<()> {
         (total, set_aside) = (total + some.len(), set_aside + bad);
         if count == 0 {
             // In one piece, for a writer that reads once.
-            let reply = serde_json::json!({ "accepted": total - set_aside, "set_aside": set_aside });
+            let reply =
+                serde_json::json!({ "accepted": total - set_aside, "set_aside": set_aside });
             return stream.write_all(format!("{reply}\n").as_bytes());
         }
     }
