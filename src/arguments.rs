@@ -165,6 +165,9 @@ pub struct ServeFlags {
     /// How log lines are written [default: text]
     #[arg(long, value_name = "text|json")]
     log_format: Option<String>,
+    /// Serve /_roost/count, also beside an app or beyond loopback
+    #[arg(long)]
+    counter: bool,
     /// For up: send it made-up traffic, so that the console has something to show
     #[arg(long)]
     demo: bool,
@@ -195,6 +198,7 @@ impl ServeFlags {
             ("sources", Some(self.sources.join(",")).filter(|all| !all.is_empty())),
             ("log", self.log),
             ("log_format", self.log_format),
+            ("counter", self.counter.then(|| "true".into())),
             ("demo", self.demo.then(|| "true".into())),
             ("json", self.json.then(|| "true".into())),
         ];

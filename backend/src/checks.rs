@@ -18,10 +18,10 @@ pub fn decoded<T: for<'a> Stored<'a>>(bytes: Option<Vec<u8>>) -> Result<Option<T
     Ok(bytes.map(|bytes| T::decode(&bytes)).transpose()?)
 }
 
-/// `stored` is the format version that `place` holds, in decimal.
-pub fn check_format(place: &str, stored: &str, known: u32) -> Result<()> {
+/// `stored` is the format version that `place` holds, in decimal. Returns it as a number.
+pub fn check_format(place: &str, stored: &str, known: u32) -> Result<u32> {
     let problem = match stored.trim().parse::<u32>() {
-        Ok(found) if found <= known => return Ok(()),
+        Ok(found) if found <= known => return Ok(found),
         Ok(found) => format!("format {found}, and this Roost reads up to {known}: upgrade Roost"),
         Err(_) => "a format version that is not a number".to_owned(),
     };

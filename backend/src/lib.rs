@@ -14,6 +14,7 @@ mod newest;
 mod range;
 mod redis;
 mod trouble;
+mod upgrade;
 
 pub use self::redis::{RedisOptions, open_redis};
 pub use contract::*;
@@ -22,3 +23,4 @@ pub use embedded::{open_embedded, open_in_memory};
 pub use error::{BackendError, Result};
 pub use flush::{Bookmark, Flushed};
 pub use trouble::Trouble;
+pub use upgrade::finish_upgrade;

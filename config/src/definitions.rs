@@ -54,6 +54,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     durability: choice(DURABILITIES),
     threads: number(1..=1024_usize),
     app: app_address(),
+    counter: boolean(),
     tasks: path(),
     campaigns: path(),
     sources: list(Given::source),

@@ -25,6 +25,15 @@ impl Settings {
         });
         admin.into_iter().chain(memcached).collect()
     }
+
+    /// Whoever reaches the built-in counter can store keys, so a router offers it only on loopback.
+    pub fn router_allows_counter(&self) -> bool {
+        self.counter.unwrap_or_else(|| beyond_loopback(&self.listen).is_none())
+    }
+
+    pub fn node_allows_counter(&self) -> bool {
+        self.counter.unwrap_or(self.app.is_none())
+    }
 }
 
 /// A name that does not resolve is left for the bind to report.

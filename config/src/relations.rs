@@ -91,6 +91,9 @@ impl Loader {
         if !self.origins.contains_key("cookie.secure") {
             settings.cookie.secure = settings.tls.cert_file.is_some();
         }
+        if settings.demo {
+            settings.counter.get_or_insert(true);
+        }
         if settings.demo && !self.origins.contains_key("data_dir") {
             settings.data_dir = "./roost-demo".into();
         }

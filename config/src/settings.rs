@@ -36,6 +36,8 @@ pub struct Settings {
     pub threads: Option<usize>,
     /// `host:port` or `unix:PATH`.
     pub app: Option<String>,
+    /// Unset, a router allows it on loopback, and a node if it has no app.
+    pub counter: Option<bool>,
     pub tasks: Option<PathBuf>,
     pub campaigns: Option<PathBuf>,
     pub sources: Vec<Source>,
@@ -84,6 +86,7 @@ impl Default for Settings {
             durability: Durability::default(),
             threads: None,
             app: None,
+            counter: None,
             tasks: None,
             campaigns: None,
             sources: Vec::new(),

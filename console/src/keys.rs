@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use futures_util::future::join_all;
 use roost_backend::{PAGE_BYTES, Page};
 use roost_model::wire::Call;
 use roost_model::{Address, Area, Clock, Entry, Span, SystemClock};
-use roost_net::{Body, Failure, Target, json_response, read_body};
+use roost_net::{Body, Failure, json_response, read_body};
 
 use crate::key_line::{self, MAX_LINE_BYTES};
 use crate::{Answer, Console, Query, page};
@@ -33,31 +32,15 @@ impl Console {
         let set = async {
             self.courier.import(owned, self.patience()).await?;
             // On every node, so that they show at once and not only after the next flush.
-            match shared.is_empty() {
+            match shared.is_empty()
+                || self.courier.broadcast(&Call::Import { keys: shared }, self.patience()).await?
+            {
                 true => Ok(()),
-                false => self.call_every_node(&Call::Import { keys: shared }).await,
+                false => Err(Failure::unavailable("no node is running")),
             }
         };
         set.await.map_err(Failure::after_an_effect)?;
         Ok(json_response(&serde_json::json!({ "imported": imported })))
-    }
-
-    /// Fails unless all nodes that are still in the cluster afterwards have succeeded.
-    async fn call_every_node(&self, call: &Call) -> Result<(), Failure> {
-        let table = self.courier.table();
-        let calls = table.members.iter().map(|member| async {
-            let reply =
-                self.courier.call(Target::Node(member.session), call, self.patience()).await;
-            match reply {
-                Err(_) if self.courier.table().member(member.session).is_none() => Ok(false),
-                reply => reply.map(|_| true),
-            }
-        });
-        let took_it: Vec<bool> = join_all(calls).await.into_iter().collect::<Result<_, _>>()?;
-        match took_it.contains(&true) || matches!(call, Call::Sync { .. }) {
-            true => Ok(()),
-            false => Err(Failure::unavailable("no node is running")),
-        }
     }
 
     pub(crate) async fn export(&self, query: Query<'_>) -> Answer {
@@ -68,7 +51,7 @@ impl Console {
         };
         let mut after = query.get("after").map(|cursor| parse_cursor(&cursor)).transpose()?;
         if with_queue && after.is_none() {
-            self.call_every_node(&Call::Sync { since: None }).await?;
+            self.courier.broadcast(&Call::Sync { since: None }, self.patience()).await?;
         }
         let first = after.as_ref().map(Address::area);
         let (mut lines, mut scans, now_ms) = (Vec::new(), 0, SystemClock.wall_ms());

@@ -69,7 +69,9 @@ impl Console {
             }
             (&Method::GET, ["v1", "cluster"]) => self.cluster().await,
             (&Method::POST, ["v1", "nodes", name, "drain"]) => self.drain(&decoded(name)?).await,
-            (&Method::GET, ["v1", "users", user]) => self.user(&decoded(user)?).await,
+            (&Method::GET, ["v1", "users", user]) => {
+                self.user(&Vec::from_iter(percent_decode_str(user))).await
+            }
             (&Method::POST, ["v1", "events", topic]) => self.publish(&decoded(topic)?, body).await,
             (&Method::GET, ["v1", "events", topic]) => {
                 self.read_topic(&decoded(topic)?, query).await
@@ -92,7 +94,9 @@ impl Console {
                 self.worker_log(decoded(name)?).await
             }
             (&Method::POST, ["v1", "flink", "tasks"]) => self.submit_to_flink(body).await,
-            (&Method::DELETE, ["v1", "users", user]) => self.erase_user(&decoded(user)?).await,
+            (&Method::DELETE, ["v1", "users", user]) => {
+                self.erase_user(&Vec::from_iter(percent_decode_str(user))).await
+            }
             (&Method::GET, ["v1", "campaigns"]) => self.list_campaigns().await,
             (&Method::PUT, ["v1", "campaigns"]) => self.put_campaigns(query, body).await,
             (&Method::DELETE, ["v1", "campaigns"]) => {

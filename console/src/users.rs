@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::{Answer, Console};
 
 impl Console {
-    pub(crate) async fn user(&self, name: &str) -> Answer {
+    pub(crate) async fn user(&self, name: &[u8]) -> Answer {
         let user = user_named(name)?;
         let target = Target::Slot(self.courier.layout().slot_of(&user));
         let call = Call::ReadUser { user: user.clone() };
@@ -33,9 +33,9 @@ impl Console {
     }
 
     /// Devices show their advertising id in upper case, and bids know it in lower.
-    pub(crate) async fn erase_user(&self, name: &str) -> Answer {
+    pub(crate) async fn erase_user(&self, name: &[u8]) -> Answer {
         let mut users = vec![user_named(name)?];
-        if name.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-') {
+        if name.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'-') {
             users.push(user_named(&name.to_ascii_lowercase())?);
             users.dedup();
         }
@@ -51,8 +51,8 @@ impl Console {
     }
 }
 
-fn user_named(name: &str) -> Result<UserId, Failure> {
-    UserId::from_foreign(name).ok_or(Failure::bad_request("the user is blank"))
+fn user_named(name: &[u8]) -> Result<UserId, Failure> {
+    UserId::from_foreign_bytes(name).ok_or(Failure::bad_request("the user is blank"))
 }
 
 fn key_text(key: &[u8]) -> String {

@@ -1,7 +1,7 @@
 """A small personalised shop to run behind Roost.
 
 python3 app.py                  # listens on 127.0.0.1:3000, or on host:port or unix:PATH
-roost up --app 127.0.0.1:3000
+roost up --app 127.0.0.1:3000 --tasks examples/tasks
 """
 
 import json

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cargo run --example shop          # listens on 127.0.0.1:3000, or on host:port or unix:PATH
-//! roost up --app 127.0.0.1:3000
+//! roost up --app 127.0.0.1:3000 --tasks examples/tasks
 //! ```
 //!
 //! It also runs on plain memcached, as `roost bench compare` has it: a proxy sets the two

@@ -11,7 +11,7 @@ use crate::row::Position;
 use crate::value::Value;
 
 /// How far ahead of its arrival an event may be dated.
-const MAX_AHEAD_MS: i64 = 3_600_000;
+pub(crate) const MAX_AHEAD_MS: i64 = 3_600_000;
 
 /// An event in a topic's log.
 #[derive(Clone, Copy, Debug)]

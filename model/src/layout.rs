@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::limits::MAX_KEY_BYTES;
 use crate::{DecodeError, UserHash, UserId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -74,7 +75,7 @@ impl Layout {
         self.all_slots().map(Area::Slot).chain([Area::Shared])
     }
 
-    /// The user that `key` names: within its first `{…}`, else after a prefix and up to a colon.
+    /// How `key` spells its user: within its first `{…}`, else after a prefix and up to a colon.
     #[inline]
     pub fn user_in<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
         let braced = || {
@@ -102,8 +103,14 @@ impl Layout {
 
     /// `None` for a shared key.
     #[inline]
+    pub fn user_of_key(&self, key: &[u8]) -> Option<UserHash> {
+        self.user_in(key).map(UserHash::of_spelling)
+    }
+
+    /// `None` for a shared key.
+    #[inline]
     pub fn place_of_key(&self, key: &[u8]) -> Option<Place> {
-        self.user_in(key).map(|user| self.place(UserHash::of(user)))
+        self.user_of_key(key).map(|user| self.place(user))
     }
 
     pub fn address_of(&self, key: &[u8]) -> Address {
@@ -199,9 +206,39 @@ pub fn feature_name(key: &[u8]) -> Option<&str> {
     std::str::from_utf8(name).ok()
 }
 
+/// The key under which a feature is stored, if `key` asks for it by an id that has a digest.
+pub fn feature_alias(key: &[u8]) -> Option<Vec<u8>> {
+    let rest = key.strip_prefix(b"{")?;
+    let id = &rest[..memchr::memchr(b'}', rest)?];
+    let name = feature_name(key).filter(|_| !id.is_empty() && !UserId::is_valid(id))?;
+    Some(feature_key(&UserId::spelt(id), name).into_bytes()).filter(|it| it.len() <= MAX_KEY_BYTES)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_key_lives_with_its_user_however_it_spells_them() {
+        let layout = Layout { user_key_prefixes: vec!["profile:".into()], ..Layout::default() };
+        let long = "x".repeat(129);
+        for id in ["ann", "josé", "a,b", &long] {
+            let user = UserId::from_foreign(id).unwrap();
+            for key in [format!("{{{id}}}:cart"), format!("profile:{id}"), format!("{{{user}}}")] {
+                assert_eq!(layout.user_of_key(key.as_bytes()), Some(user.hash()), "{key}");
+            }
+        }
+    }
+
+    #[test]
+    fn only_a_feature_of_a_foreign_id_has_an_alias() {
+        let stored = feature_key(&UserId::from_foreign("idp:7").unwrap(), "n");
+        assert_eq!(feature_alias(b"{idp:7}:f:n"), Some(stored.clone().into()));
+        let too_long = format!("{{é}}:f:{}", "n".repeat(240));
+        for key in [&stored, "{ann}:f:n", "{idp:7}:cart", "{}:f:n", "a:{é}:f:n", &too_long] {
+            assert_eq!(feature_alias(key.as_bytes()), None, "{key}");
+        }
+    }
 
     #[test]
     fn keys_name_their_user_by_braces_or_prefix() {

@@ -8,6 +8,8 @@ use crate::{Stored, TopicName};
 
 /// Where records go that are late or fail.
 pub const SET_ASIDE_TOPIC: &str = "set-aside";
+/// Where tasks learn that a user was erased.
+pub const ERASURES_TOPIC: &str = "erasures";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Submitted {

@@ -7,6 +7,16 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::limits::MAX_USER_BYTES;
 
+const IS_ALLOWED: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < 128 {
+        table[byte as usize] = u8::is_ascii_alphanumeric(&byte)
+            || matches!(byte, b'-' | b'_' | b'.' | b'~' | b'@' | b'+' | b'=' | b'/' | b'*' | b'|');
+        byte += 1;
+    }
+    table
+};
+
 /// A user id that is safe to place in a key, a header, a URL and a log line.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct UserId(Arc<str>);
@@ -17,20 +27,33 @@ impl UserId {
         Self::is_valid(text).then(|| Self(text.into()))
     }
 
-    pub fn is_valid(text: &str) -> bool {
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~@+=/*|".contains(&byte);
-        (1..=MAX_USER_BYTES).contains(&text.len()) && text.bytes().all(allowed)
+    #[inline]
+    pub fn is_valid(text: &(impl AsRef<[u8]> + ?Sized)) -> bool {
+        let bytes = text.as_ref();
+        // Every key passes here, and a loop without an early exit is the faster one.
+        (1..=MAX_USER_BYTES).contains(&bytes.len())
+            && bytes.iter().fold(true, |all, &byte| all & IS_ALLOWED[usize::from(byte)])
     }
 
-    /// Takes an id that another system chose. One that [`parse`](Self::parse) refuses is replaced
-    /// by its digest, so it still names one user. Only blank text names nobody.
+    /// Takes an id that another system chose. Only blank text names nobody.
     pub fn from_foreign(text: &str) -> Option<Self> {
-        if text.trim().is_empty() {
-            return None;
-        }
-        Self::parse(text).or_else(|| {
-            Some(Self(format!("h-{}", &blake3::hash(text.as_bytes()).to_hex()[..32]).into()))
-        })
+        (!text.trim().is_empty()).then(|| Self::spelt(text.as_bytes()))
+    }
+
+    /// As [`from_foreign`](Self::from_foreign), for an id that need not be UTF-8.
+    pub fn from_foreign_bytes(id: &[u8]) -> Option<Self> {
+        str::from_utf8(id).map_or_else(|_| Some(Self::spelt(id)), Self::from_foreign)
+    }
+
+    /// An id that [`parse`](Self::parse) refuses is replaced by its digest, so it still names one user.
+    pub(crate) fn spelt(id: &[u8]) -> Self {
+        (str::from_utf8(id).ok().and_then(Self::parse))
+            .unwrap_or_else(|| Self(format!("h-{}", &blake3::hash(id).to_hex()[..32]).into()))
+    }
+
+    /// Whether `id` names this user, as it is or by its digest.
+    pub fn is_spelt(&self, id: &[u8]) -> bool {
+        if Self::is_valid(id) { id == self.0.as_bytes() } else { Self::spelt(id) == *self }
     }
 
     pub fn as_str(&self) -> &str {
@@ -77,6 +100,12 @@ impl UserHash {
     #[inline]
     pub fn of(user: &[u8]) -> Self {
         Self(xxhash_rust::xxh3::xxh3_64(user))
+    }
+
+    /// The hash of the user whom `id` names, as it is or by its digest.
+    #[inline]
+    pub fn of_spelling(id: &[u8]) -> Self {
+        if UserId::is_valid(id) { Self::of(id) } else { UserId::spelt(id).hash() }
     }
 }
 

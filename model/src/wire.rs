@@ -56,6 +56,18 @@ pub enum Call {
     },
     /// Answer at once.
     Ping,
+    /// As `Import`, for a task's features and keys. `erasures_seen` says how far the task has read
+    /// each slot's erasures, and users who were erased after that get nothing.
+    Results {
+        keys: Vec<KeyValue>,
+        erasures_seen: Vec<(Slot, u64)>,
+    },
+    /// Delete every key of these slots, and answer once that is in the queue.
+    FlushSlots {
+        slots: Vec<Slot>,
+    },
+    /// The same for the node's copies of the shared keys.
+    FlushShared,
 }
 
 impl Stored<'_> for Call {

@@ -21,6 +21,7 @@ use tokio::time::timeout;
 
 use crate::handshake::Handshake;
 use crate::link::{self, LinkServer, Parked};
+use crate::targets::EscapingTargets;
 use crate::tunnel::Tunnel;
 use crate::{Body, BoxError, Caller, Failure, Handler, ServerLimits, Workers, headers, http2};
 
@@ -95,6 +96,8 @@ impl<H: Handler> Connection<H> {
         mut stopping: watch::Receiver<bool>,
     ) -> Result<(), BoxError> {
         let service = service_fn(|request| self.answer(request));
+        // What a node is sent has been escaped by a router.
+        let stream = EscapingTargets::new(stream, self.service.handler.handshake().is_none());
         let mut connection = self.builder().serve_connection(TokioIo::new(stream), service);
         let ended = tokio::select! {
             biased;
@@ -105,7 +108,7 @@ impl<H: Handler> Connection<H> {
             }
         };
         let http1::Parts { io, read_buf, .. } = connection.into_parts();
-        let (mut stream, tunnel) = (io.into_inner(), self.tunnel.into_inner());
+        let (mut stream, tunnel) = (io.into_inner().stream, self.tunnel.into_inner());
         let Service { handler, parked, link_workers, limits, .. } = &*self.service;
         if let Some(tunnel) = tunnel {
             Box::pin(tunnel.relay(stream, read_buf, *limits, stopping)).await?;

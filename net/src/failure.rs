@@ -58,6 +58,12 @@ impl Failure {
         Self { not_owner: true, ..Self::unavailable(message) }
     }
 
+    pub fn counter_is_off() -> Self {
+        let message =
+            "the built-in counter is off; `counter = true` on routers and nodes serves it";
+        Self::refused(StatusCode::NOT_FOUND, message)
+    }
+
     /// For a failure that came after part of the request was carried out.
     pub fn after_an_effect(self) -> Self {
         Self { outcome: Outcome::Unknown, ..self }

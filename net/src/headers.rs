@@ -31,6 +31,8 @@ pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// the router.
 pub const WEBSOCKET: &str = "websocket";
 
+pub const TRAILERS: HeaderValue = HeaderValue::from_static("trailers");
+
 pub fn upgrade_to(protocol: &'static str, headers: &mut HeaderMap) {
     headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
     headers.insert(header::UPGRADE, HeaderValue::from_static(protocol));
@@ -46,18 +48,31 @@ pub fn is_event_stream(headers: &HeaderMap) -> bool {
     kind.is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/event-stream"))
 }
 
-pub fn request_id(headers: &HeaderMap) -> Option<&str> {
-    headers.get(REQUEST_ID)?.to_str().ok()
+/// Whether the client says that it keeps trailers (RFC 9110, section 10.1.4).
+pub fn takes_trailers(headers: &HeaderMap) -> bool {
+    listed_in(headers, header::TE).any(|coding| coding.eq_ignore_ascii_case(b"trailers"))
+}
+
+/// hyper passes on only the trailers that a head announces, so this drops those that are `unwanted`.
+fn withdraw_trailers(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
+    let names =
+        listed_in(headers, header::TRAILER).filter_map(|it| HeaderName::from_bytes(it).ok());
+    let kept = Vec::from_iter(names.filter(|name| !unwanted(name)));
+    headers.remove(header::TRAILER);
+    if let (Ok(list), false) = (HeaderValue::try_from(kept.join(", ")), kept.is_empty()) {
+        headers.insert(header::TRAILER, list);
+    }
+}
+
+fn listed_in(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+    let values = headers.get_all(name).into_iter();
+    values.flat_map(|value| value.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 
 /// Removes the headers that concern one connection only (RFC 9110, section 7.6.1).
 pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    let named: Vec<HeaderName> = headers
-        .get_all(header::CONNECTION)
-        .iter()
-        .flat_map(|value| value.as_bytes().split(|&byte| byte == b','))
-        .filter_map(|name| HeaderName::from_bytes(name.trim_ascii()).ok())
-        .collect();
+    let named = listed_in(headers, header::CONNECTION);
+    let named = Vec::from_iter(named.filter_map(|name| HeaderName::from_bytes(name).ok()));
     remove_where(headers, |name| {
         named.contains(name)
             || matches!(
@@ -84,10 +99,14 @@ pub fn remove_roost_headers(headers: &mut HeaderMap) {
     });
 }
 
+/// Removes them from the trailers too.
 pub fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
     let names: Vec<HeaderName> = headers.keys().filter(|name| unwanted(name)).cloned().collect();
     for name in names {
         headers.remove(name);
+    }
+    if headers.contains_key(header::TRAILER) {
+        withdraw_trailers(headers, unwanted);
     }
 }
 

@@ -89,7 +89,8 @@ impl Peer {
     }
 
     async fn fetch(&self, number: u64, max_silence: Duration) -> Result<Body, BoxError> {
-        let request = Request::builder().header(headers::PARKED, number).body(Body::empty())?;
+        let request = Request::builder().header(headers::PARKED, number);
+        let request = request.header(header::TE, headers::TRAILERS).body(Body::empty())?;
         let response = self.pool.send(request).await?;
         match response.status().is_success() {
             true => Ok(Body::relayed(response.into_body(), max_silence)),

@@ -23,6 +23,9 @@ use crate::handshake::Handshake;
 use crate::{Body, BoxError, Workers};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_RESPONSE_FIELDS: usize = 1000;
+/// A node adds a few to its app's, and the links of early hints.
+const FIELDS_OF_A_NODE: usize = 16 + crate::hints::MAX_FIELDS;
 const MAX_KEPT_PER_THREAD: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -188,8 +191,10 @@ impl Pool {
             None => Some(Arc::new(stream.as_fd().try_clone_to_owned()?)),
         };
         let probe = socket.as_ref().map(Arc::downgrade);
-        let (mut sender, driver) =
-            http1::Builder::new().writev(false).handshake(TokioIo::new(Forgiving(stream))).await?;
+        let mut builder = http1::Builder::new();
+        let added = if self.handshake.is_some() { FIELDS_OF_A_NODE } else { 0 };
+        builder.writev(false).max_headers(MAX_RESPONSE_FIELDS + added);
+        let (mut sender, driver) = builder.handshake(TokioIo::new(Forgiving(stream))).await?;
         tokio::spawn(async move {
             // Whoever has a request on the connection sees its error.
             let _ = driver.with_upgrades().await;

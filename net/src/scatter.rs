@@ -1,6 +1,6 @@
-//! Sends items that belong to many slots, in one call to each owner.
+//! Calls many nodes at once: each owner of some slots, or all of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -25,6 +25,36 @@ impl Courier {
             keys: keys.iter().map(|(_, pair)| pair.clone()).collect(),
         };
         self.scatter(keys, patience, call, |_, reply| reply.map(|_| Vec::new())).await
+    }
+
+    /// As [`import`](Self::import), for a task that has read each slot's erasures up to the offset
+    /// that `erasures_seen` gives.
+    pub async fn store_results(
+        &self,
+        keys: Vec<(Slot, KeyValue)>,
+        erasures_seen: impl Fn(Slot) -> Option<u64>,
+        patience: Patience,
+    ) -> Result<(), Failure> {
+        let call = |keys: &[(Slot, KeyValue)]| Call::Results {
+            keys: keys.iter().map(|(_, pair)| pair.clone()).collect(),
+            erasures_seen: (BTreeSet::from_iter(keys.iter().map(|(slot, _)| *slot)).into_iter())
+                .filter_map(|slot| Some((slot, erasures_seen(slot)?)))
+                .collect(),
+        };
+        self.scatter(keys, patience, call, |_, reply| reply.map(|_| Vec::new())).await
+    }
+
+    /// Fails unless all nodes that are still in the cluster afterwards have succeeded. Says whether
+    /// there were any.
+    pub async fn broadcast(&self, call: &Call, patience: Patience) -> Result<bool, Failure> {
+        let table = self.table();
+        let calls = table.members.iter().map(|member| async {
+            match self.call(Target::Node(member.session), call, patience).await {
+                Err(_) if self.table().member(member.session).is_none() => Ok(false),
+                reply => reply.map(|_| true),
+            }
+        });
+        join_all(calls).await.into_iter().try_fold(false, |any, took_it| Ok(any | took_it?))
     }
 
     /// `taken` gets a call's items and its reply, and returns those to send again. So are all the

@@ -3,6 +3,7 @@
 mod aside;
 mod bidding;
 pub mod core;
+mod flush;
 mod front;
 mod monitor;
 mod node;
@@ -11,4 +12,4 @@ mod sources;
 pub mod tasks;
 
 pub use bidding::{CampaignFile, FileError};
-pub use node::{Node, NodeOptions, StartError};
+pub use node::{Node, NodeGroup, NodeOptions, StartError};

@@ -51,7 +51,7 @@ impl Monitored for Monitor {
             metrics.gauge(name, help, &[node], value);
         }
         let help = "Times that writes were refused unseen, or dropped before they were shipped.";
-        metrics.counter("roost_node_write_losses_total", help, &[node], core.since().0);
+        metrics.counter("roost_node_write_losses_total", help, &[node], core.write_losses());
         for (result, counter) in [
             ("get_hit", Counter::GetHits),
             ("get_miss", Counter::GetMisses),

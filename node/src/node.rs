@@ -17,10 +17,10 @@ use roost_sandbox::Sandbox;
 use roost_tls::Acceptor;
 
 use crate::bidding::{Bidding, CampaignFile};
-use crate::core::{Core, CoreOptions, Sabotage, Unshipped};
+use crate::core::{Core, CoreOptions, Sabotage, Siblings, Unshipped};
 use crate::front::Front;
 use crate::monitor::Monitor;
-use crate::sockets::{Listeners, Sockets};
+use crate::sockets::{Listeners, Sockets, Sweeper};
 use crate::sources::Sources;
 use crate::tasks::{Board, Flows, TaskHost};
 
@@ -52,6 +52,31 @@ pub struct NodeOptions {
     pub sabotage: Option<Sabotage>,
 }
 
+/// What the nodes of one process share.
+pub struct NodeGroup {
+    courier: Arc<Courier>,
+    workers: Workers,
+    siblings: Arc<Siblings>,
+    /// Only with an app, as only its replies wait for the sockets.
+    sweeper: Option<Arc<Sweeper>>,
+}
+
+impl NodeGroup {
+    pub fn new(
+        nodes: usize,
+        courier: &Arc<Courier>,
+        workers: &Workers,
+        settings: &Settings,
+    ) -> std::io::Result<Self> {
+        Ok(Self {
+            courier: courier.clone(),
+            workers: workers.clone(),
+            siblings: Arc::new(Siblings::new(nodes)),
+            sweeper: settings.app.as_ref().map(|_| Sweeper::new().map(Arc::new)).transpose()?,
+        })
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error(transparent)]
@@ -75,20 +100,22 @@ impl Node {
     /// Returns once the shared keys are loaded and the node has begun to ask for slots.
     pub async fn start(
         backend: Arc<dyn Backend>,
-        courier: Arc<Courier>,
-        workers: &Workers,
+        group: &NodeGroup,
         settings: &Settings,
         options: NodeOptions,
     ) -> Result<Self, StartError> {
         let NodeOptions { name, sabotage, .. } = options;
+        let NodeGroup { courier, workers, siblings, sweeper } = group;
         let listener = bind_tcp(&options.listen)?;
         let address = advertised(listener.local_addr()?, options.advertise)?;
         courier.add_own_node(&address, listener.local_addr()?);
         let socket_path = std::path::absolute(settings.data_dir.join(format!("{name}.sock")))?;
         let listeners = Listeners::bind(&socket_path, options.memcached.as_deref())?;
-        let core_options = CoreOptions { name, address, seed: random_u64(), sabotage };
+        let core_options =
+            CoreOptions { name, address, seed: random_u64(), sabotage, siblings: siblings.clone() };
         let core =
             Core::new(backend, Arc::new(SystemClock), &within_memory_cap(settings), core_options);
+        siblings.add(&core);
         let pulled = core.load_shared().await;
 
         let (board, bidding) = (Board::new(options.tasks), Bidding::new(&core, options.campaigns)?);
@@ -109,8 +136,15 @@ impl Node {
         workers.first().spawn(async move { shipper.ship().await });
 
         tokio::spawn(warn_of_namesake(core.clone(), courier.clone()));
-        let sources = Sources::start(&core, &courier, &flows, &options.sources)?;
-        let sockets = Sockets::start(&core, courier, workers, listeners, options.allows_flush_all)?;
+        let sources = Sources::start(&core, courier, &flows, &options.sources)?;
+        let sockets = Sockets::start(
+            &core,
+            courier.clone(),
+            workers,
+            listeners,
+            sweeper.clone(),
+            options.allows_flush_all,
+        )?;
         let front = Front::new(
             &core,
             sockets.clone(),

@@ -11,7 +11,6 @@ mod sync;
 use std::sync::Arc;
 use std::time::Instant;
 
-use hyper::header;
 use hyper::{Method, Request, Response, StatusCode};
 use roost_bidder::Tally;
 use roost_config::Settings;
@@ -34,6 +33,7 @@ pub struct Router {
     courier: Arc<Courier>,
     identities: Identities,
     settings: Settings,
+    allows_counter: bool,
     backlogs: Backlogs,
     log: RequestLog,
     pub bids: Arc<Tally>,
@@ -55,6 +55,7 @@ impl Router {
             courier,
             identities: Identities::new(settings),
             settings: settings.clone(),
+            allows_counter: settings.router_allows_counter(),
             backlogs: Backlogs::default(),
             log: RequestLog::default(),
             bids: Arc::new(bid_tally()),
@@ -73,6 +74,7 @@ impl Router {
             {
                 return Failure::wrong_method("GET, POST");
             }
+            Route::Count if !self.allows_counter => Err(Failure::counter_is_off()),
             Route::Bid => self.bid(request, hop).await,
             Route::Notice(_) => Box::pin(self.notice(request)).await,
             Route::Sync => self.sync(&request),
@@ -84,20 +86,19 @@ impl Router {
     }
 
     async fn serve_visitor(&self, request: Request<Body>, hop: Hop<'_>) -> Response<Body> {
-        let (user, set_cookie) = self.identities.identify(request.headers());
+        let visitor = self.identities.identify(&request);
+        let user = &visitor.user;
         let answered = match Route::of(request.uri().path()) {
             Route::Events(topic) => match self.public_topic(topic) {
-                Ok(topic) => Box::pin(self.publish(topic, request.into_body(), &user)).await,
+                Ok(topic) => Box::pin(self.publish(topic, request.into_body(), user)).await,
                 Err(failure) => Err(failure),
             },
-            Route::App => Ok(self.call_app(request, hop, &user).await),
-            _ => self.proxy(request, hop, &user, None).await,
+            Route::App => Ok(self.call_app(request, hop, user).await),
+            _ => self.proxy(request, hop, user, None).await,
         };
         let mut response = answered.unwrap_or_else(Failure::into_response);
         // Also on a failure: if it had an effect after all, that effect belongs to this user.
-        if let Some(cookie) = set_cookie {
-            response.headers_mut().append(header::SET_COOKIE, cookie);
-        }
+        self.identities.set_cookie(&visitor, response.headers_mut());
         response
     }
 

@@ -87,7 +87,11 @@ fn prepare(head: &mut Parts, hop: Hop<'_>) -> Result<(), Failure> {
     head.uri = origin_form(&head.uri);
     head.version = Version::HTTP_11;
     let fields = &mut head.headers;
+    let takes_trailers = headers::takes_trailers(fields);
     headers::remove_hop_by_hop(fields);
+    if takes_trailers {
+        fields.insert(header::TE, headers::TRAILERS);
+    }
     headers::remove_roost_headers(fields);
     // hyper answers it when the body is first read.
     fields.remove(header::EXPECT);

@@ -39,15 +39,15 @@ impl Router {
         {
             return Ok(reply);
         }
-        let (user, set_cookie) = self.identities.identify(request.headers());
+        let Some(visitor) = self.identities.identify_for_sync(request) else { return Ok(reply) };
         let fill = |url: String, name: &str, value: &str| {
             url.replace(name, &utf8_percent_encode(value, RESERVED).to_string())
         };
-        let url = fill(target.into(), "${ROOST_USER}", user.as_str());
+        let url = fill(target.into(), "${ROOST_USER}", visitor.user.as_str());
         let url = PASSED_ON.iter().fold(url, |url, (name, own)| fill(url, name, &parameter(own)));
         *reply.status_mut() = StatusCode::FOUND;
         reply.headers_mut().insert(header::LOCATION, url.try_into().map_err(Failure::bad_request)?);
-        reply.headers_mut().extend(set_cookie.map(|cookie| (header::SET_COOKIE, cookie)));
+        self.identities.set_cookie(&visitor, reply.headers_mut());
         Ok(reply)
     }
 }

@@ -17,7 +17,7 @@ const SAMPLE_BID: &str =
 pub fn ready(role: Role, settings: &Settings, parts: &Parts) {
     let text = match settings.json {
         true => format!("{}\n", ready_line(parts)),
-        false => welcome(role, parts),
+        false => welcome(role, settings, parts),
     };
     // Whoever started us may have stopped listening, which is no reason to stop serving.
     let _ = std::io::stdout().write_all(text.as_bytes());
@@ -46,7 +46,7 @@ fn ready_line(parts: &Parts) -> Value {
     line.into()
 }
 
-fn welcome(role: Role, parts: &Parts) -> String {
+fn welcome(role: Role, settings: &Settings, parts: &Parts) -> String {
     let mut text = String::from("Roost is ready.\n");
     for (name, server) in servers(parts) {
         let _ = writeln!(text, "  {name:8} {}", server.url());
@@ -60,11 +60,16 @@ fn welcome(role: Role, parts: &Parts) -> String {
         let (router, admin) = (router.url(), admin.url());
         let _ = write!(
             text,
-            "\nThe console is at {admin}/\n\nSet a key, see a cookie stick (run it twice), and get a bid:\n  \
-             curl -d '{{\"key\":\"{{ann}}:cart\",\"value\":\"2 apples\"}}' {admin}/v1/keys\n  \
-             curl -b cookies.txt -c cookies.txt -X POST {router}/_roost/count\n  \
-             curl -d '{SAMPLE_BID}' {router}/openrtb2/bid\n"
+            "\nThe console is at {admin}/\n\nSet a key:\n  \
+             curl -d '{{\"key\":\"{{ann}}:cart\",\"value\":\"2 apples\"}}' {admin}/v1/keys\n"
         );
+        if settings.router_allows_counter() && settings.node_allows_counter() {
+            let count = format!("curl -b cookies.txt -c cookies.txt -X POST {router}/_roost/count");
+            let _ = writeln!(text, "See a cookie stick (run it twice):\n  {count}");
+        }
+        if settings.app.is_none() {
+            let _ = writeln!(text, "Get a bid:\n  curl -d '{SAMPLE_BID}' {router}/openrtb2/bid");
+        }
     }
     text
 }

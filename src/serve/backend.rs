@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use roost_backend::{Backend, BackendError, RedisOptions, open_embedded, open_redis};
+use roost_backend::{
+    Backend, BackendError, RedisOptions, finish_upgrade, open_embedded, open_redis,
+};
 use roost_config::Settings;
 use roost_model::Layout;
 
@@ -24,7 +26,9 @@ pub async fn open(settings: &Settings) -> Result<Arc<dyn Backend>> {
         user_key_prefixes: settings.cluster.user_key_prefixes.clone(),
     };
     let Some(url) = &settings.redis else {
-        return Ok(open_embedded(&embedded_folder(&settings.data_dir), &layout)?);
+        let backend = open_embedded(&embedded_folder(&settings.data_dir), &layout)?;
+        finish_upgrade(&*backend.lane()).await?;
+        return Ok(backend);
     };
     let options = RedisOptions {
         queue_url: url.clone(),
@@ -36,7 +40,11 @@ pub async fn open(settings: &Settings) -> Result<Arc<dyn Backend>> {
     };
     let mut tries: u64 = 0;
     loop {
-        match open_redis(&options, &layout).await {
+        let opening = async {
+            let backend = open_redis(&options, &layout).await?;
+            finish_upgrade(&*backend.lane()).await.map(|()| backend)
+        };
+        match opening.await {
             Err(BackendError::Unavailable(cause)) if tries.is_multiple_of(TRIES_PER_WARNING) => {
                 tracing::warn!("waiting for Redis: {cause}");
             }

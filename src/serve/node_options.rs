@@ -12,7 +12,8 @@ use crate::inputs::Inputs;
 const FREE_LOOPBACK_PORT: &str = "127.0.0.1:0";
 
 pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<NodeOptions>> {
-    let inputs = Inputs::load(settings, role == Role::Up)?;
+    // With an app it serves a real site, which must not bid for made-up campaigns.
+    let inputs = Inputs::load(settings, role == Role::Up && settings.app.is_none())?;
     let tls = Certificates(settings).for_nodes()?;
     ensure!(
         tls.is_some() || settings.peer_tls.ca_file.is_none(),

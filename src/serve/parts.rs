@@ -11,7 +11,7 @@ use roost_console::{Console, Process, RouterFigures};
 use roost_metrics::Monitored;
 use roost_model::SystemClock;
 use roost_net::{Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_runtime};
-use roost_node::Node;
+use roost_node::{Node, NodeGroup};
 use roost_pubsub::{Deliveries, PubSub};
 use roost_router::Router;
 use roost_tls::Acceptor;
@@ -57,9 +57,9 @@ impl Parts {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let workers = Workers::start(settings.threads.unwrap_or_else(cores))?;
         let courier = Courier::start(&*backend, peer_tls, &workers, &spawn_runtime("table")?);
+        let group = NodeGroup::new(nodes.len(), &courier, &workers, settings)?;
         for options in nodes {
-            let (backend, courier) = (backend.clone(), courier.clone());
-            self.nodes.push(Node::start(backend, courier, &workers, settings, options).await?);
+            self.nodes.push(Node::start(backend.clone(), &group, settings, options).await?);
         }
         // Before master-sync starts, so that its first table is already even.
         join_all(self.nodes.iter().map(Node::joined)).await;

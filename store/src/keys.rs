@@ -38,12 +38,21 @@ impl Store {
         self.look_in(&partition.table, self.hashed(key), now_ms, |item| (with(item), Access::Noted))
     }
 
-    /// Adds one to a decimal counter, which starts at 0. `None` if the key holds something else.
-    pub fn add_one(&self, key: &[u8], place: Place, now_ms: u64) -> Result<Option<u64>, Blocked> {
+    /// Adds to a decimal counter, which starts at 0, and gives it a new expiry. `None` if the key
+    /// holds something else.
+    pub fn add(
+        &self,
+        key: &[u8],
+        place: Place,
+        amount: u64,
+        expires_at: u64,
+        now_ms: u64,
+    ) -> Result<Option<u64>, Blocked> {
         self.update(key, self.position(key, Some(place)), now_ms, |cell| {
-            let Item { value, flags, expires_at, .. } =
+            let Item { value, flags, .. } =
                 cell.live().unwrap_or(Item { value: b"0", ..Item::default() });
-            let Some(count) = number::unsigned(value).map(|count| count.wrapping_add(1)) else {
+            let Some(count) = number::unsigned(value).map(|count| count.wrapping_add(amount))
+            else {
                 return Ok(None);
             };
             let mut digits = itoa::Buffer::new();
@@ -101,8 +110,10 @@ impl Store {
             let mut outcome = Ok(());
             partition.table.revise(walk, |held| {
                 // An expired value is deleted too, as the master may still have it.
-                let is_theirs = |key| self.layout().user_in(key) == Some(user.as_str().as_bytes());
-                let Some(item) = held.as_ref().filter(|item| is_theirs(item.key())) else { return };
+                let Some(item) = held.as_ref().filter(|item| self.is_key_of(user, item.key()))
+                else {
+                    return;
+                };
                 item.key().clone_into(&mut key);
                 let mut cell = Cell::new(self, partition, &key, held, Origin::Flush, now_ms);
                 outcome = outcome.and(cell.delete().map(drop));
@@ -119,7 +130,7 @@ impl Store {
         self.walk(place.slot.index(), |partition, walk| {
             partition.admit(Some(place))?;
             partition.table.index.visit(walk, |item| {
-                let is_theirs = self.layout().user_in(item.key()) == Some(user.as_str().as_bytes());
+                let is_theirs = self.is_key_of(user, item.key());
                 if is_theirs && item.live(now_ms).is_some() && names.insert(item.key().to_vec()) {
                     name_bytes += item.key().len();
                 }
@@ -152,5 +163,9 @@ impl Store {
             keys.push(pair);
         }
         Ok(Keys { keys, truncated })
+    }
+
+    fn is_key_of(&self, user: &UserId, key: &[u8]) -> bool {
+        self.layout().user_in(key).is_some_and(|id| user.is_spelt(id))
     }
 }

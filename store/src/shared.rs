@@ -14,7 +14,8 @@ impl Store {
         for entry in entries.iter().filter(|entry| entry.address().place().is_none()) {
             let (key, record) = (self.hashed(entry.address().key()), entry.record());
             self.sequences.hybrid_clock.fetch_max(record.version.major, Relaxed);
-            let partition = self.partition_of(Position { place: None, hash: key.hash });
+            let partition =
+                self.partition_of(Position { place: None, hash: key.hash, is_alias: false });
             partition.read().table.modify(key, |held| {
                 let accessed = held.as_ref().map_or(0, |item| item.header().accessed);
                 self.merge(held, key.bytes, &record, accessed);

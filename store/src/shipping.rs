@@ -90,7 +90,7 @@ impl Store {
         position: Position,
         generation: u64,
     ) -> Option<(Entry, Epoch)> {
-        let Position { place, hash } = position;
+        let Position { place, hash, .. } = position;
         let partition = self.partition_of(position).read();
         partition.table.index.look(HashedKey { bytes: key, hash }, |held| {
             // An item of an earlier generation is not the one that was listed: it was loaded since.

@@ -1,5 +1,6 @@
 //! The store's parts, and the two ways to reach a key: to look at it, and to update it.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use foldhash::fast::FixedState;
 use parking_lot::RwLock;
-use roost_model::{Layout, Place, Record, Slot};
+use roost_model::{Layout, Place, Record, Slot, UserHash, UserId, feature_alias};
 
 use crate::cell::{Cell, Origin};
 use crate::dirty::{Dirty, Listing};
@@ -52,7 +53,18 @@ pub enum Blocked {
 pub struct Position {
     /// `None` for a shared key.
     pub place: Option<Place>,
+    /// Of the key that the item is stored under.
     pub(crate) hash: u64,
+    /// The item is stored under the key's [`feature_alias`].
+    pub(crate) is_alias: bool,
+}
+
+impl Position {
+    /// `key` is the one that was located.
+    #[inline]
+    pub(crate) fn stored_key(self, key: &[u8]) -> Cow<'_, [u8]> {
+        self.is_alias.then(|| feature_alias(key)).flatten().map_or(key.into(), Cow::Owned)
+    }
 }
 
 /// Whether a read counts as a use of the item.
@@ -113,12 +125,23 @@ impl Store {
 
     #[inline]
     pub fn locate(&self, key: &[u8]) -> Position {
-        self.position(key, self.layout().place_of_key(key))
+        match self.layout().user_in(key) {
+            Some(id) if !UserId::is_valid(id) => self.locate_by_digest(key),
+            id => self.position(key, id.map(|id| self.layout().place(UserHash::of(id)))),
+        }
+    }
+
+    #[inline(never)]
+    fn locate_by_digest(&self, key: &[u8]) -> Position {
+        let alias = feature_alias(key);
+        let stored = alias.as_deref().unwrap_or(key);
+        let position = self.position(stored, self.layout().place_of_key(stored));
+        Position { is_alias: alias.is_some(), ..position }
     }
 
     #[inline]
     pub(crate) fn position(&self, key: &[u8], place: Option<Place>) -> Position {
-        Position { place, hash: self.hashed(key).hash }
+        Position { place, hash: self.hashed(key).hash, is_alias: false }
     }
 
     /// Whether memory alone can answer for the user.
@@ -191,7 +214,7 @@ impl Store {
         now_ms: u64,
         with: impl FnOnce(Option<Item<'_>>) -> (R, Access),
     ) -> Result<R, Blocked> {
-        let key = HashedKey { bytes: key, hash: position.hash };
+        let key = HashedKey { bytes: &position.stored_key(key), hash: position.hash };
         let partition = self.partition_of(position).read();
         partition.admit(position.place)?;
         Ok(self.look_in(&partition.table, key, now_ms, with))
@@ -255,6 +278,7 @@ impl Store {
         now_ms: u64,
         change: impl FnOnce(&mut Cell<'_>) -> Result<R, Blocked>,
     ) -> Result<R, Blocked> {
+        let key = &*position.stored_key(key);
         let hashed = HashedKey { bytes: key, hash: position.hash };
         let partition = &*self.partition_of(position).read();
         partition.admit(position.place)?;

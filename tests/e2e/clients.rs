@@ -59,7 +59,7 @@ fn check_shop(command: &mut Command) {
         assert!(!app.has_exited(), "the app has exited");
         Some(app.stdout().strip_prefix("listening on ")?.strip_suffix('\n')?.to_owned())
     });
-    let mut up = Up::start(Options::default().set("app", address));
+    let mut up = Up::start(Options::default().set("app", address).with_examples());
     let mut browser = up.browser();
     assert_contains(&browser.get("/").ok().text(), "Visits: 1");
     browser.get("/items/%3Chat%3E").ok();

@@ -1,11 +1,12 @@
 //! No successful reply before the writes behind it are in the queue.
 
-use std::sync::Mutex;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustix::process::Signal;
 
 use crate::support::{
-    App, Exchange, Latch, Memcached, Options, Redis, Site, Up, assert_contains, wait_until,
+    App, Client, Exchange, Latch, Memcached, Options, Redis, Site, Up, assert_contains, wait_until,
 };
 
 /// One node whose Redis the test can pause, without the lease lapsing meanwhile.
@@ -42,7 +43,7 @@ fn a_reply_waits_for_noreply_writes_on_any_connection() {
 
 #[test]
 fn stored_is_at_once_but_sync_and_the_counter_wait() {
-    let (redis, up) = on_redis(&App::start(|_| {}), Options::default());
+    let (redis, up) = on_redis(&App::start(|_| {}), Options::default().set("counter", true));
     let mut store = up.store("node-1");
     redis.process().signal(Signal::STOP);
     store.set("{ann}:k", "x");
@@ -138,4 +139,95 @@ fn a_refused_noreply_write_fails_the_request() {
     store.set_noreply(&"k".repeat(251), "x");
     assert_contains(&store.ask("sync"), "a noreply write was refused");
     store.sync();
+}
+
+#[test]
+fn a_refused_quiet_write_fails_the_request_and_is_still_answered() {
+    let app = App::start(|exchange| {
+        let (key, megabyte) = (exchange.key("k"), "x".repeat(1_000_000));
+        let commands = match exchange.request.target() {
+            "/many" => {
+                (0..24).map(|n| format!("ms {key}{n} 1000000 q\r\n{megabyte}\r\n")).collect()
+            }
+            "/large" => format!("ms {key} 2000000 q\r\n{megabyte}{megabyte}\r\n"),
+            "/no-number" => format!("ms {key} 1 q\r\nx\r\nma {key} q\r\n"),
+            "/long-key" => format!("md {key}{} q\r\n", "k".repeat(250)),
+            // An unmet condition is no error.
+            _ => format!("ms {key} 1 q ME\r\nx\r\n").repeat(2),
+        };
+        let replies = exchange.store().script(&commands);
+        assert_eq!(replies.contains("_ERROR"), exchange.request.target() != "/add", "{replies}");
+        exchange.ok("");
+    });
+    let up = Up::start(Options::default().set("app", &app.address).set("memory", "16MiB"));
+    let mut browser = up.browser();
+    browser.get("/add").ok();
+    for path in ["/large", "/no-number", "/long-key", "/many"] {
+        assert_contains(&browser.get(path).failed(503, "unknown"), "refused");
+    }
+    let mut store = up.store("node-1");
+    let key = format!("{{{}}}:k", up.user_on("node-2"));
+    assert_contains(&store.script(&format!("ms {key} 1\r\nx\r\nma {key} q\r\n")), "CLIENT_ERROR");
+    assert_contains(&store.ask("sync"), "was refused");
+}
+
+/// An app whose settings name the socket of `node-1`, and a visitor of `node-2`.
+fn with_one_socket(
+    options: Options,
+    handler: impl Fn(&mut Exchange, Memcached) + Send + Sync + 'static,
+) -> (App, Up, Client) {
+    let socket = Arc::new(OnceLock::<PathBuf>::new());
+    let known = socket.clone();
+    let app = App::start(move |exchange| {
+        if exchange.request.target() != "/" {
+            handler(exchange, Memcached::unix(known.get().unwrap()));
+        }
+        exchange.ok("");
+    });
+    let up = Up::start(options.set("app", &app.address));
+    socket.set(up.socket("node-1")).unwrap();
+    let visitor = std::iter::repeat_with(|| up.browser()).find_map(|mut visitor| {
+        (visitor.get("/").ok().header("x-roost-node") == Some("node-2")).then_some(visitor)
+    });
+    (app, up, visitor.unwrap())
+}
+
+#[test]
+fn any_socket_of_a_process_holds_the_replies_of_all_its_nodes() {
+    let redis = Redis::start();
+    let options = Options::default().set("redis", redis.url()).set("timeouts.gate", "1s");
+    let (_app, _up, mut visitor) = with_one_socket(options, |exchange, mut store| {
+        match exchange.request.target() {
+            "/own" => store.set_noreply(&exchange.key("k"), "x"),
+            "/shared" => store.set("shared", "x"),
+            _ => store.set_noreply(&exchange.key("k"), &"x".repeat((1 << 20) + 1)),
+        };
+    });
+    for path in ["/own", "/shared"] {
+        redis.process().signal(Signal::STOP);
+        assert_contains(&visitor.get(path).failed(503, "unknown"), "backend");
+        redis.process().signal(Signal::CONT);
+        wait_until("writes pass again", || visitor.get(path).status() == 200);
+    }
+    assert_contains(&visitor.get("/refused").failed(503, "unknown"), "refused");
+}
+
+#[test]
+fn any_socket_of_a_process_refuses_the_write_of_a_request_whose_user_has_moved() {
+    let (arrived, proceed) = (Latch::default(), Latch::default());
+    let (has_arrived, may_proceed) = (arrived.clone(), proceed.clone());
+    let options = Options::default().set("timeouts.hold", "1s");
+    let (_app, up, mut visitor) = with_one_socket(options, move |exchange, mut store| {
+        has_arrived.open();
+        may_proceed.wait();
+        store.try_set(&exchange.key("k"), "stale");
+    });
+    let key = format!("{{{}}}:k", visitor.user());
+    let slow = std::thread::spawn(move || visitor.get("/slow"));
+    arrived.wait();
+    up.run(&["drain", "node-2"]).success();
+    up.wait_settled_on(&["node-1"]);
+    proceed.open();
+    slow.join().unwrap().failed(503, "unknown");
+    assert_eq!(up.store("node-1").get(&key), None);
 }

@@ -10,6 +10,7 @@ mod console;
 mod durability;
 mod events;
 mod exchange;
+mod exposure;
 mod failover;
 mod flows;
 mod gate;

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::thread;
 
-use crate::support::{Memcached, Options, Redis, Site, Up, assert_contains, wait_until};
+use crate::support::{Cluster, Memcached, Options, Redis, Site, Up, assert_contains, wait_until};
 
 /// Every kind of command on one key, with its reply. `@` stands for the key.
 const DIALOGUE: [(&str, &str); 30] = [
@@ -158,21 +158,23 @@ fn a_key_expires_and_stays_expired_after_a_restart() {
 }
 
 #[test]
-fn flush_all_deletes_the_nodes_own_users_and_shared_keys_for_good() {
+fn flush_all_deletes_every_nodes_keys_for_good() {
     let mut up = Up::start(Options::default());
     let ([own, other, shared], mut store) = (three_keys(&up), up.store("node-1"));
     for key in [&own, &other, &shared] {
         store.set(key, "x");
     }
+    up.store("node-2").set("only-there", "x");
     assert_eq!(store.script("sync\r\nflush_all\r\nsync\r\n"), "OK\r\n".repeat(3));
-    assert_eq!(up.run(&["export"]).success(), format!("{{\"key\":\"{other}\",\"value\":\"x\"}}\n"));
+    assert_eq!(up.store("node-2").get("only-there"), None);
+    assert_eq!(up.run(&["export"]).success(), "");
 
-    store.set(&own, "x");
+    store.set(&other, "x");
     assert_eq!(store.ask("flush_all 1"), "OK");
-    wait_until("the delayed flush_all runs", || store.get(&own).is_none());
+    wait_until("the delayed flush_all runs", || store.get(&other).is_none());
     up.process.terminate();
     up.restart();
-    assert_eq!(up.run(&["export"]).success().lines().count(), 1);
+    assert_eq!(up.run(&["export"]).success(), "");
 }
 
 #[test]
@@ -181,11 +183,23 @@ fn flush_all_on_redis_needs_its_setting() {
     let mut up = Up::start(Options::default().set("redis", redis.url()));
     up.store("node-1").set("k", "x");
     assert_eq!(up.store("node-1").ask("flush_all"), "CLIENT_ERROR flush_all not allowed");
+    assert_contains(&up.store("node-1").ask("flush_all noreply\r\nsync"), "was refused");
     assert_eq!(up.store("node-1").get("k").unwrap(), "x");
     up.process.terminate();
     up.options = up.options.clone().set("store.flush_all", true);
     up.restart();
     assert_eq!(up.store("node-1").script("flush_all\r\nget k\r\n"), "OK\r\nEND\r\n");
+}
+
+#[test]
+fn flush_all_on_a_cluster_reaches_other_processes_or_fails() {
+    let options = Options::default().set("store.flush_all", true).set("timeouts.hold", "1s");
+    let mut cluster = Cluster::start(&["a", "b"], options.set("cluster.lease", "1m"));
+    let (key, mut store) = (format!("{{{}}}:k", cluster.user_on("b")), cluster.store("a"));
+    store.set(&key, "x");
+    assert_eq!(store.script(&format!("flush_all\r\nget {key}\r\n")), "OK\r\nEND\r\n");
+    cluster.kill_node("b");
+    assert_contains(&store.ask("flush_all"), "SERVER_ERROR unknown");
 }
 
 #[test]

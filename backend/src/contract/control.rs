@@ -40,4 +40,9 @@ pub trait Control: Send + Sync {
     async fn put_flush_report(&self, report: &FlushReport) -> Result<()>;
 
     async fn flush_report(&self) -> Result<Option<FlushReport>>;
+
+    /// Whether the backend was opened in an earlier format, and some data may still be in that.
+    async fn is_upgrading(&self) -> Result<bool>;
+
+    async fn end_upgrade(&self) -> Result<()>;
 }

@@ -84,4 +84,16 @@ impl Control for Embedded {
     async fn flush_report(&self) -> Result<Option<FlushReport>> {
         self.view(Pace::Urgent, |view| decoded(view.get(keys::FLUSH_REPORT)?)).await
     }
+
+    async fn is_upgrading(&self) -> Result<bool> {
+        self.view(Pace::Urgent, |view| Ok(view.get(keys::UPGRADING)?.is_some())).await
+    }
+
+    async fn end_upgrade(&self) -> Result<()> {
+        self.edit(Pace::Urgent, |edit| {
+            edit.delete(keys::UPGRADING.into());
+            Ok(())
+        })
+        .await
+    }
 }

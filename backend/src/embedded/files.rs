@@ -8,7 +8,7 @@ use std::path::Path;
 
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable};
 
-use super::keys::FORMAT;
+use super::keys::{FORMAT, UPGRADING};
 use super::kv::{Edits, Lookup, Pairs, View, bounds};
 use crate::checks::check_format;
 use crate::range::KeyRange;
@@ -34,20 +34,26 @@ impl Files {
         };
 
         // The version lies outside the database, because opening a database changes it.
-        let is_new = match fs::read_to_string(folder.join(FORMAT_FILE)) {
-            Ok(format) => check_format(&place, &format, FORMAT).map(|()| false)?,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => true,
+        let found = match fs::read_to_string(folder.join(FORMAT_FILE)) {
+            Ok(format) => Some(check_format(&place, &format, FORMAT)?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(unusable(error)),
         };
         fs::create_dir_all(folder).map_err(unusable)?;
         fs::set_permissions(folder, Permissions::from_mode(0o700)).map_err(unusable)?;
         let database = Database::builder(folder.join("db")).open().map_err(unopened)?;
-        if is_new {
-            write_format(folder).map_err(unusable)?;
-        }
         let options = || KeyspaceCreateOptions::default().max_memtable_size(MEMTABLE_BYTES);
         let keyspace = database.keyspace("roost", options).map_err(unopened)?;
-        Ok(Self { keyspace, database })
+        let files = Self { keyspace, database };
+        if found.is_some_and(|found| found < FORMAT) {
+            files.apply(Edits::from([(UPGRADING.into(), Some(Vec::new()))]))?;
+            files.sync()?;
+        }
+        // From here on an earlier release refuses the folder, so it never sees half an upgrade.
+        if found != Some(FORMAT) {
+            write_format(folder).map_err(unusable)?;
+        }
+        Ok(files)
     }
 
     /// All that was applied so far, synced or not.

@@ -6,7 +6,7 @@ use roost_model::{Session, Slot, TopicName};
 use crate::accounts::name_of;
 use crate::erasure::digest_of;
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// The keys of a value that is replaced whole, and of its version.
 #[derive(Clone, Copy)]
@@ -29,6 +29,8 @@ pub const LEADER_TERM: &[u8] = b"#leader";
 pub const SEQUENCE: &[u8] = b"#sequence";
 pub const TABLE: &[u8] = b"#table";
 pub const TABLE_VERSION: &[u8] = b"#version";
+/// Holds nothing. It is there while some data may be in an earlier format.
+pub const UPGRADING: &[u8] = b"#upgrading";
 
 pub const BATCH_NUMBERS: &[u8] = b"b";
 pub const CHANGES: &[u8] = b"c";

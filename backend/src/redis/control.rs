@@ -66,4 +66,12 @@ impl Control for Redis {
     async fn flush_report(&self) -> Result<Option<FlushReport>> {
         decoded(self.field("flush-report").await?)
     }
+
+    async fn is_upgrading(&self) -> Result<bool> {
+        Ok(self.field::<String>("upgrading").await?.is_some())
+    }
+
+    async fn end_upgrade(&self) -> Result<()> {
+        self.master.run(self.on_state("end_upgrade").replicated()).await
+    }
 }

@@ -34,13 +34,14 @@ use self::side::Side;
 use self::url::Url;
 use crate::checks::{check_format, check_same_layout, check_usable};
 use crate::flush::flush_by_copying;
+use crate::upgrade::running_node;
 use crate::{
     Backend, Bookmark, Campaigns, Control, Flushed, Ledger, Master, Queue, Result, Roster,
     Subscriptions, Tasks, Term, Topics,
 };
 
 /// The version of the keys and fields that the scripts use.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// It has no `Debug`, because the URLs hold passwords.
 #[derive(Clone)]
@@ -64,12 +65,12 @@ pub async fn open_redis(options: &RedisOptions, layout: &Layout) -> Result<Arc<d
     let queue = Side::new(queue, &options.key_prefix, 'q', layout.queue_shards);
     let master = Side::new(master, &options.key_prefix, 'm', layout.queue_shards);
 
-    let mut forgetful = Vec::new();
+    let (mut forgetful, mut is_outdated) = (Vec::new(), false);
     for side in [&queue, &master] {
         if !side.vet().await? {
             forgetful.push(side.server.url.to_string());
         }
-        inspect(side, layout).await?;
+        is_outdated |= inspect(side, layout).await?;
     }
     let create =
         |side: &Side| side.call(&CONTROL, "create", 0).arg(("format", FORMAT)).replicated();
@@ -84,7 +85,11 @@ pub async fn open_redis(options: &RedisOptions, layout: &Layout) -> Result<Arc<d
         let servers = forgetful.join(" and ");
         tracing::warn!("{servers}: appendonly is off, so a restart loses acknowledged writes");
     }
-    Ok(Redis { cluster: Arc::new(cluster), queue, master }.lane())
+    let redis = Redis { cluster: Arc::new(cluster), queue, master };
+    if is_outdated {
+        redis.begin_upgrade().await?;
+    }
+    Ok(redis.lane())
 }
 
 /// The queue's server and the master's. They are one if the URLs agree.
@@ -110,14 +115,16 @@ fn servers(options: &RedisOptions) -> Result<(Arc<Server>, Arc<Server>)> {
     Ok((queue, master))
 }
 
-/// Refuses what is stored there, before anything is written.
-async fn inspect(side: &Side, layout: &Layout) -> Result<()> {
+/// Refuses what is stored there, before anything is written. Says whether its format is an earlier one.
+async fn inspect(side: &Side, layout: &Layout) -> Result<bool> {
     let get = side.call(&CONTROL, "get", 0).arg(("format", "cluster"));
     let (format, cluster): (Option<String>, Option<Vec<u8>>) = side.run(get).await?;
-    if let Some(format) = format {
-        check_format(&format!("the data in {}", side.server.url), &format, FORMAT)?;
+    let place = format!("the data in {}", side.server.url);
+    let format = format.map(|format| check_format(&place, &format, FORMAT)).transpose()?;
+    if let Some(bytes) = cluster {
+        check_same_layout(&ClusterInfo::decode(&bytes)?.layout, layout)?;
     }
-    cluster.map_or(Ok(()), |bytes| check_same_layout(&ClusterInfo::decode(&bytes)?.layout, layout))
+    Ok(format.is_some_and(|format| format < FORMAT))
 }
 
 struct Redis {
@@ -127,6 +134,24 @@ struct Redis {
 }
 
 impl Redis {
+    /// From here on an earlier release refuses to start, so it never sees half an upgrade.
+    async fn begin_upgrade(&self) -> Result<()> {
+        // If another process has upgraded meanwhile, the nodes that run are of this release.
+        if let Some(node) = running_node(self).await?
+            && inspect(&self.master, &self.cluster.layout).await?
+        {
+            return Err(misconfigured(format!(
+                "the node {node} runs an earlier release, whose format this one must upgrade: \
+                 stop every process of that release first"
+            )));
+        }
+        for (side, notes) in [(&self.master, true), (&self.queue, false)] {
+            let call = side.call(&CONTROL, "begin_upgrade", 0).arg((FORMAT, notes));
+            side.run::<()>(call.replicated()).await?;
+        }
+        Ok(())
+    }
+
     fn shards(&self) -> std::ops::Range<u16> {
         0..self.cluster.layout.queue_shards
     }

@@ -8,3 +8,4 @@ mod embedded;
 mod ledger_runs;
 mod on_redis;
 mod servers;
+mod upgrade;

@@ -104,6 +104,7 @@ impl<'o> Cluster<'o> {
             .env("ROOST_DATA_DIR", self.group.folder())
             .env("ROOST_TASKS", self.group.folder().join("tasks.jsflow"))
             .env("ROOST_APP", &self.app)
+            .env("ROOST_COUNTER", "true")
             .env("ROOST_DURABILITY", &self.options.durability)
             .env("ROOST_FLUSH_EVERY", "1s")
             .envs(self.options.server_env.iter().cloned());

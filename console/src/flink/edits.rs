@@ -62,12 +62,7 @@ impl Console {
 
         let (upgrades, fresh): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(Change::keeps_state);
-        if let Err(failure) = self.start_all(&fresh).await {
-            for change in &fresh {
-                self.end(&change.new).await;
-            }
-            return Err(failure);
-        }
+        self.start_all(&fresh).await?;
         for old in fresh.iter().filter_map(|change| change.old.as_ref()) {
             self.end(old).await;
         }
@@ -82,13 +77,28 @@ impl Console {
 
     /// The jobs start first, as that is what can be refused. They wait for the catalog.
     async fn start_all(&self, changes: &[Change]) -> Result<(), Failure> {
-        for Change { new, .. } in changes {
-            new.start(self, None).await?;
-            for topic in new.task.topics() {
-                self.pubsub.add_reader(new.subscription(topic), topic.clone()).await?;
+        let starting = async {
+            for Change { new, .. } in changes {
+                new.start(self, None).await?;
+                for topic in new.task.topics() {
+                    self.pubsub.add_reader(new.subscription(topic), topic.clone()).await?;
+                }
             }
+            Ok(())
+        };
+        let failure = match starting.await {
+            Ok(()) if changes.is_empty() => return Ok(()),
+            Ok(()) => match self.enter(changes).await {
+                Err(refusal) if refusal.outcome == Outcome::Refused => refusal,
+                // The catalog may name the jobs. If it does not, they end by themselves.
+                entered => return entered,
+            },
+            Err(failure) => failure,
+        };
+        for change in changes {
+            self.end(&change.new).await;
         }
-        if changes.is_empty() { Ok(()) } else { self.enter(changes).await }
+        Err(failure)
     }
 
     async fn upgrade(&self, change: Change) -> Result<(), Failure> {
@@ -161,21 +171,30 @@ impl Console {
         let _ = self.backend.tasks().forget_progress(&job.progress_name()).await;
     }
 
+    /// `edit` must take its own result, as a write whose reply is lost is made again.
     async fn edit_jobs(
         &self,
         edit: impl Fn(&mut Catalog) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        for _ in 0..MAX_EDIT_ATTEMPTS {
-            let mut catalog = self.backend.tasks().catalog().await?;
-            let replaces = catalog.version;
-            edit(&mut catalog)?;
-            catalog.version = version_after(replaces, SystemClock.wall_ms());
-            let stored = self.backend.tasks().put_catalog(replaces, &catalog).await;
-            if stored.map_err(|error| Failure::from(error).after_an_effect())? {
-                return Ok(());
+        let (tasks, mut is_in_doubt) = (self.backend.tasks(), false);
+        let editing = async {
+            let mut failure = busy();
+            for _ in 0..MAX_EDIT_ATTEMPTS {
+                let mut catalog = tasks.catalog().await?;
+                let replaces = catalog.version;
+                edit(&mut catalog)?;
+                catalog.version = version_after(replaces, SystemClock.wall_ms());
+                match tasks.put_catalog(replaces, &catalog).await {
+                    Ok(true) => return Ok(()),
+                    Ok(false) => {}
+                    Err(error) => (failure, is_in_doubt) = (error.into(), true),
+                }
             }
-        }
-        Err(busy())
+            Err(failure)
+        };
+        editing
+            .await
+            .map_err(|failure| if is_in_doubt { failure.after_an_effect() } else { failure })
     }
 }
 

@@ -1,10 +1,10 @@
 //! Takes a job's results to their topics and their users' nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use roost_jsflow::{FlinkResult, Output, SetAside, Sink, Task};
 use roost_model::schema::Schema;
-use roost_model::tasks::SET_ASIDE_TOPIC;
+use roost_model::tasks::{ERASURES_TOPIC, SET_ASIDE_TOPIC};
 use roost_model::wire::KeyValue;
 use roost_model::{
     Clock, Event, Layout, Slot, SystemClock, TopicName, UserHash, UserId, feature_key,
@@ -38,7 +38,12 @@ impl Console {
         let lag_ms = job.entry.terms.checkpoint_ms as i64;
         let mut parcels =
             Parcels { task, schemas: &job.schemas, layout, lag_ms, events, keys, set_aside };
-        for result in FlinkResult::parse_all(task, lines).map_err(Failure::bad_request)? {
+        let mut results = FlinkResult::parse_all(task, lines).map_err(Failure::bad_request)?;
+        // Read first, so that the owners look only for those who are erased from here on.
+        let erasures = TopicName::parse(ERASURES_TOPIC).map_err(Failure::bad_request)?;
+        let erasures_seen = self.backend.topics().heads(&erasures).await?;
+        self.drop_erased(job, &mut results).await?;
+        for result in results {
             let was_sent = life.cutover.is_some_and(|cutover| result.time() <= cutover);
             result.deliver(task, &mut |output| match output {
                 Output::Records { .. } | Output::SetAside(_) if was_sent => {}
@@ -51,7 +56,29 @@ impl Console {
                 .await
                 .into_result()?;
         }
-        self.courier.import(parcels.keys.into_values().collect(), self.patience()).await
+        let (keys, seen) =
+            (parcels.keys.into_values(), |slot: Slot| erasures_seen.get(slot.index()));
+        self.courier
+            .store_results(keys.collect(), |slot| seen(slot).copied(), self.patience())
+            .await
+    }
+
+    /// A job keeps the events of a user who was erased after it began, until they leave its windows.
+    async fn drop_erased(&self, job: &Job, results: &mut Vec<FlinkResult>) -> Result<(), Failure> {
+        let users = BTreeSet::from_iter(results.iter().filter_map(|it| it.user(&job.task)));
+        let users = Vec::from_iter(users);
+        let times = self.backend.topics().erased_at(&users).await?;
+        let since_it_began = |(user, at_ms): (UserId, Option<u64>)| {
+            Some((user, at_ms.filter(|at_ms| *at_ms >= job.version())? as i64))
+        };
+        let erased = BTreeMap::from_iter(users.into_iter().zip(times).filter_map(since_it_began));
+        if !erased.is_empty() {
+            results.retain(|result| {
+                let at_ms = result.user(&job.task).and_then(|user| erased.get(&user));
+                !at_ms.is_some_and(|at_ms| result.may_rest_on_events_until(&job.task, *at_ms))
+            });
+        }
+        Ok(())
     }
 }
 

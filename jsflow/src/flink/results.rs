@@ -1,8 +1,10 @@
 //! The lines that a job posts, as an engine's outputs. `Lines.java` writes them.
 
+use roost_model::UserId;
 use serde::Deserialize;
 
 use crate::engine::{Firing, Output, SetAside};
+use crate::host::MAX_AHEAD_MS;
 use crate::plan::{Sink, Task};
 use crate::row::{NO_TIME, Row};
 use crate::value::Value;
@@ -75,6 +77,32 @@ impl FlinkResult {
 
     pub fn time(&self) -> i64 {
         self.time
+    }
+
+    /// The user whose feature or record it is.
+    pub fn user(&self, task: &Task) -> Option<UserId> {
+        match self.kind {
+            Kind::Keyed if matches!(task.outputs[self.index].sink, Sink::Feature(_)) => {
+                UserId::from_foreign(&self.name)
+            }
+            Kind::Keyed | Kind::Fired => None,
+            Kind::Record | Kind::SetAside => self.record.field("user").as_user(),
+        }
+    }
+
+    /// Whether an event that was received by `received_ms` may have gone into it.
+    pub fn may_rest_on_events_until(&self, task: &Task, received_ms: i64) -> bool {
+        let is_of_one_event = self.kind == Kind::Record
+            && task.outputs[self.index].flow.input().is_some()
+            && self.moment[TIME_DIGITS..].starts_with(FIRST_EVENT_CAUSE)
+            && task.is_every_event();
+        match is_of_one_event {
+            true => self.time + task.delay_ms() <= received_ms,
+            // An event may be dated ahead, and then leaves its windows that much later.
+            false => {
+                task.outlived_at(received_ms + MAX_AHEAD_MS).is_none_or(|end| self.time <= end)
+            }
+        }
     }
 
     /// Puts several tasks' results in order. As in the local engine, a task does all that is due

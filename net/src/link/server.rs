@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::BytesMut;
-use hyper::header::HeaderValue;
+use hyper::header::{HeaderValue, TRAILER};
+use hyper::http::response::Parts;
 use hyper::{Response, StatusCode};
 use parking_lot::Mutex;
 use roost_tls::Stream;
@@ -27,14 +28,18 @@ const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(1);
 /// Response bodies that are too large for a link, or that stream.
 #[derive(Default)]
 pub struct Parked {
-    bodies: Mutex<HashMap<u64, Body>>,
+    bodies: Mutex<HashMap<u64, Response<Body>>>,
     last_number: AtomicU64,
 }
 
 impl Parked {
-    fn park(self: &Arc<Self>, body: Body) -> u64 {
+    fn park(self: &Arc<Self>, head: &Parts, body: Body) -> u64 {
+        let mut response = Response::new(body);
+        // hyper sends only the trailers that are announced.
+        let announced = head.headers.get_all(TRAILER).iter();
+        response.headers_mut().extend(announced.map(|names| (TRAILER, names.clone())));
         let number = self.last_number.fetch_add(1, Ordering::Relaxed) + 1;
-        self.bodies.lock().insert(number, body);
+        self.bodies.lock().insert(number, response);
         let parked = self.clone();
         tokio::spawn(async move {
             sleep(MAX_PARKED_TIME).await;
@@ -46,7 +51,7 @@ impl Parked {
     pub fn fetch(&self, number: &HeaderValue) -> Response<Body> {
         let number = number.to_str().ok().and_then(|number| number.parse().ok());
         match number.and_then(|number| self.bodies.lock().remove(&number)) {
-            Some(body) => Response::new(body),
+            Some(response) => response,
             None => Failure::unknown(StatusCode::GONE, "the body was not fetched in time")
                 .into_response(),
         }
@@ -117,7 +122,7 @@ impl<H: Handler> Replies<H> {
                 };
                 let (head, body) = response.into_parts();
                 let content = (body.into_whole(MAX_BODY_BYTES))
-                    .map_or_else(|body| Content::Parked(parked.park(body)), Content::Whole);
+                    .map_or_else(|body| Content::Parked(parked.park(&head, body)), Content::Whole);
                 replies.outgoing.add(|out| frame::write_response(out, id, &head, &content));
             });
             while self.outgoing.is_full() {

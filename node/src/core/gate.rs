@@ -35,6 +35,16 @@ impl Ticket {
     /// The gate. On `Ok`, a successful reply may be sent.
     pub async fn pass(&self) -> Result<(), Failure> {
         self.core.pass(self.since).await?;
+        self.check_sound()
+    }
+
+    /// The gate for an app's request, which may have used the socket of any node of the process.
+    pub async fn pass_together(&self) -> Result<(), Failure> {
+        self.core.pass_together(self.since).await?;
+        self.check_sound()
+    }
+
+    fn check_sound(&self) -> Result<(), Failure> {
         match self.core.slots.is_request_sound(self.claim.slot, self.number) {
             true => Ok(()),
             false => Err(unconfirmed("a write was refused, or the user moved, during the request")),
@@ -70,6 +80,9 @@ impl Core {
 
     /// For work on a slot that belongs to no one user.
     pub(crate) fn admit_to_slot(self: &Arc<Self>, slot: Slot) -> Result<Ticket, Failure> {
+        if slot.0 >= self.layout().slots {
+            return Err(Failure::bad_request(format_args!("there is no slot {slot}")));
+        }
         self.issue_ticket(slot, None)
     }
 
@@ -95,21 +108,34 @@ impl Core {
 
     #[inline]
     pub fn since(&self) -> Since {
-        Since(self.shipping.losses.load(Ordering::SeqCst))
+        Since(self.options.siblings.losses.load(Ordering::SeqCst))
     }
 
-    /// A `noreply` write was refused, and its app cannot know. For a user in a request here, only
-    /// that user's requests fail. Any other key may belong to any request.
+    pub(super) fn note_lost_writes(&self) {
+        self.shipping.losses.fetch_add(1, Ordering::Relaxed);
+        self.options.siblings.losses.fetch_add(1, Ordering::SeqCst);
+    }
+
+    pub(crate) fn write_losses(&self) -> u64 {
+        self.shipping.losses.load(Ordering::Relaxed)
+    }
+
+    /// A `noreply` or quiet write was refused, and its app may not know. For a user in a request,
+    /// only that user's requests fail. Any other key may belong to any request.
     pub fn note_silent_refusal(&self, place: Option<Place>) {
-        match place.filter(|&place| self.slots.standing(place) != super::Standing::Idle) {
-            Some(place) => self.slots.spoil_requests(place),
-            None => self.shipping.note_lost_writes(),
+        match place.filter(|&place| self.node_in_request(place).is_some()) {
+            Some(place) => self.with_siblings().for_each(|node| node.slots.spoil_requests(place)),
+            None => self.note_lost_writes(),
         }
+    }
+
+    pub(super) fn waits_at_gate(&self) -> bool {
+        self.is_queued() && self.options.sabotage != Some(Sabotage::Gate)
     }
 
     /// As [`sync`](Self::sync), unless the durability is local.
     pub async fn pass(&self, since: Since) -> Result<(), Failure> {
-        match self.is_queued() && self.options.sabotage != Some(Sabotage::Gate) {
+        match self.waits_at_gate() {
             true => self.sync(since).await,
             false => self.check_no_loss(since),
         }
@@ -134,7 +160,7 @@ impl Core {
         self.check_no_loss(since)
     }
 
-    fn check_no_loss(&self, since: Since) -> Result<(), Failure> {
+    pub(super) fn check_no_loss(&self, since: Since) -> Result<(), Failure> {
         match self.since() == since {
             true => Ok(()),
             false => Err(unconfirmed("a write was refused, or lost with its slot")),

@@ -180,7 +180,7 @@ impl Core {
     fn drop_slot(&self, slot: Slot, state: &mut SlotState) {
         if state.may_have_unshipped() {
             // Before the shipper can skip the slot's keys and let their gates open.
-            self.shipping.note_lost_writes();
+            self.note_lost_writes();
         }
         self.slots.make_requests_stale(state);
         state.phase = Phase::Vacant;

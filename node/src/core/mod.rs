@@ -9,6 +9,7 @@ mod loader;
 mod operations;
 mod shared;
 mod shipper;
+mod siblings;
 mod slots;
 mod stopping;
 mod upkeep;
@@ -28,6 +29,7 @@ pub use self::gate::{Since, Ticket};
 use self::lease::Lease;
 use self::loader::Loads;
 use self::shipper::Shipping;
+pub use self::siblings::Siblings;
 use self::slots::Slots;
 pub(crate) use self::slots::Standing;
 pub use self::stopping::Unshipped;
@@ -46,6 +48,7 @@ pub struct CoreOptions {
     /// The source of sessions, `cas` tokens and hash keys. It must differ at each start.
     pub seed: u64,
     pub sabotage: Option<Sabotage>,
+    pub siblings: Arc<Siblings>,
 }
 
 pub struct Core {
@@ -95,7 +98,7 @@ impl Core {
         let layout = backend.cluster().layout.clone();
         let table = Table::empty(layout.slots);
         Arc::new(Self {
-            slots: Slots::new(layout.slots),
+            slots: Slots::new(layout.slots, options.siblings.stale_requests.clone()),
             store: Store::new(StoreOptions {
                 layout,
                 node_id: options.seed as u32,

@@ -1,6 +1,5 @@
 //! Runs store operations, and waits out what blocks them.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use roost_model::Place;
@@ -63,7 +62,7 @@ impl Core {
                     Shortage::Memory => (since + MAX_WAIT_FOR_MEMORY, "out of memory"),
                 };
                 // A healthy backend only slows a fast writer down.
-                if self.shipping.is_failing.load(Ordering::Relaxed) || Instant::now() >= deadline {
+                if self.shipping_fails() || Instant::now() >= deadline {
                     return Err(Failure::unavailable(message));
                 }
                 sleep(LOOK_FOR_ROOM_EVERY).await;

@@ -27,7 +27,7 @@ pub struct Shipping {
     wanted: AtomicU64,
     work: Notify,
     pub advanced: Notify,
-    /// Counts the times that writes were discarded unshipped.
+    /// This node's share of its process's losses.
     pub losses: AtomicU64,
     pub is_failing: AtomicBool,
     /// The queue forgets a node that has left, which a probe would take for lost data.
@@ -41,10 +41,6 @@ impl Shipping {
         if self.wanted.fetch_max(mark, Ordering::SeqCst) < mark {
             self.work.notify_one();
         }
-    }
-
-    pub fn note_lost_writes(&self) {
-        self.losses.fetch_add(1, Ordering::SeqCst);
     }
 }
 

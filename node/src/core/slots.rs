@@ -1,5 +1,6 @@
 //! Each slot's phase on this node, and the requests in flight in it. No IO, and no clock.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -57,7 +58,7 @@ struct InFlight {
     tag: Option<u32>,
     /// The slot was frozen or lost under it, so what it has read may be out of date.
     is_stale: bool,
-    /// A `noreply` write of its user was refused.
+    /// A silent write of its user was refused.
     is_spoiled: bool,
 }
 
@@ -131,13 +132,14 @@ pub struct Census {
 
 pub struct Slots {
     states: Box<[Mutex<SlotState>]>,
-    stale_requests: AtomicUsize,
+    /// On all nodes of the process.
+    stale_requests: Arc<AtomicUsize>,
 }
 
 impl Slots {
-    pub fn new(count: u16) -> Self {
+    pub fn new(count: u16, stale_requests: Arc<AtomicUsize>) -> Self {
         let states = (0..count).map(|_| Mutex::default()).collect();
-        Self { states, stale_requests: AtomicUsize::new(0) }
+        Self { states, stale_requests }
     }
 
     pub fn lock(&self, slot: Slot) -> MutexGuard<'_, SlotState> {
@@ -263,7 +265,7 @@ mod tests {
     }
 
     fn slots_in(phase: Phase, epoch: Epoch) -> Slots {
-        let slots = Slots::new(1);
+        let slots = Slots::new(1, Arc::default());
         *slots.lock(ANN.slot) = SlotState { phase, epoch, ..SlotState::default() };
         slots
     }

@@ -7,7 +7,9 @@ use futures_util::stream;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as _, Frame};
 use hyper::{Request, Response, StatusCode, Version};
-use roost_net::{Body, BoxError, Failure, SendError, broken_upload, headers, read_body};
+use roost_net::{
+    Body, BoxError, EarlyHints, Failure, SendError, broken_upload, headers, read_body,
+};
 use tokio::time::timeout;
 
 use super::upload::Progress;
@@ -72,13 +74,13 @@ impl Front {
         let swept = self.sweep_sockets().await;
         let response = answered.ok_or_else(app_timed_out)??;
         swept?;
-        ticket.pass().await?;
+        ticket.pass_together().await?;
         Ok(response)
     }
 
     async fn ask_app(
         self: &Arc<Self>,
-        request: Request<Body>,
+        mut request: Request<Body>,
         since: Since,
     ) -> Result<Response<Body>, Failure> {
         let broke = |cause: &dyn std::fmt::Display| {
@@ -87,6 +89,7 @@ impl Front {
         };
         let app = self.app.as_ref().ok_or_else(|| Failure::unavailable("there is no app"))?;
         let offers_websocket = headers::names_websocket(request.headers());
+        let hints = EarlyHints::collect_for(&mut request);
         let response = app.send(request).await.map_err(|error| match error {
             SendError::NotSent(cause) => {
                 Failure::refused(StatusCode::BAD_GATEWAY, format!("cannot reach the app: {cause}"))
@@ -102,6 +105,7 @@ impl Front {
         head.version = Version::HTTP_11;
         headers::remove_hop_by_hop(&mut head.headers);
         headers::remove_roost_headers(&mut head.headers);
+        hints.add_to(&mut head.headers);
         if switches {
             headers::upgrade_to(headers::WEBSOCKET, &mut head.headers);
         }
@@ -126,7 +130,7 @@ impl Front {
         let next = move |(front, mut body): (Arc<Self>, Body)| async move {
             let frame: Option<Frame<Bytes>> = body.frame().await.transpose()?;
             front.sweep_sockets().await?;
-            front.core.pass(since).await?;
+            front.core.pass_together(since).await?;
             Ok::<_, BoxError>(frame.map(|frame| (frame, (front, body))))
         };
         Body::boxed(StreamBody::new(stream::try_unfold((self, body), next)))

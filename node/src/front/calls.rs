@@ -54,6 +54,23 @@ impl Front {
                 core.sync(since).await?;
                 Ok(empty_response(StatusCode::NO_CONTENT))
             }
+            Call::Results { keys, erasures_seen } => {
+                let (keys, guard) = self.flows.without_erased(keys, erasures_seen).await?;
+                self.import(&keys).await?;
+                drop(guard);
+                core.sync(since).await?;
+                Ok(empty_response(StatusCode::NO_CONTENT))
+            }
+            Call::FlushSlots { slots } => {
+                core.flush_slots(&slots).await?;
+                core.sync(since).await?;
+                Ok(empty_response(StatusCode::NO_CONTENT))
+            }
+            Call::FlushShared => {
+                core.flush_shared().await?;
+                core.sync(since).await?;
+                Ok(empty_response(StatusCode::NO_CONTENT))
+            }
             Call::Tasks(call) => Ok(json_response(&self.flows.answer_on_tasks(call).await?)),
             Call::Workers(call) => Ok(json_response(&self.flows.answer_on_workers(call).await?)),
             Call::Vitals { is_for_people } => {

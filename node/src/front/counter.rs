@@ -8,6 +8,11 @@ use roost_store::Item;
 
 use super::Front;
 
+/// Anyone can make a user, so their keys must not stay for ever.
+const KEPT_MS: u64 = 24 * 3_600_000;
+/// A read renews the expiry only this often, so that it is seldom a write.
+const RENEW_AFTER_MS: u64 = 60_000;
+
 impl Front {
     pub(super) async fn count(
         &self,
@@ -15,12 +20,24 @@ impl Front {
         user: &UserId,
     ) -> Result<Response<Body>, Failure> {
         let (core, store) = (&self.core, &self.core.store);
+        if !core.settings.node_allows_counter() {
+            return Err(Failure::counter_is_off());
+        }
         let place = core.layout().place(user.hash());
         let ticket = core.admit(place)?;
         let key = ["{", user.as_str(), "}:count"].concat();
-        let count = core.attempt(|now_ms| match *method {
-            Method::POST => store.add_one(key.as_bytes(), place, now_ms),
-            _ => store.read(key.as_bytes(), Some(place), now_ms, number_in),
+        let count = core.attempt(|now_ms| {
+            let add = |amount| store.add(key.as_bytes(), place, amount, now_ms + KEPT_MS, now_ms);
+            if method == Method::POST {
+                return add(1);
+            }
+            let is_due = |item: &Item<'_>| item.expires_at < now_ms + KEPT_MS - RENEW_AFTER_MS;
+            let look =
+                |item: Option<Item<'_>>| (item.as_ref().is_some_and(is_due), number_in(item));
+            match store.read(key.as_bytes(), Some(place), now_ms, look)? {
+                (true, _) => add(0),
+                (false, count) => Ok(count),
+            }
         });
         let count = count.await?.ok_or_else(|| {
             Failure::refused(StatusCode::CONFLICT, format!("{key} does not hold a number"))

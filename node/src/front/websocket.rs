@@ -33,7 +33,7 @@ impl Checkpoint for Guard {
         Box::pin(async {
             self.front.sweep_sockets().await?;
             self.front.core.check_lease()?;
-            self.ticket.pass().await
+            self.ticket.pass_together().await
         })
     }
 

@@ -9,11 +9,11 @@ use roost_model::limits::MAX_VALUE_BYTES;
 use roost_model::wire::{Call, Unsynced};
 use roost_net::{Failure, Patience, Target};
 use roost_store::protocol::{self, KeyOp, ServerFacts, StatsKind};
-use roost_store::{Counter, Counters, Done, Lookahead, Position};
+use roost_store::{Counter, Counters, Done, Lookahead};
 
 use super::Sockets;
 use super::outbox::{Kind, Outbox, Parcel, retrieval_failure};
-use crate::core::{Core, Since, Standing};
+use crate::core::{Core, Since};
 
 const BULK_WRITES: usize = 32;
 
@@ -101,7 +101,7 @@ impl<'a> Client<'a> {
         if done.wrote {
             self.note_own_write();
         }
-        if done.failed && op.is_noreply() {
+        if done.failed && (op.is_noreply() || op.is_quiet_write()) {
             self.note_silent_refusal(self.core.layout().place_of_key(op.key()));
         }
     }
@@ -136,16 +136,16 @@ impl<'a> Client<'a> {
         command: impl FnOnce() -> Vec<u8>,
     ) {
         let core = self.core;
-        let position = core.store.locate(op.key());
-        let place = position.place;
-        // A request here has read our copy. Its write must not overwrite another owner's.
-        let may_travel = |place: &Place| core.slots.standing(*place) == Standing::Idle;
+        let place = core.layout().place_of_key(op.key());
+        // A request has read its node's copy. Its write must not overwrite another owner's.
+        let pinned = place.and_then(|place| core.node_in_request(place));
+        let may_travel = |place: &Place| core.node_in_request(*place).is_none();
         let is_elsewhere = |place: &Place| {
             core.slots.open_claim(place.slot).is_none() || self.outbox.holds(place.slot)
         };
-        let destination = match place.filter(is_elsewhere).filter(may_travel) {
+        let destination = match place.filter(|_| pinned.is_none()).filter(is_elsewhere) {
             Some(place) => Some(place),
-            None => match self.run_here(op, position).await {
+            None => match self.run_on(pinned.unwrap_or(core), op).await {
                 Ok(()) => None,
                 Err(failure)
                     if failure.is_not_owner() && place.as_ref().is_some_and(may_travel) =>
@@ -161,7 +161,9 @@ impl<'a> Client<'a> {
         }
     }
 
-    async fn run_here(&mut self, op: &KeyOp<'_>, position: Position) -> Result<(), Failure> {
+    /// `node` is of this process.
+    async fn run_on(&mut self, node: &Core, op: &KeyOp<'_>) -> Result<(), Failure> {
+        let position = node.store.locate(op.key());
         let place = position.place;
         self.end_batch();
         if place.is_some_and(|place| self.outbox.holds(place.slot)) {
@@ -170,18 +172,24 @@ impl<'a> Client<'a> {
                 return Ok(());
             }
         }
-        let (core, counters, out) = (self.core, self.counters, &mut self.out);
+        let (counters, out) = (self.counters, &mut self.out);
         let ran =
-            core.operate(place, |now_ms| core.store.execute(op, position, now_ms, counters, out));
-        let noted = ran.await.map(|done| self.note(op, done));
+            node.operate(place, |now_ms| node.store.execute(op, position, now_ms, counters, out));
+        let noted = ran.await.map(|done| {
+            self.note(op, done);
+            node.note_write();
+        });
         self.begin_batch();
         noted
     }
 
     fn fail(&mut self, op: &KeyOp<'_>, kind: Kind, failure: Failure) {
+        if matches!(kind, Kind::Silent | Kind::Quiet) {
+            self.note_silent_refusal(self.core.layout().place_of_key(op.key()));
+        }
         match kind {
-            Kind::Silent => self.note_silent_refusal(self.core.layout().place_of_key(op.key())),
-            Kind::Answered => write_server_error(&failure, &mut self.out),
+            Kind::Silent => {}
+            Kind::Quiet | Kind::Answered => write_server_error(&failure, &mut self.out),
             Kind::Retrieved => {
                 write_server_error(&retrieval_failure(failure, op.is_write()), &mut self.out);
                 self.retrieval_failed = true;
@@ -227,11 +235,13 @@ impl<'a> Client<'a> {
         let (core, courier) = (self.core, &self.sockets.courier);
         if std::mem::take(&mut self.lost_a_write) {
             self.unsynced_since = self.unsynced_since.map(|_| core.since());
-            return Err(Failure::unavailable("a noreply write was refused").after_an_effect());
+            return Err(
+                Failure::unavailable("a quiet or a noreply write was refused").after_an_effect()
+            );
         }
         if let Some(since) = self.unsynced_since {
             self.unsynced_since = Some(core.since());
-            core.sync(since).await?;
+            core.sync_together(since).await?;
             self.unsynced_since = None;
         }
         let patience = Patience { hold: Duration::ZERO, ..self.patience() };
@@ -251,18 +261,23 @@ impl<'a> Client<'a> {
         self.settle().await;
         self.counters.add(Counter::CmdFlush, 1);
         let reply_starts = self.out.len();
-        if !self.sockets.allows_flush_all {
+        let delay_ms = protocol::expiry(exptime, self.now_ms).saturating_sub(self.now_ms);
+        let is_done = if !self.sockets.allows_flush_all {
             self.out.extend_from_slice(b"CLIENT_ERROR flush_all not allowed\r\n");
+            false
         } else {
-            self.note_own_write();
-            let delay_ms = protocol::expiry(exptime, self.now_ms).saturating_sub(self.now_ms);
-            match self.sockets.flush_after(Duration::from_millis(delay_ms)).await {
+            let flushed = self.sockets.flush_after(Duration::from_millis(delay_ms)).await;
+            match &flushed {
                 Ok(()) => self.out.extend_from_slice(b"OK\r\n"),
-                Err(failure) => write_server_error(&failure, &mut self.out),
+                Err(failure) => write_server_error(failure, &mut self.out),
             }
-        }
+            flushed.is_ok()
+        };
         if noreply {
             self.out.truncate(reply_starts);
+            if !is_done {
+                self.note_silent_refusal(None);
+            }
         }
         self.begin_batch();
     }

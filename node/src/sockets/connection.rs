@@ -143,7 +143,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
             match request {
                 Request::Key(op) => {
                     if !self.client.run_at_once(&op) {
-                        let kind = if op.is_noreply() { Kind::Silent } else { Kind::Answered };
+                        let kind = Kind::of(&op);
                         Box::pin(self.client.run_slowly(&op, kind, || command.to_vec())).await;
                     }
                 }

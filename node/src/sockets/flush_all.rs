@@ -1,22 +1,25 @@
-//! `flush_all`: real deletes of this node's user keys and of all shared keys.
+//! `flush_all`: real deletes of every key, on every node.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use roost_net::Failure;
-use roost_store::Blocked;
+use roost_model::Slot;
+use roost_model::wire::Call;
+use roost_net::{Courier, Failure, Patience};
 
 use super::Sockets;
-use crate::core::Core;
+
+/// Each call must get its deletes into the queue within the gate's time.
+const SLOTS_AT_ONCE: usize = 16;
 
 impl Sockets {
     /// As in memcached, a later `flush_all` replaces one that is still waiting.
     pub(super) async fn flush_after(&self, delay: Duration) -> Result<(), Failure> {
-        let core = self.core.clone();
+        let patience = Patience::for_calls(&self.core.settings.timeouts);
+        let courier = self.courier.clone();
         let delayed = (!delay.is_zero()).then(|| {
             let flushing = tokio::spawn(async move {
                 tokio::time::sleep(delay).await;
-                if let Err(failure) = flush(&core).await {
+                if let Err(failure) = flush(&courier, patience).await {
                     tracing::warn!(%failure, "a delayed flush_all failed");
                 }
             });
@@ -25,35 +28,18 @@ impl Sockets {
         if let Some(earlier) = std::mem::replace(&mut *self.delayed_flush.lock(), delayed) {
             earlier.abort();
         }
-        if delay.is_zero() {
-            flush(&self.core).await.map_err(Failure::after_an_effect)
-        } else {
-            Ok(())
-        }
+        if delay.is_zero() { flush(&self.courier, patience).await } else { Ok(()) }
     }
 }
 
-async fn flush(core: &Arc<Core>) -> Result<(), Failure> {
-    let give_up_at = core.clock.elapsed() + core.settings.timeouts.hold;
-    for partition in 0..core.store.partitions() {
-        loop {
-            let flushed = core.aside(move |store, now_ms| store.flush_partition(partition, now_ms));
-            match flushed.await? {
-                Ok(true) => break,
-                Ok(false) => {
-                    core.note_write();
-                    return Err(Failure::unavailable("a slot moved while it was being flushed"));
-                }
-                Err(Blocked::NotLoaded(place)) => {
-                    core.operate(Some(place), |_| core.store.admit(place)).await?;
-                }
-                Err(_) if core.clock.elapsed() < give_up_at => {
-                    tokio::time::sleep(Duration::from_millis(5)).await;
-                }
-                Err(_) => return Err(Failure::unavailable("slots are still loading")),
-            }
+async fn flush(courier: &Courier, patience: Patience) -> Result<(), Failure> {
+    let slots = Vec::from_iter(courier.layout().all_slots().map(|slot| (slot, ())));
+    let call = |own: &[(Slot, ())]| Call::FlushSlots { slots: own.iter().map(|it| it.0).collect() };
+    let flushing = async {
+        for some in slots.chunks(SLOTS_AT_ONCE) {
+            courier.scatter(some.to_vec(), patience, call, |_, it| it.map(|_| Vec::new())).await?;
         }
-        core.note_write();
-    }
-    Ok(())
+        courier.broadcast(&Call::FlushShared, patience).await.map(drop)
+    };
+    flushing.await.map_err(Failure::after_an_effect)
 }

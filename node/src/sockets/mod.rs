@@ -22,7 +22,7 @@ use tokio::task::AbortHandle;
 
 pub(crate) use self::listeners::Listeners;
 use self::scratch::Scratch;
-use self::sweep::Sweeper;
+pub(crate) use self::sweep::Sweeper;
 use crate::core::Core;
 
 pub(crate) struct Sockets {
@@ -30,8 +30,7 @@ pub(crate) struct Sockets {
     courier: Arc<Courier>,
     workers: Workers,
     listeners: Listeners,
-    /// Only with an app, as only its replies wait for the sockets.
-    sweeper: Option<Sweeper>,
+    sweeper: Option<Arc<Sweeper>>,
     /// One of each for each worker.
     counters: Box<[Counters]>,
     scratch: Box<[Mutex<Scratch>]>,
@@ -48,9 +47,9 @@ impl Sockets {
         courier: Arc<Courier>,
         workers: &Workers,
         listeners: Listeners,
+        sweeper: Option<Arc<Sweeper>>,
         allows_flush_all: bool,
     ) -> io::Result<Arc<Self>> {
-        let sweeper = core.settings.app.as_ref().map(|_| Sweeper::new(&listeners)).transpose()?;
         let sockets = Arc::new(Self {
             core: core.clone(),
             courier,
@@ -65,6 +64,9 @@ impl Sockets {
             delayed_flush: Mutex::new(None),
             is_closed: AtomicBool::new(false),
         });
+        if let Some(sweeper) = &sockets.sweeper {
+            sweeper.registry.lock().add_listeners(&sockets)?;
+        }
         sockets.start_accepting()?;
         Ok(sockets)
     }

@@ -7,6 +7,7 @@ use hyper::StatusCode;
 use roost_model::wire::{Call, Command, CommandReply, Forwarded, Unsynced};
 use roost_model::{Place, Slot, Stored};
 use roost_net::{Courier, Failure, Patience};
+use roost_store::protocol::KeyOp;
 
 use super::commands::write_server_error;
 
@@ -17,9 +18,21 @@ const MAX_BYTES: usize = 1 << 20;
 pub enum Kind {
     /// `noreply`: a failure is not shown.
     Silent,
+    /// A meta write with `q`: a failure is shown, but clients do not look for one.
+    Quiet,
     Answered,
     /// One key of a retrieval. A failure takes the place of the rest of that retrieval's reply.
     Retrieved,
+}
+
+impl Kind {
+    pub fn of(op: &KeyOp<'_>) -> Self {
+        match (op.is_noreply(), op.is_quiet_write()) {
+            (true, _) => Self::Silent,
+            (_, true) => Self::Quiet,
+            _ => Self::Answered,
+        }
+    }
 }
 
 pub struct Parcel {
@@ -133,12 +146,14 @@ impl Outbox {
             }
             out.extend_from_slice(&local[copied..parcel.reply_at]);
             copied = parcel.reply_at;
+            let has_failed = result.as_ref().map_or(true, |ran| ran.write_failed);
+            if has_failed && matches!(parcel.kind, Kind::Silent | Kind::Quiet) {
+                settled.silent_refusals.push(parcel.place);
+            }
             match (result, parcel.kind) {
-                (Ok(Ran { write_failed: true, .. }) | Err(_), Kind::Silent) => {
-                    settled.silent_refusals.push(parcel.place);
-                }
+                (_, Kind::Silent) => {}
                 (Ok(ran), _) => out.extend_from_slice(&ran.reply),
-                (Err(failure), Kind::Answered) => write_server_error(&failure, out),
+                (Err(failure), Kind::Quiet | Kind::Answered) => write_server_error(&failure, out),
                 (Err(failure), Kind::Retrieved) => {
                     write_server_error(&retrieval_failure(failure, parcel.is_write), out);
                     match self.retrieval_ends.iter().find(|&&end| end > parcel.reply_at) {
@@ -174,7 +189,7 @@ fn result_of(reply: CommandReply) -> Option<Result<Ran, Failure>> {
 mod tests {
     use super::*;
 
-    /// In `script`, a local reply is its text, `|` ends a retrieval, and `R`, `A` or `S` is a parcel
+    /// In `script`, a local reply is its text, `|` ends a retrieval, and `R`, `A`, `Q` or `S` is a parcel
     /// of that kind, which fails if `!` follows.
     fn check(script: &str) -> (String, usize, bool) {
         let (mut outbox, mut out, mut results) = (Outbox::default(), Vec::new(), Vec::new());
@@ -182,6 +197,7 @@ mod tests {
             let kind = match step.trim_end_matches('!') {
                 "R" => Kind::Retrieved,
                 "A" => Kind::Answered,
+                "Q" => Kind::Quiet,
                 "S" => Kind::Silent,
                 local => {
                     out.extend_from_slice(local.as_bytes());
@@ -208,6 +224,7 @@ mod tests {
     fn replies_take_their_places() {
         assert_eq!(check("a A A b S R c R | d"), ("aAAbRcR|d".into(), 0, false));
         assert_eq!(check("A! a S! A"), ("!aA".into(), 1, false));
+        assert_eq!(check("Q a Q!"), ("Qa!".into(), 1, false));
     }
 
     #[test]

@@ -1,13 +1,14 @@
 //! Lets the gate wait until all that an app has sent to the store has been executed.
 //!
 //! A `noreply` write can still be in a socket, even one not yet accepted, when the app's
-//! response arrives. A second epoll set over all store sockets finds those in one system call.
+//! response arrives. A second epoll set over the store sockets of all the process's nodes finds
+//! those in one system call.
 
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::task::Poll;
 
 use parking_lot::Mutex;
@@ -16,7 +17,7 @@ use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 use tokio::sync::Notify;
 
-use super::{Listeners, Sockets};
+use super::Sockets;
 
 pub struct Sweeper {
     pub registry: Mutex<Registry>,
@@ -27,8 +28,9 @@ pub struct Sweeper {
 
 pub struct Registry {
     epoll: OwnedFd,
-    /// Tokens below the number of listeners stand for those.
     next_token: u64,
+    /// Each is a node's, and its index there.
+    listeners: HashMap<u64, (Weak<Sockets>, usize)>,
     watches: HashMap<u64, Arc<Watch>>,
     /// Connections that are reading, or have read bytes that they have not executed.
     busy: Arc<AtomicUsize>,
@@ -49,16 +51,14 @@ pub struct Watch {
 }
 
 impl Sweeper {
-    pub fn new(listeners: &Listeners) -> io::Result<Self> {
-        let mut registry = Registry {
+    pub fn new() -> io::Result<Self> {
+        let registry = Registry {
             epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
             next_token: 0,
+            listeners: HashMap::new(),
             watches: HashMap::new(),
             busy: Arc::default(),
         };
-        for (_, socket) in &listeners.all {
-            registry.register(socket)?;
-        }
         Ok(Self { registry: Mutex::new(registry), begun: 0.into(), last_clean: 0.into() })
     }
 }
@@ -69,6 +69,14 @@ impl Registry {
         epoll::add(&self.epoll, socket, epoll::EventData::new_u64(token), epoll::EventFlags::IN)?;
         self.next_token += 1;
         Ok(token)
+    }
+
+    pub(super) fn add_listeners(&mut self, node: &Arc<Sockets>) -> io::Result<()> {
+        for (index, (_, socket)) in node.listeners.all.iter().enumerate() {
+            let token = self.register(socket)?;
+            self.listeners.insert(token, (Arc::downgrade(node), index));
+        }
+        Ok(())
     }
 
     pub fn watch(&mut self, socket: impl AsFd) -> io::Result<Arc<Watch>> {
@@ -88,8 +96,8 @@ impl Registry {
     }
 
     fn readable(&self) -> io::Result<Vec<u64>> {
-        // Room for every connection and both listeners, so that one call reports them all.
-        let mut events = Vec::with_capacity(self.watches.len() + 2);
+        // Room for every connection and listener, so that one call reports them all.
+        let mut events = Vec::with_capacity(self.watches.len() + self.listeners.len());
         epoll::wait(&self.epoll, spare_capacity(&mut events), Some(&Timespec::default()))?;
         Ok(events.into_iter().map(|event| event.data.u64()).collect())
     }
@@ -160,7 +168,7 @@ impl Watch {
 
 impl Sockets {
     /// Unbounded: the gate sets the limit.
-    pub async fn sweep(self: &Arc<Self>) -> io::Result<()> {
+    pub async fn sweep(&self) -> io::Result<()> {
         let Some(sweeper) = &self.sweeper else { return Ok(()) };
         // Any sweep that begins after this point serves, so the gates of one turn share the first.
         let earlier = sweeper.begun.load(Ordering::SeqCst);
@@ -169,7 +177,7 @@ impl Sockets {
             return Ok(());
         }
         let number = sweeper.begun.fetch_add(1, Ordering::SeqCst) + 1;
-        let unfinished = self.unfinished(sweeper)?;
+        let unfinished = Self::unfinished(sweeper)?;
         if unfinished.iter().all(|(watch, position)| watch.has_executed(*position)) {
             sweeper.last_clean.fetch_max(number, Ordering::SeqCst);
         }
@@ -179,17 +187,20 @@ impl Sockets {
         Ok(())
     }
 
-    fn unfinished(self: &Arc<Self>, sweeper: &Sweeper) -> io::Result<Vec<(Arc<Watch>, u64)>> {
+    fn unfinished(sweeper: &Sweeper) -> io::Result<Vec<(Arc<Watch>, u64)>> {
         let mut registry = sweeper.registry.lock();
         let mut tokens = registry.readable()?;
         let first_new = registry.next_token;
-        for &token in &tokens {
-            let Some((transport, listener)) = self.listeners.all.get(token as usize) else {
+        for token in &tokens {
+            let listener = registry.listeners.get(token);
+            let Some((node, index)) = listener.and_then(|(it, at)| Some((it.upgrade()?, *at)))
+            else {
                 continue;
             };
+            let (transport, listener) = &node.listeners.all[index];
             loop {
                 match listener.accept() {
-                    Ok((socket, _)) => self.adopt(*transport, socket, Some(&mut registry))?,
+                    Ok((socket, _)) => node.adopt(*transport, socket, Some(&mut registry))?,
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                     Err(error) => return Err(error),
                 }

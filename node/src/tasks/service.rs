@@ -9,8 +9,9 @@ use roost_bidder::Bidder;
 use roost_model::schema::Schema;
 use roost_model::sift::Sift;
 use roost_model::tasks::TaskCall;
+use roost_model::wire::KeyValue;
 use roost_model::workers::{Pull, WorkerCall};
-use roost_model::{Stored, TopicName};
+use roost_model::{Slot, Stored, TopicName};
 use roost_net::{Courier, Failure, spawn_background_runtime, spawn_waiting_runtime};
 use roost_sandbox::Sandbox;
 use serde_json::{Value, json};
@@ -20,6 +21,7 @@ use tokio::task::JoinHandle;
 use super::board::Board;
 use super::catalog::Desk;
 use super::context::Context;
+use super::erasures;
 use super::follower::Follower;
 use super::placing::{Gauges, Homes, keep_placing};
 use super::workers::Workers;
@@ -80,6 +82,24 @@ impl Flows {
 
     pub fn schema_of(&self, topic: &TopicName) -> Option<Arc<Schema>> {
         self.context.board.schema_of(topic)
+    }
+
+    /// Leaves out the keys of users who were erased since their task last looked. None of the others
+    /// is erased, here or by another owner, while the guard lives.
+    pub async fn without_erased(
+        &self,
+        mut keys: Vec<KeyValue>,
+        seen: Vec<(Slot, u64)>,
+    ) -> Result<(Vec<KeyValue>, impl Send), Failure> {
+        let context = self.context.clone();
+        let tickets = seen.iter().map(|(slot, _)| context.core.admit_to_slot(*slot));
+        let tickets = tickets.collect::<Result<Vec<_>, _>>()?;
+        let lock = self.context.board.erasure_lock.for_results().await;
+        let keys = joined(self.context.runtime.spawn(async move {
+            erasures::drop_erased(&*context.backend, &mut keys, &seen).await?;
+            Ok(keys)
+        }));
+        Ok((keys.await?, (tickets, lock)))
     }
 
     pub async fn answer_on_tasks(self: &Arc<Self>, call: TaskCall) -> Result<Value, Failure> {

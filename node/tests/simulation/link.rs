@@ -149,6 +149,7 @@ relay! { Topics as topics on World::queue_server;
     fn appended(topics [borrow]: &[TopicName]) -> Vec<u64>;
     fn trim(topic [borrow]: &TopicName, slot: Slot, trim: Trim) -> u64;
     fn erase(claim: Claim, user [borrow]: &UserId, at_ms: u64) -> bool;
+    fn erased_at(users [borrow]: &[UserId]) -> Vec<Option<u64>>;
 }
 
 relay! { Subscriptions as subscriptions on master_server;
@@ -177,6 +178,8 @@ relay! { Control as control on master_server;
     fn resign(term: Term) -> ();
     fn put_flush_report(report [borrow]: &FlushReport) -> ();
     fn flush_report() -> Option<FlushReport>;
+    fn is_upgrading() -> bool;
+    fn end_upgrade() -> ();
 }
 
 relay! { Tasks as tasks on master_server;

@@ -67,7 +67,13 @@ impl Node {
     pub fn start(world: &Arc<World>, name: &str, sabotage: Option<Sabotage>) -> Arc<Self> {
         let process = Process::new(world, name);
         let seed = world.draw(0..=u64::MAX);
-        let options = CoreOptions { name: name.into(), address: name.into(), seed, sabotage };
+        let options = CoreOptions {
+            name: name.into(),
+            address: name.into(),
+            seed,
+            sabotage,
+            siblings: Default::default(),
+        };
         let link = Arc::new(Link(process.clone()));
         let core = Core::new(link, process.clone(), &world.settings, options);
         let app_locks = std::array::from_fn(|_| tokio::sync::Mutex::new(()));
@@ -164,7 +170,7 @@ impl Node {
         let ticket = core.admit(place)?;
         let count = core.attempt(|now_ms| match request {
             Request::Increment => {
-                Ok(store.add_one(key.as_bytes(), place, now_ms)?.map(|count| count.to_string()))
+                Ok(store.add(key.as_bytes(), place, 1, 0, now_ms)?.map(|count| count.to_string()))
             }
             _ => store.read(key.as_bytes(), Some(place), now_ms, value_of),
         });

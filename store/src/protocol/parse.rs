@@ -54,9 +54,11 @@ pub fn parse(input: &[u8]) -> Parsed<'_> {
         b"touch" => with_number(words, error::BAD_EXPTIME, |word| signed(word).map(Action::Touch)),
         b"delete" => delete(words),
         b"mg" => parse_meta::get(words).unwrap_or_else(invalid),
-        b"ms" => return parse_meta::set(line, words),
-        b"md" => parse_meta::delete(words).unwrap_or_else(invalid),
-        b"ma" => parse_meta::count(words).unwrap_or_else(invalid),
+        b"ms" => return parse_meta::note_quiet(parse_meta::set(line, words), words),
+        command @ (b"md" | b"ma") => {
+            let read = if command == b"md" { parse_meta::delete } else { parse_meta::count };
+            return parse_meta::note_quiet(line.alone(read(words).unwrap_or_else(invalid)), words);
+        }
         b"mn" => Request::Reply(b"MN\r\n"),
         b"flush_all" => flush_all(words),
         b"stats" => stats(words),

@@ -85,6 +85,15 @@ pub(super) fn count(mut words: Words<'_>) -> Result<Request<'_>, Refusal> {
     head.into_request(|meta| Action::MetaCount(direction, meta))
 }
 
+/// A refused write with `q` keeps its reply, and counts as lost all the same.
+#[inline]
+pub(super) fn note_quiet<'a>(mut parsed: Parsed<'a>, mut words: Words<'a>) -> Parsed<'a> {
+    if let Parsed::Request { request: Request::Invalid { lost_write, .. }, .. } = &mut parsed {
+        *lost_write = words.next_key().filter(|_| words.any(|word| word == b"q"));
+    }
+    parsed
+}
+
 /// Takes the key, and checks the number of words that follow it.
 #[inline]
 fn key<'a>(words: &mut Words<'a>, too_many: Refusal) -> Result<&'a [u8], Refusal> {

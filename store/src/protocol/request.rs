@@ -51,7 +51,7 @@ pub enum Request<'a> {
         reply: &'static [u8],
         /// How many bytes to discard after those used.
         skip: usize,
-        /// The key of a `noreply` write, which the client will believe was made.
+        /// The key of a `noreply` or quiet write, which the client may believe was made.
         lost_write: Option<&'a [u8]>,
     },
     /// Send the reply and close the connection.
@@ -89,6 +89,17 @@ impl KeyOp<'_> {
     #[inline]
     pub fn is_noreply(&self) -> bool {
         self.noreply
+    }
+
+    /// Whether it is a meta write with `q`. Its errors are sent, but clients skip to their `mn`.
+    #[inline]
+    pub fn is_quiet_write(&self) -> bool {
+        match &self.action {
+            Action::MetaSet(.., meta) | Action::MetaDelete(meta) | Action::MetaCount(_, meta) => {
+                meta.quiet
+            }
+            _ => false,
+        }
     }
 
     /// Whether it may write.

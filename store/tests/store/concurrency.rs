@@ -42,7 +42,7 @@ fn key(user: u64) -> String {
 
 fn add_one(node: &Node, queue: &Queue, key: &str) -> u64 {
     loop {
-        match node.store.add_one(key.as_bytes(), place(key), START_MS) {
+        match node.store.add(key.as_bytes(), place(key), 1, 0, START_MS) {
             Ok(count) => return count.unwrap(),
             Err(Blocked::NotLoaded(user)) if node.store.begin_user_load(CLAIM, user.tag) => {
                 node.store.load_user(CLAIM, user.tag, &queue.entries());

@@ -133,6 +133,6 @@ fn a_users_keys_are_listed_live_and_in_order() {
 fn the_counter_leaves_other_values_alone() {
     let node = Node::new();
     node.set("{u}:count", "many");
-    assert_eq!(node.store.add_one(b"{u}:count", place("{u}"), START_MS), Ok(None));
+    assert_eq!(node.store.add(b"{u}:count", place("{u}"), 1, 0, START_MS), Ok(None));
     assert_eq!(node.get("{u}:count").unwrap(), "many");
 }

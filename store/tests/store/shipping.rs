@@ -11,7 +11,7 @@ use crate::harness::{CLAIM, Node, SLOT, START_MS, describe, entry, options, plac
 fn many_writes_to_a_key_ship_once() {
     let node = Node::new();
     for count in 1..=10_000 {
-        assert_eq!(node.store.add_one(b"{u}:n", place("{u}"), START_MS), Ok(Some(count)));
+        assert_eq!(node.store.add(b"{u}:n", place("{u}"), 1, 0, START_MS), Ok(Some(count)));
     }
     assert!(node.store.unshipped_bytes() < 100);
     assert_eq!(describe(&node.ship()), ["{u}:n=10000"]);

@@ -58,7 +58,11 @@ fn overload_is_refused_at_once_spares_other_users_and_ends_by_itself() {
         held.wait();
         exchange.ok("");
     });
-    let options = Options::default().set("app", &app.address).set("nodes", 1);
+    let options = Options::default()
+        .set("app", &app.address)
+        .set("counter", true)
+        .with_examples()
+        .set("nodes", 1);
     let up = Up::start(options.set("limits.requests", 5).set("limits.requests_per_user", 3));
     let (mut hot, mut other) = (visitor_on(&up, "node-1"), visitor_on(&up, "node-1"));
     let bid = || {

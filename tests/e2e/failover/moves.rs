@@ -97,7 +97,10 @@ fn a_move_waits_for_a_request_and_holds_a_large_upload() {
         let length = exchange.body().len();
         exchange.ok(format!("{length} {:?}", store.get(&key)));
     });
-    let cluster = Cluster::start(&["a", "b"], Options::default().set("app", &app.address));
+    let cluster = Cluster::start(
+        &["a", "b"],
+        Options::default().set("app", &app.address).set("counter", true),
+    );
     let mut visitor = visitor_on(&cluster, "a");
     let (mut uploader, router) = (visitor.at(cluster.router()), cluster.router());
     let idle = visitor.at(router);
@@ -126,7 +129,7 @@ fn a_request_that_outstays_a_move_cannot_overwrite_the_new_owner() {
         exchange.store().set_noreply(&exchange.key("count"), "2");
         exchange.ok("");
     });
-    let options = Options::default().set("app", &app.address);
+    let options = Options::default().set("app", &app.address).set("counter", true);
     let mut cluster = Cluster::start(&["b"], options.clone());
     cluster.add_node_with("a", &cluster.options.clone().set("timeouts.hold", "400ms"));
     cluster.wait_settled();

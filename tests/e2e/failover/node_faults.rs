@@ -38,7 +38,8 @@ fn a_node_paused_past_its_lease_reads_nothing_stale_and_overwrites_nothing() {
         exchange.ok("");
         latches.2.open();
     });
-    let cluster = Cluster::start(&["a", "b"], short_lease().set("app", &app.address));
+    let cluster =
+        Cluster::start(&["a", "b"], short_lease().set("app", &app.address).set("counter", true));
     let (mut writer, mut reader) = (visitor_on(&cluster, "a"), visitor_on(&cluster, "a"));
     let mut same_writer = writer.at(cluster.router());
     let mut store = cluster.store("a");
@@ -72,7 +73,7 @@ fn a_standby_master_sync_takes_over_the_flush_and_the_table() {
     cluster.kill_node("a");
     cluster.wait_settled();
     assert_eq!(visitor.count(), 3);
-    let line = format!(r#"{{"key":"{{{}}}:count","value":"3"}}"#, visitor.user());
+    let line = format!(r#"{{"key":"{{{}}}:count","value":"3","expires_at""#, visitor.user());
     wait_until("the master has the count", || {
         cluster.run(&["export", "--master-only"]).success().contains(&line)
     });

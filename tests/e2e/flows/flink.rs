@@ -161,6 +161,15 @@ fn a_live_task_feeds_bids_through_a_kill_an_upgrade_and_an_edit() {
     story.await_agreement();
     assert_eq!(story.subscriptions().len(), 1);
 
+    // The job still holds the erased user's views, and counts them with the new one.
+    story.up.admin().request("DELETE", "/v1/users/u1", &[], "").ok();
+    for other in ["new-1", "new-2"] {
+        let views = ["u1", other].map(|user| json!({ "user": user, "page": "home", "n": 1 }));
+        story.up.publish("views", json!(views));
+        wait_until("the job has gone on", || story.up.feature(other, "Far_pages").is_object());
+    }
+    assert_eq!(story.up.feature("u1", "Far_pages"), Value::Null);
+
     story.flink.kill_job_manager();
     assert_contains(
         story.await_state("failing")["error"].as_str().unwrap(),

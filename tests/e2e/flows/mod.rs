@@ -1,9 +1,11 @@
 //! JsFlow as users meet it: over files, and submitted to a cluster.
 
 mod edits;
+mod erasure;
 mod failover;
 mod files;
 mod flink;
+mod flink_catalog;
 mod live;
 mod modes;
 mod queries;

@@ -80,7 +80,7 @@ fn a_client_that_expects_100_continue_gets_it() {
 fn an_answer_that_comes_before_the_upload_ends_reaches_the_client() {
     let finished = Latch::default();
     let hold_open = finished.clone();
-    let (_app, up) = behind_roost(Options::default(), move |exchange| {
+    let (_app, up) = behind_roost(Options::default().set("counter", true), move |exchange| {
         if exchange.request.method() == "GET" {
             return exchange.ok("");
         }
@@ -109,10 +109,11 @@ fn an_answer_that_comes_before_the_upload_ends_reaches_the_client() {
 
 #[test]
 fn an_unread_upload_does_not_hold_up_the_next_request() {
-    let (_app, up) = behind_roost(Options::default().set("threads", 1), |exchange| {
-        exchange.respond(200, &["Connection: close"], "");
-        exchange.close();
-    });
+    let (_app, up) =
+        behind_roost(Options::default().set("threads", 1).set("counter", true), |exchange| {
+            exchange.respond(200, &["Connection: close"], "");
+            exchange.close();
+        });
     // Small enough for the sockets' buffers, so that each sender believes that it was read.
     let mut browser = up.browser();
     for size in [60_000, 100_000, 1_000_000].repeat(10) {

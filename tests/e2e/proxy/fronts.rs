@@ -11,7 +11,8 @@ use crate::support::{
 /// `start` gets the manual's settings, with this test's addresses, and gives a command.
 fn check_behind(language: &str, start: impl Fn(&Up, &str) -> String) {
     let (app, front) = (reserved_address(), reserved_address());
-    let up = Up::start(Options::default().set("app", app).set("trusted_proxies", "127.0.0.1"));
+    let options = Options::default().set("app", app).set("counter", true);
+    let up = Up::start(options.set("trusted_proxies", "127.0.0.1"));
     let settings = (blocks("docs/proxy.md", "## Behind HAProxy or nginx", language).remove(0))
         .replace("10.0.0.2:80", &front.to_string())
         .replace("10.0.0.11:8080", &up.router().to_string())

@@ -14,7 +14,7 @@ fn the_app_sees_the_request_with_our_headers_and_without_the_clients() {
         "Connection: X-Hop, x-roost-user",
         "X-Hop: 1",
         "Keep-Alive: timeout=5",
-        "TE: trailers",
+        "TE: gzip, trailers",
         "Upgrade: h2c",
         "Proxy-Authorization: Basic eA==",
         "X-Forwarded-For: 192.0.2.7",
@@ -42,6 +42,7 @@ fn the_app_sees_the_request_with_our_headers_and_without_the_clients() {
         ("authorization", "Bearer t"),
         ("content-length", "5"),
         ("host", &host),
+        ("te", "trailers"),
         ("x-forwarded-for", "127.0.0.1"),
         ("x-forwarded-host", &host),
         ("x-forwarded-proto", "http"),
@@ -92,7 +93,8 @@ fn the_client_sees_the_apps_cookies_beside_ours_and_no_hop_by_hop_header() {
     let names: BTreeSet<&str> = reply.headers.iter().map(|(name, _)| &**name).collect();
     assert_eq!(
         names,
-        ["content-length", "date", "set-cookie", "x-request-id", "x-roost-node"].into()
+        ["cache-control", "content-length", "date", "set-cookie", "x-request-id", "x-roost-node"]
+            .into()
     );
     assert_eq!((reply.text(), app.requests().len()), ("busy".into(), 1));
 }
@@ -204,4 +206,75 @@ fn an_absolute_target_without_a_path_asks_for_the_root() {
     }
     let requests = app.requests();
     assert_eq!([requests[0].target(), requests[1].target()], ["/?x=1", "/"]);
+}
+
+#[test]
+fn a_target_with_raw_quotes_or_brackets_reaches_the_app_and_no_body_is_touched() {
+    let (app, up) = behind_roost(Options::default(), echo);
+    let (body, mut wire) = ("GET /<a> HTTP/1.1\r\n\r\n", Wire::tcp(up.router()));
+    let sized = format!("Content-Length: {}\r\n\r\n{body}", body.len());
+    let chunked =
+        format!("Transfer-Encoding: chunked\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n", body.len());
+    let cases: [(&[u8], _, _); 3] = [
+        (br#"/stored?ids=["a","b"]"#, &sized, "/stored?ids=[%22a%22,%22b%22]"),
+        (b"/<a>/`b`?q=1<2", &chunked, "/%3Ca%3E/%60b%60?q=1%3C2"),
+        (b"/\xc3\xa9?name=jos\xe9", &sized, "/é?name=jos%E9"),
+    ];
+    let request = |(target, rest, _): (&[u8], &String, _)| {
+        [b"PUT ", target, b" HTTP/1.1\r\nHost: h\r\n", rest.as_bytes()].concat()
+    };
+    wire.send(cases.map(request).concat());
+    for (number, (_, _, seen)) in cases.into_iter().enumerate() {
+        assert_eq!(wire.reply().ok().text(), body);
+        assert_eq!(app.requests()[number].target(), seen);
+    }
+}
+
+#[test]
+fn the_links_of_early_hints_come_with_the_response() {
+    const LINKS: [&str; 2] = ["</a.css>; rel=preload; as=style", "</b.js>; rel=preload; as=script"];
+    let (_app, up) = behind_roost(Options::default(), |exchange| {
+        for link in LINKS {
+            exchange.wire.send(format!("HTTP/1.1 103 Early Hints\r\nLink: {link}\r\n\r\n"));
+        }
+        exchange.respond(200, &[&format!("Link: {}", LINKS[0])], "page");
+    });
+    assert_eq!(up.browser().get("/").ok().all("link"), LINKS);
+}
+
+#[test]
+fn a_response_may_have_a_thousand_fields() {
+    let (_app, up) = behind_roost(Options::default(), |exchange| {
+        exchange.body();
+        exchange.respond(200, &["X-Many: 1"; 999], "page");
+    });
+    // A large upload and its response travel by HTTP, and not on a link.
+    for upload in [0, 100_000] {
+        assert_eq!(up.browser().post("/", vec![0; upload]).ok().all("x-many").len(), 999);
+    }
+}
+
+#[test]
+fn trailers_pass_both_ways_but_for_ours() {
+    let (_app, up) = behind_roost(Options::default(), |exchange| {
+        let mut seen = String::new();
+        if exchange.request.method() == "POST" {
+            // The chunk's size, its data, the last chunk's size, and then the trailers.
+            let lines = std::iter::repeat_with(|| exchange.wire.line().unwrap()).skip(3);
+            seen = lines.take_while(|line| !line.is_empty()).collect();
+        }
+        exchange
+            .wire
+            .send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTrailer: X-Sum\r\n\r\n");
+        exchange.wire.send_chunk(format!("saw {seen}")).send("0\r\nX-Sum: 7\r\n\r\n");
+    });
+    let upload = "Transfer-Encoding: chunked\r\nTrailer: X-Sum, X-Roost-User, X-Real-IP\r\n\r\n\
+                  1\r\na\r\n0\r\nX-Sum: 5\r\nX-Roost-User: mallory\r\nX-Real-IP: 192.0.2.7\r\n\r\n";
+    for (method, rest, seen) in [("GET", "\r\n", "saw "), ("POST", upload, "saw x-sum: 5")] {
+        let mut wire = Wire::tcp(up.router());
+        wire.send(format!("{method} / HTTP/1.1\r\nHost: h\r\nTE: trailers\r\n{rest}"));
+        assert_eq!(wire.head().unwrap().ok().header("trailer"), Some("x-sum"));
+        assert_eq!(wire.chunk().unwrap(), seen.as_bytes());
+        assert_eq!([wire.line().unwrap(), wire.line().unwrap()], ["0", "x-sum: 7"]);
+    }
 }

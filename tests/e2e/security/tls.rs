@@ -49,7 +49,8 @@ fn the_router_speaks_both_http_versions_and_says_so_to_the_app() {
         exchange.ok(body);
     });
     let authority = Authority::new();
-    let up = Up::start(authority.everywhere().set("app", &app.address).set("admin_tls", true));
+    let options = authority.everywhere().set("app", &app.address).with_examples();
+    let up = Up::start(options.set("admin_tls", true));
     let (url, upload) = (format!("https://{}", up.router()), "0123456789".repeat(300_000));
     authority.0.write("upload", &upload);
     for (flag, version) in [("--http2", "HTTP/2 200"), ("--http1.1", "HTTP/1.1 200")] {

@@ -4,6 +4,7 @@
 //! new folder in `tests/fixtures`, and never change the folders that are there.
 
 mod sample;
+mod upgrade;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -35,7 +35,7 @@ impl Browser {
             "--disable-dev-shm-usage",
             "--no-proxy-server",
             // It may reach nothing but the test's own servers.
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
             "--window-size=1280,1100",
             &user_data,
         ];
@@ -103,7 +103,7 @@ impl Browser {
     #[track_caller]
     pub fn sees(&self, part: &str) {
         let shown = || {
-            let text = self.evaluate("document.querySelector('main').innerText");
+            let text = self.evaluate("document.querySelector('main')?.innerText ?? ''");
             Vec::from_iter(text.as_str().unwrap().split_whitespace()).join(" ")
         };
         let started = std::time::Instant::now();

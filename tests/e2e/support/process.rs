@@ -8,7 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{PATIENCE, wait_for, wait_until, wait_within};
+use super::{PATIENCE, project_file, wait_for, wait_until, wait_within};
 
 const LOG_LINES_SHOWN: usize = 40;
 
@@ -54,6 +54,12 @@ impl Options {
     /// `key` is spelt as in the settings file. An empty value restores Roost's default.
     pub fn set(self, key: &str, value: impl ToString) -> Self {
         self.env(&format!("ROOST_{}", key.replace('.', "_").to_uppercase()), value)
+    }
+
+    /// The example tasks and campaigns, which an app turns off.
+    pub fn with_examples(self) -> Self {
+        self.set("tasks", project_file("examples/tasks").display())
+            .set("campaigns", project_file("examples/campaigns.toml").display())
     }
 
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {

@@ -126,6 +126,15 @@ impl Topics for Embedded {
         })
         .await
     }
+
+    async fn erased_at(&self, users: &[UserId]) -> Result<Vec<Option<u64>>> {
+        let (cluster, users) = (self.cluster.clone(), users.to_vec());
+        self.view(Pace::Bulk, move |view| {
+            let time_of = |user| erased_at(view, cluster.layout.slot_of(user), user.as_str());
+            users.iter().map(time_of).collect()
+        })
+        .await
+    }
 }
 
 /// What one trim drops.

@@ -70,3 +70,20 @@ function calls.put_flush_report()
   begin_write_even_if_full()
   redis.call('HSET', state, 'flush-report', argument())
 end
+
+-- Takes the format, and whether this side keeps the note that older data may be left.
+function calls.begin_upgrade()
+  begin_write_even_if_full()
+  local format, notes = argument(), number() == 1
+  if number_at(state, 'format') < tonumber(format) then
+    redis.call('HSET', state, 'format', format)
+    if notes then
+      redis.call('HSET', state, 'upgrading', '1')
+    end
+  end
+end
+
+function calls.end_upgrade()
+  begin_write_even_if_full()
+  redis.call('HDEL', state, 'upgrading')
+end

@@ -100,20 +100,28 @@ impl Redis {
         stretches: &[Stretch],
     ) -> Result<Vec<Markers>> {
         let users = Vec::from_iter(stretches.iter().map(|stretch| users_in(&stretch.events)));
-        let count: usize = users.iter().map(Vec::len).sum();
-        let mut call = self.queue.call(&TOPICS, "fetch", shard).key(MARKERS).arg(count);
-        for (want, own) in wants.iter().zip(&users) {
-            call = own
-                .iter()
-                .fold(call, |call, user| call.arg(&marker_of(want.slot, user.as_str())[..]));
-        }
-        let times: Vec<Option<u64>> =
-            if count == 0 { Vec::new() } else { self.queue.run(call).await? };
-        let mut times = times.into_iter();
+        let placed =
+            wants.iter().zip(&users).flat_map(|(want, own)| own.iter().map(|it| (want.slot, *it)));
+        let mut times = self.marker_times(shard, placed.collect()).await?.into_iter();
         let marked = |own: Vec<&UserId>| {
             own.into_iter().filter_map(|user| times.next()?.map(|at| (user.clone(), at))).collect()
         };
         Ok(users.into_iter().map(marked).collect())
+    }
+
+    async fn marker_times(
+        &self,
+        shard: u16,
+        users: Vec<(Slot, &UserId)>,
+    ) -> Result<Vec<Option<u64>>> {
+        if users.is_empty() {
+            return Ok(Vec::new());
+        }
+        let call = self.queue.call(&TOPICS, "fetch", shard).key(MARKERS).arg(users.len());
+        let with_field = |call: Call, (slot, user): (Slot, &UserId)| {
+            call.arg(&marker_of(slot, user.as_str())[..])
+        };
+        self.queue.run(users.into_iter().fold(call, with_field)).await
     }
 
     /// `which` is `heads` or `tails`. A shard holds zeros for the slots of the others.
@@ -214,6 +222,12 @@ impl Topics for Redis {
             .arg(&marker_of(claim.slot, user.as_str())[..])
             .arg(at_ms);
         self.queue.run(call.replicated()).await
+    }
+
+    async fn erased_at(&self, users: &[UserId]) -> Result<Vec<Option<u64>>> {
+        let placed = Vec::from_iter(users.iter().map(|it| (self.cluster.layout.slot_of(it), it)));
+        let ask = |shard, own: Vec<_>| self.marker_times(shard, own.into_iter().copied().collect());
+        self.by_shard(&placed, |(slot, _)| *slot, |_| (), ask).await
     }
 }
 

@@ -45,6 +45,8 @@ pub async fn erasing_hides_what_was_received_by_then(backend: &dyn Backend) {
             assert_eq!(offsets(backend, name, 0, 9).await, [2, 4, 5]);
         }
     }
+    let asked = [bob.clone(), ann.clone(), user_in(2, 0)];
+    assert_eq!(backend.topics().erased_at(&asked).await, Ok(vec![None, Some(5), None]));
     erase(backend, &ann, 6).await;
     assert_eq!(offsets(backend, "t", 0, 9).await, [2, 4]);
     assert!(offsets(backend, "t", 4, 9).await.is_empty());

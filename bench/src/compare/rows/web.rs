@@ -156,7 +156,7 @@ pub async fn counters(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> a
             continue;
         }
         let shop = lab.shop(&[]).await?;
-        let node_flags = vec!["--app".into(), shop.address()];
+        let node_flags = vec!["--app".into(), shop.address(), "--counter".into()];
         let shape = Shape { router_on: Some(Core::Server), node_flags, ..Shape::new(mode) };
         let roost = Roost::start(lab, shape).await?;
         let (router, address) = roost.router()?;

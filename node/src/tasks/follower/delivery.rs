@@ -30,7 +30,12 @@ impl Context {
 
     /// For a task that runs on one node. It waits until they are in the queue, as the users' next
     /// owners could not make them anew.
-    pub(super) fn send_keys(&self, writes: &mut KeyWrites, claim: Claim) -> io::Result<()> {
+    pub(super) fn send_keys(
+        &self,
+        writes: &mut KeyWrites,
+        claim: Claim,
+        erasures_seen: impl Fn(Slot) -> Option<u64>,
+    ) -> io::Result<()> {
         let own_slot = claim.slot;
         let keys = std::mem::take(&mut writes.0).into_iter().map(
             |(key, KeyWrite { place, json, expires_at })| {
@@ -45,7 +50,7 @@ impl Context {
             if !self.holds(claim) {
                 return Err(io::Error::other("the task has moved to another node"));
             }
-            self.block_on(self.courier.import(some, self.patience()))?;
+            self.block_on(self.courier.store_results(some, &erasures_seen, self.patience()))?;
         }
         Ok(())
     }
@@ -55,7 +60,7 @@ impl Context {
         if !is_placed(claim) {
             removals.store_own(&self.core, claim);
         }
-        if let Err(error) = self.send_keys(&mut removals, claim) {
+        if let Err(error) = self.send_keys(&mut removals, claim, |_| None) {
             tracing::warn!(%error, "cannot remove an earlier task's features or keys");
         }
     }

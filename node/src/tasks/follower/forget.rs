@@ -1,6 +1,6 @@
 //! Keeps erased users out of an engine's results, until a new engine has replayed the log without them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use roost_backend::{Backend, Result};
@@ -8,18 +8,19 @@ use roost_jsflow::Value;
 use roost_model::{Slot, UserHash};
 
 use crate::core::Core;
-use crate::tasks::erasures;
+use crate::tasks::erasures::{self, ErasureCounts};
 use crate::tasks::key_writes::KeyWrites;
 
 /// An engine runs for this many times as long as its replay took, so erasures cannot starve its task.
 const RUNS_PER_REPLAY: u32 = 10;
 /// With more, it starts again at once.
 const MAX_USERS: usize = 100_000;
-const NOTES_PER_READ: usize = 500;
 
 pub(super) struct Forgotten {
     /// How far it has read the erasures of each of the engine's slots.
-    seen: Option<Vec<u64>>,
+    seen: BTreeMap<Slot, u64>,
+    /// How many of this node's erasures in the engine's slot it is sure to have read.
+    counted: u64,
     users: HashSet<UserHash>,
     started: Duration,
     may_restart_at: Option<Duration>,
@@ -27,7 +28,8 @@ pub(super) struct Forgotten {
 
 impl Forgotten {
     pub fn new(now: Duration) -> Self {
-        Self { seen: None, users: HashSet::new(), started: now, may_restart_at: None }
+        let (seen, counted, users, may_restart_at) = Default::default();
+        Self { seen, counted, users, started: now, may_restart_at }
     }
 
     /// Call it before the engine first reads the log, which hides all who were erased until then.
@@ -37,17 +39,35 @@ impl Forgotten {
         slots: &[Slot],
         heads: &[u64],
     ) -> Result<()> {
-        let seen =
-            self.seen.get_or_insert_with(|| slots.iter().map(|it| heads[it.index()]).collect());
-        for (slot, seen) in slots.iter().zip(seen) {
-            while *seen < heads[slot.index()] && self.users.len() < MAX_USERS {
-                let notes =
-                    backend.topics().read(&erasures::topic(), *slot, *seen, NOTES_PER_READ).await?;
-                self.users.extend(notes.iter().filter_map(|(_, note)| erasures::user_in(note)));
-                *seen = notes.last().map_or(heads[slot.index()], |(offset, _)| *offset);
+        for &slot in slots {
+            let head = heads[slot.index()];
+            let seen = self.seen.entry(slot).or_insert(head);
+            while *seen < head && self.users.len() < MAX_USERS {
+                self.users.extend(erasures::read_on(backend, slot, seen, head).await?);
             }
         }
         Ok(())
+    }
+
+    /// For the engine of one of this node's slots. Says whether it now knows all who were erased
+    /// there, which costs no call unless there was an erasure since the last time.
+    pub async fn complete(
+        &mut self,
+        backend: &dyn Backend,
+        slot: Slot,
+        counts: &ErasureCounts,
+    ) -> Result<bool> {
+        if self.counted != counts.of(slot) {
+            self.update(backend, &[slot], &backend.topics().heads(&erasures::topic()).await?)
+                .await?;
+            self.counted = counts.of(slot);
+        }
+        Ok(self.users.len() < MAX_USERS)
+    }
+
+    /// How far it has read the slot's erasures.
+    pub fn seen(&self, slot: Slot) -> Option<u64> {
+        self.seen.get(&slot).copied()
     }
 
     pub fn note_caught_up(&mut self, now: Duration) {
@@ -71,7 +91,7 @@ impl Forgotten {
     /// Turns their features into removals.
     pub fn strike_from(&self, core: &Core, writes: &mut KeyWrites) {
         for (key, write) in writes.0.iter_mut().filter(|_| !self.is_empty()) {
-            let user = core.layout().user_in(key.as_bytes()).map(UserHash::of);
+            let user = core.layout().user_of_key(key.as_bytes());
             write.json.take_if(|_| user.is_some_and(|user| self.users.contains(&user)));
         }
     }

@@ -81,14 +81,31 @@ impl Outlet {
         if !context.holds(self.claim) {
             return Ok(());
         }
+        match self.is_per_user {
+            true => self.store_features(context)?,
+            false => {
+                self.prepare_keys(context);
+                context.send_keys(&mut self.keys, self.claim, |slot| self.forgotten.seen(slot))?;
+            }
+        }
+        self.files.as_mut().map_or(Ok(()), FileSinks::commit)
+    }
+
+    /// A user may have been erased since the firing began.
+    fn store_features(&mut self, context: &Context) -> io::Result<()> {
+        let counts = context.runtime.block_on(context.board.erasure_lock.for_results());
+        let completing = self.forgotten.complete(&*context.backend, self.claim.slot, &counts);
+        if context.runtime.block_on(completing).map_err(io::Error::other)? {
+            self.prepare_keys(context);
+            self.keys.store_own(&context.core, self.claim);
+        }
+        Ok(())
+    }
+
+    fn prepare_keys(&mut self, context: &Context) {
         let now_ms = context.core.clock.wall_ms();
         self.leases.renew(&mut self.keys, now_ms);
         self.forgotten.strike_from(&context.core, &mut self.keys);
         self.leases.grant(&mut self.keys, now_ms);
-        match self.is_per_user {
-            true => self.keys.store_own(&context.core, self.claim),
-            false => context.send_keys(&mut self.keys, self.claim)?,
-        }
-        self.files.as_mut().map_or(Ok(()), FileSinks::commit)
     }
 }

@@ -21,7 +21,7 @@ impl TaskHost {
     ) -> Vec<Publication> {
         let mut rest = Vec::with_capacity(publications.len());
         for publication in publications {
-            if let Some((claim, user)) = &publication.erased
+            if let Some((claim, user, _)) = &publication.erased
                 && let Err(failure) = self.erase(*claim, user).await
             {
                 let _ = publication.reply.send(Err(failure.after_an_effect()));

@@ -51,7 +51,7 @@ pub struct TaskHost {
 impl TaskHost {
     pub fn new(core: Arc<Core>, board: Arc<Board>) -> (Self, Publisher) {
         let (sender, publications) = mpsc::channel(MAX_WAITING_PUBLICATIONS);
-        let publisher = Publisher::new(core.clone(), sender);
+        let publisher = Publisher::new(core.clone(), board.clone(), sender);
         let (backend, trouble) = (core.backend.lane(), Trouble::new("keep up with the topics"));
         let (running, claims, status_due, marks_due, end_marks_due) = Default::default();
         let mut host = Self {

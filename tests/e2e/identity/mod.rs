@@ -1,5 +1,8 @@
 //! Who a visitor is, and that they always reach the same node.
 
+mod cookie;
+mod foreign_ids;
+
 use std::collections::BTreeSet;
 
 use crate::support::{App, Client, Cluster, Options, Site, Up};

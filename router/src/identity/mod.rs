@@ -1,44 +1,110 @@
 //! Who a request is from: a configured header or cookie, else Roost's own cookie, else someone new.
 
+mod caching;
+mod cross_site;
+mod renewals;
+
+use std::time::Instant;
+
 use cookie::Cookie;
-use hyper::HeaderMap;
 use hyper::header::{self, HeaderValue};
+use hyper::{HeaderMap, Request};
 use roost_config::{CookieSettings, IdentitySettings, SameSite, Settings};
 use roost_model::UserId;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
+use self::cross_site::{is_top_level, may_withhold};
+use self::renewals::Renewals;
+
 pub struct Identities {
     cookie: CookieSettings,
     existing: IdentitySettings,
+    renewals: Renewals,
+}
+
+pub struct Visitor {
+    pub user: UserId,
+    known_by: KnownBy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum KnownBy {
+    /// `identity.header` or `identity.cookie`.
+    TheSite,
+    OurCookie,
+    /// They are new, and get the cookie.
+    Nothing,
+    /// Their browser may hold a cookie that it has not sent, which a new one would replace. They
+    /// are a user for this one request.
+    NothingSent,
 }
 
 impl Identities {
     pub fn new(settings: &Settings) -> Self {
-        Self { cookie: settings.cookie.clone(), existing: settings.identity.clone() }
-    }
-
-    /// The user, and the `Set-Cookie` value if they are new.
-    pub fn identify(&self, headers: &HeaderMap) -> (UserId, Option<HeaderValue>) {
-        if let Some(user) = self.known_user(headers) {
-            return (user, None);
+        Self {
+            cookie: settings.cookie.clone(),
+            existing: settings.identity.clone(),
+            renewals: Renewals::new(settings.cookie.lifetime, Instant::now()),
         }
-        let user = user_from(Uuid::new_v4());
-        let set_cookie = HeaderValue::try_from(self.cookie_for(&user).to_string()).ok();
-        (user, set_cookie)
     }
 
-    fn known_user(&self, headers: &HeaderMap) -> Option<UserId> {
-        let foreign = |value: &[u8]| UserId::from_foreign(std::str::from_utf8(value).ok()?);
+    pub fn identify<B>(&self, request: &Request<B>) -> Visitor {
+        self.known_visitor(request.headers()).unwrap_or_else(|| Visitor {
+            user: user_from(Uuid::new_v4()),
+            known_by: match may_withhold(request, &self.cookie) {
+                true => KnownBy::NothingSent,
+                false => KnownBy::Nothing,
+            },
+        })
+    }
+
+    /// `None` if the browser may be withholding its cookie. A pixel may always be given one, as a
+    /// browser takes none from an embedded request that it would withhold it from.
+    pub fn identify_for_sync<B>(&self, request: &Request<B>) -> Option<Visitor> {
+        match self.identify(request) {
+            Visitor { known_by: KnownBy::NothingSent, user } => (!is_top_level(request.headers()))
+                .then_some(Visitor { user, known_by: KnownBy::Nothing }),
+            visitor => Some(visitor),
+        }
+    }
+
+    /// Sets or renews the cookie if that is due, and then keeps the reply out of shared caches.
+    pub fn set_cookie(&self, visitor: &Visitor, reply: &mut HeaderMap) {
+        let name = self.cookie.name.as_bytes();
+        let is_ours = |it: &HeaderValue| value_of(it.as_bytes(), name).is_some();
+        let is_set_by_app = reply.get_all(header::SET_COOKIE).iter().any(is_ours);
+        let claim_renewal = || self.renewals.claim(visitor.user.hash(), Instant::now());
+        let is_due = match visitor.known_by {
+            KnownBy::Nothing => {
+                claim_renewal();
+                true
+            }
+            // A renewal would undo an app's own change, such as a logout.
+            KnownBy::OurCookie => !is_set_by_app && claim_renewal(),
+            KnownBy::TheSite | KnownBy::NothingSent => false,
+        };
+        if is_due && let Ok(cookie) = self.cookie_for(&visitor.user).to_string().try_into() {
+            reply.append(header::SET_COOKIE, cookie);
+        }
+        if is_due || is_set_by_app {
+            caching::make_private(reply);
+        }
+    }
+
+    fn known_visitor(&self, headers: &HeaderMap) -> Option<Visitor> {
+        let foreign = UserId::from_foreign_bytes;
         let by_header = || foreign(headers.get(self.existing.header.as_ref()?)?.as_bytes());
         let by_cookie = || cookies(headers, self.existing.cookie.as_ref()?).find_map(foreign);
         let by_our_cookie = || {
             cookies(headers, &self.cookie.name)
                 .filter(|value| value.len() == Hyphenated::LENGTH)
                 .find_map(|value| Uuid::try_parse_ascii(value).ok())
-                .map(user_from)
+                .map(|uuid| Visitor { user: user_from(uuid), known_by: KnownBy::OurCookie })
         };
-        by_header().or_else(by_cookie).or_else(by_our_cookie)
+        (by_header().or_else(by_cookie))
+            .map(|user| Visitor { user, known_by: KnownBy::TheSite })
+            .or_else(by_our_cookie)
     }
 
     fn cookie_for<'a>(&'a self, user: &'a UserId) -> Cookie<'a> {
@@ -71,8 +137,12 @@ fn user_from(uuid: Uuid) -> UserId {
 fn cookies<'a>(headers: &'a HeaderMap, name: &'a str) -> impl Iterator<Item = &'a [u8]> {
     (headers.get_all(header::COOKIE).iter())
         .flat_map(|header| header.as_bytes().split(|&byte| byte == b';'))
-        .filter_map(move |pair| pair.trim_ascii().strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+        .filter_map(move |pair| value_of(pair, name.as_bytes()))
         .map(|value| value.strip_prefix(b"\"").and_then(|v| v.strip_suffix(b"\"")).unwrap_or(value))
+}
+
+fn value_of<'a>(pair: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    pair.trim_ascii().strip_prefix(name)?.strip_prefix(b"=")
 }
 
 #[cfg(test)]
@@ -82,12 +152,15 @@ mod tests {
     const ANN: &str = "0b9f3c1e-5a7d-4e2b-9c41-7f6e5d4c3b2a";
 
     fn identify(settings: &Settings, sent: &[(&'static str, &[u8])]) -> (String, Option<String>) {
-        let mut headers = HeaderMap::new();
+        let (mut request, mut reply) = (Request::new(()), HeaderMap::new());
         for (name, value) in sent {
-            headers.append(*name, HeaderValue::from_bytes(value).unwrap());
+            request.headers_mut().append(*name, HeaderValue::from_bytes(value).unwrap());
         }
-        let (user, cookie) = Identities::new(settings).identify(&headers);
-        (user.to_string(), cookie.map(|cookie| cookie.to_str().unwrap().to_owned()))
+        let identities = Identities::new(settings);
+        let visitor = identities.identify(&request);
+        identities.set_cookie(&visitor, &mut reply);
+        let cookie = reply.get(header::SET_COOKIE).map(|cookie| cookie.to_str().unwrap().into());
+        (visitor.user.to_string(), cookie)
     }
 
     #[test]
@@ -100,7 +173,9 @@ mod tests {
         ];
         for cookies in sent {
             let found = identify(&Settings::default(), &[("cookie", b"x=1"), ("cookie", &cookies)]);
-            assert_eq!(found, (ANN.into(), None));
+            let renewal =
+                format!("roost_uid={ANN}; HttpOnly; SameSite=Lax; Path=/; Max-Age=31536000");
+            assert_eq!(found, (ANN.into(), Some(renewal)));
         }
     }
 
@@ -138,6 +213,7 @@ mod tests {
         assert_eq!(identify(&settings, &[cookies, ("x-id", b"cy")]), ("cy".into(), None));
         assert_eq!(identify(&settings, &[cookies]), ("bob".into(), None));
         assert!(identify(&settings, &[("x-id", b"a} b")]).0.starts_with("h-"));
+        assert!(identify(&settings, &[("x-id", b"jos\xe9")]).0.starts_with("h-"));
         assert!(identify(&settings, &[]).1.is_some());
     }
 }

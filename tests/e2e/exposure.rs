@@ -1,0 +1,45 @@
+//! What strangers can do at the router of a real site, under default settings.
+
+use std::net::SocketAddr;
+
+use crate::support::{App, Client, Options, Site, Up, assert_contains, project_file};
+
+const COUNT: &str = "/_roost/count";
+
+#[test]
+fn with_an_app_there_are_no_examples_and_no_counter() {
+    let app = App::start(|exchange| exchange.ok(""));
+    let up = Up::start(Options::default().set("app", &app.address));
+    let request = std::fs::read(project_file("examples/bid-request.json")).unwrap();
+    up.browser().post("/openrtb2/bid", request).expect(204);
+    assert_eq!(up.admin().get("/v1/tasks").ok().json()["tasks"], serde_json::json!([]));
+    assert_contains(&up.browser().post(COUNT, "").failed(404, "refused"), "counter = true");
+    assert_eq!(up.run(&["export"]).success(), "");
+}
+
+#[test]
+fn beyond_loopback_the_counter_needs_its_setting() {
+    for (listen, counter, status) in
+        [("0.0.0.0:0", "", 404), ("0.0.0.0:0", "true", 200), ("127.0.0.1:0", "false", 404)]
+    {
+        let up = Up::start(Options::default().set("listen", listen).set("counter", counter));
+        let router = SocketAddr::from(([127, 0, 0, 1], up.router().port()));
+        Client::new(router).post(COUNT, "").expect(status);
+    }
+}
+
+#[test]
+fn a_counter_expires_a_day_after_its_last_use() {
+    let up = Up::start(Options::default());
+    let (mut browser, mut store) = (up.browser(), up.store("node-1"));
+    browser.count();
+    let key = format!("{{{}}}:count", browser.user());
+    for method in ["GET", "POST"] {
+        let left: u64 = store.ask(&format!("mg {key} t")).replace("HD t", "").parse().unwrap();
+        assert!((86_000..=86_400).contains(&left), "{left}");
+        assert_eq!(store.ask(&format!("touch {key} 600")), "TOUCHED");
+        browser.request(method, COUNT, &[], "").ok();
+    }
+    assert_contains(&store.ask(&format!("mg {key} t")), "HD t86");
+    assert_eq!(store.get(&key).unwrap(), "2");
+}
