@@ -265,7 +265,7 @@ fn trailers_pass_both_ways_but_for_ours() {
         }
         exchange
             .wire
-            .send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTrailer: X-Sum\r\n\r\n");
+            .send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTrailer: x-sum\r\n\r\n");
         exchange.wire.send_chunk(format!("saw {seen}")).send("0\r\nX-Sum: 7\r\n\r\n");
     });
     let upload = "Transfer-Encoding: chunked\r\nTrailer: X-Sum, X-Roost-User, X-Real-IP\r\n\r\n\
