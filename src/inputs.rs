@@ -103,5 +103,5 @@ pub fn is_task_file(path: &Path) -> bool {
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
-    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    roost_text::read(path).with_context(|| format!("cannot read {}", path.display()))
 }

@@ -19,5 +19,5 @@ pub use budget::{Allowances, Renewal};
 pub use campaigns::{CampaignError, Campaigns};
 pub use notice::{Notice, NoticeError, NoticeKind, notice_key};
 pub use reason::Reason;
-pub use request::{BadRequest, Envelope, Identities, OptOut, inflate, opt_out_in_query};
+pub use request::{BadRequest, Envelope, Identities, OptOut, opt_out_in_query};
 pub use tally::Tally;

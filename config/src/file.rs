@@ -24,7 +24,7 @@ impl File<'_> {
 
 impl Loader {
     pub fn read_file(&mut self, path: &Path) {
-        let text = match std::fs::read_to_string(path) {
+        let text = match roost_text::read(path) {
             Ok(text) => text,
             Err(error) => {
                 return self.fault(Origin::File(path.into()), format!("cannot be read: {error}"));

@@ -8,7 +8,7 @@ use roost_model::campaigns::{BidderCall, MAX_TEXT_BYTES, Submitted};
 use roost_model::ledger::{Day, Spend, Unpriced, day_of};
 use roost_model::wire::Call;
 use roost_model::{Clock, SystemClock};
-use roost_net::{Body, Failure, Patience, json_response, read_body};
+use roost_net::{Failure, Patience, Upload, json_response};
 use serde_json::{Map, Value, json};
 
 use crate::ask::REPORT_PATIENCE;
@@ -25,9 +25,9 @@ impl Console {
         Ok(json_response(&self.ask_any(&Call::Bidder(BidderCall::List)).await?))
     }
 
-    pub(crate) async fn put_campaigns(&self, query: Query<'_>, body: Body) -> Answer {
+    pub(crate) async fn put_campaigns(&self, query: Query<'_>, body: Upload) -> Answer {
         let file = file_name(query, "campaigns.toml")?;
-        let text = text_of(&file, &read_body(body, MAX_TEXT_BYTES).await?)?;
+        let text = text_of(&file, &body.read(MAX_TEXT_BYTES).await?)?;
         if text.trim().is_empty() {
             let message = "the body is empty; to stop all campaigns, send `campaign = []`";
             return Err(Failure::bad_request(message));

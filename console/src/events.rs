@@ -2,7 +2,7 @@
 
 use roost_backend::PAGE_BYTES;
 use roost_model::{Clock, Event, Slot, SystemClock, TopicName};
-use roost_net::{Body, Failure, read_body, refuse_batch};
+use roost_net::{Failure, Upload, refuse_batch};
 
 use crate::{Answer, Console, Query, page};
 
@@ -10,9 +10,10 @@ const MAX_EVENTS: usize = 100_000;
 const EVENTS_PER_READ: usize = 1000;
 
 impl Console {
-    pub(crate) async fn publish(&self, topic: &str, body: Body) -> Answer {
+    pub(crate) async fn publish(&self, topic: &str, body: Upload) -> Answer {
         let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
-        let body = read_body(body, self.settings.limits.body_bytes).await?;
+        let limits = &self.settings.limits;
+        let body = body.read_within(limits.body_bytes, limits.inflated_bytes).await?;
         Ok(match Event::parse_batch(&body, None, SystemClock.wall_ms(), MAX_EVENTS) {
             Ok(events) => {
                 self.courier.publish(&topic, events, self.patience()).await.into_response()

@@ -29,25 +29,16 @@ struct Line<V> {
     expires_at: Option<Value>,
 }
 
-/// `None` for a blank line.
-pub fn parse(line: &[u8]) -> Result<Option<KeyValue>, String> {
-    let text = std::str::from_utf8(line).map_err(|_| "the text is not UTF-8")?;
-    let text = text.trim_start_matches('\u{feff}').trim();
-    if text.is_empty() {
-        return Ok(None);
-    }
-    if !text.starts_with('{') {
-        return Err("each line must be one JSON object, with `key` and `value`".into());
-    }
-    let line: Line<&RawValue> = serde_json::from_str(text).map_err(|error| {
-        let hint = if text.contains("}\r{") { "; lines must end in LF, not CR alone" } else { "" };
-        error.to_string().replace("at line 1 column", "at column") + hint
-    })?;
+/// `json` is one object.
+pub fn parse(json: &str) -> Result<KeyValue, String> {
+    let line: Line<&RawValue> =
+        serde_json::from_str(json).map_err(|error| mistake(&error, json))?;
     let is_binary_key = line.key_base64.is_some();
     let key = one_of("key", line.key, line.key_base64)?;
     // A value that is not a string is stored as the JSON that was written.
     let value = line.value.map(RawValue::get).map(|json| match json.starts_with('"') {
         true => serde_json::from_str(json).map_err(|error| format!("`value`: {error}")),
+        false if json.contains(['\n', '\r']) => Ok(without_layout(json)),
         false => Ok(json.to_owned()),
     });
     let value = one_of("value", value.transpose()?, line.value_base64)?;
@@ -66,7 +57,27 @@ pub fn parse(line: &[u8]) -> Result<Option<KeyValue>, String> {
             "`expires_at` is in epoch milliseconds; {expires_at} looks like seconds"
         ));
     }
-    Ok(Some(KeyValue { key, value, flags: whole_number("flags", line.flags)?, expires_at }))
+    Ok(KeyValue { key, value, flags: whole_number("flags", line.flags)?, expires_at })
+}
+
+/// serde_json counts lines from the start of the key's object.
+pub fn mistake(error: &serde_json::Error, json: &str) -> String {
+    let advice = roost_text::json_advice(json, error.line(), error.column());
+    match error.line() {
+        1 => error.to_string().replace("at line 1 column", "at column") + advice,
+        _ => format!("{error} of this object{advice}"),
+    }
+}
+
+/// The indentation of a pretty-printed file is no part of its values.
+fn without_layout(json: &str) -> String {
+    let (mut in_string, mut is_escaped) = (false, false);
+    let is_kept = |&character: &char| {
+        in_string ^= character == '"' && !is_escaped;
+        is_escaped = character == '\\' && !is_escaped;
+        in_string || !character.is_ascii_whitespace()
+    };
+    json.chars().filter(is_kept).collect()
 }
 
 /// 0 if absent. Takes `7.0` too, as data frames write a column that has gaps.
@@ -128,20 +139,20 @@ mod tests {
             write(key, value, 7, EARLIEST_EXPIRY_MS, &mut line);
             let (key, value) = (key.to_vec(), value.to_vec());
             let expected = KeyValue { key, value, flags: 7, expires_at: EARLIEST_EXPIRY_MS };
-            assert_eq!(parse(&line), Ok(Some(expected)));
+            assert_eq!(parse(str::from_utf8(&line).unwrap()), Ok(expected));
         }
     }
 
     #[test]
     fn a_value_that_is_not_a_string_is_kept_as_written() {
-        let line = "\u{feff}{\"key\":\"k\",\"value\":{\"price\":1.50}}\r\n";
-        assert_eq!(parse(line.as_bytes()).unwrap().unwrap().value, br#"{"price":1.50}"#);
+        let line = "{\"key\":\"k\",\"value\":{\"price\":1.50}}\r\n";
+        assert_eq!(parse(line).unwrap().value, br#"{"price":1.50}"#);
     }
 
     #[test]
     fn a_whole_number_may_have_a_point() {
-        let line = br#"{"key":"k","value":"","flags":7.0,"expires_at":4.1e12}"#;
-        let pair = parse(line).unwrap().unwrap();
+        let line = r#"{"key":"k","value":"","flags":7.0,"expires_at":4.1e12}"#;
+        let pair = parse(line).unwrap();
         assert_eq!((pair.flags, pair.expires_at), (7, 4_100_000_000_000));
     }
 
@@ -154,15 +165,13 @@ mod tests {
             (r#"{"key":"k","value":"","flags":7.5}"#, "`flags` must be"),
             (r#"{"key":"k","value":"","flags":4294967296}"#, "32 bits"),
             (r#"{"key":"k","value":"","expires_at":-1}"#, "`expires_at` must be"),
-            ("{\"key\":\"k\",\"value\":1}\r{}", "CR alone"),
             (r#"{"key":"a b","value":""}"#, "a space"),
             (r#"{"key":"","value":""}"#, "1 to 250 bytes"),
             (r#"{"key":"k","value":"","ttl":5}"#, "unknown field `ttl`"),
             (r#"{"key":"k","value":"","expires_at":1800000000}"#, "looks like seconds"),
-            (r#"["k","v"]"#, "one JSON object"),
         ];
         for (line, fault) in cases {
-            assert!(parse(line.as_bytes()).unwrap_err().contains(fault), "{line}");
+            assert!(parse(line).unwrap_err().contains(fault), "{line}");
         }
     }
 }

@@ -7,23 +7,24 @@ use futures_util::future::join_all;
 use roost_backend::{PAGE_BYTES, Page};
 use roost_model::wire::Call;
 use roost_model::{Address, Area, Clock, Entry, Span, SystemClock};
-use roost_net::{Body, Failure, Target, json_response, read_body};
+use roost_net::{Failure, Target, Upload, json_response};
 
 use crate::key_line::{self, MAX_LINE_BYTES};
+use crate::key_reader::{Fault, KeyReader};
 use crate::{Answer, Console, Query, page};
 
 const ENTRIES_PER_SCAN: usize = 500;
 const SCANS_PER_PAGE: usize = 32;
 
 impl Console {
-    pub(crate) async fn import(&self, body: Body) -> Answer {
-        let body = read_body(body, MAX_LINE_BYTES + PAGE_BYTES).await?;
+    pub(crate) async fn import(&self, body: Upload) -> Answer {
+        let body = body.read(MAX_LINE_BYTES + PAGE_BYTES).await?;
         let (mut owned, mut shared) = (Vec::new(), Vec::new());
-        for (index, line) in body.split(|&byte| byte == b'\n').enumerate() {
-            let parsed = key_line::parse(line).map_err(|cause| {
-                Failure::bad_request(format_args!("line {}: {cause}; nothing was set", index + 1))
-            })?;
-            let Some(pair) = parsed else { continue };
+        let mut keys = KeyReader::new(&body[..]);
+        let refusal = |Fault { line, cause }| {
+            Failure::bad_request(format_args!("line {line}: {cause}; nothing was set"))
+        };
+        while let Some((pair, _)) = keys.next().map_err(refusal)? {
             match self.courier.layout().place_of_key(&pair.key) {
                 Some(place) => owned.push((place.slot, pair)),
                 None => shared.push(pair),

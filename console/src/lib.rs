@@ -10,6 +10,7 @@ mod events;
 mod flink;
 mod graph;
 mod key_line;
+mod key_reader;
 mod keys;
 mod metrics;
 mod nodes;

@@ -6,7 +6,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 use roost_model::campaigns::BidderCall;
-use roost_net::{Body, Failure, json_response};
+use roost_net::{Body, Failure, Upload, json_response};
 
 use crate::{Answer, Console, Query};
 
@@ -59,42 +59,47 @@ impl Console {
         let segments: Vec<&str> = head.uri.path().split('/').skip(1).collect();
         // hyper leaves out the body.
         let method = if head.method == Method::HEAD { &Method::GET } else { &head.method };
+        let upload = |body| Upload::new(&head.headers, body);
         match (method, segments.as_slice()) {
             (&Method::GET, ["v1"]) => Ok(json_response(&serde_json::json!({ "routes": ROUTES }))),
             (&Method::GET, ["v1", "traffic"]) => self.traffic(),
             (&Method::GET, ["metrics"]) => self.metrics().await,
             (&Method::GET, ["v1", "topics"]) => self.list_topics().await,
             (&Method::POST, ["v1", "topics", topic, "tail"]) => {
-                self.tail(&decoded(topic)?, body).await
+                self.tail(&decoded(topic)?, upload(body)).await
             }
             (&Method::GET, ["v1", "cluster"]) => self.cluster().await,
             (&Method::POST, ["v1", "nodes", name, "drain"]) => self.drain(&decoded(name)?).await,
             (&Method::GET, ["v1", "users", user]) => self.user(&decoded(user)?).await,
-            (&Method::POST, ["v1", "events", topic]) => self.publish(&decoded(topic)?, body).await,
+            (&Method::POST, ["v1", "events", topic]) => {
+                self.publish(&decoded(topic)?, upload(body)).await
+            }
             (&Method::GET, ["v1", "events", topic]) => {
                 self.read_topic(&decoded(topic)?, query).await
             }
-            (&Method::POST, ["v1", "keys"]) => self.import(body).await,
+            (&Method::POST, ["v1", "keys"]) => self.import(upload(body)).await,
             (&Method::GET, ["v1", "keys"]) => self.export(query).await,
             (&Method::GET, ["v1", "tasks"]) => self.list_tasks().await,
-            (&Method::POST, ["v1", "tasks"]) => self.post_tasks(query, body).await,
+            (&Method::POST, ["v1", "tasks"]) => self.post_tasks(query, upload(body)).await,
             (&Method::GET, ["v1", "tasks", name]) => self.show_task(&decoded(name)?).await,
-            (&Method::PUT, ["v1", "tasks", name]) => self.put_task(decoded(name)?, body).await,
+            (&Method::PUT, ["v1", "tasks", name]) => {
+                self.put_task(decoded(name)?, upload(body)).await
+            }
             (&Method::DELETE, ["v1", "tasks", name]) => self.remove_task(decoded(name)?).await,
             (&Method::GET, ["v1", "nodes"]) => self.list_nodes().await,
             (&Method::GET, ["v1", "workers"]) => self.list_workers().await,
             (&Method::GET, ["v1", "workers", name]) => self.show_worker(&decoded(name)?).await,
             (&Method::PUT, ["v1", "workers", name]) => {
-                self.deploy_worker(decoded(name)?, query, body).await
+                self.deploy_worker(decoded(name)?, query, upload(body)).await
             }
             (&Method::DELETE, ["v1", "workers", name]) => self.remove_worker(decoded(name)?).await,
             (&Method::GET, ["v1", "workers", name, "logs"]) => {
                 self.worker_log(decoded(name)?).await
             }
-            (&Method::POST, ["v1", "flink", "tasks"]) => self.submit_to_flink(body).await,
+            (&Method::POST, ["v1", "flink", "tasks"]) => self.submit_to_flink(upload(body)).await,
             (&Method::DELETE, ["v1", "users", user]) => self.erase_user(&decoded(user)?).await,
             (&Method::GET, ["v1", "campaigns"]) => self.list_campaigns().await,
-            (&Method::PUT, ["v1", "campaigns"]) => self.put_campaigns(query, body).await,
+            (&Method::PUT, ["v1", "campaigns"]) => self.put_campaigns(query, upload(body)).await,
             (&Method::DELETE, ["v1", "campaigns"]) => {
                 self.edit_campaigns(BidderCall::Submit(None)).await
             }

@@ -1,6 +1,7 @@
 //! Files that users upload as a request's body.
 
 use roost_net::Failure;
+use roost_text::{MALFORMED, Malformed};
 
 use crate::Query;
 
@@ -23,8 +24,6 @@ pub(crate) fn check_label(what: &str, label: &str, max_bytes: usize) -> Result<(
 }
 
 pub(crate) fn text_of(file: &str, body: &[u8]) -> Result<String, Failure> {
-    str::from_utf8(body).map(str::to_owned).map_err(|error| {
-        let line = body[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-        Failure::bad_request(format_args!("{file}:{line}: the text is not UTF-8"))
-    })
+    let refusal = |Malformed { line }| Failure::bad_request(format!("{file}:{line}: {MALFORMED}"));
+    roost_text::decode(body).map(String::from).map_err(refusal)
 }

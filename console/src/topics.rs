@@ -1,9 +1,10 @@
 //! What topics hold, and how far behind their subscribers are.
 
 use roost_model::TopicName;
-use roost_net::{Body, Failure, json_response, read_body, response};
+use roost_net::{Failure, Upload, json_response, response};
 use serde_json::json;
 
+use crate::text::text_of;
 use crate::{Answer, Console};
 
 /// A cursor has a number for each slot.
@@ -14,10 +15,10 @@ impl Console {
         Ok(json_response(&json!(self.pubsub.report().await?)))
     }
 
-    pub(crate) async fn tail(&self, topic: &str, body: Body) -> Answer {
+    pub(crate) async fn tail(&self, topic: &str, body: Upload) -> Answer {
         let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
-        let body = read_body(body, MAX_TAIL_REQUEST_BYTES).await?;
-        let from = serde_json::from_slice(&body).map_err(|error| {
+        let body = text_of("the body", &body.read(MAX_TAIL_REQUEST_BYTES).await?)?;
+        let from = serde_json::from_str(&body).map_err(|error| {
             Failure::bad_request(format_args!("the body must say where to start: {error}"))
         })?;
         Ok(response("application/json", self.pubsub.tail(topic, from).await?))

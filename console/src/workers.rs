@@ -7,7 +7,7 @@ use roost_model::limits::{MAX_NAME_BYTES, MAX_TASK_TEXT_BYTES};
 use roost_model::tasks::Receipt;
 use roost_model::wire::Call;
 use roost_model::workers::{LogLine, NodeWorkers, WorkerCall, WorkerReport, WorkerState};
-use roost_net::{Body, Failure, json_response, read_body};
+use roost_net::{Failure, Upload, json_response};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -49,10 +49,15 @@ impl Console {
         Ok(json_response(&json!(self.detail_of(name, self.survey_workers(0).await).await?)))
     }
 
-    pub(crate) async fn deploy_worker(&self, name: String, query: Query<'_>, body: Body) -> Answer {
+    pub(crate) async fn deploy_worker(
+        &self,
+        name: String,
+        query: Query<'_>,
+        body: Upload,
+    ) -> Answer {
         check_label("a worker's name", &name, MAX_NAME_BYTES)?;
         let (file, pin) = (file_name(query, &format!("{name}.js"))?, query.get("node"));
-        let text = text_of(&file, &read_body(body, MAX_TASK_TEXT_BYTES).await?)?;
+        let text = text_of(&file, &body.read(MAX_TASK_TEXT_BYTES).await?)?;
         let call = Call::Workers(WorkerCall::Deploy { name: name.clone(), file, text, pin });
         let receipt: Receipt = self.ask_any(&call).await?;
         let has_started = |list: &WorkerList| {

@@ -23,7 +23,8 @@ pub mod workers;
 pub use cluster::{ClusterInfo, FlushReport, NodeReport, Secret};
 pub use codec::{DecodeError, Stored};
 pub use event::{
-    Attributes, BatchError, Data, Envelope, Event, EventError, Packed, PackedEvent, parse_time,
+    Attributes, BatchError, Data, EPOCH_SECONDS, Envelope, Event, EventError, Packed, PackedEvent,
+    check_time_unit, parse_id, parse_time, parse_user,
 };
 pub use layout::{Address, Area, Layout, Place, Slot, Span, feature_key, feature_name};
 pub use record::{Entry, Record, Version};

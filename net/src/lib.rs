@@ -19,6 +19,7 @@ mod routing;
 mod scatter;
 mod server;
 mod tunnel;
+mod upload;
 mod workers;
 
 pub use bid_body::read_bid_request;
@@ -31,6 +32,7 @@ pub use publish::{Receipt, Source, refuse_batch};
 pub use route::Route;
 pub use server::{Caller, Handler, HttpServer, ServerLimits, bind_tcp};
 pub use tunnel::{Checked, Checkpoint};
+pub use upload::Upload;
 pub use workers::{
     Workers, after_other_tasks, give_way_to_serving, spawn_background_runtime, spawn_runtime,
     spawn_waiting_runtime,

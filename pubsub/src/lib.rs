@@ -22,7 +22,7 @@ use hyper::http::request::Parts;
 use roost_backend::Backend;
 use roost_config::Settings;
 use roost_model::{Session, TopicName};
-use roost_net::{Body, Courier, Failure, read_body, response, spawn_waiting_runtime};
+use roost_net::{Body, Courier, Failure, Upload, response, spawn_waiting_runtime};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinHandle, JoinSet};
@@ -109,7 +109,7 @@ impl PubSub {
     async fn reply_to(&self, head: Parts, body: Body) -> Result<Vec<u8>> {
         let kind = Kind::of(&head);
         let most = if kind == Kind::Publish { MAX_PUBLISH_BYTES } else { MAX_REQUEST_BYTES };
-        let body = read_body(body, most).await?;
+        let body = Upload::new(&head.headers, body).read(most).await?;
         match kind {
             Kind::Publish => rest::answer(self.publishing.clone(), head, body).await,
             Kind::Pull => self.while_wanted(rest::answer(self.hub.clone(), head, body)).await,

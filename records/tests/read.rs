@@ -89,8 +89,8 @@ fn what_is_not_json_gets_its_cause() {
     refuses("e.txt", "a,b\n1,2\n", "line 1: this looks like CSV");
     refuses("e.json", "[\n{},\n{},\n]", "line 4: invalid JSON at column 1: trailing comma");
     refuses("e.json", "{\n\"a\": 1\n\"b\": 2\n}", "line 3: invalid JSON");
-    refuses("e.csv", b"a\nb\ncaf\xe9\n", "line 3: this is not UTF-8");
-    refuses("e.jsonl", b"{\0}\0", "line 1: this is not UTF-8");
+    refuses("e.csv", b"a\nb\ncaf\xe9\n", "line 3: the text is not UTF-8");
+    refuses("e.jsonl", b"{\0}\0", "line 1: the text is not UTF-8");
 }
 
 #[test]
@@ -130,6 +130,8 @@ fn a_table_in_any_dialect_gives_the_same_records() {
         "Orders, May\nid;name;price\n1;a b;1,5\n2;;3\n",
         "Orders,,\nMay,,\n,,\nid,name,price\n\n1,a b,1.5\n,,\n2,,3\n  \n",
         ",id,name,price,,\n,1,a b,1.5,,\n,2,,3\n",
+        ",id,name,price\n0,1.0,a b,1.5\n7,2.0,,3\n",
+        "\"\",\"id\",\"name\",\"price\"\n\"1\",1e+00,\"a b\",1.5\n\"2\",2,,3\n",
         "id, name, price\n1, a b, 1.5\n2, , 3\n",
         "id,name,price\n1,a b,1.5\n\u{feff}id,name,price\n2,,3\n",
     ] {
@@ -159,6 +161,7 @@ fn a_misshapen_table_gets_its_cause() {
         "line 3: this row has 1 cell, but the header on line 1 has 2",
     );
     refuses("t.csv", "a,b\n1,2\n3,4,5\n", "line 3: this row has 3 cells");
+    refuses("t.csv", ",b,c\nann,2,3\n", "line 1: column 1 has no name, but has a value on line 2");
     refuses("t.csv", "price\n1,5\n2,5\n", "line 2: this row has 2 cells");
     refuses("t.csv", "Orders\na,b\n1,2\n", "remove line 1 if it is a title");
     refuses("t.csv", "a,b\n1,\"x\n2,y\n", "line 2: a quote opens in this row and never closes");
@@ -180,6 +183,17 @@ fn a_column_has_one_type() {
         (&["18446744073709551616", "1"], r#""18446744073709551616" "1""#),
         (&["$5", "10%"], r#""$5" "10%""#),
         (&["1", "#DIV/0!"], "1 null"),
+        (&["1854093321.1700000001", "1.5"], r#""1854093321.1700000001" "1.5""#),
+        (&["9007199254740993.0"], r#""9007199254740993.0""#),
+        (&["1e-999"], r#""1e-999""#),
+        (
+            &["0.30000000000000004", "0.10000000000000001"],
+            "0.30000000000000004 0.10000000000000001",
+        ),
+        (
+            &["1.000000000000000056e-01", "2.500000000000000000"],
+            "1.000000000000000056e-01 2.500000000000000000",
+        ),
         (&["1e999"], r#""1e999""#),
         (&["1.234"], "1.234"),
         (&["192.168.100.200"], r#""192.168.100.200""#),
@@ -187,6 +201,13 @@ fn a_column_has_one_type() {
     ] {
         assert_eq!(column(',', cells).as_deref(), Ok(expected));
     }
+}
+
+#[test]
+fn a_number_with_too_many_digits_is_named() {
+    let records = parse("t.csv", "a;b\n1,5;x\n0,12345678901234567890123;y\n").unwrap();
+    let doubt = records.columns()[0].doubt("t.csv").unwrap();
+    assert!(doubt.starts_with("t.csv, line 3: ") && doubt.contains("so many digits"), "{doubt}");
 }
 
 #[test]

@@ -157,6 +157,15 @@ fn appending_continues_a_file_in_its_own_style() {
 }
 
 #[test]
+fn a_file_in_utf_16_is_not_added_to() {
+    for name in ["o.jsonl", "o.csv"] {
+        let (_folder, path) = scratch(name);
+        fs::write(&path, b"\xff\xfe1\0\n\0").unwrap();
+        assert!(Appender::open(&path).err().unwrap().to_string().contains("save it as UTF-8"));
+    }
+}
+
+#[test]
 fn a_torn_gzip_file_is_not_added_to() {
     let (_folder, path) = scratch("o.gz");
     replace(&path, &[json!(1)]);

@@ -17,9 +17,7 @@ use roost_bidder::Tally;
 use roost_config::Settings;
 use roost_metrics::Traffic;
 use roost_model::{Clock, Event, SystemClock, TopicName, UserId};
-use roost_net::{
-    Body, Caller, Courier, Failure, Handler, Patience, Route, read_body, refuse_batch,
-};
+use roost_net::{Body, Caller, Courier, Failure, Handler, Patience, Route, Upload, refuse_batch};
 
 use crate::backlog::Backlogs;
 use crate::bids::bid_tally;
@@ -87,7 +85,7 @@ impl Router {
         let (user, set_cookie) = self.identities.identify(request.headers());
         let answered = match Route::of(request.uri().path()) {
             Route::Events(topic) => match self.public_topic(topic) {
-                Ok(topic) => Box::pin(self.publish(topic, request.into_body(), &user)).await,
+                Ok(topic) => Box::pin(self.publish(topic, request, &user)).await,
                 Err(failure) => Err(failure),
             },
             Route::App => Ok(self.call_app(request, hop, &user).await),
@@ -112,11 +110,13 @@ impl Router {
     async fn publish(
         &self,
         topic: TopicName,
-        body: Body,
+        request: Request<Body>,
         user: &UserId,
     ) -> Result<Response<Body>, Failure> {
         let Settings { limits, timeouts, .. } = &self.settings;
-        let body = read_body(body, limits.body_bytes).await?;
+        let (head, body) = request.into_parts();
+        let upload = Upload::new(&head.headers, body);
+        let body = upload.read_within(limits.body_bytes, limits.inflated_bytes).await?;
         Ok(match Event::parse_batch(&body, Some(user), SystemClock.wall_ms(), MAX_PUBLIC_EVENTS) {
             Ok(events) => {
                 let patience = Patience::for_calls(timeouts);

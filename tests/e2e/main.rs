@@ -14,6 +14,7 @@ mod failover;
 mod flows;
 mod gate;
 mod identity;
+mod input;
 mod limits;
 mod monitoring;
 mod proxy;

@@ -22,7 +22,8 @@ pub fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
 fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
     let bytes = std::fs::read(path)
         .map_err(|error| TlsError(format!("cannot read {}: {error}", path.display())))?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    // The notes between sections may be in any encoding. Damage within one fails as base64.
+    Ok(roost_text::decode_lossy(&bytes).as_bytes().to_vec())
 }
 
 fn unusable(path: &Path, error: &Error, wanted: &str) -> TlsError {

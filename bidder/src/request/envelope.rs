@@ -69,7 +69,9 @@ fn user_in(parts: &Parts<'_>, eids_source: Option<&str>) -> Option<UserId> {
 
 /// All devices that opt out of tracking send the same id of zeros, and exchanges pass it around.
 fn id_in(field: Field<'_>) -> Option<Cow<'_, str>> {
-    field.text().filter(|id| id.contains(|it| !matches!(it, '0' | '-' | ' ')))
+    let id = field.text().filter(|id| id.contains(|it| !matches!(it, '0' | '-' | ' ')))?;
+    // Ids that differ only in malformed bytes would be one user.
+    (!id.contains(char::REPLACEMENT_CHARACTER)).then_some(id)
 }
 
 fn extended_id<'a>(eids: Field<'a>, source: &str) -> Option<Cow<'a, str>> {

@@ -12,9 +12,9 @@ mod terms;
 use std::borrow::Cow;
 
 pub(crate) use self::blocks::Blocks;
+pub use self::body::BadRequest;
 pub(crate) use self::body::json_text;
 use self::body::parse_object;
-pub use self::body::{BadRequest, inflate};
 pub use self::envelope::{Envelope, Identities};
 use self::field::{Field, fields};
 pub(crate) use self::media::{Format, Media, Size};

@@ -1,7 +1,4 @@
-use std::io::Write;
-
-use flate2::write::GzEncoder;
-use roost_bidder::{BadRequest, Envelope, Identities, inflate};
+use roost_bidder::{BadRequest, Envelope, Identities};
 
 use super::*;
 
@@ -80,7 +77,7 @@ fn malformed_requests_name_their_fault() {
     ];
     for (json, cause) in broken.into_iter().chain(incomplete) {
         let error = bid(&bidder, json.as_bytes()).unwrap_err();
-        assert!(error.to_string().contains(cause) && !error.is_too_large(), "{error}");
+        assert!(error.to_string().contains(cause), "{error}");
     }
 }
 
@@ -96,15 +93,6 @@ fn fields_that_are_not_used_cause_no_refusal() {
 }
 
 #[test]
-fn gzip_inflates_up_to_the_limit() {
-    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(&[b' '; 1000]).unwrap();
-    let member = encoder.finish().unwrap();
-    assert_eq!(inflate(&member, 1000).unwrap(), [b' '; 1000]);
-    assert!(inflate(&member, 999).unwrap_err().is_too_large());
-    // The damage lies past the limit, so it is never reached.
-    assert!(inflate(&[&member, &member, &b"junk"[..]].concat(), 1500).unwrap_err().is_too_large());
-    for damaged in [&member[..member.len() - 1], b"{}"] {
-        assert!(matches!(inflate(damaged, 1000), Err(BadRequest::Gzip(_))));
-    }
+fn an_id_with_malformed_bytes_names_nobody() {
+    assert_eq!(find_user(b"{\"user\":{\"id\":\"jos\xe9\"}}", None), Ok(None));
 }

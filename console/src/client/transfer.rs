@@ -1,53 +1,39 @@
 //! `roost import` and `roost export`.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, Write};
 use std::path::Path;
 
 use bytes::Bytes;
 use hyper::Method;
+use roost_records::inflating;
 
 use super::progress::Progress;
 use super::{Client, ClientError};
 use crate::NEXT_PAGE;
-use crate::key_line::{self, MAX_LINE_BYTES};
+use crate::key_reader::{Fault, KeyReader};
 
 const BATCH_BYTES: usize = 256 << 10;
 
-/// The lines of an import that hold a key, each checked.
-struct KeyLines<'a> {
-    source: Box<dyn BufRead>,
+/// The keys of an import, each checked.
+struct KeyFile<'a> {
+    keys: KeyReader<Box<dyn BufRead>>,
     path: &'a Path,
-    number: u64,
-    line: Vec<u8>,
 }
 
-impl<'a> KeyLines<'a> {
+impl<'a> KeyFile<'a> {
     fn open(path: &'a Path) -> Result<Self, String> {
-        let source: Box<dyn BufRead> = match path == "-" {
-            true => Box::new(io::stdin().lock()),
-            false => Box::new(BufReader::new(
-                File::open(path).map_err(|error| format!("{}: {error}", path.display()))?,
-            )),
+        let source = match path == "-" {
+            true => inflating(io::stdin().lock()),
+            false => File::open(path).and_then(inflating),
         };
-        Ok(Self { source, path, number: 0, line: Vec::new() })
+        let source = source.map_err(|error| format!("{}: {error}", path.display()))?;
+        Ok(Self { keys: KeyReader::new(source), path })
     }
 
-    fn next(&mut self) -> Result<Option<&[u8]>, String> {
-        loop {
-            self.line.clear();
-            self.number += 1;
-            let here = |cause: &dyn std::fmt::Display| {
-                format!("{}:{}: {cause}", self.path.display(), self.number)
-            };
-            let mut bounded = self.source.by_ref().take(MAX_LINE_BYTES as u64);
-            match bounded.read_until(b'\n', &mut self.line).map_err(|error| here(&error))? {
-                0 => return Ok(None),
-                MAX_LINE_BYTES => return Err(here(&"the line is too long")),
-                _ if key_line::parse(&self.line).map_err(|cause| here(&cause))?.is_none() => {}
-                _ => return Ok(Some(self.line.trim_ascii_end())),
-            }
-        }
+    fn next(&mut self) -> Result<Option<&str>, String> {
+        let here = |Fault { line, cause }| format!("{}:{line}: {cause}", self.path.display());
+        Ok(self.keys.next().map_err(here)?.map(|(_, json)| json))
     }
 
     fn count(mut self) -> Result<u64, String> {
@@ -62,7 +48,7 @@ impl<'a> KeyLines<'a> {
 impl Client {
     /// A regular file is checked whole before any key is set. Returns how many were.
     pub async fn import(&self, path: &Path) -> Result<u64, ClientError> {
-        let total = (path.is_file().then(|| KeyLines::open(path)?.count()).transpose())
+        let total = (path.is_file().then(|| KeyFile::open(path)?.count()).transpose())
             .map_err(|cause| ClientError::Failed(format!("{cause}; nothing was imported")))?;
         let mut progress = Progress::new("keys", total);
         let sent = self.send_lines(path, &mut progress).await;
@@ -76,13 +62,13 @@ impl Client {
     }
 
     async fn send_lines(&self, path: &Path, progress: &mut Progress) -> Result<(), ClientError> {
-        let mut lines = KeyLines::open(path).map_err(ClientError::Failed)?;
+        let mut lines = KeyFile::open(path).map_err(ClientError::Failed)?;
         loop {
             let (mut batch, mut keys) = (Vec::new(), 0);
             while batch.len() < BATCH_BYTES
                 && let Some(line) = lines.next().map_err(ClientError::Failed)?
             {
-                batch.extend_from_slice(line);
+                batch.extend_from_slice(line.as_bytes());
                 batch.push(b'\n');
                 keys += 1;
             }

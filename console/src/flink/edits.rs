@@ -11,7 +11,7 @@ use roost_model::limits::MAX_TASK_FILES_BYTES;
 use roost_model::tasks::{Catalog, FlinkTerms, Receipt, TaskCall};
 use roost_model::wire::Call;
 use roost_model::{Clock, SystemClock, version_after};
-use roost_net::{Body, Failure, Outcome, json_response, read_body};
+use roost_net::{Failure, Outcome, Upload, json_response};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -31,8 +31,8 @@ pub struct FlinkSubmission {
 }
 
 impl Console {
-    pub(crate) async fn submit_to_flink(self: &Arc<Self>, body: Body) -> Answer {
-        let body = read_body(body, MAX_TASK_FILES_BYTES).await?;
+    pub(crate) async fn submit_to_flink(self: &Arc<Self>, body: Upload) -> Answer {
+        let body = body.read(MAX_TASK_FILES_BYTES).await?;
         let submission: FlinkSubmission =
             serde_json::from_slice(&body).map_err(Failure::bad_request)?;
         check_terms(&submission.terms)?;

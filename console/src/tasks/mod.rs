@@ -7,7 +7,7 @@ mod tests;
 use roost_model::limits::{MAX_NAME_BYTES, MAX_TASK_FILES_BYTES, MAX_TASK_TEXT_BYTES};
 use roost_model::tasks::{NodeTasks, Receipt, TaskCall};
 use roost_model::wire::Call;
-use roost_net::{Body, Failure, json_response, read_body};
+use roost_net::{Failure, Upload, json_response};
 use serde_json::json;
 
 use self::survey::Survey;
@@ -42,13 +42,13 @@ impl Console {
         }
     }
 
-    pub(crate) async fn put_task(&self, name: String, body: Body) -> Answer {
+    pub(crate) async fn put_task(&self, name: String, body: Upload) -> Answer {
         check_label("a task's name", &name, MAX_NAME_BYTES)?;
         let file = one_file(format!("{name}.jsflow"), body).await?;
         self.submit(Some(name), file).await
     }
 
-    pub(crate) async fn post_tasks(&self, query: Query<'_>, body: Body) -> Answer {
+    pub(crate) async fn post_tasks(&self, query: Query<'_>, body: Upload) -> Answer {
         let files = match query.get("files") {
             Some(_) => several_files(body).await?,
             None => one_file(file_name(query, "tasks.jsflow")?, body).await?,
@@ -93,16 +93,16 @@ impl Console {
     }
 }
 
-async fn one_file(name: String, body: Body) -> Result<Vec<(String, String)>, Failure> {
-    let text = text_of(&name, &read_body(body, MAX_TASK_TEXT_BYTES).await?)?;
+async fn one_file(name: String, body: Upload) -> Result<Vec<(String, String)>, Failure> {
+    let text = text_of(&name, &body.read(MAX_TASK_TEXT_BYTES).await?)?;
     Ok(vec![(name, text)])
 }
 
-async fn several_files(body: Body) -> Result<Vec<(String, String)>, Failure> {
-    let files: Vec<(String, String)> =
-        serde_json::from_slice(&read_body(body, MAX_TASK_FILES_BYTES).await?).map_err(|error| {
-            Failure::bad_request(format_args!("the body must be [[NAME, TEXT], ...]: {error}"))
-        })?;
+async fn several_files(body: Upload) -> Result<Vec<(String, String)>, Failure> {
+    let json = text_of("the body", &body.read(MAX_TASK_FILES_BYTES).await?)?;
+    let files: Vec<(String, String)> = serde_json::from_str(&json).map_err(|error| {
+        Failure::bad_request(format_args!("the body must be [[NAME, TEXT], ...]: {error}"))
+    })?;
     for (name, _) in &files {
         check_label("a file's name", name, MAX_FILE_NAME_BYTES)?;
     }

@@ -145,7 +145,7 @@ fn a_missing_task_is_told_from_a_silent_cluster() {
 #[test]
 fn bad_text_and_names_are_refused_with_their_cause() {
     assert_eq!(text_of("a.jsflow", "é\r\n".as_bytes()), Ok("é\r\n".into()));
-    let refusal = Failure::bad_request("a.jsflow:3: the text is not UTF-8");
+    let refusal = Failure::bad_request(format!("a.jsflow:3: {}", roost_text::MALFORMED));
     assert_eq!(text_of("a.jsflow", b"1\n2\n\xe9"), Err(refusal));
     assert_eq!(check_label("it", "é /", 4), Ok(()));
     for label in ["", "12345", "a\n", "\u{9b}"] {

@@ -1,18 +1,17 @@
-//! Files of events as a log: checked, and put in the order of their times.
+//! Files of events as a log: checked, rid of repeats, and put in the order of their times.
 
 use std::io;
 use std::ops::RangeInclusive;
 
-use roost_model::limits::{MAX_EVENT_BYTES, json_is_too_deep};
-use roost_model::{Event, EventError, TopicName};
+use foldhash::HashSet;
+use roost_model::{Event, TopicName};
 use roost_records::Records;
-use serde::Deserialize;
 
-use super::times::{Misreading, is_spelled_out, misreading, missing_time};
-use super::{RunError, json_mistake};
+use super::RunError;
+use super::stamp::Stamp;
+use super::times::{Misreading, is_spelled_out, misreading};
 use crate::cost::Traffic;
 use crate::host::{Entry, Log, Threads};
-use crate::value::Value;
 
 const EVENTS_PER_JOB: usize = 1 << 14;
 /// In place of a file's index.
@@ -54,43 +53,15 @@ impl FileLog {
         warnings: &mut Vec<String>,
     ) -> Result<Self, RunError> {
         let mut log = Self { topics: Vec::new() };
-        for FileInput { topic, name, records } in inputs {
-            let topic = log.topic_mut(&topic);
-            let file = topic.files.len() as u32;
-            let starts = (0..records.len()).step_by(EVENTS_PER_JOB).collect();
-            let parts = threads.map(starts, |start, _| {
-                let line = |index| match time_of(records.json(index)) {
-                    Ok(time) => Ok(Line { time, file, index: index as u32 }),
-                    Err(cause) => Err((index, cause)),
-                };
-                (start..records.len().min(start + EVENTS_PER_JOB))
-                    .map(line)
-                    .collect::<Result<Vec<_>, _>>()
-            });
-            let bad_line = |(index, cause)| RunError::BadLine {
-                file: name.clone(),
-                line: records.line(index),
-                cause,
-            };
-            let before = topic.lines.len();
-            topic.lines.reserve_exact(records.len());
-            for part in parts {
-                topic.lines.extend(part.map_err(bad_line)?);
-            }
-            let doubt = misreading(topic.lines[before..].iter().map(|line| line.time));
-            match doubt.filter(|doubt| !is_spelled_out(records.json(doubt.index))) {
-                Some(Misreading { index, cause, is_sure: true }) => {
-                    return Err(bad_line((index, cause)));
-                }
-                Some(Misreading { index, cause, .. }) => {
-                    warnings.push(bad_line((index, cause)).to_string())
-                }
-                None => {}
-            }
-            topic.files.push(records);
+        let mut once_keys = Vec::<HashSet<u128>>::new();
+        for input in inputs {
+            let topic = log.index_for(&input.topic);
+            once_keys.resize_with(log.topics.len(), HashSet::default);
+            log.topics[topic].add_file(input, &mut once_keys[topic], threads, warnings)?;
         }
         for name in names {
-            log.topic_mut(name).sort();
+            let topic = log.index_for(name);
+            log.topics[topic].sort();
         }
         Ok(log)
     }
@@ -99,20 +70,70 @@ impl FileLog {
         self.topics.iter().position(|topic| topic.name == *name)
     }
 
-    fn topic_mut(&mut self, name: &TopicName) -> &mut Topic {
-        match self.index_of(name) {
-            Some(index) => &mut self.topics[index],
-            None => self.topics.push_mut(Topic {
-                name: name.clone(),
-                files: Vec::new(),
-                lines: Vec::new(),
-                sent: Vec::new(),
-            }),
-        }
+    fn index_for(&mut self, name: &TopicName) -> usize {
+        self.index_of(name).unwrap_or_else(|| {
+            let (files, lines, sent) = Default::default();
+            self.topics.push(Topic { name: name.clone(), files, lines, sent });
+            self.topics.len() - 1
+        })
     }
 }
 
 impl Topic {
+    /// Of events with one user and `id` the first that is given counts, as when they are published.
+    fn add_file(
+        &mut self,
+        FileInput { name, records, .. }: FileInput,
+        once_keys: &mut HashSet<u128>,
+        threads: &Threads,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), RunError> {
+        let bad_line = |(index, cause)| RunError::BadLine {
+            file: name.clone(),
+            line: records.line(index),
+            cause,
+        };
+        let starts = (0..records.len()).step_by(EVENTS_PER_JOB).collect();
+        let parts = threads.map(starts, |start, _| {
+            let (mut times, mut keys) = (Vec::new(), Vec::new());
+            for index in start..records.len().min(start + EVENTS_PER_JOB) {
+                let stamp = Stamp::of(records.json(index)).map_err(|cause| (index, cause))?;
+                times.push(stamp.time);
+                keys.extend(stamp.once_key.map(|key| (index, key)));
+            }
+            Ok((times, keys))
+        });
+        let parts: Vec<_> = parts.into_iter().collect::<Result<_, _>>().map_err(bad_line)?;
+        let times = parts.iter().flat_map(|(times, _)| times).copied();
+        match misreading(times.clone()).filter(|it| !is_spelled_out(records.json(it.index))) {
+            Some(Misreading { index, cause, is_sure: true }) => {
+                return Err(bad_line((index, cause)));
+            }
+            Some(Misreading { index, cause, .. }) => {
+                warnings.push(bad_line((index, cause)).to_string())
+            }
+            None => {}
+        }
+
+        once_keys.reserve(parts.iter().map(|(_, keys)| keys.len()).sum());
+        let keys = parts.iter().flat_map(|(_, keys)| keys);
+        let repeats = Vec::from_iter(keys.filter(|it| !once_keys.insert(it.1)).map(|it| it.0));
+        if let Some(&first) = repeats.first() {
+            let cause = format!(
+                "this event repeats an earlier one's `user` and `id`, so it is dropped, as on a \
+                 cluster ({} in this file); if `id` means something else, rename it",
+                repeats.len()
+            );
+            warnings.push(bad_line((first, cause)).to_string());
+        }
+        let (file, mut repeats) = (self.files.len() as u32, repeats.into_iter().peekable());
+        let firsts = times.enumerate().filter(|(index, _)| repeats.next_if_eq(index).is_none());
+        self.lines.reserve_exact(records.len());
+        self.lines.extend(firsts.map(|(index, time)| Line { time, file, index: index as u32 }));
+        self.files.push(records);
+        Ok(())
+    }
+
     /// This renumbers the events, so no task may be reading them.
     pub fn sort(&mut self) {
         self.lines.sort_by_key(|line| line.time);
@@ -172,26 +193,5 @@ impl Log for FileLog {
         let topic = &self.topics[self.index_of(topic).ok_or(io::ErrorKind::NotFound)?];
         offsets.for_each(|offset| visit(topic.entry(offset)));
         Ok(())
-    }
-}
-
-fn time_of(json: &str) -> Result<i64, String> {
-    #[derive(Deserialize)]
-    struct Dated {
-        #[serde(default)]
-        ts: Value,
-    }
-    if json.len() > MAX_EVENT_BYTES {
-        return Err(EventError::TooLarge.to_string());
-    }
-    if json_is_too_deep(json.as_bytes()) {
-        return Err(EventError::TooDeep.to_string());
-    }
-    if !json.starts_with('{') {
-        return Err(EventError::NotAnObject.to_string());
-    }
-    match serde_json::from_str(json).map_err(|error| json_mistake(&error))? {
-        Dated { ts: Value::Null } => Err(missing_time(json)),
-        Dated { ts } => ts.as_time().ok_or_else(|| EventError::BadTime.to_string()),
     }
 }

@@ -5,6 +5,7 @@ mod log;
 mod print;
 mod run;
 mod sinks;
+mod stamp;
 mod stored;
 mod times;
 mod wiring;
@@ -35,6 +36,7 @@ pub enum RunError {
 }
 
 /// serde_json counts lines within the one record that it was given.
-fn json_mistake(error: &serde_json::Error) -> String {
-    format!("invalid JSON: {error}").replace(" at line 1 column ", " at column ")
+fn json_mistake(error: &serde_json::Error, json: &str) -> String {
+    let advice = roost_text::json_advice(json, error.line(), error.column());
+    format!("invalid JSON: {error}{advice}").replace(" at line 1 column ", " at column ")
 }

@@ -30,7 +30,9 @@ pub(super) fn decode_stored(
     let decode = |(index, json): (usize, &str)| {
         let record = match json_is_too_deep(json.as_bytes()) {
             true => Err(format!("the record nests deeper than {MAX_JSON_DEPTH} levels")),
-            false => task.inputs[input].projection.decode(json).map_err(|it| json_mistake(&it)),
+            false => {
+                task.inputs[input].projection.decode(json).map_err(|it| json_mistake(&it, json))
+            }
         };
         let at = || format!("{}, line {}", path.display(), records.line(index));
         record.map_err(|cause| io::Error::other(format!("{}: {cause}", at())))

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use roost_model::EPOCH_SECONDS;
+
 use crate::diagnostic::printable;
 use crate::value::Value;
 
@@ -9,8 +11,6 @@ use crate::value::Value;
 const PLAUSIBLE: Range<i64> = 631_152_000_000..4_102_444_800_000;
 /// The years 2008 to 2039 in seconds, which are eleven days of 1970 in milliseconds.
 const SURELY_SECONDS: Range<i64> = 1_200_000_000..2_200_000_000;
-/// From 1998. Made-up times of up to ten days stay below it.
-const MAYBE_SECONDS: Range<i64> = 900_000_000..10_000_000_000;
 /// The years 2000 to 2049, in days since 1900.
 const SPREADSHEET_DAYS: Range<i64> = 36_526..54_789;
 const IN_SECONDS: &str = "epoch seconds; multiply by 1000, or write RFC 3339";
@@ -30,7 +30,7 @@ const SPELLINGS: [Spelling; 5] = [
         name_and_fix: IN_SECONDS,
     },
     Spelling {
-        fits: |time| MAYBE_SECONDS.contains(&time),
+        fits: |time| EPOCH_SECONDS.contains(&time),
         is_sure: false,
         name_and_fix: IN_SECONDS,
     },

@@ -94,7 +94,7 @@ impl Task {
                 _ => &mut hints.ratio,
             } = Some(value.min(MAX_HINT));
         }
-        let line = 1 + self.file.text[..span.start].matches('\n').count();
+        let line = 1 + roost_text::line_ends(&self.file.text.as_bytes()[..span.start]) as usize;
         let label = format!("{keyword} at line {line}");
         self.sites.push(Site { span: span.clone(), label, hints });
         Ok(self.sites.len() - 1)

@@ -58,6 +58,7 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Problem> {
 
 pub(super) fn blank(input: &mut &str) -> Lexed<()> {
     alt((
+        // U+FEFF is a blank, as in JavaScript. Joined files and stored tasks may hold it.
         take_while(1.., |c: char| c.is_whitespace() || c == '\u{feff}').void(),
         ("//", take_till(0.., ['\r', '\n'])).void(),
         ("/*", take_until(0.., "*/"), "*/").void(),

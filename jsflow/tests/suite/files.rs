@@ -57,11 +57,11 @@ fn a_bad_line_is_named() {
         (b"{\"n\":1}", "the event has no `ts`"),
         (b"{\"ts\":\"01/02/2024\"}", bad_time),
         (b"{\"ts\":\"2024-02-01 09:00:00\"}", bad_time),
-        (b"{\"ts\":1700000000000000}", bad_time),
+        (b"{\"ts\":1700000000000000}", "`ts` looks like epoch microseconds"),
         (b"{\"ts\":", "invalid JSON"),
         (b"[{\"ts\":0}]", "an event must be a JSON object"),
         (b"7", "an event must be a JSON object"),
-        (b"{\"ts\":0,\"a\":\"\xe9\"}", "this is not UTF-8 text"),
+        (b"{\"ts\":0,\"a\":\"\xe9\"}", "the text is not UTF-8"),
         (long.as_bytes(), "the event is larger than"),
         (deep.as_bytes(), "the event nests deeper"),
     ];

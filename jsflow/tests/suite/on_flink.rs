@@ -34,3 +34,16 @@ fn every_function_gives_the_same_results_and_failures() {
     let seen = compare_engines(&text, [&[("t", events.as_bytes())], &[]], &sandbox()).unwrap();
     assert!(seen.printed.len() > 100 && seen.set_aside.len() > 20, "{seen:?}");
 }
+
+#[test]
+fn repeats_and_halves_of_surrogate_pairs_count_as_they_do_locally() {
+    let text = "register task T { window('t', range 1 s) \
+                -> group by $.title into [$.title, count($)] -> tostream }";
+    let event = |id| format!("{{\r\n\"ts\":0,\"id\":{id},\"title\":\"Sale \\ud83d\"}}\r\n");
+    let events = [1, 1, 2].map(event).concat();
+    let seen = compare_engines(text, [&[("t", events.as_bytes())], &[]], &sandbox()).unwrap();
+    assert_eq!(
+        seen.printed,
+        ["{\"task\":\"T\",\"window_end\":1000,\"record\":[\"Sale \u{fffd}\",2]}"]
+    );
+}

@@ -1,5 +1,6 @@
 //! Many events in one body.
 
+use roost_text::line_ends;
 use serde_json::value::RawValue;
 
 use super::{Event, EventError};
@@ -22,14 +23,13 @@ impl Event {
         now_ms: u64,
         max_events: usize,
     ) -> Result<Vec<Self>, BatchError> {
-        let line_at = |offset: usize| 1 + memchr::memchr_iter(b'\n', &body[..offset]).count();
-        let text = std::str::from_utf8(body).map_err(|error| {
-            let before = str::from_utf8(&body[..error.valid_up_to()]).unwrap_or_default();
-            let event = 1 + values_in(before).take_while(Result::is_ok).count();
-            BatchError { line: line_at(before.len()), event, cause: EventError::NotUtf8 }
+        let text = &*roost_text::decode(body).map_err(|error| {
+            let before = roost_text::valid_start(body);
+            let event = 1 + values_in(&before).take_while(Result::is_ok).count();
+            BatchError { line: error.line as usize, event, cause: EventError::NotText }
         })?;
-        let mut events = Vec::new();
-        let mut rest = text.trim_start_matches('\u{feff}');
+        let line_at = |offset: usize| 1 + line_ends(&text.as_bytes()[..offset]) as usize;
+        let (mut events, mut rest) = (Vec::new(), text);
         for value in values_in(text) {
             let (event, start) = (events.len() + 1, rest.trim_ascii_start());
             let invalid = |error: serde_json::Error| BatchError {
@@ -40,7 +40,7 @@ impl Event {
                     line_at(text.len() - start.len())
                 },
                 event,
-                cause: EventError::Json(error.to_string()),
+                cause: EventError::invalid_json(&error, text),
             };
             let mut take = |member: &RawValue| {
                 let parsed = match events.len() < max_events {
@@ -48,7 +48,7 @@ impl Event {
                     false => Err(EventError::TooMany(max_events)),
                 };
                 let (offset, event) =
-                    (member.get().as_ptr().addr() - body.as_ptr().addr(), events.len() + 1);
+                    (member.get().as_ptr().addr() - text.as_ptr().addr(), events.len() + 1);
                 events.push(parsed.map_err(|cause| BatchError {
                     line: line_at(offset),
                     event,
@@ -73,7 +73,7 @@ impl Event {
 }
 
 fn values_in(text: &str) -> impl Iterator<Item = serde_json::Result<&RawValue>> {
-    serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter()
+    serde_json::Deserializer::from_str(text).into_iter()
 }
 
 #[cfg(test)]

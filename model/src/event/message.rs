@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use roost_text::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::scan::Scanned;
@@ -43,7 +44,8 @@ pub enum Data {
 
 impl Event {
     /// Data that is a JSON object is also an event. A `user` or `ts` in it that would refuse
-    /// an event is passed over, as its publisher may mean something else by the name.
+    /// an event is passed over, as its publisher may mean something else by the name. A `ts` in
+    /// the wrong unit is clearly meant as the time, and is refused.
     pub fn from_message(
         data: &[u8],
         attributes: Attributes,
@@ -61,8 +63,8 @@ impl Event {
         let is_spelled_out = |key: &&str| event.user.as_ref().is_some_and(|id| id.as_str() == *key);
         let ordering_key = key.filter(|key| !is_spelled_out(key)).map(String::from);
 
-        let text = str::from_utf8(data).ok();
-        let kept = match text.and_then(|text| Scanned::of(text).ok()) {
+        let text = Encoding::default().decode(data);
+        let kept = match text.as_deref().and_then(|text| Scanned::of(text).ok()) {
             Some(scanned) => event.take_fields(&scanned, data)?,
             None => Data::Own(data.into()),
         };
@@ -73,6 +75,10 @@ impl Event {
 
     fn take_fields(&mut self, scanned: &Scanned<'_>, data: &[u8]) -> Result<Data, EventError> {
         let kept = match scanned.completed(self.user.as_ref(), self.received_ms) {
+            Some(json) if !scanned.is_of(data) => {
+                self.json = json;
+                Data::Own(data.into())
+            }
             Some(json) => {
                 self.json = json;
                 let is_whole = self.json.len() == data.len();
@@ -83,7 +89,11 @@ impl Event {
                 Data::Own(data.into())
             }
         };
-        self.time_ms = scanned.time_ms().ok().flatten().unwrap_or(self.time_ms);
+        self.time_ms = match scanned.time_ms() {
+            Ok(None) | Err(EventError::BadTime) => self.time_ms,
+            Ok(Some(time_ms)) => time_ms,
+            Err(error) => return Err(error),
+        };
         self.user = self.user.take().or_else(|| scanned.user().ok().flatten());
         Ok(kept)
     }
@@ -153,7 +163,9 @@ mod tests {
 
     #[test]
     fn subscribers_get_the_bytes_and_tasks_get_the_event() {
-        let cases: [(&[u8], &str, &str); 9] = [
+        let cases: [(&[u8], &str, &str); 11] = [
+            (br#"{"a":"\ud83d","ts":7}"#, "", r#"{"a":"\ufffd","ts":7}"#),
+            (b"\xef\xbb\xbf{}", "", r#"{"ts":5}"#),
             (br#"{"user":"ann","ts":7}"#, "", r#"{"user":"ann","ts":7}"#),
             (br#"{"n": 1.0}"#, "ann", r#"{"n": 1.0,"user":"ann","ts":5}"#),
             (b"{}", "ann", r#"{"user":"ann","ts":5}"#),

@@ -1,14 +1,16 @@
 //! What a topic holds.
 
 mod batch;
+mod fields;
 mod message;
 mod packed;
 mod scan;
 
+use roost_text::json_advice;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use self::batch::BatchError;
+pub use self::fields::{EPOCH_SECONDS, check_time_unit, parse_id, parse_time, parse_user};
 pub use self::message::{Attributes, Data, Envelope};
 use self::message::{
     MAX_ATTRIBUTE_KEY_BYTES, MAX_ATTRIBUTE_VALUE_BYTES, MAX_ATTRIBUTES, MAX_ORDERING_KEY_BYTES,
@@ -26,8 +28,8 @@ pub enum EventError {
     BadTopic,
     #[error("invalid JSON: {0}")]
     Json(String),
-    #[error("the text is not UTF-8")]
-    NotUtf8,
+    #[error("{}", roost_text::MALFORMED)]
+    NotText,
     #[error("the body holds no event")]
     Missing,
     #[error("a request holds at most {0} events")]
@@ -44,6 +46,8 @@ pub enum EventError {
     BadId,
     #[error("`ts` must be epoch milliseconds or an RFC 3339 time such as 2026-01-31T09:30:00Z")]
     BadTime,
+    #[error("`ts` looks like epoch {0}, or write RFC 3339")]
+    TimeUnit(&'static str),
     #[error("a message needs data or an attribute")]
     EmptyMessage,
     #[error("the data is larger than {MAX_MESSAGE_BYTES} bytes")]
@@ -57,6 +61,12 @@ pub enum EventError {
     BadIdAttribute,
     #[error("an ordering key is at most {MAX_ORDERING_KEY_BYTES} bytes, and not blank")]
     BadOrderingKey,
+}
+
+impl EventError {
+    fn invalid_json(error: &serde_json::Error, json: &str) -> Self {
+        Self::Json(format!("{error}{}", json_advice(json, error.line(), error.column())))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,20 +118,6 @@ impl Event {
         };
         Ok(Self { time_ms, ..Self::own(json, user, id, now_ms) })
     }
-}
-
-/// Reads a `ts` field: epoch milliseconds, as a number or as digits in a string, or RFC 3339.
-pub fn parse_time(value: &Value) -> Option<i64> {
-    let millis = match value {
-        Value::Number(number) => number.as_i64().or_else(|| Some(number.as_f64()? as i64))?,
-        Value::String(text) => match text.trim().parse::<jiff::Timestamp>() {
-            Ok(time) => time.as_millisecond(),
-            Err(_) => text.trim().parse().ok()?,
-        },
-        _ => return None,
-    };
-    // The range of a calendar keeps later arithmetic far from overflow.
-    jiff::Timestamp::from_millisecond(millis).ok().map(|_| millis)
 }
 
 #[cfg(test)]

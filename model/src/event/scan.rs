@@ -1,20 +1,22 @@
 //! Checks an event's JSON and finds `user`, `id` and `ts`, without building a tree of the rest.
 
+use std::borrow::Cow;
 use std::fmt;
 
+use roost_text::replace_lone_surrogates;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::{EventError, parse_time};
+use super::{EventError, check_time_unit, parse_id, parse_time, parse_user};
 use crate::UserId;
-use crate::limits::{MAX_EVENT_ID_BYTES, json_is_too_deep};
+use crate::limits::json_is_too_deep;
 
 /// The names and marks around an added `user`, and an added `ts`.
 const ADDED_BYTES: usize = 30;
 
 pub struct Scanned<'t> {
-    text: &'t str,
+    text: Cow<'t, str>,
     fields: Fields,
 }
 
@@ -33,37 +35,39 @@ impl<'t> Scanned<'t> {
         if json_is_too_deep(text.as_bytes()) {
             return Err(EventError::TooDeep);
         }
-        let fields = serde_json::from_str(text).map_err(|error| match error.is_data() {
+        Self::scan(text.into()).or_else(|error| match replace_lone_surrogates(text) {
+            Cow::Borrowed(_) => Err(error),
+            mended => Self::scan(mended),
+        })
+    }
+
+    fn scan(text: Cow<'t, str>) -> Result<Self, EventError> {
+        let fields = serde_json::from_str(&text).map_err(|error| match error.is_data() {
             true => EventError::NotAnObject,
-            false => EventError::Json(error.to_string()),
+            false => EventError::invalid_json(&error, &text),
         })?;
         Ok(Self { text, fields })
     }
 
+    /// Whether the text that was scanned is these very bytes, neither decoded nor mended.
+    pub fn is_of(&self, bytes: &[u8]) -> bool {
+        std::ptr::eq(self.text.as_bytes(), bytes)
+    }
+
     pub fn user(&self) -> Result<Option<UserId>, EventError> {
-        let user = |text: &str| UserId::from_foreign(text).map(Some).ok_or(EventError::BadUser);
-        match &self.fields.user {
-            None | Some(Value::Null) => Ok(None),
-            Some(Value::String(text)) => user(text),
-            Some(Value::Number(number)) if !number.is_f64() => user(&number.to_string()),
-            Some(_) => Err(EventError::BadUser),
-        }
+        self.fields.user.as_ref().map_or(Ok(None), parse_user)
     }
 
     pub fn id(&self) -> Result<Option<String>, EventError> {
-        match &self.fields.id {
-            None | Some(Value::Null) => Ok(None),
-            Some(Value::String(text)) if (1..=MAX_EVENT_ID_BYTES).contains(&text.len()) => {
-                Ok(Some(text.clone()))
-            }
-            Some(Value::Number(number)) if !number.is_f64() => Ok(Some(number.to_string())),
-            Some(_) => Err(EventError::BadId),
-        }
+        Ok(self.fields.id.as_ref().map_or(Ok(None), parse_id)?.map(Cow::into_owned))
     }
 
     pub fn time_ms(&self) -> Result<Option<i64>, EventError> {
-        let time = self.fields.ts.as_ref().filter(|time| !time.is_null());
-        time.map(|time| parse_time(time).ok_or(EventError::BadTime)).transpose()
+        let Some(time) = self.fields.ts.as_ref().filter(|time| !time.is_null()) else {
+            return Ok(None);
+        };
+        check_time_unit(time)?;
+        parse_time(time).map(Some).ok_or(EventError::BadTime)
     }
 
     /// The text with the fields that it lacks before its last brace, if that is all it takes.
@@ -96,8 +100,8 @@ impl<'t> Scanned<'t> {
     }
 
     pub fn rewritten(&self, as_user: Option<&UserId>, now_ms: u64) -> Result<String, EventError> {
-        let mut fields: Map<String, Value> =
-            serde_json::from_str(self.text).map_err(|error| EventError::Json(error.to_string()))?;
+        let mut fields: Map<String, Value> = serde_json::from_str(&self.text)
+            .map_err(|error| EventError::Json(error.to_string()))?;
         if let Some(user) = as_user {
             fields.insert("user".into(), user.as_str().into());
         }

@@ -1,10 +1,10 @@
 //! A node's own campaigns, and the file that they follow.
 
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
-use std::{fs, io};
 
 use roost_bidder::{CampaignError, Campaigns};
 
@@ -31,7 +31,7 @@ impl CampaignFile {
     pub fn read(path: &Path) -> Result<Self, FileError> {
         let stamp = stamp_of(path);
         let text =
-            fs::read_to_string(path).map_err(|cause| FileError::Io { path: path.into(), cause })?;
+            roost_text::read(path).map_err(|cause| FileError::Io { path: path.into(), cause })?;
         let campaigns = Campaigns::parse(&path.display().to_string(), &text)?.into();
         Ok(Self { campaigns, path: Some(path.into()), read: stamp, last_seen: stamp })
     }

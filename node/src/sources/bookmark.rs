@@ -2,47 +2,73 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-use roost_model::{Slot, UserHash, random_u64};
+use roost_model::{Slot, random_u64};
 use roost_records::sync_folder_of;
 use serde::{Deserialize, Serialize};
 
-const FORMAT: u32 = 1;
-const HEAD_BYTES: u64 = 1024;
+use super::generation::{Fingerprint, Generation, modified_ns};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+const FORMAT: u32 = 2;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     format: u32,
     /// Drawn anew when the file starts over. With a line's offset, it is its event's id.
     pub stretch: u64,
-    pub inode: u64,
-    /// Of the file's first bytes, which tell it from one that has taken its place.
-    head_hash: u64,
+    /// It covers some of the file before any line goes out.
+    pub file: Fingerprint,
     pub offset: u64,
     /// Where events without a user have gone since `offset`.
     pub slot: Slot,
+    pub passed: Passed,
+}
+
+/// The rotated files that need no reading: these, and all that were last changed before `since_ns`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Passed {
+    pub since_ns: i64,
+    pub files: Vec<Fingerprint>,
+}
+
+#[derive(Deserialize)]
+struct Format1 {
+    stretch: u64,
+    inode: u64,
+    head_hash: u64,
+    offset: u64,
+    slot: Slot,
+}
+
+impl Passed {
+    pub fn has(&self, file: &Generation) -> bool {
+        self.files.iter().any(|known| file.is(known))
+    }
+}
+
+impl Format1 {
+    const HEAD_BYTES: u64 = 1024;
+
+    /// It knows no rotated files, so those count as read that are older than it is.
+    fn upgraded(self, stored_ns: i64) -> Bookmark {
+        let Self { stretch, inode, head_hash, offset, slot } = self;
+        let head_bytes = offset.min(Self::HEAD_BYTES) as usize;
+        let file = Fingerprint { inode, modified_ns: 0, head_bytes, head_hash };
+        let passed = Passed { since_ns: stored_ns, files: Vec::new() };
+        Bookmark { format: FORMAT, stretch, file, offset, slot, passed }
+    }
 }
 
 impl Bookmark {
-    pub fn at_start(file: &File, slot: Slot) -> io::Result<Self> {
-        let (inode, head_hash) = (file.metadata()?.ino(), hash_of_head(file, 0)?);
-        Ok(Self { format: FORMAT, stretch: random_u64(), inode, head_hash, offset: 0, slot })
+    pub fn at_start(file: Fingerprint, slot: Slot, passed: Passed) -> Self {
+        Self { format: FORMAT, stretch: random_u64(), file, offset: 0, slot, passed }
     }
 
-    /// Whether the file still starts as it did, and is as long. The inode may differ, as after a copy.
-    pub fn fits(&self, file: &File) -> io::Result<bool> {
-        Ok(file.metadata()?.len() >= self.offset
-            && hash_of_head(file, self.offset)? == self.head_hash)
-    }
-
-    pub fn move_to(&mut self, offset: u64, file: &File) -> io::Result<()> {
-        if self.offset < HEAD_BYTES {
-            self.head_hash = hash_of_head(file, offset)?;
-        }
-        self.offset = offset;
-        Ok(())
+    /// Whether a restart from `stored` would find the same file, and give its lines the same ids.
+    pub fn is_covered_by(&self, stored: &Self) -> bool {
+        let identity = |it: &Self| (it.stretch, it.slot, it.file.head_bytes > 0);
+        identity(self) == identity(stored)
     }
 
     pub fn load(path: &Path) -> io::Result<Option<Self>> {
@@ -52,11 +78,15 @@ impl Bookmark {
         };
         let refuse = |cause| Err(io::Error::other(format!("{} {cause}", path.display())));
         let fields: serde_json::Value = serde_json::from_slice(&text).unwrap_or_default();
-        if fields["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
-            return refuse("has a newer format: upgrade Roost");
-        }
-        serde_json::from_value::<Self>(fields)
-            .map(Some)
+        let stored_ns = modified_ns(&path.metadata()?);
+        let bookmark = match fields["format"].as_u64() {
+            Some(1) => serde_json::from_value::<Format1>(fields).map(|it| it.upgraded(stored_ns)),
+            Some(format) if format > FORMAT.into() => {
+                return refuse("has a newer format: upgrade Roost");
+            }
+            _ => serde_json::from_value(fields),
+        };
+        (bookmark.map(Some))
             .or_else(|_| refuse("is damaged; without it, the file is read from its start"))
     }
 
@@ -68,11 +98,6 @@ impl Bookmark {
         fs::rename(draft, path)?;
         sync_folder_of(&std::path::absolute(path)?)
     }
-}
-
-fn hash_of_head(file: &File, offset: u64) -> io::Result<u64> {
-    let mut head = vec![0; offset.min(HEAD_BYTES) as usize];
-    file.read_exact_at(&mut head, 0).map(|()| UserHash::of(&head).0)
 }
 
 #[cfg(test)]
@@ -87,10 +112,10 @@ mod tests {
             Bookmark::load(&folder.path().join("b")).map_err(|it| it.to_string())
         };
         let stored = r#"{"format":1,"stretch":2,"inode":3,"head_hash":4,"offset":5,"slot":6}"#;
-        let expected =
-            Bookmark { format: 1, stretch: 2, inode: 3, head_hash: 4, offset: 5, slot: Slot(6) };
-        assert_eq!(load(stored), Ok(Some(expected)));
-        assert!(load(r#"{"format":2}"#).unwrap_err().ends_with("upgrade Roost"));
+        let Bookmark { stretch, file, offset, slot, .. } = load(stored).unwrap().unwrap();
+        assert_eq!((stretch, offset, slot), (2, 5, Slot(6)));
+        assert_eq!((file.inode, file.head_hash, file.head_bytes), (3, 4, 5));
+        assert!(load(r#"{"format":3}"#).unwrap_err().ends_with("upgrade Roost"));
         assert!(load("").unwrap_err().contains("is damaged"));
     }
 }

@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use roost_backend::Trouble;
+use roost_jsflow::Value;
 use roost_model::limits::MAX_EVENT_BYTES;
-use roost_model::{Event, EventError, Slot, TopicName};
+use roost_model::{Event, Slot, TopicName, UserHash};
 use roost_net::{Courier, Patience, Source};
+use roost_text::replace_lone_surrogates;
 use tokio::runtime::Handle;
 
 use super::lines::Line;
@@ -46,12 +48,26 @@ impl Inlet {
     /// Tries until they are logged, and says how many were set aside. `None` if the node stops
     /// first. Lines with the same `stretch`, offset and `slot` are logged once.
     pub fn send(&self, lines: &[Line], stretch: u64, slot: Slot) -> Option<usize> {
-        let (mut trouble, now_ms) =
-            (Trouble::new(format!("log the events of {}", self.name)), self.core.clock.wall_ms());
+        let now_ms = self.core.clock.wall_ms();
+        // Each time anew, as the stream's declaration may be what refused them.
+        self.log(|| self.sort(lines, stretch, slot, now_ms))
+    }
+
+    /// Sets a note aside in place of lines that cannot be had. `None` if the node stops first.
+    pub fn report_gap(&self, cause: &str, detail: &str, stretch: u64, slot: Slot) -> Option<()> {
+        let reason = format!("lines may be missing: {cause}");
+        tracing::warn!("{}: {reason} ({detail})", self.name);
+        let note =
+            set_aside_event(&self.name, &reason, detail, Value::Null, self.core.clock.wall_ms());
+        let id = Some(format!("{stretch:x}-gap-{:x}", UserHash::of(detail.as_bytes()).0));
+        self.log(|| [Vec::new(), vec![(slot, Event { id: id.clone(), ..note.clone() })]]).map(drop)
+    }
+
+    fn log(&self, sorted: impl Fn() -> [Vec<(Slot, Event)>; 2]) -> Option<usize> {
+        let mut trouble = Trouble::new(format!("log the events of {}", self.name));
         let patience = Patience::for_calls(&self.core.settings.timeouts);
         loop {
-            // Each time anew, as the stream's declaration may be what refused them.
-            let [good, bad] = self.sort(lines, stretch, slot, now_ms);
+            let [good, bad] = sorted();
             let set_aside = bad.len();
             let sent = self.runtime.block_on(async {
                 self.courier
@@ -83,13 +99,8 @@ impl Inlet {
     ) -> [Vec<(Slot, Event)>; 2] {
         let (schema, layout) = (self.flows.schema_of(&self.topic), self.core.layout());
         let (mut good, mut bad) = (Vec::with_capacity(lines.len()), Vec::new());
-        for Line { offset, bytes } in lines {
-            let json = match bytes.len() <= MAX_EVENT_BYTES {
-                true => str::from_utf8(bytes).map_err(|_| EventError::NotUtf8),
-                false => Err(EventError::TooLarge),
-            };
-            let event = json
-                .and_then(|json| Event::from_json(json, None, now_ms))
+        for Line { offset, text, fault } in lines {
+            let event = (fault.clone().map_or_else(|| Event::from_json(text, None, now_ms), Err))
                 .map_err(|it| it.to_string());
             let event = event.and_then(|it| {
                 schema.as_ref().map_or(Ok(()), |own| own.check(&it.json)).map(|()| it)
@@ -97,9 +108,9 @@ impl Inlet {
             let (list, event) = match event {
                 Ok(event) => (&mut good, event),
                 Err(reason) => {
-                    let shown = String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_BYTES)]);
-                    let record =
-                        serde_json::from_slice(bytes).unwrap_or_else(|_| shown.as_ref().into());
+                    let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+                    let record = serde_json::from_str(&replace_lone_surrogates(text))
+                        .unwrap_or_else(|_| shown.into());
                     (
                         &mut bad,
                         set_aside_event(

@@ -2,8 +2,10 @@
 
 mod bookmark;
 mod file;
+mod generation;
 mod inlet;
 mod lines;
+mod rotation;
 mod socket;
 
 use std::io;

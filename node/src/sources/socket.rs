@@ -50,7 +50,7 @@ fn read(mut stream: UnixStream, inlet: &Inlet) -> io::Result<()> {
     stream.set_read_timeout(Some(LOOK_FOR_STOP_EVERY))?;
     stream.set_write_timeout(Some(LOOK_FOR_STOP_EVERY))?;
     let (mut lines, mut buffer, stretch) =
-        (Lines::from_offset(0), vec![0; READ_BYTES], random_u64());
+        (Lines::from_offset(0, &[]), vec![0; READ_BYTES], random_u64());
     let (mut slot, mut total, mut set_aside, mut is_cut_off) = (Slot(0), 0, 0, false);
     loop {
         if inlet.is_stopping() && !std::mem::replace(&mut is_cut_off, true) {

@@ -21,11 +21,11 @@ pub struct Fields {
 }
 
 impl Fields {
-    pub fn parse(body: &[u8]) -> Result<Self> {
+    pub fn parse(body: &str) -> Result<Self> {
         if body.trim_ascii().is_empty() {
             return Ok(Self::default());
         }
-        let value = serde_json::from_slice(body);
+        let value = serde_json::from_str(body);
         Self::of(value.map_err(|error| invalid(format_args!("the body is not JSON: {error}")))?)
     }
 

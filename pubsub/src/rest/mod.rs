@@ -11,19 +11,24 @@ mod snapshots;
 mod subscriptions;
 mod topics;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use hyper::Method;
 use hyper::http::request::Parts;
+use roost_text::replace_lone_surrogates;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::fields::Fields;
 use self::names::{Project, decoded, resource_name, topic_name};
 use self::query::Query;
-use crate::error::{Code, Result, unsupported};
+use crate::error::{Code, Result, invalid, unsupported};
 use crate::hub::Hub;
+
+/// Google's Java clients send a `PATCH`, and a `GET` with a long URL, as a `POST` with this header.
+const METHOD_OVERRIDE: &str = "x-http-method-override";
 
 /// What a request is for, as far as that decides where it runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,9 +62,8 @@ pub async fn answer(hub: Arc<Hub>, head: Parts, body: Bytes) -> Result<Vec<u8>> 
     let (path, verb) = path.rsplit_once(':').unwrap_or((path, ""));
     let segments = Vec::from_iter(path.split('/').map(decoded));
     let segments = Vec::from_iter(segments.iter().map(String::as_str));
-    let query = Query(head.uri.query().unwrap_or_default().into());
+    let (method, query) = method_and_query(&head, &body);
     let call = Call { hub, project: Project::parse(project)?, query, body };
-    let method = if head.method == Method::HEAD { "GET" } else { head.method.as_str() };
     let subscription = |name| resource_name("subscription", name);
     let reply = match (method, &segments[..], verb) {
         (_, _, "getIamPolicy" | "setIamPolicy" | "testIamPermissions") => Err(unsupported("IAM")),
@@ -83,9 +87,29 @@ pub async fn answer(hub: Arc<Hub>, head: Parts, body: Bytes) -> Result<Vec<u8>> 
     encoded(&reply?)
 }
 
+fn method_and_query<'h>(head: &'h Parts, body: &[u8]) -> (&'h str, Query) {
+    let query = head.uri.query().unwrap_or_default();
+    let meant = head.headers.get(METHOD_OVERRIDE).filter(|_| head.method == Method::POST);
+    match meant.map(|method| method.to_str().unwrap_or_default()) {
+        // The client has moved the query into the body.
+        Some("GET") => ("GET", Query(format!("{query}&{}", String::from_utf8_lossy(body)))),
+        Some(method) => (method, Query(query.into())),
+        None if head.method == Method::HEAD => ("GET", Query(query.into())),
+        None => (head.method.as_str(), Query(query.into())),
+    }
+}
+
 impl Call {
+    fn text(&self) -> Result<Cow<'_, str>> {
+        let text = roost_text::decode(&self.body).map_err(invalid)?;
+        Ok(match replace_lone_surrogates(&text) {
+            Cow::Owned(mended) => mended.into(),
+            Cow::Borrowed(_) => text,
+        })
+    }
+
     fn fields(&self) -> Result<Fields> {
-        Fields::parse(&self.body)
+        Fields::parse(&self.text()?)
     }
 
     async fn on_topic(&self, method: &str, name: &str) -> Result<Value> {

@@ -97,7 +97,7 @@ impl Call {
         // The question goes out first, so that its wait behind other appends passes meanwhile.
         let read = async {
             after_other_tasks().await;
-            read_events(&self.body)
+            read_events(&self.text()?)
         };
         let ((), events) = tokio::try_join!(exists, read)?;
         let receipt = self.hub.courier.publish(topic, events, self.hub.patience()).await;
@@ -112,9 +112,9 @@ impl Call {
     }
 }
 
-fn read_events(body: &[u8]) -> Result<Vec<Event>> {
+fn read_events(body: &str) -> Result<Vec<Event>> {
     let request: Request<Given<'_>> =
-        serde_json::from_slice(body).map_err(|error| find_fault(body, &error))?;
+        serde_json::from_str(body).map_err(|error| find_fault(body, &error))?;
     if request.messages.is_empty() {
         return Err(invalid("`messages` is empty"));
     }
@@ -137,8 +137,8 @@ fn read_events(body: &[u8]) -> Result<Vec<Event>> {
 }
 
 /// Reads the body again, to say which message is wrong.
-fn find_fault(body: &[u8], error: &serde_json::Error) -> ApiError {
-    let messages = serde_json::from_slice::<Request<&RawValue>>(body).map(|it| it.messages);
+fn find_fault(body: &str, error: &serde_json::Error) -> ApiError {
+    let messages = serde_json::from_str::<Request<&RawValue>>(body).map(|it| it.messages);
     let is_bad = |message: &&RawValue| serde_json::from_str::<Given<'_>>(message.get()).is_err();
     match messages.unwrap_or_default().iter().position(is_bad) {
         Some(index) => bad_message(index, error),

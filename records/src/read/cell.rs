@@ -1,5 +1,7 @@
 //! What one cell of a table looks like, before its column is known.
 
+use std::borrow::Cow;
+
 /// How programs and people write "no value" in a column of numbers.
 const PLACEHOLDERS: [&str; 11] =
     ["null", "none", "na", "n/a", "nan", "\\n", "-", "#n/a", "#div/0!", "#value!", "#ref!"];
@@ -8,6 +10,10 @@ const DECORATIONS: [char; 12] =
     ['$', '€', '£', '¥', '%', '(', ')', '-', '\u{2212}', '.', ' ', '\u{a0}'];
 /// What may stand between thousands when the decimal mark is not a point.
 const GROUP_MARKS: [char; 5] = ['.', ' ', '\u{a0}', '\u{202f}', '\''];
+/// No float has more significant digits.
+const MAX_FLOAT_DIGITS: usize = 767;
+/// Spreadsheets give an exponent to an integer from here on, and drop digits.
+const FIRST_ROUNDED: f64 = 1e11;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Spelling {
@@ -30,6 +36,10 @@ pub(crate) enum Spelling {
     Grouped,
     /// `$5`, `5%`, `(5)`, `.5`
     Decorated,
+    /// `1854093321.1700000001`, which has more digits than a number holds.
+    Long,
+    /// `1.23457E+11` as an id, whose other digits are gone.
+    Rounded,
     Text,
 }
 
@@ -44,6 +54,18 @@ impl Spelling {
         };
         match Self::of_plain(cell) {
             Self::Text if is_decorated() => Self::Decorated,
+            Self::Whole | Self::Point if loses_digits(cell) => Self::Long,
+            Self::Comma if loses_digits(&with_decimal_point(cell)) => Self::Long,
+            spelling => spelling,
+        }
+    }
+
+    /// In a column of ids, where only an integer is a number.
+    pub fn of_id(cell: &str) -> Self {
+        match Self::of(cell) {
+            Self::Whole | Self::Point | Self::Comma if integer_id(cell).is_some() => Self::Whole,
+            Self::Whole | Self::Point | Self::Comma if cell.contains('+') => Self::Rounded,
+            Self::Whole | Self::Point | Self::Comma | Self::PointOrThousands => Self::Long,
             spelling => spelling,
         }
     }
@@ -106,7 +128,37 @@ fn is_number(text: &str) -> bool {
     text.parse().is_ok_and(is_exact)
 }
 
-fn is_digits(text: &str) -> bool {
+/// Whether the float that is nearest to this JSON number gives other digits back.
+fn loses_digits(number: &str) -> bool {
+    let is_short = number.len() <= f64::DIGITS as usize && !number.contains(['e', 'E']);
+    if is_short || is_digits(number.trim_start_matches('-')) {
+        return false;
+    }
+    let significant = |number: &str| {
+        let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+        mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
+    };
+    let (given, Ok(float)) = (significant(number), number.parse::<f64>()) else { return true };
+    // Programs print a float with the fewest digits that identify it, or with a fixed number.
+    let decimals = given.len().clamp(1, MAX_FLOAT_DIGITS) - 1;
+    significant(&format!("{float:e}")) != given
+        && significant(&format!("{float:.decimals$e}")) != given
+}
+
+/// The digits of a number that is an integer: `1001`, pandas' `1001.0`, or R's `1e+05`.
+pub(super) fn integer_id(cell: &str) -> Option<Cow<'_, str>> {
+    let whole = match cell.split_once(['.', ',']) {
+        Some((whole, "0" | "00")) => whole,
+        _ => cell,
+    };
+    if is_digits(whole.trim_start_matches('-')) {
+        return is_number(whole).then_some(whole.into());
+    }
+    let float: f64 = cell.parse().ok().filter(|_| cell.contains('+'))?;
+    (float.fract() == 0.0 && float.abs() < FIRST_ROUNDED).then(|| float.to_string().into())
+}
+
+pub(super) fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 

@@ -1,7 +1,7 @@
 //! Gives each column of a table one type, from all of its cells.
 
 use super::Fault;
-use super::cell::{Spelling, with_decimal_point};
+use super::cell::{Spelling, integer_id, with_decimal_point};
 use super::header::{Header, Heading, TEXT_SUFFIX};
 
 const MAX_QUOTED_CHARACTERS: usize = 40;
@@ -12,6 +12,8 @@ const MAX_STRAY_CELLS: usize = 3;
 pub(super) enum Kind {
     Text,
     Boolean,
+    /// Ids that are all integers.
+    Integer,
     /// `decimal_comma` says that `1.234` is a whole number.
     Number {
         decimal_comma: bool,
@@ -21,6 +23,11 @@ pub(super) enum Kind {
 impl Kind {
     pub fn push_json(self, cell: &str, json: &mut String) {
         let trimmed = cell.trim();
+        if let Self::Integer = self
+            && let Some(digits) = integer_id(trimmed)
+        {
+            return json.push_str(&digits);
+        }
         let Self::Text = self else {
             let decimal_comma = self == Self::Number { decimal_comma: true };
             return match Spelling::of(trimmed) {
@@ -44,7 +51,7 @@ impl Kind {
 /// A named column of a table.
 pub struct Column {
     pub name: String,
-    /// The line and text of a cell that makes it text, where nearly all the others are numbers.
+    /// The line and text of a cell that makes it text, where the others are numbers.
     stray_cell: Option<(u64, String)>,
 }
 
@@ -52,28 +59,37 @@ impl Column {
     /// A warning, if one cell has made it text. It quotes the file.
     pub fn doubt(&self, file: &str) -> Option<String> {
         let (Self { name, .. }, (line, cell)) = (self, self.stray_cell.as_ref()?);
+        let fix = match Spelling::of(cell) {
+            Spelling::Long => "no number holds so many digits, so round it",
+            _ => "correct or empty the cell",
+        };
         let cell = String::from_iter(cell.chars().take(MAX_QUOTED_CHARACTERS));
         Some(format!(
-            "{file}, line {line}: \"{cell}\" makes the whole column `{name}` text: correct or \
-             empty the cell; if the column is text, name it \"{name}{TEXT_SUFFIX}\""
+            "{file}, line {line}: \"{cell}\" makes the whole column `{name}` text: {fix}; if the \
+             column is text, name it \"{name}{TEXT_SUFFIX}\""
         ))
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Survey {
     /// The line and text of the column's first cell of each spelling.
     firsts: [Option<(u64, String)>; Spelling::COUNT],
     texts: usize,
     numbers: usize,
+    is_id: bool,
 }
 
 impl Survey {
+    pub fn new(heading: &Heading) -> Self {
+        Self { is_id: heading.is_id(), ..Self::default() }
+    }
+
     pub fn add(&mut self, line: u64, cell: &str) {
         use Spelling::*;
         if self.texts <= MAX_STRAY_CELLS {
             let cell = cell.trim();
-            let spelling = Spelling::of(cell);
+            let spelling = if self.is_id { Spelling::of_id(cell) } else { Spelling::of(cell) };
             self.texts += usize::from(spelling == Text);
             self.numbers +=
                 usize::from(matches!(spelling, Whole | Point | PointOrThousands | Comma));
@@ -83,7 +99,9 @@ impl Survey {
 
     pub fn column(&self, heading: &Heading) -> Column {
         let is_stray = !heading.is_text && self.texts <= MAX_STRAY_CELLS.min(self.numbers);
-        let stray_cell = self.first_of(&[Spelling::Text]).filter(|_| is_stray).cloned();
+        // Among ids, long ones are no surprise.
+        let long = self.first_of(&[Spelling::Long]).filter(|_| self.numbers > 0 && !self.is_id);
+        let stray_cell = self.first_of(&[Spelling::Text]).or(long).filter(|_| is_stray).cloned();
         Column { name: heading.name.clone(), stray_cell }
     }
 
@@ -101,7 +119,8 @@ impl Survey {
         let has_comma = self.first_of(&[Comma, CommaOrThousands, CommaThousands]).is_some();
         let has_number = has_comma || self.first_of(&[Whole, Point, PointOrThousands]).is_some();
         let is_irregular = self.has(Grouped) || self.has(Decorated);
-        let is_text = heading.is_text || self.has(Text) || (is_irregular && !has_number);
+        let is_text =
+            heading.is_text || self.has(Text) || self.has(Long) || (is_irregular && !has_number);
         match (is_text, self.has(Boolean), has_number) {
             (false, true, false) => Kind::Boolean,
             (false, false, true) => Kind::Number { decimal_comma: false },
@@ -135,15 +154,28 @@ pub(super) fn kinds(header: &Header<'_>, surveys: &[Survey]) -> Result<Vec<Kind>
     };
     let only_points = table_has(Spelling::Point) && !table_has(Spelling::Comma);
     let kinds = columns().map(|(heading, survey)| {
+        if let Some((line, cell)) = survey.first_of(&[Spelling::Rounded])
+            && !heading.is_text
+        {
+            return Err(Fault::at(*line, rounded(&heading.name, cell)));
+        }
         if !is_number(heading, survey) {
             return Ok(survey.rough_kind(heading));
         }
         match survey.first_doubt(header.separator == b';', only_points) {
+            None if survey.is_id => Ok(Kind::Integer),
             None => Ok(Kind::Number { decimal_comma: survey.has(Spelling::Comma) }),
             Some((line, cell)) => Err(Fault::at(*line, doubt(&heading.name, cell))),
         }
     });
     kinds.collect()
+}
+
+fn rounded(name: &str, cell: &str) -> String {
+    format!(
+        "{cell} in the column {name:?} is an id that has lost digits: export the column as text; \
+         if the id is meant so, name the column \"{name}{TEXT_SUFFIX}\""
+    )
 }
 
 fn doubt(name: &str, cell: &str) -> String {

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
+use super::Fault;
 use super::cell::Spelling;
 use super::rows::Rows;
-use super::{BOM, Fault};
 
 /// Of two that fit equally well the later wins, being the less likely to occur in text.
 pub(crate) const SEPARATORS: [u8; 4] = *b"|,;\t";
@@ -15,7 +15,7 @@ const MAX_TITLE_ROWS: usize = 10;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Heading {
-    /// Empty for a column that must stay empty.
+    /// Empty for a column that holds no field.
     pub name: String,
     pub is_text: bool,
 }
@@ -34,7 +34,6 @@ pub(crate) struct Header<'a> {
 impl<'a> Header<'a> {
     /// `None` if the text has no rows. `usual` is the separator that the file's name implies.
     pub fn find(text: &'a str, usual: u8) -> Result<Option<Self>, Fault> {
-        let text = text.trim_start_matches(BOM);
         let (separator, text) =
             declared_separator(text).unwrap_or_else(|| (guess_separator(text, usual), text));
         let mut rows = Rows::new(text, separator, 1);
@@ -84,6 +83,11 @@ impl<'a> Header<'a> {
 }
 
 impl Heading {
+    /// Whether the column names things, so that `1.10` is not `1.1`.
+    pub fn is_id(&self) -> bool {
+        matches!(self.name.as_str(), "user" | "id")
+    }
+
     pub fn parse(cell: &str) -> Self {
         let name = cell.trim().strip_suffix(TEXT_SUFFIX).filter(|name| !name.is_empty());
         Self { name: name.unwrap_or(cell).trim().into(), is_text: name.is_some() }

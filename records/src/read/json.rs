@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
+use roost_text::{after_mark, json_advice};
 use serde_json::value::RawValue;
 
-use super::{BOM, Fault, line_at};
+use super::{Fault, line_at};
 use crate::format::ARRAY_LINE_INDENT;
 
 pub(super) fn spans(text: &str) -> Result<Vec<Range<usize>>, Fault> {
     let mut head = lines(text);
     let Some(first) = head.next() else { return Ok(Vec::new()) };
     let second = head.next();
-    let body = text.trim_start_matches(BOM);
     let span = |part: &str| {
         let start = part.as_ptr().addr() - text.as_ptr().addr();
         start..start + part.len()
@@ -19,19 +19,20 @@ pub(super) fn spans(text: &str) -> Result<Vec<Range<usize>>, Fault> {
     let value_spans = |values: Vec<&RawValue>| values.iter().map(|raw| span(raw.get())).collect();
     let line_spans = || lines(text).map(span).collect();
     let is_json = |line| serde_json::from_str::<&RawValue>(line).is_ok();
+    let syntax = |error| syntax(&error, text);
 
     if first.starts_with('[') {
-        let is_record = (second.is_some() || body.starts_with(ARRAY_LINE_INDENT)) && is_json(first);
+        let is_record = (second.is_some() || text.starts_with(ARRAY_LINE_INDENT)) && is_json(first);
         return match is_record {
             true => Ok(line_spans()),
-            false => serde_json::from_str(body).map(value_spans).map_err(syntax),
+            false => serde_json::from_str(text).map(value_spans).map_err(syntax),
         };
     }
     if is_json(first) {
         return Ok(line_spans());
     }
     if first.starts_with('{') {
-        let values = serde_json::Deserializer::from_str(body).into_iter();
+        let values = serde_json::Deserializer::from_str(text).into_iter();
         return match values.collect::<Result<_, _>>() {
             Ok(values) => Ok(value_spans(values)),
             Err(error) if first == "{" => Err(syntax(error)),
@@ -51,19 +52,21 @@ pub(super) fn spans(text: &str) -> Result<Vec<Range<usize>>, Fault> {
     Err(Fault::at(line_at(text.as_bytes(), span(first).start), cause))
 }
 
-/// The lines that are not blank, trimmed. Each of several joined files may bring its own BOM.
+/// The lines that are not blank, trimmed.
 fn lines(text: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
     let ends = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]);
     ends.filter_map(move |end| {
         let line = &text[start..end];
         start = end + 1;
-        Some(line.strip_prefix(BOM).unwrap_or(line).trim_ascii()).filter(|line| !line.is_empty())
+        Some(after_mark(line).trim_ascii()).filter(|line| !line.is_empty())
     })
 }
 
-fn syntax(error: serde_json::Error) -> Fault {
+fn syntax(error: &serde_json::Error, text: &str) -> Fault {
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-    Fault::at(error.line() as u64, format!("invalid JSON at column {}: {cause}", error.column()))
+    let (line, column) = (error.line(), error.column());
+    let advice = json_advice(text, line, column);
+    Fault::at(line as u64, format!("invalid JSON at column {column}: {cause}{advice}"))
 }

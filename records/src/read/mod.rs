@@ -7,18 +7,18 @@ mod json;
 mod rows;
 mod table;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
+use roost_text::{MALFORMED, line_ends, replace_lone_surrogates};
 
 pub use self::column::Column;
 use crate::format::{Format, GZIP_MAGIC, Shape};
-
-const BOM: char = '\u{feff}';
 
 /// Every record of a file as JSON text, in one buffer.
 pub struct Records {
@@ -36,9 +36,12 @@ impl Records {
     /// The lines of JSON Lines are not parsed: the caller finds the bad ones.
     pub fn parse(name: &str, bytes: Vec<u8>, max_bytes: usize) -> Result<Self, ReadError> {
         let records =
-            decode(bytes, max_bytes).and_then(|text| match Format::of(name.as_ref()).shape {
+            decode(bytes, max_bytes).and_then(|mut text| match Format::of(name.as_ref()).shape {
                 Shape::Table { separator } => table::records(&text, separator, max_bytes),
                 Shape::Lines | Shape::Array => {
+                    if let Cow::Owned(mended) = replace_lone_surrogates(&text) {
+                        text = mended;
+                    }
                     Ok(Self { spans: json::spans(&text)?, text, lines: None, columns: Vec::new() })
                 }
             });
@@ -145,7 +148,6 @@ fn read_just_past(source: impl Read, max_bytes: usize, expected: usize) -> io::R
 }
 
 fn decode(mut bytes: Vec<u8>, max_bytes: usize) -> Result<String, Fault> {
-    const NOT_UTF8: &str = "this is not UTF-8 text: save the file as UTF-8";
     if bytes.starts_with(&GZIP_MAGIC) {
         bytes = read_just_past(MultiGzDecoder::new(&bytes[..]), max_bytes, bytes.len()).map_err(
             |error| Fault::whole_file(format!("the gzip data is damaged or cut short: {error}")),
@@ -154,22 +156,25 @@ fn decode(mut bytes: Vec<u8>, max_bytes: usize) -> Result<String, Fault> {
     if bytes.len() > max_bytes {
         return Err(Fault::too_large(max_bytes));
     }
-    // ASCII in a wider encoding would pass for UTF-8.
-    if bytes.iter().take(4).any(|&byte| byte == 0) {
-        return Err(Fault::at(1, NOT_UTF8));
+    let text = roost_text::decode_owned(bytes).map_err(|it| Fault::at(it.line, MALFORMED))?;
+    // ASCII in a wider encoding is well formed, and would give a table names full of NULs.
+    match text.bytes().take(4).any(|byte| byte == 0) {
+        true => Err(Fault::at(1, MALFORMED)),
+        false => Ok(text),
     }
-    String::from_utf8(bytes).map_err(|error| {
-        Fault::at(line_at(error.as_bytes(), error.utf8_error().valid_up_to()), NOT_UTF8)
+}
+
+/// The content of a file or a pipe, inflated if it is gzip.
+pub fn inflating(mut source: impl Read + 'static) -> io::Result<Box<dyn BufRead>> {
+    let mut start = Vec::new();
+    source.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
+    let (is_gzip, whole) = (start == GZIP_MAGIC, io::Cursor::new(start).chain(source));
+    Ok(match is_gzip {
+        true => Box::new(BufReader::new(MultiGzDecoder::new(whole))),
+        false => Box::new(BufReader::new(whole)),
     })
 }
 
 fn line_at(text: &[u8], offset: usize) -> u64 {
     1 + line_ends(&text[..offset])
-}
-
-/// Counts LF, CRLF and CR.
-fn line_ends(text: &[u8]) -> u64 {
-    let lone_returns =
-        memchr::memchr_iter(b'\r', text).filter(|at| text.get(at + 1) != Some(&b'\n'));
-    (memchr::memchr_iter(b'\n', text).count() + lone_returns.count()) as u64
 }

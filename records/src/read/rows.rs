@@ -3,8 +3,9 @@
 use std::io::{Chain, Read};
 
 use csv::StringRecord;
+use roost_text::line_ends;
 
-use super::{Fault, line_ends};
+use super::Fault;
 
 /// A blank row put after the text. The parser accepts a quote that is never closed, and the
 /// only sign of one is that it swallows this row.

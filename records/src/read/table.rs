@@ -1,9 +1,12 @@
 //! Turns CSV into JSON objects: one pass to check the rows and type the columns, one to convert.
 
+use roost_text::after_mark;
+
+use super::cell::is_digits;
 use super::column::{self, Kind, Survey};
 use super::header::Header;
 use super::rows::Rows;
-use super::{BOM, Fault, Records};
+use super::{Fault, Records};
 
 /// As in a spreadsheet. It bounds the memory of the surveys.
 const MAX_COLUMNS: usize = 16_384;
@@ -23,9 +26,9 @@ pub(super) fn records(text: &str, separator: u8, max_bytes: usize) -> Result<Rec
     let mut rows = header.rows()?;
     let names = rows.cells.clone();
     let repeats_header = |rows: &Rows<'_>| {
-        rows.cells.iter().zip(&names).all(|(cell, name)| cell.trim_start_matches(BOM) == name)
+        rows.cells.iter().zip(&names).all(|(cell, name)| after_mark(cell) == name)
     };
-    let mut surveys = vec![Survey::default(); header.headings.len()];
+    let mut surveys = Vec::from_iter(header.headings.iter().map(Survey::new));
     while rows.advance()? {
         check_width(&header, &rows, names.len())?;
         if !repeats_header(&rows) {
@@ -68,16 +71,17 @@ pub(super) fn records(text: &str, separator: u8, max_bytes: usize) -> Result<Rec
     Ok(Records { text: json, spans, lines: Some(lines), columns })
 }
 
-/// Every name needs a cell, and every value a name.
+/// Every name needs a cell, and every value a name, but for the row numbers that pandas and R
+/// write first.
 fn check_width(header: &Header<'_>, rows: &Rows<'_>, header_width: usize) -> Result<(), Fault> {
     let (width, wanted, header_line) = (rows.cells.len(), header.headings.len(), header.line);
     let has_name =
         |index: usize| header.headings.get(index).is_some_and(|heading| !heading.name.is_empty());
-    let unnamed = rows
-        .cells
-        .iter()
-        .enumerate()
-        .find(|&(index, cell)| !has_name(index) && !cell.trim().is_empty());
+    let is_row_number = |index, cell: &str| index == 0 && wanted > 0 && is_digits(cell.trim());
+    let unnamed =
+        rows.cells.iter().enumerate().filter(|&(index, _)| !has_name(index)).find(
+            |&(index, cell)| !after_mark(cell).trim().is_empty() && !is_row_number(index, cell),
+        );
     let fix = match unnamed {
         Some((index, _)) if index < header_width => {
             let cause = format!(

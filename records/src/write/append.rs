@@ -136,6 +136,7 @@ impl Appender {
     fn inspect(&mut self) -> io::Result<()> {
         let mut tail = Tail::open(&self.target, self.format.gzip)?;
         tail.check_compression()?;
+        tail.check_encoding()?;
         if let Some(table) = self.existing_table(&mut tail)? {
             self.table = Some(table);
         }

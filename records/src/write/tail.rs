@@ -7,12 +7,14 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
+use roost_text::{Encoding, after_mark};
 
 use super::{crash_point, create_folders_above, sync_folder_of, unsuitable};
 use crate::format::GZIP_MAGIC;
 
 /// How much of a table is searched for its header.
 const HEAD_BYTES: u64 = 256 << 10;
+const NOT_UTF8: &str = "it is not UTF-8 text: save it as UTF-8";
 
 /// The bytes of one append, and the file's length before it.
 pub(super) struct Chunk {
@@ -87,6 +89,17 @@ impl Tail {
         }
     }
 
+    /// Records are added in UTF-8, which would spoil a file in UTF-16.
+    pub fn check_encoding(&mut self) -> io::Result<()> {
+        let mut start = Vec::new();
+        // Damaged gzip is reported when the file is added to.
+        let _ = self.text()?.take(2).read_to_end(&mut start);
+        match Encoding::of(&start) == Encoding::default() {
+            true => Ok(()),
+            false => Err(unsuitable(NOT_UTF8)),
+        }
+    }
+
     /// The first lines of the text.
     pub fn head(&mut self) -> io::Result<String> {
         let mut head = Vec::new();
@@ -97,7 +110,8 @@ impl Tail {
                 end.ok_or_else(|| unsuitable("its first line is too long for a header"))?,
             );
         }
-        String::from_utf8(head).map_err(|_| unsuitable("it is not UTF-8 text: save it as UTF-8"))
+        let text = str::from_utf8(&head).map(after_mark).map(String::from);
+        text.map_err(|_| unsuitable(NOT_UTF8))
     }
 
     /// Whether the last line lacks its end. To learn that of gzip, all of it is read.

@@ -4,7 +4,7 @@ use rquickjs::context::EvalOptions;
 use rquickjs::{Array, Coerced, Function, Value};
 
 use super::realm::{Realm, Scope};
-use super::{json, source};
+use super::source;
 use crate::failure::{Cause, Fault};
 use crate::wire::{Answers, MAX_BATCH_RESULT_BYTES, MAX_RESULT_BYTES, Request};
 
@@ -108,7 +108,7 @@ impl<'js> Scope<'js> {
         let text = text.ok_or(Cause::ResultNotJson)?;
         let text = text.to_string().map_err(self.blame(Cause::ResultNotJson))?;
         match text.len() <= MAX_RESULT_BYTES {
-            true => Ok(json::replace_lone_surrogates(text)),
+            true => Ok(roost_text::replace_lone_surrogates(&text).into()),
             false => Err(Cause::ResultTooLarge.into()),
         }
     }

@@ -3,7 +3,6 @@
 use roost_model::Event;
 use roost_model::schema::Schema;
 
-use super::json;
 use crate::worker::{Emitted, Report};
 
 /// What one call of a hook may emit, counted with each event's overhead.
@@ -32,7 +31,7 @@ impl Outgoing {
         let time_ms = self.time_ms.ok_or("emit works only inside a hook")?;
         let index = self.schemas.iter().position(|it| it.topic.as_str() == stream);
         let index = index.ok_or_else(|| format!("{stream:?} is not in this worker's `streams`"))?;
-        let event = Event::from_json(&json::replace_lone_surrogates(json), None, time_ms as u64);
+        let event = Event::from_json(&json, None, time_ms as u64);
         let event = event.map_err(|cause| cause.to_string())?;
         self.schemas[index].check(&event.json)?;
         let bytes = self.bytes + event.weight() + EVENT_OVERHEAD_BYTES;

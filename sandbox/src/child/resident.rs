@@ -7,7 +7,6 @@ use std::time::Instant;
 use rquickjs::function::This;
 use rquickjs::{Error, Function, Module, Object, Persistent, Value};
 
-use super::json;
 use super::outgoing::Outgoing;
 use super::realm::{Realm, Scope};
 use super::rejections::Rejections;
@@ -54,7 +53,7 @@ impl Resident {
         })?;
         self.exports = Some(exports);
         match manifest.len() <= MAX_MANIFEST_BYTES {
-            true => Ok(json::replace_lone_surrogates(manifest)),
+            true => Ok(roost_text::replace_lone_surrogates(&manifest).into()),
             false => Err(Fault::new(Cause::BadWorker, "its queries and streams are too long")),
         }
     }

@@ -1,5 +1,6 @@
 use std::fs;
 
+use crate::input::utf_16;
 use crate::support::{
     App, Client, Cluster, Options, Output, Process, Redis, Site, TempDir, Up, Wire,
     assert_contains, blocks, roost, shell, wait_until,
@@ -141,4 +142,17 @@ fn a_client_that_idles_in_the_handshake_or_on_http2_is_dropped() {
     let idle =
         format!("printf '{preface}' | openssl s_client -alpn h2 -ign_eof -connect {}", up.router());
     assert_contains(&authority.run(&idle).stdout, "ALPN protocol: h2");
+}
+
+#[test]
+fn pem_files_may_be_in_utf_16() {
+    let authority = Authority::new();
+    for name in ["127.0.0.1.pem", "127.0.0.1.key"] {
+        authority.0.write(name, utf_16(&fs::read_to_string(authority.0.path(name)).unwrap()));
+    }
+    let up = Up::start(authority.everywhere().set("admin_tls", true));
+    assert_eq!(
+        authority.curl(&format!("https://{}/healthz", up.admin_address())).success(),
+        "ok\n"
+    );
 }

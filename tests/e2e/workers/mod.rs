@@ -5,6 +5,7 @@ mod faults;
 mod forwarding;
 mod life;
 mod moves;
+mod rotation;
 mod sources;
 
 use std::io::Write;

@@ -88,9 +88,9 @@ pub struct Validation {
 impl Validation {
     pub fn check(&mut self, request: &[u8], response: &[u8]) {
         self.responses += 1;
-        let request = request.strip_prefix("\u{feff}".as_bytes()).unwrap_or(request);
-        let [request, response] =
-            [request, response].map(|body| serde_json::from_slice(body).unwrap_or(Value::Null));
+        let request = roost_text::decode_lossy(request);
+        let [request, response] = [request.as_bytes(), response]
+            .map(|body| serde_json::from_slice(body).unwrap_or(Value::Null));
         for (rule, how) in violations(&request, &response) {
             self.violations += 1;
             let count = self.by_rule.entry(rule).or_default();

@@ -111,7 +111,12 @@ impl<'j> FileJob<'j> {
                 }
                 Source::Topic(topic) => {
                     let entry = topic.entry(index as u64 + 1);
-                    writeln!(lines, "{} {index} {}", entry.time_ms, entry.json.replace('\n', " "))
+                    writeln!(
+                        lines,
+                        "{} {index} {}",
+                        entry.time_ms,
+                        entry.json.replace(['\n', '\r'], " ")
+                    )
                 }
             };
         }

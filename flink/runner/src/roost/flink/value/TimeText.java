@@ -125,7 +125,12 @@ public final class TimeText {
         nanos = optionalFraction();
       }
     }
-    second -= take('Z') || take('z') ? 0 : roundedOffset();
+    // Databases export the zone after a space, as `UTC` or as an offset.
+    if (take(' ') && (takeWord("UTC") || takeWord("GMT") || takeWord("Z"))) {
+      require(isDone());
+    } else {
+      second -= take('Z') || take('z') ? 0 : roundedOffset();
+    }
     if (!isDone()) {
       skip(ANNOTATIONS);
     }

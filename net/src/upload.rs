@@ -1,0 +1,77 @@
+//! A request's body that Roost itself reads, and that its sender may have compressed.
+
+use std::io::Read;
+
+use bytes::Bytes;
+use flate2::bufread::MultiGzDecoder;
+use hyper::header::{CONTENT_ENCODING, HeaderValue};
+use hyper::{HeaderMap, StatusCode};
+
+use crate::{Body, Failure, read_body};
+
+pub struct Upload {
+    body: Body,
+    coding: Option<HeaderValue>,
+}
+
+impl Upload {
+    pub fn new(headers: &HeaderMap, body: Body) -> Self {
+        Self { body, coding: headers.get(CONTENT_ENCODING).cloned() }
+    }
+
+    /// The limit holds both as it is sent and once it is inflated.
+    pub async fn read(self, max_bytes: usize) -> Result<Bytes, Failure> {
+        self.read_within(max_bytes, max_bytes).await
+    }
+
+    pub async fn read_within(self, max_sent: usize, max_inflated: usize) -> Result<Bytes, Failure> {
+        let sent = read_body(self.body, max_sent).await?;
+        let Some(coding) = self.coding.filter(|_| !sent.is_empty()) else { return Ok(sent) };
+        match coding.as_bytes().to_ascii_lowercase().as_slice() {
+            b"" | b"identity" => Ok(sent),
+            b"gzip" | b"x-gzip" => inflate(&sent, max_inflated).map(Bytes::from),
+            _ => Err(Failure::refused(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "the only Content-Encoding that Roost reads is gzip",
+            )),
+        }
+    }
+}
+
+/// Stops as soon as the output passes `max_bytes`.
+fn inflate(body: &[u8], max_bytes: usize) -> Result<Vec<u8>, Failure> {
+    let mut inflated = Vec::with_capacity(body.len().saturating_mul(4).min(max_bytes));
+    MultiGzDecoder::new(body)
+        .take((max_bytes as u64).saturating_add(1))
+        .read_to_end(&mut inflated)
+        .map_err(|it| Failure::bad_request(format_args!("the body is not valid gzip: {it}")))?;
+    if inflated.len() > max_bytes {
+        let message = format!("the body inflates to more than {max_bytes} bytes");
+        return Err(Failure::refused(StatusCode::PAYLOAD_TOO_LARGE, message));
+    }
+    Ok(inflated)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use flate2::write::GzEncoder;
+
+    use super::*;
+
+    #[test]
+    fn gzip_inflates_up_to_the_limit() {
+        let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(&[b' '; 1000]).unwrap();
+        let member = encoder.finish().unwrap();
+        let status = |body: &[u8], max_bytes| inflate(body, max_bytes).unwrap_err().status;
+        assert_eq!(inflate(&member, 1000).unwrap(), [b' '; 1000]);
+        assert_eq!(status(&member, 999), 413);
+        // The damage lies past the limit, so it is never reached.
+        assert_eq!(status(&[&member, &member, &b"junk"[..]].concat(), 1500), 413);
+        for damaged in [&member[..member.len() - 1], b"{}"] {
+            assert_eq!(status(damaged, 1000), 400);
+        }
+    }
+}
