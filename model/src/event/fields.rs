@@ -54,7 +54,8 @@ pub fn parse_time(value: &Value) -> Option<i64> {
 
 /// Refuses a `ts` that is a time of our age in another unit than milliseconds.
 pub fn check_time_unit(value: &Value) -> Result<(), EventError> {
-    let Some(count) = count_in(value) else { return Ok(()) };
+    // A float past the range of integers is cut to their largest.
+    let Some(count) = count_in(value).filter(|count| *count < i64::MAX) else { return Ok(()) };
     let units = [
         (1, "seconds; multiply by 1000"),
         (1_000_000, "microseconds; divide by 1000"),
