@@ -150,10 +150,10 @@ pub struct ServeFlags {
     /// Your HTTP app, as host:port or unix:PATH
     #[arg(long, value_name = "ADDR")]
     app: Option<String>,
-    /// A JsFlow or SQL file, or a folder of them [default: the examples for up, else none]
+    /// A JsFlow or SQL file, or a folder of them [default: the examples for up without --app]
     #[arg(long, value_name = "PATH")]
     tasks: Option<String>,
-    /// A TOML file of campaigns [default: the examples for up, else none]
+    /// A TOML file of campaigns [default: the examples for up without --app]
     #[arg(long, value_name = "FILE")]
     campaigns: Option<String>,
     /// Ingest JSON Lines as a topic, from TOPIC[@NODE]=file:PATH or =unix:PATH. May be repeated

@@ -66,8 +66,10 @@ pub enum Call {
     FlushSlots {
         slots: Vec<Slot>,
     },
-    /// The same for the node's copies of the shared keys.
+    /// The same for the shared keys.
     FlushShared,
+    /// Forget a `flush_all` that waits for its time.
+    CancelFlush,
 }
 
 impl Stored<'_> for Call {

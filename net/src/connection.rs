@@ -163,9 +163,13 @@ impl<H: Handler> Connection<H> {
         // What a node is sent has been paced by a router.
         let paced = if handler.handshake().is_some() { Body::relayed } else { Body::from_client };
         let request = request.map(|body| paced(body, limits.stall));
+        let offers_websocket = headers::names_websocket(request.headers());
         let mut response = handler.handle(request, &self.caller).await;
         if let Some(tunnel) = Tunnel::behind(&mut response) {
             *self.tunnel.lock() = Some(tunnel);
+        } else if offers_websocket {
+            // No later target on this connection would be escaped.
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         if response.body().as_whole().is_none() && headers::is_event_stream(response.headers()) {
             let mut signal = self.service.streams_end.clone();

@@ -2,8 +2,8 @@
 //! the quotes in `?ids=["a"]`.
 //!
 //! hyper has no hook before its parser, so this reads the client's bytes first. It follows each
-//! message's framing, so that it changes nothing but request lines. Framing that it cannot follow
-//! is framing that hyper refuses, and from there on it changes nothing.
+//! message's framing, so that it changes nothing but request lines. Past a WebSocket's
+//! handshake, or framing that it is not sure of, it changes nothing.
 
 use std::io;
 use std::pin::Pin;
@@ -96,6 +96,8 @@ struct Scanner {
     after_head: At,
     /// The start of a line that began in an earlier read.
     line: Vec<u8>,
+    /// The last byte of that line so far.
+    last: u8,
     /// Bytes beyond ASCII are held until their run ends, as only then is it known to be UTF-8.
     non_ascii: Vec<u8>,
 }
@@ -177,6 +179,7 @@ impl Scanner {
     fn pass_over_line(&mut self, input: &[u8]) -> usize {
         let end = memchr::memchr(b'\n', input);
         let part = &input[..end.unwrap_or(input.len()).min(LINE_START_BYTES - self.line.len())];
+        self.last = input[..end.unwrap_or(input.len())].last().copied().unwrap_or(self.last);
         let Some(end) = end else {
             self.line.extend_from_slice(part);
             return input.len();
@@ -187,6 +190,7 @@ impl Scanner {
             let line = [&std::mem::take(&mut self.line), part].concat();
             self.end_line(&line);
         }
+        self.last = b'\n';
         end + 1
     }
 
@@ -197,9 +201,7 @@ impl Scanner {
         };
         match self.at {
             // Only a head's lines may end in a bare line feed.
-            At::ChunkSize | At::Trailers if !(is_whole && line.ends_with(b"\r")) => {
-                self.at = At::Opaque;
-            }
+            At::ChunkSize | At::Trailers if self.last != b'\r' => self.at = At::Opaque,
             At::Fields if is_blank => self.at = self.after_head,
             At::Trailers if is_blank => self.at = At::Method,
             At::Fields if self.after_head == At::Opaque => {}
@@ -219,7 +221,7 @@ impl Scanner {
             }
             At::ChunkSize => {
                 let size = line.split(|&byte| byte == b';').next().unwrap_or_default();
-                self.at = match number(size, 16) {
+                self.at = match number(size, 16).filter(|_| size.len() < LINE_START_BYTES) {
                     Some(0) => At::Trailers,
                     Some(size) => At::Chunk(size.saturating_add(2)),
                     None => At::Opaque,
@@ -270,8 +272,10 @@ mod tests {
             "Content-Length: 3\r\nTransfer-Encoding: chunked",
             "Transfer-Encoding: chunked\r\nContent-Length: 3",
         ] {
-            let chunks =
-                format!("1F\r\n{DECOY}\r\n1f;a=OTHER\r\n{DECOY}\r\n0\r\nA: b OTHER\r\n\r\n");
+            let chunks = format!(
+                "1F\r\n{DECOY}\r\n1f;a=OTHER{:->64}\r\n{DECOY}\r\n0\r\nA: b OTHER\r\n\r\n",
+                ""
+            );
             check(&format!("PUT / HTTP/1.1\r\n{fields}\r\n\r\n{chunks}{NEXT}"));
         }
     }

@@ -26,6 +26,8 @@ impl Core {
     }
 
     pub(crate) async fn flush_shared(self: &Arc<Self>) -> Result<(), Failure> {
+        // A node that has gone may have left keys in the backend that no other has pulled yet.
+        self.merge_all_shared(&*self.backend.lane()).await?;
         for partition in self.layout().slots.into()..self.store.partitions() {
             self.flush_partition(partition, Duration::ZERO).await?;
         }

@@ -42,4 +42,8 @@ fn a_counter_expires_a_day_after_its_last_use() {
     }
     assert_contains(&store.ask(&format!("mg {key} t")), "HD t86");
     assert_eq!(store.get(&key).unwrap(), "2");
+
+    store.set(&key, "7");
+    assert_eq!(browser.get(COUNT).ok().json()["count"], 7);
+    assert_eq!(store.ask(&format!("mg {key} t")), "HD t-1", "a read leaves an app's own key alone");
 }

@@ -178,6 +178,16 @@ fn flush_all_deletes_every_nodes_keys_for_good() {
 }
 
 #[test]
+fn a_later_flush_all_replaces_one_that_waits_on_another_node() {
+    let up = Up::start(Options::default());
+    let mut store = up.store("node-2");
+    assert_eq!(up.store("node-1").ask("flush_all 2"), "OK");
+    store.script("flush_all\r\nset kept 0 0 1\r\nx\r\nset clock 0 4 1\r\nx\r\n");
+    wait_until("the first one's time has passed", || store.get("clock").is_none());
+    assert_eq!(store.get("kept").unwrap(), "x");
+}
+
+#[test]
 fn flush_all_on_redis_needs_its_setting() {
     let redis = Redis::start();
     let mut up = Up::start(Options::default().set("redis", redis.url()));
@@ -198,6 +208,13 @@ fn flush_all_on_a_cluster_reaches_other_processes_or_fails() {
     let (key, mut store) = (format!("{{{}}}:k", cluster.user_on("b")), cluster.store("a"));
     store.set(&key, "x");
     assert_eq!(store.script(&format!("flush_all\r\nget {key}\r\n")), "OK\r\nEND\r\n");
+    cluster.store("b").script("set shared 0 0 1\r\nx\r\nsync\r\n");
+    assert!(cluster.take_node("b").terminate().success());
+    assert_eq!(store.ask("flush_all"), "OK");
+    assert_eq!(cluster.run(&["export"]).success(), "", "only the queue had the shared key");
+
+    cluster.add_node("b");
+    cluster.wait_settled();
     cluster.kill_node("b");
     assert_contains(&store.ask("flush_all"), "SERVER_ERROR unknown");
 }

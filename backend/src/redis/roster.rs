@@ -71,9 +71,12 @@ impl Roster for Redis {
 fn lease_of(session: &str, stored: &[u8]) -> Result<Lease> {
     let session = u64::from_str_radix(session, 16).map_err(|_| damaged("session"))?;
     let (header, report) = stored.split_first_chunk::<10>().ok_or_else(|| damaged("lease"))?;
+    let report: Option<NodeReport> = decoded((!report.is_empty()).then(|| report.to_vec()))?;
+    // A node that was paused through the upgrade would file keys in format 1, so it gets no slots.
+    let is_outdated = header[1] == b'-';
     Ok(Lease {
         session: Session(session),
-        report: decoded((!report.is_empty()).then(|| report.to_vec()))?,
+        report: report.map(|it| NodeReport { leaving: it.leaving || is_outdated, ..it }),
         revoked: header[0] == b'R',
         draining: header[1] == b'D',
     })

@@ -72,7 +72,23 @@ impl Console {
                 .await
                 .map_err(|it| if had_an_effect { it.after_an_effect() } else { it })?;
         }
-        Ok(set.tasks().iter().map(|task| task.name().into()).collect())
+        let names = Vec::from_iter(set.tasks().iter().map(|task| task.name().to_owned()));
+        if let Err(error) = self.remove_earlier_readers(&names).await {
+            tracing::warn!(%error, "cannot look for the subscriptions of earlier Flink jobs");
+        }
+        Ok(names)
+    }
+
+    /// A submission that ended in doubt leaves the subscriptions of its own job or of the one before.
+    async fn remove_earlier_readers(&self, names: &[String]) -> Result<(), Failure> {
+        let (jobs, directory) =
+            (self.flink_jobs().await?, self.backend.subscriptions().directory().await?);
+        for job in names.iter().filter_map(|name| jobs.get(name)) {
+            for name in directory.subscriptions.keys().filter(|name| job.supersedes(name)) {
+                self.pubsub.remove_reader(name.clone()).await?;
+            }
+        }
+        Ok(())
     }
 
     /// The jobs start first, as that is what can be refused. They wait for the catalog.

@@ -68,6 +68,13 @@ impl Job {
         format!("flink.{}.{}.{topic}", self.task.name(), self.version())
     }
 
+    /// Whether this is the subscription of an earlier job of the same task.
+    fn supersedes(&self, subscription: &str) -> bool {
+        let rest = subscription.strip_prefix(&format!("flink.{}.", self.task.name()));
+        let version = rest.and_then(|rest| rest.split_once('.')?.0.parse::<u64>().ok());
+        version.is_some_and(|version| version < self.version())
+    }
+
     /// Under it, the backend has the time through which the job has sent all its firings.
     fn progress_name(&self) -> String {
         format!("{}.flink.{}", self.task.name(), self.version())

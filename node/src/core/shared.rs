@@ -78,6 +78,13 @@ impl Core {
         // Going on from here shows a delete that is made and collected while the reload lasts.
         let head_at_start = backend.master().shared_changes(0, 1).await?.head;
         self.store.begin_shared_reload();
+        self.merge_all_shared(backend).await?;
+        self.store.finish_shared_reload();
+        Ok(head_at_start)
+    }
+
+    /// The queue's first and the master's second, so that no flush hides a key.
+    pub(crate) async fn merge_all_shared(&self, backend: &dyn Backend) -> Result<()> {
         let (span, mut after) = (Span::Area(Area::Shared), None);
         loop {
             let page = backend.queue().scan(span, after.as_ref(), PAGE_ENTRIES).await?;
@@ -85,9 +92,7 @@ impl Core {
             let Some(last) = page.next_after() else { break };
             after = Some(last.clone());
         }
-        self.pull_all(backend).await?;
-        self.store.finish_shared_reload();
-        Ok(head_at_start)
+        self.pull_all(backend).await
     }
 
     async fn pull_all(&self, backend: &dyn Backend) -> Result<()> {

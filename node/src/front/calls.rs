@@ -11,7 +11,7 @@ use roost_store::Store;
 
 use super::Front;
 use crate::core::Since;
-use crate::tasks::Terms;
+use crate::tasks::{ErasureWatch, Terms};
 
 const MAX_USER_REPLY_BYTES: usize = 8 << 20;
 
@@ -50,20 +50,23 @@ impl Front {
                 encoded(keys.encode())
             }
             Call::Import { keys } => {
-                self.import(&keys).await?;
+                self.import(&keys, &ErasureWatch::default()).await?;
                 core.sync(since).await?;
                 Ok(empty_response(StatusCode::NO_CONTENT))
             }
             Call::Results { keys, erasures_seen } => {
-                let (keys, guard) = self.flows.without_erased(keys, erasures_seen).await?;
-                self.import(&keys).await?;
-                drop(guard);
+                let (erased, _tickets) = self.flows.watch_erasures(erasures_seen).await?;
+                self.import(&keys, &erased).await?;
                 core.sync(since).await?;
                 Ok(empty_response(StatusCode::NO_CONTENT))
             }
             Call::FlushSlots { slots } => {
                 core.flush_slots(&slots).await?;
                 core.sync(since).await?;
+                Ok(empty_response(StatusCode::NO_CONTENT))
+            }
+            Call::CancelFlush => {
+                self.sockets.cancel_delayed_flush();
                 Ok(empty_response(StatusCode::NO_CONTENT))
             }
             Call::FlushShared => {
@@ -98,11 +101,18 @@ impl Front {
     }
 
     /// Setting a key twice is harmless, so a batch cut short by a move may be sent again whole.
-    async fn import(&self, keys: &[KeyValue]) -> Result<(), Failure> {
+    async fn import(&self, keys: &[KeyValue], erased: &ErasureWatch) -> Result<(), Failure> {
         let core = &self.core;
         for (index, pair) in keys.iter().enumerate() {
-            let place = core.layout().place_of_key(&pair.key);
-            let put = core.operate(place, |now_ms| core.store.put(pair, now_ms)).await;
+            let user = core.layout().user_of_key(&pair.key);
+            let put = |now_ms| {
+                let erased = erased.lock();
+                match user.is_some_and(|user| erased.contains(&user)) {
+                    true => Ok(()),
+                    false => core.store.put(pair, now_ms),
+                }
+            };
+            let put = core.operate(user.map(|user| core.layout().place(user)), put).await;
             core.note_write();
             put.map_err(|failure| if index > 0 { failure.after_an_effect() } else { failure })?;
             tokio::task::consume_budget().await;

@@ -10,7 +10,7 @@ use super::Front;
 
 /// Anyone can make a user, so their keys must not stay for ever.
 const KEPT_MS: u64 = 24 * 3_600_000;
-/// A read renews the expiry only this often, so that it is seldom a write.
+/// A read renews an expiry only this often, so that it is seldom a write.
 const RENEW_AFTER_MS: u64 = 60_000;
 
 impl Front {
@@ -31,7 +31,8 @@ impl Front {
             if method == Method::POST {
                 return add(1);
             }
-            let is_due = |item: &Item<'_>| item.expires_at < now_ms + KEPT_MS - RENEW_AFTER_MS;
+            let is_due =
+                |item: &Item<'_>| (1..now_ms + KEPT_MS - RENEW_AFTER_MS).contains(&item.expires_at);
             let look =
                 |item: Option<Item<'_>>| (item.as_ref().is_some_and(is_due), number_in(item));
             match store.read(key.as_bytes(), Some(place), now_ms, look)? {

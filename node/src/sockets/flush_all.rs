@@ -5,6 +5,7 @@ use std::time::Duration;
 use roost_model::Slot;
 use roost_model::wire::Call;
 use roost_net::{Courier, Failure, Patience};
+use tokio::task::AbortHandle;
 
 use super::Sockets;
 
@@ -12,23 +13,26 @@ use super::Sockets;
 const SLOTS_AT_ONCE: usize = 16;
 
 impl Sockets {
-    /// As in memcached, a later `flush_all` replaces one that is still waiting.
+    /// As in memcached, a later `flush_all` replaces one that is still waiting, on whichever node.
     pub(super) async fn flush_after(&self, delay: Duration) -> Result<(), Failure> {
         let patience = Patience::for_calls(&self.core.settings.timeouts);
         let courier = self.courier.clone();
-        let delayed = (!delay.is_zero()).then(|| {
-            let flushing = tokio::spawn(async move {
-                tokio::time::sleep(delay).await;
-                if let Err(failure) = flush(&courier, patience).await {
-                    tracing::warn!(%failure, "a delayed flush_all failed");
-                }
-            });
-            flushing.abort_handle()
-        });
-        if let Some(earlier) = std::mem::replace(&mut *self.delayed_flush.lock(), delayed) {
-            earlier.abort();
+        courier.broadcast(&Call::CancelFlush, patience).await.map_err(Failure::after_an_effect)?;
+        if delay.is_zero() {
+            return flush(&courier, patience).await;
         }
-        if delay.is_zero() { flush(&self.courier, patience).await } else { Ok(()) }
+        let flushing = tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            if let Err(failure) = flush(&courier, patience).await {
+                tracing::warn!(%failure, "a delayed flush_all failed");
+            }
+        });
+        self.delayed_flush.lock().replace(flushing.abort_handle()).inspect(AbortHandle::abort);
+        Ok(())
+    }
+
+    pub fn cancel_delayed_flush(&self) {
+        self.delayed_flush.lock().take().inspect(AbortHandle::abort);
     }
 }
 

@@ -12,7 +12,7 @@ use roost_model::tasks::{Life, NodeTasks, TaskReport, TopicUse};
 use roost_model::{Layout, Slot, TopicName, UserHash};
 
 use super::admission::needs_ms;
-use super::erasures::ErasureLock;
+use super::erasures::LocalErasures;
 use super::rate::Rate;
 use super::taps::Taps;
 use super::workers::DeployedWorker;
@@ -192,7 +192,7 @@ pub struct Board {
     pub(super) from_files: TaskSet,
     current: Mutex<Arc<Deployment>>,
     pub(super) taps: Taps,
-    pub(super) erasure_lock: ErasureLock,
+    pub(super) erasures: LocalErasures,
 }
 
 impl Board {
@@ -208,8 +208,8 @@ impl Board {
             schemas: schemas.collect(),
             ..Deployment::default()
         };
-        let (current, taps, erasure_lock) = Default::default();
-        let board = Self { from_files, current, taps, erasure_lock };
+        let (current, taps, erasures) = Default::default();
+        let board = Self { from_files, current, taps, erasures };
         board.deploy(deployment);
         Arc::new(board)
     }

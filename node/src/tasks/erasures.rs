@@ -1,46 +1,71 @@
 //! How tasks on other threads and nodes learn that a user was erased, and store nothing of theirs.
 //!
 //! The log hides the user's events from then on, but an engine may have read them before. So each
-//! erasure leaves a note in a topic, and results are checked against the notes as they are stored.
+//! erasure leaves a note in a topic, and tells those on its own node who are about to store results.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use roost_backend::{Backend, Result};
 use roost_model::tasks::ERASURES_TOPIC;
-use roost_model::wire::KeyValue;
 use roost_model::{Event, Slot, TopicName, UserHash};
 use serde_json::{Value, json};
-use tokio::sync::{OwnedRwLockWriteGuard, RwLock, RwLockReadGuard};
 
 const NOTES_PER_READ: usize = 500;
 
-/// Keeps an erasure from falling between the check of some results and their write.
-#[derive(Default)]
-pub(crate) struct ErasureLock(Arc<RwLock<ErasureCounts>>);
+/// Gathers the users whose erasure begins on this node. It is locked while results are stored, so
+/// each write either sees its user here or comes before the erasure deletes their keys.
+pub(crate) type ErasureWatch = Arc<Mutex<HashSet<UserHash>>>;
 
-/// How many erasures this node has begun in each slot.
-#[derive(Default)]
-pub(crate) struct ErasureCounts(BTreeMap<Slot, u64>);
+#[derive(Clone, Default)]
+pub(super) struct LocalErasures(Arc<Mutex<Registry>>);
 
-impl ErasureCounts {
-    pub fn of(&self, slot: Slot) -> u64 {
-        self.0.get(&slot).copied().unwrap_or(0)
+#[derive(Default)]
+struct Registry {
+    under_way: Vec<(Slot, UserHash)>,
+    /// By the slot that they watch. `None` is all.
+    watches: BTreeMap<Option<Slot>, Vec<Weak<Mutex<HashSet<UserHash>>>>>,
+}
+
+/// An erasure whose note may not be in the log yet.
+pub(super) struct UnderWay {
+    erasures: LocalErasures,
+    user: (Slot, UserHash),
+}
+
+impl LocalErasures {
+    /// Every erasure that it misses has left its note already.
+    pub fn watch(&self, slot: Option<Slot>) -> ErasureWatch {
+        let mut registry = self.0.lock();
+        let users = registry.under_way.iter().filter(|(own, _)| slot.is_none_or(|it| it == *own));
+        let watch = Arc::new(Mutex::new(users.map(|(_, user)| *user).collect()));
+        let watches = registry.watches.entry(slot).or_default();
+        watches.retain(|watch| watch.strong_count() > 0);
+        watches.push(Arc::downgrade(&watch));
+        watch
+    }
+
+    /// Call it before the user's keys are deleted. It waits for results that are being stored.
+    pub fn begin(&self, slot: Slot, user: UserHash) -> UnderWay {
+        let mut registry = self.0.lock();
+        registry.under_way.push((slot, user));
+        let watches = [None, Some(slot)].into_iter().filter_map(|it| registry.watches.get(&it));
+        let watches = Vec::from_iter(watches.flatten().filter_map(Weak::upgrade));
+        drop(registry);
+        for watch in watches {
+            watch.lock().insert(user);
+        }
+        UnderWay { erasures: self.clone(), user: (slot, user) }
     }
 }
 
-pub(super) type Erasing = OwnedRwLockWriteGuard<ErasureCounts>;
-
-impl ErasureLock {
-    /// Hold it until the keys are deleted and the note is in the log.
-    pub(super) async fn for_erasure(&self, slot: Slot) -> Erasing {
-        let mut counts = self.0.clone().write_owned().await;
-        *counts.0.entry(slot).or_default() += 1;
-        counts
-    }
-
-    pub async fn for_results(&self) -> RwLockReadGuard<'_, ErasureCounts> {
-        self.0.read().await
+impl Drop for UnderWay {
+    fn drop(&mut self) {
+        let under_way = &mut self.erasures.0.lock().under_way;
+        if let Some(index) = under_way.iter().position(|user| *user == self.user) {
+            under_way.swap_remove(index);
+        }
     }
 }
 
@@ -71,23 +96,37 @@ pub(super) async fn read_on(
     Ok(notes.iter().filter_map(|(_, note)| user_in(note)).collect())
 }
 
-/// Drops the keys of those who were erased past the given offset of their slot's notes.
-pub(super) async fn drop_erased(
+/// Those who were erased past the given offset of their slot's notes.
+pub(super) async fn erased_since(
     backend: &dyn Backend,
-    keys: &mut Vec<KeyValue>,
     seen: &[(Slot, u64)],
-) -> Result<()> {
+) -> Result<HashSet<UserHash>> {
+    let mut erased = HashSet::new();
     if seen.is_empty() {
-        return Ok(());
+        return Ok(erased);
     }
-    let (layout, heads) = (&backend.cluster().layout, backend.topics().heads(&topic()).await?);
+    let heads = backend.topics().heads(&topic()).await?;
     for &(slot, mut seen) in seen {
         while seen < heads[slot.index()] {
-            let erased = read_on(backend, slot, &mut seen, heads[slot.index()]).await?;
-            keys.retain(|pair| {
-                layout.user_of_key(&pair.key).is_none_or(|it| !erased.contains(&it))
-            });
+            erased.extend(read_on(backend, slot, &mut seen, heads[slot.index()]).await?);
         }
     }
-    Ok(())
+    Ok(erased)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watch_learns_of_its_slots_erasures_until_their_notes_are_written() {
+        let (erasures, ann) = (LocalErasures::default(), UserHash(1));
+        let watch_all = || [Some(Slot(0)), Some(Slot(1)), None].map(|slot| erasures.watch(slot));
+        let have_ann = |watches: [ErasureWatch; 3]| watches.map(|it| it.lock().contains(&ann));
+        let (before, under_way) = (watch_all(), erasures.begin(Slot(0), ann));
+        let during = watch_all();
+        drop(under_way);
+        assert_eq!([have_ann(before), have_ann(during)], [[true, false, true]; 2]);
+        assert_eq!(have_ann(watch_all()), [false; 3]);
+    }
 }

@@ -28,6 +28,7 @@ mod workers;
 
 pub use self::admission::{Unfit, check_stream, check_task};
 pub use self::board::Board;
+pub(crate) use self::erasures::ErasureWatch;
 pub use self::immediate::{Publisher, TaskHost, Terms};
 pub(crate) use self::service::Flows;
 pub(crate) use self::set_aside::{set_aside_event, set_aside_topic};

@@ -9,7 +9,6 @@ use roost_bidder::Bidder;
 use roost_model::schema::Schema;
 use roost_model::sift::Sift;
 use roost_model::tasks::TaskCall;
-use roost_model::wire::KeyValue;
 use roost_model::workers::{Pull, WorkerCall};
 use roost_model::{Slot, Stored, TopicName};
 use roost_net::{Courier, Failure, spawn_background_runtime, spawn_waiting_runtime};
@@ -21,11 +20,11 @@ use tokio::task::JoinHandle;
 use super::board::Board;
 use super::catalog::Desk;
 use super::context::Context;
-use super::erasures;
+use super::erasures::{self, ErasureWatch};
 use super::follower::Follower;
 use super::placing::{Gauges, Homes, keep_placing};
 use super::workers::Workers;
-use crate::core::Core;
+use crate::core::{Core, Ticket};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Queries that work for other nodes' workers at one time.
@@ -84,22 +83,20 @@ impl Flows {
         self.context.board.schema_of(topic)
     }
 
-    /// Leaves out the keys of users who were erased since their task last looked. None of the others
-    /// is erased, here or by another owner, while the guard lives.
-    pub async fn without_erased(
+    /// The users who were erased past these offsets of their slots' notes, and all who are from now
+    /// on. The tickets keep the slots here, so that no other node erases one unnoticed.
+    pub async fn watch_erasures(
         &self,
-        mut keys: Vec<KeyValue>,
         seen: Vec<(Slot, u64)>,
-    ) -> Result<(Vec<KeyValue>, impl Send), Failure> {
+    ) -> Result<(ErasureWatch, Vec<Ticket>), Failure> {
         let context = self.context.clone();
         let tickets = seen.iter().map(|(slot, _)| context.core.admit_to_slot(*slot));
-        let tickets = tickets.collect::<Result<Vec<_>, _>>()?;
-        let lock = self.context.board.erasure_lock.for_results().await;
-        let keys = joined(self.context.runtime.spawn(async move {
-            erasures::drop_erased(&*context.backend, &mut keys, &seen).await?;
-            Ok(keys)
-        }));
-        Ok((keys.await?, (tickets, lock)))
+        let (tickets, watch) =
+            (tickets.collect::<Result<_, _>>()?, context.board.erasures.watch(None));
+        let reading = async move { Ok(erasures::erased_since(&*context.backend, &seen).await?) };
+        let earlier = joined(self.context.runtime.spawn(reading)).await?;
+        watch.lock().extend(earlier);
+        Ok((watch, tickets))
     }
 
     pub async fn answer_on_tasks(self: &Arc<Self>, call: TaskCall) -> Result<Value, Failure> {

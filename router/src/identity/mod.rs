@@ -80,8 +80,8 @@ impl Identities {
                 claim_renewal();
                 true
             }
-            // A renewal would undo an app's own change, such as a logout.
-            KnownBy::OurCookie => !is_set_by_app && claim_renewal(),
+            // Neither this reply nor a slower one may undo an app's own change, such as a logout.
+            KnownBy::OurCookie => claim_renewal() && !is_set_by_app,
             KnownBy::TheSite | KnownBy::NothingSent => false,
         };
         if is_due && let Ok(cookie) = self.cookie_for(&visitor.user).to_string().try_into() {

@@ -123,6 +123,16 @@ fn lossy_proxy(redis: SocketAddr, losses: usize) -> SocketAddr {
 }
 
 #[test]
+fn a_submission_removes_the_subscription_that_one_in_doubt_has_left() {
+    let (up, flink) = (Up::start(Options::default()), FakeFlink::start());
+    let left = "/v1/projects/p/subscriptions/flink.Far.1700000000000.views";
+    up.publish("views", "{}");
+    up.admin().request("PUT", left, &[], r#"{"topic":"projects/p/topics/views"}"#).ok();
+    flink.submit(&up).ok();
+    up.admin().get(left).expect(404);
+}
+
+#[test]
 fn a_job_that_the_catalog_may_name_is_not_cancelled() {
     for (losses, outcome) in [(1, None), (usize::MAX, Some("unknown"))] {
         let (redis, flink) = (Redis::start(), FakeFlink::start());

@@ -136,10 +136,15 @@ fn a_returning_visitors_cookie_is_renewed_and_then_kept_from_shared_caches() {
 
 #[test]
 fn no_renewal_undoes_an_apps_logout() {
-    let logout = &["Set-Cookie: roost_uid=; Max-Age=0", "Cache-Control: public"];
-    let (_app, up) = behind_roost(Options::default(), logout);
+    let app = App::start(|exchange| match exchange.request.target() {
+        "/logout" => exchange.respond(200, &["Set-Cookie: roost_uid=; Max-Age=0"], ""),
+        _ => exchange.ok(""),
+    });
+    let up = Up::start(Options::default().set("app", &app.address));
     let cookie = "Cookie: roost_uid=0b9f3c1e-5a7d-4e2b-9c41-7f6e5d4c3b2a";
-    let reply = up.browser().request("GET", "/", &[cookie], "").ok();
+    let reply = up.browser().request("GET", "/logout", &[cookie], "").ok();
     assert_eq!(reply.all("set-cookie"), ["roost_uid=; Max-Age=0"]);
+    let sent_before_it = up.browser().request("GET", "/", &[cookie], "").ok();
+    assert_eq!(sent_before_it.header("set-cookie"), None);
     assert_eq!(reply.header("cache-control"), Some("private"));
 }

@@ -228,6 +228,8 @@ fn a_target_with_raw_quotes_or_brackets_reaches_the_app_and_no_body_is_touched()
         assert_eq!(wire.reply().ok().text(), body);
         assert_eq!(app.requests()[number].target(), seen);
     }
+    let declined = "GET / HTTP/1.1\r\nHost: h\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n";
+    assert_eq!(wire.send(declined).reply().ok().header("connection"), Some("close"));
 }
 
 #[test]

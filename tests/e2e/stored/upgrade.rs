@@ -53,3 +53,15 @@ fn no_upgrade_begins_while_a_node_of_the_old_format_runs() {
     assert_eq!(cluster.redis.command(&["HGET", "roost:{m0}:state", "format"]), "1");
     assert_eq!(cluster.browser().count(), 1);
 }
+
+#[test]
+fn a_node_of_the_old_format_that_joins_after_the_upgrade_gets_no_slots() {
+    let mut cluster = Cluster::start(&["a"], Options::default());
+    let leases = "roost:{q0}:leases";
+    let session = cluster.redis.command(&["HKEYS", leases]);
+    let as_in_format_1 = "local lease = redis.call('HGET', KEYS[1], ARGV[1]) \
+        redis.call('HSET', KEYS[1], ARGV[1], 'L-' .. lease:sub(3))";
+    cluster.redis.command(&["EVAL", as_in_format_1, "1", leases, &session]);
+    cluster.add_node("b");
+    cluster.wait_settled_on(&["b"]);
+}

@@ -1,5 +1,6 @@
--- A lease is a letter for its standing (L or R), one for draining (D or -), the beat in 8 bytes,
--- and the report. Every call may run on a full server, or all nodes would lose their slots.
+-- A lease is a letter for its standing (L or R), one for its node, the beat in 8 bytes, and the
+-- report. The node's is D if it drains and else 2; one that joined in format 1 has a dash.
+-- Every call may run on a full server, or all nodes would lose their slots.
 begin_write_even_if_full()
 local leases, session = key(), argument()
 local lease = session and redis.call('HGET', leases, session)
@@ -24,7 +25,7 @@ function calls.join()
   if lease then
     return calls.renew()
   end
-  redis.call('HSET', leases, session, 'L-' .. argument())
+  redis.call('HSET', leases, session, 'L2' .. argument())
   return 1
 end
 
@@ -43,8 +44,9 @@ end
 function calls.request_drain()
   if not is_live then
     return 0
+  elseif lease:sub(2, 2) ~= '-' then
+    redis.call('HSET', leases, session, 'LD' .. lease:sub(3))
   end
-  redis.call('HSET', leases, session, 'LD' .. lease:sub(3))
   return 1
 end
 

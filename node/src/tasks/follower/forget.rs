@@ -8,7 +8,7 @@ use roost_jsflow::Value;
 use roost_model::{Slot, UserHash};
 
 use crate::core::Core;
-use crate::tasks::erasures::{self, ErasureCounts};
+use crate::tasks::erasures;
 use crate::tasks::key_writes::KeyWrites;
 
 /// An engine runs for this many times as long as its replay took, so erasures cannot starve its task.
@@ -19,8 +19,6 @@ const MAX_USERS: usize = 100_000;
 pub(super) struct Forgotten {
     /// How far it has read the erasures of each of the engine's slots.
     seen: BTreeMap<Slot, u64>,
-    /// How many of this node's erasures in the engine's slot it is sure to have read.
-    counted: u64,
     users: HashSet<UserHash>,
     started: Duration,
     may_restart_at: Option<Duration>,
@@ -28,8 +26,8 @@ pub(super) struct Forgotten {
 
 impl Forgotten {
     pub fn new(now: Duration) -> Self {
-        let (seen, counted, users, may_restart_at) = Default::default();
-        Self { seen, counted, users, started: now, may_restart_at }
+        let (seen, users, may_restart_at) = Default::default();
+        Self { seen, users, started: now, may_restart_at }
     }
 
     /// Call it before the engine first reads the log, which hides all who were erased until then.
@@ -49,20 +47,8 @@ impl Forgotten {
         Ok(())
     }
 
-    /// For the engine of one of this node's slots. Says whether it now knows all who were erased
-    /// there, which costs no call unless there was an erasure since the last time.
-    pub async fn complete(
-        &mut self,
-        backend: &dyn Backend,
-        slot: Slot,
-        counts: &ErasureCounts,
-    ) -> Result<bool> {
-        if self.counted != counts.of(slot) {
-            self.update(backend, &[slot], &backend.topics().heads(&erasures::topic()).await?)
-                .await?;
-            self.counted = counts.of(slot);
-        }
-        Ok(self.users.len() < MAX_USERS)
+    pub fn add(&mut self, users: impl Iterator<Item = UserHash>) {
+        self.users.extend(users);
     }
 
     /// How far it has read the slot's erasures.

@@ -11,6 +11,7 @@ use super::delivery::BYTES_PER_CALL;
 use super::forget::Forgotten;
 use super::lease::Leases;
 use super::log::BackendLog;
+use crate::tasks::erasures::ErasureWatch;
 use crate::tasks::key_writes::KeyWrites;
 use crate::tasks::outbox::Outbox;
 
@@ -20,7 +21,8 @@ pub(super) struct Outlet {
     /// The slot that it runs under.
     pub claim: Claim,
     pub slots: Vec<Slot>,
-    pub is_per_user: bool,
+    /// Set for a per-user task, which stores its slot's features itself.
+    pub own_erasures: Option<ErasureWatch>,
     pub files: Option<FileSinks>,
     /// Held until it has caught up, so that no older value is seen.
     pub keys: KeyWrites,
@@ -81,25 +83,20 @@ impl Outlet {
         if !context.holds(self.claim) {
             return Ok(());
         }
-        match self.is_per_user {
-            true => self.store_features(context)?,
-            false => {
+        match self.own_erasures.clone() {
+            Some(watch) => {
+                // They may have been erased since the firing began.
+                let mut erased = watch.lock();
+                self.forgotten.add(erased.drain());
+                self.prepare_keys(context);
+                self.keys.store_own(&context.core, self.claim);
+            }
+            None => {
                 self.prepare_keys(context);
                 context.send_keys(&mut self.keys, self.claim, |slot| self.forgotten.seen(slot))?;
             }
         }
         self.files.as_mut().map_or(Ok(()), FileSinks::commit)
-    }
-
-    /// A user may have been erased since the firing began.
-    fn store_features(&mut self, context: &Context) -> io::Result<()> {
-        let counts = context.runtime.block_on(context.board.erasure_lock.for_results());
-        let completing = self.forgotten.complete(&*context.backend, self.claim.slot, &counts);
-        if context.runtime.block_on(completing).map_err(io::Error::other)? {
-            self.prepare_keys(context);
-            self.keys.store_own(&context.core, self.claim);
-        }
-        Ok(())
     }
 
     fn prepare_keys(&mut self, context: &Context) {

@@ -72,10 +72,11 @@ impl Runner {
         let files = folder
             .map(|folder| FileSinks::new(task.clone(), folder, Some(deployed.identity.clone())));
         let merge = Merge::new(&task.topics(), &slots);
-        let (is_per_user, forgotten) =
-            (task.needs_one_node().is_none(), Forgotten::new(context.core.clock.elapsed()));
+        let own_erasures =
+            task.needs_one_node().is_none().then(|| context.board.erasures.watch(Some(claim.slot)));
+        let forgotten = Forgotten::new(context.core.clock.elapsed());
         let leases = Leases::new(context.core.settings.flush_every);
-        let outlet = Outlet { claim, slots, is_per_user, files, keys, leases, forgotten };
+        let outlet = Outlet { claim, slots, own_erasures, files, keys, leases, forgotten };
         Ok(Self {
             engine,
             deployed: deployed.clone(),

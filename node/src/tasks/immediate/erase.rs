@@ -9,19 +9,23 @@ use roost_store::Store;
 
 use super::TaskHost;
 use super::publisher::Publication;
+use crate::tasks::erasures::UnderWay;
 
 /// A marker covers its whole millisecond, and must not cover the user's next event.
 const LET_THE_CLOCK_MOVE: Duration = Duration::from_millis(1);
 
 impl TaskHost {
-    /// Returns the publications that may go on.
+    /// Returns the publications that may go on, and the erasures to hold until their notes are appended.
     pub(super) async fn erase_users_of(
         &mut self,
         publications: Vec<Publication>,
-    ) -> Vec<Publication> {
+    ) -> (Vec<Publication>, Vec<UnderWay>) {
+        let users = publications.iter().filter_map(|publication| publication.erased.as_ref());
+        let begun = users.map(|(claim, user)| self.board.erasures.begin(claim.slot, user.hash()));
+        let under_way = Vec::from_iter(begun);
         let mut rest = Vec::with_capacity(publications.len());
         for publication in publications {
-            if let Some((claim, user, _)) = &publication.erased
+            if let Some((claim, user)) = &publication.erased
                 && let Err(failure) = self.erase(*claim, user).await
             {
                 let _ = publication.reply.send(Err(failure.after_an_effect()));
@@ -29,7 +33,7 @@ impl TaskHost {
             }
             rest.push(publication);
         }
-        rest
+        (rest, under_way)
     }
 
     async fn erase(&mut self, claim: Claim, user: &UserId) -> Result<(), Failure> {

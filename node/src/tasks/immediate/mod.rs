@@ -51,7 +51,7 @@ pub struct TaskHost {
 impl TaskHost {
     pub fn new(core: Arc<Core>, board: Arc<Board>) -> (Self, Publisher) {
         let (sender, publications) = mpsc::channel(MAX_WAITING_PUBLICATIONS);
-        let publisher = Publisher::new(core.clone(), board.clone(), sender);
+        let publisher = Publisher::new(core.clone(), sender);
         let (backend, trouble) = (core.backend.lane(), Trouble::new("keep up with the topics"));
         let (running, claims, status_due, marks_due, end_marks_due) = Default::default();
         let mut host = Self {
@@ -92,8 +92,9 @@ impl TaskHost {
             };
             if let Some(first) = first {
                 let publications = self.gather(first);
-                let publications = self.erase_users_of(publications).await;
+                let (publications, erasures) = self.erase_users_of(publications).await;
                 self.publish(publications).await;
+                drop(erasures);
                 next_tick = next_tick.min(self.core.clock.elapsed() + TICK);
             }
             if self.core.clock.elapsed() >= next_tick {

@@ -11,15 +11,14 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use crate::core::{Core, Ticket};
-use crate::tasks::Board;
-use crate::tasks::erasures::{self, Erasing};
+use crate::tasks::erasures;
 
 pub(super) struct Publication {
     pub appends: Vec<Append>,
     /// One for each append. They keep the slots here until the features are written.
     pub tickets: Vec<Ticket>,
     /// To be forgotten before the appends.
-    pub erased: Option<(Claim, UserId, Erasing)>,
+    pub erased: Option<(Claim, UserId)>,
     /// Gets an answer for each append.
     pub reply: oneshot::Sender<Result<Vec<Appended>, Failure>>,
 }
@@ -41,13 +40,12 @@ pub struct Terms {
 #[derive(Clone)]
 pub struct Publisher {
     core: Arc<Core>,
-    board: Arc<Board>,
     host: mpsc::Sender<Publication>,
 }
 
 impl Publisher {
-    pub(super) fn new(core: Arc<Core>, board: Arc<Board>, host: mpsc::Sender<Publication>) -> Self {
-        Self { core, board, host }
+    pub(super) fn new(core: Arc<Core>, host: mpsc::Sender<Publication>) -> Self {
+        Self { core, host }
     }
 
     /// Returns once the events are in their topic and the tasks have seen them. If no slot took
@@ -99,18 +97,11 @@ impl Publisher {
         let (core, place) = (&self.core, self.core.layout().place(user.hash()));
         // So that the host, which all publishers wait for, seldom has to load them.
         core.operate(Some(place), |_| core.store.admit(place)).await?;
-        let locking = self.board.erasure_lock.for_erasure(place.slot);
-        let erasing = (timeout(core.settings.timeouts.hold, locking).await)
-            .map_err(|_| Failure::unavailable("other erasures or tasks' writes take too long"))?;
         let ticket = core.admit_to_slot(place.slot)?;
         let (claim, events) =
             (ticket.claim(), Packed::of([&erasures::note_of(user.hash(), core.clock.wall_ms())]));
         let note = Append::new(erasures::topic(), claim, events);
-        match self
-            .hand_to_host(vec![note], vec![ticket], Some((claim, user, erasing)))
-            .await?
-            .first()
-        {
+        match self.hand_to_host(vec![note], vec![ticket], Some((claim, user))).await?.first() {
             Some(Appended::Done { .. }) => Ok(()),
             Some(Appended::Full) => Err(Failure::full_log().after_an_effect()),
             _ => Err(core.not_serving()),
@@ -121,7 +112,7 @@ impl Publisher {
         &self,
         appends: Vec<Append>,
         tickets: Vec<Ticket>,
-        erased: Option<(Claim, UserId, Erasing)>,
+        erased: Option<(Claim, UserId)>,
     ) -> Result<Vec<Appended>, Failure> {
         let (reply, replied) = oneshot::channel();
         self.host
