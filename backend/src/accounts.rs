@@ -27,9 +27,12 @@ pub fn mark_expiry(booking: &Booking, now_ms: u64) -> u64 {
     booking.expires_ms.max(now_ms)
 }
 
-/// Which of a shard's marks a call drops.
+/// Which of a shard's marks and wins a call drops.
 #[derive(Clone, Copy)]
 pub struct Sweep {
+    /// Wins that expire before this are dropped.
+    pub now_ms: u64,
+    /// Marks that expire before this are dropped.
     pub expired_before_ms: u64,
     pub limit: usize,
 }
@@ -38,6 +41,7 @@ impl Sweep {
     /// It may drop more marks than its bookings leave, so a backlog shrinks.
     pub fn new(now_ms: u64, bookings: usize) -> Self {
         Self {
+            now_ms,
             expired_before_ms: now_ms.saturating_sub(MARK_GRACE_MS),
             limit: SPARE_SWEEP + bookings,
         }

@@ -5,33 +5,8 @@ use roost_jsflow::{Reads, Text, Value};
 use serde_json::value::RawValue;
 
 use crate::campaigns::Formula;
+use crate::privacy::Visibility;
 use crate::request::Impression;
-
-/// What a formula sees of a device whose user has opted out. None of it tells one person from many.
-const CONTEXT_OF_DEVICE: &[&str] = &[
-    "ua",
-    "sua",
-    "geo",
-    "devicetype",
-    "make",
-    "model",
-    "os",
-    "osv",
-    "hwv",
-    "w",
-    "h",
-    "ppi",
-    "pxratio",
-    "js",
-    "language",
-    "langb",
-    "carrier",
-    "mccmnc",
-    "connectiontype",
-    "dnt",
-    "lmt",
-];
-const CONTEXT_OF_PLACE: &[&str] = &["country", "region", "metro", "city", "utcoffset"];
 
 /// Room for those that one request works out.
 const USUAL_FORMULAS: usize = 64;
@@ -68,7 +43,7 @@ pub(crate) struct Facts<'a> {
     /// `{request, imp, features}`, unless a part has grown since it was made.
     record: Option<Value>,
     request_json: &'a str,
-    is_context_only: bool,
+    visibility: Visibility<'a>,
     /// The request's top-level fields that are not in the record yet.
     unread_fields: Option<HashMap<Value, &'a RawValue>>,
     /// The JSON of the impression that is in the record.
@@ -84,7 +59,7 @@ pub(crate) struct Facts<'a> {
 impl<'a> Facts<'a> {
     pub fn new(
         request_json: &'a str,
-        is_context_only: bool,
+        visibility: Visibility<'a>,
         source: Option<FeatureSource<'a>>,
         known_features: &'a [String],
     ) -> Self {
@@ -92,7 +67,7 @@ impl<'a> Facts<'a> {
             parts: Default::default(),
             record: None,
             request_json,
-            is_context_only,
+            visibility,
             unread_fields: None,
             impression_json: "",
             source,
@@ -169,7 +144,11 @@ impl<'a> Facts<'a> {
         if !std::ptr::eq(self.impression_json, impression.json) {
             self.impression_json = impression.json;
             self.parts[Part::Impression as usize].clear();
-            self.add(Part::Impression, tree(impression.json).fields().iter().cloned());
+            let (visibility, whole) = (self.visibility, tree(impression.json));
+            let fields = whole.fields().iter().filter_map(|(name, value)| {
+                Some((name.clone(), visibility.restrict(name, value.clone())?))
+            });
+            self.add(Part::Impression, fields);
         }
     }
 
@@ -186,15 +165,10 @@ impl<'a> Facts<'a> {
         if wanted.is_empty() {
             return;
         }
-        let is_context_only = self.is_context_only;
+        let visibility = self.visibility;
         let fields = wanted.into_iter().filter_map(|(name, json)| {
             let name = name.as_str()?;
-            let value = match (name, is_context_only) {
-                ("user", true) => return None,
-                ("device", true) => context_of_device(&tree(json.get())),
-                _ => tree(json.get()),
-            };
-            Some((name.into(), value))
+            Some((name.into(), visibility.restrict(name, tree(json.get()))?))
         });
         self.add(Part::Request, fields);
     }
@@ -204,13 +178,6 @@ impl<'a> Facts<'a> {
         self.parts[part as usize].extend(fields);
         self.record = None;
     }
-}
-
-fn context_of_device(device: &Value) -> Value {
-    let only = |object: &Value, names: &[&str]| {
-        Value::object(object.fields().iter().filter(|(name, _)| names.contains(&&**name)).cloned())
-    };
-    only(device, CONTEXT_OF_DEVICE).with("geo", only(device.field("geo"), CONTEXT_OF_PLACE))
 }
 
 /// What no `Value` can hold, such as `1e999` or half a surrogate pair, is null and spoils no other part.

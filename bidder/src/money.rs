@@ -5,6 +5,8 @@ use foldhash::HashMap;
 const PER_UNIT: f64 = 1e6;
 /// Up to here, a double holds every amount of micros exactly.
 const MAX_UNITS: f64 = 1e9;
+/// An amount with more decimals came out of a calculation.
+const MAX_MEANT_DECIMALS: usize = 7;
 
 /// Millionths of a unit of some currency.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,12 +21,27 @@ impl Micros {
     }
 
     pub fn nearest(text: &str) -> Option<Self> {
-        read(text).map(|(micros, _)| micros)
+        Self::of_units(without_noise(read(text)?.1))
     }
 
     /// For floors, which a bid must not miss by a fraction of a micro.
     pub fn rounded_up(text: &str) -> Option<Self> {
-        read(text).map(|(micros, units)| Self(micros.0 + u64::from(micros.units() < units)))
+        let units = without_noise(read(text)?.1);
+        Self::of_units(units).map(|micros| Self(micros.0 + u64::from(micros.units() < units)))
+    }
+
+    /// Whether `text` is this amount, rounded to the decimals that `text` has. Its writer may have
+    /// kept the amount in single precision.
+    pub fn rounds_to(self, text: &str) -> bool {
+        let text = text.trim();
+        let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let written = digits.split_once('.').map_or(0, |(_, decimals)| decimals.len() as i64);
+        let decimals = written.saturating_sub(exponent.parse().unwrap_or(0)).clamp(0, 6) as u32;
+        let step = 10u64.pow(6 - decimals);
+        let single = Self::of_units(f64::from(self.units() as f32));
+        [Some(self), single].into_iter().flatten().any(|amount| {
+            read(text).is_some_and(|(micros, _)| micros.0 == (amount.0 + step / 2) / step * step)
+        })
     }
 
     /// `None` if `text` has more than six decimals.
@@ -41,6 +58,24 @@ impl Micros {
 fn read(text: &str) -> Option<(Micros, f64)> {
     let units = text.trim().parse().ok()?;
     Some((Micros::of_units(units)?, units))
+}
+
+/// The amount that was meant, where binary floating point has left digits past the sixth decimal.
+fn without_noise(units: f64) -> f64 {
+    let in_micros = |units: f64| (units * PER_UNIT).round() / PER_UNIT;
+    let nearest = in_micros(units);
+    if nearest == units {
+        return units;
+    }
+    let (text, single) = (units.to_string(), units as f32);
+    let decimals = text.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+    // A single that was printed in full. Above 16, its error can pass half a micro.
+    let shortest = single.to_string().parse().unwrap_or(units);
+    if format!("{single:.decimals$}") == text && in_micros(shortest) == shortest {
+        return shortest;
+    }
+    let is_near = (units - nearest).abs() <= units * f64::from(2.0 * f32::EPSILON);
+    if decimals > MAX_MEANT_DECIMALS && is_near { nearest } else { units }
 }
 
 /// How many impressions one bid buys, in millionths. A screen in a street counts for many.
@@ -138,8 +173,27 @@ mod tests {
             let text = format!("{}.{:06}", micros / 1_000_000, micros % 1_000_000);
             assert_eq!(Micros::exact(&text), Some(Micros(micros)));
             assert_eq!(Micros::rounded_up(&text), Some(Micros(micros)));
-            assert_eq!(Micros::rounded_up(&format!("{text}1")), Some(Micros(micros + 1)));
             assert_eq!(Micros::exact(&format!("{text}1")), None);
+            let longer = format!("{text}1");
+            let is_a_single = format!("{:.7}", longer.parse::<f32>().unwrap()) == longer;
+            assert!(is_a_single || Micros::rounded_up(&longer) == Some(Micros(micros + 1)));
+        }
+    }
+
+    #[test]
+    fn every_price_in_cents_survives_singles_and_sums_of_doubles() {
+        for cents in 1..20_000u32 {
+            let (single, double) = (cents as f32 / 100.0, f64::from(cents) * 0.01);
+            let next = f64::from(cents) / 100.0;
+            let texts = [f64::from(single), double, next.next_up()].map(|it| it.to_string());
+            for text in texts.into_iter().chain([format!("{single:.9}")]) {
+                let meant = Some(Micros(u64::from(cents) * 10_000));
+                assert_eq!(
+                    [Micros::rounded_up(&text), Micros::nearest(&text)],
+                    [meant; 2],
+                    "{text}"
+                );
+            }
         }
     }
 }

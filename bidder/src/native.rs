@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::campaigns::{Assets, Image};
-use crate::request::{Asset, NativeRequest};
+use crate::request::{Asset, IMAGE_METHOD, IMPRESSION_EVENT, NativeRequest};
 
 enum Filling<'c> {
     Title(&'c str),
@@ -18,7 +18,12 @@ pub(crate) fn can_fill(request: &NativeRequest, assets: &Assets) -> bool {
         && request.assets.iter().any(|wanted| is_filled(&wanted.asset))
 }
 
-pub(crate) fn markup(request: &NativeRequest, assets: &Assets, click_url: &str) -> String {
+pub(crate) fn markup(
+    request: &NativeRequest,
+    assets: &Assets,
+    click_url: &str,
+    bill_url: &str,
+) -> String {
     let filled = request.assets.iter().filter_map(|wanted| {
         Some(match filling(&wanted.asset, assets)? {
             Filling::Title(text) => json!({"id": wanted.id, "title": {"text": text}}),
@@ -28,7 +33,13 @@ pub(crate) fn markup(request: &NativeRequest, assets: &Assets, click_url: &str) 
             }
         })
     });
-    let response = json!({"assets": Value::from_iter(filled), "link": {"url": click_url}});
+    let mut response = json!({"assets": Value::from_iter(filled), "link": {"url": click_url}});
+    if request.has_event_tracker {
+        response["eventtrackers"] =
+            json!([{"event": IMPRESSION_EVENT, "method": IMAGE_METHOD, "url": bill_url}]);
+    } else {
+        response["imptrackers"] = json!([bill_url]);
+    }
     if request.is_wrapped { json!({"native": response}) } else { response }.to_string()
 }
 

@@ -43,11 +43,11 @@ reasons! {
     Duration "duration" "the creative's duration is not allowed",
     Language "language" "the creative's language is not allowed",
     Assets "assets" "the creative cannot fill the native request's assets",
-    Insecure "secure" "the impression needs HTTPS, and the creative or its click URL uses HTTP",
+    Insecure "secure" "the impression needs HTTPS, and the creative or its notice URLs use HTTP",
     When "when" "the campaign's `when` is not true",
     Cap "cap" "the user has reached the frequency cap",
     Price "price" "the campaign's price did not come to a number above zero",
     Floor "floor" "the price is under the floor",
-    Budget "budget" "this node has no allowance: the budget is spent, paced, or held by bids in flight",
+    Budget "budget" "this node has no allowance: the budget is spent, paced, or held by bids that are in flight or unbilled",
     Deadline "deadline" "the auction ran out of time",
 }

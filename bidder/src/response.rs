@@ -5,11 +5,14 @@ use std::borrow::Cow;
 use serde::Serialize;
 
 use crate::auction::Winner;
-use crate::campaigns::{CLICK_MACRO, Campaigns};
+use crate::campaigns::{BILL_MACRO, CLICK_MACRO, Campaigns};
 use crate::money::Currency;
 use crate::native;
-use crate::notice::NoticeKind;
+use crate::notice::{LOSS_MACRO, NoticeKind};
 use crate::request::Format;
+
+/// OpenRTB's loss reason "Impression Opportunity Expired".
+const EXPIRED: &str = "2";
 
 #[derive(Serialize)]
 struct Response<'a> {
@@ -34,6 +37,7 @@ pub(crate) struct Bid<'a> {
     price: f64,
     nurl: String,
     burl: String,
+    lurl: String,
     adm: Cow<'a, str>,
     adomain: [&'a str; 1],
     cid: &'a str,
@@ -61,7 +65,7 @@ pub(crate) struct Bid<'a> {
     dur: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     protocol: Option<u32>,
-    /// How many seconds its billing notice may take.
+    /// For how many seconds it holds money or a place in a cap, unless a notice comes.
     #[serde(skip_serializing_if = "Option::is_none")]
     exp: Option<u64>,
 }
@@ -76,15 +80,18 @@ impl<'a> Bid<'a> {
     ) -> Self {
         let (campaign, creative) = campaigns.get(offer);
         let media = lot.impression.media_for(creative.format);
-        let adm = match media.and_then(|media| media.native.as_ref()) {
-            Some(wanted) => {
-                native::markup(wanted, &creative.assets, &url(NoticeKind::Click)).into()
+        let burl = url(NoticeKind::Bill);
+        let mut adm = Cow::from(&creative.markup);
+        if let Some(wanted) = media.and_then(|media| media.native.as_ref()) {
+            adm = native::markup(wanted, &creative.assets, &url(NoticeKind::Click), &burl).into();
+        } else {
+            if creative.has_click_url {
+                adm = adm.replace(CLICK_MACRO, &for_html(&url(NoticeKind::Click))).into();
             }
-            None if creative.has_click_url => {
-                creative.markup.replace(CLICK_MACRO, &for_html(&url(NoticeKind::Click))).into()
+            if creative.has_bill_url {
+                adm = adm.replace(BILL_MACRO, &for_html(&burl)).into();
             }
-            None => creative.markup.as_str().into(),
-        };
+        }
         let language = creative.language.as_deref();
         Self {
             seat: campaign.seat.as_deref(),
@@ -92,7 +99,8 @@ impl<'a> Bid<'a> {
             impid: &lot.impression.id,
             price: price.bid.units(),
             nurl: url(NoticeKind::Win),
-            burl: url(NoticeKind::Bill),
+            burl,
+            lurl: url(NoticeKind::Loss),
             adm,
             adomain: [&campaign.adomain],
             cid: &campaign.id,
@@ -120,7 +128,7 @@ impl<'a> Bid<'a> {
 }
 
 pub(crate) fn encode(request_id: &str, currency: Currency, bids: Vec<Bid<'_>>) -> Vec<u8> {
-    let (mut json, mut seatbid) = (Vec::with_capacity(1280 * bids.len()), Vec::<Seat>::new());
+    let (mut json, mut seatbid) = (Vec::with_capacity(1664 * bids.len()), Vec::<Seat>::new());
     for bid in bids {
         match seatbid.iter_mut().find(|it| it.seat == bid.seat) {
             Some(seat) => seat.bid.push(bid),
@@ -130,6 +138,17 @@ pub(crate) fn encode(request_id: &str, currency: Currency, bids: Vec<Bid<'_>>) -
     let response = Response { id: request_id, cur: currency.as_str(), seatbid };
     serde_json::to_writer(&mut json, &response).expect("plain data always encodes into a Vec");
     json
+}
+
+/// For a response that no exchange will see: the path and query of a loss notice, for each bid that
+/// holds something.
+pub fn withdrawals(response: &[u8]) -> Vec<String> {
+    let response: serde_json::Value = serde_json::from_slice(response).unwrap_or_default();
+    let seats = response["seatbid"].as_array().into_iter().flatten();
+    let bids = seats.filter_map(|seat| seat["bid"].as_array()).flatten();
+    let urls = bids.filter(|bid| bid["exp"].is_u64()).filter_map(|bid| bid["lurl"].as_str());
+    let targets = urls.filter_map(|url| url.get(url.rfind(NoticeKind::Loss.path())?..));
+    targets.map(|target| target.replace(LOSS_MACRO, EXPIRED)).collect()
 }
 
 /// Quotes and brackets too: the URL's base may come from a `Host` header.

@@ -81,6 +81,17 @@ impl<'a> Gpp<'a> {
             _ => !applicable.names(id),
         })
     }
+
+    /// By the US sections. TCF EU's is a matter for the GDPR rule.
+    pub fn permits_precise_location(&self, applicable: Applicable) -> bool {
+        self.sections.iter().enumerate().all(|(id, section)| match section {
+            _ if matches!(id, TCF_EU | US_PRIVACY) => true,
+            Some(text) if applicable == Applicable::AllPresent || applicable.names(id) => {
+                us_sections::read(id, text).is_some_and(|permits| permits.precise_location)
+            }
+            _ => true,
+        })
+    }
 }
 
 fn section_permits(id: usize, text: &str) -> bool {
@@ -88,7 +99,7 @@ fn section_permits(id: usize, text: &str) -> bool {
         // What it says is a matter for the GDPR rule.
         TCF_EU => tcf::permits(text, None).is_some(),
         US_PRIVACY => us_privacy::permits(text) == Some(true),
-        _ => us_sections::permits(id, text) == Some(true),
+        _ => us_sections::read(id, text).is_some_and(|permits| permits.profile),
     }
 }
 

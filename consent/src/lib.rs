@@ -1,4 +1,5 @@
-//! Decides from a request's privacy strings whether the bidder may use the user's profile.
+//! Decides from a request's privacy strings whether the bidder may use the user's profile, and
+//! their precise location.
 //! `docs/consent.md` has the rules. Nothing here allocates, and time is linear in the input.
 //!
 //! Each reader's `permits` returns `None` for a string that it cannot read.
@@ -48,6 +49,15 @@ pub fn objection(signals: &Signals<'_>, vendor: Option<u16>) -> Option<Objection
     }
 }
 
+/// Whether a user without an [`objection`] may also be told apart by where exactly they are.
+pub fn permits_precise_location(signals: &Signals<'_>) -> bool {
+    let applicable = Applicable::new(signals.gpp_sections);
+    let is_opted_in = |text| tcf::has_precise_location(text) == Some(true);
+    let is_permitted = |gpp: Gpp<'_>| gpp.permits_precise_location(applicable);
+    (!gdpr_applies(signals, applicable) || all_tcf_strings(signals, is_opted_in))
+        && present(signals.gpp).all(|text| Gpp::parse(text).is_some_and(is_permitted))
+}
+
 fn gdpr_applies(signals: &Signals<'_>, applicable: Applicable) -> bool {
     if signals.gdpr.contains(&true) || applicable.names_tcf_eu() {
         return true;
@@ -58,8 +68,13 @@ fn gdpr_applies(signals: &Signals<'_>, applicable: Applicable) -> bool {
 }
 
 fn has_gdpr_consent(signals: &Signals<'_>, vendor: Option<u16>) -> bool {
+    all_tcf_strings(signals, |text| tcf::permits(text, vendor) == Some(true))
+}
+
+/// False if there is none.
+fn all_tcf_strings<'a>(signals: &Signals<'a>, passes: impl Fn(&'a str) -> bool) -> bool {
     let mut strings = present(signals.tcf).chain(tcf_inside_gpp(signals)).peekable();
-    strings.peek().is_some() && strings.all(|text| tcf::permits(text, vendor) == Some(true))
+    strings.peek().is_some() && strings.all(passes)
 }
 
 fn tcf_inside_gpp<'a>(signals: &Signals<'a>) -> impl Iterator<Item = &'a str> {

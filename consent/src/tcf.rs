@@ -27,6 +27,14 @@ pub fn permits(text: &str, vendor: Option<u16>) -> Option<bool> {
     Some(permitted && vendor != 0)
 }
 
+/// Whether the user has opted in to special feature 1, "Use precise geolocation data".
+pub fn has_precise_location(text: &str) -> Option<bool> {
+    let mut bits = Bits::new(text.split('.').next()?)?;
+    bits.expect(6, 2)?; // Version
+    bits.skip(134)?; // Created to UseNonStandardTexts
+    bits.flag()
+}
+
 fn core_permits(mut bits: Bits<'_>, vendor: u32) -> Option<bool> {
     bits.expect(6, 2)?; // Version
     bits.skip(132)?; // Created to TcfPolicyVersion

@@ -3,6 +3,8 @@
 use crate::bits::Bits;
 
 const NATIONAL: usize = 7;
+const CALIFORNIA: usize = 8;
+const OREGON: usize = 15;
 const MARYLAND: usize = 24;
 const RHODE_ISLAND: usize = 27;
 
@@ -16,11 +18,17 @@ const NATIONAL_V1_ANSWER_BITS: usize = 54;
 /// known child, and the rest.
 type Layout = [usize; 5];
 
+#[derive(Clone, Copy)]
+pub struct Permits {
+    pub profile: bool,
+    pub precise_location: bool,
+}
+
 /// `None` also for an id that is not a US section's.
-pub fn permits(id: usize, text: &str) -> Option<bool> {
+pub fn read(id: usize, text: &str) -> Option<Permits> {
     let mut segments = text.split('.').map(Bits::new);
     if (MARYLAND..=RHODE_ISLAND).contains(&id) {
-        return headed_section_permits(id, segments);
+        return read_headed_section(id, segments);
     }
     let mut core = segments.next()??;
     let version = core.int(6)?;
@@ -31,11 +39,21 @@ pub fn permits(id: usize, text: &str) -> Option<bool> {
         (_, 1) => state_layout(id)?,
         _ => return None,
     };
-    let mut permitted = answers_permit(core, layout)?;
+    let mut permits = read_answers(id, core, layout)?;
     for subsection in segments {
-        permitted &= gpc_permits(subsection?)?;
+        permits.profile &= gpc_permits(subsection?)?;
     }
-    Some(permitted)
+    Some(permits)
+}
+
+/// Which kind of sensitive data precise geolocation is, from 1. Colorado has only seven kinds, and
+/// it is not among them.
+fn location_number(id: usize) -> usize {
+    match id {
+        CALIFORNIA => 3,
+        OREGON => 11,
+        _ => 8,
+    }
 }
 
 fn state_layout(id: usize) -> Option<Layout> {
@@ -62,10 +80,10 @@ fn state_layout(id: usize) -> Option<Layout> {
 
 /// Maryland, Indiana, Kentucky and Rhode Island. Their specifications put a header before the
 /// core, and the IAB's JavaScript library leaves it out.
-fn headed_section_permits<'a>(
+fn read_headed_section<'a>(
     id: usize,
     mut segments: impl Iterator<Item = Option<Bits<'a>>>,
-) -> Option<bool> {
+) -> Option<Permits> {
     let mut core = segments.next()??;
     let mut announced = None;
     // A header starts with the section's id, and a core with the MSPA's version, which is far lower.
@@ -81,14 +99,17 @@ fn headed_section_permits<'a>(
     }
     core.skip(6)?; // MspaVersion
     // Two answers about the MSPA come first, and count as notices here.
-    let permitted =
-        answers_permit(core, if id == MARYLAND { [5, 2, 0, 0, 1] } else { [5, 2, 0, 1, 1] })?;
-    let subsection_permits = match subsection {
-        None => true,
-        Some(gpc) if id == MARYLAND => gpc_permits(gpc?)?,
-        Some(sensitive_data) => answers_permit(sensitive_data?, [0, 0, 8, 0, 0])?,
-    };
-    Some(permitted && subsection_permits)
+    let layout = if id == MARYLAND { [5, 2, 0, 0, 1] } else { [5, 2, 0, 1, 1] };
+    let mut permits = read_answers(id, core, layout)?;
+    match subsection {
+        None => {}
+        Some(gpc) if id == MARYLAND => permits.profile &= gpc_permits(gpc?)?,
+        Some(sensitive_data) => {
+            permits.precise_location =
+                read_answers(id, sensitive_data?, [0, 0, 8, 0, 0])?.precise_location;
+        }
+    }
+    Some(permits)
 }
 
 fn header_announces_subsection(id: usize, mut header: Bits<'_>) -> Option<bool> {
@@ -102,24 +123,26 @@ fn header_announces_subsection(id: usize, mut header: Bits<'_>) -> Option<bool> 
     }
 }
 
-fn answers_permit(
+fn read_answers(
+    id: usize,
     mut bits: Bits<'_>,
     [notices, opt_outs, sensitive_data, known_child, rest]: Layout,
-) -> Option<bool> {
-    let mut permitted = true;
-    for (count, decides) in [
-        (notices, false),
-        (opt_outs, true),
-        (sensitive_data, false),
-        (known_child, true),
-        (rest, false),
-    ] {
-        for _ in 0..count {
+) -> Option<Permits> {
+    // A bit for each of the next answers that is a refusal, from bit 1.
+    let mut refusals = |count: usize| {
+        (1..=count).try_fold(0u32, |refusals, number| {
             let answer = bits.int(2).filter(|&answer| answer != UNDEFINED)?;
-            permitted &= !(decides && answer == REFUSED);
-        }
-    }
-    Some(permitted)
+            Some(refusals | u32::from(answer == REFUSED) << number)
+        })
+    };
+    refusals(notices)?;
+    let (opted_out, sensitive) = (refusals(opt_outs)?, refusals(sensitive_data)?);
+    let for_a_child = refusals(known_child)?;
+    refusals(rest)?;
+    Some(Permits {
+        profile: opted_out == 0 && for_a_child == 0,
+        precise_location: sensitive >> location_number(id) & 1 == 0,
+    })
 }
 
 fn gpc_permits(mut bits: Bits<'_>) -> Option<bool> {

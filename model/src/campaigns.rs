@@ -44,6 +44,11 @@ pub enum BidderCall {
     Refresh,
     List,
     Count,
+    /// Another node has answered this notice of a bid that was made here.
+    Settle {
+        path: String,
+        query: String,
+    },
 }
 
 /// Asks why each campaign, or `only` one, would win or lose a bid request.

@@ -192,6 +192,11 @@ pub fn feature_key(user: &UserId, name: &str) -> String {
     ["{", user.as_str(), "}:f:", name].concat()
 }
 
+/// Holds the user's bids that take a place in a frequency cap.
+pub fn cap_holds_key(user: &UserId) -> String {
+    ["{", user.as_str(), "}:roost:bids"].concat()
+}
+
 /// The feature that `key` holds, if it has the form `{USER}:f:NAME`.
 pub fn feature_name(key: &[u8]) -> Option<&str> {
     let rest = key.strip_prefix(b"{")?;

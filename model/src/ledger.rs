@@ -63,15 +63,62 @@ impl Unpriced {
     }
 }
 
+/// What a notice says that its bid costs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Charge {
+    /// The bid has won, and is not billed yet.
+    Won,
+    /// It is billed for so many nanos.
+    Priced(u64),
+    Unpriced(Unpriced),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Booking {
     pub account: Account,
     /// The bid's unique id, of up to 1,024 bytes.
     pub bid: String,
-    /// No repeat can come after this.
+    /// No notice of the bid can come after this.
     pub expires_ms: u64,
+    /// What the bid costs at its full price.
+    pub bid_nanos: u64,
+    pub charge: Charge,
+}
+
+impl Booking {
+    /// What it counts for against the budget. The exchange may still bill an unpriced notice.
+    pub fn nanos(&self) -> u64 {
+        match self.charge {
+            Charge::Priced(nanos) => nanos,
+            Charge::Unpriced(Unpriced::Audit) => 0,
+            Charge::Won | Charge::Unpriced(_) => self.bid_nanos,
+        }
+    }
+}
+
+/// How the embedded backend keeps a bid that has won and is not billed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Win {
+    pub account: Account,
     pub nanos: u64,
-    pub unpriced: Option<Unpriced>,
+    pub expires_ms: u64,
+}
+
+impl Stored<'_> for Win {
+    const WHAT: &'static str = "won bid";
+    const FORMAT: u8 = 1;
+}
+
+/// How the embedded backend keeps the sum of an account's [`Win`]s.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unbilled {
+    pub wins: u64,
+    pub nanos: u64,
+}
+
+impl Stored<'_> for Unbilled {
+    const WHAT: &'static str = "sum of won bids";
+    const FORMAT: u8 = 1;
 }
 
 /// Each sum is exact, and stops at `i64::MAX`.
@@ -80,7 +127,7 @@ pub struct Spend {
     pub account: Account,
     pub nanos: u64,
     pub impressions: u64,
-    /// The sum of the unpriced bookings.
+    /// The sum of the unpriced bookings that no price has followed.
     pub doubtful_nanos: u64,
     /// How many there were, in the order of [`Unpriced::ALL`].
     pub unpriced: [u64; 5],
@@ -97,7 +144,7 @@ impl Stored<'_> for Spend {
     const FORMAT: u8 = 1;
 }
 
-/// Who draws, and when.
+/// Who draws, and when by the ledger's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Holder {
     pub id: u64,

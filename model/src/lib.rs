@@ -25,7 +25,9 @@ pub use codec::{DecodeError, Stored};
 pub use event::{
     Attributes, BatchError, Data, Envelope, Event, EventError, Packed, PackedEvent, parse_time,
 };
-pub use layout::{Address, Area, Layout, Place, Slot, Span, feature_key, feature_name};
+pub use layout::{
+    Address, Area, Layout, Place, Slot, Span, cap_holds_key, feature_key, feature_name,
+};
 pub use record::{Entry, Record, Version};
 pub use table::{Assignment, Claim, Epoch, Member, Session, Table};
 pub use time::{Clock, SystemClock};

@@ -70,6 +70,7 @@ impl Monitored for Monitor {
                 count,
             );
         }
+        self.bidding.outcomes.measure(&core.options.name, metrics);
         for (kind, count) in self.bidding.notices.counts() {
             metrics.counter(
                 "roost_notices_total",

@@ -91,7 +91,8 @@ impl Node {
             Core::new(backend, Arc::new(SystemClock), &within_memory_cap(settings), core_options);
         let pulled = core.load_shared().await;
 
-        let (board, bidding) = (Board::new(options.tasks), Bidding::new(&core, options.campaigns)?);
+        let (board, bidding) =
+            (Board::new(options.tasks), Bidding::new(&core, courier.clone(), options.campaigns)?);
         let bidder = bidding.bidder.clone();
         let flows =
             Flows::start(&core, board.clone(), bidder, courier.clone(), options.sandbox).await?;

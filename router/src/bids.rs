@@ -8,20 +8,19 @@ use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
 use roost_bidder::{Tally, notice_key};
-use roost_model::{Slot, UserHash};
+use roost_model::{Session, Slot, UserHash};
 use roost_net::{Body, Failure, Patience, Payload, Target, headers, no_bid, read_bid_request};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Router;
 use crate::forwarded::Hop;
 use crate::proxy::{host_of, origin_form, user_header};
+use crate::withdrawal::{AWAIT_OVERDUE, Awaited};
 
 /// An auction does not wait for a failover. This covers a planned move.
 const HOLD: Duration = Duration::from_millis(6);
 /// A timer fires up to this late.
 const TIMER_SLACK: Duration = Duration::from_millis(1);
-/// How long an answer that has missed its deadline still counts toward its node's backlog.
-const AWAIT_OVERDUE: Duration = Duration::from_secs(1);
 const TROUBLES: [&str; 3] = ["deadline", "overload", "unavailable"];
 
 /// For how this process's bid requests ended.
@@ -83,49 +82,51 @@ impl Router {
         head: Parts,
         json: Bytes,
     ) -> Response<Body> {
-        let owner = || self.courier.table().slots.get(slot.index()).and_then(|it| it.owner);
         let left = deadline.saturating_duration_since(Instant::now());
         if left <= TIMER_SLACK {
             return no_bid("deadline");
         }
-        if self.backlogs.is_shedding(owner) {
+        if self.backlogs.is_shedding(|| self.owner_of(slot)) {
             return no_bid("overload");
         }
-        let patience = Patience { hold: HOLD.min(left / 2), reply: left + AWAIT_OVERDUE };
-        let router = self.clone();
-        let mut sending = Box::pin(async move {
+        // A node that has stalled makes its bids when it goes on, however late that is.
+        let reply = left + AWAIT_OVERDUE.max(self.settings.bidder.flight_time);
+        let (patience, router) = (Patience { hold: HOLD.min(left / 2), reply }, self.clone());
+        let mut awaited = Awaited { router: self, slot, request_bytes: json.len(), answer: None };
+        let answer = awaited.answer.insert(Box::pin(async move {
             router.courier.send(Target::Slot(slot), &head, &Payload::Whole(json), patience).await
-        });
-        match timeout_at(deadline - TIMER_SLACK, &mut sending).await {
+        }));
+        let Ok(answered) = timeout_at(deadline - TIMER_SLACK, answer).await else {
+            return no_bid("deadline");
+        };
+        awaited.answer = None;
+        match answered {
             // The thread may have been kept from its timers.
-            Ok(Ok(response)) if response.status().is_success() && Instant::now() > deadline => {
+            Ok(response) if response.status().is_success() && Instant::now() > deadline => {
+                awaited.answer = Some(Box::pin(std::future::ready(Ok(response))));
                 no_bid("deadline")
             }
-            Ok(Ok(response)) => response,
-            Ok(Err(_)) => no_bid("unavailable"),
-            Err(_) => {
-                if let Some(node) = owner() {
-                    let router = self.clone();
-                    router.backlogs.add(node);
-                    tokio::spawn(async move {
-                        drop(sending.await);
-                        router.backlogs.remove(node);
-                    });
-                }
-                no_bid("deadline")
-            }
+            Ok(response) => response,
+            Err(_) => no_bid("unavailable"),
         }
     }
 
-    /// The node checks the signature. We need only the slot.
+    pub(crate) fn owner_of(&self, slot: Slot) -> Option<Session> {
+        self.courier.table().slots.get(slot.index())?.owner
+    }
+
     pub(crate) async fn notice(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
-        let head = bare(request.into_parts().0)?;
+        self.pass_notice(&bare(request.into_parts().0)?).await
+    }
+
+    /// The node checks the signature. We need only the slot.
+    pub(crate) async fn pass_notice(&self, head: &Parts) -> Result<Response<Body>, Failure> {
         let key = (head.uri.query().and_then(notice_key))
             .ok_or_else(|| Failure::bad_request("this is not a notice URL from a bid"))?;
         let target = Target::Slot(self.courier.layout().place(key).slot);
         let patience = Patience::for_calls(&self.settings.timeouts);
         let nothing = Payload::Whole(Bytes::new());
-        self.courier.send(target, &head, &nothing, patience).await
+        self.courier.send(target, head, &nothing, patience).await
     }
 }
 

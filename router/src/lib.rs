@@ -7,6 +7,7 @@ mod identity;
 mod proxy;
 mod request_log;
 mod sync;
+mod withdrawal;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -20,12 +21,14 @@ use roost_model::{Clock, Event, SystemClock, TopicName, UserId};
 use roost_net::{
     Body, Caller, Courier, Failure, Handler, Patience, Route, read_body, refuse_batch,
 };
+use tokio::sync::Semaphore;
 
 use crate::backlog::Backlogs;
 use crate::bids::bid_tally;
 use crate::forwarded::Hop;
 use crate::identity::Identities;
 use crate::request_log::RequestLog;
+use crate::withdrawal::MAX_STALLED_BYTES;
 
 /// Anyone may post these, and they are read on a thread that also serves bids.
 const MAX_PUBLIC_EVENTS: usize = 100;
@@ -35,6 +38,8 @@ pub struct Router {
     identities: Identities,
     settings: Settings,
     backlogs: Backlogs,
+    /// Has a permit for each byte that the requests at stalled nodes may take.
+    stalled: Semaphore,
     log: RequestLog,
     pub bids: Arc<Tally>,
     pub traffic: Arc<Traffic>,
@@ -56,6 +61,7 @@ impl Router {
             identities: Identities::new(settings),
             settings: settings.clone(),
             backlogs: Backlogs::default(),
+            stalled: Semaphore::new(MAX_STALLED_BYTES),
             log: RequestLog::default(),
             bids: Arc::new(bid_tally()),
             traffic: Arc::new(Traffic::new(Route::NAMES, threads)),

@@ -16,8 +16,20 @@ pub(crate) enum Origin {
     Client,
     /// Gated, and never refused.
     Flush,
+    /// Not gated, and refused when the store is full.
+    Bid,
     /// Neither gated nor refused.
     Feature,
+}
+
+impl Origin {
+    fn is_gated(self) -> bool {
+        matches!(self, Self::Client | Self::Flush)
+    }
+
+    fn may_be_refused(self) -> bool {
+        matches!(self, Self::Client | Self::Bid)
+    }
 }
 
 pub(crate) struct Cell<'a> {
@@ -54,7 +66,7 @@ impl<'a> Cell<'a> {
             return self.delete();
         }
         let size = Packed::size_for(self.key, item.value);
-        if self.origin == Origin::Client
+        if self.origin.may_be_refused()
             && size > self.listing().size
             && self.store.memory.is_over(Threshold::RefuseGrowth)
         {
@@ -140,14 +152,14 @@ impl<'a> Cell<'a> {
     #[inline]
     fn commit(&mut self, item: &Item<'_>, size: usize) -> Result<Header, Blocked> {
         let Store { dirty, options, .. } = self.store;
-        if self.origin == Origin::Client && dirty.bytes() >= options.max_unshipped_bytes {
+        if self.origin.may_be_refused() && dirty.bytes() >= options.max_unshipped_bytes {
             return Err(Blocked::Full(Shortage::Unshipped));
         }
         self.wrote = true;
         Ok(Header {
             version: self.next_version(),
             cas: item.cas,
-            generation: dirty.list(self.key, self.listing(), size, self.origin != Origin::Feature),
+            generation: dirty.list(self.key, self.listing(), size, self.origin.is_gated()),
             expires_at: item.expires_at,
             flags: item.flags,
             accessed: seconds(self.now_ms),

@@ -61,6 +61,42 @@ impl Store {
         })
     }
 
+    /// The key's live value, and a revision that each write changes, a delete too.
+    pub fn read_revision(
+        &self,
+        key: &[u8],
+        place: Place,
+        now_ms: u64,
+    ) -> Result<(u64, Option<Vec<u8>>), Blocked> {
+        let partition = self.slot(place.slot).read();
+        partition.admit(Some(place))?;
+        Ok(partition.table.index.look(self.hashed(key), |held| {
+            let value = held.and_then(|item| item.live(now_ms)).map(|item| item.value.to_vec());
+            (held.map_or(0, |item| item.header().cas), value)
+        }))
+    }
+
+    /// Sets the key, unless it was written since [`read_revision`](Self::read_revision) gave
+    /// `revision`. An expiry in the past deletes it. No gate waits for the write.
+    pub fn replace(
+        &self,
+        key: &[u8],
+        place: Place,
+        revision: u64,
+        (value, expires_at): (&[u8], u64),
+        now_ms: u64,
+    ) -> Result<bool, Blocked> {
+        let partition = &*self.slot(place.slot).read();
+        partition.admit(Some(place))?;
+        partition.table.modify(self.hashed(key), |held| {
+            if held.as_ref().map_or(0, |item| item.header().cas) != revision {
+                return Ok(false);
+            }
+            let mut cell = Cell::new(self, partition, key, held, Origin::Bid, now_ms);
+            cell.set(Item { value, expires_at, ..Item::default() }).map(|_| true)
+        })
+    }
+
     /// Sets a feature, or deletes it for `None`, if its slot is open under `epoch`.
     ///
     /// No gate waits for the write, it needs no loaded user, and a full store takes it too.

@@ -199,4 +199,7 @@ pub trait Topics: Send + Sync {
     /// [`read`](Self::read) describe. The claim must be for the user's slot, which keeps for ever
     /// a digest of the id with its highest `at_ms`. False, with nothing changed, if it is fenced.
     async fn erase(&self, claim: Claim, user: &UserId, at_ms: u64) -> Result<bool>;
+
+    /// The time up to which `user` is erased, if they ever were.
+    async fn erased_until(&self, user: &UserId) -> Result<Option<u64>>;
 }

@@ -1,10 +1,12 @@
 //! The embedded ledger's sums, and the marks by which it takes each booking once.
 
-use roost_model::Stored;
-use roost_model::ledger::{Account, Booking, Spend};
+use std::ops::Range;
 
-use super::keys;
+use roost_model::Stored;
+use roost_model::ledger::{Account, Booking, Charge, Spend, Unpriced};
+
 use super::kv::{Lookup, Transaction, View};
+use super::{keys, wins};
 use crate::Result;
 use crate::accounts::{MAX_SUM, Sweep, mark_expiry, name_of};
 use crate::checks::{damaged, decoded};
@@ -14,37 +16,62 @@ pub fn spend_of(edit: &Transaction<'_>, account: &Account) -> Result<Option<Spen
     decoded(edit.get(&keys::spend(account.day, name_of(account).as_bytes()))?)
 }
 
-/// Returns whether the booking was fresh.
+/// Returns whether the booking was fresh. `redis/lua/bookings.lua` says what the marks mean.
 pub fn book(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) -> Result<bool> {
-    let mark = |kind: &[u8]| [kind, one.bid.as_bytes()].concat();
-    let is_marked = |mark: &[u8]| edit.get(&keys::booked(shard, mark)).map(|found| found.is_some());
-    let own = mark(if one.unpriced.is_some() { b"u" } else { b"p" });
-    if is_marked(&own)? || (one.unpriced.is_some() && is_marked(&mark(b"p"))?) {
-        return Ok(false);
+    let mark = |letter: u8| [&[letter], one.bid.as_bytes()].concat();
+    let is_marked = |letter| edit.get(&keys::booked(shard, &mark(letter))).map(|it| it.is_some());
+    let (refused_by, leaves): (&[u8], &[u8]) = match one.charge {
+        Charge::Won => (b"pu", b""),
+        Charge::Priced(_) => (b"p", b"p"),
+        Charge::Unpriced(Unpriced::Audit) => (b"pua", b"a"),
+        Charge::Unpriced(_) => (b"pu", b"ud"),
+    };
+    for letter in refused_by {
+        if is_marked(*letter)? {
+            return Ok(false);
+        }
     }
+    let was_doubtful = is_marked(b'd')?;
     let expiry = mark_expiry(one, now_ms);
-    edit.put(keys::booked(shard, &own), []);
-    edit.put(keys::booked_until(shard, expiry, &own), []);
+    for letter in leaves {
+        edit.put(keys::booked(shard, &mark(*letter)), []);
+        edit.put(keys::booked_until(shard, expiry, &mark(*letter)), []);
+    }
     // Only after the clock was set back.
     if expiry < edit.number(&keys::swept(shard))? {
         edit.put(keys::swept(shard), expiry.to_be_bytes());
     }
-    add(edit, one)?;
+    let add = |sum: &mut u64, count: &mut u64| {
+        (*sum, *count) = (sum.saturating_add(one.nanos()).min(MAX_SUM), count.saturating_add(1));
+    };
+    match one.charge {
+        Charge::Won => wins::hold(edit, shard, now_ms, one),
+        Charge::Priced(_) => change_spend(edit, &one.account, |spend| {
+            add(&mut spend.nanos, &mut spend.impressions);
+            let doubted = if was_doubtful { one.bid_nanos } else { 0 };
+            spend.doubtful_nanos = spend.doubtful_nanos.saturating_sub(doubted);
+        }),
+        Charge::Unpriced(kind) => change_spend(edit, &one.account, |spend| {
+            add(&mut spend.doubtful_nanos, &mut spend.unpriced[kind.index()]);
+        }),
+    }?;
+    if !matches!(one.charge, Charge::Won | Charge::Unpriced(Unpriced::Audit)) {
+        wins::release(edit, shard, one.bid.as_bytes())?;
+    }
     Ok(true)
 }
 
-fn add(edit: &mut Transaction<'_>, booking: &Booking) -> Result<()> {
-    let (account, name) = (&booking.account, name_of(&booking.account));
+fn change_spend(
+    edit: &mut Transaction<'_>,
+    account: &Account,
+    change: impl FnOnce(&mut Spend),
+) -> Result<()> {
+    let name = name_of(account);
     let mut spend = spend_of(edit, account)?.unwrap_or_else(|| {
         edit.put([&keys::accounts(account.day), name.as_bytes()].concat(), []);
         Spend::nothing(account.clone())
     });
-    let (sum, count) = match booking.unpriced {
-        None => (&mut spend.nanos, &mut spend.impressions),
-        Some(kind) => (&mut spend.doubtful_nanos, &mut spend.unpriced[kind.index()]),
-    };
-    *sum = sum.saturating_add(booking.nanos).min(MAX_SUM);
-    *count = count.saturating_add(1);
+    change(&mut spend);
     edit.put(keys::spend(account.day, name.as_bytes()), spend.encode());
     Ok(())
 }
@@ -57,18 +84,27 @@ pub struct Expired {
 
 pub fn expired(view: &dyn View, shard: u16, sweep: Sweep) -> Result<Expired> {
     // Starting where the last sweep ended spares a walk over its deleted keys.
-    let from_ms = view.number(&keys::swept(shard))?.min(sweep.expired_before_ms);
-    let [start, end] =
-        [from_ms, sweep.expired_before_ms].map(|time_ms| keys::booked_until(shard, time_ms, &[]));
+    let times = view.number(&keys::swept(shard))?..sweep.expired_before_ms;
+    let key_at = |time_ms| keys::booked_until(shard, time_ms, &[]);
+    Ok(Expired { shard, marks: expiring(view, key_at, times, sweep.limit)? })
+}
+
+/// Reads keys that end in a time and a name. `key_at` gives one with an empty name.
+pub fn expiring(
+    view: &dyn View,
+    key_at: impl Fn(u64) -> Vec<u8>,
+    times: Range<u64>,
+    limit: usize,
+) -> Result<Vec<(u64, Vec<u8>)>> {
+    let [start, end] = [times.start.min(times.end), times.end].map(key_at);
     let expiry_start = start.len() - size_of::<u64>();
     let read = |pair: Result<(Vec<u8>, _)>| {
         let (key, _) = pair?;
         let parts = key.get(expiry_start..).and_then(<[u8]>::split_first_chunk);
-        let (expiry, mark) = parts.ok_or_else(|| damaged("booking's mark"))?;
-        Ok((u64::from_be_bytes(*expiry), mark.to_vec()))
+        let (expiry, name) = parts.ok_or_else(|| damaged("booking's expiry"))?;
+        Ok((u64::from_be_bytes(*expiry), name.to_vec()))
     };
-    let found = view.range(KeyRange { start, end: Some(end) }).take(sweep.limit);
-    Ok(Expired { shard, marks: found.map(read).collect::<Result<_>>()? })
+    view.range(KeyRange { start, end: Some(end) }).take(limit).map(read).collect()
 }
 
 impl Expired {

@@ -9,6 +9,7 @@ use roost_model::ledger::{Draw, Grant, Holder, Holders, Holds, LiveHolder};
 use super::bookings::spend_of;
 use super::keys;
 use super::kv::{Lookup, Transaction};
+use super::wins::unbilled;
 use crate::Result;
 use crate::accounts::{SHORT_MS, grant_of};
 use crate::checks::decoded;
@@ -46,7 +47,8 @@ pub fn draw(
     holds.held.retain(|(id, _)| *id != holder.id && live.contains(id));
 
     let spent = spend_of(edit, &draw.account)?
-        .map_or(0.0, |spend| spend.nanos as f64 + spend.doubtful_nanos as f64);
+        .map_or(0.0, |spend| spend.nanos as f64 + spend.doubtful_nanos as f64)
+        + unbilled(edit, &draw.account)?.nanos as f64;
     let keep = draw.keep as f64;
     let used = holds.held.iter().fold(spent + keep, |sum, &(_, nanos)| sum + nanos as f64);
     let (more, excess) = match !draw.is_needed && now_ms < holds.short_until_ms {

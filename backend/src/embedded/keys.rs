@@ -1,4 +1,5 @@
-//! The stored layout. A key is a tag byte, then big-endian fields. A change needs a new `FORMAT`.
+//! The stored layout. A key is a tag byte, then big-endian fields. A change to one needs a new
+//! `FORMAT`.
 
 use roost_model::ledger::{Account, Day};
 use roost_model::{Session, Slot, TopicName};
@@ -89,7 +90,7 @@ pub fn holds(account: &Account) -> Vec<u8> {
     [b"l", name_of(account).as_bytes()].concat()
 }
 
-/// Holds nothing. `mark` is `p` for a priced booking or `u` for another, and then the bid.
+/// Holds nothing. `mark` is a letter for what was booked, and then the bid.
 pub fn booked(shard: u16, mark: &[u8]) -> Vec<u8> {
     [&b"k"[..], &shard.to_be_bytes(), mark].concat()
 }
@@ -102,6 +103,24 @@ pub fn booked_until(shard: u16, time_ms: u64, mark: &[u8]) -> Vec<u8> {
 /// Holds a time before which none of the shard's marks expires.
 pub fn swept(shard: u16) -> Vec<u8> {
     [&b"u"[..], &shard.to_be_bytes()].concat()
+}
+
+pub fn win(shard: u16, bid: &[u8]) -> Vec<u8> {
+    [&b"W"[..], &shard.to_be_bytes(), bid].concat()
+}
+
+/// Holds nothing. It orders a shard's wins by when they expire.
+pub fn won_until(shard: u16, time_ms: u64, bid: &[u8]) -> Vec<u8> {
+    [&b"X"[..], &shard.to_be_bytes(), &time_ms.to_be_bytes(), bid].concat()
+}
+
+/// Holds a time before which none of the shard's wins expires.
+pub fn wins_swept(shard: u16) -> Vec<u8> {
+    [&b"S"[..], &shard.to_be_bytes()].concat()
+}
+
+pub fn unbilled(account: &Account) -> Vec<u8> {
+    [&b"U"[..], &account.day.to_be_bytes(), name_of(account).as_bytes()].concat()
 }
 
 /// Holds nothing. It is there if any user of the slot was erased.

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
+use roost_model::{Clock, SystemClock};
 
 use super::kv::View;
-use super::{Embedded, Pace, bookings, draws, keys};
+use super::{Embedded, Pace, bookings, draws, keys, wins};
 use crate::accounts::{ACCOUNTS_PER_PAGE, Sweep, name_of};
 use crate::checks::{check_account, check_booking, damaged, decoded};
 use crate::range::KeyRange;
@@ -14,6 +15,10 @@ use crate::{Ledger, Result};
 
 #[async_trait]
 impl Ledger for Embedded {
+    async fn now_ms(&self) -> Result<u64> {
+        Ok(SystemClock.wall_ms())
+    }
+
     async fn book(&self, now_ms: u64, asked: &[Booking]) -> Result<Vec<bool>> {
         asked.iter().try_for_each(check_booking)?;
         let with_shard = |one: &Booking| (one.account.shard(&self.cluster.layout), one.clone());
@@ -21,12 +26,18 @@ impl Ledger for Embedded {
         let mut counts = BTreeMap::<u16, usize>::new();
         asked.iter().for_each(|&(shard, _)| *counts.entry(shard).or_default() += 1);
         let find = move |view: &dyn View| -> Result<Vec<_>> {
-            let of = |(shard, count)| bookings::expired(view, shard, Sweep::new(now_ms, count));
+            let of = |(shard, count)| {
+                let sweep = Sweep::new(now_ms, count);
+                Ok((bookings::expired(view, shard, sweep)?, wins::expired(view, shard, sweep)?))
+            };
             counts.into_iter().map(of).collect()
         };
         let expired = self.view(Pace::Urgent, find).await?;
         self.edit(Pace::Urgent, move |edit| {
-            expired.into_iter().try_for_each(|marks| marks.drop_from(edit))?;
+            for (marks, wins) in expired {
+                marks.drop_from(edit)?;
+                wins.drop_from(edit)?;
+            }
             asked.iter().map(|(shard, one)| bookings::book(edit, *shard, now_ms, one)).collect()
         })
         .await
@@ -34,11 +45,16 @@ impl Ledger for Embedded {
 
     async fn draw(&self, holder: Holder, asked: &[Draw]) -> Result<Vec<Grant>> {
         asked.iter().try_for_each(|draw| check_account(&draw.account))?;
-        let asked = asked.to_vec();
+        let (asked, shards) = (asked.to_vec(), 0..self.cluster.layout.queue_shards);
+        let find = move |view: &dyn View| -> Result<Vec<_>> {
+            shards.map(|shard| wins::expired(view, shard, Sweep::new(holder.now_ms, 0))).collect()
+        };
+        let expired = self.view(Pace::Urgent, find).await?;
         self.edit(Pace::Urgent, move |edit| {
             let Some(live) = draws::enter(edit, holder)? else {
                 return Ok(vec![Grant::default(); asked.len()]);
             };
+            expired.into_iter().try_for_each(|wins| wins.drop_from(edit))?;
             asked.iter().map(|one| draws::draw(edit, holder, &live, one)).collect()
         })
         .await

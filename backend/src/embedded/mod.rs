@@ -16,6 +16,7 @@ mod roster;
 mod subscriptions;
 mod tasks;
 mod topics;
+mod wins;
 
 use std::collections::BTreeMap;
 use std::path::Path;

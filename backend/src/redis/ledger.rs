@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend, Unpriced};
+use roost_model::ledger::{Booking, Charge, Day, Draw, Grant, Holder, Spend, Unpriced};
 
 use super::Redis;
 use super::script::{BOOKINGS, Call, DRAWS};
@@ -42,14 +42,18 @@ impl Redis {
 
 #[async_trait]
 impl Ledger for Redis {
+    async fn now_ms(&self) -> Result<u64> {
+        Ok(self.master.run::<u64>(self.master.call(&BOOKINGS, "now", 0)).await? / 1000)
+    }
+
     async fn book(&self, now_ms: u64, bookings: &[Booking]) -> Result<Vec<bool>> {
         bookings.iter().try_for_each(check_booking)?;
         let layout = &self.cluster.layout;
         let shards = grouped(0..bookings.len(), |&at| bookings[at].account.shard(layout));
         let calls = shards.iter().map(|(&shard, group)| {
-            let Sweep { expired_before_ms, limit } = Sweep::new(now_ms, group.len());
+            let sweep = Sweep::new(now_ms, group.len());
             let call = self.master.call(&BOOKINGS, "book", shard).key("booked").replicated();
-            let call = call.arg((expired_before_ms, limit));
+            let call = with_wins(call.arg((sweep.expired_before_ms, sweep.limit)), sweep);
             let call = with_days(call, group.iter().map(|&at| bookings[at].account.day));
             let call = call.arg(group.len());
             group.iter().fold(call, |call, &at| with_booking(call, now_ms, &bookings[at]))
@@ -73,6 +77,7 @@ impl Ledger for Redis {
             let call = self.master.call(&DRAWS, "draw", shard).key("holders").key("holds");
             let call = call.arg(&holder.id.to_be_bytes()[..]).arg(&standing);
             let call = call.arg((holder.now_ms, SHORT_MS)).replicated();
+            let call = with_wins(call, Sweep::new(holder.now_ms, 0));
             let call = with_days(call, group.iter().map(|&at| draws[at].account.day));
             group.iter().fold(call.arg(group.len()), |call, &at| with_draw(call, &draws[at]))
         });
@@ -106,10 +111,20 @@ fn with_days(call: Call, days: impl Iterator<Item = Day>) -> Call {
     days.iter().fold(call.arg(days.len()), |call, &day| call.shelf(&spend_key(day)).arg(day))
 }
 
+/// Adds what a script's `take_wins` takes.
+fn with_wins(call: Call, sweep: Sweep) -> Call {
+    call.shelf("wins").key("unbilled").arg((sweep.now_ms, sweep.limit))
+}
+
 fn with_booking(call: Call, now_ms: u64, booking: &Booking) -> Call {
-    let kind = booking.unpriced.map_or("", Unpriced::as_str);
+    let kind = match booking.charge {
+        Charge::Won => "won",
+        Charge::Priced(_) => "priced",
+        Charge::Unpriced(kind) => kind.as_str(),
+    };
+    let [nanos, bid_nanos] = [booking.nanos(), booking.bid_nanos].map(|it| it.min(MAX_SUM));
     let call = call.arg((booking.account.day, name_of(&booking.account), &booking.bid));
-    call.arg((mark_expiry(booking, now_ms), booking.nanos.min(MAX_SUM), kind))
+    call.arg((mark_expiry(booking, now_ms), nanos, bid_nanos, kind))
 }
 
 fn with_draw(call: Call, draw: &Draw) -> Call {

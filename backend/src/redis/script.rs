@@ -26,11 +26,11 @@ macro_rules! script {
 }
 
 pub static APPEND: Script = script!("lua/slots.lua", "lua/bundles.lua", "lua/append.lua");
-pub static BOOKINGS: Script = script!("lua/days.lua", "lua/bookings.lua");
+pub static BOOKINGS: Script = script!("lua/days.lua", "lua/wins.lua", "lua/bookings.lua");
 pub static CONTROL: Script = script!("lua/control.lua");
 pub static CURSORS: Script = script!("lua/cursors.lua");
 pub static DOCUMENT: Script = script!("lua/document.lua");
-pub static DRAWS: Script = script!("lua/days.lua", "lua/draws.lua");
+pub static DRAWS: Script = script!("lua/days.lua", "lua/wins.lua", "lua/draws.lua");
 pub static MASTER: Script = script!("lua/shelf.lua", "lua/master.lua");
 pub static QUEUE: Script = script!("lua/slots.lua", "lua/shelf.lua", "lua/queue.lua");
 pub static ROSTER: Script = script!("lua/roster.lua");

@@ -51,7 +51,7 @@ impl<'a> Auction<'a> {
         currency: Option<Currency>,
         rank: usize,
     ) -> Result<Winner<'a>, Reason> {
-        self.lineup.check_running(rank, self.circumstances.now_ms)?;
+        self.lineup.check_running(rank, self.circumstances.now.wall_ms)?;
         let campaign = &self.lineup.campaigns.ranked[rank];
         let terms = impression.terms.as_ref().ok_or(Reason::Unreadable)?;
         let is_open_to_it = |lot: &Lot| match lot.deal {
@@ -107,6 +107,12 @@ impl<'a> Auction<'a> {
             Some(Ok(value)) => verdict["value"] = json!(value),
             Some(Err(cause)) => verdict["error"] = json!(cause),
             None => {}
+        }
+        if let Some(holds) = self.circumstances.holds.filter(|_| campaign.frequency_cap.is_some()) {
+            let held = holds.get().count_of(&campaign.id);
+            if held > 0 {
+                verdict["held_bids"] = json!(held);
+            }
         }
         verdict["features"] = self.features_used(campaign).into();
         verdict

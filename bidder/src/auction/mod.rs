@@ -6,7 +6,9 @@ mod merge;
 mod rules;
 
 use self::merge::Merged;
+use crate::Now;
 use crate::campaigns::Offer;
+use crate::caps::LazyHolds;
 use crate::facts::Facts;
 use crate::lineup::Lineup;
 use crate::money::{Currency, Micros};
@@ -46,10 +48,13 @@ pub(crate) struct Price {
 }
 
 pub(crate) struct Circumstances<'a> {
-    pub now_ms: u64,
+    pub now: Now,
     pub has_secure_urls: bool,
     /// The node's allowances were renewed in time.
     pub may_spend: bool,
+    /// `None` if the user's holds cannot be changed now, so that no campaign with a cap may bid.
+    pub holds: Option<&'a LazyHolds<'a>>,
+    pub unkeyed_features: &'a [String],
     pub is_late: &'a dyn Fn() -> bool,
 }
 
@@ -146,7 +151,7 @@ impl<'a> Auction<'a> {
                 Some(most) if best.is_some_and(|best| most <= best.price.worth) => break,
                 Some(most) if most < least => {
                     let running =
-                        self.lineup.check_running(offer.rank(), self.circumstances.now_ms);
+                        self.lineup.check_running(offer.rank(), self.circumstances.now.wall_ms);
                     self.miss(running.err().unwrap_or(Reason::Floor));
                     break;
                 }

@@ -1,10 +1,9 @@
 //! Every rule that an offer must pass, in the order of [`Reason`].
 
-use roost_jsflow::Value;
-
 use super::fit::check_creative;
 use super::{Auction, Lot, Price};
 use crate::campaigns::{Campaign, Creative, Offer};
+use crate::caps::{LazyHolds, count_in};
 use crate::money::{Currency, Micros, Quantity};
 use crate::reason::Reason;
 use crate::request::Media;
@@ -16,9 +15,9 @@ pub(super) fn demand(is_met: bool, otherwise: Reason) -> Result<(), Reason> {
 impl<'a> Auction<'a> {
     /// The lot must be open to the offer's campaign: one of its deals, or open if it has none.
     pub(super) fn judge(&mut self, lot: Lot<'a>, offer: Offer) -> Result<Price, Reason> {
-        let (lineup, now_ms) = (self.lineup, self.circumstances.now_ms);
+        let (lineup, now) = (self.lineup, self.circumstances.now);
         let (campaign, creative) = lineup.campaigns.get(offer);
-        lineup.check_running(offer.rank(), now_ms)?;
+        lineup.check_running(offer.rank(), now.wall_ms)?;
         let media = lot.impression.media_for(creative.format).ok_or(Reason::Format)?;
         let (floor, floor_currency) = floor_of(lot, media, creative).ok_or(Reason::Unreadable)?;
         self.check_buyer(lot, campaign)?;
@@ -27,15 +26,16 @@ impl<'a> Auction<'a> {
         let floor = rates.up(floor, floor_currency, lot.currency).ok_or(Reason::Currency)?;
         self.check_advertiser(campaign)?;
         check_creative(creative, media, &self.request.blocks)?;
-        let has_secure_click = self.circumstances.has_secure_urls || !creative.has_click_url;
+        let has_notices = creative.has_click_url || creative.has_bill_url;
+        let has_secure_notices = self.circumstances.has_secure_urls || !has_notices;
         demand(
-            !lot.impression.is_secure || creative.is_secure && has_secure_click,
+            !lot.impression.is_secure || creative.is_secure && has_secure_notices,
             Reason::Insecure,
         )?;
         if let Some(when) = &campaign.when {
             demand(self.facts.value(when, lot.impression) == Ok(true.into()), Reason::When)?;
         }
-        demand(self.is_under_cap(offer, campaign), Reason::Cap)?;
+        demand(self.is_under_cap(campaign), Reason::Cap)?;
 
         let own = self.price_of(campaign, lot).ok_or(Reason::Price)?;
         let worth = rates.down(own, campaign.currency, lot.currency);
@@ -54,7 +54,7 @@ impl<'a> Auction<'a> {
             let own = self.winners.iter().filter(|it| it.offer.rank() == offer.rank());
             let taken = own.map(|it| it.price.cost(it.lot)).sum();
             let asks = !self.is_dry && !self.request.is_test;
-            let covers = purse.covers(price.cost(lot), taken, now_ms, asks);
+            let covers = purse.covers(price.cost(lot), taken, now, asks);
             demand(covers && self.circumstances.may_spend, Reason::Budget)?;
         }
         Ok(price)
@@ -83,16 +83,20 @@ impl<'a> Auction<'a> {
         )
     }
 
-    fn is_under_cap(&mut self, offer: Offer, campaign: &'a Campaign) -> bool {
+    fn is_under_cap(&mut self, campaign: &'a Campaign) -> bool {
         let Some(cap) = &campaign.frequency_cap else { return true };
-        let entry = match self.facts.feature(&cap.feature) {
-            feature @ Value::Object(_) => feature.field(&campaign.id),
-            // A feature without keys is one count for all campaigns.
-            count => count,
+        let Some(holds) = self.circumstances.holds.map(LazyHolds::get).filter(|it| !it.is_full())
+        else {
+            return false;
         };
-        let seen = if entry.is_null() { Some(0.0) } else { entry.as_f64() };
-        let pending = self.winners.iter().filter(|it| it.offer.rank() == offer.rank()).count();
-        seen.is_some_and(|seen| seen + (pending as f64) < f64::from(cap.max))
+        let feature = self.facts.feature(&cap.feature);
+        let Some(count) = count_in(feature, &campaign.id) else { return false };
+        let is_unkeyed = feature.as_f64().is_some()
+            || feature.is_null() && self.circumstances.unkeyed_features.contains(&cap.feature);
+        let campaigns = &self.lineup.campaigns;
+        let is_shared = |other: &str| campaigns.shares_cap(&campaign.id, is_unkeyed, other);
+        let in_response = self.winners.iter().filter(|it| is_shared(&campaigns.get(it.offer).0.id));
+        holds.most(count, is_shared) + (in_response.count() as f64) < f64::from(cap.max)
     }
 
     fn price_of(&mut self, campaign: &'a Campaign, lot: Lot<'a>) -> Option<Micros> {

@@ -1,8 +1,10 @@
 //! A node's part of each daily budget. Bids spend it from memory, and the ledger renews it.
 //!
 //! The ledger holds, for this node, all that it may still bid and all its bids in flight. So booked
-//! spend and the nodes' holds together stay within the budget, also after a node dies.
+//! spend, won bids and the nodes' holds together stay within the budget, also after a node dies.
+//! Times here are by the steady clock.
 
+mod flights;
 mod purse;
 
 use std::sync::Arc;
@@ -12,7 +14,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use roost_model::ledger::{Draw, Grant, Holder};
 
+pub(crate) use self::flights::{Flight, Stage};
 pub(crate) use self::purse::Purse;
+use crate::Now;
 use crate::campaigns::Campaign;
 use crate::money::Currency;
 
@@ -47,12 +51,21 @@ struct State {
 
 /// One call to the ledger.
 pub struct Renewal {
-    pub holder: Holder,
     pub draws: Vec<Draw>,
+    holder: u64,
+    beat: u64,
+    sent_ms: u64,
+    holds_for_ms: u64,
     purses: Vec<Arc<Purse>>,
 }
 
 impl Renewal {
+    /// Read the ledger's clock after [`Allowances::due`], so that the holds outlast the allowances.
+    pub fn holder(&self, ledger_ms: u64) -> Holder {
+        let holds_until_ms = ledger_ms + self.holds_for_ms;
+        Holder { id: self.holder, beat: self.beat, now_ms: ledger_ms, holds_until_ms }
+    }
+
     /// Whether more draws may be due than it has room for.
     pub fn is_full(&self) -> bool {
         self.draws.len() == DRAWS_PER_CALL
@@ -102,8 +115,8 @@ impl Allowances {
     }
 
     /// What to ask of the ledger now, if anything. One renewal must end before the next begins.
-    pub fn due(&self, now_ms: u64) -> Option<Renewal> {
-        let state = &mut *self.state.lock();
+    pub fn due(&self, now: Now) -> Option<Renewal> {
+        let (state, now_ms) = (&mut *self.state.lock(), now.steady_ms);
         let retired = state.purses.extract_if(state.serving.., |purse| purse.is_finished());
         retired.for_each(drop);
         let (count, flight_ms) = (state.purses.len(), self.longest_flight_ms.load(Relaxed));
@@ -116,7 +129,7 @@ impl Allowances {
         for _ in 0..count {
             state.cursor = (state.cursor + 1) % count;
             let purse = &state.purses[state.cursor];
-            if let Some(draw) = purse.due(now_ms, review_every_ms) {
+            if let Some(draw) = purse.due(now, review_every_ms) {
                 draws.push(draw);
                 purses.push(purse.clone());
             }
@@ -130,14 +143,13 @@ impl Allowances {
             return None;
         }
         (state.beat, state.told_flight_ms) = (state.beat + 1, flight_ms);
-        let holds_until_ms = now_ms + 3 * self.life_ms + flight_ms;
-        let holder = Holder { id: self.holder, beat: state.beat, now_ms, holds_until_ms };
-        Some(Renewal { holder, draws, purses })
+        let (holder, beat, holds_for_ms) = (self.holder, state.beat, 3 * self.life_ms + flight_ms);
+        Some(Renewal { draws, holder, beat, sent_ms: now_ms, holds_for_ms, purses })
     }
 
     /// A renewal that failed needs no call: its purses ask again.
     pub fn take(&self, renewal: Renewal, grants: &[Grant]) {
-        let sent_ms = renewal.holder.now_ms;
+        let sent_ms = renewal.sent_ms;
         for ((purse, draw), grant) in renewal.purses.iter().zip(&renewal.draws).zip(grants) {
             purse.take_grant(draw, grant, sent_ms);
         }

@@ -1,11 +1,12 @@
 //! One campaign's money on one node, in nanos.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use parking_lot::Mutex;
 use roost_model::ledger::{Account, DAY_MS, Day, Draw, Grant, Pace, day_of};
 
+use super::flights::{Flight, Flights, Stage};
+use crate::Now;
 use crate::campaigns::{Budget, Campaign};
 use crate::money::{Currency, Micros};
 
@@ -41,10 +42,11 @@ struct State {
 
     day: Day,
     available: u64,
-    /// Bids that await their notices, by the second at which they are given up.
-    flights: BTreeMap<u64, u64>,
+    flights: Flights,
     /// The most that the ledger may hold for us.
     held: u64,
+    /// The ledger had room for all of that, so the money of a lost bid may be bid again.
+    is_granted: bool,
 
     /// What bids have asked for since the last draw, whether or not they got it.
     demand: u64,
@@ -61,8 +63,8 @@ struct State {
 }
 
 impl State {
-    fn covers(&self, cost: u64, now_ms: u64) -> bool {
-        self.day == day_of(now_ms) && self.available >= cost
+    fn covers(&self, cost: u64, now: Now) -> bool {
+        self.day == day_of(now.wall_ms) && self.available >= cost
     }
 
     fn note_demand(&mut self, cost: u64, now_ms: u64) {
@@ -89,7 +91,7 @@ impl Purse {
         let daily = budget.daily.0 * NANOS_PER_MICRO;
         let running_ms = if is_paused { 0..0 } else { campaign.flight_ms.clone() };
         if daily < state.budget {
-            state.available = 0;
+            (state.available, state.is_granted) = (0, false);
         }
         if (daily, budget.is_paced, &running_ms)
             != (state.budget, state.is_paced, &state.running_ms)
@@ -106,6 +108,7 @@ impl Purse {
     pub(super) fn retire(&self) {
         let state = &mut *self.state.lock();
         (state.is_retired, state.running_ms, state.available, state.drawn_ms) = (true, 0..0, 0, 0);
+        state.is_granted = false;
     }
 
     pub(super) fn is_finished(&self) -> bool {
@@ -115,47 +118,64 @@ impl Purse {
 
     pub(super) fn forget_allowance(&self) {
         let state = &mut *self.state.lock();
-        (state.available, state.drawn_ms) = (0, 0);
+        (state.available, state.drawn_ms, state.is_granted) = (0, 0, false);
     }
 
     /// Whether it has `cost`, beside what the same response has `taken`. With `asks`, a shortfall
     /// makes the node draw, unless no draw could end it.
-    pub fn covers(&self, cost: u64, taken: u64, now_ms: u64, asks: bool) -> bool {
+    pub fn covers(&self, cost: u64, taken: u64, now: Now, asks: bool) -> bool {
         let (state, in_all) = (&mut *self.state.lock(), cost.saturating_add(taken));
-        let covers = state.covers(in_all, now_ms);
+        let covers = state.covers(in_all, now);
         if asks && !covers && in_all <= state.budget {
-            state.note_demand(in_all, now_ms);
+            state.note_demand(in_all, now.steady_ms);
         }
         covers
     }
 
     /// Sets `cost` aside until the second `lands_s`, if it is there.
-    pub fn reserve(&self, cost: u64, now_ms: u64, lands_s: u64) -> bool {
+    pub fn reserve(&self, cost: u64, now: Now, lands_s: u64) -> Option<Flight> {
         let state = &mut *self.state.lock();
-        state.note_demand(cost, now_ms);
-        let is_covered = state.covers(cost, now_ms);
-        if is_covered {
+        state.note_demand(cost, now.steady_ms);
+        state.covers(cost, now).then(|| {
             state.available -= cost;
-            *state.flights.entry(lands_s).or_default() += cost;
-        }
-        is_covered
+            state.flights.add(lands_s, cost)
+        })
     }
 
-    /// For a bid that the ledger has booked. What it did not cost comes back with a later draw.
-    pub fn release(&self, cost: u64, day: Day, lands_s: u64) {
+    /// For a bid that has won. It keeps its money until the ledger has booked it.
+    pub fn keep(&self, flight: Flight, cost: u64, day: Day) {
         let state = &mut *self.state.lock();
-        if let Some(reserved) = state.flights.get_mut(&lands_s).filter(|_| state.day == day) {
-            *reserved = reserved.saturating_sub(cost);
+        if state.day == day {
+            state.flights.advance(flight, cost, Stage::Open, Stage::Won);
         }
     }
 
-    pub(super) fn due(&self, now_ms: u64, review_every_ms: u64) -> Option<Draw> {
+    /// For a bid that has lost. Its money may be bid again at once.
+    pub fn refund(&self, flight: Flight, cost: u64, day: Day) {
         let state = &mut *self.state.lock();
-        if state.day != day_of(now_ms) {
-            (state.day, state.available, state.held, state.drawn_ms) = (day_of(now_ms), 0, 0, 0);
-            state.flights.clear();
+        if state.day == day && state.flights.advance(flight, cost, Stage::Open, Stage::Released) {
+            match state.is_granted {
+                true => state.available += cost,
+                false => state.drawn_ms = 0,
+            }
         }
-        let (is_running, is_needed) = (state.running_ms.contains(&now_ms), state.demand > 0);
+    }
+
+    /// For a bid that is not past `stage`. What it did not cost comes back with a later draw.
+    pub fn release(&self, flight: Flight, cost: u64, day: Day, stage: Stage) {
+        let state = &mut *self.state.lock();
+        if state.day == day {
+            state.flights.advance(flight, cost, stage, Stage::Released);
+        }
+    }
+
+    pub(super) fn due(&self, now: Now, review_every_ms: u64) -> Option<Draw> {
+        let (state, Now { wall_ms, steady_ms: now_ms }) = (&mut *self.state.lock(), now);
+        if state.day != day_of(wall_ms) {
+            (state.day, state.available, state.held, state.drawn_ms) = (day_of(wall_ms), 0, 0, 0);
+            state.flights = Flights::default();
+        }
+        let (is_running, is_needed) = (state.running_ms.contains(&wall_ms), state.demand > 0);
         let since_ms = now_ms.saturating_sub(state.drawn_ms);
         let (one_bid, dearest) = (state.one_bid, state.dearest_at(now_ms).max(state.one_bid));
         let is_low = is_running && state.available < (state.stock / 2).max(dearest);
@@ -174,8 +194,8 @@ impl Purse {
         state.stock = if is_running { stock } else { 0 };
         // In whole bids: remainders that buy none would add up to money that no node can spend.
         state.available = state.available.min(state.stock) / one_bid * one_bid;
-        state.flights = state.flights.split_off(&(now_ms / 1000));
-        let keep = state.available + state.flights.values().sum::<u64>();
+        state.flights.give_up_before(now_ms / 1000);
+        let keep = state.available + state.flights.nanos();
         let more = state.stock - state.available;
         if more == 0 && keep == 0 && state.held == 0 {
             (state.drawn_ms, state.demand) = (now_ms, 0);
@@ -205,6 +225,7 @@ impl Purse {
         if state.is_retired || state.budget != draw.budget {
             return;
         }
+        state.is_granted = grant.excess == 0;
         let given_back = grant.excess.min(state.available);
         state.available = state.available - given_back + grant.more;
         state.was_short = grant.more < draw.more.min(draw.one_bid);

@@ -7,6 +7,8 @@ use crate::request::{Format, Size};
 
 /// In a creative's markup, becomes the signed click URL.
 pub(crate) const CLICK_MACRO: &str = "${ROOST_CLICK_URL}";
+/// In a creative's markup, becomes the signed billing URL.
+pub(crate) const BILL_MACRO: &str = "${ROOST_BILL_URL}";
 
 const CREATIVE: Shape = Shape {
     name: "a creative",
@@ -82,6 +84,7 @@ pub(crate) struct Creative {
     pub markup: String,
     pub landing: Option<String>,
     pub has_click_url: bool,
+    pub has_bill_url: bool,
     pub mimes: Vec<String>,
     pub attributes: Vec<u32>,
     pub apis: Vec<u32>,
@@ -161,6 +164,7 @@ fn creative(fields: &Fields<'_>, ids: &mut Ids, warnings: &mut Vec<String>) -> O
             Kind::Native => Format::Native,
         },
         id: id?,
+        has_bill_url: kind == Kind::Native || markup.contains(BILL_MACRO),
         size,
         markup,
         has_click_url,

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-pub(crate) use self::creative::{Assets, CLICK_MACRO, Creative, Image};
+pub(crate) use self::creative::{Assets, BILL_MACRO, CLICK_MACRO, Creative, Image};
 use self::file::File;
 pub(crate) use self::formula::Formula;
 pub(crate) use self::index::{Index, Offer};
@@ -30,6 +30,7 @@ pub struct Campaigns {
     ranks: HashMap<String, usize>,
     currencies: Vec<Currency>,
     warnings: Vec<String>,
+    pub(crate) has_caps: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -83,6 +84,7 @@ impl Campaigns {
         }
         Ok(Self {
             index: Index::of(&ranked, &formulas),
+            has_caps: ranked.iter().any(|it| it.frequency_cap.is_some()),
             ranked,
             rates,
             ranks,
@@ -118,6 +120,17 @@ impl Campaigns {
 
     pub(crate) fn rank_of(&self, id: &str) -> Option<usize> {
         self.ranks.get(id).copied()
+    }
+
+    /// The feature that caps a campaign, if any does.
+    pub fn cap_feature(&self, id: &str) -> Option<&str> {
+        Some(&self.ranked[self.rank_of(id)?].frequency_cap.as_ref()?.feature)
+    }
+
+    /// Whether an impression of the campaign `other` counts against the cap of `own`. An unkeyed
+    /// feature is one count for all that name it.
+    pub(crate) fn shares_cap(&self, own: &str, is_unkeyed: bool, other: &str) -> bool {
+        own == other || is_unkeyed && self.cap_feature(own) == self.cap_feature(other)
     }
 
     pub(crate) fn can_bid_in(&self, currency: Currency) -> bool {

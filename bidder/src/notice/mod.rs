@@ -3,29 +3,37 @@
 mod ticket;
 
 use roost_model::campaigns::{CLICKS_TOPIC, IMPRESSIONS_TOPIC};
-use roost_model::ledger::{Account, Booking, Unpriced, day_of};
+use roost_model::ledger::{Account, Booking, Charge, Day, Unpriced, day_of};
 use roost_model::{Event, Secret, TopicName, UserHash, UserId};
 use serde_json::json;
 
 use self::ticket::Received;
-pub(crate) use self::ticket::Ticket;
+pub(crate) use self::ticket::{LOSS_MACRO, Ticket};
+use crate::budget::Flight;
 use crate::money::{Micros, Quantity, scaled};
+
+/// OpenRTB's loss reason "Bid Won", with which an exchange may call a winner's `lurl`.
+const BID_WON: &str = "0";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoticeKind {
     Win,
+    Loss,
     Bill,
     Click,
 }
 
 impl NoticeKind {
     pub fn from_path(path: &str) -> Option<Self> {
-        [Self::Win, Self::Bill, Self::Click].into_iter().find(|kind| kind.path() == path)
+        [Self::Win, Self::Loss, Self::Bill, Self::Click]
+            .into_iter()
+            .find(|kind| kind.path() == path)
     }
 
-    fn path(self) -> &'static str {
+    pub fn path(self) -> &'static str {
         match self {
             Self::Win => "/openrtb2/win",
+            Self::Loss => "/openrtb2/loss",
             Self::Bill => "/openrtb2/bill",
             Self::Click => "/openrtb2/click",
         }
@@ -33,11 +41,19 @@ impl NoticeKind {
 
     fn topic(self) -> Option<TopicName> {
         match self {
-            Self::Win => None,
+            Self::Win | Self::Loss => None,
             Self::Bill => TopicName::parse(IMPRESSIONS_TOPIC).ok(),
             Self::Click => TopicName::parse(CLICKS_TOPIC).ok(),
         }
     }
+}
+
+/// What has become of a bid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Won,
+    Lost,
+    Billed,
 }
 
 /// What a verified notice asks for.
@@ -45,16 +61,30 @@ impl NoticeKind {
 pub struct Notice {
     /// The same as [`notice_key`].
     pub key: UserHash,
+    pub user: Option<UserId>,
+    pub campaign: String,
+    pub bid: String,
     pub bid_at_ms: u64,
+    pub expires_ms: u64,
+    /// `None` for a click, and for the bid of a test.
+    pub outcome: Option<Outcome>,
     /// Its `id` is the bid's, so the topic takes it once however often the URL is called.
     pub event: Option<(TopicName, Event)>,
     pub booking: Option<Booking>,
     /// For a click, the creative's `landing`, unless it has left the campaigns.
     pub redirect: Option<String>,
-    pub(crate) campaign: String,
     pub(crate) creative: String,
-    /// What the bid set aside, and until which second.
-    pub(crate) reserved: Option<(u64, u64)>,
+    pub(crate) reserved: Option<Reserved>,
+}
+
+/// The money that a bid set aside on the node that made it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Reserved {
+    pub node: String,
+    pub currency: String,
+    pub day: Day,
+    pub flight: Flight,
+    pub cost: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,6 +101,11 @@ pub fn notice_key(query: &str) -> Option<UserHash> {
 }
 
 impl Notice {
+    /// The name of the node on which the bid set money aside, if it did.
+    pub fn holder(&self) -> Option<&str> {
+        self.reserved.as_ref().map(|reserved| &*reserved.node)
+    }
+
     pub(crate) fn verify(
         kind: NoticeKind,
         query: &str,
@@ -83,29 +118,47 @@ impl Notice {
         if now_ms >= ticket.expires_ms {
             return Err(NoticeError::Expired);
         }
-        let charge = (kind == NoticeKind::Bill).then(|| charge_of(&ticket, &received));
-        let price = charge.and_then(Result::ok).map(|(price, _)| price);
-        let is_live = !ticket.is_test;
+        let outcome = match kind {
+            _ if ticket.is_test => None,
+            NoticeKind::Win => Some(Outcome::Won),
+            NoticeKind::Loss if received.loss_reason.trim() == BID_WON => Some(Outcome::Won),
+            NoticeKind::Loss => Some(Outcome::Lost),
+            NoticeKind::Bill => Some(Outcome::Billed),
+            NoticeKind::Click => None,
+        };
+        let sale = (outcome == Some(Outcome::Billed)).then(|| sale_of(&ticket, &received));
+        let price = sale.and_then(Result::ok).map(|(price, _)| price);
+        let charge = match sale {
+            Some(Ok((price, quantity))) => Some(Charge::Priced(quantity.cost_at(price))),
+            Some(Err(cause)) => Some(Charge::Unpriced(cause)),
+            None => (outcome == Some(Outcome::Won)).then_some(Charge::Won),
+        };
+        let topic = kind.topic().filter(|_| !ticket.is_test);
         Ok(Self {
             key,
-            bid_at_ms: ticket.at_ms,
-            event: kind
-                .topic()
-                .filter(|_| is_live)
-                .map(|it| (it, event_of(&ticket, price, now_ms))),
-            booking: charge.filter(|_| is_live).map(|charge| booking_of(&ticket, charge)),
-            redirect: None,
+            user: UserId::parse(ticket.user),
             campaign: ticket.campaign.into(),
+            bid: ticket.bid.into(),
+            bid_at_ms: ticket.at_ms,
+            expires_ms: ticket.expires_ms,
+            outcome,
+            event: topic.map(|topic| (topic, event_of(&ticket, price, now_ms))),
+            booking: charge.map(|charge| booking_of(&ticket, charge)),
+            redirect: None,
             creative: ticket.creative.into(),
-            reserved: ticket.lands_s.map(|lands_s| (ticket.most_cost(), lands_s)),
+            reserved: ticket.flight.map(|(flight, node)| Reserved {
+                node: node.into(),
+                currency: ticket.currency.into(),
+                day: day_of(ticket.at_ms),
+                cost: ticket.most_cost(),
+                flight,
+            }),
         })
     }
 }
 
 /// The price in the campaign's currency, at the rate of the bid, and how many were bought at it.
-type Charge = Result<(Micros, Quantity), Unpriced>;
-
-fn charge_of(ticket: &Ticket<'_>, received: &Received<'_>) -> Charge {
+fn sale_of(ticket: &Ticket<'_>, received: &Received<'_>) -> Result<(Micros, Quantity), Unpriced> {
     let price = match received.clearing_price.trim() {
         "" => Err(Unpriced::Empty),
         text if text.eq_ignore_ascii_case("AUDIT") => Err(Unpriced::Audit),
@@ -116,26 +169,22 @@ fn charge_of(ticket: &Ticket<'_>, received: &Received<'_>) -> Charge {
     let offered = ticket.quantity.unwrap_or(Quantity::ONE);
     let quantity =
         ticket.quantity.and_then(|_| Quantity::parse(&received.multiplier)).unwrap_or(offered);
-    if price > ticket.price || quantity > offered {
+    if price > ticket.price && !ticket.price.rounds_to(&received.clearing_price)
+        || quantity > offered && !Micros(offered.0).rounds_to(&received.multiplier)
+    {
         return Err(Unpriced::AboveBid);
     }
-    Ok((Micros(scaled(price.0, ticket.own_price.0, ticket.price.0)), quantity))
+    Ok((Micros(scaled(price.0, ticket.own_price.0, ticket.price.0)), quantity.min(offered)))
 }
 
 fn booking_of(ticket: &Ticket<'_>, charge: Charge) -> Booking {
-    let nanos = match charge {
-        Ok((price, quantity)) => quantity.cost_at(price),
-        Err(Unpriced::Audit) => 0,
-        // The exchange may still bill it, so it counts against the budget though not as spend.
-        Err(_) => ticket.most_cost(),
-    };
     let (campaign, currency) = (ticket.campaign.into(), ticket.currency.into());
     Booking {
         account: Account { day: day_of(ticket.at_ms), campaign, currency },
         bid: ticket.bid.into(),
         expires_ms: ticket.expires_ms,
-        nanos,
-        unpriced: charge.err(),
+        bid_nanos: ticket.most_cost(),
+        charge,
     }
 }
 

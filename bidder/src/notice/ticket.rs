@@ -5,8 +5,10 @@ use std::borrow::Cow;
 use roost_model::{Secret, UserHash};
 
 use super::NoticeKind;
+use crate::budget::Flight;
 use crate::money::{Micros, Quantity};
 
+pub(crate) const LOSS_MACRO: &str = "${AUCTION_LOSS}";
 /// Room for a usual URL, after its base.
 const URL_BYTES: usize = 320;
 /// An empty one is left out of the URL and of its signature, so adding a name breaks no older URL.
@@ -32,8 +34,8 @@ pub(crate) struct Ticket<'a> {
     pub quantity: Option<Quantity>,
     pub at_ms: u64,
     pub expires_ms: u64,
-    /// The second until which its cost is set aside.
-    pub lands_s: Option<u64>,
+    /// Where its cost is set aside: in which flight, on the node of which name.
+    pub flight: Option<(Flight, &'a str)>,
     pub is_test: bool,
 }
 
@@ -65,7 +67,9 @@ impl<'a> Ticket<'a> {
             number(self.quantity.map(|quantity| quantity.0)),
             number(Some(self.at_ms)),
             number(Some(self.expires_ms)),
-            number(self.lands_s),
+            self.flight.map_or(Cow::default(), |(Flight { lands_s, place }, node)| {
+                format!("{lands_s}.{place}.{node}").into()
+            }),
             number(self.is_test.then_some(1)),
         ];
         let mut query = form_urlencoded::Serializer::new(String::with_capacity(URL_BYTES));
@@ -96,7 +100,7 @@ impl<'a> Ticket<'a> {
             quantity: qty.parse().ok().map(Quantity),
             at_ms: at.parse().ok()?,
             expires_ms: expires.parse().ok()?,
-            lands_s: lands.parse().ok(),
+            flight: flight_in(lands),
             is_test: !test.is_empty(),
             user,
             campaign,
@@ -117,8 +121,10 @@ impl Stamped<'_> {
         if kind == NoticeKind::Bill && self.has_quantity {
             url.push_str("&multiplier=${AUCTION_MULTIPLIER}");
         }
-        if kind != NoticeKind::Click {
-            url.push_str("&price=${AUCTION_PRICE}");
+        match kind {
+            NoticeKind::Win | NoticeKind::Bill => url.push_str("&price=${AUCTION_PRICE}"),
+            NoticeKind::Loss => url.extend(["&loss=", LOSS_MACRO]),
+            NoticeKind::Click => {}
         }
         url
     }
@@ -130,6 +136,7 @@ pub(super) struct Received<'a> {
     signature: Cow<'a, str>,
     pub clearing_price: Cow<'a, str>,
     pub multiplier: Cow<'a, str>,
+    pub loss_reason: Cow<'a, str>,
 }
 
 impl<'a> Received<'a> {
@@ -141,6 +148,7 @@ impl<'a> Received<'a> {
                 "sig" => &mut received.signature,
                 "price" => &mut received.clearing_price,
                 "multiplier" => &mut received.multiplier,
+                "loss" => &mut received.loss_reason,
                 name => match NAMES.iter().position(|known| *known == name) {
                     Some(place) => &mut received.values[place],
                     None => continue,
@@ -164,6 +172,12 @@ impl<'a> Received<'a> {
         let is_ours = secret.verify(&signed_parts(kind, &self.values), self.signature.as_bytes());
         Ticket::read(&self.values).filter(|_| is_ours)
     }
+}
+
+fn flight_in(text: &str) -> Option<(Flight, &str)> {
+    let (lands_s, rest) = text.split_once('.')?;
+    let (place, node) = rest.split_once('.')?;
+    Some((Flight { lands_s: lands_s.parse().ok()?, place: place.parse().ok()? }, node))
 }
 
 fn pairs<'v>(values: &'v Values<'_>) -> impl Iterator<Item = (&'static str, &'v str)> {

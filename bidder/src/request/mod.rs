@@ -18,7 +18,8 @@ pub use self::body::{BadRequest, inflate};
 pub use self::envelope::{Envelope, Identities};
 use self::field::{Field, fields};
 pub(crate) use self::media::{Format, Media, Size};
-pub(crate) use self::native::{Asset, NativeRequest};
+pub(crate) use self::native::{Asset, IMAGE_METHOD, IMPRESSION_EVENT, NativeRequest};
+use self::privacy::Parts;
 pub use self::privacy::{OptOut, opt_out_in_query};
 pub(crate) use self::terms::{Deal, Terms};
 use crate::money::Currency;
@@ -36,6 +37,8 @@ pub(crate) struct BidRequest<'a> {
     pub currencies: Option<Vec<Currency>>,
     pub blocks: Blocks<'a>,
     pub is_test: bool,
+    /// `user`, `device` and `regs`, which hold the privacy signals.
+    signals: [Field<'a>; 3],
 }
 
 pub(crate) struct Impression<'a> {
@@ -53,6 +56,7 @@ pub(crate) struct Impression<'a> {
 fields! {
     struct RequestFields {
         id, imp, cur, test, bcat, acat, cattax, badv, bapp, wseat, bseat, wlang, wlangb,
+        user, device, regs,
     }
     struct ImpressionFields {
         id, banner, video, audio, native, bidfloor, bidfloorcur, pmp, secure, exp, qty, ext,
@@ -72,7 +76,13 @@ impl<'a> BidRequest<'a> {
         let currencies = (listed.peek().is_some())
             .then(|| listed.filter_map(|code| Currency::parse(&code)).collect());
         let (blocks, is_test) = (Blocks::read(&fields), !fields.test.is_off());
-        Ok(Self { json, id, impressions, currencies, blocks, is_test })
+        let signals = [fields.user, fields.device, fields.regs];
+        Ok(Self { json, id, impressions, currencies, blocks, is_test, signals })
+    }
+
+    pub fn permits_precise_location(&self) -> bool {
+        let [user, device, regs] = self.signals;
+        Parts::read(user, device, regs).is_some_and(|parts| parts.permits_precise_location())
     }
 }
 

@@ -6,11 +6,16 @@ use super::field::{Field, fields};
 
 /// A request with more gets no native bid.
 const MAX_ASSETS: usize = 64;
+/// The `event` and the `method` of an event tracker that is an image, loaded at the impression.
+pub(crate) const IMPRESSION_EVENT: u32 = 1;
+pub(crate) const IMAGE_METHOD: u32 = 1;
 
 pub(crate) struct NativeRequest {
     /// Native 1.0 puts request and response in an object named `native`.
     pub is_wrapped: bool,
     pub assets: Vec<Wanted>,
+    /// It offers such a tracker, which in Native 1.2 replaces `imptrackers`.
+    pub has_event_tracker: bool,
 }
 
 pub(crate) struct Wanted {
@@ -33,7 +38,8 @@ pub(crate) struct Side {
 }
 
 fields! {
-    struct RootFields { native, assets }
+    struct RootFields { native, assets, eventtrackers }
+    struct TrackerFields { event, methods }
     struct AssetFields { id, required, title, img, data }
     struct PartFields { #[serde(rename = "type")] kind, len, w, h, wmin, hmin, mimes }
 }
@@ -45,10 +51,16 @@ impl NativeRequest {
         let outer: RootFields = serde_json::from_str::<Field>(&json).ok()?.object()?;
         let inner = outer.native.object::<RootFields>();
         let is_wrapped = inner.is_some();
-        let assets = inner.unwrap_or(outer).assets.items().take(MAX_ASSETS + 1);
+        let root = inner.unwrap_or(outer);
+        let mut trackers = root.eventtrackers.items().filter_map(Field::object::<TrackerFields>);
+        let has_event_tracker = trackers.any(|it| {
+            it.event.whole_number() == Some(IMPRESSION_EVENT)
+                && it.methods.codes().contains(&IMAGE_METHOD)
+        });
+        let assets = root.assets.items().take(MAX_ASSETS + 1);
         let assets = (0..).zip(assets).map(|(place, asset)| Wanted::read(place, asset));
         let assets = assets.collect::<Option<Vec<_>>>().filter(|all| all.len() <= MAX_ASSETS)?;
-        Some(Self { is_wrapped, assets })
+        Some(Self { is_wrapped, assets, has_event_tracker })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use roost_consent::{Objection, Signals, objection};
+use roost_consent::{Objection, Signals, objection, permits_precise_location};
 use serde::Deserialize;
 
 use super::envelope::{DeviceFields, UserFields};
@@ -75,8 +75,17 @@ impl<'a> Parts<'a> {
         if let Some((_, opt_out)) = flags.into_iter().find(|(is_set, _)| *is_set) {
             return Some(opt_out);
         }
+        self.strings().opt_out(vendor)
+    }
+
+    pub fn permits_precise_location(&self) -> bool {
+        self.strings().judge(permits_precise_location)
+    }
+
+    fn strings(&self) -> Strings<'a> {
+        let regulations = self.regulations.iter();
         let gdpr = regulations.clone().map(|it| it.gdpr).filter(|flag| !flag.is_blank());
-        let strings = Strings {
+        Strings {
             gdpr: gdpr.map(|flag| !flag.is_off()).collect(),
             tcf: texts(self.user.iter().map(|it| it.consent)),
             us_privacy: texts(regulations.clone().map(|it| it.us_privacy)),
@@ -85,8 +94,7 @@ impl<'a> Parts<'a> {
                 .flat_map(|it| it.gpp_sid.words())
                 .map(|it| section(&it))
                 .collect(),
-        };
-        strings.opt_out(vendor)
+        }
     }
 }
 
@@ -117,12 +125,14 @@ struct Strings<'a> {
 }
 
 impl Strings<'_> {
-    fn opt_out(&self, vendor: Option<u16>) -> Option<OptOut> {
+    fn judge<T>(&self, rule: impl FnOnce(&Signals<'_>) -> T) -> T {
         let [tcf, us_privacy, gpp] = &[&self.tcf, &self.us_privacy, &self.gpp]
             .map(|texts| Vec::from_iter(texts.iter().map(|text| &**text)));
-        let signals =
-            Signals { gdpr: &self.gdpr, tcf, us_privacy, gpp, gpp_sections: &self.sections };
-        objection(&signals, vendor).map(|objection| match objection {
+        rule(&Signals { gdpr: &self.gdpr, tcf, us_privacy, gpp, gpp_sections: &self.sections })
+    }
+
+    fn opt_out(&self, vendor: Option<u16>) -> Option<OptOut> {
+        self.judge(|signals| objection(signals, vendor)).map(|objection| match objection {
             Objection::Gdpr => OptOut::Gdpr,
             Objection::UsPrivacy => OptOut::UsPrivacy,
             Objection::Gpp => OptOut::Gpp,

@@ -173,6 +173,16 @@ impl Task {
         })
     }
 
+    /// Those of its features whose records cannot have a `key`, so that a user has one value.
+    pub fn unkeyed_features(&self) -> impl Iterator<Item = &str> {
+        self.outputs.iter().filter_map(|Outlet { flow, sink, .. }| match sink {
+            Sink::Feature(name) if flow.origin_of_field("key") == lineage::Origin::Absent => {
+                Some(name.as_str())
+            }
+            _ => None,
+        })
+    }
+
     /// How far a live task's time stays behind the clock.
     pub fn delay_ms(&self) -> i64 {
         self.delay_ms

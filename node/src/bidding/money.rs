@@ -1,13 +1,17 @@
-//! Renews the node's allowances, and books its billing notices.
+//! Renews the node's allowances, and books its wins and bills.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use hyper::StatusCode;
 use roost_backend::{Result, Trouble};
-use roost_bidder::Notice;
-use roost_model::ledger::Booking;
-use roost_net::Failure;
+use roost_bidder::{Notice, NoticeKind};
+use roost_model::campaigns::BidderCall;
+use roost_model::ledger::{Booking, Charge};
+use roost_model::wire::Call;
+use roost_net::{Failure, Patience, Target};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
@@ -15,12 +19,22 @@ use super::Bidding;
 
 pub(super) const MAX_WAITING_BOOKINGS: usize = 4096;
 const BOOKINGS_PER_CALL: usize = 200;
+/// Bids for a budget stop soon after the ledger does, so its wins seldom come to this many.
+const MAX_OWED_WINS: usize = 65_536;
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 /// For drawing all allowances at once. What is left follows in the background.
 const MAX_WAIT_FOR_ALL: Duration = Duration::from_secs(2);
 
-/// The reply says whether it was new.
-pub(super) type WaitingBooking = (Booking, oneshot::Sender<bool>);
+/// A node that is not told keeps the money for the rest of the bid's flight, which is safe.
+const TELL_HOLDER: Patience = Patience { hold: Duration::ZERO, reply: Duration::from_millis(500) };
+
+pub(super) struct WaitingBooking {
+    booking: Booking,
+    /// It is the win of a bid for a budget. Exchanges seldom send a win twice, so the node tries again.
+    is_owed: bool,
+    /// Gets whether it was fresh.
+    reply: Option<oneshot::Sender<bool>>,
+}
 
 impl Bidding {
     pub(super) async fn keep_renewing(self: Arc<Self>) {
@@ -39,40 +53,84 @@ impl Bidding {
     /// Says whether more may be due.
     async fn renew(&self) -> Result<bool> {
         let (_turn, allowances) = (self.renewing.lock().await, self.bidder.allowances());
-        let Some(renewal) = allowances.due(self.core.clock.wall_ms()) else { return Ok(false) };
-        let grants = self.ledger_backend.ledger().draw(renewal.holder, &renewal.draws).await?;
+        // A draw would give back the money of those wins, once their flight time is over.
+        if self.owes_wins.load(Relaxed) {
+            return Ok(false);
+        }
+        let Some(renewal) = allowances.due(self.now()) else { return Ok(false) };
+        let ledger = self.ledger_backend.ledger();
+        let grants = ledger.draw(renewal.holder(ledger.now_ms().await?), &renewal.draws).await?;
         let is_full = renewal.is_full();
         allowances.take(renewal, &grants);
         Ok(is_full)
     }
 
-    /// Returns once the ledger has the notice's spend, if it has any.
-    pub async fn book(&self, notice: &Notice) -> std::result::Result<(), Failure> {
-        let Some(booking) = notice.booking.clone() else { return Ok(()) };
+    /// Returns once the ledger has the notice's booking, if it has one, and says whether that was
+    /// fresh. A win is fresh until its bid is billed.
+    pub async fn book(&self, notice: &Notice) -> std::result::Result<bool, Failure> {
+        let Some(booking) = notice.booking.clone() else { return Ok(false) };
+        let is_owed = booking.charge == Charge::Won && notice.holder().is_some();
         let (reply, replied) = oneshot::channel();
         // A full queue drops the reply with the booking.
-        let _ = self.bookings.try_send((booking, reply));
-        match timeout(self.core.settings.timeouts.gate, replied).await {
-            Ok(Ok(true)) => self.bidder.settle(notice),
-            Ok(Ok(false)) => {}
-            _ => {
-                let message = "the backend has not booked the spend; send the notice again";
-                return Err(Failure::unknown(StatusCode::SERVICE_UNAVAILABLE, message));
-            }
+        let _ = self.bookings.try_send(WaitingBooking { booking, is_owed, reply: Some(reply) });
+        let Ok(Ok(is_fresh)) = timeout(self.core.settings.timeouts.gate, replied).await else {
+            let message = "the backend has not booked the notice; send it again";
+            return Err(Failure::unknown(StatusCode::SERVICE_UNAVAILABLE, message));
+        };
+        self.bidder.settle(notice);
+        Ok(is_fresh)
+    }
+
+    /// After a move, the bid's money is set aside on a node other than its user's.
+    pub async fn tell_holder(&self, notice: &Notice, kind: NoticeKind, query: &str) {
+        let holder = notice.holder().filter(|_| notice.outcome.is_some());
+        let Some(name) = holder.filter(|name| *name != self.core.options.name) else { return };
+        let table = self.courier.table();
+        if let Some(member) = table.members.iter().find(|member| member.name == name) {
+            let call = BidderCall::Settle { path: kind.path().into(), query: query.into() };
+            let target = Target::Node(member.session);
+            let _ = self.courier.call(target, &Call::Bidder(call), TELL_HOLDER).await;
         }
-        Ok(())
     }
 
     pub(super) async fn keep_booking(self: Arc<Self>, mut waiting: mpsc::Receiver<WaitingBooking>) {
-        let (mut trouble, mut some) = (Trouble::new("book spend"), Vec::new());
-        while waiting.recv_many(&mut some, BOOKINGS_PER_CALL).await > 0 {
-            let (bookings, replies): (Vec<_>, Vec<_>) = some.drain(..).unzip();
-            let booked =
-                self.ledger_backend.ledger().book(self.core.clock.wall_ms(), &bookings).await;
-            for (reply, is_new) in replies.into_iter().zip(trouble.note(booked).unwrap_or_default())
-            {
-                let _ = reply.send(is_new);
+        let (mut trouble, mut owed) = (Trouble::new("book spend"), VecDeque::new());
+        loop {
+            let mut some = Vec::new();
+            if owed.is_empty() {
+                if waiting.recv_many(&mut some, BOOKINGS_PER_CALL).await == 0 {
+                    return;
+                }
+            } else {
+                some.extend(std::iter::from_fn(|| waiting.try_recv().ok()).take(BOOKINGS_PER_CALL));
+                some.extend(owed.drain(..owed.len().min(BOOKINGS_PER_CALL)));
+            }
+            let Some(fresh) = trouble.note(self.book_all(&some).await) else {
+                let wins =
+                    some.into_iter().filter(|it| it.is_owed).take(MAX_OWED_WINS - owed.len());
+                owed.extend(wins.map(|it| WaitingBooking { reply: None, ..it }));
+                self.owes_wins.store(!owed.is_empty(), Relaxed);
+                sleep(LOOK_EVERY).await;
+                continue;
+            };
+            self.owes_wins.store(!owed.is_empty(), Relaxed);
+            for (WaitingBooking { booking, reply, .. }, is_fresh) in some.into_iter().zip(fresh) {
+                if is_fresh {
+                    self.outcomes.count(&booking);
+                }
+                reply.map(|reply| reply.send(is_fresh));
             }
         }
+    }
+
+    async fn book_all(&self, some: &[WaitingBooking]) -> Result<Vec<bool>> {
+        let (ledger, own_ms) = (self.ledger_backend.ledger(), self.core.clock.wall_ms());
+        let ledger_ms = ledger.now_ms().await?;
+        // A notice has as long left by the ledger's clock as it has by ours.
+        let bookings = some.iter().map(|WaitingBooking { booking, .. }| Booking {
+            expires_ms: ledger_ms + booking.expires_ms.saturating_sub(own_ms),
+            ..booking.clone()
+        });
+        ledger.book(ledger_ms, &Vec::from_iter(bookings)).await
     }
 }

@@ -1,5 +1,6 @@
 //! Bids, answered from memory.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -12,6 +13,7 @@ use roost_model::{Place, UserHash, UserId, feature_key};
 use roost_net::{Body, Failure, empty_response, headers, no_bid, response};
 use roost_store::Blocked;
 
+use super::caps::BidHolds;
 use super::{Front, user_in};
 
 impl Front {
@@ -21,7 +23,8 @@ impl Front {
         if self.in_flight.load(Ordering::Relaxed) >= self.core.settings.limits.requests {
             return Ok(no_bid("overload"));
         }
-        let (started, now_ms) = (Instant::now(), self.core.clock.wall_ms());
+        let (started, now) = (Instant::now(), self.bidding.now());
+        let now_ms = now.wall_ms;
         let user = user_in(&head.headers);
         let placed = user.as_ref().map(|user| (user, self.core.layout().place(user.hash())));
         if let Some((_, place)) = placed
@@ -31,6 +34,7 @@ impl Front {
         }
         let home = head.headers.get(headers::HOME).and_then(|it| it.to_str().ok()?.parse().ok());
         let is_context_only = head.headers.contains_key(headers::CONTEXT_ONLY);
+        let holds = BidHolds { core: &self.core, user: placed, now_ms, blocked: Cell::default() };
         let ask = Ask {
             json: &json,
             audience: audience_of(user.as_ref(), is_context_only, UserHash(home.unwrap_or(0))),
@@ -38,12 +42,17 @@ impl Front {
                 placed.and_then(|(user, place)| self.feature(user, place, name, now_ms))
             },
             base_url: &self.base_url(&head.headers)?,
-            now_ms,
+            holds: &holds,
+            now,
             is_late: &|| started.elapsed() > self.core.settings.bidder.deadline,
         };
         match self.bidding.bidder.bid(ask).map_err(Failure::bad_request)? {
             Ok(bid) => Ok(response("application/json", bid)),
             Err(Reason::Deadline) => Ok(no_bid("deadline")),
+            Err(Reason::Cap) if let Some(blocked) = holds.blocked.get() => match blocked {
+                Blocked::NotHeld(_) => Err(self.core.not_serving()),
+                _ => Ok(no_bid("unavailable")),
+            },
             Err(reason) => {
                 self.bidding.no_bids.count(reason.name());
                 Ok(empty_response(StatusCode::NO_CONTENT))
@@ -73,7 +82,13 @@ impl Front {
                 audience: audience_of(user, question.is_context_only, UserHash(0)),
                 feature: &|name| front.feature(user?, place?, name, now_ms),
                 base_url: front.core.settings.bidder.public_url.as_deref().unwrap_or("http://"),
-                now_ms,
+                holds: &BidHolds {
+                    core: &front.core,
+                    user: user.zip(place),
+                    now_ms,
+                    blocked: Cell::default(),
+                },
+                now: front.bidding.now(),
                 is_late: &|| false,
             };
             let explanation = bidder.explain(ask, question.only.as_deref());
@@ -95,7 +110,7 @@ impl Front {
         }
     }
 
-    fn feature(
+    pub(super) fn feature(
         &self,
         user: &UserId,
         place: Place,

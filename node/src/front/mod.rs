@@ -3,6 +3,7 @@
 mod app;
 mod bids;
 mod calls;
+mod caps;
 mod counter;
 mod notices;
 mod upload;

@@ -1,24 +1,25 @@
-//! Win, billing and click notices.
+//! Win, loss, billing and click notices.
 
 use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
-use roost_bidder::{NoticeError, NoticeKind};
-use roost_model::Packed;
+use roost_bidder::{Notice, NoticeError, NoticeKind, Outcome};
 use roost_model::wire::Fate;
+use roost_model::{Packed, UserId};
 use roost_net::{Body, Failure, empty_response};
 
 use super::Front;
+use super::caps::change_holds;
 use crate::tasks::Terms;
 
 impl Front {
-    /// Both the topic and the ledger take a bid once, so a notice cut short may be sent again whole.
+    /// The topic, the ledger and a cap each take a bid once, so a notice cut short may be sent again whole.
     pub(super) async fn notice(
         &self,
         kind: NoticeKind,
         query: &str,
     ) -> Result<Response<Body>, Failure> {
         let bidding = &self.bidding;
-        let mut notice =
+        let notice =
             bidding.bidder.notice(kind, query, self.core.clock.wall_ms()).map_err(|fault| {
                 let (status, name) = match fault {
                     NoticeError::BadSignature => (StatusCode::FORBIDDEN, "forged"),
@@ -27,18 +28,25 @@ impl Front {
                 bidding.notices.count(name);
                 Failure::refused(status, fault.to_string())
             })?;
-        if let Some((topic, event)) = notice.event.take() {
-            let slot = self.core.layout().place(notice.key).slot;
-            let terms = Terms { caused_ms: Some(notice.bid_at_ms), ..Terms::default() };
-            if self.publisher.publish(topic, vec![(slot, Packed::of([&event]))], terms).await?.fates
-                == [Fate::Full]
-            {
-                return Err(Failure::unavailable(Failure::full_log().message));
+        bidding.bidder.receive(&notice);
+        let campaigns = bidding.bidder.campaigns();
+        let cap = campaigns.cap_feature(&notice.campaign);
+        match (notice.outcome, notice.user.as_ref()) {
+            (Some(Outcome::Won), Some(user)) if cap.is_some() => self.win(&notice, user).await?,
+            (Some(Outcome::Lost), Some(user)) if cap.is_some() => {
+                change_holds(&self.core, user, |holds| holds.lose(&notice.bid)).await?;
+            }
+            // The campaign may have had a cap when it bid, and get it back.
+            (Some(Outcome::Billed), Some(user)) => self.bill(&notice, user, cap).await?,
+            _ => {
+                self.publish(&notice).await?;
+                bidding.book(&notice).await?;
             }
         }
-        bidding.book(&notice).await?;
+        bidding.tell_holder(&notice, kind, query).await;
         bidding.notices.count(match kind {
             NoticeKind::Win => "win",
+            NoticeKind::Loss => "loss",
             NoticeKind::Bill => "bill",
             NoticeKind::Click => "click",
         });
@@ -49,5 +57,66 @@ impl Front {
         }
         reply.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
         Ok(reply)
+    }
+
+    async fn publish(&self, notice: &Notice) -> Result<(), Failure> {
+        let Some((topic, event)) = &notice.event else { return Ok(()) };
+        let events = vec![(self.core.layout().place(notice.key).slot, Packed::of([event]))];
+        let terms = Terms { caused_ms: Some(notice.bid_at_ms), ..Terms::default() };
+        match self.publisher.publish(topic.clone(), events, terms).await?.fates[..] {
+            [Fate::Full] => Err(Failure::unavailable(Failure::full_log().message)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The place is taken before the ledger is asked, and a bill gives it up after that. So however
+    /// the two meet, one of them removes the hold.
+    async fn win(&self, notice: &Notice, user: &UserId) -> Result<(), Failure> {
+        let (core, since) = (&self.core, self.core.since());
+        let was_reopened = self.keep_place(notice, user).await;
+        // The money is held even if the place could not be.
+        let is_unbilled = self.bidding.book(notice).await?;
+        if was_reopened? && (!is_unbilled || self.is_erased(notice, user).await?) {
+            change_holds(core, user, |holds| holds.remove(&notice.bid)).await?;
+        }
+        core.sync_everything(since).await
+    }
+
+    /// Says whether the bid's hold had to be made anew.
+    async fn keep_place(&self, notice: &Notice, user: &UserId) -> Result<bool, Failure> {
+        let Notice { bid, campaign, expires_ms, .. } = notice;
+        let before = change_holds(&self.core, user, |holds| holds.win(bid, *expires_ms)).await?;
+        if before.has(bid) || self.is_erased(notice, user).await? {
+            return Ok(false);
+        }
+        change_holds(&self.core, user, |holds| holds.reopen(bid, campaign, *expires_ms)).await?;
+        Ok(true)
+    }
+
+    /// Whether the user was erased after the bid, which must then leave no trace in their keys.
+    async fn is_erased(&self, notice: &Notice, user: &UserId) -> Result<bool, Failure> {
+        let erased_ms = self.core.backend.topics().erased_until(user).await?;
+        Ok(erased_ms.is_some_and(|erased_ms| notice.bid_at_ms <= erased_ms))
+    }
+
+    /// `cap` is the feature that caps the campaign.
+    async fn bill(&self, notice: &Notice, user: &UserId, cap: Option<&str>) -> Result<(), Failure> {
+        let (core, since) = (&self.core, self.core.since());
+        let place = core.layout().place(user.hash());
+        let feature = || {
+            let value = cap.and_then(|name| self.feature(user, place, name, core.clock.wall_ms()));
+            value.unwrap_or_default()
+        };
+        core.operate(Some(place), |_| core.store.admit(place)).await?;
+        let before = feature();
+        self.publish(notice).await?;
+        let (counts, now_ms) = ([before, feature()], core.clock.wall_ms());
+        self.bidding.book(notice).await?;
+        let count = |holds: &mut _| self.bidding.bidder.count_bill(notice, holds, &counts, now_ms);
+        match change_holds(core, user, count).await?.has(&notice.bid) {
+            // Else a new owner would count the bid twice, by its hold and by its event.
+            true => core.sync_everything(since).await,
+            false => Ok(()),
+        }
     }
 }

@@ -148,6 +148,7 @@ relay! { Topics as topics on World::queue_server;
     fn sizes() -> BTreeMap<TopicName, Size>;
     fn appended(topics [borrow]: &[TopicName]) -> Vec<u64>;
     fn trim(topic [borrow]: &TopicName, slot: Slot, trim: Trim) -> u64;
+    fn erased_until(user [borrow]: &UserId) -> Option<u64>;
     fn erase(claim: Claim, user [borrow]: &UserId, at_ms: u64) -> bool;
 }
 
@@ -198,6 +199,7 @@ relay! { Campaigns as campaigns on master_server;
 }
 
 relay! { Ledger as ledger on master_server;
+    fn now_ms() -> u64;
     fn book(now_ms: u64, bookings [borrow]: &[Booking]) -> Vec<bool>;
     fn draw(holder: Holder, draws [borrow]: &[Draw]) -> Vec<Grant>;
     fn spend(day: Day) -> Vec<Spend>;

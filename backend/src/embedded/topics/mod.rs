@@ -112,6 +112,11 @@ impl Topics for Embedded {
         .await
     }
 
+    async fn erased_until(&self, user: &UserId) -> Result<Option<u64>> {
+        let (slot, user) = (self.cluster.layout.slot_of(user), user.clone());
+        self.view(Pace::Urgent, move |view| erased_at(view, slot, user.as_str())).await
+    }
+
     async fn erase(&self, claim: Claim, user: &UserId, at_ms: u64) -> Result<bool> {
         check_erasure(&self.cluster.layout, claim, user)?;
         let key = keys::erased(claim.slot, user.as_str());

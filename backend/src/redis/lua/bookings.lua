@@ -1,5 +1,13 @@
--- The marks are a sorted set, by expiry. A mark is `p` for a priced booking or `u` for another, and
--- then the bid.
+-- The marks are a sorted set, by expiry. A mark is a letter and then the bid: `p` for a priced booking,
+-- `u` for an unpriced one, `d` beside that if its nanos are in the doubtful sum, and `a` for an audit.
+
+-- By a booking's kind: the marks that refuse it, and those that it leaves.
+local RULES = {
+  won = { { 'p', 'u' }, {} },
+  priced = { { 'p' }, { 'p' } },
+  audit = { { 'p', 'u', 'a' }, { 'a' } },
+}
+local UNPRICED = { { 'p', 'u' }, { 'u', 'd' } }
 
 local MAX_EXACT, MAX_SUM = 2 ^ 53, '9223372036854775807'
 
@@ -23,6 +31,14 @@ local function add(day, field, amount)
   end
 end
 
+local function subtract(day, field, amount)
+  add_now(day.hash, field, digits(day.gathered[field] or 0))
+  day.gathered[field] = nil
+  if amount ~= '0' and redis.call('HINCRBY', day.hash, field, '-' .. amount) < 0 then
+    redis.call('HSET', day.hash, field, '0')
+  end
+end
+
 local function write_day(day)
   for field, sum in pairs(day.gathered) do
     add_now(day.hash, field, digits(sum))
@@ -34,22 +50,53 @@ local function write_day(day)
   call_in_chunks('ZADD', day.index, listed)
 end
 
--- Returns the bookings, and which of the marks that could refuse them exist.
-local function take_bookings(marks, days)
-  local bookings, asked, is_marked = {}, {}, {}
+-- Returns the bookings, which of the marks that bear on them exist, and the wins of their bids.
+local function take_bookings(marks, days, wins)
+  local bookings, bids, asked, is_marked, won = {}, {}, {}, {}, {}
   for at = 1, number() do
-    local day, account, bid = days[number()], argument(), argument()
-    local expiry, nanos, kind = argument(), argument(), argument()
-    local priced = 'p' .. bid
-    local mark = kind == '' and priced or 'u' .. bid
-    push(asked, priced, kind ~= '' and mark or nil)
-    bookings[at] =
-      { day = day, account = account, mark = mark, priced = priced, expiry = expiry, nanos = nanos, kind = kind }
+    local one = { date = number(), account = argument(), bid = argument(), expiry = argument() }
+    one.day, one.nanos, one.bid_nanos, one.kind = days[one.date], argument(), argument(), argument()
+    one.refused_by, one.leaves = unpack(RULES[one.kind] or UNPRICED)
+    for _, letter in ipairs(one.refused_by) do
+      push(asked, letter .. one.bid)
+    end
+    push(asked, one.kind == 'priced' and 'd' .. one.bid or nil)
+    bookings[at], bids[at] = one, one.bid
   end
   for at, expiry in ipairs(ask_in_chunks('ZMSCORE', marks, asked)) do
     is_marked[asked[at]] = expiry
   end
-  return bookings, is_marked
+  for at, win in ipairs(fetch(wins.hash, bids)) do
+    won[bids[at]] = win
+  end
+  return bookings, is_marked, won
+end
+
+local function is_fresh(one, is_marked)
+  for _, letter in ipairs(one.refused_by) do
+    if is_marked[letter .. one.bid] then
+      return false
+    end
+  end
+  return true
+end
+
+local function hold_win(wins, one)
+  local win = one.nanos .. ' ' .. dated(one.date, one.account)
+  redis.call('HSET', wins.hash, one.bid, win)
+  redis.call('ZADD', wins.index, one.expiry, one.bid)
+  change_sum(wins, win, 1)
+  return win
+end
+
+local function add_bill(one, was_doubtful)
+  local is_priced = one.kind == 'priced'
+  add(one.day, field_of(is_priced and 'nanos' or 'doubtful', one.account), one.nanos)
+  add(one.day, field_of(is_priced and 'impressions' or one.kind, one.account), '1')
+  if is_priced and was_doubtful then
+    subtract(one.day, field_of('doubtful', one.account), one.bid_nanos)
+  end
+  one.day.accounts[one.account] = true
 end
 
 -- Returns which bookings were fresh.
@@ -58,19 +105,26 @@ function calls.book()
   local marks, before, limit = key(), argument(), argument()
   call_in_chunks('ZREM', marks, redis.call('ZRANGEBYSCORE', marks, '-inf', '(' .. before, 'LIMIT', 0, limit))
 
+  local wins = take_wins()
   local days, fresh, new_marks = take_days(), {}, {}
   for _, day in pairs(days) do
     day.gathered, day.accounts = {}, {}
   end
-  local bookings, is_marked = take_bookings(marks, days)
+  local bookings, is_marked, won = take_bookings(marks, days, wins)
   for at, one in ipairs(bookings) do
-    fresh[at] = (is_marked[one.mark] or is_marked[one.priced]) and 0 or 1
-    if fresh[at] == 1 then
-      local is_priced = one.kind == ''
-      add(one.day, field_of(is_priced and 'nanos' or 'doubtful', one.account), one.nanos)
-      add(one.day, field_of(is_priced and 'impressions' or one.kind, one.account), '1')
-      one.day.accounts[one.account], is_marked[one.mark] = true, true
-      push(new_marks, one.expiry, one.mark)
+    fresh[at] = is_fresh(one, is_marked) and 1 or 0
+    if fresh[at] == 1 and one.kind == 'won' then
+      won[one.bid] = won[one.bid] or hold_win(wins, one)
+    elseif fresh[at] == 1 then
+      add_bill(one, is_marked['d' .. one.bid])
+      if won[one.bid] and one.kind ~= 'audit' then
+        release_win(wins, one.bid, won[one.bid])
+        won[one.bid] = nil
+      end
+      for _, letter in ipairs(one.leaves) do
+        is_marked[letter .. one.bid] = true
+        push(new_marks, one.expiry, letter .. one.bid)
+      end
     end
   end
   for _, day in pairs(days) do
@@ -78,6 +132,12 @@ function calls.book()
   end
   call_in_chunks('ZADD', marks, new_marks)
   return fresh
+end
+
+-- Returns the server's clock in microseconds. TIME is not among the rights that Roost asks for.
+function calls.now()
+  begin_read()
+  return redis.call('INFO', 'server'):match('server_time_usec:(%d+)')
 end
 
 -- Returns a page of accounts, and for each of them in turn the counters that were asked for.

@@ -33,9 +33,10 @@ local function enter(holders, id, standing, now)
   return live
 end
 
--- Returns the draws, each with what its account has spent, and their accounts.
+-- Returns the draws, each with what its account has spent or won, and their accounts.
 local function take_draws()
-  local days, draws, accounts = take_days(), {}, {}
+  local wins = take_wins()
+  local days, draws, accounts, dated_accounts = take_days(), {}, {}, {}
   for _, day in pairs(days) do
     day.draws, day.fields = {}, {}
   end
@@ -44,7 +45,7 @@ local function take_draws()
     draw.keep, draw.more, draw.one_bid, draw.is_needed = number(), number(), number(), number() == 1
     -- Nil without a pace.
     draw.lead, draw.ends = number(), number()
-    draws[at], accounts[at] = draw, draw.account
+    draws[at], accounts[at], dated_accounts[at] = draw, draw.account, dated(draw.day, draw.account)
     push(days[draw.day].draws, draw)
     push(days[draw.day].fields, field_of('nanos', draw.account), field_of('doubtful', draw.account))
   end
@@ -53,6 +54,10 @@ local function take_draws()
     for at, draw in ipairs(day.draws) do
       draw.spent = (tonumber(sums[2 * at - 1]) or 0) + (tonumber(sums[2 * at]) or 0)
     end
+  end
+  for at, sum in ipairs(fetch(wins.sums, dated_accounts)) do
+    local _, nanos = read_sum(sum)
+    draws[at].spent = draws[at].spent + nanos
   end
   return draws, accounts
 end

@@ -205,6 +205,13 @@ impl Topics for Redis {
         self.queue.run(call.arg((TRIM_EVENTS, PAGE_BYTES))).await
     }
 
+    async fn erased_until(&self, user: &UserId) -> Result<Option<u64>> {
+        let slot = self.cluster.layout.slot_of(user);
+        let call = self.queue.call(&TOPICS, "fetch", self.shard_of(Area::Slot(slot))).key(MARKERS);
+        let call = call.arg(1).arg(&marker_of(slot, user.as_str())[..]);
+        Ok(self.queue.run::<Vec<Option<u64>>>(call).await?.pop().flatten())
+    }
+
     async fn erase(&self, claim: Claim, user: &UserId, at_ms: u64) -> Result<bool> {
         check_erasure(&self.cluster.layout, claim, user)?;
         let call = self.queue.call(&APPEND, "erase", self.shard_of(Area::Slot(claim.slot)));

@@ -101,6 +101,8 @@ impl Desk {
         self.note_retention(&deployment).await?;
         let features = deployment.all_tasks().flat_map(|task| task.features());
         self.bidder.set_known_features(features.map(String::from).collect());
+        let unkeyed = deployment.all_tasks().flat_map(|task| task.unkeyed_features());
+        self.bidder.set_unkeyed_features(unkeyed.map(String::from).collect());
         self.board.deploy(deployment);
         self.core.slot_to_rebuild.notify_one();
         Ok(true)

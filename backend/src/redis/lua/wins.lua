@@ -1,0 +1,41 @@
+-- The bids that have won and are not billed. A hash from the bid to `NANOS DAY:ACCOUNT`, a sorted set
+-- of the bids by expiry, and a hash from `DAY:ACCOUNT` to `WINS NANOS`.
+-- `embedded/wins.rs` does the same sums in the same order, so that both round alike.
+
+local function dated(day, account)
+  return digits(day) .. ':' .. account
+end
+
+-- The count and the nanos in a stored sum, which may be absent.
+local function read_sum(stored)
+  local count, nanos = (stored or '0 0'):match('(%d+) (%d+)')
+  return tonumber(count), tonumber(nanos)
+end
+
+-- The sum goes with its last win, and so does whatever rounding it has gathered.
+local function change_sum(wins, win, sign)
+  local amount, account = win:match('(%d+) (.*)')
+  local count, nanos = read_sum(redis.call('HGET', wins.sums, account))
+  count, nanos = count + sign, math.min(math.max(nanos + sign * tonumber(amount), 0), 2 ^ 64)
+  if count > 0 then
+    redis.call('HSET', wins.sums, account, digits(count) .. ' ' .. digits(nanos))
+  else
+    redis.call('HDEL', wins.sums, account)
+  end
+end
+
+local function release_win(wins, bid, win)
+  redis.call('HDEL', wins.hash, bid)
+  redis.call('ZREM', wins.index, bid)
+  change_sum(wins, win, -1)
+end
+
+-- Takes the three keys, a time and a limit, and drops so many of the wins that have expired by then.
+local function take_wins()
+  local wins, now, limit = { hash = key(), index = key(), sums = key() }, argument(), argument()
+  local expired = redis.call('ZRANGEBYSCORE', wins.index, '-inf', '(' .. now, 'LIMIT', 0, limit)
+  for at, win in ipairs(fetch(wins.hash, expired)) do
+    release_win(wins, expired[at], win)
+  end
+  return wins
+end

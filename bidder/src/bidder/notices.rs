@@ -1,0 +1,89 @@
+//! What a notice does to the money and the place in a cap that its bid holds.
+
+use roost_jsflow::Value;
+use roost_model::ledger::{Charge, Unpriced};
+
+use super::{Bidder, millis};
+use crate::budget::{Purse, Stage};
+use crate::caps::count_in;
+use crate::notice::Reserved;
+use crate::{CapHolds, Notice, NoticeError, NoticeKind, Outcome};
+
+impl Bidder {
+    /// Verifies the query of a notice URL that any bidder with the same secret made.
+    pub fn notice(
+        &self,
+        kind: NoticeKind,
+        query: &str,
+        now_ms: u64,
+    ) -> Result<Notice, NoticeError> {
+        let mut notice = Notice::verify(kind, query, &self.options.secret, now_ms)?;
+        if kind == NoticeKind::Click {
+            let campaigns = &self.lineup.load().campaigns;
+            notice.redirect = campaigns.landing(&notice.campaign, &notice.creative).map(Into::into);
+        }
+        Ok(notice)
+    }
+
+    /// Call it as soon as a notice has come. If its bid was made here, a loss frees the money, and
+    /// a win or a bill keeps it from a later loss.
+    pub fn receive(&self, notice: &Notice) {
+        self.with_purse(
+            notice,
+            |purse, outcome, &Reserved { flight, cost, day, .. }| match outcome {
+                Outcome::Lost => purse.refund(flight, cost, day),
+                Outcome::Won | Outcome::Billed => purse.keep(flight, cost, day),
+            },
+        );
+    }
+
+    /// Call it once the ledger has the notice's booking, if it has one, by whichever node. The bid
+    /// is then no longer in flight, if it was made here.
+    pub fn settle(&self, notice: &Notice) {
+        self.with_purse(notice, |purse, outcome, &Reserved { flight, cost, day, .. }| {
+            let stage = if outcome == Outcome::Lost { Stage::Open } else { Stage::Won };
+            purse.release(flight, cost, day, stage);
+        });
+    }
+
+    fn with_purse(&self, notice: &Notice, change: impl FnOnce(&Purse, Outcome, &Reserved)) {
+        let Some((outcome, reserved)) = notice.outcome.zip(notice.reserved.as_ref()) else {
+            return;
+        };
+        let lineup = self.lineup.load();
+        let purse =
+            lineup.campaigns.rank_of(&notice.campaign).and_then(|it| lineup.purses[it].as_ref());
+        // An audit says nothing of how the auction ended.
+        let audit = Charge::Unpriced(Unpriced::Audit);
+        if let Some(purse) = purse.filter(|it| it.currency.as_str() == reserved.currency)
+            && notice.bid.starts_with(&self.instance)
+            && notice.booking.as_ref().is_none_or(|booking| booking.charge != audit)
+        {
+            change(purse, outcome, reserved);
+        }
+    }
+
+    /// Ends a billed bid's hold on its cap. The two values are the cap's feature before and after
+    /// the impression was published. If that has not counted it yet, the hold stands in for it.
+    pub fn count_bill(
+        &self,
+        notice: &Notice,
+        holds: &mut CapHolds,
+        feature: &[Value; 2],
+        now_ms: u64,
+    ) {
+        let campaigns = &self.lineup.load().campaigns;
+        let counts = feature.each_ref().map(|value| count_in(value, &notice.campaign));
+        match (campaigns.cap_feature(&notice.campaign), counts) {
+            (Some(name), [Some(before), Some(after)]) if after <= before => {
+                let is_unkeyed = feature[1].as_f64().is_some()
+                    || self.unkeyed_features.load().iter().any(|it| it == name);
+                let is_shared =
+                    |other: &str| campaigns.shares_cap(&notice.campaign, is_unkeyed, other);
+                let until_ms = now_ms + millis(self.options.flight_time);
+                holds.await_count(&notice.bid, after, until_ms, is_shared);
+            }
+            _ => holds.remove(&notice.bid),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! A user's bids that take a place in a frequency cap, until the cap's feature counts them.
+//!
+//! They are one of the user's keys, so they move, fail over and are erased with the user.
+
+use std::cell::OnceCell;
+
+use roost_jsflow::Value;
+use serde::{Deserialize, Serialize};
+
+/// A user who has this many gets no further bid from a campaign with a cap.
+const MAX_BIDS: usize = 1000;
+/// Leaves room for the wins of bids that were given up.
+const MAX_HOLDS: usize = 2 * MAX_BIDS;
+/// An expiry in the past removes a key.
+const LONG_AGO: u64 = 1;
+
+/// Where a bid finds its user's holds. Neither call may wait.
+pub trait HoldStore {
+    /// A revision that each change renews, and the stored bytes. `None` if they cannot be changed now.
+    fn read(&self) -> Option<(u64, Option<Vec<u8>>)>;
+
+    /// False if they have changed since `revision`, or cannot be changed now.
+    fn replace(&self, revision: u64, holds: &CapHolds) -> bool;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CapHolds(Vec<Hold>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Hold {
+    bid: String,
+    campaign: String,
+    until: u64,
+    state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum State {
+    Open,
+    Won,
+    /// The cap's task has not counted it yet. The feature will then be at least this.
+    Billed(f64),
+}
+
+/// Stored holds, which are decoded only if a campaign with a cap gets that far.
+pub(crate) struct LazyHolds<'a> {
+    stored: Option<&'a [u8]>,
+    now_ms: u64,
+    decoded: OnceCell<CapHolds>,
+}
+
+impl<'a> LazyHolds<'a> {
+    pub fn new(stored: Option<&'a [u8]>, now_ms: u64) -> Self {
+        Self { stored, now_ms, decoded: OnceCell::new() }
+    }
+
+    pub fn get(&self) -> &CapHolds {
+        self.decoded.get_or_init(|| CapHolds::decode(self.stored, self.now_ms))
+    }
+}
+
+/// The feature's count for a campaign. `None` if that is no number.
+pub(crate) fn count_in(feature: &Value, campaign: &str) -> Option<f64> {
+    let entry = match feature {
+        Value::Object(_) => feature.field(campaign),
+        // A feature without keys is one count for all campaigns.
+        count => count,
+    };
+    if entry.is_null() { Some(0.0) } else { entry.as_f64() }
+}
+
+impl CapHolds {
+    /// Leaves out those whose time is over. An app may have overwritten the key with anything.
+    pub fn decode(stored: Option<&[u8]>, now_ms: u64) -> Self {
+        let mut holds: Self =
+            stored.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default();
+        holds.0.retain(|hold| now_ms < hold.until);
+        holds
+    }
+
+    /// The key's value, and when it expires.
+    pub fn encode(&self) -> (Vec<u8>, u64) {
+        let json = serde_json::to_vec(self).expect("plain data always encodes into a Vec");
+        (json, self.0.iter().map(|hold| hold.until).max().unwrap_or(LONG_AGO))
+    }
+
+    pub fn has(&self, bid: &str) -> bool {
+        self.0.iter().any(|hold| hold.bid == bid)
+    }
+
+    pub(crate) fn count_of(&self, campaign: &str) -> usize {
+        self.0.iter().filter(|hold| hold.campaign == campaign).count()
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.0.len() >= MAX_BIDS
+    }
+
+    /// What the feature's count may come to, with the holds of the campaigns that share it.
+    pub(crate) fn most(&self, count: f64, is_shared: impl Fn(&str) -> bool) -> f64 {
+        let unbilled = |hold: &&Hold| matches!(hold.state, State::Open | State::Won);
+        let open = self.0.iter().filter(unbilled).filter(|hold| is_shared(&hold.campaign)).count();
+        self.least(count, is_shared) + open as f64
+    }
+
+    fn least(&self, count: f64, is_shared: impl Fn(&str) -> bool) -> f64 {
+        self.0.iter().fold(count, |least, hold| match hold.state {
+            State::Billed(count) if is_shared(&hold.campaign) => least.max(count),
+            _ => least,
+        })
+    }
+
+    pub(crate) fn open(&mut self, bid: &str, campaign: &str, until: u64) {
+        self.0.push(Hold { bid: bid.into(), campaign: campaign.into(), until, state: State::Open });
+    }
+
+    /// Takes the place of a bid that has won after it was lost or given up.
+    pub fn reopen(&mut self, bid: &str, campaign: &str, until: u64) {
+        if !self.has(bid) && self.0.len() < MAX_HOLDS {
+            self.open(bid, campaign, until);
+        }
+        self.win(bid, until);
+    }
+
+    pub fn win(&mut self, bid: &str, until: u64) {
+        for hold in self.0.iter_mut().filter(|hold| hold.bid == bid && hold.state == State::Open) {
+            (hold.state, hold.until) = (State::Won, until);
+        }
+    }
+
+    /// A bid that has won keeps its place.
+    pub fn lose(&mut self, bid: &str) {
+        self.0.retain(|hold| hold.bid != bid || hold.state != State::Open);
+    }
+
+    pub fn remove(&mut self, bid: &str) {
+        self.0.retain(|hold| hold.bid != bid);
+    }
+
+    /// For a bill that has left the feature at `count`, as its task only follows the log.
+    pub(crate) fn await_count(
+        &mut self,
+        bid: &str,
+        count: f64,
+        until: u64,
+        is_shared: impl Fn(&str) -> bool,
+    ) {
+        let state = State::Billed(self.least(count, is_shared) + 1.0);
+        let is_unbilled = |hold: &&mut Hold| !matches!(hold.state, State::Billed(_));
+        for hold in self.0.iter_mut().filter(|hold| hold.bid == bid).filter(is_unbilled) {
+            (hold.state, hold.until) = (state, until);
+        }
+    }
+}

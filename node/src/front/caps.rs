@@ -1,0 +1,75 @@
+//! Keeps a user's holds on frequency caps in one of their keys.
+
+use std::cell::Cell;
+
+use roost_bidder::{CapHolds, HoldStore};
+use roost_model::{Place, UserId, cap_holds_key};
+use roost_net::Failure;
+use roost_store::Blocked;
+
+use crate::core::Core;
+
+/// How often a notice tries while bids and other notices change the key.
+const MAX_TRIES: usize = 64;
+
+/// What a bid reaches the key by.
+pub(super) struct BidHolds<'a> {
+    pub core: &'a Core,
+    pub user: Option<(&'a UserId, Place)>,
+    pub now_ms: u64,
+    /// Why the store last refused.
+    pub blocked: Cell<Option<Blocked>>,
+}
+
+impl HoldStore for BidHolds<'_> {
+    fn read(&self) -> Option<(u64, Option<Vec<u8>>)> {
+        let (user, place) = self.user?;
+        let read =
+            self.core.store.read_revision(cap_holds_key(user).as_bytes(), place, self.now_ms);
+        read.map_err(|blocked| self.blocked.set(Some(blocked))).ok()
+    }
+
+    fn replace(&self, revision: u64, holds: &CapHolds) -> bool {
+        let Some((user, place)) = self.user else { return false };
+        let replaced =
+            replace(self.core, &cap_holds_key(user), place, revision, holds, self.now_ms);
+        replaced.map_err(|blocked| self.blocked.set(Some(blocked))) == Ok(true)
+    }
+}
+
+fn replace(
+    core: &Core,
+    key: &str,
+    place: Place,
+    revision: u64,
+    holds: &CapHolds,
+    now_ms: u64,
+) -> Result<bool, Blocked> {
+    let (json, expires_at) = holds.encode();
+    let replaced = core.store.replace(key.as_bytes(), place, revision, (&json, expires_at), now_ms);
+    core.note_write();
+    replaced
+}
+
+/// Applies `change`, maybe more than once, and returns the holds as they were before it.
+pub(super) async fn change_holds(
+    core: &Core,
+    user: &UserId,
+    change: impl Fn(&mut CapHolds),
+) -> Result<CapHolds, Failure> {
+    let (key, place) = (cap_holds_key(user), core.layout().place(user.hash()));
+    let try_once = |now_ms| {
+        let (revision, stored) = core.store.read_revision(key.as_bytes(), place, now_ms)?;
+        let before = CapHolds::decode(stored.as_deref(), now_ms);
+        let mut after = before.clone();
+        change(&mut after);
+        let is_done = after == before || replace(core, &key, place, revision, &after, now_ms)?;
+        Ok(is_done.then_some(before))
+    };
+    for _ in 0..MAX_TRIES {
+        if let Some(before) = core.operate(Some(place), &try_once).await? {
+            return Ok(before);
+        }
+    }
+    Err(Failure::unavailable("the user has too many bids and notices at once"))
+}
