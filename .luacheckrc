@@ -14,6 +14,8 @@ local from_slots = { "slot_bytes", "slot_number" }
 local from_bundles = { "HEADER", "HEADER_BYTES", "entry_at", "resize" }
 local for_topics = { "slot_bytes", "slot_number", "HEADER", "HEADER_BYTES", "entry_at", "resize" }
 local from_days = { "field_of", "take_days" }
+local from_wins = { "dated", "read_sum", "change_sum", "release_win", "take_wins" }
+local for_ledger = { "field_of", "take_days", "dated", "read_sum", "change_sum", "release_win", "take_wins" }
 
 local folder = "backend/src/redis/lua/"
 files[folder .. "prelude.lua"] = { ignore = from_prelude }
@@ -30,5 +32,6 @@ files[folder .. "queue.lua"] = { globals = from_prelude, read_globals = { "index
 files[folder .. "document.lua"] = { globals = from_prelude }
 files[folder .. "tasks.lua"] = { globals = from_prelude }
 files[folder .. "days.lua"] = { globals = from_prelude, ignore = from_days }
-files[folder .. "bookings.lua"] = { globals = from_prelude, read_globals = from_days }
-files[folder .. "draws.lua"] = { globals = from_prelude, read_globals = from_days }
+files[folder .. "wins.lua"] = { globals = from_prelude, ignore = from_wins }
+files[folder .. "bookings.lua"] = { globals = from_prelude, read_globals = for_ledger }
+files[folder .. "draws.lua"] = { globals = from_prelude, read_globals = for_ledger }

@@ -110,6 +110,19 @@ tests:
           - exp_labels: { severity: ticket }
             exp_annotations: { summary: "The p99 of bids is over 10 ms." }
   - input_series:
+      - { series: 'roost_wins_total{campaign="film"}', values: 0+10x49 }
+      - { series: 'roost_bills_total{campaign="film"}', values: 0+9x9 81x39 }
+      - { series: 'roost_wins_total{campaign="banner"}', values: 0+1000x49 }
+      - { series: 'roost_bills_total{campaign="banner"}', values: 0+900x49 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostWinsUnbilled, exp_alerts: [] }
+      - eval_time: 30m
+        alertname: RoostWinsUnbilled
+        exp_alerts:
+          - exp_labels: { severity: ticket, campaign: film }
+            exp_annotations: { summary: "Most of this campaign's wins get no bill, and hold its budget and its caps. Put ${ROOST_BILL_URL} in its markup." }
+  - input_series:
       - { series: 'roost_task_failing{task="T"}', values: 0x9 1x9 }
     interval: 1m
     alert_rule_test:

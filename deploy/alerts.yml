@@ -52,6 +52,11 @@ groups:
         for: 2m
         labels: { severity: ticket }
         annotations: { summary: "The p99 of bids is over 10 ms." }
+      - alert: RoostWinsUnbilled
+        expr: sum by (campaign) (increase(roost_wins_total[30m])) > 10 + 2 * sum by (campaign) (increase(roost_bills_total[30m]))
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "Most of this campaign's wins get no bill, and hold its budget and its caps. Put ${ROOST_BILL_URL} in its markup." }
       - alert: RoostTaskFailing
         expr: max by (task) (roost_task_failing) == 1 or max by (task) (roost_task_lag_seconds) > 300
         for: 5m

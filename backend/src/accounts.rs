@@ -49,8 +49,8 @@ impl Sweep {
 }
 
 /// An amount that stands for one of the draw's own comes back as it was given, even past 2^53.
-pub fn grant_of(draw: &Draw, more: f64, excess: f64) -> Grant {
+pub fn grant_of(draw: &Draw, more: f64, excess: f64, is_recalled: bool) -> Grant {
     let exact =
         |amount: f64, given: u64| if amount == given as f64 { given } else { amount as u64 };
-    Grant { more: exact(more, draw.more), excess: exact(excess, draw.keep) }
+    Grant { more: exact(more, draw.more), excess: exact(excess, draw.keep), is_recalled }
 }

@@ -183,6 +183,8 @@ pub struct Grant {
     pub more: u64,
     /// How much of `keep` the holder should give back with its next draw.
     pub excess: u64,
+    /// The budget has room for that excess. It is asked back only because a holder goes without.
+    pub is_recalled: bool,
 }
 
 /// How a backend keeps the holds on a campaign's newest day, in one currency.

@@ -21,6 +21,7 @@ use crate::withdrawal::{AWAIT_OVERDUE, Awaited};
 const HOLD: Duration = Duration::from_millis(6);
 /// A timer fires up to this late.
 const TIMER_SLACK: Duration = Duration::from_millis(1);
+const MAX_AWAIT: Duration = Duration::from_hours(1);
 const TROUBLES: [&str; 3] = ["deadline", "overload", "unavailable"];
 
 /// For how this process's bid requests ended.
@@ -90,7 +91,7 @@ impl Router {
             return no_bid("overload");
         }
         // A node that has stalled makes its bids when it goes on, however late that is.
-        let reply = left + AWAIT_OVERDUE.max(self.settings.bidder.flight_time);
+        let reply = left + self.settings.bidder.flight_time.clamp(AWAIT_OVERDUE, MAX_AWAIT);
         let (patience, router) = (Patience { hold: HOLD.min(left / 2), reply }, self.clone());
         let mut awaited = Awaited { router: self, slot, request_bytes: json.len(), answer: None };
         let answer = awaited.answer.insert(Box::pin(async move {

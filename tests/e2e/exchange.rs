@@ -25,6 +25,7 @@ fn the_books_agree_and_budgets_and_caps_hold_across_a_kill() {
     let tried = [
         "/auctions/anonymous",
         "/auctions/opted_out",
+        "/notices/losses",
         "/notices/clicks",
         "/notices/of_tests",
         "/notices/late",

@@ -47,7 +47,7 @@ pub trait Ledger: Send + Sync {
     ///   used covers one bid, it gets one bid.
     /// - What it keeps past the budget is excess.
     /// - For 5 s after a needed draw has asked and got nothing, a draw that is not needed gets
-    ///   nothing, and all that it keeps is excess.
+    ///   nothing, and all that it keeps is excess. That is *recalled* if the used is within the budget.
     ///
     /// Its hold is then `keep` and what it got. Grants are worked out in doubles, so they are
     /// rounded past 2^53.

@@ -40,7 +40,9 @@ pub fn draw(
 ) -> Result<Grant> {
     let (key, day, now_ms) = (keys::holds(&draw.account), draw.account.day, holder.now_ms);
     let mut holds = match decoded::<Holds>(edit.get(&key)?)? {
-        Some(holds) if holds.day > day => return Ok(Grant { more: 0, excess: draw.keep }),
+        Some(holds) if holds.day > day => {
+            return Ok(Grant { excess: draw.keep, ..Grant::default() });
+        }
         Some(holds) if holds.day == day => holds,
         _ => Holds { day, opened_ms: now_ms, short_until_ms: 0, held: Vec::new() },
     };
@@ -51,7 +53,8 @@ pub fn draw(
         + unbilled(edit, &draw.account)?.nanos as f64;
     let keep = draw.keep as f64;
     let used = holds.held.iter().fold(spent + keep, |sum, &(_, nanos)| sum + nanos as f64);
-    let (more, excess) = match !draw.is_needed && now_ms < holds.short_until_ms {
+    let yields = !draw.is_needed && now_ms < holds.short_until_ms;
+    let (more, excess) = match yields {
         true => (0.0, keep),
         false => {
             let more = more_for(draw, line_of(draw, now_ms, holds.opened_ms), spent, used);
@@ -66,7 +69,7 @@ pub fn draw(
         holds.held.push((holder.id, (keep + more) as u64));
     }
     edit.put(key, holds.encode());
-    Ok(grant_of(draw, more, excess))
+    Ok(grant_of(draw, more, excess, yields && used <= draw.budget as f64))
 }
 
 /// The part of the budget that is free by now.

@@ -81,11 +81,11 @@ impl Ledger for Redis {
             let call = with_days(call, group.iter().map(|&at| draws[at].account.day));
             group.iter().fold(call.arg(group.len()), |call, &at| with_draw(call, &draws[at]))
         });
-        let replies: Vec<Vec<(f64, f64)>> = self.master.run_all(calls.collect()).await?;
+        let replies: Vec<Vec<(f64, f64, bool)>> = self.master.run_all(calls.collect()).await?;
         let mut grants = vec![Grant::default(); draws.len()];
         for (shard, reply) in self.shards().zip(replies) {
-            for (&at, (more, excess)) in group_of(shard).iter().zip(reply) {
-                grants[at] = grant_of(&draws[at], more, excess);
+            for (&at, (more, excess, is_recalled)) in group_of(shard).iter().zip(reply) {
+                grants[at] = grant_of(&draws[at], more, excess, is_recalled);
             }
         }
         Ok(grants)

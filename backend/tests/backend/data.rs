@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use roost_backend::{Append, Appended, Backend, BackendError, Batch, Receipt, Result};
 use roost_model::campaigns::{self, Book};
-use roost_model::ledger::{Account, Booking, Day, Draw, Grant, Holder};
+use roost_model::ledger::{Account, Booking, Charge, Day, Draw, Grant, Holder};
 use roost_model::tasks::{Catalog, Life, Submitted};
 use roost_model::wire::Fate;
 use roost_model::{
@@ -157,7 +157,8 @@ pub fn campaign_in(shard: u16) -> String {
 }
 
 pub fn booking(campaign: &str, bid: &str, nanos: u64) -> Booking {
-    Booking { account: account(campaign), bid: bid.into(), expires_ms: 1000, nanos, unpriced: None }
+    let (bid_nanos, charge) = (nanos, Charge::Priced(nanos));
+    Booking { account: account(campaign), bid: bid.into(), expires_ms: 1000, bid_nanos, charge }
 }
 
 /// Its holds last for an hour.
@@ -172,5 +173,5 @@ pub fn draw(campaign: &str, keep: u64, more: u64) -> Draw {
 }
 
 pub fn grant(more: u64, excess: u64) -> Grant {
-    Grant { more, excess }
+    Grant { more, excess, is_recalled: false }
 }

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use fastrand::Rng;
 use roost_backend::{Backend, Ledger, open_embedded, open_in_memory};
-use roost_model::ledger::{Account, Booking, Draw, Holder, Pace, Unpriced};
+use roost_model::ledger::{Account, Booking, Charge, Draw, Holder, Pace, Unpriced};
 
 use crate::data::*;
 use crate::servers::Server;
@@ -32,10 +32,14 @@ async fn answer(ledger: &dyn Ledger, step: u64) -> String {
         1..=3 => {
             let one = |_| Booking {
                 account: any_account(rng),
-                bid: rng.u8(..).to_string(),
+                bid: format!("{today}-{}", rng.u8(..40)),
                 expires_ms: now_ms + rng.u64(..HOUR_MS) - HOUR_MS / 4,
-                nanos: rng.u64(..100 * unit),
-                unpriced: Unpriced::ALL.get(rng.usize(..15)).copied(),
+                bid_nanos: rng.u64(..100 * unit),
+                charge: match rng.usize(..20) {
+                    kind @ ..5 => Charge::Unpriced(Unpriced::ALL[kind]),
+                    5..13 => Charge::Won,
+                    _ => Charge::Priced(rng.u64(..100 * unit)),
+                },
             };
             shown(ledger.book(now_ms, &Vec::from_iter((0..count).map(one))).await)
         }
@@ -99,10 +103,10 @@ async fn spend_within_holds(ledger: &dyn Ledger, seed: u64) -> u64 {
             }
             (1..=5, _) => {
                 let nanos = rng.u64(..200).min(bidder.held);
-                let unpriced = Unpriced::ALL.get(rng.usize(..25)).copied();
+                let unpriced = [Unpriced::Empty, Unpriced::Macro].get(rng.usize(..10)).copied();
+                let charge = unpriced.map_or(Charge::Priced(nanos), Charge::Unpriced);
                 let bid = format!("{seed}-{step}");
-                let won =
-                    Booking { account: account.clone(), unpriced, ..booking("", &bid, nanos) };
+                let won = Booking { account: account.clone(), charge, ..booking("", &bid, nanos) };
                 assert_eq!(ledger.book(now_ms, &[won.clone(), won]).await, Ok(vec![true, false]));
                 bidder.held -= nanos;
             }

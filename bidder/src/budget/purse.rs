@@ -225,7 +225,7 @@ impl Purse {
         if state.is_retired || state.budget != draw.budget {
             return;
         }
-        state.is_granted = grant.excess == 0;
+        state.is_granted = grant.excess == 0 || grant.is_recalled;
         let given_back = grant.excess.min(state.available);
         state.available = state.available - given_back + grant.more;
         state.was_short = grant.more < draw.more.min(draw.one_bid);

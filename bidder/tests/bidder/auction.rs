@@ -15,7 +15,9 @@ fn a_bid_describes_its_campaign_and_creative() {
     let bidder = bidder(&campaign("a", 1.1, "categories = 'iab18-5'"));
     let mut response = respond(&bidder, &request(json!({"id": 7})), None, &json!({}));
     let bid = response["seatbid"][0]["bid"][0].as_object_mut().unwrap();
-    assert!(["id", "nurl", "burl"].iter().all(|name| bid.remove(*name).unwrap().is_string()));
+    assert!(
+        ["id", "nurl", "burl", "lurl"].iter().all(|name| bid.remove(*name).unwrap().is_string())
+    );
     let bid = json!({
         "impid": "1", "price": 1.1, "adm": "<p>", "adomain": ["eu.shop.example"],
         "cid": "a", "crid": "c", "cat": ["IAB18-5"], "w": 300, "h": 250, "mtype": 1,

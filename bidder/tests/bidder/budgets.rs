@@ -15,14 +15,17 @@ fn budgeted() -> Bidder {
 
 /// Grants up to `more`, and returns what the node asked for.
 fn renew(bidder: &Bidder, now_ms: u64, more: u64) -> Draw {
-    let renewal = bidder.allowances().due(now_ms).unwrap();
+    let renewal = bidder.allowances().due(at(now_ms)).unwrap();
     let draw = renewal.draws[0].clone();
-    bidder.allowances().take(renewal, &[Grant { more: more.min(draw.more), excess: 0 }]);
+    bidder
+        .allowances()
+        .take(renewal, &[Grant { more: more.min(draw.more), excess: 0, is_recalled: false }]);
     draw
 }
 
 fn bid_at(bidder: &Bidder, now_ms: u64, extra: Value) -> Option<Value> {
-    let response = answer(bidder, Ask { now_ms, ..ask(request(extra).to_string().as_bytes()) });
+    let response =
+        answer(bidder, Ask { now: at(now_ms), ..ask(request(extra).to_string().as_bytes()) });
     assert!(response.is_object() || response == "budget", "{response}");
     bids_in(&response).next().cloned()
 }
@@ -63,7 +66,7 @@ fn a_bid_is_held_until_it_is_booked_or_its_flight_is_over() {
     settle(&bidder, &bid_at(&other, NOW, json!({})).unwrap(), "1");
     assert_eq!(renew(&bidder, NOW + 2000, 0).keep, 3 * BID);
     assert_eq!(renew(&bidder, NOW + 11_000, 0).keep, BID);
-    assert!(bidder.allowances().due(NOW + 12_000).unwrap().holder.holds_until_ms > NOW + 42_000);
+    assert!(bidder.allowances().due(at(NOW + 12_000)).unwrap().holder(5).holds_until_ms > 30_005);
     assert_eq!(renew(&bidder, NOW + 31_000, 0).keep, 0);
 }
 
@@ -71,7 +74,7 @@ fn a_bid_is_held_until_it_is_booked_or_its_flight_is_over() {
 fn a_node_that_cannot_renew_stops_and_later_draws_anew() {
     let bidder = budgeted();
     renew(&bidder, NOW, 100 * BID);
-    assert!(bidder.allowances().due(NOW + 1000).is_some(), "this renewal gets no answer");
+    assert!(bidder.allowances().due(at(NOW + 1000)).is_some(), "this renewal gets no answer");
     assert!(bid_at(&bidder, NOW + 1999, json!({})).is_some());
     assert_eq!(bids_left(&bidder, NOW + 2000), 0);
     assert_eq!(renew(&bidder, NOW + 5000, 2 * BID).keep, BID);
@@ -105,8 +108,8 @@ fn an_edit_keeps_the_bids_in_flight_and_a_pause_or_a_cut_gives_the_rest_back() {
 fn a_node_gives_back_what_the_ledger_calls_excess() {
     let bidder = budgeted();
     renew(&bidder, NOW, 5 * BID);
-    let renewal = bidder.allowances().due(NOW + 500).unwrap();
-    bidder.allowances().take(renewal, &[Grant { more: 0, excess: 4 * BID }]);
+    let renewal = bidder.allowances().due(at(NOW + 500)).unwrap();
+    bidder.allowances().take(renewal, &[Grant { more: 0, excess: 4 * BID, is_recalled: false }]);
     assert_eq!((renew(&bidder, NOW + 501, 0).keep, bids_left(&bidder, NOW + 501)), (BID, 1));
 }
 
@@ -131,4 +134,66 @@ fn the_next_campaign_gets_the_impressions_that_the_allowance_does_not_cover() {
     renew(&bidder, NOW, 2 * BID);
     let three = request(json!({"imp": Value::from_iter((1..=3).map(|id| imp(json!({"id": id}))))}));
     assert_eq!(winners(&bidder, &three, &json!({})), "a a free");
+}
+
+#[test]
+fn a_loss_frees_its_bid_once_unless_that_has_won() {
+    let bidder = budgeted();
+    renew(&bidder, NOW, 4 * BID);
+    let [lost, won, billed, told_won] = [(); 4].map(|()| bid_at(&bidder, NOW, json!({})).unwrap());
+    for (bid, field, value) in
+        [(&won, "nurl", "1"), (&billed, "burl", "1"), (&told_won, "lurl", "0")]
+    {
+        bidder.receive(&notice_of(&bidder, bid, field, value));
+    }
+    for bid in [&lost, &lost, &won, &billed, &told_won] {
+        bidder.receive(&notice_of(&bidder, bid, "lurl", "102"));
+    }
+    assert_eq!(bids_left(&bidder, NOW), 1);
+    // The ledger holds these now. The lost one has nothing left to give up here.
+    for bid in [&lost, &won, &won] {
+        bidder.settle(&notice_of(&bidder, bid, "nurl", "1"));
+    }
+    assert_eq!(renew(&bidder, NOW + 500, 0).keep, 3 * BID);
+}
+
+#[test]
+fn a_loss_is_not_bid_again_past_a_budget_that_has_no_room() {
+    let cut = bidder(&campaign("a", 2.0, "daily_budget = 0.001"));
+    let overdrawn = |bidder: &Bidder| {
+        let renewal = bidder.allowances().due(at(NOW + 500)).unwrap();
+        bidder.allowances().take(renewal, &[Grant { more: 0, excess: BID, is_recalled: false }]);
+    };
+    let lowered = |bidder: &Bidder| bidder.set_campaigns(cut.campaigns(), &[]);
+    for change in [&overdrawn as &dyn Fn(&Bidder), &lowered] {
+        let bidder = budgeted();
+        renew(&bidder, NOW, BID);
+        let bid = bid_at(&bidder, NOW, json!({})).unwrap();
+        change(&bidder);
+        bidder.receive(&notice_of(&bidder, &bid, "lurl", "102"));
+        assert_eq!(bids_left(&bidder, NOW + 500), 0);
+        assert_eq!(renew(&bidder, NOW + 501, 0).keep, 0);
+    }
+}
+
+#[test]
+fn a_step_of_the_wall_clock_neither_ends_a_flight_nor_lengthens_an_allowance() {
+    let bidder = budgeted();
+    renew(&bidder, NOW, 2 * BID);
+    bid_at(&bidder, NOW, json!({})).unwrap();
+    let ahead = Now { wall_ms: NOW + 125_000, steady_ms: NOW + 500 };
+    assert_eq!(bidder.allowances().due(ahead).unwrap().draws[0].keep, 2 * BID);
+    let (now, json) = (Now { wall_ms: NOW - 125_000, steady_ms: NOW + 2000 }, request(json!({})));
+    assert_eq!(answer(&bidder, Ask { now, ..ask(json.to_string().as_bytes()) }), "budget");
+}
+
+#[test]
+fn a_loss_is_bid_again_at_once_also_near_the_end_of_a_budget() {
+    let bidder = budgeted();
+    renew(&bidder, NOW, BID);
+    let bid = bid_at(&bidder, NOW, json!({})).unwrap();
+    let renewal = bidder.allowances().due(at(NOW + 500)).unwrap();
+    bidder.allowances().take(renewal, &[Grant { more: 0, excess: BID, is_recalled: true }]);
+    bidder.receive(&notice_of(&bidder, &bid, "lurl", "102"));
+    assert_eq!(bids_left(&bidder, NOW + 500), 1);
 }

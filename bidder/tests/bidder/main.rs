@@ -4,6 +4,7 @@
 mod auction;
 mod budgets;
 mod campaigns;
+mod caps;
 mod deals;
 mod explanations;
 mod fuzz;
@@ -14,7 +15,9 @@ mod requests;
 
 use std::time::Duration;
 
-use roost_bidder::{Ask, Audience, Bidder, BidderOptions, Campaigns};
+use roost_bidder::{
+    Ask, Audience, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Notice, NoticeKind, Now,
+};
 use roost_model::{Secret, UserHash, UserId};
 use serde_json::{Value, json};
 
@@ -34,6 +37,7 @@ fn campaign(id: &str, price: f64, extra: &str) -> String {
 
 fn options() -> BidderOptions {
     BidderOptions {
+        node: "node.1".into(),
         secret: Secret([7; 32]),
         notice_lifetime: Duration::from_millis(LIFETIME_MS),
         flight_time: Duration::from_secs(10),
@@ -48,10 +52,35 @@ fn bidder(toml: &str) -> Bidder {
     bidder
 }
 
+fn at(ms: u64) -> Now {
+    Now { wall_ms: ms, steady_ms: ms }
+}
+
+/// Each request finds a user who has no bid in flight.
+struct Forgetful;
+
+impl HoldStore for Forgetful {
+    fn read(&self) -> Option<(u64, Option<Vec<u8>>)> {
+        Some((0, None))
+    }
+
+    fn replace(&self, _: u64, _: &CapHolds) -> bool {
+        true
+    }
+}
+
 /// Of an anonymous user.
 fn ask(json: &[u8]) -> Ask<'_> {
     let audience = Audience::Anonymous(UserHash(77));
-    Ask { json, audience, feature: &|_| None, base_url: BASE, now_ms: NOW, is_late: &|| false }
+    Ask {
+        json,
+        audience,
+        feature: &|_| None,
+        holds: &Forgetful,
+        base_url: BASE,
+        now: at(NOW),
+        is_late: &|| false,
+    }
 }
 
 fn merged(mut object: Value, extra: Value) -> Value {
@@ -135,4 +164,11 @@ fn check_bids(toml: &str, cases: &[(Value, &str)]) {
 fn bill_query(bid: &Value, price: &str) -> String {
     let (_, query) = bid["burl"].as_str().unwrap().split_once("/openrtb2/bill?").unwrap();
     format!("{}{price}", query.strip_suffix("${AUCTION_PRICE}").unwrap())
+}
+
+/// The notice that one of a bid's URLs gives, with `value` in place of its macro.
+fn notice_of(bidder: &Bidder, bid: &Value, field: &str, value: &str) -> Notice {
+    let (path, query) = bid[field].as_str().unwrap()[BASE.len()..].split_once('?').unwrap();
+    let query = format!("{}{value}", query.rsplit_once("${").unwrap().0);
+    bidder.notice(NoticeKind::from_path(path).unwrap(), &query, NOW).unwrap()
 }

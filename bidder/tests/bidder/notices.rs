@@ -1,7 +1,7 @@
 use roost_bidder::NoticeKind::{Bill, Click, Win};
-use roost_bidder::{NoticeError, NoticeKind, notice_key};
+use roost_bidder::{NoticeError, NoticeKind, Outcome, notice_key};
 use roost_model::Event;
-use roost_model::ledger::Unpriced;
+use roost_model::ledger::{Charge, Unpriced};
 
 use super::*;
 
@@ -51,7 +51,8 @@ fn only_a_plain_price_within_the_bid_is_booked_as_spend() {
     for (text, nanos, unpriced) in cases {
         let notice = bidder.notice(Bill, &bill_query(&bid, text), NOW).unwrap();
         let booking = notice.booking.unwrap();
-        assert_eq!((booking.nanos, booking.unpriced), (nanos, unpriced), "{text}");
+        let charge = unpriced.map_or(Charge::Priced(nanos), Charge::Unpriced);
+        assert_eq!((booking.nanos(), booking.charge), (nanos, charge), "{text}");
         let event: Value = notice.event.unwrap().1.json.parse().unwrap();
         assert_eq!(event["price"].as_f64(), text.parse().ok().filter(|_| unpriced.is_none()));
     }
@@ -69,7 +70,7 @@ fn spend_is_in_the_campaigns_currency_at_the_rate_and_on_the_day_of_the_bid() {
     let query = bill_query(bids_in(&response).next().unwrap(), "0.8");
     let booking = bidder("").notice(Bill, &query, NOW + 7_200_000).unwrap().booking.unwrap();
     assert_eq!(
-        (booking.nanos, &*booking.account.currency, booking.account.day),
+        (booking.nanos(), &*booking.account.currency, booking.account.day),
         (1_000_000, "USD", 19_675)
     );
 }
@@ -90,7 +91,11 @@ fn a_screen_is_billed_for_the_impressions_that_it_stands_for() {
         let query = bill_query(bids_in(&response).next().unwrap(), "2.50");
         let notice = bidder.notice(Bill, &query.replace("${AUCTION_MULTIPLIER}", multiplier), NOW);
         let booking = notice.unwrap().booking.unwrap();
-        assert_eq!((booking.nanos, booking.unpriced.is_none()), (nanos, is_priced), "{multiplier}");
+        assert_eq!(
+            (booking.nanos(), booking.charge == Charge::Priced(nanos)),
+            (nanos, is_priced),
+            "{multiplier}"
+        );
     }
     check_bids(
         &campaign("a", 2.5, ""),
@@ -139,12 +144,61 @@ fn forged_altered_misdirected_and_expired_notices_are_refused() {
 }
 
 #[test]
-fn a_win_notice_publishes_nothing() {
+fn a_win_notice_publishes_nothing_and_books_the_whole_bid() {
     let bidder = bidder(EXAMPLE_CAMPAIGNS);
     let query = query_of(example_bid(&bidder, Some("ann"))["nurl"].as_str().unwrap(), Win);
     assert!(query.ends_with("=${AUCTION_PRICE}"));
     let notice = bidder.notice(Win, &query, NOW).unwrap();
-    assert_eq!((notice.event, notice.booking), (None, None));
+    let booking = notice.booking.unwrap();
+    assert_eq!((notice.event, booking.charge, booking.nanos()), (None, Charge::Won, 2_000_000));
+}
+
+#[test]
+fn a_price_that_is_the_bid_rounded_to_its_own_digits_is_booked() {
+    let cases = [
+        (1.234567, "1.23457", Some(1_234_570)),
+        (1.234567, "1.2346", Some(1_234_600)),
+        (1.234567, "1.235", Some(1_235_000)),
+        (1.234567, "123.5e-2", Some(1_235_000)),
+        (1.996, "2.00", Some(2_000_000)),
+        (1.996, "2", Some(2_000_000)),
+        (40.2, "40.20000076293945", Some(40_200_000)),
+        (40.2, "40.200001", Some(40_200_001)),
+        (1.234567, "1.234570", None),
+        (1.234567, "1.23458", None),
+        (1.234567, "1.24", None),
+        (1.234567, "2", None),
+        (1.996, "2.000", None),
+    ];
+    for (price, billed, nanos) in cases {
+        let bidder = bidder(&campaign("a", price, ""));
+        let notice = notice_of(&bidder, &example_bid(&bidder, None), "burl", billed);
+        let expected = nanos.map_or(Charge::Unpriced(Unpriced::AboveBid), Charge::Priced);
+        assert_eq!(notice.booking.unwrap().charge, expected, "{price} as {billed}");
+    }
+}
+
+#[test]
+fn a_url_that_the_first_release_signed_is_honoured() {
+    let fields = [
+        ("user", "ann"),
+        ("campaign", "a"),
+        ("creative", "c"),
+        ("bid", "00ff"),
+        ("micros", "2000000"),
+        ("cur", "USD"),
+        ("at", "1700000000000"),
+        ("expires", "1700000060000"),
+        ("lands", "1700000120"),
+    ];
+    for (kind, outcome) in [(Win, Outcome::Won), (Bill, Outcome::Billed)] {
+        let parts = [kind.path()].into_iter().chain(fields.iter().flat_map(|it| [it.0, it.1]));
+        let signature = options().secret.sign(&Vec::from_iter(parts.map(str::as_bytes)));
+        let signed = fields.map(|(name, value)| format!("{name}={value}")).join("&");
+        let query = format!("{signed}&sig={signature}&price=2");
+        let notice = bidder("").notice(kind, &query, NOW).unwrap();
+        assert_eq!((notice.outcome, notice.booking.unwrap().nanos()), (Some(outcome), 2_000_000));
+    }
 }
 
 #[test]

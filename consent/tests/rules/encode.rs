@@ -82,6 +82,7 @@ pub struct Tcf {
     pub version: u64,
     pub policy: u64,
     pub service_specific: bool,
+    pub special_features: Vec<u64>,
     pub purposes: Vec<u64>,
     pub legitimate_purposes: Vec<u64>,
     pub purpose_one_treatment: bool,
@@ -96,6 +97,7 @@ pub fn tcf(change: impl FnOnce(&mut Tcf)) -> String {
         version: 2,
         policy: 5,
         service_specific: true,
+        special_features: vec![],
         purposes: vec![1, 3, 4],
         legitimate_purposes: vec![],
         purpose_one_treatment: false,
@@ -120,7 +122,7 @@ pub fn tcf(change: impl FnOnce(&mut Tcf)) -> String {
         .int(6, tcf.policy)
         .int(1, tcf.service_specific.into())
         .int(1, 0)
-        .int(12, 0);
+        .int(12, tcf.special_features.iter().map(|feature| 1 << (12 - feature)).sum());
     writer.int(24, mask(&tcf.purposes)).int(24, mask(&tcf.legitimate_purposes));
     writer.int(1, tcf.purpose_one_treatment.into()).int(12, country);
     writer

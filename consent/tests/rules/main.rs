@@ -4,6 +4,7 @@ mod encode;
 mod fuzz;
 mod gdpr;
 mod gpp;
+mod location;
 mod tcf;
 mod us;
 

@@ -1,7 +1,7 @@
 //! A value of every stored or sent format, with its bytes written out field by field.
 
 use roost_model::campaigns::{self, BidderCall, Book, Question};
-use roost_model::ledger::{Account, Holders, Holds, LiveHolder, Spend};
+use roost_model::ledger::{Account, Holders, Holds, LiveHolder, Spend, Unbilled, Win};
 use roost_model::placement::{Placed, Placements};
 use roost_model::schema::{Column, ColumnType, Schema};
 use roost_model::tasks::{Catalog, FlinkTerms, Life, OnFlink, Submitted, TaskCall};
@@ -200,6 +200,16 @@ fn stored_for_campaigns() -> Vec<Sample> {
             Holders(vec![LiveHolder { id: 2, beat: 3, holds_until_ms: 4 }]),
             "01 #1 #2 #3 #4"
         ),
+        sample!(
+            Win,
+            Win {
+                account: Account { day: 1, campaign: "c".into(), currency: "USD".into() },
+                nanos: 2,
+                expires_ms: 3
+            },
+            "01 00000001 #1 'c #3 'USD #2 #3"
+        ),
+        sample!(Unbilled, Unbilled { wins: 1, nanos: 2 }, "01 #1 #2"),
     ]
 }
 

@@ -5,6 +5,8 @@ mod edits;
 mod file;
 mod money;
 mod outcomes;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::sync::Arc;

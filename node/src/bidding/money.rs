@@ -51,7 +51,7 @@ impl Bidding {
     }
 
     /// Says whether more may be due.
-    async fn renew(&self) -> Result<bool> {
+    pub(super) async fn renew(&self) -> Result<bool> {
         let (_turn, allowances) = (self.renewing.lock().await, self.bidder.allowances());
         // A draw would give back the money of those wins, once their flight time is over.
         if self.owes_wins.load(Relaxed) {

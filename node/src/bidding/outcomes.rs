@@ -10,7 +10,6 @@ use roost_model::ledger::{Booking, Charge, Unpriced};
 /// metric has at most 500 series.
 const MAX_CAMPAIGNS: usize = 240;
 
-#[derive(Default)]
 pub(crate) struct Outcomes(Mutex<BTreeMap<String, Counts>>);
 
 #[derive(Default)]
@@ -19,11 +18,17 @@ struct Counts {
     bills: u64,
 }
 
+impl Default for Outcomes {
+    fn default() -> Self {
+        Self(Mutex::new([(String::new(), Counts::default())].into()))
+    }
+}
+
 impl Outcomes {
     /// For a booking that the ledger has called fresh.
     pub fn count(&self, booking: &Booking) {
         let (all, campaign) = (&mut *self.0.lock(), &booking.account.campaign);
-        let has_room = all.len() < MAX_CAMPAIGNS || all.contains_key(campaign);
+        let has_room = all.len() <= MAX_CAMPAIGNS || all.contains_key(campaign);
         let counts =
             all.entry(if has_room { campaign.clone() } else { String::new() }).or_default();
         match booking.charge {

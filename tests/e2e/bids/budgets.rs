@@ -3,14 +3,6 @@
 use super::*;
 use crate::support::{Cluster, wait_until};
 
-fn spend(site: &impl Site) -> Value {
-    site.admin().get("/v1/spend").ok().json()["campaigns"][0].take()
-}
-
-fn bill(site: &impl Site, bid: &Value, price: &str) -> Message {
-    notify(site, &burl(bid).replace("${AUCTION_PRICE}", price))
-}
-
 #[test]
 fn a_bill_is_booked_once_also_when_it_is_repeated_on_a_new_owner() {
     let mut cluster = Cluster::start(&["a", "b"], Options::default().set("cluster.lease", "3s"));

@@ -2,8 +2,12 @@
 
 mod budgets;
 mod campaigns;
+mod caps;
 mod deadline;
+mod location;
+mod prices;
 mod privacy;
+mod wins;
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -65,6 +69,34 @@ fn put_campaigns(site: &impl Site, toml: &str) -> Message {
 
 fn burl(bid: &Value) -> &str {
     bid["burl"].as_str().unwrap()
+}
+
+fn win(site: &impl Site, bid: &Value) {
+    notify(site, bid["nurl"].as_str().unwrap()).expect(204);
+}
+
+fn lose(site: &impl Site, bid: &Value) {
+    let lurl = bid["lurl"].as_str().expect("the bid has an lurl");
+    notify(site, &lurl.replace("${AUCTION_LOSS}", "102")).expect(204);
+}
+
+fn bill(site: &impl Site, bid: &Value, price: &str) -> Message {
+    notify(site, &burl(bid).replace("${AUCTION_PRICE}", price))
+}
+
+fn spend(site: &impl Site) -> Value {
+    site.admin().get("/v1/spend").ok().json()["campaigns"][0].clone()
+}
+
+/// It has the budget for so many bids at 2.00.
+fn budgeted(id: &str, bids: u32, extra: &str) -> String {
+    let budget = f64::from(bids * 2) / 1000.0;
+    campaign(id, 2.0, &format!("daily_budget = {budget}\npacing = 'asap'\n{extra}"))
+}
+
+/// Waits for the user's node to have an allowance.
+fn next_bid(site: &impl Site, user: &str) -> Value {
+    wait_for("there is a bid", || bid_for(site, user))
 }
 
 #[test]

@@ -102,10 +102,11 @@ local function more_for(draw, line, used)
   return is_waiting and draw.budget - used >= draw.one_bid and draw.one_bid or 0
 end
 
--- Returns the grant's `more` and `excess`, and the holds to store.
+-- Returns the grant's `more`, `excess` and `is_recalled`, and the holds to store.
 local function grant(holds, draw, caller)
-  local more, excess = 0, draw.keep
+  local more, excess, is_recalled = 0, draw.keep, holds.used <= draw.budget
   if draw.is_needed or caller.now >= holds.short_until then
+    is_recalled = false
     more = more_for(draw, line_of(draw, caller.now, holds.opened), holds.used)
     excess = math.min(math.max(holds.used - draw.budget, 0), draw.keep)
   end
@@ -116,10 +117,10 @@ local function grant(holds, draw, caller)
     push(holds.held, struct.pack(HOLD, caller.id, draw.keep + more))
   end
   local head = struct.pack(HOLDS_HEAD, HOLDS_FORMAT, draw.day, holds.opened, holds.short_until, #holds.held)
-  return more, excess, head .. table.concat(holds.held)
+  return more, excess, is_recalled, head .. table.concat(holds.held)
 end
 
--- Returns pairs of `more` and `excess`, or none for a late copy.
+-- Returns `more`, `excess` and `is_recalled` for each draw, or nothing for a late copy.
 -- A full server refuses it, so that no money is granted while none can be booked.
 function calls.draw()
   begin_write()
@@ -133,12 +134,13 @@ function calls.draw()
   local stored, changed, writes, grants = fetch(all_holds, accounts), {}, {}, {}
   for at, draw in ipairs(draws) do
     local holds = open_holds(changed[draw.account] or stored[at], draw, caller)
-    local more, excess = 0, draw.keep
+    local more, excess, is_recalled = 0, draw.keep, false
     if holds then
-      more, excess, changed[draw.account] = grant(holds, draw, caller)
+      more, excess, is_recalled, changed[draw.account] = grant(holds, draw, caller)
       push(writes, draw.account, changed[draw.account])
     end
     push(grants, digits(more), digits(excess))
+    push(grants, is_recalled and 1 or 0)
   end
   call_in_chunks('HSET', all_holds, writes)
   return grants

@@ -1,10 +1,10 @@
 use roost_backend::Backend;
-use roost_model::ledger::{Account, Booking, Draw, Spend, Unpriced};
+use roost_model::ledger::{Account, Booking, Charge, Draw, Spend, Unpriced};
 
 use crate::data::*;
 
 fn unpriced(bid: &str, nanos: u64, kind: Unpriced) -> Booking {
-    Booking { unpriced: Some(kind), ..booking("c", bid, nanos) }
+    Booking { charge: Charge::Unpriced(kind), ..booking("c", bid, nanos) }
 }
 
 fn spent(account: Account, nanos: u64, impressions: u64) -> Spend {
@@ -36,7 +36,10 @@ pub async fn a_price_may_follow_an_unpriced_booking_but_not_lead_it(backend: &dy
     let steps = [
         (unpriced("1", 10, Unpriced::Macro), true),
         (unpriced("1", 10, Unpriced::Empty), false),
-        (booking("c", "1", 3), true),
+        (Booking { bid_nanos: 10, ..booking("c", "1", 3) }, true),
+        (unpriced("3", 10, Unpriced::Audit), true),
+        (unpriced("3", 10, Unpriced::Audit), false),
+        (unpriced("3", 10, Unpriced::Empty), true),
         (booking("c", "1", 3), false),
         (booking("c", "2", 4), true),
         (unpriced("2", 10, Unpriced::Audit), false),
@@ -49,7 +52,7 @@ pub async fn a_price_may_follow_an_unpriced_booking_but_not_lead_it(backend: &dy
     };
     let (together, answers): (Vec<_>, Vec<_>) = steps.map(renamed).into_iter().unzip();
     assert_eq!(fresh(backend, 0, &together).await, answers);
-    let all = Spend { doubtful_nanos: 20, unpriced: [0, 0, 2, 0, 0], ..spent(account("c"), 14, 4) };
+    let all = Spend { doubtful_nanos: 20, unpriced: [2, 2, 2, 0, 0], ..spent(account("c"), 14, 4) };
     assert_eq!(backend.ledger().spend(DAY).await, Ok(vec![all]));
 }
 
@@ -59,7 +62,7 @@ pub async fn each_kind_of_unpriced_booking_has_its_count(backend: &dyn Backend) 
             Vec::from_iter((0..count).map(|n| unpriced(&format!("{count}-{n}"), 2, kind)));
         fresh(backend, 0, &bookings).await;
     }
-    let all = Spend { doubtful_nanos: 30, unpriced: [1, 2, 3, 4, 5], ..spent(account("c"), 0, 0) };
+    let all = Spend { doubtful_nanos: 26, unpriced: [1, 2, 3, 4, 5], ..spent(account("c"), 0, 0) };
     assert_eq!(backend.ledger().spend(DAY).await, Ok(vec![all]));
 }
 

@@ -1,5 +1,5 @@
 use roost_backend::Backend;
-use roost_model::ledger::{Account, Booking, Draw, Grant, Holder, Pace, Unpriced};
+use roost_model::ledger::{Account, Booking, Charge, Draw, Grant, Holder, Pace, Unpriced};
 
 use crate::data::*;
 
@@ -15,7 +15,7 @@ async fn check(backend: &dyn Backend, steps: &[(u64, u64, Draw, Grant)]) {
 }
 
 /// What the holds and the spend leave of a budget of 1000.
-async fn free(backend: &dyn Backend, campaign: &str, now_ms: u64) -> u64 {
+pub async fn free(backend: &dyn Backend, campaign: &str, now_ms: u64) -> u64 {
     // A holder that has already lapsed leaves no hold.
     let passing = Holder { holds_until_ms: 0, ..holder(99, 1, now_ms) };
     let grants = backend.ledger().draw(passing, &[draw(campaign, 1000, 0)]).await.unwrap();
@@ -37,7 +37,7 @@ pub async fn a_draw_gets_half_of_what_is_left(backend: &dyn Backend) {
 }
 
 pub async fn spend_counts_and_what_passes_the_budget_is_excess(backend: &dyn Backend) {
-    let doubtful = Booking { unpriced: Some(Unpriced::Macro), ..booking("c", "2", 100) };
+    let doubtful = Booking { charge: Charge::Unpriced(Unpriced::Macro), ..booking("c", "2", 100) };
     let elsewhere = |account, bid| Booking { account, ..booking("c", bid, 999) };
     let yesterday = elsewhere(Account { day: DAY - 1, ..account("c") }, "3");
     let euros = elsewhere(Account { currency: "EUR".into(), ..account("c") }, "4");
@@ -84,16 +84,18 @@ pub async fn a_pace_is_soft_by_one_bid(backend: &dyn Backend) {
 
 pub async fn an_idle_holder_yields_to_one_that_goes_without(backend: &dyn Backend) {
     let idle = |keep| Draw { is_needed: false, ..draw("c", keep, 20) };
+    let recalled = |excess| Grant { is_recalled: true, ..grant(0, excess) };
     let steps = [
         (1, 0, idle(995), grant(0, 0)),
         (2, 0, idle(0), grant(0, 0)),
         (2, 0, draw("c", 0, 0), grant(0, 0)),
         (1, 0, idle(995), grant(0, 0)),
         (2, 0, draw("c", 0, 20), grant(0, 0)),
-        (1, 1, idle(995), grant(0, 995)),
-        (1, 2, idle(100), grant(0, 100)),
+        (1, 1, idle(1001), grant(0, 1001)),
+        (1, 1, idle(995), recalled(995)),
+        (1, 2, idle(100), recalled(100)),
         (2, 3, draw("c", 0, ALL), grant(450, 0)),
-        (1, 4999, idle(100), grant(0, 100)),
+        (1, 4999, idle(100), recalled(100)),
         (1, 5000, idle(100), grant(20, 0)),
     ];
     check(backend, &steps).await;

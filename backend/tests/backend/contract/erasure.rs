@@ -31,6 +31,14 @@ async fn offsets(backend: &dyn Backend, name: &str, after: u64, limit: usize) ->
     events.into_iter().map(|(offset, _)| offset).collect()
 }
 
+pub async fn an_erased_user_has_their_latest_time(backend: &dyn Backend) {
+    let (ann, bob) = start(backend).await;
+    erase(backend, &ann, 7).await;
+    erase(backend, &ann, 5).await;
+    assert_eq!(backend.topics().erased_until(&ann).await, Ok(Some(7)));
+    assert_eq!(backend.topics().erased_until(&bob).await, Ok(None));
+}
+
 pub async fn erasing_hides_what_was_received_by_then(backend: &dyn Backend) {
     let (ann, bob) = start(backend).await;
     let postdated = Event { time_ms: 99, ..event_of(&ann, 5) };

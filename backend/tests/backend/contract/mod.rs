@@ -11,9 +11,11 @@ mod roster;
 mod subscriptions;
 mod tasks;
 mod topics;
+mod wins;
 
 use futures_util::FutureExt;
-use roost_backend::{RedisOptions, open_embedded, open_in_memory};
+use futures_util::future::LocalBoxFuture;
+use roost_backend::{Backend, RedisOptions, open_embedded, open_in_memory};
 
 use crate::data::layout;
 use crate::servers::{open, with_documented_acl};
@@ -43,11 +45,13 @@ macro_rules! suite {
 
         /// Runs all cases on one deployment, each under a key prefix of its own.
         pub async fn run_all(options: &RedisOptions) {
-            $(
-                let key_prefix = stringify!($case).into();
-                let backend = open(&RedisOptions { key_prefix, ..options.clone() }).await;
-                Box::pin($part::$case(&*backend)).await;
-            )+
+            // In one function, the futures of all cases would overflow a debug build's stack.
+            type Case = for<'a> fn(&'a dyn Backend) -> LocalBoxFuture<'a, ()>;
+            let cases: &[(&str, Case)] = &[$((stringify!($case), |it| Box::pin($part::$case(it))),)+];
+            for (name, case) in cases {
+                let key_prefix = name.to_string();
+                case(&*open(&RedisOptions { key_prefix, ..options.clone() }).await).await;
+            }
         }
     };
 }
@@ -93,6 +97,7 @@ suite! {
     tasks::forgetting_progress_spares_other_tasks,
     erasure::erasing_hides_what_was_received_by_then,
     erasure::erasing_refuses_what_happened_or_was_caused_by_then,
+    erasure::an_erased_user_has_their_latest_time,
     erasure::only_the_owner_of_the_users_slot_erases,
     erasure::a_read_goes_on_past_hidden_pages,
     erasure::trimming_drops_hidden_events_and_their_ids,
@@ -106,6 +111,10 @@ suite! {
     bookings::a_call_drops_only_so_many_marks,
     bookings::many_accounts_are_listed_in_order,
     bookings::a_malformed_name_refuses_the_whole_call,
+    wins::a_win_holds_its_price_once_until_it_is_billed,
+    wins::a_win_is_no_spend_and_holds_on_its_own_day_until_it_expires,
+    wins::a_call_drops_only_so_many_wins,
+    wins::the_ledger_tells_its_hosts_time,
     draws::a_draw_gets_half_of_what_is_left,
     draws::spend_counts_and_what_passes_the_budget_is_excess,
     draws::a_pace_frees_the_budget_from_the_first_draw,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use roost_model::ledger::{Booking, Holder, Holds, Unpriced};
+use roost_model::ledger::{Booking, Charge, Holder, Holds, Unpriced};
 use roost_model::{Slot, Stored, UserId};
 
 use crate::data::*;
@@ -24,14 +24,24 @@ async fn the_ledger_keeps_its_layout_and_drops_lapsed_holders() {
     let server = Server::start("").await;
     let (backend, campaign) = (server.open().await, campaign_in(1));
     let ledger = backend.ledger();
-    let doubtful = Booking { unpriced: Some(Unpriced::AboveBid), ..booking(&campaign, "2", 7) };
+    let doubtful =
+        Booking { charge: Charge::Unpriced(Unpriced::AboveBid), ..booking(&campaign, "2", 7) };
     ledger.book(0, &[booking(&campaign, "1", 5), doubtful]).await.unwrap();
     let counters = [("nanos", 5), ("impressions", 1), ("doubtful", 7), ("above_bid", 1)]
         .map(|(counter, value)| (format!("{counter}:USD:{campaign}"), value));
     let stored: BTreeMap<String, u64> = server.ask("HGETALL roost:{m1}:spend:20000");
     assert_eq!(stored, counters.into());
     let marks: Vec<String> = server.ask("ZRANGE roost:{m1}:booked 0 -1 WITHSCORES");
-    assert_eq!(marks, ["p1", "1000", "u2", "1000"]);
+    assert_eq!(marks, ["d2", "1000", "p1", "1000", "u2", "1000"]);
+
+    let win = Booking { charge: Charge::Won, ..booking(&campaign, "3", 9) };
+    let stored = |key: &str| server.ask::<Vec<String>>(&format!("HGETALL roost:{{m1}}:{key}"));
+    ledger.book(0, &[win]).await.unwrap();
+    assert_eq!(stored("wins"), ["3".into(), format!("9 20000:USD:{campaign}")]);
+    assert_eq!(stored("unbilled"), [format!("20000:USD:{campaign}"), "1 9".into()]);
+    ledger.book(0, &[booking(&campaign, "3", 0)]).await.unwrap();
+    let left = "EXISTS roost:{m1}:wins roost:{m1}:wins:index roost:{m1}:unbilled";
+    assert_eq!(server.ask::<u64>(left), 0);
 
     let lapsing = Holder { holds_until_ms: 5, ..holder(1, 1, 3) };
     ledger.draw(lapsing, &[draw(&campaign, 0, 20)]).await.unwrap();
@@ -111,7 +121,7 @@ async fn the_ledger_takes_few_commands_however_much_a_call_holds() {
     let booking = commands(&server, backend.ledger().book(0, &bookings)).await;
     assert_eq!(booking["hincrby"], 2);
     let drawing = commands(&server, backend.ledger().draw(holder(1, 1, 0), &draws)).await;
-    for (counts, most) in [(booking, 12), (drawing, 3 * 10)] {
+    for (counts, most) in [(booking, 14), (drawing, 3 * 12)] {
         assert!(counts.values().sum::<u64>() <= most, "{counts:?}");
     }
 }

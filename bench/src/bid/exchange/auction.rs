@@ -13,6 +13,9 @@ const RIVALS: usize = 3;
 /// A rival's bid, in percent of Roost's. So Roost wins about four in five, whatever its prices.
 const RIVAL_PERCENT: (u64, u64) = (30, 106);
 
+/// OpenRTB's loss reason "Lost to Higher Bid".
+const OUTBID: &str = "102";
+
 /// Prices are CPMs in millionths. The URLs have every macro but the price filled in.
 pub struct Win {
     pub offer: Offer,
@@ -26,13 +29,17 @@ pub struct Win {
     pub seed: u64,
 }
 
-/// Gives the campaign of each bid, and the wins. What is malformed is the validator's to report.
-pub fn run(
-    offer: Offer,
-    request: &[u8],
-    response: &[u8],
-    random: &mut Rng,
-) -> (Vec<String>, Vec<Win>) {
+#[derive(Default)]
+pub struct Outcome {
+    /// The campaign of each bid.
+    pub bidders: Vec<String>,
+    pub wins: Vec<Win>,
+    /// The `lurl` of each bid that took part and lost.
+    pub losses: Vec<String>,
+}
+
+/// What is malformed is the validator's to report.
+pub fn run(offer: Offer, request: &[u8], response: &[u8], random: &mut Rng) -> Outcome {
     let [request, response] =
         [request, response].map(|body| serde_json::from_slice(body).unwrap_or(Value::Null));
     let (mut bidders, mut by_impression) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
@@ -46,13 +53,18 @@ pub fn run(
             by_impression.entry(text(&entry.2.imp["id"])).or_default().push(entry);
         }
     }
+    let mut losses = Vec::new();
     let wins = by_impression.into_values().filter_map(|mut entries| {
         entries.sort_by_key(|entry| entry.0);
         let (price, floor, bid) = entries.pop()?;
         let [lowest, highest] =
             [RIVAL_PERCENT.0, RIVAL_PERCENT.1].map(|percent| price / 100 * percent);
         let rivals = [(); RIVALS].map(|()| random.u64(lowest..=highest));
-        let second = rivals.into_iter().chain(entries.pop().map(|entry| entry.0)).max()?;
+        let second = rivals.into_iter().chain(entries.last().map(|entry| entry.0)).max()?;
+        let losers = entries.iter().map(|entry| &entry.2).chain((second > price).then_some(&bid));
+        losses.extend(losers.filter_map(|loser| {
+            Some(with_macros(loser["lurl"].as_str()?, loser).replace("${AUCTION_LOSS}", OUTBID))
+        }));
         let clearing = if bid.has_fixed_price() { floor } else { second.max(floor) };
         let click =
             markup::urls(text(&bid["adm"])).into_iter().find(|it| it.contains("/openrtb2/click"));
@@ -67,7 +79,8 @@ pub fn run(
             seed: random.u64(..),
         })
     });
-    (bidders, wins.collect())
+    let wins = wins.collect();
+    Outcome { bidders, wins, losses }
 }
 
 fn text(value: &Value) -> &str {
@@ -94,6 +107,10 @@ mod tests {
     use crate::bid::market::offer::Visitor;
 
     fn wins(bids: Value) -> Vec<Win> {
+        outcomes(bids).into_iter().flat_map(|outcome| outcome.wins).collect()
+    }
+
+    fn outcomes(bids: Value) -> Vec<Outcome> {
         let deals = json!([{"id": "fixed", "at": 3, "bidfloor": 3}]);
         let request =
             json!({"id": "r", "imp": [{"id": "1", "bidfloor": 1.5, "pmp": {"deals": deals}}]});
@@ -101,9 +118,7 @@ mod tests {
             [request, json!({"seatbid": [{"bid": bids}]})].map(|it| it.to_string());
         let (offer, random) =
             (Offer { visitor: Visitor::Anonymous, is_test: false }, &mut Rng::with_seed(1));
-        (0..200)
-            .flat_map(|_| run(offer, request.as_bytes(), response.as_bytes(), random).1)
-            .collect()
+        (0..200).map(|_| run(offer, request.as_bytes(), response.as_bytes(), random)).collect()
     }
 
     #[test]
@@ -116,6 +131,14 @@ mod tests {
         assert!(won.iter().any(|win| win.clearing % 10 != 0));
         assert_eq!(won[0].burl, "/b?r=r&p=${AUCTION_PRICE}");
         assert!(wins(json!([{"impid": "1", "price": 1.4}])).is_empty());
+    }
+
+    #[test]
+    fn each_bid_either_wins_or_is_told_of_its_loss() {
+        let bid = |price| json!({"impid": "1", "price": price, "lurl": "/l?why=${AUCTION_LOSS}"});
+        for Outcome { wins, losses, .. } in outcomes(json!([bid(2.0), bid(1.9)])) {
+            assert_eq!(losses, vec!["/l?why=102"; 2 - wins.len()]);
+        }
     }
 
     #[test]

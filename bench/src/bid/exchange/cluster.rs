@@ -36,7 +36,7 @@ async fn trade(lab: &Lab<'_, Options>) -> anyhow::Result<Report> {
         (lab.options, [lab.path("campaigns", "toml"), lab.path("tasks", "jsflow")]);
     std::fs::write(&files[0], campaigns(options))?;
     std::fs::write(&files[1], IMPRESSIONS_TASK)?;
-    // A lost bid holds its price for this long, so a longer time would leave budgets unspent.
+    // A bid that gets no notice holds its price for this long, so a longer time would leave budgets unspent.
     let flight_time = format!("{}ms", (options.late + RETRY_ALLOWANCE).as_millis());
     let shape = Shape {
         nodes: NODES,

@@ -16,7 +16,7 @@ use anyhow::Context;
 use futures_util::stream::{self, StreamExt};
 use tokio::sync::mpsc;
 
-use self::auction::Win;
+use self::auction::{Outcome, Win};
 use self::caps::Caps;
 use self::failover::Failovers;
 use self::ledger::Ledger;
@@ -30,8 +30,13 @@ use super::market::{Purpose, random_for};
 use super::requests::Body;
 use crate::launch::admin::Admin;
 
-/// Wins whose notices may be under way at once. As many more may wait.
-const MAX_OPEN_WINS: usize = 100_000;
+/// Bids whose notices may be under way at once. As many more may wait.
+const MAX_OPEN_BIDS: usize = 100_000;
+
+enum Decided {
+    Won(Win),
+    Lost { lurl: String },
+}
 
 /// Kills a node, and gives its address.
 type Kill<'k> = Box<dyn FnOnce() -> String + 'k>;
@@ -99,17 +104,20 @@ struct Exchange<'o> {
 impl Exchange<'_> {
     /// Until the last notice is acknowledged, or given up.
     async fn trade(&self, router: &str, kill: Option<Kill<'_>>) -> anyhow::Result<super::Report> {
-        let (wins, mut won) = mpsc::channel(MAX_OPEN_WINS);
-        let won = stream::poll_fn(|context| won.poll_recv(context));
-        let notify = won.for_each_concurrent(MAX_OPEN_WINS, |win| self.settle(win));
-        tokio::join!(self.offer_all(router, kill, wins), notify).0
+        let (decided, mut open) = mpsc::channel(MAX_OPEN_BIDS);
+        let open = stream::poll_fn(|context| open.poll_recv(context));
+        let notify = open.for_each_concurrent(MAX_OPEN_BIDS, async |bid| match bid {
+            Decided::Won(win) => self.settle(win).await,
+            Decided::Lost { lurl } => self.notifier.notify_loss(&lurl).await,
+        });
+        tokio::join!(self.offer_all(router, kill, decided), notify).0
     }
 
     async fn offer_all(
         &self,
         router: &str,
         mut kill: Option<Kill<'_>>,
-        wins: mpsc::Sender<Win>,
+        decided: mpsc::Sender<Decided>,
     ) -> anyhow::Result<super::Report> {
         let total = self.options.requests_in(self.options.duration);
         let last = Cell::new(total);
@@ -130,8 +138,8 @@ impl Exchange<'_> {
             |sent| sent < last.get(),
             body_of,
             |_, decision| {
-                for win in decision.into_iter().flat_map(|decision| self.auction(&decision)) {
-                    if wins.try_send(win).is_err() {
+                for bid in decision.into_iter().flat_map(|decision| self.auction(&decision)) {
+                    if decided.try_send(bid).is_err() {
                         self.notifier.give_up("too many notices are waiting");
                     }
                 }
@@ -140,10 +148,10 @@ impl Exchange<'_> {
         .await
     }
 
-    fn auction(&self, decision: &Decision) -> Vec<Win> {
+    fn auction(&self, decision: &Decision) -> Vec<Decided> {
         let (offer, answered) = (self.offers.offer(decision.number), Instant::now());
         let random = &mut random_for(self.options.seed, Purpose::Auction, decision.number);
-        let (bidders, wins) = match decision.response {
+        let Outcome { bidders, wins, losses } = match decision.response {
             Some(response) => auction::run(offer, decision.request, response, random),
             None => Default::default(),
         };
@@ -152,7 +160,8 @@ impl Exchange<'_> {
         if let Visitor::Known(user) = offer.visitor {
             self.caps.borrow_mut().note_offer(user, decision.sent..answered, &bidders);
         }
-        wins
+        let losses = losses.into_iter().map(|lurl| Decided::Lost { lurl });
+        wins.into_iter().map(Decided::Won).chain(losses).collect()
     }
 
     async fn settle(&self, win: Win) {

@@ -1,4 +1,4 @@
-//! Calls a win's notice URLs as an exchange does: some late, some twice, some with no usable price.
+//! Calls a bid's notice URLs as an exchange does: some late, some twice, some with no usable price.
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
@@ -32,8 +32,9 @@ const REPEATED_LATER_PERCENT: u32 = 10;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Counts {
-    /// These three are acknowledged notices, without their repeats.
+    /// These four are acknowledged notices, without their repeats.
     pub wins: u64,
+    pub losses: u64,
     pub bills: u64,
     pub clicks: u64,
     /// This and the next three count bills.
@@ -68,6 +69,12 @@ impl Notifier {
         let mut counts = self.counts.borrow_mut();
         counts.given_up += 1;
         counts.given_up_causes.add(cause, 1);
+    }
+
+    pub async fn notify_loss(&self, lurl: &str) {
+        if self.deliver(lurl, StatusCode::NO_CONTENT).await {
+            self.counts.borrow_mut().losses += 1;
+        }
     }
 
     /// Calls `book` at the first acknowledgement of the billing notice.
@@ -160,7 +167,8 @@ fn price_form(win: &Win, is_budgeted: bool, random: &mut Rng) -> (Price, String)
         ((Price::Unpriced("empty"), ""), 1),
         ((Price::Unpriced("audit"), "AUDIT"), 1),
         ((Price::Unpriced("macro"), PRICE_MACRO), 1),
-        ((Price::Unpriced("above_bid"), &*micros_text(win.bid + 1)), 1),
+        // No rounding of the bid comes to this much.
+        ((Price::Unpriced("above_bid"), &*micros_text(2 * win.bid + 1)), 1),
         ((Price::Unpriced("unreadable"), "n0t-a-price"), 1),
     ];
     let (price, text) = weighted(random, &forms);

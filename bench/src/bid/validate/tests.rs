@@ -101,6 +101,14 @@ fn a_floor_holds_in_its_own_currency_and_an_unreadable_one_in_any() {
 }
 
 #[test]
+fn the_noise_of_floating_point_does_not_raise_a_floor() {
+    let at = |price| json!({"price": price});
+    for (floor, under, enough) in [(1.100000023841858, 1.099999, 1.1), (1.100001, 1.1, 1.100001)] {
+        check_bids(Rule::Floor, json!({"imp": {"bidfloor": floor}}), at(under), at(enough));
+    }
+}
+
+#[test]
 fn a_deal_has_its_own_floor_and_does_not_inherit_a_currency() {
     let at = |price| json!({"dealid": "7", "price": price});
     check_bids(Rule::Floor, deal(json!({"bidfloor": 3})), at(2.9), at(3.0));
