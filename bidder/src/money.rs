@@ -71,7 +71,8 @@ fn without_noise(units: f64) -> f64 {
     let decimals = text.split_once('.').map_or(0, |(_, decimals)| decimals.len());
     // A single that was printed in full. Above 16, its error can pass half a micro.
     let shortest = single.to_string().parse().unwrap_or(units);
-    if format!("{single:.decimals$}") == text && in_micros(shortest) == shortest {
+    let is_single = f64::from(single) == units || format!("{single:.decimals$}") == text;
+    if is_single && in_micros(shortest) == shortest {
         return shortest;
     }
     let is_near = (units - nearest).abs() <= units * f64::from(2.0 * f32::EPSILON);
