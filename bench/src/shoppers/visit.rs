@@ -23,6 +23,8 @@ const SIZES: [(u32, u32); 5] = [(300, 250), (300, 250), (300, 250), (728, 90), (
 const FLOORS: [f64; 4] = [0.1, 0.5, 1.0, 2.5];
 const WIN_SHARE: f64 = 0.3;
 const CLICK_SHARE: f64 = 0.1;
+/// OpenRTB's loss reason "Lost to Higher Bid".
+const OUTBID: &str = "102";
 
 #[derive(Default)]
 pub struct Books {
@@ -104,16 +106,16 @@ impl Lane {
             return Ok(());
         }
         books.borrow_mut().bids += 1;
-        if self.random.f64() >= WIN_SHARE {
-            return Ok(());
-        }
         let reply: Value = serde_json::from_slice(reply.body())?;
         let bid = &reply["seatbid"][0]["bid"][0];
-        let fields = ["nurl", "burl", "adm"];
-        let fields = &fields[..if self.random.f64() < CLICK_SHARE { 3 } else { 2 }];
+        let fields: &[&str] = match self.random.f64() {
+            draw if draw < WIN_SHARE * CLICK_SHARE => &["nurl", "burl", "adm"],
+            draw if draw < WIN_SHARE => &["nurl", "burl"],
+            _ => &["lurl"],
+        };
         for target in fields.iter().filter_map(|field| notice_in(bid[field].as_str()?)) {
-            let target =
-                target.replace("${AUCTION_PRICE}", &floor.to_string()).replace("&amp;", "&");
+            let target = target.replace("${AUCTION_PRICE}", &floor.to_string());
+            let target = target.replace("${AUCTION_LOSS}", OUTBID).replace("&amp;", "&");
             let reply = self.router.send(Request::get(target), Bytes::new(), TIMEOUT).await;
             // A click is answered with the way to the shop, which nobody follows.
             if !reply.as_ref().is_ok_and(|reply| reply.status().is_redirection()) {
