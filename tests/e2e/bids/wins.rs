@@ -148,7 +148,8 @@ fn markup_vast_and_native_trackers_bill_once_beside_burl() {
         |adm: &str| in_native(adm, "/eventtrackers/0/url"),
         |adm: &str| in_native(adm, "/imptrackers/0"),
     );
-    let cases: [(_, _, &dyn Fn(&str) -> String); 5] = [
+    type FindUrl<'a> = &'a dyn Fn(&str) -> String;
+    let cases: [(_, _, FindUrl); 5] = [
         ("banner", json!({"w": 1, "h": 1}), &in_html),
         ("video", json!({"mimes": ["video/mp4"]}), &in_cdata),
         ("native", native(json!([{"event": 1, "methods": [2, 1]}])), &as_event),
