@@ -27,7 +27,8 @@ pub use event::{
     check_time_unit, parse_id, parse_time, parse_user,
 };
 pub use layout::{
-    Address, Area, Layout, Place, Slot, Span, feature_alias, feature_key, feature_name,
+    Address, Area, Layout, Place, Slot, Span, cap_holds_key, feature_alias, feature_key,
+    feature_name,
 };
 pub use record::{Entry, Record, Version};
 pub use table::{Assignment, Claim, Epoch, Member, Session, Table};

@@ -7,6 +7,7 @@ mod identity;
 mod proxy;
 mod request_log;
 mod sync;
+mod withdrawal;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -17,12 +18,14 @@ use roost_config::Settings;
 use roost_metrics::Traffic;
 use roost_model::{Clock, Event, SystemClock, TopicName, UserId};
 use roost_net::{Body, Caller, Courier, Failure, Handler, Patience, Route, Upload, refuse_batch};
+use tokio::sync::Semaphore;
 
 use crate::backlog::Backlogs;
 use crate::bids::bid_tally;
 use crate::forwarded::Hop;
 use crate::identity::Identities;
 use crate::request_log::RequestLog;
+use crate::withdrawal::MAX_STALLED_BYTES;
 
 /// Anyone may post these, and they are read on a thread that also serves bids.
 const MAX_PUBLIC_EVENTS: usize = 100;
@@ -33,6 +36,8 @@ pub struct Router {
     settings: Settings,
     allows_counter: bool,
     backlogs: Backlogs,
+    /// Has a permit for each byte that the requests at stalled nodes may take.
+    stalled: Semaphore,
     log: RequestLog,
     pub bids: Arc<Tally>,
     pub traffic: Arc<Traffic>,
@@ -55,6 +60,7 @@ impl Router {
             settings: settings.clone(),
             allows_counter: settings.router_allows_counter(),
             backlogs: Backlogs::default(),
+            stalled: Semaphore::new(MAX_STALLED_BYTES),
             log: RequestLog::default(),
             bids: Arc::new(bid_tally()),
             traffic: Arc::new(Traffic::new(Route::NAMES, threads)),

@@ -201,6 +201,7 @@ relay! { Campaigns as campaigns on master_server;
 }
 
 relay! { Ledger as ledger on master_server;
+    fn now_ms() -> u64;
     fn book(now_ms: u64, bookings [borrow]: &[Booking]) -> Vec<bool>;
     fn draw(holder: Holder, draws [borrow]: &[Draw]) -> Vec<Grant>;
     fn spend(day: Day) -> Vec<Spend>;

@@ -33,9 +33,10 @@ local function enter(holders, id, standing, now)
   return live
 end
 
--- Returns the draws, each with what its account has spent, and their accounts.
+-- Returns the draws, each with what its account has spent or won, and their accounts.
 local function take_draws()
-  local days, draws, accounts = take_days(), {}, {}
+  local wins = take_wins()
+  local days, draws, accounts, dated_accounts = take_days(), {}, {}, {}
   for _, day in pairs(days) do
     day.draws, day.fields = {}, {}
   end
@@ -44,7 +45,7 @@ local function take_draws()
     draw.keep, draw.more, draw.one_bid, draw.is_needed = number(), number(), number(), number() == 1
     -- Nil without a pace.
     draw.lead, draw.ends = number(), number()
-    draws[at], accounts[at] = draw, draw.account
+    draws[at], accounts[at], dated_accounts[at] = draw, draw.account, dated(draw.day, draw.account)
     push(days[draw.day].draws, draw)
     push(days[draw.day].fields, field_of('nanos', draw.account), field_of('doubtful', draw.account))
   end
@@ -53,6 +54,10 @@ local function take_draws()
     for at, draw in ipairs(day.draws) do
       draw.spent = (tonumber(sums[2 * at - 1]) or 0) + (tonumber(sums[2 * at]) or 0)
     end
+  end
+  for at, sum in ipairs(fetch(wins.sums, dated_accounts)) do
+    local _, nanos = read_sum(sum)
+    draws[at].spent = draws[at].spent + nanos
   end
   return draws, accounts
 end
@@ -97,10 +102,11 @@ local function more_for(draw, line, used)
   return is_waiting and draw.budget - used >= draw.one_bid and draw.one_bid or 0
 end
 
--- Returns the grant's `more` and `excess`, and the holds to store.
+-- Returns the grant's `more`, `excess` and `is_recalled`, and the holds to store.
 local function grant(holds, draw, caller)
-  local more, excess = 0, draw.keep
+  local more, excess, is_recalled = 0, draw.keep, holds.used <= draw.budget
   if draw.is_needed or caller.now >= holds.short_until then
+    is_recalled = false
     more = more_for(draw, line_of(draw, caller.now, holds.opened), holds.used)
     excess = math.min(math.max(holds.used - draw.budget, 0), draw.keep)
   end
@@ -111,10 +117,10 @@ local function grant(holds, draw, caller)
     push(holds.held, struct.pack(HOLD, caller.id, draw.keep + more))
   end
   local head = struct.pack(HOLDS_HEAD, HOLDS_FORMAT, draw.day, holds.opened, holds.short_until, #holds.held)
-  return more, excess, head .. table.concat(holds.held)
+  return more, excess, is_recalled, head .. table.concat(holds.held)
 end
 
--- Returns pairs of `more` and `excess`, or none for a late copy.
+-- Returns `more`, `excess` and `is_recalled` for each draw, or nothing for a late copy.
 -- A full server refuses it, so that no money is granted while none can be booked.
 function calls.draw()
   begin_write()
@@ -128,12 +134,13 @@ function calls.draw()
   local stored, changed, writes, grants = fetch(all_holds, accounts), {}, {}, {}
   for at, draw in ipairs(draws) do
     local holds = open_holds(changed[draw.account] or stored[at], draw, caller)
-    local more, excess = 0, draw.keep
+    local more, excess, is_recalled = 0, draw.keep, false
     if holds then
-      more, excess, changed[draw.account] = grant(holds, draw, caller)
+      more, excess, is_recalled, changed[draw.account] = grant(holds, draw, caller)
       push(writes, draw.account, changed[draw.account])
     end
     push(grants, digits(more), digits(excess))
+    push(grants, is_recalled and 1 or 0)
   end
   call_in_chunks('HSET', all_holds, writes)
   return grants
