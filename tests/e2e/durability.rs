@@ -46,7 +46,7 @@ fn every_count_on_up_is_consistent_and_survives_kill_9() {
     up.restart();
     consistency(&up, &["--verify", &saved]).success();
     let keys = up.run(&["export"]).success();
-    assert_eq!(keys.matches(r#":count","value":"100"}"#).count(), 100);
+    assert_eq!(keys.matches(r#":count","value":"100","#).count(), 100);
 
     // The check has teeth: it notices one count that is set back.
     let first: Value = serde_json::from_str(keys.lines().next().unwrap()).unwrap();
@@ -67,7 +67,7 @@ fn every_count_on_separate_processes_is_consistent_and_survives_kill_9() {
     let cluster = Cluster::spawn(cluster.redis, &["a", "b"], cluster.options);
     cluster.wait_settled();
     consistency(&cluster, &["--verify", &saved]).success();
-    assert_eq!(cluster.run(&["export"]).success().matches(r#""value":"100"}"#).count(), 100);
+    assert_eq!(cluster.run(&["export"]).success().matches(r#""value":"100","#).count(), 100);
 }
 
 #[test]

@@ -102,7 +102,7 @@ fn another_layout_is_refused_by_name() {
 #[test]
 fn a_newer_format_is_left_untouched() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("format"), "2\n").unwrap();
-    assert_misconfigured(open_embedded(folder.path(), &layout()), "format 2");
+    fs::write(folder.path().join("format"), "99\n").unwrap();
+    assert_misconfigured(open_embedded(folder.path(), &layout()), "format 99");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }

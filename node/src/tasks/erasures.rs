@@ -16,7 +16,8 @@ const NOTES_PER_READ: usize = 500;
 
 /// Gathers the users whose erasure begins on this node. It is locked while results are stored, so
 /// each write either sees its user here or comes before the erasure deletes their keys.
-pub(crate) type ErasureWatch = Arc<Mutex<HashSet<UserHash>>>;
+pub(crate) type ErasureWatch = Arc<Erased>;
+type Erased = Mutex<HashSet<UserHash>>;
 
 #[derive(Clone, Default)]
 pub(super) struct LocalErasures(Arc<Mutex<Registry>>);
@@ -25,7 +26,7 @@ pub(super) struct LocalErasures(Arc<Mutex<Registry>>);
 struct Registry {
     under_way: Vec<(Slot, UserHash)>,
     /// By the slot that they watch. `None` is all.
-    watches: BTreeMap<Option<Slot>, Vec<Weak<Mutex<HashSet<UserHash>>>>>,
+    watches: BTreeMap<Option<Slot>, Vec<Weak<Erased>>>,
 }
 
 /// An erasure whose note may not be in the log yet.

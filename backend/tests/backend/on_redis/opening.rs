@@ -55,8 +55,8 @@ async fn a_newer_format_on_either_server_is_left_untouched() {
     let (queue, master) = (Server::start("").await, Server::start("").await);
     let options = RedisOptions { master_url: Some(master.url()), ..options(&queue.url()) };
     for (newer, other, state) in [(&queue, &master, "{q0}"), (&master, &queue, "{m0}")] {
-        newer.run(&format!("HSET roost:{state}:state format 2"));
-        assert_misconfigured(open_redis(&options, &layout()).await, "format 2");
+        newer.run(&format!("HSET roost:{state}:state format 99"));
+        assert_misconfigured(open_redis(&options, &layout()).await, "format 99");
         assert_eq!(newer.ask::<u64>(&format!("HLEN roost:{state}:state")), 1);
         assert_eq!(other.ask::<u64>("DBSIZE"), 0);
         newer.run("FLUSHALL");
