@@ -39,6 +39,8 @@ struct Hold {
 enum State {
     Open,
     Won,
+    /// It has won after its hold was gone, which a bill may be the cause of.
+    Reopened,
     /// The cap's task has not counted it yet. The feature will then be at least this.
     Billed(f64),
 }
@@ -99,7 +101,8 @@ impl CapHolds {
 
     /// What the feature's count may come to, with the holds of the campaigns that share it.
     pub(crate) fn most(&self, count: f64, is_shared: impl Fn(&str) -> bool) -> f64 {
-        let unbilled = |hold: &&Hold| matches!(hold.state, State::Open | State::Won);
+        let unbilled =
+            |hold: &&Hold| matches!(hold.state, State::Open | State::Won | State::Reopened);
         let open = self.0.iter().filter(unbilled).filter(|hold| is_shared(&hold.campaign)).count();
         self.least(count, is_shared) + open as f64
     }
@@ -118,9 +121,14 @@ impl CapHolds {
     /// Takes the place of a bid that has won after it was lost or given up.
     pub fn reopen(&mut self, bid: &str, campaign: &str, until: u64) {
         if !self.has(bid) && self.0.len() < MAX_HOLDS {
-            self.open(bid, campaign, until);
+            let (bid, campaign) = (bid.into(), campaign.into());
+            self.0.push(Hold { bid, campaign, until, state: State::Reopened });
         }
         self.win(bid, until);
+    }
+
+    pub fn is_reopened(&self, bid: &str) -> bool {
+        self.0.iter().any(|hold| hold.bid == bid && hold.state == State::Reopened)
     }
 
     pub fn win(&mut self, bid: &str, until: u64) {

@@ -70,6 +70,9 @@ pub enum Charge {
     Won,
     /// It is billed for so many nanos.
     Priced(u64),
+    /// As `Priced`, by a URL that the user's device has too. The device could lower the price, so
+    /// a higher one replaces it.
+    AtLeast(u64),
     Unpriced(Unpriced),
 }
 
@@ -89,19 +92,21 @@ impl Booking {
     /// What it counts for against the budget. The exchange may still bill an unpriced notice.
     pub fn nanos(&self) -> u64 {
         match self.charge {
-            Charge::Priced(nanos) => nanos,
+            Charge::Priced(nanos) | Charge::AtLeast(nanos) => nanos,
             Charge::Unpriced(Unpriced::Audit) => 0,
             Charge::Won | Charge::Unpriced(_) => self.bid_nanos,
         }
     }
 }
 
-/// How the embedded backend keeps a bid that has won and is not billed.
+/// How the embedded backend keeps a bid that has won and is not billed, or whose price may still rise.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Win {
     pub account: Account,
     pub nanos: u64,
     pub expires_ms: u64,
+    /// Then `nanos` is its price so far, and it holds nothing.
+    pub is_billed: bool,
 }
 
 impl Stored<'_> for Win {

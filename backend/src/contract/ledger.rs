@@ -20,6 +20,8 @@ pub trait Ledger: Send + Sync {
     ///
     /// - A priced booking is fresh unless its bid was booked with a price. It replaces the bid's
     ///   doubtful nanos, if it has any.
+    /// - One of *at least* some nanos is a priced one. Its repeats are not fresh, but raise the
+    ///   bid's price if theirs is higher.
     /// - An unpriced one is fresh unless its bid was billed, with a price or without. An audit
     ///   bills nothing, and is fresh only once.
     /// - A win is fresh unless its bid was billed. It holds the bid's nanos once, until the bid is

@@ -22,12 +22,18 @@ pub fn book(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) 
     let is_marked = |letter| edit.get(&keys::booked(shard, &mark(letter))).map(|it| it.is_some());
     let (refused_by, leaves): (&[u8], &[u8]) = match one.charge {
         Charge::Won => (b"pu", b""),
-        Charge::Priced(_) => (b"p", b"p"),
+        Charge::Priced(_) | Charge::AtLeast(_) => (b"p", b"p"),
         Charge::Unpriced(Unpriced::Audit) => (b"pua", b"a"),
         Charge::Unpriced(_) => (b"pu", b"ud"),
     };
+    let may_rise = matches!(one.charge, Charge::AtLeast(_));
     for letter in refused_by {
         if is_marked(*letter)? {
+            if may_rise && let Some(rise) = wins::raise_price(edit, shard, one)? {
+                change_spend(edit, &one.account, |spend| {
+                    spend.nanos = spend.nanos.saturating_add(rise).min(MAX_SUM);
+                })?;
+            }
             return Ok(false);
         }
     }
@@ -45,8 +51,8 @@ pub fn book(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) 
         (*sum, *count) = (sum.saturating_add(one.nanos()).min(MAX_SUM), count.saturating_add(1));
     };
     match one.charge {
-        Charge::Won => wins::hold(edit, shard, now_ms, one),
-        Charge::Priced(_) => change_spend(edit, &one.account, |spend| {
+        Charge::Won => wins::keep(edit, shard, now_ms, one),
+        Charge::Priced(_) | Charge::AtLeast(_) => change_spend(edit, &one.account, |spend| {
             add(&mut spend.nanos, &mut spend.impressions);
             let doubted = if was_doubtful { one.bid_nanos } else { 0 };
             spend.doubtful_nanos = spend.doubtful_nanos.saturating_sub(doubted);
@@ -57,6 +63,9 @@ pub fn book(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) 
     }?;
     if !matches!(one.charge, Charge::Won | Charge::Unpriced(Unpriced::Audit)) {
         wins::release(edit, shard, one.bid.as_bytes())?;
+    }
+    if may_rise && one.nanos() < one.bid_nanos {
+        wins::keep(edit, shard, now_ms, one)?;
     }
     Ok(true)
 }

@@ -2,7 +2,7 @@
 //! sums in the same order, so that both round alike.
 
 use roost_model::Stored;
-use roost_model::ledger::{Account, Booking, Unbilled, Win};
+use roost_model::ledger::{Account, Booking, Charge, Unbilled, Win};
 
 use super::bookings::expiring;
 use super::keys;
@@ -19,13 +19,14 @@ pub fn unbilled(edit: &Transaction<'_>, account: &Account) -> Result<Unbilled> {
     Ok(decoded(edit.get(&keys::unbilled(account))?)?.unwrap_or_default())
 }
 
-/// A bid that holds already goes on as it was.
-pub fn hold(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) -> Result<()> {
+/// Holds a win, or notes a price that may rise. A bid that is here already goes on as it was.
+pub fn keep(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) -> Result<()> {
     let (bid, expires_ms) = (one.bid.as_bytes(), mark_expiry(one, now_ms));
     if edit.get(&keys::win(shard, bid))?.is_some() {
         return Ok(());
     }
-    let win = Win { account: one.account.clone(), nanos: one.nanos().min(MAX_SUM), expires_ms };
+    let (account, is_billed) = (one.account.clone(), one.charge != Charge::Won);
+    let win = Win { account, nanos: one.nanos().min(MAX_SUM), expires_ms, is_billed };
     edit.put(keys::win(shard, bid), win.encode());
     edit.put(keys::won_until(shard, expires_ms, bid), []);
     // Only after the clock was set back.
@@ -33,6 +34,17 @@ pub fn hold(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) 
         edit.put(keys::wins_swept(shard), expires_ms.to_be_bytes());
     }
     change_sum(edit, &win, 1)
+}
+
+/// Returns by how much the bid's price has risen, if it has.
+pub fn raise_price(edit: &mut Transaction<'_>, shard: u16, one: &Booking) -> Result<Option<u64>> {
+    let (key, nanos) = (keys::win(shard, one.bid.as_bytes()), one.nanos().min(MAX_SUM));
+    let lower = decoded::<Win>(edit.get(&key)?)?.filter(|it| it.is_billed && it.nanos < nanos);
+    Ok(lower.map(|win| {
+        let rise = nanos - win.nanos;
+        edit.put(key, Win { nanos, ..win }.encode());
+        rise
+    }))
 }
 
 pub fn release(edit: &mut Transaction<'_>, shard: u16, bid: &[u8]) -> Result<()> {
@@ -44,6 +56,9 @@ pub fn release(edit: &mut Transaction<'_>, shard: u16, bid: &[u8]) -> Result<()>
 
 /// The sum goes with its last win, and so does whatever rounding it has gathered.
 fn change_sum(edit: &mut Transaction<'_>, win: &Win, sign: i32) -> Result<()> {
+    if win.is_billed {
+        return Ok(());
+    }
     let (key, sum) = (keys::unbilled(&win.account), unbilled(edit, &win.account)?);
     let nanos = (sum.nanos as f64 + f64::from(sign) * win.nanos as f64) as u64;
     match sum.wins.saturating_add_signed(sign.into()) {

@@ -120,6 +120,7 @@ fn with_booking(call: Call, now_ms: u64, booking: &Booking) -> Call {
     let kind = match booking.charge {
         Charge::Won => "won",
         Charge::Priced(_) => "priced",
+        Charge::AtLeast(_) => "at_least",
         Charge::Unpriced(kind) => kind.as_str(),
     };
     let [nanos, bid_nanos] = [booking.nanos(), booking.bid_nanos].map(|it| it.min(MAX_SUM));

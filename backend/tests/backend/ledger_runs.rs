@@ -37,7 +37,9 @@ async fn answer(ledger: &dyn Ledger, step: u64) -> String {
                 bid_nanos: rng.u64(..100 * unit),
                 charge: match rng.usize(..20) {
                     kind @ ..5 => Charge::Unpriced(Unpriced::ALL[kind]),
-                    5..13 => Charge::Won,
+                    5..12 => Charge::Won,
+                    // Redis works a rise out in doubles.
+                    12..16 => Charge::AtLeast(rng.u64(..100 * unit.min(1 << 40))),
                     _ => Charge::Priced(rng.u64(..100 * unit)),
                 },
             };

@@ -270,6 +270,7 @@ impl Bidder {
             home,
             flight: flight.map(|flight| (flight, &*self.options.node)),
             is_test,
+            bills_from_markup: creative.has_bill_url,
         };
         let stamped = ticket.stamp();
         let url = |kind| stamped.url(kind, ask.base_url, &self.options.secret);

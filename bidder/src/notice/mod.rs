@@ -59,6 +59,7 @@ pub enum Outcome {
 /// What a verified notice asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notice {
+    pub kind: NoticeKind,
     /// The same as [`notice_key`].
     pub key: UserHash,
     pub user: Option<UserId>,
@@ -128,13 +129,15 @@ impl Notice {
         };
         let sale = (outcome == Some(Outcome::Billed)).then(|| sale_of(&ticket, &received));
         let price = sale.and_then(Result::ok).map(|(price, _)| price);
+        let priced = if ticket.bills_from_markup { Charge::AtLeast } else { Charge::Priced };
         let charge = match sale {
-            Some(Ok((price, quantity))) => Some(Charge::Priced(quantity.cost_at(price))),
+            Some(Ok((price, quantity))) => Some(priced(quantity.cost_at(price))),
             Some(Err(cause)) => Some(Charge::Unpriced(cause)),
             None => (outcome == Some(Outcome::Won)).then_some(Charge::Won),
         };
         let topic = kind.topic().filter(|_| !ticket.is_test);
         Ok(Self {
+            kind,
             key,
             user: UserId::parse(ticket.user),
             campaign: ticket.campaign.into(),

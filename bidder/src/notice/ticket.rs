@@ -12,9 +12,9 @@ pub(crate) const LOSS_MACRO: &str = "${AUCTION_LOSS}";
 /// Room for a usual URL, after its base.
 const URL_BYTES: usize = 320;
 /// An empty one is left out of the URL and of its signature, so adding a name breaks no older URL.
-const NAMES: [&str; 13] = [
+const NAMES: [&str; 14] = [
     "user", "home", "campaign", "creative", "bid", "micros", "own", "cur", "qty", "at", "expires",
-    "lands", "test",
+    "lands", "test", "markup",
 ];
 
 type Values<'a> = [Cow<'a, str>; NAMES.len()];
@@ -37,6 +37,8 @@ pub(crate) struct Ticket<'a> {
     /// Where its cost is set aside: in which flight, on the node of which name.
     pub flight: Option<(Flight, &'a str)>,
     pub is_test: bool,
+    /// The creative holds the billing URL.
+    pub bills_from_markup: bool,
 }
 
 /// What all of a ticket's URLs have in common.
@@ -71,6 +73,7 @@ impl<'a> Ticket<'a> {
                 format!("{lands_s}.{place}.{node}").into()
             }),
             number(self.is_test.then_some(1)),
+            number(self.bills_from_markup.then_some(1)),
         ];
         let mut query = form_urlencoded::Serializer::new(String::with_capacity(URL_BYTES));
         let query = query.extend_pairs(pairs(&values)).finish();
@@ -92,6 +95,7 @@ impl<'a> Ticket<'a> {
             expires,
             lands,
             test,
+            markup,
         ] = values;
         let price = Micros(micros.parse().ok()?);
         Some(Self {
@@ -102,6 +106,7 @@ impl<'a> Ticket<'a> {
             expires_ms: expires.parse().ok()?,
             flight: flight_in(lands),
             is_test: !test.is_empty(),
+            bills_from_markup: !markup.is_empty(),
             user,
             campaign,
             creative,

@@ -205,9 +205,10 @@ fn stored_for_campaigns() -> Vec<Sample> {
             Win {
                 account: Account { day: 1, campaign: "c".into(), currency: "USD".into() },
                 nanos: 2,
-                expires_ms: 3
+                expires_ms: 3,
+                is_billed: true
             },
-            "01 00000001 #1 'c #3 'USD #2 #3"
+            "01 00000001 #1 'c #3 'USD #2 #3 01"
         ),
         sample!(Unbilled, Unbilled { wins: 1, nanos: 2 }, "01 #1 #2"),
     ]

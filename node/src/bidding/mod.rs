@@ -44,8 +44,8 @@ pub(crate) struct Bidding {
     parsing: Mutex<()>,
     renewing: Mutex<()>,
     bookings: mpsc::Sender<WaitingBooking>,
-    /// Some wins are not in the ledger, as it has failed to take them.
-    owes_wins: AtomicBool,
+    /// Some wins or bills are not in the ledger, as it has failed to take them.
+    owes_bookings: AtomicBool,
 }
 
 impl Bidding {
@@ -80,7 +80,7 @@ impl Bidding {
             parsing: Mutex::default(),
             renewing: Mutex::default(),
             bookings,
-            owes_wins: AtomicBool::new(false),
+            owes_bookings: AtomicBool::new(false),
         });
         bidding.runtime.spawn(bidding.clone().keep_booking(waiting));
         Ok(bidding)

@@ -19,8 +19,8 @@ use super::Bidding;
 
 pub(super) const MAX_WAITING_BOOKINGS: usize = 4096;
 const BOOKINGS_PER_CALL: usize = 200;
-/// Bids for a budget stop soon after the ledger does, so its wins seldom come to this many.
-const MAX_OWED_WINS: usize = 65_536;
+/// Bids for a budget stop soon after the ledger does, so its notices seldom come to this many.
+const MAX_OWED: usize = 65_536;
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 /// For drawing all allowances at once. What is left follows in the background.
 const MAX_WAIT_FOR_ALL: Duration = Duration::from_secs(2);
@@ -30,10 +30,21 @@ const TELL_HOLDER: Patience = Patience { hold: Duration::ZERO, reply: Duration::
 
 pub(super) struct WaitingBooking {
     booking: Booking,
-    /// It is the win of a bid for a budget. Exchanges seldom send a win twice, so the node tries again.
-    is_owed: bool,
+    kind: NoticeKind,
+    has_budget: bool,
     /// Gets whether it was fresh.
     reply: Option<oneshot::Sender<bool>>,
+}
+
+impl WaitingBooking {
+    /// If the ledger fails, the node keeps it to try again while it owes fewer than this.
+    fn most_owed(&self) -> usize {
+        match (self.has_budget, self.booking.charge) {
+            (true, _) => MAX_OWED,
+            (false, Charge::Won) => 0,
+            (false, _) => MAX_OWED / 2,
+        }
+    }
 }
 
 impl Bidding {
@@ -53,8 +64,8 @@ impl Bidding {
     /// Says whether more may be due.
     pub(super) async fn renew(&self) -> Result<bool> {
         let (_turn, allowances) = (self.renewing.lock().await, self.bidder.allowances());
-        // A draw would give back the money of those wins, once their flight time is over.
-        if self.owes_wins.load(Relaxed) {
+        // A draw would give back the money of those bids, once their flight time is over.
+        if self.owes_bookings.load(Relaxed) {
             return Ok(false);
         }
         let Some(renewal) = allowances.due(self.now()) else { return Ok(false) };
@@ -69,10 +80,15 @@ impl Bidding {
     /// fresh. A win is fresh until its bid is billed.
     pub async fn book(&self, notice: &Notice) -> std::result::Result<bool, Failure> {
         let Some(booking) = notice.booking.clone() else { return Ok(false) };
-        let is_owed = booking.charge == Charge::Won && notice.holder().is_some();
+        let (kind, has_budget) = (notice.kind, notice.holder().is_some());
         let (reply, replied) = oneshot::channel();
         // A full queue drops the reply with the booking.
-        let _ = self.bookings.try_send(WaitingBooking { booking, is_owed, reply: Some(reply) });
+        let _ = self.bookings.try_send(WaitingBooking {
+            booking,
+            kind,
+            has_budget,
+            reply: Some(reply),
+        });
         let Ok(Ok(is_fresh)) = timeout(self.core.settings.timeouts.gate, replied).await else {
             let message = "the backend has not booked the notice; send it again";
             return Err(Failure::unknown(StatusCode::SERVICE_UNAVAILABLE, message));
@@ -82,12 +98,12 @@ impl Bidding {
     }
 
     /// After a move, the bid's money is set aside on a node other than its user's.
-    pub async fn tell_holder(&self, notice: &Notice, kind: NoticeKind, query: &str) {
+    pub async fn tell_holder(&self, notice: &Notice, query: &str) {
         let holder = notice.holder().filter(|_| notice.outcome.is_some());
         let Some(name) = holder.filter(|name| *name != self.core.options.name) else { return };
         let table = self.courier.table();
         if let Some(member) = table.members.iter().find(|member| member.name == name) {
-            let call = BidderCall::Settle { path: kind.path().into(), query: query.into() };
+            let call = BidderCall::Settle { path: notice.kind.path().into(), query: query.into() };
             let target = Target::Node(member.session);
             let _ = self.courier.call(target, &Call::Bidder(call), TELL_HOLDER).await;
         }
@@ -106,16 +122,22 @@ impl Bidding {
                 some.extend(owed.drain(..owed.len().min(BOOKINGS_PER_CALL)));
             }
             let Some(fresh) = trouble.note(self.book_all(&some).await) else {
-                let wins =
-                    some.into_iter().filter(|it| it.is_owed).take(MAX_OWED_WINS - owed.len());
-                owed.extend(wins.map(|it| WaitingBooking { reply: None, ..it }));
-                self.owes_wins.store(!owed.is_empty(), Relaxed);
+                // Exchanges seldom send a win twice, and a pixel never sends a bill twice.
+                for failed in some {
+                    if owed.len() < failed.most_owed() {
+                        owed.push_back(WaitingBooking { reply: None, ..failed });
+                    }
+                }
+                self.owes_bookings.store(!owed.is_empty(), Relaxed);
                 sleep(LOOK_EVERY).await;
                 continue;
             };
-            self.owes_wins.store(!owed.is_empty(), Relaxed);
-            for (WaitingBooking { booking, reply, .. }, is_fresh) in some.into_iter().zip(fresh) {
-                if is_fresh {
+            self.owes_bookings.store(!owed.is_empty(), Relaxed);
+            for (WaitingBooking { booking, kind, reply, .. }, is_fresh) in
+                some.into_iter().zip(fresh)
+            {
+                // A loss notice that says "Bid Won" repeats the win notice.
+                if is_fresh && kind != NoticeKind::Loss {
                     self.outcomes.count(&booking);
                 }
                 reply.map(|reply| reply.send(is_fresh));

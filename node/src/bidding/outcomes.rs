@@ -34,7 +34,7 @@ impl Outcomes {
         match booking.charge {
             Charge::Won => counts.wins += 1,
             Charge::Unpriced(Unpriced::Audit) => {}
-            Charge::Priced(_) | Charge::Unpriced(_) => counts.bills += 1,
+            _ => counts.bills += 1,
         }
     }
 

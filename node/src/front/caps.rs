@@ -23,7 +23,8 @@ pub(super) struct BidHolds<'a> {
 
 impl HoldStore for BidHolds<'_> {
     fn read(&self) -> Option<(u64, Option<Vec<u8>>)> {
-        let (user, place) = self.user?;
+        // Once the store has refused, only campaigns without a cap are worth another auction.
+        let (user, place) = self.user.filter(|_| self.blocked.get().is_none())?;
         let read =
             self.core.store.read_revision(cap_holds_key(user).as_bytes(), place, self.now_ms);
         read.map_err(|blocked| self.blocked.set(Some(blocked))).ok()

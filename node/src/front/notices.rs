@@ -38,12 +38,9 @@ impl Front {
             }
             // The campaign may have had a cap when it bid, and get it back.
             (Some(Outcome::Billed), Some(user)) => self.bill(&notice, user, cap).await?,
-            _ => {
-                self.publish(&notice).await?;
-                bidding.book(&notice).await?;
-            }
+            _ => self.book_after(self.publish(&notice).await, &notice).await?,
         }
-        bidding.tell_holder(&notice, kind, query).await;
+        bidding.tell_holder(&notice, query).await;
         bidding.notices.count(match kind {
             NoticeKind::Win => "win",
             NoticeKind::Loss => "loss",
@@ -69,24 +66,41 @@ impl Front {
         }
     }
 
+    /// The money is booked even if the event could not be published, as a pixel is not sent again.
+    async fn book_after<T>(
+        &self,
+        published: Result<T, Failure>,
+        notice: &Notice,
+    ) -> Result<T, Failure> {
+        if notice.booking.is_none() || published.as_ref().is_err_and(Failure::is_not_owner) {
+            return published;
+        }
+        self.bidding.book(notice).await?;
+        published.map_err(Failure::after_an_effect)
+    }
+
     /// The place is taken before the ledger is asked, and a bill gives it up after that. So however
     /// the two meet, one of them removes the hold.
     async fn win(&self, notice: &Notice, user: &UserId) -> Result<(), Failure> {
         let (core, since) = (&self.core, self.core.since());
-        let was_reopened = self.keep_place(notice, user).await;
+        let is_reopened = self.keep_place(notice, user).await;
         // The money is held even if the place could not be.
-        let is_unbilled = self.bidding.book(notice).await?;
-        if was_reopened? && (!is_unbilled || self.is_erased(notice, user).await?) {
+        let is_unbilled = self.bidding.book(notice).await;
+        if is_reopened? && (is_unbilled == Ok(false) || self.is_erased(notice, user).await?) {
             change_holds(core, user, |holds| holds.remove(&notice.bid)).await?;
         }
+        is_unbilled?;
         core.sync_everything(since).await
     }
 
-    /// Says whether the bid's hold had to be made anew.
+    /// Says whether the bid's hold had to be made anew, now or for an earlier try of this notice.
     async fn keep_place(&self, notice: &Notice, user: &UserId) -> Result<bool, Failure> {
         let Notice { bid, campaign, expires_ms, .. } = notice;
         let before = change_holds(&self.core, user, |holds| holds.win(bid, *expires_ms)).await?;
-        if before.has(bid) || self.is_erased(notice, user).await? {
+        if before.has(bid) {
+            return Ok(before.is_reopened(bid));
+        }
+        if self.is_erased(notice, user).await? {
             return Ok(false);
         }
         change_holds(&self.core, user, |holds| holds.reopen(bid, campaign, *expires_ms)).await?;
@@ -107,11 +121,13 @@ impl Front {
             let value = cap.and_then(|name| self.feature(user, place, name, core.clock.wall_ms()));
             value.unwrap_or_default()
         };
-        core.operate(Some(place), |_| core.store.admit(place)).await?;
-        let before = feature();
-        self.publish(notice).await?;
-        let (counts, now_ms) = ([before, feature()], core.clock.wall_ms());
-        self.bidding.book(notice).await?;
+        let publishing = async {
+            core.operate(Some(place), |_| core.store.admit(place)).await?;
+            let before = feature();
+            self.publish(notice).await.map(|()| [before, feature()])
+        };
+        let counts = self.book_after(publishing.await, notice).await?;
+        let now_ms = core.clock.wall_ms();
         let count = |holds: &mut _| self.bidding.bidder.count_bill(notice, holds, &counts, now_ms);
         match change_holds(core, user, count).await?.has(&notice.bid) {
             // Else a new owner would count the bid twice, by its hold and by its event.

@@ -169,3 +169,17 @@ fn no_notice_brings_back_the_places_of_an_erased_user() {
     assert_eq!(up.user("ann")["keys"], json!({}));
     assert_eq!(bids_for(&up, "ann").len(), 3);
 }
+
+#[test]
+fn a_win_that_fails_after_its_bill_leaves_no_place_taken_once_it_is_sent_again() {
+    let cluster = Cluster::start(&["a"], Options::default());
+    cluster.admin().post("/v1/tasks", IMPRESSIONS).ok();
+    put_campaigns(&cluster, &campaign("shoes", 2.0, &cap("impressions_24h", 3))).ok();
+    let bid = next_bid(&cluster, "ann");
+    bill(&cluster, &bid, "1").expect(204);
+    cluster.redis.command(&["CONFIG", "SET", "maxmemory", "1"]);
+    notify(&cluster, bid["nurl"].as_str().unwrap()).expect(503);
+    cluster.redis.command(&["CONFIG", "SET", "maxmemory", "0"]);
+    win(&cluster, &bid);
+    assert_eq!(bids_for(&cluster, "ann").len(), 2);
+}

@@ -177,6 +177,32 @@ fn markup_vast_and_native_trackers_bill_once_beside_burl() {
 }
 
 #[test]
+fn a_device_that_lowers_the_price_is_corrected_by_the_exchanges_bill() {
+    let up = Up::start(Options::default());
+    put_campaigns(&up, &campaign("shoes", 2.0, "").replace("<p>", "${ROOST_BILL_URL}")).ok();
+    let bid = bid_for(&up, "ann").unwrap();
+    for (price, nanos) in [("0", 0), ("1.25", 1_250_000), ("0.5", 1_250_000)] {
+        bill(&up, &bid, price).expect(204);
+        assert_eq!([&spend(&up)["spend_nanos"], &spend(&up)["impressions"]], [nanos, 1]);
+    }
+}
+
+#[test]
+fn a_bill_that_comes_once_while_the_backend_is_away_is_booked_later() {
+    let options = Options::default().set("backend.timeout", "2s").set("timeouts.gate", "3s");
+    let mut cluster = Cluster::start(&["a"], options.set("cluster.lease", "1m"));
+    put_campaigns(&cluster, &campaign("shoes", 2.0, "")).ok();
+    let bid = next_bid(&cluster, "ann");
+    cluster.redis.stop();
+    bill(&cluster, &bid, "1").failed(503, "unknown");
+    cluster.redis.restart();
+    wait_until("it is booked", || {
+        let reply = cluster.admin().get("/v1/spend");
+        reply.status() == 200 && reply.json()["campaigns"][0]["spend_nanos"] == 1_000_000
+    });
+}
+
+#[test]
 fn markup_that_bills_over_http_stays_out_of_secure_impressions() {
     let up = Up::start(Options::default());
     put_campaigns(&up, &campaign("shoes", 2.0, "").replace("<p>", "${ROOST_BILL_URL}")).ok();
@@ -191,6 +217,7 @@ fn each_campaigns_wins_and_bills_are_counted_for_the_alert() {
     let up = Up::start(Options::default());
     let [billed, unbilled] = [(); 2].map(|()| bid_for(&up, "ann").unwrap());
     [&billed, &unbilled].into_iter().for_each(|bid| win(&up, bid));
+    notify(&up, &unbilled["lurl"].as_str().unwrap().replace("${AUCTION_LOSS}", "0")).expect(204);
     (0..2).for_each(|_| drop(bill(&up, &billed, "1").expect(204)));
     let (metrics, node) = (up.admin().get("/metrics").ok().text(), up.user("ann")["node"].take());
     assert_contains(&metrics, &format!("roost_wins_total{{node={node},campaign=\"shoes\"}} 2\n"));

@@ -56,6 +56,8 @@ local function take_bookings(marks, days, wins)
   for at = 1, number() do
     local one = { date = number(), account = argument(), bid = argument(), expiry = argument() }
     one.day, one.nanos, one.bid_nanos, one.kind = days[one.date], argument(), argument(), argument()
+    one.may_rise = one.kind == 'at_least'
+    one.kind = one.may_rise and 'priced' or one.kind
     one.refused_by, one.leaves = unpack(RULES[one.kind] or UNPRICED)
     for _, letter in ipairs(one.refused_by) do
       push(asked, letter .. one.bid)
@@ -81,8 +83,8 @@ local function is_fresh(one, is_marked)
   return true
 end
 
-local function hold_win(wins, one)
-  local win = one.nanos .. ' ' .. dated(one.date, one.account)
+local function keep_win(wins, one, account)
+  local win = one.nanos .. ' ' .. account
   redis.call('HSET', wins.hash, one.bid, win)
   redis.call('ZADD', wins.index, one.expiry, one.bid)
   change_sum(wins, win, 1)
@@ -97,6 +99,18 @@ local function add_bill(one, was_doubtful)
     subtract(one.day, field_of('doubtful', one.account), one.bid_nanos)
   end
   one.day.accounts[one.account] = true
+end
+
+-- Returns the bid's entry among the wins.
+local function raise_price(wins, one, win)
+  local billed = tonumber(win and win:match('^(%d+) $'))
+  if not billed or tonumber(one.nanos) <= billed then
+    return win
+  end
+  add(one.day, field_of('nanos', one.account), digits(tonumber(one.nanos) - billed))
+  one.day.accounts[one.account] = true
+  redis.call('HSET', wins.hash, one.bid, one.nanos .. ' ')
+  return one.nanos .. ' '
 end
 
 -- Returns which bookings were fresh.
@@ -114,7 +128,7 @@ function calls.book()
   for at, one in ipairs(bookings) do
     fresh[at] = is_fresh(one, is_marked) and 1 or 0
     if fresh[at] == 1 and one.kind == 'won' then
-      won[one.bid] = won[one.bid] or hold_win(wins, one)
+      won[one.bid] = won[one.bid] or keep_win(wins, one, dated(one.date, one.account))
     elseif fresh[at] == 1 then
       add_bill(one, is_marked['d' .. one.bid])
       if won[one.bid] and one.kind ~= 'audit' then
@@ -125,6 +139,11 @@ function calls.book()
         is_marked[letter .. one.bid] = true
         push(new_marks, one.expiry, letter .. one.bid)
       end
+      if one.may_rise and tonumber(one.nanos) < tonumber(one.bid_nanos) then
+        won[one.bid] = keep_win(wins, one, '')
+      end
+    elseif one.may_rise then
+      won[one.bid] = raise_price(wins, one, won[one.bid])
     end
   end
   for _, day in pairs(days) do

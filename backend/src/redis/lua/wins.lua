@@ -1,5 +1,6 @@
 -- The bids that have won and are not billed. A hash from the bid to `NANOS DAY:ACCOUNT`, a sorted set
 -- of the bids by expiry, and a hash from `DAY:ACCOUNT` to `WINS NANOS`.
+-- A billed bid whose price may still rise is there too, with that price and no account.
 -- `embedded/wins.rs` does the same sums in the same order, so that both round alike.
 
 local function dated(day, account)
@@ -15,6 +16,9 @@ end
 -- The sum goes with its last win, and so does whatever rounding it has gathered.
 local function change_sum(wins, win, sign)
   local amount, account = win:match('(%d+) (.*)')
+  if account == '' then
+    return
+  end
   local count, nanos = read_sum(redis.call('HGET', wins.sums, account))
   count, nanos = count + sign, math.min(math.max(nanos + sign * tonumber(amount), 0), 2 ^ 64)
   if count > 0 then

@@ -23,6 +23,11 @@ pub async fn a_win_holds_its_price_once_until_it_is_billed(backend: &dyn Backend
         ("2", empty, true, 860),
         ("2", Charge::Won, false, 860),
         ("2", Charge::Priced(10), true, 950),
+        ("3", Charge::Won, true, 850),
+        ("3", Charge::AtLeast(0), true, 950),
+        ("3", Charge::AtLeast(30), false, 920),
+        ("3", Charge::AtLeast(20), false, 920),
+        ("3", Charge::Won, false, 920),
     ];
     for (step, (bid, charge, is_fresh, left)) in steps.into_iter().enumerate() {
         assert_eq!(backend.ledger().book(0, &[charged(bid, charge)]).await, Ok(vec![is_fresh]));
@@ -30,7 +35,7 @@ pub async fn a_win_holds_its_price_once_until_it_is_billed(backend: &dyn Backend
     }
     let together = steps.map(|(bid, charge, ..)| charged(&format!("together-{bid}"), charge));
     assert_eq!(backend.ledger().book(0, &together).await, Ok(steps.map(|step| step.2).into()));
-    assert_eq!(free(backend, "c", 1).await, 900);
+    assert_eq!(free(backend, "c", 1).await, 840);
 }
 
 pub async fn a_win_is_no_spend_and_holds_on_its_own_day_until_it_expires(backend: &dyn Backend) {
