@@ -167,7 +167,16 @@ impl Follower {
         mark: &mut Bookmark,
         rotation: &Rotation,
     ) -> io::Result<()> {
-        let (file, mut content) = rotated.open_at(mark.offset)?;
+        let (file, mut content) = match rotated.verify().and_then(|()| rotated.open_at(mark.offset))
+        {
+            // A damaged file stays so, and must not keep the source from the later ones.
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                self.report_unreadable(&rotated.path, &error, mark)?;
+                mark.file = rotated.fingerprint();
+                return self.close(Lines::from_offset(mark.offset, &rotated.head), mark);
+            }
+            opened => opened?,
+        };
         (mark.file, self.rest) = (rotated.fingerprint(), Rest::Unknown);
         let (mut lines, mut buffer) =
             (Lines::from_offset(mark.offset, &rotated.head), vec![0; READ_BYTES]);
@@ -194,7 +203,8 @@ impl Follower {
     /// before `repeats_until` may be logged already, and only the bookmark's slot knows their ids.
     fn follow(&mut self, file: &File, mut mark: Bookmark, repeats_until: u64) -> io::Result<()> {
         let mut lines = Lines::from_offset(mark.offset, &Generation::of(&self.path, file)?.head);
-        let (mut buffer, mut grown_at) = (vec![0; READ_BYTES], Instant::now());
+        // The last time that the file grew, or was still the path's.
+        let (mut buffer, mut in_use_at) = (vec![0; READ_BYTES], Instant::now());
         self.rest = Rest::Unknown;
         while !self.inlet.is_stopping() {
             let count = file.read_at(&mut buffer, lines.position)?;
@@ -210,12 +220,15 @@ impl Follower {
             self.store(&mark, false)?;
             self.rest = if count > 0 { Rest::Unknown } else { Rest::LatelyEmpty };
             if count > 0 {
-                grown_at = Instant::now();
+                in_use_at = Instant::now();
                 if self.send(&lines.feed(&buffer[..count]), &mark).is_err() {
                     break;
                 }
                 mark.offset = lines.given_through();
-            } else if grown_at.elapsed() >= LINGER && self.is_replaced(now.inode)? {
+            } else if !self.is_replaced(now.inode)? {
+                in_use_at = Instant::now();
+                sleep(LOOK_EVERY);
+            } else if in_use_at.elapsed() >= LINGER {
                 if self.is_replaced_by_copy(file, &mark)? {
                     break;
                 }

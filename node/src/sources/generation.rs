@@ -62,6 +62,14 @@ impl Generation {
         Ok((file.try_clone()?, content(&self.path, file, offset)?))
     }
 
+    /// A damaged gzip inflates to wrong lines, and only the checksum at its end tells.
+    pub fn verify(&self) -> io::Result<()> {
+        if uncompressed(&self.path).is_some() {
+            io::copy(&mut self.open_at(0)?.1, &mut io::sink())?;
+        }
+        Ok(())
+    }
+
     pub fn fingerprint(&self) -> Fingerprint {
         let Self { inode, modified_ns, ref head, .. } = *self;
         Fingerprint { inode, modified_ns, head_bytes: head.len(), head_hash: UserHash::of(head).0 }

@@ -27,11 +27,13 @@ pub(super) struct Rotation {
 impl Rotation {
     /// A folder that cannot be listed counts as empty.
     pub fn list(path: &Path, live: Option<&Generation>, mark: Option<&Bookmark>) -> Self {
-        let path = path.canonicalize().unwrap_or_else(|_| path.into());
+        let (is_link, path) = (path.is_symlink(), path.canonicalize().unwrap_or(path.into()));
+        // A link to the day's file, as cronolog keeps, has the earlier days beside its target.
+        let name = if is_link { undated(&name_of(&path)) } else { name_of(&path) };
         let folder = path.parent().unwrap_or(&path);
         let changed = || folder.metadata().map(|it| modified_ns(&it)).ok();
         let (files, unreadable) = Default::default();
-        let mut found = Self { name: name_of(&path), files, unreadable, live: live.cloned() };
+        let mut found = Self { name, files, unreadable, live: live.cloned() };
         // A file that is renamed during a listing may be missing from it.
         for _ in 0..LISTING_ATTEMPTS {
             let before = changed();
@@ -73,7 +75,11 @@ impl Rotation {
     /// Where the bookmark's file has gone: by a rename, or else as a copy or compressed.
     pub fn find(&self, mark: &Bookmark) -> Option<&Generation> {
         let known = &mark.file;
-        let alike = self.files.iter().filter(|it| it.starts_as(known) && !self.copies_live(it));
+        let is_backup = |file: &Generation| {
+            let live = self.live.as_ref().filter(|live| live.inode == known.inode);
+            self.copies_live(file) || live.is_some_and(|live| live.head.starts_with(&file.head))
+        };
+        let alike = self.files.iter().filter(|it| it.starts_as(known) && !is_backup(it));
         let is_whole = |file: &&Generation| {
             !file.open_at(mark.offset).is_err_and(|it| it.kind() == io::ErrorKind::UnexpectedEof)
         };
@@ -143,8 +149,8 @@ impl Rotation {
         if stem.is_empty() { &self.name } else { stem }
     }
 
-    /// `app.log.1` and `app-20260131.log` are. `app-2.log` may be another program's, so it is
-    /// only if the bookmark's file has got such a name.
+    /// `app.log.1` and `app-20260131.log` are. `app-2.log` and `app.log-2` may be another program's, so
+    /// they are only if the bookmark's file has got such a name.
     fn is_rotated(&self, path: &Path, own: Option<&Generation>) -> bool {
         let (name, ending) = (name_of(path), &self.name[self.stem().len()..]);
         let stamp = |rest: &str| {
@@ -158,14 +164,30 @@ impl Rotation {
             let mut shape =
                 Vec::from_iter(rest.map(|it| if it.is_ascii_digit() { '0' } else { it }));
             shape.dedup();
-            shape
+            (shape, undated(name) == name)
         };
-        name.strip_prefix(&self.name).and_then(stamp).is_some()
-            || inner
-                .and_then(stamp)
-                .is_some_and(|it| it.len() >= DATE_DIGITS && it.starts_with('2'))
+        let after = name.strip_prefix(&self.name);
+        after.filter(|rest| rest.starts_with('.')).and_then(stamp).is_some()
+            || [after, inner].into_iter().flatten().filter_map(stamp).any(|it| is_date(&it))
             || own.is_some_and(|own| shape(&name_of(&own.path)) == shape(&name))
     }
+}
+
+fn is_date(digits: &str) -> bool {
+    digits.len() >= DATE_DIGITS && digits.starts_with('2')
+}
+
+/// `app.log` for `app-2026-01-31.log` and for `app.log.20260131`.
+fn undated(name: &str) -> String {
+    let is_stamp = |it: char| it.is_ascii_digit() || ".-_:T".contains(it);
+    let without_date = |(start, _)| {
+        let rest: &str = &name[start..];
+        let stamp = &rest[..rest.find(|it| !is_stamp(it)).unwrap_or(rest.len())];
+        let stamp = stamp.trim_end_matches(|it: char| !it.is_ascii_digit());
+        let digits = stamp.replace(|it: char| !it.is_ascii_digit(), "");
+        is_date(&digits).then(|| [&name[..start], &rest[stamp.len()..]].concat())
+    };
+    name.match_indices(['.', '-', '_']).find_map(without_date).unwrap_or_else(|| name.into())
 }
 
 /// Without the ending of a compression.

@@ -79,7 +79,7 @@ fn several_rotations_are_finished_whether_compressed_or_not() {
     }
     log.compress("app.log.3");
     log.compress("app.log.2");
-    for other in ["app-2.log", "app2.log.1", "app.log.bak", "other.log.1"] {
+    for other in ["app-2.log", "app.log-2", "app2.log.1", "app.log.bak", "other.log.1"] {
         log.dir.write(other, numbered([9999]));
     }
     log.up.restart();
@@ -146,6 +146,39 @@ fn a_gap_is_reported_and_a_reused_inode_is_not_taken_for_the_file() {
         assert_contains(&gaps.concat(), part);
         log.up.process.wait_for_log(part);
     }
+}
+
+#[test]
+fn a_damaged_rotated_file_is_reported_and_passed() {
+    let mut log = Log::stopped_after(0..5000);
+    let mut packed = gzip(fs::read(log.dir.path("app.log")).unwrap());
+    let middle = packed.len() / 2;
+    packed[middle..].fill(0xff);
+    log.dir.write("app.log.1.gz", packed);
+    log.dir.write("app.log", numbered(5000..5003));
+    log.up.restart();
+    log.assert_logged(0..5003);
+    assert_contains(&log.gaps().concat(), "lines may be missing");
+}
+
+#[test]
+fn a_backup_of_a_small_file_is_not_taken_for_its_rotation() {
+    let mut log = Log::stopped_after(0..3);
+    fs::copy(log.dir.path("app.log"), log.dir.path("app.log.bak")).unwrap();
+    log.add(3..5);
+    log.up.restart();
+    log.assert_logged(0..5);
+}
+
+#[test]
+fn a_link_to_the_days_file_is_followed_through_the_days_between() {
+    let mut log = Log::stopped_after(0..3);
+    log.rename("app.log", "app-2026-01-01.log");
+    log.dir.write("app-2026-01-02.log", numbered(3..6));
+    let today = log.dir.write("app-2026-01-03.log", numbered(6..9));
+    std::os::unix::fs::symlink(today, log.dir.path("app.log")).unwrap();
+    log.up.restart();
+    log.assert_logged(0..9);
 }
 
 #[test]
