@@ -37,7 +37,8 @@ pub fn parse(json: &str) -> Result<KeyValue, String> {
     let key = one_of("key", line.key, line.key_base64)?;
     // A value that is not a string is stored as the JSON that was written.
     let value = line.value.map(RawValue::get).map(|json| match json.starts_with('"') {
-        true => serde_json::from_str(json).map_err(|error| format!("`value`: {error}")),
+        true => serde_json::from_str(&roost_text::replace_lone_surrogates(json))
+            .map_err(|error| format!("`value`: {error}")),
         false if json.contains(['\n', '\r']) => Ok(without_layout(json)),
         false => Ok(json.to_owned()),
     });
@@ -129,6 +130,12 @@ pub fn write(key: &[u8], value: &[u8], flags: u32, expires_at: u64, out: &mut Ve
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn half_a_surrogate_pair_in_a_value_is_replaced_as_in_an_event() {
+        let pair = parse(r#"{"key":"k","value":"Sale \ud83d"}"#).unwrap();
+        assert_eq!(pair.value, "Sale \u{fffd}".as_bytes());
+    }
 
     #[test]
     fn any_bytes_survive_the_round_trip() {

@@ -24,7 +24,7 @@ pub use cluster::{ClusterInfo, FlushReport, NodeReport, Secret};
 pub use codec::{DecodeError, Stored};
 pub use event::{
     Attributes, BatchError, Data, EPOCH_SECONDS, Envelope, Event, EventError, Packed, PackedEvent,
-    check_time_unit, parse_id, parse_time, parse_user,
+    check_time_unit, is_date, parse_id, parse_time, parse_user,
 };
 pub use layout::{
     Address, Area, Layout, Place, Slot, Span, cap_holds_key, feature_alias, feature_key,

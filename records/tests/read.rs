@@ -211,6 +211,31 @@ fn a_number_with_too_many_digits_is_named() {
 }
 
 #[test]
+fn long_quantities_are_named_unless_their_column_may_round() {
+    let read = |name: &str| parse("t.csv", format!("{name},b\n3.3333333333333333,x\n")).unwrap();
+    assert!(read("a").columns()[0].doubt("t.csv").unwrap().contains("\"a:number\""));
+    for (name, field) in [("a:number", "a"), ("ts", "ts")] {
+        assert_eq!(read(name).json(0), format!(r#"{{"{field}":3.3333333333333333,"b":"x"}}"#));
+    }
+}
+
+#[test]
+fn ids_are_integers_in_javas_spelling_and_text_among_words() {
+    for (cells, second) in [("1001.0\n1.2345678E7", "12345678"), ("abc\n1e+16", "\"1e+16\"")] {
+        let records = parse("t.csv", format!("user\n{cells}\n")).unwrap();
+        assert_eq!(records.json(1), format!(r#"{{"user":{second}}}"#));
+    }
+}
+
+#[test]
+fn an_unnamed_index_of_ids_is_not_dropped() {
+    for id in ["007", "1854093321"] {
+        let refusal = parse("t.csv", format!(",a,b\n{id},1,2\n")).err().unwrap().to_string();
+        assert!(refusal.contains("column 1 has no name"), "{refusal}");
+    }
+}
+
+#[test]
 fn with_semicolons_a_decimal_comma_is_converted() {
     for (cells, expected) in [
         (&["1,5", "-0,25", "3", "1,5E+03"][..], "1.5 -0.25 3 1.5E+03"),

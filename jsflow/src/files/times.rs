@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use roost_model::EPOCH_SECONDS;
+use roost_model::{EPOCH_SECONDS, is_date};
 
 use crate::diagnostic::printable;
 use crate::value::Value;
@@ -84,12 +84,6 @@ pub(super) fn misreading(times: impl Iterator<Item = i64> + Clone) -> Option<Mis
         cause: format!("{how_many} `ts` looks like {}", spelling.name_and_fix),
         is_sure: is_every && spelling.is_sure,
     })
-}
-
-fn is_date(digits: i64) -> bool {
-    (1970..2100).contains(&(digits / 10_000))
-        && (1..=12).contains(&(digits / 100 % 100))
-        && (1..=31).contains(&(digits % 100))
 }
 
 /// RFC 3339 leaves no doubt, whatever time it gives.

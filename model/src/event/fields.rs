@@ -56,13 +56,23 @@ pub fn parse_time(value: &Value) -> Option<i64> {
 pub fn check_time_unit(value: &Value) -> Result<(), EventError> {
     // A float past the range of integers is cut to their largest.
     let Some(count) = count_in(value).filter(|count| *count < i64::MAX) else { return Ok(()) };
+    if is_date(count) {
+        return Err(EventError::TimeUnit("a date as YYYYMMDD; give epoch milliseconds"));
+    }
     let units = [
-        (1, "seconds; multiply by 1000"),
-        (1_000_000, "microseconds; divide by 1000"),
-        (1_000_000_000, "nanoseconds; divide by 1000000"),
+        (1, "epoch seconds; multiply by 1000"),
+        (1_000_000, "epoch microseconds; divide by 1000"),
+        (1_000_000_000, "epoch nanoseconds; divide by 1000000"),
     ];
     let unit = units.iter().find(|(per_second, _)| EPOCH_SECONDS.contains(&(count / per_second)));
     unit.map_or(Ok(()), |(_, name_and_fix)| Err(EventError::TimeUnit(name_and_fix)))
+}
+
+/// Whether these digits are a date as YYYYMMDD.
+pub fn is_date(digits: i64) -> bool {
+    (1970..2100).contains(&(digits / 10_000))
+        && (1..=12).contains(&(digits / 100 % 100))
+        && (1..=31).contains(&(digits % 100))
 }
 
 fn count_in(value: &Value) -> Option<i64> {

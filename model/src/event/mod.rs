@@ -10,7 +10,7 @@ use roost_text::json_advice;
 use serde::{Deserialize, Serialize};
 
 pub use self::batch::BatchError;
-pub use self::fields::{EPOCH_SECONDS, check_time_unit, parse_id, parse_time, parse_user};
+pub use self::fields::{EPOCH_SECONDS, check_time_unit, is_date, parse_id, parse_time, parse_user};
 pub use self::message::{Attributes, Data, Envelope};
 use self::message::{
     MAX_ATTRIBUTE_KEY_BYTES, MAX_ATTRIBUTE_VALUE_BYTES, MAX_ATTRIBUTES, MAX_ORDERING_KEY_BYTES,
@@ -46,7 +46,7 @@ pub enum EventError {
     BadId,
     #[error("`ts` must be epoch milliseconds or an RFC 3339 time such as 2026-01-31T09:30:00Z")]
     BadTime,
-    #[error("`ts` looks like epoch {0}, or write RFC 3339")]
+    #[error("`ts` looks like {0}, or write RFC 3339")]
     TimeUnit(&'static str),
     #[error("a message needs data or an attribute")]
     EmptyMessage,

@@ -14,6 +14,8 @@ const GROUP_MARKS: [char; 5] = ['.', ' ', '\u{a0}', '\u{202f}', '\''];
 const MAX_FLOAT_DIGITS: usize = 767;
 /// Spreadsheets give an exponent to an integer from here on, and drop digits.
 const FIRST_ROUNDED: f64 = 1e11;
+/// From here on a float stands for several integers.
+const FIRST_INEXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Spelling {
@@ -48,14 +50,21 @@ impl Spelling {
 
     /// `cell` is trimmed.
     pub fn of(cell: &str) -> Self {
+        match Self::of_rounded(cell) {
+            Self::Whole | Self::Point if loses_digits(cell) => Self::Long,
+            Self::Comma if loses_digits(&with_decimal_point(cell)) => Self::Long,
+            spelling => spelling,
+        }
+    }
+
+    /// Where a number may lose the digits that a float does not hold.
+    pub fn of_rounded(cell: &str) -> Self {
         let is_decorated = || {
             let digits = cell.trim_matches(DECORATIONS);
             digits.len() < cell.len() && digits.split([',', '.']).all(is_digits)
         };
         match Self::of_plain(cell) {
             Self::Text if is_decorated() => Self::Decorated,
-            Self::Whole | Self::Point if loses_digits(cell) => Self::Long,
-            Self::Comma if loses_digits(&with_decimal_point(cell)) => Self::Long,
             spelling => spelling,
         }
     }
@@ -145,7 +154,7 @@ fn loses_digits(number: &str) -> bool {
         && significant(&format!("{float:.decimals$e}")) != given
 }
 
-/// The digits of a number that is an integer: `1001`, pandas' `1001.0`, or R's `1e+05`.
+/// The digits of a number that is an integer: `1001`, pandas' `1001.0`, R's `1e+05` or Java's `1.2E7`.
 pub(super) fn integer_id(cell: &str) -> Option<Cow<'_, str>> {
     let whole = match cell.split_once(['.', ',']) {
         Some((whole, "0" | "00")) => whole,
@@ -154,8 +163,14 @@ pub(super) fn integer_id(cell: &str) -> Option<Cow<'_, str>> {
     if is_digits(whole.trim_start_matches('-')) {
         return is_number(whole).then_some(whole.into());
     }
-    let float: f64 = cell.parse().ok().filter(|_| cell.contains('+'))?;
-    (float.fract() == 0.0 && float.abs() < FIRST_ROUNDED).then(|| float.to_string().into())
+    // Without a sign or a point, such as in `12E4`, the exponent may be a hexadecimal digit.
+    let exact_below = match (cell.contains('+'), cell.contains('.') && cell.contains('E')) {
+        (true, _) => FIRST_ROUNDED,
+        (_, true) => FIRST_INEXACT,
+        _ => return None,
+    };
+    let float: f64 = cell.parse().ok()?;
+    (float.fract() == 0.0 && float.abs() < exact_below).then(|| float.to_string().into())
 }
 
 pub(super) fn is_digits(text: &str) -> bool {

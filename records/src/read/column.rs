@@ -2,11 +2,12 @@
 
 use super::Fault;
 use super::cell::{Spelling, integer_id, with_decimal_point};
-use super::header::{Header, Heading, TEXT_SUFFIX};
+use super::header::{Header, Heading, NUMBER_SUFFIX, TEXT_SUFFIX};
 
 const MAX_QUOTED_CHARACTERS: usize = 40;
 /// With more cells of text than this, a column is meant as text.
 const MAX_STRAY_CELLS: usize = 3;
+const MAX_QUANTITY_DIGITS: usize = 6;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -30,7 +31,7 @@ impl Kind {
         }
         let Self::Text = self else {
             let decimal_comma = self == Self::Number { decimal_comma: true };
-            return match Spelling::of(trimmed) {
+            return match Spelling::of_rounded(trimmed) {
                 Spelling::Empty | Spelling::Placeholder => json.push_str("null"),
                 Spelling::Boolean => json.push_str(&trimmed.to_ascii_lowercase()),
                 Spelling::Whole | Spelling::Point => json.push_str(trimmed),
@@ -60,8 +61,10 @@ impl Column {
     pub fn doubt(&self, file: &str) -> Option<String> {
         let (Self { name, .. }, (line, cell)) = (self, self.stray_cell.as_ref()?);
         let fix = match Spelling::of(cell) {
-            Spelling::Long => "no number holds so many digits, so round it",
-            _ => "correct or empty the cell",
+            Spelling::Long => format!(
+                "no number holds so many digits; to round them, name it \"{name}{NUMBER_SUFFIX}\""
+            ),
+            _ => "correct or empty the cell".into(),
         };
         let cell = String::from_iter(cell.chars().take(MAX_QUOTED_CHARACTERS));
         Some(format!(
@@ -78,18 +81,23 @@ pub(super) struct Survey {
     texts: usize,
     numbers: usize,
     is_id: bool,
+    may_round: bool,
 }
 
 impl Survey {
     pub fn new(heading: &Heading) -> Self {
-        Self { is_id: heading.is_id(), ..Self::default() }
+        Self { is_id: heading.is_id(), may_round: heading.may_round, ..Self::default() }
     }
 
     pub fn add(&mut self, line: u64, cell: &str) {
         use Spelling::*;
         if self.texts <= MAX_STRAY_CELLS {
             let cell = cell.trim();
-            let spelling = if self.is_id { Spelling::of_id(cell) } else { Spelling::of(cell) };
+            let spelling = match (self.is_id, self.may_round) {
+                (true, _) => Spelling::of_id(cell),
+                (_, true) => Spelling::of_rounded(cell),
+                _ => Spelling::of(cell),
+            };
             self.texts += usize::from(spelling == Text);
             self.numbers +=
                 usize::from(matches!(spelling, Whole | Point | PointOrThousands | Comma));
@@ -99,8 +107,11 @@ impl Survey {
 
     pub fn column(&self, heading: &Heading) -> Column {
         let is_stray = !heading.is_text && self.texts <= MAX_STRAY_CELLS.min(self.numbers);
-        // Among ids, long ones are no surprise.
-        let long = self.first_of(&[Spelling::Long]).filter(|_| self.numbers > 0 && !self.is_id);
+        // Among ids, long ones are no surprise. A quantity has few digits before its point.
+        let is_quantity = |(_, cell): &&(u64, String)| {
+            self.numbers > 0 || cell.find(['.', ',']).is_some_and(|at| at <= MAX_QUANTITY_DIGITS)
+        };
+        let long = self.first_of(&[Spelling::Long]).filter(|_| !self.is_id).filter(is_quantity);
         let stray_cell = self.first_of(&[Spelling::Text]).or(long).filter(|_| is_stray).cloned();
         Column { name: heading.name.clone(), stray_cell }
     }
@@ -155,7 +166,7 @@ pub(super) fn kinds(header: &Header<'_>, surveys: &[Survey]) -> Result<Vec<Kind>
     let only_points = table_has(Spelling::Point) && !table_has(Spelling::Comma);
     let kinds = columns().map(|(heading, survey)| {
         if let Some((line, cell)) = survey.first_of(&[Spelling::Rounded])
-            && !heading.is_text
+            && !(heading.is_text || survey.has(Spelling::Text))
         {
             return Err(Fault::at(*line, rounded(&heading.name, cell)));
         }

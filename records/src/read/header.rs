@@ -10,6 +10,8 @@ use super::rows::Rows;
 pub(crate) const SEPARATORS: [u8; 4] = *b"|,;\t";
 /// Ends the name of a column whose cells are text, whatever they look like.
 pub(crate) const TEXT_SUFFIX: &str = ":text";
+/// Ends the name of a column whose numbers may be rounded to a float.
+pub(crate) const NUMBER_SUFFIX: &str = ":number";
 const SAMPLE_ROWS: usize = 50;
 const MAX_TITLE_ROWS: usize = 10;
 
@@ -18,6 +20,7 @@ pub(crate) struct Heading {
     /// Empty for a column that holds no field.
     pub name: String,
     pub is_text: bool,
+    pub may_round: bool,
 }
 
 pub(crate) struct Header<'a> {
@@ -89,8 +92,12 @@ impl Heading {
     }
 
     pub fn parse(cell: &str) -> Self {
-        let name = cell.trim().strip_suffix(TEXT_SUFFIX).filter(|name| !name.is_empty());
-        Self { name: name.unwrap_or(cell).trim().into(), is_text: name.is_some() }
+        let before = |suffix| cell.trim().strip_suffix(suffix).filter(|name| !name.is_empty());
+        let (text, number) = (before(TEXT_SUFFIX), before(NUMBER_SUFFIX));
+        let name = text.or(number).unwrap_or(cell).trim();
+        // An event's time counts in whole milliseconds.
+        let may_round = number.is_some() || name == "ts";
+        Self { name: name.into(), is_text: text.is_some(), may_round }
     }
 }
 

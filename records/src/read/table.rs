@@ -10,6 +10,8 @@ use super::{Fault, Records};
 
 /// As in a spreadsheet. It bounds the memory of the surveys.
 const MAX_COLUMNS: usize = 16_384;
+/// An unnamed index with more holds ids or times, which must not be dropped.
+const MAX_ROW_DIGITS: usize = 9;
 
 pub(super) fn records(text: &str, separator: u8, max_bytes: usize) -> Result<Records, Fault> {
     let Some(header) = Header::find(text, separator)? else {
@@ -77,7 +79,11 @@ fn check_width(header: &Header<'_>, rows: &Rows<'_>, header_width: usize) -> Res
     let (width, wanted, header_line) = (rows.cells.len(), header.headings.len(), header.line);
     let has_name =
         |index: usize| header.headings.get(index).is_some_and(|heading| !heading.name.is_empty());
-    let is_row_number = |index, cell: &str| index == 0 && wanted > 0 && is_digits(cell.trim());
+    let is_row_number = |index, cell: &str| {
+        let cell = cell.trim();
+        let is_count = cell.len() <= MAX_ROW_DIGITS && (cell == "0" || !cell.starts_with('0'));
+        index == 0 && wanted > 0 && is_digits(cell) && is_count
+    };
     let unnamed =
         rows.cells.iter().enumerate().filter(|&(index, _)| !has_name(index)).find(
             |&(index, cell)| !after_mark(cell).trim().is_empty() && !is_row_number(index, cell),

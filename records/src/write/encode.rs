@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::format::ARRAY_LINE_INDENT;
 use crate::read::cell::Spelling;
-use crate::read::header::{Header, Heading, SEPARATORS, TEXT_SUFFIX};
+use crate::read::header::{Header, Heading, NUMBER_SUFFIX, SEPARATORS, TEXT_SUFFIX};
 
 /// Adds `json` without a line end, or nothing if it is not JSON.
 pub(super) fn push_json(json: &str, out: &mut Vec<u8>) -> io::Result<()> {
@@ -117,7 +117,8 @@ fn headings_of(json: &str) -> io::Result<Vec<Heading>> {
         }
         // A reader would stop at `1,5` as an ambiguous number.
         let is_ambiguous = value.as_str().is_some_and(|text| Spelling::of(text.trim()).has_comma());
-        Ok(Heading { is_text: is_ambiguous || name.ends_with(TEXT_SUFFIX), name })
+        let has_suffix = name.ends_with(TEXT_SUFFIX) || name.ends_with(NUMBER_SUFFIX);
+        Ok(Heading { is_text: is_ambiguous || has_suffix, may_round: false, name })
     });
     headings.collect()
 }

@@ -82,6 +82,7 @@ fn a_time_in_another_unit_is_refused_by_every_way_in() {
         (json!(seconds.to_string()), "epoch seconds"),
         (json!(now * 1000), "epoch microseconds"),
         (json!(now * 1_000_000), "epoch nanoseconds"),
+        (json!(20_231_114), "a date as YYYYMMDD"),
     ];
     for (time, cause) in times {
         let event = json!({"user": "ann", "ts": time}).to_string();
