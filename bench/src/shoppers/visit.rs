@@ -12,6 +12,7 @@ use hyper::{Request, StatusCode};
 use serde_json::{Value, json};
 
 use super::{LANES, Shoppers};
+use crate::bid::OUTBID;
 use crate::http::{Client, Reply, USER_COOKIE, successful};
 use crate::launch::admin::Admin;
 use crate::report::{Causes, Waits};
@@ -23,8 +24,6 @@ const SIZES: [(u32, u32); 5] = [(300, 250), (300, 250), (300, 250), (728, 90), (
 const FLOORS: [f64; 4] = [0.1, 0.5, 1.0, 2.5];
 const WIN_SHARE: f64 = 0.3;
 const CLICK_SHARE: f64 = 0.1;
-/// OpenRTB's loss reason "Lost to Higher Bid".
-const OUTBID: &str = "102";
 
 #[derive(Default)]
 pub struct Books {

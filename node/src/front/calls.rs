@@ -25,6 +25,8 @@ impl Front {
         let core = &self.core;
         let since = core.since();
         let encoded = |reply: Vec<u8>| Ok(response("application/octet-stream", reply));
+        let once_queued =
+            || async { core.sync(since).await.map(|()| empty_response(StatusCode::NO_CONTENT)) };
         match Call::decode(&body).map_err(Failure::bad_request)? {
             Call::Forward { commands } => {
                 encoded(self.sockets.run_forwarded(&commands).await?.encode())
@@ -51,19 +53,16 @@ impl Front {
             }
             Call::Import { keys } => {
                 self.import(&keys, &ErasureWatch::default()).await?;
-                core.sync(since).await?;
-                Ok(empty_response(StatusCode::NO_CONTENT))
+                once_queued().await
             }
             Call::Results { keys, erasures_seen } => {
                 let (erased, _tickets) = self.flows.watch_erasures(erasures_seen).await?;
                 self.import(&keys, &erased).await?;
-                core.sync(since).await?;
-                Ok(empty_response(StatusCode::NO_CONTENT))
+                once_queued().await
             }
             Call::FlushSlots { slots } => {
                 core.flush_slots(&slots).await?;
-                core.sync(since).await?;
-                Ok(empty_response(StatusCode::NO_CONTENT))
+                once_queued().await
             }
             Call::CancelFlush => {
                 self.sockets.cancel_delayed_flush();
@@ -71,8 +70,7 @@ impl Front {
             }
             Call::FlushShared => {
                 core.flush_shared().await?;
-                core.sync(since).await?;
-                Ok(empty_response(StatusCode::NO_CONTENT))
+                once_queued().await
             }
             Call::Tasks(call) => Ok(json_response(&self.flows.answer_on_tasks(call).await?)),
             Call::Workers(call) => Ok(json_response(&self.flows.answer_on_workers(call).await?)),
@@ -90,8 +88,7 @@ impl Front {
             }
             Call::Erase { user } => {
                 self.publisher.erase(user).await?;
-                core.sync(since).await?;
-                Ok(empty_response(StatusCode::NO_CONTENT))
+                once_queued().await
             }
             Call::Sync { since: earlier } => {
                 core.sync_everything(earlier.map_or(since, Since)).await?;

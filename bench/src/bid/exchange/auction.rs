@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::Value;
 
+use crate::bid::OUTBID;
 use crate::bid::market::offer::Offer;
 use crate::bid::money::micros_from;
 use crate::bid::validate::{Bid, markup};
@@ -12,9 +13,6 @@ use crate::bid::validate::{Bid, markup};
 const RIVALS: usize = 3;
 /// A rival's bid, in percent of Roost's. So Roost wins about four in five, whatever its prices.
 const RIVAL_PERCENT: (u64, u64) = (30, 106);
-
-/// OpenRTB's loss reason "Lost to Higher Bid".
-const OUTBID: &str = "102";
 
 /// Prices are CPMs in millionths. The URLs have every macro but the price filled in.
 pub struct Win {
