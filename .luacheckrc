@@ -5,7 +5,8 @@ read_globals = { "redis", "struct", "KEYS", "ARGV" }
 -- A script is prelude.lua, perhaps some that others share, and the files with its calls, joined into one chunk.
 local from_prelude = {
   "calls", "state", "keys_taken", "arguments_taken", "key", "argument", "number", "begin_read",
-  "begin_write", "begin_write_even_if_full", "digits", "number_at", "push", "call_in_chunks",
+  "begin_write", "begin_write_even_if_full", "begin_write_noting_room", "begin_confirmed_read",
+  "digits", "number_at", "push", "call_in_chunks",
   "read_struct", "argument_list", "fetch", "ask_in_chunks",
 }
 local from_shelf = { "SCAN_CHUNK", "index_newer", "read_page", "read_range" }

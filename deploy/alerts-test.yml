@@ -23,6 +23,16 @@ tests:
           - exp_labels: { severity: page }
             exp_annotations: { summary: "No process reaches the backend." }
   - input_series:
+      - { series: 'roost_node_backend_full', values: 0x9 1x9 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostBackendFull, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostBackendFull
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "The backend is full, so writes are refused." }
+  - input_series:
       - { series: 'roost_cluster_served_slots', values: 256x9 200x9 }
       - { series: 'roost_cluster_slots', values: 256x19 }
     interval: 1m

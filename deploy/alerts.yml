@@ -12,6 +12,11 @@ groups:
         for: 1m
         labels: { severity: page }
         annotations: { summary: "No process reaches the backend." }
+      - alert: RoostBackendFull
+        expr: max(roost_node_backend_full) == 1
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "The backend is full, so writes are refused." }
       - alert: RoostSlotsUnserved
         expr: max(roost_cluster_served_slots) < max(roost_cluster_slots)
         for: 1m

@@ -15,13 +15,15 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use mimalloc::MiMalloc;
 use roost_console::ClientError;
+use roost_memory::Counting;
 
 use crate::arguments::{Arguments, Command, ConfigCommand};
 use crate::serve::Role;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Counting<MiMalloc> = Counting(MiMalloc);
 
 fn main() -> ExitCode {
     run(Arguments::parse().command).unwrap_or_else(|error| {

@@ -9,6 +9,13 @@ pub enum BackendError {
     /// The call may or may not have taken effect, now or later. Every call is safe to repeat.
     #[error("the backend is unavailable: {0}")]
     Unavailable(String),
+    /// It has no room for more. The call changed nothing.
+    #[error("the backend is full: {0}")]
+    Full(String),
+    /// It answers reads and takes no write at all, as after a failed snapshot. The call changed
+    /// nothing.
+    #[error("the backend takes no writes: {0}")]
+    Frozen(String),
     /// A later master-sync leads. Nothing was changed in a shard that it has written to.
     #[error("another master-sync has taken over")]
     Deposed,

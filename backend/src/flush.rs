@@ -2,7 +2,7 @@
 
 use roost_model::Address;
 
-use crate::{Backend, Result, Term};
+use crate::{Backend, BackendError, Result, Term};
 
 /// Where a flush of a shard goes on. Only the backend that made it can read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +14,8 @@ pub struct Flushed {
     pub written: u64,
     /// `None` at the end of the shard.
     pub next: Option<Bookmark>,
+    /// Set if the master is full, and has taken only the deletes, which make room.
+    pub refusal: Option<BackendError>,
 }
 
 /// Each of the three calls is safe to repeat. The bookmark is the last address that was flushed.
@@ -25,7 +27,14 @@ pub(crate) async fn flush_by_copying(
     limit: usize,
 ) -> Result<Flushed> {
     let page = backend.queue().scan_shard(shard, from.map(|last| &last.0), limit.max(1)).await?;
-    let written = backend.master().put(term, &page.entries).await?;
-    backend.queue().remove(&page.entries).await?;
-    Ok(Flushed { written, next: page.next_after().cloned().map(Bookmark) })
+    let (next, mut entries) = (page.next_after().cloned().map(Bookmark), page.entries);
+    let (written, refusal) = match backend.master().put(term, &entries).await {
+        Err(refusal @ BackendError::Full(_)) => {
+            entries.retain(|entry| entry.record().value.is_none());
+            (backend.master().put(term, &entries).await?, Some(refusal))
+        }
+        written => (written?, None),
+    };
+    backend.queue().remove(&entries).await?;
+    Ok(Flushed { written, next, refusal })
 }

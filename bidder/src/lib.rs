@@ -21,6 +21,7 @@ pub use bidder::{Ask, Audience, Bidder, BidderOptions};
 pub use budget::{Allowances, Renewal};
 pub use campaigns::{CampaignError, Campaigns};
 pub use caps::{CapHolds, HoldStore};
+pub use lineup::list_campaigns;
 pub use notice::{Notice, NoticeError, NoticeKind, Outcome, notice_key};
 pub use now::Now;
 pub use reason::Reason;

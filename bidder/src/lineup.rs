@@ -15,12 +15,22 @@ pub(crate) struct Lineup {
     pub purses: Vec<Option<Arc<Purse>>>,
 }
 
+/// As [`Bidder::list`](crate::Bidder::list), for campaigns that are in force nowhere.
+pub fn list_campaigns(campaigns: Campaigns, paused_ids: &[String], now_ms: u64) -> Value {
+    Lineup::unfunded(campaigns.into(), paused_ids).list(now_ms)
+}
+
 impl Lineup {
     pub fn new(campaigns: Arc<Campaigns>, paused_ids: &[String], allowances: &Allowances) -> Self {
-        let mut paused = Vec::from_iter(campaigns.ranked.iter().map(|it| it.is_paused));
-        paused_ids.iter().filter_map(|id| campaigns.rank_of(id)).for_each(|it| paused[it] = true);
+        let Self { campaigns, paused, .. } = Self::unfunded(campaigns, paused_ids);
         let purses = allowances.serve(campaigns.ranked.iter().zip(paused.iter().copied()));
         Self { campaigns, paused, purses }
+    }
+
+    fn unfunded(campaigns: Arc<Campaigns>, paused_ids: &[String]) -> Self {
+        let mut paused = Vec::from_iter(campaigns.ranked.iter().map(|it| it.is_paused));
+        paused_ids.iter().filter_map(|id| campaigns.rank_of(id)).for_each(|it| paused[it] = true);
+        Self { campaigns, paused, purses: Vec::new() }
     }
 
     pub fn check_running(&self, rank: usize, now_ms: u64) -> Result<(), Reason> {

@@ -28,6 +28,7 @@ macro_rules! definitions {
     };
 }
 
+pub(crate) const MIN_IN_FLIGHT_BYTES: usize = 16 * MIB;
 const POSITIVE: Duration = Duration::from_millis(1);
 const COUNT: RangeInclusive<usize> = 1..=100_000_000;
 const DURABILITIES: &[(&str, Durability)] =
@@ -77,6 +78,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     cluster.tombstone_horizon: duration(POSITIVE),
     backend.key_prefix: key_prefix(),
     backend.wait_replicas: number(0..=1024_u32),
+    backend.check_durability: boolean(),
     backend.timeout: duration(POSITIVE),
     backend.ca_file: path(),
     cookie.name: token(),
@@ -122,6 +124,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     limits.header_bytes: bytes(8 * KIB),
     limits.body_bytes: bytes(1),
     limits.inflated_bytes: bytes(1),
+    limits.in_flight_bytes: bytes(MIN_IN_FLIGHT_BYTES),
     limits.unshipped_bytes: bytes(2 * MIB),
     limits.loads: number(COUNT),
     timeouts.header: duration(POSITIVE),

@@ -2,7 +2,9 @@
 
 use humantime::format_duration;
 
+use crate::definitions::MIN_IN_FLIGHT_BYTES;
 use crate::load::Loader;
+use crate::values::MIB;
 use crate::{SameSite, Settings};
 
 impl Loader {
@@ -100,6 +102,17 @@ impl Loader {
         if !self.origins.contains_key("cluster.tombstone_horizon") {
             let horizon = &mut settings.cluster.tombstone_horizon;
             *horizon = (*horizon).max(2 * settings.flush_every);
+        }
+        if let Some(memory) = settings.memory {
+            let limits = &mut settings.limits;
+            if !self.origins.contains_key("limits.in_flight_bytes") {
+                let most = limits.in_flight_bytes;
+                limits.in_flight_bytes = (memory / 4).clamp(MIN_IN_FLIGHT_BYTES, most);
+            }
+            if !self.origins.contains_key("limits.loads") {
+                // A load holds a page of up to 2 MiB.
+                limits.loads = limits.loads.min(limits.in_flight_bytes / (2 * MIB));
+            }
         }
         if !self.origins.contains_key("bidder.notice_lifetime") {
             let lifetime = &mut settings.bidder.notice_lifetime;

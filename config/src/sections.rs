@@ -44,7 +44,9 @@ impl Default for ClusterSettings {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BackendSettings {
     pub key_prefix: String,
-    pub wait_replicas: u32,
+    /// Unset, 1 while a replica can be promoted.
+    pub wait_replicas: Option<u32>,
+    pub check_durability: bool,
     pub timeout: Duration,
     pub ca_file: Option<PathBuf>,
 }
@@ -53,7 +55,8 @@ impl Default for BackendSettings {
     fn default() -> Self {
         Self {
             key_prefix: "roost".into(),
-            wait_replicas: 0,
+            wait_replicas: None,
+            check_durability: true,
             timeout: Duration::from_secs(2),
             ca_file: None,
         }
@@ -253,6 +256,8 @@ pub struct Limits {
     /// For bodies that Roost itself reads. The app's bodies stream.
     pub body_bytes: usize,
     pub inflated_bytes: usize,
+    /// For all large bodies and values that a process holds at one time.
+    pub in_flight_bytes: usize,
     pub unshipped_bytes: usize,
     /// On-demand user loads in flight.
     pub loads: usize,
@@ -267,6 +272,7 @@ impl Default for Limits {
             header_bytes: 64 * KIB,
             body_bytes: MIB,
             inflated_bytes: 4 * MIB,
+            in_flight_bytes: 128 * MIB,
             unshipped_bytes: 64 * MIB,
             loads: 64,
         }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use hyper::StatusCode;
 use roost_model::Slot;
 use roost_model::wire::Call;
@@ -40,6 +42,26 @@ impl Console {
     /// For what every node can do.
     pub(crate) async fn ask_any<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Failure> {
         self.ask(Target::Slot(Slot(0)), call, self.patience()).await
+    }
+
+    /// Asks the node that answers a ping first. `None` if no node does.
+    pub(crate) async fn ask_first<T: DeserializeOwned>(
+        &self,
+        call: &Call,
+    ) -> Result<Option<T>, Failure> {
+        let table = self.courier.table();
+        let pings = table.members.iter().map(|member| async {
+            let ping =
+                self.courier.call(Target::Node(member.session), &Call::Ping, REPORT_PATIENCE);
+            ping.await.map(|_| member.session)
+        });
+        let mut pings = FuturesUnordered::from_iter(pings);
+        while let Some(ping) = pings.next().await {
+            if let Ok(session) = ping {
+                return self.ask(Target::Node(session), call, self.patience()).await.map(Some);
+            }
+        }
+        Ok(None)
     }
 
     /// Each node's name, and its reply if it gave one.

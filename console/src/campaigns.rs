@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
+use hyper::StatusCode;
 use jiff::civil::{Date, date};
 use jiff::{Span, ToSpan};
-use roost_model::campaigns::{BidderCall, MAX_TEXT_BYTES, Submitted};
+use roost_bidder::{Campaigns, list_campaigns};
+use roost_model::campaigns::{BidderCall, Book, InForce, MAX_TEXT_BYTES, Submitted};
 use roost_model::ledger::{Day, Spend, Unpriced, day_of};
 use roost_model::wire::Call;
 use roost_model::{Clock, SystemClock};
-use roost_net::{Failure, Patience, Upload, json_response};
-use serde_json::{Map, Value, json};
+use roost_net::{Failure, Patience, Upload, in_background, json_response};
+use serde_json::{Value, json};
 
 use crate::ask::REPORT_PATIENCE;
 use crate::text::{file_name, text_of};
@@ -17,32 +19,117 @@ use crate::{Answer, Console, Query};
 
 /// A busy node reads many campaigns slowly, as it lets bids go first.
 const REFRESH_PATIENCE: Patience = Patience { reply: Duration::from_secs(20), ..REPORT_PATIENCE };
+/// A pause outlasts its campaign, in case that comes back, until there are this many.
+const MAX_PAUSES: usize = 100_000;
 const EPOCH: Date = date(1970, 1, 1);
 const NANOS: u64 = 1_000_000_000;
 
 impl Console {
     pub(crate) async fn list_campaigns(&self) -> Answer {
-        Ok(json_response(&self.ask_any(&Call::Bidder(BidderCall::List)).await?))
+        if let Some(list) = self.ask_first(&Call::Bidder(BidderCall::List)).await? {
+            return Ok(json_response(&list));
+        }
+        let Book { submitted, paused, .. } = self.backend.campaigns().book().await?;
+        let source = if submitted.is_some() { "submitted" } else { "file" };
+        let parsed = match submitted {
+            Some(submitted) => self.parse(submitted).await.map_err(|failure| failure.message),
+            None => Err("no node answers, so the campaigns of their files are not known".into()),
+        };
+        let error = parsed.as_ref().err().cloned();
+        let campaigns = list_campaigns(parsed.unwrap_or_default(), &paused, SystemClock.wall_ms());
+        Ok(json_response(&json!({ "source": source, "error": error, "campaigns": campaigns })))
     }
 
     pub(crate) async fn put_campaigns(&self, query: Query<'_>, body: Upload) -> Answer {
         let file = file_name(query, "campaigns.toml")?;
-        let text = text_of(&file, &body.read(MAX_TEXT_BYTES).await?)?;
+        // While it lives, the budget counts the text.
+        let body = body.read(MAX_TEXT_BYTES).await?;
+        let text = text_of(&file, &body)?;
         if text.trim().is_empty() {
             let message = "the body is empty; to stop all campaigns, send `campaign = []`";
             return Err(Failure::bad_request(message));
         }
-        self.edit_campaigns(BidderCall::Submit(Some(Submitted { file, text }))).await
+        let submitted = Submitted { file, text };
+        let campaigns = self.parse(submitted.clone()).await?;
+        let submission = self.edit_book(|book| {
+            let is_full = book.paused.len() > MAX_PAUSES;
+            book.paused.retain(|id| !is_full || campaigns.is_paused(id).is_some());
+            book.submitted = Some(submitted.clone());
+            Ok(())
+        });
+        submission.await?;
+        let (InForce { warnings, .. }, unconfirmed) = self.refresh_nodes().await;
+        Ok(json_response(
+            &json!({ "campaigns": campaigns.len(), "warnings": warnings, "unconfirmed": unconfirmed }),
+        ))
     }
 
-    /// Answers once it is in force on every node that can be reached.
-    pub(crate) async fn edit_campaigns(&self, edit: BidderCall) -> Answer {
-        let mut reply: Map<String, Value> = self.ask_any(&Call::Bidder(edit)).await?;
-        let replies =
-            self.ask_all::<()>(&Call::Bidder(BidderCall::Refresh), REFRESH_PATIENCE).await;
-        let silent = replies.into_iter().filter(|(_, reply)| reply.is_none());
-        reply.insert("unconfirmed".into(), silent.map(|(node, _)| node).collect());
-        Ok(json_response(&reply.into()))
+    /// The nodes go back to their own files.
+    pub(crate) async fn remove_campaigns(&self) -> Answer {
+        let removal = self.edit_book(|book| {
+            book.submitted = None;
+            Ok(())
+        });
+        removal.await?;
+        let (InForce { campaigns, warnings }, unconfirmed) = self.refresh_nodes().await;
+        Ok(json_response(
+            &json!({ "campaigns": campaigns, "warnings": warnings, "unconfirmed": unconfirmed }),
+        ))
+    }
+
+    pub(crate) async fn pause_campaign(&self, id: String, is_paused: bool) -> Answer {
+        let in_text = self.is_paused_in_text(&id).await?;
+        let was_paused = self.backend.campaigns().book().await?.paused.contains(&id);
+        if in_text == Some(true) && !is_paused {
+            let message = format!("campaign {id:?} has `paused = true`; change that to resume it");
+            return Err(Failure::refused(StatusCode::CONFLICT, message));
+        }
+        if in_text.is_none() && !was_paused {
+            let message = format!("no campaign has the id {id:?}");
+            return Err(Failure::refused(StatusCode::NOT_FOUND, message));
+        }
+        let pause = self.edit_book(|book| {
+            match (book.paused.binary_search(&id), is_paused) {
+                (Err(at), true) => book.paused.insert(at, id.clone()),
+                (Ok(at), false) => drop(book.paused.remove(at)),
+                _ => {}
+            }
+            Ok(())
+        });
+        pause.await?;
+        let (_, unconfirmed) = self.refresh_nodes().await;
+        Ok(json_response(
+            &json!({ "campaign": id, "paused": is_paused, "unconfirmed": unconfirmed }),
+        ))
+    }
+
+    /// `None` if there is no such campaign.
+    async fn is_paused_in_text(&self, id: &str) -> Result<Option<bool>, Failure> {
+        let call = Call::Bidder(BidderCall::IsPausedInText { campaign: id.into() });
+        if let Some(answer) = self.ask_first(&call).await? {
+            return Ok(answer);
+        }
+        match self.backend.campaigns().book().await?.submitted {
+            Some(submitted) => Ok(self.parse(submitted).await?.is_paused(id)),
+            // It may be in the nodes' files.
+            None => Ok(Some(false)),
+        }
+    }
+
+    /// Returns once the book is in force on every node that can be reached, and names the others.
+    async fn refresh_nodes(&self) -> (InForce, Vec<String>) {
+        let replies = self.ask_all(&Call::Bidder(BidderCall::Refresh), REFRESH_PATIENCE).await;
+        let (answers, silent): (Vec<_>, Vec<_>) =
+            replies.into_iter().partition(|it| it.1.is_some());
+        let in_force = answers.into_iter().find_map(|(_, reply)| reply).unwrap_or_default();
+        (in_force, silent.into_iter().map(|(node, _)| node).collect())
+    }
+
+    async fn parse(&self, Submitted { file, text }: Submitted) -> Result<Campaigns, Failure> {
+        let _turn = self.parsing.lock().await;
+        let parsed = in_background("campaigns", move || Campaigns::parse(&file, &text)).await;
+        let parsed = parsed.map_err(|error| Failure::unavailable(error.to_string()))?;
+        parsed.map_err(|error| Failure::bad_request(error.abridged()))
     }
 
     pub(crate) async fn spend(&self, query: Query<'_>) -> Answer {

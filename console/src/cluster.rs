@@ -1,13 +1,19 @@
 //! The cluster at a glance, and draining a node.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use hyper::StatusCode;
 use roost_backend::Lease;
 use roost_model::{Clock, FlushReport, SystemClock, Table};
 use roost_net::{Failure, json_response};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::time::{sleep, timeout};
 
 use crate::{Answer, Console};
+
+const MASTER_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ClusterView {
@@ -43,12 +49,12 @@ impl Console {
     }
 
     pub(crate) async fn view_cluster(&self) -> Result<ClusterView, Failure> {
-        let (control, table) = (self.backend.control(), self.courier.table());
-        let leases = self.leases().await?;
+        let table = self.courier.table();
+        let (leases, queue_depth, last_flush) =
+            tokio::join!(self.leases(), self.backend.queue().depth(), self.last_flush());
+        let (leases, queue_depth) = (leases?, queue_depth?);
         let mut nodes: Vec<NodeView> = leases.iter().filter_map(|l| node_view(l, &table)).collect();
         nodes.sort_by(|left, right| left.name.cmp(&right.name));
-        let (queue_depth, last_flush) =
-            (self.backend.queue().depth().await?, control.flush_report().await?);
         let now_ms = SystemClock.wall_ms();
         let since_start =
             |it: FlushReport| now_ms.saturating_sub(it.finished_at_ms) + it.duration_ms;
@@ -63,6 +69,22 @@ impl Console {
             last_flush,
             nodes,
         })
+    }
+
+    /// The last that is known. The queue's figures matter most while a master of its own is away.
+    async fn last_flush(&self) -> Option<FlushReport> {
+        if let Ok(Ok(report)) = timeout(MASTER_WAIT, self.backend.control().flush_report()).await {
+            *self.known_flush.lock() = report;
+        }
+        *self.known_flush.lock()
+    }
+
+    /// Runs for ever, so that an outage of the master finds the last flush known.
+    pub async fn follow_flushes(self: Arc<Self>) {
+        loop {
+            self.last_flush().await;
+            sleep(self.settings.flush_every / 2).await;
+        }
     }
 
     pub(crate) async fn drain(&self, name: &str) -> Answer {

@@ -6,6 +6,7 @@ mod bids;
 mod campaigns;
 mod client;
 mod cluster;
+mod documents;
 mod events;
 mod flink;
 mod graph;
@@ -27,8 +28,10 @@ use std::sync::Arc;
 
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, Response};
+use parking_lot::Mutex;
 use roost_backend::Backend;
 use roost_config::Settings;
+use roost_model::FlushReport;
 use roost_net::{Body, Caller, Courier, Failure, Handler, Patience, response};
 use roost_pubsub::PubSub;
 use roost_sandbox::Sandbox;
@@ -47,6 +50,9 @@ pub struct Console {
     settings: Settings,
     process: Process,
     flink: FlinkDesk,
+    known_flush: Mutex<Option<FlushReport>>,
+    /// One text of campaigns at a time, as parsing takes many times its size.
+    parsing: tokio::sync::Mutex<()>,
 }
 
 impl Handler for Console {
@@ -76,6 +82,8 @@ impl Console {
             settings: settings.clone(),
             process,
             flink,
+            known_flush: Mutex::default(),
+            parsing: tokio::sync::Mutex::default(),
         })
     }
 

@@ -76,7 +76,7 @@ impl Console {
             Err(failure) if self.settings.durability == Durability::Queued => return Err(failure),
             _ => {}
         }
-        let pings = self.ping_owners();
+        let pings = self.ping_owners(&Call::Ready);
         if pings.is_empty() {
             return Err(no_owner());
         }
@@ -84,13 +84,13 @@ impl Console {
     }
 
     pub(crate) async fn count_unreachable_owners(&self) -> usize {
-        join_all(self.ping_owners()).await.iter().filter(|ping| ping.is_err()).count()
+        join_all(self.ping_owners(&Call::Ping)).await.iter().filter(|ping| ping.is_err()).count()
     }
 
-    fn ping_owners(&self) -> Vec<BoxFuture<'_, Result<(), Failure>>> {
+    fn ping_owners<'a>(&'a self, call: &'a Call) -> Vec<BoxFuture<'a, Result<(), Failure>>> {
         let table = self.courier.table();
         let ping = |session| async move {
-            self.courier.call(Target::Node(session), &Call::Ping, PING_PATIENCE).await.map(drop)
+            self.courier.call(Target::Node(session), call, PING_PATIENCE).await.map(drop)
         };
         let sessions = table.members.iter().map(|member| member.session);
         sessions.filter(|&it| table.slots_owned_by(it) > 0).map(|it| ping(it).boxed()).collect()

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
-use roost_model::campaigns::BidderCall;
 use roost_net::{Body, Failure, Upload, json_response};
 
 use crate::{Answer, Console, Query};
@@ -104,12 +103,9 @@ impl Console {
             }
             (&Method::GET, ["v1", "campaigns"]) => self.list_campaigns().await,
             (&Method::PUT, ["v1", "campaigns"]) => self.put_campaigns(query, upload(body)).await,
-            (&Method::DELETE, ["v1", "campaigns"]) => {
-                self.edit_campaigns(BidderCall::Submit(None)).await
-            }
+            (&Method::DELETE, ["v1", "campaigns"]) => self.remove_campaigns().await,
             (&Method::POST, ["v1", "campaigns", id, verb @ ("pause" | "resume")]) => {
-                let (campaign, is_paused) = (decoded(id)?, *verb == "pause");
-                self.edit_campaigns(BidderCall::Pause { campaign, is_paused }).await
+                self.pause_campaign(decoded(id)?, *verb == "pause").await
             }
             (&Method::GET, ["v1", "spend"]) => self.spend(query).await,
             (&Method::GET, ["v1", "bids"]) => self.count_bids().await,

@@ -6,7 +6,7 @@ use hyper::StatusCode;
 use roost_model::limits::{MAX_NAME_BYTES, MAX_TASK_TEXT_BYTES};
 use roost_model::tasks::Receipt;
 use roost_model::wire::Call;
-use roost_model::workers::{LogLine, NodeWorkers, WorkerCall, WorkerReport, WorkerState};
+use roost_model::workers::{LogLine, NodeWorkers, Worker, WorkerCall, WorkerReport, WorkerState};
 use roost_net::{Failure, Upload, json_response};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -42,7 +42,14 @@ pub struct WorkerLog {
 
 impl Console {
     pub(crate) async fn list_workers(&self) -> Answer {
-        Ok(json_response(&json!(self.survey_workers(0).await)))
+        let mut list = self.survey_workers(0).await;
+        // A node that answers lists them all, also while the backend is away.
+        if list.unreachable.len() >= self.courier.table().members.len() && list.workers.is_empty() {
+            let deployed = self.backend.tasks().catalog().await?.workers;
+            list.workers.extend(deployed.iter().map(waiting));
+            list.workers.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        Ok(json_response(&json!(list)))
     }
 
     pub(crate) async fn show_worker(&self, name: &str) -> Answer {
@@ -73,9 +80,18 @@ impl Console {
     }
 
     pub(crate) async fn remove_worker(&self, name: String) -> Answer {
-        self.ask_any::<Receipt>(&Call::Workers(WorkerCall::Remove { name: name.clone() })).await?;
+        if self.backend.tasks().catalog().await?.workers.iter().all(|it| it.name != name) {
+            return Err(missing(&name));
+        }
+        let removal = self.edit_catalog(|catalog| {
+            catalog.workers.retain(|it| it.name != name);
+            Ok(())
+        });
+        removal.await?;
         poll_until(|| self.survey_workers(0), |list| list.workers.iter().all(|it| it.name != name))
             .await;
+        // If this fails, the next deployment of the name does it.
+        let _ = self.backend.tasks().forget_progress(&name).await;
         Ok(json_response(&json!({ "worker": name, "state": "removed" })))
     }
 
@@ -102,8 +118,7 @@ impl Console {
             catalog.workers.into_iter().find(|it| it.name == name).ok_or_else(|| missing(name))?;
         let report = list.workers.into_iter().find(|it| it.name == name);
         Ok(WorkerDetail {
-            report: report
-                .unwrap_or_else(|| WorkerReport { name: name.into(), ..WorkerReport::default() }),
+            report: report.unwrap_or_else(|| waiting(&stored)),
             graph: self.graph_of_worker(&stored, placements.units.get(name)),
             text: stored.text,
             explanation: placements.units.remove(name).map(|placed| placed.explanation),
@@ -129,6 +144,17 @@ impl Console {
             }
         }
         WorkerList { workers: workers.into_values().collect(), unreachable }
+    }
+}
+
+/// A worker that no node has loaded.
+fn waiting(worker: &Worker) -> WorkerReport {
+    WorkerReport {
+        name: worker.name.clone(),
+        pin: worker.pin.clone(),
+        queries: worker.queries.iter().map(|(id, _)| id.clone()).collect(),
+        streams: worker.outputs.iter().map(|it| it.schema.topic.to_string()).collect(),
+        ..WorkerReport::default()
     }
 }
 

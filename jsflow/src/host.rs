@@ -4,6 +4,7 @@ use std::io;
 use std::ops::RangeInclusive;
 
 use rayon::prelude::*;
+use roost_memory::{check, current_charge, metered, must_stop, unmetered};
 use roost_model::TopicName;
 
 use crate::engine::Output;
@@ -55,6 +56,23 @@ pub trait Log: Sync {
         offsets: RangeInclusive<u64>,
         visit: &mut dyn FnMut(Entry<'_>),
     ) -> io::Result<()>;
+}
+
+/// Only the visits count as the task's memory, as other threads allocate what the log frees.
+#[inline]
+pub(crate) fn read_log(
+    log: &dyn Log,
+    topic: &TopicName,
+    partition: u16,
+    offsets: RangeInclusive<u64>,
+    mut visit: impl FnMut(Entry<'_>),
+) -> io::Result<()> {
+    check()?;
+    unmetered(|pause| {
+        log.read(topic, partition, offsets, &mut |entry| {
+            pause.resume(|| (!must_stop()).then(|| visit(entry)));
+        })
+    })
 }
 
 /// Why a `udf` failed on a record. Only `detail` may hold the record's values.
@@ -134,13 +152,19 @@ impl Threads {
         jobs: Vec<J>,
         work: impl Fn(J, usize) -> R + Sync,
     ) -> Vec<R> {
-        match self.0.as_ref().filter(|_| jobs.len() > 1) {
-            None => jobs.into_iter().map(|job| work(job, 0)).collect(),
-            Some(pool) => pool.install(|| {
-                let jobs = jobs.into_par_iter().with_max_len(1);
-                jobs.map(|job| work(job, pool.current_thread_index().unwrap_or(0))).collect()
-            }),
-        }
+        let Some(pool) = self.0.as_ref().filter(|_| jobs.len() > 1) else {
+            return jobs.into_iter().map(|job| work(job, 0)).collect();
+        };
+        // Both lists stay on this thread, so that the pool's own memory can be left uncounted.
+        let (charge, mut jobs) = (current_charge(), Vec::from_iter(jobs.into_iter().map(Some)));
+        let mut results = Vec::from_iter(jobs.iter().map(|_| None));
+        let run = |(job, result): (&mut Option<J>, &mut Option<R>)| {
+            let thread = pool.current_thread_index().unwrap_or(0);
+            *result = metered(charge.clone(), || job.take().map(|job| work(job, thread)));
+        };
+        let all = jobs.par_iter_mut().zip(&mut results).with_max_len(1);
+        unmetered(|_| pool.install(|| all.for_each(run)));
+        results.into_iter().flatten().collect()
     }
 }
 

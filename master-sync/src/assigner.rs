@@ -81,6 +81,11 @@ impl Assigner {
 
     async fn look(&mut self, term: Term) -> Result<()> {
         let leases = self.backend.roster().leases().await?;
+        if leases.iter().any(|lease| lease.is_frozen) {
+            // Nodes go on serving meanwhile, as they rely on this.
+            self.liveness.start_afresh();
+            return Ok(());
+        }
         let stored = self.read_table().await?;
         let nodes = self.revoke_lapsed(&leases).await?;
         // The wall clock keeps epochs growing even if the server loses the table.

@@ -46,7 +46,9 @@ impl Flusher {
                 Err(BackendError::Deposed) => return BackendError::Deposed,
                 Err(error) => {
                     tracing::warn!(%error, "the flush failed and will be tried again");
-                    self.clock.elapsed() + RETRY_AFTER.min(flush_every)
+                    // A pass that a full master refuses reads the whole queue in vain.
+                    let now = self.clock.elapsed();
+                    now + RETRY_AFTER.max(now - started).min(flush_every)
                 }
             };
         }
@@ -65,13 +67,14 @@ impl Flusher {
     /// One pass over the queue in address order, so a key that is always dirty is still taken once.
     pub async fn flush(&self, term: Term) -> Result<FlushReport> {
         let started = self.clock.elapsed();
-        let (mut written, mut worked) = (0, Duration::ZERO);
+        let (mut written, mut worked, mut refusal) = (0, Duration::ZERO, None);
         for shard in 0..self.backend.cluster().layout.queue_shards {
             let mut from = None;
             loop {
                 let chunk_started = self.clock.elapsed();
                 let flushed = self.backend.flush(term, shard, from.as_ref(), CHUNK).await?;
                 (written, from) = (written + flushed.written, flushed.next);
+                refusal = refusal.or(flushed.refusal);
                 if from.is_none() {
                     break;
                 }
@@ -82,6 +85,7 @@ impl Flusher {
                 }
             }
         }
+        refusal.map_or(Ok(()), Err)?;
         let last = self.backend.control().flush_report().await?.unwrap_or_default();
         let report = FlushReport {
             number: last.number + 1,

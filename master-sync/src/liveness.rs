@@ -41,7 +41,8 @@ impl Liveness {
         let blind_for = now - std::mem::replace(&mut self.last_look, now);
         let before = std::mem::take(&mut self.still_since);
         let judge = |pulse: &Pulse| {
-            // A long gap between our looks may be a backend that stalled for everyone.
+            // A long gap between our looks may be a backend that stalled for everyone. Nodes
+            // rely on this when their roster is frozen for longer than the gap.
             let since = match before.get(&pulse.session) {
                 Some(&(beat, since)) if beat == pulse.beat && blind_for < pulse.lease / 2 => since,
                 _ => now,

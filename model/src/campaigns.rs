@@ -34,13 +34,11 @@ impl Stored<'_> for Book {
 /// Each reply is JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BidderCall {
-    /// `None` goes back to the nodes' own files.
-    Submit(Option<Submitted>),
-    Pause {
+    /// Whether the text of the campaigns pauses this one. Null if it has no such campaign.
+    IsPausedInText {
         campaign: String,
-        is_paused: bool,
     },
-    /// Answer once the stored book is in force.
+    /// Answer once the stored book is in force, with [`InForce`].
     Refresh,
     List,
     Count,
@@ -49,6 +47,12 @@ pub enum BidderCall {
         path: String,
         query: String,
     },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InForce {
+    pub campaigns: usize,
+    pub warnings: Vec<String>,
 }
 
 /// Asks why each campaign, or `only` one, would win or lose a bid request.

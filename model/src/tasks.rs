@@ -81,8 +81,6 @@ pub enum TaskCall {
     /// Store every task of `files`, or `only` one. Each file is a name and a text. The reply is a
     /// [`Receipt`] in JSON.
     Submit { only: Option<String>, files: Vec<(String, String)> },
-    /// The reply is a [`Receipt`] in JSON.
-    Remove { name: String },
     /// The reply is [`NodeTasks`] in JSON.
     Report,
     /// The reply is a list of [`TopicUse`] in JSON.
@@ -118,6 +116,8 @@ pub struct Receipt {
 pub struct NodeTasks {
     pub catalog_version: u64,
     pub tasks: Vec<TaskReport>,
+    /// Those that its `--tasks` declare.
+    pub streams: Vec<TopicName>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,6 +14,8 @@ pub enum Call {
     /// Run memcached commands, each on one user key. The reply is [`Forwarded`].
     Forward {
         commands: Vec<Command>,
+        /// For the values in the reply, in bytes.
+        room: u32,
     },
     /// Answer once every write made so far is in the queue, and none was lost after `since`.
     Sync {
@@ -70,6 +72,8 @@ pub enum Call {
     FlushShared,
     /// Forget a `flush_all` that waits for its time.
     CancelFlush,
+    /// Refuse, with the cause, unless the node can serve.
+    Ready,
 }
 
 impl Stored<'_> for Call {
@@ -97,8 +101,10 @@ pub enum CommandReply {
     Refused {
         cause: String,
     },
-    /// It did not run: its slot is elsewhere, or the reply was full.
+    /// It did not run: its slot is elsewhere.
     SendAgain,
+    /// It did not run: the reply had no room for its value, or for an earlier one.
+    NoRoom,
 }
 
 /// A node that has taken writes and not yet shipped them, as it does under local durability.

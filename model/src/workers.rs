@@ -32,22 +32,12 @@ pub struct WorkerOutput {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WorkerCall {
-    /// The reply is a [`Receipt`](crate::tasks::Receipt) in JSON, as it is for `Remove`.
-    Deploy {
-        name: String,
-        file: String,
-        text: String,
-        pin: Option<String>,
-    },
-    Remove {
-        name: String,
-    },
+    /// The reply is a [`Receipt`](crate::tasks::Receipt) in JSON.
+    Deploy { name: String, file: String, text: String, pin: Option<String> },
     /// The reply is [`NodeWorkers`] in JSON.
     Report,
     /// The reply is a list of [`LogLine`] in JSON, or null if there is no such worker.
-    Log {
-        name: String,
-    },
+    Log { name: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,9 +3,10 @@
 use bytes::Bytes;
 use hyper::HeaderMap;
 use roost_bidder::{Envelope, Identities};
-use roost_config::Settings;
+use roost_config::{BidderSettings, Settings};
+use tokio::task::spawn_blocking;
 
-use crate::{Body, Failure, Upload};
+use crate::{Body, Failure, LARGE_BYTES, Upload};
 
 pub async fn read_bid_request(
     headers: &HeaderMap,
@@ -15,10 +16,17 @@ pub async fn read_bid_request(
     let limits = &settings.limits;
     let json =
         Upload::new(headers, body).read_within(limits.body_bytes, limits.inflated_bytes).await?;
-    let identities = Identities {
-        eids_source: settings.bidder.eids_source.as_deref(),
-        gdpr_vendor: settings.bidder.gdpr_vendor,
+    let envelope = if json.len() > LARGE_BYTES {
+        let (json, bidder) = (json.clone(), settings.bidder.clone());
+        spawn_blocking(move || envelope_of(&json, &bidder)).await??
+    } else {
+        envelope_of(&json, &settings.bidder)?
     };
-    let envelope = Envelope::read(&json, identities).map_err(Failure::bad_request)?;
     Ok((json, envelope))
+}
+
+fn envelope_of(json: &[u8], bidder: &BidderSettings) -> Result<Envelope, Failure> {
+    let identities =
+        Identities { eids_source: bidder.eids_source.as_deref(), gdpr_vendor: bidder.gdpr_vendor };
+    Envelope::read(json, identities).map_err(Failure::bad_request)
 }

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::StreamExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, BodyStream, StreamBody};
@@ -12,10 +12,10 @@ use hyper::StatusCode;
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 use tokio::time::{Instant, Sleep};
 
-use crate::{Failure, Outcome};
+use crate::{Failure, Intake, Outcome};
 
-/// How far a declared length is believed before its bytes have come.
-const MAX_RESERVED_BYTES: usize = 256 << 10;
+/// hyper copies each piece into a buffer that its connection then keeps.
+const MAX_PIECE_BYTES: usize = 64 << 10;
 /// What each byte earns a client. One that sends under 500 a second runs out of time.
 const TIME_PER_BYTE: Duration = Duration::from_millis(2);
 
@@ -29,7 +29,7 @@ pub struct Body(Kind);
 
 enum Kind {
     Whole(Bytes),
-    Relayed { source: Incoming, pace: Pace },
+    Relayed { source: Incoming, pace: Pace, intake: Option<Intake> },
     Boxed(UnsyncBoxBody<Bytes, BoxError>),
 }
 
@@ -67,13 +67,34 @@ impl Body {
 
     /// Passes `source` on as it arrives, and fails if it stays silent for too long.
     pub fn relayed(source: Incoming, max_silence: Duration) -> Self {
-        Self(Kind::Relayed { source, pace: Pace { max_silence, credit: None, silence: None } })
+        let pace = Pace { max_silence, credit: None, silence: None };
+        Self(Kind::Relayed { source, pace, intake: None })
     }
 
     /// As [`relayed`](Self::relayed), and also fails if it only trickles.
     pub(crate) fn from_client(source: Incoming, max_silence: Duration) -> Self {
         let pace = Pace { max_silence, credit: Some(max_silence), silence: None };
-        Self(Kind::Relayed { source, pace })
+        Self(Kind::Relayed { source, pace, intake: None })
+    }
+
+    /// Whoever reads it whole takes its bytes from the budget.
+    pub(crate) fn counted(mut self, by: Intake) -> Self {
+        if let Kind::Relayed { intake, .. } = &mut self.0 {
+            *intake = Some(by);
+        }
+        self
+    }
+
+    pub(crate) fn intake(&self) -> Option<Intake> {
+        if let Kind::Relayed { intake, .. } = self.0 { intake } else { None }
+    }
+
+    /// Without room in the budget, it is refused at once.
+    pub fn without_waiting(mut self) -> Self {
+        if let Kind::Relayed { intake: Some(intake), .. } = &mut self.0 {
+            intake.waits = false;
+        }
+        self
     }
 
     pub fn allow_silence(&mut self, max_silence: Duration) {
@@ -117,9 +138,12 @@ impl HttpBody for Body {
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         match &mut self.get_mut().0 {
             Kind::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
-            Kind::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
+            Kind::Whole(bytes) => {
+                let piece = bytes.split_to(bytes.len().min(MAX_PIECE_BYTES));
+                Poll::Ready(Some(Ok(Frame::data(piece))))
+            }
             Kind::Boxed(body) => Pin::new(body).poll_frame(context),
-            Kind::Relayed { source, pace } => {
+            Kind::Relayed { source, pace, .. } => {
                 if let Poll::Ready(frame) = Pin::new(source).poll_frame(context) {
                     let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
                     pace.note_piece(data.map_or(0, Bytes::len));
@@ -148,7 +172,7 @@ impl HttpBody for Body {
     }
 }
 
-fn unreadable(error: &(dyn std::error::Error + 'static)) -> Failure {
+pub(crate) fn unreadable(error: &(dyn std::error::Error + 'static)) -> Failure {
     match error.is::<Stalled>() {
         true => Failure::refused(StatusCode::REQUEST_TIMEOUT, error.to_string()),
         false => Failure::bad_request(format_args!("the body is incomplete: {error}")),
@@ -161,31 +185,4 @@ pub fn broken_upload(error: &BoxError) -> Option<Failure> {
     let mut failure = unreadable(std::error::Error::source(error).filter(|_| error.is_user())?);
     failure.outcome = Outcome::Unknown;
     Some(failure)
-}
-
-/// Reads a whole body. One that announces more than `max_bytes` is refused unread.
-pub async fn read_body(mut body: Body, max_bytes: usize) -> Result<Bytes, Failure> {
-    let too_large = || {
-        let message = format!("the body is larger than {max_bytes} bytes");
-        Failure::refused(StatusCode::PAYLOAD_TOO_LARGE, message)
-    };
-    if body.size_hint().lower() > max_bytes as u64 {
-        return Err(too_large());
-    }
-    let mut whole = BytesMut::new();
-    while !body.is_end_stream() {
-        let Some(frame) = body.frame().await else { break };
-        let frame = frame.map_err(|error| unreadable(&*error))?;
-        let Ok(data) = frame.into_data() else { continue };
-        if whole.len() + data.len() > max_bytes {
-            return Err(too_large());
-        }
-        // Most bodies arrive in one piece, which needs no copy.
-        if whole.is_empty() && body.is_end_stream() {
-            return Ok(data);
-        }
-        whole.reserve(data.len() + MAX_RESERVED_BYTES.min(body.size_hint().lower() as usize));
-        whole.extend_from_slice(&data);
-    }
-    Ok(whole.freeze())
 }

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use hyper::body::Incoming;
@@ -23,9 +23,13 @@ use crate::handshake::Handshake;
 use crate::link::{self, LinkServer, Parked};
 use crate::targets::EscapingTargets;
 use crate::tunnel::Tunnel;
-use crate::{Body, BoxError, Caller, Failure, Handler, ServerLimits, Workers, headers, http2};
+use crate::{
+    Body, BoxError, Caller, Failure, Handler, Intake, ServerLimits, Workers, headers, http2,
+};
 
 const REFUSED_HEADER_TIMEOUT: Duration = Duration::from_secs(1);
+/// A connection's buffers hold a head, and little more.
+const SPARE_BUFFER_BYTES: usize = 8 << 10;
 const LINGER: Duration = Duration::from_secs(1);
 const LINGER_BYTES: u64 = 16 << 20;
 
@@ -33,6 +37,9 @@ const LINGER_BYTES: u64 = 16 << 20;
 pub(crate) struct Service<H> {
     pub handler: Arc<H>,
     pub limits: ServerLimits,
+    pub intake: Intake,
+    /// Of HTTP/2. Each can hold as much as a connection, so they have the same limit.
+    pub open_streams: Arc<AtomicUsize>,
     pub tls: Option<Acceptor>,
     pub parked: Arc<Parked>,
     /// Links are few and carry most of the load, so they are dealt out apart.
@@ -80,7 +87,8 @@ impl<H: Handler> Connection<H> {
         };
         match accepted {
             Ok(stream) if stream.chose_http2() => {
-                Box::pin(http2::serve(Arc::new(self), stream, limits, stopping)).await
+                let streams = self.service.open_streams.clone();
+                Box::pin(http2::serve(Arc::new(self), stream, limits, streams, stopping)).await
             }
             Ok(stream) => self.serve_http1(stream, stopping).await,
             Err(refused) => {
@@ -138,6 +146,7 @@ impl<H: Handler> Connection<H> {
     fn builder(&self) -> http1::Builder {
         let (limits, mut builder) = (self.limits(), http1::Builder::new());
         builder.timer(TokioTimer::new()).writev(false).max_header_size(limits.header_bytes);
+        builder.max_buf_size(limits.header_bytes + SPARE_BUFFER_BYTES);
         builder.header_read_timeout(limits.header_timeout);
         if let Some(count) = limits.header_count {
             builder.max_headers(count);
@@ -146,7 +155,7 @@ impl<H: Handler> Connection<H> {
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
-        let Service { handler, limits, parked, .. } = &*self.service;
+        let Service { handler, limits, intake, parked, .. } = &*self.service;
         if self.is_one_too_many {
             return Ok(too_many_connections());
         }
@@ -162,7 +171,7 @@ impl<H: Handler> Connection<H> {
         }
         // What a node is sent has been paced by a router.
         let paced = if handler.handshake().is_some() { Body::relayed } else { Body::from_client };
-        let request = request.map(|body| paced(body, limits.stall));
+        let request = request.map(|body| paced(body, limits.stall).counted(*intake));
         let offers_websocket = headers::names_websocket(request.headers());
         let mut response = handler.handle(request, &self.caller).await;
         if let Some(tunnel) = Tunnel::behind(&mut response) {

@@ -2,9 +2,12 @@
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+/// hyper grows its buffer while reads fill it, and a client that stops reading keeps it all.
+const MAX_READ_BYTES: usize = 31 << 10;
 
 /// A server may answer an upload early and close. hyper would give up at the failed write, with
 /// that answer unread. So such writes are dropped, and reading finds the answer or the close.
@@ -16,7 +19,14 @@ impl<S: AsyncRead + Unpin> AsyncRead for Forgiving<S> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(context, buffer)
+        if buffer.remaining() <= MAX_READ_BYTES {
+            return Pin::new(&mut self.0).poll_read(context, buffer);
+        }
+        let mut piece = ReadBuf::new(buffer.initialize_unfilled_to(MAX_READ_BYTES));
+        ready!(Pin::new(&mut self.0).poll_read(context, &mut piece))?;
+        let bytes = piece.filled().len();
+        buffer.advance(bytes);
+        Poll::Ready(Ok(()))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -35,13 +36,16 @@ pub(crate) async fn serve<H: Handler>(
     connection: Arc<Connection<H>>,
     stream: Stream,
     limits: ServerLimits,
+    all_streams: Arc<AtomicUsize>,
     mut stopping: watch::Receiver<bool>,
 ) -> Result<(), BoxError> {
-    let activity = Arc::new(Mutex::new(Activity::new()));
+    let activity = Arc::new(Mutex::new(Activity::new(all_streams.clone())));
     let service = service_fn(|mut request: Request<Incoming>| {
         let (connection, open) = (connection.clone(), OpenStream::new(&activity));
+        let is_one_too_many = all_streams.load(Ordering::Relaxed) > limits.connections;
         async move {
             let response = match fit_for_http1(request.headers_mut()) {
+                _ if is_one_too_many => Failure::unavailable("too many streams").into_response(),
                 Ok(()) => connection.answer(request).await?,
                 Err(failure) => failure.into_response(),
             };
@@ -94,11 +98,13 @@ struct Activity {
     untaken_since: HashMap<u64, Option<Instant>>,
     opened: u64,
     last_closed: Instant,
+    /// Those of the whole listener.
+    all_streams: Arc<AtomicUsize>,
 }
 
 impl Activity {
-    fn new() -> Self {
-        Self { untaken_since: HashMap::new(), opened: 0, last_closed: Instant::now() }
+    fn new(all_streams: Arc<AtomicUsize>) -> Self {
+        Self { untaken_since: HashMap::new(), opened: 0, last_closed: Instant::now(), all_streams }
     }
 
     fn stalls(&self, limits: ServerLimits) -> Stalls {
@@ -129,6 +135,7 @@ struct OpenStream {
 impl OpenStream {
     fn new(activity: &Arc<Mutex<Activity>>) -> Self {
         let mut locked = activity.lock();
+        locked.all_streams.fetch_add(1, Ordering::Relaxed);
         locked.opened += 1;
         let number = locked.opened;
         locked.untaken_since.insert(number, None);
@@ -140,6 +147,7 @@ impl Drop for OpenStream {
     fn drop(&mut self) {
         let mut activity = self.activity.lock();
         activity.untaken_since.remove(&self.number);
+        activity.all_streams.fetch_sub(1, Ordering::Relaxed);
         activity.last_closed = Instant::now();
     }
 }
@@ -203,7 +211,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_slow_reader_moves_and_a_paused_one_stalls_only_its_own_stream() {
         let limits = ServerLimits::for_clients(&Settings::default());
-        let activity = Arc::new(Mutex::new(Activity::new()));
+        let activity = Arc::new(Mutex::new(Activity::new(Arc::default())));
         let stalls = || activity.lock().stalls(limits);
         let download = || Watched {
             body: Body::whole(vec![7; 4 * PIECE_BYTES]),

@@ -23,6 +23,8 @@ use crate::handshake::Handshake;
 use crate::{Body, BoxError, Workers};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// For a response's head, and for what an upload may run ahead of its server.
+const MAX_BUFFER_BYTES: usize = 128 << 10;
 const MAX_RESPONSE_FIELDS: usize = 1000;
 /// A node adds a few to its app's, and the links of early hints.
 const FIELDS_OF_A_NODE: usize = 16 + crate::hints::MAX_FIELDS;
@@ -194,6 +196,7 @@ impl Pool {
         let mut builder = http1::Builder::new();
         let added = if self.handshake.is_some() { FIELDS_OF_A_NODE } else { 0 };
         builder.writev(false).max_headers(MAX_RESPONSE_FIELDS + added);
+        builder.max_buf_size(MAX_BUFFER_BYTES);
         let (mut sender, driver) = builder.handshake(TokioIo::new(Forgiving(stream))).await?;
         tokio::spawn(async move {
             // Whoever has a request on the connection sees its error.

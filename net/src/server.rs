@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use crate::connection::{Connection, Service};
 use crate::handshake::Handshake;
-use crate::{Body, Workers, peer};
+use crate::{Body, Intake, Workers, peer};
 
 const BACKLOG: i32 = 4096;
 /// Connections past the limit that are still told why. Any more are closed unanswered.
@@ -121,6 +121,7 @@ impl HttpServer {
         listener: TcpListener,
         workers: &Workers,
         limits: ServerLimits,
+        intake: Intake,
         tls: Option<Acceptor>,
         handler: Arc<H>,
     ) -> io::Result<Self> {
@@ -138,6 +139,8 @@ impl HttpServer {
             streams_end,
             handler,
             limits,
+            intake,
+            open_streams: Arc::default(),
             tls,
             parked: Arc::default(),
             link_workers: workers.with_own_turns(),

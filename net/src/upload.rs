@@ -6,8 +6,11 @@ use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
 use hyper::header::{CONTENT_ENCODING, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
+use tokio::task::spawn_blocking;
 
-use crate::{Body, Failure, read_body};
+use crate::budget::UNCOUNTED_BYTES;
+use crate::read::read_reserving;
+use crate::{Body, Failure, Intake, LARGE_BYTES, read_body};
 
 pub struct Upload {
     body: Body,
@@ -25,17 +28,50 @@ impl Upload {
     }
 
     pub async fn read_within(self, max_sent: usize, max_inflated: usize) -> Result<Bytes, Failure> {
-        let sent = read_body(self.body, max_sent).await?;
-        let Some(coding) = self.coding.filter(|_| !sent.is_empty()) else { return Ok(sent) };
-        match coding.as_bytes().to_ascii_lowercase().as_slice() {
-            b"" | b"identity" => Ok(sent),
-            b"gzip" | b"x-gzip" => inflate(&sent, max_inflated).map(Bytes::from),
-            _ => Err(Failure::refused(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "the only Content-Encoding that Roost reads is gzip",
-            )),
+        let is_gzip = match self.coding.map(|it| it.as_bytes().to_ascii_lowercase()).as_deref() {
+            None | Some(b"" | b"identity") => return read_body(self.body, max_sent).await,
+            Some(coding) => matches!(coding, b"gzip" | b"x-gzip"),
+        };
+        let intake = self.body.intake();
+        let (sent, permit) = read_reserving(self.body, max_sent, max_inflated).await?;
+        if sent.is_empty() {
+            return Ok(sent);
+        } else if !is_gzip {
+            let message = "the only Content-Encoding that Roost reads is gzip";
+            return Err(Failure::refused(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
+        let permit = match (permit, intake) {
+            (None, Some(intake)) => match inflate_at_once(&sent, max_inflated, intake)? {
+                Some(inflated) => return Ok(inflated),
+                None => Some(Box::pin(intake.reserve(max_inflated)).await?),
+            },
+            (permit, _) => permit,
+        };
+        // The permit goes along, as the work goes on if the caller hangs up.
+        let inflating = spawn_blocking(move || {
+            let inflated = Bytes::from(inflate(&sent, max_inflated)?.into_boxed_slice());
+            Ok(permit.into_iter().fold(inflated, |bytes, permit| permit.attach_to(bytes)))
+        });
+        inflating.await?
     }
+}
+
+/// `None` if that would keep the thread too long, or if the result finds no room.
+fn inflate_at_once(
+    sent: &[u8],
+    max_bytes: usize,
+    intake: Intake,
+) -> Result<Option<Bytes>, Failure> {
+    let inflated = match inflate(sent, max_bytes.min(LARGE_BYTES)) {
+        Err(it) if it.status == StatusCode::PAYLOAD_TOO_LARGE && max_bytes > LARGE_BYTES => {
+            return Ok(None);
+        }
+        inflated => Bytes::from(inflated?),
+    };
+    Ok(match inflated.len() {
+        ..=UNCOUNTED_BYTES => Some(inflated),
+        bytes => intake.share_for(bytes).try_reserve(bytes).map(|it| it.attach_to(inflated)),
+    })
 }
 
 /// Stops as soon as the output passes `max_bytes`.

@@ -112,6 +112,19 @@ pub fn give_way_to_serving() {
     }
 }
 
+/// Runs `work` on a thread of its own that gives way to serving.
+pub async fn in_background<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<T> {
+    let (done, result) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().name(name.into()).spawn(|| {
+        give_way_to_serving();
+        done.send(work()).is_ok()
+    })?;
+    result.await.map_err(io::Error::other)
+}
+
 /// Lets the thread's other ready tasks run first. Unlike `yield_now`, it costs no system call.
 pub async fn after_other_tasks() {
     let mut has_waited = false;

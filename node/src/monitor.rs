@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use roost_memory::Budget;
 use roost_metrics::{Exposition, Monitored};
 use roost_store::Counter;
 
@@ -15,6 +16,7 @@ pub(crate) struct Monitor {
     pub sockets: Arc<Sockets>,
     pub bidding: Arc<Bidding>,
     pub in_flight: Arc<AtomicUsize>,
+    pub task_memory: Arc<Budget>,
 }
 
 impl Monitored for Monitor {
@@ -27,6 +29,7 @@ impl Monitored for Monitor {
             ("roost_node_slots", "Slots that it serves.", census.serving.into()),
             ("roost_node_warming_slots", "Those still loading.", census.warming.into()),
             ("roost_node_requests_in_flight", "Requests that it works on.", in_flight),
+            ("roost_node_task_bytes", "What its tasks hold.", self.task_memory.used() as u64),
             ("roost_store_keys", "Keys in memory.", usage.keys),
             ("roost_store_bytes", "The store's memory.", usage.bytes),
             ("roost_store_evicted_users", "Users left to the backend.", usage.evicted_users),
@@ -45,6 +48,11 @@ impl Monitored for Monitor {
                 "roost_node_shipping_fails",
                 "1 while the queue takes none.",
                 core.shipping_fails().into(),
+            ),
+            (
+                "roost_node_backend_full",
+                "1 while it refuses writes, as the backend is full.",
+                core.is_backend_full().into(),
             ),
         ];
         for (name, help, value) in gauges {
@@ -82,16 +90,23 @@ impl Monitored for Monitor {
     }
 
     fn obstacle(&self) -> Option<String> {
-        let core = &self.core;
-        let cause = if core.check_lease().is_err() {
+        self.core.obstacle()
+    }
+}
+
+impl Core {
+    pub(crate) fn obstacle(&self) -> Option<String> {
+        let cause = if self.check_lease().is_err() {
             "cannot renew its lease"
-        } else if core.is_queued() && core.shipping_fails() {
+        } else if self.is_queued() && self.shipping_fails() {
             "cannot ship writes to the queue"
-        } else if core.slots.census().serving == 0 {
+        } else if self.is_backend_full() {
+            "refuses writes, as the backend is full"
+        } else if self.slots.census().serving == 0 {
             "serves no slots"
         } else {
             return None;
         };
-        Some(format!("{} {cause}", core.options.name))
+        Some(format!("{} {cause}", self.options.name))
     }
 }

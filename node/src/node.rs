@@ -11,7 +11,8 @@ use roost_jsflow::TaskSet;
 use roost_metrics::Monitored;
 use roost_model::{Member, Session, SystemClock, random_u64};
 use roost_net::{
-    Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_background_runtime, spawn_runtime,
+    Budget, Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_background_runtime,
+    spawn_runtime,
 };
 use roost_sandbox::Sandbox;
 use roost_tls::Acceptor;
@@ -56,6 +57,7 @@ pub struct NodeOptions {
 pub struct NodeGroup {
     courier: Arc<Courier>,
     workers: Workers,
+    budget: &'static Budget,
     siblings: Arc<Siblings>,
     /// Only with an app, as only its replies wait for the sockets.
     sweeper: Option<Arc<Sweeper>>,
@@ -66,11 +68,13 @@ impl NodeGroup {
         nodes: usize,
         courier: &Arc<Courier>,
         workers: &Workers,
+        budget: &'static Budget,
         settings: &Settings,
     ) -> std::io::Result<Self> {
         Ok(Self {
             courier: courier.clone(),
             workers: workers.clone(),
+            budget,
             siblings: Arc::new(Siblings::new(nodes)),
             sweeper: settings.app.as_ref().map(|_| Sweeper::new().map(Arc::new)).transpose()?,
         })
@@ -105,7 +109,7 @@ impl Node {
         options: NodeOptions,
     ) -> Result<Self, StartError> {
         let NodeOptions { name, sabotage, .. } = options;
-        let NodeGroup { courier, workers, siblings, sweeper } = group;
+        let NodeGroup { courier, workers, budget, siblings, sweeper } = group;
         let listener = bind_tcp(&options.listen)?;
         let address = advertised(listener.local_addr()?, options.advertise)?;
         courier.add_own_node(&address, listener.local_addr()?);
@@ -118,8 +122,9 @@ impl Node {
         siblings.add(&core);
         let pulled = core.load_shared().await;
 
-        let (board, bidding) =
-            (Board::new(options.tasks), Bidding::new(&core, courier.clone(), options.campaigns)?);
+        let board = Board::new(options.tasks, settings.flow.memory);
+        let task_memory = board.memory.clone();
+        let bidding = Bidding::new(&core, courier.clone(), options.campaigns)?;
         let bidder = bidding.bidder.clone();
         let flows =
             Flows::start(&core, board.clone(), bidder, courier.clone(), options.sandbox).await?;
@@ -143,6 +148,7 @@ impl Node {
             courier.clone(),
             workers,
             listeners,
+            &budget.store,
             sweeper.clone(),
             options.allows_flush_all,
         )?;
@@ -160,9 +166,11 @@ impl Node {
             sockets: sockets.clone(),
             bidding: bidding.clone(),
             in_flight: front.in_flight.clone(),
+            task_memory,
         });
         let limits = ServerLimits::for_peers(settings);
-        let http = HttpServer::start(listener, workers, limits, options.tls, front)?;
+        let http =
+            HttpServer::start(listener, workers, limits, budget.for_peers(), options.tls, front)?;
         Ok(Self { core, sockets, bidding, flows, sources, http, socket_path, monitor })
     }
 

@@ -55,7 +55,13 @@ impl Router {
         hop: Hop<'_>,
     ) -> Result<Response<Body>, Failure> {
         let (arrived, (head, body)) = (Instant::now(), request.into_parts());
-        let (json, envelope) = read_bid_request(&head.headers, body, &self.settings).await?;
+        let read = read_bid_request(&head.headers, body.without_waiting(), &self.settings);
+        let (json, envelope) = match read.await {
+            Err(it) if it.status == StatusCode::SERVICE_UNAVAILABLE => {
+                return Ok(no_bid("overload"));
+            }
+            read => read?,
+        };
         let is_https = hop.is_https(&head.headers);
         let mut head = bare(head)?;
         if is_https {

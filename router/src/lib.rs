@@ -17,8 +17,11 @@ use roost_bidder::Tally;
 use roost_config::Settings;
 use roost_metrics::Traffic;
 use roost_model::{Clock, Event, SystemClock, TopicName, UserId};
-use roost_net::{Body, Caller, Courier, Failure, Handler, Patience, Route, Upload, refuse_batch};
+use roost_net::{
+    Body, Caller, Courier, Failure, Handler, LARGE_BYTES, Patience, Route, Upload, refuse_batch,
+};
 use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 
 use crate::backlog::Backlogs;
 use crate::bids::bid_tally;
@@ -124,7 +127,10 @@ impl Router {
         let (head, body) = request.into_parts();
         let upload = Upload::new(&head.headers, body);
         let body = upload.read_within(limits.body_bytes, limits.inflated_bytes).await?;
-        Ok(match Event::parse_batch(&body, Some(user), SystemClock.wall_ms(), MAX_PUBLIC_EVENTS) {
+        let (json, user, now_ms) = (body.clone(), user.clone(), SystemClock.wall_ms());
+        let parse = move || Event::parse_batch(&json, Some(&user), now_ms, MAX_PUBLIC_EVENTS);
+        let parsed = if body.len() > LARGE_BYTES { spawn_blocking(parse).await? } else { parse() };
+        Ok(match parsed {
             Ok(events) => {
                 let patience = Patience::for_calls(timeouts);
                 self.courier.publish(&topic, events, patience).await.into_response()

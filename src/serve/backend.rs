@@ -8,7 +8,7 @@ use anyhow::Result;
 use roost_backend::{
     Backend, BackendError, RedisOptions, finish_upgrade, open_embedded, open_redis,
 };
-use roost_config::Settings;
+use roost_config::{Durability, Settings};
 use roost_model::Layout;
 
 const RETRY_AFTER: Duration = Duration::from_millis(200);
@@ -35,6 +35,8 @@ pub async fn open(settings: &Settings) -> Result<Arc<dyn Backend>> {
         master_url: settings.master_redis.clone(),
         key_prefix: settings.backend.key_prefix.clone(),
         wait_replicas: settings.backend.wait_replicas,
+        checks_durability: settings.backend.check_durability
+            && settings.durability == Durability::Queued,
         timeout: settings.backend.timeout,
         ca_file: settings.backend.ca_file.clone(),
     };
@@ -45,10 +47,11 @@ pub async fn open(settings: &Settings) -> Result<Arc<dyn Backend>> {
             finish_upgrade(&*backend.lane()).await.map(|()| backend)
         };
         match opening.await {
-            Err(BackendError::Unavailable(cause)) if tries.is_multiple_of(TRIES_PER_WARNING) => {
-                tracing::warn!("waiting for Redis: {cause}");
+            Err(BackendError::Unavailable(cause) | BackendError::Frozen(cause)) => {
+                if tries.is_multiple_of(TRIES_PER_WARNING) {
+                    tracing::warn!("waiting for Redis: {cause}");
+                }
             }
-            Err(BackendError::Unavailable(_)) => {}
             opened => return Ok(opened?),
         }
         tries += 1;

@@ -7,9 +7,13 @@ mod log;
 mod node_options;
 mod parts;
 
-use anyhow::{Result, bail, ensure};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use roost_backend::Backend;
 use roost_config::Settings;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::SetOnce;
 
 use self::parts::Parts;
 use crate::arguments::ServeFlags;
@@ -59,20 +63,30 @@ pub fn run(role: Role, flags: ServeFlags) -> Result<()> {
 
 async fn serve(role: Role, settings: &Settings) -> Result<()> {
     let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
-    let mut parts = Parts::default();
+    let (mut parts, backend) = (Parts::default(), SetOnce::new());
     let started = tokio::select! {
-        started = parts.start(role, settings) => Some(started),
+        started = parts.start(role, settings, &backend) => Some(started),
+        cause = broken(&backend) => return Err(cause),
         () = signals.next() => None,
     };
     if started.transpose()?.is_some() {
         announce::ready(role, settings, &parts);
-        signals.next().await;
+        tokio::select! {
+            () = signals.next() => {}
+            cause = broken(&backend) => return Err(cause),
+        }
     }
     tracing::info!("stopping; a second signal ends the process at once");
     tokio::select! {
         stopped = parts.stop(role) => stopped,
         () = signals.next() => bail!("stopped before all writes were shipped"),
     }
+}
+
+/// Nothing can be stored any more, so there is no orderly stop.
+async fn broken(backend: &SetOnce<Arc<dyn Backend>>) -> anyhow::Error {
+    let cause = backend.wait().await.broken().await;
+    anyhow!("{cause}. All that was stored is kept: make room or mend the disk, and start again")
 }
 
 struct Signals([Signal; 2]);

@@ -10,12 +10,12 @@ use roost_config::Settings;
 use roost_console::{Console, Process, RouterFigures};
 use roost_metrics::Monitored;
 use roost_model::SystemClock;
-use roost_net::{Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_runtime};
+use roost_net::{Budget, Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_runtime};
 use roost_node::{Node, NodeGroup};
 use roost_pubsub::{Deliveries, PubSub};
 use roost_router::Router;
 use roost_tls::Acceptor;
-use tokio::sync::oneshot;
+use tokio::sync::{SetOnce, oneshot};
 use tokio::task::JoinHandle;
 
 use super::node_options::node_options;
@@ -38,8 +38,14 @@ pub struct Parts {
 }
 
 impl Parts {
-    /// If this is cut short, what has started is still stopped by [`stop`](Self::stop).
-    pub async fn start(&mut self, role: Role, settings: &Settings) -> Result<()> {
+    /// If this is cut short, what has started is still stopped by [`stop`](Self::stop). `opened`
+    /// gets the backend as soon as there is one.
+    pub async fn start(
+        &mut self,
+        role: Role,
+        settings: &Settings,
+        opened: &SetOnce<Arc<dyn Backend>>,
+    ) -> Result<()> {
         let has_nodes = matches!(role, Role::Up | Role::Node);
         let has_router = matches!(role, Role::Up | Role::Router);
         // A bad file or a taken port should show before the wait for the backend.
@@ -54,10 +60,12 @@ impl Parts {
         let tls = if shows_certificate { certificates.for_router()? } else { None };
 
         let backend = backend::open(settings).await?;
+        let _ = opened.set(backend.clone());
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let workers = Workers::start(settings.threads.unwrap_or_else(cores))?;
         let courier = Courier::start(&*backend, peer_tls, &workers, &spawn_runtime("table")?);
-        let group = NodeGroup::new(nodes.len(), &courier, &workers, settings)?;
+        let budget = Budget::of_process(settings);
+        let group = NodeGroup::new(nodes.len(), &courier, &workers, budget, settings)?;
         for options in nodes {
             self.nodes.push(Node::start(backend.clone(), &group, settings, options).await?);
         }
@@ -69,6 +77,7 @@ impl Parts {
             parts: self.nodes.iter().map(|node| node.monitor.clone()).collect(),
             speaks_for_cluster: role != Role::Node,
         };
+        process.parts.push(Arc::new(budget));
         if matches!(role, Role::Up | Role::MasterSync) {
             process.parts.push(self.start_master_sync(backend.clone(), settings)?);
         }
@@ -82,7 +91,8 @@ impl Parts {
             let router = Router::new(courier.clone(), settings, workers.count());
             let (bids, traffic) = (router.bids.clone(), router.traffic.clone());
             let tls = tls.as_ref().map(Acceptor::with_http2);
-            let server = HttpServer::start(listener, &workers, limits, tls, router)?;
+            let server =
+                HttpServer::start(listener, &workers, limits, budget.for_visitors(), tls, router)?;
             let open_connections = Box::new(self.router.insert(server).open_connections());
             process.router = Some(RouterFigures { bids, traffic, open_connections });
         }
@@ -99,8 +109,10 @@ impl Parts {
                 scripts::sandbox(&settings.flow),
             );
             own.first().spawn(console.clone().sample_traffic());
+            own.first().spawn(console.clone().follow_flushes());
             let tls = tls.filter(|_| settings.admin_tls);
-            self.admin = Some(HttpServer::start(listener, &own, limits, tls, console)?);
+            self.admin =
+                Some(HttpServer::start(listener, &own, limits, budget.for_admin(), tls, console)?);
         }
         if role == Role::Up {
             self.wait_until_served(&courier).await;

@@ -152,8 +152,14 @@ impl<'a> Cell<'a> {
     #[inline]
     fn commit(&mut self, item: &Item<'_>, size: usize) -> Result<Header, Blocked> {
         let Store { dirty, options, .. } = self.store;
-        if self.origin.may_be_refused() && dirty.bytes() >= options.max_unshipped_bytes {
-            return Err(Blocked::Full(Shortage::Unshipped));
+        if self.origin.may_be_refused() {
+            if self.store.is_stalled() {
+                return Err(Blocked::Full(Shortage::Stalled));
+            } else if self.partition.is_backend_full.load(Relaxed) && !item.has(bits::TOMBSTONE) {
+                return Err(Blocked::Full(Shortage::Backend));
+            } else if dirty.bytes() >= options.max_unshipped_bytes {
+                return Err(Blocked::Full(Shortage::Unshipped));
+            }
         }
         self.wrote = true;
         Ok(Header {

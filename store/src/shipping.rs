@@ -1,11 +1,13 @@
 //! What the shipper and the gate ask of the store.
 
-use roost_model::{Address, Entry, Epoch};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use roost_model::{Address, Area, Entry, Epoch, feature_name};
 
 use crate::dirty::Listing;
 use crate::index::HashedKey;
 use crate::item::{Packed, bits};
-use crate::{Generation, Position, Store};
+use crate::{Blocked, Generation, Position, Shortage, Store};
 
 const KEYS_AT_ONCE: usize = 32;
 
@@ -27,6 +29,35 @@ impl Store {
 
     pub fn unshipped_bytes(&self) -> usize {
         self.dirty.bytes()
+    }
+
+    /// While its queue shard is full, a key can be deleted, and not otherwise written.
+    pub fn set_backend_full(&self, shard: u16, is_full: bool) {
+        let slots = self.layout().all_slots().map(Area::Slot);
+        let areas = slots.chain(std::iter::repeat(Area::Shared));
+        for (partition, area) in self.partitions.iter().zip(areas) {
+            if self.layout().shard_of(area) == shard {
+                partition.read().is_backend_full.store(is_full, Relaxed);
+            }
+        }
+    }
+
+    /// While it is stalled, clients can write nothing, and read only features and what is shipped.
+    pub fn set_stalled(&self, is_stalled: bool) {
+        self.is_stalled.store(is_stalled, SeqCst);
+    }
+
+    #[inline]
+    pub fn is_stalled(&self) -> bool {
+        self.is_stalled.load(SeqCst)
+    }
+
+    #[cold]
+    pub(crate) fn check_shipped(&self, held: Option<&Packed>) -> Result<(), Blocked> {
+        let is_awaited = |item: &Packed| {
+            item.header().generation > self.shipped() && feature_name(item.key()).is_none()
+        };
+        if held.is_some_and(is_awaited) { Err(Blocked::Full(Shortage::Stalled)) } else { Ok(()) }
     }
 
     /// Closes the open generation, even an empty one.

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use foldhash::fast::FixedState;
 use parking_lot::RwLock;
@@ -36,6 +36,10 @@ pub struct StoreOptions {
 pub enum Shortage {
     Unshipped,
     Memory,
+    /// The key's queue shard is full, and takes only deletes.
+    Backend,
+    /// The queue takes no writes, so no reply may depend on what it lacks.
+    Stalled,
 }
 
 /// Why an operation did not run. It changed nothing and wrote no reply.
@@ -92,6 +96,7 @@ pub struct Store {
     pub(crate) sequences: Sequences,
     /// The second of the last eviction. It stands in for the time when a user is loaded.
     pub(crate) last_eviction: AtomicU32,
+    pub(crate) is_stalled: AtomicBool,
 }
 
 impl Store {
@@ -112,6 +117,7 @@ impl Store {
             memory,
             sequences: Sequences { cas: first_cas.into(), hybrid_clock: 0.into() },
             last_eviction: 0.into(),
+            is_stalled: false.into(),
         }
     }
 
@@ -217,6 +223,9 @@ impl Store {
         let key = HashedKey { bytes: &position.stored_key(key), hash: position.hash };
         let partition = self.partition_of(position).read();
         partition.admit(position.place)?;
+        if self.is_stalled() {
+            partition.table.index.look(key, |held| self.check_shipped(held))?;
+        }
         Ok(self.look_in(&partition.table, key, now_ms, with))
     }
 
@@ -283,6 +292,9 @@ impl Store {
         let partition = &*self.partition_of(position).read();
         partition.admit(position.place)?;
         partition.table.modify(hashed, |held| {
+            if self.is_stalled() {
+                self.check_shipped(held.as_ref())?;
+            }
             change(&mut Cell::new(self, partition, key, held, Origin::Client, now_ms))
         })
     }

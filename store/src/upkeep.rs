@@ -61,6 +61,11 @@ impl Store {
         dropped
     }
 
+    /// Whether it is so far past its cap that it refuses to grow.
+    pub fn is_overfull(&self) -> bool {
+        self.memory.is_over(Threshold::RefuseGrowth)
+    }
+
     pub fn wants_eviction(&self) -> bool {
         self.memory.is_over(Threshold::Evict)
     }

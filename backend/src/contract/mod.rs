@@ -25,7 +25,7 @@ pub use self::subscriptions::{CursorChanges, Part, Subscriptions};
 pub use self::tasks::Tasks;
 pub use self::topics::{Append, Appended, Outline, Size, Stretch, TRIM_EVENTS, Topics, Trim, Want};
 use crate::flush::flush_by_copying;
-use crate::{Bookmark, Flushed, Result};
+use crate::{BackendError, Bookmark, Flushed, Result};
 
 /// A page stops growing once it holds this much, so that large values keep replies bounded.
 pub const PAGE_BYTES: usize = 1 << 20;
@@ -58,6 +58,11 @@ pub trait Backend: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Flushed> {
         flush_by_copying(self, term, shard, from, limit).await
+    }
+
+    /// Ends if the backend has failed in a way that only a new process mends.
+    async fn broken(&self) -> BackendError {
+        std::future::pending().await
     }
 
     /// The same backend on connections of its own, which the runtime that first uses them drives.

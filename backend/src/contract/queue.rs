@@ -21,7 +21,10 @@ pub struct Batch {
 pub enum Receipt {
     /// All entries are in the queue or superseded there, but for those under a `fenced` claim.
     /// The claims are sorted, and each is named once.
-    Taken { fenced: Vec<Claim> },
+    ///
+    /// A full shard takes a batch too, as its writes have been made and replies wait for them. The
+    /// node must then make no more, but for deletes.
+    Taken { fenced: Vec<Claim>, is_full: bool },
     /// The queue has lost an earlier batch or a fence. It took nothing.
     Gap,
 }

@@ -8,6 +8,9 @@ use crate::Result;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     Live,
+    /// Live, in a roster that takes no writes and that no other can replace. So the report was not
+    /// kept, and nothing can be revoked either.
+    Frozen,
     Revoked,
     /// The roster does not hold the session: it was forgotten, or the queue lost its data.
     Unknown,
@@ -21,6 +24,8 @@ pub struct Lease {
     pub revoked: bool,
     /// An operator asked for its slots to be moved away.
     pub draining: bool,
+    /// The roster takes no writes, so a still beat says nothing about the node.
+    pub is_frozen: bool,
 }
 
 impl Lease {

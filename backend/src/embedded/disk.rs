@@ -5,12 +5,12 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Semaphore, SetOnce, mpsc, oneshot};
 
 use super::Pace;
 use super::files::{Files, Snapshot, failed};
 use super::kv::{Edits, Lookup, Transaction, View};
-use crate::Result;
+use crate::{BackendError, Result};
 
 /// The calls that may wait for one thread, and the most that share a sync.
 const WAITING_CALLS: usize = 256;
@@ -28,6 +28,8 @@ pub struct Disk {
     bulk_reads: mpsc::Sender<Read>,
     /// Bulk writes take turns, so no group holds more than one.
     bulk_turn: Arc<Semaphore>,
+    /// After a failed write or sync, nothing says what the disk holds. So the failure stays.
+    pub failure: Arc<SetOnce<BackendError>>,
     /// Dropped last: the threads end when the channels close.
     _threads: Threads,
 }
@@ -43,10 +45,12 @@ impl Disk {
             threads.spawn(name, move |calls| serve_reads(&synced, calls))
         };
         let (urgent_reads, bulk_reads) = (reader("roost-read")?, reader("roost-scan")?);
-        let writes =
-            threads.spawn("roost-write", move |calls| serve_writes(&files, synced, calls))?;
+        let failure = Arc::new(SetOnce::new());
+        let noted = Arc::clone(&failure);
+        let writes = threads
+            .spawn("roost-write", move |calls| serve_writes(&files, synced, &noted, calls))?;
         let bulk_turn = Arc::new(Semaphore::new(1));
-        Ok(Self { writes, urgent_reads, bulk_reads, bulk_turn, _threads: threads })
+        Ok(Self { writes, urgent_reads, bulk_reads, bulk_turn, failure, _threads: threads })
     }
 
     pub async fn read<T: Send + 'static>(
@@ -101,8 +105,12 @@ fn serve_reads(synced: &Synced, mut calls: mpsc::Receiver<Read>) {
     }
 }
 
-fn serve_writes(files: &Files, synced: Synced, mut calls: mpsc::Receiver<Write>) {
-    // After a failed write or sync, nothing says what the disk holds. The failure stays.
+fn serve_writes(
+    files: &Files,
+    synced: Synced,
+    failure: &SetOnce<BackendError>,
+    mut calls: mpsc::Receiver<Write>,
+) {
     let mut health = Ok(());
     while let Some(first) = calls.blocking_recv() {
         let waiting = std::iter::from_fn(|| calls.try_recv().ok());
@@ -119,7 +127,7 @@ fn serve_writes(files: &Files, synced: Synced, mut calls: mpsc::Receiver<Write>)
             health = health.and_then(|()| files.sync());
             match &health {
                 Ok(()) => *synced.lock() = Arc::new(files.snapshot()),
-                Err(error) => tracing::error!(%error, "no write is taken until Roost restarts"),
+                Err(error) => drop(failure.set(error.clone())),
             }
         }
         answers.into_iter().for_each(|answer| answer(health.clone()));

@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use roost_model::{ClusterInfo, Layout, Secret, Session, Span, Stored, Table};
 
@@ -31,8 +32,8 @@ use self::kv::{Edits, Lookup, Memory, Transaction, View};
 use crate::checks::{check_same_layout, check_usable, decoded};
 use crate::range::KeyRange;
 use crate::{
-    Backend, Campaigns, Control, Leadership, Lease, Ledger, Master, Queue, Result, Roster,
-    Subscriptions, Tasks, Topics,
+    Backend, BackendError, Campaigns, Control, Leadership, Lease, Ledger, Master, Queue, Result,
+    Roster, Subscriptions, Tasks, Topics,
 };
 
 /// Opens the backend in `folder`, which stays locked until the last lane is dropped.
@@ -141,6 +142,7 @@ impl From<Span> for Pace {
     }
 }
 
+#[async_trait]
 impl Backend for Embedded {
     fn cluster(&self) -> &ClusterInfo {
         &self.cluster
@@ -180,6 +182,13 @@ impl Backend for Embedded {
 
     fn ledger(&self) -> &dyn Ledger {
         self
+    }
+
+    async fn broken(&self) -> BackendError {
+        match &*self.engine {
+            Engine::Memory(_) => std::future::pending().await,
+            Engine::Disk(disk) => disk.failure.wait().await.clone(),
+        }
     }
 
     fn lane(&self) -> Arc<dyn Backend> {

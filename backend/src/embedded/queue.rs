@@ -75,7 +75,7 @@ fn take(edit: &mut Transaction<'_>, batch: &Batch) -> Result<Receipt> {
     let number_key = keys::batch_number(batch.session, batch.shard);
     let last = edit.number(&number_key)?;
     if batch.number < last {
-        return Ok(Receipt::Taken { fenced: Vec::new() });
+        return Ok(Receipt::Taken { fenced: Vec::new(), is_full: false });
     }
     if batch.number - last > 1 {
         return Ok(Receipt::Gap);
@@ -102,7 +102,7 @@ fn take(edit: &mut Transaction<'_>, batch: &Batch) -> Result<Receipt> {
     }
     edit.add(keys::DEPTH.into(), added)?;
     edit.raise(number_key, batch.number)?;
-    Ok(Receipt::Taken { fenced })
+    Ok(Receipt::Taken { fenced, is_full: false })
 }
 
 fn key_in(shard: u16, entry: &Entry) -> Vec<u8> {

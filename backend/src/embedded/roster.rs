@@ -11,7 +11,8 @@ use crate::{Lease, Result, Roster, Standing};
 impl Roster for Embedded {
     async fn join(&self, report: &NodeReport) -> Result<Standing> {
         let session = report.member.session;
-        let live = Lease { session, report: None, revoked: false, draining: false };
+        let live =
+            Lease { session, report: None, revoked: false, draining: false, is_frozen: false };
         Ok(keep(self.leases.lock().entry(session).or_insert(live), report))
     }
 
@@ -60,7 +61,7 @@ impl Roster for Embedded {
 }
 
 pub fn revoked(session: Session) -> Lease {
-    Lease { session, report: None, revoked: true, draining: false }
+    Lease { session, report: None, revoked: true, draining: false, is_frozen: false }
 }
 
 fn beat(lease: &Lease) -> Option<u64> {

@@ -6,10 +6,11 @@
 use futures_util::{StreamExt, stream};
 use redis::{Value, from_redis_value_ref};
 
+use super::connection::Connection;
 use super::failure::{at, most_hopeful, unavailable};
 use super::server::Server;
 use super::url::Endpoint;
-use crate::Result;
+use crate::{BackendError, Result};
 
 /// Enough that a few silent nodes do not use up the timeout.
 const ASKED_AT_ONCE: usize = 4;
@@ -31,6 +32,20 @@ pub async fn locate(server: &Server, key: &str) -> Result<Endpoint> {
         }
     }
     Err(most_hopeful(errors))
+}
+
+/// Whether the primary has a replica, even one that has failed. A former primary becomes one only
+/// when it returns.
+pub async fn has_replica(primary: &Connection) -> Result<bool> {
+    let nodes: String = match primary.ask(redis::cmd("CLUSTER").arg("NODES")).await {
+        // It may not be asked, and waiting is the safe guess.
+        Err(BackendError::Misconfigured(_)) => return Ok(true),
+        nodes => nodes?,
+    };
+    // Each line starts with an id, an address, flags and the id of the node's primary.
+    let nodes = Vec::from_iter(nodes.lines().map(|line| Vec::from_iter(line.split(' '))));
+    let own = nodes.iter().find(|fields| fields.get(2).is_some_and(|it| it.contains("myself")));
+    Ok(own.is_none_or(|own| nodes.iter().any(|fields| fields.get(3) == own.first())))
 }
 
 async fn ask(server: &Server, node: &Endpoint, key: &str) -> Result<Endpoint> {

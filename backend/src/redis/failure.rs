@@ -43,14 +43,13 @@ pub fn sorted(error: RedisError) -> BackendError {
         || LASTING_WORDS.iter().any(|words| text.contains(words))
     {
         misconfigured(text)
+    } else if text.contains("OOM command not allowed") {
+        BackendError::Full(text.into())
+    } else if text.contains("MISCONF") {
+        BackendError::Frozen(text.into())
     } else {
         unavailable(text)
     }
-}
-
-/// Such a call has changed nothing: see `begin_write` in the scripts.
-pub fn is_out_of_memory(error: &BackendError) -> bool {
-    matches!(error, BackendError::Unavailable(cause) if cause.contains("OOM command not allowed"))
 }
 
 /// Says where an error happened.
@@ -58,6 +57,8 @@ pub fn at(place: impl Display, error: BackendError) -> BackendError {
     match error {
         BackendError::Unavailable(cause) => unavailable(format!("{place}: {cause}")),
         BackendError::Misconfigured(cause) => misconfigured(format!("{place}: {cause}")),
+        BackendError::Full(cause) => BackendError::Full(format!("{place}: {cause}")),
+        BackendError::Frozen(cause) => BackendError::Frozen(format!("{place}: {cause}")),
         other => other,
     }
 }

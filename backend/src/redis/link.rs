@@ -1,10 +1,11 @@
 //! A connection to a primary that opens on first use, and again whenever it is lost.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::{InfoDict, Pipeline, RedisError, Value};
-use tokio::time::Instant;
+use redis::{Pipeline, RedisError, Value};
+use tokio::time::{Instant, sleep_until};
 
 use super::connection::Connection;
 use super::failure::{sorted, unavailable};
@@ -15,12 +16,17 @@ use crate::{BackendError, Result};
 
 /// Enough for a script that is not loaded and a hash slot that has moved twice.
 const MAX_SENDS: usize = 5;
+/// The pause before a new connection is this share of the time for which calls have been failing.
+const PAUSE_SHARE: u32 = 8;
+const MAX_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Link {
     server: Arc<Server>,
     /// A key of the shard that it serves, by which Cluster finds the primary.
     key: String,
     state: Mutex<State>,
+    /// When the first and the last connection since a call's success were tried.
+    tried: Mutex<Option<(Instant, Instant)>>,
     /// Held while connecting. It keeps the last failure, for those who waited for that attempt.
     connecting: tokio::sync::Mutex<Option<(Instant, BackendError)>>,
 }
@@ -36,11 +42,17 @@ struct State {
 
 impl Link {
     pub fn new(server: Arc<Server>, key: String) -> Self {
-        Self { server, key, state: Mutex::default(), connecting: tokio::sync::Mutex::default() }
+        let (state, tried, connecting) = Default::default();
+        Self { server, key, state, tried, connecting }
     }
 
-    pub async fn info(&self) -> Result<InfoDict> {
-        self.server.in_time(async { self.connection().await?.ask(&redis::cmd("INFO")).await }).await
+    pub async fn connect(&self) -> Result<()> {
+        self.server.in_time(self.connection()).await.map(drop)
+    }
+
+    /// `None` without a connection to a primary that may be used.
+    pub fn awaited_replicas(&self) -> Option<u32> {
+        self.server.vetting.last_verdict(&self.usable()?.endpoint)?.ok()
     }
 
     /// Sends `call` again only after a reply that proves that it did not run.
@@ -55,9 +67,26 @@ impl Link {
 
     /// While an answer is due, `used` holds the connection that owes it.
     async fn run_on(&self, call: &Call, used: &mut Option<Arc<Connection>>) -> Result<Value> {
-        let replicas = if call.is_replicated { self.server.wait_replicas } else { 0 };
         let mut with_source = false;
         for _ in 0..MAX_SENDS {
+            let connection = self.connection().await?;
+            *used = Some(Arc::clone(&connection));
+            self.state.lock().silent_since.get_or_insert_with(Instant::now);
+            let replicas = match self.server.verdict(&connection).await {
+                Ok(replicas) => {
+                    if call.is_replicated {
+                        replicas
+                    } else {
+                        0
+                    }
+                }
+                // The connection stays, as the primary is asked again on it.
+                Err(refusal @ BackendError::Misconfigured(_)) => {
+                    (self.state.lock().silent_since, *used) = (None, None);
+                    return Err(refusal);
+                }
+                Err(error) => return Err(error),
+            };
             let mut commands = Pipeline::new();
             commands.add_command(call.command(with_source));
             if replicas > 0 {
@@ -65,9 +94,6 @@ impl Link {
                 let wait_ms = (self.server.timeout.as_millis() * 3 / 4).max(1);
                 commands.cmd("WAIT").arg(replicas).arg(wait_ms);
             }
-            let connection = self.connection().await?;
-            *used = Some(Arc::clone(&connection));
-            self.state.lock().silent_since.get_or_insert_with(Instant::now);
             let mut replies = connection.exchange(&commands).await?.into_iter();
             self.state.lock().silent_since = None;
             *used = None;
@@ -77,14 +103,17 @@ impl Link {
                 Some(Ok(Value::Int(reached))) if reached < replicas.into() => {
                     Err(unavailable(format!(
                         "{reached} replicas confirmed the write, \
-                         and `backend.wait_replicas` is {replicas}"
+                         and `backend.wait_replicas` asks for {replicas}"
                     )))
                 }
                 Some(Err(error)) => Err(self.refused(&connection, error)),
                 _ => Ok(()),
             };
             let error = match reply {
-                Ok(reply) => return confirmed.map(|()| reply),
+                Ok(reply) => {
+                    *self.tried.lock() = None;
+                    return confirmed.map(|()| reply);
+                }
                 Err(error) => error,
             };
             match (error.code(), error.redirect_node()) {
@@ -108,7 +137,10 @@ impl Link {
 
     fn refused(&self, connection: &Arc<Connection>, error: RedisError) -> BackendError {
         // These pass with the server still the primary. After any other, look for it afresh.
-        if !matches!(error.code(), Some("OOM" | "BUSY" | "LOADING" | "TRYAGAIN" | "ASK")) {
+        if !matches!(
+            error.code(),
+            Some("OOM" | "MISCONF" | "BUSY" | "LOADING" | "TRYAGAIN" | "ASK")
+        ) {
             self.discard(connection, None);
         }
         sorted(error)
@@ -129,6 +161,16 @@ impl Link {
         state.connection.clone()
     }
 
+    /// Callers try again at once, and a server in trouble must not get a connection for each try.
+    async fn pace(&self) {
+        let tried = *self.tried.lock();
+        if let Some((first, last)) = tried {
+            sleep_until(last + ((last - first) / PAUSE_SHARE).min(MAX_PAUSE)).await;
+        }
+        let now = Instant::now();
+        *self.tried.lock() = Some((tried.map_or(now, |(first, _)| first), now));
+    }
+
     async fn connection(&self) -> Result<Arc<Connection>> {
         if let Some(connection) = self.usable() {
             return Ok(connection);
@@ -141,6 +183,7 @@ impl Link {
         if let Some((_, error)) = failure.as_ref().filter(|(failed_at, _)| *failed_at > asked_at) {
             return Err(error.clone());
         }
+        self.pace().await;
         let moved_to = self.state.lock().moved_to.take();
         let opened = self.server.connect(&self.key, moved_to).await;
         *failure = opened.as_ref().err().map(|error| (Instant::now(), error.clone()));

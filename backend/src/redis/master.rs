@@ -46,6 +46,7 @@ impl Redis {
         Ok(Flushed {
             written,
             next: next.pop().map(Address::from_bytes).transpose()?.map(Bookmark),
+            refusal: None,
         })
     }
 
@@ -59,11 +60,12 @@ impl Redis {
 #[async_trait]
 impl Master for Redis {
     async fn put(&self, term: Term, entries: &[Entry]) -> Result<u64> {
+        let frees_memory = entries.iter().all(|entry| entry.record().value.is_none());
         let areas = grouped(newest_of_each(entries), |entry| entry.address().area());
         let shards = grouped(areas, |(area, _)| self.shard_of(*area));
         let calls = shards.into_iter().map(|(shard, areas)| {
             let mut call = self.master.call(&MASTER, "put", shard).key("dead").key("changes");
-            call = call.arg(self.shares_memory()).arg(term).arg(areas.len());
+            call = call.arg(frees_memory || self.shares_memory()).arg(term).arg(areas.len());
             for (area, entries) in areas {
                 call = call.shelf(&shelf_of(area)).entries(&entries);
             }

@@ -19,6 +19,7 @@ mod subscriptions;
 mod tasks;
 mod topics;
 mod url;
+mod vetting;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -50,8 +51,10 @@ pub struct RedisOptions {
     /// `None` keeps the master on the queue's server.
     pub master_url: Option<String>,
     pub key_prefix: String,
-    /// The replicas that must confirm a write.
-    pub wait_replicas: u32,
+    /// The replicas that must confirm a write. `None` is 1 while a replica can be promoted.
+    pub wait_replicas: Option<u32>,
+    /// Refuses a primary that can lose acknowledged writes, or that will not say.
+    pub checks_durability: bool,
     /// For a whole call, connecting included.
     pub timeout: Duration,
     /// Trusted for TLS in place of the system's certificates.
@@ -65,11 +68,9 @@ pub async fn open_redis(options: &RedisOptions, layout: &Layout) -> Result<Arc<d
     let queue = Side::new(queue, &options.key_prefix, 'q', layout.queue_shards);
     let master = Side::new(master, &options.key_prefix, 'm', layout.queue_shards);
 
-    let (mut forgetful, mut is_outdated) = (Vec::new(), false);
+    let mut is_outdated = false;
     for side in [&queue, &master] {
-        if !side.vet().await? {
-            forgetful.push(side.server.url.to_string());
-        }
+        side.connect().await?;
         is_outdated |= inspect(side, layout).await?;
     }
     let create =
@@ -80,11 +81,6 @@ pub async fn open_redis(options: &RedisOptions, layout: &Layout) -> Result<Arc<d
     check_same_layout(&cluster.layout, layout)?;
     queue.run::<()>(create(&queue)).await?;
 
-    forgetful.dedup();
-    if !forgetful.is_empty() {
-        let servers = forgetful.join(" and ");
-        tracing::warn!("{servers}: appendonly is off, so a restart loses acknowledged writes");
-    }
     let redis = Redis { cluster: Arc::new(cluster), queue, master };
     if is_outdated {
         redis.begin_upgrade().await?;

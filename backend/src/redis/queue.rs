@@ -45,13 +45,15 @@ impl Queue for Redis {
             let call = self.on_pending("ship", batch.shard).key("epochs").key("batches");
             let call = call.arg(batch.session.to_string()).arg(batch.number).arg(packed(&claims));
             let call = call.entries(&newest_of_each(unfenced.map(|(entry, _)| entry))).replicated();
-            let Some(positions) = self.queue.run::<Option<Vec<usize>>>(call).await? else {
+            let Some((is_full, positions)) =
+                self.queue.run::<Option<(bool, Vec<usize>)>>(call).await?
+            else {
                 return Ok(Receipt::Gap);
             };
             let found = picked(&claims, &positions);
             if found.is_empty() {
                 fenced.sort_unstable();
-                return Ok(Receipt::Taken { fenced });
+                return Ok(Receipt::Taken { fenced, is_full });
             }
             claims.retain(|claim| !found.contains(claim));
             fenced.extend(found);

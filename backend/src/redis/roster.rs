@@ -6,7 +6,10 @@ use roost_model::{NodeReport, Session, Stored};
 use super::Redis;
 use super::script::{Call, QUEUE, ROSTER};
 use crate::checks::{damaged, decoded};
-use crate::{Lease, Result, Roster, Standing};
+use crate::{BackendError, Lease, Result, Roster, Standing};
+
+const REVOKED: u8 = 0;
+const LIVE: u8 = 1;
 
 impl Redis {
     /// All of these wait for replicas. A failover that undid a renewal or a revocation, after
@@ -24,8 +27,11 @@ impl Redis {
         report.encode_into(&mut beat_and_report);
         let call = self.on_lease(function, report.member.session).arg(beat_and_report);
         Ok(match self.queue.run(call).await? {
-            Some(true) => Standing::Live,
-            Some(false) => Standing::Revoked,
+            Some(REVOKED) => Standing::Revoked,
+            Some(LIVE) => Standing::Live,
+            Some(_) if self.queue.is_irreplaceable(0) => Standing::Frozen,
+            // Without a write for WAIT to follow, nothing shows that this is still the primary.
+            Some(_) => return Err(BackendError::Frozen("its last snapshot has failed".into())),
             None => Standing::Unknown,
         })
     }
@@ -42,10 +48,11 @@ impl Roster for Redis {
     }
 
     async fn leases(&self) -> Result<Vec<Lease>> {
-        let mut stored: Vec<(String, Vec<u8>)> = self.queue.run(self.on_leases("leases")).await?;
+        let (is_frozen, mut stored): (bool, Vec<(String, Vec<u8>)>) =
+            self.queue.run(self.on_leases("leases")).await?;
         // Sessions are written at a fixed width, so text order is their order.
         stored.sort_unstable();
-        stored.iter().map(|(session, lease)| lease_of(session, lease)).collect()
+        stored.iter().map(|(session, lease)| lease_of(session, lease, is_frozen)).collect()
     }
 
     async fn revoke(&self, session: Session, seen_beat: u64) -> Result<bool> {
@@ -68,7 +75,7 @@ impl Roster for Redis {
     }
 }
 
-fn lease_of(session: &str, stored: &[u8]) -> Result<Lease> {
+fn lease_of(session: &str, stored: &[u8], is_frozen: bool) -> Result<Lease> {
     let session = u64::from_str_radix(session, 16).map_err(|_| damaged("session"))?;
     let (header, report) = stored.split_first_chunk::<10>().ok_or_else(|| damaged("lease"))?;
     let report: Option<NodeReport> = decoded((!report.is_empty()).then(|| report.to_vec()))?;
@@ -79,5 +86,6 @@ fn lease_of(session: &str, stored: &[u8]) -> Result<Lease> {
         report: report.map(|it| NodeReport { leaving: it.leaving || is_outdated, ..it }),
         revoked: header[0] == b'R',
         draining: header[1] == b'D',
+        is_frozen,
     })
 }

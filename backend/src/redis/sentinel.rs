@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::connection::Connection;
 use super::failure::{at, most_hopeful, unavailable};
@@ -32,7 +33,7 @@ struct Sentinel {
     connection: Option<Connection>,
 }
 
-pub async fn connect(server: &Arc<Server>, name: &str, login: &Login) -> Result<Connection> {
+fn sentinels_of(server: &Arc<Server>, name: &str, login: &Login) -> Vec<Sentinel> {
     let sentinel = |endpoint: &Endpoint| Sentinel {
         server: Arc::clone(server),
         name: name.to_owned(),
@@ -40,7 +41,19 @@ pub async fn connect(server: &Arc<Server>, name: &str, login: &Login) -> Result<
         endpoint: endpoint.clone(),
         connection: None,
     };
-    let mut sentinels: Vec<_> = server.url.endpoints.iter().map(sentinel).collect();
+    server.url.endpoints.iter().map(sentinel).collect()
+}
+
+/// Whether any sentinel knows a replica that it could promote. If none says, one might.
+pub async fn has_replica(server: &Arc<Server>, name: &str, login: &Login) -> bool {
+    let sentinels = sentinels_of(server, name, login);
+    let asked = sentinels.iter().map(|it| timeout(server.timeout / 8, it.knows_a_replica()));
+    let answers = join_all(asked).await.into_iter().flatten().flatten();
+    answers.reduce(|any, own| any || own).unwrap_or(true)
+}
+
+pub async fn connect(server: &Arc<Server>, name: &str, login: &Login) -> Result<Connection> {
+    let mut sentinels = sentinels_of(server, name, login);
     let word = newest_word(&mut sentinels, GRACE.min(server.timeout / 4)).await?;
     let mut connection =
         server.dial_primary(&word.primary).await.map_err(|error| at(&word.primary, error))?;
@@ -110,6 +123,17 @@ impl Sentinel {
             }
             _ => Ok(connection),
         }
+    }
+
+    /// Sentinel lists a former primary as a replica. It counts once it has begun to replicate.
+    async fn knows_a_replica(&self) -> Result<bool> {
+        let command = redis::cmd("SENTINEL").arg("REPLICAS").arg(&self.name).clone();
+        let replicas: Vec<BTreeMap<String, String>> = self.dial().await?.ask(&command).await?;
+        Ok(replicas.iter().any(|replica| {
+            let field = |name| replica.get(name).map_or("", String::as_str);
+            let is_away = field("flags").contains("s_down") || field("role-reported") == "master";
+            field("master-port") != "0" || !is_away
+        }))
     }
 
     async fn word_on(&self, connection: &Connection) -> Result<Word> {

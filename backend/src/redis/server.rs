@@ -4,19 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::{InfoDict, Value};
 use tokio_rustls::TlsConnector;
 
 use super::connection::{Connection, tls_connector};
-use super::failure::{at, misconfigured, unavailable};
+use super::failure::{at, unavailable};
 use super::url::{Endpoint, Login, Topology, Url};
+use super::vetting::Vetting;
 use super::{RedisOptions, cluster, sentinel};
 use crate::Result;
 
 /// Shared by all lanes. It holds no connection.
 pub struct Server {
     pub url: Url,
-    pub wait_replicas: u32,
+    pub vetting: Vetting,
     pub timeout: Duration,
     /// The Cluster's nodes as last seen, so that it outlives those in the URL.
     pub nodes: Mutex<Vec<Endpoint>>,
@@ -28,7 +28,7 @@ impl Server {
         Ok(Self {
             tls: url.is_tls.then(|| tls_connector(options.ca_file.as_deref())).transpose()?,
             nodes: Mutex::new(url.endpoints.clone()),
-            wait_replicas: options.wait_replicas,
+            vetting: Vetting::new(options),
             timeout: options.timeout,
             url,
         })
@@ -55,31 +55,9 @@ impl Server {
         self.dial_primary(&primary).await.map_err(|error| at(&primary, error))
     }
 
-    pub async fn dial_primary(&self, endpoint: &Endpoint) -> Result<Connection> {
+    pub async fn dial_primary(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Connection> {
         let connection = self.dial(endpoint, &self.url.login).await?;
-        let role: Vec<Value> = connection.ask(&redis::cmd("ROLE")).await?;
-        match role.first() {
-            Some(Value::BulkString(role)) if role == b"master" => Ok(connection),
-            Some(Value::BulkString(role)) if role == b"sentinel" => {
-                Err(misconfigured("it is a sentinel: use redis+sentinel://HOST:PORT/NAME"))
-            }
-            _ => Err(unavailable("it is a replica, not the primary")),
-        }
-    }
-
-    /// Refuses a primary that would lose keys. Returns whether it has an append-only file.
-    pub fn vet(&self, info: &InfoDict) -> Result<bool> {
-        let is_on = |field| info.get::<u8>(field) == Some(1);
-        let policy: String = info.get("maxmemory_policy").unwrap_or_default();
-        if policy.starts_with("allkeys") {
-            return Err(misconfigured(format!(
-                "its maxmemory-policy is {policy}, which drops Roost's keys: set noeviction"
-            )));
-        }
-        if is_on("cluster_enabled") && self.url.topology != Topology::Cluster {
-            return Err(misconfigured("it is a node of a Cluster: use redis+cluster://"));
-        }
-        Ok(is_on("aof_enabled"))
+        self.vet(&connection).await.map(|_| connection)
     }
 
     pub async fn in_time<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {

@@ -40,14 +40,20 @@ impl Side {
         Self { links: key_starts.iter().take(count).map(link).collect(), server, key_starts }
     }
 
-    /// Refuses primaries that would lose keys. Returns whether all have an append-only file.
-    pub async fn vet(&self) -> Result<bool> {
-        let mut all_append = true;
-        for info in join_all(self.links.iter().map(Link::info)).await {
-            let verdict = info.and_then(|info| self.server.vet(&info));
-            all_append &= verdict.map_err(|error| at(&self.server.url, error))?;
-        }
-        Ok(all_append)
+    /// Reaches every primary, so that an unfit one is refused before anything is written.
+    pub async fn connect(&self) -> Result<()> {
+        let connected = join_all(self.links.iter().map(Link::connect)).await;
+        connected.into_iter().collect::<Result<()>>().map_err(|error| at(&self.server.url, error))
+    }
+
+    /// Whether no other server can be promoted to take the shard's place.
+    pub fn is_irreplaceable(&self, shard: u16) -> bool {
+        !matches!(self.server.url.topology, Topology::Sentinel { .. })
+            && self.link(shard).awaited_replicas() == Some(0)
+    }
+
+    fn link(&self, shard: u16) -> &Link {
+        &self.links[usize::from(shard) % self.links.len()]
     }
 
     pub fn call(&self, script: &'static Script, function: &str, shard: u16) -> Call {
@@ -59,8 +65,8 @@ impl Side {
     }
 
     pub async fn run<T: FromRedisValue>(&self, call: Call) -> Result<T> {
-        let link = &self.links[usize::from(call.shard) % self.links.len()];
-        let reply = link.run(&call).await.map_err(|error| at(&self.server.url, error))?;
+        let reply =
+            self.link(call.shard).run(&call).await.map_err(|error| at(&self.server.url, error))?;
         // The parser's own message would quote the reply, and so users' values.
         T::from_redis_value(reply).map_err(|_| damaged("value in Redis"))
     }

@@ -12,7 +12,7 @@ use roost_model::{
     Table, TopicName, UserId, Version,
 };
 
-pub const TAKEN: Result<Receipt> = Ok(Receipt::Taken { fenced: Vec::new() });
+pub const TAKEN: Result<Receipt> = Ok(Receipt::Taken { fenced: Vec::new(), is_full: false });
 
 /// Slots 0, 3 and 6 and the shared keys are in shard 0.
 pub fn layout() -> Layout {
@@ -123,6 +123,11 @@ pub fn assert_misconfigured<T>(outcome: Result<T>, words: &str) {
 #[track_caller]
 pub fn assert_unavailable<T>(outcome: Result<T>, words: &str) {
     assert_says(outcome.err(), |error| matches!(error, BackendError::Unavailable(_)), words);
+}
+
+#[track_caller]
+pub fn assert_full<T>(outcome: Result<T>) {
+    assert_says(outcome.err(), |error| matches!(error, BackendError::Full(_)), "OOM");
 }
 
 /// Every password in these tests holds "sesame".

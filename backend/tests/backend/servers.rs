@@ -146,10 +146,19 @@ pub fn options(url: &str) -> RedisOptions {
         queue_url: url.into(),
         master_url: None,
         key_prefix: "roost".into(),
-        wait_replicas: 0,
+        wait_replicas: Some(0),
+        checks_durability: false,
         timeout: Duration::from_secs(20),
         ca_file: None,
     }
+}
+
+/// Lines of redis.conf.
+pub const DURABLE: &str = "appendonly yes\nappendfsync always";
+
+/// As Roost's default settings have them.
+pub fn careful(url: &str) -> RedisOptions {
+    RedisOptions { wait_replicas: None, checks_durability: true, ..impatient(url) }
 }
 
 /// For tests that wait for a timeout.

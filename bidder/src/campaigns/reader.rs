@@ -14,6 +14,14 @@ pub struct CampaignError {
     pub faults: Vec<String>,
 }
 
+impl CampaignError {
+    /// The message, with the first 100 faults.
+    pub fn abridged(mut self) -> String {
+        self.faults.truncate(100);
+        self.to_string()
+    }
+}
+
 pub(super) struct Source<'a> {
     origin: &'a str,
     line_starts: Vec<usize>,

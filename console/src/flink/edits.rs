@@ -8,9 +8,8 @@ use hyper::http::uri::Authority;
 use roost_flink::new_job_id;
 use roost_jsflow::TaskSet;
 use roost_model::limits::MAX_TASK_FILES_BYTES;
-use roost_model::tasks::{Catalog, FlinkTerms, Receipt, TaskCall};
+use roost_model::tasks::{FlinkTerms, Receipt, TaskCall};
 use roost_model::wire::Call;
-use roost_model::{Clock, SystemClock, version_after};
 use roost_net::{Failure, Outcome, Upload, json_response};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -20,7 +19,6 @@ use super::{Job, MAX_PARALLELISM, from_flink};
 use crate::{Answer, Console};
 
 const CHECKPOINT_MS: RangeInclusive<u64> = 100..=3_600_000;
-const MAX_EDIT_ATTEMPTS: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -141,7 +139,7 @@ impl Console {
     }
 
     async fn enter(&self, changes: &[Change]) -> Result<(), Failure> {
-        self.edit_jobs(|catalog| {
+        self.edit_catalog(|catalog| {
             for Change { old, new } in changes {
                 let found =
                     catalog.on_flink.extract_if(.., |it| it.task.name == new.task.name()).next();
@@ -156,13 +154,14 @@ impl Console {
             Ok(())
         })
         .await
+        .map(drop)
     }
 
     /// False if the task does not run on Flink.
     pub(crate) async fn remove_from_flink(&self, name: &str) -> Result<bool, Failure> {
         let Some(job) = self.flink_jobs().await?.get(name).cloned() else { return Ok(false) };
         let _turn = self.flink.editing.try_lock().map_err(|_| busy())?;
-        self.edit_jobs(|catalog| {
+        self.edit_catalog(|catalog| {
             catalog.on_flink.retain(|it| it.task.name != name);
             Ok(())
         })
@@ -185,32 +184,6 @@ impl Console {
         }
         // Left over, it is a few bytes that nobody reads.
         let _ = self.backend.tasks().forget_progress(&job.progress_name()).await;
-    }
-
-    /// `edit` must take its own result, as a write whose reply is lost is made again.
-    async fn edit_jobs(
-        &self,
-        edit: impl Fn(&mut Catalog) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
-        let (tasks, mut is_in_doubt) = (self.backend.tasks(), false);
-        let editing = async {
-            let mut failure = busy();
-            for _ in 0..MAX_EDIT_ATTEMPTS {
-                let mut catalog = tasks.catalog().await?;
-                let replaces = catalog.version;
-                edit(&mut catalog)?;
-                catalog.version = version_after(replaces, SystemClock.wall_ms());
-                match tasks.put_catalog(replaces, &catalog).await {
-                    Ok(true) => return Ok(()),
-                    Ok(false) => {}
-                    Err(error) => (failure, is_in_doubt) = (error.into(), true),
-                }
-            }
-            Err(failure)
-        };
-        editing
-            .await
-            .map_err(|failure| if is_in_doubt { failure.after_an_effect() } else { failure })
     }
 }
 

@@ -25,7 +25,11 @@ impl Console {
     pub(crate) async fn task_list(&self) -> Result<TaskList, Failure> {
         let (survey, on_flink) = tokio::join!(self.survey(), self.tasks_on_flink());
         // Nodes can still report while the backend is away.
-        let (mut list, on_flink) = (survey.list()?, on_flink.unwrap_or_default());
+        let (mut list, on_flink) = (survey.list(), on_flink.unwrap_or_default());
+        if survey.is_silent() {
+            let submitted = self.backend.tasks().catalog().await?.tasks;
+            list.tasks.extend(submitted.iter().map(|task| TaskView::waiting(&task.name)));
+        }
         list.tasks.retain(|local| on_flink.iter().all(|it| it.name != local.name));
         list.tasks.extend(on_flink);
         list.tasks.sort_by(|a, b| a.name.cmp(&b.name));
@@ -33,13 +37,23 @@ impl Console {
     }
 
     pub(crate) async fn show_task(&self, name: &str) -> Answer {
-        match self.task_on_flink(name).await {
-            Ok(Some(detail)) => Ok(json_response(&json!(detail))),
-            _ => {
-                let sources = slot_owners(&self.courier.table());
-                Ok(json_response(&json!(self.survey().await.detail(name, &sources)?)))
-            }
+        if let Ok(Some(detail)) = self.task_on_flink(name).await {
+            return Ok(json_response(&json!(detail)));
         }
+        let survey = self.survey().await;
+        if survey.is_silent()
+            && let Some(task) =
+                self.backend.tasks().catalog().await?.tasks.into_iter().find(|it| it.name == name)
+        {
+            let (view, explanations, graph) = (TaskView::waiting(name), Vec::new(), Vec::new());
+            return Ok(json_response(&json!(TaskDetail {
+                view,
+                text: task.text,
+                explanations,
+                graph
+            })));
+        }
+        Ok(json_response(&json!(survey.detail(name, &slot_owners(&self.courier.table()))?)))
     }
 
     pub(crate) async fn put_task(&self, name: String, body: Upload) -> Answer {
@@ -56,20 +70,45 @@ impl Console {
         if query.get("check").is_none() {
             return self.submit(None, files).await;
         }
-        let Receipt { tasks, streams, .. } = self.edit_catalog(TaskCall::Check { files }).await?;
+        let Receipt { tasks, streams, .. } =
+            self.ask_any(&Call::Tasks(TaskCall::Check { files })).await?;
         Ok(json_response(&json!({ "valid": tasks, "streams": streams })))
     }
 
     pub(crate) async fn remove_task(&self, name: String) -> Answer {
         if !self.remove_from_flink(&name).await? {
-            let receipt = self.edit_catalog(TaskCall::Remove { name: name.clone() }).await?;
-            poll_until(|| self.survey(), |survey| survey.has_reached(receipt.version)).await;
+            self.remove_from_nodes(&name).await?;
         }
         Ok(json_response(&json!({ "task": name, "state": "removed" })))
     }
 
+    /// A task, or else a stream.
+    async fn remove_from_nodes(&self, name: &str) -> Result<(), Failure> {
+        let catalog = self.backend.tasks().catalog().await?;
+        let task = catalog.tasks.iter().find(|it| it.name == name);
+        if task.is_none() && catalog.streams.iter().all(|it| it.topic.as_str() != name) {
+            let is_worker = catalog.workers.iter().any(|it| it.name == name);
+            return Err(self.survey().await.why_it_stays(name, is_worker));
+        }
+        let removal = self.edit_catalog(|catalog| {
+            match task {
+                Some(_) => catalog.tasks.retain(|it| it.name != name),
+                None => catalog.streams.retain(|it| it.topic.as_str() != name),
+            }
+            Ok(())
+        });
+        let version = removal.await?;
+        poll_until(|| self.survey(), |survey| survey.has_none_behind(version)).await;
+        // A task that hid one from `--tasks` leaves its progress to that.
+        if task.is_some_and(|it| it.life.created_ms > 0) {
+            // If this fails, the next submission of the name does it.
+            let _ = self.backend.tasks().forget_progress(name).await;
+        }
+        Ok(())
+    }
+
     async fn submit(&self, only: Option<String>, files: Vec<(String, String)>) -> Answer {
-        let receipt = self.edit_catalog(TaskCall::Submit { only, files }).await?;
+        let receipt: Receipt = self.ask_any(&Call::Tasks(TaskCall::Submit { only, files })).await?;
         let has_settled = |survey: &Survey| match receipt.tasks.is_empty() {
             true => survey.has_reached(receipt.version),
             false => receipt.tasks.iter().all(|name| survey.has_settled(name, &receipt)),
@@ -80,10 +119,6 @@ impl Console {
             reply["streams"] = json!(receipt.streams);
         }
         Ok(json_response(&reply))
-    }
-
-    async fn edit_catalog(&self, edit: TaskCall) -> Result<Receipt, Failure> {
-        self.ask_any(&Call::Tasks(edit)).await
     }
 
     async fn survey(&self) -> Survey {

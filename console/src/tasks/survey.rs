@@ -40,6 +40,13 @@ pub struct TaskView {
     pub nodes: Vec<String>,
 }
 
+impl TaskView {
+    /// A submitted task that no node has loaded.
+    pub(super) fn waiting(name: &str) -> Self {
+        Self { name: name.into(), source: source(true), state: State::Waiting, ..Self::default() }
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TaskList {
     pub tasks: Vec<TaskView>,
@@ -96,12 +103,13 @@ impl Survey {
         Self { answers, unreachable }
     }
 
-    pub fn list(&self) -> Result<TaskList, Failure> {
-        if self.answers.is_empty() && self.unreachable.is_empty() {
-            return Err(Failure::unavailable("no node is running"));
-        }
+    pub fn is_silent(&self) -> bool {
+        self.answers.is_empty()
+    }
+
+    pub fn list(&self) -> TaskList {
         let tasks = self.names().into_iter().filter_map(|name| merge(&self.parts(name))).collect();
-        Ok(TaskList { tasks, unreachable: self.unreachable.clone() })
+        TaskList { tasks, unreachable: self.unreachable.clone() }
     }
 
     /// Events arrive on the nodes `sources`.
@@ -126,9 +134,29 @@ impl Survey {
 
     /// Whether every node has loaded this version of the catalog, or a later one.
     pub fn has_reached(&self, version: u64) -> bool {
-        !self.answers.is_empty()
-            && self.unreachable.is_empty()
-            && self.answers.iter().all(|(_, report)| report.catalog_version >= version)
+        !self.is_silent() && self.unreachable.is_empty() && self.has_none_behind(version)
+    }
+
+    /// Of the nodes that answer.
+    pub fn has_none_behind(&self, version: u64) -> bool {
+        self.answers.iter().all(|(_, report)| report.catalog_version >= version)
+    }
+
+    /// For a name that is neither a submitted task nor a submitted stream.
+    pub fn why_it_stays(&self, name: &str, is_worker: bool) -> Failure {
+        let mut streams = self.answers.iter().flat_map(|(_, report)| &report.streams);
+        let cause = if self.parts(name).iter().any(|part| !part.task.submitted) {
+            format!(
+                "task {name} was not submitted: it comes from the nodes' --tasks, or is an example of `roost up`"
+            )
+        } else if streams.any(|it| it.as_str() == name) {
+            format!("the stream {name} was not submitted: it comes from the nodes' --tasks")
+        } else if is_worker {
+            format!("{name} is a worker: use `roost worker remove`")
+        } else {
+            return Failure::refused(StatusCode::NOT_FOUND, format!("no task is named {name:?}"));
+        };
+        Failure::refused(StatusCode::CONFLICT, cause)
     }
 
     /// Whether there is nothing more to wait for after a task was submitted.
@@ -145,12 +173,7 @@ impl Survey {
         let view = |name: &String| {
             let mut parts = self.parts(name);
             parts.retain(|part| part.catalog_version >= receipt.version);
-            let mut view = merge(&parts).unwrap_or_else(|| TaskView {
-                name: name.clone(),
-                source: source(true),
-                state: State::Waiting,
-                ..TaskView::default()
-            });
+            let mut view = merge(&parts).unwrap_or_else(|| TaskView::waiting(name));
             if view.state != State::Failing && !self.has_settled(name, receipt) {
                 view.state = State::Backfilling;
             }
@@ -174,7 +197,7 @@ impl Survey {
     }
 
     fn missing(&self, name: &str) -> Failure {
-        if self.answers.is_empty() {
+        if self.is_silent() {
             return Failure::unavailable("no node answers");
         }
         let others = match Vec::from_iter(self.names()).as_slice() {

@@ -27,7 +27,7 @@ fn task(name: &str, scale: u64) -> TaskReport {
 }
 
 fn node(name: &str, catalog_version: u64, tasks: &[TaskReport]) -> (String, Option<NodeTasks>) {
-    (name.into(), Some(NodeTasks { catalog_version, tasks: tasks.to_vec() }))
+    (name.into(), Some(NodeTasks { catalog_version, tasks: tasks.to_vec(), streams: Vec::new() }))
 }
 
 /// A word for each node: its catalog's version, then how the task T does there.
@@ -70,7 +70,7 @@ fn a_list_adds_up_the_nodes_where_each_task_runs() {
         ],
         "unreachable": ["n2"],
     });
-    assert_eq!(json!(survey.list().unwrap()), expected);
+    assert_eq!(json!(survey.list()), expected);
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn a_tasks_state_is_the_worst_of_its_nodes() {
         ("1:idle 1:idle,broken", State::Failing),
     ];
     for (nodes, state) in cases {
-        let view = survey(nodes).list().unwrap().tasks.remove(0);
+        let view = survey(nodes).list().tasks.remove(0);
         assert_eq!((view.state, view.error.is_some()), (state, state == State::Failing), "{nodes}");
     }
 }
@@ -139,7 +139,6 @@ fn a_missing_task_is_told_from_a_silent_cluster() {
         let failure = survey(nodes).detail("t\n", &[]).unwrap_err();
         assert_eq!((failure.status.as_u16(), &*failure.message), (status, message));
     }
-    assert_eq!(survey("").list().unwrap_err().status, 503);
 }
 
 #[test]

@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 
 pub(crate) use self::scan::{Cursor, Selection, Unreported};
 use crate::host::Services;
-use crate::operators::{Index, Joiner, Partials, RowSink, Work, all_through_steps, call_script};
+use crate::operators::{
+    Census, Crowded, Index, Joiner, Partials, RowSink, Work, all_through_steps, call_script,
+};
 use crate::plan::{Flow, Grouping, SiteId, Source, Task};
 use crate::row::{Changes, Row, sort_rows};
 use crate::value::Value;
@@ -37,9 +39,16 @@ impl Batch<'_> {
         let right = Changes { removed: Vec::new(), added: self.rows(&sides[1], work)? };
         let mut index = Index::default();
         index.update(joining, flow.site, right, [&mut work.fork(), work]);
-        self.list(&sides[0], work, &mut |left, work| {
-            index.probe((flow, joining), left, self.services.threads, work, sink);
-        })
+        let threads = self.services.threads;
+        let Some(mut census) = Census::of(&index, joining, flow.site) else {
+            return self.list(&sides[0], work, &mut |left, work| {
+                index.probe((flow, joining), left, &Crowded::default(), threads, work, sink);
+            });
+        };
+        let left = self.rows(&sides[0], work)?;
+        census.count(&left, &mut work.fork());
+        index.probe((flow, joining), &left, &census.finish(work), threads, work, sink);
+        Ok(())
     }
 
     /// In order.
@@ -63,6 +72,7 @@ impl Batch<'_> {
                 work.meters[site].set(records, groups.len());
                 groups
                     .into_values()
+                    .take_while(|_| !roost_memory::must_stop())
                     .filter_map(|partial| partial.row(grouping, site, work))
                     .collect()
             }

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::{Range, RangeInclusive};
 
 use super::Batch;
-use crate::host::{Entry, Log};
+use crate::host::{Entry, Log, read_log};
 use crate::operators::{Work, take_event, through_steps};
 use crate::plan::{Flow, Input, Source};
 use crate::row::Row;
@@ -78,7 +78,7 @@ pub(super) struct Piece<'p> {
 impl Piece<'_> {
     pub fn each_row(self, work: &mut Work, mut take: impl FnMut(Row, &mut Work)) -> io::Result<()> {
         let Some(topic) = self.input.topic() else { return Ok(()) };
-        self.log.read(topic, self.partition, self.offsets, &mut |entry| {
+        read_log(self.log, topic, self.partition, self.offsets, |entry| {
             if !self.selection.holds(&entry) {
                 return;
             }

@@ -42,7 +42,18 @@ impl Engine {
         now: i64,
         host: &mut Host,
     ) -> io::Result<()> {
-        self.advance(now, host)?;
+        self.metered(host, |engine, host| engine.take(topic, entry, now, host))
+    }
+
+    #[inline]
+    fn take(
+        &mut self,
+        topic: &TopicName,
+        entry: Entry,
+        now: i64,
+        host: &mut Host,
+    ) -> io::Result<()> {
+        self.run_until(now, host)?;
         self.counts.events += 1;
         if self.task.is_query() {
             self.push_to_query(topic, &entry, host);
@@ -161,8 +172,10 @@ impl Engine {
             _ if is_reported => {
                 let mut work = Work::new(&self.task);
                 route.try_event(entry, &mut work);
-                work.blame_event(0, entry);
-                self.report(work.failures, None, host);
+                if !work.failures.is_empty() {
+                    work.blame_event(0, entry);
+                    self.report(work.failures, None, host);
+                }
             }
             _ => {}
         }

@@ -6,6 +6,7 @@
 mod firing;
 mod intake;
 mod keyed;
+mod metering;
 mod output;
 mod query;
 mod schedule;
@@ -16,6 +17,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
+use roost_memory::Charge;
 use roost_model::TopicName;
 
 use self::keyed::Keyed;
@@ -45,6 +47,7 @@ pub struct Engine {
     /// Of the last firing as batch, or before a switch.
     last_meters: Vec<Meter>,
     counts: Counts,
+    charge: Option<Charge>,
 }
 
 impl Engine {
@@ -61,6 +64,7 @@ impl Engine {
             keyed: task.outputs.iter().map(|_| Keyed::default()).collect(),
             last_meters: Vec::new(),
             counts: Counts::default(),
+            charge: None,
             task,
         }
     }
@@ -118,10 +122,16 @@ impl Engine {
     /// Does all that is due by `now`. A time earlier than one already seen changes nothing.
     #[inline]
     pub fn advance(&mut self, now: i64, host: &mut Host) -> io::Result<()> {
+        self.metered(host, |engine, host| engine.run_until(now, host))
+    }
+
+    #[inline]
+    fn run_until(&mut self, now: i64, host: &mut Host) -> io::Result<()> {
         let end = self.now.max(now);
         // Only times at which something is due are visited, so empty windows cost nothing.
         while let Some(due) = self.due.filter(|due| *due <= end) {
             self.now = self.now.max(due);
+            roost_memory::check()?;
             self.step(host)?;
             self.reschedule();
         }

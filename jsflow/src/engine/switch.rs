@@ -5,12 +5,16 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::cost::Mode;
-use crate::host::Host;
+use crate::host::{Host, read_log};
 use crate::stream::{Route, Stream};
 
 impl Engine {
     /// It sends no results: the next firing is the one that was due anyway.
     pub fn set_mode(&mut self, mode: Mode, host: &mut Host) -> io::Result<()> {
+        self.metered(host, |engine, host| engine.switch_to(mode, host))
+    }
+
+    fn switch_to(&mut self, mode: Mode, host: &mut Host) -> io::Result<()> {
         if mode == self.mode() || self.task.needs_stream().is_some() {
             return Ok(());
         }
@@ -54,7 +58,7 @@ impl Engine {
         for (pane, selection) in parts {
             for (partition, offsets) in selection.pieces() {
                 let log = host.services.log;
-                log.read(topic, partition, offsets, &mut |entry| {
+                read_log(log, topic, partition, offsets, |entry| {
                     let time = entry.time_ms;
                     let is_between_windows =
                         pane.is_none() && hopping.enters(time) >= hopping.leaves(time);

@@ -19,6 +19,11 @@ impl Allowance {
     }
 
     #[inline]
+    pub fn spent(&self) -> usize {
+        (MAX_MIB << 20) - self.0.get()
+    }
+
+    #[inline]
     pub fn spend(&self, bytes: usize) -> Result<(), Fault> {
         let left = self.0.get().checked_sub(bytes);
         self.0.set(left.unwrap_or(0));

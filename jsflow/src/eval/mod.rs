@@ -10,7 +10,8 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use self::allowance::Allowance;
-use self::operators::{apply, truth_of};
+use self::operators::apply;
+pub(crate) use self::operators::truth_of;
 use self::path::path;
 use crate::fault::Fault;
 use crate::operators::aggregate_items;
@@ -70,6 +71,13 @@ impl Formula {
     #[inline]
     pub fn value(&self, frame: &Frame) -> Evaluated {
         (self.closure)(&Scope { frame: *frame, allowance: Allowance::full() })
+    }
+
+    /// Also gives the bytes that it went through.
+    #[inline]
+    pub fn value_and_work(&self, frame: &Frame) -> (Evaluated, usize) {
+        let scope = Scope { frame: *frame, allowance: Allowance::full() };
+        ((self.closure)(&scope), scope.allowance.spent())
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use crate::value::number::Num;
 
 /// `None` is null, the third truth value.
 #[inline]
-pub(super) fn truth_of(value: &Value) -> Result<Option<bool>, Fault> {
+pub(crate) fn truth_of(value: &Value) -> Result<Option<bool>, Fault> {
     match value {
         Value::Null => Ok(None),
         Value::Bool(truth) => Ok(Some(*truth)),

@@ -1,5 +1,6 @@
 //! What both engines do to records, whichever way they come by them.
 
+mod expansion;
 mod group;
 mod join;
 mod ordered;
@@ -8,7 +9,7 @@ mod steps;
 mod sum;
 
 pub(crate) use self::group::{Partial, Partials, Summary, aggregate_items};
-pub(crate) use self::join::{Index, Joiner, RowSink};
+pub(crate) use self::join::{Census, Crowded, Index, Joiner, RowSink};
 pub(crate) use self::ordered::Ordered;
 pub(crate) use self::script::call_script;
 pub(crate) use self::steps::{all_through_steps, take_event, through_steps};
@@ -18,6 +19,10 @@ use crate::fault::Fault;
 use crate::host::Entry;
 use crate::plan::{SiteId, Task};
 use crate::row::Row;
+use crate::value::Value;
+
+/// Each of an event's items may fail, and must not each be set aside with the whole event.
+const MAX_COPIES_OF_EVENT: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
@@ -60,8 +65,11 @@ impl Work {
 
     /// The failures from `first` on are the event's. They show all of it, not the fields decoded.
     pub fn blame_event(&mut self, first: usize, entry: &Entry) {
-        for failure in &mut self.failures[first..] {
-            failure.row.record = entry.whole();
+        let whole = entry.whole();
+        // The user stays, as their erasure must find the record.
+        let user = Value::object(whole.get("user").map(|user| ("user".into(), user.clone())));
+        for (number, failure) in self.failures[first..].iter_mut().enumerate() {
+            failure.row.record = if number < MAX_COPIES_OF_EVENT { &whole } else { &user }.clone();
         }
     }
 

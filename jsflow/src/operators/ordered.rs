@@ -50,12 +50,19 @@ impl<T: AsRef<Order>> Ordered<T> {
         }
     }
 
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Few(items) => items.len(),
+            Self::Many(items) => items.len(),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.iter().next().is_none()
     }
 
     #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
         match self {
             Self::Few(items) => either::Left(items.iter()),
             Self::Many(items) => either::Right(items.values()),

@@ -5,7 +5,7 @@ use std::io;
 use super::Failure;
 use crate::cost::Meter;
 use crate::fault::Fault;
-use crate::host::Services;
+use crate::host::{ScriptFailure, Services};
 use crate::plan::SiteId;
 use crate::row::Row;
 use crate::value::Value;
@@ -20,18 +20,17 @@ pub(crate) fn call_script(
     services: Services,
     meter: &mut Meter,
 ) -> io::Result<Vec<Result<Row, Failure>>> {
-    let answers = services.threads.map(rows.chunks(ROWS_PER_CALL).collect(), |rows, _| {
-        services
-            .scripts
-            .call(source, &Vec::from_iter(rows.iter().map(|row| row.record.to_string())))
+    let records = services.threads.map(rows.chunks(ROWS_PER_CALL).collect(), |rows, _| {
+        roost_memory::check()?;
+        let given = Vec::from_iter(rows.iter().map(|row| row.record.to_string()));
+        // The sandbox's memory outlives the task, and has limits of its own.
+        roost_memory::unmetered(|pause| {
+            let answers = services.scripts.call(source, &given)?;
+            Ok(pause.resume(|| Vec::from_iter(answers.iter().map(record_in))))
+        })
     });
-    let answers = answers.into_iter().collect::<io::Result<Vec<_>>>()?.into_iter().flatten();
-    let results = rows.iter().zip(answers).map(|(row, answer)| {
-        let record =
-            answer.map_err(|it| Fault::with_detail(it.cause, it.detail)).and_then(|json| {
-                let record = serde_json::from_str::<Value>(&json);
-                record.map_err(|_| Fault::new("the result nests too deeply"))?.within_limits()
-            });
+    let records = records.into_iter().collect::<io::Result<Vec<_>>>()?.into_iter().flatten();
+    let results = rows.iter().zip(records).map(|(row, record)| {
         meter.take();
         record.iter().filter(|record| !record.is_null()).for_each(|record| meter.give(record));
         record.map(|record| row.holding(record)).map_err(|fault| Failure {
@@ -41,4 +40,10 @@ pub(crate) fn call_script(
         })
     });
     Ok(results.collect())
+}
+
+fn record_in(answer: &Result<String, ScriptFailure>) -> Result<Value, Fault> {
+    let json = answer.as_ref().map_err(|it| Fault::with_detail(&it.cause, it.detail.clone()))?;
+    let record = serde_json::from_str::<Value>(json);
+    record.map_err(|_| Fault::new("the result nests too deeply"))?.within_limits()
 }

@@ -1,15 +1,15 @@
 //! The record-wise operators, fused: a record goes through all of them before the next starts.
 
-use super::Work;
-use crate::eval::Frame;
+use roost_memory::must_stop;
+
+use super::expansion::Expansion;
+use super::{Failure, Work};
+use crate::eval::{Frame, truth_of};
 use crate::fault::Fault;
 use crate::host::Entry;
 use crate::plan::{Action, Input, Step};
 use crate::row::{Derived, Row, SortValue};
 use crate::value::Value;
-
-/// Each `expand` in a row multiplies those before it.
-const MAX_EXPANSION: usize = 1_000_000;
 
 /// Decodes the fields that the task reads.
 #[inline]
@@ -30,69 +30,88 @@ pub(crate) fn through_steps(
     work: &mut Work,
     emit: &mut impl FnMut(Row, &mut Work),
 ) {
-    within_share(steps, row, MAX_EXPANSION, work, emit);
+    let mut expansion = Expansion::default();
+    let Some((row, rest)) = up_to_expand(steps, row, &mut expansion, work) else { return };
+    let Some(first) = rest.first() else { return emit(row, work) };
+    // Its rows are held back, as a record that passes a limit gives none.
+    let (mut rows, earlier_failures) = (Vec::new(), work.failures.len());
+    expand(rest, &row, &mut expansion, work, &mut rows);
+    if expansion.is_past_a_limit() {
+        work.failures.truncate(earlier_failures);
+        work.failures.push(Failure { site: first.site, fault: expansion.fault(), row });
+    } else {
+        rows.into_iter().for_each(|row| emit(row, work));
+    }
 }
 
-/// `share` is how many rows this one may still become.
-fn within_share(
-    steps: &[Step],
+/// With the steps that are left. `None` if the row is dropped or fails.
+#[inline]
+fn up_to_expand<'s>(
+    steps: &'s [Step],
     mut row: Row,
-    share: usize,
+    expansion: &mut Expansion,
     work: &mut Work,
-    emit: &mut impl FnMut(Row, &mut Work),
-) {
+) -> Option<(Row, &'s [Step])> {
     for (index, step) in steps.iter().enumerate() {
-        let site = step.site;
+        let (site, frame) = (step.site, &Frame::of(&row.record));
         work.meters[site].take();
         match &step.action {
             Action::Filter(condition) => {
-                let holds = condition.holds(&Frame::of(&row.record));
-                if work.unless_failed(site, &row, holds) != Some(true) {
-                    return;
-                }
+                let truth = expansion.evaluate(condition, frame).and_then(|it| truth_of(&it));
+                work.unless_failed(site, &row, truth)?.filter(|holds| *holds)?;
             }
             Action::Transform(formula) => {
-                let record = formula.of(&row.record).and_then(Value::within_limits);
-                let Some(record) = work.unless_failed(site, &row, record) else { return };
-                row.record = record;
+                row.record = work.unless_failed(site, &row, expansion.make(formula, frame))?;
             }
             Action::Sort(keys) => {
                 let values = keys.iter().map(|&(ref key, is_descending)| {
-                    Ok(SortValue { value: key.of(&row.record)?.within_limits()?, is_descending })
+                    Ok(SortValue { value: expansion.make(key, frame)?, is_descending })
                 });
-                let Some(values) = work.unless_failed(site, &row, values.collect()) else { return };
+                let values = work.unless_failed(site, &row, values.collect())?;
                 row.order = Derived::Sorted(values, row.order).into();
             }
-            Action::Expand(list, into) => {
-                let items = list.of(&row.record).and_then(|list| match list.within_limits()? {
-                    Value::Array(items) if items.len() > share => Err(Fault::new(format!(
-                        "one record would become over {MAX_EXPANSION} rows"
-                    ))),
-                    Value::Array(items) => Ok(items),
-                    Value::Null => Ok([].into()),
-                    other => Err(Fault::wrong_type("`expand` needs an array", &other)),
-                });
-                let Some(items) = work.unless_failed(site, &row, items) else { return };
-                for (place, item) in items.iter().enumerate() {
-                    let order = Derived::Item(row.order.clone(), place).into();
-                    let mut own = Row { order, latest: row.latest, record: item.clone() };
-                    if let Some(into) = into {
-                        let record = into.value(&Frame::of_pair(&row.record, item));
-                        match work.unless_failed(site, &own, record.and_then(Value::within_limits))
-                        {
-                            Some(record) => own.record = record,
-                            None => continue,
-                        }
-                    }
-                    work.meters[site].give(&own.record);
-                    within_share(&steps[index + 1..], own, share / items.len(), work, emit);
-                }
-                return;
-            }
+            Action::Expand(..) => return Some((row, &steps[index..])),
         }
         work.meters[site].give(&row.record);
     }
-    emit(row, work);
+    Some((row, &[]))
+}
+
+/// `steps` start with an `expand`, or are none.
+fn expand(
+    steps: &[Step],
+    row: &Row,
+    expansion: &mut Expansion,
+    work: &mut Work,
+    rows: &mut Vec<Row>,
+) {
+    let [Step { action: Action::Expand(list, into), site }, rest @ ..] = steps else {
+        expansion.add_result(&row.record);
+        return rows.push(row.clone());
+    };
+    let items = expansion.make(list, &Frame::of(&row.record)).and_then(|list| match list {
+        Value::Array(items) => Ok(items),
+        Value::Null => Ok([].into()),
+        other => Err(Fault::wrong_type("`expand` needs an array", &other)),
+    });
+    let Some(items) = work.unless_failed(*site, row, items) else { return };
+    expansion.add_items(items.len());
+    for (place, item) in items.iter().enumerate() {
+        if expansion.is_past_a_limit() || must_stop() {
+            return;
+        }
+        let order = Derived::Item(row.order.clone(), place).into();
+        let mut own = Row { order, latest: row.latest, record: item.clone() };
+        if let Some(into) = into {
+            let record = expansion.make(into, &Frame::of_pair(&row.record, item));
+            let Some(record) = work.unless_failed(*site, &own, record) else { continue };
+            own.record = record;
+        }
+        work.meters[*site].give(&own.record);
+        if let Some((own, rest)) = up_to_expand(rest, own, expansion, work) {
+            expand(rest, &own, expansion, work, rows);
+        }
+    }
 }
 
 pub(crate) fn all_through_steps(steps: &[Step], rows: Vec<Row>, work: &mut Work) -> Vec<Row> {
@@ -100,7 +119,7 @@ pub(crate) fn all_through_steps(steps: &[Step], rows: Vec<Row>, work: &mut Work)
         return rows;
     }
     let mut given = Vec::with_capacity(rows.len());
-    for row in rows {
+    for row in rows.into_iter().take_while(|_| !must_stop()) {
         through_steps(steps, row, work, &mut |row, _| given.push(row));
     }
     given

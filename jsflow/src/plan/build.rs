@@ -64,6 +64,9 @@ impl Task {
             let site = task.site(sink.keyword(), span, &[])?;
             task.outputs.push(Outlet { flow, sink, site });
         }
+        if task.needs_one_node().is_none() {
+            task.outputs.iter_mut().for_each(|output| output.flow.note_per_user());
+        }
         task.check_windows_against_sinks().map(|()| task)
     }
 

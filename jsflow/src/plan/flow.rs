@@ -45,6 +45,19 @@ impl Flow {
         self.steps.iter().any(|step| matches!(step.action, Action::Sort(_)))
     }
 
+    pub(super) fn note_per_user(&mut self) {
+        match &mut self.source {
+            Source::Input(_) => {}
+            Source::Join(sides, joining) => {
+                joining.is_per_user = true;
+                sides.iter_mut().for_each(Self::note_per_user);
+            }
+            Source::Group(flow, _) | Source::Top(flow, _) | Source::Udf(flow, _) => {
+                flow.note_per_user()
+            }
+        }
+    }
+
     /// The flows that its source reads.
     pub fn feeders(&self) -> &[Flow] {
         match &self.source {

@@ -16,6 +16,8 @@ pub(crate) struct Joining {
     pub row: Formula,
     /// As stream, it gives up when it would hold more.
     pub most_rows: usize,
+    /// Its task keeps users apart, so a key is one user's, and may be left out if it is crowded.
+    pub is_per_user: bool,
 }
 
 impl Joining {
@@ -63,7 +65,7 @@ impl Joining {
         }
         let preserves = [syntax.left.is_preserved, syntax.right.is_preserved];
         let row = record_wise(bound(&syntax.into, ExprKind::Other))?;
-        Ok(Self { keys, conditions, preserves, row, most_rows })
+        Ok(Self { keys, conditions, preserves, row, most_rows, is_per_user: false })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use roost_memory::must_stop;
 
 use super::panes::KeyedPartial;
 use super::tallies::Tallies;
@@ -120,7 +121,7 @@ impl Groups {
             members(rows.removed, panes.removed, undone).into_iter().map(|it| (it, false));
         let added = members(rows.added, panes.added, done).into_iter().map(|it| (it, true));
         let (mut result, mut touched) = (Changes::default(), Vec::new());
-        for ((key, member), is_added) in removed.chain(added) {
+        for ((key, member), is_added) in removed.chain(added).take_while(|_| !must_stop()) {
             let group = self.groups.entry(key.clone()).or_default();
             if !std::mem::replace(&mut group.is_touched, true) {
                 let kept = group.kept_row.take().map(|row| *row);
@@ -135,7 +136,7 @@ impl Groups {
                 group.remove(grouping, member.as_ref());
             }
         }
-        for key in touched {
+        for key in touched.into_iter().take_while(|_| !must_stop()) {
             match self.groups.get_mut(&key).filter(|group| !group.members.is_empty()) {
                 Some(group) => {
                     group.is_touched = false;

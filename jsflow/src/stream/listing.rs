@@ -9,7 +9,7 @@ use std::io;
 use super::node::Node;
 use super::{Held, Pass, Source as InputSource};
 use crate::host::Threads;
-use crate::operators::{Index, RowSink, Work};
+use crate::operators::{Census, Index, RowSink, Work};
 use crate::plan::{Flow, Source, Task, Window};
 use crate::row::{Order, Row};
 
@@ -80,8 +80,14 @@ impl Listing {
                 }
             }
             (Self::Probe { left, index, .. }, Source::Join(sides, joining)) => {
+                let crowded = Census::of(index, joining, flow.site).map(|mut census| {
+                    let count = &mut |rows: &[Row], work: &mut Work| census.count(rows, work);
+                    left.list(&sides[0], sources, threads, &mut work.fork(), count);
+                    census.finish(work)
+                });
+                let crowded = crowded.unwrap_or_default();
                 left.list(&sides[0], sources, threads, work, &mut |rows, work| {
-                    index.probe((flow, joining), rows, threads, work, sink);
+                    index.probe((flow, joining), rows, &crowded, threads, work, sink);
                 });
             }
             (Self::Kept(_, rows), _) => {

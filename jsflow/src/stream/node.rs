@@ -42,6 +42,8 @@ impl Node {
         for ((node, flow), changes) in self.feeders.iter_mut().zip(flow.feeders()).zip(&mut fed) {
             *changes = node.changes(flow, pass)?;
         }
+        // The changes may be partial, which no operator could take.
+        roost_memory::check()?;
         let (site, [first, second]) = (flow.site, fed);
         let changes = match (&mut self.state, &flow.source) {
             (State::Input(input), _) => {
@@ -83,10 +85,10 @@ impl Node {
             }
             _ => unreachable!("a node is made from its flow"),
         };
-        Ok(Changes {
-            removed: all_through_steps(&flow.steps, changes.removed, pass.undone),
-            added: all_through_steps(&flow.steps, changes.added, pass.done),
-        })
+        let removed = all_through_steps(&flow.steps, changes.removed, pass.undone);
+        let added = all_through_steps(&flow.steps, changes.added, pass.done);
+        roost_memory::check()?;
+        Ok(Changes { removed, added })
     }
 }
 

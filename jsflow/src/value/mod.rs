@@ -158,8 +158,14 @@ impl Value {
     /// Stops a run of operators from doubling a record without end.
     #[inline]
     pub(crate) fn within_limits(self) -> Result<Self, Fault> {
+        self.checked_size().0.map(|()| self)
+    }
+
+    /// Whether it is within the limits, and the bytes that were counted to find out.
+    #[inline]
+    pub(crate) fn checked_size(&self) -> (Result<(), Fault>, usize) {
         let mut bytes_left = MAX_VALUE_BYTES;
-        self.spend(&mut bytes_left, MAX_JSON_DEPTH).map(|()| self)
+        (self.spend(&mut bytes_left, MAX_JSON_DEPTH), MAX_VALUE_BYTES - bytes_left)
     }
 
     /// Spends at most the length of the value's JSON.

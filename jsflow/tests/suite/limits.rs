@@ -173,6 +173,41 @@ fn one_record_takes_bounded_time_and_memory() {
     check(
         "",
         &format!("transform {{$.a}} -> {}top 1", "expand i = $.a into $ -> ".repeat(50)),
-        "over 1000000 rows",
+        "over 100000 rows",
     );
+}
+
+#[test]
+fn a_record_past_a_limit_of_expand_gives_no_row_and_one_failure() {
+    let operators = "expand a = $.a into {$.b} -> expand $.b -> transform 1 / $ -> tostream";
+    let mut live = Live::new("1 s", operators);
+    live.push(0, json!({"a": vec![0; 400], "b": Vec::from_iter(0..250)}));
+    live.push(1, json!({"a": [0], "b": [1]}));
+    let fired = live.advance(5000);
+    let mut outputs = Vec::from_iter(fired.split("; "));
+    outputs.sort_unstable();
+    assert_eq!(
+        outputs,
+        ["1 at 1000", "expand at line 1: one record would become over 100000 rows"]
+    );
+}
+
+#[test]
+fn a_crowded_key_gives_no_pairs_until_its_rows_have_left() {
+    let operators = "join b in window('in', range 2 s, 1 s) where b.user == $.user into {$.user}
+        -> group by $.user into {$.user, pairs: count($)} -> tostream";
+    let mut live = Live::new("2 s, 1 s", operators);
+    let mut second = |start: i64, events: usize| {
+        (0..events).for_each(|_| assert_eq!(live.push(start, json!({"user": "eve"})), ""));
+        live.push(start, json!({"user": "ann"}));
+        let fired = live.advance(start + 1000);
+        let mut outputs = Vec::from_iter(fired.split("; ").map(str::to_owned));
+        outputs.sort_unstable();
+        outputs
+    };
+    let row = |user, pairs, end| format!(r#"{{"user":"{user}","pairs":{pairs}}} at {end}"#);
+    let crowded = "join at line 1: one user's records would make over 100000 pairs for one key";
+    assert_eq!(second(0, 316), [row("ann", 1, 1000), row("eve", 316 * 316, 1000)]);
+    assert_eq!(second(1000, 1), [crowded.into(), row("ann", 4, 2000)]);
+    assert_eq!(second(2000, 2), [row("ann", 4, 3000), row("eve", 9, 3000)]);
 }

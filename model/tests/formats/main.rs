@@ -42,7 +42,7 @@ fn bytes_that_end_early_or_late_are_damaged() {
 #[test]
 fn a_call_of_any_size_decodes() {
     for size in (10..=22).flat_map(|power| [(1 << power) - 12, (1 << power) - 11]) {
-        let call = Call::Forward { commands: vec![Command(vec![b'x'; size])] };
+        let call = Call::Forward { commands: vec![Command(vec![b'x'; size])], room: 0 };
         assert!(Call::decode(&call.encode()) == Ok(call), "{size}");
     }
 }

@@ -223,8 +223,8 @@ fn sent() -> Vec<Sample> {
     vec![
         sample!(
             Call,
-            Call::Forward { commands: vec![Command(b"mn\r\n".into())] },
-            "01 00000000 #1 #4 'mn 0d0a"
+            Call::Forward { commands: vec![Command(b"mn\r\n".into())], room: 9 },
+            "01 00000000 #1 #4 'mn 0d0a 00000009"
         ),
         sample!(Call, Call::Sync { since: Some(2) }, "01 00000001 01 #2"),
         sample!(
@@ -239,25 +239,19 @@ fn sent() -> Vec<Sample> {
         sample!(Call, Call::Import { keys: keys() }, format!("01 00000003 {KEYS}")),
         sample!(Call, Call::ReadUser { user: ann() }, "01 00000004 #3 'ann"),
         sample!(Call, Call::Tasks(submit), "01 00000005 00000000 01 #1 'T #1 #1 'f #2 'x;"),
-        sample!(
-            Call,
-            Call::Tasks(TaskCall::Remove { name: "T".into() }),
-            "01 00000005 00000001 #1 'T"
-        ),
-        sample!(Call, Call::Tasks(TaskCall::Report), "01 00000005 00000002"),
-        sample!(Call, Call::Tasks(TaskCall::Topics), "01 00000005 00000003"),
+        sample!(Call, Call::Tasks(TaskCall::Report), "01 00000005 00000001"),
+        sample!(Call, Call::Tasks(TaskCall::Topics), "01 00000005 00000002"),
         sample!(
             Call,
             Call::Tasks(TaskCall::CheckForFlink { files: Vec::new() }),
-            "01 00000005 00000004 #0"
+            "01 00000005 00000003 #0"
         ),
-        sample!(Call, Call::Bidder(BidderCall::Submit(None)), "01 00000006 00000000 00"),
         sample!(
             Call,
-            Call::Bidder(BidderCall::Pause { campaign: "a".into(), is_paused: true }),
-            "01 00000006 00000001 #1 'a 01"
+            Call::Bidder(BidderCall::IsPausedInText { campaign: "a".into() }),
+            "01 00000006 00000000 #1 'a"
         ),
-        sample!(Call, Call::Bidder(BidderCall::Count), "01 00000006 00000004"),
+        sample!(Call, Call::Bidder(BidderCall::Count), "01 00000006 00000003"),
         sample!(
             Call,
             Call::Explain(Question {

@@ -6,28 +6,27 @@ use std::time::Duration;
 
 use roost_backend::{BackendError, Trouble};
 use roost_bidder::Campaigns;
-use roost_model::campaigns::{Book, Submitted};
-use roost_net::give_way_to_serving;
+use roost_model::campaigns::{Book, InForce, Submitted};
+use roost_net::in_background;
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::{Bidding, CampaignFile};
 
 /// A pause must be in force within a second, also when it is an edit of the file.
 const LOOK_EVERY: Duration = Duration::from_millis(150);
-const MAX_LISTED_FAULTS: usize = 100;
+const MAX_WARNINGS: usize = 100;
 
 /// Nothing is parsed under its lock, as a pause must not wait for that.
 pub(super) struct Sources {
-    pub file: CampaignFile,
+    file: CampaignFile,
     /// `None` until it has been read.
     book: Option<Book>,
     /// The last submitted text that was parsed. It trails the book's for as long as that takes.
-    pub parsed: Option<(Submitted, Arc<Campaigns>)>,
+    parsed: Option<(Submitted, Arc<Campaigns>)>,
     /// Why the last change was not taken.
-    pub error: Option<String>,
+    error: Option<String>,
 }
 
 impl Sources {
@@ -35,7 +34,7 @@ impl Sources {
         Self { file, book: None, parsed: None, error: None }
     }
 
-    pub fn in_force(&self) -> &Arc<Campaigns> {
+    fn in_force(&self) -> &Arc<Campaigns> {
         self.parsed.as_ref().map_or(&self.file.campaigns, |(_, campaigns)| campaigns)
     }
 
@@ -99,7 +98,27 @@ impl Bidding {
         }
     }
 
-    pub(super) async fn refresh(self: &Arc<Self>) -> Result<(), BackendError> {
+    pub(super) async fn catch_up(self: &Arc<Self>) -> Result<InForce, BackendError> {
+        self.refresh().await?;
+        self.parse_submitted().await;
+        self.renew_all().await;
+        let campaigns = self.bidder.campaigns();
+        Ok(InForce { campaigns: campaigns.len(), warnings: self.warnings(&campaigns) })
+    }
+
+    pub(super) async fn is_paused_in_text(
+        self: &Arc<Self>,
+        id: &str,
+    ) -> Result<Option<bool>, BackendError> {
+        self.refresh().await?;
+        // It may be in a text that is still being parsed.
+        if self.bidder.campaigns().is_paused(id).is_none() {
+            self.parse_submitted().await;
+        }
+        Ok(self.bidder.campaigns().is_paused(id))
+    }
+
+    async fn refresh(self: &Arc<Self>) -> Result<(), BackendError> {
         // Asked before the lock is taken, so that a backend that is away does not hold up the file.
         let version = self.book_backend.campaigns().book_version().await?;
         let sources = &mut *self.sources.lock().await;
@@ -113,14 +132,16 @@ impl Bidding {
     }
 
     /// Its pauses count at once, also for the campaigns that it is about to replace.
-    pub(super) fn adopt(&self, sources: &mut Sources, book: Book) {
-        sources.parsed.take_if(|_| book.submitted.is_none());
+    fn adopt(&self, sources: &mut Sources, book: Book) {
+        if sources.parsed.take_if(|_| book.submitted.is_none()).is_some() {
+            sources.error = None;
+        }
         sources.book = Some(book);
         self.apply(sources);
     }
 
     /// Returns once the book's text is in force, or a newer one's has come.
-    pub(super) async fn parse_submitted(&self) {
+    async fn parse_submitted(&self) {
         let _turn = self.parsing.lock().await;
         let unparsed = {
             let sources = self.sources.lock().await;
@@ -154,9 +175,9 @@ impl Bidding {
         });
     }
 
-    pub(super) fn warnings(&self, campaigns: &Campaigns) -> Vec<String> {
+    fn warnings(&self, campaigns: &Campaigns) -> Vec<String> {
         let mut warnings = campaigns.warnings(&self.bidder.known_features());
-        warnings.truncate(MAX_LISTED_FAULTS);
+        warnings.truncate(MAX_WARNINGS);
         warnings
     }
 
@@ -170,25 +191,13 @@ impl Bidding {
     }
 }
 
-pub(super) async fn parse(Submitted { file, text }: Submitted) -> Result<Arc<Campaigns>, String> {
-    aside(move || {
-        Campaigns::parse(&file, &text).map(Arc::new).map_err(|mut error| {
-            error.faults.truncate(MAX_LISTED_FAULTS);
-            error.to_string()
-        })
-    })
-    .await
+async fn parse(Submitted { file, text }: Submitted) -> Result<Arc<Campaigns>, String> {
+    let parsing = move || Campaigns::parse(&file, &text).map_err(|error| error.abridged());
+    aside(parsing).await.map(Arc::new)
 }
 
-/// On a thread that gives way to bids, as ten thousand campaigns take a while to read.
 async fn aside<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
-    let (done, result) = oneshot::channel();
-    let reader = std::thread::Builder::new().name("campaigns".into()).spawn(|| {
-        give_way_to_serving();
-        done.send(work()).is_ok()
-    });
-    reader.map_err(|error| format!("cannot start a thread: {error}"))?;
-    result.await.map_err(|error| error.to_string())?
+    in_background("campaigns", work).await.map_err(|error| error.to_string())?
 }

@@ -1,7 +1,6 @@
 //! Ties the bidder to the backend, on a thread of its own: campaigns, allowances and spend.
 
 mod campaigns;
-mod edits;
 mod file;
 mod money;
 mod outcomes;
@@ -39,7 +38,7 @@ pub(crate) struct Bidding {
     book_backend: Arc<dyn Backend>,
     ledger_backend: Arc<dyn Backend>,
     runtime: Handle,
-    /// One edit or refresh at a time, so that an older book never replaces a newer.
+    /// One refresh at a time, so that an older book never replaces a newer.
     sources: Mutex<Sources>,
     parsing: Mutex<()>,
     renewing: Mutex<()>,
@@ -115,11 +114,10 @@ impl Bidding {
         let bidding = self.clone();
         let answered = self.runtime.spawn(async move {
             let reply = match call {
-                BidderCall::Submit(submitted) => bidding.submit(submitted).await?,
-                BidderCall::Pause { campaign, is_paused } => {
-                    bidding.pause(campaign, is_paused).await?
+                BidderCall::IsPausedInText { campaign } => {
+                    json!(bidding.is_paused_in_text(&campaign).await?)
                 }
-                BidderCall::Refresh => bidding.catch_up().await?,
+                BidderCall::Refresh => json!(bidding.catch_up().await?),
                 BidderCall::List => bidding.list().await,
                 BidderCall::Count => bidding.counts(),
                 BidderCall::Settle { path, query } => {

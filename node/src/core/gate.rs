@@ -10,14 +10,24 @@ use roost_net::Failure;
 use tokio::time::timeout;
 
 use super::slots::NotAdmitted;
-use super::{Core, Sabotage};
+use super::{Core, Sabotage, Siblings};
 
 const BULK_BACKLOG_BYTES: usize = 512 << 10;
 const MAX_BULK_PAUSE: Duration = Duration::from_millis(500);
 
 /// The moment before some writes were made, from which a loss among them can be told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Since(pub(crate) u64);
+pub struct Since {
+    pub(crate) losses: u64,
+    /// `None` for a moment of another process's choosing.
+    stall_changes: Option<u64>,
+}
+
+impl Since {
+    pub(crate) fn of_losses(losses: u64) -> Self {
+        Self { losses, stall_changes: None }
+    }
+}
 
 /// A request in flight. Its slot is not released while it lives, up to a limit.
 pub struct Ticket {
@@ -108,7 +118,27 @@ impl Core {
 
     #[inline]
     pub fn since(&self) -> Since {
-        Since(self.options.siblings.losses.load(Ordering::SeqCst))
+        let Siblings { losses, stall_changes, .. } = &*self.options.siblings;
+        let stall_changes = Some(stall_changes.load(Ordering::SeqCst));
+        Since { losses: losses.load(Ordering::SeqCst), stall_changes }
+    }
+
+    /// The count changes on both sides of the store's flag, so no moment falls between the two.
+    pub(super) fn set_stalled(&self, is_stalled: bool) {
+        if self.store.is_stalled() != is_stalled {
+            let _alone = self.options.siblings.changing_stall.lock();
+            self.options.siblings.stall_changes.fetch_add(1, Ordering::SeqCst);
+            self.store.set_stalled(is_stalled);
+            self.options.siblings.stall_changes.fetch_add(1, Ordering::SeqCst);
+        }
+    }
+
+    /// If so, no client has written here in that time, or read what is unshipped.
+    pub(super) fn has_been_stalled(&self, since: Since) -> bool {
+        let is_settled = |changes: u64| changes.is_multiple_of(2);
+        self.store.is_stalled()
+            && since.stall_changes.is_some_and(is_settled)
+            && since.stall_changes == self.since().stall_changes
     }
 
     pub(super) fn note_lost_writes(&self) {
@@ -135,7 +165,7 @@ impl Core {
 
     /// As [`sync`](Self::sync), unless the durability is local.
     pub async fn pass(&self, since: Since) -> Result<(), Failure> {
-        match self.waits_at_gate() {
+        match self.waits_at_gate() && !self.has_been_stalled(since) {
             true => self.sync(since).await,
             false => self.check_no_loss(since),
         }
@@ -161,7 +191,7 @@ impl Core {
     }
 
     pub(super) fn check_no_loss(&self, since: Since) -> Result<(), Failure> {
-        match self.since() == since {
+        match self.since().losses == since.losses {
             true => Ok(()),
             false => Err(unconfirmed("a write was refused, or lost with its slot")),
         }

@@ -28,6 +28,8 @@ struct Renewer {
     backend: Arc<dyn Backend>,
     beat: u64,
     must_join: bool,
+    /// When the first of an unbroken run of renewals found the roster frozen.
+    frozen_since: Option<Duration>,
 }
 
 impl Core {
@@ -67,7 +69,8 @@ impl Core {
 
     /// Runs until the node has left. It belongs on a thread that nothing can starve.
     pub async fn keep_lease(&self) {
-        let mut renewer = Renewer { backend: self.backend.lane(), beat: 0, must_join: true };
+        let mut renewer =
+            Renewer { backend: self.backend.lane(), beat: 0, must_join: true, frozen_since: None };
         let mut trouble = Trouble::new("renew the lease");
         loop {
             let renewed = timeout(self.lease_time() / 2, self.renew(&mut renewer)).await;
@@ -77,7 +80,7 @@ impl Core {
                 Err(BackendError::Unavailable("the renewal timed out".into()))
             });
             match trouble.note(renewed) {
-                Some(Standing::Live) => {
+                Some(Standing::Live | Standing::Frozen) => {
                     let pause = self.lease_time() / RENEWALS_PER_LEASE;
                     let _ = timeout(pause, self.lease.report_now.notified()).await;
                 }
@@ -93,6 +96,7 @@ impl Core {
     }
 
     async fn renew(&self, renewer: &mut Renewer) -> Result<Standing> {
+        let frozen_since = renewer.frozen_since.take();
         if renewer.must_join {
             // The roster may have forgotten us because we were revoked. The table knows.
             self.refresh_table(&*renewer.backend).await?;
@@ -105,8 +109,18 @@ impl Core {
             true => roster.join(&report).await?,
             false => roster.renew(&report).await?,
         };
-        if standing != Standing::Live {
-            return Ok(standing);
+        match standing {
+            Standing::Live => {}
+            Standing::Frozen => {
+                let since =
+                    *renewer.frozen_since.insert(frozen_since.unwrap_or(self.clock.elapsed()));
+                // After half a lease the leader has seen the freeze, or has not looked, and either
+                // way counts afresh once it ends. A lapsed lease may have a revocation under way.
+                if sent_at < since + self.lease_time() / 2 || !self.has_lease() {
+                    return Ok(standing);
+                }
+            }
+            _ => return Ok(standing),
         }
         renewer.must_join = false;
         if !self.has_lease() {

@@ -51,7 +51,13 @@ impl Core {
         let deadline = since + self.settings.timeouts.hold;
         match blocked {
             Blocked::NotHeld(_) => Err(self.not_serving()),
-            Blocked::NotLoaded(place) => self.load_by(deadline, place).await,
+            Blocked::NotLoaded(place) => {
+                // Else loads could outrun the eviction that makes room for them.
+                while self.store.is_overfull() && since.elapsed() < MAX_WAIT_FOR_MEMORY {
+                    sleep(LOOK_FOR_ROOM_EVERY).await;
+                }
+                self.load_by(deadline, place).await
+            }
             Blocked::Full(shortage) => {
                 let (deadline, message) = match shortage {
                     Shortage::Unshipped => (deadline, "too many writes wait for the backend"),
@@ -60,6 +66,8 @@ impl Core {
                         (deadline, "out of memory")
                     }
                     Shortage::Memory => (since + MAX_WAIT_FOR_MEMORY, "out of memory"),
+                    Shortage::Backend => (since, "the backend is full"),
+                    Shortage::Stalled => (since, "the backend takes no writes"),
                 };
                 // A healthy backend only slows a fast writer down.
                 if self.shipping_fails() || Instant::now() >= deadline {

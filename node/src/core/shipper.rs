@@ -1,10 +1,10 @@
 //! Sends dirty keys to the queue, a generation at a time: at once if a gate waits, else lazily.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use roost_backend::{Backend, Batch, PAGE_BYTES, Receipt, Result, Trouble};
+use roost_backend::{Backend, BackendError, Batch, PAGE_BYTES, Receipt, Result, Trouble};
 use roost_model::{Area, Entry, Epoch, Session};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -30,6 +30,7 @@ pub struct Shipping {
     /// This node's share of its process's losses.
     pub losses: AtomicU64,
     pub is_failing: AtomicBool,
+    full_shards: AtomicUsize,
     /// The queue forgets a node that has left, which a probe would take for lost data.
     pub has_left: AtomicBool,
     /// Set while the shipper sleeps with nothing to ship.
@@ -48,6 +49,7 @@ impl Shipping {
 struct Stream {
     batch: Batch,
     last_sent: Duration,
+    is_full: bool,
     trouble: Trouble,
 }
 
@@ -65,12 +67,17 @@ impl Core {
         self.shipping.is_failing.load(Ordering::Relaxed)
     }
 
+    pub fn is_backend_full(&self) -> bool {
+        self.shipping.full_shards.load(Ordering::Relaxed) > 0
+    }
+
     /// Runs for ever.
     pub async fn ship(&self) {
         let backend = self.backend.lane();
         let new_stream = |shard| Stream {
             batch: Batch { session: Session(0), shard, number: 0, entries: Vec::new() },
             last_sent: self.clock.elapsed(),
+            is_full: false,
             trouble: Trouble::new("ship writes to the queue"),
         };
         let mut streams: Vec<Stream> = (0..self.layout().queue_shards).map(new_stream).collect();
@@ -100,6 +107,7 @@ impl Core {
             }
             self.store.finish(generation);
             self.shipping.is_failing.store(false, Ordering::Relaxed);
+            self.set_stalled(false);
             self.shipping.advanced.notify_waiters();
         }
     }
@@ -125,8 +133,14 @@ impl Core {
             if stream.batch.session != session {
                 (stream.batch.session, stream.batch.number) = (session, 1);
             }
-            match stream.trouble.note(self.try_batch(backend, &mut stream.batch).await) {
-                Some(Receipt::Taken { fenced }) => {
+            let receipt = self.try_batch(backend, &mut stream.batch).await;
+            // Any other failure may be over in a moment, so writes are still taken then.
+            if matches!(receipt, Err(BackendError::Frozen(_))) && self.is_queued() {
+                self.set_stalled(true);
+            }
+            match stream.trouble.note(receipt) {
+                Some(Receipt::Taken { fenced, is_full }) => {
+                    self.note_room(stream, is_full);
                     fenced.into_iter().for_each(|claim| self.lose(claim));
                     break;
                 }
@@ -139,6 +153,21 @@ impl Core {
         }
         stream.batch.entries.clear();
         stream.last_sent = self.clock.elapsed();
+    }
+
+    fn note_room(&self, stream: &mut Stream, is_full: bool) {
+        if std::mem::replace(&mut stream.is_full, is_full) == is_full {
+            return;
+        }
+        let shard = stream.batch.shard;
+        self.store.set_backend_full(shard, is_full);
+        if is_full {
+            self.shipping.full_shards.fetch_add(1, Ordering::Relaxed);
+            tracing::warn!(shard, "the backend is full; writes are refused, but for deletes");
+        } else {
+            self.shipping.full_shards.fetch_sub(1, Ordering::Relaxed);
+            tracing::info!(shard, "the backend has room again");
+        }
     }
 
     async fn try_batch(&self, backend: &dyn Backend, batch: &mut Batch) -> Result<Receipt> {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 use roost_model::Place;
 use roost_net::Failure;
 
@@ -17,6 +18,9 @@ pub struct Siblings {
     cores: Box<[OnceLock<Arc<Core>>]>,
     /// Counts the times that any of them refused a silent write, or discarded writes unshipped.
     pub(super) losses: AtomicU64,
+    /// Is odd while the store of one of them begins or ends a stall.
+    pub(super) stall_changes: AtomicU64,
+    pub(super) changing_stall: Mutex<()>,
     pub(super) stale_requests: Arc<AtomicUsize>,
 }
 
@@ -49,14 +53,22 @@ impl Core {
     /// As [`pass`](Self::pass), for the writes of every node of the process.
     pub(crate) async fn pass_together(&self, since: Since) -> Result<(), Failure> {
         match self.waits_at_gate() {
-            true => self.sync_together(since).await,
+            true => self.sync_those(since, |core| !core.has_been_stalled(since)).await,
             false => self.check_no_loss(since),
         }
     }
 
     /// As [`sync`](Self::sync), for the writes of every node of the process.
     pub(crate) async fn sync_together(&self, since: Since) -> Result<(), Failure> {
-        let is_behind = |core: &&Self| core.store.shipped() < core.store.mark();
+        self.sync_those(since, |_| true).await
+    }
+
+    async fn sync_those(
+        &self,
+        since: Since,
+        counts: impl Fn(&Self) -> bool,
+    ) -> Result<(), Failure> {
+        let is_behind = |core: &&Self| core.store.shipped() < core.store.mark() && counts(core);
         let waits = Vec::from_iter(self.with_siblings().filter(is_behind).map(|it| it.sync(since)));
         if !waits.is_empty() {
             try_join_all(waits).await?;

@@ -5,24 +5,36 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, Request, Response, StatusCode, header};
 use roost_bidder::{Ask, Audience, Reason};
 use roost_model::campaigns::Question;
 use roost_model::{Place, UserHash, UserId, feature_key};
-use roost_net::{Body, Failure, empty_response, headers, no_bid, response};
+use roost_net::{Body, Failure, LARGE_BYTES, empty_response, headers, no_bid, response};
 use roost_store::Blocked;
 
 use super::caps::BidHolds;
 use super::{Front, user_in};
 
 impl Front {
-    pub(super) async fn bid(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
+    pub(super) async fn bid(
+        self: &Arc<Self>,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, Failure> {
         let (head, body) = request.into_parts();
         let json = self.read_body(body).await?;
         if self.in_flight.load(Ordering::Relaxed) >= self.core.settings.limits.requests {
             return Ok(no_bid("overload"));
         }
+        if json.len() <= LARGE_BYTES {
+            return self.hold_auction(&head, &json);
+        }
+        let front = self.clone();
+        self.core.aside(move |_, _| front.hold_auction(&head, &json)).await?
+    }
+
+    fn hold_auction(&self, head: &Parts, json: &[u8]) -> Result<Response<Body>, Failure> {
         let (started, now) = (Instant::now(), self.bidding.now());
         let now_ms = now.wall_ms;
         let user = user_in(&head.headers);
@@ -36,7 +48,7 @@ impl Front {
         let is_context_only = head.headers.contains_key(headers::CONTEXT_ONLY);
         let holds = BidHolds { core: &self.core, user: placed, now_ms, blocked: Cell::default() };
         let ask = Ask {
-            json: &json,
+            json,
             audience: audience_of(user.as_ref(), is_context_only, UserHash(home.unwrap_or(0))),
             feature: &|name| {
                 placed.and_then(|(user, place)| self.feature(user, place, name, now_ms))

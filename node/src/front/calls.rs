@@ -28,8 +28,8 @@ impl Front {
         let once_queued =
             || async { core.sync(since).await.map(|()| empty_response(StatusCode::NO_CONTENT)) };
         match Call::decode(&body).map_err(Failure::bad_request)? {
-            Call::Forward { commands } => {
-                encoded(self.sockets.run_forwarded(&commands).await?.encode())
+            Call::Forward { commands, room } => {
+                encoded(self.sockets.run_forwarded(&commands, room as usize).await?.encode())
             }
             Call::Publish { topic, events, is_capped } => {
                 // What Roost derives has been checked where it was made.
@@ -80,6 +80,10 @@ impl Front {
             Call::Sift(request) => encoded(self.flows.sift(&request).await?),
             Call::Pull(request) => encoded(self.flows.pull(request).await?),
             Call::Ping => Ok(empty_response(StatusCode::NO_CONTENT)),
+            Call::Ready => match core.obstacle() {
+                Some(obstacle) => Err(Failure::unavailable(obstacle)),
+                None => Ok(empty_response(StatusCode::NO_CONTENT)),
+            },
             Call::Bidder(call) => {
                 Ok(response("application/json", self.bidding.answer(call).await?))
             }
@@ -91,7 +95,7 @@ impl Front {
                 once_queued().await
             }
             Call::Sync { since: earlier } => {
-                core.sync_everything(earlier.map_or(since, Since)).await?;
+                core.sync_everything(earlier.map_or(since, Since::of_losses)).await?;
                 Ok(empty_response(StatusCode::NO_CONTENT))
             }
         }

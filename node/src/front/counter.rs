@@ -4,7 +4,7 @@ use hyper::header::{self, HeaderValue};
 use hyper::{Method, Response, StatusCode};
 use roost_model::UserId;
 use roost_net::{Body, Failure, response};
-use roost_store::Item;
+use roost_store::{Blocked, Item};
 
 use super::Front;
 
@@ -36,7 +36,11 @@ impl Front {
             let look =
                 |item: Option<Item<'_>>| (item.as_ref().is_some_and(is_due), number_in(item));
             match store.read(key.as_bytes(), Some(place), now_ms, look)? {
-                (true, _) => add(0),
+                // A read needs no room, so the renewal can wait.
+                (true, count) => add(0).or_else(|blocked| match blocked {
+                    Blocked::Full(_) => Ok(count),
+                    _ => Err(blocked),
+                }),
                 (false, count) => Ok(count),
             }
         });

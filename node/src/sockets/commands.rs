@@ -13,6 +13,9 @@ use roost_store::{Counter, Counters, Done, Lookahead};
 
 use super::Sockets;
 use super::outbox::{Kind, Outbox, Parcel, retrieval_failure};
+use super::room::Room;
+use super::settling::{Settled, Settling};
+use super::sweep::Watch;
 use crate::core::{Core, Since};
 
 const BULK_WRITES: usize = 32;
@@ -23,6 +26,7 @@ pub struct Client<'a> {
     counters: &'a Counters,
     pub lookahead: Lookahead,
     pub out: Vec<u8>,
+    pub room: Room<'a>,
     now_ms: u64,
     may_serve: bool,
     /// Taken before this batch ran.
@@ -39,13 +43,14 @@ pub struct Client<'a> {
 }
 
 impl<'a> Client<'a> {
-    pub fn new(sockets: &'a Arc<Sockets>) -> Self {
+    pub fn new(sockets: &'a Arc<Sockets>, watch: Option<&'a Watch>) -> Self {
         Self {
             sockets,
             core: &sockets.core,
             counters: sockets.counters(),
             lookahead: Lookahead::default(),
             out: Vec::new(),
+            room: Room::new(sockets.share, watch),
             now_ms: 0,
             may_serve: false,
             batch_since: sockets.core.since(),
@@ -91,9 +96,9 @@ impl<'a> Client<'a> {
         {
             return false;
         }
-        let executed =
-            self.core.store.execute(op, position, self.now_ms, self.counters, &mut self.out);
-        executed.map(|done| self.note(op, done)).is_ok()
+        let (store, room) = (&self.core.store, self.room.bytes());
+        let executed = store.execute(op, position, self.now_ms, self.counters, &mut self.out, room);
+        executed.ok().filter(|done| !done.needs_room).map(|done| self.note(op, done)).is_some()
     }
 
     #[inline]
@@ -128,13 +133,14 @@ impl<'a> Client<'a> {
         }
     }
 
-    /// Runs a command that has to wait, or puts it in the outbox.
+    /// Runs a command that has to wait, or puts it in the outbox. False if the outbox must be
+    /// settled first, and nothing was done.
     pub async fn run_slowly(
         &mut self,
         op: &KeyOp<'_>,
         kind: Kind,
         command: impl FnOnce() -> Vec<u8>,
-    ) {
+    ) -> bool {
         let core = self.core;
         let place = core.layout().place_of_key(op.key());
         // A request has read its node's copy. Its write must not overwrite another owner's.
@@ -145,6 +151,7 @@ impl<'a> Client<'a> {
         };
         let destination = match place.filter(|_| pinned.is_none()).filter(is_elsewhere) {
             Some(place) => Some(place),
+            None if place.is_some_and(|place| self.outbox.holds(place.slot)) => return false,
             None => match self.run_on(pinned.unwrap_or(core), op).await {
                 Ok(()) => None,
                 Err(failure)
@@ -152,33 +159,35 @@ impl<'a> Client<'a> {
                 {
                     place
                 }
-                Err(failure) => return self.fail(op, kind, failure),
+                Err(failure) => {
+                    self.fail(op, kind, failure);
+                    None
+                }
             },
         };
         if let Some(place) = destination {
             let parcel = Parcel { place, kind, is_write: op.is_write(), reply_at: self.out.len() };
             self.outbox.add(parcel, command());
         }
+        true
     }
 
     /// `node` is of this process.
     async fn run_on(&mut self, node: &Core, op: &KeyOp<'_>) -> Result<(), Failure> {
         let position = node.store.locate(op.key());
-        let place = position.place;
         self.end_batch();
-        if place.is_some_and(|place| self.outbox.holds(place.slot)) {
-            self.settle().await;
-            if self.retrieval_failed {
-                return Ok(());
+        let noted = loop {
+            let (counters, out, room) = (self.counters, &mut self.out, self.room.bytes());
+            let execute = |now_ms| node.store.execute(op, position, now_ms, counters, out, room);
+            match node.operate(position.place, execute).await {
+                Ok(done) if done.needs_room => {
+                    if let Err(failure) = self.room.enlarge_for_reply().await {
+                        break Err(failure);
+                    }
+                }
+                ran => break ran.map(|done| self.note(op, done)).map(|()| node.note_write()),
             }
-        }
-        let (counters, out) = (self.counters, &mut self.out);
-        let ran =
-            node.operate(place, |now_ms| node.store.execute(op, position, now_ms, counters, out));
-        let noted = ran.await.map(|done| {
-            self.note(op, done);
-            node.note_write();
-        });
+        };
         self.begin_batch();
         noted
     }
@@ -197,14 +206,18 @@ impl<'a> Client<'a> {
         }
     }
 
-    /// Sends the outbox off, and puts the replies in the output.
-    pub async fn settle(&mut self) {
-        if self.outbox.is_empty() {
-            return;
-        }
+    pub fn begin_settling(&mut self) -> Settling {
         self.end_batch();
-        let (outbox, patience) = (std::mem::take(&mut self.outbox), self.patience());
-        let settled = Box::pin(outbox.settle(&self.sockets.courier, patience, &mut self.out)).await;
+        Settling::new(std::mem::take(&mut self.outbox), &mut self.out)
+    }
+
+    pub async fn settle_a_round(&mut self, settling: &mut Settling) {
+        let (courier, patience) = (&self.sockets.courier, self.patience());
+        settling.round(courier, patience, &mut self.room, &mut self.out).await;
+        self.note_settled(std::mem::take(&mut settling.settled));
+    }
+
+    fn note_settled(&mut self, settled: Settled) {
         self.retrieval_failed |= settled.open_retrieval_failed;
         for place in settled.silent_refusals {
             self.note_silent_refusal(Some(place));
@@ -222,7 +235,6 @@ impl<'a> Client<'a> {
     }
 
     pub async fn sync(&mut self) {
-        self.settle().await;
         match self.confirm_writes().await {
             Ok(()) => self.out.extend_from_slice(b"OK\r\n"),
             Err(failure) => write_server_error(&failure, &mut self.out),
@@ -258,7 +270,6 @@ impl<'a> Client<'a> {
     }
 
     pub async fn flush_all(&mut self, exptime: i64, noreply: bool) {
-        self.settle().await;
         self.counters.add(Counter::CmdFlush, 1);
         let reply_starts = self.out.len();
         let delay_ms = protocol::expiry(exptime, self.now_ms).saturating_sub(self.now_ms);

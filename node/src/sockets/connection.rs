@@ -5,27 +5,25 @@ use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use parking_lot::Mutex;
 use roost_net::{Workers, after_other_tasks};
 use roost_store::Counter;
-use roost_store::protocol::{self, Parsed, Request, Retrieval};
+use roost_store::protocol::{self, KeyOp, Parsed, Request, Retrieval};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::Sockets;
 use super::commands::Client;
 use super::outbox::Kind;
+use super::room::{STALL, UNCOUNTED_BYTES};
 use super::scratch::Scratch;
 use super::sweep::Watch;
 
 const READ_BYTES: usize = 16 << 10;
 /// Replies are written early past this, so a small request for large values holds little memory.
-const WRITE_BYTES: usize = 256 << 10;
-/// A client that reads no reply for this long is dropped if a gate waits for its input.
-const STALL: Duration = Duration::from_secs(1);
+const WRITE_BYTES: usize = 64 << 10;
 const MAX_STALLS: u32 = 60;
 /// Fewer keys than this overlap too few cache misses, and are fetched with other connections'.
 const OVERLAPPING_KEYS: usize = 4;
@@ -38,6 +36,11 @@ struct Connection<'a, S> {
     client: Client<'a>,
     /// Bytes of a refused value that are still to arrive.
     skip: usize,
+    /// How many bytes at the end of the input hold only reads, once that has been looked up.
+    trailing_reads: Option<usize>,
+    /// The client does not read its replies, and gets no more. The writes that it has sent still
+    /// run, as an app may believe that they have.
+    is_deaf: bool,
 }
 
 enum Flow {
@@ -51,30 +54,37 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     stream: S,
     watch: Option<&Watch>,
 ) -> io::Result<()> {
-    let (scratch, client) = (Workers::own(&sockets.scratch), Client::new(sockets));
-    let mut connection = Connection { stream, watch, sockets, scratch, client, skip: 0 };
+    let (scratch, client) = (Workers::own(&sockets.scratch), Client::new(sockets, watch));
+    let (skip, trailing_reads, is_deaf) = Default::default();
+    let mut connection =
+        Connection { stream, watch, sockets, scratch, client, skip, trailing_reads, is_deaf };
     let mut input = BytesMut::new();
     let mut needed = 0;
     loop {
-        let is_within_a_command = !input.is_empty() || connection.skip > 0;
-        let reading = poll_fn(|context| connection.poll_read(context, &mut input, needed));
         // Pools keep idle connections for as long as they like, and those hold no buffer.
-        let bytes = match is_within_a_command {
-            true => Box::pin(timeout(sockets.core.settings.timeouts.body, reading)).await??,
-            false => reading.await?,
+        let bytes = match !input.is_empty() || connection.skip > 0 {
+            true => Box::pin(connection.read_within_a_command(&mut input, needed)).await?,
+            false => poll_fn(|context| connection.poll_read(context, &mut input, needed)).await?,
         };
         if bytes == 0 {
             return Ok(());
         }
-        let was_filled = input.len() == input.capacity();
+        let (length, was_filled) = (input.len(), input.len() == input.capacity());
         connection.prefetch(&input).await;
         connection.client.out = scratch.lock().take_output();
         let flow = connection.run_all(&mut input).await?;
-        connection.finish_batch().await?;
+        let missing = if let Flow::Need(total) = flow { total - input.len() } else { 0 };
+        connection.finish_batch(missing).await?;
         scratch.lock().return_output(std::mem::take(&mut connection.client.out));
         let Flow::Need(total) = flow else { return Ok(()) };
-        if input.is_empty() && needed > WRITE_BYTES {
-            input = BytesMut::new();
+        if connection.is_deaf && !watch.is_some_and(Watch::has_unrun_input) {
+            return Ok(());
+        }
+        if input.len() < length {
+            if needed > UNCOUNTED_BYTES {
+                input = BytesMut::from(&input[..]);
+            }
+            connection.client.room.release();
         }
         needed = total;
         if connection.client.take_bulk_writes() {
@@ -88,6 +98,28 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
+    async fn read_within_a_command(
+        &mut self,
+        input: &mut BytesMut,
+        needed: usize,
+    ) -> io::Result<usize> {
+        if needed > UNCOUNTED_BYTES {
+            self.client.room.enlarge().await.map_err(|failure| {
+                tracing::warn!("closing a store connection: {failure}");
+                io::Error::other(failure)
+            })?;
+        }
+        let give_up_at = Instant::now() + self.sockets.core.settings.timeouts.body;
+        loop {
+            let left = give_up_at - Instant::now();
+            let reading = poll_fn(|context| self.poll_read(context, input, needed));
+            match timeout(STALL.min(left), reading).await {
+                Err(_) if left > STALL && !self.client.room.is_wanted() => {}
+                read => return read?,
+            }
+        }
+    }
+
     /// A connection that waits between commands holds no buffer.
     fn poll_read(
         &mut self,
@@ -98,7 +130,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         if input.capacity() == 0 {
             *input = self.scratch.lock().take_input();
         }
-        input.reserve(needed.max(input.len() + READ_BYTES) - input.len());
+        // Room for more than a large command would double its buffer.
+        if !(UNCOUNTED_BYTES..=input.capacity()).contains(&needed) {
+            input.reserve(needed.max(input.len() + READ_BYTES) - input.len());
+        }
         let mut read = || pin!(self.stream.read_buf(input)).poll(context);
         let polled = match self.watch {
             None => read(),
@@ -127,35 +162,41 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
 
     async fn run_all(&mut self, input: &mut BytesMut) -> io::Result<Flow> {
         self.client.begin_batch();
+        self.trailing_reads = None;
         let mut at = 0;
         let flow = loop {
             let skipped = self.skip.min(input.len() - at);
             (self.skip, at) = (self.skip - skipped, at + skipped);
-            if at == input.len() {
+            let rest = &input[at..];
+            if rest.is_empty() {
                 break Flow::Need(0);
             }
-            let (request, used) = match protocol::parse(&input[at..]) {
+            let (request, used) = match protocol::parse(rest) {
                 Parsed::Incomplete { needed } => break Flow::Need(needed),
                 Parsed::Request { request, used } => (request, used),
             };
-            let command = &input[at..at + used];
             at += used;
             match request {
+                _ if self.is_deaf && is_read(&request) => {}
                 Request::Key(op) => {
                     if !self.client.run_at_once(&op) {
-                        let kind = Kind::of(&op);
-                        Box::pin(self.client.run_slowly(&op, kind, || command.to_vec())).await;
+                        let command = || rest[..used].to_vec();
+                        Box::pin(self.run_slowly(&op, Kind::of(&op), command, rest)).await?;
                     }
                 }
-                Request::Retrieve(retrieval) => self.retrieve(&retrieval).await?,
+                Request::Retrieve(retrieval) => self.retrieve(&retrieval, rest).await?,
                 Request::Reply(reply) => self.client.out.extend_from_slice(reply),
                 Request::Invalid { reply, skip, lost_write } => {
                     self.client.reject(reply, skip, lost_write);
                     self.skip = skip;
                 }
                 Request::Stats(kind) => self.client.stats(kind),
-                Request::Sync => Box::pin(self.client.sync()).await,
+                Request::Sync => {
+                    self.settle().await?;
+                    Box::pin(self.client.sync()).await;
+                }
                 Request::FlushAll { exptime, noreply } => {
+                    self.settle().await?;
                     Box::pin(self.client.flush_all(exptime, noreply)).await;
                 }
                 Request::Quit => break Flow::Close,
@@ -166,24 +207,25 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
                 }
             }
             if self.is_full() {
-                Box::pin(self.write()).await?;
+                Box::pin(self.write_early(rest)).await?;
             }
         };
         input.advance(at);
         Ok(flow)
     }
 
+    /// Here and below, `rest` is the input from the running command on.
     #[inline]
-    async fn retrieve(&mut self, retrieval: &Retrieval<'_>) -> io::Result<()> {
+    async fn retrieve(&mut self, retrieval: &Retrieval<'_>, rest: &[u8]) -> io::Result<()> {
         for op in retrieval.ops() {
             if !self.client.run_at_once(&op) {
                 let command = || retrieval.command_for(op.key());
-                Box::pin(self.client.run_slowly(&op, Kind::Retrieved, command)).await;
+                Box::pin(self.run_slowly(&op, Kind::Retrieved, command, rest)).await?;
             }
             if self.is_full() {
-                Box::pin(self.write()).await?;
+                Box::pin(self.write_early(rest)).await?;
             }
-            if self.client.retrieval_failed {
+            if self.client.retrieval_failed || self.is_deaf && !op.is_write() {
                 break;
             }
         }
@@ -194,44 +236,96 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         Ok(())
     }
 
+    async fn run_slowly(
+        &mut self,
+        op: &KeyOp<'_>,
+        kind: Kind,
+        command: impl Fn() -> Vec<u8>,
+        rest: &[u8],
+    ) -> io::Result<()> {
+        self.spare_the_gates(rest);
+        while !self.client.retrieval_failed && !self.client.run_slowly(op, kind, &command).await {
+            self.settle().await?;
+        }
+        Ok(())
+    }
+
+    /// Gates need not wait for reads, which may wait for room, for an owner or for their client.
+    fn spare_the_gates(&mut self, rest: &[u8]) {
+        let Some(watch) = self.watch else { return };
+        if rest.len() <= *self.trailing_reads.get_or_insert_with(|| trailing_reads(rest))
+            && !self.client.outbox.holds_a_write()
+        {
+            self.client.end_batch();
+            watch.caught_up(0);
+        }
+    }
+
     #[inline]
     fn is_full(&self) -> bool {
         self.client.out.len() > WRITE_BYTES || self.client.outbox.is_full()
     }
 
-    async fn finish_batch(&mut self) -> io::Result<()> {
+    async fn write_early(&mut self, rest: &[u8]) -> io::Result<()> {
+        self.spare_the_gates(rest);
+        self.settle().await?;
+        self.write().await
+    }
+
+    async fn finish_batch(&mut self, missing: usize) -> io::Result<()> {
         self.client.end_batch();
         if let Some(watch) = self.watch {
             // Gates need not wait for forwarded reads, which may be held through a failover.
             if self.client.outbox.holds_a_write() {
-                self.client.settle().await;
+                self.settle().await?;
             }
-            watch.caught_up();
+            watch.caught_up(missing);
         }
+        self.settle().await?;
         self.write().await
     }
 
+    /// Sends the outbox off. The last of its replies are left in the output.
+    async fn settle(&mut self) -> io::Result<()> {
+        if self.client.outbox.is_empty() {
+            return Ok(());
+        }
+        let rounds = async {
+            let mut settling = self.client.begin_settling();
+            loop {
+                if self.is_deaf {
+                    settling.skip_reads();
+                }
+                self.client.settle_a_round(&mut settling).await;
+                if settling.is_done() {
+                    return Ok(());
+                }
+                self.write().await?;
+            }
+        };
+        Box::pin(rounds).await
+    }
+
     async fn write(&mut self) -> io::Result<()> {
-        self.client.settle().await;
         if self.sockets.is_closed() {
             return Err(io::Error::other("the node is stopping"));
         }
         let (mut written, mut stalls) = (0, 0);
-        while written < self.client.out.len() {
+        while written < self.client.out.len() && !self.is_deaf {
             let mut writing = pin!(self.stream.write(&self.client.out[written..]));
             // Nearly every write completes at once, and is spared the timer.
             let result = match poll_fn(|cx| Poll::Ready(writing.as_mut().poll(cx))).await {
                 Poll::Ready(result) => Ok(result),
                 Poll::Pending => timeout(STALL, writing).await,
             };
+            let is_in_the_way =
+                || self.watch.is_some_and(Watch::is_awaited) || self.client.room.is_wanted();
             match result {
                 Ok(bytes) => (written, stalls) = (written + bytes?, 0),
-                Err(_) if stalls < MAX_STALLS && !self.watch.is_some_and(Watch::is_awaited) => {
-                    stalls += 1;
-                }
+                Err(_) if stalls < MAX_STALLS && !is_in_the_way() => stalls += 1,
                 Err(_) => {
                     tracing::warn!("closing a store connection: it does not read its replies");
-                    return Err(io::ErrorKind::TimedOut.into());
+                    self.is_deaf = true;
                 }
             }
         }
@@ -239,4 +333,28 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         self.client.out.clear();
         Ok(())
     }
+}
+
+fn is_read(request: &Request<'_>) -> bool {
+    match request {
+        Request::Key(op) => !op.is_write(),
+        Request::Retrieve(retrieval) => retrieval.ops().next().is_none_or(|op| !op.is_write()),
+        Request::Reply(_) | Request::Stats(_) => true,
+        _ => false,
+    }
+}
+
+/// How many bytes at the end of `input` hold no complete command but reads.
+fn trailing_reads(mut input: &[u8]) -> usize {
+    let mut bytes = input.len();
+    while let Parsed::Request { request, used } = protocol::parse(input) {
+        input = &input[used..];
+        match request {
+            // What follows may be a value.
+            Request::Invalid { .. } | Request::Fatal { .. } => return 0,
+            _ if is_read(&request) => {}
+            _ => bytes = input.len(),
+        }
+    }
+    bytes
 }

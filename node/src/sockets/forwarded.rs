@@ -7,32 +7,35 @@ use roost_store::protocol::{self, KeyOp, Parsed, Request};
 
 use super::Sockets;
 
-/// Commands past this much output are left for the next call.
-const MAX_REPLY_BYTES: usize = 4 << 20;
-
 impl Sockets {
-    pub async fn run_forwarded(&self, commands: &[Command]) -> Result<Forwarded, Failure> {
+    pub async fn run_forwarded(
+        &self,
+        commands: &[Command],
+        mut room: usize,
+    ) -> Result<Forwarded, Failure> {
         let core = &self.core;
         let since = core.since();
         let ops = commands.iter().map(|command| op_in(&command.0)).collect::<Option<Vec<_>>>();
         let ops = ops.ok_or_else(|| Failure::bad_request("not a command on one key"))?;
-        let (mut replies, mut reply_bytes, mut ran, mut wrote) = (Vec::new(), 0, false, false);
+        let (mut replies, mut ran, mut wrote) = (Vec::new(), false, false);
         // Once one of a slot's commands is put off, the rest are too, to keep their order.
         let mut put_off: Vec<Option<Slot>> = Vec::new();
         for op in &ops {
             let position = core.store.locate(op.key());
             let slot = position.place.map(|place| place.slot);
-            if reply_bytes >= MAX_REPLY_BYTES || put_off.contains(&slot) {
+            if put_off.contains(&slot) {
                 replies.push(CommandReply::SendAgain);
                 continue;
             }
             let mut reply = Vec::new();
-            let execute =
-                |now_ms| core.store.execute(op, position, now_ms, self.counters(), &mut reply);
+            let execute = |now_ms| {
+                core.store.execute(op, position, now_ms, self.counters(), &mut reply, room)
+            };
             replies.push(match core.operate(position.place, execute).await {
+                Ok(done) if done.needs_room => break,
                 Ok(done) => {
                     (ran, wrote) = (true, wrote || done.wrote);
-                    reply_bytes += reply.len();
+                    room = room.saturating_sub(reply.len());
                     core.note_write();
                     CommandReply::Ran { reply, write_failed: done.failed }
                 }
@@ -43,13 +46,14 @@ impl Sockets {
                 Err(failure) => CommandReply::Refused { cause: failure.message.into() },
             });
         }
+        replies.resize(ops.len(), CommandReply::NoRoom);
         // The other node's gate cannot see our dirty keys, so ours is passed in its stead.
         if ran {
             core.pass(since).await?;
         }
         let is_unsynced = wrote && !core.is_queued();
         let unsynced =
-            is_unsynced.then(|| Unsynced { session: core.session(), since: Some(since.0) });
+            is_unsynced.then(|| Unsynced { session: core.session(), since: Some(since.losses) });
         Ok(Forwarded { replies, unsynced })
     }
 }

@@ -6,7 +6,9 @@ mod flush_all;
 mod forwarded;
 mod listeners;
 mod outbox;
+mod room;
 mod scratch;
+mod settling;
 mod sweep;
 
 use std::io;
@@ -16,7 +18,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use roost_net::{Courier, Workers};
+use roost_net::{Courier, Share, Workers};
 use roost_store::{Counter, Counters};
 use tokio::task::AbortHandle;
 
@@ -30,6 +32,7 @@ pub(crate) struct Sockets {
     courier: Arc<Courier>,
     workers: Workers,
     listeners: Listeners,
+    share: &'static Share,
     sweeper: Option<Arc<Sweeper>>,
     /// One of each for each worker.
     counters: Box<[Counters]>,
@@ -47,6 +50,7 @@ impl Sockets {
         courier: Arc<Courier>,
         workers: &Workers,
         listeners: Listeners,
+        share: &'static Share,
         sweeper: Option<Arc<Sweeper>>,
         allows_flush_all: bool,
     ) -> io::Result<Arc<Self>> {
@@ -55,6 +59,7 @@ impl Sockets {
             courier,
             workers: workers.clone(),
             listeners,
+            share,
             sweeper,
             counters: (0..workers.count()).map(|_| Counters::default()).collect(),
             scratch: (0..workers.count()).map(|_| Mutex::default()).collect(),

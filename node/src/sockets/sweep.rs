@@ -119,10 +119,15 @@ impl Watch {
         result
     }
 
-    /// Every complete command that was read has run.
-    pub fn caught_up(&self) {
+    /// Every complete write that was read has run, and the next command lacks `missing` bytes.
+    /// Until its last has been sent, no gate waits for it.
+    pub fn caught_up(&self, missing: usize) {
         let read = *self.read.lock();
-        self.advance_to(read);
+        self.advance_to(read + missing.saturating_sub(1) as u64);
+    }
+
+    pub fn has_unrun_input(&self) -> bool {
+        !self.has_executed(self.sent_so_far())
     }
 
     pub fn is_awaited(&self) -> bool {
@@ -218,7 +223,7 @@ impl Sockets {
 
     /// A connection has ended. Input that it never ran may have held `noreply` writes.
     pub(super) fn forget(&self, watch: &Watch) {
-        if watch.sent_so_far() > watch.executed.load(Ordering::SeqCst) {
+        if watch.has_unrun_input() {
             self.core.note_silent_refusal(None);
         }
         watch.advance_to(u64::MAX);

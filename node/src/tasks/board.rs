@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use roost_jsflow::{Choice, Estimate, Measures, Mode, Sieve, Task, TaskSet, explain};
+use roost_memory::Budget;
 use roost_model::placement::Placements;
 use roost_model::schema::Schema;
 use roost_model::tasks::{Life, NodeTasks, TaskReport, TopicUse};
@@ -191,12 +192,13 @@ pub struct Board {
     /// Those of `--tasks`.
     pub(super) from_files: TaskSet,
     current: Mutex<Arc<Deployment>>,
+    pub(crate) memory: Arc<Budget>,
     pub(super) taps: Taps,
     pub(super) erasures: LocalErasures,
 }
 
 impl Board {
-    pub fn new(from_files: TaskSet) -> Arc<Self> {
+    pub fn new(from_files: TaskSet, memory_bytes: usize) -> Arc<Self> {
         let tasks = from_files
             .tasks()
             .iter()
@@ -209,7 +211,7 @@ impl Board {
             ..Deployment::default()
         };
         let (current, taps, erasures) = Default::default();
-        let board = Self { from_files, current, taps, erasures };
+        let board = Self { from_files, current, memory: Budget::new(memory_bytes), taps, erasures };
         board.deploy(deployment);
         Arc::new(board)
     }
@@ -236,7 +238,8 @@ impl Board {
         let current = self.current();
         let tasks =
             current.tasks.values().map(|deployed| deployed.report(threads, placements)).collect();
-        NodeTasks { catalog_version: current.catalog_version, tasks }
+        let streams = self.from_files.streams().iter().map(|it| it.topic.clone()).collect();
+        NodeTasks { catalog_version: current.catalog_version, tasks, streams }
     }
 
     pub(super) fn topic_uses(&self) -> Vec<TopicUse> {

@@ -22,9 +22,9 @@ pub(super) struct KeyWrite {
 pub(super) struct KeyWrites(pub BTreeMap<String, KeyWrite>);
 
 impl KeyWrites {
-    /// Ignores other outputs.
-    pub fn take(&mut self, core: &Core, task: &Task, output: Output) {
-        let Output::Keyed { sink, name, json, expires_at } = output else { return };
+    /// Ignores other outputs. Returns by how many bytes the values have grown.
+    pub fn take(&mut self, core: &Core, task: &Task, output: Output) -> isize {
+        let Output::Keyed { sink, name, json, expires_at } = output else { return 0 };
         let (key, place) = match (task.sinks().nth(sink), UserId::parse(name)) {
             (Some(Sink::Feature(feature)), Some(user)) => {
                 (feature_key(&user, feature), Some(core.layout().place(user.hash())))
@@ -32,13 +32,17 @@ impl KeyWrites {
             _ => (name.into(), None),
         };
         let expires_at = task.lapses_at(expires_at);
-        self.0.insert(key, KeyWrite { place, json: json.map(Into::into), expires_at });
+        let old = self.0.insert(key, KeyWrite { place, json: json.map(Into::into), expires_at });
+        json.map_or(0, str::len) as isize
+            - old.and_then(|it| it.json).map_or(0, |it| it.len()) as isize
     }
 
     /// The removal of all that an engine has stored.
     pub fn retire(&mut self, core: &Core, engine: Engine) {
         let task = engine.task().clone();
-        engine.retire(&mut |output| self.take(core, &task, output));
+        // Values that were never stored must not outlive the charge for them.
+        self.0.values_mut().for_each(|write| write.json = None);
+        engine.retire(&mut |output| _ = self.take(core, &task, output));
     }
 
     /// Stores those of the users in `claim`'s slot, and keeps the others.

@@ -22,6 +22,7 @@ mod progress;
 mod rate;
 mod service;
 mod set_aside;
+mod stop;
 mod taps;
 mod traffic;
 mod workers;

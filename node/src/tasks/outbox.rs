@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use roost_jsflow::{Firing, Output, Row, SetAside, Sink, Task};
+use roost_memory::{Account, Charge};
 use roost_model::limits::MAX_VALUE_BYTES;
 use roost_model::workers::QueryRow;
 use roost_model::{Event, Slot, TopicName, UserId};
@@ -22,6 +23,7 @@ pub(super) struct Outbox {
     sender: Arc<Deployed>,
     events: BTreeMap<TopicName, Vec<(Slot, Event)>>,
     pub bytes: usize,
+    charge: Charge,
     /// Rows that a topic or a file would not take.
     pub refused: u64,
     /// A second, and the records set aside in it.
@@ -31,11 +33,12 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(sender: Arc<Deployed>) -> Self {
+    pub fn new(sender: Arc<Deployed>, account: &Arc<Account>) -> Self {
         Self {
             sender,
             events: BTreeMap::new(),
             bytes: 0,
+            charge: account.charge(),
             refused: 0,
             allowance: (0, 0),
             rows: None,
@@ -54,9 +57,12 @@ impl Outbox {
                 let schema =
                     self.sender.schemas.lock().iter().find(|it| it.topic == *topic).cloned();
                 for row in rows {
+                    if self.charge.check().is_err() {
+                        return;
+                    }
                     let id = firing.id_of(&scope, sink, row);
                     let taken = match &self.rows {
-                        Some(kept) => row_for_worker(firing, row, id).and_then(|row| kept.add(row)),
+                        Some(kept) => row_for_worker(firing, row, id).map(|row| kept.add(row)),
                         None => firing.checked_event_of(row, schema.as_deref()).map(|event| {
                             self.send(core, topic, slot, Event { id: Some(id), ..event })
                         }),
@@ -95,6 +101,7 @@ impl Outbox {
 
     pub fn drain(&mut self) -> BTreeMap<TopicName, Vec<(Slot, Event)>> {
         self.bytes = 0;
+        self.charge.set(0);
         std::mem::take(&mut self.events)
     }
 
@@ -104,6 +111,7 @@ impl Outbox {
 
     fn add(&mut self, topic: &TopicName, slot: Slot, event: Event) {
         self.bytes += size_of::<Event>() + event.json.len();
+        self.charge.set(self.bytes);
         self.events.entry(topic.clone()).or_default().push((slot, event));
     }
 

@@ -27,6 +27,8 @@ use super::workers::Workers;
 use crate::core::{Core, Ticket};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// A task's growth counts from one or two of these ago.
+const AGE_MEMORY_EVERY: Duration = Duration::from_secs(30);
 /// Queries that work for other nodes' workers at one time.
 const STAGE_THREADS: usize = 16;
 
@@ -66,6 +68,7 @@ impl Flows {
         let workers = Workers::new(context.clone());
         context.runtime.spawn(keep_placing(context.clone()));
         context.runtime.spawn(follow_placements(context.clone(), workers.clone()));
+        context.runtime.spawn(age_memory(context.clone()));
         Ok(Arc::new(Self {
             context,
             desk,
@@ -110,7 +113,6 @@ impl Flows {
                 TaskCall::Topics => json!(board.topic_uses()),
                 TaskCall::CheckForFlink { files } => json!(desk.check_for_flink(files).await?),
                 TaskCall::Check { files } => json!(desk.rehearse(files).await?),
-                TaskCall::Remove { name } => json!(desk.remove(name).await?),
                 TaskCall::Submit { only, files } => json!(desk.submit(only, files).await?),
             })
         }))
@@ -124,7 +126,6 @@ impl Flows {
                 WorkerCall::Deploy { name, file, text, pin } => {
                     json!(flows.desk.deploy_worker(name, file, text, pin).await?)
                 }
-                WorkerCall::Remove { name } => json!(flows.desk.remove_worker(name).await?),
                 WorkerCall::Report => json!(flows.workers.report()),
                 WorkerCall::Log { name } => json!(flows.workers.log(&name)),
             })
@@ -166,6 +167,13 @@ impl Flows {
 
 async fn joined<T>(work: JoinHandle<Result<T, Failure>>) -> Result<T, Failure> {
     work.await.map_err(Failure::from)?
+}
+
+async fn age_memory(context: Arc<Context>) {
+    loop {
+        tokio::time::sleep(AGE_MEMORY_EVERY).await;
+        context.board.memory.age();
+    }
 }
 
 async fn follow_placements(context: Arc<Context>, workers: Arc<Workers>) {

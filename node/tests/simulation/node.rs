@@ -90,7 +90,8 @@ impl Node {
 
     async fn boot(self: Arc<Self>) {
         let pulled = self.core.load_shared().await;
-        let (host, publisher) = TaskHost::new(self.core.clone(), Board::new(TASKS.clone()));
+        let (host, publisher) =
+            TaskHost::new(self.core.clone(), Board::new(TASKS.clone(), usize::MAX));
         self.process.spawn(host.run());
         self.run(|core| async move { core.keep_lease().await });
         self.run(|core| async move { core.follow_table().await });
@@ -212,7 +213,14 @@ impl Node {
         };
         let (core, counters, mut out) = (&self.core, Counters::default(), Vec::new());
         core.operate(place, |now| {
-            core.store.execute(&op, core.store.locate(op.key()), now, &counters, &mut out)
+            core.store.execute(
+                &op,
+                core.store.locate(op.key()),
+                now,
+                &counters,
+                &mut out,
+                usize::MAX,
+            )
         })
         .await?;
         Ok(out)

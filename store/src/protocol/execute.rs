@@ -16,6 +16,8 @@ pub struct Done {
     pub wrote: bool,
     /// A write ended in an error or was too large. An unmet condition is no failure.
     pub failed: bool,
+    /// Its reply would hold a value that is longer than allowed, so nothing was done.
+    pub needs_room: bool,
 }
 
 /// How an operation ended, as far as the statistics and the caller care.
@@ -24,10 +26,12 @@ pub(super) enum Ending {
     Counted(Counter),
     Uncounted,
     Failed,
+    NeedsRoom,
 }
 
 impl Store {
-    /// Runs `op` and appends its reply to `out`. `position` is that of its key.
+    /// Runs `op` and appends its reply to `out`, unless that holds a value of over `room` bytes.
+    /// `position` is that of its key.
     #[inline]
     pub fn execute(
         &self,
@@ -36,17 +40,25 @@ impl Store {
         now_ms: u64,
         counters: &Counters,
         out: &mut Vec<u8>,
+        room: usize,
     ) -> Result<Done, Blocked> {
         let key = op.key();
         let counted = match &op.action {
             &Action::Get { with_cas, touch: None } => self.look(key, position, now_ms, |item| {
                 let Some(item) = item else { return (Some(Counter::GetMisses), Access::Noted) };
+                if item.value.len() > room {
+                    return (None, Access::Unnoted);
+                }
                 compose::value_block(out, key, &item, with_cas);
                 (Some(Counter::GetHits), Access::Noted)
             })?,
-            Action::MetaGet(meta) => {
-                execute_meta::try_plain_get(self, position, now_ms, MetaReply { key, meta, out })?
-            }
+            Action::MetaGet(meta) => execute_meta::try_plain_get(
+                self,
+                position,
+                now_ms,
+                MetaReply { key, meta, out },
+                room,
+            )?,
             _ => None,
         };
         match counted {
@@ -54,7 +66,7 @@ impl Store {
                 counters.add(counter, 1);
                 Ok(Done::default())
             }
-            None => self.execute_locked(op, position, now_ms, counters, out),
+            None => self.execute_locked(op, position, now_ms, counters, out, room),
         }
     }
 
@@ -65,10 +77,15 @@ impl Store {
         now_ms: u64,
         counters: &Counters,
         out: &mut Vec<u8>,
+        room: usize,
     ) -> Result<Done, Blocked> {
         let start = out.len();
-        let result =
-            self.update(op.key(), position, now_ms, |cell| Ok((run(cell, op, out)?, cell.wrote)));
+        let result = self.update(op.key(), position, now_ms, |cell| {
+            if op.returns_value() && cell.live().is_some_and(|item| item.value.len() > room) {
+                return Ok((Ending::NeedsRoom, false));
+            }
+            Ok((run(cell, op, out)?, cell.wrote))
+        });
         if op.noreply || result.is_err() {
             out.truncate(start);
         }
@@ -77,7 +94,7 @@ impl Store {
             counters.add(counter, 1);
         }
         let failed = matches!(ending, Ending::Failed | Ending::Counted(Counter::StoreTooLarge));
-        Ok(Done { wrote, failed })
+        Ok(Done { wrote, failed, needs_room: matches!(ending, Ending::NeedsRoom) })
     }
 }
 

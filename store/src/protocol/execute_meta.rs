@@ -15,6 +15,7 @@ pub(super) fn try_plain_get(
     position: Position,
     now_ms: u64,
     mut reply: MetaReply<'_>,
+    room: usize,
 ) -> Result<Option<Counter>, Blocked> {
     let meta = reply.meta;
     if meta.exptime.is_some() || meta.vivify.is_some() || meta.recache.is_some() {
@@ -23,6 +24,7 @@ pub(super) fn try_plain_get(
     let access = if meta.unnoted { Access::Unnoted } else { Access::Noted };
     store.look(reply.key, position, now_ms, |item| match item {
         None => (Some(miss(&mut reply)), access),
+        Some(item) if meta.with_value && item.value.len() > room => (None, Access::Unnoted),
         Some(item) if item.has(bits::STALE) && !item.has(bits::TOKEN_SENT) => {
             (None, Access::Unnoted)
         }

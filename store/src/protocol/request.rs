@@ -102,6 +102,15 @@ impl KeyOp<'_> {
         }
     }
 
+    #[inline]
+    pub(super) fn returns_value(&self) -> bool {
+        match &self.action {
+            Action::Get { .. } => true,
+            Action::MetaGet(meta) => meta.with_value,
+            _ => false,
+        }
+    }
+
     /// Whether it may write.
     #[inline]
     pub fn is_write(&self) -> bool {

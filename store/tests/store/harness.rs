@@ -104,7 +104,14 @@ impl Node {
     }
 
     pub fn execute(&self, op: &KeyOp<'_>, out: &mut Vec<u8>) -> Result<Done, Blocked> {
-        self.store.execute(op, self.store.locate(op.key()), self.now_ms, &self.counters[0], out)
+        self.store.execute(
+            op,
+            self.store.locate(op.key()),
+            self.now_ms,
+            &self.counters[0],
+            out,
+            usize::MAX,
+        )
     }
 
     /// Sends lines that end in `|`, and returns the replies in that form.

@@ -159,7 +159,11 @@ fn an_operation_says_whether_it_wrote_or_failed() {
     for (input, wrote, failed) in cases {
         let Request::Key(op) = request(input.as_bytes()) else { panic!("{input}") };
         assert!(op.is_write());
-        assert_eq!(node.execute(&op, &mut Vec::new()), Ok(Done { wrote, failed }), "{input}");
+        assert_eq!(
+            node.execute(&op, &mut Vec::new()),
+            Ok(Done { wrote, failed, needs_room: false }),
+            "{input}"
+        );
     }
 }
 

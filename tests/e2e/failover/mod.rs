@@ -14,7 +14,7 @@ use crate::support::{Client, Options, Site, wait_until};
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 
 /// For tests that wait for a lease to lapse.
-fn short_lease() -> Options {
+pub fn short_lease() -> Options {
     Options::default().set("cluster.lease", "2s")
 }
 
@@ -25,7 +25,7 @@ fn with_examples(options: Options) -> Options {
 }
 
 /// A visitor whose user `node` owns, and who has counted to one.
-fn visitor_on(site: &impl Site, node: &str) -> Client {
+pub fn visitor_on(site: &impl Site, node: &str) -> Client {
     let mut visitors = std::iter::repeat_with(|| site.browser()).take(1000);
     let found = visitors.find_map(|mut visitor| {
         (visitor.post("/_roost/count", "").ok().json()["node"] == node).then_some(visitor)
@@ -38,7 +38,7 @@ fn click(site: &impl Site, user: &str) {
 }
 
 /// Runs `change` while visitors count, each of whose requests must succeed with the right count.
-fn under_load<S: Site>(site: &mut S, change: impl FnOnce(&mut S)) {
+pub fn under_load<S: Site>(site: &mut S, change: impl FnOnce(&mut S)) {
     struct StopOnDrop<'a>(&'a AtomicBool);
     impl Drop for StopOnDrop<'_> {
         fn drop(&mut self) {

@@ -1,4 +1,4 @@
-//! A Redis that is away, full, read-only, empty or unsafe.
+//! A Redis that is away, read-only, empty or unsafe.
 
 use super::{short_lease, visitor_on, with_examples};
 use crate::support::{
@@ -92,24 +92,60 @@ fn error_replies_acknowledge_nothing_and_pass() {
     assert_eq!(visitor.count(), 2);
     let nowhere = reserved_address();
     let (host, port) = (nowhere.ip().to_string(), nowhere.port().to_string());
-    let troubles: [[&[&str]; 2]; 2] = [
-        [&["CONFIG", "SET", "maxmemory", "1"], &["CONFIG", "SET", "maxmemory", "0"]],
-        [&["REPLICAOF", &host, &port], &["REPLICAOF", "NO", "ONE"]],
-    ];
-    for [cause, cure] in troubles {
-        let before = visitor.count();
-        assert_eq!(cluster.redis.command(cause), "OK");
-        visitor.post("/_roost/count", "").failed(503, "unknown");
-        assert_eq!(cluster.redis.command(cure), "OK");
-        assert_eq!(wait_for_count(&mut visitor), before + 1, "the write was only late");
-    }
+    assert_eq!(cluster.redis.command(&["REPLICAOF", &host, &port]), "OK");
+    visitor.post("/_roost/count", "").failed(503, "unknown");
+    assert_eq!(cluster.redis.command(&["REPLICAOF", "NO", "ONE"]), "OK");
+    assert_eq!(wait_for_count(&mut visitor), 3, "the write was only late");
 }
 
 #[test]
-fn an_eviction_policy_that_can_drop_keys_is_refused() {
+fn a_server_that_can_lose_writes_is_refused_by_default() {
     let (redis, dir) = (Redis::start(), TempDir::default());
-    redis.command(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]);
     let options = Options::default().set("redis", redis.url()).set("data_dir", dir.path(""));
-    let failure = Process::spawn(&["node", "--name", "a"], &options).finish().failure();
-    assert_contains(&failure, "allkeys-lru");
+    let node = |options: &Options| Process::spawn(&["node", "--name", "a"], options);
+    redis.command(&["CONFIG", "SET", "appendfsync", "everysec"]);
+    let defaults = options.clone().set("backend.check_durability", "");
+    let failure = node(&defaults).finish().failure();
+    assert_contains(&failure, "\n  CONFIG SET appendfsync always\n");
+    assert_contains(&failure, "backend.check_durability = false");
+    node(&defaults.set("durability", "local")).ready();
+
+    redis.command(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]);
+    assert_contains(&node(&options).finish().failure(), "allkeys-lru");
+}
+
+#[test]
+fn reads_go_on_after_a_failed_snapshot_and_nothing_reconnects_in_a_loop() {
+    let cluster = Cluster::start(&["a"], impatient());
+    let (mut visitor, mut writer) = (visitor_on(&cluster, "a"), visitor_on(&cluster, "a"));
+    let (redis, snapshot) = (&cluster.redis, cluster.redis.path("dump.rdb"));
+    let figure = |name: &str| -> u64 {
+        let info = redis.command(&["INFO"]);
+        info.lines()
+            .find_map(|it| it.strip_prefix(name)?.trim_matches([':', '\r']).parse().ok())
+            .unwrap()
+    };
+    std::fs::create_dir(&snapshot).unwrap();
+    redis.command(&["CONFIG", "SET", "save", "3600 1000000"]);
+    redis.command(&["BGSAVE"]);
+    wait_until("Redis takes no writes", || redis.command(&["PING"]).contains("MISCONF"));
+    assert_eq!(writer.post("/_roost/count", "").status(), 503);
+
+    // For more than two leases, by Redis's clock.
+    let (connections, start) = (figure("total_connections_received"), figure("uptime_in_seconds"));
+    let mut own_connections = 2;
+    wait_until("five seconds have passed", || {
+        assert_eq!(visitor.get("/_roost/count").ok().json()["count"], 1);
+        own_connections += 1;
+        figure("uptime_in_seconds") > start + 5
+    });
+    let reconnects = figure("total_connections_received") - connections - own_connections;
+    assert!(reconnects < 30, "{reconnects} new connections");
+    visitor.post("/_roost/count", "").failed(503, "refused");
+    assert_eq!(cluster.admin().get("/readyz").status(), 503);
+
+    std::fs::remove_dir(&snapshot).unwrap();
+    redis.command(&["BGSAVE"]);
+    wait_until("writes go on", || cluster.browser().post("/_roost/count", "").status() == 200);
+    assert_eq!(visitor.count(), 2);
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::support::{Options, Site, TempDir, Up, wait_for};
 
-const COUNT: &str = r#"register task Count {
+pub const COUNT: &str = r#"register task Count {
   window("pings", range 1 hour, every event)
   -> group by $.user into {$.user, value: count($)} -> tofeature("n");
 }"#;

@@ -46,6 +46,7 @@ impl Default for Options {
             .set("timeouts.hold", "30s")
             .set("timeouts.gate", "30s")
             .set("backend.timeout", "10s")
+            .set("backend.check_durability", false)
             .set("bidder.deadline", "30s")
     }
 }
@@ -140,8 +141,12 @@ impl Process {
 
     /// Starts a serving role on free ports, and does not wait for it.
     pub fn spawn(args: &[&str], options: &Options) -> Self {
-        let mut command = roost(args);
-        if matches!(args[0], "up" | "router") {
+        Self::serve(roost(args), args[0], options)
+    }
+
+    /// As [`spawn`](Self::spawn), for a command that leads to the binary.
+    pub fn serve(mut command: Command, role: &str, options: &Options) -> Self {
+        if matches!(role, "up" | "router") {
             command.env("ROOST_LISTEN", "127.0.0.1:0").env("ROOST_ADMIN", "127.0.0.1:0");
         }
         Self::start(command.arg("--json").envs(options.0.iter().cloned()))

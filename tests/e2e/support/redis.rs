@@ -35,6 +35,11 @@ impl Redis {
         self.process.as_ref().expect("Redis is stopped")
     }
 
+    /// In its own folder.
+    pub fn path(&self, name: &str) -> String {
+        self.data.path(name)
+    }
+
     /// SIGKILL. All that it acknowledged is in its append-only file.
     pub fn stop(&mut self) {
         self.process = None;

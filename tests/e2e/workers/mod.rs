@@ -16,13 +16,13 @@ use crate::flows::Flows;
 use crate::support::{Message, wait_for};
 
 /// Emits each event of `in` that has an `n` to `out`.
-const RELAY: &str = r#"
+pub const RELAY: &str = r#"
 export const queries = { all: 'SELECT n FROM "in" WHERE n >= 0' };
 export const streams = [{ create: "CREATE STREAM out (n integer)", rate: 1 }];
 export function onResult(row) { emit("out", row); }
 "#;
 
-trait Workers: Flows {
+pub trait Workers: Flows {
     /// `path` is its name, and maybe a query string.
     fn try_deploy(&self, path: &str, text: &str) -> Message {
         self.admin().request("PUT", &format!("/v1/workers/{path}"), &[], text)

@@ -6,6 +6,7 @@ local ORIGIN, ORIGIN_BYTES = '>c18I8', 26
 -- For each bundle: its slot, the epoch, the cap, its count of events and whether any has a once-key.
 local TERMS, TERMS_BYTES = '>I2I8I8I2B', 21
 local FENCED, FULL = -1, -2
+local ERASURES = 'erasures'
 -- Heads that lie this close are written in one command, with the bytes between them.
 local MAX_GAP_SLOTS = 16
 
@@ -137,7 +138,8 @@ local function append_to(topic, shard, answers, all_repeats)
       current_slot, stream = slot, key()
       fence, head = read_struct('>I8', epochs, place), read_struct('>I8', old_heads, place)
     end
-    local refusal, first_new = epoch ~= fence and FENCED or shard.log_bytes >= cap and FULL, #new_keys + 1
+    local is_full = shard.is_full or shard.log_bytes >= cap
+    local refusal, first_new = epoch ~= fence and FENCED or is_full and FULL, #new_keys + 1
     local kept, repeats = refusal and 0 or count, nil
     if not refusal and (has_keys == 1 or is_any_erased) then
       kept, repeats = sift(sieve, events_seen, keys_seen, count, has_keys, stream, head)
@@ -170,10 +172,12 @@ end
 
 -- Returns for each bundle FENCED, FULL or its partition's head, and the repeats by bundle's number.
 function calls.append()
-  begin_write()
+  local is_full = begin_write_noting_room()
   local shard, answers, repeats = { fences = key(), sizes = key(), markers = key() }, {}, {}
   shard.log_bytes, shard.has_markers = number_at(state, 'log_bytes'), redis.call('HLEN', shard.markers) > 0
   for topic in argument do
+    -- The note of an erasure is part of a removal.
+    shard.is_full = is_full and topic ~= ERASURES
     append_to(topic, shard, answers, repeats)
   end
   return { answers, repeats }

@@ -17,9 +17,8 @@ function calls.create()
   return redis.call('HGET', state, 'cluster')
 end
 
--- A write in form only, so that WAIT follows it: nobody should act on an edit that may be lost.
 function calls.table()
-  begin_write_even_if_full()
+  begin_confirmed_read()
   return redis.call('HGET', state, 'table')
 end
 

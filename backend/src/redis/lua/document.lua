@@ -6,9 +6,8 @@ function calls.version()
   return number_at(key(), 'version')
 end
 
--- A write in form only, so that WAIT follows it: no node should act on an edit that may be lost.
 function calls.get()
-  begin_write_even_if_full()
+  begin_confirmed_read()
   return redis.call('HGET', key(), argument())
 end
 

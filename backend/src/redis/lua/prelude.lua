@@ -23,10 +23,16 @@ end
 
 -- Redis checks its memory limit only until a script's first write command, and lets a delete pass.
 -- So the first command decides whether a call runs on a full server, and none stops halfway.
--- Every call begins with one of the next three, which a replica all refuses.
+-- Every call begins with one of the following, which a replica all refuses.
 
+-- Returns whether the server is frozen: it takes no writes, because its last snapshot has failed.
 local function begin_read()
-  redis.call('HDEL', state, '')
+  local reply = redis.pcall('HDEL', state, '')
+  local refusal = type(reply) == 'table' and reply.err
+  if refusal and not refusal:find('MISCONF', 1, true) then
+    redis.call('HDEL', state, '')
+  end
+  return refusal and true
 end
 
 -- Always replicates something, so WAIT covers an earlier try even if this one changes nothing.
@@ -37,6 +43,25 @@ end
 local function begin_write_even_if_full()
   begin_read()
   begin_write()
+end
+
+-- As the last, and returns whether the server is full.
+local function begin_write_noting_room()
+  local is_refused = type(redis.pcall('HSET', state, 'touched', '1')) == 'table'
+  if is_refused then
+    begin_write_even_if_full()
+  end
+  return is_refused
+end
+
+-- A write in form only, so that WAIT follows it: nobody should act on an edit that may be lost.
+-- Returns whether the server is frozen.
+local function begin_confirmed_read()
+  local is_frozen = begin_read()
+  if not is_frozen then
+    begin_write()
+  end
+  return is_frozen
 end
 
 -- `tostring` and `..` round to 14 digits.

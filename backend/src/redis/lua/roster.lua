@@ -1,7 +1,7 @@
 -- A lease is a letter for its standing (L or R), one for its node, the beat in 8 bytes, and the
 -- report. The node's is D if it drains and else 2; one that joined in format 1 has a dash.
 -- Every call may run on a full server, or all nodes would lose their slots.
-begin_write_even_if_full()
+local is_frozen = begin_confirmed_read()
 local leases, session = key(), argument()
 local lease = session and redis.call('HGET', leases, session)
 local is_live = lease and lease:sub(1, 1) == 'L'
@@ -10,9 +10,12 @@ local function beat_of(held)
   return (struct.unpack('>I8', held, 3))
 end
 
--- Takes the beat and the report as one argument. Returns whether the lease is live; nil if unknown.
+-- Takes the beat and the report as one argument. Returns 0 for a revoked lease, 1 for a live one,
+-- 2 for a live one that cannot be written, and nil for an unknown one.
 function calls.renew()
-  if is_live then
+  if is_live and is_frozen then
+    return 2
+  elseif is_live then
     local renewed = lease:sub(1, 2) .. argument()
     if beat_of(renewed) > beat_of(lease) then
       redis.call('HSET', leases, session, renewed)
@@ -30,7 +33,7 @@ function calls.join()
 end
 
 function calls.leases()
-  return redis.call('HGETALL', leases)
+  return { is_frozen and 1 or 0, redis.call('HGETALL', leases) }
 end
 
 function calls.revoke()

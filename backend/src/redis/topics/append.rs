@@ -8,7 +8,6 @@ use crate::bundle::{pack, runs};
 use crate::checks::damaged;
 use crate::erasure::origin_ms;
 use crate::redis::Redis;
-use crate::redis::failure::is_out_of_memory;
 use crate::redis::script::{APPEND, Call};
 use crate::{Append, Appended, Result};
 
@@ -31,13 +30,8 @@ impl Redis {
         for own in appends.chunk_by(|a, b| a.topic == b.topic) {
             call = with_topic(call, &own[0].topic, own, &mut counts);
         }
-        match self.queue.run(call).await {
-            Ok(reply) => {
-                answers(appends, &counts, reply).ok_or_else(|| damaged("reply to an append"))
-            }
-            Err(error) if is_out_of_memory(&error) => Ok(vec![Appended::Full; appends.len()]),
-            Err(error) => Err(error),
-        }
+        let reply = self.queue.run(call).await?;
+        answers(appends, &counts, reply).ok_or_else(|| damaged("reply to an append"))
     }
 }
 

@@ -36,7 +36,10 @@ pub async fn a_fenced_claim_is_left_out(backend: &dyn Backend) {
     mixed.entries[4].1 = 2;
     for _ in 0..2 {
         let fenced = vec![claim(3, 1), claim(6, 1)];
-        assert_eq!(backend.queue().ship(&mixed).await, Ok(Receipt::Taken { fenced }));
+        assert_eq!(
+            backend.queue().ship(&mixed).await,
+            Ok(Receipt::Taken { fenced, is_full: false })
+        );
         assert_eq!(pending(backend).await, kept);
     }
 }

@@ -5,7 +5,7 @@ use crate::data::*;
 
 fn live(session: u64, beat: u64) -> Lease {
     let report = Some(report(session, beat));
-    Lease { session: Session(session), report, revoked: false, draining: false }
+    Lease { session: Session(session), report, revoked: false, draining: false, is_frozen: false }
 }
 
 pub async fn a_lease_keeps_its_highest_beat(backend: &dyn Backend) {

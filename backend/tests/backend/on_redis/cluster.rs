@@ -80,7 +80,7 @@ async fn waits_reach_the_shards_primary_and_a_failover_outlives_the_url() {
     })
     .await;
     let backend = open(&options(&url(&primary))).await;
-    let waiting = open(&RedisOptions { wait_replicas: 1, ..impatient(&url(&replica)) }).await;
+    let waiting = open(&RedisOptions { wait_replicas: None, ..impatient(&url(&replica)) }).await;
     assert_eq!(waiting.queue().ship(&one_key(1)).await, TAKEN);
     replica.signal(Signal::STOP);
     assert_unavailable(waiting.queue().ship(&one_key(1)).await, "0 replicas confirmed");

@@ -6,3 +6,4 @@ mod opening;
 mod sentinel;
 mod tls;
 mod trouble;
+mod vetting;

@@ -14,8 +14,8 @@ async fn sentinel_of(primary: &Server, config: &str) -> Server {
 
 /// A primary, its replica, and a sentinel that knows both.
 async fn deployment(config: &str) -> [Server; 3] {
-    let primary = Server::start(LOGIN).await;
-    let replica = primary.replica(LOGIN).await;
+    let primary = Server::start(&format!("{LOGIN}\n{DURABLE}")).await;
+    let replica = primary.replica(&format!("{LOGIN}\n{DURABLE}")).await;
     let sentinel = sentinel_of(&primary, config).await;
     until("the sentinel has heard from the replica", async || {
         let replicas: Vec<Vec<String>> = sentinel.ask("SENTINEL REPLICAS main");
@@ -39,8 +39,11 @@ async fn the_contract_holds_with_replica_waits_and_a_dead_sentinel() {
     let [primary, _replica, sentinel] = deployment("requirepass sesame").await;
     let mut dead = sentinel_of(&primary, "").await;
     dead.kill();
-    run_all(&RedisOptions { wait_replicas: 1, ..options(&(url(&[&dead, &sentinel]) + "/3")) })
-        .await;
+    run_all(&RedisOptions {
+        wait_replicas: Some(1),
+        ..options(&(url(&[&dead, &sentinel]) + "/3"))
+    })
+    .await;
     assert!(primary.ask::<String>("INFO keyspace").contains("db3:"));
 }
 
@@ -57,6 +60,43 @@ async fn a_call_to_a_frozen_primary_ends_at_the_failover() {
     assert_unavailable(stuck.await.unwrap(), "main");
     until_shipped(&*backend, 2).await;
     assert_eq!(replica.ask::<u64>("HLEN roost:{q0}:pending"), 2);
+}
+
+#[tokio::test]
+async fn by_default_a_write_waits_for_a_replica_that_can_be_promoted() {
+    let [_primary, mut replica, sentinel] = deployment("").await;
+    let careful = careful(&url(&[&sentinel]));
+    let careless = RedisOptions { wait_replicas: Some(0), ..careful.clone() };
+    assert_misconfigured(open_redis(&careless, &layout()).await, "`backend.wait_replicas` is 0");
+    let backend = open(&careful).await;
+    assert_eq!(backend.queue().ship(&one_key(1)).await, TAKEN);
+    assert_eq!(replica.ask::<u64>("HLEN roost:{q0}:pending"), 1);
+
+    // It may return, and be promoted, without what was written meanwhile.
+    replica.kill();
+    for _ in 0..3 {
+        assert_unavailable(backend.queue().ship(&one_key(2)).await, "0 replicas confirmed");
+    }
+}
+
+#[tokio::test]
+async fn writes_go_on_after_a_promotion_while_the_old_primary_stays_dead() {
+    let [mut primary, replica, sentinel] = deployment("").await;
+    let backend = open(&careful(&url(&[&sentinel]))).await;
+    for number in 1..=5 {
+        assert_eq!(backend.queue().ship(&one_key(number)).await, TAKEN);
+    }
+    replica.run("CONFIG SET appendfsync everysec");
+    primary.kill();
+    sentinel.run("SENTINEL SET main down-after-milliseconds 500");
+    until("the new primary is refused", async || {
+        let outcome = backend.queue().ship(&one_key(6)).await;
+        outcome.expect_err("it was used").to_string().contains("appendfsync is everysec")
+    })
+    .await;
+    replica.run("CONFIG SET appendfsync always");
+    until_shipped(&*backend, 6).await;
+    assert_eq!(backend.queue().depth().await, Ok(6));
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ fn connections_ever(server: &Server) -> u64 {
 
 #[tokio::test]
 async fn a_restart_is_an_outage_and_no_more() {
-    let mut server = Server::start("appendonly yes\nappendfsync always").await;
+    let mut server = Server::start(DURABLE).await;
     let backend = server.open().await;
     backend.queue().ship(&one_key(1)).await.unwrap();
     server.kill();
@@ -103,10 +103,16 @@ async fn a_silent_connection_is_replaced_even_if_every_caller_gives_up_early() {
     let backend = open(&impatient(&server.url())).await;
     backend.queue().depth().await.unwrap();
     server.run("CLIENT PAUSE 60000 WRITE");
+    let newest_client = || {
+        let clients: String = server.ask("CLIENT LIST");
+        let waiting = clients.lines().filter(|it| it.contains("flags=b"));
+        waiting.filter_map(|it| it.split(' ').next().map(str::to_owned)).next_back()
+    };
+    let mut first = None;
     until("a second connection is tried", async || {
         let hasty = tokio::time::timeout(Duration::from_millis(100), backend.queue().depth());
         assert!(hasty.await.is_err());
-        server.ask::<String>("INFO commandstats").contains("cmdstat_role:calls=4")
+        newest_client().is_some_and(|id| *first.get_or_insert_with(|| id.clone()) != id)
     })
     .await;
 }
@@ -140,11 +146,14 @@ async fn a_full_server_refuses_growth_whole_and_can_be_drained() {
     server.run("CONFIG SET maxmemory 1");
     server.run("SCRIPT FLUSH");
 
-    assert_unavailable(queue.ship(&one_key(2)).await, "OOM");
+    // What a node has taken must be stored. It is told to take no more.
+    let entries = [tombstone(shared("k"), 2, 5)];
+    let full = Receipt::Taken { fenced: Vec::new(), is_full: true };
+    assert_eq!(queue.ship(&batch(2, &entries)).await, Ok(full));
     assert_eq!(topics.append(&appends).await, Ok(vec![Appended::Full]));
     assert_eq!(backend.subscriptions().put_cursors(1, 0, 1, &[(0, vec![1])]).await, Ok(true));
-    assert_unavailable(backend.ledger().book(0, &[booking("c", "bid", 1)]).await, "OOM");
-    assert_unavailable(backend.ledger().draw(holder(1, 1, 0), &[draw("c", 0, 1)]).await, "OOM");
+    assert_full(backend.ledger().book(0, &[booking("c", "bid", 1)]).await);
+    assert_full(backend.ledger().draw(holder(1, 1, 0), &[draw("c", 0, 1)]).await);
     assert_eq!(backend.ledger().spend(DAY).await, Ok(vec![]));
     assert_eq!(backend.campaigns().put_book(0, &campaign_book(1)).await, Ok(true));
     assert_eq!(topics.erase(claim(0, 1), &user_in(0, 0), 1).await, Ok(true));
@@ -165,8 +174,7 @@ async fn a_full_server_refuses_growth_whole_and_can_be_drained() {
     assert_eq!(topics.trim(&topic("t"), Slot(0), Trim::before(9)).await, Ok(1));
 
     server.run("CONFIG SET maxmemory 0");
-    assert_eq!(queue.ship(&one_key(3)).await, Ok(Receipt::Gap), "batch 2 left no number");
-    assert_eq!(queue.ship(&one_key(2)).await, TAKEN);
+    assert_eq!(queue.ship(&one_key(3)).await, TAKEN);
 }
 
 #[tokio::test]
@@ -189,33 +197,40 @@ async fn a_batch_that_crosses_the_memory_limit_is_taken_whole() {
     let used: u64 = server.ask::<redis::InfoDict>("INFO memory").get("used_memory").unwrap();
     server.run(&format!("CONFIG SET maxmemory {}", used + (4 << 20)));
     let mut taken = 0;
-    let refusal = loop {
+    let mut receipt = TAKEN;
+    while receipt == TAKEN {
+        assert!(taken < 100);
         let key = |n| record(shared(format!("{taken} {n}")), (1, 1), 0, Some(&[0; 100]));
-        match backend.queue().ship(&batch(taken + 1, &Vec::from_iter((0..2500).map(key)))).await {
-            Ok(_) if taken < 100 => taken += 1,
-            outcome => break outcome,
-        }
-    };
-    assert_unavailable(refusal, "OOM");
-    assert!(taken > 0);
+        receipt =
+            backend.queue().ship(&batch(taken + 1, &Vec::from_iter((0..2500).map(key)))).await;
+        taken += 1;
+    }
+    assert_eq!(receipt, Ok(Receipt::Taken { fenced: Vec::new(), is_full: true }));
+    assert!(taken > 1);
     assert_eq!(backend.queue().depth().await, Ok(taken * 2500));
     assert_eq!(server.ask::<u64>("ZCARD roost:{q0}:pending:index"), taken * 2500);
     assert_eq!(server.ask::<Vec<u64>>("HVALS roost:{q0}:batches"), [taken]);
 }
 
 #[tokio::test]
-async fn a_full_master_of_its_own_does_not_grow() {
+async fn a_full_master_of_its_own_takes_only_deletes() {
     let (queue, master) = (Server::start("").await, Server::start("maxmemory 1").await);
     let backend =
         open(&RedisOptions { master_url: Some(master.url()), ..options(&queue.url()) }).await;
-    assert_unavailable(backend.master().put(1, &[entry(shared("k"), 1)]).await, "OOM");
+    let entries = [entry(shared("k"), 1), tombstone(shared("l"), 1, 5)];
+    assert_full(backend.master().put(1, &entries).await);
+    backend.queue().ship(&batch(1, &entries)).await.unwrap();
+    let flushed = backend.flush(1, 0, None, 9).await.unwrap();
+    assert_eq!(flushed.written, 1);
+    assert_full(flushed.refusal.map_or(Ok(()), Err));
+    assert_eq!(pending(&*backend).await, entries[..1]);
 }
 
 #[tokio::test]
 async fn a_write_and_its_retry_both_wait_for_the_replica() {
     let server = Server::start("").await;
     let replica = server.replica("").await;
-    let options = RedisOptions { wait_replicas: 1, ..impatient(&server.url()) };
+    let options = RedisOptions { wait_replicas: Some(1), ..impatient(&server.url()) };
     until("it opens", async || open_redis(&options, &layout()).await.is_ok()).await;
     let backend = open(&options).await;
     assert_eq!(backend.queue().ship(&one_key(1)).await, TAKEN);

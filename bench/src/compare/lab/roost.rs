@@ -86,6 +86,8 @@ async fn start_role<O>(
     let name = lab.name(arguments[0]);
     let mut command = launch::roost(lab.roost.as_deref(), arguments)?;
     command.args(["--json", "--threads", "1", "--redis", &format!("redis://{}", redis.tcp)]);
+    // The lab's Redis keeps nothing on disk, for Roost as for its rivals.
+    command.env("ROOST_BACKEND_CHECK_DURABILITY", "false");
     command.args(["--data-dir", &lab.path(&name, "d")]).envs(env.iter().cloned());
     let mut process = lab.spawn(&name, core, &mut command)?;
     let ready = process.ready_line().await?;

@@ -1,13 +1,17 @@
 //! A join that keeps both sides, and gives only the rows that a change to them changes.
 
-use super::{Index, Kept, LEFT, RIGHT};
+use roost_memory::must_stop;
+
+use super::crowding::{Crowds, Keyed};
+use super::{Index, LEFT, RIGHT};
 use crate::operators::{Ordered, Work};
 use crate::plan::{Joining, SiteId};
-use crate::row::Changes;
+use crate::row::{Changes, Row};
 
 #[derive(Default)]
 pub(crate) struct Joiner {
     sides: [Index; 2],
+    crowds: Crowds,
     left_rows: usize,
     result_rows: usize,
 }
@@ -17,10 +21,22 @@ impl Joiner {
         &mut self,
         joining: &Joining,
         site: SiteId,
-        mut changes: [Changes; 2],
+        changes: [Changes; 2],
         [undone, done]: [&mut Work; 2],
     ) -> Changes {
         self.left_rows = self.left_rows + changes[LEFT].added.len() - changes[LEFT].removed.len();
+        let keyed = |side, rows: Vec<Row>, work: &mut Work| -> Vec<Keyed> {
+            let with_key = |row| Some((joining.key(side, &row, site, work)?, row));
+            rows.into_iter().filter_map(with_key).collect()
+        };
+        let [left, right] = changes;
+        let mut changes = [(LEFT, left), (RIGHT, right)].map(|(side, own)| Changes {
+            removed: keyed(side, own.removed, undone),
+            added: keyed(side, own.added, done),
+        });
+        if joining.is_per_user {
+            self.crowds.divert(&mut changes, &self.sides, site, [undone, done]);
+        }
         let mut result = Changes::default();
         // Preserved rows that may have gained their first match or lost their last.
         let mut doubtful = Vec::new();
@@ -31,11 +47,13 @@ impl Joiner {
                 true => (&mut changes[side].added, &mut *done, &mut result.added),
                 false => (&mut changes[side].removed, &mut *undone, &mut result.removed),
             };
-            for row in rows.drain(..) {
-                let Some(key) = joining.key(side, &row, site, work) else { continue };
+            for (key, row) in rows.drain(..) {
                 let others = self.sides[1 - side].0.get_mut(&key).filter(|_| !key.is_null());
                 let mut matches = 0;
                 for other in others.into_iter().flat_map(Ordered::iter_mut) {
+                    if must_stop() {
+                        return Changes::default();
+                    }
                     let pair = if side == LEFT { [&row, &other.row] } else { [&other.row, &row] };
                     let Some(paired) = joining.pair(pair, site, work) else { continue };
                     given.extend(paired);
@@ -53,11 +71,7 @@ impl Joiner {
                     doubtful.extend(
                         joining.preserves[side].then(|| (side, key.clone(), row.order.clone())),
                     );
-                    self.sides[side].0.entry(key).or_default().insert(Kept {
-                        row,
-                        matches,
-                        is_alone: false,
-                    });
+                    self.sides[side].insert(key, row, matches);
                 } else if self.sides[side]
                     .remove(&key, &row.order)
                     .is_some_and(|kept| kept.is_alone)

@@ -1,10 +1,12 @@
 //! Joins: an index of one side by key, and two ways to pair the other side with it.
 
+mod crowding;
 mod joiner;
 mod probe;
 
 use foldhash::HashMap;
 
+pub(crate) use self::crowding::{Census, Crowded};
 pub(crate) use self::joiner::Joiner;
 pub(crate) use self::probe::RowSink;
 use super::{Ordered, Work};
@@ -106,6 +108,18 @@ fn finish(
 pub(crate) struct Index(HashMap<Value, Ordered<Kept>>);
 
 impl Index {
+    fn rows_of(&self, key: &Value) -> impl DoubleEndedIterator<Item = &Row> {
+        self.0.get(key).into_iter().flat_map(Ordered::iter).map(|kept| &kept.row)
+    }
+
+    fn count_of(&self, key: &Value) -> usize {
+        self.0.get(key).map_or(0, Ordered::len)
+    }
+
+    fn insert(&mut self, key: Value, row: Row, matches: u32) {
+        self.0.entry(key).or_default().insert(Kept { row, matches, is_alone: false });
+    }
+
     fn remove(&mut self, key: &Value, order: &Order) -> Option<Kept> {
         let rows = self.0.get_mut(key)?;
         let kept = rows.remove(order);
@@ -128,7 +142,7 @@ impl Index {
         }
         for row in changes.added {
             if let Some(key) = joining.key(RIGHT, &row, site, done).filter(|key| !key.is_null()) {
-                self.0.entry(key).or_default().insert(Kept { row, matches: 0, is_alone: false });
+                self.insert(key, row, 0);
             }
         }
     }

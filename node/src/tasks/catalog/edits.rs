@@ -1,4 +1,4 @@
-//! Checks a submission or a removal, and stores the catalog that it makes.
+//! Checks a submission, and stores the catalog that it makes.
 
 use std::sync::Arc;
 
@@ -220,44 +220,6 @@ impl Desk {
         chosen
             .map(drop)
             .map_err(|refusal| Failure::refused(StatusCode::CONFLICT, refusal.to_string()))
-    }
-
-    pub async fn remove(&self, name: String) -> Result<Receipt, Failure> {
-        let _turn = self.turn.lock().await;
-        let is_in_files = self.board.from_files.get(&name).is_some();
-        for _ in 0..MAX_EDIT_ATTEMPTS {
-            let mut catalog = self.backend.tasks().catalog().await?;
-            let is_task = catalog.tasks.extract_if(.., |it| it.name == name).count() > 0;
-            if !is_task
-                && catalog.streams.extract_if(.., |it| it.topic.as_str() == name).count() == 0
-            {
-                return Err(self.why_it_stays(&catalog, &name));
-            }
-            if let Some(version) = self.store(catalog).await? {
-                if is_task && !is_in_files {
-                    // If this fails, the next submission of the name does it.
-                    let _ = self.backend.tasks().forget_progress(&name).await;
-                }
-                return Ok(Receipt { version, tasks: vec![name], ..Receipt::default() });
-            }
-        }
-        Err(too_many_edits())
-    }
-
-    fn why_it_stays(&self, catalog: &Catalog, name: &str) -> Failure {
-        let files = &self.board.from_files;
-        let cause = if files.get(name).is_some() {
-            format!(
-                "task {name} was not submitted: it comes from the nodes' --tasks, or is an example of `roost up`"
-            )
-        } else if files.streams().iter().any(|it| it.topic.as_str() == name) {
-            format!("the stream {name} was not submitted: it comes from the nodes' --tasks")
-        } else if catalog.workers.iter().any(|it| it.name == name) {
-            format!("{name} is a worker: use `roost worker remove`")
-        } else {
-            return Failure::refused(StatusCode::NOT_FOUND, format!("no task is named {name:?}"));
-        };
-        Failure::refused(StatusCode::CONFLICT, cause)
     }
 
     /// The new version, or `None` if another node has changed the catalog meanwhile.

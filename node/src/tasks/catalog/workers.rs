@@ -1,8 +1,7 @@
-//! Checks a worker's file, and stores or removes the worker.
+//! Checks a worker's file, and stores the worker.
 
 use std::sync::Arc;
 
-use hyper::StatusCode;
 use roost_jsflow::{TaskSet, printable};
 use roost_model::TopicName;
 use roost_model::directory::Directory;
@@ -70,25 +69,6 @@ impl Desk {
                     warnings,
                     ..Receipt::default()
                 });
-            }
-        }
-        Err(too_many_edits())
-    }
-
-    pub async fn remove_worker(&self, name: String) -> Result<Receipt, Failure> {
-        let _turn = self.turn.lock().await;
-        for _ in 0..MAX_EDIT_ATTEMPTS {
-            let mut catalog = self.backend.tasks().catalog().await?;
-            if catalog.workers.extract_if(.., |it| it.name == name).count() == 0 {
-                return Err(Failure::refused(
-                    StatusCode::NOT_FOUND,
-                    format!("no worker is named {name:?}"),
-                ));
-            }
-            if let Some(version) = self.store(catalog).await? {
-                // If this fails, the next deployment of the name does it.
-                let _ = self.backend.tasks().forget_progress(&name).await;
-                return Ok(Receipt { version, tasks: vec![name], ..Receipt::default() });
             }
         }
         Err(too_many_edits())

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use roost_jsflow::{Choice, Engine, Measures, Mode};
+use roost_memory::{Account, OverBudget};
 use roost_model::{Claim, Slot};
 
 use super::Context;
@@ -16,6 +17,7 @@ use crate::tasks::board::{Deployed, Placement};
 use crate::tasks::key_writes::KeyWrites;
 use crate::tasks::outbox::Outbox;
 use crate::tasks::placing::Tenancy;
+use crate::tasks::stop::Stop;
 use crate::tasks::{progress, traffic};
 
 /// Then the other tasks have their turn.
@@ -36,6 +38,10 @@ pub(super) struct Followed {
     /// The removals of what an earlier version stored.
     inherited: BTreeMap<Claim, KeyWrites>,
     outbox: Outbox,
+    account: Arc<Account>,
+    /// As stream it has passed the budget, whatever its estimate says.
+    must_be_batch: bool,
+    stop: Option<Stop>,
     /// From the log, until its engines have measured for themselves.
     expected: Option<Measures>,
     marks: Marks,
@@ -45,9 +51,14 @@ pub(super) struct Followed {
 }
 
 impl Followed {
-    pub fn new(deployed: Arc<Deployed>, inherited: BTreeMap<Claim, KeyWrites>) -> Self {
+    pub fn new(
+        context: &Context,
+        deployed: Arc<Deployed>,
+        inherited: BTreeMap<Claim, KeyWrites>,
+    ) -> Self {
         let (mode, claims, tenancy, runners, expected, marks, error, retry) = Default::default();
-        let outbox = Outbox::new(deployed.clone());
+        let account = context.board.memory.open_account();
+        let outbox = Outbox::new(deployed.clone(), &account);
         Self {
             deployed,
             mode,
@@ -56,6 +67,9 @@ impl Followed {
             runners,
             inherited,
             outbox,
+            account,
+            must_be_batch: false,
+            stop: None,
             expected,
             marks,
             error,
@@ -82,7 +96,7 @@ impl Followed {
         self.runners.retain(|_, runner| self.claims.binary_search(&runner.claim()).is_ok());
         self.inherited.retain(|claim, _| self.claims.binary_search(claim).is_ok());
         if self.claims.is_empty() {
-            (self.mode, self.expected, self.error) = (None, None, None);
+            (self.mode, self.expected, self.error, self.stop) = (None, None, None, None);
         }
     }
 
@@ -106,7 +120,10 @@ impl Followed {
         self.expected.clone().unwrap_or_else(|| self.deployed.status.lock().measures.clone())
     }
 
-    pub fn obey(&mut self, context: &Context, choice: Choice) {
+    pub fn obey(&mut self, context: &Context, mut choice: Choice) {
+        if self.must_be_batch {
+            choice = Choice { mode: Mode::Batch, reason: "as stream it passed the budget".into() };
+        }
         let mode = choice.mode;
         if self.mode.replace(mode).is_some_and(|old| old != mode) {
             tracing::info!(
@@ -125,7 +142,12 @@ impl Followed {
 
     /// Does a bounded part of what is due, and says whether more is.
     pub fn take_turn(&mut self, context: &Context) -> bool {
-        let is_ready = self.retry.0 <= context.core.clock.elapsed() && context.core.may_serve();
+        if let Err(cause) = self.account.check() {
+            self.give_up_memory(context, cause);
+        }
+        let now = context.core.clock.elapsed();
+        self.stop.take_if(|stop| stop.is_over(now));
+        let is_ready = self.stop.is_none() && self.retry.0 <= now && context.core.may_serve();
         let has_more = match self.mode.filter(|_| is_ready).map(|mode| self.run(context, mode)) {
             Some(Err(error)) => {
                 self.start_over(context, &error);
@@ -182,6 +204,8 @@ impl Followed {
                 break;
             }
         }
+        // Rows are missing from the moment of a stop, so no mark may follow.
+        self.account.check()?;
         context.send_events(&mut self.outbox)?;
         if self.is_caught_up() {
             (self.error, self.retry.1) = (None, Duration::ZERO);
@@ -220,7 +244,8 @@ impl Followed {
                 false => progress::resume_time(core, &self.deployed, mark),
             });
             let keys = self.inherited.remove(&claim).unwrap_or_default();
-            let mut runner = Runner::new(context, &self.deployed, engine, claim, slots, keys)?;
+            let mut runner =
+                Runner::new(context, &self.deployed, &self.account, engine, claim, slots, keys)?;
             if task.is_by_event_time() {
                 runner.backfill = Backfill::until(self.deployed.submitted_ms());
                 runner.is_first = mark.is_none() && progress::is_marked(&task);
@@ -232,6 +257,9 @@ impl Followed {
 
     /// Rather than keep results that cannot be delivered, it lets a replay make them anew.
     fn start_over(&mut self, context: &Context, error: &io::Error) {
+        if let Err(cause) = self.account.check() {
+            return self.give_up_memory(context, cause);
+        }
         if self.error.replace(error.to_string()).is_none() {
             // The cause may quote a file, so it is not for the log.
             tracing::warn!(
@@ -239,14 +267,36 @@ impl Followed {
                 "it has stopped and will start again; `roost flow list` says why"
             );
         }
+        self.drop_engines(context);
+        let pause = (self.retry.1 * 2).clamp(FIRST_RETRY, SLOWEST_RETRY);
+        self.retry = (context.core.clock.elapsed() + pause, pause);
+    }
+
+    /// It goes on as batch if it can, and else stops.
+    fn give_up_memory(&mut self, context: &Context, cause: OverBudget) {
+        self.drop_engines(context);
+        let task = &self.deployed.task;
+        self.account = context.board.memory.open_account();
+        self.outbox = Outbox::new(self.deployed.clone(), &self.account);
+        if self.mode == Some(Mode::Stream) && task.needs_stream().is_none() {
+            tracing::warn!(
+                task = task.name(),
+                "as stream it passed `flow.memory`; it goes on as batch"
+            );
+            (self.mode, self.must_be_batch) = (Some(Mode::Batch), true);
+        } else {
+            let stop = Stop::new(task.name(), cause, context.core.clock.elapsed());
+            (self.error, self.stop) = (Some(stop.message.clone()), Some(stop));
+        }
+    }
+
+    fn drop_engines(&mut self, context: &Context) {
         self.outbox.drain();
         self.inherited.extend(
             std::mem::take(&mut self.runners)
                 .into_values()
                 .map(|it| (it.claim(), it.retire(context))),
         );
-        let pause = (self.retry.1 * 2).clamp(FIRST_RETRY, SLOWEST_RETRY);
-        self.retry = (context.core.clock.elapsed() + pause, pause);
     }
 
     fn post_status(&self, context: &Context) {

@@ -84,7 +84,7 @@ impl Follower {
         {
             if self.followed.iter().all(|followed| !Arc::ptr_eq(&followed.deployed, deployed)) {
                 let inherited = retired.remove(deployed.task.name()).unwrap_or_default();
-                self.followed.push(Followed::new(deployed.clone(), inherited));
+                self.followed.push(Followed::new(&self.context, deployed.clone(), inherited));
             }
         }
         for (claim, removals) in deployment.only_removed(retired) {

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use roost_jsflow::{FileSinks, Host, Output, Services, Task};
+use roost_memory::Charge;
 use roost_model::{Claim, Slot};
 
 use super::Context;
@@ -26,6 +27,7 @@ pub(super) struct Outlet {
     pub files: Option<FileSinks>,
     /// Held until it has caught up, so that no older value is seen.
     pub keys: KeyWrites,
+    pub keys_charge: Charge,
     pub leases: Leases,
     pub forgotten: Forgotten,
 }
@@ -40,7 +42,7 @@ impl Outlet {
     ) -> io::Result<()> {
         let (core, slot, mut outcome) = (&*context.core, self.claim.slot, Ok(()));
         let mut take = |output: Output| {
-            self.keys.take(core, task, output);
+            self.keys_charge.add(self.keys.take(core, task, output));
             if let Some(files) = &mut self.files {
                 files.take(output, &mut |aside| outbox.refuse(core, task, slot, aside))?;
             }
@@ -96,6 +98,7 @@ impl Outlet {
                 context.send_keys(&mut self.keys, self.claim, |slot| self.forgotten.seen(slot))?;
             }
         }
+        self.keys_charge.set(0);
         self.files.as_mut().map_or(Ok(()), FileSinks::commit)
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use roost_jsflow::{Engine, FileSinks, Mode, Sink, Task, read_stored};
+use roost_memory::Account;
 use roost_model::{Claim, Slot, TopicName};
 
 use super::Context;
@@ -61,6 +62,7 @@ impl Runner {
     pub fn new(
         context: &Context,
         deployed: &Arc<Deployed>,
+        account: &Arc<Account>,
         engine: Engine,
         claim: Claim,
         slots: Vec<Slot>,
@@ -76,9 +78,11 @@ impl Runner {
             task.needs_one_node().is_none().then(|| context.board.erasures.watch(Some(claim.slot)));
         let forgotten = Forgotten::new(context.core.clock.elapsed());
         let leases = Leases::new(context.core.settings.flush_every);
-        let outlet = Outlet { claim, slots, own_erasures, files, keys, leases, forgotten };
+        let keys_charge = account.charge();
+        let outlet =
+            Outlet { claim, slots, own_erasures, files, keys, keys_charge, leases, forgotten };
         Ok(Self {
-            engine,
+            engine: engine.charged_to(account.charge()),
             deployed: deployed.clone(),
             outlet,
             merge,
@@ -228,8 +232,8 @@ impl Runner {
             let read = resolve(settings, &stored.path).and_then(|path| {
                 let version = path.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok();
                 if version.is_none() || before.is_none_or(|(_, own)| own != version) {
-                    self.engine
-                        .set_stored(input, read_stored(task, input, &path, settings.flow.memory)?);
+                    let read = || read_stored(task, input, &path, settings.flow.memory);
+                    self.engine.load_stored(input, read)?;
                     self.warning = None;
                 }
                 Ok(version)

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use roost_jsflow::{Engine, Mode};
+use roost_memory::Account;
 use roost_model::workers::Pulled;
 use roost_model::{Claim, Slot};
 
@@ -19,6 +20,7 @@ const WORK_PER_PULL: usize = 10_000;
 
 pub(in crate::tasks) struct Stage {
     deployed: Arc<Deployed>,
+    pub account: Arc<Account>,
     runner: Runner,
     outbox: Outbox,
     waiting: Arc<WaitingRows>,
@@ -35,11 +37,13 @@ impl Stage {
         // It writes no keys, so it needs no real claim.
         let claim = Claim { slot: deployed.own_slot(layout), epoch: 0 };
         let slots = (0..layout.slots).map(Slot).collect();
-        let runner = Runner::new(context, deployed, engine, claim, slots, KeyWrites::default())?;
-        let mut outbox = Outbox::new(deployed.clone());
-        let waiting = Arc::new(WaitingRows::new(context.core.settings.flow.memory));
+        let account = context.board.memory.open_account();
+        let runner =
+            Runner::new(context, deployed, &account, engine, claim, slots, KeyWrites::default())?;
+        let mut outbox = Outbox::new(deployed.clone(), &account);
+        let waiting = Arc::new(WaitingRows::new(account.charge()));
         outbox.rows = Some(waiting.clone());
-        Ok(Self { deployed: deployed.clone(), runner, outbox, waiting, through: after })
+        Ok(Self { deployed: deployed.clone(), account, runner, outbox, waiting, through: after })
     }
 
     /// After an error it is of no further use.
@@ -61,6 +65,8 @@ impl Stage {
                 context.send_events(&mut self.outbox)?;
             }
         }
+        // Rows are missing from the moment of a stop.
+        self.account.check()?;
         let is_cut_short = work_left == 0 || self.waiting.bytes() >= PAGE_BYTES;
         let (rows, next) = self.waiting.take_page();
         self.through = self.through.max(next.unwrap_or(self.runner.engine.now()).saturating_sub(1));

@@ -6,10 +6,8 @@ use roost_net::Failure;
 
 use super::TaskHost;
 use super::joining::join;
+use super::partition::MAX_OUTBOX_BYTES;
 use super::publisher::Publication;
-
-/// A replay stops to send what has reached `tostream` when there is this much.
-const MAX_OUTBOX_BYTES: usize = 256 << 10;
 
 impl TaskHost {
     pub(super) async fn publish(&mut self, mut publications: Vec<Publication>) {
@@ -38,10 +36,10 @@ impl TaskHost {
             while self.running[task].is_behind(&self.core, claim)
                 && !self.running[task].is_backfill(claim)
             {
-                self.running[task].catch_up(&self.core, &*self.backend, claim).await?;
                 if self.running[task].outbox.bytes >= MAX_OUTBOX_BYTES {
                     self.send_outbox(task).await?;
                 }
+                self.running[task].catch_up(&self.core, &*self.backend, claim).await?;
             }
         }
         Ok(results)
@@ -72,6 +70,7 @@ impl TaskHost {
                 self.board.taps.feed(append, claim, (*head, fates), now_ms);
             }
         }
+        self.running.iter_mut().for_each(|running| running.follow_budget(&self.core));
         let results = results?;
         if results.contains(&Appended::Fenced) {
             // A node that ships nothing has no other way to learn that its fences were lost.
@@ -92,6 +91,7 @@ impl TaskHost {
     }
 
     async fn send_outbox(&mut self, task: usize) -> Result<()> {
+        self.running[task].follow_budget(&self.core);
         let appends = self.running[task].take_appends();
         let claims: Vec<Claim> = appends.iter().map(|append| append.claim).collect();
         let results = self.append(appends).await;

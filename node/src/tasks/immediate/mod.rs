@@ -137,11 +137,13 @@ impl TaskHost {
         let mut is_idle = self.status_due.is_none();
         for running in &mut self.running {
             running.keep_only(&self.claims);
-            is_idle &= running.partitions.len() == self.claims.len();
+            running.end_stop_if_over(&self.core, &self.claims);
+            is_idle &= !running.lacks_engines(&self.claims);
             for partition in running.partitions.values_mut() {
                 partition.advance(&self.core, now_ms, &mut running.outbox);
                 is_idle &= partition.is_idle();
             }
+            running.follow_budget(&self.core);
             if posts || self.claims.is_empty() {
                 running.post_status(&self.claims);
             }
@@ -168,7 +170,11 @@ impl TaskHost {
             if self.running.iter().all(|running| !Arc::ptr_eq(&running.deployed, deployed)) {
                 let mut inherited = retired.remove(deployed.task.name()).unwrap_or_default();
                 self.claims.iter().for_each(|claim| _ = inherited.entry(*claim).or_default());
-                self.running.push(Running::new(deployed.clone(), inherited));
+                self.running.push(Running::new(
+                    deployed.clone(),
+                    inherited,
+                    self.board.memory.clone(),
+                ));
             }
         }
         for (claim, mut removals) in deployment.only_removed(retired) {

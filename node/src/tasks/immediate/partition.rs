@@ -1,10 +1,12 @@
 //! One task's engine for one slot, and its place in each topic.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use roost_backend::{Append, Backend, Result};
 use roost_jsflow::{Engine, Host, Measures, Mode, Services, Task};
+use roost_memory::{Account, Charge};
 use roost_model::wire::Fate;
 use roost_model::{Claim, Event, TopicName};
 
@@ -15,6 +17,8 @@ use crate::tasks::outbox::Outbox;
 
 /// An append that failed may still land for about this long.
 const RECHECK_AFTER: Duration = Duration::from_secs(10);
+/// With this much in its outbox, a task takes no further event until that has been sent.
+pub(super) const MAX_OUTBOX_BYTES: usize = 4 << 20;
 
 pub(super) struct Partition {
     pub claim: Claim,
@@ -30,18 +34,20 @@ pub(super) struct Partition {
     recheck_at: Option<Duration>,
     /// Not yet stored.
     features: KeyWrites,
+    features_charge: Charge,
 }
 
 impl Partition {
     /// `features` are the removals of an earlier version's, which this one may overrule.
     pub fn new(
-        task: &std::sync::Arc<Task>,
+        task: &Arc<Task>,
+        account: &Arc<Account>,
         claim: Claim,
         resume_at: i64,
         features: KeyWrites,
         is_backfill: bool,
     ) -> Self {
-        let mut engine = Engine::new(task.clone(), Mode::Stream);
+        let mut engine = Engine::new(task.clone(), Mode::Stream).charged_to(account.charge());
         engine.resume_at(resume_at);
         Self {
             offsets: task.topics().into_iter().map(|topic| (topic.clone(), 0)).collect(),
@@ -53,6 +59,7 @@ impl Partition {
             engine,
             is_backfill,
             features,
+            features_charge: account.charge(),
         }
     }
 
@@ -117,9 +124,14 @@ impl Partition {
         }
         *seen = head;
         for (event, fate) in append.events.iter().zip(fates) {
-            if let (&Fate::Appended(offset), Ok(event)) = (fate, event.decode()) {
-                self.push(core, &append.topic, offset, &event, outbox);
+            let (&Fate::Appended(offset), Ok(event)) = (fate, event.decode()) else { continue };
+            if outbox.bytes >= MAX_OUTBOX_BYTES {
+                // The rest is read back once the outbox has been sent.
+                self.offsets.insert(append.topic.clone(), offset - 1);
+                self.is_behind = true;
+                return;
             }
+            self.push(core, &append.topic, offset, &event, outbox);
         }
     }
 
@@ -146,8 +158,11 @@ impl Partition {
         while let Some((reader, offset, event)) = replay.pop(u64::MAX) {
             self.offsets.insert(reader.topic.clone(), offset);
             self.push(core, &reader.topic, offset, &event, outbox);
+            if outbox.bytes >= MAX_OUTBOX_BYTES {
+                break;
+            }
         }
-        if replay.is_hungry() {
+        if replay.is_hungry() || outbox.bytes >= MAX_OUTBOX_BYTES {
             self.replay = Some(replay);
             return Ok(());
         }
@@ -155,8 +170,16 @@ impl Partition {
         self.recheck_at.take_if(|at| *at <= now);
         self.advance(core, core.clock.wall_ms(), outbox);
         (self.is_rebuilt, self.is_backfill) = (true, false);
-        self.features.store_own(core, self.claim);
+        self.store_features(core);
         Ok(())
+    }
+
+    /// Those of a stopped task may be partial.
+    fn store_features(&mut self, core: &Core) {
+        if self.features_charge.check().is_ok() {
+            self.features.store_own(core, self.claim);
+            self.features_charge.set(0);
+        }
     }
 
     fn push(
@@ -179,14 +202,15 @@ impl Partition {
     ) {
         let task = self.engine.task().clone();
         let mut deliver = |output: roost_jsflow::Output<'_>| {
-            self.features.take(core, &task, output);
+            self.features_charge.add(self.features.take(core, &task, output));
             outbox.take(core, &task, self.claim.slot, output);
         };
         let worked =
             work(&mut self.engine, &mut Host { services: Services::none(), deliver: &mut deliver });
-        debug_assert!(worked.is_ok(), "an immediate task needs no service that could fail");
+        let is_stopped = || self.features_charge.check().is_err();
+        debug_assert!(worked.is_ok() || is_stopped(), "an immediate task needs no service");
         if self.is_rebuilt {
-            self.features.store_own(core, self.claim);
+            self.store_features(core);
         }
     }
 }

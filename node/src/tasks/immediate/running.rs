@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use roost_backend::{Append, Backend, Result};
 use roost_jsflow::Measures;
+use roost_memory::{Account, Budget};
 use roost_model::{Claim, Packed, Slot};
 
 use super::partition::Partition;
@@ -13,6 +14,7 @@ use crate::tasks::board::Deployed;
 use crate::tasks::key_writes::KeyWrites;
 use crate::tasks::outbox::Outbox;
 use crate::tasks::progress;
+use crate::tasks::stop::Stop;
 
 pub(super) struct Running {
     pub deployed: Arc<Deployed>,
@@ -22,17 +24,53 @@ pub(super) struct Running {
     inherited: BTreeMap<Claim, KeyWrites>,
     /// The records sent when progress was last marked.
     marked_records: u64,
+    budget: Arc<Budget>,
+    account: Arc<Account>,
+    stop: Option<Stop>,
 }
 
 impl Running {
-    pub fn new(deployed: Arc<Deployed>, inherited: BTreeMap<Claim, KeyWrites>) -> Self {
+    pub fn new(
+        deployed: Arc<Deployed>,
+        inherited: BTreeMap<Claim, KeyWrites>,
+        budget: Arc<Budget>,
+    ) -> Self {
+        let account = budget.open_account();
         Self {
-            outbox: Outbox::new(deployed.clone()),
+            outbox: Outbox::new(deployed.clone(), &account),
             deployed,
             partitions: BTreeMap::new(),
             inherited,
             marked_records: 0,
+            budget,
+            account,
+            stop: None,
         }
+    }
+
+    /// Drops the engines if the task has passed the budget. Its stored features stay.
+    pub fn follow_budget(&mut self, core: &Core) {
+        let Err(cause) = self.account.check() else { return };
+        let partitions = std::mem::take(&mut self.partitions).into_values();
+        self.inherited.extend(partitions.map(|it| (it.claim, it.retire(core))));
+        self.account = self.budget.open_account();
+        self.outbox = Outbox::new(self.deployed.clone(), &self.account);
+        let stop = Stop::new(self.deployed.task.name(), cause, core.clock.elapsed());
+        let mut status = self.deployed.status.lock();
+        (status.error, status.is_caught_up) = (Some(stop.message.clone()), false);
+        status.measures = Measures::default();
+        self.stop = Some(stop);
+    }
+
+    /// It starts again as a backfill, so that nothing waits for it.
+    pub fn end_stop_if_over(&mut self, core: &Core, claims: &[Claim]) {
+        if self.stop.take_if(|stop| stop.is_over(core.clock.elapsed())).is_some() {
+            claims.iter().for_each(|claim| _ = self.inherited.entry(*claim).or_default());
+        }
+    }
+
+    pub fn lacks_engines(&self, claims: &[Claim]) -> bool {
+        self.stop.is_none() && self.partitions.len() != claims.len()
     }
 
     /// The removals of its features.
@@ -57,7 +95,8 @@ impl Running {
     /// Whether it lacks an engine for the slot, or the engine lacks events.
     pub fn is_behind(&self, core: &Core, claim: Claim) -> bool {
         let partition = self.partitions.get(&claim.slot).filter(|it| it.claim.epoch >= claim.epoch);
-        partition.is_none_or(|partition| partition.is_behind(core.clock.elapsed()))
+        self.stop.is_none()
+            && partition.is_none_or(|partition| partition.is_behind(core.clock.elapsed()))
     }
 
     pub fn is_backfill(&self, claim: Claim) -> bool {
@@ -75,6 +114,9 @@ impl Running {
         backend: &dyn Backend,
         claim: Claim,
     ) -> Result<()> {
+        if self.stop.is_some() {
+            return Ok(());
+        }
         let task = &self.deployed.task.clone();
         if self.partition(claim).is_none() {
             let mark = progress::mark_of(&progress::load(backend, task).await?, &[claim.slot]);
@@ -83,13 +125,21 @@ impl Running {
             let is_backfill = inherited.is_some();
             self.partitions.insert(
                 claim.slot,
-                Partition::new(task, claim, resume_at, inherited.unwrap_or_default(), is_backfill),
+                Partition::new(
+                    task,
+                    &self.account,
+                    claim,
+                    resume_at,
+                    inherited.unwrap_or_default(),
+                    is_backfill,
+                ),
             );
         }
-        match self.partition(claim) {
-            Some((partition, outbox)) => partition.catch_up(core, backend, outbox).await,
-            None => Ok(()),
+        if let Some((partition, outbox)) = self.partition(claim) {
+            partition.catch_up(core, backend, outbox).await?;
         }
+        self.follow_budget(core);
+        Ok(())
     }
 
     /// Those of a slot that has gone are left to its next owner.
@@ -120,6 +170,9 @@ impl Running {
         status.is_caught_up = claims
             .iter()
             .all(|claim| self.partitions.get(&claim.slot).is_some_and(|it| it.is_rebuilt));
+        if status.is_caught_up && self.stop.is_none() {
+            status.error = None;
+        }
     }
 
     /// Whether its time is up, and the next version waits for its mark.
@@ -133,7 +186,12 @@ impl Running {
             (&self.deployed.task, self.deployed.status.lock().measures.counts.records);
         let now_ms = core.clock.wall_ms();
         let has_news = records != self.marked_records || self.has_ended(now_ms);
-        if !progress::is_marked(task) || !has_news || !core.has_lease() {
+        // Rows are missing from the moment of a stop.
+        if self.account.check().is_err()
+            || !progress::is_marked(task)
+            || !has_news
+            || !core.has_lease()
+        {
             return Ok(());
         }
         // More events may come in this millisecond.

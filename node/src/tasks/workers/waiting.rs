@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
+use roost_memory::Charge;
 use roost_model::workers::QueryRow;
 
 /// With this much waiting, the query takes no further event.
@@ -11,27 +12,23 @@ pub(in crate::tasks) const PAGE_BYTES: usize = 1 << 20;
 pub(in crate::tasks) struct WaitingRows {
     /// With their bytes.
     rows: Mutex<(VecDeque<QueryRow>, usize)>,
-    /// A run cannot be stopped halfway.
-    max_bytes: usize,
+    charge: Charge,
 }
 
 impl WaitingRows {
-    pub fn new(max_bytes: usize) -> Self {
-        Self { rows: Mutex::default(), max_bytes: max_bytes.saturating_add(PAGE_BYTES) }
+    pub fn new(charge: Charge) -> Self {
+        Self { rows: Mutex::default(), charge }
     }
 
     pub fn bytes(&self) -> usize {
         self.rows.lock().1
     }
 
-    pub fn add(&self, row: QueryRow) -> Result<(), String> {
+    pub fn add(&self, row: QueryRow) {
         let (rows, bytes) = &mut *self.rows.lock();
-        if *bytes >= self.max_bytes {
-            return Err("the query gave more rows at once than `flow.memory` holds".into());
-        }
         *bytes += size_of_row(&row);
+        self.charge.set(*bytes);
         rows.push_back(row);
-        Ok(())
     }
 
     /// With the time of the first row that is left.
@@ -42,6 +39,7 @@ impl WaitingRows {
             *bytes -= size_of_row(&row);
             page.push(row);
         }
+        self.charge.set(*bytes);
         (page, rows.front().map(|row| row.time_ms))
     }
 }
@@ -55,15 +53,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rows_leave_in_pages_and_are_refused_past_the_limit() {
+    fn rows_leave_in_pages_and_count_until_then() {
         let row = |time_ms| QueryRow { time_ms, id: "a".into(), json: "x".repeat(PAGE_BYTES / 2) };
-        let waiting = WaitingRows::new(PAGE_BYTES);
-        assert_eq!(
-            [1, 2, 3, 4, 5].map(|time| waiting.add(row(time)).is_ok()),
-            [true, true, true, true, false]
-        );
+        let budget = roost_memory::Budget::new(usize::MAX);
+        let waiting = WaitingRows::new(budget.open_account().charge());
+        (1..=4).for_each(|time| waiting.add(row(time)));
+        assert!(budget.used() > 2 * PAGE_BYTES);
         assert_eq!(waiting.take_page(), (vec![row(1), row(2)], Some(3)));
         assert_eq!(waiting.take_page(), (vec![row(3), row(4)], None));
-        assert_eq!(waiting.bytes(), 0);
+        assert_eq!((waiting.bytes(), budget.used()), (0, 0));
     }
 }

@@ -1,0 +1,74 @@
+//! Lays a thread's allocations to the work that it runs.
+//!
+//! A block counts where it is allocated and again where it is freed. So metered work must free only
+//! what it has allocated, and call all else [`unmetered`].
+
+use std::cell::{Cell, RefCell};
+
+use crate::allocator::NET_BYTES;
+use crate::{Charge, OverBudget};
+
+/// Less than this may wait for the end of the work, as the budget's counters are shared.
+const UNBOOKED_BYTES: usize = 64 << 10;
+
+thread_local! {
+    static CURRENT: RefCell<Option<Charge>> = const { RefCell::new(None) };
+}
+
+/// Adds to `charge` what `work` leaves allocated.
+#[inline]
+pub fn metered<R>(charge: Option<Charge>, work: impl FnOnce() -> R) -> R {
+    if charge.is_none() {
+        return work();
+    }
+    let outer_charge = CURRENT.replace(charge);
+    let outer_bytes = NET_BYTES.replace(0);
+    let result = work();
+    let bytes = NET_BYTES.replace(outer_bytes);
+    CURRENT.replace(outer_charge).inspect(|charge| charge.add(bytes));
+    result
+}
+
+/// For the other threads that share the calling one's work.
+pub fn current_charge() -> Option<Charge> {
+    CURRENT.with_borrow(Clone::clone)
+}
+
+/// Fails once the task whose work this is has been stopped, and from then on.
+#[inline]
+pub fn check() -> Result<(), OverBudget> {
+    CURRENT.with_borrow(|charge| {
+        let Some(charge) = charge else { return Ok(()) };
+        if NET_BYTES.get().unsigned_abs() > UNBOOKED_BYTES {
+            charge.add(NET_BYTES.replace(0));
+        }
+        charge.check()
+    })
+}
+
+#[inline]
+pub fn must_stop() -> bool {
+    check().is_err()
+}
+
+/// Holds the metered work's sum while other work runs.
+pub struct Pause(Cell<isize>);
+
+impl Pause {
+    /// For a call back into the metered work.
+    #[inline]
+    pub fn resume<R>(&self, work: impl FnOnce() -> R) -> R {
+        NET_BYTES.set(self.0.get());
+        let result = work();
+        self.0.set(NET_BYTES.get());
+        result
+    }
+}
+
+#[inline]
+pub fn unmetered<R>(work: impl FnOnce(&Pause) -> R) -> R {
+    let pause = Pause(NET_BYTES.get().into());
+    let result = work(&pause);
+    NET_BYTES.set(pause.0.get());
+    result
+}

@@ -1,0 +1,77 @@
+//! A connection's part of the budget for bytes in flight.
+
+use std::time::Duration;
+
+use roost_model::limits::MAX_VALUE_BYTES;
+use roost_net::{Failure, Permit, Share};
+use tokio::time::{Instant, sleep};
+
+use super::sweep::Watch;
+
+/// A command or a value up to this size needs no permit, so ordinary ones never wait.
+pub const UNCOUNTED_BYTES: usize = 64 << 10;
+/// For how long a connection may keep a gate, or those who want its permit, waiting.
+pub const STALL: Duration = Duration::from_secs(1);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// One permit covers the longest command and the longest value, so a connection never needs two.
+pub struct Room<'a> {
+    share: &'static Share,
+    watch: Option<&'a Watch>,
+    permit: Option<Permit>,
+    awaited_since: Option<Instant>,
+}
+
+impl<'a> Room<'a> {
+    pub fn new(share: &'static Share, watch: Option<&'a Watch>) -> Self {
+        Self { share, watch, permit: None, awaited_since: None }
+    }
+
+    /// The longest value that a reply may hold now.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        if self.permit.is_some() { MAX_VALUE_BYTES } else { UNCOUNTED_BYTES }
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.permit.as_ref().is_some_and(Permit::is_wanted)
+    }
+
+    #[inline]
+    pub fn release(&mut self) {
+        (self.permit, self.awaited_since) = (None, None);
+    }
+
+    pub fn try_enlarge(&mut self) {
+        self.permit = self.permit.take().or_else(|| self.share.try_reserve(MAX_VALUE_BYTES));
+    }
+
+    pub async fn enlarge(&mut self) -> Result<(), Failure> {
+        if self.permit.is_none() {
+            self.permit = Some(self.share.reserve(MAX_VALUE_BYTES).await?);
+        }
+        Ok(())
+    }
+
+    /// A reply can be refused, so its wait ends when it has held up a gate for too long.
+    pub async fn enlarge_for_reply(&mut self) -> Result<(), Failure> {
+        let (share, watch, mut awaited_since) = (self.share, self.watch, self.awaited_since);
+        let holding_up = async {
+            loop {
+                let is_awaited = watch.is_some_and(Watch::is_awaited);
+                awaited_since = is_awaited.then(|| awaited_since.unwrap_or_else(Instant::now));
+                if awaited_since.is_some_and(|since| since.elapsed() >= STALL) {
+                    return Err(share.refuse());
+                }
+                sleep(LOOK_EVERY).await;
+            }
+        };
+        let enlarged = tokio::select! {
+            biased;
+            enlarged = self.enlarge() => enlarged,
+            refused = holding_up => refused,
+        };
+        self.awaited_since = awaited_since;
+        enlarged
+    }
+}

@@ -1,0 +1,235 @@
+//! Sends an outbox off, and puts each reply in its place in the output.
+//!
+//! That takes rounds. Each brings only as many values as the connection has room for.
+
+use bytes::Bytes;
+use hyper::StatusCode;
+use roost_model::wire::{Call, CommandReply, Forwarded, Unsynced};
+use roost_model::{Place, Stored};
+use roost_net::{Courier, Failure, Patience};
+
+use super::commands::write_server_error;
+use super::outbox::{Kind, Outbox, Sendable, retrieval_failure};
+use super::room::Room;
+
+/// So many replies may well outgrow the room that needs no permit.
+const MANY_COMMANDS: usize = 8;
+
+/// The result of a command that ran on its owner.
+struct Ran {
+    reply: Vec<u8>,
+    write_failed: bool,
+}
+
+/// What the connection must still act on, once the replies are in its output.
+#[derive(Default)]
+pub struct Settled {
+    pub silent_refusals: Vec<Place>,
+    pub unsynced: Vec<Unsynced>,
+    /// The retrieval that is still being run has been ended by an error.
+    pub open_retrieval_failed: bool,
+}
+
+pub struct Settling {
+    /// Its commands are those that have yet to run.
+    outbox: Outbox,
+    /// By parcel, until they are in the output.
+    results: Vec<Option<Result<Ran, Failure>>>,
+    /// The first parcel whose reply is not in the output.
+    next: usize,
+    next_needs_room: bool,
+    /// The replies of the commands that ran here, and how much of them is in the output.
+    local: Vec<u8>,
+    copied: usize,
+    pub settled: Settled,
+}
+
+impl Settling {
+    pub fn new(outbox: Outbox, out: &mut Vec<u8>) -> Self {
+        Self {
+            results: outbox.parcels.iter().map(|_| None).collect(),
+            outbox,
+            next: 0,
+            next_needs_room: false,
+            local: std::mem::take(out),
+            copied: 0,
+            settled: Settled::default(),
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.next == self.results.len()
+    }
+
+    /// For a client that gets no more replies.
+    pub fn skip_reads(&mut self) {
+        let Outbox { parcels, commands, .. } = &mut self.outbox;
+        for (_, (index, _)) in commands.extract_if(.., |it| !parcels[it.1.0].is_write) {
+            self.results[index] = Some(Ok(Ran { reply: Vec::new(), write_failed: false }));
+            self.next_needs_room &= index != self.next;
+        }
+    }
+
+    pub async fn round(
+        &mut self,
+        courier: &Courier,
+        patience: Patience,
+        room: &mut Room<'_>,
+        out: &mut Vec<u8>,
+    ) {
+        let commands = std::mem::take(&mut self.outbox.commands);
+        if commands.len() >= MANY_COMMANDS {
+            room.try_enlarge();
+        }
+        let enlarged = if self.next_needs_room { room.enlarge_for_reply().await } else { Ok(()) };
+        let refusal =
+            enlarged.clone().err().unwrap_or(Failure::unavailable("no node serves this user now"));
+        // Whatever is not sent, or finds no owner in time, keeps this.
+        commands.iter().for_each(|it| self.results[it.1.0] = Some(Err(refusal.clone())));
+        if enlarged.is_ok() && !commands.is_empty() {
+            self.send(commands, courier, patience, room.bytes()).await;
+        }
+        self.next_needs_room = self.results[self.next].is_none();
+        self.splice(out);
+    }
+
+    async fn send(
+        &mut self,
+        commands: Vec<Sendable>,
+        courier: &Courier,
+        patience: Patience,
+        room: usize,
+    ) {
+        let held: usize = self.results.iter().flatten().flatten().map(|ran| ran.reply.len()).sum();
+        let (next, each) = (self.next, room.saturating_sub(held) / commands.len());
+        let call = |sent: &[Sendable]| {
+            // The replies that wait must not keep out the one that they wait for.
+            let room = if sent.iter().any(|it| it.1.0 == next) { room } else { each * sent.len() };
+            let commands = sent.iter().map(|(_, (_, command))| command.clone()).collect();
+            Call::Forward { commands, room: room as u32 }
+        };
+        let taken = |sent, reply| Ok(self.take_reply(sent, reply));
+        let _ = courier.scatter(commands, patience, call, taken).await;
+        self.outbox.commands.sort_unstable_by_key(|it| it.1.0);
+    }
+
+    /// Returns the commands whose slots are elsewhere.
+    fn take_reply(&mut self, sent: Vec<Sendable>, reply: Result<Bytes, Failure>) -> Vec<Sendable> {
+        let mut again = Vec::new();
+        let Forwarded { replies, unsynced } = match reply.and_then(|reply| decode(&reply)) {
+            Ok(forwarded) => forwarded,
+            Err(failure) => {
+                sent.iter().for_each(|it| self.results[it.1.0] = Some(Err(failure.clone())));
+                return again;
+            }
+        };
+        self.settled.unsynced.extend(unsynced);
+        for (item, reply) in sent.into_iter().zip(replies) {
+            let result = &mut self.results[item.1.0];
+            match reply {
+                CommandReply::Ran { reply, write_failed } => {
+                    *result = Some(Ok(Ran { reply, write_failed }));
+                }
+                CommandReply::Refused { cause } => *result = Some(Err(Failure::unavailable(cause))),
+                CommandReply::SendAgain => again.push(item),
+                CommandReply::NoRoom => {
+                    *result = None;
+                    self.outbox.commands.push(item);
+                }
+            }
+        }
+        again
+    }
+
+    /// Adds to `out` all that comes before the first missing reply.
+    fn splice(&mut self, out: &mut Vec<u8>) {
+        while let Some(parcel) = self.outbox.parcels.get(self.next) {
+            let Some(result) = self.results[self.next].take() else { return };
+            self.next += 1;
+            // An error has ended this parcel's retrieval.
+            if parcel.reply_at < self.copied {
+                continue;
+            }
+            out.extend_from_slice(&self.local[self.copied..parcel.reply_at]);
+            self.copied = parcel.reply_at;
+            let has_failed = result.as_ref().map_or(true, |ran| ran.write_failed);
+            if has_failed && matches!(parcel.kind, Kind::Silent | Kind::Quiet) {
+                self.settled.silent_refusals.push(parcel.place);
+            }
+            match (result, parcel.kind) {
+                (_, Kind::Silent) => {}
+                (Ok(ran), _) => out.extend_from_slice(&ran.reply),
+                (Err(failure), Kind::Quiet | Kind::Answered) => write_server_error(&failure, out),
+                (Err(failure), Kind::Retrieved) => {
+                    write_server_error(&retrieval_failure(failure, parcel.is_write), out);
+                    let end = self.outbox.retrieval_ends.iter().find(|&&end| end > parcel.reply_at);
+                    self.settled.open_retrieval_failed = end.is_none();
+                    self.copied = end.copied().unwrap_or(usize::MAX);
+                }
+            }
+        }
+        out.extend_from_slice(self.local.get(self.copied..).unwrap_or_default());
+    }
+}
+
+fn decode(reply: &[u8]) -> Result<Forwarded, Failure> {
+    Forwarded::decode(reply).map_err(|e| Failure::unknown(StatusCode::BAD_GATEWAY, e.to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use roost_model::Slot;
+
+    use super::*;
+    use crate::sockets::outbox::Parcel;
+
+    /// In `script`, a local reply is its text, `|` ends a retrieval, and `R`, `A`, `Q` or `S` is a parcel
+    /// of that kind, which fails if `!` follows.
+    fn check(script: &str) -> (String, usize, bool) {
+        let (mut outbox, mut out, mut results) = (Outbox::default(), Vec::new(), Vec::new());
+        for step in script.split(' ') {
+            let kind = match step.trim_end_matches('!') {
+                "R" => Kind::Retrieved,
+                "A" => Kind::Answered,
+                "Q" => Kind::Quiet,
+                "S" => Kind::Silent,
+                local => {
+                    out.extend_from_slice(local.as_bytes());
+                    if local == "|" {
+                        outbox.end_retrieval(out.len());
+                    }
+                    continue;
+                }
+            };
+            let place = Place { slot: Slot(0), tag: 0 };
+            outbox.add(Parcel { place, kind, is_write: false, reply_at: out.len() }, Vec::new());
+            let reply = if kind == Kind::Silent { "" } else { step }.into();
+            results.push(match step.ends_with('!') {
+                true => Err(Failure::unavailable("x")),
+                false => Ok(Ran { reply, write_failed: false }),
+            });
+        }
+        let mut settling = Settling::new(outbox, &mut out);
+        // One result at a time, as when each round has room for only one.
+        for (index, result) in results.into_iter().enumerate() {
+            settling.results[index] = Some(result);
+            settling.splice(&mut out);
+        }
+        let settled = settling.settled;
+        let text = String::from_utf8(out).unwrap().replace("SERVER_ERROR refused: x\r\n", "!");
+        (text, settled.silent_refusals.len(), settled.open_retrieval_failed)
+    }
+
+    #[test]
+    fn replies_take_their_places() {
+        assert_eq!(check("a A A b S R c R | d"), ("aAAbRcR|d".into(), 0, false));
+        assert_eq!(check("A! a S! A"), ("!aA".into(), 1, false));
+        assert_eq!(check("Q a Q!"), ("Qa!".into(), 1, false));
+    }
+
+    #[test]
+    fn an_error_ends_its_own_retrieval_and_no_other() {
+        assert_eq!(check("R | a R! b R R! | R | c"), ("R|a!R|c".into(), 0, false));
+        assert_eq!(check("R | R! a R"), ("R|!".into(), 0, true));
+    }
+}

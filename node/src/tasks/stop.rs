@@ -1,0 +1,31 @@
+//! A task that has passed `flow.memory`, and when it may try again.
+
+use std::time::Duration;
+
+use roost_memory::OverBudget;
+
+/// By then the events that caused it may have left its windows.
+const PAUSE: Duration = Duration::from_mins(5);
+
+#[derive(Clone)]
+pub(super) struct Stop {
+    until: Duration,
+    /// For the task's state.
+    pub message: String,
+}
+
+impl Stop {
+    pub fn new(task: &str, cause: OverBudget, now: Duration) -> Self {
+        let minutes = PAUSE.as_secs() / 60;
+        let message = format!(
+            "{cause}. It tries again every {minutes} minutes; shorten its windows, filter \
+             earlier, or raise that setting"
+        );
+        tracing::error!(task, "{message}");
+        Self { until: now + PAUSE, message }
+    }
+
+    pub fn is_over(&self, now: Duration) -> bool {
+        now >= self.until
+    }
+}
