@@ -48,8 +48,13 @@ public final class Values {
 
   /** Stops a run of operators from doubling a record without end. */
   public static Object withinLimits(Object value) {
-    bytesLeftAfter(value, MAX_BYTES, MAX_DEPTH);
+    checkedSize(value);
     return value;
+  }
+
+  /** At most the length of the JSON of a value, which must be within a record's limits. */
+  public static long checkedSize(Object value) {
+    return MAX_BYTES - bytesLeftAfter(value, MAX_BYTES, MAX_DEPTH);
   }
 
   /** One spelling for equal values: whole numbers as integers, and fields by name. */
