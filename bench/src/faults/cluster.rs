@@ -95,11 +95,10 @@ impl<'o> Cluster<'o> {
         let to_redis = Proxy::start().await?;
         to_redis.point_at(&self.redis.address());
         let mut command = self.roost(arguments)?;
-        match self.redis.sentinel_url() {
-            Some(url) => command.args(["--redis", &url]).env("ROOST_BACKEND_WAIT_REPLICAS", "1"),
-            None => command.args(["--redis", &format!("redis://{}", to_redis.address)]),
-        };
+        let url =
+            self.redis.sentinel_url().unwrap_or_else(|| format!("redis://{}", to_redis.address));
         command
+            .args(["--redis", &url])
             .arg("--json")
             .env("ROOST_DATA_DIR", self.group.folder())
             .env("ROOST_TASKS", self.group.folder().join("tasks.jsflow"))

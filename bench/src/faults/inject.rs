@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use bytes::Bytes;
 use fastrand::Rng;
+use hyper::Method;
 use rustix::process::Signal;
 use tokio::time::sleep;
 
@@ -11,12 +13,16 @@ use super::ballast::Ballast;
 use super::canary::Canary;
 use super::cluster::{Cluster, ROUTERS, node_name};
 use super::kind::Kind;
-use super::wait::{retry, until};
+use super::wait::{POLL, retry, until};
 
 /// Enough queued keys that a flush can be seen at work.
 const FLUSH_BALLAST: usize = 6000;
 
-/// Leaves every process running again, and says what it did.
+/// Roost's processes each learn within this time that a replica has come, and then wait for it.
+const REPLICA_NOTICE: Duration = Duration::from_millis(2500);
+
+/// Leaves every process of Roost running again, and says what it did. Redis may stay full, and its
+/// primary dead, as users must be served all the same.
 pub async fn inject(
     kind: Kind,
     cluster: &mut Cluster<'_>,
@@ -108,9 +114,24 @@ pub async fn inject(
             cluster.redis.restart(&cluster.group).await?;
             format!("killed Redis and restarted it after {outage:.1?}")
         }
+        Kind::RedisFull => {
+            cluster.redis.set_full(true).await?;
+            let mut admin = cluster.admin();
+            until("/readyz to say that Redis is full", POLL, async || {
+                let refusal = admin.call(Method::GET, "/readyz", Bytes::new()).await.err();
+                Ok(refusal.filter(|it| format!("{it:#}").contains("full")))
+            })
+            .await?;
+            sleep(outage).await;
+            format!("filled Redis for over {outage:?}")
+        }
         Kind::SentinelFailover => {
-            cluster.redis.fail_over(&cluster.group).await?;
-            "killed the Redis primary and brought it back as the replica".into()
+            if cluster.redis.revive(&cluster.group, random.usize(1..=2)).await? {
+                sleep(REPLICA_NOTICE).await;
+            }
+            let replicas = cluster.redis.fail_over().await?;
+            ballast.write(&mut cluster.admin(), 100).await.context("writes do not go on")?;
+            format!("killed the Redis primary and left it dead; replicas left: {replicas}")
         }
     })
 }

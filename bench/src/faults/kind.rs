@@ -14,6 +14,7 @@ pub enum Kind {
     RouterRestart,
     MasterSyncKill,
     RedisRestart,
+    RedisFull,
     SentinelFailover,
 }
 

@@ -37,7 +37,7 @@ use crate::report::{Verdict, ratio};
 pub struct Options {
     /// Start a cluster and inject these faults: all, or some of kill, pause, partition-redis,
     /// partition-router, join, drain, rolling-restart, router-restart, master-sync-kill,
-    /// redis-restart and sentinel-failover
+    /// redis-restart, redis-full and sentinel-failover
     #[arg(long, value_name = "KIND,…", value_parser = Kinds::parse)]
     #[arg(conflicts_with_all = ["router", "requests", "path", "save", "verify", "allow_failures"])]
     faults: Option<Kinds>,
@@ -58,7 +58,7 @@ pub struct Options {
     #[arg(long, value_name = "N", requires = "faults", default_value = "0")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(..=10_000_000))]
     preload_users: usize,
-    /// How long a pause, a partition or a Redis restart lasts [default: random, near the lease]
+    /// How long a pause, a partition or an outage of Redis lasts [default: random, near the lease]
     #[arg(long, value_name = "DURATION", requires = "faults", value_parser = args::duration)]
     outage: Option<Duration>,
     /// The binary to test [default: this one]

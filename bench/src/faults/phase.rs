@@ -54,7 +54,7 @@ impl Phase<'_> {
         let (ids, _load) = self.start_users(&scene, &mut random).await?;
         roll_call(&scene, 1).await?;
 
-        for (&kind, call) in kinds.iter().zip(2..) {
+        for (&kind, call) in kinds.iter().zip((2..).step_by(2)) {
             tokio::time::sleep(Duration::from_millis(random.u64(300..800))).await;
             ledger.lock().begin(kind, options.durability == "local");
             let label = format!("fault {} ({})", ledger.lock().faults_injected, kind.name());
@@ -63,7 +63,13 @@ impl Phase<'_> {
                 let done = inject(kind, &mut cluster, &mut ballast, &mut random).await?;
                 eprintln!("{at:.3}s {label}: {done}");
                 cluster.settle().await?;
-                roll_call(&scene, call).await
+                roll_call(&scene, call).await?;
+                if kind == Kind::RedisFull {
+                    cluster.redis.set_full(false).await?;
+                    ballast.write(&mut cluster.admin(), 100).await?;
+                    roll_call(&scene, call + 1).await?;
+                }
+                anyhow::Ok(())
             };
             recovery.await.with_context(|| label.clone())?;
             let mut ledger = ledger.lock();

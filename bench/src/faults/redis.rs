@@ -1,4 +1,4 @@
-//! The cluster's own Redis: one server, or a primary and a replica under three sentinels.
+//! The cluster's own Redis: one server, or a primary and two replicas under three sentinels.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -10,6 +10,7 @@ use super::process::{Group, Process};
 use super::wait::{POLL, retry, until};
 
 const SERVICE: &str = "roost";
+const REPLICAS: usize = 2;
 const SENTINELS: usize = 3;
 
 struct Server {
@@ -29,9 +30,11 @@ impl Redis {
         let primary_port = primary.port;
         let mut redis = Self { servers: vec![primary], sentinels: Vec::new() };
         if with_sentinel {
-            let mut replica = Server::on_free_port()?;
-            replica.start_data(group, Some(primary_port)).await?;
-            redis.servers.push(replica);
+            for _ in 0..REPLICAS {
+                let mut replica = Server::on_free_port()?;
+                replica.start_data(group, Some(primary_port)).await?;
+                redis.servers.push(replica);
+            }
             for _ in 0..SENTINELS {
                 let mut sentinel = Server::on_free_port()?;
                 sentinel.start_sentinel(group, primary_port).await?;
@@ -61,26 +64,42 @@ impl Redis {
         self.servers[0].start_data(group, None).await
     }
 
-    /// Kills the primary, and brings it back as a replica once the sentinels have replaced it.
-    pub async fn fail_over(&mut self, group: &Group) -> anyhow::Result<()> {
+    /// Of the first server. With a limit of one byte it is as full as it can be.
+    pub async fn set_full(&self, is_full: bool) -> anyhow::Result<()> {
+        self.servers[0].ask(&["CONFIG", "SET", "maxmemory", if is_full { "1" } else { "0" }]).await
+    }
+
+    /// Kills the primary. Returns once the sentinels have replaced it, with the replicas left.
+    pub async fn fail_over(&mut self) -> anyhow::Result<usize> {
         let old_port = self.agreed_primary().await?;
-        let old = self.servers.iter().position(|server| server.port == old_port);
-        let old = old.context("the sentinels name a primary that is not ours")?;
-        self.servers[old].process = None;
-        let new_port = retry("the sentinels to promote the replica", async || {
-            let port = self.sentinels_view().await?;
-            ensure!(port != old_port, "they still name the old primary");
-            Ok(port)
-        });
-        let new_port = new_port.await?;
-        self.servers[old].start_data(group, Some(new_port)).await
+        let old = self.servers.iter_mut().find(|server| server.port == old_port);
+        old.context("the sentinels name a primary that is not ours")?.process = None;
+        retry("the sentinels to promote a replica", async || {
+            ensure!(self.sentinels_view().await? != old_port, "they still name the old primary");
+            Ok(self.running() - 1)
+        })
+        .await
+    }
+
+    /// Starts dead servers until there are this many replicas. Whether it started any.
+    pub async fn revive(&mut self, group: &Group, replicas: usize) -> anyhow::Result<bool> {
+        let missing = (1 + replicas).saturating_sub(self.running());
+        let primary = self.agreed_primary().await?;
+        for server in self.servers.iter_mut().filter(|it| it.process.is_none()).take(missing) {
+            server.start_data(group, Some(primary)).await?;
+        }
+        Ok(missing > 0)
+    }
+
+    fn running(&self) -> usize {
+        self.servers.iter().filter(|server| server.process.is_some()).count()
     }
 
     async fn agreed_primary(&self) -> anyhow::Result<u16> {
         retry("the sentinels to agree", async || self.sentinels_view().await).await
     }
 
-    /// The primary's port, if all sentinels name the same and know the replica and each other.
+    /// The primary's port, if all sentinels name the same and know the replicas and each other.
     async fn sentinels_view(&self) -> anyhow::Result<u16> {
         let mut ports = Vec::new();
         for sentinel in &self.sentinels {
@@ -89,7 +108,15 @@ impl Redis {
             let number = |field| view.get(field).and_then(|text| text.parse::<u16>().ok());
             let others = number("num-other-sentinels").map(usize::from);
             ensure!(others == Some(SENTINELS - 1), "they have not all met");
-            ensure!(number("num-slaves") == Some(1), "one does not know the replica");
+            let replicas: Vec<HashMap<String, String>> =
+                sentinel.ask(&["SENTINEL", "REPLICAS", SERVICE]).await?;
+            let says = |it: &HashMap<_, String>, field: &str, value| {
+                it.get(field).is_some_and(|own| own == value)
+            };
+            let following = replicas
+                .iter()
+                .filter(|it| says(it, "flags", "slave") && says(it, "master-link-status", "ok"));
+            ensure!(following.count() + 1 == self.running(), "one does not know the replicas");
             ports.push(number("port"));
         }
         ports.dedup();
@@ -175,12 +202,15 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_failover_swaps_the_primary_and_the_replica() {
+    async fn a_killed_primary_stays_dead_until_it_is_revived_as_a_replica() {
         let folder = tempfile::tempdir().unwrap();
         let group = Group::new(folder.path()).unwrap();
         let mut redis = Redis::start(&group, true).await.unwrap();
-        redis.fail_over(&group).await.unwrap();
-        assert_eq!(redis.agreed_primary().await.unwrap(), redis.servers[1].port);
+        assert_eq!(redis.fail_over().await.unwrap(), 1);
+        assert_ne!(redis.agreed_primary().await.unwrap(), redis.servers[0].port);
+        assert!(!redis.revive(&group, 1).await.unwrap());
+        redis.servers[0].ask::<()>(&["PING"]).await.unwrap_err();
+        assert!(redis.revive(&group, 2).await.unwrap());
         let refusal = redis.servers[0].ask::<()>(&["SET", "key", "1"]).await.unwrap_err();
         assert!(refusal.to_string().contains("read only"), "{refusal}");
     }
