@@ -26,6 +26,7 @@ pub struct ClusterView {
     pub flush_every_ms: u64,
     pub now_ms: u64,
     pub last_flush: Option<FlushReport>,
+    pub master_answers: bool,
     pub nodes: Vec<NodeView>,
 }
 
@@ -50,8 +51,9 @@ impl Console {
 
     pub(crate) async fn view_cluster(&self) -> Result<ClusterView, Failure> {
         let table = self.courier.table();
-        let (leases, queue_depth, last_flush) =
-            tokio::join!(self.leases(), self.backend.queue().depth(), self.last_flush());
+        let (leases, queue_depth, master_answers) =
+            tokio::join!(self.leases(), self.backend.queue().depth(), self.read_last_flush());
+        let last_flush = *self.known_flush.lock();
         let (leases, queue_depth) = (leases?, queue_depth?);
         let mut nodes: Vec<NodeView> = leases.iter().filter_map(|l| node_view(l, &table)).collect();
         nodes.sort_by(|left, right| left.name.cmp(&right.name));
@@ -67,22 +69,23 @@ impl Console {
             flush_every_ms: self.settings.flush_every.as_millis() as u64,
             now_ms,
             last_flush,
+            master_answers,
             nodes,
         })
     }
 
-    /// The last that is known. The queue's figures matter most while a master of its own is away.
-    async fn last_flush(&self) -> Option<FlushReport> {
-        if let Ok(Ok(report)) = timeout(MASTER_WAIT, self.backend.control().flush_report()).await {
-            *self.known_flush.lock() = report;
-        }
-        *self.known_flush.lock()
+    /// Whether the master answers. The queue's figures matter most while one of its own does not.
+    async fn read_last_flush(&self) -> bool {
+        let asked = timeout(MASTER_WAIT, self.backend.control().flush_report()).await;
+        let Ok(Ok(report)) = asked else { return false };
+        *self.known_flush.lock() = report;
+        true
     }
 
     /// Runs for ever, so that an outage of the master finds the last flush known.
     pub async fn follow_flushes(self: Arc<Self>) {
         loop {
-            self.last_flush().await;
+            self.read_last_flush().await;
             sleep(self.settings.flush_every / 2).await;
         }
     }

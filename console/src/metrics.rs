@@ -55,7 +55,7 @@ impl Console {
             "roost_backend_up",
             "1 if the backend answered.",
             &[],
-            u8::from(cluster.is_some()),
+            u8::from(cluster.as_ref().is_some_and(|view| view.master_answers)),
         );
         cluster.iter().for_each(|view| measure_slots_and_queue(view, metrics));
         topics.iter().for_each(|report| report.measure(metrics));

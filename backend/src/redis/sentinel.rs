@@ -18,6 +18,7 @@ use crate::{BackendError, Result};
 /// How long after the first sentinel's answer the others may still correct it.
 const GRACE: Duration = Duration::from_millis(100);
 const WATCH_EVERY: Duration = Duration::from_millis(100);
+const MAX_SILENCE: Duration = Duration::from_millis(500);
 
 /// A sentinel's word on the primary. The epoch grows with each failover.
 struct Word {
@@ -50,6 +51,12 @@ pub async fn has_replica(server: &Arc<Server>, name: &str, login: &Login) -> boo
     let asked = sentinels.iter().map(|it| timeout(server.timeout / 8, it.knows_a_replica()));
     let answers = join_all(asked).await.into_iter().flatten().flatten();
     answers.reduce(|any, own| any || own).unwrap_or(true)
+}
+
+/// Whether most of the sentinels have just answered, and so would tell of a failover.
+pub fn are_most_heard(server: &Server) -> bool {
+    let heard = server.heard.lock().values().filter(|at| at.elapsed() < MAX_SILENCE).count();
+    2 * heard > server.url.endpoints.len()
 }
 
 pub async fn connect(server: &Arc<Server>, name: &str, login: &Login) -> Result<Connection> {
@@ -108,6 +115,7 @@ impl Sentinel {
             };
             let word = self.word_on(&connection).await?;
             self.connection = Some(connection);
+            self.server.heard.lock().insert(self.endpoint.clone(), Instant::now());
             Ok(word)
         };
         word.await.map_err(|error| at(format_args!("sentinel {}", self.endpoint), error))
@@ -125,14 +133,13 @@ impl Sentinel {
         }
     }
 
-    /// Sentinel lists a former primary as a replica. It counts once it has begun to replicate.
+    /// Sentinel lists a former primary as a replica. It has no `master-port` until it is back.
     async fn knows_a_replica(&self) -> Result<bool> {
         let command = redis::cmd("SENTINEL").arg("REPLICAS").arg(&self.name).clone();
         let replicas: Vec<BTreeMap<String, String>> = self.dial().await?.ask(&command).await?;
         Ok(replicas.iter().any(|replica| {
             let field = |name| replica.get(name).map_or("", String::as_str);
-            let is_away = field("flags").contains("s_down") || field("role-reported") == "master";
-            field("master-port") != "0" || !is_away
+            field("master-port") != "0" && field("slave-priority") != "0"
         }))
     }
 

@@ -1,5 +1,6 @@
 //! One Redis deployment as its URL describes it, and how to reach the primary in it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ pub struct Server {
     pub timeout: Duration,
     /// The Cluster's nodes as last seen, so that it outlives those in the URL.
     pub nodes: Mutex<Vec<Endpoint>>,
+    /// When each sentinel last answered.
+    pub heard: Mutex<HashMap<Endpoint, tokio::time::Instant>>,
     tls: Option<TlsConnector>,
 }
 
@@ -28,6 +31,7 @@ impl Server {
         Ok(Self {
             tls: url.is_tls.then(|| tls_connector(options.ca_file.as_deref())).transpose()?,
             nodes: Mutex::new(url.endpoints.clone()),
+            heard: Mutex::default(),
             vetting: Vetting::new(options),
             timeout: options.timeout,
             url,

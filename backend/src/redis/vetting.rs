@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -33,12 +34,19 @@ pub struct Vetting {
     checks_durability: bool,
     /// Each primary's, with the time at which it was last asked for. They are few.
     verdicts: Mutex<Vec<(Endpoint, Instant, Verdict)>>,
+    /// Those that were online when most sentinels were last heard.
+    known_replicas: AtomicU32,
 }
 
 impl Vetting {
     pub fn new(options: &RedisOptions) -> Self {
         let RedisOptions { wait_replicas, checks_durability, .. } = *options;
-        Self { wait_replicas, checks_durability, verdicts: Mutex::default() }
+        Self {
+            wait_replicas,
+            checks_durability,
+            verdicts: Mutex::default(),
+            known_replicas: 0.into(),
+        }
     }
 
     pub fn last_verdict(&self, primary: &Endpoint) -> Option<Verdict> {
@@ -112,7 +120,8 @@ impl Server {
         // Behind one address, only its operator knows whether a replica is ever promoted.
         let must_wait = checks_durability && self.url.topology != Topology::Single;
         match wait_replicas {
-            None => Ok(self.has_successor(connection, info).await?.into()),
+            None if self.has_successor(connection, info).await? => Ok(self.quorum(info)),
+            None => Ok(0),
             Some(0) if must_wait && self.has_successor(connection, info).await? => {
                 Err(misconfigured(format!(
                     "a replica can be promoted, and `backend.wait_replicas` is 0, so a failover \
@@ -138,17 +147,27 @@ impl Server {
         }
     }
 
+    /// Sentinels that are out of reach may promote any replica and not be heard, so then all count.
+    fn quorum(&self, info: &InfoDict) -> u32 {
+        let (known, online) = (&self.vetting.known_replicas, online_replicas(info));
+        if !matches!(self.url.topology, Topology::Sentinel { .. }) || sentinel::are_most_heard(self)
+        {
+            known.store(online, Ordering::Relaxed);
+            return 1;
+        }
+        known.fetch_max(online, Ordering::Relaxed).max(online).max(1)
+    }
+
     /// Whether a replica can be promoted. One that is cut off from its primary still can.
     async fn has_successor(
         self: &Arc<Self>,
         connection: &Connection,
         info: &InfoDict,
     ) -> Result<bool> {
-        let replicas = (0..).map_while(|number| info.get::<String>(&format!("slave{number}")));
-        // `redis-cli --rdb` shows as a replica without a port.
-        let is_online = |it: &String| it.contains("state=online") && !it.contains(",port=0,");
         match &self.url.topology {
-            _ if replicas.into_iter().any(|replica| is_online(&replica)) => Ok(true),
+            _ if online_replicas(info) > 0 => Ok(true),
+            // A new one can confirm nothing until its first sync has ended.
+            _ if self.vetting.last_verdict(&connection.endpoint) == Some(Ok(0)) => Ok(false),
             Topology::Single => Ok(false),
             Topology::Cluster => cluster::has_replica(connection).await,
             Topology::Sentinel { name, login } => {
@@ -156,6 +175,12 @@ impl Server {
             }
         }
     }
+}
+
+fn online_replicas(info: &InfoDict) -> u32 {
+    let replicas = (0..).map_while(|number| info.get::<String>(&format!("slave{number}")));
+    // `redis-cli --rdb` shows as a replica without a port.
+    replicas.filter(|it| it.contains("state=online") && !it.contains(",port=0,")).count() as u32
 }
 
 async fn check_durability(connection: &Connection) -> Result<()> {

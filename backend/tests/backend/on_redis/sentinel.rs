@@ -87,8 +87,10 @@ async fn writes_go_on_after_a_promotion_while_the_old_primary_stays_dead() {
         assert_eq!(backend.queue().ship(&one_key(number)).await, TAKEN);
     }
     replica.run("CONFIG SET appendfsync everysec");
+    // Sentinel takes far longer than this test may to call the dead one down.
+    sentinel.run("SENTINEL SET main down-after-milliseconds 600000");
     primary.kill();
-    sentinel.run("SENTINEL SET main down-after-milliseconds 500");
+    sentinel.run("SENTINEL FAILOVER main");
     until("the new primary is refused", async || {
         let outcome = backend.queue().ship(&one_key(6)).await;
         outcome.expect_err("it was used").to_string().contains("appendfsync is everysec")
@@ -97,6 +99,46 @@ async fn writes_go_on_after_a_promotion_while_the_old_primary_stays_dead() {
     replica.run("CONFIG SET appendfsync always");
     until_shipped(&*backend, 6).await;
     assert_eq!(backend.queue().depth().await, Ok(6));
+
+    replica.run("CONFIG SET repl-diskless-sync-delay 600");
+    primary.restart().await;
+    primary.until_says("INFO persistence", "\nloading:0").await;
+    primary.run(&format!("REPLICAOF 127.0.0.1 {}", replica.port));
+    let is_replica = || {
+        let replicas: Vec<Vec<String>> = sentinel.ask("SENTINEL REPLICAS main");
+        replicas.concat().windows(2).any(|it| it[0] == "master-port" && it[1] != "0")
+    };
+    let vettings =
+        || replica.ask::<redis::InfoDict>("INFO commandstats").get::<String>("cmdstat_config|get");
+    until("Sentinel counts the one that syncs", async || is_replica()).await;
+    for _ in 0..2 {
+        let before = vettings();
+        until("the primary is checked again", async || {
+            assert_eq!(backend.queue().ship(&one_key(6)).await, TAKEN);
+            vettings() != before
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_write_waits_for_every_replica_while_most_sentinels_are_silent() {
+    let [primary, _replica, mut sentinel] = deployment("").await;
+    let far = primary.replica(LOGIN).await;
+    primary.until_says("INFO replication", "slave1:").await;
+    until("both are online", async || {
+        primary.ask::<String>("INFO replication").matches("=online").count() == 2
+    })
+    .await;
+    let backend = open(&careful(&url(&[&sentinel]))).await;
+    far.signal(Signal::STOP);
+    assert_eq!(backend.queue().ship(&one_key(1)).await, TAKEN);
+    sentinel.kill();
+    until("one replica is too few", async || backend.queue().ship(&one_key(1)).await.is_err())
+        .await;
+    far.signal(Signal::CONT);
+    sentinel.restart().await;
+    until_shipped(&*backend, 2).await;
 }
 
 #[tokio::test]
