@@ -48,7 +48,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     advertise: address(),
     name: name(),
     data_dir: path(),
-    nodes: number(1..=1024_usize),
+    nodes: number(0..=1024_usize),
     redis: redis_url(),
     master_redis: redis_url(),
     flush_every: duration(POSITIVE),

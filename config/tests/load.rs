@@ -131,7 +131,7 @@ fn wrong_values_say_what_is_wanted() {
         ("admin = '::1:80'", "must be host:port"),
         ("app = 'http://localhost:3000'", "host:port or unix:PATH"),
         ("name = 'a b'", "1 to 100 letters"),
-        ("nodes = 0", "from 1 to 1024"),
+        ("nodes = 1025", "from 0 to 1024"),
         ("nodes = [1]", "not a list"),
         ("data_dir = ''", "must not be empty"),
         ("log = 'warning'", "did you mean `warn`?"),

@@ -13,7 +13,12 @@ impl Console {
     pub(crate) async fn publish(&self, topic: &str, body: Upload) -> Answer {
         let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
         let limits = &self.settings.limits;
+        let intake = body.intake();
         let body = body.read_within(limits.body_bytes, limits.inflated_bytes).await?;
+        let _permit = match intake {
+            Some(intake) => intake.reserve_events(&body).await?,
+            None => None,
+        };
         Ok(match Event::parse_batch(&body, None, SystemClock.wall_ms(), MAX_EVENTS) {
             Ok(events) => {
                 self.courier.publish(&topic, events, self.patience()).await.into_response()

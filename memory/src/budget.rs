@@ -1,6 +1,6 @@
 //! A node's budget, and which task stops when it is passed.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize};
 use std::sync::{Arc, Weak};
 
@@ -10,13 +10,15 @@ use parking_lot::Mutex;
 const SMALL_SHARE: isize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("it was stopped, as it passed this node's `flow.memory` of {} MiB", .limit >> 20)]
-pub struct OverBudget {
-    limit: isize,
+pub enum Stopped {
+    #[error("it was stopped, as it passed this node's `flow.memory` of {mib} MiB")]
+    Passed { mib: isize },
+    #[error("it was removed")]
+    Closed,
 }
 
-impl From<OverBudget> for std::io::Error {
-    fn from(error: OverBudget) -> Self {
+impl From<Stopped> for std::io::Error {
+    fn from(error: Stopped) -> Self {
         Self::new(std::io::ErrorKind::OutOfMemory, error)
     }
 }
@@ -40,7 +42,12 @@ impl Budget {
 
     /// For one start of one task.
     pub fn open_account(self: &Arc<Self>) -> Arc<Account> {
-        let account = Account { budget: self.clone(), used: 0.into(), is_stopped: false.into() };
+        let account = Account {
+            budget: self.clone(),
+            used: 0.into(),
+            is_stopped: false.into(),
+            is_closed: false.into(),
+        };
         let (account, mut accounts) = (Arc::new(account), self.accounts.lock());
         accounts.retain(|(account, _)| account.strong_count() > 0);
         accounts.push((Arc::downgrade(&account), [0; 2]));
@@ -75,16 +82,24 @@ pub struct Account {
     budget: Arc<Budget>,
     used: AtomicIsize,
     is_stopped: AtomicBool,
+    is_closed: AtomicBool,
 }
 
 impl Account {
     /// Once this fails, the task must drop its charges.
     #[inline]
-    pub fn check(&self) -> Result<(), OverBudget> {
+    pub fn check(&self) -> Result<(), Stopped> {
         match self.is_stopped.load(Relaxed) {
-            true => Err(OverBudget { limit: self.budget.limit }),
             false => Ok(()),
+            true if self.is_closed.load(SeqCst) => Err(Stopped::Closed),
+            true => Err(Stopped::Passed { mib: self.budget.limit >> 20 }),
         }
+    }
+
+    /// Ends the work of a task that is no longer wanted, however long that would take.
+    pub fn close(&self) {
+        self.is_closed.store(true, SeqCst);
+        self.is_stopped.store(true, SeqCst);
     }
 
     pub fn charge(self: &Arc<Self>) -> Charge {
@@ -122,7 +137,7 @@ impl Charge {
     }
 
     #[inline]
-    pub fn check(&self) -> Result<(), OverBudget> {
+    pub fn check(&self) -> Result<(), Stopped> {
         self.0.account.check()
     }
 }

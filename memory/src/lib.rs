@@ -8,5 +8,5 @@ mod budget;
 mod meter;
 
 pub use allocator::Counting;
-pub use budget::{Account, Budget, Charge, OverBudget};
+pub use budget::{Account, Budget, Charge, Stopped};
 pub use meter::{Pause, check, current_charge, metered, must_stop, unmetered};

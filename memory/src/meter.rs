@@ -6,7 +6,7 @@
 use std::cell::{Cell, RefCell};
 
 use crate::allocator::NET_BYTES;
-use crate::{Charge, OverBudget};
+use crate::{Charge, Stopped};
 
 /// Less than this may wait for the end of the work, as the budget's counters are shared.
 const UNBOOKED_BYTES: usize = 64 << 10;
@@ -36,7 +36,7 @@ pub fn current_charge() -> Option<Charge> {
 
 /// Fails once the task whose work this is has been stopped, and from then on.
 #[inline]
-pub fn check() -> Result<(), OverBudget> {
+pub fn check() -> Result<(), Stopped> {
     CURRENT.with_borrow(|charge| {
         let Some(charge) = charge else { return Ok(()) };
         if NET_BYTES.get().unsigned_abs() > UNBOOKED_BYTES {

@@ -85,6 +85,12 @@ impl Body {
         self
     }
 
+    pub(crate) fn leave_uncounted(&mut self) {
+        if let Kind::Relayed { intake, .. } = &mut self.0 {
+            *intake = None;
+        }
+    }
+
     pub(crate) fn intake(&self) -> Option<Intake> {
         if let Kind::Relayed { intake, .. } = self.0 { intake } else { None }
     }

@@ -1,7 +1,7 @@
 //! A process's budget for bytes in flight: the large bodies and values that it holds at one time.
 //!
 //! Each kind of caller has a share, so a flood of one kind holds up no other. Work passes only from
-//! the others to the share of peers, so no wait is circular.
+//! the others to the share of events and on to that of peers, so no wait is circular.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -18,6 +18,8 @@ use crate::Failure;
 pub(crate) const UNCOUNTED_BYTES: usize = 16 << 10;
 /// Work on a larger body leaves the serving threads.
 pub const LARGE_BYTES: usize = 64 << 10;
+/// What a parsed event takes beside its text.
+const EVENT_BYTES: usize = 160;
 /// What one of a semaphore's permits stands for.
 const UNIT_BYTES: usize = 1 << 10;
 
@@ -25,6 +27,7 @@ pub struct Budget {
     visitors: Share,
     large_visitors: Share,
     admin: Share,
+    events: Share,
     peers: Share,
     /// For memcached connections.
     pub store: Share,
@@ -36,29 +39,35 @@ impl Budget {
         let (eighth, timeouts) = (settings.limits.in_flight_bytes / 8, &settings.timeouts);
         Box::leak(Box::new(Self {
             visitors: Share::new("visitors", eighth, timeouts.hold),
-            large_visitors: Share::new("large_visitors", 2 * eighth, timeouts.hold),
+            large_visitors: Share::new("large_visitors", eighth, timeouts.hold),
             admin: Share::new("admin", eighth, timeouts.body),
+            events: Share::new("events", eighth, timeouts.body),
             peers: Share::new("peers", 2 * eighth, timeouts.hold),
             store: Share::new("store", 2 * eighth, timeouts.body),
         }))
     }
 
     pub fn for_visitors(&'static self) -> Intake {
-        Intake { is_public: true, large: &self.large_visitors, ..Intake::of(&self.visitors) }
+        Intake { is_public: true, large: &self.large_visitors, ..self.intake(&self.visitors) }
     }
 
     pub fn for_admin(&'static self) -> Intake {
-        Intake::of(&self.admin)
+        self.intake(&self.admin)
     }
 
     pub fn for_peers(&'static self) -> Intake {
-        Intake::of(&self.peers)
+        self.intake(&self.peers)
+    }
+
+    fn intake(&'static self, share: &'static Share) -> Intake {
+        Intake { small: share, large: share, events: &self.events, is_public: false, waits: true }
     }
 }
 
 impl Monitored for &'static Budget {
     fn measure(&self, metrics: &mut Exposition) {
-        for share in [&self.visitors, &self.large_visitors, &self.admin, &self.peers, &self.store] {
+        let Budget { visitors, large_visitors, admin, events, peers, store } = self;
+        for share in [visitors, large_visitors, admin, events, peers, store] {
             let labels = [("share", share.name)];
             let held = (share.units as usize - share.free.available_permits()) * UNIT_BYTES;
             metrics.gauge("roost_in_flight_bytes", "Large bodies and values held.", &labels, held);
@@ -73,14 +82,20 @@ impl Monitored for &'static Budget {
 pub struct Intake {
     small: &'static Share,
     large: &'static Share,
+    events: &'static Share,
     /// A slow sender gives way to those who wait.
     pub(crate) is_public: bool,
     pub(crate) waits: bool,
 }
 
 impl Intake {
-    fn of(share: &'static Share) -> Self {
-        Self { small: share, large: share, is_public: false, waits: true }
+    /// For what a batch becomes once it is parsed, as three bytes can make an event.
+    pub async fn reserve_events(self, batch: &[u8]) -> Result<Option<Permit>, Failure> {
+        let most = batch.iter().filter(|&&byte| byte == b'{').count();
+        match most * EVENT_BYTES {
+            ..=UNCOUNTED_BYTES => Ok(None),
+            bytes => self.events.reserve(bytes).await.map(Some),
+        }
     }
 
     pub(crate) fn share_for(self, bytes: usize) -> &'static Share {
@@ -115,6 +130,12 @@ impl Share {
     /// Something larger than the share takes all of it, and so runs alone.
     fn units_for(&self, bytes: usize) -> u32 {
         bytes.div_ceil(UNIT_BYTES).min(self.units as usize) as u32
+    }
+
+    /// Only while half of the share is free.
+    pub(crate) fn try_reserve_from_half(&'static self, bytes: usize) -> Option<Permit> {
+        (2 * self.free.available_permits() >= self.units as usize)
+            .then(|| self.try_reserve(bytes))?
     }
 
     fn refusals(&self) -> u64 {

@@ -11,6 +11,7 @@ use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use parking_lot::Mutex;
 
+use crate::budget::UNCOUNTED_BYTES;
 use crate::link::MAX_BODY_BYTES;
 use crate::{Body, BoxError, Failure, read_body};
 
@@ -24,9 +25,17 @@ pub enum Payload {
 }
 
 impl Payload {
-    pub async fn from_body(source: Body) -> Result<Self, Failure> {
-        if source.size_hint().exact().is_some_and(|size| size <= MAX_BODY_BYTES as u64) {
-            return read_body(source, MAX_BODY_BYTES).await.map(Self::Whole);
+    pub async fn from_body(mut source: Body) -> Result<Self, Failure> {
+        let size = source.size_hint().exact().and_then(|size| usize::try_from(size).ok());
+        if let Some(size) = size.filter(|&size| size <= MAX_BODY_BYTES) {
+            let Some(intake) = source.intake().filter(|_| size > UNCOUNTED_BYTES) else {
+                return read_body(source, size).await.map(Self::Whole);
+            };
+            // An app may take long, so its bodies leave room for those that cannot stream.
+            if let Some(permit) = intake.share_for(size).try_reserve_from_half(size) {
+                source.leave_uncounted();
+                return Ok(Self::Whole(permit.attach_to(read_body(source, size).await?)));
+            }
         }
         Ok(Self::Stream(Arc::new(Mutex::new(Some(source)))))
     }

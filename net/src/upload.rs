@@ -22,6 +22,10 @@ impl Upload {
         Self { body, coding: headers.get(CONTENT_ENCODING).cloned() }
     }
 
+    pub fn intake(&self) -> Option<Intake> {
+        self.body.intake()
+    }
+
     /// The limit holds both as it is sent and once it is inflated.
     pub async fn read(self, max_bytes: usize) -> Result<Bytes, Failure> {
         self.read_within(max_bytes, max_bytes).await

@@ -47,7 +47,7 @@ pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<NodeOptions>>
         .sources
         .iter()
         .filter_map(|it| Some((it, it.node.as_ref()?)))
-        .filter(|_| !is_alone);
+        .filter(|_| !is_alone && !all.is_empty());
     if let Some((source, node)) = named.find(|(_, node)| all.iter().all(|it| it.name != **node)) {
         bail!("source {source} is for {node}, but the nodes are node-1 to node-{}", all.len());
     }

@@ -46,10 +46,13 @@ impl Parts {
         settings: &Settings,
         opened: &SetOnce<Arc<dyn Backend>>,
     ) -> Result<()> {
-        let has_nodes = matches!(role, Role::Up | Role::Node);
         let has_router = matches!(role, Role::Up | Role::Router);
         // A bad file or a taken port should show before the wait for the backend.
-        let nodes = if has_nodes { node_options(role, settings)? } else { Vec::new() };
+        let nodes = match role {
+            Role::Up | Role::Node => node_options(role, settings)?,
+            Role::Router | Role::MasterSync => Vec::new(),
+        };
+        let has_nodes = !nodes.is_empty();
         let certificates = Certificates(settings);
         let peer_tls = certificates.for_calls_to_nodes()?;
         let listen = has_router.then(|| settings.listen.as_deref().unwrap_or(DEFAULT_LISTEN));
@@ -114,7 +117,7 @@ impl Parts {
             self.admin =
                 Some(HttpServer::start(listener, &own, limits, budget.for_admin(), tls, console)?);
         }
-        if role == Role::Up {
+        if role == Role::Up && has_nodes {
             self.wait_until_served(&courier).await;
         }
         if has_router {

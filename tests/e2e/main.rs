@@ -7,6 +7,7 @@ mod bids;
 mod clients;
 mod compare;
 mod console;
+mod containment;
 mod durability;
 mod events;
 mod exchange;

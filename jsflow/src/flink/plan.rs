@@ -133,7 +133,7 @@ fn group_key((key, identity): &(Formula, Identity)) -> Value {
     json!({ "formula": formula(key), "identity": identity })
 }
 
-fn step(Step { action, site }: &Step) -> Value {
+fn step(Step { action, site, .. }: &Step) -> Value {
     match action {
         Action::Filter(own) => json!({ "kind": "filter", "site": site, "formula": formula(own) }),
         Action::Transform(own) => {

@@ -36,6 +36,9 @@ pub(crate) fn through_steps(
     // Its rows are held back, as a record that passes a limit gives none.
     let (mut rows, earlier_failures) = (Vec::new(), work.failures.len());
     expand(rest, &row, &mut expansion, work, &mut rows);
+    if let Some(key) = &first.join_key {
+        expansion.add_pairs(key, &rows);
+    }
     if expansion.is_past_a_limit() {
         work.failures.truncate(earlier_failures);
         work.failures.push(Failure { site: first.site, fault: expansion.fault(), row });
@@ -85,7 +88,7 @@ fn expand(
     work: &mut Work,
     rows: &mut Vec<Row>,
 ) {
-    let [Step { action: Action::Expand(list, into), site }, rest @ ..] = steps else {
+    let [Step { action: Action::Expand(list, into), site, .. }, rest @ ..] = steps else {
         expansion.add_result(&row.record);
         return rows.push(row.clone());
     };

@@ -155,7 +155,7 @@ impl Task {
         };
         let site = self.site(syntax.what.keyword(), &syntax.span, &syntax.hints)?;
         let with_step = |mut flow: Flow, action, site| {
-            flow.steps.push(Step { action, site });
+            flow.steps.push(Step { action, site, join_key: None });
             flow
         };
         let formula = |expr: &Expr| record_wise(expr.clone());
@@ -189,9 +189,11 @@ impl Task {
                 Source::Group(flow.into(), Grouping::plan(keys, into.clone())?)
             }
             Operation::Join(join) => {
-                let sides = [flow, right.expect("it was planned above")];
+                let mut sides = [flow, right.expect("it was planned above")];
                 let most_rows = if self.is_query() { MAX_COMBINATIONS } else { usize::MAX };
-                Source::Join(sides.into(), Joining::plan(join, most_rows)?.into())
+                let joining = Joining::plan(join, most_rows)?;
+                Flow::note_join(&mut sides, &joining);
+                Source::Join(sides.into(), joining.into())
             }
             Operation::Udf(script) => {
                 let source = Arc::<str>::from(script.text.as_str());

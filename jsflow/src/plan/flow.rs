@@ -28,6 +28,8 @@ pub(crate) enum Source {
 pub(crate) struct Step {
     pub action: Action,
     pub site: SiteId,
+    /// For an `expand`: the key by which its flow is joined with another flow that expands.
+    pub join_key: Option<Vec<Formula>>,
 }
 
 #[derive(Debug)]
@@ -43,6 +45,19 @@ pub(crate) enum Action {
 impl Flow {
     pub fn sorts(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.action, Action::Sort(_)))
+    }
+
+    /// Two records that both expand can make the product of their rows.
+    pub(super) fn note_join(sides: &mut [Self; 2], joining: &Joining) {
+        let first_expands = sides.each_mut().map(|side| {
+            side.steps.iter_mut().find(|step| matches!(step.action, Action::Expand(..)))
+        });
+        if let [Some(left), Some(right)] = first_expands {
+            [left.join_key, right.join_key] = joining
+                .keys
+                .each_ref()
+                .map(|key| Some(key.iter().map(|part| Formula::new(part.tree.clone())).collect()));
+        }
     }
 
     pub(super) fn note_per_user(&mut self) {

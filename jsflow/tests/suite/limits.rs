@@ -1,10 +1,12 @@
 //! Texts at and past the limits, on the stack that any thread gets.
 
+use std::collections::BTreeSet;
+
 use roost_jsflow::{Estimate, Expression, Measures, Value};
 use roost_model::limits::MAX_TASK_TEXT_BYTES;
 use serde_json::json;
 
-use crate::live::Live;
+use crate::live::{Live, show};
 use crate::{parse, task};
 
 /// Plans the text and gives its first task one event. Returns what came of that, or the mistake.
@@ -21,9 +23,8 @@ fn outcome(text: String) -> String {
         }
         let event = json!({"n": 1, "a": vec![0; 2000], "t": "x".repeat(50_000)}).to_string();
         let mut live = Live::of(&tasks.tasks()[0]);
-        let [pushed, _] = live.push_showing(0, &event, crate::live::show);
-        let [fired, _] =
-            live.drive(crate::live::show, |engine, _, host| engine.advance(5000, host));
+        let [pushed, _] = live.push_showing(0, &event, show);
+        let [fired, _] = live.drive(show, |engine, _, host| engine.advance(5000, host));
         pushed + &fired
     };
     std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap()
@@ -177,18 +178,40 @@ fn one_record_takes_bounded_time_and_memory() {
     );
 }
 
-#[test]
-fn a_record_past_a_limit_of_expand_gives_no_row_and_one_failure() {
-    let operators = "expand a = $.a into {$.b} -> expand $.b -> transform 1 / $ -> tostream";
+/// What each engine makes of these records of one window, in any order.
+#[track_caller]
+fn assert_gives(operators: &str, records: &[serde_json::Value], expected: &[&str]) {
     let mut live = Live::new("1 s", operators);
-    live.push(0, json!({"a": vec![0; 400], "b": Vec::from_iter(0..250)}));
-    live.push(1, json!({"a": [0], "b": [1]}));
-    let fired = live.advance(5000);
-    let mut outputs = Vec::from_iter(fired.split("; "));
-    outputs.sort_unstable();
-    assert_eq!(
-        outputs,
-        ["1 at 1000", "expand at line 1: one record would become over 100000 rows"]
+    let mut shown =
+        Vec::from_iter(records.iter().map(|it| live.push_showing(0, &it.to_string(), show)));
+    shown.push(live.drive(show, |engine, _, host| engine.advance(5000, host)));
+    for engine in 0..2 {
+        let outputs =
+            shown.iter().flat_map(|it| it[engine].split("; ")).filter(|it| !it.is_empty());
+        assert_eq!(BTreeSet::from_iter(outputs), BTreeSet::from_iter(expected.iter().copied()));
+    }
+}
+
+#[test]
+fn a_record_past_a_limit_of_expand_gives_no_row() {
+    assert_gives(
+        "expand a = $.a into {$.b} -> expand $.b -> transform 1 / $ -> tostream",
+        &[json!({"a": vec![0; 400], "b": Vec::from_iter(0..250)}), json!({"a": [0], "b": [1]})],
+        &["1 at 1000", "expand at line 1: one record would become over 100000 rows"],
+    );
+}
+
+#[test]
+fn a_record_whose_rows_would_multiply_in_a_join_gives_none() {
+    let many_keys_of_many_rows = Vec::from_iter((0..70 * 310).map(|at| at % 70));
+    assert_gives(
+        "expand $.a -> join b in (window('in', range 1 s) -> expand $.a) where b == $ into 1 \
+         -> group into count($) -> tostream",
+        &[json!({"a": many_keys_of_many_rows}), json!({"a": Vec::from_iter(0..5000)})],
+        &[
+            "5000 at 1000",
+            "expand at line 1: the rows of one record would make over 100000 pairs in the join",
+        ],
     );
 }
 

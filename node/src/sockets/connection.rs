@@ -104,10 +104,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         needed: usize,
     ) -> io::Result<usize> {
         if needed > UNCOUNTED_BYTES {
-            self.client.room.enlarge().await.map_err(|failure| {
+            self.client.room.enlarge_for_command().await.map_err(|failure| {
                 tracing::warn!("closing a store connection: {failure}");
                 io::Error::other(failure)
             })?;
+        }
+        if self.client.room.has_outstayed() {
+            tracing::warn!("closing a store connection: it sends too slowly while others wait");
+            return Err(io::ErrorKind::TimedOut.into());
         }
         let give_up_at = Instant::now() + self.sockets.core.settings.timeouts.body;
         loop {

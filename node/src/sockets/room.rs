@@ -12,7 +12,9 @@ use super::sweep::Watch;
 pub const UNCOUNTED_BYTES: usize = 64 << 10;
 /// For how long a connection may keep a gate, or those who want its permit, waiting.
 pub const STALL: Duration = Duration::from_secs(1);
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// For how long a command may trickle in while others want its permit.
+const MAX_FILLING: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 /// One permit covers the longest command and the longest value, so a connection never needs two.
 pub struct Room<'a> {
@@ -20,11 +22,13 @@ pub struct Room<'a> {
     watch: Option<&'a Watch>,
     permit: Option<Permit>,
     awaited_since: Option<Instant>,
+    /// Since when its permit has held the same unfinished command.
+    filling_since: Option<Instant>,
 }
 
 impl<'a> Room<'a> {
     pub fn new(share: &'static Share, watch: Option<&'a Watch>) -> Self {
-        Self { share, watch, permit: None, awaited_since: None }
+        Self { share, watch, permit: None, awaited_since: None, filling_since: None }
     }
 
     /// The longest value that a reply may hold now.
@@ -37,20 +41,43 @@ impl<'a> Room<'a> {
         self.permit.as_ref().is_some_and(Permit::is_wanted)
     }
 
+    /// To be asked before each read within a command.
+    pub fn has_outstayed(&mut self) -> bool {
+        self.permit.is_some()
+            && self.filling_since.get_or_insert_with(Instant::now).elapsed() > MAX_FILLING
+            && self.is_wanted()
+    }
+
     #[inline]
     pub fn release(&mut self) {
-        (self.permit, self.awaited_since) = (None, None);
+        (self.permit, self.awaited_since, self.filling_since) = (None, None, None);
     }
 
     pub fn try_enlarge(&mut self) {
         self.permit = self.permit.take().or_else(|| self.share.try_reserve(MAX_VALUE_BYTES));
     }
 
-    pub async fn enlarge(&mut self) -> Result<(), Failure> {
+    async fn enlarge(&mut self) -> Result<(), Failure> {
         if self.permit.is_none() {
             self.permit = Some(self.share.reserve(MAX_VALUE_BYTES).await?);
         }
         Ok(())
+    }
+
+    /// A gate waits only for a command that the kernel holds whole, which bounds it. So then it
+    /// goes without a permit.
+    pub async fn enlarge_for_command(&mut self) -> Result<(), Failure> {
+        let watch = self.watch;
+        let holding_up = async {
+            while !watch.is_some_and(Watch::is_awaited) {
+                sleep(LOOK_EVERY).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            enlarged = self.enlarge() => enlarged,
+            () = holding_up => Ok(()),
+        }
     }
 
     /// A reply can be refused, so its wait ends when it has held up a gate for too long.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use roost_jsflow::{Choice, Estimate, Measures, Mode, Sieve, Task, TaskSet, explain};
-use roost_memory::Budget;
+use roost_memory::{Account, Budget};
 use roost_model::placement::Placements;
 use roost_model::schema::Schema;
 use roost_model::tasks::{Life, NodeTasks, TaskReport, TopicUse};
@@ -46,6 +46,8 @@ pub(super) struct Deployed {
     /// Of the topics that it sends to. They can change while it runs.
     pub schemas: Mutex<Vec<Arc<Schema>>>,
     pub outflow: Mutex<Outflow>,
+    /// That of its latest start.
+    account: Mutex<Weak<Account>>,
 }
 
 /// In bytes.
@@ -81,7 +83,7 @@ impl Deployed {
         let status = Status { is_running: placement != Placement::OneNode, ..Status::default() };
         let followed = task.topics().into_iter().filter(|_| placement != Placement::Immediate);
         let sieves = followed.map(|topic| (topic.clone(), Arc::new(task.sieve(topic)))).collect();
-        let (end, retention_ms, schemas, outflow) = Default::default();
+        let (end, retention_ms, schemas, outflow, account) = Default::default();
         let status = status.into();
         Arc::new(Self {
             task,
@@ -94,7 +96,14 @@ impl Deployed {
             sieves,
             schemas,
             outflow,
+            account,
         })
+    }
+
+    pub fn open_account(&self, budget: &Arc<Budget>) -> Arc<Account> {
+        let account = budget.open_account();
+        *self.account.lock() = Arc::downgrade(&account);
+        account
     }
 
     pub fn submitted_ms(&self) -> Option<u64> {
@@ -227,7 +236,14 @@ impl Board {
         }
         let queries = deployment.workers.values().flat_map(|worker| &worker.queries);
         self.taps.serve(deployment.tasks.values().chain(queries).flat_map(|it| &it.sieves));
-        *self.current.lock() = Arc::new(deployment);
+        let deployment = Arc::new(deployment);
+        let before = std::mem::replace(&mut *self.current.lock(), deployment.clone());
+        // A thread that is deep in such a task's work would not look up to see that it has gone.
+        let tasks = before.tasks.iter().filter(|(name, _)| !deployment.tasks.contains_key(*name));
+        let workers =
+            before.workers.iter().filter(|(name, _)| !deployment.workers.contains_key(*name));
+        let removed = tasks.map(|(_, task)| task).chain(workers.flat_map(|(_, it)| &it.queries));
+        removed.filter_map(|it| it.account.lock().upgrade()).for_each(|account| account.close());
     }
 
     pub(crate) fn schema_of(&self, topic: &TopicName) -> Option<Arc<Schema>> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use roost_memory::OverBudget;
+use roost_memory::Stopped;
 
 /// By then the events that caused it may have left its windows.
 const PAUSE: Duration = Duration::from_mins(5);
@@ -15,13 +15,15 @@ pub(super) struct Stop {
 }
 
 impl Stop {
-    pub fn new(task: &str, cause: OverBudget, now: Duration) -> Self {
+    pub fn new(task: &str, cause: Stopped, now: Duration) -> Self {
         let minutes = PAUSE.as_secs() / 60;
         let message = format!(
             "{cause}. It tries again every {minutes} minutes; shorten its windows, filter \
              earlier, or raise that setting"
         );
-        tracing::error!(task, "{message}");
+        if cause != Stopped::Closed {
+            tracing::error!(task, "{message}");
+        }
         Self { until: now + PAUSE, message }
     }
 

@@ -38,7 +38,7 @@ fn click(site: &impl Site, user: &str) {
 }
 
 /// Runs `change` while visitors count, each of whose requests must succeed with the right count.
-pub fn under_load<S: Site>(site: &mut S, change: impl FnOnce(&mut S)) {
+fn under_load<S: Site>(site: &mut S, change: impl FnOnce(&mut S)) {
     struct StopOnDrop<'a>(&'a AtomicBool);
     impl Drop for StopOnDrop<'_> {
         fn drop(&mut self) {

@@ -23,7 +23,7 @@ fn a_task_that_does_not_fit_is_refused_with_advice() {
 
 #[test]
 fn a_running_task_changes_mode_with_no_gap_or_repeat() {
-    let up = with_budget("4MiB");
+    let up = with_budget("2MiB");
     let sums = |name: &str, window: &str| {
         format!(
             "register task {name} {{ window('t', range {window}, delay 5 s) -> group by $.k into {{$.k, sum: sum($.n)}} -> tostream }}"
@@ -45,9 +45,10 @@ fn a_running_task_changes_mode_with_no_gap_or_repeat() {
         });
     };
     publish_until("stream");
-    // A task that can only be stream grows until it leaves no room for another.
-    up.submit(COUNT);
-    up.publish("pings", Value::from_iter((0..30_000).map(|user| json!({"user": user}))));
+    // The largest task that is admitted can only be stream, and leaves no room for another.
+    let mut rates = std::iter::successors(Some(30.0), |rate| Some(rate * 0.99)).take(500);
+    let hinted = |rate| COUNT.replace("event)", &format!("event) hint(rate: {rate:.3})"));
+    assert!(rates.any(|rate: f64| up.admin().post("/v1/tasks", hinted(rate)).status() == 200));
     publish_until("batch");
     up.run(&["flow", "remove", "Count"]).success();
     publish_until("stream");

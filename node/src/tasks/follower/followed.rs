@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use roost_jsflow::{Choice, Engine, Measures, Mode};
-use roost_memory::{Account, OverBudget};
+use roost_memory::{Account, Stopped};
 use roost_model::{Claim, Slot};
 
 use super::Context;
@@ -57,7 +57,7 @@ impl Followed {
         inherited: BTreeMap<Claim, KeyWrites>,
     ) -> Self {
         let (mode, claims, tenancy, runners, expected, marks, error, retry) = Default::default();
-        let account = context.board.memory.open_account();
+        let account = deployed.open_account(&context.board.memory);
         let outbox = Outbox::new(deployed.clone(), &account);
         Self {
             deployed,
@@ -273,12 +273,15 @@ impl Followed {
     }
 
     /// It goes on as batch if it can, and else stops.
-    fn give_up_memory(&mut self, context: &Context, cause: OverBudget) {
+    fn give_up_memory(&mut self, context: &Context, cause: Stopped) {
         self.drop_engines(context);
         let task = &self.deployed.task;
-        self.account = context.board.memory.open_account();
+        self.account = self.deployed.open_account(&context.board.memory);
         self.outbox = Outbox::new(self.deployed.clone(), &self.account);
-        if self.mode == Some(Mode::Stream) && task.needs_stream().is_none() {
+        if cause != Stopped::Closed
+            && self.mode == Some(Mode::Stream)
+            && task.needs_stream().is_none()
+        {
             tracing::warn!(
                 task = task.name(),
                 "as stream it passed `flow.memory`; it goes on as batch"

@@ -37,7 +37,7 @@ impl Stage {
         // It writes no keys, so it needs no real claim.
         let claim = Claim { slot: deployed.own_slot(layout), epoch: 0 };
         let slots = (0..layout.slots).map(Slot).collect();
-        let account = context.board.memory.open_account();
+        let account = deployed.open_account(&context.board.memory);
         let runner =
             Runner::new(context, deployed, &account, engine, claim, slots, KeyWrites::default())?;
         let mut outbox = Outbox::new(deployed.clone(), &account);

@@ -35,7 +35,7 @@ impl Running {
         inherited: BTreeMap<Claim, KeyWrites>,
         budget: Arc<Budget>,
     ) -> Self {
-        let account = budget.open_account();
+        let account = deployed.open_account(&budget);
         Self {
             outbox: Outbox::new(deployed.clone(), &account),
             deployed,
@@ -53,7 +53,7 @@ impl Running {
         let Err(cause) = self.account.check() else { return };
         let partitions = std::mem::take(&mut self.partitions).into_values();
         self.inherited.extend(partitions.map(|it| (it.claim, it.retire(core))));
-        self.account = self.budget.open_account();
+        self.account = self.deployed.open_account(&self.budget);
         self.outbox = Outbox::new(self.deployed.clone(), &self.account);
         let stop = Stop::new(self.deployed.task.name(), cause, core.clock.elapsed());
         let mut status = self.deployed.status.lock();
