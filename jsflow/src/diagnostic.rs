@@ -15,6 +15,25 @@ pub fn printable(text: &str) -> String {
     text.chars().map(shown).collect()
 }
 
+/// A message may quote a name that holds anything.
+fn without_controls(text: &str) -> String {
+    let shown = |character: char| match character.is_control() {
+        true => character.escape_debug().to_string(),
+        false => character.to_string(),
+    };
+    text.chars().map(shown).collect()
+}
+
+/// A blank of as many bytes takes a control character's place, so that offsets stay as they are.
+fn blank_if_control(character: char) -> char {
+    match character {
+        '\r' | '\n' | '\t' => character,
+        _ if character.is_ascii_control() => ' ',
+        _ if character.is_control() => '\u{a0}',
+        _ => character,
+    }
+}
+
 /// A mistake, before it is joined with its file.
 #[derive(Clone, Debug)]
 pub(crate) struct Problem {
@@ -32,14 +51,15 @@ impl Problem {
         Self { hint: hint.into(), ..self }
     }
 
-    pub fn in_file(self, origin: &str, text: &str) -> Diagnostic {
-        let rendered = self.render(origin, text);
+    /// Nothing that it quotes can steer a terminal.
+    pub fn in_file(mut self, origin: &str, text: &str) -> Diagnostic {
+        (self.message, self.hint) = (without_controls(&self.message), without_controls(&self.hint));
+        let rendered = self.render(&without_controls(origin), text);
         Diagnostic { message: self.message, span: self.span, rendered }
     }
 
     fn render(&self, origin: &str, text: &str) -> String {
-        // Quoted text must not steer the terminal. Byte offsets stay as they are.
-        let mut shown = text.replace(|c: char| c.is_ascii_control() && !"\r\n\t".contains(c), " ");
+        let mut shown = String::from_iter(text.chars().map(blank_if_control));
         shown.push(' ');
         let end = shown.ceil_char_boundary(self.span.end.max(self.span.start + 1));
         let place = (origin, self.span.start..end);

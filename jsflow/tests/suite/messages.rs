@@ -281,3 +281,19 @@ fn conflicts_between_files() {
         assert!(shown.contains(message) && shown.contains(&files.last().unwrap().0), "{shown}");
     }
 }
+
+#[test]
+fn nothing_that_a_message_quotes_can_steer_a_terminal() {
+    let cases = [
+        ("t.sql", "\"\0\u{1b}[2J\"", r#"found `"\0\u{1b}[2J"`"#),
+        ("t.jsflow", "/* \u{9b}2J */ ?", "t.jsflow:1:11"),
+        ("\u{1b}[2J.jsflow", "?", r"\u{1b}[2J.jsflow:1:1"),
+    ];
+    for (name, text, expected) in cases {
+        let diagnostic = TaskSet::parse(&[(name.into(), text.into())]).unwrap_err();
+        let shown = diagnostic.to_string();
+        assert!(shown.contains(expected), "{shown:?}");
+        assert!(!diagnostic.message().contains(char::is_control), "{shown:?}");
+        assert!(!shown.replace('\n', "").contains(char::is_control), "{shown:?}");
+    }
+}
