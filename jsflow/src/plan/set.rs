@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use roost_model::TopicName;
+use roost_model::limits::MAX_STREAMS;
 use roost_model::schema::Schema;
 
 use super::sinks::checked_name;
@@ -13,10 +14,14 @@ use crate::syntax::{self, FileSyntax, StreamSyntax};
 
 /// Showing one takes a pass over its file.
 const MAX_WARNINGS_PER_FILE: usize = 10;
+/// Each is checked against those before it, so the time grows with the square of their number.
+const MAX_PARSED_TASKS: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct TaskSet {
     tasks: Vec<Arc<Task>>,
+    /// The one task that may write each feature, key or file.
+    writers: HashMap<(&'static str, String), Arc<Task>>,
     streams: Vec<Schema>,
     warnings: Vec<Diagnostic>,
 }
@@ -37,6 +42,10 @@ impl TaskSet {
             for task in tasks {
                 let task =
                     Task::plan(&task, &file).map_err(|problem| problem.in_file(name, text))?;
+                if set.tasks.len() == MAX_PARSED_TASKS {
+                    let message = format!("there are over {MAX_PARSED_TASKS} tasks");
+                    return Err(task.diagnostic(&task.name_span, message, "run fewer at once"));
+                }
                 set.add(Arc::new(task))?;
             }
         }
@@ -47,6 +56,10 @@ impl TaskSet {
     fn declare(&mut self, StreamSyntax { name, columns }: StreamSyntax) -> Result<(), Problem> {
         let schema = Schema { topic: checked_name(&name, "stream")?, columns };
         match self.streams.iter().find(|other| other.topic == schema.topic) {
+            None if self.streams.len() == MAX_STREAMS => {
+                let message = format!("there are over {MAX_STREAMS} declared streams");
+                return Err(Problem::new(&name.span, message, "declare only those that are read"));
+            }
             None => self.streams.push(schema),
             Some(other) if *other == schema => {}
             Some(other) => {
@@ -90,17 +103,14 @@ impl TaskSet {
             return taken("tasks", &task.name, &task.name_span, other);
         }
         let upstream = self.leading_to(task.topics());
-        for (index, output) in task.outputs.iter().enumerate() {
+        let mut own = HashMap::new();
+        for output in &task.outputs {
             let span = &task.sites[output.site].span;
-            if let Some((what, name)) = output.sink.exclusive() {
-                let is_same =
-                    |sink: &Sink| sink.exclusive().is_some_and(|it| it.0 == what && it.1 == name);
-                let rival = self.tasks.iter().find(|other| other.sinks().any(is_same));
-                if let Some(other) =
-                    rival.or(task.sinks().take(index).any(is_same).then_some(&task))
-                {
-                    return taken(what, &name, span, other);
+            if let Some(target) = output.sink.exclusive() {
+                if let Some(other) = self.writers.get(&target).or(own.get(&target)) {
+                    return taken(target.0, &target.1, span, other);
                 }
+                own.insert(target, Arc::clone(&task));
             }
             if let Sink::Stream(topic) = &output.sink
                 && upstream.contains(topic)
@@ -115,6 +125,7 @@ impl TaskSet {
                 ));
             }
         }
+        self.writers.extend(own);
         self.tasks.push(task);
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use roost_jsflow::{Estimate, Expression, Measures, Value};
+use roost_jsflow::{Estimate, Expression, Measures, TaskSet, Value};
 use roost_model::limits::MAX_TASK_TEXT_BYTES;
 use serde_json::json;
 
@@ -136,6 +136,21 @@ fn lists_are_bounded() {
     check("", &format!("group into [{}]", list(|at| format!("sum({at})"))), "over 100 aggregates");
     let join = format!("join t in read('a') where {}true into 1", "true and ".repeat(100));
     check("", &join, "over 100 conditions");
+}
+
+#[test]
+fn tasks_and_streams_are_bounded_across_files() {
+    let query: fn(usize) -> String = |_| "MASTER a SELECT x FROM a[1s];".into();
+    let kinds = [
+        (query, "there are over 1024 tasks"),
+        (|at| format!("CREATE STREAM s{at} (x INT);"), "there are over 1024 declared streams"),
+    ];
+    for (statement, message) in kinds {
+        let files = [("a.sql".into(), each(1024, statement)), ("b.sql".into(), statement(1024))];
+        let diagnostic = TaskSet::parse(&files).unwrap_err();
+        assert_eq!(diagnostic.message(), message);
+        assert!(diagnostic.to_string().contains("b.sql:1:"), "{diagnostic}");
+    }
 }
 
 #[test]
