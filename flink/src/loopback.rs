@@ -16,26 +16,25 @@ const START_TIME: Duration = Duration::from_secs(180);
 const SLOTS_EACH: u64 = 2;
 /// Ends the JVM when its own input closes, as that does however this process ends.
 const WATCHDOG: &str = r#""$@" </dev/null & read -r _; kill -s KILL $!; wait"#;
-const JOB_MANAGER: [&str; 2] =
-    ["-Xmx1g", "org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint"];
-const TASK_MANAGER: [&str; 2] =
-    ["-Xmx3g", "org.apache.flink.runtime.taskexecutor.TaskManagerRunner"];
-/// Flink's scripts would work these out.
+const JOB_MANAGER: &str = "org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint";
+const TASK_MANAGER: &str = "org.apache.flink.runtime.taskexecutor.TaskManagerRunner";
+/// What Flink's scripts work out from the `config.yaml` that it ships with.
 const SIZES: &str = "
 jobmanager.memory.process.size: 1600m
 taskmanager.cpu.cores: 1
 taskmanager.memory.framework.heap.size: 128m
 taskmanager.memory.framework.off-heap.size: 128m
-taskmanager.memory.task.heap.size: 2944m
-taskmanager.memory.task.off-heap.size: 128m
-taskmanager.memory.network.min: 768m
-taskmanager.memory.network.max: 768m
+taskmanager.memory.task.heap.size: 384m
+taskmanager.memory.task.off-heap.size: 0m
+taskmanager.memory.network.min: 128m
+taskmanager.memory.network.max: 128m
 taskmanager.memory.managed.size: 512m
 taskmanager.memory.jvm-metaspace.size: 256m
-taskmanager.memory.jvm-overhead.min: 256m
-taskmanager.memory.jvm-overhead.max: 256m
-taskmanager.network.sort-shuffle.min-buffers: 16
+taskmanager.memory.jvm-overhead.min: 192m
+taskmanager.memory.jvm-overhead.max: 192m
 ";
+/// A task manager's off-heap and network memory together.
+const DIRECT_MEMORY: &str = "-XX:MaxDirectMemorySize=256m";
 
 /// `kill -9` when it is dropped.
 struct Jvm(Child);
@@ -50,24 +49,24 @@ impl Drop for Jvm {
 pub struct LoopbackFlink {
     pub url: String,
     home: PathBuf,
-    compilers: &'static str,
     task_managers: Vec<Jvm>,
     job_manager: Option<Jvm>,
     folder: TempDir,
 }
 
 impl LoopbackFlink {
-    /// For tests, whose jobs end before Java's optimising compiler would pay for itself.
+    /// For tests. Its memory is Flink's default, so that they find a job that needs more. Their
+    /// jobs end before Java's optimising compiler would pay for itself.
     pub fn start(home: &Path, task_managers: usize) -> io::Result<Self> {
-        Self::launch(home, task_managers, "-XX:TieredStopAtLevel=1")
+        Self::launch(home, task_managers, ["-XX:TieredStopAtLevel=1", "-Xmx512m"])
     }
 
     pub fn start_at_full_speed(home: &Path, task_managers: usize) -> io::Result<Self> {
-        Self::launch(home, task_managers, "-XX:TieredStopAtLevel=4")
+        Self::launch(home, task_managers, ["-XX:TieredStopAtLevel=4", "-Xmx3g"])
     }
 
     /// Returns once it has its slots. Call it outside any async runtime.
-    fn launch(home: &Path, task_managers: usize, compilers: &'static str) -> io::Result<Self> {
+    fn launch(home: &Path, task_managers: usize, [compilers, heap]: [&str; 2]) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("roost-flink-").tempdir()?;
         let listeners = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
         let (rest, rpc) = (listeners[0].local_addr()?.port(), listeners[1].local_addr()?.port());
@@ -92,17 +91,13 @@ impl LoopbackFlink {
         );
         fs::write(folder.path().join("config.yaml"), settings)?;
         let url = format!("http://127.0.0.1:{rest}");
-        let mut cluster = Self {
-            url,
-            home: home.into(),
-            compilers,
-            task_managers: Vec::new(),
-            job_manager: None,
-            folder,
-        };
-        cluster.job_manager = Some(cluster.spawn(JOB_MANAGER)?);
+        let mut cluster =
+            Self { url, home: home.into(), task_managers: Vec::new(), job_manager: None, folder };
+        cluster.job_manager = Some(cluster.spawn(JOB_MANAGER, &[compilers, "-Xmx1g"])?);
         for _ in 0..task_managers {
-            cluster.task_managers.push(cluster.spawn(TASK_MANAGER)?);
+            cluster
+                .task_managers
+                .push(cluster.spawn(TASK_MANAGER, &[compilers, heap, DIRECT_MEMORY])?);
         }
         cluster.await_slots(SLOTS_EACH * task_managers as u64).map(|()| cluster)
     }
@@ -140,16 +135,14 @@ impl LoopbackFlink {
         self.job_manager.iter().chain(&self.task_managers).map(child_of).collect()
     }
 
-    fn spawn(&self, [heap, class]: [&str; 2]) -> io::Result<Jvm> {
+    fn spawn(&self, class: &str, options: &[&str]) -> io::Result<Jvm> {
         let log = File::options().create(true).append(true).open(self.folder.path().join("log"))?;
         let mut command = Command::new("sh");
         command.args(["-c", WATCHDOG, "flink"]).arg(java_tool("java").get_program());
         for package in ["lang", "util", "util.concurrent", "nio"] {
             command.arg(format!("--add-opens=java.base/java.{package}=ALL-UNNAMED"));
         }
-        command
-            .args([heap, self.compilers, "-XX:+UseSerialGC", "-cp"])
-            .arg(class_path(&self.home)?);
+        command.args(options).args(["-XX:+UseSerialGC", "-cp"]).arg(class_path(&self.home)?);
         command.args([class, "--configDir"]).arg(self.folder.path());
         command.stdin(Stdio::piped()).stdout(log.try_clone()?).stderr(log).spawn().map(Jvm)
     }

@@ -1,10 +1,12 @@
-//! The manual's examples and every function, on Flink.
+//! The manual's examples, every function and large programs, on task managers of the default size.
 
-use roost_jsflow::function_signatures;
+use std::cell::RefCell;
+
+use roost_jsflow::{FileJob, Mode, function_signatures};
 
 use crate::docs::{LANGUAGE, check};
 use crate::flink::compare_engines;
-use crate::runs::{ALSO_ON_FLINK, sandbox};
+use crate::runs::{ALSO_ON_FLINK, sandbox, start};
 
 const EXPRESSIONS: &str = include_str!("expressions.txt");
 
@@ -33,6 +35,36 @@ fn every_function_gives_the_same_results_and_failures() {
     let events = String::from_iter((0..40).map(|time| format!("{{\"ts\":{time}}}\n")));
     let seen = compare_engines(&text, [&[("t", events.as_bytes())], &[]], &sandbox()).unwrap();
     assert!(seen.printed.len() > 100 && seen.set_aside.len() > 20, "{seen:?}");
+}
+
+/// Each way to grow would take a task manager's buffers by itself: inputs that share a topic,
+/// outputs that hear of every input's firings, and steps that can set a row aside.
+#[test]
+fn a_large_task_fits_the_network_buffers() {
+    let flows = "window('t', range 1 s) -> expand [$.n, 0] -> filter 1 / $ > 0 -> tostream;";
+    let text = format!("register task T {{ {} }}", flows.repeat(9));
+    let events = b"{\"ts\":0,\"n\":1}\n";
+    let seen = compare_engines(&text, [&[("t", events)], &[]], &sandbox()).unwrap();
+    assert_eq!((seen.printed.len(), seen.set_aside.len()), (9, 1), "{seen:?}");
+}
+
+#[test]
+fn tasks_past_a_hundred_operators_get_another_job() {
+    let task = |(name, tops): (usize, usize)| {
+        let tops = "top 1 -> ".repeat(tops);
+        format!("register task T{name} {{ window('t', range 1 s) -> {tops}tostream }}")
+    };
+    let text = String::from_iter([48, 48, 0, 150, 0, 0].into_iter().enumerate().map(task));
+    let (jobs, scripts) = (RefCell::new(Vec::new()), sandbox());
+    let execute = |job: &FileJob| {
+        jobs.borrow_mut()
+            .push(job.plan("")["name"].as_str().unwrap().replace("roost flow run: ", ""));
+        Ok(())
+    };
+    let mut run =
+        start(&text, &[("t", b"{\"ts\":0}")], (Some(Mode::Stream), 1 << 30), &scripts).unwrap();
+    run.finish_on_flink(&execute, &mut |_, _| Ok(())).unwrap();
+    assert_eq!(jobs.into_inner(), ["T0, T1", "T2", "T3", "T4, T5"]);
 }
 
 #[test]

@@ -8,6 +8,10 @@ use crate::cost::Mode;
 use crate::engine::{Firing, Output};
 use crate::flink::FlinkResult;
 
+/// A streaming job runs all its operators at once, and each holds network buffers. So further tasks
+/// get a job of their own, after it.
+const MAX_SITES_PER_JOB: usize = 100;
+
 impl Run<'_> {
     /// As [`finish`](Self::finish). `execute` returns once Flink has run a job to its end.
     pub fn finish_on_flink(
@@ -24,18 +28,34 @@ impl Run<'_> {
                 let is_in_mode =
                     |at: &usize| run.options.mode.unwrap_or(run.runners[*at].engine.mode()) == mode;
                 let chosen = Vec::from_iter(run.active.iter().copied().filter(is_in_mode));
-                if chosen.is_empty() {
-                    continue;
-                }
-                let runners = chosen.iter().map(|&at| &run.runners[at]);
-                let job = FileJob::new(runners, &run.log, mode, run.options.scripts);
-                execute(&job)?;
-                for (runner, own) in chosen.into_iter().zip(job.into_results()) {
-                    results.extend(own.into_iter().map(|result| (runner, result)));
+                for together in run.jobs_of(chosen) {
+                    let runners = together.iter().map(|&at| &run.runners[at]);
+                    let job = FileJob::new(runners, &run.log, mode, run.options.scripts);
+                    execute(&job)?;
+                    for (runner, own) in together.into_iter().zip(job.into_results()) {
+                        results.extend(own.into_iter().map(|result| (runner, result)));
+                    }
                 }
             }
             run.deliver(results, watcher)
         })
+    }
+
+    /// Splits the runners into those that share a job.
+    fn jobs_of(&self, runners: Vec<usize>) -> Vec<Vec<usize>> {
+        let (mut jobs, mut room) = (Vec::<Vec<usize>>::new(), 0);
+        for runner in runners {
+            let sites = self.runners[runner].engine.task().sites.len();
+            match jobs.last_mut().filter(|_| sites <= room) {
+                Some(job) => job.push(runner),
+                None => {
+                    jobs.push(vec![runner]);
+                    room = MAX_SITES_PER_JOB;
+                }
+            }
+            room = room.saturating_sub(sites);
+        }
+        jobs
     }
 
     fn deliver(

@@ -2,9 +2,11 @@ package roost.flink;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.IntFunction;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.streaming.api.datastream.DataStream;
+import org.apache.flink.streaming.api.datastream.DataStreamSource;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import roost.flink.data.Event;
 import roost.flink.io.Repeats;
@@ -34,21 +36,30 @@ public final class Main {
       flink.getCheckpointConfig().disableCheckpointing();
     }
 
-    List<DataStream<Event>> sources = new ArrayList<>();
-    for (Node source : plan.list("sources")) {
-      String name = source.text("name");
-      RoostSource reader = new RoostSource(plan, sources.size());
-      DataStream<Event> events =
-          flink
-              .fromSource(reader, WatermarkStrategy.noWatermarks(), name)
-              .uid("=" + sources.size());
-      if (plan.has("live")) {
-        Repeats repeats = new Repeats(plan.get("live"));
-        events = events.keyBy(it -> it.place, Types.LONG).process(repeats).uid(name + "=");
-      }
-      sources.add(events);
-    }
+    // Over files each input reads for itself, as a shared reader would need edges to them all.
+    IntFunction<DataStream<Event>> sources =
+        plan.has("live") ? subscriptions(flink, plan)::get : index -> read(flink, plan, index);
     plan.list("tasks").forEach(task -> TaskGraph.build(task, plan.has("live"), sources));
     flink.executeAsync(plan.text("name"));
+  }
+
+  private static List<DataStream<Event>> subscriptions(
+      StreamExecutionEnvironment flink, Node plan) {
+    List<DataStream<Event>> topics = new ArrayList<>();
+    for (Node source : plan.list("sources")) {
+      topics.add(
+          read(flink, plan, topics.size())
+              .uid("=" + topics.size())
+              .keyBy(it -> it.place, Types.LONG)
+              .process(new Repeats(plan.get("live")))
+              .uid(source.text("name") + "="));
+    }
+    return topics;
+  }
+
+  private static DataStreamSource<Event> read(
+      StreamExecutionEnvironment flink, Node plan, int index) {
+    String name = plan.get("sources").at(index).text("name");
+    return flink.fromSource(new RoostSource(plan, index), WatermarkStrategy.noWatermarks(), name);
   }
 }

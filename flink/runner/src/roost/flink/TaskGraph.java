@@ -2,6 +2,7 @@ package roost.flink;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.IntFunction;
 import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.datastream.SingleOutputStreamOperator;
@@ -34,33 +35,41 @@ import roost.flink.windows.Latest;
 import roost.flink.windows.Opening;
 import roost.flink.windows.Sessions;
 
-/** Lays one task out as Flink operators. */
+/**
+ * Lays one task out as Flink operators. In batch execution, each result that leaves a chain of them
+ * takes an eighth of a default task manager's network buffers, and a job cannot change that. So
+ * over files no chain has more than two: its rows, and its notices.
+ */
 final class TaskGraph {
   private final Node task;
   private final boolean isLive;
   private final List<DataStream<Change>> inputs = new ArrayList<>();
   private final List<DataStream<Change>> notices = new ArrayList<>();
   private final List<DataStream<String>> lines = new ArrayList<>();
+  private DataStream<Change> firings;
 
   private TaskGraph(Node task, boolean isLive) {
     this.task = task;
     this.isLive = isLive;
   }
 
-  static void build(Node task, boolean isLive, List<DataStream<Event>> sources) {
+  static void build(Node task, boolean isLive, IntFunction<DataStream<Event>> sources) {
     TaskGraph graph = new TaskGraph(task, isLive);
     graph.addInputs(sources);
     List<Node> outputs = task.list("outputs");
     for (int sink = 0; sink < outputs.size(); sink++) {
       graph.addOutput(sink, outputs.get(sink));
     }
-    all(graph.lines).sinkTo(new ResultSink(task.text("url"), isLive)).name("to Roost");
+    // A live job's progress is the watermark of all its lines. Other sinks join their chains.
+    for (DataStream<String> lines : isLive ? List.of(all(graph.lines)) : graph.lines) {
+      lines.sinkTo(new ResultSink(task.text("url"), isLive)).name("to Roost");
+    }
   }
 
-  private void addInputs(List<DataStream<Event>> sources) {
+  private void addInputs(IntFunction<DataStream<Event>> sources) {
     List<Node> given = task.list("inputs");
     for (Node input : given) {
-      DataStream<Event> events = sources.get(input.index("source"));
+      DataStream<Event> events = sources.apply(input.index("source"));
       SingleOutputStreamOperator<Change> taken = each(events, new Intake(task, input), input);
       SingleOutputStreamOperator<Change> held = windowed(taken, input);
       inputs.add(held);
@@ -71,9 +80,20 @@ final class TaskGraph {
     }
     for (int at = 0; at < given.size(); at++) {
       if (task.is("every_event") && isStored(given.get(at))) {
-        inputs.set(at, keyed(inputs.get(at).union(all(notices)), new Opening(), given.get(at)));
+        Node input = given.get(at);
+        inputs.set(at, keyed(inputs.get(at).union(firings(input)), new Opening(), input));
       }
     }
+  }
+
+  /** All the notices, from one operator. Its readers are keyed alike, so they share one result. */
+  private DataStream<Change> firings(Node site) {
+    if (firings == null) {
+      Stateless.Work<Change> pass =
+          task.is("every_event") ? (notice, out) -> out.emit(notice) : Listing::toAllShares;
+      firings = each(all(notices), pass, site);
+    }
+    return firings;
   }
 
   private static boolean isStored(Node input) {
@@ -132,9 +152,8 @@ final class TaskGraph {
       each(rows, (change, out) -> sendIfNew(sink, change, out), output);
     } else {
       DataStream<Change> shared = each(rows, Listing::toOneShare, output);
-      DataStream<Change> told = each(all(notices), Listing::toAllShares, output);
       Listing listing = new Listing(sink, Hopping.intervalsOf(task), kind.equals("write"));
-      keyed(shared.union(told), listing, output);
+      keyed(shared.union(firings(output)), listing, output);
     }
   }
 
