@@ -70,7 +70,8 @@ fn warm_store() -> Store {
 
 fn execute(store: &Store, op: &KeyOp<'_>, now_ms: u64) {
     let mut reply = Vec::new();
-    let done = store.execute(op, store.locate(op.key()), now_ms, &Counters::default(), &mut reply);
+    let position = store.locate(op.key());
+    let done = store.execute(op, position, now_ms, &Counters::default(), &mut reply, usize::MAX);
     let done = done.expect("a warm store without a cap blocks nothing");
     assert!(op.is_write() || !done.wrote, "a read has written");
     assert!(reply.is_empty() || !op.is_noreply() && reply.ends_with(b"\r\n"));

@@ -69,11 +69,11 @@ impl Files {
                 None => batch.remove(&self.keyspace, key),
             }
         }
-        batch.commit().map_err(failed)
+        batch.commit().map_err(unwritten)
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.database.persist(PersistMode::SyncData).map_err(failed)
+        self.database.persist(PersistMode::SyncData).map_err(unwritten)
     }
 }
 
@@ -88,6 +88,15 @@ fn write_format(folder: &Path) -> io::Result<()> {
 
 pub fn failed(cause: impl Display) -> BackendError {
     BackendError::Unavailable(format!("the embedded database failed: {cause}"))
+}
+
+fn unwritten(error: fjall::Error) -> BackendError {
+    match error {
+        fjall::Error::Io(error) => failed(error),
+        // A thread of its own has met the cause, and fjall does not pass that on.
+        fjall::Error::Poisoned => failed("a write to the disk has failed, perhaps as it is full"),
+        other => failed(other),
+    }
 }
 
 pub struct Snapshot {
