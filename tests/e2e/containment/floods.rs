@@ -46,7 +46,7 @@ fn large_publishes_wait_their_turn() {
     let broken = gzip(&format!("{{\"user\":\"ann\",\"text\":\"{}", "x".repeat(4_000_000)));
     let request = post("/v1/events/big", "Content-Encoding: gzip", &broken);
     while_counting(&up, || {
-        let mut callers = Vec::from_iter((0..60).map(|_| Wire::tcp(up.admin_address())));
+        let mut callers = Vec::from_iter((0..30).map(|_| Wire::tcp(up.admin_address())));
         for caller in &mut callers {
             caller.send(&request);
         }

@@ -61,7 +61,6 @@ impl Confined {
     fn assert_grew_at_most(&self, mib: u64) {
         let growth = mib_in(&self.status_file, "VmHWM:") - self.idle_mib;
         assert!(growth <= mib, "it grew by {growth} MiB");
-        eprintln!("GROWTH {:?} {growth} of {mib}", std::thread::current().name());
     }
 }
 
