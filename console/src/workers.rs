@@ -88,10 +88,10 @@ impl Console {
             Ok(())
         });
         removal.await?;
-        poll_until(|| self.survey_workers(0), |list| list.workers.iter().all(|it| it.name != name))
-            .await;
         // If this fails, the next deployment of the name does it.
         let _ = self.backend.tasks().forget_progress(&name).await;
+        poll_until(|| self.survey_workers(0), |list| list.workers.iter().all(|it| it.name != name))
+            .await;
         Ok(json_response(&json!({ "worker": name, "state": "removed" })))
     }
 

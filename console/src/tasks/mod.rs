@@ -98,12 +98,12 @@ impl Console {
             Ok(())
         });
         let version = removal.await?;
-        poll_until(|| self.survey(), |survey| survey.has_none_behind(version)).await;
         // A task that hid one from `--tasks` leaves its progress to that.
         if task.is_some_and(|it| it.life.created_ms > 0) {
             // If this fails, the next submission of the name does it.
             let _ = self.backend.tasks().forget_progress(name).await;
         }
+        poll_until(|| self.survey(), |survey| survey.has_none_behind(version)).await;
         Ok(())
     }
 
