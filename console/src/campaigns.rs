@@ -79,12 +79,11 @@ impl Console {
 
     pub(crate) async fn pause_campaign(&self, id: String, is_paused: bool) -> Answer {
         let in_text = self.is_paused_in_text(&id).await?;
-        let was_paused = self.backend.campaigns().book().await?.paused.contains(&id);
         if in_text == Some(true) && !is_paused {
             let message = format!("campaign {id:?} has `paused = true`; change that to resume it");
             return Err(Failure::refused(StatusCode::CONFLICT, message));
         }
-        if in_text.is_none() && !was_paused {
+        if in_text.is_none() && !self.backend.campaigns().book().await?.paused.contains(&id) {
             let message = format!("no campaign has the id {id:?}");
             return Err(Failure::refused(StatusCode::NOT_FOUND, message));
         }

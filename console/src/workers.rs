@@ -46,7 +46,7 @@ impl Console {
         // A node that answers lists them all, also while the backend is away.
         if list.unreachable.len() >= self.courier.table().members.len() && list.workers.is_empty() {
             let deployed = self.backend.tasks().catalog().await?.workers;
-            list.workers.extend(deployed.iter().map(waiting));
+            list.workers.extend(deployed.iter().map(Worker::idle_report));
             list.workers.sort_by(|a, b| a.name.cmp(&b.name));
         }
         Ok(json_response(&json!(list)))
@@ -118,7 +118,7 @@ impl Console {
             catalog.workers.into_iter().find(|it| it.name == name).ok_or_else(|| missing(name))?;
         let report = list.workers.into_iter().find(|it| it.name == name);
         Ok(WorkerDetail {
-            report: report.unwrap_or_else(|| waiting(&stored)),
+            report: report.unwrap_or_else(|| stored.idle_report()),
             graph: self.graph_of_worker(&stored, placements.units.get(name)),
             text: stored.text,
             explanation: placements.units.remove(name).map(|placed| placed.explanation),
@@ -144,17 +144,6 @@ impl Console {
             }
         }
         WorkerList { workers: workers.into_values().collect(), unreachable }
-    }
-}
-
-/// A worker that no node has loaded.
-fn waiting(worker: &Worker) -> WorkerReport {
-    WorkerReport {
-        name: worker.name.clone(),
-        pin: worker.pin.clone(),
-        queries: worker.queries.iter().map(|(id, _)| id.clone()).collect(),
-        streams: worker.outputs.iter().map(|it| it.schema.topic.to_string()).collect(),
-        ..WorkerReport::default()
     }
 }
 

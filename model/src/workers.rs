@@ -23,6 +23,19 @@ pub struct Worker {
     pub revision: u64,
 }
 
+impl Worker {
+    /// While it runs nowhere.
+    pub fn idle_report(&self) -> WorkerReport {
+        WorkerReport {
+            name: self.name.clone(),
+            pin: self.pin.clone(),
+            queries: self.queries.iter().map(|(id, _)| id.clone()).collect(),
+            streams: self.outputs.iter().map(|it| it.schema.topic.to_string()).collect(),
+            ..WorkerReport::default()
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WorkerOutput {
     pub schema: Schema,

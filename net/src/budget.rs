@@ -1,7 +1,7 @@
 //! A process's budget for bytes in flight: the large bodies and values that it holds at one time.
 //!
-//! Each kind of caller has a share, so a flood of one kind holds up no other. Work passes only from
-//! the others to the share of events and on to that of peers, so no wait is circular.
+//! Each kind of caller has a share, so a flood of one kind leaves room for the rest. Work passes
+//! only from the others to the share of events and on to that of peers, so no wait is circular.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;

@@ -127,9 +127,16 @@ impl Router {
         let (head, body) = request.into_parts();
         let upload = Upload::new(&head.headers, body);
         let body = upload.read_within(limits.body_bytes, limits.inflated_bytes).await?;
-        let (json, user, now_ms) = (body.clone(), user.clone(), SystemClock.wall_ms());
-        let parse = move || Event::parse_batch(&json, Some(&user), now_ms, MAX_PUBLIC_EVENTS);
-        let parsed = if body.len() > LARGE_BYTES { spawn_blocking(parse).await? } else { parse() };
+        let now_ms = SystemClock.wall_ms();
+        let parse = move |json: &[u8], user: &UserId| {
+            Event::parse_batch(json, Some(user), now_ms, MAX_PUBLIC_EVENTS)
+        };
+        let parsed = if body.len() > LARGE_BYTES {
+            let (json, user) = (body.clone(), user.clone());
+            spawn_blocking(move || parse(&json, &user)).await?
+        } else {
+            parse(&body, user)
+        };
         Ok(match parsed {
             Ok(events) => {
                 let patience = Patience::for_calls(timeouts);

@@ -73,13 +73,8 @@ impl Link {
             *used = Some(Arc::clone(&connection));
             self.state.lock().silent_since.get_or_insert_with(Instant::now);
             let replicas = match self.server.verdict(&connection).await {
-                Ok(replicas) => {
-                    if call.is_replicated {
-                        replicas
-                    } else {
-                        0
-                    }
-                }
+                Ok(replicas) if call.is_replicated => replicas,
+                Ok(_) => 0,
                 // The connection stays, as the primary is asked again on it.
                 Err(refusal @ BackendError::Misconfigured(_)) => {
                     (self.state.lock().silent_since, *used) = (None, None);

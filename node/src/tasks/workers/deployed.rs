@@ -28,7 +28,7 @@ impl DeployedWorker {
         let queries = queries.collect::<Result<_, String>>()?;
         Ok(Arc::new(Self {
             queries,
-            status: idle_report(&spec).into(),
+            status: spec.idle_report().into(),
             process_id: Mutex::default(),
             spec,
         }))
@@ -36,7 +36,7 @@ impl DeployedWorker {
 
     /// It no longer runs here.
     pub fn clear_status(&self) {
-        *self.status.lock() = idle_report(&self.spec);
+        *self.status.lock() = self.spec.idle_report();
         *self.process_id.lock() = None;
     }
 
@@ -52,16 +52,6 @@ impl DeployedWorker {
 
     pub fn sent_topics(&self) -> impl Iterator<Item = &TopicName> {
         self.spec.outputs.iter().map(|output| &output.schema.topic)
-    }
-}
-
-fn idle_report(spec: &Worker) -> WorkerReport {
-    WorkerReport {
-        name: spec.name.clone(),
-        pin: spec.pin.clone(),
-        queries: spec.queries.iter().map(|(id, _)| id.clone()).collect(),
-        streams: spec.outputs.iter().map(|it| it.schema.topic.to_string()).collect(),
-        ..WorkerReport::default()
     }
 }
 
