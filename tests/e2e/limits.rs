@@ -138,6 +138,42 @@ fn requests_in_flight() {
 }
 
 #[test]
+fn a_full_node_takes_no_more_from_users_and_is_still_watched_and_managed() {
+    let release = Latch::default();
+    let released = release.clone();
+    let app = App::start(move |exchange| {
+        released.wait();
+        exchange.ok("");
+    });
+    let options = Options::default().set("app", &app.address).set("limits.requests", 1);
+    let up = Up::start(options.set("nodes", 1));
+    let task = r#"register task Views {
+      window("views", range 1 hours, every event)
+      -> group by u = $.user into {user: u, value: count($)}
+      -> tofeature("views");
+    }"#;
+    let (publish, probe, nodes, submit, erase) = thread::scope(|scope| {
+        scope.spawn(|| up.browser().get("/").ok());
+        wait_until("the app holds a request", || app.requests().len() == 1);
+        let mut admin = up.admin();
+        let replies = (
+            admin.post("/v1/events/views", r#"{"user":"ann"}"#),
+            admin.get("/readyz"),
+            admin.get("/v1/nodes"),
+            admin.post("/v1/tasks", task),
+            admin.request("DELETE", "/v1/users/ann", &[], ""),
+        );
+        release.open();
+        replies
+    });
+    assert_contains(&publish.failed(503, "refused"), "overloaded");
+    probe.ok();
+    assert_eq!(nodes.ok().json()["unreachable"], json!([]));
+    submit.ok();
+    erase.ok();
+}
+
+#[test]
 fn unshipped_bytes() {
     let redis = Redis::start();
     let options = Options::default().set("redis", redis.url()).set("durability", "local");

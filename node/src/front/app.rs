@@ -13,7 +13,7 @@ use roost_net::{
 use tokio::time::timeout;
 
 use super::upload::Progress;
-use super::{Front, required_user};
+use super::{Front, Seat, required_user};
 use crate::core::{Since, Ticket};
 
 /// A response up to this size is read whole and passes the gate once. A larger one streams.
@@ -33,7 +33,8 @@ impl Front {
         }
         // Slow uploads must leave room for bids' notices, pages and calls.
         let seats = self.core.settings.limits.requests;
-        let seat = self.seat_among(if upload.is_some() { seats.div_ceil(2) } else { seats })?;
+        let seats = if upload.is_some() { seats.div_ceil(2) } else { seats };
+        let seat = Seat::among(&self.in_flight, seats)?;
         let progress = upload.unwrap_or_else(Progress::start);
         let user = required_user(request.headers())?;
         let ticket = self.core.admit(self.core.layout().place(user.hash()))?;

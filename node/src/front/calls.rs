@@ -9,11 +9,14 @@ use roost_model::{Packed, Slot, Stored};
 use roost_net::{Body, Failure, empty_response, json_response, response};
 use roost_store::Store;
 
-use super::Front;
+use super::{Front, Seat};
 use crate::core::Since;
 use crate::tasks::{ErasureWatch, Terms};
 
 const MAX_USER_REPLY_BYTES: usize = 8 << 20;
+/// Probes, operators' commands and the tasks' own calls are counted apart from `limits.requests`.
+/// So they take no user's place, and a full node can still be watched and managed.
+const MAX_OWN_CALLS: usize = 4096;
 
 impl Front {
     pub(super) async fn answer_call(
@@ -21,13 +24,17 @@ impl Front {
         request: Request<Body>,
     ) -> Result<Response<Body>, Failure> {
         let body = self.read_body(request.into_body()).await?;
-        let _seat = self.seat()?;
+        let call = Call::decode(&body).map_err(Failure::bad_request)?;
+        let _seat = match is_users_traffic(&call) {
+            true => self.seat()?,
+            false => Seat::among(&self.own_calls, MAX_OWN_CALLS)?,
+        };
         let core = &self.core;
         let since = core.since();
         let encoded = |reply: Vec<u8>| Ok(response("application/octet-stream", reply));
         let once_queued =
             || async { core.sync(since).await.map(|()| empty_response(StatusCode::NO_CONTENT)) };
-        match Call::decode(&body).map_err(Failure::bad_request)? {
+        match call {
             Call::Forward { commands, room } => {
                 encoded(self.sockets.run_forwarded(&commands, room as usize).await?.encode())
             }
@@ -120,6 +127,10 @@ impl Front {
         }
         Ok(())
     }
+}
+
+fn is_users_traffic(call: &Call) -> bool {
+    matches!(call, Call::Forward { .. } | Call::Sync { .. } | Call::Publish { is_capped: true, .. })
 }
 
 fn fitting(events: Vec<(Slot, Packed)>, schema: &Schema) -> Result<Vec<(Slot, Packed)>, Failure> {

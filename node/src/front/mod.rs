@@ -39,10 +39,22 @@ pub(crate) struct Front {
     name: HeaderValue,
     socket_path: HeaderValue,
     pub in_flight: Arc<AtomicUsize>,
+    own_calls: Arc<AtomicUsize>,
 }
 
 /// One of the node's limited places for a request that may wait.
 struct Seat(Arc<AtomicUsize>);
+
+impl Seat {
+    fn among(taken: &Arc<AtomicUsize>, seats: usize) -> Result<Self, Failure> {
+        let before = taken.fetch_add(1, Ordering::Relaxed);
+        let seat = Self(taken.clone());
+        match before < seats {
+            true => Ok(seat),
+            false => Err(Failure::unavailable("the node is overloaded")),
+        }
+    }
+}
 
 impl Drop for Seat {
     fn drop(&mut self) {
@@ -96,6 +108,7 @@ impl Front {
             name: header(core.options.name.as_bytes())?,
             socket_path: header(socket_path.as_os_str().as_bytes())?,
             in_flight: Arc::default(),
+            own_calls: Arc::default(),
         }))
     }
 
@@ -141,16 +154,7 @@ impl Front {
     }
 
     fn seat(&self) -> Result<Seat, Failure> {
-        self.seat_among(self.core.settings.limits.requests)
-    }
-
-    fn seat_among(&self, seats: usize) -> Result<Seat, Failure> {
-        let taken = self.in_flight.fetch_add(1, Ordering::Relaxed);
-        let seat = Seat(self.in_flight.clone());
-        match taken < seats {
-            true => Ok(seat),
-            false => Err(Failure::unavailable("the node is overloaded")),
-        }
+        Seat::among(&self.in_flight, self.core.settings.limits.requests)
     }
 
     /// The sender has applied the limits on what clients may send, and may have added framing.
