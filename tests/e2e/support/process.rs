@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::Value;
 
 use super::{PATIENCE, project_file, wait_for, wait_until, wait_within};
@@ -192,11 +192,19 @@ impl Process {
     pub fn signal(&self, signal: Signal) {
         assert!(!self.has_exited(), "{} has exited", self.title);
         kill_process(self.pid(), signal).unwrap();
+        // The signal goes to one thread, and the others work on until that one gets to run.
+        if signal == Signal::STOP {
+            wait_until("all its threads have stopped", || self.is(WaitIdOptions::STOPPED));
+        }
     }
 
     pub fn has_exited(&self) -> bool {
-        use rustix::process::{WaitId, WaitIdOptions as How, waitid};
-        let look = waitid(WaitId::Pid(self.pid()), How::EXITED | How::NOHANG | How::NOWAIT);
+        self.is(WaitIdOptions::EXITED)
+    }
+
+    fn is(&self, state: WaitIdOptions) -> bool {
+        let how = state | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let look = waitid(WaitId::Pid(self.pid()), how);
         !matches!(look, Ok(None))
     }
 
