@@ -192,3 +192,25 @@ fn a_removal_ends_a_firing_that_would_hold_up_other_tasks_for_hours() {
     up.publish("ticks", json!({"n": 1}));
     assert_eq!(up.await_topic("Ticks", 1)[0]["n"], 1);
 }
+
+#[test]
+fn a_task_with_a_backlog_of_slow_firings_lets_the_others_run() {
+    const BACKLOG: usize = 5000;
+    let up = Up::start(Options::default().set("nodes", 1).set("flow.udf_time", "30s"));
+    up.submit(
+        r#"register task Slow {
+          window('in', range 1 events)
+          -> udf("rs => { for (let i = 0; i < 2e6; i++); return rs }")
+          -> tostream
+        }
+        register task Quick { window('other', range 1 events) -> tostream }"#,
+    );
+    up.publish("in", Value::from_iter((0..BACKLOG).map(|n| json!({"n": n}))));
+    up.await_topic("Slow", 1);
+    up.publish("other", json!({"n": 0}));
+    up.await_topic("Quick", 1);
+    let sent = up.topic("Slow").len();
+    assert!(sent < BACKLOG);
+    let numbers = up.await_topic("Slow", sent + 10).into_iter().map(|row| row["n"].clone());
+    assert!(numbers.enumerate().all(|(place, n)| n == place), "each once, and in order");
+}

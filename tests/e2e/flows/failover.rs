@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Flows, now_ms};
 use crate::support::{Cluster, Options, Site, wait_until};
 
-/// A long delay keeps events on time while their node is being replaced.
+/// The delay is longer than the lease, so events stay on time while their node is being replaced.
 const TASKS: &str = r#"
 events = window("t", range 1 second, 500 ms, delay 10 seconds);
 register task All { events -> group into {n: count($)} -> tostream }
@@ -15,15 +15,20 @@ register task Kept {
   window("t", range 1 hour, 1 second) -> group by $.user into {$.user, value: count($)} -> tofeature("n")
 }"#;
 const USERS: usize = 10;
+const BATCH_EVERY_MS: i64 = 200;
 
 #[test]
 fn firings_are_neither_lost_nor_repeated_when_a_tasks_node_dies_and_another_joins() {
-    let mut cluster = Cluster::start(&["a", "b"], Options::default());
+    let mut cluster = Cluster::start(&["a", "b"], Options::default().set("cluster.lease", "5s"));
     cluster.submit(TASKS);
     let mut times = Vec::new();
     let mut publish_until = |cluster: &Cluster, what: &str, holds: &dyn Fn() -> bool| {
         wait_until(what, || {
             let time = now_ms();
+            // Each batch is a firing of `Tens`, and a busy machine must keep up with them.
+            if times.last().is_some_and(|last| time < last + BATCH_EVERY_MS) {
+                return false;
+            }
             let id = times.len();
             let batch = Value::from_iter(
                 (0..USERS).map(|user| json!({"user": user, "id": id, "ts": time})),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use roost_jsflow::{Engine, FileSinks, Mode, Sink, Task, read_stored};
 use roost_memory::Account;
@@ -28,6 +28,8 @@ pub(super) type Heads = BTreeMap<TopicName, Vec<u64>>;
 
 /// An event is stamped before it is appended, so the last moments of the log may still change.
 pub(in crate::tasks) const SETTLE_MS: u64 = 200;
+/// A few events can fire many slow windows, so their number alone does not bound a turn.
+const WORK_PER_TURN: Duration = Duration::from_secs(1);
 
 /// `None` if the backend is away, which the shipper and the lease report.
 pub(super) fn heads_for(context: &Context, task: &Task) -> Option<Heads> {
@@ -115,8 +117,8 @@ impl Runner {
         self.outlet.keys
     }
 
-    /// Takes the events received by `through_ms`, until `events_left` runs out. Says whether it got
-    /// there. After an error it is of no further use.
+    /// Takes the events received by `through_ms`, until `events_left` runs out, which slow work also
+    /// makes it do. Says whether it got there. After an error it is of no further use.
     pub fn follow(
         &mut self,
         context: &Context,
@@ -135,12 +137,14 @@ impl Runner {
         if !self.merge.extend_to(|topic, slot| heads[topic][slot.index()]) {
             return Err(io::Error::other("the backend has lost events"));
         }
+        let (clock, mut time_left) = (&context.core.clock, WORK_PER_TURN);
         while self.merge.is_hungry() {
             // Nothing is harmed by a read that fails, so the next turn tries again.
             let filled = (*events_left > 0).then(|| context.runtime.block_on(self.fill(context)));
             let Some(Ok(dropped)) = filled else { return Ok(false) };
             *events_left = events_left.saturating_sub(dropped);
             let (mut is_cut_short, waiting) = (false, outbox.rows.clone());
+            let yield_at = clock.elapsed() + time_left;
             self.outlet.drive(context, &task, outbox, |host| {
                 while !is_cut_short
                     && let Some((reader, offset, event)) = self.merge.pop(through_ms)
@@ -157,12 +161,17 @@ impl Runner {
                         is_cut_short = *events_left == 0
                             || waiting.as_ref().is_some_and(|it| it.bytes() >= PAGE_BYTES);
                     }
+                    if clock.elapsed() >= yield_at {
+                        (*events_left, is_cut_short) = (0, true);
+                    }
                 }
                 Ok(())
             })?;
             if is_cut_short {
                 return Ok(false);
             }
+            // The wait for a page is left out, or a far backend would allow one event a turn.
+            time_left = yield_at.saturating_sub(clock.elapsed());
         }
         self.outlet.drive(context, &task, outbox, |host| {
             self.engine.advance(through_ms as i64 - task.delay_ms(), host)
