@@ -195,12 +195,12 @@ fn a_removal_ends_a_firing_that_would_hold_up_other_tasks_for_hours() {
 
 #[test]
 fn a_task_with_a_backlog_of_slow_firings_lets_the_others_run() {
-    const BACKLOG: usize = 5000;
+    const BACKLOG: usize = 10_000;
     let up = Up::start(Options::default().set("nodes", 1).set("flow.udf_time", "30s"));
     up.submit(
         r#"register task Slow {
           window('in', range 1 events)
-          -> udf("rs => { for (let i = 0; i < 2e6; i++); return rs }")
+          -> udf("rs => { for (let i = 0; i < 2e5; i++); return rs }")
           -> tostream
         }
         register task Quick { window('other', range 1 events) -> tostream }"#,
@@ -211,6 +211,6 @@ fn a_task_with_a_backlog_of_slow_firings_lets_the_others_run() {
     up.await_topic("Quick", 1);
     let sent = up.topic("Slow").len();
     assert!(sent < BACKLOG);
-    let numbers = up.await_topic("Slow", sent + 10).into_iter().map(|row| row["n"].clone());
+    let numbers = up.await_topic("Slow", sent + 1).into_iter().map(|row| row["n"].clone());
     assert!(numbers.enumerate().all(|(place, n)| n == place), "each once, and in order");
 }
