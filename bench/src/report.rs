@@ -29,7 +29,7 @@ pub fn print(report: &impl Verdict, json: bool) -> anyhow::Result<ExitCode> {
 fn table(fields: &Map<String, Value>, indent: &str, lines: &mut Vec<String>) {
     let deeper = format!("{indent}  ");
     for (name, value) in fields {
-        let label = format!("{indent}{}", name.replace('_', " "));
+        let label = format!("{indent}{}", words(name));
         match value {
             Value::Object(inner) if inner.is_empty() => {}
             Value::Array(items) if items.is_empty() => {}
@@ -58,7 +58,7 @@ fn table(fields: &Map<String, Value>, indent: &str, lines: &mut Vec<String>) {
 /// Records of plain values, as columns under their names.
 pub fn grid(items: &[Value]) -> Option<Vec<String>> {
     let names = items.first()?.as_object()?.keys();
-    let mut rows = vec![names.map(|name| name.replace('_', " ")).collect::<Vec<_>>()];
+    let mut rows = vec![names.map(|name| words(name)).collect::<Vec<_>>()];
     for item in items {
         let plain = |value: &Value| (!value.is_array() && !value.is_object()).then(|| cell(value));
         rows.push(item.as_object()?.values().map(plain).collect::<Option<_>>()?);
@@ -67,6 +67,14 @@ pub fn grid(items: &[Value]) -> Option<Vec<String>> {
     let pad = |(column, text): (usize, &String)| format!("{text:>0$}", width(column).unwrap_or(0));
     let line = |row: &Vec<String>| row.iter().enumerate().map(pad).collect::<Vec<_>>().join("  ");
     Some(rows.iter().map(line).collect())
+}
+
+/// Any other key than a field's name, such as a server's message, stays as it is.
+fn words(key: &str) -> String {
+    match key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        true => key.replace('_', " "),
+        false => key.into(),
+    }
 }
 
 fn cell(value: &Value) -> String {
@@ -187,5 +195,13 @@ mod tests {
         let mut lines = Vec::new();
         table(value.as_object().unwrap(), "", &mut lines);
         assert_eq!(lines, [&format!("hit rate{:>37}", 0.5), "seen", "  a b"]);
+    }
+
+    #[test]
+    fn a_message_keeps_the_name_of_a_setting() {
+        let value = serde_json::json!({"raise topics.max_bytes": 1});
+        let mut lines = Vec::new();
+        table(value.as_object().unwrap(), "", &mut lines);
+        assert_eq!(lines, [format!("raise topics.max_bytes{:>23}", 1)]);
     }
 }
