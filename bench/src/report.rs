@@ -69,7 +69,7 @@ pub fn grid(items: &[Value]) -> Option<Vec<String>> {
     Some(rows.iter().map(line).collect())
 }
 
-/// Any other key than a field's name, such as a server's message, stays as it is.
+/// A key may also be a server's message, whose underscores belong to the settings that it names.
 fn words(key: &str) -> String {
     match key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
         true => key.replace('_', " "),
