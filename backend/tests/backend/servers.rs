@@ -102,8 +102,9 @@ impl Server {
         self.ask(line)
     }
 
+    /// Sentinel disconnects a server's clients as it changes its role, so a question may fail.
     pub async fn until_says(&self, line: &str, words: &str) {
-        until(words, async || self.ask::<String>(line).contains(words)).await;
+        until(words, async || self.try_ask(line).is_ok_and(|it: String| it.contains(words))).await;
     }
 
     /// Starts a replica of this server, and waits until it confirms writes.

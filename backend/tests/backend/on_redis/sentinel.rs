@@ -152,9 +152,9 @@ async fn a_deposed_primary_is_left_while_it_still_takes_writes() {
     until("it is copied", async || replica.ask::<u64>("HLEN roost:{q0}:pending") == 1).await;
     primary.run("ACL SETUSER default -slaveof -replicaof -client");
     sentinel.run("SENTINEL FAILOVER main");
+    replica.until_says("INFO replication", "role:master").await;
     until("writes reach the new primary", async || {
-        replica.ask::<String>("INFO replication").contains("role:master")
-            && backend.queue().ship(&one_key(2)).await.is_ok()
+        backend.queue().ship(&one_key(2)).await.is_ok()
             && replica.ask::<u64>("HLEN roost:{q0}:pending") == 2
     })
     .await;
