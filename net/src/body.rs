@@ -29,8 +29,17 @@ pub struct Body(Kind);
 
 enum Kind {
     Whole(Bytes),
-    Relayed { source: Incoming, pace: Pace, intake: Option<Intake> },
+    Relayed(Box<Relayed>),
     Boxed(UnsyncBoxBody<Bytes, BoxError>),
+}
+
+// Each future on a request's way holds and moves a body, so its size is copied many times over.
+const _: () = assert!(size_of::<Body>() <= 40);
+
+struct Relayed {
+    source: Incoming,
+    pace: Pace,
+    intake: Option<Intake>,
 }
 
 struct Pace {
@@ -68,44 +77,46 @@ impl Body {
     /// Passes `source` on as it arrives, and fails if it stays silent for too long.
     pub fn relayed(source: Incoming, max_silence: Duration) -> Self {
         let pace = Pace { max_silence, credit: None, silence: None };
-        Self(Kind::Relayed { source, pace, intake: None })
+        Self(Kind::Relayed(Box::new(Relayed { source, pace, intake: None })))
     }
 
     /// As [`relayed`](Self::relayed), and also fails if it only trickles.
     pub(crate) fn from_client(source: Incoming, max_silence: Duration) -> Self {
         let pace = Pace { max_silence, credit: Some(max_silence), silence: None };
-        Self(Kind::Relayed { source, pace, intake: None })
+        Self(Kind::Relayed(Box::new(Relayed { source, pace, intake: None })))
     }
 
     /// Whoever reads it whole takes its bytes from the budget.
     pub(crate) fn counted(mut self, by: Intake) -> Self {
-        if let Kind::Relayed { intake, .. } = &mut self.0 {
-            *intake = Some(by);
+        if let Kind::Relayed(relayed) = &mut self.0 {
+            relayed.intake = Some(by);
         }
         self
     }
 
     pub(crate) fn leave_uncounted(&mut self) {
-        if let Kind::Relayed { intake, .. } = &mut self.0 {
-            *intake = None;
+        if let Kind::Relayed(relayed) = &mut self.0 {
+            relayed.intake = None;
         }
     }
 
     pub(crate) fn intake(&self) -> Option<Intake> {
-        if let Kind::Relayed { intake, .. } = self.0 { intake } else { None }
+        if let Kind::Relayed(relayed) = &self.0 { relayed.intake } else { None }
     }
 
     /// Without room in the budget, it is refused at once.
     pub fn without_waiting(mut self) -> Self {
-        if let Kind::Relayed { intake: Some(intake), .. } = &mut self.0 {
+        if let Kind::Relayed(relayed) = &mut self.0
+            && let Some(intake) = &mut relayed.intake
+        {
             intake.waits = false;
         }
         self
     }
 
     pub fn allow_silence(&mut self, max_silence: Duration) {
-        if let Kind::Relayed { pace, .. } = &mut self.0 {
-            pace.max_silence = max_silence;
+        if let Kind::Relayed(relayed) = &mut self.0 {
+            relayed.pace.max_silence = max_silence;
         }
     }
 
@@ -149,7 +160,8 @@ impl HttpBody for Body {
                 Poll::Ready(Some(Ok(Frame::data(piece))))
             }
             Kind::Boxed(body) => Pin::new(body).poll_frame(context),
-            Kind::Relayed { source, pace, .. } => {
+            Kind::Relayed(relayed) => {
+                let Relayed { source, pace, .. } = &mut **relayed;
                 if let Poll::Ready(frame) = Pin::new(source).poll_frame(context) {
                     let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
                     pace.note_piece(data.map_or(0, Bytes::len));
@@ -164,7 +176,7 @@ impl HttpBody for Body {
     fn is_end_stream(&self) -> bool {
         match &self.0 {
             Kind::Whole(bytes) => bytes.is_empty(),
-            Kind::Relayed { source, .. } => source.is_end_stream(),
+            Kind::Relayed(relayed) => relayed.source.is_end_stream(),
             Kind::Boxed(body) => body.is_end_stream(),
         }
     }
@@ -172,7 +184,7 @@ impl HttpBody for Body {
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
             Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Kind::Relayed { source, .. } => source.size_hint(),
+            Kind::Relayed(relayed) => relayed.source.size_hint(),
             Kind::Boxed(body) => body.size_hint(),
         }
     }

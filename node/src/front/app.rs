@@ -1,5 +1,6 @@
 //! Proxies a request to the app, and holds its response at the gate.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -70,7 +71,7 @@ impl Front {
     ) -> Result<Response<Body>, Failure> {
         let since = self.core.since();
         let limit = self.core.settings.timeouts.app * (1 + TIMEOUTS_TO_REMEMBER);
-        let answered = progress.within(limit, self.ask_app(request, since)).await;
+        let answered = progress.within(limit, pin!(self.ask_app(request, since))).await;
         // Also after a failure: the app's last writes must run while the ticket still guards them.
         let swept = self.sweep_sockets().await;
         let response = answered.ok_or_else(app_timed_out)??;

@@ -1,6 +1,6 @@
 //! Follows a request's body on its way to the app.
 
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -34,8 +34,12 @@ impl Progress {
         self.0.lock().is_complete
     }
 
-    pub async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-        let mut work = pin!(work);
+    /// The caller pins `work`, as this future would otherwise have room for it twice.
+    pub async fn within<T>(
+        &self,
+        limit: Duration,
+        mut work: impl Future<Output = T> + Unpin,
+    ) -> Option<T> {
         loop {
             let last = self.0.lock().last_piece;
             match timeout_at(last + limit, &mut work).await {
