@@ -11,6 +11,6 @@ export default [
   recommended,
   { files: ["examples/**", "bench/**"], languageOptions: { globals: { emit: "readonly", console: "readonly" } } },
   { files: ["console/web/**"], languageOptions: { globals: Object.fromEntries(browser.map((name) => [name, "readonly"])) } },
-  { files: ["sandbox/**"], languageOptions: { sourceType: "script" } },
+  { files: ["streams/sandbox/**"], languageOptions: { sourceType: "script" } },
   { files: ["eslint.config.mjs"], languageOptions: { globals: { URL: "readonly" } } },
 ];

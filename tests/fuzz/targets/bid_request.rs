@@ -16,7 +16,7 @@ const BASE_URL: &str = "https://bid.example";
 /// The dearest campaign's.
 const MAX_PRICE: f64 = 9.0;
 const CAMPAIGNS: &str =
-    concat!(include_str!("campaigns.toml"), include_str!("../../examples/campaigns.toml"));
+    concat!(include_str!("campaigns.toml"), include_str!("../../../examples/campaigns.toml"));
 
 static BIDDER: LazyLock<Bidder> = LazyLock::new(|| {
     let bidder = Bidder::new(BidderOptions {

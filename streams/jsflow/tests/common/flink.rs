@@ -21,7 +21,7 @@ const PARALLELISM: usize = 3;
 
 /// One job at a time, as each takes most of the slots.
 static CLUSTER: LazyLock<Mutex<LoopbackFlink>> = LazyLock::new(|| {
-    let installed = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/flink");
+    let installed = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/flink");
     let home = std::env::var_os("FLINK_HOME").map_or_else(installed, PathBuf::from);
     LoopbackFlink::start(&home, 2)
         .expect("this test needs Flink, which scripts/test installs")

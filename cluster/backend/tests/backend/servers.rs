@@ -181,7 +181,7 @@ pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 
 /// A server whose user `ann` has only the rights that the manual lists, and her options.
 pub async fn with_documented_acl() -> (Server, RedisOptions) {
-    let rights = include_str!("../../../docs/backends.md").split("```").nth(1).unwrap();
+    let rights = include_str!("../../../../docs/backends.md").split("```").nth(1).unwrap();
     let rights = rights.replace('\n', " ");
     let server =
         Server::start(&format!("requirepass sesame\nuser ann on >sesame@2 {rights}")).await;

@@ -78,7 +78,7 @@ fn the_example_file_and_the_manuals_example_load() {
     let examples = Campaigns::parse("campaigns.toml", EXAMPLE_CAMPAIGNS).unwrap();
     assert_eq!((examples.len(), examples.warnings(&["impressions_24h".into()])), (2, Vec::new()));
     assert!(examples.warnings(&[])[0].contains("which no task keeps"));
-    let manual = include_str!("../../../docs/campaigns.md");
+    let manual = include_str!("../../../../docs/campaigns.md");
     let blocks = Vec::from_iter(manual.split("```").filter_map(|block| block.strip_prefix("toml")));
     let all = Campaigns::parse("campaigns.md", &blocks.concat()).unwrap();
     assert_eq!((all.len(), all.warnings(&["impressions_24h".into()])), (2, Vec::new()));

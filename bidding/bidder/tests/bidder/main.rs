@@ -24,8 +24,8 @@ use serde_json::{Value, json};
 const NOW: u64 = 1_700_000_000_000;
 const LIFETIME_MS: u64 = 60_000;
 const BASE: &str = "https://bid.example";
-const EXAMPLE_CAMPAIGNS: &str = include_str!("../../../examples/campaigns.toml");
-const EXAMPLE_REQUEST: &str = include_str!("../../../examples/bid-request.json");
+const EXAMPLE_CAMPAIGNS: &str = include_str!("../../../../examples/campaigns.toml");
+const EXAMPLE_REQUEST: &str = include_str!("../../../../examples/bid-request.json");
 
 /// A campaign with one 300x250 creative. `extra` is on line 5.
 fn campaign(id: &str, price: f64, extra: &str) -> String {

@@ -6,9 +6,9 @@ use crate::expressions::evaluate;
 use crate::runs::{Outcome, run, run_with};
 use crate::{first_task, parse, topic};
 
-pub const LANGUAGE: &str = include_str!("../../../docs/jsflow.md");
-const SQL: &str = include_str!("../../../docs/sql.md");
-const EXPRESSIONS: &str = include_str!("../../../docs/expressions.md");
+pub const LANGUAGE: &str = include_str!("../../../../docs/jsflow.md");
+const SQL: &str = include_str!("../../../../docs/sql.md");
+const EXPRESSIONS: &str = include_str!("../../../../docs/expressions.md");
 
 /// The fenced blocks, each with the words after its opening fence.
 fn blocks(manual: &str) -> impl Iterator<Item = (&str, &str)> {
@@ -111,8 +111,8 @@ fn every_function_has_an_example() {
 #[test]
 fn the_example_tasks_keep_their_features() {
     let events = "0 user='a' campaign='c'; 600000 user='a' campaign='c'";
-    let impressions = include_str!("../../../examples/tasks/impressions.jsflow");
-    let clicks = include_str!("../../../examples/tasks/clicks.jsflow");
+    let impressions = include_str!("../../../../examples/tasks/impressions.jsflow");
+    let clicks = include_str!("../../../../examples/tasks/clicks.jsflow");
     let cases = [
         (impressions, "impressions", "{a}:f:impressions_24h", r#"{"c":2}"#),
         (clicks, "clicks", "{a}:f:clicks_10m", "1"),
