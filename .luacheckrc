@@ -18,7 +18,7 @@ local from_days = { "field_of", "take_days" }
 local from_wins = { "dated", "read_sum", "change_sum", "release_win", "take_wins" }
 local for_ledger = { "field_of", "take_days", "dated", "read_sum", "change_sum", "release_win", "take_wins" }
 
-local folder = "cluster/backend/src/redis/lua/"
+local folder = "cluster/redis/src/lua/"
 files[folder .. "prelude.lua"] = { ignore = from_prelude }
 files[folder .. "shelf.lua"] = { globals = from_prelude, ignore = from_shelf }
 files[folder .. "slots.lua"] = { globals = from_prelude, ignore = from_slots }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use roost_bidder::Campaigns;
+use roost_bidding::CampaignFile;
 use roost_config::{Settings, Sources};
+use roost_host::{check_stream, check_task};
 use roost_jsflow::TaskSet;
 use roost_model::directory::Directory;
-use roost_node::CampaignFile;
-use roost_node::tasks::{check_stream, check_task};
 use roost_sandbox::Sandbox;
 
 use crate::certificates::Certificates;

@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 
 use hyper::http::uri::Authority;
-use hyper::{HeaderMap, StatusCode, header};
+use hyper::{HeaderMap, header};
 use roost_config::Settings;
-use roost_net::Failure;
+use roost_failure::{Failure, Kind};
 
 use crate::Console;
 
@@ -13,7 +13,7 @@ impl Console {
     /// Any web page can make its visitor's browser post to loopback. By pointing its own name
     /// there, it could read the reply too.
     pub(crate) fn refuse_foreign_pages(&self, headers: &HeaderMap) -> Result<(), Failure> {
-        let forbidden = |message| Err(Failure::refused(StatusCode::FORBIDDEN, message));
+        let forbidden = |message| Err(Failure::refused(Kind::Forbidden, message));
         let host = headers.get(header::HOST);
         if host.is_some_and(|host| !is_our_host(host.as_bytes(), &self.settings)) {
             return forbidden("the request's Host is not listed in the setting admin_hosts");
@@ -42,7 +42,7 @@ impl Console {
                  command set ROOST_ADMIN_TOKEN"
             }
         };
-        Err(Failure::refused(StatusCode::UNAUTHORIZED, message))
+        Err(Failure::refused(Kind::Unauthorized, message))
     }
 }
 

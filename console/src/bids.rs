@@ -1,11 +1,14 @@
 //! Why bids are made or not: counts, and the explanation of one request.
 
+use bytes::Bytes;
 use hyper::HeaderMap;
 use roost_bidder::Reason;
-use roost_model::Slot;
-use roost_model::campaigns::{BidderCall, Question};
-use roost_model::wire::Call;
-use roost_net::{Body, Target, json_response, read_bid_request};
+use roost_bidder::book::{BidderCall, Question};
+use roost_client::Target;
+use roost_config::Settings;
+use roost_failure::Failure;
+use roost_http::{Body, Upload, json_response, offload_if_large};
+use roost_openrtb::{Envelope, Identities};
 use serde_json::{Map, Value, json};
 
 use crate::ask::REPORT_PATIENCE;
@@ -13,10 +16,9 @@ use crate::{Answer, Console, Query};
 
 impl Console {
     pub(crate) async fn count_bids(&self) -> Answer {
-        let requests = self.process.router.as_ref().map(|router| router.bids.to_json());
-        let (mut view, mut silent) =
-            (json!({"requests": requests.unwrap_or_default()}), Vec::new());
-        let call = Call::Bidder(BidderCall::Count);
+        let requests = self.process.router.as_ref().map_or(json!({}), |router| json!(router.bids));
+        let (mut view, mut silent) = (json!({"requests": requests}), Vec::new());
+        let call = BidderCall::Count;
         for (node, counts) in self.ask_all::<Map<String, Value>>(&call, REPORT_PATIENCE).await {
             silent.extend(counts.is_none().then_some(node));
             for (group, counts) in counts.iter().flatten() {
@@ -38,23 +40,29 @@ impl Console {
         headers: &HeaderMap,
         body: Body,
     ) -> Answer {
-        let (json, envelope) = read_bid_request(headers, body, &self.settings).await?;
-        let slot =
-            envelope.user.as_ref().map_or(Slot(0), |user| self.courier.layout().slot_of(user));
-        let call = Call::Explain(Question {
+        let Settings { limits, bidder, .. } = &self.settings;
+        let json = Upload::new(headers, body)
+            .read_within(limits.body_bytes, limits.inflated_bytes)
+            .await?;
+        let own = bidder.clone();
+        let read = move |json: Bytes| Envelope::read(&json, Identities::of(&own));
+        let envelope = offload_if_large(json.clone(), read).await?.map_err(Failure::bad_request)?;
+        let owner = |user| Target::Slot(self.cluster.layout().slot_of(user));
+        let target = envelope.user.as_ref().map_or(Target::ANY, owner);
+        let call = BidderCall::Explain(Question {
             request: json.into(),
             user: envelope.user.clone(),
             is_context_only: envelope.opt_out.is_some(),
             only: query.get("campaign"),
         });
-        let bidder = &self.settings.bidder;
+
         let deadline = envelope.time_allowed(bidder.deadline, bidder.network_allowance);
         let mut view = Map::from_iter([
             ("user".into(), json!(envelope.user)),
             ("context_only".into(), json!(envelope.opt_out.map(|opt_out| opt_out.name()))),
             ("deadline_ms".into(), json!(deadline.as_micros() as f64 / 1000.0)),
         ]);
-        view.extend(self.ask::<Map<_, _>>(Target::Slot(slot), &call, self.patience()).await?);
+        view.extend(self.cluster.ask::<Map<_, _>>(target, &call, self.patience()).await?);
         Ok(json_response(&view.into()))
     }
 }

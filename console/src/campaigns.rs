@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use hyper::StatusCode;
 use jiff::civil::{Date, date};
 use jiff::{Span, ToSpan};
+use roost_bidder::book::{BidderCall, Book, InForce, MAX_TEXT_BYTES, Submitted};
 use roost_bidder::{Campaigns, list_campaigns};
-use roost_model::campaigns::{BidderCall, Book, InForce, MAX_TEXT_BYTES, Submitted};
+use roost_client::CallTimeouts;
+use roost_failure::Failure;
+use roost_http::{Upload, in_background, json_response};
 use roost_model::ledger::{Day, Spend, Unpriced, day_of};
-use roost_model::wire::Call;
-use roost_model::{Clock, SystemClock};
-use roost_net::{Failure, Patience, Upload, in_background, json_response};
 use serde_json::{Value, json};
 
 use crate::ask::REPORT_PATIENCE;
@@ -18,7 +17,8 @@ use crate::text::{file_name, text_of};
 use crate::{Answer, Console, Query};
 
 /// A busy node reads many campaigns slowly, as it lets bids go first.
-const REFRESH_PATIENCE: Patience = Patience { reply: Duration::from_secs(20), ..REPORT_PATIENCE };
+const REFRESH_PATIENCE: CallTimeouts =
+    CallTimeouts { reply: Duration::from_secs(20), ..REPORT_PATIENCE };
 /// A pause outlasts its campaign, in case that comes back, until there are this many.
 const MAX_PAUSES: usize = 100_000;
 const EPOCH: Date = date(1970, 1, 1);
@@ -26,17 +26,17 @@ const NANOS: u64 = 1_000_000_000;
 
 impl Console {
     pub(crate) async fn list_campaigns(&self) -> Answer {
-        if let Some(list) = self.ask_first(&Call::Bidder(BidderCall::List)).await? {
+        if let Some(list) = self.ask_first(&BidderCall::List).await? {
             return Ok(json_response(&list));
         }
-        let Book { submitted, paused, .. } = self.backend.campaigns().book().await?;
+        let Book { submitted, paused, .. } = Book::clone(&*self.book.read().await?);
         let source = if submitted.is_some() { "submitted" } else { "file" };
         let parsed = match submitted {
             Some(submitted) => self.parse(submitted).await.map_err(|failure| failure.message),
             None => Err("no node answers, so the campaigns of their files are not known".into()),
         };
         let error = parsed.as_ref().err().cloned();
-        let campaigns = list_campaigns(parsed.unwrap_or_default(), &paused, SystemClock.wall_ms());
+        let campaigns = list_campaigns(parsed.unwrap_or_default(), &paused, self.clock.wall_ms());
         Ok(json_response(&json!({ "source": source, "error": error, "campaigns": campaigns })))
     }
 
@@ -51,11 +51,11 @@ impl Console {
         }
         let submitted = Submitted { file, text };
         let campaigns = self.parse(submitted.clone()).await?;
-        let submission = self.edit_book(|book| {
+        let submission = self.book.edit(|book| {
             let is_full = book.paused.len() > MAX_PAUSES;
             book.paused.retain(|id| !is_full || campaigns.is_paused(id).is_some());
             book.submitted = Some(submitted.clone());
-            Ok(())
+            Ok::<_, Failure>(())
         });
         submission.await?;
         let (InForce { warnings, .. }, unconfirmed) = self.refresh_nodes().await;
@@ -66,9 +66,9 @@ impl Console {
 
     /// The nodes go back to their own files.
     pub(crate) async fn remove_campaigns(&self) -> Answer {
-        let removal = self.edit_book(|book| {
+        let removal = self.book.edit(|book| {
             book.submitted = None;
-            Ok(())
+            Ok::<_, Failure>(())
         });
         removal.await?;
         let (InForce { campaigns, warnings }, unconfirmed) = self.refresh_nodes().await;
@@ -81,19 +81,19 @@ impl Console {
         let in_text = self.is_paused_in_text(&id).await?;
         if in_text == Some(true) && !is_paused {
             let message = format!("campaign {id:?} has `paused = true`; change that to resume it");
-            return Err(Failure::refused(StatusCode::CONFLICT, message));
+            return Err(Failure::conflict(message));
         }
-        if in_text.is_none() && !self.backend.campaigns().book().await?.paused.contains(&id) {
+        if in_text.is_none() && !self.book.read().await?.paused.contains(&id) {
             let message = format!("no campaign has the id {id:?}");
-            return Err(Failure::refused(StatusCode::NOT_FOUND, message));
+            return Err(Failure::not_found(message));
         }
-        let pause = self.edit_book(|book| {
+        let pause = self.book.edit(|book| {
             match (book.paused.binary_search(&id), is_paused) {
                 (Err(at), true) => book.paused.insert(at, id.clone()),
                 (Ok(at), false) => drop(book.paused.remove(at)),
                 _ => {}
             }
-            Ok(())
+            Ok::<_, Failure>(())
         });
         pause.await?;
         let (_, unconfirmed) = self.refresh_nodes().await;
@@ -104,11 +104,11 @@ impl Console {
 
     /// `None` if there is no such campaign.
     async fn is_paused_in_text(&self, id: &str) -> Result<Option<bool>, Failure> {
-        let call = Call::Bidder(BidderCall::IsPausedInText { campaign: id.into() });
+        let call = BidderCall::IsPausedInText { campaign: id.into() };
         if let Some(answer) = self.ask_first(&call).await? {
             return Ok(answer);
         }
-        match self.backend.campaigns().book().await?.submitted {
+        match self.book.read().await?.submitted.clone() {
             Some(submitted) => Ok(self.parse(submitted).await?.is_paused(id)),
             // It may be in the nodes' files.
             None => Ok(Some(false)),
@@ -117,7 +117,7 @@ impl Console {
 
     /// Returns once the book is in force on every node that can be reached, and names the others.
     async fn refresh_nodes(&self) -> (InForce, Vec<String>) {
-        let replies = self.ask_all(&Call::Bidder(BidderCall::Refresh), REFRESH_PATIENCE).await;
+        let replies = self.ask_all(&BidderCall::Refresh, REFRESH_PATIENCE).await;
         let (answers, silent): (Vec<_>, Vec<_>) =
             replies.into_iter().partition(|it| it.1.is_some());
         let in_force = answers.into_iter().find_map(|(_, reply)| reply).unwrap_or_default();
@@ -135,7 +135,7 @@ impl Console {
         let day = match query.get("day") {
             Some(text) => day_in(&text)
                 .ok_or_else(|| Failure::bad_request("`day` must be a date such as 2026-01-31"))?,
-            None => day_of(SystemClock.wall_ms()),
+            None => day_of(self.clock.wall_ms()),
         };
         let spend = self.backend.ledger().spend(day).await?;
         let date = EPOCH.saturating_add(i64::from(day).days()).to_string();

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::StatusCode;
 use roost_backend::Lease;
-use roost_model::{Clock, FlushReport, SystemClock, Table};
-use roost_net::{Failure, json_response};
+use roost_failure::{Failure, Kind};
+use roost_http::json_response;
+use roost_model::{FlushReport, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
@@ -50,14 +50,14 @@ impl Console {
     }
 
     pub(crate) async fn view_cluster(&self) -> Result<ClusterView, Failure> {
-        let table = self.courier.table();
+        let table = self.cluster.table();
         let (leases, queue_depth, master_answers) =
             tokio::join!(self.leases(), self.backend.queue().depth(), self.read_last_flush());
         let last_flush = *self.known_flush.lock();
         let (leases, queue_depth) = (leases?, queue_depth?);
         let mut nodes: Vec<NodeView> = leases.iter().filter_map(|l| node_view(l, &table)).collect();
         nodes.sort_by(|left, right| left.name.cmp(&right.name));
-        let now_ms = SystemClock.wall_ms();
+        let now_ms = self.clock.wall_ms();
         let since_start =
             |it: FlushReport| now_ms.saturating_sub(it.finished_at_ms) + it.duration_ms;
         Ok(ClusterView {
@@ -91,20 +91,20 @@ impl Console {
     }
 
     pub(crate) async fn drain(&self, name: &str) -> Answer {
-        let (table, leases) = (self.courier.table(), self.leases().await?);
+        let (table, leases) = (self.cluster.table(), self.leases().await?);
         let Some(member) = table.members.iter().find(|member| member.name == name) else {
             let names: Vec<&str> = table.members.iter().map(|m| m.name.as_str()).collect();
             let message = format!("no node is named {name:?}; there are: {}", names.join(", "));
-            return Err(Failure::refused(StatusCode::NOT_FOUND, message));
+            return Err(Failure::not_found(message));
         };
         if !leases.iter().any(|lease| lease.session != member.session && lease.takes_slots()) {
             let message = "no other node can take its users";
-            return Err(Failure::refused(StatusCode::CONFLICT, message));
+            return Err(Failure::conflict(message));
         }
         match self.backend.roster().request_drain(member.session).await {
             Ok(true) => Ok(json_response(&json!({ "node": name, "state": "draining" }))),
-            Ok(false) => Err(Failure::refused(StatusCode::CONFLICT, "the node has just left")),
-            Err(error) => Err(Failure::unknown(StatusCode::SERVICE_UNAVAILABLE, error.to_string())),
+            Ok(false) => Err(Failure::conflict("the node has just left")),
+            Err(error) => Err(Failure::unknown(Kind::Unavailable, error.to_string())),
         }
     }
 

@@ -1,8 +1,10 @@
 //! Publishing to a topic, and reading what it retains.
 
 use roost_backend::PAGE_BYTES;
-use roost_model::{Clock, Event, Slot, SystemClock, TopicName};
-use roost_net::{Failure, Upload, refuse_batch};
+use roost_client::{parsed_bytes, refuse_batch};
+use roost_failure::Failure;
+use roost_http::Upload;
+use roost_model::{Event, Slot, TopicName};
 
 use crate::{Answer, Console, Query, page};
 
@@ -16,12 +18,12 @@ impl Console {
         let intake = body.intake();
         let body = body.read_within(limits.body_bytes, limits.inflated_bytes).await?;
         let _permit = match intake {
-            Some(intake) => intake.reserve_events(&body).await?,
+            Some(intake) => intake.reserve_parsed(parsed_bytes(&body)).await?,
             None => None,
         };
-        Ok(match Event::parse_batch(&body, None, SystemClock.wall_ms(), MAX_EVENTS) {
+        Ok(match Event::parse_batch(&body, None, self.clock.wall_ms(), MAX_EVENTS) {
             Ok(events) => {
-                self.courier.publish(&topic, events, self.patience()).await.into_response()
+                self.cluster.publish(&topic, events, self.patience()).await.into_response()
             }
             Err(error) => refuse_batch(&error),
         })
@@ -31,7 +33,7 @@ impl Console {
     pub(crate) async fn read_topic(&self, topic: &str, query: Query<'_>) -> Answer {
         let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
         let start = match query.get("after") {
-            None => (Slot(0), 0),
+            None => (Slot::FIRST, 0),
             Some(cursor) => parse_cursor(&cursor)
                 .ok_or_else(|| Failure::bad_request("`after` is not a cursor from x-roost-next"))?,
         };

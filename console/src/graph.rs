@@ -2,9 +2,9 @@
 
 use roost_jsflow::TaskSet;
 use roost_model::Table;
-use roost_model::placement::Placed;
-use roost_model::tasks::Operator;
-use roost_model::workers::Worker;
+use roost_streams_model::placement::Placed;
+use roost_streams_model::tasks::Operator;
+use roost_streams_model::workers::Worker;
 use serde::{Deserialize, Serialize};
 
 use crate::Console;
@@ -36,15 +36,14 @@ pub fn extend(
 
 /// A topic has a partition in each slot, so its events may arrive on any node that has one.
 pub fn slot_owners(table: &Table) -> Vec<String> {
-    let owners = table.members.iter().filter(|it| table.slots_owned_by(it.session) > 0);
-    let mut names = Vec::from_iter(owners.map(|it| it.name.clone()));
+    let mut names = Vec::from_iter(table.owners().map(|it| it.name.clone()));
     names.sort();
     names
 }
 
 impl Console {
     pub(crate) fn graph_of_worker(&self, worker: &Worker, placed: Option<&Placed>) -> Vec<Vertex> {
-        let table = self.courier.table();
+        let table = self.cluster.table();
         let named = |session: Option<_>| {
             Vec::from_iter(session.and_then(|it| table.member(it)).map(|it| it.name.clone()))
         };

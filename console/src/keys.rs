@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use roost_backend::{PAGE_BYTES, Page};
+use roost_failure::Failure;
+use roost_http::{Upload, json_response};
 use roost_model::wire::Call;
-use roost_model::{Address, Area, Clock, Entry, Span, SystemClock};
-use roost_net::{Failure, Upload, json_response};
+use roost_model::{Address, Area, Entry, Span};
 
 use crate::key_line::{self, MAX_LINE_BYTES};
 use crate::key_reader::{Fault, KeyReader};
@@ -24,17 +25,17 @@ impl Console {
             Failure::bad_request(format_args!("line {line}: {cause}; nothing was set"))
         };
         while let Some((pair, _)) = keys.next().map_err(refusal)? {
-            match self.courier.layout().place_of_key(&pair.key) {
+            match self.cluster.layout().place_of_key(&pair.key) {
                 Some(place) => owned.push((place.slot, pair)),
                 None => shared.push(pair),
             }
         }
         let imported = owned.len() + shared.len();
         let set = async {
-            self.courier.import(owned, self.patience()).await?;
+            self.cluster.import(owned, self.patience()).await?;
             // On every node, so that they show at once and not only after the next flush.
             match shared.is_empty()
-                || self.courier.broadcast(&Call::Import { keys: shared }, self.patience()).await?
+                || self.cluster.broadcast(&Call::Import { keys: shared }, self.patience()).await?
             {
                 true => Ok(()),
                 false => Err(Failure::unavailable("no node is running")),
@@ -52,11 +53,11 @@ impl Console {
         };
         let mut after = query.get("after").map(|cursor| parse_cursor(&cursor)).transpose()?;
         if with_queue && after.is_none() {
-            self.courier.broadcast(&Call::Sync { since: None }, self.patience()).await?;
+            self.cluster.broadcast(&Call::Sync { since: None }, self.patience()).await?;
         }
         let first = after.as_ref().map(Address::area);
-        let (mut lines, mut scans, now_ms) = (Vec::new(), 0, SystemClock.wall_ms());
-        for area in self.courier.layout().all_areas().filter(|&area| Some(area) >= first) {
+        let (mut lines, mut scans, now_ms) = (Vec::new(), 0, self.clock.wall_ms());
+        for area in self.cluster.layout().all_areas().filter(|&area| Some(area) >= first) {
             loop {
                 let within = after.as_ref().filter(|address| address.area() == area);
                 let Page { entries, more } = self.scan(area, within, with_queue).await?;

@@ -6,9 +6,9 @@ mod bids;
 mod campaigns;
 mod client;
 mod cluster;
-mod documents;
+
 mod events;
-mod flink;
+
 mod graph;
 mod key_line;
 mod key_reader;
@@ -30,26 +30,36 @@ use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, Response};
 use parking_lot::Mutex;
 use roost_backend::Backend;
+use roost_client::{CallTimeouts, ClusterClient};
 use roost_config::Settings;
+use roost_failure::Failure;
+use roost_http::{Body, Caller, Handler, error_response, response};
 use roost_model::FlushReport;
-use roost_net::{Body, Caller, Courier, Failure, Handler, Patience, response};
 use roost_pubsub::PubSub;
-use roost_sandbox::Sandbox;
 
 pub use crate::client::{Client, ClientError, Publication, Tailing};
-use crate::flink::FlinkDesk;
-pub use crate::flink::FlinkSubmission;
 pub use crate::process::{Process, RouterFigures};
+use roost_backend::Document;
+use roost_bidder::book::Book;
+use roost_catalog::CatalogEditor;
+use roost_flink_control::FlinkControl;
+use roost_model::Clock;
+use roost_streams_model::placement::Placements;
 
 type Answer = Result<Response<Body>, Failure>;
 
 pub struct Console {
     backend: Arc<dyn Backend>,
-    courier: Arc<Courier>,
+    cluster: Arc<ClusterClient>,
     pubsub: Arc<PubSub>,
     settings: Settings,
     process: Process,
-    flink: FlinkDesk,
+    flink: Arc<FlinkControl>,
+    clock: Arc<dyn Clock>,
+    /// These need no node, so that what kills the nodes can be taken out.
+    catalog: CatalogEditor,
+    book: Document<Book>,
+    placements: Document<Placements>,
     known_flush: Mutex<Option<FlushReport>>,
     /// One text of campaigns at a time, as parsing takes many times its size.
     parsing: tokio::sync::Mutex<()>,
@@ -57,7 +67,7 @@ pub struct Console {
 
 impl Handler for Console {
     async fn handle(self: &Arc<Self>, request: Request<Body>, _: &Caller) -> Response<Body> {
-        let mut response = self.admit(request).await.unwrap_or_else(Failure::into_response);
+        let mut response = self.admit(request).await.unwrap_or_else(error_response);
         let fields = response.headers_mut();
         fields.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         fields.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -68,16 +78,21 @@ impl Handler for Console {
 impl Console {
     pub fn new(
         backend: &dyn Backend,
-        courier: Arc<Courier>,
+        clock: Arc<dyn Clock>,
+        cluster: Arc<ClusterClient>,
         pubsub: Arc<PubSub>,
         settings: &Settings,
         process: Process,
-        sandbox: Sandbox,
+        flink: Arc<FlinkControl>,
     ) -> Arc<Self> {
-        let flink = FlinkDesk::new(sandbox);
+        let backend = backend.lane();
         Arc::new(Self {
-            backend: backend.lane(),
-            courier,
+            catalog: CatalogEditor::new(backend.clone(), clock.clone(), Default::default()),
+            book: Document::new(backend.clone(), clock.clone()),
+            placements: Document::new(backend.clone(), clock.clone()),
+            backend,
+            clock,
+            cluster,
             pubsub,
             settings: settings.clone(),
             process,
@@ -95,7 +110,7 @@ impl Console {
             ("/healthz", _) if reads => return Ok(response("text/plain", "ok\n")),
             ("/readyz", _) if reads => return self.readiness().await,
             (_, Some(route)) if head.method == Method::POST => {
-                return self.serve_flink_job(&Vec::from_iter(route.split('/')), body).await;
+                return self.flink.serve_job(&Vec::from_iter(route.split('/')), body).await;
             }
             _ => self.refuse_foreign_pages(&head.headers)?,
         }
@@ -106,8 +121,8 @@ impl Console {
         self.route(head, body).await
     }
 
-    fn patience(&self) -> Patience {
-        Patience::for_calls(&self.settings.timeouts)
+    fn patience(&self) -> CallTimeouts {
+        CallTimeouts::for_calls(&self.settings.timeouts)
     }
 }
 

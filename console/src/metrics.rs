@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
+use roost_http::response;
 use roost_metrics::{Exposition, Monitored, ProcessUsage};
-use roost_model::workers::{WorkerReport, WorkerState};
-use roost_net::response;
+use roost_streams_model::workers::{WorkerReport, WorkerState};
 use tokio::time::timeout;
 
 use crate::cluster::ClusterView;

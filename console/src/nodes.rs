@@ -1,8 +1,8 @@
 //! What the nodes report for placement.
 
-use roost_model::placement::Vitals;
-use roost_model::wire::Call;
-use roost_net::json_response;
+use roost_http::json_response;
+use roost_streams_model::StreamsCall;
+use roost_streams_model::placement::Vitals;
 use serde_json::{Map, json};
 
 use crate::ask::REPORT_PATIENCE;
@@ -10,10 +10,11 @@ use crate::{Answer, Console};
 
 impl Console {
     pub(crate) async fn list_nodes(&self) -> Answer {
-        let mut replies =
-            self.ask_all::<Vitals>(&Call::Vitals { is_for_people: true }, REPORT_PATIENCE).await;
+        let mut replies = self
+            .ask_all::<Vitals>(&StreamsCall::Vitals { is_for_people: true }, REPORT_PATIENCE)
+            .await;
         replies.sort_by(|a, b| a.0.cmp(&b.0));
-        let (table, mut nodes, mut unreachable) = (self.courier.table(), Vec::new(), Vec::new());
+        let (table, mut nodes, mut unreachable) = (self.cluster.table(), Vec::new(), Vec::new());
         for (name, reply) in replies {
             let Some(Vitals { usage, round_trips_ms, streams, sifting, .. }) = reply else {
                 unreachable.push(name);

@@ -2,7 +2,7 @@
 
 use hyper::Response;
 use hyper::header::{self, HeaderValue};
-use roost_net::{Body, response};
+use roost_http::{Body, response};
 
 /// Even if markup got into the page, it could run nothing and send nothing elsewhere.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

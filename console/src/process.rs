@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt, join_all, select_ok};
-use roost_bidder::Tally;
+use roost_client::{CallTimeouts, Target};
 use roost_config::Durability;
-use roost_metrics::{Monitored, Traffic};
+use roost_failure::Failure;
+use roost_http::{json_response, response};
+use roost_metrics::{Counters, Monitored, Traffic};
 use roost_model::wire::Call;
-use roost_model::{Clock, SystemClock};
-use roost_net::{Failure, Patience, Target, json_response, response};
 use serde_json::json;
 use tokio::time::MissedTickBehavior;
 
@@ -17,7 +17,8 @@ use crate::cluster::served;
 use crate::{Answer, Console};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
-const PING_PATIENCE: Patience = Patience { hold: Duration::ZERO, reply: Duration::from_secs(1) };
+const PING_PATIENCE: CallTimeouts =
+    CallTimeouts { hold: Duration::ZERO, reply: Duration::from_secs(1) };
 
 pub struct Process {
     /// The command that started it.
@@ -29,7 +30,7 @@ pub struct Process {
 }
 
 pub struct RouterFigures {
-    pub bids: Arc<Tally>,
+    pub bids: Arc<Counters>,
     pub traffic: Arc<Traffic>,
     pub open_connections: Box<dyn Fn() -> usize + Send + Sync>,
 }
@@ -41,7 +42,7 @@ impl Console {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while let Some(router) = &self.process.router {
             ticks.tick().await;
-            router.traffic.take_sample(SystemClock.wall_ms());
+            router.traffic.take_sample(self.clock.wall_ms());
         }
     }
 
@@ -72,7 +73,7 @@ impl Console {
     /// node take every router out of its load balancer.
     async fn check_owners(&self) -> Result<(), Failure> {
         match self.leases().await {
-            Ok(leases) if served(&leases, &self.courier.table()) == 0 => return Err(no_owner()),
+            Ok(leases) if served(&leases, &self.cluster.table()) == 0 => return Err(no_owner()),
             Err(failure) if self.settings.durability == Durability::Queued => return Err(failure),
             _ => {}
         }
@@ -88,12 +89,11 @@ impl Console {
     }
 
     fn ping_owners<'a>(&'a self, call: &'a Call) -> Vec<BoxFuture<'a, Result<(), Failure>>> {
-        let table = self.courier.table();
+        let table = self.cluster.table();
         let ping = |session| async move {
-            self.courier.call(Target::Node(session), call, PING_PATIENCE).await.map(drop)
+            self.cluster.call(Target::Node(session), call, PING_PATIENCE).await.map(drop)
         };
-        let sessions = table.members.iter().map(|member| member.session);
-        sessions.filter(|&it| table.slots_owned_by(it) > 0).map(|it| ping(it).boxed()).collect()
+        table.owners().map(|member| ping(member.session).boxed()).collect()
     }
 }
 

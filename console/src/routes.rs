@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use hyper::Method;
 use hyper::http::request::Parts;
-use hyper::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
-use roost_net::{Body, Failure, Upload, json_response};
+use roost_failure::Failure;
+use roost_http::{Body, Upload, json_response, wrong_method};
 
 use crate::{Answer, Console, Query};
 
@@ -117,8 +118,8 @@ impl Console {
                 ["" | "v1" | "healthz" | "readyz" | "metrics"]
                 | ["v1", "cluster" | "traffic" | "spend" | "bids" | "topics" | "nodes" | "workers"]
                 | ["v1", "workers", _, "logs"],
-            ) => Ok(Failure::wrong_method("GET")),
-            (_, ["v1", "users", _]) => Ok(Failure::wrong_method("GET, DELETE")),
+            ) => Ok(wrong_method("GET")),
+            (_, ["v1", "users", _]) => Ok(wrong_method("GET, DELETE")),
             (
                 _,
                 ["v1", "nodes", _, "drain"]
@@ -126,14 +127,12 @@ impl Console {
                 | ["v1", "topics", _, "tail"]
                 | ["v1", "flink", "tasks"]
                 | ["v1", "campaigns", _, "pause" | "resume"],
-            ) => Ok(Failure::wrong_method("POST")),
-            (_, ["v1", "events", _] | ["v1", "keys" | "tasks"]) => {
-                Ok(Failure::wrong_method("GET, POST"))
-            }
+            ) => Ok(wrong_method("POST")),
+            (_, ["v1", "events", _] | ["v1", "keys" | "tasks"]) => Ok(wrong_method("GET, POST")),
             (_, ["v1", "tasks" | "workers", _] | ["v1", "campaigns"]) => {
-                Ok(Failure::wrong_method("GET, PUT, DELETE"))
+                Ok(wrong_method("GET, PUT, DELETE"))
             }
-            _ => Err(Failure::refused(StatusCode::NOT_FOUND, "no such route; GET /v1 lists them")),
+            _ => Err(Failure::not_found("no such route; GET /v1 lists them")),
         }
     }
 }

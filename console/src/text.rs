@@ -1,6 +1,6 @@
 //! Files that users upload as a request's body.
 
-use roost_net::Failure;
+use roost_failure::Failure;
 use roost_text::{MALFORMED, Malformed};
 
 use crate::Query;

@@ -1,7 +1,8 @@
 //! What topics hold, and how far behind their subscribers are.
 
+use roost_failure::Failure;
+use roost_http::{Upload, json_response, response};
 use roost_model::TopicName;
-use roost_net::{Failure, Upload, json_response, response};
 use serde_json::json;
 
 use crate::text::text_of;

@@ -1,10 +1,12 @@
 //! Shows or erases one user's keys and features, through their owner.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::StatusCode;
+use roost_client::{Target, headers};
+use roost_failure::{Failure, Kind};
+use roost_http::json_response;
 use roost_model::wire::{Call, Keys};
 use roost_model::{Stored, UserId, feature_name};
-use roost_net::{Failure, Target, headers, json_response};
+use roost_streams_model::StreamsCall;
 use serde_json::{Map, Value, json};
 
 use crate::{Answer, Console};
@@ -12,11 +14,11 @@ use crate::{Answer, Console};
 impl Console {
     pub(crate) async fn user(&self, name: &[u8]) -> Answer {
         let user = user_named(name)?;
-        let target = Target::Slot(self.courier.layout().slot_of(&user));
+        let target = Target::Slot(self.cluster.layout().slot_of(&user));
         let call = Call::ReadUser { user: user.clone() };
-        let reply = self.courier.call(target, &call, self.patience()).await?;
+        let reply = self.cluster.call(target, &call, self.patience()).await?;
         let held = Keys::decode(reply.body())
-            .map_err(|error| Failure::refused(StatusCode::BAD_GATEWAY, error.to_string()))?;
+            .map_err(|error| Failure::refused(Kind::BadGateway, error.to_string()))?;
         let (mut keys, mut features) = (Map::new(), Map::new());
         for pair in &held.keys {
             match feature_name(&pair.key).zip(serde_json::from_slice(&pair.value).ok()) {
@@ -40,10 +42,10 @@ impl Console {
             users.dedup();
         }
         for (done, user) in users.iter().enumerate() {
-            let target = Target::Slot(self.courier.layout().slot_of(user));
+            let target = Target::Slot(self.cluster.layout().slot_of(user));
             let erased = self
-                .courier
-                .call(target, &Call::Erase { user: user.clone() }, self.patience())
+                .cluster
+                .call(target, &StreamsCall::Erase { user: user.clone() }, self.patience())
                 .await;
             erased.map_err(|failure| if done > 0 { failure.after_an_effect() } else { failure })?;
         }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use hyper::StatusCode;
+use roost_failure::Failure;
+use roost_http::{Upload, json_response};
 use roost_model::limits::{MAX_NAME_BYTES, MAX_TASK_TEXT_BYTES};
-use roost_model::tasks::Receipt;
-use roost_model::wire::Call;
-use roost_model::workers::{LogLine, NodeWorkers, Worker, WorkerCall, WorkerReport, WorkerState};
-use roost_net::{Failure, Upload, json_response};
+use roost_streams_model::StreamsCall;
+use roost_streams_model::tasks::Receipt;
+use roost_streams_model::workers::{LogLine, NodeWorkers, Worker, WorkerReport, WorkerState};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -44,9 +44,9 @@ impl Console {
     pub(crate) async fn list_workers(&self) -> Answer {
         let mut list = self.survey_workers(0).await;
         // A node that answers lists them all, also while the backend is away.
-        if list.unreachable.len() >= self.courier.table().members.len() && list.workers.is_empty() {
-            let deployed = self.backend.tasks().catalog().await?.workers;
-            list.workers.extend(deployed.iter().map(Worker::idle_report));
+        if list.unreachable.len() >= self.cluster.table().members.len() && list.workers.is_empty() {
+            let catalog = self.catalog.read().await?;
+            list.workers.extend(catalog.workers.iter().map(Worker::idle_report));
             list.workers.sort_by(|a, b| a.name.cmp(&b.name));
         }
         Ok(json_response(&json!(list)))
@@ -65,7 +65,7 @@ impl Console {
         check_label("a worker's name", &name, MAX_NAME_BYTES)?;
         let (file, pin) = (file_name(query, &format!("{name}.js"))?, query.get("node"));
         let text = text_of(&file, &body.read(MAX_TASK_TEXT_BYTES).await?)?;
-        let call = Call::Workers(WorkerCall::Deploy { name: name.clone(), file, text, pin });
+        let call = StreamsCall::DeployWorker { name: name.clone(), file, text, pin };
         let receipt: Receipt = self.ask_any(&call).await?;
         let has_started = |list: &WorkerList| {
             list.workers.iter().any(|it| {
@@ -80,23 +80,16 @@ impl Console {
     }
 
     pub(crate) async fn remove_worker(&self, name: String) -> Answer {
-        if self.backend.tasks().catalog().await?.workers.iter().all(|it| it.name != name) {
+        if !self.catalog.remove_worker(&name).await? {
             return Err(missing(&name));
         }
-        let removal = self.edit_catalog(|catalog| {
-            catalog.workers.retain(|it| it.name != name);
-            Ok(())
-        });
-        removal.await?;
-        // If this fails, the next deployment of the name does it.
-        let _ = self.backend.tasks().forget_progress(&name).await;
         poll_until(|| self.survey_workers(0), |list| list.workers.iter().all(|it| it.name != name))
             .await;
         Ok(json_response(&json!({ "worker": name, "state": "removed" })))
     }
 
     pub(crate) async fn worker_log(&self, name: String) -> Answer {
-        let call = Call::Workers(WorkerCall::Log { name: name.clone() });
+        let call = StreamsCall::WorkerLog { name: name.clone() };
         let replies = self.ask_all::<Option<Vec<LogLine>>>(&call, REPORT_PATIENCE).await;
         let answers = Vec::from_iter(replies.into_iter().filter_map(|(_, reply)| reply));
         if answers.iter().all(Option::is_none) {
@@ -112,16 +105,15 @@ impl Console {
     }
 
     async fn detail_of(&self, name: &str, list: WorkerList) -> Result<WorkerDetail, Failure> {
-        let (catalog, mut placements) =
-            tokio::try_join!(self.backend.tasks().catalog(), self.backend.tasks().placements())?;
+        let (catalog, placements) = tokio::try_join!(self.catalog.read(), self.placements.read())?;
         let stored =
-            catalog.workers.into_iter().find(|it| it.name == name).ok_or_else(|| missing(name))?;
+            catalog.workers.iter().find(|it| it.name == name).ok_or_else(|| missing(name))?;
         let report = list.workers.into_iter().find(|it| it.name == name);
         Ok(WorkerDetail {
             report: report.unwrap_or_else(|| stored.idle_report()),
-            graph: self.graph_of_worker(&stored, placements.units.get(name)),
-            text: stored.text,
-            explanation: placements.units.remove(name).map(|placed| placed.explanation),
+            graph: self.graph_of_worker(stored, placements.units.get(name)),
+            text: stored.text.clone(),
+            explanation: placements.units.get(name).map(|placed| placed.explanation.clone()),
             warnings: Vec::new(),
         })
     }
@@ -130,7 +122,7 @@ impl Console {
     pub(crate) async fn survey_workers(&self, version: u64) -> WorkerList {
         let (mut workers, mut unreachable) = (BTreeMap::new(), Vec::new());
         for (node, reply) in
-            self.ask_all::<NodeWorkers>(&Call::Workers(WorkerCall::Report), REPORT_PATIENCE).await
+            self.ask_all::<NodeWorkers>(&StreamsCall::ReportWorkers, REPORT_PATIENCE).await
         {
             unreachable.extend(reply.is_none().then_some(node));
             for report in reply
@@ -148,5 +140,5 @@ impl Console {
 }
 
 fn missing(name: &str) -> Failure {
-    Failure::refused(StatusCode::NOT_FOUND, format!("no worker is named {name:?}"))
+    Failure::not_found(format!("no worker is named {name:?}"))
 }

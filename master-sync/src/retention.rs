@@ -5,7 +5,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use roost_backend::{Backend, DirectoryCopy, Outline, Result, Trim, Trouble, Want};
+use roost_backend::{Backend, Document, Outline, Result, Trim, Want};
+use roost_failure::LogLimiter;
+use roost_model::directory::Directory;
 use roost_model::{Clock, Slot, TopicName};
 use tokio::time::sleep;
 
@@ -22,26 +24,26 @@ pub struct Trimmer {
     backend: Arc<dyn Backend>,
     clock: Arc<dyn Clock>,
     options: Options,
-    directory: DirectoryCopy,
+    directory: Document<Directory>,
     aged_at: BTreeMap<TopicName, Duration>,
 }
 
 impl Trimmer {
     pub fn new(backend: Arc<dyn Backend>, clock: Arc<dyn Clock>, options: Options) -> Self {
         Self {
+            directory: Document::new(backend.clone(), clock.clone()),
             backend,
             clock,
             options,
-            directory: DirectoryCopy::default(),
             aged_at: BTreeMap::new(),
         }
     }
 
     /// It needs no fence: a deposed leader only trims what its successor would.
     pub async fn run(&mut self) -> Infallible {
-        let mut trouble = Trouble::new("trim the topics");
+        let mut log = LogLimiter::new("trim the topics");
         loop {
-            if trouble.note(self.trim_all().await) != Some(true) {
+            if log.note(self.trim_all().await) != Some(true) {
                 sleep(LOOK_EVERY).await;
             }
         }
@@ -52,7 +54,7 @@ impl Trimmer {
         let default_ms = self.options.retention.as_millis() as u64;
         let mut has_more = false;
         let sizes = self.backend.topics().sizes().await?;
-        let directory = self.directory.current(&*self.backend).await?;
+        let directory = self.directory.read().await?;
         for (topic, mut size) in sizes.into_iter().filter(|(_, size)| size.retained() > 0) {
             let every_ms =
                 AGE_AT_LEAST_EVERY_MS.min(directory.retention_ms(&topic, default_ms) / 10);
@@ -63,7 +65,7 @@ impl Trimmer {
                 .is_none_or(|&at| now - at >= Duration::from_millis(every_ms))
             {
                 // The topics before it may have taken long.
-                let directory = self.directory.current(&*self.backend).await?;
+                let directory = self.directory.read().await?;
                 let from_ms = directory.retained_from_ms(&topic, default_ms, self.clock.wall_ms());
                 if self.trim_by_age(&topic, from_ms).await? > 0 {
                     size = self.backend.topics().sizes().await?.remove(&topic).unwrap_or_default();

@@ -7,9 +7,14 @@ use bytes::Bytes;
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
-use roost_bidder::{Tally, notice_key};
+use roost_client::headers::no_bid;
+use roost_client::{CallTimeouts, Target, headers};
+use roost_config::Settings;
+use roost_failure::{Failure, Kind};
+use roost_http::{Body, Payload, Upload, offload_if_large};
+use roost_metrics::Counters;
 use roost_model::{Session, Slot, UserHash};
-use roost_net::{Body, Failure, Patience, Payload, Target, headers, no_bid, read_bid_request};
+use roost_openrtb::{Envelope, Identities, notice_key};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Router;
@@ -22,11 +27,11 @@ const HOLD: Duration = Duration::from_millis(6);
 /// A timer fires up to this late.
 const TIMER_SLACK: Duration = Duration::from_millis(1);
 const MAX_AWAIT: Duration = Duration::from_hours(1);
-const TROUBLES: [&str; 3] = ["deadline", "overload", "unavailable"];
+const FAULTS: [&str; 3] = ["deadline", "overload", "unavailable"];
 
-/// For how this process's bid requests ended.
-pub(crate) fn bid_tally() -> Tally {
-    Tally::new(["bid", "no_bid", "refused", "context_only"].into_iter().chain(TROUBLES))
+/// Counts how this process's bid requests ended.
+pub(crate) fn bid_counters() -> Counters {
+    Counters::new(["bid", "no_bid", "refused", "context_only"].into_iter().chain(FAULTS))
 }
 
 impl Router {
@@ -39,10 +44,8 @@ impl Router {
         self.bids.count(match &answered {
             Ok(response) if response.status() == StatusCode::OK => "bid",
             Ok(response) if response.status() == StatusCode::NO_CONTENT => {
-                let trouble = response.headers().get(headers::NO_BID);
-                trouble
-                    .and_then(|own| TROUBLES.into_iter().find(|it| own == it))
-                    .unwrap_or("no_bid")
+                let fault = response.headers().get(headers::NO_BID);
+                fault.and_then(|own| FAULTS.into_iter().find(|it| own == it)).unwrap_or("no_bid")
             }
             _ => "refused",
         });
@@ -55,13 +58,18 @@ impl Router {
         hop: Hop<'_>,
     ) -> Result<Response<Body>, Failure> {
         let (arrived, (head, body)) = (Instant::now(), request.into_parts());
-        let read = read_bid_request(&head.headers, body.without_waiting(), &self.settings);
-        let (json, envelope) = match read.await {
-            Err(it) if it.status == StatusCode::SERVICE_UNAVAILABLE => {
+        let Settings { limits, bidder, .. } = &self.settings;
+        let upload = Upload::new(&head.headers, body.without_waiting());
+        let json = match upload.read_within(limits.body_bytes, limits.inflated_bytes).await {
+            Err(it) if it.kind == Kind::Unavailable => {
                 return Ok(no_bid("overload"));
             }
             read => read?,
         };
+        let router = self.clone();
+        let read =
+            move |json: Bytes| Envelope::read(&json, Identities::of(&router.settings.bidder));
+        let envelope = offload_if_large(json.clone(), read).await?.map_err(Failure::bad_request)?;
         let is_https = hop.is_https(&head.headers);
         let mut head = bare(head)?;
         if is_https {
@@ -77,9 +85,8 @@ impl Router {
             head.headers.insert(headers::CONTEXT_ONLY, HeaderValue::from_static("1"));
             self.bids.count("context_only");
         }
-        let bidder = &self.settings.bidder;
         let deadline = arrived + envelope.time_allowed(bidder.deadline, bidder.network_allowance);
-        Ok(self.send_by(deadline, self.courier.layout().place(hash).slot, head, json).await)
+        Ok(self.send_by(deadline, self.cluster.layout().place(hash).slot, head, json).await)
     }
 
     async fn send_by(
@@ -98,10 +105,10 @@ impl Router {
         }
         // A node that has stalled makes its bids when it goes on, however late that is.
         let reply = left + self.settings.bidder.flight_time.clamp(AWAIT_OVERDUE, MAX_AWAIT);
-        let (patience, router) = (Patience { hold: HOLD.min(left / 2), reply }, self.clone());
+        let (patience, router) = (CallTimeouts { hold: HOLD.min(left / 2), reply }, self.clone());
         let mut awaited = Awaited { router: self, slot, request_bytes: json.len(), answer: None };
         let answer = awaited.answer.insert(Box::pin(async move {
-            router.courier.send(Target::Slot(slot), &head, &Payload::Whole(json), patience).await
+            router.cluster.send(Target::Slot(slot), &head, &Payload::Whole(json), patience).await
         }));
         let Ok(answered) = timeout_at(deadline - TIMER_SLACK, answer).await else {
             return no_bid("deadline");
@@ -119,7 +126,7 @@ impl Router {
     }
 
     pub(crate) fn owner_of(&self, slot: Slot) -> Option<Session> {
-        self.courier.table().slots.get(slot.index())?.owner
+        self.cluster.table().slots.get(slot.index())?.owner
     }
 
     pub(crate) async fn notice(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
@@ -130,10 +137,10 @@ impl Router {
     pub(crate) async fn pass_notice(&self, head: &Parts) -> Result<Response<Body>, Failure> {
         let key = (head.uri.query().and_then(notice_key))
             .ok_or_else(|| Failure::bad_request("this is not a notice URL from a bid"))?;
-        let target = Target::Slot(self.courier.layout().place(key).slot);
-        let patience = Patience::for_calls(&self.settings.timeouts);
+        let target = Target::Slot(self.cluster.layout().place(key).slot);
+        let patience = CallTimeouts::for_calls(&self.settings.timeouts);
         let nothing = Payload::Whole(Bytes::new());
-        self.courier.send(target, head, &nothing, patience).await
+        self.cluster.send(target, head, &nothing, patience).await
     }
 }
 

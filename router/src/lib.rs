@@ -6,35 +6,36 @@ mod forwarded;
 mod identity;
 mod proxy;
 mod request_log;
+mod route;
 mod sync;
 mod withdrawal;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use hyper::{Method, Request, Response, StatusCode};
-use roost_bidder::Tally;
+use bytes::Bytes;
+use hyper::{Method, Request, Response};
+use roost_client::{CallTimeouts, ClusterClient, counter_is_off, refuse_batch};
 use roost_config::Settings;
-use roost_metrics::Traffic;
+use roost_failure::{Failure, Kind};
+use roost_http::{Body, Caller, Handler, Upload, error_response, offload_if_large, wrong_method};
+use roost_metrics::{Counters, Traffic};
 use roost_model::{Clock, Event, SystemClock, TopicName, UserId};
-use roost_net::{
-    Body, Caller, Courier, Failure, Handler, LARGE_BYTES, Patience, Route, Upload, refuse_batch,
-};
 use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
 
 use crate::backlog::Backlogs;
-use crate::bids::bid_tally;
+use crate::bids::bid_counters;
 use crate::forwarded::Hop;
 use crate::identity::Identities;
 use crate::request_log::RequestLog;
+use crate::route::{EVENTS_PREFIX, Route};
 use crate::withdrawal::MAX_STALLED_BYTES;
 
 /// Anyone may post these, and they are read on a thread that also serves bids.
 const MAX_PUBLIC_EVENTS: usize = 100;
 
 pub struct Router {
-    courier: Arc<Courier>,
+    cluster: Arc<ClusterClient>,
     identities: Identities,
     settings: Settings,
     allows_counter: bool,
@@ -42,68 +43,80 @@ pub struct Router {
     /// Has a permit for each byte that the requests at stalled nodes may take.
     stalled: Semaphore,
     log: RequestLog,
-    pub bids: Arc<Tally>,
+    pub bids: Arc<Counters>,
     pub traffic: Arc<Traffic>,
 }
 
 impl Handler for Router {
     async fn handle(self: &Arc<Self>, request: Request<Body>, caller: &Caller) -> Response<Body> {
-        let (arrived, route) = (Instant::now(), Route::of(request.uri().path()).index());
-        let response = self.route(request, Hop::new(caller, &self.settings)).await;
-        self.traffic.record(route, response.status().as_u16(), arrived.elapsed());
+        let (arrived, route) = (Instant::now(), Route::of(request.uri().path()));
+        let response = self.answer(route, request, Hop::new(caller, &self.settings)).await;
+        self.traffic.record(route.index(), response.status().as_u16(), arrived.elapsed());
         response
     }
 }
 
 impl Router {
-    pub fn new(courier: Arc<Courier>, settings: &Settings, threads: usize) -> Arc<Self> {
+    pub fn new(cluster: Arc<ClusterClient>, settings: &Settings, threads: usize) -> Arc<Self> {
         Arc::new(Self {
-            courier,
+            cluster,
             identities: Identities::new(settings),
             settings: settings.clone(),
             allows_counter: settings.router_allows_counter(),
             backlogs: Backlogs::default(),
             stalled: Semaphore::new(MAX_STALLED_BYTES),
             log: RequestLog::default(),
-            bids: Arc::new(bid_tally()),
+            bids: Arc::new(bid_counters()),
             traffic: Arc::new(Traffic::new(Route::NAMES, threads)),
         })
     }
 
-    async fn route(self: &Arc<Self>, request: Request<Body>, hop: Hop<'_>) -> Response<Body> {
+    async fn answer(
+        self: &Arc<Self>,
+        route: Route,
+        request: Request<Body>,
+        hop: Hop<'_>,
+    ) -> Response<Body> {
         let method = request.method();
-        let answered = match Route::of(request.uri().path()) {
-            Route::Bid | Route::Events(_) if method != Method::POST => {
-                return Failure::wrong_method("POST");
+        let answered = match route {
+            Route::Bid | Route::Events if method != Method::POST => {
+                return wrong_method("POST");
             }
             Route::Count | Route::Notice(_) | Route::Sync
                 if !matches!(*method, Method::GET | Method::POST) =>
             {
-                return Failure::wrong_method("GET, POST");
+                return wrong_method("GET, POST");
             }
-            Route::Count if !self.allows_counter => Err(Failure::counter_is_off()),
+            Route::Count if !self.allows_counter => Err(counter_is_off()),
             Route::Bid => self.bid(request, hop).await,
             Route::Notice(_) => Box::pin(self.notice(request)).await,
             Route::Sync => self.sync(&request),
-            Route::Count | Route::Events(_) | Route::App => {
-                return self.serve_visitor(request, hop).await;
+            Route::Count | Route::Events | Route::App => {
+                return self.serve_visitor(route, request, hop).await;
             }
         };
-        answered.unwrap_or_else(Failure::into_response)
+        answered.unwrap_or_else(error_response)
     }
 
-    async fn serve_visitor(&self, request: Request<Body>, hop: Hop<'_>) -> Response<Body> {
+    async fn serve_visitor(
+        &self,
+        route: Route,
+        request: Request<Body>,
+        hop: Hop<'_>,
+    ) -> Response<Body> {
         let visitor = self.identities.identify(&request);
         let user = &visitor.user;
-        let answered = match Route::of(request.uri().path()) {
-            Route::Events(topic) => match self.public_topic(topic) {
-                Ok(topic) => Box::pin(self.publish(topic, request, user)).await,
-                Err(failure) => Err(failure),
-            },
+        let answered = match route {
+            Route::Events => {
+                match self.public_topic(&request.uri().path()[EVENTS_PREFIX.len()..]) {
+                    Ok(topic) => Box::pin(self.publish(topic, request, user)).await,
+                    Err(failure) => Err(failure),
+                }
+            }
             Route::App => Ok(self.call_app(request, hop, user).await),
             _ => self.proxy(request, hop, user, None).await,
         };
-        let mut response = answered.unwrap_or_else(Failure::into_response);
+        let mut response = answered.unwrap_or_else(error_response);
         // Also on a failure: if it had an effect after all, that effect belongs to this user.
         self.identities.set_cookie(&visitor, response.headers_mut());
         response
@@ -112,7 +125,7 @@ impl Router {
     fn public_topic(&self, name: &str) -> Result<TopicName, Failure> {
         if !self.settings.topics.public.iter().any(|public| public == name) {
             let message = "this topic is not listed in the setting topics.public";
-            return Err(Failure::refused(StatusCode::FORBIDDEN, message));
+            return Err(Failure::refused(Kind::Forbidden, message));
         }
         TopicName::parse(name).map_err(Failure::bad_request)
     }
@@ -128,19 +141,15 @@ impl Router {
         let upload = Upload::new(&head.headers, body);
         let body = upload.read_within(limits.body_bytes, limits.inflated_bytes).await?;
         let now_ms = SystemClock.wall_ms();
-        let parse = move |json: &[u8], user: &UserId| {
-            Event::parse_batch(json, Some(user), now_ms, MAX_PUBLIC_EVENTS)
-        };
-        let parsed = if body.len() > LARGE_BYTES {
-            let (json, user) = (body.clone(), user.clone());
-            spawn_blocking(move || parse(&json, &user)).await?
-        } else {
-            parse(&body, user)
-        };
+        let user = user.clone();
+        // The body stays in the budget for as long as its events are on their way.
+        let parse =
+            move |json: Bytes| Event::parse_batch(&json, Some(&user), now_ms, MAX_PUBLIC_EVENTS);
+        let parsed = offload_if_large(body.clone(), parse).await?;
         Ok(match parsed {
             Ok(events) => {
-                let patience = Patience::for_calls(timeouts);
-                self.courier.publish(&topic, events, patience).await.into_response()
+                let patience = CallTimeouts::for_calls(timeouts);
+                self.cluster.publish(&topic, events, patience).await.into_response()
             }
             Err(error) => refuse_batch(&error),
         })

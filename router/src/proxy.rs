@@ -5,9 +5,11 @@ use std::time::Instant;
 use hyper::body::Body as _;
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{Method, Request, Response, StatusCode, Uri, Version};
+use hyper::{Method, Request, Response, Uri, Version};
+use roost_client::{CallTimeouts, Target, headers};
+use roost_failure::{Failure, Kind};
+use roost_http::{Body, Payload, error_response};
 use roost_model::UserId;
-use roost_net::{Body, Failure, Patience, Payload, Target, headers};
 
 use crate::Router;
 use crate::forwarded::Hop;
@@ -22,7 +24,7 @@ impl Router {
         let (started, method) = (Instant::now(), request.method().clone());
         let id = hop.request_id(request.headers());
         let answered = self.proxy(request, hop, user, Some(id.clone())).await;
-        let mut response = answered.unwrap_or_else(Failure::into_response);
+        let mut response = answered.unwrap_or_else(error_response);
         if headers::is_event_stream(response.headers()) {
             let timeouts = &self.settings.timeouts;
             response.body_mut().allow_silence(timeouts.stream + timeouts.gate);
@@ -57,10 +59,10 @@ impl Router {
             Payload::from_body(body).await?
         };
         let timeouts = &self.settings.timeouts;
-        let mut patience = Patience::for_calls(timeouts);
+        let mut patience = CallTimeouts::for_calls(timeouts);
         patience.reply += timeouts.app.max(timeouts.body);
-        let slot = self.courier.layout().slot_of(user);
-        self.courier.send(Target::Slot(slot), &head, &payload, patience).await
+        let slot = self.cluster.layout().slot_of(user);
+        self.cluster.send(Target::Slot(slot), &head, &payload, patience).await
     }
 }
 
@@ -76,12 +78,12 @@ pub(crate) fn user_header(user: &UserId) -> HeaderValue {
 /// Turns a client's request head into ours.
 fn prepare(head: &mut Parts, hop: Hop<'_>) -> Result<(), Failure> {
     if head.method == Method::CONNECT {
-        return Err(Failure::refused(StatusCode::NOT_IMPLEMENTED, "Roost opens no tunnels"));
+        return Err(Failure::refused(Kind::NotImplemented, "Roost opens no tunnels"));
     }
     let codings = head.headers.get_all(header::TRANSFER_ENCODING);
     if codings.iter().any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked")) {
         let message = "the only Transfer-Encoding that Roost reads is chunked";
-        return Err(Failure::refused(StatusCode::NOT_IMPLEMENTED, message));
+        return Err(Failure::refused(Kind::NotImplemented, message));
     }
     let host = host_of(head)?;
     head.uri = origin_form(&head.uri);

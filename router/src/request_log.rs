@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use hyper::header::HeaderValue;
 use hyper::{Method, Response};
+use roost_client::headers;
+use roost_http::{Body, error_message_of};
 use roost_model::{Clock, SystemClock};
-use roost_net::{Body, Failure, headers};
 
 /// In an outage every request fails, and the log must not become the next one.
 const WARN_EVERY_MS: u64 = 100;
@@ -27,7 +28,7 @@ impl RequestLog {
                     status = reply.status().as_u16(),
                     node = field(headers::NODE),
                     outcome = field(headers::OUTCOME),
-                    cause = Failure::message_of(reply),
+                    cause = error_message_of(reply),
                     took_ms = took.as_micros() as f64 / 1e3,
                     $message
                 )

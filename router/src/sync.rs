@@ -3,8 +3,9 @@
 use hyper::header::{self, HeaderValue};
 use hyper::{Request, Response, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use roost_bidder::opt_out_in_query;
-use roost_net::{Body, Failure, empty_response};
+use roost_failure::Failure;
+use roost_http::{Body, empty_response};
+use roost_openrtb::opt_out_in_query;
 
 use crate::Router;
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::{Request, Response, StatusCode};
-use roost_bidder::withdrawals;
+use roost_failure::Failure;
+use roost_http::{Body, read_body};
 use roost_model::Slot;
-use roost_net::{Body, Failure, read_body};
+use roost_openrtb::withdrawals;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 

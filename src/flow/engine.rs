@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use roost_config::FlinkSettings;
-use roost_console::{Client, FlinkSubmission};
+use roost_console::Client;
 use roost_flink::{FileRunner, Flink};
+use roost_flink_control::FlinkSubmission;
 use roost_jsflow::TaskSet;
-use roost_model::tasks::FlinkTerms;
+use roost_streams_model::tasks::FlinkTerms;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Engine {

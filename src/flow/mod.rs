@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 use roost_config::Settings;
+use roost_host::Unfit;
 use roost_jsflow::TaskSet;
-use roost_node::tasks::Unfit;
 use roost_sandbox::Sandbox;
 
 use self::engine::EngineFlags;

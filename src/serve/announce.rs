@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 
 use roost_config::Settings;
-use roost_net::HttpServer;
+use roost_http::HttpServer;
 use roost_node::Node;
 use serde_json::{Map, Value, json};
 

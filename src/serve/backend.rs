@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use roost_backend::{
-    Backend, BackendError, RedisOptions, finish_upgrade, open_embedded, open_redis,
-};
+use roost_backend::{Backend, BackendError, finish_upgrade};
 use roost_config::{Durability, Settings};
+use roost_embedded::open_embedded;
 use roost_model::Layout;
+use roost_redis::{RedisOptions, open_redis};
 
 const RETRY_AFTER: Duration = Duration::from_millis(200);
 const TRIES_PER_WARNING: u64 = 50;

@@ -6,6 +6,7 @@ mod demo;
 mod log;
 mod node_options;
 mod parts;
+mod plugins;
 
 use std::sync::Arc;
 

@@ -2,16 +2,17 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use roost_config::{Settings, Source};
-use roost_node::NodeOptions;
-use roost_node::core::Sabotage;
+use roost_host::StreamsOptions;
+use roost_node::{NodeOptions, Sabotage};
 
 use super::Role;
+use super::plugins::PluginOptions;
 use crate::certificates::Certificates;
 use crate::inputs::Inputs;
 
 const FREE_LOOPBACK_PORT: &str = "127.0.0.1:0";
 
-pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<NodeOptions>> {
+pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<(NodeOptions, PluginOptions)>> {
     // With an app it serves a real site, which must not bid for made-up campaigns.
     let inputs = Inputs::load(settings, role == Role::Up && settings.app.is_none())?;
     let tls = Certificates(settings).for_nodes()?;
@@ -26,19 +27,21 @@ pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<NodeOptions>>
         let memcached = settings.memcached.as_deref().map(|first| port_after(first, index));
         let name = own(&settings.name).unwrap_or_else(|| format!("node-{}", index + 1));
         let is_own = |it: &&Source| it.node.as_ref().map_or(index == 0, |node| *node == name);
-        Ok(NodeOptions {
+        let streams = StreamsOptions {
+            tasks: inputs.tasks.clone(),
             sources: settings.sources.iter().filter(is_own).cloned().collect(),
+            sandbox: inputs.sandbox.clone(),
+        };
+        let node = NodeOptions {
             name,
             listen: own(&settings.listen).unwrap_or_else(|| FREE_LOOPBACK_PORT.into()),
             advertise: own(&settings.advertise),
             tls: tls.clone(),
             memcached: memcached.transpose()?,
             allows_flush_all: settings.store.flush_all.unwrap_or(settings.redis.is_none()),
-            tasks: inputs.tasks.clone(),
-            sandbox: inputs.sandbox.clone(),
-            campaigns: inputs.campaigns.clone(),
             sabotage: sabotage(),
-        })
+        };
+        Ok((node, PluginOptions { streams, campaigns: inputs.campaigns.clone() }))
     };
     let all =
         (0..if is_alone { 1 } else { settings.nodes }).map(options).collect::<Result<Vec<_>>>()?;
@@ -48,7 +51,9 @@ pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<NodeOptions>>
         .iter()
         .filter_map(|it| Some((it, it.node.as_ref()?)))
         .filter(|_| !is_alone && !all.is_empty());
-    if let Some((source, node)) = named.find(|(_, node)| all.iter().all(|it| it.name != **node)) {
+    if let Some((source, node)) =
+        named.find(|(_, node)| all.iter().all(|(it, _)| it.name != **node))
+    {
         bail!("source {source} is for {node}, but the nodes are node-1 to node-{}", all.len());
     }
     Ok(all)

@@ -6,11 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
 use roost_backend::Backend;
+use roost_client::{ClusterClient, InFlightBudget, limits_for_clients};
 use roost_config::Settings;
 use roost_console::{Console, Process, RouterFigures};
+use roost_flink_control::FlinkControl;
+use roost_http::{HttpServer, ServingThreads, bind_tcp, spawn_runtime};
 use roost_metrics::Monitored;
 use roost_model::SystemClock;
-use roost_net::{Budget, Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_runtime};
 use roost_node::{Node, NodeGroup};
 use roost_pubsub::{Deliveries, PubSub};
 use roost_router::Router;
@@ -65,12 +67,14 @@ impl Parts {
         let backend = backend::open(settings).await?;
         let _ = opened.set(backend.clone());
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = Workers::start(settings.threads.unwrap_or_else(cores))?;
-        let courier = Courier::start(&*backend, peer_tls, &workers, &spawn_runtime("table")?);
-        let budget = Budget::of_process(settings);
-        let group = NodeGroup::new(nodes.len(), &courier, &workers, budget, settings)?;
-        for options in nodes {
-            self.nodes.push(Node::start(backend.clone(), &group, settings, options).await?);
+        let threads = ServingThreads::start(settings.threads.unwrap_or_else(cores))?;
+        let cluster = ClusterClient::start(&*backend, peer_tls, &threads, &spawn_runtime("table")?);
+        let budget = InFlightBudget::of_process(settings);
+        let group = NodeGroup::new(nodes.len(), &cluster, &threads, budget, settings)?;
+        for (options, plugins) in nodes {
+            let plug_in = async |node: &_| plugins.start(node, &cluster).await;
+            self.nodes
+                .push(Node::start(backend.clone(), &group, settings, options, plug_in).await?);
         }
         // Before master-sync starts, so that its first table is already even.
         join_all(self.nodes.iter().map(Node::joined)).await;
@@ -87,30 +91,33 @@ impl Parts {
         if has_nodes {
             let sessions = Vec::from_iter(self.nodes.iter().map(Node::current_session));
             let is_local = move |session| sessions.iter().any(|own| own() == session);
-            self.deliveries = Some(self.pubsub(&*backend, &courier, settings)?.deliver(is_local));
+            self.deliveries = Some(self.pubsub(&*backend, &cluster, settings)?.deliver(is_local));
         }
-        let limits = ServerLimits::for_clients(settings);
+        let limits = limits_for_clients(settings);
         if let Some(listener) = listener {
-            let router = Router::new(courier.clone(), settings, workers.count());
+            let router = Router::new(cluster.clone(), settings, threads.count());
             let (bids, traffic) = (router.bids.clone(), router.traffic.clone());
             let tls = tls.as_ref().map(Acceptor::with_http2);
             let server =
-                HttpServer::start(listener, &workers, limits, budget.for_visitors(), tls, router)?;
+                HttpServer::start(listener, &threads, limits, budget.for_visitors(), tls, router)?;
             let open_connections = Box::new(self.router.insert(server).open_connections());
             process.router = Some(RouterFigures { bids, traffic, open_connections });
         }
         if let Some(listener) = admin_listener {
             // On a thread of its own, so that an import or export never delays a bid.
-            let own = Workers::aside("admin")?;
-            let pubsub = self.pubsub(&*backend, &courier, settings)?;
-            let console = Console::new(
+            let own = ServingThreads::dedicated("admin")?;
+            let pubsub = self.pubsub(&*backend, &cluster, settings)?;
+            let (clock, sandbox) = (Arc::new(SystemClock), scripts::sandbox(&settings.flow));
+            let flink = FlinkControl::new(
                 &*backend,
-                courier.clone(),
-                pubsub,
+                clock.clone(),
+                cluster.clone(),
+                pubsub.clone(),
                 settings,
-                process,
-                scripts::sandbox(&settings.flow),
+                sandbox,
             );
+            let console =
+                Console::new(&*backend, clock, cluster.clone(), pubsub, settings, process, flink);
             own.first().spawn(console.clone().sample_traffic());
             own.first().spawn(console.clone().follow_flushes());
             let tls = tls.filter(|_| settings.admin_tls);
@@ -118,10 +125,10 @@ impl Parts {
                 Some(HttpServer::start(listener, &own, limits, budget.for_admin(), tls, console)?);
         }
         if role == Role::Up && has_nodes {
-            self.wait_until_served(&courier).await;
+            self.wait_until_served(&cluster).await;
         }
         if has_router {
-            courier.keep_links_open(&workers).await;
+            cluster.keep_links_open(&threads).await;
         }
         if let (true, Some(router), Some(admin)) = (settings.demo, &self.router, &self.admin) {
             let (router, admin) = (router.address().to_string(), admin.address().to_string());
@@ -133,12 +140,15 @@ impl Parts {
     fn pubsub(
         &mut self,
         backend: &dyn Backend,
-        courier: &Arc<Courier>,
+        cluster: &Arc<ClusterClient>,
         settings: &Settings,
     ) -> Result<Arc<PubSub>> {
         match &self.pubsub {
             Some(started) => Ok(started.clone()),
-            None => Ok(self.pubsub.insert(PubSub::start(backend, courier, settings)?).clone()),
+            None => {
+                let started = PubSub::start(backend, Arc::new(SystemClock), cluster, settings)?;
+                Ok(self.pubsub.insert(started).clone())
+            }
         }
     }
 
@@ -165,9 +175,9 @@ impl Parts {
         Ok(status)
     }
 
-    async fn wait_until_served(&self, courier: &Courier) {
+    async fn wait_until_served(&self, cluster: &ClusterClient) {
         loop {
-            let table = courier.table();
+            let table = cluster.table();
             let is_warm = |node: &Node| {
                 table.member(node.session()).is_some()
                     && node.warm_slots() == table.slots_owned_by(node.session())
@@ -185,7 +195,7 @@ impl Parts {
         let servers = self.router.iter().chain(&self.admin);
         join_all(servers.map(|server| server.shut_down(LET_REQUESTS_END))).await;
         join_all(self.deliveries.map(Deliveries::stop)).await;
-        join_all(self.nodes.iter().map(Node::stop_inflow)).await;
+        join_all(self.nodes.iter().map(Node::drain_plugins)).await;
         if role == Role::Node {
             join_all(self.nodes.iter().map(Node::hand_over)).await;
         }

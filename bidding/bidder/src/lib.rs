@@ -2,6 +2,7 @@
 
 mod auction;
 mod bidder;
+pub mod book;
 mod budget;
 mod campaigns;
 mod caps;
@@ -15,16 +16,12 @@ mod privacy;
 mod reason;
 mod request;
 mod response;
-mod tally;
 
 pub use bidder::{Ask, Audience, Bidder, BidderOptions};
 pub use budget::{Allowances, Renewal};
 pub use campaigns::{CampaignError, Campaigns};
 pub use caps::{CapHolds, HoldStore};
 pub use lineup::list_campaigns;
-pub use notice::{Notice, NoticeError, NoticeKind, Outcome, notice_key};
+pub use notice::{Notice, NoticeError, Outcome};
 pub use now::Now;
 pub use reason::Reason;
-pub use request::{BadRequest, Envelope, Identities, OptOut, opt_out_in_query};
-pub use response::withdrawals;
-pub use tally::Tally;

@@ -2,17 +2,14 @@
 
 use std::borrow::Cow;
 
+use roost_openrtb::NoticeKind;
 use serde::Serialize;
 
 use crate::auction::Winner;
 use crate::campaigns::{BILL_MACRO, CLICK_MACRO, Campaigns};
 use crate::money::Currency;
 use crate::native;
-use crate::notice::{LOSS_MACRO, NoticeKind};
 use crate::request::Format;
-
-/// OpenRTB's loss reason "Impression Opportunity Expired".
-const EXPIRED: &str = "2";
 
 #[derive(Serialize)]
 struct Response<'a> {
@@ -138,17 +135,6 @@ pub(crate) fn encode(request_id: &str, currency: Currency, bids: Vec<Bid<'_>>) -
     let response = Response { id: request_id, cur: currency.as_str(), seatbid };
     serde_json::to_writer(&mut json, &response).expect("plain data always encodes into a Vec");
     json
-}
-
-/// For a response that no exchange will see: the path and query of a loss notice, for each bid that
-/// holds something.
-pub fn withdrawals(response: &[u8]) -> Vec<String> {
-    let response: serde_json::Value = serde_json::from_slice(response).unwrap_or_default();
-    let seats = response["seatbid"].as_array().into_iter().flatten();
-    let bids = seats.filter_map(|seat| seat["bid"].as_array()).flatten();
-    let urls = bids.filter(|bid| bid["exp"].is_u64()).filter_map(|bid| bid["lurl"].as_str());
-    let targets = urls.filter_map(|url| url.get(url.rfind(NoticeKind::Loss.path())?..));
-    targets.map(|target| target.replace(LOSS_MACRO, EXPIRED)).collect()
 }
 
 /// Quotes and brackets too: the URL's base may come from a `Host` header.

@@ -1,5 +1,6 @@
 //! What can go wrong in a backend, sorted by what the caller should do about it.
 
+use roost_failure::Failure;
 use roost_model::DecodeError;
 
 pub type Result<T> = std::result::Result<T, BackendError>;
@@ -24,4 +25,11 @@ pub enum BackendError {
     Misconfigured(String),
     #[error(transparent)]
     Unreadable(#[from] DecodeError),
+}
+
+/// This suits a call that changes nothing. Else add [`after_an_effect`](Failure::after_an_effect).
+impl From<BackendError> for Failure {
+    fn from(error: BackendError) -> Self {
+        Self::unavailable(error.to_string())
+    }
 }

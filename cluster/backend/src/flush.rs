@@ -6,7 +6,7 @@ use crate::{Backend, BackendError, Result, Term};
 
 /// Where a flush of a shard goes on. Only the backend that made it can read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Bookmark(pub(crate) Address);
+pub struct Bookmark(pub Address);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Flushed {
@@ -19,7 +19,7 @@ pub struct Flushed {
 }
 
 /// Each of the three calls is safe to repeat. The bookmark is the last address that was flushed.
-pub(crate) async fn flush_by_copying(
+pub async fn flush_by_copying(
     backend: &(impl Backend + ?Sized),
     term: Term,
     shard: u16,

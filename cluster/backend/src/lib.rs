@@ -1,26 +1,14 @@
-//! Roost's queue, master, slot table and topics, on files or on Redis.
+//! What Roost asks of a backend: the queue, the master, the slot table, topics and documents.
 
-mod accounts;
-mod bundle;
-mod checks;
-mod claims;
 mod contract;
-mod directory;
-mod embedded;
-mod erasure;
+mod document;
 mod error;
 mod flush;
-mod newest;
-mod range;
-mod redis;
-mod trouble;
+pub mod shared;
 mod upgrade;
 
-pub use self::redis::{RedisOptions, open_redis};
 pub use contract::*;
-pub use directory::DirectoryCopy;
-pub use embedded::{open_embedded, open_in_memory};
+pub use document::{Document, Edited, Watch};
 pub use error::{BackendError, Result};
-pub use flush::{Bookmark, Flushed};
-pub use trouble::Trouble;
-pub use upgrade::finish_upgrade;
+pub use flush::{Bookmark, Flushed, flush_by_copying};
+pub use upgrade::{finish_upgrade, running_node};

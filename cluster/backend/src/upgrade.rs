@@ -34,7 +34,7 @@ pub async fn finish_upgrade(backend: &dyn Backend) -> Result<()> {
 }
 
 /// Revokes the leases that stand still, and returns the name of a node that renews its own.
-pub(crate) async fn running_node(backend: &dyn Backend) -> Result<Option<String>> {
+pub async fn running_node(backend: &dyn Backend) -> Result<Option<String>> {
     let live = |leases: Vec<Lease>| leases.into_iter().filter(|it| !it.revoked);
     let reports = Vec::from_iter(live(backend.roster().leases().await?).filter_map(|it| it.report));
     let longest_ms = reports.iter().map(|report| report.lease_ms).max().unwrap_or(0);

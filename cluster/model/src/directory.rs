@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Stored, TopicName};
+use crate::{Stored, TopicName, versioned};
 
 pub type Labels = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Directory {
-    /// Grows with each edit, and stays under 2^53. 0 is the directory of a new cluster.
     pub version: u64,
     pub topics: BTreeMap<TopicName, Topic>,
     pub subscriptions: BTreeMap<String, Subscription>,
     pub snapshots: BTreeMap<String, Snapshot>,
 }
+
+versioned!(Directory, noun: "topics and subscriptions", name: "directory", field: "topics");
 
 impl Stored<'_> for Directory {
     const WHAT: &'static str = "directory of topics";

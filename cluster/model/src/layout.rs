@@ -11,6 +11,8 @@ use crate::{DecodeError, UserHash, UserId};
 pub struct Slot(pub u16);
 
 impl Slot {
+    pub const FIRST: Self = Self(0);
+
     pub fn index(self) -> usize {
         usize::from(self.0)
     }

@@ -1,27 +1,26 @@
 //! Roost's users, slots, records and messages, and their encodings.
 
-pub mod campaigns;
 mod cluster;
 mod codec;
 pub mod directory;
+mod document;
 mod event;
 mod layout;
 pub mod ledger;
 pub mod limits;
-pub mod placement;
+
 mod record;
-pub mod schema;
-pub mod sift;
+
 mod table;
-pub mod tasks;
+
 mod time;
 mod topic;
 mod user;
 pub mod wire;
-pub mod workers;
 
 pub use cluster::{ClusterInfo, FlushReport, NodeReport, Secret};
 pub use codec::{DecodeError, Stored};
+pub use document::{DocumentKey, Versioned, version_after};
 pub use event::{
     Attributes, BatchError, Data, EPOCH_SECONDS, Envelope, Event, EventError, Packed, PackedEvent,
     check_time_unit, is_date, parse_id, parse_time, parse_user,
@@ -33,14 +32,8 @@ pub use layout::{
 pub use record::{Entry, Record, Version};
 pub use table::{Assignment, Claim, Epoch, Member, Session, Table};
 pub use time::{Clock, SystemClock};
-pub use topic::TopicName;
+pub use topic::{CLICKS_TOPIC, IMPRESSIONS_TOPIC, TopicName};
 pub use user::{UserHash, UserId};
-
-/// The version that follows `replaces`. The clock keeps it above all earlier ones even if the
-/// backend has lost its data.
-pub fn version_after(replaces: u64, now_ms: u64) -> u64 {
-    now_ms.max(replaces + 1)
-}
 
 /// A number that no other process is likely to draw.
 pub fn random_u64() -> u64 {

@@ -77,6 +77,11 @@ impl Table {
         self.slots.iter().filter(|assignment| assignment.owner == Some(session)).count()
     }
 
+    /// The members that own at least one slot.
+    pub fn owners(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| self.slots_owned_by(member.session) > 0)
+    }
+
     pub fn has_moves(&self) -> bool {
         self.slots.iter().any(|assignment| assignment.moving_to.is_some())
     }

@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::EventError;
 use crate::limits::MAX_NAME_BYTES;
 
+/// Billing notices go to this topic.
+pub const IMPRESSIONS_TOPIC: &str = "impressions";
+pub const CLICKS_TOPIC: &str = "clicks";
+
 /// 1 to 100 ASCII letters, digits and `-_.`, so it is safe in a backend key and a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]

@@ -2,13 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::campaigns::{BidderCall, Question};
 use crate::limits::MAX_NAME_BYTES;
-use crate::tasks::TaskCall;
-use crate::workers::{Pull, WorkerCall};
+
 use crate::{Packed, Session, Slot, Stored, TopicName, UserId};
 
 /// A request to a node that is not a user's own HTTP request.
+pub trait Rpc: for<'a> Stored<'a> + Sync {
+    /// Names the part of the node that answers it.
+    const SERVICE: &'static str;
+}
+
+/// A call to the node itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Call {
     /// Run memcached commands, each on one user key. The reply is [`Forwarded`].
@@ -18,62 +22,29 @@ pub enum Call {
         room: u32,
     },
     /// Answer once every write made so far is in the queue, and none was lost after `since`.
-    Sync {
-        since: Option<u64>,
-    },
+    Sync { since: Option<u64> },
     /// Append events to their slots' partitions. The reply is [`Published`].
     /// `is_capped` subjects them to the setting `topics.max_bytes`.
-    Publish {
-        topic: TopicName,
-        events: Vec<(Slot, Packed)>,
-        is_capped: bool,
-    },
+    Publish { topic: TopicName, events: Vec<(Slot, Packed)>, is_capped: bool },
     /// Set keys, and answer once they are in the queue.
-    Import {
-        keys: Vec<KeyValue>,
-    },
+    Import { keys: Vec<KeyValue> },
     /// The reply is [`Keys`]: the live keys of this user.
-    ReadUser {
-        user: UserId,
-    },
-    /// Change the catalog of tasks, or report on them.
-    Tasks(TaskCall),
-    /// Change the campaigns, or report on them and on bids.
-    Bidder(BidderCall),
-    /// The reply is JSON.
-    Explain(Question),
-    /// Forget a user, and answer once that is in the queue.
-    Erase {
-        user: UserId,
-    },
-    /// Change the catalog of workers, or report on them.
-    Workers(WorkerCall),
-    Pull(Pull),
-    /// An encoded [`Sift`](crate::sift::Sift).
-    Sift(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// The reply is [`Vitals`](crate::placement::Vitals) in JSON. A node that holds no unit
-    /// measures round trips only if `is_for_people`.
-    Vitals {
-        is_for_people: bool,
-    },
+    ReadUser { user: UserId },
     /// Answer at once.
     Ping,
-    /// As `Import`, for a task's features and keys. `erasures_seen` says how far the task has read
-    /// each slot's erasures, and users who were erased after that get nothing.
-    Results {
-        keys: Vec<KeyValue>,
-        erasures_seen: Vec<(Slot, u64)>,
-    },
+
     /// Delete every key of these slots, and answer once that is in the queue.
-    FlushSlots {
-        slots: Vec<Slot>,
-    },
+    FlushSlots { slots: Vec<Slot> },
     /// The same for the shared keys.
     FlushShared,
     /// Forget a `flush_all` that waits for its time.
     CancelFlush,
     /// Refuse, with the cause, unless the node can serve.
     Ready,
+}
+
+impl Rpc for Call {
+    const SERVICE: &'static str = "node";
 }
 
 impl Stored<'_> for Call {

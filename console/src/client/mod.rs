@@ -16,15 +16,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::{Method, Request, Response, header};
 use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
-use roost_net::{Body, Endpoint, Pool, SendError, read_body};
-use roost_tls::{Connector, Trust};
+use roost_http::{CONNECT_TIMEOUT, SendError};
 use serde::de::DeserializeOwned;
 
 pub use self::publish::Publication;
 pub use self::topics::Tailing;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_REPLY_BYTES: usize = 64 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -37,27 +35,20 @@ pub enum ClientError {
 }
 
 pub struct Client {
-    address: String,
+    http: roost_http::Client,
     authorization: Option<String>,
-    pool: Pool,
 }
 
 impl Client {
     /// `address` is `host:port`, or a URL with no path.
     pub fn new(address: &str, token: Option<&str>) -> Result<Self, ClientError> {
-        let tls = address.starts_with("https://").then(|| Connector::new(Trust::System));
-        let tls = tls.transpose().map_err(|error| ClientError::Failed(error.to_string()))?;
-        let bare =
-            address.split_once("://").map_or(address, |(_, rest)| rest).trim_end_matches('/');
-        let has_port = bare.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
-        let address = if tls.is_some() && !has_port { format!("{bare}:443") } else { bare.into() };
-        let pool = Pool::new(Endpoint::Tcp(address.clone()), Duration::from_secs(1), 1);
-        let authorization = token.map(|token| format!("Bearer {token}"));
-        Ok(Self { pool: pool.with_tls(tls), address, authorization })
+        let http = roost_http::Client::new(address, CONNECT_TIMEOUT);
+        let http = http.map_err(|error| ClientError::Failed(error.to_string()))?;
+        Ok(Self { http, authorization: token.map(|token| format!("Bearer {token}")) })
     }
 
     pub fn address(&self) -> &str {
-        &self.address
+        self.http.address()
     }
 
     /// As [`request`](Self::request), for a reply in JSON.
@@ -72,7 +63,7 @@ impl Client {
 
     fn read<T: DeserializeOwned>(&self, reply: &Response<Bytes>) -> Result<T, ClientError> {
         serde_json::from_slice(reply.body()).map_err(|_| {
-            ClientError::Failed(format!("{} is not Roost's admin address", self.address))
+            ClientError::Failed(format!("{} is not Roost's admin address", self.address()))
         })
     }
 
@@ -98,7 +89,7 @@ impl Client {
     }
 
     fn failed(&self, cause: &dyn Display) -> ClientError {
-        ClientError::Failed(format!("the admin API at {} failed: {cause}", self.address))
+        ClientError::Failed(format!("the admin API at {} failed: {cause}", self.address()))
     }
 
     /// Returns the reply, whatever its status.
@@ -112,22 +103,13 @@ impl Client {
         if let Some(authorization) = &self.authorization {
             request = request.header(header::AUTHORIZATION, authorization);
         }
-        let request = request
-            .header(header::HOST, &self.address)
-            .body(Body::whole(body))
-            .map_err(|error| self.failed(&error))?;
-        let sent = tokio::time::timeout(REPLY_TIMEOUT, self.pool.send(request)).await;
-        let response = sent.map_err(|error| self.failed(&error))?.map_err(|error| match error {
-            SendError::NotSent(cause) => {
-                ClientError::Unreachable { address: self.address.clone(), cause: cause.to_string() }
-            }
+        self.http.send(request, body, REPLY_TIMEOUT).await.map_err(|error| match error {
+            SendError::NotSent(cause) => ClientError::Unreachable {
+                address: self.address().into(),
+                cause: cause.to_string(),
+            },
             SendError::MaybeDelivered(cause) => self.failed(&cause),
-        })?;
-        let (head, body) = response.into_parts();
-        let body = read_body(Body::relayed(body, REPLY_TIMEOUT), MAX_REPLY_BYTES)
-            .await
-            .map_err(|error| self.failed(&error))?;
-        Ok(Response::from_parts(head, body))
+        })
     }
 }
 

@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use bytes::Bytes;
 use hyper::Method;
 use indicatif::HumanBytes;
+use roost_flink_control::FlinkSubmission;
 use roost_model::limits::MAX_TASK_FILES_BYTES;
 
 use super::table::write_table;
 use super::{Client, ClientError, encoded, terminal};
-use crate::FlinkSubmission;
 use crate::tasks::{State, TaskDetail, TaskList, TaskView};
 
 const COLUMNS: [&str; 13] = [

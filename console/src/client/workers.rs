@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use bytes::Bytes;
 use hyper::Method;
 use roost_model::limits::MAX_TASK_TEXT_BYTES;
-use roost_model::workers::{LogLine, WorkerReport};
+use roost_streams_model::workers::{LogLine, WorkerReport};
 
 use super::table::write_table;
 use super::{Client, ClientError, encoded, terminal};

@@ -1,13 +1,15 @@
 //! Submitting, removing and listing tasks. Nodes check them: they know their files, budget and rates.
 
+mod flink;
 mod survey;
 #[cfg(test)]
 mod tests;
 
+use roost_failure::Failure;
+use roost_http::{Upload, json_response};
 use roost_model::limits::{MAX_NAME_BYTES, MAX_TASK_FILES_BYTES, MAX_TASK_TEXT_BYTES};
-use roost_model::tasks::{NodeTasks, Receipt, TaskCall};
-use roost_model::wire::Call;
-use roost_net::{Failure, Upload, json_response};
+use roost_streams_model::StreamsCall;
+use roost_streams_model::tasks::{NodeTasks, Receipt};
 use serde_json::json;
 
 use self::survey::Survey;
@@ -27,8 +29,8 @@ impl Console {
         // Nodes can still report while the backend is away.
         let (mut list, on_flink) = (survey.list(), on_flink.unwrap_or_default());
         if survey.is_silent() {
-            let submitted = self.backend.tasks().catalog().await?.tasks;
-            list.tasks.extend(submitted.iter().map(|task| TaskView::waiting(&task.name)));
+            let catalog = self.catalog.read().await?;
+            list.tasks.extend(catalog.tasks.iter().map(|task| TaskView::waiting(&task.name)));
         }
         list.tasks.retain(|local| on_flink.iter().all(|it| it.name != local.name));
         list.tasks.extend(on_flink);
@@ -37,23 +39,22 @@ impl Console {
     }
 
     pub(crate) async fn show_task(&self, name: &str) -> Answer {
-        if let Ok(Some(detail)) = self.task_on_flink(name).await {
+        if let Some(detail) = self.task_on_flink(name).await {
             return Ok(json_response(&json!(detail)));
         }
         let survey = self.survey().await;
         if survey.is_silent()
-            && let Some(task) =
-                self.backend.tasks().catalog().await?.tasks.into_iter().find(|it| it.name == name)
+            && let Some(task) = self.catalog.read().await?.tasks.iter().find(|it| it.name == name)
         {
             let (view, explanations, graph) = (TaskView::waiting(name), Vec::new(), Vec::new());
             return Ok(json_response(&json!(TaskDetail {
                 view,
-                text: task.text,
+                text: task.text.clone(),
                 explanations,
                 graph
             })));
         }
-        Ok(json_response(&json!(survey.detail(name, &slot_owners(&self.courier.table()))?)))
+        Ok(json_response(&json!(survey.detail(name, &slot_owners(&self.cluster.table()))?)))
     }
 
     pub(crate) async fn put_task(&self, name: String, body: Upload) -> Answer {
@@ -70,13 +71,12 @@ impl Console {
         if query.get("check").is_none() {
             return self.submit(None, files).await;
         }
-        let Receipt { tasks, streams, .. } =
-            self.ask_any(&Call::Tasks(TaskCall::Check { files })).await?;
+        let Receipt { tasks, streams, .. } = self.ask_any(&StreamsCall::Check { files }).await?;
         Ok(json_response(&json!({ "valid": tasks, "streams": streams })))
     }
 
     pub(crate) async fn remove_task(&self, name: String) -> Answer {
-        if !self.remove_from_flink(&name).await? {
+        if !self.flink.remove(&name).await? {
             self.remove_from_nodes(&name).await?;
         }
         Ok(json_response(&json!({ "task": name, "state": "removed" })))
@@ -84,31 +84,16 @@ impl Console {
 
     /// A task, or else a stream.
     async fn remove_from_nodes(&self, name: &str) -> Result<(), Failure> {
-        let catalog = self.backend.tasks().catalog().await?;
-        let task = catalog.tasks.iter().find(|it| it.name == name);
-        if task.is_none() && catalog.streams.iter().all(|it| it.topic.as_str() != name) {
-            let is_worker = catalog.workers.iter().any(|it| it.name == name);
+        let Some(version) = self.catalog.remove_task(name).await? else {
+            let is_worker = self.catalog.cached().workers.iter().any(|it| it.name == name);
             return Err(self.survey().await.why_it_stays(name, is_worker));
-        }
-        let removal = self.edit_catalog(|catalog| {
-            match task {
-                Some(_) => catalog.tasks.retain(|it| it.name != name),
-                None => catalog.streams.retain(|it| it.topic.as_str() != name),
-            }
-            Ok(())
-        });
-        let version = removal.await?;
-        // A task that hid one from `--tasks` leaves its progress to that.
-        if task.is_some_and(|it| it.life.created_ms > 0) {
-            // If this fails, the next submission of the name does it.
-            let _ = self.backend.tasks().forget_progress(name).await;
-        }
+        };
         poll_until(|| self.survey(), |survey| survey.has_none_behind(version)).await;
         Ok(())
     }
 
     async fn submit(&self, only: Option<String>, files: Vec<(String, String)>) -> Answer {
-        let receipt: Receipt = self.ask_any(&Call::Tasks(TaskCall::Submit { only, files })).await?;
+        let receipt: Receipt = self.ask_any(&StreamsCall::Submit { only, files }).await?;
         let has_settled = |survey: &Survey| match receipt.tasks.is_empty() {
             true => survey.has_reached(receipt.version),
             false => receipt.tasks.iter().all(|name| survey.has_settled(name, &receipt)),
@@ -122,9 +107,7 @@ impl Console {
     }
 
     async fn survey(&self) -> Survey {
-        Survey::new(
-            self.ask_all::<NodeTasks>(&Call::Tasks(TaskCall::Report), REPORT_PATIENCE).await,
-        )
+        Survey::new(self.ask_all::<NodeTasks>(&StreamsCall::ReportTasks, REPORT_PATIENCE).await)
     }
 }
 

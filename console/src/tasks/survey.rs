@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use hyper::StatusCode;
-use roost_model::tasks::{NodeTasks, Receipt, TaskReport};
-use roost_net::Failure;
+use roost_failure::Failure;
+use roost_streams_model::tasks::{NodeTasks, Receipt, TaskReport};
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{self, Vertex};
@@ -154,9 +153,9 @@ impl Survey {
         } else if is_worker {
             format!("{name} is a worker: use `roost worker remove`")
         } else {
-            return Failure::refused(StatusCode::NOT_FOUND, format!("no task is named {name:?}"));
+            return Failure::not_found(format!("no task is named {name:?}"));
         };
-        Failure::refused(StatusCode::CONFLICT, cause)
+        Failure::conflict(cause)
     }
 
     /// Whether there is nothing more to wait for after a task was submitted.
@@ -204,7 +203,7 @@ impl Survey {
             [] => "there are none".into(),
             names => format!("there are: {}", names.join(", ")),
         };
-        Failure::refused(StatusCode::NOT_FOUND, format!("no task is named {name:?}; {others}"))
+        Failure::not_found(format!("no task is named {name:?}; {others}"))
     }
 }
 

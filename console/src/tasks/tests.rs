@@ -1,4 +1,4 @@
-use roost_model::tasks::TaskReport;
+use roost_streams_model::tasks::TaskReport;
 
 use super::*;
 
@@ -137,7 +137,10 @@ fn a_missing_task_is_told_from_a_silent_cluster() {
     ];
     for (nodes, status, message) in cases {
         let failure = survey(nodes).detail("t\n", &[]).unwrap_err();
-        assert_eq!((failure.status.as_u16(), &*failure.message), (status, message));
+        assert_eq!(
+            (roost_http::status_of(failure.kind).as_u16(), &*failure.message),
+            (status, message)
+        );
     }
 }
 

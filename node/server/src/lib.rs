@@ -1,15 +1,10 @@
-//! Roost's node: store sockets, HTTP front, gate, shipper and task host.
+//! A node's sockets and threads: the memcached listeners, and the HTTP front with its plugins.
 
-mod aside;
-mod bidding;
-pub mod core;
-mod flush;
 mod front;
 mod monitor;
 mod node;
 mod sockets;
-mod sources;
-pub mod tasks;
 
-pub use bidding::{CampaignFile, FileError};
+pub use roost_core::Sabotage;
+
 pub use node::{Node, NodeGroup, NodeOptions, StartError};

@@ -1,35 +1,31 @@
 //! A node's metrics, and whether it can serve.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use roost_memory::Budget;
 use roost_metrics::{Exposition, Monitored};
+use roost_plugin::{NodeHandle, Plugin};
 use roost_store::Counter;
 
-use crate::bidding::Bidding;
-use crate::core::Core;
 use crate::sockets::Sockets;
+use roost_core::Core;
 
 pub(crate) struct Monitor {
     pub core: Arc<Core>,
     pub sockets: Arc<Sockets>,
-    pub bidding: Arc<Bidding>,
-    pub in_flight: Arc<AtomicUsize>,
-    pub task_memory: Arc<Budget>,
+    pub handle: Arc<NodeHandle>,
+    pub plugins: Vec<Arc<dyn Plugin>>,
 }
 
 impl Monitored for Monitor {
     fn measure(&self, metrics: &mut Exposition) {
         let (core, node) = (&self.core, ("node", self.core.options.name.as_str()));
         let (census, usage) = (core.slots.census(), core.store.usage());
-        let in_flight = self.in_flight.load(Ordering::Relaxed) as u64;
+        let in_flight = self.handle.requests.in_flight() as u64;
         let gauges = [
             ("roost_node_has_lease", "1 while it holds its lease.", core.has_lease().into()),
             ("roost_node_slots", "Slots that it serves.", census.serving.into()),
             ("roost_node_warming_slots", "Those still loading.", census.warming.into()),
             ("roost_node_requests_in_flight", "Requests that it works on.", in_flight),
-            ("roost_node_task_bytes", "What its tasks hold.", self.task_memory.used() as u64),
             ("roost_store_keys", "Keys in memory.", usage.keys),
             ("roost_store_bytes", "The store's memory.", usage.bytes),
             ("roost_store_evicted_users", "Users left to the backend.", usage.evicted_users),
@@ -69,44 +65,10 @@ impl Monitored for Monitor {
             let (labels, count) = ([node, ("result", result)], self.sockets.total(counter));
             metrics.counter("roost_store_commands_total", "Memcached commands.", &labels, count);
         }
-        for (reason, count) in self.bidding.no_bids.counts() {
-            let labels = [node, ("reason", reason)];
-            metrics.counter(
-                "roost_no_bids_total",
-                "Requests that no campaign bid on.",
-                &labels,
-                count,
-            );
-        }
-        self.bidding.outcomes.measure(&core.options.name, metrics);
-        for (kind, count) in self.bidding.notices.counts() {
-            metrics.counter(
-                "roost_notices_total",
-                "Notices received.",
-                &[node, ("kind", kind)],
-                count,
-            );
-        }
+        self.plugins.iter().for_each(|plugin| plugin.measure(metrics));
     }
 
     fn obstacle(&self) -> Option<String> {
         self.core.obstacle()
-    }
-}
-
-impl Core {
-    pub(crate) fn obstacle(&self) -> Option<String> {
-        let cause = if self.check_lease().is_err() {
-            "cannot renew its lease"
-        } else if self.is_queued() && self.shipping_fails() {
-            "cannot ship writes to the queue"
-        } else if self.is_backend_full() {
-            "refuses writes, as the backend is full"
-        } else if self.slots.census().serving == 0 {
-            "serves no slots"
-        } else {
-            return None;
-        };
-        Some(format!("{} {cause}", self.options.name))
     }
 }

@@ -5,25 +5,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use roost_backend::Backend;
-use roost_config::{Settings, Source};
-use roost_jsflow::TaskSet;
+use roost_client::{ClusterClient, InFlightBudget};
+use roost_config::Settings;
+use roost_http::{HttpServer, ServingThreads, bind_tcp, spawn_background_runtime, spawn_runtime};
 use roost_metrics::Monitored;
 use roost_model::{Member, Session, SystemClock, random_u64};
-use roost_net::{
-    Budget, Courier, HttpServer, ServerLimits, Workers, bind_tcp, spawn_background_runtime,
-    spawn_runtime,
-};
-use roost_sandbox::Sandbox;
+use roost_plugin::{NodeHandle, Plugin};
 use roost_tls::Acceptor;
 
-use crate::bidding::{Bidding, CampaignFile};
-use crate::core::{Core, CoreOptions, Sabotage, Siblings, Unshipped};
 use crate::front::Front;
 use crate::monitor::Monitor;
 use crate::sockets::{Listeners, Sockets, Sweeper};
-use crate::sources::Sources;
-use crate::tasks::{Board, Flows, TaskHost};
+use roost_client::{PeerServer, limits_for_peers};
+use roost_core::{Core, CoreOptions, Sabotage, Siblings, Unshipped};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 /// Routers read the table more often than this, so by then none sends to a node without slots.
@@ -46,18 +42,15 @@ pub struct NodeOptions {
     pub tls: Option<Acceptor>,
     pub memcached: Option<String>,
     pub allows_flush_all: bool,
-    pub tasks: TaskSet,
-    pub sandbox: Arc<Sandbox>,
-    pub campaigns: CampaignFile,
-    pub sources: Vec<Source>,
+
     pub sabotage: Option<Sabotage>,
 }
 
 /// What the nodes of one process share.
 pub struct NodeGroup {
-    courier: Arc<Courier>,
-    workers: Workers,
-    budget: &'static Budget,
+    cluster: Arc<ClusterClient>,
+    threads: ServingThreads,
+    budget: &'static InFlightBudget,
     siblings: Arc<Siblings>,
     /// Only with an app, as only its replies wait for the sockets.
     sweeper: Option<Arc<Sweeper>>,
@@ -66,14 +59,14 @@ pub struct NodeGroup {
 impl NodeGroup {
     pub fn new(
         nodes: usize,
-        courier: &Arc<Courier>,
-        workers: &Workers,
-        budget: &'static Budget,
+        cluster: &Arc<ClusterClient>,
+        threads: &ServingThreads,
+        budget: &'static InFlightBudget,
         settings: &Settings,
     ) -> std::io::Result<Self> {
         Ok(Self {
-            courier: courier.clone(),
-            workers: workers.clone(),
+            cluster: cluster.clone(),
+            threads: threads.clone(),
             budget,
             siblings: Arc::new(Siblings::new(nodes)),
             sweeper: settings.app.as_ref().map(|_| Sweeper::new().map(Arc::new)).transpose()?,
@@ -92,27 +85,27 @@ pub enum StartError {
 pub struct Node {
     core: Arc<Core>,
     sockets: Arc<Sockets>,
-    bidding: Arc<Bidding>,
-    flows: Arc<Flows>,
-    sources: Sources,
+    plugins: Vec<Arc<dyn Plugin>>,
     http: HttpServer,
     socket_path: PathBuf,
     pub monitor: Arc<dyn Monitored>,
 }
 
 impl Node {
-    /// Returns once the shared keys are loaded and the node has begun to ask for slots.
+    /// Returns once the shared keys are loaded and the node has begun to ask for slots. `plug_in`
+    /// starts the plugins, before the node has any slot.
     pub async fn start(
         backend: Arc<dyn Backend>,
         group: &NodeGroup,
         settings: &Settings,
         options: NodeOptions,
+        plug_in: impl AsyncFnOnce(&Arc<NodeHandle>) -> std::io::Result<Vec<Arc<dyn Plugin>>>,
     ) -> Result<Self, StartError> {
         let NodeOptions { name, sabotage, .. } = options;
-        let NodeGroup { courier, workers, budget, siblings, sweeper } = group;
+        let NodeGroup { cluster, threads, budget, siblings, sweeper } = group;
         let listener = bind_tcp(&options.listen)?;
         let address = advertised(listener.local_addr()?, options.advertise)?;
-        courier.add_own_node(&address, listener.local_addr()?);
+        cluster.add_own_node(&address, listener.local_addr()?);
         let socket_path = std::path::absolute(settings.data_dir.join(format!("{name}.sock")))?;
         let listeners = Listeners::bind(&socket_path, options.memcached.as_deref())?;
         let core_options =
@@ -122,15 +115,9 @@ impl Node {
         siblings.add(&core);
         let pulled = core.load_shared().await;
 
-        let board = Board::new(options.tasks, settings.flow.memory);
-        let task_memory = board.memory.clone();
-        let bidding = Bidding::new(&core, courier.clone(), options.campaigns)?;
-        let bidder = bidding.bidder.clone();
-        let flows =
-            Flows::start(&core, board.clone(), bidder, courier.clone(), options.sandbox).await?;
-        bidding.start().await?;
-        let (host, publisher) = TaskHost::new(core.clone(), board);
-        spawn_runtime("tasks")?.spawn(host.run());
+        let (handle, appender) = NodeHandle::new(core.clone());
+        let plugins = plug_in(&handle).await?;
+        spawn_runtime("events")?.spawn(appender.run());
         let on_core = || core.clone();
         let (lessee, follower, keeper, shipper) = (on_core(), on_core(), on_core(), on_core());
         spawn_runtime("lease")?.spawn(async move { lessee.keep_lease().await });
@@ -139,14 +126,14 @@ impl Node {
             tokio::join!(keeper.warm_slots(), keeper.pull_shared(pulled), keeper.keep_tidy())
         });
         // Beside the requests, so that with one serving thread a gate wakes no other.
-        workers.first().spawn(async move { shipper.ship().await });
+        threads.first().spawn(async move { shipper.ship().await });
 
-        tokio::spawn(warn_of_namesake(core.clone(), courier.clone()));
-        let sources = Sources::start(&core, courier, &flows, &options.sources)?;
+        tokio::spawn(warn_of_namesake(core.clone(), cluster.clone()));
+
         let sockets = Sockets::start(
             &core,
-            courier.clone(),
-            workers,
+            cluster.clone(),
+            threads,
             listeners,
             &budget.store,
             sweeper.clone(),
@@ -154,24 +141,24 @@ impl Node {
         )?;
         let front = Front::new(
             &core,
+            handle.clone(),
             sockets.clone(),
-            publisher,
-            flows.clone(),
-            bidding.clone(),
+            plugins.clone(),
             &socket_path,
-            workers,
+            threads,
         )?;
         let monitor = Arc::new(Monitor {
             core: core.clone(),
             sockets: sockets.clone(),
-            bidding: bidding.clone(),
-            in_flight: front.in_flight.clone(),
-            task_memory,
+            handle,
+            plugins: plugins.clone(),
         });
-        let limits = ServerLimits::for_peers(settings);
+        let secret = core.backend.cluster().secret.clone();
+        let server = PeerServer::new(front, secret, core.options.address.clone(), threads);
+        let limits = limits_for_peers(settings);
         let http =
-            HttpServer::start(listener, workers, limits, budget.for_peers(), options.tls, front)?;
-        Ok(Self { core, sockets, bidding, flows, sources, http, socket_path, monitor })
+            HttpServer::start(listener, threads, limits, budget.for_peers(), options.tls, server)?;
+        Ok(Self { core, sockets, plugins, http, socket_path, monitor })
     }
 
     pub fn name(&self) -> &str {
@@ -182,7 +169,7 @@ impl Node {
         self.core.session()
     }
 
-    /// For those who outlive a borrow. A node that loses its lease begins a new session.
+    /// Returns a reader that can outlive this borrow. A node that loses its lease begins a new session.
     pub fn current_session(&self) -> impl Fn() -> Session + Send + Sync + use<> {
         let core = self.core.clone();
         move || core.session()
@@ -213,9 +200,9 @@ impl Node {
         (census.serving - census.warming) as usize
     }
 
-    /// Stops its sources and workers. Call it first, as they need the slots' owners to finish.
-    pub async fn stop_inflow(&self) {
-        tokio::join!(self.sources.stop(), self.flows.stop_workers());
+    /// Call it first, as plugins need the slots' owners to finish their work.
+    pub async fn drain_plugins(&self) {
+        join_all(self.plugins.iter().map(|plugin| plugin.drain())).await;
     }
 
     /// Moves the node's users to other nodes, if there are any.
@@ -225,9 +212,11 @@ impl Node {
     }
 
     pub async fn stop(&self) -> Result<(), Unshipped> {
+        self.http.end_event_streams();
         self.core.close_slots().await;
         self.sockets.close();
-        let (left, ()) = tokio::join!(self.core.leave(), self.bidding.stop());
+        let plugins = join_all(self.plugins.iter().map(|plugin| plugin.clone().stop()));
+        let (left, _) = tokio::join!(self.core.leave(), plugins);
         self.http.shut_down(LET_REPLIES_END).await;
         // A leftover is replaced at the next start.
         let _ = std::fs::remove_file(&self.socket_path);
@@ -247,9 +236,9 @@ fn within_memory_cap(settings: &Settings) -> Settings {
 }
 
 /// A dead predecessor is gone within a lease or two. One that stays is a mistake.
-async fn warn_of_namesake(core: Arc<Core>, courier: Arc<Courier>) {
+async fn warn_of_namesake(core: Arc<Core>, cluster: Arc<ClusterClient>) {
     tokio::time::sleep(core.settings.cluster.lease * 3).await;
-    let (table, name) = (courier.table(), &core.options.name);
+    let (table, name) = (cluster.table(), &core.options.name);
     let is_namesake = |member: &&Member| member.name == *name && member.session != core.session();
     if let Some(namesake) = table.members.iter().find(is_namesake) {
         let address = &namesake.address;

@@ -2,7 +2,7 @@
 
 use hyper::HeaderMap;
 use hyper::header::{CACHE_CONTROL, HeaderName, HeaderValue};
-use roost_net::headers;
+use roost_client::headers;
 
 /// What the app may still tell the browser's own cache.
 const BROWSER_DIRECTIVES: [&str; 8] = [

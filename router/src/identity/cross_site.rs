@@ -3,8 +3,8 @@
 use hyper::header::{self, HeaderName};
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, Request, Uri};
+use roost_client::headers::FORWARDED_HOST;
 use roost_config::{CookieSettings, SameSite};
-use roost_net::headers::FORWARDED_HOST;
 
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 const FETCH_DEST: HeaderName = HeaderName::from_static("sec-fetch-dest");

@@ -9,14 +9,15 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use hyper::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
+use roost_failure::Failure;
+use roost_http::{Body, error_response, read_body, response};
 use roost_jsflow::{FileJob, Mode};
 use roost_model::random_u64;
-use roost_net::{Body, Failure, read_body, response};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -58,7 +59,7 @@ impl FileRunner {
             let jar = flink.runner(self.home.as_deref()).await?;
             let listener = match &self.callback {
                 Some(address) => TcpListener::bind(address).await,
-                None => TcpListener::bind(address_towards(&flink.address).await?).await,
+                None => TcpListener::bind(address_towards(&flink.http.address()).await?).await,
             };
             let listener = listener
                 .map_err(|error| io::Error::other(format!("cannot listen for the job: {error}")))?;
@@ -136,9 +137,9 @@ async fn serve(listener: &TcpListener, job: &FileJob<'_>, secret: &str) -> io::R
     let converse = async |stream: TcpStream| {
         let reply = |request| async move {
             let text = answer(request, job, secret).await;
-            Ok::<_, Infallible>(text.map_or_else(Failure::into_response, |it| {
-                response("text/plain; charset=utf-8", it)
-            }))
+            Ok::<_, Infallible>(
+                text.map_or_else(error_response, |it| response("text/plain; charset=utf-8", it)),
+            )
         };
         let _ = stream.set_nodelay(true);
         // The job asks again if a connection breaks.
@@ -159,7 +160,7 @@ async fn answer(
     job: &FileJob<'_>,
     secret: &str,
 ) -> Result<String, Failure> {
-    let missing = || Failure::refused(StatusCode::NOT_FOUND, "no such route");
+    let missing = || Failure::not_found("no such route");
     let (head, body) = request.into_parts();
     let segments = Vec::from_iter(head.uri.path().split('/').skip(1));
     let route = segments.strip_prefix(&[secret]).ok_or_else(missing)?;

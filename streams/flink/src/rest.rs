@@ -4,23 +4,21 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::{Method, Request, StatusCode, Uri, header};
-use roost_net::{Body, Endpoint, Pool, read_body};
+use roost_http::{CONNECT_TIMEOUT, Client};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::time::timeout;
 
 use crate::{FlinkError, Result};
 
 const LOOK_TIME: Duration = Duration::from_secs(5);
 /// To start a job, Flink first runs its `main`.
 const CHANGE_TIME: Duration = Duration::from_secs(40);
-const MAX_REPLY_BYTES: usize = 32 << 20;
+
 const MAX_CAUSE_CHARACTERS: usize = 500;
 
 pub struct Flink {
     url: String,
-    pub(crate) address: String,
-    pool: Pool,
+    pub(crate) http: Client,
 }
 
 impl Flink {
@@ -31,10 +29,9 @@ impl Flink {
             matches!(it.scheme_str(), None | Some("http")) && matches!(it.path(), "" | "/")
         });
         let host = uri.as_ref().and_then(Uri::authority).filter(|it| !it.as_str().contains('@'));
-        let host = host.ok_or_else(|| FlinkError::BadUrl(url.into()))?;
-        let address = format!("{}:{}", host.host(), host.port_u16().unwrap_or(80));
-        let pool = Pool::new(Endpoint::Tcp(address.clone()), Duration::from_secs(1), 1);
-        Ok(Self { url: format!("http://{address}"), address, pool })
+        let http = host.and_then(|host| Client::new(host.as_str(), CONNECT_TIMEOUT).ok());
+        let http = http.ok_or_else(|| FlinkError::BadUrl(url.into()))?;
+        Ok(Self { url: format!("http://{}", http.address()), http })
     }
 
     pub fn url(&self) -> &str {
@@ -57,21 +54,13 @@ impl Flink {
         body: Bytes,
     ) -> Result<T> {
         let url = || self.url.clone();
-        let patience = if method == Method::GET { LOOK_TIME } else { CHANGE_TIME };
-        let exchange = async {
-            let request = (Request::builder().method(method).uri(path))
-                .header(header::HOST, &self.address)
-                .header(header::CONTENT_TYPE, content_type)
-                .body(Body::whole(body));
-            let sent = self.pool.send(request.map_err(|it| it.to_string())?).await;
-            let (head, body) = sent.map_err(|it| it.to_string())?.into_parts();
-            let body = read_body(Body::relayed(body, patience), MAX_REPLY_BYTES).await;
-            Ok((head.status, body.map_err(|it| it.to_string())?))
-        };
-        let silence = |_| Err(format!("no answer in {} s", patience.as_secs()));
-        let reply = timeout(patience, exchange).await.unwrap_or_else(silence);
-        let (status, body) =
-            reply.map_err(|cause| FlinkError::Unreachable { url: url(), cause })?;
+        let within = if method == Method::GET { LOOK_TIME } else { CHANGE_TIME };
+        let head =
+            Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
+        let reply = self.http.send(head, body, within).await;
+        let reply =
+            reply.map_err(|it| FlinkError::Unreachable { url: url(), cause: it.to_string() })?;
+        let (status, body) = (reply.status(), reply.into_body());
         let foreign = || FlinkError::Unreachable {
             url: url(),
             cause: format!("what answers there is not Flink ({status})"),

@@ -1,7 +1,7 @@
 //! The nodes as one survey found them.
 
-use roost_model::placement::Vitals;
 use roost_model::{Member, Session, Table};
+use roost_streams_model::placement::Vitals;
 
 use crate::tree::{Distances, NodeId};
 

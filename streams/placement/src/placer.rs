@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use roost_model::placement::{Placed, Placements, Vitals};
 use roost_model::{Session, Table, version_after};
+use roost_streams_model::placement::{Placed, Placements, Vitals};
 
 use crate::cluster::Cluster;
 use crate::explain::{Reason, explain};

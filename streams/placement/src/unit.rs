@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use roost_model::TopicName;
-use roost_model::placement::{Demand, Destination, Placements};
+use roost_streams_model::placement::{Demand, Destination, Placements};
 
 use crate::cluster::Cluster;
 use crate::tree::{NodeId, Operator};

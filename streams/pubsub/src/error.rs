@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use hyper::{Response, StatusCode};
+use hyper::Response;
 use roost_backend::BackendError;
+use roost_failure::{Failure, Kind, Outcome};
+use roost_http::{Body, error_response_with, status_of};
 use roost_model::DecodeError;
-use roost_net::{Body, Failure, Outcome};
 use serde_json::json;
 
 pub type Result<T> = std::result::Result<T, ApiError>;
@@ -22,15 +23,15 @@ pub enum Code {
 }
 
 impl Code {
-    fn name_and_status(self) -> (&'static str, StatusCode) {
+    fn name_and_kind(self) -> (&'static str, Kind) {
         match self {
-            Self::InvalidArgument => ("INVALID_ARGUMENT", StatusCode::BAD_REQUEST),
-            Self::FailedPrecondition => ("FAILED_PRECONDITION", StatusCode::BAD_REQUEST),
-            Self::NotFound => ("NOT_FOUND", StatusCode::NOT_FOUND),
-            Self::AlreadyExists => ("ALREADY_EXISTS", StatusCode::CONFLICT),
-            Self::ResourceExhausted => ("RESOURCE_EXHAUSTED", StatusCode::TOO_MANY_REQUESTS),
-            Self::Unimplemented => ("UNIMPLEMENTED", StatusCode::NOT_IMPLEMENTED),
-            Self::Unavailable => ("UNAVAILABLE", StatusCode::SERVICE_UNAVAILABLE),
+            Self::InvalidArgument => ("INVALID_ARGUMENT", Kind::BadRequest),
+            Self::FailedPrecondition => ("FAILED_PRECONDITION", Kind::BadRequest),
+            Self::NotFound => ("NOT_FOUND", Kind::NotFound),
+            Self::AlreadyExists => ("ALREADY_EXISTS", Kind::Conflict),
+            Self::ResourceExhausted => ("RESOURCE_EXHAUSTED", Kind::TooManyRequests),
+            Self::Unimplemented => ("UNIMPLEMENTED", Kind::NotImplemented),
+            Self::Unavailable => ("UNAVAILABLE", Kind::Unavailable),
         }
     }
 
@@ -76,8 +77,9 @@ impl ApiError {
     }
 
     pub fn into_response(self) -> Response<Body> {
-        let (name, status) = self.code.name_and_status();
-        let mut error = json!({ "code": status.as_u16(), "message": self.message, "status": name });
+        let (name, kind) = self.code.name_and_kind();
+        let mut error =
+            json!({ "code": status_of(kind).as_u16(), "message": self.message, "status": name });
         if let Some((reason, metadata)) = &self.info {
             error["details"] = json!([{
                 "@type": "type.googleapis.com/google.rpc.ErrorInfo",
@@ -86,25 +88,24 @@ impl ApiError {
                 "metadata": metadata,
             }]);
         }
-        Failure::from(self).response_with(&json!({ "error": error }))
+        error_response_with(&self.into(), &json!({ "error": error }))
     }
 }
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        let status = error.code.name_and_status().1;
-        match error.outcome {
-            Outcome::Refused => Self::refused(status, error.message),
-            Outcome::Unknown => Self::unknown(status, error.message),
+        Self {
+            outcome: error.outcome,
+            ..Self::refused(error.code.name_and_kind().1, error.message)
         }
     }
 }
 
 impl From<Failure> for ApiError {
     fn from(failure: Failure) -> Self {
-        let code = match failure.status {
-            StatusCode::INSUFFICIENT_STORAGE => Code::ResourceExhausted,
-            status if status.is_client_error() => Code::InvalidArgument,
+        let code = match failure.kind {
+            Kind::StorageFull => Code::ResourceExhausted,
+            kind if status_of(kind).is_client_error() => Code::InvalidArgument,
             _ => Code::Unavailable,
         };
         Self { outcome: failure.outcome, ..code.because(failure.message) }

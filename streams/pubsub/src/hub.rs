@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
-use roost_backend::{Backend, DirectoryCopy};
+use roost_backend::{Backend, Document};
+use roost_client::{CallTimeouts, ClusterClient};
 use roost_config::Settings;
+use roost_model::Clock;
 use roost_model::directory::{Directory, Subscription};
-use roost_net::{Courier, Patience};
 
 use crate::error::{Code, Result, not_found};
 use crate::feed::{Attached, Feed};
@@ -16,10 +17,11 @@ use crate::growth::Growth;
 
 pub struct Hub {
     pub backend: Arc<dyn Backend>,
-    pub courier: Arc<Courier>,
+    pub cluster: Arc<ClusterClient>,
     pub settings: Settings,
     pub growth: Arc<Growth>,
-    directory: DirectoryCopy,
+    pub clock: Arc<dyn Clock>,
+    pub directory: Document<Directory>,
     feeds: Mutex<Feeds>,
 }
 
@@ -34,17 +36,18 @@ impl Hub {
     /// Use it on one runtime only, which then drives its connections.
     pub fn new(
         backend: &dyn Backend,
-        courier: Arc<Courier>,
+        clock: Arc<dyn Clock>,
+        cluster: Arc<ClusterClient>,
         settings: &Settings,
         growth: Arc<Growth>,
     ) -> Arc<Self> {
         let (backend, settings) = (backend.lane(), settings.clone());
-        let (directory, feeds) = Default::default();
-        Arc::new(Self { backend, courier, settings, growth, directory, feeds })
+        let (directory, feeds) = (Document::new(backend.clone(), clock.clone()), Mutex::default());
+        Arc::new(Self { backend, cluster, settings, growth, clock, directory, feeds })
     }
 
-    pub fn patience(&self) -> Patience {
-        Patience::for_calls(&self.settings.timeouts)
+    pub fn patience(&self) -> CallTimeouts {
+        CallTimeouts::for_calls(&self.settings.timeouts)
     }
 
     pub fn default_retention_ms(&self) -> u64 {
@@ -52,7 +55,7 @@ impl Hub {
     }
 
     pub async fn directory(&self) -> Result<Arc<Directory>> {
-        let directory = self.directory.current(&*self.backend).await?;
+        let directory = self.directory.read().await?;
         let mut feeds = self.feeds.lock();
         if std::mem::replace(&mut feeds.version, directory.version) != directory.version {
             let ids = HashSet::from_iter(directory.subscriptions.values().map(|it| it.id));
@@ -81,7 +84,13 @@ impl Hub {
             None => {
                 let filter = Filter::parse(&subscription.filter)
                     .map_err(|cause| Code::FailedPrecondition.because(cause))?;
-                let feed = Feed::new(name, subscription.id, filter, self.backend.clone());
+                let feed = Feed::new(
+                    name,
+                    subscription.id,
+                    filter,
+                    self.backend.clone(),
+                    self.clock.clone(),
+                );
                 feeds.by_id.entry(subscription.id).or_insert(Arc::new(feed)).clone()
             }
         };

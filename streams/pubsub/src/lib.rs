@@ -20,9 +20,11 @@ use std::sync::Arc;
 use hyper::Response;
 use hyper::http::request::Parts;
 use roost_backend::Backend;
+use roost_client::ClusterClient;
 use roost_config::Settings;
-use roost_model::{Session, TopicName};
-use roost_net::{Body, Courier, Failure, Upload, response, spawn_waiting_runtime};
+use roost_failure::Failure;
+use roost_http::{Body, Upload, response, spawn_waiting_runtime};
+use roost_model::{Clock, Session, TopicName};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinHandle, JoinSet};
@@ -71,12 +73,14 @@ impl Deliveries {
 impl PubSub {
     pub fn start(
         backend: &dyn Backend,
-        courier: &Arc<Courier>,
+        clock: Arc<dyn Clock>,
+        cluster: &Arc<ClusterClient>,
         settings: &Settings,
     ) -> io::Result<Arc<Self>> {
         let runtime = spawn_waiting_runtime("subscriptions", DISK_THREADS)?;
         let growth = Arc::new(Growth::default());
-        let new_hub = || Hub::new(backend, courier.clone(), settings, growth.clone());
+        let new_hub =
+            || Hub::new(backend, clock.clone(), cluster.clone(), settings, growth.clone());
         let (hub, publishing) = (new_hub(), new_hub());
         runtime.spawn(growth.poll(hub.backend.clone()));
         let detached = Arc::new(Semaphore::new(MAX_DETACHED_CALLS));

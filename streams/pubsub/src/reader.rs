@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use roost_failure::Failure;
 use roost_model::directory::{Delivery, Subscription};
-use roost_model::{Clock, Event, SystemClock, TopicName, random_u64};
-use roost_net::Failure;
+use roost_model::{Event, TopicName, random_u64};
 
 use crate::PubSub;
 use crate::error::{Code, invalid};
@@ -98,7 +98,7 @@ impl PubSub {
 
     /// The time through which every event that was received is acknowledged.
     pub async fn horizon_ms(&self, name: String) -> Result<u64, Failure> {
-        let (hub, now_ms) = (self.hub.clone(), SystemClock.wall_ms());
+        let (hub, now_ms) = (self.hub.clone(), self.hub.clock.wall_ms());
         let backlog =
             self.while_wanted(async move { hub.attached(&name).await?.backlog().await }).await?;
         Ok(now_ms - APPEND_TIME_MS.max(backlog.oldest_age_ms + 1))

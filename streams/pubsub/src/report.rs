@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use roost_client::CallTimeouts;
 use roost_metrics::Exposition;
 use roost_model::TopicName;
 use roost_model::directory::{Delivery, Subscription};
-use roost_net::Patience;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Code, Result};
@@ -14,8 +14,8 @@ use crate::feed::Backlog;
 use crate::hub::Hub;
 
 /// Short, so that a report does not wait for a cluster without nodes.
-const TASKS_PATIENCE: Patience =
-    Patience { hold: Duration::from_millis(200), reply: Duration::from_secs(1) };
+const TASKS_PATIENCE: CallTimeouts =
+    CallTimeouts { hold: Duration::from_millis(200), reply: Duration::from_secs(1) };
 const BACKLOGS_AT_ONCE: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,12 +15,11 @@ use std::ffi::OsString;
 use std::io;
 use std::time::Duration;
 
+use crate::pool::Pool;
+use crate::wire::Request;
 pub use child::serve;
 pub use failure::Failure;
 pub use worker::{Call, Emitted, Hook, Manifest, Progress, WorkerProcess};
-
-use crate::pool::Pool;
-use crate::wire::Request;
 
 /// What one batch of a udf, or one call of a worker's hook, may use.
 #[derive(Clone, Copy, Debug)]

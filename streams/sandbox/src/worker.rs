@@ -3,8 +3,8 @@
 use std::io;
 use std::time::Duration;
 
-use roost_model::schema::Schema;
 use roost_model::{Event, Stored};
+use roost_streams_model::schema::Schema;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Cause, Failure, Fault};

@@ -8,11 +8,11 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, BodyStream, StreamBody};
-use hyper::StatusCode;
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
+use roost_failure::{Failure, Kind, Outcome};
 use tokio::time::{Instant, Sleep};
 
-use crate::{Failure, Intake, Outcome};
+use crate::BodyBudget;
 
 /// hyper copies each piece into a buffer that its connection then keeps.
 const MAX_PIECE_BYTES: usize = 64 << 10;
@@ -25,9 +25,9 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[error("the body stalled")]
 struct Stalled;
 
-pub struct Body(Kind);
+pub struct Body(Repr);
 
-enum Kind {
+enum Repr {
     Whole(Bytes),
     Relayed(Box<Relayed>),
     Boxed(UnsyncBoxBody<Bytes, BoxError>),
@@ -39,7 +39,7 @@ const _: () = assert!(size_of::<Body>() <= 40);
 struct Relayed {
     source: Incoming,
     pace: Pace,
-    intake: Option<Intake>,
+    intake: Option<BodyBudget>,
 }
 
 struct Pace {
@@ -71,42 +71,42 @@ impl Body {
     }
 
     pub fn whole(bytes: impl Into<Bytes>) -> Self {
-        Self(Kind::Whole(bytes.into()))
+        Self(Repr::Whole(bytes.into()))
     }
 
     /// Passes `source` on as it arrives, and fails if it stays silent for too long.
     pub fn relayed(source: Incoming, max_silence: Duration) -> Self {
         let pace = Pace { max_silence, credit: None, silence: None };
-        Self(Kind::Relayed(Box::new(Relayed { source, pace, intake: None })))
+        Self(Repr::Relayed(Box::new(Relayed { source, pace, intake: None })))
     }
 
     /// As [`relayed`](Self::relayed), and also fails if it only trickles.
     pub(crate) fn from_client(source: Incoming, max_silence: Duration) -> Self {
         let pace = Pace { max_silence, credit: Some(max_silence), silence: None };
-        Self(Kind::Relayed(Box::new(Relayed { source, pace, intake: None })))
+        Self(Repr::Relayed(Box::new(Relayed { source, pace, intake: None })))
     }
 
     /// Whoever reads it whole takes its bytes from the budget.
-    pub(crate) fn counted(mut self, by: Intake) -> Self {
-        if let Kind::Relayed(relayed) = &mut self.0 {
+    pub(crate) fn counted(mut self, by: BodyBudget) -> Self {
+        if let Repr::Relayed(relayed) = &mut self.0 {
             relayed.intake = Some(by);
         }
         self
     }
 
     pub(crate) fn leave_uncounted(&mut self) {
-        if let Kind::Relayed(relayed) = &mut self.0 {
+        if let Repr::Relayed(relayed) = &mut self.0 {
             relayed.intake = None;
         }
     }
 
-    pub(crate) fn intake(&self) -> Option<Intake> {
-        if let Kind::Relayed(relayed) = &self.0 { relayed.intake } else { None }
+    pub(crate) fn intake(&self) -> Option<BodyBudget> {
+        if let Repr::Relayed(relayed) = &self.0 { relayed.intake } else { None }
     }
 
     /// Without room in the budget, it is refused at once.
     pub fn without_waiting(mut self) -> Self {
-        if let Kind::Relayed(relayed) = &mut self.0
+        if let Repr::Relayed(relayed) = &mut self.0
             && let Some(intake) = &mut relayed.intake
         {
             intake.waits = false;
@@ -115,7 +115,7 @@ impl Body {
     }
 
     pub fn allow_silence(&mut self, max_silence: Duration) {
-        if let Kind::Relayed(relayed) = &mut self.0 {
+        if let Repr::Relayed(relayed) = &mut self.0 {
             relayed.pace.max_silence = max_silence;
         }
     }
@@ -123,14 +123,14 @@ impl Body {
     /// The bytes, if they are all here and are few enough.
     pub fn into_whole(self, max_bytes: usize) -> Result<Bytes, Self> {
         match self.0 {
-            Kind::Whole(bytes) if bytes.len() <= max_bytes => Ok(bytes),
+            Repr::Whole(bytes) if bytes.len() <= max_bytes => Ok(bytes),
             _ => Err(self),
         }
     }
 
     pub(crate) fn as_whole(&self) -> Option<&[u8]> {
         match &self.0 {
-            Kind::Whole(bytes) => Some(bytes),
+            Repr::Whole(bytes) => Some(bytes),
             _ => None,
         }
     }
@@ -141,7 +141,7 @@ impl Body {
     }
 
     pub fn boxed(body: impl HttpBody<Data = Bytes, Error = BoxError> + Send + 'static) -> Self {
-        Self(Kind::Boxed(body.boxed_unsync()))
+        Self(Repr::Boxed(body.boxed_unsync()))
     }
 }
 
@@ -154,13 +154,13 @@ impl HttpBody for Body {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         match &mut self.get_mut().0 {
-            Kind::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
-            Kind::Whole(bytes) => {
+            Repr::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
+            Repr::Whole(bytes) => {
                 let piece = bytes.split_to(bytes.len().min(MAX_PIECE_BYTES));
                 Poll::Ready(Some(Ok(Frame::data(piece))))
             }
-            Kind::Boxed(body) => Pin::new(body).poll_frame(context),
-            Kind::Relayed(relayed) => {
+            Repr::Boxed(body) => Pin::new(body).poll_frame(context),
+            Repr::Relayed(relayed) => {
                 let Relayed { source, pace, .. } = &mut **relayed;
                 if let Poll::Ready(frame) = Pin::new(source).poll_frame(context) {
                     let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
@@ -175,24 +175,24 @@ impl HttpBody for Body {
 
     fn is_end_stream(&self) -> bool {
         match &self.0 {
-            Kind::Whole(bytes) => bytes.is_empty(),
-            Kind::Relayed(relayed) => relayed.source.is_end_stream(),
-            Kind::Boxed(body) => body.is_end_stream(),
+            Repr::Whole(bytes) => bytes.is_empty(),
+            Repr::Relayed(relayed) => relayed.source.is_end_stream(),
+            Repr::Boxed(body) => body.is_end_stream(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Kind::Relayed(relayed) => relayed.source.size_hint(),
-            Kind::Boxed(body) => body.size_hint(),
+            Repr::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Repr::Relayed(relayed) => relayed.source.size_hint(),
+            Repr::Boxed(body) => body.size_hint(),
         }
     }
 }
 
 pub(crate) fn unreadable(error: &(dyn std::error::Error + 'static)) -> Failure {
     match error.is::<Stalled>() {
-        true => Failure::refused(StatusCode::REQUEST_TIMEOUT, error.to_string()),
+        true => Failure::refused(Kind::RequestTimeout, error.to_string()),
         false => Failure::bad_request(format_args!("the body is incomplete: {error}")),
     }
 }

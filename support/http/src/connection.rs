@@ -3,14 +3,14 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{HeaderMap, Request, Response, StatusCode};
+use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use roost_tls::{Acceptor, Stream};
@@ -19,13 +19,12 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::handshake::Handshake;
-use crate::link::{self, LinkServer, Parked};
+use crate::error_response;
+
 use crate::targets::EscapingTargets;
 use crate::tunnel::Tunnel;
-use crate::{
-    Body, BoxError, Caller, Failure, Handler, Intake, ServerLimits, Workers, headers, http2,
-};
+use crate::{Body, BodyBudget, BoxError, Caller, Handler, ServerLimits, headers, http2};
+use roost_failure::Failure;
 
 const REFUSED_HEADER_TIMEOUT: Duration = Duration::from_secs(1);
 /// A connection's buffers hold a head, and little more.
@@ -33,17 +32,20 @@ const SPARE_BUFFER_BYTES: usize = 8 << 10;
 const LINGER: Duration = Duration::from_secs(1);
 const LINGER_BYTES: u64 = 16 << 20;
 
+/// An extension of a 101 response. It gets the connection once that has been sent, with a signal
+/// that turns true when the server stops.
+#[derive(Clone)]
+pub struct Takeover(pub Arc<dyn Fn(Stream, Caller, watch::Receiver<bool>) + Send + Sync>);
+
 /// What all of a listener's connections share.
 pub(crate) struct Service<H> {
     pub handler: Arc<H>,
     pub limits: ServerLimits,
-    pub intake: Intake,
-    /// Of HTTP/2. Each can hold as much as a connection, so they have the same limit.
+    pub intake: BodyBudget,
+    /// Counts HTTP/2 streams. Each can hold as much as a connection, so they have the same limit.
     pub open_streams: Arc<AtomicUsize>,
     pub tls: Option<Acceptor>,
-    pub parked: Arc<Parked>,
-    /// Links are few and carry most of the load, so they are dealt out apart.
-    pub link_workers: Workers,
+
     /// Event streams never end by themselves, so a stop does not wait for them.
     pub streams_end: watch::Receiver<bool>,
 }
@@ -53,8 +55,7 @@ pub(crate) struct Connection<H> {
     caller: Caller,
     /// It gets a single refusal.
     is_one_too_many: bool,
-    is_trusted: AtomicBool,
-    becomes_link: AtomicBool,
+    takeover: Mutex<Option<Takeover>>,
     tunnel: Mutex<Option<Tunnel>>,
 }
 
@@ -64,8 +65,7 @@ impl<H: Handler> Connection<H> {
             caller: Caller::new(peer.ip(), service.tls.is_some()),
             service,
             is_one_too_many,
-            is_trusted: AtomicBool::new(false),
-            becomes_link: AtomicBool::new(false),
+            takeover: Mutex::default(),
             tunnel: Mutex::default(),
         }
     }
@@ -104,8 +104,8 @@ impl<H: Handler> Connection<H> {
         mut stopping: watch::Receiver<bool>,
     ) -> Result<(), BoxError> {
         let service = service_fn(|request| self.answer(request));
-        // What a node is sent has been escaped by a router.
-        let stream = EscapingTargets::new(stream, self.service.handler.handshake().is_none());
+
+        let stream = EscapingTargets::new(stream, !self.service.limits.is_behind_proxy);
         let mut connection = self.builder().serve_connection(TokioIo::new(stream), service);
         let ended = tokio::select! {
             biased;
@@ -116,20 +116,11 @@ impl<H: Handler> Connection<H> {
             }
         };
         let http1::Parts { io, read_buf, .. } = connection.into_parts();
-        let (mut stream, tunnel) = (io.into_inner().stream, self.tunnel.into_inner());
-        let Service { handler, parked, link_workers, limits, .. } = &*self.service;
-        if let Some(tunnel) = tunnel {
-            Box::pin(tunnel.relay(stream, read_buf, *limits, stopping)).await?;
-        } else if self.becomes_link.into_inner() {
-            let server = LinkServer {
-                handler: handler.clone(),
-                caller: self.caller,
-                parked: parked.clone(),
-            };
-            link_workers.next().spawn(async move {
-                stream.move_here()?;
-                server.serve(stream, stopping).await
-            });
+        let stream = io.into_inner().stream;
+        if let Some(tunnel) = self.tunnel.into_inner() {
+            Box::pin(tunnel.relay(stream, read_buf, self.service.limits, stopping)).await?;
+        } else if let Some(Takeover(take)) = self.takeover.into_inner() {
+            take(stream, self.caller, stopping);
         } else if ended.as_ref().err().is_none_or(hyper::Error::is_parse) {
             linger(stream).await;
         }
@@ -155,27 +146,17 @@ impl<H: Handler> Connection<H> {
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
-        let Service { handler, limits, intake, parked, .. } = &*self.service;
+        let Service { handler, limits, intake, .. } = &*self.service;
         if self.is_one_too_many {
             return Ok(too_many_connections());
         }
-        if let Some(handshake) = handler.handshake() {
-            if !self.is_trusted.load(Ordering::Relaxed) {
-                return Ok(self
-                    .greet(handshake, request.headers())
-                    .unwrap_or_else(Failure::into_response));
-            }
-            if let Some(number) = request.headers().get(headers::PARKED) {
-                return Ok(parked.fetch(number));
-            }
-        }
-        // What a node is sent has been paced by a router.
-        let paced = if handler.handshake().is_some() { Body::relayed } else { Body::from_client };
+        let paced = if limits.is_behind_proxy { Body::relayed } else { Body::from_client };
         let request = request.map(|body| paced(body, limits.stall).counted(*intake));
         let offers_websocket = headers::names_websocket(request.headers());
         let mut response = handler.handle(request, &self.caller).await;
-        if let Some(tunnel) = Tunnel::behind(&mut response) {
-            *self.tunnel.lock() = Some(tunnel);
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            *self.tunnel.lock() = Tunnel::behind(&mut response);
+            *self.takeover.lock() = response.extensions_mut().remove();
         } else if offers_websocket {
             // No later target on this connection would be escaped.
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
@@ -187,22 +168,6 @@ impl<H: Handler> Connection<H> {
         }
         Ok(response)
     }
-
-    fn greet(
-        &self,
-        handshake: &Handshake,
-        greeting: &HeaderMap,
-    ) -> Result<Response<Body>, Failure> {
-        let mut reply = handshake.answer(greeting)?;
-        self.is_trusted.store(true, Ordering::Relaxed);
-        if greeting.get(header::UPGRADE).is_some_and(|protocol| protocol == link::PROTOCOL) {
-            self.becomes_link.store(true, Ordering::Relaxed);
-            *reply.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
-            headers::upgrade_to(link::PROTOCOL, reply.headers_mut());
-            reply.headers_mut().insert(headers::THREADS, self.service.link_workers.count().into());
-        }
-        Ok(reply)
-    }
 }
 
 /// Closing with input unread resets the connection, and the client would lose our refusal.
@@ -212,7 +177,7 @@ async fn linger(stream: impl AsyncRead + Unpin) {
 }
 
 fn too_many_connections() -> Response<Body> {
-    let mut response = Failure::unavailable("too many connections").into_response();
+    let mut response = error_response(Failure::unavailable("too many connections"));
     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     response
 }

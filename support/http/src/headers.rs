@@ -1,27 +1,10 @@
-//! Roost's own headers, and the ones that a proxy must not pass on.
+//! The headers that a proxy adds, and those that it must not pass on.
 
 use hyper::HeaderMap;
 use hyper::header::{self, HeaderName, HeaderValue};
 
-pub const USER: HeaderName = HeaderName::from_static("x-roost-user");
-pub const SOCKET: HeaderName = HeaderName::from_static("x-roost-socket");
-pub const NODE: HeaderName = HeaderName::from_static("x-roost-node");
+/// Says of a failure whether the request may have taken effect.
 pub const OUTCOME: HeaderName = HeaderName::from_static("x-roost-outcome");
-/// Why a 204 is not a real no-bid.
-pub const NO_BID: HeaderName = HeaderName::from_static("x-roost-no-bid");
-/// On a bid request without a user: the number that picked its slot.
-pub const HOME: HeaderName = HeaderName::from_static("x-roost-home");
-/// On a bid request whose user has opted out.
-pub const CONTEXT_ONLY: HeaderName = HeaderName::from_static("x-roost-context-only");
-/// On a refusal: the node does not serve the slot now, so the request may be sent again.
-pub const NOT_OWNER: HeaderName = HeaderName::from_static("x-roost-not-owner");
-/// The body is a [`Call`](roost_model::wire::Call). No client can set it, as routers drop it.
-pub const CALL: HeaderName = HeaderName::from_static("x-roost-call");
-/// Asks a node for the response body that it has parked under this number.
-pub(crate) const PARKED: HeaderName = HeaderName::from_static("x-roost-parked");
-/// On a node's consent to a link: how many serving threads it has.
-pub(crate) const THREADS: HeaderName = HeaderName::from_static("x-roost-threads");
-
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
@@ -89,17 +72,7 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
     });
 }
 
-/// Removes `x-roost-*`, also when spelt with underscores, which CGI-style servers read as dashes.
-pub fn remove_roost_headers(headers: &mut HeaderMap) {
-    remove_where(headers, |name| {
-        matches!(
-            name.as_str().as_bytes(),
-            [b'x', b'-' | b'_', b'r', b'o', b'o', b's', b't', b'-' | b'_', ..]
-        )
-    });
-}
-
-/// Removes them from the trailers too.
+/// Removes the `unwanted` fields, also from the trailers.
 pub fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
     let names: Vec<HeaderName> = headers.keys().filter(|name| unwanted(name)).cloned().collect();
     for name in names {
@@ -127,11 +100,5 @@ mod tests {
     fn headers_named_by_connection_go_with_it() {
         let sent = [("connection", "close, X-Hop"), ("x-hop", "1"), ("te", "x"), ("accept", "*")];
         assert_eq!(remaining(&sent, remove_hop_by_hop), ["accept"]);
-    }
-
-    #[test]
-    fn roost_headers_go_in_either_spelling() {
-        let sent = [("x-roost-user", "a"), ("x_roost_socket", "b"), ("x-rooster", "c")];
-        assert_eq!(remaining(&sent, remove_roost_headers), ["x-rooster"]);
     }
 }

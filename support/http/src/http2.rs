@@ -12,15 +12,16 @@ use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 use hyper::header::{self, HeaderValue};
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
-use hyper::{HeaderMap, Request, StatusCode};
+use hyper::{HeaderMap, Request};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
+use roost_failure::{Failure, Kind};
 use roost_tls::Stream;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::connection::Connection;
-use crate::{Body, BoxError, Failure, Handler, ServerLimits};
+use crate::{Body, BoxError, Handler, ServerLimits, error_response};
 
 const MAX_STREAMS: u32 = 256;
 /// As for HTTP/1.1, which a request travels by from here.
@@ -45,9 +46,9 @@ pub(crate) async fn serve<H: Handler>(
         let is_one_too_many = all_streams.load(Ordering::Relaxed) > limits.connections;
         async move {
             let response = match fit_for_http1(request.headers_mut()) {
-                _ if is_one_too_many => Failure::unavailable("too many streams").into_response(),
+                _ if is_one_too_many => error_response(Failure::unavailable("too many streams")),
                 Ok(()) => connection.answer(request).await?,
-                Err(failure) => failure.into_response(),
+                Err(failure) => error_response(failure),
             };
             Ok::<_, Infallible>(response.map(|body| Watched { body, rest: Bytes::new(), open }))
         }
@@ -88,7 +89,7 @@ fn fit_for_http1(headers: &mut HeaderMap) -> Result<(), Failure> {
     }
     if headers.len() > MAX_HEADERS {
         let message = format!("a request may have {MAX_HEADERS} headers");
-        return Err(Failure::refused(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
+        return Err(Failure::refused(Kind::TooManyHeaders, message));
     }
     Ok(())
 }
@@ -203,14 +204,24 @@ impl HttpBody for Watched {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use http_body_util::BodyExt;
-    use roost_config::Settings;
 
     use super::*;
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_reader_moves_and_a_paused_one_stalls_only_its_own_stream() {
-        let limits = ServerLimits::for_clients(&Settings::default());
+        let stall = Duration::from_secs(30);
+        let limits = ServerLimits {
+            connections: 2,
+            header_bytes: 1024,
+            header_count: None,
+            header_timeout: Duration::from_secs(10),
+            stall,
+            tunnel_silence: stall,
+            is_behind_proxy: false,
+        };
         let activity = Arc::new(Mutex::new(Activity::new(Arc::default())));
         let stalls = || activity.lock().stalls(limits);
         let download = || Watched {

@@ -1,46 +1,39 @@
-//! Roost's serving threads, HTTP plumbing and calls to a slot's owner.
+//! Serving threads, and HTTP servers, proxy pools and clients with limits.
 
-mod bid_body;
 mod body;
-mod budget;
+mod client;
 mod connection;
-mod courier;
-mod failure;
 mod forgiving;
-pub mod handshake;
 pub mod headers;
 mod hints;
 mod http2;
-mod link;
 mod payload;
-mod peer;
+mod permits;
 mod pool;
-mod publish;
 mod read;
-mod route;
-mod routing;
-mod scatter;
+mod responses;
 mod server;
 mod targets;
+mod threads;
 mod tunnel;
 mod upload;
-mod workers;
 
-pub use bid_body::read_bid_request;
 pub use body::{Body, BoxError, broken_upload};
-pub use budget::{Budget, Intake, LARGE_BYTES, Permit, Share};
-pub use courier::{Courier, Patience, Target};
-pub use failure::{Failure, Outcome, empty_response, json_response, no_bid, response};
+pub use client::{Client, UrlError};
+pub use connection::Takeover;
 pub use hints::EarlyHints;
 pub use payload::Payload;
-pub use pool::{Endpoint, Pool, SendError};
-pub use publish::{Receipt, Source, refuse_batch};
+pub use permits::{BodyBudget, LARGE_BYTES, Permit, Share};
+pub use pool::{CONNECT_TIMEOUT, Endpoint, Greeter, Pool, SendError};
 pub use read::read_body;
-pub use route::Route;
+pub use responses::{
+    empty_response, error_message_of, error_response, error_response_with, failure_in,
+    json_response, response, status_of, wrong_method,
+};
 pub use server::{Caller, Handler, HttpServer, ServerLimits, bind_tcp};
+pub use threads::{
+    ServingThreads, after_other_tasks, give_way_to_serving, in_background, offload_if_large,
+    spawn_background_runtime, spawn_runtime, spawn_waiting_runtime,
+};
 pub use tunnel::{Checked, Checkpoint};
 pub use upload::Upload;
-pub use workers::{
-    Workers, after_other_tasks, give_way_to_serving, in_background, spawn_background_runtime,
-    spawn_runtime, spawn_waiting_runtime,
-};

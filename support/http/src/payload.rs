@@ -1,4 +1,4 @@
-//! A request body that can be offered to one node after another until one takes it.
+//! A request body that can be offered to one server after another until one takes it.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -10,14 +10,14 @@ use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use parking_lot::Mutex;
+use roost_failure::Failure;
 
-use crate::budget::UNCOUNTED_BYTES;
-use crate::link::MAX_BODY_BYTES;
-use crate::{Body, BoxError, Failure, read_body};
+use crate::permits::UNCOUNTED_BYTES;
+use crate::{Body, BoxError, LARGE_BYTES, read_body};
 
 pub enum Payload {
     Whole(Bytes),
-    /// Sent with `Expect: 100-continue`, and left unread until a node has admitted the request.
+    /// Sent with `Expect: 100-continue`, and left unread until a server has admitted the request.
     /// So a refusal never costs the body, however large.
     Stream(Arc<Mutex<Option<Body>>>),
     /// None, on a connection of its own, which the reply may switch to another protocol.
@@ -27,7 +27,7 @@ pub enum Payload {
 impl Payload {
     pub async fn from_body(mut source: Body) -> Result<Self, Failure> {
         let size = source.size_hint().exact().and_then(|size| usize::try_from(size).ok());
-        if let Some(size) = size.filter(|&size| size <= MAX_BODY_BYTES) {
+        if let Some(size) = size.filter(|&size| size <= LARGE_BYTES) {
             let Some(intake) = source.intake().filter(|_| size > UNCOUNTED_BYTES) else {
                 return read_body(source, size).await.map(Self::Whole);
             };
@@ -40,17 +40,17 @@ impl Payload {
         Ok(Self::Stream(Arc::new(Mutex::new(Some(source)))))
     }
 
-    /// Whether a node has begun to take a streamed body.
-    pub(crate) fn is_spent(&self) -> bool {
+    /// Whether a server has begun to take a streamed body.
+    pub fn is_spent(&self) -> bool {
         matches!(self, Self::Stream(source) if source.lock().is_none())
     }
 
-    /// Whether a node is still taking a streamed body, whose own stall limit bounds the wait.
-    pub(crate) fn is_flowing(&self) -> bool {
+    /// Whether a server is still taking a streamed body, whose own stall limit bounds the wait.
+    pub fn is_flowing(&self) -> bool {
         matches!(self, Self::Stream(source) if Arc::strong_count(source) > 1) && self.is_spent()
     }
 
-    pub(crate) fn request(&self, mut head: Parts) -> Request<Body> {
+    pub fn request(&self, mut head: Parts) -> Request<Body> {
         let source = match self {
             Self::Whole(bytes) => return Request::from_parts(head, Body::whole(bytes.clone())),
             Self::Upgrade => return Request::from_parts(head, Body::empty()),
@@ -109,7 +109,7 @@ impl HttpBody for Offer {
         }
         match &mut offer.taken {
             Some(body) => Pin::new(body).poll_frame(context),
-            None => Poll::Ready(Some(Err("the body went to another node".into()))),
+            None => Poll::Ready(Some(Err("the body went to another server".into()))),
         }
     }
 

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Request, Response};
@@ -19,15 +20,14 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 
 use crate::forgiving::Forgiving;
-use crate::handshake::Handshake;
-use crate::{Body, BoxError, Workers};
+use crate::{Body, BoxError, ServingThreads};
 
-pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// For a response's head, and for what an upload may run ahead of its server.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
 const MAX_RESPONSE_FIELDS: usize = 1000;
-/// A node adds a few to its app's, and the links of early hints.
-const FIELDS_OF_A_NODE: usize = 16 + crate::hints::MAX_FIELDS;
+/// A proxy adds a few fields to its server's, and the links of early hints.
+const FIELDS_OF_A_PROXY: usize = 16 + crate::hints::MAX_FIELDS;
 const MAX_KEPT_PER_THREAD: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +61,14 @@ pub enum SendError {
     MaybeDelivered(BoxError),
 }
 
+/// Makes the first exchange on each new connection.
+pub trait Greeter: Send + Sync {
+    fn greet<'a>(
+        &'a self,
+        sender: &'a mut SendRequest<Body>,
+    ) -> BoxFuture<'a, Result<(), BoxError>>;
+}
+
 struct Connection {
     sender: SendRequest<Body>,
     /// A second handle on the socket, which lives only as long as the connection.
@@ -81,8 +89,8 @@ impl Connection {
 
 pub struct Pool {
     endpoint: Endpoint,
-    /// Set for a node. Any other server may close an idle connection whenever it likes.
-    handshake: Option<Handshake>,
+    greeter: Option<Box<dyn Greeter>>,
+    connect_timeout: Duration,
     tls: Option<Connector>,
     max_idle: Duration,
     kept: Box<[Mutex<VecDeque<Connection>>]>,
@@ -91,15 +99,27 @@ pub struct Pool {
 impl Pool {
     pub fn new(endpoint: Endpoint, max_idle: Duration, threads: usize) -> Self {
         let kept = (0..=threads).map(|_| Mutex::default()).collect();
-        Self { endpoint, handshake: None, tls: None, max_idle, kept }
+        Self {
+            endpoint,
+            greeter: None,
+            connect_timeout: CONNECT_TIMEOUT,
+            tls: None,
+            max_idle,
+            kept,
+        }
     }
 
     pub fn with_tls(self, tls: Option<Connector>) -> Self {
         Self { tls, ..self }
     }
 
-    pub(crate) fn with_handshake(self, handshake: Handshake) -> Self {
-        Self { handshake: Some(handshake), ..self }
+    /// The server must be a proxy of our own, which leaves it to us to close an idle connection.
+    pub fn with_greeter(self, greeter: impl Greeter + 'static) -> Self {
+        Self { greeter: Some(Box::new(greeter)), ..self }
+    }
+
+    pub(crate) fn with_connect_timeout(self, connect_timeout: Duration) -> Self {
+        Self { connect_timeout, ..self }
     }
 
     /// Sends `request` at most once. It moves to another connection only if none of it was written.
@@ -108,7 +128,7 @@ impl Pool {
     }
 
     /// Keeps `sent` true while the request may have left, for a caller that gives up early.
-    pub(crate) async fn send_noting(
+    pub async fn send_noting(
         &self,
         mut request: Request<Body>,
         sent: &AtomicBool,
@@ -136,7 +156,7 @@ impl Pool {
     }
 
     fn kept(&self) -> &Mutex<VecDeque<Connection>> {
-        Workers::own(&self.kept)
+        ServingThreads::own(&self.kept)
     }
 
     /// The most recently used connection that has finished its last exchange.
@@ -179,7 +199,7 @@ impl Pool {
                 }
             }
         };
-        tokio::time::timeout(CONNECT_TIMEOUT, connecting)
+        tokio::time::timeout(self.connect_timeout, connecting)
             .await
             .map_err(|_| "connecting timed out")?
     }
@@ -188,13 +208,13 @@ impl Pool {
         &self,
         stream: impl AsyncRead + AsyncWrite + AsFd + Send + Unpin + 'static,
     ) -> Result<Connection, BoxError> {
-        let socket = match self.handshake {
+        let socket = match self.greeter {
             Some(_) => None,
             None => Some(Arc::new(stream.as_fd().try_clone_to_owned()?)),
         };
         let probe = socket.as_ref().map(Arc::downgrade);
         let mut builder = http1::Builder::new();
-        let added = if self.handshake.is_some() { FIELDS_OF_A_NODE } else { 0 };
+        let added = if self.greeter.is_some() { FIELDS_OF_A_PROXY } else { 0 };
         builder.writev(false).max_headers(MAX_RESPONSE_FIELDS + added);
         builder.max_buf_size(MAX_BUFFER_BYTES);
         let (mut sender, driver) = builder.handshake(TokioIo::new(Forgiving(stream))).await?;
@@ -203,9 +223,8 @@ impl Pool {
             let _ = driver.with_upgrades().await;
             drop(socket);
         });
-        if let Some(handshake) = &self.handshake {
-            let (greeting, nonce) = handshake.greeting();
-            handshake.check_node(&sender.send_request(greeting).await?, &nonce)?;
+        if let Some(greeter) = &self.greeter {
+            greeter.greet(&mut sender).await?;
         }
         sender.ready().await?;
         Ok(Connection { sender, probe, reusable_until: Instant::now() })

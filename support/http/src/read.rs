@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
-use hyper::StatusCode;
 use hyper::body::Body as _;
+use roost_failure::{Failure, Kind};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::body::unreadable;
-use crate::budget::UNCOUNTED_BYTES;
-use crate::{Body, Failure, Permit};
+use crate::permits::UNCOUNTED_BYTES;
+use crate::{Body, Permit};
 
 /// How far a length is believed before its bytes have come, if no permit covers them.
 const MAX_RESERVED_BYTES: usize = 256 << 10;
@@ -34,7 +34,7 @@ pub(crate) async fn read_reserving(
 ) -> Result<(Bytes, Option<Permit>), Failure> {
     let too_large = || {
         let message = format!("the body is larger than {max_bytes} bytes");
-        Failure::refused(StatusCode::PAYLOAD_TOO_LARGE, message)
+        Failure::refused(Kind::TooLarge, message)
     };
     let announced = body.size_hint();
     if announced.lower() > max_bytes as u64 {
@@ -81,5 +81,5 @@ async fn outstayed(permit: &Permit, since: Instant) -> Failure {
     while !permit.is_wanted() {
         sleep(LOOK_EVERY).await;
     }
-    Failure::refused(StatusCode::REQUEST_TIMEOUT, "the body came too slowly while others waited")
+    Failure::refused(Kind::RequestTimeout, "the body came too slowly while others waited")
 }

@@ -1,21 +1,20 @@
-//! An HTTP listener that spreads its connections over the workers, within limits.
+//! An HTTP listener that spreads its connections over the serving threads, within limits.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use hyper::header::HeaderValue;
 use hyper::{Request, Response};
-use roost_config::Settings;
 use roost_tls::Acceptor;
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::connection::{Connection, Service};
-use crate::handshake::Handshake;
-use crate::{Body, Intake, Workers, peer};
+use crate::{Body, BodyBudget, ServingThreads};
 
 const BACKLOG: i32 = 4096;
 /// Connections past the limit that are still told why. Any more are closed unanswered.
@@ -33,29 +32,8 @@ pub struct ServerLimits {
     /// How long the other end may pause in sending a body, or leave a reply unread.
     pub stall: Duration,
     pub tunnel_silence: Duration,
-}
-
-impl ServerLimits {
-    pub fn for_clients(settings: &Settings) -> Self {
-        Self {
-            connections: settings.limits.connections,
-            header_bytes: settings.limits.header_bytes,
-            header_count: None,
-            header_timeout: settings.timeouts.header,
-            stall: settings.timeouts.body,
-            tunnel_silence: settings.timeouts.stream,
-        }
-    }
-
-    /// For a node, which must take whatever a router took, and the headers that it adds.
-    pub fn for_peers(settings: &Settings) -> Self {
-        Self {
-            header_bytes: settings.limits.header_bytes * 2,
-            header_count: Some(112),
-            header_timeout: peer::MAX_IDLE * 2,
-            ..Self::for_clients(settings)
-        }
-    }
+    /// Callers are proxies, which have paced the bodies and escaped the targets.
+    pub is_behind_proxy: bool,
 }
 
 /// What a handler knows of the connection that a request came on.
@@ -64,13 +42,15 @@ pub struct Caller {
     pub ip: HeaderValue,
     pub address: IpAddr,
     pub uses_tls: bool,
+    /// A handler that authenticates whole connections sets this.
+    pub is_trusted: AtomicBool,
 }
 
 impl Caller {
     pub fn new(address: IpAddr, uses_tls: bool) -> Self {
         let address = address.to_canonical();
         let ip = HeaderValue::try_from(address.to_string()).expect("an address is printable ASCII");
-        Self { ip, address, uses_tls }
+        Self { ip, address, uses_tls, is_trusted: AtomicBool::new(false) }
     }
 }
 
@@ -80,11 +60,6 @@ pub trait Handler: Send + Sync + 'static {
         request: Request<Body>,
         caller: &Caller,
     ) -> impl Future<Output = Response<Body>> + Send;
-
-    /// Set for a node, which answers only callers that have passed it, and offers them links.
-    fn handshake(&self) -> Option<&Handshake> {
-        None
-    }
 }
 
 /// Binds `host:port`. The error names the address.
@@ -119,21 +94,21 @@ impl HttpServer {
     /// `listener` must come from [`bind_tcp`].
     pub fn start<H: Handler>(
         listener: TcpListener,
-        workers: &Workers,
+        threads: &ServingThreads,
         limits: ServerLimits,
-        intake: Intake,
+        intake: BodyBudget,
         tls: Option<Acceptor>,
         handler: Arc<H>,
     ) -> io::Result<Self> {
         let (address, uses_tls) = (listener.local_addr()?, tls.is_some());
         SockRef::from(&listener).set_tcp_user_timeout(Some(limits.stall))?;
         let listener = {
-            let _runtime = workers.first().enter();
+            let _runtime = threads.first().enter();
             tokio::net::TcpListener::from_std(listener)?
         };
         let (stop, mut stopping) = watch::channel(false);
         let stop = Arc::new(stop);
-        let (counted, spread) = (stop.clone(), workers.clone());
+        let (counted, spread) = (stop.clone(), threads.clone());
         let (end_streams, streams_end) = watch::channel(false);
         let service = Arc::new(Service {
             streams_end,
@@ -142,8 +117,6 @@ impl HttpServer {
             intake,
             open_streams: Arc::default(),
             tls,
-            parked: Arc::default(),
-            link_workers: workers.with_own_turns(),
         });
         let accepting = async move {
             loop {
@@ -165,7 +138,7 @@ impl HttpServer {
                 }
             }
         };
-        workers.first().spawn(async move {
+        threads.first().spawn(async move {
             tokio::select! {
                 () = accepting => {}
                 _ = stopping.wait_for(|&stop| stop) => {}
@@ -182,16 +155,21 @@ impl HttpServer {
         format!("{}://{}", if self.uses_tls { "https" } else { "http" }, self.address)
     }
 
-    /// For those who outlive a borrow.
+    /// Returns a counter that can outlive this borrow.
     pub fn open_connections(&self) -> impl Fn() -> usize + Send + Sync + use<> {
         let counted = self.stop.clone();
         move || counted.receiver_count().saturating_sub(1)
     }
 
+    /// Ends the event streams in good order, as they never end by themselves.
+    pub fn end_event_streams(&self) {
+        self.end_streams.send_replace(true);
+    }
+
     /// Stops accepting, and lets the requests in flight end.
     pub async fn shut_down(&self, within: Duration) {
         self.stop.send_replace(true);
-        self.end_streams.send_replace(true);
+        self.end_event_streams();
         if timeout(within, self.stop.closed()).await.is_err() {
             tracing::warn!(address = %self.address, "stopping with requests still in flight");
         }

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, OptionFuture};
+use hyper::Response;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use roost_failure::Failure;
 use roost_tls::Stream;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy, sink, split};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::{Body, BoxError, Failure, ServerLimits};
+use crate::{Body, BoxError, ServerLimits};
 
 const PIECE_BYTES: usize = 8 << 10;
 
@@ -36,11 +37,8 @@ pub(crate) struct Tunnel {
 }
 
 impl Tunnel {
-    /// For a server's consent to an upgrade, on its way to the client.
+    /// `response` is a server's consent to an upgrade, on its way to the client.
     pub fn behind(response: &mut Response<Body>) -> Option<Self> {
-        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-            return None;
-        }
         let extensions = response.extensions_mut();
         Some(Self { server: extensions.remove()?, checkpoint: extensions.remove() })
     }

@@ -4,13 +4,14 @@ use std::io::Read;
 
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
+use hyper::HeaderMap;
 use hyper::header::{CONTENT_ENCODING, HeaderValue};
-use hyper::{HeaderMap, StatusCode};
+use roost_failure::{Failure, Kind};
 use tokio::task::spawn_blocking;
 
-use crate::budget::UNCOUNTED_BYTES;
+use crate::permits::UNCOUNTED_BYTES;
 use crate::read::read_reserving;
-use crate::{Body, Failure, Intake, LARGE_BYTES, read_body};
+use crate::{Body, BodyBudget, LARGE_BYTES, read_body};
 
 pub struct Upload {
     body: Body,
@@ -22,7 +23,7 @@ impl Upload {
         Self { body, coding: headers.get(CONTENT_ENCODING).cloned() }
     }
 
-    pub fn intake(&self) -> Option<Intake> {
+    pub fn intake(&self) -> Option<BodyBudget> {
         self.body.intake()
     }
 
@@ -42,7 +43,7 @@ impl Upload {
             return Ok(sent);
         } else if !is_gzip {
             let message = "the only Content-Encoding that Roost reads is gzip";
-            return Err(Failure::refused(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+            return Err(Failure::refused(Kind::UnsupportedEncoding, message));
         }
         let permit = match (permit, intake) {
             (None, Some(intake)) => match inflate_at_once(&sent, max_inflated, intake)? {
@@ -64,10 +65,10 @@ impl Upload {
 fn inflate_at_once(
     sent: &[u8],
     max_bytes: usize,
-    intake: Intake,
+    intake: BodyBudget,
 ) -> Result<Option<Bytes>, Failure> {
     let inflated = match inflate(sent, max_bytes.min(LARGE_BYTES)) {
-        Err(it) if it.status == StatusCode::PAYLOAD_TOO_LARGE && max_bytes > LARGE_BYTES => {
+        Err(it) if it.kind == Kind::TooLarge && max_bytes > LARGE_BYTES => {
             return Ok(None);
         }
         inflated => Bytes::from(inflated?),
@@ -87,7 +88,7 @@ fn inflate(body: &[u8], max_bytes: usize) -> Result<Vec<u8>, Failure> {
         .map_err(|it| Failure::bad_request(format_args!("the body is not valid gzip: {it}")))?;
     if inflated.len() > max_bytes {
         let message = format!("the body inflates to more than {max_bytes} bytes");
-        return Err(Failure::refused(StatusCode::PAYLOAD_TOO_LARGE, message));
+        return Err(Failure::refused(Kind::TooLarge, message));
     }
     Ok(inflated)
 }
@@ -105,13 +106,13 @@ mod tests {
         let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
         encoder.write_all(&[b' '; 1000]).unwrap();
         let member = encoder.finish().unwrap();
-        let status = |body: &[u8], max_bytes| inflate(body, max_bytes).unwrap_err().status;
+        let kind = |body: &[u8], max_bytes| inflate(body, max_bytes).unwrap_err().kind;
         assert_eq!(inflate(&member, 1000).unwrap(), [b' '; 1000]);
-        assert_eq!(status(&member, 999), 413);
+        assert_eq!(kind(&member, 999), Kind::TooLarge);
         // The damage lies past the limit, so it is never reached.
-        assert_eq!(status(&[&member, &member, &b"junk"[..]].concat(), 1500), 413);
+        assert_eq!(kind(&[&member, &member, &b"junk"[..]].concat(), 1500), Kind::TooLarge);
         for damaged in [&member[..member.len() - 1], b"{}"] {
-            assert_eq!(status(damaged, 1000), 400);
+            assert_eq!(kind(damaged, 1000), Kind::BadRequest);
         }
     }
 }

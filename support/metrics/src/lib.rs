@@ -1,11 +1,15 @@
 //! What Roost's parts measure, and its Prometheus text.
 
+mod counters;
 mod exposition;
 mod process;
+mod rate;
 mod traffic;
 
+pub use crate::counters::Counters;
 pub use crate::exposition::{Exposition, Labels};
 pub use crate::process::ProcessUsage;
+pub use crate::rate::Rate;
 pub use crate::traffic::Traffic;
 
 /// A part of a process, as its admin listener sees it.

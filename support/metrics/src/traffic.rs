@@ -38,19 +38,19 @@ thread_local! {
 pub struct Traffic {
     routes: &'static [&'static str],
     /// Each serving thread counts in its own, by route.
-    lanes: Box<[Mutex<Vec<Tally>>]>,
+    lanes: Box<[Mutex<Vec<Counters>>]>,
     collected: Mutex<Collected>,
 }
 
 #[derive(Clone)]
-struct Tally {
+struct Counters {
     micros: Histogram<u64>,
     by_class: [u64; CLASSES.len()],
 }
 
 struct Collected {
     totals: Vec<Total>,
-    since_last_sample: Vec<Tally>,
+    since_last_sample: Vec<Counters>,
     samples: VecDeque<Sample>,
 }
 
@@ -80,7 +80,7 @@ struct RouteSample {
 impl Traffic {
     pub fn new(routes: &'static [&'static str], threads: usize) -> Self {
         let micros = Histogram::new_with_max(SLOWEST_MICROS, 2).expect("the bounds are valid");
-        let empty = vec![Tally { micros, by_class: Default::default() }; routes.len()];
+        let empty = vec![Counters { micros, by_class: Default::default() }; routes.len()];
         Self {
             routes,
             lanes: (0..threads.max(1)).map(|_| Mutex::new(empty.clone())).collect(),
@@ -148,7 +148,7 @@ impl Monitored for Traffic {
     }
 }
 
-impl Tally {
+impl Counters {
     fn take(&mut self) -> Option<Self> {
         let taken = (!self.micros.is_empty()).then(|| self.clone())?;
         self.clear();
@@ -180,7 +180,7 @@ impl Tally {
 }
 
 impl Total {
-    fn add(&mut self, tally: &Tally) {
+    fn add(&mut self, tally: &Counters) {
         add_counts(&mut self.by_class, &tally.by_class);
         for step in tally.micros.iter_recorded() {
             let (seconds, count) = (step.value_iterated_to() as f64 / 1e6, step.count_at_value());

@@ -17,24 +17,19 @@ pub enum Trust<'a> {
     File(&'a Path),
     /// `SSL_CERT_FILE` and `SSL_CERT_DIR` replace the system's store.
     System,
-    /// For a client that needs a configuration and will speak no TLS.
-    Nobody,
 }
 
 impl Trust<'_> {
     pub fn config(self) -> Result<ClientConfig, TlsError> {
         let mut roots = RootCertStore::empty();
-        let source = match self {
-            Self::File(path) => Some((pem::certificates(path)?, path.display().to_string())),
-            Self::System => Some((
+        let (certificates, name) = match self {
+            Self::File(path) => (pem::certificates(path)?, path.display().to_string()),
+            Self::System => (
                 rustls_native_certs::load_native_certs().certs,
                 "the system's certificate store".into(),
-            )),
-            Self::Nobody => None,
+            ),
         };
-        if let Some((certificates, name)) = source
-            && roots.add_parsable_certificates(certificates).0 == 0
-        {
+        if roots.add_parsable_certificates(certificates).0 == 0 {
             return Err(TlsError(format!("{name} holds no valid certificate")));
         }
         let builder = ClientConfig::builder_with_provider(provider())

@@ -1,11 +1,10 @@
 //! An app behind Roost whose every move the test scripts.
 
-use std::io;
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
-use std::thread;
+use std::{io, thread};
 
 use super::{Memcached, Message, PATIENCE, Wire};
 

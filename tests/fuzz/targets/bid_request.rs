@@ -4,10 +4,8 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use roost_bidder::{
-    Ask, Audience, Bidder, BidderOptions, Campaigns, CapHolds, Envelope, HoldStore, Identities,
-    NoticeKind, Now,
-};
+use roost_bidder::{Ask, Audience, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Now};
+use roost_openrtb::{Envelope, Identities, NoticeKind};
 use roost_model::{Secret, UserHash};
 use serde_json::Value;
 

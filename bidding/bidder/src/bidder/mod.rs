@@ -11,6 +11,7 @@ use arc_swap::ArcSwap;
 use roost_jsflow::Value;
 use roost_model::ledger::day_of;
 use roost_model::{Secret, UserHash, UserId, random_u64};
+use roost_openrtb::{BadRequest, json_text};
 
 use crate::auction::{Auction, Circumstances, Winner};
 use crate::budget::Flight;
@@ -19,9 +20,9 @@ use crate::facts::Facts;
 use crate::lineup::Lineup;
 use crate::notice::Ticket;
 use crate::privacy::Visibility;
-use crate::request::{BidRequest, json_text};
+use crate::request::BidRequest;
 use crate::response::{self, Bid};
-use crate::{Allowances, BadRequest, Campaigns, HoldStore, Now, Reason};
+use crate::{Allowances, Campaigns, HoldStore, Now, Reason};
 
 /// How often an auction is held while other requests and notices change its user's holds. After
 /// that it is held without the campaigns that have a cap.

@@ -2,12 +2,13 @@
 
 use roost_jsflow::Value;
 use roost_model::ledger::{Charge, Unpriced};
+use roost_openrtb::NoticeKind;
 
 use super::{Bidder, millis};
 use crate::budget::{Purse, Stage};
 use crate::caps::count_in;
 use crate::notice::Reserved;
-use crate::{CapHolds, Notice, NoticeError, NoticeKind, Outcome};
+use crate::{CapHolds, Notice, NoticeError, Outcome};
 
 impl Bidder {
     /// Verifies the query of a notice URL that any bidder with the same secret made.

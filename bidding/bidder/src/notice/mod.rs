@@ -2,49 +2,24 @@
 
 mod ticket;
 
-use roost_model::campaigns::{CLICKS_TOPIC, IMPRESSIONS_TOPIC};
 use roost_model::ledger::{Account, Booking, Charge, Day, Unpriced, day_of};
-use roost_model::{Event, Secret, TopicName, UserHash, UserId};
+use roost_model::{CLICKS_TOPIC, Event, IMPRESSIONS_TOPIC, Secret, TopicName, UserHash, UserId};
+use roost_openrtb::{NoticeKind, notice_key};
 use serde_json::json;
 
 use self::ticket::Received;
-pub(crate) use self::ticket::{LOSS_MACRO, Ticket};
+pub(crate) use self::ticket::Ticket;
 use crate::budget::Flight;
 use crate::money::{Micros, Quantity, scaled};
 
 /// OpenRTB's loss reason "Bid Won", with which an exchange may call a winner's `lurl`.
 const BID_WON: &str = "0";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NoticeKind {
-    Win,
-    Loss,
-    Bill,
-    Click,
-}
-
-impl NoticeKind {
-    pub fn from_path(path: &str) -> Option<Self> {
-        [Self::Win, Self::Loss, Self::Bill, Self::Click]
-            .into_iter()
-            .find(|kind| kind.path() == path)
-    }
-
-    pub fn path(self) -> &'static str {
-        match self {
-            Self::Win => "/openrtb2/win",
-            Self::Loss => "/openrtb2/loss",
-            Self::Bill => "/openrtb2/bill",
-            Self::Click => "/openrtb2/click",
-        }
-    }
-
-    fn topic(self) -> Option<TopicName> {
-        match self {
-            Self::Win | Self::Loss => None,
-            Self::Bill => TopicName::parse(IMPRESSIONS_TOPIC).ok(),
-            Self::Click => TopicName::parse(CLICKS_TOPIC).ok(),
-        }
+fn topic_of(kind: NoticeKind) -> Option<TopicName> {
+    match kind {
+        NoticeKind::Win | NoticeKind::Loss => None,
+        NoticeKind::Bill => TopicName::parse(IMPRESSIONS_TOPIC).ok(),
+        NoticeKind::Click => TopicName::parse(CLICKS_TOPIC).ok(),
     }
 }
 
@@ -96,11 +71,6 @@ pub enum NoticeError {
     Expired,
 }
 
-/// Where a notice belongs, unverified: with its user, or else with the slot that made its bid.
-pub fn notice_key(query: &str) -> Option<UserHash> {
-    Received::parse(query).key()
-}
-
 impl Notice {
     /// The name of the node on which the bid set money aside, if it did.
     pub fn holder(&self) -> Option<&str> {
@@ -114,8 +84,10 @@ impl Notice {
         now_ms: u64,
     ) -> Result<Self, NoticeError> {
         let received = Received::parse(query);
-        let (ticket, key) =
-            received.verify(kind, secret).zip(received.key()).ok_or(NoticeError::BadSignature)?;
+        let (ticket, key) = received
+            .verify(kind, secret)
+            .zip(notice_key(query))
+            .ok_or(NoticeError::BadSignature)?;
         if now_ms >= ticket.expires_ms {
             return Err(NoticeError::Expired);
         }
@@ -135,7 +107,7 @@ impl Notice {
             Some(Err(cause)) => Some(Charge::Unpriced(cause)),
             None => (outcome == Some(Outcome::Won)).then_some(Charge::Won),
         };
-        let topic = kind.topic().filter(|_| !ticket.is_test);
+        let topic = topic_of(kind).filter(|_| !ticket.is_test);
         Ok(Self {
             kind,
             key,

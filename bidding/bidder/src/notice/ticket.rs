@@ -4,11 +4,10 @@ use std::borrow::Cow;
 
 use roost_model::{Secret, UserHash};
 
-use super::NoticeKind;
 use crate::budget::Flight;
 use crate::money::{Micros, Quantity};
+use roost_openrtb::{LOSS_MACRO, NoticeKind};
 
-pub(crate) const LOSS_MACRO: &str = "${AUCTION_LOSS}";
 /// Room for a usual URL, after its base.
 const URL_BYTES: usize = 320;
 /// An empty one is left out of the URL and of its signature, so adding a name breaks no older URL.
@@ -164,13 +163,6 @@ impl<'a> Received<'a> {
             }
         }
         received
-    }
-
-    pub fn key(&self) -> Option<UserHash> {
-        match &self.values {
-            [user, ..] if !user.is_empty() => Some(UserHash::of(user.as_bytes())),
-            [_, home, ..] => home.parse().ok().map(UserHash),
-        }
     }
 
     pub fn verify(&self, kind: NoticeKind, secret: &Secret) -> Option<Ticket<'_>> {

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use foldhash::HashSet;
+use roost_openrtb::Field;
 
 use super::RequestFields;
-use super::field::Field;
 
 /// The `cattax` of IAB Content Taxonomy 1.0, which campaigns use.
 const IAB_1_0: u32 = 1;

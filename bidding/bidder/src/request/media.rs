@@ -2,9 +2,10 @@
 
 use std::ops::RangeInclusive;
 
+use roost_openrtb::{Field, fields};
+
 use super::ImpressionFields;
 use super::blocks::List;
-use super::field::{Field, fields};
 use super::native::NativeRequest;
 use super::terms::Floors;
 

@@ -1,26 +1,19 @@
 //! The parts of an OpenRTB 2.5 or 2.6 bid request that the bidder uses.
 
 mod blocks;
-mod body;
-mod envelope;
-mod field;
+
 mod media;
 mod native;
-mod privacy;
+
 mod terms;
 
 use std::borrow::Cow;
 
+use roost_openrtb::{BadRequest, Field, fields, parse_object, permits_precise_location};
+
 pub(crate) use self::blocks::Blocks;
-pub use self::body::BadRequest;
-pub(crate) use self::body::json_text;
-use self::body::parse_object;
-pub use self::envelope::{Envelope, Identities};
-use self::field::{Field, fields};
 pub(crate) use self::media::{Format, Media, Size};
 pub(crate) use self::native::{Asset, IMAGE_METHOD, IMPRESSION_EVENT, NativeRequest};
-use self::privacy::Parts;
-pub use self::privacy::{OptOut, opt_out_in_query};
 pub(crate) use self::terms::{Deal, Terms};
 use crate::money::Currency;
 
@@ -81,8 +74,7 @@ impl<'a> BidRequest<'a> {
     }
 
     pub fn permits_precise_location(&self) -> bool {
-        let [user, device, regs] = self.signals;
-        Parts::read(user, device, regs).is_some_and(|parts| parts.permits_precise_location())
+        permits_precise_location(self.signals)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::field::{Field, fields};
+use roost_openrtb::{Field, fields};
 
 /// A request with more gets no native bid.
 const MAX_ASSETS: usize = 64;

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
+use roost_openrtb::{Field, fields};
+
 use super::ImpressionFields;
 use super::blocks::List;
-use super::field::{Field, fields};
 use crate::money::{Currency, Micros, Quantity};
 
 /// Later ones get no bid.

@@ -1,7 +1,7 @@
 //! A node's side of a budget. The backend's tests have the ledger's side.
 
-use roost_bidder::NoticeKind;
 use roost_model::ledger::{Draw, Grant};
+use roost_openrtb::NoticeKind;
 
 use super::*;
 

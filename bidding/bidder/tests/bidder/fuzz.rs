@@ -1,6 +1,6 @@
 //! Damaged requests. `FUZZ_ROUNDS` sets how many each test tries.
 
-use roost_bidder::{Envelope, Identities};
+use roost_openrtb::{Envelope, Identities};
 
 use super::media::{NATIVE, VIDEO};
 use super::*;

@@ -16,9 +16,10 @@ mod requests;
 use std::time::Duration;
 
 use roost_bidder::{
-    Ask, Audience, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Notice, NoticeKind, Now,
+    Ask, Audience, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Notice, Now,
 };
 use roost_model::{Secret, UserHash, UserId};
+use roost_openrtb::NoticeKind;
 use serde_json::{Value, json};
 
 const NOW: u64 = 1_700_000_000_000;

@@ -1,7 +1,8 @@
-use roost_bidder::NoticeKind::{Bill, Click, Win};
-use roost_bidder::{NoticeError, NoticeKind, Outcome, notice_key};
+use roost_bidder::{NoticeError, Outcome};
 use roost_model::Event;
 use roost_model::ledger::{Charge, Unpriced};
+use roost_openrtb::NoticeKind::{Bill, Click, Win};
+use roost_openrtb::{NoticeKind, notice_key};
 
 use super::*;
 

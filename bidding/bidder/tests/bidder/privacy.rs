@@ -1,6 +1,6 @@
 //! Where a request keeps its signals. The consent crate tests how each string is read.
 
-use roost_bidder::{Envelope, Identities, OptOut, opt_out_in_query};
+use roost_openrtb::{Envelope, Identities, OptOut, opt_out_in_query};
 
 use super::*;
 

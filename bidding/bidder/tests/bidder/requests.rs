@@ -1,4 +1,4 @@
-use roost_bidder::{BadRequest, Envelope, Identities};
+use roost_openrtb::{BadRequest, Envelope, Identities};
 
 use super::*;
 

@@ -21,6 +21,14 @@ pub trait Control: Send + Sync {
 
     async fn table(&self) -> Result<Option<Table>>;
 
+    /// The stored table, if it is newer than version `known`. Else it costs one small call.
+    async fn table_after(&self, known: u64) -> Result<Option<Table>> {
+        if self.table_version().await? <= known {
+            return Ok(None);
+        }
+        Ok(self.table().await?.filter(|table| table.version > known))
+    }
+
     /// Stores `table` if the stored version is `replaces` (0 for none), and says whether it did.
     /// Fails with `Deposed` unless `term` is the current one.
     async fn put_table(&self, term: Term, replaces: u64, table: &Table) -> Result<bool>;

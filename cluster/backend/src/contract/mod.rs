@@ -1,29 +1,29 @@
 //! What every backend does. Each call ends in bounded time, and is atomic within a queue shard.
 
-mod campaigns;
 mod control;
+mod documents;
 mod ledger;
 mod master;
 mod queue;
 mod roster;
 mod subscriptions;
-mod tasks;
 mod topics;
+mod watermarks;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use roost_model::{Address, ClusterInfo, Entry};
 
-pub use self::campaigns::Campaigns;
 pub use self::control::{Control, Leadership};
+pub use self::documents::Documents;
 pub use self::ledger::Ledger;
 pub use self::master::{Changes, Master};
 pub use self::queue::{Batch, Queue, Receipt};
 pub use self::roster::{Lease, Roster, Standing};
 pub use self::subscriptions::{CursorChanges, Part, Subscriptions};
-pub use self::tasks::Tasks;
 pub use self::topics::{Append, Appended, Outline, Size, Stretch, TRIM_EVENTS, Topics, Trim, Want};
+pub use self::watermarks::Watermarks;
 use crate::flush::flush_by_copying;
 use crate::{BackendError, Bookmark, Flushed, Result};
 
@@ -44,8 +44,8 @@ pub trait Backend: Send + Sync + 'static {
     fn subscriptions(&self) -> &dyn Subscriptions;
     fn master(&self) -> &dyn Master;
     fn control(&self) -> &dyn Control;
-    fn tasks(&self) -> &dyn Tasks;
-    fn campaigns(&self) -> &dyn Campaigns;
+    fn watermarks(&self) -> &dyn Watermarks;
+    fn documents(&self) -> &dyn Documents;
     fn ledger(&self) -> &dyn Ledger;
 
     /// Puts up to `limit` of a shard's pending entries in the master, and removes those whose version

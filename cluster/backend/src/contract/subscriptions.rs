@@ -1,7 +1,6 @@
-//! The directory of topics and subscriptions, and how far each subscription has got.
+//! How far each subscription has got.
 
 use async_trait::async_trait;
-use roost_model::directory::Directory;
 
 use crate::Result;
 
@@ -22,15 +21,6 @@ pub struct CursorChanges {
 /// takes their writes, or no subscriber could drain it.
 #[async_trait]
 pub trait Subscriptions: Send + Sync {
-    /// The stored directory's version, or 0 if there is none.
-    async fn directory_version(&self) -> Result<u64>;
-
-    /// The default if there is none.
-    async fn directory(&self) -> Result<Directory>;
-
-    /// Stores `directory` if the stored version is `replaces` (0 for none), and says whether it did.
-    async fn put_directory(&self, replaces: u64, directory: &Directory) -> Result<bool>;
-
     /// The parts that were put after the version `since`.
     async fn cursors(&self, id: u64, since: u64) -> Result<CursorChanges>;
 

@@ -1,7 +1,8 @@
 //! The same seeded calls get the same answers from every backend.
 
 use fastrand::Rng;
-use roost_backend::{Append, Backend, Batch, Trim, Want, open_embedded, open_in_memory};
+use roost_backend::{Append, Backend, Batch, Trim, Want};
+use roost_embedded::{open_embedded, open_in_memory};
 use roost_model::{Area, Entry, Event, Session, Slot, Span};
 
 use crate::data::*;
@@ -62,16 +63,16 @@ async fn answer(backend: &dyn Backend, step: u64) -> String {
         18 => format!("{:?}", backend.topics().read(&topic("t"), claim.slot, era, limit).await),
         19 => format!("{:?}", backend.topics().heads(&topic("t")).await),
         20 => {
-            let raised = backend.tasks().raise_progress("t", &[(claim.slot, rng.i64(-9..9))]).await;
-            format!("{:?}", (raised, backend.tasks().progress("t").await))
+            let raised = backend.watermarks().raise("t", &[(claim.slot, rng.i64(-9..9))]).await;
+            format!("{:?}", (raised, backend.watermarks().get("t").await))
         }
-        21 if limit == 0 => format!("{:?}", backend.tasks().forget_progress("t").await),
-        21 => format!("{:?}", backend.tasks().put_catalog(era, &catalog(count)).await),
+        21 if limit == 0 => format!("{:?}", backend.watermarks().forget("t").await),
+        21 => format!("{:?}", put(backend, era, &catalog(count)).await),
         22 => {
             let (user, at_ms) = (user_in(slot, rng.usize(..2)), era + rng.u64(..3));
             format!("{:?}", backend.topics().erase(claim, &user, at_ms).await)
         }
-        23 => format!("{:?}", backend.campaigns().put_book(era, &campaign_book(count)).await),
+        23 => format!("{:?}", put(backend, era, &campaign_book(count)).await),
         24 => format!("{:?}", backend.topics().stretches(&topic("t"), &wants).await),
         25 => format!("{:?}", backend.topics().outlines(&topic("t"), &wants).await),
         26 => format!("{:?}", (topics.sizes().await, topics.tails(&topic("t")).await)),

@@ -1,16 +1,17 @@
 //! Short ways to make the values that tests send.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
-use roost_backend::{Append, Appended, Backend, BackendError, Batch, Receipt, Result};
-use roost_model::campaigns::{self, Book};
+use roost_backend::{Append, Appended, Backend, BackendError, Batch, Document, Receipt, Result};
+use roost_bidder::book::{self, Book};
 use roost_model::ledger::{Account, Booking, Charge, Day, Draw, Grant, Holder};
-use roost_model::tasks::{Catalog, Life, Submitted};
 use roost_model::wire::Fate;
 use roost_model::{
     Address, Claim, Entry, Event, Layout, Member, NodeReport, Packed, Place, Record, Session, Slot,
-    Table, TopicName, UserId, Version,
+    SystemClock, Table, TopicName, UserId, Version, Versioned,
 };
+use roost_streams_model::tasks::{Catalog, Life, Submitted};
 
 pub const TAKEN: Result<Receipt> = Ok(Receipt::Taken { fenced: Vec::new(), is_full: false });
 
@@ -145,7 +146,7 @@ pub fn catalog(version: u64) -> Catalog {
 }
 
 pub fn campaign_book(version: u64) -> Book {
-    let submitted = campaigns::Submitted { file: "é.json".into(), text: "two\r\nlines".into() };
+    let submitted = book::Submitted { file: "é.json".into(), text: "two\r\nlines".into() };
     Book { version, submitted: Some(submitted), paused: vec!["shoes".into()] }
 }
 
@@ -179,4 +180,17 @@ pub fn draw(campaign: &str, keep: u64, more: u64) -> Draw {
 
 pub fn grant(more: u64, excess: u64) -> Grant {
     Grant { more, excess, is_recalled: false }
+}
+
+pub async fn put<T: Versioned>(
+    backend: &dyn Backend,
+    replaces: u64,
+    value: &T,
+) -> roost_backend::Result<bool> {
+    backend.documents().put(T::KEY, replaces, value.version(), value.encode()).await
+}
+
+pub async fn stored<T: Versioned>(backend: &dyn Backend) -> T {
+    let document = Document::<T>::new(backend.lane(), Arc::new(SystemClock));
+    T::clone(&document.read().await.unwrap())
 }

@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use futures_util::future::join_all;
-use roost_backend::{Batch, Leadership, Receipt, Standing, open_embedded};
+use roost_backend::{Batch, Leadership, Receipt, Standing};
+use roost_embedded::open_embedded;
 use roost_model::wire::Fate;
 use roost_model::{Layout, Session, Slot};
 
@@ -22,9 +23,9 @@ async fn reopening_keeps_the_data_and_ends_all_sessions() {
     backend.topics().append(&appends).await.unwrap();
     backend.control().seize(Leadership::default(), 4).await.unwrap();
     backend.control().put_table(4, 0, &table(1)).await.unwrap();
-    backend.tasks().put_catalog(0, &catalog(1)).await.unwrap();
-    backend.tasks().raise_progress("t", &[(Slot(2), 3)]).await.unwrap();
-    backend.campaigns().put_book(0, &campaign_book(1)).await.unwrap();
+    put(&*backend, 0, &catalog(1)).await.unwrap();
+    backend.watermarks().raise("t", &[(Slot(2), 3)]).await.unwrap();
+    put(&*backend, 0, &campaign_book(1)).await.unwrap();
     backend.ledger().book(0, &[booking("c", "bid", 100)]).await.unwrap();
     backend.ledger().draw(holder(1, 1, 0), &[draw("c", 0, 300)]).await.unwrap();
     backend.topics().erase(claim(0, 1), &user_in(0, 0), 5).await.unwrap();
@@ -42,10 +43,10 @@ async fn reopening_keeps_the_data_and_ends_all_sessions() {
     let repeated = done(1, &[Fate::Repeat(1)]);
     assert_eq!(backend.topics().append(&appends).await, Ok(vec![repeated]));
     assert_eq!(backend.control().table().await, Ok(Some(table(1))));
-    assert_eq!(backend.tasks().catalog().await, Ok(catalog(1)));
-    assert_eq!(backend.tasks().progress("t").await, Ok(vec![(Slot(2), 3)]));
+    assert_eq!(catalog(1), stored(&*backend).await);
+    assert_eq!(backend.watermarks().get("t").await, Ok(vec![(Slot(2), 3)]));
     assert_eq!(backend.subscriptions().cursors(1, 0).await.unwrap().parts, [(3, vec![4])]);
-    assert_eq!(backend.campaigns().book().await, Ok(campaign_book(1)));
+    assert_eq!(campaign_book(1), stored(&*backend).await);
     assert_eq!(backend.ledger().book(0, &[booking("c", "bid", 100)]).await, Ok(vec![false]));
     let half_of_the_rest = backend.ledger().draw(holder(2, 1, 0), &[draw("c", 0, 999)]).await;
     assert_eq!(half_of_the_rest, Ok(vec![grant(300, 0)]));

@@ -3,7 +3,8 @@
 use std::fmt::Debug;
 
 use fastrand::Rng;
-use roost_backend::{Backend, Ledger, open_embedded, open_in_memory};
+use roost_backend::{Backend, Ledger};
+use roost_embedded::{open_embedded, open_in_memory};
 use roost_model::ledger::{Account, Booking, Charge, Draw, Holder, Pace, Unpriced};
 
 use crate::data::*;

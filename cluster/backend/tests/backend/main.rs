@@ -4,6 +4,7 @@
 mod agreement;
 mod contract;
 mod data;
+mod document;
 mod embedded;
 mod ledger_runs;
 mod on_redis;

@@ -8,7 +8,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use redis::{FromRedisValue, RedisResult};
-use roost_backend::{Backend, RedisOptions, open_redis};
+use roost_backend::Backend;
+use roost_redis::{RedisOptions, open_redis};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 

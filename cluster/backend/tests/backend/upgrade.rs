@@ -5,7 +5,8 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
-use roost_backend::{Backend, finish_upgrade, open_embedded};
+use roost_backend::{Backend, finish_upgrade};
+use roost_embedded::open_embedded;
 use roost_model::{Address, Entry, Record, Span, UserHash, Version};
 
 use crate::data::layout;

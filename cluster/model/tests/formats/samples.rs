@@ -1,18 +1,19 @@
 //! A value of every stored or sent format, with its bytes written out field by field.
 
-use roost_model::campaigns::{self, BidderCall, Book, Question};
+use roost_bidder::book::{self, BidderCall, Book, Question};
 use roost_model::ledger::{Account, Holders, Holds, LiveHolder, Spend, Unbilled, Win};
-use roost_model::placement::{Placed, Placements};
-use roost_model::schema::{Column, ColumnType, Schema};
-use roost_model::tasks::{Catalog, FlinkTerms, Life, OnFlink, Submitted, TaskCall};
 use roost_model::wire::{
     Call, Command, CommandReply, Fate, Forwarded, KeyValue, Keys, Published, Unsynced,
 };
-use roost_model::workers::{Worker, WorkerOutput};
 use roost_model::{
     Assignment, Claim, ClusterInfo, DecodeError, Event, FlushReport, Layout, Member, NodeReport,
     Packed, Record, Secret, Session, Slot, Stored, Table, TopicName, UserId, Version,
 };
+use roost_streams_model::StreamsCall;
+use roost_streams_model::placement::{Placed, Placements};
+use roost_streams_model::schema::{Column, ColumnType, Schema};
+use roost_streams_model::tasks::{Catalog, FlinkTerms, Life, OnFlink, Submitted};
+use roost_streams_model::workers::{Worker, WorkerOutput};
 
 pub struct Sample {
     pub name: &'static str,
@@ -175,7 +176,7 @@ fn on_flink(task: Submitted) -> OnFlink {
 }
 
 fn stored_for_campaigns() -> Vec<Sample> {
-    let submitted = Some(campaigns::Submitted { file: "f".into(), text: "[]".into() });
+    let submitted = Some(book::Submitted { file: "f".into(), text: "[]".into() });
     let account = Account { day: 1, campaign: "c".into(), currency: "USD".into() };
     let unpriced = [5, 6, 7, 8, 9];
     vec![
@@ -219,7 +220,7 @@ fn sent() -> Vec<Sample> {
     let keys = || vec![KeyValue { key: b"k".into(), value: b"hi".into(), flags: 3, expires_at: 4 }];
     let topic = TopicName::parse("clicks").unwrap();
     let submit =
-        TaskCall::Submit { only: Some("T".into()), files: vec![("f".into(), "x;".into())] };
+        StreamsCall::Submit { only: Some("T".into()), files: vec![("f".into(), "x;".into())] };
     vec![
         sample!(
             Call,
@@ -238,31 +239,27 @@ fn sent() -> Vec<Sample> {
         ),
         sample!(Call, Call::Import { keys: keys() }, format!("01 00000003 {KEYS}")),
         sample!(Call, Call::ReadUser { user: ann() }, "01 00000004 #3 'ann"),
-        sample!(Call, Call::Tasks(submit), "01 00000005 00000000 01 #1 'T #1 #1 'f #2 'x;"),
-        sample!(Call, Call::Tasks(TaskCall::Report), "01 00000005 00000001"),
-        sample!(Call, Call::Tasks(TaskCall::Topics), "01 00000005 00000002"),
+        sample!(StreamsCall, submit, "01 00000000 01 #1 'T #1 #1 'f #2 'x;"),
+        sample!(StreamsCall, StreamsCall::ReportTasks, "01 00000003"),
+        sample!(StreamsCall, StreamsCall::ReportTopics, "01 00000004"),
+        sample!(StreamsCall, StreamsCall::CheckForFlink { files: Vec::new() }, "01 00000002 #0"),
         sample!(
-            Call,
-            Call::Tasks(TaskCall::CheckForFlink { files: Vec::new() }),
-            "01 00000005 00000003 #0"
+            BidderCall,
+            BidderCall::IsPausedInText { campaign: "a".into() },
+            "01 00000000 #1 'a"
         ),
+        sample!(BidderCall, BidderCall::Count, "01 00000003"),
         sample!(
-            Call,
-            Call::Bidder(BidderCall::IsPausedInText { campaign: "a".into() }),
-            "01 00000006 00000000 #1 'a"
-        ),
-        sample!(Call, Call::Bidder(BidderCall::Count), "01 00000006 00000003"),
-        sample!(
-            Call,
-            Call::Explain(Question {
+            BidderCall,
+            BidderCall::Explain(Question {
                 request: b"{}".into(),
                 user: Some(ann()),
                 is_context_only: false,
                 only: None
             }),
-            "01 00000007 #2 '{} 01 #3 'ann 00 00"
+            "01 00000005 #2 '{} 01 #3 'ann 00 00"
         ),
-        sample!(Call, Call::Erase { user: ann() }, "01 00000008 #3 'ann"),
+        sample!(StreamsCall, StreamsCall::Erase { user: ann() }, "01 0000000c #3 'ann"),
         sample!(
             Forwarded,
             Forwarded {

@@ -8,14 +8,14 @@ use futures_util::stream;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as _, Frame};
 use hyper::{Request, Response, StatusCode, Version};
-use roost_net::{
-    Body, BoxError, EarlyHints, Failure, SendError, broken_upload, headers, read_body,
-};
+use roost_client::headers;
+use roost_core::{Since, Ticket};
+use roost_failure::{Failure, Kind};
+use roost_http::{Body, BoxError, EarlyHints, SendError, broken_upload, read_body};
 use tokio::time::timeout;
 
 use super::upload::Progress;
-use super::{Front, Seat, required_user};
-use crate::core::{Since, Ticket};
+use super::{Front, required_user};
 
 /// A response up to this size is read whole and passes the gate once. A larger one streams.
 const BUFFERED_BYTES: usize = 64 << 10;
@@ -30,12 +30,12 @@ impl Front {
     ) -> Result<Response<Body>, Failure> {
         if self.app.is_none() {
             let message = "Roost has no such path, and no app to pass it to (--app)";
-            return Err(Failure::refused(StatusCode::NOT_FOUND, message));
+            return Err(Failure::not_found(message));
         }
         // Slow uploads must leave room for bids' notices, pages and calls.
-        let seats = self.core.settings.limits.requests;
-        let seats = if upload.is_some() { seats.div_ceil(2) } else { seats };
-        let seat = Seat::among(&self.in_flight, seats)?;
+        let requests = &self.handle.requests;
+        let permit =
+            if upload.is_some() { requests.acquire_from_half() } else { requests.acquire() }?;
         let progress = upload.unwrap_or_else(Progress::start);
         let user = required_user(request.headers())?;
         let ticket = self.core.admit(self.core.layout().place(user.hash()))?;
@@ -44,7 +44,7 @@ impl Front {
         // even if the client has gone.
         let (front, followed) = (self.clone(), progress.clone());
         let exchange = tokio::spawn(async move {
-            let _seat = seat;
+            let _permit = permit;
             let id = request.headers().get(headers::REQUEST_ID).cloned();
             let answered = front.exchange(request, &ticket, &followed).await;
             tracing::debug!(
@@ -87,14 +87,14 @@ impl Front {
     ) -> Result<Response<Body>, Failure> {
         let broke = |cause: &dyn std::fmt::Display| {
             let message = format!("the app broke off its answer: {cause}");
-            Failure::unknown(StatusCode::BAD_GATEWAY, message)
+            Failure::unknown(Kind::BadGateway, message)
         };
         let app = self.app.as_ref().ok_or_else(|| Failure::unavailable("there is no app"))?;
         let offers_websocket = headers::names_websocket(request.headers());
         let hints = EarlyHints::collect_for(&mut request);
         let response = app.send(request).await.map_err(|error| match error {
             SendError::NotSent(cause) => {
-                Failure::refused(StatusCode::BAD_GATEWAY, format!("cannot reach the app: {cause}"))
+                Failure::refused(Kind::BadGateway, format!("cannot reach the app: {cause}"))
             }
             SendError::MaybeDelivered(cause) => broken_upload(&cause).unwrap_or(broke(&cause)),
         })?;
@@ -102,7 +102,7 @@ impl Front {
         let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
         if switches && !(offers_websocket && headers::names_websocket(&head.headers)) {
             let message = "the app switched to a protocol that was not asked for";
-            return Err(Failure::unknown(StatusCode::BAD_GATEWAY, message));
+            return Err(Failure::unknown(Kind::BadGateway, message));
         }
         head.version = Version::HTTP_11;
         headers::remove_hop_by_hop(&mut head.headers);
@@ -118,9 +118,6 @@ impl Front {
         let body = if body.size_hint().exact().is_some_and(|size| size <= BUFFERED_BYTES as u64) {
             let whole = read_body(body, BUFFERED_BYTES).await;
             Body::whole(whole.map_err(|failure| broke(&failure))?)
-        } else if is_event_stream {
-            let core = self.core.clone();
-            self.clone().gated(body.until(async move { core.closing().await }), since)
         } else {
             self.clone().gated(body, since)
         };
@@ -145,10 +142,10 @@ impl Front {
             Err(_) => "they have not all run in time".into(),
         };
         let message = format!("cannot confirm the app's writes: {cause}");
-        Err(Failure::unknown(StatusCode::SERVICE_UNAVAILABLE, message))
+        Err(Failure::unknown(Kind::Unavailable, message))
     }
 }
 
 fn app_timed_out() -> Failure {
-    Failure::unknown(StatusCode::GATEWAY_TIMEOUT, "the app did not answer in time")
+    Failure::unknown(Kind::GatewayTimeout, "the app did not answer in time")
 }

@@ -1,9 +1,11 @@
 //! The built-in counter: the smallest app, for trying Roost and for checking its promises.
 
 use hyper::header::{self, HeaderValue};
-use hyper::{Method, Response, StatusCode};
+use hyper::{Method, Response};
+use roost_client::counter_is_off;
+use roost_failure::Failure;
+use roost_http::{Body, response};
 use roost_model::UserId;
-use roost_net::{Body, Failure, response};
 use roost_store::{Blocked, Item};
 
 use super::Front;
@@ -21,7 +23,7 @@ impl Front {
     ) -> Result<Response<Body>, Failure> {
         let (core, store) = (&self.core, &self.core.store);
         if !core.settings.node_allows_counter() {
-            return Err(Failure::counter_is_off());
+            return Err(counter_is_off());
         }
         let place = core.layout().place(user.hash());
         let ticket = core.admit(place)?;
@@ -44,9 +46,9 @@ impl Front {
                 (false, count) => Ok(count),
             }
         });
-        let count = count.await?.ok_or_else(|| {
-            Failure::refused(StatusCode::CONFLICT, format!("{key} does not hold a number"))
-        })?;
+        let count = count
+            .await?
+            .ok_or_else(|| Failure::conflict(format!("{key} does not hold a number")))?;
         core.note_write();
         ticket.pass().await?;
         // Neither a user id nor a node's name holds a character that JSON would escape.

@@ -1,11 +1,11 @@
 //! A node's HTTP front, which routers, the console and other nodes call.
 
 mod app;
-mod bids;
+
 mod calls;
-mod caps;
+
 mod counter;
-mod notices;
+
 mod upload;
 mod websocket;
 
@@ -13,60 +13,41 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use hyper::header::{self, HeaderValue};
 use hyper::{HeaderMap, Request, Response};
+use roost_client::{COUNT_PATH, headers};
+use roost_failure::Failure;
+use roost_http::{Body, Caller, Endpoint, Handler, Pool, ServingThreads};
 use roost_model::UserId;
-use roost_net::handshake::Handshake;
-use roost_net::{Body, Caller, Endpoint, Failure, Handler, Pool, Route, Workers, headers};
+use roost_plugin::{NodeHandle, Plugin, RequestLimit};
 
 use self::upload::Progress;
-use crate::bidding::Bidding;
-use crate::core::Core;
+
 use crate::sockets::Sockets;
-use crate::tasks::{Flows, Publisher};
+use roost_core::Core;
+
+/// Probes, operators' commands and plugins' calls are counted apart from `limits.requests`. So they
+/// take no user's place, and a full node can still be watched and managed.
+const MAX_OWN_CALLS: usize = 4096;
 
 pub(crate) struct Front {
     core: Arc<Core>,
     sockets: Arc<Sockets>,
-    publisher: Publisher,
-    flows: Arc<Flows>,
-    bidding: Arc<Bidding>,
+    handle: Arc<NodeHandle>,
+    plugins: Vec<Arc<dyn Plugin>>,
     app: Option<Pool>,
-    handshake: Handshake,
     name: HeaderValue,
     socket_path: HeaderValue,
-    pub in_flight: Arc<AtomicUsize>,
-    own_calls: Arc<AtomicUsize>,
-}
-
-/// One of the node's limited places for a request that may wait.
-struct Seat(Arc<AtomicUsize>);
-
-impl Seat {
-    fn among(taken: &Arc<AtomicUsize>, seats: usize) -> Result<Self, Failure> {
-        let before = taken.fetch_add(1, Ordering::Relaxed);
-        let seat = Self(taken.clone());
-        match before < seats {
-            true => Ok(seat),
-            false => Err(Failure::unavailable("the node is overloaded")),
-        }
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
-    }
+    own_calls: RequestLimit,
 }
 
 impl Handler for Front {
     async fn handle(self: &Arc<Self>, mut request: Request<Body>, _: &Caller) -> Response<Body> {
         let upload = request.headers_mut().remove(header::EXPECT).map(|_| Progress::start());
         let answered = self.route(request, upload.clone()).await;
-        let mut response = answered.unwrap_or_else(Failure::into_peer_response);
+        let mut response = answered.unwrap_or_else(headers::peer_error_response);
         response.headers_mut().insert(headers::NODE, self.name.clone());
         // Else the router would send its next request down a connection that is about to close.
         if upload.is_some_and(|upload| !upload.is_complete()) {
@@ -74,41 +55,30 @@ impl Handler for Front {
         }
         response
     }
-
-    fn handshake(&self) -> Option<&Handshake> {
-        Some(&self.handshake)
-    }
 }
 
 impl Front {
     pub fn new(
         core: &Arc<Core>,
+        handle: Arc<NodeHandle>,
         sockets: Arc<Sockets>,
-        publisher: Publisher,
-        flows: Arc<Flows>,
-        bidding: Arc<Bidding>,
+        plugins: Vec<Arc<dyn Plugin>>,
         socket_path: &Path,
-        workers: &Workers,
+        threads: &ServingThreads,
     ) -> io::Result<Arc<Self>> {
         let settings = &core.settings;
         let pool =
-            |app| Pool::new(Endpoint::parse(app), settings.timeouts.app_idle, workers.count());
+            |app| Pool::new(Endpoint::parse(app), settings.timeouts.app_idle, threads.count());
         let header = |bytes| HeaderValue::from_bytes(bytes).map_err(io::Error::other);
         Ok(Arc::new(Self {
             core: core.clone(),
             sockets,
-            publisher,
-            flows,
-            bidding,
+            handle,
+            plugins,
             app: settings.app.as_deref().map(pool),
-            handshake: Handshake {
-                secret: core.backend.cluster().secret.clone(),
-                node_address: core.options.address.clone(),
-            },
             name: header(core.options.name.as_bytes())?,
             socket_path: header(socket_path.as_os_str().as_bytes())?,
-            in_flight: Arc::default(),
-            own_calls: Arc::default(),
+            own_calls: RequestLimit::new(MAX_OWN_CALLS),
         }))
     }
 
@@ -122,21 +92,17 @@ impl Front {
         if request.headers().contains_key(headers::CALL) {
             return Box::pin(self.answer_call(request)).await;
         }
-        match Route::of(request.uri().path()) {
-            Route::Bid => self.bid(request).await,
-            Route::Count => {
-                let request = self.with_body(request, upload.as_ref()).await?.map(drop);
-                let _seat = self.seat()?;
-                self.count(request.method(), &required_user(request.headers())?).await
-            }
-            Route::Notice(kind) => {
-                let _seat = self.seat()?;
-                Box::pin(self.notice(kind, request.uri().query().unwrap_or_default())).await
-            }
-            Route::Events(_) | Route::Sync | Route::App => {
-                let request = self.with_body(request, upload.as_ref()).await?;
-                self.call_app(request, upload).await
-            }
+        let path = request.uri().path();
+        if path == COUNT_PATH {
+            let request = self.with_body(request, upload.as_ref()).await?.map(drop);
+            let _permit = self.handle.requests.acquire()?;
+            self.count(request.method(), &required_user(request.headers())?).await
+        } else if let Some(plugin) = self.plugins.iter().find(|plugin| plugin.serves(path)) {
+            let (head, body) = request.into_parts();
+            plugin.clone().serve(head, self.read_body(body).await?).await
+        } else {
+            let request = self.with_body(request, upload.as_ref()).await?;
+            self.call_app(request, upload).await
         }
     }
 
@@ -153,22 +119,14 @@ impl Front {
         Ok(Request::from_parts(head, body))
     }
 
-    fn seat(&self) -> Result<Seat, Failure> {
-        Seat::among(&self.in_flight, self.core.settings.limits.requests)
-    }
-
     /// The sender has applied the limits on what clients may send, and may have added framing.
     async fn read_body(&self, body: Body) -> Result<Bytes, Failure> {
         let limits = &self.core.settings.limits;
         let max_bytes = (limits.body_bytes.max(limits.inflated_bytes) * 8).max(32 << 20);
-        roost_net::read_body(body, max_bytes).await
+        roost_http::read_body(body, max_bytes).await
     }
 }
 
-fn user_in(headers: &HeaderMap) -> Option<UserId> {
-    UserId::parse(headers.get(headers::USER)?.to_str().ok()?)
-}
-
 fn required_user(headers: &HeaderMap) -> Result<UserId, Failure> {
-    user_in(headers).ok_or_else(|| Failure::bad_request("the router named no user"))
+    headers::user_in(headers).ok_or_else(|| Failure::bad_request("the router named no user"))
 }

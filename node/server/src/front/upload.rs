@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use parking_lot::Mutex;
-use roost_net::{Body, BoxError};
+use roost_http::{Body, BoxError};
 use tokio::time::{Instant, timeout_at};
 
 #[derive(Clone)]

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use hyper::{Response, StatusCode};
-use roost_net::{Body, Checked, Checkpoint, Failure};
+use roost_core::Ticket;
+use roost_failure::Failure;
+use roost_http::{Body, Checked, Checkpoint};
 
 use super::Front;
-use crate::core::Ticket;
 
 struct Guard {
     front: Arc<Front>,

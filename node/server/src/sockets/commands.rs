@@ -4,19 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use roost_client::{CallTimeouts, Target};
+use roost_core::{Core, Since};
+use roost_failure::Failure;
 use roost_model::Place;
 use roost_model::limits::MAX_VALUE_BYTES;
 use roost_model::wire::{Call, Unsynced};
-use roost_net::{Failure, Patience, Target};
 use roost_store::protocol::{self, KeyOp, ServerFacts, StatsKind};
 use roost_store::{Counter, Counters, Done, Lookahead};
 
 use super::Sockets;
-use super::outbox::{Kind, Outbox, Parcel, retrieval_failure};
+use super::outbox::{Outbox, Parcel, ReplyKind, retrieval_failure};
 use super::room::Room;
 use super::settling::{Settled, Settling};
 use super::sweep::Watch;
-use crate::core::{Core, Since};
 
 const BULK_WRITES: usize = 32;
 
@@ -138,7 +139,7 @@ impl<'a> Client<'a> {
     pub async fn run_slowly(
         &mut self,
         op: &KeyOp<'_>,
-        kind: Kind,
+        kind: ReplyKind,
         command: impl FnOnce() -> Vec<u8>,
     ) -> bool {
         let core = self.core;
@@ -155,7 +156,7 @@ impl<'a> Client<'a> {
             None => match self.run_on(pinned.unwrap_or(core), op).await {
                 Ok(()) => None,
                 Err(failure)
-                    if failure.is_not_owner() && place.as_ref().is_some_and(may_travel) =>
+                    if failure.is_misdirected() && place.as_ref().is_some_and(may_travel) =>
                 {
                     place
                 }
@@ -192,14 +193,14 @@ impl<'a> Client<'a> {
         noted
     }
 
-    fn fail(&mut self, op: &KeyOp<'_>, kind: Kind, failure: Failure) {
-        if matches!(kind, Kind::Silent | Kind::Quiet) {
+    fn fail(&mut self, op: &KeyOp<'_>, kind: ReplyKind, failure: Failure) {
+        if matches!(kind, ReplyKind::Silent | ReplyKind::Quiet) {
             self.note_silent_refusal(self.core.layout().place_of_key(op.key()));
         }
         match kind {
-            Kind::Silent => {}
-            Kind::Quiet | Kind::Answered => write_server_error(&failure, &mut self.out),
-            Kind::Retrieved => {
+            ReplyKind::Silent => {}
+            ReplyKind::Quiet | ReplyKind::Answered => write_server_error(&failure, &mut self.out),
+            ReplyKind::Retrieved => {
                 write_server_error(&retrieval_failure(failure, op.is_write()), &mut self.out);
                 self.retrieval_failed = true;
             }
@@ -212,8 +213,8 @@ impl<'a> Client<'a> {
     }
 
     pub async fn settle_a_round(&mut self, settling: &mut Settling) {
-        let (courier, patience) = (&self.sockets.courier, self.patience());
-        settling.round(courier, patience, &mut self.room, &mut self.out).await;
+        let (cluster, patience) = (&self.sockets.cluster, self.patience());
+        settling.round(cluster, patience, &mut self.room, &mut self.out).await;
         self.note_settled(std::mem::take(&mut settling.settled));
     }
 
@@ -230,8 +231,8 @@ impl<'a> Client<'a> {
         self.begin_batch();
     }
 
-    fn patience(&self) -> Patience {
-        Patience::for_calls(&self.core.settings.timeouts)
+    fn patience(&self) -> CallTimeouts {
+        CallTimeouts::for_calls(&self.core.settings.timeouts)
     }
 
     pub async fn sync(&mut self) {
@@ -244,7 +245,7 @@ impl<'a> Client<'a> {
 
     /// Writes that are only slow stay noted for the next `sync`. A loss is reported once.
     async fn confirm_writes(&mut self) -> Result<(), Failure> {
-        let (core, courier) = (self.core, &self.sockets.courier);
+        let (core, cluster) = (self.core, &self.sockets.cluster);
         if std::mem::take(&mut self.lost_a_write) {
             self.unsynced_since = self.unsynced_since.map(|_| core.since());
             return Err(
@@ -256,11 +257,11 @@ impl<'a> Client<'a> {
             core.sync_together(since).await?;
             self.unsynced_since = None;
         }
-        let patience = Patience { hold: Duration::ZERO, ..self.patience() };
+        let patience = CallTimeouts { hold: Duration::ZERO, ..self.patience() };
         while let Some(owner) = self.unsynced_owners.pop() {
             let call = Call::Sync { since: owner.since };
-            if let Err(failure) = courier.call(Target::Node(owner.session), &call, patience).await {
-                if courier.table().member(owner.session).is_some() {
+            if let Err(failure) = cluster.call(Target::Node(owner.session), &call, patience).await {
+                if cluster.table().member(owner.session).is_some() {
                     self.unsynced_owners.push(Unsynced { since: None, ..owner });
                 }
                 return Err(failure.after_an_effect());
@@ -302,7 +303,7 @@ impl<'a> Client<'a> {
             now_ms: self.now_ms,
             user_cpu,
             system_cpu,
-            threads: sockets.workers.count(),
+            threads: sockets.threads.count(),
             connections: sockets.connections.load(Ordering::Relaxed) as u64,
             max_connections: self.core.settings.limits.connections as u64,
             flush_enabled: sockets.allows_flush_all,

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
 use parking_lot::Mutex;
-use roost_net::{Workers, after_other_tasks};
+use roost_http::{ServingThreads, after_other_tasks};
 use roost_store::Counter;
 use roost_store::protocol::{self, KeyOp, Parsed, Request, Retrieval};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 
 use super::Sockets;
 use super::commands::Client;
-use super::outbox::Kind;
+use super::outbox::ReplyKind;
 use super::room::{STALL, UNCOUNTED_BYTES};
 use super::scratch::Scratch;
 use super::sweep::Watch;
@@ -54,7 +54,7 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     stream: S,
     watch: Option<&Watch>,
 ) -> io::Result<()> {
-    let (scratch, client) = (Workers::own(&sockets.scratch), Client::new(sockets, watch));
+    let (scratch, client) = (ServingThreads::own(&sockets.scratch), Client::new(sockets, watch));
     let (skip, trailing_reads, is_deaf) = Default::default();
     let mut connection =
         Connection { stream, watch, sockets, scratch, client, skip, trailing_reads, is_deaf };
@@ -185,7 +185,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
                 Request::Key(op) => {
                     if !self.client.run_at_once(&op) {
                         let command = || rest[..used].to_vec();
-                        Box::pin(self.run_slowly(&op, Kind::of(&op), command, rest)).await?;
+                        Box::pin(self.run_slowly(&op, ReplyKind::of(&op), command, rest)).await?;
                     }
                 }
                 Request::Retrieve(retrieval) => self.retrieve(&retrieval, rest).await?,
@@ -224,7 +224,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         for op in retrieval.ops() {
             if !self.client.run_at_once(&op) {
                 let command = || retrieval.command_for(op.key());
-                Box::pin(self.run_slowly(&op, Kind::Retrieved, command, rest)).await?;
+                Box::pin(self.run_slowly(&op, ReplyKind::Retrieved, command, rest)).await?;
             }
             if self.is_full() {
                 Box::pin(self.write_early(rest)).await?;
@@ -243,7 +243,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
     async fn run_slowly(
         &mut self,
         op: &KeyOp<'_>,
-        kind: Kind,
+        kind: ReplyKind,
         command: impl Fn() -> Vec<u8>,
         rest: &[u8],
     ) -> io::Result<()> {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use roost_client::{CallTimeouts, ClusterClient};
+use roost_failure::Failure;
 use roost_model::Slot;
 use roost_model::wire::Call;
-use roost_net::{Courier, Failure, Patience};
 use tokio::task::AbortHandle;
 
 use super::Sockets;
@@ -15,15 +16,15 @@ const SLOTS_AT_ONCE: usize = 16;
 impl Sockets {
     /// As in memcached, a later `flush_all` replaces one that is still waiting, on whichever node.
     pub(super) async fn flush_after(&self, delay: Duration) -> Result<(), Failure> {
-        let patience = Patience::for_calls(&self.core.settings.timeouts);
-        let courier = self.courier.clone();
-        courier.broadcast(&Call::CancelFlush, patience).await.map_err(Failure::after_an_effect)?;
+        let patience = CallTimeouts::for_calls(&self.core.settings.timeouts);
+        let cluster = self.cluster.clone();
+        cluster.broadcast(&Call::CancelFlush, patience).await.map_err(Failure::after_an_effect)?;
         if delay.is_zero() {
-            return flush(&courier, patience).await;
+            return flush(&cluster, patience).await;
         }
         let flushing = tokio::spawn(async move {
             tokio::time::sleep(delay).await;
-            if let Err(failure) = flush(&courier, patience).await {
+            if let Err(failure) = flush(&cluster, patience).await {
                 tracing::warn!(%failure, "a delayed flush_all failed");
             }
         });
@@ -36,14 +37,14 @@ impl Sockets {
     }
 }
 
-async fn flush(courier: &Courier, patience: Patience) -> Result<(), Failure> {
-    let slots = Vec::from_iter(courier.layout().all_slots().map(|slot| (slot, ())));
+async fn flush(cluster: &ClusterClient, patience: CallTimeouts) -> Result<(), Failure> {
+    let slots = Vec::from_iter(cluster.layout().all_slots().map(|slot| (slot, ())));
     let call = |own: &[(Slot, ())]| Call::FlushSlots { slots: own.iter().map(|it| it.0).collect() };
     let flushing = async {
         for some in slots.chunks(SLOTS_AT_ONCE) {
-            courier.scatter(some.to_vec(), patience, call, |_, it| it.map(|_| Vec::new())).await?;
+            cluster.scatter(some.to_vec(), patience, call, |_, it| it.map(|_| Vec::new())).await?;
         }
-        courier.broadcast(&Call::FlushShared, patience).await.map(drop)
+        cluster.broadcast(&Call::FlushShared, patience).await.map(drop)
     };
     flushing.await.map_err(Failure::after_an_effect)
 }

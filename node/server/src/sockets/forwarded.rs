@@ -1,8 +1,8 @@
 //! The owner's side of commands that another node has forwarded. It never forwards again.
 
+use roost_failure::Failure;
 use roost_model::Slot;
 use roost_model::wire::{Command, CommandReply, Forwarded, Unsynced};
-use roost_net::Failure;
 use roost_store::protocol::{self, KeyOp, Parsed, Request};
 
 use super::Sockets;
@@ -39,7 +39,7 @@ impl Sockets {
                     core.note_write();
                     CommandReply::Ran { reply, write_failed: done.failed }
                 }
-                Err(failure) if failure.is_not_owner() => {
+                Err(failure) if failure.is_misdirected() => {
                     put_off.push(slot);
                     CommandReply::SendAgain
                 }

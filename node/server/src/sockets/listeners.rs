@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use roost_net::bind_tcp;
+use roost_http::bind_tcp;
 use roost_store::Counter;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
@@ -106,7 +106,7 @@ impl Acceptor {
 
 impl Sockets {
     pub(super) fn start_accepting(self: &Arc<Self>) -> io::Result<()> {
-        let _runtime = self.workers.first().enter();
+        let _runtime = self.threads.first().enter();
         for (transport, socket) in &self.listeners.all {
             let acceptor = Acceptor::new(*transport, socket.try_clone()?.into())?;
             tokio::spawn(self.clone().accept(*transport, acceptor));
@@ -148,7 +148,7 @@ impl Sockets {
         self.counters().add(Counter::TotalConnections, 1);
         self.connections.fetch_add(1, Ordering::Relaxed);
         let sockets = self.clone();
-        self.workers.next().spawn(async move {
+        self.threads.next().spawn(async move {
             let socket = OwnedFd::from(socket);
             let watched = watch.as_deref();
             let served = async {

@@ -18,19 +18,20 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use roost_net::{Courier, Share, Workers};
+use roost_client::ClusterClient;
+use roost_core::Core;
+use roost_http::{ServingThreads, Share};
 use roost_store::{Counter, Counters};
 use tokio::task::AbortHandle;
 
 pub(crate) use self::listeners::Listeners;
 use self::scratch::Scratch;
 pub(crate) use self::sweep::Sweeper;
-use crate::core::Core;
 
 pub(crate) struct Sockets {
     core: Arc<Core>,
-    courier: Arc<Courier>,
-    workers: Workers,
+    cluster: Arc<ClusterClient>,
+    threads: ServingThreads,
     listeners: Listeners,
     share: &'static Share,
     sweeper: Option<Arc<Sweeper>>,
@@ -47,8 +48,8 @@ pub(crate) struct Sockets {
 impl Sockets {
     pub fn start(
         core: &Arc<Core>,
-        courier: Arc<Courier>,
-        workers: &Workers,
+        cluster: Arc<ClusterClient>,
+        threads: &ServingThreads,
         listeners: Listeners,
         share: &'static Share,
         sweeper: Option<Arc<Sweeper>>,
@@ -56,13 +57,13 @@ impl Sockets {
     ) -> io::Result<Arc<Self>> {
         let sockets = Arc::new(Self {
             core: core.clone(),
-            courier,
-            workers: workers.clone(),
+            cluster,
+            threads: threads.clone(),
             listeners,
             share,
             sweeper,
-            counters: (0..workers.count()).map(|_| Counters::default()).collect(),
-            scratch: (0..workers.count()).map(|_| Mutex::default()).collect(),
+            counters: (0..threads.count()).map(|_| Counters::default()).collect(),
+            scratch: (0..threads.count()).map(|_| Mutex::default()).collect(),
             connections: AtomicUsize::new(0),
             started: Instant::now(),
             allows_flush_all,
@@ -98,6 +99,6 @@ impl Sockets {
     }
 
     fn counters(&self) -> &Counters {
-        Workers::own(&self.counters)
+        ServingThreads::own(&self.counters)
     }
 }

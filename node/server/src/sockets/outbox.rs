@@ -2,16 +2,16 @@
 //!
 //! The connection runs on meanwhile. Each reply is put in its place in the output afterwards.
 
+use roost_failure::Failure;
 use roost_model::wire::Command;
 use roost_model::{Place, Slot};
-use roost_net::Failure;
 use roost_store::protocol::KeyOp;
 
 const MAX_COMMANDS: usize = 128;
 const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ReplyKind {
     /// `noreply`: a failure is not shown.
     Silent,
     /// A meta write with `q`: a failure is shown, but clients do not look for one.
@@ -21,7 +21,7 @@ pub enum Kind {
     Retrieved,
 }
 
-impl Kind {
+impl ReplyKind {
     pub fn of(op: &KeyOp<'_>) -> Self {
         match (op.is_noreply(), op.is_quiet_write()) {
             (true, _) => Self::Silent,
@@ -33,7 +33,7 @@ impl Kind {
 
 pub struct Parcel {
     pub place: Place,
-    pub kind: Kind,
+    pub kind: ReplyKind,
     pub is_write: bool,
     /// Where in the output the reply belongs.
     pub reply_at: usize,

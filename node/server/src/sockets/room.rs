@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use roost_failure::Failure;
+use roost_http::{Permit, Share};
 use roost_model::limits::MAX_VALUE_BYTES;
-use roost_net::{Failure, Permit, Share};
 use tokio::time::{Instant, sleep};
 
 use super::sweep::Watch;

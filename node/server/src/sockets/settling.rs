@@ -3,13 +3,13 @@
 //! That takes rounds. Each brings only as many values as the connection has room for.
 
 use bytes::Bytes;
-use hyper::StatusCode;
+use roost_client::{CallTimeouts, ClusterClient};
+use roost_failure::{Failure, Kind};
 use roost_model::wire::{Call, CommandReply, Forwarded, Unsynced};
 use roost_model::{Place, Stored};
-use roost_net::{Courier, Failure, Patience};
 
 use super::commands::write_server_error;
-use super::outbox::{Kind, Outbox, Sendable, retrieval_failure};
+use super::outbox::{Outbox, ReplyKind, Sendable, retrieval_failure};
 use super::room::Room;
 
 /// So many replies may well outgrow the room that needs no permit.
@@ -72,8 +72,8 @@ impl Settling {
 
     pub async fn round(
         &mut self,
-        courier: &Courier,
-        patience: Patience,
+        cluster: &ClusterClient,
+        patience: CallTimeouts,
         room: &mut Room<'_>,
         out: &mut Vec<u8>,
     ) {
@@ -87,7 +87,7 @@ impl Settling {
         // Whatever is not sent, or finds no owner in time, keeps this.
         commands.iter().for_each(|it| self.results[it.1.0] = Some(Err(refusal.clone())));
         if enlarged.is_ok() && !commands.is_empty() {
-            self.send(commands, courier, patience, room.bytes()).await;
+            self.send(commands, cluster, patience, room.bytes()).await;
         }
         self.next_needs_room = self.results[self.next].is_none();
         self.splice(out);
@@ -96,8 +96,8 @@ impl Settling {
     async fn send(
         &mut self,
         commands: Vec<Sendable>,
-        courier: &Courier,
-        patience: Patience,
+        cluster: &ClusterClient,
+        patience: CallTimeouts,
         room: usize,
     ) {
         let held: usize = self.results.iter().flatten().flatten().map(|ran| ran.reply.len()).sum();
@@ -109,7 +109,7 @@ impl Settling {
             Call::Forward { commands, room: room as u32 }
         };
         let taken = |sent, reply| Ok(self.take_reply(sent, reply));
-        let _ = courier.scatter(commands, patience, call, taken).await;
+        let _ = cluster.scatter(commands, patience, call, taken).await;
         self.outbox.commands.sort_unstable_by_key(|it| it.1.0);
     }
 
@@ -153,14 +153,16 @@ impl Settling {
             out.extend_from_slice(&self.local[self.copied..parcel.reply_at]);
             self.copied = parcel.reply_at;
             let has_failed = result.as_ref().map_or(true, |ran| ran.write_failed);
-            if has_failed && matches!(parcel.kind, Kind::Silent | Kind::Quiet) {
+            if has_failed && matches!(parcel.kind, ReplyKind::Silent | ReplyKind::Quiet) {
                 self.settled.silent_refusals.push(parcel.place);
             }
             match (result, parcel.kind) {
-                (_, Kind::Silent) => {}
+                (_, ReplyKind::Silent) => {}
                 (Ok(ran), _) => out.extend_from_slice(&ran.reply),
-                (Err(failure), Kind::Quiet | Kind::Answered) => write_server_error(&failure, out),
-                (Err(failure), Kind::Retrieved) => {
+                (Err(failure), ReplyKind::Quiet | ReplyKind::Answered) => {
+                    write_server_error(&failure, out)
+                }
+                (Err(failure), ReplyKind::Retrieved) => {
                     write_server_error(&retrieval_failure(failure, parcel.is_write), out);
                     let end = self.outbox.retrieval_ends.iter().find(|&&end| end > parcel.reply_at);
                     self.settled.open_retrieval_failed = end.is_none();
@@ -173,7 +175,7 @@ impl Settling {
 }
 
 fn decode(reply: &[u8]) -> Result<Forwarded, Failure> {
-    Forwarded::decode(reply).map_err(|e| Failure::unknown(StatusCode::BAD_GATEWAY, e.to_string()))
+    Forwarded::decode(reply).map_err(|e| Failure::unknown(Kind::BadGateway, e.to_string()))
 }
 
 #[cfg(test)]
@@ -189,10 +191,10 @@ mod tests {
         let (mut outbox, mut out, mut results) = (Outbox::default(), Vec::new(), Vec::new());
         for step in script.split(' ') {
             let kind = match step.trim_end_matches('!') {
-                "R" => Kind::Retrieved,
-                "A" => Kind::Answered,
-                "Q" => Kind::Quiet,
-                "S" => Kind::Silent,
+                "R" => ReplyKind::Retrieved,
+                "A" => ReplyKind::Answered,
+                "Q" => ReplyKind::Quiet,
+                "S" => ReplyKind::Silent,
                 local => {
                     out.extend_from_slice(local.as_bytes());
                     if local == "|" {
@@ -203,7 +205,7 @@ mod tests {
             };
             let place = Place { slot: Slot(0), tag: 0 };
             outbox.add(Parcel { place, kind, is_write: false, reply_at: out.len() }, Vec::new());
-            let reply = if kind == Kind::Silent { "" } else { step }.into();
+            let reply = if kind == ReplyKind::Silent { "" } else { step }.into();
             results.push(match step.ends_with('!') {
                 true => Err(Failure::unavailable("x")),
                 false => Ok(Ran { reply, write_failed: false }),

@@ -12,7 +12,7 @@ use std::sync::{Arc, Weak};
 use std::task::Poll;
 
 use parking_lot::Mutex;
-use roost_net::after_other_tasks;
+use roost_http::after_other_tasks;
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 use tokio::sync::Notify;

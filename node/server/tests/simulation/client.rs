@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use roost_failure::{Failure, Outcome};
 use roost_model::Table;
-use roost_net::{Failure, Outcome};
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::Cluster;
@@ -159,7 +159,7 @@ impl Client {
         let patience = self.world.draw_ms(500..=5000);
         let reply = match &node {
             Some(node) => timeout(patience, node.ask(&key, request.clone())).await,
-            None => Ok(Err(Failure::not_owner("the slot has no owner"))),
+            None => Ok(Err(Failure::misdirected("the slot has no owner"))),
         };
         let reply = reply.unwrap_or_else(|_| Err(unknown("the client gave up")));
         let during = During { from_ms, to_ms: self.world.true_ms() };

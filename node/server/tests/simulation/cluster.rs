@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use roost_core::Sabotage;
+use roost_failure::Failure;
 use roost_model::Table;
-use roost_net::Failure;
-use roost_node::core::Sabotage;
 use tokio::sync::Notify;
 
 use crate::link::Link;
@@ -87,7 +87,7 @@ impl Cluster {
 
     pub async fn ask_owner(&self, key: &str, request: Request) -> Reply {
         let node = self.route(&self.world.table().await, key);
-        node.ok_or_else(|| Failure::not_owner("the slot has no owner"))?.ask(key, request).await
+        node.ok_or_else(|| Failure::misdirected("the slot has no owner"))?.ask(key, request).await
     }
 
     /// Waits until the live nodes, and only they, serve all slots in equal shares.

@@ -5,18 +5,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use roost_backend::{
-    Append, Appended, Backend, Batch, Campaigns, Changes, Control, CursorChanges, Leadership,
+    Append, Appended, Backend, Batch, Changes, Control, CursorChanges, Documents, Leadership,
     Lease, Ledger, Master, Outline, Page, Part, Queue, Receipt, Result, Roster, Size, Standing,
-    Stretch, Subscriptions, Tasks, Term, Topics, Trim, Want,
+    Stretch, Subscriptions, Term, Topics, Trim, Want, Watermarks,
 };
-use roost_model::campaigns::Book;
-use roost_model::directory::Directory;
 use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
-use roost_model::placement::Placements;
-use roost_model::tasks::Catalog;
 use roost_model::{
-    Address, Claim, ClusterInfo, Entry, FlushReport, NodeReport, Session, Slot, Span, Table,
-    TopicName, UserId,
+    Address, Claim, ClusterInfo, DocumentKey, Entry, FlushReport, NodeReport, Session, Slot, Span,
+    Table, TopicName, UserId,
 };
 
 use crate::network::call;
@@ -55,11 +51,11 @@ impl Backend for Link {
         self
     }
 
-    fn tasks(&self) -> &dyn Tasks {
+    fn watermarks(&self) -> &dyn Watermarks {
         self
     }
 
-    fn campaigns(&self) -> &dyn Campaigns {
+    fn documents(&self) -> &dyn Documents {
         self
     }
 
@@ -153,9 +149,7 @@ relay! { Topics as topics on World::queue_server;
 }
 
 relay! { Subscriptions as subscriptions on master_server;
-    fn directory_version() -> u64;
-    fn directory() -> Directory;
-    fn put_directory(replaces: u64, directory [borrow]: &Directory) -> bool;
+
     fn cursors(id: u64, since: u64) -> CursorChanges;
     fn put_cursors(id: u64, replaces: u64, version: u64, parts [borrow]: &[Part]) -> bool;
     fn forget_cursors(id: u64) -> ();
@@ -182,22 +176,16 @@ relay! { Control as control on master_server;
     fn end_upgrade() -> ();
 }
 
-relay! { Tasks as tasks on master_server;
-    fn catalog_version() -> u64;
-    fn catalog() -> Catalog;
-    fn put_catalog(replaces: u64, catalog [borrow]: &Catalog) -> bool;
-    fn placements_version() -> u64;
-    fn placements() -> Placements;
-    fn put_placements(replaces: u64, placements [borrow]: &Placements) -> bool;
-    fn progress(task [borrow]: &str) -> Vec<(Slot, i64)>;
-    fn raise_progress(task [borrow]: &str, marks [borrow]: &[(Slot, i64)]) -> ();
-    fn forget_progress(task [borrow]: &str) -> ();
+relay! { Watermarks as watermarks on master_server;
+    fn get(task [borrow]: &str) -> Vec<(Slot, i64)>;
+    fn raise(task [borrow]: &str, watermarks [borrow]: &[(Slot, i64)]) -> ();
+    fn forget(task [borrow]: &str) -> ();
 }
 
-relay! { Campaigns as campaigns on master_server;
-    fn book_version() -> u64;
-    fn book() -> Book;
-    fn put_book(replaces: u64, book [borrow]: &Book) -> bool;
+relay! { Documents as documents on master_server;
+    fn version(key: DocumentKey) -> u64;
+    fn get(key: DocumentKey) -> Option<Vec<u8>>;
+    fn put(key: DocumentKey, replaces: u64, version: u64, body: Vec<u8>) -> bool;
 }
 
 relay! { Ledger as ledger on master_server;

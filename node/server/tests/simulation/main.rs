@@ -18,7 +18,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use roost_node::core::Sabotage;
+use roost_core::Sabotage;
 
 use crate::run::{Report, Scenario, run};
 

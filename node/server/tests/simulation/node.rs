@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
-use hyper::StatusCode;
+use roost_core::{Core, CoreOptions, Sabotage};
+use roost_failure::{Failure, Kind};
+use roost_host::TaskHost;
 use roost_jsflow::TaskSet;
 use roost_model::wire::{Fate, KeyValue};
 use roost_model::{Event, Packed, Place, TopicName};
-use roost_net::Failure;
-use roost_node::core::{Core, CoreOptions, Sabotage};
-use roost_node::tasks::{Board, Publisher, TaskHost, Terms};
+use roost_plugin::{NodeHandle, Terms};
 use roost_store::protocol::{self, Parsed};
 use roost_store::{Counters, Item};
 use tokio::time::sleep;
@@ -57,7 +57,7 @@ pub struct Node {
     pub process: Arc<Process>,
     pub core: Arc<Core>,
     /// Set once the node listens.
-    publisher: OnceLock<Publisher>,
+    publisher: OnceLock<Arc<NodeHandle>>,
     has_closed_sockets: AtomicBool,
     /// The app keeps its own read-modify-writes on a user apart, as Roost does not.
     app_locks: [tokio::sync::Mutex<()>; 64],
@@ -90,8 +90,9 @@ impl Node {
 
     async fn boot(self: Arc<Self>) {
         let pulled = self.core.load_shared().await;
-        let (host, publisher) =
-            TaskHost::new(self.core.clone(), Board::new(TASKS.clone(), usize::MAX));
+        let (publisher, appender) = NodeHandle::new(self.core.clone());
+        let (host, _) = TaskHost::new(publisher.clone(), TASKS.clone());
+        self.process.spawn(appender.run());
         self.process.spawn(host.run());
         self.run(|core| async move { core.keep_lease().await });
         self.run(|core| async move { core.follow_table().await });
@@ -127,7 +128,7 @@ impl Node {
 
     pub async fn ask(self: &Arc<Self>, key: &str, request: Request) -> Reply {
         if self.process.is_dead() || self.publisher.get().is_none() {
-            return Err(Failure::not_owner("connection refused"));
+            return Err(Failure::misdirected("connection refused"));
         }
         let (node, key) = (self.clone(), key.to_owned());
         match self.process.spawn(async move { node.serve(&key, request).await }).await {
@@ -141,7 +142,7 @@ impl Node {
         let (core, store) = (&self.core, &self.core.store);
         let place = core.layout().place_of_key(key.as_bytes());
         if self.has_closed_sockets.load(Ordering::Relaxed) {
-            return Err(Failure::not_owner("connection refused"));
+            return Err(Failure::misdirected("connection refused"));
         }
         let since = core.since();
         let reply = match request {
@@ -236,7 +237,7 @@ impl Node {
         match published.fates[..] {
             [Fate::Appended(_)] => Ok(Some("1".into())),
             [Fate::Repeat(_)] => Ok(Some("0".into())),
-            [Fate::Refused] => Err(Failure::not_owner("the slot is elsewhere")),
+            [Fate::Refused] => Err(Failure::misdirected("the slot is elsewhere")),
             _ => Err(unknown("the event may have been appended")),
         }
     }
@@ -247,5 +248,5 @@ fn value_of(item: Option<Item<'_>>) -> Option<String> {
 }
 
 pub fn unknown(message: &'static str) -> Failure {
-    Failure::unknown(StatusCode::BAD_GATEWAY, message)
+    Failure::unknown(Kind::BadGateway, message)
 }

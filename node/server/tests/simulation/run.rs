@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use roost_config::Durability;
-use roost_node::core::Sabotage;
+use roost_core::Sabotage;
 use tokio::time::sleep;
 
 use crate::client::{Client, SHARED_KEYS, SharedKeys};

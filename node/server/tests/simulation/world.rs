@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use roost_backend::{Backend, open_in_memory};
+use roost_backend::Backend;
 use roost_config::Settings;
+use roost_embedded::open_in_memory;
 use roost_model::{Entry, Layout, Span, Table};
 use tokio::time::{Instant, sleep};
 

@@ -1,8 +1,8 @@
 //! What an engine gives its host.
 
 use roost_model::limits::MAX_EVENT_BYTES;
-use roost_model::schema::Schema;
 use roost_model::{Event, EventError};
+use roost_streams_model::schema::Schema;
 
 use crate::plan::Task;
 use crate::row::{NO_TIME, Order, Position, Row};
@@ -118,7 +118,10 @@ impl Firing {
     /// As [`event_of`](Self::event_of), for a topic that may be a declared stream.
     pub fn checked_event_of(&self, row: &Row, schema: Option<&Schema>) -> Result<Event, String> {
         let event = self.event_of(row).map_err(|cause| cause.to_string())?;
-        schema.map_or(Ok(()), |schema| schema.check(&event.json)).map(|()| event)
+        schema
+            .map_or(Ok(()), |schema| schema.check(&event.json))
+            .map_err(|it| it.to_string())
+            .map(|()| event)
     }
 
     fn identify(&self, identity: &mut blake3::Hasher) {

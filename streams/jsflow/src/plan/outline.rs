@@ -1,6 +1,6 @@
 //! A task's operators as a graph, to draw.
 
-use roost_model::tasks::Operator;
+use roost_streams_model::tasks::Operator;
 
 use super::flow::{Action, Flow};
 use super::{Sink, SiteId, Task};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use roost_model::TopicName;
 use roost_model::limits::MAX_STREAMS;
-use roost_model::schema::Schema;
+use roost_streams_model::schema::Schema;
 
 use super::sinks::checked_name;
 use super::{File, Sink, Task};

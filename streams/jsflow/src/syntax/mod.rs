@@ -17,15 +17,14 @@ mod sql;
 mod statements;
 mod tree;
 
+use crate::diagnostic::Problem;
 pub(crate) use advice::suggestion;
+use cursor::Cursor;
 pub(crate) use program::{
     FileSyntax, FlowSyntax, Hint, JoinSide, JoinSyntax, Key, Name, Operation, Placed, SinkSyntax,
     SortKey, SourceSyntax, StreamSyntax, TaskSyntax, WindowSyntax,
 };
 pub(crate) use tree::{Aggregate, Expr, ExprKind, Member, Operator, PathStep};
-
-use crate::diagnostic::Problem;
-use cursor::Cursor;
 
 /// Of parameters, and of one operator's keys or aggregates.
 pub(crate) const MAX_LISTED: usize = 100;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use roost_model::schema::Column;
+use roost_streams_model::schema::Column;
 
 use super::tree::Expr;
 use crate::diagnostic::{Problem, Span};

@@ -1,8 +1,8 @@
 //! On random small clusters, the placement is the best that trying every assignment finds.
 
 use fastrand::Rng;
-use roost_model::placement::Destination;
 use roost_model::{Session, Slot};
+use roost_streams_model::placement::Destination;
 
 use crate::{World, demand, topic};
 

@@ -4,9 +4,9 @@
 mod best;
 mod moves;
 
-use roost_model::placement::{Demand, Placed, Placements, StageDemand, Usage, Vitals};
 use roost_model::{Assignment, Member, Session, Table, TopicName};
 use roost_placement::{Placer, Policy};
+use roost_streams_model::placement::{Demand, Placed, Placements, StageDemand, Usage, Vitals};
 
 const PATIENCE_MS: u64 = 30_000;
 

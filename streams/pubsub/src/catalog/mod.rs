@@ -4,19 +4,14 @@ mod snapshots;
 mod subscriptions;
 mod topics;
 
-use std::time::Duration;
-
+use roost_backend::Edited;
 use roost_model::directory::Directory;
-use roost_model::{Clock, SystemClock, version_after};
-use tokio::time::{Instant, sleep};
 
-use crate::error::{Code, Result, in_doubt};
+use crate::error::{ApiError, Code, Result};
 use crate::hub::Hub;
 
-/// Of each kind. Every process holds the whole directory.
+/// Each kind has this limit, as every process holds the whole directory.
 const MAX_RESOURCES: usize = 1000;
-const PATIENCE: Duration = Duration::from_secs(10);
-const MAX_CONFLICT_PAUSE_MS: u64 = 50;
 
 impl Hub {
     /// `change` runs again if another edit came first. Returns what was stored.
@@ -24,27 +19,22 @@ impl Hub {
         &self,
         mut change: impl FnMut(&mut Directory) -> Result<()>,
     ) -> Result<Directory> {
-        let deadline = Instant::now() + PATIENCE;
-        while Instant::now() < deadline {
-            let (before, now_ms) = (self.directory().await?, SystemClock.wall_ms());
-            let mut after = Directory::clone(&before);
-            after.snapshots.retain(|_, snapshot| snapshot.is_live(now_ms));
-            change(&mut after)?;
-            check_counts(&after)?;
-            self.check_retention(&before, &after).await?;
-            after.version = version_after(before.version, now_ms);
-            let put = self.backend.subscriptions().put_directory(before.version, &after);
-            if put.await.map_err(in_doubt)? {
-                let kept = Vec::from_iter(cursor_ids(&after));
-                let gone = Vec::from_iter(cursor_ids(&before).filter(|id| !kept.contains(id)));
-                for id in gone {
-                    self.forget_cursors(id).await;
-                }
-                return Ok(after);
+        let edit = self.directory.edit_async(|before| {
+            let mut after = before.clone();
+            after.snapshots.retain(|_, snapshot| snapshot.is_live(self.clock.wall_ms()));
+            let changed = change(&mut after).and_then(|()| check_counts(&after));
+            async move {
+                changed?;
+                self.check_retention(&before, &after).await?;
+                Ok::<_, ApiError>(after)
             }
-            sleep(Duration::from_millis(fastrand::u64(..MAX_CONFLICT_PAUSE_MS))).await;
+        });
+        let Edited { before, after } = edit.await?;
+        let kept = Vec::from_iter(cursor_ids(&after));
+        for id in Vec::from_iter(cursor_ids(&before).filter(|id| !kept.contains(id))) {
+            self.forget_cursors(id).await;
         }
-        Err(Code::Unavailable.because("too many edits at once"))
+        Ok(after)
     }
 
     /// As [`edit`](Self::edit), for a new resource whose cursors are already stored.

@@ -1,7 +1,7 @@
 //! Copies of a subscription's cursors, which keep their messages from ageing out.
 
 use roost_model::directory::{Directory, Labels, Snapshot};
-use roost_model::{Clock, SystemClock, random_u64};
+use roost_model::random_u64;
 
 use crate::error::{Code, Result, already_exists, not_found};
 use crate::feed::{Attached, first_received_ms};
@@ -18,7 +18,7 @@ impl Hub {
         of: &Attached,
         labels: Labels,
     ) -> Result<Snapshot> {
-        let (topics, topic, now_ms) = (self.backend.topics(), &of.topic, SystemClock.wall_ms());
+        let (topics, topic, now_ms) = (self.backend.topics(), &of.topic, self.clock.wall_ms());
         let progress = of.feed.progress().await?;
         let (tails, heads) = (topics.tails(topic).await?, topics.heads(topic).await?);
         let oldest_ms = first_received_ms(topics, topic, &progress, (&tails, &heads)).await?;
@@ -45,7 +45,7 @@ impl Hub {
 
     pub async fn snapshot(&self, name: &str) -> Result<Snapshot> {
         let snapshot = self.directory().await?.snapshots.get(name).cloned();
-        let snapshot = snapshot.filter(|it| it.is_live(SystemClock.wall_ms()));
+        let snapshot = snapshot.filter(|it| it.is_live(self.clock.wall_ms()));
         snapshot.ok_or_else(|| not_found("snapshot", name))
     }
 

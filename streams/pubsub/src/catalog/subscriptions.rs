@@ -38,7 +38,7 @@ impl Hub {
         let mut progress = Progress::new(id, self.backend.cluster().layout.slots);
         progress.restart(cursors);
         // The id is new, so only a repeat of this very write can be in its way.
-        progress.commit(&*self.backend).await.map(drop)
+        progress.commit(&*self.backend, self.clock.wall_ms()).await.map(drop)
     }
 
     async fn require_dead_letter_topic(

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use roost_backend::Trim;
-use roost_model::campaigns::{CLICKS_TOPIC, IMPRESSIONS_TOPIC};
+use roost_client::{CallTimeouts, Target};
 use roost_model::directory::{Directory, Topic};
-use roost_model::tasks::{TaskCall, TopicUse};
-use roost_model::wire::Call;
-use roost_model::{Slot, TopicName};
-use roost_net::{Patience, Target};
+use roost_model::{CLICKS_TOPIC, IMPRESSIONS_TOPIC, Slot, TopicName};
+use roost_streams_model::StreamsCall;
+use roost_streams_model::tasks::TopicUse;
 
 use crate::error::{Code, Result, already_exists, in_doubt, not_found};
 use crate::hub::Hub;
@@ -17,12 +16,8 @@ use crate::hub::Hub;
 const NOTICE_TOPICS: [&str; 2] = [IMPRESSIONS_TOPIC, CLICKS_TOPIC];
 
 impl Hub {
-    pub async fn topic_uses(&self, patience: Patience) -> Result<Vec<TopicUse>> {
-        let call = Call::Tasks(TaskCall::Topics);
-        let reply = self.courier.call(Target::Slot(Slot(0)), &call, patience).await?;
-        serde_json::from_slice(reply.body()).map_err(|error| {
-            Code::Unavailable.because(format_args!("cannot read a node's reply: {error}"))
-        })
+    pub async fn topic_uses(&self, patience: CallTimeouts) -> Result<Vec<TopicUse>> {
+        Ok(self.cluster.ask(Target::ANY, &StreamsCall::ReportTopics, patience).await?)
     }
 
     /// Events need no topic to be created first, so there are more than the directory declares.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use roost_backend::Trouble;
+use roost_failure::LogLimiter;
 use roost_model::directory::{Delivery, Directory, Subscription};
 use roost_model::{Session, UserHash};
 use tokio::sync::watch;
@@ -69,12 +69,12 @@ impl Job {
 
 pub async fn supervise(hub: Arc<Hub>, is_local: impl Fn(Session) -> bool, stop: Stop) {
     let mut jobs = BTreeMap::<String, Job>::new();
-    let mut trouble = Trouble::new("read the subscriptions");
+    let mut log = LogLimiter::new("read the subscriptions");
     loop {
-        if let Some(directory) = trouble.note(hub.directory().await) {
-            let table = hub.courier.table();
+        if let Some(directory) = log.note(hub.directory().await) {
+            let table = hub.cluster.table();
             let is_owner = |name: &str| {
-                let slot = hub.courier.layout().place(UserHash::of(name.as_bytes())).slot;
+                let slot = hub.cluster.layout().place(UserHash::of(name.as_bytes())).slot;
                 table.owner(slot).is_some_and(|member| is_local(member.session))
             };
             reconcile(&hub, &directory, &mut jobs, is_owner);
@@ -133,16 +133,16 @@ async fn work(hub: &Hub, attached: &Attached, is_owner: bool, stop: &Stop) {
 
 async fn tend(hub: &Hub, attached: &Attached, stop: &Stop) {
     let drops = async {
-        let mut trouble = Trouble::new(format!("count what {} has lost", attached.name));
+        let mut log = LogLimiter::new(format!("count what {} has lost", attached.name));
         while stop.rest(COUNT_DROPS_EVERY).await {
-            trouble.note(attached.count_drops().await);
+            log.note(attached.count_drops().await);
         }
     };
     let dead_letters = async {
-        let mut trouble = Trouble::new(format!("move the dead letters of {}", attached.name));
+        let mut log = LogLimiter::new(format!("move the dead letters of {}", attached.name));
         while attached.subscription.dead_letters.is_some() && !stop.is_asked() {
-            let moved = attached.move_dead_letters(&hub.courier, hub.patience()).await;
-            if trouble.note(moved) != Some(true) {
+            let moved = attached.move_dead_letters(&hub.cluster, hub.patience()).await;
+            if log.note(moved) != Some(true) {
                 sleep(LOOK_EVERY).await;
             }
         }

@@ -1,8 +1,8 @@
 //! How far behind a subscription is.
 
 use roost_backend::{Topics, Want};
+use roost_model::TopicName;
 use roost_model::directory::Delivery;
-use roost_model::{Clock, SystemClock, TopicName};
 use serde::{Deserialize, Serialize};
 
 use super::Attached;
@@ -29,12 +29,12 @@ impl Attached {
         let progress = self.feed.progress().await?;
         let heads = topics.heads(&self.topic).await?;
         let oldest_ms = first_received_ms(topics, &self.topic, &progress, (&tails, &heads)).await?;
-        let (summary, now_ms) = (progress.summary(), SystemClock.wall_ms());
+        let (summary, now_ms) = (progress.summary(), self.now_ms());
         let mut report = Backlog {
             oldest_age_ms: oldest_ms.map_or(0, |oldest_ms| now_ms.saturating_sub(oldest_ms)),
             dropped: summary.dropped,
             dead_lettered: summary.dead_lettered,
-            error: summary.trouble.clone(),
+            error: summary.log.clone(),
             ..Backlog::default()
         };
         for ((_, cursor), (&tail, &head)) in progress.cursors().zip(tails.iter().zip(&heads)) {

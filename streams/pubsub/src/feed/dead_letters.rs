@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use roost_backend::Want;
-use roost_model::{Clock, Event, Slot, SystemClock};
-use roost_net::{Courier, Patience, Source};
+use roost_client::{CallTimeouts, ClusterClient, Source};
+use roost_model::{Event, Slot};
 
 use super::Attached;
 use crate::error::Result;
@@ -16,9 +16,13 @@ const DEAD_LETTERS_PER_STEP: usize = 500;
 impl Attached {
     /// Publishes first, under ids that make a repeat harmless, so a crash loses and doubles none.
     /// Says whether it moved any.
-    pub async fn move_dead_letters(&self, courier: &Courier, patience: Patience) -> Result<bool> {
+    pub async fn move_dead_letters(
+        &self,
+        cluster: &ClusterClient,
+        patience: CallTimeouts,
+    ) -> Result<bool> {
         let Some(policy) = &self.subscription.dead_letters else { return Ok(false) };
-        let (rules, now_ms) = (self.rules(), SystemClock.wall_ms());
+        let (rules, now_ms) = (self.rules(), self.now_ms());
         let mut progress = self.feed.progress().await?;
         progress.expire(&rules, now_ms);
         let exhausted = progress.cursors().flat_map(|(slot, cursor)| {
@@ -48,7 +52,7 @@ impl Attached {
                 None => {}
             }
         }
-        let receipt = courier.publish_to_slots(&policy.topic, letters, Source::Roost, patience);
+        let receipt = cluster.publish_to_slots(&policy.topic, letters, Source::Roost, patience);
         receipt.await.into_result()?;
 
         let slots = BTreeSet::from_iter(moved.iter().chain(&erased).map(|(slot, _)| *slot));

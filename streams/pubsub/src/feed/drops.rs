@@ -1,6 +1,6 @@
 //! The account of what retention took before it was acknowledged.
 
-use roost_model::{Clock, Slot, SystemClock};
+use roost_model::Slot;
 
 use super::Attached;
 use crate::error::Result;
@@ -8,7 +8,7 @@ use crate::error::Result;
 impl Attached {
     pub async fn count_drops(&self) -> Result<()> {
         let tails = self.feed.backend.topics().tails(&self.topic).await?;
-        let (rules, now_ms) = (self.rules(), SystemClock.wall_ms());
+        let (rules, now_ms) = (self.rules(), self.now_ms());
         let unlogged = self.feed.change(|draft| {
             for (slot, &tail) in (0..).map(Slot).zip(&tails) {
                 draft.drop_through(slot, tail, &rules, now_ms);

@@ -9,9 +9,9 @@ mod take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use roost_backend::Backend;
-use roost_model::TopicName;
-use roost_model::directory::Subscription;
+use roost_backend::{Backend, Document};
+use roost_model::directory::{Directory, Subscription};
+use roost_model::{Clock, TopicName};
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -35,6 +35,10 @@ pub struct Attached {
 }
 
 impl Attached {
+    pub fn now_ms(&self) -> u64 {
+        self.feed.clock.wall_ms()
+    }
+
     pub fn rules(&self) -> Rules {
         Rules::of(&self.subscription)
     }
@@ -50,6 +54,7 @@ pub struct Feed {
     name: String,
     id: u64,
     backend: Arc<dyn Backend>,
+    clock: Arc<dyn Clock>,
     filter: Filter,
     /// What is stored, but for leases that have run out since.
     stored: Mutex<Progress>,
@@ -63,11 +68,18 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn new(name: &str, id: u64, filter: Filter, backend: Arc<dyn Backend>) -> Self {
+    pub fn new(
+        name: &str,
+        id: u64,
+        filter: Filter,
+        backend: Arc<dyn Backend>,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
         let slots = backend.cluster().layout.slots;
         Self {
             name: name.into(),
             id,
+            clock,
             backend,
             filter,
             stored: Mutex::new(Progress::new(id, slots)),
@@ -101,10 +113,10 @@ impl Feed {
         }
     }
 
-    pub async fn set_trouble(&self, trouble: Option<String>) -> Result<()> {
+    pub async fn set_trouble(&self, log: Option<String>) -> Result<()> {
         self.change(|draft| {
-            if draft.summary().trouble != trouble {
-                draft.summary_mut().trouble.clone_from(&trouble);
+            if draft.summary().log != log {
+                draft.summary_mut().log.clone_from(&log);
             }
         })
         .await
@@ -124,11 +136,12 @@ pub struct Turn<'f> {
 
 impl Turn<'_> {
     pub async fn begin(&mut self) -> Result<Progress> {
-        let Feed { backend, name, id, .. } = self.feed;
+        let Feed { backend, clock, name, id, .. } = self.feed;
         self.stored.refresh(&**backend).await?;
         if !self.stored.is_stored() {
             // Either it has just ended, or the queue's server lost its cursors with the log.
-            let directory = backend.subscriptions().directory().await?;
+            let directory =
+                Document::<Directory>::new(backend.clone(), clock.clone()).read().await?;
             if directory
                 .subscriptions
                 .get(name)
@@ -142,7 +155,7 @@ impl Turn<'_> {
 
     /// False if the change must begin again.
     pub async fn commit(&mut self, mut draft: Progress) -> Result<bool> {
-        if draft.commit(&*self.feed.backend).await? {
+        if draft.commit(&*self.feed.backend, self.feed.clock.wall_ms()).await? {
             *self.stored = draft;
             return Ok(true);
         }

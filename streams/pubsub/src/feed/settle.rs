@@ -1,6 +1,5 @@
 //! Acknowledgements and changes to deadlines. Those that arrive together share one commit.
 
-use roost_model::{Clock, SystemClock};
 use tokio::sync::oneshot;
 
 use super::{Attached, Turn};
@@ -20,7 +19,7 @@ impl Attached {
     /// Returns the ids whose deliveries no longer stood.
     pub async fn settle(&self, ids: Vec<AckId>, verdict: Verdict) -> Result<Vec<AckId>> {
         let (reply, mut replied) = oneshot::channel();
-        let batch = Batch { ids, verdict, arrived_ms: SystemClock.wall_ms(), reply };
+        let batch = Batch { ids, verdict, arrived_ms: self.now_ms(), reply };
         {
             let mut waiting = self.feed.verdicts.lock();
             waiting.retain(|batch| !batch.reply.is_closed());

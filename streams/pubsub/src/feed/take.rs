@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use roost_backend::{Stretch, Want};
-use roost_model::{Clock, Event, Slot, SystemClock};
+use roost_model::{Event, Slot};
 
 use super::Attached;
 use crate::error::Result;
@@ -74,7 +74,7 @@ pub struct Taker<'t> {
 
 impl<'t> Taker<'t> {
     pub fn new(attached: &'t Attached, draft: &'t mut Progress, left: Amount, for_ms: u64) -> Self {
-        let (rules, now_ms) = (attached.rules(), SystemClock.wall_ms());
+        let (rules, now_ms) = (attached.rules(), attached.now_ms());
         Self { attached, draft, rules, left, now_ms, until_ms: now_ms + for_ms, taken: Vec::new() }
     }
 

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use roost_backend::{Backend, CursorChanges, Part};
-use roost_model::{Clock, Slot, Stored, SystemClock, version_after};
+use roost_model::{Slot, Stored, version_after};
 
 pub use self::cursor::{Cursor, Key, Pending, Verdict};
 pub use self::rules::Rules;
@@ -167,7 +167,7 @@ impl Progress {
 
     /// Stores the changes. False if another process has changed the same partitions, or the
     /// summary; this copy is then of no more use.
-    pub async fn commit(&mut self, backend: &dyn Backend) -> Result<bool> {
+    pub async fn commit(&mut self, backend: &dyn Backend, now_ms: u64) -> Result<bool> {
         if !self.is_changed() {
             return Ok(true);
         }
@@ -177,7 +177,7 @@ impl Progress {
         };
         let parts: Vec<Part> = self.changed.iter().map(encode).collect();
         for _ in 0..MAX_REBASES {
-            let version = version_after(self.version, SystemClock.wall_ms());
+            let version = version_after(self.version, now_ms);
             let put = backend.subscriptions().put_cursors(self.id, self.version, version, &parts);
             if put.await.map_err(in_doubt)? {
                 self.version = version;

@@ -16,7 +16,7 @@ pub struct Summary {
     pub logged_ms: u64,
     pub dead_lettered: u64,
     /// Why pushes or files fail just now.
-    pub trouble: Option<String>,
+    pub log: Option<String>,
     pub writers: Writers,
 }
 

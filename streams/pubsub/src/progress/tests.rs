@@ -148,7 +148,7 @@ fn stored_progress_keeps_its_bytes() {
     pull(&mut cursor, &EXACT, 1000, 9);
     cursor.settle(&[(1, 2)], Verdict::Ack, &EXACT, 1001);
     let mut summary =
-        Summary { era: 9, dropped: 3, trouble: Some("full".into()), ..Summary::default() };
+        Summary { era: 9, dropped: 3, log: Some("full".into()), ..Summary::default() };
     summary.writers.take_over(50);
     summary.writers.commit_file();
 

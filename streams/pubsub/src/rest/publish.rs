@@ -5,9 +5,10 @@ use std::fmt;
 
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
+use roost_client::Receipt;
+use roost_http::after_other_tasks;
 use roost_model::wire::Fate;
-use roost_model::{Attributes, Clock, Event, SystemClock, TopicName};
-use roost_net::{Receipt, after_other_tasks};
+use roost_model::{Attributes, Event, TopicName};
 use serde::de::{Deserializer, Error, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -97,10 +98,10 @@ impl Call {
         // The question goes out first, so that its wait behind other appends passes meanwhile.
         let read = async {
             after_other_tasks().await;
-            read_events(&self.text()?)
+            read_events(&self.text()?, self.hub.clock.wall_ms())
         };
         let ((), events) = tokio::try_join!(exists, read)?;
-        let receipt = self.hub.courier.publish(topic, events, self.hub.patience()).await;
+        let receipt = self.hub.cluster.publish(topic, events, self.hub.patience()).await;
         if let Some(failure) = receipt.failure.clone() {
             return Err(with_account(failure.into(), &receipt));
         }
@@ -112,13 +113,13 @@ impl Call {
     }
 }
 
-fn read_events(body: &str) -> Result<Vec<Event>> {
+fn read_events(body: &str, now_ms: u64) -> Result<Vec<Event>> {
     let request: Request<Given<'_>> =
         serde_json::from_str(body).map_err(|error| find_fault(body, &error))?;
     if request.messages.is_empty() {
         return Err(invalid("`messages` is empty"));
     }
-    let (now_ms, mut data) = (SystemClock.wall_ms(), Vec::new());
+    let mut data = Vec::new();
     let mut events = Vec::with_capacity(request.messages.len());
     for (index, given) in request.messages.into_iter().enumerate() {
         let encoded = given.data.unwrap_or_default().0;

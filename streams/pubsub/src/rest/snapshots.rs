@@ -1,7 +1,6 @@
 //! The resource `snapshots`, and seeking.
 
 use roost_model::directory::{Directory, Snapshot};
-use roost_model::{Clock, SystemClock};
 use serde_json::{Value, json};
 
 use super::Call;
@@ -12,8 +11,7 @@ use crate::error::{Result, invalid};
 use crate::message::rfc3339;
 use crate::progress::Cursor;
 
-pub fn live(directory: &Directory) -> impl Iterator<Item = (&String, &Snapshot)> {
-    let now_ms = SystemClock.wall_ms();
+pub fn live(directory: &Directory, now_ms: u64) -> impl Iterator<Item = (&String, &Snapshot)> {
     directory.snapshots.iter().filter(move |(_, snapshot)| snapshot.is_live(now_ms))
 }
 
@@ -51,7 +49,8 @@ impl Call {
 
     pub async fn list_snapshots(&self) -> Result<Value> {
         let directory = self.hub.directory().await?;
-        let each = live(&directory).map(|(name, it)| (name.as_str(), self.snapshot_json(name, it)));
+        let each = live(&directory, self.hub.clock.wall_ms())
+            .map(|(name, it)| (name.as_str(), self.snapshot_json(name, it)));
         self.query.page("snapshots", each)
     }
 

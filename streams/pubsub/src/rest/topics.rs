@@ -78,7 +78,7 @@ impl Call {
         let directory = self.hub.directory().await?;
         self.hub.require_topic(&directory, topic).await?;
         let names: Vec<&String> = match collection {
-            "snapshots" => super::snapshots::live(&directory)
+            "snapshots" => super::snapshots::live(&directory, self.hub.clock.wall_ms())
                 .filter_map(|(name, snapshot)| (snapshot.topic == *topic).then_some(name))
                 .collect(),
             _ => directory.subscriptions_of(topic).map(|(name, _)| name).collect(),

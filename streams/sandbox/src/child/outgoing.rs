@@ -1,7 +1,7 @@
 //! What a worker has emitted and printed since its parent last heard.
 
 use roost_model::Event;
-use roost_model::schema::Schema;
+use roost_streams_model::schema::Schema;
 
 use crate::worker::{Emitted, Report};
 
@@ -33,7 +33,7 @@ impl Outgoing {
         let index = index.ok_or_else(|| format!("{stream:?} is not in this worker's `streams`"))?;
         let event = Event::from_json(&json, None, time_ms as u64);
         let event = event.map_err(|cause| cause.to_string())?;
-        self.schemas[index].check(&event.json)?;
+        self.schemas[index].check(&event.json).map_err(|it| it.to_string())?;
         let bytes = self.bytes + event.weight() + EVENT_OVERHEAD_BYTES;
         if bytes - self.earlier_bytes > MAX_CALL_BYTES {
             return Err(format!("one call may emit at most {} MiB", MAX_CALL_BYTES >> 20));

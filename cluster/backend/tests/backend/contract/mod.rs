@@ -1,21 +1,23 @@
 //! The one suite that every backend passes. Each case gets an empty backend.
 
 mod bookings;
-mod campaigns;
 mod control;
+mod documents;
 mod draws;
 mod erasure;
 mod master;
 mod queue;
 mod roster;
 mod subscriptions;
-mod tasks;
 mod topics;
+mod watermarks;
 mod wins;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use roost_backend::{Backend, RedisOptions, open_embedded, open_in_memory};
+use roost_backend::Backend;
+use roost_embedded::{open_embedded, open_in_memory};
+use roost_redis::RedisOptions;
 
 use crate::data::layout;
 use crate::servers::{open, with_documented_acl};
@@ -86,23 +88,20 @@ suite! {
     topics::a_stretch_tells_trimmed_offsets_from_hidden_ones,
     topics::outlines_add_up_to_the_size,
     topics::a_capped_append_is_refused_until_there_is_room,
-    subscriptions::the_directory_changes_by_compare_and_set,
     subscriptions::one_writer_of_cursors_wins,
     subscriptions::only_changed_cursors_are_read,
     subscriptions::cursors_that_were_lost_are_read_whole,
-    tasks::the_catalog_changes_by_compare_and_set,
-    tasks::placements_change_apart_from_the_catalog,
-    tasks::the_largest_catalog_fits,
-    tasks::progress_only_grows,
-    tasks::forgetting_progress_spares_other_tasks,
+    documents::a_document_changes_by_compare_and_set,
+    documents::documents_change_apart,
+    documents::the_largest_book_fits,
+    watermarks::watermarks_only_rise,
+    watermarks::forgetting_watermarks_spares_other_tasks,
     erasure::erasing_hides_what_was_received_by_then,
     erasure::erasing_refuses_what_happened_or_was_caused_by_then,
     erasure::an_erased_user_has_their_latest_time,
     erasure::only_the_owner_of_the_users_slot_erases,
     erasure::a_read_goes_on_past_hidden_pages,
     erasure::trimming_drops_hidden_events_and_their_ids,
-    campaigns::the_book_changes_by_compare_and_set,
-    campaigns::the_largest_book_fits,
     bookings::a_bid_is_booked_once_and_answered_in_order,
     bookings::a_price_may_follow_an_unpriced_booking_but_not_lead_it,
     bookings::each_kind_of_unpriced_booking_has_its_count,

@@ -1,21 +1,11 @@
 use futures_util::future::join_all;
-use roost_backend::{Backend, CursorChanges, DirectoryCopy, Part};
+use roost_backend::{Backend, CursorChanges, Part};
 use roost_model::directory::{Directory, Topic};
 
 use crate::data::*;
 
 fn changes(version: u64, is_whole: bool, parts: &[Part]) -> CursorChanges {
     CursorChanges { version, is_whole, parts: parts.to_vec() }
-}
-
-pub async fn the_directory_changes_by_compare_and_set(backend: &dyn Backend) {
-    let (stored, copy) = (backend.subscriptions(), DirectoryCopy::default());
-    let topics = [(topic("t"), Topic::default())].into();
-    let first = Directory { version: 7, topics, ..Directory::default() };
-    assert_eq!(stored.put_directory(3, &first).await, Ok(false));
-    assert_eq!(*copy.current(backend).await.unwrap(), Directory::default());
-    assert_eq!(stored.put_directory(0, &first).await, Ok(true));
-    assert_eq!(*copy.current(backend).await.unwrap(), first);
 }
 
 pub async fn one_writer_of_cursors_wins(backend: &dyn Backend) {

@@ -1,4 +1,4 @@
-use roost_backend::{RedisOptions, open_redis};
+use roost_redis::{RedisOptions, open_redis};
 use rustix::process::Signal;
 
 use crate::contract::run_all;

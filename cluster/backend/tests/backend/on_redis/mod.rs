@@ -3,7 +3,7 @@
 mod cluster;
 mod footprint;
 mod opening;
+mod outages;
 mod sentinel;
 mod tls;
-mod trouble;
 mod vetting;

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use roost_backend::{RedisOptions, open_redis};
 use roost_model::Layout;
+use roost_redis::{RedisOptions, open_redis};
 
 use crate::contract::run_all;
 use crate::data::*;

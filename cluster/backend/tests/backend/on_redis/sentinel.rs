@@ -1,4 +1,5 @@
-use roost_backend::{Backend, RedisOptions, open_redis};
+use roost_backend::Backend;
+use roost_redis::{RedisOptions, open_redis};
 use rustix::process::Signal;
 
 use crate::contract::run_all;

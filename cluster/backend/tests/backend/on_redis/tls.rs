@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use roost_backend::{RedisOptions, open_redis};
+use roost_redis::{RedisOptions, open_redis};
 use tempfile::TempDir;
 
 use super::cluster::start_cluster;

@@ -1,6 +1,7 @@
 //! Servers that would lose acknowledged writes.
 
-use roost_backend::{Backend, RedisOptions, open_redis};
+use roost_backend::Backend;
+use roost_redis::{RedisOptions, open_redis};
 
 use crate::data::*;
 use crate::servers::*;

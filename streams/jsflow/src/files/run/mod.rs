@@ -11,9 +11,9 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use roost_model::schema::Schema;
 use roost_model::{Event, TopicName};
 use roost_records::{Folder, Records};
+use roost_streams_model::schema::Schema;
 
 pub use self::job::FileJob;
 use super::columns::{doubts_about, doubts_about_inputs};

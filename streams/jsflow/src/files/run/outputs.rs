@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use roost_model::schema::Schema;
+use roost_streams_model::schema::Schema;
 
 use super::{Run, Runner, Watcher};
 use crate::engine::{Engine, Output, SetAside};

@@ -1,6 +1,6 @@
 //! SQL's functions are JsFlow's. `LIKE` and `CAST` become calls of them.
 
-use roost_model::schema::ColumnType;
+use roost_streams_model::schema::ColumnType;
 
 use super::expr::expression;
 use super::streams::column_type;

@@ -1,6 +1,6 @@
 //! `CREATE STREAM`.
 
-use roost_model::schema::{Column, ColumnType};
+use roost_streams_model::schema::{Column, ColumnType};
 
 use crate::diagnostic::Problem;
 use crate::syntax::cursor::Cursor;

@@ -12,9 +12,8 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use roost_backend::Trouble;
+use roost_failure::LogLimiter;
 use roost_model::directory::Files;
-use roost_model::{Clock, SystemClock};
 use roost_records::Folder;
 use tokio::time::{Instant, sleep_until};
 
@@ -82,9 +81,9 @@ async fn sweep(hub: &Hub, attached: &Attached, files: &Files) -> Result<(), Setb
 
 /// For the nodes that do not write: one of them may have, on a disk of its own.
 pub async fn sweep_often(hub: &Hub, attached: &Attached, files: &Files, stop: &Stop) {
-    let mut trouble = Trouble::new(format!("tidy the files of {}", attached.name));
+    let mut log = LogLimiter::new(format!("tidy the files of {}", attached.name));
     loop {
-        trouble.note(sweep(hub, attached, files).await);
+        log.note(sweep(hub, attached, files).await);
         if !stop.rest(SWEEP_EVERY).await {
             return;
         }
@@ -92,15 +91,15 @@ pub async fn sweep_often(hub: &Hub, attached: &Attached, files: &Files, stop: &S
 }
 
 pub async fn write(hub: &Hub, attached: &Attached, files: &Files, stop: &Stop) {
-    let trouble = Trouble::new(format!("write the files of {}", attached.name));
-    let mut writer = Writer { hub, attached, files, stop, trouble };
+    let log = LogLimiter::new(format!("write the files of {}", attached.name));
+    let mut writer = Writer { hub, attached, files, stop, log };
     while let Err(setback) = writer.take_over_and_write().await {
         if let Setback::Disk(error) = &setback {
             let _ = attached.feed.set_trouble(Some(format!("cannot write a file: {error}"))).await;
         }
         let has_ended = matches!(&setback, Setback::Backend(error) if error.code == Code::NotFound);
         if !has_ended && !matches!(setback, Setback::Overtaken) {
-            writer.trouble.note(Err::<(), _>(setback));
+            writer.log.note(Err::<(), _>(setback));
         }
         if !stop.rest(RETRY_AFTER).await {
             return;
@@ -113,7 +112,7 @@ struct Writer<'w> {
     attached: &'w Attached,
     files: &'w Files,
     stop: &'w Stop,
-    trouble: Trouble,
+    log: LogLimiter,
 }
 
 struct OpenFile {
@@ -128,7 +127,7 @@ impl Writer<'_> {
     async fn take_over_and_write(&mut self) -> Result<(), Setback> {
         let feed = &self.attached.feed;
         let take_over =
-            |it: &mut Progress| it.summary_mut().writers.take_over(SystemClock.wall_ms());
+            |it: &mut Progress| it.summary_mut().writers.take_over(self.attached.now_ms());
         let number = feed.change(take_over).await?;
         self.attached.count_drops().await?;
         sweep(self.hub, self.attached, self.files).await?;
@@ -151,7 +150,7 @@ impl Writer<'_> {
             let amount = self.room_in(file.as_ref());
             let taken = Taker::new(self.attached, progress, amount, LEASE_MS).run().await?;
             let ids = Vec::from_iter(taken.messages.iter().map(|delivered| delivered.ack_id));
-            progress.settle(&ids, Verdict::Ack, &self.attached.rules(), SystemClock.wall_ms());
+            progress.settle(&ids, Verdict::Ack, &self.attached.rules(), self.attached.now_ms());
 
             if !ids.is_empty() {
                 let mut open = match file.take() {
@@ -226,11 +225,11 @@ impl Writer<'_> {
             closed = Some(on_disk(move || draft.close(encoder.finish()?)).await?);
             let summary = progress.summary_mut();
             summary.writers.commit_file();
-            summary.trouble = None;
+            summary.log = None;
         }
-        let drops = progress.claim_unlogged_drops(SystemClock.wall_ms());
+        let drops = progress.claim_unlogged_drops(self.attached.now_ms());
         // If this fails, only the stored state can tell what the draft is. The next sweep asks it.
-        if !progress.commit(&*self.hub.backend).await? {
+        if !progress.commit(&*self.hub.backend, self.hub.clock.wall_ms()).await? {
             // No sweep comes for a subscription that has ended.
             let stored = self.attached.feed.progress().await;
             if let Some(closed) =
@@ -243,7 +242,7 @@ impl Writer<'_> {
         self.attached.log_drops(drops);
         if let Some(closed) = closed {
             on_disk(move || closed.publish()).await?;
-            self.trouble.note(Ok::<_, Setback>(()));
+            self.log.note(Ok::<_, Setback>(()));
         }
         Ok(())
     }

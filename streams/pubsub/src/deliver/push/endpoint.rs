@@ -4,27 +4,22 @@ use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
 use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue, USER_AGENT};
-use hyper::{HeaderMap, Request};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper::http::request::Builder;
+use hyper::{HeaderMap, Request, Uri};
+use roost_http::{Body, Client, SendError, read_body};
 use roost_model::directory::{Push, Wrapping};
-use roost_tls::Trust;
 use serde::Serialize;
 use tokio::time::timeout;
 
-use super::window::{MAX_WINDOW, Outcome};
+use super::window::Outcome;
 use crate::feed::{Attached, Delivered};
 use crate::message::PubsubMessage;
 
 /// A longer reply costs its connection.
 const MAX_REPLY_BYTES: usize = 64 << 10;
 const MAX_REPLY_TIME: Duration = Duration::from_millis(500);
-/// Shorter than most servers keep a connection.
-const MAX_IDLE: Duration = Duration::from_secs(4);
+
 /// An attribute must not steer the request, or pass for what a proxy or Roost says about it.
 const RESERVED_HEADERS: [&str; 11] = [
     "authorization",
@@ -41,14 +36,12 @@ const RESERVED_HEADERS: [&str; 11] = [
 ];
 const RESERVED_PREFIXES: [&str; 5] = ["proxy-", "transfer-", "x-forwarded-", "x-goog-", "x-roost-"];
 
-type HttpClient = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
-
 pub struct Endpoint {
-    client: Result<HttpClient, String>,
+    client: Result<Client, String>,
     push: Push,
     subscription: String,
     counts_attempts: bool,
-    patience: Duration,
+    timeout: Duration,
 }
 
 #[derive(Serialize)]
@@ -71,32 +64,36 @@ struct BothSpellings<'m> {
 
 impl Endpoint {
     pub async fn new(attached: &Attached, push: &Push) -> Self {
-        let is_tls = push.endpoint.get(..6).is_some_and(|it| it.eq_ignore_ascii_case("https:"));
-        let client = tokio::task::spawn_blocking(move || client(is_tls)).await;
         let Attached { name, subscription, .. } = attached;
+        let (url, timeout) =
+            (push.endpoint.clone(), Duration::from_millis(subscription.ack_deadline_ms));
+        let client = tokio::task::spawn_blocking(move || Client::new(&url, timeout)).await;
         Self {
-            client: client.unwrap_or_else(|error| Err(error.to_string())),
+            client: client
+                .map_err(|it| it.to_string())
+                .and_then(|it| it.map_err(|it| it.to_string())),
             push: push.clone(),
             subscription: format!("projects/{}/subscriptions/{name}", subscription.project),
             counts_attempts: subscription.dead_letters.is_some(),
-            patience: Duration::from_millis(subscription.ack_deadline_ms),
+            timeout,
         }
     }
 
     /// No error names the URL, which may hold a token.
     pub async fn post(&self, delivered: &Delivered) -> Outcome {
-        let request = self.request(delivered).map_err(|error| root_cause(&*error))?;
-        let sent = timeout(self.patience, self.client.as_ref()?.request(request)).await;
-        let response = sent
-            .map_err(|_| format!("the endpoint gave no answer in {} s", self.patience.as_secs()))?
-            .map_err(|error| format!("the request failed: {}", root_cause(&error)))?;
+        let (head, body) = self.request(delivered).map_err(|error| root_cause(&*error))?;
+        let sent = self.client.as_ref()?.start(head, body, self.timeout).await;
+        let response =
+            sent.map_err(|(SendError::NotSent(cause) | SendError::MaybeDelivered(cause))| {
+                format!("the request failed: {}", root_cause(&*cause))
+            })?;
         let status = response.status();
-        let rest = Limited::new(response.into_body(), MAX_REPLY_BYTES).collect();
+        let rest = read_body(Body::relayed(response.into_body(), MAX_REPLY_TIME), MAX_REPLY_BYTES);
         let _ = timeout(MAX_REPLY_TIME, rest).await;
         status.is_success().then_some(()).ok_or_else(|| format!("the endpoint answered {status}"))
     }
 
-    fn request(&self, delivered: &Delivered) -> Result<Request<Full<Bytes>>, Box<dyn Error>> {
+    fn request(&self, delivered: &Delivered) -> Result<(Builder, Bytes), Box<dyn Error>> {
         let (body, content_type) = match self.push.wrapping {
             Wrapping::Json => (serde_json::to_vec(&self.wrapped(delivered))?, "application/json"),
             _ if delivered.message.event.is_for_tasks() => {
@@ -104,14 +101,17 @@ impl Endpoint {
             }
             _ => (delivered.message.event.data().into_owned(), "application/octet-stream"),
         };
-        let mut request = Request::post(&self.push.endpoint)
-            .header(CONTENT_TYPE, content_type)
-            .header(USER_AGENT, "roost")
-            .body(Full::from(body))?;
-        if self.push.wrapping == Wrapping::Headers {
-            self.describe(delivered, request.headers_mut());
+        let url: Uri = self.push.endpoint.parse()?;
+        let target =
+            format!("{}{}", url.path(), url.query().map_or(String::new(), |it| format!("?{it}")));
+        let mut head =
+            Request::post(target).header(CONTENT_TYPE, content_type).header(USER_AGENT, "roost");
+        if let Some(headers) =
+            head.headers_mut().filter(|_| self.push.wrapping == Wrapping::Headers)
+        {
+            self.describe(delivered, headers);
         }
-        Ok(request)
+        Ok((head, body.into()))
     }
 
     fn wrapped<'m>(&'m self, delivered: &'m Delivered) -> Wrapper<'m> {
@@ -148,20 +148,6 @@ impl Endpoint {
             add("x-goog-pubsub-ordering-key", key);
         }
     }
-}
-
-fn client(is_tls: bool) -> Result<HttpClient, String> {
-    let trust = if is_tls { Trust::System } else { Trust::Nobody };
-    let tls = trust.config().map_err(|error| error.to_string())?;
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-    Ok(Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(MAX_IDLE)
-        .pool_max_idle_per_host(MAX_WINDOW)
-        .build(connector.enable_http1().wrap_connector(tcp)))
 }
 
 fn root_cause(error: &dyn Error) -> String {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
-use roost_backend::Trouble;
+use roost_failure::LogLimiter;
 use roost_model::directory::Push;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep_until};
@@ -42,7 +42,7 @@ pub async fn run(hub: &Hub, attached: &Attached, push: &Push, stop: &Stop) {
 
 impl Pusher<'_> {
     async fn lease(&self, hub: &Hub, leased: mpsc::Sender<Delivered>, stop: &Stop) {
-        let mut trouble = Trouble::new(format!("read messages for {}", self.attached.name));
+        let mut log = LogLimiter::new(format!("read messages for {}", self.attached.name));
         let for_ms = self.attached.subscription.ack_deadline_ms + LEASE_MARGIN_MS;
         loop {
             let messages = tokio::select! {
@@ -52,7 +52,7 @@ impl Pusher<'_> {
             };
             let watch = hub.growth.watch(self.attached);
             let amount = Amount { messages, bytes: MAX_LEASED_BYTES };
-            let Some(batch) = trouble.note(self.attached.lease(amount, for_ms).await) else {
+            let Some(batch) = log.note(self.attached.lease(amount, for_ms).await) else {
                 stop.rest(RETRY_AFTER).await;
                 continue;
             };
@@ -105,11 +105,11 @@ impl Pusher<'_> {
 
     /// At a pace of its own, so that an endpoint that flaps floods neither the log nor the backend.
     async fn report(&self, stop: &Stop) {
-        let mut trouble = Trouble::new(format!("push the messages of {}", self.attached.name));
+        let mut log = LogLimiter::new(format!("push the messages of {}", self.attached.name));
         let mut stored = None;
         while stop.rest(REPORT_EVERY).await {
             let Some(outcome) = self.window.lock().last_outcome() else { continue };
-            trouble.note(outcome.clone());
+            log.note(outcome.clone());
             if stored.as_ref() != Some(&outcome)
                 && self.attached.feed.set_trouble(outcome.clone().err()).await.is_ok()
             {

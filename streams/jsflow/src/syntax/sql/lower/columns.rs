@@ -53,7 +53,7 @@ fn check_names(members: &[Member], stream: &StreamSyntax, query: &Query) -> Resu
     let (topic, names) = (&stream.name.text, || stream.columns.iter().map(|it| it.name.as_str()));
     for member in members {
         if let Member::Field(name, value) = member
-            && !roost_model::schema::is_own_field(name)
+            && !roost_streams_model::schema::is_own_field(name)
             && names().all(|own| own != name)
         {
             let hint = suggestion(name, names()).unwrap_or_else(|| {

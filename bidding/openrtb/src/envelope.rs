@@ -1,0 +1,90 @@
+//! What a router needs of a bid request: its user, their privacy, and the time that it allows.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use roost_config::BidderSettings;
+use roost_model::UserId;
+
+use crate::body::{BadRequest, json_text, parse_object};
+use crate::privacy::{OptOut, Parts};
+use crate::{Field, fields};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Identities<'a> {
+    /// The source whose id in `user.eids` names a user.
+    pub eids_source: Option<&'a str>,
+    /// Our id in the TCF's Global Vendor List.
+    pub gdpr_vendor: Option<u16>,
+}
+
+impl<'a> Identities<'a> {
+    pub fn of(settings: &'a BidderSettings) -> Self {
+        Self { eids_source: settings.eids_source.as_deref(), gdpr_vendor: settings.gdpr_vendor }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Envelope {
+    /// Never set beside an opt-out.
+    pub user: Option<UserId>,
+    pub opt_out: Option<OptOut>,
+    pub tmax: Option<Duration>,
+}
+
+fields! {
+    struct RequestFields { user, device, regs, tmax }
+    struct UserFields { id, buyeruid, eids, consent, ext }
+    struct DeviceFields { ifa, lmt, dnt, atts, ext }
+    struct ExtendedId { source, uids }
+    struct Uid { id }
+}
+
+impl Envelope {
+    pub fn read(json: &[u8], identities: Identities<'_>) -> Result<Self, BadRequest> {
+        let text = json_text(json)?;
+        let request: RequestFields = parse_object(&text, "a bid request")?;
+        let (user, opt_out) = match Parts::read(request.user, request.device, request.regs) {
+            None => (None, Some(OptOut::Unreadable)),
+            Some(parts) => match parts.opt_out(identities.gdpr_vendor) {
+                None => (user_in(&parts, identities.eids_source), None),
+                opt_out => (None, opt_out),
+            },
+        };
+        // Exchanges send 0 for no limit.
+        let tmax = request.tmax.text().and_then(|it| it.trim().parse::<f64>().ok());
+        let tmax =
+            tmax.filter(|ms| *ms > 0.0).and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());
+        Ok(Self { user, opt_out, tmax })
+    }
+
+    /// How long after its arrival the answer may leave.
+    pub fn time_allowed(&self, most: Duration, network: Duration) -> Duration {
+        self.tmax.map_or(most, |tmax| tmax.saturating_sub(network).min(most))
+    }
+}
+
+/// `user.buyeruid`, else `device.ifa`, else the id from `eids_source`, else `user.id`.
+fn user_in(parts: &Parts<'_>, eids_source: Option<&str>) -> Option<UserId> {
+    let ([user, _], [device, _]) = (&parts.user, &parts.device);
+    let id = id_in(user.buyeruid)
+        .or_else(|| id_in(device.ifa).map(|ifa| ifa.to_ascii_lowercase().into()))
+        .or_else(|| parts.user.iter().find_map(|place| extended_id(place.eids, eids_source?)))
+        .or_else(|| id_in(user.id));
+    UserId::from_foreign(&id?)
+}
+
+/// All devices that opt out of tracking send the same id of zeros, and exchanges pass it around.
+fn id_in(field: Field<'_>) -> Option<Cow<'_, str>> {
+    let id = field.text().filter(|id| id.contains(|it| !matches!(it, '0' | '-' | ' ')))?;
+    // Ids that differ only in malformed bytes would be one user.
+    (!id.contains(char::REPLACEMENT_CHARACTER)).then_some(id)
+}
+
+fn extended_id<'a>(eids: Field<'a>, source: &str) -> Option<Cow<'a, str>> {
+    eids.items()
+        .filter_map(Field::object::<ExtendedId>)
+        .filter(|eid| eid.source.text().is_some_and(|it| it.eq_ignore_ascii_case(source)))
+        .flat_map(|eid| eid.uids.items())
+        .find_map(|uid| id_in(uid.object::<Uid>()?.id))
+}

@@ -1,0 +1,139 @@
+//! Bids, answered from memory.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use hyper::http::request::Parts;
+use hyper::http::uri::Authority;
+use hyper::{HeaderMap, Response, StatusCode, header};
+use roost_bidder::book::Question;
+use roost_bidder::{Ask, Audience, Reason};
+use roost_client::headers;
+use roost_client::headers::no_bid;
+use roost_failure::Failure;
+use roost_http::{Body, empty_response, offload_if_large, response};
+use roost_model::{Place, UserHash, UserId, feature_key};
+use roost_plugin::Blocked;
+
+use crate::Bidding;
+use crate::caps::BidHolds;
+
+impl Bidding {
+    pub(crate) async fn bid(
+        self: Arc<Self>,
+        head: Parts,
+        json: Bytes,
+    ) -> Result<Response<Body>, Failure> {
+        if self.node.requests.is_reached() {
+            return Ok(no_bid("overload"));
+        }
+        offload_if_large(json, move |json| self.hold_auction(&head, &json)).await?
+    }
+
+    fn hold_auction(&self, head: &Parts, json: &[u8]) -> Result<Response<Body>, Failure> {
+        let (started, now) = (Instant::now(), self.now());
+        let now_ms = now.wall_ms;
+        let user = headers::user_in(&head.headers);
+        let placed = user.as_ref().map(|user| (user, self.node.layout().place(user.hash())));
+        // A bid without the user's last known state could break a frequency cap.
+        if let Some((_, place)) = placed
+            && !self.node.has_user(place)?
+        {
+            return Ok(no_bid("unavailable"));
+        }
+        let home = head.headers.get(headers::HOME).and_then(|it| it.to_str().ok()?.parse().ok());
+        let is_context_only = head.headers.contains_key(headers::CONTEXT_ONLY);
+        let holds = BidHolds { node: &self.node, user: placed, now_ms, blocked: Cell::default() };
+        let ask = Ask {
+            json,
+            audience: audience_of(user.as_ref(), is_context_only, UserHash(home.unwrap_or(0))),
+            feature: &|name| {
+                placed.and_then(|(user, place)| self.feature(user, place, name, now_ms))
+            },
+            base_url: &self.base_url(&head.headers)?,
+            holds: &holds,
+            now,
+            is_late: &|| started.elapsed() > self.node.settings().bidder.deadline,
+        };
+        match self.bidder.bid(ask).map_err(Failure::bad_request)? {
+            Ok(bid) => Ok(response("application/json", bid)),
+            Err(Reason::Deadline) => Ok(no_bid("deadline")),
+            Err(Reason::Cap) if let Some(blocked) = holds.blocked.get() => match blocked {
+                Blocked::NotHeld(_) => Err(self.node.not_serving()),
+                _ => Ok(no_bid("unavailable")),
+            },
+            Err(reason) => {
+                self.no_bids.count(reason.name());
+                Ok(empty_response(StatusCode::NO_CONTENT))
+            }
+        }
+    }
+
+    /// Unlike a bid it waits for its user to load, and it leaves the serving thread.
+    pub(crate) async fn explain(self: Arc<Self>, question: Question) -> Result<String, Failure> {
+        let (node, bidding) = (&self.node, self.clone());
+        let place = question.user.as_ref().map(|user| node.layout().place(user.hash()));
+        if let Some(place) = place {
+            node.load_user(place).await?;
+        }
+        let explained = tokio::task::spawn_blocking(move || {
+            let now_ms = bidding.node.clock().wall_ms();
+            let (bidder, user) = (&bidding.bidder, question.user.as_ref());
+            if let Some(id) =
+                question.only.as_ref().filter(|id| bidder.campaigns().is_paused(id).is_none())
+            {
+                return Err(Failure::not_found(format!("no campaign has the id {id:?}")));
+            }
+            let ask = Ask {
+                json: &question.request,
+                audience: audience_of(user, question.is_context_only, UserHash(0)),
+                feature: &|name| bidding.feature(user?, place?, name, now_ms),
+                base_url: bidding.node.settings().bidder.public_url.as_deref().unwrap_or("http://"),
+                holds: &BidHolds {
+                    node: &bidding.node,
+                    user: user.zip(place),
+                    now_ms,
+                    blocked: Cell::default(),
+                },
+                now: bidding.now(),
+                is_late: &|| false,
+            };
+            let explanation = bidder.explain(ask, question.only.as_deref());
+            Ok(explanation.map_err(Failure::bad_request)?.to_string())
+        });
+        explained.await?
+    }
+
+    pub(crate) fn feature(
+        &self,
+        user: &UserId,
+        place: Place,
+        name: &str,
+        now_ms: u64,
+    ) -> Option<roost_jsflow::Value> {
+        self.node
+            .peek(&feature_key(user, name), place, now_ms, |json| serde_json::from_slice(json).ok())
+    }
+
+    fn base_url(&self, headers: &HeaderMap) -> Result<String, Failure> {
+        if let Some(url) = &self.node.settings().bidder.public_url {
+            return Ok(url.clone());
+        }
+        let host = headers.get(header::HOST).map(|host| Authority::try_from(host.as_bytes()));
+        let scheme = if headers.contains_key(headers::FORWARDED_PROTO) { "https" } else { "http" };
+        match host {
+            Some(Ok(host)) => Ok(format!("{scheme}://{host}")),
+            _ => Err(Failure::bad_request("a bid request needs a valid Host header")),
+        }
+    }
+}
+
+fn audience_of(user: Option<&UserId>, is_context_only: bool, home: UserHash) -> Audience<'_> {
+    match user {
+        _ if is_context_only => Audience::ContextOnly(home),
+        Some(user) => Audience::User(user),
+        None => Audience::Anonymous(home),
+    }
+}

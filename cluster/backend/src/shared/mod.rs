@@ -1,0 +1,9 @@
+//! Rules and encodings that both backends follow. Only they use these.
+
+pub mod accounts;
+pub mod bundle;
+pub mod checks;
+pub mod claims;
+pub mod erasure;
+pub mod newest;
+pub mod range;

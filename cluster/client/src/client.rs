@@ -1,0 +1,249 @@
+//! Takes a request to a slot's owner: holds it while there is none, and resends only refusals.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use hyper::header::HeaderValue;
+use hyper::http::request::Parts;
+use hyper::{Method, Request, Response};
+use roost_backend::Backend;
+use roost_config::Timeouts;
+use roost_failure::{Backoff, Failure, Kind};
+use roost_http::{
+    Body, BoxError, Payload, SendError, ServingThreads, broken_upload, failure_in, read_body,
+};
+use roost_model::wire::Rpc;
+use roost_model::{Layout, Session, Slot, Table};
+use roost_tls::Connector;
+use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
+
+use crate::headers;
+use crate::peer::Peer;
+use crate::routing::Routes;
+
+const RESEND: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(25));
+/// How often a request in flight checks that its node is still in the cluster.
+const CHECK_PEER_EVERY: Duration = Duration::from_millis(100);
+const MAX_CALL_REPLY_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    Slot(Slot),
+    Node(Session),
+}
+
+impl Target {
+    /// The owner of the first slot, which does what any one node can do.
+    pub const ANY: Self = Self::Slot(Slot::FIRST);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CallTimeouts {
+    /// How long to keep trying while nobody takes the request.
+    pub hold: Duration,
+    /// How long to wait for a node's response head, once it has the whole request, and then for
+    /// each piece of its body.
+    pub reply: Duration,
+}
+
+impl CallTimeouts {
+    /// A node may load the user and then wait at its gate. It answers for its own timeouts.
+    pub fn for_calls(timeouts: &Timeouts) -> Self {
+        Self { hold: timeouts.hold, reply: timeouts.hold + timeouts.gate + CHECK_PEER_EVERY }
+    }
+}
+
+pub struct ClusterClient {
+    routes: Routes,
+    backend: Arc<dyn Backend>,
+}
+
+impl ClusterClient {
+    /// Follows the slot table on `background`.
+    pub fn start(
+        backend: &dyn Backend,
+        tls: Option<Connector>,
+        threads: &ServingThreads,
+        background: &Handle,
+    ) -> Arc<Self> {
+        let routes = Routes::new(backend, tls, threads.count());
+        let cluster = Arc::new(Self { routes, backend: backend.lane() });
+        let follower = cluster.clone();
+        background.spawn(async move { follower.routes.follow(&*follower.backend).await });
+        cluster
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.backend.cluster().layout
+    }
+
+    /// Makes sure that what a node sends itself stays on its host, wherever its advertised address leads.
+    pub fn add_own_node(&self, advertised: &str, listening: SocketAddr) {
+        self.routes.shortcuts.lock().insert(advertised.into(), listening.to_string());
+    }
+
+    /// The table that requests are routed by now.
+    pub fn table(&self) -> Arc<Table> {
+        self.routes.current.load().table.clone()
+    }
+
+    /// From now on each serving thread opens its links as soon as a node appears, as a bid has no
+    /// time for that. Returns once it has done so for the nodes of the present table.
+    pub async fn keep_links_open(self: &Arc<Self>, threads: &ServingThreads) {
+        let opened = threads.all().iter().map(|thread| {
+            let (cluster, (done, is_done)) = (self.clone(), oneshot::channel::<()>());
+            thread.spawn(async move {
+                let mut done = Some(done);
+                loop {
+                    let changed = cluster.routes.changed.notified();
+                    let snapshot = cluster.routes.current.load_full();
+                    join_all(snapshot.peers.iter().map(|peer| peer.open_links())).await;
+                    drop((snapshot, done.take()));
+                    changed.await;
+                }
+            });
+            is_done
+        });
+        join_all(opened).await;
+    }
+
+    /// Has the table read again soon, as a request waits for it to change.
+    pub(crate) fn hurry(&self) {
+        self.routes.hurry();
+    }
+
+    pub async fn send(
+        &self,
+        target: Target,
+        head: &Parts,
+        payload: &Payload,
+        patience: CallTimeouts,
+    ) -> Result<Response<Body>, Failure> {
+        let give_up_at = Instant::now() + patience.hold;
+        let mut backoff = RESEND;
+        loop {
+            let changed = self.routes.changed.notified();
+            let obstacle = match self.peer(target) {
+                None => "no node serves this user now".to_owned(),
+                Some(peer) => match self.attempt(&peer, head, payload, patience.reply).await? {
+                    Ok(response) if !response.headers().contains_key(headers::NOT_OWNER) => {
+                        return Ok(response);
+                    }
+                    Ok(refusal) => {
+                        let (head, body) = refusal.into_parts();
+                        let body = read_body(body, 1024).await;
+                        failure_in(&head, &body.unwrap_or_default()).to_string()
+                    }
+                    Err(cause) => format!("cannot reach node {}: {cause}", peer.member.name),
+                },
+            };
+            self.hurry();
+            if Instant::now() >= give_up_at || payload.is_spent() {
+                return Err(Failure::misdirected(obstacle));
+            }
+            let _ =
+                timeout_at(give_up_at.min(Instant::now() + backoff.next_pause()), changed).await;
+        }
+    }
+
+    /// Makes a call, and reads the whole of a successful reply.
+    pub async fn call<C: Rpc>(
+        &self,
+        target: Target,
+        call: &C,
+        patience: CallTimeouts,
+    ) -> Result<Response<Bytes>, Failure> {
+        self.call_encoded(target, C::SERVICE, call.encode(), patience).await
+    }
+
+    /// Makes a call whose reply is JSON.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        target: Target,
+        call: &impl Rpc,
+        patience: CallTimeouts,
+    ) -> Result<T, Failure> {
+        let reply = self.call(target, call, patience).await?;
+        serde_json::from_slice(reply.body()).map_err(|error| {
+            Failure::unknown(Kind::BadGateway, format!("cannot read a node's reply: {error}"))
+        })
+    }
+
+    async fn call_encoded(
+        &self,
+        target: Target,
+        service: &'static str,
+        call: Vec<u8>,
+        patience: CallTimeouts,
+    ) -> Result<Response<Bytes>, Failure> {
+        let (mut head, ()) = Request::new(()).into_parts();
+        head.method = Method::POST;
+        head.headers.insert(headers::CALL, HeaderValue::from_static(service));
+        let payload = Payload::Whole(call.into());
+        let (head, body) = self.send(target, &head, &payload, patience).await?.into_parts();
+        let body = read_body(body, MAX_CALL_REPLY_BYTES)
+            .await
+            .map_err(|failure| Failure::unknown(Kind::BadGateway, failure.message))?;
+        match head.status.is_success() {
+            true => Ok(Response::from_parts(head, body)),
+            false => Err(failure_in(&head, &body)),
+        }
+    }
+
+    fn peer(&self, target: Target) -> Option<Arc<Peer>> {
+        let snapshot = self.routes.current.load();
+        let session = match target {
+            Target::Slot(slot) => snapshot.table.slots.get(slot.index())?.owner?,
+            Target::Node(session) => session,
+        };
+        snapshot.peer(session).cloned()
+    }
+
+    /// The inner error says why nothing was sent.
+    async fn attempt(
+        &self,
+        peer: &Peer,
+        head: &Parts,
+        payload: &Payload,
+        reply_within: Duration,
+    ) -> Result<Result<Response<Body>, BoxError>, Failure> {
+        let name = &peer.member.name;
+        let mut deadline = Instant::now() + reply_within;
+        let is_overdue = |deadline: &mut Instant| {
+            if payload.is_flowing() {
+                *deadline = Instant::now() + reply_within;
+            }
+            Instant::now() >= *deadline || self.peer(Target::Node(peer.member.session)).is_none()
+        };
+        let sent = AtomicBool::new(false);
+        let mut sending = pin!(peer.send(head, payload, reply_within, &sent));
+        loop {
+            let check_at = deadline.min(Instant::now() + CHECK_PEER_EVERY);
+            match timeout_at(check_at, &mut sending).await {
+                Ok(Ok(response)) => return Ok(Ok(response)),
+                Ok(Err(SendError::NotSent(cause))) => return Ok(Err(cause)),
+                Ok(Err(SendError::MaybeDelivered(cause))) => {
+                    let message = format!("the connection to node {name} broke: {cause}");
+                    let broke = Failure::unknown(Kind::BadGateway, message);
+                    return Err(broken_upload(&cause).unwrap_or(broke));
+                }
+                Err(_) if !is_overdue(&mut deadline) => {}
+                Err(_) if !sent.load(Ordering::Relaxed) => {
+                    return Ok(Err("it does not answer".into()));
+                }
+                Err(_) => {
+                    let message = format!("node {name} did not answer");
+                    return Err(Failure::unknown(Kind::GatewayTimeout, message));
+                }
+            }
+        }
+    }
+}

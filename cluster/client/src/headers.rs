@@ -1,0 +1,72 @@
+//! The headers that Roost's processes add for each other, for apps and for clients.
+
+use hyper::header::{HeaderName, HeaderValue};
+use hyper::{HeaderMap, Response, StatusCode};
+use roost_failure::Failure;
+pub use roost_http::headers::*;
+use roost_http::{Body, empty_response, error_response};
+use roost_model::UserId;
+
+pub const USER: HeaderName = HeaderName::from_static("x-roost-user");
+pub const SOCKET: HeaderName = HeaderName::from_static("x-roost-socket");
+pub const NODE: HeaderName = HeaderName::from_static("x-roost-node");
+/// Says why a 204 is not a real no-bid.
+pub const NO_BID: HeaderName = HeaderName::from_static("x-roost-no-bid");
+/// A bid request without a user carries the number that picked its slot.
+pub const HOME: HeaderName = HeaderName::from_static("x-roost-home");
+/// Marks a bid request whose user has opted out.
+pub const CONTEXT_ONLY: HeaderName = HeaderName::from_static("x-roost-context-only");
+/// Marks a refusal by a node that does not serve the slot now, so the request may be sent again.
+pub const NOT_OWNER: HeaderName = HeaderName::from_static("x-roost-not-owner");
+/// Names the service that the body is a [call](roost_model::wire::Rpc) to. Routers drop it, so no
+/// client can set it.
+pub const CALL: HeaderName = HeaderName::from_static("x-roost-call");
+/// Asks a node for the response body that it has parked under this number.
+pub(crate) const PARKED: HeaderName = HeaderName::from_static("x-roost-parked");
+/// A node's consent to a link says how many serving threads it has.
+pub(crate) const THREADS: HeaderName = HeaderName::from_static("x-roost-threads");
+
+/// Removes `x-roost-*`, also when spelt with underscores, which CGI-style servers read as dashes.
+pub fn remove_roost_headers(headers: &mut HeaderMap) {
+    remove_where(headers, |name| {
+        matches!(
+            name.as_str().as_bytes(),
+            [b'x', b'-' | b'_', b'r', b'o', b'o', b's', b't', b'-' | b'_', ..]
+        )
+    });
+}
+
+pub fn user_in(headers: &HeaderMap) -> Option<UserId> {
+    UserId::parse(headers.get(USER)?.to_str().ok()?)
+}
+
+/// A node's answer with a failure, which tells its caller whether to look for another owner.
+pub fn peer_error_response(failure: Failure) -> Response<Body> {
+    let is_misdirected = failure.is_misdirected();
+    let mut response = error_response(failure);
+    if is_misdirected {
+        response.headers_mut().insert(NOT_OWNER, HeaderValue::from_static("1"));
+    }
+    response
+}
+
+/// A 204 that stands for a fault, not for a choice.
+pub fn no_bid(reason: &'static str) -> Response<Body> {
+    let mut response = empty_response(StatusCode::NO_CONTENT);
+    response.headers_mut().insert(NO_BID, HeaderValue::from_static(reason));
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn roost_headers_go_in_either_spelling() {
+        let sent = ["x-roost-user", "x_roost_socket", "x-rooster"];
+        let fields = sent.map(|name| (HeaderName::from_static(name), HeaderValue::from(1)));
+        let mut headers = HeaderMap::from_iter(fields);
+        remove_roost_headers(&mut headers);
+        assert_eq!(Vec::from_iter(headers.keys()), ["x-rooster"]);
+    }
+}

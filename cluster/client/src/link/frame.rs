@@ -1,0 +1,166 @@
+//! A link's frames: a length, an id, and a request or a response. Every field has its length first.
+
+use std::io;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use hyper::header::{HeaderName, HeaderValue};
+use hyper::http::{request, response};
+use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
+use roost_http::Body;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+/// The id of the frame with which a node asks for no more requests.
+pub const CLOSING: u64 = 0;
+const MAX_FRAME_BYTES: usize = 64 << 20;
+const READ_BYTES: usize = 32 << 10;
+/// Those on the receiving side add a few.
+const SPARE_HEADERS: usize = 3;
+
+/// A response's body, or the number under which it is parked.
+pub enum Content {
+    Whole(Bytes),
+    Parked(u64),
+}
+
+pub fn write_request(out: &mut Vec<u8>, id: u64, head: &request::Parts, body: &[u8]) {
+    write_frame(out, id, |out| {
+        put_field(out, head.method.as_str().as_bytes());
+        put_field(out, head.uri.path_and_query().map_or("/", |target| target.as_str()).as_bytes());
+        put_headers(out, &head.headers);
+        out.put_slice(body);
+    });
+}
+
+pub fn read_request(mut frame: Bytes) -> Option<Request<Body>> {
+    let (mut head, ()) = Request::new(()).into_parts();
+    head.method = Method::from_bytes(&take_field(&mut frame)?).ok()?;
+    head.uri = Uri::from_maybe_shared(take_field(&mut frame)?).ok()?;
+    head.headers = take_headers(&mut frame)?;
+    Some(Request::from_parts(head, Body::whole(frame)))
+}
+
+pub fn write_response(out: &mut Vec<u8>, id: u64, head: &response::Parts, content: &Content) {
+    write_frame(out, id, |out| {
+        out.put_u16(head.status.as_u16());
+        put_headers(out, &head.headers);
+        match content {
+            Content::Parked(number) => out.put_u64(*number),
+            Content::Whole(body) => {
+                out.put_u64(0);
+                out.put_slice(body);
+            }
+        }
+    });
+}
+
+pub fn read_response(mut frame: Bytes) -> Option<(response::Parts, Content)> {
+    let (mut head, ()) = Response::new(()).into_parts();
+    head.status = StatusCode::from_u16(frame.try_get_u16().ok()?).ok()?;
+    head.headers = take_headers(&mut frame)?;
+    match frame.try_get_u64().ok()? {
+        0 => Some((head, Content::Whole(frame))),
+        number => Some((head, Content::Parked(number))),
+    }
+}
+
+pub fn write_frame(out: &mut Vec<u8>, id: u64, content: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.put_u32(0);
+    out.put_u64(id);
+    content(out);
+    let length = (out.len() - start - 4) as u32;
+    out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+}
+
+/// The next frame's id and content, or `None` once the other end has closed.
+pub async fn read_frame(
+    stream: &mut (impl AsyncRead + Unpin),
+    input: &mut BytesMut,
+) -> io::Result<Option<(u64, Bytes)>> {
+    loop {
+        if let Some(length) = input.first_chunk().map(|bytes| u32::from_be_bytes(*bytes) as usize) {
+            if !(8..=MAX_FRAME_BYTES).contains(&length) {
+                return Err(malformed());
+            }
+            if input.len() >= 4 + length {
+                input.advance(4);
+                let mut frame = input.split_to(length).freeze();
+                return Ok(Some((frame.get_u64(), frame)));
+            }
+        }
+        if input.capacity() - input.len() < READ_BYTES / 2 {
+            input.reserve(READ_BYTES);
+        }
+        if stream.read_buf(input).await? == 0 {
+            return Ok(None);
+        }
+    }
+}
+
+pub fn malformed() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "a frame on the link is malformed")
+}
+
+fn put_field(out: &mut Vec<u8>, field: &[u8]) {
+    out.put_u32(field.len() as u32);
+    out.put_slice(field);
+}
+
+fn take_field(frame: &mut Bytes) -> Option<Bytes> {
+    let length = frame.try_get_u32().ok()? as usize;
+    (length <= frame.len()).then(|| frame.split_to(length))
+}
+
+fn put_headers(out: &mut Vec<u8>, headers: &HeaderMap) {
+    out.put_u16(headers.len() as u16);
+    for (name, value) in headers {
+        put_field(out, name.as_str().as_bytes());
+        put_field(out, value.as_bytes());
+    }
+}
+
+fn take_headers(frame: &mut Bytes) -> Option<HeaderMap> {
+    let count = usize::from(frame.try_get_u16().ok()?);
+    let mut headers = HeaderMap::try_with_capacity(count + SPARE_HEADERS).ok()?;
+    for _ in 0..count {
+        let name = HeaderName::from_lowercase(&take_field(frame)?).ok()?;
+        headers.try_append(name, HeaderValue::from_maybe_shared(take_field(frame)?).ok()?).ok()?;
+    }
+    Some(headers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn encoded_request() -> Vec<u8> {
+        let request = Request::put("/a?b=c").header("cookie", "x").header("cookie", &b"\xe9"[..]);
+        let mut out = Vec::new();
+        write_request(&mut out, 7, &request.body(()).unwrap().into_parts().0, b"body");
+        out
+    }
+
+    #[tokio::test]
+    async fn requests_survive_a_stream_that_arrives_in_pieces() {
+        let sent = encoded_request().repeat(2);
+        let (mut stream, mut input) =
+            (AsyncReadExt::chain(&sent[..9], &sent[9..]), BytesMut::new());
+        for _ in 0..2 {
+            let (id, frame) = read_frame(&mut stream, &mut input).await.unwrap().unwrap();
+            let (head, body) = read_request(frame).unwrap().into_parts();
+            assert_eq!((id, head.method, head.uri.to_string()), (7, Method::PUT, "/a?b=c".into()));
+            let cookies: Vec<_> = head.headers.get_all("cookie").iter().collect();
+            assert_eq!([cookies[0].as_bytes(), cookies[1].as_bytes()], [b"x", b"\xe9"]);
+            assert_eq!(body.into_whole(9).ok().unwrap(), "body");
+        }
+        assert!(read_frame(&mut stream, &mut input).await.unwrap().is_none());
+    }
+
+    #[test]
+    fn a_frame_cut_short_in_its_head_is_refused() {
+        let content = Bytes::from(encoded_request()).slice(12..);
+        for length in 0..content.len() - "body".len() {
+            assert!(read_request(content.slice(..length)).is_none(), "{length}");
+        }
+    }
+}

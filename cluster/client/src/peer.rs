@@ -1,0 +1,101 @@
+//! One node, as a caller reaches it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use hyper::http::request::Parts;
+use hyper::{Request, Response, header};
+use roost_http::{Body, BoxError, Endpoint, Payload, Pool, SendError};
+use roost_model::{Member, Secret};
+use roost_tls::Connector;
+
+use crate::handshake::Handshake;
+use crate::headers;
+use crate::link::{Content, Links, MAX_BODY_BYTES};
+
+/// Nodes keep an idle connection for twice this, so the caller is always the one to close it.
+pub(crate) const MAX_IDLE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Peer {
+    pub member: Member,
+    links: Links,
+    /// Large or streamed bodies and upgrades go this way.
+    pool: Pool,
+}
+
+impl Peer {
+    pub fn new(
+        member: &Member,
+        address: &str,
+        secret: &Secret,
+        tls: Option<&Connector>,
+        threads: usize,
+    ) -> Self {
+        let handshake = Handshake { secret: secret.clone(), node_address: member.address.clone() };
+        let tls = tls.map(|tls| tls.expecting(&member.address));
+        let pool = Pool::new(Endpoint::Tcp(address.into()), MAX_IDLE, threads);
+        Self {
+            member: member.clone(),
+            links: Links::new(address.into(), handshake.clone(), tls.clone(), threads),
+            pool: pool.with_greeter(handshake).with_tls(tls),
+        }
+    }
+
+    pub async fn open_links(&self) {
+        self.links.open().await;
+    }
+
+    /// Sets `sent` once the request may have left, for a caller that gives up early.
+    pub async fn send(
+        &self,
+        head: &Parts,
+        payload: &Payload,
+        max_silence: Duration,
+        sent: &AtomicBool,
+    ) -> Result<Response<Body>, SendError> {
+        let body = match payload {
+            Payload::Whole(body) if body.len() <= MAX_BODY_BYTES => body,
+            _ => {
+                return Box::pin(self.send_by_http(
+                    payload.request(head.clone()),
+                    max_silence,
+                    sent,
+                ))
+                .await;
+            }
+        };
+        let link = self.links.get().await.map_err(SendError::NotSent)?;
+        let request = link.send(head, body).map_err(SendError::NotSent)?;
+        sent.store(true, Ordering::Relaxed);
+        let (head, content) = request.reply().await.map_err(SendError::MaybeDelivered)?;
+        let body = match content {
+            Content::Whole(body) => Body::whole(body),
+            Content::Parked(number) => Box::pin(self.fetch(number, max_silence))
+                .await
+                .map_err(SendError::MaybeDelivered)?,
+        };
+        Ok(Response::from_parts(head, body))
+    }
+
+    async fn send_by_http(
+        &self,
+        request: Request<Body>,
+        max_silence: Duration,
+        sent: &AtomicBool,
+    ) -> Result<Response<Body>, SendError> {
+        let mut response = self.pool.send_noting(request, sent).await?;
+        // `Connection: close` stays: the node has left an upload unread, and so must the router.
+        response.headers_mut().remove(header::TRANSFER_ENCODING);
+        Ok(response.map(|body| Body::relayed(body, max_silence)))
+    }
+
+    async fn fetch(&self, number: u64, max_silence: Duration) -> Result<Body, BoxError> {
+        let request = Request::builder().header(headers::PARKED, number);
+        let request = request.header(header::TE, headers::TRAILERS).body(Body::empty())?;
+        let response = self.pool.send(request).await?;
+        match response.status().is_success() {
+            true => Ok(Body::relayed(response.into_body(), max_silence)),
+            false => Err("its response was not fetched in time".into()),
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Takes events to the owners of their slots, and accounts for each.
+
+use bytes::Bytes;
+use hyper::Response;
+use roost_failure::{Failure, Kind, Outcome};
+use roost_http::{Body, error_response_with, json_response};
+use roost_model::wire::{Call, Fate, Published};
+use roost_model::{BatchError, Event, Packed, Slot, Stored, TopicName};
+use serde_json::json;
+
+use crate::{CallTimeouts, ClusterClient};
+
+/// Redis runs one script at a time, so a long append would hold up every lease and gate.
+const EVENTS_PER_ROUND: usize = 2000;
+const BYTES_PER_ROUND: usize = 1 << 20;
+
+/// What a parsed event takes beside its text.
+const EVENT_BYTES: usize = 160;
+
+/// The most that a batch's events take once it is parsed, as three bytes can make an event.
+pub fn parsed_bytes(batch: &[u8]) -> usize {
+    batch.iter().filter(|&&byte| byte == b'{').count() * EVENT_BYTES
+}
+
+/// Says whether `topics.max_bytes` applies. What Roost derives from events it has taken is exempt.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Outside,
+    Roost,
+}
+
+pub struct Receipt {
+    /// One for each event, in their order.
+    pub fates: Vec<(Slot, Fate)>,
+    /// Set if any event is neither appended nor a repeat.
+    pub failure: Option<Failure>,
+}
+
+impl ClusterClient {
+    /// Takes each event to its user's owner. One without a user goes by its id, else anywhere.
+    pub async fn publish(
+        &self,
+        topic: &TopicName,
+        events: Vec<Event>,
+        patience: CallTimeouts,
+    ) -> Receipt {
+        let layout = self.layout();
+        let anywhere = Slot(fastrand::u16(..layout.slots));
+        let events =
+            events.into_iter().map(|event| (event.slot_in(layout).unwrap_or(anywhere), event));
+        self.publish_to_slots(topic, events.collect(), Source::Outside, patience).await
+    }
+
+    /// An event with a user must come with that user's slot. Nothing is sent after a failure, so
+    /// no event of a slot overtakes an earlier one.
+    pub async fn publish_to_slots(
+        &self,
+        topic: &TopicName,
+        events: Vec<(Slot, Event)>,
+        source: Source,
+        patience: CallTimeouts,
+    ) -> Receipt {
+        let mut fates = Vec::from_iter(events.iter().map(|(slot, _)| (*slot, Fate::Refused)));
+        let pack =
+            |own: &[(Slot, usize)]| (own[0].0, Packed::of(own.iter().map(|it| &events[it.1].1)));
+        let call = |some: &[(Slot, usize)]| Call::Publish {
+            topic: topic.clone(),
+            events: some.chunk_by(|a, b| a.0 == b.0).map(pack).collect(),
+            is_capped: source == Source::Outside,
+        };
+        let mut next = 0;
+        while next < events.len() {
+            let mut bytes = 0;
+            let fits = |&index: &usize| {
+                let has_room = bytes < BYTES_PER_ROUND;
+                bytes += events[index].1.weight();
+                has_room
+            };
+            let some = (next..events.len()).take(EVENTS_PER_ROUND).take_while(fits);
+            let mut some = Vec::from_iter(some.map(|index| (events[index].0, index)));
+            some.sort_unstable();
+            next += some.len();
+            let taken = |sent, reply| note_fates(&mut fates, sent, reply);
+            if let Err(mut failure) = self.scatter(some, patience, call, taken).await {
+                let had_an_effect =
+                    fates.iter().any(|(_, fate)| matches!(fate, Fate::Appended(_) | Fate::Unknown));
+                failure.outcome = if had_an_effect { Outcome::Unknown } else { Outcome::Refused };
+                return Receipt { fates, failure: Some(failure) };
+            }
+        }
+        Receipt { fates, failure: None }
+    }
+}
+
+/// Returns the events to send again.
+fn note_fates(
+    fates: &mut [(Slot, Fate)],
+    mut sent: Vec<(Slot, usize)>,
+    reply: Result<Bytes, Failure>,
+) -> Result<Vec<(Slot, usize)>, Failure> {
+    let read = |reply: Bytes| {
+        let published = Published::decode(&reply).ok().filter(|it| it.fates.len() == sent.len());
+        published.ok_or_else(|| Failure::unknown(Kind::BadGateway, "cannot read a node's reply"))
+    };
+    let published = reply.and_then(read).inspect_err(|failure| {
+        if failure.outcome == Outcome::Unknown {
+            sent.iter().for_each(|&(_, index)| fates[index].1 = Fate::Unknown);
+        }
+    })?;
+    sent.iter().zip(&published.fates).for_each(|(&(_, index), fate)| fates[index].1 = *fate);
+    if published.fates.contains(&Fate::Full) {
+        return Err(log_is_full());
+    }
+    sent.retain(|&(_, index)| fates[index].1 == Fate::Refused);
+    Ok(sent)
+}
+
+pub fn log_is_full() -> Failure {
+    let message = "the log is full: it has reached `topics.max_bytes`, or Redis its \
+                       `maxmemory`. Raise that, or let a topic retain less";
+    Failure::refused(Kind::StorageFull, message)
+}
+
+impl Receipt {
+    pub fn count(&self, is_counted: impl Fn(Fate) -> bool) -> usize {
+        self.fates.iter().filter(|(_, fate)| is_counted(*fate)).count()
+    }
+
+    /// The first and last number of each run of such events. The first event is number 1.
+    pub fn runs(&self, is_listed: impl Fn(Fate) -> bool) -> Vec<[usize; 2]> {
+        let mut runs: Vec<[usize; 2]> = Vec::new();
+        for (number, _) in (1..).zip(&self.fates).filter(|(_, (_, fate))| is_listed(*fate)) {
+            match runs.last_mut() {
+                Some([_, last]) if *last + 1 == number => *last = number,
+                _ => runs.push([number; 2]),
+            }
+        }
+        runs
+    }
+
+    pub fn into_result(self) -> Result<(), Failure> {
+        self.failure.map_or(Ok(()), Err)
+    }
+
+    pub fn into_response(self) -> Response<Body> {
+        let accepted = self.count(|fate| matches!(fate, Fate::Appended(_)));
+        let duplicates = self.count(|fate| matches!(fate, Fate::Repeat(_)));
+        let Some(failure) = &self.failure else {
+            return json_response(&json!({ "accepted": accepted, "duplicates": duplicates }));
+        };
+        error_response_with(
+            failure,
+            &json!({
+                "error": failure.message,
+                "accepted": accepted,
+                "duplicates": duplicates,
+                "refused": self.runs(|fate| matches!(fate, Fate::Refused | Fate::Full)),
+                "unknown": self.runs(|fate| fate == Fate::Unknown),
+            }),
+        )
+    }
+}
+
+/// The reply to a body that holds a bad event.
+pub fn refuse_batch(error: &BatchError) -> Response<Body> {
+    let failure = Failure::bad_request(error);
+    let body = json!({
+        "error": failure.message,
+        "line": error.line,
+        "event": error.event,
+        "accepted": 0,
+    });
+    error_response_with(&failure, &body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_reply_settles_the_events_that_were_sent() {
+        let mut fates = vec![(Slot(0), Fate::Refused); 7];
+        let sent =
+            |indexes: &[usize]| Vec::from_iter(indexes.iter().map(|&index| (Slot(0), index)));
+        let reply = |fates: &[Fate]| Ok(Published { fates: fates.to_vec() }.encode().into());
+
+        let moved = reply(&[Fate::Appended(4), Fate::Refused, Fate::Repeat(1)]);
+        assert_eq!(note_fates(&mut fates, sent(&[0, 1, 2]), moved), Ok(sent(&[1])));
+        let broke = Failure::unknown(Kind::BadGateway, "it broke");
+        assert_eq!(note_fates(&mut fates, sent(&[3, 4]), Err(broke.clone())), Err(broke));
+        let full = note_fates(&mut fates, sent(&[5]), reply(&[Fate::Full]));
+        assert_eq!(full, Err(log_is_full()));
+
+        let receipt = Receipt { fates, failure: None };
+        assert_eq!(receipt.runs(|fate| fate == Fate::Unknown), [[4, 5]]);
+        assert_eq!(
+            receipt.runs(|fate| matches!(fate, Fate::Refused | Fate::Full)),
+            [[2, 2], [6, 7]]
+        );
+    }
+}

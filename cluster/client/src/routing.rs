@@ -1,0 +1,94 @@
+//! This process's copy of the slot table, with a connection pool for each node in it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use roost_backend::Backend;
+use roost_failure::LogLimiter;
+use roost_model::{Member, Secret, Session, Table};
+use roost_tls::Connector;
+use tokio::sync::Notify;
+
+use crate::peer::Peer;
+
+const POLL_EVERY: Duration = Duration::from_millis(50);
+/// The pace of polls while a request waits for an owner.
+const HURRIED_POLL_EVERY: Duration = Duration::from_millis(4);
+
+pub(crate) struct Snapshot {
+    pub table: Arc<Table>,
+    pub peers: Vec<Arc<Peer>>,
+}
+
+impl Snapshot {
+    pub fn peer(&self, session: Session) -> Option<&Arc<Peer>> {
+        self.peers.iter().find(|peer| peer.member.session == session)
+    }
+}
+
+pub(crate) struct Routes {
+    pub current: ArcSwap<Snapshot>,
+    pub changed: Notify,
+    /// Maps the advertised address of this process's own nodes to the one that they listen on.
+    pub shortcuts: Mutex<HashMap<String, String>>,
+    hurry: Notify,
+    secret: Secret,
+    tls: Option<Connector>,
+    threads: usize,
+}
+
+impl Routes {
+    pub fn new(backend: &dyn Backend, tls: Option<Connector>, threads: usize) -> Self {
+        let table = Arc::new(Table::empty(backend.cluster().layout.slots));
+        Self {
+            current: ArcSwap::from_pointee(Snapshot { table, peers: Vec::new() }),
+            changed: Notify::new(),
+            shortcuts: Mutex::default(),
+            hurry: Notify::new(),
+            secret: backend.cluster().secret.clone(),
+            tls,
+            threads,
+        }
+    }
+
+    pub fn hurry(&self) {
+        self.hurry.notify_one();
+    }
+
+    /// Runs for ever. While the backend is away, the last table stays in use.
+    pub async fn follow(&self, backend: &dyn Backend) {
+        let mut log = LogLimiter::new("read the slot table");
+        loop {
+            let failing = log.note(self.refresh(backend).await).is_none();
+            tokio::time::sleep(if failing { POLL_EVERY } else { HURRIED_POLL_EVERY }).await;
+            let _ = tokio::time::timeout(POLL_EVERY, self.hurry.notified()).await;
+        }
+    }
+
+    pub async fn refresh(&self, backend: &dyn Backend) -> roost_backend::Result<()> {
+        let known = self.current.load().table.version;
+        let Some(table) = backend.control().table_after(known).await? else { return Ok(()) };
+        let table = Arc::new(table);
+        self.current.rcu(|old| {
+            if table.version <= old.table.version {
+                return old.clone();
+            }
+            let peer = |member: &Member| {
+                old.peer(member.session).cloned().unwrap_or_else(|| self.new_peer(member))
+            };
+            let peers = table.members.iter().map(peer).collect();
+            Arc::new(Snapshot { table: table.clone(), peers })
+        });
+        self.changed.notify_waiters();
+        Ok(())
+    }
+
+    fn new_peer(&self, member: &Member) -> Arc<Peer> {
+        let shortcuts = self.shortcuts.lock();
+        let address = shortcuts.get(&member.address).unwrap_or(&member.address);
+        Arc::new(Peer::new(member, address, &self.secret, self.tls.as_ref(), self.threads))
+    }
+}

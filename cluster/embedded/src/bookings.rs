@@ -1,0 +1,132 @@
+//! The embedded ledger's sums, and the marks by which it takes each booking once.
+
+use std::ops::Range;
+
+use roost_backend::Result;
+use roost_backend::shared::accounts::{MAX_SUM, Sweep, mark_expiry, name_of};
+use roost_backend::shared::checks::{damaged, decoded};
+use roost_backend::shared::range::KeyRange;
+use roost_model::Stored;
+use roost_model::ledger::{Account, Booking, Charge, Spend, Unpriced};
+
+use crate::kv::{Lookup, Transaction, View};
+use crate::{keys, wins};
+
+pub fn spend_of(edit: &Transaction<'_>, account: &Account) -> Result<Option<Spend>> {
+    decoded(edit.get(&keys::spend(account.day, name_of(account).as_bytes()))?)
+}
+
+/// Returns whether the booking was fresh. `redis/lua/bookings.lua` says what the marks mean.
+pub fn book(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) -> Result<bool> {
+    let mark = |letter: u8| [&[letter], one.bid.as_bytes()].concat();
+    let is_marked = |letter| edit.get(&keys::booked(shard, &mark(letter))).map(|it| it.is_some());
+    let (refused_by, leaves): (&[u8], &[u8]) = match one.charge {
+        Charge::Won => (b"pu", b""),
+        Charge::Priced(_) | Charge::AtLeast(_) => (b"p", b"p"),
+        Charge::Unpriced(Unpriced::Audit) => (b"pua", b"a"),
+        Charge::Unpriced(_) => (b"pu", b"ud"),
+    };
+    let may_rise = matches!(one.charge, Charge::AtLeast(_));
+    for letter in refused_by {
+        if is_marked(*letter)? {
+            if may_rise && let Some(rise) = wins::raise_price(edit, shard, one)? {
+                change_spend(edit, &one.account, |spend| {
+                    spend.nanos = spend.nanos.saturating_add(rise).min(MAX_SUM);
+                })?;
+            }
+            return Ok(false);
+        }
+    }
+    let was_doubtful = is_marked(b'd')?;
+    let expiry = mark_expiry(one, now_ms);
+    for letter in leaves {
+        edit.put(keys::booked(shard, &mark(*letter)), []);
+        edit.put(keys::booked_until(shard, expiry, &mark(*letter)), []);
+    }
+    // Only after the clock was set back.
+    if expiry < edit.number(&keys::swept(shard))? {
+        edit.put(keys::swept(shard), expiry.to_be_bytes());
+    }
+    let add = |sum: &mut u64, count: &mut u64| {
+        (*sum, *count) = (sum.saturating_add(one.nanos()).min(MAX_SUM), count.saturating_add(1));
+    };
+    match one.charge {
+        Charge::Won => wins::keep(edit, shard, now_ms, one),
+        Charge::Priced(_) | Charge::AtLeast(_) => change_spend(edit, &one.account, |spend| {
+            add(&mut spend.nanos, &mut spend.impressions);
+            let doubted = if was_doubtful { one.bid_nanos } else { 0 };
+            spend.doubtful_nanos = spend.doubtful_nanos.saturating_sub(doubted);
+        }),
+        Charge::Unpriced(kind) => change_spend(edit, &one.account, |spend| {
+            add(&mut spend.doubtful_nanos, &mut spend.unpriced[kind.index()]);
+        }),
+    }?;
+    if !matches!(one.charge, Charge::Won | Charge::Unpriced(Unpriced::Audit)) {
+        wins::release(edit, shard, one.bid.as_bytes())?;
+    }
+    if may_rise && one.nanos() < one.bid_nanos {
+        wins::keep(edit, shard, now_ms, one)?;
+    }
+    Ok(true)
+}
+
+fn change_spend(
+    edit: &mut Transaction<'_>,
+    account: &Account,
+    change: impl FnOnce(&mut Spend),
+) -> Result<()> {
+    let name = name_of(account);
+    let mut spend = spend_of(edit, account)?.unwrap_or_else(|| {
+        edit.put([&keys::accounts(account.day), name.as_bytes()].concat(), []);
+        Spend::nothing(account.clone())
+    });
+    change(&mut spend);
+    edit.put(keys::spend(account.day, name.as_bytes()), spend.encode());
+    Ok(())
+}
+
+/// A shard's oldest marks, each after its expiry.
+pub struct Expired {
+    shard: u16,
+    marks: Vec<(u64, Vec<u8>)>,
+}
+
+pub fn expired(view: &dyn View, shard: u16, sweep: Sweep) -> Result<Expired> {
+    // Starting where the last sweep ended spares a walk over its deleted keys.
+    let times = view.number(&keys::swept(shard))?..sweep.expired_before_ms;
+    let key_at = |time_ms| keys::booked_until(shard, time_ms, &[]);
+    Ok(Expired { shard, marks: expiring(view, key_at, times, sweep.limit)? })
+}
+
+/// Reads keys that end in a time and a name. `key_at` gives one with an empty name.
+pub fn expiring(
+    view: &dyn View,
+    key_at: impl Fn(u64) -> Vec<u8>,
+    times: Range<u64>,
+    limit: usize,
+) -> Result<Vec<(u64, Vec<u8>)>> {
+    let [start, end] = [times.start.min(times.end), times.end].map(key_at);
+    let expiry_start = start.len() - size_of::<u64>();
+    let read = |pair: Result<(Vec<u8>, _)>| {
+        let (key, _) = pair?;
+        let parts = key.get(expiry_start..).and_then(<[u8]>::split_first_chunk);
+        let (expiry, name) = parts.ok_or_else(|| damaged("booking's expiry"))?;
+        Ok((u64::from_be_bytes(*expiry), name.to_vec()))
+    };
+    view.range(KeyRange { start, end: Some(end) }).take(limit).map(read).collect()
+}
+
+impl Expired {
+    pub fn drop_from(self, edit: &mut Transaction<'_>) -> Result<()> {
+        for (expiry, mark) in self.marks {
+            let listed = keys::booked_until(self.shard, expiry, &mark);
+            // Since the scan, another call may have dropped the mark and booked its bid again.
+            if edit.get(&listed)?.is_some() {
+                edit.delete(listed);
+                edit.delete(keys::booked(self.shard, &mark));
+                edit.put(keys::swept(self.shard), expiry.to_be_bytes());
+            }
+        }
+        Ok(())
+    }
+}

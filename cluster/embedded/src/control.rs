@@ -1,0 +1,99 @@
+//! The embedded slot table and leadership.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use roost_backend::shared::checks::decoded;
+use roost_backend::{BackendError, Control, Leadership, Result, Term};
+use roost_model::{FlushReport, Stored, Table};
+
+use crate::kv::Lookup;
+use crate::{Embedded, Pace, keys};
+
+#[async_trait]
+impl Control for Embedded {
+    async fn table_version(&self) -> Result<u64> {
+        self.view(Pace::Urgent, |view| view.number(keys::TABLE_VERSION)).await
+    }
+
+    async fn table(&self) -> Result<Option<Table>> {
+        self.view(Pace::Urgent, |view| decoded(view.get(keys::TABLE)?)).await
+    }
+
+    async fn put_table(&self, term: Term, replaces: u64, table: &Table) -> Result<bool> {
+        let (version, encoded) = (table.version, table.encode());
+        self.edit(Pace::Urgent, move |edit| {
+            if edit.number(keys::LEADER_TERM)? != term {
+                return Err(BackendError::Deposed);
+            }
+            let is_current = edit.number(keys::TABLE_VERSION)? == replaces;
+            if is_current {
+                edit.put(keys::TABLE.into(), encoded);
+                edit.put(keys::TABLE_VERSION.into(), version.to_be_bytes());
+            }
+            Ok(is_current)
+        })
+        .await
+    }
+
+    async fn leadership(&self) -> Result<Leadership> {
+        Ok(*self.leadership.lock())
+    }
+
+    async fn seize(&self, seen: Leadership, term: Term) -> Result<bool> {
+        let leadership = Arc::clone(&self.leadership);
+        // Decided by the writer, so a caller that gives up cannot leave a term that is not stored.
+        self.edit(Pace::Urgent, move |edit| {
+            let mut leadership = leadership.lock();
+            let wins = *leadership == seen && term > seen.term;
+            if wins {
+                *leadership = Leadership { term, beat: 1 };
+                edit.put(keys::LEADER_TERM.into(), term.to_be_bytes());
+            }
+            Ok(wins)
+        })
+        .await
+    }
+
+    async fn renew_leadership(&self, term: Term) -> Result<()> {
+        let mut leadership = self.leadership.lock();
+        if leadership.term != term || leadership.beat == 0 {
+            return Err(BackendError::Deposed);
+        }
+        leadership.beat += 1;
+        Ok(())
+    }
+
+    async fn resign(&self, term: Term) -> Result<()> {
+        let mut leadership = self.leadership.lock();
+        if leadership.term == term {
+            leadership.beat = 0;
+        }
+        Ok(())
+    }
+
+    async fn put_flush_report(&self, report: &FlushReport) -> Result<()> {
+        let encoded = report.encode();
+        self.edit(Pace::Bulk, |edit| {
+            edit.put(keys::FLUSH_REPORT.into(), encoded);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn flush_report(&self) -> Result<Option<FlushReport>> {
+        self.view(Pace::Urgent, |view| decoded(view.get(keys::FLUSH_REPORT)?)).await
+    }
+
+    async fn is_upgrading(&self) -> Result<bool> {
+        self.view(Pace::Urgent, |view| Ok(view.get(keys::UPGRADING)?.is_some())).await
+    }
+
+    async fn end_upgrade(&self) -> Result<()> {
+        self.edit(Pace::Urgent, |edit| {
+            edit.delete(keys::UPGRADING.into());
+            Ok(())
+        })
+        .await
+    }
+}

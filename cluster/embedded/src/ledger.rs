@@ -1,0 +1,89 @@
+//! The embedded ledger.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use roost_backend::shared::accounts::{ACCOUNTS_PER_PAGE, Sweep, name_of};
+use roost_backend::shared::checks::{check_account, check_booking, damaged, decoded};
+use roost_backend::shared::range::KeyRange;
+use roost_backend::{Ledger, Result};
+use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
+use roost_model::{Clock, SystemClock};
+
+use crate::kv::View;
+use crate::{Embedded, Pace, bookings, draws, keys, wins};
+
+#[async_trait]
+impl Ledger for Embedded {
+    async fn now_ms(&self) -> Result<u64> {
+        Ok(SystemClock.wall_ms())
+    }
+
+    async fn book(&self, now_ms: u64, asked: &[Booking]) -> Result<Vec<bool>> {
+        asked.iter().try_for_each(check_booking)?;
+        let with_shard = |one: &Booking| (one.account.shard(&self.cluster.layout), one.clone());
+        let asked: Vec<_> = asked.iter().map(with_shard).collect();
+        let mut counts = BTreeMap::<u16, usize>::new();
+        asked.iter().for_each(|&(shard, _)| *counts.entry(shard).or_default() += 1);
+        let find = move |view: &dyn View| -> Result<Vec<_>> {
+            let of = |(shard, count)| {
+                let sweep = Sweep::new(now_ms, count);
+                Ok((bookings::expired(view, shard, sweep)?, wins::expired(view, shard, sweep)?))
+            };
+            counts.into_iter().map(of).collect()
+        };
+        let expired = self.view(Pace::Urgent, find).await?;
+        self.edit(Pace::Urgent, move |edit| {
+            for (marks, wins) in expired {
+                marks.drop_from(edit)?;
+                wins.drop_from(edit)?;
+            }
+            asked.iter().map(|(shard, one)| bookings::book(edit, *shard, now_ms, one)).collect()
+        })
+        .await
+    }
+
+    async fn draw(&self, holder: Holder, asked: &[Draw]) -> Result<Vec<Grant>> {
+        asked.iter().try_for_each(|draw| check_account(&draw.account))?;
+        let (asked, shards) = (asked.to_vec(), 0..self.cluster.layout.queue_shards);
+        let find = move |view: &dyn View| -> Result<Vec<_>> {
+            shards.map(|shard| wins::expired(view, shard, Sweep::new(holder.now_ms, 0))).collect()
+        };
+        let expired = self.view(Pace::Urgent, find).await?;
+        self.edit(Pace::Urgent, move |edit| {
+            let Some(live) = draws::enter(edit, holder)? else {
+                return Ok(vec![Grant::default(); asked.len()]);
+            };
+            expired.into_iter().try_for_each(|wins| wins.drop_from(edit))?;
+            asked.iter().map(|one| draws::draw(edit, holder, &live, one)).collect()
+        })
+        .await
+    }
+
+    async fn spend(&self, day: Day) -> Result<Vec<Spend>> {
+        let mut all = Vec::<Spend>::new();
+        loop {
+            let after = all.last().map(|spend| name_of(&spend.account));
+            let page = self.view(Pace::Bulk, move |view| spend_page(view, day, after)).await?;
+            let is_last = page.len() < ACCOUNTS_PER_PAGE;
+            all.extend(page);
+            if is_last {
+                all.sort_unstable_by(|one, other| one.account.cmp(&other.account));
+                return Ok(all);
+            }
+        }
+    }
+}
+
+/// In the order of the accounts' names.
+fn spend_page(view: &dyn View, day: Day, after: Option<String>) -> Result<Vec<Spend>> {
+    let prefix = keys::accounts(day);
+    let after = after.map(|name| [&prefix, name.as_bytes()].concat());
+    let listed = view.range(KeyRange::new(&prefix, after.as_deref())).take(ACCOUNTS_PER_PAGE);
+    listed
+        .map(|pair| {
+            let stored = view.get(&keys::spend(day, &pair?.0[prefix.len()..]))?;
+            decoded(stored)?.ok_or_else(|| damaged("list of accounts"))
+        })
+        .collect()
+}

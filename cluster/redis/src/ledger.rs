@@ -1,0 +1,138 @@
+//! The ledger on Redis, with each campaign's accounts in one master shard.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use futures_util::future::join_all;
+use roost_backend::shared::accounts::{
+    ACCOUNTS_PER_PAGE, MAX_SUM, SHORT_MS, Sweep, account_named, grant_of, mark_expiry, name_of,
+};
+use roost_backend::shared::checks::{check_account, check_booking, damaged};
+use roost_backend::{Ledger, Result};
+use roost_model::ledger::{Booking, Charge, Day, Draw, Grant, Holder, Spend, Unpriced};
+
+use crate::Redis;
+use crate::script::{BOOKINGS, Call, DRAWS};
+use crate::side::grouped;
+
+/// An account's counters, before those of [`Unpriced::ALL`].
+const SUMS: [&str; 3] = ["nanos", "impressions", "doubtful"];
+const COUNTERS: usize = SUMS.len() + Unpriced::ALL.len();
+
+impl Redis {
+    async fn spend_in(&self, shard: u16, day: Day) -> Result<Vec<Spend>> {
+        let (mut all, kinds) = (Vec::<Spend>::new(), Unpriced::ALL.map(Unpriced::as_str));
+        loop {
+            let from = all.last().map_or("-".into(), |last| format!("({}", name_of(&last.account)));
+            let call = self.master.call(&BOOKINGS, "spend", shard).shelf(&spend_key(day));
+            let call = call.arg((from, ACCOUNTS_PER_PAGE, COUNTERS)).arg(&SUMS[..]).arg(&kinds[..]);
+            let (names, counters): (Vec<String>, Vec<Option<u64>>) = self.master.run(call).await?;
+            for (name, counters) in names.iter().zip(counters.as_chunks::<COUNTERS>().0) {
+                let account = account_named(day, name).ok_or_else(|| damaged("account's name"))?;
+                let [nanos, impressions, doubtful_nanos, unpriced @ ..] =
+                    counters.map(Option::unwrap_or_default);
+                all.push(Spend { account, nanos, impressions, doubtful_nanos, unpriced });
+            }
+            if names.len() < ACCOUNTS_PER_PAGE {
+                return Ok(all);
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Ledger for Redis {
+    async fn now_ms(&self) -> Result<u64> {
+        Ok(self.master.run::<u64>(self.master.call(&BOOKINGS, "now", 0)).await? / 1000)
+    }
+
+    async fn book(&self, now_ms: u64, bookings: &[Booking]) -> Result<Vec<bool>> {
+        bookings.iter().try_for_each(check_booking)?;
+        let layout = &self.cluster.layout;
+        let shards = grouped(0..bookings.len(), |&at| bookings[at].account.shard(layout));
+        let calls = shards.iter().map(|(&shard, group)| {
+            let sweep = Sweep::new(now_ms, group.len());
+            let call = self.master.call(&BOOKINGS, "book", shard).key("booked").replicated();
+            let call = with_wins(call.arg((sweep.expired_before_ms, sweep.limit)), sweep);
+            let call = with_days(call, group.iter().map(|&at| bookings[at].account.day));
+            let call = call.arg(group.len());
+            group.iter().fold(call, |call, &at| with_booking(call, now_ms, &bookings[at]))
+        });
+        let replies: Vec<Vec<bool>> = self.master.run_all(calls.collect()).await?;
+        let mut fresh = vec![false; bookings.len()];
+        for (&at, is_fresh) in shards.values().flatten().zip(replies.into_iter().flatten()) {
+            fresh[at] = is_fresh;
+        }
+        Ok(fresh)
+    }
+
+    async fn draw(&self, holder: Holder, draws: &[Draw]) -> Result<Vec<Grant>> {
+        draws.iter().try_for_each(|draw| check_account(&draw.account))?;
+        let layout = &self.cluster.layout;
+        let shards = grouped(0..draws.len(), |&at| draws[at].account.shard(layout));
+        let group_of = |shard| shards.get(&shard).map_or(&[][..], Vec::as_slice);
+        let standing = [holder.beat.to_be_bytes(), holder.holds_until_ms.to_be_bytes()].concat();
+        let calls = self.shards().map(|shard| {
+            let group = group_of(shard);
+            let call = self.master.call(&DRAWS, "draw", shard).key("holders").key("holds");
+            let call = call.arg(&holder.id.to_be_bytes()[..]).arg(&standing);
+            let call = call.arg((holder.now_ms, SHORT_MS)).replicated();
+            let call = with_wins(call, Sweep::new(holder.now_ms, 0));
+            let call = with_days(call, group.iter().map(|&at| draws[at].account.day));
+            group.iter().fold(call.arg(group.len()), |call, &at| with_draw(call, &draws[at]))
+        });
+        let replies: Vec<Vec<(f64, f64, bool)>> = self.master.run_all(calls.collect()).await?;
+        let mut grants = vec![Grant::default(); draws.len()];
+        for (shard, reply) in self.shards().zip(replies) {
+            for (&at, (more, excess, is_recalled)) in group_of(shard).iter().zip(reply) {
+                grants[at] = grant_of(&draws[at], more, excess, is_recalled);
+            }
+        }
+        Ok(grants)
+    }
+
+    async fn spend(&self, day: Day) -> Result<Vec<Spend>> {
+        let mut all = Vec::new();
+        for of_shard in join_all(self.shards().map(|shard| self.spend_in(shard, day))).await {
+            all.extend(of_shard?);
+        }
+        all.sort_unstable_by(|one, other| one.account.cmp(&other.account));
+        Ok(all)
+    }
+}
+
+fn spend_key(day: Day) -> String {
+    format!("spend:{day}")
+}
+
+/// Adds what a script's `take_days` takes.
+fn with_days(call: Call, days: impl Iterator<Item = Day>) -> Call {
+    let days: BTreeSet<Day> = days.collect();
+    days.iter().fold(call.arg(days.len()), |call, &day| call.shelf(&spend_key(day)).arg(day))
+}
+
+/// Adds what a script's `take_wins` takes.
+fn with_wins(call: Call, sweep: Sweep) -> Call {
+    call.shelf("wins").key("unbilled").arg((sweep.now_ms, sweep.limit))
+}
+
+fn with_booking(call: Call, now_ms: u64, booking: &Booking) -> Call {
+    let kind = match booking.charge {
+        Charge::Won => "won",
+        Charge::Priced(_) => "priced",
+        Charge::AtLeast(_) => "at_least",
+        Charge::Unpriced(kind) => kind.as_str(),
+    };
+    let [nanos, bid_nanos] = [booking.nanos(), booking.bid_nanos].map(|it| it.min(MAX_SUM));
+    let call = call.arg((booking.account.day, name_of(&booking.account), &booking.bid));
+    call.arg((mark_expiry(booking, now_ms), nanos, bid_nanos, kind))
+}
+
+fn with_draw(call: Call, draw: &Draw) -> Call {
+    let call = call.arg((draw.account.day, name_of(&draw.account), draw.budget));
+    let call = call.arg((draw.keep, draw.more, draw.one_bid, draw.is_needed));
+    match draw.pace {
+        Some(pace) => call.arg((pace.lead_ms, pace.ends_ms)),
+        None => call.arg(("", "")),
+    }
+}

@@ -1,0 +1,216 @@
+//! The Redis backend. Each call is one Lua script for each shard that it touches.
+
+mod cluster;
+mod connection;
+mod control;
+mod document;
+mod failure;
+mod ledger;
+mod link;
+mod master;
+mod queue;
+mod roster;
+mod script;
+mod sentinel;
+mod server;
+mod side;
+mod subscriptions;
+mod topics;
+mod url;
+mod vetting;
+mod watermarks;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use roost_backend::shared::checks::{check_format, check_same_layout, check_usable};
+use roost_backend::{
+    Backend, Bookmark, Control, Documents, Flushed, Ledger, Master, Queue, Result, Roster,
+    Subscriptions, Term, Topics, Watermarks, flush_by_copying, running_node,
+};
+use roost_model::{Area, ClusterInfo, Layout, Secret, Stored};
+
+use self::failure::misconfigured;
+use self::script::CONTROL;
+use self::server::Server;
+use self::side::Side;
+use self::url::Url;
+
+/// The version of the keys and fields that the scripts use.
+const FORMAT: u32 = 2;
+
+/// It has no `Debug`, because the URLs hold passwords.
+#[derive(Clone)]
+pub struct RedisOptions {
+    pub queue_url: String,
+    /// `None` keeps the master on the queue's server.
+    pub master_url: Option<String>,
+    pub key_prefix: String,
+    /// The replicas that must confirm a write. `None` is 1 while a replica can be promoted.
+    pub wait_replicas: Option<u32>,
+    /// Refuses a primary that can lose acknowledged writes, or that will not say.
+    pub checks_durability: bool,
+    /// For a whole call, connecting included.
+    pub timeout: Duration,
+    /// Trusted for TLS in place of the system's certificates.
+    pub ca_file: Option<PathBuf>,
+}
+
+/// Makes one attempt. The backend connects again on first use, so it outlives this runtime.
+pub async fn open_redis(options: &RedisOptions, layout: &Layout) -> Result<Arc<dyn Backend>> {
+    check_usable(layout)?;
+    let (queue, master) = servers(options)?;
+    let queue = Side::new(queue, &options.key_prefix, 'q', layout.queue_shards);
+    let master = Side::new(master, &options.key_prefix, 'm', layout.queue_shards);
+
+    let mut is_outdated = false;
+    for side in [&queue, &master] {
+        side.connect().await?;
+        is_outdated |= inspect(side, layout).await?;
+    }
+    let create =
+        |side: &Side| side.call(&CONTROL, "create", 0).arg(("format", FORMAT)).replicated();
+    let proposed = ClusterInfo { layout: layout.clone(), secret: Secret::generate() };
+    let stored: Vec<u8> = master.run(create(&master).arg("cluster").arg(proposed.encode())).await?;
+    let cluster = ClusterInfo::decode(&stored)?;
+    check_same_layout(&cluster.layout, layout)?;
+    queue.run::<()>(create(&queue)).await?;
+
+    let redis = Redis { cluster: Arc::new(cluster), queue, master };
+    if is_outdated {
+        redis.begin_upgrade().await?;
+    }
+    Ok(redis.lane())
+}
+
+/// The queue's server and the master's. They are one if the URLs agree.
+fn servers(options: &RedisOptions) -> Result<(Arc<Server>, Arc<Server>)> {
+    let parse = |setting: &str, url: &str| {
+        Url::parse(url).map_err(|fault| misconfigured(format!("`{setting}` is wrong: {fault}")))
+    };
+    let queue_url = parse("redis", &options.queue_url)?;
+    let master_url = options.master_url.as_ref().map(|url| parse("master_redis", url));
+    let master_url = master_url.transpose()?.filter(|url| *url != queue_url);
+    if options.key_prefix.contains(['{', '}']) {
+        return Err(misconfigured("`backend.key_prefix` cannot hold braces, which Redis reads"));
+    }
+    if options.timeout.is_zero() {
+        return Err(misconfigured("`backend.timeout` must be above zero"));
+    }
+    if options.ca_file.is_some() && !master_url.iter().chain([&queue_url]).any(|url| url.is_tls) {
+        return Err(misconfigured("`backend.ca_file` is set, but no URL starts with rediss"));
+    }
+    let server = |url| Server::new(url, options).map(Arc::new);
+    let queue = server(queue_url)?;
+    let master = master_url.map_or_else(|| Ok(Arc::clone(&queue)), server)?;
+    Ok((queue, master))
+}
+
+/// Refuses what is stored there, before anything is written. Says whether its format is an earlier one.
+async fn inspect(side: &Side, layout: &Layout) -> Result<bool> {
+    let get = side.call(&CONTROL, "get", 0).arg(("format", "cluster"));
+    let (format, cluster): (Option<String>, Option<Vec<u8>>) = side.run(get).await?;
+    let place = format!("the data in {}", side.server.url);
+    let format = format.map(|format| check_format(&place, &format, FORMAT)).transpose()?;
+    if let Some(bytes) = cluster {
+        check_same_layout(&ClusterInfo::decode(&bytes)?.layout, layout)?;
+    }
+    Ok(format.is_some_and(|format| format < FORMAT))
+}
+
+struct Redis {
+    cluster: Arc<ClusterInfo>,
+    queue: Side,
+    master: Side,
+}
+
+impl Redis {
+    /// From here on an earlier release refuses to start, so it never sees half an upgrade.
+    async fn begin_upgrade(&self) -> Result<()> {
+        // If another process has upgraded meanwhile, the nodes that run are of this release.
+        if let Some(node) = running_node(self).await?
+            && inspect(&self.master, &self.cluster.layout).await?
+        {
+            return Err(misconfigured(format!(
+                "the node {node} runs an earlier release, whose format this one must upgrade: \
+                 stop every process of that release first"
+            )));
+        }
+        for (side, notes) in [(&self.master, true), (&self.queue, false)] {
+            let call = side.call(&CONTROL, "begin_upgrade", 0).arg((FORMAT, notes));
+            side.run::<()>(call.replicated()).await?;
+        }
+        Ok(())
+    }
+
+    fn shards(&self) -> std::ops::Range<u16> {
+        0..self.cluster.layout.queue_shards
+    }
+
+    fn shard_of(&self, area: Area) -> u16 {
+        self.cluster.layout.shard_of(area)
+    }
+}
+
+#[async_trait]
+impl Backend for Redis {
+    fn cluster(&self) -> &ClusterInfo {
+        &self.cluster
+    }
+
+    fn queue(&self) -> &dyn Queue {
+        self
+    }
+
+    fn roster(&self) -> &dyn Roster {
+        self
+    }
+
+    fn topics(&self) -> &dyn Topics {
+        self
+    }
+
+    fn subscriptions(&self) -> &dyn Subscriptions {
+        self
+    }
+
+    fn master(&self) -> &dyn Master {
+        self
+    }
+
+    fn control(&self) -> &dyn Control {
+        self
+    }
+
+    fn watermarks(&self) -> &dyn Watermarks {
+        self
+    }
+
+    fn documents(&self) -> &dyn Documents {
+        self
+    }
+
+    fn ledger(&self) -> &dyn Ledger {
+        self
+    }
+
+    async fn flush(
+        &self,
+        term: Term,
+        shard: u16,
+        from: Option<&Bookmark>,
+        limit: usize,
+    ) -> Result<Flushed> {
+        match self.shares_memory() {
+            true => self.move_page(term, shard, from, limit).await,
+            false => flush_by_copying(self, term, shard, from, limit).await,
+        }
+    }
+
+    fn lane(&self) -> Arc<dyn Backend> {
+        let cluster = Arc::clone(&self.cluster);
+        Arc::new(Self { cluster, queue: self.queue.lane(), master: self.master.lane() })
+    }
+}

@@ -1,0 +1,225 @@
+//! Decides whether a primary may be used, and how many replicas its writes must reach.
+//!
+//! That is asked on every new connection, and again each second while the primary is in use.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use redis::{InfoDict, Pipeline, from_redis_value};
+use roost_backend::{BackendError, Result};
+use tokio::time::Instant;
+
+use crate::connection::Connection;
+use crate::failure::{misconfigured, unavailable};
+use crate::server::Server;
+use crate::url::{Endpoint, Topology};
+use crate::{RedisOptions, cluster, sentinel};
+
+const VET_EVERY: Duration = Duration::from_secs(1);
+/// A call that finds an older verdict waits for a new one.
+const MAX_AGE: Duration = Duration::from_secs(10);
+/// Each setting that durability needs, and its value.
+const DURABLE: [(&str, &str); 3] =
+    [("appendonly", "yes"), ("appendfsync", "always"), ("no-appendfsync-on-rewrite", "no")];
+const OPT_OUT: &str = "set `backend.check_durability = false`";
+
+/// The replicas to wait for, or why the primary is refused.
+type Verdict = Result<u32>;
+
+pub struct Vetting {
+    wait_replicas: Option<u32>,
+    checks_durability: bool,
+    /// Each primary's, with the time at which it was last asked for. They are few.
+    verdicts: Mutex<Vec<(Endpoint, Instant, Verdict)>>,
+    /// Those that were online when most sentinels were last heard.
+    known_replicas: AtomicU32,
+}
+
+impl Vetting {
+    pub fn new(options: &RedisOptions) -> Self {
+        let RedisOptions { wait_replicas, checks_durability, .. } = *options;
+        Self {
+            wait_replicas,
+            checks_durability,
+            verdicts: Mutex::default(),
+            known_replicas: 0.into(),
+        }
+    }
+
+    pub fn last_verdict(&self, primary: &Endpoint) -> Option<Verdict> {
+        self.verdicts.lock().iter().find(|it| it.0 == *primary).map(|it| it.2.clone())
+    }
+
+    /// With whether the caller is to renew it. `None` if it is too old to go by.
+    fn recent_verdict(&self, primary: &Endpoint) -> Option<(Verdict, bool)> {
+        let mut verdicts = self.verdicts.lock();
+        let (_, asked_at, verdict) = verdicts.iter_mut().find(|it| it.0 == *primary)?;
+        let age = Some(asked_at.elapsed()).filter(|age| *age < MAX_AGE)?;
+        if age >= VET_EVERY {
+            *asked_at = Instant::now();
+        }
+        Some((verdict.clone(), age >= VET_EVERY))
+    }
+
+    fn note(&self, primary: &Endpoint, verdict: &Verdict, info: &InfoDict) {
+        let mut verdicts = self.verdicts.lock();
+        let (is_first, before) = (verdicts.is_empty(), verdicts.iter().find(|it| it.0 == *primary));
+        let waited = verdicts.iter().any(|it| matches!(it.2, Ok(1..)));
+        match verdict {
+            _ if before.is_some_and(|it| it.2 == *verdict) => {}
+            // The first refusal ends the process, which prints it.
+            Err(refusal) if !is_first => tracing::error!("{primary} is not used: {refusal}"),
+            Ok(0) if waited => tracing::warn!("{primary} has no replica, and takes writes alone"),
+            Ok(_) if before.is_none() && info.get::<u8>("aof_enabled") == Some(0) => {
+                tracing::warn!("{primary}: appendonly is off, so a restart loses writes");
+            }
+            _ => {}
+        }
+        verdicts.retain(|it| it.0 != *primary && it.1.elapsed() < MAX_AGE * 100);
+        verdicts.push((primary.clone(), Instant::now(), verdict.clone()));
+    }
+}
+
+impl Server {
+    /// Nearly always answers at once, and has the verdict renewed in the background.
+    pub async fn verdict(self: &Arc<Self>, connection: &Arc<Connection>) -> Verdict {
+        let Some((verdict, is_due)) = self.vetting.recent_verdict(&connection.endpoint) else {
+            return self.vet(connection).await;
+        };
+        if is_due {
+            let (server, connection) = (Arc::clone(self), Arc::clone(connection));
+            tokio::spawn(async move { server.in_time(server.vet(&connection)).await });
+        }
+        verdict
+    }
+
+    pub async fn vet(self: &Arc<Self>, connection: &Connection) -> Verdict {
+        let info: InfoDict = connection.ask(&redis::cmd("INFO")).await?;
+        let verdict = self.judge(connection, &info).await;
+        if !matches!(verdict, Err(BackendError::Unavailable(_))) {
+            self.vetting.note(&connection.endpoint, &verdict, &info);
+        }
+        verdict
+    }
+
+    async fn judge(self: &Arc<Self>, connection: &Connection, info: &InfoDict) -> Verdict {
+        self.check_role(info)?;
+        let Vetting { wait_replicas, checks_durability, .. } = self.vetting;
+        let policy: String = info.get("maxmemory_policy").unwrap_or_default();
+        if policy.starts_with("allkeys") {
+            let fix = instructions(&[("maxmemory-policy", "noeviction")]);
+            let cause = format!("its maxmemory-policy is {policy}, which drops Roost's keys");
+            return Err(misconfigured(format!("{cause}.{fix}")));
+        }
+        if checks_durability {
+            check_durability(connection).await?;
+        }
+        // Behind one address, only its operator knows whether a replica is ever promoted.
+        let must_wait = checks_durability && self.url.topology != Topology::Single;
+        match wait_replicas {
+            None if self.has_successor(connection, info).await? => Ok(self.quorum(info)),
+            None => Ok(0),
+            Some(0) if must_wait && self.has_successor(connection, info).await? => {
+                Err(misconfigured(format!(
+                    "a replica can be promoted, and `backend.wait_replicas` is 0, so a failover \
+                     can lose acknowledged writes. Leave that setting out, or {OPT_OUT}"
+                )))
+            }
+            Some(count) => Ok(count),
+        }
+    }
+
+    fn check_role(&self, info: &InfoDict) -> Result<()> {
+        let says = |field, value| info.get::<String>(field).is_some_and(|own| own == value);
+        if says("redis_mode", "sentinel") || says("server_mode", "sentinel") {
+            Err(misconfigured("it is a sentinel: use redis+sentinel://HOST:PORT/NAME"))
+        } else if says("cluster_enabled", "1") && self.url.topology != Topology::Cluster {
+            Err(misconfigured("it is a node of a Cluster: use redis+cluster://"))
+        } else if says("role", "slave") {
+            Err(unavailable("it is a replica, not the primary"))
+        } else if says("loading", "1") {
+            Err(unavailable("it is LOADING its data"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Sentinels that are out of reach may promote any replica and not be heard, so then all count.
+    fn quorum(&self, info: &InfoDict) -> u32 {
+        let (known, online) = (&self.vetting.known_replicas, online_replicas(info));
+        if !matches!(self.url.topology, Topology::Sentinel { .. }) || sentinel::are_most_heard(self)
+        {
+            known.store(online, Ordering::Relaxed);
+            return 1;
+        }
+        known.fetch_max(online, Ordering::Relaxed).max(online).max(1)
+    }
+
+    /// Whether a replica can be promoted. One that is cut off from its primary still can.
+    async fn has_successor(
+        self: &Arc<Self>,
+        connection: &Connection,
+        info: &InfoDict,
+    ) -> Result<bool> {
+        match &self.url.topology {
+            _ if online_replicas(info) > 0 => Ok(true),
+            // A new one can confirm nothing until its first sync has ended.
+            _ if self.vetting.last_verdict(&connection.endpoint) == Some(Ok(0)) => Ok(false),
+            Topology::Single => Ok(false),
+            Topology::Cluster => cluster::has_replica(connection).await,
+            Topology::Sentinel { name, login } => {
+                Ok(sentinel::has_replica(self, name, login).await)
+            }
+        }
+    }
+}
+
+fn online_replicas(info: &InfoDict) -> u32 {
+    let replicas = (0..).map_while(|number| info.get::<String>(&format!("slave{number}")));
+    // `redis-cli --rdb` shows as a replica without a port.
+    replicas.filter(|it| it.contains("state=online") && !it.contains(",port=0,")).count() as u32
+}
+
+async fn check_durability(connection: &Connection) -> Result<()> {
+    let mut questions = Pipeline::new();
+    for (name, _) in DURABLE {
+        questions.cmd("CONFIG").arg("GET").arg(name);
+    }
+    let (mut faults, mut fixes) = (Vec::new(), Vec::new());
+    for ((name, wanted), reply) in DURABLE.into_iter().zip(connection.exchange(&questions).await?) {
+        let reply = reply.extract_error().ok().and_then(|it| from_redis_value(it).ok());
+        match reply.and_then(|mut it: BTreeMap<String, String>| it.remove(name)) {
+            Some(value) if value == wanted => {}
+            Some(value) => {
+                faults.push(format!("{name} is {value}"));
+                fixes.push((name, wanted));
+            }
+            None => {
+                return Err(misconfigured(format!(
+                    "it will not say whether it keeps acknowledged writes: `CONFIG GET {name}` \
+                     has no answer. Give Roost's user the right +config|get. If its provider \
+                     hides that, choose a sync for every write there, and {OPT_OUT}"
+                )));
+            }
+        }
+    }
+    if faults.is_empty() {
+        return Ok(());
+    }
+    let (faults, fix) = (faults.join(" and "), instructions(&fixes));
+    Err(misconfigured(format!(
+        "a crash can lose acknowledged writes, as {faults}.{fix}\nTo accept that loss, {OPT_OUT}"
+    )))
+}
+
+/// The commands come first: a restart that turns `appendonly` on starts from an empty file.
+fn instructions(settings: &[(&str, &str)]) -> String {
+    let lines = |start: &str| {
+        String::from_iter(settings.iter().map(|(name, value)| format!("\n  {start}{name} {value}")))
+    };
+    let (commands, file) = (lines("CONFIG SET "), lines(""));
+    format!(" Run on it, and on its replicas:{commands}\nThen add to each redis.conf:{file}")
+}

@@ -1,0 +1,205 @@
+//! A node without its sockets: the store, and the loops that tie it to the backend.
+//!
+//! All of it takes its time from a [`Clock`] and starts no task of its own, so a simulation can run it.
+
+mod flush;
+mod gate;
+mod lease;
+mod lifecycle;
+mod loader;
+mod offload;
+mod operations;
+mod shared;
+mod shipper;
+mod siblings;
+mod slots;
+mod stopping;
+mod upkeep;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use roost_backend::Backend;
+use roost_config::{Durability, Settings};
+use roost_model::{Clock, Epoch, Layout, Member, NodeReport, Session, Table};
+use roost_store::{Store, StoreOptions};
+use tokio::sync::Notify;
+
+pub use self::gate::{Since, Ticket};
+use self::lease::Lease;
+use self::loader::Loads;
+use self::shipper::Shipping;
+pub use self::siblings::Siblings;
+use self::slots::Slots;
+pub use self::slots::Standing;
+pub use self::stopping::Unshipped;
+
+/// A safeguard turned off, to show that the harness and the simulation notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sabotage {
+    Fence,
+    Gate,
+}
+
+pub struct CoreOptions {
+    pub name: String,
+    /// Where routers reach the node.
+    pub address: String,
+    /// The source of sessions, `cas` tokens and hash keys. It must differ at each start.
+    pub seed: u64,
+    pub sabotage: Option<Sabotage>,
+    pub siblings: Arc<Siblings>,
+}
+
+pub struct Core {
+    pub store: Store,
+    pub settings: Settings,
+    pub clock: Arc<dyn Clock>,
+    pub slots: Slots,
+    pub options: CoreOptions,
+    /// Each loop takes a lane of its own from this.
+    pub backend: Arc<dyn Backend>,
+    /// Its lock is held while slots are opened or lost, so that none outlives its session.
+    membership: Mutex<Membership>,
+    lease: Lease,
+    shipping: Shipping,
+    loads: Loads,
+    /// Wakes the life cycle before its next look at the table.
+    slots_changed: Notify,
+    /// Wakes the requests that would else last for ever.
+    slot_closed: Notify,
+    /// Wakes the task host before its next tick.
+    pub slot_to_rebuild: Notify,
+    /// Asks the cluster to move our slots away.
+    is_leaving: AtomicBool,
+    /// Releases every slot, whether or not anyone takes it.
+    is_closing: AtomicBool,
+    /// The times that the backend was found to have lost data, and how many of them are made good.
+    data_losses: AtomicU64,
+    data_losses_mended: AtomicU64,
+    /// The master holds every write of ours from before this wall-clock time.
+    flushed_before_ms: AtomicU64,
+    must_reship_shared: AtomicBool,
+    must_pull_anew: AtomicBool,
+}
+
+struct Membership {
+    session: Session,
+    table: Table,
+}
+
+impl Core {
+    pub fn new(
+        backend: Arc<dyn Backend>,
+        clock: Arc<dyn Clock>,
+        settings: &Settings,
+        options: CoreOptions,
+    ) -> Arc<Self> {
+        let layout = backend.cluster().layout.clone();
+        let table = Table::empty(layout.slots);
+        Arc::new(Self {
+            slots: Slots::new(layout.slots, options.siblings.stale_requests.clone()),
+            store: Store::new(StoreOptions {
+                layout,
+                node_id: options.seed as u32,
+                // Tokens and hash keys reach clients; the session need not.
+                seed: options.seed.rotate_left(32),
+                max_unshipped_bytes: settings.limits.unshipped_bytes,
+                memory_cap: settings.memory,
+            }),
+            membership: Mutex::new(Membership { session: Session(options.seed), table }),
+            lease: Lease::default(),
+            shipping: Shipping::default(),
+            loads: Loads::new(backend.lane(), settings.limits.loads),
+            slots_changed: Notify::new(),
+            slot_closed: Notify::new(),
+            slot_to_rebuild: Notify::new(),
+            is_leaving: AtomicBool::new(false),
+            is_closing: AtomicBool::new(false),
+            data_losses: AtomicU64::new(0),
+            data_losses_mended: AtomicU64::new(0),
+            flushed_before_ms: AtomicU64::new(0),
+            must_reship_shared: AtomicBool::new(false),
+            must_pull_anew: AtomicBool::new(false),
+            settings: settings.clone(),
+            backend,
+            clock,
+            options,
+        })
+    }
+
+    pub fn layout(&self) -> &Layout {
+        self.store.layout()
+    }
+
+    pub fn session(&self) -> Session {
+        self.membership.lock().session
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.settings.durability == Durability::Queued
+    }
+
+    /// The queue also refuses a revoked session's batches, which is the fence's second half.
+    fn shipping_session(&self) -> Session {
+        match self.options.sabotage {
+            Some(Sabotage::Fence) => Session(!self.options.seed),
+            _ => self.session(),
+        }
+    }
+
+    /// The epoch that the backend's fence is shown.
+    pub fn fence_epoch(&self, epoch: Epoch) -> Epoch {
+        if self.options.sabotage == Some(Sabotage::Fence) { epoch.min(1) } else { epoch }
+    }
+
+    /// Shared keys are shipped again only after a pull, as our copy may hold deleted ones.
+    fn note_lost_data(&self) {
+        self.data_losses.fetch_add(1, Ordering::Relaxed);
+        self.must_pull_anew.store(true, Ordering::Relaxed);
+    }
+
+    /// Says why the node cannot serve, if it cannot.
+    pub fn obstacle(&self) -> Option<String> {
+        let cause = if self.check_lease().is_err() {
+            "cannot renew its lease"
+        } else if self.is_queued() && self.shipping_fails() {
+            "cannot ship writes to the queue"
+        } else if self.is_backend_full() {
+            "refuses writes, as the backend is full"
+        } else if self.slots.census().serving == 0 {
+            "serves no slots"
+        } else {
+            return None;
+        };
+        Some(format!("{} {cause}", self.options.name))
+    }
+
+    fn lease_time(&self) -> Duration {
+        self.settings.cluster.lease
+    }
+
+    fn report(&self, beat: u64) -> NodeReport {
+        let membership = self.membership.lock();
+        let usage = self.store.usage();
+        let census = self.slots.census();
+        NodeReport {
+            member: Member {
+                session: membership.session,
+                name: self.options.name.clone(),
+                address: self.options.address.clone(),
+            },
+            beat,
+            lease_ms: self.lease_time().as_millis() as u64,
+            leaving: self.is_leaving.load(Ordering::Relaxed),
+            released: self.slots.given_up(&membership.table, membership.session),
+            serving: census.serving,
+            warming: census.warming,
+            keys: usage.keys,
+            bytes: usage.bytes,
+            unshipped_bytes: self.store.unshipped_bytes() as u64,
+        }
+    }
+}

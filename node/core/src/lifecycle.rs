@@ -1,0 +1,188 @@
+//! Makes this node's slots follow the table: claim, drain, freeze, release, drop.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use roost_backend::{Backend, Result};
+use roost_failure::LogLimiter;
+use roost_model::{Assignment, Claim, Session, Slot, Table};
+use tokio::time::timeout;
+
+use crate::slots::{Circumstances, Phase, SlotState, Step};
+use crate::{Core, Membership};
+
+const LOOK_EVERY: Duration = Duration::from_millis(40);
+/// Requests are held while a slot changes hands.
+const LOOK_WHILE_MOVING: Duration = Duration::from_millis(3);
+
+impl Core {
+    /// Runs for ever.
+    pub async fn follow_table(&self) {
+        let backend = self.backend.lane();
+        let mut log = LogLimiter::new("follow the slot table");
+        loop {
+            let followed = log.note(self.follow_once(&*backend).await);
+            let pause = match followed.is_some() && self.is_part_of_a_move() {
+                true => LOOK_WHILE_MOVING,
+                false => LOOK_EVERY,
+            };
+            let _ = timeout(pause, self.slots_changed.notified()).await;
+        }
+    }
+
+    async fn follow_once(&self, backend: &dyn Backend) -> Result<()> {
+        let refreshed = self.refresh_table(backend).await;
+        let (session, claims) = {
+            let membership = self.membership.lock();
+            (membership.session, self.step_slots(&membership))
+        };
+        refreshed?;
+        if !claims.is_empty() {
+            let refused = self.raise_fences(backend, &claims).await?;
+            self.open(session, &claims, &refused);
+        }
+        Ok(())
+    }
+
+    fn is_part_of_a_move(&self) -> bool {
+        let membership = self.membership.lock();
+        let us = Some(membership.session);
+        let is_ours = |slot: &Assignment| {
+            slot.moving_to.is_some() && (slot.moving_to == us || slot.owner == us)
+        };
+        membership.table.slots.iter().any(is_ours) || self.is_closing.load(Ordering::Relaxed)
+    }
+
+    /// When this returns, no slot is open that the stored table has given to another node.
+    pub(crate) async fn refresh_table(&self, backend: &dyn Backend) -> Result<()> {
+        let known = self.membership.lock().table.version;
+        let Some(table) = backend.control().table_after(known).await? else { return Ok(()) };
+        let mut membership = self.membership.lock();
+        if table.version <= membership.table.version {
+            return Ok(());
+        }
+        let lists_us = |table: &Table| table.member(membership.session).is_some();
+        let is_revoked = lists_us(&membership.table) && !lists_us(&table);
+        membership.table = table;
+        if is_revoked && !self.is_closing.load(Ordering::Relaxed) {
+            self.start_new_session(&mut membership);
+        } else {
+            self.step_slots(&membership);
+        }
+        Ok(())
+    }
+
+    /// For fences that have moved or were lost. Only the table can say what is still ours.
+    pub async fn restore_fences(&self, backend: &dyn Backend) -> Result<()> {
+        self.refresh_table(backend).await?;
+        let claims = self.slots.claims_where(SlotState::may_have_unshipped);
+        for claim in self.raise_fences(backend, &claims).await? {
+            self.lose(claim);
+        }
+        Ok(())
+    }
+
+    /// Returns the claims that a later owner's fence has overtaken.
+    async fn raise_fences(&self, backend: &dyn Backend, claims: &[Claim]) -> Result<Vec<Claim>> {
+        let shown = |claim: &Claim| Claim { epoch: self.fence_epoch(claim.epoch), ..*claim };
+        backend.queue().raise_fences(&claims.iter().map(shown).collect::<Vec<_>>()).await
+    }
+
+    /// Takes every step that needs no backend, and returns the slots that wait to be claimed.
+    pub(crate) fn step_slots(&self, membership: &Membership) -> Vec<Claim> {
+        let at = self.circumstances(membership.session);
+        let mut claims = Vec::new();
+        for (slot, assigned) in membership.table.assignments() {
+            let mut state = self.slots.lock(slot);
+            loop {
+                match state.next_step(assigned, &at) {
+                    Step::Wait => break,
+                    Step::Claim => {
+                        claims.push(Claim { slot, epoch: assigned.epoch });
+                        break;
+                    }
+                    // Those who wait for the slot must not give up before its requests do.
+                    Step::Drain => {
+                        let until = at.now + self.settings.timeouts.hold / 2;
+                        state.phase = Phase::Draining { until };
+                        self.slot_closed.notify_waiters();
+                    }
+                    Step::Freeze => {
+                        self.slots.make_requests_stale(&mut state);
+                        self.store.freeze_slot(slot);
+                        let mark = self.store.full_mark();
+                        state.phase = Phase::Frozen { mark };
+                        self.shipping.hurry(mark);
+                    }
+                    Step::Release => {
+                        (state.phase, state.epoch) = (Phase::Released, assigned.epoch);
+                        self.report_now();
+                    }
+                    Step::Drop => self.drop_slot(slot, &mut state),
+                }
+            }
+        }
+        claims
+    }
+
+    fn circumstances(&self, session: Session) -> Circumstances {
+        Circumstances {
+            session,
+            is_closing: self.is_closing.load(Ordering::Relaxed),
+            now: self.clock.elapsed(),
+            shipped: self.store.shipped(),
+        }
+    }
+
+    fn open(&self, session: Session, claims: &[Claim], refused: &[Claim]) {
+        let membership = self.membership.lock();
+        let at = self.circumstances(membership.session);
+        for &claim in claims {
+            let assigned = &membership.table.slots[claim.slot.index()];
+            let mut state = self.slots.lock(claim.slot);
+            // The table or the session may have changed while the fence was being raised.
+            let is_current = session == at.session && assigned.epoch == claim.epoch;
+            if !is_current || state.next_step(assigned, &at) != Step::Claim {
+                continue;
+            }
+            state.epoch = claim.epoch;
+            if !refused.contains(&claim) {
+                self.store.open_slot(claim);
+                (state.phase, state.is_warming, state.is_rebuilding) = (Phase::Serving, true, true);
+            }
+        }
+        self.loads.slot_opened.notify_one();
+        self.slot_to_rebuild.notify_one();
+        self.report_now();
+    }
+
+    /// The slot's windows have been rebuilt from the log.
+    pub fn finish_rebuilding(&self, claim: Claim) {
+        let mut state = self.slots.lock(claim.slot);
+        state.is_rebuilding &= state.epoch != claim.epoch;
+        if !state.is_warming {
+            self.report_now();
+        }
+    }
+
+    /// The backend has shown that the slot has a later owner.
+    pub fn lose(&self, claim: Claim) {
+        let mut state = self.slots.lock(claim.slot);
+        if state.epoch == claim.epoch && state.phase != Phase::Vacant {
+            self.drop_slot(claim.slot, &mut state);
+            self.report_now();
+            self.slots_changed.notify_one();
+        }
+    }
+
+    fn drop_slot(&self, slot: Slot, state: &mut SlotState) {
+        if state.may_have_unshipped() {
+            // Before the shipper can skip the slot's keys and let their gates open.
+            self.note_lost_writes();
+        }
+        self.slots.make_requests_stale(state);
+        state.phase = Phase::Vacant;
+        self.slot_closed.notify_waiters();
+        self.loads.dropped.lock().push(self.store.drop_slot(slot));
+    }
+}

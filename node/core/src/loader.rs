@@ -1,0 +1,171 @@
+//! Brings users in from the backend: whole slots in the background, single users on demand.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use roost_backend::{Backend, Result};
+use roost_failure::{Failure, LogLimiter};
+use roost_model::{Area, Claim, Entry, Place, Span};
+use roost_store::DroppedSlot;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::Core;
+
+/// A user's load waits in the backend behind one such page, and the store's lock is held for one.
+pub(crate) const PAGE_ENTRIES: usize = 96;
+const RETRY_AFTER: Duration = Duration::from_millis(50);
+const MAX_SLOW_LOADS: usize = 64;
+
+pub struct Loads {
+    backend: Arc<dyn Backend>,
+    /// A user always takes the same turn. That caps the loads in flight, and makes concurrent
+    /// askers share one.
+    turns: Box<[tokio::sync::Mutex<()>]>,
+    /// Users who took longer to load than their askers would wait.
+    slow: Mutex<BTreeSet<Place>>,
+    slow_added: Notify,
+    pub slot_opened: Notify,
+    /// Freed by the upkeep, as that takes too long for a thread that holds a lock.
+    pub dropped: Mutex<Vec<DroppedSlot>>,
+}
+
+impl Loads {
+    pub fn new(backend: Arc<dyn Backend>, max_in_flight: usize) -> Self {
+        let turns = (0..max_in_flight.max(1)).map(|_| tokio::sync::Mutex::new(())).collect();
+        let (slow, slow_added, slot_opened, dropped) = Default::default();
+        Self { backend, turns, slow, slow_added, slot_opened, dropped }
+    }
+
+    fn note_slow(&self, place: Place) {
+        let mut slow = self.slow.lock();
+        if slow.len() < MAX_SLOW_LOADS && slow.insert(place) {
+            self.slow_added.notify_one();
+        }
+    }
+
+    fn turn(&self, place: Place) -> &tokio::sync::Mutex<()> {
+        &self.turns[place.tag as usize % self.turns.len()]
+    }
+}
+
+/// Ends a user's load in the store, also when the asker goes away.
+struct UserLoad<'a> {
+    core: &'a Core,
+    claim: Claim,
+    tag: u32,
+    is_complete: bool,
+}
+
+impl Drop for UserLoad<'_> {
+    fn drop(&mut self) {
+        self.core.store.end_user_load(self.claim, self.tag, self.is_complete);
+    }
+}
+
+impl Core {
+    /// A user who takes longer is finished in the background.
+    pub(crate) async fn load_by(
+        &self,
+        deadline: Instant,
+        place: Place,
+    ) -> std::result::Result<(), Failure> {
+        let too_slow = || Failure::unavailable("the user could not be loaded in time");
+        if Instant::now() >= deadline {
+            return Err(too_slow());
+        }
+        let loading = async {
+            let _turn = self.loads.turn(place).lock().await;
+            self.load_user(&*self.loads.backend, place).await
+        };
+        timeout_at(deadline, loading).await.map_err(|_| {
+            self.loads.note_slow(place);
+            too_slow()
+        })?
+    }
+
+    /// For a bid, which does not wait: the user's next one will find them here.
+    pub async fn load_if_idle(&self, place: Place) {
+        if let Ok(_turn) = self.loads.turn(place).try_lock() {
+            let _ = self.load_user(&*self.loads.backend, place).await;
+        }
+    }
+
+    /// Runs for ever. Without it, a user of very many keys would be started anew by every request.
+    pub(crate) async fn finish_slow_loads(&self) {
+        let backend = self.backend.lane();
+        loop {
+            let Some(place) = self.loads.slow.lock().pop_first() else {
+                self.loads.slow_added.notified().await;
+                continue;
+            };
+            // A slot that is warming loads all its users anyway. After a failure, they ask again.
+            if !self.slots.lock(place.slot).is_warming {
+                let _ = self.load_user(&*backend, place).await;
+            }
+        }
+    }
+
+    async fn load_user(
+        &self,
+        backend: &dyn Backend,
+        place: Place,
+    ) -> std::result::Result<(), Failure> {
+        let claim = self.slots.open_claim(place.slot).ok_or_else(|| self.not_serving())?;
+        if !self.store.begin_user_load(claim, place.tag) {
+            return Ok(());
+        }
+        let mut load = UserLoad { core: self, claim, tag: place.tag, is_complete: false };
+        let merge = |entries: &[Entry]| self.store.load_user(claim, place.tag, entries);
+        scan(backend, Span::User(place), merge)
+            .await
+            .map_err(|error| Failure::unavailable(format!("cannot load the user: {error}")))?;
+        load.is_complete = true;
+        Ok(())
+    }
+
+    /// Runs for ever.
+    pub async fn warm_slots(&self) {
+        let backend = self.backend.lane();
+        let mut log = LogLimiter::new("load a slot");
+        loop {
+            let cold = self.slots.claims_where(|state| state.is_open() && state.is_warming);
+            if cold.is_empty() {
+                self.report_now();
+                self.loads.slot_opened.notified().await;
+            }
+            for claim in cold {
+                let merge = |entries: &[Entry]| self.store.load_page(claim, entries);
+                let loaded = scan(&*backend, Span::Area(Area::Slot(claim.slot)), merge).await;
+                if log.note(loaded).is_none() {
+                    sleep(RETRY_AFTER).await;
+                    continue;
+                }
+                self.store.finish_warming(claim);
+                let mut state = self.slots.lock(claim.slot);
+                state.is_warming &= state.epoch != claim.epoch;
+            }
+        }
+    }
+}
+
+/// The queue first and the master second, the way the data moves, so that no flush hides a key.
+async fn scan(backend: &dyn Backend, span: Span, mut merge: impl FnMut(&[Entry])) -> Result<()> {
+    for is_queue in [true, false] {
+        let mut after = None;
+        loop {
+            let page = match is_queue {
+                true => backend.queue().scan(span, after.as_ref(), PAGE_ENTRIES).await?,
+                false => backend.master().scan(span, after.as_ref(), PAGE_ENTRIES).await?,
+            };
+            merge(&page.entries);
+            after = page.next_after().cloned();
+            if after.is_none() {
+                break;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! Runs store operations, and waits out what blocks them.
+
+use std::time::Duration;
+
+use roost_failure::Failure;
+use roost_model::Place;
+use roost_store::{Blocked, Shortage};
+use tokio::time::{Instant, sleep};
+
+use crate::{Core, Standing};
+
+const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(2);
+/// Eviction makes room well within this, unless nothing can be evicted.
+const MAX_WAIT_FOR_MEMORY: Duration = Duration::from_millis(500);
+
+impl Core {
+    /// As [`attempt`](Self::attempt), for an operation that holds no ticket. `None` is a shared key.
+    pub async fn operate<R>(
+        &self,
+        place: Option<Place>,
+        mut operation: impl FnMut(u64) -> Result<R, Blocked>,
+    ) -> Result<R, Failure> {
+        let Some(place) = place else { return self.attempt(operation).await };
+        self.check_lease()?;
+        // Asked before each try, as the slot may be lost and regained during a wait.
+        let guarded = |now_ms| match self.slots.standing(place) {
+            Standing::InStaleRequest => Err(Blocked::NotHeld(place.slot)),
+            _ => operation(now_ms),
+        };
+        self.attempt(guarded).await
+    }
+
+    /// Runs a store operation with the time, loading its user or waiting for room as needed.
+    pub async fn attempt<R>(
+        &self,
+        mut operation: impl FnMut(u64) -> Result<R, Blocked>,
+    ) -> Result<R, Failure> {
+        let mut first_blocked = None;
+        loop {
+            match operation(self.clock.wall_ms()) {
+                Ok(result) => return Ok(result),
+                Err(blocked) => {
+                    let since = *first_blocked.get_or_insert_with(Instant::now);
+                    Box::pin(self.unblock(blocked, since)).await?;
+                }
+            }
+        }
+    }
+
+    async fn unblock(&self, blocked: Blocked, since: Instant) -> Result<(), Failure> {
+        let deadline = since + self.settings.timeouts.hold;
+        match blocked {
+            Blocked::NotHeld(_) => Err(self.not_serving()),
+            Blocked::NotLoaded(place) => {
+                // Else loads could outrun the eviction that makes room for them.
+                while self.store.is_overfull() && since.elapsed() < MAX_WAIT_FOR_MEMORY {
+                    sleep(LOOK_FOR_ROOM_EVERY).await;
+                }
+                self.load_by(deadline, place).await
+            }
+            Blocked::Full(shortage) => {
+                let (deadline, message) = match shortage {
+                    Shortage::Unshipped => (deadline, "too many writes wait for the backend"),
+                    // What is shipped can be evicted, which is worth the longer wait.
+                    Shortage::Memory if self.store.unshipped_bytes() > 0 => {
+                        (deadline, "out of memory")
+                    }
+                    Shortage::Memory => (since + MAX_WAIT_FOR_MEMORY, "out of memory"),
+                    Shortage::Backend => (since, "the backend is full"),
+                    Shortage::Stalled => (since, "the backend takes no writes"),
+                };
+                // A healthy backend only slows a fast writer down.
+                if self.shipping_fails() || Instant::now() >= deadline {
+                    return Err(Failure::unavailable(message));
+                }
+                sleep(LOOK_FOR_ROOM_EVERY).await;
+                Ok(())
+            }
+        }
+    }
+}

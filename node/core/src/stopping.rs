@@ -1,0 +1,85 @@
+//! Leaving the cluster without losing a write.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use roost_backend::{Backend, Lease};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::Core;
+
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{bytes} bytes of writes did not reach the backend before the node stopped")]
+pub struct Unshipped {
+    pub bytes: usize,
+}
+
+impl Core {
+    /// Has the slots moved away, for as long as another node takes them.
+    pub async fn hand_over(&self) {
+        self.is_leaving.store(true, Ordering::Relaxed);
+        self.report_now();
+        let backend = self.backend.lane();
+        // Time for a standby to take over, and for a slot's requests to end.
+        let max_stall = self.lease_time() * 2 + self.settings.timeouts.hold / 2;
+        let moving = async {
+            let (mut fewest, mut last_progress) = (usize::MAX, Instant::now());
+            while last_progress.elapsed() < max_stall {
+                let owned = {
+                    let membership = self.membership.lock();
+                    membership.table.slots_owned_by(membership.session)
+                };
+                if owned == 0 || !self.has_heir(&*backend).await {
+                    return;
+                }
+                if owned < fewest {
+                    (fewest, last_progress) = (owned, Instant::now());
+                }
+                sleep(LOOK_EVERY).await;
+            }
+        };
+        let _ = timeout(self.settings.timeouts.drain, moving).await;
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Ordering::Relaxed)
+    }
+
+    async fn has_heir(&self, backend: &dyn Backend) -> bool {
+        let us = self.session();
+        let takes_slots = |lease: &Lease| lease.session != us && lease.takes_slots();
+        backend.roster().leases().await.is_ok_and(|leases| leases.iter().any(takes_slots))
+    }
+
+    /// Stops admitting requests, and waits for those in flight.
+    pub async fn close_slots(&self) {
+        self.is_leaving.store(true, Ordering::Relaxed);
+        self.is_closing.store(true, Ordering::Relaxed);
+        self.slot_closed.notify_waiters();
+        loop {
+            self.step_slots(&self.membership.lock());
+            // A slot drains for a bounded time, and is then frozen.
+            if self.slots.claims_where(|state| state.is_open()).is_empty() {
+                return;
+            }
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    /// Ships all that is left, and gives the lease up so that nobody waits for it to lapse.
+    pub async fn leave(&self) -> Result<(), Unshipped> {
+        timeout(self.settings.timeouts.drain, self.shipped(self.store.full_mark()))
+            .await
+            .map_err(|_| Unshipped { bytes: self.store.unshipped_bytes() })?;
+        self.shipping.has_left.store(true, Ordering::Relaxed);
+        if let Err(error) = self.backend.lane().roster().revoke(self.session(), MAX_BEAT).await {
+            tracing::warn!(%error, "cannot give up the lease; it will lapse");
+        }
+        Ok(())
+    }
+}
+
+/// Above every beat, and still exact in Lua.
+const MAX_BEAT: u64 = 1 << 52;

@@ -1,0 +1,220 @@
+//! Appends events to their topics.
+//!
+//! The node's own [`Appender`] takes them, unless a plugin has subscribed to their topic. Then that
+//! plugin appends them, so that it has seen them when the publisher gets its reply.
+
+mod joining;
+mod profile;
+mod queue;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use roost_backend::{Append, Appended, Backend};
+use roost_failure::Failure;
+use roost_model::wire::{Fate, Published};
+use roost_model::{Claim, Packed, Slot, TopicName, UserId};
+
+pub use self::profile::Profile;
+use self::profile::Profiles;
+pub use self::queue::{AppendQueue, AppendSender, Publications};
+use crate::NodeHandle;
+
+/// Checks the JSON of an event that comes from outside.
+pub type Validator = Arc<dyn Fn(&str) -> Result<(), Failure> + Send + Sync>;
+
+pub struct Subscription {
+    pub topics: BTreeSet<TopicName>,
+    pub queue: AppendSender,
+    /// These also apply to topics that are not subscribed to.
+    pub validators: BTreeMap<TopicName, Validator>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Terms {
+    /// A user who was erased since then gets none of the events.
+    pub caused_ms: Option<u64>,
+    /// They must pass their topic's validator, and the setting `topics.max_bytes` applies.
+    pub is_from_outside: bool,
+}
+
+pub(crate) struct Events {
+    appender: AppendSender,
+    subscription: Mutex<Option<Subscription>>,
+    profiles: Profiles,
+}
+
+impl Events {
+    pub fn new() -> (Self, AppendQueue) {
+        let (appender, queue) = AppendQueue::new();
+        (Self { appender, subscription: Mutex::default(), profiles: Profiles::default() }, queue)
+    }
+
+    fn subscriber_of(&self, topic: &TopicName) -> Option<AppendSender> {
+        self.subscription
+            .lock()
+            .as_ref()
+            .filter(|it| it.topics.contains(topic))
+            .map(|it| it.queue.clone())
+    }
+
+    fn validator_of(&self, topic: &TopicName) -> Option<Validator> {
+        self.subscription.lock().as_ref()?.validators.get(topic).cloned()
+    }
+}
+
+/// Appends the events that no plugin reads.
+pub struct Appender {
+    pub(crate) node: Arc<NodeHandle>,
+    pub(crate) queue: AppendQueue,
+}
+
+impl Appender {
+    /// Runs for ever.
+    pub async fn run(mut self) {
+        let backend = self.node.backend().lane();
+        loop {
+            let (mut appends, publications) = self.queue.next().await;
+            publications.answer(self.node.append(&*backend, &mut appends).await);
+        }
+    }
+}
+
+impl NodeHandle {
+    /// Replaces the node's one subscription. Events that miss its queue are in the log before their
+    /// publisher has a reply: either by now, or before an empty append that the queue then gets.
+    pub fn subscribe(&self, subscription: Subscription) {
+        *self.events.subscription.lock() = Some(subscription);
+    }
+
+    pub fn topic_profiles(&self) -> HashMap<TopicName, Profile> {
+        self.events.profiles.current(self.clock().wall_ms())
+    }
+
+    /// Returns once the events are in their topic and its subscriber has seen them. If no slot took
+    /// its events, the whole is refused. Name each slot once.
+    pub async fn publish(
+        &self,
+        topic: TopicName,
+        mut events: Vec<(Slot, Packed)>,
+        terms: Terms,
+    ) -> Result<Published, Failure> {
+        if let Some(validator) =
+            terms.is_from_outside.then(|| self.events.validator_of(&topic)).flatten()
+        {
+            events = tokio::task::spawn_blocking(move || validated(events, &validator)).await??;
+        }
+        self.core.check_lease()?;
+        if let Some(subscriber) = self.events.subscriber_of(&topic) {
+            return self.publish_through(&subscriber, &topic, events, terms).await;
+        }
+        let nothing = Vec::from_iter(events.iter().map(|(slot, _)| (*slot, Packed::default())));
+        let published = self.publish_through(&self.events.appender, &topic, events, terms).await?;
+        // One that came meanwhile may have read the log to its end before the events were there.
+        if let Some(subscriber) = self.events.subscriber_of(&topic) {
+            let told = self.publish_through(&subscriber, &topic, nothing, Terms::default()).await;
+            // A slot's next owner replays the log anyway.
+            if let Some(failure) = told.err().filter(|it| !it.is_misdirected()) {
+                return Err(failure.after_an_effect());
+            }
+        }
+        Ok(published)
+    }
+
+    async fn publish_through(
+        &self,
+        queue: &AppendSender,
+        topic: &TopicName,
+        events: Vec<(Slot, Packed)>,
+        terms: Terms,
+    ) -> Result<Published, Failure> {
+        let (settings, layout) = (self.settings(), self.layout());
+        let cap = settings.topics.max_bytes.filter(|_| terms.is_from_outside);
+        let shard_cap_bytes = cap.map(|cap| cap as u64 / u64::from(layout.queue_shards));
+        let (mut appends, mut tickets, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        let mut all = Vec::new();
+        for (slot, events) in events {
+            if slot.0 >= layout.slots {
+                return Err(Failure::bad_request(format_args!("there is no slot {slot}")));
+            }
+            let place = all.len()..all.len() + events.len();
+            all.resize(place.end, Fate::Refused);
+            let Ok(ticket) = self.hold_slot(slot) else { continue };
+            let append = Append::new(topic.clone(), ticket.claim(), events);
+            appends.push(Append { caused_ms: terms.caused_ms, shard_cap_bytes, ..append });
+            tickets.push(ticket);
+            places.push(place);
+        }
+        if appends.is_empty() {
+            return Err(self.not_serving());
+        }
+        let answers = queue.send(appends, tickets, settings.timeouts.gate).await?;
+        for (appended, place) in answers.iter().zip(places) {
+            match appended {
+                Appended::Done { fates, .. } => all[place].copy_from_slice(fates),
+                Appended::Full => all[place].fill(Fate::Full),
+                Appended::Fenced => {}
+            }
+        }
+        match all.iter().all(|fate| *fate == Fate::Refused) {
+            true => Err(self.not_serving()),
+            false => Ok(Published { fates: all }),
+        }
+    }
+
+    /// Stamps the events with the time, and appends them under their slots' fences.
+    pub async fn append(
+        &self,
+        backend: &dyn Backend,
+        appends: &mut [Append],
+    ) -> roost_backend::Result<Vec<Appended>> {
+        let (claims, now_ms) =
+            (Vec::from_iter(appends.iter().map(|it| it.claim)), self.clock().wall_ms());
+        for append in appends.iter_mut() {
+            append.claim = self.fenced(append.claim);
+            append.events.set_received_ms(now_ms);
+        }
+        let answers = backend.topics().append(appends).await;
+        appends.iter_mut().zip(claims).for_each(|(append, claim)| append.claim = claim);
+        let answers = answers?;
+        for (append, answer) in appends.iter().zip(&answers) {
+            if matches!(answer, Appended::Done { .. }) {
+                self.events.profiles.note(&append.topic, &append.events, now_ms);
+            }
+        }
+        if answers.contains(&Appended::Fenced) {
+            // A node that ships nothing has no other way to learn that its fences were lost. If this
+            // fails, the next append that is fenced tries again.
+            let _ = self.core.restore_fences(backend).await;
+        }
+        Ok(answers)
+    }
+
+    /// Has the log hide the user's events so far.
+    pub async fn erase_events(
+        &self,
+        backend: &dyn Backend,
+        claim: Claim,
+        user: &UserId,
+    ) -> Result<(), Failure> {
+        match backend.topics().erase(self.fenced(claim), user, self.clock().wall_ms()).await? {
+            true => Ok(()),
+            false => Err(self.not_serving()),
+        }
+    }
+
+    fn fenced(&self, claim: Claim) -> Claim {
+        Claim { epoch: self.core.fence_epoch(claim.epoch), ..claim }
+    }
+}
+
+fn validated(
+    events: Vec<(Slot, Packed)>,
+    validator: &Validator,
+) -> Result<Vec<(Slot, Packed)>, Failure> {
+    for event in events.iter().flat_map(|(_, packed)| packed.iter()) {
+        validator(&event.decode().map_err(Failure::bad_request)?.json)?;
+    }
+    Ok(events)
+}

@@ -1,0 +1,99 @@
+//! The queue in which requests' events wait, so that many share one call to the backend.
+
+use std::time::Duration;
+
+use roost_backend::{Append, Appended};
+use roost_core::Ticket;
+use roost_failure::{Failure, Kind};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+use super::joining::{Share, join};
+
+const MAX_WAITING: usize = 4096;
+/// Publications are gathered into one call until it holds this many events.
+const EVENTS_PER_CALL: usize = 2000;
+
+struct Publication {
+    appends: Vec<Append>,
+    waiter: Waiter,
+}
+
+struct Waiter {
+    /// Each append has one, which keeps its slot here until its features are written.
+    tickets: Vec<Ticket>,
+    reply: oneshot::Sender<Result<Vec<Appended>, Failure>>,
+}
+
+#[derive(Clone)]
+pub struct AppendSender(mpsc::Sender<Publication>);
+
+pub struct AppendQueue(mpsc::Receiver<Publication>);
+
+/// Those who wait for one call to the backend.
+pub struct Publications {
+    waiters: Vec<Waiter>,
+    shares: Vec<Share>,
+}
+
+impl AppendSender {
+    /// Returns an answer for each append.
+    pub(super) async fn send(
+        &self,
+        appends: Vec<Append>,
+        tickets: Vec<Ticket>,
+        within: Duration,
+    ) -> Result<Vec<Appended>, Failure> {
+        let (reply, replied) = oneshot::channel();
+        let sent = self.0.try_send(Publication { appends, waiter: Waiter { tickets, reply } });
+        sent.map_err(|_| Failure::unavailable("too many events wait for the backend"))?;
+        let late = "the backend has not confirmed the events in time";
+        let replied = timeout(within, replied).await.ok().and_then(Result::ok);
+        replied.unwrap_or_else(|| Err(Failure::unknown(Kind::Unavailable, late)))
+    }
+}
+
+impl AppendQueue {
+    pub fn new() -> (AppendSender, Self) {
+        let (sender, receiver) = mpsc::channel(MAX_WAITING);
+        (AppendSender(sender), Self(receiver))
+    }
+
+    /// Waits for appends. Nothing is lost if the wait is cancelled.
+    pub async fn next(&mut self) -> (Vec<Append>, Publications) {
+        let Some(first) = self.0.recv().await else { return std::future::pending().await };
+        self.gather(first)
+    }
+
+    pub fn try_next(&mut self) -> Option<(Vec<Append>, Publications)> {
+        self.0.try_recv().ok().map(|first| self.gather(first))
+    }
+
+    fn gather(&mut self, first: Publication) -> (Vec<Append>, Publications) {
+        let (mut next, mut appends, mut waiters, mut events) =
+            (Some(first), Vec::new(), Vec::new(), 0);
+        while let Some(publication) = next {
+            // A caller who has given up was told that the outcome is unknown; spare the backend.
+            if !publication.waiter.reply.is_closed() {
+                events += publication.appends.iter().map(|it| it.events.len()).sum::<usize>();
+                appends.extend(publication.appends);
+                waiters.push(publication.waiter);
+            }
+            next = (events < EVENTS_PER_CALL).then(|| self.0.try_recv().ok()).flatten();
+        }
+        let (appends, shares) = join(appends.into_iter());
+        (appends, Publications { waiters, shares })
+    }
+}
+
+impl Publications {
+    /// Takes the backend's answers to the appends that came with these.
+    pub fn answer(self, answers: roost_backend::Result<Vec<Appended>>) {
+        let appended = answers.map(|all| self.shares.into_iter().map(move |share| share.of(&all)));
+        let mut appended = appended.map_err(|error| Failure::from(error).after_an_effect());
+        for Waiter { tickets, reply } in self.waiters {
+            let own = appended.as_mut().map(|all| all.take(tickets.len()).collect());
+            let _ = reply.send(own.map_err(|failure| failure.clone()));
+        }
+    }
+}

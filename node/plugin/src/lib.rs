@@ -1,0 +1,53 @@
+//! The interface through which streams and bidding plug into a node.
+//!
+//! The node calls a [`Plugin`] for its routes and calls. A plugin sees the node only through a
+//! [`NodeHandle`]: slots gained and lost, users' keys, and events.
+
+mod events;
+mod handle;
+mod keys;
+mod request_limit;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use hyper::Response;
+use hyper::http::request::Parts;
+pub use roost_core::{Since, Ticket};
+use roost_failure::Failure;
+use roost_http::Body;
+use roost_metrics::Exposition;
+pub use roost_store::Blocked;
+
+pub use crate::events::{
+    AppendQueue, AppendSender, Appender, Profile, Publications, Subscription, Terms, Validator,
+};
+pub use crate::handle::NodeHandle;
+pub use crate::keys::Skipped;
+pub use crate::request_limit::{RequestLimit, RequestPermit};
+
+#[async_trait]
+pub trait Plugin: Send + Sync {
+    /// The `Rpc::SERVICE` of the calls that it answers.
+    fn service(&self) -> &'static str;
+
+    async fn call(self: Arc<Self>, encoded: Bytes) -> Result<Response<Body>, Failure>;
+
+    /// Says whether requests for this path are its own, and not the app's.
+    fn serves(&self, _path: &str) -> bool {
+        false
+    }
+
+    async fn serve(self: Arc<Self>, _head: Parts, _body: Bytes) -> Result<Response<Body>, Failure> {
+        Err(Failure::not_found("no such route"))
+    }
+
+    fn measure(&self, metrics: &mut Exposition);
+
+    /// Ends the work that needs the slots' owners. The node still serves meanwhile.
+    async fn drain(&self) {}
+
+    /// The node calls it once its slots are closed.
+    async fn stop(self: Arc<Self>) {}
+}

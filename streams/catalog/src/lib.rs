@@ -1,0 +1,12 @@
+//! The owner of the task catalog: every edit, and the rules that it must keep.
+
+mod editor;
+mod life;
+mod parsed;
+mod query;
+mod rules;
+
+pub use editor::{CatalogEditor, Submission};
+pub use life::has_watermarks;
+pub use parsed::{Parsed, ParsedWorker};
+pub use query::{QueryError, parse_query};

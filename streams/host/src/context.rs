@@ -1,0 +1,53 @@
+//! What followed tasks and workers work with, on threads that may block.
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use roost_backend::Backend;
+use roost_client::ClusterClient;
+use roost_http::give_way_to_serving;
+use roost_jsflow::Threads;
+use roost_plugin::NodeHandle;
+use roost_sandbox::Sandbox;
+use roost_streams_model::tap::{Sift, Sifted};
+use tokio::runtime::Handle;
+
+use crate::placing::{PlacementCache, Tenure};
+use crate::registry::TaskRegistry;
+
+pub(crate) struct Context {
+    pub node: Arc<NodeHandle>,
+    pub registry: Arc<TaskRegistry>,
+    pub placements: Arc<PlacementCache>,
+    pub cluster: Arc<ClusterClient>,
+    pub sandbox: Arc<Sandbox>,
+    pub backend: Arc<dyn Backend>,
+    /// Drives the connections on which those threads wait.
+    pub runtime: Handle,
+    pub threads: OnceLock<Threads>,
+}
+
+impl Context {
+    /// They start with the first task that could use them.
+    pub fn threads(&self) -> io::Result<&Threads> {
+        if let Some(threads) = self.threads.get() {
+            return Ok(threads);
+        }
+        let threads = Threads::new(self.node.settings().flow.thread_count(), give_way_to_serving)?;
+        Ok(self.threads.get_or_init(|| threads))
+    }
+
+    pub fn holds(&self, tenure: Tenure) -> bool {
+        self.node.may_serve()
+            && match tenure {
+                Tenure::Slot(claim) => self.node.claim_on(claim.slot) == Some(claim),
+                Tenure::Placed { term, .. } => self.placements.holds(term),
+                Tenure::Query(_) => false,
+            }
+    }
+
+    pub fn sift(&self, request: &Sift) -> Sifted {
+        let may_serve = self.node.may_serve();
+        self.registry.taps.sift(request, |slot| self.node.claim_on(slot).filter(|_| may_serve))
+    }
+}

@@ -1,0 +1,41 @@
+//! How an edited task takes over, so that each firing is sent by one version.
+//!
+//! An edit names a time a little ahead. Each node lets the old version run through that time and
+//! mark it, and starts the new one when every slot has the mark. No ids are compared, as an edit
+//! can change them all.
+
+use roost_backend::{Backend, Result};
+use roost_catalog::has_watermarks;
+
+use crate::registry::{Deployed, Deployment};
+
+use roost_plugin::NodeHandle;
+
+/// From the submission. Then the new version starts from whatever marks there are.
+const PATIENCE_MS: u64 = 6000;
+
+/// Tells the tasks of `current` where to end, and says whether `next` may start.
+pub(crate) async fn prepare(
+    node: &NodeHandle,
+    backend: &dyn Backend,
+    current: &Deployment,
+    next: &Deployment,
+) -> Result<bool> {
+    let edited = next.tasks.iter().filter(|(_, new)| !current.holds(new));
+    let edited = Vec::from_iter(edited.filter_map(|(name, new)| Some((name, new, new.cutover()?))));
+    for (name, _, cutover) in &edited {
+        if let Some(old) = current.tasks.get(*name).filter(|old| has_watermarks(&old.task)) {
+            old.end.get_or_init(|| *cutover);
+        }
+    }
+    let is_recent = |new: &Deployed| {
+        new.submitted_ms().is_some_and(|at| at.abs_diff(node.clock().wall_ms()) < PATIENCE_MS)
+    };
+    for (name, _, cutover) in edited.into_iter().filter(|(_, new, _)| is_recent(new)) {
+        let marks = backend.watermarks().get(name).await?;
+        if marks.iter().filter(|(_, mark)| *mark >= cutover).count() < node.layout().slots.into() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

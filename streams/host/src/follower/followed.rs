@@ -1,0 +1,328 @@
+//! One followed task on this node: its engines, and what they have in common.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use roost_catalog::has_watermarks;
+use roost_failure::Backoff;
+use roost_jsflow::{Choice, Engine, Measures, Mode};
+use roost_memory::{Account, Stopped};
+use roost_model::{Claim, Slot};
+
+use super::Context;
+use super::backfill::Backfill;
+use super::marks::{self, Marks};
+use super::runner::{Runner, SETTLE_MS, heads_for};
+use crate::key_writes::KeyWrites;
+use crate::outbox::Outbox;
+use crate::placing::{PlacementGuard, Tenure};
+use crate::registry::{Deployed, Placement};
+use crate::stop::Stop;
+use crate::{progress, traffic};
+
+/// Then the other tasks have their turn.
+const EVENTS_PER_TURN: usize = 20_000;
+const READ_EVERY_MS: std::ops::RangeInclusive<i64> = 50..=1000;
+const RESTART: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
+
+pub(super) struct Followed {
+    pub deployed: Arc<Deployed>,
+    /// `None` until it has been chosen, and nothing runs before that.
+    pub mode: Option<Mode>,
+    /// It runs an engine under each of these.
+    tenures: Vec<Tenure>,
+    /// For a task that runs on one node, while that is this one.
+    placement_guard: Option<PlacementGuard>,
+    runners: BTreeMap<Slot, Runner>,
+    /// The removals of what an earlier version stored.
+    inherited: BTreeMap<Tenure, KeyWrites>,
+    outbox: Outbox,
+    account: Arc<Account>,
+    /// As stream it has passed the budget, whatever its estimate says.
+    must_be_batch: bool,
+    stop: Option<Stop>,
+    /// From the log, until its engines have measured for themselves.
+    expected: Option<Measures>,
+    marks: Marks,
+    error: Option<String>,
+    retry_at: Duration,
+    backoff: Backoff,
+}
+
+impl Followed {
+    pub fn new(
+        context: &Context,
+        deployed: Arc<Deployed>,
+        inherited: BTreeMap<Tenure, KeyWrites>,
+    ) -> Self {
+        let (mode, tenures, placement_guard, runners, expected, marks, error, retry_at) =
+            Default::default();
+        let account = deployed.open_account(&context.registry.memory);
+        let outbox = Outbox::new(deployed.clone(), &account);
+        Self {
+            deployed,
+            mode,
+            tenures,
+            placement_guard,
+            runners,
+            inherited,
+            outbox,
+            account,
+            must_be_batch: false,
+            stop: None,
+            expected,
+            marks,
+            error,
+            retry_at,
+            backoff: RESTART,
+        }
+    }
+
+    /// The removals of its features and keys.
+    pub fn retire(mut self, context: &Context) -> BTreeMap<Tenure, KeyWrites> {
+        self.inherited
+            .extend(self.runners.into_values().map(|it| (it.tenure(), it.retire(context))));
+        self.inherited
+    }
+
+    pub fn follow_slots(&mut self, context: &Context, open: &[Claim]) {
+        self.tenures = match self.deployed.placement {
+            Placement::OneNode => {
+                self.placement_guard = context.placements.enter(self.deployed.task.name());
+                let slot = self.deployed.own_slot(context.node.layout());
+                self.placement_guard
+                    .iter()
+                    .map(|placement_guard| placement_guard.tenure(slot))
+                    .collect()
+            }
+            _ => open.iter().copied().map(Tenure::Slot).collect(),
+        };
+        self.runners.retain(|_, runner| self.tenures.binary_search(&runner.tenure()).is_ok());
+        self.inherited.retain(|tenure, _| self.tenures.binary_search(tenure).is_ok());
+        if self.tenures.is_empty() {
+            (self.mode, self.expected, self.error, self.stop) = (None, None, None, None);
+        }
+    }
+
+    pub fn is_here(&self) -> bool {
+        !self.tenures.is_empty()
+    }
+
+    fn is_caught_up(&self) -> bool {
+        self.runners.values().filter(|runner| runner.caught_up_to_ms.is_some()).count()
+            == self.tenures.len()
+    }
+
+    /// What to choose its mode by.
+    pub fn outlook(&mut self, context: &Context) -> Measures {
+        if self.mode.is_none() {
+            let expected = traffic::expected(&context.node, &*context.backend, &self.deployed);
+            self.expected = context.runtime.block_on(expected).ok();
+        }
+        let is_caught_up = self.is_caught_up();
+        self.expected.take_if(|_| is_caught_up);
+        self.expected.clone().unwrap_or_else(|| self.deployed.status.lock().measures.clone())
+    }
+
+    pub fn obey(&mut self, context: &Context, mut choice: Choice) {
+        if self.must_be_batch {
+            choice = Choice { mode: Mode::Batch, reason: "as stream it passed the budget".into() };
+        }
+        let mode = choice.mode;
+        if self.mode.replace(mode).is_some_and(|old| old != mode) {
+            tracing::info!(
+                task = self.deployed.task.name(),
+                "now runs as {mode}: {}",
+                choice.reason
+            );
+            let switched = self
+                .runners
+                .values_mut()
+                .try_for_each(|it| it.set_mode(context, mode, &mut self.outbox));
+            switched.unwrap_or_else(|error| self.start_over(context, &error));
+        }
+        self.deployed.status.lock().choice = Some(choice);
+    }
+
+    /// Does a bounded part of what is due, and says whether more is.
+    pub fn take_turn(&mut self, context: &Context) -> bool {
+        if let Err(cause) = self.account.check() {
+            self.give_up_memory(context, cause);
+        }
+        let now = context.node.clock().elapsed();
+        self.stop.take_if(|stop| stop.is_over(now));
+        let is_ready = self.stop.is_none() && self.retry_at <= now && context.node.may_serve();
+        let has_more = match self.mode.filter(|_| is_ready).map(|mode| self.run(context, mode)) {
+            Some(Err(error)) => {
+                self.start_over(context, &error);
+                false
+            }
+            Some(Ok(has_more)) => has_more,
+            None => false,
+        };
+        self.post_status(context);
+        has_more
+    }
+
+    fn run(&mut self, context: &Context, mode: Mode) -> io::Result<bool> {
+        let task = self.deployed.task.clone();
+        let through_ms = context.node.clock().wall_ms().saturating_sub(SETTLE_MS);
+        // Its backfill must see all that came before it. A clock that is far behind does not wait.
+        if self
+            .deployed
+            .submitted_ms()
+            .is_some_and(|at| (through_ms..through_ms + 5 * SETTLE_MS).contains(&at))
+        {
+            return Ok(false);
+        }
+        // With a longer delay than the last version's, its time has yet to come.
+        let time = through_ms as i64 - task.delay_ms();
+        if self.deployed.cutover().is_some_and(|cutover| time <= cutover) {
+            return Ok(false);
+        }
+        let end = self.deployed.end.get().filter(|end| **end <= time);
+        let (has_ended, through_ms) =
+            (end.is_some(), end.map_or(through_ms, |end| (end + task.delay_ms()) as u64));
+        self.start_runners(context, mode, through_ms)?;
+        let read_every =
+            (task.delay_ms() / 2).clamp(*READ_EVERY_MS.start(), *READ_EVERY_MS.end()) as u64;
+        let is_due = |runner: &Runner| {
+            let fires = runner
+                .engine
+                .next_due()
+                .is_some_and(|due| due + task.delay_ms() <= through_ms as i64);
+            has_ended
+                || fires
+                || runner.caught_up_to_ms.is_none_or(|at| at + read_every <= through_ms)
+        };
+        if !self.runners.values().any(is_due) {
+            return Ok(false);
+        }
+        let Some(heads) = heads_for(context, &task) else { return Ok(false) };
+        let mut waiting = Vec::from_iter(self.runners.values_mut().filter(|runner| is_due(runner)));
+        // Those that have caught up go first, longest wait first, so that no backfill starves them.
+        waiting.sort_by_key(|runner| runner.caught_up_to_ms.unwrap_or(u64::MAX));
+        let mut events_left = EVENTS_PER_TURN;
+        for runner in waiting {
+            if !runner.follow(context, &heads, through_ms, &mut events_left, &mut self.outbox)? {
+                break;
+            }
+        }
+        // Rows are missing from the moment of a stop, so no mark may follow.
+        self.account.check()?;
+        context.send_events(&mut self.outbox)?;
+        if self.is_caught_up() {
+            self.error = None;
+            self.backoff.reset();
+        }
+        self.marks.raise(context, &task, self.runners.values(), has_ended);
+        let outdated = self.runners.extract_if(.., |_, runner| runner.wants_restart(context));
+        self.inherited.extend(outdated.map(|(_, it)| (it.tenure(), it.retire(context))));
+        Ok(events_left == 0)
+    }
+
+    fn start_runners(&mut self, context: &Context, mode: Mode, through_ms: u64) -> io::Result<()> {
+        if self.runners.len() == self.tenures.len() {
+            return Ok(());
+        }
+        let (node, task) = (&context.node, self.deployed.task.clone());
+        let marks = context.runtime.block_on(progress::load(&*context.backend, &task));
+        let marks = marks.map_err(io::Error::other)?;
+        for tenure in self.tenures.clone() {
+            if self.runners.contains_key(&tenure.slot()) {
+                continue;
+            }
+            let slots = match self.deployed.placement {
+                Placement::OneNode => (0..node.layout().slots).map(Slot).collect(),
+                _ => vec![tenure.slot()],
+            };
+            let mark = progress::mark_of(&marks, &slots);
+            let mut engine = Engine::new(task.clone(), mode);
+            engine.resume_at(match task.topics().is_empty() {
+                true => marks::start_without_windows(
+                    context,
+                    &self.deployed,
+                    &slots,
+                    mark,
+                    through_ms as i64,
+                )?,
+                false => progress::resume_time(node, &self.deployed, mark),
+            });
+            let keys = self.inherited.remove(&tenure).unwrap_or_default();
+            let mut runner =
+                Runner::new(context, &self.deployed, &self.account, engine, tenure, slots, keys)?;
+            if task.is_by_event_time() {
+                runner.backfill = Backfill::until(self.deployed.submitted_ms());
+                runner.is_first = mark.is_none() && has_watermarks(&task);
+            }
+            self.runners.insert(tenure.slot(), runner);
+        }
+        Ok(())
+    }
+
+    /// Rather than keep results that cannot be delivered, it lets a replay make them anew.
+    fn start_over(&mut self, context: &Context, error: &io::Error) {
+        if let Err(cause) = self.account.check() {
+            return self.give_up_memory(context, cause);
+        }
+        if self.error.replace(error.to_string()).is_none() {
+            // The cause may quote a file, so it is not for the log.
+            tracing::warn!(
+                task = self.deployed.task.name(),
+                "it has stopped and will start again; `roost flow list` says why"
+            );
+        }
+        self.drop_engines(context);
+        self.retry_at = context.node.clock().elapsed() + self.backoff.next_pause();
+    }
+
+    /// It goes on as batch if it can, and else stops.
+    fn give_up_memory(&mut self, context: &Context, cause: Stopped) {
+        self.drop_engines(context);
+        let task = &self.deployed.task;
+        self.account = self.deployed.open_account(&context.registry.memory);
+        self.outbox = Outbox::new(self.deployed.clone(), &self.account);
+        if cause != Stopped::Closed
+            && self.mode == Some(Mode::Stream)
+            && task.needs_stream().is_none()
+        {
+            tracing::warn!(
+                task = task.name(),
+                "as stream it passed `flow.memory`; it goes on as batch"
+            );
+            (self.mode, self.must_be_batch) = (Some(Mode::Batch), true);
+        } else {
+            let stop = Stop::new(task.name(), cause, context.node.clock().elapsed());
+            (self.error, self.stop) = (Some(stop.message.clone()), Some(stop));
+        }
+    }
+
+    fn drop_engines(&mut self, context: &Context) {
+        self.outbox.drain();
+        self.inherited.extend(
+            std::mem::take(&mut self.runners)
+                .into_values()
+                .map(|it| (it.tenure(), it.retire(context))),
+        );
+    }
+
+    fn post_status(&self, context: &Context) {
+        let mut measures = Measures::default();
+        self.runners.values().for_each(|runner| measures.absorb(&runner.engine.measures()));
+        measures.counts.failed += self.outbox.refused;
+        let now = context.node.clock().wall_ms().saturating_sub(SETTLE_MS) as i64
+            - self.deployed.task.delay_ms();
+        let overdue = self.runners.values().filter_map(|runner| runner.engine.next_due()).min();
+        let mut status = self.deployed.status.lock();
+        status.is_running = self.is_here() || self.deployed.placement == Placement::EachSlot;
+        status.is_caught_up = self.is_caught_up();
+        status.lag_ms = overdue.map_or(0, |due| now.saturating_sub(due).max(0) as u64);
+        status.error = self
+            .error
+            .clone()
+            .or_else(|| self.runners.values().find_map(|runner| runner.warning.clone()));
+        status.measures = measures;
+    }
+}

@@ -1,0 +1,264 @@
+//! One engine that follows the log: of one slot, or of all.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use roost_jsflow::{Engine, FileSinks, Mode, Sink, Task, read_stored};
+use roost_memory::Account;
+use roost_model::{Slot, TopicName};
+
+use super::backfill::Backfill;
+use super::forget::Forgotten;
+use super::lease::Leases;
+use super::outlet::Outlet;
+use super::{Context, supply};
+use crate::admission::{folder, resolve};
+use crate::erasures;
+use crate::key_writes::KeyWrites;
+use crate::merge::{Merge, entry_of};
+use crate::outbox::Outbox;
+use crate::placing::Tenure;
+use crate::registry::Deployed;
+use crate::workers::PAGE_BYTES;
+
+/// Each topic's last offsets, by slot.
+pub(super) type Heads = BTreeMap<TopicName, Vec<u64>>;
+
+/// An event is stamped before it is appended, so the last moments of the log may still change.
+pub(crate) const SETTLE_MS: u64 = 200;
+/// A few events can fire many slow windows, so their number alone does not bound a turn.
+const WORK_PER_TURN: Duration = Duration::from_secs(1);
+
+/// `None` if the backend is away, which the shipper and the lease report.
+pub(super) fn heads_for(context: &Context, task: &Task) -> Option<Heads> {
+    let heads = |topic: &TopicName| {
+        Some((topic.clone(), context.runtime.block_on(context.backend.topics().heads(topic)).ok()?))
+    };
+    task.topics().into_iter().chain([&erasures::topic()]).map(heads).collect()
+}
+
+/// A `read`'s file as it was last seen: the interval, its length and when it was changed.
+type Seen = (i64, Option<(u64, SystemTime)>);
+
+pub(super) struct Runner {
+    pub engine: Engine,
+    deployed: Arc<Deployed>,
+    outlet: Outlet,
+    merge: Merge,
+    has_started: bool,
+    /// Nothing has been sent under its task's name, so it may start with the oldest event.
+    pub is_first: bool,
+    pub backfill: Backfill,
+    /// It has had every event received by this time.
+    pub caught_up_to_ms: Option<u64>,
+    /// By input.
+    files_seen: BTreeMap<usize, Seen>,
+    /// Why a `read` goes on with older records.
+    pub warning: Option<String>,
+}
+
+impl Runner {
+    /// `keys` are the removals of an earlier version's, which this one may overrule.
+    pub fn new(
+        context: &Context,
+        deployed: &Arc<Deployed>,
+        account: &Arc<Account>,
+        engine: Engine,
+        tenure: Tenure,
+        slots: Vec<Slot>,
+        keys: KeyWrites,
+    ) -> io::Result<Self> {
+        let task = engine.task().clone();
+        let writes_files = task.sinks().filter_map(Sink::path).next().is_some();
+        let folder = writes_files.then(|| folder(context.node.settings())).transpose()?;
+        let files = folder
+            .map(|folder| FileSinks::new(task.clone(), folder, Some(deployed.identity.clone())));
+        let merge = Merge::new(&task.topics(), &slots);
+        let own_erasures = task
+            .needs_one_node()
+            .is_none()
+            .then(|| context.registry.erasures.watch(Some(tenure.slot())));
+        let forgotten = Forgotten::new(context.node.clock().elapsed());
+        let leases = Leases::new(context.node.settings().flush_every);
+        let keys_charge = account.charge();
+        let outlet =
+            Outlet { tenure, slots, own_erasures, files, keys, keys_charge, leases, forgotten };
+        Ok(Self {
+            engine: engine.charged_to(account.charge()),
+            deployed: deployed.clone(),
+            outlet,
+            merge,
+            has_started: false,
+            is_first: false,
+            backfill: Backfill::until(None),
+            caught_up_to_ms: None,
+            files_seen: BTreeMap::new(),
+            warning: None,
+        })
+    }
+
+    pub fn tenure(&self) -> Tenure {
+        self.outlet.tenure
+    }
+
+    /// Those whose events it reads.
+    pub fn slots(&self) -> &[Slot] {
+        &self.outlet.slots
+    }
+
+    /// Whether it holds events of erased users, and it is time to replace it.
+    pub fn wants_restart(&self, context: &Context) -> bool {
+        self.outlet.forgotten.wants_restart(context.node.clock().elapsed())
+    }
+
+    /// The removals of its features and keys.
+    pub fn retire(mut self, context: &Context) -> KeyWrites {
+        self.outlet.keys.retire(&context.node, self.engine);
+        self.outlet.keys
+    }
+
+    /// Takes the events received by `through_ms`, until `events_left` runs out, which slow work also
+    /// makes it do. Says whether it got there. After an error it is of no further use.
+    pub fn follow(
+        &mut self,
+        context: &Context,
+        heads: &Heads,
+        through_ms: u64,
+        events_left: &mut usize,
+        outbox: &mut Outbox,
+    ) -> io::Result<bool> {
+        let task = self.engine.task().clone();
+        let Outlet { forgotten, slots, .. } = &mut self.outlet;
+        let erased = forgotten.update(&*context.backend, slots, &heads[&erasures::topic()]);
+        if context.runtime.block_on(erased).is_err() {
+            return Ok(false);
+        }
+        self.read_files(context, &task, through_ms as i64 - task.delay_ms())?;
+        if !self.merge.extend_to(|topic, slot| heads[topic][slot.index()]) {
+            return Err(io::Error::other("the backend has lost events"));
+        }
+        let (clock, mut time_left) = (&context.node.clock(), WORK_PER_TURN);
+        while self.merge.is_hungry() {
+            // Nothing is harmed by a read that fails, so the next turn tries again.
+            let filled = (*events_left > 0).then(|| context.runtime.block_on(self.fill(context)));
+            let Some(Ok(dropped)) = filled else { return Ok(false) };
+            *events_left = events_left.saturating_sub(dropped);
+            let (mut is_cut_short, waiting) = (false, outbox.rows.clone());
+            let yield_at = clock.elapsed() + time_left;
+            self.outlet.drive(context, &task, outbox, |host| {
+                while !is_cut_short
+                    && let Some((reader, offset, event)) = self.merge.pop(through_ms)
+                {
+                    *events_left = events_left.saturating_sub(1);
+                    let Some(entry) = entry_of(reader.partition, offset, &event) else { continue };
+                    let now = self.backfill.clock_at(entry.received_ms) - task.delay_ms();
+                    let sent_before = self.engine.counts().records;
+                    self.engine.push(&reader.topic, entry, now, host)?;
+                    // One event can give a query many rows, and a worker takes them at its own pace.
+                    if task.is_query() {
+                        let rows = self.engine.counts().records - sent_before;
+                        *events_left = events_left.saturating_sub(rows as usize);
+                        is_cut_short = *events_left == 0
+                            || waiting.as_ref().is_some_and(|it| it.bytes() >= PAGE_BYTES);
+                    }
+                    if clock.elapsed() >= yield_at {
+                        (*events_left, is_cut_short) = (0, true);
+                    }
+                }
+                Ok(())
+            })?;
+            if is_cut_short {
+                return Ok(false);
+            }
+            // The wait for a page is left out, or a far backend would allow one event a turn.
+            time_left = yield_at.saturating_sub(clock.elapsed());
+        }
+        self.outlet.drive(context, &task, outbox, |host| {
+            self.engine.advance(through_ms as i64 - task.delay_ms(), host)
+        })?;
+        let written = self
+            .outlet
+            .keys
+            .0
+            .iter()
+            .map(|(key, it)| key.len() + it.json.as_ref().map_or(0, String::len));
+        outbox.note_outflow(&context.node, true, written.sum());
+        self.outlet.commit(context)?;
+        self.caught_up_to_ms = Some(through_ms);
+        self.outlet.forgotten.note_caught_up(context.node.clock().elapsed());
+        Ok(true)
+    }
+
+    /// Says how many events were dropped on the way.
+    async fn fill(&mut self, context: &Context) -> roost_backend::Result<usize> {
+        if self.has_started {
+            return supply::fill(context, &self.deployed, &mut self.merge, &mut self.engine).await;
+        }
+        if let Some(time) = self.engine.needs_events_from() {
+            for topic in self.deployed.task.topics() {
+                let offsets =
+                    context.backend.topics().offsets_at(topic, time.max(0) as u64).await?;
+                let own = self.merge.readers.iter_mut().filter(|reader| reader.topic == *topic);
+                own.for_each(|reader| reader.after = offsets[reader.slot.index()]);
+            }
+        }
+        // Only the log shows where it starts.
+        context.registry.taps.note_read_from_log(self.merge.fill(&*context.backend).await?);
+        self.start_at_front_of_log();
+        self.has_started = true;
+        Ok(0)
+    }
+
+    fn start_at_front_of_log(&mut self) {
+        for reader in &self.merge.readers {
+            self.engine.skip_through(&reader.topic, reader.partition, reader.place());
+        }
+        // With nothing trimmed, even the oldest windows are whole.
+        if self.is_first && self.merge.readers.iter().all(|reader| reader.place() == 0) {
+            self.engine.resume_at(0);
+        }
+    }
+
+    pub fn set_mode(
+        &mut self,
+        context: &Context,
+        mode: Mode,
+        outbox: &mut Outbox,
+    ) -> io::Result<()> {
+        let task = self.engine.task().clone();
+        self.outlet.drive(context, &task, outbox, |host| self.engine.set_mode(mode, host))
+    }
+
+    /// Looks at each file once an interval, and reads it if it has changed.
+    fn read_files(&mut self, context: &Context, task: &Task, now: i64) -> io::Result<()> {
+        let settings = context.node.settings();
+        for (input, stored) in task.stored_inputs() {
+            let (interval, before) =
+                (stored.interval_ms.map_or(0, |ms| now / ms), self.files_seen.get(&input).copied());
+            if before.is_some_and(|(own, _)| own == interval) {
+                continue;
+            }
+            let read = resolve(settings, &stored.path).and_then(|path| {
+                let version = path.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok();
+                if version.is_none() || before.is_none_or(|(_, own)| own != version) {
+                    let read = || read_stored(task, input, &path, settings.flow.memory);
+                    self.engine.load_stored(input, read)?;
+                    self.warning = None;
+                }
+                Ok(version)
+            });
+            let version = match read {
+                Err(error) if before.is_some() => {
+                    self.warning =
+                        Some(format!("it goes on with the records that it had: {error}"));
+                    None
+                }
+                read => read?,
+            };
+            self.files_seen.insert(input, (interval, version));
+        }
+        Ok(())
+    }
+}

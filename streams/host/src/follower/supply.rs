@@ -1,0 +1,84 @@
+//! Gets an engine's next events: filtered by the nodes where they originate, or else from the log.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use roost_backend::Result;
+use roost_client::{CallTimeouts, Target};
+use roost_jsflow::{Engine, Entry};
+use roost_model::{Event, Session, Stored};
+use roost_streams_model::StreamsCall;
+use roost_streams_model::tap::{Sift, Sifted, SiftedPage};
+
+use crate::context::Context;
+use crate::merge::Merge;
+use crate::registry::Deployed;
+
+/// The log has the same events, so a node is not waited for.
+const PATIENCE: CallTimeouts = CallTimeouts { hold: Duration::ZERO, reply: Duration::from_secs(1) };
+
+/// Says how many events were dropped on the way. If it fails, it can be tried again.
+pub(super) async fn fill(
+    context: &Context,
+    deployed: &Deployed,
+    merge: &mut Merge,
+    engine: &mut Engine,
+) -> Result<usize> {
+    let (table, now_ms) = (context.cluster.table(), context.node.clock().wall_ms());
+    let mut calls = BTreeMap::<_, (Sift, Vec<usize>)>::new();
+    for (index, reader) in merge.starving() {
+        let (request, readers) = calls
+            .entry((table.owner(reader.slot).map(|it| it.session), &reader.topic))
+            .or_insert_with(|| {
+                let sieve = deployed.sieves.get(&reader.topic).map(|it| it.key);
+                let sieve = sieve.filter(|_| context.node.settings().placement.filter_at_source);
+                let limit = merge.page_limit() as u32;
+                (
+                    Sift { topic: reader.topic.clone(), sieve, now_ms, limit, wants: Vec::new() },
+                    Vec::new(),
+                )
+            });
+        request.wants.push((reader.slot, reader.after));
+        readers.push(index);
+    }
+    let calls = Vec::from_iter(calls.into_iter().map(|((owner, _), call)| (owner, call)));
+    let replies =
+        join_all(calls.iter().map(|(owner, (request, _))| ask(context, *owner, request))).await;
+    let (mut from_log, mut dropped) = (Vec::new(), 0);
+    for ((_, (request, readers)), reply) in calls.into_iter().zip(replies) {
+        let mut pages = reply.into_iter().flat_map(|Sifted(pages)| pages);
+        for (index, (_, after)) in readers.into_iter().zip(request.wants) {
+            let Some(page) = pages.next().flatten() else {
+                from_log.push(index);
+                continue;
+            };
+            engine.note_sifted(&request.topic, page.dropped, page.dropped_bytes, now_ms as i64);
+            dropped += page.dropped as usize;
+            merge.supply(index, after + page.covered, events_in(page, after, now_ms));
+        }
+    }
+    context.registry.taps.note_read_from_log(merge.fill_only(from_log, &*context.backend).await?);
+    Ok(dropped)
+}
+
+async fn ask(context: &Context, owner: Option<Session>, request: &Sift) -> Option<Sifted> {
+    if owner? == context.node.session() {
+        return Some(context.sift(request));
+    }
+    let reply = context
+        .cluster
+        .call(Target::Node(owner?), &StreamsCall::ReadTap(request.encode()), PATIENCE)
+        .await;
+    Sifted::decode(reply.ok()?.body()).ok()
+}
+
+fn events_in(page: SiftedPage, mut offset: u64, mut received_ms: u64) -> Vec<(u64, Event)> {
+    Vec::from_iter(page.events.into_iter().map(|event| {
+        offset += event.step.0;
+        received_ms = received_ms.saturating_add_signed(event.step.1);
+        let json = event.json.unwrap_or_else(|| Entry::PULSE.into());
+        let time_ms = (received_ms as i64).saturating_sub(event.age_ms);
+        (offset, Event { time_ms, ..Event::own(json, None, None, received_ms) })
+    }))
+}

@@ -1,0 +1,227 @@
+//! The task host: appends the events that tasks read, and runs the immediate tasks over them.
+
+mod append;
+mod erase;
+
+mod partition;
+
+mod running;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use roost_backend::Backend;
+use roost_failure::LogLimiter;
+use roost_jsflow::TaskSet;
+use roost_model::Claim;
+use roost_plugin::{AppendQueue, NodeHandle};
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+
+pub use self::erase::Eraser;
+use self::erase::Erasure;
+use self::running::Running;
+use super::progress::MARK_EVERY;
+use super::registry::{Placement, TaskRegistry};
+
+const TICK: Duration = Duration::from_millis(25);
+/// With no window open, a tick only drops the engines of lost slots.
+const IDLE_TICK: Duration = Duration::from_secs(1);
+const STATUS_EVERY: Duration = Duration::from_millis(200);
+/// While the next version of a task waits for the marks.
+const MARK_ENDS_EVERY: Duration = Duration::from_millis(100);
+
+pub struct TaskHost {
+    node: Arc<NodeHandle>,
+    registry: Arc<TaskRegistry>,
+    backend: Arc<dyn Backend>,
+    publications: AppendQueue,
+    erasures: mpsc::Receiver<Erasure>,
+    running: Vec<Running>,
+    /// The open slots at the last tick.
+    claims: Vec<Claim>,
+    /// `None` while the registry shows how the tasks are doing.
+    status_due: Option<Duration>,
+    marks_due: Duration,
+    end_marks_due: Duration,
+    log: LogLimiter,
+}
+
+impl TaskHost {
+    /// `from_files` are the tasks of `--tasks`.
+    pub fn new(node: Arc<NodeHandle>, from_files: TaskSet) -> (Self, Eraser) {
+        let ((sender, publications), (eraser, erasures)) =
+            (AppendQueue::new(), Eraser::new(node.clone()));
+        let registry = TaskRegistry::new(node.clone(), sender, from_files);
+        let (backend, log) = (node.backend().lane(), LogLimiter::new("keep up with the topics"));
+        let (running, claims, status_due, marks_due, end_marks_due) = Default::default();
+        let host = Self {
+            node,
+            registry,
+            backend,
+            publications,
+            erasures,
+            running,
+            claims,
+            status_due,
+            marks_due,
+            end_marks_due,
+            log,
+        };
+        (host, eraser)
+    }
+
+    pub(crate) fn registry(&self) -> Arc<TaskRegistry> {
+        self.registry.clone()
+    }
+
+    /// Runs for ever.
+    pub async fn run(mut self) {
+        self.follow_registry();
+        let mut next_tick = Duration::ZERO;
+        let mut is_catching_up = false;
+        loop {
+            let until_tick = next_tick.saturating_sub(self.node.clock().elapsed());
+            let (mut published, mut erasure) = (None, None);
+            if !is_catching_up {
+                tokio::select! {
+                 biased;
+                 next = self.publications.next() => published = Some(next),
+                 Some(next) = self.erasures.recv() => erasure = Some(next),
+                 () = self.node.slots_gained() => next_tick = Duration::ZERO,
+                 () = self.registry.changed.notified() => next_tick = Duration::ZERO,
+                 () = sleep(until_tick) => next_tick = Duration::ZERO,
+                }
+            }
+            // Each kind gets its turn, so that neither starves the other.
+            if let Some(erasure) = erasure.or_else(|| self.erasures.try_recv().ok()) {
+                self.erase(erasure).await;
+                next_tick = next_tick.min(self.node.clock().elapsed() + TICK);
+            }
+            if let Some((appends, publications)) =
+                published.or_else(|| self.publications.try_next())
+            {
+                publications.answer(self.append_and_feed(appends).await);
+                next_tick = next_tick.min(self.node.clock().elapsed() + TICK);
+            }
+            if self.node.clock().elapsed() >= next_tick {
+                let is_idle = self.tick();
+                next_tick = self.node.clock().elapsed() + if is_idle { IDLE_TICK } else { TICK };
+                is_catching_up = true;
+            }
+            if self.send_streams().await {
+                next_tick = next_tick.min(self.node.clock().elapsed() + TICK);
+            }
+            self.mark_progress().await;
+            if is_catching_up {
+                is_catching_up = self.catch_up_a_little().await;
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    /// Follows the tasks and slots that the node holds, and lets time pass in their windows. Says
+    /// whether there is nothing to do until the next event.
+    fn tick(&mut self) -> bool {
+        self.follow_registry();
+        self.claims = self.node.open_slots();
+        let (now, now_ms) = (self.node.clock().elapsed(), self.node.clock().wall_ms());
+        let posts = self.status_due.take_if(|due| *due <= now).is_some();
+        let mut is_idle = self.status_due.is_none();
+        for running in &mut self.running {
+            running.keep_only(&self.claims);
+            running.end_stop_if_over(&self.node, &self.claims);
+            is_idle &= !running.lacks_engines(&self.claims);
+            for partition in running.partitions.values_mut() {
+                partition.advance(&self.node, now_ms, &mut running.outbox);
+                is_idle &= partition.is_idle();
+            }
+            running.follow_budget(&self.node);
+            if posts || self.claims.is_empty() {
+                running.post_status(&self.claims);
+            }
+        }
+        if !is_idle && self.status_due.is_none() {
+            self.note_activity();
+        }
+        self.finish_rebuilding();
+        is_idle
+    }
+
+    fn note_activity(&mut self) {
+        self.status_due.get_or_insert(self.node.clock().elapsed() + STATUS_EVERY);
+    }
+
+    /// An edited task's features stay until its new version has caught up. A removed one's go.
+    fn follow_registry(&mut self) {
+        let deployment = self.registry.current();
+        let gone = self.running.extract_if(.., |running| !deployment.holds(&running.deployed));
+        let mut retired: BTreeMap<_, _> =
+            gone.map(|old| (old.deployed.task.name().to_owned(), old.retire(&self.node))).collect();
+        for deployed in deployment.tasks.values().filter(|it| it.placement == Placement::Immediate)
+        {
+            if self.running.iter().all(|running| !Arc::ptr_eq(&running.deployed, deployed)) {
+                let mut inherited = retired.remove(deployed.task.name()).unwrap_or_default();
+                self.claims.iter().for_each(|claim| _ = inherited.entry(*claim).or_default());
+                self.running.push(Running::new(
+                    deployed.clone(),
+                    inherited,
+                    self.registry.memory.clone(),
+                ));
+            }
+        }
+        for (claim, mut removals) in deployment.only_removed(retired) {
+            removals.store_own(&self.node, claim);
+        }
+    }
+
+    /// Tells the node of the slots whose features are up to date.
+    fn finish_rebuilding(&self) {
+        for claim in self.node.rebuilding_slots() {
+            let is_done = |running: &Running| {
+                running.is_backfill(claim) || !running.is_behind(&self.node, claim)
+            };
+            if self.running.iter().all(is_done) {
+                self.node.finish_rebuilding(claim);
+            }
+        }
+    }
+
+    /// Slots that have just come go before a new task's backfill. Returns whether to go on.
+    async fn catch_up_a_little(&mut self) -> bool {
+        let pairs =
+            self.claims.iter().flat_map(|claim| (0..self.running.len()).map(|task| (task, *claim)));
+        let mut behind =
+            pairs.filter(|(task, claim)| self.running[*task].is_behind(&self.node, *claim));
+        let urgent = behind.clone().find(|(task, claim)| !self.running[*task].is_backfill(*claim));
+        let Some((task, claim)) = urgent.or_else(|| behind.next()) else {
+            self.finish_rebuilding();
+            return false;
+        };
+        self.note_activity();
+        let stepped = self.running[task].catch_up(&self.node, &*self.backend, claim).await;
+        self.log.note(stepped).is_some()
+    }
+
+    async fn mark_progress(&mut self) {
+        if self.running.iter().any(|running| !running.outbox.is_empty()) {
+            return;
+        }
+        let (now, now_ms) = (self.node.clock().elapsed(), self.node.clock().wall_ms());
+        let is_due = self.marks_due <= now;
+        if is_due {
+            self.marks_due = now + MARK_EVERY;
+        }
+        let ends_due = self.end_marks_due <= now;
+        for running in &mut self.running {
+            if ends_due && running.has_ended(now_ms) {
+                self.end_marks_due = now + MARK_ENDS_EVERY;
+            } else if !is_due {
+                continue;
+            }
+            // Without a mark, the next owner only repeats more.
+            let _ = running.mark_progress(&self.node, &*self.backend).await;
+        }
+    }
+}

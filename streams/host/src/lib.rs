@@ -1,0 +1,32 @@
+//! Runs tasks, queries, workers and sources as a plugin of a node.
+//!
+//! Per-user `every event` tasks are `immediate`: they see an event before its publisher has a reply.
+//! All others run in the `follower`, which reads the log on a thread of its own, so that a large
+//! firing delays no event. `deploy` puts the catalog in the `registry`, which tells both what to run.
+//! `placing` says which node runs each worker, and each task that needs all users' events. Those
+//! events come from the `taps` of the nodes where they originate.
+
+mod admission;
+mod context;
+mod cutover;
+mod deploy;
+mod erasures;
+mod follower;
+mod immediate;
+mod key_writes;
+mod merge;
+mod outbox;
+mod placing;
+mod plugin;
+mod progress;
+mod registry;
+mod set_aside;
+mod sources;
+mod stop;
+mod taps;
+mod traffic;
+mod workers;
+
+pub use crate::admission::{Unfit, check_stream, check_task};
+pub use crate::immediate::TaskHost;
+pub use crate::plugin::{OnFeatures, Streams, StreamsOptions};

@@ -1,0 +1,138 @@
+//! Reads partitions of the log as one sequence, in the order in which their events were received.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use futures_util::future::try_join_all;
+use roost_backend::{Backend, Result};
+use roost_jsflow::Entry;
+use roost_model::{Event, Slot, TopicName};
+
+/// Shared among the partitions, down to the smallest page.
+const BUFFERED_EVENTS: usize = 1000;
+const SMALLEST_PAGE: usize = 100;
+
+pub(crate) struct Reader {
+    pub topic: TopicName,
+    pub slot: Slot,
+    /// The slot's number among those that the engine sees.
+    pub partition: u16,
+    /// The last offset fetched.
+    pub after: u64,
+    /// It fetches no more once it is here.
+    head: u64,
+    page: VecDeque<(u64, Event)>,
+}
+
+impl Reader {
+    /// The offset before the next event that it will give.
+    pub fn place(&self) -> u64 {
+        self.page.front().map_or(self.after, |(offset, _)| offset - 1)
+    }
+}
+
+pub(crate) struct Merge {
+    pub readers: Vec<Reader>,
+    /// When the first event of each page was received, and its reader.
+    fronts: BinaryHeap<Reverse<(u64, usize)>>,
+    /// A page has run out, and nothing can be given until the next is here.
+    is_hungry: bool,
+}
+
+impl Merge {
+    pub fn new(topics: &[&TopicName], slots: &[Slot]) -> Self {
+        let readers = topics.iter().flat_map(|&topic| {
+            (0..).zip(slots).map(|(partition, &slot)| Reader {
+                topic: topic.clone(),
+                slot,
+                partition,
+                after: 0,
+                head: 0,
+                page: VecDeque::new(),
+            })
+        });
+        Self { readers: readers.collect(), fronts: BinaryHeap::new(), is_hungry: false }
+    }
+
+    /// Says how far each partition goes. False if one is shorter than what was read of it.
+    pub fn extend_to(&mut self, head_of: impl Fn(&TopicName, Slot) -> u64) -> bool {
+        self.is_hungry = true;
+        self.readers.iter_mut().all(|reader| {
+            reader.head = head_of(&reader.topic, reader.slot);
+            reader.head >= reader.after
+        })
+    }
+
+    /// The readers that need a page, by their index.
+    pub fn starving(&self) -> impl Iterator<Item = (usize, &Reader)> {
+        self.readers.iter().enumerate().filter(|(_, it)| it.page.is_empty() && it.after < it.head)
+    }
+
+    pub fn page_limit(&self) -> usize {
+        (BUFFERED_EVENTS / self.readers.len().max(1)).max(SMALLEST_PAGE)
+    }
+
+    /// Gives a starving reader the events that count among those up to the offset `through`.
+    pub fn supply(&mut self, index: usize, through: u64, page: Vec<(u64, Event)>) {
+        self.fronts.extend(page.first().map(|(_, first)| Reverse((first.received_ms, index))));
+        (self.readers[index].after, self.readers[index].page) = (through, page.into());
+    }
+
+    /// If it fails, it can be tried again.
+    pub async fn fill(&mut self, backend: &dyn Backend) -> Result<usize> {
+        self.fill_only(Vec::from_iter(self.starving().map(|(index, _)| index)), backend).await
+    }
+
+    /// Reads the log for these starving readers, and says how many events that gave.
+    pub async fn fill_only(&mut self, readers: Vec<usize>, backend: &dyn Backend) -> Result<usize> {
+        let reads = readers.iter().map(|index| {
+            let Reader { topic, slot, after, .. } = &self.readers[*index];
+            backend.topics().read(topic, *slot, *after, self.page_limit())
+        });
+        let mut events = 0;
+        for (page, index) in try_join_all(reads).await?.into_iter().zip(readers) {
+            let reader = &mut self.readers[index];
+            if page.is_empty() && reader.head == u64::MAX {
+                // The head was not known.
+                reader.head = reader.after;
+            }
+            // Without a page, the rest has been trimmed.
+            let through = page.last().map_or(reader.head, |(last, _)| *last);
+            events += page.len();
+            self.supply(index, through, page);
+        }
+        self.is_hungry = self.starving().count() > 0;
+        Ok(events)
+    }
+
+    /// Whether [`pop`](Self::pop) gives nothing only because it needs a [`fill`](Self::fill).
+    pub fn is_hungry(&self) -> bool {
+        self.is_hungry
+    }
+
+    /// The next event, with its reader and offset, unless it was received after `through_ms`.
+    pub fn pop(&mut self, through_ms: u64) -> Option<(&Reader, u64, Event)> {
+        self.fronts
+            .peek()
+            .filter(|Reverse((received_ms, _))| *received_ms <= through_ms && !self.is_hungry)?;
+        let Reverse((_, index)) = self.fronts.pop()?;
+        let reader = &mut self.readers[index];
+        let (offset, event) = reader.page.pop_front()?;
+        match reader.page.front() {
+            Some((_, next)) => self.fronts.push(Reverse((next.received_ms, index))),
+            None => (reader.page, self.is_hungry) = (VecDeque::new(), reader.after < reader.head),
+        }
+        Some((reader, offset, event))
+    }
+}
+
+/// `None` for a message that is no event. To an engine it is a hole, as an erased event is.
+pub(crate) fn entry_of(partition: u16, offset: u64, event: &Event) -> Option<Entry<'_>> {
+    event.is_for_tasks().then_some(Entry {
+        partition,
+        offset,
+        time_ms: event.time_ms,
+        received_ms: event.received_ms as i64,
+        json: &event.json,
+    })
+}

@@ -1,0 +1,81 @@
+//! What the console and other nodes ask of a node's task host.
+
+use roost_model::wire::{KeyValue, Rpc};
+use roost_model::{Slot, Stored, UserId};
+use serde::{Deserialize, Serialize};
+
+use crate::workers::Pull;
+
+/// Each file is a name and a text. Replies are JSON, unless their type is [`Stored`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StreamsCall {
+    /// Store every task of `files`, or `only` one. The reply is a `Receipt`.
+    Submit {
+        only: Option<String>,
+        files: Vec<(String, String)>,
+    },
+    /// As `Submit`, but store nothing.
+    Check {
+        files: Vec<(String, String)>,
+    },
+    /// Check tasks that are to run on Flink, and store nothing. The reply is a `Receipt` of those
+    /// that run on the nodes now.
+    CheckForFlink {
+        files: Vec<(String, String)>,
+    },
+    /// The reply is `NodeTasks`.
+    ReportTasks,
+    /// The reply is a list of `TopicUse`.
+    ReportTopics,
+    /// The reply is a `Receipt`.
+    DeployWorker {
+        name: String,
+        file: String,
+        text: String,
+        pin: Option<String>,
+    },
+    /// The reply is `NodeWorkers`.
+    ReportWorkers,
+    /// The reply is a list of `LogLine`, or null if there is no such worker.
+    WorkerLog {
+        name: String,
+    },
+    Pull(Pull),
+    /// Holds an encoded `Sift`, as that has a shorter encoding of its own.
+    ReadTap(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// The reply is `Vitals`. A node that holds no unit measures round trips only if
+    /// `is_for_people`.
+    Vitals {
+        is_for_people: bool,
+    },
+    /// Set a task's features and keys, and answer once they are in the queue. `erasures_seen` says
+    /// how far the task has read each slot's erasures, and users erased after that get nothing.
+    StoreResults {
+        keys: Vec<KeyValue>,
+        erasures_seen: Vec<(Slot, u64)>,
+    },
+    /// Forget a user, and answer once that is in the queue.
+    Erase {
+        user: UserId,
+    },
+}
+
+impl StreamsCall {
+    /// Makes the call for one owner's share of a task's results.
+    pub fn store_results(keys: &[(Slot, KeyValue)], seen: impl Fn(Slot) -> Option<u64>) -> Self {
+        let slots = std::collections::BTreeSet::from_iter(keys.iter().map(|(slot, _)| *slot));
+        Self::StoreResults {
+            keys: keys.iter().map(|(_, pair)| pair.clone()).collect(),
+            erasures_seen: slots.into_iter().filter_map(|it| Some((it, seen(it)?))).collect(),
+        }
+    }
+}
+
+impl Rpc for StreamsCall {
+    const SERVICE: &'static str = "streams";
+}
+
+impl Stored<'_> for StreamsCall {
+    const WHAT: &'static str = "call";
+    const FORMAT: u8 = 1;
+}

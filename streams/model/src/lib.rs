@@ -1,0 +1,10 @@
+//! The tasks, workers and placements that a cluster stores, and the calls about them.
+
+mod call;
+pub mod placement;
+pub mod schema;
+pub mod tap;
+pub mod tasks;
+pub mod workers;
+
+pub use call::StreamsCall;

@@ -1,0 +1,55 @@
+//! How a task gets recent events from the node where they originate, past its filter.
+//!
+//! Every byte here counts against what the filter saves, so numbers are small and encoded short.
+
+use roost_model::{Slot, Stored, TopicName};
+use serde::{Deserialize, Serialize};
+
+/// The reply is [`Sifted`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sift {
+    pub topic: TopicName,
+    /// The key of a task's sieve. Without one, events come whole.
+    pub sieve: Option<u64>,
+    /// Times in the reply count from here.
+    pub now_ms: u64,
+    /// About the most events for each partition.
+    pub limit: u32,
+    /// Each partition, and the last offset that the caller has.
+    pub wants: Vec<(Slot, u64)>,
+}
+
+impl Stored<'_> for Sift {
+    const WHAT: &'static str = "request for events";
+    const FORMAT: u8 = 1;
+    const IS_COMPACT: bool = true;
+}
+
+/// One for each want. `None` if the node does not hold the next event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sifted(pub Vec<Option<SiftedPage>>);
+
+impl Stored<'_> for Sifted {
+    const WHAT: &'static str = "filtered events";
+    const FORMAT: u8 = 1;
+    const IS_COMPACT: bool = true;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SiftedPage {
+    /// How many offsets it covers. 0 if the reply was full.
+    pub covered: u64,
+    pub dropped: u64,
+    pub dropped_bytes: u64,
+    pub events: Vec<SiftedEvent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SiftedEvent {
+    /// Its offset and the time it was received, each less that of the event before.
+    pub step: (u64, i64),
+    /// How long before that it happened.
+    pub age_ms: i64,
+    /// `None` if only its time counts.
+    pub json: Option<String>,
+}
