@@ -141,8 +141,12 @@ pub(crate) fn find(key: &str) -> Option<&'static Definition> {
     DEFINITIONS.iter().find(|definition| definition.key == key)
 }
 
+pub(crate) fn keys() -> impl Iterator<Item = &'static str> {
+    DEFINITIONS.iter().map(|definition| definition.key)
+}
+
 pub(crate) fn is_section(name: &str) -> bool {
-    DEFINITIONS.iter().any(|known| known.key.split_once('.').is_some_and(|(head, _)| head == name))
+    keys().any(|key| key.split_once('.').is_some_and(|(head, _)| head == name))
 }
 
 pub(crate) fn variable_for(key: &str) -> String {

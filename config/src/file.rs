@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use toml::de::{DeTable, DeValue};
+use roost_text::toml::{Document, Table, Value, text_of};
 
 use crate::Origin;
 use crate::definitions::{find, is_section};
@@ -11,14 +11,13 @@ use crate::values::{Given, Written};
 
 struct File<'a> {
     path: &'a Path,
-    text: &'a str,
+    document: Document<'a>,
 }
 
 impl File<'_> {
     fn origin(&self, offset: usize) -> Origin {
-        let before = self.text[..self.text.floor_char_boundary(offset)].split('\n');
-        let column = before.clone().next_back().map_or(0, |line| line.chars().count()) + 1;
-        Origin::Line { file: self.path.to_owned(), line: before.count(), column }
+        let (line, column) = self.document.position(offset);
+        Origin::Line { file: self.path.to_owned(), line, column }
     }
 }
 
@@ -30,18 +29,14 @@ impl Loader {
                 return self.fault(Origin::File(path.into()), format!("cannot be read: {error}"));
             }
         };
-        let file = File { path, text: &text };
-        match DeTable::parse(&text) {
-            Ok(table) => self.read_table(&file, "", table.get_ref()),
-            // The error's own `Display` quotes the line, which may hold a password.
-            Err(error) => self.fault(
-                file.origin(error.span().map_or(0, |span| span.start)),
-                format!("invalid TOML: {}", error.message()),
-            ),
+        let file = File { path, document: Document::new(&text) };
+        match file.document.parse() {
+            Ok(table) => self.read_table(&file, "", &table),
+            Err(error) => self.fault(file.origin(error.offset), error.to_string()),
         }
     }
 
-    fn read_table(&mut self, file: &File<'_>, prefix: &str, table: &DeTable<'_>) {
+    fn read_table(&mut self, file: &File<'_>, prefix: &str, table: &Table<'_>) {
         let mut entries: Vec<_> = table.iter().collect();
         entries.sort_by_key(|(name, _)| name.span().start);
         for (name, value) in entries {
@@ -56,7 +51,7 @@ impl Loader {
                     }
                     None => self.fault(at_key, format!("`{key}` takes a value, as in {key} = …")),
                 },
-                (None, DeValue::Table(inner)) if is_section(&key) || !inner.is_empty() => {
+                (None, Value::Table(inner)) if is_section(&key) || !inner.is_empty() => {
                     self.read_table(file, &format!("{key}."), inner);
                 }
                 (None, _) if is_section(&key) => {
@@ -68,9 +63,9 @@ impl Loader {
     }
 }
 
-fn written(value: &DeValue<'_>) -> Option<Written> {
+fn written(value: &Value<'_>) -> Option<Written> {
     match value {
-        DeValue::Array(items) => items
+        Value::Array(items) => items
             .iter()
             .map(|item| scalar(item.get_ref()))
             .collect::<Option<_>>()
@@ -80,14 +75,11 @@ fn written(value: &DeValue<'_>) -> Option<Written> {
 }
 
 /// A value as a variable would spell it, so that one reader serves every source.
-fn scalar(value: &DeValue<'_>) -> Option<String> {
-    Some(match value {
-        DeValue::String(text) => text.to_string(),
-        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
-            .map_or_else(|_| number.to_string(), |number| number.to_string()),
-        DeValue::Float(number) => number.to_string(),
-        DeValue::Boolean(truth) => truth.to_string(),
-        DeValue::Datetime(time) => time.to_string(),
-        DeValue::Array(_) | DeValue::Table(_) => return None,
-    })
+fn scalar(value: &Value<'_>) -> Option<String> {
+    if let Value::Integer(number) = value
+        && let Ok(number) = i64::from_str_radix(number.as_str(), number.radix())
+    {
+        return Some(number.to_string());
+    }
+    value.as_bool().map(|truth| truth.to_string()).or_else(|| text_of(value))
 }

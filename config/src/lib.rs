@@ -14,10 +14,6 @@ mod values;
 
 pub use error::{Fault, Origin, SettingsError};
 pub use load::Sources;
-pub use sections::{
-    BackendSettings, BidderSettings, ClusterSettings, CookieSettings, FlinkSettings, FlowSettings,
-    IdentitySettings, Limits, PeerTlsSettings, PlacementSettings, SameSite, StoreSettings,
-    Timeouts, TlsSettings, TopicsSettings,
-};
+pub use sections::*;
 pub use settings::{Durability, LogFormat, Settings};
 pub use source::Source;

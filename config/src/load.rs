@@ -75,7 +75,7 @@ impl Loader {
 
     pub fn unknown_key(&mut self, key: &str, origin: Origin) {
         let section_of = |key: &str| key.rsplit_once('.').map(|(section, _)| section.to_owned());
-        let advice = match nearest_key(key) {
+        let advice = match nearest_key(key, definitions::keys()) {
             None => "docs/settings.md lists them all".to_owned(),
             Some(meant) if section_of(meant) == section_of(key) => {
                 format!("did you mean `{meant}`?")
@@ -99,7 +99,8 @@ impl Loader {
         if let Some(definition) = DEFINITIONS.iter().find(|known| variable_for(known.key) == name) {
             self.set_text(definition, value, origin);
         } else if name != FILE_VARIABLE && !is_from_kubernetes(name) {
-            let meant = nearest(rest, ["config", "config_file"]).or_else(|| nearest_key(rest));
+            let meant = nearest(rest, ["config", "config_file"])
+                .or_else(|| nearest_key(rest, definitions::keys()));
             let advice = match meant {
                 Some("config" | "config_file") => format!("did you mean {FILE_VARIABLE}?"),
                 Some(key) => format!("did you mean {}?", variable_for(key)),

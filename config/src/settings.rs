@@ -7,111 +7,60 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 use crate::Source;
-use crate::sections::{
-    BackendSettings, BidderSettings, ClusterSettings, CookieSettings, FlinkSettings, FlowSettings,
-    IdentitySettings, Limits, PeerTlsSettings, PlacementSettings, StoreSettings, Timeouts,
-    TlsSettings, TopicsSettings,
-};
+use crate::sections::*;
 
-/// Everything that a file, a variable or a flag can set. `Debug` hides passwords.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Settings {
-    pub listen: Option<String>,
-    pub admin: Option<String>,
-    pub admin_token: Option<String>,
-    /// Names by which the admin listener is reached, in lower case.
-    pub admin_hosts: Vec<String>,
-    /// The admin listener serves the certificate of [`tls`](Self::tls).
-    pub admin_tls: bool,
-    pub memcached: Option<String>,
-    pub memcached_beyond_loopback: bool,
-    pub advertise: Option<String>,
-    pub name: Option<String>,
-    pub data_dir: PathBuf,
-    pub nodes: usize,
-    pub redis: Option<String>,
-    pub master_redis: Option<String>,
-    pub flush_every: Duration,
-    pub durability: Durability,
-    pub threads: Option<usize>,
-    /// `host:port` or `unix:PATH`.
-    pub app: Option<String>,
-    /// Unset, a router allows it on loopback, and a node if it has no app.
-    pub counter: Option<bool>,
-    pub tasks: Option<PathBuf>,
-    pub campaigns: Option<PathBuf>,
-    pub sources: Vec<Source>,
-    pub json: bool,
-    /// In bytes.
-    pub memory: Option<usize>,
-    pub log: String,
-    pub log_format: LogFormat,
-    pub demo: bool,
-    /// Every caller of the router counts as a trusted proxy.
-    pub behind_proxy: bool,
-    pub trusted_proxies: Vec<IpNet>,
-    pub tls: TlsSettings,
-    pub peer_tls: PeerTlsSettings,
-    pub cluster: ClusterSettings,
-    pub backend: BackendSettings,
-    pub cookie: CookieSettings,
-    pub identity: IdentitySettings,
-    pub store: StoreSettings,
-    pub topics: TopicsSettings,
-    pub flow: FlowSettings,
-    pub placement: PlacementSettings,
-    pub flink: FlinkSettings,
-    pub bidder: BidderSettings,
-    pub limits: Limits,
-    pub timeouts: Timeouts,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            listen: None,
-            admin: None,
-            admin_token: None,
-            admin_hosts: Vec::new(),
-            admin_tls: false,
-            memcached: None,
-            memcached_beyond_loopback: false,
-            advertise: None,
-            name: None,
-            data_dir: "./roost-data".into(),
-            nodes: 2,
-            redis: None,
-            master_redis: None,
-            flush_every: Duration::from_secs(60),
-            durability: Durability::default(),
-            threads: None,
-            app: None,
-            counter: None,
-            tasks: None,
-            campaigns: None,
-            sources: Vec::new(),
-            json: false,
-            memory: None,
-            log: "info".into(),
-            log_format: LogFormat::default(),
-            demo: false,
-            behind_proxy: false,
-            trusted_proxies: Vec::new(),
-            tls: TlsSettings::default(),
-            peer_tls: PeerTlsSettings::default(),
-            cluster: ClusterSettings::default(),
-            backend: BackendSettings::default(),
-            cookie: CookieSettings::default(),
-            identity: IdentitySettings::default(),
-            store: StoreSettings::default(),
-            topics: TopicsSettings::default(),
-            flow: FlowSettings::default(),
-            placement: PlacementSettings::default(),
-            flink: FlinkSettings::default(),
-            bidder: BidderSettings::default(),
-            limits: Limits::default(),
-            timeouts: Timeouts::default(),
-        }
+with_defaults! {
+    /// Everything that a file, a variable or a flag can set. `Debug` hides passwords.
+    #[derive(Clone, PartialEq, Eq)]
+    pub struct Settings {
+        pub listen: Option<String>,
+        pub admin: Option<String>,
+        pub admin_token: Option<String>,
+        /// Names by which the admin listener is reached, in lower case.
+        pub admin_hosts: Vec<String>,
+        /// The admin listener serves the certificate of [`tls`](Self::tls).
+        pub admin_tls: bool,
+        pub memcached: Option<String>,
+        pub memcached_beyond_loopback: bool,
+        pub advertise: Option<String>,
+        pub name: Option<String>,
+        pub data_dir: PathBuf = "./roost-data".into(),
+        pub nodes: usize = 2,
+        pub redis: Option<String>,
+        pub master_redis: Option<String>,
+        pub flush_every: Duration = Duration::from_secs(60),
+        pub durability: Durability,
+        pub threads: Option<usize>,
+        /// `host:port` or `unix:PATH`.
+        pub app: Option<String>,
+        /// Unset, a router allows it on loopback, and a node if it has no app.
+        pub counter: Option<bool>,
+        pub tasks: Option<PathBuf>,
+        pub campaigns: Option<PathBuf>,
+        pub sources: Vec<Source>,
+        pub json: bool,
+        /// In bytes.
+        pub memory: Option<usize>,
+        pub log: String = "info".into(),
+        pub log_format: LogFormat,
+        pub demo: bool,
+        /// Every caller of the router counts as a trusted proxy.
+        pub behind_proxy: bool,
+        pub trusted_proxies: Vec<IpNet>,
+        pub tls: TlsSettings,
+        pub peer_tls: PeerTlsSettings,
+        pub cluster: ClusterSettings,
+        pub backend: BackendSettings,
+        pub cookie: CookieSettings,
+        pub identity: IdentitySettings,
+        pub store: StoreSettings,
+        pub topics: TopicsSettings,
+        pub flow: FlowSettings,
+        pub placement: PlacementSettings,
+        pub flink: FlinkSettings,
+        pub bidder: BidderSettings,
+        pub limits: Limits,
+        pub timeouts: Timeouts,
     }
 }
 

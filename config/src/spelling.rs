@@ -1,6 +1,6 @@
 //! Finds the spelling that was probably meant.
 
-use crate::definitions::DEFINITIONS;
+use roost_text::edit_distance;
 
 /// The candidate nearest to `text`, if at most a third of it differs.
 pub(crate) fn nearest<'a>(
@@ -12,7 +12,10 @@ pub(crate) fn nearest<'a>(
 }
 
 /// The key that `unknown` was meant to be: misspelt, in the wrong section, or cut short.
-pub(crate) fn nearest_key(unknown: &str) -> Option<&'static str> {
+pub(crate) fn nearest_key<'k>(
+    unknown: &str,
+    keys: impl Iterator<Item = &'k str>,
+) -> Option<&'k str> {
     let unknown = plain(unknown);
     // A variable does not show where its section ends, so each word may start the name.
     let tails: Vec<&str> = unknown.match_indices('_').map(|(at, _)| &unknown[at + 1..]).collect();
@@ -30,12 +33,12 @@ pub(crate) fn nearest_key(unknown: &str) -> Option<&'static str> {
         moved.chain(misspelt).chain(partial.then(|| (5, whole.len().abs_diff(unknown.len())))).min()
     };
     // A tie goes to the key that is defined first: `memory` before `flow.memory`.
-    let scored = DEFINITIONS.iter().filter_map(|known| Some((score(known.key)?, known.key)));
+    let scored = keys.filter_map(|key| Some((score(key)?, key)));
     scored.min_by_key(|&(score, _)| score).map(|(_, key)| key)
 }
 
 fn distance(text: &str, known: &str) -> Option<usize> {
-    let edits = strsim::osa_distance(&text.to_ascii_lowercase(), known);
+    let edits = edit_distance(text, known);
     (edits <= known.len().div_ceil(3)).then_some(edits)
 }
 

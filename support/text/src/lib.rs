@@ -3,6 +3,8 @@
 mod encoding;
 mod json;
 mod reader;
+mod suggest;
+pub mod toml;
 
 use std::borrow::Cow;
 use std::io;
@@ -11,6 +13,7 @@ use std::path::Path;
 pub use crate::encoding::Encoding;
 pub use crate::json::{json_advice, replace_lone_surrogates};
 pub use crate::reader::Reader;
+pub use crate::suggest::{closest, edit_distance};
 
 /// What every message about malformed text says.
 pub const MALFORMED: &str = "the text is not UTF-8, nor UTF-16 with a byte order mark";
