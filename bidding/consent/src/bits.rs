@@ -1,5 +1,8 @@
 //! Reads big-endian fields straight from base64 text. A read past the end gives `None`.
 
+/// Bounds the time that one string can take.
+pub const MAX_STRING_BYTES: usize = 16 * 1024;
+
 const BITS_PER_CHARACTER: usize = 6;
 const NOT_BASE64: u8 = 0xff;
 

@@ -1,7 +1,7 @@
 //! The GPP string: a header that lists section ids, then those sections, joined by `~`.
 
-use crate::bits::Bits;
-use crate::{MAX_STRING_BYTES, tcf, us_privacy, us_sections};
+use crate::bits::{Bits, MAX_STRING_BYTES};
+use crate::{tcf, us_privacy, us_sections};
 
 const NONE_APPLIES: i64 = -1;
 /// Stands for every id outside the table, since all of them have the same effect.

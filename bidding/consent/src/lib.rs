@@ -12,9 +12,6 @@ mod us_sections;
 
 use gpp::{Applicable, Gpp};
 
-/// Bounds the time that one string can take.
-const MAX_STRING_BYTES: usize = 16 * 1024;
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Signals<'a> {
     /// Every GDPR flag in the request, as they may conflict. Pass an unreadable one as true.

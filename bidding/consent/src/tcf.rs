@@ -1,7 +1,6 @@
 //! The TC string of TCF v2. Vendor lists are searched in place: expanded, a few bytes can mean 65,535 ids.
 
-use crate::MAX_STRING_BYTES;
-use crate::bits::Bits;
+use crate::bits::{Bits, MAX_STRING_BYTES};
 
 /// Use the device's storage, build a profile for ads, and choose ads by it.
 const NEEDED_PURPOSES: [u32; 3] = [1, 3, 4];

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use roost_model::Version;
 
 use crate::dirty::Listing;
+use crate::index::HashedKey;
 use crate::item::{Header, Item, Packed, bits, has_expired, seconds};
 use crate::memory::Threshold;
 use crate::partition::{Partition, Tenure};
-use crate::{Blocked, Shortage, Store};
+use crate::{Blocked, Position, Shortage, Store};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
@@ -190,5 +191,28 @@ impl<'a> Cell<'a> {
         let tick = |last: u64| (last + 1).max(self.now_ms * 1000);
         let last = self.store.sequences.hybrid_clock.update(Relaxed, Relaxed, tick);
         Version { major: tick(last), minor: self.store.options.node_id.into() }
+    }
+}
+
+impl Store {
+    /// Runs a client's `change` with the key locked.
+    #[inline]
+    pub(crate) fn update<R>(
+        &self,
+        key: &[u8],
+        position: Position,
+        now_ms: u64,
+        change: impl FnOnce(&mut Cell<'_>) -> Result<R, Blocked>,
+    ) -> Result<R, Blocked> {
+        let key = &*position.stored_key(key);
+        let hashed = HashedKey { bytes: key, hash: position.hash };
+        let partition = &*self.partition_of(position).read();
+        partition.admit(position.place)?;
+        partition.table.modify(hashed, |held| {
+            if self.is_stalled() {
+                self.check_shipped(held.as_ref())?;
+            }
+            change(&mut Cell::new(self, partition, key, held, Origin::Client, now_ms))
+        })
     }
 }

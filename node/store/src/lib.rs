@@ -3,6 +3,7 @@
 //! Nothing here does IO, reads a clock or draws a random number: the same seed and the same calls
 //! give the same results. Locks are taken in the order partition, table shard, dirty list.
 
+mod blocked;
 mod cell;
 mod counters;
 mod dirty;
@@ -23,6 +24,7 @@ mod table;
 mod thin;
 mod upkeep;
 
+pub use blocked::{Blocked, Shortage};
 pub use counters::{Counter, Counters};
 pub use dirty::Generation;
 pub use item::Item;
@@ -30,4 +32,4 @@ pub use memory::Usage;
 pub use prefetch::Lookahead;
 pub use protocol::Done;
 pub use slots::DroppedSlot;
-pub use store::{Blocked, Position, Shortage, Store, StoreOptions};
+pub use store::{Position, Store, StoreOptions};

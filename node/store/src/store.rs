@@ -11,7 +11,7 @@ use foldhash::fast::FixedState;
 use parking_lot::RwLock;
 use roost_model::{Layout, Place, Record, Slot, UserHash, UserId, feature_alias};
 
-use crate::cell::{Cell, Origin};
+use crate::Blocked;
 use crate::dirty::{Dirty, Listing};
 use crate::index::{HashedKey, Walk};
 use crate::item::{Header, Item, Packed, bits, seconds};
@@ -30,26 +30,6 @@ pub struct StoreOptions {
     pub seed: u64,
     pub max_unshipped_bytes: usize,
     pub memory_cap: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shortage {
-    Unshipped,
-    Memory,
-    /// The key's queue shard is full, and takes only deletes.
-    Backend,
-    /// The queue takes no writes, so no reply may depend on what it lacks.
-    Stalled,
-}
-
-/// Why an operation did not run. It changed nothing and wrote no reply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Blocked {
-    /// The slot was never opened, or is frozen or dropped.
-    NotHeld(Slot),
-    /// The user must be loaded first.
-    NotLoaded(Place),
-    Full(Shortage),
 }
 
 /// Where a key is kept. Only [`Store::locate`] makes one.
@@ -276,27 +256,6 @@ impl Store {
             *item = Packed::new(&header, item.key(), b"");
             self.dirty.resize(before, item.size());
         }
-    }
-
-    /// Runs a client's `change` with the key locked.
-    #[inline]
-    pub(crate) fn update<R>(
-        &self,
-        key: &[u8],
-        position: Position,
-        now_ms: u64,
-        change: impl FnOnce(&mut Cell<'_>) -> Result<R, Blocked>,
-    ) -> Result<R, Blocked> {
-        let key = &*position.stored_key(key);
-        let hashed = HashedKey { bytes: key, hash: position.hash };
-        let partition = &*self.partition_of(position).read();
-        partition.admit(position.place)?;
-        partition.table.modify(hashed, |held| {
-            if self.is_stalled() {
-                self.check_shipped(held.as_ref())?;
-            }
-            change(&mut Cell::new(self, partition, key, held, Origin::Client, now_ms))
-        })
     }
 
     /// Takes a record from the backend, unless the held version is as new.

@@ -1,8 +1,8 @@
 //! Running the meta commands. Flags take effect in the order sent: `t T30` shows the old expiry.
 
 use super::compose::{MetaReply, error};
-use super::execute::{Ending, store};
 use super::request::{Direction, Meta, Mode, Storage, expiry};
+use super::rules::{Ending, store};
 use crate::cell::Cell;
 use crate::item::{Item, bits, seconds};
 use crate::store::Access;

@@ -6,9 +6,11 @@
 mod compose;
 mod execute;
 mod execute_meta;
+mod line;
 mod parse;
 mod parse_meta;
 mod request;
+mod rules;
 mod stats;
 mod words;
 

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::compose::error;
-use super::parse::{Line, invalid, is_key, value_length};
+use super::line::{Line, invalid, is_key, value_length};
 use super::request::{Action, Direction, KeyOp, Meta, Mode, Parsed, Request};
 use super::words::Words;
 use crate::number::{signed, unsigned};

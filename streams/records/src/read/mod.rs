@@ -21,6 +21,7 @@ pub use self::column::Column;
 use crate::format::{Format, GZIP_MAGIC, Shape};
 
 /// Every record of a file as JSON text, in one buffer.
+#[derive(Default)]
 pub struct Records {
     text: String,
     spans: Vec<Range<usize>>,

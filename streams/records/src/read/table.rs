@@ -14,14 +14,7 @@ const MAX_COLUMNS: usize = 16_384;
 const MAX_ROW_DIGITS: usize = 9;
 
 pub(super) fn records(text: &str, separator: u8, max_bytes: usize) -> Result<Records, Fault> {
-    let Some(header) = Header::find(text, separator)? else {
-        return Ok(Records {
-            text: String::new(),
-            spans: Vec::new(),
-            lines: None,
-            columns: Vec::new(),
-        });
-    };
+    let Some(header) = Header::find(text, separator)? else { return Ok(Records::default()) };
     if header.headings.len() > MAX_COLUMNS {
         return Err(Fault::at(header.line, format!("there are more than {MAX_COLUMNS} columns")));
     }

@@ -46,22 +46,17 @@ impl Appender {
 
     fn start(path: &Path, owner: Option<&str>) -> io::Result<Self> {
         let format = Format::of(path);
-        let table = match format.shape {
-            Shape::Array => {
-                return Err(unsuitable(
-                    "a .json file is one array, which cannot be appended to: use .jsonl",
-                ));
-            }
-            Shape::Table { separator } => Some(Table::new(separator)),
-            Shape::Lines => None,
-        };
+        if format.shape == Shape::Array {
+            let cause = "a .json file is one array, which cannot be appended to: use .jsonl";
+            return Err(unsuitable(cause));
+        }
         let target = target_of(path)?;
         let journal = owner.map(|owner| Journal::open(&target, format.gzip, owner)).transpose()?;
         let known_len = journal.as_ref().map_or(0, |journal| journal.done.len);
         let mut appender = Self {
             target,
             format,
-            table,
+            table: Table::new(format.shape),
             journal,
             pending: Vec::new(),
             mark: None,

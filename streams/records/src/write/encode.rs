@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::format::ARRAY_LINE_INDENT;
+use crate::format::{ARRAY_LINE_INDENT, Shape};
 use crate::read::cell::Spelling;
 use crate::read::header::{Header, Heading, NUMBER_SUFFIX, SEPARATORS, TEXT_SUFFIX};
 
@@ -32,8 +32,10 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub fn new(separator: u8) -> Self {
-        Self { separator, decimal_comma: false, headings: Vec::new() }
+    /// Returns an empty table, or `None` for a JSON format.
+    pub fn new(shape: Shape) -> Option<Self> {
+        let Shape::Table { separator } = shape else { return None };
+        Some(Self { separator, decimal_comma: false, headings: Vec::new() })
     }
 
     pub fn continuing(header: Header<'_>) -> Self {

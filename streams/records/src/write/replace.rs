@@ -49,14 +49,11 @@ impl Replacer {
             true => Draft::Gzip(Box::new(GzEncoder::new(file, Compression::default()))),
             false => Draft::Plain(file),
         });
-        let table = match shape {
-            Shape::Table { separator } => Some(Table::new(separator)),
-            Shape::Lines | Shape::Array => None,
-        };
+
         Ok(Self {
             target,
             shape,
-            table,
+            table: Table::new(shape),
             draft,
             record: Vec::new(),
             is_empty: true,
