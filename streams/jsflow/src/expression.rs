@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::diagnostic::Diagnostic;
 use crate::eval::Formula;
-use crate::plan::record_wise;
+use crate::fault::Fault;
 use crate::requirement::{Reader, Requirement};
 use crate::syntax::{self, Expr, PathStep};
 use crate::value::Value;
@@ -28,7 +28,7 @@ pub enum Reads {
 impl Expression {
     /// `origin` stands where a file's name would in a message.
     pub fn parse(origin: &str, text: &str) -> Result<Self, Diagnostic> {
-        let formula = syntax::parse_expression(text).and_then(record_wise);
+        let formula = syntax::parse_expression(text).and_then(Formula::checked);
         Ok(Self {
             formula: formula.map_err(|problem| problem.in_file(origin, text))?.into(),
             text: text.into(),
@@ -39,9 +39,8 @@ impl Expression {
         &self.text
     }
 
-    /// The error is the reason, which holds no values.
-    pub fn value(&self, record: &Value) -> Result<Value, String> {
-        self.formula.of(record).map_err(|fault| fault.cause().into())
+    pub fn value(&self, record: &Value) -> Result<Value, Fault> {
+        self.formula.of(record)
     }
 
     /// Some of what a record needs for the expression to hold. They are for an index to skip it by.

@@ -13,12 +13,13 @@ mod expression;
 mod fault;
 mod files;
 mod flink;
-mod host;
+mod functions;
 mod names;
 mod operators;
 mod plan;
 mod requirement;
 mod row;
+mod services;
 mod stream;
 mod syntax;
 mod value;
@@ -27,20 +28,21 @@ pub use cost::{
     Candidate, Choice, Cost, Counts, Estimate, Measures, Mode, Refusal, Traffic, choose, explain,
 };
 pub use diagnostic::{Diagnostic, printable};
-pub use engine::{Engine, Firing, Output, SetAside};
+pub use engine::{Engine, Firing, Host, Output, RowError, SetAside};
 pub use expression::{Expression, Reads};
+pub use fault::Fault;
 pub use files::{
     FileInput, FileJob, FileSinks, Run, RunError, RunOptions, TaskRun, Watcher, print_records,
     read_stored,
 };
-pub use flink::{FlinkResult, PLAN_FORMAT};
-pub use host::{Absent, Entry, Host, Log, ScriptFailure, Scripts, Services, Threads};
+pub use flink::{FlinkError, FlinkResult, PLAN_FORMAT};
 pub use plan::{Sieve, Sink, StoredInput, Task, TaskSet, Verdict};
 pub use requirement::{Need, Requirement, Subject};
 pub use row::Row;
+pub use services::{Absent, Entry, Log, ScriptFailure, Scripts, Services, Threads};
 pub use value::{Text, Value};
 
 /// How each built-in function is called, such as `round(number, digits?)`.
 pub fn function_signatures() -> impl Iterator<Item = &'static str> {
-    eval::functions::all().map(|function| function.signature)
+    functions::all().map(|function| function.signature)
 }

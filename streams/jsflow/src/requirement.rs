@@ -1,6 +1,6 @@
 //! What a condition needs of single values, so that many conditions can be indexed.
 
-use crate::plan::record_wise;
+use crate::eval::Formula;
 use crate::syntax::{self, Expr, ExprKind, Operator, PathStep};
 use crate::value::Value;
 
@@ -93,7 +93,7 @@ impl Reader<'_> {
     /// A span is meant for messages, and may leave out a bracket, so its text is checked.
     fn computed(&self, expr: &Expr) -> Option<Subject> {
         let text = self.0.get(expr.span.clone())?;
-        let alone = syntax::parse_expression(text).and_then(record_wise).ok()?;
+        let alone = syntax::parse_expression(text).and_then(Formula::checked).ok()?;
         (alone.tree == *expr).then(|| Subject::Computed(text.into()))
     }
 }

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use rayon::prelude::*;
 use roost_memory::{check, current_charge, metered, must_stop, unmetered};
 use roost_model::TopicName;
+pub use roost_sandbox::Failure as ScriptFailure;
 
-use crate::engine::Output;
 use crate::row::Position;
 use crate::value::Value;
 
@@ -75,33 +75,17 @@ pub(crate) fn read_log(
     })
 }
 
-/// Why a `udf` failed on a record. Only `detail` may hold the record's values.
-#[derive(Clone, Debug)]
-pub struct ScriptFailure {
-    pub cause: String,
-    pub detail: String,
-}
+/// The JSON of each record's result, or why the `udf` failed on it.
+type Answers = Vec<Result<String, ScriptFailure>>;
 
 pub trait Scripts: Sync {
     /// Takes records as JSON, and gives a result for each.
-    fn call(
-        &self,
-        source: &str,
-        records: &[String],
-    ) -> io::Result<Vec<Result<String, ScriptFailure>>>;
+    fn call(&self, source: &str, records: &[String]) -> io::Result<Answers>;
 }
 
 impl Scripts for roost_sandbox::Sandbox {
-    fn call(
-        &self,
-        source: &str,
-        records: &[String],
-    ) -> io::Result<Vec<Result<String, ScriptFailure>>> {
-        let failure = |it: roost_sandbox::Failure| ScriptFailure {
-            cause: it.cause.into(),
-            detail: it.detail,
-        };
-        Ok(self.call(source, records)?.into_iter().map(|answer| answer.map_err(failure)).collect())
+    fn call(&self, source: &str, records: &[String]) -> io::Result<Answers> {
+        self.call(source, records)
     }
 }
 
@@ -121,7 +105,7 @@ impl Log for Absent {
 }
 
 impl Scripts for Absent {
-    fn call(&self, _: &str, _: &[String]) -> io::Result<Vec<Result<String, ScriptFailure>>> {
+    fn call(&self, _: &str, _: &[String]) -> io::Result<Answers> {
         Err(io::Error::other("JavaScript cannot run here"))
     }
 }
@@ -179,9 +163,4 @@ impl Services<'static> {
     pub fn none() -> Self {
         Self { log: &Absent, scripts: &Absent, threads: &CALLER_ALONE }
     }
-}
-
-pub struct Host<'h> {
-    pub services: Services<'h>,
-    pub deliver: &'h mut dyn FnMut(Output<'_>),
 }

@@ -1,13 +1,12 @@
 //! Why a record or a batch failed.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 const MAX_DETAIL_BYTES: usize = 500;
 
 /// Why a record has no result.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}{}{detail}", if detail.is_empty() { "" } else { ": " })]
 pub struct Failure {
     /// Never holds users' values, so it is safe to log.
     pub cause: &'static str,
@@ -15,16 +14,10 @@ pub struct Failure {
     pub detail: String,
 }
 
-impl fmt::Display for Failure {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.detail.is_empty() {
-            true => formatter.write_str(self.cause),
-            false => write!(formatter, "{}: {}", self.cause, self.detail),
-        }
-    }
-}
-
-impl std::error::Error for Failure {}
+/// Why a source gives no function. It shows JavaScript's own message, if there is one.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", if .0.detail.is_empty() { .0.cause.text() } else { &.0.detail })]
+pub struct SourceError(pub(crate) Fault);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {

@@ -6,6 +6,7 @@
 mod batches;
 mod child;
 mod failure;
+mod limits;
 mod pool;
 mod process;
 mod wire;
@@ -13,29 +14,14 @@ mod worker;
 
 use std::ffi::OsString;
 use std::io;
-use std::time::Duration;
 
 pub use child::serve;
-pub use failure::Failure;
+pub use failure::{Failure, SourceError};
+pub use limits::Limits;
 pub use worker::{Call, Emitted, Hook, Manifest, Progress, WorkerProcess};
 
 use crate::pool::Pool;
 use crate::wire::Request;
-
-/// What one batch of a udf, or one call of a worker's hook, may use.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// The JavaScript heap, which also holds the batch's records.
-    pub memory_bytes: usize,
-    /// Wall-clock time. Starting a child and waiting for a free one do not count.
-    pub time: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { memory_bytes: 64 << 20, time: Duration::from_secs(1) }
-    }
-}
 
 /// A few child processes, started when needed and killed on drop. Threads may share it.
 pub struct Sandbox {
@@ -53,12 +39,9 @@ impl Sandbox {
     /// its line where known.
     ///
     /// The outer error is only for a child that cannot be started.
-    pub fn check(&self, source: &str) -> io::Result<Result<(), String>> {
+    pub fn check(&self, source: &str) -> io::Result<Result<(), SourceError>> {
         let run = self.pool.run(&Request { source, records: Vec::new() })?;
-        Ok(run.answers.map(drop).map_err(|fault| match fault.detail.is_empty() {
-            true => fault.cause.text().to_owned(),
-            false => fault.detail,
-        }))
+        Ok(run.answers.map(drop).map_err(SourceError))
     }
 
     /// Gives one answer for each of the JSON texts in `records`, in order: the JSON text of its

@@ -62,11 +62,8 @@ impl Pool {
     }
 
     fn start(&self) -> io::Result<Process> {
-        Process::start(
-            &self.command,
-            &Start { memory_bytes: self.limits.memory_bytes, is_worker: false },
-        )
-        .map_err(|error| {
+        let start = Start { memory_bytes: self.limits.memory_bytes, is_worker: false };
+        Process::start(&self.command, &start).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot start the JavaScript process: {error}"))
         })
     }

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub(crate) use self::scan::{Cursor, Selection, Unreported};
-use crate::host::Services;
 use crate::operators::{
     Census, Crowded, Index, Joiner, Partials, RowSink, Work, all_through_steps, call_script,
 };
 use crate::plan::{Flow, Grouping, SiteId, Source, Task};
 use crate::row::{Changes, Row, sort_rows};
+use crate::services::Services;
 use crate::value::Value;
 
 /// What an input holds at the firing.

@@ -4,10 +4,10 @@ use std::io;
 use std::ops::{Range, RangeInclusive};
 
 use super::Batch;
-use crate::host::{Entry, Log, read_log};
 use crate::operators::{Work, take_event, through_steps};
 use crate::plan::{Flow, Input, Source};
 use crate::row::Row;
+use crate::services::{Entry, Log, read_log};
 
 const EVENTS_PER_PIECE: u64 = 4096;
 

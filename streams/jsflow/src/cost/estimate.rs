@@ -1,37 +1,10 @@
 //! Estimates each operator's output, memory M, compute time C and transfer time D.
 
+use super::operator::{OperatorEstimate, Share};
 use super::prices::RESIDENT_PER_BYTE;
 use super::walk::Walk;
 use super::{Measures, Mode};
-use crate::plan::{SiteId, Task};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Basis {
-    Measured,
-    Hinted,
-    Default,
-}
-
-/// For each firing.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Share {
-    pub memory: f64,
-    pub compute_ns: f64,
-    pub transfer_ns: f64,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct OperatorEstimate {
-    pub site: SiteId,
-    /// How many joins' right sides it is in.
-    pub depth: usize,
-    /// The figure that its output rests on, such as "selectivity".
-    pub figure: Option<(&'static str, f64, Basis)>,
-    pub records: f64,
-    pub record_bytes: f64,
-    pub batch: Share,
-    pub stream: Share,
-}
+use crate::plan::Task;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {

@@ -1,6 +1,6 @@
 //! A task's plan, estimates and actual figures, for people.
 
-use super::estimate::{Basis, OperatorEstimate, Share};
+use super::operator::{Basis, OperatorEstimate, Share};
 use super::{Choice, Counts, Estimate, Measures, Mode, bytes, number, seconds};
 use crate::plan::Task;
 use crate::value::Projection;

@@ -4,6 +4,7 @@ mod choice;
 mod estimate;
 mod explain;
 mod measures;
+mod operator;
 mod prices;
 mod walk;
 

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use super::schedule::CORRECT_EVERY_MS;
 use super::track::Track;
-use super::{Cause, Engine, Firing, Output, SetAside};
+use super::{Cause, Engine, Firing, Host, Output, SetAside};
 use crate::batch::{Batch, Content};
-use crate::host::Host;
 use crate::operators::{Failure, Work};
 use crate::plan::{Sink, Task};
 use crate::row::{Changes, Row, sort_rows};
@@ -83,8 +82,8 @@ impl Engine {
                     self.recompute(&task, sink, &firing, work, host)?;
                     let read =
                         (0..task.inputs.len()).filter(|it| output.flow.starting_at(*it).is_some());
-                    for track in read {
-                        let track = &mut self.schedule.tracks[track];
+                    for input in read {
+                        let track = &mut self.schedule.tracks[input];
                         track.window(window_end).into_iter().for_each(|it| track.mark_reported(it));
                     }
                     std::mem::take(&mut work.failures)

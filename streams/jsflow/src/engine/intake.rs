@@ -5,11 +5,11 @@ use std::io;
 use roost_model::TopicName;
 
 use super::schedule::CORRECT_EVERY_MS;
-use super::{Cause, Engine, Output, SetAside};
-use crate::host::{Entry, Host};
+use super::{Cause, Engine, Host, Output, SetAside};
 use crate::operators::Work;
 use crate::plan::{Hopping, Task, Window};
 use crate::row::Row;
+use crate::services::Entry;
 use crate::stream::{Arrival, Route};
 
 /// How far ahead of the clock an event may be dated and still count at once in `every event`, or at all

@@ -180,7 +180,7 @@ fn place_of(sink: &Sink, row: &Row) -> Result<(Place, Value), Fault> {
     let user = user.transpose()?;
     let key = record.get("key").map(|key| {
         key.entry_name()
-            .ok_or_else(|| Fault::wrong_type("`key` must be a string, a number or a boolean", key))
+            .ok_or_else(|| key.wrong_type("`key` must be a string, a number or a boolean"))
     });
     let (name, entry) = match (sink, key.transpose()?) {
         (Sink::Key(name), None) => (name.into(), None),

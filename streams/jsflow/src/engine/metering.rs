@@ -8,8 +8,7 @@ use std::sync::Arc;
 
 use roost_memory::{Charge, metered, must_stop, unmetered};
 
-use super::{Engine, Output};
-use crate::host::Host;
+use super::{Engine, Host, Output};
 use crate::value::Value;
 
 impl Engine {

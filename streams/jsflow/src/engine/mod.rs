@@ -22,11 +22,10 @@ use roost_model::TopicName;
 
 use self::keyed::Keyed;
 use self::output::Cause;
-pub use self::output::{Firing, Output, SetAside};
+pub use self::output::{Firing, Host, Output, RowError, SetAside};
 use self::schedule::Schedule;
 use crate::cost::{Counts, Measures, Meter, Mode};
-use crate::host::Host;
-use crate::plan::{Sink, Task};
+use crate::plan::Task;
 use crate::stream::Stream;
 use crate::value::Value;
 
@@ -197,13 +196,7 @@ impl Engine {
         }
         self.expire(host)?;
         self.correct(host)?;
-        // A resumption leaves the files of a task with sessions alone, but its clock writes them.
-        let owes_file = || {
-            self.task.needs_stream().is_some()
-                && self.task.sinks().any(|it| matches!(it, Sink::Write(_)))
-                && self.task.tick_after(now.saturating_sub(1)) == Some(now)
-        };
-        let starts = resumes && (self.task.windows().next().is_none() || owes_file());
+        let starts = resumes && self.task.fires_on_resuming(now);
         if self.schedule.take_tick(&self.task, now) || starts {
             self.fire(now, None, Cause::Clock, host)?;
         } else if resumes {
@@ -215,7 +208,7 @@ impl Engine {
             self.fire(now, None, Cause::Session(input, first), host)?;
             self.expire(host)?;
             // The next firing by the clock has no session, so its file differs.
-            self.schedule.must_tick |= self.task.sinks().any(|it| matches!(it, Sink::Write(_)));
+            self.schedule.must_tick |= self.task.writes_file();
         }
         self.admit_waiting(host)
     }

@@ -6,10 +6,17 @@ use roost_model::{Event, EventError};
 
 use crate::plan::Task;
 use crate::row::{NO_TIME, Order, Position, Row};
+use crate::services::Services;
 use crate::value::Value;
 
 /// A value outlives its window by this, so that it does not lapse just before it is renewed.
 const EXPIRY_GRACE_MS: i64 = 2000;
+
+/// What an engine calls while it works.
+pub struct Host<'h> {
+    pub services: Services<'h>,
+    pub deliver: &'h mut dyn FnMut(Output<'_>),
+}
 
 /// `sink` is an index into [`Task::sinks`](crate::Task::sinks).
 #[derive(Clone, Copy, Debug)]
@@ -116,9 +123,10 @@ impl Firing {
     }
 
     /// As [`event_of`](Self::event_of), for a topic that may be a declared stream.
-    pub fn checked_event_of(&self, row: &Row, schema: Option<&Schema>) -> Result<Event, String> {
-        let event = self.event_of(row).map_err(|cause| cause.to_string())?;
-        schema.map_or(Ok(()), |schema| schema.check(&event.json)).map(|()| event)
+    pub fn checked_event_of(&self, row: &Row, schema: Option<&Schema>) -> Result<Event, RowError> {
+        let event = self.event_of(row)?;
+        let checked = schema.map_or(Ok(()), |schema| schema.check(&event.json));
+        checked.map(|()| event).map_err(|cause| RowError::Schema(cause.to_string()))
     }
 
     fn identify(&self, identity: &mut blake3::Hasher) {
@@ -133,6 +141,16 @@ impl Firing {
         identity.update(tag).update(numbers.map(i64::to_be_bytes).as_flattened());
         position.into_iter().for_each(|position| position.identify(identity));
     }
+}
+
+/// Why a row cannot enter a topic.
+#[derive(Debug, thiserror::Error)]
+pub enum RowError {
+    #[error(transparent)]
+    Event(#[from] EventError),
+    /// The row does not fit the columns of the declared stream.
+    #[error("{0}")]
+    Schema(String),
 }
 
 /// A record that a task could not use. The task goes on.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use roost_model::TopicName;
 
 use super::intake::{CLOCK_SKEW_MS, Refusal};
-use super::{Cause, Engine, Firing};
+use super::{Cause, Engine, Firing, Host};
 use crate::fault::Fault;
-use crate::host::{Entry, Host};
 use crate::operators::Failure;
 use crate::row::{Position, Row};
+use crate::services::Entry;
 use crate::stream::{Arrival, Route};
 use crate::value::Value;
 

@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use super::Engine;
+use super::{Engine, Host};
 use crate::cost::Mode;
-use crate::host::{Host, read_log};
+use crate::services::read_log;
 use crate::stream::{Route, Stream};
 
 impl Engine {

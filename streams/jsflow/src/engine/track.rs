@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use crate::batch::{Cursor, Selection, Unreported};
 use crate::cost::TrafficMeter;
-use crate::host::Entry;
 use crate::operators::Failure;
 use crate::plan::{Hopping, Input, Window, multiple_after};
+use crate::services::Entry;
 
 struct Pane {
     end: i64,

@@ -1,24 +1,26 @@
 //! Expressions, compiled once to closures.
 
-mod allowance;
-pub(crate) mod functions;
+mod aggregate;
 mod operators;
 mod path;
+mod sum;
 
 use std::fmt;
 
 use smallvec::SmallVec;
 
-use self::allowance::Allowance;
+use self::aggregate::aggregate_items;
+pub(crate) use self::aggregate::{Summary, checked_input};
 use self::operators::apply;
 pub(crate) use self::operators::truth_of;
 use self::path::path;
+pub(crate) use self::sum::ExactSum;
+use crate::diagnostic::Problem;
 use crate::fault::Fault;
-use crate::operators::aggregate_items;
+use crate::functions::Allowance;
 use crate::syntax::{Expr, ExprKind, Member, Operator};
-use crate::value::{NULL, Text, Value};
+use crate::value::{Evaluated, NULL, Text, Value};
 
-pub(crate) type Evaluated = Result<Value, Fault>;
 type Closure = Box<dyn Fn(&Scope) -> Evaluated + Send + Sync>;
 
 /// What an expression can see.
@@ -66,6 +68,17 @@ pub(crate) struct Formula {
 impl Formula {
     pub fn new(tree: Expr) -> Self {
         Self { closure: compile(&tree), tree }
+    }
+
+    /// Compiles an expression in which no name is left to be given a meaning.
+    pub fn checked(expr: Expr) -> Result<Self, Problem> {
+        if let Some(Expr { kind: ExprKind::Name(name), span }) =
+            expr.find(&|part| matches!(part.kind, ExprKind::Name(_)))
+        {
+            let hint = format!("a field is written `$.{name}`, and a string `\"{name}\"`");
+            return Err(Problem::new(span, format!("unknown name `{name}`"), hint));
+        }
+        Ok(Self::new(expr))
     }
 
     #[inline]
@@ -131,7 +144,7 @@ fn compile(expr: &Expr) -> Closure {
             })
         }
         ExprKind::Call(function, arguments) => {
-            let call = function.prepare(arguments);
+            let call = function.prepare(arguments.get(1).and_then(Expr::as_string_literal));
             let arguments = Vec::from_iter(arguments.iter().map(compile));
             Box::new(move |scope| {
                 let values = arguments.iter().map(|argument| argument(scope));
@@ -185,7 +198,7 @@ fn object(members: &[Member]) -> Closure {
                     fields.extend_from_slice(&copied);
                 }
                 (None, Value::Null) => {}
-                (None, other) => return Err(Fault::wrong_type("`.*` needs an object", &other)),
+                (None, other) => return Err(other.wrong_type("`.*` needs an object")),
             }
         }
         Ok(Value::object(fields))

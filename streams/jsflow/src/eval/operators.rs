@@ -1,14 +1,9 @@
 //! What the operators of expressions do to values.
 
-use std::cmp::Ordering;
-
-use roost_model::limits::MAX_VALUE_BYTES;
-
-use super::Evaluated;
 use crate::fault::Fault;
 use crate::syntax::Operator;
-use crate::value::Value;
-use crate::value::number::Num;
+use crate::value::number::{Num, float, integer};
+use crate::value::{Evaluated, Value, bounded_text, order};
 
 /// `None` is null, the third truth value.
 #[inline]
@@ -16,7 +11,7 @@ pub(crate) fn truth_of(value: &Value) -> Result<Option<bool>, Fault> {
     match value {
         Value::Null => Ok(None),
         Value::Bool(truth) => Ok(Some(*truth)),
-        other => Err(Fault::wrong_type("a condition must be true, false or null", other)),
+        other => Err(other.wrong_type("a condition must be true, false or null")),
     }
 }
 
@@ -46,7 +41,7 @@ pub(super) fn item_at<'v>(container: &'v Value, index: &Value) -> Result<Option<
         Value::Text(name) => return Ok(container.get(name)),
         _ => Num::of(index).and_then(Num::whole),
     };
-    let wrong = || Fault::wrong_type("an index must be an integer or a string", index);
+    let wrong = || index.wrong_type("an index must be an integer or a string");
     let position = position.ok_or_else(wrong)?;
     let Value::Array(items) = container else { return Ok(None) };
     let from_start = if position < 0 { position + items.len() as i128 } else { position };
@@ -55,21 +50,10 @@ pub(super) fn item_at<'v>(container: &'v Value, index: &Value) -> Result<Option<
 
 fn contains(list: &Value, wanted: &Value) -> Result<Option<bool>, Fault> {
     let Value::Array(items) = list else {
-        return Err(Fault::wrong_type("`in` needs an array", list));
+        return Err(list.wrong_type("`in` needs an array"));
     };
     let found = items.contains(wanted);
     Ok((found || !items.iter().any(Value::is_null)).then_some(found))
-}
-
-#[inline]
-pub(super) fn order(left: &Value, right: &Value) -> Result<Ordering, Fault> {
-    match (left, right) {
-        (Value::Int(a), Value::Int(b)) => Ok(a.cmp(b)),
-        (Value::Text(_), Value::Text(_)) | (Value::Bool(_), Value::Bool(_)) => Ok(left.cmp(right)),
-        _ => Num::of(left).zip(Num::of(right)).map(|(a, b)| a.compare(b)).ok_or_else(|| {
-            Fault::new(format!("cannot order {} and {}", left.type_name(), right.type_name()))
-        }),
-    }
 }
 
 fn arithmetic(left: &Value, operator: Operator, right: &Value) -> Evaluated {
@@ -77,14 +61,34 @@ fn arithmetic(left: &Value, operator: Operator, right: &Value) -> Evaluated {
         return bounded_text(&[a.as_str(), b].concat());
     }
     match (Num::of(left), Num::of(right)) {
-        (Some(a), Some(b)) => a.calculate(operator, b),
+        (Some(a), Some(b)) => calculate(a, operator, b),
         (a, _) => {
             let other = if a.is_some() { right } else { left };
-            Err(Fault::wrong_type("arithmetic needs numbers", other))
+            Err(other.wrong_type("arithmetic needs numbers"))
         }
     }
 }
 
-pub(super) fn bounded_text(text: &str) -> Evaluated {
-    if text.len() > MAX_VALUE_BYTES { Err(Fault::too_large()) } else { Ok(text.into()) }
+pub(super) fn calculate(left: Num, operator: Operator, right: Num) -> Evaluated {
+    if matches!(operator, Operator::Divide | Operator::Remainder) && right.float() == 0.0 {
+        return Err(Fault::new("division by zero"));
+    }
+    if let (Num::Int(a), Num::Int(b)) = (left, right) {
+        match operator {
+            Operator::Add => return integer(a + b),
+            Operator::Subtract => return integer(a - b),
+            Operator::Multiply => return integer(a.saturating_mul(b)),
+            Operator::Remainder => return integer(a % b),
+            _ if a % b == 0 => return integer(a / b),
+            _ => {}
+        }
+    }
+    let (a, b) = (left.float(), right.float());
+    float(match operator {
+        Operator::Add => a + b,
+        Operator::Subtract => a - b,
+        Operator::Multiply => a * b,
+        Operator::Remainder => a % b,
+        _ => a / b,
+    })
 }

@@ -1,11 +1,11 @@
 //! Paths into values, such as `$.items[*].sku`.
 
-use super::allowance::ITEM_BYTES;
 use super::operators::item_at;
-use super::{Closure, Evaluated, Scope, compile};
+use super::{Closure, Scope, compile};
 use crate::fault::Fault;
+use crate::functions::ITEM_BYTES;
 use crate::syntax::{Expr, ExprKind, PathStep};
-use crate::value::{NULL, Text, Value};
+use crate::value::{Evaluated, NULL, Text, Value};
 
 enum Hop {
     Field(Text),

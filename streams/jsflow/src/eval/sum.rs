@@ -1,5 +1,6 @@
 //! Sums without rounding, so that taking a number out undoes putting it in, in any order.
 
+use super::operators::calculate;
 use crate::fault::Fault;
 use crate::syntax::{Aggregate, Operator};
 use crate::value::Value;
@@ -73,7 +74,7 @@ impl ExactSum {
         match (self.count, self.float_count) {
             (0, _) => Ok(Value::Null),
             (count, 0) => {
-                Num::Int(self.integers).calculate(Operator::Divide, Num::Int(count.into()))
+                calculate(Num::Int(self.integers), Operator::Divide, Num::Int(count.into()))
             }
             (count, _) => number::float(self.rounded() / count as f64),
         }

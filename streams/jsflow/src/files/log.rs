@@ -11,7 +11,7 @@ use super::RunError;
 use super::stamp::Stamp;
 use super::times::{Misreading, is_spelled_out, misreading};
 use crate::cost::Traffic;
-use crate::host::{Entry, Log, Threads};
+use crate::services::{Entry, Log, Threads};
 
 const EVENTS_PER_JOB: usize = 1 << 14;
 /// In place of a file's index.

@@ -47,14 +47,8 @@ impl FileSinks {
         };
         rows.iter().try_for_each(|row| match self.add(sink, firing, row) {
             Err(error) if error.kind() == ErrorKind::InvalidData && self.is_open(sink) => {
-                let detail = error.to_string();
-                refused(&self.task.refused(
-                    sink,
-                    firing,
-                    row,
-                    "the table has no place for the record",
-                    &detail,
-                ));
+                let (cause, detail) = ("the table has no place for the record", error.to_string());
+                refused(&self.task.refused(sink, firing, row, cause, &detail));
                 Ok(())
             }
             added => added.map_err(|it| self.about(sink, it)),
@@ -102,12 +96,8 @@ impl FileSinks {
     }
 
     fn finish_draft(&mut self, sink: usize) -> io::Result<()> {
-        opened(
-            self.drafts.entry(sink),
-            &self.folder,
-            &self.task.outputs[sink].sink,
-            Replacer::create,
-        )?;
+        let target = &self.task.outputs[sink].sink;
+        opened(self.drafts.entry(sink), &self.folder, target, Replacer::create)?;
         self.finished.extend(self.drafts.remove_entry(&sink));
         Ok(())
     }

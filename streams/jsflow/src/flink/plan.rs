@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::formula::{aggregate, formula};
+use super::FlinkError;
 use crate::eval::Formula;
 use crate::plan::{
     Action, Flow, Hopping, Identity, Input, Outlet, Sink, Source, Step, Task, Window,
 };
+use crate::syntax::to_json;
 use crate::value::Projection;
 
 pub const PLAN_FORMAT: u64 = 1;
@@ -30,37 +31,26 @@ impl Task {
     }
 
     /// The error says what keeps the task from any Flink job.
-    pub fn check_for_flink(&self) -> Result<(), String> {
-        match self.is_query() {
-            true => Err(format!(
-                "{} is an SQL query, and those run only on Roost's own engine",
-                self.name()
-            )),
-            false => Ok(()),
-        }
+    pub fn check_for_flink(&self) -> Result<(), FlinkError> {
+        if self.is_query() { Err(FlinkError::Query { task: self.name().into() }) } else { Ok(()) }
     }
 
     /// For each input, the index of its topic among [`topics`](Self::topics). The error says what
     /// keeps the task from running live on Flink.
-    pub fn live_flink_sources(&self) -> Result<Vec<usize>, String> {
+    pub fn live_flink_sources(&self) -> Result<Vec<usize>, FlinkError> {
         self.check_for_flink()?;
-        let obstacle = |site: usize, why: &str| {
-            format!(
-                "task {} cannot run live on Flink, because of the {}: {why}",
-                self.name(),
-                self.sites[site].label
-            )
+        let obstacle = |site: usize, why| {
+            let (task, operator) = (self.name().into(), self.sites[site].label.clone());
+            FlinkError::NotLive { task, operator, why }
         };
         let no_files = "a job has no access to the nodes' files; use a topic";
         if let Some(output) = self.outputs.iter().find(|output| output.sink.path().is_some()) {
             return Err(obstacle(output.site, no_files));
         }
+        let no_corrections = "a job does not correct firings; use `delay` for `lateness`";
         let topics = self.topics();
         let source = |input: &Input| match topics.iter().position(|it| Some(*it) == input.topic()) {
-            Some(_) if self.lateness_ms > 0 => Err(obstacle(
-                input.site,
-                "a job does not correct firings; use `delay` for `lateness`",
-            )),
+            Some(_) if self.lateness_ms > 0 => Err(obstacle(input.site, no_corrections)),
             found => found.ok_or_else(|| obstacle(input.site, no_files)),
         };
         self.inputs.iter().map(source).collect()
@@ -107,7 +97,7 @@ fn flow(Flow { source, site, steps }: &Flow) -> Value {
             "from": flow(from),
             "keys": Value::from_iter(grouping.keys.iter().map(group_key)),
             "aggregates": Value::from_iter(grouping.aggregates.iter().map(|column| {
-                json!({ "function": aggregate(column.function), "formula": formula(&column.input) })
+                json!({ "function": column.function.name(), "formula": formula(&column.input) })
             })),
             "into": formula(&grouping.row),
         }),
@@ -149,4 +139,8 @@ fn step(Step { action, site, .. }: &Step) -> Value {
             json!({ "kind": "sort", "site": site, "keys": Value::from_iter(keys) })
         }
     }
+}
+
+fn formula(formula: &Formula) -> Value {
+    to_json(&formula.tree)
 }

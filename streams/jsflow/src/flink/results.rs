@@ -3,10 +3,11 @@
 use roost_model::UserId;
 use serde::Deserialize;
 
+use super::FlinkError;
 use crate::engine::{Firing, Output, SetAside};
-use crate::host::MAX_AHEAD_MS;
 use crate::plan::{Sink, Task};
 use crate::row::{NO_TIME, Row};
+use crate::services::MAX_AHEAD_MS;
 use crate::value::Value;
 
 /// `Moment.java` numbers the causes of firings. From this one on, an event is the cause.
@@ -48,10 +49,10 @@ pub struct FlinkResult {
 }
 
 impl FlinkResult {
-    pub fn parse_all(task: &Task, lines: &[u8]) -> Result<Vec<Self>, String> {
+    pub fn parse_all(task: &Task, lines: &[u8]) -> Result<Vec<Self>, FlinkError> {
         let results = serde_json::Deserializer::from_slice(lines).into_iter::<Self>();
         let checked = results.map(|result| {
-            let result = result.map_err(|error| format!("a result cannot be read: {error}"))?;
+            let result = result.map_err(FlinkError::UnreadableResult)?;
             let sink = task.outputs.get(result.index).map(|output| &output.sink);
             let fits = match result.kind {
                 Kind::SetAside => result.index < task.sites.len(),
@@ -62,7 +63,11 @@ impl FlinkResult {
             let fits = fits
                 && is_time(result.time)
                 && result.latest.is_none_or(|ms| ms == NO_TIME || is_time(ms));
-            fits.then_some(result).ok_or_else(|| format!("a result is not of task {}", task.name()))
+            if fits {
+                Ok(result)
+            } else {
+                Err(FlinkError::ForeignResult { task: task.name().into() })
+            }
         });
         checked.collect()
     }
@@ -140,12 +145,9 @@ impl FlinkResult {
             }
             Kind::SetAside => {
                 let reason = format!("{}: {}", task.sites[self.index].label, self.cause);
-                deliver(Output::SetAside(&SetAside::elsewhere(
-                    self.index,
-                    reason,
-                    &self.detail,
-                    &row(),
-                )));
+                let row = &row();
+                let aside = SetAside::elsewhere(self.index, reason, &self.detail, row);
+                deliver(Output::SetAside(&aside));
             }
         }
     }

@@ -5,10 +5,10 @@ use std::io;
 use serde_json::{Value as Json, json};
 
 use crate::cost::Meter;
-use crate::host::{Scripts, Services};
 use crate::operators::{Failure, call_script};
 use crate::plan::{Flow, SiteId, Source, Task};
 use crate::row::Row;
+use crate::services::{Scripts, Services};
 
 impl Task {
     /// Takes records as JSON Lines, and gives an array with an answer for each.

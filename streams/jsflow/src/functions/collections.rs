@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use super::{Arguments, Builtin, lenient, strict};
-use crate::eval::Evaluated;
 use crate::fault::Fault;
-use crate::value::{Text, Value};
+use crate::value::{Evaluated, Text, Value};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     strict("length(value)", |given| match &given.values[0] {

@@ -2,18 +2,17 @@
 
 mod collections;
 mod numbers;
+mod quota;
 mod text;
 mod time;
 
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::Evaluated;
-use super::allowance::Allowance;
+pub(crate) use self::quota::{Allowance, ITEM_BYTES};
 use crate::fault::Fault;
-use crate::syntax::{Expr, ExprKind};
-use crate::value::Value;
 use crate::value::number::Num;
+use crate::value::{Evaluated, Value};
 
 /// Matching takes time in proportion to this, and to the text's length.
 const MAX_PATTERN_BYTES: usize = 32 << 10;
@@ -67,8 +66,9 @@ impl Builtin {
         matches!(self.body, Body::Pattern(_))
     }
 
-    pub(super) fn prepare(&'static self, arguments: &[Expr]) -> Call {
-        let pattern = self.takes_pattern().then(|| pattern_in(arguments).ok()).flatten();
+    /// `pattern` is the call's second argument, if that is a string literal.
+    pub fn prepare(&'static self, pattern: Option<&str>) -> Call {
+        let pattern = self.takes_pattern().then(|| compile_pattern(pattern).ok()).flatten();
         Box::new(move |values, allowance| {
             if !self.takes_null && values.iter().any(Value::is_null) {
                 return Ok(Value::Null);
@@ -89,11 +89,7 @@ impl Builtin {
     }
 }
 
-pub(crate) fn pattern_in(arguments: &[Expr]) -> Result<regex_lite::Regex, String> {
-    let pattern = match arguments.get(1).map(|argument| &argument.kind) {
-        Some(ExprKind::Literal(pattern)) => pattern.0.as_str(),
-        _ => None,
-    };
+pub(crate) fn compile_pattern(pattern: Option<&str>) -> Result<regex_lite::Regex, String> {
     let pattern = pattern.ok_or("the pattern must be a string in quotes")?;
     let regex = regex_lite::RegexBuilder::new(pattern).size_limit(MAX_PATTERN_BYTES).build();
     regex.map_err(|error| format!("the pattern is not valid: {error}"))
@@ -120,7 +116,7 @@ struct Arguments<'a> {
 
 impl<'a> Arguments<'a> {
     fn wrong(self, at: usize, needs: &str) -> Fault {
-        Fault::wrong_type(&format!("`{}` needs {needs}", self.function.name()), &self.values[at])
+        self.values[at].wrong_type(&format!("`{}` needs {needs}", self.function.name()))
     }
 
     fn refuse(self, cause: &str) -> Fault {

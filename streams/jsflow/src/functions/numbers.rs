@@ -3,10 +3,8 @@
 use std::cmp::Ordering;
 
 use super::{Arguments, Builtin, lenient, strict};
-use crate::eval::Evaluated;
-use crate::eval::operators::order;
-use crate::value::Value;
 use crate::value::number::{Num, float, integer};
+use crate::value::{Evaluated, Value, order};
 
 const MAX_DIGITS: i128 = 15;
 

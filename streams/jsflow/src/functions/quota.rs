@@ -7,10 +7,10 @@ use crate::value::Value;
 
 const MAX_MIB: usize = 64;
 /// What a value costs apart from its text.
-pub(super) const ITEM_BYTES: usize = size_of::<Value>();
+pub(crate) const ITEM_BYTES: usize = size_of::<Value>();
 
 /// Bytes that may still be read or made. Work that does not grow with the data is free.
-pub(super) struct Allowance(Cell<usize>);
+pub(crate) struct Allowance(Cell<usize>);
 
 impl Allowance {
     #[inline]

@@ -3,10 +3,8 @@
 use roost_model::limits::MAX_VALUE_BYTES;
 
 use super::{Arguments, Body, Builtin, lenient, strict};
-use crate::eval::Evaluated;
-use crate::eval::operators::bounded_text;
 use crate::fault::Fault;
-use crate::value::Value;
+use crate::value::{Evaluated, Value, bounded_text};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     strict("lower(text)", |given| bounded_text(&given.text(0)?.to_lowercase())),

@@ -4,9 +4,8 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, Zoned};
 
 use super::{Arguments, Builtin, strict};
-use crate::eval::Evaluated;
-use crate::eval::operators::bounded_text;
 use crate::fault::Fault;
+use crate::value::{Evaluated, bounded_text};
 
 const MAX_FORMAT_BYTES: usize = 256;
 

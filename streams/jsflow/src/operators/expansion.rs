@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use crate::eval::{Evaluated, Formula, Frame};
+use crate::eval::{Formula, Frame};
 use crate::fault::Fault;
 use crate::row::Row;
-use crate::value::Value;
+use crate::value::{Evaluated, Value};
 
 const MAX_ROWS: usize = 100_000;
 const MAX_PAIRS: usize = 100_000;

@@ -1,119 +1,14 @@
 //! Aggregates over some of a group's records. Parts merge in any order to the same result.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::{ExactSum, Work};
-use crate::eval::{Evaluated, Frame};
+use super::Work;
+use crate::eval::{Formula, Frame, Summary, checked_input};
 use crate::fault::Fault;
 use crate::plan::{Grouping, Identity, SiteId};
-use crate::row::{Order, Row};
-use crate::syntax::Aggregate;
-use crate::value::number::Num;
-use crate::value::{Ranked, Value};
-
-/// What one aggregate keeps of the values that it has seen.
-pub(crate) enum Summary {
-    Count(i64),
-    Sum(ExactSum),
-    Extreme(Option<Ranked>),
-    /// All values for `collect`; one for `first` and `last`.
-    Placed(Vec<(Order, Value)>),
-    Distinct(HashSet<Value>),
-}
-
-impl Summary {
-    fn new(function: Aggregate) -> Self {
-        match function {
-            Aggregate::Count => Self::Count(0),
-            Aggregate::Sum | Aggregate::Avg => Self::Sum(ExactSum::default()),
-            Aggregate::Min | Aggregate::Max => Self::Extreme(None),
-            Aggregate::First | Aggregate::Last | Aggregate::Collect => Self::Placed(Vec::new()),
-            Aggregate::DistinctCount => Self::Distinct(HashSet::default()),
-        }
-    }
-
-    /// `value` has passed [`checked`].
-    #[inline]
-    fn add(&mut self, function: Aggregate, order: &Order, value: &Value) {
-        match self {
-            _ if value.is_null() => {}
-            Self::Count(count) => *count += 1,
-            Self::Sum(sum) => Num::of(value).into_iter().for_each(|number| sum.add(number)),
-            Self::Extreme(best) => {
-                let value = Ranked::new(value.clone());
-                if best.as_ref().is_none_or(|best| (value < *best) == (function == Aggregate::Min))
-                {
-                    *best = Some(value);
-                }
-            }
-            Self::Placed(values) => match values.first_mut() {
-                _ if function == Aggregate::Collect => values.push((order.clone(), value.clone())),
-                Some(kept) if (*order < kept.0) != (function == Aggregate::First) => {}
-                Some(kept) => *kept = (order.clone(), value.clone()),
-                None => *values = vec![(order.clone(), value.clone())],
-            },
-            Self::Distinct(values) => drop(values.insert(value.clone())),
-        }
-    }
-
-    fn merge(&mut self, function: Aggregate, other: &Self) {
-        match (self, other) {
-            (Self::Count(count), Self::Count(more)) => *count += more,
-            (Self::Sum(sum), Self::Sum(more)) => sum.merge(more, 1),
-            (Self::Distinct(values), Self::Distinct(more)) => values.extend(more.iter().cloned()),
-            (own, Self::Extreme(Some(best))) => own.add(function, &Order::of_index(0), &best.0),
-            (own, Self::Placed(more)) => {
-                more.iter().for_each(|(order, value)| own.add(function, order, value));
-            }
-            _ => {}
-        }
-    }
-
-    fn result(&self, function: Aggregate) -> Evaluated {
-        Ok(match self {
-            Self::Count(count) => (*count).into(),
-            Self::Sum(sum) => return sum.result(function),
-            Self::Extreme(best) => best.as_ref().map(|best| best.0.clone()).into(),
-            Self::Distinct(values) => values.len().into(),
-            Self::Placed(values) if function == Aggregate::Collect => {
-                let mut sorted = Vec::from_iter(values);
-                sorted.sort_unstable_by_key(|(order, _)| order);
-                sorted.into_iter().map(|(_, value)| value.clone()).collect()
-            }
-            Self::Placed(values) => values.first().map(|(_, value)| value.clone()).into(),
-        })
-    }
-}
-
-#[inline]
-fn checked(function: Aggregate, value: Value) -> Evaluated {
-    match (function, &value) {
-        (_, Value::Null | Value::Int(_) | Value::Big(_) | Value::Float(_))
-        | (Aggregate::Count, _) => Ok(value),
-        (Aggregate::Sum | Aggregate::Avg, _) => {
-            Err(Fault::wrong_type("`sum` and `avg` need numbers", &value))
-        }
-        (Aggregate::Min | Aggregate::Max, Value::Array(_) | Value::Object(_)) => {
-            Err(Fault::wrong_type("`min` and `max` need numbers, strings or booleans", &value))
-        }
-        _ => value.within_limits(),
-    }
-}
-
-/// An aggregate outside a group.
-pub(crate) fn aggregate_items(function: Aggregate, list: &Value) -> Evaluated {
-    let items = match list {
-        Value::Null => return Ok(Value::Null),
-        Value::Array(items) => items,
-        _ => return Err(Fault::wrong_type("outside a group, an aggregate needs an array", list)),
-    };
-    let mut summary = Summary::new(function);
-    for (index, item) in items.iter().enumerate() {
-        summary.add(function, &Order::of_index(index), &checked(function, item.clone())?);
-    }
-    summary.result(function)
-}
+use crate::row::Row;
+use crate::value::{Evaluated, Value};
 
 type Inputs = SmallVec<[Value; 4]>;
 
@@ -126,7 +21,7 @@ impl Grouping {
     /// Also adds to `inputs` what the record gives each aggregate.
     #[inline]
     fn take(&self, record: &Value, inputs: &mut Inputs) -> Evaluated {
-        let key = |(formula, identity): &(crate::eval::Formula, Identity)| {
+        let key = |(formula, identity): &(Formula, Identity)| {
             let value = formula.of(record)?.within_limits()?;
             let name = match identity {
                 Identity::Value => None,
@@ -146,7 +41,7 @@ impl Grouping {
     #[inline]
     fn add_inputs(&self, record: &Value, inputs: &mut Inputs) -> Result<(), Fault> {
         for column in &self.aggregates {
-            inputs.push(checked(column.function, column.input.of(record)?)?);
+            inputs.push(checked_input(column.function, column.input.of(record)?)?);
         }
         Ok(())
     }

@@ -6,19 +6,18 @@ mod join;
 mod ordered;
 mod script;
 mod steps;
-mod sum;
 
-pub(crate) use self::group::{Partial, Partials, Summary, aggregate_items};
+pub(crate) use self::group::{Partial, Partials};
 pub(crate) use self::join::{Census, Crowded, Index, Joiner, RowSink};
 pub(crate) use self::ordered::Ordered;
 pub(crate) use self::script::call_script;
 pub(crate) use self::steps::{all_through_steps, take_event, through_steps};
-pub(crate) use self::sum::ExactSum;
+
 use crate::cost::Meter;
 use crate::fault::Fault;
-use crate::host::Entry;
 use crate::plan::{SiteId, Task};
 use crate::row::Row;
+use crate::services::Entry;
 use crate::value::Value;
 
 /// Each of an event's items may fail, and must not each be set aside with the whole event.
@@ -42,20 +41,16 @@ pub(crate) struct Work {
 
 impl Work {
     pub fn new(task: &Task) -> Self {
-        Self {
-            meters: vec![Meter::default(); task.sites.len()],
-            failures: Vec::new(),
-            overflow: None,
-        }
+        Self::with_meters(task.sites.len())
+    }
+
+    fn with_meters(count: usize) -> Self {
+        Self { meters: vec![Meter::default(); count], failures: Vec::new(), overflow: None }
     }
 
     /// An empty one, for another thread.
     pub fn fork(&self) -> Self {
-        Self {
-            meters: vec![Meter::default(); self.meters.len()],
-            failures: Vec::new(),
-            overflow: None,
-        }
+        Self::with_meters(self.meters.len())
     }
 
     pub fn absorb(&mut self, mut other: Self) {

@@ -5,9 +5,9 @@ use std::io;
 use super::Failure;
 use crate::cost::Meter;
 use crate::fault::Fault;
-use crate::host::{ScriptFailure, Services};
 use crate::plan::SiteId;
 use crate::row::Row;
+use crate::services::{ScriptFailure, Services};
 use crate::value::Value;
 
 const ROWS_PER_CALL: usize = 1000;
@@ -43,7 +43,7 @@ pub(crate) fn call_script(
 }
 
 fn record_in(answer: &Result<String, ScriptFailure>) -> Result<Value, Fault> {
-    let json = answer.as_ref().map_err(|it| Fault::with_detail(&it.cause, it.detail.clone()))?;
+    let json = answer.as_ref().map_err(|it| Fault::with_detail(it.cause, it.detail.clone()))?;
     let record = serde_json::from_str::<Value>(json);
     record.map_err(|_| Fault::new("the result nests too deeply"))?.within_limits()
 }

@@ -6,9 +6,9 @@ use super::expansion::Expansion;
 use super::{Failure, Work};
 use crate::eval::{Frame, truth_of};
 use crate::fault::Fault;
-use crate::host::Entry;
 use crate::plan::{Action, Input, Step};
 use crate::row::{Derived, Row, SortValue};
+use crate::services::Entry;
 use crate::value::Value;
 
 /// Decodes the fields that the task reads.
@@ -95,7 +95,7 @@ fn expand(
     let items = expansion.make(list, &Frame::of(&row.record)).and_then(|list| match list {
         Value::Array(items) => Ok(items),
         Value::Null => Ok([].into()),
-        other => Err(Fault::wrong_type("`expand` needs an array", &other)),
+        other => Err(other.wrong_type("`expand` needs an array")),
     });
     let Some(items) = work.unless_failed(*site, row, items) else { return };
     expansion.add_items(items.len());

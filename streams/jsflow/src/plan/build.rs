@@ -24,17 +24,6 @@ const MAX_FIRINGS_PER_EVENT: i64 = 100_000;
 const MAX_COMBINATIONS: usize = 1_000_000;
 const MAX_HINT: f64 = 1e12;
 
-/// Compiles an expression in which no name is left to be given a meaning.
-pub(crate) fn record_wise(expr: Expr) -> Result<Formula, Problem> {
-    if let Some(Expr { kind: ExprKind::Name(name), span }) =
-        expr.find(&|part| matches!(part.kind, ExprKind::Name(_)))
-    {
-        let hint = format!("a field is written `$.{name}`, and a string `\"{name}\"`");
-        return Err(Problem::new(span, format!("unknown name `{name}`"), hint));
-    }
-    Ok(Formula::new(expr))
-}
-
 impl Task {
     pub(super) fn plan(syntax: &TaskSyntax, file: &Arc<File>) -> Result<Self, Problem> {
         checked_name(&syntax.name, "task")?;
@@ -158,26 +147,19 @@ impl Task {
             flow.steps.push(Step { action, site, join_key: None });
             flow
         };
-        let formula = |expr: &Expr| record_wise(expr.clone());
+        let formula = |expr: &Expr| Formula::checked(expr.clone());
+        let fused = |flow, action| Ok(with_step(flow, action, site));
         let source = match &syntax.what {
-            Operation::Filter(it) => {
-                return Ok(with_step(flow, Action::Filter(formula(it)?), site));
-            }
-            Operation::Transform(it) => {
-                return Ok(with_step(flow, Action::Transform(formula(it)?), site));
-            }
+            Operation::Filter(it) => return fused(flow, Action::Filter(formula(it)?)),
+            Operation::Transform(it) => return fused(flow, Action::Transform(formula(it)?)),
             Operation::Expand { list, into } => {
                 let into = into.clone().map(|(item, mut row)| {
                     row.bind(&|name| (name == item.text).then_some(ExprKind::Other));
-                    record_wise(row)
+                    Formula::checked(row)
                 });
-                return Ok(with_step(
-                    flow,
-                    Action::Expand(formula(list)?, into.transpose()?),
-                    site,
-                ));
+                return fused(flow, Action::Expand(formula(list)?, into.transpose()?));
             }
-            Operation::Sort(keys) => return Ok(with_step(flow, sort(keys)?, site)),
+            Operation::Sort(keys) => return fused(flow, sort(keys)?),
             Operation::Top { count, keys } if keys.is_empty() => {
                 Source::Top(flow.into(), *count as usize)
             }
@@ -251,7 +233,7 @@ impl Task {
 }
 
 fn sort(keys: &[SortKey]) -> Result<Action, Problem> {
-    let keys = keys.iter().map(|key| Ok((record_wise(key.expr.clone())?, key.is_descending)));
+    let keys = keys.iter().map(|key| Ok((Formula::checked(key.expr.clone())?, key.is_descending)));
     keys.collect::<Result<_, _>>().map(Action::Sort)
 }
 

@@ -1,6 +1,5 @@
 //! Splits a `group by` into keys, aggregates, and a row made from them.
 
-use super::record_wise;
 use crate::diagnostic::Problem;
 use crate::eval::Formula;
 use crate::syntax::{Aggregate, Expr, ExprKind, Key, MAX_LISTED, PathStep};
@@ -49,10 +48,11 @@ impl Grouping {
                 return Err(Problem::new(&name.span, message, "rename one"));
             }
         }
-        let keys = keys.iter().map(|key| Ok((record_wise(key.expr.clone())?, Identity::Value)));
+        let keys =
+            keys.iter().map(|key| Ok((Formula::checked(key.expr.clone())?, Identity::Value)));
         let keys = keys.collect::<Result<_, _>>()?;
         planner.extract_columns(&mut row)?;
-        Ok(Self { keys, aggregates: planner.aggregates, row: record_wise(row)? })
+        Ok(Self { keys, aggregates: planner.aggregates, row: Formula::checked(row)? })
     }
 }
 
@@ -103,7 +103,7 @@ impl Planner<'_> {
             let message = format!("there are over {MAX_LISTED} aggregates");
             return Err(Problem::new(&input.span, message, "split them between two outputs"));
         }
-        self.aggregates.push(Column { function, input: record_wise(input)? });
+        self.aggregates.push(Column { function, input: Formula::checked(input)? });
         Ok(self.aggregates.len() - 1)
     }
 }

@@ -1,6 +1,5 @@
 //! Splits a join's condition into keys to look up, and the rest.
 
-use super::record_wise;
 use crate::diagnostic::Problem;
 use crate::eval::Formula;
 use crate::syntax::{Expr, ExprKind, JoinSide, JoinSyntax, MAX_LISTED, Operator};
@@ -56,15 +55,15 @@ impl Joining {
                 _ => None,
             });
             let Some(pair) = pair else {
-                conditions.push(record_wise(bound(part, ExprKind::Other))?);
+                conditions.push(Formula::checked(bound(part, ExprKind::Other))?);
                 continue;
             };
             for (keys, key) in keys.iter_mut().zip(pair) {
-                keys.push(record_wise(bound(key, ExprKind::Record))?);
+                keys.push(Formula::checked(bound(key, ExprKind::Record))?);
             }
         }
         let preserves = [syntax.left.is_preserved, syntax.right.is_preserved];
-        let row = record_wise(bound(&syntax.into, ExprKind::Other))?;
+        let row = Formula::checked(bound(&syntax.into, ExprKind::Other))?;
         Ok(Self { keys, conditions, preserves, row, most_rows, is_per_user: false })
     }
 }

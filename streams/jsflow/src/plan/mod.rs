@@ -17,8 +17,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use roost_model::TopicName;
+use roost_sandbox::SourceError;
 
-pub(crate) use self::build::record_wise;
 pub(crate) use self::flow::{Action, Flow, Source, Step};
 pub(crate) use self::group::{Grouping, Identity};
 pub(crate) use self::join::Joining;
@@ -232,13 +232,14 @@ impl Task {
     /// `check` says what is wrong with a `udf`'s JavaScript.
     pub fn check_scripts<E: From<Diagnostic>>(
         &self,
-        mut check: impl FnMut(&str) -> Result<Result<(), String>, E>,
+        mut check: impl FnMut(&str) -> Result<Result<(), SourceError>, E>,
     ) -> Result<(), E> {
         self.scripts.iter().try_for_each(|(source, span)| {
             let hint = "write one function, with any helpers inside it, that takes an array of \
                         records and returns one";
-            let wrong = |cause: String| {
-                let message = format!("this JavaScript is not valid: {}", printable(&cause));
+            let wrong = |cause: SourceError| {
+                let cause = printable(&cause.to_string());
+                let message = format!("this JavaScript is not valid: {cause}");
                 self.diagnostic(span, message, hint).into()
             };
             check(source)?.map_err(wrong)
@@ -248,6 +249,20 @@ impl Task {
     /// The next time after `now` at which an input fires by the clock.
     pub(crate) fn tick_after(&self, now: i64) -> Option<i64> {
         self.inputs.iter().filter_map(Input::interval_ms).map(|it| multiple_after(now, it)).min()
+    }
+
+    /// Whether resuming at `now` is a firing by the clock, and not a repeat of the last firing.
+    ///
+    /// A task without windows starts that way. A repeat leaves the `write` files of a task with
+    /// sessions alone, so it cannot stand in for a tick that falls on `now`.
+    pub(crate) fn fires_on_resuming(&self, now: i64) -> bool {
+        let is_tick = self.tick_after(now.saturating_sub(1)) == Some(now);
+        self.windows().next().is_none()
+            || is_tick && self.needs_stream().is_some() && self.writes_file()
+    }
+
+    pub(crate) fn writes_file(&self) -> bool {
+        self.sinks().any(|sink| matches!(sink, Sink::Write(_)))
     }
 
     /// The flow that starts at an input.

@@ -8,8 +8,7 @@ use roost_model::TopicName;
 use super::fields::fields_read_by;
 use super::{Action, Input, Task, Window};
 use crate::eval::{Formula, Frame};
-use crate::flink::formula;
-use crate::syntax::{Expr, ExprKind};
+use crate::syntax::{Expr, ExprKind, to_json};
 use crate::value::{Projection, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +52,8 @@ impl Task {
         }
         let has_others = self.inputs.len() > 1 || inputs().next().is_none();
         let keeps_pulses = self.masters.contains(topic) && has_others;
-        let spelled = BTreeSet::from_iter(conditions.iter().map(|it| formula(it).to_string()));
+        let spelled =
+            BTreeSet::from_iter(conditions.iter().map(|it| to_json(&it.tree).to_string()));
         let filter_key = key_of(&format!("{spelled:?}"));
         let key = key_of(&format!("{filter_key} {kept:?} {keeps_pulses}"));
         Sieve {

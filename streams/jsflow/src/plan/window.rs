@@ -1,6 +1,5 @@
 //! The kinds of window, and when an event is in one.
 
-use super::record_wise;
 use crate::diagnostic::{Problem, Span};
 use crate::eval::Formula;
 use crate::syntax::WindowSyntax;
@@ -93,12 +92,14 @@ impl Window {
             (Some((_, gap_ms)), ..) if *gap_ms > MAX_SESSION_MS => {
                 return refuse("a session lasts 24 hours at most", "use a shorter gap");
             }
-            (Some((key, gap_ms)), ..) => {
-                Self::Session { key: record_wise(key.clone())?, gap_ms: *gap_ms, is_every_event }
-            }
+            (Some((key, gap_ms)), ..) => Self::Session {
+                key: Formula::checked(key.clone())?,
+                gap_ms: *gap_ms,
+                is_every_event,
+            },
             (_, Some(_), _) if is_every_event => {
                 let last = syntax.last.as_ref().map(|(count, key)| {
-                    Ok((*count as usize, key.clone().map(record_wise).transpose()?))
+                    Ok((*count as usize, key.clone().map(Formula::checked).transpose()?))
                 });
                 Self::Rolling { range_ms, last: last.transpose()? }
             }

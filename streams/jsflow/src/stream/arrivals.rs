@@ -6,10 +6,10 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::Route;
-use crate::host::Entry;
 use crate::operators::{Work, take_event, through_steps};
 use crate::plan::MAX_SESSION_MS;
 use crate::row::{Changes, Position, Row};
+use crate::services::Entry;
 use crate::value::Value;
 
 pub(super) type Rows = SmallVec<[Row; 1]>;

@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use super::input::{Held, InputState, Pass};
 use super::node::Node;
-use super::{Held, Pass, Source as InputSource};
-use crate::host::Threads;
 use crate::operators::{Census, Index, RowSink, Work};
 use crate::plan::{Flow, Source, Task, Window};
 use crate::row::{Order, Row};
+use crate::services::Threads;
 
 const ROWS_PER_PIECE: usize = 1 << 15;
 
@@ -27,7 +27,7 @@ pub(super) enum Listing {
 }
 
 impl Listing {
-    pub fn new(task: &Task, flow: &Flow, sources: &mut [InputSource]) -> Self {
+    pub fn new(task: &Task, flow: &Flow, sources: &mut [InputState]) -> Self {
         match &flow.source {
             // Only panes of time follow each other in the order of their rows.
             &Source::Input(input)
@@ -68,7 +68,7 @@ impl Listing {
     pub fn list(
         &self,
         flow: &Flow,
-        sources: &[InputSource],
+        sources: &[InputState],
         threads: &Threads,
         work: &mut Work,
         sink: RowSink,

@@ -2,6 +2,7 @@
 
 mod arrivals;
 mod groups;
+mod input;
 mod listing;
 mod node;
 mod panes;
@@ -16,52 +17,28 @@ use std::sync::Arc;
 
 pub(crate) use self::arrivals::Arrival;
 use self::arrivals::{Rolling, Sessions};
+use self::input::{Held, InputState, Pass};
 use self::listing::Listing;
 use self::node::Node;
 use self::panes::{PaneGroups, PaneRows};
 pub(crate) use self::route::Route;
 use self::trailing::Trailing;
-use crate::host::{Entry, Services};
 use crate::operators::{Failure, RowSink, Work, take_event, through_steps};
 use crate::plan::{Feed, Outlet, SiteId, Task, Window};
 use crate::row::{Changes, Order, Position, Row};
+use crate::services::{Entry, Services};
 use crate::value::Value;
-
-/// What an input holds. A window's rows have been through the steps that follow it.
-enum Held {
-    Rows(PaneRows),
-    Groups(PaneGroups),
-    Rolling(Rolling),
-    Sessions(Sessions),
-    Trailing(Trailing),
-    Stored(Arc<[Value]>),
-}
-
-struct Source {
-    held: Held,
-    /// Since the operators last ran.
-    changes: Changes,
-}
 
 enum Root {
     Changes(Node),
     Whole(Listing),
 }
 
-/// What the operators of one output share while they run.
-struct Pass<'p> {
-    sources: &'p mut [Source],
-    services: Services<'p>,
-    /// For rows that are taken back: their failures are taken back too.
-    undone: &'p mut Work,
-    done: &'p mut Work,
-}
-
 /// The rows that now fail in an output.
 type Failing = BTreeMap<(SiteId, Order), Failure>;
 
 pub(crate) struct Stream {
-    sources: Vec<Source>,
+    sources: Vec<InputState>,
     /// By output.
     roots: Vec<(Root, Failing)>,
     /// Events that count only from their own time on, with the inputs that they are for. The first
@@ -93,7 +70,7 @@ impl Stream {
                 _ if task.pane_group(index).is_some() => Held::Groups(PaneGroups::default()),
                 _ => Held::Rows(PaneRows::default()),
             };
-            Source { held, changes: Changes::default() }
+            InputState { held, changes: Changes::default() }
         });
         let mut sources = Vec::from_iter(sources);
         let roots = Vec::from_iter(task.outputs.iter().map(|output| {
@@ -133,7 +110,7 @@ impl Stream {
 
     /// Makes a window of panes hold those in `range`.
     pub fn turn(&mut self, input: usize, range: &std::ops::Range<i64>) {
-        let Source { held, changes } = &mut self.sources[input];
+        let InputState { held, changes } = &mut self.sources[input];
         match held {
             Held::Rows(panes) => panes.turn(range, changes),
             Held::Groups(panes) => panes.turn(range),
@@ -142,7 +119,9 @@ impl Stream {
     }
 
     pub fn set_stored(&mut self, input: usize, records: &Arc<[Value]>) {
-        let Source { held: Held::Stored(old), changes } = &mut self.sources[input] else { return };
+        let InputState { held: Held::Stored(old), changes } = &mut self.sources[input] else {
+            return;
+        };
         if Arc::ptr_eq(old, records) {
             return;
         }
@@ -159,7 +138,7 @@ impl Stream {
 
     /// Gives an event to a window that has no panes. False if it is too late for that.
     pub fn admit(&mut self, input: usize, arrival: Arrival, now: i64) -> bool {
-        let Source { held, changes } = &mut self.sources[input];
+        let InputState { held, changes } = &mut self.sources[input];
         match held {
             Held::Rolling(rolling) => rolling.admit(arrival, now, changes),
             Held::Sessions(sessions) => sessions.admit(arrival, now, changes),
@@ -175,7 +154,7 @@ impl Stream {
 
     /// Makes a query's windows end at `time`.
     pub fn trail(&mut self, time: i64) {
-        for Source { held, changes } in &mut self.sources {
+        for InputState { held, changes } in &mut self.sources {
             if let Held::Trailing(window) = held {
                 window.turn(time, changes);
             }
@@ -195,7 +174,7 @@ impl Stream {
 
     /// Takes from `every event` windows what has had its time, and says whether there was any.
     pub fn expire(&mut self, now: i64) -> bool {
-        let expire = |Source { held, changes }: &mut Source| match held {
+        let expire = |InputState { held, changes }: &mut InputState| match held {
             Held::Rolling(rolling) => rolling.expire(now, changes),
             Held::Sessions(sessions) => sessions.expire(now, changes),
             _ => false,
@@ -206,10 +185,11 @@ impl Stream {
     /// Makes the next session that has closed by `now` its window's content, and gives its first
     /// event. After the operators have run, [`expire`](Self::expire) takes it out again.
     pub fn show_closed_session(&mut self, now: i64) -> Option<(usize, Position)> {
-        self.sources.iter_mut().enumerate().find_map(|(input, Source { held, changes })| match held
-        {
-            Held::Sessions(sessions) => Some((input, sessions.show_closed(now, changes)?)),
-            _ => None,
+        self.sources.iter_mut().enumerate().find_map(|(input, InputState { held, changes })| {
+            match held {
+                Held::Sessions(sessions) => Some((input, sessions.show_closed(now, changes)?)),
+                _ => None,
+            }
         })
     }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use super::groups::Groups;
+use super::input::{Held, Pass};
 use super::top::Top;
-use super::{Held, Pass};
 use crate::operators::{Failure, Joiner, all_through_steps, call_script};
 use crate::plan::{Flow, Source};
 use crate::row::{Changes, Order, Row};

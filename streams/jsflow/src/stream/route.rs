@@ -1,8 +1,8 @@
 //! The way from an input to the first operator that keeps state.
 
-use crate::host::Entry;
 use crate::operators::{Work, take_event, through_steps};
 use crate::plan::{Grouping, Input, SiteId, Step, Task};
+use crate::services::Entry;
 
 pub(crate) struct Route<'t> {
     pub index: usize,

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use crate::eval::Evaluated;
-use crate::operators::{ExactSum, Partial, Summary};
+use crate::eval::{ExactSum, Summary};
+use crate::operators::Partial;
 use crate::plan::Grouping;
 use crate::row::{NO_TIME, Order};
 use crate::syntax::Aggregate;
-use crate::value::{Ranked, Value};
+use crate::value::{Evaluated, Ranked, Value};
 
 /// How often each thing is there.
 struct Bag<T>(BTreeMap<T, i64>);

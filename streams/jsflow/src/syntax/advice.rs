@@ -57,8 +57,7 @@ pub(super) fn for_foreign_function(name: &str) -> Option<String> {
 /// "did you mean `x`?", if one of `names` is close to `wrong`.
 pub(crate) fn suggestion<'n>(wrong: &str, names: impl Iterator<Item = &'n str>) -> Option<String> {
     let wrong = Some(wrong.to_lowercase()).filter(|it| it.len() <= LONGEST_COMPARED)?;
-    let distance = |name: &&str| strsim::osa_distance(&wrong, &name.to_lowercase());
-    let closest = names.min_by_key(distance).filter(|name| distance(name) <= 1 + name.len() / 5);
+    let closest = roost_text::closest(&wrong, names, |length| 1 + length / 5);
     closest.map(|name| format!("did you mean `{name}`?"))
 }
 

@@ -1,27 +1,15 @@
 //! What a name means in an expression: an aggregate, a built-in function, or a definition.
 
 use super::advice::{for_foreign_function, for_foreign_word, suggestion, upper_case};
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Parsed};
 use super::definitions::Definition;
-use super::expr::{expression, is_keyword};
-use super::lexer::Token;
+use super::expr::expression;
+use super::lexer::{Token, is_keyword};
 use super::program::Name;
 use super::size::{PATTERN_PARTS, Size};
-use super::tree::{Aggregate, Expr, ExprKind, PathStep};
+use super::tree::{AGGREGATES, Aggregate, Expr, ExprKind, PathStep};
 use crate::diagnostic::{Problem, Span};
-use crate::eval::functions::{self, Builtin};
-
-const AGGREGATES: [(&str, Aggregate); 9] = [
-    ("count", Aggregate::Count),
-    ("distinct_count", Aggregate::DistinctCount),
-    ("sum", Aggregate::Sum),
-    ("min", Aggregate::Min),
-    ("max", Aggregate::Max),
-    ("avg", Aggregate::Avg),
-    ("first", Aggregate::First),
-    ("last", Aggregate::Last),
-    ("collect", Aggregate::Collect),
-];
+use crate::functions::{self, Builtin};
 
 const INNER_FLOW_HINT: &str = "`->` cannot stand inside a value; to leave records out of an \
                                aggregate, write `count(if ($.n > 1) 1)`";
@@ -30,7 +18,7 @@ pub(super) fn is_aggregate(name: &str) -> bool {
     AGGREGATES.iter().any(|(own, _)| *own == name)
 }
 
-pub(super) fn named_value(cursor: &mut Cursor, name: &Token) -> Result<ExprKind, Problem> {
+pub(super) fn named_value(cursor: &mut Cursor, name: &Token) -> Parsed<ExprKind> {
     match cursor.definitions.get(name.text) {
         Some(Definition::Value(value)) => written_out(cursor, name, &value, &[], &[]),
         None if (name.text, cursor.peek(0), cursor.peek(1)) == ("distinct", "count", "(") => {
@@ -51,7 +39,7 @@ pub(super) fn named_value(cursor: &mut Cursor, name: &Token) -> Result<ExprKind,
 
 /// Follows the opening parenthesis. A text's own function hides a built-in one, so that new
 /// built-in ones break no text.
-pub(super) fn call(cursor: &mut Cursor, name: &Token) -> Result<ExprKind, Problem> {
+pub(super) fn call(cursor: &mut Cursor, name: &Token) -> Parsed<ExprKind> {
     if let Some(Definition::Function { parameters, body }) = cursor.definitions.get(name.text) {
         let arguments = cursor.list(")", expression)?;
         if arguments.len() != parameters.len() {
@@ -81,7 +69,7 @@ pub(super) fn checked_call(
     builtin: &'static Builtin,
     span: &Span,
     arguments: Vec<Expr>,
-) -> Result<ExprKind, Problem> {
+) -> Parsed<ExprKind> {
     if !builtin.arity().contains(&arguments.len()) {
         return Err(wrong_count(builtin.name(), span, builtin.signature));
     }
@@ -91,7 +79,7 @@ pub(super) fn checked_call(
             true => r"a pattern is a regular expression, such as '^/shop/(\d+)'",
             false => r#"a pattern is a regular expression, such as "^/shop/(\\d+)""#,
         };
-        functions::pattern_in(&arguments)
+        functions::compile_pattern(arguments.get(1).and_then(Expr::as_string_literal))
             .map_err(|message| Problem::new(&cursor.since(span), message, hint))?;
     }
     Ok(ExprKind::Call(builtin, arguments))
@@ -102,7 +90,7 @@ fn wrong_count(name: &str, span: &Span, signature: &str) -> Problem {
     Problem::new(span, message, format!("write `{signature}`"))
 }
 
-fn aggregate(cursor: &mut Cursor, mut function: Aggregate) -> Result<ExprKind, Problem> {
+fn aggregate(cursor: &mut Cursor, mut function: Aggregate) -> Parsed<ExprKind> {
     let hint = "an aggregate takes one argument, as in `count($)` or `sum($.price)`";
     if function == Aggregate::Count && (cursor.eat("*") || cursor.peek(0) == ")") {
         let record = Expr { kind: ExprKind::Record, span: cursor.here() };
@@ -129,7 +117,7 @@ fn written_out(
     body: &Expr,
     parameters: &[Name],
     arguments: &[Expr],
-) -> Result<ExprKind, Problem> {
+) -> Parsed<ExprKind> {
     let place_of = |name: &str| parameters.iter().position(|own| own.text == name);
     let sizes = Vec::from_iter(arguments.iter().map(Size::of));
     let size = Size::with(body, &|name| place_of(name).map(|place| sizes[place]));

@@ -2,15 +2,19 @@
 
 use winnow::stream::{Stream, TokenSlice};
 
-use super::MAX_LISTED;
 use super::advice::{for_foreign_word, upper_case};
 use super::definitions::Definitions;
-use super::expr::is_keyword;
-use super::lexer::{Kind, Token, unquote};
+use super::lexer::{Kind, Token, is_keyword, unquote};
 use super::program::Name;
+use super::tree::Expr;
 use crate::diagnostic::{Problem, Span};
 
+/// Of parameters, and of one operator's keys or aggregates.
+pub(crate) const MAX_LISTED: usize = 100;
+
 const MAX_NESTING: usize = 64;
+
+pub(super) type Parsed<T = Expr> = Result<T, Problem>;
 
 pub(super) struct Cursor<'t> {
     tokens: TokenSlice<'t, Token<'t>>,
@@ -67,7 +71,7 @@ impl<'t> Cursor<'t> {
         self.is_at(keyword) && self.tokens.next_token().is_some()
     }
 
-    pub fn require(&mut self, text: &str, hint: &str) -> Result<(), Problem> {
+    pub fn require(&mut self, text: &str, hint: &str) -> Parsed<()> {
         if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"), hint)) }
     }
 
@@ -77,12 +81,12 @@ impl<'t> Cursor<'t> {
     }
 
     /// A name for something new.
-    pub fn new_name(&mut self, hint: &str) -> Result<Name, Problem> {
+    pub fn new_name(&mut self, hint: &str) -> Parsed<Name> {
         let word = (!is_keyword(self.peek(0))).then(|| self.word()).flatten();
         word.ok_or_else(|| self.expected("a name", hint))
     }
 
-    pub fn quoted(&mut self, what: &str, hint: &str) -> Result<Name, Problem> {
+    pub fn quoted(&mut self, what: &str, hint: &str) -> Parsed<Name> {
         let token = self.take(Kind::Text).ok_or_else(|| self.expected(what, hint))?;
         Ok(Name { text: unquote(token)?, span: token.span.clone() })
     }
@@ -116,7 +120,7 @@ impl<'t> Cursor<'t> {
     }
 
     /// Every recursion of the grammar goes through here.
-    pub fn nested<T>(&mut self, parse: fn(&mut Self) -> Result<T, Problem>) -> Result<T, Problem> {
+    pub fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         if self.depth == MAX_NESTING {
             let message = format!("this nests deeper than {MAX_NESTING} levels");
             return Err(Problem::new(&self.here(), message, "split it into simpler parts"));
@@ -131,8 +135,8 @@ impl<'t> Cursor<'t> {
     pub fn several<T>(
         &mut self,
         what: &str,
-        mut item: impl FnMut(&mut Self) -> Result<T, Problem>,
-    ) -> Result<Vec<T>, Problem> {
+        mut item: impl FnMut(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Vec<T>> {
         let mut items = vec![item(self)?];
         while self.eat(",") {
             if items.len() == MAX_LISTED {
@@ -148,8 +152,8 @@ impl<'t> Cursor<'t> {
     pub fn list<T>(
         &mut self,
         close: &str,
-        mut item: impl FnMut(&mut Self) -> Result<T, Problem>,
-    ) -> Result<Vec<T>, Problem> {
+        mut item: impl FnMut(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(close) {
             items.push(item(self)?);

@@ -1,15 +1,13 @@
 //! The grammar of expressions, from the loosest operator to the tightest.
 
 use super::calls::{call, named_value};
-use super::cursor::Cursor;
-use super::lexer::{Kind, Token, unquote};
+use super::cursor::{Cursor, Parsed};
+use super::lexer::{Kind, Token, is_keyword, unquote};
 use super::object::object;
-use super::size::Size;
+use super::precedence::{arithmetic, logic, operator_of};
 use super::tree::{Constant, Expr, ExprKind, Operator, PathStep};
 use crate::diagnostic::Problem;
 use crate::value::Value;
-
-type Parsed<T = Expr> = Result<T, Problem>;
 
 const COMPARISONS: [(&str, Operator); 7] = [
     ("==", Operator::Equal),
@@ -20,38 +18,18 @@ const COMPARISONS: [(&str, Operator); 7] = [
     (">=", Operator::GreaterOrEqual),
     ("in", Operator::In),
 ];
-const KEYWORDS: [&str; 11] =
-    ["and", "or", "not", "in", "if", "else", "into", "isnull", "true", "false", "null"];
 const LIST_HINT: &str = "a list is written `[1, 2]`, and a choice `if (condition) a else b`";
 const INNER_FLOW_HINT: &str = "close the `(` first, as `->` cannot stand inside a value; for an \
                                array's items, write `expand i = $.items into {$.id, i.sku}`";
 const SLICE_HINT: &str = "write `slice($.tags, 0, 2)`, which stops before the item at 2";
 const IF_HINT: &str = "write `if (condition) a else b`";
 
-pub(super) fn is_keyword(word: &str) -> bool {
-    KEYWORDS.contains(&word)
-}
-
 pub(super) fn expression(cursor: &mut Cursor) -> Parsed {
-    let expr = cursor.nested(|cursor| chain(cursor, &[("or", Operator::Or)], conjunction))?;
-    Size::of(&expr).check_depth(&expr.span).map(|()| expr)
-}
-
-fn conjunction(cursor: &mut Cursor) -> Parsed {
-    chain(cursor, &[("and", Operator::And)], negation)
-}
-
-fn negation(cursor: &mut Cursor) -> Parsed {
-    let start = cursor.here();
-    if !cursor.eat("not") {
-        return comparison(cursor);
-    }
-    let kind = ExprKind::Not(Box::new(cursor.nested(negation)?));
-    Ok(Expr { kind, span: cursor.since(&start) })
+    logic(cursor, comparison)
 }
 
 fn comparison(cursor: &mut Cursor) -> Parsed {
-    let left = sum(cursor)?;
+    let left = arithmetic(cursor, prefixed)?;
     match (cursor.peek(0), cursor.peek(1)) {
         ("=", _) => return Err(Problem::new(&cursor.here(), "`=` does not compare", "write `==`")),
         ("<", ">") => {
@@ -62,7 +40,7 @@ fn comparison(cursor: &mut Cursor) -> Parsed {
     }
     let negated = cursor.peek(1) == "in" && cursor.eat("not");
     let Some(operator) = operator_of(cursor, &COMPARISONS) else { return Ok(left) };
-    let right = sum(cursor)?;
+    let right = arithmetic(cursor, prefixed)?;
     let span = cursor.since(&left.span);
     if [&left, &right].iter().any(|side| side.kind == ExprKind::literal(Value::Null)) {
         let hint = "write `isnull(x)` or `not isnull(x)`";
@@ -73,8 +51,7 @@ fn comparison(cursor: &mut Cursor) -> Parsed {
         return Err(Problem::new(&cursor.here(), "comparisons do not chain", hint));
     }
     let kind = ExprKind::Chain(Box::new(left), vec![(operator, right)]);
-    let compared = Expr { kind, span: span.clone() };
-    Ok(if negated { Expr { kind: ExprKind::Not(Box::new(compared)), span } } else { compared })
+    Ok(Expr { kind, span }.negated_if(negated))
 }
 
 /// SQL's `is null` and `is not null`.
@@ -84,38 +61,7 @@ fn null_test(cursor: &mut Cursor, tested: Expr) -> Parsed {
     let is_negated = cursor.eat("not");
     cursor.require("null", hint)?;
     let span = cursor.since(&tested.span);
-    let test = Expr { kind: ExprKind::IsNull(Box::new(tested)), span: span.clone() };
-    Ok(if is_negated { Expr { kind: ExprKind::Not(Box::new(test)), span } } else { test })
-}
-
-fn sum(cursor: &mut Cursor) -> Parsed {
-    chain(cursor, &[("+", Operator::Add), ("-", Operator::Subtract)], product)
-}
-
-fn product(cursor: &mut Cursor) -> Parsed {
-    let operators =
-        [("*", Operator::Multiply), ("/", Operator::Divide), ("%", Operator::Remainder)];
-    chain(cursor, &operators, prefixed)
-}
-
-pub(super) fn operator_of(cursor: &mut Cursor, operators: &[(&str, Operator)]) -> Option<Operator> {
-    operators.iter().find(|(text, _)| cursor.eat_keyword(text)).map(|(_, operator)| *operator)
-}
-
-pub(super) fn chain(
-    cursor: &mut Cursor,
-    operators: &[(&str, Operator)],
-    operand: fn(&mut Cursor) -> Parsed,
-) -> Parsed {
-    let first = operand(cursor)?;
-    let mut rest = Vec::new();
-    while let Some(operator) = operator_of(cursor, operators) {
-        rest.push((operator, operand(cursor)?));
-    }
-    if rest.is_empty() {
-        return Ok(first);
-    }
-    Ok(Expr { span: cursor.since(&first.span), kind: ExprKind::Chain(Box::new(first), rest) })
+    Ok(Expr { kind: ExprKind::IsNull(Box::new(tested)), span }.negated_if(is_negated))
 }
 
 fn prefixed(cursor: &mut Cursor) -> Parsed {

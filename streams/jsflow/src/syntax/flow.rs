@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::advice::{suggestion, upper_case};
 use super::calls::is_aggregate;
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Parsed};
 use super::definitions::Definition;
 use super::expr::expression;
 use super::inputs::{count, read, window};
@@ -16,8 +16,6 @@ use super::program::{
 use super::size::{Size, parts_in};
 use super::tree::{Expr, ExprKind, Member, PathStep};
 use crate::diagnostic::{Problem, Span};
-
-type Parsed<T> = Result<T, Problem>;
 
 const OPERATORS: [&str; 8] =
     ["filter", "transform", "expand", "group", "join", "sort", "top", "udf"];

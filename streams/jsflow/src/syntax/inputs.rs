@@ -1,6 +1,8 @@
 //! The grammar of `window` and `read`.
 
-use super::cursor::Cursor;
+use roost_model::ledger::DAY_MS;
+
+use super::cursor::{Cursor, Parsed};
 use super::definitions::Definition;
 use super::expr::expression;
 use super::lexer::Kind;
@@ -9,7 +11,6 @@ use super::size::Size;
 use super::tree::{Constant, Expr, ExprKind};
 use crate::diagnostic::Problem;
 
-const DAY_MS: i64 = 86_400_000;
 const MAX_DAYS: i64 = 3650;
 const MAX_COUNT: u64 = 100_000_000;
 const COUNT_UNITS: [&str; 6] = ["event", "events", "row", "rows", "record", "records"];
@@ -20,7 +21,7 @@ const OPTION_HINT: &str = "after the range come an interval, `every event`, `del
                            `lateness 1 minute` or `last 10 by $.user`";
 const READ_HINT: &str = r#"write `read("file.csv", once)` or `read("file.csv", every 1 minute)`"#;
 
-pub(super) fn window(cursor: &mut Cursor) -> Result<SourceSyntax, Problem> {
+pub(super) fn window(cursor: &mut Cursor) -> Parsed<SourceSyntax> {
     cursor.require("(", WINDOW_HINT)?;
     let topic = cursor.quoted("a topic's name in quotes", WINDOW_HINT)?;
     cursor.require(",", WINDOW_HINT)?;
@@ -50,7 +51,7 @@ pub(super) fn window(cursor: &mut Cursor) -> Result<SourceSyntax, Problem> {
 }
 
 /// Several keys are one array. No option starts as they do, with `$` or a call.
-fn key(cursor: &mut Cursor) -> Result<Expr, Problem> {
+fn key(cursor: &mut Cursor) -> Parsed<Expr> {
     let start = cursor.here();
     let mut keys = vec![expression(cursor)?];
     while (cursor.peek(1) == "$" || cursor.peek(2) == "(") && cursor.eat(",") {
@@ -64,7 +65,7 @@ fn key(cursor: &mut Cursor) -> Result<Expr, Problem> {
 }
 
 /// Says whether it had been given before.
-fn option(cursor: &mut Cursor, window: &mut WindowSyntax) -> Result<bool, Problem> {
+fn option(cursor: &mut Cursor, window: &mut WindowSyntax) -> Parsed<bool> {
     if cursor.eat("delay") {
         return Ok(window.delay_ms.replace(duration(cursor, 0)?).is_some());
     }
@@ -89,7 +90,7 @@ fn option(cursor: &mut Cursor, window: &mut WindowSyntax) -> Result<bool, Proble
     Ok(had_pace)
 }
 
-pub(super) fn read(cursor: &mut Cursor) -> Result<SourceSyntax, Problem> {
+pub(super) fn read(cursor: &mut Cursor) -> Parsed<SourceSyntax> {
     cursor.require("(", READ_HINT)?;
     let path = cursor.quoted("a file's path in quotes", READ_HINT)?;
     let mut interval_ms = None;
@@ -102,7 +103,7 @@ pub(super) fn read(cursor: &mut Cursor) -> Result<SourceSyntax, Problem> {
 }
 
 /// Either milliseconds or events.
-fn length(cursor: &mut Cursor) -> Result<(Option<i64>, Option<u64>), Problem> {
+fn length(cursor: &mut Cursor) -> Parsed<(Option<i64>, Option<u64>)> {
     let unit = cursor.peek(1);
     if !COUNT_UNITS.contains(&unit) {
         return Ok((Some(duration(cursor, 1)?), None));
@@ -112,7 +113,7 @@ fn length(cursor: &mut Cursor) -> Result<(Option<i64>, Option<u64>), Problem> {
     Ok((None, Some(events)))
 }
 
-pub(super) fn count(cursor: &mut Cursor, hint: &str) -> Result<u64, Problem> {
+pub(super) fn count(cursor: &mut Cursor, hint: &str) -> Parsed<u64> {
     let span = cursor.here();
     let count = if let Some(Definition::Value(constant)) = cursor.definitions.get(cursor.peek(0)) {
         cursor.word();
@@ -129,7 +130,7 @@ pub(super) fn count(cursor: &mut Cursor, hint: &str) -> Result<u64, Problem> {
     })
 }
 
-pub(super) fn duration(cursor: &mut Cursor, least_ms: i64) -> Result<i64, Problem> {
+pub(super) fn duration(cursor: &mut Cursor, least_ms: i64) -> Parsed<i64> {
     let example = "for example, `90 minutes`";
     let amount = cursor.take(Kind::Number).ok_or_else(|| cursor.expected("a duration", example))?;
     let unit = cursor.peek(0);
@@ -139,7 +140,7 @@ pub(super) fn duration(cursor: &mut Cursor, least_ms: i64) -> Result<i64, Proble
         "s" | "sec" | "second" | "seconds" => 1000,
         "m" | "min" | "minute" | "minutes" => 60_000,
         "h" | "hour" | "hours" => 3_600_000,
-        "d" | "day" | "days" => DAY_MS,
+        "d" | "day" | "days" => DAY_MS as i64,
         _ => {
             let hint = "the units are milliseconds, seconds, minutes, hours and days";
             return Err(cursor.expected("a unit of time", hint));
@@ -147,9 +148,11 @@ pub(super) fn duration(cursor: &mut Cursor, least_ms: i64) -> Result<i64, Proble
     };
     cursor.eat(unit);
     let millis = amount.text.parse::<i64>().ok().and_then(|amount| amount.checked_mul(unit_ms));
-    millis.filter(|millis| (least_ms..=MAX_DAYS * DAY_MS).contains(millis)).ok_or_else(|| {
-        let message =
-            format!("a duration is a whole number, from {least_ms} ms to {MAX_DAYS} days");
-        Problem::new(&cursor.since(&amount.span), message, example)
-    })
+    millis.filter(|millis| (least_ms..=MAX_DAYS * DAY_MS as i64).contains(millis)).ok_or_else(
+        || {
+            let message =
+                format!("a duration is a whole number, from {least_ms} ms to {MAX_DAYS} days");
+            Problem::new(&cursor.since(&amount.span), message, example)
+        },
+    )
 }

@@ -2,14 +2,12 @@
 
 use std::rc::Rc;
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Parsed};
 use super::definitions::Definition;
 use super::expr::expression;
 use super::flow::{named_flow, source};
 use super::program::{FlowSyntax, JoinSide, JoinSyntax, Operation};
 use crate::diagnostic::Problem;
-
-type Parsed<T> = Result<T, Problem>;
 
 pub(super) const JOIN_HINT: &str = "write `-> join t where t.key == $.key into {$.id, t.sum}`; \
                          `join preserve $, t` keeps the records that have no match";

@@ -1,15 +1,10 @@
-//! Expressions as JSON: arrays that start with their kind.
+//! Expressions as JSON arrays that start with their kind, for Flink plans and prefilter keys.
 
 use serde_json::{Value, json};
 
-use crate::eval::Formula;
-use crate::syntax::{Aggregate, Expr, ExprKind, Member, Operator, PathStep};
+use super::tree::{Expr, ExprKind, Member, Operator, PathStep};
 
-pub fn formula(formula: &Formula) -> Value {
-    tree(&formula.tree)
-}
-
-fn tree(expr: &Expr) -> Value {
+pub(crate) fn to_json(expr: &Expr) -> Value {
     let node = |head: Vec<Value>, rest: &mut dyn Iterator<Item = Value>| {
         head.into_iter().chain(rest).collect()
     };
@@ -19,24 +14,24 @@ fn tree(expr: &Expr) -> Value {
         ExprKind::Other => json!(["other"]),
         ExprKind::Column(index) => json!(["column", index]),
         ExprKind::Path(base, steps) => {
-            node(vec!["path".into(), tree(base)], &mut steps.iter().map(step))
+            node(vec!["path".into(), to_json(base)], &mut steps.iter().map(step))
         }
-        ExprKind::Array(items) => node(vec!["array".into()], &mut items.iter().map(tree)),
+        ExprKind::Array(items) => node(vec!["array".into()], &mut items.iter().map(to_json)),
         ExprKind::Object(members) => node(vec!["object".into()], &mut members.iter().map(member)),
-        ExprKind::Not(inner) => json!(["not", tree(inner)]),
-        ExprKind::Negate(inner) => json!(["negate", tree(inner)]),
-        ExprKind::IsNull(inner) => json!(["isnull", tree(inner)]),
+        ExprKind::Not(inner) => json!(["not", to_json(inner)]),
+        ExprKind::Negate(inner) => json!(["negate", to_json(inner)]),
+        ExprKind::IsNull(inner) => json!(["isnull", to_json(inner)]),
         ExprKind::Chain(first, rest) => {
             let mut links =
-                rest.iter().map(|(operator, right)| json!([sign(*operator), tree(right)]));
-            node(vec!["chain".into(), tree(first)], &mut links)
+                rest.iter().map(|(operator, right)| json!([sign(*operator), to_json(right)]));
+            node(vec!["chain".into(), to_json(first)], &mut links)
         }
-        ExprKind::If(parts) => node(vec!["if".into()], &mut parts.iter().map(tree)),
+        ExprKind::If(parts) => node(vec!["if".into()], &mut parts.iter().map(to_json)),
         ExprKind::Call(function, arguments) => {
-            node(vec!["call".into(), function.name().into()], &mut arguments.iter().map(tree))
+            node(vec!["call".into(), function.name().into()], &mut arguments.iter().map(to_json))
         }
         ExprKind::Aggregate(function, list) | ExprKind::OfItems(function, list) => {
-            json!(["aggregate", aggregate(*function), tree(list)])
+            json!(["aggregate", function.name(), to_json(list)])
         }
         // Planning has replaced them all.
         ExprKind::Name(name) => json!(["name", name]),
@@ -46,15 +41,15 @@ fn tree(expr: &Expr) -> Value {
 fn step(step: &PathStep) -> Value {
     match step {
         PathStep::Field(name) => name.as_str().into(),
-        PathStep::Index(index) => tree(index),
+        PathStep::Index(index) => to_json(index),
         PathStep::Each => Value::Null,
     }
 }
 
 fn member(member: &Member) -> Value {
     match member {
-        Member::Field(name, value) => json!([name, tree(value)]),
-        Member::Spread(source) => json!([null, tree(source)]),
+        Member::Field(name, value) => json!([name, to_json(value)]),
+        Member::Spread(source) => json!([null, to_json(source)]),
     }
 }
 
@@ -74,19 +69,5 @@ fn sign(operator: Operator) -> &'static str {
         Operator::Multiply => "*",
         Operator::Divide => "/",
         Operator::Remainder => "%",
-    }
-}
-
-pub fn aggregate(function: Aggregate) -> &'static str {
-    match function {
-        Aggregate::Count => "count",
-        Aggregate::DistinctCount => "distinct_count",
-        Aggregate::Sum => "sum",
-        Aggregate::Min => "min",
-        Aggregate::Max => "max",
-        Aggregate::Avg => "avg",
-        Aggregate::First => "first",
-        Aggregate::Last => "last",
-        Aggregate::Collect => "collect",
     }
 }

@@ -28,6 +28,9 @@ pub(super) struct Token<'t> {
     pub span: Span,
 }
 
+const KEYWORDS: [&str; 11] =
+    ["and", "or", "not", "in", "if", "else", "into", "isnull", "true", "false", "null"];
+
 pub(super) const TRIPLE_QUOTE: &str = "\"\"\"";
 
 pub(super) type Lexed<T> = Result<T, EmptyError>;
@@ -133,4 +136,8 @@ pub(super) fn unquote(token: &Token) -> Result<String, Problem> {
         let hint = r#"the escapes are JSON's, such as \\, \", \n and \u00e9"#;
         Problem::new(&token.span, "this string has an invalid escape or a control character", hint)
     })
+}
+
+pub(super) fn is_keyword(word: &str) -> bool {
+    KEYWORDS.contains(&word)
 }

@@ -9,8 +9,10 @@ mod fingerprint;
 mod flow;
 mod inputs;
 mod join;
+mod json;
 mod lexer;
 mod object;
+mod precedence;
 mod program;
 mod size;
 mod sql;
@@ -18,6 +20,8 @@ mod statements;
 mod tree;
 
 pub(crate) use advice::suggestion;
+pub(crate) use cursor::MAX_LISTED;
+pub(crate) use json::to_json;
 pub(crate) use program::{
     FileSyntax, FlowSyntax, Hint, JoinSide, JoinSyntax, Key, Name, Operation, Placed, SinkSyntax,
     SortKey, SourceSyntax, StreamSyntax, TaskSyntax, WindowSyntax,
@@ -26,9 +30,6 @@ pub(crate) use tree::{Aggregate, Expr, ExprKind, Member, Operator, PathStep};
 
 use crate::diagnostic::Problem;
 use cursor::Cursor;
-
-/// Of parameters, and of one operator's keys or aggregates.
-pub(crate) const MAX_LISTED: usize = 100;
 
 pub(crate) fn parse_expression(text: &str) -> Result<Expr, Problem> {
     let tokens = lexer::tokens(text)?;

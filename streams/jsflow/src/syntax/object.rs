@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Parsed};
 use super::expr::{expression, field_name};
 use super::tree::{ExprKind, Member};
 use crate::diagnostic::Problem;
-
-type Parsed<T> = Result<T, Problem>;
 
 pub(super) fn object(cursor: &mut Cursor) -> Parsed<ExprKind> {
     let mut names = BTreeSet::new();

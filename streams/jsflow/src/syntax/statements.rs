@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Parsed};
 use super::definitions::Definition;
 use super::expr::expression;
 use super::flow::{flow, script, sink, starts_flow};
@@ -15,7 +15,7 @@ const TASK_HINT: &str = "a task is `register task Name { window(...) -> ... -> t
 const FUNCTION_HINT: &str = "write `fn double(x) = x * 2;`";
 const BLOCK_HINT: &str = "braces make an object; a function is written `fn double(x) = x * 2;`";
 
-pub(super) fn file(cursor: &mut Cursor) -> Result<Vec<TaskSyntax>, Problem> {
+pub(super) fn file(cursor: &mut Cursor) -> Parsed<Vec<TaskSyntax>> {
     let mut tasks = Vec::new();
     while !cursor.at_end() {
         if !definition(cursor)? {
@@ -25,7 +25,7 @@ pub(super) fn file(cursor: &mut Cursor) -> Result<Vec<TaskSyntax>, Problem> {
     Ok(tasks)
 }
 
-fn task(cursor: &mut Cursor) -> Result<TaskSyntax, Problem> {
+fn task(cursor: &mut Cursor) -> Parsed<TaskSyntax> {
     if matches!((cursor.peek(0), cursor.peek(1)), ("-", "-")) {
         return Err(cursor.expected("`register`", "a comment starts with `//`"));
     }
@@ -60,7 +60,7 @@ fn task(cursor: &mut Cursor) -> Result<TaskSyntax, Problem> {
 }
 
 /// Says whether there was one.
-fn definition(cursor: &mut Cursor) -> Result<bool, Problem> {
+fn definition(cursor: &mut Cursor) -> Parsed<bool> {
     if cursor.peek(0) == "$" && cursor.peek(2) == "=" {
         let hint = format!("write `{} = ...;`", cursor.peek(1));
         return Err(Problem::new(&cursor.here(), "a name cannot start with `$`", hint));
@@ -90,7 +90,7 @@ fn definition(cursor: &mut Cursor) -> Result<bool, Problem> {
     cursor.definitions.define(&name, meaning).map(|()| true)
 }
 
-fn function(cursor: &mut Cursor) -> Result<Definition, Problem> {
+fn function(cursor: &mut Cursor) -> Parsed<Definition> {
     cursor.require("(", FUNCTION_HINT)?;
     let parameters = match cursor.peek(0) {
         ")" => Vec::new(),
@@ -114,7 +114,7 @@ fn function(cursor: &mut Cursor) -> Result<Definition, Problem> {
 }
 
 /// An expression that means the same wherever it is put in.
-fn closed_expression(cursor: &mut Cursor, parameters: &[Name]) -> Result<Rc<Expr>, Problem> {
+fn closed_expression(cursor: &mut Cursor, parameters: &[Name]) -> Parsed<Rc<Expr>> {
     let body = expression(cursor)?;
     let open = body.find(&|part| match &part.kind {
         ExprKind::Name(name) => parameters.iter().all(|parameter| parameter.text != *name),

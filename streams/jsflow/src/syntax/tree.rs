@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use crate::diagnostic::Span;
-use crate::eval::functions::Builtin;
+use crate::functions::Builtin;
 use crate::value::Value;
 
 #[derive(Clone, Debug)]
@@ -102,6 +102,24 @@ pub(crate) enum Aggregate {
     First,
     Last,
     Collect,
+}
+
+pub(super) const AGGREGATES: [(&str, Aggregate); 9] = [
+    ("count", Aggregate::Count),
+    ("distinct_count", Aggregate::DistinctCount),
+    ("sum", Aggregate::Sum),
+    ("min", Aggregate::Min),
+    ("max", Aggregate::Max),
+    ("avg", Aggregate::Avg),
+    ("first", Aggregate::First),
+    ("last", Aggregate::Last),
+    ("collect", Aggregate::Collect),
+];
+
+impl Aggregate {
+    pub fn name(self) -> &'static str {
+        AGGREGATES.iter().find(|(_, function)| *function == self).map_or("", |(name, _)| name)
+    }
 }
 
 impl Member {
@@ -204,6 +222,11 @@ impl Expr {
         Expr { kind: ExprKind::Chain(first.into(), rest), span }
     }
 
+    pub fn negated_if(self, is_negated: bool) -> Expr {
+        let span = self.span.clone();
+        if is_negated { Expr { kind: ExprKind::Not(self.into()), span } } else { self }
+    }
+
     /// The conditions that `and` joins.
     pub fn conjuncts(&self) -> Vec<&Expr> {
         match &self.kind {
@@ -221,6 +244,10 @@ impl Expr {
             ExprKind::Path(base, steps) if base.kind == ExprKind::Record => Some(steps),
             _ => None,
         }
+    }
+
+    pub fn as_string_literal(&self) -> Option<&str> {
+        if let ExprKind::Literal(constant) = &self.kind { constant.0.as_str() } else { None }
     }
 
     /// What it is called as a field that is given no name.

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use super::number::Num;
 use super::{Text, Value};
+use crate::fault::Fault;
 
 impl Value {
     fn kind(&self) -> u8 {
@@ -106,5 +107,16 @@ impl Ranked {
     pub fn new(value: Value) -> Self {
         let spelling = if let Value::Float(float) = value { Some(float.to_bits()) } else { None };
         Self(value, spelling)
+    }
+}
+
+#[inline]
+pub(crate) fn order(left: &Value, right: &Value) -> Result<Ordering, Fault> {
+    match (left, right) {
+        (Value::Int(a), Value::Int(b)) => Ok(a.cmp(b)),
+        (Value::Text(_), Value::Text(_)) | (Value::Bool(_), Value::Bool(_)) => Ok(left.cmp(right)),
+        _ => Num::of(left).zip(Num::of(right)).map(|(a, b)| a.compare(b)).ok_or_else(|| {
+            Fault::new(format!("cannot order {} and {}", left.type_name(), right.type_name()))
+        }),
     }
 }

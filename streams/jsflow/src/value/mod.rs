@@ -10,11 +10,13 @@ use std::sync::Arc;
 
 use roost_model::limits::{MAX_JSON_DEPTH, MAX_VALUE_BYTES};
 
-pub(crate) use self::compare::Ranked;
+pub(crate) use self::compare::{Ranked, order};
 pub(crate) use self::projection::Projection;
 use crate::fault::Fault;
 
 pub type Text = smol_str::SmolStr;
+
+pub(crate) type Evaluated = Result<Value, Fault>;
 
 /// Equality is the language's: `1` equals `1.0`, and the order of fields does not matter.
 #[derive(Clone, Debug, Default)]
@@ -125,6 +127,12 @@ impl Value {
         }
     }
 
+    /// Returns the fault for an operation that `needs` another type than this value has.
+    #[cold]
+    pub(crate) fn wrong_type(&self, needs: &str) -> Fault {
+        Fault::new(format!("{needs}, not {}", self.type_name()))
+    }
+
     /// Epoch milliseconds, if this is a time as an event's `ts` may spell it.
     pub fn as_time(&self) -> Option<i64> {
         roost_model::parse_time(&match self {
@@ -228,4 +236,8 @@ impl FromIterator<Value> for Value {
     fn from_iter<I: IntoIterator<Item = Value>>(items: I) -> Self {
         Self::Array(items.into_iter().collect())
     }
+}
+
+pub(crate) fn bounded_text(text: &str) -> Evaluated {
+    if text.len() > MAX_VALUE_BYTES { Err(Fault::too_large()) } else { Ok(text.into()) }
 }

@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 
 use super::Value;
 use crate::fault::Fault;
-use crate::syntax::Operator;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Num {
@@ -52,30 +51,6 @@ impl Num {
             Self::Int(int) => int as f64,
             Self::Float(float) => float,
         }
-    }
-
-    pub fn calculate(self, operator: Operator, other: Self) -> Result<Value, Fault> {
-        if matches!(operator, Operator::Divide | Operator::Remainder) && other.float() == 0.0 {
-            return Err(Fault::new("division by zero"));
-        }
-        if let (Self::Int(a), Self::Int(b)) = (self, other) {
-            match operator {
-                Operator::Add => return integer(a + b),
-                Operator::Subtract => return integer(a - b),
-                Operator::Multiply => return integer(a.saturating_mul(b)),
-                Operator::Remainder => return integer(a % b),
-                _ if a % b == 0 => return integer(a / b),
-                _ => {}
-            }
-        }
-        let (a, b) = (self.float(), other.float());
-        float(match operator {
-            Operator::Add => a + b,
-            Operator::Subtract => a - b,
-            Operator::Multiply => a * b,
-            Operator::Remainder => a % b,
-            _ => a / b,
-        })
     }
 }
 

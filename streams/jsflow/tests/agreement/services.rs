@@ -49,7 +49,7 @@ pub struct RustScript;
 impl Scripts for RustScript {
     fn call(&self, _: &str, records: &[String]) -> io::Result<Vec<Result<String, ScriptFailure>>> {
         let results = records.iter().map(|json| {
-            let thrown = || ScriptFailure { cause: "it threw".into(), detail: "text".into() };
+            let thrown = || ScriptFailure { cause: "it threw", detail: "text".into() };
             Ok(script(&serde_json::from_str(json)?).map(|it| it.to_string()).ok_or_else(thrown))
         });
         results.collect()

@@ -2,7 +2,7 @@
 
 mod confine;
 mod engine;
-mod json;
+
 mod outgoing;
 mod realm;
 mod rejections;

@@ -3,12 +3,14 @@
 use rquickjs::context::intrinsic;
 use rquickjs::{Context, Ctx, Error, Function, Object, Persistent, Runtime, Value};
 
-use super::json;
 use super::rejections::Rejections;
 use crate::failure::{Cause, Fault};
 
 /// Past this, JavaScript throws a `RangeError`.
 pub const STACK_BYTES: usize = 4 << 20;
+
+/// The digits of 2^53, the first integer that shares its double with another.
+const INEXACT_DIGITS: usize = 16;
 
 /// All but `performance`, and `WeakRef`, which shows when garbage is collected.
 type BuiltIns = (
@@ -77,7 +79,7 @@ pub struct Scope<'js> {
 
 impl<'js> Scope<'js> {
     pub fn parse(&self, text: &str) -> rquickjs::Result<Value<'js>> {
-        match json::may_hold_large_integer(text) {
+        match may_hold_large_integer(text) {
             true => self.helpers.get::<_, Function>("parseExactly")?.call((text,)),
             false => self.ctx.json_parse(text),
         }
@@ -116,4 +118,10 @@ fn is_out_of_memory(thrown: &Value) -> bool {
         text.is_some_and(|text| text.starts_with(start))
     };
     thrown.is_null() || (says("name", "InternalError") && says("message", "out of memory"))
+}
+
+/// Digits in a string also count, which only costs time.
+fn may_hold_large_integer(text: &str) -> bool {
+    let mut pieces = text.as_bytes().split(|byte| !byte.is_ascii_digit() && *byte != b'.');
+    pieces.any(|piece| piece.len() >= INEXACT_DIGITS && !piece.contains(&b'.'))
 }

@@ -16,11 +16,11 @@ fn any_function_expression_is_a_source() {
         "all => all.map(scored)\nfunction scored(r) { return {n: r.n, score: 4} }",
         "(() => { const by = 2; return all => all.map(r => ({...r, score: r.n * by})) })()",
     ] {
-        assert_eq!(sandbox.check(source).unwrap(), Ok(()), "{source}");
+        assert!(sandbox.check(source).unwrap().is_ok(), "{source}");
         let answers = sandbox.call(source, &[r#"{"n": 2}"#.into()]).unwrap();
         assert_eq!(answers, [Ok(r#"{"n":2,"score":4}"#.into())], "{source}");
     }
-    assert_eq!(sandbox.check("() => { throw 1 }").unwrap(), Ok(()), "check calls nothing");
+    assert!(sandbox.check("() => { throw 1 }").unwrap().is_ok(), "check calls nothing");
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn a_bad_source_is_explained() {
         ("import fs from 'fs'", "SyntaxError"),
         (&" ".repeat(2 << 20), "larger than 1 MiB"),
     ] {
-        let error = sandbox.check(source).unwrap().unwrap_err();
+        let error = sandbox.check(source).unwrap().unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
         assert_only_fail(&sandbox, source, 3, &[0, 1, 2], "the source does not give a function");
     }

@@ -18,7 +18,8 @@ fn for_one_record(statements: &str) -> String {
 fn an_endless_loop_fails_its_record() {
     let sandbox = sandbox(Limits::default());
     assert_only_fail(&sandbox, &for_one_record("for (;;) {}"), 5, &[2], OUT_OF_TIME);
-    assert_eq!(sandbox.check("(() => { for (;;) {} })()").unwrap().unwrap_err(), OUT_OF_TIME);
+    let error = sandbox.check("(() => { for (;;) {} })()").unwrap().unwrap_err();
+    assert_eq!(error.to_string(), OUT_OF_TIME);
     assert_works(&sandbox);
 }
 

@@ -1,7 +1,7 @@
 //! How many records an input has at a firing, and how many of them are new.
 
 use super::{Rows, Walk, best_of};
-use crate::cost::estimate::Basis;
+use crate::cost::operator::Basis;
 use crate::cost::prices::*;
 use crate::plan::{Feed, Input, Window};
 use crate::value::Projection;

@@ -3,7 +3,7 @@
 mod inputs;
 mod keyed;
 
-use super::estimate::{Basis, OperatorEstimate, Share};
+use super::operator::{Basis, OperatorEstimate, Share};
 use super::prices::*;
 use super::{Measures, Meter};
 use crate::plan::{Action, Flow, Outlet, SiteId, Source, Task, Window};

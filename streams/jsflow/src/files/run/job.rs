@@ -11,9 +11,9 @@ use super::Runner;
 use crate::cost::Mode;
 use crate::files::log::{FileLog, Topic};
 use crate::flink::{FlinkResult, PLAN_FORMAT};
-use crate::host::Scripts;
 use crate::plan::Task;
 use crate::row::NO_TIME;
+use crate::services::{Entry, Scripts};
 use crate::value::Value;
 
 const PAGE_RECORDS: usize = 2000;
@@ -106,17 +106,10 @@ impl<'j> FileJob<'j> {
         let mut lines = String::new();
         for index in (start..source.records()).take(PAGE_RECORDS) {
             let _ = match source {
-                Source::Stored(_, records) => {
-                    writeln!(lines, "{NO_TIME} {index} {}", records[index])
-                }
+                Source::Stored(_, all) => writeln!(lines, "{NO_TIME} {index} {}", all[index]),
                 Source::Topic(topic) => {
-                    let entry = topic.entry(index as u64 + 1);
-                    writeln!(
-                        lines,
-                        "{} {index} {}",
-                        entry.time_ms,
-                        entry.json.replace(['\n', '\r'], " ")
-                    )
+                    let Entry { time_ms, json, .. } = topic.entry(index as u64 + 1);
+                    writeln!(lines, "{time_ms} {index} {}", json.replace(['\n', '\r'], " "))
                 }
             };
         }

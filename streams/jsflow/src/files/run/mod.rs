@@ -23,8 +23,8 @@ use super::wiring::{check_inputs, stages};
 use super::{FileSinks, RunError};
 use crate::cost::{Choice, Estimate, Measures, Mode, Traffic, explain};
 use crate::engine::{Engine, Output};
-use crate::host::{Scripts, Threads};
 use crate::plan::{Task, TaskSet};
+use crate::services::{Scripts, Threads};
 use crate::value::Value;
 
 /// Modes are chosen again after a firing, unless fewer events than this have come meanwhile.

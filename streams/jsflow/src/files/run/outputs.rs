@@ -6,10 +6,10 @@ use std::sync::Arc;
 use roost_model::schema::Schema;
 
 use super::{Run, Runner, Watcher};
-use crate::engine::{Engine, Output, SetAside};
+use crate::engine::{Engine, Host, Output, SetAside};
 use crate::files::log::FileLog;
-use crate::host::{Host, Services};
 use crate::plan::{Sink, Task};
+use crate::services::Services;
 
 impl Run<'_> {
     #[inline]
@@ -65,7 +65,9 @@ fn enforce(
     let Some(schema) = schemas.iter().find(is_target) else { return route(output) };
     rows.iter().try_for_each(|row| match firing.checked_event_of(row, Some(schema)) {
         Ok(_) => route(Output::Records { sink, firing, rows: std::slice::from_ref(row) }),
-        Err(cause) => route(Output::SetAside(&task.refused(sink, firing, row, &cause, ""))),
+        Err(cause) => {
+            route(Output::SetAside(&task.refused(sink, firing, row, &cause.to_string(), "")))
+        }
     })
 }
 

@@ -39,15 +39,10 @@ impl Joining {
         let key = match self.keys[side].as_slice() {
             [only] => only.of(&row.record),
             several => {
-                several.iter().map(|key| key.of(&row.record)).collect::<Result<Vec<_>, _>>().map(
-                    |parts| {
-                        if parts.iter().any(Value::is_null) {
-                            Value::Null
-                        } else {
-                            Value::Array(parts.into())
-                        }
-                    },
-                )
+                let parts: Result<Vec<_>, _> =
+                    several.iter().map(|it| it.of(&row.record)).collect();
+                let has_null = parts.iter().flatten().any(Value::is_null);
+                parts.map(|parts| if has_null { Value::Null } else { Value::Array(parts.into()) })
             }
         };
         match key.and_then(Value::within_limits) {

@@ -4,10 +4,10 @@ use roost_memory::must_stop;
 use smallvec::SmallVec;
 
 use super::{Crowded, Index, LEFT};
-use crate::host::Threads;
 use crate::operators::{Ordered, Work, through_steps};
 use crate::plan::{Flow, Joining};
 use crate::row::Row;
+use crate::services::Threads;
 
 const ROWS_PER_STAGE: usize = 32;
 const ROWS_PER_JOB: usize = 1024;

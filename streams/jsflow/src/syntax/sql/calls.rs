@@ -5,16 +5,16 @@ use roost_model::schema::ColumnType;
 use super::expr::expression;
 use super::streams::column_type;
 use crate::diagnostic::Problem;
-use crate::eval::functions;
+use crate::functions;
 use crate::syntax::calls::{checked_call, is_aggregate};
-use crate::syntax::cursor::Cursor;
+use crate::syntax::cursor::{Cursor, Parsed};
 use crate::syntax::{Expr, ExprKind, Name, suggestion};
 
 pub(super) const NO_GROUPS_HINT: &str =
     "a query returns combinations of records; to count or sum, use a JsFlow `group`, or a worker";
 
 /// Follows the opening parenthesis.
-pub(super) fn call(cursor: &mut Cursor, name: &Name) -> Result<ExprKind, Problem> {
+pub(super) fn call(cursor: &mut Cursor, name: &Name) -> Parsed<ExprKind> {
     let lower = name.text.to_lowercase();
     if lower == "cast" {
         return cast(cursor);
@@ -32,7 +32,7 @@ pub(super) fn call(cursor: &mut Cursor, name: &Name) -> Result<ExprKind, Problem
 }
 
 /// Follows `LIKE`.
-pub(super) fn like(cursor: &mut Cursor, text: Expr) -> Result<ExprKind, Problem> {
+pub(super) fn like(cursor: &mut Cursor, text: Expr) -> Parsed<ExprKind> {
     let missing = cursor.expected("a pattern in single quotes", "write `url LIKE '/shop/%'`");
     let Name { text: pattern, span } = cursor.string().ok_or(missing)?;
     let (mut regex, mut characters) = (String::from("(?s)^"), pattern.chars());
@@ -48,7 +48,7 @@ pub(super) fn like(cursor: &mut Cursor, text: Expr) -> Result<ExprKind, Problem>
     checked_call(cursor, named("matches"), &span, vec![text, regex])
 }
 
-fn cast(cursor: &mut Cursor) -> Result<ExprKind, Problem> {
+fn cast(cursor: &mut Cursor) -> Parsed<ExprKind> {
     let hint = "write `CAST(x AS string)`, `integer`, `number` or `timestamp`";
     let value = expression(cursor)?;
     cursor.require_keyword("AS", hint)?;

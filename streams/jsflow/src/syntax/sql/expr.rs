@@ -4,14 +4,13 @@
 
 use super::calls::{builtin, call, like};
 use crate::diagnostic::Problem;
-use crate::syntax::cursor::Cursor;
-use crate::syntax::expr::{chain, list_of, number, operator_of};
+use crate::syntax::cursor::{Cursor, Parsed};
+use crate::syntax::expr::{list_of, number};
 use crate::syntax::lexer::Kind;
+use crate::syntax::precedence::{arithmetic, logic, operator_of};
 use crate::syntax::size::Size;
 use crate::syntax::{Expr, ExprKind, MAX_LISTED, Operator, PathStep};
 use crate::value::Value;
-
-type Parsed<T = Expr> = Result<T, Problem>;
 
 const COMPARISONS: [(&str, Operator); 8] = [
     ("=", Operator::Equal),
@@ -28,21 +27,7 @@ const MAX_COPIED_PARTS: usize = 100;
 const CASE_HINT: &str = "write `CASE WHEN condition THEN a ELSE b END`";
 
 pub(super) fn expression(cursor: &mut Cursor) -> Parsed {
-    let expr = cursor.nested(|cursor| chain(cursor, &[("OR", Operator::Or)], conjunction))?;
-    Size::of(&expr).check_depth(&expr.span).map(|()| expr)
-}
-
-fn conjunction(cursor: &mut Cursor) -> Parsed {
-    chain(cursor, &[("AND", Operator::And)], negation)
-}
-
-fn negation(cursor: &mut Cursor) -> Parsed {
-    let start = cursor.here();
-    if !cursor.eat_keyword("NOT") {
-        return predicate(cursor);
-    }
-    let kind = ExprKind::Not(cursor.nested(negation)?.into());
-    Ok(Expr { kind, span: cursor.since(&start) })
+    logic(cursor, predicate)
 }
 
 fn predicate(cursor: &mut Cursor) -> Parsed {
@@ -68,12 +53,7 @@ fn predicate(cursor: &mut Cursor) -> Parsed {
     } else {
         return comparison(cursor, left);
     };
-    let test = Expr { kind, span: cursor.since(&start) };
-    Ok(if is_negated {
-        Expr { span: test.span.clone(), kind: ExprKind::Not(test.into()) }
-    } else {
-        test
-    })
+    Ok(Expr { kind, span: cursor.since(&start) }.negated_if(is_negated))
 }
 
 fn comparison(cursor: &mut Cursor, left: Expr) -> Parsed {
@@ -96,23 +76,13 @@ fn comparison(cursor: &mut Cursor, left: Expr) -> Parsed {
 
 /// `||` takes any value as its text.
 fn joined_text(cursor: &mut Cursor) -> Parsed {
-    let first = sum(cursor)?;
+    let first = arithmetic(cursor, signed)?;
     let as_text = |it: Expr| Expr { span: it.span.clone(), kind: builtin("string", vec![it]) };
     let mut rest = Vec::new();
     while cursor.eat("||") {
-        rest.push((Operator::Add, as_text(sum(cursor)?)));
+        rest.push((Operator::Add, as_text(arithmetic(cursor, signed)?)));
     }
     Ok(if rest.is_empty() { first } else { Expr::chain(as_text(first), rest) })
-}
-
-fn sum(cursor: &mut Cursor) -> Parsed {
-    chain(cursor, &[("+", Operator::Add), ("-", Operator::Subtract)], product)
-}
-
-fn product(cursor: &mut Cursor) -> Parsed {
-    let operators =
-        [("*", Operator::Multiply), ("/", Operator::Divide), ("%", Operator::Remainder)];
-    chain(cursor, &operators, signed)
 }
 
 fn signed(cursor: &mut Cursor) -> Parsed {

@@ -1,9 +1,8 @@
 //! Keywords, which have no case, and names, which do.
 
 use super::lexer::unquote;
-use crate::diagnostic::Problem;
 use crate::syntax::Name;
-use crate::syntax::cursor::Cursor;
+use crate::syntax::cursor::{Cursor, Parsed};
 use crate::syntax::lexer::Kind;
 
 /// Only in double quotes, or after a dot, are these names.
@@ -15,7 +14,7 @@ const RESERVED: [&str; 37] = [
 ];
 
 impl Cursor<'_> {
-    pub(super) fn require_keyword(&mut self, keyword: &str, hint: &str) -> Result<(), Problem> {
+    pub(super) fn require_keyword(&mut self, keyword: &str, hint: &str) -> Parsed<()> {
         if self.eat_keyword(keyword) { Ok(()) } else { self.require(keyword, hint) }
     }
 
@@ -33,13 +32,13 @@ impl Cursor<'_> {
         if self.is_at_reserved() { None } else { self.any_name() }
     }
 
-    pub(super) fn name(&mut self, what: &str) -> Result<Name, Problem> {
+    pub(super) fn name(&mut self, what: &str) -> Parsed<Name> {
         let hint = "a name that is a keyword, or holds `-` or `.`, goes in double quotes";
         self.optional_name().ok_or_else(|| self.expected(what, hint))
     }
 
     /// A topic's name may hold `-` and `.`, which need no quotes where no space is beside them.
-    pub(super) fn stream_name(&mut self) -> Result<Name, Problem> {
+    pub(super) fn stream_name(&mut self) -> Parsed<Name> {
         let mut name = self.name("a stream's name")?;
         while self.here().start == name.span.end {
             let is_joint = matches!(self.peek(0), "-" | ".");

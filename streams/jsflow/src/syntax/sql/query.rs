@@ -3,7 +3,7 @@
 use super::calls::NO_GROUPS_HINT;
 use super::expr::expression;
 use crate::diagnostic::{Problem, Span};
-use crate::syntax::cursor::Cursor;
+use crate::syntax::cursor::{Cursor, Parsed};
 use crate::syntax::inputs::duration;
 use crate::syntax::{Expr, Name};
 
@@ -47,7 +47,7 @@ pub(super) struct Source {
     pub on: Option<Expr>,
 }
 
-pub(super) fn query(cursor: &mut Cursor) -> Result<Query, Problem> {
+pub(super) fn query(cursor: &mut Cursor) -> Parsed<Query> {
     let start = cursor.here();
     let (mut target, mut masters) = (None, Vec::new());
     loop {
@@ -73,13 +73,13 @@ pub(super) fn query(cursor: &mut Cursor) -> Result<Query, Problem> {
     Ok(Query { start, target, masters, select, columns, sources, condition, delay_ms })
 }
 
-fn refuse_unsupported(cursor: &Cursor) -> Result<(), Problem> {
+fn refuse_unsupported(cursor: &Cursor) -> Parsed<()> {
     UNSUPPORTED.iter().find(|(word, _)| cursor.is_at(word)).map_or(Ok(()), |(word, hint)| {
         Err(Problem::new(&cursor.here(), format!("a query has no `{word}`"), *hint))
     })
 }
 
-fn selected(cursor: &mut Cursor) -> Result<Selected, Problem> {
+fn selected(cursor: &mut Cursor) -> Parsed<Selected> {
     let start = cursor.here();
     let of = ((cursor.peek(1), cursor.peek(2)) == (".", "*")).then(|| cursor.any_name()).flatten();
     if (of.is_none() || cursor.eat(".")) && cursor.eat("*") {
@@ -88,7 +88,7 @@ fn selected(cursor: &mut Cursor) -> Result<Selected, Problem> {
     Ok(Selected::Value(expression(cursor)?, alias(cursor)?))
 }
 
-fn alias(cursor: &mut Cursor) -> Result<Option<Name>, Problem> {
+fn alias(cursor: &mut Cursor) -> Parsed<Option<Name>> {
     let starts_delay = cursor.is_at("DELAY") && cursor.peek(1).starts_with(char::is_numeric);
     match cursor.eat_keyword("AS") {
         true => cursor.name("a name").map(Some),
@@ -96,7 +96,7 @@ fn alias(cursor: &mut Cursor) -> Result<Option<Name>, Problem> {
     }
 }
 
-fn sources(cursor: &mut Cursor) -> Result<Vec<Source>, Problem> {
+fn sources(cursor: &mut Cursor) -> Parsed<Vec<Source>> {
     let mut sources = vec![source(cursor)?];
     loop {
         let start = cursor.here();
@@ -127,7 +127,7 @@ fn sources(cursor: &mut Cursor) -> Result<Vec<Source>, Problem> {
     }
 }
 
-fn source(cursor: &mut Cursor) -> Result<Source, Problem> {
+fn source(cursor: &mut Cursor) -> Parsed<Source> {
     let file = cursor.string();
     let is_file = file.is_some();
     let name = file.map_or_else(|| cursor.stream_name(), Ok)?;
@@ -140,7 +140,7 @@ fn source(cursor: &mut Cursor) -> Result<Source, Problem> {
     Ok(Source { name, is_file, range_ms, alias, is_left_join: false, on: None })
 }
 
-fn window(cursor: &mut Cursor) -> Result<Option<i64>, Problem> {
+fn window(cursor: &mut Cursor) -> Parsed<Option<i64>> {
     if !cursor.eat("[") {
         return Ok(None);
     }

@@ -6,7 +6,7 @@ use super::lower::{Table, lower};
 use super::query::{Query, query};
 use super::streams::stream;
 use crate::diagnostic::Problem;
-use crate::syntax::cursor::Cursor;
+use crate::syntax::cursor::{Cursor, Parsed};
 use crate::syntax::inputs::duration;
 use crate::syntax::{FileSyntax, Name, StreamSyntax};
 
@@ -18,7 +18,7 @@ const MAX_STEM_BYTES: usize = MAX_NAME_BYTES - 16;
 const ROWS_SUFFIX: &str = ".rows";
 
 /// A query without a name takes the file's `stem`.
-pub(super) fn file(cursor: &mut Cursor, stem: &str, text: &str) -> Result<FileSyntax, Problem> {
+pub(super) fn file(cursor: &mut Cursor, stem: &str, text: &str) -> Parsed<FileSyntax> {
     let (mut queries, mut streams, mut tables) = (Vec::new(), Vec::new(), Vec::new());
     let mut unnamed = 0;
     while !cursor.at_end() {
@@ -73,7 +73,7 @@ fn target_of(name: &Name, query: &Query, streams: &[StreamSyntax]) -> Name {
     query.target.clone().unwrap_or(Name { text, span: name.span.clone() })
 }
 
-fn table(cursor: &mut Cursor, earlier: &[Table]) -> Result<Table, Problem> {
+fn table(cursor: &mut Cursor, earlier: &[Table]) -> Parsed<Table> {
     let name = cursor.name("a table's name")?;
     if earlier.iter().any(|it| it.name == name.text) {
         return Err(Problem::new(&name.span, "two tables have this name", "rename one"));

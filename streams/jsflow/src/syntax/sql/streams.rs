@@ -3,7 +3,7 @@
 use roost_model::schema::{Column, ColumnType};
 
 use crate::diagnostic::Problem;
-use crate::syntax::cursor::Cursor;
+use crate::syntax::cursor::{Cursor, Parsed};
 use crate::syntax::lexer::Kind;
 use crate::syntax::{StreamSyntax, suggestion};
 
@@ -20,7 +20,7 @@ const TYPES: [(ColumnType, &[&str]); 8] = [
 ];
 
 /// Follows `CREATE STREAM`.
-pub(super) fn stream(cursor: &mut Cursor) -> Result<StreamSyntax, Problem> {
+pub(super) fn stream(cursor: &mut Cursor) -> Parsed<StreamSyntax> {
     let name = cursor.stream_name()?;
     cursor.require("(", STREAM_HINT)?;
     let mut columns: Vec<Column> = Vec::new();
@@ -39,7 +39,7 @@ pub(super) fn stream(cursor: &mut Cursor) -> Result<StreamSyntax, Problem> {
     cursor.require(")", STREAM_HINT).map(|()| StreamSyntax { name, columns })
 }
 
-pub(super) fn column_type(cursor: &mut Cursor) -> Result<ColumnType, Problem> {
+pub(super) fn column_type(cursor: &mut Cursor) -> Parsed<ColumnType> {
     let known = TYPES.iter().find(|(_, names)| names.iter().any(|it| cursor.eat_keyword(it)));
     let Some((kind, _)) = known else {
         let names = TYPES.map(|(_, names)| names[0]);

@@ -1,0 +1,36 @@
+//! The state of a task's inputs, as the operators see it.
+
+use std::sync::Arc;
+
+use super::arrivals::{Rolling, Sessions};
+use super::panes::{PaneGroups, PaneRows};
+use super::trailing::Trailing;
+use crate::operators::Work;
+use crate::row::Changes;
+use crate::services::Services;
+use crate::value::Value;
+
+/// What an input holds. A window's rows have been through the steps that follow it.
+pub(super) enum Held {
+    Rows(PaneRows),
+    Groups(PaneGroups),
+    Rolling(Rolling),
+    Sessions(Sessions),
+    Trailing(Trailing),
+    Stored(Arc<[Value]>),
+}
+
+pub(super) struct InputState {
+    pub held: Held,
+    /// Since the operators last ran.
+    pub changes: Changes,
+}
+
+/// What the operators of one output share while they run.
+pub(super) struct Pass<'p> {
+    pub sources: &'p mut [InputState],
+    pub services: Services<'p>,
+    /// For rows that are taken back: their failures are taken back too.
+    pub undone: &'p mut Work,
+    pub done: &'p mut Work,
+}
