@@ -1,10 +1,10 @@
 //! What caps and formulas ask about one request. Each part is fetched once, when first needed.
 
 use foldhash::{HashMap, HashMapExt, HashSet};
-use roost_jsflow::{Reads, Text, Value};
+use roost_jsflow::{Fault, Reads, Text, Value};
 use serde_json::value::RawValue;
 
-use crate::campaigns::Formula;
+use crate::formula::Formula;
 use crate::privacy::Visibility;
 use crate::request::Impression;
 
@@ -53,7 +53,7 @@ pub(crate) struct Facts<'a> {
     known_features: &'a [String],
     fetched_features: HashSet<&'a str>,
     /// By the formula's number. Only of those that do not read the impression.
-    values: HashMap<usize, Result<Value, String>>,
+    values: HashMap<usize, Result<Value, Fault>>,
 }
 
 impl<'a> Facts<'a> {
@@ -109,7 +109,7 @@ impl<'a> Facts<'a> {
         &mut self,
         formula: &'a Formula,
         impression: &Impression<'a>,
-    ) -> Result<Value, String> {
+    ) -> Result<Value, Fault> {
         if let Some(value) = self.values.get(&formula.number) {
             return value.clone();
         }

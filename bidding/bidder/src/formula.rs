@@ -18,14 +18,14 @@ pub(crate) struct Formula {
 }
 
 impl Formula {
-    pub(super) fn reads_nothing(&self) -> bool {
+    pub fn reads_nothing(&self) -> bool {
         [&self.request, &self.imp, &self.features].iter().all(|reads| **reads == Reads::Nothing)
     }
 }
 
 /// By their text, so that an auction works each out once.
 #[derive(Default)]
-pub(super) struct Formulas(RefCell<HashMap<String, Arc<Formula>>>);
+pub(crate) struct Formulas(RefCell<HashMap<String, Arc<Formula>>>);
 
 impl Formulas {
     pub fn parse(&self, origin: &str, text: &str) -> Result<Arc<Formula>, String> {

@@ -6,6 +6,7 @@ mod budget;
 mod campaigns;
 mod caps;
 mod facts;
+mod formula;
 mod lineup;
 mod money;
 mod native;

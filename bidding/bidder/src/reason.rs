@@ -51,3 +51,7 @@ reasons! {
     Budget "budget" "this node has no allowance: the budget is spent, paced, or held by bids that are in flight or unbilled",
     Deadline "deadline" "the auction ran out of time",
 }
+
+pub(crate) fn demand(is_met: bool, otherwise: Reason) -> Result<(), Reason> {
+    if is_met { Ok(()) } else { Err(otherwise) }
+}

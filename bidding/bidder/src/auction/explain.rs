@@ -105,7 +105,7 @@ impl<'a> Auction<'a> {
         };
         match formula.map(|formula| self.facts.value(formula, impression)) {
             Some(Ok(value)) => verdict["value"] = json!(value),
-            Some(Err(cause)) => verdict["error"] = json!(cause),
+            Some(Err(cause)) => verdict["error"] = json!(cause.to_string()),
             None => {}
         }
         if let Some(holds) = self.circumstances.holds.filter(|_| campaign.frequency_cap.is_some()) {

@@ -1,9 +1,8 @@
 //! Whether a creative suits the player or the place that would show it.
 
-use super::rules::demand;
 use crate::campaigns::Creative;
 use crate::native::can_fill;
-use crate::reason::Reason;
+use crate::reason::{Reason, demand};
 use crate::request::{Blocks, Format, Media};
 
 /// What a creative does not declare, no list blocks.

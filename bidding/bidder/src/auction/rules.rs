@@ -5,12 +5,8 @@ use super::{Auction, Lot, Price};
 use crate::campaigns::{Campaign, Creative, Offer};
 use crate::caps::{LazyHolds, count_in};
 use crate::money::{Currency, Micros, Quantity};
-use crate::reason::Reason;
+use crate::reason::{Reason, demand};
 use crate::request::Media;
-
-pub(super) fn demand(is_met: bool, otherwise: Reason) -> Result<(), Reason> {
-    if is_met { Ok(()) } else { Err(otherwise) }
-}
 
 impl<'a> Auction<'a> {
     /// The lot must be open to the offer's campaign: one of its deals, or open if it has none.

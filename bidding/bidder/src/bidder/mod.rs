@@ -253,8 +253,8 @@ impl Bidder {
         let Winner { lot, offer, price } = winner;
         let (campaign, creative) = lineup.campaigns.get(offer);
         let (user, home) = match ask.audience {
-            Audience::User(user) => (user.as_str(), None),
-            Audience::Anonymous(home) | Audience::ContextOnly(home) => ("", Some(home)),
+            Audience::User(user) => (Some(user.as_str()), None),
+            Audience::Anonymous(home) | Audience::ContextOnly(home) => (None, Some(home)),
         };
         let ticket = Ticket {
             campaign: &campaign.id,

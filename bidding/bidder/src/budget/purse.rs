@@ -56,8 +56,8 @@ struct State {
     dearest: (u64, u64),
     /// What to keep available.
     stock: u64,
-    /// 0 makes a draw due.
-    drawn_ms: u64,
+    /// When the last draw was sent. `None` makes the next one due at once.
+    drawn_ms: Option<u64>,
     /// The last draw got nothing of what it asked for.
     was_short: bool,
 }
@@ -96,7 +96,7 @@ impl Purse {
         if (daily, budget.is_paced, &running_ms)
             != (state.budget, state.is_paced, &state.running_ms)
         {
-            state.drawn_ms = 0;
+            state.drawn_ms = None;
         }
         (state.budget, state.is_paced, state.running_ms) = (daily, budget.is_paced, running_ms);
         if std::mem::replace(&mut state.price, campaign.price.0) != campaign.price.0 {
@@ -107,7 +107,8 @@ impl Purse {
 
     pub(super) fn retire(&self) {
         let state = &mut *self.state.lock();
-        (state.is_retired, state.running_ms, state.available, state.drawn_ms) = (true, 0..0, 0, 0);
+        (state.is_retired, state.running_ms, state.available, state.drawn_ms) =
+            (true, 0..0, 0, None);
         state.is_granted = false;
     }
 
@@ -118,7 +119,7 @@ impl Purse {
 
     pub(super) fn forget_allowance(&self) {
         let state = &mut *self.state.lock();
-        (state.available, state.drawn_ms, state.is_granted) = (0, 0, false);
+        (state.available, state.drawn_ms, state.is_granted) = (0, None, false);
     }
 
     /// Whether it has `cost`, beside what the same response has `taken`. With `asks`, a shortfall
@@ -156,7 +157,7 @@ impl Purse {
         if state.day == day && state.flights.advance(flight, cost, Stage::Open, Stage::Released) {
             match state.is_granted {
                 true => state.available += cost,
-                false => state.drawn_ms = 0,
+                false => state.drawn_ms = None,
             }
         }
     }
@@ -172,11 +173,11 @@ impl Purse {
     pub(super) fn due(&self, now: Now, review_every_ms: u64) -> Option<Draw> {
         let (state, Now { wall_ms, steady_ms: now_ms }) = (&mut *self.state.lock(), now);
         if state.day != day_of(wall_ms) {
-            (state.day, state.available, state.held, state.drawn_ms) = (day_of(wall_ms), 0, 0, 0);
-            state.flights = Flights::default();
+            (state.day, state.available, state.held) = (day_of(wall_ms), 0, 0);
+            (state.flights, state.drawn_ms) = (Flights::default(), None);
         }
         let (is_running, is_needed) = (state.running_ms.contains(&wall_ms), state.demand > 0);
-        let since_ms = now_ms.saturating_sub(state.drawn_ms);
+        let since_ms = state.drawn_ms.map_or(now_ms, |at_ms| now_ms.saturating_sub(at_ms));
         let (one_bid, dearest) = (state.one_bid, state.dearest_at(now_ms).max(state.one_bid));
         let is_low = is_running && state.available < (state.stock / 2).max(dearest);
         let may_ask =
@@ -198,7 +199,7 @@ impl Purse {
         let keep = state.available + state.flights.nanos();
         let more = state.stock - state.available;
         if more == 0 && keep == 0 && state.held == 0 {
-            (state.drawn_ms, state.demand) = (now_ms, 0);
+            (state.drawn_ms, state.demand) = (Some(now_ms), 0);
             return None;
         }
         (state.held, state.demand) = (state.held.max(keep.saturating_add(more)), 0);
@@ -229,6 +230,6 @@ impl Purse {
         let given_back = grant.excess.min(state.available);
         state.available = state.available - given_back + grant.more;
         state.was_short = grant.more < draw.more.min(draw.one_bid);
-        state.drawn_ms = if given_back > 0 { 0 } else { sent_ms };
+        state.drawn_ms = (given_back == 0).then_some(sent_ms);
     }
 }

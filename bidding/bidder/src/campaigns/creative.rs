@@ -1,7 +1,6 @@
 //! The fields of a creative, and their rules.
 
-use super::file::Ids;
-use super::reader::{Fields, Shape};
+use super::reader::{Fields, Ids, Shape};
 use super::values::{self, mime, name, one_of, positive, web_url};
 use crate::request::{Format, Size};
 
@@ -125,7 +124,7 @@ pub(super) fn read_creatives(campaign: &Fields<'_>, warnings: &mut Vec<String>) 
 }
 
 fn creative(fields: &Fields<'_>, ids: &mut Ids, warnings: &mut Vec<String>) -> Option<Creative> {
-    let id = ids.read_new(fields);
+    let id = fields.required("id", name).inspect(|id| ids.insert(fields, id));
     let kind = match fields.has("kind") {
         true => fields.optional("kind", |text| one_of(text, KINDS))?,
         false => Kind::Banner,

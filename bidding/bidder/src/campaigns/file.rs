@@ -1,15 +1,12 @@
 //! The fields of a campaign, and their rules.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use toml::de::DeTable;
-
+use super::campaign::{Budget, Campaign, FrequencyCap};
 use super::creative::read_creatives;
-use super::formula::Formulas;
-use super::reader::{CampaignError, Fields, Shape, Source};
+use super::reader::{CampaignError, Fields, Ids, Shape, Source};
 use super::values::{self, amount, name, positive};
-use super::{Budget, Campaign, Formula, FrequencyCap};
+use crate::formula::{Formula, Formulas};
 use crate::money::{Currency, Micros, Rates};
 
 const FILE: Shape = Shape { name: "a campaign file", fields: &["campaign", "rates"] };
@@ -47,44 +44,26 @@ pub(super) struct File {
     pub formulas: Formulas,
 }
 
-/// The ids seen so far, with their places.
-#[derive(Default)]
-pub(super) struct Ids(HashMap<String, String>);
-
-impl Ids {
-    pub fn read_new(&mut self, fields: &Fields<'_>) -> Option<String> {
-        let id = fields.required("id", name)?;
-        if let Some(earlier) = self.0.insert(id.clone(), fields.place("id")) {
-            fields.fault("id", &format!("{id:?} is already used at {earlier}"));
-        }
-        Some(id)
-    }
-}
-
 impl File {
     pub fn read(origin: &str, text: &str) -> Result<Self, CampaignError> {
         let (source, mut file) = (Source::new(origin, text), Self::default());
-        match DeTable::parse(text) {
-            Ok(table) => {
-                let root = Fields::new(&source, table.get_ref(), 0, &FILE);
-                file.rates = Rates(root.entries("rates", values::rate).into_iter().collect());
-                for fields in root.tables("campaign", &CAMPAIGN, "[[campaign]]") {
-                    let campaign = file.campaign(&fields);
-                    file.campaigns.extend(campaign);
-                }
-            }
-            Err(error) => {
-                let offset = error.span().map_or(0, |span| span.start);
-                source.fault(offset, &format!("invalid TOML: {}", error.message()));
+        if let Some(table) = source.parse() {
+            let root = Fields::new(&source, &table, 0, &FILE);
+            file.rates = Rates(root.entries("rates", values::rate).into_iter().collect());
+            for fields in root.tables("campaign", &CAMPAIGN, "[[campaign]]") {
+                let campaign = file.campaign(&fields);
+                file.campaigns.extend(campaign);
             }
         }
+
         source.verdict().map(|()| file)
     }
 
     // These readers apply `?` last, so that one fault does not hide the next.
 
     fn campaign(&mut self, fields: &Fields<'_>) -> Option<Campaign> {
-        let (id, price) = (self.ids.read_new(fields), self.price(fields));
+        let id = fields.required("id", name).inspect(|id| self.ids.insert(fields, id));
+        let price = self.price(fields);
         let currency = fields.optional("currency", values::currency).unwrap_or(Currency::USD);
         let adomain = fields.required("adomain", values::domain);
         let start_ms = fields.optional("start", values::start_time).unwrap_or(0);

@@ -1,24 +1,24 @@
 //! Campaigns, ranked and indexed for the auction.
 
+mod campaign;
 mod creative;
 mod file;
-mod formula;
+
 mod index;
 mod reader;
 mod values;
 
 use std::cmp::Reverse;
-use std::ops::Range;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
+pub(crate) use self::campaign::{Budget, Campaign};
 pub(crate) use self::creative::{Assets, BILL_MACRO, CLICK_MACRO, Creative, Image};
 use self::file::File;
-pub(crate) use self::formula::Formula;
+
 pub(crate) use self::index::{Index, Offer};
 pub use self::reader::CampaignError;
-use crate::money::{Currency, Micros, Rates};
+use crate::money::{Currency, Rates};
 
 #[derive(Debug, Default)]
 pub struct Campaigns {
@@ -31,42 +31,6 @@ pub struct Campaigns {
     currencies: Vec<Currency>,
     warnings: Vec<String>,
     pub(crate) has_caps: bool,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Campaign {
-    pub id: String,
-    /// In the file.
-    pub place: usize,
-    /// Per thousand impressions. The most, if it is computed.
-    pub price: Micros,
-    pub computed_price: Option<Arc<Formula>>,
-    pub currency: Currency,
-    pub adomain: String,
-    /// The advertised app, in lower case and as it was written.
-    pub bundle: Option<(String, String)>,
-    pub categories: Vec<String>,
-    pub seat: Option<String>,
-    /// With any, it stays out of the open auction.
-    pub deals: Vec<String>,
-    pub flight_ms: Range<u64>,
-    pub is_paused: bool,
-    pub frequency_cap: Option<FrequencyCap>,
-    pub budget: Option<Budget>,
-    pub when: Option<Arc<Formula>>,
-    pub creatives: Vec<Creative>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct FrequencyCap {
-    pub feature: String,
-    pub max: u32,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Budget {
-    pub daily: Micros,
-    pub is_paced: bool,
 }
 
 impl Campaigns {

@@ -1,11 +1,9 @@
 //! Reads the fields of TOML tables, and collects every fault with its line.
 
 use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
 
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
-
-use super::values::must_be;
+use roost_text::toml::{Document, Spanned, Table, Value, text_of};
 
 /// Every fault in a campaign file. Each starts a line with `origin:line:column`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,21 +22,23 @@ impl CampaignError {
 
 pub(super) struct Source<'a> {
     origin: &'a str,
-    line_starts: Vec<usize>,
-    text: &'a str,
+    document: Document<'a>,
     faults: RefCell<Vec<(usize, String)>>,
 }
 
 impl<'a> Source<'a> {
     pub fn new(origin: &'a str, text: &'a str) -> Self {
-        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1));
-        Self { origin, line_starts: line_starts.collect(), text, faults: RefCell::default() }
+        Self { origin, document: Document::new(text), faults: RefCell::default() }
+    }
+
+    /// Returns the file's top table, or records the syntax error.
+    pub fn parse(&self) -> Option<Table<'a>> {
+        self.document.parse().map_err(|error| self.fault(error.offset, &error.to_string())).ok()
     }
 
     pub fn place(&self, offset: usize) -> String {
-        let line = self.line_starts.partition_point(|&start| start <= offset);
-        let before = self.text.get(self.line_starts[line - 1]..offset).unwrap_or_default();
-        format!("{}:{line}:{}", self.origin, before.chars().count() + 1)
+        let (line, column) = self.document.position(offset);
+        format!("{}:{line}:{column}", self.origin)
     }
 
     pub fn fault(&self, offset: usize, message: &str) {
@@ -62,7 +62,7 @@ pub(super) struct Shape {
 /// One table. A method that finds a fault records it, and returns `None` or leaves the item out.
 pub(super) struct Fields<'a> {
     source: &'a Source<'a>,
-    table: &'a DeTable<'a>,
+    table: &'a Table<'a>,
     start: usize,
     shape: &'static Shape,
     /// Fields that are there under a wrong spelling, and so need no second message.
@@ -72,7 +72,7 @@ pub(super) struct Fields<'a> {
 impl<'a> Fields<'a> {
     pub fn new(
         source: &'a Source<'a>,
-        table: &'a DeTable<'a>,
+        table: &'a Table<'a>,
         start: usize,
         shape: &'static Shape,
     ) -> Self {
@@ -122,7 +122,7 @@ impl<'a> Fields<'a> {
 
     /// Takes `true` and `false`, also in quotes.
     pub fn flag(&self, name: &str) -> Option<bool> {
-        if let DeValue::Boolean(flag) = self.table.get(name)?.get_ref() {
+        if let Value::Boolean(flag) = self.table.get(name)?.get_ref() {
             return Some(*flag);
         }
         self.optional(name, |text| text.parse().map_err(|_| must_be("true or false", text)))
@@ -149,7 +149,7 @@ impl<'a> Fields<'a> {
 
     /// `example` shows how to write one.
     pub fn tables(&self, name: &str, shape: &'static Shape, example: &str) -> Vec<Self> {
-        let read = |item: &'a Spanned<DeValue<'a>>| {
+        let read = |item: &'a Spanned<Value<'a>>| {
             let table = item.get_ref().as_table();
             if table.is_none() {
                 self.fault(name, &format!("must be written as {example}"));
@@ -164,7 +164,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A lone value is a list of one.
-    fn items(&self, name: &str) -> &'a [Spanned<DeValue<'a>>] {
+    fn items(&self, name: &str) -> &'a [Spanned<Value<'a>>] {
         let Some(value) = self.table.get(name) else { return &[] };
         value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| items)
     }
@@ -172,16 +172,14 @@ impl<'a> Fields<'a> {
     fn scalar<T>(
         &self,
         name: &str,
-        value: &Spanned<DeValue<'_>>,
-        read: &impl Fn(&str) -> Result<T, String>,
+        value: &Spanned<Value<'_>>,
+        read: &dyn Fn(&str) -> Result<T, String>,
     ) -> Option<T> {
-        let result = match value.get_ref() {
-            DeValue::String(text) if text.trim().is_empty() => Err("must not be empty".into()),
-            DeValue::String(text) => read(text),
-            DeValue::Integer(number) => read(&number.to_string()),
-            DeValue::Float(number) => read(number.as_str()),
-            DeValue::Datetime(time) => read(&time.to_string()),
-            other => Err(format!("takes a string or a number, not this {}", other.type_str())),
+        let kind = value.get_ref().type_str();
+        let result = match text_of(value.get_ref()) {
+            Some(text) if text.trim().is_empty() => Err("must not be empty".into()),
+            Some(text) => read(&text),
+            None => Err(format!("takes a string or a number, not this {kind}")),
         };
         result
             .map_err(|cause| self.source.fault(value.span().start, &format!("`{name}` {cause}")))
@@ -189,14 +187,32 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// The ids seen so far, each with its position in the file.
+#[derive(Default)]
+pub(super) struct Ids(HashMap<String, String>);
+
+impl Ids {
+    /// Records the table's `id`, and a fault if an earlier table has the same.
+    pub fn insert(&mut self, fields: &Fields<'_>, id: &str) {
+        if let Some(earlier) = self.0.insert(id.into(), fields.place("id")) {
+            fields.fault("id", &format!("{id:?} is already used at {earlier}"));
+        }
+    }
+}
+
 /// The name that `text` misspells, or spells out, as `width` does `w`.
 pub(super) fn nearest(text: &str, names: &[&'static str]) -> Option<&'static str> {
     let text = text.to_ascii_lowercase();
-    let (edits, name) = names.iter().map(|&it| (strsim::osa_distance(&text, it), it)).min()?;
-    if edits <= (name.len() + 1) / 3 {
+    // A tie goes to the name that is first in the alphabet.
+    let sorted = BTreeSet::from_iter(names.iter().copied());
+    if let Some(name) = roost_text::closest(&text, sorted, |length| (length + 1) / 3) {
         return Some(name);
     }
     let spelt_out = |name: &str| matches!((text.as_str(), name), ("width", "w") | ("height", "h"));
     let related = |name: &str| name.len() > 2 && (text.contains(name) || name.contains(&text));
     names.iter().copied().find(|name| spelt_out(name) || related(name))
+}
+
+pub fn must_be(wanted: &str, text: &str) -> String {
+    format!("must be {wanted}, not {text:?}")
 }

@@ -5,14 +5,10 @@ use jiff::civil::Date;
 use roost_model::ledger::DAY_MS;
 use roost_model::limits::MAX_NAME_BYTES;
 
-use super::reader::nearest;
+use super::reader::{must_be, nearest};
 use crate::money::{Currency, Micros, Rates};
 
 const MAX_RATE: f64 = 1e6;
-
-pub fn must_be(wanted: &str, text: &str) -> String {
-    format!("must be {wanted}, not {text:?}")
-}
 
 pub fn name(text: &str) -> Result<String, String> {
     if text.len() > MAX_NAME_BYTES || text.contains(char::is_control) {

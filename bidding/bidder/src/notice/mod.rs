@@ -139,7 +139,7 @@ impl Notice {
         Ok(Self {
             kind,
             key,
-            user: UserId::parse(ticket.user),
+            user: ticket.user.and_then(UserId::parse),
             campaign: ticket.campaign.into(),
             bid: ticket.bid.into(),
             bid_at_ms: ticket.at_ms,
@@ -192,7 +192,7 @@ fn booking_of(ticket: &Ticket<'_>, charge: Charge) -> Booking {
 }
 
 fn event_of(ticket: &Ticket<'_>, price: Option<Micros>, now_ms: u64) -> Event {
-    let user = UserId::parse(ticket.user);
+    let user = ticket.user.and_then(UserId::parse);
     let json = json!({
         "user": user,
         "campaign": ticket.campaign,

@@ -20,8 +20,8 @@ const NAMES: [&str; 14] = [
 type Values<'a> = [Cow<'a, str>; NAMES.len()];
 
 pub(crate) struct Ticket<'a> {
-    /// Empty for an anonymous user.
-    pub user: &'a str,
+    /// `None` for an anonymous user.
+    pub user: Option<&'a str>,
     /// Picks the slot of an anonymous user's notices.
     pub home: Option<UserHash>,
     pub campaign: &'a str,
@@ -58,7 +58,7 @@ impl<'a> Ticket<'a> {
         let number =
             |number: Option<u64>| number.map_or(Cow::default(), |it| it.to_string().into());
         let values = [
-            self.user.into(),
+            self.user.unwrap_or_default().into(),
             number(self.home.map(|home| home.0)),
             self.campaign.into(),
             self.creative.into(),
@@ -107,7 +107,7 @@ impl<'a> Ticket<'a> {
             flight: flight_in(lands),
             is_test: !test.is_empty(),
             bills_from_markup: !markup.is_empty(),
-            user,
+            user: Some(&**user).filter(|user| !user.is_empty()),
             campaign,
             creative,
             bid,

@@ -3,6 +3,7 @@
 //! Creatives are filed by format or deal, and then under one thing that their `when` needs.
 
 mod branch;
+mod offer;
 
 use std::sync::Arc;
 
@@ -10,31 +11,14 @@ use foldhash::HashMap;
 use roost_jsflow::{Need, Requirement, Subject, Value};
 
 use self::branch::Branch;
-use super::formula::Formulas;
-use super::{Campaign, Formula};
+pub(crate) use self::offer::Offer;
+use super::Campaign;
 use crate::facts::{Facts, Part};
+use crate::formula::{Formula, Formulas};
 use crate::request::{Format, Impression};
 
 /// A computed subject is worked out for every request, which pays only if this many share it.
 const FEWEST_SHARERS: usize = 4;
-
-/// A creative of a campaign. The dearer campaign's come first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Offer(u32, u32);
-
-impl Offer {
-    pub fn new(rank: usize, creative: usize) -> Self {
-        Self(rank as u32, creative as u32)
-    }
-
-    pub fn rank(self) -> usize {
-        self.0 as usize
-    }
-
-    pub fn creative(self) -> usize {
-        self.1 as usize
-    }
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
