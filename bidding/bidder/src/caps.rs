@@ -16,10 +16,10 @@ const LONG_AGO: u64 = 1;
 
 /// Where a bid finds its user's holds. Neither call may wait.
 pub trait HoldStore {
-    /// A revision that each change renews, and the stored bytes. `None` if they cannot be changed now.
+    /// Returns the revision and the stored bytes, or `None` if the holds cannot be changed now.
     fn read(&self) -> Option<(u64, Option<Vec<u8>>)>;
 
-    /// False if they have changed since `revision`, or cannot be changed now.
+    /// Stores the holds. Returns false if they changed since `revision`, or cannot be changed now.
     fn replace(&self, revision: u64, holds: &CapHolds) -> bool;
 }
 
@@ -73,7 +73,7 @@ pub(crate) fn count_in(feature: &Value, campaign: &str) -> Option<f64> {
 }
 
 impl CapHolds {
-    /// Leaves out those whose time is over. An app may have overwritten the key with anything.
+    /// Decodes the holds that have not expired. An app may have overwritten the key with anything.
     pub fn decode(stored: Option<&[u8]>, now_ms: u64) -> Self {
         let mut holds: Self =
             stored.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default();
@@ -100,14 +100,14 @@ impl CapHolds {
     }
 
     /// What the feature's count may come to, with the holds of the campaigns that share it.
-    pub(crate) fn most(&self, count: f64, is_shared: impl Fn(&str) -> bool) -> f64 {
+    pub(crate) fn max_count(&self, count: f64, is_shared: impl Fn(&str) -> bool) -> f64 {
         let unbilled =
             |hold: &&Hold| matches!(hold.state, State::Open | State::Won | State::Reopened);
         let open = self.0.iter().filter(unbilled).filter(|hold| is_shared(&hold.campaign)).count();
-        self.least(count, is_shared) + open as f64
+        self.min_count(count, is_shared) + open as f64
     }
 
-    fn least(&self, count: f64, is_shared: impl Fn(&str) -> bool) -> f64 {
+    fn min_count(&self, count: f64, is_shared: impl Fn(&str) -> bool) -> f64 {
         self.0.iter().fold(count, |least, hold| match hold.state {
             State::Billed(count) if is_shared(&hold.campaign) => least.max(count),
             _ => least,
@@ -137,7 +137,7 @@ impl CapHolds {
         }
     }
 
-    /// A bid that has won keeps its place.
+    /// Removes the hold of a bid that has lost, unless the bid has also won.
     pub fn lose(&mut self, bid: &str) {
         self.0.retain(|hold| hold.bid != bid || hold.state != State::Open);
     }
@@ -146,7 +146,7 @@ impl CapHolds {
         self.0.retain(|hold| hold.bid != bid);
     }
 
-    /// For a bill that has left the feature at `count`, as its task only follows the log.
+    /// Keeps a billed bid's hold until the feature passes `count`, as its task lags behind the log.
     pub(crate) fn await_count(
         &mut self,
         bid: &str,
@@ -154,7 +154,7 @@ impl CapHolds {
         until: u64,
         is_shared: impl Fn(&str) -> bool,
     ) {
-        let state = State::Billed(self.least(count, is_shared) + 1.0);
+        let state = State::Billed(self.min_count(count, is_shared) + 1.0);
         let is_unbilled = |hold: &&mut Hold| !matches!(hold.state, State::Billed(_));
         for hold in self.0.iter_mut().filter(|hold| hold.bid == bid).filter(is_unbilled) {
             (hold.state, hold.until) = (state, until);

@@ -8,7 +8,7 @@ use crate::formula::Formula;
 use crate::privacy::Visibility;
 use crate::request::Impression;
 
-/// Room for those that one request works out.
+/// How many formulas one request usually evaluates.
 const USUAL_FORMULAS: usize = 64;
 
 pub(crate) type FeatureSource<'a> = &'a dyn Fn(&str) -> Option<Value>;
@@ -38,7 +38,7 @@ impl Part {
 }
 
 pub(crate) struct Facts<'a> {
-    /// By [`Part`], as far as they have been asked for.
+    /// The fields that have been read so far, by [`Part`].
     parts: [Vec<(Text, Value)>; 3],
     /// `{request, imp, features}`, unless a part has grown since it was made.
     record: Option<Value>,
@@ -48,11 +48,11 @@ pub(crate) struct Facts<'a> {
     unread_fields: Option<HashMap<Value, &'a RawValue>>,
     /// The JSON of the impression that is in the record.
     impression_json: &'a str,
-    /// `None` for an anonymous user.
+    /// Looks up the user's features. It is `None` for an anonymous user.
     source: Option<FeatureSource<'a>>,
     known_features: &'a [String],
     fetched_features: HashSet<&'a str>,
-    /// By the formula's number. Only of those that do not read the impression.
+    /// The cached results of formulas that do not read the impression, by the formula's number.
     values: HashMap<usize, Result<Value, Fault>>,
 }
 
@@ -77,7 +77,7 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// Null if the user does not have it.
+    /// Returns the user's feature, or null if they do not have it.
     pub fn feature(&mut self, name: &'a str) -> &Value {
         if let Some(source) = self.source
             && self.fetched_features.insert(name)
@@ -152,7 +152,7 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// `None` reads all of it.
+    /// Adds the named fields of the request to the record, or all of them for `None`.
     fn read_request<S: AsRef<str>>(&mut self, names: Option<&[S]>) {
         let unread = (self.unread_fields)
             .get_or_insert_with(|| serde_json::from_str(self.request_json).unwrap_or_default());
@@ -173,7 +173,7 @@ impl<'a> Facts<'a> {
         self.add(Part::Request, fields);
     }
 
-    /// Their names must be new to the part.
+    /// Adds fields that the part does not have yet.
     fn add(&mut self, part: Part, fields: impl IntoIterator<Item = (Text, Value)>) {
         self.parts[part as usize].extend(fields);
         self.record = None;

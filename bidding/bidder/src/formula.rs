@@ -9,7 +9,7 @@ use roost_jsflow::{Expression, Reads};
 /// A `when` or a price, and what it reads of each part of its record.
 #[derive(Debug)]
 pub(crate) struct Formula {
-    /// Tells it from the file's others.
+    /// The formula's index among those of its file.
     pub number: usize,
     pub expression: Expression,
     pub request: Reads,
@@ -23,7 +23,7 @@ impl Formula {
     }
 }
 
-/// By their text, so that an auction works each out once.
+/// A file's formulas by their text, so that an auction evaluates equal ones once.
 #[derive(Default)]
 pub(crate) struct Formulas(RefCell<HashMap<String, Arc<Formula>>>);
 

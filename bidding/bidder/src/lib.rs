@@ -1,5 +1,6 @@
 //! Roost's OpenRTB bidder. It has no sockets, backend or clock: callers pass in what it needs.
 
+mod active;
 mod auction;
 mod bidder;
 mod budget;
@@ -7,7 +8,6 @@ mod campaigns;
 mod caps;
 mod facts;
 mod formula;
-mod lineup;
 mod money;
 mod native;
 mod notice;
@@ -18,11 +18,11 @@ mod request;
 mod response;
 mod tally;
 
-pub use bidder::{Ask, Audience, Bidder, BidderOptions};
+pub use active::list_campaigns;
+pub use bidder::{Audience, BidInput, Bidder, BidderOptions};
 pub use budget::{Allowances, Renewal};
 pub use campaigns::{CampaignError, Campaigns};
 pub use caps::{CapHolds, HoldStore};
-pub use lineup::list_campaigns;
 pub use notice::{Notice, NoticeError, NoticeKind, Outcome, notice_key};
 pub use now::Now;
 pub use reason::Reason;

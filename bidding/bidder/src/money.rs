@@ -15,7 +15,7 @@ pub(crate) struct Micros(pub u64);
 impl Micros {
     pub const MAX: Self = Self((MAX_UNITS * PER_UNIT) as u64);
 
-    /// `None` unless it is from zero to the largest amount.
+    /// Converts an amount. Returns `None` if it is negative or too large.
     pub fn of_units(units: f64) -> Option<Self> {
         (0.0..=MAX_UNITS).contains(&units).then(|| Self((units * PER_UNIT).round() as u64))
     }
@@ -24,7 +24,7 @@ impl Micros {
         Self::of_units(without_noise(read(text)?.1))
     }
 
-    /// For floors, which a bid must not miss by a fraction of a micro.
+    /// Parses a floor, rounding up, so that a bid cannot miss it by a fraction of a micro.
     pub fn rounded_up(text: &str) -> Option<Self> {
         let units = without_noise(read(text)?.1);
         Self::of_units(units).map(|micros| Self(micros.0 + u64::from(micros.units() < units)))
@@ -44,12 +44,12 @@ impl Micros {
         })
     }
 
-    /// `None` if `text` has more than six decimals.
+    /// Parses an amount that has at most six decimals.
     pub fn exact(text: &str) -> Option<Self> {
         read(text).filter(|(micros, units)| micros.units() == *units).map(|(micros, _)| micros)
     }
 
-    /// For JSON. It prints as the exact decimal.
+    /// Returns the amount as a float, which JSON prints as the exact decimal.
     pub fn units(self) -> f64 {
         self.0 as f64 / PER_UNIT
     }
@@ -90,7 +90,7 @@ impl Quantity {
         Micros::nearest(text).filter(|it| it.0 > 0).map(|it| Self(it.0))
     }
 
-    /// In nanos: a price is for a thousand impressions, so a micro of it costs a nano for each.
+    /// Returns the cost in nanos. A price is a CPM, so each micro of it is a nano for an impression.
     pub fn cost_at(self, price: Micros) -> u64 {
         scaled(price.0, self.0, Self::ONE.0)
     }
@@ -117,12 +117,12 @@ impl Rates {
         from == to || self.of(from).and(self.of(to)).is_some()
     }
 
-    /// For a price, which must not grow on the way.
+    /// Converts and rounds down, as a price must not grow.
     pub fn down(&self, amount: Micros, from: Currency, to: Currency) -> Option<Micros> {
         self.convert(amount, from, to, |worth, rate| worth / rate)
     }
 
-    /// For a floor, which must not shrink on the way. Zero needs no rate.
+    /// Converts and rounds up, as a floor must not shrink. Zero needs no rate.
     pub fn up(&self, amount: Micros, from: Currency, to: Currency) -> Option<Micros> {
         if amount.0 == 0 { Some(amount) } else { self.convert(amount, from, to, u128::div_ceil) }
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::campaigns::{Assets, Image};
 use crate::request::{Asset, IMAGE_METHOD, IMPRESSION_EVENT, NativeRequest};
 
-enum Filling<'c> {
+enum AssetValue<'c> {
     Title(&'c str),
     Image(&'c Image),
     Data(&'c str),
@@ -13,7 +13,7 @@ enum Filling<'c> {
 
 /// Whether it has every required asset, and one at least.
 pub(crate) fn can_fill(request: &NativeRequest, assets: &Assets) -> bool {
-    let is_filled = |asset: &Asset| filling(asset, assets).is_some();
+    let is_filled = |asset: &Asset| asset_value(asset, assets).is_some();
     request.assets.iter().all(|wanted| !wanted.is_required || is_filled(&wanted.asset))
         && request.assets.iter().any(|wanted| is_filled(&wanted.asset))
 }
@@ -25,10 +25,10 @@ pub(crate) fn markup(
     bill_url: &str,
 ) -> String {
     let filled = request.assets.iter().filter_map(|wanted| {
-        Some(match filling(&wanted.asset, assets)? {
-            Filling::Title(text) => json!({"id": wanted.id, "title": {"text": text}}),
-            Filling::Data(value) => json!({"id": wanted.id, "data": {"value": value}}),
-            Filling::Image(Image { url, size, .. }) => {
+        Some(match asset_value(&wanted.asset, assets)? {
+            AssetValue::Title(text) => json!({"id": wanted.id, "title": {"text": text}}),
+            AssetValue::Data(value) => json!({"id": wanted.id, "data": {"value": value}}),
+            AssetValue::Image(Image { url, size, .. }) => {
                 json!({"id": wanted.id, "img": {"url": url, "w": size.width, "h": size.height}})
             }
         })
@@ -43,18 +43,18 @@ pub(crate) fn markup(
     if request.is_wrapped { json!({"native": response}) } else { response }.to_string()
 }
 
-/// Text that is too long is left out: cutting it would change the ad.
-fn filling<'c>(asset: &Asset, assets: &'c Assets) -> Option<Filling<'c>> {
+/// Finds the creative's value for an asset. Text that is too long is left out, not cut.
+fn asset_value<'c>(asset: &Asset, assets: &'c Assets) -> Option<AssetValue<'c>> {
     let fits =
         |text: &str, most: &Option<u32>| most.is_none_or(|it| text.chars().count() <= it as usize);
     match asset {
         Asset::Title { most } => {
-            assets.title.as_deref().filter(|it| fits(it, most)).map(Filling::Title)
+            assets.title.as_deref().filter(|it| fits(it, most)).map(AssetValue::Title)
         }
         Asset::Data { kind, most } => {
             let found =
                 assets.data.iter().find(|(own, text)| Some(*own) == *kind && fits(text, most));
-            found.map(|(_, text)| Filling::Data(text))
+            found.map(|(_, text)| AssetValue::Data(text))
         }
         Asset::Image { kind, width, height, mimes } => {
             let is_wanted = |image: &&Image| {
@@ -63,7 +63,7 @@ fn filling<'c>(asset: &Asset, assets: &'c Assets) -> Option<Filling<'c>> {
                     && height.allows(image.size.height)
                     && (mimes.is_empty() || image.mime.as_ref().is_none_or(|it| mimes.contains(it)))
             };
-            assets.images.iter().find(is_wanted).map(Filling::Image)
+            assets.images.iter().find(is_wanted).map(AssetValue::Image)
         }
         Asset::Other => None,
     }

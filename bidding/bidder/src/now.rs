@@ -2,8 +2,8 @@
 
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
-    /// For dates, and for the times that other hosts read. It may jump.
+    /// The wall clock, for dates and for times that other hosts read. It may jump.
     pub wall_ms: u64,
-    /// For how long allowances and bids in flight last. It starts at the wall clock, and never jumps.
+    /// The monotonic clock, which times allowances and bids in flight. It starts at the wall clock.
     pub steady_ms: u64,
 }

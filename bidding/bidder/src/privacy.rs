@@ -3,7 +3,7 @@
 use roost_jsflow::Value;
 
 /// What a formula sees of a device whose user has opted out. None of it tells one person from many.
-const CONTEXT_OF_DEVICE: &[&str] = &[
+const CONTEXTUAL_DEVICE_FIELDS: &[&str] = &[
     "ua",
     "sua",
     "geo",
@@ -26,9 +26,9 @@ const CONTEXT_OF_DEVICE: &[&str] = &[
     "dnt",
     "lmt",
 ];
-const CONTEXT_OF_PLACE: &[&str] = &["country", "region", "metro", "city", "utcoffset"];
+const CONTEXTUAL_GEO_FIELDS: &[&str] = &["country", "region", "metro", "city", "utcoffset"];
 /// What a `geo` says without its coordinates. An exchange's `ext` may repeat those in any form.
-const ROUGH_PLACE: &[&str] = &[
+const COARSE_GEO_FIELDS: &[&str] = &[
     "country",
     "region",
     "regionfips104",
@@ -45,25 +45,25 @@ const ROUGH_PLACE: &[&str] = &[
 pub(crate) enum Visibility<'a> {
     /// The user has opted out.
     ContextOnly,
-    /// This is asked only once a formula reads an object that has a `geo`.
+    /// The profile may be used. The callback runs only once a formula reads an object with a `geo`.
     Profile { permits_precise_location: &'a dyn Fn() -> bool },
 }
 
 impl Visibility<'_> {
     /// A field of the request or of an impression, as formulas see it. `None` if they do not.
     pub fn restrict(self, name: &str, value: Value) -> Option<Value> {
-        let has_place = || name == "geo" || has_place(&value);
+        let has_geo = || name == "geo" || has_geo(&value);
         Some(match self {
             Self::ContextOnly if name == "user" => return None,
             Self::ContextOnly if name == "device" => {
-                let place = only(value.field("geo"), CONTEXT_OF_PLACE);
-                only(&value, CONTEXT_OF_DEVICE).with("geo", place)
+                let geo = only(value.field("geo"), CONTEXTUAL_GEO_FIELDS);
+                only(&value, CONTEXTUAL_DEVICE_FIELDS).with("geo", geo)
             }
-            Self::ContextOnly if has_place() => with_places(name, &value, CONTEXT_OF_PLACE),
+            Self::ContextOnly if has_geo() => restrict_geos(name, &value, CONTEXTUAL_GEO_FIELDS),
             Self::Profile { permits_precise_location }
-                if has_place() && !permits_precise_location() =>
+                if has_geo() && !permits_precise_location() =>
             {
-                with_places(name, &value, ROUGH_PLACE)
+                restrict_geos(name, &value, COARSE_GEO_FIELDS)
             }
             _ => value,
         })
@@ -75,20 +75,20 @@ fn only(object: &Value, names: &[&str]) -> Value {
 }
 
 /// OpenRTB has a `geo` in `device` and in `user`, and exchanges put more in an `ext`.
-fn has_place(value: &Value) -> bool {
+fn has_geo(value: &Value) -> bool {
     match value {
-        Value::Array(items) => items.iter().any(has_place),
-        _ => value.fields().iter().any(|(name, value)| name == "geo" || has_place(value)),
+        Value::Array(items) => items.iter().any(has_geo),
+        _ => value.fields().iter().any(|(name, value)| name == "geo" || has_geo(value)),
     }
 }
 
 /// The field's value, with only `kept` left of each `geo` in it.
-fn with_places(name: &str, value: &Value, kept: &[&str]) -> Value {
+fn restrict_geos(name: &str, value: &Value, kept: &[&str]) -> Value {
     match value {
-        Value::Array(items) => items.iter().map(|item| with_places(name, item, kept)).collect(),
+        Value::Array(items) => items.iter().map(|item| restrict_geos(name, item, kept)).collect(),
         Value::Object(_) if name == "geo" => only(value, kept),
         Value::Object(fields) => Value::object(
-            fields.iter().map(|(name, value)| (name.clone(), with_places(name, value, kept))),
+            fields.iter().map(|(name, value)| (name.clone(), restrict_geos(name, value, kept))),
         ),
         _ if name == "geo" => Value::Null,
         _ => value.clone(),

@@ -2,7 +2,7 @@
 
 macro_rules! reasons {
     ($($variant:ident $name:literal $meaning:literal,)*) => {
-        /// In the order in which the rules are checked, so a later one came nearer to a bid.
+        /// Why a campaign does not bid. The order is that of the rules, so a later one came nearer.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Reason { $(#[doc = $meaning] $variant,)* }
 
@@ -52,6 +52,6 @@ reasons! {
     Deadline "deadline" "the auction ran out of time",
 }
 
-pub(crate) fn demand(is_met: bool, otherwise: Reason) -> Result<(), Reason> {
+pub(crate) fn require(is_met: bool, otherwise: Reason) -> Result<(), Reason> {
     if is_met { Ok(()) } else { Err(otherwise) }
 }

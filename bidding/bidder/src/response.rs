@@ -151,7 +151,7 @@ pub fn withdrawals(response: &[u8]) -> Vec<String> {
     targets.map(|target| target.replace(LOSS_MACRO, EXPIRED)).collect()
 }
 
-/// Quotes and brackets too: the URL's base may come from a `Host` header.
+/// Escapes a URL for HTML, quotes and brackets too, as its base may come from a `Host` header.
 fn for_html(url: &str) -> String {
     let mut escaped = String::with_capacity(url.len() + 32);
     let mut copied = 0;

@@ -20,7 +20,7 @@ const SEXTETS: [u8; 256] = {
     sextets
 };
 
-/// Enough for any 16-bit number.
+/// The longest Fibonacci code that is read, which is enough for any 16-bit number.
 const MAX_FIBONACCI_BITS: usize = 24;
 
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ impl<'a> Bits<'a> {
         (self.position.div_ceil(BITS_PER_CHARACTER) <= self.text.len()).then_some(())
     }
 
-    /// `width` is at most 24.
+    /// Reads an unsigned integer of at most 24 bits.
     pub fn int(&mut self, width: usize) -> Option<u32> {
         let end = self.position + width;
         let characters =

@@ -13,7 +13,7 @@ const TABLE_SIZE: usize = u32::BITS as usize;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Applicable {
     AllPresent,
-    /// A bit for each id.
+    /// The sections that the request names, with a bit for each id.
     Named(u32),
 }
 
@@ -82,7 +82,7 @@ impl<'a> Gpp<'a> {
         })
     }
 
-    /// By the US sections. TCF EU's is a matter for the GDPR rule.
+    /// Checks the US sections only. The GDPR rule checks the TCF EU section.
     pub fn permits_precise_location(&self, applicable: Applicable) -> bool {
         self.sections.iter().enumerate().all(|(id, section)| match section {
             _ if matches!(id, TCF_EU | US_PRIVACY) => true,

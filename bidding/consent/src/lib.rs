@@ -20,7 +20,7 @@ pub struct Signals<'a> {
     pub tcf: &'a [&'a str],
     pub us_privacy: &'a [&'a str],
     pub gpp: &'a [&'a str],
-    /// Empty if the request names no section.
+    /// The ids of the GPP sections that apply. It is empty if the request names none.
     pub gpp_sections: &'a [i64],
 }
 
@@ -32,7 +32,7 @@ pub enum Objection {
     Gpp,
 }
 
-/// `vendor` is our id in the TCF Global Vendor List. `None`: the profile may be used.
+/// Returns why the profile may not be used, if so. `vendor` is our id in the Global Vendor List.
 pub fn objection(signals: &Signals<'_>, vendor: Option<u16>) -> Option<Objection> {
     let applicable = Applicable::new(signals.gpp_sections);
     if gdpr_applies(signals, applicable) && !has_gdpr_consent(signals, vendor) {
@@ -68,7 +68,7 @@ fn has_gdpr_consent(signals: &Signals<'_>, vendor: Option<u16>) -> bool {
     all_tcf_strings(signals, |text| tcf::permits(text, vendor) == Some(true))
 }
 
-/// False if there is none.
+/// Whether there is a TCF string, and each of them `passes`.
 fn all_tcf_strings<'a>(signals: &Signals<'a>, passes: impl Fn(&'a str) -> bool) -> bool {
     let mut strings = present(signals.tcf).chain(tcf_inside_gpp(signals)).peekable();
     strings.peek().is_some() && strings.all(passes)

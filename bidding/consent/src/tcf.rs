@@ -2,7 +2,7 @@
 
 use crate::bits::{Bits, MAX_STRING_BYTES};
 
-/// Use the device's storage, build a profile for ads, and choose ads by it.
+/// The TCF purposes that bidding needs: use storage, build an ad profile, and choose ads by it.
 const NEEDED_PURPOSES: [u32; 3] = [1, 3, 4];
 
 /// The one type of publisher restriction that leaves a consent standing.

@@ -24,7 +24,7 @@ pub struct Permits {
     pub precise_location: bool,
 }
 
-/// `None` also for an id that is not a US section's.
+/// Reads a US section. Returns `None` if it is unreadable, or `id` is not a US section's.
 pub fn read(id: usize, text: &str) -> Option<Permits> {
     let mut segments = text.split('.').map(Bits::new);
     if (MARYLAND..=RHODE_ISLAND).contains(&id) {
@@ -78,8 +78,8 @@ fn state_layout(id: usize) -> Option<Layout> {
     })
 }
 
-/// Maryland, Indiana, Kentucky and Rhode Island. Their specifications put a header before the
-/// core, and the IAB's JavaScript library leaves it out.
+/// Reads the section of Maryland, Indiana, Kentucky or Rhode Island. Their specifications put a header
+/// before the core, and the IAB's JavaScript library leaves it out.
 fn read_headed_section<'a>(
     id: usize,
     mut segments: impl Iterator<Item = Option<Bits<'a>>>,

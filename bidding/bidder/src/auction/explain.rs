@@ -12,14 +12,14 @@ use crate::request::Impression;
 const MAX_VERDICTS: usize = 50_000;
 
 impl<'a> Auction<'a> {
-    /// With `only`, the other campaigns take part but are not listed.
+    /// Gives a verdict on each campaign. With `only`, the others take part but are not listed.
     pub fn explain(mut self, only: Option<&str>) -> Value {
-        self.is_dry = true;
+        self.is_dry_run = true;
         let outcome = self.run();
         let winners = outcome.as_deref().unwrap_or_default();
         let currency =
             winners.first().map(|it| it.lot.currency).or(self.currencies().first().copied());
-        let mut listed = self.lineup.campaigns.in_file_order();
+        let mut listed = self.active.campaigns.in_file_order();
         listed.retain(|(_, campaign)| only.is_none_or(|id| id == campaign.id));
         let (all, most) = (&self.request.impressions, (MAX_VERDICTS / listed.len().max(1)).max(1));
         let impressions = Value::from_iter(all.iter().take(most).map(|impression| {
@@ -28,7 +28,7 @@ impl<'a> Auction<'a> {
             let verdicts = Value::from_iter(listed.iter().map(|&(rank, campaign)| {
                 let own = won.iter().find(|it| it.offer.rank() == rank);
                 let best =
-                    own.copied().map_or_else(|| self.best_try(impression, currency, rank), Ok);
+                    own.copied().map_or_else(|| self.best_attempt(impression, currency, rank), Ok);
                 self.verdict(campaign, impression, best, own.is_some())
             }));
             // Caps count them for the impressions that follow.
@@ -45,14 +45,14 @@ impl<'a> Auction<'a> {
     }
 
     /// The campaign's first bid that passes, or else the furthest that it gets.
-    fn best_try(
+    fn best_attempt(
         &mut self,
         impression: &'a Impression<'a>,
         currency: Option<Currency>,
         rank: usize,
     ) -> Result<Winner<'a>, Reason> {
-        self.lineup.check_running(rank, self.circumstances.now.wall_ms)?;
-        let campaign = &self.lineup.campaigns.ranked[rank];
+        self.active.check_running(rank, self.context.now.wall_ms)?;
+        let campaign = &self.active.campaigns.ranked[rank];
         let terms = impression.terms.as_ref().ok_or(Reason::Unreadable)?;
         let is_open_to_it = |lot: &Lot| match lot.deal {
             Some(deal) => campaign.deals.iter().any(|id| *id == deal.id),
@@ -62,8 +62,8 @@ impl<'a> Auction<'a> {
         for lot in
             lots_of(impression, terms, currency.ok_or(Reason::Currency)?).filter(is_open_to_it)
         {
-            for offer in (0..campaign.creatives.len()).map(|place| Offer::new(rank, place)) {
-                match self.judge(lot, offer) {
+            for offer in (0..campaign.creatives.len()).map(|index| Offer::new(rank, index)) {
+                match self.check_offer(lot, offer) {
                     Ok(price) => return Ok(Winner { lot, offer, price }),
                     Err(reason) => furthest = furthest.max(Some(reason)),
                 }
@@ -108,7 +108,7 @@ impl<'a> Auction<'a> {
             Some(Err(cause)) => verdict["error"] = json!(cause.to_string()),
             None => {}
         }
-        if let Some(holds) = self.circumstances.holds.filter(|_| campaign.frequency_cap.is_some()) {
+        if let Some(holds) = self.context.holds.filter(|_| campaign.frequency_cap.is_some()) {
             let held = holds.get().count_of(&campaign.id);
             if held > 0 {
                 verdict["held_bids"] = json!(held);

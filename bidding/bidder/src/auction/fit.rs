@@ -2,18 +2,18 @@
 
 use crate::campaigns::Creative;
 use crate::native::can_fill;
-use crate::reason::{Reason, demand};
+use crate::reason::{Reason, require};
 use crate::request::{Blocks, Format, Media};
 
-/// What a creative does not declare, no list blocks.
+/// Checks a creative against an impression's lists. What it does not declare is never blocked.
 pub(super) fn check_creative(
     creative: &Creative,
     media: &Media<'_>,
     blocks: &Blocks<'_>,
 ) -> Result<(), Reason> {
     let is_blocked = |attribute| media.blocked_attributes.contains(attribute);
-    demand(!creative.attributes.iter().any(is_blocked), Reason::Attribute)?;
-    demand(
+    require(!creative.attributes.iter().any(is_blocked), Reason::Attribute)?;
+    require(
         creative.banner_type.is_none_or(|it| !media.blocked_types.contains(&it)),
         Reason::BannerType,
     )?;
@@ -23,17 +23,17 @@ pub(super) fn check_creative(
         Format::Video | Format::Audio => supported.any(|is_supported| is_supported),
         Format::Banner(_) | Format::Native => supported.all(|is_supported| is_supported),
     };
-    demand(has_mimes, Reason::Mimes)?;
-    demand(creative.apis.iter().all(|api| media.apis.contains(api)), Reason::Api)?;
+    require(has_mimes, Reason::Mimes)?;
+    require(creative.apis.iter().all(|api| media.apis.contains(api)), Reason::Api)?;
     let is_spoken = |protocol| media.protocols.is_empty() || media.protocols.contains(&protocol);
-    demand(creative.protocol.is_none_or(is_spoken), Reason::Protocol)?;
+    require(creative.protocol.is_none_or(is_spoken), Reason::Protocol)?;
     let linearity = media.linearity.filter(|_| creative.format == Format::Video);
-    demand(linearity.is_none_or(|it| it == creative.linearity), Reason::Linearity)?;
-    demand(creative.duration.is_none_or(|it| media.allows_duration(it)), Reason::Duration)?;
-    demand(
+    require(linearity.is_none_or(|it| it == creative.linearity), Reason::Linearity)?;
+    require(creative.duration.is_none_or(|it| media.allows_duration(it)), Reason::Duration)?;
+    require(
         creative.language.as_ref().is_none_or(|it| blocks.allows_language(it)),
         Reason::Language,
     )?;
     let is_filled = || media.native.as_ref().is_some_and(|it| can_fill(it, &creative.assets));
-    demand(creative.format != Format::Native || is_filled(), Reason::Assets)
+    require(creative.format != Format::Native || is_filled(), Reason::Assets)
 }

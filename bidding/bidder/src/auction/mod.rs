@@ -7,18 +7,17 @@ mod rules;
 
 use self::merge::Merged;
 use crate::Now;
+use crate::active::ActiveCampaigns;
 use crate::campaigns::Offer;
 use crate::caps::LazyHolds;
 use crate::facts::Facts;
-use crate::lineup::Lineup;
 use crate::money::{Currency, Micros};
 use crate::reason::Reason;
 use crate::request::{BidRequest, Deal, Impression, Terms};
 
 /// Bounds a response's size, however many deals its impressions have.
 const MAX_BIDS: usize = 200;
-/// How many offers are judged between two looks at the clock.
-const LOOK_AT_CLOCK_EVERY: usize = 8;
+const OFFERS_PER_DEADLINE_CHECK: usize = 8;
 
 /// One thing to bid for: an impression in the open auction, or under one deal.
 #[derive(Clone, Copy)]
@@ -26,7 +25,7 @@ pub(crate) struct Lot<'a> {
     pub impression: &'a Impression<'a>,
     pub terms: &'a Terms<'a>,
     pub deal: Option<&'a Deal<'a>>,
-    /// The response's.
+    /// The currency of the response.
     pub currency: Currency,
 }
 
@@ -39,73 +38,73 @@ pub(crate) struct Winner<'a> {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Price {
-    /// In the response's currency.
+    /// The bid, in the response's currency.
     pub bid: Micros,
-    /// The same in the campaign's.
+    /// The bid, in the campaign's currency.
     pub own: Micros,
     /// What the campaign would have paid, in the response's currency. Only a fixed price is less.
     worth: Micros,
 }
 
-pub(crate) struct Circumstances<'a> {
+pub(crate) struct AuctionContext<'a> {
     pub now: Now,
     pub has_secure_urls: bool,
     /// The node's allowances were renewed in time.
     pub may_spend: bool,
-    /// `None` if the user's holds cannot be changed now, so that no campaign with a cap may bid.
+    /// The user's cap holds. `None` means they cannot be changed now, so no capped campaign may bid.
     pub holds: Option<&'a LazyHolds<'a>>,
     pub unkeyed_features: &'a [String],
     pub is_late: &'a dyn Fn() -> bool,
 }
 
 pub(crate) struct Auction<'a> {
-    lineup: &'a Lineup,
+    active: &'a ActiveCampaigns,
     request: &'a BidRequest<'a>,
-    circumstances: Circumstances<'a>,
+    context: AuctionContext<'a>,
     facts: Facts<'a>,
-    /// It only explains, so a campaign without money does not ask for any.
-    is_dry: bool,
+    /// The auction is only explained, so a campaign without money does not ask for any.
+    is_dry_run: bool,
     winners: Vec<Winner<'a>>,
-    /// The furthest that any offer got.
-    nearest_miss: Option<Reason>,
+    /// The reason of the offer that passed the most rules.
+    furthest_reason: Option<Reason>,
 }
 
 impl<'a> Auction<'a> {
     pub fn new(
-        lineup: &'a Lineup,
+        active: &'a ActiveCampaigns,
         request: &'a BidRequest<'a>,
-        circumstances: Circumstances<'a>,
+        context: AuctionContext<'a>,
         facts: Facts<'a>,
     ) -> Self {
-        let (is_dry, winners, nearest_miss) = Default::default();
-        Self { lineup, request, circumstances, facts, is_dry, winners, nearest_miss }
+        let (is_dry_run, winners, furthest_reason) = Default::default();
+        Self { active, request, context, facts, is_dry_run, winners, furthest_reason }
     }
 
-    /// The winners share one currency, as a response must: the request's first that yields a bid.
+    /// Picks the winners. As a response has one currency, they use the first that yields a bid.
     pub fn run(&mut self) -> Result<Vec<Winner<'a>>, Reason> {
         let currencies = self.currencies();
-        if currencies.is_empty() && !self.lineup.campaigns.is_empty() {
+        if currencies.is_empty() && !self.active.campaigns.is_empty() {
             let is_readable = self.request.impressions.iter().any(|it| it.terms.is_some());
-            self.miss(if is_readable { Reason::Currency } else { Reason::Unreadable });
+            self.note_reason(if is_readable { Reason::Currency } else { Reason::Unreadable });
         }
         for currency in currencies {
             for impression in &self.request.impressions {
-                self.sell(impression, currency)?;
+                self.bid_on(impression, currency)?;
             }
             if !self.winners.is_empty() {
                 return Ok(std::mem::take(&mut self.winners));
             }
         }
-        Err(self.nearest_miss.unwrap_or(Reason::Format))
+        Err(self.furthest_reason.unwrap_or(Reason::Format))
     }
 
-    /// Of currencies that convert into each other only the first, as all give the same winners.
+    /// Lists the currencies to try. Of those that convert into each other, one is enough.
     fn currencies(&self) -> Vec<Currency> {
         let terms = self.request.impressions.iter().filter_map(|it| it.terms.as_ref());
         let of_deals = terms.clone().flat_map(|it| &it.deals).filter_map(|it| it.floors.as_ref());
         let of_floors = terms.map(|it| it.currency).chain(of_deals.map(|(_, currency)| *currency));
         let listed = self.request.currencies.as_ref();
-        let (campaigns, mut usable) = (&self.lineup.campaigns, Vec::new());
+        let (campaigns, mut usable) = (&self.active.campaigns, Vec::new());
         for currency in
             listed.into_iter().flatten().copied().chain(of_floors.filter(|_| listed.is_none()))
         {
@@ -115,13 +114,13 @@ impl<'a> Auction<'a> {
         usable
     }
 
-    fn sell(&mut self, impression: &'a Impression<'a>, currency: Currency) -> Result<(), Reason> {
+    fn bid_on(&mut self, impression: &'a Impression<'a>, currency: Currency) -> Result<(), Reason> {
         let Some(terms) = &impression.terms else {
-            self.miss(Reason::Unreadable);
+            self.note_reason(Reason::Unreadable);
             return Ok(());
         };
         if terms.is_private {
-            self.miss(Reason::PrivateAuction);
+            self.note_reason(Reason::PrivateAuction);
         }
         for lot in lots_of(impression, terms, currency) {
             if self.winners.len() < MAX_BIDS {
@@ -132,60 +131,59 @@ impl<'a> Auction<'a> {
         Ok(())
     }
 
-    /// Goes through the offers from the dearest down, until none can beat the best so far.
+    /// Goes through the offers by falling price, until none can beat the best so far.
     fn best_offer(&mut self, lot: Lot<'a>) -> Result<Option<Winner<'a>>, Reason> {
-        let campaigns = &*self.lineup.campaigns;
+        let campaigns = &*self.active.campaigns;
         let floor = campaigns.rates.up(lot.terms.floor, lot.terms.currency, lot.currency);
         let least = floor.filter(|_| lot.deal.is_none()).unwrap_or_default();
         let mut best = None::<Winner>;
         // A large request can make even the search slow.
-        if (self.circumstances.is_late)() {
+        if (self.context.is_late)() {
             return Err(Reason::Deadline);
         }
         for (number, offer) in (1usize..).zip(self.candidates(lot)) {
-            if number.is_multiple_of(LOOK_AT_CLOCK_EVERY) && (self.circumstances.is_late)() {
+            if number.is_multiple_of(OFFERS_PER_DEADLINE_CHECK) && (self.context.is_late)() {
                 return Err(Reason::Deadline);
             }
             let (campaign, _) = campaigns.get(offer);
             match campaigns.rates.down(campaign.price, campaign.currency, lot.currency) {
                 Some(most) if best.is_some_and(|best| most <= best.price.worth) => break,
                 Some(most) if most < least => {
-                    let running =
-                        self.lineup.check_running(offer.rank(), self.circumstances.now.wall_ms);
-                    self.miss(running.err().unwrap_or(Reason::Floor));
+                    let running = self.active.check_running(offer.rank(), self.context.now.wall_ms);
+                    self.note_reason(running.err().unwrap_or(Reason::Floor));
                     break;
                 }
                 _ => {}
             }
-            match self.judge(lot, offer) {
+            match self.check_offer(lot, offer) {
                 Ok(price) if best.is_some_and(|best| price.worth <= best.price.worth) => {}
                 Ok(price) => best = Some(Winner { lot, offer, price }),
-                Err(reason) => self.miss(reason),
+                Err(reason) => self.note_reason(reason),
             }
         }
         Ok(best)
     }
 
     fn candidates(&mut self, lot: Lot<'a>) -> Merged<'a> {
-        let index = &self.lineup.campaigns.index;
+        let index = &self.active.campaigns.index;
         let formats = lot.impression.media.iter().flat_map(|media| &media.formats);
         let open = formats.filter(|_| lot.deal.is_none()).filter_map(|it| index.by_format.get(it));
         let mut found = Vec::new();
-        for shelf in open.chain(lot.deal.and_then(|deal| index.by_deal.get(&*deal.id))) {
-            shelf.find(&mut self.facts, lot.impression, &mut found);
+        for postings in open.chain(lot.deal.and_then(|deal| index.by_deal.get(&*deal.id))) {
+            postings.find(&mut self.facts, lot.impression, &mut found);
         }
         if !found.is_empty() && found.iter().all(|list| list.is_empty()) {
-            self.miss(Reason::When);
+            self.note_reason(Reason::When);
         }
         Merged::of(found)
     }
 
-    fn miss(&mut self, reason: Reason) {
-        self.nearest_miss = self.nearest_miss.max(Some(reason));
+    fn note_reason(&mut self, reason: Reason) {
+        self.furthest_reason = self.furthest_reason.max(Some(reason));
     }
 }
 
-/// The deals go first, as OpenRTB's notes advise.
+/// Lists an impression's lots. The deals go first, as OpenRTB's notes advise.
 fn lots_of<'a>(
     impression: &'a Impression<'a>,
     terms: &'a Terms<'a>,

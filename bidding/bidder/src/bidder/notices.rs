@@ -4,7 +4,7 @@ use roost_jsflow::Value;
 use roost_model::ledger::{Charge, Unpriced};
 
 use super::{Bidder, millis};
-use crate::budget::{Purse, Stage};
+use crate::budget::{Allowance, Stage};
 use crate::caps::count_in;
 use crate::notice::Reserved;
 use crate::{CapHolds, Notice, NoticeError, NoticeKind, Outcome};
@@ -19,7 +19,7 @@ impl Bidder {
     ) -> Result<Notice, NoticeError> {
         let mut notice = Notice::verify(kind, query, &self.options.secret, now_ms)?;
         if kind == NoticeKind::Click {
-            let campaigns = &self.lineup.load().campaigns;
+            let campaigns = &self.active.load().campaigns;
             notice.redirect = campaigns.landing(&notice.campaign, &notice.creative).map(Into::into);
         }
         Ok(notice)
@@ -28,11 +28,11 @@ impl Bidder {
     /// Call it as soon as a notice has come. If its bid was made here, a loss frees the money, and
     /// a win or a bill keeps it from a later loss.
     pub fn receive(&self, notice: &Notice) {
-        self.with_purse(
+        self.with_allowance(
             notice,
-            |purse, outcome, &Reserved { flight, cost, day, .. }| match outcome {
-                Outcome::Lost => purse.refund(flight, cost, day),
-                Outcome::Won | Outcome::Billed => purse.keep(flight, cost, day),
+            |allowance, outcome, &Reserved { reservation, cost, day, .. }| match outcome {
+                Outcome::Lost => allowance.refund(reservation, cost, day),
+                Outcome::Won | Outcome::Billed => allowance.keep(reservation, cost, day),
             },
         );
     }
@@ -40,26 +40,31 @@ impl Bidder {
     /// Call it once the ledger has the notice's booking, if it has one, by whichever node. The bid
     /// is then no longer in flight, if it was made here.
     pub fn settle(&self, notice: &Notice) {
-        self.with_purse(notice, |purse, outcome, &Reserved { flight, cost, day, .. }| {
-            let stage = if outcome == Outcome::Lost { Stage::Open } else { Stage::Won };
-            purse.release(flight, cost, day, stage);
-        });
+        self.with_allowance(
+            notice,
+            |allowance, outcome, &Reserved { reservation, cost, day, .. }| {
+                let stage = if outcome == Outcome::Lost { Stage::Open } else { Stage::Won };
+                allowance.release(reservation, cost, day, stage);
+            },
+        );
     }
 
-    fn with_purse(&self, notice: &Notice, change: impl FnOnce(&Purse, Outcome, &Reserved)) {
+    fn with_allowance(&self, notice: &Notice, change: impl FnOnce(&Allowance, Outcome, &Reserved)) {
         let Some((outcome, reserved)) = notice.outcome.zip(notice.reserved.as_ref()) else {
             return;
         };
-        let lineup = self.lineup.load();
-        let purse =
-            lineup.campaigns.rank_of(&notice.campaign).and_then(|it| lineup.purses[it].as_ref());
+        let active = self.active.load();
+        let allowance = active
+            .campaigns
+            .rank_of(&notice.campaign)
+            .and_then(|it| active.allowances[it].as_ref());
         // An audit says nothing of how the auction ended.
         let audit = Charge::Unpriced(Unpriced::Audit);
-        if let Some(purse) = purse.filter(|it| it.currency.as_str() == reserved.currency)
+        if let Some(allowance) = allowance.filter(|it| it.currency.as_str() == reserved.currency)
             && notice.bid.starts_with(&self.instance)
             && notice.booking.as_ref().is_none_or(|booking| booking.charge != audit)
         {
-            change(purse, outcome, reserved);
+            change(allowance, outcome, reserved);
         }
     }
 
@@ -72,7 +77,7 @@ impl Bidder {
         feature: &[Value; 2],
         now_ms: u64,
     ) {
-        let campaigns = &self.lineup.load().campaigns;
+        let campaigns = &self.active.load().campaigns;
         let counts = feature.each_ref().map(|value| count_in(value, &notice.campaign));
         match (campaigns.cap_feature(&notice.campaign), counts) {
             (Some(name), [Some(before), Some(after)]) if after <= before => {

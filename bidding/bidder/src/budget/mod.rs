@@ -4,8 +4,8 @@
 //! spend, won bids and the nodes' holds together stay within the budget, also after a node dies.
 //! Times here are by the steady clock.
 
-mod flights;
-mod purse;
+mod allowance;
+mod reservations;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,22 +14,22 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use roost_model::ledger::{Draw, Grant, Holder};
 
-pub(crate) use self::flights::{Flight, Stage};
-pub(crate) use self::purse::Purse;
+pub(crate) use self::allowance::Allowance;
+pub(crate) use self::reservations::{Reservation, Stage};
 use crate::Now;
 use crate::campaigns::Campaign;
 use crate::money::Currency;
 
 /// Redis runs one script at a time, so a longer call would hold up gates and leases.
 const DRAWS_PER_CALL: usize = 100;
-/// Every purse is looked at again this often, or more rarely where there are many.
+/// Every allowance is reviewed this often, or more rarely where there are many.
 const REVIEW_EVERY_MS: u64 = 500;
 const REVIEWS_PER_SECOND: u64 = 200;
 const HEARTBEATS_PER_LIFE: u64 = 4;
 
 pub struct Allowances {
     holder: u64,
-    /// How long they may be spent after a renewal was sent.
+    /// How long allowances may be spent after a renewal was sent.
     life_ms: u64,
     valid_until_ms: AtomicU64,
     longest_flight_ms: AtomicU64,
@@ -38,9 +38,9 @@ pub struct Allowances {
 
 #[derive(Default)]
 struct State {
-    /// Those of the campaigns in force, and then retired ones that still hold money.
-    purses: Vec<Arc<Purse>>,
-    serving: usize,
+    /// The allowances of active campaigns, and then retired ones that still hold money.
+    allowances: Vec<Arc<Allowance>>,
+    assigned: usize,
     /// Where the search for due draws goes on, so that none is starved.
     cursor: usize,
     beat: u64,
@@ -56,7 +56,7 @@ pub struct Renewal {
     beat: u64,
     sent_ms: u64,
     holds_for_ms: u64,
-    purses: Vec<Arc<Purse>>,
+    allowances: Vec<Arc<Allowance>>,
 }
 
 impl Renewal {
@@ -78,30 +78,30 @@ impl Allowances {
         Self { holder, life_ms, valid_until_ms, longest_flight_ms: flight_ms.into(), state }
     }
 
-    /// A purse for each campaign that has a budget. Any other purse gives its money back.
-    pub(crate) fn serve<'c>(
+    /// Returns an allowance for each campaign that has a budget. All others give their money back.
+    pub(crate) fn assign<'c>(
         &self,
         campaigns: impl Iterator<Item = (&'c Campaign, bool)>,
-    ) -> Vec<Option<Arc<Purse>>> {
+    ) -> Vec<Option<Arc<Allowance>>> {
         let mut state = self.state.lock();
         let mut old: HashMap<(String, Currency), _> =
-            state.purses.drain(..).map(|it| ((it.campaign.clone(), it.currency), it)).collect();
-        let purses = Vec::from_iter(campaigns.map(|(campaign, is_paused)| {
+            state.allowances.drain(..).map(|it| ((it.campaign.clone(), it.currency), it)).collect();
+        let allowances = Vec::from_iter(campaigns.map(|(campaign, is_paused)| {
             let budget = campaign.budget?;
-            let purse = old.remove(&(campaign.id.clone(), campaign.currency));
-            let purse = purse.unwrap_or_else(|| Arc::new(Purse::new(campaign)));
-            purse.set_terms(campaign, budget, is_paused);
-            Some(purse)
+            let allowance = old.remove(&(campaign.id.clone(), campaign.currency));
+            let allowance = allowance.unwrap_or_else(|| Arc::new(Allowance::new(campaign)));
+            allowance.set_terms(campaign, budget, is_paused);
+            Some(allowance)
         }));
-        old.values().for_each(|purse| purse.retire());
-        state.serving = purses.iter().flatten().count();
-        state.purses.extend(purses.iter().flatten().cloned().chain(old.into_values()));
-        purses
+        old.values().for_each(|allowance| allowance.retire());
+        state.assigned = allowances.iter().flatten().count();
+        state.allowances.extend(allowances.iter().flatten().cloned().chain(old.into_values()));
+        allowances
     }
 
     /// Stops all spending, so that the next renewals give back what is left.
     pub fn close(&self) {
-        self.state.lock().purses.iter().for_each(|purse| purse.retire());
+        self.state.lock().allowances.iter().for_each(|allowance| allowance.retire());
     }
 
     pub(crate) fn are_valid(&self, now_ms: u64) -> bool {
@@ -117,21 +117,22 @@ impl Allowances {
     /// What to ask of the ledger now, if anything. One renewal must end before the next begins.
     pub fn due(&self, now: Now) -> Option<Renewal> {
         let (state, now_ms) = (&mut *self.state.lock(), now.steady_ms);
-        let retired = state.purses.extract_if(state.serving.., |purse| purse.is_finished());
+        let retired =
+            state.allowances.extract_if(state.assigned.., |allowance| allowance.is_finished());
         retired.for_each(drop);
-        let (count, flight_ms) = (state.purses.len(), self.longest_flight_ms.load(Relaxed));
+        let (count, flight_ms) = (state.allowances.len(), self.longest_flight_ms.load(Relaxed));
         // After twice its life the ledger may soon drop our holds, so none of them is trusted.
         if now_ms >= state.renewed_ms + 2 * self.life_ms {
-            state.purses.iter().for_each(|purse| purse.forget_allowance());
+            state.allowances.iter().for_each(|allowance| allowance.forget_grant());
         }
         let review_every_ms = REVIEW_EVERY_MS.max(count as u64 * 1000 / REVIEWS_PER_SECOND);
-        let (mut draws, mut purses) = (Vec::new(), Vec::new());
+        let (mut draws, mut allowances) = (Vec::new(), Vec::new());
         for _ in 0..count {
             state.cursor = (state.cursor + 1) % count;
-            let purse = &state.purses[state.cursor];
-            if let Some(draw) = purse.due(now, review_every_ms) {
+            let allowance = &state.allowances[state.cursor];
+            if let Some(draw) = allowance.due(now, review_every_ms) {
                 draws.push(draw);
-                purses.push(purse.clone());
+                allowances.push(allowance.clone());
             }
             if draws.len() == DRAWS_PER_CALL {
                 break;
@@ -144,14 +145,15 @@ impl Allowances {
         }
         (state.beat, state.told_flight_ms) = (state.beat + 1, flight_ms);
         let (holder, beat, holds_for_ms) = (self.holder, state.beat, 3 * self.life_ms + flight_ms);
-        Some(Renewal { draws, holder, beat, sent_ms: now_ms, holds_for_ms, purses })
+        Some(Renewal { draws, holder, beat, sent_ms: now_ms, holds_for_ms, allowances })
     }
 
-    /// A renewal that failed needs no call: its purses ask again.
+    /// Applies the ledger's answer. After a failed renewal, skip it: the allowances ask again.
     pub fn take(&self, renewal: Renewal, grants: &[Grant]) {
         let sent_ms = renewal.sent_ms;
-        for ((purse, draw), grant) in renewal.purses.iter().zip(&renewal.draws).zip(grants) {
-            purse.take_grant(draw, grant, sent_ms);
+        for ((allowance, draw), grant) in renewal.allowances.iter().zip(&renewal.draws).zip(grants)
+        {
+            allowance.take_grant(draw, grant, sent_ms);
         }
         self.state.lock().renewed_ms = sent_ms;
         self.valid_until_ms.store(sent_ms + self.life_ms, Relaxed);

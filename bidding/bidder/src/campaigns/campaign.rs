@@ -10,9 +10,9 @@ use crate::money::{Currency, Micros};
 #[derive(Clone, Debug)]
 pub(crate) struct Campaign {
     pub id: String,
-    /// In the file.
-    pub place: usize,
-    /// Per thousand impressions. The most, if it is computed.
+    /// The campaign's index in its file.
+    pub file_order: usize,
+    /// The CPM, or its upper limit if the price is computed.
     pub price: Micros,
     pub computed_price: Option<Arc<Formula>>,
     pub currency: Currency,
@@ -21,9 +21,9 @@ pub(crate) struct Campaign {
     pub bundle: Option<(String, String)>,
     pub categories: Vec<String>,
     pub seat: Option<String>,
-    /// With any, it stays out of the open auction.
+    /// The campaign's deal ids. With any, it stays out of the open auction.
     pub deals: Vec<String>,
-    pub flight_ms: Range<u64>,
+    pub schedule_ms: Range<u64>,
     pub is_paused: bool,
     pub frequency_cap: Option<FrequencyCap>,
     pub budget: Option<Budget>,

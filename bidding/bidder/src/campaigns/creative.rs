@@ -1,15 +1,15 @@
 //! The fields of a creative, and their rules.
 
-use super::reader::{Fields, Ids, Shape};
+use super::reader::{Fields, Ids, TableSchema};
 use super::values::{self, mime, name, one_of, positive, web_url};
 use crate::request::{Format, Size};
 
-/// In a creative's markup, becomes the signed click URL.
+/// The macro in a creative's markup that becomes the signed click URL.
 pub(crate) const CLICK_MACRO: &str = "${ROOST_CLICK_URL}";
-/// In a creative's markup, becomes the signed billing URL.
+/// The macro in a creative's markup that becomes the signed billing URL.
 pub(crate) const BILL_MACRO: &str = "${ROOST_BILL_URL}";
 
-const CREATIVE: Shape = Shape {
+const CREATIVE: TableSchema = TableSchema {
     name: "a creative",
     fields: &[
         "id",
@@ -32,7 +32,8 @@ const CREATIVE: Shape = Shape {
         "data",
     ],
 };
-const IMAGE: Shape = Shape { name: "an image", fields: &["type", "url", "w", "h", "mime"] };
+const IMAGE: TableSchema =
+    TableSchema { name: "an image", fields: &["type", "url", "w", "h", "mime"] };
 const KINDS: &[(&str, Kind)] = &[
     ("banner", Kind::Banner),
     ("video", Kind::Video),
@@ -79,7 +80,7 @@ pub(crate) struct Creative {
     pub id: String,
     pub format: Format,
     pub size: Option<Size>,
-    /// Empty for a native ad.
+    /// The ad's markup, which is empty for a native ad.
     pub markup: String,
     pub landing: Option<String>,
     pub has_click_url: bool,
@@ -101,7 +102,7 @@ pub(crate) struct Creative {
 pub(crate) struct Assets {
     pub title: Option<String>,
     pub images: Vec<Image>,
-    /// With their types.
+    /// Each data asset's type and text.
     pub data: Vec<(u32, String)>,
 }
 
@@ -114,7 +115,7 @@ pub(crate) struct Image {
 }
 
 pub(super) fn read_creatives(campaign: &Fields<'_>, warnings: &mut Vec<String>) -> Vec<Creative> {
-    campaign.demand("creative");
+    campaign.require("creative");
     let tables = campaign.tables("creative", &CREATIVE, "[[campaign.creative]]");
     if tables.is_empty() && campaign.has("creative") {
         campaign.fault("creative", "must hold at least one creative");
@@ -139,7 +140,7 @@ fn creative(fields: &Fields<'_>, ids: &mut Ids, warnings: &mut Vec<String>) -> O
         }
         (false, true) => warnings.push(format!(
             "{}: `landing` has no effect, because the markup does not use {CLICK_MACRO}",
-            fields.place("landing")
+            fields.position("landing")
         )),
         _ => {}
     }
@@ -177,7 +178,7 @@ fn check_fields(fields: &Fields<'_>, kind: Kind) {
         Kind::Video | Kind::Audio => &["markup", "mimes", "duration"],
         Kind::Native => &["title", "landing"],
     };
-    needed.iter().for_each(|field| fields.demand(field));
+    needed.iter().for_each(|field| fields.require(field));
     for (own, kinds) in OWN_FIELDS.iter().filter(|(_, kinds)| !kinds.contains(&kind)) {
         let names = KINDS.iter().filter(|(_, it)| kinds.contains(it)).map(|(name, _)| *name);
         for field in own.iter().filter(|field| fields.has(field)) {
@@ -195,7 +196,7 @@ fn size(fields: &Fields<'_>) -> Option<Size> {
 fn assets(fields: &Fields<'_>) -> Assets {
     let example = r#"[{ url = "https://shop.example/a.png", w = 1200, h = 627 }]"#;
     let image = |image: &Fields<'_>| {
-        ["w", "h"].iter().for_each(|side| image.demand(side));
+        ["w", "h"].iter().for_each(|side| image.require(side));
         let (url, size) = (image.required("url", web_url), size(image));
         let kind = image.optional("type", positive).unwrap_or(MAIN_IMAGE);
         Some(Image { kind, mime: image.optional("mime", values::mime), url: url?, size: size? })

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::campaign::{Budget, Campaign, FrequencyCap};
 use super::creative::read_creatives;
-use super::reader::{CampaignError, Fields, Ids, Shape, Source};
+use super::reader::{CampaignError, Fields, Ids, Reader, TableSchema};
 use super::values::{self, amount, name, positive};
 use crate::formula::{Formula, Formulas};
 use crate::money::{Currency, Micros, Rates};
 
-const FILE: Shape = Shape { name: "a campaign file", fields: &["campaign", "rates"] };
-const CAMPAIGN: Shape = Shape {
+const FILE: TableSchema = TableSchema { name: "a campaign file", fields: &["campaign", "rates"] };
+const CAMPAIGN: TableSchema = TableSchema {
     name: "a campaign",
     fields: &[
         "id",
@@ -32,11 +32,10 @@ const CAMPAIGN: Shape = Shape {
         "creative",
     ],
 };
-const CAP: Shape = Shape { name: "a frequency cap", fields: &["feature", "max"] };
+const CAP: TableSchema = TableSchema { name: "a frequency cap", fields: &["feature", "max"] };
 
 #[derive(Default)]
 pub(super) struct File {
-    /// In the file's order.
     pub campaigns: Vec<Campaign>,
     pub rates: Rates,
     pub warnings: Vec<String>,
@@ -46,9 +45,9 @@ pub(super) struct File {
 
 impl File {
     pub fn read(origin: &str, text: &str) -> Result<Self, CampaignError> {
-        let (source, mut file) = (Source::new(origin, text), Self::default());
-        if let Some(table) = source.parse() {
-            let root = Fields::new(&source, &table, 0, &FILE);
+        let (reader, mut file) = (Reader::new(origin, text), Self::default());
+        if let Some(table) = reader.parse() {
+            let root = Fields::new(&reader, &table, 0, &FILE);
             file.rates = Rates(root.entries("rates", values::rate).into_iter().collect());
             for fields in root.tables("campaign", &CAMPAIGN, "[[campaign]]") {
                 let campaign = file.campaign(&fields);
@@ -56,7 +55,7 @@ impl File {
             }
         }
 
-        source.verdict().map(|()| file)
+        reader.finish().map(|()| file)
     }
 
     // These readers apply `?` last, so that one fault does not hide the next.
@@ -86,8 +85,8 @@ impl File {
             frequency_cap: frequency_cap(fields),
             budget: self.budget(fields),
             creatives: read_creatives(fields, &mut self.warnings),
-            flight_ms: start_ms..end_ms,
-            place: self.campaigns.len(),
+            schedule_ms: start_ms..end_ms,
+            file_order: self.campaigns.len(),
             currency,
             when,
             id: id?,
@@ -127,7 +126,7 @@ impl File {
     }
 
     fn warn(&mut self, fields: &Fields<'_>, field: &str, problem: &str) {
-        self.warnings.push(format!("{}: `{field}` {problem}", fields.place(field)));
+        self.warnings.push(format!("{}: `{field}` {problem}", fields.position(field)));
     }
 }
 

@@ -22,7 +22,7 @@ use crate::money::{Currency, Rates};
 
 #[derive(Debug, Default)]
 pub struct Campaigns {
-    /// Dearest first, and in file order at one price. The order means nothing between currencies
+    /// The campaigns by falling price, then in file order. The order means nothing between currencies
     /// that have no rates.
     pub(crate) ranked: Vec<Campaign>,
     pub(crate) index: Index,
@@ -101,10 +101,10 @@ impl Campaigns {
         self.currencies.iter().any(|own| self.rates.converts(*own, currency))
     }
 
-    /// With their ranks.
+    /// Returns each campaign with its rank, in the order of the file.
     pub(crate) fn in_file_order(&self) -> Vec<(usize, &Campaign)> {
         let mut all = Vec::from_iter(self.ranked.iter().enumerate());
-        all.sort_by_key(|(_, campaign)| campaign.place);
+        all.sort_by_key(|(_, campaign)| campaign.file_order);
         all
     }
 

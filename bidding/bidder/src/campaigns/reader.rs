@@ -20,13 +20,13 @@ impl CampaignError {
     }
 }
 
-pub(super) struct Source<'a> {
+pub(super) struct Reader<'a> {
     origin: &'a str,
     document: Document<'a>,
     faults: RefCell<Vec<(usize, String)>>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> Reader<'a> {
     pub fn new(origin: &'a str, text: &'a str) -> Self {
         Self { origin, document: Document::new(text), faults: RefCell::default() }
     }
@@ -36,16 +36,16 @@ impl<'a> Source<'a> {
         self.document.parse().map_err(|error| self.fault(error.offset, &error.to_string())).ok()
     }
 
-    pub fn place(&self, offset: usize) -> String {
+    pub fn position(&self, offset: usize) -> String {
         let (line, column) = self.document.position(offset);
         format!("{}:{line}:{column}", self.origin)
     }
 
     pub fn fault(&self, offset: usize, message: &str) {
-        self.faults.borrow_mut().push((offset, format!("{}: {message}", self.place(offset))));
+        self.faults.borrow_mut().push((offset, format!("{}: {message}", self.position(offset))));
     }
 
-    pub fn verdict(&self) -> Result<(), CampaignError> {
+    pub fn finish(&self) -> Result<(), CampaignError> {
         let mut faults = self.faults.take();
         faults.sort_by_key(|&(offset, _)| offset);
         let faults: Vec<String> = faults.into_iter().map(|(_, message)| message).collect();
@@ -53,66 +53,65 @@ impl<'a> Source<'a> {
     }
 }
 
-/// A kind of table.
-pub(super) struct Shape {
+pub(super) struct TableSchema {
     pub name: &'static str,
     pub fields: &'static [&'static str],
 }
 
 /// One table. A method that finds a fault records it, and returns `None` or leaves the item out.
 pub(super) struct Fields<'a> {
-    source: &'a Source<'a>,
+    reader: &'a Reader<'a>,
     table: &'a Table<'a>,
     start: usize,
-    shape: &'static Shape,
+    schema: &'static TableSchema,
     /// Fields that are there under a wrong spelling, and so need no second message.
     misspelt: Vec<&'static str>,
 }
 
 impl<'a> Fields<'a> {
     pub fn new(
-        source: &'a Source<'a>,
+        reader: &'a Reader<'a>,
         table: &'a Table<'a>,
         start: usize,
-        shape: &'static Shape,
+        schema: &'static TableSchema,
     ) -> Self {
         let mut misspelt = Vec::new();
-        for key in table.keys().filter(|key| !shape.fields.contains(&key.get_ref().as_ref())) {
-            let meant = nearest(key.get_ref(), shape.fields);
+        for key in table.keys().filter(|key| !schema.fields.contains(&key.get_ref().as_ref())) {
+            let meant = nearest(key.get_ref(), schema.fields);
             let advice = match meant {
                 Some(field) => format!("did you mean `{field}`?"),
-                None => format!("its fields are {}", shape.fields.join(", ")),
+                None => format!("its fields are {}", schema.fields.join(", ")),
             };
             let name = key.get_ref().escape_debug();
-            source.fault(
+            reader.fault(
                 key.span().start,
-                &format!("{} has no field `{name}`; {advice}", shape.name),
+                &format!("{} has no field `{name}`; {advice}", schema.name),
             );
             misspelt.extend(meant);
         }
-        Self { source, table, start, shape, misspelt }
+        Self { reader, table, start, schema, misspelt }
     }
 
     pub fn has(&self, name: &str) -> bool {
         self.table.contains_key(name)
     }
 
-    pub fn place(&self, name: &str) -> String {
-        self.source.place(self.offset(name))
+    pub fn position(&self, name: &str) -> String {
+        self.reader.position(self.offset(name))
     }
 
     pub fn fault(&self, name: &str, cause: &str) {
-        self.source.fault(self.offset(name), &format!("`{name}` {cause}"));
+        self.reader.fault(self.offset(name), &format!("`{name}` {cause}"));
     }
 
-    pub fn demand(&self, name: &str) {
+    pub fn require(&self, name: &str) {
         if !self.has(name) && !self.misspelt.contains(&name) {
-            self.source.fault(self.start, &format!("{} needs `{name}`", self.shape.name));
+            self.reader.fault(self.start, &format!("{} needs `{name}`", self.schema.name));
         }
     }
 
     pub fn required<T>(&self, name: &str, read: impl Fn(&str) -> Result<T, String>) -> Option<T> {
-        self.demand(name);
+        self.require(name);
         self.optional(name, read)
     }
 
@@ -147,14 +146,14 @@ impl<'a> Fields<'a> {
         self.items(name).iter().filter_map(|item| self.scalar(name, item, &read)).collect()
     }
 
-    /// `example` shows how to write one.
-    pub fn tables(&self, name: &str, shape: &'static Shape, example: &str) -> Vec<Self> {
+    /// Returns the tables in the field `name`. `example` shows in a message how to write one.
+    pub fn tables(&self, name: &str, schema: &'static TableSchema, example: &str) -> Vec<Self> {
         let read = |item: &'a Spanned<Value<'a>>| {
             let table = item.get_ref().as_table();
             if table.is_none() {
                 self.fault(name, &format!("must be written as {example}"));
             }
-            Some(Self::new(self.source, table?, item.span().start, shape))
+            Some(Self::new(self.reader, table?, item.span().start, schema))
         };
         self.items(name).iter().filter_map(read).collect()
     }
@@ -182,7 +181,7 @@ impl<'a> Fields<'a> {
             None => Err(format!("takes a string or a number, not this {kind}")),
         };
         result
-            .map_err(|cause| self.source.fault(value.span().start, &format!("`{name}` {cause}")))
+            .map_err(|cause| self.reader.fault(value.span().start, &format!("`{name}` {cause}")))
             .ok()
     }
 }
@@ -194,7 +193,7 @@ pub(super) struct Ids(HashMap<String, String>);
 impl Ids {
     /// Records the table's `id`, and a fault if an earlier table has the same.
     pub fn insert(&mut self, fields: &Fields<'_>, id: &str) {
-        if let Some(earlier) = self.0.insert(id.into(), fields.place("id")) {
+        if let Some(earlier) = self.0.insert(id.into(), fields.position("id")) {
             fields.fault("id", &format!("{id:?} is already used at {earlier}"));
         }
     }

@@ -44,7 +44,7 @@ pub fn category(text: &str) -> Result<String, String> {
     is_valid.then_some(code).ok_or_else(|| must_be(wanted, text))
 }
 
-/// It goes into a `Location` header as it is.
+/// Reads a URL that can go into a `Location` header as it is.
 pub fn web_url(text: &str) -> Result<String, String> {
     let url = text.trim();
     let is_valid = url.bytes().all(|byte| byte.is_ascii_graphic())
@@ -86,12 +86,12 @@ pub fn one_of<T: Copy>(text: &str, choices: &[(&'static str, T)]) -> Result<T, S
     })
 }
 
-/// In epoch milliseconds. A date stands for its start in UTC.
+/// Reads a time as epoch milliseconds. A date stands for its start in UTC.
 pub fn start_time(text: &str) -> Result<u64, String> {
     time(text).map(|(ms, _)| ms)
 }
 
-/// A date stands for its end in UTC.
+/// Reads a time as epoch milliseconds. A date stands for its end in UTC.
 pub fn end_time(text: &str) -> Result<u64, String> {
     time(text).map(|(ms, is_date)| if is_date { ms + DAY_MS } else { ms })
 }

@@ -1,15 +1,15 @@
 //! What an exchange or a browser reports on a bid.
 
-mod ticket;
+mod claims;
 
 use roost_model::campaigns::{CLICKS_TOPIC, IMPRESSIONS_TOPIC};
 use roost_model::ledger::{Account, Booking, Charge, Day, Unpriced, day_of};
 use roost_model::{Event, Secret, TopicName, UserHash, UserId};
 use serde_json::json;
 
-use self::ticket::Received;
-pub(crate) use self::ticket::{LOSS_MACRO, Ticket};
-use crate::budget::Flight;
+use self::claims::Received;
+pub(crate) use self::claims::{Claims, LOSS_MACRO};
+use crate::budget::Reservation;
 use crate::money::{Micros, Quantity, scaled};
 
 /// OpenRTB's loss reason "Bid Won", with which an exchange may call a winner's `lurl`.
@@ -60,16 +60,16 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notice {
     pub kind: NoticeKind,
-    /// The same as [`notice_key`].
+    /// The hash that routes the notice, as [`notice_key`] gives it.
     pub key: UserHash,
     pub user: Option<UserId>,
     pub campaign: String,
     pub bid: String,
     pub bid_at_ms: u64,
     pub expires_ms: u64,
-    /// `None` for a click, and for the bid of a test.
+    /// What became of the bid. It is `None` for a click and for a test bid.
     pub outcome: Option<Outcome>,
-    /// Its `id` is the bid's, so the topic takes it once however often the URL is called.
+    /// The event to publish. Its `id` is the bid's, so the topic takes it only once.
     pub event: Option<(TopicName, Event)>,
     pub booking: Option<Booking>,
     /// For a click, the creative's `landing`, unless it has left the campaigns.
@@ -84,7 +84,7 @@ pub(crate) struct Reserved {
     pub node: String,
     pub currency: String,
     pub day: Day,
-    pub flight: Flight,
+    pub reservation: Reservation,
     pub cost: u64,
 }
 
@@ -114,54 +114,54 @@ impl Notice {
         now_ms: u64,
     ) -> Result<Self, NoticeError> {
         let received = Received::parse(query);
-        let (ticket, key) =
+        let (claims, key) =
             received.verify(kind, secret).zip(received.key()).ok_or(NoticeError::BadSignature)?;
-        if now_ms >= ticket.expires_ms {
+        if now_ms >= claims.expires_ms {
             return Err(NoticeError::Expired);
         }
         let outcome = match kind {
-            _ if ticket.is_test => None,
+            _ if claims.is_test => None,
             NoticeKind::Win => Some(Outcome::Won),
             NoticeKind::Loss if received.loss_reason.trim() == BID_WON => Some(Outcome::Won),
             NoticeKind::Loss => Some(Outcome::Lost),
             NoticeKind::Bill => Some(Outcome::Billed),
             NoticeKind::Click => None,
         };
-        let sale = (outcome == Some(Outcome::Billed)).then(|| sale_of(&ticket, &received));
+        let sale = (outcome == Some(Outcome::Billed)).then(|| sale_of(&claims, &received));
         let price = sale.and_then(Result::ok).map(|(price, _)| price);
-        let priced = if ticket.bills_from_markup { Charge::AtLeast } else { Charge::Priced };
+        let priced = if claims.bills_from_markup { Charge::AtLeast } else { Charge::Priced };
         let charge = match sale {
             Some(Ok((price, quantity))) => Some(priced(quantity.cost_at(price))),
             Some(Err(cause)) => Some(Charge::Unpriced(cause)),
             None => (outcome == Some(Outcome::Won)).then_some(Charge::Won),
         };
-        let topic = kind.topic().filter(|_| !ticket.is_test);
+        let topic = kind.topic().filter(|_| !claims.is_test);
         Ok(Self {
             kind,
             key,
-            user: ticket.user.and_then(UserId::parse),
-            campaign: ticket.campaign.into(),
-            bid: ticket.bid.into(),
-            bid_at_ms: ticket.at_ms,
-            expires_ms: ticket.expires_ms,
+            user: claims.user.and_then(UserId::parse),
+            campaign: claims.campaign.into(),
+            bid: claims.bid.into(),
+            bid_at_ms: claims.at_ms,
+            expires_ms: claims.expires_ms,
             outcome,
-            event: topic.map(|topic| (topic, event_of(&ticket, price, now_ms))),
-            booking: charge.map(|charge| booking_of(&ticket, charge)),
+            event: topic.map(|topic| (topic, event_of(&claims, price, now_ms))),
+            booking: charge.map(|charge| booking_of(&claims, charge)),
             redirect: None,
-            creative: ticket.creative.into(),
-            reserved: ticket.flight.map(|(flight, node)| Reserved {
+            creative: claims.creative.into(),
+            reserved: claims.reservation.map(|(reservation, node)| Reserved {
                 node: node.into(),
-                currency: ticket.currency.into(),
-                day: day_of(ticket.at_ms),
-                cost: ticket.most_cost(),
-                flight,
+                currency: claims.currency.into(),
+                day: day_of(claims.at_ms),
+                cost: claims.most_cost(),
+                reservation,
             }),
         })
     }
 }
 
 /// The price in the campaign's currency, at the rate of the bid, and how many were bought at it.
-fn sale_of(ticket: &Ticket<'_>, received: &Received<'_>) -> Result<(Micros, Quantity), Unpriced> {
+fn sale_of(claims: &Claims<'_>, received: &Received<'_>) -> Result<(Micros, Quantity), Unpriced> {
     let price = match received.clearing_price.trim() {
         "" => Err(Unpriced::Empty),
         text if text.eq_ignore_ascii_case("AUDIT") => Err(Unpriced::Audit),
@@ -169,36 +169,36 @@ fn sale_of(ticket: &Ticket<'_>, received: &Received<'_>) -> Result<(Micros, Quan
         text => Micros::nearest(text).ok_or(Unpriced::Unreadable),
     }?;
     // The macro only confirms the request's multiplier, so without it that one holds.
-    let offered = ticket.quantity.unwrap_or(Quantity::ONE);
+    let offered = claims.quantity.unwrap_or(Quantity::ONE);
     let quantity =
-        ticket.quantity.and_then(|_| Quantity::parse(&received.multiplier)).unwrap_or(offered);
-    if price > ticket.price && !ticket.price.rounds_to(&received.clearing_price)
+        claims.quantity.and_then(|_| Quantity::parse(&received.multiplier)).unwrap_or(offered);
+    if price > claims.price && !claims.price.rounds_to(&received.clearing_price)
         || quantity > offered && !Micros(offered.0).rounds_to(&received.multiplier)
     {
         return Err(Unpriced::AboveBid);
     }
-    Ok((Micros(scaled(price.0, ticket.own_price.0, ticket.price.0)), quantity.min(offered)))
+    Ok((Micros(scaled(price.0, claims.own_price.0, claims.price.0)), quantity.min(offered)))
 }
 
-fn booking_of(ticket: &Ticket<'_>, charge: Charge) -> Booking {
-    let (campaign, currency) = (ticket.campaign.into(), ticket.currency.into());
+fn booking_of(claims: &Claims<'_>, charge: Charge) -> Booking {
+    let (campaign, currency) = (claims.campaign.into(), claims.currency.into());
     Booking {
-        account: Account { day: day_of(ticket.at_ms), campaign, currency },
-        bid: ticket.bid.into(),
-        expires_ms: ticket.expires_ms,
-        bid_nanos: ticket.most_cost(),
+        account: Account { day: day_of(claims.at_ms), campaign, currency },
+        bid: claims.bid.into(),
+        expires_ms: claims.expires_ms,
+        bid_nanos: claims.most_cost(),
         charge,
     }
 }
 
-fn event_of(ticket: &Ticket<'_>, price: Option<Micros>, now_ms: u64) -> Event {
-    let user = ticket.user.and_then(UserId::parse);
+fn event_of(claims: &Claims<'_>, price: Option<Micros>, now_ms: u64) -> Event {
+    let user = claims.user.and_then(UserId::parse);
     let json = json!({
         "user": user,
-        "campaign": ticket.campaign,
+        "campaign": claims.campaign,
         "price": price.map(Micros::units),
         "ts": now_ms,
-        "id": ticket.bid,
+        "id": claims.bid,
     });
-    Event::own(json.to_string(), user, Some(ticket.bid.into()), now_ms)
+    Event::own(json.to_string(), user, Some(claims.bid.into()), now_ms)
 }

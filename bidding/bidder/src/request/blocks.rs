@@ -10,7 +10,7 @@ use super::field::Field;
 /// The `cattax` of IAB Content Taxonomy 1.0, which campaigns use.
 const IAB_1_0: u32 = 1;
 
-/// An empty list restricts nothing.
+/// A publisher's list of names or codes. An empty one restricts nothing.
 #[derive(Default)]
 pub(crate) struct List<'a>(HashSet<Cow<'a, str>>);
 

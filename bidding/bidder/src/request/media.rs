@@ -8,7 +8,7 @@ use super::field::{Field, fields};
 use super::native::NativeRequest;
 use super::terms::Floors;
 
-/// Later ones are not looked at.
+/// A banner's sizes past this many are ignored.
 const MAX_SIZES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ pub(crate) enum Format {
     Native,
 }
 
-/// An empty list restricts nothing, but for `apis`.
+/// What one kind of media asks of a creative. An empty list restricts nothing, except `apis`.
 pub(crate) struct Media<'a> {
     pub formats: Vec<Format>,
     pub mimes: List<'a>,
@@ -35,10 +35,10 @@ pub(crate) struct Media<'a> {
     pub apis: Vec<u32>,
     pub protocols: Vec<u32>,
     pub linearity: Option<u32>,
-    /// In seconds. `None` if a limit cannot be read.
+    /// The allowed durations in seconds, or `None` if a limit cannot be read.
     durations: Option<RangeInclusive<u32>>,
     exact_durations: Vec<u32>,
-    /// In the impression's currency. `None` if one cannot be read.
+    /// The floors in the impression's currency, or `None` if one cannot be read.
     pub floors: Option<Floors>,
     pub native: Option<NativeRequest>,
 }

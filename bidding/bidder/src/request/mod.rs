@@ -24,7 +24,7 @@ pub use self::privacy::{OptOut, opt_out_in_query};
 pub(crate) use self::terms::{Deal, Terms};
 use crate::money::Currency;
 
-/// Later impressions get no bid. This bounds a request's work and its response's size.
+/// Impressions past this many get no bid, which bounds the work and the response's size.
 const MAX_IMPRESSIONS: usize = 100;
 /// Each bid repeats its impression's id, so one with a longer id gets none.
 const MAX_ID_BYTES: usize = 1024;
@@ -33,7 +33,7 @@ pub(crate) struct BidRequest<'a> {
     pub json: &'a str,
     pub id: Cow<'a, str>,
     pub impressions: Vec<Impression<'a>>,
-    /// `None` if the request lists none.
+    /// The currencies that the request takes, or `None` if it lists none.
     pub currencies: Option<Vec<Currency>>,
     pub blocks: Blocks<'a>,
     pub is_test: bool,
@@ -44,9 +44,9 @@ pub(crate) struct BidRequest<'a> {
 pub(crate) struct Impression<'a> {
     pub json: &'a str,
     pub id: Cow<'a, str>,
-    /// One for each kind that is offered.
+    /// The kinds of media that are offered.
     pub media: Vec<Media<'a>>,
-    /// `None` if one cannot be read: a guess could break it.
+    /// The commercial terms, or `None` if one cannot be read, as a guess could break it.
     pub terms: Option<Terms<'a>>,
     pub is_secure: bool,
     /// How long its billing notice may take.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::field::{Field, fields};
 
-/// A request with more gets no native bid.
+/// A request with more assets than this gets no native bid.
 const MAX_ASSETS: usize = 64;
 /// The `event` and the `method` of an event tracker that is an image, loaded at the impression.
 pub(crate) const IMPRESSION_EVENT: u32 = 1;
@@ -13,12 +13,12 @@ pub(crate) const IMAGE_METHOD: u32 = 1;
 pub(crate) struct NativeRequest {
     /// Native 1.0 puts request and response in an object named `native`.
     pub is_wrapped: bool,
-    pub assets: Vec<Wanted>,
-    /// It offers such a tracker, which in Native 1.2 replaces `imptrackers`.
+    pub assets: Vec<RequestedAsset>,
+    /// The request offers an image event tracker, which in Native 1.2 replaces `imptrackers`.
     pub has_event_tracker: bool,
 }
 
-pub(crate) struct Wanted {
+pub(crate) struct RequestedAsset {
     pub id: u32,
     pub is_required: bool,
     pub asset: Asset,
@@ -27,12 +27,12 @@ pub(crate) struct Wanted {
 /// Lengths are in characters, and `None` restricts nothing.
 pub(crate) enum Asset {
     Title { most: Option<u32> },
-    Image { kind: Option<u32>, width: Side, height: Side, mimes: Vec<String> },
+    Image { kind: Option<u32>, width: Dimension, height: Dimension, mimes: Vec<String> },
     Data { kind: Option<u32>, most: Option<u32> },
     Other,
 }
 
-pub(crate) struct Side {
+pub(crate) struct Dimension {
     exact: Option<u32>,
     least: Option<u32>,
 }
@@ -58,18 +58,18 @@ impl NativeRequest {
                 && it.methods.codes().contains(&IMAGE_METHOD)
         });
         let assets = root.assets.items().take(MAX_ASSETS + 1);
-        let assets = (0..).zip(assets).map(|(place, asset)| Wanted::read(place, asset));
+        let assets = (0..).zip(assets).map(|(index, asset)| RequestedAsset::read(index, asset));
         let assets = assets.collect::<Option<Vec<_>>>().filter(|all| all.len() <= MAX_ASSETS)?;
         Some(Self { is_wrapped, assets, has_event_tracker })
     }
 }
 
-impl Wanted {
-    /// An asset without an id goes by its place.
-    fn read(place: u32, field: Field<'_>) -> Option<Self> {
+impl RequestedAsset {
+    /// Reads an asset. One without an id takes its index as the id.
+    fn read(index: u32, field: Field<'_>) -> Option<Self> {
         let fields: AssetFields = field.object()?;
         let limit = |field: Field<'_>| field.whole_number().filter(|number| *number > 0);
-        let side = |exact, least| Side { exact: limit(exact), least: limit(least) };
+        let side = |exact, least| Dimension { exact: limit(exact), least: limit(least) };
         let asset = match [fields.title, fields.img, fields.data].map(Field::object::<PartFields>) {
             [Some(title), ..] => Asset::Title { most: limit(title.len) },
             [_, Some(image), _] => Asset::Image {
@@ -81,12 +81,12 @@ impl Wanted {
             [.., Some(data)] => Asset::Data { kind: limit(data.kind), most: limit(data.len) },
             _ => Asset::Other,
         };
-        let id = if fields.id.is_absent() { place } else { fields.id.whole_number()? };
+        let id = if fields.id.is_absent() { index } else { fields.id.whole_number()? };
         Some(Self { id, is_required: !fields.required.is_off(), asset })
     }
 }
 
-impl Side {
+impl Dimension {
     /// Beside a minimum, the exact size is only a wish.
     pub fn allows(&self, pixels: u32) -> bool {
         match self.least {

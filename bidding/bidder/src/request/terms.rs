@@ -8,7 +8,7 @@ use super::blocks::List;
 use super::field::{Field, fields};
 use crate::money::{Currency, Micros, Quantity};
 
-/// Later ones get no bid.
+/// Deals past this many get no bid.
 const MAX_DEALS: usize = 100;
 /// The `at` of a deal whose floor is its price.
 const FIXED_PRICE: u32 = 3;
@@ -18,13 +18,13 @@ pub(crate) struct Terms<'a> {
     pub currency: Currency,
     pub is_private: bool,
     pub deals: Vec<Deal<'a>>,
-    /// `None` for one impression.
+    /// The multiplier from `qty`, or `None` for one impression.
     pub quantity: Option<Quantity>,
 }
 
 pub(crate) struct Deal<'a> {
     pub id: Cow<'a, str>,
-    /// `None` if one cannot be read.
+    /// The deal's floors and their currency, or `None` if one cannot be read.
     pub floors: Option<(Floors, Currency)>,
     pub is_fixed_price: bool,
     pub seats: List<'a>,
@@ -104,7 +104,7 @@ impl Floors {
         })
     }
 
-    /// The highest that applies to a creative of this duration, if any does.
+    /// Returns the highest floor that applies to a creative of this duration, if any does.
     pub fn highest(&self, seconds: Option<u32>) -> Option<Micros> {
         let Some(seconds) = seconds else { return self.flat };
         let in_all = self.per_second.map(|rate| Micros(rate.0.saturating_mul(seconds.into())));

@@ -162,7 +162,10 @@ fn a_feature_is_fetched_once_and_only_if_needed() {
         None
     };
     let audience = Audience::User(&UserId::parse("ann").unwrap());
-    answer(&bidder(&toml.concat()), Ask { audience, feature: &feature, ..ask(json.as_bytes()) });
+    answer(
+        &bidder(&toml.concat()),
+        BidInput { audience, feature: &feature, ..input(json.as_bytes()) },
+    );
     assert_eq!(asked.into_inner(), ["n"]);
 }
 
@@ -292,10 +295,10 @@ fn a_long_auction_stops_when_it_is_late() {
     let never = |id: usize| campaign(&id.to_string(), 1.0, "when = 'isnull($.imp) or 1 > 2'");
     let (bidder, json) =
         (bidder(&String::from_iter((0..500).map(never))), request(json!({})).to_string());
-    assert_eq!(answer(&bidder, ask(json.as_bytes())), "when");
+    assert_eq!(answer(&bidder, input(json.as_bytes())), "when");
     for looks_in_time in [0, 1] {
         let looks = Cell::new(0);
         let is_late = &|| looks.replace(looks.get() + 1) >= looks_in_time;
-        assert_eq!(answer(&bidder, Ask { is_late, ..ask(json.as_bytes()) }), "deadline");
+        assert_eq!(answer(&bidder, BidInput { is_late, ..input(json.as_bytes()) }), "deadline");
     }
 }

@@ -24,8 +24,10 @@ fn renew(bidder: &Bidder, now_ms: u64, more: u64) -> Draw {
 }
 
 fn bid_at(bidder: &Bidder, now_ms: u64, extra: Value) -> Option<Value> {
-    let response =
-        answer(bidder, Ask { now: at(now_ms), ..ask(request(extra).to_string().as_bytes()) });
+    let response = answer(
+        bidder,
+        BidInput { now: at(now_ms), ..input(request(extra).to_string().as_bytes()) },
+    );
     assert!(response.is_object() || response == "budget", "{response}");
     bids_in(&response).next().cloned()
 }
@@ -184,7 +186,7 @@ fn a_step_of_the_wall_clock_neither_ends_a_flight_nor_lengthens_an_allowance() {
     let ahead = Now { wall_ms: NOW + 125_000, steady_ms: NOW + 500 };
     assert_eq!(bidder.allowances().due(ahead).unwrap().draws[0].keep, 2 * BID);
     let (now, json) = (Now { wall_ms: NOW - 125_000, steady_ms: NOW + 2000 }, request(json!({})));
-    assert_eq!(answer(&bidder, Ask { now, ..ask(json.to_string().as_bytes()) }), "budget");
+    assert_eq!(answer(&bidder, BidInput { now, ..input(json.to_string().as_bytes()) }), "budget");
 }
 
 #[test]

@@ -36,8 +36,8 @@ impl HoldStore for Holds<'_> {
 
 /// The campaign that bids, or the reason why none does.
 fn winner(bidder: &Bidder, holds: &dyn HoldStore, now_ms: u64, extra: Value) -> String {
-    let response = asking(&request(extra), Some("ann"), &json!({}), |ask| {
-        answer(bidder, Ask { holds, now: at(now_ms), ..ask })
+    let response = with_input(&request(extra), Some("ann"), &json!({}), |input| {
+        answer(bidder, BidInput { holds, now: at(now_ms), ..input })
     });
     bids_in(&response).next().map_or(&response, |bid| &bid["cid"]).as_str().unwrap().into()
 }

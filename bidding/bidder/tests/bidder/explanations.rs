@@ -1,7 +1,7 @@
 use super::*;
 
 fn explain(bidder: &Bidder, request: &Value, features: &Value, only: Option<&str>) -> Value {
-    asking(request, Some("ann"), features, |ask| bidder.explain(ask, only).unwrap())
+    with_input(request, Some("ann"), features, |input| bidder.explain(input, only).unwrap())
 }
 
 #[test]

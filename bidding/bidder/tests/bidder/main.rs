@@ -16,7 +16,8 @@ mod requests;
 use std::time::Duration;
 
 use roost_bidder::{
-    Ask, Audience, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Notice, NoticeKind, Now,
+    Audience, BidInput, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Notice, NoticeKind,
+    Now,
 };
 use roost_model::{Secret, UserHash, UserId};
 use serde_json::{Value, json};
@@ -70,9 +71,9 @@ impl HoldStore for Forgetful {
 }
 
 /// Of an anonymous user.
-fn ask(json: &[u8]) -> Ask<'_> {
+fn input(json: &[u8]) -> BidInput<'_> {
     let audience = Audience::Anonymous(UserHash(77));
-    Ask {
+    BidInput {
         json,
         audience,
         feature: &|_| None,
@@ -101,16 +102,16 @@ fn with_imp(extra: Value) -> Value {
     json!({"imp": [imp(extra)]})
 }
 
-fn asking<T>(
+fn with_input<T>(
     request: &Value,
     user: Option<&str>,
     features: &Value,
-    with: impl FnOnce(Ask) -> T,
+    with: impl FnOnce(BidInput) -> T,
 ) -> T {
     let (json, user) = (request.to_string(), user.and_then(UserId::parse));
     let feature = &|name: &str| serde_json::from_value(features.get(name)?.clone()).ok();
-    let anonymous = ask(json.as_bytes());
-    with(Ask {
+    let anonymous = input(json.as_bytes());
+    with(BidInput {
         feature,
         audience: user.as_ref().map_or(anonymous.audience, Audience::User),
         ..anonymous
@@ -118,14 +119,14 @@ fn asking<T>(
 }
 
 /// The response, or the reason for no bid as a string.
-fn answer(bidder: &Bidder, ask: Ask) -> Value {
-    let response = bidder.bid(ask).unwrap();
+fn answer(bidder: &Bidder, input: BidInput) -> Value {
+    let response = bidder.bid(input).unwrap();
     response
         .map_or_else(|reason| reason.name().into(), |json| serde_json::from_slice(&json).unwrap())
 }
 
 fn respond(bidder: &Bidder, request: &Value, user: Option<&str>, features: &Value) -> Value {
-    asking(request, user, features, |ask| answer(bidder, ask))
+    with_input(request, user, features, |input| answer(bidder, input))
 }
 
 fn bids_in(response: &Value) -> impl Iterator<Item = &Value> {

@@ -60,9 +60,9 @@ fn a_secure_impression_gets_no_http_url() {
     check_bids(&(campaign("a", 1.0, "") + "secure = false"), &[(secure.clone(), "secure")]);
     check_bids(&[HEAD, VIDEO].concat(), &[(with_imp(json!({"secure": 1, "video": {}})), "a 6")]);
     let (bidder, json) = (bidder(EXAMPLE_CAMPAIGNS), request(secure).to_string());
-    assert_eq!(bids_in(&answer(&bidder, ask(json.as_bytes()))).count(), 1);
+    assert_eq!(bids_in(&answer(&bidder, input(json.as_bytes()))).count(), 1);
     assert_eq!(
-        answer(&bidder, Ask { base_url: "http://bid.example", ..ask(json.as_bytes()) }),
+        answer(&bidder, BidInput { base_url: "http://bid.example", ..input(json.as_bytes()) }),
         "secure"
     );
 }

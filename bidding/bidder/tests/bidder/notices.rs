@@ -220,8 +220,8 @@ fn a_click_is_published_and_goes_only_to_the_configured_landing() {
 
 #[test]
 fn the_base_url_cannot_break_out_of_the_markup() {
-    let ask = Ask { base_url: "http://\"'><b>", ..ask(EXAMPLE_REQUEST.as_bytes()) };
-    let response = answer(&bidder(EXAMPLE_CAMPAIGNS), ask);
+    let input = BidInput { base_url: "http://\"'><b>", ..input(EXAMPLE_REQUEST.as_bytes()) };
+    let response = answer(&bidder(EXAMPLE_CAMPAIGNS), input);
     let markup = response["seatbid"][0]["bid"][0]["adm"].as_str().unwrap();
     assert!(markup.starts_with("<a href=\"http://&quot;&#39;&gt;&lt;b&gt;/openrtb2/click?"));
 }

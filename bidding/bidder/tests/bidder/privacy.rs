@@ -101,7 +101,8 @@ fn a_bid_on_context_reads_no_profile_and_sees_no_identity() {
     let device = json!({"ifa": "the-ifa", "ip": "192.0.2.1", "os": "iOS", "geo": {"country": "USA", "lat": 1}});
     let json = request(json!({"user": {"id": "the-user"}, "device": device})).to_string();
     let audience = Audience::ContextOnly(UserHash(5));
-    let ask = Ask { audience, feature: &|name| panic!("{name} was read"), ..ask(json.as_bytes()) };
+    let input =
+        BidInput { audience, feature: &|name| panic!("{name} was read"), ..input(json.as_bytes()) };
     let hidden = [
         "features.tier",
         "request.user",
@@ -116,7 +117,7 @@ fn a_bid_on_context_reads_no_profile_and_sees_no_identity() {
     {
         let extra =
             format!("when = 'not isnull($.{path})'\nfrequency_cap = {{ feature = 'n', max = 1 }}");
-        let response = answer(&bidder(&campaign("a", 1.0, &extra)), ask);
+        let response = answer(&bidder(&campaign("a", 1.0, &extra)), input);
         assert_eq!(response != "when", is_seen, "{path}");
         assert!(
             !["the-", "user="].iter().any(|it| response.to_string().contains(it)),

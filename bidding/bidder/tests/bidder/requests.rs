@@ -3,7 +3,7 @@ use roost_bidder::{BadRequest, Envelope, Identities};
 use super::*;
 
 fn bid(bidder: &Bidder, json: &[u8]) -> Result<Option<Vec<u8>>, BadRequest> {
-    bidder.bid(ask(json)).map(Result::ok)
+    bidder.bid(input(json)).map(Result::ok)
 }
 
 fn find_user(json: &[u8], eids_source: Option<&str>) -> Result<Option<UserId>, BadRequest> {

@@ -11,7 +11,7 @@ pub(super) struct Branch {
     if_present: Vec<Offer>,
     if_equal: HashMap<Value, Vec<Offer>>,
     if_item: HashMap<Value, Vec<Offer>>,
-    /// Each is also a key of `if_item`, whose offers it shares. They are `finder`'s patterns.
+    /// The patterns of `finder`. Each is also a key of `if_item`, whose offers it shares.
     texts: Vec<Value>,
     finder: Option<AhoCorasick>,
     within: HashMap<Text, Branch>,

@@ -18,20 +18,20 @@ use crate::formula::{Formula, Formulas};
 use crate::request::{Format, Impression};
 
 /// A computed subject is worked out for every request, which pays only if this many share it.
-const FEWEST_SHARERS: usize = 4;
+const MIN_SHARERS: usize = 4;
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
-    pub by_format: HashMap<Format, Shelf>,
-    pub by_deal: HashMap<String, Shelf>,
+    pub by_format: HashMap<Format, Postings>,
+    pub by_deal: HashMap<String, Postings>,
 }
 
-/// Every list of offers is in order.
+/// The offers for one format or deal, filed by what their `when` needs. Every list is sorted.
 #[derive(Debug, Default)]
-pub(crate) struct Shelf {
+pub(crate) struct Postings {
     unconditional: Vec<Offer>,
     by_field: HashMap<(Part, String), Branch>,
-    /// By the formula's number.
+    /// The branches for computed subjects, by the formula's number.
     by_formula: HashMap<usize, (Arc<Formula>, Branch)>,
 }
 
@@ -47,7 +47,7 @@ impl Index {
         }
         let is_usable = |it: &&Requirement| match &it.subject {
             Subject::Field(path) => field_of(path).is_some(),
-            computed => sharers[computed] >= FEWEST_SHARERS,
+            computed => sharers[computed] >= MIN_SHARERS,
         };
         // What few campaigns ask for is likely to be rare. Most of a request's fields are present.
         let commonness = |it: &&Requirement| {
@@ -63,8 +63,9 @@ impl Index {
         let mut index = Self::default();
         for (rank, (campaign, own)) in ranked.iter().zip(&requirements).enumerate() {
             let rarest = own.iter().filter(is_usable).min_by_key(commonness);
-            for (place, creative) in campaign.creatives.iter().enumerate() {
-                let add = |shelf: &mut Shelf| shelf.add(Offer::new(rank, place), rarest, formulas);
+            for (at, creative) in campaign.creatives.iter().enumerate() {
+                let add =
+                    |postings: &mut Postings| postings.add(Offer::new(rank, at), rarest, formulas);
                 if campaign.deals.is_empty() {
                     add(index.by_format.entry(creative.format).or_default());
                 }
@@ -74,7 +75,7 @@ impl Index {
                     .for_each(|it| add(index.by_deal.entry(it.clone()).or_default()));
             }
         }
-        index.by_format.values_mut().chain(index.by_deal.values_mut()).for_each(Shelf::finish);
+        index.by_format.values_mut().chain(index.by_deal.values_mut()).for_each(Postings::finish);
         index
     }
 }
@@ -94,7 +95,7 @@ fn field_of(path: &[String]) -> Option<((Part, String), &[String])> {
     Some(((Part::named(part)?, field.clone()), rest))
 }
 
-impl Shelf {
+impl Postings {
     fn add(&mut self, offer: Offer, requirement: Option<&Requirement>, formulas: &Formulas) {
         match requirement.and_then(|it| Some((self.branch_of(&it.subject, formulas)?, &it.need))) {
             Some((branch, need)) => branch.add(offer, need),

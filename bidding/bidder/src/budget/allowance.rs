@@ -5,7 +5,7 @@ use std::ops::Range;
 use parking_lot::Mutex;
 use roost_model::ledger::{Account, DAY_MS, Day, Draw, Grant, Pace, day_of};
 
-use super::flights::{Flight, Flights, Stage};
+use super::reservations::{Reservation, Reservations, Stage};
 use crate::Now;
 use crate::campaigns::{Budget, Campaign};
 use crate::money::{Currency, Micros};
@@ -14,17 +14,17 @@ const NANOS_PER_MICRO: u64 = 1000;
 /// A node keeps this fraction of a budget ready for a burst, even while it does not bid.
 const READY_SHARE: u64 = 200;
 /// A busy node keeps as much as it bids in this time.
-const STOCK_MS: u64 = 1000;
+const TARGET_MS: u64 = 1000;
 /// Even pacing may run this far ahead of the clock.
 const LEAD_MS: u64 = 3_600_000;
-/// A node that went short asks again this many times as often as it reviews an idle purse.
+/// A node whose draw got nothing retries this many times as often as it reviews an idle allowance.
 const RETRIES_PER_REVIEW: u64 = 5;
-/// How long a node stays ready for another bid as dear as its dearest.
-const REMEMBER_DEAREST_MS: u64 = 60_000;
+/// How long a node stays ready for another bid that costs as much as its highest.
+const HIGHEST_COST_LIFE_MS: u64 = 60_000;
 /// Stands for the cost of a bid whose price has no limit, until one is made.
 const USUAL_COST: u64 = 1_000_000;
 
-pub(crate) struct Purse {
+pub(crate) struct Allowance {
     pub campaign: String,
     pub currency: Currency,
     state: Mutex<State>,
@@ -36,13 +36,13 @@ struct State {
     is_paced: bool,
     /// When the campaign may bid.
     running_ms: Range<u64>,
-    /// No campaign has this purse any more.
+    /// No campaign uses this allowance any more.
     is_retired: bool,
     price: u64,
 
     day: Day,
     available: u64,
-    flights: Flights,
+    reservations: Reservations,
     /// The most that the ledger may hold for us.
     held: u64,
     /// The ledger had room for all of that, so the money of a lost bid may be bid again.
@@ -52,10 +52,10 @@ struct State {
     demand: u64,
     /// The cheapest bid so far. The ledger grants no less at a time.
     one_bid: u64,
-    /// The dearest bid of late, and when that was.
-    dearest: (u64, u64),
-    /// What to keep available.
-    stock: u64,
+    /// The highest cost of a recent bid, and the time of that bid.
+    highest_cost: (u64, u64),
+    /// The amount that draws keep available.
+    target: u64,
     /// When the last draw was sent. `None` makes the next one due at once.
     drawn_ms: Option<u64>,
     /// The last draw got nothing of what it asked for.
@@ -70,18 +70,18 @@ impl State {
     fn note_demand(&mut self, cost: u64, now_ms: u64) {
         self.demand = self.demand.saturating_add(cost);
         self.one_bid = self.one_bid.min(cost.max(1));
-        if cost >= self.dearest_at(now_ms) {
-            self.dearest = (cost, now_ms);
+        if cost >= self.highest_cost_at(now_ms) {
+            self.highest_cost = (cost, now_ms);
         }
     }
 
-    fn dearest_at(&self, now_ms: u64) -> u64 {
-        let (cost, at_ms) = self.dearest;
-        if now_ms < at_ms + REMEMBER_DEAREST_MS { cost } else { 0 }
+    fn highest_cost_at(&self, now_ms: u64) -> u64 {
+        let (cost, at_ms) = self.highest_cost;
+        if now_ms < at_ms + HIGHEST_COST_LIFE_MS { cost } else { 0 }
     }
 }
 
-impl Purse {
+impl Allowance {
     pub(super) fn new(campaign: &Campaign) -> Self {
         Self { campaign: campaign.id.clone(), currency: campaign.currency, state: Mutex::default() }
     }
@@ -89,7 +89,7 @@ impl Purse {
     pub(super) fn set_terms(&self, campaign: &Campaign, budget: Budget, is_paused: bool) {
         let state = &mut *self.state.lock();
         let daily = budget.daily.0 * NANOS_PER_MICRO;
-        let running_ms = if is_paused { 0..0 } else { campaign.flight_ms.clone() };
+        let running_ms = if is_paused { 0..0 } else { campaign.schedule_ms.clone() };
         if daily < state.budget {
             (state.available, state.is_granted) = (0, false);
         }
@@ -114,59 +114,58 @@ impl Purse {
 
     pub(super) fn is_finished(&self) -> bool {
         let state = self.state.lock();
-        state.is_retired && state.held == 0 && state.flights.is_empty()
+        state.is_retired && state.held == 0 && state.reservations.is_empty()
     }
 
-    pub(super) fn forget_allowance(&self) {
+    pub(super) fn forget_grant(&self) {
         let state = &mut *self.state.lock();
         (state.available, state.drawn_ms, state.is_granted) = (0, None, false);
     }
 
-    /// Whether it has `cost`, beside what the same response has `taken`. With `asks`, a shortfall
-    /// makes the node draw, unless no draw could end it.
-    pub fn covers(&self, cost: u64, taken: u64, now: Now, asks: bool) -> bool {
+    /// Whether `cost` is available, beside what the same response has `taken`. With `records_demand`, a
+    /// shortfall makes the node draw, unless no draw could end it.
+    pub fn covers(&self, cost: u64, taken: u64, now: Now, records_demand: bool) -> bool {
         let (state, in_all) = (&mut *self.state.lock(), cost.saturating_add(taken));
         let covers = state.covers(in_all, now);
-        if asks && !covers && in_all <= state.budget {
+        if records_demand && !covers && in_all <= state.budget {
             state.note_demand(in_all, now.steady_ms);
         }
         covers
     }
 
-    /// Sets `cost` aside until the second `lands_s`, if it is there.
-    pub fn reserve(&self, cost: u64, now: Now, lands_s: u64) -> Option<Flight> {
+    /// Sets `cost` aside until the second `expires_s`, if it is there.
+    pub fn reserve(&self, cost: u64, now: Now, expires_s: u64) -> Option<Reservation> {
         let state = &mut *self.state.lock();
         state.note_demand(cost, now.steady_ms);
         state.covers(cost, now).then(|| {
             state.available -= cost;
-            state.flights.add(lands_s, cost)
+            state.reservations.add(expires_s, cost)
         })
     }
 
-    /// For a bid that has won. It keeps its money until the ledger has booked it.
-    pub fn keep(&self, flight: Flight, cost: u64, day: Day) {
+    /// Keeps the money of a bid that has won reserved, until the ledger has booked it.
+    pub fn keep(&self, reservation: Reservation, cost: u64, day: Day) {
         let state = &mut *self.state.lock();
         if state.day == day {
-            state.flights.advance(flight, cost, Stage::Open, Stage::Won);
+            state.reservations.advance(reservation, cost, Stage::Open, Stage::Won);
         }
     }
 
-    /// For a bid that has lost. Its money may be bid again at once.
-    pub fn refund(&self, flight: Flight, cost: u64, day: Day) {
+    /// Makes the money of a bid that has lost available again at once.
+    pub fn refund(&self, reservation: Reservation, cost: u64, day: Day) {
         let state = &mut *self.state.lock();
-        if state.day == day && state.flights.advance(flight, cost, Stage::Open, Stage::Released) {
-            match state.is_granted {
-                true => state.available += cost,
-                false => state.drawn_ms = None,
-            }
+        if state.day == day
+            && state.reservations.advance(reservation, cost, Stage::Open, Stage::Released)
+        {
+            if state.is_granted { state.available += cost } else { state.drawn_ms = None }
         }
     }
 
-    /// For a bid that is not past `stage`. What it did not cost comes back with a later draw.
-    pub fn release(&self, flight: Flight, cost: u64, day: Day, stage: Stage) {
+    /// Ends a reservation that is not past `stage`. What was not spent comes back with a later draw.
+    pub fn release(&self, reservation: Reservation, cost: u64, day: Day, stage: Stage) {
         let state = &mut *self.state.lock();
         if state.day == day {
-            state.flights.advance(flight, cost, stage, Stage::Released);
+            state.reservations.advance(reservation, cost, stage, Stage::Released);
         }
     }
 
@@ -174,30 +173,31 @@ impl Purse {
         let (state, Now { wall_ms, steady_ms: now_ms }) = (&mut *self.state.lock(), now);
         if state.day != day_of(wall_ms) {
             (state.day, state.available, state.held) = (day_of(wall_ms), 0, 0);
-            (state.flights, state.drawn_ms) = (Flights::default(), None);
+            (state.reservations, state.drawn_ms) = (Reservations::default(), None);
         }
         let (is_running, is_needed) = (state.running_ms.contains(&wall_ms), state.demand > 0);
         let since_ms = state.drawn_ms.map_or(now_ms, |at_ms| now_ms.saturating_sub(at_ms));
-        let (one_bid, dearest) = (state.one_bid, state.dearest_at(now_ms).max(state.one_bid));
-        let is_low = is_running && state.available < (state.stock / 2).max(dearest);
+        let (one_bid, highest_cost) =
+            (state.one_bid, state.highest_cost_at(now_ms).max(state.one_bid));
+        let is_low = is_running && state.available < (state.target / 2).max(highest_cost);
         let may_ask =
             !state.was_short || is_needed && since_ms >= review_every_ms / RETRIES_PER_REVIEW;
         if since_ms < review_every_ms && !(is_low && may_ask) {
             return None;
         }
 
-        let recent = state.demand.saturating_mul(STOCK_MS) / since_ms.max(STOCK_MS / 10);
-        let stock = recent
+        let recent = state.demand.saturating_mul(TARGET_MS) / since_ms.max(TARGET_MS / 10);
+        let target = recent
             .max(state.budget / READY_SHARE)
-            .max(dearest)
+            .max(highest_cost)
             .min(state.budget)
             .next_multiple_of(one_bid);
-        state.stock = if is_running { stock } else { 0 };
+        state.target = if is_running { target } else { 0 };
         // In whole bids: remainders that buy none would add up to money that no node can spend.
-        state.available = state.available.min(state.stock) / one_bid * one_bid;
-        state.flights.give_up_before(now_ms / 1000);
-        let keep = state.available + state.flights.nanos();
-        let more = state.stock - state.available;
+        state.available = state.available.min(state.target) / one_bid * one_bid;
+        state.reservations.expire_before(now_ms / 1000);
+        let keep = state.available + state.reservations.nanos();
+        let more = state.target - state.available;
         if more == 0 && keep == 0 && state.held == 0 {
             (state.drawn_ms, state.demand) = (Some(now_ms), 0);
             return None;

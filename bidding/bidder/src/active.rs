@@ -4,37 +4,37 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::budget::{Allowances, Purse};
+use crate::budget::{Allowance, Allowances};
 use crate::campaigns::Campaigns;
 use crate::reason::Reason;
 
-/// Both lists go by rank.
-pub(crate) struct Lineup {
+/// The campaigns that a node bids with. Both lists are indexed by a campaign's rank.
+pub(crate) struct ActiveCampaigns {
     pub campaigns: Arc<Campaigns>,
     paused: Vec<bool>,
-    pub purses: Vec<Option<Arc<Purse>>>,
+    pub allowances: Vec<Option<Arc<Allowance>>>,
 }
 
 /// As [`Bidder::list`](crate::Bidder::list), for campaigns that are in force nowhere.
 pub fn list_campaigns(campaigns: Campaigns, paused_ids: &[String], now_ms: u64) -> Value {
-    Lineup::unfunded(campaigns.into(), paused_ids).list(now_ms)
+    ActiveCampaigns::unfunded(campaigns.into(), paused_ids).list(now_ms)
 }
 
-impl Lineup {
+impl ActiveCampaigns {
     pub fn new(campaigns: Arc<Campaigns>, paused_ids: &[String], allowances: &Allowances) -> Self {
         let Self { campaigns, paused, .. } = Self::unfunded(campaigns, paused_ids);
-        let purses = allowances.serve(campaigns.ranked.iter().zip(paused.iter().copied()));
-        Self { campaigns, paused, purses }
+        let allowances = allowances.assign(campaigns.ranked.iter().zip(paused.iter().copied()));
+        Self { campaigns, paused, allowances }
     }
 
     fn unfunded(campaigns: Arc<Campaigns>, paused_ids: &[String]) -> Self {
         let mut paused = Vec::from_iter(campaigns.ranked.iter().map(|it| it.is_paused));
         paused_ids.iter().filter_map(|id| campaigns.rank_of(id)).for_each(|it| paused[it] = true);
-        Self { campaigns, paused, purses: Vec::new() }
+        Self { campaigns, paused, allowances: Vec::new() }
     }
 
     pub fn check_running(&self, rank: usize, now_ms: u64) -> Result<(), Reason> {
-        match self.campaigns.ranked[rank].flight_ms.contains(&now_ms) {
+        match self.campaigns.ranked[rank].schedule_ms.contains(&now_ms) {
             _ if self.paused[rank] => Err(Reason::Paused),
             false => Err(Reason::Flight),
             true => Ok(()),
@@ -46,7 +46,7 @@ impl Lineup {
             let state = match self.check_running(rank, now_ms) {
                 Ok(()) => "active",
                 Err(Reason::Paused) => "paused",
-                Err(_) if now_ms < campaign.flight_ms.start => "scheduled",
+                Err(_) if now_ms < campaign.schedule_ms.start => "scheduled",
                 Err(_) => "ended",
             };
             let price = campaign.computed_price.as_ref();

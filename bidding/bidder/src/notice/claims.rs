@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use roost_model::{Secret, UserHash};
 
 use super::NoticeKind;
-use crate::budget::Flight;
+use crate::budget::Reservation;
 use crate::money::{Micros, Quantity};
 
 pub(crate) const LOSS_MACRO: &str = "${AUCTION_LOSS}";
 /// Room for a usual URL, after its base.
 const URL_BYTES: usize = 320;
-/// An empty one is left out of the URL and of its signature, so adding a name breaks no older URL.
+/// The claims' query parameters. An empty one is left out of the URL and of its signature, so adding a
+/// name breaks no older URL.
 const NAMES: [&str; 14] = [
     "user", "home", "campaign", "creative", "bid", "micros", "own", "cur", "qty", "at", "expires",
     "lands", "test", "markup",
@@ -19,47 +20,47 @@ const NAMES: [&str; 14] = [
 
 type Values<'a> = [Cow<'a, str>; NAMES.len()];
 
-pub(crate) struct Ticket<'a> {
-    /// `None` for an anonymous user.
+pub(crate) struct Claims<'a> {
+    /// The bid's user, or `None` if they are anonymous.
     pub user: Option<&'a str>,
     /// Picks the slot of an anonymous user's notices.
-    pub home: Option<UserHash>,
+    pub routing_key: Option<UserHash>,
     pub campaign: &'a str,
     pub creative: &'a str,
     pub bid: &'a str,
     pub price: Micros,
-    /// The same in the campaign's `currency`.
+    /// The price in the campaign's `currency`.
     pub own_price: Micros,
     pub currency: &'a str,
     pub quantity: Option<Quantity>,
     pub at_ms: u64,
     pub expires_ms: u64,
-    /// Where its cost is set aside: in which flight, on the node of which name.
-    pub flight: Option<(Flight, &'a str)>,
+    /// The reservation of the bid's cost, and the name of the node that has it.
+    pub reservation: Option<(Reservation, &'a str)>,
     pub is_test: bool,
     /// The creative holds the billing URL.
     pub bills_from_markup: bool,
 }
 
-/// What all of a ticket's URLs have in common.
-pub(crate) struct Stamped<'a> {
+/// The part that all of a bid's notice URLs have in common.
+pub(crate) struct EncodedClaims<'a> {
     values: Values<'a>,
     query: String,
     has_quantity: bool,
 }
 
-impl<'a> Ticket<'a> {
-    /// In nanos of the campaign's currency.
+impl<'a> Claims<'a> {
+    /// Returns the most that the bid can cost, in nanos of the campaign's currency.
     pub fn most_cost(&self) -> u64 {
         self.quantity.unwrap_or(Quantity::ONE).cost_at(self.own_price)
     }
 
-    pub fn stamp(&self) -> Stamped<'a> {
+    pub fn encode(&self) -> EncodedClaims<'a> {
         let number =
             |number: Option<u64>| number.map_or(Cow::default(), |it| it.to_string().into());
         let values = [
             self.user.unwrap_or_default().into(),
-            number(self.home.map(|home| home.0)),
+            number(self.routing_key.map(|routing_key| routing_key.0)),
             self.campaign.into(),
             self.creative.into(),
             self.bid.into(),
@@ -69,21 +70,21 @@ impl<'a> Ticket<'a> {
             number(self.quantity.map(|quantity| quantity.0)),
             number(Some(self.at_ms)),
             number(Some(self.expires_ms)),
-            self.flight.map_or(Cow::default(), |(Flight { lands_s, place }, node)| {
-                format!("{lands_s}.{place}.{node}").into()
+            self.reservation.map_or(Cow::default(), |(Reservation { expires_s, index }, node)| {
+                format!("{expires_s}.{index}.{node}").into()
             }),
             number(self.is_test.then_some(1)),
             number(self.bills_from_markup.then_some(1)),
         ];
         let mut query = form_urlencoded::Serializer::new(String::with_capacity(URL_BYTES));
         let query = query.extend_pairs(pairs(&values)).finish();
-        Stamped { values, query, has_quantity: self.quantity.is_some() }
+        EncodedClaims { values, query, has_quantity: self.quantity.is_some() }
     }
 
     fn read(values: &'a Values<'a>) -> Option<Self> {
         let [
             user,
-            home,
+            routing_key,
             campaign,
             creative,
             bid,
@@ -93,18 +94,18 @@ impl<'a> Ticket<'a> {
             qty,
             at,
             expires,
-            lands,
+            reservation,
             test,
             markup,
         ] = values;
         let price = Micros(micros.parse().ok()?);
         Some(Self {
-            home: home.parse().ok().map(UserHash),
+            routing_key: routing_key.parse().ok().map(UserHash),
             own_price: own.parse().map_or(price, Micros),
             quantity: qty.parse().ok().map(Quantity),
             at_ms: at.parse().ok()?,
             expires_ms: expires.parse().ok()?,
-            flight: flight_in(lands),
+            reservation: reservation_in(reservation),
             is_test: !test.is_empty(),
             bills_from_markup: !markup.is_empty(),
             user: Some(&**user).filter(|user| !user.is_empty()),
@@ -117,7 +118,7 @@ impl<'a> Ticket<'a> {
     }
 }
 
-impl Stamped<'_> {
+impl EncodedClaims<'_> {
     pub fn url(&self, kind: NoticeKind, base_url: &str, secret: &Secret) -> String {
         let mut url = String::with_capacity(base_url.len() + URL_BYTES);
         url.extend([base_url.trim_end_matches('/'), kind.path(), "?", &self.query, "&sig="]);
@@ -155,7 +156,7 @@ impl<'a> Received<'a> {
                 "multiplier" => &mut received.multiplier,
                 "loss" => &mut received.loss_reason,
                 name => match NAMES.iter().position(|known| *known == name) {
-                    Some(place) => &mut received.values[place],
+                    Some(index) => &mut received.values[index],
                     None => continue,
                 },
             };
@@ -169,20 +170,20 @@ impl<'a> Received<'a> {
     pub fn key(&self) -> Option<UserHash> {
         match &self.values {
             [user, ..] if !user.is_empty() => Some(UserHash::of(user.as_bytes())),
-            [_, home, ..] => home.parse().ok().map(UserHash),
+            [_, routing_key, ..] => routing_key.parse().ok().map(UserHash),
         }
     }
 
-    pub fn verify(&self, kind: NoticeKind, secret: &Secret) -> Option<Ticket<'_>> {
+    pub fn verify(&self, kind: NoticeKind, secret: &Secret) -> Option<Claims<'_>> {
         let is_ours = secret.verify(&signed_parts(kind, &self.values), self.signature.as_bytes());
-        Ticket::read(&self.values).filter(|_| is_ours)
+        Claims::read(&self.values).filter(|_| is_ours)
     }
 }
 
-fn flight_in(text: &str) -> Option<(Flight, &str)> {
-    let (lands_s, rest) = text.split_once('.')?;
-    let (place, node) = rest.split_once('.')?;
-    Some((Flight { lands_s: lands_s.parse().ok()?, place: place.parse().ok()? }, node))
+fn reservation_in(text: &str) -> Option<(Reservation, &str)> {
+    let (expires_s, rest) = text.split_once('.')?;
+    let (index, node) = rest.split_once('.')?;
+    Some((Reservation { expires_s: expires_s.parse().ok()?, index: index.parse().ok()? }, node))
 }
 
 fn pairs<'v>(values: &'v Values<'_>) -> impl Iterator<Item = (&'static str, &'v str)> {
