@@ -1,14 +1,14 @@
 //! The keys written and not yet shipped, in numbered generations.
 //!
 //! An item carries the number of the last generation that listed it, and is in the queue exactly
-//! when that generation has been shipped. So nothing has to go back and clear marks.
+//! when that generation has been shipped. So nothing has to go back and clear dirty flags.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
-use crate::item::Packed;
+use crate::item::PackedItem;
 
 /// The arena of a larger burst goes back to the allocator.
 const MAX_SPARE_BYTES: usize = 1 << 20;
@@ -17,7 +17,7 @@ const MAX_SPARE_BYTES: usize = 1 << 20;
 #[derive(Debug)]
 pub struct Generation {
     number: u64,
-    /// Each key after its length in two bytes.
+    /// The keys, each after its length in two bytes.
     arena: Vec<u8>,
     cursor: usize,
     item_bytes: usize,
@@ -60,7 +60,7 @@ fn read_key<'a>(arena: &'a [u8], cursor: &mut usize) -> Option<&'a [u8]> {
     Some(key)
 }
 
-/// An item's place in the lists before a write.
+/// An item's generation and size before a write.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Listing {
     pub generation: u64,
@@ -69,12 +69,12 @@ pub(crate) struct Listing {
 
 impl Listing {
     #[inline]
-    pub fn of(item: &Packed) -> Self {
+    pub fn of(item: &PackedItem) -> Self {
         Self { generation: item.header().generation, size: item.size() }
     }
 }
 
-/// Apart from the numbers that every write reads, so that listing a key does not disturb them.
+/// The open generation. It has its own cache lines, apart from the numbers that every write reads.
 #[repr(align(128))]
 struct Lists {
     open: Generation,
@@ -84,8 +84,10 @@ struct Lists {
 pub(crate) struct Dirty {
     lists: Mutex<Lists>,
     open: AtomicU64,
-    mark: AtomicU64,
-    full_mark: AtomicU64,
+    /// The newest generation that holds a gated write.
+    gated_generation: AtomicU64,
+    /// The newest generation that holds any write.
+    written_generation: AtomicU64,
     shipped: AtomicU64,
     bytes: AtomicUsize,
 }
@@ -95,8 +97,8 @@ impl Dirty {
         Self {
             lists: Mutex::new(Lists { open: Generation::new(1, Vec::new()), spare: Vec::new() }),
             open: AtomicU64::new(1),
-            mark: AtomicU64::new(0),
-            full_mark: AtomicU64::new(0),
+            gated_generation: AtomicU64::new(0),
+            written_generation: AtomicU64::new(0),
             shipped: AtomicU64::new(0),
             bytes: AtomicUsize::new(0),
         }
@@ -104,8 +106,8 @@ impl Dirty {
 
     /// Lists a write, and returns the generation that covers it.
     ///
-    /// The caller holds the item's lock. So if the generation closes meanwhile, the shipper still
-    /// reads the item after this write; and whoever can read the value also sees the mark.
+    /// The caller holds the item's lock. So if the generation closes meanwhile, the shipper still reads
+    /// the item after this write; and whoever can read the value also sees the raised generations.
     #[inline]
     pub fn list(&self, key: &[u8], before: Listing, size: usize, gated: bool) -> u64 {
         let mut generation = self.open.load(Acquire);
@@ -119,9 +121,9 @@ impl Dirty {
                 self.recount(open, 0, size);
             }
         }
-        raise(&self.full_mark, generation);
+        raise(&self.written_generation, generation);
         if gated {
-            raise(&self.mark, generation);
+            raise(&self.gated_generation, generation);
         }
         generation
     }
@@ -158,12 +160,12 @@ impl Dirty {
         }
     }
 
-    pub fn mark(&self) -> u64 {
-        self.mark.load(Acquire)
+    pub fn gated_generation(&self) -> u64 {
+        self.gated_generation.load(Acquire)
     }
 
-    pub fn full_mark(&self) -> u64 {
-        self.full_mark.load(Acquire)
+    pub fn written_generation(&self) -> u64 {
+        self.written_generation.load(Acquire)
     }
 
     pub fn shipped(&self) -> u64 {
@@ -175,7 +177,7 @@ impl Dirty {
     }
 }
 
-/// Looks first, so that the cache line stays shared between cores when nothing changes.
+/// Raises `number` to `to`. It reads first, so that the cache line stays shared if nothing changes.
 #[inline]
 fn raise(number: &AtomicU64, to: u64) {
     if number.load(Acquire) < to {

@@ -9,9 +9,9 @@ use std::sync::OnceLock;
 use dashmap::{DashMap, SharedValue};
 use foldhash::fast::FixedState;
 
-use crate::item::Packed;
+use crate::item::PackedItem;
 use crate::memory::allocated;
-use crate::thin::fetch_soon;
+use crate::thin::prefetch_line;
 
 /// Where the top level's shards divide a byte of the hash: 256 * (2^(n/4) - 1).
 ///
@@ -28,7 +28,7 @@ const MAX_SHARD_ITEMS: usize = 3584;
 
 /// An item holds its own key, so the map has none and is reached through its raw shards. The value
 /// is `None` only while it is being changed.
-type Bucket = ((), SharedValue<Option<Packed>>);
+type Bucket = ((), SharedValue<Option<PackedItem>>);
 
 #[derive(Clone, Copy)]
 pub(crate) struct HashedKey<'a> {
@@ -52,35 +52,35 @@ impl<'a> HashedKey<'a> {
 
 /// A pass over an index, a level at a time, between which the index may change. It meets every key
 /// that stays, and may meet one twice.
-pub(crate) struct Walk {
-    /// The ways to the levels that are left.
-    ways: Vec<Vec<usize>>,
+pub(crate) struct Scan {
+    /// The paths to the levels that are left.
+    paths: Vec<Vec<usize>>,
 }
 
-impl Walk {
+impl Scan {
     pub fn new() -> Self {
-        Self { ways: vec![Vec::new()] }
+        Self { paths: vec![Vec::new()] }
     }
 
     pub fn is_over(&self) -> bool {
-        self.ways.is_empty()
+        self.paths.is_empty()
     }
 
     fn step<R>(&mut self, top: &Index, visit: impl FnOnce(&Index) -> R) -> Option<R> {
-        let way = self.ways.pop()?;
+        let path = self.paths.pop()?;
         let level =
-            way.iter().try_fold(top, |level, &at| level.below[at].get().map(Box::as_ref))?;
+            path.iter().try_fold(top, |level, &at| level.below[at].get().map(Box::as_ref))?;
         let result = visit(level);
         // Only now, as a shard may have split during the visit.
         let split = (0..SHARDS).filter(|&at| level.below[at].get().is_some());
-        self.ways.extend(split.map(|at| [&way[..], &[at]].concat()));
+        self.paths.extend(split.map(|at| [&path[..], &[at]].concat()));
         Some(result)
     }
 }
 
-/// Methods that may change the memory of the index itself return the change, in bytes.
+/// A tree of hash tables. Methods that may change its own memory return the change, in bytes.
 pub(crate) struct Index {
-    map: DashMap<(), Option<Packed>, FixedState>,
+    map: DashMap<(), Option<PackedItem>, FixedState>,
     depth: usize,
     /// Where each shard's items have gone. It is set under that shard's write lock.
     below: [OnceLock<Box<Self>>; SHARDS],
@@ -108,14 +108,14 @@ impl Index {
         }
     }
 
-    /// A shard with items has not split, which spares most lookups a cache line.
+    /// Returns the level that a shard has split into. Checking `items` first spares a cache line.
     #[inline]
     fn moved(&self, shard: usize, items: usize) -> Option<&Self> {
         if items == 0 { self.below[shard].get().map(Box::as_ref) } else { None }
     }
 
     #[inline]
-    pub fn look<R>(&self, key: HashedKey<'_>, with: impl FnOnce(Option<&Packed>) -> R) -> R {
+    pub fn lookup<R>(&self, key: HashedKey<'_>, with: impl FnOnce(Option<&PackedItem>) -> R) -> R {
         let mut level = self;
         loop {
             let at = level.shard_of(key.hash);
@@ -136,7 +136,7 @@ impl Index {
             let at = level.shard_of(hash);
             let lock = &level.map.shards()[at];
             if stage == Stage::Shard {
-                fetch_soon(std::ptr::from_ref(lock).cast());
+                prefetch_line(std::ptr::from_ref(lock).cast());
                 let Some(below) = level.below[at].get() else { return };
                 level = below;
                 continue;
@@ -148,24 +148,24 @@ impl Index {
                     // Control bytes lie upwards of this address, and buckets downwards.
                     let middle = shard.data_end().as_ptr().cast_const();
                     let bucket = hash as usize & (shard.buckets() - 1);
-                    fetch_soon(middle.cast::<u8>().wrapping_add(bucket));
-                    return fetch_soon(middle.wrapping_sub(bucket + 1).cast());
+                    prefetch_line(middle.cast::<u8>().wrapping_add(bucket));
+                    return prefetch_line(middle.wrapping_sub(bucket + 1).cast());
                 }
                 (None, _) => {
                     // To compare keys would be to wait for the item.
                     let likely = shard.get(hash, |_| true).and_then(|it| it.1.get().as_ref());
-                    return likely.into_iter().for_each(Packed::prefetch);
+                    return likely.into_iter().for_each(PackedItem::prefetch);
                 }
             }
         }
     }
 
-    /// `change` may create or replace the key's item. Only [`revise`](Self::revise) removes items.
+    /// Lets `change` create or replace the key's item. Only [`Self::update_each`] removes items.
     #[inline]
     pub fn modify<R>(
         &self,
         key: HashedKey<'_>,
-        change: impl FnOnce(&mut Option<Packed>) -> R,
+        change: impl FnOnce(&mut Option<PackedItem>) -> R,
     ) -> (R, i64) {
         let mut level = self;
         let (at, mut shard) = loop {
@@ -182,12 +182,12 @@ impl Index {
         if created.is_none() {
             return (result, 0);
         }
-        let mut growth = -weight(shard.allocation_info().1.size());
+        let mut growth = -allocated_bytes(shard.allocation_info().1.size());
         shard.insert(key.hash, ((), SharedValue::new(created)), |bucket| self.rehash(bucket));
         if shard.len() >= MAX_SHARD_ITEMS && level.depth < LOWER_SHIFTS.len() {
             growth += level.split(at, std::mem::take(&mut *shard).into_iter());
         }
-        (result, growth + weight(shard.allocation_info().1.size()))
+        (result, growth + allocated_bytes(shard.allocation_info().1.size()))
     }
 
     #[cold]
@@ -201,29 +201,34 @@ impl Index {
             let hash = self.rehash(&bucket);
             shards[below.shard_of(hash)].insert(hash, bucket, |bucket| self.rehash(bucket));
         }
-        let tables: i64 = shards.into_iter().map(|it| weight(it.allocation_info().1.size())).sum();
-        let bytes = tables + weight(size_of_val(below.map.shards()));
+        let tables: i64 =
+            shards.into_iter().map(|it| allocated_bytes(it.allocation_info().1.size())).sum();
+        let bytes = tables + allocated_bytes(size_of_val(below.map.shards()));
         self.below[at].get_or_init(|| Box::new(below));
         bytes
     }
 
-    /// Shows the items of the walk's next level.
-    pub fn visit(&self, walk: &mut Walk, mut visit: impl FnMut(&Packed)) {
-        walk.step(self, |level| {
+    /// Visits the items of the scan's next level.
+    pub fn visit(&self, scan: &mut Scan, mut visit: impl FnMut(&PackedItem)) {
+        scan.step(self, |level| {
             level.map.iter().for_each(|it| it.value().iter().for_each(&mut visit))
         });
     }
 
-    /// Offers the items of the walk's next level to `change`, which removes one by leaving `None`.
-    pub fn revise(&self, walk: &mut Walk, mut change: impl FnMut(&mut Option<Packed>)) -> i64 {
-        let revised = walk.step(self, |level| {
+    /// Offers the items of the scan's next level to `change`, which removes one by leaving `None`.
+    pub fn update_each(
+        &self,
+        scan: &mut Scan,
+        mut change: impl FnMut(&mut Option<PackedItem>),
+    ) -> i64 {
+        let updated = scan.step(self, |level| {
             level.map.retain(|(), held| {
                 change(held);
                 held.is_some()
             });
             level.shrink()
         });
-        revised.unwrap_or(0)
+        updated.unwrap_or(0)
     }
 
     fn shrink(&self) -> i64 {
@@ -233,7 +238,8 @@ impl Index {
             let (items, before) = (shard.len(), shard.allocation_info().1.size());
             if items <= shard.buckets() / 4 {
                 shard.shrink_to(items + items / 2, |bucket| self.rehash(bucket));
-                growth += weight(shard.allocation_info().1.size()) - weight(before);
+                growth +=
+                    allocated_bytes(shard.allocation_info().1.size()) - allocated_bytes(before);
             }
         }
         growth
@@ -253,6 +259,6 @@ pub(crate) enum Stage {
     Item,
 }
 
-fn weight(bytes: usize) -> i64 {
+fn allocated_bytes(bytes: usize) -> i64 {
     allocated(bytes) as i64
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use roost_model::{Record, Version};
 
-use crate::thin::{LENGTH_BYTES, ThinBytes, fetch_soon};
+use crate::thin::{LENGTH_BYTES, ThinBytes, prefetch_line};
 
 // Where the header's fields lie. A version's parts stay under 2^53, and 2^48 generations last for
 // centuries.
@@ -19,22 +19,22 @@ const BITS: Range<usize> = 44..45;
 const KEY_LENGTH: Range<usize> = 45..47;
 const HEADER_BYTES: usize = KEY_LENGTH.end;
 
-/// The processor follows a longer item by itself.
+/// How many of an item's cache lines are prefetched. The processor follows a longer one by itself.
 const FETCHED_LINES: usize = 3;
 
 pub(crate) mod bits {
     pub const TOMBSTONE: u8 = 1;
-    /// Invalidated by a meta command, and still served.
+    /// A meta command has invalidated the item, which is still served.
     pub const STALE: u8 = 1 << 1;
     /// A client was told that it won the right to refresh the value.
     pub const TOKEN_SENT: u8 = 1 << 2;
-    /// Read since it was stored.
+    /// The item has been read since it was stored.
     pub const FETCHED: u8 = 1 << 3;
     /// A shared item whose version the master was seen to hold.
-    pub const MASTERED: u8 = 1 << 4;
+    pub const IN_MASTER: u8 = 1 << 4;
     /// A shared item that the reload under way has not met yet.
     pub const UNCONFIRMED: u8 = 1 << 5;
-    /// Those that meta commands show.
+    /// The bits that meta commands show.
     pub const VISIBLE: u8 = STALE | TOKEN_SENT | FETCHED;
 }
 
@@ -43,7 +43,7 @@ pub(crate) mod bits {
 pub struct Item<'a> {
     pub value: &'a [u8],
     pub flags: u32,
-    /// Epoch milliseconds, or 0 for never.
+    /// When it expires, in epoch milliseconds, or 0 for never.
     pub expires_at: u64,
     pub cas: u64,
     pub(crate) accessed: u32,
@@ -64,7 +64,7 @@ pub(crate) struct Header {
     pub generation: u64,
     pub expires_at: u64,
     pub flags: u32,
-    /// Epoch seconds; 0 if never.
+    /// When it was last used, in epoch seconds, or 0 for never.
     pub accessed: u32,
     pub bits: u8,
 }
@@ -74,8 +74,8 @@ impl Header {
         self.bits & bit != 0
     }
 
-    /// When the item died or will die, if ever.
-    pub fn death(&self) -> Option<u64> {
+    /// When the item expires or was deleted, if ever.
+    pub fn dead_at(&self) -> Option<u64> {
         (self.expires_at != 0 || self.has(bits::TOMBSTONE)).then_some(self.expires_at)
     }
 }
@@ -88,9 +88,9 @@ pub(crate) fn seconds(now_ms: u64) -> u32 {
     (now_ms / 1000) as u32
 }
 
-pub(crate) struct Packed(ThinBytes);
+pub(crate) struct PackedItem(ThinBytes);
 
-impl Packed {
+impl PackedItem {
     pub fn size_for(key: &[u8], value: &[u8]) -> usize {
         LENGTH_BYTES + HEADER_BYTES + key.len() + value.len()
     }
@@ -174,7 +174,7 @@ impl Packed {
 
     #[inline]
     pub fn prefetch(&self) {
-        (0..FETCHED_LINES).for_each(|line| fetch_soon(self.0.address().wrapping_add(64 * line)));
+        (0..FETCHED_LINES).for_each(|line| prefetch_line(self.0.address().wrapping_add(64 * line)));
     }
 
     #[inline]

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use roost_model::wire::{KeyValue, Keys};
 use roost_model::{Epoch, Place, UserId};
 
-use crate::cell::{Cell, Origin};
 use crate::item::{Item, has_expired};
-use crate::partition::Tenure;
+use crate::locked_key::{LockedKey, Origin};
+use crate::partition::Ownership;
 use crate::store::Access;
 use crate::{Blocked, Store, number};
 
 impl Store {
-    /// `with` runs under the key's lock, and must not call the store.
+    /// Reads a key. `with` runs under the key's lock, and must not call the store.
     #[inline]
     pub fn read<R>(
         &self,
@@ -21,7 +21,7 @@ impl Store {
         now_ms: u64,
         with: impl FnOnce(Option<Item<'_>>) -> R,
     ) -> Result<R, Blocked> {
-        self.look(key, self.position(key, place), now_ms, |item| (with(item), Access::Noted))
+        self.lookup(key, self.position(key, place), now_ms, |item| (with(item), Access::Bump))
     }
 
     /// As [`read`](Self::read), from whatever is in memory: the slot may be frozen, and the user
@@ -35,7 +35,9 @@ impl Store {
         with: impl FnOnce(Option<Item<'_>>) -> R,
     ) -> R {
         let partition = self.slot(place.slot).read();
-        self.look_in(&partition.table, self.hashed(key), now_ms, |item| (with(item), Access::Noted))
+        self.lookup_in(&partition.table, self.hashed(key), now_ms, |item| {
+            (with(item), Access::Bump)
+        })
     }
 
     /// Adds to a decimal counter, which starts at 0, and gives it a new expiry. `None` if the key
@@ -48,16 +50,16 @@ impl Store {
         expires_at: u64,
         now_ms: u64,
     ) -> Result<Option<u64>, Blocked> {
-        self.update(key, self.position(key, Some(place)), now_ms, |cell| {
+        self.update(key, self.position(key, Some(place)), now_ms, |locked| {
             let Item { value, flags, .. } =
-                cell.live().unwrap_or(Item { value: b"0", ..Item::default() });
+                locked.live().unwrap_or(Item { value: b"0", ..Item::default() });
             let Some(count) = number::unsigned(value).map(|count| count.wrapping_add(amount))
             else {
                 return Ok(None);
             };
             let mut digits = itoa::Buffer::new();
             let value = digits.format(count).as_bytes();
-            cell.set(Item { value, flags, expires_at, ..Item::default() })?;
+            locked.set(Item { value, flags, expires_at, ..Item::default() })?;
             Ok(Some(count))
         })
     }
@@ -65,8 +67,8 @@ impl Store {
     /// A gated `set`. The caller has checked the key and value against [`roost_model::limits`].
     pub fn put(&self, pair: &KeyValue, now_ms: u64) -> Result<(), Blocked> {
         let KeyValue { ref key, ref value, flags, expires_at } = *pair;
-        self.update(key, self.locate(key), now_ms, |cell| {
-            cell.set(Item { value, flags, expires_at, ..Item::default() }).map(drop)
+        self.update(key, self.locate(key), now_ms, |locked| {
+            locked.set(Item { value, flags, expires_at, ..Item::default() }).map(drop)
         })
     }
 
@@ -79,7 +81,7 @@ impl Store {
     ) -> Result<(u64, Option<Vec<u8>>), Blocked> {
         let partition = self.slot(place.slot).read();
         partition.admit(Some(place))?;
-        Ok(partition.table.index.look(self.hashed(key), |held| {
+        Ok(partition.table.index.lookup(self.hashed(key), |held| {
             let value = held.and_then(|item| item.live(now_ms)).map(|item| item.value.to_vec());
             (held.map_or(0, |item| item.header().cas), value)
         }))
@@ -101,8 +103,8 @@ impl Store {
             if held.as_ref().map_or(0, |item| item.header().cas) != revision {
                 return Ok(false);
             }
-            let mut cell = Cell::new(self, partition, key, held, Origin::Bid, now_ms);
-            cell.set(Item { value, expires_at, ..Item::default() }).map(|_| true)
+            let mut locked = LockedKey::new(self, partition, key, held, Origin::Bid, now_ms);
+            locked.set(Item { value, expires_at, ..Item::default() }).map(|_| true)
         })
     }
 
@@ -119,7 +121,7 @@ impl Store {
         now_ms: u64,
     ) -> Result<(), Blocked> {
         let partition = &*self.slot(place.slot).read();
-        if partition.tenure != Tenure::Open(epoch) {
+        if partition.ownership != Ownership::Open(epoch) {
             return Err(Blocked::NotHeld(place.slot));
         }
         let value = value.filter(|_| !has_expired(expires_at, now_ms));
@@ -127,12 +129,12 @@ impl Store {
             // Otherwise the backend may hold a version that differs from what is in memory.
             let is_newest = partition.residency.is_resident(place.tag)
                 || held.as_ref().is_some_and(|item| item.header().version.major == epoch);
-            let mut cell = Cell::new(self, partition, key, held, Origin::Feature, now_ms);
-            let current = cell.live().map(|item| (item.value, item.expires_at));
+            let mut locked = LockedKey::new(self, partition, key, held, Origin::Feature, now_ms);
+            let current = locked.live().map(|item| (item.value, item.expires_at));
             match value {
                 _ if is_newest && current == value.map(|value| (value, expires_at)) => Ok(()),
-                Some(value) => cell.set(Item { value, expires_at, ..Item::default() }).map(drop),
-                None => cell.delete().map(drop),
+                Some(value) => locked.set(Item { value, expires_at, ..Item::default() }).map(drop),
+                None => locked.delete().map(drop),
             }
         })
     }
@@ -141,18 +143,18 @@ impl Store {
     /// too long for a serving thread.
     pub fn erase(&self, user: &UserId, now_ms: u64) -> Result<(), Blocked> {
         let (place, mut key) = (self.layout().place(user.hash()), Vec::new());
-        self.walk(place.slot.index(), |partition, walk| {
+        self.scan(place.slot.index(), |partition, scan| {
             partition.admit(Some(place))?;
             let mut outcome = Ok(());
-            partition.table.revise(walk, |held| {
+            partition.table.update_each(scan, |held| {
                 // An expired value is deleted too, as the master may still have it.
                 let Some(item) = held.as_ref().filter(|item| self.is_key_of(user, item.key()))
                 else {
                     return;
                 };
                 item.key().clone_into(&mut key);
-                let mut cell = Cell::new(self, partition, &key, held, Origin::Flush, now_ms);
-                outcome = outcome.and(cell.delete().map(drop));
+                let mut locked = LockedKey::new(self, partition, &key, held, Origin::Flush, now_ms);
+                outcome = outcome.and(locked.delete().map(drop));
             });
             outcome
         })
@@ -163,9 +165,9 @@ impl Store {
     pub fn keys_of(&self, user: &UserId, now_ms: u64, max_bytes: usize) -> Result<Keys, Blocked> {
         let place = self.layout().place(user.hash());
         let (mut names, mut name_bytes, mut truncated) = (BTreeSet::new(), 0, false);
-        self.walk(place.slot.index(), |partition, walk| {
+        self.scan(place.slot.index(), |partition, scan| {
             partition.admit(Some(place))?;
-            partition.table.index.visit(walk, |item| {
+            partition.table.index.visit(scan, |item| {
                 let is_theirs = self.is_key_of(user, item.key());
                 if is_theirs && item.live(now_ms).is_some() && names.insert(item.key().to_vec()) {
                     name_bytes += item.key().len();
@@ -188,10 +190,10 @@ impl Store {
                     flags,
                     expires_at,
                 });
-                (pair, Access::Unnoted)
+                (pair, Access::NoBump)
             };
             let position = self.position(&key, Some(place));
-            let Some(pair) = self.look(&key, position, now_ms, copy)? else { continue };
+            let Some(pair) = self.lookup(&key, position, now_ms, copy)? else { continue };
             bytes += pair.key.len() + pair.value.len();
             if bytes > max_bytes {
                 return Ok(Keys { keys, truncated: true });

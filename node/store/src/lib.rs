@@ -4,12 +4,13 @@
 //! give the same results. Locks are taken in the order partition, table shard, dirty list.
 
 mod blocked;
-mod cell;
 mod counters;
 mod dirty;
 mod index;
 mod item;
 mod keys;
+mod locked_key;
+mod maintenance;
 mod memory;
 mod number;
 mod partition;
@@ -22,7 +23,6 @@ mod slots;
 mod store;
 mod table;
 mod thin;
-mod upkeep;
 
 pub use blocked::{Blocked, Shortage};
 pub use counters::{Counter, Counters};

@@ -12,18 +12,18 @@ use crate::residency::Residency;
 use crate::table::Table;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tenure {
+pub(crate) enum Ownership {
     Shared,
     NotHeld,
     Open(Epoch),
     Frozen(Epoch),
 }
 
-/// It lives behind a read-write lock. Operations on keys share the lock; a change of tenure or
-/// residency takes it alone, and so falls between operations.
+/// One slot's keys, or a share of the shared keys, behind a read-write lock. Operations on keys share
+/// the lock; a change of ownership or residency takes it alone.
 #[repr(align(64))]
 pub(crate) struct Partition {
-    pub tenure: Tenure,
+    pub ownership: Ownership,
     pub residency: Residency,
     pub table: Table,
     /// The second part of user keys' versions. It outlives the slot's epochs, so never falls.
@@ -32,9 +32,9 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
-    pub fn new(tenure: Tenure, hasher: &FixedState, memory: &Arc<Memory>) -> Self {
+    pub fn new(ownership: Ownership, hasher: &FixedState, memory: &Arc<Memory>) -> Self {
         Self {
-            tenure,
+            ownership,
             residency: Residency::new(Arc::clone(memory)),
             table: Table::new(hasher.clone(), Arc::clone(memory)),
             writes: AtomicU64::new(0),
@@ -42,16 +42,16 @@ impl Partition {
         }
     }
 
-    /// `None` for shared keys, and for a slot that is not held.
+    /// Returns the slot's epoch, or `None` for shared keys and for a slot that is not held.
     pub fn epoch(&self) -> Option<Epoch> {
-        match self.tenure {
-            Tenure::Open(epoch) | Tenure::Frozen(epoch) => Some(epoch),
-            Tenure::Shared | Tenure::NotHeld => None,
+        match self.ownership {
+            Ownership::Open(epoch) | Ownership::Frozen(epoch) => Some(epoch),
+            Ownership::Shared | Ownership::NotHeld => None,
         }
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.tenure, Tenure::Open(_))
+        matches!(self.ownership, Ownership::Open(_))
     }
 
     /// Whether memory alone can answer for a key at `place`.

@@ -6,10 +6,10 @@
 use crate::index::Stage;
 use crate::{Position, Store};
 
-/// Any more would push the first items out of the cache again.
+/// Prefetching for more input than this would push the first items out of the cache again.
 const MAX_SCANNED_BYTES: usize = 16 << 10;
 const MAX_KEYS: usize = 256;
-/// Enough keys that one stage's lines have arrived when the next begins.
+/// How many keys go through a stage together, so that its lines arrive before the next stage.
 const GROUP: usize = 32;
 
 /// The keys of one connection's input, so that each is hashed only once.
@@ -59,7 +59,7 @@ fn extent(key: &[u8]) -> (usize, usize) {
 }
 
 impl Store {
-    /// Changes nothing and never waits for a lock.
+    /// Starts to fetch the keys' items into the cache. It never waits for a lock.
     #[inline]
     pub fn prefetch(&self, positions: &[Position]) {
         for group in positions.chunks(GROUP) {

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use roost_model::Entry;
 
-use crate::item::{Packed, bits};
+use crate::item::{PackedItem, bits};
 use crate::{Position, Store};
 
 impl Store {
@@ -23,11 +23,11 @@ impl Store {
                 if item.header().version == record.version {
                     item.edit_header(|header| {
                         header.bits &= !bits::UNCONFIRMED;
-                        header.bits |= if from_master { bits::MASTERED } else { 0 };
+                        header.bits |= if from_master { bits::IN_MASTER } else { 0 };
                     });
-                } else if from_master && item.header().has(bits::MASTERED | bits::UNCONFIRMED) {
-                    self.list_again(item);
-                    item.edit_header(|header| header.bits &= !bits::MASTERED);
+                } else if from_master && item.header().has(bits::IN_MASTER | bits::UNCONFIRMED) {
+                    self.relist(item);
+                    item.edit_header(|header| header.bits &= !bits::IN_MASTER);
                 }
             });
         }
@@ -36,7 +36,7 @@ impl Store {
     /// Call this before merging all of the queue's and then all of the master's shared keys.
     pub fn begin_shared_reload(&self) {
         let shipped = self.shipped();
-        self.revise_shared(|held| {
+        self.update_each_shared(|held| {
             if let Some(item) = held.as_mut().filter(|item| item.header().generation <= shipped) {
                 item.edit_header(|header| header.bits |= bits::UNCONFIRMED);
             }
@@ -46,14 +46,14 @@ impl Store {
     /// Removes the items that the backend should have held and did not: they were deleted, and
     /// their tombstones collected, while this node was not listening.
     pub fn finish_shared_reload(&self) {
-        self.revise_shared(|held| {
+        self.update_each_shared(|held| {
             held.take_if(|item| item.header().has(bits::UNCONFIRMED));
         });
     }
 
-    fn revise_shared(&self, mut change: impl FnMut(&mut Option<Packed>)) {
+    fn update_each_shared(&self, mut change: impl FnMut(&mut Option<PackedItem>)) {
         for partition in self.shared_partitions() {
-            self.revise(partition, |_, held| change(held));
+            self.update_each(partition, |_, held| change(held));
         }
     }
 }

@@ -6,20 +6,20 @@ use roost_model::{Address, Area, Entry, Epoch, feature_name};
 
 use crate::dirty::Listing;
 use crate::index::HashedKey;
-use crate::item::{Packed, bits};
+use crate::item::{PackedItem, bits};
 use crate::{Blocked, Generation, Position, Shortage, Store};
 
 const KEYS_AT_ONCE: usize = 32;
 
 impl Store {
     /// The generation that covers every gated write made so far; 0 if there was none.
-    pub fn mark(&self) -> u64 {
-        self.dirty.mark()
+    pub fn gated_generation(&self) -> u64 {
+        self.dirty.gated_generation()
     }
 
-    /// As [`mark`](Self::mark), for all writes.
-    pub fn full_mark(&self) -> u64 {
-        self.dirty.full_mark()
+    /// The generation that covers every write made so far, gated or not.
+    pub fn written_generation(&self) -> u64 {
+        self.dirty.written_generation()
     }
 
     /// The last generation that is wholly in the queue.
@@ -53,8 +53,8 @@ impl Store {
     }
 
     #[cold]
-    pub(crate) fn check_shipped(&self, held: Option<&Packed>) -> Result<(), Blocked> {
-        let is_awaited = |item: &Packed| {
+    pub(crate) fn check_shipped(&self, held: Option<&PackedItem>) -> Result<(), Blocked> {
+        let is_awaited = |item: &PackedItem| {
             item.header().generation > self.shipped() && feature_name(item.key()).is_none()
         };
         if held.is_some_and(is_awaited) { Err(Blocked::Full(Shortage::Stalled)) } else { Ok(()) }
@@ -94,18 +94,18 @@ impl Store {
         entries
     }
 
-    /// All of `generation` is in the queue. Generations must finish in the order they were taken.
+    /// Records that all of `generation` is in the queue. Generations must finish in order.
     pub fn finish(&self, generation: Generation) {
         self.dirty.finish(generation);
     }
 
     /// Lists each of a partition's items again, ungated and under its old version, because the
     /// queue has lost data.
-    pub fn mark_dirty(&self, partition: usize) {
-        self.revise(partition, |_, held| held.iter_mut().for_each(|item| self.list_again(item)));
+    pub fn relist_partition(&self, partition: usize) {
+        self.update_each(partition, |_, held| held.iter_mut().for_each(|item| self.relist(item)));
     }
 
-    pub(crate) fn list_again(&self, item: &mut Packed) {
+    pub(crate) fn relist(&self, item: &mut PackedItem) {
         let before = Listing::of(item);
         let generation = self.dirty.list(item.key(), before, item.size(), false);
         item.edit_header(|header| {
@@ -123,7 +123,7 @@ impl Store {
     ) -> Option<(Entry, Epoch)> {
         let Position { place, hash, .. } = position;
         let partition = self.partition_of(position).read();
-        partition.table.index.look(HashedKey { bytes: key, hash }, |held| {
+        partition.table.index.lookup(HashedKey { bytes: key, hash }, |held| {
             // An item of an earlier generation is not the one that was listed: it was loaded since.
             let item = held.filter(|item| item.header().generation >= generation)?;
             let entry = Entry::new(Address::new(place, key), &item.record());

@@ -6,7 +6,7 @@ use roost_model::{Claim, Entry, Place, Slot};
 
 use crate::Store;
 use crate::memory::Threshold;
-use crate::partition::{Partition, Tenure};
+use crate::partition::{Ownership, Partition};
 use crate::table::Table;
 
 /// A slot's former items. Dropping it frees them, which can take too long for a serving thread.
@@ -18,8 +18,8 @@ impl Store {
     /// Starts the slot empty and warming: no user is resident until loaded.
     pub fn open_slot(&self, claim: Claim) {
         let mut partition = self.slot(claim.slot).write();
-        let former = vacate(&mut partition);
-        partition.tenure = Tenure::Open(claim.epoch);
+        let former = take_items(&mut partition);
+        partition.ownership = Ownership::Open(claim.epoch);
         partition.residency.start_warming();
         drop(partition);
         drop(former);
@@ -28,14 +28,14 @@ impl Store {
     /// Refuses operations from now on. The slot's dirty keys still ship.
     pub fn freeze_slot(&self, slot: Slot) {
         let mut partition = self.slot(slot).write();
-        if let Tenure::Open(epoch) = partition.tenure {
-            partition.tenure = Tenure::Frozen(epoch);
+        if let Ownership::Open(epoch) = partition.ownership {
+            partition.ownership = Ownership::Frozen(epoch);
         }
     }
 
     /// Forgets the slot, unshipped writes included.
     pub fn drop_slot(&self, slot: Slot) -> DroppedSlot {
-        vacate(&mut self.slot(slot).write())
+        take_items(&mut self.slot(slot).write())
     }
 
     /// Merges a page of a warming slot. All the queue's pages must come before the master's.
@@ -43,7 +43,8 @@ impl Store {
     /// When memory is short, the page's users are marked as evicted instead.
     pub fn load_page(&self, claim: Claim, entries: &[Entry]) {
         let partition = &mut *self.slot(claim.slot).write();
-        if partition.tenure != Tenure::Open(claim.epoch) || !partition.residency.is_warming() {
+        if partition.ownership != Ownership::Open(claim.epoch) || !partition.residency.is_warming()
+        {
             return;
         }
         for entry in entries {
@@ -60,20 +61,20 @@ impl Store {
         }
     }
 
-    /// Every page was loaded: all users but the evicted ones are resident.
+    /// Makes all users but the evicted ones resident, once every page has been loaded.
     pub fn finish_warming(&self, claim: Claim) {
         let mut partition = self.slot(claim.slot).write();
-        if partition.tenure == Tenure::Open(claim.epoch) {
+        if partition.ownership == Ownership::Open(claim.epoch) {
             partition.residency.finish_warming();
         }
     }
 
-    /// False if the user is resident or the claim is stale. Otherwise the user's items are safe
-    /// from eviction and the sweep until the matching [`end_user_load`](Self::end_user_load).
+    /// Starts a load, unless the user is resident or the claim is stale. The user's items are safe from
+    /// eviction and the sweep until the matching [`end_user_load`](Self::end_user_load).
     pub fn begin_user_load(&self, claim: Claim, tag: u32) -> bool {
         let mut partition = self.slot(claim.slot).write();
-        let needed =
-            partition.tenure == Tenure::Open(claim.epoch) && !partition.residency.is_resident(tag);
+        let needed = partition.ownership == Ownership::Open(claim.epoch)
+            && !partition.residency.is_resident(tag);
         if needed {
             partition.residency.begin_load(tag);
         }
@@ -83,7 +84,9 @@ impl Store {
     /// Merges one page of a load that is under way.
     pub fn load_user(&self, claim: Claim, tag: u32, entries: &[Entry]) {
         let partition = self.slot(claim.slot).read();
-        if partition.tenure != Tenure::Open(claim.epoch) || !partition.residency.is_loading(tag) {
+        if partition.ownership != Ownership::Open(claim.epoch)
+            || !partition.residency.is_loading(tag)
+        {
             return;
         }
         let place = Some(Place { slot: claim.slot, tag });
@@ -95,7 +98,7 @@ impl Store {
     /// If the load is `complete`, the user is resident from now on.
     pub fn end_user_load(&self, claim: Claim, tag: u32, complete: bool) {
         let mut partition = self.slot(claim.slot).write();
-        if partition.tenure == Tenure::Open(claim.epoch) {
+        if partition.ownership == Ownership::Open(claim.epoch) {
             partition.residency.end_load(tag, complete);
         }
     }
@@ -106,8 +109,8 @@ impl Store {
     }
 }
 
-fn vacate(partition: &mut Partition) -> DroppedSlot {
-    partition.tenure = Tenure::NotHeld;
+fn take_items(partition: &mut Partition) -> DroppedSlot {
+    partition.ownership = Ownership::NotHeld;
     partition.residency.clear();
     DroppedSlot { _items: partition.table.take() }
 }

@@ -1,4 +1,4 @@
-//! The store's parts, and the two ways to reach a key: to look at it, and to update it.
+//! The store's parts, and how a key is located and read.
 
 use std::borrow::Cow;
 use std::convert::Infallible;
@@ -13,10 +13,10 @@ use roost_model::{Layout, Place, Record, Slot, UserHash, UserId, feature_alias};
 
 use crate::Blocked;
 use crate::dirty::{Dirty, Listing};
-use crate::index::{HashedKey, Walk};
-use crate::item::{Header, Item, Packed, bits, seconds};
+use crate::index::{HashedKey, Scan};
+use crate::item::{Header, Item, PackedItem, bits, seconds};
 use crate::memory::{Memory, Usage};
-use crate::partition::{Partition, Tenure};
+use crate::partition::{Ownership, Partition};
 use crate::table::Table;
 
 const SHARED_PARTITIONS: usize = 256;
@@ -35,16 +35,16 @@ pub struct StoreOptions {
 /// Where a key is kept. Only [`Store::locate`] makes one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
-    /// `None` for a shared key.
+    /// The key's slot and user, or `None` for a shared key.
     pub place: Option<Place>,
-    /// Of the key that the item is stored under.
+    /// The hash of the key that the item is stored under.
     pub(crate) hash: u64,
     /// The item is stored under the key's [`feature_alias`].
     pub(crate) is_alias: bool,
 }
 
 impl Position {
-    /// `key` is the one that was located.
+    /// Returns the key that the item is stored under. `key` is the one that was located.
     #[inline]
     pub(crate) fn stored_key(self, key: &[u8]) -> Cow<'_, [u8]> {
         self.is_alias.then(|| feature_alias(key)).flatten().map_or(key.into(), Cow::Owned)
@@ -54,8 +54,8 @@ impl Position {
 /// Whether a read counts as a use of the item.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
-    Noted,
-    Unnoted,
+    Bump,
+    NoBump,
 }
 
 /// Every write changes these, so they keep off the cache lines that reads need.
@@ -83,9 +83,9 @@ impl Store {
     pub fn new(options: StoreOptions) -> Self {
         let hasher = FixedState::with_seed(options.seed);
         let memory = Arc::new(Memory { cap: options.memory_cap, ..Memory::default() });
-        let partitions = (options.layout.all_slots().map(|_| Tenure::NotHeld))
-            .chain([Tenure::Shared; SHARED_PARTITIONS])
-            .map(|tenure| RwLock::new(Partition::new(tenure, &hasher, &memory)))
+        let partitions = (options.layout.all_slots().map(|_| Ownership::NotHeld))
+            .chain([Ownership::Shared; SHARED_PARTITIONS])
+            .map(|ownership| RwLock::new(Partition::new(ownership, &hasher, &memory)))
             .collect();
         // Near seeds give distant tokens. Starting under 2^52 suits clients that hold them as doubles.
         let first_cas = (options.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 12) + 1;
@@ -135,28 +135,28 @@ impl Store {
         self.slot(place.slot).read().admit(Some(place))
     }
 
-    /// Takes a walk over a partition. Its lock is let go between the steps, as whoever waits to
-    /// take it alone keeps all later readers waiting too.
-    pub(crate) fn walk<E>(
+    /// Scans a partition. Its lock is released between the steps, because a waiting writer keeps all
+    /// later readers waiting too.
+    pub(crate) fn scan<E>(
         &self,
         partition: usize,
-        mut step: impl FnMut(&Partition, &mut Walk) -> Result<(), E>,
+        mut step: impl FnMut(&Partition, &mut Scan) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut walk = Walk::new();
-        while !walk.is_over() {
-            step(&self.partitions[partition].read(), &mut walk)?;
+        let mut scan = Scan::new();
+        while !scan.is_over() {
+            step(&self.partitions[partition].read(), &mut scan)?;
         }
         Ok(())
     }
 
     /// Offers every item of a partition to `change`, which removes one by leaving `None`.
-    pub(crate) fn revise(
+    pub(crate) fn update_each(
         &self,
         partition: usize,
-        mut change: impl FnMut(&Partition, &mut Option<Packed>),
+        mut change: impl FnMut(&Partition, &mut Option<PackedItem>),
     ) {
-        let Ok(()) = self.walk(partition, |partition, walk| {
-            partition.table.revise(walk, |held| change(partition, held));
+        let Ok(()) = self.scan(partition, |partition, scan| {
+            partition.table.update_each(scan, |held| change(partition, held));
             Ok::<_, Infallible>(())
         });
     }
@@ -193,7 +193,7 @@ impl Store {
     }
 
     #[inline]
-    pub(crate) fn look<R>(
+    pub(crate) fn lookup<R>(
         &self,
         key: &[u8],
         position: Position,
@@ -204,26 +204,26 @@ impl Store {
         let partition = self.partition_of(position).read();
         partition.admit(position.place)?;
         if self.is_stalled() {
-            partition.table.index.look(key, |held| self.check_shipped(held))?;
+            partition.table.index.lookup(key, |held| self.check_shipped(held))?;
         }
-        Ok(self.look_in(&partition.table, key, now_ms, with))
+        Ok(self.lookup_in(&partition.table, key, now_ms, with))
     }
 
     /// Takes the shard's write lock only for an item's first use in a second, or if it has expired.
     #[inline]
-    pub(crate) fn look_in<R>(
+    pub(crate) fn lookup_in<R>(
         &self,
         table: &Table,
         key: HashedKey<'_>,
         now_ms: u64,
         with: impl FnOnce(Option<Item<'_>>) -> (R, Access),
     ) -> R {
-        let (outdated, result) = table.index.look(key, |held| {
+        let (outdated, result) = table.index.lookup(key, |held| {
             let item = held.and_then(|held| held.live(now_ms));
             let (result, access) = with(item);
             let outdated = match item {
                 Some(item) => {
-                    access == Access::Noted
+                    access == Access::Bump
                         && (item.accessed < seconds(now_ms) || !item.has(bits::FETCHED))
                 }
                 None => held.is_some_and(|held| !held.is_tombstone()),
@@ -231,29 +231,29 @@ impl Store {
             (outdated, result)
         });
         if outdated {
-            self.note_access(table, key, now_ms);
+            self.bump(table, key, now_ms);
         }
         result
     }
 
-    fn note_access(&self, table: &Table, key: HashedKey<'_>, now_ms: u64) {
+    fn bump(&self, table: &Table, key: HashedKey<'_>, now_ms: u64) {
         table.modify(key, |held| match held {
             Some(item) if item.live(now_ms).is_some() => item.edit_header(|header| {
                 header.accessed = seconds(now_ms);
                 header.bits |= bits::FETCHED;
             }),
-            Some(item) => self.bury(item),
+            Some(item) => self.make_tombstone(item),
             None => {}
         });
     }
 
     /// Frees an expired item's value. Its version stays, to keep older ones from coming back.
-    pub(crate) fn bury(&self, item: &mut Packed) {
+    pub(crate) fn make_tombstone(&self, item: &mut PackedItem) {
         let mut header = item.header();
         if !header.has(bits::TOMBSTONE) {
             let before = Listing::of(item);
             header.bits |= bits::TOMBSTONE;
-            *item = Packed::new(&header, item.key(), b"");
+            *item = PackedItem::new(&header, item.key(), b"");
             self.dirty.resize(before, item.size());
         }
     }
@@ -261,7 +261,7 @@ impl Store {
     /// Takes a record from the backend, unless the held version is as new.
     pub(crate) fn merge(
         &self,
-        held: &mut Option<Packed>,
+        held: &mut Option<PackedItem>,
         key: &[u8],
         record: &Record<'_>,
         accessed: u32,
@@ -282,6 +282,6 @@ impl Store {
                 Some(_) => 0,
             },
         };
-        *held = Some(Packed::new(&header, key, record.value.unwrap_or_default()));
+        *held = Some(PackedItem::new(&header, key, record.value.unwrap_or_default()));
     }
 }

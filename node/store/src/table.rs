@@ -5,18 +5,18 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::fast::FixedState;
 
-use crate::index::{HashedKey, Index, Walk};
-use crate::item::Packed;
+use crate::index::{HashedKey, Index, Scan};
+use crate::item::PackedItem;
 use crate::memory::{Gauge, Memory, allocated};
 
-/// Reads go to `index`, and changes through the methods here.
+/// A partition's items. Reads go to `index`, and changes go through the methods here.
 pub(crate) struct Table {
     pub index: Index,
     memory: Arc<Memory>,
     keys: Gauge,
     bytes: Gauge,
     /// No item dies before this time.
-    first_death: AtomicU64,
+    earliest_dead_at: AtomicU64,
 }
 
 impl Table {
@@ -26,7 +26,7 @@ impl Table {
             memory,
             keys: Gauge::default(),
             bytes: Gauge::default(),
-            first_death: AtomicU64::new(u64::MAX),
+            earliest_dead_at: AtomicU64::new(u64::MAX),
         }
     }
 
@@ -37,29 +37,27 @@ impl Table {
         std::mem::replace(self, empty)
     }
 
-    /// As [`Index::modify`].
     #[inline]
     pub fn modify<R>(
         &self,
         key: HashedKey<'_>,
-        change: impl FnOnce(&mut Option<Packed>) -> R,
+        change: impl FnOnce(&mut Option<PackedItem>) -> R,
     ) -> R {
         let (result, growth) = self.index.modify(key, |held| self.apply(held, change));
         self.account(0, growth);
         result
     }
 
-    /// As [`Index::revise`].
-    pub fn revise(&self, walk: &mut Walk, mut change: impl FnMut(&mut Option<Packed>)) {
-        self.account(0, self.index.revise(walk, |held| self.apply(held, &mut change)));
+    pub fn update_each(&self, scan: &mut Scan, mut change: impl FnMut(&mut Option<PackedItem>)) {
+        self.account(0, self.index.update_each(scan, |held| self.apply(held, &mut change)));
     }
 
-    /// False if it is known that nothing died before `time_ms`. Else a whole revision must follow.
+    /// Returns false if nothing died before `time_ms`. Otherwise a whole sweep must follow.
     pub fn begin_sweep(&self, time_ms: u64) -> bool {
-        let is_due = self.first_death.load(Relaxed) < time_ms;
+        let is_due = self.earliest_dead_at.load(Relaxed) < time_ms;
         if is_due {
             // Each item that stays, and each concurrent write, lowers it again.
-            self.first_death.store(u64::MAX, Relaxed);
+            self.earliest_dead_at.store(u64::MAX, Relaxed);
         }
         is_due
     }
@@ -67,22 +65,22 @@ impl Table {
     #[inline]
     fn apply<R>(
         &self,
-        held: &mut Option<Packed>,
-        change: impl FnOnce(&mut Option<Packed>) -> R,
+        held: &mut Option<PackedItem>,
+        change: impl FnOnce(&mut Option<PackedItem>) -> R,
     ) -> R {
-        let weigh = |held: &Option<Packed>| {
+        let keys_and_bytes = |held: &Option<PackedItem>| {
             held.as_ref().map_or((0, 0), |item| {
                 (i64::from(!item.is_tombstone()), allocated(item.size()) as i64)
             })
         };
-        let before = weigh(held);
+        let before = keys_and_bytes(held);
         let result = change(held);
-        let after = weigh(held);
+        let after = keys_and_bytes(held);
         self.account(after.0 - before.0, after.1 - before.1);
-        if let Some(death) = held.as_ref().and_then(|item| item.header().death())
-            && death < self.first_death.load(Relaxed)
+        if let Some(dead_at) = held.as_ref().and_then(|item| item.header().dead_at())
+            && dead_at < self.earliest_dead_at.load(Relaxed)
         {
-            self.first_death.fetch_min(death, Relaxed);
+            self.earliest_dead_at.fetch_min(dead_at, Relaxed);
         }
         result
     }

@@ -1,6 +1,6 @@
 //! Owned bytes behind a single pointer, and a hint to the processor's cache.
 //!
-//! This is the project's only `unsafe`. The pointer saves 17 bytes an item. With the hint, and
+//! This is the store's only `unsafe`. The pointer saves 17 bytes an item. With the hint, and
 //! with each key hashed once, a pipelined command takes 8% less CPU.
 #![allow(unsafe_code)]
 
@@ -20,7 +20,7 @@ unsafe impl Send for ThinBytes {}
 // SAFETY: as above.
 unsafe impl Sync for ThinBytes {}
 
-/// Unaligned, because mimalloc pads an aligned request into the next size class.
+/// The layout is unaligned, because mimalloc pads an aligned request into the next size class.
 fn layout(length: usize) -> Layout {
     Layout::array::<u8>(LENGTH_BYTES + length).expect("a length fits 32 bits")
 }
@@ -88,7 +88,7 @@ impl Drop for ThinBytes {
 
 /// Starts to fetch the cache line at `address`. Unlike a read, it does not wait for it.
 #[inline]
-pub(crate) fn fetch_soon(address: *const u8) {
+pub(crate) fn prefetch_line(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has the instruction, and no address makes it fault.
     unsafe {

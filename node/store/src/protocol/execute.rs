@@ -3,9 +3,9 @@
 use super::compose::{self, MetaReply, error};
 use super::execute_meta;
 use super::request::{Action, Direction, KeyOp, expiry};
-use super::rules::{Ending, store};
-use crate::cell::Cell;
+use super::rules::{Outcome, store};
 use crate::item::bits;
+use crate::locked_key::LockedKey;
 use crate::store::Access;
 use crate::{Blocked, Counter, Counters, Position, Store};
 
@@ -34,14 +34,16 @@ impl Store {
     ) -> Result<Done, Blocked> {
         let key = op.key();
         let counted = match &op.action {
-            &Action::Get { with_cas, touch: None } => self.look(key, position, now_ms, |item| {
-                let Some(item) = item else { return (Some(Counter::GetMisses), Access::Noted) };
-                if item.value.len() > room {
-                    return (None, Access::Unnoted);
-                }
-                compose::value_block(out, key, &item, with_cas);
-                (Some(Counter::GetHits), Access::Noted)
-            })?,
+            &Action::Get { with_cas, touch: None } => {
+                self.lookup(key, position, now_ms, |item| {
+                    let Some(item) = item else { return (Some(Counter::GetMisses), Access::Bump) };
+                    if item.value.len() > room {
+                        return (None, Access::NoBump);
+                    }
+                    compose::value_block(out, key, &item, with_cas);
+                    (Some(Counter::GetHits), Access::Bump)
+                })?
+            }
             Action::MetaGet(meta) => {
                 let reply = MetaReply { key, meta, out };
                 execute_meta::try_plain_get(self, position, now_ms, reply, room)?
@@ -67,30 +69,30 @@ impl Store {
         room: usize,
     ) -> Result<Done, Blocked> {
         let start = out.len();
-        let result = self.update(op.key(), position, now_ms, |cell| {
-            if op.returns_value() && cell.live().is_some_and(|item| item.value.len() > room) {
-                return Ok((Ending::NeedsRoom, false));
+        let result = self.update(op.key(), position, now_ms, |locked| {
+            if op.returns_value() && locked.live().is_some_and(|item| item.value.len() > room) {
+                return Ok((Outcome::NeedsRoom, false));
             }
-            Ok((run(cell, op, out)?, cell.wrote))
+            Ok((run(locked, op, out)?, locked.wrote))
         });
         if op.noreply || result.is_err() {
             out.truncate(start);
         }
-        let (ending, wrote) = result?;
-        if let Ending::Counted(counter) = ending {
+        let (outcome, wrote) = result?;
+        if let Outcome::Counted(counter) = outcome {
             counters.add(counter, 1);
         }
-        let failed = matches!(ending, Ending::Failed | Ending::Counted(Counter::StoreTooLarge));
-        Ok(Done { wrote, failed, needs_room: matches!(ending, Ending::NeedsRoom) })
+        let failed = matches!(outcome, Outcome::Failed | Outcome::Counted(Counter::StoreTooLarge));
+        Ok(Done { wrote, failed, needs_room: matches!(outcome, Outcome::NeedsRoom) })
     }
 }
 
 #[inline]
-fn run(cell: &mut Cell<'_>, op: &KeyOp<'_>, out: &mut Vec<u8>) -> Result<Ending, Blocked> {
+fn run(locked: &mut LockedKey<'_>, op: &KeyOp<'_>, out: &mut Vec<u8>) -> Result<Outcome, Blocked> {
     let key = op.key();
     let (reply, counter): (&[u8], _) = match &op.action {
         Action::Store(storage) => {
-            let (counter, _) = store(cell, storage, None, false)?;
+            let (counter, _) = store(locked, storage, None, false)?;
             let reply: &[u8] = match counter {
                 Counter::Stored | Counter::CasHits => b"STORED\r\n",
                 Counter::CasBadval => b"EXISTS\r\n",
@@ -100,66 +102,66 @@ fn run(cell: &mut Cell<'_>, op: &KeyOp<'_>, out: &mut Vec<u8>) -> Result<Ending,
             (reply, counter)
         }
         &Action::Get { with_cas, touch: exptime } => {
-            if let Some(item) = cell.live() {
+            if let Some(item) = locked.live() {
                 compose::value_block(out, key, &item, with_cas);
             }
-            (b"", touch(cell, exptime)?)
+            (b"", touch(locked, exptime)?)
         }
-        &Action::Touch(exptime) => match touch(cell, Some(exptime))? {
+        &Action::Touch(exptime) => match touch(locked, Some(exptime))? {
             Counter::TouchHits => (b"TOUCHED\r\n", Counter::TouchHits),
             counter => (b"NOT_FOUND\r\n", counter),
         },
-        Action::Delete if cell.live().is_some() => {
-            cell.delete()?;
+        Action::Delete if locked.live().is_some() => {
+            locked.delete()?;
             (b"DELETED\r\n", Counter::DeleteHits)
         }
         Action::Delete => {
-            cell.delete_unseen()?;
+            locked.delete_unseen()?;
             (b"NOT_FOUND\r\n", Counter::DeleteMisses)
         }
-        &Action::Count(direction, delta) => return count(cell, direction, delta, out),
-        Action::MetaGet(meta) => return execute_meta::get(cell, MetaReply { key, meta, out }),
+        &Action::Count(direction, delta) => return count(locked, direction, delta, out),
+        Action::MetaGet(meta) => return execute_meta::get(locked, MetaReply { key, meta, out }),
         Action::MetaSet(mode, value, meta) => {
-            return execute_meta::set(cell, *mode, value, MetaReply { key, meta, out });
+            return execute_meta::set(locked, *mode, value, MetaReply { key, meta, out });
         }
         Action::MetaDelete(meta) => {
-            return execute_meta::delete(cell, MetaReply { key, meta, out });
+            return execute_meta::delete(locked, MetaReply { key, meta, out });
         }
         Action::MetaCount(direction, meta) => {
-            return execute_meta::count(cell, *direction, MetaReply { key, meta, out });
+            return execute_meta::count(locked, *direction, MetaReply { key, meta, out });
         }
     };
     out.extend_from_slice(reply);
-    Ok(Ending::Counted(counter))
+    Ok(Outcome::Counted(counter))
 }
 
-fn touch(cell: &mut Cell<'_>, exptime: Option<i64>) -> Result<Counter, Blocked> {
-    if cell.live().is_none() {
+fn touch(locked: &mut LockedKey<'_>, exptime: Option<i64>) -> Result<Counter, Blocked> {
+    if locked.live().is_none() {
         return Ok(Counter::TouchMisses);
     }
     if let Some(exptime) = exptime {
-        cell.touch(expiry(exptime, cell.now_ms))?;
+        locked.touch(expiry(exptime, locked.now_ms))?;
     }
-    cell.note(bits::FETCHED);
+    locked.set_local_bits(bits::FETCHED);
     Ok(Counter::TouchHits)
 }
 
 fn count(
-    cell: &mut Cell<'_>,
+    locked: &mut LockedKey<'_>,
     direction: Direction,
     delta: u64,
     out: &mut Vec<u8>,
-) -> Result<Ending, Blocked> {
-    let Some(old) = cell.live() else {
+) -> Result<Outcome, Blocked> {
+    let Some(old) = locked.live() else {
         out.extend_from_slice(b"NOT_FOUND\r\n");
-        return Ok(Ending::Counted(direction.counter(false)));
+        return Ok(Outcome::Counted(direction.counter(false)));
     };
     let mut digits = itoa::Buffer::new();
     let Some(item) = direction.step(&old, delta, &mut digits) else {
         out.extend_from_slice(error::NOT_A_NUMBER);
-        return Ok(Ending::Failed);
+        return Ok(Outcome::Failed);
     };
-    cell.set(item)?;
+    locked.set(item)?;
     compose::line(out, item.value);
-    Ok(Ending::Counted(direction.counter(true)))
+    Ok(Outcome::Counted(direction.counter(true)))
 }

@@ -2,9 +2,9 @@
 
 use super::compose::{MetaReply, error};
 use super::request::{Direction, Meta, Mode, Storage, expiry};
-use super::rules::{Ending, store};
-use crate::cell::Cell;
+use super::rules::{Outcome, store};
 use crate::item::{Item, bits, seconds};
+use crate::locked_key::LockedKey;
 use crate::store::Access;
 use crate::{Blocked, Counter, Position, Store};
 
@@ -21,12 +21,12 @@ pub(super) fn try_plain_get(
     if meta.exptime.is_some() || meta.vivify.is_some() || meta.recache.is_some() {
         return Ok(None);
     }
-    let access = if meta.unnoted { Access::Unnoted } else { Access::Noted };
-    store.look(reply.key, position, now_ms, |item| match item {
+    let access = if meta.no_bump { Access::NoBump } else { Access::Bump };
+    store.lookup(reply.key, position, now_ms, |item| match item {
         None => (Some(miss(&mut reply)), access),
-        Some(item) if meta.with_value && item.value.len() > room => (None, Access::Unnoted),
+        Some(item) if meta.with_value && item.value.len() > room => (None, Access::NoBump),
         Some(item) if item.has(bits::STALE) && !item.has(bits::TOKEN_SENT) => {
-            (None, Access::Unnoted)
+            (None, Access::NoBump)
         }
         Some(item) => {
             hit(&mut reply, &item, false, now_ms);
@@ -35,30 +35,33 @@ pub(super) fn try_plain_get(
     })
 }
 
-pub(super) fn get(cell: &mut Cell<'_>, mut reply: MetaReply<'_>) -> Result<Ending, Blocked> {
-    let (meta, now_ms) = (reply.meta, cell.now_ms);
-    let won = match cell.live() {
+pub(super) fn get(
+    locked: &mut LockedKey<'_>,
+    mut reply: MetaReply<'_>,
+) -> Result<Outcome, Blocked> {
+    let (meta, now_ms) = (reply.meta, locked.now_ms);
+    let won = match locked.live() {
         Some(item) => {
             let won = hit(&mut reply, &item, false, now_ms);
             if let Some(exptime) = meta.exptime {
-                cell.touch(expiry(exptime, now_ms))?;
+                locked.touch(expiry(exptime, now_ms))?;
             }
             won
         }
         None if meta.vivify.is_some() => {
             let expires_at = final_expiry(meta, 0, true, now_ms);
-            let cas = cell.set(Item { expires_at, ..Item::default() })?;
+            let cas = locked.set(Item { expires_at, ..Item::default() })?;
             hit(&mut reply, &Item { cas, ..Item::default() }, true, now_ms)
         }
-        None => return Ok(Ending::Counted(miss(&mut reply))),
+        None => return Ok(Outcome::Counted(miss(&mut reply))),
     };
     if won {
-        cell.note(bits::TOKEN_SENT);
+        locked.set_local_bits(bits::TOKEN_SENT);
     }
-    if !meta.unnoted {
-        cell.note(bits::FETCHED);
+    if !meta.no_bump {
+        locked.set_local_bits(bits::FETCHED);
     }
-    Ok(Ending::Counted(if meta.exptime.is_some() { Counter::TouchHits } else { Counter::GetHits }))
+    Ok(Outcome::Counted(if meta.exptime.is_some() { Counter::TouchHits } else { Counter::GetHits }))
 }
 
 fn miss(reply: &mut MetaReply<'_>) -> Counter {
@@ -94,8 +97,9 @@ fn hit(reply: &mut MetaReply<'_>, item: &Item<'_>, created: bool, now_ms: u64) -
         }
     }
     let won = needs_refresh && !item.has(bits::TOKEN_SENT);
-    let marks = [(b'Z', item.has(bits::TOKEN_SENT)), (b'X', item.has(bits::STALE)), (b'W', won)];
-    for (letter, applies) in marks {
+    let status_flags =
+        [(b'Z', item.has(bits::TOKEN_SENT)), (b'X', item.has(bits::STALE)), (b'W', won)];
+    for (letter, applies) in status_flags {
         if applies {
             reply.letter(letter);
         }
@@ -120,14 +124,14 @@ fn final_expiry(meta: &Meta<'_>, before: u64, created: bool, now_ms: u64) -> u64
 
 #[inline]
 pub(super) fn set(
-    cell: &mut Cell<'_>,
+    locked: &mut LockedKey<'_>,
     mode: Mode,
     value: &[u8],
     mut reply: MetaReply<'_>,
-) -> Result<Ending, Blocked> {
+) -> Result<Outcome, Blocked> {
     let Meta { flags, exptime, cas, vivify, invalidate, quiet, .. } = *reply.meta;
     let storage = Storage { mode, value, flags, exptime: exptime.unwrap_or(0), cas };
-    let (counter, cas) = store(cell, &storage, vivify, invalidate)?;
+    let (counter, cas) = store(locked, &storage, vivify, invalidate)?;
     let code = match counter {
         Counter::Stored | Counter::CasHits => b"HD",
         Counter::CasBadval => b"EX",
@@ -137,68 +141,71 @@ pub(super) fn set(
     if !(quiet && code == b"HD") {
         reply.status(code, Some(cas));
     }
-    Ok(Ending::Counted(counter))
+    Ok(Outcome::Counted(counter))
 }
 
-pub(super) fn delete(cell: &mut Cell<'_>, mut reply: MetaReply<'_>) -> Result<Ending, Blocked> {
+pub(super) fn delete(
+    locked: &mut LockedKey<'_>,
+    mut reply: MetaReply<'_>,
+) -> Result<Outcome, Blocked> {
     let meta = reply.meta;
-    let (code, ending) = match cell.live() {
+    let (code, outcome) = match locked.live() {
         None => {
             if meta.cas.is_none() && !meta.invalidate {
-                cell.delete_unseen()?;
+                locked.delete_unseen()?;
             }
-            (b"NF", Ending::Counted(Counter::DeleteMisses))
+            (b"NF", Outcome::Counted(Counter::DeleteMisses))
         }
         Some(item) if meta.cas.is_some_and(|cas| cas != item.cas) => {
-            (b"EX", Ending::Counted(Counter::DeleteMisses))
+            (b"EX", Outcome::Counted(Counter::DeleteMisses))
         }
         Some(_) if meta.invalidate => {
-            cell.invalidate(meta.exptime.map(|exptime| expiry(exptime, cell.now_ms)))?;
-            (b"HD", Ending::Uncounted)
+            locked.invalidate(meta.exptime.map(|exptime| expiry(exptime, locked.now_ms)))?;
+            (b"HD", Outcome::Uncounted)
         }
         Some(_) => {
-            cell.delete()?;
-            (b"HD", Ending::Counted(Counter::DeleteHits))
+            locked.delete()?;
+            (b"HD", Outcome::Counted(Counter::DeleteHits))
         }
     };
     if !(meta.quiet && code == b"HD") {
         reply.status(code, None);
     }
-    Ok(ending)
+    Ok(outcome)
 }
 
 pub(super) fn count(
-    cell: &mut Cell<'_>,
+    locked: &mut LockedKey<'_>,
     direction: Direction,
     mut reply: MetaReply<'_>,
-) -> Result<Ending, Blocked> {
-    let (meta, now_ms) = (reply.meta, cell.now_ms);
+) -> Result<Outcome, Blocked> {
+    let (meta, now_ms) = (reply.meta, locked.now_ms);
     let mut digits = itoa::Buffer::new();
-    let (item, created) = match cell.live() {
+    let (item, created) = match locked.live() {
         None if meta.vivify.is_some() => {
             (Item { value: digits.format(meta.initial).as_bytes(), ..Item::default() }, true)
         }
         None => {
             reply.status(b"NF", None);
-            return Ok(Ending::Counted(direction.counter(false)));
+            return Ok(Outcome::Counted(direction.counter(false)));
         }
         Some(old)
             if !old.value.is_empty() && meta.cas.is_some_and(|cas| cas != 0 && cas != old.cas) =>
         {
             reply.status(b"EX", None);
-            return Ok(Ending::Uncounted);
+            return Ok(Outcome::Uncounted);
         }
         Some(old) => match direction.step(&old, meta.delta.unwrap_or(1), &mut digits) {
             Some(item) => (item, false),
             None => {
                 reply.out.extend_from_slice(error::NOT_A_NUMBER);
-                return Ok(Ending::Failed);
+                return Ok(Outcome::Failed);
             }
         },
     };
     let mut expires_at = item.expires_at;
     let cas =
-        cell.set(Item { expires_at: final_expiry(meta, expires_at, created, now_ms), ..item })?;
+        locked.set(Item { expires_at: final_expiry(meta, expires_at, created, now_ms), ..item })?;
     if created || !meta.quiet {
         reply.start_hit(item.value);
         for word in meta.words {
@@ -211,5 +218,5 @@ pub(super) fn count(
         }
         reply.finish_hit(item.value);
     }
-    Ok(Ending::Counted(if created { Counter::Created } else { direction.counter(true) }))
+    Ok(Outcome::Counted(if created { Counter::Created } else { direction.counter(true) }))
 }

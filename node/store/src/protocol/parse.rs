@@ -11,7 +11,7 @@ use crate::number::{signed, unsigned};
 
 /// The longest command line, with its line end.
 pub const MAX_LINE_BYTES: usize = 2 << 10;
-/// The same for `get`, `gets`, `gat` and `gats`.
+/// The longest line of `get`, `gets`, `gat` or `gats`.
 pub const MAX_RETRIEVAL_LINE_BYTES: usize = 256 << 10;
 
 const BINARY_MAGIC: u8 = 0x80;
@@ -107,7 +107,6 @@ fn retrieval<'a>(
     Request::Retrieve(Retrieval { command, keys, with_cas, touch })
 }
 
-/// The numbers on a storage command's line.
 struct StorageNumbers {
     flags: u64,
     exptime: i64,

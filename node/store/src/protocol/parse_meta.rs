@@ -11,9 +11,9 @@ use super::request::{Action, Direction, KeyOp, Meta, Mode, Parsed, Request};
 use super::words::Words;
 use crate::number::{signed, unsigned};
 
-/// Counted after the key.
+/// The most words that may follow the key.
 const MAX_WORDS: usize = 17;
-/// With its `O`.
+/// The longest opaque token, with its `O`.
 const MAX_OPAQUE_BYTES: usize = 32;
 
 type Refusal = &'static [u8];
@@ -136,7 +136,7 @@ impl<'a> Head<'a> {
         match letter {
             b'v' => meta.with_value = true,
             b'q' => meta.quiet = true,
-            b'u' => meta.unnoted = true,
+            b'u' => meta.no_bump = true,
             b'I' => meta.invalidate = true,
             b'T' => meta.exptime = Some(signed(token).ok_or(error::BAD_TOKEN)?),
             b'N' => meta.vivify = Some(signed(token).ok_or(error::BAD_TOKEN)?),

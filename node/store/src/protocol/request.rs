@@ -47,7 +47,7 @@ pub enum Request<'a> {
     /// A command whose reply is fixed, and may be empty.
     Reply(&'static [u8]),
     Invalid {
-        /// Empty under `noreply`.
+        /// The error to send, which is empty under `noreply`.
         reply: &'static [u8],
         /// How many bytes to discard after those used.
         skip: usize,
@@ -70,10 +70,9 @@ pub enum StatsKind {
     Reset,
 }
 
-/// An operation on one key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyOp<'a> {
-    /// Owned only if it was sent in base64.
+    /// The key is owned only if it was sent in base64.
     pub(super) key: Cow<'a, [u8]>,
     pub(super) action: Action<'a>,
     pub(super) noreply: bool,
@@ -111,7 +110,6 @@ impl KeyOp<'_> {
         }
     }
 
-    /// Whether it may write.
     #[inline]
     pub fn is_write(&self) -> bool {
         match &self.action {
@@ -187,7 +185,7 @@ pub(super) struct Meta<'a> {
     /// `q`
     pub quiet: bool,
     /// `u`
-    pub unnoted: bool,
+    pub no_bump: bool,
     /// `v`
     pub with_value: bool,
 }

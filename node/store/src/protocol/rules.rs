@@ -3,13 +3,13 @@
 use roost_model::limits::MAX_VALUE_BYTES;
 
 use super::request::{Direction, Mode, Storage, expiry};
-use crate::cell::Cell;
 use crate::item::{Item, bits};
+use crate::locked_key::LockedKey;
 use crate::{Blocked, Counter, number};
 
 /// How an operation ended, as far as the statistics and the caller care.
 #[derive(Clone, Copy)]
-pub(super) enum Ending {
+pub(super) enum Outcome {
     Counted(Counter),
     Uncounted,
     Failed,
@@ -22,15 +22,15 @@ pub(super) enum Ending {
 /// value whose token is out of date is stored as stale.
 #[inline]
 pub(super) fn store(
-    cell: &mut Cell<'_>,
+    locked: &mut LockedKey<'_>,
     storage: &Storage<'_>,
     vivify: Option<i64>,
     invalidate: bool,
 ) -> Result<(Counter, u64), Blocked> {
     let Storage { mode, value, flags, exptime, cas } = *storage;
-    let new = Item { value, flags, expires_at: expiry(exptime, cell.now_ms), ..Item::default() };
+    let new = Item { value, flags, expires_at: expiry(exptime, locked.now_ms), ..Item::default() };
     let joined;
-    let (counter, item) = match (mode, cas, cell.live()) {
+    let (counter, item) = match (mode, cas, locked.live()) {
         (Mode::Set, None, _) | (Mode::Add, _, None) | (Mode::Replace, None, Some(_)) => {
             (Counter::Stored, new)
         }
@@ -50,7 +50,7 @@ pub(super) fn store(
         }
         (Mode::Append | Mode::Prepend, _, None) => {
             let Some(exptime) = vivify else { return Ok((Counter::NotStored, 0)) };
-            (Counter::Stored, Item { expires_at: expiry(exptime, cell.now_ms), ..new })
+            (Counter::Stored, Item { expires_at: expiry(exptime, locked.now_ms), ..new })
         }
         (Mode::Append | Mode::Prepend, _, Some(old)) => {
             if cas.is_some_and(|cas| cas != 0 && cas != old.cas) {
@@ -65,7 +65,7 @@ pub(super) fn store(
             (Counter::Stored, Item { value: &joined, flags, expires_at, ..new })
         }
     };
-    Ok((counter, cell.set(item)?))
+    Ok((counter, locked.set(item)?))
 }
 
 impl Direction {

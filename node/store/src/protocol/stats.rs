@@ -23,7 +23,7 @@ pub struct ServerFacts {
     pub flush_enabled: bool,
 }
 
-/// Reported for the server and for its one slab class.
+/// The counters that are reported both for the server and for its one slab class.
 const CLASS_COUNTERS: [(&str, Counter); 7] = [
     ("get_hits", Counter::GetHits),
     ("delete_hits", Counter::DeleteHits),

@@ -11,7 +11,6 @@ impl<'a> Words<'a> {
         self.split(|rest| memchr::memchr(b' ', rest))
     }
 
-    /// Whether the last word is `noreply`.
     #[inline]
     pub fn end_in_noreply(mut self) -> bool {
         self.next_back() == Some(b"noreply")

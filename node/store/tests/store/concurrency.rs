@@ -59,8 +59,8 @@ fn write(node: &Node, queue: &Queue, seed: u64) {
         let key = key(random.u64(..USERS));
         let count = add_one(node, queue, &key);
         if write % 50 == 0 {
-            let mark = node.store.mark();
-            while node.store.shipped() < mark {
+            let gated = node.store.gated_generation();
+            while node.store.shipped() < gated {
                 thread::yield_now();
             }
             assert!(queue.count(&key) >= count, "the gate opened before {key} was queued");

@@ -12,7 +12,7 @@ fn capped() -> StoreOptions {
 }
 
 /// Shared keys are never evicted, so this keeps the store wanting to evict.
-fn crowded() -> Node {
+fn nearly_full() -> Node {
     let node = Node::with(capped());
     node.set("ballast", &"x".repeat(CAP * 92 / 100));
     assert!(node.store.wants_eviction());
@@ -29,7 +29,7 @@ fn nothing_is_evicted_while_there_is_room() {
 
 #[test]
 fn the_least_recently_used_user_goes_whole_and_comes_back() {
-    let mut node = crowded();
+    let mut node = nearly_full();
     ["{u}:a", "{u}:b", "{v}:a", "{v}:b", "{w}:a"].iter().for_each(|key| node.set(key, "x"));
     let queue = node.ship();
     node.now_ms += 1_000;
@@ -47,7 +47,7 @@ fn the_least_recently_used_user_goes_whole_and_comes_back() {
 
 #[test]
 fn one_unshipped_write_keeps_its_user_in_memory() {
-    let node = crowded();
+    let node = nearly_full();
     node.set("{u}:a", "x");
     node.ship();
     node.set("{u}:b", "y");
@@ -62,7 +62,7 @@ fn one_unshipped_write_keeps_its_user_in_memory() {
 
 #[test]
 fn an_evicted_users_feature_stays_until_it_is_shipped_and_no_load_needs_it() {
-    let (node, tag) = (crowded(), place("{u}").tag);
+    let (node, tag) = (nearly_full(), place("{u}").tag);
     node.put_feature("{u}:f:n", Some("1")).unwrap();
     let read_early = node.ship();
     node.evict();
@@ -103,7 +103,7 @@ fn a_slot_larger_than_memory_warms_in_part_and_reads_back_whole() {
 
 #[test]
 fn a_warming_slot_is_not_evicted_from() {
-    let node = crowded();
+    let node = nearly_full();
     node.store.open_slot(CLAIM);
     node.load_user(place("{u}").tag, &[entry("{u}:a", (1, 1), Some("x"))]);
     assert_eq!(node.evict(), 0);
@@ -111,7 +111,7 @@ fn a_warming_slot_is_not_evicted_from() {
 
 #[test]
 fn far_over_the_cap_only_growth_is_refused() {
-    let node = crowded();
+    let node = nearly_full();
     node.set("{u}:a", "xx");
     node.set("{u}:large", &"x".repeat(CAP / 4));
     assert_eq!(node.try_set("{u}:a", "xxx"), Err(Blocked::Full(Shortage::Memory)));
@@ -124,7 +124,7 @@ fn far_over_the_cap_only_growth_is_refused() {
 
 #[test]
 fn flush_all_reaches_evicted_users_and_ends_under_pressure() {
-    let node = crowded();
+    let node = nearly_full();
     (0..20).for_each(|user| node.set(&format!("{{{user}}}"), "x"));
     let mut queue = node.ship();
     while node.evict() > 0 {}
@@ -138,7 +138,7 @@ fn flush_all_reaches_evicted_users_and_ends_under_pressure() {
         node.load_user(user.tag, &queue);
     }
     assert_eq!(node.flush_all(), Ok(()));
-    assert!(node.store.mark() > node.store.shipped());
+    assert!(node.store.gated_generation() > node.store.shipped());
     deleted.extend(node.ship());
     queue.retain(|live| !describe(&deleted).contains(&crate::harness::text(live.address().key())));
     assert_eq!((queue, node.store.usage().keys), (vec![], 0));

@@ -1,4 +1,4 @@
-//! Dirty keys, marks and versions.
+//! Dirty keys, generations and versions.
 
 use roost_model::Claim;
 use roost_model::wire::KeyValue;
@@ -26,12 +26,12 @@ fn a_write_during_shipping_ships_again() {
     let sent = node.store.next_entries(&mut generation, 10, usize::MAX);
     node.set("{u}:a", "2");
     node.store.finish(generation);
-    assert!(node.store.shipped() < node.store.mark());
+    assert!(node.store.shipped() < node.store.gated_generation());
 
     let next = node.ship();
     assert_eq!(describe(&next), ["{u}:a=2"]);
     assert!(next[0].record().version > sent[0].0.record().version);
-    assert_eq!(node.store.shipped(), node.store.mark());
+    assert_eq!(node.store.shipped(), node.store.gated_generation());
 }
 
 #[test]
@@ -57,9 +57,9 @@ fn batches_keep_to_their_limits_and_always_advance() {
 fn no_gate_waits_for_a_feature() {
     let node = Node::new();
     node.put_feature("{u}:f:n", Some("1")).unwrap();
-    assert_eq!((node.store.mark(), node.store.full_mark()), (0, 1));
+    assert_eq!((node.store.gated_generation(), node.store.written_generation()), (0, 1));
     node.set("{u}:f:n", "2");
-    assert_eq!(node.store.mark(), 1);
+    assert_eq!(node.store.gated_generation(), 1);
 }
 
 #[test]
@@ -173,9 +173,12 @@ fn a_slot_that_comes_back_holds_and_ships_nothing_of_its_past() {
 fn after_a_gap_everything_ships_again_unchanged_and_ungated() {
     let node = Node::new();
     node.send("set {u}:a 0 0 1|x|set {u}:b 0 -1 1|x|set c 0 0 1|x|");
-    let (first, mark) = (node.ship(), node.store.mark());
-    (0..node.store.partitions()).for_each(|partition| node.store.mark_dirty(partition));
-    assert_eq!((node.store.mark(), node.store.full_mark()), (mark, mark + 1));
+    let (first, gated) = (node.ship(), node.store.gated_generation());
+    (0..node.store.partitions()).for_each(|partition| node.store.relist_partition(partition));
+    assert_eq!(
+        (node.store.gated_generation(), node.store.written_generation()),
+        (gated, gated + 1)
+    );
     let second = node.ship();
     assert!(second.len() == 3 && first.iter().all(|entry| second.contains(entry)));
 }

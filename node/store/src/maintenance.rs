@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::fast::FixedState;
 use roost_model::{Place, Slot};
 
-use crate::cell::{Cell, Origin};
-use crate::item::{Packed, bits, seconds};
+use crate::item::{PackedItem, bits, seconds};
+use crate::locked_key::{LockedKey, Origin};
 use crate::memory::{Threshold, allocated};
-use crate::partition::{Partition, Tenure};
+use crate::partition::{Ownership, Partition};
 use crate::residency::Tags;
 use crate::{Blocked, Store};
 
@@ -25,7 +25,7 @@ struct UserSummary {
 }
 
 impl Store {
-    /// The slots are partitions 0 and up; the shared keys fill the rest.
+    /// Returns the number of partitions. The slots come first, and the shared keys fill the rest.
     pub fn partitions(&self) -> usize {
         self.partitions.len()
     }
@@ -40,22 +40,22 @@ impl Store {
             return 0;
         }
         let (shipped, mut dropped) = (self.shipped(), 0);
-        self.revise(partition, |Partition { residency, .. }, held| {
+        self.update_each(partition, |Partition { residency, .. }, held| {
             let Some(item) = held else { return };
             let header = item.header();
-            if header.death().is_none_or(|death| death >= dead_before_ms) {
+            if header.dead_at().is_none_or(|dead_at| dead_at >= dead_before_ms) {
                 return;
             }
             let nothing_older_can_arrive = match self.tag_of(item) {
                 Some(_) if residency.is_warming() => false,
                 Some(tag) => residency.is_resident(tag) && !residency.is_loading(tag),
-                None => header.has(bits::MASTERED),
+                None => header.has(bits::IN_MASTER),
             };
             if nothing_older_can_arrive && header.generation <= shipped {
                 *held = None;
                 dropped += 1;
             } else {
-                self.bury(item);
+                self.make_tombstone(item);
             }
         });
         dropped
@@ -78,14 +78,14 @@ impl Store {
         }
         self.last_eviction.store(seconds(now_ms), Relaxed);
         let shipped = self.shipped();
-        let Some((tenure, chosen)) = self.least_recently_used(partition, shipped, now_ms) else {
+        let Some((ownership, chosen)) = self.least_recently_used(partition, shipped, now_ms) else {
             return 0;
         };
         // A user who has written since may be marked too: unshipped items stay, and a load merges.
         let mut emptied = Tags::default();
         let mut locked = self.partitions[partition].write();
         for (tag, user) in chosen {
-            if locked.tenure != tenure || locked.residency.is_loading(tag) {
+            if locked.ownership != ownership || locked.residency.is_loading(tag) {
                 continue;
             }
             // A user with only dead items would load as empty, so need not be remembered.
@@ -97,17 +97,17 @@ impl Store {
         }
         drop(locked);
         let mut freed = 0;
-        self.revise(partition, |partition, held| {
+        self.update_each(partition, |partition, held| {
             let residency = &partition.residency;
-            let goes = |item: &mut Packed| {
+            let is_evictable = |item: &mut PackedItem| {
                 let Some(tag) = self.tag_of(item) else { return false };
                 let is_emptied = || emptied.contains(&tag) && item.live(now_ms).is_none();
-                partition.tenure == tenure
+                partition.ownership == ownership
                     && item.header().generation <= shipped
                     && (residency.is_evicted(tag) || is_emptied())
                     && !residency.is_loading(tag)
             };
-            freed += held.take_if(goes).map_or(0, |item| allocated(item.size()));
+            freed += held.take_if(is_evictable).map_or(0, |item| allocated(item.size()));
         });
         freed
     }
@@ -117,23 +117,23 @@ impl Store {
     /// meanwhile, and may have kept some.
     pub fn flush_partition(&self, partition: usize, now_ms: u64) -> Result<bool, Blocked> {
         let (slot, mut key, mut outcome) = (Slot(partition as u16), Vec::new(), Ok(()));
-        let (mut first_tenure, mut is_whole) = (None, true);
-        self.walk(partition, |partition, walk| {
-            is_whole &= *first_tenure.get_or_insert(partition.tenure) == partition.tenure;
+        let (mut first_ownership, mut is_whole) = (None, true);
+        self.scan(partition, |partition, scan| {
+            is_whole &= *first_ownership.get_or_insert(partition.ownership) == partition.ownership;
             if partition.is_open() && partition.residency.is_warming() {
                 return Err(Blocked::NotHeld(slot));
             }
-            let is_writable = partition.is_open() || partition.tenure == Tenure::Shared;
-            partition.table.revise(walk, |held| {
+            let is_writable = partition.is_open() || partition.ownership == Ownership::Shared;
+            partition.table.update_each(scan, |held| {
                 let Some(item) = held.as_mut().filter(|_| is_writable) else { return };
                 if item.live(now_ms).is_none() {
-                    return self.bury(item);
+                    return self.make_tombstone(item);
                 }
                 item.key().clone_into(&mut key);
-                let mut cell = Cell::new(self, partition, &key, held, Origin::Flush, now_ms);
-                outcome = outcome.and(cell.delete().map(drop));
+                let mut locked = LockedKey::new(self, partition, &key, held, Origin::Flush, now_ms);
+                outcome = outcome.and(locked.delete().map(drop));
             });
-            // At each step, as an evicted user may be back in a part that the walk has left.
+            // At each step, as an evicted user may be back in a part that the scan has left.
             if let Some(tag) = partition.residency.any_evicted().filter(|_| is_writable) {
                 outcome = Err(Blocked::NotLoaded(Place { slot, tag }));
             }
@@ -142,21 +142,21 @@ impl Store {
         if is_whole { outcome.map(|()| true) } else { Ok(false) }
     }
 
-    /// With the tenure under which they were chosen. `None` unless the slot is open and warm.
+    /// Chooses users to evict, under the returned ownership. The slot must be open and warm.
     fn least_recently_used(
         &self,
         partition: usize,
         shipped: u64,
         now_ms: u64,
-    ) -> Option<(Tenure, Vec<(u32, UserSummary)>)> {
+    ) -> Option<(Ownership, Vec<(u32, UserSummary)>)> {
         let mut users = HashMap::<u32, UserSummary, FixedState>::default();
-        let tenure = self.partitions[partition].read().tenure;
-        let walked = self.walk(partition, |partition, walk| {
+        let ownership = self.partitions[partition].read().ownership;
+        let scanned = self.scan(partition, |partition, scan| {
             let residency = &partition.residency;
-            if partition.tenure != tenure || !partition.is_open() || residency.is_warming() {
+            if partition.ownership != ownership || !partition.is_open() || residency.is_warming() {
                 return Err(());
             }
-            partition.table.index.visit(walk, |item| {
+            partition.table.index.visit(scan, |item| {
                 let Some(tag) = self.tag_of(item).filter(|&tag| residency.is_resident(tag)) else {
                     return;
                 };
@@ -167,7 +167,7 @@ impl Store {
             });
             Ok(())
         });
-        walked.ok()?;
+        scanned.ok()?;
         let wanted = users.len().div_ceil(EVICTED_SHARE);
         let mut chosen: Vec<_> =
             users.into_iter().filter(|(_, user)| user.generation <= shipped).collect();
@@ -175,10 +175,10 @@ impl Store {
             chosen.select_nth_unstable_by_key(wanted, |(tag, user)| (user.accessed, *tag));
             chosen.truncate(wanted);
         }
-        Some((tenure, chosen))
+        Some((ownership, chosen))
     }
 
-    fn tag_of(&self, item: &Packed) -> Option<u32> {
+    fn tag_of(&self, item: &PackedItem) -> Option<u32> {
         self.layout().place_of_key(item.key()).map(|place| place.tag)
     }
 }

@@ -6,20 +6,20 @@ use roost_model::Version;
 
 use crate::dirty::Listing;
 use crate::index::HashedKey;
-use crate::item::{Header, Item, Packed, bits, has_expired, seconds};
+use crate::item::{Header, Item, PackedItem, bits, has_expired, seconds};
 use crate::memory::Threshold;
-use crate::partition::{Partition, Tenure};
+use crate::partition::{Ownership, Partition};
 use crate::{Blocked, Position, Shortage, Store};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
-    /// Gated, and refused when the store is full.
+    /// A client's write is gated, and refused when the store is full.
     Client,
-    /// Gated, and never refused.
+    /// A flush or an erasure is gated, and never refused.
     Flush,
-    /// Not gated, and refused when the store is full.
+    /// A bid's write is not gated, and is refused when the store is full.
     Bid,
-    /// Neither gated nor refused.
+    /// A feature's write is neither gated nor refused.
     Feature,
 }
 
@@ -33,23 +33,23 @@ impl Origin {
     }
 }
 
-pub(crate) struct Cell<'a> {
+pub(crate) struct LockedKey<'a> {
     store: &'a Store,
     partition: &'a Partition,
     key: &'a [u8],
-    held: &'a mut Option<Packed>,
+    held: &'a mut Option<PackedItem>,
     origin: Origin,
     pub now_ms: u64,
     pub wrote: bool,
 }
 
-impl<'a> Cell<'a> {
+impl<'a> LockedKey<'a> {
     #[inline]
     pub fn new(
         store: &'a Store,
         partition: &'a Partition,
         key: &'a [u8],
-        held: &'a mut Option<Packed>,
+        held: &'a mut Option<PackedItem>,
         origin: Origin,
         now_ms: u64,
     ) -> Self {
@@ -66,7 +66,7 @@ impl<'a> Cell<'a> {
         if has_expired(item.expires_at, self.now_ms) {
             return self.delete();
         }
-        let size = Packed::size_for(self.key, item.value);
+        let size = PackedItem::size_for(self.key, item.value);
         if self.origin.may_be_refused()
             && size > self.listing().size
             && self.store.memory.is_over(Threshold::RefuseGrowth)
@@ -88,7 +88,7 @@ impl<'a> Cell<'a> {
     /// Deletes a key that reads as a miss. Another node may have set a shared key that has not
     /// arrived yet, and the delete must win over that. Such tombstones never pass the memory limit.
     pub fn delete_unseen(&mut self) -> Result<(), Blocked> {
-        if self.partition.tenure == Tenure::Shared
+        if self.partition.ownership == Ownership::Shared
             && !self.store.memory.is_over(Threshold::RefuseGrowth)
         {
             self.delete()?;
@@ -112,7 +112,7 @@ impl<'a> Cell<'a> {
     }
 
     /// Sets bits that stay on this node, which is no write.
-    pub fn note(&mut self, bits: u8) {
+    pub fn set_local_bits(&mut self, bits: u8) {
         let Some(item) = self.held else { return };
         item.edit_header(|header| {
             header.bits |= bits;
@@ -125,13 +125,13 @@ impl<'a> Cell<'a> {
     #[inline]
     fn write(&mut self, item: Item<'_>) -> Result<u64, Blocked> {
         let item = Item { cas: self.store.next_cas(), ..item };
-        let header = self.commit(&item, Packed::size_for(self.key, item.value))?;
+        let header = self.commit(&item, PackedItem::size_for(self.key, item.value))?;
         match self.held {
             Some(held) if held.value().len() == item.value.len() => {
                 held.set_header(&header);
                 held.value_mut().copy_from_slice(item.value);
             }
-            _ => *self.held = Some(Packed::new(&header, self.key, item.value)),
+            _ => *self.held = Some(PackedItem::new(&header, self.key, item.value)),
         }
         Ok(item.cas)
     }
@@ -202,7 +202,7 @@ impl Store {
         key: &[u8],
         position: Position,
         now_ms: u64,
-        change: impl FnOnce(&mut Cell<'_>) -> Result<R, Blocked>,
+        change: impl FnOnce(&mut LockedKey<'_>) -> Result<R, Blocked>,
     ) -> Result<R, Blocked> {
         let key = &*position.stored_key(key);
         let hashed = HashedKey { bytes: key, hash: position.hash };
@@ -212,7 +212,7 @@ impl Store {
             if self.is_stalled() {
                 self.check_shipped(held.as_ref())?;
             }
-            change(&mut Cell::new(self, partition, key, held, Origin::Client, now_ms))
+            change(&mut LockedKey::new(self, partition, key, held, Origin::Client, now_ms))
         })
     }
 }
