@@ -15,7 +15,7 @@ pub fn printable(text: &str) -> String {
     text.chars().map(shown).collect()
 }
 
-/// A message may quote a name that holds anything.
+/// Escapes control characters, since a message may quote a name that holds anything.
 fn without_controls(text: &str) -> String {
     let shown = |character: char| match character.is_control() {
         true => character.escape_debug().to_string(),
@@ -51,7 +51,7 @@ impl Problem {
         Self { hint: hint.into(), ..self }
     }
 
-    /// Nothing that it quotes can steer a terminal.
+    /// Renders the mistake with its line. Nothing that it quotes can steer a terminal.
     pub fn in_file(mut self, origin: &str, text: &str) -> Diagnostic {
         (self.message, self.hint) = (without_controls(&self.message), without_controls(&self.hint));
         let rendered = self.render(&without_controls(origin), text);

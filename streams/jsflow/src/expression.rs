@@ -59,7 +59,7 @@ impl Expression {
     }
 }
 
-/// `None` if the parts cannot be listed.
+/// Adds the parts of `field` that `expr` reads. Returns `None` if they cannot be listed.
 fn collect_parts(expr: &Expr, field: &str, parts: &mut BTreeSet<String>) -> Option<()> {
     let path = expr.record_path();
     match path {

@@ -9,10 +9,10 @@ use roost_model::limits::MAX_VALUE_BYTES;
 /// It is one pointer wide, because every expression's result has room for it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}", .0.cause)]
-pub struct Fault(Arc<Words>);
+pub struct Fault(Arc<FaultText>);
 
 #[derive(Debug, PartialEq, Eq)]
-struct Words {
+struct FaultText {
     cause: String,
     detail: String,
 }
@@ -26,7 +26,7 @@ impl Fault {
 
     #[cold]
     pub(crate) fn with_detail(cause: impl Into<String>, detail: String) -> Self {
-        Self(Arc::new(Words { cause: cause.into(), detail }))
+        Self(Arc::new(FaultText { cause: cause.into(), detail }))
     }
 
     #[cold]

@@ -32,11 +32,11 @@ pub use engine::{Engine, Firing, Host, Output, RowError, SetAside};
 pub use expression::{Expression, Reads};
 pub use fault::Fault;
 pub use files::{
-    FileInput, FileJob, FileSinks, Run, RunError, RunOptions, TaskRun, Watcher, print_records,
+    FileInput, FileJob, FileSinks, Observer, Run, RunError, RunOptions, TaskRun, print_records,
     read_stored,
 };
 pub use flink::{FlinkError, FlinkResult, PLAN_FORMAT};
-pub use plan::{Sieve, Sink, StoredInput, Task, TaskSet, Verdict};
+pub use plan::{Prefilter, Sink, StoredInput, Task, TaskSet, Verdict};
 pub use requirement::{Need, Requirement, Subject};
 pub use row::Row;
 pub use services::{Absent, Entry, Log, ScriptFailure, Scripts, Services, Threads};

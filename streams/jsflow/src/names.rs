@@ -14,7 +14,7 @@ impl Value {
         }
     }
 
-    /// The same as text, shared with this value where it can be.
+    /// Returns [`as_user`](Self::as_user) as text, shared with this value where it can be.
     pub(crate) fn user_name(&self) -> Option<Text> {
         match self {
             Value::Text(text) if UserId::is_valid(text) => Some(text.clone()),

@@ -26,12 +26,12 @@ pub enum Need {
     OneOf(Vec<Value>),
     /// An array that has this item.
     Item(Value),
-    /// The same, or a text that has this in it.
+    /// An array that has this item, or a text that contains it.
     Part(Value),
     NotNull,
 }
 
-/// Of the text that a condition was parsed from.
+/// Finds a condition's requirements. It holds the text that the condition was parsed from.
 pub(crate) struct Reader<'t>(pub &'t str);
 
 impl Reader<'_> {
@@ -72,7 +72,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Only where each of them lists values of one and the same subject.
+    /// Merges the sides of an `or`, if each lists values of one and the same subject.
     fn of_alternatives<'e>(&self, parts: impl Iterator<Item = &'e Expr>) -> Option<Requirement> {
         let (mut subject, mut values) = (None, Vec::new());
         for part in parts {

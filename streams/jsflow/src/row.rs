@@ -92,7 +92,7 @@ impl Order {
     }
 }
 
-/// The time of a row that rests on no event.
+/// The time of a row that rests on no event. An `Option` would add 8 bytes to every [`Row`].
 pub(crate) const NO_TIME: i64 = i64::MIN;
 
 #[derive(Clone, Debug)]

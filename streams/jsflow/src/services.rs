@@ -28,14 +28,14 @@ pub struct Entry<'e> {
 
 impl Entry<'_> {
     /// Stands for the JSON of a master's event that the query's filter has dropped on the way.
-    pub const PULSE: &'static str = "null";
+    pub const FILTERED_OUT: &'static str = "null";
 
-    /// Dated so far ahead that the log might not keep it until its time.
+    /// Whether it is dated so far ahead that the log might not keep it until its time.
     pub(crate) fn is_early(&self) -> bool {
         self.time_ms > self.received_ms.saturating_add(MAX_AHEAD_MS)
     }
 
-    /// As a string, if no value can hold it.
+    /// Decodes the whole event, as a string if no value can hold it.
     pub(crate) fn whole(&self) -> Value {
         serde_json::from_str(self.json).unwrap_or_else(|_| self.json.into())
     }
@@ -89,7 +89,7 @@ impl Scripts for roost_sandbox::Sandbox {
     }
 }
 
-/// For tasks that run as stream throughout and have no `lateness` or `udf`, which need neither.
+/// Stands in for the log and the sandbox, where a task is stream and has no `lateness` or `udf`.
 pub struct Absent;
 
 impl Log for Absent {
@@ -114,7 +114,7 @@ impl Scripts for Absent {
 #[derive(Default)]
 pub struct Threads(Option<rayon::ThreadPool>);
 
-static CALLER_ALONE: Threads = Threads(None);
+static NO_POOL: Threads = Threads(None);
 
 impl Threads {
     /// Each new thread first calls `on_start`.
@@ -161,6 +161,6 @@ pub struct Services<'s> {
 
 impl Services<'static> {
     pub fn none() -> Self {
-        Self { log: &Absent, scripts: &Absent, threads: &CALLER_ALONE }
+        Self { log: &Absent, scripts: &Absent, threads: &NO_POOL }
     }
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub(crate) use self::scan::{Cursor, Selection, Unreported};
+pub(crate) use self::scan::{Offsets, Selection, Unreported};
 use crate::operators::{
-    Census, Crowded, Index, Joiner, Partials, RowSink, Work, all_through_steps, call_script,
+    HotKeyCounter, HotKeys, Index, Joiner, Partials, RowSink, Work, all_through_steps, call_script,
 };
 use crate::plan::{Flow, Grouping, SiteId, Source, Task};
 use crate::row::{Changes, Row, sort_rows};
@@ -24,7 +24,7 @@ pub(crate) enum Content {
 
 pub(crate) struct Batch<'b> {
     pub task: &'b Task,
-    /// By input.
+    /// Each input's content.
     pub contents: &'b [Content],
     pub services: Services<'b>,
 }
@@ -40,18 +40,18 @@ impl Batch<'_> {
         let mut index = Index::default();
         index.update(joining, flow.site, right, [&mut work.fork(), work]);
         let threads = self.services.threads;
-        let Some(mut census) = Census::of(&index, joining, flow.site) else {
+        let Some(mut counter) = HotKeyCounter::of(&index, joining, flow.site) else {
             return self.list(&sides[0], work, &mut |left, work| {
-                index.probe((flow, joining), left, &Crowded::default(), threads, work, sink);
+                index.probe((flow, joining), left, &HotKeys::default(), threads, work, sink);
             });
         };
         let left = self.rows(&sides[0], work)?;
-        census.count(&left, &mut work.fork());
-        index.probe((flow, joining), &left, &census.finish(work), threads, work, sink);
+        counter.count(&left, &mut work.fork());
+        index.probe((flow, joining), &left, &counter.finish(work), threads, work, sink);
         Ok(())
     }
 
-    /// In order.
+    /// Returns the flow's rows, in order.
     fn rows(&self, flow: &Flow, work: &mut Work) -> io::Result<Vec<Row>> {
         let site = flow.site;
         let given = match &flow.source {

@@ -11,11 +11,11 @@ use crate::services::{Entry, Log, read_log};
 
 const EVENTS_PER_PIECE: u64 = 4096;
 
-/// A place in a topic: the last offset so far, by partition.
+/// The last offset so far in each partition of a topic.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Cursor(Vec<u64>);
+pub(crate) struct Offsets(Vec<u64>);
 
-impl Cursor {
+impl Offsets {
     pub fn at(&self, partition: u16) -> u64 {
         self.0.get(usize::from(partition)).copied().unwrap_or(0)
     }
@@ -39,9 +39,9 @@ impl Cursor {
 /// Where a window's events are.
 #[derive(Clone, Debug)]
 pub(crate) struct Selection {
-    pub after: Cursor,
-    pub through: Cursor,
-    /// `None` for a window by count.
+    pub after: Offsets,
+    pub through: Offsets,
+    /// The window's times, or `None` for a window by count.
     pub times: Option<Range<i64>>,
     pub unreported: Unreported,
 }
@@ -49,15 +49,15 @@ pub(crate) struct Selection {
 /// The events whose failures are still to be reported. An event is in many firings, and counts once.
 #[derive(Clone, Debug)]
 pub(crate) enum Unreported {
-    /// In order.
+    /// The time ranges of the unreported panes, in order.
     Times(Vec<Range<i64>>),
-    After(Cursor),
+    After(Offsets),
 }
 
 impl Unreported {
     pub fn holds(&self, entry: &Entry) -> bool {
         match self {
-            Self::After(cursor) => entry.offset > cursor.at(entry.partition),
+            Self::After(offsets) => entry.offset > offsets.at(entry.partition),
             Self::Times(panes) => {
                 let next = panes.get(panes.partition_point(|pane| pane.end <= entry.time_ms));
                 next.is_some_and(|pane| pane.contains(&entry.time_ms))

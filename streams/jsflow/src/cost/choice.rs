@@ -7,9 +7,9 @@ use crate::plan::Task;
 /// stops being so only when none is. With the next two, that keeps noise from switching it.
 const HEADROOM: f64 = 0.1;
 /// The share of its time that a running task must save to become stream.
-const WORTH_A_SWITCH: f64 = 0.1;
+const MIN_SWITCH_SAVING: f64 = 0.1;
 /// How much more another task must save to take a stream's place.
-const INCUMBENCY: f64 = 1.3;
+const HYSTERESIS: f64 = 1.3;
 /// A smaller share than this is rounding.
 const NO_SAVING: f64 = 0.001;
 
@@ -17,7 +17,7 @@ const NO_SAVING: f64 = 0.001;
 pub struct Candidate<'c> {
     pub task: &'c Task,
     pub estimate: &'c Estimate,
-    /// `None` if it is not running yet.
+    /// The mode that the task runs in, or `None` if it is not running yet.
     pub current: Option<Mode>,
 }
 
@@ -32,7 +32,7 @@ pub struct Choice {
 #[error("{message}")]
 pub struct Refusal {
     message: String,
-    /// The least that they can take, for tasks that are running already.
+    /// The choices that take the least memory, for tasks that are running already.
     pub choices: Vec<Choice>,
 }
 
@@ -51,7 +51,7 @@ pub fn choose(candidates: &[Candidate], budget_bytes: usize) -> Result<Vec<Choic
     Ok(choices)
 }
 
-/// All as batch that can be. If that is too much, streams that are smaller than batch stay.
+/// Makes all tasks batch that can be. If that is too much, streams smaller than batch stay.
 fn starting_point(candidates: &[Candidate], budget: f64) -> Vec<Choice> {
     let choices = |keeps_streams: bool| {
         Vec::from_iter(candidates.iter().map(|Candidate { task, estimate, current }| {
@@ -78,7 +78,7 @@ fn switches(candidates: &[Candidate], choices: &mut [Choice], at: usize, budget:
     }
     let Candidate { estimate: Estimate { batch, stream, .. }, current, .. } = candidates[at];
     let (is_switch, saved) = (current == Some(Mode::Batch), batch.seconds - stream.seconds);
-    if saved <= batch.seconds * if is_switch { WORTH_A_SWITCH } else { NO_SAVING } {
+    if saved <= batch.seconds * if is_switch { MIN_SWITCH_SAVING } else { NO_SAVING } {
         let how_much = if saved > batch.seconds * NO_SAVING { "too little" } else { "no" };
         choices[at].reason = format!("stream would save {how_much} time");
         return false;
@@ -102,11 +102,11 @@ fn switches(candidates: &[Candidate], choices: &mut [Choice], at: usize, budget:
     fits
 }
 
-/// Seconds saved in each second.
+/// Returns the seconds that stream saves in each second.
 fn priority(candidate: &Candidate) -> f64 {
     let Estimate { batch, stream, firings_per_second, .. } = candidate.estimate;
     let saved = (batch.seconds - stream.seconds) * firings_per_second;
-    saved * if candidate.current == Some(Mode::Stream) { INCUMBENCY } else { 1.0 }
+    saved * if candidate.current == Some(Mode::Stream) { HYSTERESIS } else { 1.0 }
 }
 
 /// Tasks fire one at a time, so of the batch ones only the largest needs room to work.
@@ -116,8 +116,8 @@ fn memory_of(candidates: &[Candidate], choices: &[Choice]) -> f64 {
         match choice.mode {
             Mode::Stream => held += estimate.stream.memory_bytes,
             Mode::Batch => {
-                held += estimate.batch_resting_bytes;
-                working = working.max(estimate.batch.memory_bytes - estimate.batch_resting_bytes);
+                held += estimate.batch_idle_bytes;
+                working = working.max(estimate.batch.memory_bytes - estimate.batch_idle_bytes);
             }
         }
     }

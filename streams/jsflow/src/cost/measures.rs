@@ -15,7 +15,7 @@ const FADE_AT: u64 = 1 << 22;
 pub(crate) struct Meter {
     pub taken: u64,
     pub given: u64,
-    /// Whether those two are of one firing, and not totals.
+    /// Whether `taken` and `given` are of one firing, and not totals.
     pub is_of_one_firing: bool,
     seen: u64,
     sampled: u64,
@@ -46,7 +46,7 @@ impl Meter {
         self.seen += 1;
     }
 
-    /// For an operator that knows all that it holds. An empty one keeps its last figures.
+    /// Sets the counts of an operator that knows all that it holds. An empty one keeps its last.
     pub fn set(&mut self, taken: usize, given: usize) {
         if taken + given > 0 {
             (self.taken, self.given) = (taken as u64, given as u64);
@@ -70,7 +70,7 @@ impl Meter {
         (self.taken > 0).then(|| self.given as f64 / self.taken as f64)
     }
 
-    /// On the heap, for each record given.
+    /// Returns the mean heap size of the records given.
     pub fn record_bytes(&self) -> Option<f64> {
         (self.sampled > 0).then(|| self.sampled_bytes as f64 / self.sampled as f64)
     }
@@ -79,7 +79,7 @@ impl Meter {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Traffic {
     pub events_per_second: f64,
-    /// Of an event's JSON.
+    /// The mean size of an event's JSON.
     pub event_bytes: f64,
 }
 
@@ -91,7 +91,7 @@ impl Traffic {
     }
 }
 
-/// Events, each fading with its age.
+/// A rate of events, as an exponentially weighted average.
 pub(crate) struct TrafficMeter {
     horizon_ms: i64,
     events: f64,
@@ -141,14 +141,14 @@ pub struct Counts {
 #[derive(Clone, Debug, Default)]
 pub struct Measures {
     pub counts: Counts,
-    /// By site.
+    /// Each site's meter.
     pub(crate) meters: Vec<Meter>,
-    /// By input.
+    /// Each input's traffic.
     pub(crate) traffic: Vec<Option<Traffic>>,
 }
 
 impl Measures {
-    /// Adds those of an engine that runs the same task over other partitions.
+    /// Adds the measures of an engine that runs the same task over other partitions.
     pub fn absorb(&mut self, other: &Self) {
         let (own, more) = (&mut self.counts, other.counts);
         own.events += more.events;

@@ -1,11 +1,11 @@
 //! What a task costs as stream and as batch, and the choice between them.
 
 mod choice;
+mod constants;
 mod estimate;
 mod explain;
 mod measures;
 mod operator;
-mod prices;
 mod walk;
 
 use std::fmt;

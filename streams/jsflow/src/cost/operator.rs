@@ -9,7 +9,7 @@ pub(super) enum Basis {
     Default,
 }
 
-/// For each firing.
+/// What one firing of an operator costs in one mode.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Share {
     pub memory: f64,

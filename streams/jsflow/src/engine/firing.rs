@@ -3,8 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
+use super::pane_index::PaneIndex;
 use super::schedule::CORRECT_EVERY_MS;
-use super::track::Track;
 use super::{Cause, Engine, Firing, Host, Output, SetAside};
 use crate::batch::{Batch, Content};
 use crate::operators::{Failure, Work};
@@ -31,7 +31,7 @@ impl Engine {
             let firing =
                 Firing { window_end, corrected_at: Some(now), is_idle: false, cause: Cause::Clock };
             for sink in (0..task.outputs.len()).filter(|sink| task.outputs[*sink].sink.is_log()) {
-                if self.quiet_until.is_none() {
+                if self.replay_until.is_none() {
                     self.recompute(&task, sink, &firing, &mut Work::new(&task), host)?;
                 }
             }
@@ -56,18 +56,18 @@ impl Engine {
         match cause {
             Cause::Expiry => {}
             // It repeats the last firing. A late event since then waits for the next, as it would have.
-            Cause::Resumption => self.turn(None),
-            _ => self.turn(Some(window_end)),
+            Cause::Resumption => self.advance_window(None),
+            _ => self.advance_window(Some(window_end)),
         }
-        let is_quiet = self.quiet_until.is_some();
+        let is_replaying = self.replay_until.is_some();
         // A correction can fall on the very moment of a resumption, which then repeats it.
-        if (is_quiet || corrected_at.is_some()) && task.needs_stream().is_none() {
-            self.schedule.tracks.iter_mut().for_each(Track::note_firing);
+        if (is_replaying || corrected_at.is_some()) && task.needs_stream().is_none() {
+            self.schedule.pane_indexes.iter_mut().for_each(PaneIndex::note_firing);
         }
-        self.counts.firings += u64::from(!is_idle && !is_quiet);
+        self.counts.firings += u64::from(!is_idle && !is_replaying);
         let mut work = self.stream.is_none().then(|| Work::new(&task));
         for (sink, output) in task.outputs.iter().enumerate() {
-            let sends = !is_quiet
+            let sends = !is_replaying
                 && match output.sink {
                     Sink::Stream(_) | Sink::Append(_) => !is_idle,
                     // A closed session leaves its window only to make room for the next.
@@ -83,8 +83,11 @@ impl Engine {
                     let read =
                         (0..task.inputs.len()).filter(|it| output.flow.starting_at(*it).is_some());
                     for input in read {
-                        let track = &mut self.schedule.tracks[input];
-                        track.window(window_end).into_iter().for_each(|it| track.mark_reported(it));
+                        let pane_index = &mut self.schedule.pane_indexes[input];
+                        pane_index
+                            .window(window_end)
+                            .into_iter()
+                            .for_each(|it| pane_index.set_reported(it));
                     }
                     std::mem::take(&mut work.failures)
                 }
@@ -95,30 +98,32 @@ impl Engine {
                 (host.deliver)(Output::Written { sink, firing: &firing });
             }
         }
-        if let Some(work) = work.filter(|_| !is_idle && !is_quiet) {
+        if let Some(work) = work.filter(|_| !is_idle && !is_replaying) {
             self.last_meters = work.meters;
         }
         let kept_for =
             if task.lateness_ms > 0 { task.lateness_ms + 2 * CORRECT_EVERY_MS } else { 0 };
         self.schedule
-            .tracks
+            .pane_indexes
             .iter_mut()
             .for_each(|it| it.forget_before(self.now.saturating_sub(kept_for)));
         Ok(())
     }
 
     /// Brings the stream's stored records up to date, and its windows to what they are at `time`.
-    pub(super) fn turn(&mut self, time: Option<i64>) {
+    pub(super) fn advance_window(&mut self, time: Option<i64>) {
         let Some(stream) = &mut self.stream else { return };
-        for (input, (track, stored)) in
-            self.schedule.tracks.iter().zip(&self.schedule.stored).enumerate()
+        for (input, (pane_index, stored)) in
+            self.schedule.pane_indexes.iter().zip(&self.schedule.stored).enumerate()
         {
-            time.and_then(|time| track.window(time)).iter().for_each(|it| stream.turn(input, it));
+            time.and_then(|time| pane_index.window(time))
+                .iter()
+                .for_each(|it| stream.advance_window(input, it));
             stored.records.iter().for_each(|records| stream.set_stored(input, records));
         }
     }
 
-    /// As stream. Without a firing the operators run, and nothing is sent.
+    /// Runs one output as stream. Without a firing the operators run, and nothing is sent.
     pub(super) fn update(
         &mut self,
         task: &Task,
@@ -153,7 +158,7 @@ impl Engine {
         Ok(failures)
     }
 
-    /// As batch.
+    /// Runs one output as batch.
     fn recompute(
         &mut self,
         task: &Task,
@@ -162,12 +167,12 @@ impl Engine {
         work: &mut Work,
         host: &mut Host,
     ) -> io::Result<()> {
-        let contents = self.schedule.tracks.iter().zip(&self.schedule.stored).map(
-            |(track, stored)| match track.window(firing.window_end) {
+        let contents = self.schedule.pane_indexes.iter().zip(&self.schedule.stored).map(
+            |(pane_index, stored)| match pane_index.window(firing.window_end) {
                 Some(window) if firing.cause == Cause::Resumption => {
-                    Content::Events(track.as_last_fired(track.select(window)))
+                    Content::Events(pane_index.as_last_fired(pane_index.select(window)))
                 }
-                Some(window) => Content::Events(track.select(window)),
+                Some(window) => Content::Events(pane_index.select(window)),
                 None => Content::Stored(stored.records.clone().unwrap_or_default()),
             },
         );
@@ -180,7 +185,7 @@ impl Engine {
                 (host.deliver)(Output::Records { sink, firing, rows });
             });
         }
-        keyed.start_over();
+        keyed.reset();
         batch.list(&output.flow, work, &mut |rows, work| {
             let changes = Changes { removed: Vec::new(), added: rows.to_vec() };
             keyed.apply(task, sink, changes, &mut work.failures);
@@ -196,7 +201,7 @@ impl Engine {
         firing: Option<&Firing>,
         host: &mut Host,
     ) {
-        if self.quiet_until.is_some() {
+        if self.replay_until.is_some() {
             return;
         }
         self.counts.failed += failures.len() as u64;

@@ -20,7 +20,7 @@ const UNSAFE_IN_KEY: &AsciiSet = &CONTROLS.add(b' ').add(b'{').add(b'}').add(b'%
 
 /// Of the rows for one name and entry, the last in this order wins.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct RowKey {
     name: Text,
     entry: Option<Text>,
     rank: Rank,
@@ -29,7 +29,7 @@ struct Place {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
     BeforeAll,
-    /// By the latest event, and then by the flow's order.
+    /// Rows rank by their latest event, and then by the flow's order.
     Row(i64, Order),
     AfterAll,
 }
@@ -42,10 +42,10 @@ struct Sent {
 
 #[derive(Default)]
 pub(super) struct Keyed {
-    values: BTreeMap<Place, Value>,
+    values: BTreeMap<RowKey, Value>,
     failing: BTreeMap<Order, Failure>,
     changed: BTreeSet<Text>,
-    /// Kept as batch too, to know what to remove.
+    /// What was last sent for each name. Batch keeps it too, to know what to remove.
     sent: HashMap<Text, Sent>,
 }
 
@@ -60,16 +60,16 @@ impl Keyed {
         let output = &task.outputs[sink];
         for row in changes.removed {
             self.failing.remove(&row.order);
-            if let Ok((place, _)) = place_of(&output.sink, &row) {
-                self.values.remove(&place);
-                self.changed.insert(place.name);
+            if let Ok((row_key, _)) = row_key_of(&output.sink, &row) {
+                self.values.remove(&row_key);
+                self.changed.insert(row_key.name);
             }
         }
         for row in changes.added {
-            match place_of(&output.sink, &row) {
-                Ok((place, value)) => {
-                    self.changed.insert(place.name.clone());
-                    self.values.insert(place, value);
+            match row_key_of(&output.sink, &row) {
+                Ok((row_key, value)) => {
+                    self.changed.insert(row_key.name.clone());
+                    self.values.insert(row_key, value);
                 }
                 Err(fault) => {
                     let failure = Failure { site: output.site, fault, row };
@@ -89,7 +89,7 @@ impl Keyed {
     }
 
     /// The rows that follow are the whole result, so whatever they leave out has gone.
-    pub fn start_over(&mut self) {
+    pub fn reset(&mut self) {
         self.forget_rows();
         self.changed.extend(self.sent.keys().cloned());
     }
@@ -116,7 +116,7 @@ impl Keyed {
             }
             let new = value.as_ref().map(|(json, latest)| Sent {
                 digest: xxhash_rust::xxh3::xxh3_64(json.as_bytes()),
-                expires_at: (*latest != NO_TIME).then(|| task.outlived_at(*latest)).flatten(),
+                expires_at: (*latest != NO_TIME).then(|| task.superseded_at(*latest)).flatten(),
             });
             let old = match new {
                 Some(new) => self.sent.insert(name.clone(), new),
@@ -138,15 +138,16 @@ impl Keyed {
     }
 
     /// The winning row of each of a name's entries, found without visiting the others.
-    fn winners(&self, name: &Text) -> impl Iterator<Item = (&Place, &Value)> {
-        let mut from = Included(Place { name: name.clone(), entry: None, rank: Rank::BeforeAll });
+    fn winners(&self, name: &Text) -> impl Iterator<Item = (&RowKey, &Value)> {
+        let mut from = Included(RowKey { name: name.clone(), entry: None, rank: Rank::BeforeAll });
         std::iter::from_fn(move || {
             let (next, _) = self
                 .values
                 .range((from.as_ref(), Unbounded))
                 .next()
                 .filter(|(it, _)| it.name == *name)?;
-            let end = Place { name: name.clone(), entry: next.entry.clone(), rank: Rank::AfterAll };
+            let end =
+                RowKey { name: name.clone(), entry: next.entry.clone(), rank: Rank::AfterAll };
             let winner = self.values.range(..&end).next_back();
             from = Excluded(end);
             winner
@@ -156,11 +157,11 @@ impl Keyed {
     /// The JSON, and the time of the latest event behind it.
     fn compute(&self, name: &Text) -> Option<(String, i64)> {
         let (mut plain, mut entries, mut latest) = (None, String::new(), NO_TIME);
-        for (place, value) in self.winners(name) {
-            if let Rank::Row(own, _) = place.rank {
+        for (row_key, value) in self.winners(name) {
+            if let Rank::Row(own, _) = row_key.rank {
                 latest = latest.max(own);
             }
-            match &place.entry {
+            match &row_key.entry {
                 Some(entry) => {
                     let separator = if entries.is_empty() { '{' } else { ',' };
                     write!(entries, "{separator}{}:{value}", Value::Text(entry.clone())).ok()?;
@@ -172,7 +173,7 @@ impl Keyed {
     }
 }
 
-fn place_of(sink: &Sink, row: &Row) -> Result<(Place, Value), Fault> {
+fn row_key_of(sink: &Sink, row: &Row) -> Result<(RowKey, Value), Fault> {
     let record = &row.record;
     let no_user = || Fault::new("`user` must be an integer or a string that is not blank");
     let user = matches!(sink, Sink::Feature(_))
@@ -193,5 +194,5 @@ fn place_of(sink: &Sink, row: &Row) -> Result<(Place, Value), Fault> {
         return Err(Fault::new(format!("the key is longer than {MAX_KEY_BYTES} bytes")));
     }
     let value = record.get("value").ok_or_else(|| Fault::new("the record has no `value`"))?;
-    Ok((Place { name, entry, rank: Rank::Row(row.latest, row.order.clone()) }, value.clone()))
+    Ok((RowKey { name, entry, rank: Rank::Row(row.latest, row.order.clone()) }, value.clone()))
 }

@@ -1,4 +1,4 @@
-//! Lays all that an engine allocates to its task.
+//! Charges all that an engine allocates to its task.
 //!
 //! Operators give up as soon as the task is stopped, so what they have made may be partial. None of
 //! that reaches the host.

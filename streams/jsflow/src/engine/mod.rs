@@ -4,14 +4,14 @@
 //! modes. So is what has been sent. A switch replaces only what lies between.
 
 mod firing;
-mod intake;
+mod ingest;
 mod keyed;
 mod metering;
 mod output;
+mod pane_index;
 mod query;
 mod schedule;
 mod switch;
-mod track;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -29,21 +29,21 @@ use crate::plan::Task;
 use crate::stream::Stream;
 use crate::value::Value;
 
-/// After an error it is of no further use: a new one takes over with [`resume_at`](Self::resume_at).
+/// Runs one task. After an error, replace it with one that starts with [`Self::resume_at`].
 pub struct Engine {
     task: Arc<Task>,
     now: i64,
     due: Option<i64>,
     /// Nothing is sent before this time.
-    quiet_until: Option<i64>,
+    replay_until: Option<i64>,
     schedule: Schedule,
     /// The times at which a query has yet to run.
     deliveries: BTreeSet<i64>,
-    /// `None` as batch.
+    /// The operators' state, or `None` while the task runs as batch.
     stream: Option<Stream>,
-    /// By output.
+    /// Each output's features or keys.
     keyed: Vec<Keyed>,
-    /// Of the last firing as batch, or before a switch.
+    /// The meters of the last firing as batch, or from before a switch.
     last_meters: Vec<Meter>,
     counts: Counts,
     charge: Option<Charge>,
@@ -56,7 +56,7 @@ impl Engine {
         Self {
             now: i64::MIN,
             due: None,
-            quiet_until: None,
+            replay_until: None,
             schedule: Schedule::new(&task),
             deliveries: BTreeSet::new(),
             stream: is_stream.then(|| Stream::new(&task)),
@@ -80,30 +80,30 @@ impl Engine {
         self.now
     }
 
-    /// For a replay, before its first event: firings before `time` have been sent already. At that
+    /// Starts a replay, before its first event: firings before `time` have been sent already. At that
     /// time all features, keys and files are sent as they stand, and a task without windows starts.
     pub fn resume_at(&mut self, time: i64) {
-        self.quiet_until = Some(time);
+        self.replay_until = Some(time);
         self.reschedule();
     }
 
-    /// For a replay: the log no longer holds this partition's events up to `offset`. Windows by
+    /// Tells a replay that the log no longer holds this partition's events up to `offset`. Windows by
     /// count go on counting from there.
     pub fn skip_through(&mut self, topic: &TopicName, partition: u16, offset: u64) {
-        for (input, track) in self.task.inputs.iter().zip(&mut self.schedule.tracks) {
+        for (input, pane_index) in self.task.inputs.iter().zip(&mut self.schedule.pane_indexes) {
             if input.topic() == Some(topic) {
-                track.move_to(partition, offset);
+                pane_index.move_to(partition, offset);
             }
         }
     }
 
-    /// Counts events that the task's [`Sieve`](crate::Sieve) has dropped on their way here.
-    pub fn note_sifted(&mut self, topic: &TopicName, events: u64, bytes: u64, now_ms: i64) {
+    /// Counts events that the task's [`Prefilter`](crate::Prefilter) has dropped on their way here.
+    pub fn count_prefiltered(&mut self, topic: &TopicName, events: u64, bytes: u64, now_ms: i64) {
         self.counts.events += events;
         for index in
             (0..self.task.inputs.len()).filter(|at| self.task.inputs[*at].topic() == Some(topic))
         {
-            self.schedule.tracks[index].meter.note(now_ms, events, bytes);
+            self.schedule.pane_indexes[index].meter.note(now_ms, events, bytes);
             if let Some((stream, filter)) =
                 self.stream.as_mut().zip(self.task.flow_from(index).steps.first())
             {
@@ -143,10 +143,10 @@ impl Engine {
         self.due
     }
 
-    /// At the end of a file: fires the windows by count that hold an event and will never fill.
+    /// Fires the windows by count that hold an event and will never fill, at the end of a file.
     pub fn finish_counts(&mut self, host: &mut Host) -> io::Result<()> {
         for input in 0..self.task.inputs.len() {
-            while let Some(count) = self.schedule.tracks[input].skip_to_next_count() {
+            while let Some(count) = self.schedule.pane_indexes[input].skip_to_next_count() {
                 self.fire(self.now, None, Cause::Count(input, count), host)?;
             }
         }
@@ -170,28 +170,29 @@ impl Engine {
             let meters = own.into_iter().chain([&self.last_meters]).filter_map(|all| all.get(site));
             meters.copied().find(Meter::has_counted).unwrap_or_default()
         });
-        let traffic = self.schedule.tracks.iter().map(|track| track.meter.traffic(self.now));
+        let traffic =
+            self.schedule.pane_indexes.iter().map(|pane_index| pane_index.meter.traffic(self.now));
         Measures { counts: self.counts, meters: meters.collect(), traffic: traffic.collect() }
     }
 
     fn reschedule(&mut self) {
         let by_event = self.stream.as_ref().and_then(Stream::next_due);
         let by_clock = self.schedule.plan(&self.task, self.now);
-        self.due = [self.quiet_until, by_event, by_clock, self.next_delivery()]
+        self.due = [self.replay_until, by_event, by_clock, self.next_delivery()]
             .into_iter()
             .flatten()
             .min();
     }
 
-    /// Does what is due now.
     fn step(&mut self, host: &mut Host) -> io::Result<()> {
         if self.task.is_query() {
             return self.step_query(host);
         }
         let now = self.now;
-        let resumes = self.quiet_until.take_if(|until| *until <= now).is_some();
+        let resumes = self.replay_until.take_if(|until| *until <= now).is_some();
         if resumes {
-            let failures = self.schedule.tracks.iter_mut().flat_map(|it| it.release(now)).collect();
+            let failures =
+                self.schedule.pane_indexes.iter_mut().flat_map(|it| it.release(now)).collect();
             self.report(failures, None, host);
         }
         self.expire(host)?;

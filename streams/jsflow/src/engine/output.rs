@@ -18,7 +18,7 @@ pub struct Host<'h> {
     pub deliver: &'h mut dyn FnMut(Output<'_>),
 }
 
-/// `sink` is an index into [`Task::sinks`](crate::Task::sinks).
+/// A result of an engine. `sink` is an index into [`Task::sinks`](crate::Task::sinks).
 #[derive(Clone, Copy, Debug)]
 pub enum Output<'o> {
     /// Some of a firing's rows for `tostream`, `append` or `write`, in order.
@@ -36,7 +36,7 @@ pub enum Output<'o> {
     Keyed {
         sink: usize,
         name: &'o str,
-        /// `None` removes it.
+        /// The new value, or `None` to remove it.
         json: Option<&'o str>,
         /// When the value, or the removed one, would have been replaced if no further event came.
         expires_at: Option<i64>,
@@ -46,7 +46,7 @@ pub enum Output<'o> {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Firing {
-    /// For windows that do not fire by the clock, the task's time.
+    /// The end of the window, or the task's time for windows that do not fire by the clock.
     pub window_end: i64,
     /// When late events made the window fire again.
     pub corrected_at: Option<i64>,
@@ -64,25 +64,24 @@ pub(super) enum Cause {
     Count(usize, i64),
     /// An input, and the first event of the session that closed.
     Session(usize, Position),
-    /// Of a query's master.
+    /// A master of a query has delivered an event.
     Delivery,
     Expiry,
     Resumption,
 }
 
 impl Firing {
-    /// One of a Flink job, whose results have ids of their own.
-    pub(crate) fn elsewhere(window_end: i64) -> Self {
+    /// Returns a firing of a Flink job, whose results have ids of their own.
+    pub(crate) fn external(window_end: i64) -> Self {
         Self { window_end, corrected_at: None, is_idle: false, cause: Cause::Clock }
     }
 
-    /// It never goes back from one firing to the next.
+    /// Returns when the firing is sent, which never goes back from one firing to the next.
     pub fn sent_at(&self) -> i64 {
         self.corrected_at.unwrap_or(self.window_end)
     }
 
-    /// The same in a replay, and shared with no other row that the engine sends. `scope` tells
-    /// engines apart.
+    /// Returns a row's id, which is unique and the same in a replay. `scope` tells engines apart.
     pub fn id_of(&self, scope: &str, sink: usize, row: &Row) -> String {
         let mut identity = identity_in(scope, sink as u64);
         self.identify(&mut identity);
@@ -93,8 +92,8 @@ impl Firing {
         finish(identity, &row.order)
     }
 
-    /// A correction says that it is one.
-    pub(crate) fn marked(&self, record: &Value) -> Value {
+    /// Adds `corrected_at` to the record, if the firing is a correction.
+    pub(crate) fn with_correction(&self, record: &Value) -> Value {
         match (self.corrected_at, record) {
             (Some(at), Value::Object(_)) => record.with("corrected_at", at.into()),
             _ => record.clone(),
@@ -103,7 +102,7 @@ impl Firing {
 
     /// A row as it enters a topic, without an id.
     pub fn event_of(&self, row: &Row) -> Result<Event, EventError> {
-        let mut record = self.marked(&row.record);
+        let mut record = self.with_correction(&row.record);
         if !matches!(record, Value::Object(_)) {
             return Err(EventError::NotAnObject);
         }
@@ -156,9 +155,9 @@ pub enum RowError {
 /// A record that a task could not use. The task goes on.
 #[derive(Debug)]
 pub struct SetAside<'o> {
-    /// It missed its windows. Otherwise it failed.
+    /// Whether the record missed its windows. Otherwise it failed.
     pub is_late: bool,
-    /// It names the operator and its line, and holds no values.
+    /// The reason names the operator and its line, and holds no values.
     pub reason: String,
     /// JavaScript's own message, or empty.
     pub detail: &'o str,
@@ -169,11 +168,11 @@ pub struct SetAside<'o> {
 
 impl Task {
     /// The clock's time for an [`Output::Keyed`]'s `expires_at`, or 0 for never.
-    pub fn lapses_at(&self, expires_at: Option<i64>) -> u64 {
+    pub fn expiry_time(&self, expires_at: Option<i64>) -> u64 {
         expires_at.map_or(0, |at| (at + self.delay_ms() + EXPIRY_GRACE_MS).max(1) as u64)
     }
 
-    /// For a host whose topic or file will not take a row. `cause` must hold no values.
+    /// Sets aside a row that a topic or a file will not take. `cause` must hold no values.
     pub fn refused<'o>(
         &self,
         sink: usize,
@@ -189,8 +188,8 @@ impl Task {
 }
 
 impl<'o> SetAside<'o> {
-    /// As [`Firing::elsewhere`].
-    pub(crate) fn elsewhere(site: usize, reason: String, detail: &'o str, row: &'o Row) -> Self {
+    /// Describes a record that a Flink job has set aside.
+    pub(crate) fn external(site: usize, reason: String, detail: &'o str, row: &'o Row) -> Self {
         Self { is_late: false, reason, detail, row, site, firing: None }
     }
 
@@ -199,14 +198,14 @@ impl<'o> SetAside<'o> {
         &self.row.record
     }
 
-    /// As [`Firing::id_of`].
+    /// Returns an id that is unique and the same in a replay, as [`Firing::id_of`] does.
     pub fn id(&self, scope: &str) -> String {
         let mut identity = identity_in(scope, !(self.site as u64));
         self.firing.into_iter().for_each(|firing| firing.identify(&mut identity));
         finish(identity, &self.row.order)
     }
 
-    /// As it enters a topic, without an id.
+    /// Returns the event that reports it in a topic, without an id.
     pub fn to_event(&self, task: &str, now_ms: u64) -> Event {
         let record = self.to_record(task).with("ts", now_ms.into());
         let json = Some(record.to_string()).filter(|json| json.len() <= MAX_EVENT_BYTES);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::track::Track;
+use super::pane_index::PaneIndex;
 use crate::plan::{Sink, Task, Window, multiple_after};
 use crate::value::Value;
 
@@ -18,8 +18,8 @@ pub(super) struct Stored {
 }
 
 pub(super) struct Schedule {
-    /// By input, as is `stored`.
-    pub tracks: Vec<Track>,
+    /// Each input's panes. `stored` is indexed in the same way.
+    pub pane_indexes: Vec<PaneIndex>,
     pub stored: Vec<Stored>,
     /// Each firing sends the whole result, so it matters even when nothing has changed.
     repeats: bool,
@@ -33,7 +33,7 @@ pub(super) struct Schedule {
 impl Schedule {
     pub fn new(task: &Task) -> Self {
         Self {
-            tracks: task.inputs.iter().map(Track::new).collect(),
+            pane_indexes: task.inputs.iter().map(PaneIndex::new).collect(),
             stored: task.inputs.iter().map(|_| Stored::default()).collect(),
             repeats: task.sinks().any(Sink::is_log) && !task.is_every_event(),
             next_tick: None,
@@ -49,13 +49,14 @@ impl Schedule {
             Some(records);
     }
 
-    fn timed(&self) -> impl Iterator<Item = &Track> {
-        self.tracks.iter().filter(|track| !track.is_by_count)
+    fn timed(&self) -> impl Iterator<Item = &PaneIndex> {
+        self.pane_indexes.iter().filter(|pane_index| !pane_index.is_by_count)
     }
 
     /// Whether a firing by the clock has anything to say.
     pub fn is_busy(&self, task: &Task, now: i64) -> bool {
-        self.timed().any(|track| track.holds_events(now)) || task.windows().next().is_none()
+        self.timed().any(|pane_index| pane_index.holds_events(now))
+            || task.windows().next().is_none()
     }
 
     /// Works out the next time after `now` at which it has something to do.
@@ -70,7 +71,7 @@ impl Schedule {
                 task.inputs.iter().zip(&self.stored).filter(|(_, it)| it.next.is_some());
             let reads =
                 read_again.filter_map(|(input, _)| Some(multiple_after(now, input.interval_ms()?)));
-            self.timed().filter_map(|track| track.next_change(now)).chain(reads).min()
+            self.timed().filter_map(|pane_index| pane_index.next_change(now)).chain(reads).min()
         };
         self.next_tick.into_iter().chain(self.correct_at).min()
     }
@@ -89,8 +90,8 @@ impl Schedule {
         true
     }
 
-    /// For an event that arrives after the first of the `firings` that hold it. False if it is too
-    /// late for all of them.
+    /// Schedules corrections for an event that missed the first of its `firings`. Returns false if it
+    /// is too late for all of them.
     pub fn take_late(&mut self, task: &Task, firings: Range<i64>, now: i64) -> bool {
         let is_clocked = task.windows().all(|window| matches!(window, Window::Hopping(_)));
         let next_chance = task.tick_after(now).filter(|_| is_clocked).unwrap_or(now);

@@ -9,7 +9,7 @@ use crate::services::read_log;
 use crate::stream::{Route, Stream};
 
 impl Engine {
-    /// It sends no results: the next firing is the one that was due anyway.
+    /// Switches the mode. It sends no results: the next firing is the one that was due anyway.
     pub fn set_mode(&mut self, mode: Mode, host: &mut Host) -> io::Result<()> {
         self.metered(host, |engine, host| engine.switch_to(mode, host))
     }
@@ -28,9 +28,9 @@ impl Engine {
         for input in 0..task.inputs.len() {
             self.refill(&Route::of(&task, input), host)?;
         }
-        self.turn(Some(self.now));
+        self.advance_window(Some(self.now));
         for sink in 0..task.outputs.len() {
-            self.keyed[sink].start_over();
+            self.keyed[sink].reset();
             self.update(&task, sink, None, host)?;
         }
         Ok(())
@@ -38,23 +38,23 @@ impl Engine {
 
     /// Reads an input's current and coming panes back from the log.
     fn refill(&mut self, route: &Route, host: &mut Host) -> io::Result<()> {
-        let track = &mut self.schedule.tracks[route.index];
+        let pane_index = &mut self.schedule.pane_indexes[route.index];
         let (Some(topic), Some(hopping), Some(window)) =
-            (route.input.topic(), track.hopping, track.window(self.now))
+            (route.input.topic(), pane_index.hopping, pane_index.window(self.now))
         else {
             return Ok(());
         };
         let all = window.start..i64::MAX;
         // An event's pane follows from its time, but its number is known only by the pane it is in.
-        let parts = match track.is_by_count {
-            true => track
+        let parts = match pane_index.is_by_count {
+            true => pane_index
                 .panes_from(all.start)
                 .into_iter()
-                .map(|at| (Some(at), track.select(at..at + 1)))
+                .map(|at| (Some(at), pane_index.select(at..at + 1)))
                 .collect(),
-            false => vec![(None, track.select(all.clone()))],
+            false => vec![(None, pane_index.select(all.clone()))],
         };
-        track.mark_reported(all);
+        pane_index.set_reported(all);
         for (pane, selection) in parts {
             for (partition, offsets) in selection.pieces() {
                 let log = host.services.log;

@@ -9,27 +9,27 @@ use crate::value::number::Num;
 use crate::value::{Evaluated, Ranked, Value};
 
 /// What one aggregate keeps of the values that it has seen.
-pub(crate) enum Summary {
+pub(crate) enum Accumulator {
     Count(i64),
     Sum(ExactSum),
     Extreme(Option<Ranked>),
     /// All values for `collect`; one for `first` and `last`.
-    Placed(Vec<(Order, Value)>),
+    InOrder(Vec<(Order, Value)>),
     Distinct(HashSet<Value>),
 }
 
-impl Summary {
+impl Accumulator {
     pub fn new(function: Aggregate) -> Self {
         match function {
             Aggregate::Count => Self::Count(0),
             Aggregate::Sum | Aggregate::Avg => Self::Sum(ExactSum::default()),
             Aggregate::Min | Aggregate::Max => Self::Extreme(None),
-            Aggregate::First | Aggregate::Last | Aggregate::Collect => Self::Placed(Vec::new()),
+            Aggregate::First | Aggregate::Last | Aggregate::Collect => Self::InOrder(Vec::new()),
             Aggregate::DistinctCount => Self::Distinct(HashSet::default()),
         }
     }
 
-    /// `value` has passed [`checked_input`].
+    /// Adds a value that has passed [`checked_input`].
     #[inline]
     pub fn add(&mut self, function: Aggregate, order: &Order, value: &Value) {
         match self {
@@ -43,7 +43,7 @@ impl Summary {
                     *best = Some(value);
                 }
             }
-            Self::Placed(values) => match values.first_mut() {
+            Self::InOrder(values) => match values.first_mut() {
                 _ if function == Aggregate::Collect => values.push((order.clone(), value.clone())),
                 Some(kept) if (*order < kept.0) != (function == Aggregate::First) => {}
                 Some(kept) => *kept = (order.clone(), value.clone()),
@@ -59,7 +59,7 @@ impl Summary {
             (Self::Sum(sum), Self::Sum(more)) => sum.merge(more, 1),
             (Self::Distinct(values), Self::Distinct(more)) => values.extend(more.iter().cloned()),
             (own, Self::Extreme(Some(best))) => own.add(function, &Order::of_index(0), &best.0),
-            (own, Self::Placed(more)) => {
+            (own, Self::InOrder(more)) => {
                 more.iter().for_each(|(order, value)| own.add(function, order, value));
             }
             _ => {}
@@ -72,12 +72,12 @@ impl Summary {
             Self::Sum(sum) => return sum.result(function),
             Self::Extreme(best) => best.as_ref().map(|best| best.0.clone()).into(),
             Self::Distinct(values) => values.len().into(),
-            Self::Placed(values) if function == Aggregate::Collect => {
+            Self::InOrder(values) if function == Aggregate::Collect => {
                 let mut sorted = Vec::from_iter(values);
                 sorted.sort_unstable_by_key(|(order, _)| order);
                 sorted.into_iter().map(|(_, value)| value.clone()).collect()
             }
-            Self::Placed(values) => values.first().map(|(_, value)| value.clone()).into(),
+            Self::InOrder(values) => values.first().map(|(_, value)| value.clone()).into(),
         })
     }
 }
@@ -97,16 +97,16 @@ pub(crate) fn checked_input(function: Aggregate, value: Value) -> Evaluated {
     }
 }
 
-/// An aggregate outside a group.
+/// Aggregates the items of an array, outside a group.
 pub(super) fn aggregate_items(function: Aggregate, list: &Value) -> Evaluated {
     let items = match list {
         Value::Null => return Ok(Value::Null),
         Value::Array(items) => items,
         _ => return Err(list.wrong_type("outside a group, an aggregate needs an array")),
     };
-    let mut summary = Summary::new(function);
+    let mut accumulator = Accumulator::new(function);
     for (index, item) in items.iter().enumerate() {
-        summary.add(function, &Order::of_index(index), &checked_input(function, item.clone())?);
+        accumulator.add(function, &Order::of_index(index), &checked_input(function, item.clone())?);
     }
-    summary.result(function)
+    accumulator.result(function)
 }

@@ -10,14 +10,14 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use self::aggregate::aggregate_items;
-pub(crate) use self::aggregate::{Summary, checked_input};
+pub(crate) use self::aggregate::{Accumulator, checked_input};
 use self::operators::apply;
 pub(crate) use self::operators::truth_of;
 use self::path::path;
 pub(crate) use self::sum::ExactSum;
 use crate::diagnostic::Problem;
 use crate::fault::Fault;
-use crate::functions::Allowance;
+use crate::functions::Quota;
 use crate::syntax::{Expr, ExprKind, Member, Operator};
 use crate::value::{Evaluated, NULL, Text, Value};
 
@@ -26,7 +26,7 @@ type Closure = Box<dyn Fn(&Scope) -> Evaluated + Send + Sync>;
 /// What an expression can see.
 #[derive(Clone, Copy)]
 pub(crate) struct Frame<'v> {
-    /// `$`
+    /// The record, which is `$`.
     pub record: &'v Value,
     /// The right side of a join, or the item of an `expand`.
     pub other: &'v Value,
@@ -44,17 +44,17 @@ impl<'v> Frame<'v> {
     }
 }
 
-/// One evaluation.
+/// The state of one evaluation.
 struct Scope<'s> {
     frame: Frame<'s>,
-    allowance: Allowance,
+    quota: Quota,
 }
 
 impl Scope<'_> {
     #[inline]
     fn apply(&self, left: &Value, operator: Operator, right: &Value) -> Evaluated {
-        self.allowance.spend_on(left)?;
-        self.allowance.spend_on(right)?;
+        self.quota.spend_on(left)?;
+        self.quota.spend_on(right)?;
         apply(left, operator, right)
     }
 }
@@ -83,14 +83,14 @@ impl Formula {
 
     #[inline]
     pub fn value(&self, frame: &Frame) -> Evaluated {
-        (self.closure)(&Scope { frame: *frame, allowance: Allowance::full() })
+        (self.closure)(&Scope { frame: *frame, quota: Quota::full() })
     }
 
-    /// Also gives the bytes that it went through.
+    /// Returns the value, and the bytes that the evaluation went through.
     #[inline]
     pub fn value_and_work(&self, frame: &Frame) -> (Evaluated, usize) {
-        let scope = Scope { frame: *frame, allowance: Allowance::full() };
-        ((self.closure)(&scope), scope.allowance.spent())
+        let scope = Scope { frame: *frame, quota: Quota::full() };
+        ((self.closure)(&scope), scope.quota.spent())
     }
 
     #[inline]
@@ -148,14 +148,14 @@ fn compile(expr: &Expr) -> Closure {
             let arguments = Vec::from_iter(arguments.iter().map(compile));
             Box::new(move |scope| {
                 let values = arguments.iter().map(|argument| argument(scope));
-                call(&values.collect::<Result<SmallVec<[Value; 3]>, _>>()?, &scope.allowance)
+                call(&values.collect::<Result<SmallVec<[Value; 3]>, _>>()?, &scope.quota)
             })
         }
         &(ExprKind::Aggregate(function, ref list) | ExprKind::OfItems(function, ref list)) => {
             let list = compile(list);
             Box::new(move |scope| {
                 let list = list(scope)?;
-                scope.allowance.spend_on(&list)?;
+                scope.quota.spend_on(&list)?;
                 aggregate_items(function, &list)
             })
         }
@@ -194,7 +194,7 @@ fn object(members: &[Member]) -> Closure {
                 (Some(name), value) => fields.push((name.clone(), value)),
                 (None, Value::Object(copied)) => {
                     let names: usize = copied.iter().map(|(name, _)| name.len()).sum();
-                    scope.allowance.spend(size_of_val(&*copied) + names)?;
+                    scope.quota.spend(size_of_val(&*copied) + names)?;
                     fields.extend_from_slice(&copied);
                 }
                 (None, Value::Null) => {}

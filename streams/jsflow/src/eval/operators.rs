@@ -5,7 +5,7 @@ use crate::syntax::Operator;
 use crate::value::number::{Num, float, integer};
 use crate::value::{Evaluated, Value, bounded_text, order};
 
-/// `None` is null, the third truth value.
+/// Reads a condition's value. `None` is null, the third truth value.
 #[inline]
 pub(crate) fn truth_of(value: &Value) -> Result<Option<bool>, Fault> {
     match value {

@@ -46,7 +46,7 @@ fn follow(mut value: &Value, hops: &[Hop], scope: &Scope) -> Evaluated {
             (Hop::Index(index), _) => item_at(value, &index(scope)?)?.unwrap_or(&NULL),
             (Hop::Known(index), _) => item_at(value, index)?.unwrap_or(&NULL),
             (Hop::Each, Value::Array(items)) => {
-                scope.allowance.spend(items.len() * (hops.len() - position) * ITEM_BYTES)?;
+                scope.quota.spend(items.len() * (hops.len() - position) * ITEM_BYTES)?;
                 return follow_each(items, &hops[position + 1..], scope);
             }
             (Hop::Each, _) => return Ok(Value::Null),

@@ -57,7 +57,7 @@ impl ExactSum {
         self.floats.retain(|(_, digit)| *digit != 0);
     }
 
-    /// For `sum` or `avg`.
+    /// Returns the result of `sum` or `avg`.
     pub fn result(&self, function: Aggregate) -> Result<Value, Fault> {
         if function == Aggregate::Avg { self.mean() } else { self.total() }
     }

@@ -7,27 +7,27 @@ use crate::diagnostic::printable;
 use crate::plan::{Input, Task, TaskSet};
 use crate::syntax::suggestion;
 
-pub(super) fn doubts_about_inputs(tasks: &TaskSet, files: &[FileInput]) -> Vec<String> {
+pub(super) fn input_warnings(tasks: &TaskSet, files: &[FileInput]) -> Vec<String> {
     let mut warnings = Vec::new();
     for FileInput { topic, name, records } in files {
         for task in tasks.tasks() {
             for input in task.inputs.iter().filter(|input| input.topic() == Some(topic)) {
-                warnings.extend(doubts_about(task, input, name, records));
+                warnings.extend(column_warnings(task, input, name, records));
             }
         }
     }
     warnings
 }
 
-pub(super) fn doubts_about(
+pub(super) fn column_warnings(
     task: &Task,
     input: &Input,
     file: &str,
     records: &Records,
 ) -> Vec<String> {
     let columns = records.columns();
-    let doubt = |field: &String| match columns.iter().find(|column| column.name == *field) {
-        Some(column) => column.doubt(file),
+    let warning = |field: &String| match columns.iter().find(|column| column.name == *field) {
+        Some(column) => column.warning(file),
         None if columns.is_empty() => None,
         None => {
             let hint = suggestion(field, columns.iter().map(|column| column.name.as_str()));
@@ -38,5 +38,5 @@ pub(super) fn doubts_about(
             ))
         }
     };
-    input.named_fields.iter().filter_map(doubt).map(|warning| printable(&warning)).collect()
+    input.named_fields.iter().filter_map(warning).map(|warning| printable(&warning)).collect()
 }

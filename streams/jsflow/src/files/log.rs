@@ -8,18 +8,18 @@ use roost_model::{Event, TopicName};
 use roost_records::Records;
 
 use super::RunError;
-use super::stamp::Stamp;
-use super::times::{Misreading, is_spelled_out, misreading};
+use super::header::EventHeader;
+use super::times::{SuspectTime, find_suspect_time, is_spelled_out};
 use crate::cost::Traffic;
 use crate::services::{Entry, Log, Threads};
 
 const EVENTS_PER_JOB: usize = 1 << 14;
-/// In place of a file's index.
+/// The `file` of an event that a task has sent. An enum would make each [`Line`] half as large again.
 const SENT: u32 = u32::MAX;
 
 pub struct FileInput {
     pub topic: TopicName,
-    /// For messages.
+    /// The file's name in messages.
     pub name: String,
     pub records: Records,
 }
@@ -34,7 +34,7 @@ struct Line {
 pub(super) struct Topic {
     pub name: TopicName,
     files: Vec<Records>,
-    /// Once sorted, by time, and then as they were given.
+    /// The events. Once sorted, they go by time, and then as they were given.
     lines: Vec<Line>,
     /// What tasks of this run have sent.
     sent: Vec<String>,
@@ -53,11 +53,11 @@ impl FileLog {
         warnings: &mut Vec<String>,
     ) -> Result<Self, RunError> {
         let mut log = Self { topics: Vec::new() };
-        let mut once_keys = Vec::<HashSet<u128>>::new();
+        let mut dedup_keys = Vec::<HashSet<u128>>::new();
         for input in inputs {
             let topic = log.index_for(&input.topic);
-            once_keys.resize_with(log.topics.len(), HashSet::default);
-            log.topics[topic].add_file(input, &mut once_keys[topic], threads, warnings)?;
+            dedup_keys.resize_with(log.topics.len(), HashSet::default);
+            log.topics[topic].add_file(input, &mut dedup_keys[topic], threads, warnings)?;
         }
         for name in names {
             let topic = log.index_for(name);
@@ -84,7 +84,7 @@ impl Topic {
     fn add_file(
         &mut self,
         FileInput { name, records, .. }: FileInput,
-        once_keys: &mut HashSet<u128>,
+        dedup_keys: &mut HashSet<u128>,
         threads: &Threads,
         warnings: &mut Vec<String>,
     ) -> Result<(), RunError> {
@@ -97,27 +97,29 @@ impl Topic {
         let parts = threads.map(starts, |start, _| {
             let (mut times, mut keys) = (Vec::new(), Vec::new());
             for index in start..records.len().min(start + EVENTS_PER_JOB) {
-                let stamp = Stamp::of(records.json(index)).map_err(|cause| (index, cause))?;
-                times.push(stamp.time);
-                keys.extend(stamp.once_key.map(|key| (index, key)));
+                let header =
+                    EventHeader::of(records.json(index)).map_err(|cause| (index, cause))?;
+                times.push(header.time);
+                keys.extend(header.dedup_key.map(|key| (index, key)));
             }
             Ok((times, keys))
         });
         let parts: Vec<_> = parts.into_iter().collect::<Result<_, _>>().map_err(bad_line)?;
         let times = parts.iter().flat_map(|(times, _)| times).copied();
-        match misreading(times.clone()).filter(|it| !is_spelled_out(records.json(it.index))) {
-            Some(Misreading { index, cause, is_sure: true }) => {
+        match find_suspect_time(times.clone()).filter(|it| !is_spelled_out(records.json(it.index)))
+        {
+            Some(SuspectTime { index, cause, is_sure: true }) => {
                 return Err(bad_line((index, cause)));
             }
-            Some(Misreading { index, cause, .. }) => {
+            Some(SuspectTime { index, cause, .. }) => {
                 warnings.push(bad_line((index, cause)).to_string())
             }
             None => {}
         }
 
-        once_keys.reserve(parts.iter().map(|(_, keys)| keys.len()).sum());
+        dedup_keys.reserve(parts.iter().map(|(_, keys)| keys.len()).sum());
         let keys = parts.iter().flat_map(|(_, keys)| keys);
-        let repeats = Vec::from_iter(keys.filter(|it| !once_keys.insert(it.1)).map(|it| it.0));
+        let repeats = Vec::from_iter(keys.filter(|it| !dedup_keys.insert(it.1)).map(|it| it.0));
         if let Some(&first) = repeats.first() {
             let cause = format!(
                 "this event repeats an earlier one's `user` and `id`, so it is dropped, as on a \
@@ -164,7 +166,7 @@ impl Topic {
         self.sent.push(event.json);
     }
 
-    /// In the busiest stretch that is `span_ms` long.
+    /// Returns the traffic of the busiest stretch that is `span_ms` long.
     pub fn peak_traffic(&self, span_ms: i64) -> Option<Traffic> {
         let (mut start, mut most) = (0, 0);
         for (end, line) in self.lines.iter().enumerate() {

@@ -1,14 +1,14 @@
 //! Tasks and files: `read`, `write` and `append`, and whole runs over files of events.
 
 mod columns;
+mod header;
 mod log;
 mod print;
 mod run;
 mod sinks;
-mod stamp;
 mod stored;
 mod times;
-mod wiring;
+mod topology;
 
 use std::io;
 
@@ -16,7 +16,7 @@ use roost_model::TopicName;
 
 pub use self::log::FileInput;
 pub use self::print::print_records;
-pub use self::run::{FileJob, Run, RunOptions, TaskRun, Watcher};
+pub use self::run::{FileJob, Observer, Run, RunOptions, TaskRun};
 pub use self::sinks::FileSinks;
 pub use self::stored::read_stored;
 use crate::cost::Refusal;

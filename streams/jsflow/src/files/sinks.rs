@@ -12,7 +12,7 @@ use crate::engine::{Firing, Output, SetAside};
 use crate::plan::{Sink, Task};
 use crate::row::Row;
 
-/// The maps go by sink.
+/// The open files of one task. The maps are keyed by the sink's index.
 pub struct FileSinks {
     task: Arc<Task>,
     folder: Folder,
@@ -21,7 +21,7 @@ pub struct FileSinks {
     live_as: Option<String>,
     appenders: BTreeMap<usize, Appender>,
     drafts: BTreeMap<usize, Replacer>,
-    /// Only the last before a commit is worth putting on disk.
+    /// The last complete draft of each file. Earlier ones are not worth putting on disk.
     finished: BTreeMap<usize, Replacer>,
 }
 
@@ -66,7 +66,7 @@ impl FileSinks {
     }
 
     /// Makes each `write` file that no firing has filled empty.
-    pub(super) fn empty_the_rest(&mut self) -> io::Result<()> {
+    pub(super) fn empty_unwritten(&mut self) -> io::Result<()> {
         for sink in 0..self.task.outputs.len() {
             if matches!(self.task.outputs[sink].sink, Sink::Write(_))
                 && !self.finished.contains_key(&sink)
@@ -92,7 +92,7 @@ impl FileSinks {
             None => Appender::open(path),
         };
         let appender = opened(self.appenders.entry(sink), &self.folder, target, open)?;
-        appender.add(firing.sent_at(), &firing.marked(&row.record).to_string())
+        appender.add(firing.sent_at(), &firing.with_correction(&row.record).to_string())
     }
 
     fn finish_draft(&mut self, sink: usize) -> io::Result<()> {

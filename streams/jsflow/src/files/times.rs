@@ -15,36 +15,36 @@ const SURELY_SECONDS: Range<i64> = 1_200_000_000..2_200_000_000;
 const SPREADSHEET_DAYS: Range<i64> = 36_526..54_789;
 const IN_SECONDS: &str = "epoch seconds; multiply by 1000, or write RFC 3339";
 
-struct Spelling {
+struct TimeFormat {
     fits: fn(i64) -> bool,
     /// Whether a file of nothing else cannot mean milliseconds.
     is_sure: bool,
     name_and_fix: &'static str,
 }
 
-/// The first that fits counts.
-const SPELLINGS: [Spelling; 5] = [
-    Spelling {
+/// The formats that a `ts` may be mistaken for. The first that fits counts.
+const TIME_FORMATS: [TimeFormat; 5] = [
+    TimeFormat {
         fits: |time| SURELY_SECONDS.contains(&time),
         is_sure: true,
         name_and_fix: IN_SECONDS,
     },
-    Spelling {
+    TimeFormat {
         fits: |time| EPOCH_SECONDS.contains(&time),
         is_sure: false,
         name_and_fix: IN_SECONDS,
     },
-    Spelling {
+    TimeFormat {
         fits: is_date,
         is_sure: true,
         name_and_fix: "a date as YYYYMMDD; write RFC 3339, such as 2023-11-14T00:00:00Z",
     },
-    Spelling {
+    TimeFormat {
         fits: |time| is_date(time / 1_000_000) || is_date(time / 10_000),
         is_sure: false,
         name_and_fix: "a date and time as YYYYMMDDhhmmss; write RFC 3339, such as 2023-11-14T22:13:20Z",
     },
-    Spelling {
+    TimeFormat {
         // Made-up times are round, or just short of that.
         fits: |time| SPREADSHEET_DAYS.contains(&time) && !matches!(time % 500, 0 | 499),
         is_sure: false,
@@ -52,37 +52,37 @@ const SPELLINGS: [Spelling; 5] = [
     },
 ];
 
-pub(super) struct Misreading {
-    /// Of the first event that shows it.
+pub(super) struct SuspectTime {
+    /// The index of the first event that shows it.
     pub index: usize,
     pub cause: String,
-    /// Otherwise the times may be meant as they are.
+    /// Whether the times are surely wrong. Otherwise they may be meant as they are.
     pub is_sure: bool,
 }
 
 /// Takes the times of one file's events, in its order.
-pub(super) fn misreading(times: impl Iterator<Item = i64> + Clone) -> Option<Misreading> {
+pub(super) fn find_suspect_time(times: impl Iterator<Item = i64> + Clone) -> Option<SuspectTime> {
     let odd = times.clone().enumerate().filter(|(_, time)| !PLAUSIBLE.contains(time));
     let (first, _) = odd.clone().next()?;
     if times.clone().any(|time| PLAUSIBLE.contains(&time)) {
-        return SPELLINGS.iter().find_map(|spelling| {
-            let (index, time) = odd.clone().find(|(_, time)| (spelling.fits)(*time))?;
-            let cause = format!("unlike others, this `ts` looks like {}", spelling.name_and_fix);
-            Some(Misreading { index, cause, is_sure: SURELY_SECONDS.contains(&time) })
+        return TIME_FORMATS.iter().find_map(|format| {
+            let (index, time) = odd.clone().find(|(_, time)| (format.fits)(*time))?;
+            let cause = format!("unlike others, this `ts` looks like {}", format.name_and_fix);
+            Some(SuspectTime { index, cause, is_sure: SURELY_SECONDS.contains(&time) })
         });
     }
     // A few days or seconds may fall on round numbers.
-    let is_mostly = |spelling: &&Spelling| {
-        let misfits = times.clone().filter(|time| !(spelling.fits)(*time));
+    let is_mostly = |format: &&TimeFormat| {
+        let misfits = times.clone().filter(|time| !(format.fits)(*time));
         misfits.count() * 10 <= times.clone().count()
     };
-    let spelling = SPELLINGS.iter().find(is_mostly)?;
-    let is_every = times.clone().all(spelling.fits);
+    let format = TIME_FORMATS.iter().find(is_mostly)?;
+    let is_every = times.clone().all(format.fits);
     let how_many = if is_every { "every" } else { "nearly every" };
-    Some(Misreading {
-        index: times.clone().position(spelling.fits).unwrap_or(first),
-        cause: format!("{how_many} `ts` looks like {}", spelling.name_and_fix),
-        is_sure: is_every && spelling.is_sure,
+    Some(SuspectTime {
+        index: times.clone().position(format.fits).unwrap_or(first),
+        cause: format!("{how_many} `ts` looks like {}", format.name_and_fix),
+        is_sure: is_every && format.is_sure,
     })
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::FlinkError;
 use crate::eval::Formula;
 use crate::plan::{
-    Action, Flow, Hopping, Identity, Input, Outlet, Sink, Source, Step, Task, Window,
+    Action, Flow, Hopping, Identity, Input, Sink, SinkPlan, Source, Step, Task, Window,
 };
 use crate::syntax::to_json;
 use crate::value::Projection;
@@ -30,13 +30,12 @@ impl Task {
         })
     }
 
-    /// The error says what keeps the task from any Flink job.
+    /// Fails if no Flink job can run the task.
     pub fn check_for_flink(&self) -> Result<(), FlinkError> {
         if self.is_query() { Err(FlinkError::Query { task: self.name().into() }) } else { Ok(()) }
     }
 
-    /// For each input, the index of its topic among [`topics`](Self::topics). The error says what
-    /// keeps the task from running live on Flink.
+    /// Returns each input's index among [`topics`](Self::topics), if the task can run live on Flink.
     pub fn live_flink_sources(&self) -> Result<Vec<usize>, FlinkError> {
         self.check_for_flink()?;
         let obstacle = |site: usize, why| {
@@ -69,7 +68,7 @@ fn input(input: &Input, source: usize) -> Value {
             json!({ "kind": "rolling", "range": range_ms, "last": last, "key": key, "every_event": true })
         }
         // `check_for_flink` keeps it from every job.
-        Some(Window::Trailing { range_ms }) => json!({ "kind": "trailing", "range": range_ms }),
+        Some(Window::Lookback { range_ms }) => json!({ "kind": "trailing", "range": range_ms }),
         Some(Window::Session { gap_ms, is_every_event, .. }) => {
             json!({ "kind": "session", "gap": gap_ms, "key": key, "every_event": is_every_event })
         }
@@ -81,7 +80,7 @@ fn input(input: &Input, source: usize) -> Value {
     json!({ "site": input.site, "source": source, "fields": fields, "window": window })
 }
 
-fn output(Outlet { flow: own, sink, site }: &Outlet) -> Value {
+fn output(SinkPlan { flow: own, sink, site }: &SinkPlan) -> Value {
     let key = if let Sink::Key(name) = sink { Some(name) } else { None };
     json!({ "kind": sink.keyword(), "site": site, "key": key, "flow": flow(own) })
 }

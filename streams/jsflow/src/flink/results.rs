@@ -13,7 +13,7 @@ use crate::value::Value;
 /// `Moment.java` numbers the causes of firings. From this one on, an event is the cause.
 const FIRST_EVENT_CAUSE: &str = "04";
 const TIME_DIGITS: usize = 16;
-/// It takes in `Moment.START`, and leaves room to add a window's length.
+/// The largest time in a result. It covers `Moment.START`, and leaves room for a window's length.
 const MAX_TIME_MS: u64 = 3 << 61;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -29,10 +29,10 @@ enum Kind {
 #[derive(Debug, Deserialize)]
 pub struct FlinkResult {
     kind: Kind,
-    /// Of an output, or of the site that has set a record aside.
+    /// The index of an output, or of the site that has set a record aside.
     index: usize,
     time: i64,
-    /// Hexadecimal, and sorts as firings happen. So does `order`, as rows do.
+    /// A hexadecimal key that sorts as firings happen. `order` does the same for rows.
     moment: String,
     #[serde(default)]
     order: String,
@@ -72,7 +72,7 @@ impl FlinkResult {
         checked.collect()
     }
 
-    /// The same if it is sent again, and shared with no other result. `scope` tells tasks apart.
+    /// Returns an id that is unique and the same if it is sent again. `scope` tells tasks apart.
     pub fn id(&self, scope: &str) -> String {
         let Self { kind, index, moment, order, .. } = self;
         blake3::hash(format!("{scope}\0{} {index} {moment} {order}", *kind as u8).as_bytes())
@@ -105,7 +105,7 @@ impl FlinkResult {
             true => self.time + task.delay_ms() <= received_ms,
             // An event may be dated ahead, and then leaves its windows that much later.
             false => {
-                task.outlived_at(received_ms + MAX_AHEAD_MS).is_none_or(|end| self.time <= end)
+                task.superseded_at(received_ms + MAX_AHEAD_MS).is_none_or(|end| self.time <= end)
             }
         }
     }
@@ -114,8 +114,17 @@ impl FlinkResult {
     /// at one time before the next task does, but all tasks get an event before any gets the next.
     pub(crate) fn rank(&self, task: usize) -> impl Ord {
         let is_by_event = self.moment[TIME_DIGITS..] >= *FIRST_EVENT_CAUSE;
-        let turn = if is_by_event { self.moment.as_str() } else { "" };
-        (self.time, turn, task, &self.moment, self.index, self.kind, &self.order, &self.name)
+        let advance_window = if is_by_event { self.moment.as_str() } else { "" };
+        (
+            self.time,
+            advance_window,
+            task,
+            &self.moment,
+            self.index,
+            self.kind,
+            &self.order,
+            &self.name,
+        )
     }
 
     /// Its output and its moment, if it is for a `write`.
@@ -125,14 +134,14 @@ impl FlinkResult {
     }
 
     pub fn deliver(&self, task: &Task, deliver: &mut dyn FnMut(Output<'_>)) {
-        let (sink, firing) = (self.index, &Firing::elsewhere(self.time));
+        let (sink, firing) = (self.index, &Firing::external(self.time));
         let latest = self.latest.unwrap_or(NO_TIME);
         let row = || Row { latest, ..Row::of_stored(0, self.record.clone()) };
         match self.kind {
             Kind::Record => deliver(Output::Records { sink, firing, rows: &[row()] }),
             Kind::Fired => {}
             Kind::Keyed => {
-                let expires_at = (latest != NO_TIME).then(|| task.outlived_at(latest)).flatten();
+                let expires_at = (latest != NO_TIME).then(|| task.superseded_at(latest)).flatten();
                 let user = matches!(task.outputs[sink].sink, Sink::Feature(_))
                     .then(|| Value::from(self.name.as_str()).user_name());
                 let name = user.flatten().unwrap_or_else(|| self.name.as_str().into());
@@ -146,7 +155,7 @@ impl FlinkResult {
             Kind::SetAside => {
                 let reason = format!("{}: {}", task.sites[self.index].label, self.cause);
                 let row = &row();
-                let aside = SetAside::elsewhere(self.index, reason, &self.detail, row);
+                let aside = SetAside::external(self.index, reason, &self.detail, row);
                 deliver(Output::SetAside(&aside));
             }
         }

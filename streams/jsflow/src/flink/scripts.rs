@@ -39,6 +39,6 @@ impl Task {
 fn script_at(flow: &Flow, site: SiteId) -> Option<&str> {
     match &flow.source {
         Source::Udf(_, source) if flow.site == site => Some(source),
-        _ => flow.feeders().iter().find_map(|feeder| script_at(feeder, site)),
+        _ => flow.upstreams().iter().find_map(|upstream| script_at(upstream, site)),
     }
 }

@@ -9,7 +9,7 @@ mod time;
 use std::fmt;
 use std::ops::RangeInclusive;
 
-pub(crate) use self::quota::{Allowance, ITEM_BYTES};
+pub(crate) use self::quota::{ITEM_BYTES, Quota};
 use crate::fault::Fault;
 use crate::value::number::Num;
 use crate::value::{Evaluated, Value};
@@ -19,12 +19,12 @@ const MAX_PATTERN_BYTES: usize = 32 << 10;
 /// How many times over a text counts when it is matched.
 const MATCHING_COST: usize = 32;
 
-type Call = Box<dyn Fn(&[Value], &Allowance) -> Evaluated + Send + Sync>;
+type Call = Box<dyn Fn(&[Value], &Quota) -> Evaluated + Send + Sync>;
 
 pub(crate) struct Builtin {
     /// The name and its parameters: `?` follows an optional one, and `...` stands for any number.
     pub signature: &'static str,
-    /// Otherwise a null argument gives null.
+    /// Whether the function sees null arguments. Otherwise a null argument gives null.
     takes_null: bool,
     body: Body,
 }
@@ -69,22 +69,22 @@ impl Builtin {
     /// `pattern` is the call's second argument, if that is a string literal.
     pub fn prepare(&'static self, pattern: Option<&str>) -> Call {
         let pattern = self.takes_pattern().then(|| compile_pattern(pattern).ok()).flatten();
-        Box::new(move |values, allowance| {
+        Box::new(move |values, quota| {
             if !self.takes_null && values.iter().any(Value::is_null) {
                 return Ok(Value::Null);
             }
-            values.iter().try_for_each(|value| allowance.spend_on(value))?;
+            values.iter().try_for_each(|value| quota.spend_on(value))?;
             let arguments = Arguments { function: self, values };
             let result = match (&self.body, &pattern) {
                 (Body::Plain(body), _) => body(arguments)?,
                 (Body::Pattern(body), Some(pattern)) => {
                     let text = arguments.text(0)?;
-                    allowance.spend(text.len() * MATCHING_COST)?;
+                    quota.spend(text.len() * MATCHING_COST)?;
                     body(pattern, text)
                 }
                 (Body::Pattern(_), None) => return Err(Fault::new("the pattern is not valid")),
             };
-            allowance.spend_on(&result).map(|()| result)
+            quota.spend_on(&result).map(|()| result)
         })
     }
 }
@@ -107,7 +107,7 @@ impl fmt::Debug for Builtin {
     }
 }
 
-/// As many as the signature allows.
+/// The arguments of one call, of which there are as many as the signature allows.
 #[derive(Clone, Copy)]
 struct Arguments<'a> {
     function: &'static Builtin,

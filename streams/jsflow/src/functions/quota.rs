@@ -10,9 +10,9 @@ const MAX_MIB: usize = 64;
 pub(crate) const ITEM_BYTES: usize = size_of::<Value>();
 
 /// Bytes that may still be read or made. Work that does not grow with the data is free.
-pub(crate) struct Allowance(Cell<usize>);
+pub(crate) struct Quota(Cell<usize>);
 
-impl Allowance {
+impl Quota {
     #[inline]
     pub fn full() -> Self {
         Self(Cell::new(MAX_MIB << 20))

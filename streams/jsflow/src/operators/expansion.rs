@@ -16,7 +16,7 @@ const MAX_WORK_MIB: usize = 256;
 #[derive(Default)]
 pub(super) struct Expansion {
     rows: usize,
-    /// Of the rows that have come through.
+    /// The size of the rows that have come through.
     bytes: usize,
     work: usize,
     pairs: usize,
@@ -30,7 +30,7 @@ impl Expansion {
         value
     }
 
-    /// For a value that is kept, and so must be within a record's limits.
+    /// Evaluates a value that is kept, and so must be within a record's limits.
     #[inline]
     pub fn make(&mut self, formula: &Formula, frame: &Frame) -> Evaluated {
         let value = self.evaluate(formula, frame)?;

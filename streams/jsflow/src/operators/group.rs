@@ -1,10 +1,10 @@
-//! Aggregates over some of a group's records. Parts merge in any order to the same result.
+//! A group's key and row, and the partial aggregates over some of its records.
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::Work;
-use crate::eval::{Formula, Frame, Summary, checked_input};
+use crate::eval::{Accumulator, Formula, Frame, checked_input};
 use crate::fault::Fault;
 use crate::plan::{Grouping, Identity, SiteId};
 use crate::row::Row;
@@ -18,7 +18,7 @@ impl Grouping {
         self.take(record, &mut Inputs::new())
     }
 
-    /// Also adds to `inputs` what the record gives each aggregate.
+    /// Returns a record's key, and adds to `inputs` what the record gives each aggregate.
     #[inline]
     fn take(&self, record: &Value, inputs: &mut Inputs) -> Evaluated {
         let key = |(formula, identity): &(Formula, Identity)| {
@@ -68,17 +68,18 @@ pub(crate) struct Partial {
     /// The earliest of them, with the time of the latest.
     pub first: Row,
     pub records: u64,
-    pub summaries: Box<[Summary]>,
+    pub accumulators: Box<[Accumulator]>,
 }
 
 impl Partial {
-    /// With no record in it yet. `first` will be one of them.
+    /// Starts a partial with no record in it yet. `first` will be one of them.
     pub fn empty(grouping: &Grouping, first: &Row) -> Self {
-        let summaries = grouping.aggregates.iter().map(|column| Summary::new(column.function));
-        Self { first: first.clone(), records: 0, summaries: summaries.collect() }
+        let accumulators =
+            grouping.aggregates.iter().map(|column| Accumulator::new(column.function));
+        Self { first: first.clone(), records: 0, accumulators: accumulators.collect() }
     }
 
-    /// For a record that [`Grouping::key_of`] has accepted.
+    /// Adds a record that [`Grouping::key_of`] has accepted.
     pub fn add_row(&mut self, grouping: &Grouping, row: &Row) {
         let mut inputs = Inputs::new();
         if grouping.add_inputs(&row.record, &mut inputs).is_ok() {
@@ -88,16 +89,16 @@ impl Partial {
 
     #[inline]
     fn add(&mut self, grouping: &Grouping, row: &Row, inputs: &[Value]) {
-        for ((summary, column), value) in
-            self.summaries.iter_mut().zip(&grouping.aggregates).zip(inputs)
+        for ((accumulator, column), value) in
+            self.accumulators.iter_mut().zip(&grouping.aggregates).zip(inputs)
         {
-            summary.add(column.function, &row.order, value);
+            accumulator.add(column.function, &row.order, value);
         }
         self.cover(row, 1);
     }
 
     pub fn merge(&mut self, grouping: &Grouping, other: &Self) {
-        let pairs = self.summaries.iter_mut().zip(&other.summaries);
+        let pairs = self.accumulators.iter_mut().zip(&other.accumulators);
         for ((own, more), column) in pairs.zip(&grouping.aggregates) {
             own.merge(column.function, more);
         }
@@ -115,17 +116,17 @@ impl Partial {
     }
 
     pub fn row(&self, grouping: &Grouping, site: SiteId, work: &mut Work) -> Option<Row> {
-        let summaries = self.summaries.iter().zip(&grouping.aggregates);
+        let accumulators = self.accumulators.iter().zip(&grouping.aggregates);
         grouping.row(
             &self.first,
-            summaries.map(|(it, column)| it.result(column.function)),
+            accumulators.map(|(it, column)| it.result(column.function)),
             site,
             work,
         )
     }
 }
 
-/// By key.
+/// Each group's partial, by the group's key.
 #[derive(Default)]
 pub(crate) struct Partials(pub HashMap<Value, Partial>);
 

@@ -8,7 +8,7 @@ mod script;
 mod steps;
 
 pub(crate) use self::group::{Partial, Partials};
-pub(crate) use self::join::{Census, Crowded, Index, Joiner, RowSink};
+pub(crate) use self::join::{HotKeyCounter, HotKeys, Index, Joiner, RowSink};
 pub(crate) use self::ordered::Ordered;
 pub(crate) use self::script::call_script;
 pub(crate) use self::steps::{all_through_steps, take_event, through_steps};
@@ -32,7 +32,7 @@ pub(crate) struct Failure {
 
 /// What operators note as they work.
 pub(crate) struct Work {
-    /// By site.
+    /// Each site's meter.
     pub meters: Vec<Meter>,
     pub failures: Vec<Failure>,
     /// A join that would have held too many rows, and its limit. It is of no further use.
@@ -48,7 +48,7 @@ impl Work {
         Self { meters: vec![Meter::default(); count], failures: Vec::new(), overflow: None }
     }
 
-    /// An empty one, for another thread.
+    /// Returns an empty `Work` for another thread.
     pub fn fork(&self) -> Self {
         Self::with_meters(self.meters.len())
     }

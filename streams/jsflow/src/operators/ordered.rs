@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::row::Order;
 
-const MOST_IN_A_LIST: usize = 16;
+const MAX_LIST_ITEMS: usize = 16;
 
 pub(crate) enum Ordered<T> {
     Few(Vec<T>),
@@ -20,7 +20,7 @@ impl<T> Default for Ordered<T> {
 impl<T: AsRef<Order>> Ordered<T> {
     pub fn insert(&mut self, item: T) {
         match self {
-            Self::Few(items) if items.len() < MOST_IN_A_LIST => {
+            Self::Few(items) if items.len() < MAX_LIST_ITEMS => {
                 if items.is_empty() {
                     items.reserve_exact(1);
                 }

@@ -47,7 +47,7 @@ pub(crate) fn through_steps(
     }
 }
 
-/// With the steps that are left. `None` if the row is dropped or fails.
+/// Runs the steps before the next `expand`, and returns the rest unless the row is dropped or fails.
 #[inline]
 fn up_to_expand<'s>(
     steps: &'s [Step],

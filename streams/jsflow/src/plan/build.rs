@@ -6,21 +6,21 @@ use std::sync::Arc;
 use super::fields::{Needs, project};
 use super::sinks::{checked_name, checked_path};
 use super::{
-    Action, Feed, File, Flow, Grouping, Hints, Identity, Input, Joining, Outlet, Sink, Site,
+    Action, File, Flow, Grouping, Hints, Identity, Input, InputKind, Joining, Sink, SinkPlan, Site,
     SiteId, Source, Step, StoredInput, Task, Window,
 };
 use crate::diagnostic::{Problem, Span};
 use crate::eval::Formula;
 use crate::syntax::{
-    Expr, ExprKind, FlowSyntax, Hint, Operation, Placed, SortKey, SourceSyntax, TaskSyntax,
+    Expr, ExprKind, FlowSyntax, Hint, Operation, SortKey, SourceSyntax, Spanned, TaskSyntax,
 };
 use crate::value::Projection;
 
-/// Also bounds every recursion over a plan.
+/// The most operators in a task, which also bounds every recursion over a plan.
 const MAX_SITES: usize = 200;
 /// Bounds what one event can make a task send.
 const MAX_FIRINGS_PER_EVENT: i64 = 100_000;
-/// In one join of a query, at one time. A product grows with the power of its streams' rates.
+/// The most rows in one join of a query. A product grows with the power of its streams' rates.
 const MAX_COMBINATIONS: usize = 1_000_000;
 const MAX_HINT: f64 = 1e12;
 
@@ -51,7 +51,7 @@ impl Task {
                 flow.identify_keys("user", Identity::User);
             }
             let site = task.site(sink.keyword(), span, &[])?;
-            task.outputs.push(Outlet { flow, sink, site });
+            task.outputs.push(SinkPlan { flow, sink, site });
         }
         if task.needs_one_node().is_none() {
             task.outputs.iter_mut().for_each(|output| output.flow.note_per_user());
@@ -103,9 +103,9 @@ impl Task {
         Ok(flow)
     }
 
-    fn source_of(&mut self, syntax: &Placed<SourceSyntax>, depth: usize) -> Result<Flow, Problem> {
-        let Placed { what, span, hints } = syntax;
-        let (keyword, feed) = match what {
+    fn source_of(&mut self, syntax: &Spanned<SourceSyntax>, depth: usize) -> Result<Flow, Problem> {
+        let Spanned { what, span, hints } = syntax;
+        let (keyword, kind) = match what {
             SourceSyntax::Flow(flow) => {
                 let hint = "put it after the input or operator that it describes";
                 let misplaced =
@@ -116,15 +116,15 @@ impl Task {
                 let (window, delay_ms) = Window::plan(syntax, span)?;
                 self.delay_ms = self.delay_ms.max(delay_ms);
                 self.lateness_ms = self.lateness_ms.max(syntax.lateness_ms.unwrap_or(0));
-                ("window", Feed::Topic(checked_name(topic, "topic")?, window))
+                ("window", InputKind::Topic(checked_name(topic, "topic")?, window))
             }
             &SourceSyntax::Read { ref path, interval_ms } => {
-                ("read", Feed::Stored(StoredInput { path: checked_path(path)?, interval_ms }))
+                ("read", InputKind::Stored(StoredInput { path: checked_path(path)?, interval_ms }))
             }
         };
         let site = self.site(keyword, span, hints)?;
         self.inputs.push(Input {
-            feed,
+            kind,
             projection: Projection::Whole,
             named_fields: BTreeSet::new(),
             site,
@@ -135,7 +135,7 @@ impl Task {
     fn extend(
         &mut self,
         flow: Flow,
-        syntax: &Placed<Operation>,
+        syntax: &Spanned<Operation>,
         depth: usize,
     ) -> Result<Flow, Problem> {
         let right = match &syntax.what {
@@ -172,8 +172,8 @@ impl Task {
             }
             Operation::Join(join) => {
                 let mut sides = [flow, right.expect("it was planned above")];
-                let most_rows = if self.is_query() { MAX_COMBINATIONS } else { usize::MAX };
-                let joining = Joining::plan(join, most_rows)?;
+                let max_rows = if self.is_query() { MAX_COMBINATIONS } else { usize::MAX };
+                let joining = Joining::plan(join, max_rows)?;
                 Flow::note_join(&mut sides, &joining);
                 Source::Join(sides.into(), joining.into())
             }

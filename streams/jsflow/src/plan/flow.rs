@@ -8,7 +8,7 @@ use crate::eval::Formula;
 #[derive(Debug)]
 pub(crate) struct Flow {
     pub source: Source,
-    /// Of the source.
+    /// The site of the source.
     pub site: SiteId,
     pub steps: Vec<Step>,
 }
@@ -28,7 +28,7 @@ pub(crate) enum Source {
 pub(crate) struct Step {
     pub action: Action,
     pub site: SiteId,
-    /// For an `expand`: the key by which its flow is joined with another flow that expands.
+    /// The key by which an `expand`'s flow is joined with another flow that expands.
     pub join_key: Option<Vec<Formula>>,
 }
 
@@ -74,7 +74,7 @@ impl Flow {
     }
 
     /// The flows that its source reads.
-    pub fn feeders(&self) -> &[Flow] {
+    pub fn upstreams(&self) -> &[Flow] {
         match &self.source {
             Source::Input(_) => &[],
             Source::Join(sides, _) => &**sides,
@@ -88,7 +88,7 @@ impl Flow {
     pub fn starting_at(&self, input: usize) -> Option<&Flow> {
         match self.source {
             Source::Input(own) => (own == input).then_some(self),
-            _ => self.feeders().iter().find_map(|flow| flow.starting_at(input)),
+            _ => self.upstreams().iter().find_map(|flow| flow.starting_at(input)),
         }
     }
 
@@ -98,7 +98,7 @@ impl Flow {
             Source::Group(members, grouping) if members.input() == Some(input) => {
                 Some((grouping, self.site))
             }
-            _ => self.feeders().iter().find_map(|flow| flow.group_over(input)),
+            _ => self.upstreams().iter().find_map(|flow| flow.group_over(input)),
         }
     }
 

@@ -8,7 +8,7 @@ use crate::syntax::{Aggregate, Expr, ExprKind, Key, MAX_LISTED, PathStep};
 pub(crate) struct Grouping {
     pub keys: Vec<(Formula, Identity)>,
     pub aggregates: Vec<Column>,
-    /// `into`. Its columns are the keys and then the aggregates, and its `$` is the earliest record.
+    /// The `into` expression. Its columns are the keys, then the aggregates; `$` is the first record.
     pub row: Formula,
 }
 

@@ -4,7 +4,7 @@ use crate::diagnostic::Problem;
 use crate::eval::Formula;
 use crate::syntax::{Expr, ExprKind, JoinSide, JoinSyntax, MAX_LISTED, Operator};
 
-/// Pairs are indexed by side: the left, `$`, and then the right.
+/// A planned join. Its pairs are indexed by side: the left, `$`, and then the right.
 #[derive(Debug)]
 pub(crate) struct Joining {
     /// Each side's keys, over its own record as `$`.
@@ -13,14 +13,14 @@ pub(crate) struct Joining {
     pub conditions: Vec<Formula>,
     pub preserves: [bool; 2],
     pub row: Formula,
-    /// As stream, it gives up when it would hold more.
-    pub most_rows: usize,
-    /// Its task keeps users apart, so a key is one user's, and may be left out if it is crowded.
+    /// A join as stream gives up when it would hold more rows than this.
+    pub max_rows: usize,
+    /// The task keeps users apart, so a key is one user's, and may be left out if it is hot.
     pub is_per_user: bool,
 }
 
 impl Joining {
-    pub(super) fn plan(syntax: &JoinSyntax, most_rows: usize) -> Result<Self, Problem> {
+    pub(super) fn plan(syntax: &JoinSyntax, max_rows: usize) -> Result<Self, Problem> {
         let is_named =
             |side: &JoinSide, name: &str| side.name.as_ref().is_some_and(|own| own.text == name);
         if let Some(name) = syntax.right.name.as_ref().filter(|it| is_named(&syntax.left, &it.text))
@@ -64,7 +64,7 @@ impl Joining {
         }
         let preserves = [syntax.left.is_preserved, syntax.right.is_preserved];
         let row = Formula::checked(bound(&syntax.into, ExprKind::Other))?;
-        Ok(Self { keys, conditions, preserves, row, most_rows, is_per_user: false })
+        Ok(Self { keys, conditions, preserves, row, max_rows, is_per_user: false })
     }
 }
 

@@ -97,7 +97,7 @@ impl Flow {
             Source::Udf(..) => computed_by(self, path),
         };
         match origin {
-            Origin::Taken(side, path) => self.feeders()[side].origin(path),
+            Origin::Taken(side, path) => self.upstreams()[side].origin(path),
             other => other,
         }
     }

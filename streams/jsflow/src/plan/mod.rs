@@ -8,8 +8,8 @@ mod join;
 mod lineage;
 mod outline;
 mod placement;
+mod prefilter;
 mod set;
-mod sieve;
 mod sinks;
 mod window;
 
@@ -22,8 +22,8 @@ use roost_sandbox::SourceError;
 pub(crate) use self::flow::{Action, Flow, Source, Step};
 pub(crate) use self::group::{Grouping, Identity};
 pub(crate) use self::join::Joining;
+pub use self::prefilter::{Prefilter, Verdict};
 pub use self::set::TaskSet;
-pub use self::sieve::{Sieve, Verdict};
 pub use self::sinks::Sink;
 pub(crate) use self::window::{Hopping, MAX_SESSION_MS, Window, multiple_after};
 use crate::diagnostic::{Diagnostic, Problem, Span, printable};
@@ -38,11 +38,11 @@ pub struct Task {
     name: String,
     name_span: Span,
     file: Arc<File>,
-    /// Each is the source of exactly one flow.
+    /// The inputs, each of which is the source of exactly one flow.
     pub(crate) inputs: Vec<Input>,
     /// A query runs when one of these delivers. A JsFlow task has none.
     pub(crate) masters: Vec<TopicName>,
-    pub(crate) outputs: Vec<Outlet>,
+    pub(crate) outputs: Vec<SinkPlan>,
     pub(crate) sites: Vec<Site>,
     /// The JavaScript of each `udf`.
     scripts: Vec<(Arc<str>, Span)>,
@@ -58,7 +58,7 @@ struct File {
 
 #[derive(Debug)]
 pub(crate) struct Input {
-    pub feed: Feed,
+    pub kind: InputKind,
     pub projection: Projection,
     /// The fields that the text names, even where all are decoded.
     pub named_fields: BTreeSet<String>,
@@ -66,7 +66,7 @@ pub(crate) struct Input {
 }
 
 #[derive(Debug)]
-pub(crate) enum Feed {
+pub(crate) enum InputKind {
     Topic(TopicName, Window),
     Stored(StoredInput),
 }
@@ -75,13 +75,13 @@ pub(crate) enum Feed {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredInput {
     pub path: String,
-    /// `None` is `once`.
+    /// How often the file is read again, or `None` for `once`.
     pub interval_ms: Option<i64>,
 }
 
 /// A flow and where it ends.
 #[derive(Debug)]
-pub(crate) struct Outlet {
+pub(crate) struct SinkPlan {
     pub flow: Flow,
     pub sink: Sink,
     pub site: SiteId,
@@ -91,7 +91,7 @@ pub(crate) struct Outlet {
 #[derive(Debug)]
 pub(crate) struct Site {
     span: Span,
-    /// Such as "filter at line 3".
+    /// The name in messages, such as "filter at line 3".
     pub label: String,
     pub hints: Hints,
 }
@@ -107,19 +107,19 @@ pub(crate) struct Hints {
 
 impl Input {
     pub fn window(&self) -> Option<&Window> {
-        if let Feed::Topic(_, window) = &self.feed { Some(window) } else { None }
+        if let InputKind::Topic(_, window) = &self.kind { Some(window) } else { None }
     }
 
     pub fn topic(&self) -> Option<&TopicName> {
-        if let Feed::Topic(topic, _) = &self.feed { Some(topic) } else { None }
+        if let InputKind::Topic(topic, _) = &self.kind { Some(topic) } else { None }
     }
 
     /// The time between its firings, if it fires by the clock.
     pub fn interval_ms(&self) -> Option<i64> {
-        match &self.feed {
-            Feed::Topic(_, Window::Hopping(hopping)) => Some(hopping.interval),
-            Feed::Topic(..) => None,
-            Feed::Stored(stored) => stored.interval_ms,
+        match &self.kind {
+            InputKind::Topic(_, Window::Hopping(hopping)) => Some(hopping.interval),
+            InputKind::Topic(..) => None,
+            InputKind::Stored(stored) => stored.interval_ms,
         }
     }
 }
@@ -150,13 +150,13 @@ impl Task {
 
     /// Each `read`, with its index among the inputs.
     pub fn stored_inputs(&self) -> impl Iterator<Item = (usize, &StoredInput)> {
-        self.inputs.iter().enumerate().filter_map(|(index, input)| match &input.feed {
-            Feed::Stored(stored) => Some((index, stored)),
-            Feed::Topic(..) => None,
+        self.inputs.iter().enumerate().filter_map(|(index, input)| match &input.kind {
+            InputKind::Stored(stored) => Some((index, stored)),
+            InputKind::Topic(..) => None,
         })
     }
 
-    /// In the order written, which is how an [`Output`](crate::Output) numbers them.
+    /// Returns the sinks in the order written, which is how an [`Output`](crate::Output) numbers them.
     pub fn sinks(&self) -> impl Iterator<Item = &Sink> {
         self.outputs.iter().map(|output| &output.sink)
     }
@@ -175,7 +175,7 @@ impl Task {
 
     /// Those of its features whose records cannot have a `key`, so that a user has one value.
     pub fn unkeyed_features(&self) -> impl Iterator<Item = &str> {
-        self.outputs.iter().filter_map(|Outlet { flow, sink, .. }| match sink {
+        self.outputs.iter().filter_map(|SinkPlan { flow, sink, .. }| match sink {
             Sink::Feature(name) if flow.origin_of_field("key") == lineage::Origin::Absent => {
                 Some(name.as_str())
             }
@@ -265,7 +265,6 @@ impl Task {
         self.sinks().any(|sink| matches!(sink, Sink::Write(_)))
     }
 
-    /// The flow that starts at an input.
     pub(crate) fn flow_from(&self, input: usize) -> &Flow {
         let flow = self.outputs.iter().find_map(|output| output.flow.starting_at(input));
         flow.expect("an input is planned with its flow")
@@ -292,8 +291,9 @@ impl Task {
     }
 
     /// When a result whose latest event has this time has surely been replaced.
-    pub(crate) fn outlived_at(&self, time: i64) -> Option<i64> {
-        self.windows().try_fold(time, |latest, window| Some(latest.max(window.outlived_at(time)?)))
+    pub(crate) fn superseded_at(&self, time: i64) -> Option<i64> {
+        self.windows()
+            .try_fold(time, |latest, window| Some(latest.max(window.superseded_at(time)?)))
     }
 
     pub(crate) fn windows(&self) -> impl Iterator<Item = &Window> {

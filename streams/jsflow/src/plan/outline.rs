@@ -6,33 +6,34 @@ use super::flow::{Action, Flow};
 use super::{Sink, SiteId, Task};
 
 impl Task {
-    /// Each operator comes after those that it reads.
+    /// Lists the operators, each after those that it reads.
     pub fn outline(&self) -> Vec<Operator> {
         let mut graph = Vec::new();
-        for outlet in &self.outputs {
-            let last = self.outline_flow(&outlet.flow, &mut graph);
-            let target = match &outlet.sink {
+        for output in &self.outputs {
+            let last = self.outline_flow(&output.flow, &mut graph);
+            let target = match &output.sink {
                 Sink::Stream(topic) => Some(topic.to_string()),
                 Sink::Feature(name) => Some(name.to_string()),
                 _ => None,
             };
-            graph.push(Operator { target, ..self.operator(outlet.site, vec![last]) });
+            graph.push(Operator { target, ..self.operator(output.site, vec![last]) });
         }
         graph
     }
 
     /// Returns the index of the flow's last operator.
     fn outline_flow(&self, flow: &Flow, graph: &mut Vec<Operator>) -> usize {
-        let inputs = flow.feeders().iter().map(|feeder| self.outline_flow(feeder, graph)).collect();
+        let inputs =
+            flow.upstreams().iter().map(|upstream| self.outline_flow(upstream, graph)).collect();
         let topic = flow.input().and_then(|input| self.inputs[input].topic());
         graph.push(Operator {
             target: topic.map(ToString::to_string),
             is_at_source: topic.is_some(),
             ..self.operator(flow.site, inputs)
         });
-        let sifts = topic.is_some_and(|topic| self.sieve(topic).filters());
+        let prefilters = topic.is_some_and(|topic| self.prefilter(topic).filters());
         for (index, step) in flow.steps.iter().enumerate() {
-            let is_at_source = sifts && index == 0 && matches!(step.action, Action::Filter(_));
+            let is_at_source = prefilters && index == 0 && matches!(step.action, Action::Filter(_));
             graph
                 .push(Operator { is_at_source, ..self.operator(step.site, vec![graph.len() - 1]) });
         }

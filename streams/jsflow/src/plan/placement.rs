@@ -1,11 +1,11 @@
 //! Whether a task can be split by user.
 
 use super::lineage::{Origin, is_own_user};
-use super::{Action, Feed, Flow, Outlet, Sink, SiteId, Source, Task, Window};
+use super::{Action, Flow, InputKind, Sink, SinkPlan, SiteId, Source, Task, Window};
 
 impl Task {
-    /// `None` if engines that each see some of the users get its whole result between them.
-    /// Otherwise the part that needs them all, such as "group at line 3".
+    /// Returns the part that needs all users on one node, such as "group at line 3". Without one,
+    /// engines that each see some of the users get the whole result between them.
     pub fn needs_one_node(&self) -> Option<&str> {
         // One user's event runs a query over the windows of all.
         let site = self.is_query().then(|| self.inputs[0].site);
@@ -13,7 +13,7 @@ impl Task {
         site.map(|site| self.sites[site].label.as_str())
     }
 
-    fn mixes_users(&self, Outlet { flow, sink, site }: &Outlet) -> Option<SiteId> {
+    fn mixes_users(&self, SinkPlan { flow, sink, site }: &SinkPlan) -> Option<SiteId> {
         let closing = self.inputs.iter().find_map(|input| match input.window()? {
             Window::Session { key, is_every_event: false, .. } => Some((key, input.site)),
             _ => None,
@@ -41,10 +41,12 @@ impl Flow {
     /// The first part that has a row which rests on the events of several users.
     fn mixes_users(&self, task: &Task) -> Option<SiteId> {
         let is_apart = match &self.source {
-            Source::Input(index) => match &task.inputs[*index].feed {
-                Feed::Topic(_, Window::Hopping(_) | Window::Rolling { last: None, .. }) => true,
-                Feed::Topic(_, window) => window.key().is_some_and(is_own_user),
-                Feed::Stored(_) => false,
+            Source::Input(index) => match &task.inputs[*index].kind {
+                InputKind::Topic(_, Window::Hopping(_) | Window::Rolling { last: None, .. }) => {
+                    true
+                }
+                InputKind::Topic(_, window) => window.key().is_some_and(is_own_user),
+                InputKind::Stored(_) => false,
             },
             Source::Group(members, grouping) => {
                 grouping.keys.iter().any(|(key, _)| members.is_user(&members.origin_of(key)))
@@ -55,7 +57,7 @@ impl Flow {
             }),
             Source::Top(..) | Source::Udf(..) => false,
         };
-        let earlier = self.feeders().iter().find_map(|feeder| feeder.mixes_users(task));
+        let earlier = self.upstreams().iter().find_map(|upstream| upstream.mixes_users(task));
         earlier.or((!is_apart).then_some(self.site))
     }
 
@@ -72,14 +74,14 @@ impl Flow {
         matches!(origin, Origin::Input(input, path) if path == &["user"] && self.always_has(*input))
     }
 
-    /// False if an outer join can give rows without a record of `input`.
+    /// Whether every row has a record of `input`, which an outer join may lack.
     fn always_has(&self, input: usize) -> bool {
         match &self.source {
             Source::Input(own) => *own == input,
             Source::Join(sides, joining) => {
                 (0..2).any(|side| !joining.preserves[1 - side] && sides[side].always_has(input))
             }
-            _ => self.feeders().iter().any(|feeder| feeder.always_has(input)),
+            _ => self.upstreams().iter().any(|upstream| upstream.always_has(input)),
         }
     }
 }

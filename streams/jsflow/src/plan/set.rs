@@ -12,9 +12,9 @@ use super::{File, Sink, Task};
 use crate::diagnostic::{Diagnostic, Problem};
 use crate::syntax::{self, FileSyntax, StreamSyntax};
 
-/// Showing one takes a pass over its file.
+/// Warnings are limited, because showing one takes a pass over its file.
 const MAX_WARNINGS_PER_FILE: usize = 10;
-/// Each is checked against those before it, so the time grows with the square of their number.
+/// Tasks are limited, because each is checked against all those before it.
 const MAX_PARSED_TASKS: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
@@ -84,7 +84,7 @@ impl TaskSet {
         &self.warnings
     }
 
-    /// In the order added.
+    /// Returns the tasks in the order in which they were added.
     pub fn tasks(&self) -> &[Arc<Task>] {
         &self.tasks
     }

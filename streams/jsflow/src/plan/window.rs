@@ -4,9 +4,9 @@ use crate::diagnostic::{Problem, Span};
 use crate::eval::Formula;
 use crate::syntax::WindowSyntax;
 
-/// Covers a node's death, during which its users' events are held.
+/// The default delay covers a node's death, during which its users' events are held.
 const DEFAULT_DELAY_MS: i64 = 2000;
-/// Covers clocks that differ a little, and a source that is followed.
+/// A query's delay covers clocks that differ a little, and a source that is followed.
 const QUERY_DELAY_MS: i64 = 250;
 /// A session ends this long after its first event, however busy it is.
 pub(crate) const MAX_SESSION_MS: i64 = 86_400_000;
@@ -14,9 +14,9 @@ pub(crate) const MAX_SESSION_MS: i64 = 86_400_000;
 #[derive(Debug)]
 pub(crate) enum Window {
     Hopping(Hopping),
-    /// The same, over the events' numbers from 0 instead of their times.
+    /// A hopping window over the events' numbers from 0, instead of their times.
     Counting(Hopping),
-    /// `every event`. With `last`, only the latest so many of each key.
+    /// A window that fires at `every event`. With `last`, it keeps only so many of each key.
     Rolling {
         range_ms: Option<i64>,
         last: Option<(usize, Option<Formula>)>,
@@ -27,8 +27,8 @@ pub(crate) enum Window {
         gap_ms: i64,
         is_every_event: bool,
     },
-    /// A query's: back from the moment at which a master delivers, with both ends.
-    Trailing {
+    /// A query's window, which reaches back from each event of a master and includes both ends.
+    Lookback {
         range_ms: i64,
     },
 }
@@ -69,10 +69,10 @@ pub(crate) fn multiple_after(time: i64, interval: i64) -> i64 {
 }
 
 impl Window {
-    /// Also gives its delay.
+    /// Checks a window's arguments, and returns the window and its delay.
     pub(super) fn plan(syntax: &WindowSyntax, span: &Span) -> Result<(Self, i64), Problem> {
-        if let Some(range_ms) = syntax.trailing_ms {
-            return Ok((Self::Trailing { range_ms }, syntax.delay_ms.unwrap_or(QUERY_DELAY_MS)));
+        if let Some(range_ms) = syntax.lookback_ms {
+            return Ok((Self::Lookback { range_ms }, syntax.delay_ms.unwrap_or(QUERY_DELAY_MS)));
         }
         let refuse = |message, hint| Err(Problem::new(span, message, hint));
         let &WindowSyntax {
@@ -121,7 +121,7 @@ impl Window {
         Ok((window, syntax.delay_ms.unwrap_or(if waits { DEFAULT_DELAY_MS } else { 0 })))
     }
 
-    /// What sorts its events into sessions, or for `last`.
+    /// Returns the key of a session, or of `last`.
     pub fn key(&self) -> Option<&Formula> {
         match self {
             Self::Session { key, .. } | Self::Rolling { last: Some((_, Some(key))), .. } => {
@@ -143,7 +143,7 @@ impl Window {
         matches!(
             self,
             Self::Rolling { .. }
-                | Self::Trailing { .. }
+                | Self::Lookback { .. }
                 | Self::Session { is_every_event: true, .. }
         )
     }
@@ -154,13 +154,13 @@ impl Window {
             Self::Hopping(hopping) => Some(hopping.range),
             Self::Counting(_) => None,
             Self::Rolling { range_ms, .. } => *range_ms,
-            Self::Trailing { range_ms } => Some(*range_ms),
+            Self::Lookback { range_ms } => Some(*range_ms),
             Self::Session { .. } => Some(MAX_SESSION_MS),
         }
     }
 
     /// When a result that rests on an event of this time has surely been replaced.
-    pub fn outlived_at(&self, time: i64) -> Option<i64> {
+    pub fn superseded_at(&self, time: i64) -> Option<i64> {
         match self {
             // One interval more, for the firing that renews the result to take its time.
             Self::Hopping(hopping) => Some(hopping.leaves(time) + hopping.interval),

@@ -17,13 +17,13 @@ pub(super) type Rows = SmallVec<[Row; 1]>;
 /// An event, and the rows that the steps after its window make of it.
 pub(crate) struct Arrival {
     pub(super) position: Position,
-    /// Of its session, or for `last`.
+    /// The key of the event's session, or of `last`.
     key: Value,
     pub(super) rows: Rows,
 }
 
 impl Arrival {
-    /// `None` if the event fails before it reaches the window.
+    /// Runs an event through the steps. Returns `None` if it fails before it reaches the window.
     pub fn of(route: &Route, entry: &Entry, work: &mut Work) -> Option<Self> {
         let row = take_event(route.input, entry, work)?;
         let key = route.input.window()?.key().map_or(Ok(Value::Null), |key| key.of(&row.record));
@@ -40,7 +40,7 @@ pub(super) struct Rolling {
     /// Its rows are sent as they come, so nothing is left to take back.
     sends_at_once: bool,
     events: BTreeMap<Position, (Value, Rows)>,
-    /// With `last`: each key's events, in order.
+    /// Each key's events in order, for a window with `last`.
     by_key: HashMap<Value, VecDeque<Position>>,
 }
 

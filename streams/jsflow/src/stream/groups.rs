@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use roost_memory::must_stop;
 
 use super::panes::KeyedPartial;
-use super::tallies::Tallies;
+use super::retractable::RetractableAggregates;
 use crate::operators::{Ordered, Partial, Work};
 use crate::plan::{Grouping, SiteId};
 use crate::row::{Changes, Order, Row};
@@ -36,13 +36,13 @@ impl Member {
         }
     }
 
-    fn tally(&self, tallies: &mut Tallies, grouping: &Grouping, sign: i64) {
+    fn accumulate(&self, aggregates: &mut RetractableAggregates, grouping: &Grouping, sign: i64) {
         match self {
-            Self::Pane(partial) => tallies.change(partial, sign),
+            Self::Pane(partial) => aggregates.change(partial, sign),
             Self::Row(row) => {
                 let mut alone = Partial::empty(grouping, row);
                 alone.add_row(grouping, row);
-                tallies.change(&alone, sign);
+                aggregates.change(&alone, sign);
             }
         }
     }
@@ -54,11 +54,11 @@ impl AsRef<Order> for Member {
     }
 }
 
-/// A small group is aggregated anew when it changes. A large one keeps running tallies.
+/// One group. A small one is aggregated anew when it changes, and a large one incrementally.
 #[derive(Default)]
 struct Group {
     members: Ordered<Member>,
-    tallies: Option<Box<Tallies>>,
+    aggregates: Option<Box<RetractableAggregates>>,
     /// Its row, if making that again would visit many panes.
     kept_row: Option<Box<Row>>,
     is_touched: bool,
@@ -66,27 +66,28 @@ struct Group {
 
 impl Group {
     fn insert(&mut self, grouping: &Grouping, member: Member) {
-        if let Some(tallies) = &mut self.tallies {
-            member.tally(tallies, grouping, 1);
+        if let Some(aggregates) = &mut self.aggregates {
+            member.accumulate(aggregates, grouping, 1);
         }
         self.members.insert(member);
-        if self.tallies.is_none() && matches!(self.members, Ordered::Many(_)) {
-            let tallies = self.tallies.insert(Tallies::new(grouping).into());
-            self.members.iter().for_each(|member| member.tally(tallies, grouping, 1));
+        if self.aggregates.is_none() && matches!(self.members, Ordered::Many(_)) {
+            let aggregates = self.aggregates.insert(RetractableAggregates::new(grouping).into());
+            self.members.iter().for_each(|member| member.accumulate(aggregates, grouping, 1));
         }
     }
 
     fn remove(&mut self, grouping: &Grouping, order: &Order) {
-        if let Some((member, tallies)) = self.members.remove(order).zip(self.tallies.as_mut()) {
-            member.tally(tallies, grouping, -1);
+        if let Some((member, aggregates)) = self.members.remove(order).zip(self.aggregates.as_mut())
+        {
+            member.accumulate(aggregates, grouping, -1);
         }
     }
 
     fn row(&self, grouping: &Grouping, site: SiteId, work: &mut Work) -> Option<Row> {
         let first = self.members.iter().next()?.first();
-        if let Some(tallies) = &self.tallies {
-            let first = Row { latest: tallies.latest(), ..first.clone() };
-            return grouping.row(&first, tallies.results(grouping), site, work);
+        if let Some(aggregates) = &self.aggregates {
+            let first = Row { latest: aggregates.latest(), ..first.clone() };
+            return grouping.row(&first, aggregates.results(grouping), site, work);
         }
         let mut all = Partial::empty(grouping, first);
         self.members.iter().for_each(|member| member.add_to(&mut all, grouping));

@@ -3,26 +3,26 @@
 use std::sync::Arc;
 
 use super::arrivals::{Rolling, Sessions};
+use super::lookback::Lookback;
 use super::panes::{PaneGroups, PaneRows};
-use super::trailing::Trailing;
 use crate::operators::Work;
 use crate::row::Changes;
 use crate::services::Services;
 use crate::value::Value;
 
 /// What an input holds. A window's rows have been through the steps that follow it.
-pub(super) enum Held {
+pub(super) enum WindowState {
     Rows(PaneRows),
     Groups(PaneGroups),
     Rolling(Rolling),
     Sessions(Sessions),
-    Trailing(Trailing),
+    Lookback(Lookback),
     Stored(Arc<[Value]>),
 }
 
 pub(super) struct InputState {
-    pub held: Held,
-    /// Since the operators last ran.
+    pub held: WindowState,
+    /// How the rows have changed since the operators last ran.
     pub changes: Changes,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct InputState {
 pub(super) struct Pass<'p> {
     pub sources: &'p mut [InputState],
     pub services: Services<'p>,
-    /// For rows that are taken back: their failures are taken back too.
+    /// The work on rows that are retracted, whose failures are retracted too.
     pub undone: &'p mut Work,
     pub done: &'p mut Work,
 }

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use super::input::{Held, InputState, Pass};
+use super::input::{InputState, Pass, WindowState};
 use super::node::Node;
-use crate::operators::{Census, Index, RowSink, Work};
+use crate::operators::{HotKeyCounter, Index, RowSink, Work};
 use crate::plan::{Flow, Source, Task, Window};
 use crate::row::{Order, Row};
 use crate::services::Threads;
@@ -34,7 +34,7 @@ impl Listing {
                 if matches!(task.inputs[input].window(), Some(Window::Hopping(_)))
                     && !flow.sorts() =>
             {
-                if let Held::Rows(panes) = &mut sources[input].held {
+                if let WindowState::Rows(panes) = &mut sources[input].held {
                     panes.is_listed = true;
                 }
                 Self::Panes(input)
@@ -75,19 +75,19 @@ impl Listing {
     ) {
         match (self, &flow.source) {
             (Self::Panes(input), _) => {
-                if let Held::Rows(panes) = &sources[*input].held {
+                if let WindowState::Rows(panes) = &sources[*input].held {
                     panes.entered.values().for_each(|rows| sink(rows, work));
                 }
             }
             (Self::Probe { left, index, .. }, Source::Join(sides, joining)) => {
-                let crowded = Census::of(index, joining, flow.site).map(|mut census| {
-                    let count = &mut |rows: &[Row], work: &mut Work| census.count(rows, work);
+                let hot_keys = HotKeyCounter::of(index, joining, flow.site).map(|mut counter| {
+                    let count = &mut |rows: &[Row], work: &mut Work| counter.count(rows, work);
                     left.list(&sides[0], sources, threads, &mut work.fork(), count);
-                    census.finish(work)
+                    counter.finish(work)
                 });
-                let crowded = crowded.unwrap_or_default();
+                let hot_keys = hot_keys.unwrap_or_default();
                 left.list(&sides[0], sources, threads, work, &mut |rows, work| {
-                    index.probe((flow, joining), rows, &crowded, threads, work, sink);
+                    index.probe((flow, joining), rows, &hot_keys, threads, work, sink);
                 });
             }
             (Self::Kept(_, rows), _) => {

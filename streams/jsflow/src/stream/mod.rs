@@ -4,12 +4,12 @@ mod arrivals;
 mod groups;
 mod input;
 mod listing;
+mod lookback;
 mod node;
 mod panes;
+mod retractable;
 mod route;
-mod tallies;
 mod top;
-mod trailing;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -17,14 +17,14 @@ use std::sync::Arc;
 
 pub(crate) use self::arrivals::Arrival;
 use self::arrivals::{Rolling, Sessions};
-use self::input::{Held, InputState, Pass};
+use self::input::{InputState, Pass, WindowState};
 use self::listing::Listing;
+use self::lookback::Lookback;
 use self::node::Node;
 use self::panes::{PaneGroups, PaneRows};
 pub(crate) use self::route::Route;
-use self::trailing::Trailing;
 use crate::operators::{Failure, RowSink, Work, take_event, through_steps};
-use crate::plan::{Feed, Outlet, SiteId, Task, Window};
+use crate::plan::{InputKind, SinkPlan, SiteId, Task, Window};
 use crate::row::{Changes, Order, Position, Row};
 use crate::services::{Entry, Services};
 use crate::value::Value;
@@ -39,7 +39,7 @@ type Failing = BTreeMap<(SiteId, Order), Failure>;
 
 pub(crate) struct Stream {
     sources: Vec<InputState>,
-    /// By output.
+    /// Each output's operators and failing rows.
     roots: Vec<(Root, Failing)>,
     /// Events that count only from their own time on, with the inputs that they are for. The first
     /// input of an event's topic tells it from another topic's.
@@ -51,24 +51,24 @@ pub(crate) struct Stream {
 impl Stream {
     pub fn new(task: &Task) -> Self {
         let sends_at_once = |input| {
-            let is_direct = |it: &Outlet| it.sink.is_log() && it.flow.input() == Some(input);
+            let is_direct = |it: &SinkPlan| it.sink.is_log() && it.flow.input() == Some(input);
             task.outputs.iter().any(is_direct)
         };
         let sources = task.inputs.iter().enumerate().map(|(index, input)| {
-            let held = match &input.feed {
-                Feed::Stored(_) => Held::Stored(Arc::default()),
-                Feed::Topic(_, Window::Rolling { range_ms, last }) => {
+            let held = match &input.kind {
+                InputKind::Stored(_) => WindowState::Stored(Arc::default()),
+                InputKind::Topic(_, Window::Rolling { range_ms, last }) => {
                     let last = last.as_ref().map(|(count, _)| *count);
-                    Held::Rolling(Rolling::new(*range_ms, last, sends_at_once(index)))
+                    WindowState::Rolling(Rolling::new(*range_ms, last, sends_at_once(index)))
                 }
-                Feed::Topic(_, Window::Session { gap_ms, is_every_event, .. }) => {
-                    Held::Sessions(Sessions::new(*gap_ms, *is_every_event))
+                InputKind::Topic(_, Window::Session { gap_ms, is_every_event, .. }) => {
+                    WindowState::Sessions(Sessions::new(*gap_ms, *is_every_event))
                 }
-                Feed::Topic(_, Window::Trailing { range_ms }) => {
-                    Held::Trailing(Trailing::new(*range_ms))
+                InputKind::Topic(_, Window::Lookback { range_ms }) => {
+                    WindowState::Lookback(Lookback::new(*range_ms))
                 }
-                _ if task.pane_group(index).is_some() => Held::Groups(PaneGroups::default()),
-                _ => Held::Rows(PaneRows::default()),
+                _ if task.pane_group(index).is_some() => WindowState::Groups(PaneGroups::default()),
+                _ => WindowState::Rows(PaneRows::default()),
             };
             InputState { held, changes: Changes::default() }
         });
@@ -94,13 +94,13 @@ impl Stream {
     pub fn add_to_pane(&mut self, route: &Route, pane: i64, entry: &Entry) {
         let Some(row) = take_event(route.input, entry, &mut self.done) else { return };
         match (&mut self.sources[route.index].held, route.group) {
-            (Held::Groups(panes), Some((grouping, site))) => {
+            (WindowState::Groups(panes), Some((grouping, site))) => {
                 let partials = panes.pending(pane);
                 through_steps(route.steps, row, &mut self.done, &mut |row, work| {
                     partials.add(grouping, &row, site, work);
                 });
             }
-            (Held::Rows(panes), _) => {
+            (WindowState::Rows(panes), _) => {
                 let rows = panes.pending(pane);
                 through_steps(route.steps, row, &mut self.done, &mut |row, _| rows.push(row));
             }
@@ -109,17 +109,18 @@ impl Stream {
     }
 
     /// Makes a window of panes hold those in `range`.
-    pub fn turn(&mut self, input: usize, range: &std::ops::Range<i64>) {
+    pub fn advance_window(&mut self, input: usize, range: &std::ops::Range<i64>) {
         let InputState { held, changes } = &mut self.sources[input];
         match held {
-            Held::Rows(panes) => panes.turn(range, changes),
-            Held::Groups(panes) => panes.turn(range),
+            WindowState::Rows(panes) => panes.advance_window(range, changes),
+            WindowState::Groups(panes) => panes.advance_window(range),
             _ => {}
         }
     }
 
     pub fn set_stored(&mut self, input: usize, records: &Arc<[Value]>) {
-        let InputState { held: Held::Stored(old), changes } = &mut self.sources[input] else {
+        let InputState { held: WindowState::Stored(old), changes } = &mut self.sources[input]
+        else {
             return;
         };
         if Arc::ptr_eq(old, records) {
@@ -140,34 +141,34 @@ impl Stream {
     pub fn admit(&mut self, input: usize, arrival: Arrival, now: i64) -> bool {
         let InputState { held, changes } = &mut self.sources[input];
         match held {
-            Held::Rolling(rolling) => rolling.admit(arrival, now, changes),
-            Held::Sessions(sessions) => sessions.admit(arrival, now, changes),
+            WindowState::Rolling(rolling) => rolling.admit(arrival, now, changes),
+            WindowState::Sessions(sessions) => sessions.admit(arrival, now, changes),
             _ => false,
         }
     }
 
     /// As [`admit`](Self::admit), for a query, in which the event counts from `time`.
     pub fn admit_at(&mut self, input: usize, arrival: Arrival, time: i64, now: i64) -> bool {
-        let Held::Trailing(window) = &mut self.sources[input].held else { return false };
+        let WindowState::Lookback(window) = &mut self.sources[input].held else { return false };
         window.admit(arrival, time, now)
     }
 
     /// Makes a query's windows end at `time`.
-    pub fn trail(&mut self, time: i64) {
+    pub fn advance_lookbacks(&mut self, time: i64) {
         for InputState { held, changes } in &mut self.sources {
-            if let Held::Trailing(window) = held {
-                window.turn(time, changes);
+            if let WindowState::Lookback(window) = held {
+                window.advance_window(time, changes);
             }
         }
     }
 
     /// Empties a query's windows and operators. Events whose time has yet to come stay.
-    pub fn start_over(&mut self, task: &Task) {
+    pub fn reset(&mut self, task: &Task) {
         let old = std::mem::replace(self, Self::new(task));
         self.done.meters = old.done.meters;
         for (own, old) in self.sources.iter_mut().zip(old.sources) {
-            if let Held::Trailing(window) = old.held {
-                own.held = Held::Trailing(window.without_shown());
+            if let WindowState::Lookback(window) = old.held {
+                own.held = WindowState::Lookback(window.without_shown());
             }
         }
     }
@@ -175,8 +176,8 @@ impl Stream {
     /// Takes from `every event` windows what has had its time, and says whether there was any.
     pub fn expire(&mut self, now: i64) -> bool {
         let expire = |InputState { held, changes }: &mut InputState| match held {
-            Held::Rolling(rolling) => rolling.expire(now, changes),
-            Held::Sessions(sessions) => sessions.expire(now, changes),
+            WindowState::Rolling(rolling) => rolling.expire(now, changes),
+            WindowState::Sessions(sessions) => sessions.expire(now, changes),
             _ => false,
         };
         self.sources.iter_mut().map(expire).filter(|was_any| *was_any).count() > 0
@@ -187,7 +188,9 @@ impl Stream {
     pub fn show_closed_session(&mut self, now: i64) -> Option<(usize, Position)> {
         self.sources.iter_mut().enumerate().find_map(|(input, InputState { held, changes })| {
             match held {
-                Held::Sessions(sessions) => Some((input, sessions.show_closed(now, changes)?)),
+                WindowState::Sessions(sessions) => {
+                    Some((input, sessions.show_closed(now, changes)?))
+                }
                 _ => None,
             }
         })
@@ -195,8 +198,8 @@ impl Stream {
 
     pub fn next_due(&self) -> Option<i64> {
         let ends = self.sources.iter().filter_map(|source| match &source.held {
-            Held::Rolling(rolling) => rolling.next_due(),
-            Held::Sessions(sessions) => sessions.next_due(),
+            WindowState::Rolling(rolling) => rolling.next_due(),
+            WindowState::Sessions(sessions) => sessions.next_due(),
             _ => None,
         });
         ends.chain(self.waiting.keys().next().map(|(position, _)| position.time)).min()

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::io;
 
 use super::groups::Groups;
-use super::input::{Held, Pass};
+use super::input::{Pass, WindowState};
 use super::top::Top;
 use crate::operators::{Failure, Joiner, all_through_steps, call_script};
 use crate::plan::{Flow, Source};
 use crate::row::{Changes, Order, Row};
 
 pub(super) struct Node {
-    feeders: Vec<Node>,
+    upstreams: Vec<Node>,
     state: State,
 }
 
@@ -33,13 +33,14 @@ impl Node {
             Source::Top(..) => State::Top(Top::default()),
             Source::Udf(..) => State::Udf(BTreeMap::new()),
         };
-        Self { feeders: flow.feeders().iter().map(Self::new).collect(), state }
+        Self { upstreams: flow.upstreams().iter().map(Self::new).collect(), state }
     }
 
     /// How the flow's rows have changed since the last call.
     pub fn changes(&mut self, flow: &Flow, pass: &mut Pass) -> io::Result<Changes> {
         let mut fed = [Changes::default(), Changes::default()];
-        for ((node, flow), changes) in self.feeders.iter_mut().zip(flow.feeders()).zip(&mut fed) {
+        for ((node, flow), changes) in self.upstreams.iter_mut().zip(flow.upstreams()).zip(&mut fed)
+        {
             *changes = node.changes(flow, pass)?;
         }
         // The changes may be partial, which no operator could take.
@@ -49,14 +50,14 @@ impl Node {
             (State::Input(input), _) => {
                 let source = &mut pass.sources[*input];
                 let changes = std::mem::take(&mut source.changes);
-                let Held::Stored(records) = &source.held else { return Ok(changes) };
+                let WindowState::Stored(records) = &source.held else { return Ok(changes) };
                 changes.added.iter().for_each(|row| pass.done.meters[site].sample(&row.record));
                 pass.done.meters[site].set(0, records.len());
                 changes
             }
             (State::Group(groups), Source::Group(members, grouping)) => {
                 let panes = match members.input().map(|input| &mut pass.sources[input].held) {
-                    Some(Held::Groups(panes)) => std::mem::take(&mut panes.changes),
+                    Some(WindowState::Groups(panes)) => std::mem::take(&mut panes.changes),
                     _ => Changes::default(),
                 };
                 groups.apply(grouping, site, first, panes, [pass.undone, pass.done])
@@ -68,7 +69,7 @@ impl Node {
             (State::Udf(results), Source::Udf(_, source)) => {
                 let mut changes = Changes::default();
                 for result in first.removed.iter().filter_map(|row| results.remove(&row.order)) {
-                    sort_out(result, &mut changes.removed, &mut pass.undone.failures);
+                    add_result(result, &mut changes.removed, &mut pass.undone.failures);
                 }
                 let new = call_script(
                     source,
@@ -78,7 +79,7 @@ impl Node {
                     &mut pass.done.meters[site],
                 )?;
                 for (row, result) in first.added.into_iter().zip(new) {
-                    sort_out(result.clone(), &mut changes.added, &mut pass.done.failures);
+                    add_result(result.clone(), &mut changes.added, &mut pass.done.failures);
                     results.insert(row.order, result);
                 }
                 changes
@@ -92,7 +93,7 @@ impl Node {
     }
 }
 
-fn sort_out(result: Result<Row, Failure>, rows: &mut Vec<Row>, failures: &mut Vec<Failure>) {
+fn add_result(result: Result<Row, Failure>, rows: &mut Vec<Row>, failures: &mut Vec<Failure>) {
     match result {
         Ok(row) if row.record.is_null() => {}
         Ok(row) => rows.push(row),

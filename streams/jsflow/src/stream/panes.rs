@@ -10,9 +10,9 @@ use crate::value::Value;
 
 #[derive(Default)]
 pub(super) struct PaneRows {
-    /// Also the late events of panes that have entered.
+    /// The panes that have yet to enter the window, and the late events of those that have.
     pending: BTreeMap<i64, Vec<Row>>,
-    /// Each in order.
+    /// The panes in the window, each with its rows in order.
     pub entered: BTreeMap<i64, Vec<Row>>,
     /// Its reader goes through `entered`, and wants no changes.
     pub is_listed: bool,
@@ -24,7 +24,7 @@ impl PaneRows {
         self.pending.entry(pane).or_default()
     }
 
-    pub fn turn(&mut self, range: &Range<i64>, changes: &mut Changes) {
+    pub fn advance_window(&mut self, range: &Range<i64>, changes: &mut Changes) {
         for rows in take_before(&mut self.entered, range.start).into_values() {
             if !self.is_listed {
                 changes.removed.extend(rows);
@@ -44,7 +44,7 @@ impl PaneRows {
 
 pub(super) type KeyedPartial = (Value, Arc<Partial>);
 
-/// For a `group by`: of a pane it keeps each group's aggregates, not the records.
+/// The panes of a `group by`, which hold each group's aggregates and not the records.
 #[derive(Default)]
 pub(super) struct PaneGroups {
     pending: BTreeMap<i64, Partials>,
@@ -58,7 +58,7 @@ impl PaneGroups {
         self.pending.entry(pane).or_default()
     }
 
-    pub fn turn(&mut self, range: &Range<i64>) {
+    pub fn advance_window(&mut self, range: &Range<i64>) {
         self.changes
             .removed
             .extend(take_before(&mut self.entered, range.start).into_values().flatten());
@@ -79,7 +79,7 @@ fn take_before<T>(panes: &mut BTreeMap<i64, T>, end: i64) -> BTreeMap<i64, T> {
     std::mem::replace(panes, rest)
 }
 
-/// Drops the panes before the range.
+/// Takes the panes in the range, and drops those before it.
 fn take_range<T>(panes: &mut BTreeMap<i64, T>, range: &Range<i64>) -> BTreeMap<i64, T> {
     take_before(panes, range.end).split_off(&range.start)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::row::{Changes, Order, Row};
 
-/// It keeps the rest too, as any of them may move up.
+/// The first rows and all the rest, as any of those may move up.
 #[derive(Default)]
 pub(super) struct Top {
     first: BTreeMap<Order, Row>,

@@ -3,7 +3,7 @@
 use crate::diagnostic::{Problem, Span};
 
 /// Longer names are not compared, as that takes the product of their lengths.
-const LONGEST_COMPARED: usize = 64;
+const MAX_COMPARED_BYTES: usize = 64;
 
 /// How to say what SQL, Jaql or JavaScript say with `word`.
 pub(super) fn for_foreign_word(word: &str) -> Option<&'static str> {
@@ -27,7 +27,7 @@ pub(super) fn for_foreign_word(word: &str) -> Option<&'static str> {
     })
 }
 
-/// The same, for the name of a function.
+/// Suggests JsFlow's name for a function of another language.
 pub(super) fn for_foreign_function(name: &str) -> Option<String> {
     let own = match name.to_ascii_lowercase().as_str() {
         "now" | "current_timestamp" => {
@@ -56,7 +56,7 @@ pub(super) fn for_foreign_function(name: &str) -> Option<String> {
 
 /// "did you mean `x`?", if one of `names` is close to `wrong`.
 pub(crate) fn suggestion<'n>(wrong: &str, names: impl Iterator<Item = &'n str>) -> Option<String> {
-    let wrong = Some(wrong.to_lowercase()).filter(|it| it.len() <= LONGEST_COMPARED)?;
+    let wrong = Some(wrong.to_lowercase()).filter(|it| it.len() <= MAX_COMPARED_BYTES)?;
     let closest = roost_text::closest(&wrong, names, |length| 1 + length / 5);
     closest.map(|name| format!("did you mean `{name}`?"))
 }

@@ -20,7 +20,7 @@ pub(super) fn is_aggregate(name: &str) -> bool {
 
 pub(super) fn named_value(cursor: &mut Cursor, name: &Token) -> Parsed<ExprKind> {
     match cursor.definitions.get(name.text) {
-        Some(Definition::Value(value)) => written_out(cursor, name, &value, &[], &[]),
+        Some(Definition::Value(value)) => inline(cursor, name, &value, &[], &[]),
         None if (name.text, cursor.peek(0), cursor.peek(1)) == ("distinct", "count", "(") => {
             cursor.eat("count");
             cursor.eat("(");
@@ -37,8 +37,8 @@ pub(super) fn named_value(cursor: &mut Cursor, name: &Token) -> Parsed<ExprKind>
     }
 }
 
-/// Follows the opening parenthesis. A text's own function hides a built-in one, so that new
-/// built-in ones break no text.
+/// Parses a call after its `(`. A text's own function hides a built-in one, so that new built-in ones
+/// break no text.
 pub(super) fn call(cursor: &mut Cursor, name: &Token) -> Parsed<ExprKind> {
     if let Some(Definition::Function { parameters, body }) = cursor.definitions.get(name.text) {
         let arguments = cursor.list(")", expression)?;
@@ -47,7 +47,7 @@ pub(super) fn call(cursor: &mut Cursor, name: &Token) -> Parsed<ExprKind> {
             let signature = format!("{}({})", name.text, names.join(", "));
             return Err(wrong_count(name.text, &name.span, &signature));
         }
-        return written_out(cursor, name, &body, &parameters, &arguments);
+        return inline(cursor, name, &body, &parameters, &arguments);
     }
     if let Some((_, function)) = AGGREGATES.iter().find(|(own, _)| *own == name.text) {
         return aggregate(cursor, *function);
@@ -111,7 +111,7 @@ fn aggregate(cursor: &mut Cursor, mut function: Aggregate) -> Parsed<ExprKind> {
 }
 
 /// The body, with each argument in place of its parameter.
-fn written_out(
+fn inline(
     cursor: &mut Cursor,
     name: &Token,
     body: &Expr,

@@ -9,7 +9,7 @@ use super::program::Name;
 use super::tree::Expr;
 use crate::diagnostic::{Problem, Span};
 
-/// Of parameters, and of one operator's keys or aggregates.
+/// The most parameters of a function, and the most keys or aggregates of an operator.
 pub(crate) const MAX_LISTED: usize = 100;
 
 const MAX_NESTING: usize = 64;
@@ -62,7 +62,7 @@ impl<'t> Cursor<'t> {
         self.peek(0) == text && self.tokens.next_token().is_some()
     }
 
-    /// SQL's keywords have no case.
+    /// Whether `keyword` is next. SQL's keywords have no case.
     pub fn is_at(&self, keyword: &str) -> bool {
         self.peek(0) == keyword || self.is_sql && self.peek(0).eq_ignore_ascii_case(keyword)
     }
@@ -97,7 +97,7 @@ impl<'t> Cursor<'t> {
         token.map_or(0..0, |token| token.span.clone())
     }
 
-    /// From `start` to the end of the last token taken.
+    /// Returns the span from `start` to the end of the last token taken.
     pub fn since(&self, start: &Span) -> Span {
         start.start..self.tokens.previous_tokens().next().map_or(start.end, |token| token.span.end)
     }
@@ -131,7 +131,7 @@ impl<'t> Cursor<'t> {
         parsed
     }
 
-    /// One or more of `what`, between commas.
+    /// Parses one or more of `what`, between commas.
     pub fn several<T>(
         &mut self,
         what: &str,

@@ -11,7 +11,7 @@ const MAX_COPIED_PARTS: usize = 100_000;
 
 #[derive(Clone)]
 pub(super) enum Definition {
-    /// With about the number of its parts.
+    /// A flow, and about the number of its parts.
     Flow(Rc<FlowSyntax>, usize),
     Function {
         parameters: Rc<[Name]>,
@@ -26,7 +26,7 @@ pub(super) enum Definition {
 
 #[derive(Default)]
 pub(super) struct Definitions {
-    /// A later one hides an earlier.
+    /// The names in scope. A later one hides an earlier.
     names: Vec<(String, Definition)>,
     copied_parts: usize,
 }

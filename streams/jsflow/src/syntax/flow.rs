@@ -11,7 +11,7 @@ use super::inputs::{count, read, window};
 use super::join::{JOIN_HINT, join};
 use super::lexer::{Kind, TRIPLE_QUOTE};
 use super::program::{
-    FlowSyntax, Hint, Key, Name, Operation, Placed, SinkSyntax, SortKey, SourceSyntax,
+    FlowSyntax, Hint, Key, Name, Operation, SinkSyntax, SortKey, SourceSyntax, Spanned,
 };
 use super::size::{Size, parts_in};
 use super::tree::{Expr, ExprKind, Member, PathStep};
@@ -35,7 +35,7 @@ pub(super) fn starts_flow(cursor: &Cursor) -> bool {
     }
 }
 
-/// Stops before an output's arrow.
+/// Parses a flow, and stops before an output's arrow.
 pub(super) fn flow(cursor: &mut Cursor) -> Parsed<FlowSyntax> {
     let mut operations = Vec::new();
     let source = if cursor.peek(0) == "join" {
@@ -43,8 +43,8 @@ pub(super) fn flow(cursor: &mut Cursor) -> Parsed<FlowSyntax> {
         cursor.eat("join");
         let (left, join) = join(cursor, true)?;
         let left = left.ok_or_else(|| Problem::new(&span, "this join has no `$`", JOIN_HINT))?;
-        operations.push(placed(cursor, join, span.clone())?);
-        Placed { what: SourceSyntax::Flow(left), span, hints: Vec::new() }
+        operations.push(spanned(cursor, join, span.clone())?);
+        Spanned { what: SourceSyntax::Flow(left), span, hints: Vec::new() }
     } else {
         source(cursor)?
     };
@@ -52,12 +52,12 @@ pub(super) fn flow(cursor: &mut Cursor) -> Parsed<FlowSyntax> {
         let (span, scope) = (cursor.here(), cursor.definitions.open_scope());
         let operation = operation(cursor)?;
         cursor.definitions.close_scope(scope);
-        operations.push(placed(cursor, operation, span)?);
+        operations.push(spanned(cursor, operation, span)?);
     }
     Ok(FlowSyntax { source, operations })
 }
 
-pub(super) fn source(cursor: &mut Cursor) -> Parsed<Placed<SourceSyntax>> {
+pub(super) fn source(cursor: &mut Cursor) -> Parsed<Spanned<SourceSyntax>> {
     let start = cursor.here();
     let source = if cursor.eat("window") {
         window(cursor)?
@@ -72,7 +72,7 @@ pub(super) fn source(cursor: &mut Cursor) -> Parsed<Placed<SourceSyntax>> {
         let name = cursor.word().ok_or_else(|| cursor.expected("a flow", hint))?;
         SourceSyntax::Flow(named_flow(cursor, &name)?)
     };
-    placed(cursor, source, cursor.since(&start))
+    spanned(cursor, source, cursor.since(&start))
 }
 
 pub(super) fn named_flow(cursor: &mut Cursor, name: &Name) -> Parsed<Rc<FlowSyntax>> {
@@ -92,7 +92,7 @@ pub(super) fn named_flow(cursor: &mut Cursor, name: &Name) -> Parsed<Rc<FlowSynt
     Err(Problem::new(&name.span, format!("unknown flow `{}`", name.text), hint))
 }
 
-fn placed<T>(cursor: &mut Cursor, what: T, span: Span) -> Parsed<Placed<T>> {
+fn spanned<T>(cursor: &mut Cursor, what: T, span: Span) -> Parsed<Spanned<T>> {
     let mut hints = Vec::new();
     if cursor.eat("hint") {
         cursor.require("(", HINT_HINT)?;
@@ -103,7 +103,7 @@ fn placed<T>(cursor: &mut Cursor, what: T, span: Span) -> Parsed<Placed<T>> {
             Ok(Hint { name, value: value.ok_or_else(|| cursor.expected("a number", HINT_HINT))? })
         })?;
     }
-    Ok(Placed { what, span, hints })
+    Ok(Spanned { what, span, hints })
 }
 
 fn operation(cursor: &mut Cursor) -> Parsed<Operation> {
@@ -246,7 +246,7 @@ pub(super) fn script(cursor: &mut Cursor) -> Parsed<Name> {
     Ok(Name { text: text.into(), span: token.span.clone() })
 }
 
-/// [`flow`] has seen that one follows.
+/// Parses the output at which [`flow`] has stopped.
 pub(super) fn sink(cursor: &mut Cursor) -> Parsed<SinkSyntax> {
     let keyword = cursor.peek(0);
     cursor.eat(keyword);

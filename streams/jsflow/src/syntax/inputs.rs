@@ -64,7 +64,7 @@ fn key(cursor: &mut Cursor) -> Parsed<Expr> {
     Size::of(&key).check_depth(&key.span).map(|()| key)
 }
 
-/// Says whether it had been given before.
+/// Parses one option of a window, and returns whether it had been given before.
 fn option(cursor: &mut Cursor, window: &mut WindowSyntax) -> Parsed<bool> {
     if cursor.eat("delay") {
         return Ok(window.delay_ms.replace(duration(cursor, 0)?).is_some());
@@ -102,7 +102,7 @@ pub(super) fn read(cursor: &mut Cursor) -> Parsed<SourceSyntax> {
     Ok(SourceSyntax::Read { path, interval_ms })
 }
 
-/// Either milliseconds or events.
+/// Parses a length, which is either milliseconds or events.
 fn length(cursor: &mut Cursor) -> Parsed<(Option<i64>, Option<u64>)> {
     let unit = cursor.peek(1);
     if !COUNT_UNITS.contains(&unit) {

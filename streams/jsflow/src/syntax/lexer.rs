@@ -13,9 +13,9 @@ pub(super) enum Kind {
     Word,
     Number,
     Text,
-    /// Between triple quotes, with no escapes.
+    /// A string between triple quotes, with no escapes.
     RawText,
-    /// In SQL.
+    /// A name in quotes, which only SQL has.
     QuotedName,
     Symbol,
 }
@@ -23,7 +23,7 @@ pub(super) enum Kind {
 #[derive(Clone, Debug)]
 pub(super) struct Token<'t> {
     pub kind: Kind,
-    /// As written, so a string has its quotes.
+    /// The token as it is written, so a string has its quotes.
     pub text: &'t str,
     pub span: Span,
 }
@@ -53,8 +53,10 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Problem> {
             let hint = format!("close it with `{TRIPLE_QUOTE}`");
             return Err(Problem::new(&(start..start + 3), "this text never ends", hint));
         }
-        let (kind, text) =
-            token.with_taken().parse_next(&mut rest).map_err(|_| stray(first, text, start))?;
+        let (kind, text) = token
+            .with_taken()
+            .parse_next(&mut rest)
+            .map_err(|_| unexpected_character(first, text, start))?;
         tokens.push(Token { kind, text, span: start..start + text.len() });
     }
 }
@@ -96,7 +98,7 @@ fn quoted<'t>(quote: char) -> impl Parser<&'t str, (), EmptyError> {
     (quote, repeat::<_, _, (), _, _>(0.., character), quote).void()
 }
 
-fn stray(character: char, text: &str, start: usize) -> Problem {
+fn unexpected_character(character: char, text: &str, start: usize) -> Problem {
     let span = start..start + character.len_utf8();
     let rest = text[span.end..].trim_start();
     let hint = match character {

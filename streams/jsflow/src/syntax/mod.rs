@@ -23,8 +23,8 @@ pub(crate) use advice::suggestion;
 pub(crate) use cursor::MAX_LISTED;
 pub(crate) use json::to_json;
 pub(crate) use program::{
-    FileSyntax, FlowSyntax, Hint, JoinSide, JoinSyntax, Key, Name, Operation, Placed, SinkSyntax,
-    SortKey, SourceSyntax, StreamSyntax, TaskSyntax, WindowSyntax,
+    FileSyntax, FlowSyntax, Hint, JoinSide, JoinSyntax, Key, Name, Operation, SinkSyntax, SortKey,
+    SourceSyntax, Spanned, StreamSyntax, TaskSyntax, WindowSyntax,
 };
 pub(crate) use tree::{Aggregate, Expr, ExprKind, Member, Operator, PathStep};
 

@@ -33,12 +33,12 @@ pub(crate) struct Name {
 }
 
 pub(crate) struct FlowSyntax {
-    pub source: Placed<SourceSyntax>,
-    pub operations: Vec<Placed<Operation>>,
+    pub source: Spanned<SourceSyntax>,
+    pub operations: Vec<Spanned<Operation>>,
 }
 
 /// An input or an operator, where it is written, and the hints that follow it.
-pub(crate) struct Placed<T> {
+pub(crate) struct Spanned<T> {
     pub what: T,
     pub span: Span,
     pub hints: Vec<Hint>,
@@ -54,7 +54,7 @@ pub(crate) enum SourceSyntax {
         topic: Name,
         window: Box<WindowSyntax>,
     },
-    /// No interval is `once`.
+    /// A `read`. Without an interval, it is `once`.
     Read {
         path: Name,
         interval_ms: Option<i64>,
@@ -75,7 +75,7 @@ pub(crate) struct WindowSyntax {
     /// `last N by KEY`
     pub last: Option<(u64, Option<Expr>)>,
     /// The range of a query's window.
-    pub trailing_ms: Option<i64>,
+    pub lookback_ms: Option<i64>,
     pub delay_ms: Option<i64>,
     pub lateness_ms: Option<i64>,
 }
@@ -98,7 +98,7 @@ pub(crate) enum Operation {
         into: Expr,
     },
     Join(Box<JoinSyntax>),
-    /// JavaScript.
+    /// A `udf`, with its JavaScript.
     Udf(Name),
 }
 
@@ -137,7 +137,7 @@ pub(crate) struct JoinSyntax {
 
 #[derive(Default)]
 pub(crate) struct JoinSide {
-    /// `None` is `$`.
+    /// The side's name, or `None` for `$`.
     pub name: Option<Name>,
     pub is_preserved: bool,
 }

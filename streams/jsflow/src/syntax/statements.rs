@@ -59,7 +59,7 @@ fn task(cursor: &mut Cursor) -> Parsed<TaskSyntax> {
     Ok(TaskSyntax { name, masters: Vec::new(), outputs })
 }
 
-/// Says whether there was one.
+/// Parses a definition if one is next, and returns whether there was one.
 fn definition(cursor: &mut Cursor) -> Parsed<bool> {
     if cursor.peek(0) == "$" && cursor.peek(2) == "=" {
         let hint = format!("write `{} = ...;`", cursor.peek(1));

@@ -36,7 +36,7 @@ pub(crate) enum ExprKind {
     /// Condition, then, else.
     If(Box<[Expr; 3]>),
     Call(&'static Builtin, Vec<Expr>),
-    /// Over an array's items. In a group's `into`, planning makes it a column.
+    /// An aggregate over an array's items. In a group's `into`, planning makes it a column.
     Aggregate(Aggregate, Box<Expr>),
     /// An aggregate from a definition: over an array's items, wherever it is put in.
     OfItems(Aggregate, Box<Expr>),
@@ -48,7 +48,7 @@ pub(crate) enum ExprKind {
     Column(usize),
 }
 
-/// Equal only if spelled alike, as `1` and `1.0` give different results.
+/// A literal. Two are equal only if spelled alike, as `1` and `1.0` give different results.
 #[derive(Clone, Debug)]
 pub(crate) struct Constant(pub Value);
 

@@ -45,7 +45,7 @@ impl Value {
     }
 }
 
-/// Null, booleans, numbers, strings, arrays and objects, in that order.
+/// Values sort by kind: null, booleans, numbers, strings, arrays and objects.
 impl Ord for Value {
     fn cmp(&self, other: &Self) -> Ordering {
         match (self, other) {
@@ -99,7 +99,7 @@ impl Hash for Value {
     }
 }
 
-/// Ordered by value, then by spelling, so that `min` of 1 and 1.0 is the same whichever came first.
+/// A value that sorts by spelling on a tie, so that `min` of 1 and 1.0 never depends on order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ranked(pub Value, Option<u64>);
 

@@ -25,13 +25,13 @@ pub enum Value {
     Null,
     Bool(bool),
     Int(i64),
-    /// Above `i64::MAX`.
+    /// An integer above `i64::MAX`.
     Big(u64),
-    /// Finite.
+    /// A finite float.
     Float(f64),
     Text(Text),
     Array(Arc<[Value]>),
-    /// Each name once.
+    /// An object, which has each name once.
     Object(Arc<[(Text, Value)]>),
 }
 
@@ -78,7 +78,7 @@ impl Value {
         matches!(self, Self::Null)
     }
 
-    /// Empty unless this is an object.
+    /// Returns an object's fields, or none for any other value.
     pub fn fields(&self) -> &[(Text, Value)] {
         if let Self::Object(fields) = self { fields } else { &[] }
     }
@@ -97,7 +97,7 @@ impl Value {
         std::hint::black_box(nulls.count());
     }
 
-    /// Null if it is missing.
+    /// Returns the field, or null if it is missing.
     #[inline]
     pub fn field(&self, name: &str) -> &Value {
         self.get(name).unwrap_or(&NULL)

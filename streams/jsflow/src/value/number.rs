@@ -7,9 +7,9 @@ use crate::fault::Fault;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Num {
-    /// Within `i64` or `u64`.
+    /// An integer within `i64` or `u64`.
     Int(i128),
-    /// Finite.
+    /// A finite float.
     Float(f64),
 }
 

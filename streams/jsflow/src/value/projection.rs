@@ -7,7 +7,7 @@ use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 
 use super::{Text, Value};
 
-/// Each of a record's names is compared with all of the wanted ones.
+/// Past this many fields, records are decoded whole, as each name is compared with all wanted ones.
 const MAX_PICKED: usize = 64;
 
 /// The fields of a record that a task reads. The others are skipped, not decoded.

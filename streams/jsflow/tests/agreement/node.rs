@@ -27,8 +27,8 @@ pub struct Node<'c> {
     pub partition: Option<u16>,
     /// It wakes whenever something is due. Otherwise only steps move its time.
     pub has_timer: bool,
-    /// It gets only the events that its task's sieves leave.
-    pub is_sifted: bool,
+    /// It gets only the events that its task's prefilters leave.
+    pub is_prefiltered: bool,
 }
 
 impl<'c> Node<'c> {
@@ -43,7 +43,7 @@ impl<'c> Node<'c> {
             downstream,
             partition: None,
             has_timer: false,
-            is_sifted: false,
+            is_prefiltered: false,
         };
         node.engine.resume_at(case.start);
         node.set_file(&case.file);
@@ -89,8 +89,8 @@ impl<'c> Node<'c> {
                 let event = &self.case.events[*index];
                 let topic = TopicName::parse(event.topic).unwrap();
                 let now = event.received - self.engine.task().delay_ms();
-                let verdict = || self.engine.task().sieve(&topic).judge(entry(event).json);
-                let is_dropped = self.is_sifted && verdict() == Verdict::Dropped;
+                let verdict = || self.engine.task().prefilter(&topic).evaluate(entry(event).json);
+                let is_dropped = self.is_prefiltered && verdict() == Verdict::Dropped;
                 if !is_dropped && self.partition.is_none_or(|own| own == event.partition) {
                     self.call(|engine, host| engine.push(&topic, entry(event), now, host))?;
                 }

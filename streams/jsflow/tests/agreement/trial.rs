@@ -154,9 +154,9 @@ impl Trial {
     }
 
     /// A dropped event that is late is not counted as that.
-    pub fn sifted(&self, random: &mut Rng) -> Checked {
+    pub fn prefiltered(&self, random: &mut Rng) -> Checked {
         let mut node = self.node(random.choice(MODES).unwrap(), random);
-        node.is_sifted = true;
+        node.is_prefiltered = true;
         self.case.steps.iter().zip(&self.expected.outcomes).try_for_each(|(step, expected)| {
             Outcome { late: expected.late, ..node.step(step)? }.agrees_with(expected)
         })
@@ -174,7 +174,7 @@ impl Trial {
         }
         let moved = self.with_moves(random).map_err(named("with moves"))?;
         same("records that a move did not set aside", only_in(&as_stream, &moved), Vec::new())?;
-        self.sifted(random).map_err(named("filtered at its sources"))?;
+        self.prefiltered(random).map_err(named("filtered at its sources"))?;
         if self.can_be_spread() {
             self.spread(random).map_err(named("spread over nodes"))?;
         }

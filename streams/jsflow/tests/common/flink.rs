@@ -6,7 +6,7 @@ use std::sync::{LazyLock, Mutex};
 
 use roost_flink::LoopbackFlink;
 use roost_jsflow::{
-    FileInput, Mode, Output, Run, RunOptions, Scripts, Sink, Task, TaskSet, Threads, Watcher,
+    FileInput, Mode, Observer, Output, Run, RunOptions, Scripts, Sink, Task, TaskSet, Threads,
     print_records,
 };
 use roost_model::TopicName;
@@ -106,7 +106,7 @@ fn run(
         Run::new(&tasks, inputs.collect(), options).map_err(|it| it.to_string())?,
         Seen::default(),
     );
-    let watcher: Watcher = &mut |task, output| seen.note(task, output);
+    let watcher: Observer = &mut |task, output| seen.note(task, output);
     let finished = match on_flink {
         None => run.finish(watcher),
         Some(_) => run.finish_on_flink(

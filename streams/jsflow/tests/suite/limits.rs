@@ -244,8 +244,8 @@ fn a_crowded_key_gives_no_pairs_until_its_rows_have_left() {
         outputs
     };
     let row = |user, pairs, end| format!(r#"{{"user":"{user}","pairs":{pairs}}} at {end}"#);
-    let crowded = "join at line 1: one user's records would make over 100000 pairs for one key";
+    let hot_key = "join at line 1: one user's records would make over 100000 pairs for one key";
     assert_eq!(second(0, 316), [row("ann", 1, 1000), row("eve", 316 * 316, 1000)]);
-    assert_eq!(second(1000, 1), [crowded.into(), row("ann", 4, 2000)]);
+    assert_eq!(second(1000, 1), [hot_key.into(), row("ann", 4, 2000)]);
     assert_eq!(second(2000, 2), [row("ann", 4, 3000), row("eve", 9, 3000)]);
 }

@@ -1,9 +1,9 @@
 //! How many records an input has at a firing, and how many of them are new.
 
 use super::{Rows, Walk, best_of};
+use crate::cost::constants::*;
 use crate::cost::operator::Basis;
-use crate::cost::prices::*;
-use crate::plan::{Feed, Input, Window};
+use crate::plan::{Input, InputKind, Window};
 use crate::value::Projection;
 
 impl Walk<'_> {
@@ -17,7 +17,7 @@ impl Walk<'_> {
         let between_events = 1.0 / self.rate(input).0.max(f64::EPSILON);
         match self.task.inputs[input].window() {
             Some(Window::Counting(hopping)) => Some(hopping.interval as f64 * between_events),
-            Some(Window::Rolling { .. } | Window::Trailing { .. } | Window::Session { .. }) => {
+            Some(Window::Rolling { .. } | Window::Lookback { .. } | Window::Session { .. }) => {
                 Some(between_events)
             }
             _ => self.task.inputs[input].interval_ms().map(|ms| ms as f64 / 1000.0),
@@ -25,22 +25,22 @@ impl Walk<'_> {
     }
 
     pub(super) fn input(&mut self, index: usize, depth: usize) -> Rows {
-        let Input { feed, projection, site, .. } = &self.task.inputs[index];
+        let Input { kind, projection, site, .. } = &self.task.inputs[index];
         let (meter, hints) = (self.meter(*site), self.task.sites[*site].hints);
         let measured = self.measures.traffic.get(index).copied().flatten();
         let json_bytes =
             measured.map(|it| it.event_bytes).or(hints.record_bytes).unwrap_or(EVENT_BYTES);
         let bytes = meter.record_bytes().unwrap_or(match projection {
-            Projection::Fields(names) if matches!(feed, Feed::Topic(..)) => {
+            Projection::Fields(names) if matches!(kind, InputKind::Topic(..)) => {
                 16.0 + names.len() as f64 * FIELD_BYTES + json_bytes / 4.0
             }
             _ => 3.0 * json_bytes,
         });
-        let Feed::Topic(_, window) = feed else {
+        let InputKind::Topic(_, window) = kind else {
             let measured = meter.has_counted().then_some(meter.given as f64);
             let (count, basis) = best_of(measured, hints.amount, STORED_RECORDS);
             let rows = Rows { count, fresh: 0.0, bytes, is_held: true };
-            self.resting += count * bytes;
+            self.idle_bytes += count * bytes;
             let own = self.add(*site, depth, rows, STEP_NS, rows);
             (own.figure, own.stream.memory) = (Some(("records", count, basis)), count * bytes);
             return rows;
@@ -56,7 +56,7 @@ impl Walk<'_> {
                     .map_or(f64::MAX, |it| it.0 as f64);
                 range_ms.map_or(most, |range| most.min(rate * range as f64 / 1000.0))
             }
-            Window::Trailing { range_ms } => (rate * range_ms as f64 / 1000.0).max(1.0),
+            Window::Lookback { range_ms } => (rate * range_ms as f64 / 1000.0).max(1.0),
             Window::Session { gap_ms, .. } => rate * gap_ms as f64 / 1000.0 * GAPS_PER_SESSION,
         };
         // Worked out from the range, so that a tumbling window comes to exactly 1.

@@ -1,7 +1,7 @@
 //! The operators that keep a table by key.
 
 use super::{Rows, Use, Walk, bytes_of};
-use crate::cost::prices::*;
+use crate::cost::constants::*;
 use crate::plan::{Flow, Grouping, SiteId, Source};
 use crate::syntax::Aggregate;
 
@@ -37,7 +37,8 @@ impl Walk<'_> {
         let collected =
             grouping.aggregates.iter().filter(|it| keeps_values(it.function)).count() as f64;
         let collected = collected * from.count * COLLECTED_BYTES;
-        let partial = PARTIAL_BYTES + grouping.aggregates.len() as f64 * SUMMARY_BYTES + from.bytes;
+        let partial =
+            PARTIAL_BYTES + grouping.aggregates.len() as f64 * ACCUMULATOR_BYTES + from.bytes;
         let hopping = members.input().and_then(|input| self.task.inputs[input].window()?.hopping());
         let members = match hopping {
             Some(it) => {

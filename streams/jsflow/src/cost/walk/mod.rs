@@ -3,10 +3,10 @@
 mod inputs;
 mod keyed;
 
+use super::constants::*;
 use super::operator::{Basis, OperatorEstimate, Share};
-use super::prices::*;
 use super::{Measures, Meter};
-use crate::plan::{Action, Flow, Outlet, SiteId, Source, Task, Window};
+use crate::plan::{Action, Flow, SinkPlan, SiteId, Source, Task, Window};
 use crate::syntax::{Expr, ExprKind};
 
 /// A flow's result at one firing.
@@ -15,7 +15,7 @@ struct Rows {
     count: f64,
     /// The share of them that differs from the firing before.
     fresh: f64,
-    /// On the heap, for each.
+    /// The heap size of each row.
     bytes: f64,
     /// As stream, something upstream already holds their content.
     is_held: bool,
@@ -26,12 +26,12 @@ impl Rows {
         self.count * (ROW_BYTES + self.bytes)
     }
 
-    /// As batch, while the threads' lists are put together.
+    /// Returns their size as batch, while the threads' lists are put together.
     fn gathered(self) -> f64 {
         self.size() + self.count * ROW_BYTES
     }
 
-    /// As stream, in a structure that takes `overhead` for each.
+    /// Returns their size as stream, in a structure that takes `overhead` for each.
     fn kept_with(self, overhead: f64) -> f64 {
         self.count * (overhead + if self.is_held { 0.0 } else { self.bytes })
     }
@@ -54,13 +54,13 @@ pub(super) struct Walk<'w> {
     pub period: f64,
     pub operators: Vec<OperatorEstimate>,
     /// What batch holds between firings.
-    pub resting: f64,
+    pub idle_bytes: f64,
 }
 
 impl<'w> Walk<'w> {
     pub fn over(task: &'w Task, measures: &'w Measures, threads: usize) -> Self {
         let (threads, operators) = (threads as f64, Vec::new());
-        let mut walk = Self { task, measures, threads, period: 0.0, operators, resting: 0.0 };
+        let mut walk = Self { task, measures, threads, period: 0.0, operators, idle_bytes: 0.0 };
         let periods = (0..task.inputs.len()).filter_map(|input| walk.period_of(input));
         walk.period = periods.reduce(f64::min).unwrap_or(1.0);
         task.outputs.iter().for_each(|output| walk.output(output));
@@ -98,7 +98,7 @@ impl<'w> Walk<'w> {
         })
     }
 
-    fn output(&mut self, output: &Outlet) {
+    fn output(&mut self, output: &SinkPlan) {
         let is_listed = !output.sink.is_keyed() && !self.task.is_every_event();
         let rows = self.flow(&output.flow, if is_listed { Use::Listed } else { Use::Changes }, 0);
         if !output.sink.is_keyed() {
@@ -108,7 +108,7 @@ impl<'w> Walk<'w> {
             return;
         }
         let sent = rows.count * TABLE_ENTRY_BYTES;
-        self.resting += sent;
+        self.idle_bytes += sent;
         let own = self.add(output.site, 0, rows, 3.0 * TREE_NS, rows);
         own.batch.memory = rows.size() + rows.count * TREE_ENTRY_BYTES;
         own.stream.memory = rows.count * TREE_ENTRY_BYTES + sent;
@@ -147,7 +147,7 @@ impl<'w> Walk<'w> {
     /// Gives a flow's last operator the memory for its rows, in the modes that keep them.
     fn hold(&mut self, flow: &Flow, used: Use, rows: Rows) -> Rows {
         let window = flow.input().and_then(|input| self.task.inputs[input].window());
-        let is_sent_at_once = |it: &Outlet| it.sink.is_log() && std::ptr::eq(&it.flow, flow);
+        let is_sent_at_once = |it: &SinkPlan| it.sink.is_log() && std::ptr::eq(&it.flow, flow);
         let is_probed = used == Use::Listed && flow.is_probing_join();
         let stream = match window {
             Some(Window::Rolling { last: None, .. })

@@ -34,7 +34,7 @@ impl Source<'_> {
 
 struct Part<'j> {
     task: &'j Arc<Task>,
-    /// For each input.
+    /// Each input's index among the job's sources.
     sources: Vec<usize>,
     last_event_ms: Option<i64>,
     results: Mutex<Vec<FlinkResult>>,
@@ -100,7 +100,7 @@ impl<'j> FileJob<'j> {
         })
     }
 
-    /// Each line is a time, a place and a record.
+    /// Returns a page of a source. Each line is a time, an index and a record.
     pub fn page(&self, source: usize, page: usize) -> Option<String> {
         let (source, start) = (self.sources.get(source)?, page.checked_mul(PAGE_RECORDS)?);
         let mut lines = String::new();
@@ -128,7 +128,7 @@ impl<'j> FileJob<'j> {
         Ok(())
     }
 
-    /// By task.
+    /// Returns each task's results.
     pub(super) fn into_results(self) -> impl Iterator<Item = Vec<FlinkResult>> {
         self.parts.into_iter().map(|part| part.results.into_inner())
     }

@@ -16,10 +16,10 @@ use roost_model::{Event, TopicName};
 use roost_records::{Folder, Records};
 
 pub use self::job::FileJob;
-use super::columns::{doubts_about, doubts_about_inputs};
+use super::columns::{column_warnings, input_warnings};
 use super::log::{FileInput, FileLog};
 use super::stored::decode_stored;
-use super::wiring::{check_inputs, stages};
+use super::topology::{check_inputs, stages};
 use super::{FileSinks, RunError};
 use crate::cost::{Choice, Estimate, Measures, Mode, Traffic, explain};
 use crate::engine::{Engine, Output};
@@ -31,14 +31,14 @@ use crate::value::Value;
 const EVENTS_BETWEEN_CHOICES: u64 = 4096;
 
 /// Sees all that the tasks give.
-pub type Watcher<'w> = &'w mut dyn FnMut(&Task, Output<'_>) -> io::Result<()>;
+pub type Observer<'w> = &'w mut dyn FnMut(&Task, Output<'_>) -> io::Result<()>;
 
 #[derive(Clone, Copy)]
 pub struct RunOptions<'o> {
-    /// `None` chooses by cost, within `memory_bytes`.
+    /// The mode of all tasks. `None` chooses by cost, within `memory_bytes`.
     pub mode: Option<Mode>,
     pub memory_bytes: usize,
-    /// Of the file of a `read`.
+    /// The size limit for the file of a `read`.
     pub max_file_bytes: usize,
     pub threads: &'o Threads,
     pub scripts: &'o dyn Scripts,
@@ -64,7 +64,7 @@ struct Runner {
     stored: Vec<(usize, Arc<[Value]>)>,
     files: Option<FileSinks>,
     stage: usize,
-    /// By topic of the log.
+    /// Whether the task reads each topic of the log.
     reads: Vec<bool>,
     /// The log's own rates.
     traffic: Vec<(TopicName, Traffic)>,
@@ -95,7 +95,7 @@ impl<'o> Run<'o> {
     ) -> Result<Self, RunError> {
         check_inputs(tasks, &inputs)?;
         let read = Vec::from_iter(tasks.tasks().iter().flat_map(|task| task.topics()));
-        let mut warnings = doubts_about_inputs(tasks, &inputs);
+        let mut warnings = input_warnings(tasks, &inputs);
         let log = FileLog::new(inputs, &read, options.threads, &mut warnings)?;
         let (mut runners, mut expected) = (Vec::new(), Vec::new());
         for (task, stage) in tasks.tasks().iter().zip(stages(tasks)) {
@@ -104,7 +104,7 @@ impl<'o> Run<'o> {
             for (input, stored) in task.stored_inputs() {
                 let path = Path::new(&stored.path);
                 let file = Records::read(path, options.max_file_bytes).map_err(io::Error::other)?;
-                warnings.extend(doubts_about(task, &task.inputs[input], &stored.path, &file));
+                warnings.extend(column_warnings(task, &task.inputs[input], &stored.path, &file));
                 let records = decode_stored(task, input, path, &file)?;
                 measures.expect_stored(task, input, &records);
                 engine.set_stored(input, records.clone());
@@ -165,22 +165,22 @@ impl<'o> Run<'o> {
 
     /// Feeds the events dated before `end`, and does all that is due by then. Tasks that read
     /// what others send wait for [`finish`](Self::finish).
-    pub fn advance_to(&mut self, end: i64, watcher: Watcher) -> io::Result<()> {
-        self.feed_before(end, watcher)?;
-        self.fire_through(end, watcher)
+    pub fn advance_to(&mut self, end: i64, observer: Observer) -> io::Result<()> {
+        self.feed_before(end, observer)?;
+        self.fire_through(end, observer)
     }
 
     /// Goes on to the last window that holds an event, and completes the files.
-    pub fn finish(&mut self, watcher: Watcher) -> io::Result<()> {
-        self.finish_with(watcher, Self::finish_stage)
+    pub fn finish(&mut self, observer: Observer) -> io::Result<()> {
+        self.finish_with(observer, Self::finish_stage)
     }
 
     fn finish_with(
         &mut self,
-        watcher: Watcher,
-        mut finish_stage: impl FnMut(&mut Self, Watcher) -> io::Result<()>,
+        observer: Observer,
+        mut finish_stage: impl FnMut(&mut Self, Observer) -> io::Result<()>,
     ) -> io::Result<()> {
-        finish_stage(self, watcher)?;
+        finish_stage(self, observer)?;
         for stage in 1..=self.runners.iter().map(|runner| runner.stage).max().unwrap_or(0) {
             for (topic, event) in std::mem::take(&mut self.outbox) {
                 self.log.topics[topic].append(event);
@@ -192,11 +192,11 @@ impl<'o> Run<'o> {
             for runner in self.runners.iter_mut().filter(|runner| runner.stage == stage) {
                 runner.traffic = traffic_of(runner.engine.task(), &self.log);
             }
-            self.choose_again(watcher)?;
-            finish_stage(self, watcher)?;
+            self.choose_again(observer)?;
+            finish_stage(self, observer)?;
         }
         self.runners.iter_mut().filter_map(|runner| runner.files.as_mut()).try_for_each(|files| {
-            files.empty_the_rest()?;
+            files.empty_unwritten()?;
             files.commit()
         })
     }
@@ -222,10 +222,10 @@ impl<'o> Run<'o> {
         self.fed = (0..self.log.topics.len()).filter(is_read).map(|topic| (topic, 0)).collect();
     }
 
-    fn finish_stage(&mut self, watcher: Watcher) -> io::Result<()> {
-        self.feed_before(i64::MAX, watcher)?;
+    fn finish_stage(&mut self, observer: Observer) -> io::Result<()> {
+        self.feed_before(i64::MAX, observer)?;
         for index in self.active.clone() {
-            self.drive(index, watcher, |engine, _, host| {
+            self.drive(index, observer, |engine, _, host| {
                 if !engine.task().topics().is_empty() {
                     return engine.finish_counts(host);
                 }
@@ -233,10 +233,10 @@ impl<'o> Run<'o> {
                 engine.advance(0, host)
             })?;
         }
-        self.fire_through(i64::MAX, watcher)
+        self.fire_through(i64::MAX, observer)
     }
 
-    fn feed_before(&mut self, end: i64, watcher: Watcher) -> io::Result<()> {
+    fn feed_before(&mut self, end: i64, observer: Observer) -> io::Result<()> {
         loop {
             let next = self.fed.iter().enumerate().filter_map(|(place, &(topic, fed))| {
                 Some((self.log.topics[topic].time_after(fed)?, place))
@@ -244,48 +244,48 @@ impl<'o> Run<'o> {
             let Some((time, place)) = next.min().filter(|(time, _)| *time < end) else {
                 return Ok(());
             };
-            self.fire_through(time, watcher)?;
+            self.fire_through(time, observer)?;
             self.fed[place].1 += 1;
             self.events_since_choice += 1;
             let (topic, offset) = self.fed[place];
             for at in 0..self.active.len() {
                 if self.runners[self.active[at]].reads[topic] {
-                    self.drive(self.active[at], watcher, |engine, log, host| {
+                    self.drive(self.active[at], observer, |engine, log, host| {
                         let topic = &log.topics[topic];
                         engine.push(&topic.name, topic.entry(offset), time, host)
                     })?;
                 }
             }
             if end == i64::MAX && self.log.topics[topic].time_after(offset).is_none() {
-                self.finish_counts_of_the_fed(watcher)?;
+                self.finish_exhausted_counts(observer)?;
             }
         }
     }
 
     /// A task's input ends with its own last event, whatever other tasks still read.
-    fn finish_counts_of_the_fed(&mut self, watcher: Watcher) -> io::Result<()> {
+    fn finish_exhausted_counts(&mut self, observer: Observer) -> io::Result<()> {
         for index in self.active.clone() {
             let has_more = |&(topic, fed): &(usize, u64)| {
                 self.runners[index].reads[topic] && self.log.topics[topic].time_after(fed).is_some()
             };
             if !self.fed.iter().any(has_more) {
-                self.drive(index, watcher, |engine, _, host| engine.finish_counts(host))?;
+                self.drive(index, observer, |engine, _, host| engine.finish_counts(host))?;
             }
         }
         Ok(())
     }
 
     /// Goes a firing at a time, so that the tasks' records come in the order of their windows.
-    fn fire_through(&mut self, end: i64, watcher: Watcher) -> io::Result<()> {
+    fn fire_through(&mut self, end: i64, observer: Observer) -> io::Result<()> {
         loop {
             let next =
                 self.active.iter().filter_map(|at| Some((self.runners[*at].next_due()?, *at)));
             let Some((due, index)) = next.min().filter(|(due, _)| *due <= end) else {
                 return Ok(());
             };
-            self.drive(index, watcher, |engine, _, host| engine.advance(due, host))?;
+            self.drive(index, observer, |engine, _, host| engine.advance(due, host))?;
             if self.events_since_choice >= EVENTS_BETWEEN_CHOICES {
-                self.choose_again(watcher)?;
+                self.choose_again(observer)?;
             }
         }
     }

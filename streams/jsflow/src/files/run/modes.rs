@@ -2,18 +2,18 @@
 
 use std::io;
 
-use super::{Run, Runner, Watcher};
+use super::{Observer, Run, Runner};
 use crate::cost::{Candidate, Choice, Estimate, Mode, Refusal, choose};
 
 impl Run<'_> {
-    pub(super) fn choose_again(&mut self, watcher: Watcher) -> io::Result<()> {
+    pub(super) fn choose_again(&mut self, observer: Observer) -> io::Result<()> {
         self.events_since_choice = 0;
         if self.options.mode.is_some() {
             return Ok(());
         }
         let estimates = Vec::from_iter(self.report().into_iter().map(|run| run.estimate));
         let choices = self.choose(&estimates, true).unwrap_or_else(|refusal| refusal.choices);
-        self.switch(choices, watcher)
+        self.switch(choices, observer)
     }
 
     pub(super) fn choose(
@@ -31,12 +31,12 @@ impl Run<'_> {
     }
 
     /// Those that become batch go first, as they make room for the others.
-    pub(super) fn switch(&mut self, choices: Vec<Choice>, watcher: Watcher) -> io::Result<()> {
+    pub(super) fn switch(&mut self, choices: Vec<Choice>, observer: Observer) -> io::Result<()> {
         let mut choices = Vec::from_iter(choices.into_iter().enumerate());
         choices.sort_by_key(|(_, choice)| choice.mode == Mode::Stream);
         choices.into_iter().try_for_each(|(index, Choice { mode, reason })| {
             self.runners[index].reason = reason;
-            self.drive(index, watcher, |engine, _, host| engine.set_mode(mode, host))
+            self.drive(index, observer, |engine, _, host| engine.set_mode(mode, host))
         })
     }
 }

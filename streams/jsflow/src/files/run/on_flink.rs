@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use super::{FileJob, Run, Watcher};
+use super::{FileJob, Observer, Run};
 use crate::cost::Mode;
 use crate::engine::{Firing, Output};
 use crate::flink::FlinkResult;
@@ -17,11 +17,11 @@ impl Run<'_> {
     pub fn finish_on_flink(
         &mut self,
         execute: &dyn Fn(&FileJob) -> io::Result<()>,
-        watcher: Watcher,
+        observer: Observer,
     ) -> io::Result<()> {
         let mut tasks = self.runners.iter().map(|runner| runner.engine.task());
         tasks.try_for_each(|task| task.check_for_flink()).map_err(io::Error::other)?;
-        self.finish_with(watcher, |run, watcher| {
+        self.finish_with(observer, |run, observer| {
             let mut results = Vec::new();
             for mode in [Mode::Batch, Mode::Stream] {
                 // Flink can run in batches what the local engine cannot.
@@ -37,7 +37,7 @@ impl Run<'_> {
                     }
                 }
             }
-            run.deliver(results, watcher)
+            run.deliver(results, observer)
         })
     }
 
@@ -61,7 +61,7 @@ impl Run<'_> {
     fn deliver(
         &mut self,
         mut results: Vec<(usize, FlinkResult)>,
-        watcher: Watcher,
+        observer: Observer,
     ) -> io::Result<()> {
         results.sort_by(|a, b| a.1.rank(a.0).cmp(&b.1.rank(b.0)));
         // A part of a job that restarts sends its results again.
@@ -76,15 +76,15 @@ impl Run<'_> {
         for (runner, result) in &results {
             let write = result.replaces_file(self.runners[*runner].engine.task());
             if write.is_none_or(|(sink, moment)| last_writes[&(*runner, sink)].0 == moment) {
-                self.drive(*runner, watcher, |engine, _, host| {
+                self.drive(*runner, observer, |engine, _, host| {
                     result.deliver(engine.task(), host.deliver);
                     Ok(())
                 })?;
             }
         }
         last_writes.into_iter().try_for_each(|((runner, sink), (_, time))| {
-            self.drive(runner, watcher, |_, _, host| {
-                (host.deliver)(Output::Written { sink, firing: &Firing::elsewhere(time) });
+            self.drive(runner, observer, |_, _, host| {
+                (host.deliver)(Output::Written { sink, firing: &Firing::external(time) });
                 Ok(())
             })
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use roost_model::schema::Schema;
 
-use super::{Run, Runner, Watcher};
+use super::{Observer, Run, Runner};
 use crate::engine::{Engine, Host, Output, SetAside};
 use crate::files::log::FileLog;
 use crate::plan::{Sink, Task};
@@ -16,17 +16,17 @@ impl Run<'_> {
     pub(super) fn drive(
         &mut self,
         index: usize,
-        watcher: Watcher,
+        observer: Observer,
         work: impl FnOnce(&mut Engine, &FileLog, &mut Host) -> io::Result<()>,
     ) -> io::Result<()> {
         let Self { options, log, schemas, outbox, .. } = self;
         let Runner { engine, files, .. } = &mut self.runners[index];
         let (task, mut outcome) = (Arc::clone(engine.task()), Ok(()));
         let mut route = |output: Output| {
-            watcher(&task, output)?;
-            let mut watched = Ok(());
+            observer(&task, output)?;
+            let mut observed = Ok(());
             let mut refused = |aside: &SetAside| {
-                keep_first_error(&mut watched, || watcher(&task, Output::SetAside(aside)))
+                keep_first_error(&mut observed, || observer(&task, Output::SetAside(aside)))
             };
             files.as_mut().map(|files| files.take(output, &mut refused)).transpose()?;
             if let Output::Records { sink, firing, rows } = output
@@ -42,7 +42,7 @@ impl Run<'_> {
                     }
                 }
             }
-            watched
+            observed
         };
         let services = Services { log, scripts: options.scripts, threads: options.threads };
         let deliver = &mut |output: Output| {

@@ -2,7 +2,7 @@
 
 use roost_memory::must_stop;
 
-use super::crowding::{Crowds, Keyed};
+use super::skew::{HotRows, Keyed};
 use super::{Index, LEFT, RIGHT};
 use crate::operators::{Ordered, Work};
 use crate::plan::{Joining, SiteId};
@@ -11,7 +11,7 @@ use crate::row::{Changes, Row};
 #[derive(Default)]
 pub(crate) struct Joiner {
     sides: [Index; 2],
-    crowds: Crowds,
+    hot_rows: HotRows,
     left_rows: usize,
     result_rows: usize,
 }
@@ -35,14 +35,14 @@ impl Joiner {
             added: keyed(side, own.added, done),
         });
         if joining.is_per_user {
-            self.crowds.divert(&mut changes, &self.sides, site, [undone, done]);
+            self.hot_rows.divert(&mut changes, &self.sides, site, [undone, done]);
         }
         let mut result = Changes::default();
         // Preserved rows that may have gained their first match or lost their last.
-        let mut doubtful = Vec::new();
+        let mut to_recheck = Vec::new();
         // With all removals first, no row is both made and taken back.
         for (is_added, side) in [(false, LEFT), (false, RIGHT), (true, LEFT), (true, RIGHT)] {
-            let room = joining.most_rows.saturating_sub(self.result_rows - result.removed.len());
+            let room = joining.max_rows.saturating_sub(self.result_rows - result.removed.len());
             let (rows, work, given) = match is_added {
                 true => (&mut changes[side].added, &mut *done, &mut result.added),
                 false => (&mut changes[side].removed, &mut *undone, &mut result.removed),
@@ -60,33 +60,33 @@ impl Joiner {
                     matches += 1;
                     other.matches = if is_added { other.matches + 1 } else { other.matches - 1 };
                     if joining.preserves[1 - side] && other.matches == u32::from(is_added) {
-                        doubtful.push((1 - side, key.clone(), other.row.order.clone()));
+                        to_recheck.push((1 - side, key.clone(), other.row.order.clone()));
                     }
                 }
                 if is_added && given.len() > room {
-                    work.overflow = Some((site, joining.most_rows));
+                    work.overflow = Some((site, joining.max_rows));
                     return Changes::default();
                 }
                 if is_added {
-                    doubtful.extend(
+                    to_recheck.extend(
                         joining.preserves[side].then(|| (side, key.clone(), row.order.clone())),
                     );
                     self.sides[side].insert(key, row, matches);
                 } else if self.sides[side]
                     .remove(&key, &row.order)
-                    .is_some_and(|kept| kept.is_alone)
+                    .is_some_and(|kept| kept.is_unmatched)
                 {
                     given.extend(joining.unmatched(side, &row, site, work));
                 }
             }
         }
-        for (side, key, order) in doubtful {
+        for (side, key, order) in to_recheck {
             let kept = self.sides[side].0.get_mut(&key).and_then(|rows| rows.get_mut(&order));
-            let Some(kept) = kept.filter(|kept| kept.is_alone != (kept.matches == 0)) else {
+            let Some(kept) = kept.filter(|kept| kept.is_unmatched != (kept.matches == 0)) else {
                 continue;
             };
-            kept.is_alone = !kept.is_alone;
-            match kept.is_alone {
+            kept.is_unmatched = !kept.is_unmatched;
+            match kept.is_unmatched {
                 true => result.added.extend(joining.unmatched(side, &kept.row, site, done)),
                 false => result.removed.extend(joining.unmatched(side, &kept.row, site, undone)),
             }

@@ -1,14 +1,14 @@
 //! Joins: an index of one side by key, and two ways to pair the other side with it.
 
-mod crowding;
 mod joiner;
 mod probe;
+mod skew;
 
 use foldhash::HashMap;
 
-pub(crate) use self::crowding::{Census, Crowded};
 pub(crate) use self::joiner::Joiner;
 pub(crate) use self::probe::RowSink;
+pub(crate) use self::skew::{HotKeyCounter, HotKeys};
 use super::{Ordered, Work};
 use crate::eval::Frame;
 use crate::fault::Fault;
@@ -19,21 +19,21 @@ use crate::value::{NULL, Value};
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
-struct Kept {
+struct IndexedRow {
     row: Row,
     matches: u32,
     /// It is in the result without a match.
-    is_alone: bool,
+    is_unmatched: bool,
 }
 
-impl AsRef<Order> for Kept {
+impl AsRef<Order> for IndexedRow {
     fn as_ref(&self) -> &Order {
         &self.row.order
     }
 }
 
 impl Joining {
-    /// Null if any part is, and that joins nothing. `None` if the row fails.
+    /// Returns a row's key, or `None` if it fails. A null part makes it null, which joins nothing.
     #[inline]
     fn key(&self, side: usize, row: &Row, site: SiteId, work: &mut Work) -> Option<Value> {
         let key = match self.keys[side].as_slice() {
@@ -47,11 +47,11 @@ impl Joining {
         };
         match key.and_then(Value::within_limits) {
             Ok(key) => Some(key),
-            Err(fault) => work.unless_failed(site, &alone(side, row), Err(fault)),
+            Err(fault) => work.unless_failed(site, &unmatched_row(side, row), Err(fault)),
         }
     }
 
-    /// `None` if they do not match; else their row, unless that fails.
+    /// Returns `None` if the two do not match, and else their joined row unless that fails.
     #[inline]
     fn pair(&self, [left, right]: [&Row; 2], site: SiteId, work: &mut Work) -> Option<Option<Row>> {
         let frame = Frame::of_pair(&left.record, &right.record);
@@ -70,11 +70,11 @@ impl Joining {
         let mut sides = [&NULL; 2];
         sides[side] = &row.record;
         let record = self.row.value(&Frame::of_pair(sides[LEFT], sides[RIGHT]));
-        finish(alone(side, row), &row.record, record, site, work)
+        finish(unmatched_row(side, row), &row.record, record, site, work)
     }
 }
 
-fn alone(side: usize, row: &Row) -> Row {
+fn unmatched_row(side: usize, row: &Row) -> Row {
     let order = row.order.clone();
     let order = if side == LEFT { Derived::Pair(order, None) } else { Derived::Unmatched(order) };
     Row { order: order.into(), latest: row.latest, record: row.record.clone() }
@@ -100,7 +100,7 @@ fn finish(
 }
 
 #[derive(Default)]
-pub(crate) struct Index(HashMap<Value, Ordered<Kept>>);
+pub(crate) struct Index(HashMap<Value, Ordered<IndexedRow>>);
 
 impl Index {
     fn rows_of(&self, key: &Value) -> impl DoubleEndedIterator<Item = &Row> {
@@ -112,10 +112,10 @@ impl Index {
     }
 
     fn insert(&mut self, key: Value, row: Row, matches: u32) {
-        self.0.entry(key).or_default().insert(Kept { row, matches, is_alone: false });
+        self.0.entry(key).or_default().insert(IndexedRow { row, matches, is_unmatched: false });
     }
 
-    fn remove(&mut self, key: &Value, order: &Order) -> Option<Kept> {
+    fn remove(&mut self, key: &Value, order: &Order) -> Option<IndexedRow> {
         let rows = self.0.get_mut(key)?;
         let kept = rows.remove(order);
         if rows.is_empty() {

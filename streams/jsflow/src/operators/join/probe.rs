@@ -3,7 +3,7 @@
 use roost_memory::must_stop;
 use smallvec::SmallVec;
 
-use super::{Crowded, Index, LEFT};
+use super::{HotKeys, Index, LEFT};
 use crate::operators::{Ordered, Work, through_steps};
 use crate::plan::{Flow, Joining};
 use crate::row::Row;
@@ -25,7 +25,7 @@ impl Index {
         &self,
         join: (&Flow, &Joining),
         left: &[Row],
-        crowded: &Crowded,
+        hot_keys: &HotKeys,
         threads: &Threads,
         work: &mut Work,
         sink: RowSink,
@@ -40,7 +40,7 @@ impl Index {
                 given.clear();
                 given.reserve(rows.len());
                 for rows in rows.chunks(ROWS_PER_STAGE) {
-                    self.probe_few(join, rows, crowded, &mut own, &mut given);
+                    self.probe_few(join, rows, hot_keys, &mut own, &mut given);
                 }
                 (given, own)
             });
@@ -57,14 +57,14 @@ impl Index {
         &self,
         (flow, joining): (&Flow, &Joining),
         rows: &[Row],
-        crowded: &Crowded,
+        hot_keys: &HotKeys,
         work: &mut Work,
         given: &mut Vec<Row>,
     ) {
         let site = flow.site;
         rows.iter().for_each(Row::touch);
         let keys = rows.iter().map(|row| joining.key(LEFT, row, site, work));
-        let keys = Stage::from_iter(keys.map(|key| key.filter(|key| !crowded.contains(key))));
+        let keys = Stage::from_iter(keys.map(|key| key.filter(|key| !hot_keys.contains(key))));
         let matches = Stage::from_iter(keys.iter().map(|key| self.0.get(key.as_ref()?)));
         let firsts = matches.iter().filter_map(|&rights| rights?.iter().next());
         firsts.for_each(|first| first.row.touch());
@@ -75,14 +75,14 @@ impl Index {
         };
         for ((row, key), rights) in rows.iter().zip(&keys).zip(matches) {
             work.meters[site].take();
-            let mut is_alone = joining.preserves[LEFT] && key.is_some();
+            let mut is_unmatched = joining.preserves[LEFT] && key.is_some();
             for right in rights.into_iter().flat_map(Ordered::iter).take_while(|_| !must_stop()) {
                 if let Some(paired) = joining.pair([row, &right.row], site, work) {
-                    is_alone = false;
+                    is_unmatched = false;
                     give(paired, work);
                 }
             }
-            if is_alone {
+            if is_unmatched {
                 give(joining.unmatched(LEFT, row, site, work), work);
             }
         }

@@ -13,7 +13,7 @@ use crate::syntax::{Expr, ExprKind, Name, suggestion};
 pub(super) const NO_GROUPS_HINT: &str =
     "a query returns combinations of records; to count or sum, use a JsFlow `group`, or a worker";
 
-/// Follows the opening parenthesis.
+/// Parses a call after its `(`.
 pub(super) fn call(cursor: &mut Cursor, name: &Name) -> Parsed<ExprKind> {
     let lower = name.text.to_lowercase();
     if lower == "cast" {
@@ -31,7 +31,7 @@ pub(super) fn call(cursor: &mut Cursor, name: &Name) -> Parsed<ExprKind> {
     checked_call(cursor, function, &name.span, arguments)
 }
 
-/// Follows `LIKE`.
+/// Parses the pattern after `LIKE`.
 pub(super) fn like(cursor: &mut Cursor, text: Expr) -> Parsed<ExprKind> {
     let missing = cursor.expected("a pattern in single quotes", "write `url LIKE '/shop/%'`");
     let Name { text: pattern, span } = cursor.string().ok_or(missing)?;

@@ -22,7 +22,7 @@ const COMPARISONS: [(&str, Operator); 8] = [
     (">", Operator::Greater),
     (">=", Operator::GreaterOrEqual),
 ];
-/// Of a value that is written out more than once, so that nesting cannot blow the tree up.
+/// The largest value that may be written out more than once, so that nesting cannot blow up.
 const MAX_COPIED_PARTS: usize = 100;
 const CASE_HINT: &str = "write `CASE WHEN condition THEN a ELSE b END`";
 

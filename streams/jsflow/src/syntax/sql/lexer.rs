@@ -16,7 +16,7 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Problem> {
         let Some(first) = rest.chars().next() else { return Ok(tokens) };
         let lexed =
             (!rest.starts_with("/*")).then(|| token.with_taken().parse_next(&mut rest).ok());
-        let (kind, text) = lexed.flatten().ok_or_else(|| stray(first, start))?;
+        let (kind, text) = lexed.flatten().ok_or_else(|| unexpected_character(first, start))?;
         tokens.push(Token { kind, text, span: start..start + text.len() });
     }
 }
@@ -49,7 +49,7 @@ pub(super) fn unquote(token: &Token) -> String {
     token.text[1..token.text.len() - 1].replace(&quote.repeat(2), quote)
 }
 
-fn stray(character: char, start: usize) -> Problem {
+fn unexpected_character(character: char, start: usize) -> Problem {
     let span = start..start + character.len_utf8();
     let hint = match character {
         '/' => return Problem::new(&span, "this comment never ends", "close it with `*/`"),

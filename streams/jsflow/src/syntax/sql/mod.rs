@@ -18,7 +18,7 @@ use crate::diagnostic::Problem;
 
 const FIRST_WORDS: [&str; 4] = ["MASTER", "SELECT", "CREATE", "INSERT"];
 
-/// By the file's name, else by its first word: a text that is sent has no name of its own.
+/// Detects SQL by the file's name or the first word, as a text that is sent has no name.
 pub(super) fn is_sql(file: &str, text: &str) -> bool {
     let mut rest = text;
     lexer::skip_blanks(&mut rest);

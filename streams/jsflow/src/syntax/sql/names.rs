@@ -22,7 +22,7 @@ impl Cursor<'_> {
         RESERVED.iter().any(|word| self.is_at(word))
     }
 
-    /// Where no keyword can stand.
+    /// Takes a name where no keyword can stand.
     pub(super) fn any_name(&mut self) -> Option<Name> {
         let quoted = self.take(Kind::QuotedName);
         quoted.map(|it| Name { text: unquote(it), span: it.span.clone() }).or_else(|| self.word())

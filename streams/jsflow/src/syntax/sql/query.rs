@@ -20,7 +20,7 @@ const UNSUPPORTED: [(&str, &str); 6] = [
 ];
 
 pub(super) struct Query {
-    /// Of its first word.
+    /// The span of the query's first word.
     pub start: Span,
     pub target: Option<Name>,
     pub masters: Vec<Name>,
@@ -39,7 +39,7 @@ pub(super) enum Selected {
 
 pub(super) struct Source {
     pub name: Name,
-    /// A path in single quotes.
+    /// Whether the name is a path in single quotes.
     pub is_file: bool,
     pub range_ms: Option<i64>,
     pub alias: Name,

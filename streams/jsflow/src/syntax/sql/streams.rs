@@ -19,7 +19,7 @@ const TYPES: [(ColumnType, &[&str]); 8] = [
     (ColumnType::Json, &["json"]),
 ];
 
-/// Follows `CREATE STREAM`.
+/// Parses a declaration after `CREATE STREAM`.
 pub(super) fn stream(cursor: &mut Cursor) -> Parsed<StreamSyntax> {
     let name = cursor.stream_name()?;
     cursor.require("(", STREAM_HINT)?;

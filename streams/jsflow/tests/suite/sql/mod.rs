@@ -135,13 +135,14 @@ fn queries_are_named_after_their_file_and_never_send_where_they_read() {
 
 #[test]
 fn a_query_and_a_task_with_one_filter_share_its_verdicts() {
-    let sieve = |text: &str| first_task(text).sieve(&topic("in"));
-    let query = sieve("SELECT x.k FROM \"in\"[1s] x WHERE x.n > 50 AND k = 'a'");
-    let same = sieve(&task("5 s", "filter $.n > 50 and $.k == 'a' -> tostream"));
-    let other = sieve(&task("5 s", "filter $.n > 51 and $.k == 'a' -> tostream"));
+    let prefilter = |text: &str| first_task(text).prefilter(&topic("in"));
+    let query = prefilter("SELECT x.k FROM \"in\"[1s] x WHERE x.n > 50 AND k = 'a'");
+    let same = prefilter(&task("5 s", "filter $.n > 50 and $.k == 'a' -> tostream"));
+    let other = prefilter(&task("5 s", "filter $.n > 51 and $.k == 'a' -> tostream"));
     assert!(query.filter_key == same.filter_key && query.filter_key != other.filter_key);
-    let verdicts = [r#"{"n":51,"k":"a"}"#, r#"{"n":5}"#, r#"{"n":"x"}"#].map(|it| query.judge(it));
+    let verdicts =
+        [r#"{"n":51,"k":"a"}"#, r#"{"n":5}"#, r#"{"n":"x"}"#].map(|it| query.evaluate(it));
     assert_eq!(verdicts, [Verdict::Passes, Verdict::Dropped, Verdict::Fails]);
-    assert_eq!(query.trim(r#"{"n":51,"k":"a","long":"text"}"#), r#"{"k":"a","n":51}"#);
-    assert!(!sieve(&task("5 events", "filter $.n > 50 -> tostream")).filters());
+    assert_eq!(query.project(r#"{"n":51,"k":"a","long":"text"}"#), r#"{"k":"a","n":51}"#);
+    assert!(!prefilter(&task("5 events", "filter $.n > 50 -> tostream")).filters());
 }

@@ -96,7 +96,7 @@ impl Case {
     }
 
     /// With the rows' ids.
-    fn by_engine(&self, is_sifted: bool, resume_at: i64) -> (Rows, BTreeSet<String>) {
+    fn by_engine(&self, is_prefiltered: bool, resume_at: i64) -> (Rows, BTreeSet<String>) {
         let (task, mut rows, mut ids) = (first_task(&self.text()), Rows::new(), BTreeSet::new());
         let deliver = &mut |output: Output| {
             let Output::Records { firing, rows: sent, sink } = output else { panic!("{output:?}") };
@@ -113,12 +113,12 @@ impl Case {
         for (number, &Event { topic: index, time, n }) in self.events.iter().enumerate() {
             let (topic, whole) =
                 (topic(TOPICS[index]), format!(r#"{{"number":{number},"n":{n}}}"#));
-            let sieve = task.sieve(&topic);
-            let json = match sieve.judge(&whole) {
-                _ if !is_sifted => whole,
-                Verdict::Dropped if sieve.keeps_pulses => Entry::PULSE.into(),
+            let prefilter = task.prefilter(&topic);
+            let json = match prefilter.evaluate(&whole) {
+                _ if !is_prefiltered => whole,
+                Verdict::Dropped if prefilter.keeps_times => Entry::FILTERED_OUT.into(),
                 Verdict::Dropped => continue,
-                _ => sieve.trim(&whole),
+                _ => prefilter.project(&whole),
             };
             let offset = number as u64 + 1;
             let entry =

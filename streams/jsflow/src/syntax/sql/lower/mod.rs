@@ -9,8 +9,8 @@ use self::scope::Scope;
 use super::query::{Query, Source};
 use crate::diagnostic::{Problem, Span};
 use crate::syntax::{
-    Expr, ExprKind, FlowSyntax, JoinSide, JoinSyntax, Name, Operation, Operator, Placed,
-    SinkSyntax, SourceSyntax, StreamSyntax, TaskSyntax, WindowSyntax, suggestion,
+    Expr, ExprKind, FlowSyntax, JoinSide, JoinSyntax, Name, Operation, Operator, SinkSyntax,
+    SourceSyntax, Spanned, StreamSyntax, TaskSyntax, WindowSyntax, suggestion,
 };
 
 /// A `CREATE TABLE`.
@@ -22,11 +22,11 @@ pub(super) struct Table {
 
 /// The conditions that are tested as one source comes in.
 #[derive(Default)]
-struct Tests {
-    /// On its own records, before its window holds them.
+struct Predicates {
+    /// These test the source's own records, before its window holds them.
     own: Vec<Expr>,
     join: Vec<Expr>,
-    /// After a left join, also on the rows that had no match.
+    /// These test the rows after a left join, also those that had no match.
     after: Vec<Expr>,
 }
 
@@ -41,13 +41,13 @@ pub(super) fn lower(
     let masters = masters_of(&query, tables, warnings)?;
     let mut scope = Scope::new(&query.sources, warnings)?;
     let row = columns::row(&query, &mut scope, declared, text)?;
-    let tests = sort_conditions(&query, &mut scope)?;
+    let predicates = sort_conditions(&query, &mut scope)?;
     let mut flow: Option<FlowSyntax> = None;
-    for (index, (source, tests)) in query.sources.iter().zip(tests).enumerate() {
+    for (index, (source, predicates)) in query.sources.iter().zip(predicates).enumerate() {
         let span = &source.name.span;
         let what = input(source, &masters, tables, query.delay_ms)?;
-        let filter = all_of(tests.own).map(|it| filter(scope.over_source(it)));
-        let own = FlowSyntax { source: placed(what, span), operations: Vec::from_iter(filter) };
+        let filter = all_of(predicates.own).map(|it| filter(scope.over_source(it)));
+        let own = FlowSyntax { source: spanned(what, span), operations: Vec::from_iter(filter) };
         let Some(flow) = &mut flow else {
             flow = Some(own);
             continue;
@@ -57,14 +57,14 @@ pub(super) fn lower(
             left: JoinSide { name: None, is_preserved: source.is_left_join },
             right: JoinSide { name: Some(source.alias.clone()), is_preserved: false },
             right_flow: Rc::new(own),
-            condition: scope.in_join(all_of(tests.join).unwrap_or(always), index),
+            condition: scope.in_join(all_of(predicates.join).unwrap_or(always), index),
             into: scope.joined_row(index),
         };
-        flow.operations.push(placed(Operation::Join(join.into()), span));
-        flow.operations.extend(all_of(tests.after).map(|it| self::filter(scope.over_row(it))));
+        flow.operations.push(spanned(Operation::Join(join.into()), span));
+        flow.operations.extend(all_of(predicates.after).map(|it| self::filter(scope.over_row(it))));
     }
     let mut flow = flow.expect("a query has a source");
-    flow.operations.push(placed(Operation::Transform(scope.over_row(row)), &query.select));
+    flow.operations.push(spanned(Operation::Transform(scope.over_row(row)), &query.select));
     let span = target.span.clone();
     Ok(TaskSyntax { name, masters, outputs: vec![(flow, SinkSyntax::Stream(Some(target)), span)] })
 }
@@ -130,13 +130,13 @@ fn input(
         let hint = "a match could still come after its row was returned; use `JOIN`";
         return refuse("only a table can follow `LEFT JOIN`", hint);
     }
-    let window = WindowSyntax { trailing_ms: range_ms.or(Some(0)), delay_ms, ..Default::default() };
+    let window = WindowSyntax { lookback_ms: range_ms.or(Some(0)), delay_ms, ..Default::default() };
     Ok(SourceSyntax::Window { topic: name.clone(), window: window.into() })
 }
 
 /// Each part of a condition is tested as early as its columns allow.
-fn sort_conditions(query: &Query, scope: &mut Scope) -> Result<Vec<Tests>, Problem> {
-    let mut tests = Vec::from_iter(query.sources.iter().map(|_| Tests::default()));
+fn sort_conditions(query: &Query, scope: &mut Scope) -> Result<Vec<Predicates>, Problem> {
+    let mut predicates = Vec::from_iter(query.sources.iter().map(|_| Predicates::default()));
     let ons =
         query.sources.iter().enumerate().filter_map(|(at, it)| Some((Some(at), it.on.as_ref()?)));
     for (joined, condition) in ons.chain(query.condition.iter().map(|it| (None, it))) {
@@ -150,16 +150,16 @@ fn sort_conditions(query: &Query, scope: &mut Scope) -> Result<Vec<Tests>, Probl
                 return Err(Problem::new(&part.span, message, "move it to `WHERE`"));
             }
             match outer {
-                Some(at) if read == [at] => &mut tests[at].own,
-                Some(at) => &mut tests[at].join,
-                None if query.sources[last].is_left_join => &mut tests[last].after,
-                None if read.len() <= 1 => &mut tests[last].own,
-                None => &mut tests[last].join,
+                Some(at) if read == [at] => &mut predicates[at].own,
+                Some(at) => &mut predicates[at].join,
+                None if query.sources[last].is_left_join => &mut predicates[last].after,
+                None if read.len() <= 1 => &mut predicates[last].own,
+                None => &mut predicates[last].join,
             }
             .push(part);
         }
     }
-    Ok(tests)
+    Ok(predicates)
 }
 
 fn all_of(conditions: Vec<Expr>) -> Option<Expr> {
@@ -168,11 +168,11 @@ fn all_of(conditions: Vec<Expr>) -> Option<Expr> {
     Some(Expr::chain(first, conditions.map(|it| (Operator::And, it)).collect()))
 }
 
-fn filter(condition: Expr) -> Placed<Operation> {
+fn filter(condition: Expr) -> Spanned<Operation> {
     let span = condition.span.clone();
-    placed(Operation::Filter(condition), &span)
+    spanned(Operation::Filter(condition), &span)
 }
 
-fn placed<T>(what: T, span: &Span) -> Placed<T> {
-    Placed { what, span: span.clone(), hints: Vec::new() }
+fn spanned<T>(what: T, span: &Span) -> Spanned<T> {
+    Spanned { what, span: span.clone(), hints: Vec::new() }
 }

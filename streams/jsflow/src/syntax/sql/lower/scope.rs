@@ -11,7 +11,7 @@ use crate::syntax::{Expr, ExprKind, Member, Name, PathStep, suggestion};
 
 pub(super) struct Scope<'q> {
     sources: &'q [Source],
-    /// By source. `None` is all of them.
+    /// The columns that are read of each source. `None` is all of them.
     read: Vec<Option<BTreeSet<String>>>,
     warnings: &'q mut Vec<Problem>,
 }
@@ -64,7 +64,7 @@ impl<'q> Scope<'q> {
             Some(place) if is_qualified || self.sources.len() > 1 => place,
             _ if self.sources.len() > 1 => return Err(self.unknown(&name, is_qualified)),
             _ => {
-                self.doubt_nesting(&name, is_qualified);
+                self.warn_if_nested(&name, is_qualified);
                 steps.insert(0, PathStep::Field(name.text));
                 0
             }
@@ -79,7 +79,7 @@ impl<'q> Scope<'q> {
     }
 
     /// With one source, `a.b` may also be a nested field.
-    fn doubt_nesting(&mut self, name: &Name, is_qualified: bool) {
+    fn warn_if_nested(&mut self, name: &Name, is_qualified: bool) {
         let source = &self.sources[0];
         let own = [source.alias.text.as_str(), &source.name.text];
         if is_qualified && suggestion(&name.text, own.into_iter()).is_some() {
@@ -99,7 +99,7 @@ impl<'q> Scope<'q> {
         Problem::new(span, format!("no source is named `{text}`"), hint)
     }
 
-    /// Those that a resolved expression reads, in order.
+    /// Returns the sources that a resolved expression reads, in order.
     pub fn sources_in(&self, expr: &Expr) -> Vec<usize> {
         let reads = |at: &usize| {
             let alias = ExprKind::Name(self.sources[*at].alias.text.clone());
@@ -108,13 +108,13 @@ impl<'q> Scope<'q> {
         (0..self.sources.len()).filter(reads).collect()
     }
 
-    /// For the records of the one source that it reads.
+    /// Rewrites an expression for the records of the one source that it reads.
     pub fn over_source(&self, mut expr: Expr) -> Expr {
         expr.bind(&|_| Some(ExprKind::Record));
         expr
     }
 
-    /// For the join that brings in the source `right`, which keeps its name there.
+    /// Rewrites an expression for the join that brings in `right`, which keeps its name there.
     pub fn in_join(&self, mut expr: Expr, right: usize) -> Expr {
         let is_left = |alias: &str| alias != self.sources[right].alias.text;
         match right {
@@ -124,7 +124,7 @@ impl<'q> Scope<'q> {
         expr
     }
 
-    /// For the rows after a join, or those of the only source.
+    /// Rewrites an expression for the rows after a join, or those of the only source.
     pub fn over_row(&self, mut expr: Expr) -> Expr {
         if self.sources.len() == 1 {
             return self.over_source(expr);

@@ -9,7 +9,6 @@ pub const STORED_RECORDS: f64 = 1000.0;
 pub const SELECTIVITY: f64 = 0.5;
 pub const AGGREGATION: f64 = 0.1;
 pub const ITEMS_PER_ARRAY: f64 = 4.0;
-/// How many gaps a session lasts.
 pub const GAPS_PER_SESSION: f64 = 3.0;
 
 // Nanoseconds for each record. They need only be right against each other.
@@ -31,7 +30,7 @@ pub const DERIVED_ORDER_BYTES: f64 = 96.0;
 pub const TREE_ENTRY_BYTES: f64 = 180.0;
 pub const TABLE_ENTRY_BYTES: f64 = 110.0;
 pub const PARTIAL_BYTES: f64 = 112.0;
-pub const SUMMARY_BYTES: f64 = 64.0;
+pub const ACCUMULATOR_BYTES: f64 = 64.0;
 pub const COLLECTED_BYTES: f64 = 80.0;
 /// The allocator rounds sizes up and leaves pages part full, and a budget is for resident memory.
 pub const RESIDENT_PER_BYTE: f64 = 1.2;

@@ -16,10 +16,10 @@ use crate::stream::{Arrival, Route};
 /// in a query.
 pub(super) const CLOCK_SKEW_MS: i64 = 60_000;
 
-enum Verdict {
+enum Admission {
     /// The event waits for a firing, or no window holds it.
     Taken,
-    /// The same, and it may have changed what is due.
+    /// The event is taken, and may have changed what is due.
     Scheduled,
     Fires(Cause),
     Late,
@@ -27,7 +27,7 @@ enum Verdict {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Refusal {
+pub(super) enum Rejection {
     Late,
     MinuteAhead,
     HourAhead,
@@ -60,30 +60,32 @@ impl Engine {
             return Ok(());
         }
         let task = std::sync::Arc::clone(&self.task);
-        let (mut cause, mut refusal, mut must_reschedule) = (None, None, false);
+        let (mut cause, mut rejection, mut must_reschedule) = (None, None, false);
         for (index, input) in task.inputs.iter().enumerate() {
             let Some(window) = input.window().filter(|_| input.topic() == Some(topic)) else {
                 continue;
             };
             let route = Route::of(&task, index);
-            let verdict = match *window {
+            let admission = match *window {
                 Window::Counting(hopping) => self.take_counted(&route, hopping, &entry, host),
-                _ if entry.is_early() => Verdict::Early,
-                _ if self.is_outlived(window, entry.time_ms) => Verdict::Taken,
+                _ if entry.is_early() => Admission::Early,
+                _ if self.is_superseded(window, entry.time_ms) => Admission::Taken,
                 Window::Hopping(hopping) => self.take_timed(&task, &route, hopping, &entry, host),
-                _ => self.take_singly(&route, window, &entry, host),
+                _ => self.take_unpaned(&route, window, &entry, host),
             };
-            self.schedule.tracks[index].pass(&entry);
-            match verdict {
-                Verdict::Taken => {}
-                Verdict::Scheduled => must_reschedule = true,
-                Verdict::Fires(own) => cause = cause.or(Some(own)),
-                Verdict::Late => refusal = refusal.or(Some((Refusal::Late, input.site))),
-                Verdict::Early => refusal = refusal.or(Some((Refusal::HourAhead, input.site))),
+            self.schedule.pane_indexes[index].pass(&entry);
+            match admission {
+                Admission::Taken => {}
+                Admission::Scheduled => must_reschedule = true,
+                Admission::Fires(own) => cause = cause.or(Some(own)),
+                Admission::Late => rejection = rejection.or(Some((Rejection::Late, input.site))),
+                Admission::Early => {
+                    rejection = rejection.or(Some((Rejection::HourAhead, input.site)))
+                }
             }
         }
-        if let Some((refusal, site)) = refusal {
-            self.refuse(&entry, refusal, site, host);
+        if let Some((rejection, site)) = rejection {
+            self.reject(&entry, rejection, site, host);
         }
         if let Some(cause) = cause {
             self.fire(self.now, None, cause, host)?;
@@ -96,14 +98,14 @@ impl Engine {
 
     /// A replay need not decode events that leave their window before it sends anything.
     #[inline]
-    fn is_outlived(&self, window: &Window, time: i64) -> bool {
-        let Some(until) = self.quiet_until else { return false };
+    fn is_superseded(&self, window: &Window, time: i64) -> bool {
+        let Some(until) = self.replay_until else { return false };
         let slack = self.task.lateness_ms + CORRECT_EVERY_MS;
         // Its firing may be the one that shows a late event of another window.
         let fires_others = window.is_every_event() && !self.task.is_immediate();
         !matches!(window, Window::Session { .. })
             && !fires_others
-            && window.outlived_at(time).is_some_and(|at| at + slack < until)
+            && window.superseded_at(time).is_some_and(|at| at + slack < until)
     }
 
     #[inline]
@@ -114,14 +116,14 @@ impl Engine {
         hopping: Hopping,
         entry: &Entry,
         host: &mut Host,
-    ) -> Verdict {
+    ) -> Admission {
         let firings = hopping.enters(entry.time_ms)..hopping.leaves(entry.time_ms);
         if firings.is_empty() {
-            return Verdict::Taken;
+            return Admission::Taken;
         }
         let (is_on_time, is_past) = (firings.start > self.now, firings.end <= self.now);
         if !is_on_time && !self.schedule.take_late(task, firings, self.now) {
-            return Verdict::Late;
+            return Admission::Late;
         }
         let is_new = self.add_to_pane(
             route,
@@ -130,7 +132,7 @@ impl Engine {
             entry,
             host,
         );
-        if is_new || !is_on_time { Verdict::Scheduled } else { Verdict::Taken }
+        if is_new || !is_on_time { Admission::Scheduled } else { Admission::Taken }
     }
 
     fn take_counted(
@@ -139,16 +141,16 @@ impl Engine {
         hopping: Hopping,
         entry: &Entry,
         host: &mut Host,
-    ) -> Verdict {
-        let track = &mut self.schedule.tracks[route.index];
-        track.move_to(entry.partition, entry.offset.saturating_sub(1));
-        let number = track.count;
+    ) -> Admission {
+        let pane_index = &mut self.schedule.pane_indexes[route.index];
+        pane_index.move_to(entry.partition, entry.offset.saturating_sub(1));
+        let number = pane_index.count;
         if hopping.enters(number) < hopping.leaves(number) {
             self.add_to_pane(route, hopping.pane(number), (true, false), entry, host);
         }
         match hopping.enters(number) {
-            count if count == number + 1 => Verdict::Fires(Cause::Count(route.index, count)),
-            _ => Verdict::Taken,
+            count if count == number + 1 => Admission::Fires(Cause::Count(route.index, count)),
+            _ => Admission::Taken,
         }
     }
 
@@ -163,7 +165,8 @@ impl Engine {
         host: &mut Host,
     ) -> bool {
         let (start, reports_now) = (pane.start, self.stream.is_some() || !is_on_time);
-        let (is_new, is_reported) = self.schedule.tracks[route.index].add(pane, entry, reports_now);
+        let (is_new, is_reported) =
+            self.schedule.pane_indexes[route.index].add(pane, entry, reports_now);
         match &mut self.stream {
             Some(stream) if !is_past => {
                 stream.add_to_pane(route, start, entry);
@@ -182,35 +185,35 @@ impl Engine {
         is_new
     }
 
-    fn take_singly(
+    fn take_unpaned(
         &mut self,
         route: &Route,
         window: &Window,
         entry: &Entry,
         host: &mut Host,
-    ) -> Verdict {
-        let Some(stream) = &mut self.stream else { return Verdict::Taken };
+    ) -> Admission {
+        let Some(stream) = &mut self.stream else { return Admission::Taken };
         let arrival = Arrival::of(route, entry, &mut stream.done);
         let ahead = if window.is_every_event() { CLOCK_SKEW_MS + self.task.delay_ms() } else { 0 };
-        let verdict = match arrival {
-            None => Verdict::Taken,
+        let admission = match arrival {
+            None => Admission::Taken,
             Some(arrival) if entry.time_ms > self.now.saturating_add(ahead) => {
                 let first =
                     self.task.inputs.iter().position(|it| it.topic() == route.input.topic());
                 let key = (entry.position(), first.unwrap_or(route.index));
                 stream.waiting.entry(key).or_default().push((route.index, arrival));
-                Verdict::Scheduled
+                Admission::Scheduled
             }
             Some(arrival) => {
                 match (stream.admit(route.index, arrival, self.now), window.is_every_event()) {
-                    (false, _) => Verdict::Late,
-                    (true, true) => Verdict::Fires(Cause::Event(route.index, entry.position())),
-                    (true, false) => Verdict::Scheduled,
+                    (false, _) => Admission::Late,
+                    (true, true) => Admission::Fires(Cause::Event(route.index, entry.position())),
+                    (true, false) => Admission::Scheduled,
                 }
             }
         };
         self.report_event(entry, None, host);
-        verdict
+        admission
     }
 
     /// Lets in the events whose own time has come.
@@ -243,24 +246,32 @@ impl Engine {
         if let Some(stream) = self.stream.as_mut().filter(|it| !it.done.failures.is_empty()) {
             stream.done.blame_event(0, entry);
             let failures = std::mem::take(&mut stream.done.failures);
-            match pane.filter(|_| self.quiet_until.is_some() && self.task.needs_stream().is_none())
+            match pane.filter(|_| self.replay_until.is_some() && self.task.needs_stream().is_none())
             {
-                Some((input, start)) => self.schedule.tracks[input].hold_back(start, failures),
+                Some((input, start)) => {
+                    self.schedule.pane_indexes[input].hold_back(start, failures)
+                }
                 None => self.report(failures, None, host),
             }
         }
     }
 
-    pub(super) fn refuse(&mut self, entry: &Entry, refusal: Refusal, site: usize, host: &mut Host) {
-        if self.quiet_until.is_some() {
+    pub(super) fn reject(
+        &mut self,
+        entry: &Entry,
+        rejection: Rejection,
+        site: usize,
+        host: &mut Host,
+    ) {
+        if self.replay_until.is_some() {
             return;
         }
-        let cause = match refusal {
-            Refusal::Late => "the event came after its windows had closed",
-            Refusal::MinuteAhead => "the event is dated more than a minute ahead",
-            Refusal::HourAhead => "the event is dated more than an hour ahead",
+        let cause = match rejection {
+            Rejection::Late => "the event came after its windows had closed",
+            Rejection::MinuteAhead => "the event is dated more than a minute ahead",
+            Rejection::HourAhead => "the event is dated more than an hour ahead",
         };
-        let is_late = refusal == Refusal::Late;
+        let is_late = rejection == Rejection::Late;
         *(if is_late { &mut self.counts.late } else { &mut self.counts.failed }) += 1;
         let reason = format!("{}: {cause}", self.task.sites[site].label);
         let row = &Row::of_event(entry.position(), entry.whole());

@@ -14,13 +14,13 @@ use crate::value::{Projection, Value};
 static FIELDS: LazyLock<Projection> =
     LazyLock::new(|| Projection::Fields(vec!["ts".into(), "user".into(), "id".into()]));
 
-pub(super) struct Stamp {
+pub(super) struct EventHeader {
     pub time: i64,
     /// A hash of its user and its `id`, if it has an `id`.
-    pub once_key: Option<u128>,
+    pub dedup_key: Option<u128>,
 }
 
-impl Stamp {
+impl EventHeader {
     pub fn of(json: &str) -> Result<Self, String> {
         if json.len() > MAX_EVENT_BYTES {
             return Err(EventError::TooLarge.to_string());
@@ -46,11 +46,11 @@ impl Stamp {
         let is_float = matches!(event.field("user"), Value::Float(_));
         let user = match (id.is_some() || is_float).then(|| parse_user(&field("user"))) {
             Some(Err(error)) if is_float => return Err(error.to_string()),
-            Some(Err(_)) => return Ok(Self { time, once_key: None }),
+            Some(Err(_)) => return Ok(Self { time, dedup_key: None }),
             Some(Ok(user)) => user,
             None => None,
         };
         let user = user.as_ref().map_or("", UserId::as_str);
-        Ok(Self { time, once_key: id.map(|id| xxh3_128([user, " ", &id].concat().as_bytes())) })
+        Ok(Self { time, dedup_key: id.map(|id| xxh3_128([user, " ", &id].concat().as_bytes())) })
     }
 }

@@ -5,22 +5,22 @@ use std::collections::BTreeMap;
 use super::arrivals::{Arrival, Rows};
 use crate::row::{Changes, Position};
 
-/// By the time at which each event counts.
+/// Events by the time at which each counts.
 type Events = BTreeMap<(i64, Position), Rows>;
 
-pub(super) struct Trailing {
+pub(super) struct Lookback {
     range_ms: i64,
-    /// Those that the operators have yet to see.
+    /// The events that the operators have yet to see.
     pending: Events,
     shown: Events,
 }
 
-impl Trailing {
+impl Lookback {
     pub fn new(range_ms: i64) -> Self {
         Self { range_ms, pending: Events::new(), shown: Events::new() }
     }
 
-    /// False if no window from `now` on can hold an event of this `time`.
+    /// Adds an event. Returns false if no window from `now` on can hold one of this `time`.
     pub fn admit(&mut self, arrival: Arrival, time: i64, now: i64) -> bool {
         let oldest = now.saturating_sub(self.range_ms);
         // So that a silent master lets nothing pile up.
@@ -33,7 +33,7 @@ impl Trailing {
     }
 
     /// Makes it hold the events back from `time`, which never goes back.
-    pub fn turn(&mut self, time: i64, changes: &mut Changes) {
+    pub fn advance_window(&mut self, time: i64, changes: &mut Changes) {
         let oldest = time.saturating_sub(self.range_ms);
         while let Some((_, rows)) = take_first(&mut self.shown, |own| own < oldest) {
             changes.removed.extend(rows);
@@ -46,7 +46,7 @@ impl Trailing {
         }
     }
 
-    /// For operators that start anew.
+    /// Drops the events that the operators have seen, for operators that start anew.
     pub fn without_shown(self) -> Self {
         Self { shown: Events::new(), ..self }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::batch::{Cursor, Selection, Unreported};
+use crate::batch::{Offsets, Selection, Unreported};
 use crate::cost::TrafficMeter;
 use crate::operators::Failure;
 use crate::plan::{Hopping, Input, Window, multiple_after};
@@ -11,35 +11,35 @@ use crate::services::Entry;
 
 struct Pane {
     end: i64,
-    after: Cursor,
-    through: Cursor,
+    after: Offsets,
+    through: Offsets,
     /// Its events' failures have been reported, so a further event's must be as it arrives.
     is_reported: bool,
-    /// In a replay as stream. An earlier engine that ran as batch finds these only as the pane fires.
+    /// The failures that a replay as stream holds back, as batch finds them only when the pane fires.
     held_back: Vec<Failure>,
 }
 
-pub(super) struct Track {
-    /// `None` for an input without panes.
+pub(super) struct PaneIndex {
+    /// The input's window, or `None` if it has no panes.
     pub hopping: Option<Hopping>,
     pub is_by_count: bool,
-    heads: Cursor,
-    /// In a replay: the heads at the last firing.
-    fired: Cursor,
+    heads: Offsets,
+    /// The heads at the last firing of a replay.
+    fired: Offsets,
     /// The events so far, trimmed ones included.
     pub count: i64,
-    /// By start.
+    /// The panes, by their start.
     panes: BTreeMap<i64, Pane>,
     pub meter: TrafficMeter,
 }
 
-impl Track {
+impl PaneIndex {
     pub fn new(input: &Input) -> Self {
         Self {
             hopping: input.window().and_then(Window::hopping),
             is_by_count: matches!(input.window(), Some(Window::Counting(_))),
-            heads: Cursor::default(),
-            fired: Cursor::default(),
+            heads: Offsets::default(),
+            fired: Offsets::default(),
             count: 0,
             panes: BTreeMap::new(),
             meter: TrafficMeter::new(input.window()),
@@ -52,7 +52,7 @@ impl Track {
         self.heads.set(partition, offset);
     }
 
-    /// Comes last for each event, whether a pane took it or not.
+    /// Moves past an event. Call it last for each one, whether a pane took it or not.
     #[inline]
     pub fn pass(&mut self, entry: &Entry) {
         self.move_to(entry.partition, entry.offset);
@@ -121,9 +121,9 @@ impl Track {
 
     pub fn select(&self, range: Range<i64>) -> Selection {
         let panes = || self.panes.range(range.clone());
-        let extreme = |side: fn(&Pane) -> &Cursor, pick| {
-            let cursors = panes().map(|(_, pane)| side(pane).clone());
-            cursors.reduce(|all, own| all.combined(&own, pick)).unwrap_or_default()
+        let extreme = |side: fn(&Pane) -> &Offsets, pick| {
+            let all_offsets = panes().map(|(_, pane)| side(pane).clone());
+            all_offsets.reduce(|all, own| all.combined(&own, pick)).unwrap_or_default()
         };
         let (after, through) =
             (extreme(|it| &it.after, u64::min), extreme(|it| &it.through, u64::max));
@@ -167,7 +167,7 @@ impl Track {
         all.filter(|(start, _)| **start >= fired_until).flat_map(|(_, failures)| failures).collect()
     }
 
-    pub fn mark_reported(&mut self, range: Range<i64>) {
+    pub fn set_reported(&mut self, range: Range<i64>) {
         self.panes.range_mut(range).for_each(|(_, pane)| pane.is_reported = true);
     }
 }

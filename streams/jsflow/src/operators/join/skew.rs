@@ -1,11 +1,11 @@
 //! Keeps one user from making a join's work grow with the square of their events.
 //!
-//! A key with many rows on both sides is *crowded*, and gives no rows. That depends only on what
+//! A key with many rows on both sides is *hot*, and gives no rows. That depends only on what
 //! the sides hold, so stream, batch and a replay agree.
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Index, LEFT, RIGHT, alone};
+use super::{Index, LEFT, RIGHT, unmatched_row};
 use crate::fault::Fault;
 use crate::operators::{Failure, Work};
 use crate::plan::{Joining, SiteId};
@@ -15,30 +15,29 @@ use crate::value::Value;
 const MANY_ROWS: usize = 100;
 const MAX_PAIRS: usize = 100_000;
 
-/// Keys.
-pub(crate) type Crowded = HashSet<Value>;
+pub(crate) type HotKeys = HashSet<Value>;
 
-fn is_crowded([left, right]: [usize; 2]) -> bool {
+fn is_hot([left, right]: [usize; 2]) -> bool {
     left.min(right) > MANY_ROWS && left.saturating_mul(right) > MAX_PAIRS
 }
 
 /// A key's last left row stands for all that it would have made.
 fn failure(site: SiteId, last: &Row) -> Failure {
     let cause = format!("one user's records would make over {MAX_PAIRS} pairs for one key");
-    Failure { site, fault: Fault::new(cause), row: alone(LEFT, last) }
+    Failure { site, fault: Fault::new(cause), row: unmatched_row(LEFT, last) }
 }
 
 /// Counts a probing join's left rows, for the keys that have many right ones.
-pub(crate) struct Census<'c> {
+pub(crate) struct HotKeyCounter<'c> {
     right: &'c Index,
     joining: &'c Joining,
     site: SiteId,
-    /// With the last of them.
+    /// Each key's number of left rows, and the last of them.
     left: HashMap<Value, (usize, Row)>,
 }
 
-impl<'c> Census<'c> {
-    /// `None` if no key can be crowded.
+impl<'c> HotKeyCounter<'c> {
+    /// Returns `None` if no key can be hot.
     pub fn of(right: &'c Index, joining: &'c Joining, site: SiteId) -> Option<Self> {
         let is_needed = joining.is_per_user && right.0.values().any(|it| it.len() > MANY_ROWS);
         is_needed.then(|| Self { right, joining, site, left: HashMap::default() })
@@ -55,8 +54,8 @@ impl<'c> Census<'c> {
         }
     }
 
-    pub fn finish(mut self, work: &mut Work) -> Crowded {
-        self.left.retain(|key, (count, _)| is_crowded([*count, self.right.count_of(key)]));
+    pub fn finish(mut self, work: &mut Work) -> HotKeys {
+        self.left.retain(|key, (count, _)| is_hot([*count, self.right.count_of(key)]));
         work.failures.extend(self.left.values().map(|(_, last)| failure(self.site, last)));
         self.left.into_keys().collect()
     }
@@ -65,13 +64,13 @@ impl<'c> Census<'c> {
 /// A row with its key.
 pub(super) type Keyed = (Value, Row);
 
-/// Holds the rows of the crowded keys of a join that keeps both sides.
+/// Holds the rows of the hot keys of a join that keeps both sides.
 #[derive(Default)]
-pub(super) struct Crowds([Index; 2]);
+pub(super) struct HotRows([Index; 2]);
 
-impl Crowds {
-    /// Leaves in `changes` what the join must do, which holds `joined`: all rows of a key go as it
-    /// becomes crowded, and come back as that ends.
+impl HotRows {
+    /// Leaves in `changes` what the join, which holds `joined`, must do. All rows of a key go as it
+    /// becomes hot, and come back as that ends.
     pub fn divert(
         &mut self,
         changes: &mut [Changes<Keyed>; 2],
@@ -79,7 +78,7 @@ impl Crowds {
         site: SiteId,
         [undone, done]: [&mut Work; 2],
     ) {
-        for (key, after) in self.concerned(changes, joined) {
+        for (key, after) in self.affected_keys(changes, joined) {
             undone.failures.extend(self.failure_of(&key, site));
             for (side, Changes { removed, added }) in changes.iter_mut().enumerate() {
                 let held = &mut self.0[side];
@@ -90,7 +89,7 @@ impl Crowds {
                 }
                 gone.iter().for_each(|(_, row)| drop(held.remove(&key, &row.order)));
                 added.extract_if(.., |it| it.0 == key).for_each(|it| held.insert(it.0, it.1, 0));
-                if !is_crowded(after) {
+                if !is_hot(after) {
                     added.extend(held.rows_of(&key).map(|row| (key.clone(), row.clone())));
                     held.0.remove(&key);
                 }
@@ -99,8 +98,8 @@ impl Crowds {
         }
     }
 
-    /// The changed keys that are or become crowded, and the rows that each side will have of them.
-    fn concerned(
+    /// Returns the changed keys that are or become hot, with each side's number of rows afterwards.
+    fn affected_keys(
         &self,
         changes: &[Changes<Keyed>; 2],
         joined: &[Index; 2],
@@ -117,7 +116,7 @@ impl Crowds {
                 }
             }
         }
-        after.retain(|key, after| is_crowded(*after) || self.0[LEFT].count_of(key) > 0);
+        after.retain(|key, after| is_hot(*after) || self.0[LEFT].count_of(key) > 0);
         after.into_iter().map(|(key, after)| (key.clone(), after)).collect()
     }
 

@@ -15,25 +15,25 @@ use crate::value::{Projection, Value};
 pub enum Verdict {
     Passes,
     Dropped,
-    /// It goes on whole, so that the task sets it aside.
+    /// The filter fails on the event. It goes on whole, so that the task sets it aside.
     Fails,
 }
 
-pub struct Sieve {
+pub struct Prefilter {
     /// An event passes if it meets one. A master that is in no window has none.
     conditions: Vec<Formula>,
     tested: Projection,
     kept: Projection,
     /// The time of a dropped event still counts, as it makes a query run.
-    pub keeps_pulses: bool,
-    /// Equal for sieves that give the same verdicts, in SQL and in JsFlow.
+    pub keeps_times: bool,
+    /// A hash that is equal for prefilters that give the same verdicts, in SQL and in JsFlow.
     pub filter_key: u64,
-    /// Equal for sieves that leave the same.
+    /// A hash that is equal for prefilters that leave the same events and fields.
     pub key: u64,
 }
 
 impl Task {
-    pub fn sieve(&self, topic: &TopicName) -> Sieve {
+    pub fn prefilter(&self, topic: &TopicName) -> Prefilter {
         let inputs = || self.inputs.iter().enumerate().filter(|it| it.1.topic() == Some(topic));
         let first_filter =
             |(index, _): (usize, &Input)| match &self.flow_from(index).steps.first()?.action {
@@ -51,16 +51,16 @@ impl Task {
             inputs().for_each(|(_, input)| kept.add_all(&input.projection));
         }
         let has_others = self.inputs.len() > 1 || inputs().next().is_none();
-        let keeps_pulses = self.masters.contains(topic) && has_others;
+        let keeps_times = self.masters.contains(topic) && has_others;
         let spelled =
             BTreeSet::from_iter(conditions.iter().map(|it| to_json(&it.tree).to_string()));
         let filter_key = key_of(&format!("{spelled:?}"));
-        let key = key_of(&format!("{filter_key} {kept:?} {keeps_pulses}"));
-        Sieve {
+        let key = key_of(&format!("{filter_key} {kept:?} {keeps_times}"));
+        Prefilter {
             tested: fields_read_by(&conditions),
             conditions,
             kept,
-            keeps_pulses,
+            keeps_times,
             filter_key,
             key,
         }
@@ -78,13 +78,13 @@ impl Task {
     }
 }
 
-impl Sieve {
-    /// Whether [`judge`](Self::judge) can drop anything.
+impl Prefilter {
+    /// Whether [`evaluate`](Self::evaluate) can drop anything.
     pub fn filters(&self) -> bool {
         !matches!(&self.conditions[..], [only] if only.tree == always())
     }
 
-    pub fn judge(&self, json: &str) -> Verdict {
+    pub fn evaluate(&self, json: &str) -> Verdict {
         let Ok(record) = self.tested.decode(json) else { return Verdict::Fails };
         let mut verdict = Verdict::Dropped;
         for condition in &self.conditions {
@@ -97,8 +97,8 @@ impl Sieve {
         verdict
     }
 
-    /// Of an event that passes, what the task reads.
-    pub fn trim(&self, json: &str) -> String {
+    /// Returns the fields that the task reads of an event that passes.
+    pub fn project(&self, json: &str) -> String {
         let picked =
             (self.kept != Projection::Whole).then(|| self.kept.decode(json).ok()).flatten();
         let Some(picked) = picked else { return json.into() };
