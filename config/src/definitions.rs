@@ -3,13 +3,13 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::values::{Given, KIB, MIB, Reading, without_password};
+use crate::values::{KIB, MIB, Parsed, RawSetting, without_password};
 use crate::{Durability, LogFormat, SameSite, Settings};
 
 pub(crate) struct Definition {
-    /// Dotted, as in `cookie.name`.
+    /// The dotted key, such as `cookie.name`.
     pub key: &'static str,
-    pub set: fn(&mut Settings, &Given<'_>) -> Reading<()>,
+    pub set: fn(&mut Settings, &RawSetting<'_>) -> Parsed<()>,
     show: fn(&Settings) -> String,
 }
 
@@ -18,9 +18,9 @@ macro_rules! definitions {
     ($($first:ident $(. $second:ident)? : $read:ident ($($argument:expr),*),)*) => {
         &[$(Definition {
             key: concat!(stringify!($first) $(, ".", stringify!($second))?),
-            set: |settings, given| {
+            set: |settings, raw| {
                 // `into` wraps the value of an optional setting in `Some`.
-                settings.$first$(.$second)? = given.$read($($argument),*)?.into();
+                settings.$first$(.$second)? = raw.$read($($argument),*)?.into();
                 Ok(())
             },
             show: |settings| format!("{:?}", settings.$first$(.$second)?),
@@ -41,7 +41,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     listen: address(),
     admin: address(),
     admin_token: secret(),
-    admin_hosts: list(Given::host),
+    admin_hosts: list(RawSetting::host),
     admin_tls: boolean(),
     memcached: address(),
     memcached_beyond_loopback: boolean(),
@@ -58,14 +58,14 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     counter: boolean(),
     tasks: path(),
     campaigns: path(),
-    sources: list(Given::source),
+    sources: list(RawSetting::source),
     json: boolean(),
     memory: bytes(16 * MIB),
     log: log_level(),
     log_format: choice(LOG_FORMATS),
     demo: boolean(),
     behind_proxy: boolean(),
-    trusted_proxies: list(Given::network),
+    trusted_proxies: list(RawSetting::network),
     tls.cert_file: path(),
     tls.key_file: path(),
     peer_tls.ca_file: path(),
@@ -73,7 +73,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     peer_tls.key_file: path(),
     cluster.slots: number(1..=16384_u16),
     cluster.queue_shards: number(1..=16384_u16),
-    cluster.user_key_prefixes: list(Given::key_prefix),
+    cluster.user_key_prefixes: list(RawSetting::key_prefix),
     cluster.lease: duration(Duration::from_millis(200)),
     cluster.tombstone_horizon: duration(POSITIVE),
     backend.key_prefix: key_prefix(),
@@ -89,7 +89,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     identity.cookie: token(),
     identity.header: header_name(),
     store.flush_all: boolean(),
-    topics.public: list(Given::name),
+    topics.public: list(RawSetting::name),
     topics.retention: duration(POSITIVE),
     topics.retention_bytes: bytes(1),
     topics.max_bytes: bytes(1),
@@ -117,7 +117,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     bidder.network_allowance: duration(Duration::ZERO),
     bidder.flight_time: duration(POSITIVE),
     bidder.gdpr_vendor: number(1..=u16::MAX),
-    bidder.sync_targets: list(Given::sync_target),
+    bidder.sync_targets: list(RawSetting::sync_target),
     limits.connections: number(COUNT),
     limits.requests: number(COUNT),
     limits.requests_per_user: number(COUNT),

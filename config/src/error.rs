@@ -13,7 +13,7 @@ pub enum Origin {
         column: usize,
     },
     Variable(String),
-    /// Holds the dotted key.
+    /// A command-line flag, by its dotted key.
     Flag(&'static str),
 }
 

@@ -7,7 +7,7 @@ use roost_text::toml::{Document, Table, Value, text_of};
 use crate::Origin;
 use crate::definitions::{find, is_section};
 use crate::load::Loader;
-use crate::values::{Given, Written};
+use crate::values::{RawSetting, RawValue};
 
 struct File<'a> {
     path: &'a Path,
@@ -43,11 +43,11 @@ impl Loader {
             let key = format!("{prefix}{}", name.get_ref());
             let at_key = file.origin(name.span().start);
             match (find(&key), value.get_ref()) {
-                (Some(definition), found) => match written(found) {
-                    Some(written) => {
+                (Some(definition), found) => match raw_value(found) {
+                    Some(raw_value) => {
                         let folder = file.path.parent().unwrap_or(Path::new(""));
-                        let given = Given { value: written, folder };
-                        self.set(definition, &given, file.origin(value.span().start));
+                        let raw = RawSetting { value: raw_value, folder };
+                        self.set(definition, &raw, file.origin(value.span().start));
                     }
                     None => self.fault(at_key, format!("`{key}` takes a value, as in {key} = …")),
                 },
@@ -63,18 +63,18 @@ impl Loader {
     }
 }
 
-fn written(value: &Value<'_>) -> Option<Written> {
+fn raw_value(value: &Value<'_>) -> Option<RawValue> {
     match value {
         Value::Array(items) => items
             .iter()
             .map(|item| scalar(item.get_ref()))
             .collect::<Option<_>>()
-            .map(Written::List),
-        other => scalar(other).map(Written::One),
+            .map(RawValue::List),
+        other => scalar(other).map(RawValue::One),
     }
 }
 
-/// A value as a variable would spell it, so that one reader serves every source.
+/// Spells a value as a variable would, so that one parser serves every source.
 fn scalar(value: &Value<'_>) -> Option<String> {
     if let Value::Integer(number) = value
         && let Ok(number) = i64::from_str_radix(number.as_str(), number.radix())

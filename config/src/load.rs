@@ -5,17 +5,18 @@ use std::path::{Path, PathBuf};
 
 use crate::definitions::{self, DEFINITIONS, Definition, variable_for};
 use crate::spelling::{nearest, nearest_key};
-use crate::values::{Given, Written};
+use crate::values::{RawSetting, RawValue};
 use crate::{Fault, Origin, Settings, SettingsError};
 
 const FILE_VARIABLE: &str = "ROOST_CONFIG";
 
-/// Flags beat the environment, which beats the file. No `Debug`, since values hold passwords.
+/// Where settings come from. Flags override the environment, which overrides the file. It has no
+/// `Debug`, since values hold passwords.
 #[derive(Clone, Default)]
 pub struct Sources {
-    /// If `None`, `ROOST_CONFIG` names the file.
+    /// The settings file. If it is `None`, `ROOST_CONFIG` names the file.
     pub file: Option<PathBuf>,
-    /// May be the whole environment: only `ROOST_*` is read.
+    /// The environment's variables, of which only `ROOST_*` are read.
     pub environment: Vec<(String, String)>,
     /// Dotted keys, such as `flush_every`, and their values.
     pub flags: Vec<(&'static str, String)>,
@@ -63,8 +64,8 @@ impl Loader {
         self.faults.push(Fault { origin, message });
     }
 
-    pub fn set(&mut self, definition: &Definition, given: &Given<'_>, origin: Origin) {
-        match (definition.set)(&mut self.settings, given) {
+    pub fn set(&mut self, definition: &Definition, raw: &RawSetting<'_>, origin: Origin) {
+        match (definition.set)(&mut self.settings, raw) {
             Ok(()) => drop(self.origins.insert(definition.key, origin)),
             Err(cause) => {
                 self.unreadable.insert(definition.key);
@@ -89,8 +90,8 @@ impl Loader {
     }
 
     fn set_text(&mut self, definition: &Definition, text: &str, origin: Origin) {
-        let given = Given { value: Written::One(text.to_owned()), folder: Path::new("") };
-        self.set(definition, &given, origin);
+        let raw = RawSetting { value: RawValue::One(text.to_owned()), folder: Path::new("") };
+        self.set(definition, &raw, origin);
     }
 
     fn read_variable(&mut self, name: &str, value: &str) {

@@ -31,7 +31,7 @@ pub struct TlsSettings {
     pub key_file: Option<PathBuf>,
 }
 
-/// For calls to nodes. Every process needs the authority, and a node a certificate from it.
+/// The certificates for calls to nodes. Every process needs the CA, and a node its own certificate.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PeerTlsSettings {
     pub ca_file: Option<PathBuf>,
@@ -54,7 +54,7 @@ with_defaults! {
     #[derive(Clone, Debug, PartialEq, Eq)]
     pub struct BackendSettings {
         pub key_prefix: String = "roost".into(),
-        /// Unset, 1 while a replica can be promoted.
+        /// How many replicas must confirm a write. Unset, it is 1 while a replica can be promoted.
         pub wait_replicas: Option<u32>,
         pub check_durability: bool = true,
         pub timeout: Duration = Duration::from_secs(2),
@@ -86,7 +86,7 @@ pub enum SameSite {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct IdentitySettings {
     pub cookie: Option<String>,
-    /// In lower case.
+    /// The header's name, in lower case.
     pub header: Option<String>,
 }
 
@@ -101,9 +101,9 @@ with_defaults! {
     pub struct TopicsSettings {
         pub public: Vec<String>,
         pub retention: Duration = Duration::from_hours(48),
-        /// For each topic that has no limit of its own.
+        /// The size limit of each topic that has none of its own.
         pub retention_bytes: Option<usize>,
-        /// For all topics together. Past it, publishing is refused.
+        /// The size limit of all topics together. Past it, publishing is refused.
         pub max_bytes: Option<usize>,
         /// Where file subscriptions write. Unset, `files` in `data_dir`.
         pub folder: Option<PathBuf>,
@@ -119,15 +119,15 @@ with_defaults! {
         pub memory: usize = 2048 * MIB,
         /// The only place where live tasks may read and write files. Unset, there is none.
         pub folder: Option<PathBuf>,
-        /// For batch work. Unset, the cores available.
+        /// The number of threads for batch work. Unset, it is the number of cores.
         pub threads: Option<usize>,
-        /// In bytes.
+        /// The heap limit of a `udf`, in bytes.
         pub udf_memory: usize = 64 * MIB,
-        /// For each batch of records.
+        /// The time limit of a `udf` for each batch of records.
         pub udf_time: Duration = Duration::from_secs(1),
-        /// In bytes, for each worker.
+        /// The heap limit of each worker, in bytes.
         pub worker_memory: usize = 128 * MIB,
-        /// For each call of a worker's hook.
+        /// The time limit for each call of a worker's hook.
         pub worker_time: Duration = Duration::from_secs(2),
     }
 }
@@ -152,11 +152,11 @@ with_defaults! {
 }
 
 with_defaults! {
-    /// For the commands that send tasks to Apache Flink.
+    /// The settings of the commands that send tasks to Apache Flink.
     #[derive(Clone, Debug, PartialEq, Eq)]
     pub struct FlinkSettings {
         pub url: Option<String>,
-        /// Unset, the Flink cluster's default.
+        /// A job's parallelism. Unset, the Flink cluster's default applies.
         pub parallelism: Option<usize>,
         /// Where a job reaches Roost.
         pub callback: Option<String>,
@@ -175,7 +175,7 @@ with_defaults! {
         pub network_allowance: Duration = Duration::from_millis(5),
         pub flight_time: Duration = Duration::from_mins(2),
         pub gdpr_vendor: Option<u16>,
-        /// Each is `NAME=URL`.
+        /// The targets of cookie syncs, each as `NAME=URL`.
         pub sync_targets: Vec<String>,
     }
 }
@@ -183,16 +183,16 @@ with_defaults! {
 with_defaults! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Limits {
-        /// Per listener.
+        /// The most connections on one listener.
         pub connections: usize = 50_000,
-        /// In flight per node.
+        /// The most requests in flight on one node.
         pub requests: usize = 4096,
         pub requests_per_user: usize = 256,
         pub header_bytes: usize = 64 * KIB,
-        /// For bodies that Roost itself reads. The app's bodies stream.
+        /// The largest body that Roost itself reads. The app's bodies stream.
         pub body_bytes: usize = MIB,
         pub inflated_bytes: usize = 4 * MIB,
-        /// For all large bodies and values that a process holds at one time.
+        /// The budget for all large bodies and values that a process holds at one time.
         pub in_flight_bytes: usize = 128 * MIB,
         pub unshipped_bytes: usize = 64 * MIB,
         /// On-demand user loads in flight.
@@ -203,13 +203,13 @@ with_defaults! {
 with_defaults! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Timeouts {
-        /// To send a request head. It also closes idle client connections.
+        /// How long a client may take to send a request head. It also closes idle connections.
         pub header: Duration = Duration::from_secs(30),
         /// The longest silence within a body.
         pub body: Duration = Duration::from_secs(30),
         /// The longest silence on a WebSocket, or between server-sent events.
         pub stream: Duration = Duration::from_hours(1),
-        /// Until the app's response head.
+        /// How long a node waits for the app's response head.
         pub app: Duration = Duration::from_secs(30),
         /// How long an idle connection to the app is reused.
         pub app_idle: Duration = Duration::from_secs(1),

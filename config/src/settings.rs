@@ -31,15 +31,16 @@ with_defaults! {
         pub flush_every: Duration = Duration::from_secs(60),
         pub durability: Durability,
         pub threads: Option<usize>,
-        /// `host:port` or `unix:PATH`.
+        /// The app's address, as `host:port` or `unix:PATH`.
         pub app: Option<String>,
-        /// Unset, a router allows it on loopback, and a node if it has no app.
+        /// Whether the built-in counter is on. Unset, it is on a loopback router and a node without an
+        /// app.
         pub counter: Option<bool>,
         pub tasks: Option<PathBuf>,
         pub campaigns: Option<PathBuf>,
         pub sources: Vec<Source>,
         pub json: bool,
-        /// In bytes.
+        /// The store's memory cap, in bytes.
         pub memory: Option<usize>,
         pub log: String = "info".into(),
         pub log_format: LogFormat,

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     pub topic: String,
-    /// Unset, a process's first node ingests it.
+    /// The node that ingests the source. Unset, it is the process's first node.
     pub node: Option<String>,
-    /// Otherwise a file to follow.
+    /// Whether `path` is a Unix socket to listen on, and not a file to follow.
     pub is_socket: bool,
     pub path: PathBuf,
 }

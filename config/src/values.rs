@@ -16,7 +16,7 @@ use crate::spelling::nearest;
 pub(crate) const KIB: usize = 1 << 10;
 pub(crate) const MIB: usize = 1 << 20;
 /// Keeps deadlines that are computed from a setting far from overflow.
-const LONGEST: Duration = Duration::from_hours(36_500 * 24);
+const MAX_DURATION: Duration = Duration::from_hours(36_500 * 24);
 const MIN_SECRET_BYTES: usize = 16;
 const REDIS_SCHEMES: [&str; 8] = [
     "redis",
@@ -30,25 +30,25 @@ const REDIS_SCHEMES: [&str; 8] = [
 ];
 
 /// The error continues a sentence that starts with the setting's key.
-pub(crate) type Reading<T> = Result<T, String>;
+pub(crate) type Parsed<T> = Result<T, String>;
 
-pub(crate) enum Written {
+pub(crate) enum RawValue {
     One(String),
     List(Vec<String>),
 }
 
-pub(crate) struct Given<'a> {
-    pub value: Written,
-    /// What a relative path is relative to. Empty for the working folder.
+pub(crate) struct RawSetting<'a> {
+    pub value: RawValue,
+    /// The base of relative paths. It is empty for the working folder.
     pub folder: &'a Path,
 }
 
-impl Given<'_> {
-    fn text(&self) -> Reading<&str> {
+impl RawSetting<'_> {
+    fn text(&self) -> Parsed<&str> {
         match &self.value {
-            Written::One(text) if text.trim().is_empty() => Err("must not be empty".into()),
-            Written::One(text) => Ok(text.trim()),
-            Written::List(_) => Err("takes one value, not a list".into()),
+            RawValue::One(text) if text.trim().is_empty() => Err("must not be empty".into()),
+            RawValue::One(text) => Ok(text.trim()),
+            RawValue::List(_) => Err("takes one value, not a list".into()),
         }
     }
 
@@ -56,32 +56,32 @@ impl Given<'_> {
         format!("must be {wanted}, not {:?}", without_password(self.text().unwrap_or_default()))
     }
 
-    fn checked(&self, wanted: &str, is_valid: impl Fn(&str) -> bool) -> Reading<String> {
+    fn checked(&self, wanted: &str, is_valid: impl Fn(&str) -> bool) -> Parsed<String> {
         let text = self.text()?;
         if is_valid(text) { Ok(text.to_owned()) } else { Err(self.must_be(wanted)) }
     }
 
-    pub fn string(&self) -> Reading<String> {
+    pub fn string(&self) -> Parsed<String> {
         self.text().map(str::to_owned)
     }
 
-    pub fn path(&self) -> Reading<PathBuf> {
+    pub fn path(&self) -> Parsed<PathBuf> {
         Ok(self.folder.join(self.text()?))
     }
 
-    pub fn list<T>(&self, read: fn(&Self) -> Reading<T>) -> Reading<Vec<T>> {
+    pub fn list<T>(&self, read: fn(&Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         let items: Vec<&str> = match &self.value {
-            Written::One(text) => text.split(',').filter(|item| !item.trim().is_empty()).collect(),
-            Written::List(items) => items.iter().map(String::as_str).collect(),
+            RawValue::One(text) => text.split(',').filter(|item| !item.trim().is_empty()).collect(),
+            RawValue::List(items) => items.iter().map(String::as_str).collect(),
         };
         let read_item = |item: &str| {
-            read(&Self { value: Written::One(item.to_owned()), folder: self.folder })
+            read(&Self { value: RawValue::One(item.to_owned()), folder: self.folder })
                 .map_err(|cause| format!("has an entry that {cause}"))
         };
         items.into_iter().map(read_item).collect()
     }
 
-    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Reading<T> {
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Parsed<T> {
         let text = self.text()?;
         let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
         chosen.map(|&(_, value)| value).ok_or_else(|| {
@@ -90,7 +90,7 @@ impl Given<'_> {
         })
     }
 
-    pub fn boolean(&self) -> Reading<bool> {
+    pub fn boolean(&self) -> Parsed<bool> {
         match self.text()?.to_ascii_lowercase().as_str() {
             "1" | "yes" | "on" => Ok(true),
             "0" | "no" | "off" => Ok(false),
@@ -98,12 +98,12 @@ impl Given<'_> {
         }
     }
 
-    pub fn log_level(&self) -> Reading<String> {
+    pub fn log_level(&self) -> Parsed<String> {
         let levels = ["error", "warn", "info", "debug", "trace"].map(|level| (level, level));
         self.choice(&levels).map(str::to_owned)
     }
 
-    pub fn number<T>(&self, range: RangeInclusive<T>) -> Reading<T>
+    pub fn number<T>(&self, range: RangeInclusive<T>) -> Parsed<T>
     where
         T: FromStr + PartialOrd + Display,
     {
@@ -112,7 +112,7 @@ impl Given<'_> {
         })
     }
 
-    pub fn duration(&self, least: Duration) -> Reading<Duration> {
+    pub fn duration(&self, least: Duration) -> Parsed<Duration> {
         let text = self.text()?;
         let duration = match text.parse::<f64>() {
             Ok(0.0) => Duration::ZERO,
@@ -126,14 +126,14 @@ impl Given<'_> {
         };
         if duration < least {
             Err(self.must_be(format_args!("at least {}", format_duration(least))))
-        } else if duration > LONGEST {
+        } else if duration > MAX_DURATION {
             Err(self.must_be("at most 36500d"))
         } else {
             Ok(duration)
         }
     }
 
-    pub fn bytes(&self, least: usize) -> Reading<usize> {
+    pub fn bytes(&self, least: usize) -> Parsed<usize> {
         let text = self.text()?;
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let scale: Option<u64> = match unit.to_ascii_lowercase().as_str() {
@@ -160,23 +160,23 @@ impl Given<'_> {
         }
     }
 
-    pub fn address(&self) -> Reading<String> {
+    pub fn address(&self) -> Parsed<String> {
         self.checked("host:port, such as 127.0.0.1:8080 or [::]:8080", is_address)
     }
 
-    pub fn host(&self) -> Reading<String> {
+    pub fn host(&self) -> Parsed<String> {
         let host = self.checked("a name such as roost.example, with no port", is_host)?;
         Ok(host.to_ascii_lowercase())
     }
 
-    pub fn network(&self) -> Reading<IpNet> {
+    pub fn network(&self) -> Parsed<IpNet> {
         let text = self.text()?;
         (text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)))
             .map_err(|_| self.must_be("an IP address or a network, such as 10.0.0.0/8"))
     }
 
-    /// No message quotes it.
-    pub fn secret(&self) -> Reading<String> {
+    /// Reads a token. No message quotes it.
+    pub fn secret(&self) -> Parsed<String> {
         let text = self.text()?;
         match text.len() >= MIN_SECRET_BYTES && text.bytes().all(|it| it.is_ascii_graphic()) {
             true => Ok(text.to_owned()),
@@ -187,7 +187,7 @@ impl Given<'_> {
         }
     }
 
-    pub fn app_address(&self) -> Reading<String> {
+    pub fn app_address(&self) -> Parsed<String> {
         match self.text()?.strip_prefix("unix:") {
             Some("") => Err(self.must_be("unix: followed by a path")),
             Some(path) => Ok(format!("unix:{}", self.folder.join(path).display())),
@@ -195,11 +195,11 @@ impl Given<'_> {
         }
     }
 
-    pub fn name(&self) -> Reading<String> {
+    pub fn name(&self) -> Parsed<String> {
         self.checked("1 to 100 letters, digits, '-', '_' and '.'", is_name)
     }
 
-    pub fn source(&self) -> Reading<Source> {
+    pub fn source(&self) -> Parsed<Source> {
         let has_names = |it: &Source| is_name(&it.topic) && it.node.as_deref().is_none_or(is_name);
         let source = Source::parse(self.text()?).filter(has_names);
         let source = source.ok_or_else(|| {
@@ -210,13 +210,13 @@ impl Given<'_> {
         Ok(Source { path: self.folder.join(source.path), ..source })
     }
 
-    pub fn token(&self) -> Reading<String> {
+    pub fn token(&self) -> Parsed<String> {
         self.checked("an ASCII name without spaces or any of ()<>@,;:\\\"/[]?={}", |text| {
             is_made_of(text, "!#$%&'*+-.^_`|~")
         })
     }
 
-    pub fn header_name(&self) -> Reading<String> {
+    pub fn header_name(&self) -> Parsed<String> {
         let name = self.token()?.to_ascii_lowercase();
         if name.starts_with("x-roost-") {
             return Err("must not start with x-roost-: the router drops such headers".into());
@@ -224,17 +224,17 @@ impl Given<'_> {
         Ok(name)
     }
 
-    pub fn domain(&self) -> Reading<String> {
+    pub fn domain(&self) -> Parsed<String> {
         self.checked("a domain such as shop.example", |text| is_made_of(text, "-."))
     }
 
-    pub fn key_prefix(&self) -> Reading<String> {
+    pub fn key_prefix(&self) -> Parsed<String> {
         self.checked("text without spaces or braces", |text| {
             !text.contains(|it: char| it.is_whitespace() || it.is_control() || "{}".contains(it))
         })
     }
 
-    pub fn http_base(&self) -> Reading<String> {
+    pub fn http_base(&self) -> Parsed<String> {
         let url = self.checked("a URL such as https://bid.example, with no query", |text| {
             let rest = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));
             rest.is_some_and(|rest| {
@@ -247,7 +247,7 @@ impl Given<'_> {
     }
 
     /// Macros may stand only after the host, so that no request can choose where it is sent.
-    pub fn sync_target(&self) -> Reading<String> {
+    pub fn sync_target(&self) -> Parsed<String> {
         self.checked("NAME=URL, such as adx=https://adx.example/match?uid=${ROOST_USER}", |text| {
             let Some((name, url)) = text.split_once('=') else { return false };
             let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
@@ -259,7 +259,7 @@ impl Given<'_> {
     }
 
     /// No message quotes the URL: in a malformed one, any part may be the password.
-    pub fn redis_url(&self) -> Reading<String> {
+    pub fn redis_url(&self) -> Parsed<String> {
         let text = self.text()?;
         let scheme = match text.split_once("://") {
             Some((scheme, rest)) if REDIS_SCHEMES.contains(&scheme) => {
@@ -289,8 +289,9 @@ fn is_name(text: &str) -> bool {
     text.len() <= 100 && is_made_of(text, "-_.")
 }
 
-fn is_made_of(text: &str, marks: &str) -> bool {
-    !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || marks.contains(it))
+fn is_made_of(text: &str, punctuation: &str) -> bool {
+    !text.is_empty()
+        && text.chars().all(|it| it.is_ascii_alphanumeric() || punctuation.contains(it))
 }
 
 fn is_host(host: &str) -> bool {
@@ -309,7 +310,7 @@ pub(crate) fn without_password(url: &str) -> String {
     let start = url.find("://").filter(|&at| is_made_of(&url[..at], "+")).map_or(0, |at| at + 3);
     let (scheme, rest) = url.split_at(start);
     match (rest.rfind('@'), rest.find('?')) {
-        // Either mark may be part of the password.
+        // Either character may be part of the password.
         (Some(at), Some(query)) if query < at => format!("{scheme}***"),
         (Some(at), Some(query)) => format!("{scheme}***{}?***", &rest[at..query]),
         (Some(at), None) => format!("{scheme}***{}", &rest[at..]),

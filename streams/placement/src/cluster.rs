@@ -1,16 +1,16 @@
-//! The nodes as one survey found them.
+//! The nodes as their latest reports show them.
 
 use roost_model::placement::Vitals;
 use roost_model::{Member, Session, Table};
 
 use crate::tree::{Distances, NodeId};
 
-/// For two nodes of which neither has measured the other.
+/// The round trip between two nodes of which neither has measured the other.
 const ASSUMED_ROUND_TRIP_MS: f64 = 1.0;
 
 pub struct Node<'s> {
     pub member: &'s Member,
-    /// `None` if it did not answer.
+    /// The node's report, or `None` if it did not answer.
     pub vitals: Option<&'s Vitals>,
     pub slots: usize,
 }
@@ -20,7 +20,7 @@ impl Node<'_> {
         self.vitals.map_or(0.0, |vitals| vitals.usage.load())
     }
 
-    /// One that is drained, or on its way out, wants no work.
+    /// Whether the node takes work. One that is drained or leaving does not.
     pub fn is_staying(&self) -> bool {
         self.slots > 0 && self.vitals.is_none_or(|vitals| !vitals.is_leaving)
     }
@@ -33,10 +33,10 @@ pub struct Cluster<'s> {
 }
 
 impl<'s> Cluster<'s> {
-    pub fn new(table: &'s Table, survey: &'s [(Session, Vitals)]) -> Self {
+    pub fn new(table: &'s Table, reports: &'s [(Session, Vitals)]) -> Self {
         let nodes = Vec::from_iter(table.members.iter().map(|member| Node {
             member,
-            vitals: survey.iter().find(|it| it.0 == member.session).map(|it| &it.1),
+            vitals: reports.iter().find(|it| it.0 == member.session).map(|it| &it.1),
             slots: table.slots_owned_by(member.session),
         }));
         let measured = |from: &Node, to: &Node| {

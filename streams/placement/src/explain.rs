@@ -4,7 +4,7 @@ use crate::cluster::Cluster;
 use crate::tree::{Assignment, Operator};
 use crate::unit::Unit;
 
-/// So that the stored text does not grow with the cluster.
+/// The most lines of a list, so that the stored text does not grow with the cluster.
 const MAX_SHOWN: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,10 +49,10 @@ pub fn explain(
         "Candidates, least loaded first. Cost is bytes a second times round trip in ms:".into(),
     );
     let width = options.iter().map(|it| cluster.name(it.node).len()).max().unwrap_or(0);
-    for Assignment { node, cost, feeders } in options.iter().take(MAX_SHOWN) {
+    for Assignment { node, cost, upstreams } in options.iter().take(MAX_SHOWN) {
         let queries = stages
             .iter()
-            .zip(feeders)
+            .zip(upstreams)
             .map(|(it, at)| format!("  {} on {}", it.name, cluster.name(at.node)));
         lines.push(format!(
             "  {:width$}  load {:>3.0}%  cost {cost:>9.0}{}{}",
@@ -64,7 +64,7 @@ pub fn explain(
     }
     let mut flows = Vec::new();
     for (index, stage) in stages.iter().enumerate() {
-        let at = cluster.name(chosen.feeders.get(index).unwrap_or(chosen).node);
+        let at = cluster.name(chosen.upstreams.get(index).unwrap_or(chosen).node);
         for (node, own) in
             unit.holders.iter().filter_map(|(node, it)| Some((node, it.stages.get(index)?)))
         {
@@ -79,7 +79,7 @@ pub fn explain(
                 )
             }));
         }
-        let rows = tree.feeders.get(index).map(|query| query.outflow);
+        let rows = tree.upstreams.get(index).map(|query| query.outflow);
         flows.extend(
             rows.map(|bytes| (bytes, format!("{} on {at} -> the worker on {home}", stage.name))),
         );

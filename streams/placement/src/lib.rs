@@ -9,4 +9,4 @@ mod placer;
 mod tree;
 mod unit;
 
-pub use placer::{Placer, Policy, is_stranded};
+pub use placer::{Placer, Policy, needs_placement};

@@ -12,13 +12,13 @@ use crate::unit::{Unit, units_in};
 
 const OVERLOAD: f64 = 0.9;
 /// Work leaves an overloaded node only for one with this much less load.
-const RELIEF: f64 = 0.2;
-/// Loads closer than this count as equal, as they flutter.
+const MIN_LOAD_GAP: f64 = 0.2;
+/// Loads closer than this count as equal, because they fluctuate.
 const LOAD_STEP: f64 = 0.05;
 /// A saving of less is not worth a replay.
-const LEAST_SAVING: f64 = 10.0;
-/// For every node to hear of a new unit, so that all can be candidates.
-const HEARING_MS: u64 = 1000;
+const MIN_SAVING: f64 = 10.0;
+/// How long to wait for every node to hear of a new unit, so that all can be candidates.
+const CATALOG_WAIT_MS: u64 = 1000;
 /// Every node that runs a worker hears of a new outlet before it applies.
 const OUTLET_NOTICE_MS: u64 = 5000;
 const MAX_OUTLETS: usize = 32;
@@ -31,7 +31,7 @@ pub struct Policy {
     pub patience_ms: u64,
 }
 
-/// It only remembers since when things have been so. A new one takes over at any time.
+/// Decides placements. It holds only timers, so a new one can take over at any time.
 pub struct Placer {
     policy: Policy,
     overloaded_since: BTreeMap<Session, u64>,
@@ -39,18 +39,18 @@ pub struct Placer {
     catalogs_differ_since: Option<u64>,
 }
 
-/// Whether the table alone shows that it must be placed again, or may start.
-pub fn is_stranded(placed: &Placed, table: &Table) -> bool {
+/// Whether the slot table alone shows that a unit must be placed again, or may start.
+pub fn needs_placement(placed: &Placed, table: &Table) -> bool {
     let mut nodes = placed.stages.iter().chain([&placed.home]);
     placed.gone_ms.is_none()
         && (nodes.any(|node| table.slots_owned_by(*node) == 0)
             || placed.after.is_some_and(|node| table.member(node).is_none()))
 }
 
-/// What to place a unit among.
-struct Question {
+/// Why a unit must be placed now.
+struct Trigger {
     reason: Reason,
-    /// Otherwise the least loaded nodes are the candidates.
+    /// The node that it must run on. Without one, the least loaded nodes are the candidates.
     home: Option<NodeId>,
 }
 
@@ -60,19 +60,19 @@ impl Placer {
         Self { policy, overloaded_since, cheaper_since, catalogs_differ_since }
     }
 
-    /// The next version, if anything is to change. `survey` has the nodes that answered.
+    /// Returns the next version, if anything is to change. `reports` has the nodes that answered.
     pub fn decide(
         &mut self,
         old: &Placements,
         table: &Table,
-        survey: &[(Session, Vitals)],
+        reports: &[(Session, Vitals)],
         now_ms: u64,
     ) -> Option<Placements> {
-        let cluster = Cluster::new(table, survey);
+        let cluster = Cluster::new(table, reports);
         let units = units_in(&cluster);
         self.note_loads(&cluster, now_ms);
         self.cheaper_since.retain(|name, _| units.contains_key(name.as_str()));
-        let have_all_heard = self.have_all_heard(survey, now_ms);
+        let catalogs_agree = self.catalogs_agree(reports, now_ms);
         let mut next = Placements { version: version_after(old.version, now_ms), ..old.clone() };
         next.units.retain(|name, placed| {
             placed.after.take_if(|node| table.member(*node).is_none());
@@ -83,10 +83,9 @@ impl Placer {
         });
         for (&name, unit) in &units {
             let (tree, hosts) = (unit.tree(&cluster, &units, &next), self.hosts(unit, &cluster));
-            let question =
-                self.question(unit, next.units.get(name), &tree, &hosts, &cluster, now_ms);
-            let is_ripe = |it: &Question| have_all_heard || it.reason == Reason::NodeLeft;
-            if let Some(Question { reason, home }) = question.filter(is_ripe) {
+            let trigger = self.trigger(unit, next.units.get(name), &tree, &hosts, &cluster, now_ms);
+            let is_ready = |it: &Trigger| catalogs_agree || it.reason == Reason::NodeLeft;
+            if let Some(Trigger { reason, home }) = trigger.filter(is_ready) {
                 let candidates = home
                     .map_or_else(|| self.candidates(name, &hosts, &cluster, &next), |it| vec![it]);
                 let hosts = [Vec::from_iter(home), hosts].concat();
@@ -109,15 +108,16 @@ impl Placer {
             cluster.nodes.iter().filter(|node| node.vitals.is_some() && node.is_staying());
         let least = answered.map(|node| node.load()).fold(f64::MAX, f64::min);
         let overloaded =
-            cluster.nodes.iter().filter(|node| node.load() >= OVERLOAD.max(least + RELIEF));
+            cluster.nodes.iter().filter(|node| node.load() >= OVERLOAD.max(least + MIN_LOAD_GAP));
         let since = |session| (session, *self.overloaded_since.get(&session).unwrap_or(&now_ms));
         self.overloaded_since = overloaded.map(|node| since(node.member.session)).collect();
     }
 
-    fn have_all_heard(&mut self, survey: &[(Session, Vitals)], now_ms: u64) -> bool {
-        let differ = survey.windows(2).any(|it| it[0].1.catalog_version != it[1].1.catalog_version);
+    fn catalogs_agree(&mut self, reports: &[(Session, Vitals)], now_ms: u64) -> bool {
+        let differ =
+            reports.windows(2).any(|it| it[0].1.catalog_version != it[1].1.catalog_version);
         self.catalogs_differ_since = differ.then(|| self.catalogs_differ_since.unwrap_or(now_ms));
-        self.catalogs_differ_since.is_none_or(|since| since + HEARING_MS <= now_ms)
+        self.catalogs_differ_since.is_none_or(|since| since + CATALOG_WAIT_MS <= now_ms)
     }
 
     /// The nodes that may be given a part of it.
@@ -148,9 +148,9 @@ impl Placer {
         hosts
     }
 
-    /// `None` if it stays as it is. A worker's memory is lost in a move, so only its queries move
-    /// to save cost.
-    fn question(
+    /// Returns why the unit must move, if it must. A worker's memory is lost in a move, so only its
+    /// queries move to save cost.
+    fn trigger(
         &mut self,
         unit: &Unit,
         placed: Option<&Placed>,
@@ -158,32 +158,32 @@ impl Placer {
         hosts: &[NodeId],
         cluster: &Cluster,
         now_ms: u64,
-    ) -> Option<Question> {
+    ) -> Option<Trigger> {
         let demand = unit.demand;
         let staying =
             |session| cluster.id_of(session).filter(|node| cluster.nodes[*node].is_staying());
         let mut holders = unit.holders.iter().filter_map(|it| staying(cluster.session(it.0)));
         let pin = holders.find(|node| demand.pin.as_deref() == Some(cluster.name(*node)));
-        let ask = |reason, home: Option<NodeId>| Some(Question { reason, home: pin.or(home) });
+        let because = |reason, home: Option<NodeId>| Some(Trigger { reason, home: pin.or(home) });
         let Some(placed) = placed.filter(|it| it.gone_ms.is_none()) else {
-            return ask(Reason::New, None);
+            return because(Reason::New, None);
         };
         let holds_it = |node: &NodeId| {
             let own = |vitals: &Vitals| vitals.units.iter().any(|it| it.name == demand.name);
             cluster.nodes[*node].vitals.is_none_or(own)
         };
         let Some(home) = staying(placed.home).filter(holds_it) else {
-            return ask(Reason::NodeLeft, None);
+            return because(Reason::NodeLeft, None);
         };
         if demand.is_worker && placed.revision != demand.revision {
-            return ask(Reason::Edited, None);
+            return because(Reason::Edited, None);
         }
         if pin.is_some_and(|pin| pin != home) {
-            return ask(Reason::PinIsBack, None);
+            return because(Reason::PinIsBack, None);
         }
         let Some(stages) = placed.stages.iter().map(|it| staying(*it)).collect::<Option<Vec<_>>>()
         else {
-            return ask(Reason::NodeLeft, Some(home));
+            return because(Reason::NodeLeft, Some(home));
         };
         let movable = stages.iter().copied().chain(pin.is_none().then_some(home));
         for node in movable.filter(|node| !hosts.contains(node)) {
@@ -191,7 +191,7 @@ impl Placer {
             if let Some(since) = since.filter(|since| **since + self.policy.patience_ms <= now_ms) {
                 // One unit at a time, as it may be the whole cause.
                 *since = now_ms;
-                return ask(Reason::Overloaded, Some(home).filter(|home| *home != node));
+                return because(Reason::Overloaded, Some(home).filter(|home| *home != node));
             }
         }
         let kept = demand.is_worker.then_some(home);
@@ -200,21 +200,21 @@ impl Placer {
             |it| vec![it],
         );
         let distances = &cluster.distances;
-        let feeders = tree
-            .feeders
+        let upstreams = tree
+            .upstreams
             .iter()
             .zip(stages)
             .map(|(it, node)| it.assigned(node, Vec::new(), distances));
-        let cost = tree.assigned(home, feeders.collect(), distances).cost;
+        let cost = tree.assigned(home, upstreams.collect(), distances).cost;
         let is_much_cheaper =
-            |it: &Assignment| it.cost <= cost / 2.0 && cost - it.cost >= LEAST_SAVING;
+            |it: &Assignment| it.cost <= cost / 2.0 && cost - it.cost >= MIN_SAVING;
         let since = self.cheaper_since.remove(&demand.name).unwrap_or(now_ms);
         if hosts.is_empty() || !tree.cheapest(&homes, hosts, distances).iter().any(is_much_cheaper)
         {
             return None;
         }
         if since + self.policy.patience_ms <= now_ms {
-            return ask(Reason::Cheaper, kept);
+            return because(Reason::Cheaper, kept);
         }
         self.cheaper_since.insert(demand.name.clone(), since);
         None
@@ -239,7 +239,7 @@ fn store(
             .map_or(placements.version, |old| old.term),
         after: running.filter(|node| *node != home && cluster.id_of(*node).is_some()),
         revision: unit.demand.revision,
-        stages: chosen.feeders.iter().map(|it| cluster.session(it.node)).collect(),
+        stages: chosen.upstreams.iter().map(|it| cluster.session(it.node)).collect(),
         outlets: old.map(|old| old.outlets).unwrap_or_default(),
         gone_ms: None,
         explanation,

@@ -9,7 +9,7 @@ use crate::cluster::Cluster;
 use crate::tree::{NodeId, Operator};
 
 pub struct Unit<'s> {
-    /// From the node with the newest catalog.
+    /// The unit as the node with the newest catalog reports it.
     pub demand: &'s Demand,
     /// The nodes that hold that revision, and so could run it.
     pub holders: Vec<(NodeId, &'s Demand)>,
@@ -36,11 +36,11 @@ pub fn units_in<'s>(cluster: &Cluster<'s>) -> Units<'s> {
 }
 
 impl Unit<'_> {
-    /// Its root is the worker, fed by its queries, or else the task.
+    /// Builds the tree of operators. Its root is the worker, fed by its queries, or else the task.
     pub fn tree(&self, cluster: &Cluster, units: &Units, placements: &Placements) -> Operator {
         let mut stages = (0..self.demand.stages.len()).map(|index| self.stage(index));
         let mut root = match self.demand.is_worker {
-            true => Operator { feeders: stages.collect(), ..Operator::default() },
+            true => Operator { upstreams: stages.collect(), ..Operator::default() },
             false => stages.next().unwrap_or_default(),
         };
         for (index, (destination, _)) in self.demand.outputs.iter().enumerate() {
@@ -70,7 +70,7 @@ impl Unit<'_> {
             Vec::from_iter(own().map(|(node, it)| (node, it.inflows.iter().map(|it| it.1).sum())));
         let measured = own().filter_map(|(_, it)| it.outflow).reduce(f64::max);
         let outflow = measured.unwrap_or_else(|| fixed.iter().map(|it| it.1).sum());
-        Operator { fixed, feeders: Vec::new(), outflow }
+        Operator { fixed, upstreams: Vec::new(), outflow }
     }
 }
 

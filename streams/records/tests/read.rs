@@ -206,14 +206,17 @@ fn a_column_has_one_type() {
 #[test]
 fn a_number_with_too_many_digits_is_named() {
     let records = parse("t.csv", "a;b\n1,5;x\n0,12345678901234567890123;y\n").unwrap();
-    let doubt = records.columns()[0].doubt("t.csv").unwrap();
-    assert!(doubt.starts_with("t.csv, line 3: ") && doubt.contains("so many digits"), "{doubt}");
+    let warning = records.columns()[0].warning("t.csv").unwrap();
+    assert!(
+        warning.starts_with("t.csv, line 3: ") && warning.contains("so many digits"),
+        "{warning}"
+    );
 }
 
 #[test]
 fn long_quantities_are_named_unless_their_column_may_round() {
     let read = |name: &str| parse("t.csv", format!("{name},b\n3.3333333333333333,x\n")).unwrap();
-    assert!(read("a").columns()[0].doubt("t.csv").unwrap().contains("\"a:number\""));
+    assert!(read("a").columns()[0].warning("t.csv").unwrap().contains("\"a:number\""));
     for (name, field) in [("a:number", "a"), ("ts", "ts")] {
         assert_eq!(read(name).json(0), format!(r#"{{"{field}":3.3333333333333333,"b":"x"}}"#));
     }

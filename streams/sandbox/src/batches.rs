@@ -27,15 +27,15 @@ pub fn answer_all(
         run,
         answers: vec![None; records.len()],
         work: VecDeque::from([Work { range: 0..records.len(), batch_size: MAX_BATCH_RECORDS }]),
-        time_to_lose: time_limit.saturating_mul(MAX_LOST_LIMITS),
-        given_up: None,
+        retry_budget: time_limit.saturating_mul(MAX_LOST_LIMITS),
+        abort_with: None,
     };
-    while call.given_up.is_none()
+    while call.abort_with.is_none()
         && let Some(work) = call.work.pop_front()
     {
         call.advance(work)?;
     }
-    let unresolved = call.given_up.unwrap_or_else(|| Cause::Crashed.into());
+    let unresolved = call.abort_with.unwrap_or_else(|| Cause::Crashed.into());
     let answers = call.answers.into_iter();
     let answers = answers.map(|answer| answer.unwrap_or_else(|| Err(unresolved.clone())));
     Ok(answers.map(|answer| answer.map_err(Failure::from)).collect())
@@ -52,9 +52,9 @@ struct Call<'a, F> {
     run: F,
     answers: Vec<Option<Result<String, Fault>>>,
     work: VecDeque<Work>,
-    time_to_lose: Duration,
+    retry_budget: Duration,
     /// Once set, nothing more is run, and this answers all the other records.
-    given_up: Option<Fault>,
+    abort_with: Option<Fault>,
 }
 
 impl<F: FnMut(&[String]) -> io::Result<Run>> Call<'_, F> {
@@ -94,7 +94,7 @@ impl<F: FnMut(&[String]) -> io::Result<Run>> Call<'_, F> {
     /// parts would lose a time limit at each level.
     fn find_culprit(&mut self, batch: Range<usize>) -> io::Result<Option<usize>> {
         for index in batch {
-            if self.given_up.is_some()
+            if self.abort_with.is_some()
                 || self.attempt(index..index + 1)?.is_some_and(Cause::ends_child)
             {
                 return Ok(Some(index));
@@ -120,12 +120,12 @@ impl<F: FnMut(&[String]) -> io::Result<Run>> Call<'_, F> {
         };
         let cause = fault.cause;
         if cause == Cause::BadSource {
-            self.given_up = Some(fault.clone());
+            self.abort_with = Some(fault.clone());
         } else if cause.ends_child() {
-            self.time_to_lose = self.time_to_lose.saturating_sub(took);
-            if self.time_to_lose.is_zero() {
+            self.retry_budget = self.retry_budget.saturating_sub(took);
+            if self.retry_budget.is_zero() {
                 let detail = "this record was not tried alone, because others used up the time";
-                self.given_up = Some(Fault::new(cause, detail));
+                self.abort_with = Some(Fault::new(cause, detail));
             }
         }
         if batch.len() == 1 {

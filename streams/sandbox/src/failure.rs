@@ -8,7 +8,7 @@ const MAX_DETAIL_BYTES: usize = 500;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}{}{detail}", if detail.is_empty() { "" } else { ": " })]
 pub struct Failure {
-    /// Never holds users' values, so it is safe to log.
+    /// The kind of failure. It never holds users' values, so it is safe to log.
     pub cause: &'static str,
     /// The exception's message, cut to 500 bytes. It may be empty, or hold users' values.
     pub detail: String,

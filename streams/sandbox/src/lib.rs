@@ -35,8 +35,7 @@ impl Sandbox {
         Self { pool: Pool::new(command, limits), limits }
     }
 
-    /// Ok if `source` is an expression whose value is a function. Else the JavaScript error, with
-    /// its line where known.
+    /// Checks that `source` is an expression whose value is a function.
     ///
     /// The outer error is only for a child that cannot be started.
     pub fn check(&self, source: &str) -> io::Result<Result<(), SourceError>> {

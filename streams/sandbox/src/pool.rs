@@ -17,25 +17,25 @@ pub struct Pool {
     pub command: Vec<OsString>,
     limits: Limits,
     state: Mutex<State>,
-    turn_ended: Condvar,
+    permit_returned: Condvar,
 }
 
 #[derive(Default)]
 struct State {
     idle: Vec<Process>,
-    turns_asked: u64,
-    turns_ended: u64,
+    permits_asked: u64,
+    permits_returned: u64,
 }
 
 pub struct Run {
     pub answers: Answers,
-    /// Without the wait for a turn.
+    /// How long the batch ran, without the wait for a permit.
     pub took: Duration,
 }
 
 impl Pool {
     pub fn new(command: Vec<OsString>, limits: Limits) -> Self {
-        Self { command, limits, state: Mutex::default(), turn_ended: Condvar::new() }
+        Self { command, limits, state: Mutex::default(), permit_returned: Condvar::new() }
     }
 
     pub fn run(&self, request: &Request) -> io::Result<Run> {
@@ -43,10 +43,10 @@ impl Pool {
             let fault = Fault::new(Cause::BadSource, "the source is larger than 1 MiB");
             return Ok(Run { answers: Err(fault), took: Duration::ZERO });
         }
-        let mut turn = self.wait_for_turn();
+        let mut permit = self.acquire();
         let started = Instant::now();
         loop {
-            let (mut process, reused) = match turn.process.take() {
+            let (mut process, reused) = match permit.process.take() {
                 Some(process) => (process, true),
                 None => (self.start()?, false),
             };
@@ -55,7 +55,7 @@ impl Pool {
                 // It may have died while idle, which is no fault of this batch.
                 Err(fault) if fault.cause == Cause::Crashed && reused => continue,
                 Err(fault) if fault.cause.ends_child() => drop(process),
-                _ => turn.process = Some(process),
+                _ => permit.process = Some(process),
             }
             return Ok(Run { answers, took: started.elapsed() });
         }
@@ -68,27 +68,28 @@ impl Pool {
         })
     }
 
-    /// Turns go in order of asking and each has a deadline, which bounds the wait.
-    fn wait_for_turn(&self) -> Turn<'_> {
+    /// Waits for a permit. They are given in order and each has a deadline, which bounds the wait.
+    fn acquire(&self) -> Permit<'_> {
         let mut state = self.state.lock();
-        let number = state.turns_asked;
-        state.turns_asked += 1;
-        self.turn_ended.wait_while(&mut state, |state| number >= state.turns_ended + MAX_CHILDREN);
-        Turn { pool: self, process: state.idle.pop() }
+        let number = state.permits_asked;
+        state.permits_asked += 1;
+        self.permit_returned
+            .wait_while(&mut state, |state| number >= state.permits_returned + MAX_CHILDREN);
+        Permit { pool: self, process: state.idle.pop() }
     }
 }
 
 /// The right to have one child.
-struct Turn<'a> {
+struct Permit<'a> {
     pool: &'a Pool,
     process: Option<Process>,
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         let mut state = self.pool.state.lock();
         state.idle.extend(self.process.take());
-        state.turns_ended += 1;
-        self.pool.turn_ended.notify_all();
+        state.permits_returned += 1;
+        self.pool.permit_returned.notify_all();
     }
 }

@@ -15,7 +15,7 @@ use crate::wire::{self, Answers, Reply, Request, Start};
 
 const START_TIME: Duration = Duration::from_secs(10);
 
-/// Dropping it kills the child.
+/// A child process. Dropping it kills the child.
 pub struct Process {
     child: Child,
     /// The child's standard input and output. Unlike a pipe, a socket has timeouts.
@@ -58,7 +58,7 @@ impl Process {
         }
     }
 
-    /// After an error, drop the process.
+    /// Sends a message and waits for the reply. After an error, drop the process.
     pub fn ask<'a, R: for<'r> Stored<'r>>(
         &mut self,
         message: &impl Stored<'a>,

@@ -19,7 +19,7 @@ pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
 #[derive(Serialize, Deserialize)]
 pub struct Start {
     pub memory_bytes: usize,
-    /// It takes a worker's orders, not [`Request`]s.
+    /// The child runs a worker, and not batches of a `udf`.
     pub is_worker: bool,
 }
 

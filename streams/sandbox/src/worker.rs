@@ -52,11 +52,11 @@ pub struct Emitted {
 /// What a worker's file declares.
 #[derive(Debug, Deserialize)]
 pub struct Manifest {
-    /// Each one's id and SQL.
+    /// Each query's id and SQL.
     pub queries: Vec<(String, String)>,
-    /// Each one's `CREATE STREAM`, and events a second.
+    /// Each stream's `CREATE STREAM`, and its events a second.
     pub streams: Vec<(String, f64)>,
-    /// Exports that mean nothing.
+    /// The exports that are neither a hook nor a declaration.
     pub strays: Vec<String>,
 }
 
@@ -64,10 +64,10 @@ pub struct Manifest {
 pub struct Progress {
     /// How many calls returned. Without a failure it is at least one, and the rest are still to do.
     pub completed: usize,
-    /// By those calls.
+    /// The events that those calls emitted.
     pub emitted: Vec<Emitted>,
     pub printed: Vec<String>,
-    /// After one, drop the process.
+    /// Why the batch stopped, if it failed. The process must then be dropped.
     pub failure: Option<Failure>,
     /// The failure is that of the next call. Otherwise the process had to be ended, and any call of
     /// the batch may be the cause.
@@ -75,7 +75,7 @@ pub struct Progress {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum WorkerRequest {
     Load { source: String, schemas: Vec<Schema> },
     Call(Vec<Call>),
 }
@@ -89,7 +89,7 @@ pub struct Report {
     pub fault: Option<Fault>,
 }
 
-impl Stored<'_> for Order {
+impl Stored<'_> for WorkerRequest {
     const WHAT: &'static str = "worker's order";
     const FORMAT: u8 = 1;
 }
@@ -99,7 +99,7 @@ impl Stored<'_> for Report {
     const FORMAT: u8 = 1;
 }
 
-/// Dropping it kills the child.
+/// A worker's child process. Dropping it kills the child.
 pub struct WorkerProcess {
     process: Process,
     time: Duration,
@@ -127,17 +127,18 @@ impl WorkerProcess {
         schemas: Vec<Schema>,
     ) -> Result<(Manifest, Vec<String>), Failure> {
         let report: Report =
-            self.process.ask(&Order::Load { source: source.into(), schemas }, self.time)?;
+            self.process.ask(&WorkerRequest::Load { source: source.into(), schemas }, self.time)?;
         report.fault.map_or(Ok(()), Err)?;
         let manifest = serde_json::from_str(&report.manifest.unwrap_or_default());
         let unreadable = |_| Fault::new(Cause::BadWorker, "its queries and streams cannot be read");
         Ok((manifest.map_err(unreadable)?, report.printed))
     }
 
-    /// The batch must take under 8 MiB.
+    /// Calls the worker's hooks in order. The batch must take under 8 MiB.
     pub fn call(&mut self, calls: Vec<Call>) -> Progress {
         let count = calls.len();
-        let report = self.process.ask::<Report>(&Order::Call(calls), self.time + BATCH_TIME);
+        let report =
+            self.process.ask::<Report>(&WorkerRequest::Call(calls), self.time + BATCH_TIME);
         let is_cause_known = report.is_ok() || count == 1;
         let Report { completed, emitted, printed, fault, .. } =
             report.unwrap_or_else(|fault| Report { fault: Some(fault), ..Report::default() });

@@ -10,10 +10,10 @@ thread_local! {
     pub(crate) static NET_BYTES: Cell<isize> = const { Cell::new(0) };
 }
 
-/// Unless this is the global allocator, all work counts as free.
+/// An allocator that counts each thread's bytes. Unless it is the global one, all work is free.
 pub struct Counting<A>(pub A);
 
-/// Allocators round small blocks up.
+/// Rounds a block's size up, as allocators do.
 #[inline]
 fn counted(size: usize) -> isize {
     size.next_multiple_of(16) as isize

@@ -26,7 +26,7 @@ impl From<Stopped> for std::io::Error {
 pub struct Budget {
     limit: isize,
     used: AtomicIsize,
-    /// Each with what it held at the last two calls of [`age`](Self::age), the older first.
+    /// Each account, with what it held at the last two calls of [`age`](Self::age), the older first.
     accounts: Mutex<Vec<(Weak<Account>, [isize; 2])>>,
 }
 
@@ -40,7 +40,7 @@ impl Budget {
         self.used.load(Relaxed).max(0) as usize
     }
 
-    /// For one start of one task.
+    /// Opens an account for one start of one task.
     pub fn open_account(self: &Arc<Self>) -> Arc<Account> {
         let account = Account {
             budget: self.clone(),
@@ -54,7 +54,7 @@ impl Budget {
         account
     }
 
-    /// Growth counts from the call before the last.
+    /// Samples each account's usage. Growth is measured from the sample before the last.
     pub fn age(&self) {
         for (account, held) in self.accounts.lock().iter_mut() {
             *held = [held[1], account.upgrade().map_or(0, |it| it.used.load(Relaxed))];
@@ -69,11 +69,11 @@ impl Budget {
         // Those that were stopped are about to free what they hold.
         let running = || alive().filter(|(account, _)| account.check().is_ok());
         if running().map(|(it, _)| it.used.load(Relaxed)).sum::<isize>() > self.limit {
-            let blame = |(account, before): &(Arc<Account>, isize)| {
+            let rank = |(account, before): &(Arc<Account>, isize)| {
                 let used = account.used.load(Relaxed);
                 (used >= self.limit / SMALL_SHARE, used - before, used)
             };
-            running().max_by_key(blame).inspect(|(it, _)| it.is_stopped.store(true, Relaxed));
+            running().max_by_key(rank).inspect(|(it, _)| it.is_stopped.store(true, Relaxed));
         }
     }
 }
@@ -86,7 +86,7 @@ pub struct Account {
 }
 
 impl Account {
-    /// Once this fails, the task must drop its charges.
+    /// Fails if the task has been stopped. The task must then drop its charges.
     #[inline]
     pub fn check(&self) -> Result<(), Stopped> {
         match self.is_stopped.load(Relaxed) {
@@ -103,7 +103,7 @@ impl Account {
     }
 
     pub fn charge(self: &Arc<Self>) -> Charge {
-        Charge(Arc::new(Held { account: self.clone(), bytes: 0.into() }))
+        Charge(Arc::new(Charged { account: self.clone(), bytes: 0.into() }))
     }
 
     fn add(&self, bytes: isize) {
@@ -116,9 +116,9 @@ impl Account {
 
 /// The memory of one part of a task. It is given back when the last clone is dropped.
 #[derive(Clone)]
-pub struct Charge(Arc<Held>);
+pub struct Charge(Arc<Charged>);
 
-struct Held {
+struct Charged {
     account: Arc<Account>,
     bytes: AtomicIsize,
 }
@@ -142,7 +142,7 @@ impl Charge {
     }
 }
 
-impl Drop for Held {
+impl Drop for Charged {
     fn drop(&mut self) {
         self.account.add(-*self.bytes.get_mut());
     }

@@ -1,4 +1,4 @@
-//! Lays a thread's allocations to the work that it runs.
+//! Charges a thread's allocations to the work that it runs.
 //!
 //! A block counts where it is allocated and again where it is freed. So metered work must free only
 //! what it has allocated, and call all else [`unmetered`].
@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use crate::allocator::NET_BYTES;
 use crate::{Charge, Stopped};
 
-/// Less than this may wait for the end of the work, as the budget's counters are shared.
+/// A thread books its bytes once they pass this, because the budget's counters are shared.
 const UNBOOKED_BYTES: usize = 64 << 10;
 
 thread_local! {
@@ -29,7 +29,7 @@ pub fn metered<R>(charge: Option<Charge>, work: impl FnOnce() -> R) -> R {
     result
 }
 
-/// For the other threads that share the calling one's work.
+/// Returns the calling thread's charge, for other threads that share its work.
 pub fn current_charge() -> Option<Charge> {
     CURRENT.with_borrow(Clone::clone)
 }
@@ -55,7 +55,7 @@ pub fn must_stop() -> bool {
 pub struct Pause(Cell<isize>);
 
 impl Pause {
-    /// For a call back into the metered work.
+    /// Runs a callback as part of the metered work.
     #[inline]
     pub fn resume<R>(&self, work: impl FnOnce() -> R) -> R {
         NET_BYTES.set(self.0.get());

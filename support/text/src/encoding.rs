@@ -14,22 +14,22 @@ impl Default for Encoding {
 }
 
 impl Encoding {
-    /// `start` is the first bytes of the whole text. Two are enough.
+    /// Detects the encoding from a byte order mark. `start` is the text's first two bytes or more.
     pub fn of(start: &[u8]) -> Self {
-        encoding_rs::Encoding::for_bom(start).map_or_else(Self::default, |(marked, _)| Self(marked))
+        encoding_rs::Encoding::for_bom(start).map_or_else(Self::default, |(named, _)| Self(named))
     }
 
     /// As encoding_rs's `decode`, but it stops at malformed bytes and builds no text from them.
     pub fn decode(self, bytes: &[u8]) -> Option<Cow<'_, str>> {
-        let (encoding, mark) = encoding_rs::Encoding::for_bom(bytes).unwrap_or((self.0, 0));
-        encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])
+        let (encoding, bom_bytes) = encoding_rs::Encoding::for_bom(bytes).unwrap_or((self.0, 0));
+        encoding.decode_without_bom_handling_and_without_replacement(&bytes[bom_bytes..])
     }
 
     pub fn decode_lossy(self, bytes: &[u8]) -> Cow<'_, str> {
         self.0.decode(bytes).0
     }
 
-    /// How many of `bytes` reach through the first LF or CR. `half` is the byte before them, if
+    /// Returns the length of `bytes` through the first LF or CR. `half` is the byte before them, if
     /// they start at an odd offset.
     pub fn find_line_end(self, half: Option<u8>, bytes: &[u8]) -> Option<usize> {
         let unit_of = match self.0 {

@@ -24,7 +24,7 @@ pub struct Malformed {
     pub line: u64,
 }
 
-/// UTF-8 is not copied.
+/// Decodes a whole text, without a copy if it is UTF-8.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Malformed> {
     let malformed = || Malformed { line: 1 + line_ends(valid_start(bytes).as_bytes()) };
     Encoding::default().decode(bytes).ok_or_else(malformed)
@@ -56,8 +56,8 @@ pub fn valid_start(bytes: &[u8]) -> String {
     text
 }
 
-/// For a line of decoded text: where files were joined, each brings its own mark.
-pub fn after_mark(line: &str) -> &str {
+/// Removes a byte order mark from a decoded line, as each of several joined files brings its own.
+pub fn strip_bom(line: &str) -> &str {
     &line[encoding_rs::Encoding::for_bom(line.as_bytes()).map_or(0, |(_, length)| length)..]
 }
 
@@ -72,16 +72,16 @@ pub fn line_ends(text: &[u8]) -> u64 {
 mod tests {
     use super::*;
 
-    fn marked(text: &str) -> [Vec<u8>; 3] {
+    fn with_bom(text: &str) -> [Vec<u8>; 3] {
         let text = format!("\u{feff}{text}");
         let wide = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
         [wide(u16::to_le_bytes), wide(u16::to_be_bytes), text.into()]
     }
 
     #[test]
-    fn a_mark_gives_the_encoding_and_is_dropped() {
+    fn a_bom_gives_the_encoding_and_is_dropped() {
         let text = "é😀\n".repeat(5000);
-        for bytes in marked(&text).into_iter().chain([text.clone().into()]) {
+        for bytes in with_bom(&text).into_iter().chain([text.clone().into()]) {
             assert_eq!(decode(&bytes).unwrap(), text);
             assert_eq!(valid_start(&bytes), text);
             assert_eq!(decode_owned(bytes).unwrap(), text);
@@ -98,7 +98,7 @@ mod tests {
 
     #[test]
     fn malformed_text_is_refused_with_its_line() {
-        for start in marked("\u{fffd}\r\n\r") {
+        for start in with_bom("\u{fffd}\r\n\r") {
             for end in [&b"\xd8\xd8\xd8\xd8"[..], b"\xe9"] {
                 assert_eq!(decode(&[&start, end].concat()), Err(Malformed { line: 3 }));
             }

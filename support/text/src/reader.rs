@@ -10,7 +10,7 @@ const PIECE_BYTES: usize = 8 << 10;
 
 pub struct Reader<R> {
     source: R,
-    /// `None` once the text has ended.
+    /// The decoder is dropped once the text has ended.
     decoder: Option<Decoder>,
 }
 

@@ -3,7 +3,7 @@
 pub use ::toml::Spanned;
 pub use ::toml::de::{DeTable as Table, DeValue as Value};
 
-/// The message leaves out the line's text, which may hold a password.
+/// A text that is not TOML. The message leaves out the line, which may hold a password.
 #[derive(Debug, thiserror::Error)]
 #[error("invalid TOML: {message}")]
 pub struct SyntaxError {

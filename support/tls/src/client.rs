@@ -17,7 +17,7 @@ pub enum Trust<'a> {
     File(&'a Path),
     /// `SSL_CERT_FILE` and `SSL_CERT_DIR` replace the system's store.
     System,
-    /// For a client that needs a configuration and will speak no TLS.
+    /// Trusts no certificate, for a client that needs a configuration but will speak no TLS.
     Nobody,
 }
 

@@ -32,7 +32,7 @@ struct Identity {
 }
 
 impl Acceptor {
-    /// It offers HTTP/1.1 alone.
+    /// Loads the certificate and watches it for renewals. The acceptor offers only HTTP/1.1.
     pub fn new(cert_file: &Path, key_file: &Path) -> Result<Self, TlsError> {
         let current = Mutex::new(Arc::new(load(cert_file, key_file)?));
         let identity =
@@ -57,7 +57,8 @@ impl Acceptor {
         Self(config.into())
     }
 
-    /// The inner error is a client that speaks plain HTTP, and has been told. Callers bound the wait.
+    /// Does the handshake. The inner error is a client that spoke plain HTTP and was told so. Callers
+    /// bound the wait.
     pub async fn accept(&self, mut tcp: TcpStream) -> io::Result<Result<Stream, TcpStream>> {
         let mut first = [FIRST_BYTE_OF_A_HANDSHAKE];
         tcp.peek(&mut first).await?;

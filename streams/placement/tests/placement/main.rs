@@ -13,7 +13,7 @@ const PATIENCE_MS: u64 = 30_000;
 /// Node `i` has the session `i`, and the name `ni`.
 struct World {
     table: Table,
-    survey: Vec<(Session, Vitals)>,
+    reports: Vec<(Session, Vitals)>,
     placer: Placer,
     placements: Placements,
     now_ms: u64,
@@ -34,7 +34,7 @@ impl World {
                 members: (0..nodes).map(member).collect(),
                 slots: owners.map(slot).collect(),
             },
-            survey: (0..nodes as u64).map(|id| (Session(id), Vitals::default())).collect(),
+            reports: (0..nodes as u64).map(|id| (Session(id), Vitals::default())).collect(),
             placer: Placer::new(Policy { candidates, patience_ms: PATIENCE_MS }),
             placements: Placements::default(),
             now_ms: 1,
@@ -42,7 +42,7 @@ impl World {
     }
 
     fn vitals(&mut self, node: usize) -> &mut Vitals {
-        &mut self.survey.iter_mut().find(|it| it.0 == Session(node as u64)).unwrap().1
+        &mut self.reports.iter_mut().find(|it| it.0 == Session(node as u64)).unwrap().1
     }
 
     fn set_load(&mut self, node: usize, cpu: f64) {
@@ -52,7 +52,7 @@ impl World {
     /// Says whether anything changed.
     fn decide_after(&mut self, ms: u64) -> bool {
         self.now_ms += ms;
-        let next = self.placer.decide(&self.placements, &self.table, &self.survey, self.now_ms);
+        let next = self.placer.decide(&self.placements, &self.table, &self.reports, self.now_ms);
         next.map(|next| self.placements = next).is_some()
     }
 

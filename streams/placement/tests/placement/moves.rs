@@ -1,7 +1,7 @@
 //! When a unit moves, and when it stays.
 
 use roost_model::{Session, Slot};
-use roost_placement::is_stranded;
+use roost_placement::needs_placement;
 
 use crate::{PATIENCE_MS, World, demand};
 
@@ -15,7 +15,7 @@ impl World {
     }
 
     fn send_from(&mut self, source: u64, units: &[(&str, bool)]) {
-        for (node, vitals) in &mut self.survey {
+        for (node, vitals) in &mut self.reports {
             let stage = [(if node.0 == source { 1000.0 } else { 0.0 }, 10.0)];
             vitals.units =
                 units.iter().map(|(name, is_worker)| demand(name, *is_worker, &stage)).collect();
@@ -24,7 +24,7 @@ impl World {
 
     fn kill(&mut self, node: u64) {
         self.table.members.retain(|it| it.session.0 != node);
-        self.survey.retain(|it| it.0.0 != node);
+        self.reports.retain(|it| it.0.0 != node);
         self.table.slots[node as usize].owner = Some(self.table.members[0].session);
     }
 }
@@ -33,10 +33,10 @@ impl World {
 fn a_unit_leaves_a_dead_node_at_once_but_not_a_silent_one() {
     let mut world = World::with(&[("w", true)]);
     assert_eq!(world.nodes_of("w"), [1, 1]);
-    world.survey.remove(1);
+    world.reports.remove(1);
     assert!(!world.decide_after(10 * PATIENCE_MS));
     world.kill(1);
-    assert!(is_stranded(world.placed("w"), &world.table));
+    assert!(needs_placement(world.placed("w"), &world.table));
     world.decide_after(0);
     let placed = world.placed("w");
     assert_eq!((world.nodes_of("w"), placed.after), (vec![0, 0], None));
@@ -83,11 +83,11 @@ fn a_pinned_worker_runs_elsewhere_only_while_its_node_is_away() {
     (0..3).for_each(|node| world.vitals(node).units[0].pin = Some("n2".into()));
     world.decide_after(0);
     assert_eq!(world.nodes_of("w"), [2, 1]);
-    let (table, survey) = (world.table.clone(), world.survey.clone());
+    let (table, reports) = (world.table.clone(), world.reports.clone());
     world.kill(2);
     world.decide_after(0);
     assert!(world.placed("w").explanation.contains("pinned to n2, which is away"));
-    (world.table, world.survey) = (table, survey);
+    (world.table, world.reports) = (table, reports);
     world.decide_after(0);
     assert_eq!((world.nodes_of("w"), world.placed("w").after), (vec![2, 1], Some(Session(1))));
 }

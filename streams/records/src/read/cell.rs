@@ -9,7 +9,7 @@ const PLACEHOLDERS: [&str; 11] =
 const DECORATIONS: [char; 12] =
     ['$', '€', '£', '¥', '%', '(', ')', '-', '\u{2212}', '.', ' ', '\u{a0}'];
 /// What may stand between thousands when the decimal mark is not a point.
-const GROUP_MARKS: [char; 5] = ['.', ' ', '\u{a0}', '\u{202f}', '\''];
+const GROUP_SEPARATORS: [char; 5] = ['.', ' ', '\u{a0}', '\u{202f}', '\''];
 /// No float has more significant digits.
 const MAX_FLOAT_DIGITS: usize = 767;
 /// Spreadsheets give an exponent to an integer from here on, and drop digits.
@@ -18,7 +18,7 @@ const FIRST_ROUNDED: f64 = 1e11;
 const FIRST_INEXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Spelling {
+pub(crate) enum CellFormat {
     Empty,
     Placeholder,
     Boolean,
@@ -45,19 +45,19 @@ pub(crate) enum Spelling {
     Text,
 }
 
-impl Spelling {
+impl CellFormat {
     pub const COUNT: usize = Self::Text as usize + 1;
 
-    /// `cell` is trimmed.
+    /// Classifies a trimmed cell.
     pub fn of(cell: &str) -> Self {
         match Self::of_rounded(cell) {
             Self::Whole | Self::Point if loses_digits(cell) => Self::Long,
             Self::Comma if loses_digits(&with_decimal_point(cell)) => Self::Long,
-            spelling => spelling,
+            format => format,
         }
     }
 
-    /// Where a number may lose the digits that a float does not hold.
+    /// Classifies a cell whose number may lose the digits that a float does not hold.
     pub fn of_rounded(cell: &str) -> Self {
         let is_decorated = || {
             let digits = cell.trim_matches(DECORATIONS);
@@ -65,17 +65,17 @@ impl Spelling {
         };
         match Self::of_plain(cell) {
             Self::Text if is_decorated() => Self::Decorated,
-            spelling => spelling,
+            format => format,
         }
     }
 
-    /// In a column of ids, where only an integer is a number.
+    /// Classifies a cell in a column of ids, where only an integer is a number.
     pub fn of_id(cell: &str) -> Self {
         match Self::of(cell) {
             Self::Whole | Self::Point | Self::Comma if integer_id(cell).is_some() => Self::Whole,
             Self::Whole | Self::Point | Self::Comma if cell.contains('+') => Self::Rounded,
             Self::Whole | Self::Point | Self::Comma | Self::PointOrThousands => Self::Long,
-            spelling => spelling,
+            format => format,
         }
     }
 
@@ -101,7 +101,8 @@ impl Spelling {
                 true => Self::Point,
             };
         }
-        let has_groups = |digits| GROUP_MARKS.into_iter().any(|mark| is_grouped(digits, mark));
+        let has_groups =
+            |digits| GROUP_SEPARATORS.into_iter().any(|separator| is_grouped(digits, separator));
         let Some((whole, fraction)) = unsigned.split_once(',') else {
             let is_number = has_groups(unsigned) && is_number(&with_decimal_point(cell));
             return if is_number { Self::Grouped } else { Self::Text };
@@ -110,7 +111,8 @@ impl Spelling {
         if is_grouped(before_point, ',') && is_digits(after_point) {
             return if fraction.len() == 3 { Self::CommaOrThousands } else { Self::CommaThousands };
         }
-        let is_decimal = (is_digits(whole) || has_groups(whole)) && !fraction.contains(GROUP_MARKS);
+        let is_decimal =
+            (is_digits(whole) || has_groups(whole)) && !fraction.contains(GROUP_SEPARATORS);
         if is_decimal && is_number(&with_decimal_point(cell)) { Self::Comma } else { Self::Text }
     }
 
@@ -126,7 +128,7 @@ impl Spelling {
 
 /// Respells a number whose decimal mark, if any, is a comma.
 pub(super) fn with_decimal_point(cell: &str) -> String {
-    cell.replace(GROUP_MARKS, "").replace(',', ".")
+    cell.replace(GROUP_SEPARATORS, "").replace(',', ".")
 }
 
 /// A JSON number that survives parsing: an integer within 64 bits, or a finite float.
@@ -177,9 +179,9 @@ pub(super) fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn is_grouped(digits: &str, mark: char) -> bool {
-    digits.split_once(mark).is_some_and(|(first, rest)| {
+fn is_grouped(digits: &str, separator: char) -> bool {
+    digits.split_once(separator).is_some_and(|(first, rest)| {
         let leads = is_digits(first) && first.len() <= 3 && !first.starts_with('0');
-        leads && rest.split(mark).all(|group| group.len() == 3 && is_digits(group))
+        leads && rest.split(separator).all(|group| group.len() == 3 && is_digits(group))
     })
 }

@@ -1,7 +1,7 @@
 //! Gives each column of a table one type, from all of its cells.
 
 use super::Fault;
-use super::cell::{Spelling, integer_id, with_decimal_point};
+use super::cell::{CellFormat, integer_id, with_decimal_point};
 use super::header::{Header, Heading, NUMBER_SUFFIX, TEXT_SUFFIX};
 
 const MAX_QUOTED_CHARACTERS: usize = 40;
@@ -31,11 +31,11 @@ impl Kind {
         }
         let Self::Text = self else {
             let decimal_comma = self == Self::Number { decimal_comma: true };
-            return match Spelling::of_rounded(trimmed) {
-                Spelling::Empty | Spelling::Placeholder => json.push_str("null"),
-                Spelling::Boolean => json.push_str(&trimmed.to_ascii_lowercase()),
-                Spelling::Whole | Spelling::Point => json.push_str(trimmed),
-                Spelling::PointOrThousands if !decimal_comma => json.push_str(trimmed),
+            return match CellFormat::of_rounded(trimmed) {
+                CellFormat::Empty | CellFormat::Placeholder => json.push_str("null"),
+                CellFormat::Boolean => json.push_str(&trimmed.to_ascii_lowercase()),
+                CellFormat::Whole | CellFormat::Point => json.push_str(trimmed),
+                CellFormat::PointOrThousands if !decimal_comma => json.push_str(trimmed),
                 _ => json.push_str(&with_decimal_point(trimmed)),
             };
         };
@@ -58,10 +58,10 @@ pub struct Column {
 
 impl Column {
     /// A warning, if one cell has made it text. It quotes the file.
-    pub fn doubt(&self, file: &str) -> Option<String> {
+    pub fn warning(&self, file: &str) -> Option<String> {
         let (Self { name, .. }, (line, cell)) = (self, self.stray_cell.as_ref()?);
-        let fix = match Spelling::of(cell) {
-            Spelling::Long => format!(
+        let fix = match CellFormat::of(cell) {
+            CellFormat::Long => format!(
                 "no number holds so many digits; to round them, name it \"{name}{NUMBER_SUFFIX}\""
             ),
             _ => "correct or empty the cell".into(),
@@ -75,33 +75,32 @@ impl Column {
 }
 
 #[derive(Default)]
-pub(super) struct Survey {
-    /// The line and text of the column's first cell of each spelling.
-    firsts: [Option<(u64, String)>; Spelling::COUNT],
+pub(super) struct ColumnStats {
+    /// The line and text of the column's first cell of each format.
+    firsts: [Option<(u64, String)>; CellFormat::COUNT],
     texts: usize,
     numbers: usize,
     is_id: bool,
     may_round: bool,
 }
 
-impl Survey {
+impl ColumnStats {
     pub fn new(heading: &Heading) -> Self {
         Self { is_id: heading.is_id(), may_round: heading.may_round, ..Self::default() }
     }
 
     pub fn add(&mut self, line: u64, cell: &str) {
-        use Spelling::*;
+        use CellFormat::*;
         if self.texts <= MAX_STRAY_CELLS {
             let cell = cell.trim();
-            let spelling = match (self.is_id, self.may_round) {
-                (true, _) => Spelling::of_id(cell),
-                (_, true) => Spelling::of_rounded(cell),
-                _ => Spelling::of(cell),
+            let format = match (self.is_id, self.may_round) {
+                (true, _) => CellFormat::of_id(cell),
+                (_, true) => CellFormat::of_rounded(cell),
+                _ => CellFormat::of(cell),
             };
-            self.texts += usize::from(spelling == Text);
-            self.numbers +=
-                usize::from(matches!(spelling, Whole | Point | PointOrThousands | Comma));
-            self.firsts[spelling as usize].get_or_insert_with(|| (line, cell.into()));
+            self.texts += usize::from(format == Text);
+            self.numbers += usize::from(matches!(format, Whole | Point | PointOrThousands | Comma));
+            self.firsts[format as usize].get_or_insert_with(|| (line, cell.into()));
         }
     }
 
@@ -111,22 +110,22 @@ impl Survey {
         let is_quantity = |(_, cell): &&(u64, String)| {
             self.numbers > 0 || cell.find(['.', ',']).is_some_and(|at| at <= MAX_QUANTITY_DIGITS)
         };
-        let long = self.first_of(&[Spelling::Long]).filter(|_| !self.is_id).filter(is_quantity);
-        let stray_cell = self.first_of(&[Spelling::Text]).or(long).filter(|_| is_stray).cloned();
+        let long = self.first_of(&[CellFormat::Long]).filter(|_| !self.is_id).filter(is_quantity);
+        let stray_cell = self.first_of(&[CellFormat::Text]).or(long).filter(|_| is_stray).cloned();
         Column { name: heading.name.clone(), stray_cell }
     }
 
-    fn has(&self, spelling: Spelling) -> bool {
-        self.firsts[spelling as usize].is_some()
+    fn has(&self, format: CellFormat) -> bool {
+        self.firsts[format as usize].is_some()
     }
 
-    fn first_of(&self, spellings: &[Spelling]) -> Option<&(u64, String)> {
-        spellings.iter().filter_map(|&spelling| self.firsts[spelling as usize].as_ref()).min()
+    fn first_of(&self, formats: &[CellFormat]) -> Option<&(u64, String)> {
+        formats.iter().filter_map(|&format| self.firsts[format as usize].as_ref()).min()
     }
 
     /// The type, with the meaning of points and commas still open.
     fn rough_kind(&self, heading: &Heading) -> Kind {
-        use Spelling::*;
+        use CellFormat::*;
         let has_comma = self.first_of(&[Comma, CommaOrThousands, CommaThousands]).is_some();
         let has_number = has_comma || self.first_of(&[Whole, Point, PointOrThousands]).is_some();
         let is_irregular = self.has(Grouped) || self.has(Decorated);
@@ -140,10 +139,14 @@ impl Survey {
     }
 
     /// A cell of this column of numbers that could be read in two ways.
-    fn first_doubt(&self, semicolons: bool, table_has_only_points: bool) -> Option<&(u64, String)> {
-        use Spelling::*;
+    fn first_ambiguous(
+        &self,
+        semicolons: bool,
+        table_has_only_points: bool,
+    ) -> Option<&(u64, String)> {
+        use CellFormat::*;
         let irregular: &[_] = if self.has(Comma) { &[Decorated] } else { &[Decorated, Grouped] };
-        let marks = self.first_of(match (semicolons, self.has(Comma), self.has(Point)) {
+        let by_separator = self.first_of(match (semicolons, self.has(Comma), self.has(Point)) {
             (false, ..) => &[Comma, CommaOrThousands, CommaThousands],
             (true, true, true) => &[PointOrThousands, CommaOrThousands, CommaThousands],
             (true, true, false) => &[CommaThousands],
@@ -152,31 +155,30 @@ impl Survey {
             }
             (true, false, _) => &[PointOrThousands, CommaThousands],
         });
-        marks.or(self.first_of(irregular))
+        by_separator.or(self.first_of(irregular))
     }
 }
 
-pub(super) fn kinds(header: &Header<'_>, surveys: &[Survey]) -> Result<Vec<Kind>, Fault> {
-    let columns = || header.headings.iter().zip(surveys);
+pub(super) fn kinds(header: &Header<'_>, all_stats: &[ColumnStats]) -> Result<Vec<Kind>, Fault> {
+    let columns = || header.headings.iter().zip(all_stats);
     let is_number =
-        |heading, survey: &Survey| matches!(survey.rough_kind(heading), Kind::Number { .. });
-    let table_has = |spelling| {
-        columns().any(|(heading, survey)| is_number(heading, survey) && survey.has(spelling))
-    };
-    let only_points = table_has(Spelling::Point) && !table_has(Spelling::Comma);
-    let kinds = columns().map(|(heading, survey)| {
-        if let Some((line, cell)) = survey.first_of(&[Spelling::Rounded])
-            && !(heading.is_text || survey.has(Spelling::Text))
+        |heading, stats: &ColumnStats| matches!(stats.rough_kind(heading), Kind::Number { .. });
+    let table_has =
+        |format| columns().any(|(heading, stats)| is_number(heading, stats) && stats.has(format));
+    let only_points = table_has(CellFormat::Point) && !table_has(CellFormat::Comma);
+    let kinds = columns().map(|(heading, stats)| {
+        if let Some((line, cell)) = stats.first_of(&[CellFormat::Rounded])
+            && !(heading.is_text || stats.has(CellFormat::Text))
         {
             return Err(Fault::at(*line, rounded(&heading.name, cell)));
         }
-        if !is_number(heading, survey) {
-            return Ok(survey.rough_kind(heading));
+        if !is_number(heading, stats) {
+            return Ok(stats.rough_kind(heading));
         }
-        match survey.first_doubt(header.separator == b';', only_points) {
-            None if survey.is_id => Ok(Kind::Integer),
-            None => Ok(Kind::Number { decimal_comma: survey.has(Spelling::Comma) }),
-            Some((line, cell)) => Err(Fault::at(*line, doubt(&heading.name, cell))),
+        match stats.first_ambiguous(header.separator == b';', only_points) {
+            None if stats.is_id => Ok(Kind::Integer),
+            None => Ok(Kind::Number { decimal_comma: stats.has(CellFormat::Comma) }),
+            Some((line, cell)) => Err(Fault::at(*line, ambiguous(&heading.name, cell))),
         }
     });
     kinds.collect()
@@ -189,14 +191,14 @@ fn rounded(name: &str, cell: &str) -> String {
     )
 }
 
-fn doubt(name: &str, cell: &str) -> String {
+fn ambiguous(name: &str, cell: &str) -> String {
     let (whole, decimal) = (cell.replace([',', '.'], ""), cell.replace(',', "."));
-    let fix = match Spelling::of(cell) {
-        Spelling::PointOrThousands | Spelling::CommaOrThousands => {
+    let fix = match CellFormat::of(cell) {
+        CellFormat::PointOrThousands | CellFormat::CommaOrThousands => {
             format!("write {whole} or {decimal}0")
         }
-        Spelling::CommaThousands => format!("write {}", cell.replace(',', "")),
-        Spelling::Comma => {
+        CellFormat::CommaThousands => format!("write {}", cell.replace(',', "")),
+        CellFormat::Comma => {
             format!("write {}, or separate the cells with semicolons", with_decimal_point(cell))
         }
         _ => "write it like -1234.5".into(),

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::Fault;
-use super::cell::Spelling;
+use super::cell::CellFormat;
 use super::rows::Rows;
 
-/// Of two that fit equally well the later wins, being the less likely to occur in text.
+/// The separators that are tried. On a tie the later wins, as it is less likely to occur in text.
 pub(crate) const SEPARATORS: [u8; 4] = *b"|,;\t";
 /// Ends the name of a column whose cells are text, whatever they look like.
 pub(crate) const TEXT_SUFFIX: &str = ":text";
@@ -17,7 +17,7 @@ const MAX_TITLE_ROWS: usize = 10;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Heading {
-    /// Empty for a column that holds no field.
+    /// The field's name, which is empty for a column that holds no field.
     pub name: String,
     pub is_text: bool,
     pub may_round: bool,
@@ -25,17 +25,17 @@ pub(crate) struct Heading {
 
 pub(crate) struct Header<'a> {
     pub separator: u8,
-    /// Up to the last that has a name.
+    /// The headings, up to the last that has a name.
     pub headings: Vec<Heading>,
     pub line: u64,
     /// Whether the names have spaces round them, as the cells then will.
     pub is_padded: bool,
-    /// From the header row on.
+    /// The table's text, from the header row on.
     text: &'a str,
 }
 
 impl<'a> Header<'a> {
-    /// `None` if the text has no rows. `usual` is the separator that the file's name implies.
+    /// Finds the header, if the text has rows. `usual` is the separator that the file's name implies.
     pub fn find(text: &'a str, usual: u8) -> Result<Option<Self>, Fault> {
         let (separator, text) =
             declared_separator(text).unwrap_or_else(|| (guess_separator(text, usual), text));
@@ -77,7 +77,7 @@ impl<'a> Header<'a> {
     pub fn wants_decimal_comma(&self) -> bool {
         let mut rows = Rows::new(self.text, self.separator, self.line);
         while self.separator == b';' && rows.advance().unwrap_or(false) {
-            if rows.filled().any(|cell| Spelling::of(cell) == Spelling::Point) {
+            if rows.filled().any(|cell| CellFormat::of(cell) == CellFormat::Point) {
                 return false;
             }
         }
@@ -164,7 +164,7 @@ fn title_rows(text: &str, separator: u8) -> Result<usize, Fault> {
         let width = rows.filled().count();
         if width > 1 {
             let is_set_apart = is_comment || rows.line > line_below;
-            let has_names = rows.filled().all(|cell| !Spelling::of(cell).is_value());
+            let has_names = rows.filled().all(|cell| !CellFormat::of(cell).is_value());
             return Ok(if has_names && (width > 2 || is_set_apart) { titles } else { 0 });
         }
         is_comment = rows.filled().any(|cell| cell.starts_with('#'));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use roost_text::{after_mark, json_advice};
+use roost_text::{json_advice, strip_bom};
 use serde_json::value::RawValue;
 
 use super::{Fault, line_at};
@@ -59,7 +59,7 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
     ends.filter_map(move |end| {
         let line = &text[start..end];
         start = end + 1;
-        Some(after_mark(line).trim_ascii()).filter(|line| !line.is_empty())
+        Some(strip_bom(line).trim_ascii()).filter(|line| !line.is_empty())
     })
 }
 

@@ -89,7 +89,7 @@ impl Records {
         }
     }
 
-    /// Empty unless the file is a table.
+    /// Returns the table's columns, or none if the file is not a table.
     pub fn columns(&self) -> &[Column] {
         &self.columns
     }
@@ -159,10 +159,7 @@ fn decode(mut bytes: Vec<u8>, max_bytes: usize) -> Result<String, Fault> {
     }
     let text = roost_text::decode_owned(bytes).map_err(|it| Fault::at(it.line, MALFORMED))?;
     // ASCII in a wider encoding is well formed, and would give a table names full of NULs.
-    match text.bytes().take(4).any(|byte| byte == 0) {
-        true => Err(Fault::at(1, MALFORMED)),
-        false => Ok(text),
-    }
+    if text.bytes().take(4).any(|byte| byte == 0) { Err(Fault::at(1, MALFORMED)) } else { Ok(text) }
 }
 
 /// The content of a file or a pipe, inflated if it is gzip.

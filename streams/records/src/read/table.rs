@@ -1,14 +1,14 @@
 //! Turns CSV into JSON objects: one pass to check the rows and type the columns, one to convert.
 
-use roost_text::after_mark;
+use roost_text::strip_bom;
 
 use super::cell::is_digits;
-use super::column::{self, Kind, Survey};
+use super::column::{self, ColumnStats, Kind};
 use super::header::Header;
 use super::rows::Rows;
 use super::{Fault, Records};
 
-/// As in a spreadsheet. It bounds the memory of the surveys.
+/// The most columns, as in a spreadsheet. It bounds the memory of their statistics.
 const MAX_COLUMNS: usize = 16_384;
 /// An unnamed index with more holds ids or times, which must not be dropped.
 const MAX_ROW_DIGITS: usize = 9;
@@ -20,20 +20,19 @@ pub(super) fn records(text: &str, separator: u8, max_bytes: usize) -> Result<Rec
     }
     let mut rows = header.rows()?;
     let names = rows.cells.clone();
-    let repeats_header = |rows: &Rows<'_>| {
-        rows.cells.iter().zip(&names).all(|(cell, name)| after_mark(cell) == name)
-    };
-    let mut surveys = Vec::from_iter(header.headings.iter().map(Survey::new));
+    let repeats_header =
+        |rows: &Rows<'_>| rows.cells.iter().zip(&names).all(|(cell, name)| strip_bom(cell) == name);
+    let mut all_stats = Vec::from_iter(header.headings.iter().map(ColumnStats::new));
     while rows.advance()? {
         check_width(&header, &rows, names.len())?;
         if !repeats_header(&rows) {
-            surveys
+            all_stats
                 .iter_mut()
                 .zip(&rows.cells)
-                .for_each(|(survey, cell)| survey.add(rows.line, cell));
+                .for_each(|(stats, cell)| stats.add(rows.line, cell));
         }
     }
-    let kinds = column::kinds(&header, &surveys)?;
+    let kinds = column::kinds(&header, &all_stats)?;
     // Joined files repeat their header. Among nothing but text, such a row may be a record.
     let skips_repeats = kinds.iter().any(|&kind| kind != Kind::Text);
     let key =
@@ -61,8 +60,8 @@ pub(super) fn records(text: &str, separator: u8, max_bytes: usize) -> Result<Rec
         lines.push(rows.line);
     }
     let named =
-        header.headings.iter().zip(&surveys).filter(|(heading, _)| !heading.name.is_empty());
-    let columns = named.map(|(heading, survey)| survey.column(heading)).collect();
+        header.headings.iter().zip(&all_stats).filter(|(heading, _)| !heading.name.is_empty());
+    let columns = named.map(|(heading, stats)| stats.column(heading)).collect();
     Ok(Records { text: json, spans, lines: Some(lines), columns })
 }
 
@@ -79,7 +78,7 @@ fn check_width(header: &Header<'_>, rows: &Rows<'_>, header_width: usize) -> Res
     };
     let unnamed =
         rows.cells.iter().enumerate().filter(|&(index, _)| !has_name(index)).find(
-            |&(index, cell)| !after_mark(cell).trim().is_empty() && !is_row_number(index, cell),
+            |&(index, cell)| !strip_bom(cell).trim().is_empty() && !is_row_number(index, cell),
         );
     let fix = match unnamed {
         Some((index, _)) if index < header_width => {

@@ -7,8 +7,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::encode::{Table, push_json};
-use super::journal::{Journal, Mark};
-use super::tail::{Chunk, Tail};
+use super::journal::{Journal, Sequence};
+use super::target::{Chunk, TargetFile};
 use super::{target_of, unsuitable};
 use crate::format::{Format, Shape};
 use crate::read::header::Header;
@@ -22,8 +22,8 @@ pub struct Appender {
     table: Option<Table>,
     journal: Option<Journal>,
     pending: Vec<u8>,
-    /// Of the latest record that was added, skipped or refused.
-    mark: Option<Mark>,
+    /// The sequence number of the latest record that was added, skipped or refused.
+    sequence: Option<Sequence>,
     /// The file's length when it was last known to end with a whole line.
     known_len: u64,
     /// What a failed commit may have left in the file.
@@ -59,7 +59,7 @@ impl Appender {
             table: Table::new(format.shape),
             journal,
             pending: Vec::new(),
-            mark: None,
+            sequence: None,
             known_len,
             torn: None,
         };
@@ -70,15 +70,15 @@ impl Appender {
     /// Commits first if the buffer is full. `InvalidData` refuses this record only. After any
     /// other error the record has not been taken: add it again, or open the file anew and replay.
     pub fn add(&mut self, time_ms: i64, json: &str) -> io::Result<()> {
-        let mark = match self.mark {
+        let sequence = match self.sequence {
             Some((latest, number)) if latest == time_ms => (time_ms, number + 1),
             Some((latest, _)) if latest > time_ms && self.journal.is_some() => {
                 return Err(unsuitable(format!("the time went back from {latest} to {time_ms}")));
             }
             _ => (time_ms, 0),
         };
-        if self.journal.as_ref().is_some_and(|journal| Some(mark) <= journal.done.mark) {
-            self.mark = Some(mark);
+        if self.journal.as_ref().is_some_and(|journal| Some(sequence) <= journal.done.sequence) {
+            self.sequence = Some(sequence);
             return Ok(());
         }
         if self.pending.len() >= MAX_PENDING_BYTES {
@@ -87,7 +87,7 @@ impl Appender {
         if self.pending.is_empty() && self.table.is_some() {
             self.inspect()?;
         }
-        self.mark = Some(mark);
+        self.sequence = Some(sequence);
         match &mut self.table {
             Some(table) => table.push_row(json, &mut self.pending),
             None => push_json(json, &mut self.pending).map(|()| self.pending.push(b'\n')),
@@ -101,11 +101,14 @@ impl Appender {
             return Ok(());
         }
         self.undo()?;
-        let mut tail = Tail::open(&self.target, self.format.gzip)?;
-        let chunk = self.chunk(&mut tail)?;
-        let intent =
-            self.journal.as_mut().map(|journal| journal.announce(&chunk, self.mark)).transpose()?;
-        if let Err(error) = tail.append(&chunk.bytes) {
+        let mut file = TargetFile::open(&self.target, self.format.gzip)?;
+        let chunk = self.chunk(&mut file)?;
+        let intent = self
+            .journal
+            .as_mut()
+            .map(|journal| journal.log_intent(&chunk, self.sequence))
+            .transpose()?;
+        if let Err(error) = file.append(&chunk.bytes) {
             self.torn = Some(chunk);
             // If this fails too, the next commit tries again.
             let _ = self.undo();
@@ -114,14 +117,14 @@ impl Appender {
         self.known_len = chunk.end();
         self.pending.clear();
         match self.journal.as_mut().zip(intent) {
-            Some((journal, intent)) => journal.settle(intent),
+            Some((journal, intent)) => journal.complete(intent),
             None => Ok(()),
         }
     }
 
     fn undo(&mut self) -> io::Result<()> {
         if let Some(chunk) = &self.torn {
-            Tail::open(&self.target, self.format.gzip)?.cut_off(chunk)?;
+            TargetFile::open(&self.target, self.format.gzip)?.cut_off(chunk)?;
         }
         self.torn = None;
         Ok(())
@@ -129,31 +132,31 @@ impl Appender {
 
     /// Checks that the file can be continued, and adopts its header.
     fn inspect(&mut self) -> io::Result<()> {
-        let mut tail = Tail::open(&self.target, self.format.gzip)?;
-        tail.check_compression()?;
-        tail.check_encoding()?;
-        if let Some(table) = self.existing_table(&mut tail)? {
+        let mut file = TargetFile::open(&self.target, self.format.gzip)?;
+        file.check_compression()?;
+        file.check_encoding()?;
+        if let Some(table) = self.existing_table(&mut file)? {
             self.table = Some(table);
         }
         Ok(())
     }
 
-    fn existing_table(&self, tail: &mut Tail) -> io::Result<Option<Table>> {
+    fn existing_table(&self, file: &mut TargetFile) -> io::Result<Option<Table>> {
         let Shape::Table { separator } = self.format.shape else { return Ok(None) };
-        match Header::find(&tail.head()?, separator) {
+        match Header::find(&file.head()?, separator) {
             Ok(header) => Ok(header.map(Table::continuing)),
             Err(fault) => Err(unsuitable(fault.in_file(&self.target.to_string_lossy()))),
         }
     }
 
     /// The pending records, after whatever the file needs before them.
-    fn chunk(&self, tail: &mut Tail) -> io::Result<Chunk> {
-        tail.check_compression()?;
+    fn chunk(&self, file: &mut TargetFile) -> io::Result<Chunk> {
+        file.check_compression()?;
         let mut bytes = Vec::new();
-        if !(self.format.gzip && tail.len == self.known_len) && tail.ends_mid_line()? {
+        if !(self.format.gzip && file.len == self.known_len) && file.ends_mid_line()? {
             bytes.push(b'\n');
         }
-        if let (Some(table), None) = (&self.table, self.existing_table(tail)?) {
+        if let (Some(table), None) = (&self.table, self.existing_table(file)?) {
             table.push_header(&mut bytes);
         }
         bytes.extend_from_slice(&self.pending);
@@ -162,6 +165,6 @@ impl Appender {
             member.write_all(&bytes)?;
             bytes = member.finish()?;
         }
-        Ok(Chunk { start: tail.len, bytes })
+        Ok(Chunk { start: file.len, bytes })
     }
 }

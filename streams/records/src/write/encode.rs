@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::format::{ARRAY_LINE_INDENT, Shape};
-use crate::read::cell::Spelling;
+use crate::read::cell::CellFormat;
 use crate::read::header::{Header, Heading, NUMBER_SUFFIX, SEPARATORS, TEXT_SUFFIX};
 
 /// Adds `json` without a line end, or nothing if it is not JSON.
@@ -27,7 +27,7 @@ pub(super) fn push_json(json: &str, out: &mut Vec<u8>) -> io::Result<()> {
 pub(super) struct Table {
     separator: u8,
     decimal_comma: bool,
-    /// Empty until a header or the first record gives them.
+    /// The headings are empty until a header or the first record gives them.
     headings: Vec<Heading>,
 }
 
@@ -83,7 +83,8 @@ impl Table {
             Some(b'"') => serde_json::from_str(json).map_err(not_json)?,
             Some(b'-' | b'0'..=b'9') if self.separator == b';' => {
                 // A fourth decimal shows that the mark does not stand between thousands.
-                let zero = if Spelling::of(json) == Spelling::PointOrThousands { "0" } else { "" };
+                let zero =
+                    if CellFormat::of(json) == CellFormat::PointOrThousands { "0" } else { "" };
                 json.replace('.', if self.decimal_comma { "," } else { "." }) + zero
             }
             _ => json.into(),
@@ -118,7 +119,8 @@ fn headings_of(json: &str) -> io::Result<Vec<Heading>> {
             )));
         }
         // A reader would stop at `1,5` as an ambiguous number.
-        let is_ambiguous = value.as_str().is_some_and(|text| Spelling::of(text.trim()).has_comma());
+        let is_ambiguous =
+            value.as_str().is_some_and(|text| CellFormat::of(text.trim()).has_comma());
         let has_suffix = name.ends_with(TEXT_SUFFIX) || name.ends_with(NUMBER_SUFFIX);
         Ok(Heading { is_text: is_ambiguous || has_suffix, may_round: false, name })
     });

@@ -1,8 +1,8 @@
 //! The sidecar that makes appends happen once.
 //!
-//! It is one line of JSON: the format version, the owner, and the marks and file lengths before and
-//! after the latest append. Until that append is durable its bytes follow the line, because lengths
-//! alone cannot tell a torn append from a line that someone else has added.
+//! It is one line of JSON: the format version, the owner, and the sequence numbers and file lengths
+//! before and after the latest append. Until that append is durable its bytes follow the line, as
+//! lengths alone cannot tell a torn append from a line that someone else has added.
 
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
@@ -11,27 +11,27 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::tail::{Chunk, Tail};
+use super::target::{Chunk, TargetFile};
 use super::{crash_point, create_folders_above, sync_folder_of, unsuitable};
 
 const VERSION: u64 = 1;
 
 /// A record's time, and its number among the records of that time.
-pub(super) type Mark = (i64, u64);
+pub(super) type Sequence = (i64, u64);
 
 /// The last record in the file, and the file's length then.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Progress {
-    pub mark: Option<Mark>,
+    pub sequence: Option<Sequence>,
     pub len: u64,
 }
 
 pub(super) struct Journal {
     path: PathBuf,
     draft: PathBuf,
-    /// A file of its own, since the other two are replaced.
+    /// The lock is a file of its own, since the other two are replaced.
     lock: File,
-    /// Whose records the marks count.
+    /// The task whose records the sequence numbers count.
     owner: String,
     pub done: Progress,
 }
@@ -63,7 +63,7 @@ impl Journal {
             Err(error) => return Err(error),
         }
         if journal.owner != owner {
-            (journal.owner, journal.done.mark) = (owner.into(), None);
+            (journal.owner, journal.done.sequence) = (owner.into(), None);
         }
         Ok(journal)
     }
@@ -76,27 +76,27 @@ impl Journal {
             return Ok(());
         }
         let chunk = Chunk { start: before.len, bytes };
-        let mut tail = Tail::open(target, gzip)?;
-        if tail.holds(&chunk)? {
-            tail.sync()?;
-        } else if tail.cut_off(&chunk)? {
+        let mut file = TargetFile::open(target, gzip)?;
+        if file.holds(&chunk)? {
+            file.sync()?;
+        } else if file.cut_off(&chunk)? {
             crash_point()?;
-            tail.append(&chunk.bytes)?;
+            file.append(&chunk.bytes)?;
         } else {
             // Someone has changed the file. The replay adds these records to it as it now is.
             self.done = before;
             return self.store(before, &[]).map(drop);
         }
         let sidecar = File::options().write(true).open(&self.path)?;
-        self.settle(Intent { sidecar, line_bytes: line.len(), after })
+        self.complete(Intent { sidecar, line_bytes: line.len(), after })
     }
 
     fn parse(&mut self, line: &[u8], chunk_bytes: usize) -> io::Result<(Progress, Progress)> {
         let state: Value = serde_json::from_slice(line).unwrap_or_default();
         self.owner = state["owner"].as_str().unwrap_or_default().into();
         let progress = |side: &str| {
-            let mark = serde_json::from_value(state[side].get("mark")?.clone()).ok()?;
-            Some(Progress { mark, len: state[side]["length"].as_u64()? })
+            let sequence = serde_json::from_value(state[side].get("mark")?.clone()).ok()?;
+            Some(Progress { sequence, len: state[side]["length"].as_u64()? })
         };
         let name = self.path.display();
         match (state["version"].as_u64(), progress("before"), progress("after")) {
@@ -115,13 +115,13 @@ impl Journal {
         }
     }
 
-    /// Call it before `chunk`, whose last record is `mark`, goes to the file.
-    pub fn announce(&mut self, chunk: &Chunk, mark: Option<Mark>) -> io::Result<Intent> {
-        self.store(Progress { mark, len: chunk.end() }, &chunk.bytes)
+    /// Stores `chunk` in the sidecar before it goes to the file. `sequence` is that of its last record.
+    pub fn log_intent(&mut self, chunk: &Chunk, sequence: Option<Sequence>) -> io::Result<Intent> {
+        self.store(Progress { sequence, len: chunk.end() }, &chunk.bytes)
     }
 
-    /// Call it once the chunk is durable. From then on the file may be rotated away.
-    pub fn settle(&mut self, intent: Intent) -> io::Result<()> {
+    /// Records that the chunk is durable. From then on the file may be rotated away.
+    pub fn complete(&mut self, intent: Intent) -> io::Result<()> {
         crash_point()?;
         intent.sidecar.set_len(intent.line_bytes as u64)?;
         self.done = intent.after;
@@ -132,8 +132,8 @@ impl Journal {
         let state = json!({
             "version": VERSION,
             "owner": self.owner,
-            "before": {"mark": self.done.mark, "length": after.len - chunk.len() as u64},
-            "after": {"mark": after.mark, "length": after.len},
+            "before": {"mark": self.done.sequence, "length": after.len - chunk.len() as u64},
+            "after": {"mark": after.sequence, "length": after.len},
         });
         let line = format!("{state}\n");
         let mut sidecar = File::create(&self.draft)?;

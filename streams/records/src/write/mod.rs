@@ -6,7 +6,7 @@ mod crash_tests;
 mod encode;
 mod journal;
 mod replace;
-mod tail;
+mod target;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};

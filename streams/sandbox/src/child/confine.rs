@@ -6,9 +6,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, nice, setrlimit};
 
 use crate::wire::MAX_MESSAGE_BYTES;
 
-/// As for a node's background thread: against a busy serving thread, a seventh of the core.
+/// Against a busy serving thread, this niceness gives the child a seventh of the core.
 const NICENESS: i32 = 8;
-/// Standard input, output and error.
+/// The child may have only standard input, output and error open.
 const OPEN_FILES: u64 = 3;
 
 /// Call it from the thread that runs JavaScript: on Linux, each thread has its own priority.

@@ -3,10 +3,10 @@
 mod confine;
 mod engine;
 
+mod loaded_worker;
 mod outgoing;
 mod realm;
 mod rejections;
-mod resident;
 mod source;
 
 use std::io::{self, ErrorKind};
@@ -16,19 +16,19 @@ use std::thread;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use self::engine::Engine;
-use self::resident::Resident;
+use self::loaded_worker::LoadedWorker;
 use crate::failure::{Cause, Fault};
 use crate::wire::{self, Reply, Request, Start};
 
 /// The child's main: serves requests on standard input and output until the parent goes.
 pub fn serve() -> ExitCode {
-    let worker = thread::Builder::new().stack_size(2 * realm::STACK_BYTES).spawn(|| {
+    let engine_thread = thread::Builder::new().stack_size(2 * realm::STACK_BYTES).spawn(|| {
         // The parent must learn of a panic too, and the main thread would wait on.
         let served = std::panic::catch_unwind(answer_requests);
         let parent_left = matches!(served, Ok(Err(end)) if end.kind() == ErrorKind::UnexpectedEof);
         std::process::exit(i32::from(!parent_left))
     });
-    match worker.and_then(|_| wait_for_parent_to_go()) {
+    match engine_thread.and_then(|_| wait_for_parent_to_go()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(_) => ExitCode::FAILURE,
     }
@@ -51,9 +51,9 @@ fn answer_requests() -> io::Result<()> {
         .map_err(|error| Fault::new(Cause::Crashed, &format!("cannot set its limits: {error}")));
     wire::send(&mut output, &Reply(confined.clone().map(|()| Vec::new())))?;
     if is_worker && confined.is_ok() {
-        let mut resident = Resident::new(memory_bytes).map_err(io::Error::other)?;
+        let mut worker = LoadedWorker::new(memory_bytes).map_err(io::Error::other)?;
         loop {
-            wire::send(&mut output, &resident.obey(wire::receive(&mut input, &mut buffer)?))?;
+            wire::send(&mut output, &worker.handle(wire::receive(&mut input, &mut buffer)?))?;
         }
     }
     while confined.is_ok() {

@@ -26,7 +26,7 @@ impl Outgoing {
         (self.time_ms, self.earlier_bytes) = (Some(time_ms), self.bytes);
     }
 
-    /// The error is thrown in JavaScript.
+    /// Adds an event to a stream. The error is thrown in JavaScript.
     pub fn emit(&mut self, stream: &str, json: String) -> Result<(), String> {
         let time_ms = self.time_ms.ok_or("emit works only inside a hook")?;
         let index = self.schemas.iter().position(|it| it.topic.as_str() == stream);

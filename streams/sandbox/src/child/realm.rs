@@ -12,7 +12,7 @@ pub const STACK_BYTES: usize = 4 << 20;
 /// The digits of 2^53, the first integer that shares its double with another.
 const INEXACT_DIGITS: usize = 16;
 
-/// All but `performance`, and `WeakRef`, which shows when garbage is collected.
+/// All built-ins but `performance`, and `WeakRef`, which shows when garbage is collected.
 type BuiltIns = (
     intrinsic::Date,
     intrinsic::Eval,
@@ -26,7 +26,7 @@ type BuiltIns = (
 );
 
 pub struct Realm {
-    /// Comes first, because it must be dropped before its runtime.
+    /// The helpers come first, because they must be dropped before their runtime.
     helpers: Persistent<Object<'static>>,
     context: Context,
 }
@@ -86,7 +86,7 @@ impl<'js> Scope<'js> {
     }
 
     /// Turns an error into a fault with this cause, unless memory ran out.
-    pub fn blame(&self, cause: Cause) -> impl Fn(Error) -> Fault {
+    pub fn fault_as(&self, cause: Cause) -> impl Fn(Error) -> Fault {
         move |error| match error {
             Error::Exception => match self.describe(self.ctx.catch()) {
                 Some(detail) => Fault::new(cause, &detail),
@@ -97,7 +97,7 @@ impl<'js> Scope<'js> {
         }
     }
 
-    /// None if the exception says that memory ran out.
+    /// Returns the exception's text, or `None` if it says that memory ran out.
     fn describe(&self, thrown: Value<'js>) -> Option<String> {
         if is_out_of_memory(&thrown) {
             return None;
@@ -120,7 +120,7 @@ fn is_out_of_memory(thrown: &Value) -> bool {
     thrown.is_null() || (says("name", "InternalError") && says("message", "out of memory"))
 }
 
-/// Digits in a string also count, which only costs time.
+/// Whether a JSON text may hold an integer that a double rounds. A false alarm only costs time.
 fn may_hold_large_integer(text: &str) -> bool {
     let mut pieces = text.as_bytes().split(|byte| !byte.is_ascii_digit() && *byte != b'.');
     pieces.any(|piece| piece.len() >= INEXACT_DIGITS && !piece.contains(&b'.'))

@@ -14,7 +14,7 @@ const MAX_REASONS: usize = 64;
 #[derive(Default)]
 struct Unhandled {
     count: usize,
-    /// By a hash of the promise.
+    /// The reason of each rejection, by a hash of the promise.
     reasons: Vec<(u64, String)>,
 }
 
@@ -39,7 +39,7 @@ impl Rejections {
         })
     }
 
-    /// For when all jobs have run, and so no handler can still come.
+    /// Fails if a rejection is unhandled. Call it when all jobs have run, so no handler can still come.
     pub fn check(&self) -> Result<(), Fault> {
         let Unhandled { count, reasons } = self.0.take();
         if count == 0 {

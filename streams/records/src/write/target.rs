@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
-use roost_text::{Encoding, after_mark};
+use roost_text::{Encoding, strip_bom};
 
 use super::{crash_point, create_folders_above, sync_folder_of, unsuitable};
 use crate::format::GZIP_MAGIC;
@@ -28,13 +28,13 @@ impl Chunk {
     }
 }
 
-pub(super) struct Tail {
+pub(super) struct TargetFile {
     file: File,
     gzip: bool,
     pub len: u64,
 }
 
-impl Tail {
+impl TargetFile {
     pub fn open(target: &Path, gzip: bool) -> io::Result<Self> {
         create_folders_above(target)?;
         let file = File::options().read(true).append(true).create(true).open(target)?;
@@ -94,10 +94,7 @@ impl Tail {
         let mut start = Vec::new();
         // Damaged gzip is reported when the file is added to.
         let _ = self.text()?.take(2).read_to_end(&mut start);
-        match Encoding::of(&start) == Encoding::default() {
-            true => Ok(()),
-            false => Err(unsuitable(NOT_UTF8)),
-        }
+        if Encoding::of(&start) == Encoding::default() { Ok(()) } else { Err(unsuitable(NOT_UTF8)) }
     }
 
     /// The first lines of the text.
@@ -110,7 +107,7 @@ impl Tail {
                 end.ok_or_else(|| unsuitable("its first line is too long for a header"))?,
             );
         }
-        let text = str::from_utf8(&head).map(after_mark).map(String::from);
+        let text = str::from_utf8(&head).map(strip_bom).map(String::from);
         text.map_err(|_| unsuitable(NOT_UTF8))
     }
 

@@ -11,34 +11,34 @@ use super::outgoing::Outgoing;
 use super::realm::{Realm, Scope};
 use super::rejections::Rejections;
 use crate::failure::{Cause, Fault};
-use crate::worker::{BATCH_TIME, Call, Hook, Order, Report};
+use crate::worker::{BATCH_TIME, Call, Hook, Report, WorkerRequest};
 
-/// After this much output, the rest of a batch waits for the next order.
+/// After this much output, the rest of a batch waits for the next request.
 const BATCH_BYTES: usize = 1 << 20;
 const MAX_MANIFEST_BYTES: usize = 256 << 10;
 
-pub struct Resident {
-    /// Comes first, because it must be dropped before its runtime.
+pub struct LoadedWorker {
+    /// The module's exports come first, because they must be dropped before their runtime.
     exports: Option<Persistent<Object<'static>>>,
     realm: Realm,
     rejections: Rejections,
     outgoing: Rc<RefCell<Outgoing>>,
 }
 
-impl Resident {
+impl LoadedWorker {
     pub fn new(memory_bytes: usize) -> rquickjs::Result<Self> {
         let realm = Realm::new(memory_bytes, |_| Ok(()))?;
         let rejections = realm.track_rejections();
         Ok(Self { exports: None, realm, rejections, outgoing: Rc::default() })
     }
 
-    pub fn obey(&mut self, order: Order) -> Report {
-        let outcome = match order {
-            Order::Load { source, schemas } => {
+    pub fn handle(&mut self, request: WorkerRequest) -> Report {
+        let outcome = match request {
+            WorkerRequest::Load { source, schemas } => {
                 self.outgoing.borrow_mut().schemas = schemas;
                 self.load(&source).map(Some)
             }
-            Order::Call(calls) => self.call_all(&calls).map(|()| None),
+            WorkerRequest::Call(calls) => self.call_all(&calls).map(|()| None),
         };
         let report = self.outgoing.borrow_mut().take_report();
         Report { manifest: outcome.clone().ok().flatten(), fault: outcome.err(), ..report }
@@ -47,8 +47,8 @@ impl Resident {
     /// Gives what the file declares, as JSON.
     fn load(&mut self, source: &str) -> Result<String, Fault> {
         let (exports, manifest) = self.realm.enter(|scope| {
-            let (exports, manifest) =
-                evaluate(&scope, source, &self.outgoing).map_err(scope.blame(Cause::BadWorker))?;
+            let (exports, manifest) = evaluate(&scope, source, &self.outgoing)
+                .map_err(scope.fault_as(Cause::BadWorker))?;
             Ok((Persistent::save(&scope.ctx, exports), manifest))
         })?;
         self.exports = Some(exports);
@@ -66,7 +66,7 @@ impl Resident {
                 let exports = exports.clone().restore(&scope.ctx).map_err(|_| Cause::Crashed)?;
                 call_hook(&scope, &exports, call).map_err(|error| match error {
                     Error::WouldBlock => Fault::new(Cause::Threw, "its promise never settles"),
-                    error => scope.blame(Cause::Threw)(error),
+                    error => scope.fault_as(Cause::Threw)(error),
                 })
             })?;
             // What it left for later belongs to this call.
