@@ -21,12 +21,8 @@ impl Source {
             names.split_once('@').map_or((names, None), |(a, b)| (a, Some(b.into())));
         let (kind, path) = place.split_once(':').filter(|(_, path)| !path.is_empty())?;
         let is_socket = kind == "unix";
-        (is_socket || kind == "file").then(|| Self {
-            topic: topic.into(),
-            node,
-            is_socket,
-            path: path.into(),
-        })
+        let source = Self { topic: topic.into(), node, is_socket, path: path.into() };
+        (is_socket || kind == "file").then_some(source)
     }
 }
 

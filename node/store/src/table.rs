@@ -21,13 +21,8 @@ pub(crate) struct Table {
 
 impl Table {
     pub fn new(hasher: FixedState, memory: Arc<Memory>) -> Self {
-        Self {
-            index: Index::new(hasher),
-            memory,
-            keys: Gauge::default(),
-            bytes: Gauge::default(),
-            earliest_dead_at: AtomicU64::new(u64::MAX),
-        }
+        let (keys, bytes) = Default::default();
+        Self { index: Index::new(hasher), memory, keys, bytes, earliest_dead_at: u64::MAX.into() }
     }
 
     /// Moves the items out, and takes them off the memory estimate.

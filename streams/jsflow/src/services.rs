@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::RangeInclusive;
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use roost_memory::{check, current_charge, metered, must_stop, unmetered};
 use roost_model::TopicName;
@@ -140,16 +141,20 @@ impl Threads {
             return jobs.into_iter().map(|job| work(job, 0)).collect();
         };
         // Both lists stay on this thread, so that the pool's own memory can be left uncounted.
-        let (charge, mut jobs) = (current_charge(), Vec::from_iter(jobs.into_iter().map(Some)));
-        let mut results = Vec::from_iter(jobs.iter().map(|_| None));
-        let run = |(job, result): (&mut Option<J>, &mut Option<R>)| {
-            let thread = pool.current_thread_index().unwrap_or(0);
-            *result = metered(charge.clone(), || job.take().map(|job| work(job, thread)));
-        };
-        let all = jobs.par_iter_mut().zip(&mut results).with_max_len(1);
-        unmetered(|_| pool.install(|| all.for_each(run)));
-        results.into_iter().flatten().collect()
+        let jobs = Vec::from_iter(jobs.into_iter().map(|job| Mutex::new(Some(job))));
+        let results = Vec::from_iter(jobs.iter().map(|_| Mutex::new(None)));
+        run_all(pool, jobs.len(), &|index, thread| {
+            *results[index].lock() = jobs[index].lock().take().map(|job| work(job, thread));
+        });
+        results.into_iter().filter_map(Mutex::into_inner).collect()
     }
+}
+
+/// Calls `run` with each job's index and its thread's. It is not generic, as rayon compiles slowly.
+fn run_all(pool: &rayon::ThreadPool, jobs: usize, run: &(dyn Fn(usize, usize) + Sync)) {
+    let charge = current_charge();
+    let run = |job| metered(charge.clone(), || run(job, pool.current_thread_index().unwrap_or(0)));
+    unmetered(|_| pool.install(|| (0..jobs).into_par_iter().with_max_len(1).for_each(run)));
 }
 
 #[derive(Clone, Copy)]

@@ -68,16 +68,9 @@ pub fn explain(
         for (node, own) in
             unit.holders.iter().filter_map(|(node, it)| Some((node, it.stages.get(index)?)))
         {
-            flows.extend(own.inflows.iter().map(|(topic, bytes)| {
-                (
-                    *bytes,
-                    format!(
-                        "{topic}, filtered on {} -> {} on {at}",
-                        cluster.name(*node),
-                        stage.name
-                    ),
-                )
-            }));
+            let (from, query) = (cluster.name(*node), &stage.name);
+            let way = |topic| format!("{topic}, filtered on {from} -> {query} on {at}");
+            flows.extend(own.inflows.iter().map(|(topic, bytes)| (*bytes, way(topic))));
         }
         let rows = tree.upstreams.get(index).map(|query| query.outflow);
         flows.extend(
@@ -86,10 +79,9 @@ pub fn explain(
     }
     let outputs =
         tree.fixed.iter().skip(if unit.demand.is_worker { 0 } else { unit.holders.len() });
-    flows.extend(
-        outputs
-            .map(|(node, bytes)| (*bytes, format!("output on {home} -> {}", cluster.name(*node)))),
-    );
+    for (node, bytes) in outputs {
+        flows.push((*bytes, format!("output on {home} -> {}", cluster.name(*node))));
+    }
     flows.retain(|(bytes, _)| *bytes >= 0.5);
     flows.sort_by(|a, b| b.0.total_cmp(&a.0));
     lines.push(

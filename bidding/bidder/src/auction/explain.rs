@@ -69,11 +69,8 @@ impl<'a> Auction<'a> {
                 }
             }
         }
-        Err(furthest.unwrap_or(if terms.is_private {
-            Reason::PrivateAuction
-        } else {
-            Reason::Deal
-        }))
+        let no_lot = if terms.is_private { Reason::PrivateAuction } else { Reason::Deal };
+        Err(furthest.unwrap_or(no_lot))
     }
 
     fn verdict(

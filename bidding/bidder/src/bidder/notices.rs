@@ -28,25 +28,19 @@ impl Bidder {
     /// Call it as soon as a notice has come. If its bid was made here, a loss frees the money, and
     /// a win or a bill keeps it from a later loss.
     pub fn receive(&self, notice: &Notice) {
-        self.with_allowance(
-            notice,
-            |allowance, outcome, &Reserved { reservation, cost, day, .. }| match outcome {
-                Outcome::Lost => allowance.refund(reservation, cost, day),
-                Outcome::Won | Outcome::Billed => allowance.keep(reservation, cost, day),
-            },
-        );
+        self.with_allowance(notice, |allowance, outcome, it| match outcome {
+            Outcome::Lost => allowance.refund(it.reservation, it.cost, it.day),
+            Outcome::Won | Outcome::Billed => allowance.keep(it.reservation, it.cost, it.day),
+        });
     }
 
     /// Call it once the ledger has the notice's booking, if it has one, by whichever node. The bid
     /// is then no longer in flight, if it was made here.
     pub fn settle(&self, notice: &Notice) {
-        self.with_allowance(
-            notice,
-            |allowance, outcome, &Reserved { reservation, cost, day, .. }| {
-                let stage = if outcome == Outcome::Lost { Stage::Open } else { Stage::Won };
-                allowance.release(reservation, cost, day, stage);
-            },
-        );
+        self.with_allowance(notice, |allowance, outcome, it| {
+            let stage = if outcome == Outcome::Lost { Stage::Open } else { Stage::Won };
+            allowance.release(it.reservation, it.cost, it.day, stage);
+        });
     }
 
     fn with_allowance(&self, notice: &Notice, change: impl FnOnce(&Allowance, Outcome, &Reserved)) {

@@ -104,7 +104,7 @@ impl Campaigns {
     /// Returns each campaign with its rank, in the order of the file.
     pub(crate) fn in_file_order(&self) -> Vec<(usize, &Campaign)> {
         let mut all = Vec::from_iter(self.ranked.iter().enumerate());
-        all.sort_by_key(|(_, campaign)| campaign.file_order);
+        all.sort_unstable_by_key(|(_, campaign)| campaign.file_order);
         all
     }
 

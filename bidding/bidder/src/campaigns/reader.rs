@@ -1,7 +1,7 @@
 //! Reads the fields of TOML tables, and collects every fault with its line.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use roost_text::toml::{Document, Spanned, Table, Value, text_of};
 
@@ -203,7 +203,8 @@ impl Ids {
 pub(super) fn nearest(text: &str, names: &[&'static str]) -> Option<&'static str> {
     let text = text.to_ascii_lowercase();
     // A tie goes to the name that is first in the alphabet.
-    let sorted = BTreeSet::from_iter(names.iter().copied());
+    let mut sorted = names.to_vec();
+    sorted.sort_unstable();
     if let Some(name) = roost_text::closest(&text, sorted, |length| (length + 1) / 3) {
         return Some(name);
     }

@@ -62,7 +62,7 @@ impl Engine {
         let is_replaying = self.replay_until.is_some();
         // A correction can fall on the very moment of a resumption, which then repeats it.
         if (is_replaying || corrected_at.is_some()) && task.needs_stream().is_none() {
-            self.schedule.pane_indexes.iter_mut().for_each(PaneIndex::note_firing);
+            self.schedule.panes.iter_mut().for_each(PaneIndex::note_firing);
         }
         self.counts.firings += u64::from(!is_idle && !is_replaying);
         let mut work = self.stream.is_none().then(|| Work::new(&task));
@@ -83,11 +83,8 @@ impl Engine {
                     let read =
                         (0..task.inputs.len()).filter(|it| output.flow.starting_at(*it).is_some());
                     for input in read {
-                        let pane_index = &mut self.schedule.pane_indexes[input];
-                        pane_index
-                            .window(window_end)
-                            .into_iter()
-                            .for_each(|it| pane_index.set_reported(it));
+                        let panes = &mut self.schedule.panes[input];
+                        panes.window(window_end).into_iter().for_each(|it| panes.set_reported(it));
                     }
                     std::mem::take(&mut work.failures)
                 }
@@ -104,7 +101,7 @@ impl Engine {
         let kept_for =
             if task.lateness_ms > 0 { task.lateness_ms + 2 * CORRECT_EVERY_MS } else { 0 };
         self.schedule
-            .pane_indexes
+            .panes
             .iter_mut()
             .for_each(|it| it.forget_before(self.now.saturating_sub(kept_for)));
         Ok(())
@@ -113,10 +110,10 @@ impl Engine {
     /// Brings the stream's stored records up to date, and its windows to what they are at `time`.
     pub(super) fn advance_window(&mut self, time: Option<i64>) {
         let Some(stream) = &mut self.stream else { return };
-        for (input, (pane_index, stored)) in
-            self.schedule.pane_indexes.iter().zip(&self.schedule.stored).enumerate()
+        for (input, (panes, stored)) in
+            self.schedule.panes.iter().zip(&self.schedule.stored).enumerate()
         {
-            time.and_then(|time| pane_index.window(time))
+            time.and_then(|time| panes.window(time))
                 .iter()
                 .for_each(|it| stream.advance_window(input, it));
             stored.records.iter().for_each(|records| stream.set_stored(input, records));
@@ -167,12 +164,12 @@ impl Engine {
         work: &mut Work,
         host: &mut Host,
     ) -> io::Result<()> {
-        let contents = self.schedule.pane_indexes.iter().zip(&self.schedule.stored).map(
-            |(pane_index, stored)| match pane_index.window(firing.window_end) {
+        let contents = self.schedule.panes.iter().zip(&self.schedule.stored).map(
+            |(panes, stored)| match panes.window(firing.window_end) {
                 Some(window) if firing.cause == Cause::Resumption => {
-                    Content::Events(pane_index.as_last_fired(pane_index.select(window)))
+                    Content::Events(panes.as_last_fired(panes.select(window)))
                 }
-                Some(window) => Content::Events(pane_index.select(window)),
+                Some(window) => Content::Events(panes.select(window)),
                 None => Content::Stored(stored.records.clone().unwrap_or_default()),
             },
         );
@@ -210,14 +207,8 @@ impl Engine {
             let reason = format!("{}: {}", self.task.sites[*site].label, fault.cause());
             // An event's own failure is one thing, whichever firing comes across it.
             let firing = firing.filter(|_| !self.task.takes_events_at(*site));
-            let aside = SetAside {
-                is_late: false,
-                reason,
-                detail: fault.detail(),
-                row,
-                site: *site,
-                firing,
-            };
+            let (detail, site) = (fault.detail(), *site);
+            let aside = SetAside { is_late: false, reason, detail, row, site, firing };
             (host.deliver)(Output::SetAside(&aside));
         }
     }

@@ -73,7 +73,7 @@ impl Engine {
                 Window::Hopping(hopping) => self.take_timed(&task, &route, hopping, &entry, host),
                 _ => self.take_unpaned(&route, window, &entry, host),
             };
-            self.schedule.pane_indexes[index].pass(&entry);
+            self.schedule.panes[index].pass(&entry);
             match admission {
                 Admission::Taken => {}
                 Admission::Scheduled => must_reschedule = true,
@@ -125,13 +125,8 @@ impl Engine {
         if !is_on_time && !self.schedule.take_late(task, firings, self.now) {
             return Admission::Late;
         }
-        let is_new = self.add_to_pane(
-            route,
-            hopping.pane(entry.time_ms),
-            (is_on_time, is_past),
-            entry,
-            host,
-        );
+        let pane = hopping.pane(entry.time_ms);
+        let is_new = self.add_to_pane(route, pane, (is_on_time, is_past), entry, host);
         if is_new || !is_on_time { Admission::Scheduled } else { Admission::Taken }
     }
 
@@ -142,9 +137,9 @@ impl Engine {
         entry: &Entry,
         host: &mut Host,
     ) -> Admission {
-        let pane_index = &mut self.schedule.pane_indexes[route.index];
-        pane_index.move_to(entry.partition, entry.offset.saturating_sub(1));
-        let number = pane_index.count;
+        let panes = &mut self.schedule.panes[route.index];
+        panes.move_to(entry.partition, entry.offset.saturating_sub(1));
+        let number = panes.count;
         if hopping.enters(number) < hopping.leaves(number) {
             self.add_to_pane(route, hopping.pane(number), (true, false), entry, host);
         }
@@ -165,8 +160,7 @@ impl Engine {
         host: &mut Host,
     ) -> bool {
         let (start, reports_now) = (pane.start, self.stream.is_some() || !is_on_time);
-        let (is_new, is_reported) =
-            self.schedule.pane_indexes[route.index].add(pane, entry, reports_now);
+        let (is_new, is_reported) = self.schedule.panes[route.index].add(pane, entry, reports_now);
         match &mut self.stream {
             Some(stream) if !is_past => {
                 stream.add_to_pane(route, start, entry);
@@ -248,9 +242,7 @@ impl Engine {
             let failures = std::mem::take(&mut stream.done.failures);
             match pane.filter(|_| self.replay_until.is_some() && self.task.needs_stream().is_none())
             {
-                Some((input, start)) => {
-                    self.schedule.pane_indexes[input].hold_back(start, failures)
-                }
+                Some((input, start)) => self.schedule.panes[input].hold_back(start, failures),
                 None => self.report(failures, None, host),
             }
         }
@@ -275,13 +267,7 @@ impl Engine {
         *(if is_late { &mut self.counts.late } else { &mut self.counts.failed }) += 1;
         let reason = format!("{}: {cause}", self.task.sites[site].label);
         let row = &Row::of_event(entry.position(), entry.whole());
-        (host.deliver)(Output::SetAside(&SetAside {
-            is_late,
-            reason,
-            detail: "",
-            row,
-            site,
-            firing: None,
-        }));
+        let aside = SetAside { is_late, reason, detail: "", row, site, firing: None };
+        (host.deliver)(Output::SetAside(&aside));
     }
 }

@@ -108,11 +108,8 @@ impl Keyed {
             if let Some((_, latest)) = value.take_if(|(json, _)| json.len() > MAX_VALUE_BYTES) {
                 let row =
                     Row { order: Order::of_index(0), latest, record: Value::Text(name.clone()) };
-                failures.push(Failure {
-                    site: task.outputs[sink].site,
-                    fault: Fault::too_large(),
-                    row,
-                });
+                let site = task.outputs[sink].site;
+                failures.push(Failure { site, fault: Fault::too_large(), row });
             }
             let new = value.as_ref().map(|(json, latest)| Sent {
                 digest: xxhash_rust::xxh3::xxh3_64(json.as_bytes()),

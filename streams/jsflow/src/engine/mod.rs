@@ -90,9 +90,9 @@ impl Engine {
     /// Tells a replay that the log no longer holds this partition's events up to `offset`. Windows by
     /// count go on counting from there.
     pub fn skip_through(&mut self, topic: &TopicName, partition: u16, offset: u64) {
-        for (input, pane_index) in self.task.inputs.iter().zip(&mut self.schedule.pane_indexes) {
+        for (input, panes) in self.task.inputs.iter().zip(&mut self.schedule.panes) {
             if input.topic() == Some(topic) {
-                pane_index.move_to(partition, offset);
+                panes.move_to(partition, offset);
             }
         }
     }
@@ -103,7 +103,7 @@ impl Engine {
         for index in
             (0..self.task.inputs.len()).filter(|at| self.task.inputs[*at].topic() == Some(topic))
         {
-            self.schedule.pane_indexes[index].meter.note(now_ms, events, bytes);
+            self.schedule.panes[index].meter.note(now_ms, events, bytes);
             if let Some((stream, filter)) =
                 self.stream.as_mut().zip(self.task.flow_from(index).steps.first())
             {
@@ -146,7 +146,7 @@ impl Engine {
     /// Fires the windows by count that hold an event and will never fill, at the end of a file.
     pub fn finish_counts(&mut self, host: &mut Host) -> io::Result<()> {
         for input in 0..self.task.inputs.len() {
-            while let Some(count) = self.schedule.pane_indexes[input].skip_to_next_count() {
+            while let Some(count) = self.schedule.panes[input].skip_to_next_count() {
                 self.fire(self.now, None, Cause::Count(input, count), host)?;
             }
         }
@@ -170,8 +170,7 @@ impl Engine {
             let meters = own.into_iter().chain([&self.last_meters]).filter_map(|all| all.get(site));
             meters.copied().find(Meter::has_counted).unwrap_or_default()
         });
-        let traffic =
-            self.schedule.pane_indexes.iter().map(|pane_index| pane_index.meter.traffic(self.now));
+        let traffic = self.schedule.panes.iter().map(|panes| panes.meter.traffic(self.now));
         Measures { counts: self.counts, meters: meters.collect(), traffic: traffic.collect() }
     }
 
@@ -191,8 +190,7 @@ impl Engine {
         let now = self.now;
         let resumes = self.replay_until.take_if(|until| *until <= now).is_some();
         if resumes {
-            let failures =
-                self.schedule.pane_indexes.iter_mut().flat_map(|it| it.release(now)).collect();
+            let failures = self.schedule.panes.iter_mut().flat_map(|it| it.release(now)).collect();
             self.report(failures, None, host);
         }
         self.expire(host)?;

@@ -67,13 +67,8 @@ impl PaneIndex {
             is_new = true;
             let mut after = self.heads.clone();
             after.set(entry.partition, entry.offset.saturating_sub(1));
-            Pane {
-                end: pane.end,
-                through: after.clone(),
-                after,
-                is_reported,
-                held_back: Vec::new(),
-            }
+            let through = after.clone();
+            Pane { end: pane.end, after, through, is_reported, held_back: Vec::new() }
         });
         own.through.set(entry.partition, entry.offset);
         (is_new, own.is_reported)
@@ -135,12 +130,8 @@ impl PaneIndex {
             false => Unreported::Times(unreported.map(|(start, pane)| *start..pane.end).collect()),
         };
         let end = panes().next_back().map_or(range.start, |(_, pane)| pane.end);
-        Selection {
-            after,
-            through,
-            times: (!self.is_by_count).then_some(range.start..end),
-            unreported,
-        }
+        let times = (!self.is_by_count).then_some(range.start..end);
+        Selection { after, through, times, unreported }
     }
 
     /// Notes a firing in a replay.

@@ -33,7 +33,7 @@ impl Engine {
         for (index, input) in
             task.inputs.iter().enumerate().filter(|it| it.1.topic() == Some(topic))
         {
-            self.schedule.pane_indexes[index].pass(entry);
+            self.schedule.panes[index].pass(entry);
             let is_needed = !is_superseded && entry.json != Entry::FILTERED_OUT;
             let Some(stream) = self.stream.as_mut().filter(|_| is_needed) else { continue };
             let arrival = Arrival::of(&Route::of(&task, index), entry, &mut stream.done);

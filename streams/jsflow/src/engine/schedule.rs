@@ -19,7 +19,7 @@ pub(super) struct Stored {
 
 pub(super) struct Schedule {
     /// Each input's panes. `stored` is indexed in the same way.
-    pub pane_indexes: Vec<PaneIndex>,
+    pub panes: Vec<PaneIndex>,
     pub stored: Vec<Stored>,
     /// Each firing sends the whole result, so it matters even when nothing has changed.
     repeats: bool,
@@ -33,7 +33,7 @@ pub(super) struct Schedule {
 impl Schedule {
     pub fn new(task: &Task) -> Self {
         Self {
-            pane_indexes: task.inputs.iter().map(PaneIndex::new).collect(),
+            panes: task.inputs.iter().map(PaneIndex::new).collect(),
             stored: task.inputs.iter().map(|_| Stored::default()).collect(),
             repeats: task.sinks().any(Sink::is_log) && !task.is_every_event(),
             next_tick: None,
@@ -50,13 +50,12 @@ impl Schedule {
     }
 
     fn timed(&self) -> impl Iterator<Item = &PaneIndex> {
-        self.pane_indexes.iter().filter(|pane_index| !pane_index.is_by_count)
+        self.panes.iter().filter(|panes| !panes.is_by_count)
     }
 
     /// Whether a firing by the clock has anything to say.
     pub fn is_busy(&self, task: &Task, now: i64) -> bool {
-        self.timed().any(|pane_index| pane_index.holds_events(now))
-            || task.windows().next().is_none()
+        self.timed().any(|panes| panes.holds_events(now)) || task.windows().next().is_none()
     }
 
     /// Works out the next time after `now` at which it has something to do.
@@ -71,7 +70,7 @@ impl Schedule {
                 task.inputs.iter().zip(&self.stored).filter(|(_, it)| it.next.is_some());
             let reads =
                 read_again.filter_map(|(input, _)| Some(multiple_after(now, input.interval_ms()?)));
-            self.timed().filter_map(|pane_index| pane_index.next_change(now)).chain(reads).min()
+            self.timed().filter_map(|panes| panes.next_change(now)).chain(reads).min()
         };
         self.next_tick.into_iter().chain(self.correct_at).min()
     }

@@ -38,23 +38,23 @@ impl Engine {
 
     /// Reads an input's current and coming panes back from the log.
     fn refill(&mut self, route: &Route, host: &mut Host) -> io::Result<()> {
-        let pane_index = &mut self.schedule.pane_indexes[route.index];
+        let panes = &mut self.schedule.panes[route.index];
         let (Some(topic), Some(hopping), Some(window)) =
-            (route.input.topic(), pane_index.hopping, pane_index.window(self.now))
+            (route.input.topic(), panes.hopping, panes.window(self.now))
         else {
             return Ok(());
         };
         let all = window.start..i64::MAX;
         // An event's pane follows from its time, but its number is known only by the pane it is in.
-        let parts = match pane_index.is_by_count {
-            true => pane_index
+        let parts = match panes.is_by_count {
+            true => panes
                 .panes_from(all.start)
                 .into_iter()
-                .map(|at| (Some(at), pane_index.select(at..at + 1)))
+                .map(|at| (Some(at), panes.select(at..at + 1)))
                 .collect(),
-            false => vec![(None, pane_index.select(all.clone()))],
+            false => vec![(None, panes.select(all.clone()))],
         };
-        pane_index.set_reported(all);
+        panes.set_reported(all);
         for (pane, selection) in parts {
             for (partition, offsets) in selection.pieces() {
                 let log = host.services.log;

@@ -1,7 +1,5 @@
 //! One task's `write` and `append` files.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
@@ -12,22 +10,23 @@ use crate::engine::{Firing, Output, SetAside};
 use crate::plan::{Sink, Task};
 use crate::row::Row;
 
-/// The open files of one task. The maps are keyed by the sink's index.
+/// The open files of one task. Each list has an entry for every sink.
 pub struct FileSinks {
     task: Arc<Task>,
     folder: Folder,
     /// A live task appends each record once across replays, and empties a file with its window.
     /// This tells it from other tasks that have appended to the same files.
     live_as: Option<String>,
-    appenders: BTreeMap<usize, Appender>,
-    drafts: BTreeMap<usize, Replacer>,
+    appenders: Vec<Option<Appender>>,
+    drafts: Vec<Option<Replacer>>,
     /// The last complete draft of each file. Earlier ones are not worth putting on disk.
-    finished: BTreeMap<usize, Replacer>,
+    finished: Vec<Option<Replacer>>,
 }
 
 impl FileSinks {
     pub fn new(task: Arc<Task>, folder: Folder, live_as: Option<String>) -> Self {
-        let (appenders, drafts, finished) = Default::default();
+        let appenders = task.sinks().map(|_| None).collect();
+        let [drafts, finished] = [(); 2].map(|()| task.sinks().map(|_| None).collect());
         Self { task, folder, live_as, appenders, drafts, finished }
     }
 
@@ -57,20 +56,21 @@ impl FileSinks {
 
     /// Puts all that it has been given on disk.
     pub fn commit(&mut self) -> io::Result<()> {
-        while let Some((sink, replacer)) = self.finished.pop_first() {
-            replacer.commit().map_err(|it| self.about(sink, it))?;
+        for sink in 0..self.finished.len() {
+            let committed = self.finished[sink].take().map_or(Ok(()), Replacer::commit);
+            committed.map_err(|it| self.about(sink, it))?;
         }
-        let failed =
-            self.appenders.iter_mut().find_map(|(sink, it)| Some((*sink, it.commit().err()?)));
-        failed.map_or(Ok(()), |(sink, error)| Err(self.about(sink, error)))
+        (0..self.appenders.len()).try_for_each(|sink| {
+            let committed = self.appenders[sink].as_mut().map_or(Ok(()), Appender::commit);
+            committed.map_err(|it| self.about(sink, it))
+        })
     }
 
     /// Makes each `write` file that no firing has filled empty.
     pub(super) fn empty_unwritten(&mut self) -> io::Result<()> {
         for sink in 0..self.task.outputs.len() {
-            if matches!(self.task.outputs[sink].sink, Sink::Write(_))
-                && !self.finished.contains_key(&sink)
-            {
+            let is_write = matches!(self.task.outputs[sink].sink, Sink::Write(_));
+            if is_write && self.finished[sink].is_none() {
                 self.finish_draft(sink).map_err(|it| self.about(sink, it))?;
             }
         }
@@ -78,27 +78,27 @@ impl FileSinks {
     }
 
     fn is_open(&self, sink: usize) -> bool {
-        self.appenders.contains_key(&sink) || self.drafts.contains_key(&sink)
+        self.appenders[sink].is_some() || self.drafts[sink].is_some()
     }
 
     fn add(&mut self, sink: usize, firing: &Firing, row: &Row) -> io::Result<()> {
         let target = &self.task.outputs[sink].sink;
         if let Sink::Write(_) = target {
-            let draft = opened(self.drafts.entry(sink), &self.folder, target, Replacer::create)?;
+            let draft = opened(&mut self.drafts[sink], &self.folder, target, Replacer::create)?;
             return draft.add(&row.record.to_string());
         }
         let open = |path: &Path| match &self.live_as {
             Some(owner) => Appender::open_once(path, owner),
             None => Appender::open(path),
         };
-        let appender = opened(self.appenders.entry(sink), &self.folder, target, open)?;
+        let appender = opened(&mut self.appenders[sink], &self.folder, target, open)?;
         appender.add(firing.sent_at(), &firing.with_correction(&row.record).to_string())
     }
 
     fn finish_draft(&mut self, sink: usize) -> io::Result<()> {
         let target = &self.task.outputs[sink].sink;
-        opened(self.drafts.entry(sink), &self.folder, target, Replacer::create)?;
-        self.finished.extend(self.drafts.remove_entry(&sink));
+        opened(&mut self.drafts[sink], &self.folder, target, Replacer::create)?;
+        self.finished[sink] = self.drafts[sink].take();
         Ok(())
     }
 
@@ -109,16 +109,16 @@ impl FileSinks {
 }
 
 fn opened<'w, W>(
-    writer: Entry<'w, usize, W>,
+    writer: &'w mut Option<W>,
     folder: &Folder,
     sink: &Sink,
     open: impl FnOnce(&Path) -> io::Result<W>,
 ) -> io::Result<&'w mut W> {
     Ok(match writer {
-        Entry::Occupied(writer) => writer.into_mut(),
-        Entry::Vacant(place) => {
+        Some(writer) => writer,
+        None => {
             let path = folder.resolve(sink.path().unwrap_or_default()).map_err(io::Error::other)?;
-            place.insert(open(&path)?)
+            writer.insert(open(&path)?)
         }
     })
 }

@@ -145,12 +145,8 @@ impl FlinkResult {
                 let user = matches!(task.outputs[sink].sink, Sink::Feature(_))
                     .then(|| Value::from(self.name.as_str()).user_name());
                 let name = user.flatten().unwrap_or_else(|| self.name.as_str().into());
-                deliver(Output::Keyed {
-                    sink,
-                    name: &name,
-                    json: self.json.as_deref(),
-                    expires_at,
-                });
+                let json = self.json.as_deref();
+                deliver(Output::Keyed { sink, name: &name, json, expires_at });
             }
             Kind::SetAside => {
                 let reason = format!("{}: {}", task.sites[self.index].label, self.cause);

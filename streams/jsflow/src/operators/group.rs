@@ -116,13 +116,9 @@ impl Partial {
     }
 
     pub fn row(&self, grouping: &Grouping, site: SiteId, work: &mut Work) -> Option<Row> {
-        let accumulators = self.accumulators.iter().zip(&grouping.aggregates);
-        grouping.row(
-            &self.first,
-            accumulators.map(|(it, column)| it.result(column.function)),
-            site,
-            work,
-        )
+        let columns = self.accumulators.iter().zip(&grouping.aggregates);
+        let results = columns.map(|(accumulator, column)| accumulator.result(column.function));
+        grouping.row(&self.first, results, site, work)
     }
 }
 

@@ -27,8 +27,9 @@ impl<T: AsRef<Order>> Ordered<T> {
                 items.insert(items.partition_point(|own| own.as_ref() < item.as_ref()), item);
             }
             Self::Few(items) => {
-                let all = items.drain(..).chain([item]);
-                *self = Self::Many(all.map(|item| (item.as_ref().clone(), item)).collect());
+                let items = std::mem::take(items);
+                *self = Self::Many(BTreeMap::new());
+                items.into_iter().chain([item]).for_each(|item| self.insert(item));
             }
             Self::Many(items) => drop(items.insert(item.as_ref().clone(), item)),
         }

@@ -33,11 +33,8 @@ pub(crate) fn call_script(
     let results = rows.iter().zip(records).map(|(row, record)| {
         meter.take();
         record.iter().filter(|record| !record.is_null()).for_each(|record| meter.give(record));
-        record.map(|record| row.holding(record)).map_err(|fault| Failure {
-            site,
-            fault,
-            row: row.clone(),
-        })
+        let failure = |fault| Failure { site, fault, row: row.clone() };
+        record.map(|record| row.holding(record)).map_err(failure)
     });
     Ok(results.collect())
 }

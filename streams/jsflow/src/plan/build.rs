@@ -123,12 +123,8 @@ impl Task {
             }
         };
         let site = self.site(keyword, span, hints)?;
-        self.inputs.push(Input {
-            kind,
-            projection: Projection::Whole,
-            named_fields: BTreeSet::new(),
-            site,
-        });
+        let named_fields = BTreeSet::new();
+        self.inputs.push(Input { kind, projection: Projection::Whole, named_fields, site });
         Ok(Flow { source: Source::Input(self.inputs.len() - 1), site, steps: Vec::new() })
     }
 

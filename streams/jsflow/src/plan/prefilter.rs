@@ -52,18 +52,12 @@ impl Task {
         }
         let has_others = self.inputs.len() > 1 || inputs().next().is_none();
         let keeps_times = self.masters.contains(topic) && has_others;
-        let spelled =
-            BTreeSet::from_iter(conditions.iter().map(|it| to_json(&it.tree).to_string()));
+        let mut spelled = BTreeSet::new();
+        spelled.extend(conditions.iter().map(|it| to_json(&it.tree).to_string()));
         let filter_key = key_of(&format!("{spelled:?}"));
         let key = key_of(&format!("{filter_key} {kept:?} {keeps_times}"));
-        Prefilter {
-            tested: fields_read_by(&conditions),
-            conditions,
-            kept,
-            keeps_times,
-            filter_key,
-            key,
-        }
+        let tested = fields_read_by(&conditions);
+        Prefilter { tested, conditions, kept, keeps_times, filter_key, key }
     }
 
     /// Whether an event that its first filter drops has no effect. Elsewhere it may count towards a

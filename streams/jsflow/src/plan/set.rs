@@ -64,11 +64,8 @@ impl TaskSet {
             Some(other) if *other == schema => {}
             Some(other) => {
                 let hint = format!("the other declaration is {other}");
-                return Err(Problem::new(
-                    &name.span,
-                    "this stream has other columns elsewhere",
-                    hint,
-                ));
+                let message = "this stream has other columns elsewhere";
+                return Err(Problem::new(&name.span, message, hint));
             }
         }
         Ok(())

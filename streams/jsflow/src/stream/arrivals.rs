@@ -107,6 +107,7 @@ impl Session {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Sessions {
     gap_ms: i64,
     is_every_event: bool,
@@ -118,13 +119,7 @@ pub(super) struct Sessions {
 
 impl Sessions {
     pub fn new(gap_ms: i64, is_every_event: bool) -> Self {
-        Self {
-            gap_ms,
-            is_every_event,
-            open: HashMap::default(),
-            ends: BTreeMap::new(),
-            shown: Vec::new(),
-        }
+        Self { gap_ms, is_every_event, ..Self::default() }
     }
 
     pub fn admit(&mut self, arrival: Arrival, now: i64, changes: &mut Changes) -> bool {

@@ -80,13 +80,8 @@ impl Stream {
             };
             (root, BTreeMap::new())
         }));
-        Self {
-            sources,
-            roots,
-            waiting: BTreeMap::new(),
-            undone: Work::new(task),
-            done: Work::new(task),
-        }
+        let (undone, done) = (Work::new(task), Work::new(task));
+        Self { sources, roots, waiting: BTreeMap::new(), undone, done }
     }
 
     /// Puts an event in the pane that starts at `pane`, where it waits for its window.
@@ -243,13 +238,8 @@ impl Stream {
     ) -> Vec<Failure> {
         let (root, failing) = &self.roots[output];
         if let Root::Whole(listing) = root {
-            listing.list(
-                &task.outputs[output].flow,
-                &self.sources,
-                services.threads,
-                &mut self.done,
-                sink,
-            );
+            let flow = &task.outputs[output].flow;
+            listing.list(flow, &self.sources, services.threads, &mut self.done, sink);
         }
         self.done.failures.drain(..).chain(failing.values().cloned()).collect()
     }

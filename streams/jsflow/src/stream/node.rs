@@ -71,13 +71,8 @@ impl Node {
                 for result in first.removed.iter().filter_map(|row| results.remove(&row.order)) {
                     add_result(result, &mut changes.removed, &mut pass.undone.failures);
                 }
-                let new = call_script(
-                    source,
-                    &first.added,
-                    site,
-                    pass.services,
-                    &mut pass.done.meters[site],
-                )?;
+                let meter = &mut pass.done.meters[site];
+                let new = call_script(source, &first.added, site, pass.services, meter)?;
                 for (row, result) in first.added.into_iter().zip(new) {
                     add_result(result.clone(), &mut changes.added, &mut pass.done.failures);
                     results.insert(row.order, result);

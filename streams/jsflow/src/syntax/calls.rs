@@ -139,7 +139,7 @@ fn may_be_records(cursor: &Cursor, argument: &Expr) -> bool {
     is_record(argument) || takes_each_of(argument, &is_record)
 }
 
-fn takes_each_of(expr: &Expr, is_record: &impl Fn(&Expr) -> bool) -> bool {
+fn takes_each_of(expr: &Expr, is_record: &dyn Fn(&Expr) -> bool) -> bool {
     match &expr.kind {
         ExprKind::Aggregate(..) | ExprKind::OfItems(..) => false,
         ExprKind::Path(base, steps) if is_record(base) => steps.first() == Some(&PathStep::Each),
@@ -148,7 +148,7 @@ fn takes_each_of(expr: &Expr, is_record: &impl Fn(&Expr) -> bool) -> bool {
 }
 
 /// Keeps a group from taking a definition's aggregates, but for those that are handed its records.
-fn keep_to_items(expr: &mut Expr, holds_records: &impl Fn(&str) -> bool) {
+fn keep_to_items(expr: &mut Expr, holds_records: &dyn Fn(&str) -> bool) {
     let is_records = |it: &Expr| matches!(&it.kind, ExprKind::Name(name) if holds_records(name));
     if let ExprKind::Aggregate(function, list) = &expr.kind
         && list.find(&is_records).is_none()

@@ -146,11 +146,8 @@ fn record(cursor: &mut Cursor) -> Parsed<ExprKind> {
     let (next, word) = (cursor.here(), cursor.peek(0));
     if cursor.is_at_word() && cursor.since(&next).end == next.start {
         let hint = format!("a field is written `$.{word}`, and a defined name has no `$`");
-        return Err(Problem::new(
-            &(next.start - 1..next.end),
-            "a name cannot start with `$`",
-            hint,
-        ));
+        let message = "a name cannot start with `$`";
+        return Err(Problem::new(&(next.start - 1..next.end), message, hint));
     }
     if word == "{" {
         return Err(Problem::new(&next, "fields are not picked this way", "write `{$.id, $.n}`"));

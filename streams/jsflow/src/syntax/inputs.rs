@@ -11,7 +11,8 @@ use super::size::Size;
 use super::tree::{Constant, Expr, ExprKind};
 use crate::diagnostic::Problem;
 
-const MAX_DAYS: i64 = 3650;
+const MAX_DAYS: u64 = 3650;
+const MAX_DURATION_MS: i64 = (MAX_DAYS * DAY_MS) as i64;
 const MAX_COUNT: u64 = 100_000_000;
 const COUNT_UNITS: [&str; 6] = ["event", "events", "row", "rows", "record", "records"];
 const WINDOW_HINT: &str =
@@ -39,11 +40,8 @@ pub(super) fn window(cursor: &mut Cursor) -> Parsed<SourceSyntax> {
     while cursor.eat(",") {
         let start = cursor.here();
         if option(cursor, &mut window)? {
-            return Err(Problem::new(
-                &cursor.since(&start),
-                "the window says this twice",
-                "keep one",
-            ));
+            let message = "the window says this twice";
+            return Err(Problem::new(&cursor.since(&start), message, "keep one"));
         }
     }
     cursor.require(")", OPTION_HINT)?;
@@ -148,11 +146,9 @@ pub(super) fn duration(cursor: &mut Cursor, least_ms: i64) -> Parsed<i64> {
     };
     cursor.eat(unit);
     let millis = amount.text.parse::<i64>().ok().and_then(|amount| amount.checked_mul(unit_ms));
-    millis.filter(|millis| (least_ms..=MAX_DAYS * DAY_MS as i64).contains(millis)).ok_or_else(
-        || {
-            let message =
-                format!("a duration is a whole number, from {least_ms} ms to {MAX_DAYS} days");
-            Problem::new(&cursor.since(&amount.span), message, example)
-        },
-    )
+    millis.filter(|millis| (least_ms..=MAX_DURATION_MS).contains(millis)).ok_or_else(|| {
+        let message =
+            format!("a duration is a whole number, from {least_ms} ms to {MAX_DAYS} days");
+        Problem::new(&cursor.since(&amount.span), message, example)
+    })
 }

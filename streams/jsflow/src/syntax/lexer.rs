@@ -43,11 +43,8 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Problem> {
         let start = text.len() - rest.len();
         let Some(first) = rest.chars().next() else { return Ok(tokens) };
         if rest.starts_with("/*") {
-            return Err(Problem::new(
-                &(start..start + 2),
-                "this comment never ends",
-                "close it with `*/`",
-            ));
+            let message = "this comment never ends";
+            return Err(Problem::new(&(start..start + 2), message, "close it with `*/`"));
         }
         if rest.strip_prefix(TRIPLE_QUOTE).is_some_and(|rest| !rest.contains(TRIPLE_QUOTE)) {
             let hint = format!("close it with `{TRIPLE_QUOTE}`");

@@ -20,7 +20,7 @@ impl Size {
     }
 
     /// `of_name` gives the size of what will replace a name.
-    pub fn with(expr: &Expr, of_name: &impl Fn(&str) -> Option<Self>) -> Self {
+    pub fn with(expr: &Expr, of_name: &dyn Fn(&str) -> Option<Self>) -> Self {
         let held = match &expr.kind {
             ExprKind::Name(name) => match of_name(name) {
                 Some(size) => return size,

@@ -201,7 +201,7 @@ impl Expr {
     }
 
     /// This expression or one inside it for which `is_wanted` holds.
-    pub fn find(&self, is_wanted: &impl Fn(&Expr) -> bool) -> Option<&Expr> {
+    pub fn find(&self, is_wanted: &dyn Fn(&Expr) -> bool) -> Option<&Expr> {
         match is_wanted(self) {
             true => Some(self),
             false => self.children().into_iter().find_map(|child| child.find(is_wanted)),
@@ -209,7 +209,7 @@ impl Expr {
     }
 
     /// Replaces each name to which `meaning` gives one.
-    pub fn bind(&mut self, meaning: &impl Fn(&str) -> Option<ExprKind>) {
+    pub fn bind(&mut self, meaning: &dyn Fn(&str) -> Option<ExprKind>) {
         match &self.kind {
             ExprKind::Name(name) => self.kind = meaning(name).unwrap_or_else(|| self.kind.clone()),
             _ => self.for_each_child(|child| child.bind(meaning)),

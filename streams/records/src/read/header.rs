@@ -51,19 +51,12 @@ impl<'a> Header<'a> {
         let mut seen = HashSet::new();
         let mut names = headings.iter().map(|heading| &heading.name);
         if let Some(name) = names.find(|name| !name.is_empty() && !seen.insert(*name)) {
-            return Err(Fault::at(
-                rows.line,
-                format!("two columns are named {name:?}: rename one"),
-            ));
+            let cause = format!("two columns are named {name:?}: rename one");
+            return Err(Fault::at(rows.line, cause));
         }
         let is_padded = rows.cells.iter().any(|cell| cell.trim() != cell);
-        Ok(Some(Self {
-            separator,
-            headings,
-            line: rows.line,
-            is_padded,
-            text: &text[rows.offset..],
-        }))
+        let (line, text) = (rows.line, &text[rows.offset..]);
+        Ok(Some(Self { separator, headings, line, is_padded, text }))
     }
 
     /// The rows, with the header as the current one.

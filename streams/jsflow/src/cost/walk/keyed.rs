@@ -1,6 +1,6 @@
 //! The operators that keep a table by key.
 
-use super::{Rows, Use, Walk, bytes_of};
+use super::{Rows, Use, Walk};
 use crate::cost::constants::*;
 use crate::plan::{Flow, Grouping, SiteId, Source};
 use crate::syntax::Aggregate;
@@ -21,16 +21,9 @@ impl Walk<'_> {
             from.count * ratio.min(1.0)
         };
         let touched = (from.count * from.fresh * 2.0).min(count);
-        let bytes = self
-            .meter(site)
-            .record_bytes()
-            .unwrap_or_else(|| bytes_of(&grouping.row.tree, from.bytes));
-        let rows = Rows {
-            count,
-            fresh: (touched / count.max(f64::EPSILON)).max(from.fresh),
-            bytes,
-            is_held: false,
-        };
+        let bytes = self.record_bytes(site, &grouping.row.tree, from.bytes);
+        let fresh = (touched / count.max(f64::EPSILON)).max(from.fresh);
+        let rows = Rows { count, fresh, bytes, is_held: false };
 
         let keeps_values =
             |function| matches!(function, Aggregate::Collect | Aggregate::DistinctCount);
@@ -67,25 +60,13 @@ impl Walk<'_> {
         let right = self.flow(&sides[1], Use::Changes, depth + 1);
         let (ratio, basis) =
             self.ratio(site, if joining.keys[0].is_empty() { right.count } else { 1.0 });
-        let bytes = self
-            .meter(site)
-            .record_bytes()
-            .unwrap_or_else(|| bytes_of(&joining.row.tree, left.bytes + right.bytes));
+        let bytes = self.record_bytes(site, &joining.row.tree, left.bytes + right.bytes);
         let fresh = if is_probed { 1.0 } else { (left.fresh + right.fresh).min(1.0) };
-        let rows = Rows {
-            count: left.count * ratio,
-            fresh,
-            bytes: bytes + DERIVED_ORDER_BYTES,
-            is_held: false,
-        };
+        let (count, bytes) = (left.count * ratio, bytes + DERIVED_ORDER_BYTES);
+        let rows = Rows { count, fresh, bytes, is_held: false };
         let indexed = |rows: Rows| rows.kept_with(TABLE_ENTRY_BYTES + ROW_BYTES);
-        let own = self.add(
-            site,
-            depth,
-            Rows { count: left.count.max(rows.count), ..rows },
-            JOIN_NS,
-            rows,
-        );
+        let visited = Rows { count: left.count.max(rows.count), ..rows };
+        let own = self.add(site, depth, visited, JOIN_NS, rows);
         own.figure = Some(("selectivity", ratio, basis));
         own.batch.memory = left.gathered() + right.size() + right.count * TABLE_ENTRY_BYTES;
         own.stream.memory = indexed(right) + if is_probed { 0.0 } else { indexed(left) };

@@ -71,6 +71,11 @@ impl<'w> Walk<'w> {
         self.measures.meters.get(site).copied().unwrap_or_default()
     }
 
+    /// Returns the measured size of what `record` makes at a site, or else a guess.
+    fn record_bytes(&self, site: SiteId, record: &Expr, from: f64) -> f64 {
+        self.meter(site).record_bytes().unwrap_or_else(|| bytes_of(record, from))
+    }
+
     fn ratio(&self, site: SiteId, default: f64) -> (f64, Basis) {
         best_of(self.meter(site).ratio(), self.task.sites[site].hints.ratio, default)
     }
@@ -174,9 +179,7 @@ impl<'w> Walk<'w> {
     }
 
     fn step(&mut self, site: SiteId, action: &Action, from: Rows, depth: usize) -> Rows {
-        let made = |record: &Expr| {
-            self.meter(site).record_bytes().unwrap_or_else(|| bytes_of(record, from.bytes))
-        };
+        let made = |record: &Expr| self.record_bytes(site, record, from.bytes);
         let (default_ratio, bytes, is_held) = match action {
             Action::Filter(_) => (Some(SELECTIVITY), from.bytes, from.is_held),
             Action::Transform(record) => (None, made(&record.tree), false),

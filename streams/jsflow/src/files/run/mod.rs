@@ -82,7 +82,8 @@ pub struct Run<'o> {
     fed: Vec<(usize, u64)>,
     /// What they have sent to topics that others read, with the topic's index.
     outbox: Vec<(usize, Event)>,
-    events_since_choice: u64,
+    /// How many events have come since the modes were last chosen.
+    new_events: u64,
     warnings: Vec<String>,
 }
 
@@ -100,15 +101,15 @@ impl<'o> Run<'o> {
         let (mut runners, mut expected) = (Vec::new(), Vec::new());
         for (task, stage) in tasks.tasks().iter().zip(stages(tasks)) {
             let mut engine = Engine::new(Arc::clone(task), options.mode.unwrap_or(Mode::Batch));
-            let (mut measures, mut all_stored) = (Measures::default(), Vec::new());
-            for (input, stored) in task.stored_inputs() {
-                let path = Path::new(&stored.path);
+            let (mut measures, mut stored) = (Measures::default(), Vec::new());
+            for (input, read) in task.stored_inputs() {
+                let path = Path::new(&read.path);
                 let file = Records::read(path, options.max_file_bytes).map_err(io::Error::other)?;
-                warnings.extend(column_warnings(task, &task.inputs[input], &stored.path, &file));
+                warnings.extend(column_warnings(task, &task.inputs[input], &read.path, &file));
                 let records = decode_stored(task, input, path, &file)?;
                 measures.expect_stored(task, input, &records);
                 engine.set_stored(input, records.clone());
-                all_stored.push((input, records));
+                stored.push((input, records));
             }
             let reads =
                 Vec::from_iter(log.topics.iter().map(|it| task.topics().contains(&&it.name)));
@@ -117,29 +118,12 @@ impl<'o> Run<'o> {
             expected.push(Estimate::of(task, &measures, options.threads.count()));
             let files = Some(FileSinks::new(Arc::clone(task), Folder::Anywhere, None));
             let reason = task.needs_stream().unwrap_or("`--mode` says so").into();
-            runners.push(Runner {
-                engine,
-                stored: all_stored,
-                files,
-                stage,
-                reads,
-                traffic,
-                reason,
-            });
+            runners.push(Runner { engine, stored, files, stage, reads, traffic, reason });
         }
-        let (active, fed, outbox, events_since_choice) = Default::default();
+        let (active, fed, outbox, new_events) = Default::default();
         let schemas = tasks.streams().to_vec();
-        let mut run = Self {
-            options,
-            log,
-            schemas,
-            runners,
-            active,
-            fed,
-            outbox,
-            events_since_choice,
-            warnings,
-        };
+        let mut run =
+            Self { options, log, schemas, runners, active, fed, outbox, new_events, warnings };
         run.activate(0);
         if options.mode.is_none() {
             let choices = run.choose(&expected, false)?;
@@ -206,12 +190,8 @@ impl<'o> Run<'o> {
             let (task, mut measures) = (Arc::clone(engine.task()), engine.measures());
             traffic.iter().for_each(|(topic, traffic)| measures.expect(&task, topic, *traffic));
             let estimate = Estimate::of(&task, &measures, self.options.threads.count());
-            TaskRun {
-                task,
-                measures,
-                estimate,
-                choice: Choice { mode: engine.mode(), reason: reason.clone() },
-            }
+            let choice = Choice { mode: engine.mode(), reason: reason.clone() };
+            TaskRun { task, measures, estimate, choice }
         }))
     }
 
@@ -246,7 +226,7 @@ impl<'o> Run<'o> {
             };
             self.fire_through(time, observer)?;
             self.fed[place].1 += 1;
-            self.events_since_choice += 1;
+            self.new_events += 1;
             let (topic, offset) = self.fed[place];
             for at in 0..self.active.len() {
                 if self.runners[self.active[at]].reads[topic] {
@@ -284,7 +264,7 @@ impl<'o> Run<'o> {
                 return Ok(());
             };
             self.drive(index, observer, |engine, _, host| engine.advance(due, host))?;
-            if self.events_since_choice >= EVENTS_BETWEEN_CHOICES {
+            if self.new_events >= EVENTS_BETWEEN_CHOICES {
                 self.choose_again(observer)?;
             }
         }

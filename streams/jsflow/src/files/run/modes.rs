@@ -7,7 +7,7 @@ use crate::cost::{Candidate, Choice, Estimate, Mode, Refusal, choose};
 
 impl Run<'_> {
     pub(super) fn choose_again(&mut self, observer: Observer) -> io::Result<()> {
-        self.events_since_choice = 0;
+        self.new_events = 0;
         if self.options.mode.is_some() {
             return Ok(());
         }
@@ -32,9 +32,9 @@ impl Run<'_> {
 
     /// Those that become batch go first, as they make room for the others.
     pub(super) fn switch(&mut self, choices: Vec<Choice>, observer: Observer) -> io::Result<()> {
-        let mut choices = Vec::from_iter(choices.into_iter().enumerate());
-        choices.sort_by_key(|(_, choice)| choice.mode == Mode::Stream);
-        choices.into_iter().try_for_each(|(index, Choice { mode, reason })| {
+        let is_batch = |(_, choice): &(usize, Choice)| choice.mode == Mode::Batch;
+        let (batch, stream): (Vec<_>, Vec<_>) = choices.into_iter().enumerate().partition(is_batch);
+        batch.into_iter().chain(stream).try_for_each(|(index, Choice { mode, reason })| {
             self.runners[index].reason = reason;
             self.drive(index, observer, |engine, _, host| engine.set_mode(mode, host))
         })

@@ -54,11 +54,8 @@ pub(super) fn column_type(cursor: &mut Cursor) -> Parsed<ColumnType> {
         cursor.list(")", |it| {
             it.take(Kind::Number).ok_or_else(|| it.expected("a size", "leave it out"))
         })?;
-        cursor.warnings.push(Problem::new(
-            &cursor.since(&start),
-            "a size is not enforced",
-            "leave it out",
-        ));
+        let message = "a size is not enforced";
+        cursor.warnings.push(Problem::new(&cursor.since(&start), message, "leave it out"));
     }
     Ok(*kind)
 }

@@ -34,11 +34,8 @@ pub(super) fn row(
                 let name = name.unwrap_or(&text[value.span.clone()]);
                 if members.iter().any(|it| matches!(it, Member::Field(own, _) if own == name)) {
                     let span = alias.as_ref().map_or(&value.span, |alias| &alias.span);
-                    return Err(Problem::new(
-                        span,
-                        "two columns have this name",
-                        "rename one with `AS`",
-                    ));
+                    let message = "two columns have this name";
+                    return Err(Problem::new(span, message, "rename one with `AS`"));
                 }
                 members.push(Member::Field(name.into(), scope.resolve(value.clone())?));
             }

@@ -156,7 +156,7 @@ impl<'q> Scope<'q> {
 }
 
 /// Makes the chosen aliases fields of `$`.
-fn nest(expr: &mut Expr, is_chosen: &impl Fn(&str) -> bool) {
+fn nest(expr: &mut Expr, is_chosen: &dyn Fn(&str) -> bool) {
     match &expr.kind {
         ExprKind::Name(alias) if is_chosen(alias) => {
             let record = Expr { kind: ExprKind::Record, span: expr.span.clone() };
