@@ -6,9 +6,9 @@ use std::path::PathBuf;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     pub topic: String,
-    /// Unset, a process's first node ingests it.
+    /// The node that ingests the source. Unset, it is the process's first node.
     pub node: Option<String>,
-    /// Otherwise a file to follow.
+    /// Whether `path` is a Unix socket to listen on, and not a file to follow.
     pub is_socket: bool,
     pub path: PathBuf,
 }
@@ -21,12 +21,8 @@ impl Source {
             names.split_once('@').map_or((names, None), |(a, b)| (a, Some(b.into())));
         let (kind, path) = place.split_once(':').filter(|(_, path)| !path.is_empty())?;
         let is_socket = kind == "unix";
-        (is_socket || kind == "file").then(|| Self {
-            topic: topic.into(),
-            node,
-            is_socket,
-            path: path.into(),
-        })
+        let source = Self { topic: topic.into(), node, is_socket, path: path.into() };
+        (is_socket || kind == "file").then_some(source)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::BufRead;
 
 use roost_model::wire::KeyValue;
-use roost_text::{Reader, after_mark, line_ends};
+use roost_text::{Reader, line_ends, strip_bom};
 use serde_json::value::RawValue;
 
 use crate::key_line::{self, MAX_LINE_BYTES};
@@ -69,7 +69,7 @@ impl<R: BufRead> KeyReader<R> {
     /// Passes over blanks.
     fn peek(&mut self) -> Result<Option<u8>, Fault> {
         loop {
-            let rest = after_mark(self.text[self.at..].trim_start());
+            let rest = strip_bom(self.text[self.at..].trim_start());
             let is_past_blanks = self.at + rest.len() == self.text.len();
             self.at = self.text.len() - rest.len();
             match rest.bytes().next() {

@@ -29,22 +29,20 @@ use std::sync::Arc;
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, Response};
 use parking_lot::Mutex;
-use roost_backend::Backend;
+use roost_backend::{Backend, Document};
+use roost_bidder::book::Book;
+use roost_catalog::CatalogEditor;
 use roost_client::{CallTimeouts, ClusterClient};
 use roost_config::Settings;
 use roost_failure::Failure;
+use roost_flink_control::FlinkControl;
 use roost_http::{Body, Caller, Handler, error_response, response};
-use roost_model::FlushReport;
+use roost_model::{Clock, FlushReport};
 use roost_pubsub::PubSub;
+use roost_streams_model::placement::Placements;
 
 pub use crate::client::{Client, ClientError, Publication, Tailing};
 pub use crate::process::{Process, RouterFigures};
-use roost_backend::Document;
-use roost_bidder::book::Book;
-use roost_catalog::CatalogEditor;
-use roost_flink_control::FlinkControl;
-use roost_model::Clock;
-use roost_streams_model::placement::Placements;
 
 type Answer = Result<Response<Body>, Failure>;
 

@@ -2,7 +2,7 @@
 
 macro_rules! reasons {
     ($($variant:ident $name:literal $meaning:literal,)*) => {
-        /// In the order in which the rules are checked, so a later one came nearer to a bid.
+        /// Why a campaign does not bid. The order is that of the rules, so a later one came nearer.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Reason { $(#[doc = $meaning] $variant,)* }
 
@@ -50,4 +50,8 @@ reasons! {
     Floor "floor" "the price is under the floor",
     Budget "budget" "this node has no allowance: the budget is spent, paced, or held by bids that are in flight or unbilled",
     Deadline "deadline" "the auction ran out of time",
+}
+
+pub(crate) fn require(is_met: bool, otherwise: Reason) -> Result<(), Reason> {
+    if is_met { Ok(()) } else { Err(otherwise) }
 }

@@ -137,7 +137,7 @@ pub(crate) fn encode(request_id: &str, currency: Currency, bids: Vec<Bid<'_>>) -
     json
 }
 
-/// Quotes and brackets too: the URL's base may come from a `Host` header.
+/// Escapes a URL for HTML, quotes and brackets too, as its base may come from a `Host` header.
 fn for_html(url: &str) -> String {
     let mut escaped = String::with_capacity(url.len() + 32);
     let mut copied = 0;

@@ -9,7 +9,7 @@ use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, Response, StatusCode, header};
 use roost_bidder::book::Question;
-use roost_bidder::{Ask, Audience, Reason};
+use roost_bidder::{Audience, BidInput, Reason};
 use roost_client::headers;
 use roost_client::headers::no_bid;
 use roost_failure::Failure;
@@ -46,7 +46,7 @@ impl Bidding {
         let home = head.headers.get(headers::HOME).and_then(|it| it.to_str().ok()?.parse().ok());
         let is_context_only = head.headers.contains_key(headers::CONTEXT_ONLY);
         let holds = BidHolds { node: &self.node, user: placed, now_ms, blocked: Cell::default() };
-        let ask = Ask {
+        let ask = BidInput {
             json,
             audience: audience_of(user.as_ref(), is_context_only, UserHash(home.unwrap_or(0))),
             feature: &|name| {
@@ -86,7 +86,7 @@ impl Bidding {
             {
                 return Err(Failure::not_found(format!("no campaign has the id {id:?}")));
             }
-            let ask = Ask {
+            let ask = BidInput {
                 json: &question.request,
                 audience: audience_of(user, question.is_context_only, UserHash(0)),
                 feature: &|name| bidding.feature(user?, place?, name, now_ms),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use roost_bidder::{Ask, Audience, Campaigns, CapHolds, HoldStore};
+use roost_bidder::{Audience, BidInput, Campaigns, CapHolds, HoldStore};
 use roost_config::Settings;
 use roost_core::{Core, CoreOptions};
 use roost_embedded::open_in_memory;
@@ -62,7 +62,7 @@ async fn bid_on(backend: &Arc<dyn Backend>, wall_ms: u64) -> Option<(Arc<Bidding
     let node = Bidding::new(&NodeHandle::new(core).0, cluster, CampaignFile::default()).unwrap();
     node.bidder.set_campaigns(Campaigns::parse("c.toml", CAMPAIGN).unwrap().into(), &[]);
     node.renew().await.unwrap();
-    let ask = Ask {
+    let ask = BidInput {
         json: REQUEST.as_bytes(),
         audience: Audience::Anonymous(UserHash(0)),
         feature: &|_| None,

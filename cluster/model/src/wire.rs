@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::limits::MAX_NAME_BYTES;
-
 use crate::{Packed, Session, Slot, Stored, TopicName, UserId};
 
 /// A request to a node that is not a user's own HTTP request.

@@ -113,7 +113,7 @@ fn read_events(path: &Path) -> Result<Records, String> {
         let is_miscased = lower != column.name && ["user", "ts"].contains(&lower.as_str());
         let miscased =
             is_miscased.then(|| format!("{file}: write the column `{}` as `{lower}`", column.name));
-        if let Some(doubt) = miscased.or_else(|| column.doubt(&file)) {
+        if let Some(doubt) = miscased.or_else(|| column.warning(&file)) {
             return Err(super::terminal::line(&doubt));
         }
     }

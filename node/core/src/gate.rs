@@ -172,12 +172,12 @@ impl Core {
 
     /// Waits until all writes but features are in the queue, and none made after `since` was lost.
     pub async fn sync(&self, since: Since) -> Result<(), Failure> {
-        self.sync_up_to(self.store.mark(), since).await
+        self.sync_up_to(self.store.gated_generation(), since).await
     }
 
     /// As [`sync`](Self::sync), with the features.
     pub async fn sync_everything(&self, since: Since) -> Result<(), Failure> {
-        self.sync_up_to(self.store.full_mark(), since).await
+        self.sync_up_to(self.store.written_generation(), since).await
     }
 
     async fn sync_up_to(&self, mark: u64, since: Since) -> Result<(), Failure> {
@@ -201,7 +201,7 @@ impl Core {
     pub async fn pace_bulk_writer(&self) {
         let advanced = self.shipping.advanced.notified();
         if self.store.unshipped_bytes() > BULK_BACKLOG_BYTES && !self.shipping_fails() {
-            self.shipping.hurry(self.store.full_mark());
+            self.shipping.hurry(self.store.written_generation());
             let _ = timeout(MAX_BULK_PAUSE, advanced).await;
         }
     }

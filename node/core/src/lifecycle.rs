@@ -110,7 +110,7 @@ impl Core {
                     Step::Freeze => {
                         self.slots.make_requests_stale(&mut state);
                         self.store.freeze_slot(slot);
-                        let mark = self.store.full_mark();
+                        let mark = self.store.written_generation();
                         state.phase = Phase::Frozen { mark };
                         self.shipping.hurry(mark);
                     }

@@ -117,7 +117,7 @@ impl Core {
         let shipping = &self.shipping;
         let is_wanted = || shipping.wanted.load(Ordering::SeqCst) > self.store.shipped();
         shipping.is_idle.store(true, Ordering::SeqCst);
-        if !is_wanted() && self.store.full_mark() <= self.store.shipped() {
+        if !is_wanted() && self.store.written_generation() <= self.store.shipped() {
             let _ = timeout(PROBE_EVERY, shipping.work.notified()).await;
         }
         shipping.is_idle.store(false, Ordering::SeqCst);

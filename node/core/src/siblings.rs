@@ -68,7 +68,8 @@ impl Core {
         since: Since,
         counts: impl Fn(&Self) -> bool,
     ) -> Result<(), Failure> {
-        let is_behind = |core: &&Self| core.store.shipped() < core.store.mark() && counts(core);
+        let is_behind =
+            |core: &&Self| core.store.shipped() < core.store.gated_generation() && counts(core);
         let waits = Vec::from_iter(self.with_siblings().filter(is_behind).map(|it| it.sync(since)));
         if !waits.is_empty() {
             try_join_all(waits).await?;

@@ -52,7 +52,7 @@ impl Core {
         loop {
             let started_ms = self.clock.wall_ms();
             let mended = self.data_losses_mended.load(Ordering::Relaxed);
-            self.shipped(self.store.full_mark()).await;
+            self.shipped(self.store.written_generation()).await;
             // A pass under way may be past our keys; the one after it is not.
             let (mut last_pass, mut passes_seen) = (None, 0);
             while passes_seen < 3 {
@@ -110,8 +110,8 @@ impl Core {
 
     async fn ship_again(&self, partitions: Range<usize>) {
         for partition in partitions {
-            self.store.mark_dirty(partition);
-            self.shipped(self.store.full_mark()).await;
+            self.store.relist_partition(partition);
+            self.shipped(self.store.written_generation()).await;
         }
     }
 }

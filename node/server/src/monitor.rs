@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use roost_core::Core;
 use roost_metrics::{Exposition, Monitored};
 use roost_plugin::{NodeHandle, Plugin};
 use roost_store::Counter;
 
 use crate::sockets::Sockets;
-use roost_core::Core;
 
 pub(crate) struct Monitor {
     pub core: Arc<Core>,

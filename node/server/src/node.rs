@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use roost_backend::Backend;
-use roost_client::{ClusterClient, InFlightBudget};
+use roost_client::{ClusterClient, InFlightBudget, PeerServer, limits_for_peers};
 use roost_config::Settings;
+use roost_core::{Core, CoreOptions, Sabotage, Siblings, Unshipped};
 use roost_http::{HttpServer, ServingThreads, bind_tcp, spawn_background_runtime, spawn_runtime};
 use roost_metrics::Monitored;
 use roost_model::{Member, Session, SystemClock, random_u64};
@@ -18,8 +19,6 @@ use roost_tls::Acceptor;
 use crate::front::Front;
 use crate::monitor::Monitor;
 use crate::sockets::{Listeners, Sockets, Sweeper};
-use roost_client::{PeerServer, limits_for_peers};
-use roost_core::{Core, CoreOptions, Sabotage, Siblings, Unshipped};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 /// Routers read the table more often than this, so by then none sends to a node without slots.

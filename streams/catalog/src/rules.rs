@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use roost_failure::Failure;
 use roost_model::TopicName;
 use roost_model::limits::{MAX_STREAMS, MAX_TASKS};
 use roost_streams_model::tasks::Catalog;
 
 use crate::{Parsed, ParsedWorker};
-use roost_failure::Failure;
 
 /// Checks the catalog as an edit would leave it.
 pub(crate) fn check(catalog: &Catalog, parsed: &Parsed) -> Result<(), Failure> {

@@ -99,9 +99,10 @@ impl Results<'_> {
                 for row in rows {
                     match firing.checked_event_of(row, schema) {
                         Ok(event) => self.add(topic, event, id()),
-                        Err(cause) => {
-                            self.set_aside(&self.task.refused(sink, firing, row, &cause, ""), id())
-                        }
+                        Err(cause) => self.set_aside(
+                            &self.task.refused(sink, firing, row, &cause.to_string(), ""),
+                            id(),
+                        ),
                     }
                 }
             }
@@ -115,7 +116,7 @@ impl Results<'_> {
                 let pair = KeyValue::of_task(
                     key.clone(),
                     json.map(Into::into),
-                    self.task.lapses_at(expires_at.map(|at| at + self.lag_ms)),
+                    self.task.expiry_time(expires_at.map(|at| at + self.lag_ms)),
                 );
                 self.keys.insert(key, (self.layout.place(owner).slot, pair));
             }

@@ -9,7 +9,7 @@ use roost_http::give_way_to_serving;
 use roost_jsflow::Threads;
 use roost_plugin::NodeHandle;
 use roost_sandbox::Sandbox;
-use roost_streams_model::tap::{Sift, Sifted};
+use roost_streams_model::tap::{TapPages, TapRead};
 use tokio::runtime::Handle;
 
 use crate::placing::{PlacementCache, Tenure};
@@ -46,8 +46,8 @@ impl Context {
             }
     }
 
-    pub fn sift(&self, request: &Sift) -> Sifted {
+    pub fn read_tap(&self, request: &TapRead) -> TapPages {
         let may_serve = self.node.may_serve();
-        self.registry.taps.sift(request, |slot| self.node.claim_on(slot).filter(|_| may_serve))
+        self.registry.taps.read(request, |slot| self.node.claim_on(slot).filter(|_| may_serve))
     }
 }

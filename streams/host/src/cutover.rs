@@ -6,10 +6,9 @@
 
 use roost_backend::{Backend, Result};
 use roost_catalog::has_watermarks;
+use roost_plugin::NodeHandle;
 
 use crate::registry::{Deployed, Deployment};
-
-use roost_plugin::NodeHandle;
 
 /// From the submission. Then the new version starts from whatever marks there are.
 const PATIENCE_MS: u64 = 6000;

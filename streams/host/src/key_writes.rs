@@ -30,7 +30,7 @@ impl KeyWrites {
             }
             _ => (name.into(), None),
         };
-        let expires_at = task.lapses_at(expires_at);
+        let expires_at = task.expiry_time(expires_at);
         let old = self.0.insert(key, KeyWrite { place, json: json.map(Into::into), expires_at });
         json.map_or(0, str::len) as isize
             - old.and_then(|it| it.json).map_or(0, |it| it.len()) as isize

@@ -63,9 +63,12 @@ impl Outbox {
                     let id = firing.id_of(&scope, sink, row);
                     let taken = match &self.rows {
                         Some(kept) => row_for_worker(firing, row, id).map(|row| kept.add(row)),
-                        None => firing.checked_event_of(row, schema.as_deref()).map(|event| {
-                            self.send(node, topic, slot, Event { id: Some(id), ..event })
-                        }),
+                        None => firing
+                            .checked_event_of(row, schema.as_deref())
+                            .map(|event| {
+                                self.send(node, topic, slot, Event { id: Some(id), ..event })
+                            })
+                            .map_err(|cause| cause.to_string()),
                     };
                     if let Err(cause) = taken {
                         self.refuse(node, task, slot, &task.refused(sink, firing, row, &cause, ""));

@@ -21,7 +21,7 @@ use roost_model::{Slot, Stored};
 use roost_plugin::{NodeHandle, Plugin};
 use roost_sandbox::Sandbox;
 use roost_streams_model::StreamsCall;
-use roost_streams_model::tap::Sift;
+use roost_streams_model::tap::TapRead;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
@@ -122,9 +122,9 @@ impl Streams {
                 json!(self.vitals.vitals(&self.context, is_for_people).await)
             }
             StreamsCall::ReadTap(request) => {
-                let request = Sift::decode(&request).map_err(Failure::bad_request)?;
+                let request = TapRead::decode(&request).map_err(Failure::bad_request)?;
                 return Ok(encoded(
-                    spawn_blocking(move || self.context.sift(&request).encode()).await?,
+                    spawn_blocking(move || self.context.read_tap(&request).encode()).await?,
                 ));
             }
             StreamsCall::Pull(request) => {

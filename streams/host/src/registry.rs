@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use roost_failure::Failure;
-use roost_jsflow::{Choice, Estimate, Measures, Mode, Sieve, Task, TaskSet, explain};
+use roost_jsflow::{Choice, Estimate, Measures, Mode, Prefilter, Task, TaskSet, explain};
 use roost_memory::{Account, Budget};
 use roost_metrics::Rate;
 use roost_model::{Layout, Slot, TopicName, UserHash};
@@ -45,7 +45,7 @@ pub(crate) struct Deployed {
     pub retention_ms: AtomicU64,
     pub status: Mutex<Status>,
     /// For each topic that it reads, unless it is immediate.
-    pub sieves: BTreeMap<TopicName, Arc<Sieve>>,
+    pub prefilters: BTreeMap<TopicName, Arc<Prefilter>>,
     /// Of the topics that it sends to. They can change while it runs.
     pub schemas: Mutex<Vec<Arc<Schema>>>,
     pub outflow: Mutex<Outflow>,
@@ -85,7 +85,8 @@ impl Deployed {
         };
         let status = Status { is_running: placement != Placement::OneNode, ..Status::default() };
         let followed = task.topics().into_iter().filter(|_| placement != Placement::Immediate);
-        let sieves = followed.map(|topic| (topic.clone(), Arc::new(task.sieve(topic)))).collect();
+        let prefilters =
+            followed.map(|topic| (topic.clone(), Arc::new(task.prefilter(topic)))).collect();
         let (end, retention_ms, schemas, outflow, account) = Default::default();
         let status = status.into();
         Arc::new(Self {
@@ -96,7 +97,7 @@ impl Deployed {
             end,
             retention_ms,
             status,
-            sieves,
+            prefilters,
             schemas,
             outflow,
             account,
@@ -245,7 +246,7 @@ impl TaskRegistry {
         }
         let queries = deployment.workers.values().flat_map(|worker| &worker.queries);
         let readers = deployment.tasks.values().chain(queries);
-        self.taps.serve(readers.clone().flat_map(|it| &it.sieves));
+        self.taps.serve(readers.clone().flat_map(|it| &it.prefilters));
         // This comes before any engine starts, so that none misses an event.
         self.node.subscribe(Subscription {
             topics: readers.flat_map(|it| it.task.topics()).cloned().collect(),

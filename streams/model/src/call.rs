@@ -41,7 +41,7 @@ pub enum StreamsCall {
         name: String,
     },
     Pull(Pull),
-    /// Holds an encoded `Sift`, as that has a shorter encoding of its own.
+    /// Holds an encoded `TapRead`, as that has a shorter encoding of its own.
     ReadTap(#[serde(with = "serde_bytes")] Vec<u8>),
     /// The reply is `Vitals`. A node that holds no unit measures round trips only if
     /// `is_for_people`.

@@ -57,7 +57,7 @@ pub struct Vitals {
     /// Those with events that originate here.
     pub streams: Vec<StreamVitals>,
     pub units: Vec<Demand>,
-    pub sifting: Sifting,
+    pub sifting: PrefilterCounts,
 }
 
 /// Of the node's machine. 1 is all that there is.
@@ -86,7 +86,7 @@ pub struct StreamVitals {
 
 /// Counts of events since the node started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sifting {
+pub struct PrefilterCounts {
     /// A filter was worked out for them here.
     pub filtered: u64,
     /// They had that filter's verdict already, from another task or query.

@@ -5,12 +5,12 @@
 use roost_model::{Slot, Stored, TopicName};
 use serde::{Deserialize, Serialize};
 
-/// The reply is [`Sifted`].
+/// The reply is [`TapPages`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sift {
+pub struct TapRead {
     pub topic: TopicName,
-    /// The key of a task's sieve. Without one, events come whole.
-    pub sieve: Option<u64>,
+    /// The key of a task's prefilter. Without one, events come whole.
+    pub prefilter: Option<u64>,
     /// Times in the reply count from here.
     pub now_ms: u64,
     /// About the most events for each partition.
@@ -19,7 +19,7 @@ pub struct Sift {
     pub wants: Vec<(Slot, u64)>,
 }
 
-impl Stored<'_> for Sift {
+impl Stored<'_> for TapRead {
     const WHAT: &'static str = "request for events";
     const FORMAT: u8 = 1;
     const IS_COMPACT: bool = true;
@@ -27,25 +27,25 @@ impl Stored<'_> for Sift {
 
 /// One for each want. `None` if the node does not hold the next event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sifted(pub Vec<Option<SiftedPage>>);
+pub struct TapPages(pub Vec<Option<TapPage>>);
 
-impl Stored<'_> for Sifted {
+impl Stored<'_> for TapPages {
     const WHAT: &'static str = "filtered events";
     const FORMAT: u8 = 1;
     const IS_COMPACT: bool = true;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SiftedPage {
+pub struct TapPage {
     /// How many offsets it covers. 0 if the reply was full.
     pub covered: u64,
     pub dropped: u64,
     pub dropped_bytes: u64,
-    pub events: Vec<SiftedEvent>,
+    pub events: Vec<TapEvent>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SiftedEvent {
+pub struct TapEvent {
     /// Its offset and the time it was received, each less that of the event before.
     pub step: (u64, i64),
     /// How long before that it happened.

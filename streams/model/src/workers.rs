@@ -1,9 +1,9 @@
 //! The workers that were deployed to a cluster, and what nodes say to each other about them.
 
+use roost_model::Stored;
 use serde::{Deserialize, Serialize};
 
 use crate::schema::Schema;
-use roost_model::Stored;
 
 /// With what its file declared when it was deployed, so that a node need not run it to know that.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

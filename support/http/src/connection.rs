@@ -13,18 +13,18 @@ use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
+use roost_failure::Failure;
 use roost_tls::{Acceptor, Stream};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::error_response;
-
 use crate::targets::EscapingTargets;
 use crate::tunnel::Tunnel;
-use crate::{Body, BodyBudget, BoxError, Caller, Handler, ServerLimits, headers, http2};
-use roost_failure::Failure;
+use crate::{
+    Body, BodyBudget, BoxError, Caller, Handler, ServerLimits, error_response, headers, http2,
+};
 
 const REFUSED_HEADER_TIMEOUT: Duration = Duration::from_secs(1);
 /// A connection's buffers hold a head, and little more.

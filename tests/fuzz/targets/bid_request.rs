@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use roost_bidder::{Ask, Audience, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Now};
+use roost_bidder::{BidInput, Audience, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Now};
 use roost_openrtb::{Envelope, Identities, NoticeKind};
 use roost_model::{Secret, UserHash};
 use serde_json::Value;
@@ -59,7 +59,7 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     };
     let now = Now { wall_ms: NOW_MS, steady_ms: NOW_MS };
     let (holds, is_late) = (&NoHolds, &|| false);
-    let ask = Ask { json, audience, feature, holds, base_url: BASE_URL, now, is_late };
+    let ask = BidInput { json, audience, feature, holds, base_url: BASE_URL, now, is_late };
     let (answer, explanation) = (BIDDER.bid(ask), BIDDER.explain(ask, None));
     assert_eq!(answer.as_ref().err(), explanation.as_ref().err());
     let (Ok(answer), Ok(explanation)) = (answer, explanation) else { return };

@@ -1,19 +1,16 @@
 //! The fields of a campaign, and their rules.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use toml::de::DeTable;
-
+use super::campaign::{Budget, Campaign, FrequencyCap};
 use super::creative::read_creatives;
-use super::formula::Formulas;
-use super::reader::{CampaignError, Fields, Shape, Source};
+use super::reader::{CampaignError, Fields, Ids, Reader, TableSchema};
 use super::values::{self, amount, name, positive};
-use super::{Budget, Campaign, Formula, FrequencyCap};
+use crate::formula::{Formula, Formulas};
 use crate::money::{Currency, Micros, Rates};
 
-const FILE: Shape = Shape { name: "a campaign file", fields: &["campaign", "rates"] };
-const CAMPAIGN: Shape = Shape {
+const FILE: TableSchema = TableSchema { name: "a campaign file", fields: &["campaign", "rates"] };
+const CAMPAIGN: TableSchema = TableSchema {
     name: "a campaign",
     fields: &[
         "id",
@@ -35,11 +32,10 @@ const CAMPAIGN: Shape = Shape {
         "creative",
     ],
 };
-const CAP: Shape = Shape { name: "a frequency cap", fields: &["feature", "max"] };
+const CAP: TableSchema = TableSchema { name: "a frequency cap", fields: &["feature", "max"] };
 
 #[derive(Default)]
 pub(super) struct File {
-    /// In the file's order.
     pub campaigns: Vec<Campaign>,
     pub rates: Rates,
     pub warnings: Vec<String>,
@@ -47,44 +43,26 @@ pub(super) struct File {
     pub formulas: Formulas,
 }
 
-/// The ids seen so far, with their places.
-#[derive(Default)]
-pub(super) struct Ids(HashMap<String, String>);
-
-impl Ids {
-    pub fn read_new(&mut self, fields: &Fields<'_>) -> Option<String> {
-        let id = fields.required("id", name)?;
-        if let Some(earlier) = self.0.insert(id.clone(), fields.place("id")) {
-            fields.fault("id", &format!("{id:?} is already used at {earlier}"));
-        }
-        Some(id)
-    }
-}
-
 impl File {
     pub fn read(origin: &str, text: &str) -> Result<Self, CampaignError> {
-        let (source, mut file) = (Source::new(origin, text), Self::default());
-        match DeTable::parse(text) {
-            Ok(table) => {
-                let root = Fields::new(&source, table.get_ref(), 0, &FILE);
-                file.rates = Rates(root.entries("rates", values::rate).into_iter().collect());
-                for fields in root.tables("campaign", &CAMPAIGN, "[[campaign]]") {
-                    let campaign = file.campaign(&fields);
-                    file.campaigns.extend(campaign);
-                }
-            }
-            Err(error) => {
-                let offset = error.span().map_or(0, |span| span.start);
-                source.fault(offset, &format!("invalid TOML: {}", error.message()));
+        let (reader, mut file) = (Reader::new(origin, text), Self::default());
+        if let Some(table) = reader.parse() {
+            let root = Fields::new(&reader, &table, 0, &FILE);
+            file.rates = Rates(root.entries("rates", values::rate).into_iter().collect());
+            for fields in root.tables("campaign", &CAMPAIGN, "[[campaign]]") {
+                let campaign = file.campaign(&fields);
+                file.campaigns.extend(campaign);
             }
         }
-        source.verdict().map(|()| file)
+
+        reader.finish().map(|()| file)
     }
 
     // These readers apply `?` last, so that one fault does not hide the next.
 
     fn campaign(&mut self, fields: &Fields<'_>) -> Option<Campaign> {
-        let (id, price) = (self.ids.read_new(fields), self.price(fields));
+        let id = fields.required("id", name).inspect(|id| self.ids.insert(fields, id));
+        let price = self.price(fields);
         let currency = fields.optional("currency", values::currency).unwrap_or(Currency::USD);
         let adomain = fields.required("adomain", values::domain);
         let start_ms = fields.optional("start", values::start_time).unwrap_or(0);
@@ -107,8 +85,8 @@ impl File {
             frequency_cap: frequency_cap(fields),
             budget: self.budget(fields),
             creatives: read_creatives(fields, &mut self.warnings),
-            flight_ms: start_ms..end_ms,
-            place: self.campaigns.len(),
+            schedule_ms: start_ms..end_ms,
+            file_order: self.campaigns.len(),
             currency,
             when,
             id: id?,
@@ -148,7 +126,7 @@ impl File {
     }
 
     fn warn(&mut self, fields: &Fields<'_>, field: &str, problem: &str) {
-        self.warnings.push(format!("{}: `{field}` {problem}", fields.place(field)));
+        self.warnings.push(format!("{}: `{field}` {problem}", fields.position(field)));
     }
 }
 

@@ -18,15 +18,14 @@ use bytes::Bytes;
 use hyper::header::{self, HeaderValue};
 use hyper::{HeaderMap, Request, Response};
 use roost_client::{COUNT_PATH, headers};
+use roost_core::Core;
 use roost_failure::Failure;
 use roost_http::{Body, Caller, Endpoint, Handler, Pool, ServingThreads};
 use roost_model::UserId;
 use roost_plugin::{NodeHandle, Plugin, RequestLimit};
 
 use self::upload::Progress;
-
 use crate::sockets::Sockets;
-use roost_core::Core;
 
 /// Probes, operators' commands and plugins' calls are counted apart from `limits.requests`. So they
 /// take no user's place, and a full node can still be watched and managed.

@@ -6,10 +6,10 @@ use std::time::Duration;
 use roost_backend::{Backend, Result};
 use roost_jsflow::Value;
 use roost_model::{Slot, UserHash};
+use roost_plugin::NodeHandle;
 
 use crate::erasures;
 use crate::key_writes::KeyWrites;
-use roost_plugin::NodeHandle;
 
 /// An engine runs for this many times as long as its replay took, so erasures cannot starve its task.
 const RUNS_PER_REPLAY: u32 = 10;

@@ -9,7 +9,7 @@ use roost_client::{CallTimeouts, Target};
 use roost_jsflow::{Engine, Entry};
 use roost_model::{Event, Session, Stored};
 use roost_streams_model::StreamsCall;
-use roost_streams_model::tap::{Sift, Sifted, SiftedPage};
+use roost_streams_model::tap::{TapPage, TapPages, TapRead};
 
 use crate::context::Context;
 use crate::merge::Merge;
@@ -26,16 +26,23 @@ pub(super) async fn fill(
     engine: &mut Engine,
 ) -> Result<usize> {
     let (table, now_ms) = (context.cluster.table(), context.node.clock().wall_ms());
-    let mut calls = BTreeMap::<_, (Sift, Vec<usize>)>::new();
+    let mut calls = BTreeMap::<_, (TapRead, Vec<usize>)>::new();
     for (index, reader) in merge.starving() {
         let (request, readers) = calls
             .entry((table.owner(reader.slot).map(|it| it.session), &reader.topic))
             .or_insert_with(|| {
-                let sieve = deployed.sieves.get(&reader.topic).map(|it| it.key);
-                let sieve = sieve.filter(|_| context.node.settings().placement.filter_at_source);
+                let prefilter = deployed.prefilters.get(&reader.topic).map(|it| it.key);
+                let prefilter =
+                    prefilter.filter(|_| context.node.settings().placement.filter_at_source);
                 let limit = merge.page_limit() as u32;
                 (
-                    Sift { topic: reader.topic.clone(), sieve, now_ms, limit, wants: Vec::new() },
+                    TapRead {
+                        topic: reader.topic.clone(),
+                        prefilter,
+                        now_ms,
+                        limit,
+                        wants: Vec::new(),
+                    },
                     Vec::new(),
                 )
             });
@@ -47,13 +54,18 @@ pub(super) async fn fill(
         join_all(calls.iter().map(|(owner, (request, _))| ask(context, *owner, request))).await;
     let (mut from_log, mut dropped) = (Vec::new(), 0);
     for ((_, (request, readers)), reply) in calls.into_iter().zip(replies) {
-        let mut pages = reply.into_iter().flat_map(|Sifted(pages)| pages);
+        let mut pages = reply.into_iter().flat_map(|TapPages(pages)| pages);
         for (index, (_, after)) in readers.into_iter().zip(request.wants) {
             let Some(page) = pages.next().flatten() else {
                 from_log.push(index);
                 continue;
             };
-            engine.note_sifted(&request.topic, page.dropped, page.dropped_bytes, now_ms as i64);
+            engine.count_prefiltered(
+                &request.topic,
+                page.dropped,
+                page.dropped_bytes,
+                now_ms as i64,
+            );
             dropped += page.dropped as usize;
             merge.supply(index, after + page.covered, events_in(page, after, now_ms));
         }
@@ -62,22 +74,22 @@ pub(super) async fn fill(
     Ok(dropped)
 }
 
-async fn ask(context: &Context, owner: Option<Session>, request: &Sift) -> Option<Sifted> {
+async fn ask(context: &Context, owner: Option<Session>, request: &TapRead) -> Option<TapPages> {
     if owner? == context.node.session() {
-        return Some(context.sift(request));
+        return Some(context.read_tap(request));
     }
     let reply = context
         .cluster
         .call(Target::Node(owner?), &StreamsCall::ReadTap(request.encode()), PATIENCE)
         .await;
-    Sifted::decode(reply.ok()?.body()).ok()
+    TapPages::decode(reply.ok()?.body()).ok()
 }
 
-fn events_in(page: SiftedPage, mut offset: u64, mut received_ms: u64) -> Vec<(u64, Event)> {
+fn events_in(page: TapPage, mut offset: u64, mut received_ms: u64) -> Vec<(u64, Event)> {
     Vec::from_iter(page.events.into_iter().map(|event| {
         offset += event.step.0;
         received_ms = received_ms.saturating_add_signed(event.step.1);
-        let json = event.json.unwrap_or_else(|| Entry::PULSE.into());
+        let json = event.json.unwrap_or_else(|| Entry::FILTERED_OUT.into());
         let time_ms = (received_ms as i64).saturating_sub(event.age_ms);
         (offset, Event { time_ms, ..Event::own(json, None, None, received_ms) })
     }))

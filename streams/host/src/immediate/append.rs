@@ -4,7 +4,6 @@ use roost_backend::{Append, Appended, BackendError, Result};
 use roost_model::Claim;
 
 use super::TaskHost;
-
 use super::partition::MAX_OUTBOX_BYTES;
 
 impl TaskHost {

@@ -9,11 +9,11 @@ use roost_jsflow::{Engine, Host, Measures, Mode, Services, Task};
 use roost_memory::{Account, Charge};
 use roost_model::wire::Fate;
 use roost_model::{Claim, Event, TopicName};
+use roost_plugin::NodeHandle;
 
 use crate::key_writes::KeyWrites;
 use crate::merge::{Merge, entry_of};
 use crate::outbox::Outbox;
-use roost_plugin::NodeHandle;
 
 /// An append that failed may still land for about this long.
 const RECHECK_AFTER: Duration = Duration::from_secs(10);

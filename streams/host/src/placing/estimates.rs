@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use roost_jsflow::{Sieve, Verdict};
+use roost_jsflow::{Prefilter, Verdict};
 use roost_plugin::Profile;
 use roost_streams_model::schema::ColumnType;
 use serde_json::{Map, Value};
@@ -12,10 +12,10 @@ const MAX_FIELDS: usize = 100;
 const FRAME_BYTES: usize = 4;
 
 /// The traffic that the prefilter leaves, or all of it if there is none.
-pub fn bytes_per_second(profile: &Profile, sieve: Option<&Sieve>, now_ms: u64) -> f64 {
-    let bytes = profile.sample().map(|json| match sieve.map(|it| (it, it.judge(json))) {
-        Some((sieve, Verdict::Dropped)) => FRAME_BYTES * usize::from(sieve.keeps_pulses),
-        Some((sieve, Verdict::Passes)) => FRAME_BYTES + sieve.trim(json).len(),
+pub fn bytes_per_second(profile: &Profile, prefilter: Option<&Prefilter>, now_ms: u64) -> f64 {
+    let bytes = profile.sample().map(|json| match prefilter.map(|it| (it, it.evaluate(json))) {
+        Some((prefilter, Verdict::Dropped)) => FRAME_BYTES * usize::from(prefilter.keeps_times),
+        Some((prefilter, Verdict::Passes)) => FRAME_BYTES + prefilter.project(json).len(),
         _ => FRAME_BYTES + json.len(),
     });
     // Half an event more, as a small sample can miss all that a strict filter passes.

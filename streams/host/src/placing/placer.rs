@@ -8,7 +8,7 @@ use roost_backend::Edited;
 use roost_client::{CallTimeouts, Target};
 use roost_failure::{Failure, LogLimiter};
 use roost_model::{Member, Slot};
-use roost_placement::{Placer, Policy, is_stranded};
+use roost_placement::{Placer, Policy, needs_placement};
 use roost_streams_model::StreamsCall;
 use roost_streams_model::placement::Placements;
 
@@ -48,7 +48,7 @@ fn is_any_waiting(context: &Context) -> bool {
             .workers
             .iter()
             .any(|(name, it)| placed(name).is_none_or(|own| own.revision != it.spec.revision))
-        || placements.units.values().any(|placed| is_stranded(placed, &table))
+        || placements.units.values().any(|placed| needs_placement(placed, &table))
 }
 
 /// If another node stores a version meanwhile, the next survey starts from that.

@@ -72,11 +72,12 @@ impl VitalsProbe {
 fn demands(node: &NodeHandle, deployment: &Deployment, profiles: &Profiles) -> Vec<Demand> {
     let now_ms = node.clock().wall_ms();
     let stage = |name: &str, deployed: &Deployed| {
-        let inflows = deployed.sieves.iter().map(|(topic, sieve)| {
-            let sieve = Some(&**sieve).filter(|_| node.settings().placement.filter_at_source);
+        let inflows = deployed.prefilters.iter().map(|(topic, prefilter)| {
+            let prefilter =
+                Some(&**prefilter).filter(|_| node.settings().placement.filter_at_source);
             (
                 topic.clone(),
-                profiles.get(topic).map_or(0.0, |it| bytes_per_second(it, sieve, now_ms)),
+                profiles.get(topic).map_or(0.0, |it| bytes_per_second(it, prefilter, now_ms)),
             )
         });
         let outflow = deployed.outflow.lock().other.settled(now_ms);

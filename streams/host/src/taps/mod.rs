@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use roost_backend::Append;
-use roost_jsflow::Sieve;
+use roost_jsflow::Prefilter;
 use roost_model::wire::Fate;
 use roost_model::{Claim, Slot, TopicName};
-use roost_streams_model::placement::Sifting;
-use roost_streams_model::tap::{Sift, Sifted};
+use roost_streams_model::placement::PrefilterCounts;
+use roost_streams_model::tap::{TapPages, TapRead};
 
-use self::tail::{Batch, Budget, Tail, sift_page};
+use self::tail::{Batch, Budget, Tail, filter_page};
 
 const MAX_BYTES: usize = 32 << 20;
 const KEEP_MS: u64 = 60_000;
@@ -23,14 +23,14 @@ const KEEP_MS: u64 = 60_000;
 #[derive(Default)]
 pub(super) struct Taps {
     state: Mutex<State>,
-    counts: Mutex<Sifting>,
+    counts: Mutex<PrefilterCounts>,
 }
 
 #[derive(Default)]
 struct State {
     /// It has the topics that are read.
     tails: HashMap<TopicName, HashMap<Slot, Tail>>,
-    sieves: HashMap<u64, Arc<Sieve>>,
+    prefilters: HashMap<u64, Arc<Prefilter>>,
     /// Each batch that was kept, oldest first.
     kept: VecDeque<Kept>,
     bytes: usize,
@@ -45,17 +45,17 @@ struct Kept {
 }
 
 impl Taps {
-    /// Takes the sieves of all tasks that follow the log, on any node.
-    pub fn serve<'s>(&self, sieves: impl Iterator<Item = (&'s TopicName, &'s Arc<Sieve>)>) {
+    /// Takes the prefilters of all tasks that follow the log, on any node.
+    pub fn serve<'s>(&self, prefilters: impl Iterator<Item = (&'s TopicName, &'s Arc<Prefilter>)>) {
         let state = &mut *self.state.lock();
         let mut old = std::mem::take(&mut state.tails);
-        state.sieves.clear();
-        for (topic, sieve) in sieves {
+        state.prefilters.clear();
+        for (topic, prefilter) in prefilters {
             state
                 .tails
                 .entry(topic.clone())
                 .or_insert_with(|| old.remove(topic).unwrap_or_default());
-            state.sieves.insert(sieve.key, sieve.clone());
+            state.prefilters.insert(prefilter.key, prefilter.clone());
         }
     }
 
@@ -79,17 +79,20 @@ impl Taps {
     }
 
     /// It takes long, so not on a serving thread. `claim_of` gives the node's claim on a slot.
-    pub fn sift(&self, request: &Sift, claim_of: impl Fn(Slot) -> Option<Claim>) -> Sifted {
-        let sieve = request.sieve.map(|key| self.state.lock().sieves.get(&key).cloned());
-        let (mut budget, mut counts) = (Budget::default(), Sifting::default());
+    pub fn read(&self, request: &TapRead, claim_of: impl Fn(Slot) -> Option<Claim>) -> TapPages {
+        let prefilter =
+            request.prefilter.map(|key| self.state.lock().prefilters.get(&key).cloned());
+        let (mut budget, mut counts) = (Budget::default(), PrefilterCounts::default());
         let pages = request.wants.iter().map(|&(slot, after)| {
-            let (claim, sieve) =
-                (claim_of(slot)?, sieve.as_ref().map_or(Some(None), |it| it.as_deref().map(Some))?);
+            let (claim, prefilter) = (
+                claim_of(slot)?,
+                prefilter.as_ref().map_or(Some(None), |it| it.as_deref().map(Some))?,
+            );
             let batches =
                 self.state.lock().tails.get(&request.topic)?.get(&slot)?.after(claim, after)?;
-            Some(sift_page(&batches, after, sieve, request, &mut budget, &mut counts))
+            Some(filter_page(&batches, after, prefilter, request, &mut budget, &mut counts))
         });
-        let sifted = Sifted(pages.collect());
+        let sifted = TapPages(pages.collect());
         let mut all = self.counts.lock();
         (all.filtered, all.shared) = (all.filtered + counts.filtered, all.shared + counts.shared);
         sifted
@@ -99,7 +102,7 @@ impl Taps {
         self.counts.lock().read_from_log += events as u64;
     }
 
-    pub fn counts(&self) -> Sifting {
+    pub fn counts(&self) -> PrefilterCounts {
         *self.counts.lock()
     }
 
@@ -134,13 +137,14 @@ mod tests {
         TopicName::parse("t").unwrap()
     }
 
-    /// Taps that serve these queries, and the key of each one's sieve.
+    /// Taps that serve these queries, and the key of each one's prefilter.
     fn taps_for(queries: &str) -> (Taps, Vec<u64>) {
         let (taps, set) =
             (Taps::default(), TaskSet::parse(&[("q.sql".into(), queries.into())]).unwrap());
-        let sieves = Vec::from_iter(set.tasks().iter().map(|it| Arc::new(it.sieve(&topic()))));
-        taps.serve([topic()].iter().cycle().zip(&sieves));
-        (taps, sieves.iter().map(|it| it.key).collect())
+        let prefilters =
+            Vec::from_iter(set.tasks().iter().map(|it| Arc::new(it.prefilter(&topic()))));
+        taps.serve([topic()].iter().cycle().zip(&prefilters));
+        (taps, prefilters.iter().map(|it| it.key).collect())
     }
 
     /// Each event's `n` is its offset. 0 is a repeat.
@@ -155,15 +159,15 @@ mod tests {
         taps.feed(Append::new(topic(), CLAIM, Packed::of(&events)), (head, &fates), now_ms);
     }
 
-    fn read(taps: &Taps, sieve: u64, after: u64) -> Option<String> {
-        let request = Sift {
+    fn read_from(taps: &Taps, prefilter: u64, after: u64) -> Option<String> {
+        let request = TapRead {
             topic: topic(),
-            sieve: Some(sieve),
+            prefilter: Some(prefilter),
             now_ms: 5,
             limit: 100,
             wants: vec![(CLAIM.slot, after)],
         };
-        let page = taps.sift(&request, |_| Some(CLAIM)).0.remove(0)?;
+        let page = taps.read(&request, |_| Some(CLAIM)).0.remove(0)?;
         let events = page
             .events
             .iter()
@@ -177,21 +181,21 @@ mod tests {
             "SELECT n FROM t WHERE n % 2 = 0; SELECT t.x FROM t[1s], u[1s] WHERE t.n % 2 = 0",
         );
         feed(&taps, &[1, 0, 2, 3], 0);
-        assert_eq!(read(&taps, keys[0], 0).unwrap(), r#"3 less 2: +2 {"n":2}"#);
-        assert_eq!(read(&taps, keys[1], 0).unwrap(), r#"3 less 1: +1 pulse +1 {"n":2,"x":1}"#);
-        assert_eq!(read(&taps, keys[0], 2).unwrap(), "1 less 1:");
+        assert_eq!(read_from(&taps, keys[0], 0).unwrap(), r#"3 less 2: +2 {"n":2}"#);
+        assert_eq!(read_from(&taps, keys[1], 0).unwrap(), r#"3 less 1: +1 pulse +1 {"n":2,"x":1}"#);
+        assert_eq!(read_from(&taps, keys[0], 2).unwrap(), "1 less 1:");
         assert_eq!((taps.counts().filtered, taps.counts().shared), (3, 4));
     }
 
     #[test]
     fn it_never_answers_across_a_gap_or_for_what_it_has_let_go() {
         let (taps, keys) = taps_for("SELECT n FROM t");
-        let covers = |after| read(&taps, keys[0], after).is_some();
+        let covers = |after| read_from(&taps, keys[0], after).is_some();
         feed(&taps, &[1, 2], 0);
         feed(&taps, &[4], 0);
         feed(&taps, &[5], 1);
         assert_eq!([0, 2, 3, 4, 5].map(covers), [false, false, true, true, false]);
-        assert_eq!(read(&taps, keys[0] + 1, 3), None);
+        assert_eq!(read_from(&taps, keys[0] + 1, 3), None);
         feed(&taps, &[6], KEEP_MS);
         assert_eq!([3, 4].map(covers), [false, true]);
         taps.forget(CLAIM.slot);

@@ -1,14 +1,14 @@
-//! One partition's latest events, and what a sieve leaves of them.
+//! One partition's latest events, and what a prefilter leaves of them.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use roost_jsflow::{Sieve, Verdict};
+use roost_jsflow::{Prefilter, Verdict};
 use roost_model::wire::Fate;
 use roost_model::{Claim, Event, Packed};
-use roost_streams_model::placement::Sifting;
-use roost_streams_model::tap::{Sift, SiftedEvent, SiftedPage};
+use roost_streams_model::placement::PrefilterCounts;
+use roost_streams_model::tap::{TapEvent, TapPage, TapRead};
 
 /// Beside its events: its own parts, its places in two lists, and a few verdicts for each event.
 const BATCH_OVERHEAD_BYTES: usize = 300;
@@ -19,7 +19,7 @@ const BATCHES_PER_PAGE: usize = 4096;
 pub(super) struct Batch {
     events: Packed,
     last_offset: u64,
-    /// By a sieve's `filter_key`.
+    /// By a prefilter's `filter_key`.
     verdicts: Mutex<Vec<(u64, Arc<[Verdict]>)>>,
 }
 
@@ -43,20 +43,25 @@ impl Batch {
     }
 
     /// `wanted` is how many of them the caller has yet to see.
-    fn verdicts(&self, sieve: &Sieve, wanted: u64, counts: &mut Sifting) -> Arc<[Verdict]> {
+    fn verdicts(
+        &self,
+        prefilter: &Prefilter,
+        wanted: u64,
+        counts: &mut PrefilterCounts,
+    ) -> Arc<[Verdict]> {
         let mut known = self.verdicts.lock();
-        if let Some((_, verdicts)) = known.iter().find(|(key, _)| *key == sieve.filter_key) {
+        if let Some((_, verdicts)) = known.iter().find(|(key, _)| *key == prefilter.filter_key) {
             counts.shared += wanted;
             return verdicts.clone();
         }
         let judge = |event: Event| {
-            if event.is_for_tasks() { sieve.judge(&event.json) } else { Verdict::Dropped }
+            if event.is_for_tasks() { prefilter.evaluate(&event.json) } else { Verdict::Dropped }
         };
         let verdicts =
             Arc::from_iter(self.events.iter().map(|it| it.decode().map_or(Verdict::Fails, judge)));
         counts.filtered += verdicts.len() as u64;
         if known.len() < MAX_FILTERS_PER_BATCH {
-            known.push((sieve.filter_key, verdicts.clone()));
+            known.push((prefilter.filter_key, verdicts.clone()));
         }
         verdicts
     }
@@ -109,15 +114,15 @@ impl Default for Budget {
 }
 
 /// It takes whole batches.
-pub(super) fn sift_page(
+pub(super) fn filter_page(
     batches: &[Arc<Batch>],
     after: u64,
-    sieve: Option<&Sieve>,
-    request: &Sift,
+    prefilter: Option<&Prefilter>,
+    request: &TapRead,
     budget: &mut Budget,
-    counts: &mut Sifting,
-) -> SiftedPage {
-    let mut page = SiftedPage::default();
+    counts: &mut PrefilterCounts,
+) -> TapPage {
+    let mut page = TapPage::default();
     let (mut last_offset, mut last_times) = (after, (request.now_ms as i64, None));
     for batch in batches {
         if budget.events == 0 || budget.bytes == 0 || page.events.len() >= request.limit as usize {
@@ -125,11 +130,12 @@ pub(super) fn sift_page(
         }
         let seen = after.saturating_sub(batch.offset_before());
         let wanted = batch.events.len() as u64 - seen;
-        let verdicts = sieve.filter(|it| it.filters()).map(|it| batch.verdicts(it, wanted, counts));
+        let verdicts =
+            prefilter.filter(|it| it.filters()).map(|it| batch.verdicts(it, wanted, counts));
         for (index, event) in batch.events.iter().enumerate().skip(seen as usize) {
             let verdict = verdicts.as_ref().map_or(Verdict::Passes, |all| all[index]);
             let times = (event.received_ms as i64, Some(event.time_ms));
-            let is_pulse = sieve.is_some_and(|it| it.keeps_pulses) && times != last_times;
+            let is_pulse = prefilter.is_some_and(|it| it.keeps_times) && times != last_times;
             if verdict == Verdict::Dropped && !is_pulse {
                 page.dropped += 1;
                 page.dropped_bytes += event.encoded.len() as u64;
@@ -138,15 +144,15 @@ pub(super) fn sift_page(
             let Some(Event { json, .. }) = event.decode().ok().filter(Event::is_for_tasks) else {
                 continue;
             };
-            let json = match (verdict, sieve) {
+            let json = match (verdict, prefilter) {
                 (Verdict::Dropped, _) => None,
-                (Verdict::Passes, Some(sieve)) => Some(sieve.trim(&json)),
+                (Verdict::Passes, Some(prefilter)) => Some(prefilter.project(&json)),
                 _ => Some(json),
             };
             budget.bytes = budget.bytes.saturating_sub(json.as_ref().map_or(0, String::len));
             let offset = batch.offset_before() + 1 + index as u64;
             let step = (offset - last_offset, times.0 - last_times.0);
-            page.events.push(SiftedEvent {
+            page.events.push(TapEvent {
                 step,
                 age_ms: times.0.saturating_sub(event.time_ms),
                 json,

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use roost_plugin::NodeHandle;
 use roost_streams_model::workers::LogLine;
 
 use crate::registry::Deployment;
-use roost_plugin::NodeHandle;
 
 const KEPT_LINES: usize = 1000;
 

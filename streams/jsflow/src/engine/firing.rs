@@ -3,11 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
+use super::pane_index::PaneIndex;
 use super::schedule::CORRECT_EVERY_MS;
-use super::track::Track;
-use super::{Cause, Engine, Firing, Output, SetAside};
+use super::{Cause, Engine, Firing, Host, Output, SetAside};
 use crate::batch::{Batch, Content};
-use crate::host::Host;
 use crate::operators::{Failure, Work};
 use crate::plan::{Sink, Task};
 use crate::row::{Changes, Row, sort_rows};
@@ -32,7 +31,7 @@ impl Engine {
             let firing =
                 Firing { window_end, corrected_at: Some(now), is_idle: false, cause: Cause::Clock };
             for sink in (0..task.outputs.len()).filter(|sink| task.outputs[*sink].sink.is_log()) {
-                if self.quiet_until.is_none() {
+                if self.replay_until.is_none() {
                     self.recompute(&task, sink, &firing, &mut Work::new(&task), host)?;
                 }
             }
@@ -57,18 +56,18 @@ impl Engine {
         match cause {
             Cause::Expiry => {}
             // It repeats the last firing. A late event since then waits for the next, as it would have.
-            Cause::Resumption => self.turn(None),
-            _ => self.turn(Some(window_end)),
+            Cause::Resumption => self.advance_window(None),
+            _ => self.advance_window(Some(window_end)),
         }
-        let is_quiet = self.quiet_until.is_some();
+        let is_replaying = self.replay_until.is_some();
         // A correction can fall on the very moment of a resumption, which then repeats it.
-        if (is_quiet || corrected_at.is_some()) && task.needs_stream().is_none() {
-            self.schedule.tracks.iter_mut().for_each(Track::note_firing);
+        if (is_replaying || corrected_at.is_some()) && task.needs_stream().is_none() {
+            self.schedule.panes.iter_mut().for_each(PaneIndex::note_firing);
         }
-        self.counts.firings += u64::from(!is_idle && !is_quiet);
+        self.counts.firings += u64::from(!is_idle && !is_replaying);
         let mut work = self.stream.is_none().then(|| Work::new(&task));
         for (sink, output) in task.outputs.iter().enumerate() {
-            let sends = !is_quiet
+            let sends = !is_replaying
                 && match output.sink {
                     Sink::Stream(_) | Sink::Append(_) => !is_idle,
                     // A closed session leaves its window only to make room for the next.
@@ -83,9 +82,9 @@ impl Engine {
                     self.recompute(&task, sink, &firing, work, host)?;
                     let read =
                         (0..task.inputs.len()).filter(|it| output.flow.starting_at(*it).is_some());
-                    for track in read {
-                        let track = &mut self.schedule.tracks[track];
-                        track.window(window_end).into_iter().for_each(|it| track.mark_reported(it));
+                    for input in read {
+                        let panes = &mut self.schedule.panes[input];
+                        panes.window(window_end).into_iter().for_each(|it| panes.set_reported(it));
                     }
                     std::mem::take(&mut work.failures)
                 }
@@ -96,30 +95,32 @@ impl Engine {
                 (host.deliver)(Output::Written { sink, firing: &firing });
             }
         }
-        if let Some(work) = work.filter(|_| !is_idle && !is_quiet) {
+        if let Some(work) = work.filter(|_| !is_idle && !is_replaying) {
             self.last_meters = work.meters;
         }
         let kept_for =
             if task.lateness_ms > 0 { task.lateness_ms + 2 * CORRECT_EVERY_MS } else { 0 };
         self.schedule
-            .tracks
+            .panes
             .iter_mut()
             .for_each(|it| it.forget_before(self.now.saturating_sub(kept_for)));
         Ok(())
     }
 
     /// Brings the stream's stored records up to date, and its windows to what they are at `time`.
-    pub(super) fn turn(&mut self, time: Option<i64>) {
+    pub(super) fn advance_window(&mut self, time: Option<i64>) {
         let Some(stream) = &mut self.stream else { return };
-        for (input, (track, stored)) in
-            self.schedule.tracks.iter().zip(&self.schedule.stored).enumerate()
+        for (input, (panes, stored)) in
+            self.schedule.panes.iter().zip(&self.schedule.stored).enumerate()
         {
-            time.and_then(|time| track.window(time)).iter().for_each(|it| stream.turn(input, it));
+            time.and_then(|time| panes.window(time))
+                .iter()
+                .for_each(|it| stream.advance_window(input, it));
             stored.records.iter().for_each(|records| stream.set_stored(input, records));
         }
     }
 
-    /// As stream. Without a firing the operators run, and nothing is sent.
+    /// Runs one output as stream. Without a firing the operators run, and nothing is sent.
     pub(super) fn update(
         &mut self,
         task: &Task,
@@ -154,7 +155,7 @@ impl Engine {
         Ok(failures)
     }
 
-    /// As batch.
+    /// Runs one output as batch.
     fn recompute(
         &mut self,
         task: &Task,
@@ -163,12 +164,12 @@ impl Engine {
         work: &mut Work,
         host: &mut Host,
     ) -> io::Result<()> {
-        let contents = self.schedule.tracks.iter().zip(&self.schedule.stored).map(
-            |(track, stored)| match track.window(firing.window_end) {
+        let contents = self.schedule.panes.iter().zip(&self.schedule.stored).map(
+            |(panes, stored)| match panes.window(firing.window_end) {
                 Some(window) if firing.cause == Cause::Resumption => {
-                    Content::Events(track.as_last_fired(track.select(window)))
+                    Content::Events(panes.as_last_fired(panes.select(window)))
                 }
-                Some(window) => Content::Events(track.select(window)),
+                Some(window) => Content::Events(panes.select(window)),
                 None => Content::Stored(stored.records.clone().unwrap_or_default()),
             },
         );
@@ -181,7 +182,7 @@ impl Engine {
                 (host.deliver)(Output::Records { sink, firing, rows });
             });
         }
-        keyed.start_over();
+        keyed.reset();
         batch.list(&output.flow, work, &mut |rows, work| {
             let changes = Changes { removed: Vec::new(), added: rows.to_vec() };
             keyed.apply(task, sink, changes, &mut work.failures);
@@ -197,7 +198,7 @@ impl Engine {
         firing: Option<&Firing>,
         host: &mut Host,
     ) {
-        if self.quiet_until.is_some() {
+        if self.replay_until.is_some() {
             return;
         }
         self.counts.failed += failures.len() as u64;
@@ -206,14 +207,8 @@ impl Engine {
             let reason = format!("{}: {}", self.task.sites[*site].label, fault.cause());
             // An event's own failure is one thing, whichever firing comes across it.
             let firing = firing.filter(|_| !self.task.takes_events_at(*site));
-            let aside = SetAside {
-                is_late: false,
-                reason,
-                detail: fault.detail(),
-                row,
-                site: *site,
-                firing,
-            };
+            let (detail, site) = (fault.detail(), *site);
+            let aside = SetAside { is_late: false, reason, detail, row, site, firing };
             (host.deliver)(Output::SetAside(&aside));
         }
     }

@@ -1,30 +1,32 @@
 //! Expressions, compiled once to closures.
 
-mod allowance;
-pub(crate) mod functions;
+mod aggregate;
 mod operators;
 mod path;
+mod sum;
 
 use std::fmt;
 
 use smallvec::SmallVec;
 
-use self::allowance::Allowance;
+use self::aggregate::aggregate_items;
+pub(crate) use self::aggregate::{Accumulator, checked_input};
 use self::operators::apply;
 pub(crate) use self::operators::truth_of;
 use self::path::path;
+pub(crate) use self::sum::ExactSum;
+use crate::diagnostic::Problem;
 use crate::fault::Fault;
-use crate::operators::aggregate_items;
+use crate::functions::Quota;
 use crate::syntax::{Expr, ExprKind, Member, Operator};
-use crate::value::{NULL, Text, Value};
+use crate::value::{Evaluated, NULL, Text, Value};
 
-pub(crate) type Evaluated = Result<Value, Fault>;
 type Closure = Box<dyn Fn(&Scope) -> Evaluated + Send + Sync>;
 
 /// What an expression can see.
 #[derive(Clone, Copy)]
 pub(crate) struct Frame<'v> {
-    /// `$`
+    /// The record, which is `$`.
     pub record: &'v Value,
     /// The right side of a join, or the item of an `expand`.
     pub other: &'v Value,
@@ -42,17 +44,17 @@ impl<'v> Frame<'v> {
     }
 }
 
-/// One evaluation.
+/// The state of one evaluation.
 struct Scope<'s> {
     frame: Frame<'s>,
-    allowance: Allowance,
+    quota: Quota,
 }
 
 impl Scope<'_> {
     #[inline]
     fn apply(&self, left: &Value, operator: Operator, right: &Value) -> Evaluated {
-        self.allowance.spend_on(left)?;
-        self.allowance.spend_on(right)?;
+        self.quota.spend_on(left)?;
+        self.quota.spend_on(right)?;
         apply(left, operator, right)
     }
 }
@@ -68,16 +70,27 @@ impl Formula {
         Self { closure: compile(&tree), tree }
     }
 
-    #[inline]
-    pub fn value(&self, frame: &Frame) -> Evaluated {
-        (self.closure)(&Scope { frame: *frame, allowance: Allowance::full() })
+    /// Compiles an expression in which no name is left to be given a meaning.
+    pub fn checked(expr: Expr) -> Result<Self, Problem> {
+        if let Some(Expr { kind: ExprKind::Name(name), span }) =
+            expr.find(&|part| matches!(part.kind, ExprKind::Name(_)))
+        {
+            let hint = format!("a field is written `$.{name}`, and a string `\"{name}\"`");
+            return Err(Problem::new(span, format!("unknown name `{name}`"), hint));
+        }
+        Ok(Self::new(expr))
     }
 
-    /// Also gives the bytes that it went through.
+    #[inline]
+    pub fn value(&self, frame: &Frame) -> Evaluated {
+        (self.closure)(&Scope { frame: *frame, quota: Quota::full() })
+    }
+
+    /// Returns the value, and the bytes that the evaluation went through.
     #[inline]
     pub fn value_and_work(&self, frame: &Frame) -> (Evaluated, usize) {
-        let scope = Scope { frame: *frame, allowance: Allowance::full() };
-        ((self.closure)(&scope), scope.allowance.spent())
+        let scope = Scope { frame: *frame, quota: Quota::full() };
+        ((self.closure)(&scope), scope.quota.spent())
     }
 
     #[inline]
@@ -131,18 +144,18 @@ fn compile(expr: &Expr) -> Closure {
             })
         }
         ExprKind::Call(function, arguments) => {
-            let call = function.prepare(arguments);
+            let call = function.prepare(arguments.get(1).and_then(Expr::as_string_literal));
             let arguments = Vec::from_iter(arguments.iter().map(compile));
             Box::new(move |scope| {
                 let values = arguments.iter().map(|argument| argument(scope));
-                call(&values.collect::<Result<SmallVec<[Value; 3]>, _>>()?, &scope.allowance)
+                call(&values.collect::<Result<SmallVec<[Value; 3]>, _>>()?, &scope.quota)
             })
         }
         &(ExprKind::Aggregate(function, ref list) | ExprKind::OfItems(function, ref list)) => {
             let list = compile(list);
             Box::new(move |scope| {
                 let list = list(scope)?;
-                scope.allowance.spend_on(&list)?;
+                scope.quota.spend_on(&list)?;
                 aggregate_items(function, &list)
             })
         }
@@ -181,11 +194,11 @@ fn object(members: &[Member]) -> Closure {
                 (Some(name), value) => fields.push((name.clone(), value)),
                 (None, Value::Object(copied)) => {
                     let names: usize = copied.iter().map(|(name, _)| name.len()).sum();
-                    scope.allowance.spend(size_of_val(&*copied) + names)?;
+                    scope.quota.spend(size_of_val(&*copied) + names)?;
                     fields.extend_from_slice(&copied);
                 }
                 (None, Value::Null) => {}
-                (None, other) => return Err(Fault::wrong_type("`.*` needs an object", &other)),
+                (None, other) => return Err(other.wrong_type("`.*` needs an object")),
             }
         }
         Ok(Value::object(fields))

@@ -1,11 +1,11 @@
 //! Paths into values, such as `$.items[*].sku`.
 
-use super::allowance::ITEM_BYTES;
 use super::operators::item_at;
-use super::{Closure, Evaluated, Scope, compile};
+use super::{Closure, Scope, compile};
 use crate::fault::Fault;
+use crate::functions::ITEM_BYTES;
 use crate::syntax::{Expr, ExprKind, PathStep};
-use crate::value::{NULL, Text, Value};
+use crate::value::{Evaluated, NULL, Text, Value};
 
 enum Hop {
     Field(Text),
@@ -46,7 +46,7 @@ fn follow(mut value: &Value, hops: &[Hop], scope: &Scope) -> Evaluated {
             (Hop::Index(index), _) => item_at(value, &index(scope)?)?.unwrap_or(&NULL),
             (Hop::Known(index), _) => item_at(value, index)?.unwrap_or(&NULL),
             (Hop::Each, Value::Array(items)) => {
-                scope.allowance.spend(items.len() * (hops.len() - position) * ITEM_BYTES)?;
+                scope.quota.spend(items.len() * (hops.len() - position) * ITEM_BYTES)?;
                 return follow_each(items, &hops[position + 1..], scope);
             }
             (Hop::Each, _) => return Ok(Value::Null),

@@ -3,16 +3,17 @@
 use roost_model::UserId;
 use serde::Deserialize;
 
+use super::FlinkError;
 use crate::engine::{Firing, Output, SetAside};
-use crate::host::MAX_AHEAD_MS;
 use crate::plan::{Sink, Task};
 use crate::row::{NO_TIME, Row};
+use crate::services::MAX_AHEAD_MS;
 use crate::value::Value;
 
 /// `Moment.java` numbers the causes of firings. From this one on, an event is the cause.
 const FIRST_EVENT_CAUSE: &str = "04";
 const TIME_DIGITS: usize = 16;
-/// It takes in `Moment.START`, and leaves room to add a window's length.
+/// The largest time in a result. It covers `Moment.START`, and leaves room for a window's length.
 const MAX_TIME_MS: u64 = 3 << 61;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -28,10 +29,10 @@ enum Kind {
 #[derive(Debug, Deserialize)]
 pub struct FlinkResult {
     kind: Kind,
-    /// Of an output, or of the site that has set a record aside.
+    /// The index of an output, or of the site that has set a record aside.
     index: usize,
     time: i64,
-    /// Hexadecimal, and sorts as firings happen. So does `order`, as rows do.
+    /// A hexadecimal key that sorts as firings happen. `order` does the same for rows.
     moment: String,
     #[serde(default)]
     order: String,
@@ -48,10 +49,10 @@ pub struct FlinkResult {
 }
 
 impl FlinkResult {
-    pub fn parse_all(task: &Task, lines: &[u8]) -> Result<Vec<Self>, String> {
+    pub fn parse_all(task: &Task, lines: &[u8]) -> Result<Vec<Self>, FlinkError> {
         let results = serde_json::Deserializer::from_slice(lines).into_iter::<Self>();
         let checked = results.map(|result| {
-            let result = result.map_err(|error| format!("a result cannot be read: {error}"))?;
+            let result = result.map_err(FlinkError::UnreadableResult)?;
             let sink = task.outputs.get(result.index).map(|output| &output.sink);
             let fits = match result.kind {
                 Kind::SetAside => result.index < task.sites.len(),
@@ -62,12 +63,16 @@ impl FlinkResult {
             let fits = fits
                 && is_time(result.time)
                 && result.latest.is_none_or(|ms| ms == NO_TIME || is_time(ms));
-            fits.then_some(result).ok_or_else(|| format!("a result is not of task {}", task.name()))
+            if fits {
+                Ok(result)
+            } else {
+                Err(FlinkError::ForeignResult { task: task.name().into() })
+            }
         });
         checked.collect()
     }
 
-    /// The same if it is sent again, and shared with no other result. `scope` tells tasks apart.
+    /// Returns an id that is unique and the same if it is sent again. `scope` tells tasks apart.
     pub fn id(&self, scope: &str) -> String {
         let Self { kind, index, moment, order, .. } = self;
         blake3::hash(format!("{scope}\0{} {index} {moment} {order}", *kind as u8).as_bytes())
@@ -100,7 +105,7 @@ impl FlinkResult {
             true => self.time + task.delay_ms() <= received_ms,
             // An event may be dated ahead, and then leaves its windows that much later.
             false => {
-                task.outlived_at(received_ms + MAX_AHEAD_MS).is_none_or(|end| self.time <= end)
+                task.superseded_at(received_ms + MAX_AHEAD_MS).is_none_or(|end| self.time <= end)
             }
         }
     }
@@ -109,8 +114,17 @@ impl FlinkResult {
     /// at one time before the next task does, but all tasks get an event before any gets the next.
     pub(crate) fn rank(&self, task: usize) -> impl Ord {
         let is_by_event = self.moment[TIME_DIGITS..] >= *FIRST_EVENT_CAUSE;
-        let turn = if is_by_event { self.moment.as_str() } else { "" };
-        (self.time, turn, task, &self.moment, self.index, self.kind, &self.order, &self.name)
+        let advance_window = if is_by_event { self.moment.as_str() } else { "" };
+        (
+            self.time,
+            advance_window,
+            task,
+            &self.moment,
+            self.index,
+            self.kind,
+            &self.order,
+            &self.name,
+        )
     }
 
     /// Its output and its moment, if it is for a `write`.
@@ -120,32 +134,25 @@ impl FlinkResult {
     }
 
     pub fn deliver(&self, task: &Task, deliver: &mut dyn FnMut(Output<'_>)) {
-        let (sink, firing) = (self.index, &Firing::elsewhere(self.time));
+        let (sink, firing) = (self.index, &Firing::external(self.time));
         let latest = self.latest.unwrap_or(NO_TIME);
         let row = || Row { latest, ..Row::of_stored(0, self.record.clone()) };
         match self.kind {
             Kind::Record => deliver(Output::Records { sink, firing, rows: &[row()] }),
             Kind::Fired => {}
             Kind::Keyed => {
-                let expires_at = (latest != NO_TIME).then(|| task.outlived_at(latest)).flatten();
+                let expires_at = (latest != NO_TIME).then(|| task.superseded_at(latest)).flatten();
                 let user = matches!(task.outputs[sink].sink, Sink::Feature(_))
                     .then(|| Value::from(self.name.as_str()).user_name());
                 let name = user.flatten().unwrap_or_else(|| self.name.as_str().into());
-                deliver(Output::Keyed {
-                    sink,
-                    name: &name,
-                    json: self.json.as_deref(),
-                    expires_at,
-                });
+                let json = self.json.as_deref();
+                deliver(Output::Keyed { sink, name: &name, json, expires_at });
             }
             Kind::SetAside => {
                 let reason = format!("{}: {}", task.sites[self.index].label, self.cause);
-                deliver(Output::SetAside(&SetAside::elsewhere(
-                    self.index,
-                    reason,
-                    &self.detail,
-                    &row(),
-                )));
+                let row = &row();
+                let aside = SetAside::external(self.index, reason, &self.detail, row);
+                deliver(Output::SetAside(&aside));
             }
         }
     }

@@ -5,10 +5,10 @@ use std::io;
 use serde_json::{Value as Json, json};
 
 use crate::cost::Meter;
-use crate::host::{Scripts, Services};
 use crate::operators::{Failure, call_script};
 use crate::plan::{Flow, SiteId, Source, Task};
 use crate::row::Row;
+use crate::services::{Scripts, Services};
 
 impl Task {
     /// Takes records as JSON Lines, and gives an array with an answer for each.
@@ -39,6 +39,6 @@ impl Task {
 fn script_at(flow: &Flow, site: SiteId) -> Option<&str> {
     match &flow.source {
         Source::Udf(_, source) if flow.site == site => Some(source),
-        _ => flow.feeders().iter().find_map(|feeder| script_at(feeder, site)),
+        _ => flow.upstreams().iter().find_map(|upstream| script_at(upstream, site)),
     }
 }

@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use crate::eval::{Evaluated, Formula, Frame};
+use crate::eval::{Formula, Frame};
 use crate::fault::Fault;
 use crate::row::Row;
-use crate::value::Value;
+use crate::value::{Evaluated, Value};
 
 const MAX_ROWS: usize = 100_000;
 const MAX_PAIRS: usize = 100_000;
@@ -16,7 +16,7 @@ const MAX_WORK_MIB: usize = 256;
 #[derive(Default)]
 pub(super) struct Expansion {
     rows: usize,
-    /// Of the rows that have come through.
+    /// The size of the rows that have come through.
     bytes: usize,
     work: usize,
     pairs: usize,
@@ -30,7 +30,7 @@ impl Expansion {
         value
     }
 
-    /// For a value that is kept, and so must be within a record's limits.
+    /// Evaluates a value that is kept, and so must be within a record's limits.
     #[inline]
     pub fn make(&mut self, formula: &Formula, frame: &Frame) -> Evaluated {
         let value = self.evaluate(formula, frame)?;

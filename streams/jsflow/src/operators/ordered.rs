@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::row::Order;
 
-const MOST_IN_A_LIST: usize = 16;
+const MAX_LIST_ITEMS: usize = 16;
 
 pub(crate) enum Ordered<T> {
     Few(Vec<T>),
@@ -20,15 +20,16 @@ impl<T> Default for Ordered<T> {
 impl<T: AsRef<Order>> Ordered<T> {
     pub fn insert(&mut self, item: T) {
         match self {
-            Self::Few(items) if items.len() < MOST_IN_A_LIST => {
+            Self::Few(items) if items.len() < MAX_LIST_ITEMS => {
                 if items.is_empty() {
                     items.reserve_exact(1);
                 }
                 items.insert(items.partition_point(|own| own.as_ref() < item.as_ref()), item);
             }
             Self::Few(items) => {
-                let all = items.drain(..).chain([item]);
-                *self = Self::Many(all.map(|item| (item.as_ref().clone(), item)).collect());
+                let items = std::mem::take(items);
+                *self = Self::Many(BTreeMap::new());
+                items.into_iter().chain([item]).for_each(|item| self.insert(item));
             }
             Self::Many(items) => drop(items.insert(item.as_ref().clone(), item)),
         }

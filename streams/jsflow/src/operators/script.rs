@@ -5,9 +5,9 @@ use std::io;
 use super::Failure;
 use crate::cost::Meter;
 use crate::fault::Fault;
-use crate::host::{ScriptFailure, Services};
 use crate::plan::SiteId;
 use crate::row::Row;
+use crate::services::{ScriptFailure, Services};
 use crate::value::Value;
 
 const ROWS_PER_CALL: usize = 1000;
@@ -33,17 +33,14 @@ pub(crate) fn call_script(
     let results = rows.iter().zip(records).map(|(row, record)| {
         meter.take();
         record.iter().filter(|record| !record.is_null()).for_each(|record| meter.give(record));
-        record.map(|record| row.holding(record)).map_err(|fault| Failure {
-            site,
-            fault,
-            row: row.clone(),
-        })
+        let failure = |fault| Failure { site, fault, row: row.clone() };
+        record.map(|record| row.holding(record)).map_err(failure)
     });
     Ok(results.collect())
 }
 
 fn record_in(answer: &Result<String, ScriptFailure>) -> Result<Value, Fault> {
-    let json = answer.as_ref().map_err(|it| Fault::with_detail(&it.cause, it.detail.clone()))?;
+    let json = answer.as_ref().map_err(|it| Fault::with_detail(it.cause, it.detail.clone()))?;
     let record = serde_json::from_str::<Value>(json);
     record.map_err(|_| Fault::new("the result nests too deeply"))?.within_limits()
 }

@@ -6,10 +6,10 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::Route;
-use crate::host::Entry;
 use crate::operators::{Work, take_event, through_steps};
 use crate::plan::MAX_SESSION_MS;
 use crate::row::{Changes, Position, Row};
+use crate::services::Entry;
 use crate::value::Value;
 
 pub(super) type Rows = SmallVec<[Row; 1]>;
@@ -17,13 +17,13 @@ pub(super) type Rows = SmallVec<[Row; 1]>;
 /// An event, and the rows that the steps after its window make of it.
 pub(crate) struct Arrival {
     pub(super) position: Position,
-    /// Of its session, or for `last`.
+    /// The key of the event's session, or of `last`.
     key: Value,
     pub(super) rows: Rows,
 }
 
 impl Arrival {
-    /// `None` if the event fails before it reaches the window.
+    /// Runs an event through the steps. Returns `None` if it fails before it reaches the window.
     pub fn of(route: &Route, entry: &Entry, work: &mut Work) -> Option<Self> {
         let row = take_event(route.input, entry, work)?;
         let key = route.input.window()?.key().map_or(Ok(Value::Null), |key| key.of(&row.record));
@@ -40,7 +40,7 @@ pub(super) struct Rolling {
     /// Its rows are sent as they come, so nothing is left to take back.
     sends_at_once: bool,
     events: BTreeMap<Position, (Value, Rows)>,
-    /// With `last`: each key's events, in order.
+    /// Each key's events in order, for a window with `last`.
     by_key: HashMap<Value, VecDeque<Position>>,
 }
 
@@ -107,6 +107,7 @@ impl Session {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Sessions {
     gap_ms: i64,
     is_every_event: bool,
@@ -118,13 +119,7 @@ pub(super) struct Sessions {
 
 impl Sessions {
     pub fn new(gap_ms: i64, is_every_event: bool) -> Self {
-        Self {
-            gap_ms,
-            is_every_event,
-            open: HashMap::default(),
-            ends: BTreeMap::new(),
-            shown: Vec::new(),
-        }
+        Self { gap_ms, is_every_event, ..Self::default() }
     }
 
     pub fn admit(&mut self, arrival: Arrival, now: i64, changes: &mut Changes) -> bool {

@@ -2,13 +2,14 @@
 
 mod arrivals;
 mod groups;
+mod input;
 mod listing;
+mod lookback;
 mod node;
 mod panes;
+mod retractable;
 mod route;
-mod tallies;
 mod top;
-mod trailing;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -16,53 +17,29 @@ use std::sync::Arc;
 
 pub(crate) use self::arrivals::Arrival;
 use self::arrivals::{Rolling, Sessions};
+use self::input::{InputState, Pass, WindowState};
 use self::listing::Listing;
+use self::lookback::Lookback;
 use self::node::Node;
 use self::panes::{PaneGroups, PaneRows};
 pub(crate) use self::route::Route;
-use self::trailing::Trailing;
-use crate::host::{Entry, Services};
 use crate::operators::{Failure, RowSink, Work, take_event, through_steps};
-use crate::plan::{Feed, Outlet, SiteId, Task, Window};
+use crate::plan::{InputKind, SinkPlan, SiteId, Task, Window};
 use crate::row::{Changes, Order, Position, Row};
+use crate::services::{Entry, Services};
 use crate::value::Value;
-
-/// What an input holds. A window's rows have been through the steps that follow it.
-enum Held {
-    Rows(PaneRows),
-    Groups(PaneGroups),
-    Rolling(Rolling),
-    Sessions(Sessions),
-    Trailing(Trailing),
-    Stored(Arc<[Value]>),
-}
-
-struct Source {
-    held: Held,
-    /// Since the operators last ran.
-    changes: Changes,
-}
 
 enum Root {
     Changes(Node),
     Whole(Listing),
 }
 
-/// What the operators of one output share while they run.
-struct Pass<'p> {
-    sources: &'p mut [Source],
-    services: Services<'p>,
-    /// For rows that are taken back: their failures are taken back too.
-    undone: &'p mut Work,
-    done: &'p mut Work,
-}
-
 /// The rows that now fail in an output.
 type Failing = BTreeMap<(SiteId, Order), Failure>;
 
 pub(crate) struct Stream {
-    sources: Vec<Source>,
-    /// By output.
+    sources: Vec<InputState>,
+    /// Each output's operators and failing rows.
     roots: Vec<(Root, Failing)>,
     /// Events that count only from their own time on, with the inputs that they are for. The first
     /// input of an event's topic tells it from another topic's.
@@ -74,26 +51,26 @@ pub(crate) struct Stream {
 impl Stream {
     pub fn new(task: &Task) -> Self {
         let sends_at_once = |input| {
-            let is_direct = |it: &Outlet| it.sink.is_log() && it.flow.input() == Some(input);
+            let is_direct = |it: &SinkPlan| it.sink.is_log() && it.flow.input() == Some(input);
             task.outputs.iter().any(is_direct)
         };
         let sources = task.inputs.iter().enumerate().map(|(index, input)| {
-            let held = match &input.feed {
-                Feed::Stored(_) => Held::Stored(Arc::default()),
-                Feed::Topic(_, Window::Rolling { range_ms, last }) => {
+            let held = match &input.kind {
+                InputKind::Stored(_) => WindowState::Stored(Arc::default()),
+                InputKind::Topic(_, Window::Rolling { range_ms, last }) => {
                     let last = last.as_ref().map(|(count, _)| *count);
-                    Held::Rolling(Rolling::new(*range_ms, last, sends_at_once(index)))
+                    WindowState::Rolling(Rolling::new(*range_ms, last, sends_at_once(index)))
                 }
-                Feed::Topic(_, Window::Session { gap_ms, is_every_event, .. }) => {
-                    Held::Sessions(Sessions::new(*gap_ms, *is_every_event))
+                InputKind::Topic(_, Window::Session { gap_ms, is_every_event, .. }) => {
+                    WindowState::Sessions(Sessions::new(*gap_ms, *is_every_event))
                 }
-                Feed::Topic(_, Window::Trailing { range_ms }) => {
-                    Held::Trailing(Trailing::new(*range_ms))
+                InputKind::Topic(_, Window::Lookback { range_ms }) => {
+                    WindowState::Lookback(Lookback::new(*range_ms))
                 }
-                _ if task.pane_group(index).is_some() => Held::Groups(PaneGroups::default()),
-                _ => Held::Rows(PaneRows::default()),
+                _ if task.pane_group(index).is_some() => WindowState::Groups(PaneGroups::default()),
+                _ => WindowState::Rows(PaneRows::default()),
             };
-            Source { held, changes: Changes::default() }
+            InputState { held, changes: Changes::default() }
         });
         let mut sources = Vec::from_iter(sources);
         let roots = Vec::from_iter(task.outputs.iter().map(|output| {
@@ -103,13 +80,8 @@ impl Stream {
             };
             (root, BTreeMap::new())
         }));
-        Self {
-            sources,
-            roots,
-            waiting: BTreeMap::new(),
-            undone: Work::new(task),
-            done: Work::new(task),
-        }
+        let (undone, done) = (Work::new(task), Work::new(task));
+        Self { sources, roots, waiting: BTreeMap::new(), undone, done }
     }
 
     /// Puts an event in the pane that starts at `pane`, where it waits for its window.
@@ -117,13 +89,13 @@ impl Stream {
     pub fn add_to_pane(&mut self, route: &Route, pane: i64, entry: &Entry) {
         let Some(row) = take_event(route.input, entry, &mut self.done) else { return };
         match (&mut self.sources[route.index].held, route.group) {
-            (Held::Groups(panes), Some((grouping, site))) => {
+            (WindowState::Groups(panes), Some((grouping, site))) => {
                 let partials = panes.pending(pane);
                 through_steps(route.steps, row, &mut self.done, &mut |row, work| {
                     partials.add(grouping, &row, site, work);
                 });
             }
-            (Held::Rows(panes), _) => {
+            (WindowState::Rows(panes), _) => {
                 let rows = panes.pending(pane);
                 through_steps(route.steps, row, &mut self.done, &mut |row, _| rows.push(row));
             }
@@ -132,17 +104,20 @@ impl Stream {
     }
 
     /// Makes a window of panes hold those in `range`.
-    pub fn turn(&mut self, input: usize, range: &std::ops::Range<i64>) {
-        let Source { held, changes } = &mut self.sources[input];
+    pub fn advance_window(&mut self, input: usize, range: &std::ops::Range<i64>) {
+        let InputState { held, changes } = &mut self.sources[input];
         match held {
-            Held::Rows(panes) => panes.turn(range, changes),
-            Held::Groups(panes) => panes.turn(range),
+            WindowState::Rows(panes) => panes.advance_window(range, changes),
+            WindowState::Groups(panes) => panes.advance_window(range),
             _ => {}
         }
     }
 
     pub fn set_stored(&mut self, input: usize, records: &Arc<[Value]>) {
-        let Source { held: Held::Stored(old), changes } = &mut self.sources[input] else { return };
+        let InputState { held: WindowState::Stored(old), changes } = &mut self.sources[input]
+        else {
+            return;
+        };
         if Arc::ptr_eq(old, records) {
             return;
         }
@@ -159,45 +134,45 @@ impl Stream {
 
     /// Gives an event to a window that has no panes. False if it is too late for that.
     pub fn admit(&mut self, input: usize, arrival: Arrival, now: i64) -> bool {
-        let Source { held, changes } = &mut self.sources[input];
+        let InputState { held, changes } = &mut self.sources[input];
         match held {
-            Held::Rolling(rolling) => rolling.admit(arrival, now, changes),
-            Held::Sessions(sessions) => sessions.admit(arrival, now, changes),
+            WindowState::Rolling(rolling) => rolling.admit(arrival, now, changes),
+            WindowState::Sessions(sessions) => sessions.admit(arrival, now, changes),
             _ => false,
         }
     }
 
     /// As [`admit`](Self::admit), for a query, in which the event counts from `time`.
     pub fn admit_at(&mut self, input: usize, arrival: Arrival, time: i64, now: i64) -> bool {
-        let Held::Trailing(window) = &mut self.sources[input].held else { return false };
+        let WindowState::Lookback(window) = &mut self.sources[input].held else { return false };
         window.admit(arrival, time, now)
     }
 
     /// Makes a query's windows end at `time`.
-    pub fn trail(&mut self, time: i64) {
-        for Source { held, changes } in &mut self.sources {
-            if let Held::Trailing(window) = held {
-                window.turn(time, changes);
+    pub fn advance_lookbacks(&mut self, time: i64) {
+        for InputState { held, changes } in &mut self.sources {
+            if let WindowState::Lookback(window) = held {
+                window.advance_window(time, changes);
             }
         }
     }
 
     /// Empties a query's windows and operators. Events whose time has yet to come stay.
-    pub fn start_over(&mut self, task: &Task) {
+    pub fn reset(&mut self, task: &Task) {
         let old = std::mem::replace(self, Self::new(task));
         self.done.meters = old.done.meters;
         for (own, old) in self.sources.iter_mut().zip(old.sources) {
-            if let Held::Trailing(window) = old.held {
-                own.held = Held::Trailing(window.without_shown());
+            if let WindowState::Lookback(window) = old.held {
+                own.held = WindowState::Lookback(window.without_shown());
             }
         }
     }
 
     /// Takes from `every event` windows what has had its time, and says whether there was any.
     pub fn expire(&mut self, now: i64) -> bool {
-        let expire = |Source { held, changes }: &mut Source| match held {
-            Held::Rolling(rolling) => rolling.expire(now, changes),
-            Held::Sessions(sessions) => sessions.expire(now, changes),
+        let expire = |InputState { held, changes }: &mut InputState| match held {
+            WindowState::Rolling(rolling) => rolling.expire(now, changes),
+            WindowState::Sessions(sessions) => sessions.expire(now, changes),
             _ => false,
         };
         self.sources.iter_mut().map(expire).filter(|was_any| *was_any).count() > 0
@@ -206,17 +181,20 @@ impl Stream {
     /// Makes the next session that has closed by `now` its window's content, and gives its first
     /// event. After the operators have run, [`expire`](Self::expire) takes it out again.
     pub fn show_closed_session(&mut self, now: i64) -> Option<(usize, Position)> {
-        self.sources.iter_mut().enumerate().find_map(|(input, Source { held, changes })| match held
-        {
-            Held::Sessions(sessions) => Some((input, sessions.show_closed(now, changes)?)),
-            _ => None,
+        self.sources.iter_mut().enumerate().find_map(|(input, InputState { held, changes })| {
+            match held {
+                WindowState::Sessions(sessions) => {
+                    Some((input, sessions.show_closed(now, changes)?))
+                }
+                _ => None,
+            }
         })
     }
 
     pub fn next_due(&self) -> Option<i64> {
         let ends = self.sources.iter().filter_map(|source| match &source.held {
-            Held::Rolling(rolling) => rolling.next_due(),
-            Held::Sessions(sessions) => sessions.next_due(),
+            WindowState::Rolling(rolling) => rolling.next_due(),
+            WindowState::Sessions(sessions) => sessions.next_due(),
             _ => None,
         });
         ends.chain(self.waiting.keys().next().map(|(position, _)| position.time)).min()
@@ -260,13 +238,8 @@ impl Stream {
     ) -> Vec<Failure> {
         let (root, failing) = &self.roots[output];
         if let Root::Whole(listing) = root {
-            listing.list(
-                &task.outputs[output].flow,
-                &self.sources,
-                services.threads,
-                &mut self.done,
-                sink,
-            );
+            let flow = &task.outputs[output].flow;
+            listing.list(flow, &self.sources, services.threads, &mut self.done, sink);
         }
         self.done.failures.drain(..).chain(failing.values().cloned()).collect()
     }

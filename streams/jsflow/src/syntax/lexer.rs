@@ -13,9 +13,9 @@ pub(super) enum Kind {
     Word,
     Number,
     Text,
-    /// Between triple quotes, with no escapes.
+    /// A string between triple quotes, with no escapes.
     RawText,
-    /// In SQL.
+    /// A name in quotes, which only SQL has.
     QuotedName,
     Symbol,
 }
@@ -23,10 +23,13 @@ pub(super) enum Kind {
 #[derive(Clone, Debug)]
 pub(super) struct Token<'t> {
     pub kind: Kind,
-    /// As written, so a string has its quotes.
+    /// The token as it is written, so a string has its quotes.
     pub text: &'t str,
     pub span: Span,
 }
+
+const KEYWORDS: [&str; 11] =
+    ["and", "or", "not", "in", "if", "else", "into", "isnull", "true", "false", "null"];
 
 pub(super) const TRIPLE_QUOTE: &str = "\"\"\"";
 
@@ -40,18 +43,17 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Problem> {
         let start = text.len() - rest.len();
         let Some(first) = rest.chars().next() else { return Ok(tokens) };
         if rest.starts_with("/*") {
-            return Err(Problem::new(
-                &(start..start + 2),
-                "this comment never ends",
-                "close it with `*/`",
-            ));
+            let message = "this comment never ends";
+            return Err(Problem::new(&(start..start + 2), message, "close it with `*/`"));
         }
         if rest.strip_prefix(TRIPLE_QUOTE).is_some_and(|rest| !rest.contains(TRIPLE_QUOTE)) {
             let hint = format!("close it with `{TRIPLE_QUOTE}`");
             return Err(Problem::new(&(start..start + 3), "this text never ends", hint));
         }
-        let (kind, text) =
-            token.with_taken().parse_next(&mut rest).map_err(|_| stray(first, text, start))?;
+        let (kind, text) = token
+            .with_taken()
+            .parse_next(&mut rest)
+            .map_err(|_| unexpected_character(first, text, start))?;
         tokens.push(Token { kind, text, span: start..start + text.len() });
     }
 }
@@ -93,7 +95,7 @@ fn quoted<'t>(quote: char) -> impl Parser<&'t str, (), EmptyError> {
     (quote, repeat::<_, _, (), _, _>(0.., character), quote).void()
 }
 
-fn stray(character: char, text: &str, start: usize) -> Problem {
+fn unexpected_character(character: char, text: &str, start: usize) -> Problem {
     let span = start..start + character.len_utf8();
     let rest = text[span.end..].trim_start();
     let hint = match character {
@@ -133,4 +135,8 @@ pub(super) fn unquote(token: &Token) -> Result<String, Problem> {
         let hint = r#"the escapes are JSON's, such as \\, \", \n and \u00e9"#;
         Problem::new(&token.span, "this string has an invalid escape or a control character", hint)
     })
+}
+
+pub(super) fn is_keyword(word: &str) -> bool {
+    KEYWORDS.contains(&word)
 }

@@ -9,25 +9,27 @@ mod fingerprint;
 mod flow;
 mod inputs;
 mod join;
+mod json;
 mod lexer;
 mod object;
+mod precedence;
 mod program;
 mod size;
 mod sql;
 mod statements;
 mod tree;
 
-use crate::diagnostic::Problem;
 pub(crate) use advice::suggestion;
-use cursor::Cursor;
+pub(crate) use cursor::MAX_LISTED;
+pub(crate) use json::to_json;
 pub(crate) use program::{
-    FileSyntax, FlowSyntax, Hint, JoinSide, JoinSyntax, Key, Name, Operation, Placed, SinkSyntax,
-    SortKey, SourceSyntax, StreamSyntax, TaskSyntax, WindowSyntax,
+    FileSyntax, FlowSyntax, Hint, JoinSide, JoinSyntax, Key, Name, Operation, SinkSyntax, SortKey,
+    SourceSyntax, Spanned, StreamSyntax, TaskSyntax, WindowSyntax,
 };
 pub(crate) use tree::{Aggregate, Expr, ExprKind, Member, Operator, PathStep};
 
-/// Of parameters, and of one operator's keys or aggregates.
-pub(crate) const MAX_LISTED: usize = 100;
+use crate::diagnostic::Problem;
+use cursor::Cursor;
 
 pub(crate) fn parse_expression(text: &str) -> Result<Expr, Problem> {
     let tokens = lexer::tokens(text)?;

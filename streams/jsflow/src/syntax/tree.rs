@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use crate::diagnostic::Span;
-use crate::eval::functions::Builtin;
+use crate::functions::Builtin;
 use crate::value::Value;
 
 #[derive(Clone, Debug)]
@@ -36,7 +36,7 @@ pub(crate) enum ExprKind {
     /// Condition, then, else.
     If(Box<[Expr; 3]>),
     Call(&'static Builtin, Vec<Expr>),
-    /// Over an array's items. In a group's `into`, planning makes it a column.
+    /// An aggregate over an array's items. In a group's `into`, planning makes it a column.
     Aggregate(Aggregate, Box<Expr>),
     /// An aggregate from a definition: over an array's items, wherever it is put in.
     OfItems(Aggregate, Box<Expr>),
@@ -48,7 +48,7 @@ pub(crate) enum ExprKind {
     Column(usize),
 }
 
-/// Equal only if spelled alike, as `1` and `1.0` give different results.
+/// A literal. Two are equal only if spelled alike, as `1` and `1.0` give different results.
 #[derive(Clone, Debug)]
 pub(crate) struct Constant(pub Value);
 
@@ -102,6 +102,24 @@ pub(crate) enum Aggregate {
     First,
     Last,
     Collect,
+}
+
+pub(super) const AGGREGATES: [(&str, Aggregate); 9] = [
+    ("count", Aggregate::Count),
+    ("distinct_count", Aggregate::DistinctCount),
+    ("sum", Aggregate::Sum),
+    ("min", Aggregate::Min),
+    ("max", Aggregate::Max),
+    ("avg", Aggregate::Avg),
+    ("first", Aggregate::First),
+    ("last", Aggregate::Last),
+    ("collect", Aggregate::Collect),
+];
+
+impl Aggregate {
+    pub fn name(self) -> &'static str {
+        AGGREGATES.iter().find(|(_, function)| *function == self).map_or("", |(name, _)| name)
+    }
 }
 
 impl Member {
@@ -183,7 +201,7 @@ impl Expr {
     }
 
     /// This expression or one inside it for which `is_wanted` holds.
-    pub fn find(&self, is_wanted: &impl Fn(&Expr) -> bool) -> Option<&Expr> {
+    pub fn find(&self, is_wanted: &dyn Fn(&Expr) -> bool) -> Option<&Expr> {
         match is_wanted(self) {
             true => Some(self),
             false => self.children().into_iter().find_map(|child| child.find(is_wanted)),
@@ -191,7 +209,7 @@ impl Expr {
     }
 
     /// Replaces each name to which `meaning` gives one.
-    pub fn bind(&mut self, meaning: &impl Fn(&str) -> Option<ExprKind>) {
+    pub fn bind(&mut self, meaning: &dyn Fn(&str) -> Option<ExprKind>) {
         match &self.kind {
             ExprKind::Name(name) => self.kind = meaning(name).unwrap_or_else(|| self.kind.clone()),
             _ => self.for_each_child(|child| child.bind(meaning)),
@@ -202,6 +220,11 @@ impl Expr {
         let Some((_, last)) = rest.last() else { return first };
         let span = first.span.start.min(last.span.start)..first.span.end.max(last.span.end);
         Expr { kind: ExprKind::Chain(first.into(), rest), span }
+    }
+
+    pub fn negated_if(self, is_negated: bool) -> Expr {
+        let span = self.span.clone();
+        if is_negated { Expr { kind: ExprKind::Not(self.into()), span } } else { self }
     }
 
     /// The conditions that `and` joins.
@@ -221,6 +244,10 @@ impl Expr {
             ExprKind::Path(base, steps) if base.kind == ExprKind::Record => Some(steps),
             _ => None,
         }
+    }
+
+    pub fn as_string_literal(&self) -> Option<&str> {
+        if let ExprKind::Literal(constant) = &self.kind { constant.0.as_str() } else { None }
     }
 
     /// What it is called as a field that is given no name.

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use super::number::Num;
 use super::{Text, Value};
+use crate::fault::Fault;
 
 impl Value {
     fn kind(&self) -> u8 {
@@ -44,7 +45,7 @@ impl Value {
     }
 }
 
-/// Null, booleans, numbers, strings, arrays and objects, in that order.
+/// Values sort by kind: null, booleans, numbers, strings, arrays and objects.
 impl Ord for Value {
     fn cmp(&self, other: &Self) -> Ordering {
         match (self, other) {
@@ -98,7 +99,7 @@ impl Hash for Value {
     }
 }
 
-/// Ordered by value, then by spelling, so that `min` of 1 and 1.0 is the same whichever came first.
+/// A value that sorts by spelling on a tie, so that `min` of 1 and 1.0 never depends on order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ranked(pub Value, Option<u64>);
 
@@ -106,5 +107,16 @@ impl Ranked {
     pub fn new(value: Value) -> Self {
         let spelling = if let Value::Float(float) = value { Some(float.to_bits()) } else { None };
         Self(value, spelling)
+    }
+}
+
+#[inline]
+pub(crate) fn order(left: &Value, right: &Value) -> Result<Ordering, Fault> {
+    match (left, right) {
+        (Value::Int(a), Value::Int(b)) => Ok(a.cmp(b)),
+        (Value::Text(_), Value::Text(_)) | (Value::Bool(_), Value::Bool(_)) => Ok(left.cmp(right)),
+        _ => Num::of(left).zip(Num::of(right)).map(|(a, b)| a.compare(b)).ok_or_else(|| {
+            Fault::new(format!("cannot order {} and {}", left.type_name(), right.type_name()))
+        }),
     }
 }

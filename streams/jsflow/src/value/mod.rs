@@ -10,11 +10,13 @@ use std::sync::Arc;
 
 use roost_model::limits::{MAX_JSON_DEPTH, MAX_VALUE_BYTES};
 
-pub(crate) use self::compare::Ranked;
+pub(crate) use self::compare::{Ranked, order};
 pub(crate) use self::projection::Projection;
 use crate::fault::Fault;
 
 pub type Text = smol_str::SmolStr;
+
+pub(crate) type Evaluated = Result<Value, Fault>;
 
 /// Equality is the language's: `1` equals `1.0`, and the order of fields does not matter.
 #[derive(Clone, Debug, Default)]
@@ -23,13 +25,13 @@ pub enum Value {
     Null,
     Bool(bool),
     Int(i64),
-    /// Above `i64::MAX`.
+    /// An integer above `i64::MAX`.
     Big(u64),
-    /// Finite.
+    /// A finite float.
     Float(f64),
     Text(Text),
     Array(Arc<[Value]>),
-    /// Each name once.
+    /// An object, which has each name once.
     Object(Arc<[(Text, Value)]>),
 }
 
@@ -76,7 +78,7 @@ impl Value {
         matches!(self, Self::Null)
     }
 
-    /// Empty unless this is an object.
+    /// Returns an object's fields, or none for any other value.
     pub fn fields(&self) -> &[(Text, Value)] {
         if let Self::Object(fields) = self { fields } else { &[] }
     }
@@ -95,7 +97,7 @@ impl Value {
         std::hint::black_box(nulls.count());
     }
 
-    /// Null if it is missing.
+    /// Returns the field, or null if it is missing.
     #[inline]
     pub fn field(&self, name: &str) -> &Value {
         self.get(name).unwrap_or(&NULL)
@@ -123,6 +125,12 @@ impl Value {
             Self::Array(_) => "an array",
             Self::Object(_) => "an object",
         }
+    }
+
+    /// Returns the fault for an operation that `needs` another type than this value has.
+    #[cold]
+    pub(crate) fn wrong_type(&self, needs: &str) -> Fault {
+        Fault::new(format!("{needs}, not {}", self.type_name()))
     }
 
     /// Epoch milliseconds, if this is a time as an event's `ts` may spell it.
@@ -228,4 +236,8 @@ impl FromIterator<Value> for Value {
     fn from_iter<I: IntoIterator<Item = Value>>(items: I) -> Self {
         Self::Array(items.into_iter().collect())
     }
+}
+
+pub(crate) fn bounded_text(text: &str) -> Evaluated {
+    if text.len() > MAX_VALUE_BYTES { Err(Fault::too_large()) } else { Ok(text.into()) }
 }

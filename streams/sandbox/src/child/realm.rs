@@ -3,14 +3,16 @@
 use rquickjs::context::intrinsic;
 use rquickjs::{Context, Ctx, Error, Function, Object, Persistent, Runtime, Value};
 
-use super::json;
 use super::rejections::Rejections;
 use crate::failure::{Cause, Fault};
 
 /// Past this, JavaScript throws a `RangeError`.
 pub const STACK_BYTES: usize = 4 << 20;
 
-/// All but `performance`, and `WeakRef`, which shows when garbage is collected.
+/// The digits of 2^53, the first integer that shares its double with another.
+const INEXACT_DIGITS: usize = 16;
+
+/// All built-ins but `performance`, and `WeakRef`, which shows when garbage is collected.
 type BuiltIns = (
     intrinsic::Date,
     intrinsic::Eval,
@@ -24,7 +26,7 @@ type BuiltIns = (
 );
 
 pub struct Realm {
-    /// Comes first, because it must be dropped before its runtime.
+    /// The helpers come first, because they must be dropped before their runtime.
     helpers: Persistent<Object<'static>>,
     context: Context,
 }
@@ -77,14 +79,14 @@ pub struct Scope<'js> {
 
 impl<'js> Scope<'js> {
     pub fn parse(&self, text: &str) -> rquickjs::Result<Value<'js>> {
-        match json::may_hold_large_integer(text) {
+        match may_hold_large_integer(text) {
             true => self.helpers.get::<_, Function>("parseExactly")?.call((text,)),
             false => self.ctx.json_parse(text),
         }
     }
 
     /// Turns an error into a fault with this cause, unless memory ran out.
-    pub fn blame(&self, cause: Cause) -> impl Fn(Error) -> Fault {
+    pub fn fault_as(&self, cause: Cause) -> impl Fn(Error) -> Fault {
         move |error| match error {
             Error::Exception => match self.describe(self.ctx.catch()) {
                 Some(detail) => Fault::new(cause, &detail),
@@ -95,7 +97,7 @@ impl<'js> Scope<'js> {
         }
     }
 
-    /// None if the exception says that memory ran out.
+    /// Returns the exception's text, or `None` if it says that memory ran out.
     fn describe(&self, thrown: Value<'js>) -> Option<String> {
         if is_out_of_memory(&thrown) {
             return None;
@@ -116,4 +118,10 @@ fn is_out_of_memory(thrown: &Value) -> bool {
         text.is_some_and(|text| text.starts_with(start))
     };
     thrown.is_null() || (says("name", "InternalError") && says("message", "out of memory"))
+}
+
+/// Whether a JSON text may hold an integer that a double rounds. A false alarm only costs time.
+fn may_hold_large_integer(text: &str) -> bool {
+    let mut pieces = text.as_bytes().split(|byte| !byte.is_ascii_digit() && *byte != b'.');
+    pieces.any(|piece| piece.len() >= INEXACT_DIGITS && !piece.contains(&b'.'))
 }

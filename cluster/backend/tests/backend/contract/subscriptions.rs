@@ -1,8 +1,5 @@
 use futures_util::future::join_all;
 use roost_backend::{Backend, CursorChanges, Part};
-use roost_model::directory::{Directory, Topic};
-
-use crate::data::*;
 
 fn changes(version: u64, is_whole: bool, parts: &[Part]) -> CursorChanges {
     CursorChanges { version, is_whole, parts: parts.to_vec() }

@@ -11,9 +11,9 @@ use super::Runner;
 use crate::cost::Mode;
 use crate::files::log::{FileLog, Topic};
 use crate::flink::{FlinkResult, PLAN_FORMAT};
-use crate::host::Scripts;
 use crate::plan::Task;
 use crate::row::NO_TIME;
+use crate::services::{Entry, Scripts};
 use crate::value::Value;
 
 const PAGE_RECORDS: usize = 2000;
@@ -34,7 +34,7 @@ impl Source<'_> {
 
 struct Part<'j> {
     task: &'j Arc<Task>,
-    /// For each input.
+    /// Each input's index among the job's sources.
     sources: Vec<usize>,
     last_event_ms: Option<i64>,
     results: Mutex<Vec<FlinkResult>>,
@@ -100,23 +100,16 @@ impl<'j> FileJob<'j> {
         })
     }
 
-    /// Each line is a time, a place and a record.
+    /// Returns a page of a source. Each line is a time, an index and a record.
     pub fn page(&self, source: usize, page: usize) -> Option<String> {
         let (source, start) = (self.sources.get(source)?, page.checked_mul(PAGE_RECORDS)?);
         let mut lines = String::new();
         for index in (start..source.records()).take(PAGE_RECORDS) {
             let _ = match source {
-                Source::Stored(_, records) => {
-                    writeln!(lines, "{NO_TIME} {index} {}", records[index])
-                }
+                Source::Stored(_, all) => writeln!(lines, "{NO_TIME} {index} {}", all[index]),
                 Source::Topic(topic) => {
-                    let entry = topic.entry(index as u64 + 1);
-                    writeln!(
-                        lines,
-                        "{} {index} {}",
-                        entry.time_ms,
-                        entry.json.replace(['\n', '\r'], " ")
-                    )
+                    let Entry { time_ms, json, .. } = topic.entry(index as u64 + 1);
+                    writeln!(lines, "{time_ms} {index} {}", json.replace(['\n', '\r'], " "))
                 }
             };
         }
@@ -135,7 +128,7 @@ impl<'j> FileJob<'j> {
         Ok(())
     }
 
-    /// By task.
+    /// Returns each task's results.
     pub(super) fn into_results(self) -> impl Iterator<Item = Vec<FlinkResult>> {
         self.parts.into_iter().map(|part| part.results.into_inner())
     }

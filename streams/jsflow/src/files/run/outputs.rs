@@ -5,28 +5,28 @@ use std::sync::Arc;
 
 use roost_streams_model::schema::Schema;
 
-use super::{Run, Runner, Watcher};
-use crate::engine::{Engine, Output, SetAside};
+use super::{Observer, Run, Runner};
+use crate::engine::{Engine, Host, Output, SetAside};
 use crate::files::log::FileLog;
-use crate::host::{Host, Services};
 use crate::plan::{Sink, Task};
+use crate::services::Services;
 
 impl Run<'_> {
     #[inline]
     pub(super) fn drive(
         &mut self,
         index: usize,
-        watcher: Watcher,
+        observer: Observer,
         work: impl FnOnce(&mut Engine, &FileLog, &mut Host) -> io::Result<()>,
     ) -> io::Result<()> {
         let Self { options, log, schemas, outbox, .. } = self;
         let Runner { engine, files, .. } = &mut self.runners[index];
         let (task, mut outcome) = (Arc::clone(engine.task()), Ok(()));
         let mut route = |output: Output| {
-            watcher(&task, output)?;
-            let mut watched = Ok(());
+            observer(&task, output)?;
+            let mut observed = Ok(());
             let mut refused = |aside: &SetAside| {
-                keep_first_error(&mut watched, || watcher(&task, Output::SetAside(aside)))
+                keep_first_error(&mut observed, || observer(&task, Output::SetAside(aside)))
             };
             files.as_mut().map(|files| files.take(output, &mut refused)).transpose()?;
             if let Output::Records { sink, firing, rows } = output
@@ -42,7 +42,7 @@ impl Run<'_> {
                     }
                 }
             }
-            watched
+            observed
         };
         let services = Services { log, scripts: options.scripts, threads: options.threads };
         let deliver = &mut |output: Output| {
@@ -65,7 +65,9 @@ fn enforce(
     let Some(schema) = schemas.iter().find(is_target) else { return route(output) };
     rows.iter().try_for_each(|row| match firing.checked_event_of(row, Some(schema)) {
         Ok(_) => route(Output::Records { sink, firing, rows: std::slice::from_ref(row) }),
-        Err(cause) => route(Output::SetAside(&task.refused(sink, firing, row, &cause, ""))),
+        Err(cause) => {
+            route(Output::SetAside(&task.refused(sink, firing, row, &cause.to_string(), "")))
+        }
     })
 }
 
