@@ -10,7 +10,6 @@ mod http;
 pub mod kv;
 mod launch;
 mod report;
-mod shoppers;
 mod soak;
 pub mod topics;
 
@@ -19,7 +18,6 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 pub use report::{Latency, Verdict};
-pub use shoppers::start_demo;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

@@ -95,7 +95,7 @@ pub fn cpu_time(clock: ClockId) -> Duration {
 }
 
 /// Percentiles in microseconds.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Latency {
     pub p50: f64,
     pub p90: f64,

@@ -125,7 +125,7 @@ impl Parts {
         }
         if let (true, Some(router), Some(admin)) = (settings.demo, &self.router, &self.admin) {
             let (router, admin) = (router.address().to_string(), admin.address().to_string());
-            roost_bench::start_demo(&router, &admin, settings.admin_token.as_deref()).await?;
+            roost_demo::start(&router, &admin, settings.admin_token.as_deref()).await?;
         }
         Ok(())
     }

@@ -25,9 +25,6 @@ use self::slow::Crowd;
 use crate::report::print;
 use crate::{args, compare};
 
-/// OpenRTB's loss reason "Lost to Higher Bid".
-pub(crate) const OUTBID: &str = "102";
-
 pub(crate) const IMPRESSIONS_TASK: &str = r#"register task Impressions {
   window("impressions", range 24 hours, every event)
   -> filter not isnull($.user)

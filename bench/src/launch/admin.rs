@@ -81,11 +81,7 @@ pub struct Admin {
 
 impl Admin {
     pub fn new(address: &str) -> Self {
-        Self::with_token(address, std::env::var("ROOST_ADMIN_TOKEN").ok())
-    }
-
-    pub fn with_token(address: &str, token: Option<String>) -> Self {
-        Self { client: Client::new(address), token }
+        Self { client: Client::new(address), token: std::env::var("ROOST_ADMIN_TOKEN").ok() }
     }
 
     pub async fn status(&mut self) -> anyhow::Result<Status> {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use hyper::Method;
+use roost_demo::{CAMPAIGNS, Observation, Traffic};
 use serde::Serialize;
 use tokio::time::sleep;
 
@@ -17,8 +18,7 @@ use crate::compare::Durability;
 use crate::compare::lab::roost::{Roost, Shape};
 use crate::compare::lab::{Core, Lab};
 use crate::launch::admin::Admin;
-use crate::report::{Causes, Latency, Verdict};
-use crate::shoppers::{Books, CAMPAIGNS, Shoppers};
+use crate::report::{Causes, Latency, Verdict, Waits};
 
 const SAMPLES: u32 = 180;
 /// A third node joins and leaves this many times in all.
@@ -44,7 +44,7 @@ pub struct Options {
     pub json: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Report {
     visits: u64,
     bids: u64,
@@ -79,31 +79,37 @@ async fn soak(lab: &Lab<'_, Options>) -> anyhow::Result<Report> {
     };
     let mut roost = Roost::start(lab, shape).await?;
     let (router, admin) = (roost.router()?.1, roost.admin.clone());
-    let shoppers = Shoppers { router, admin, admin_token: None, visits_per_second: rate, users };
-    shoppers.prepare().await?;
+    let traffic = Traffic { router, admin, admin_token: None, visits_per_second: rate, users };
+    traffic.submit_tasks().await?;
     Admin::new(&roost.admin).call(Method::PUT, "/v1/campaigns", CAMPAIGNS.into()).await?;
 
-    let (books, mut moves) = (RefCell::default(), 0);
+    let (counts, mut moves) = (RefCell::<(Report, Waits)>::default(), 0);
+    let observe = |observation| {
+        let (report, bid_latency) = &mut *counts.borrow_mut();
+        match observation {
+            Observation::StaleCount => report.stale_counts += 1,
+            Observation::BidReply { latency, has_bid } => {
+                bid_latency.record(latency, 1);
+                report.bids += u64::from(has_bid);
+            }
+            Observation::NoticeAcknowledged => report.notices += 1,
+            Observation::VisitEnded(result) => {
+                report.visits += 1;
+                result.unwrap_or_else(|error| report.failures.add(&format!("{error:#}"), 1));
+            }
+        }
+    };
     let trends = roost.processes().into_iter().map(|(role, id)| Trend::of(role, id)).collect();
     let stay = (duration / MOVES).max(SHORTEST_STAY);
     let processes = tokio::select! {
-        watched = watch(trends, duration, &shoppers.admin) => watched?,
+        watched = watch(trends, duration, &traffic.admin) => watched?,
         failed = come_and_go(&mut roost, stay, &mut moves) => return failed,
-        () = shoppers.shop(&books) => bail!("the visitors left"),
+        () = traffic.run(&observe) => bail!("the visitors left"),
     };
     let cluster: serde_json::Value = Admin::new(&roost.admin).get("/v1/cluster").await?;
-    let Books { visits, bids, notices, stale_counts, failures, bid_waits } = books.into_inner();
-    Ok(Report {
-        visits,
-        bids,
-        notices,
-        flushes: cluster["last_flush"]["number"].as_u64().unwrap_or(0),
-        moves,
-        stale_counts,
-        failures,
-        bid_latency_us: bid_waits.summary(),
-        processes,
-    })
+    let flushes = cluster["last_flush"]["number"].as_u64().unwrap_or(0);
+    let (report, bid_latency) = counts.into_inner();
+    Ok(Report { flushes, moves, bid_latency_us: bid_latency.summary(), processes, ..report })
 }
 
 async fn watch(

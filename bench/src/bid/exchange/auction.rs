@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use roost_demo::LOSS_OUTBID;
 use serde_json::Value;
 
-use crate::bid::OUTBID;
 use crate::bid::market::offer::Offer;
 use crate::bid::money::micros_from;
 use crate::bid::validate::{Bid, markup};
@@ -61,7 +61,9 @@ pub fn run(offer: Offer, request: &[u8], response: &[u8], random: &mut Rng) -> O
         let second = rivals.into_iter().chain(entries.last().map(|entry| entry.0)).max()?;
         let losers = entries.iter().map(|entry| &entry.2).chain((second > price).then_some(&bid));
         losses.extend(losers.filter_map(|loser| {
-            Some(with_macros(loser["lurl"].as_str()?, loser).replace("${AUCTION_LOSS}", OUTBID))
+            Some(
+                with_macros(loser["lurl"].as_str()?, loser).replace("${AUCTION_LOSS}", LOSS_OUTBID),
+            )
         }));
         let clearing = if bid.has_fixed_price() { floor } else { second.max(floor) };
         let click =
