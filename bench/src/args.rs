@@ -2,12 +2,18 @@
 
 use std::time::Duration;
 
+use clap::ValueEnum;
 use clap::builder::RangedU64ValueParser;
 
 /// A command's options from its name and flags, so that another command can start from its defaults.
 pub fn parse<T: clap::Args>(line: &str) -> Result<T, clap::Error> {
     let command = T::augment_args(clap::Command::new("bench"));
     T::from_arg_matches(&command.try_get_matches_from(line.split(' '))?)
+}
+
+/// As it is written on the command line.
+pub fn name_of(value: impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
 }
 
 pub fn one_to(max: u64) -> RangedU64ValueParser<usize> {

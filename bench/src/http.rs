@@ -14,7 +14,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use roost_tls::{Connector, Trust};
 
-use crate::report::excerpt;
+use crate::stats::excerpt;
 
 pub const USER_COOKIE: &str = "roost_uid";
 const MAX_REPLY_BYTES: usize = 16 << 20;

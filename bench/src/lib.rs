@@ -4,20 +4,24 @@ mod args;
 pub mod bid;
 pub mod compare;
 pub mod consistency;
+mod counter;
+mod experiment;
 mod faults;
 pub mod flow;
 mod http;
 pub mod kv;
+mod lab;
 mod launch;
 mod report;
+mod runtime;
 mod soak;
+mod stats;
 pub mod topics;
 
 use std::process::ExitCode;
 
-use anyhow::Context;
-
-pub use report::{Latency, Verdict};
+pub use self::report::Verdict;
+pub use self::stats::Latency;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -42,9 +46,9 @@ pub enum Command {
 /// Runs a command to its end and prints its report. Call it outside any async runtime.
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Compare(options) => compare::print(&compare::run(&options)?, options.json),
+        Command::Compare(options) => compare::run(&options)?.print(options.json),
         Command::Flow(options) => flow::run(&options),
-        Command::Publish(options) => topics::rate::run(&options),
+        Command::Publish(options) => topics::rate::run(&options)?.print(options.json),
         Command::Subscribe(options) => {
             report::print(&topics::survival::run(&options)?, options.json)
         }
@@ -57,9 +61,4 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Consistency(options) => report::print(&consistency::run(&options)?, options.json),
     }
-}
-
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.context("cannot start the async runtime")?.block_on(work)
 }

@@ -7,13 +7,14 @@ use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use hyper::{Request, StatusCode};
 use rustix::time::ClockId;
 
+use super::options::Options;
 use super::pool::Pool;
+use super::report::{Replies, Report};
 use super::requests::Body;
 use super::schedule::Schedule;
 use super::validate::Validation;
-use super::{Options, Replies, Report};
 use crate::http::Failure;
-use crate::report::{Waits, cpu_time, ratio};
+use crate::stats::{Waits, cpu_time, ratio};
 
 /// Requests that may be waiting at once. Further ones are errors.
 const MAX_BACKLOG: usize = 100_000;

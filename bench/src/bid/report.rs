@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use hyper::StatusCode;
 use serde::Serialize;
 
+use super::slow::Attendance;
 use super::validate::Validation;
 use crate::http::{self, Failure, Reply};
-use crate::report::{Causes, Latency, Verdict};
+use crate::report::Verdict;
+use crate::stats::{Causes, Latency};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Report {
     pub seconds: Option<f64>,
     pub requests: u64,
@@ -24,7 +26,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation: Option<Validation>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub slow_connections: Option<super::slow::Attendance>,
+    pub slow_connections: Option<Attendance>,
 }
 
 #[derive(Debug, Default, Serialize)]

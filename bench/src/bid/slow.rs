@@ -1,7 +1,8 @@
 //! Clients that hold connections and never finish a request.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -13,6 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::http::connect;
 use crate::launch::wait::PATIENCE;
+use crate::runtime::block_on;
 
 /// Each is followed by one byte at a time, except the first.
 const OPENINGS: [&str; 3] = [
@@ -41,7 +43,7 @@ impl Crowd {
         let ((stays, left), (gathered, all_here)) = (oneshot::channel(), oneshot::channel());
         let counted = attendance.clone();
         let thread = std::thread::spawn(move || {
-            crate::block_on(async {
+            block_on(async {
                 for opening in OPENINGS.into_iter().cycle().take(count) {
                     let stream = timeout(PATIENCE, connect(&router)).await??;
                     tokio::spawn(loiter(stream, opening, router.clone(), counted.clone()));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::report::Waits;
+use crate::stats::Waits;
 
 const BUCKETS: usize = 100;
 const LEFT: f64 = 70.0;

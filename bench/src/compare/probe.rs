@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
 
-use super::lab::meter::schedule;
-use super::lab::{Core, Lab};
+use crate::lab::meter::schedule;
+use crate::lab::{Core, Lab};
 use crate::launch::wait::PATIENCE;
 
 const PAUSE: Duration = Duration::from_millis(1);
@@ -35,7 +35,7 @@ impl Probe {
     }
 
     /// Of a thread that does nothing else, on the server's core. It shows the machine's own stalls.
-    pub fn of_the_machine(lab: &Lab<'_>) -> anyhow::Result<Self> {
+    pub fn of_the_machine(lab: &Lab) -> anyhow::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let answer = move || {
             BufReader::new(&theirs)

@@ -8,7 +8,7 @@ use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 
 use crate::http::USER_COOKIE;
-use crate::report::excerpt;
+use crate::stats::excerpt;
 
 const CONNECTIONS: usize = 50;
 const MAX_REPLY_BYTES: usize = 4096;
@@ -138,7 +138,7 @@ fn leading_number(bytes: &[u8]) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::compare::lab::trivial::Trivial;
+    use crate::lab::trivial::Trivial;
 
     #[test]
     fn a_reply_counts_only_when_whole_and_right() {

@@ -10,10 +10,10 @@ use hyper::{Method, Request};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::Options;
-use super::counter::{Counter, Mismatch};
+use super::options::Options;
+use crate::counter::{Counter, Mismatch};
 use crate::http::{self, Client, Failure, Reply, USER_COOKIE};
-use crate::report::{Causes, Waits, excerpt};
+use crate::stats::{Causes, Waits, excerpt};
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(20);
 const MAX_EXAMPLES: usize = 10;

@@ -24,8 +24,8 @@ use serde_json::json;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::task::JoinSet;
 
-use super::wait::PATIENCE;
 use crate::launch::listener::accept_all;
+use crate::launch::wait::PATIENCE;
 
 /// Between the read and the write, so that faults fall there too.
 const MAX_THINKING_MS: u64 = 4;

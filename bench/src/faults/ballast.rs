@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::admin::Admin;
 use super::check::mirror::Keys;
-use super::wait::retry;
+use crate::launch::admin::Admin;
+use crate::launch::wait::retry;
 
 const USERS_PER_IMPORT: usize = 2000;
 

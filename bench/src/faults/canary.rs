@@ -6,10 +6,10 @@
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 
-use super::admin::Admin;
 use super::ballast::{self, Ballast};
 use super::cluster::Cluster;
-use super::wait::retry;
+use crate::launch::admin::Admin;
+use crate::launch::wait::retry;
 
 pub struct Canary {
     user: String,
@@ -33,7 +33,9 @@ impl Canary {
         cluster: &mut Cluster<'_>,
         ballast: &mut Ballast,
     ) -> anyhow::Result<()> {
-        cluster.await_status("the failover", |status| status.slots_of(&self.node) == 0).await?;
+        cluster
+            .await_status("the failover", &mut |status| status.slots_of(&self.node) == 0)
+            .await?;
         let mut admin = cluster.admin();
         ballast
             .canaries

@@ -9,17 +9,24 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::Options;
-use super::admin::{Admin, Status, has_settled};
-use super::process::{Group, Process};
+use super::options::Options;
 use super::proxy::Proxy;
 use super::redis::Redis;
-use super::user::TASK;
-use super::wait::{POLL, until};
+use crate::launch::admin::{Admin, Status, has_settled};
+use crate::launch::process::{Group, Process};
+use crate::launch::wait::{POLL, until};
 use crate::launch::{self, ready_field};
 
 pub const ROUTERS: usize = 2;
 const MASTER_SYNCS: usize = 2;
+
+/// The task whose feature counts each user's events.
+const TASK: &str = r#"register task Harness {
+  window("harness", range 30 hours, every event)
+  -> group by u = $.user into {user: u, value: count($)}
+  -> tofeature("events");
+}
+"#;
 
 #[derive(Clone)]
 pub struct RouterAddresses {
@@ -176,7 +183,7 @@ impl<'o> Cluster<'o> {
     pub async fn await_status(
         &mut self,
         what: &str,
-        mut is_wanted: impl FnMut(Status) -> bool,
+        is_wanted: &mut dyn FnMut(Status) -> bool,
     ) -> anyhow::Result<()> {
         let (mut admin, mut last) = (self.admin(), String::new());
         let result = until(what, POLL, async || {
@@ -187,7 +194,7 @@ impl<'o> Cluster<'o> {
             let status = admin.status().await;
             last =
                 status.as_ref().map_or_else(|e| format!("{e:#}"), |status| format!("{status:?}"));
-            Ok(status.is_ok_and(&mut is_wanted).then_some(()))
+            Ok(status.is_ok_and(&mut *is_wanted).then_some(()))
         });
         result.await.map_err(|error| anyhow::anyhow!("{error:#}; the last status was {last}"))
     }
@@ -197,6 +204,6 @@ impl<'o> Cluster<'o> {
         let running: Vec<_> =
             self.nodes.values().map(|node| node.inbound.address.clone()).collect();
         ensure!(!running.is_empty(), "no node is running");
-        self.await_status("the cluster to settle", has_settled(running)).await
+        self.await_status("the cluster to settle", &mut has_settled(running)).await
     }
 }

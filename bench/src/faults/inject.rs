@@ -13,7 +13,7 @@ use super::ballast::Ballast;
 use super::canary::Canary;
 use super::cluster::{Cluster, ROUTERS, node_name};
 use super::kind::Kind;
-use super::wait::{POLL, retry, until};
+use crate::launch::wait::{POLL, retry, until};
 
 /// Enough queued keys that a flush can be seen at work.
 const FLUSH_BALLAST: usize = 6000;
@@ -86,7 +86,7 @@ pub async fn inject(
         }
         Kind::Drain => {
             cluster.admin().post(&format!("/v1/nodes/{name}/drain"), String::new()).await?;
-            cluster.await_status("the drain", |status| status.slots_of(&name) == 0).await?;
+            cluster.await_status("the drain", &mut |status| status.slots_of(&name) == 0).await?;
             cluster.stop_node(victim).await?;
             cluster.start_node(victim).await?;
             format!("drained and restarted {name}")
@@ -162,7 +162,7 @@ async fn kill_flusher(cluster: &mut Cluster<'_>, ballast: &mut Ballast) -> anyho
     cluster.master_syncs.remove(&leader);
 
     let flushed = retry("the status", async || admin.status().await).await?.flushed_at_ms();
-    cluster.await_status("the standby to flush", |now| now.flushed_at_ms() > flushed).await?;
+    cluster.await_status("the standby to flush", &mut |now| now.flushed_at_ms() > flushed).await?;
     cluster.start_master_sync(leader).await?;
     Ok(format!("killed master-sync-{} with {depth} keys left to flush", leader + 1))
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::check::{Check, Violation};
 use super::kind::Kind;
 use crate::http::Failure;
-use crate::report::Causes;
+use crate::stats::Causes;
 
 const MAX_EXAMPLES: usize = 5;
 

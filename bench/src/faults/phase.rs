@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::task::JoinSet;
 
-use super::Options;
 use super::app::App;
 use super::ballast::{self, Ballast};
 use super::check::mirror::{self, Keys};
@@ -19,8 +18,9 @@ use super::cluster::Cluster;
 use super::inject::inject;
 use super::kind::Kind;
 use super::ledger::Ledger;
+use super::options::Options;
 use super::user::{Scene, User};
-use super::wait::{PATIENCE, POLL, retry, until};
+use crate::launch::wait::{PATIENCE, POLL, retry, until};
 
 const BALLAST_SAMPLE: usize = 200;
 
@@ -133,7 +133,7 @@ async fn audit(
     }
     let started = Instant::now();
     loop {
-        cluster.await_status("the queue to empty", |status| status.queue_depth == 0).await?;
+        cluster.await_status("the queue to empty", &mut |status| status.queue_depth == 0).await?;
         let mut expected = ballast.keys.clone();
         expected.extend(ballast.canaries.clone());
         for user in users {

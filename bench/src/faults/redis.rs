@@ -6,8 +6,8 @@ use std::process::Command;
 use anyhow::{Context, ensure};
 use redis::FromRedisValue;
 
-use super::process::{Group, Process};
-use super::wait::{POLL, retry, until};
+use crate::launch::process::{Group, Process};
+use crate::launch::wait::{POLL, retry, until};
 
 const SERVICE: &str = "roost";
 const REPLICAS: usize = 2;

@@ -17,16 +17,9 @@ use super::app::Arrivals;
 use super::check::{Check, Checker, KEYS, Operation, Outcome, Stance, Violation};
 use super::cluster::RouterAddresses;
 use super::ledger::Ledger;
-use super::wait::{PATIENCE, POLL};
 use crate::http::{self, Client, Failure, Reply, USER_COOKIE};
-use crate::report::excerpt;
-
-pub const TASK: &str = r#"register task Harness {
-  window("harness", range 30 hours, every event)
-  -> group by u = $.user into {user: u, value: count($)}
-  -> tofeature("events");
-}
-"#;
+use crate::launch::wait::{PATIENCE, POLL};
+use crate::stats::excerpt;
 
 const HISTORY_LINES: usize = 10;
 /// Keeps the cluster busy but not saturated, so that waits show the faults and not a backlog.

@@ -5,23 +5,22 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use roost_flink::LoopbackFlink;
 
+use super::options::Options;
 use super::throughput::Workload;
-use super::{Lab, Row};
-use crate::compare::figures::{Outcome, Section, Series, TableRow};
-use crate::compare::interleave;
-use crate::compare::lab::Core;
-use crate::compare::lab::meter::Accounts;
-use crate::compare::table::number;
+use crate::experiment::interleave;
+use crate::lab::meter::Accounts;
+use crate::lab::{Core, Lab};
+use crate::report::figures::{Outcome, Section, Series};
+use crate::report::scorecard::number;
 
 const RUNS: usize = 3;
 /// Each one's name, and its mode on Flink.
 const CONTENDERS: [(&str, Option<&str>); 3] =
     [("local", None), ("Flink, streaming", Some("stream")), ("Flink, batch", Some("batch"))];
 
-pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()> {
+pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> anyhow::Result<()> {
     let Some(home) = std::env::var_os("FLINK_HOME").map(PathBuf::from) else {
-        *section =
-            Section::without_figures(Row::Flink, Outcome::NotRun, "FLINK_HOME is not set".into());
+        *section = section.without_figures(Outcome::NotRun, "FLINK_HOME is not set".into());
         return Ok(());
     };
     let cluster = lab.start_on(Core::Any, || {
@@ -29,7 +28,7 @@ pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()
             std::thread::spawn(move || LoopbackFlink::start_at_full_speed(&home, 1)).join();
         Ok(started.map_err(|_| anyhow!("cannot start Flink"))??)
     })?;
-    let workload = Workload::write(lab)?;
+    let workload = Workload::write(lab, options)?;
     let jvms = Accounts { server: cluster.process_ids()?, backend: Vec::new() };
     let measure = async |&mut (name, mode): &mut (&str, Option<&str>)| {
         let records = workload.records as f64;
@@ -46,12 +45,11 @@ pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()
     };
     // The first job also builds the runner, and warms the JVMs.
     measure(&mut { CONTENDERS[1] }).await?;
-    let rates =
-        interleave(lab.options.rounds.unwrap_or(RUNS), &mut { CONTENDERS }, measure).await?;
+    let rates = interleave(options.rounds.unwrap_or(RUNS), &mut { CONTENDERS }, measure).await?;
     let series = Vec::from_iter(
         CONTENDERS.iter().zip(rates).map(|((name, _), rates)| Series::plain(*name, rates)),
     );
-    section.compare(&series[..1], &series[1..], Row::Flink.target());
+    section.compare(&series[..1], &series[1..], section.target);
     section.notes.push(workload.into_note()?);
     Ok(())
 }

@@ -7,12 +7,13 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 
 use super::events::{RECORDS_PER_SECOND, Source};
-use super::{Lab, Row, Way};
-use crate::compare::figures::{Section, Spread, TableRow, Target};
-use crate::compare::lab::Core;
-use crate::compare::table::number;
-use crate::compare::{interleave, name_of};
+use super::options::{Options, Way};
+use crate::args::name_of;
+use crate::experiment::interleave;
+use crate::lab::{Core, Lab};
 use crate::launch;
+use crate::report::figures::{Section, Spread, Target};
+use crate::report::scorecard::number;
 
 const SECONDS: usize = 300;
 const KEYS: usize = 1000;
@@ -38,11 +39,10 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn write(lab: &Lab<'_>) -> anyhow::Result<Self> {
-        let per_second = lab.options.scaled(RECORDS_PER_SECOND);
+    pub fn write(lab: &Lab, options: &Options) -> anyhow::Result<Self> {
+        let per_second = options.scaled(RECORDS_PER_SECOND);
         let source = Source { seed: 0, per_second, seconds: SECONDS, keys: KEYS, key_life: None };
-        let (task, file) = (lab.path("totals", "jsflow"), lab.path("events", "jsonl"));
-        std::fs::write(&task, TASK)?;
+        let (task, file) = (lab.write("totals", "jsflow", TASK)?, lab.path("events", "jsonl"));
         std::fs::write(&file, source.json_lines()?)?;
         // Or the kernel would write it out during the runs.
         std::fs::File::open(&file)?.sync_all()?;
@@ -50,12 +50,7 @@ impl Workload {
     }
 
     /// Checks the output, and returns the time from start to exit.
-    pub async fn time(
-        &self,
-        lab: &Lab<'_>,
-        core: Core,
-        flags: &[&str],
-    ) -> anyhow::Result<Duration> {
+    pub async fn time(&self, lab: &Lab, core: Core, flags: &[&str]) -> anyhow::Result<Duration> {
         let input = format!("T={}", self.file);
         let arguments = [&["flow", "run", &self.task, "--input", &input], flags].concat();
         let (mut command, started) = (launch::roost(None, &arguments)?, Instant::now());
@@ -76,9 +71,9 @@ impl Workload {
     }
 }
 
-pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()> {
-    let workload = Workload::write(lab)?;
-    let rounds = lab.options.rounds.unwrap_or(RUNS);
+pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> anyhow::Result<()> {
+    let workload = Workload::write(lab, options)?;
+    let rounds = options.rounds.unwrap_or(RUNS);
     let rates = interleave(rounds, &mut { Way::ALL }, async |&mut way| {
         let mode = name_of(way);
         let took = workload.time(lab, Core::Server, &["--threads", "1", "--mode", &mode]).await?;
@@ -92,10 +87,10 @@ pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()
     Ok(())
 }
 
-fn judge(section: &mut Section<Row>, rates: Vec<Vec<f64>>) {
+fn judge(section: &mut Section, rates: Vec<Vec<f64>>) {
     for (way, rates) in Way::ALL.into_iter().zip(rates) {
-        let target = if way == Way::Auto { Row::Throughput.target() } else { Target::NONE };
-        section.judge(format!("{}, records a second", name_of(way)), Spread::of(rates), target);
+        let target = if way == Way::Auto { section.target } else { Target::NONE };
+        section.judge(&format!("{}, records a second", name_of(way)), Spread::of(rates), target);
     }
 }
 
@@ -143,6 +138,7 @@ fn check(output: &str, totals: &Totals) -> anyhow::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::flow::row::Row;
 
     #[test]
     fn a_wrong_repeated_or_missing_row_is_caught() {
@@ -164,7 +160,7 @@ mod tests {
     #[test]
     fn only_auto_must_reach_a_million() {
         for (auto, expected) in [(1e6, &[][..]), (0.99e6, &["auto, records a second"])] {
-            let mut section = Section::new(Row::Throughput);
+            let mut section = Row::Throughput.section();
             judge(&mut section, vec![vec![2e6], vec![1.0], vec![auto]]);
             assert_eq!(section.missed(), expected);
         }

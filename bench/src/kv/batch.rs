@@ -3,7 +3,7 @@
 use anyhow::{bail, ensure};
 
 use super::templates::{ABSENT, Digits, Protocol, Templates, digits};
-use crate::report::{Causes, excerpt};
+use crate::stats::{Causes, excerpt};
 
 pub const MAX_LINE_BYTES: usize = 4096;
 

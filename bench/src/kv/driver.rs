@@ -11,10 +11,10 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
 use socket2::Socket;
 
-use super::Options;
 use super::batch::{Batch, MAX_LINE_BYTES, Tally};
+use super::options::Options;
 use super::templates::Templates;
-use crate::report::Waits;
+use crate::stats::Waits;
 
 const READ_BYTES: usize = 64 << 10;
 const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(100);

@@ -2,10 +2,9 @@
 
 use anyhow::ensure;
 
-use super::Options;
+use super::options::{MAX_KEYS, Options};
 
 const DIGITS: usize = 10;
-pub const MAX_KEYS: u64 = 1_000_000_000;
 /// Keys numbered from here up are never stored, whatever `--keys` an earlier run had.
 pub const ABSENT: u64 = 9 * MAX_KEYS;
 

@@ -14,11 +14,12 @@ use tokio::time::sleep;
 
 use self::trend::{Growth, Trend};
 use crate::args;
-use crate::compare::Durability;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::lab::{Core, Lab};
+use crate::lab::roost::{Durability, Roost, Shape};
+use crate::lab::{Core, Lab};
 use crate::launch::admin::Admin;
-use crate::report::{Causes, Latency, Verdict, Waits};
+use crate::report::Verdict;
+use crate::runtime::block_on;
+use crate::stats::{Causes, Latency, Waits};
 
 const SAMPLES: u32 = 180;
 /// A third node joins and leaves this many times in all.
@@ -65,12 +66,12 @@ impl Verdict for Report {
 }
 
 pub fn run(options: &Options) -> anyhow::Result<Report> {
-    let lab = Lab::new(options, options.roost.clone(), &std::env::temp_dir())?;
-    crate::block_on(soak(&lab))
+    let lab = Lab::new(options.roost.clone(), &std::env::temp_dir())?;
+    block_on(soak(&lab, options))
 }
 
-async fn soak(lab: &Lab<'_, Options>) -> anyhow::Result<Report> {
-    let Options { duration, rate, users, .. } = *lab.options;
+async fn soak(lab: &Lab, options: &Options) -> anyhow::Result<Report> {
+    let Options { duration, rate, users, .. } = *options;
     let shape = Shape {
         nodes: 2,
         router_on: Some(Core::Any),
@@ -129,7 +130,7 @@ async fn watch(
 
 /// Returns only an error.
 async fn come_and_go<T>(
-    roost: &mut Roost<'_, Options>,
+    roost: &mut Roost<'_>,
     stay: Duration,
     moves: &mut u32,
 ) -> anyhow::Result<T> {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::compare::lab::meter::resident_bytes;
+use crate::lab::meter::resident_bytes;
 
 const MIB: f64 = (1 << 20) as f64;
 /// Allocators and connection pools wander by about this much.

@@ -1,14 +1,11 @@
 //! `roost bench publish`: the same events into one Redis, through Roost and by plain `XADD`.
 
-use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
-use clap::ValueEnum;
 use futures_util::future::try_join_all;
 use hyper::Method;
-use serde::Serialize;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -16,13 +13,13 @@ use tokio::time::timeout;
 
 use super::api::{Door, Event, subscription_path, topic_path};
 use crate::args;
-use crate::compare::figures::{Bound, Outcome, Section, Series, TableRow, Target};
-use crate::compare::lab::describe::version;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::lab::{Core, Lab, find};
-use crate::compare::{self, Durability, interleave};
+use crate::experiment::{interleave, score_row};
+use crate::lab::roost::{Durability, Roost, Shape};
+use crate::lab::{Core, Lab};
 use crate::launch::admin::Admin;
 use crate::launch::wait::PATIENCE;
+use crate::report::figures::{Section, Series, Target};
+use crate::report::scorecard::Scorecard;
 
 const USERS: u64 = 100_000;
 const STREAM: &str = "bench:stream";
@@ -43,23 +40,7 @@ pub struct Options {
     rounds: usize,
     /// Print the report as one line of JSON
     #[arg(long)]
-    json: bool,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, ValueEnum)]
-#[serde(rename_all = "snake_case")]
-enum Row {
-    Publish,
-}
-
-impl TableRow for Row {
-    fn measure(self) -> &'static str {
-        "events a second, against pipelined XADD"
-    }
-
-    fn target(self) -> Target {
-        Target::must(Bound::AtLeast(0.5))
-    }
+    pub(crate) json: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -83,48 +64,43 @@ const CASES: [Case; 6] = [
     Case { name: ":publish, dead subscribers", has_dead_subscribers: true, ..PUBLISH },
 ];
 
-pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
-    let report = compare::in_lab(options, None, async |lab| {
-        let Options { events, batch, connections, .. } = options;
-        let setup = lab.describe_with([
-            ("roost", env!("CARGO_PKG_VERSION").into()),
-            ("redis", version(find("redis-server"), "--version")),
-            (
-                "load",
-                format!("{events} events in batches of {batch}, on {connections} connections"),
-            ),
-        ]);
-        let failed =
-            |error| Section::without_figures(Row::Publish, Outcome::Failed, format!("{error:#}"));
-        (setup, vec![measure(lab).await.unwrap_or_else(failed)])
-    })?;
-    compare::print(&report, options.json)
+pub(crate) fn run(options: &Options) -> anyhow::Result<Scorecard> {
+    let Options { events, batch, connections, .. } = options;
+    let load = format!("{events} events in batches of {batch}, on {connections} connections");
+    let section =
+        Section::new("publish", "events a second, against pipelined XADD", Target::at_least(0.5));
+    score_row(section, ("load", load), async |lab, section| measure(lab, options, section).await)
 }
 
-async fn measure(lab: &Lab<'_, Options>) -> anyhow::Result<Section<Row>> {
+async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> anyhow::Result<()> {
     let shape = Shape { router_on: Some(Core::Any), ..Shape::anywhere(Durability::Queued) };
     let roost = Roost::start(lab, shape).await?;
     lab.move_to(Core::Any)?;
-    let mut loads = CASES.map(|case| (case, batches(lab.options, case)));
-    let rates = interleave(lab.options.rounds, &mut loads, async |(case, batches)| {
+    let mut loads = CASES.map(|case| (case, batches(options, case)));
+    let rates = interleave(options.rounds, &mut loads, async |(case, batches)| {
         let took = match case.door {
-            None => add_to_stream(roost.redis_address(), batches, lab.options).await?,
-            Some(door) => publish(lab, &roost.admin, *case, door, batches).await?,
+            None => add_to_stream(roost.redis_address(), batches, options).await?,
+            Some(door) => {
+                publish(&lab.name("rate"), options, &roost.admin, *case, door, batches).await?
+            }
         };
-        Ok(lab.options.events as f64 / took.as_secs_f64())
+        Ok(options.events as f64 / took.as_secs_f64())
     });
 
-    let mut section = Section::new(Row::Publish);
     let series =
         CASES.iter().zip(rates.await?).map(|(case, rates)| Series::plain(case.name, rates));
     let series = Vec::from_iter(series);
     for (case, ours) in CASES.iter().zip(&series).skip(1) {
         // XADD has nothing like the check for repeats.
-        let target = if case.has_ids { Target::NONE } else { Row::Publish.target() };
-        section.judge(format!("{} / XADD", case.name), ours.figure.over(&series[0].figure), target);
+        let target = if case.has_ids { Target::NONE } else { section.target };
+        section.judge(
+            &format!("{} / XADD", case.name),
+            ours.figure.over(&series[0].figure),
+            target,
+        );
     }
     section.measured = series;
-    Ok(section)
+    Ok(())
 }
 
 /// Each with its number of events. They are made beforehand, so the client costs little.
@@ -196,24 +172,25 @@ async fn add_to_stream(
 }
 
 async fn publish(
-    lab: &Lab<'_, Options>,
+    topic: &str,
+    options: &Options,
     address: &str,
     case: Case,
     door: Door,
     batches: &[(usize, Bytes)],
 ) -> anyhow::Result<Duration> {
-    let (mut admin, topic) = (Admin::new(address), lab.name("rate"));
-    admin.create_topic(&topic).await?;
+    let mut admin = Admin::new(address);
+    admin.create_topic(topic).await?;
     let never_answers = TcpListener::bind("127.0.0.1:0").await?;
     let push = json!({ "pushConfig": { "pushEndpoint": format!("http://{}", never_answers.local_addr()?) } });
     let subscribers = [("never-pulls", json!({})), ("never-answers", push)];
     let subscribers = if case.has_dead_subscribers { &subscribers[..] } else { &[] };
     for (name, terms) in subscribers {
-        admin.subscribe(name, &topic, terms.clone()).await?;
+        admin.subscribe(name, topic, terms.clone()).await?;
     }
 
-    let path = door.path(&topic);
-    let took = timed(batches, lab.options.connections, async |share| {
+    let path = door.path(topic);
+    let took = timed(batches, options.connections, async |share| {
         let mut admin = Admin::new(address);
         for (_, body) in share {
             admin.call(Method::POST, &path, body.clone()).await?;
@@ -222,11 +199,11 @@ async fn publish(
     });
     let took = took.await.context(case.name)?;
 
-    let published = admin.overview().await?.published(&topic);
-    ensure!(published == lab.options.events, "{}: the topic took {published} events", case.name);
+    let published = admin.overview().await?.published(topic);
+    ensure!(published == options.events, "{}: the topic took {published} events", case.name);
     for (name, _) in subscribers {
         admin.delete(&subscription_path(name)).await?;
     }
-    admin.delete(&topic_path(&topic)).await?;
+    admin.delete(&topic_path(topic)).await?;
     Ok(took)
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::books::Campaign;
-use super::report::Findings;
+use super::violations::Findings;
 
 /// Further ones count as outside a failover.
 const MAX_BREACHES_KEPT: usize = 100_000;

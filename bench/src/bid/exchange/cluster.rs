@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
-
-use super::Report;
-use crate::bid::market::campaign::{self, Creative, cap, in_country};
+use super::report::Report;
+use super::trading::trade;
+use crate::bid::market::campaign::{self, Creative, IMPRESSIONS_TASK, cap, in_country};
 use crate::bid::market::{COUNTRIES, DEALS, SIZES};
-use crate::bid::{IMPRESSIONS_TASK, Options};
-use crate::compare::Durability;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::lab::{Core, Lab};
-use crate::report::Verdict;
+use crate::bid::options::Options;
+use crate::experiment::{keep_logs_on_failure, temp_folder};
+use crate::lab::roost::{Durability, Roost, Shape};
+use crate::lab::{Core, Lab};
+use crate::runtime::block_on;
 
 const NODES: usize = 3;
 /// What a failover and the retries after it may add to a notice's delay.
@@ -21,28 +20,23 @@ const BUDGETED_PRICE: f64 = 4.0;
 const SPENT_SHARE: f64 = 0.5;
 
 pub fn run(options: &Options) -> anyhow::Result<Report> {
-    let folder = tempfile::Builder::new().prefix("roost-exchange-").tempdir()?;
-    let outcome = crate::block_on(async { trade(&Lab::new(options, None, folder.path())?).await });
-    if outcome.as_ref().is_ok_and(Report::passed) {
-        return outcome;
-    }
-    let logs = folder.keep().display().to_string();
-    let report = outcome.with_context(|| format!("the run broke off; the logs are in {logs}"))?;
-    Ok(Report { logs: Some(logs), ..report })
+    let folder = temp_folder("roost-exchange-")?;
+    let outcome =
+        block_on(async { start_and_trade(&Lab::new(None, folder.path())?, options).await });
+    let (report, logs) = keep_logs_on_failure(folder, outcome)?;
+    Ok(Report { logs, ..report })
 }
 
-async fn trade(lab: &Lab<'_, Options>) -> anyhow::Result<Report> {
-    let (options, files) =
-        (lab.options, [lab.path("campaigns", "toml"), lab.path("tasks", "jsflow")]);
-    std::fs::write(&files[0], campaigns(options))?;
-    std::fs::write(&files[1], IMPRESSIONS_TASK)?;
+async fn start_and_trade(lab: &Lab, options: &Options) -> anyhow::Result<Report> {
+    let campaigns = lab.write("campaigns", "toml", &campaigns(options))?;
+    let tasks = lab.write("tasks", "jsflow", IMPRESSIONS_TASK)?;
     // A bid that gets no notice holds its price for this long, so a longer time would leave budgets unspent.
     let flight_time = format!("{}ms", (options.late + RETRY_ALLOWANCE).as_millis());
     let shape = Shape {
         nodes: NODES,
         nodes_on: Core::Any,
         router_on: Some(Core::Any),
-        node_flags: ["--campaigns", &files[0], "--tasks", &files[1]].map(Into::into).into(),
+        node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],
         env: options.variables(&[("ROOST_BIDDER_FLIGHT_TIME", flight_time)]),
         ..Shape::new(Durability::Queued)
     };
@@ -51,7 +45,7 @@ async fn trade(lab: &Lab<'_, Options>) -> anyhow::Result<Report> {
     lab.move_to(Core::Any)?;
     let (router, admin) = (roost.router()?.1, roost.admin.clone());
     let kill = Box::new(|| roost.kill_node((options.seed % NODES as u64) as usize));
-    let report = super::trade(options, &router, &admin, Some(kill)).await?;
+    let report = trade(options, &router, &admin, Some(kill)).await?;
     // Fails if another process has ended too.
     roost.warmed().await?;
     Ok(report)

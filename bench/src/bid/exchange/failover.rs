@@ -7,9 +7,9 @@ use std::time::Instant;
 use anyhow::ensure;
 use serde::Serialize;
 
-use super::report::seconds_between;
 use crate::launch::admin::{Admin, Status};
 use crate::launch::wait::{PATIENCE, POLL, until};
+use crate::stats::seconds_between;
 
 pub struct Failovers {
     pub windows: Vec<Range<Instant>>,

@@ -7,9 +7,9 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::books::{Account, Campaign, Spend};
-use super::report::{Findings, seconds_between};
+use super::violations::Findings;
 use crate::bid::money::{nanos, nanos_text};
-use crate::report::ratio;
+use crate::stats::{ratio, seconds_between};
 
 const CAMPAIGNS_SHOWN: usize = 20;
 

@@ -16,7 +16,7 @@ use crate::bid::money::micros_text;
 use crate::bid::pool::Pool;
 use crate::bid::validate::PRICE_MACRO;
 use crate::launch::wait::PATIENCE;
-use crate::report::{Causes, excerpt};
+use crate::stats::{Causes, excerpt};
 
 /// Many, as a router holds the notices for a dead node's users, and the others must get past.
 const CONNECTIONS: usize = 256;

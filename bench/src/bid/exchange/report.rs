@@ -1,20 +1,16 @@
 //! What an exchange run did, and what it found.
 
-use std::time::Instant;
-
 use serde::Serialize;
 
 use super::{caps, failover, ledger, notices};
 use crate::bid::market::offer::{Offer, Visitor};
-use crate::report::{Verdict, ratio};
-
-const EXAMPLES: usize = 10;
+use crate::report::Verdict;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub(super) seed: u64,
     #[serde(flatten)]
-    pub(super) load: crate::bid::Report,
+    pub(super) load: crate::bid::report::Report,
     pub(super) auctions: Auctions,
     pub(super) notices: notices::Counts,
     pub(super) failovers: Vec<failover::Window>,
@@ -57,23 +53,4 @@ impl Auctions {
         self.bids += bids;
         self.won += wins;
     }
-}
-
-/// What one check found wrong.
-#[derive(Debug, Default, Serialize)]
-pub struct Findings {
-    pub count: u64,
-    examples: Vec<String>,
-}
-
-impl FromIterator<String> for Findings {
-    fn from_iter<I: IntoIterator<Item = String>>(found: I) -> Self {
-        let mut found = found.into_iter().fuse();
-        let examples: Vec<_> = found.by_ref().take(EXAMPLES).collect();
-        Self { count: (examples.len() + found.count()) as u64, examples }
-    }
-}
-
-pub fn seconds_between(start: Instant, end: Instant) -> f64 {
-    ratio(end.saturating_duration_since(start).as_secs_f64(), 1.0).unwrap_or_default()
 }

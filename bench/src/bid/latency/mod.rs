@@ -5,63 +5,41 @@ mod catalogue;
 use std::ops::Range;
 use std::time::Duration;
 
-use clap::ValueEnum;
-use serde::Serialize;
 use serde_json::json;
 
+use super::load;
 use super::market::offer::Offers;
+use super::options::Options;
+use super::report::Report;
 use super::requests::Body;
-use super::{Options, Report, load};
-use crate::compare::figures::{Bound, Outcome, Section, Series, Spread, TableRow, Target};
-use crate::compare::lab::describe::version;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::lab::{Core, Lab, find};
-use crate::compare::table::tail;
-use crate::compare::{self, Durability};
+use crate::experiment::score_row;
+use crate::lab::roost::{Durability, Roost, Shape};
+use crate::lab::{Core, Lab};
 use crate::launch::admin::Admin;
+use crate::report::figures::{Section, Series, Spread, Target};
+use crate::report::scorecard::{Scorecard, tail};
 
 const LONGEST_WARM_UP: Duration = Duration::from_secs(3);
 const USERS_PER_IMPORT: usize = 1000;
 
-#[derive(Clone, Copy, Debug, Serialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Row {
-    Campaigns,
-}
-
-impl TableRow for Row {
-    fn measure(self) -> &'static str {
-        "bids through the router, among many campaigns"
-    }
-
-    fn target(self) -> Target {
-        Target::must(Bound::Under(10.0))
-    }
-}
-
 /// Pins the calling thread to the client's core.
-pub fn run(options: &Options) -> anyhow::Result<compare::Report<Row>> {
-    compare::in_lab(options, None, async |lab| {
-        let Options { campaigns, users, rate, duration, seed, .. } = options;
-        let load = format!(
-            "{campaigns} campaigns, {users} users, {rate} requests a second for {duration:?}, \
-             seed {seed}"
-        );
-        let setup = lab.describe_with([
-            ("roost", env!("CARGO_PKG_VERSION").into()),
-            ("redis", version(find("redis-server"), "--version")),
-            ("method", load),
-        ]);
-        let section = measure(lab).await.unwrap_or_else(|error| {
-            Section::without_figures(Row::Campaigns, Outcome::Failed, format!("{error:#}"))
-        });
-        (setup, vec![section])
+pub fn run(options: &Options) -> anyhow::Result<Scorecard> {
+    let Options { campaigns, users, rate, duration, seed, .. } = options;
+    let load = format!(
+        "{campaigns} campaigns, {users} users, {rate} requests a second for {duration:?}, seed {seed}"
+    );
+    score_row(section(), ("method", load), async |lab, section| {
+        measure(lab, options, section).await
     })
 }
 
-async fn measure(lab: &Lab<'_, Options>) -> anyhow::Result<Section<Row>> {
-    let (options, campaigns) = (lab.options, lab.path("campaigns", "toml"));
-    std::fs::write(&campaigns, catalogue::campaigns(options.seed, options.campaigns))?;
+fn section() -> Section {
+    Section::new("campaigns", "bids through the router, among many campaigns", Target::under(10.0))
+}
+
+async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> anyhow::Result<()> {
+    let campaigns = catalogue::campaigns(options.seed, options.campaigns);
+    let campaigns = lab.write("campaigns", "toml", &campaigns)?;
     let shape = Shape {
         // Left to itself, the scheduler often stacks all three busy threads on one core.
         nodes_on: Core::Server,
@@ -85,7 +63,7 @@ async fn measure(lab: &Lab<'_, Options>) -> anyhow::Result<Section<Row>> {
     let total = options.requests_in(options.duration);
     send(total..total + options.requests_in(options.duration.min(LONGEST_WARM_UP))).await?;
     let (report, times) = roost.cpu_during(send(0..total)).await?;
-    judge(&report?, &times)
+    judge(section, &report?, &times)
 }
 
 async fn import_profiles(admin: &str, offers: &Offers, campaigns: usize) -> anyhow::Result<()> {
@@ -103,24 +81,19 @@ async fn import_profiles(admin: &str, offers: &Offers, campaigns: usize) -> anyh
     Ok(())
 }
 
-fn judge(report: &Report, times: &[(&str, Duration)]) -> anyhow::Result<Section<Row>> {
+fn judge(section: &mut Section, report: &Report, times: &[(&str, Duration)]) -> anyhow::Result<()> {
     let Report { replies, latency_us, send_lag_us, validation, .. } = report;
-    let (requests, mut section) = (report.requests as f64, Section::new(Row::Campaigns));
+    let requests = report.requests as f64;
     let shed = |reason| replies.shed.get(reason).copied().unwrap_or(0) as f64;
     let lost = (shed("deadline") + shed("overload")) / requests * 100.0;
-    let none = Target::must(Bound::AtMost(0.0));
     let findings = [
-        ("p99, ms", latency_us.p99 / 1e3, Row::Campaigns.target()),
-        ("lost to deadline or overload, %", lost, Target::must(Bound::Under(0.1))),
-        ("failed or unavailable", replies.failed() as f64 + shed("unavailable"), none),
+        ("p99, ms", latency_us.p99 / 1e3, section.target),
+        ("lost to deadline or overload, %", lost, Target::under(0.1)),
+        ("failed or unavailable", replies.failed() as f64 + shed("unavailable"), Target::ZERO),
         // A bidder that says no to everything would be fast.
-        (
-            "requests with a bid, %",
-            replies.bids as f64 / requests * 100.0,
-            Target::must(Bound::AtLeast(1.0)),
-        ),
+        ("requests with a bid, %", replies.bids as f64 / requests * 100.0, Target::at_least(1.0)),
     ];
-    let invalid = validation.as_ref().map(|it| ("violations", it.violations as f64, none));
+    let invalid = validation.as_ref().map(|it| ("violations", it.violations as f64, Target::ZERO));
     for (case, value, target) in findings.into_iter().chain(invalid) {
         section.judge(case, Spread::of([value]), target);
     }
@@ -136,7 +109,7 @@ fn judge(report: &Report, times: &[(&str, Duration)]) -> anyhow::Result<Section<
         tail("the generator's own lag, which is included", send_lag_us),
     ]);
     section.notes.extend(validation.iter().flat_map(|it| it.examples.clone()));
-    Ok(section)
+    Ok(())
 }
 
 #[cfg(test)]
@@ -144,25 +117,22 @@ mod tests {
     use super::*;
     use crate::bid::Replies;
     use crate::bid::validate::Validation;
-    use crate::report::{Latency, Waits};
+    use crate::stats::Latency;
 
     #[track_caller]
     fn check(plant: fn(&mut Report), expected: &[&str]) {
-        let latency = || Latency { p99: 9900.0, ..Waits::default().summary() };
         let shed = [("deadline", 5), ("overload", 4)].into();
         let mut report = Report {
-            slow_connections: None,
-            seconds: None,
             requests: 10_000,
-            requests_per_second: None,
             replies: Replies { bids: 9991, shed, ..Replies::default() },
-            latency_us: latency(),
-            send_lag_us: latency(),
-            client_cpu_us_per_request: None,
+            latency_us: Latency { p99: 9900.0, ..Latency::default() },
             validation: Some(Validation::default()),
+            ..Report::default()
         };
         plant(&mut report);
-        assert_eq!(judge(&report, &[]).unwrap().missed(), expected);
+        let mut section = section();
+        judge(&mut section, &report, &[]).unwrap();
+        assert_eq!(section.missed(), expected);
     }
 
     #[test]

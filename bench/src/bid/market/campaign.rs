@@ -1,5 +1,13 @@
 //! Writes campaigns as TOML.
 
+/// The task that counts the impressions that [`cap`] reads.
+pub const IMPRESSIONS_TASK: &str = r#"register task Impressions {
+  window("impressions", range 24 hours, every event)
+  -> filter not isnull($.user)
+  -> group by u = $.user, c = $.campaign into {user: u, key: c, value: count($)}
+  -> tofeature("impressions_24h");
+}"#;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Creative {
     Banner((u32, u32)),

@@ -19,9 +19,9 @@ use serde_json::Value;
 
 pub use self::bid::Bid;
 use self::loose::Loose;
-use crate::report::excerpt;
+pub use self::price::PRICE_MACRO;
+use crate::stats::excerpt;
 
-pub const PRICE_MACRO: &str = "${AUCTION_PRICE}";
 const EXAMPLES_OF_EACH_RULE: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::PRICE_MACRO;
 use super::bid::{Bid, currency_in};
 use super::loose::{Loose, allows};
 use crate::bid::money::{nanos, nanos_text};
 
+pub const PRICE_MACRO: &str = "${AUCTION_PRICE}";
 const FIXED_PRICE: f64 = 3.0;
 /// A bid has six decimals, and a floor may have more.
 const MICRO: i128 = 1000;

@@ -7,18 +7,18 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, ensure};
 
 use super::store::Store;
-use super::{MILLION, Row};
 use crate::args;
 use crate::bid::{self, Ended};
-use crate::compare::Keys;
-use crate::compare::figures::{Bound, Section, Spread, TableRow, Target};
-use crate::compare::lab::meter::Accounts;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::lab::trivial::Trivial;
-use crate::compare::lab::{Core, Lab};
+use crate::compare::options::{Keys, Options};
 use crate::compare::plot::{self, Phase};
-use crate::compare::table::number;
-use crate::report::{Latency, Waits};
+use crate::compare::row::{MILLION, Row};
+use crate::lab::meter::Accounts;
+use crate::lab::roost::{Roost, Shape};
+use crate::lab::trivial::Trivial;
+use crate::lab::{Core, Lab};
+use crate::report::figures::{Section, Spread, Target};
+use crate::report::scorecard::{number, percentiles_ms};
+use crate::stats::{Latency, Waits};
 
 /// The cap makes each bid look its user up.
 const CAMPAIGNS: &str = r#"
@@ -56,20 +56,15 @@ impl Round {
 
     fn waits(&self, is_counted: impl Fn(&Ended) -> bool) -> Waits {
         let mut waits = Waits::default();
-        self.ended
-            .iter()
-            .filter(|each| is_counted(each))
-            .for_each(|each| waits.record(each.wait, 1));
+        for each in self.ended.iter().filter(|each| is_counted(each)) {
+            waits.record(each.wait, 1);
+        }
         waits
     }
 
     fn notes(&self) -> anyhow::Result<Vec<String>> {
         let ms = |micros: f64| number(micros / 1e3);
-        let tail = |what: String, latency: &Latency| {
-            let [p50, p99, p999, max] =
-                [latency.p50, latency.p99, latency.p999, latency.max].map(ms);
-            format!("{what}: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}")
-        };
+        let tail = |what: &str, latency: &Latency| format!("{what}: {}", percentiles_ms(latency));
         let bid::Report { requests, replies, send_lag_us, client_cpu_us_per_request, .. } =
             &self.report;
         let mut notes = vec![format!("{requests} requests: {}", serde_json::to_string(replies)?)];
@@ -77,15 +72,12 @@ impl Round {
             let is_within = |request: &Ended| (*from..*to).contains(&self.second_of(request));
             let waits = self.waits(is_within);
             let shed = self.ended.iter().filter(|each| each.was_shed && is_within(each)).count();
-            notes.push(tail(format!("{name}, {:.1} s, {shed} shed", to - from), &waits.summary()));
+            notes.push(tail(&format!("{name}, {:.1} s, {shed} shed", to - from), &waits.summary()));
         }
-        notes.push(tail(
-            "without the shed".into(),
-            &self.waits(|request| !request.was_shed).summary(),
-        ));
+        notes.push(tail("without the shed", &self.waits(|request| !request.was_shed).summary()));
         let (p99, p999) = (ms(send_lag_us.p99), ms(send_lag_us.p999));
         notes.push(format!("the generator's own lag, which is included: p99 {p99}, p99.9 {p999}"));
-        notes.push(tail("a server that does nothing".into(), &self.floor.latency_us));
+        notes.push(tail("a server that does nothing", &self.floor.latency_us));
         let generator = client_cpu_us_per_request.unwrap_or_default();
         let [router, node, generator] =
             [self.router_cpu_us, self.node_cpu_us, generator].map(number);
@@ -94,11 +86,11 @@ impl Round {
     }
 }
 
-pub async fn run(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
-    let (options, mut section) = (lab.options, Section::new(Row::Bids));
+pub async fn run(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
+    let mut section = Row::Bids.section();
     let (users, mut reports) = (options.scaled(MILLION), Vec::new());
     for _ in 0..options.slow_rounds {
-        let round = measure(lab, users).await?;
+        let round = measure(lab, options, users).await?;
         section.notes.extend(round.notes()?);
         if let Some(path) = &options.plot {
             let title = format!(
@@ -114,33 +106,24 @@ pub async fn run(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::R
     }
     let over_rounds = |figure: fn(&bid::Report) -> f64| Spread::of(reports.iter().map(figure));
     let p99 = over_rounds(|report| report.latency_us.p99 / 1e3);
-    section.judge(
-        format!("p99 at {} a second, ms", options.bid_rate),
-        p99,
-        Target::must(Bound::Under(5.0)),
-    );
-    section.judge(
-        "p99.9, ms",
-        over_rounds(|report| report.latency_us.p999 / 1e3),
-        Row::Bids.target(),
-    );
+    section.judge(&format!("p99 at {} a second, ms", options.bid_rate), p99, Target::under(5.0));
+    let p999 = over_rounds(|report| report.latency_us.p999 / 1e3);
+    section.judge("p99.9, ms", p999, section.target);
     let shed = over_rounds(|report| report.replies.shed.values().sum::<u64>() as f64);
     section.judge("shed 204s", shed, Target::NONE);
     let failed: u64 = reports.iter().map(|report| report.replies.failed()).sum();
-    section.judge("failed requests", Spread::of([failed as f64]), Target::must(Bound::AtMost(0.0)));
-    done.push(section);
-    Ok(())
+    section.judge("failed requests", Spread::of([failed as f64]), Target::ZERO);
+    Ok(section)
 }
 
-async fn measure(lab: &Lab<'_>, users: usize) -> anyhow::Result<Round> {
-    let (campaigns, tasks) = (lab.path("campaigns", "toml"), lab.path("tasks", "jsflow"));
-    std::fs::write(&campaigns, CAMPAIGNS)?;
-    std::fs::write(&tasks, bid::IMPRESSIONS_TASK)?;
+async fn measure(lab: &Lab, options: &Options, users: usize) -> anyhow::Result<Round> {
+    let campaigns = lab.write("campaigns", "toml", CAMPAIGNS)?;
+    let tasks = lab.write("tasks", "jsflow", bid::IMPRESSIONS_TASK)?;
     let shape = Shape {
         router_on: Some(Core::Server),
         node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],
         holds_flush: true,
-        ..Shape::new(lab.options.durability[0])
+        ..Shape::new(options.durability[0])
     };
     let _awake = lab.keep_awake()?;
     let mut roost = Roost::start(lab, shape).await?;
@@ -149,13 +132,13 @@ async fn measure(lab: &Lab<'_>, users: usize) -> anyhow::Result<Round> {
     // Else the generator would wait behind the flush, and that would count as Roost's latency.
     roost.make_backend_give_way()?;
 
-    let ((router_id, router), rate) = (roost.router()?, lab.options.bid_rate);
+    let ((router_id, router), rate) = (roost.router()?, options.bid_rate);
     let load_on = |server: &str, duration: Duration| {
         args::parse(&format!(
             "bid --router {server} --rate {rate} --users {users} --duration {duration:?}"
         ))
     };
-    let calm = lab.options.duration * lab.options.rounds as u32;
+    let calm = options.duration * options.rounds as u32;
     let trivial = lab.start_on(Core::Server, Trivial::start)?;
     let floor = run_aside(load_on(&trivial.address, calm)?)?;
     let mut cpu_us = Vec::new();
@@ -180,15 +163,8 @@ async fn measure(lab: &Lab<'_>, users: usize) -> anyhow::Result<Round> {
     let phases = phases?;
     ensure!(lasted, "the flush and the join took over {LONGEST_RUN:?}");
     ensure!(report.replies.bids > 0, "no request got a bid");
-    Ok(Round {
-        report,
-        started,
-        ended,
-        phases,
-        floor,
-        router_cpu_us: cpu_us[0],
-        node_cpu_us: cpu_us[1],
-    })
+    let (router_cpu_us, node_cpu_us) = (cpu_us[0], cpu_us[1]);
+    Ok(Round { report, started, ended, phases, floor, router_cpu_us, node_cpu_us })
 }
 
 /// The generator has a runtime of its own, which cannot run inside ours.

@@ -2,15 +2,16 @@
 
 use super::million::fill;
 use super::store::{Store, Workload};
-use super::{MILLION, Row, interleave};
-use crate::compare::figures::{Section, Series, TableRow, Target};
-use crate::compare::lab::Lab;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::name_of;
+use crate::args::name_of;
+use crate::compare::options::Options;
+use crate::compare::row::{MILLION, Row};
+use crate::experiment::interleave;
+use crate::lab::Lab;
+use crate::lab::roost::{Roost, Shape};
+use crate::report::figures::{Section, Series, Target};
 
-pub async fn run(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
-    let (options, target) = (lab.options, Row::Growth.target());
-    let mut section = Section::new(Row::Growth);
+pub async fn run(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
+    let (mut section, target) = (Row::Growth.section(), Row::Growth.target());
     for &keys in &options.keys {
         let (mut clusters, mut stores, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
         for count in [10 * MILLION, MILLION].map(|count| options.scaled(count)) {
@@ -25,7 +26,7 @@ pub async fn run(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::R
         }
         let mut judge = |what: &str, pair: &[Series], target| {
             let case = format!("{} keys: {what}, 10M / 1M", name_of(keys));
-            section.judge(case, pair[0].figure.over(&pair[1].figure), target);
+            section.judge(&case, pair[0].figure.over(&pair[1].figure), target);
         };
         judge("bytes per item", &bytes, target);
         let mut measured = Vec::new();
@@ -34,7 +35,7 @@ pub async fn run(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::R
             (Workload::Pipelined, "CPU, pipeline 16", Target::NONE),
         ] {
             let samples = interleave(options.rounds, &mut stores, async |store| {
-                let (_, cost) = store.measure(lab, workload).await?;
+                let (_, cost) = store.measure(options.duration, workload).await?;
                 Ok((cost.micros_each(cost.server), cost))
             });
             let samples = samples.await?;
@@ -50,6 +51,5 @@ pub async fn run(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::R
             |Series { name, figure, .. }| format!("{name}: {:.0} bytes per item", figure.median);
         section.notes.extend(bytes.into_iter().map(note));
     }
-    done.push(section);
-    Ok(())
+    Ok(section)
 }

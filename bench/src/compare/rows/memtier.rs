@@ -4,18 +4,21 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 
 use super::store::redis_kinds;
-use super::{Row, interleave, not_run};
-use crate::compare::figures::{Section, Series, Target};
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::lab::{Core, Lab, Server, command, find};
+use crate::compare::options::Options;
+use crate::compare::row::Row;
+use crate::experiment::interleave;
+use crate::lab::roost::{Roost, Shape};
+use crate::lab::{Core, Lab, Server, command, find};
+use crate::report::figures::{Outcome, Section, Series, Target};
 
 const PROGRAM: &str = "memtier_benchmark";
 const THREADS: usize = 1000;
 
-pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
+pub async fn run(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
+    let mut section = Row::Memtier.section();
     if find(PROGRAM).is_none() {
-        done.extend(not_run(rows, "memtier_benchmark is not on the PATH"));
-        return Ok(());
+        let why = format!("not run: {PROGRAM} is not on the PATH");
+        return Ok(section.without_figures(Outcome::NotRun, why));
     }
     let over_socket = |server: &Server| {
         ["--protocol=memcache_text".into(), format!("--unix-socket={}", server.socket)]
@@ -29,28 +32,27 @@ pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow
     }
     let memcached = lab.memcached().await?;
     contenders.push(("memcached", over_socket(&memcached)));
-    if let Some(&mode) = lab.options.modes().first() {
+    if let Some(&mode) = options.modes().first() {
         let roost = Roost::start(lab, Shape::new(mode)).await?;
         contenders.push(("roost shared", over_socket(roost.node())));
         clusters.push(roost);
     }
-    let samples = interleave(lab.options.slow_rounds, &mut contenders, async |(name, flags)| {
-        mean_latency(lab, flags).await.with_context(|| format!("while measuring {name}"))
+    let threads = options.scaled(THREADS);
+    let samples = interleave(options.slow_rounds, &mut contenders, async |(name, flags)| {
+        mean_latency(lab, threads, flags).await.with_context(|| format!("while measuring {name}"))
     });
     let samples = samples.await?;
     let named = contenders.iter().zip(samples);
     let series: Vec<_> = named.map(|((name, _), rounds)| Series::plain(*name, rounds)).collect();
     let (over_tcp, over_sockets) = series.split_at(servers.len());
-    let mut section = Section::new(Row::Memtier);
     section.compare(over_tcp, over_sockets, Target::NONE);
     section.notes.push("its own keys, so most gets miss; its threads share one core".into());
-    done.push(section);
-    Ok(())
+    Ok(section)
 }
 
-async fn mean_latency(lab: &Lab<'_>, flags: &[String]) -> anyhow::Result<f64> {
+async fn mean_latency(lab: &Lab, threads: usize, flags: &[String]) -> anyhow::Result<f64> {
     let (name, mut command) = (lab.name("memtier"), command(PROGRAM)?);
-    let (file, threads) = (lab.path(&name, "json"), lab.options.scaled(THREADS));
+    let file = lab.path(&name, "json");
     command.args(flags).args(["--clients=1", &format!("--threads={threads}"), "--requests=100"]);
     command.args(["--hide-histogram", "--json-out-file", &file]);
     let printed = lab.spawn(&name, Core::Client, &mut command)?.finish().await?;

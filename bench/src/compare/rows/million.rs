@@ -5,15 +5,17 @@ use std::time::Duration;
 use anyhow::ensure;
 
 use super::store::Store;
-use super::{MILLION, Row, interleave};
-use crate::compare::figures::{Bound, Section, Series, Spread, TableRow, Target};
-use crate::compare::lab::meter::resident_bytes;
-use crate::compare::lab::roost::{Roost, Shape, shipped};
-use crate::compare::lab::{Core, Lab};
+use crate::args::name_of;
+use crate::compare::options::{Keys, Options};
 use crate::compare::probe::{Probe, Stall};
-use crate::compare::table::number;
-use crate::compare::{Keys, name_of};
+use crate::compare::row::{MILLION, Row, Sections};
+use crate::experiment::interleave;
 use crate::kv;
+use crate::lab::meter::resident_bytes;
+use crate::lab::roost::{Roost, Shape, shipped};
+use crate::lab::{Core, Lab};
+use crate::report::figures::{Section, Series, Spread, Target};
+use crate::report::scorecard::number;
 
 /// The `exptime` of keys that are to be swept.
 const EXPIRING: u64 = 1;
@@ -41,7 +43,7 @@ struct Seen {
 
 /// A full node, to be taken through the events that could stall it.
 struct Subject<'l> {
-    lab: &'l Lab<'l>,
+    lab: &'l Lab,
     roost: Roost<'l>,
     keys: Keys,
     count: usize,
@@ -50,7 +52,8 @@ struct Subject<'l> {
 
 impl<'l> Subject<'l> {
     async fn fill(
-        lab: &'l Lab<'l>,
+        lab: &'l Lab,
+        options: &Options,
         keys: Keys,
         count: usize,
         exptime: u64,
@@ -60,7 +63,7 @@ impl<'l> Subject<'l> {
             holds_flush: true,
             // A node keeps an expired key for two of these.
             node_flags: vec!["--flush-every".into(), "1s".into()],
-            ..Shape::new(lab.options.durability[0])
+            ..Shape::new(options.durability[0])
         };
         let roost = Roost::start(lab, shape).await?;
         let mut subject = Self { lab, roost, keys, count, seen: Seen::default() };
@@ -155,16 +158,17 @@ fn judge_stalls(section: &mut Section, prefix: &str, rounds: &[Seen]) {
             number(own_wait),
             number(machine)
         ));
-        section.judge(case + ", ms", longest, section.row.target());
+        section.judge(&format!("{case}, ms"), longest, section.target);
     }
 }
 
 pub async fn memory_and_flush(
-    lab: &Lab<'_>,
+    lab: &Lab,
+    options: &Options,
     rows: &[Row],
-    done: &mut Vec<Section>,
+    done: &mut Sections,
 ) -> anyhow::Result<()> {
-    let (options, count) = (lab.options, lab.options.scaled(MILLION));
+    let count = options.scaled(MILLION);
     let [wants_memory, wants_flush] = [Row::Memory, Row::Flush].map(|row| rows.contains(&row));
     // `None` is memcached.
     let is_needed = |keys: &Keys| {
@@ -179,7 +183,7 @@ pub async fn memory_and_flush(
             let bytes_per_item = fill(&Store::peer("memcached", &server, count)?).await?;
             return Ok(Seen { bytes_per_item, ..Seen::default() });
         };
-        let mut subject = Subject::fill(lab, keys, count, 0).await?;
+        let mut subject = Subject::fill(lab, options, keys, count, 0).await?;
         if keys == Keys::User && wants_flush {
             subject.flush().await?;
         }
@@ -187,7 +191,7 @@ pub async fn memory_and_flush(
     });
     let samples = samples.await?;
 
-    let [mut memory, mut flush] = [Row::Memory, Row::Flush].map(Section::new);
+    let [mut memory, mut flush] = [Row::Memory, Row::Flush].map(Row::section);
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for (contender, rounds) in contenders.into_iter().zip(samples) {
         let bytes = rounds.iter().map(|seen| seen.bytes_per_item);
@@ -198,7 +202,7 @@ pub async fn memory_and_flush(
         ours.push(Series::plain(format!("roost {}", name_of(keys)), bytes));
         if keys == Keys::User {
             let seconds = Spread::of(rounds.iter().map(|seen| seen.flush_seconds));
-            flush.judge(format!("{count} user keys, s"), seconds, Row::Flush.target());
+            flush.judge(&format!("{count} user keys, s"), seconds, Row::Flush.target());
             let median = |of: fn(&Seen) -> f64| number(Spread::of(rounds.iter().map(of)).median);
             flush.notes.push(format!(
                 "Redis, for each new key: {} CPU us to queue it, {} to flush it, and {} bytes",
@@ -212,35 +216,20 @@ pub async fn memory_and_flush(
     flush.notes.push(
         "from master-sync's start until the queue is empty; it shares a core with Redis".into(),
     );
-    done.extend([memory, flush].into_iter().filter(|section| rows.contains(&section.row)));
+    let sections = [(Row::Memory, memory), (Row::Flush, flush)];
+    done.extend(sections.into_iter().filter(|(row, _)| rows.contains(row)));
     Ok(())
 }
 
-pub async fn stalls(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
+pub async fn stalls(lab: &Lab, options: &Options, row: Row) -> anyhow::Result<Section> {
+    let count = options.scaled(if row == Row::GrowthStalls { 10 * MILLION } else { MILLION });
     let mut kinds = vec![Keys::User];
-    kinds.extend(lab.options.keys.contains(&Keys::Shared).then_some(Keys::Shared));
-    done.push(measure_stalls(lab, Row::Stalls, MILLION, &mut kinds).await?);
-    Ok(())
-}
-
-pub async fn tenfold_stalls(
-    lab: &Lab<'_>,
-    _: &[Row],
-    done: &mut Vec<Section>,
-) -> anyhow::Result<()> {
-    done.push(measure_stalls(lab, Row::GrowthStalls, 10 * MILLION, &mut [Keys::User]).await?);
-    Ok(())
-}
-
-async fn measure_stalls(
-    lab: &Lab<'_>,
-    row: Row,
-    count: usize,
-    kinds: &mut [Keys],
-) -> anyhow::Result<Section> {
+    if row == Row::Stalls && options.keys.contains(&Keys::Shared) {
+        kinds.push(Keys::Shared);
+    }
     let _awake = lab.keep_awake()?;
-    let samples = interleave(lab.options.slow_rounds, kinds, async |&mut keys| {
-        let mut subject = Subject::fill(lab, keys, lab.options.scaled(count), EXPIRING).await?;
+    let samples = interleave(options.slow_rounds, &mut kinds, async |&mut keys| {
+        let mut subject = Subject::fill(lab, options, keys, count, EXPIRING).await?;
         // Only user keys live in slots, so they alone go through every event.
         if keys == Keys::User {
             subject.undergo_all().await?;
@@ -248,28 +237,28 @@ async fn measure_stalls(
         Ok(subject.seen)
     });
     let samples = samples.await?;
-    let mut section = Section::new(row);
+    let mut section = row.section();
     for (&keys, rounds) in kinds.iter().zip(samples) {
         judge_stalls(&mut section, &format!("{} keys: ", name_of(keys)), &rounds);
     }
     Ok(section)
 }
 
-pub async fn one_user(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
+pub async fn one_user(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
     let (_awake, mut rounds, mut missing) = (lab.keep_awake()?, Vec::new(), Vec::new());
-    for _ in 0..lab.options.slow_rounds {
-        let mut subject = Subject::fill(lab, Keys::OneUser, lab.options.scaled(MILLION), 0).await?;
+    for _ in 0..options.slow_rounds {
+        let mut subject =
+            Subject::fill(lab, options, Keys::OneUser, options.scaled(MILLION), 0).await?;
         subject.reload().await?;
         missing.push(kv::count_missing(&subject.store()?.load)? as f64);
         rounds.push(subject.seen);
     }
-    let mut section = Section::new(Row::OneUser);
+    let mut section = Row::OneUser.section();
     // A loss in any round counts, so this is no median.
     let missing = Spread::of([missing.iter().sum()]);
-    section.judge("keys missing after a restart", missing, Target::must(Bound::AtMost(0.0)));
+    section.judge("keys missing after a restart", missing, Target::ZERO);
     judge_stalls(&mut section, "", &rounds);
     let bytes = rounds.iter().map(|seen| seen.bytes_per_item);
     section.judge("bytes per item", Spread::of(bytes), Target::NONE);
-    done.push(section);
-    Ok(())
+    Ok(section)
 }

@@ -1,16 +1,21 @@
 //! The rows that send gets and sets to a node, memcached, Redis and Valkey.
 
+use std::time::Duration;
+
 use anyhow::Context;
 
-use super::{Row, interleave};
-use crate::compare::figures::{Cost, Section, Series, TableRow, Target};
-use crate::compare::lab::meter::Accounts;
-use crate::compare::lab::peers::Redis;
-use crate::compare::lab::roost::{Roost, Shape, shipped};
-use crate::compare::lab::{Core, Lab, Server, find};
-use crate::compare::{Keys, name_of};
+use crate::args::{self, name_of};
+use crate::compare::options::{Keys, Options};
+use crate::compare::row::{Row, Sections};
+use crate::experiment::interleave;
+use crate::kv;
+use crate::lab::meter::Accounts;
+use crate::lab::peers::Redis;
+use crate::lab::roost::{Roost, Shape, shipped};
+use crate::lab::{Core, Lab, Server, find};
 use crate::launch::wait::PATIENCE;
-use crate::{args, kv};
+use crate::report::figures::{Series, Target};
+use crate::stats::Cost;
 
 const KEYS: usize = 100_000;
 
@@ -74,8 +79,12 @@ impl Store {
     }
 
     /// Gives the median wait in microseconds, and the cost.
-    pub async fn measure(&self, lab: &Lab<'_>, workload: Workload) -> anyhow::Result<(f64, Cost)> {
-        let mut load = kv::Options { duration: lab.options.duration, ..self.load.clone() };
+    pub async fn measure(
+        &self,
+        duration: Duration,
+        workload: Workload,
+    ) -> anyhow::Result<(f64, Cost)> {
+        let mut load = kv::Options { duration, ..self.load.clone() };
         match workload {
             Workload::OneConnection => {
                 (load.connections, load.server) = (1, self.tcp.clone().unwrap_or(load.server));
@@ -101,8 +110,13 @@ pub fn redis_kinds() -> impl Iterator<Item = &'static str> {
     ["redis"].into_iter().chain(find("valkey-server").map(|_| "valkey"))
 }
 
-pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
-    let (options, count) = (lab.options, lab.options.scaled(KEYS));
+pub async fn run(
+    lab: &Lab,
+    options: &Options,
+    rows: &[Row],
+    done: &mut Sections,
+) -> anyhow::Result<()> {
+    let count = options.scaled(KEYS);
     let is_against_redis = |row: &Row| matches!(row, Row::LatencyRedis | Row::PipelineRedis);
     let (mut clusters, mut servers) = (Vec::new(), Vec::new());
     let (mut ours, mut memcached, mut redises) = (Vec::new(), Vec::new(), Vec::new());
@@ -141,44 +155,40 @@ pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow
         }
         let peers_of = |row: &Row| if is_against_redis(row) { &redises } else { &memcached };
         let stores = ours.iter().chain(fed.iter().flat_map(peers_of));
-        let mut series = measure_all(lab, workload, stores.collect()).await?.into_iter();
+        let mut series = measure_all(options, workload, stores.collect()).await?.into_iter();
         let our_series: Vec<_> = series.by_ref().take(ours.len()).collect();
         for row in fed {
             let theirs: Vec<_> = series.by_ref().take(peers_of(&row).len()).collect();
-            let mut section = Section::new(row);
+            let mut section = row.section();
             match workload {
                 Workload::OneConnection => section.compare(&theirs, &our_series, row.target()),
                 _ => section.compare(&our_series, &theirs, row.target()),
             }
             if row == Row::Pipeline {
                 let stores = ours.iter().chain(&memcached).collect();
-                let mut classic = measure_all(lab, Workload::PipelinedClassic, stores).await?;
+                let mut classic = measure_all(options, Workload::PipelinedClassic, stores).await?;
                 classic.iter_mut().for_each(|series| series.name += " (get)");
                 let (our_series, theirs) = classic.split_at(ours.len());
                 section.compare(our_series, theirs, Target::NONE);
                 let why = "(get) is not judged: memcached makes a system call for each classic get";
                 section.notes.push(why.into());
             }
-            done.push(section);
+            done.insert(row, section);
         }
     }
     Ok(())
 }
 
 async fn measure_all(
-    lab: &Lab<'_>,
+    options: &Options,
     workload: Workload,
     mut stores: Vec<&Store>,
 ) -> anyhow::Result<Vec<Series>> {
-    let samples = interleave(lab.options.rounds, &mut stores, async |store| {
-        let (median_wait, cost) = store.measure(lab, workload).await?;
+    let samples = interleave(options.rounds, &mut stores, async |store| {
+        let (median_wait, cost) = store.measure(options.duration, workload).await?;
         let is_latency = workload == Workload::OneConnection;
         Ok((if is_latency { median_wait } else { cost.per_second_of(cost.server) }, cost))
     });
-    let samples = samples.await?;
-    Ok(stores
-        .iter()
-        .zip(samples)
-        .map(|(store, rounds)| Series::costed(&store.name, &rounds))
-        .collect())
+    let named = samples.await?.into_iter().zip(stores);
+    Ok(named.map(|(rounds, store)| Series::costed(&store.name, &rounds)).collect())
 }

@@ -1,18 +1,22 @@
 //! The rows that send HTTP requests: the router against HAProxy, counters against the usual stack.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
 
-use super::{Row, interleave, not_run};
-use crate::compare::figures::{Cost, Section, Series, TableRow};
-use crate::compare::lab::meter::Accounts;
-use crate::compare::lab::roost::{Roost, Shape, shipped};
-use crate::compare::lab::trivial::Trivial;
-use crate::compare::lab::{Core, Lab, Server};
+use crate::args::name_of;
+use crate::compare::options::Options;
+use crate::compare::row::{Row, Sections, not_run};
 use crate::compare::visitors::Visitors;
-use crate::compare::{Durability, name_of};
+use crate::experiment::interleave;
+use crate::lab::meter::Accounts;
+use crate::lab::roost::{Durability, Roost, Shape, shipped};
+use crate::lab::trivial::Trivial;
+use crate::lab::{Core, Lab, Server};
 use crate::launch::wait::{PATIENCE, until};
+use crate::report::figures::{Section, Series};
+use crate::stats::Cost;
 
 const VISITORS: usize = 10_000;
 /// The usual stack gives no read-your-writes, so a visitor must not return at once.
@@ -62,34 +66,30 @@ impl Site {
     }
 }
 
-fn visitors(lab: &Lab<'_>, address: &str, method: &str, path: &str) -> Visitors {
-    Visitors::new(address, method, path, lab.options.scaled(VISITORS).max(FEWEST_VISITORS))
+fn visitors(options: &Options, address: &str, method: &str, path: &str) -> Visitors {
+    Visitors::new(address, method, path, options.scaled(VISITORS).max(FEWEST_VISITORS))
 }
 
 async fn measure_all(
-    lab: &Lab<'_>,
+    options: &Options,
     sites: &mut [Site],
     judged: fn(&Cost) -> Duration,
 ) -> anyhow::Result<Vec<Series>> {
     for site in &mut *sites {
         site.visit(None).await?;
     }
-    let samples = interleave(lab.options.rounds, sites, async |site| {
-        let cost = site.visit(Some(lab.options.duration)).await?;
+    let samples = interleave(options.rounds, sites, async |site| {
+        let cost = site.visit(Some(options.duration)).await?;
         Ok((cost.per_second_of(judged(&cost)), cost))
     });
-    let samples = samples.await?;
-    Ok(sites
-        .iter()
-        .zip(samples)
-        .map(|(site, rounds)| Series::costed(&site.name, &rounds))
-        .collect())
+    let named = samples.await?.into_iter().zip(sites);
+    Ok(named.map(|(rounds, site)| Series::costed(&site.name, &rounds)).collect())
 }
 
-pub async fn router(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
+pub async fn router(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
     let site = |name: &str, address: &str, accounts| Site {
         name: name.into(),
-        visitors: visitors(lab, address, "GET", "/_roost/count"),
+        visitors: visitors(options, address, "GET", "/_roost/count"),
         accounts,
         trail: Trail::None,
     };
@@ -98,7 +98,7 @@ pub async fn router(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow
     let mut sites =
         vec![site("haproxy", &haproxy.tcp, Accounts::of_server(haproxy.server.process.id()))];
     let mut clusters = Vec::new();
-    if let Some(&mode) = lab.options.modes().first() {
+    if let Some(&mode) = options.modes().first() {
         let shape =
             Shape { nodes_on: Core::Client, router_on: Some(Core::Server), ..Shape::new(mode) };
         let roost = Roost::start(lab, shape).await?;
@@ -107,18 +107,19 @@ pub async fn router(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow
         sites.push(site("roost router", &address, accounts));
         clusters.push(roost);
     }
-    let series = measure_all(lab, &mut sites, |cost| cost.server).await?;
-    let mut section = Section::new(Row::Router);
+    let series = measure_all(options, &mut sites, |cost| cost.server).await?;
+    let mut section = Row::Router.section();
     section.compare(&series[1..], &series[..1], Row::Router.target());
     section
         .notes
         .push("the backends, a node and a stand-in for one, are on the client's core".into());
-    done.push(section);
-    Ok(())
+    Ok(section)
 }
 
 async fn usual_stack(
-    lab: &Lab<'_>,
+    lab: &Lab,
+    options: &Options,
+    app: &Path,
     mode: Durability,
     keep: &mut Vec<Server>,
 ) -> anyhow::Result<Site> {
@@ -129,7 +130,7 @@ async fn usual_stack(
             ("usual stack, push not awaited", &["--write-log", &redis.tcp, "--no-wait"])
         }
     };
-    let shop = lab.shop(flags).await?;
+    let shop = lab.shop(app, flags).await?;
     let haproxy = lab.haproxy(&format!("unix@{}", shop.socket), Some(&memcached)).await?;
     let list = redis::Client::open(format!("redis://{}", redis.tcp))?.get_connection()?;
     list.set_read_timeout(Some(PATIENCE))?;
@@ -137,25 +138,31 @@ async fn usual_stack(
     let server = servers.iter().map(|server| server.process.id()).collect();
     let accounts = Accounts { server, backend: vec![redis.server.process.id()] };
     keep.extend(servers.into_iter().chain([redis.server]));
-    let visitors = visitors(lab, &haproxy.tcp, "POST", "/count");
+    let visitors = visitors(options, &haproxy.tcp, "POST", "/count");
     Ok(Site { name: name.into(), visitors, accounts, trail: Trail::List(list.into()) })
 }
 
-pub async fn counters(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
-    if lab.shop_path().is_none() {
+pub async fn counters(
+    lab: &Lab,
+    options: &Options,
+    rows: &[Row],
+    done: &mut Sections,
+) -> anyhow::Result<()> {
+    let beside = || Some(lab.roost_path()?.with_file_name("examples").join("shop"));
+    let Some(app) = options.shop.clone().or_else(beside).filter(|path| path.is_file()) else {
         let why =
             "build the example app with `cargo build --release --example shop`, or give --shop";
         done.extend(not_run(rows, why));
         return Ok(());
-    }
-    let our_rows = if lab.options.peers_only { &[] } else { rows };
+    };
+    let our_rows = if options.peers_only { &[] } else { rows };
     let (mut sites, mut servers, mut clusters) = (Vec::new(), Vec::new(), Vec::new());
-    for &mode in &lab.options.durability {
-        sites.push(usual_stack(lab, mode, &mut servers).await?);
+    for &mode in &options.durability {
+        sites.push(usual_stack(lab, options, &app, mode, &mut servers).await?);
         if our_rows.is_empty() {
             continue;
         }
-        let shop = lab.shop(&[]).await?;
+        let shop = lab.shop(&app, &[]).await?;
         let node_flags = vec!["--app".into(), shop.address(), "--counter".into()];
         let shape = Shape { router_on: Some(Core::Server), node_flags, ..Shape::new(mode) };
         let roost = Roost::start(lab, shape).await?;
@@ -169,7 +176,7 @@ pub async fn counters(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> a
             accounts.server.extend([router].into_iter().chain(app));
             sites.push(Site {
                 name: format!("roost {}", name_of(mode)),
-                visitors: visitors(lab, &address, "POST", path),
+                visitors: visitors(options, &address, "POST", path),
                 accounts,
                 trail: Trail::Node(roost.node().socket.clone()),
             });
@@ -177,9 +184,9 @@ pub async fn counters(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> a
         servers.push(shop);
         clusters.push(roost);
     }
-    let series = measure_all(lab, &mut sites, |cost| cost.server + cost.backend).await?;
+    let series = measure_all(options, &mut sites, |cost| cost.server + cost.backend).await?;
     for (place, &row) in rows.iter().enumerate() {
-        let mut section = Section::new(row);
+        let mut section = row.section();
         for of_mode in series.chunks(1 + our_rows.len()) {
             let (usual, ours) = of_mode.split_at(1);
             section.compare(ours.get(place..=place).unwrap_or_default(), usual, row.target());
@@ -187,7 +194,7 @@ pub async fn counters(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> a
         section.notes.push(
             "the rate counts server and backend; each side's Redis is on the client's core".into(),
         );
-        done.push(section);
+        done.insert(row, section);
     }
     Ok(())
 }

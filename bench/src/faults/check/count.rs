@@ -1,7 +1,7 @@
 //! The built-in counter.
 
-use super::{Check, Judgement, Outcome, Stance, Violation};
-use crate::consistency::counter::{Counter, Mismatch};
+use super::history::{Check, Judgement, Outcome, Stance, Violation};
+use crate::counter::{Counter, Mismatch};
 
 #[derive(Default)]
 pub struct Count {

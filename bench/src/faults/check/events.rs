@@ -1,6 +1,6 @@
 //! The user's events, and the feature that counts them.
 
-use super::{Check, Outcome, Stance, Violation};
+use super::history::{Check, Outcome, Stance, Violation};
 
 #[derive(Default)]
 pub struct Events {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Check, Violation};
+use super::history::{Check, Violation};
 
 pub type Keys = BTreeMap<String, String>;
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Check, Judgement, Outcome, Stance, Violation};
+use super::history::{Check, Judgement, Outcome, Stance, Violation};
 
 /// How many past writes of each kind are kept to explain a wrong value, or to count a loss.
 const REMEMBERED: usize = 1024;

@@ -8,14 +8,13 @@ use anyhow::ensure;
 use rustix::time::ClockId;
 
 use self::publisher::{BATCH, Published, Publisher};
-use super::{Lab, Row};
-use crate::compare::Durability;
-use crate::compare::figures::{Bound, Section, Series, Spread, TableRow, Target};
-use crate::compare::lab::Core;
-use crate::compare::lab::meter::resident_bytes;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::table::{number, tail};
-use crate::report::cpu_time;
+use super::options::Options;
+use crate::lab::meter::resident_bytes;
+use crate::lab::roost::{Durability, Roost, Shape};
+use crate::lab::{Core, Lab};
+use crate::report::figures::{Section, Series, Spread, Target};
+use crate::report::scorecard::{number, tail};
+use crate::stats::cpu_time;
 use crate::{args, bid};
 
 const USERS: usize = 1_000_000;
@@ -46,18 +45,17 @@ h = 250
 markup = '<img src="https://shop.example/ad.png">'
 "#;
 
-pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()> {
-    let (options, duration) = (lab.options, lab.options.duration);
+pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> anyhow::Result<()> {
+    let duration = options.duration;
     ensure!(duration <= LONGEST_PHASE, "--duration may be at most {LONGEST_PHASE:?}");
     let [batch_rate, bid_rate] = [EVENTS_PER_SECOND / BATCH, BIDS_PER_SECOND]
         .map(|rate| options.scaled(rate).max(LOWEST_RATE));
-    let (tasks, campaigns) = (lab.path("clicks", "jsflow"), lab.path("campaigns", "toml"));
-    std::fs::write(&tasks, TASKS)?;
-    std::fs::write(&campaigns, CAMPAIGNS)?;
+    let tasks = lab.write("clicks", "jsflow", TASKS)?;
+    let campaigns = lab.write("campaigns", "toml", CAMPAIGNS)?;
     let shape = Shape {
         nodes_on: Core::Server,
         router_on: Some(Core::Client),
-        node_flags: ["--tasks", &tasks, "--campaigns", &campaigns].map(Into::into).into(),
+        node_flags: vec!["--tasks".into(), tasks, "--campaigns".into(), campaigns],
         holds_flush: true,
         ..Shape::new(Durability::Queued)
     };
@@ -89,10 +87,10 @@ pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()
 
 /// Sends bids while `beside` runs, and lists each process's share of a core.
 async fn phase<T>(
-    roost: &Roost<'_, super::Options>,
+    roost: &Roost<'_>,
     name: &str,
     bids: &str,
-    section: &mut Section<Row>,
+    section: &mut Section,
     beside: impl Future<Output = anyhow::Result<T>>,
 ) -> anyhow::Result<(bid::Report, T)> {
     let load = args::parse(bids)?;
@@ -112,30 +110,30 @@ async fn phase<T>(
 }
 
 fn judge(
-    section: &mut Section<Row>,
+    section: &mut Section,
     published: &Published,
     calm: &bid::Report,
     busy: &bid::Report,
 ) -> anyhow::Result<()> {
     let Published { events, reads, wrong_reads, failures, .. } = published;
-    let (until_reply, none) = (published.until_reply.summary(), Target::must(Bound::AtMost(0.0)));
+    let until_reply = published.until_reply.summary();
     let [calm_p99, busy_p99] = [calm, busy].map(|bids| bids.latency_us.p99 / 1e3);
     let both =
         |count: fn(&bid::Replies) -> u64| (count(&calm.replies) + count(&busy.replies)) as f64;
     let shed_percent =
         100.0 * busy.replies.shed.values().sum::<u64>() as f64 / busy.requests.max(1) as f64;
     let findings = [
-        ("publish to readable, p99, ms", until_reply.p99 / 1e3, Row::Live.target()),
-        ("failed events", failures.total() as f64, none),
-        ("features read back", *reads as f64, Target::must(Bound::AtLeast(1.0))),
-        ("wrong features", wrong_reads.total() as f64, none),
-        ("bids with events, p99, ms", busy_p99, Row::Live.target()),
+        ("publish to readable, p99, ms", until_reply.p99 / 1e3, section.target),
+        ("failed events", failures.total() as f64, Target::ZERO),
+        ("features read back", *reads as f64, Target::at_least(1.0)),
+        ("wrong features", wrong_reads.total() as f64, Target::ZERO),
+        ("bids with events, p99, ms", busy_p99, section.target),
         ("bids without events, p99, ms", calm_p99, Target::NONE),
         ("bids' p99, with events / without", busy_p99 / calm_p99, Target::NONE),
         // The deadline cuts waits short, so past this share the p99 would say nothing.
-        ("bids with events, % shed", shed_percent, Target::must(Bound::Under(1.0))),
-        ("bids that missed the feature", both(|it| it.no_bids), none),
-        ("failed bids", both(bid::Replies::failed), none),
+        ("bids with events, % shed", shed_percent, Target::under(1.0)),
+        ("bids that missed the feature", both(|it| it.no_bids), Target::ZERO),
+        ("failed bids", both(bid::Replies::failed), Target::ZERO),
     ];
     for (case, value, target) in findings {
         section.judge(case, Spread::of([value]), target);
@@ -157,21 +155,12 @@ fn judge(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::{Latency, Waits};
+    use crate::flow::row::Row;
+    use crate::stats::Latency;
 
     fn bids() -> bid::Report {
-        let latency = || Latency { p99: 9900.0, ..Waits::default().summary() };
-        bid::Report {
-            slow_connections: None,
-            seconds: None,
-            requests: 1,
-            requests_per_second: None,
-            replies: bid::Replies::default(),
-            latency_us: latency(),
-            send_lag_us: latency(),
-            client_cpu_us_per_request: None,
-            validation: None,
-        }
+        let latency_us = Latency { p99: 9900.0, ..Latency::default() };
+        bid::Report { requests: 1, latency_us, ..bid::Report::default() }
     }
 
     #[track_caller]
@@ -179,7 +168,7 @@ mod tests {
         let (mut published, mut busy) = (Published { reads: 1, ..Published::default() }, bids());
         published.until_reply.record(Duration::from_millis(9), 98);
         plant(&mut published, &mut busy);
-        let mut section = Section::new(Row::Live);
+        let mut section = Row::Live.section();
         judge(&mut section, &published, &bids(), &busy).unwrap();
         assert_eq!(section.missed(), expected);
     }

@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use crate::bid::schedule::Schedule;
 use crate::http::{self, Client};
 use crate::launch::admin::Admin;
-use crate::report::{Causes, Waits};
+use crate::stats::{Causes, Waits};
 
 pub const BATCH: usize = 10;
 const PRELOAD_BATCH: usize = 2000;

@@ -11,10 +11,10 @@ use roost_model::TopicName;
 use roost_records::Records;
 use serde::{Deserialize, Serialize};
 
-use super::cases::CASES;
 use super::memory::Baseline;
-use crate::flow::Way;
+use crate::flow::cases::CASES;
 use crate::flow::events::START_MS;
+use crate::flow::options::Way;
 
 /// One row in so many goes into the checksum.
 const SAMPLE_EVERY: usize = 1024;

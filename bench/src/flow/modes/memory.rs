@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use crate::compare::lab::meter::size_field;
+use crate::lab::meter::size_field;
 
 const STATUS: &str = "/proc/self/status";
 /// mimalloc keeps freed memory resident for a second.

@@ -1,6 +1,5 @@
 //! Stream, batch and auto on the same records: three processes that take their steps in turn.
 
-mod cases;
 mod child;
 mod memory;
 mod verdicts;
@@ -12,31 +11,28 @@ use futures_util::FutureExt;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
-use self::cases::{CASES, Kind};
 pub use self::child::contend;
 use self::child::{Orders, Step};
+use super::cases::{CASES, Kind};
 use super::events::{RECORD_BYTES, RECORDS_PER_SECOND};
-use super::{Lab, Row, Way, fail};
-use crate::compare::figures::Section;
-use crate::compare::lab::Core;
-use crate::compare::lab::meter::size_field;
-use crate::compare::table::number;
-use crate::compare::{interleave, name_of};
+use super::options::{Options, Way};
+use crate::args::name_of;
+use crate::experiment::interleave;
+use crate::lab::meter::size_field;
+use crate::lab::{Core, Lab};
 use crate::launch;
 use crate::launch::process::Process;
 use crate::launch::wait::{POLL, until};
+use crate::report::figures::Section;
+use crate::report::scorecard::number;
 
 /// Where the budget is not the subject. It is the default of `flow.memory`.
 const BYTES_FOR_A_TASK: usize = 2 << 30;
 const LONGEST_STEP: Duration = Duration::from_secs(15 * 60);
 
-pub fn case_names() -> impl Iterator<Item = &'static str> {
-    CASES.iter().map(|case| case.name)
-}
-
 /// A case that fails spares the others.
-pub async fn run(lab: &Lab<'_>, threads: usize, section: &mut Section<Row>) {
-    let options = lab.options;
+pub async fn run(lab: &Lab, options: &Options, section: &mut Section) {
+    let threads = options.threads.unwrap_or(lab.numbers_of(Core::Any).len());
     let per_second_each = options.scaled(RECORDS_PER_SECOND / 2);
     section.notes.push(format!(
         "{per_second_each} records a second from each source; threads for batch work: {threads}"
@@ -59,7 +55,7 @@ pub async fn run(lab: &Lab<'_>, threads: usize, section: &mut Section<Row>) {
         let judged =
             measured.and_then(|(budget, steps)| verdicts::judge(section, case, budget, &steps));
         if let Err(error) = judged {
-            fail(section, case.name, &error);
+            section.fail(case.name, &error);
         }
         for finding in &section.findings[earlier..] {
             eprintln!("  {}: {}", finding.case, number(finding.value.median));
@@ -69,7 +65,7 @@ pub async fn run(lab: &Lab<'_>, threads: usize, section: &mut Section<Row>) {
 }
 
 /// Gives auto's budget, and the timed steps of each of [`Way::ALL`].
-async fn measure(lab: &Lab<'_>, mut orders: Orders) -> anyhow::Result<(f64, Vec<Vec<Step>>)> {
+async fn measure(lab: &Lab, mut orders: Orders) -> anyhow::Result<(f64, Vec<Vec<Step>>)> {
     let case = &CASES[orders.case];
     let records: usize =
         case.sources(orders.per_second_each, orders.rounds).map(|it| it.count()).iter().sum();
@@ -101,7 +97,7 @@ struct Contender {
 }
 
 impl Contender {
-    async fn start(lab: &Lab<'_>, way: Way, orders: &Orders) -> anyhow::Result<Self> {
+    async fn start(lab: &Lab, way: Way, orders: &Orders) -> anyhow::Result<Self> {
         let name = lab.name(&name_of(way));
         let orders = Orders { way, socket: lab.path(&name, "sock"), ..orders.clone() };
         let listener = UnixListener::bind(&orders.socket)?;

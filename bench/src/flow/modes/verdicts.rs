@@ -2,13 +2,12 @@
 
 use anyhow::{bail, ensure};
 
-use super::cases::{Case, Kind, Window};
 use super::child::Step;
-use crate::compare::figures::Bound::{AtLeast, AtMost};
-use crate::compare::figures::{Section, Series, Spread, TableRow, Target};
-use crate::compare::name_of;
-use crate::compare::table::number;
-use crate::flow::{Row, Way};
+use crate::args::name_of;
+use crate::flow::cases::{Case, Kind, Window};
+use crate::flow::options::Way;
+use crate::report::figures::{Section, Series, Spread, Target};
+use crate::report::scorecard::number;
 
 const MIB: f64 = (1 << 20) as f64;
 
@@ -32,7 +31,7 @@ impl<'s> Figures<'s> {
 
 /// `steps` are those of each of [`Way::ALL`].
 pub fn judge(
-    section: &mut Section<Row>,
+    section: &mut Section,
     case: &Case,
     budget: f64,
     steps: &[Vec<Step>],
@@ -57,21 +56,18 @@ pub fn judge(
         Some(best) => (best.name.as_str(), auto.interval.over(&best.interval)),
         None => ("none", Spread::of([])),
     };
-    section.judge(
-        titled(&format!("interval, auto / best that fits ({best})")),
-        ratio,
-        Row::Modes.target(),
-    );
+    let what = format!("interval, auto / best that fits ({best})");
+    section.judge(&titled(&what), ratio, section.target);
     let used = Spread::of([auto.last.peak_bytes / budget]);
-    section.judge(titled("memory, auto / budget"), used, Target::must(AtMost(1.0)));
-    let target = if case.kind == Kind::Hopping { Target::must(AtLeast(3.0)) } else { Target::NONE };
-    section.judge(titled("firing, batch / stream"), batch.firing.over(&stream.firing), target);
+    section.judge(&titled("memory, auto / budget"), used, Target::at_most(1.0));
+    let target = if case.kind == Kind::Hopping { Target::at_least(3.0) } else { Target::NONE };
+    section.judge(&titled("firing, batch / stream"), batch.firing.over(&stream.firing), target);
 
     for Figures { name, interval, firing, last } in &all {
         let ratio = last.estimated_bytes / last.peak_bytes.max(0.0);
         let factor = Spread::of([ratio.max(1.0 / ratio)]);
         let what = format!("memory, factor by which {name}'s estimate is off");
-        section.judge(titled(&what), factor, Target::must(AtMost(2.0)));
+        section.judge(&titled(&what), factor, Target::at_most(2.0));
         let figures = [
             ("interval, ms", interval.rounds.clone()),
             ("firing, ms", firing.rounds.clone()),
@@ -110,12 +106,13 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::flow::modes::cases::CASES;
+    use crate::flow::cases::CASES;
+    use crate::flow::row::Row;
 
     const BUDGET: f64 = 1000.0;
 
     /// Stream, batch and auto, within all targets but for what `plant` does.
-    fn judged(case: &str, plant: fn(&mut [Step; 3])) -> anyhow::Result<Section<Row>> {
+    fn judged(case: &str, plant: fn(&mut [Step; 3])) -> anyhow::Result<Section> {
         let mut steps =
             [(50, 50, 800.0), (10, 150, 400.0), (59, 50, 800.0)].map(|(intake, firing, bytes)| {
                 Step {
@@ -128,8 +125,7 @@ mod tests {
                 }
             });
         plant(&mut steps);
-        let (mut section, case) =
-            (Section::new(Row::Modes), CASES.iter().find(|it| it.name == case));
+        let (mut section, case) = (Row::Modes.section(), CASES.iter().find(|it| it.name == case));
         judge(&mut section, case.unwrap(), BUDGET, &steps.map(|step| vec![step]))?;
         Ok(section)
     }

@@ -25,6 +25,7 @@ use tokio::time::sleep;
 use super::ledger::{Delivery, Ledger};
 use crate::http::{Client, Reply};
 use crate::launch::wait::{PATIENCE, POLL};
+use crate::stats::excerpt;
 use crate::topics::api::subscription_path;
 
 pub const ACK_DEADLINE: Duration = Duration::from_secs(3);
@@ -74,12 +75,7 @@ impl Caller {
 }
 
 pub fn expect_success(reply: &Reply) -> anyhow::Result<()> {
-    ensure!(
-        reply.status().is_success(),
-        "{}: {}",
-        reply.status(),
-        crate::report::excerpt(reply.body())
-    );
+    ensure!(reply.status().is_success(), "{}: {}", reply.status(), excerpt(reply.body()));
     Ok(())
 }
 

@@ -41,8 +41,15 @@ pub struct Ledger {
     is_exactly_once: bool,
     batches: u64,
     pub handled: usize,
-    pub redelivered: u64,
+    redelivered: u64,
     breaches: BTreeMap<Breach, u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Account {
+    handled: usize,
+    redelivered: u64,
+    pub breaches: BTreeMap<Breach, u64>,
 }
 
 fn digest(text: &str) -> u64 {
@@ -100,14 +107,11 @@ impl Ledger {
         }
     }
 
-    /// At the end of the run.
-    pub fn breaches(&self) -> BTreeMap<Breach, u64> {
-        let lost = (self.entries.len() - self.handled) as u64;
-        self.breaches
-            .clone()
-            .into_iter()
-            .chain((lost > 0).then_some((Breach::Lost, lost)))
-            .collect()
+    /// Sums the run up at its end, when each event that is not yet handled counts as lost.
+    pub fn account(&self) -> Account {
+        let (mut breaches, lost) = (self.breaches.clone(), self.entries.len() - self.handled);
+        breaches.extend((lost > 0).then_some((Breach::Lost, lost as u64)));
+        Account { handled: self.handled, redelivered: self.redelivered, breaches }
     }
 }
 
@@ -130,7 +134,7 @@ mod tests {
         let mut ledger = Ledger::new(4, 2, is_exactly_once);
         plant(&mut ledger);
         consume(&mut ledger, &[0, 1, 2, 3].map(|number| delivery(number, 2)));
-        ledger.breaches().into_keys().collect()
+        ledger.account().breaches.into_keys().collect()
     }
 
     #[test]
@@ -157,6 +161,6 @@ mod tests {
 
         let mut ledger = Ledger::new(3, 3, false);
         consume(&mut ledger, &[delivery(1, 1)]);
-        assert_eq!(ledger.breaches(), [(Breach::Lost, 2)].into());
+        assert_eq!(ledger.account().breaches, [(Breach::Lost, 2)].into());
     }
 }

@@ -4,62 +4,38 @@
 mod clients;
 mod files;
 mod ledger;
+mod options;
 mod subscribers;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use futures_util::future::try_join_all;
 use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 use self::clients::{Caller, expect_success};
-use self::ledger::Breach;
-use self::subscribers::Subscribers;
+use self::ledger::Account;
+pub use self::options::Options;
+use self::subscribers::{Subscribers, TOPIC};
 use super::api::{Door, Event};
-use crate::args;
-use crate::compare::Durability;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::lab::{Core, Lab};
+use crate::experiment::{keep_logs_on_failure, temp_folder};
+use crate::lab::roost::{Durability, Roost, Shape};
+use crate::lab::{Core, Lab};
 use crate::launch::admin::Admin;
 use crate::launch::wait::{PATIENCE, POLL, until};
 use crate::report::Verdict;
+use crate::runtime::block_on;
 
-const TOPIC: &str = "orders";
 const NODES: usize = 3;
 const PUBLISHERS: [Door; 4] = [Door::Events, Door::PubSub, Door::Events, Door::PubSub];
 const BATCH: usize = 500;
 /// Publishers stay this share of the run ahead of the slowest subscriber, so kills meet them too.
 const LEAD_SHARE: usize = 10;
 const LOG_EVERY: Duration = Duration::from_secs(5);
-
-#[derive(Debug, clap::Args)]
-#[group(skip)]
-pub struct Options {
-    #[arg(long, value_name = "N", default_value = "1000000", value_parser = args::one_to(20_000_000))]
-    events: usize,
-    /// Their events take turns
-    #[arg(long, value_name = "N", default_value = "10000", value_parser = args::one_to(10_000_000))]
-    users: usize,
-    /// Times that the oldest of three nodes is killed and replaced
-    #[arg(long, value_name = "N", default_value = "12")]
-    node_kills: u16,
-    /// Times that a consumer is cut off and replaced
-    #[arg(long, value_name = "N", default_value = "120")]
-    consumer_kills: u16,
-    /// Write the files here, and keep them: JSON Lines in rows/, Parquet in parquet/
-    #[arg(long, value_name = "DIR")]
-    keep_files: Option<PathBuf>,
-    /// A variable for Roost's processes; repeatable
-    #[arg(long, value_name = "NAME=VALUE", value_parser = args::variable)]
-    server_env: Vec<(String, String)>,
-    /// Print the report as one line of JSON
-    #[arg(long)]
-    pub(crate) json: bool,
-}
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -76,13 +52,6 @@ pub struct Report {
     logs: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
-struct Account {
-    handled: usize,
-    redelivered: u64,
-    breaches: BTreeMap<Breach, u64>,
-}
-
 impl Verdict for Report {
     fn passed(&self) -> bool {
         let is_whole = self.stored == self.events && self.backlog == 0;
@@ -91,23 +60,19 @@ impl Verdict for Report {
 }
 
 pub fn run(options: &Options) -> anyhow::Result<Report> {
-    let folder = tempfile::Builder::new().prefix("roost-subscribe-").tempdir()?;
+    let folder = temp_folder("roost-subscribe-")?;
     let files =
         std::path::absolute(options.keep_files.clone().unwrap_or(folder.path().join("files")))?;
     let is_used = std::fs::read_dir(&files).is_ok_and(|mut entries| entries.next().is_some());
     ensure!(!is_used, "{} is not empty", files.display());
     let outcome =
-        crate::block_on(async { survive(&Lab::new(options, None, folder.path())?, &files).await });
-    if outcome.as_ref().is_ok_and(Report::passed) {
-        return outcome;
-    }
-    let logs = folder.keep().display().to_string();
-    let report = outcome.with_context(|| format!("the run broke off; the logs are in {logs}"))?;
-    Ok(Report { logs: Some(logs), ..report })
+        block_on(async { survive(&Lab::new(None, folder.path())?, options, &files).await });
+    let (report, logs) = keep_logs_on_failure(folder, outcome)?;
+    Ok(Report { logs, ..report })
 }
 
-async fn survive(lab: &Lab<'_, Options>, files: &Path) -> anyhow::Result<Report> {
-    let (options, started) = (lab.options, Instant::now());
+async fn survive(lab: &Lab, options: &Options, files: &Path) -> anyhow::Result<Report> {
+    let started = Instant::now();
     let mut env = vec![("ROOST_TOPICS_FOLDER".into(), files.display().to_string())];
     env.extend(options.server_env.iter().cloned());
     let shape = Shape { nodes: NODES, env, ..Shape::anywhere(Durability::Queued) };
@@ -120,7 +85,7 @@ async fn survive(lab: &Lab<'_, Options>, files: &Path) -> anyhow::Result<Report>
 
     let publishers = (0..PUBLISHERS.len())
         .map(|index| publish(options, index, Caller::new(nodes.subscribe()), handled.subscribe()));
-    let havoc = wreak_havoc(lab, &mut roost, &mut subscribers, &nodes, &handled);
+    let havoc = wreak_havoc(lab, options, &mut roost, &mut subscribers, &nodes, &handled);
     let (nodes_killed, consumers_killed) = tokio::select! {
         Err(error) = try_join_all(publishers) => return Err(error),
         kills = havoc => kills?,
@@ -150,7 +115,7 @@ async fn survive(lab: &Lab<'_, Options>, files: &Path) -> anyhow::Result<Report>
     })
 }
 
-fn admin_addresses(roost: &Roost<'_, Options>) -> Vec<String> {
+fn admin_addresses(roost: &Roost<'_>) -> Vec<String> {
     roost.nodes.iter().filter_map(|node| node.admin.clone()).collect()
 }
 
@@ -180,13 +145,14 @@ async fn publish(
 /// Spreads the kills over the slowest subscriber's progress, until that is whole or stalls.
 /// Returns how many nodes and how many consumers it killed.
 async fn wreak_havoc(
-    lab: &Lab<'_, Options>,
-    roost: &mut Roost<'_, Options>,
+    lab: &Lab,
+    options: &Options,
+    roost: &mut Roost<'_>,
     subscribers: &mut Subscribers,
     nodes: &watch::Sender<Vec<String>>,
     handled: &watch::Sender<usize>,
 ) -> anyhow::Result<(usize, usize)> {
-    let Options { events, node_kills, consumer_kills, .. } = *lab.options;
+    let Options { events, node_kills, consumer_kills, .. } = *options;
     let (mut nodes_killed, mut consumers_killed) = (0, 0);
     let (mut progressed, mut logged) = (Instant::now(), Instant::now());
     while *handled.borrow() < events && progressed.elapsed() < PATIENCE * 2 {

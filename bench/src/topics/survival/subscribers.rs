@@ -14,13 +14,15 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::clients::{ACK_DEADLINE, Caller, SharedLedger, consume, take_pushes};
-use super::ledger::Ledger;
-use super::{Account, Options, TOPIC, files};
+use super::files;
+use super::ledger::{Account, Ledger};
+use super::options::Options;
 use crate::launch::admin::Admin;
 use crate::launch::listener::accept_all;
 
 /// Each pulled subscription's name, and whether it delivers exactly once.
 const PULLED: [(&str, bool); 2] = [("pull", false), ("exactly-once", true)];
+pub const TOPIC: &str = "orders";
 const CONSUMERS_EACH: usize = 3;
 /// The folder and suffix of each file subscription. Only the first is read here.
 const FILES: [(&str, &str); 2] = [("rows", ".jsonl"), ("parquet", ".parquet")];
@@ -101,15 +103,10 @@ impl Subscribers {
         options: &Options,
         root: &Path,
     ) -> anyhow::Result<BTreeMap<&'static str, Account>> {
-        let account = |it: &Ledger| Account {
-            handled: it.handled,
-            redelivered: it.redelivered,
-            breaches: it.breaches(),
-        };
         let mut written = Ledger::new(options.events, options.users, true);
         files::read_files(&root.join(FILES[0].0), &mut written)?;
-        let consumed = self.ledgers.iter().map(|(name, ledger)| (*name, account(&ledger.lock())));
-        Ok(consumed.chain([("files", account(&written))]).collect())
+        let consumed = self.ledgers.iter().map(|(name, ledger)| (*name, ledger.lock().account()));
+        Ok(consumed.chain([("files", written.account())]).collect())
     }
 }
 

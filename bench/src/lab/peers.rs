@@ -1,8 +1,7 @@
 //! Starts memcached, Redis, HAProxy and the example app, each with one thread and room to spare.
 
+use std::path::Path;
 use std::process::Command;
-
-use anyhow::Context;
 
 use super::{Core, Lab, Server, command};
 use crate::launch::free_port;
@@ -17,7 +16,7 @@ pub struct Haproxy {
     pub tcp: String,
 }
 
-impl<O> Lab<'_, O> {
+impl Lab {
     pub async fn memcached(&self) -> anyhow::Result<Server> {
         let (name, mut command) = (self.name("memcached"), command("memcached")?);
         // Only root needs -u, and it is ignored for others.
@@ -43,7 +42,7 @@ impl<O> Lab<'_, O> {
     /// user is, and where their keys are.
     pub async fn haproxy(&self, backend: &str, store: Option<&Server>) -> anyhow::Result<Haproxy> {
         let (name, tcp) = (self.name("haproxy"), format!("127.0.0.1:{}", free_port()?));
-        let (file, socket) = (self.path(&name, "cfg"), self.path(&name, "sock"));
+        let socket = self.path(&name, "sock");
         let headers = store.map_or_else(String::new, |store| {
             format!(
                 "http-request set-header x-roost-user %[req.cook(roost_uid)]
@@ -69,17 +68,14 @@ impl<O> Lab<'_, O> {
                  {headers}
                  server app '{backend}'\n"
         );
-        std::fs::write(&file, settings)?;
-        let mut command = command("haproxy")?;
+        let (file, mut command) = (self.write(&name, "cfg", &settings)?, command("haproxy")?);
         let server = self.serve(&name, Core::Server, command.args(["-db", "-f", &file])).await?;
         Ok(Haproxy { server, tcp })
     }
-}
 
-impl Lab<'_> {
-    pub async fn shop(&self, flags: &[&str]) -> anyhow::Result<Server> {
+    pub async fn shop(&self, program: &Path, flags: &[&str]) -> anyhow::Result<Server> {
         let name = self.name("shop");
-        let mut command = Command::new(self.shop_path().context("the example app is not built")?);
+        let mut command = Command::new(program);
         command.arg(format!("unix:{}", self.path(&name, "sock"))).args(flags);
         self.serve(&name, Core::Server, &mut command).await
     }

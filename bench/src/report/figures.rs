@@ -1,32 +1,10 @@
-//! From samples to medians, ratios and verdicts. No IO.
+//! From samples to medians, ratios and verdicts.
 
 use std::fmt;
-use std::time::Duration;
 
-use clap::ValueEnum;
 use serde::Serialize;
 
-use super::rows::Row;
-
-/// What one window of load took.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Cost {
-    pub operations: u64,
-    pub wall: Duration,
-    pub server: Duration,
-    pub backend: Duration,
-    pub client: Duration,
-}
-
-impl Cost {
-    pub fn per_second_of(&self, time: Duration) -> f64 {
-        self.operations as f64 / time.as_secs_f64()
-    }
-
-    pub fn micros_each(&self, time: Duration) -> f64 {
-        1e6 / self.per_second_of(time)
-    }
-}
+use crate::stats::Cost;
 
 /// One figure over the rounds.
 #[derive(Clone, Debug, Serialize)]
@@ -129,8 +107,19 @@ pub struct Target {
 impl Target {
     pub const NONE: Self = Self { must_reach: None, aim: None };
 
-    pub const fn must(bound: Bound) -> Self {
-        Self { must_reach: Some(bound), aim: None }
+    /// For counts of errors and violations.
+    pub const ZERO: Self = Self::at_most(0.0);
+
+    pub const fn at_least(bound: f64) -> Self {
+        Self { must_reach: Some(Bound::AtLeast(bound)), aim: None }
+    }
+
+    pub const fn at_most(bound: f64) -> Self {
+        Self { must_reach: Some(Bound::AtMost(bound)), aim: None }
+    }
+
+    pub const fn under(bound: f64) -> Self {
+        Self { must_reach: Some(Bound::Under(bound)), aim: None }
     }
 
     pub const fn with_aim(must_reach: Bound, aim: Bound) -> Self {
@@ -169,36 +158,41 @@ pub struct Finding {
     pub outcome: Outcome,
 }
 
-/// The name of a row in some command's table.
-pub trait TableRow: Copy + Serialize + ValueEnum {
-    fn measure(self) -> &'static str;
-
-    /// Of the row's main figure.
-    fn target(self) -> Target;
-}
-
 /// One row of the table.
 #[derive(Debug, Serialize)]
-pub struct Section<R = Row> {
-    pub row: R,
+pub struct Section {
+    pub row: String,
     pub measure: &'static str,
+    /// The target of the row's main figure.
+    #[serde(skip)]
+    pub target: Target,
     pub outcome: Outcome,
     pub measured: Vec<Series>,
     pub findings: Vec<Finding>,
     pub notes: Vec<String>,
 }
 
-impl<R: TableRow> Section<R> {
-    pub fn new(row: R) -> Self {
+impl Section {
+    pub fn new(row: &str, measure: &'static str, target: Target) -> Self {
+        let (row, outcome) = (row.into(), Outcome::NotJudged);
         let (measured, findings, notes) = Default::default();
-        Self { row, measure: row.measure(), outcome: Outcome::NotJudged, measured, findings, notes }
+        Self { row, measure, target, outcome, measured, findings, notes }
     }
 
-    pub fn without_figures(row: R, outcome: Outcome, why: String) -> Self {
-        Self { outcome, notes: vec![why], ..Self::new(row) }
+    /// The same row with no figures, and a note that says why.
+    pub fn without_figures(&self, outcome: Outcome, why: String) -> Self {
+        Self { outcome, notes: vec![why], ..Self::new(&self.row, self.measure, self.target) }
     }
 
-    pub fn judge(&mut self, case: impl Into<String>, value: Spread, target: Target) {
+    /// Marks the row as failed, and keeps the figures that it has so far.
+    pub fn fail(&mut self, what: &str, error: &anyhow::Error) {
+        let note = format!("{what} FAILED: {error:#}");
+        eprintln!("{note}");
+        self.notes.push(note);
+        self.outcome = Outcome::Failed;
+    }
+
+    pub fn judge(&mut self, case: &str, value: Spread, target: Target) {
         let outcome = target.judge(value.median);
         self.outcome = self.outcome.max(outcome);
         self.findings.push(Finding { case: case.into(), value, target, outcome });
@@ -215,7 +209,7 @@ impl<R: TableRow> Section<R> {
         for under in below {
             for over in above {
                 let case = format!("{} / {}", over.name, under.name);
-                self.judge(case, over.figure.over(&under.figure), target);
+                self.judge(&case, over.figure.over(&under.figure), target);
             }
         }
         self.measured.extend(above.iter().chain(below).cloned());
@@ -224,10 +218,10 @@ impl<R: TableRow> Section<R> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::Bound::{AtLeast, AtMost, Under};
     use super::*;
-    use crate::compare::{Report, table};
-    use crate::report::Verdict;
 
     #[test]
     fn a_median_ignores_an_outlier_and_the_spread_shows_it() {
@@ -265,8 +259,8 @@ mod tests {
             (size, 0.951, Outcome::Missed),
             (size, 0.95, Outcome::Reached),
             (size, 0.6, Outcome::AimReached),
-            (Target::must(Under(10.0)), 10.0, Outcome::Missed),
-            (Target::must(Under(10.0)), 9.9, Outcome::Reached),
+            (Target::under(10.0), 10.0, Outcome::Missed),
+            (Target::under(10.0), 9.9, Outcome::Reached),
             (Target::NONE, 0.0, Outcome::NotJudged),
         ];
         for (target, value, outcome) in cases {
@@ -278,29 +272,11 @@ mod tests {
     fn a_figure_that_measured_nothing_never_passes() {
         for value in [Spread::of([]), Spread::of([1.0]).over(&Spread::of([0.0]))] {
             for bound in [AtLeast(1.0), AtMost(1.0), Under(1.0)] {
-                assert_eq!(Target::must(bound).judge(value.median), Outcome::Missed);
+                assert_eq!(
+                    Target { must_reach: Some(bound), aim: None }.judge(value.median),
+                    Outcome::Missed
+                );
             }
         }
-    }
-
-    #[test]
-    fn one_missed_case_or_failed_row_fails_the_run() {
-        let report =
-            |section| Report { setup: Default::default(), rows: vec![section], seconds: 0 };
-        let with_second_case = |rate| {
-            let mut section = Section::new(Row::Operations);
-            let ours = [Series::plain("a", [200.0]), Series::plain("b", [rate])];
-            section.compare(&ours, &[Series::plain("peer", [100.0])], Row::Operations.target());
-            report(section)
-        };
-        assert!(with_second_case(120.0).passed());
-        let missed = with_second_case(119.0);
-        assert!(!missed.passed());
-        let text = table::render(&missed);
-        let words = ["b / peer", "1.19", ">= 1.2", ">= 1.5", "MISSED"];
-        assert!(text.lines().any(|line| words.iter().all(|word| line.contains(word))), "{text}");
-
-        let empty = |outcome| report(Section::without_figures(Row::Counter, outcome, "why".into()));
-        assert!(empty(Outcome::NotRun).passed() && !empty(Outcome::Failed).passed());
     }
 }

@@ -5,6 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
+use clap::ValueEnum;
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ use super::awake::make_process_give_way;
 use super::meter::{Accounts, Reading, resident_bytes};
 use super::peers::Redis;
 use super::{Core, Lab, Server};
-use crate::compare::{Durability, Options, name_of};
+use crate::args::name_of;
 use crate::launch::admin::{Admin, Status, has_settled};
 use crate::launch::process::Process;
 use crate::launch::wait::{PATIENCE, POLL, retry, until_within};
@@ -21,6 +22,12 @@ use crate::launch::{self, ready_field};
 /// For work on millions of keys.
 const LONG_PATIENCE: Duration = Duration::from_secs(30 * 60);
 const ANY_PORT: &str = "127.0.0.1:0";
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Durability {
+    Queued,
+    Local,
+}
 
 pub struct Shape {
     pub durability: Durability,
@@ -63,8 +70,8 @@ pub struct Node {
     pub admin: Option<String>,
 }
 
-pub struct Roost<'l, O = Options> {
-    lab: &'l Lab<'l, O>,
+pub struct Roost<'l> {
+    lab: &'l Lab,
     shape: Shape,
     pub nodes: Vec<Node>,
     nodes_started: usize,
@@ -76,8 +83,8 @@ pub struct Roost<'l, O = Options> {
     backend_gives_way: bool,
 }
 
-async fn start_role<O>(
-    lab: &Lab<'_, O>,
+async fn start_role(
+    lab: &Lab,
     redis: &Redis,
     core: Core,
     arguments: &[&str],
@@ -94,8 +101,8 @@ async fn start_role<O>(
     Ok((process, ready))
 }
 
-async fn start_master_sync<O>(
-    lab: &Lab<'_, O>,
+async fn start_master_sync(
+    lab: &Lab,
     redis: &Redis,
     every: &str,
     env: &[(String, String)],
@@ -104,8 +111,8 @@ async fn start_master_sync<O>(
     Ok(start_role(lab, redis, Core::Client, &arguments, env).await?.0)
 }
 
-impl<'l, O> Roost<'l, O> {
-    pub async fn start(lab: &'l Lab<'l, O>, shape: Shape) -> anyhow::Result<Self> {
+impl<'l> Roost<'l> {
+    pub async fn start(lab: &'l Lab, shape: Shape) -> anyhow::Result<Self> {
         let redis = lab.redis("redis", shape.redis_on).await?;
         let every = if shape.holds_flush { "24h" } else { "60s" };
         let master_sync = start_master_sync(lab, &redis, every, &shape.env).await?;
@@ -230,7 +237,7 @@ impl<'l, O> Roost<'l, O> {
         &mut self,
         patience: Duration,
         what: &str,
-        mut is_wanted: impl FnMut(Status) -> bool,
+        is_wanted: &mut dyn FnMut(Status) -> bool,
     ) -> anyhow::Result<()> {
         let mut admin = Admin::new(&self.admin);
         until_within(patience, what, POLL, async || {
@@ -238,14 +245,14 @@ impl<'l, O> Roost<'l, O> {
             let others = [&mut self.master_sync, &mut self.redis.server.process];
             let router = self.router.iter_mut().map(|router| &mut router.0);
             nodes.chain(others).chain(router).try_for_each(Process::ensure_running)?;
-            Ok(admin.status().await.is_ok_and(&mut is_wanted).then_some(()))
+            Ok(admin.status().await.is_ok_and(&mut *is_wanted).then_some(()))
         })
         .await
     }
 
     async fn settle(&mut self, patience: Duration) -> anyhow::Result<()> {
         let running = self.nodes.iter().map(|node| node.listen.clone()).collect();
-        self.await_status(patience, "the cluster to settle", has_settled(running)).await
+        self.await_status(patience, "the cluster to settle", &mut has_settled(running)).await
     }
 
     /// Until the slots have moved and are loaded.
@@ -256,7 +263,7 @@ impl<'l, O> Roost<'l, O> {
     /// Until the first node serves every slot, loaded or not.
     pub async fn taken_over(&mut self) -> anyhow::Result<()> {
         let listen = self.nodes[0].listen.clone();
-        self.await_status(LONG_PATIENCE, "the node to take all slots", |status| {
+        self.await_status(LONG_PATIENCE, "the node to take all slots", &mut |status| {
             let mut nodes = status.nodes.iter();
             status.served == status.slots
                 && nodes.any(|node| node.address == listen && node.slots == status.slots)
@@ -275,7 +282,8 @@ impl<'l, O> Roost<'l, O> {
             make_process_give_way(self.master_sync.id())?;
         }
         let started = Instant::now();
-        self.await_status(LONG_PATIENCE, "the flush", |status| status.queue_depth == 0).await?;
+        self.await_status(LONG_PATIENCE, "the flush", &mut |status| status.queue_depth == 0)
+            .await?;
         Ok(started.elapsed())
     }
 

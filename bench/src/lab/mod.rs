@@ -16,7 +16,6 @@ use std::time::Duration;
 use anyhow::Context;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use super::Options;
 use crate::launch::process::{Group, Process};
 use crate::launch::wait::until;
 
@@ -27,8 +26,7 @@ pub enum Core {
     Any,
 }
 
-pub struct Lab<'o, O = Options> {
-    pub options: &'o O,
+pub struct Lab {
     /// The binary to measure, if not this one.
     roost: Option<PathBuf>,
     /// Those that this process may use. The client has the first and the server the last, which
@@ -50,11 +48,11 @@ impl Server {
     }
 }
 
-impl<'o, O> Lab<'o, O> {
-    pub fn new(options: &'o O, roost: Option<PathBuf>, folder: &Path) -> anyhow::Result<Self> {
+impl Lab {
+    pub fn new(roost: Option<PathBuf>, folder: &Path) -> anyhow::Result<Self> {
         let allowed = sched_getaffinity(None)?;
         let cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect();
-        let lab = Self { options, roost, cores, group: Group::new(folder)?, named: Cell::new(0) };
+        let lab = Self { roost, cores, group: Group::new(folder)?, named: Cell::new(0) };
         lab.move_to(Core::Client)?;
         Ok(lab)
     }
@@ -81,6 +79,13 @@ impl<'o, O> Lab<'o, O> {
 
     pub fn path(&self, name: &str, ending: &str) -> String {
         self.group.folder().join(format!("{name}.{ending}")).display().to_string()
+    }
+
+    /// Writes a file into the run's folder, and returns its path.
+    pub fn write(&self, name: &str, ending: &str, text: &str) -> anyhow::Result<String> {
+        let path = self.path(name, ending);
+        std::fs::write(&path, text)?;
+        Ok(path)
     }
 
     pub fn spawn(&self, name: &str, core: Core, command: &mut Command) -> anyhow::Result<Process> {
@@ -110,15 +115,8 @@ impl<'o, O> Lab<'o, O> {
         Ok(Server { process, socket })
     }
 
-    fn roost_path(&self) -> Option<PathBuf> {
+    pub fn roost_path(&self) -> Option<PathBuf> {
         self.roost.clone().or_else(|| std::env::current_exe().ok())
-    }
-}
-
-impl Lab<'_> {
-    pub fn shop_path(&self) -> Option<PathBuf> {
-        let beside = || Some(self.roost_path()?.with_file_name("examples").join("shop"));
-        self.options.shop.clone().or_else(beside).filter(|path| path.is_file())
     }
 }
 

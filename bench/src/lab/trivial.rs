@@ -12,6 +12,8 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
+use crate::runtime::block_on;
+
 /// Serves on a thread of its own until dropped.
 pub struct Trivial {
     pub address: String,
@@ -24,7 +26,7 @@ impl Trivial {
         listener.set_nonblocking(true)?;
         let (address, (stop, stopped)) = (listener.local_addr()?.to_string(), oneshot::channel());
         std::thread::Builder::new().spawn(move || {
-            crate::block_on(async {
+            block_on(async {
                 tokio::select! {
                     result = accept(TcpListener::from_std(listener)?) => result,
                     _ = stopped => Ok(()),

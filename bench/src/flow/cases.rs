@@ -1,6 +1,6 @@
 //! The workloads: the sample program with other windows, and its two sources.
 
-use crate::flow::events::Source;
+use super::events::Source;
 
 /// Groups for each of a window's records of Source2.
 const AGGREGATION: f64 = 0.01;

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use rustix::time::ClockId;
 
-use crate::compare::figures::Cost;
-use crate::report::cpu_time;
+use crate::stats::{Cost, cpu_time};
 
 /// The processes whose CPU time a window is charged with.
 #[derive(Clone, Default)]

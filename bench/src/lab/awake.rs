@@ -2,9 +2,8 @@
 //!
 //! A virtual machine's sleeping core can take several milliseconds to wake, whatever runs on it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use anyhow::ensure;
 
@@ -19,7 +18,7 @@ impl Drop for Awake {
     }
 }
 
-impl<O> Lab<'_, O> {
+impl Lab {
     pub fn keep_awake(&self) -> anyhow::Result<Awake> {
         let awake = Awake(Arc::new(AtomicBool::new(true)));
         for core in [Core::Server, Core::Client] {

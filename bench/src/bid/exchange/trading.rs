@@ -1,0 +1,163 @@
+//! Runs auctions and sends their notices, then checks Roost's spend and caps against our own.
+
+use std::cell::{Cell, RefCell};
+use std::time::{Instant, SystemTime};
+
+use futures_util::stream::{self, StreamExt};
+use tokio::sync::mpsc;
+
+use super::auction::{self, Outcome, Win};
+use super::books;
+use super::caps::Caps;
+use super::failover::{self, Failovers};
+use super::ledger::Ledger;
+use super::notices::Notifier;
+use super::report::{Auctions, Report};
+use crate::bid::load::{self, Decision};
+use crate::bid::market::offer::{Offers, Visitor};
+use crate::bid::market::{Purpose, random_for};
+use crate::bid::options::Options;
+use crate::bid::report;
+use crate::bid::requests::Body;
+use crate::launch::admin::Admin;
+
+/// Bids whose notices may be under way at once. As many more may wait.
+const MAX_OPEN_BIDS: usize = 100_000;
+
+enum Decided {
+    Won(Win),
+    Lost { lurl: String },
+}
+
+/// Kills a node, and gives its address.
+pub type Kill<'k> = Box<dyn FnOnce() -> String + 'k>;
+
+pub async fn trade(
+    options: &Options,
+    router: &str,
+    admin: &str,
+    kill: Option<Kill<'_>>,
+) -> anyhow::Result<Report> {
+    let admin = &mut Admin::new(admin);
+    let (campaigns, began) = (books::campaigns(admin).await?, SystemTime::now());
+    let before = books::spend(admin, began).await?;
+    let Options { seed, users, tmax, .. } = *options;
+    // Users of an earlier run would be at their caps already.
+    let user_prefix = format!("x{:08x}-", fastrand::u32(..));
+    let exchange = Exchange {
+        options,
+        offers: Offers { seed, users, user_prefix, tmax },
+        notifier: Notifier::connect(router, options.late).await?,
+        failovers: Failovers::once_whole(admin).await?.into(),
+        ledger: Ledger::new(&campaigns).into(),
+        caps: Caps::new(&campaigns).into(),
+        auctions: RefCell::default(),
+    };
+    let (started, is_over) = (Instant::now(), Cell::new(false));
+    let (load, ()) = tokio::try_join!(
+        async { exchange.trade(router, kill).await.inspect(|_| is_over.set(true)) },
+        failover::watch(&exchange.failovers, admin, &is_over),
+    )?;
+
+    let after = books::spend(admin, began).await?;
+    let Exchange { offers, notifier, failovers, ledger, caps, auctions, .. } = exchange;
+    let failovers = failovers.into_inner();
+    Ok(Report {
+        seed,
+        load,
+        auctions: auctions.into_inner(),
+        notices: notifier.into_counts(),
+        failovers: failovers.report(started),
+        caps: caps.into_inner().report(&failovers.windows, |user| offers.user(user)),
+        spend: ledger.into_inner().report(&before, &after, started),
+        logs: None,
+    })
+}
+
+struct Exchange<'o> {
+    options: &'o Options,
+    offers: Offers,
+    notifier: Notifier,
+    failovers: RefCell<Failovers>,
+    ledger: RefCell<Ledger>,
+    caps: RefCell<Caps>,
+    auctions: RefCell<Auctions>,
+}
+
+impl Exchange<'_> {
+    /// Until the last notice is acknowledged, or given up.
+    async fn trade(&self, router: &str, kill: Option<Kill<'_>>) -> anyhow::Result<report::Report> {
+        let (decided, mut open) = mpsc::channel(MAX_OPEN_BIDS);
+        let open = stream::poll_fn(|context| open.poll_recv(context));
+        let notify = open.for_each_concurrent(MAX_OPEN_BIDS, async |bid| match bid {
+            Decided::Won(win) => self.settle(win).await,
+            Decided::Lost { lurl } => self.notifier.notify_loss(&lurl).await,
+        });
+        tokio::join!(self.offer_all(router, kill, decided), notify).0
+    }
+
+    async fn offer_all(
+        &self,
+        router: &str,
+        mut kill: Option<Kill<'_>>,
+        decided: mpsc::Sender<Decided>,
+    ) -> anyhow::Result<report::Report> {
+        let total = self.options.requests_in(self.options.duration);
+        let last = Cell::new(total);
+        let body_of = |number| {
+            let mut failovers = self.failovers.borrow_mut();
+            if let Some(kill) = kill.take_if(|_| number >= total / 2) {
+                failovers.begin_with_kill(Instant::now(), kill());
+            }
+            // However long the failover takes, the new owners are put to the test after it.
+            if failovers.awaits_the_killed() {
+                last.set(total.max(number + total / 4 + 2));
+            }
+            Body::new(self.offers.request(number), self.options.gzip)
+        };
+        load::run(
+            self.options,
+            router,
+            |sent| sent < last.get(),
+            body_of,
+            |_, decision| {
+                for bid in decision.into_iter().flat_map(|decision| self.auction(&decision)) {
+                    if decided.try_send(bid).is_err() {
+                        self.notifier.give_up("too many notices are waiting");
+                    }
+                }
+            },
+        )
+        .await
+    }
+
+    fn auction(&self, decision: &Decision) -> Vec<Decided> {
+        let (offer, answered) = (self.offers.offer(decision.number), Instant::now());
+        let random = &mut random_for(self.options.seed, Purpose::Auction, decision.number);
+        let Outcome { bidders, wins, losses } = match decision.response {
+            Some(response) => auction::run(offer, decision.request, response, random),
+            None => Default::default(),
+        };
+        self.auctions.borrow_mut().count(offer, bidders.len(), wins.len());
+        bidders.iter().for_each(|campaign| self.ledger.borrow_mut().note_bid(campaign));
+        if let Visitor::Known(user) = offer.visitor {
+            self.caps.borrow_mut().note_offer(user, decision.sent..answered, &bidders);
+        }
+        let losses = losses.into_iter().map(|lurl| Decided::Lost { lurl });
+        wins.into_iter().map(Decided::Won).chain(losses).collect()
+    }
+
+    async fn settle(&self, win: Win) {
+        let book = |price| {
+            if win.offer.is_test {
+                return;
+            }
+            self.ledger.borrow_mut().book(&win.campaign, price, Instant::now());
+            if let Visitor::Known(user) = win.offer.visitor {
+                self.caps.borrow_mut().note_impression(user, &win.campaign, Instant::now());
+            }
+        };
+        let is_budgeted = self.ledger.borrow().has_budget(&win.campaign);
+        self.notifier.notify(&win, is_budgeted, book).await;
+    }
+}

@@ -1,0 +1,61 @@
+//! The flags of `roost bench consistency` that inject faults.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use clap::builder::RangedU64ValueParser;
+
+use super::kind::Kinds;
+use crate::args;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Fault injection")]
+pub struct Options {
+    /// Start a cluster and inject these faults: all, or some of kill, pause, partition-redis,
+    /// partition-router, join, drain, rolling-restart, router-restart, master-sync-kill,
+    /// redis-restart, redis-full and sentinel-failover
+    #[arg(long, value_name = "KIND,…", value_parser = Kinds::parse)]
+    #[arg(conflicts_with_all = ["router", "requests", "path", "save", "verify", "allow_failures"])]
+    pub(super) faults: Option<Kinds>,
+    /// Faults to inject [default: one of each kind]
+    #[arg(long, value_name = "N", requires = "faults", value_parser = args::one_to(5000))]
+    pub(super) fault_count: Option<usize>,
+    /// Fixes the faults, their victims and lengths, and the clients' choices [default: random]
+    #[arg(long, requires = "faults")]
+    pub(super) seed: Option<u64>,
+    /// The cluster's durability
+    #[arg(long, requires = "faults", default_value = "queued", value_parser = ["queued", "local"])]
+    pub(super) durability: String,
+    /// Nodes to start
+    #[arg(long, value_name = "N", requires = "faults", default_value = "2")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(2..=16))]
+    pub(super) nodes: usize,
+    /// Idle users to store first, with one key each
+    #[arg(long, value_name = "N", requires = "faults", default_value = "0")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(..=10_000_000))]
+    pub(super) preload_users: usize,
+    /// How long a pause, a partition or an outage of Redis lasts [default: random, near the lease]
+    #[arg(long, value_name = "DURATION", requires = "faults", value_parser = args::duration)]
+    pub(super) outage: Option<Duration>,
+    /// The binary to test [default: this one]
+    #[arg(long, value_name = "PATH", requires = "faults")]
+    pub(super) roost: Option<PathBuf>,
+    /// A variable for the routers, nodes and master-syncs; repeatable
+    #[arg(long, value_name = "NAME=VALUE", requires = "faults", value_parser = args::variable)]
+    pub(super) server_env: Vec<(String, String)>,
+}
+
+impl Options {
+    pub fn is_wanted(&self) -> bool {
+        self.faults.is_some()
+    }
+
+    pub(super) fn lease(&self) -> anyhow::Result<Duration> {
+        match self.server_env.iter().rfind(|(name, _)| name == "ROOST_CLUSTER_LEASE") {
+            Some((name, text)) => args::duration(text).map_err(|cause| anyhow!("{name}: {cause}")),
+            None => Ok(Duration::from_millis(1500)),
+        }
+    }
+}
