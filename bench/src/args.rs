@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use clap::builder::RangedU64ValueParser;
+use hyper::http::uri::Authority;
 
 /// A command's options from its name and flags, so that another command can start from its defaults.
 pub fn parse<T: clap::Args>(line: &str) -> Result<T, clap::Error> {
@@ -20,37 +22,34 @@ pub fn one_to(max: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=max)
 }
 
-pub fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration> {
     let allowed = Duration::from_millis(1)..=Duration::from_secs(7 * 24 * 3600);
-    match humantime::parse_duration(text) {
-        Ok(duration) if allowed.contains(&duration) => Ok(duration),
-        Ok(_) => Err("must be between 1ms and 7d".into()),
-        Err(error) => Err(error.to_string()),
-    }
+    let duration = humantime::parse_duration(text)?;
+    ensure!(allowed.contains(&duration), "must be between 1ms and 7d");
+    Ok(duration)
 }
 
-pub fn scale(text: &str) -> Result<f64, &'static str> {
+pub fn scale(text: &str) -> Result<f64> {
     let scale = text.parse().ok().filter(|scale| (0.0001..=1.0).contains(scale));
-    scale.ok_or("expected a number from 0.0001 to 1, such as 0.1")
+    scale.context("expected a number from 0.0001 to 1, such as 0.1")
 }
 
 pub fn scaled(count: usize, scale: f64) -> usize {
     ((count as f64 * scale).round() as usize).max(1)
 }
 
-pub fn variable(text: &str) -> Result<(String, String), &'static str> {
+pub fn variable(text: &str) -> Result<(String, String)> {
     let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
+    pair.map(|(name, value)| (name.into(), value.into())).context("expected NAME=VALUE")
 }
 
 /// `host:port`, also as the URL that people paste from a browser. Only `https://` stays.
-pub fn http_address(text: &str) -> Result<String, String> {
+pub fn http_address(text: &str) -> Result<String> {
     let address = text.strip_prefix("http://").unwrap_or(text).trim_end_matches('/');
-    match address.strip_prefix("https://").unwrap_or(address).parse::<hyper::http::uri::Authority>()
-    {
-        Ok(authority) if authority.port_u16().is_some() => Ok(address.into()),
-        _ => Err("expected host:port, such as 127.0.0.1:8080".into()),
-    }
+    let authority = address.strip_prefix("https://").unwrap_or(address).parse::<Authority>();
+    let has_port = authority.is_ok_and(|authority| authority.port_u16().is_some());
+    ensure!(has_port, "expected host:port, such as 127.0.0.1:8080");
+    Ok(address.into())
 }
 
 #[cfg(test)]
@@ -69,7 +68,7 @@ mod tests {
 
     #[test]
     fn a_duration_has_a_unit_and_a_bound() {
-        assert_eq!(duration("1m 30s"), Ok(Duration::from_secs(90)));
+        assert_eq!(duration("1m 30s").unwrap(), Duration::from_secs(90));
         for text in ["10", "0s", "100y"] {
             assert!(duration(text).is_err(), "{text}");
         }

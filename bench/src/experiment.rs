@@ -3,21 +3,18 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::lab::describe::version;
-use crate::lab::{Lab, find};
-use crate::report::Verdict;
-use crate::report::figures::{Outcome, Section};
-use crate::report::scorecard::{Scorecard, Setup};
+use crate::lab::{Lab, find, version};
+use crate::report::{Outcome, Scorecard, Section, Setup, Verdict};
 use crate::runtime::block_on;
 
 /// Runs `measure` in a new lab, which pins the calling thread to the client's core.
 pub fn score(
     roost: Option<PathBuf>,
     measure: impl AsyncFnOnce(&Lab) -> (Setup, Vec<Section>),
-) -> anyhow::Result<Scorecard> {
+) -> Result<Scorecard> {
     let (started, folder) = (Instant::now(), temp_folder("roost-")?);
     let lab = Lab::new(roost, folder.path())?;
     let (setup, rows) = block_on(async { Ok(measure(&lab).await) })?;
@@ -32,8 +29,8 @@ pub fn score(
 pub fn score_row(
     mut section: Section,
     load: (&str, String),
-    measure: impl AsyncFnOnce(&Lab, &mut Section) -> anyhow::Result<()>,
-) -> anyhow::Result<Scorecard> {
+    measure: impl AsyncFnOnce(&Lab, &mut Section) -> Result<()>,
+) -> Result<Scorecard> {
     score(None, async |lab| {
         let setup = own_setup(lab, load);
         if let Err(error) = measure(lab, &mut section).await {
@@ -56,8 +53,8 @@ pub fn temp_folder(prefix: &str) -> std::io::Result<TempDir> {
 /// Keeps the folder of logs unless the run passed. Its path is then returned, or is in the error.
 pub fn keep_logs_on_failure<R: Verdict>(
     folder: TempDir,
-    outcome: anyhow::Result<R>,
-) -> anyhow::Result<(R, Option<String>)> {
+    outcome: Result<R>,
+) -> Result<(R, Option<String>)> {
     if outcome.as_ref().is_ok_and(R::passed) {
         return Ok((outcome?, None));
     }
@@ -70,8 +67,8 @@ pub fn keep_logs_on_failure<R: Verdict>(
 pub async fn interleave<C, T>(
     rounds: usize,
     contenders: &mut [C],
-    mut measure: impl AsyncFnMut(&mut C) -> anyhow::Result<T>,
-) -> anyhow::Result<Vec<Vec<T>>> {
+    mut measure: impl AsyncFnMut(&mut C) -> Result<T>,
+) -> Result<Vec<Vec<T>>> {
     let count = contenders.len();
     let mut samples: Vec<Vec<T>> = (0..count).map(|_| Vec::new()).collect();
     for index in (0..rounds).flat_map(|round| (0..count).map(move |turn| (round + turn) % count)) {

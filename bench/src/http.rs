@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http1::{self, SendRequest};
@@ -23,7 +23,7 @@ static TLS: LazyLock<Result<Connector, String>> =
     LazyLock::new(|| Connector::new(Trust::System).map_err(|error| error.to_string()));
 
 /// `address` is `host:port`, or that after `https://`.
-pub async fn connect(address: &str) -> anyhow::Result<roost_tls::Stream> {
+pub async fn connect(address: &str) -> Result<roost_tls::Stream> {
     let tls = address.starts_with("https://").then(|| TLS.as_ref().map_err(anyhow::Error::msg));
     let stream = roost_tls::connect(host_and_port(address), tls.transpose()?).await;
     stream.with_context(|| format!("cannot connect to {address}"))
@@ -102,14 +102,14 @@ impl Client {
     }
 
     /// Connects now, so that a wrong address is one clear error.
-    pub async fn connect(address: &str, timeout: Duration) -> anyhow::Result<Self> {
+    pub async fn connect(address: &str, timeout: Duration) -> Result<Self> {
         let mut client = Self::new(address);
         let opened = tokio::time::timeout(timeout, client.open()).await;
         client.idle = Some(opened.with_context(|| format!("cannot connect to {address}"))??);
         Ok(client)
     }
 
-    async fn open(&mut self) -> anyhow::Result<SendRequest<Full<Bytes>>> {
+    async fn open(&mut self) -> Result<SendRequest<Full<Bytes>>> {
         if let Some(mut sender) = self.idle.take()
             && sender.ready().await.is_ok()
         {
@@ -145,7 +145,7 @@ impl Client {
 async fn exchange(
     sender: &mut SendRequest<Full<Bytes>>,
     request: Request<Full<Bytes>>,
-) -> anyhow::Result<Reply> {
+) -> Result<Reply> {
     let (head, body) = sender.send_request(request).await?.into_parts();
     let body = Limited::new(body, MAX_REPLY_BYTES).collect().await;
     Ok(Response::from_parts(head, body.map_err(anyhow::Error::from_boxed)?.to_bytes()))

@@ -20,6 +20,8 @@ pub mod topics;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
+
 pub use self::report::Verdict;
 pub use self::stats::Latency;
 
@@ -44,7 +46,7 @@ pub enum Command {
 }
 
 /// Runs a command to its end and prints its report. Call it outside any async runtime.
-pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+pub fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Compare(options) => compare::run(&options)?.print(options.json),
         Command::Flow(options) => flow::run(&options),

@@ -7,6 +7,8 @@ use hdrhistogram::Histogram;
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 
+pub const MIB: f64 = (1 << 20) as f64;
+
 /// `amount / per` to three decimals, if there was anything to divide by.
 pub fn ratio(amount: f64, per: f64) -> Option<f64> {
     (per > 0.0).then(|| (amount / per * 1e3).round() / 1e3)

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use hyper::{Request, StatusCode};
@@ -39,10 +40,10 @@ pub struct Decision<'a> {
 pub async fn run(
     options: &Options,
     router: &str,
-    goes_on: impl Fn(u64) -> bool,
-    mut body_of: impl FnMut(u64) -> anyhow::Result<Body>,
-    mut observe: impl FnMut(Ended, Option<Decision>),
-) -> anyhow::Result<Report> {
+    goes_on: &dyn Fn(u64) -> bool,
+    body_of: &dyn Fn(u64) -> Result<Body>,
+    observe: &mut dyn FnMut(Ended, Option<Decision>),
+) -> Result<Report> {
     let pool = &Pool::connect(router, options.connections, options.timeout).await?;
     let send = async |number, due, body: Body| {
         let mut head = Request::post("/openrtb2/bid").header(CONTENT_TYPE, "application/json");

@@ -14,9 +14,11 @@ mod slow;
 mod validate;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use anyhow::Result;
+
+use self::load::Decision;
 pub(crate) use self::load::Ended;
 pub(crate) use self::market::campaign::IMPRESSIONS_TASK;
 pub use self::options::Options;
@@ -26,7 +28,7 @@ use self::slow::Crowd;
 use crate::report::print;
 use crate::runtime::block_on;
 
-pub(crate) fn run_and_print(options: &Options) -> anyhow::Result<ExitCode> {
+pub(crate) fn run_and_print(options: &Options) -> Result<ExitCode> {
     match (options.exchange, options.start_cluster) {
         (true, _) => print(&exchange::run(options)?, options.json),
         (false, true) => latency::run(options)?.print(options.json),
@@ -35,16 +37,16 @@ pub(crate) fn run_and_print(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 /// The load alone, on a running router.
-pub fn run(options: &Options) -> anyhow::Result<Report> {
-    run_until(options, Arc::default(), drop)
+pub fn run(options: &Options) -> Result<Report> {
+    run_until(options, &AtomicBool::new(false), &mut drop)
 }
 
 /// Ends early once `stop` is set.
 pub(crate) fn run_until(
     options: &Options,
-    stop: Arc<AtomicBool>,
-    mut observe: impl FnMut(Ended),
-) -> anyhow::Result<Report> {
+    stop: &AtomicBool,
+    observe: &mut dyn FnMut(Ended),
+) -> Result<Report> {
     let Options { users, tmax, gzip, .. } = *options;
     let requests = match &options.requests {
         Some(folder) => Requests::read(folder, gzip)?,
@@ -53,12 +55,9 @@ pub(crate) fn run_until(
     let total = options.requests_in(options.duration);
     let crowd =
         options.slow_connections.map(|count| Crowd::gather(&options.router, count)).transpose()?;
-    let report = block_on(load::run(
-        options,
-        &options.router,
-        |sent| sent < total && !stop.load(Ordering::Relaxed),
-        |number| requests.body(number),
-        |ended, _| observe(ended),
-    ))?;
+    let goes_on = |sent| sent < total && !stop.load(Ordering::Relaxed);
+    let body_of = |number| requests.body(number);
+    let observe = &mut |ended, _: Option<Decision>| observe(ended);
+    let report = block_on(load::run(options, &options.router, &goes_on, &body_of, observe))?;
     Ok(Report { slow_connections: crowd.map(Crowd::leave), ..report })
 }

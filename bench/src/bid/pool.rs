@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use bytes::Bytes;
 use hyper::http::request::Builder;
 use parking_lot::Mutex;
@@ -17,7 +18,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub async fn connect(address: &str, size: usize, timeout: Duration) -> anyhow::Result<Self> {
+    pub async fn connect(address: &str, size: usize, timeout: Duration) -> Result<Self> {
         let mut idle = Vec::new();
         for _ in 0..size {
             idle.push(Client::connect(address, timeout).await?);

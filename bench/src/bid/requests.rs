@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -19,7 +19,7 @@ pub struct Body {
 }
 
 impl Body {
-    pub fn new(plain: impl Into<Bytes>, gzip: bool) -> anyhow::Result<Self> {
+    pub fn new(plain: impl Into<Bytes>, gzip: bool) -> Result<Self> {
         let plain = plain.into();
         if !gzip {
             return Ok(Self { wire: plain.clone(), plain });
@@ -37,7 +37,7 @@ pub enum Requests {
 
 impl Requests {
     /// Files are sent as they are: what is valid is for the server to say.
-    pub fn read(folder: &Path, gzip: bool) -> anyhow::Result<Self> {
+    pub fn read(folder: &Path, gzip: bool) -> Result<Self> {
         let mut paths = Vec::new();
         find_json(folder, &mut paths)?;
         ensure!(!paths.is_empty(), "there is no *.json file below {}", folder.display());
@@ -51,10 +51,10 @@ impl Requests {
         let bodies = paths
             .iter()
             .map(|path| read(path).with_context(|| format!("cannot read {}", path.display())));
-        Ok(Self::Replayed(bodies.collect::<anyhow::Result<_>>()?))
+        Ok(Self::Replayed(bodies.collect::<Result<_>>()?))
     }
 
-    pub fn body(&self, number: u64) -> anyhow::Result<Body> {
+    pub fn body(&self, number: u64) -> Result<Body> {
         match self {
             Self::Replayed(bodies) => Ok(bodies[(number % bodies.len() as u64) as usize].clone()),
             Self::Generated { users, tmax, gzip } => {
@@ -64,7 +64,7 @@ impl Requests {
     }
 }
 
-fn find_json(folder: &Path, found: &mut Vec<PathBuf>) -> anyhow::Result<()> {
+fn find_json(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
     let entries = folder.read_dir();
     for entry in entries.with_context(|| format!("cannot list the folder {}", folder.display()))? {
         let entry = entry?;

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use roost_tls::Stream;
 use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use crate::http::connect;
-use crate::launch::wait::PATIENCE;
+use crate::launch::PATIENCE;
 use crate::runtime::block_on;
 
 /// Each is followed by one byte at a time, except the first.
@@ -38,7 +38,7 @@ pub struct Crowd {
 
 impl Crowd {
     /// Returns once all are connected. They have a thread of their own.
-    pub fn gather(router: &str, count: usize) -> anyhow::Result<Self> {
+    pub fn gather(router: &str, count: usize) -> Result<Self> {
         let (router, attendance) = (Arc::<str>::from(router), Arc::<Attendance>::default());
         let ((stays, left), (gathered, all_here)) = (oneshot::channel(), oneshot::channel());
         let counted = attendance.clone();

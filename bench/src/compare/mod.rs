@@ -7,17 +7,16 @@ mod row;
 mod rows;
 mod visitors;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 
 pub use self::options::Options;
 use self::row::Row;
 use crate::experiment::score;
-use crate::lab::describe::version;
-use crate::lab::{Core, Lab, find};
-use crate::report::scorecard::{Scorecard, Setup};
+use crate::lab::{Core, Lab, find, version};
+use crate::report::{Scorecard, Setup};
 
 /// Pins the calling thread to the client's core.
-pub fn run(options: &Options) -> anyhow::Result<Scorecard> {
+pub fn run(options: &Options) -> Result<Scorecard> {
     for program in options.roost.iter().chain(&options.shop) {
         ensure!(program.is_file(), "there is no program at {}", program.display());
     }

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use super::row::Row;
 use crate::args;
-use crate::lab::roost::Durability;
+use crate::lab::Durability;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

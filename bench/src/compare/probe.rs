@@ -7,11 +7,10 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 
-use crate::lab::meter::schedule;
-use crate::lab::{Core, Lab};
-use crate::launch::wait::PATIENCE;
+use crate::lab::{Core, Lab, schedule};
+use crate::launch::PATIENCE;
 
 const PAUSE: Duration = Duration::from_millis(1);
 
@@ -22,20 +21,22 @@ pub struct Stall {
     pub own_wait: Duration,
 }
 
+type NextKey = Box<dyn Fn() -> String + Send>;
+
 /// Stops when dropped.
 pub struct Probe {
     stop: mpsc::Sender<()>,
-    thread: JoinHandle<anyhow::Result<Stall>>,
+    thread: JoinHandle<Result<Stall>>,
 }
 
 impl Probe {
     /// The keys must be absent. A miss goes through the same maps and locks as a hit.
-    pub fn start(socket: &str, key: impl Fn() -> String + Send + 'static) -> anyhow::Result<Self> {
+    pub fn start(socket: &str, key: NextKey) -> Result<Self> {
         Self::over(UnixStream::connect(socket)?, key)
     }
 
     /// Of a thread that does nothing else, on the server's core. It shows the machine's own stalls.
-    pub fn of_the_machine(lab: &Lab) -> anyhow::Result<Self> {
+    pub fn of_the_machine(lab: &Lab) -> Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let answer = move || {
             BufReader::new(&theirs)
@@ -43,10 +44,10 @@ impl Probe {
                 .try_for_each(|line| line.and((&theirs).write_all(b"END\r\n")))
         };
         lab.start_on(Core::Server, || Ok(std::thread::Builder::new().spawn(answer)?))?;
-        Self::over(ours, String::new)
+        Self::over(ours, Box::new(String::new))
     }
 
-    fn over(stream: UnixStream, key: impl Fn() -> String + Send + 'static) -> anyhow::Result<Self> {
+    fn over(stream: UnixStream, key: NextKey) -> Result<Self> {
         stream.set_read_timeout(Some(PATIENCE))?;
         let (stop, stopped) = mpsc::channel();
         let thread = std::thread::Builder::new().spawn(move || {
@@ -70,7 +71,7 @@ impl Probe {
         Ok(Self { stop, thread })
     }
 
-    pub fn finish(self) -> anyhow::Result<Stall> {
+    pub fn finish(self) -> Result<Stall> {
         drop(self.stop);
         self.thread.join().map_err(|_| anyhow!("the probe panicked"))?
     }
@@ -82,11 +83,11 @@ mod tests {
 
     use super::*;
 
-    fn probe_with_third_reply(delay: Duration, reply: &str) -> anyhow::Result<Stall> {
+    fn probe_with_third_reply(delay: Duration, reply: &str) -> Result<Stall> {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("socket");
         let listener = UnixListener::bind(&path)?;
-        let probe = Probe::start(path.to_str().unwrap(), || "key".into())?;
+        let probe = Probe::start(path.to_str().unwrap(), Box::new(|| "key".into()))?;
         let (stream, _) = listener.accept()?;
         let mut requests = BufReader::new(stream.try_clone()?).lines();
         for (delay, reply) in [(PAUSE, "END\r\n"), (PAUSE, "END\r\n"), (delay, reply)] {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use clap::ValueEnum;
 
 use crate::args::name_of;
-use crate::report::figures::Bound::{AtLeast, AtMost, Under};
-use crate::report::figures::{Outcome, Section, Target};
+use crate::report::Bound::{AtLeast, AtMost, Under};
+use crate::report::{Outcome, Section, Target};
 
 pub const MILLION: usize = 1_000_000;
 

@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 
@@ -47,18 +47,18 @@ impl Visitors {
     }
 
     /// One request from everyone, so that the servers know them all.
-    pub fn introduce(&mut self) -> anyhow::Result<u64> {
+    pub fn introduce(&mut self) -> Result<u64> {
         let each = self.circles[0].0.len();
         self.run(|answered| answered < each)
     }
 
-    pub fn run_for(&mut self, duration: Duration) -> anyhow::Result<u64> {
+    pub fn run_for(&mut self, duration: Duration) -> Result<u64> {
         let end = Instant::now() + duration;
         self.run(|_| Instant::now() < end)
     }
 
     /// `goes_on` is given a connection's replies so far. Any wrong reply ends the run.
-    fn run(&mut self, goes_on: impl Fn(usize) -> bool) -> anyhow::Result<u64> {
+    fn run(&mut self, goes_on: impl Fn(usize) -> bool) -> Result<u64> {
         let (mut poll, mut links) = (Poll::new()?, Vec::new());
         for (index, (visitors, turn)) in self.circles.iter().enumerate() {
             let stream = std::net::TcpStream::connect(&self.address)?;
@@ -116,7 +116,7 @@ struct Link {
 }
 
 /// False asks for more input. A reply with another user or count is an error.
-fn is_answer(input: &[u8], opening: &[u8], count: u64) -> anyhow::Result<bool> {
+fn is_answer(input: &[u8], opening: &[u8], count: u64) -> Result<bool> {
     let mut headers = [httparse::EMPTY_HEADER; 16];
     let mut head = httparse::Response::new(&mut headers);
     let httparse::Status::Complete(start) = head.parse(input)? else { return Ok(false) };
@@ -138,7 +138,7 @@ fn leading_number(bytes: &[u8]) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::lab::trivial::Trivial;
+    use crate::lab::Trivial;
 
     #[test]
     fn a_reply_counts_only_when_whole_and_right() {

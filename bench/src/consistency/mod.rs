@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::task::JoinSet;
@@ -40,11 +40,11 @@ impl Verdict for Report {
     }
 }
 
-pub fn run(options: &Options) -> anyhow::Result<Report> {
+pub fn run(options: &Options) -> Result<Report> {
     block_on(check(Arc::new(options.clone())))
 }
 
-async fn check(options: Arc<Options>) -> anyhow::Result<Report> {
+async fn check(options: Arc<Options>) -> Result<Report> {
     let (visitors, additions) = match &options.verify {
         Some(path) => (load(path).with_context(|| format!("cannot read {}", path.display()))?, 0),
         None => ((0..options.clients).map(|_| Visitor::default()).collect(), options.requests),
@@ -83,7 +83,7 @@ async fn check(options: Arc<Options>) -> anyhow::Result<Report> {
     })
 }
 
-fn load(path: &Path) -> anyhow::Result<Vec<Visitor>> {
+fn load(path: &Path) -> Result<Vec<Visitor>> {
     let text = std::fs::read_to_string(path)?;
     let visitors = serde_json::Deserializer::from_str(&text).into_iter();
     let visitors: Vec<Visitor> = visitors.collect::<Result<_, _>>()?;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use hyper::http::uri::PathAndQuery;
 
 use crate::args;
@@ -41,7 +42,7 @@ pub struct Options {
     pub(crate) harness: crate::faults::Options,
 }
 
-fn parse_path(text: &str) -> Result<String, &'static str> {
+fn parse_path(text: &str) -> Result<String> {
     let is_path = text.starts_with('/') && text.parse::<PathAndQuery>().is_ok();
-    is_path.then(|| text.into()).ok_or("expected a path, such as /count")
+    is_path.then(|| text.into()).context("expected a path, such as /count")
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use hyper::header::COOKIE;
 use hyper::{Method, Request};
@@ -111,7 +112,7 @@ impl Visitor {
             Ok(reply) => {
                 found.ok += 1;
                 if let Err(difference) = self.compare(adds, reply, found) {
-                    self.differs(&difference, found);
+                    self.differs(&difference.to_string(), found);
                 }
             }
             Err(failure) => {
@@ -137,22 +138,20 @@ impl Visitor {
         self.user = Some(given);
     }
 
-    fn compare(&mut self, adds: bool, reply: &Reply, found: &mut Findings) -> Result<(), String> {
+    fn compare(&mut self, adds: bool, reply: &Reply, found: &mut Findings) -> Result<()> {
         if adds {
             self.counter.acknowledge();
         }
         let Answer { user, count, node } = serde_json::from_slice(reply.body())
-            .map_err(|_| format!("the reply is not a count: {}", excerpt(reply.body())))?;
+            .map_err(|_| anyhow!("the reply is not a count: {}", excerpt(reply.body())))?;
         let node = http::header(reply, "x-roost-node").or(node.as_deref()).unwrap_or("unnamed");
         *found.nodes.entry(node.into()).or_default() += 1;
-        match &self.user {
-            None => return Err(format!("the reply set no {USER_COOKIE} cookie")),
-            Some(held) if *held != user => return Err(format!("{node} answered for {user}")),
-            Some(_) => {}
-        }
+        let held =
+            self.user.as_ref().with_context(|| format!("the reply set no {USER_COOKIE} cookie"))?;
+        ensure!(*held == user, "{node} answered for {user}");
         self.counter.observe(count).map_err(|mismatch| match mismatch {
-            Mismatch::Short { at_least } => format!("{node} said {count}, not {at_least} or more"),
-            Mismatch::Over { at_most } => format!("{node} said {count}, not {at_most} or less"),
+            Mismatch::Short { at_least } => anyhow!("{node} said {count}, not {at_least} or more"),
+            Mismatch::Over { at_most } => anyhow!("{node} said {count}, not {at_most} or less"),
         })
     }
 

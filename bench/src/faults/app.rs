@@ -4,28 +4,25 @@
 //! stores its serial number.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, bail};
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http_body_util::Full;
+use hyper::body::Incoming;
 use hyper::http::request::Parts;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Method, Response, StatusCode};
-use hyper_util::rt::TokioIo;
+use hyper::{Method, Request, Response, StatusCode};
 use memcache_async::ascii::Protocol;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::net::{TcpListener, UnixStream};
 use tokio::task::JoinSet;
 
-use crate::launch::listener::accept_all;
-use crate::launch::wait::PATIENCE;
+use crate::launch::{PATIENCE, accept_all, serve_http};
 
 /// Between the read and the write, so that faults fall there too.
 const MAX_THINKING_MS: u64 = 4;
@@ -51,7 +48,11 @@ impl App {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let (address, arrivals) = (listener.local_addr()?.to_string(), Arc::<Arrivals>::default());
         let noted = arrivals.clone();
-        let accepting = accept_all(listener, move |stream| serve(stream, noted.clone()));
+        let serve = move |stream| {
+            let session = Arc::new(Session { arrivals: noted.clone(), store: Mutex::default() });
+            serve_http(stream, Box::new(move |request| session.clone().respond(request).boxed()))
+        };
+        let accepting = accept_all(listener, Box::new(serve));
         Ok(Self { address, arrivals, _accepting: accepting })
     }
 }
@@ -62,28 +63,20 @@ struct Session {
     store: Mutex<Option<Protocol<UnixStream>>>,
 }
 
-async fn serve(stream: TcpStream, arrivals: Arc<Arrivals>) -> anyhow::Result<()> {
-    let session = Arc::new(Session { arrivals, store: Mutex::default() });
-    let service = service_fn(move |request: hyper::Request<_>| {
-        let (session, request) = (session.clone(), request.into_parts().0);
+impl Session {
+    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
+        let request = request.into_parts().0;
         // Like most apps, it goes on with a request whose caller has hung up.
-        let work = async move { tokio::time::timeout(PATIENCE, session.answer(request)).await? };
-        let work = tokio::spawn(work);
-        async move {
-            let (status, body) = match work.await.unwrap_or_else(|error| Err(error.into())) {
+        let work = async move { tokio::time::timeout(PATIENCE, self.answer(request)).await? };
+        let (status, body) =
+            match tokio::spawn(work).await.unwrap_or_else(|error| Err(error.into())) {
                 Ok(body) => (StatusCode::OK, body),
                 Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("app: {error:#}")),
             };
-            let mut response = Response::new(Full::<Bytes>::from(body));
-            *response.status_mut() = status;
-            Ok::<_, Infallible>(response)
-        }
-    });
-    Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
-}
+        Ok(Response::builder().status(status).body(body.into())?)
+    }
 
-impl Session {
-    async fn answer(&self, request: Parts) -> anyhow::Result<String> {
+    async fn answer(&self, request: Parts) -> Result<String> {
         let header = |name: &'static str| {
             let value = request.headers.get(name).with_context(|| format!("no {name} header"))?;
             anyhow::Ok(str::from_utf8(value.as_bytes())?)

@@ -1,10 +1,10 @@
 //! Users who send no requests. They give nodes something to load, and flushes something to do.
 
+use anyhow::Result;
 use serde_json::json;
 
 use super::check::mirror::Keys;
-use crate::launch::admin::Admin;
-use crate::launch::wait::retry;
+use crate::launch::{Admin, retry};
 
 const USERS_PER_IMPORT: usize = 2000;
 
@@ -26,7 +26,7 @@ pub fn key(user: &str) -> String {
 
 impl Ballast {
     /// Gives the first `users` users a new value.
-    pub async fn write(&mut self, admin: &mut Admin, users: usize) -> anyhow::Result<()> {
+    pub async fn write(&mut self, admin: &mut Admin, users: usize) -> Result<()> {
         self.writes += 1;
         let value = self.writes.to_string();
         for first in (0..users).step_by(USERS_PER_IMPORT) {

@@ -6,10 +6,11 @@
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 
+use anyhow::Result;
+
 use super::ballast::{self, Ballast};
 use super::cluster::Cluster;
-use crate::launch::admin::Admin;
-use crate::launch::wait::retry;
+use crate::launch::{Admin, retry};
 
 pub struct Canary {
     user: String,
@@ -20,7 +21,7 @@ pub struct Canary {
 impl Canary {
     /// The proxies share this thread. Cut the node off before awaiting anything else, and the
     /// write's batch cannot have passed them.
-    pub async fn write(cluster: &Cluster<'_>, node: &str, number: u64) -> anyhow::Result<Self> {
+    pub async fn write(cluster: &Cluster<'_>, node: &str, number: u64) -> Result<Self> {
         let user = user_on(&mut cluster.admin(), node, number).await?;
         let mut socket = UnixStream::connect(cluster.group.folder().join(format!("{node}.sock")))?;
         write!(socket, "set {} 0 0 1 noreply\r\n1\r\n", ballast::key(&user))?;
@@ -28,26 +29,21 @@ impl Canary {
     }
 
     /// What the next owner finds is what the master must end with.
-    pub async fn note(
-        self,
-        cluster: &mut Cluster<'_>,
-        ballast: &mut Ballast,
-    ) -> anyhow::Result<()> {
+    pub async fn note(self, cluster: &mut Cluster<'_>, ballast: &mut Ballast) -> Result<()> {
         cluster
             .await_status("the failover", &mut |status| status.slots_of(&self.node) == 0)
             .await?;
         let mut admin = cluster.admin();
-        ballast
-            .canaries
-            .extend(retry("the canary", async || admin.keys_of(&self.user).await).await?);
+        let found = retry("the canary", async || admin.user(&self.user).await).await?;
+        ballast.canaries.extend(found.keys);
         Ok(())
     }
 }
 
-async fn user_on(admin: &mut Admin, node: &str, number: u64) -> anyhow::Result<String> {
+async fn user_on(admin: &mut Admin, node: &str, number: u64) -> Result<String> {
     for attempt in 0..10_000 {
         let user = format!("canary-{number}-{attempt}");
-        if retry("a user's node", async || admin.node_of(&user).await).await? == node {
+        if retry("a user's node", async || admin.user(&user).await).await?.node == node {
             return Ok(user);
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -12,10 +12,9 @@ use tokio::sync::watch;
 use super::options::Options;
 use super::proxy::Proxy;
 use super::redis::Redis;
-use crate::launch::admin::{Admin, Status, has_settled};
-use crate::launch::process::{Group, Process};
-use crate::launch::wait::{POLL, until};
-use crate::launch::{self, ready_field};
+use crate::launch::{
+    Admin, Group, POLL, Process, Status, has_settled, ready_field, roost_command, until,
+};
 
 pub const ROUTERS: usize = 2;
 const MASTER_SYNCS: usize = 2;
@@ -68,7 +67,7 @@ impl<'o> Cluster<'o> {
         folder: &Path,
         app: &str,
         with_sentinel: bool,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
         std::fs::create_dir(folder)?;
         std::fs::write(folder.join("tasks.jsflow"), TASK)?;
         let group = Group::new(folder)?;
@@ -90,15 +89,11 @@ impl<'o> Cluster<'o> {
         Ok(cluster)
     }
 
-    fn roost(&self, arguments: &[&str]) -> anyhow::Result<Command> {
-        launch::roost(self.options.roost.as_deref(), arguments)
+    fn roost(&self, arguments: &[&str]) -> Result<Command> {
+        roost_command(self.options.roost.as_deref(), arguments)
     }
 
-    async fn start_member(
-        &self,
-        name: &str,
-        arguments: &[&str],
-    ) -> anyhow::Result<(Member, Value)> {
+    async fn start_member(&self, name: &str, arguments: &[&str]) -> Result<(Member, Value)> {
         let to_redis = Proxy::start().await?;
         to_redis.point_at(&self.redis.address());
         let mut command = self.roost(arguments)?;
@@ -119,14 +114,14 @@ impl<'o> Cluster<'o> {
         Ok((Member { process, to_redis }, ready))
     }
 
-    pub async fn start_master_sync(&mut self, number: usize) -> anyhow::Result<()> {
+    pub async fn start_master_sync(&mut self, number: usize) -> Result<()> {
         let name = format!("master-sync-{}", number + 1);
         let (member, _) = self.start_member(&name, &["master-sync"]).await?;
         self.master_syncs.insert(number, member);
         Ok(())
     }
 
-    pub async fn start_node(&mut self, number: usize) -> anyhow::Result<()> {
+    pub async fn start_node(&mut self, number: usize) -> Result<()> {
         let (name, inbound) = (node_name(number), Proxy::start().await?);
         let arguments =
             ["node", "--name", &name, "--listen", "127.0.0.1:0", "--advertise", &inbound.address];
@@ -136,7 +131,7 @@ impl<'o> Cluster<'o> {
         Ok(())
     }
 
-    pub async fn start_router(&mut self, number: usize) -> anyhow::Result<()> {
+    pub async fn start_router(&mut self, number: usize) -> Result<()> {
         let arguments = ["router", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"];
         let (member, ready) =
             self.start_member(&format!("router-{}", number + 1), &arguments).await?;
@@ -151,12 +146,12 @@ impl<'o> Cluster<'o> {
         self.routers.remove(&number);
     }
 
-    pub fn node(&mut self, number: usize) -> anyhow::Result<&mut Node> {
+    pub fn node(&mut self, number: usize) -> Result<&mut Node> {
         self.nodes.get_mut(&number).with_context(|| format!("{} is not up", node_name(number)))
     }
 
     /// Sends SIGTERM, and waits for a clean exit.
-    pub async fn stop_node(&mut self, number: usize) -> anyhow::Result<()> {
+    pub async fn stop_node(&mut self, number: usize) -> Result<()> {
         let process = &mut self.node(number)?.member.process;
         process.signal(Signal::TERM)?;
         process.finish().await?;
@@ -173,7 +168,7 @@ impl<'o> Cluster<'o> {
     }
 
     /// The master's keys, as JSON Lines.
-    pub async fn export_master(&self) -> anyhow::Result<String> {
+    pub async fn export_master(&self) -> Result<String> {
         let mut command =
             self.roost(&["export", "--admin", &self.admin_address(), "--master-only"])?;
         self.group.spawn("export", &mut command)?.finish().await
@@ -184,7 +179,7 @@ impl<'o> Cluster<'o> {
         &mut self,
         what: &str,
         is_wanted: &mut dyn FnMut(Status) -> bool,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         let (mut admin, mut last) = (self.admin(), String::new());
         let result = until(what, POLL, async || {
             let nodes = self.nodes.values_mut().map(|node| &mut node.member);
@@ -200,7 +195,7 @@ impl<'o> Cluster<'o> {
     }
 
     /// Waits until the running nodes, and only they, serve all slots, and nothing moves.
-    pub async fn settle(&mut self) -> anyhow::Result<()> {
+    pub async fn settle(&mut self) -> Result<()> {
         let running: Vec<_> =
             self.nodes.values().map(|node| node.inbound.address.clone()).collect();
         ensure!(!running.is_empty(), "no node is running");

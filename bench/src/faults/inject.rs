@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use fastrand::Rng;
 use hyper::Method;
@@ -13,7 +13,7 @@ use super::ballast::Ballast;
 use super::canary::Canary;
 use super::cluster::{Cluster, ROUTERS, node_name};
 use super::kind::Kind;
-use crate::launch::wait::{POLL, retry, until};
+use crate::launch::{POLL, retry, until};
 
 /// Enough queued keys that a flush can be seen at work.
 const FLUSH_BALLAST: usize = 6000;
@@ -28,7 +28,7 @@ pub async fn inject(
     cluster: &mut Cluster<'_>,
     ballast: &mut Ballast,
     random: &mut Rng,
-) -> anyhow::Result<String> {
+) -> Result<String> {
     let (nodes, lease) = (cluster.options.nodes, cluster.options.lease()?);
     let victim = random.usize(..nodes);
     let name = node_name(victim);
@@ -136,7 +136,7 @@ pub async fn inject(
     })
 }
 
-async fn kill_flusher(cluster: &mut Cluster<'_>, ballast: &mut Ballast) -> anyhow::Result<String> {
+async fn kill_flusher(cluster: &mut Cluster<'_>, ballast: &mut Ballast) -> Result<String> {
     let mut admin = cluster.admin();
     let traffic = |cluster: &Cluster<'_>| {
         let members = cluster.master_syncs.iter();

@@ -1,6 +1,9 @@
 //! The kinds of fault, and the order in which a seed deals them.
 
+use anyhow::{Result, bail};
 use clap::ValueEnum;
+
+use crate::args::name_of;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Kind {
@@ -19,21 +22,17 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
-    }
-
     /// Whether a node loses its slots with no chance to ship what it holds.
     pub fn strands_writes(self) -> bool {
         matches!(self, Self::Kill | Self::Pause | Self::PartitionRedis)
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Kinds(pub Vec<Kind>);
 
 impl Kinds {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self> {
         let all = Kind::value_variants();
         let mut kinds = Vec::new();
         for name in text.split(',').map(str::trim) {
@@ -41,8 +40,8 @@ impl Kinds {
                 Ok(kind) => kinds.push(kind),
                 Err(_) if name == "all" => kinds.extend(all),
                 Err(_) => {
-                    let known: Vec<_> = all.iter().map(|kind| kind.name()).collect();
-                    return Err(format!("`{name}` is not `all` or one of {}", known.join(", ")));
+                    let known: Vec<_> = all.iter().map(|&kind| name_of(kind)).collect();
+                    bail!("`{name}` is not `all` or one of {}", known.join(", "));
                 }
             }
         }
@@ -77,7 +76,9 @@ mod tests {
 
     #[test]
     fn an_unknown_kind_is_answered_with_the_known_ones() {
-        assert_eq!(Kinds::parse("kill, drain"), Ok(Kinds(vec![Kind::Kill, Kind::Drain])));
-        assert!(Kinds::parse("kill,partition").unwrap_err().contains("partition-redis"));
+        assert_eq!(Kinds::parse("kill, drain").unwrap().0, [Kind::Kill, Kind::Drain]);
+        assert!(
+            Kinds::parse("kill,partition").unwrap_err().to_string().contains("partition-redis")
+        );
     }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::check::{Check, Violation};
 use super::kind::Kind;
+use crate::args::name_of;
 use crate::http::Failure;
 use crate::stats::Causes;
 
@@ -63,7 +64,7 @@ impl Ledger {
     }
 
     pub fn begin(&mut self, kind: Kind, is_local: bool) {
-        let fault = kind.name();
+        let fault = name_of(kind);
         self.faults_injected += 1;
         self.row = self.by_fault.iter().position(|row| row.fault == fault).unwrap_or_else(|| {
             self.by_fault.push(Row { fault: fault.clone(), ..Row::default() });

@@ -18,7 +18,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
+use anyhow::{Result, bail};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -54,7 +54,7 @@ impl Verdict for Report {
     }
 }
 
-pub fn run(options: &Options, clients: usize, timeout: Duration) -> anyhow::Result<Report> {
+pub fn run(options: &Options, clients: usize, timeout: Duration) -> Result<Report> {
     options.lease()?;
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let folder = temp_folder("roost-faults-")?;
@@ -85,7 +85,7 @@ pub fn run(options: &Options, clients: usize, timeout: Duration) -> anyhow::Resu
 
 /// Sentinel tells clients the primary's own address, which would take them round our proxies.
 /// So failovers get a second cluster to themselves.
-async fn run_phases(phase: &Phase<'_>, folder: &Path, seed: u64) -> anyhow::Result<()> {
+async fn run_phases(phase: &Phase<'_>, folder: &Path, seed: u64) -> Result<()> {
     let Some(kinds) = &phase.options.faults else { return Ok(()) };
     let mut random = Rng::with_seed(seed);
     let schedule = kinds.schedule(phase.options.fault_count.unwrap_or(kinds.0.len()), &mut random);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{Result, anyhow};
 use clap::builder::RangedU64ValueParser;
 
 use super::kind::Kinds;
@@ -52,7 +52,7 @@ impl Options {
         self.faults.is_some()
     }
 
-    pub(super) fn lease(&self) -> anyhow::Result<Duration> {
+    pub(super) fn lease(&self) -> Result<Duration> {
         match self.server_env.iter().rfind(|(name, _)| name == "ROOST_CLUSTER_LEASE") {
             Some((name, text)) => args::duration(text).map_err(|cause| anyhow!("{name}: {cause}")),
             None => Ok(Duration::from_millis(1500)),

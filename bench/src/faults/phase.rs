@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -20,7 +20,8 @@ use super::kind::Kind;
 use super::ledger::Ledger;
 use super::options::Options;
 use super::user::{Scene, User};
-use crate::launch::wait::{PATIENCE, POLL, retry, until};
+use crate::args::name_of;
+use crate::launch::{PATIENCE, POLL, retry, until};
 
 const BALLAST_SAMPLE: usize = 200;
 
@@ -34,7 +35,7 @@ pub struct Phase<'a> {
 
 impl Phase<'_> {
     /// Ends early after the first fault that shows a violation.
-    pub async fn run(&self, kinds: &[Kind], folder: &Path, mut random: Rng) -> anyhow::Result<()> {
+    pub async fn run(&self, kinds: &[Kind], folder: &Path, mut random: Rng) -> Result<()> {
         let Self { options, ledger, .. } = *self;
         let app = App::start().await?;
         let with_sentinel = kinds.contains(&Kind::SentinelFailover);
@@ -57,7 +58,7 @@ impl Phase<'_> {
         for (&kind, call) in kinds.iter().zip((2..).step_by(2)) {
             tokio::time::sleep(Duration::from_millis(random.u64(300..800))).await;
             ledger.lock().begin(kind, options.durability == "local");
-            let label = format!("fault {} ({})", ledger.lock().faults_injected, kind.name());
+            let label = format!("fault {} ({})", ledger.lock().faults_injected, name_of(kind));
             let at = self.started.elapsed().as_secs_f64();
             let recovery = async {
                 let done = inject(kind, &mut cluster, &mut ballast, &mut random).await?;
@@ -89,7 +90,7 @@ impl Phase<'_> {
         &self,
         scene: &Arc<Scene>,
         random: &mut Rng,
-    ) -> anyhow::Result<(Vec<String>, JoinSet<()>)> {
+    ) -> Result<(Vec<String>, JoinSet<()>)> {
         let (mut ids, mut load) = (Vec::new(), JoinSet::new());
         let impatience = self.options.lease()? + Duration::from_secs(1);
         for number in 0..self.clients {
@@ -104,7 +105,7 @@ impl Phase<'_> {
 }
 
 /// Has every user read all its state back, so that a loss is laid to the fault that caused it.
-async fn roll_call(scene: &Scene, call: u64) -> anyhow::Result<()> {
+async fn roll_call(scene: &Scene, call: u64) -> Result<()> {
     scene.roll_call.send_replace(call);
     until("every user to be served", POLL, async || {
         Ok(scene.answered.lock().iter().all(|&answered| answered == call).then_some(()))
@@ -118,10 +119,10 @@ async fn audit(
     users: &[String],
     ballast: &Ballast,
     random: &mut Rng,
-) -> anyhow::Result<Result<(), Violation>> {
+) -> Result<Result<(), Violation>> {
     let mut admin = cluster.admin();
     let mut keys_of =
-        async |user: &str| retry("a user's keys", async || admin.keys_of(user).await).await;
+        async |user: &str| retry("a user's keys", async || Ok(admin.user(user).await?.keys)).await;
     for number in random.choose_multiple(0..ballast.keys.len(), BALLAST_SAMPLE) {
         let user = ballast::user(number);
         let key = ballast::key(&user);
@@ -149,7 +150,7 @@ async fn audit(
     }
 }
 
-fn parse_export(lines: &str) -> anyhow::Result<Keys> {
+fn parse_export(lines: &str) -> Result<Keys> {
     #[derive(Deserialize)]
     struct Line {
         key: String,

@@ -4,13 +4,15 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use anyhow::Result;
+use futures_util::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::launch::listener::accept_all;
+use crate::launch::accept_all;
 
 #[derive(Clone, Default)]
 struct Route {
@@ -35,7 +37,8 @@ impl Proxy {
         let (route, watched) = watch::channel(Route::default());
         let bytes = Arc::<AtomicU64>::default();
         let link = Link { route: watched, bytes: bytes.clone() };
-        let accepting = accept_all(listener, move |client| link.clone().carry(client));
+        let accepting =
+            accept_all(listener, Box::new(move |client| link.clone().carry(client).boxed()));
         Ok(Self { address, route, bytes, _accepting: accepting })
     }
 
@@ -60,7 +63,7 @@ struct Link {
 }
 
 impl Link {
-    async fn carry(mut self, mut client: TcpStream) -> anyhow::Result<()> {
+    async fn carry(mut self, mut client: TcpStream) -> Result<()> {
         let is_open = |route: &Route| route.target.is_some() && !route.is_cut;
         let target = self.route.wait_for(is_open).await?.target.clone();
         let mut server = TcpStream::connect(target.unwrap_or_default()).await?;
@@ -74,7 +77,7 @@ impl Link {
         sent.and(received)
     }
 
-    async fn pump(mut self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> anyhow::Result<()> {
+    async fn pump(mut self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> Result<()> {
         let mut buffer = vec![0; 16 << 10];
         loop {
             let count = from.read(&mut buffer).await.unwrap_or(0);

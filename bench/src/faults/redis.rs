@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::process::Command;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use redis::FromRedisValue;
 
-use crate::launch::process::{Group, Process};
-use crate::launch::wait::{POLL, retry, until};
+use crate::launch::{Group, POLL, Process, free_port, retry, until};
 
 const SERVICE: &str = "roost";
 const REPLICAS: usize = 2;
@@ -24,21 +23,16 @@ pub struct Redis {
 }
 
 impl Redis {
-    pub async fn start(group: &Group, with_sentinel: bool) -> anyhow::Result<Self> {
-        let mut primary = Server::on_free_port()?;
-        primary.start_data(group, None).await?;
+    pub async fn start(group: &Group, with_sentinel: bool) -> Result<Self> {
+        let primary = Server::new_data(group, None).await?;
         let primary_port = primary.port;
         let mut redis = Self { servers: vec![primary], sentinels: Vec::new() };
         if with_sentinel {
             for _ in 0..REPLICAS {
-                let mut replica = Server::on_free_port()?;
-                replica.start_data(group, Some(primary_port)).await?;
-                redis.servers.push(replica);
+                redis.servers.push(Server::new_data(group, Some(primary_port)).await?);
             }
             for _ in 0..SENTINELS {
-                let mut sentinel = Server::on_free_port()?;
-                sentinel.start_sentinel(group, primary_port).await?;
-                redis.sentinels.push(sentinel);
+                redis.sentinels.push(Server::new_sentinel(group, primary_port).await?);
             }
             redis.agreed_primary().await?;
         }
@@ -60,17 +54,17 @@ impl Redis {
         self.servers[0].process = None;
     }
 
-    pub async fn restart(&mut self, group: &Group) -> anyhow::Result<()> {
+    pub async fn restart(&mut self, group: &Group) -> Result<()> {
         self.servers[0].start_data(group, None).await
     }
 
     /// Of the first server. With a limit of one byte it is as full as it can be.
-    pub async fn set_full(&self, is_full: bool) -> anyhow::Result<()> {
+    pub async fn set_full(&self, is_full: bool) -> Result<()> {
         self.servers[0].ask(&["CONFIG", "SET", "maxmemory", if is_full { "1" } else { "0" }]).await
     }
 
     /// Kills the primary. Returns once the sentinels have replaced it, with the replicas left.
-    pub async fn fail_over(&mut self) -> anyhow::Result<usize> {
+    pub async fn fail_over(&mut self) -> Result<usize> {
         let old_port = self.agreed_primary().await?;
         let old = self.servers.iter_mut().find(|server| server.port == old_port);
         old.context("the sentinels name a primary that is not ours")?.process = None;
@@ -82,7 +76,7 @@ impl Redis {
     }
 
     /// Starts dead servers until there are this many replicas. Whether it started any.
-    pub async fn revive(&mut self, group: &Group, replicas: usize) -> anyhow::Result<bool> {
+    pub async fn revive(&mut self, group: &Group, replicas: usize) -> Result<bool> {
         let missing = (1 + replicas).saturating_sub(self.running());
         let primary = self.agreed_primary().await?;
         for server in self.servers.iter_mut().filter(|it| it.process.is_none()).take(missing) {
@@ -95,12 +89,12 @@ impl Redis {
         self.servers.iter().filter(|server| server.process.is_some()).count()
     }
 
-    async fn agreed_primary(&self) -> anyhow::Result<u16> {
+    async fn agreed_primary(&self) -> Result<u16> {
         retry("the sentinels to agree", async || self.sentinels_view().await).await
     }
 
     /// The primary's port, if all sentinels name the same and know the replicas and each other.
-    async fn sentinels_view(&self) -> anyhow::Result<u16> {
+    async fn sentinels_view(&self) -> Result<u16> {
         let mut ports = Vec::new();
         for sentinel in &self.sentinels {
             let view: HashMap<String, String> =
@@ -126,11 +120,12 @@ impl Redis {
 }
 
 impl Server {
-    fn on_free_port() -> anyhow::Result<Self> {
-        Ok(Self { port: crate::launch::free_port()?, process: None })
+    async fn new_data(group: &Group, primary: Option<u16>) -> Result<Self> {
+        let mut server = Self { port: free_port()?, process: None };
+        server.start_data(group, primary).await.map(|()| server)
     }
 
-    async fn start_data(&mut self, group: &Group, primary: Option<u16>) -> anyhow::Result<()> {
+    async fn start_data(&mut self, group: &Group, primary: Option<u16>) -> Result<()> {
         let mut settings =
             "appendonly yes\nappendfsync always\nsave \"\"\nrepl-diskless-sync-delay 0\n"
                 .to_owned();
@@ -145,13 +140,14 @@ impl Server {
         .await
     }
 
-    async fn start_sentinel(&mut self, group: &Group, primary: u16) -> anyhow::Result<()> {
+    async fn new_sentinel(group: &Group, primary: u16) -> Result<Self> {
         let settings = format!(
             "sentinel monitor {SERVICE} 127.0.0.1 {primary} 2\n\
              sentinel down-after-milliseconds {SERVICE} 1000\n\
              sentinel failover-timeout {SERVICE} 3000\n"
         );
-        self.start(group, "sentinel", &settings, &["--sentinel"]).await
+        let mut server = Self { port: free_port()?, process: None };
+        server.start(group, "sentinel", &settings, &["--sentinel"]).await.map(|()| server)
     }
 
     async fn start(
@@ -160,7 +156,7 @@ impl Server {
         role: &str,
         settings: &str,
         flags: &[&str],
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         let (name, port) = (format!("{role}-{}", self.port), self.port);
         let folder = group.folder().join(&name);
         std::fs::create_dir_all(&folder)?;
@@ -179,7 +175,7 @@ impl Server {
         Ok(())
     }
 
-    async fn ask<T: FromRedisValue>(&self, words: &[&str]) -> anyhow::Result<T> {
+    async fn ask<T: FromRedisValue>(&self, words: &[&str]) -> Result<T> {
         let client = redis::Client::open(("127.0.0.1", self.port))?;
         let mut connection = client.get_multiplexed_async_connection().await?;
         Ok(redis::Cmd::new().arg(words).query_async(&mut connection).await?)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use fastrand::Rng;
 use hyper::Request;
@@ -18,7 +18,7 @@ use super::check::{Check, Checker, KEYS, Operation, Outcome, Stance, Violation};
 use super::cluster::RouterAddresses;
 use super::ledger::Ledger;
 use crate::http::{self, Client, Failure, Reply, USER_COOKIE};
-use crate::launch::wait::{PATIENCE, POLL};
+use crate::launch::{PATIENCE, POLL};
 use crate::stats::excerpt;
 
 const HISTORY_LINES: usize = 10;
@@ -54,7 +54,7 @@ pub struct User {
 
 impl User {
     /// Asks a router for an identity.
-    pub async fn mint(scene: &Scene) -> anyhow::Result<String> {
+    pub async fn mint(scene: &Scene) -> Result<String> {
         let router = scene.routers.borrow().values().next().cloned().context("no router is up")?;
         let (mut client, head) = (Client::new(&router.public), Request::get("/_roost/count"));
         let reply = http::successful(client.send(head, Bytes::new(), scene.timeout).await)?;

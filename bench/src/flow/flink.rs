@@ -2,23 +2,21 @@
 
 use std::path::PathBuf;
 
-use anyhow::anyhow;
+use anyhow::{Result, anyhow};
 use roost_flink::LoopbackFlink;
 
 use super::options::Options;
 use super::throughput::Workload;
 use crate::experiment::interleave;
-use crate::lab::meter::Accounts;
-use crate::lab::{Core, Lab};
-use crate::report::figures::{Outcome, Section, Series};
-use crate::report::scorecard::number;
+use crate::lab::{Accounts, Core, Lab};
+use crate::report::{Outcome, Section, Series, number};
 
 const RUNS: usize = 3;
 /// Each one's name, and its mode on Flink.
 const CONTENDERS: [(&str, Option<&str>); 3] =
     [("local", None), ("Flink, streaming", Some("stream")), ("Flink, batch", Some("batch"))];
 
-pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> anyhow::Result<()> {
+pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let Some(home) = std::env::var_os("FLINK_HOME").map(PathBuf::from) else {
         *section = section.without_figures(Outcome::NotRun, "FLINK_HOME is not set".into());
         return Ok(());
@@ -33,8 +31,8 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> anyhow:
     let measure = async |&mut (name, mode): &mut (&str, Option<&str>)| {
         let records = workload.records as f64;
         let Some(mode) = mode else {
-            return Ok(records
-                / workload.time(lab, Core::Server, &["--threads", "1"]).await?.as_secs_f64());
+            let took = workload.time(lab, Core::Server, &["--threads", "1"]).await?;
+            return Ok(records / took.as_secs_f64());
         };
         let flags =
             ["--engine", "flink", "--flink", &cluster.url, "--parallelism", "2", "--mode", mode];
@@ -45,10 +43,9 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> anyhow:
     };
     // The first job also builds the runner, and warms the JVMs.
     measure(&mut { CONTENDERS[1] }).await?;
-    let rates = interleave(options.rounds.unwrap_or(RUNS), &mut { CONTENDERS }, measure).await?;
-    let series = Vec::from_iter(
-        CONTENDERS.iter().zip(rates).map(|((name, _), rates)| Series::plain(*name, rates)),
-    );
+    let rounds = options.rounds.unwrap_or(RUNS);
+    let rates = interleave(rounds, &mut { CONTENDERS }, measure).await?;
+    let series = Series::each(CONTENDERS.map(|(name, _)| name), rates);
     section.compare(&series[..1], &series[1..], section.target);
     section.notes.push(workload.into_note()?);
     Ok(())

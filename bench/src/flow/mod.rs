@@ -11,6 +11,7 @@ mod throughput;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::ValueEnum;
 
 pub use self::options::Options;
@@ -18,10 +19,10 @@ use self::row::Row;
 use crate::args::name_of;
 use crate::experiment::{own_setup, score};
 use crate::lab::Lab;
-use crate::report::figures::Section;
+use crate::report::Section;
 
 /// Pins the calling thread to the client's core.
-pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     if let Some(orders) = &options.contender {
         return modes::contend(orders).map(|()| ExitCode::SUCCESS);
     }

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use crate::args::name_of;
-use crate::report::figures::{Section, Target};
+use crate::report::{Section, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Row {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::events::{RECORDS_PER_SECOND, Source};
@@ -11,9 +11,8 @@ use super::options::{Options, Way};
 use crate::args::name_of;
 use crate::experiment::interleave;
 use crate::lab::{Core, Lab};
-use crate::launch;
-use crate::report::figures::{Section, Spread, Target};
-use crate::report::scorecard::number;
+use crate::launch::roost_command;
+use crate::report::{Section, Spread, Target, number};
 
 const SECONDS: usize = 300;
 const KEYS: usize = 1000;
@@ -39,7 +38,7 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn write(lab: &Lab, options: &Options) -> anyhow::Result<Self> {
+    pub fn write(lab: &Lab, options: &Options) -> Result<Self> {
         let per_second = options.scaled(RECORDS_PER_SECOND);
         let source = Source { seed: 0, per_second, seconds: SECONDS, keys: KEYS, key_life: None };
         let (task, file) = (lab.write("totals", "jsflow", TASK)?, lab.path("events", "jsonl"));
@@ -50,10 +49,10 @@ impl Workload {
     }
 
     /// Checks the output, and returns the time from start to exit.
-    pub async fn time(&self, lab: &Lab, core: Core, flags: &[&str]) -> anyhow::Result<Duration> {
+    pub async fn time(&self, lab: &Lab, core: Core, flags: &[&str]) -> Result<Duration> {
         let input = format!("T={}", self.file);
         let arguments = [&["flow", "run", &self.task, "--input", &input], flags].concat();
-        let (mut command, started) = (launch::roost(None, &arguments)?, Instant::now());
+        let (mut command, started) = (roost_command(None, &arguments)?, Instant::now());
         let output = lab.spawn("run", core, &mut command)?.finish_within(MAX_RUN_TIME).await?;
         let took = started.elapsed();
         check(&output, &self.totals)
@@ -62,7 +61,7 @@ impl Workload {
     }
 
     /// Removes its file.
-    pub fn into_note(self) -> anyhow::Result<String> {
+    pub fn into_note(self) -> Result<String> {
         std::fs::remove_file(&self.file)?;
         let (records, rows) = (self.records, self.totals.len());
         Ok(format!(
@@ -71,7 +70,7 @@ impl Workload {
     }
 }
 
-pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> anyhow::Result<()> {
+pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let workload = Workload::write(lab, options)?;
     let rounds = options.rounds.unwrap_or(RUNS);
     let rates = interleave(rounds, &mut { Way::ALL }, async |&mut way| {
@@ -108,7 +107,7 @@ fn totals_of(source: Source) -> Totals {
     totals
 }
 
-fn check(output: &str, totals: &Totals) -> anyhow::Result<()> {
+fn check(output: &str, totals: &Totals) -> Result<()> {
     #[derive(Deserialize)]
     struct Line {
         window_end: i64,

@@ -1,6 +1,6 @@
 //! One connection's requests in flight, and the check of their replies. No IO.
 
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::templates::{ABSENT, Digits, Protocol, Templates, digits};
 use crate::stats::{Causes, excerpt};
@@ -89,7 +89,7 @@ impl<'t> Batch<'t> {
 
     /// Checks the whole replies that start `input`, and says how many bytes they took.
     /// After an error the connection is out of step.
-    pub fn check(&mut self, input: &[u8], tally: &mut Tally) -> anyhow::Result<usize> {
+    pub fn check(&mut self, input: &[u8], tally: &mut Tally) -> Result<usize> {
         let mut used = 0;
         while let Some(&expected) = self.expected.get(self.answered) {
             let rest = &input[used..];
@@ -107,7 +107,7 @@ impl<'t> Batch<'t> {
         expected: Expected,
         input: &[u8],
         tally: &mut Tally,
-    ) -> anyhow::Result<Option<usize>> {
+    ) -> Result<Option<usize>> {
         let Templates { protocol, hit, hit_line, .. } = self.templates;
         let answers_each_key = *protocol != Protocol::Classic;
         match expected {
@@ -180,12 +180,12 @@ mod tests {
     const SMALL: &str = "kv --key-prefix k --key-bytes 12 --value-bytes 11";
     const HIT: &str = "VALUE k0000000002x 0 11\r\n0000000002x\r\n";
 
-    fn templates(arguments: &str) -> anyhow::Result<Templates> {
+    fn templates(arguments: &str) -> Result<Templates> {
         Templates::new(&crate::args::parse(arguments)?)
     }
 
     /// Feeds `replies` a byte at a time to a get of an absent and a stored key, then a set.
-    fn check(arguments: &str, replies: &str) -> anyhow::Result<Tally> {
+    fn check(arguments: &str, replies: &str) -> Result<Tally> {
         let templates = templates(arguments)?;
         let (mut batch, mut tally, mut used) = (Batch::new(&templates), Tally::default(), 0);
         batch.get([ABSENT, 2].into_iter());

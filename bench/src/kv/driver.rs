@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
 use socket2::Socket;
@@ -26,11 +26,7 @@ pub struct Driver<'t> {
 }
 
 impl<'t> Driver<'t> {
-    pub fn connect(
-        options: &Options,
-        templates: &'t Templates,
-        count: usize,
-    ) -> anyhow::Result<Self> {
+    pub fn connect(options: &Options, templates: &'t Templates, count: usize) -> Result<Self> {
         let (poll, mut connections) = (Poll::new()?, Vec::new());
         for token in (0..count).map(Token) {
             let socket = open(&options.server, options.timeout)
@@ -53,10 +49,7 @@ impl<'t> Driver<'t> {
     }
 
     /// Keeps a batch in flight on each connection, until it fails or `fill` leaves one empty.
-    pub fn run(
-        mut self,
-        mut fill: impl FnMut(&mut Batch<'_>, Instant),
-    ) -> anyhow::Result<(Tally, Waits)> {
+    pub fn run(mut self, mut fill: impl FnMut(&mut Batch<'_>, Instant)) -> Result<(Tally, Waits)> {
         let (mut tally, mut waits) = (Tally::default(), Waits::default());
         let mut open = self.connections.len();
         let mut events = Events::with_capacity(open);
@@ -125,7 +118,7 @@ impl Connection<'_> {
         tally: &mut Tally,
         waits: &mut Waits,
         timeout: Duration,
-    ) -> anyhow::Result<Instant> {
+    ) -> Result<Instant> {
         loop {
             let count = match self.socket.read(&mut self.input[self.filled..]) {
                 Ok(0) => bail!("the server closed the connection"),
@@ -151,7 +144,7 @@ impl Connection<'_> {
         fill: &mut impl FnMut(&mut Batch<'_>, Instant),
         now: Instant,
         registry: &Registry,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         if self.batch.is_answered() {
             self.batch.clear();
             fill(&mut self.batch, now);

@@ -7,7 +7,7 @@ mod templates;
 
 use std::time::Instant;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use rustix::time::ClockId;
 use serde::Serialize;
 
@@ -44,7 +44,7 @@ impl Verdict for Report {
     }
 }
 
-pub fn run(options: &Options) -> anyhow::Result<Report> {
+pub fn run(options: &Options) -> Result<Report> {
     let templates = &Templates::new(options)?;
     ensure!(options.threads <= options.connections, "--threads must not exceed --connections");
     let operation_bytes = options.value_bytes + options.multiget * options.key_bytes;
@@ -58,7 +58,7 @@ pub fn run(options: &Options) -> anyhow::Result<Report> {
     let drivers = (0..options.threads)
         .map(|thread| (options.connections + thread) / options.threads)
         .map(|connections| Driver::connect(options, templates, connections))
-        .collect::<anyhow::Result<Vec<_>>>()?;
+        .collect::<Result<Vec<_>>>()?;
 
     let (started, cpu_before) = (Instant::now(), cpu_time(ClockId::ProcessCPUTime));
     let (mut tally, mut waits) = (Tally::default(), Waits::default());
@@ -94,7 +94,7 @@ pub fn run(options: &Options) -> anyhow::Result<Report> {
     })
 }
 
-pub(crate) fn preload(options: &Options) -> anyhow::Result<()> {
+pub(crate) fn preload(options: &Options) -> Result<()> {
     let tally = visit_all(options, |batch, number| batch.set(number))?;
     let causes = serde_json::to_string(&tally.errors)?;
     ensure!(tally.errors.total() == 0, "cannot preload {}: {causes}", options.server);
@@ -102,12 +102,12 @@ pub(crate) fn preload(options: &Options) -> anyhow::Result<()> {
 }
 
 /// Reads every key, and says how many did not come back with their value.
-pub(crate) fn count_missing(options: &Options) -> anyhow::Result<u64> {
+pub(crate) fn count_missing(options: &Options) -> Result<u64> {
     let tally = visit_all(options, |batch, number| batch.get([number].into_iter()))?;
     Ok(options.keys as u64 - tally.hits)
 }
 
-fn visit_all(options: &Options, ask: fn(&mut Batch<'_>, u64)) -> anyhow::Result<Tally> {
+fn visit_all(options: &Options, ask: fn(&mut Batch<'_>, u64)) -> Result<Tally> {
     let templates = Templates::new(options)?;
     let per_batch = PRELOAD_BATCH_BYTES.div_ceil(options.key_bytes + options.value_bytes);
     let mut numbers = 0..options.keys as u64;
@@ -117,7 +117,7 @@ fn visit_all(options: &Options, ask: fn(&mut Batch<'_>, u64)) -> anyhow::Result<
 }
 
 /// The load alone, on this thread. Gives the operations and their waits, if every one succeeded.
-pub(crate) fn run_flawlessly(options: &Options) -> anyhow::Result<(u64, Waits)> {
+pub(crate) fn run_flawlessly(options: &Options) -> Result<(u64, Waits)> {
     let templates = Templates::new(options)?;
     let driver = Driver::connect(options, &templates, options.connections)?;
     let (tally, waits) = driver.run(mixed_load(options, Instant::now() + options.duration))?;

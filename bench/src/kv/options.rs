@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use anyhow::{Context, Result};
+
 use crate::args;
 
 pub const MAX_KEYS: u64 = 1_000_000_000;
@@ -68,15 +70,15 @@ pub struct Options {
     pub(crate) json: bool,
 }
 
-fn parse_mix(text: &str) -> Result<(u32, u32), &'static str> {
+fn parse_mix(text: &str) -> Result<(u32, u32)> {
     let part = |text: &str| text.parse::<u16>().ok().map(u32::from);
     text.split_once(':')
         .and_then(|(sets, gets)| part(sets).zip(part(gets)))
         .filter(|&mix| mix != (0, 0))
-        .ok_or("expected two whole numbers that are not both 0, such as 1:10")
+        .context("expected two whole numbers that are not both 0, such as 1:10")
 }
 
-fn parse_share(text: &str) -> Result<f64, &'static str> {
+fn parse_share(text: &str) -> Result<f64> {
     let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
-    share.ok_or("expected a number from 0 to 1, such as 0.9")
+    share.context("expected a number from 0 to 1, such as 0.9")
 }

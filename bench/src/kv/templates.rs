@@ -1,6 +1,6 @@
 //! Requests and replies built once. Using one is a copy, and a number written into a fixed place.
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 
 use super::options::{MAX_KEYS, Options};
 
@@ -98,7 +98,7 @@ pub struct Templates {
 }
 
 impl Templates {
-    pub fn new(options: &Options) -> anyhow::Result<Self> {
+    pub fn new(options: &Options) -> Result<Self> {
         let Options { key_prefix, key_bytes, value_bytes, meta, resp, exptime, .. } = options;
         ensure!(
             !key_prefix.contains(|c: char| c.is_whitespace() || c.is_control()),

@@ -5,9 +5,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 
-use super::{Core, Lab, command};
+use super::machine::{Core, Lab, command};
 
 /// A spinning thread on each core, which gives way to all others. They end when this is dropped.
 pub struct Awake(Arc<AtomicBool>);
@@ -19,7 +19,7 @@ impl Drop for Awake {
 }
 
 impl Lab {
-    pub fn keep_awake(&self) -> anyhow::Result<Awake> {
+    pub fn keep_awake(&self) -> Result<Awake> {
         let awake = Awake(Arc::new(AtomicBool::new(true)));
         for core in [Core::Server, Core::Client] {
             let (goes_on, (tell, told)) = (awake.0.clone(), mpsc::sync_channel(1));
@@ -36,11 +36,11 @@ impl Lab {
     }
 }
 
-pub fn make_process_give_way(process: u32) -> anyhow::Result<()> {
+pub fn make_process_give_way(process: u32) -> Result<()> {
     run_only_when_idle(&["--all-tasks", "--pid", "0", &process.to_string()])
 }
 
-fn run_only_when_idle(target: &[&str]) -> anyhow::Result<()> {
+fn run_only_when_idle(target: &[&str]) -> Result<()> {
     let status = command("chrt")?.arg("--idle").args(target).status()?;
     ensure!(status.success(), "chrt ended with {status}");
     Ok(())

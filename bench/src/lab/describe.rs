@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use anyhow::Result;
 use serde_json::{Map, Value};
 
-use super::Lab;
+use super::machine::Lab;
 use super::meter::field;
 
 impl Lab {
     /// The machine and the build, then `more`.
     pub fn describe(&self, more: &[(&str, String)]) -> Map<String, Value> {
-        let known = |fact: anyhow::Result<String>| fact.unwrap_or_else(|_| "unknown".into());
+        let known = |fact: Result<String>| fact.unwrap_or_else(|_| "unknown".into());
         let read =
             |path| known(std::fs::read_to_string(path).map_err(Into::into)).trim().to_owned();
         let build =

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::time::ClockId;
 
 use crate::stats::{Cost, cpu_time};
@@ -22,11 +22,8 @@ impl Accounts {
 
     /// Runs `load`, which counts its operations. The calling thread is the client; this process's
     /// other threads count as backend.
-    pub async fn charge(
-        &self,
-        load: impl Future<Output = anyhow::Result<u64>>,
-    ) -> anyhow::Result<Cost> {
-        let read = |processes: &[u32]| -> anyhow::Result<Vec<_>> {
+    pub async fn charge(&self, load: impl Future<Output = Result<u64>>) -> Result<Cost> {
+        let read = |processes: &[u32]| -> Result<Vec<_>> {
             processes.iter().map(|&process| Reading::of(process)).collect()
         };
         let own = || [ClockId::ThreadCPUTime, ClockId::ProcessCPUTime].map(cpu_time);
@@ -35,7 +32,7 @@ impl Accounts {
         let operations = load.await?;
         let (wall, after) = (started.elapsed(), own());
         ensure!(operations > 0, "no operation ended within --duration");
-        let since = |readings: Vec<Reading>| -> anyhow::Result<Duration> {
+        let since = |readings: Vec<Reading>| -> Result<Duration> {
             readings.iter().map(|then| Ok(Reading::of(then.process)?.since(then))).sum()
         };
         let client = after[0] - before[0];
@@ -57,7 +54,7 @@ fn tick() -> Duration {
 }
 
 impl Reading {
-    pub fn of(process: u32) -> anyhow::Result<Self> {
+    pub fn of(process: u32) -> Result<Self> {
         let mut exact = Duration::ZERO;
         for thread in std::fs::read_dir(format!("/proc/{process}/task"))? {
             // A thread may end between the listing and the read.
@@ -84,7 +81,7 @@ pub struct Schedule {
 }
 
 /// `thread` is its folder under /proc.
-pub fn schedule(thread: &Path) -> anyhow::Result<Schedule> {
+pub fn schedule(thread: &Path) -> Result<Schedule> {
     let text = std::fs::read_to_string(thread.join("schedstat"))?;
     let mut times =
         text.split(' ').filter_map(|nanos| nanos.parse().ok().map(Duration::from_nanos));
@@ -92,17 +89,17 @@ pub fn schedule(thread: &Path) -> anyhow::Result<Schedule> {
     Ok(Schedule { running, waiting_for_core })
 }
 
-pub fn resident_bytes(process: u32) -> anyhow::Result<f64> {
+pub fn resident_bytes(process: u32) -> Result<f64> {
     size_field(&format!("/proc/{process}/smaps_rollup"), "Rss")
 }
 
 /// In bytes.
-pub fn size_field(path: &str, name: &str) -> anyhow::Result<f64> {
+pub fn size_field(path: &str, name: &str) -> Result<f64> {
     Ok(field(path, name)?.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
 }
 
 /// From a file of `name: value` lines.
-pub fn field(path: &str, name: &str) -> anyhow::Result<String> {
+pub fn field(path: &str, name: &str) -> Result<String> {
     let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
     let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
     let pair = pairs.find(|(key, _)| key.trim() == name);

@@ -1,132 +1,16 @@
-//! The machine, and the servers that run on it.
+//! Starts Roost and its peers on chosen cores, and measures their CPU time and memory.
 
 mod awake;
-pub mod describe;
-pub mod meter;
-pub mod peers;
-pub mod roost;
-pub mod trivial;
+mod describe;
+mod machine;
+mod meter;
+mod peers;
+mod roost;
+mod trivial;
 
-use std::cell::Cell;
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
-
-use anyhow::Context;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-
-use crate::launch::process::{Group, Process};
-use crate::launch::wait::until;
-
-#[derive(Clone, Copy)]
-pub enum Core {
-    Server,
-    Client,
-    Any,
-}
-
-pub struct Lab {
-    /// The binary to measure, if not this one.
-    roost: Option<PathBuf>,
-    /// Those that this process may use. The client has the first and the server the last, which
-    /// are seldom two threads of one core.
-    cores: Vec<usize>,
-    group: Group,
-    named: Cell<usize>,
-}
-
-/// A process that listens on a Unix socket.
-pub struct Server {
-    pub process: Process,
-    pub socket: String,
-}
-
-impl Server {
-    pub fn address(&self) -> String {
-        format!("unix:{}", self.socket)
-    }
-}
-
-impl Lab {
-    pub fn new(roost: Option<PathBuf>, folder: &Path) -> anyhow::Result<Self> {
-        let allowed = sched_getaffinity(None)?;
-        let cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect();
-        let lab = Self { roost, cores, group: Group::new(folder)?, named: Cell::new(0) };
-        lab.move_to(Core::Client)?;
-        Ok(lab)
-    }
-
-    pub fn numbers_of(&self, core: Core) -> &[usize] {
-        match core {
-            Core::Client => &self.cores[..1],
-            Core::Server => &self.cores[self.cores.len() - 1..],
-            Core::Any => &self.cores,
-        }
-    }
-
-    /// Pins this thread, and with it the threads and processes that it starts.
-    pub fn move_to(&self, core: Core) -> anyhow::Result<()> {
-        let mut set = CpuSet::new();
-        self.numbers_of(core).iter().for_each(|&number| set.set(number));
-        sched_setaffinity(None, &set).context("cannot pin to a core")
-    }
-
-    /// A name that no other process or file of this run has.
-    pub fn name(&self, kind: &str) -> String {
-        format!("{kind}-{}", self.named.replace(self.named.get() + 1))
-    }
-
-    pub fn path(&self, name: &str, ending: &str) -> String {
-        self.group.folder().join(format!("{name}.{ending}")).display().to_string()
-    }
-
-    /// Writes a file into the run's folder, and returns its path.
-    pub fn write(&self, name: &str, ending: &str, text: &str) -> anyhow::Result<String> {
-        let path = self.path(name, ending);
-        std::fs::write(&path, text)?;
-        Ok(path)
-    }
-
-    pub fn spawn(&self, name: &str, core: Core, command: &mut Command) -> anyhow::Result<Process> {
-        self.start_on(core, || self.group.spawn(name, command))
-    }
-
-    /// The threads and processes that `start` makes stay on `core`.
-    pub fn start_on<T>(
-        &self,
-        core: Core,
-        start: impl FnOnce() -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
-        self.move_to(core)?;
-        let started = start();
-        self.move_to(Core::Client)?;
-        started
-    }
-
-    /// Starts a process that is to listen on `NAME.sock`, and waits until it does.
-    async fn serve(&self, name: &str, core: Core, command: &mut Command) -> anyhow::Result<Server> {
-        let (mut process, socket) = (self.spawn(name, core, command)?, self.path(name, "sock"));
-        until(&format!("{name} to listen"), Duration::from_millis(5), async || {
-            process.ensure_running()?;
-            Ok(UnixStream::connect(&socket).ok())
-        })
-        .await?;
-        Ok(Server { process, socket })
-    }
-
-    pub fn roost_path(&self) -> Option<PathBuf> {
-        self.roost.clone().or_else(|| std::env::current_exe().ok())
-    }
-}
-
-/// Debian puts haproxy in /usr/sbin, which only root has on the PATH.
-pub fn find(program: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
-    folders.map(|folder| folder.join(program)).find(|path| path.is_file())
-}
-
-pub fn command(program: &str) -> anyhow::Result<Command> {
-    Ok(Command::new(find(program).with_context(|| format!("{program} is not on the PATH"))?))
-}
+pub use self::describe::version;
+pub use self::machine::{Core, Lab, Server, command, find};
+pub use self::meter::{Accounts, resident_bytes, schedule, size_field};
+pub use self::peers::TcpServer;
+pub use self::roost::{Durability, Roost, Shape, shipped};
+pub use self::trivial::Trivial;

@@ -3,21 +3,19 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::{Core, Lab, Server, command};
+use anyhow::Result;
+
+use super::machine::{Core, Lab, Server, command};
 use crate::launch::free_port;
 
-pub struct Redis {
-    pub server: Server,
-    pub tcp: String,
-}
-
-pub struct Haproxy {
+/// A server that also listens on a loopback port.
+pub struct TcpServer {
     pub server: Server,
     pub tcp: String,
 }
 
 impl Lab {
-    pub async fn memcached(&self) -> anyhow::Result<Server> {
+    pub async fn memcached(&self) -> Result<Server> {
         let (name, mut command) = (self.name("memcached"), command("memcached")?);
         // Only root needs -u, and it is ignored for others.
         command.args(["-t", "1", "-m", "8192", "-c", "4096", "-u", "root"]);
@@ -25,7 +23,7 @@ impl Lab {
     }
 
     /// `kind` is `redis` or `valkey`.
-    pub async fn redis(&self, kind: &str, core: Core) -> anyhow::Result<Redis> {
+    pub async fn redis(&self, kind: &str, core: Core) -> Result<TcpServer> {
         let (name, port) = (self.name(kind), free_port()?);
         let mut command = command(&format!("{kind}-server"))?;
         command
@@ -35,12 +33,12 @@ impl Lab {
             .args(["--unixsocket", &self.path(&name, "sock")])
             .args(["--logfile", &self.path(&name, "log")]);
         let server = self.serve(&name, core, &mut command).await?;
-        Ok(Redis { server, tcp: format!("127.0.0.1:{port}") })
+        Ok(TcpServer { server, tcp: format!("127.0.0.1:{port}") })
     }
 
     /// In front of `backend`. Given a `store`, it tells the example app what Roost would: who the
     /// user is, and where their keys are.
-    pub async fn haproxy(&self, backend: &str, store: Option<&Server>) -> anyhow::Result<Haproxy> {
+    pub async fn haproxy(&self, backend: &str, store: Option<&Server>) -> Result<TcpServer> {
         let (name, tcp) = (self.name("haproxy"), format!("127.0.0.1:{}", free_port()?));
         let socket = self.path(&name, "sock");
         let headers = store.map_or_else(String::new, |store| {
@@ -70,10 +68,10 @@ impl Lab {
         );
         let (file, mut command) = (self.write(&name, "cfg", &settings)?, command("haproxy")?);
         let server = self.serve(&name, Core::Server, command.args(["-db", "-f", &file])).await?;
-        Ok(Haproxy { server, tcp })
+        Ok(TcpServer { server, tcp })
     }
 
-    pub async fn shop(&self, program: &Path, flags: &[&str]) -> anyhow::Result<Server> {
+    pub async fn shop(&self, program: &Path, flags: &[&str]) -> Result<Server> {
         let name = self.name("shop");
         let mut command = Command::new(program);
         command.arg(format!("unix:{}", self.path(&name, "sock"))).args(flags);

@@ -4,20 +4,20 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use rustix::process::Signal;
 use serde_json::Value;
 
 use super::awake::make_process_give_way;
-use super::meter::{Accounts, Reading, resident_bytes};
-use super::peers::Redis;
-use super::{Core, Lab, Server};
+use super::machine::{Core, Lab, Server};
+use super::meter::{Accounts, Reading};
+use super::peers::TcpServer;
 use crate::args::name_of;
-use crate::launch::admin::{Admin, Status, has_settled};
-use crate::launch::process::Process;
-use crate::launch::wait::{PATIENCE, POLL, retry, until_within};
-use crate::launch::{self, ready_field};
+use crate::launch::{
+    Admin, PATIENCE, POLL, Process, Status, has_settled, ready_field, retry, roost_command,
+    until_within,
+};
 
 /// For work on millions of keys.
 const LONG_PATIENCE: Duration = Duration::from_secs(30 * 60);
@@ -71,88 +71,74 @@ pub struct Node {
 }
 
 pub struct Roost<'l> {
-    lab: &'l Lab,
-    shape: Shape,
     pub nodes: Vec<Node>,
     nodes_started: usize,
     /// With its address.
     router: Option<(Process, String)>,
     master_sync: Process,
-    redis: Redis,
+    launcher: Launcher<'l>,
     pub admin: String,
     backend_gives_way: bool,
 }
 
-async fn start_role(
-    lab: &Lab,
-    redis: &Redis,
-    core: Core,
-    arguments: &[&str],
-    env: &[(String, String)],
-) -> anyhow::Result<(Process, Value)> {
-    let name = lab.name(arguments[0]);
-    let mut command = launch::roost(lab.roost.as_deref(), arguments)?;
-    command.args(["--json", "--threads", "1", "--redis", &format!("redis://{}", redis.tcp)]);
-    // The lab's Redis keeps nothing on disk, for Roost as for its rivals.
-    command.env("ROOST_BACKEND_CHECK_DURABILITY", "false");
-    command.args(["--data-dir", &lab.path(&name, "d")]).envs(env.iter().cloned());
-    let mut process = lab.spawn(&name, core, &mut command)?;
-    let ready = process.ready_line().await?;
-    Ok((process, ready))
+/// What every process of a cluster is started with.
+struct Launcher<'l> {
+    lab: &'l Lab,
+    shape: Shape,
+    redis: TcpServer,
 }
 
-async fn start_master_sync(
-    lab: &Lab,
-    redis: &Redis,
-    every: &str,
-    env: &[(String, String)],
-) -> anyhow::Result<Process> {
-    let arguments = ["master-sync", "--flush-every", every];
-    Ok(start_role(lab, redis, Core::Client, &arguments, env).await?.0)
+impl Launcher<'_> {
+    /// Returns the process and its ready line.
+    async fn start(&self, core: Core, arguments: &[&str]) -> Result<(Process, Value)> {
+        let Self { lab, shape, redis } = self;
+        let name = lab.name(arguments[0]);
+        let mut command = roost_command(lab.roost.as_deref(), arguments)?;
+        command.args(["--json", "--threads", "1", "--redis", &format!("redis://{}", redis.tcp)]);
+        // The lab's Redis keeps nothing on disk, for Roost as for its peers.
+        command.env("ROOST_BACKEND_CHECK_DURABILITY", "false");
+        command.args(["--data-dir", &lab.path(&name, "d")]).envs(shape.env.iter().cloned());
+        let mut process = lab.spawn(&name, core, &mut command)?;
+        let ready = process.ready_line().await?;
+        Ok((process, ready))
+    }
+
+    async fn master_sync(&self, flush_every: &str) -> Result<Process> {
+        Ok(self.start(Core::Client, &["master-sync", "--flush-every", flush_every]).await?.0)
+    }
 }
 
 impl<'l> Roost<'l> {
-    pub async fn start(lab: &'l Lab, shape: Shape) -> anyhow::Result<Self> {
-        let redis = lab.redis("redis", shape.redis_on).await?;
-        let every = if shape.holds_flush { "24h" } else { "60s" };
-        let master_sync = start_master_sync(lab, &redis, every, &shape.env).await?;
+    pub async fn start(lab: &'l Lab, shape: Shape) -> Result<Self> {
+        let Shape { nodes: node_count, router_on, holds_flush, .. } = shape;
+        let launcher = Launcher { lab, redis: lab.redis("redis", shape.redis_on).await?, shape };
+        let master_sync = launcher.master_sync(if holds_flush { "24h" } else { "60s" }).await?;
         let (nodes, nodes_started, router, admin, backend_gives_way) = Default::default();
-        let mut roost = Self {
-            lab,
-            shape,
-            nodes,
-            nodes_started,
-            router,
-            master_sync,
-            redis,
-            admin,
-            backend_gives_way,
-        };
-        if let Some(core) = roost.shape.router_on {
+        let mut roost =
+            Self { nodes, nodes_started, router, master_sync, launcher, admin, backend_gives_way };
+        if let Some(core) = router_on {
             let arguments = ["router", "--listen", ANY_PORT, "--admin", ANY_PORT];
-            let (process, ready) =
-                start_role(lab, &roost.redis, core, &arguments, &roost.shape.env).await?;
+            let (process, ready) = roost.launcher.start(core, &arguments).await?;
             roost.admin = ready_field(&ready, "/admin")?;
             roost.router = Some((process, ready_field(&ready, "/router")?));
         }
-        for _ in 0..roost.shape.nodes {
+        for _ in 0..node_count {
             roost.add_node().await?;
         }
         roost.settle(PATIENCE).await?;
         Ok(roost)
     }
 
-    pub async fn add_node(&mut self) -> anyhow::Result<()> {
+    pub async fn add_node(&mut self) -> Result<()> {
         self.nodes_started += 1;
-        let (name, mode) = (format!("node-{}", self.nodes_started), name_of(self.shape.durability));
+        let shape = &self.launcher.shape;
+        let (name, mode) = (format!("node-{}", self.nodes_started), name_of(shape.durability));
         let mut arguments = vec!["node", "--name", &name, "--durability", &mode];
-        arguments.extend(self.shape.node_flags.iter().map(String::as_str));
+        arguments.extend(shape.node_flags.iter().map(String::as_str));
         if self.router.is_none() {
             arguments.extend(["--admin", ANY_PORT]);
         }
-        let (process, ready) =
-            start_role(self.lab, &self.redis, self.shape.nodes_on, &arguments, &self.shape.env)
-                .await?;
+        let (process, ready) = self.launcher.start(shape.nodes_on, &arguments).await?;
         let admin = self.router.is_none().then(|| ready_field(&ready, "/admin")).transpose()?;
         if let Some(admin) = &admin {
             self.admin.clone_from(admin);
@@ -168,29 +154,20 @@ impl<'l> Roost<'l> {
     }
 
     /// SIGTERM, and a wait until it has handed its users over.
-    pub async fn stop_last_node(&mut self) -> anyhow::Result<()> {
+    pub async fn stop_last_node(&mut self) -> Result<()> {
         let mut process = self.nodes.pop().context("there is no node")?.server.process;
         process.signal(Signal::TERM)?;
         process.finish().await.map(drop)
     }
 
     /// From now on Redis and master-sync get only the time that the client leaves on its core.
-    pub fn make_backend_give_way(&mut self) -> anyhow::Result<()> {
+    pub fn make_backend_give_way(&mut self) -> Result<()> {
         self.backend_gives_way = true;
         self.accounts().backend.into_iter().try_for_each(make_process_give_way)
     }
 
-    pub fn redis_address(&self) -> &str {
-        &self.redis.tcp
-    }
-
-    pub fn redis_bytes(&self) -> anyhow::Result<f64> {
-        resident_bytes(self.redis.server.process.id())
-    }
-
-    /// Redis alone, as a flush replaces master-sync.
-    pub fn redis_account(&self) -> Accounts {
-        Accounts::of_server(self.redis.server.process.id())
+    pub fn redis(&self) -> &TcpServer {
+        &self.launcher.redis
     }
 
     pub fn node(&self) -> &Server {
@@ -198,7 +175,7 @@ impl<'l> Roost<'l> {
     }
 
     /// Its process and address.
-    pub fn router(&self) -> anyhow::Result<(u32, String)> {
+    pub fn router(&self) -> Result<(u32, String)> {
         let (process, address) = self.router.as_ref().context("this cluster has no router")?;
         Ok((process.id(), address.clone()))
     }
@@ -207,10 +184,10 @@ impl<'l> Roost<'l> {
     pub async fn cpu_during<T>(
         &self,
         load: impl Future<Output = T>,
-    ) -> anyhow::Result<(T, Vec<(&'static str, Duration)>)> {
+    ) -> Result<(T, Vec<(&'static str, Duration)>)> {
         let processes = self.processes();
         let readings = processes.iter().map(|&(_, id)| Reading::of(id));
-        let readings = readings.collect::<anyhow::Result<Vec<_>>>()?;
+        let readings = readings.collect::<Result<Vec<_>>>()?;
         let (outcome, mut times) = (load.await, Vec::new());
         for (&(role, id), before) in processes.iter().zip(&readings) {
             times.push((role, Reading::of(id)?.since(before)));
@@ -221,16 +198,15 @@ impl<'l> Roost<'l> {
     /// Each one's role and id.
     pub fn processes(&self) -> Vec<(&'static str, u32)> {
         let router = self.router.iter().map(|router| ("router", router.0.id()));
-        let nodes = self.nodes.iter().map(|node| ("node", node.server.process.id()));
-        let backend =
-            [("redis", self.redis.server.process.id()), ("master-sync", self.master_sync.id())];
+        let nodes = self.nodes.iter().map(|node| ("node", node.server.id()));
+        let backend = [("redis", self.redis().server.id()), ("master-sync", self.master_sync.id())];
         router.chain(nodes).chain(backend).collect()
     }
 
     /// The first node as the server.
     pub fn accounts(&self) -> Accounts {
-        let backend = vec![self.redis.server.process.id(), self.master_sync.id()];
-        Accounts { server: vec![self.node().process.id()], backend }
+        let backend = vec![self.redis().server.id(), self.master_sync.id()];
+        Accounts { server: vec![self.node().id()], backend }
     }
 
     async fn await_status(
@@ -238,11 +214,11 @@ impl<'l> Roost<'l> {
         patience: Duration,
         what: &str,
         is_wanted: &mut dyn FnMut(Status) -> bool,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         let mut admin = Admin::new(&self.admin);
         until_within(patience, what, POLL, async || {
             let nodes = self.nodes.iter_mut().map(|node| &mut node.server.process);
-            let others = [&mut self.master_sync, &mut self.redis.server.process];
+            let others = [&mut self.master_sync, &mut self.launcher.redis.server.process];
             let router = self.router.iter_mut().map(|router| &mut router.0);
             nodes.chain(others).chain(router).try_for_each(Process::ensure_running)?;
             Ok(admin.status().await.is_ok_and(&mut *is_wanted).then_some(()))
@@ -250,18 +226,18 @@ impl<'l> Roost<'l> {
         .await
     }
 
-    async fn settle(&mut self, patience: Duration) -> anyhow::Result<()> {
+    async fn settle(&mut self, patience: Duration) -> Result<()> {
         let running = self.nodes.iter().map(|node| node.listen.clone()).collect();
         self.await_status(patience, "the cluster to settle", &mut has_settled(running)).await
     }
 
     /// Until the slots have moved and are loaded.
-    pub async fn warmed(&mut self) -> anyhow::Result<()> {
+    pub async fn warmed(&mut self) -> Result<()> {
         self.settle(LONG_PATIENCE).await
     }
 
     /// Until the first node serves every slot, loaded or not.
-    pub async fn taken_over(&mut self) -> anyhow::Result<()> {
+    pub async fn taken_over(&mut self) -> Result<()> {
         let listen = self.nodes[0].listen.clone();
         self.await_status(LONG_PATIENCE, "the node to take all slots", &mut |status| {
             let mut nodes = status.nodes.iter();
@@ -272,12 +248,12 @@ impl<'l> Roost<'l> {
     }
 
     /// Starts a master-sync whose flush is due, and times it until the queue is empty.
-    pub async fn flush(&mut self) -> anyhow::Result<Duration> {
+    pub async fn flush(&mut self) -> Result<Duration> {
         let depth = Admin::new(&self.admin).status().await?.queue_depth;
         ensure!(depth > 0, "the queue was flushed before its time");
         self.master_sync.signal(Signal::TERM)?;
         self.master_sync.finish().await?;
-        self.master_sync = start_master_sync(self.lab, &self.redis, "1s", &self.shape.env).await?;
+        self.master_sync = self.launcher.master_sync("1s").await?;
         if self.backend_gives_way {
             make_process_give_way(self.master_sync.id())?;
         }
@@ -287,14 +263,14 @@ impl<'l> Roost<'l> {
         Ok(started.elapsed())
     }
 
-    pub fn items(&self) -> anyhow::Result<usize> {
+    pub fn items(&self) -> Result<usize> {
         let stats = ask(&self.node().socket, "stats\r\n", "END")?;
         let items = stats.iter().find_map(|line| line.strip_prefix("STAT curr_items "));
         Ok(items.context("stats has no curr_items")?.parse()?)
     }
 
     /// Until the sweep has left only the key that [`shipped`] writes.
-    pub async fn swept(&self) -> anyhow::Result<()> {
+    pub async fn swept(&self) -> Result<()> {
         until_within(LONG_PATIENCE, "the expired keys to go", POLL, async || {
             Ok((self.items()? <= 1).then_some(()))
         })
@@ -304,13 +280,13 @@ impl<'l> Roost<'l> {
 
 /// Until all that a node has taken is in the queue. `sync` waits only after a write of its own
 /// connection, and then for all of the node's earlier ones too.
-pub async fn shipped(socket: &str) -> anyhow::Result<()> {
+pub async fn shipped(socket: &str) -> Result<()> {
     let request = "set bench:shipped 0 0 1\r\n1\r\nsync\r\n";
     retry("the node to ship its writes", async || ask(socket, request, "OK").map(drop)).await
 }
 
 /// The lines of the reply that come before `last`.
-fn ask(socket: &str, request: &str, last: &str) -> anyhow::Result<Vec<String>> {
+fn ask(socket: &str, request: &str, last: &str) -> Result<Vec<String>> {
     let mut stream = UnixStream::connect(socket)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.write_all(request.as_bytes())?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use hyper::header::AUTHORIZATION;
 use hyper::{Method, Request};
@@ -38,6 +38,12 @@ pub struct NodeStatus {
     pub state: String,
     pub slots: u64,
     pub warming: u64,
+}
+
+#[derive(Deserialize)]
+pub struct UserState {
+    pub node: String,
+    pub keys: BTreeMap<String, String>,
 }
 
 impl Status {
@@ -84,37 +90,29 @@ impl Admin {
         Self { client: Client::new(address), token: std::env::var("ROOST_ADMIN_TOKEN").ok() }
     }
 
-    pub async fn status(&mut self) -> anyhow::Result<Status> {
+    pub async fn status(&mut self) -> Result<Status> {
         self.get("/v1/cluster").await
     }
 
-    pub async fn keys_of(&mut self, user: &str) -> anyhow::Result<BTreeMap<String, String>> {
-        #[derive(Deserialize)]
-        struct User {
-            keys: BTreeMap<String, String>,
-        }
-        Ok(self.get::<User>(&format!("/v1/users/{user}")).await?.keys)
+    pub async fn user(&mut self, user: &str) -> Result<UserState> {
+        self.get(&format!("/v1/users/{user}")).await
     }
 
-    pub async fn node_of(&mut self, user: &str) -> anyhow::Result<String> {
-        #[derive(Deserialize)]
-        struct User {
-            node: String,
-        }
-        Ok(self.get::<User>(&format!("/v1/users/{user}")).await?.node)
-    }
-
-    pub async fn post(&mut self, path: &str, body: String) -> anyhow::Result<()> {
+    pub async fn post(&mut self, path: &str, body: String) -> Result<()> {
         self.call(Method::POST, path, body.into()).await.map(drop)
     }
 
-    pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> anyhow::Result<T> {
+    pub async fn put(&mut self, path: &str, body: String) -> Result<()> {
+        self.call(Method::PUT, path, body.into()).await.map(drop)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> Result<T> {
         let body = self.call(Method::GET, path, Bytes::new()).await?;
         serde_json::from_slice(&body)
             .with_context(|| format!("cannot read the reply to GET {path}"))
     }
 
-    pub async fn call(&mut self, method: Method, path: &str, body: Bytes) -> anyhow::Result<Bytes> {
+    pub async fn call(&mut self, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
         let mut head = Request::builder().method(&method).uri(path);
         if let Some(token) = &self.token {
             head = head.header(AUTHORIZATION, format!("Bearer {token}"));

@@ -1,18 +1,28 @@
-//! Servers inside the harness.
+//! Servers inside the harness. Handlers are trait objects, so hyper's server is compiled once.
 
+use anyhow::Result;
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use super::wait;
+use super::wait::POLL;
 
-/// Serves each connection in a task of its own. All end when the result is dropped.
-pub fn accept_all<F>(
+type Pending<T> = BoxFuture<'static, Result<T>>;
+type Handler = dyn Fn(Request<Incoming>) -> Pending<Response<Full<Bytes>>> + Send + Sync;
+
+/// Serves each connection in a task of its own. All of them end when the result is dropped.
+pub fn accept_all(
     listener: TcpListener,
-    serve: impl Fn(TcpStream) -> F + Send + 'static,
-) -> JoinSet<()>
-where
-    F: Future<Output = anyhow::Result<()>> + Send + 'static,
-{
+    serve: Box<dyn Fn(TcpStream) -> Pending<()> + Send>,
+) -> JoinSet<()> {
     let mut accepting = JoinSet::new();
     accepting.spawn(async move {
         let mut connections = JoinSet::new();
@@ -21,11 +31,18 @@ where
                 Ok((stream, _)) if stream.set_nodelay(true).is_ok() => {
                     connections.spawn(serve(stream));
                 }
-                _ => tokio::time::sleep(wait::POLL).await,
+                _ => tokio::time::sleep(POLL).await,
             }
-            // Broken connections are what the faults are for, so their errors say nothing.
+            // Faults break connections on purpose, so their errors are ignored.
             while connections.try_join_next().is_some() {}
         }
     });
     accepting
+}
+
+/// Serves HTTP/1.1 on one connection. An error from `handle` closes the connection.
+pub fn serve_http(stream: TcpStream, handle: Box<Handler>) -> Pending<()> {
+    let connection =
+        http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(handle));
+    async { Ok(connection.await?) }.boxed()
 }

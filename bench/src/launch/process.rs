@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::wait::{PATIENCE, until, until_within};
@@ -21,7 +21,7 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn new(folder: &Path) -> anyhow::Result<Self> {
+    pub fn new(folder: &Path) -> Result<Self> {
         let leader = Command::new("sh")
             .args(["-c", "trap '' HUP; read -r _; kill -s KILL 0"])
             .stdin(Stdio::piped())
@@ -35,7 +35,7 @@ impl Group {
         &self.folder
     }
 
-    pub fn spawn(&self, name: &str, command: &mut Command) -> anyhow::Result<Process> {
+    pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
         let [output, log] =
             ["out", "log"].map(|ending| self.folder.join(format!("{name}.{ending}")));
         command
@@ -70,13 +70,13 @@ impl Process {
         self.child.id()
     }
 
-    pub fn signal(&mut self, signal: Signal) -> anyhow::Result<()> {
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
         // The id of a process that has been waited for may be another's by now.
         self.ensure_running()?;
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
-    pub fn ensure_running(&mut self) -> anyhow::Result<()> {
+    pub fn ensure_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
             Some(status) => bail!(self.obituary(status)),
             None => Ok(()),
@@ -92,7 +92,7 @@ impl Process {
     }
 
     /// The JSON line that a Roost process prints when it is ready.
-    pub async fn ready_line(&mut self) -> anyhow::Result<serde_json::Value> {
+    pub async fn ready_line(&mut self) -> Result<serde_json::Value> {
         let what = format!("{} to be ready", self.name);
         until(&what, Duration::from_millis(2), async || {
             self.ensure_running()?;
@@ -104,11 +104,11 @@ impl Process {
     }
 
     /// Waits for a successful exit, and gives what the process printed.
-    pub async fn finish(&mut self) -> anyhow::Result<String> {
+    pub async fn finish(&mut self) -> Result<String> {
         self.finish_within(PATIENCE).await
     }
 
-    pub async fn finish_within(&mut self, patience: Duration) -> anyhow::Result<String> {
+    pub async fn finish_within(&mut self, patience: Duration) -> Result<String> {
         let what = format!("{} to exit", self.name);
         let status = until_within(patience, &what, Duration::from_millis(2), async || {
             Ok(self.child.try_wait()?)

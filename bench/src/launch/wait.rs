@@ -2,44 +2,63 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Error, Result, ensure};
 
 /// The longest that the cluster may take over any one step.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const POLL: Duration = Duration::from_millis(50);
 
-/// Calls `probe` until it gives a value or an error.
-pub async fn until<T>(
+/// Calls `probe` until it gives a value or an error. It is not `async`, which would add a state
+/// machine for each caller.
+pub fn until<T>(
     what: &str,
     interval: Duration,
-    probe: impl AsyncFnMut() -> anyhow::Result<Option<T>>,
-) -> anyhow::Result<T> {
-    until_within(PATIENCE, what, interval, probe).await
+    probe: impl AsyncFnMut() -> Result<Option<T>>,
+) -> impl Future<Output = Result<T>> {
+    until_within(PATIENCE, what, interval, probe)
 }
 
 pub async fn until_within<T>(
     patience: Duration,
     what: &str,
     interval: Duration,
-    mut probe: impl AsyncFnMut() -> anyhow::Result<Option<T>>,
-) -> anyhow::Result<T> {
+    mut probe: impl AsyncFnMut() -> Result<Option<T>>,
+) -> Result<T> {
     let started = Instant::now();
     loop {
-        if let Some(value) = probe().await.with_context(|| format!("while waiting for {what}"))? {
-            return Ok(value);
+        match probe().await {
+            Ok(Some(value)) => return Ok(value),
+            unmet => ensure_may_go_on(unmet.err(), started, patience, what)?,
         }
-        ensure!(started.elapsed() < patience, "waited {patience:?} in vain for {what}");
         tokio::time::sleep(interval).await;
     }
 }
 
-/// Calls `attempt` until it succeeds. If it never does, its last error says why.
-pub async fn retry<T>(
+/// Holds the part of a wait that is not generic, so that it is compiled once.
+fn ensure_may_go_on(
+    error: Option<Error>,
+    started: Instant,
+    patience: Duration,
     what: &str,
-    mut attempt: impl AsyncFnMut() -> anyhow::Result<T>,
-) -> anyhow::Result<T> {
-    let mut cause = String::new();
-    let probe = async || Ok(attempt().await.map_err(|error| cause = format!("{error:#}")).ok());
-    let result = until(what, POLL, probe).await;
-    result.map_err(|error| anyhow::anyhow!("{error}: {cause}"))
+) -> Result<()> {
+    error.map_or(Ok(()), Err).with_context(|| format!("while waiting for {what}"))?;
+    ensure!(started.elapsed() < patience, "waited {patience:?} in vain for {what}");
+    Ok(())
+}
+
+/// Calls `attempt` until it succeeds. If it never does, its last error says why.
+pub async fn retry<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        match attempt().await {
+            Ok(value) => return Ok(value),
+            Err(error) => ensure_may_retry(&error, started, what)?,
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+fn ensure_may_retry(error: &Error, started: Instant, what: &str) -> Result<()> {
+    ensure!(started.elapsed() < PATIENCE, "waited {PATIENCE:?} in vain for {what}: {error:#}");
+    Ok(())
 }

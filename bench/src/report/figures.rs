@@ -18,7 +18,11 @@ pub struct Spread {
 impl Spread {
     /// With no rounds, or one that is not finite, the median is NaN, which no bound admits.
     pub fn of(rounds: impl IntoIterator<Item = f64>) -> Self {
-        let rounds: Vec<f64> = rounds.into_iter().collect();
+        Self::from_vec(rounds.into_iter().collect())
+    }
+
+    /// Holds the part of [`Self::of`] that is not generic, so that it is compiled once.
+    fn from_vec(rounds: Vec<f64>) -> Self {
         if rounds.is_empty() || !rounds.iter().all(|round| round.is_finite()) {
             return Self { median: f64::NAN, min: f64::NAN, max: f64::NAN, rounds };
         }
@@ -56,6 +60,11 @@ pub struct Costs {
 impl Series {
     pub fn plain(name: impl Into<String>, rounds: impl IntoIterator<Item = f64>) -> Self {
         Self { name: name.into(), figure: Spread::of(rounds), costs: None }
+    }
+
+    /// Pairs each contender's name with its samples.
+    pub fn each<'n>(names: impl IntoIterator<Item = &'n str>, samples: Vec<Vec<f64>>) -> Vec<Self> {
+        names.into_iter().zip(samples).map(|(name, rounds)| Self::plain(name, rounds)).collect()
     }
 
     pub fn costed(name: &str, rounds: &[(f64, Cost)]) -> Self {

@@ -1,7 +1,9 @@
 //! The reports that the commands print: plain ones, and scorecards of figures against targets.
 
-pub mod figures;
+mod figures;
 mod plain;
-pub mod scorecard;
+mod scorecard;
 
+pub use self::figures::{Bound, Outcome, Section, Series, Spread, Target};
 pub use self::plain::{Verdict, print};
+pub use self::scorecard::{Scorecard, Setup, number, percentiles_ms, tail};

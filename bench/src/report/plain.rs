@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -14,7 +15,7 @@ pub trait Verdict: Serialize {
     }
 }
 
-pub fn print(report: &impl Verdict, json: bool) -> anyhow::Result<ExitCode> {
+pub fn print(report: &impl Verdict, json: bool) -> Result<ExitCode> {
     let mut value = serde_json::to_value(report)?;
     value["passed"] = report.passed().into();
     let mut lines = Vec::new();

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -27,7 +28,7 @@ impl Verdict for Scorecard {
 }
 
 impl Scorecard {
-    pub(crate) fn print(&self, json: bool) -> anyhow::Result<ExitCode> {
+    pub(crate) fn print(&self, json: bool) -> Result<ExitCode> {
         if json {
             return plain::print(self, true);
         }

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
+use anyhow::{Result, bail};
 use hyper::Method;
 use roost_demo::{CAMPAIGNS, Observation, Traffic};
 use serde::Serialize;
@@ -14,9 +14,8 @@ use tokio::time::sleep;
 
 use self::trend::{Growth, Trend};
 use crate::args;
-use crate::lab::roost::{Durability, Roost, Shape};
-use crate::lab::{Core, Lab};
-use crate::launch::admin::Admin;
+use crate::lab::{Core, Durability, Lab, Roost, Shape};
+use crate::launch::Admin;
 use crate::report::Verdict;
 use crate::runtime::block_on;
 use crate::stats::{Causes, Latency, Waits};
@@ -65,12 +64,12 @@ impl Verdict for Report {
     }
 }
 
-pub fn run(options: &Options) -> anyhow::Result<Report> {
+pub fn run(options: &Options) -> Result<Report> {
     let lab = Lab::new(options.roost.clone(), &std::env::temp_dir())?;
     block_on(soak(&lab, options))
 }
 
-async fn soak(lab: &Lab, options: &Options) -> anyhow::Result<Report> {
+async fn soak(lab: &Lab, options: &Options) -> Result<Report> {
     let Options { duration, rate, users, .. } = *options;
     let shape = Shape {
         nodes: 2,
@@ -82,7 +81,7 @@ async fn soak(lab: &Lab, options: &Options) -> anyhow::Result<Report> {
     let (router, admin) = (roost.router()?.1, roost.admin.clone());
     let traffic = Traffic { router, admin, admin_token: None, visits_per_second: rate, users };
     traffic.submit_tasks().await?;
-    Admin::new(&roost.admin).call(Method::PUT, "/v1/campaigns", CAMPAIGNS.into()).await?;
+    Admin::new(&roost.admin).put("/v1/campaigns", CAMPAIGNS.into()).await?;
 
     let (counts, mut moves) = (RefCell::<(Report, Waits)>::default(), 0);
     let observe = |observation| {
@@ -113,11 +112,7 @@ async fn soak(lab: &Lab, options: &Options) -> anyhow::Result<Report> {
     Ok(Report { flushes, moves, bid_latency_us: bid_latency.summary(), processes, ..report })
 }
 
-async fn watch(
-    mut trends: Vec<Trend>,
-    duration: Duration,
-    admin: &str,
-) -> anyhow::Result<Vec<Growth>> {
+async fn watch(mut trends: Vec<Trend>, duration: Duration, admin: &str) -> Result<Vec<Growth>> {
     let (started, mut admin) = (Instant::now(), Admin::new(admin));
     while started.elapsed() < duration {
         sleep(duration / SAMPLES).await;
@@ -129,11 +124,7 @@ async fn watch(
 }
 
 /// Returns only an error.
-async fn come_and_go<T>(
-    roost: &mut Roost<'_>,
-    stay: Duration,
-    moves: &mut u32,
-) -> anyhow::Result<T> {
+async fn come_and_go<T>(roost: &mut Roost<'_>, stay: Duration, moves: &mut u32) -> Result<T> {
     loop {
         sleep(stay).await;
         match *moves % 2 {

@@ -1,10 +1,11 @@
 //! Whether a process grows: its last third against its middle third. The first is for warming up.
 
+use anyhow::Result;
 use serde::Serialize;
 
-use crate::lab::meter::resident_bytes;
+use crate::lab::resident_bytes;
+use crate::stats::MIB;
 
-const MIB: f64 = (1 << 20) as f64;
 /// Allocators and connection pools wander by about this much.
 const ALLOWED_SHARE: f64 = 0.05;
 const ALLOWED_MIB: f64 = 2.0;
@@ -32,7 +33,7 @@ impl Trend {
         Self { role, process, mib: Vec::new(), files: Vec::new() }
     }
 
-    pub fn sample(&mut self) -> anyhow::Result<()> {
+    pub fn sample(&mut self) -> Result<()> {
         self.mib.push(resident_bytes(self.process)? / MIB);
         self.files.push(std::fs::read_dir(format!("/proc/{}/fd", self.process))?.count() as f64);
         Ok(())

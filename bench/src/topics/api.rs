@@ -1,5 +1,6 @@
 //! The requests that publishers and subscribers send.
 
+use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
@@ -7,7 +8,7 @@ use hyper::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::launch::admin::Admin;
+use crate::launch::Admin;
 
 const PROJECT: &str = "projects/bench";
 
@@ -82,25 +83,20 @@ impl Overview {
 }
 
 impl Admin {
-    pub async fn overview(&mut self) -> anyhow::Result<Overview> {
+    pub async fn overview(&mut self) -> Result<Overview> {
         self.get("/v1/topics").await
     }
 
-    pub async fn create_topic(&mut self, topic: &str) -> anyhow::Result<()> {
-        self.call(Method::PUT, &topic_path(topic), Bytes::new()).await.map(drop)
+    pub async fn create_topic(&mut self, topic: &str) -> Result<()> {
+        self.put(&topic_path(topic), String::new()).await
     }
 
-    pub async fn subscribe(
-        &mut self,
-        name: &str,
-        topic: &str,
-        mut terms: Value,
-    ) -> anyhow::Result<()> {
+    pub async fn subscribe(&mut self, name: &str, topic: &str, mut terms: Value) -> Result<()> {
         terms["topic"] = format!("{PROJECT}/topics/{topic}").into();
-        self.call(Method::PUT, &subscription_path(name), terms.to_string().into()).await.map(drop)
+        self.put(&subscription_path(name), terms.to_string()).await
     }
 
-    pub async fn delete(&mut self, path: &str) -> anyhow::Result<()> {
+    pub async fn delete(&mut self, path: &str) -> Result<()> {
         self.call(Method::DELETE, path, Bytes::new()).await.map(drop)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use hyper::Method;
@@ -14,12 +14,9 @@ use tokio::time::timeout;
 use super::api::{Door, Event, subscription_path, topic_path};
 use crate::args;
 use crate::experiment::{interleave, score_row};
-use crate::lab::roost::{Durability, Roost, Shape};
-use crate::lab::{Core, Lab};
-use crate::launch::admin::Admin;
-use crate::launch::wait::PATIENCE;
-use crate::report::figures::{Section, Series, Target};
-use crate::report::scorecard::Scorecard;
+use crate::lab::{Core, Durability, Lab, Roost, Shape};
+use crate::launch::{Admin, PATIENCE};
+use crate::report::{Scorecard, Section, Series, Target};
 
 const USERS: u64 = 100_000;
 const STREAM: &str = "bench:stream";
@@ -64,7 +61,7 @@ const CASES: [Case; 6] = [
     Case { name: ":publish, dead subscribers", has_dead_subscribers: true, ..PUBLISH },
 ];
 
-pub(crate) fn run(options: &Options) -> anyhow::Result<Scorecard> {
+pub(crate) fn run(options: &Options) -> Result<Scorecard> {
     let Options { events, batch, connections, .. } = options;
     let load = format!("{events} events in batches of {batch}, on {connections} connections");
     let section =
@@ -72,14 +69,14 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<Scorecard> {
     score_row(section, ("load", load), async |lab, section| measure(lab, options, section).await)
 }
 
-async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> anyhow::Result<()> {
+async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let shape = Shape { router_on: Some(Core::Any), ..Shape::anywhere(Durability::Queued) };
     let roost = Roost::start(lab, shape).await?;
     lab.move_to(Core::Any)?;
     let mut loads = CASES.map(|case| (case, batches(options, case)));
     let rates = interleave(options.rounds, &mut loads, async |(case, batches)| {
         let took = match case.door {
-            None => add_to_stream(roost.redis_address(), batches, options).await?,
+            None => add_to_stream(&roost.redis().tcp, batches, options).await?,
             Some(door) => {
                 publish(&lab.name("rate"), options, &roost.admin, *case, door, batches).await?
             }
@@ -87,9 +84,7 @@ async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> anyhow:
         Ok(options.events as f64 / took.as_secs_f64())
     });
 
-    let series =
-        CASES.iter().zip(rates.await?).map(|(case, rates)| Series::plain(case.name, rates));
-    let series = Vec::from_iter(series);
+    let series = Series::each(CASES.map(|case| case.name), rates.await?);
     for (case, ours) in CASES.iter().zip(&series).skip(1) {
         // XADD has nothing like the check for repeats.
         let target = if case.has_ids { Target::NONE } else { section.target };
@@ -134,8 +129,8 @@ fn batches(options: &Options, case: Case) -> Vec<(usize, Bytes)> {
 async fn timed(
     batches: &[(usize, Bytes)],
     connections: usize,
-    send: impl AsyncFn(&[(usize, Bytes)]) -> anyhow::Result<()>,
-) -> anyhow::Result<Duration> {
+    send: impl AsyncFn(&[(usize, Bytes)]) -> Result<()>,
+) -> Result<Duration> {
     let (shares, started) = (batches.chunks(batches.len().div_ceil(connections)), Instant::now());
     timeout(PATIENCE * 5, try_join_all(shares.map(|share| send(share)))).await??;
     Ok(started.elapsed())
@@ -145,7 +140,7 @@ async fn add_to_stream(
     address: &str,
     batches: &[(usize, Bytes)],
     options: &Options,
-) -> anyhow::Result<Duration> {
+) -> Result<Duration> {
     let took = timed(batches, options.connections, async |share| {
         let (mut stream, mut replies) = (TcpStream::connect(address).await?, vec![0; 64 << 10]);
         stream.set_nodelay(true)?;
@@ -162,9 +157,8 @@ async fn add_to_stream(
         Ok(())
     });
     let took = took.await?;
-    let mut redis = redis::Client::open(format!("redis://{address}"))?
-        .get_multiplexed_async_connection()
-        .await?;
+    let client = redis::Client::open(format!("redis://{address}"))?;
+    let mut redis = client.get_multiplexed_async_connection().await?;
     let length: usize = redis::cmd("XLEN").arg(STREAM).query_async(&mut redis).await?;
     ensure!(length == options.events, "the stream holds {length} events");
     redis::cmd("DEL").arg(STREAM).exec_async(&mut redis).await?;
@@ -178,7 +172,7 @@ async fn publish(
     case: Case,
     door: Door,
     batches: &[(usize, Bytes)],
-) -> anyhow::Result<Duration> {
+) -> Result<Duration> {
     let mut admin = Admin::new(address);
     admin.create_topic(topic).await?;
     let never_answers = TcpListener::bind("127.0.0.1:0").await?;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use anyhow::Result;
+use roost_model::ledger::DAY_MS;
 use serde::Deserialize;
 
-use crate::launch::admin::Admin;
-
-const DAY_SECONDS: u64 = 24 * 3600;
+use crate::launch::Admin;
 
 #[derive(Debug, Deserialize)]
 pub struct Campaign {
@@ -37,12 +37,12 @@ struct Listing<T> {
     campaigns: Vec<T>,
 }
 
-pub async fn campaigns(admin: &mut Admin) -> anyhow::Result<Vec<Campaign>> {
+pub async fn campaigns(admin: &mut Admin) -> Result<Vec<Campaign>> {
     Ok(admin.get::<Listing<_>>("/v1/campaigns").await?.campaigns)
 }
 
 /// Of each day from that of `since` to today.
-pub async fn spend(admin: &mut Admin, since: SystemTime) -> anyhow::Result<Spend> {
+pub async fn spend(admin: &mut Admin, since: SystemTime) -> Result<Spend> {
     #[derive(Deserialize)]
     struct Entry {
         campaign: String,
@@ -60,11 +60,11 @@ pub async fn spend(admin: &mut Admin, since: SystemTime) -> anyhow::Result<Spend
 }
 
 fn days(from: SystemTime, to: SystemTime) -> impl Iterator<Item = String> {
-    let [first, last] = [from, to]
-        .map(|time| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() / DAY_SECONDS);
-    (first..=last).map(|day| {
-        let midnight =
-            humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs(day * DAY_SECONDS));
+    let day_of = |time: SystemTime| {
+        time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64 / DAY_MS
+    };
+    (day_of(from)..=day_of(to)).map(|day| {
+        let midnight = humantime::format_rfc3339(UNIX_EPOCH + Duration::from_millis(day * DAY_MS));
         midnight.to_string().chars().take_while(|it| *it != 'T').collect()
     })
 }

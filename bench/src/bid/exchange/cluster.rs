@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
+
 use super::report::Report;
 use super::trading::trade;
 use crate::bid::market::campaign::{self, Creative, IMPRESSIONS_TASK, cap, in_country};
 use crate::bid::market::{COUNTRIES, DEALS, SIZES};
 use crate::bid::options::Options;
 use crate::experiment::{keep_logs_on_failure, temp_folder};
-use crate::lab::roost::{Durability, Roost, Shape};
-use crate::lab::{Core, Lab};
+use crate::lab::{Core, Durability, Lab, Roost, Shape};
 use crate::runtime::block_on;
 
 const NODES: usize = 3;
@@ -19,7 +20,7 @@ const BUDGETED_PRICE: f64 = 4.0;
 /// About what a banner campaign spends for each request from its country, over its price.
 const SPENT_SHARE: f64 = 0.5;
 
-pub fn run(options: &Options) -> anyhow::Result<Report> {
+pub fn run(options: &Options) -> Result<Report> {
     let folder = temp_folder("roost-exchange-")?;
     let outcome =
         block_on(async { start_and_trade(&Lab::new(None, folder.path())?, options).await });
@@ -27,7 +28,7 @@ pub fn run(options: &Options) -> anyhow::Result<Report> {
     Ok(Report { logs, ..report })
 }
 
-async fn start_and_trade(lab: &Lab, options: &Options) -> anyhow::Result<Report> {
+async fn start_and_trade(lab: &Lab, options: &Options) -> Result<Report> {
     let campaigns = lab.write("campaigns", "toml", &campaigns(options))?;
     let tasks = lab.write("tasks", "jsflow", IMPRESSIONS_TASK)?;
     // A bid that gets no notice holds its price for this long, so a longer time would leave budgets unspent.

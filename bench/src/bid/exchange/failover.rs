@@ -4,11 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::time::Instant;
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use crate::launch::admin::{Admin, Status};
-use crate::launch::wait::{PATIENCE, POLL, until};
+use crate::launch::{Admin, PATIENCE, POLL, Status, until};
 use crate::stats::seconds_between;
 
 pub struct Failovers {
@@ -33,7 +32,7 @@ fn holdings(status: &Status) -> Vec<(String, u64)> {
 }
 
 impl Failovers {
-    pub async fn once_whole(admin: &mut Admin) -> anyhow::Result<Self> {
+    pub async fn once_whole(admin: &mut Admin) -> Result<Self> {
         let look = async || Ok(Some(admin.status().await?).filter(Status::is_whole));
         Ok(Self::new(&until("every slot to be served and warm", POLL, look).await?, Instant::now()))
     }
@@ -86,7 +85,7 @@ pub async fn watch(
     failovers: &RefCell<Failovers>,
     admin: &mut Admin,
     is_over: &Cell<bool>,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     loop {
         let (asked, was_over) = (Instant::now(), is_over.get());
         // A status that cannot be read opens no window, so it excuses nothing.

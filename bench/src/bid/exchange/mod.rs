@@ -11,13 +11,13 @@ mod report;
 mod trading;
 mod violations;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 
 pub use self::report::Report;
 use super::options::Options;
 use crate::runtime::block_on;
 
-pub fn run(options: &Options) -> anyhow::Result<Report> {
+pub fn run(options: &Options) -> Result<Report> {
     if options.start_cluster {
         return cluster::run(options);
     }

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use bytes::Bytes;
 use fastrand::Rng;
 use hyper::{Request, StatusCode};
@@ -15,7 +16,7 @@ use crate::bid::market::{percent, weighted};
 use crate::bid::money::micros_text;
 use crate::bid::pool::Pool;
 use crate::bid::validate::PRICE_MACRO;
-use crate::launch::wait::PATIENCE;
+use crate::launch::PATIENCE;
 use crate::stats::{Causes, excerpt};
 
 /// Many, as a router holds the notices for a dead node's users, and the others must get past.
@@ -56,7 +57,7 @@ pub struct Notifier {
 }
 
 impl Notifier {
-    pub async fn connect(router: &str, late: Duration) -> anyhow::Result<Self> {
+    pub async fn connect(router: &str, late: Duration) -> Result<Self> {
         let router = Pool::connect(router, CONNECTIONS, TIMEOUT).await?;
         Ok(Self { router, late, counts: RefCell::default() })
     }

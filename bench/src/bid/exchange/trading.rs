@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Instant, SystemTime};
 
+use anyhow::Result;
 use futures_util::stream::{self, StreamExt};
 use tokio::sync::mpsc;
 
@@ -19,7 +20,7 @@ use crate::bid::market::{Purpose, random_for};
 use crate::bid::options::Options;
 use crate::bid::report;
 use crate::bid::requests::Body;
-use crate::launch::admin::Admin;
+use crate::launch::Admin;
 
 /// Bids whose notices may be under way at once. As many more may wait.
 const MAX_OPEN_BIDS: usize = 100_000;
@@ -37,7 +38,7 @@ pub async fn trade(
     router: &str,
     admin: &str,
     kill: Option<Kill<'_>>,
-) -> anyhow::Result<Report> {
+) -> Result<Report> {
     let admin = &mut Admin::new(admin);
     let (campaigns, began) = (books::campaigns(admin).await?, SystemTime::now());
     let before = books::spend(admin, began).await?;
@@ -86,7 +87,7 @@ struct Exchange<'o> {
 
 impl Exchange<'_> {
     /// Until the last notice is acknowledged, or given up.
-    async fn trade(&self, router: &str, kill: Option<Kill<'_>>) -> anyhow::Result<report::Report> {
+    async fn trade(&self, router: &str, kill: Option<Kill<'_>>) -> Result<report::Report> {
         let (decided, mut open) = mpsc::channel(MAX_OPEN_BIDS);
         let open = stream::poll_fn(|context| open.poll_recv(context));
         let notify = open.for_each_concurrent(MAX_OPEN_BIDS, async |bid| match bid {
@@ -99,14 +100,14 @@ impl Exchange<'_> {
     async fn offer_all(
         &self,
         router: &str,
-        mut kill: Option<Kill<'_>>,
+        kill: Option<Kill<'_>>,
         decided: mpsc::Sender<Decided>,
-    ) -> anyhow::Result<report::Report> {
+    ) -> Result<report::Report> {
         let total = self.options.requests_in(self.options.duration);
-        let last = Cell::new(total);
+        let (last, kill) = (Cell::new(total), RefCell::new(kill));
         let body_of = |number| {
             let mut failovers = self.failovers.borrow_mut();
-            if let Some(kill) = kill.take_if(|_| number >= total / 2) {
+            if let Some(kill) = kill.borrow_mut().take_if(|_| number >= total / 2) {
                 failovers.begin_with_kill(Instant::now(), kill());
             }
             // However long the failover takes, the new owners are put to the test after it.
@@ -115,19 +116,13 @@ impl Exchange<'_> {
             }
             Body::new(self.offers.request(number), self.options.gzip)
         };
-        load::run(
-            self.options,
-            router,
-            |sent| sent < last.get(),
-            body_of,
-            |_, decision| {
-                for bid in decision.into_iter().flat_map(|decision| self.auction(&decision)) {
-                    if decided.try_send(bid).is_err() {
-                        self.notifier.give_up("too many notices are waiting");
-                    }
+        load::run(self.options, router, &|sent| sent < last.get(), &body_of, &mut |_, decision| {
+            for bid in decision.into_iter().flat_map(|decision| self.auction(&decision)) {
+                if decided.try_send(bid).is_err() {
+                    self.notifier.give_up("too many notices are waiting");
                 }
-            },
-        )
+            }
+        })
         .await
     }
 

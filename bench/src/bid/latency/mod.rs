@@ -5,6 +5,7 @@ mod catalogue;
 use std::ops::Range;
 use std::time::Duration;
 
+use anyhow::Result;
 use serde_json::json;
 
 use super::load;
@@ -13,17 +14,15 @@ use super::options::Options;
 use super::report::Report;
 use super::requests::Body;
 use crate::experiment::score_row;
-use crate::lab::roost::{Durability, Roost, Shape};
-use crate::lab::{Core, Lab};
-use crate::launch::admin::Admin;
-use crate::report::figures::{Section, Series, Spread, Target};
-use crate::report::scorecard::{Scorecard, tail};
+use crate::lab::{Core, Durability, Lab, Roost, Shape};
+use crate::launch::Admin;
+use crate::report::{Scorecard, Section, Series, Spread, Target, tail};
 
 const LONGEST_WARM_UP: Duration = Duration::from_secs(3);
 const USERS_PER_IMPORT: usize = 1000;
 
 /// Pins the calling thread to the client's core.
-pub fn run(options: &Options) -> anyhow::Result<Scorecard> {
+pub fn run(options: &Options) -> Result<Scorecard> {
     let Options { campaigns, users, rate, duration, seed, .. } = options;
     let load = format!(
         "{campaigns} campaigns, {users} users, {rate} requests a second for {duration:?}, seed {seed}"
@@ -37,7 +36,7 @@ fn section() -> Section {
     Section::new("campaigns", "bids through the router, among many campaigns", Target::under(10.0))
 }
 
-async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> anyhow::Result<()> {
+async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let campaigns = catalogue::campaigns(options.seed, options.campaigns);
     let campaigns = lab.write("campaigns", "toml", &campaigns)?;
     let shape = Shape {
@@ -58,7 +57,7 @@ async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> anyhow:
     let send = async |numbers: Range<u64>| {
         let body_of = |number| Body::new(offers.request(numbers.start + number), options.gzip);
         let goes_on = |sent| numbers.start + sent < numbers.end;
-        load::run(options, &router, goes_on, body_of, |_, _| ()).await
+        load::run(options, &router, &goes_on, &body_of, &mut |_, _| ()).await
     };
     let total = options.requests_in(options.duration);
     send(total..total + options.requests_in(options.duration.min(LONGEST_WARM_UP))).await?;
@@ -66,7 +65,7 @@ async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> anyhow:
     judge(section, &report?, &times)
 }
 
-async fn import_profiles(admin: &str, offers: &Offers, campaigns: usize) -> anyhow::Result<()> {
+async fn import_profiles(admin: &str, offers: &Offers, campaigns: usize) -> Result<()> {
     let mut admin = Admin::new(admin);
     for first in (0..offers.users).step_by(USERS_PER_IMPORT) {
         let mut lines = String::new();
@@ -81,7 +80,7 @@ async fn import_profiles(admin: &str, offers: &Offers, campaigns: usize) -> anyh
     Ok(())
 }
 
-fn judge(section: &mut Section, report: &Report, times: &[(&str, Duration)]) -> anyhow::Result<()> {
+fn judge(section: &mut Section, report: &Report, times: &[(&str, Duration)]) -> Result<()> {
     let Report { replies, latency_us, send_lag_us, validation, .. } = report;
     let requests = report.requests as f64;
     let shed = |reason| replies.shed.get(reason).copied().unwrap_or(0) as f64;

@@ -1,5 +1,6 @@
 //! A response to a request that opts out must not name its user.
 
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::loose::Loose;
@@ -37,31 +38,18 @@ fn ids(request: &Value) -> Vec<String> {
     sought.map(|id| id.to_lowercase()).collect()
 }
 
-fn percent_decoded(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => bytes.extend([byte].into_iter().chain(piece.bytes().skip(2))),
-            None => bytes.extend("%".bytes().chain(piece.bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into()
-}
-
 pub fn leak(request: &Value, response: &Value) -> Option<String> {
     let (signal, ids) = (opt_out(request)?, ids(request));
     // The response has to repeat these, whatever they hold.
     let echoes = request["imp"].items().chain([request]).filter_map(|it| it["id"].text());
     let echoes: Vec<String> = echoes.collect();
     let own = strings(response).into_iter().filter(|text| !echoes.iter().any(|echo| echo == text));
-    own.flat_map(|text| [text.to_lowercase(), percent_decoded(text).to_lowercase()]).find_map(
-        |text| {
-            if ["?user=", "&user=", "&amp;user="].iter().any(|name| text.contains(name)) {
-                return Some(format!("under {signal}, a URL has user="));
-            }
-            let id = ids.iter().find(|id| text.contains(*id))?;
-            Some(format!("under {signal}, the response holds the id {id}"))
-        },
-    )
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().to_lowercase();
+    own.flat_map(|text| [text.to_lowercase(), decoded(text)]).find_map(|text| {
+        if ["?user=", "&user=", "&amp;user="].iter().any(|name| text.contains(name)) {
+            return Some(format!("under {signal}, a URL has user="));
+        }
+        let id = ids.iter().find(|id| text.contains(*id))?;
+        Some(format!("under {signal}, the response holds the id {id}"))
+    })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::store::Store;
 use crate::args;
@@ -12,12 +12,8 @@ use crate::bid::{self, Ended};
 use crate::compare::options::{Keys, Options};
 use crate::compare::plot::{self, Phase};
 use crate::compare::row::{MILLION, Row};
-use crate::lab::meter::Accounts;
-use crate::lab::roost::{Roost, Shape};
-use crate::lab::trivial::Trivial;
-use crate::lab::{Core, Lab};
-use crate::report::figures::{Section, Spread, Target};
-use crate::report::scorecard::{number, percentiles_ms};
+use crate::lab::{Accounts, Core, Lab, Roost, Shape, Trivial};
+use crate::report::{Section, Spread, Target, number, percentiles_ms};
 use crate::stats::{Latency, Waits};
 
 /// The cap makes each bid look its user up.
@@ -62,7 +58,7 @@ impl Round {
         waits
     }
 
-    fn notes(&self) -> anyhow::Result<Vec<String>> {
+    fn notes(&self) -> Result<Vec<String>> {
         let ms = |micros: f64| number(micros / 1e3);
         let tail = |what: &str, latency: &Latency| format!("{what}: {}", percentiles_ms(latency));
         let bid::Report { requests, replies, send_lag_us, client_cpu_us_per_request, .. } =
@@ -86,7 +82,7 @@ impl Round {
     }
 }
 
-pub async fn run(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
+pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
     let mut section = Row::Bids.section();
     let (users, mut reports) = (options.scaled(MILLION), Vec::new());
     for _ in 0..options.slow_rounds {
@@ -116,7 +112,7 @@ pub async fn run(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
     Ok(section)
 }
 
-async fn measure(lab: &Lab, options: &Options, users: usize) -> anyhow::Result<Round> {
+async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     let campaigns = lab.write("campaigns", "toml", CAMPAIGNS)?;
     let tasks = lab.write("tasks", "jsflow", bid::IMPRESSIONS_TASK)?;
     let shape = Shape {
@@ -142,7 +138,7 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> anyhow::Result<R
     let trivial = lab.start_on(Core::Server, Trivial::start)?;
     let floor = run_aside(load_on(&trivial.address, calm)?)?;
     let mut cpu_us = Vec::new();
-    for accounts in [router_id, roost.node().process.id()].map(Accounts::of_server) {
+    for accounts in [router_id, roost.node().id()].map(Accounts::of_server) {
         let load = load_on(&router, calm / 2)?;
         let cost = accounts.charge(async { Ok(run_aside(load)?.requests) }).await?;
         cpu_us.push(cost.micros_each(cost.server));
@@ -154,7 +150,7 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> anyhow::Result<R
     let generator = std::thread::Builder::new().spawn(move || {
         // Reserved, because moving it as it grows would delay requests.
         let mut ended = Vec::with_capacity(rate * LONGEST_RUN.as_secs() as usize);
-        bid::run_until(&load, stopped, |each| ended.push(each)).map(|report| (report, ended))
+        bid::run_until(&load, &stopped, &mut |each| ended.push(each)).map(|report| (report, ended))
     })?;
     let phases = disturb(&mut roost, started, calm).await;
     let lasted = !generator.is_finished();
@@ -168,16 +164,12 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> anyhow::Result<R
 }
 
 /// The generator has a runtime of its own, which cannot run inside ours.
-fn run_aside(load: bid::Options) -> anyhow::Result<bid::Report> {
+fn run_aside(load: bid::Options) -> Result<bid::Report> {
     let generator = std::thread::Builder::new().spawn(move || bid::run(&load))?;
     generator.join().map_err(|_| anyhow!("the generator panicked"))?
 }
 
-async fn disturb(
-    roost: &mut Roost<'_>,
-    started: Instant,
-    calm: Duration,
-) -> anyhow::Result<Vec<Phase>> {
+async fn disturb(roost: &mut Roost<'_>, started: Instant, calm: Duration) -> Result<Vec<Phase>> {
     let mut phases: Vec<Phase> = Vec::new();
     let mut end = |name| {
         let from = phases.last().map_or(0.0, |phase| phase.to);

@@ -1,16 +1,17 @@
 //! A node with ten million items beside one with a million.
 
+use anyhow::Result;
+
 use super::million::fill;
 use super::store::{Store, Workload};
 use crate::args::name_of;
 use crate::compare::options::Options;
 use crate::compare::row::{MILLION, Row};
 use crate::experiment::interleave;
-use crate::lab::Lab;
-use crate::lab::roost::{Roost, Shape};
-use crate::report::figures::{Section, Series, Target};
+use crate::lab::{Lab, Roost, Shape};
+use crate::report::{Section, Series, Target};
 
-pub async fn run(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
+pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
     let (mut section, target) = (Row::Growth.section(), Row::Growth.target());
     for &keys in &options.keys {
         let (mut clusters, mut stores, mut bytes) = (Vec::new(), Vec::new(), Vec::new());

@@ -1,20 +1,19 @@
 //! memtier_benchmark with a thousand threads: Roost's socket against Redis over TCP.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::store::redis_kinds;
 use crate::compare::options::Options;
 use crate::compare::row::Row;
 use crate::experiment::interleave;
-use crate::lab::roost::{Roost, Shape};
-use crate::lab::{Core, Lab, Server, command, find};
-use crate::report::figures::{Outcome, Section, Series, Target};
+use crate::lab::{Core, Lab, Roost, Server, Shape, command, find};
+use crate::report::{Outcome, Section, Series, Target};
 
 const PROGRAM: &str = "memtier_benchmark";
 const THREADS: usize = 1000;
 
-pub async fn run(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
+pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
     let mut section = Row::Memtier.section();
     if find(PROGRAM).is_none() {
         let why = format!("not run: {PROGRAM} is not on the PATH");
@@ -42,15 +41,14 @@ pub async fn run(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
         mean_latency(lab, threads, flags).await.with_context(|| format!("while measuring {name}"))
     });
     let samples = samples.await?;
-    let named = contenders.iter().zip(samples);
-    let series: Vec<_> = named.map(|((name, _), rounds)| Series::plain(*name, rounds)).collect();
+    let series = Series::each(contenders.iter().map(|(name, _)| *name), samples);
     let (over_tcp, over_sockets) = series.split_at(servers.len());
     section.compare(over_tcp, over_sockets, Target::NONE);
     section.notes.push("its own keys, so most gets miss; its threads share one core".into());
     Ok(section)
 }
 
-async fn mean_latency(lab: &Lab, threads: usize, flags: &[String]) -> anyhow::Result<f64> {
+async fn mean_latency(lab: &Lab, threads: usize, flags: &[String]) -> Result<f64> {
     let (name, mut command) = (lab.name("memtier"), command(PROGRAM)?);
     let file = lab.path(&name, "json");
     command.args(flags).args(["--clients=1", &format!("--threads={threads}"), "--requests=100"]);

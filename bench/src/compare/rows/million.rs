@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 
 use super::store::Store;
 use crate::args::name_of;
@@ -11,17 +11,14 @@ use crate::compare::probe::{Probe, Stall};
 use crate::compare::row::{MILLION, Row, Sections};
 use crate::experiment::interleave;
 use crate::kv;
-use crate::lab::meter::resident_bytes;
-use crate::lab::roost::{Roost, Shape, shipped};
-use crate::lab::{Core, Lab};
-use crate::report::figures::{Section, Series, Spread, Target};
-use crate::report::scorecard::number;
+use crate::lab::{Accounts, Core, Lab, Roost, Shape, resident_bytes, shipped};
+use crate::report::{Section, Series, Spread, Target, number};
 
 /// The `exptime` of keys that are to be swept.
 const EXPIRING: u64 = 1;
 
 /// Preloads, and gives the growth of the server's resident memory for each item.
-pub async fn fill(store: &Store) -> anyhow::Result<f64> {
+pub async fn fill(store: &Store) -> Result<f64> {
     let process = store.accounts.server[0];
     let before = resident_bytes(process)?;
     store.preload().await?;
@@ -57,7 +54,7 @@ impl<'l> Subject<'l> {
         keys: Keys,
         count: usize,
         exptime: u64,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
         let shape = Shape {
             router_on: Some(Core::Client),
             holds_flush: true,
@@ -68,43 +65,43 @@ impl<'l> Subject<'l> {
         let roost = Roost::start(lab, shape).await?;
         let mut subject = Self { lab, roost, keys, count, seen: Seen::default() };
         let probe = subject.probe(keys)?;
-        let (mut store, redis) = (subject.store()?, subject.roost.redis_account());
+        let (mut store, redis) = (subject.store()?, subject.roost.redis().server.id());
         store.load.exptime = exptime;
         let filling = async {
             subject.seen.bytes_per_item = fill(&store).await?;
             Ok(count as u64)
         };
-        let cost = redis.charge(filling).await?;
+        let cost = Accounts::of_server(redis).charge(filling).await?;
         subject.seen.queue_cpu_us = cost.micros_each(cost.server);
-        subject.seen.redis_bytes = subject.roost.redis_bytes()? / count as f64;
+        subject.seen.redis_bytes = resident_bytes(redis)? / count as f64;
         subject.note("map growth", probe)?;
         Ok(subject)
     }
 
-    fn store(&self) -> anyhow::Result<Store> {
+    fn store(&self) -> Result<Store> {
         Store::roost(&self.roost, self.keys, self.count)
     }
 
-    fn probe(&self, keys: Keys) -> anyhow::Result<[Probe; 2]> {
+    fn probe(&self, keys: Keys) -> Result<[Probe; 2]> {
         let count = self.count;
-        let node = Probe::start(&self.roost.node().socket, move || {
-            match (keys, fastrand::usize(..count)) {
-                (Keys::User, number) => format!("{{u{number:010}}}:probe"),
-                (Keys::OneUser, number) => format!("{{one}}:probe:{number}"),
-                (Keys::Shared, number) => format!("probe:{number}"),
-            }
-        })?;
+        let absent_key = move || match (keys, fastrand::usize(..count)) {
+            (Keys::User, number) => format!("{{u{number:010}}}:probe"),
+            (Keys::OneUser, number) => format!("{{one}}:probe:{number}"),
+            (Keys::Shared, number) => format!("probe:{number}"),
+        };
+        let node = Probe::start(&self.roost.node().socket, Box::new(absent_key))?;
         Ok([node, Probe::of_the_machine(self.lab)?])
     }
 
-    fn note(&mut self, event: &'static str, [node, machine]: [Probe; 2]) -> anyhow::Result<()> {
+    fn note(&mut self, event: &'static str, [node, machine]: [Probe; 2]) -> Result<()> {
         self.seen.stalls.push((event, node.finish()?, machine.finish()?));
         Ok(())
     }
 
-    async fn flush(&mut self) -> anyhow::Result<()> {
+    async fn flush(&mut self) -> Result<()> {
         let probe = self.probe(self.keys)?;
-        let redis = self.roost.redis_account();
+        // Only Redis is measured, because the flush replaces master-sync.
+        let redis = Accounts::of_server(self.roost.redis().server.id());
         let flushing = async {
             self.seen.flush_seconds = self.roost.flush().await?.as_secs_f64();
             Ok(self.count as u64)
@@ -115,7 +112,7 @@ impl<'l> Subject<'l> {
     }
 
     /// Kills the node, so that its successor loads every slot.
-    async fn reload(&mut self) -> anyhow::Result<()> {
+    async fn reload(&mut self) -> Result<()> {
         self.roost.nodes.clear();
         self.roost.add_node().await?;
         shipped(&self.roost.node().socket).await?;
@@ -129,7 +126,7 @@ impl<'l> Subject<'l> {
     }
 
     /// The keys have expired, and are swept in one pass once the node has learnt of their flush.
-    async fn sweep(&mut self) -> anyhow::Result<()> {
+    async fn sweep(&mut self) -> Result<()> {
         let probe = self.probe(self.keys)?;
         ensure!(self.roost.items()? >= self.count, "the sweep began before its time");
         self.roost.swept().await?;
@@ -137,7 +134,7 @@ impl<'l> Subject<'l> {
     }
 
     /// The master keeps expired keys for an hour, so the slot load still has them all to load.
-    async fn undergo_all(&mut self) -> anyhow::Result<()> {
+    async fn undergo_all(&mut self) -> Result<()> {
         self.flush().await?;
         self.sweep().await?;
         self.reload().await
@@ -167,7 +164,7 @@ pub async fn memory_and_flush(
     options: &Options,
     rows: &[Row],
     done: &mut Sections,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let count = options.scaled(MILLION);
     let [wants_memory, wants_flush] = [Row::Memory, Row::Flush].map(|row| rows.contains(&row));
     // `None` is memcached.
@@ -221,7 +218,7 @@ pub async fn memory_and_flush(
     Ok(())
 }
 
-pub async fn stalls(lab: &Lab, options: &Options, row: Row) -> anyhow::Result<Section> {
+pub async fn stalls(lab: &Lab, options: &Options, row: Row) -> Result<Section> {
     let count = options.scaled(if row == Row::GrowthStalls { 10 * MILLION } else { MILLION });
     let mut kinds = vec![Keys::User];
     if row == Row::Stalls && options.keys.contains(&Keys::Shared) {
@@ -244,7 +241,7 @@ pub async fn stalls(lab: &Lab, options: &Options, row: Row) -> anyhow::Result<Se
     Ok(section)
 }
 
-pub async fn one_user(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
+pub async fn one_user(lab: &Lab, options: &Options) -> Result<Section> {
     let (_awake, mut rounds, mut missing) = (lab.keep_awake()?, Vec::new(), Vec::new());
     for _ in 0..options.slow_rounds {
         let mut subject =

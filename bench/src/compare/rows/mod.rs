@@ -7,11 +7,13 @@ mod million;
 mod store;
 mod web;
 
+use anyhow::Result;
+
 use super::options::Options;
 use super::row::{Row, Sections, not_run};
 use crate::args::name_of;
 use crate::lab::Lab;
-use crate::report::figures::{Outcome, Section};
+use crate::report::{Outcome, Section};
 
 /// The rows in the order of measuring. Those of one group share their servers.
 const GROUPS: [&[Row]; 10] = {
@@ -55,12 +57,7 @@ pub async fn run(lab: &Lab, options: &Options) -> Vec<Section> {
 }
 
 /// Measures the wanted rows of one group, and adds their sections to `done`.
-async fn measure(
-    lab: &Lab,
-    options: &Options,
-    rows: &[Row],
-    done: &mut Sections,
-) -> anyhow::Result<()> {
+async fn measure(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections) -> Result<()> {
     use Row::*;
     let section = match rows[0] {
         Latency | LatencyRedis | Operations | Pipeline | Multiget | PipelineRedis => {

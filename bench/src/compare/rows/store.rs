@@ -2,19 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 
 use crate::args::{self, name_of};
 use crate::compare::options::{Keys, Options};
 use crate::compare::row::{Row, Sections};
 use crate::experiment::interleave;
 use crate::kv;
-use crate::lab::meter::Accounts;
-use crate::lab::peers::Redis;
-use crate::lab::roost::{Roost, Shape, shipped};
-use crate::lab::{Core, Lab, Server, find};
-use crate::launch::wait::PATIENCE;
-use crate::report::figures::{Series, Target};
+use crate::lab::{Accounts, Core, Lab, Roost, Server, Shape, TcpServer, find, shipped};
+use crate::launch::PATIENCE;
+use crate::report::{Series, Target};
 use crate::stats::Cost;
 
 const KEYS: usize = 100_000;
@@ -41,21 +38,21 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn peer(name: &str, server: &Server, count: usize) -> anyhow::Result<Self> {
+    pub fn peer(name: &str, server: &Server, count: usize) -> Result<Self> {
         let defaults = args::parse("kv")?;
         let load =
             kv::Options { server: server.address(), keys: count, timeout: PATIENCE, ..defaults };
-        let accounts = Accounts::of_server(server.process.id());
+        let accounts = Accounts::of_server(server.id());
         Ok(Self { name: name.into(), load, accounts, ships_from: None, tcp: None })
     }
 
-    fn redis(name: &str, redis: &Redis, count: usize) -> anyhow::Result<Self> {
+    fn redis(name: &str, redis: &TcpServer, count: usize) -> Result<Self> {
         let mut store = Self::peer(name, &redis.server, count)?;
         (store.load.resp, store.tcp) = (true, Some(redis.tcp.clone()));
         Ok(store)
     }
 
-    pub fn roost(roost: &Roost<'_>, keys: Keys, count: usize) -> anyhow::Result<Self> {
+    pub fn roost(roost: &Roost<'_>, keys: Keys, count: usize) -> Result<Self> {
         let mut store = Self::peer(&format!("roost {}", name_of(keys)), roost.node(), count)?;
         match keys {
             Keys::User => store.load.user_keys = true,
@@ -66,24 +63,20 @@ impl Store {
         Ok(store)
     }
 
-    async fn finish_work(&self) -> anyhow::Result<()> {
+    async fn finish_work(&self) -> Result<()> {
         match &self.ships_from {
             Some(socket) => shipped(socket).await,
             None => Ok(()),
         }
     }
 
-    pub async fn preload(&self) -> anyhow::Result<()> {
+    pub async fn preload(&self) -> Result<()> {
         kv::preload(&self.load)?;
         self.finish_work().await
     }
 
     /// Gives the median wait in microseconds, and the cost.
-    pub async fn measure(
-        &self,
-        duration: Duration,
-        workload: Workload,
-    ) -> anyhow::Result<(f64, Cost)> {
+    pub async fn measure(&self, duration: Duration, workload: Workload) -> Result<(f64, Cost)> {
         let mut load = kv::Options { duration, ..self.load.clone() };
         match workload {
             Workload::OneConnection => {
@@ -110,12 +103,7 @@ pub fn redis_kinds() -> impl Iterator<Item = &'static str> {
     ["redis"].into_iter().chain(find("valkey-server").map(|_| "valkey"))
 }
 
-pub async fn run(
-    lab: &Lab,
-    options: &Options,
-    rows: &[Row],
-    done: &mut Sections,
-) -> anyhow::Result<()> {
+pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections) -> Result<()> {
     let count = options.scaled(KEYS);
     let is_against_redis = |row: &Row| matches!(row, Row::LatencyRedis | Row::PipelineRedis);
     let (mut clusters, mut servers) = (Vec::new(), Vec::new());
@@ -183,7 +171,7 @@ async fn measure_all(
     options: &Options,
     workload: Workload,
     mut stores: Vec<&Store>,
-) -> anyhow::Result<Vec<Series>> {
+) -> Result<Vec<Series>> {
     let samples = interleave(options.rounds, &mut stores, async |store| {
         let (median_wait, cost) = store.measure(options.duration, workload).await?;
         let is_latency = workload == Workload::OneConnection;

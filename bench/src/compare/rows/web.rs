@@ -3,19 +3,16 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 
 use crate::args::name_of;
 use crate::compare::options::Options;
 use crate::compare::row::{Row, Sections, not_run};
 use crate::compare::visitors::Visitors;
 use crate::experiment::interleave;
-use crate::lab::meter::Accounts;
-use crate::lab::roost::{Durability, Roost, Shape, shipped};
-use crate::lab::trivial::Trivial;
-use crate::lab::{Core, Lab, Server};
-use crate::launch::wait::{PATIENCE, until};
-use crate::report::figures::{Section, Series};
+use crate::lab::{Accounts, Core, Durability, Lab, Roost, Server, Shape, Trivial, shipped};
+use crate::launch::{PATIENCE, until};
+use crate::report::{Section, Series};
 use crate::stats::Cost;
 
 const VISITORS: usize = 10_000;
@@ -39,7 +36,7 @@ struct Site {
 }
 
 impl Site {
-    async fn visit(&mut self, duration: Option<Duration>) -> anyhow::Result<Cost> {
+    async fn visit(&mut self, duration: Option<Duration>) -> Result<Cost> {
         let cost = self.accounts.charge(async {
             let requests = match duration {
                 Some(duration) => self.visitors.run_for(duration)?,
@@ -74,7 +71,7 @@ async fn measure_all(
     options: &Options,
     sites: &mut [Site],
     judged: fn(&Cost) -> Duration,
-) -> anyhow::Result<Vec<Series>> {
+) -> Result<Vec<Series>> {
     for site in &mut *sites {
         site.visit(None).await?;
     }
@@ -86,7 +83,7 @@ async fn measure_all(
     Ok(named.map(|(rounds, site)| Series::costed(&site.name, &rounds)).collect())
 }
 
-pub async fn router(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
+pub async fn router(lab: &Lab, options: &Options) -> Result<Section> {
     let site = |name: &str, address: &str, accounts| Site {
         name: name.into(),
         visitors: visitors(options, address, "GET", "/_roost/count"),
@@ -95,8 +92,7 @@ pub async fn router(lab: &Lab, options: &Options) -> anyhow::Result<Section> {
     };
     let backend = Trivial::start()?;
     let haproxy = lab.haproxy(&backend.address, None).await?;
-    let mut sites =
-        vec![site("haproxy", &haproxy.tcp, Accounts::of_server(haproxy.server.process.id()))];
+    let mut sites = vec![site("haproxy", &haproxy.tcp, Accounts::of_server(haproxy.server.id()))];
     let mut clusters = Vec::new();
     if let Some(&mode) = options.modes().first() {
         let shape =
@@ -122,7 +118,7 @@ async fn usual_stack(
     app: &Path,
     mode: Durability,
     keep: &mut Vec<Server>,
-) -> anyhow::Result<Site> {
+) -> Result<Site> {
     let (memcached, redis) = (lab.memcached().await?, lab.redis("redis", Core::Client).await?);
     let (name, flags): (_, &[_]) = match mode {
         Durability::Queued => ("usual stack, push awaited", &["--write-log", &redis.tcp]),
@@ -135,8 +131,8 @@ async fn usual_stack(
     let list = redis::Client::open(format!("redis://{}", redis.tcp))?.get_connection()?;
     list.set_read_timeout(Some(PATIENCE))?;
     let servers = [haproxy.server, shop, memcached];
-    let server = servers.iter().map(|server| server.process.id()).collect();
-    let accounts = Accounts { server, backend: vec![redis.server.process.id()] };
+    let server = servers.iter().map(|server| server.id()).collect();
+    let accounts = Accounts { server, backend: vec![redis.server.id()] };
     keep.extend(servers.into_iter().chain([redis.server]));
     let visitors = visitors(options, &haproxy.tcp, "POST", "/count");
     Ok(Site { name: name.into(), visitors, accounts, trail: Trail::List(list.into()) })
@@ -147,7 +143,7 @@ pub async fn counters(
     options: &Options,
     rows: &[Row],
     done: &mut Sections,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let beside = || Some(lab.roost_path()?.with_file_name("examples").join("shop"));
     let Some(app) = options.shop.clone().or_else(beside).filter(|path| path.is_file()) else {
         let why =
@@ -169,7 +165,7 @@ pub async fn counters(
         let (router, address) = roost.router()?;
         for &row in our_rows {
             let (path, app) = match row {
-                Row::CounterApp => ("/count", Some(shop.process.id())),
+                Row::CounterApp => ("/count", Some(shop.id())),
                 _ => ("/_roost/count", None),
             };
             let mut accounts = roost.accounts();

@@ -4,17 +4,14 @@ mod publisher;
 
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use rustix::time::ClockId;
 
 use self::publisher::{BATCH, Published, Publisher};
 use super::options::Options;
-use crate::lab::meter::resident_bytes;
-use crate::lab::roost::{Durability, Roost, Shape};
-use crate::lab::{Core, Lab};
-use crate::report::figures::{Section, Series, Spread, Target};
-use crate::report::scorecard::{number, tail};
-use crate::stats::cpu_time;
+use crate::lab::{Core, Durability, Lab, Roost, Shape, resident_bytes};
+use crate::report::{Section, Series, Spread, Target, number, tail};
+use crate::stats::{MIB, cpu_time};
 use crate::{args, bid};
 
 const USERS: usize = 1_000_000;
@@ -45,7 +42,7 @@ h = 250
 markup = '<img src="https://shop.example/ad.png">'
 "#;
 
-pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> anyhow::Result<()> {
+pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let duration = options.duration;
     ensure!(duration <= LONGEST_PHASE, "--duration may be at most {LONGEST_PHASE:?}");
     let [batch_rate, bid_rate] = [EVENTS_PER_SECOND / BATCH, BIDS_PER_SECOND]
@@ -65,7 +62,7 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> anyhow:
     let preloaded = format!(
         "{users} users preloaded in {} s, after which the node holds {} MiB",
         number(started.elapsed().as_secs_f64()),
-        number(resident_bytes(roost.node().process.id())? / f64::from(1 << 20)),
+        number(resident_bytes(roost.node().id())? / MIB),
     );
     eprintln!("  {preloaded}");
     let load = format!(
@@ -91,8 +88,8 @@ async fn phase<T>(
     name: &str,
     bids: &str,
     section: &mut Section,
-    beside: impl Future<Output = anyhow::Result<T>>,
-) -> anyhow::Result<(bid::Report, T)> {
+    beside: impl Future<Output = Result<T>>,
+) -> Result<(bid::Report, T)> {
     let load = args::parse(bids)?;
     let (started, own) = (Instant::now(), cpu_time(ClockId::ThreadCPUTime));
     let both = async { tokio::join!(tokio::task::spawn_blocking(move || bid::run(&load)), beside) };
@@ -114,7 +111,7 @@ fn judge(
     published: &Published,
     calm: &bid::Report,
     busy: &bid::Report,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let Published { events, reads, wrong_reads, failures, .. } = published;
     let until_reply = published.until_reply.summary();
     let [calm_p99, busy_p99] = [calm, busy].map(|bids| bids.latency_us.p99 / 1e3);

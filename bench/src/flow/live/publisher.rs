@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use hyper::Request;
 use memcache_async::ascii::Protocol;
@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use crate::bid::schedule::Schedule;
 use crate::http::{self, Client};
-use crate::launch::admin::Admin;
+use crate::launch::Admin;
 use crate::stats::{Causes, Waits};
 
 pub const BATCH: usize = 10;
@@ -62,7 +62,7 @@ fn events_of(users: impl IntoIterator<Item = usize>) -> String {
 
 impl Publisher {
     /// Gives each user one event.
-    pub async fn preload(admin: &str, socket: &str, users: usize) -> anyhow::Result<Self> {
+    pub async fn preload(admin: &str, socket: &str, users: usize) -> Result<Self> {
         let mut client = Admin::new(admin);
         for first in (0..users).step_by(PRELOAD_BATCH) {
             client.post(ROUTE, events_of(first..users.min(first + PRELOAD_BATCH))).await?;
@@ -76,11 +76,7 @@ impl Publisher {
         })
     }
 
-    pub async fn run(
-        self,
-        batches_per_second: usize,
-        duration: Duration,
-    ) -> anyhow::Result<Published> {
+    pub async fn run(self, batches_per_second: usize, duration: Duration) -> Result<Published> {
         let mut connections = Vec::new();
         for _ in 0..CONNECTIONS {
             let store = Protocol::new(UnixStream::connect(&self.socket).await?);
@@ -113,7 +109,7 @@ impl Publisher {
         client: &mut Client,
         due: Instant,
         spacing: Duration,
-    ) -> anyhow::Result<Option<usize>> {
+    ) -> Result<Option<usize>> {
         ensure!(due.elapsed() < TIMEOUT, "publishing fell {TIMEOUT:?} behind its schedule");
         let users = [(); BATCH].map(|()| fastrand::usize(..self.counts.borrow().len()));
         users.iter().for_each(|&user| self.counts.borrow_mut()[user].sent += 1);
@@ -136,7 +132,7 @@ impl Publisher {
         store: &mut Protocol<UnixStream>,
         user: usize,
         due: Instant,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         let acknowledged = self.counts.borrow()[user].acknowledged;
         let key = format!("{{u{user:010}}}:f:clicks_1h");
         let read = tokio::time::timeout(TIMEOUT, store.get(&key)).await;

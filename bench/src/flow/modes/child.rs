@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use roost_jsflow::{Absent, FileInput, Mode, Output, Run, RunOptions, TaskRun, TaskSet, Threads};
 use roost_model::TopicName;
 use roost_records::Records;
@@ -47,7 +47,7 @@ pub struct Step {
     pub modes: Vec<String>,
 }
 
-pub fn contend(orders: &str) -> anyhow::Result<()> {
+pub fn contend(orders: &str) -> Result<()> {
     let orders: Orders = serde_json::from_str(orders).context("cannot read --contender")?;
     let case = CASES.get(orders.case).context("there is no such case")?;
     let mut parent = UnixStream::connect(&orders.socket)?;

@@ -3,9 +3,9 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 
-use crate::lab::meter::size_field;
+use crate::lab::size_field;
 
 const STATUS: &str = "/proc/self/status";
 /// mimalloc keeps freed memory resident for a second.
@@ -19,7 +19,7 @@ pub struct Baseline {
 
 impl Baseline {
     /// First has the allocator give back what indexing freed, which a run could reuse unseen.
-    pub fn take() -> anyhow::Result<Self> {
+    pub fn take() -> Result<Self> {
         let mut bytes = size_field(STATUS, "VmRSS")?;
         for _ in 0..MAX_PURGES {
             std::thread::sleep(PURGE_DELAY);
@@ -34,7 +34,7 @@ impl Baseline {
         Ok(Self { bytes })
     }
 
-    pub fn peak_above(&self) -> anyhow::Result<f64> {
+    pub fn peak_above(&self) -> Result<f64> {
         Ok(size_field(STATUS, "VmHWM")? - self.bytes)
     }
 }

@@ -6,7 +6,7 @@ mod verdicts;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::FutureExt;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -18,13 +18,9 @@ use super::events::{RECORD_BYTES, RECORDS_PER_SECOND};
 use super::options::{Options, Way};
 use crate::args::name_of;
 use crate::experiment::interleave;
-use crate::lab::meter::size_field;
-use crate::lab::{Core, Lab};
-use crate::launch;
-use crate::launch::process::Process;
-use crate::launch::wait::{POLL, until};
-use crate::report::figures::Section;
-use crate::report::scorecard::number;
+use crate::lab::{Core, Lab, size_field};
+use crate::launch::{POLL, Process, roost_command, until};
+use crate::report::{Section, number};
 
 /// Where the budget is not the subject. It is the default of `flow.memory`.
 const BYTES_FOR_A_TASK: usize = 2 << 30;
@@ -65,7 +61,7 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) {
 }
 
 /// Gives auto's budget, and the timed steps of each of [`Way::ALL`].
-async fn measure(lab: &Lab, mut orders: Orders) -> anyhow::Result<(f64, Vec<Vec<Step>>)> {
+async fn measure(lab: &Lab, mut orders: Orders) -> Result<(f64, Vec<Vec<Step>>)> {
     let case = &CASES[orders.case];
     let records: usize =
         case.sources(orders.per_second_each, orders.rounds).map(|it| it.count()).iter().sum();
@@ -97,12 +93,12 @@ struct Contender {
 }
 
 impl Contender {
-    async fn start(lab: &Lab, way: Way, orders: &Orders) -> anyhow::Result<Self> {
+    async fn start(lab: &Lab, way: Way, orders: &Orders) -> Result<Self> {
         let name = lab.name(&name_of(way));
         let orders = Orders { way, socket: lab.path(&name, "sock"), ..orders.clone() };
         let listener = UnixListener::bind(&orders.socket)?;
         let arguments = ["bench", "flow", "--contender", &serde_json::to_string(&orders)?];
-        let mut process = lab.spawn(&name, Core::Any, &mut launch::roost(None, &arguments)?)?;
+        let mut process = lab.spawn(&name, Core::Any, &mut roost_command(None, &arguments)?)?;
         let (link, _) = until(&format!("{name} to start"), POLL, async || {
             process.ensure_running()?;
             Ok(listener.accept().now_or_never().transpose()?)
@@ -112,7 +108,7 @@ impl Contender {
     }
 
     /// The process takes it unasked.
-    async fn first_step(&mut self) -> anyhow::Result<&Step> {
+    async fn first_step(&mut self) -> Result<&Step> {
         let first = match self.first.take() {
             Some(step) => step,
             None => self.receive().await?,
@@ -120,13 +116,13 @@ impl Contender {
         Ok(self.first.insert(first))
     }
 
-    async fn step(&mut self) -> anyhow::Result<Step> {
+    async fn step(&mut self) -> Result<Step> {
         self.process.ensure_running()?;
         self.link.write_all(b"\n").await?;
         self.receive().await
     }
 
-    async fn receive(&mut self) -> anyhow::Result<Step> {
+    async fn receive(&mut self) -> Result<Step> {
         let mut line = String::new();
         let read = tokio::time::timeout(LONGEST_STEP, self.link.read_line(&mut line)).await;
         let name = self.process.name.clone();

@@ -1,15 +1,13 @@
 //! From the steps of one case to its figures and verdicts. No IO.
 
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::child::Step;
 use crate::args::name_of;
 use crate::flow::cases::{Case, Kind, Window};
 use crate::flow::options::Way;
-use crate::report::figures::{Section, Series, Spread, Target};
-use crate::report::scorecard::number;
-
-const MIB: f64 = (1 << 20) as f64;
+use crate::report::{Section, Series, Spread, Target, number};
+use crate::stats::MIB;
 
 struct Figures<'s> {
     name: String,
@@ -30,12 +28,7 @@ impl<'s> Figures<'s> {
 }
 
 /// `steps` are those of each of [`Way::ALL`].
-pub fn judge(
-    section: &mut Section,
-    case: &Case,
-    budget: f64,
-    steps: &[Vec<Step>],
-) -> anyhow::Result<()> {
+pub fn judge(section: &mut Section, case: &Case, budget: f64, steps: &[Vec<Step>]) -> Result<()> {
     let all = Way::ALL.into_iter().zip(steps).filter_map(|(way, steps)| Figures::of(way, steps));
     let all = Vec::from_iter(all);
     let [stream, batch, auto] = &all[..] else { bail!("a mode took no step") };
@@ -112,7 +105,7 @@ mod tests {
     const BUDGET: f64 = 1000.0;
 
     /// Stream, batch and auto, within all targets but for what `plant` does.
-    fn judged(case: &str, plant: fn(&mut [Step; 3])) -> anyhow::Result<Section> {
+    fn judged(case: &str, plant: fn(&mut [Step; 3])) -> Result<Section> {
         let mut steps =
             [(50, 50, 800.0), (10, 150, 400.0), (59, 50, 800.0)].map(|(intake, firing, bytes)| {
                 Step {

@@ -5,26 +5,25 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use http_body_util::{BodyExt, Empty, Limited};
+use futures_util::FutureExt;
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
+use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::ledger::{Delivery, Ledger};
 use crate::http::{Client, Reply};
-use crate::launch::wait::{PATIENCE, POLL};
+use crate::launch::{PATIENCE, POLL, accept_all, serve_http};
 use crate::stats::excerpt;
 use crate::topics::api::subscription_path;
 
@@ -63,7 +62,7 @@ impl Caller {
         }
     }
 
-    pub async fn post_until_answered(&mut self, path: &str, body: Bytes) -> anyhow::Result<Reply> {
+    pub async fn post_until_answered(&mut self, path: &str, body: Bytes) -> Result<Reply> {
         let started = Instant::now();
         loop {
             if let Some(reply) = self.post(path, body.clone()).await {
@@ -74,7 +73,7 @@ impl Caller {
     }
 }
 
-pub fn expect_success(reply: &Reply) -> anyhow::Result<()> {
+pub fn expect_success(reply: &Reply) -> Result<()> {
     ensure!(reply.status().is_success(), "{}: {}", reply.status(), excerpt(reply.body()));
     Ok(())
 }
@@ -108,18 +107,14 @@ pub struct Numbered {
 }
 
 impl Received {
-    fn delivery(self) -> anyhow::Result<Delivery> {
+    fn delivery(self) -> Result<Delivery> {
         let Numbered { id } = serde_json::from_slice(&STANDARD.decode(self.message.data)?)?;
         Ok(Delivery { number: id, message_id: self.message.message_id, ack_id: self.ack_id })
     }
 }
 
 /// Runs until it is aborted, or Roost answers with nonsense.
-pub async fn consume(
-    name: &str,
-    ledger: SharedLedger,
-    mut caller: Caller,
-) -> anyhow::Result<Infallible> {
+pub async fn consume(name: &str, ledger: SharedLedger, mut caller: Caller) -> Result<Infallible> {
     let path = |verb: &str| format!("{}:{verb}", subscription_path(name));
     loop {
         let (request, asked) = (json!({ "maxMessages": 1000 }).to_string(), Instant::now());
@@ -127,7 +122,7 @@ pub async fn consume(
         expect_success(&reply)?;
         let pulled: Pulled = serde_json::from_slice(reply.body())?;
         let batch = pulled.received_messages.into_iter().map(Received::delivery);
-        let batch = batch.collect::<anyhow::Result<Vec<_>>>()?;
+        let batch = batch.collect::<Result<Vec<_>>>()?;
         if batch.is_empty() {
             continue;
         }
@@ -143,14 +138,13 @@ pub async fn consume(
         let refused =
             refused_ids(&caller.post_until_answered(&path("acknowledge"), ids.into()).await?)?;
         let mut ledger = ledger.lock();
-        batch
-            .iter()
-            .filter(|it| !refused.contains_key(&it.ack_id))
-            .for_each(|it| ledger.confirmed(it));
+        for delivery in batch.iter().filter(|it| !refused.contains_key(&it.ack_id)) {
+            ledger.confirmed(delivery);
+        }
     }
 }
 
-fn refused_ids(reply: &Reply) -> anyhow::Result<BTreeMap<String, String>> {
+fn refused_ids(reply: &Reply) -> Result<BTreeMap<String, String>> {
     let mut body: Value = serde_json::from_slice(reply.body())?;
     match body.pointer_mut("/error/details/0/metadata") {
         Some(ids) => Ok(serde_json::from_value(ids.take())?),
@@ -158,18 +152,28 @@ fn refused_ids(reply: &Reply) -> anyhow::Result<BTreeMap<String, String>> {
     }
 }
 
-pub async fn take_pushes(stream: TcpStream, ledger: SharedLedger) -> anyhow::Result<()> {
-    let take = async |request: Request<Incoming>| {
-        let body = Limited::new(request.into_body(), MAX_PUSH_BYTES).collect().await;
-        let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
-        let batch = [serde_json::from_slice::<Received>(&body)?.delivery()?];
-        let mut response = Response::new(Empty::<Bytes>::new());
-        ledger.lock().received(&batch, false);
-        match fastrand::u32(..PUSHES_PER_REFUSAL) {
-            0 => *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE,
-            _ => ledger.lock().handled(&batch),
-        }
-        anyhow::Ok(response)
+/// Serves the endpoint of the push subscription until the result is dropped.
+pub fn serve_pushes(listener: TcpListener, ledger: &SharedLedger) -> JoinSet<()> {
+    let ledger = ledger.clone();
+    let serve = move |stream| {
+        let ledger = ledger.clone();
+        serve_http(stream, Box::new(move |request| take_push(request, ledger.clone()).boxed()))
     };
-    Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(&take)).await?)
+    accept_all(listener, Box::new(serve))
+}
+
+async fn take_push(
+    request: Request<Incoming>,
+    ledger: SharedLedger,
+) -> Result<Response<Full<Bytes>>> {
+    let body = Limited::new(request.into_body(), MAX_PUSH_BYTES).collect().await;
+    let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
+    let batch = [serde_json::from_slice::<Received>(&body)?.delivery()?];
+    let mut response = Response::default();
+    ledger.lock().received(&batch, false);
+    match fastrand::u32(..PUSHES_PER_REFUSAL) {
+        0 => *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE,
+        _ => ledger.lock().handled(&batch),
+    }
+    Ok(response)
 }

@@ -3,18 +3,21 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::clients::Numbered;
 use super::ledger::{Delivery, Ledger};
 
-fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+/// The folder and suffix of each file subscription. Only the first is read here.
+pub const FILES: [(&str, &str); 2] = [("rows", ".jsonl"), ("parquet", ".parquet")];
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = match std::fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,
     };
-    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<anyhow::Result<Vec<_>>>()?;
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
 }
@@ -23,18 +26,19 @@ fn is_draft(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "draft")
 }
 
-pub fn has_drafts(folder: &Path) -> anyhow::Result<bool> {
-    Ok(files_in(folder)?.iter().any(|path| is_draft(path)))
+pub fn has_drafts(root: &Path) -> Result<bool> {
+    let [rows, parquet] = FILES.map(|(folder, _)| files_in(&root.join(folder)));
+    Ok(rows?.iter().chain(&parquet?).any(|path| is_draft(path)))
 }
 
 /// A file's name begins with its time, so their order is the subscription's.
-pub fn read_files(folder: &Path, ledger: &mut Ledger) -> anyhow::Result<()> {
+pub fn read_rows(root: &Path, ledger: &mut Ledger) -> Result<()> {
     #[derive(Deserialize)]
     struct Row {
         message_id: String,
         event: Numbered,
     }
-    for path in files_in(folder)?.iter().filter(|path| !is_draft(path)) {
+    for path in files_in(&root.join(FILES[0].0))?.iter().filter(|path| !is_draft(path)) {
         let text = std::fs::read_to_string(path)?;
         for (index, line) in text.lines().enumerate() {
             let place = format!("{}:{}", path.display(), index + 1);

@@ -11,22 +11,21 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 use self::clients::{Caller, expect_success};
+use self::files::has_drafts;
 use self::ledger::Account;
 pub use self::options::Options;
 use self::subscribers::{Subscribers, TOPIC};
 use super::api::{Door, Event};
 use crate::experiment::{keep_logs_on_failure, temp_folder};
-use crate::lab::roost::{Durability, Roost, Shape};
-use crate::lab::{Core, Lab};
-use crate::launch::admin::Admin;
-use crate::launch::wait::{PATIENCE, POLL, until};
+use crate::lab::{Core, Durability, Lab, Roost, Shape};
+use crate::launch::{Admin, PATIENCE, POLL, until};
 use crate::report::Verdict;
 use crate::runtime::block_on;
 
@@ -59,7 +58,7 @@ impl Verdict for Report {
     }
 }
 
-pub fn run(options: &Options) -> anyhow::Result<Report> {
+pub fn run(options: &Options) -> Result<Report> {
     let folder = temp_folder("roost-subscribe-")?;
     let files =
         std::path::absolute(options.keep_files.clone().unwrap_or(folder.path().join("files")))?;
@@ -71,7 +70,7 @@ pub fn run(options: &Options) -> anyhow::Result<Report> {
     Ok(Report { logs, ..report })
 }
 
-async fn survive(lab: &Lab, options: &Options, files: &Path) -> anyhow::Result<Report> {
+async fn survive(lab: &Lab, options: &Options, files: &Path) -> Result<Report> {
     let started = Instant::now();
     let mut env = vec![("ROOST_TOPICS_FOLDER".into(), files.display().to_string())];
     env.extend(options.server_env.iter().cloned());
@@ -99,7 +98,7 @@ async fn survive(lab: &Lab, options: &Options, files: &Path) -> anyhow::Result<R
     };
     // What is still missing after this wait shows in the report.
     let _ = until("the backlogs to empty", POLL, async || {
-        let is_done = backlog(&mut admin).await? == 0 && !subscribers::has_drafts(files)?;
+        let is_done = backlog(&mut admin).await? == 0 && !has_drafts(files)?;
         Ok(is_done.then_some(()))
     })
     .await;
@@ -125,7 +124,7 @@ async fn publish(
     index: usize,
     mut caller: Caller,
     mut handled: watch::Receiver<usize>,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let (door, lead) = (PUBLISHERS[index], options.events / LEAD_SHARE);
     let own =
         (0..options.events).filter(|number| number % options.users % PUBLISHERS.len() == index);
@@ -151,7 +150,7 @@ async fn wreak_havoc(
     subscribers: &mut Subscribers,
     nodes: &watch::Sender<Vec<String>>,
     handled: &watch::Sender<usize>,
-) -> anyhow::Result<(usize, usize)> {
+) -> Result<(usize, usize)> {
     let Options { events, node_kills, consumer_kills, .. } = *options;
     let (mut nodes_killed, mut consumers_killed) = (0, 0);
     let (mut progressed, mut logged) = (Instant::now(), Instant::now());

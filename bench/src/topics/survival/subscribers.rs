@@ -6,30 +6,27 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::clients::{ACK_DEADLINE, Caller, SharedLedger, consume, take_pushes};
-use super::files;
+use super::clients::{ACK_DEADLINE, Caller, SharedLedger, consume, serve_pushes};
+use super::files::{self, FILES};
 use super::ledger::{Account, Ledger};
 use super::options::Options;
-use crate::launch::admin::Admin;
-use crate::launch::listener::accept_all;
+use crate::launch::Admin;
 
 /// Each pulled subscription's name, and whether it delivers exactly once.
 const PULLED: [(&str, bool); 2] = [("pull", false), ("exactly-once", true)];
 pub const TOPIC: &str = "orders";
 const CONSUMERS_EACH: usize = 3;
-/// The folder and suffix of each file subscription. Only the first is read here.
-const FILES: [(&str, &str); 2] = [("rows", ".jsonl"), ("parquet", ".parquet")];
 
 struct Consumer {
     name: &'static str,
-    running: JoinSet<anyhow::Result<Infallible>>,
+    running: JoinSet<Result<Infallible>>,
 }
 
 pub struct Subscribers {
@@ -44,7 +41,7 @@ impl Subscribers {
         admin: &mut Admin,
         options: &Options,
         nodes: watch::Receiver<Vec<String>>,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
         let mut ledgers = BTreeMap::new();
@@ -63,7 +60,7 @@ impl Subscribers {
             let config = json!({ "bucket": folder, "filenameSuffix": suffix, "maxDuration": "1s" });
             admin.subscribe(folder, TOPIC, json!({ "cloudStorageConfig": config })).await?;
         }
-        let endpoint = (address, serve(listener, &ledgers["push"]));
+        let endpoint = (address, serve_pushes(listener, &ledgers["push"]));
         let mut subscribers = Self { nodes, ledgers, consumers: Vec::new(), endpoint };
         let names = PULLED.iter().cycle().take(PULLED.len() * CONSUMERS_EACH);
         subscribers.consumers = names.map(|(name, _)| subscribers.consumer(name)).collect();
@@ -78,7 +75,7 @@ impl Subscribers {
 
     /// Ends one wherever it is, with its connections, and starts another. They take turns, and
     /// the push endpoint is the last.
-    pub async fn kill_one(&mut self, turn: usize) -> anyhow::Result<()> {
+    pub async fn kill_one(&mut self, turn: usize) -> Result<()> {
         let index = turn % (self.consumers.len() + 1);
         if let Some(&Consumer { name, .. }) = self.consumers.get(index) {
             self.consumers[index] = self.consumer(name);
@@ -86,12 +83,12 @@ impl Subscribers {
         }
         let (address, serving) = &mut self.endpoint;
         serving.shutdown().await;
-        *serving = serve(TcpListener::bind(*address).await?, &self.ledgers["push"]);
+        *serving = serve_pushes(TcpListener::bind(*address).await?, &self.ledgers["push"]);
         Ok(())
     }
 
     /// How many events every subscriber has handled.
-    pub fn slowest(&mut self) -> anyhow::Result<usize> {
+    pub fn slowest(&mut self) -> Result<usize> {
         for Consumer { name, running } in &mut self.consumers {
             running.try_join_next().transpose()?.transpose().context(*name)?;
         }
@@ -102,21 +99,10 @@ impl Subscribers {
         &self,
         options: &Options,
         root: &Path,
-    ) -> anyhow::Result<BTreeMap<&'static str, Account>> {
+    ) -> Result<BTreeMap<&'static str, Account>> {
         let mut written = Ledger::new(options.events, options.users, true);
-        files::read_files(&root.join(FILES[0].0), &mut written)?;
+        files::read_rows(root, &mut written)?;
         let consumed = self.ledgers.iter().map(|(name, ledger)| (*name, ledger.lock().account()));
         Ok(consumed.chain([("files", written.account())]).collect())
     }
-}
-
-fn serve(listener: TcpListener, ledger: &SharedLedger) -> JoinSet<()> {
-    let ledger = ledger.clone();
-    accept_all(listener, move |stream| take_pushes(stream, ledger.clone()))
-}
-
-pub fn has_drafts(root: &Path) -> anyhow::Result<bool> {
-    FILES
-        .iter()
-        .try_fold(false, |found, (folder, _)| Ok(found || files::has_drafts(&root.join(folder))?))
 }
