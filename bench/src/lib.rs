@@ -57,7 +57,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Soak(options) => report::print(&soak::run(&options)?, options.json),
         Command::Kv(options) => report::print(&kv::run(&options)?, options.json),
         Command::Bid(options) => bid::run_and_print(&options),
-        Command::Consistency(options) if options.harness.is_wanted() => {
+        Command::Consistency(options) if options.harness.faults.is_some() => {
             let report = faults::run(&options.harness, options.clients, options.timeout)?;
             report::print(&report, options.json)
         }

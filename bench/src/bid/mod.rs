@@ -23,7 +23,7 @@ pub(crate) use self::load::Ended;
 pub(crate) use self::market::campaign::IMPRESSIONS_TASK;
 pub use self::options::Options;
 pub use self::report::{Replies, Report};
-use self::requests::Requests;
+use self::requests::{Body, banner_request, read_bodies};
 use self::slow::Crowd;
 use crate::report::print;
 use crate::runtime::block_on;
@@ -48,15 +48,15 @@ pub(crate) fn run_until(
     observe: &mut dyn FnMut(Ended),
 ) -> Result<Report> {
     let Options { users, tmax, gzip, .. } = *options;
-    let requests = match &options.requests {
-        Some(folder) => Requests::read(folder, gzip)?,
-        None => Requests::Generated { users, tmax, gzip },
-    };
+    let replayed = options.requests.as_ref().map(|folder| read_bodies(folder, gzip)).transpose()?;
     let total = options.requests_in(options.duration);
     let crowd =
         options.slow_connections.map(|count| Crowd::gather(&options.router, count)).transpose()?;
     let goes_on = |sent| sent < total && !stop.load(Ordering::Relaxed);
-    let body_of = |number| requests.body(number);
+    let body_of = |number| match &replayed {
+        Some(bodies) => Ok(bodies[(number % bodies.len() as u64) as usize].clone()),
+        None => Body::new(banner_request(number, fastrand::usize(..users), tmax), gzip),
+    };
     let observe = &mut |ended, _: Option<Decision>| observe(ended);
     let report = block_on(load::run(options, &options.router, &goes_on, &body_of, observe))?;
     Ok(Report { slow_connections: crowd.map(Crowd::leave), ..report })

@@ -30,38 +30,22 @@ impl Body {
     }
 }
 
-pub enum Requests {
-    Replayed(Vec<Body>),
-    Generated { users: usize, tmax: Duration, gzip: bool },
-}
-
-impl Requests {
-    /// Files are sent as they are: what is valid is for the server to say.
-    pub fn read(folder: &Path, gzip: bool) -> Result<Self> {
-        let mut paths = Vec::new();
-        find_json(folder, &mut paths)?;
-        ensure!(!paths.is_empty(), "there is no *.json file below {}", folder.display());
-        paths.sort();
-        let mut total = 0;
-        let mut read = |path: &Path| {
-            total += path.metadata()?.len();
-            ensure!(total <= MAX_TOTAL_BYTES, "the requests take more than 1 GiB");
-            Body::new(std::fs::read(path)?, gzip)
-        };
-        let bodies = paths
-            .iter()
-            .map(|path| read(path).with_context(|| format!("cannot read {}", path.display())));
-        Ok(Self::Replayed(bodies.collect::<Result<_>>()?))
-    }
-
-    pub fn body(&self, number: u64) -> Result<Body> {
-        match self {
-            Self::Replayed(bodies) => Ok(bodies[(number % bodies.len() as u64) as usize].clone()),
-            Self::Generated { users, tmax, gzip } => {
-                Body::new(banner_request(number, fastrand::usize(..*users), *tmax), *gzip)
-            }
-        }
-    }
+/// Files are sent as they are: what is valid is for the server to say.
+pub fn read_bodies(folder: &Path, gzip: bool) -> Result<Vec<Body>> {
+    let mut paths = Vec::new();
+    find_json(folder, &mut paths)?;
+    ensure!(!paths.is_empty(), "there is no *.json file below {}", folder.display());
+    paths.sort();
+    let mut total = 0;
+    let mut read = |path: &Path| {
+        total += path.metadata()?.len();
+        ensure!(total <= MAX_TOTAL_BYTES, "the requests take more than 1 GiB");
+        Body::new(std::fs::read(path)?, gzip)
+    };
+    let bodies = paths
+        .iter()
+        .map(|path| read(path).with_context(|| format!("cannot read {}", path.display())));
+    bodies.collect()
 }
 
 fn find_json(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
@@ -79,7 +63,7 @@ fn find_json(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
 }
 
 /// Its users are those of `kv --user-keys`, so that command can make them resident first.
-fn banner_request(number: u64, user: usize, tmax: Duration) -> String {
+pub fn banner_request(number: u64, user: usize, tmax: Duration) -> String {
     format!(
         concat!(
             r#"{{"id":"bench-{number}","at":1,"tmax":{tmax},"cur":["USD"],"#,

@@ -1,11 +1,10 @@
 //! Clients that hold connections and never finish a request.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use roost_tls::Stream;
 use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -25,21 +24,21 @@ const OPENINGS: [&str; 3] = [
 const LONGEST_PAUSE_MS: u64 = 10_000;
 const LONGEST_ABSENCE_MS: u64 = 1000;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Attendance {
-    pub open_at_the_end: AtomicU64,
-    pub closed_by_the_server: AtomicU64,
+    pub open_at_the_end: u64,
+    pub closed_by_the_server: u64,
 }
 
 pub struct Crowd {
-    attendance: Arc<Attendance>,
+    attendance: Arc<Mutex<Attendance>>,
     _stays: oneshot::Sender<()>,
 }
 
 impl Crowd {
     /// Returns once all are connected. They have a thread of their own.
     pub fn gather(router: &str, count: usize) -> Result<Self> {
-        let (router, attendance) = (Arc::<str>::from(router), Arc::<Attendance>::default());
+        let (router, attendance) = (Arc::<str>::from(router), Arc::<Mutex<_>>::default());
         let ((stays, left), (gathered, all_here)) = (oneshot::channel(), oneshot::channel());
         let counted = attendance.clone();
         let thread = std::thread::spawn(move || {
@@ -61,21 +60,24 @@ impl Crowd {
     }
 
     pub fn leave(self) -> Attendance {
-        Attendance {
-            open_at_the_end: self.attendance.open_at_the_end.load(Relaxed).into(),
-            closed_by_the_server: self.attendance.closed_by_the_server.load(Relaxed).into(),
-        }
+        *self.attendance.lock()
     }
 }
 
-async fn loiter(first: Stream, opening: &str, router: Arc<str>, attendance: Arc<Attendance>) {
+async fn loiter(
+    first: Stream,
+    opening: &str,
+    router: Arc<str>,
+    attendance: Arc<Mutex<Attendance>>,
+) {
     let mut connected = Ok(first);
     loop {
         if let Ok(stream) = connected {
-            attendance.open_at_the_end.fetch_add(1, Relaxed);
+            attendance.lock().open_at_the_end += 1;
             let _ = trickle(stream, opening).await;
-            attendance.open_at_the_end.fetch_sub(1, Relaxed);
-            attendance.closed_by_the_server.fetch_add(1, Relaxed);
+            let mut attendance = attendance.lock();
+            attendance.open_at_the_end -= 1;
+            attendance.closed_by_the_server += 1;
         }
         sleep(Duration::from_millis(fastrand::u64(..LONGEST_ABSENCE_MS))).await;
         connected = connect(&router).await;

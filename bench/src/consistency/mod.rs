@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 
 pub use self::options::Options;
 pub use self::visitor::Findings;
-use self::visitor::{Visit, Visitor};
+use self::visitor::Visitor;
 use crate::http::Client;
 use crate::report::Verdict;
 use crate::runtime::block_on;
@@ -63,7 +63,7 @@ async fn check(options: Arc<Options>) -> Result<Report> {
         if visits.len() == options.clients {
             finished.extend(visits.join_next().await.transpose()?);
         }
-        visits.spawn(Visit::new(visitor, options.clone(), findings.clone()).run(additions));
+        visits.spawn(visitor.run(additions, options.clone(), findings.clone()));
     }
     finished.extend(visits.join_all().await);
     finished.retain(|visitor| visitor.user.is_some());

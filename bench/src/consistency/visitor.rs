@@ -52,61 +52,45 @@ struct Answer {
     node: Option<String>,
 }
 
-pub struct Visit {
-    visitor: Visitor,
-    options: Arc<Options>,
-    findings: Arc<Mutex<Findings>>,
-    routers: Vec<Client>,
-    turn: usize,
-}
-
-impl Visit {
-    pub fn new(visitor: Visitor, options: Arc<Options>, findings: Arc<Mutex<Findings>>) -> Self {
-        let routers: Vec<_> = options.router.iter().map(|address| Client::new(address)).collect();
-        Self { visitor, options, findings, turn: fastrand::usize(..routers.len()), routers }
-    }
-
-    /// Adds one `additions` times, then reads. Gives up once it has only failed for a timeout.
-    pub async fn run(mut self, additions: usize) -> Visitor {
-        let mut last_success = Instant::now();
+impl Visitor {
+    /// Adds one `additions` times, then reads. It gives up after a whole timeout of failures.
+    pub async fn run(
+        mut self,
+        additions: usize,
+        options: Arc<Options>,
+        findings: Arc<Mutex<Findings>>,
+    ) -> Self {
+        let mut routers = Vec::from_iter(options.router.iter().map(|it| Client::new(it)));
+        let (mut turn, mut last_success) = (fastrand::usize(..routers.len()), Instant::now());
         let mut additions = 0..additions;
         loop {
-            let method = if additions.next().is_some() { Method::POST } else { Method::GET };
-            if self.request(&method).await {
+            let adds = additions.next().is_some();
+            let method = if adds { Method::POST } else { Method::GET };
+            let mut head = Request::builder().method(method).uri(&options.path);
+            if let Some(user) = &self.user {
+                head = head.header(COOKIE, format!("{USER_COOKIE}={user}"));
+            }
+            turn = (turn + 1) % routers.len();
+            let sent_at = Instant::now();
+            let result = routers[turn].send(head, Bytes::new(), options.timeout).await;
+            if self.judge(adds, result, &mut findings.lock()) {
+                findings.lock().waits.record(sent_at.elapsed(), 1);
                 last_success = Instant::now();
-                if method == Method::GET {
-                    return self.visitor;
+                if !adds {
+                    return self;
                 }
-            } else if last_success.elapsed() >= self.options.timeout
-                || (method == Method::GET && !self.options.allow_failures)
+            } else if last_success.elapsed() >= options.timeout || !(adds || options.allow_failures)
             {
-                self.findings.lock().unread_users += 1;
-                return self.visitor;
+                findings.lock().unread_users += 1;
+                return self;
             } else {
                 tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
             }
         }
     }
 
-    async fn request(&mut self, method: &Method) -> bool {
-        let mut head = Request::builder().method(method).uri(&self.options.path);
-        if let Some(user) = &self.visitor.user {
-            head = head.header(COOKIE, format!("{USER_COOKIE}={user}"));
-        }
-        self.turn = (self.turn + 1) % self.routers.len();
-        let sent_at = Instant::now();
-        let result = self.routers[self.turn].send(head, Bytes::new(), self.options.timeout).await;
-
-        let findings = &mut *self.findings.lock();
-        findings.requests += 1;
-        let succeeded = self.visitor.judge(method == Method::POST, result, findings);
-        findings.waits.record(sent_at.elapsed(), succeeded.into());
-        succeeded
-    }
-}
-
-impl Visitor {
     fn judge(&mut self, adds: bool, result: Result<Reply, Failure>, found: &mut Findings) -> bool {
+        found.requests += 1;
         let result = http::successful(result.inspect(|reply| self.keep_cookie(reply, found)));
         match &result {
             Ok(reply) => {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
@@ -89,14 +88,10 @@ impl<'o> Cluster<'o> {
         Ok(cluster)
     }
 
-    fn roost(&self, arguments: &[&str]) -> Result<Command> {
-        roost_command(self.options.roost.as_deref(), arguments)
-    }
-
     async fn start_member(&self, name: &str, arguments: &[&str]) -> Result<(Member, Value)> {
         let to_redis = Proxy::start().await?;
         to_redis.point_at(&self.redis.address());
-        let mut command = self.roost(arguments)?;
+        let mut command = roost_command(self.options.roost.as_deref(), arguments)?;
         let url =
             self.redis.sentinel_url().unwrap_or_else(|| format!("redis://{}", to_redis.address));
         command
@@ -169,8 +164,8 @@ impl<'o> Cluster<'o> {
 
     /// The master's keys, as JSON Lines.
     pub async fn export_master(&self) -> Result<String> {
-        let mut command =
-            self.roost(&["export", "--admin", &self.admin_address(), "--master-only"])?;
+        let arguments = ["export", "--admin", &self.admin_address(), "--master-only"];
+        let mut command = roost_command(self.options.roost.as_deref(), &arguments)?;
         self.group.spawn("export", &mut command)?.finish().await
     }
 
@@ -187,8 +182,7 @@ impl<'o> Cluster<'o> {
                 nodes.chain(self.routers.values_mut()).chain(self.master_syncs.values_mut());
             members.try_for_each(|member| member.process.ensure_running())?;
             let status = admin.status().await;
-            last =
-                status.as_ref().map_or_else(|e| format!("{e:#}"), |status| format!("{status:?}"));
+            last = status.as_ref().map_or_else(|e| format!("{e:#}"), |it| format!("{it:?}"));
             Ok(status.is_ok_and(&mut *is_wanted).then_some(()))
         });
         result.await.map_err(|error| anyhow::anyhow!("{error:#}; the last status was {last}"))

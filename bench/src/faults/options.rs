@@ -18,7 +18,7 @@ pub struct Options {
     /// redis-restart, redis-full and sentinel-failover
     #[arg(long, value_name = "KIND,…", value_parser = Kinds::parse)]
     #[arg(conflicts_with_all = ["router", "requests", "path", "save", "verify", "allow_failures"])]
-    pub(super) faults: Option<Kinds>,
+    pub(crate) faults: Option<Kinds>,
     /// Faults to inject [default: one of each kind]
     #[arg(long, value_name = "N", requires = "faults", value_parser = args::one_to(5000))]
     pub(super) fault_count: Option<usize>,
@@ -48,10 +48,6 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn is_wanted(&self) -> bool {
-        self.faults.is_some()
-    }
-
     pub(super) fn lease(&self) -> Result<Duration> {
         match self.server_env.iter().rfind(|(name, _)| name == "ROOST_CLUSTER_LEASE") {
             Some((name, text)) => args::duration(text).map_err(|cause| anyhow!("{name}: {cause}")),

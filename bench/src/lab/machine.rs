@@ -11,8 +11,9 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use crate::launch::{Group, Process, until};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub enum Core {
+    #[default]
     Server,
     Client,
     Any,

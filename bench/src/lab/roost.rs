@@ -23,12 +23,14 @@ use crate::launch::{
 const LONG_PATIENCE: Duration = Duration::from_secs(30 * 60);
 const ANY_PORT: &str = "127.0.0.1:0";
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 pub enum Durability {
+    #[default]
     Queued,
     Local,
 }
 
+#[derive(Default)]
 pub struct Shape {
     pub durability: Durability,
     pub nodes: usize,
@@ -44,17 +46,7 @@ pub struct Shape {
 
 impl Shape {
     pub fn new(durability: Durability) -> Self {
-        let (router_on, node_flags, env, holds_flush) = Default::default();
-        Self {
-            durability,
-            nodes: 1,
-            nodes_on: Core::Server,
-            redis_on: Core::Client,
-            router_on,
-            node_flags,
-            env,
-            holds_flush,
-        }
+        Self { durability, nodes: 1, redis_on: Core::Client, ..Self::default() }
     }
 
     /// Pins neither the nodes nor Redis.
@@ -258,8 +250,8 @@ impl<'l> Roost<'l> {
             make_process_give_way(self.master_sync.id())?;
         }
         let started = Instant::now();
-        self.await_status(LONG_PATIENCE, "the flush", &mut |status| status.queue_depth == 0)
-            .await?;
+        let is_flushed = &mut |status: Status| status.queue_depth == 0;
+        self.await_status(LONG_PATIENCE, "the flush", is_flushed).await?;
         Ok(started.elapsed())
     }
 

@@ -1,13 +1,40 @@
 //! Starting servers and watching a cluster, for the commands that bring their own.
 
 mod admin;
-mod command;
 mod listener;
 mod process;
 mod wait;
 
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
 pub use self::admin::{Admin, Status, has_settled};
-pub use self::command::{free_port, ready_field, roost_command};
 pub use self::listener::{accept_all, serve_http};
 pub use self::process::{Group, Process};
 pub use self::wait::{PATIENCE, POLL, retry, until, until_within};
+
+/// A command that runs `program`, or else this binary.
+pub fn roost_command(program: Option<&Path>, arguments: &[&str]) -> Result<Command> {
+    let mut command = Command::new(program.map_or_else(std::env::current_exe, |p| Ok(p.into()))?);
+    // The caller's own settings could point these processes at a real cluster.
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"ROOST_") {
+            command.env_remove(name);
+        }
+    }
+    command.args(arguments);
+    Ok(command)
+}
+
+pub fn ready_field(ready: &Value, pointer: &str) -> Result<String> {
+    let field = ready.pointer(pointer).and_then(Value::as_str);
+    Ok(field.with_context(|| format!("the ready line has no {pointer}: {ready}"))?.into())
+}
+
+/// For a server that cannot pick one itself: Redis takes port 0 to mean no TCP.
+pub fn free_port() -> Result<u16> {
+    Ok(std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 
 /// The longest that the cluster may take over any one step.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -28,37 +28,23 @@ pub async fn until_within<T>(
     loop {
         match probe().await {
             Ok(Some(value)) => return Ok(value),
-            unmet => ensure_may_go_on(unmet.err(), started, patience, what)?,
+            unmet => check_wait(unmet.err(), started, patience, what)?,
         }
         tokio::time::sleep(interval).await;
     }
 }
 
 /// Holds the part of a wait that is not generic, so that it is compiled once.
-fn ensure_may_go_on(
-    error: Option<Error>,
-    started: Instant,
-    patience: Duration,
-    what: &str,
-) -> Result<()> {
+fn check_wait(error: Option<Error>, since: Instant, patience: Duration, what: &str) -> Result<()> {
     error.map_or(Ok(()), Err).with_context(|| format!("while waiting for {what}"))?;
-    ensure!(started.elapsed() < patience, "waited {patience:?} in vain for {what}");
+    ensure!(since.elapsed() < patience, "waited {patience:?} in vain for {what}");
     Ok(())
 }
 
 /// Calls `attempt` until it succeeds. If it never does, its last error says why.
 pub async fn retry<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    let started = Instant::now();
-    loop {
-        match attempt().await {
-            Ok(value) => return Ok(value),
-            Err(error) => ensure_may_retry(&error, started, what)?,
-        }
-        tokio::time::sleep(POLL).await;
-    }
-}
-
-fn ensure_may_retry(error: &Error, started: Instant, what: &str) -> Result<()> {
-    ensure!(started.elapsed() < PATIENCE, "waited {PATIENCE:?} in vain for {what}: {error:#}");
-    Ok(())
+    let mut cause = String::new();
+    let probe = async || Ok(attempt().await.map_err(|error| cause = format!("{error:#}")).ok());
+    let result = until(what, POLL, probe).await;
+    result.map_err(|error| anyhow!("{error}: {cause}"))
 }

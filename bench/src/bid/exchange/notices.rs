@@ -53,17 +53,13 @@ pub struct Counts {
 pub struct Notifier {
     router: Pool,
     late: Duration,
-    counts: RefCell<Counts>,
+    pub counts: RefCell<Counts>,
 }
 
 impl Notifier {
     pub async fn connect(router: &str, late: Duration) -> Result<Self> {
         let router = Pool::connect(router, CONNECTIONS, TIMEOUT).await?;
         Ok(Self { router, late, counts: RefCell::default() })
-    }
-
-    pub fn into_counts(self) -> Counts {
-        self.counts.into_inner()
     }
 
     pub fn give_up(&self, cause: &str) {

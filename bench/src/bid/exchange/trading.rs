@@ -67,7 +67,7 @@ pub async fn trade(
         seed,
         load,
         auctions: auctions.into_inner(),
-        notices: notifier.into_counts(),
+        notices: notifier.counts.into_inner(),
         failovers: failovers.report(started),
         caps: caps.into_inner().report(&failovers.windows, |user| offers.user(user)),
         spend: ledger.into_inner().report(&before, &after, started),

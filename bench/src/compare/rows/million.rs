@@ -132,13 +132,6 @@ impl<'l> Subject<'l> {
         self.roost.swept().await?;
         self.note("expiry sweep", probe)
     }
-
-    /// The master keeps expired keys for an hour, so the slot load still has them all to load.
-    async fn undergo_all(&mut self) -> Result<()> {
-        self.flush().await?;
-        self.sweep().await?;
-        self.reload().await
-    }
 }
 
 fn judge_stalls(section: &mut Section, prefix: &str, rounds: &[Seen]) {
@@ -229,7 +222,10 @@ pub async fn stalls(lab: &Lab, options: &Options, row: Row) -> Result<Section> {
         let mut subject = Subject::fill(lab, options, keys, count, EXPIRING).await?;
         // Only user keys live in slots, so they alone go through every event.
         if keys == Keys::User {
-            subject.undergo_all().await?;
+            subject.flush().await?;
+            subject.sweep().await?;
+            // The master keeps expired keys for an hour, so the reload still has them all to load.
+            subject.reload().await?;
         }
         Ok(subject.seen)
     });

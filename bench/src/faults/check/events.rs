@@ -1,6 +1,6 @@
 //! The user's events, and the feature that counts them.
 
-use super::history::{Check, Outcome, Stance, Violation};
+use super::history::{Check, Judgement, Outcome, Stance, Violation};
 
 #[derive(Default)]
 pub struct Events {
@@ -13,7 +13,7 @@ pub struct Events {
 }
 
 impl Events {
-    pub(super) fn publish(&mut self, id: u64, outcome: &Outcome) {
+    pub(super) fn publish(&mut self, id: u64, outcome: &Outcome) -> Judgement {
         match outcome {
             Outcome::Ok { .. } => {
                 self.acknowledged += 1;
@@ -22,10 +22,11 @@ impl Events {
             Outcome::Unknown { .. } => self.in_doubt = Some(id),
             Outcome::Refused => {}
         }
+        Ok(0)
     }
 
-    pub(super) fn read(&mut self, outcome: &Outcome, stance: Stance) -> Result<(), Violation> {
-        let Outcome::Ok { seen, .. } = outcome else { return Ok(()) };
+    pub(super) fn read(&mut self, outcome: &Outcome, stance: Stance) -> Judgement {
+        let Outcome::Ok { seen, .. } = outcome else { return Ok(0) };
         let (seen, acknowledged) = (seen.unwrap_or(0), self.acknowledged);
         let in_doubt = u64::from(self.in_doubt.is_some());
         self.is_behind = seen < acknowledged;
@@ -35,14 +36,14 @@ impl Events {
             );
             return Err(Violation { check: Check::EventCountedOnce, detail });
         }
-        Ok(())
+        Ok(0)
     }
 }
 
-pub fn republish(id: u64, outcome: &Outcome) -> Result<(), Violation> {
+pub fn republish(id: u64, outcome: &Outcome) -> Judgement {
     if let Outcome::Ok { seen: Some(1..), .. } = outcome {
         let detail = format!("event {id} was accepted a second time");
         return Err(Violation { check: Check::EventCountedOnce, detail });
     }
-    Ok(())
+    Ok(0)
 }

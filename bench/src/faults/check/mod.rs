@@ -35,12 +35,9 @@ impl Checker {
             Operation::Put { key, value } => self.registers[key].swap(Some(value), outcome, stance),
             Operation::Delete { key } => self.registers[key].swap(None, outcome, stance),
             Operation::Get { key } => self.registers[key].read(outcome, stance),
-            Operation::Publish { id } => {
-                self.events.publish(id, outcome);
-                Ok(0)
-            }
-            Operation::Republish { id } => events::republish(id, outcome).map(|()| 0),
-            Operation::ReadEvents => self.events.read(outcome, stance).map(|()| 0),
+            Operation::Publish { id } => self.events.publish(id, outcome),
+            Operation::Republish { id } => events::republish(id, outcome),
+            Operation::ReadEvents => self.events.read(outcome, stance),
         }
     }
 }

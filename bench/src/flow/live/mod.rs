@@ -136,9 +136,8 @@ fn judge(
         section.judge(case, Spread::of([value]), target);
     }
     section.notes.push(tail(&format!("{events} events, until the reply"), &until_reply));
-    section
-        .notes
-        .push(tail(&format!("{reads} of them, until read back"), &published.until_read.summary()));
+    let until_read = published.until_read.summary();
+    section.notes.push(tail(&format!("{reads} of them, until read back"), &until_read));
     for causes in [failures, wrong_reads].into_iter().filter(|causes| causes.total() > 0) {
         section.notes.push(serde_json::to_string(causes)?);
     }

@@ -68,12 +68,8 @@ impl Publisher {
             client.post(ROUTE, events_of(first..users.min(first + PRELOAD_BATCH))).await?;
         }
         let counts = vec![Count { sent: 1, acknowledged: 1 }; users].into();
-        Ok(Self {
-            admin: admin.into(),
-            socket: socket.into(),
-            counts,
-            published: RefCell::default(),
-        })
+        let (admin, socket) = (admin.into(), socket.into());
+        Ok(Self { admin, socket, counts, published: RefCell::default() })
     }
 
     pub async fn run(self, batches_per_second: usize, duration: Duration) -> Result<Published> {
@@ -143,8 +139,8 @@ impl Publisher {
         let mut published = self.published.borrow_mut();
         published.until_read.record(due.elapsed(), 1);
         published.reads += 1;
-        if let Some(fault) = fault_in(&value, Count { acknowledged, ..self.counts.borrow()[user] })
-        {
+        let count = Count { acknowledged, ..self.counts.borrow()[user] };
+        if let Some(fault) = fault_in(&value, count) {
             published.wrong_reads.add(fault, 1);
         }
         Ok(())

@@ -11,7 +11,7 @@ use roost_model::TopicName;
 use roost_records::Records;
 use serde::{Deserialize, Serialize};
 
-use super::memory::Baseline;
+use super::memory::{peak_bytes, reset_peak};
 use crate::flow::cases::CASES;
 use crate::flow::events::START_MS;
 use crate::flow::options::Way;
@@ -71,7 +71,7 @@ pub fn contend(orders: &str) -> Result<()> {
         scripts: &Absent,
     };
     let mut run = Run::new(&tasks, inputs, options)?;
-    let baseline = Baseline::take()?;
+    let input_bytes = reset_peak()?;
 
     let time_of = |second: usize| START_MS + second as i64 * 1000;
     run.start_at(time_of(case.first_firing()));
@@ -92,9 +92,9 @@ pub fn contend(orders: &str) -> Result<()> {
             firing,
             rows: tally.rows,
             checksum: tally.sample.finish(),
-            peak_bytes: baseline.peak_above()?,
+            peak_bytes: peak_bytes()? - input_bytes,
             estimated_bytes: estimated_bytes(&tasks),
-            input_bytes: baseline.bytes,
+            input_bytes,
             modes: tasks.iter().map(|task| task.choice.mode.to_string()).collect(),
         };
         writeln!(parent, "{}", serde_json::to_string(&step)?)?;

@@ -13,28 +13,22 @@ const PURGE_DELAY: Duration = Duration::from_millis(1100);
 const MAX_PURGES: usize = 10;
 const NOTHING_BYTES: f64 = 1e6;
 
-pub struct Baseline {
-    pub bytes: f64,
+/// First has the allocator give back what indexing freed, which a run could reuse unseen.
+pub fn reset_peak() -> Result<f64> {
+    let mut bytes = size_field(STATUS, "VmRSS")?;
+    for _ in 0..MAX_PURGES {
+        std::thread::sleep(PURGE_DELAY);
+        // The allocator has no timer, but it purges when a thread that used it ends.
+        let _ = std::thread::Builder::new().spawn(|| drop(black_box(vec![1_u8])))?.join();
+        let before = std::mem::replace(&mut bytes, size_field(STATUS, "VmRSS")?);
+        if before - bytes < NOTHING_BYTES {
+            break;
+        }
+    }
+    std::fs::write("/proc/self/clear_refs", "5").context("cannot reset the peak of memory")?;
+    Ok(bytes)
 }
 
-impl Baseline {
-    /// First has the allocator give back what indexing freed, which a run could reuse unseen.
-    pub fn take() -> Result<Self> {
-        let mut bytes = size_field(STATUS, "VmRSS")?;
-        for _ in 0..MAX_PURGES {
-            std::thread::sleep(PURGE_DELAY);
-            // The allocator has no timer, but it purges when a thread that used it ends.
-            let _ = std::thread::Builder::new().spawn(|| drop(black_box(vec![1_u8])))?.join();
-            let before = std::mem::replace(&mut bytes, size_field(STATUS, "VmRSS")?);
-            if before - bytes < NOTHING_BYTES {
-                break;
-            }
-        }
-        std::fs::write("/proc/self/clear_refs", "5").context("cannot reset the peak of memory")?;
-        Ok(Self { bytes })
-    }
-
-    pub fn peak_above(&self) -> Result<f64> {
-        Ok(size_field(STATUS, "VmHWM")? - self.bytes)
-    }
+pub fn peak_bytes() -> Result<f64> {
+    size_field(STATUS, "VmHWM")
 }
