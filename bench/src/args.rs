@@ -14,7 +14,7 @@ pub fn parse<T: clap::Args>(line: &str) -> Result<T, clap::Error> {
 }
 
 /// As it is written on the command line.
-pub fn name_of(value: impl ValueEnum) -> String {
+pub fn flag_value(value: impl ValueEnum) -> String {
     value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
 }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::lab::{Lab, find, version};
+use crate::lab::{Lab, find_program, version};
 use crate::report::{Outcome, Scorecard, Section, Setup, Verdict};
 use crate::runtime::block_on;
 
@@ -42,7 +42,7 @@ pub fn score_row(
 
 /// Describes a run of this binary on Redis, with one fact about its load.
 pub fn own_setup(lab: &Lab, load: (&str, String)) -> Setup {
-    let redis = version(find("redis-server"), "--version");
+    let redis = version(find_program("redis-server"), "--version");
     lab.describe(&[("roost", env!("CARGO_PKG_VERSION").into()), ("redis", redis), load])
 }
 

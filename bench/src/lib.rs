@@ -38,9 +38,9 @@ pub enum Command {
     /// Measure tasks as stream and as batch, from files and live, and judge them by their targets
     Flow(flow::Options),
     /// Measure batched publishing beside pipelined XADD on the same Redis
-    Publish(topics::rate::Options),
+    Publish(topics::publish::Options),
     /// Check what subscribers get while nodes and consumers are killed
-    Subscribe(topics::survival::Options),
+    Subscribe(topics::subscribe::Options),
     /// Check that memory and open files stay flat under bids, events, flushes and moves
     Soak(soak::Options),
 }
@@ -50,9 +50,9 @@ pub fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Compare(options) => compare::run(&options)?.print(options.json),
         Command::Flow(options) => flow::run(&options),
-        Command::Publish(options) => topics::rate::run(&options)?.print(options.json),
+        Command::Publish(options) => topics::publish::run(&options)?.print(options.json),
         Command::Subscribe(options) => {
-            report::print(&topics::survival::run(&options)?, options.json)
+            report::print(&topics::subscribe::run(&options)?, options.json)
         }
         Command::Soak(options) => report::print(&soak::run(&options)?, options.json),
         Command::Kv(options) => report::print(&kv::run(&options)?, options.json),

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use hdrhistogram::Histogram;
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 
@@ -30,19 +29,21 @@ pub struct Latency {
 
 /// Waits, to three significant digits.
 #[derive(Debug)]
-pub struct Waits(Histogram<u64>);
+pub struct Histogram(hdrhistogram::Histogram<u64>);
 
-impl Default for Waits {
+impl Default for Histogram {
     fn default() -> Self {
         const HOUR_NANOS: u64 = 3_600_000_000_000;
-        Self(Histogram::new_with_max(HOUR_NANOS, 3).expect("the bounds are constant and valid"))
+        let histogram = hdrhistogram::Histogram::new_with_max(HOUR_NANOS, 3);
+        Self(histogram.expect("the bounds are constant and valid"))
     }
 }
 
-impl Waits {
-    pub fn record(&mut self, wait: Duration, times: u64) {
+impl Histogram {
+    pub fn record(&mut self, latency: Duration, times: u64) {
         if times > 0 {
-            self.0.saturating_record_n(u64::try_from(wait.as_nanos()).unwrap_or(u64::MAX), times);
+            self.0
+                .saturating_record_n(u64::try_from(latency.as_nanos()).unwrap_or(u64::MAX), times);
         }
     }
 
@@ -62,9 +63,9 @@ impl Waits {
 
 /// How often each cause of failure was seen.
 #[derive(Debug, Default, Serialize)]
-pub struct Causes(BTreeMap<String, u64>);
+pub struct CauseCounts(BTreeMap<String, u64>);
 
-impl Causes {
+impl CauseCounts {
     const MAX_DISTINCT: usize = 12;
 
     pub fn add(&mut self, cause: &str, times: u64) {
@@ -116,18 +117,18 @@ mod tests {
 
     #[test]
     fn one_slow_wait_in_fifty_shows_at_p99_only() {
-        let mut waits = Waits::default();
-        waits.record(Duration::from_micros(10), 49);
-        waits.record(Duration::from_micros(100), 1);
-        waits.record(Duration::from_secs(1), 0);
-        let Latency { p90, p99, max, .. } = waits.summary();
+        let mut latencies = Histogram::default();
+        latencies.record(Duration::from_micros(10), 49);
+        latencies.record(Duration::from_micros(100), 1);
+        latencies.record(Duration::from_secs(1), 0);
+        let Latency { p90, p99, max, .. } = latencies.summary();
         assert_eq!((p90, p99, max), (10.0, 100.0, 100.0));
     }
 
     #[test]
     fn causes_stay_few_and_keep_their_total() {
-        let mut causes = Causes::default();
+        let mut causes = CauseCounts::default();
         (0..100).for_each(|number| causes.add(&number.to_string(), 2));
-        assert_eq!((causes.0.len(), causes.total()), (Causes::MAX_DISTINCT + 1, 200));
+        assert_eq!((causes.0.len(), causes.total()), (CauseCounts::MAX_DISTINCT + 1, 200));
     }
 }

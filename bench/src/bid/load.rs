@@ -15,15 +15,15 @@ use super::requests::Body;
 use super::schedule::Schedule;
 use super::validate::Validation;
 use crate::http::Failure;
-use crate::stats::{Waits, cpu_time, ratio};
+use crate::stats::{Histogram, cpu_time, ratio};
 
 /// Requests that may be waiting at once. Further ones are errors.
 const MAX_BACKLOG: usize = 100_000;
 
 /// One request that has ended.
-pub(crate) struct Ended {
+pub(crate) struct Completion {
     pub due: Instant,
-    pub wait: Duration,
+    pub latency: Duration,
     pub was_shed: bool,
 }
 
@@ -36,13 +36,13 @@ pub struct Decision<'a> {
     pub response: Option<&'a [u8]>,
 }
 
-/// `goes_on` is given the number of requests so far.
+/// `keep_going` is given the number of requests so far.
 pub async fn run(
     options: &Options,
     router: &str,
-    goes_on: &dyn Fn(u64) -> bool,
+    keep_going: &dyn Fn(u64) -> bool,
     body_of: &dyn Fn(u64) -> Result<Body>,
-    observe: &mut dyn FnMut(Ended, Option<Decision>),
+    observe: &mut dyn FnMut(Completion, Option<Decision>),
 ) -> Result<Report> {
     let pool = &Pool::connect(router, options.connections, options.timeout).await?;
     let send = async |number, due, body: Body| {
@@ -55,15 +55,15 @@ pub async fn run(
     };
     let rate = options.rate as u64;
     let (started, cpu_before) = (Instant::now(), cpu_time(ClockId::ThreadCPUTime));
-    let (mut replies, mut waits, mut lags) = <(Replies, Waits, Waits)>::default();
+    let (mut replies, mut latencies, mut lags) = <(Replies, Histogram, Histogram)>::default();
     let mut validation = (options.validate || options.exchange).then(Validation::default);
     let (mut schedule, mut in_flight) = (Schedule::start(rate)?, FuturesUnordered::new());
     loop {
-        let goes_on = goes_on(schedule.released);
-        let (number, request, due, sent, wait, result) = tokio::select! {
+        let keep_going = keep_going(schedule.released);
+        let (number, request, due, sent, latency, result) = tokio::select! {
             biased;
             Some(finished) = in_flight.next() => finished,
-            released = schedule.next(), if goes_on => {
+            released = schedule.next(), if keep_going => {
                 let (number, due) = released?;
                 lags.record(due.elapsed(), 1);
                 let body = body_of(number)?;
@@ -78,7 +78,7 @@ pub async fn run(
             }
             else => break,
         };
-        waits.record(wait, 1);
+        latencies.record(latency, 1);
         let was_shed = replies.count(&result);
         let decided = result.as_ref().ok().filter(|reply| reply.status().is_success() && !was_shed);
         let response = decided.filter(|it| it.status() == StatusCode::OK).map(|it| &it.body()[..]);
@@ -86,7 +86,7 @@ pub async fn run(
             validation.check(&request, response);
         }
         let decision = decided.map(|_| Decision { number, sent, request: &request, response });
-        observe(Ended { due, wait, was_shed }, decision);
+        observe(Completion { due, latency, was_shed }, decision);
     }
     let sent = schedule.released;
 
@@ -97,7 +97,7 @@ pub async fn run(
         requests: sent,
         requests_per_second: ratio(sent as f64, seconds).map(f64::round),
         replies,
-        latency_us: waits.summary(),
+        latency_us: latencies.summary(),
         send_lag_us: lags.summary(),
         client_cpu_us_per_request: ratio(cpu.as_secs_f64() * 1e6, sent as f64),
         validation,

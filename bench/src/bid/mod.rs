@@ -18,13 +18,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 
+pub(crate) use self::load::Completion;
 use self::load::Decision;
-pub(crate) use self::load::Ended;
 pub(crate) use self::market::campaign::IMPRESSIONS_TASK;
 pub use self::options::Options;
 pub use self::report::{Replies, Report};
 use self::requests::{Body, banner_request, read_bodies};
-use self::slow::Crowd;
+use self::slow::SlowClients;
 use crate::report::print;
 use crate::runtime::block_on;
 
@@ -45,19 +45,21 @@ pub fn run(options: &Options) -> Result<Report> {
 pub(crate) fn run_until(
     options: &Options,
     stop: &AtomicBool,
-    observe: &mut dyn FnMut(Ended),
+    observe: &mut dyn FnMut(Completion),
 ) -> Result<Report> {
     let Options { users, tmax, gzip, .. } = *options;
     let replayed = options.requests.as_ref().map(|folder| read_bodies(folder, gzip)).transpose()?;
     let total = options.requests_in(options.duration);
-    let crowd =
-        options.slow_connections.map(|count| Crowd::gather(&options.router, count)).transpose()?;
-    let goes_on = |sent| sent < total && !stop.load(Ordering::Relaxed);
+    let slow = options
+        .slow_connections
+        .map(|count| SlowClients::connect(&options.router, count))
+        .transpose()?;
+    let keep_going = |sent| sent < total && !stop.load(Ordering::Relaxed);
     let body_of = |number| match &replayed {
         Some(bodies) => Ok(bodies[(number % bodies.len() as u64) as usize].clone()),
         None => Body::new(banner_request(number, fastrand::usize(..users), tmax), gzip),
     };
     let observe = &mut |ended, _: Option<Decision>| observe(ended);
-    let report = block_on(load::run(options, &options.router, &goes_on, &body_of, observe))?;
-    Ok(Report { slow_connections: crowd.map(Crowd::leave), ..report })
+    let report = block_on(load::run(options, &options.router, &keep_going, &body_of, observe))?;
+    Ok(Report { slow_connections: slow.map(SlowClients::finish), ..report })
 }

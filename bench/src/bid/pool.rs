@@ -13,7 +13,7 @@ use crate::http::{Client, Failure, Reply};
 pub struct Pool {
     address: String,
     timeout: Duration,
-    turns: Semaphore,
+    permits: Semaphore,
     idle: Mutex<Vec<Client>>,
 }
 
@@ -23,8 +23,8 @@ impl Pool {
         for _ in 0..size {
             idle.push(Client::connect(address, timeout).await?);
         }
-        let (turns, idle) = (Semaphore::new(size), Mutex::new(idle));
-        Ok(Self { address: address.into(), timeout, turns, idle })
+        let (permits, idle) = (Semaphore::new(size), Mutex::new(idle));
+        Ok(Self { address: address.into(), timeout, permits, idle })
     }
 
     /// The timeout counts from `due`. Also gives the moment just before the request left.
@@ -35,7 +35,7 @@ impl Pool {
         body: Bytes,
     ) -> (Instant, Result<Reply, Failure>) {
         // Turns go in order, so those ahead time out first and this wait has the same bound.
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire().await;
         let sent = Instant::now();
         let Some(time_left) = self.timeout.checked_sub(sent - due) else {
             return (sent, Err(Failure::Refused("timed out".into())));

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use hyper::StatusCode;
 use serde::Serialize;
 
-use super::slow::Attendance;
+use super::slow::SlowCounts;
 use super::validate::Validation;
 use crate::http::{self, Failure, Reply};
 use crate::report::Verdict;
-use crate::stats::{Causes, Latency};
+use crate::stats::{CauseCounts, Latency};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -26,7 +26,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation: Option<Validation>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub slow_connections: Option<Attendance>,
+    pub slow_connections: Option<SlowCounts>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -39,7 +39,7 @@ pub struct Replies {
     pub other_statuses: BTreeMap<u16, u64>,
     /// Requests with no reply.
     pub errors: u64,
-    pub error_causes: Causes,
+    pub error_causes: CauseCounts,
 }
 
 impl Replies {

@@ -55,7 +55,7 @@ fn find_json(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
         let path = entry.path();
         if entry.file_type()?.is_dir() {
             find_json(&path, found)?;
-        } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
+        } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
             found.push(path);
         }
     }

@@ -28,9 +28,10 @@ impl Schedule {
     pub async fn next(&mut self) -> io::Result<(u64, Instant)> {
         let number = self.released;
         let due = self.start + Duration::from_secs_f64(number as f64 / self.rate as f64);
-        while let Some(left) = due.checked_duration_since(Instant::now()).filter(|it| !it.is_zero())
+        while let Some(remaining) =
+            due.checked_duration_since(Instant::now()).filter(|it| !it.is_zero())
         {
-            let it_value = Timespec::try_from(left).map_err(io::Error::other)?;
+            let it_value = Timespec::try_from(remaining).map_err(io::Error::other)?;
             let once = Itimerspec { it_value, it_interval: Timespec::default() };
             // Setting it also takes back an expiry, so it never has to be read.
             timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once)?;

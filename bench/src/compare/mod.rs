@@ -1,18 +1,18 @@
 //! `roost bench compare`: Roost and its peers, started here and measured side by side.
 
+mod http_load;
 mod options;
 mod plot;
 mod probe;
 mod row;
 mod rows;
-mod visitors;
 
 use anyhow::{Context, Result, ensure};
 
 pub use self::options::Options;
 use self::row::Row;
 use crate::experiment::score;
-use crate::lab::{Core, Lab, find, version};
+use crate::lab::{Core, Lab, find_program, version};
 use crate::report::{Scorecard, Setup};
 
 /// Pins the calling thread to the client's core.
@@ -30,7 +30,7 @@ pub fn run(options: &Options) -> Result<Scorecard> {
 }
 
 fn setup(lab: &Lab, options: &Options) -> Setup {
-    let (server, client) = (lab.numbers_of(Core::Server)[0], lab.numbers_of(Core::Client)[0]);
+    let (server, client) = (lab.core_ids(Core::Server)[0], lab.core_ids(Core::Client)[0]);
     let pinning = match server == client {
         true => format!("everything shares core {client}, so latencies and wall rates mislead"),
         false => format!(
@@ -45,11 +45,11 @@ fn setup(lab: &Lab, options: &Options) -> Setup {
     );
     lab.describe(&[
         ("roost", version(lab.roost_path().filter(|_| !options.peers_only), "--version")),
-        ("memcached", version(find("memcached"), "--version")),
-        ("redis", version(find("redis-server"), "--version")),
-        ("valkey", version(find("valkey-server"), "--version")),
-        ("haproxy", version(find("haproxy"), "-v")),
-        ("memtier", version(find("memtier_benchmark"), "--version")),
+        ("memcached", version(find_program("memcached"), "--version")),
+        ("redis", version(find_program("redis-server"), "--version")),
+        ("valkey", version(find_program("valkey-server"), "--version")),
+        ("haproxy", version(find_program("haproxy"), "-v")),
+        ("memtier", version(find_program("memtier_benchmark"), "--version")),
         ("pinning", pinning),
         ("method", method),
     ])

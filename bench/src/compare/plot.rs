@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::stats::Waits;
+use crate::stats::Histogram;
 
 const BUCKETS: usize = 100;
 const LEFT: f64 = 70.0;
@@ -21,10 +21,10 @@ pub struct Phase {
     pub to: f64,
 }
 
-/// `waits` are by the second at which their request was due.
-pub fn svg(title: &str, waits: &[(f64, Duration)], phases: &[Phase]) -> String {
-    let seconds = waits.iter().map(|wait| wait.0).fold(0.001, f64::max);
-    let longest = waits.iter().map(|wait| wait.1).max().unwrap_or_default();
+/// `latencies` are by the second at which their request was due.
+pub fn svg(title: &str, latencies: &[(f64, Duration)], phases: &[Phase]) -> String {
+    let seconds = latencies.iter().map(|latency| latency.0).fold(0.001, f64::max);
+    let longest = latencies.iter().map(|latency| latency.1).max().unwrap_or_default();
     let highest = ((longest.as_secs_f64() * 1e3).log10().ceil() as i32).max(1);
     let x = |at: f64| LEFT + WIDTH * (at / seconds).clamp(0.0, 1.0);
     let y = |ms: f64| {
@@ -55,13 +55,13 @@ pub fn svg(title: &str, waits: &[(f64, Duration)], phases: &[Phase]) -> String {
     for at in (0..=5).map(|fifth| seconds * f64::from(fifth) / 5.0) {
         parts.push(text(x(at), TOP + HEIGHT + 22.0, "middle", "black", &format!("{at:.1} s")));
     }
-    let mut buckets: Vec<Option<Waits>> = (0..BUCKETS).map(|_| None).collect();
-    for &(at, wait) in waits {
+    let mut buckets: Vec<Option<Histogram>> = (0..BUCKETS).map(|_| None).collect();
+    for &(at, latency) in latencies {
         let index = ((at / seconds * BUCKETS as f64) as usize).min(BUCKETS - 1);
-        buckets[index].get_or_insert_default().record(wait, 1);
+        buckets[index].get_or_insert_default().record(latency, 1);
     }
     for (place, (name, quantile, colour)) in LINES.into_iter().enumerate() {
-        let point = |(index, bucket): (usize, &Option<Waits>)| {
+        let point = |(index, bucket): (usize, &Option<Histogram>)| {
             let at = seconds * (index as f64 + 0.5) / BUCKETS as f64;
             Some(format!("{:.1},{:.1} ", x(at), y(bucket.as_ref()?.micros_at(quantile) / 1e3)))
         };
@@ -80,8 +80,8 @@ mod tests {
 
     #[test]
     fn waits_are_drawn_at_their_time_and_height() {
-        let waits = [(0.0, Duration::from_micros(10)), (2.0, Duration::from_millis(100))];
-        let picture = svg("Bids", &waits, &[Phase { name: "flush", from: 1.0, to: 2.0 }]);
+        let latencies = [(0.0, Duration::from_micros(10)), (2.0, Duration::from_millis(100))];
+        let picture = svg("Bids", &latencies, &[Phase { name: "flush", from: 1.0, to: 2.0 }]);
         assert!(picture.contains(r#"points="73.8,340.0 826.2,60.0 ""#), "{picture}");
         assert!(picture.contains(r#"<rect x="450.0" y="60" width="380.0""#), "{picture}");
     }

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 
-use crate::lab::{Core, Lab, schedule};
-use crate::launch::PATIENCE;
+use crate::lab::{Core, Lab, sched_stat};
+use crate::launch::STEP_TIMEOUT;
 
 const PAUSE: Duration = Duration::from_millis(1);
 
@@ -32,11 +32,11 @@ pub struct Probe {
 impl Probe {
     /// The keys must be absent. A miss goes through the same maps and locks as a hit.
     pub fn start(socket: &str, key: NextKey) -> Result<Self> {
-        Self::over(UnixStream::connect(socket)?, key)
+        Self::start_on(UnixStream::connect(socket)?, key)
     }
 
     /// Of a thread that does nothing else, on the server's core. It shows the machine's own stalls.
-    pub fn of_the_machine(lab: &Lab) -> Result<Self> {
+    pub fn baseline(lab: &Lab) -> Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let answer = move || {
             BufReader::new(&theirs)
@@ -44,14 +44,15 @@ impl Probe {
                 .try_for_each(|line| line.and((&theirs).write_all(b"END\r\n")))
         };
         lab.start_on(Core::Server, || Ok(std::thread::Builder::new().spawn(answer)?))?;
-        Self::over(ours, Box::new(String::new))
+        Self::start_on(ours, Box::new(String::new))
     }
 
-    fn over(stream: UnixStream, key: NextKey) -> Result<Self> {
-        stream.set_read_timeout(Some(PATIENCE))?;
+    fn start_on(stream: UnixStream, key: NextKey) -> Result<Self> {
+        stream.set_read_timeout(Some(STEP_TIMEOUT))?;
         let (stop, stopped) = mpsc::channel();
         let thread = std::thread::Builder::new().spawn(move || {
-            let own_wait = || schedule(Path::new("/proc/thread-self")).map(|s| s.waiting_for_core);
+            let own_wait =
+                || sched_stat(Path::new("/proc/thread-self")).map(|s| s.waiting_for_core);
             let (mut replies, mut worst) = (BufReader::new(&stream), Stall::default());
             loop {
                 let (request, mut reply) = (format!("get {}\r\n", key()), String::new());

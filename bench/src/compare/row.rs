@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::ValueEnum;
 
-use crate::args::name_of;
+use crate::args::flag_value;
 use crate::report::Bound::{AtLeast, AtMost, Under};
 use crate::report::{Outcome, Section, Target};
 
@@ -43,7 +43,7 @@ impl Row {
     }
 
     pub fn section(self) -> Section {
-        Section::new(&name_of(self), self.measure(), self.target())
+        Section::new(&flag_value(self), self.measure(), self.target())
     }
 
     fn measure(self) -> &'static str {

@@ -1,7 +1,7 @@
 //! `roost bench consistency`: clients count their own requests, and compare with the replies.
 
 mod options;
-mod visitor;
+mod user;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -14,8 +14,8 @@ use serde::Serialize;
 use tokio::task::JoinSet;
 
 pub use self::options::Options;
-pub use self::visitor::Findings;
-use self::visitor::Visitor;
+pub use self::user::Tally;
+use self::user::User;
 use crate::http::Client;
 use crate::report::Verdict;
 use crate::runtime::block_on;
@@ -26,7 +26,7 @@ pub struct Report {
     pub seconds: Option<f64>,
     pub users: usize,
     #[serde(flatten)]
-    pub findings: Findings,
+    pub tally: Tally,
     /// Of successful requests.
     pub latency_us: Latency,
     #[serde(skip)]
@@ -35,7 +35,7 @@ pub struct Report {
 
 impl Verdict for Report {
     fn passed(&self) -> bool {
-        let Findings { requests, ok, differences, unread_users, .. } = self.findings;
+        let Tally { requests, ok, differences, unread_users, .. } = self.tally;
         differences == 0 && unread_users == 0 && (self.allow_failures || ok == requests)
     }
 }
@@ -45,9 +45,9 @@ pub fn run(options: &Options) -> Result<Report> {
 }
 
 async fn check(options: Arc<Options>) -> Result<Report> {
-    let (visitors, additions) = match &options.verify {
+    let (users, additions) = match &options.verify {
         Some(path) => (load(path).with_context(|| format!("cannot read {}", path.display()))?, 0),
-        None => ((0..options.clients).map(|_| Visitor::default()).collect(), options.requests),
+        None => ((0..options.clients).map(|_| User::default()).collect(), options.requests),
     };
     for router in &options.router {
         Client::connect(router, options.timeout).await?;
@@ -57,37 +57,37 @@ async fn check(options: Arc<Options>) -> Result<Report> {
     };
     let save_to = options.save.as_ref().map(create).transpose()?;
 
-    let (started, findings) = (Instant::now(), Arc::<Mutex<Findings>>::default());
-    let (mut visits, mut finished) = (JoinSet::new(), Vec::new());
-    for visitor in visitors {
-        if visits.len() == options.clients {
-            finished.extend(visits.join_next().await.transpose()?);
+    let (started, tally) = (Instant::now(), Arc::<Mutex<Tally>>::default());
+    let (mut running, mut finished) = (JoinSet::new(), Vec::new());
+    for user in users {
+        if running.len() == options.clients {
+            finished.extend(running.join_next().await.transpose()?);
         }
-        visits.spawn(visitor.run(additions, options.clone(), findings.clone()));
+        running.spawn(user.run(additions, options.clone(), tally.clone()));
     }
-    finished.extend(visits.join_all().await);
-    finished.retain(|visitor| visitor.user.is_some());
+    finished.extend(running.join_all().await);
+    finished.retain(|user| user.id.is_some());
 
     if let Some(mut file) = save_to {
-        for visitor in &finished {
-            writeln!(file, "{}", serde_json::to_string(visitor)?).context("cannot save")?;
+        for user in &finished {
+            writeln!(file, "{}", serde_json::to_string(user)?).context("cannot save")?;
         }
     }
-    let findings = std::mem::take(&mut *findings.lock());
+    let tally = std::mem::take(&mut *tally.lock());
     Ok(Report {
         seconds: ratio(started.elapsed().as_secs_f64(), 1.0),
         users: finished.len(),
-        latency_us: findings.waits.summary(),
-        findings,
+        latency_us: tally.latencies.summary(),
+        tally,
         allow_failures: options.allow_failures,
     })
 }
 
-fn load(path: &Path) -> Result<Vec<Visitor>> {
+fn load(path: &Path) -> Result<Vec<User>> {
     let text = std::fs::read_to_string(path)?;
-    let visitors = serde_json::Deserializer::from_str(&text).into_iter();
-    let visitors: Vec<Visitor> = visitors.collect::<Result<_, _>>()?;
-    ensure!(!visitors.is_empty(), "it holds no users, so there is nothing to verify");
-    ensure!(visitors.iter().all(|visitor| visitor.user.is_some()), "a line has no `user`");
-    Ok(visitors)
+    let users = serde_json::Deserializer::from_str(&text).into_iter();
+    let users: Vec<User> = users.collect::<Result<_, _>>()?;
+    ensure!(!users.is_empty(), "it holds no users, so there is nothing to verify");
+    ensure!(users.iter().all(|user| user.id.is_some()), "a line has no `user`");
+    Ok(users)
 }

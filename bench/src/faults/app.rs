@@ -22,10 +22,10 @@ use serde_json::json;
 use tokio::net::{TcpListener, UnixStream};
 use tokio::task::JoinSet;
 
-use crate::launch::{PATIENCE, accept_all, serve_http};
+use crate::launch::{STEP_TIMEOUT, accept_all, serve_http};
 
 /// Between the read and the write, so that faults fall there too.
-const MAX_THINKING_MS: u64 = 4;
+const MAX_WORK_MS: u64 = 4;
 
 /// Each user's latest request: its serial number, and the node that it came through.
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl Session {
     async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
         let request = request.into_parts().0;
         // Like most apps, it goes on with a request whose caller has hung up.
-        let work = async move { tokio::time::timeout(PATIENCE, self.answer(request)).await? };
+        let work = async move { tokio::time::timeout(STEP_TIMEOUT, self.answer(request)).await? };
         let (status, body) =
             match tokio::spawn(work).await.unwrap_or_else(|error| Err(error.into())) {
                 Ok(body) => (StatusCode::OK, body),
@@ -101,7 +101,7 @@ impl Session {
             Err(error) => return Err(error.into()),
         };
         if request.method != Method::GET {
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(..=MAX_THINKING_MS))).await;
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(..=MAX_WORK_MS))).await;
         }
         match request.method {
             Method::PUT => store.set(&key, serial.as_bytes(), 0).await?,

@@ -8,8 +8,8 @@ use std::os::unix::net::UnixStream;
 
 use anyhow::Result;
 
-use super::ballast::{self, Ballast};
 use super::cluster::Cluster;
+use super::preload::{self, IdleUsers};
 use crate::launch::{Admin, retry};
 
 pub struct Canary {
@@ -24,18 +24,18 @@ impl Canary {
     pub async fn write(cluster: &Cluster<'_>, node: &str, number: u64) -> Result<Self> {
         let user = user_on(&mut cluster.admin(), node, number).await?;
         let mut socket = UnixStream::connect(cluster.group.folder().join(format!("{node}.sock")))?;
-        write!(socket, "set {} 0 0 1 noreply\r\n1\r\n", ballast::key(&user))?;
+        write!(socket, "set {} 0 0 1 noreply\r\n1\r\n", preload::key(&user))?;
         Ok(Self { user, node: node.into(), _socket: socket })
     }
 
     /// What the next owner finds is what the master must end with.
-    pub async fn note(self, cluster: &mut Cluster<'_>, ballast: &mut Ballast) -> Result<()> {
+    pub async fn note(self, cluster: &mut Cluster<'_>, idle: &mut IdleUsers) -> Result<()> {
         cluster
             .await_status("the failover", &mut |status| status.slots_of(&self.node) == 0)
             .await?;
         let mut admin = cluster.admin();
         let found = retry("the canary", async || admin.user(&self.user).await).await?;
-        ballast.canaries.extend(found.keys);
+        idle.canaries.extend(found.keys);
         Ok(())
     }
 }

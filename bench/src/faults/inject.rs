@@ -9,14 +9,14 @@ use hyper::Method;
 use rustix::process::Signal;
 use tokio::time::sleep;
 
-use super::ballast::Ballast;
 use super::canary::Canary;
 use super::cluster::{Cluster, ROUTERS, node_name};
 use super::kind::Kind;
+use super::preload::IdleUsers;
 use crate::launch::{POLL, retry, until};
 
 /// Enough queued keys that a flush can be seen at work.
-const FLUSH_BALLAST: usize = 6000;
+const FLUSH_KEYS: usize = 6000;
 
 /// Roost's processes each learn within this time that a replica has come, and then wait for it.
 const REPLICA_NOTICE: Duration = Duration::from_millis(2500);
@@ -26,7 +26,7 @@ const REPLICA_NOTICE: Duration = Duration::from_millis(2500);
 pub async fn inject(
     kind: Kind,
     cluster: &mut Cluster<'_>,
-    ballast: &mut Ballast,
+    idle: &mut IdleUsers,
     random: &mut Rng,
 ) -> Result<String> {
     let (nodes, lease) = (cluster.options.nodes, cluster.options.lease()?);
@@ -62,7 +62,7 @@ pub async fn inject(
             cluster.node(victim)?.member.to_redis.set_cut(true);
             sleep(outage).await;
             if let Some(canary) = canary {
-                canary.note(cluster, ballast).await?;
+                canary.note(cluster, idle).await?;
             }
             cluster.node(victim)?.member.to_redis.set_cut(false);
             format!("cut {name} off from Redis for {outage:?}")
@@ -105,7 +105,7 @@ pub async fn inject(
             cluster.start_router(router).await?;
             format!("killed and restarted router-{}", router + 1)
         }
-        Kind::MasterSyncKill => kill_flusher(cluster, ballast).await?,
+        Kind::MasterSyncKill => kill_flusher(cluster, idle).await?,
         Kind::RedisRestart => {
             // Sometimes within the lease, sometimes past it.
             let outage = cluster.options.outage.unwrap_or(past_lease.mul_f64(random.f64()));
@@ -130,13 +130,13 @@ pub async fn inject(
                 sleep(REPLICA_NOTICE).await;
             }
             let replicas = cluster.redis.fail_over().await?;
-            ballast.write(&mut cluster.admin(), 100).await.context("writes do not go on")?;
+            idle.write(&mut cluster.admin(), 100).await.context("writes do not go on")?;
             format!("killed the Redis primary and left it dead; replicas left: {replicas}")
         }
     })
 }
 
-async fn kill_flusher(cluster: &mut Cluster<'_>, ballast: &mut Ballast) -> Result<String> {
+async fn kill_flusher(cluster: &mut Cluster<'_>, idle: &mut IdleUsers) -> Result<String> {
     let mut admin = cluster.admin();
     let traffic = |cluster: &Cluster<'_>| {
         let members = cluster.master_syncs.iter();
@@ -147,14 +147,14 @@ async fn kill_flusher(cluster: &mut Cluster<'_>, ballast: &mut Ballast) -> Resul
     let (mut peak, mut queued_at) = (0, None::<Instant>);
     let depth = until("a flush to be under way", Duration::from_millis(2), async || {
         let Ok(status) = admin.status().await else { return Ok(None) };
-        let (depth, plenty) = (status.queue_depth, FLUSH_BALLAST as u64 / 6);
-        if depth >= plenty {
+        let (depth, threshold) = (status.queue_depth, FLUSH_KEYS as u64 / 6);
+        if depth >= threshold {
             peak = depth.max(peak);
         } else if queued_at.is_none_or(|at| at.elapsed() > Duration::from_millis(200)) {
-            ballast.write(&mut admin, FLUSH_BALLAST).await?;
+            idle.write(&mut admin, FLUSH_KEYS).await?;
             (peak, queued_at) = (0, Some(Instant::now()));
         }
-        Ok((depth >= plenty && depth < peak).then_some(depth))
+        Ok((depth >= threshold && depth < peak).then_some(depth))
     })
     .await?;
     // The standby hardly talks to Redis.

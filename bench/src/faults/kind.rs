@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 
-use crate::args::name_of;
+use crate::args::flag_value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Kind {
@@ -23,7 +23,7 @@ pub enum Kind {
 
 impl Kind {
     /// Whether a node loses its slots with no chance to ship what it holds.
-    pub fn strands_writes(self) -> bool {
+    pub fn loses_unshipped_writes(self) -> bool {
         matches!(self, Self::Kill | Self::Pause | Self::PartitionRedis)
     }
 }
@@ -40,7 +40,7 @@ impl Kinds {
                 Ok(kind) => kinds.push(kind),
                 Err(_) if name == "all" => kinds.extend(all),
                 Err(_) => {
-                    let known: Vec<_> = all.iter().map(|&kind| name_of(kind)).collect();
+                    let known: Vec<_> = all.iter().map(|&kind| flag_value(kind)).collect();
                     bail!("`{name}` is not `all` or one of {}", known.join(", "));
                 }
             }

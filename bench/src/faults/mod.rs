@@ -1,17 +1,17 @@
 //! `roost bench consistency --faults`: a cluster of our own, under load, with things going wrong.
 
 mod app;
-mod ballast;
 mod canary;
 mod check;
 mod cluster;
 mod inject;
 mod kind;
-mod ledger;
 mod options;
 mod phase;
+mod preload;
 mod proxy;
 mod redis;
+mod tally;
 mod user;
 
 use std::path::Path;
@@ -25,9 +25,9 @@ use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::kind::Kind;
-use self::ledger::Ledger;
 pub use self::options::Options;
 use self::phase::Phase;
+use self::tally::Tally;
 use crate::experiment::{keep_logs_on_failure, temp_folder};
 use crate::report::Verdict;
 use crate::runtime::block_on;
@@ -39,7 +39,7 @@ pub struct Report {
     durability: String,
     seconds: Option<f64>,
     #[serde(flatten)]
-    ledger: Ledger,
+    tally: Tally,
     /// Why the run could not go on: a process ended, or the cluster did not recover.
     #[serde(skip_serializing_if = "Option::is_none")]
     stopped: Option<String>,
@@ -50,7 +50,7 @@ pub struct Report {
 
 impl Verdict for Report {
     fn passed(&self) -> bool {
-        self.ledger.violations == 0 && self.stopped.is_none()
+        self.tally.violations == 0 && self.stopped.is_none()
     }
 }
 
@@ -59,8 +59,8 @@ pub fn run(options: &Options, clients: usize, timeout: Duration) -> Result<Repor
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let folder = temp_folder("roost-faults-")?;
     eprintln!("seed {seed}, in {}", folder.path().display());
-    let ledger = Arc::new(Mutex::new(Ledger::new()));
-    let phase = Phase { options, clients, timeout, ledger: &ledger, started: Instant::now() };
+    let tally = Arc::new(Mutex::new(Tally::new()));
+    let phase = Phase { options, clients, timeout, tally: &tally, started: Instant::now() };
     let outcome = block_on(async {
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -75,7 +75,7 @@ pub fn run(options: &Options, clients: usize, timeout: Duration) -> Result<Repor
         seed,
         durability: options.durability.clone(),
         seconds: ratio(phase.started.elapsed().as_secs_f64(), 1.0),
-        ledger: std::mem::take(&mut *ledger.lock()),
+        tally: std::mem::take(&mut *tally.lock()),
         stopped: outcome.err().map(|error| format!("{error:#}")),
         logs: None,
     };
@@ -92,7 +92,7 @@ async fn run_phases(phase: &Phase<'_>, folder: &Path, seed: u64) -> Result<()> {
     let (failovers, others): (Vec<_>, Vec<_>) =
         schedule.into_iter().partition(|&kind| kind == Kind::SentinelFailover);
     for (name, kinds) in [("single", others), ("sentinel", failovers)] {
-        if !kinds.is_empty() && phase.ledger.lock().violations == 0 {
+        if !kinds.is_empty() && phase.tally.lock().violations == 0 {
             phase.run(&kinds, &folder.join(name), random.fork()).await?;
         }
     }

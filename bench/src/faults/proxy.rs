@@ -36,9 +36,9 @@ impl Proxy {
         let address = listener.local_addr()?.to_string();
         let (route, watched) = watch::channel(Route::default());
         let bytes = Arc::<AtomicU64>::default();
-        let link = Link { route: watched, bytes: bytes.clone() };
+        let relay = Relay { route: watched, bytes: bytes.clone() };
         let accepting =
-            accept_all(listener, Box::new(move |client| link.clone().carry(client).boxed()));
+            accept_all(listener, Box::new(move |client| relay.clone().run(client).boxed()));
         Ok(Self { address, route, bytes, _accepting: accepting })
     }
 
@@ -57,13 +57,13 @@ impl Proxy {
 }
 
 #[derive(Clone)]
-struct Link {
+struct Relay {
     route: watch::Receiver<Route>,
     bytes: Arc<AtomicU64>,
 }
 
-impl Link {
-    async fn carry(mut self, mut client: TcpStream) -> Result<()> {
+impl Relay {
+    async fn run(mut self, mut client: TcpStream) -> Result<()> {
         let is_open = |route: &Route| route.target.is_some() && !route.is_cut;
         let target = self.route.wait_for(is_open).await?.target.clone();
         let mut server = TcpStream::connect(target.unwrap_or_default()).await?;
@@ -71,13 +71,13 @@ impl Link {
         let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
         // Each direction runs to its own end, so a dead sender's last bytes are still delivered.
         let (sent, received) = tokio::join!(
-            self.clone().pump(from_client, to_server),
-            self.pump(from_server, to_client)
+            self.clone().copy(from_client, to_server),
+            self.copy(from_server, to_client)
         );
         sent.and(received)
     }
 
-    async fn pump(mut self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> Result<()> {
+    async fn copy(mut self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> Result<()> {
         let mut buffer = vec![0; 16 << 10];
         loop {
             let count = from.read(&mut buffer).await.unwrap_or(0);

@@ -60,7 +60,9 @@ impl Redis {
 
     /// Of the first server. With a limit of one byte it is as full as it can be.
     pub async fn set_full(&self, is_full: bool) -> Result<()> {
-        self.servers[0].ask(&["CONFIG", "SET", "maxmemory", if is_full { "1" } else { "0" }]).await
+        self.servers[0]
+            .query(&["CONFIG", "SET", "maxmemory", if is_full { "1" } else { "0" }])
+            .await
     }
 
     /// Kills the primary. Returns once the sentinels have replaced it, with the replicas left.
@@ -98,12 +100,12 @@ impl Redis {
         let mut ports = Vec::new();
         for sentinel in &self.sentinels {
             let view: HashMap<String, String> =
-                sentinel.ask(&["SENTINEL", "MASTER", SERVICE]).await?;
+                sentinel.query(&["SENTINEL", "MASTER", SERVICE]).await?;
             let number = |field| view.get(field).and_then(|text| text.parse::<u16>().ok());
             let others = number("num-other-sentinels").map(usize::from);
             ensure!(others == Some(SENTINELS - 1), "they have not all met");
             let replicas: Vec<HashMap<String, String>> =
-                sentinel.ask(&["SENTINEL", "REPLICAS", SERVICE]).await?;
+                sentinel.query(&["SENTINEL", "REPLICAS", SERVICE]).await?;
             let says = |it: &HashMap<_, String>, field: &str, value| {
                 it.get(field).is_some_and(|own| own == value)
             };
@@ -133,7 +135,7 @@ impl Server {
         self.start(group, "redis", &settings, &[]).await?;
         let ready = if primary.is_some() { "master_link_status:up" } else { "loading:0" };
         retry("Redis to load its data", async || {
-            let info: String = self.ask(&["INFO"]).await?;
+            let info: String = self.query(&["INFO"]).await?;
             ensure!(info.lines().any(|line| line == ready), "it does not report {ready}");
             Ok(())
         })
@@ -168,14 +170,14 @@ impl Server {
         let mut process = process.context("the harness needs redis-server on the PATH")?;
         until(&format!("{name} to listen"), POLL, async || {
             process.ensure_running()?;
-            Ok(self.ask::<String>(&["INFO", "server"]).await.ok())
+            Ok(self.query::<String>(&["INFO", "server"]).await.ok())
         })
         .await?;
         self.process = Some(process);
         Ok(())
     }
 
-    async fn ask<T: FromRedisValue>(&self, words: &[&str]) -> Result<T> {
+    async fn query<T: FromRedisValue>(&self, words: &[&str]) -> Result<T> {
         let client = redis::Client::open(("127.0.0.1", self.port))?;
         let mut connection = client.get_multiplexed_async_connection().await?;
         Ok(redis::Cmd::new().arg(words).query_async(&mut connection).await?)
@@ -191,10 +193,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let group = Group::new(folder.path()).unwrap();
         let mut redis = Redis::start(&group, false).await.unwrap();
-        redis.servers[0].ask::<()>(&["SET", "key", "kept"]).await.unwrap();
+        redis.servers[0].query::<()>(&["SET", "key", "kept"]).await.unwrap();
         redis.kill();
         redis.restart(&group).await.unwrap();
-        assert_eq!(redis.servers[0].ask::<String>(&["GET", "key"]).await.unwrap(), "kept");
+        assert_eq!(redis.servers[0].query::<String>(&["GET", "key"]).await.unwrap(), "kept");
     }
 
     #[tokio::test]
@@ -205,9 +207,9 @@ mod tests {
         assert_eq!(redis.fail_over().await.unwrap(), 1);
         assert_ne!(redis.agreed_primary().await.unwrap(), redis.servers[0].port);
         assert!(!redis.revive(&group, 1).await.unwrap());
-        redis.servers[0].ask::<()>(&["PING"]).await.unwrap_err();
+        redis.servers[0].query::<()>(&["PING"]).await.unwrap_err();
         assert!(redis.revive(&group, 2).await.unwrap());
-        let refusal = redis.servers[0].ask::<()>(&["SET", "key", "1"]).await.unwrap_err();
+        let refusal = redis.servers[0].query::<()>(&["SET", "key", "1"]).await.unwrap_err();
         assert!(refusal.to_string().contains("read only"), "{refusal}");
     }
 }

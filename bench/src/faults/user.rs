@@ -14,11 +14,11 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::app::Arrivals;
-use super::check::{Check, Checker, KEYS, Operation, Outcome, Stance, Violation};
+use super::check::{Check, Checker, Guarantee, KEYS, Operation, Outcome, Violation};
 use super::cluster::RouterAddresses;
-use super::ledger::Ledger;
+use super::tally::Tally;
 use crate::http::{self, Client, Failure, Reply, USER_COOKIE};
-use crate::launch::{PATIENCE, POLL};
+use crate::launch::{POLL, STEP_TIMEOUT};
 use crate::stats::excerpt;
 
 const HISTORY_LINES: usize = 10;
@@ -26,12 +26,12 @@ const HISTORY_LINES: usize = 10;
 const PAUSE_MS_PER_CLIENT: f64 = 1.0;
 
 /// What all users share.
-pub struct Scene {
-    pub ledger: Arc<Mutex<Ledger>>,
+pub struct Shared {
+    pub tally: Arc<Mutex<Tally>>,
     pub routers: watch::Receiver<BTreeMap<usize, RouterAddresses>>,
     pub arrivals: Arc<Arrivals>,
     /// Rises when every user is to read all its state back.
-    pub roll_call: watch::Sender<u64>,
+    pub read_back: watch::Sender<u64>,
     /// The last roll call that each user has answered.
     pub answered: Mutex<Vec<u64>>,
     pub started: Instant,
@@ -41,7 +41,7 @@ pub struct Scene {
 pub struct User {
     pub id: String,
     number: usize,
-    scene: Arc<Scene>,
+    shared: Arc<Shared>,
     random: Rng,
     /// An impatient user hangs up after this long, and so overtakes its own request.
     hang_up_after: Option<Duration>,
@@ -54,33 +54,33 @@ pub struct User {
 
 impl User {
     /// Asks a router for an identity.
-    pub async fn mint(scene: &Scene) -> Result<String> {
-        let router = scene.routers.borrow().values().next().cloned().context("no router is up")?;
+    pub async fn request_id(shared: &Shared) -> Result<String> {
+        let router = shared.routers.borrow().values().next().cloned().context("no router is up")?;
         let (mut client, head) = (Client::new(&router.public), Request::get("/_roost/count"));
-        let reply = http::successful(client.send(head, Bytes::new(), scene.timeout).await)?;
+        let reply = http::successful(client.send(head, Bytes::new(), shared.timeout).await)?;
         http::user_cookie(&reply).context("the router set no cookie")
     }
 
     pub fn new(
         id: String,
         number: usize,
-        scene: Arc<Scene>,
+        shared: Arc<Shared>,
         random: Rng,
         hang_up_after: Option<Duration>,
     ) -> Self {
         let (clients, serial, checker, histories) = Default::default();
-        Self { id, number, scene, random, hang_up_after, clients, serial, checker, histories }
+        Self { id, number, shared, random, hang_up_after, clients, serial, checker, histories }
     }
 
     /// Runs until it has answered the roll call numbered `u64::MAX`.
     pub async fn run(mut self) {
-        let (mut answered, clients) = (0, self.scene.answered.lock().len());
+        let (mut answered, clients) = (0, self.shared.answered.lock().len());
         while answered < u64::MAX {
-            let call = *self.scene.roll_call.borrow();
-            if call > answered {
+            let round = *self.shared.read_back.borrow();
+            if round > answered {
                 self.read_everything().await;
-                answered = call;
-                self.scene.answered.lock()[self.number] = call;
+                answered = round;
+                self.shared.answered.lock()[self.number] = round;
             } else {
                 let operation = self.choose();
                 self.perform(operation, false).await;
@@ -111,7 +111,7 @@ impl User {
         }
         let started = Instant::now();
         loop {
-            let is_overdue = started.elapsed() > PATIENCE / 2;
+            let is_overdue = started.elapsed() > STEP_TIMEOUT / 2;
             if self.perform(Operation::ReadEvents, is_overdue).await {
                 if is_overdue || !self.checker.events.is_behind {
                     return;
@@ -148,7 +148,7 @@ impl User {
         };
         let head = head.header(COOKIE, format!("{USER_COOKIE}={}", self.id));
         // Drawn apart from the seeded choices, which must not depend on how many routers are up.
-        let router = fastrand::choice(self.scene.routers.borrow().clone());
+        let router = fastrand::choice(self.shared.routers.borrow().clone());
         let (number, router) = router.ok_or_else(|| Failure::Refused("no router is up".into()))?;
         let address = if event.is_some() { router.admin } else { router.public };
         let client = self.clients.entry((number, event.is_some()));
@@ -156,7 +156,7 @@ impl User {
         if client.address() != address {
             *client = Client::new(&address);
         }
-        let timeout = self.hang_up_after.unwrap_or(self.scene.timeout);
+        let timeout = self.hang_up_after.unwrap_or(self.shared.timeout);
         client.send(head, event.unwrap_or_default().into(), timeout).await
     }
 
@@ -167,19 +167,21 @@ impl User {
         sent_at: Instant,
         recovered: bool,
     ) {
-        let (wait, ledger) = (sent_at.elapsed(), &mut *self.scene.ledger.lock());
+        let (latency, tally) = (sent_at.elapsed(), &mut *self.shared.tally.lock());
         match result {
-            Ok(_) => ledger.succeeded(wait),
-            Err(failure) => ledger.failed(failure, self.hang_up_after.is_some_and(|at| wait >= at)),
+            Ok(_) => tally.succeeded(latency),
+            Err(failure) => {
+                tally.failed(failure, self.hang_up_after.is_some_and(|at| latency >= at))
+            }
         }
         let outcome = match result {
             Ok(reply) => read_reply(operation, reply, &self.id),
             Err(Failure::Refused(_)) => Ok(Outcome::Refused),
-            Err(Failure::Unknown(_)) => {
-                Ok(Outcome::Unknown { reached: self.scene.arrivals.node_of(&self.id, self.serial) })
-            }
+            Err(Failure::Unknown(_)) => Ok(Outcome::Unknown {
+                reached: self.shared.arrivals.node_of(&self.id, self.serial),
+            }),
         };
-        let told = match (&outcome, result) {
+        let summary = match (&outcome, result) {
             (Ok(Outcome::Ok { seen: Some(seen), node }), _) => format!("saw {seen} {node}"),
             (Ok(Outcome::Ok { seen: None, node }), _) => format!("saw nothing {node}"),
             (Ok(Outcome::Unknown { reached: Some(node) }), Err(failure)) => {
@@ -192,13 +194,13 @@ impl User {
         if history.len() == HISTORY_LINES {
             history.pop_front();
         }
-        let (at, fault) = ((sent_at - self.scene.started).as_secs_f64(), ledger.fault());
-        history.push_back(format!("{at:.3}s +{wait:.0?} [{fault}] {operation:?}: {told}"));
+        let (at, fault) = ((sent_at - self.shared.started).as_secs_f64(), tally.fault());
+        history.push_back(format!("{at:.3}s +{latency:.0?} [{fault}] {operation:?}: {summary}"));
 
-        let stance = Stance { recovered, may_lose: ledger.may_lose };
-        match outcome.and_then(|outcome| self.checker.judge(operation, &outcome, stance)) {
-            Ok(lost) => ledger.lost(lost),
-            Err(violation) => ledger.violated(violation, Some(&self.id), history.clone().into()),
+        let guarantee = Guarantee { recovered, may_lose: tally.may_lose };
+        match outcome.and_then(|outcome| self.checker.judge(operation, &outcome, guarantee)) {
+            Ok(lost) => tally.lost(lost),
+            Err(violation) => tally.violated(violation, Some(&self.id), history.clone().into()),
         }
     }
 }

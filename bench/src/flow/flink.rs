@@ -8,8 +8,8 @@ use roost_flink::LoopbackFlink;
 use super::options::Options;
 use super::throughput::Workload;
 use crate::experiment::interleave;
-use crate::lab::{Accounts, Core, Lab};
-use crate::report::{Outcome, Section, Series, number};
+use crate::lab::{Core, CpuMeter, Lab};
+use crate::report::{Outcome, Section, Series, rounded};
 
 const RUNS: usize = 3;
 /// Each one's name, and its mode on Flink.
@@ -27,7 +27,7 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<
         Ok(started.map_err(|_| anyhow!("cannot start Flink"))??)
     })?;
     let workload = Workload::write(lab, options)?;
-    let jvms = Accounts { server: cluster.process_ids()?, backend: Vec::new() };
+    let jvms = CpuMeter { server: cluster.process_ids()?, backend: Vec::new() };
     let measure = async |&mut (name, mode): &mut (&str, Option<&str>)| {
         let records = workload.records as f64;
         let Some(mode) = mode else {
@@ -37,8 +37,8 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<
         let flags =
             ["--engine", "flink", "--flink", &cluster.url, "--parallelism", "2", "--mode", mode];
         let cost =
-            jvms.charge(async { workload.time(lab, Core::Any, &flags).await.map(|_| 1) }).await?;
-        eprintln!("  {name}: {} records a wall second", number(records / cost.wall.as_secs_f64()));
+            jvms.measure(async { workload.time(lab, Core::Any, &flags).await.map(|_| 1) }).await?;
+        eprintln!("  {name}: {} records a wall second", rounded(records / cost.wall.as_secs_f64()));
         anyhow::Ok(records / cost.server.as_secs_f64())
     };
     // The first job also builds the runner, and warms the JVMs.

@@ -16,15 +16,15 @@ use clap::ValueEnum;
 
 pub use self::options::Options;
 use self::row::Row;
-use crate::args::name_of;
+use crate::args::flag_value;
 use crate::experiment::{own_setup, score};
 use crate::lab::Lab;
 use crate::report::Section;
 
 /// Pins the calling thread to the client's core.
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
-    if let Some(orders) = &options.contender {
-        return modes::contend(orders).map(|()| ExitCode::SUCCESS);
+    if let Some(job) = &options.contender {
+        return modes::run_contender(job).map(|()| ExitCode::SUCCESS);
     }
     let report = score(None, async |lab| {
         let setup = own_setup(lab, ("scale", options.scale.to_string()));
@@ -40,7 +40,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
 }
 
 async fn measure(lab: &Lab, options: &Options, row: Row) -> Section {
-    eprintln!("measuring {}", name_of(row));
+    eprintln!("measuring {}", flag_value(row));
     let mut section = row.section();
     let result = match row {
         Row::Modes => {
@@ -52,7 +52,7 @@ async fn measure(lab: &Lab, options: &Options, row: Row) -> Section {
         Row::Live => live::run(lab, options, &mut section).await,
     };
     if let Err(error) = result {
-        section.fail(&name_of(row), &error);
+        section.fail(&flag_value(row), &error);
     }
     section
 }

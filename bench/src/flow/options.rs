@@ -47,12 +47,12 @@ impl Options {
 
 /// A value of `roost flow run --mode`.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, ValueEnum)]
-pub enum Way {
+pub enum RunMode {
     Stream,
     Batch,
     Auto,
 }
 
-impl Way {
+impl RunMode {
     pub const ALL: [Self; 3] = [Self::Stream, Self::Batch, Self::Auto];
 }

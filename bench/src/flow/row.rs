@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use crate::args::name_of;
+use crate::args::flag_value;
 use crate::report::{Section, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -28,6 +28,6 @@ impl Row {
             }
             Self::Live => ("events and bids through the router, on Redis", Target::under(10.0)),
         };
-        Section::new(&name_of(self), measure, target)
+        Section::new(&flag_value(self), measure, target)
     }
 }

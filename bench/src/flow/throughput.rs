@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::events::{RECORDS_PER_SECOND, Source};
-use super::options::{Options, Way};
-use crate::args::name_of;
+use super::options::{Options, RunMode};
+use crate::args::flag_value;
 use crate::experiment::interleave;
 use crate::lab::{Core, Lab};
 use crate::launch::roost_command;
-use crate::report::{Section, Spread, Target, number};
+use crate::report::{Samples, Section, Target, rounded};
 
 const SECONDS: usize = 300;
 const KEYS: usize = 1000;
@@ -73,11 +73,11 @@ impl Workload {
 pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let workload = Workload::write(lab, options)?;
     let rounds = options.rounds.unwrap_or(RUNS);
-    let rates = interleave(rounds, &mut { Way::ALL }, async |&mut way| {
-        let mode = name_of(way);
+    let rates = interleave(rounds, &mut { RunMode::ALL }, async |&mut mode| {
+        let mode = flag_value(mode);
         let took = workload.time(lab, Core::Server, &["--threads", "1", "--mode", &mode]).await?;
         let rate = workload.records as f64 / took.as_secs_f64();
-        eprintln!("  {mode}: {} records a second", number(rate));
+        eprintln!("  {mode}: {} records a second", rounded(rate));
         Ok(rate)
     })
     .await;
@@ -87,9 +87,13 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<
 }
 
 fn judge(section: &mut Section, rates: Vec<Vec<f64>>) {
-    for (way, rates) in Way::ALL.into_iter().zip(rates) {
-        let target = if way == Way::Auto { section.target } else { Target::NONE };
-        section.judge(&format!("{}, records a second", name_of(way)), Spread::of(rates), target);
+    for (mode, rates) in RunMode::ALL.into_iter().zip(rates) {
+        let target = if mode == RunMode::Auto { section.target } else { Target::NONE };
+        section.judge(
+            &format!("{}, records a second", flag_value(mode)),
+            Samples::of(rates),
+            target,
+        );
     }
 }
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::templates::{ABSENT, Digits, Protocol, Templates, digits};
-use crate::stats::{Causes, excerpt};
+use crate::stats::{CauseCounts, excerpt};
 
 pub const MAX_LINE_BYTES: usize = 4096;
 
@@ -14,7 +14,7 @@ pub struct Tally {
     pub hits: u64,
     pub misses: u64,
     pub unexpected_misses: u64,
-    pub errors: Causes,
+    pub errors: CauseCounts,
 }
 
 impl Tally {

@@ -14,7 +14,7 @@ use socket2::Socket;
 use super::batch::{Batch, MAX_LINE_BYTES, Tally};
 use super::options::Options;
 use super::templates::Templates;
-use crate::stats::Waits;
+use crate::stats::Histogram;
 
 const READ_BYTES: usize = 64 << 10;
 const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -49,8 +49,11 @@ impl<'t> Driver<'t> {
     }
 
     /// Keeps a batch in flight on each connection, until it fails or `fill` leaves one empty.
-    pub fn run(mut self, mut fill: impl FnMut(&mut Batch<'_>, Instant)) -> Result<(Tally, Waits)> {
-        let (mut tally, mut waits) = (Tally::default(), Waits::default());
+    pub fn run(
+        mut self,
+        mut fill: impl FnMut(&mut Batch<'_>, Instant),
+    ) -> Result<(Tally, Histogram)> {
+        let (mut tally, mut latencies) = (Tally::default(), Histogram::default());
         let mut open = self.connections.len();
         let mut events = Events::with_capacity(open);
         let mut due: Vec<usize> = (0..open).collect();
@@ -58,7 +61,7 @@ impl<'t> Driver<'t> {
         loop {
             for index in due.drain(..) {
                 let Some(connection) = &mut self.connections[index] else { continue };
-                let progress = connection.receive(&mut tally, &mut waits, self.timeout);
+                let progress = connection.receive(&mut tally, &mut latencies, self.timeout);
                 match progress.and_then(|now| connection.send(&mut fill, now, self.poll.registry()))
                 {
                     Ok(()) if !connection.batch.is_answered() => continue,
@@ -69,7 +72,7 @@ impl<'t> Driver<'t> {
                 open -= 1;
             }
             if open == 0 {
-                return Ok((tally, waits));
+                return Ok((tally, latencies));
             }
             match self.poll.poll(&mut events, Some(STALL_CHECK_INTERVAL)) {
                 Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error.into()),
@@ -116,7 +119,7 @@ impl Connection<'_> {
     fn receive(
         &mut self,
         tally: &mut Tally,
-        waits: &mut Waits,
+        latencies: &mut Histogram,
         timeout: Duration,
     ) -> Result<Instant> {
         loop {
@@ -130,7 +133,7 @@ impl Connection<'_> {
             let used = self.batch.check(&self.input[..end], tally)?;
             self.input.copy_within(used..end, 0);
             self.filled = end - used;
-            waits.record(now - self.sent_at, tally.operations() - before);
+            latencies.record(now - self.sent_at, tally.operations() - before);
             ensure!(self.batch.is_answered() || now - self.sent_at < timeout, "timed out");
             // A short read emptied the socket, so another would only cost a system call.
             if end < self.input.len() {

@@ -16,7 +16,7 @@ use self::driver::Driver;
 pub use self::options::Options;
 use self::templates::{ABSENT, Templates};
 use crate::report::Verdict;
-use crate::stats::{Causes, Latency, Waits, cpu_time, ratio};
+use crate::stats::{CauseCounts, Histogram, Latency, cpu_time, ratio};
 
 const PRELOAD_BATCH_BYTES: usize = 64 << 10;
 const MAX_BUFFERED_BYTES: usize = 1 << 30;
@@ -35,7 +35,7 @@ pub struct Report {
     pub latency_us: Latency,
     pub client_cpu_us_per_operation: Option<f64>,
     pub errors: u64,
-    pub error_causes: Causes,
+    pub error_causes: CauseCounts,
 }
 
 impl Verdict for Report {
@@ -61,7 +61,7 @@ pub fn run(options: &Options) -> Result<Report> {
         .collect::<Result<Vec<_>>>()?;
 
     let (started, cpu_before) = (Instant::now(), cpu_time(ClockId::ProcessCPUTime));
-    let (mut tally, mut waits) = (Tally::default(), Waits::default());
+    let (mut tally, mut latencies) = (Tally::default(), Histogram::default());
     std::thread::scope(|scope| {
         let mut workers = Vec::new();
         for driver in drivers {
@@ -71,7 +71,7 @@ pub fn run(options: &Options) -> Result<Report> {
         workers.into_iter().try_for_each(|worker| {
             let measured = worker.join().map_err(|_| anyhow!("a load thread panicked"))??;
             tally.merge(&measured.0);
-            waits.merge(&measured.1);
+            latencies.merge(&measured.1);
             anyhow::Ok(())
         })
     })?;
@@ -87,7 +87,7 @@ pub fn run(options: &Options) -> Result<Report> {
         gets: tally.gets,
         hit_rate: ratio(tally.hits as f64, (tally.hits + tally.misses) as f64),
         unexpected_misses: tally.unexpected_misses,
-        latency_us: waits.summary(),
+        latency_us: latencies.summary(),
         client_cpu_us_per_operation: ratio(cpu.as_secs_f64() * 1e6, operations as f64),
         errors: tally.errors.total(),
         error_causes: tally.errors,
@@ -117,13 +117,13 @@ fn visit_all(options: &Options, ask: fn(&mut Batch<'_>, u64)) -> Result<Tally> {
 }
 
 /// The load alone, on this thread. Gives the operations and their waits, if every one succeeded.
-pub(crate) fn run_flawlessly(options: &Options) -> Result<(u64, Waits)> {
+pub(crate) fn run_without_errors(options: &Options) -> Result<(u64, Histogram)> {
     let templates = Templates::new(options)?;
     let driver = Driver::connect(options, &templates, options.connections)?;
-    let (tally, waits) = driver.run(mixed_load(options, Instant::now() + options.duration))?;
+    let (tally, latencies) = driver.run(mixed_load(options, Instant::now() + options.duration))?;
     ensure!(tally.errors.total() == 0, "errors: {}", serde_json::to_string(&tally.errors)?);
     ensure!(tally.unexpected_misses == 0, "{} stored keys were missed", tally.unexpected_misses);
-    Ok((tally.operations(), waits))
+    Ok((tally.operations(), latencies))
 }
 
 fn mixed_load(options: &Options, end: Instant) -> impl FnMut(&mut Batch<'_>, Instant) {

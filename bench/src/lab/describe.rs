@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 use super::machine::Lab;
-use super::meter::field;
+use super::meter::proc_field;
 
 impl Lab {
     /// The machine and the build, then `more`.
@@ -17,10 +17,10 @@ impl Lab {
             |path| known(std::fs::read_to_string(path).map_err(Into::into)).trim().to_owned();
         let build =
             if cfg!(debug_assertions) { "debug, so the figures mean little" } else { "release" };
-        let processor = known(field("/proc/cpuinfo", "model name"));
+        let processor = known(proc_field("/proc/cpuinfo", "model name"));
         let facts = [
             ("processor", format!("{processor}, {} cores", self.cores.len())),
-            ("memory", known(field("/proc/meminfo", "MemTotal"))),
+            ("memory", known(proc_field("/proc/meminfo", "MemTotal"))),
             ("kernel", read("/proc/sys/kernel/osrelease")),
             ("load", read("/proc/loadavg").split(' ').take(3).collect::<Vec<_>>().join(" ")),
             ("build", build.into()),

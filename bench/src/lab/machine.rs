@@ -26,7 +26,7 @@ pub struct Lab {
     /// are seldom two threads of one core.
     pub(super) cores: Vec<usize>,
     pub(super) group: Group,
-    named: Cell<usize>,
+    names_given: Cell<usize>,
 }
 
 /// A process that listens on a Unix socket.
@@ -49,12 +49,12 @@ impl Lab {
     pub fn new(roost: Option<PathBuf>, folder: &Path) -> Result<Self> {
         let allowed = sched_getaffinity(None)?;
         let cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect();
-        let lab = Self { roost, cores, group: Group::new(folder)?, named: Cell::new(0) };
-        lab.move_to(Core::Client)?;
+        let lab = Self { roost, cores, group: Group::new(folder)?, names_given: Cell::new(0) };
+        lab.pin_to(Core::Client)?;
         Ok(lab)
     }
 
-    pub fn numbers_of(&self, core: Core) -> &[usize] {
+    pub fn core_ids(&self, core: Core) -> &[usize] {
         match core {
             Core::Client => &self.cores[..1],
             Core::Server => &self.cores[self.cores.len() - 1..],
@@ -63,24 +63,24 @@ impl Lab {
     }
 
     /// Pins this thread, and with it the threads and processes that it starts.
-    pub fn move_to(&self, core: Core) -> Result<()> {
+    pub fn pin_to(&self, core: Core) -> Result<()> {
         let mut set = CpuSet::new();
-        self.numbers_of(core).iter().for_each(|&number| set.set(number));
+        self.core_ids(core).iter().for_each(|&number| set.set(number));
         sched_setaffinity(None, &set).context("cannot pin to a core")
     }
 
     /// A name that no other process or file of this run has.
     pub fn name(&self, kind: &str) -> String {
-        format!("{kind}-{}", self.named.replace(self.named.get() + 1))
+        format!("{kind}-{}", self.names_given.replace(self.names_given.get() + 1))
     }
 
-    pub fn path(&self, name: &str, ending: &str) -> String {
-        self.group.folder().join(format!("{name}.{ending}")).display().to_string()
+    pub fn path(&self, name: &str, extension: &str) -> String {
+        self.group.folder().join(format!("{name}.{extension}")).display().to_string()
     }
 
     /// Writes a file into the run's folder, and returns its path.
-    pub fn write(&self, name: &str, ending: &str, text: &str) -> Result<String> {
-        let path = self.path(name, ending);
+    pub fn write(&self, name: &str, extension: &str, text: &str) -> Result<String> {
+        let path = self.path(name, extension);
         std::fs::write(&path, text)?;
         Ok(path)
     }
@@ -91,9 +91,9 @@ impl Lab {
 
     /// The threads and processes that `start` makes stay on `core`.
     pub fn start_on<T>(&self, core: Core, start: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.move_to(core)?;
+        self.pin_to(core)?;
         let started = start();
-        self.move_to(Core::Client)?;
+        self.pin_to(Core::Client)?;
         started
     }
 
@@ -119,12 +119,14 @@ impl Lab {
 }
 
 /// Debian puts haproxy in /usr/sbin, which only root has on the PATH.
-pub fn find(program: &str) -> Option<PathBuf> {
+pub fn find_program(program: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
     folders.map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
 pub fn command(program: &str) -> Result<Command> {
-    Ok(Command::new(find(program).with_context(|| format!("{program} is not on the PATH"))?))
+    Ok(Command::new(
+        find_program(program).with_context(|| format!("{program} is not on the PATH"))?,
+    ))
 }

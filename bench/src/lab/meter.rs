@@ -10,21 +10,21 @@ use crate::stats::{Cost, cpu_time};
 
 /// The processes whose CPU time a window is charged with.
 #[derive(Clone, Default)]
-pub struct Accounts {
+pub struct CpuMeter {
     pub server: Vec<u32>,
     pub backend: Vec<u32>,
 }
 
-impl Accounts {
+impl CpuMeter {
     pub fn of_server(process: u32) -> Self {
         Self { server: vec![process], backend: Vec::new() }
     }
 
     /// Runs `load`, which counts its operations. The calling thread is the client; this process's
     /// other threads count as backend.
-    pub async fn charge(&self, load: impl Future<Output = Result<u64>>) -> Result<Cost> {
+    pub async fn measure(&self, load: impl Future<Output = Result<u64>>) -> Result<Cost> {
         let read = |processes: &[u32]| -> Result<Vec<_>> {
-            processes.iter().map(|&process| Reading::of(process)).collect()
+            processes.iter().map(|&process| CpuReading::of(process)).collect()
         };
         let own = || [ClockId::ThreadCPUTime, ClockId::ProcessCPUTime].map(cpu_time);
         let (server, backend) = (read(&self.server)?, read(&self.backend)?);
@@ -32,8 +32,8 @@ impl Accounts {
         let operations = load.await?;
         let (wall, after) = (started.elapsed(), own());
         ensure!(operations > 0, "no operation ended within --duration");
-        let since = |readings: Vec<Reading>| -> Result<Duration> {
-            readings.iter().map(|then| Ok(Reading::of(then.process)?.since(then))).sum()
+        let since = |readings: Vec<CpuReading>| -> Result<Duration> {
+            readings.iter().map(|then| Ok(CpuReading::of(then.process)?.since(then))).sum()
         };
         let client = after[0] - before[0];
         let backend = since(backend)? + (after[1] - before[1]).saturating_sub(client);
@@ -41,7 +41,7 @@ impl Accounts {
     }
 }
 
-pub struct Reading {
+pub struct CpuReading {
     process: u32,
     /// To the nanosecond, but only of the threads that are alive.
     exact: Duration,
@@ -53,12 +53,12 @@ fn tick() -> Duration {
     Duration::from_secs(1) / rustix::param::clock_ticks_per_second() as u32
 }
 
-impl Reading {
+impl CpuReading {
     pub fn of(process: u32) -> Result<Self> {
         let mut exact = Duration::ZERO;
         for thread in std::fs::read_dir(format!("/proc/{process}/task"))? {
             // A thread may end between the listing and the read.
-            exact += schedule(&thread?.path()).unwrap_or_default().running;
+            exact += sched_stat(&thread?.path()).unwrap_or_default().running;
         }
         ensure!(!exact.is_zero(), "/proc/{process}/schedstat shows no CPU time");
         let stat = std::fs::read_to_string(format!("/proc/{process}/stat"))?;
@@ -75,31 +75,31 @@ impl Reading {
 }
 
 #[derive(Default)]
-pub struct Schedule {
+pub struct SchedStat {
     pub running: Duration,
     pub waiting_for_core: Duration,
 }
 
 /// `thread` is its folder under /proc.
-pub fn schedule(thread: &Path) -> Result<Schedule> {
+pub fn sched_stat(thread: &Path) -> Result<SchedStat> {
     let text = std::fs::read_to_string(thread.join("schedstat"))?;
     let mut times =
         text.split(' ').filter_map(|nanos| nanos.parse().ok().map(Duration::from_nanos));
     let (running, waiting_for_core) = times.next().zip(times.next()).context("bad schedstat")?;
-    Ok(Schedule { running, waiting_for_core })
+    Ok(SchedStat { running, waiting_for_core })
 }
 
 pub fn resident_bytes(process: u32) -> Result<f64> {
-    size_field(&format!("/proc/{process}/smaps_rollup"), "Rss")
+    proc_bytes(&format!("/proc/{process}/smaps_rollup"), "Rss")
 }
 
 /// In bytes.
-pub fn size_field(path: &str, name: &str) -> Result<f64> {
-    Ok(field(path, name)?.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
+pub fn proc_bytes(path: &str, name: &str) -> Result<f64> {
+    Ok(proc_field(path, name)?.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
 }
 
 /// From a file of `name: value` lines.
-pub fn field(path: &str, name: &str) -> Result<String> {
+pub fn proc_field(path: &str, name: &str) -> Result<String> {
     let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
     let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
     let pair = pairs.find(|(key, _)| key.trim() == name);
@@ -112,7 +112,7 @@ mod tests {
 
     #[test]
     fn time_is_exact_unless_an_ended_thread_took_its_share_away() {
-        let reading = |exact, ticks: u32| Reading { process: 0, exact, coarse: tick() * ticks };
+        let reading = |exact, ticks: u32| CpuReading { process: 0, exact, coarse: tick() * ticks };
         let (start, a_little) = (reading(tick() * 10, 10), Duration::from_micros(7));
         assert_eq!(reading(tick() * 10 + a_little, 11).since(&start), a_little);
         assert_eq!(reading(tick() * 4, 60).since(&start), tick() * 48);
@@ -123,7 +123,7 @@ mod tests {
         let work = Duration::from_millis(60);
         let spin = move || while cpu_time(ClockId::ThreadCPUTime) < work {};
         let load = async { Ok(std::thread::spawn(spin).join().map_or(0, |()| 1)) };
-        let cost = Accounts::of_server(std::process::id()).charge(load).await.unwrap();
+        let cost = CpuMeter::of_server(std::process::id()).measure(load).await.unwrap();
         assert!(cost.server >= work / 2 && cost.backend >= work / 2, "{cost:?}");
         assert!(cost.client < work / 2, "{cost:?}");
     }

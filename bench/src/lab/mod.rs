@@ -1,16 +1,16 @@
 //! Starts Roost and its peers on chosen cores, and measures their CPU time and memory.
 
-mod awake;
+mod cluster;
 mod describe;
+mod idle;
 mod machine;
 mod meter;
 mod peers;
-mod roost;
-mod trivial;
+mod stub;
 
+pub use self::cluster::{Durability, Roost, Topology, await_shipped};
 pub use self::describe::version;
-pub use self::machine::{Core, Lab, Server, command, find};
-pub use self::meter::{Accounts, resident_bytes, schedule, size_field};
+pub use self::machine::{Core, Lab, Server, command, find_program};
+pub use self::meter::{CpuMeter, proc_bytes, resident_bytes, sched_stat};
 pub use self::peers::TcpServer;
-pub use self::roost::{Durability, Roost, Shape, shipped};
-pub use self::trivial::Trivial;
+pub use self::stub::StubServer;

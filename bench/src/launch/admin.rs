@@ -51,13 +51,13 @@ impl Status {
         self.nodes.iter().filter(|node| node.name == name).map(|node| node.slots).sum()
     }
 
-    pub fn holders(&self) -> impl Iterator<Item = &NodeStatus> {
+    pub fn owners(&self) -> impl Iterator<Item = &NodeStatus> {
         self.nodes.iter().filter(|node| node.slots > 0)
     }
 
     /// Every slot is served and warm, and none moves. A dead node counts until its lease lapses.
-    pub fn is_whole(&self) -> bool {
-        let fit = self.holders().filter(|node| node.state == "serving" && node.warming == 0);
+    pub fn is_stable(&self) -> bool {
+        let fit = self.owners().filter(|node| node.state == "serving" && node.warming == 0);
         [fit.map(|node| node.slots).sum(), self.served] == [self.slots; 2] && self.moving == 0
     }
 
@@ -72,8 +72,8 @@ pub fn has_settled(running: Vec<String>) -> impl FnMut(Status) -> bool {
     let (mut previous, mut quiet_since) = (Vec::new(), Instant::now());
     move |mut status| {
         status.nodes.retain(|node| running.contains(&node.address) && node.slots > 0);
-        let is_whole = status.nodes.len() == running.len() && status.is_whole();
-        if !is_whole || status.nodes != previous {
+        let is_stable = status.nodes.len() == running.len() && status.is_stable();
+        if !is_stable || status.nodes != previous {
             (previous, quiet_since) = (status.nodes, Instant::now());
         }
         quiet_since.elapsed() >= QUIET_FOR

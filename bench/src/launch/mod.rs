@@ -14,7 +14,7 @@ use serde_json::Value;
 pub use self::admin::{Admin, Status, has_settled};
 pub use self::listener::{accept_all, serve_http};
 pub use self::process::{Group, Process};
-pub use self::wait::{PATIENCE, POLL, retry, until, until_within};
+pub use self::wait::{POLL, STEP_TIMEOUT, retry, until, until_within};
 
 /// A command that runs `program`, or else this binary.
 pub fn roost_command(program: Option<&Path>, arguments: &[&str]) -> Result<Command> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::wait::{PATIENCE, until, until_within};
+use super::wait::{STEP_TIMEOUT, until, until_within};
 
 /// Starts processes in a group of their own, with their output in one folder.
 ///
@@ -37,7 +37,7 @@ impl Group {
 
     pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
         let [output, log] =
-            ["out", "log"].map(|ending| self.folder.join(format!("{name}.{ending}")));
+            ["out", "log"].map(|extension| self.folder.join(format!("{name}.{extension}")));
         command
             .stdin(Stdio::null())
             .stdout(File::create(&output)?)
@@ -78,17 +78,17 @@ impl Process {
 
     pub fn ensure_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
-            Some(status) => bail!(self.obituary(status)),
+            Some(status) => bail!(self.exit_message(status)),
             None => Ok(()),
         }
     }
 
-    fn obituary(&self, status: ExitStatus) -> String {
+    fn exit_message(&self, status: ExitStatus) -> String {
         let log = std::fs::read(&self.log).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let lines: Vec<_> = log.lines().filter(|line| !line.is_empty()).collect();
-        let ending = lines[lines.len().saturating_sub(3)..].join(" | ");
-        format!("{} ended with {status}; its log ends: {ending}", self.name)
+        let extension = lines[lines.len().saturating_sub(3)..].join(" | ");
+        format!("{} ended with {status}; its log ends: {extension}", self.name)
     }
 
     /// The JSON line that a Roost process prints when it is ready.
@@ -105,16 +105,16 @@ impl Process {
 
     /// Waits for a successful exit, and gives what the process printed.
     pub async fn finish(&mut self) -> Result<String> {
-        self.finish_within(PATIENCE).await
+        self.finish_within(STEP_TIMEOUT).await
     }
 
-    pub async fn finish_within(&mut self, patience: Duration) -> Result<String> {
+    pub async fn finish_within(&mut self, timeout: Duration) -> Result<String> {
         let what = format!("{} to exit", self.name);
-        let status = until_within(patience, &what, Duration::from_millis(2), async || {
+        let status = until_within(timeout, &what, Duration::from_millis(2), async || {
             Ok(self.child.try_wait()?)
         });
         let status = status.await?;
-        ensure!(status.success(), self.obituary(status));
+        ensure!(status.success(), self.exit_message(status));
         Ok(std::fs::read_to_string(&self.output)?)
     }
 }

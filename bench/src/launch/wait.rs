@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Error, Result, anyhow, ensure};
 
 /// The longest that the cluster may take over any one step.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 pub const POLL: Duration = Duration::from_millis(50);
 
 /// Calls `probe` until it gives a value or an error. It is not `async`, which would add a state
@@ -15,11 +15,11 @@ pub fn until<T>(
     interval: Duration,
     probe: impl AsyncFnMut() -> Result<Option<T>>,
 ) -> impl Future<Output = Result<T>> {
-    until_within(PATIENCE, what, interval, probe)
+    until_within(STEP_TIMEOUT, what, interval, probe)
 }
 
 pub async fn until_within<T>(
-    patience: Duration,
+    timeout: Duration,
     what: &str,
     interval: Duration,
     mut probe: impl AsyncFnMut() -> Result<Option<T>>,
@@ -28,16 +28,16 @@ pub async fn until_within<T>(
     loop {
         match probe().await {
             Ok(Some(value)) => return Ok(value),
-            unmet => check_wait(unmet.err(), started, patience, what)?,
+            unmet => check_wait(unmet.err(), started, timeout, what)?,
         }
         tokio::time::sleep(interval).await;
     }
 }
 
 /// Holds the part of a wait that is not generic, so that it is compiled once.
-fn check_wait(error: Option<Error>, since: Instant, patience: Duration, what: &str) -> Result<()> {
+fn check_wait(error: Option<Error>, since: Instant, timeout: Duration, what: &str) -> Result<()> {
     error.map_or(Ok(()), Err).with_context(|| format!("while waiting for {what}"))?;
-    ensure!(since.elapsed() < patience, "waited {patience:?} in vain for {what}");
+    ensure!(since.elapsed() < timeout, "waited {timeout:?} in vain for {what}");
     Ok(())
 }
 

@@ -8,14 +8,14 @@ use crate::stats::Cost;
 
 /// One figure over the rounds.
 #[derive(Clone, Debug, Serialize)]
-pub struct Spread {
+pub struct Samples {
     pub median: f64,
     pub min: f64,
     pub max: f64,
     pub rounds: Vec<f64>,
 }
 
-impl Spread {
+impl Samples {
     /// With no rounds, or one that is not finite, the median is NaN, which no bound admits.
     pub fn of(rounds: impl IntoIterator<Item = f64>) -> Self {
         Self::from_vec(rounds.into_iter().collect())
@@ -33,7 +33,7 @@ impl Spread {
     }
 
     /// Round by round, so that a slow spell of the machine cancels out.
-    pub fn over(&self, other: &Self) -> Self {
+    pub fn ratio_to(&self, other: &Self) -> Self {
         Self::of(self.rounds.iter().zip(&other.rounds).map(|(above, below)| above / below))
     }
 }
@@ -43,7 +43,7 @@ impl Spread {
 pub struct Series {
     pub name: String,
     #[serde(flatten)]
-    pub figure: Spread,
+    pub figure: Samples,
     #[serde(flatten)]
     pub costs: Option<Costs>,
 }
@@ -59,7 +59,7 @@ pub struct Costs {
 
 impl Series {
     pub fn plain(name: impl Into<String>, rounds: impl IntoIterator<Item = f64>) -> Self {
-        Self { name: name.into(), figure: Spread::of(rounds), costs: None }
+        Self { name: name.into(), figure: Samples::of(rounds), costs: None }
     }
 
     /// Pairs each contender's name with its samples.
@@ -68,7 +68,7 @@ impl Series {
     }
 
     pub fn costed(name: &str, rounds: &[(f64, Cost)]) -> Self {
-        let median = |of: fn(&Cost) -> f64| Spread::of(rounds.iter().map(|r| of(&r.1))).median;
+        let median = |of: fn(&Cost) -> f64| Samples::of(rounds.iter().map(|r| of(&r.1))).median;
         let costs = Costs {
             per_wall_second: median(|cost| cost.per_second_of(cost.wall)),
             server_cpu_us: median(|cost| cost.micros_each(cost.server)),
@@ -161,7 +161,7 @@ pub enum Outcome {
 pub struct Finding {
     pub case: String,
     #[serde(flatten)]
-    pub value: Spread,
+    pub value: Samples,
     #[serde(flatten)]
     pub target: Target,
     pub outcome: Outcome,
@@ -201,7 +201,7 @@ impl Section {
         self.outcome = Outcome::Failed;
     }
 
-    pub fn judge(&mut self, case: &str, value: Spread, target: Target) {
+    pub fn judge(&mut self, case: &str, value: Samples, target: Target) {
         let outcome = target.judge(value.median);
         self.outcome = self.outcome.max(outcome);
         self.findings.push(Finding { case: case.into(), value, target, outcome });
@@ -218,7 +218,7 @@ impl Section {
         for under in below {
             for over in above {
                 let case = format!("{} / {}", over.name, under.name);
-                self.judge(&case, over.figure.over(&under.figure), target);
+                self.judge(&case, over.figure.ratio_to(&under.figure), target);
             }
         }
         self.measured.extend(above.iter().chain(below).cloned());
@@ -234,14 +234,14 @@ mod tests {
 
     #[test]
     fn a_median_ignores_an_outlier_and_the_spread_shows_it() {
-        let Spread { median, min, max, .. } = Spread::of([3.0, 100.0, 1.0, 2.0, 4.0]);
+        let Samples { median, min, max, .. } = Samples::of([3.0, 100.0, 1.0, 2.0, 4.0]);
         assert_eq!((median, min, max), (3.0, 1.0, 100.0));
-        assert_eq!(Spread::of([4.0, 1.0, 2.0, 9.0]).median, 3.0);
+        assert_eq!(Samples::of([4.0, 1.0, 2.0, 9.0]).median, 3.0);
     }
 
     #[test]
     fn a_ratio_pairs_the_rounds() {
-        let ratio = Spread::of([20.0, 2.0, 9.0]).over(&Spread::of([10.0, 1.0, 3.0]));
+        let ratio = Samples::of([20.0, 2.0, 9.0]).ratio_to(&Samples::of([10.0, 1.0, 3.0]));
         assert_eq!((ratio.median, ratio.max), (2.0, 3.0));
     }
 
@@ -279,7 +279,7 @@ mod tests {
 
     #[test]
     fn a_figure_that_measured_nothing_never_passes() {
-        for value in [Spread::of([]), Spread::of([1.0]).over(&Spread::of([0.0]))] {
+        for value in [Samples::of([]), Samples::of([1.0]).ratio_to(&Samples::of([0.0]))] {
             for bound in [AtLeast(1.0), AtMost(1.0), Under(1.0)] {
                 assert_eq!(
                     Target { must_reach: Some(bound), aim: None }.judge(value.median),

@@ -4,6 +4,6 @@ mod figures;
 mod plain;
 mod scorecard;
 
-pub use self::figures::{Bound, Outcome, Section, Series, Spread, Target};
+pub use self::figures::{Bound, Outcome, Samples, Section, Series, Target};
 pub use self::plain::{Verdict, print};
-pub use self::scorecard::{Scorecard, Setup, number, percentiles_ms, tail};
+pub use self::scorecard::{Scorecard, Setup, latency_note, percentiles_ms, rounded};

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::figures::{Bound, Finding, Outcome, Section, Series, Spread};
+use super::figures::{Bound, Finding, Outcome, Samples, Section, Series};
 use super::plain::{self, Verdict, grid};
 use crate::stats::Latency;
 
@@ -72,12 +72,12 @@ fn columns(mut records: Vec<Value>) -> Vec<String> {
 }
 
 fn series(Series { name, figure, costs }: &Series) -> Value {
-    let mut record = json!({"of": name, "median": number(figure.median), "spread": range(figure)});
+    let mut record = json!({"of": name, "median": rounded(figure.median), "spread": range(figure)});
     if let Some(costs) = costs {
-        record["per wall second"] = number(costs.per_wall_second).into();
-        record["server cpu us"] = number(costs.server_cpu_us).into();
-        record["backend cpu us"] = number(costs.backend_cpu_us).into();
-        record["client cpu us"] = number(costs.client_cpu_us).into();
+        record["per wall second"] = rounded(costs.per_wall_second).into();
+        record["server cpu us"] = rounded(costs.server_cpu_us).into();
+        record["backend cpu us"] = rounded(costs.backend_cpu_us).into();
+        record["client cpu us"] = rounded(costs.client_cpu_us).into();
     }
     record
 }
@@ -89,7 +89,7 @@ fn verdicts(section: &Section) -> Vec<Value> {
         json!({
             "row": section.row,
             "case": finding.map_or("-", |finding| &finding.case),
-            "median": finding.map(|finding| number(finding.value.median)),
+            "median": finding.map(|finding| rounded(finding.value.median)),
             "spread": finding.and_then(|finding| range(&finding.value)),
             "must reach": bound(target.must_reach),
             "aim": bound(target.aim),
@@ -113,20 +113,20 @@ fn word(outcome: Outcome) -> &'static str {
     }
 }
 
-fn range(spread: &Spread) -> Option<String> {
-    (spread.rounds.len() > 1).then(|| format!("{} to {}", number(spread.min), number(spread.max)))
+fn range(spread: &Samples) -> Option<String> {
+    (spread.rounds.len() > 1).then(|| format!("{} to {}", rounded(spread.min), rounded(spread.max)))
 }
 
 pub fn percentiles_ms(Latency { p50, p99, p999, max, .. }: &Latency) -> String {
-    let [p50, p99, p999, max] = [p50, p99, p999, max].map(|micros| number(micros / 1e3));
+    let [p50, p99, p999, max] = [p50, p99, p999, max].map(|micros| rounded(micros / 1e3));
     format!("p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}")
 }
 
-pub fn tail(what: &str, latency: &Latency) -> String {
+pub fn latency_note(what: &str, latency: &Latency) -> String {
     format!("{what}, ms: {}", percentiles_ms(latency))
 }
 
-pub fn number(value: f64) -> String {
+pub fn rounded(value: f64) -> String {
     let decimals = match value.abs() {
         0.0 | 100.0.. => 0,
         10.0.. => 1,

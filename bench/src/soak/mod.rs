@@ -14,11 +14,11 @@ use tokio::time::sleep;
 
 use self::trend::{Growth, Trend};
 use crate::args;
-use crate::lab::{Core, Durability, Lab, Roost, Shape};
+use crate::lab::{Core, Durability, Lab, Roost, Topology};
 use crate::launch::Admin;
 use crate::report::Verdict;
 use crate::runtime::block_on;
-use crate::stats::{Causes, Latency, Waits};
+use crate::stats::{CauseCounts, Histogram, Latency};
 
 const SAMPLES: u32 = 180;
 /// A third node joins and leaves this many times in all.
@@ -52,7 +52,7 @@ pub struct Report {
     flushes: u64,
     moves: u32,
     stale_counts: u64,
-    failures: Causes,
+    failures: CauseCounts,
     bid_latency_us: Latency,
     processes: Vec<Growth>,
 }
@@ -71,19 +71,19 @@ pub fn run(options: &Options) -> Result<Report> {
 
 async fn soak(lab: &Lab, options: &Options) -> Result<Report> {
     let Options { duration, rate, users, .. } = *options;
-    let shape = Shape {
+    let topology = Topology {
         nodes: 2,
         router_on: Some(Core::Any),
         env: vec![("ROOST_TOPICS_RETENTION".into(), "3m".into())],
-        ..Shape::anywhere(Durability::Queued)
+        ..Topology::unpinned(Durability::Queued)
     };
-    let mut roost = Roost::start(lab, shape).await?;
+    let mut roost = Roost::start(lab, topology).await?;
     let (router, admin) = (roost.router()?.1, roost.admin.clone());
     let traffic = Traffic { router, admin, admin_token: None, visits_per_second: rate, users };
     traffic.submit_tasks().await?;
     Admin::new(&roost.admin).put("/v1/campaigns", CAMPAIGNS.into()).await?;
 
-    let (counts, mut moves) = (RefCell::<(Report, Waits)>::default(), 0);
+    let (counts, mut moves) = (RefCell::<(Report, Histogram)>::default(), 0);
     let observe = |observation| {
         let (report, bid_latency) = &mut *counts.borrow_mut();
         match observation {

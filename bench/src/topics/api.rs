@@ -22,7 +22,7 @@ pub fn subscription_path(name: &str) -> String {
 
 /// One of the two ways into a topic.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Door {
+pub enum PublishApi {
     Events,
     PubSub,
 }
@@ -34,7 +34,7 @@ pub struct Event {
     pub json: String,
 }
 
-impl Door {
+impl PublishApi {
     pub fn path(self, topic: &str) -> String {
         match self {
             Self::Events => format!("/v1/events/{topic}"),
@@ -91,9 +91,9 @@ impl Admin {
         self.put(&topic_path(topic), String::new()).await
     }
 
-    pub async fn subscribe(&mut self, name: &str, topic: &str, mut terms: Value) -> Result<()> {
-        terms["topic"] = format!("{PROJECT}/topics/{topic}").into();
-        self.put(&subscription_path(name), terms.to_string()).await
+    pub async fn subscribe(&mut self, name: &str, topic: &str, mut settings: Value) -> Result<()> {
+        settings["topic"] = format!("{PROJECT}/topics/{topic}").into();
+        self.put(&subscription_path(name), settings.to_string()).await
     }
 
     pub async fn delete(&mut self, path: &str) -> Result<()> {

@@ -1,5 +1,5 @@
 //! `roost bench publish` and `roost bench subscribe`.
 
 mod api;
-pub mod rate;
-pub mod survival;
+pub mod publish;
+pub mod subscribe;

@@ -1,4 +1,4 @@
-use roost_bench::consistency::{self, Findings};
+use roost_bench::consistency::{self, Tally};
 
 use crate::mock::{Mock, reply, serve};
 
@@ -53,10 +53,10 @@ fn line(router: &Mock, arguments: &str) -> String {
     format!("consistency --router {} {arguments}", router.address)
 }
 
-fn run(router: &Mock, arguments: &str) -> anyhow::Result<Findings> {
+fn run(router: &Mock, arguments: &str) -> anyhow::Result<Tally> {
     let command = crate::parse(&line(router, arguments))?;
     let roost_bench::Command::Consistency(options) = command else { unreachable!() };
-    Ok(consistency::run(&options)?.findings)
+    Ok(consistency::run(&options)?.tally)
 }
 
 const ONE_CLIENT: &str = "--clients 1 --requests 5";
@@ -64,9 +64,9 @@ const ONE_CLIENT: &str = "--clients 1 --requests 5";
 #[test]
 fn a_correct_counter_passes() {
     let router = counter(Planted::Nothing, 0);
-    let findings = run(&router, "--clients 10 --requests 20").unwrap();
-    assert_eq!((findings.requests, findings.ok, findings.differences), (210, 210, 0));
-    assert_eq!(findings.nodes.into_values().collect::<Vec<_>>(), [105, 105]);
+    let tally = run(&router, "--clients 10 --requests 20").unwrap();
+    assert_eq!((tally.requests, tally.ok, tally.differences), (210, 210, 0));
+    assert_eq!(tally.nodes.into_values().collect::<Vec<_>>(), [105, 105]);
     assert!(crate::passes(&line(&router, ONE_CLIENT)));
 }
 
@@ -75,8 +75,8 @@ fn each_planted_fault_is_one_difference_even_on_the_last_write() {
     use Planted::*;
     for planted in [LostWrite, DoubleCount, ChangedCookie, OtherUser, Refusal { applied: true }] {
         for at in [3, 5] {
-            let findings = run(&counter(planted, at), ONE_CLIENT).unwrap();
-            assert_eq!(findings.differences, 1, "{planted:?} at {at}");
+            let tally = run(&counter(planted, at), ONE_CLIENT).unwrap();
+            assert_eq!(tally.differences, 1, "{planted:?} at {at}");
         }
         let arguments = format!("{ONE_CLIENT} --allow-failures");
         assert!(!crate::passes(&line(&counter(planted, 3), &arguments)), "{planted:?}");
@@ -105,8 +105,8 @@ fn a_router_that_only_fails_never_passes() {
 #[test]
 fn routers_that_disagree_are_caught() {
     let (first, second) = (counter(Planted::Nothing, 0), counter(Planted::Nothing, 0));
-    let findings = run(&first, &format!("{ONE_CLIENT} --router {}", second.address)).unwrap();
-    assert!(findings.differences > 0);
+    let tally = run(&first, &format!("{ONE_CLIENT} --router {}", second.address)).unwrap();
+    assert!(tally.differences > 0);
 }
 
 #[test]

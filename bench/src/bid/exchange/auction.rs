@@ -6,7 +6,7 @@ use fastrand::Rng;
 use roost_demo::LOSS_OUTBID;
 use serde_json::Value;
 
-use crate::bid::market::offer::Offer;
+use crate::bid::market::generator::Traits;
 use crate::bid::money::micros_from;
 use crate::bid::validate::{Bid, markup};
 
@@ -16,7 +16,7 @@ const RIVAL_PERCENT: (u64, u64) = (30, 106);
 
 /// Prices are CPMs in millionths. The URLs have every macro but the price filled in.
 pub struct Win {
-    pub offer: Offer,
+    pub traits: Traits,
     pub campaign: String,
     pub bid: u64,
     pub clearing: u64,
@@ -28,7 +28,7 @@ pub struct Win {
 }
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct AuctionResult {
     /// The campaign of each bid.
     pub bidders: Vec<String>,
     pub wins: Vec<Win>,
@@ -37,7 +37,7 @@ pub struct Outcome {
 }
 
 /// What is malformed is the validator's to report.
-pub fn run(offer: Offer, request: &[u8], response: &[u8], random: &mut Rng) -> Outcome {
+pub fn run(traits: Traits, request: &[u8], response: &[u8], random: &mut Rng) -> AuctionResult {
     let [request, response] =
         [request, response].map(|body| serde_json::from_slice(body).unwrap_or(Value::Null));
     let (mut bidders, mut by_impression) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
@@ -69,7 +69,7 @@ pub fn run(offer: Offer, request: &[u8], response: &[u8], random: &mut Rng) -> O
         let click =
             markup::urls(text(&bid["adm"])).into_iter().find(|it| it.contains("/openrtb2/click"));
         (second <= price).then(|| Win {
-            offer,
+            traits,
             campaign: text(&bid["cid"]).into(),
             bid: price,
             clearing,
@@ -80,7 +80,7 @@ pub fn run(offer: Offer, request: &[u8], response: &[u8], random: &mut Rng) -> O
         })
     });
     let wins = wins.collect();
-    Outcome { bidders, wins, losses }
+    AuctionResult { bidders, wins, losses }
 }
 
 fn text(value: &Value) -> &str {
@@ -104,21 +104,21 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::bid::market::offer::Visitor;
+    use crate::bid::market::generator::Identity;
 
     fn wins(bids: Value) -> Vec<Win> {
         outcomes(bids).into_iter().flat_map(|outcome| outcome.wins).collect()
     }
 
-    fn outcomes(bids: Value) -> Vec<Outcome> {
+    fn outcomes(bids: Value) -> Vec<AuctionResult> {
         let deals = json!([{"id": "fixed", "at": 3, "bidfloor": 3}]);
         let request =
             json!({"id": "r", "imp": [{"id": "1", "bidfloor": 1.5, "pmp": {"deals": deals}}]});
         let [request, response] =
             [request, json!({"seatbid": [{"bid": bids}]})].map(|it| it.to_string());
-        let (offer, random) =
-            (Offer { visitor: Visitor::Anonymous, is_test: false }, &mut Rng::with_seed(1));
-        (0..200).map(|_| run(offer, request.as_bytes(), response.as_bytes(), random)).collect()
+        let (traits, random) =
+            (Traits { identity: Identity::Anonymous, is_test: false }, &mut Rng::with_seed(1));
+        (0..200).map(|_| run(traits, request.as_bytes(), response.as_bytes(), random)).collect()
     }
 
     #[test]
@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn each_bid_either_wins_or_is_told_of_its_loss() {
         let bid = |price| json!({"impid": "1", "price": price, "lurl": "/l?why=${AUCTION_LOSS}"});
-        for Outcome { wins, losses, .. } in outcomes(json!([bid(2.0), bid(1.9)])) {
+        for AuctionResult { wins, losses, .. } in outcomes(json!([bid(2.0), bid(1.9)])) {
             assert_eq!(losses, vec!["/l?why=102"; 2 - wins.len()]);
         }
     }

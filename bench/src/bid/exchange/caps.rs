@@ -6,37 +6,37 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::books::Campaign;
-use super::violations::Findings;
+use super::api::Campaign;
+use super::violations::Violations;
 
 /// Further ones count as outside a failover.
-const MAX_BREACHES_KEPT: usize = 100_000;
+const MAX_VIOLATIONS_KEPT: usize = 100_000;
 
 #[derive(Default)]
-struct Seen {
+struct Exposure {
     impressions: u64,
     capped_at: Option<Instant>,
 }
 
 #[derive(Default)]
 struct User {
-    last_offered: Option<Instant>,
-    by_campaign: BTreeMap<String, Seen>,
+    last_request: Option<Instant>,
+    by_campaign: BTreeMap<String, Exposure>,
 }
 
-struct Breach {
+struct CapViolation {
     user: usize,
     campaign: String,
     capped_at: Instant,
     /// From the request to its response.
-    flight: Range<Instant>,
+    in_flight: Range<Instant>,
 }
 
 pub struct Caps {
     limits: HashMap<String, u64>,
     users: HashMap<usize, User>,
-    breaches: Vec<Breach>,
-    breaches_not_kept: u64,
+    violations: Vec<CapViolation>,
+    violations_not_kept: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -46,39 +46,39 @@ pub struct Report {
     /// Capped before a failover, and offered after it.
     pub offered_across_a_failover: usize,
     pub bids_inside_a_failover: usize,
-    pub bids_past_a_cap: Findings,
+    pub bids_past_a_cap: Violations,
 }
 
 impl Caps {
     pub fn new(campaigns: &[Campaign]) -> Self {
         let limits =
             campaigns.iter().filter_map(|it| Some((it.id.clone(), it.frequency_cap.as_ref()?.max)));
-        let (users, breaches, breaches_not_kept) = Default::default();
-        Self { limits: limits.collect(), users, breaches, breaches_not_kept }
+        let (users, violations, violations_not_kept) = Default::default();
+        Self { limits: limits.collect(), users, violations, violations_not_kept }
     }
 
     pub fn note_impression(&mut self, user: usize, campaign: &str, acknowledged: Instant) {
         let Some(&limit) = self.limits.get(campaign) else { return };
-        let seen =
+        let exposure =
             self.users.entry(user).or_default().by_campaign.entry(campaign.into()).or_default();
-        seen.impressions += 1;
-        if seen.impressions >= limit {
-            seen.capped_at.get_or_insert(acknowledged);
+        exposure.impressions += 1;
+        if exposure.impressions >= limit {
+            exposure.capped_at.get_or_insert(acknowledged);
         }
     }
 
     /// `bidders` are the campaigns in the response.
-    pub fn note_offer(&mut self, user: usize, flight: Range<Instant>, bidders: &[String]) {
-        let Some(User { last_offered, by_campaign }) = self.users.get_mut(&user) else { return };
-        *last_offered = Some(flight.start).max(*last_offered);
+    pub fn note_request(&mut self, user: usize, in_flight: Range<Instant>, bidders: &[String]) {
+        let Some(User { last_request, by_campaign }) = self.users.get_mut(&user) else { return };
+        *last_request = Some(in_flight.start).max(*last_request);
         for campaign in bidders {
-            let capped_at = by_campaign.get(campaign).and_then(|seen| seen.capped_at);
-            let Some(capped_at) = capped_at.filter(|at| *at < flight.start) else { continue };
-            if self.breaches.len() < MAX_BREACHES_KEPT {
-                let (campaign, flight) = (campaign.clone(), flight.clone());
-                self.breaches.push(Breach { user, campaign, capped_at, flight });
+            let capped_at = by_campaign.get(campaign).and_then(|exposure| exposure.capped_at);
+            let Some(capped_at) = capped_at.filter(|at| *at < in_flight.start) else { continue };
+            if self.violations.len() < MAX_VIOLATIONS_KEPT {
+                let (campaign, in_flight) = (campaign.clone(), in_flight.clone());
+                self.violations.push(CapViolation { user, campaign, capped_at, in_flight });
             } else {
-                self.breaches_not_kept += 1;
+                self.violations_not_kept += 1;
             }
         }
     }
@@ -86,25 +86,26 @@ impl Caps {
     pub fn report(
         &self,
         failovers: &[Range<Instant>],
-        name_of: impl Fn(usize) -> String,
+        user_id: impl Fn(usize) -> String,
     ) -> Report {
         let capped = self.users.values().filter_map(|user| {
-            let first = user.by_campaign.values().filter_map(|seen| seen.capped_at).min()?;
-            Some(first..user.last_offered.unwrap_or(first))
+            let first =
+                user.by_campaign.values().filter_map(|exposure| exposure.capped_at).min()?;
+            Some(first..user.last_request.unwrap_or(first))
         });
         let spans_a_failover = |capped: &Range<Instant>| {
             failovers.iter().any(|window| capped.start < window.start && window.end < capped.end)
         };
-        let (inside, outside): (Vec<_>, Vec<_>) = self.breaches.iter().partition(|breach| {
-            let Range { start, end } = breach.flight;
+        let (inside, outside): (Vec<_>, Vec<_>) = self.violations.iter().partition(|violation| {
+            let Range { start, end } = violation.in_flight;
             failovers.iter().any(|window| start < window.end && window.start < end)
         });
-        let describe = |Breach { user, campaign, capped_at, flight }: &Breach| {
-            let (user, after) = (name_of(*user), flight.start - *capped_at);
+        let describe = |CapViolation { user, campaign, capped_at, in_flight }: &CapViolation| {
+            let (user, after) = (user_id(*user), in_flight.start - *capped_at);
             format!("{campaign} bid for {user} on a request sent {after:?} after the cap")
         };
-        let mut bids_past_a_cap: Findings = outside.into_iter().map(describe).collect();
-        bids_past_a_cap.count += self.breaches_not_kept;
+        let mut bids_past_a_cap: Violations = outside.into_iter().map(describe).collect();
+        bids_past_a_cap.count += self.violations_not_kept;
         Report {
             users_at_a_cap: capped.clone().count(),
             offered_again: capped.clone().filter(|capped| !capped.is_empty()).count(),
@@ -120,10 +121,10 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::bid::exchange::books::Cap;
+    use crate::bid::exchange::api::Cap;
 
     /// User 1 reaches the cap of `a` at second 10, and a failover lasts from 20 to 30.
-    fn report(user: usize, bidder: &str, flight: Range<u64>) -> Report {
+    fn report(user: usize, bidder: &str, in_flight: Range<u64>) -> Report {
         let start = Instant::now();
         let at = |second| start + Duration::from_secs(second);
         let frequency_cap = Some(Cap { max: 2 });
@@ -133,7 +134,7 @@ mod tests {
         {
             caps.note_impression(user, campaign, at(second));
         }
-        caps.note_offer(user, at(flight.start)..at(flight.end), &[bidder.into()]);
+        caps.note_request(user, at(in_flight.start)..at(in_flight.end), &[bidder.into()]);
         caps.report(&[at(20)..at(30)], |user| user.to_string())
     }
 
@@ -148,17 +149,17 @@ mod tests {
             (1, "a", 29..35, (0, 1)),
             (1, "a", 31..32, (1, 0)),
         ];
-        for (user, bidder, flight, expected) in cases {
-            let report = report(user, bidder, flight.clone());
+        for (user, bidder, in_flight, expected) in cases {
+            let report = report(user, bidder, in_flight.clone());
             let found = (report.bids_past_a_cap.count, report.bids_inside_a_failover);
-            assert_eq!(found, expected, "{user} {bidder} {flight:?}");
+            assert_eq!(found, expected, "{user} {bidder} {in_flight:?}");
         }
     }
 
     #[test]
     fn the_report_says_how_far_the_caps_were_tested() {
-        let tested = |flight| {
-            let report = report(1, "b", flight);
+        let tested = |in_flight| {
+            let report = report(1, "b", in_flight);
             [report.users_at_a_cap, report.offered_again, report.offered_across_a_failover]
         };
         assert_eq!([9..15, 11..12, 31..32].map(tested), [[1, 0, 0], [1, 1, 0], [1, 1, 1]]);

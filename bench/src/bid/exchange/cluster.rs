@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::driver::run_exchange;
 use super::report::Report;
-use super::trading::trade;
 use crate::bid::market::campaign::{self, Creative, IMPRESSIONS_TASK, cap, in_country};
 use crate::bid::market::{COUNTRIES, DEALS, SIZES};
 use crate::bid::options::Options;
 use crate::experiment::{keep_logs_on_failure, temp_folder};
-use crate::lab::{Core, Durability, Lab, Roost, Shape};
+use crate::lab::{Core, Durability, Lab, Roost, Topology};
 use crate::runtime::block_on;
 
 const NODES: usize = 3;
@@ -23,32 +23,32 @@ const SPENT_SHARE: f64 = 0.5;
 pub fn run(options: &Options) -> Result<Report> {
     let folder = temp_folder("roost-exchange-")?;
     let outcome =
-        block_on(async { start_and_trade(&Lab::new(None, folder.path())?, options).await });
+        block_on(async { run_on_own_cluster(&Lab::new(None, folder.path())?, options).await });
     let (report, logs) = keep_logs_on_failure(folder, outcome)?;
     Ok(Report { logs, ..report })
 }
 
-async fn start_and_trade(lab: &Lab, options: &Options) -> Result<Report> {
+async fn run_on_own_cluster(lab: &Lab, options: &Options) -> Result<Report> {
     let campaigns = lab.write("campaigns", "toml", &campaigns(options))?;
     let tasks = lab.write("tasks", "jsflow", IMPRESSIONS_TASK)?;
     // A bid that gets no notice holds its price for this long, so a longer time would leave budgets unspent.
     let flight_time = format!("{}ms", (options.late + RETRY_ALLOWANCE).as_millis());
-    let shape = Shape {
+    let topology = Topology {
         nodes: NODES,
         nodes_on: Core::Any,
         router_on: Some(Core::Any),
         node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],
         env: options.variables(&[("ROOST_BIDDER_FLIGHT_TIME", flight_time)]),
-        ..Shape::new(Durability::Queued)
+        ..Topology::new(Durability::Queued)
     };
-    let mut roost = Roost::start(lab, shape).await?;
+    let mut roost = Roost::start(lab, topology).await?;
     // No latency is judged here, and on one busy core the exchange would fall behind.
-    lab.move_to(Core::Any)?;
+    lab.pin_to(Core::Any)?;
     let (router, admin) = (roost.router()?.1, roost.admin.clone());
     let kill = Box::new(|| roost.kill_node((options.seed % NODES as u64) as usize));
-    let report = trade(options, &router, &admin, Some(kill)).await?;
+    let report = run_exchange(options, &router, &admin, Some(kill)).await?;
     // Fails if another process has ended too.
-    roost.warmed().await?;
+    roost.await_warm().await?;
     Ok(report)
 }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use crate::launch::{Admin, PATIENCE, POLL, Status, until};
+use crate::launch::{Admin, POLL, STEP_TIMEOUT, Status, until};
 use crate::stats::seconds_between;
 
 pub struct Failovers {
@@ -17,7 +17,7 @@ pub struct Failovers {
     killed: Option<String>,
     killed_at: Option<Instant>,
     /// When the last status was asked for, and how many slots each address then held.
-    last_look: (Instant, Vec<(String, u64)>),
+    last_poll: (Instant, Vec<(String, u64)>),
 }
 
 #[derive(Debug, Serialize)]
@@ -27,19 +27,19 @@ pub struct Window {
     seconds: f64,
 }
 
-fn holdings(status: &Status) -> Vec<(String, u64)> {
-    status.holders().map(|node| (node.address.clone(), node.slots)).collect()
+fn slots_by_node(status: &Status) -> Vec<(String, u64)> {
+    status.owners().map(|node| (node.address.clone(), node.slots)).collect()
 }
 
 impl Failovers {
-    pub async fn once_whole(admin: &mut Admin) -> Result<Self> {
-        let look = async || Ok(Some(admin.status().await?).filter(Status::is_whole));
-        Ok(Self::new(&until("every slot to be served and warm", POLL, look).await?, Instant::now()))
+    pub async fn once_stable(admin: &mut Admin) -> Result<Self> {
+        let poll = async || Ok(Some(admin.status().await?).filter(Status::is_stable));
+        Ok(Self::new(&until("every slot to be served and warm", POLL, poll).await?, Instant::now()))
     }
 
     fn new(status: &Status, now: Instant) -> Self {
         let (windows, open_since, killed, killed_at) = Default::default();
-        Self { windows, open_since, killed, killed_at, last_look: (now, holdings(status)) }
+        Self { windows, open_since, killed, killed_at, last_poll: (now, slots_by_node(status)) }
     }
 
     pub fn begin_with_kill(&mut self, now: Instant, address: String) {
@@ -47,21 +47,21 @@ impl Failovers {
         (self.killed, self.killed_at) = (Some(address), Some(now));
     }
 
-    pub fn awaits_the_killed(&self) -> bool {
+    pub fn is_kill_pending(&self) -> bool {
         self.killed.is_some()
     }
 
     /// The status is from some moment within `call`.
     fn observe(&mut self, status: &Status, call: Range<Instant>) {
         let (last_asked, held) =
-            std::mem::replace(&mut self.last_look, (call.start, holdings(status)));
+            std::mem::replace(&mut self.last_poll, (call.start, slots_by_node(status)));
         // A failover can begin and end between two looks.
-        if !status.is_whole() || held != self.last_look.1 {
+        if !status.is_stable() || held != self.last_poll.1 {
             self.open_since.get_or_insert(last_asked);
         }
-        let lists_the_killed =
-            status.holders().any(|node| Some(&node.address) == self.killed.as_ref());
-        if status.is_whole() && !lists_the_killed {
+        let lists_killed_node =
+            status.owners().any(|node| Some(&node.address) == self.killed.as_ref());
+        if status.is_stable() && !lists_killed_node {
             self.windows.extend(self.open_since.take().map(|since| since..call.end));
             self.killed = None;
         }
@@ -94,7 +94,9 @@ pub async fn watch(
         }
         let open_since = failovers.borrow().open_since;
         match open_since {
-            Some(since) => ensure!(since.elapsed() < PATIENCE, "a failover took over {PATIENCE:?}"),
+            Some(since) => {
+                ensure!(since.elapsed() < STEP_TIMEOUT, "a failover took over {STEP_TIMEOUT:?}")
+            }
             None if was_over => return Ok(()),
             None => {}
         }
@@ -120,15 +122,15 @@ mod tests {
     }
 
     /// One look a second, from second 1. A kill comes at second 0.
-    fn windows(kills: bool, looks: &[(u64, u64, u64)]) -> Vec<(u64, u64)> {
+    fn windows(kills: bool, polls: &[(u64, u64, u64)]) -> Vec<(u64, u64)> {
         let start = Instant::now();
         let mut failovers = Failovers::new(&status((2, 2, 0)), start);
         if kills {
             failovers.begin_with_kill(start, "a".into());
         }
-        for (second, look) in (1..).zip(looks) {
+        for (second, poll) in (1..).zip(polls) {
             let now = start + Duration::from_secs(second);
-            failovers.observe(&status(*look), now..now);
+            failovers.observe(&status(*poll), now..now);
         }
         let second = |at: Instant| (at - start).as_secs();
         failovers.windows.iter().map(|it| (second(it.start), second(it.end))).collect()
@@ -136,9 +138,9 @@ mod tests {
 
     #[test]
     fn a_window_lasts_until_the_survivors_hold_every_slot_warm() {
-        let looks = [(2, 2, 0), (0, 2, 0), (0, 4, 1), (0, 4, 0), (0, 4, 0)];
-        assert_eq!(windows(true, &looks), [(0, 4)]);
-        assert_eq!(windows(false, &looks), [(1, 4)]);
+        let polls = [(2, 2, 0), (0, 2, 0), (0, 4, 1), (0, 4, 0), (0, 4, 0)];
+        assert_eq!(windows(true, &polls), [(0, 4)]);
+        assert_eq!(windows(false, &polls), [(1, 4)]);
     }
 
     #[test]

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::books::{Account, Campaign, Spend};
-use super::violations::Findings;
+use super::api::{Account, Campaign, Spend};
+use super::violations::Violations;
 use crate::bid::money::{nanos, nanos_text};
 use crate::stats::{ratio, seconds_between};
 
@@ -40,9 +40,9 @@ pub struct Report {
     pub unpriced: BTreeMap<String, u64>,
     pub ledger: String,
     pub booked: String,
-    pub differences: Findings,
+    pub differences: Violations,
     pub budgets_90_percent_spent: usize,
-    pub budgets_passed: Findings,
+    pub budgets_passed: Violations,
     /// Those that spent most.
     pub campaigns: Vec<Row>,
 }
@@ -116,7 +116,7 @@ impl Ledger {
         }
     }
 
-    fn differences(&self, before: &Spend, after: &Spend) -> Findings {
+    fn differences(&self, before: &Spend, after: &Spend) -> Violations {
         // For each campaign and figure: ours, and Roost's.
         let mut sides = BTreeMap::<(&str, &str), (i128, i128)>::new();
         for (campaign, entry) in &self.entries {

@@ -1,14 +1,14 @@
 //! `--exchange`: acts as an ad exchange, against a running cluster or one of its own.
 
+mod api;
 mod auction;
-mod books;
 mod caps;
 mod cluster;
+mod driver;
 mod failover;
 mod ledger;
 mod notices;
 mod report;
-mod trading;
 mod violations;
 
 use anyhow::{Context, Result};
@@ -22,5 +22,5 @@ pub fn run(options: &Options) -> Result<Report> {
         return cluster::run(options);
     }
     let admin = options.admin.as_ref().context("--exchange needs --admin or --start-cluster")?;
-    block_on(trading::trade(options, &options.router, admin, None))
+    block_on(driver::run_exchange(options, &options.router, admin, None))
 }

@@ -16,8 +16,8 @@ use crate::bid::market::{percent, weighted};
 use crate::bid::money::micros_text;
 use crate::bid::pool::Pool;
 use crate::bid::validate::PRICE_MACRO;
-use crate::launch::PATIENCE;
-use crate::stats::{Causes, excerpt};
+use crate::launch::STEP_TIMEOUT;
+use crate::stats::{CauseCounts, excerpt};
 
 /// Many, as a router holds the notices for a dead node's users, and the others must get past.
 const CONNECTIONS: usize = 256;
@@ -45,9 +45,9 @@ pub struct Counts {
     pub repeated_after_the_ack: u64,
     /// Notices that took more than one try.
     pub retried: u64,
-    pub retry_causes: Causes,
+    pub retry_causes: CauseCounts,
     pub given_up: u64,
-    pub given_up_causes: Causes,
+    pub given_up_causes: CauseCounts,
 }
 
 pub struct Notifier {
@@ -77,7 +77,7 @@ impl Notifier {
     /// Calls `book` at the first acknowledgement of the billing notice.
     pub async fn notify(&self, win: &Win, is_budgeted: bool, book: impl FnOnce(Price)) {
         let random = &mut Rng::with_seed(win.seed);
-        let (price, text) = price_form(win, is_budgeted, random);
+        let (price, text) = pick_price_text(win, is_budgeted, random);
         let nurl = win.nurl.replace(PRICE_MACRO, &text);
         if self.deliver(&nurl, StatusCode::NO_CONTENT).await {
             self.counts.borrow_mut().wins += 1;
@@ -90,7 +90,7 @@ impl Notifier {
             book(price);
             let mut counts = self.counts.borrow_mut();
             counts.bills += 1;
-            counts.of_tests += u64::from(win.offer.is_test);
+            counts.of_tests += u64::from(win.traits.is_test);
         })
         .await;
         if let Some(url) = win.click.as_ref().filter(|_| percent(random, CLICKED_PERCENT))
@@ -135,7 +135,7 @@ impl Notifier {
         let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             let sent = self.router.send(Instant::now(), Request::get(path), Bytes::new());
-            let (cause, may_pass) = match sent.await.1 {
+            let (cause, is_transient) = match sent.await.1 {
                 Ok(reply) if reply.status() == acknowledgement => return true,
                 Ok(reply) => {
                     let cause = format!("{} {}", reply.status().as_u16(), excerpt(reply.body()));
@@ -143,7 +143,7 @@ impl Notifier {
                 }
                 Err(failure) => (failure.to_string(), true),
             };
-            if !may_pass || started.elapsed() >= PATIENCE {
+            if !is_transient || started.elapsed() >= STEP_TIMEOUT {
                 self.give_up(&cause);
                 return false;
             }
@@ -156,7 +156,7 @@ impl Notifier {
 }
 
 /// How it must be booked, and what takes the macro's place.
-fn price_form(win: &Win, is_budgeted: bool, random: &mut Rng) -> (Price, String) {
+fn pick_price_text(win: &Win, is_budgeted: bool, random: &mut Rng) -> (Price, String) {
     // An unpriced impression uses up budget and books no spend, so many would hide an overspend.
     let cleared_weight = if is_budgeted { 995 } else { 95 };
     let forms = [

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{caps, failover, ledger, notices};
-use crate::bid::market::offer::{Offer, Visitor};
+use crate::bid::market::generator::{Identity, Traits};
 use crate::report::Verdict;
 
 #[derive(Debug, Serialize)]
@@ -24,10 +24,10 @@ pub struct Report {
 impl Verdict for Report {
     fn passed(&self) -> bool {
         let Self { load, notices, caps, spend, .. } = self;
-        let findings = [&spend.differences, &spend.budgets_passed, &caps.bids_past_a_cap];
+        let violations = [&spend.differences, &spend.budgets_passed, &caps.bids_past_a_cap];
         load.passed()
             && notices.given_up == 0
-            && findings.iter().all(|findings| findings.count == 0)
+            && violations.iter().all(|violations| violations.count == 0)
             // Empty books agree, and prove nothing.
             && spend.impressions > 0
     }
@@ -44,11 +44,11 @@ pub struct Auctions {
 }
 
 impl Auctions {
-    pub fn count(&mut self, offer: Offer, bids: usize, wins: usize) {
+    pub fn count(&mut self, traits: Traits, bids: usize, wins: usize) {
         if bids > 0 {
-            self.anonymous += u64::from(offer.visitor == Visitor::Anonymous);
-            self.opted_out += u64::from(matches!(offer.visitor, Visitor::OptedOut(_)));
-            self.tests += u64::from(offer.is_test);
+            self.anonymous += u64::from(traits.identity == Identity::Anonymous);
+            self.opted_out += u64::from(matches!(traits.identity, Identity::OptedOut(_)));
+            self.tests += u64::from(traits.is_test);
         }
         self.bids += bids;
         self.won += wins;

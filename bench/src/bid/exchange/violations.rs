@@ -6,12 +6,12 @@ const EXAMPLES: usize = 10;
 
 /// What one check found wrong.
 #[derive(Debug, Default, Serialize)]
-pub struct Findings {
+pub struct Violations {
     pub count: u64,
     examples: Vec<String>,
 }
 
-impl FromIterator<String> for Findings {
+impl FromIterator<String> for Violations {
     fn from_iter<I: IntoIterator<Item = String>>(found: I) -> Self {
         let mut found = found.into_iter().fuse();
         let examples: Vec<_> = found.by_ref().take(EXAMPLES).collect();

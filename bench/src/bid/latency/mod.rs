@@ -9,14 +9,14 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::load;
-use super::market::offer::Offers;
+use super::market::generator::Generator;
 use super::options::Options;
 use super::report::Report;
 use super::requests::Body;
 use crate::experiment::score_row;
-use crate::lab::{Core, Durability, Lab, Roost, Shape};
+use crate::lab::{Core, Durability, Lab, Roost, Topology};
 use crate::launch::Admin;
-use crate::report::{Scorecard, Section, Series, Spread, Target, tail};
+use crate::report::{Samples, Scorecard, Section, Series, Target, latency_note};
 
 const LONGEST_WARM_UP: Duration = Duration::from_secs(3);
 const USERS_PER_IMPORT: usize = 1000;
@@ -39,25 +39,25 @@ fn section() -> Section {
 async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let campaigns = catalogue::campaigns(options.seed, options.campaigns);
     let campaigns = lab.write("campaigns", "toml", &campaigns)?;
-    let shape = Shape {
+    let topology = Topology {
         // Left to itself, the scheduler often stacks all three busy threads on one core.
         nodes_on: Core::Server,
         router_on: Some(Core::Client),
         node_flags: vec!["--campaigns".into(), campaigns],
         env: options.variables(&[]),
         holds_flush: true,
-        ..Shape::new(Durability::Queued)
+        ..Topology::new(Durability::Queued)
     };
-    let roost = Roost::start(lab, shape).await?;
+    let roost = Roost::start(lab, topology).await?;
     let Options { seed, users, tmax, .. } = *options;
-    let offers = Offers { seed, users, user_prefix: "u".into(), tmax };
-    import_profiles(&roost.admin, &offers, options.campaigns).await?;
+    let generator = Generator { seed, users, user_prefix: "u".into(), tmax };
+    import_profiles(&roost.admin, &generator, options.campaigns).await?;
 
     let (_awake, router) = (lab.keep_awake()?, roost.router()?.1);
     let send = async |numbers: Range<u64>| {
-        let body_of = |number| Body::new(offers.request(numbers.start + number), options.gzip);
-        let goes_on = |sent| numbers.start + sent < numbers.end;
-        load::run(options, &router, &goes_on, &body_of, &mut |_, _| ()).await
+        let body_of = |number| Body::new(generator.request(numbers.start + number), options.gzip);
+        let keep_going = |sent| numbers.start + sent < numbers.end;
+        load::run(options, &router, &keep_going, &body_of, &mut |_, _| ()).await
     };
     let total = options.requests_in(options.duration);
     send(total..total + options.requests_in(options.duration.min(LONGEST_WARM_UP))).await?;
@@ -65,13 +65,13 @@ async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> Result<
     judge(section, &report?, &times)
 }
 
-async fn import_profiles(admin: &str, offers: &Offers, campaigns: usize) -> Result<()> {
+async fn import_profiles(admin: &str, generator: &Generator, campaigns: usize) -> Result<()> {
     let mut admin = Admin::new(admin);
-    for first in (0..offers.users).step_by(USERS_PER_IMPORT) {
+    for first in (0..generator.users).step_by(USERS_PER_IMPORT) {
         let mut lines = String::new();
-        for user in first..offers.users.min(first + USERS_PER_IMPORT) {
-            for (name, value) in catalogue::profile(offers.seed, user, campaigns) {
-                let key = format!("{{{}}}:f:{name}", offers.user(user));
+        for user in first..generator.users.min(first + USERS_PER_IMPORT) {
+            for (name, value) in catalogue::profile(generator.seed, user, campaigns) {
+                let key = format!("{{{}}}:f:{name}", generator.user(user));
                 lines += &format!("{}\n", json!({"key": key, "value": value}));
             }
         }
@@ -94,7 +94,7 @@ fn judge(section: &mut Section, report: &Report, times: &[(&str, Duration)]) -> 
     ];
     let invalid = validation.as_ref().map(|it| ("violations", it.violations as f64, Target::ZERO));
     for (case, value, target) in findings.into_iter().chain(invalid) {
-        section.judge(case, Spread::of([value]), target);
+        section.judge(case, Samples::of([value]), target);
     }
 
     let each = times.iter().map(|&(role, time)| (role, time.as_secs_f64() * 1e6 / requests));
@@ -104,8 +104,8 @@ fn judge(section: &mut Section, report: &Report, times: &[(&str, Duration)]) -> 
     }
     section.notes.extend([
         format!("{requests} requests: {}", serde_json::to_string(replies)?),
-        tail("all requests", latency_us),
-        tail("the generator's own lag, which is included", send_lag_us),
+        latency_note("all requests", latency_us),
+        latency_note("the generator's own lag, which is included", send_lag_us),
     ]);
     section.notes.extend(validation.iter().flat_map(|it| it.examples.clone()));
     Ok(())

@@ -1,7 +1,7 @@
 //! An invented market: the sizes, sites and countries that generated requests and campaigns share.
 
 pub mod campaign;
-pub mod offer;
+pub mod generator;
 
 use fastrand::Rng;
 

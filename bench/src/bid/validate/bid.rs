@@ -4,7 +4,7 @@ use std::ops::Index;
 
 use serde_json::Value;
 
-use super::loose::Loose;
+use super::lenient::Lenient;
 use crate::bid::money::nanos;
 
 /// In the order of `mtype`, which counts from 1.
@@ -87,6 +87,6 @@ pub fn has_no_bids(response: &Value) -> Option<String> {
 }
 
 pub fn lacks_a_field(bid: &Bid) -> Option<String> {
-    let is_whole = bid["id"].as_str().is_some_and(|id| !id.is_empty()) && bid.price().is_some();
-    (!is_whole).then(|| format!("a bid has the id {} and the price {}", bid["id"], bid["price"]))
+    let is_complete = bid["id"].as_str().is_some_and(|id| !id.is_empty()) && bid.price().is_some();
+    (!is_complete).then(|| format!("a bid has the id {} and the price {}", bid["id"], bid["price"]))
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::bid::Bid;
-use super::loose::{Loose, allows};
+use super::lenient::{Lenient, allows};
 
 const CONTENT_TAXONOMY_1: f64 = 1.0;
 

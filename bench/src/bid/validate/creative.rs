@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::bid::Bid;
-use super::loose::{Loose, allows};
+use super::lenient::{Lenient, allows};
 use super::markup;
 
 pub fn media_type(bid: &Bid) -> Option<String> {

@@ -4,7 +4,7 @@
 mod bid;
 mod blocks;
 mod creative;
-mod loose;
+mod lenient;
 pub mod markup;
 mod native;
 mod price;
@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::bid::Bid;
-use self::loose::Loose;
+use self::lenient::Lenient;
 pub use self::price::PRICE_MACRO;
 use crate::stats::excerpt;
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::bid::Bid;
-use super::loose::Loose;
+use super::lenient::Lenient;
 
 /// Each kind of asset, and the field of a response that fills it.
 const KINDS: [(&str, &str); 4] =
@@ -36,14 +36,14 @@ pub fn assets(bid: &Bid) -> Option<String> {
     }
     asked["assets"].items().find_map(|asset| {
         let fault = match given["assets"].items().find(|ours| is_same(asset, ours)) {
-            Some(ours) => misfit(asset, ours),
+            Some(ours) => asset_fault(asset, ours),
             None => asset["required"].is_set().then_some("is required"),
         };
         Some(format!("the asset {} {}", asset["id"], fault?))
     })
 }
 
-fn misfit(asked: &Value, ours: &Value) -> Option<&'static str> {
+fn asset_fault(asked: &Value, ours: &Value) -> Option<&'static str> {
     let (kind, field) = KINDS.into_iter().find(|(kind, _)| asked[kind].is_object())?;
     let Some(content) = ours[kind][field].text() else { return Some("is not filled") };
     let longest = asked[kind]["len"].number().filter(|len| *len > 0.0)?;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::bid::{Bid, currency_in};
-use super::loose::{Loose, allows};
+use super::lenient::{Lenient, allows};
 use crate::bid::money::{nanos, nanos_text};
 
 pub const PRICE_MACRO: &str = "${AUCTION_PRICE}";
@@ -55,13 +55,13 @@ impl Bid<'_> {
 fn amount(field: &Value) -> Result<Option<i128>, Unreadable> {
     match field {
         Value::Null => Ok(None),
-        _ => field.number().map(|amount| Some(meant_nanos(amount))).ok_or(Unreadable),
+        _ => field.number().map(|amount| Some(denoised_nanos(amount))).ok_or(Unreadable),
     }
 }
 
 /// An amount of eight decimals or more that lies within a single's precision of a short one is that
 /// one, with the noise of floating point.
-fn meant_nanos(amount: f64) -> i128 {
+fn denoised_nanos(amount: f64) -> i128 {
     let is_long = amount.to_string().split('.').nth(1).is_some_and(|decimals| decimals.len() > 7);
     let mut short = [1e2, 1e4, 1e6].into_iter().map(|scale| (amount * scale).round() / scale);
     let noise = amount * f64::from(2.0 * f32::EPSILON);

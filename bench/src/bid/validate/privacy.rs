@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::loose::Loose;
+use super::lenient::Lenient;
 use super::markup::strings;
 
 /// A shorter id would turn up by chance in sizes, times and signatures.

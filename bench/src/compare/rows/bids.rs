@@ -8,13 +8,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::store::Store;
 use crate::args;
-use crate::bid::{self, Ended};
+use crate::bid::{self, Completion};
 use crate::compare::options::{Keys, Options};
 use crate::compare::plot::{self, Phase};
 use crate::compare::row::{MILLION, Row};
-use crate::lab::{Accounts, Core, Lab, Roost, Shape, Trivial};
-use crate::report::{Section, Spread, Target, number, percentiles_ms};
-use crate::stats::{Latency, Waits};
+use crate::lab::{Core, CpuMeter, Lab, Roost, StubServer, Topology};
+use crate::report::{Samples, Section, Target, percentiles_ms, rounded};
+use crate::stats::{Histogram, Latency};
 
 /// The cap makes each bid look its user up.
 const CAMPAIGNS: &str = r#"
@@ -37,46 +37,54 @@ const LONGEST_RUN: Duration = Duration::from_secs(600);
 struct Round {
     report: bid::Report,
     started: Instant,
-    ended: Vec<Ended>,
+    completions: Vec<Completion>,
     phases: Vec<Phase>,
     /// The same load on a server that does nothing, which shows the machine's own tail.
-    floor: bid::Report,
+    baseline: bid::Report,
     router_cpu_us: f64,
     node_cpu_us: f64,
 }
 
 impl Round {
-    fn second_of(&self, request: &Ended) -> f64 {
+    fn second_of(&self, request: &Completion) -> f64 {
         request.due.saturating_duration_since(self.started).as_secs_f64()
     }
 
-    fn waits(&self, is_counted: impl Fn(&Ended) -> bool) -> Waits {
-        let mut waits = Waits::default();
-        for each in self.ended.iter().filter(|each| is_counted(each)) {
-            waits.record(each.wait, 1);
+    fn latencies(&self, is_counted: impl Fn(&Completion) -> bool) -> Histogram {
+        let mut latencies = Histogram::default();
+        for each in self.completions.iter().filter(|each| is_counted(each)) {
+            latencies.record(each.latency, 1);
         }
-        waits
+        latencies
     }
 
     fn notes(&self) -> Result<Vec<String>> {
-        let ms = |micros: f64| number(micros / 1e3);
-        let tail = |what: &str, latency: &Latency| format!("{what}: {}", percentiles_ms(latency));
+        let ms = |micros: f64| rounded(micros / 1e3);
+        let latency_note =
+            |what: &str, latency: &Latency| format!("{what}: {}", percentiles_ms(latency));
         let bid::Report { requests, replies, send_lag_us, client_cpu_us_per_request, .. } =
             &self.report;
         let mut notes = vec![format!("{requests} requests: {}", serde_json::to_string(replies)?)];
         for Phase { name, from, to } in &self.phases {
-            let is_within = |request: &Ended| (*from..*to).contains(&self.second_of(request));
-            let waits = self.waits(is_within);
-            let shed = self.ended.iter().filter(|each| each.was_shed && is_within(each)).count();
-            notes.push(tail(&format!("{name}, {:.1} s, {shed} shed", to - from), &waits.summary()));
+            let is_within = |request: &Completion| (*from..*to).contains(&self.second_of(request));
+            let latencies = self.latencies(is_within);
+            let shed =
+                self.completions.iter().filter(|each| each.was_shed && is_within(each)).count();
+            notes.push(latency_note(
+                &format!("{name}, {:.1} s, {shed} shed", to - from),
+                &latencies.summary(),
+            ));
         }
-        notes.push(tail("without the shed", &self.waits(|request| !request.was_shed).summary()));
+        notes.push(latency_note(
+            "without the shed",
+            &self.latencies(|request| !request.was_shed).summary(),
+        ));
         let (p99, p999) = (ms(send_lag_us.p99), ms(send_lag_us.p999));
         notes.push(format!("the generator's own lag, which is included: p99 {p99}, p99.9 {p999}"));
-        notes.push(tail("a server that does nothing", &self.floor.latency_us));
+        notes.push(latency_note("a server that does nothing", &self.baseline.latency_us));
         let generator = client_cpu_us_per_request.unwrap_or_default();
         let [router, node, generator] =
-            [self.router_cpu_us, self.node_cpu_us, generator].map(number);
+            [self.router_cpu_us, self.node_cpu_us, generator].map(rounded);
         notes.push(format!("CPU us a bid: router {router}, node {node}, generator {generator}"));
         Ok(notes)
     }
@@ -93,14 +101,17 @@ pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
                 "Bid latency at {} requests a second, {users} resident users",
                 options.bid_rate
             );
-            let waits: Vec<_> =
-                round.ended.iter().map(|each| (round.second_of(each), each.wait)).collect();
-            let written = std::fs::write(path, plot::svg(&title, &waits, &round.phases));
+            let latencies: Vec<_> = round
+                .completions
+                .iter()
+                .map(|each| (round.second_of(each), each.latency))
+                .collect();
+            let written = std::fs::write(path, plot::svg(&title, &latencies, &round.phases));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
         reports.push(round.report);
     }
-    let over_rounds = |figure: fn(&bid::Report) -> f64| Spread::of(reports.iter().map(figure));
+    let over_rounds = |figure: fn(&bid::Report) -> f64| Samples::of(reports.iter().map(figure));
     let p99 = over_rounds(|report| report.latency_us.p99 / 1e3);
     section.judge(&format!("p99 at {} a second, ms", options.bid_rate), p99, Target::under(5.0));
     let p999 = over_rounds(|report| report.latency_us.p999 / 1e3);
@@ -108,25 +119,25 @@ pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
     let shed = over_rounds(|report| report.replies.shed.values().sum::<u64>() as f64);
     section.judge("shed 204s", shed, Target::NONE);
     let failed: u64 = reports.iter().map(|report| report.replies.failed()).sum();
-    section.judge("failed requests", Spread::of([failed as f64]), Target::ZERO);
+    section.judge("failed requests", Samples::of([failed as f64]), Target::ZERO);
     Ok(section)
 }
 
 async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     let campaigns = lab.write("campaigns", "toml", CAMPAIGNS)?;
     let tasks = lab.write("tasks", "jsflow", bid::IMPRESSIONS_TASK)?;
-    let shape = Shape {
+    let topology = Topology {
         router_on: Some(Core::Server),
         node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],
         holds_flush: true,
-        ..Shape::new(options.durability[0])
+        ..Topology::new(options.durability[0])
     };
     let _awake = lab.keep_awake()?;
-    let mut roost = Roost::start(lab, shape).await?;
+    let mut roost = Roost::start(lab, topology).await?;
     Store::roost(&roost, Keys::User, users)?.preload().await?;
 
     // Else the generator would wait behind the flush, and that would count as Roost's latency.
-    roost.make_backend_give_way()?;
+    roost.deprioritize_backend()?;
 
     let ((router_id, router), rate) = (roost.router()?, options.bid_rate);
     let load_on = |server: &str, duration: Duration| {
@@ -134,13 +145,13 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
             "bid --router {server} --rate {rate} --users {users} --duration {duration:?}"
         ))
     };
-    let calm = options.duration * options.rounds as u32;
-    let trivial = lab.start_on(Core::Server, Trivial::start)?;
-    let floor = run_aside(load_on(&trivial.address, calm)?)?;
+    let quiet = options.duration * options.rounds as u32;
+    let stub = lab.start_on(Core::Server, StubServer::start)?;
+    let baseline = run_on_thread(load_on(&stub.address, quiet)?)?;
     let mut cpu_us = Vec::new();
-    for accounts in [router_id, roost.node().id()].map(Accounts::of_server) {
-        let load = load_on(&router, calm / 2)?;
-        let cost = accounts.charge(async { Ok(run_aside(load)?.requests) }).await?;
+    for meter in [router_id, roost.node().id()].map(CpuMeter::of_server) {
+        let load = load_on(&router, quiet / 2)?;
+        let cost = meter.measure(async { Ok(run_on_thread(load)?.requests) }).await?;
         cpu_us.push(cost.micros_each(cost.server));
     }
 
@@ -149,40 +160,46 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     let stopped = stop.clone();
     let generator = std::thread::Builder::new().spawn(move || {
         // Reserved, because moving it as it grows would delay requests.
-        let mut ended = Vec::with_capacity(rate * LONGEST_RUN.as_secs() as usize);
-        bid::run_until(&load, &stopped, &mut |each| ended.push(each)).map(|report| (report, ended))
+        let mut completions = Vec::with_capacity(rate * LONGEST_RUN.as_secs() as usize);
+        bid::run_until(&load, &stopped, &mut |each| completions.push(each))
+            .map(|report| (report, completions))
     })?;
-    let phases = disturb(&mut roost, started, calm).await;
+    let phases = flush_and_join(&mut roost, started, quiet).await;
     let lasted = !generator.is_finished();
     stop.store(true, Ordering::Relaxed);
-    let (report, ended) = generator.join().map_err(|_| anyhow!("the generator panicked"))??;
+    let (report, completions) =
+        generator.join().map_err(|_| anyhow!("the generator panicked"))??;
     let phases = phases?;
     ensure!(lasted, "the flush and the join took over {LONGEST_RUN:?}");
     ensure!(report.replies.bids > 0, "no request got a bid");
     let (router_cpu_us, node_cpu_us) = (cpu_us[0], cpu_us[1]);
-    Ok(Round { report, started, ended, phases, floor, router_cpu_us, node_cpu_us })
+    Ok(Round { report, started, completions, phases, baseline, router_cpu_us, node_cpu_us })
 }
 
 /// The generator has a runtime of its own, which cannot run inside ours.
-fn run_aside(load: bid::Options) -> Result<bid::Report> {
+fn run_on_thread(load: bid::Options) -> Result<bid::Report> {
     let generator = std::thread::Builder::new().spawn(move || bid::run(&load))?;
     generator.join().map_err(|_| anyhow!("the generator panicked"))?
 }
 
-async fn disturb(roost: &mut Roost<'_>, started: Instant, calm: Duration) -> Result<Vec<Phase>> {
+async fn flush_and_join(
+    roost: &mut Roost<'_>,
+    started: Instant,
+    quiet: Duration,
+) -> Result<Vec<Phase>> {
     let mut phases: Vec<Phase> = Vec::new();
     let mut end = |name| {
         let from = phases.last().map_or(0.0, |phase| phase.to);
         phases.push(Phase { name, from, to: started.elapsed().as_secs_f64() });
     };
-    tokio::time::sleep(calm).await;
+    tokio::time::sleep(quiet).await;
     end("calm");
     roost.flush().await?;
     end("flush");
     roost.add_node().await?;
-    roost.warmed().await?;
+    roost.await_warm().await?;
     end("node joins");
-    tokio::time::sleep(calm).await;
+    tokio::time::sleep(quiet).await;
     end("calm");
     Ok(phases)
 }

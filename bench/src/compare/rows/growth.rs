@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::million::fill;
 use super::store::{Store, Workload};
-use crate::args::name_of;
+use crate::args::flag_value;
 use crate::compare::options::Options;
 use crate::compare::row::{MILLION, Row};
 use crate::experiment::interleave;
-use crate::lab::{Lab, Roost, Shape};
+use crate::lab::{Lab, Roost, Topology};
 use crate::report::{Section, Series, Target};
 
 pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
@@ -17,17 +17,17 @@ pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
         let (mut clusters, mut stores, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
         for count in [10 * MILLION, MILLION].map(|count| options.scaled(count)) {
             // A flush of ten million keys would share the client's core through every round.
-            let shape = Shape { holds_flush: true, ..Shape::new(options.durability[0]) };
-            let roost = Roost::start(lab, shape).await?;
+            let topology = Topology { holds_flush: true, ..Topology::new(options.durability[0]) };
+            let roost = Roost::start(lab, topology).await?;
             let mut store = Store::roost(&roost, keys, count)?;
-            store.name = format!("{count} {} keys", name_of(keys));
+            store.name = format!("{count} {} keys", flag_value(keys));
             bytes.push(Series::plain(&store.name, [fill(&store).await?]));
             stores.push(store);
             clusters.push(roost);
         }
         let mut judge = |what: &str, pair: &[Series], target| {
-            let case = format!("{} keys: {what}, 10M / 1M", name_of(keys));
-            section.judge(&case, pair[0].figure.over(&pair[1].figure), target);
+            let case = format!("{} keys: {what}, 10M / 1M", flag_value(keys));
+            section.judge(&case, pair[0].figure.ratio_to(&pair[1].figure), target);
         };
         judge("bytes per item", &bytes, target);
         let mut measured = Vec::new();

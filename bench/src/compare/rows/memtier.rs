@@ -7,7 +7,7 @@ use super::store::redis_kinds;
 use crate::compare::options::Options;
 use crate::compare::row::Row;
 use crate::experiment::interleave;
-use crate::lab::{Core, Lab, Roost, Server, Shape, command, find};
+use crate::lab::{Core, Lab, Roost, Server, Topology, command, find_program};
 use crate::report::{Outcome, Section, Series, Target};
 
 const PROGRAM: &str = "memtier_benchmark";
@@ -15,7 +15,7 @@ const THREADS: usize = 1000;
 
 pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
     let mut section = Row::Memtier.section();
-    if find(PROGRAM).is_none() {
+    if find_program(PROGRAM).is_none() {
         let why = format!("not run: {PROGRAM} is not on the PATH");
         return Ok(section.without_figures(Outcome::NotRun, why));
     }
@@ -32,7 +32,7 @@ pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
     let memcached = lab.memcached().await?;
     contenders.push(("memcached", over_socket(&memcached)));
     if let Some(&mode) = options.modes().first() {
-        let roost = Roost::start(lab, Shape::new(mode)).await?;
+        let roost = Roost::start(lab, Topology::new(mode)).await?;
         contenders.push(("roost shared", over_socket(roost.node())));
         clusters.push(roost);
     }

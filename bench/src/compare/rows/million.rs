@@ -5,21 +5,21 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::store::Store;
-use crate::args::name_of;
+use crate::args::flag_value;
 use crate::compare::options::{Keys, Options};
 use crate::compare::probe::{Probe, Stall};
 use crate::compare::row::{MILLION, Row, Sections};
 use crate::experiment::interleave;
 use crate::kv;
-use crate::lab::{Accounts, Core, Lab, Roost, Shape, resident_bytes, shipped};
-use crate::report::{Section, Series, Spread, Target, number};
+use crate::lab::{Core, CpuMeter, Lab, Roost, Topology, await_shipped, resident_bytes};
+use crate::report::{Samples, Section, Series, Target, rounded};
 
 /// The `exptime` of keys that are to be swept.
 const EXPIRING: u64 = 1;
 
 /// Preloads, and gives the growth of the server's resident memory for each item.
 pub async fn fill(store: &Store) -> Result<f64> {
-    let process = store.accounts.server[0];
+    let process = store.meter.server[0];
     let before = resident_bytes(process)?;
     store.preload().await?;
     Ok((resident_bytes(process)? - before) / store.load.keys as f64)
@@ -27,7 +27,7 @@ pub async fn fill(store: &Store) -> Result<f64> {
 
 /// What one round saw of a node.
 #[derive(Default)]
-struct Seen {
+struct Observed {
     bytes_per_item: f64,
     flush_seconds: f64,
     /// What one key costs Redis: CPU to queue it and to flush it, and memory.
@@ -39,15 +39,15 @@ struct Seen {
 }
 
 /// A full node, to be taken through the events that could stall it.
-struct Subject<'l> {
+struct FilledNode<'l> {
     lab: &'l Lab,
     roost: Roost<'l>,
     keys: Keys,
     count: usize,
-    seen: Seen,
+    observed: Observed,
 }
 
-impl<'l> Subject<'l> {
+impl<'l> FilledNode<'l> {
     async fn fill(
         lab: &'l Lab,
         options: &Options,
@@ -55,27 +55,27 @@ impl<'l> Subject<'l> {
         count: usize,
         exptime: u64,
     ) -> Result<Self> {
-        let shape = Shape {
+        let topology = Topology {
             router_on: Some(Core::Client),
             holds_flush: true,
             // A node keeps an expired key for two of these.
             node_flags: vec!["--flush-every".into(), "1s".into()],
-            ..Shape::new(options.durability[0])
+            ..Topology::new(options.durability[0])
         };
-        let roost = Roost::start(lab, shape).await?;
-        let mut subject = Self { lab, roost, keys, count, seen: Seen::default() };
-        let probe = subject.probe(keys)?;
-        let (mut store, redis) = (subject.store()?, subject.roost.redis().server.id());
+        let roost = Roost::start(lab, topology).await?;
+        let mut filled = Self { lab, roost, keys, count, observed: Observed::default() };
+        let probe = filled.probe(keys)?;
+        let (mut store, redis) = (filled.store()?, filled.roost.redis().server.id());
         store.load.exptime = exptime;
         let filling = async {
-            subject.seen.bytes_per_item = fill(&store).await?;
+            filled.observed.bytes_per_item = fill(&store).await?;
             Ok(count as u64)
         };
-        let cost = Accounts::of_server(redis).charge(filling).await?;
-        subject.seen.queue_cpu_us = cost.micros_each(cost.server);
-        subject.seen.redis_bytes = resident_bytes(redis)? / count as f64;
-        subject.note("map growth", probe)?;
-        Ok(subject)
+        let cost = CpuMeter::of_server(redis).measure(filling).await?;
+        filled.observed.queue_cpu_us = cost.micros_each(cost.server);
+        filled.observed.redis_bytes = resident_bytes(redis)? / count as f64;
+        filled.record_stall("map growth", probe)?;
+        Ok(filled)
     }
 
     fn store(&self) -> Result<Store> {
@@ -90,63 +90,64 @@ impl<'l> Subject<'l> {
             (Keys::Shared, number) => format!("probe:{number}"),
         };
         let node = Probe::start(&self.roost.node().socket, Box::new(absent_key))?;
-        Ok([node, Probe::of_the_machine(self.lab)?])
+        Ok([node, Probe::baseline(self.lab)?])
     }
 
-    fn note(&mut self, event: &'static str, [node, machine]: [Probe; 2]) -> Result<()> {
-        self.seen.stalls.push((event, node.finish()?, machine.finish()?));
+    fn record_stall(&mut self, event: &'static str, [node, machine]: [Probe; 2]) -> Result<()> {
+        self.observed.stalls.push((event, node.finish()?, machine.finish()?));
         Ok(())
     }
 
     async fn flush(&mut self) -> Result<()> {
         let probe = self.probe(self.keys)?;
         // Only Redis is measured, because the flush replaces master-sync.
-        let redis = Accounts::of_server(self.roost.redis().server.id());
+        let redis = CpuMeter::of_server(self.roost.redis().server.id());
         let flushing = async {
-            self.seen.flush_seconds = self.roost.flush().await?.as_secs_f64();
+            self.observed.flush_seconds = self.roost.flush().await?.as_secs_f64();
             Ok(self.count as u64)
         };
-        let cost = redis.charge(flushing).await?;
-        self.seen.flush_cpu_us = cost.micros_each(cost.server);
-        self.note("flush", probe)
+        let cost = redis.measure(flushing).await?;
+        self.observed.flush_cpu_us = cost.micros_each(cost.server);
+        self.record_stall("flush", probe)
     }
 
     /// Kills the node, so that its successor loads every slot.
     async fn reload(&mut self) -> Result<()> {
         self.roost.nodes.clear();
         self.roost.add_node().await?;
-        shipped(&self.roost.node().socket).await?;
-        let bystander = self.probe(Keys::Shared)?;
-        self.roost.taken_over().await?;
+        await_shipped(&self.roost.node().socket).await?;
+        let shared = self.probe(Keys::Shared)?;
+        self.roost.await_takeover().await?;
         // A request for the one user rightly waits for all of that user's keys.
         let users = (self.keys == Keys::User).then(|| self.probe(Keys::User)).transpose()?;
-        self.roost.warmed().await?;
-        self.note("slot load, asking for shared keys", bystander)?;
-        users.map_or(Ok(()), |probe| self.note("slot load, asking for its users", probe))
+        self.roost.await_warm().await?;
+        self.record_stall("slot load, asking for shared keys", shared)?;
+        users.map_or(Ok(()), |probe| self.record_stall("slot load, asking for its users", probe))
     }
 
     /// The keys have expired, and are swept in one pass once the node has learnt of their flush.
     async fn sweep(&mut self) -> Result<()> {
         let probe = self.probe(self.keys)?;
         ensure!(self.roost.items()? >= self.count, "the sweep began before its time");
-        self.roost.swept().await?;
-        self.note("expiry sweep", probe)
+        self.roost.await_sweep().await?;
+        self.record_stall("expiry sweep", probe)
     }
 }
 
-fn judge_stalls(section: &mut Section, prefix: &str, rounds: &[Seen]) {
+fn judge_stalls(section: &mut Section, prefix: &str, rounds: &[Observed]) {
     let ms = |time: Duration| time.as_secs_f64() * 1e3;
     for (place, (event, ..)) in rounds[0].stalls.iter().enumerate() {
-        let stalls = || rounds.iter().map(|seen| seen.stalls[place].1);
+        let stalls = || rounds.iter().map(|observed| observed.stalls[place].1);
         let (case, longest) =
-            (format!("{prefix}{event}"), Spread::of(stalls().map(|s| ms(s.longest))));
-        let own_wait = Spread::of(stalls().map(|stall| ms(stall.own_wait))).median;
-        let machine = Spread::of(rounds.iter().map(|seen| ms(seen.stalls[place].2.longest))).median;
+            (format!("{prefix}{event}"), Samples::of(stalls().map(|s| ms(s.longest))));
+        let own_wait = Samples::of(stalls().map(|stall| ms(stall.own_wait))).median;
+        let machine =
+            Samples::of(rounds.iter().map(|observed| ms(observed.stalls[place].2.longest))).median;
         section.notes.push(format!(
             "{case}: {} ms, of which the probe waited {} for its own core; an idle thread meanwhile, {}",
-            number(longest.median),
-            number(own_wait),
-            number(machine)
+            rounded(longest.median),
+            rounded(own_wait),
+            rounded(machine)
         ));
         section.judge(&format!("{case}, ms"), longest, section.target);
     }
@@ -171,34 +172,35 @@ pub async fn memory_and_flush(
         let Some(keys) = contender else {
             let server = lab.memcached().await?;
             let bytes_per_item = fill(&Store::peer("memcached", &server, count)?).await?;
-            return Ok(Seen { bytes_per_item, ..Seen::default() });
+            return Ok(Observed { bytes_per_item, ..Observed::default() });
         };
-        let mut subject = Subject::fill(lab, options, keys, count, 0).await?;
+        let mut filled = FilledNode::fill(lab, options, keys, count, 0).await?;
         if keys == Keys::User && wants_flush {
-            subject.flush().await?;
+            filled.flush().await?;
         }
-        Ok(subject.seen)
+        Ok(filled.observed)
     });
     let samples = samples.await?;
 
     let [mut memory, mut flush] = [Row::Memory, Row::Flush].map(Row::section);
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for (contender, rounds) in contenders.into_iter().zip(samples) {
-        let bytes = rounds.iter().map(|seen| seen.bytes_per_item);
+        let bytes = rounds.iter().map(|observed| observed.bytes_per_item);
         let Some(keys) = contender else {
             theirs.push(Series::plain("memcached", bytes));
             continue;
         };
-        ours.push(Series::plain(format!("roost {}", name_of(keys)), bytes));
+        ours.push(Series::plain(format!("roost {}", flag_value(keys)), bytes));
         if keys == Keys::User {
-            let seconds = Spread::of(rounds.iter().map(|seen| seen.flush_seconds));
+            let seconds = Samples::of(rounds.iter().map(|observed| observed.flush_seconds));
             flush.judge(&format!("{count} user keys, s"), seconds, Row::Flush.target());
-            let median = |of: fn(&Seen) -> f64| number(Spread::of(rounds.iter().map(of)).median);
+            let median =
+                |of: fn(&Observed) -> f64| rounded(Samples::of(rounds.iter().map(of)).median);
             flush.notes.push(format!(
                 "Redis, for each new key: {} CPU us to queue it, {} to flush it, and {} bytes",
-                median(|seen| seen.queue_cpu_us),
-                median(|seen| seen.flush_cpu_us),
-                median(|seen| seen.redis_bytes),
+                median(|observed| observed.queue_cpu_us),
+                median(|observed| observed.flush_cpu_us),
+                median(|observed| observed.redis_bytes),
             ));
         }
     }
@@ -219,20 +221,20 @@ pub async fn stalls(lab: &Lab, options: &Options, row: Row) -> Result<Section> {
     }
     let _awake = lab.keep_awake()?;
     let samples = interleave(options.slow_rounds, &mut kinds, async |&mut keys| {
-        let mut subject = Subject::fill(lab, options, keys, count, EXPIRING).await?;
+        let mut filled = FilledNode::fill(lab, options, keys, count, EXPIRING).await?;
         // Only user keys live in slots, so they alone go through every event.
         if keys == Keys::User {
-            subject.flush().await?;
-            subject.sweep().await?;
+            filled.flush().await?;
+            filled.sweep().await?;
             // The master keeps expired keys for an hour, so the reload still has them all to load.
-            subject.reload().await?;
+            filled.reload().await?;
         }
-        Ok(subject.seen)
+        Ok(filled.observed)
     });
     let samples = samples.await?;
     let mut section = row.section();
     for (&keys, rounds) in kinds.iter().zip(samples) {
-        judge_stalls(&mut section, &format!("{} keys: ", name_of(keys)), &rounds);
+        judge_stalls(&mut section, &format!("{} keys: ", flag_value(keys)), &rounds);
     }
     Ok(section)
 }
@@ -240,18 +242,18 @@ pub async fn stalls(lab: &Lab, options: &Options, row: Row) -> Result<Section> {
 pub async fn one_user(lab: &Lab, options: &Options) -> Result<Section> {
     let (_awake, mut rounds, mut missing) = (lab.keep_awake()?, Vec::new(), Vec::new());
     for _ in 0..options.slow_rounds {
-        let mut subject =
-            Subject::fill(lab, options, Keys::OneUser, options.scaled(MILLION), 0).await?;
-        subject.reload().await?;
-        missing.push(kv::count_missing(&subject.store()?.load)? as f64);
-        rounds.push(subject.seen);
+        let mut filled =
+            FilledNode::fill(lab, options, Keys::OneUser, options.scaled(MILLION), 0).await?;
+        filled.reload().await?;
+        missing.push(kv::count_missing(&filled.store()?.load)? as f64);
+        rounds.push(filled.observed);
     }
     let mut section = Row::OneUser.section();
     // A loss in any round counts, so this is no median.
-    let missing = Spread::of([missing.iter().sum()]);
+    let missing = Samples::of([missing.iter().sum()]);
     section.judge("keys missing after a restart", missing, Target::ZERO);
     judge_stalls(&mut section, "", &rounds);
-    let bytes = rounds.iter().map(|seen| seen.bytes_per_item);
-    section.judge("bytes per item", Spread::of(bytes), Target::NONE);
+    let bytes = rounds.iter().map(|observed| observed.bytes_per_item);
+    section.judge("bytes per item", Samples::of(bytes), Target::NONE);
     Ok(section)
 }

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::options::Options;
 use super::row::{Row, Sections, not_run};
-use crate::args::name_of;
+use crate::args::flag_value;
 use crate::lab::Lab;
 use crate::report::{Outcome, Section};
 
@@ -43,7 +43,10 @@ pub async fn run(lab: &Lab, options: &Options) -> Vec<Section> {
         if rows.is_empty() {
             continue;
         }
-        eprintln!("measuring {}", rows.iter().copied().map(name_of).collect::<Vec<_>>().join(", "));
+        eprintln!(
+            "measuring {}",
+            rows.iter().copied().map(flag_value).collect::<Vec<_>>().join(", ")
+        );
         if let Err(error) = measure(lab, options, &rows, &mut done).await {
             let why = format!("failed: {error:#}");
             eprintln!("{why}");

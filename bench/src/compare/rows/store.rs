@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::args::{self, name_of};
+use crate::args::{self, flag_value};
 use crate::compare::options::{Keys, Options};
 use crate::compare::row::{Row, Sections};
 use crate::experiment::interleave;
 use crate::kv;
-use crate::lab::{Accounts, Core, Lab, Roost, Server, Shape, TcpServer, find, shipped};
-use crate::launch::PATIENCE;
+use crate::lab::{
+    Core, CpuMeter, Lab, Roost, Server, TcpServer, Topology, await_shipped, find_program,
+};
+use crate::launch::STEP_TIMEOUT;
 use crate::report::{Series, Target};
 use crate::stats::Cost;
 
@@ -30,9 +32,9 @@ pub enum Workload {
 pub struct Store {
     pub name: String,
     pub load: kv::Options,
-    pub accounts: Accounts,
+    pub meter: CpuMeter,
     /// The socket of a node, whose shipping is part of its cost.
-    ships_from: Option<String>,
+    node_socket: Option<String>,
     /// Where a single connection goes instead.
     tcp: Option<String>,
 }
@@ -40,10 +42,14 @@ pub struct Store {
 impl Store {
     pub fn peer(name: &str, server: &Server, count: usize) -> Result<Self> {
         let defaults = args::parse("kv")?;
-        let load =
-            kv::Options { server: server.address(), keys: count, timeout: PATIENCE, ..defaults };
-        let accounts = Accounts::of_server(server.id());
-        Ok(Self { name: name.into(), load, accounts, ships_from: None, tcp: None })
+        let load = kv::Options {
+            server: server.address(),
+            keys: count,
+            timeout: STEP_TIMEOUT,
+            ..defaults
+        };
+        let meter = CpuMeter::of_server(server.id());
+        Ok(Self { name: name.into(), load, meter, node_socket: None, tcp: None })
     }
 
     fn redis(name: &str, redis: &TcpServer, count: usize) -> Result<Self> {
@@ -53,19 +59,19 @@ impl Store {
     }
 
     pub fn roost(roost: &Roost<'_>, keys: Keys, count: usize) -> Result<Self> {
-        let mut store = Self::peer(&format!("roost {}", name_of(keys)), roost.node(), count)?;
+        let mut store = Self::peer(&format!("roost {}", flag_value(keys)), roost.node(), count)?;
         match keys {
             Keys::User => store.load.user_keys = true,
             Keys::OneUser => store.load.key_prefix = "{one}:".into(),
             Keys::Shared => {}
         }
-        (store.accounts, store.ships_from) = (roost.accounts(), Some(roost.node().socket.clone()));
+        (store.meter, store.node_socket) = (roost.meter(), Some(roost.node().socket.clone()));
         Ok(store)
     }
 
     async fn finish_work(&self) -> Result<()> {
-        match &self.ships_from {
-            Some(socket) => shipped(socket).await,
+        match &self.node_socket {
+            Some(socket) => await_shipped(socket).await,
             None => Ok(()),
         }
     }
@@ -88,9 +94,9 @@ impl Store {
             Workload::Multiget => load.multiget = 16,
         }
         let mut median = 0.0;
-        let cost = self.accounts.charge(async {
-            let (operations, waits) = kv::run_flawlessly(&load)?;
-            median = waits.micros_at(0.5);
+        let cost = self.meter.measure(async {
+            let (operations, latencies) = kv::run_without_errors(&load)?;
+            median = latencies.micros_at(0.5);
             self.finish_work().await.map(|()| operations)
         });
         let cost = cost.await.with_context(|| format!("while measuring {}", self.name))?;
@@ -100,7 +106,7 @@ impl Store {
 
 /// Redis, and Valkey where it is installed.
 pub fn redis_kinds() -> impl Iterator<Item = &'static str> {
-    ["redis"].into_iter().chain(find("valkey-server").map(|_| "valkey"))
+    ["redis"].into_iter().chain(find_program("valkey-server").map(|_| "valkey"))
 }
 
 pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections) -> Result<()> {
@@ -109,10 +115,10 @@ pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
     let (mut clusters, mut servers) = (Vec::new(), Vec::new());
     let (mut ours, mut memcached, mut redises) = (Vec::new(), Vec::new(), Vec::new());
     for &mode in options.modes() {
-        let roost = Roost::start(lab, Shape::new(mode)).await?;
+        let roost = Roost::start(lab, Topology::new(mode)).await?;
         for &keys in &options.keys {
             let store = Store::roost(&roost, keys, count)?;
-            ours.push(Store { name: format!("{} {}", store.name, name_of(mode)), ..store });
+            ours.push(Store { name: format!("{} {}", store.name, flag_value(mode)), ..store });
         }
         clusters.push(roost);
     }
@@ -136,16 +142,17 @@ pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
         (Workload::Pipelined, &[Row::Pipeline, Row::PipelineRedis]),
         (Workload::Multiget, &[Row::Multiget]),
     ];
-    for (workload, fed) in plan {
-        let fed: Vec<Row> = fed.iter().copied().filter(|row| rows.contains(row)).collect();
-        if fed.is_empty() {
+    for (workload, its_rows) in plan {
+        let its_rows: Vec<Row> =
+            its_rows.iter().copied().filter(|row| rows.contains(row)).collect();
+        if its_rows.is_empty() {
             continue;
         }
         let peers_of = |row: &Row| if is_against_redis(row) { &redises } else { &memcached };
-        let stores = ours.iter().chain(fed.iter().flat_map(peers_of));
+        let stores = ours.iter().chain(its_rows.iter().flat_map(peers_of));
         let mut series = measure_all(options, workload, stores.collect()).await?.into_iter();
         let our_series: Vec<_> = series.by_ref().take(ours.len()).collect();
-        for row in fed {
+        for row in its_rows {
             let theirs: Vec<_> = series.by_ref().take(peers_of(&row).len()).collect();
             let mut section = row.section();
             match workload {

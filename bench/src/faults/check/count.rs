@@ -1,6 +1,6 @@
 //! The built-in counter.
 
-use super::history::{Check, Judgement, Outcome, Stance, Violation};
+use super::history::{Check, Guarantee, Judgement, Outcome, Violation};
 use crate::counter::{Counter, Mismatch};
 
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub struct Count {
 }
 
 impl Count {
-    pub fn judge(&mut self, adds: bool, outcome: &Outcome, stance: Stance) -> Judgement {
+    pub fn judge(&mut self, adds: bool, outcome: &Outcome, guarantee: Guarantee) -> Judgement {
         let added = u64::from(adds && *outcome != Outcome::Refused);
         self.ceiling += added;
         let Outcome::Ok { seen, .. } = outcome else {
@@ -28,9 +28,9 @@ impl Count {
         }
         let (check, detail) = match self.counter.observe(seen) {
             Ok(()) => return Ok(0),
-            Err(_) if stance.may_lose && seen <= self.ceiling => return Ok(lost),
+            Err(_) if guarantee.may_lose && seen <= self.ceiling => return Ok(lost),
             Err(Mismatch::Short { at_least }) => (
-                if lost > 0 { stance.missing_write() } else { Check::MonotonicReads },
+                if lost > 0 { guarantee.missing_write() } else { Check::MonotonicReads },
                 format!("the count is {seen}, not {at_least} or more"),
             ),
             Err(Mismatch::Over { at_most }) => (

@@ -1,6 +1,6 @@
 //! The user's events, and the feature that counts them.
 
-use super::history::{Check, Judgement, Outcome, Stance, Violation};
+use super::history::{Check, Guarantee, Judgement, Outcome, Violation};
 
 #[derive(Default)]
 pub struct Events {
@@ -25,12 +25,12 @@ impl Events {
         Ok(0)
     }
 
-    pub(super) fn read(&mut self, outcome: &Outcome, stance: Stance) -> Judgement {
+    pub(super) fn read(&mut self, outcome: &Outcome, guarantee: Guarantee) -> Judgement {
         let Outcome::Ok { seen, .. } = outcome else { return Ok(0) };
         let (seen, acknowledged) = (seen.unwrap_or(0), self.acknowledged);
         let in_doubt = u64::from(self.in_doubt.is_some());
         self.is_behind = seen < acknowledged;
-        if seen > acknowledged + in_doubt || (self.is_behind && stance.recovered) {
+        if seen > acknowledged + in_doubt || (self.is_behind && guarantee.recovered) {
             let detail = format!(
                 "the feature counts {seen} events, of {acknowledged} acknowledged and {in_doubt} unknown"
             );

@@ -46,7 +46,7 @@ pub enum Outcome {
 
 /// What is promised at the time of an operation.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stance {
+pub struct Guarantee {
     /// The cluster has recovered, so what is missing now is lost.
     pub recovered: bool,
     /// Local durability, and a node died or was cut off: losses are counted, not failed.
@@ -76,7 +76,7 @@ pub struct Violation {
 /// The acknowledged writes that were lost where the stance allows it, or a violation.
 pub type Judgement = Result<u64, Violation>;
 
-impl Stance {
+impl Guarantee {
     pub fn missing_write(self) -> Check {
         if self.recovered { Check::NoLostWrite } else { Check::ReadYourWrites }
     }

@@ -6,7 +6,7 @@
 mod count;
 mod events;
 mod history;
-pub mod mirror;
+pub mod master;
 mod register;
 #[cfg(test)]
 mod tests;
@@ -14,7 +14,7 @@ mod tests;
 use self::count::Count;
 pub use self::events::Events;
 use self::history::Judgement;
-pub use self::history::{Check, Operation, Outcome, Stance, Violation};
+pub use self::history::{Check, Guarantee, Operation, Outcome, Violation};
 use self::register::Register;
 
 /// Keys that each user has in the app.
@@ -28,16 +28,23 @@ pub struct Checker {
 }
 
 impl Checker {
-    pub fn judge(&mut self, operation: Operation, outcome: &Outcome, stance: Stance) -> Judgement {
+    pub fn judge(
+        &mut self,
+        operation: Operation,
+        outcome: &Outcome,
+        guarantee: Guarantee,
+    ) -> Judgement {
         match operation {
-            Operation::Add => self.count.judge(true, outcome, stance),
-            Operation::ReadCount => self.count.judge(false, outcome, stance),
-            Operation::Put { key, value } => self.registers[key].swap(Some(value), outcome, stance),
-            Operation::Delete { key } => self.registers[key].swap(None, outcome, stance),
-            Operation::Get { key } => self.registers[key].read(outcome, stance),
+            Operation::Add => self.count.judge(true, outcome, guarantee),
+            Operation::ReadCount => self.count.judge(false, outcome, guarantee),
+            Operation::Put { key, value } => {
+                self.registers[key].swap(Some(value), outcome, guarantee)
+            }
+            Operation::Delete { key } => self.registers[key].swap(None, outcome, guarantee),
+            Operation::Get { key } => self.registers[key].read(outcome, guarantee),
             Operation::Publish { id } => self.events.publish(id, outcome),
             Operation::Republish { id } => events::republish(id, outcome),
-            Operation::ReadEvents => self.events.read(outcome, stance),
+            Operation::ReadEvents => self.events.read(outcome, guarantee),
         }
     }
 }

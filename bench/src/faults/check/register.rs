@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::history::{Check, Judgement, Outcome, Stance, Violation};
+use super::history::{Check, Guarantee, Judgement, Outcome, Violation};
 
 /// How many past writes of each kind are kept to explain a wrong value, or to count a loss.
 const REMEMBERED: usize = 1024;
@@ -30,20 +30,20 @@ fn remember<T>(past: &mut VecDeque<T>, item: T) {
 }
 
 impl Register {
-    pub fn swap(&mut self, value: Value, outcome: &Outcome, stance: Stance) -> Judgement {
-        let judgement = self.read(outcome, stance);
+    pub fn swap(&mut self, value: Value, outcome: &Outcome, guarantee: Guarantee) -> Judgement {
+        let judgement = self.read(outcome, guarantee);
         self.highest_sent = self.highest_sent.max(value);
         match outcome {
             Outcome::Ok { node, .. } => {
                 self.current = value;
                 remember(&mut self.acknowledged, value);
-                if !stance.may_lose {
+                if !guarantee.may_lose {
                     self.fence_out_all_but(node);
                 }
             }
             Outcome::Refused => self.forbid(value, Check::NoAppliedRefusal),
             Outcome::Unknown { reached } => {
-                self.pending.push((value, reached.clone().filter(|_| !stance.may_lose)));
+                self.pending.push((value, reached.clone().filter(|_| !guarantee.may_lose)));
             }
         }
         judgement
@@ -66,7 +66,7 @@ impl Register {
         }
     }
 
-    pub fn read(&mut self, outcome: &Outcome, stance: Stance) -> Judgement {
+    pub fn read(&mut self, outcome: &Outcome, guarantee: Guarantee) -> Judgement {
         let &Outcome::Ok { seen, .. } = outcome else { return Ok(0) };
         let expected = std::mem::replace(&mut self.current, seen);
         if seen == expected {
@@ -83,12 +83,12 @@ impl Register {
             Some(&(_, check)) => check,
             // Only a first try that was refused, and so sent again, can have written it already.
             None if seen > self.highest_sent => Check::NoAppliedRefusal,
-            None if stance.may_lose => return Ok(self.forget_writes_after(seen)),
+            None if guarantee.may_lose => return Ok(self.forget_writes_after(seen)),
             None if self.acknowledged.back().copied().flatten() != expected => {
                 Check::MonotonicReads
             }
             None if expected.is_none() => Check::NoRevivedDelete,
-            None => stance.missing_write(),
+            None => guarantee.missing_write(),
         };
         let show = |value: Value| value.map_or("nothing".into(), |value| value.to_string());
         let detail = format!("the key holds {}, not {}", show(seen), show(expected));

@@ -5,9 +5,9 @@ const GET: Operation = Operation::Get { key: 0 };
 const DELETE: Operation = Operation::Delete { key: 0 };
 const UNKNOWN: Outcome = Outcome::Unknown { reached: None };
 const REFUSED: Outcome = Outcome::Refused;
-const STRICT: Stance = Stance { recovered: false, may_lose: false };
-const RECOVERED: Stance = Stance { recovered: true, may_lose: false };
-const LOSSY: Stance = Stance { recovered: false, may_lose: true };
+const STRICT: Guarantee = Guarantee { recovered: false, may_lose: false };
+const RECOVERED: Guarantee = Guarantee { recovered: true, may_lose: false };
+const LOSSY: Guarantee = Guarantee { recovered: false, may_lose: true };
 
 type History<'a> = &'a [(Operation, Outcome)];
 
@@ -25,13 +25,13 @@ fn reached(node: &str) -> Outcome {
 }
 
 /// The judgement of the last step. The earlier ones must be clean.
-fn judge(history: History<'_>, stance: Stance) -> Result<u64, Check> {
+fn judge(history: History<'_>, guarantee: Guarantee) -> Result<u64, Check> {
     let mut checker = Checker::default();
     let ((operation, outcome), earlier) = history.split_last().unwrap();
     for (operation, outcome) in earlier {
         assert_eq!(checker.judge(*operation, outcome, STRICT), Ok(0), "{history:?}");
     }
-    checker.judge(*operation, outcome, stance).map_err(|violation| violation.check)
+    checker.judge(*operation, outcome, guarantee).map_err(|violation| violation.check)
 }
 
 #[test]
@@ -75,8 +75,8 @@ fn each_planted_fault_breaks_its_check() {
         (&[(event, saw(1)), (ReadEvents, saw(0))], RECOVERED, EventCountedOnce),
         (&[(event, saw(1)), (again, saw(1))], STRICT, EventCountedOnce),
     ];
-    for (history, stance, check) in cases {
-        assert_eq!(judge(history, stance), Err(check), "{history:?}");
+    for (history, guarantee, check) in cases {
+        assert_eq!(judge(history, guarantee), Err(check), "{history:?}");
     }
 }
 
@@ -96,13 +96,13 @@ fn allowed_losses_are_counted() {
 
 #[test]
 fn a_master_with_a_missing_stale_or_revived_key_is_caught() {
-    let keys = |pairs: &[(&str, &str)]| -> mirror::Keys {
+    let keys = |pairs: &[(&str, &str)]| -> master::Keys {
         pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
     };
     let nodes = keys(&[("{u}:a", "2")]);
-    assert_eq!(mirror::compare(&nodes, &keys(&[("{u}:a", "2"), ("{u}:f:n", "1")]), "it"), Ok(()));
-    for master in [&[][..], &[("{u}:a", "1")], &[("{u}:a", "2"), ("{u}:b", "1")]] {
-        let violation = mirror::compare(&nodes, &keys(master), "it").unwrap_err();
+    assert_eq!(master::compare(&nodes, &keys(&[("{u}:a", "2"), ("{u}:f:n", "1")]), "it"), Ok(()));
+    for held in [&[][..], &[("{u}:a", "1")], &[("{u}:a", "2"), ("{u}:b", "1")]] {
+        let violation = master::compare(&nodes, &keys(held), "it").unwrap_err();
         assert!(violation.detail.ends_with("; 0 more differ"), "{violation:?}");
     }
 }

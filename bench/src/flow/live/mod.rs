@@ -9,8 +9,8 @@ use rustix::time::ClockId;
 
 use self::publisher::{BATCH, Published, Publisher};
 use super::options::Options;
-use crate::lab::{Core, Durability, Lab, Roost, Shape, resident_bytes};
-use crate::report::{Section, Series, Spread, Target, number, tail};
+use crate::lab::{Core, Durability, Lab, Roost, Topology, resident_bytes};
+use crate::report::{Samples, Section, Series, Target, latency_note, rounded};
 use crate::stats::{MIB, cpu_time};
 use crate::{args, bid};
 
@@ -49,20 +49,20 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<
         .map(|rate| options.scaled(rate).max(LOWEST_RATE));
     let tasks = lab.write("clicks", "jsflow", TASKS)?;
     let campaigns = lab.write("campaigns", "toml", CAMPAIGNS)?;
-    let shape = Shape {
+    let topology = Topology {
         nodes_on: Core::Server,
         router_on: Some(Core::Client),
         node_flags: vec!["--tasks".into(), tasks, "--campaigns".into(), campaigns],
         holds_flush: true,
-        ..Shape::new(Durability::Queued)
+        ..Topology::new(Durability::Queued)
     };
-    let roost = Roost::start(lab, shape).await?;
+    let roost = Roost::start(lab, topology).await?;
     let (users, started) = (options.scaled(USERS), Instant::now());
     let publisher = Publisher::preload(&roost.admin, &roost.node().socket, users).await?;
     let preloaded = format!(
         "{users} users preloaded in {} s, after which the node holds {} MiB",
-        number(started.elapsed().as_secs_f64()),
-        number(resident_bytes(roost.node().id())? / MIB),
+        rounded(started.elapsed().as_secs_f64()),
+        rounded(resident_bytes(roost.node().id())? / MIB),
     );
     eprintln!("  {preloaded}");
     let load = format!(
@@ -76,10 +76,10 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<
     let router = roost.router()?.1;
     let bids =
         format!("bid --router {router} --rate {bid_rate} --users {users} --duration {duration:?}");
-    let (calm, ()) = phase(&roost, "without events", &bids, section, async { Ok(()) }).await?;
+    let (quiet, ()) = phase(&roost, "without events", &bids, section, async { Ok(()) }).await?;
     let publishing = publisher.run(batch_rate, duration);
     let (busy, published) = phase(&roost, "with events", &bids, section, publishing).await?;
-    judge(section, &published, &calm, &busy)
+    judge(section, &published, &quiet, &busy)
 }
 
 /// Sends bids while `beside` runs, and lists each process's share of a core.
@@ -102,21 +102,21 @@ async fn phase<T>(
     section.measured.extend(times.into_iter().map(|(role, time)| {
         Series::plain(format!("{name}: {role}, % of a core"), [time.div_duration_f64(wall) * 100.0])
     }));
-    eprintln!("  {}", tail(&format!("bids {name}"), &bids.latency_us));
+    eprintln!("  {}", latency_note(&format!("bids {name}"), &bids.latency_us));
     Ok((bids, outcome))
 }
 
 fn judge(
     section: &mut Section,
     published: &Published,
-    calm: &bid::Report,
+    quiet: &bid::Report,
     busy: &bid::Report,
 ) -> Result<()> {
     let Published { events, reads, wrong_reads, failures, .. } = published;
     let until_reply = published.until_reply.summary();
-    let [calm_p99, busy_p99] = [calm, busy].map(|bids| bids.latency_us.p99 / 1e3);
+    let [calm_p99, busy_p99] = [quiet, busy].map(|bids| bids.latency_us.p99 / 1e3);
     let both =
-        |count: fn(&bid::Replies) -> u64| (count(&calm.replies) + count(&busy.replies)) as f64;
+        |count: fn(&bid::Replies) -> u64| (count(&quiet.replies) + count(&busy.replies)) as f64;
     let shed_percent =
         100.0 * busy.replies.shed.values().sum::<u64>() as f64 / busy.requests.max(1) as f64;
     let findings = [
@@ -133,17 +133,17 @@ fn judge(
         ("failed bids", both(bid::Replies::failed), Target::ZERO),
     ];
     for (case, value, target) in findings {
-        section.judge(case, Spread::of([value]), target);
+        section.judge(case, Samples::of([value]), target);
     }
-    section.notes.push(tail(&format!("{events} events, until the reply"), &until_reply));
+    section.notes.push(latency_note(&format!("{events} events, until the reply"), &until_reply));
     let until_read = published.until_read.summary();
-    section.notes.push(tail(&format!("{reads} of them, until read back"), &until_read));
+    section.notes.push(latency_note(&format!("{reads} of them, until read back"), &until_read));
     for causes in [failures, wrong_reads].into_iter().filter(|causes| causes.total() > 0) {
         section.notes.push(serde_json::to_string(causes)?);
     }
-    for (name, bids) in [("bids without events", calm), ("bids with events", busy)] {
+    for (name, bids) in [("bids without events", quiet), ("bids with events", busy)] {
         let replies = serde_json::to_string(&bids.replies)?;
-        section.notes.push(format!("{}; {replies}", tail(name, &bids.latency_us)));
+        section.notes.push(format!("{}; {replies}", latency_note(name, &bids.latency_us)));
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use crate::bid::schedule::Schedule;
 use crate::http::{self, Client};
 use crate::launch::Admin;
-use crate::stats::{Causes, Waits};
+use crate::stats::{CauseCounts, Histogram};
 
 pub const BATCH: usize = 10;
 const PRELOAD_BATCH: usize = 2000;
@@ -30,12 +30,12 @@ const ROUTE: &str = "/v1/events/clicks";
 #[derive(Default)]
 pub struct Published {
     pub events: u64,
-    pub until_reply: Waits,
+    pub until_reply: Histogram,
     /// Of the sample.
-    pub until_read: Waits,
+    pub until_read: Histogram,
     pub reads: u64,
-    pub wrong_reads: Causes,
-    pub failures: Causes,
+    pub wrong_reads: CauseCounts,
+    pub failures: CauseCounts,
 }
 
 /// One user's events.
@@ -111,9 +111,9 @@ impl Publisher {
         users.iter().for_each(|&user| self.counts.borrow_mut()[user].sent += 1);
         let time_left = TIMEOUT.saturating_sub(due.elapsed());
         let reply = client.send(Request::post(ROUTE), events_of(users).into(), time_left).await;
-        let (wait, mut published) = (due.elapsed(), self.published.borrow_mut());
+        let (latency, mut published) = (due.elapsed(), self.published.borrow_mut());
         (0..BATCH as u32)
-            .for_each(|earlier| published.until_reply.record(wait + spacing * earlier, 1));
+            .for_each(|earlier| published.until_reply.record(latency + spacing * earlier, 1));
         published.events += BATCH as u64;
         if let Err(failure) = http::successful(reply) {
             published.failures.add(&failure.to_string(), BATCH as u64);

@@ -14,17 +14,17 @@ use serde::{Deserialize, Serialize};
 use super::memory::{peak_bytes, reset_peak};
 use crate::flow::cases::CASES;
 use crate::flow::events::START_MS;
-use crate::flow::options::Way;
+use crate::flow::options::RunMode;
 
 /// One row in so many goes into the checksum.
 const SAMPLE_EVERY: usize = 1024;
 
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Orders {
+pub struct Job {
     pub socket: String,
     /// An index into [`CASES`].
     pub case: usize,
-    pub way: Way,
+    pub mode: RunMode,
     pub per_second_each: usize,
     pub rounds: usize,
     pub threads: usize,
@@ -47,27 +47,27 @@ pub struct Step {
     pub modes: Vec<String>,
 }
 
-pub fn contend(orders: &str) -> Result<()> {
-    let orders: Orders = serde_json::from_str(orders).context("cannot read --contender")?;
-    let case = CASES.get(orders.case).context("there is no such case")?;
-    let mut parent = UnixStream::connect(&orders.socket)?;
+pub fn run_contender(job: &str) -> Result<()> {
+    let job: Job = serde_json::from_str(job).context("cannot read --contender")?;
+    let case = CASES.get(job.case).context("there is no such case")?;
+    let mut parent = UnixStream::connect(&job.socket)?;
     let tasks = TaskSet::parse(&case.files())?;
     let mut inputs = Vec::new();
-    let sources = case.sources(orders.per_second_each, orders.rounds);
+    let sources = case.sources(job.per_second_each, job.rounds);
     for (name, source) in ["Source1", "Source2"].into_iter().zip(sources) {
         let records = Records::parse(name, source.json_lines()?, usize::MAX)?;
         inputs.push(FileInput { topic: TopicName::parse(name)?, name: name.into(), records });
     }
-    let mode = match orders.way {
-        Way::Stream => Some(Mode::Stream),
-        Way::Batch => Some(Mode::Batch),
-        Way::Auto => None,
+    let mode = match job.mode {
+        RunMode::Stream => Some(Mode::Stream),
+        RunMode::Batch => Some(Mode::Batch),
+        RunMode::Auto => None,
     };
     let options = RunOptions {
         mode,
-        memory_bytes: orders.budget_bytes,
+        memory_bytes: job.budget_bytes,
         max_file_bytes: 0,
-        threads: &Threads::new(orders.threads, || ())?,
+        threads: &Threads::new(job.threads, || ())?,
         scripts: &Absent,
     };
     let mut run = Run::new(&tasks, inputs, options)?;
@@ -75,13 +75,13 @@ pub fn contend(orders: &str) -> Result<()> {
 
     let time_of = |second: usize| START_MS + second as i64 * 1000;
     run.start_at(time_of(case.first_firing()));
-    let (mut tally, mut next) = (Tally::default(), case.first_firing());
-    for round in 0..=orders.rounds {
+    let (mut emitted, mut next) = (Checksum::default(), case.first_firing());
+    for round in 0..=job.rounds {
         let (mut intake, mut firing) = (Duration::ZERO, Duration::ZERO);
         while next <= case.first_firing() + round * case.period() {
             for (end, spent) in [(time_of(next) - 1, &mut intake), (time_of(next), &mut firing)] {
                 let started = Instant::now();
-                run.advance_to(end, &mut |_, output| tally.take(output))?;
+                run.advance_to(end, &mut |_, output| emitted.take(output))?;
                 *spent += started.elapsed();
             }
             next += case.tick();
@@ -90,8 +90,8 @@ pub fn contend(orders: &str) -> Result<()> {
         let step = Step {
             intake,
             firing,
-            rows: tally.rows,
-            checksum: tally.sample.finish(),
+            rows: emitted.rows,
+            checksum: emitted.sample.finish(),
             peak_bytes: peak_bytes()? - input_bytes,
             estimated_bytes: estimated_bytes(&tasks),
             input_bytes,
@@ -117,12 +117,12 @@ fn estimated_bytes(tasks: &[TaskRun]) -> f64 {
 }
 
 #[derive(Default)]
-struct Tally {
+struct Checksum {
     rows: usize,
     sample: DefaultHasher,
 }
 
-impl Tally {
+impl Checksum {
     fn take(&mut self, output: Output) -> io::Result<()> {
         let Output::Records { firing, rows, .. } = output else {
             return Err(io::Error::other(format!("a task gave {output:?}")));

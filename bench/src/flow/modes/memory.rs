@@ -5,23 +5,23 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::lab::size_field;
+use crate::lab::proc_bytes;
 
 const STATUS: &str = "/proc/self/status";
 /// mimalloc keeps freed memory resident for a second.
 const PURGE_DELAY: Duration = Duration::from_millis(1100);
 const MAX_PURGES: usize = 10;
-const NOTHING_BYTES: f64 = 1e6;
+const NEGLIGIBLE_BYTES: f64 = 1e6;
 
 /// First has the allocator give back what indexing freed, which a run could reuse unseen.
 pub fn reset_peak() -> Result<f64> {
-    let mut bytes = size_field(STATUS, "VmRSS")?;
+    let mut bytes = proc_bytes(STATUS, "VmRSS")?;
     for _ in 0..MAX_PURGES {
         std::thread::sleep(PURGE_DELAY);
         // The allocator has no timer, but it purges when a thread that used it ends.
         let _ = std::thread::Builder::new().spawn(|| drop(black_box(vec![1_u8])))?.join();
-        let before = std::mem::replace(&mut bytes, size_field(STATUS, "VmRSS")?);
-        if before - bytes < NOTHING_BYTES {
+        let before = std::mem::replace(&mut bytes, proc_bytes(STATUS, "VmRSS")?);
+        if before - bytes < NEGLIGIBLE_BYTES {
             break;
         }
     }
@@ -30,5 +30,5 @@ pub fn reset_peak() -> Result<f64> {
 }
 
 pub fn peak_bytes() -> Result<f64> {
-    size_field(STATUS, "VmHWM")
+    proc_bytes(STATUS, "VmHWM")
 }

@@ -3,33 +3,34 @@
 use anyhow::{Result, bail, ensure};
 
 use super::child::Step;
-use crate::args::name_of;
+use crate::args::flag_value;
 use crate::flow::cases::{Case, Kind, Window};
-use crate::flow::options::Way;
-use crate::report::{Section, Series, Spread, Target, number};
+use crate::flow::options::RunMode;
+use crate::report::{Samples, Section, Series, Target, rounded};
 use crate::stats::MIB;
 
 struct Figures<'s> {
     name: String,
     /// In ms, as is the next.
-    interval: Spread,
-    firing: Spread,
+    interval: Samples,
+    firing: Samples,
     last: &'s Step,
 }
 
 impl<'s> Figures<'s> {
-    fn of(way: Way, steps: &'s [Step]) -> Option<Self> {
+    fn of(mode: RunMode, steps: &'s [Step]) -> Option<Self> {
         let ms = |of: fn(&Step) -> std::time::Duration| {
-            Spread::of(steps.iter().map(|step| of(step).as_secs_f64() * 1e3))
+            Samples::of(steps.iter().map(|step| of(step).as_secs_f64() * 1e3))
         };
         let (interval, firing) = (ms(|step| step.intake + step.firing), ms(|step| step.firing));
-        Some(Self { name: name_of(way), interval, firing, last: steps.last()? })
+        Some(Self { name: flag_value(mode), interval, firing, last: steps.last()? })
     }
 }
 
-/// `steps` are those of each of [`Way::ALL`].
+/// `steps` are those of each of [`RunMode::ALL`].
 pub fn judge(section: &mut Section, case: &Case, budget: f64, steps: &[Vec<Step>]) -> Result<()> {
-    let all = Way::ALL.into_iter().zip(steps).filter_map(|(way, steps)| Figures::of(way, steps));
+    let all =
+        RunMode::ALL.into_iter().zip(steps).filter_map(|(mode, steps)| Figures::of(mode, steps));
     let all = Vec::from_iter(all);
     let [stream, batch, auto] = &all[..] else { bail!("a mode took no step") };
     ensure!(auto.last.rows > 0, "the tasks gave no rows");
@@ -46,19 +47,19 @@ pub fn judge(section: &mut Section, case: &Case, budget: f64, steps: &[Vec<Step>
     let fitting = [stream, batch].into_iter().filter(|it| it.last.peak_bytes <= budget);
     let (best, ratio) = match fitting.min_by(|a, b| a.interval.median.total_cmp(&b.interval.median))
     {
-        Some(best) => (best.name.as_str(), auto.interval.over(&best.interval)),
-        None => ("none", Spread::of([])),
+        Some(best) => (best.name.as_str(), auto.interval.ratio_to(&best.interval)),
+        None => ("none", Samples::of([])),
     };
     let what = format!("interval, auto / best that fits ({best})");
     section.judge(&titled(&what), ratio, section.target);
-    let used = Spread::of([auto.last.peak_bytes / budget]);
+    let used = Samples::of([auto.last.peak_bytes / budget]);
     section.judge(&titled("memory, auto / budget"), used, Target::at_most(1.0));
     let target = if case.kind == Kind::Hopping { Target::at_least(3.0) } else { Target::NONE };
-    section.judge(&titled("firing, batch / stream"), batch.firing.over(&stream.firing), target);
+    section.judge(&titled("firing, batch / stream"), batch.firing.ratio_to(&stream.firing), target);
 
     for Figures { name, interval, firing, last } in &all {
         let ratio = last.estimated_bytes / last.peak_bytes.max(0.0);
-        let factor = Spread::of([ratio.max(1.0 / ratio)]);
+        let factor = Samples::of([ratio.max(1.0 / ratio)]);
         let what = format!("memory, factor by which {name}'s estimate is off");
         section.judge(&titled(&what), factor, Target::at_most(2.0));
         let figures = [
@@ -74,13 +75,13 @@ pub fn judge(section: &mut Section, case: &Case, budget: f64, steps: &[Vec<Step>
     let fits = |it: &Figures| if it.last.peak_bytes <= budget { "fits" } else { "does not fit" };
     section.notes.push(titled(&format!(
         "budget {} MiB; stream {}, batch {}; input {} MiB; all modes agree on {} rows",
-        number(budget / MIB),
+        rounded(budget / MIB),
         fits(stream),
         fits(batch),
-        number(auto.last.input_bytes / MIB),
+        rounded(auto.last.input_bytes / MIB),
         auto.last.rows,
     )));
-    section.notes.push(titled(&choices(case, &steps[Way::Auto as usize])));
+    section.notes.push(titled(&choices(case, &steps[RunMode::Auto as usize])));
     Ok(())
 }
 

@@ -24,52 +24,52 @@ const NATIVE_REQUEST: &str = concat!(
 );
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Visitor {
+pub enum Identity {
     Known(usize),
     OptedOut(usize),
     Anonymous,
 }
 
 #[derive(Clone, Copy)]
-pub struct Offer {
-    pub visitor: Visitor,
+pub struct Traits {
+    pub identity: Identity,
     pub is_test: bool,
 }
 
-pub struct Offers {
+pub struct Generator {
     pub seed: u64,
     pub users: usize,
     pub user_prefix: String,
     pub tmax: Duration,
 }
 
-impl Offers {
+impl Generator {
     pub fn user(&self, number: usize) -> String {
         format!("{}{number:010}", self.user_prefix)
     }
 
-    pub fn offer(&self, number: u64) -> Offer {
+    pub fn traits(&self, number: u64) -> Traits {
         self.draw(&mut random_for(self.seed, Purpose::Request, number))
     }
 
-    fn draw(&self, random: &mut Rng) -> Offer {
+    fn draw(&self, random: &mut Rng) -> Traits {
         let user = skewed(random, self.users);
-        let visitors =
-            [(Visitor::Known(user), 87), (Visitor::Anonymous, 8), (Visitor::OptedOut(user), 5)];
-        Offer { visitor: weighted(random, &visitors), is_test: percent(random, 2) }
+        let identities =
+            [(Identity::Known(user), 87), (Identity::Anonymous, 8), (Identity::OptedOut(user), 5)];
+        Traits { identity: weighted(random, &identities), is_test: percent(random, 2) }
     }
 
     pub fn request(&self, number: u64) -> String {
         let random = &mut random_for(self.seed, Purpose::Request, number);
-        let Offer { visitor, is_test } = self.draw(random);
-        let user = match visitor {
-            Visitor::Known(user) | Visitor::OptedOut(user) => {
+        let Traits { identity, is_test } = self.draw(random);
+        let user = match identity {
+            Identity::Known(user) | Identity::OptedOut(user) => {
                 format!(r#""buyeruid":"{}""#, self.user(user))
             }
-            Visitor::Anonymous => String::new(),
+            Identity::Anonymous => String::new(),
         };
-        let (device, regs) = match visitor {
-            Visitor::OptedOut(_) => OPT_OUTS[random.usize(..OPT_OUTS.len())],
+        let (device, regs) = match identity {
+            Identity::OptedOut(_) => OPT_OUTS[random.usize(..OPT_OUTS.len())],
             _ => ("", ""),
         };
         let mut imps = impression(1, random);
@@ -163,17 +163,18 @@ mod tests {
 
     #[test]
     fn a_request_is_json_that_agrees_with_its_offer() {
-        let offers = Offers { seed: 1, users: 9, user_prefix: "u".into(), tmax: Duration::ZERO };
+        let generator =
+            Generator { seed: 1, users: 9, user_prefix: "u".into(), tmax: Duration::ZERO };
         for number in 0..2000 {
-            let request: Value = serde_json::from_str(&offers.request(number)).unwrap();
-            let Offer { visitor, is_test } = offers.offer(number);
+            let request: Value = serde_json::from_str(&generator.request(number)).unwrap();
+            let Traits { identity, is_test } = generator.traits(number);
             let signals = [&request["device"]["lmt"], &request["device"]["dnt"]];
             let opts_out = request["regs"] != serde_json::json!({}) || signals.contains(&&1.into());
             let named = request["user"]["buyeruid"].as_str().map(String::from);
-            let expected = match visitor {
-                Visitor::Known(user) => (Some(offers.user(user)), false),
-                Visitor::OptedOut(user) => (Some(offers.user(user)), true),
-                Visitor::Anonymous => (None, false),
+            let expected = match identity {
+                Identity::Known(user) => (Some(generator.user(user)), false),
+                Identity::OptedOut(user) => (Some(generator.user(user)), true),
+                Identity::Anonymous => (None, false),
             };
             assert_eq!(((named, opts_out), request["test"] == 1), (expected, is_test));
         }

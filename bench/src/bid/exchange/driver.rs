@@ -7,15 +7,15 @@ use anyhow::Result;
 use futures_util::stream::{self, StreamExt};
 use tokio::sync::mpsc;
 
-use super::auction::{self, Outcome, Win};
-use super::books;
+use super::api;
+use super::auction::{self, AuctionResult, Win};
 use super::caps::Caps;
 use super::failover::{self, Failovers};
 use super::ledger::Ledger;
 use super::notices::Notifier;
 use super::report::{Auctions, Report};
 use crate::bid::load::{self, Decision};
-use crate::bid::market::offer::{Offers, Visitor};
+use crate::bid::market::generator::{Generator, Identity};
 use crate::bid::market::{Purpose, random_for};
 use crate::bid::options::Options;
 use crate::bid::report;
@@ -33,35 +33,35 @@ enum Decided {
 /// Kills a node, and gives its address.
 pub type Kill<'k> = Box<dyn FnOnce() -> String + 'k>;
 
-pub async fn trade(
+pub async fn run_exchange(
     options: &Options,
     router: &str,
     admin: &str,
     kill: Option<Kill<'_>>,
 ) -> Result<Report> {
     let admin = &mut Admin::new(admin);
-    let (campaigns, began) = (books::campaigns(admin).await?, SystemTime::now());
-    let before = books::spend(admin, began).await?;
+    let (campaigns, began) = (api::campaigns(admin).await?, SystemTime::now());
+    let before = api::spend(admin, began).await?;
     let Options { seed, users, tmax, .. } = *options;
     // Users of an earlier run would be at their caps already.
     let user_prefix = format!("x{:08x}-", fastrand::u32(..));
     let exchange = Exchange {
         options,
-        offers: Offers { seed, users, user_prefix, tmax },
+        generator: Generator { seed, users, user_prefix, tmax },
         notifier: Notifier::connect(router, options.late).await?,
-        failovers: Failovers::once_whole(admin).await?.into(),
+        failovers: Failovers::once_stable(admin).await?.into(),
         ledger: Ledger::new(&campaigns).into(),
         caps: Caps::new(&campaigns).into(),
         auctions: RefCell::default(),
     };
     let (started, is_over) = (Instant::now(), Cell::new(false));
     let (load, ()) = tokio::try_join!(
-        async { exchange.trade(router, kill).await.inspect(|_| is_over.set(true)) },
+        async { exchange.run(router, kill).await.inspect(|_| is_over.set(true)) },
         failover::watch(&exchange.failovers, admin, &is_over),
     )?;
 
-    let after = books::spend(admin, began).await?;
-    let Exchange { offers, notifier, failovers, ledger, caps, auctions, .. } = exchange;
+    let after = api::spend(admin, began).await?;
+    let Exchange { generator, notifier, failovers, ledger, caps, auctions, .. } = exchange;
     let failovers = failovers.into_inner();
     Ok(Report {
         seed,
@@ -69,7 +69,7 @@ pub async fn trade(
         auctions: auctions.into_inner(),
         notices: notifier.counts.into_inner(),
         failovers: failovers.report(started),
-        caps: caps.into_inner().report(&failovers.windows, |user| offers.user(user)),
+        caps: caps.into_inner().report(&failovers.windows, |user| generator.user(user)),
         spend: ledger.into_inner().report(&before, &after, started),
         logs: None,
     })
@@ -77,7 +77,7 @@ pub async fn trade(
 
 struct Exchange<'o> {
     options: &'o Options,
-    offers: Offers,
+    generator: Generator,
     notifier: Notifier,
     failovers: RefCell<Failovers>,
     ledger: RefCell<Ledger>,
@@ -87,17 +87,17 @@ struct Exchange<'o> {
 
 impl Exchange<'_> {
     /// Until the last notice is acknowledged, or given up.
-    async fn trade(&self, router: &str, kill: Option<Kill<'_>>) -> Result<report::Report> {
+    async fn run(&self, router: &str, kill: Option<Kill<'_>>) -> Result<report::Report> {
         let (decided, mut open) = mpsc::channel(MAX_OPEN_BIDS);
         let open = stream::poll_fn(|context| open.poll_recv(context));
         let notify = open.for_each_concurrent(MAX_OPEN_BIDS, async |bid| match bid {
             Decided::Won(win) => self.settle(win).await,
             Decided::Lost { lurl } => self.notifier.notify_loss(&lurl).await,
         });
-        tokio::join!(self.offer_all(router, kill, decided), notify).0
+        tokio::join!(self.send_requests(router, kill, decided), notify).0
     }
 
-    async fn offer_all(
+    async fn send_requests(
         &self,
         router: &str,
         kill: Option<Kill<'_>>,
@@ -111,10 +111,10 @@ impl Exchange<'_> {
                 failovers.begin_with_kill(Instant::now(), kill());
             }
             // However long the failover takes, the new owners are put to the test after it.
-            if failovers.awaits_the_killed() {
+            if failovers.is_kill_pending() {
                 last.set(total.max(number + total / 4 + 2));
             }
-            Body::new(self.offers.request(number), self.options.gzip)
+            Body::new(self.generator.request(number), self.options.gzip)
         };
         load::run(self.options, router, &|sent| sent < last.get(), &body_of, &mut |_, decision| {
             for bid in decision.into_iter().flat_map(|decision| self.auction(&decision)) {
@@ -127,16 +127,16 @@ impl Exchange<'_> {
     }
 
     fn auction(&self, decision: &Decision) -> Vec<Decided> {
-        let (offer, answered) = (self.offers.offer(decision.number), Instant::now());
+        let (traits, answered) = (self.generator.traits(decision.number), Instant::now());
         let random = &mut random_for(self.options.seed, Purpose::Auction, decision.number);
-        let Outcome { bidders, wins, losses } = match decision.response {
-            Some(response) => auction::run(offer, decision.request, response, random),
+        let AuctionResult { bidders, wins, losses } = match decision.response {
+            Some(response) => auction::run(traits, decision.request, response, random),
             None => Default::default(),
         };
-        self.auctions.borrow_mut().count(offer, bidders.len(), wins.len());
+        self.auctions.borrow_mut().count(traits, bidders.len(), wins.len());
         bidders.iter().for_each(|campaign| self.ledger.borrow_mut().note_bid(campaign));
-        if let Visitor::Known(user) = offer.visitor {
-            self.caps.borrow_mut().note_offer(user, decision.sent..answered, &bidders);
+        if let Identity::Known(user) = traits.identity {
+            self.caps.borrow_mut().note_request(user, decision.sent..answered, &bidders);
         }
         let losses = losses.into_iter().map(|lurl| Decided::Lost { lurl });
         wins.into_iter().map(Decided::Won).chain(losses).collect()
@@ -144,11 +144,11 @@ impl Exchange<'_> {
 
     async fn settle(&self, win: Win) {
         let book = |price| {
-            if win.offer.is_test {
+            if win.traits.is_test {
                 return;
             }
             self.ledger.borrow_mut().book(&win.campaign, price, Instant::now());
-            if let Visitor::Known(user) = win.offer.visitor {
+            if let Identity::Known(user) = win.traits.identity {
                 self.caps.borrow_mut().note_impression(user, &win.campaign, Instant::now());
             }
         };

@@ -15,7 +15,7 @@ pub struct Delivery {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Breach {
+pub enum Violation {
     Lost,
     NeverPublished,
     /// Under two message ids.
@@ -35,21 +35,21 @@ struct Entry {
     is_handled: bool,
 }
 
-pub struct Ledger {
+pub struct Checker {
     entries: Vec<Entry>,
     users: usize,
     is_exactly_once: bool,
     batches: u64,
     pub handled: usize,
     redelivered: u64,
-    breaches: BTreeMap<Breach, u64>,
+    breaches: BTreeMap<Violation, u64>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Account {
+pub struct Summary {
     handled: usize,
     redelivered: u64,
-    pub breaches: BTreeMap<Breach, u64>,
+    pub breaches: BTreeMap<Violation, u64>,
 }
 
 fn digest(text: &str) -> u64 {
@@ -58,7 +58,7 @@ fn digest(text: &str) -> u64 {
     hasher.finish().max(1)
 }
 
-impl Ledger {
+impl Checker {
     pub fn new(events: usize, users: usize, is_exactly_once: bool) -> Self {
         let (entries, breaches) = (vec![Entry::default(); events], BTreeMap::new());
         Self { entries, users, is_exactly_once, batches: 0, handled: 0, redelivered: 0, breaches }
@@ -69,15 +69,15 @@ impl Ledger {
         self.batches += 1;
         for Delivery { number, message_id, .. } in batch {
             let Some(&entry) = self.entries.get(*number) else {
-                self.note(Breach::NeverPublished, true);
+                self.note(Violation::NeverPublished, true);
                 continue;
             };
             let previous = number.checked_sub(self.users).map(|number| self.entries[number]);
             let is_early =
                 previous.is_some_and(|it| !it.is_handled && it.last_batch != self.batches);
-            self.note(Breach::OutOfOrder, is_early);
-            self.note(Breach::ReturnedAfterItsAck, entry.confirmed_ack_id != 0 && !is_stale);
-            self.note(Breach::StoredTwice, ![0, digest(message_id)].contains(&entry.message_id));
+            self.note(Violation::OutOfOrder, is_early);
+            self.note(Violation::ReturnedAfterItsAck, entry.confirmed_ack_id != 0 && !is_stale);
+            self.note(Violation::StoredTwice, ![0, digest(message_id)].contains(&entry.message_id));
             self.redelivered += u64::from(entry.message_id != 0);
             self.entries[*number] =
                 Entry { message_id: digest(message_id), last_batch: self.batches, ..entry };
@@ -97,21 +97,21 @@ impl Ledger {
     pub fn confirmed(&mut self, Delivery { number, ack_id, .. }: &Delivery) {
         if let Some(entry) = self.entries.get_mut(*number).filter(|_| self.is_exactly_once) {
             let before = std::mem::replace(&mut entry.confirmed_ack_id, digest(ack_id));
-            self.note(Breach::TwoDeliveriesConfirmed, ![0, digest(ack_id)].contains(&before));
+            self.note(Violation::TwoDeliveriesConfirmed, ![0, digest(ack_id)].contains(&before));
         }
     }
 
-    fn note(&mut self, breach: Breach, has_happened: bool) {
+    fn note(&mut self, violation: Violation, has_happened: bool) {
         if has_happened {
-            *self.breaches.entry(breach).or_default() += 1;
+            *self.breaches.entry(violation).or_default() += 1;
         }
     }
 
     /// Sums the run up at its end, when each event that is not yet handled counts as lost.
-    pub fn account(&self) -> Account {
+    pub fn summary(&self) -> Summary {
         let (mut breaches, lost) = (self.breaches.clone(), self.entries.len() - self.handled);
-        breaches.extend((lost > 0).then_some((Breach::Lost, lost as u64)));
-        Account { handled: self.handled, redelivered: self.redelivered, breaches }
+        breaches.extend((lost > 0).then_some((Violation::Lost, lost as u64)));
+        Summary { handled: self.handled, redelivered: self.redelivered, breaches }
     }
 }
 
@@ -123,18 +123,18 @@ mod tests {
         Delivery { number, message_id: number.to_string(), ack_id: format!("{number}-{attempt}") }
     }
 
-    fn consume(ledger: &mut Ledger, batch: &[Delivery]) {
-        ledger.received(batch, false);
-        ledger.handled(batch);
-        batch.iter().for_each(|delivery| ledger.confirmed(delivery));
+    fn consume(checker: &mut Checker, batch: &[Delivery]) {
+        checker.received(batch, false);
+        checker.handled(batch);
+        batch.iter().for_each(|delivery| checker.confirmed(delivery));
     }
 
     /// Two users have two events each. `plant` runs before all four are consumed in order.
-    fn breaches(is_exactly_once: bool, plant: impl FnOnce(&mut Ledger)) -> Vec<Breach> {
-        let mut ledger = Ledger::new(4, 2, is_exactly_once);
-        plant(&mut ledger);
-        consume(&mut ledger, &[0, 1, 2, 3].map(|number| delivery(number, 2)));
-        ledger.account().breaches.into_keys().collect()
+    fn breaches(is_exactly_once: bool, plant: impl FnOnce(&mut Checker)) -> Vec<Violation> {
+        let mut checker = Checker::new(4, 2, is_exactly_once);
+        plant(&mut checker);
+        consume(&mut checker, &[0, 1, 2, 3].map(|number| delivery(number, 2)));
+        checker.summary().breaches.into_keys().collect()
     }
 
     #[test]
@@ -146,21 +146,24 @@ mod tests {
     #[test]
     fn each_planted_fault_is_caught() {
         let twin = Delivery { message_id: "other".into(), ..delivery(0, 1) };
-        assert_eq!(breaches(true, |it| it.received(&[twin], false)), [Breach::StoredTwice]);
-        assert_eq!(breaches(true, |it| consume(it, &[delivery(4, 1)])), [Breach::NeverPublished]);
+        assert_eq!(breaches(true, |it| it.received(&[twin], false)), [Violation::StoredTwice]);
+        assert_eq!(
+            breaches(true, |it| consume(it, &[delivery(4, 1)])),
+            [Violation::NeverPublished]
+        );
         let swapped = [delivery(2, 1), delivery(0, 1)];
-        assert_eq!(breaches(false, |it| it.received(&swapped, false)), [Breach::OutOfOrder]);
-        let overtake = |it: &mut Ledger| {
+        assert_eq!(breaches(false, |it| it.received(&swapped, false)), [Violation::OutOfOrder]);
+        let overtake = |it: &mut Checker| {
             [0, 2].into_iter().for_each(|n| it.received(&[delivery(n, 1)], false))
         };
-        assert_eq!(breaches(false, overtake), [Breach::OutOfOrder]);
+        assert_eq!(breaches(false, overtake), [Violation::OutOfOrder]);
         assert_eq!(
             breaches(true, |it| consume(it, &[delivery(0, 1)])),
-            [Breach::ReturnedAfterItsAck, Breach::TwoDeliveriesConfirmed]
+            [Violation::ReturnedAfterItsAck, Violation::TwoDeliveriesConfirmed]
         );
 
-        let mut ledger = Ledger::new(3, 3, false);
-        consume(&mut ledger, &[delivery(1, 1)]);
-        assert_eq!(ledger.account().breaches, [(Breach::Lost, 2)].into());
+        let mut checker = Checker::new(3, 3, false);
+        consume(&mut checker, &[delivery(1, 1)]);
+        assert_eq!(checker.summary().breaches, [(Violation::Lost, 2)].into());
     }
 }

@@ -15,12 +15,12 @@ use crate::launch::{accept_all, serve_http};
 use crate::runtime::block_on;
 
 /// Serves on a thread of its own until dropped.
-pub struct Trivial {
+pub struct StubServer {
     pub address: String,
     _stop: oneshot::Sender<()>,
 }
 
-impl Trivial {
+impl StubServer {
     pub fn start() -> Result<Self> {
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;

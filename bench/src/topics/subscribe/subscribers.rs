@@ -13,9 +13,9 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::clients::{ACK_DEADLINE, Caller, SharedLedger, consume, serve_pushes};
+use super::checker::{Checker, Summary};
+use super::clients::{ACK_DEADLINE, BalancedClient, SharedChecker, consume, serve_pushes};
 use super::files::{self, FILES};
-use super::ledger::{Account, Ledger};
 use super::options::Options;
 use crate::launch::Admin;
 
@@ -31,7 +31,7 @@ struct Consumer {
 
 pub struct Subscribers {
     nodes: watch::Receiver<Vec<String>>,
-    ledgers: BTreeMap<&'static str, SharedLedger>,
+    checkers: BTreeMap<&'static str, SharedChecker>,
     consumers: Vec<Consumer>,
     endpoint: (SocketAddr, JoinSet<()>),
 }
@@ -44,24 +44,24 @@ impl Subscribers {
     ) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
-        let mut ledgers = BTreeMap::new();
+        let mut checkers = BTreeMap::new();
         for (name, is_exactly_once) in PULLED.into_iter().chain([("push", false)]) {
-            let terms = json!({
+            let settings = json!({
                 "ackDeadlineSeconds": ACK_DEADLINE.as_secs(),
                 "enableMessageOrdering": true,
                 "enableExactlyOnceDelivery": is_exactly_once,
                 "pushConfig": { "pushEndpoint": (name == "push").then(|| format!("http://{address}")) },
             });
-            admin.subscribe(name, TOPIC, terms).await?;
-            let ledger = Ledger::new(options.events, options.users, is_exactly_once);
-            ledgers.insert(name, Arc::new(Mutex::new(ledger)));
+            admin.subscribe(name, TOPIC, settings).await?;
+            let checker = Checker::new(options.events, options.users, is_exactly_once);
+            checkers.insert(name, Arc::new(Mutex::new(checker)));
         }
         for (folder, suffix) in &FILES[..if options.keep_files.is_some() { 2 } else { 1 }] {
             let config = json!({ "bucket": folder, "filenameSuffix": suffix, "maxDuration": "1s" });
             admin.subscribe(folder, TOPIC, json!({ "cloudStorageConfig": config })).await?;
         }
-        let endpoint = (address, serve_pushes(listener, &ledgers["push"]));
-        let mut subscribers = Self { nodes, ledgers, consumers: Vec::new(), endpoint };
+        let endpoint = (address, serve_pushes(listener, &checkers["push"]));
+        let mut subscribers = Self { nodes, checkers, consumers: Vec::new(), endpoint };
         let names = PULLED.iter().cycle().take(PULLED.len() * CONSUMERS_EACH);
         subscribers.consumers = names.map(|(name, _)| subscribers.consumer(name)).collect();
         Ok(subscribers)
@@ -69,7 +69,11 @@ impl Subscribers {
 
     fn consumer(&self, name: &'static str) -> Consumer {
         let mut running = JoinSet::new();
-        running.spawn(consume(name, self.ledgers[name].clone(), Caller::new(self.nodes.clone())));
+        running.spawn(consume(
+            name,
+            self.checkers[name].clone(),
+            BalancedClient::new(self.nodes.clone()),
+        ));
         Consumer { name, running }
     }
 
@@ -83,7 +87,7 @@ impl Subscribers {
         }
         let (address, serving) = &mut self.endpoint;
         serving.shutdown().await;
-        *serving = serve_pushes(TcpListener::bind(*address).await?, &self.ledgers["push"]);
+        *serving = serve_pushes(TcpListener::bind(*address).await?, &self.checkers["push"]);
         Ok(())
     }
 
@@ -92,17 +96,18 @@ impl Subscribers {
         for Consumer { name, running } in &mut self.consumers {
             running.try_join_next().transpose()?.transpose().context(*name)?;
         }
-        Ok(self.ledgers.values().map(|ledger| ledger.lock().handled).min().unwrap_or(0))
+        Ok(self.checkers.values().map(|checker| checker.lock().handled).min().unwrap_or(0))
     }
 
-    pub fn accounts(
+    pub fn summaries(
         &self,
         options: &Options,
         root: &Path,
-    ) -> Result<BTreeMap<&'static str, Account>> {
-        let mut written = Ledger::new(options.events, options.users, true);
+    ) -> Result<BTreeMap<&'static str, Summary>> {
+        let mut written = Checker::new(options.events, options.users, true);
         files::read_rows(root, &mut written)?;
-        let consumed = self.ledgers.iter().map(|(name, ledger)| (*name, ledger.lock().account()));
-        Ok(consumed.chain([("files", written.account())]).collect())
+        let consumed =
+            self.checkers.iter().map(|(name, checker)| (*name, checker.lock().summary()));
+        Ok(consumed.chain([("files", written.summary())]).collect())
     }
 }

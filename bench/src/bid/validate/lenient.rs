@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-pub trait Loose {
+pub trait Lenient {
     fn items(&self) -> impl Iterator<Item = &Value>;
     /// An empty string counts as absent.
     fn text(&self) -> Option<String>;
@@ -21,7 +21,7 @@ pub trait Loose {
     }
 }
 
-impl Loose for Value {
+impl Lenient for Value {
     fn items(&self) -> impl Iterator<Item = &Value> {
         let items = self.as_array().map_or(std::slice::from_ref(self), Vec::as_slice);
         items.iter().filter(|item| !item.is_null())

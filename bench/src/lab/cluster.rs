@@ -9,18 +9,18 @@ use clap::ValueEnum;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::awake::make_process_give_way;
+use super::idle::set_idle_priority;
 use super::machine::{Core, Lab, Server};
-use super::meter::{Accounts, Reading};
+use super::meter::{CpuMeter, CpuReading};
 use super::peers::TcpServer;
-use crate::args::name_of;
+use crate::args::flag_value;
 use crate::launch::{
-    Admin, PATIENCE, POLL, Process, Status, has_settled, ready_field, retry, roost_command,
+    Admin, POLL, Process, STEP_TIMEOUT, Status, has_settled, ready_field, retry, roost_command,
     until_within,
 };
 
 /// For work on millions of keys.
-const LONG_PATIENCE: Duration = Duration::from_secs(30 * 60);
+const BULK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const ANY_PORT: &str = "127.0.0.1:0";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
@@ -31,7 +31,7 @@ pub enum Durability {
 }
 
 #[derive(Default)]
-pub struct Shape {
+pub struct Topology {
     pub durability: Durability,
     pub nodes: usize,
     pub nodes_on: Core,
@@ -44,13 +44,13 @@ pub struct Shape {
     pub holds_flush: bool,
 }
 
-impl Shape {
+impl Topology {
     pub fn new(durability: Durability) -> Self {
         Self { durability, nodes: 1, redis_on: Core::Client, ..Self::default() }
     }
 
     /// Pins neither the nodes nor Redis.
-    pub fn anywhere(durability: Durability) -> Self {
+    pub fn unpinned(durability: Durability) -> Self {
         Self { nodes_on: Core::Any, redis_on: Core::Any, ..Self::new(durability) }
     }
 }
@@ -70,26 +70,26 @@ pub struct Roost<'l> {
     master_sync: Process,
     launcher: Launcher<'l>,
     pub admin: String,
-    backend_gives_way: bool,
+    backend_yields: bool,
 }
 
 /// What every process of a cluster is started with.
 struct Launcher<'l> {
     lab: &'l Lab,
-    shape: Shape,
+    topology: Topology,
     redis: TcpServer,
 }
 
 impl Launcher<'_> {
     /// Returns the process and its ready line.
     async fn start(&self, core: Core, arguments: &[&str]) -> Result<(Process, Value)> {
-        let Self { lab, shape, redis } = self;
+        let Self { lab, topology, redis } = self;
         let name = lab.name(arguments[0]);
         let mut command = roost_command(lab.roost.as_deref(), arguments)?;
         command.args(["--json", "--threads", "1", "--redis", &format!("redis://{}", redis.tcp)]);
         // The lab's Redis keeps nothing on disk, for Roost as for its peers.
         command.env("ROOST_BACKEND_CHECK_DURABILITY", "false");
-        command.args(["--data-dir", &lab.path(&name, "d")]).envs(shape.env.iter().cloned());
+        command.args(["--data-dir", &lab.path(&name, "d")]).envs(topology.env.iter().cloned());
         let mut process = lab.spawn(&name, core, &mut command)?;
         let ready = process.ready_line().await?;
         Ok((process, ready))
@@ -101,13 +101,14 @@ impl Launcher<'_> {
 }
 
 impl<'l> Roost<'l> {
-    pub async fn start(lab: &'l Lab, shape: Shape) -> Result<Self> {
-        let Shape { nodes: node_count, router_on, holds_flush, .. } = shape;
-        let launcher = Launcher { lab, redis: lab.redis("redis", shape.redis_on).await?, shape };
+    pub async fn start(lab: &'l Lab, topology: Topology) -> Result<Self> {
+        let Topology { nodes: node_count, router_on, holds_flush, .. } = topology;
+        let launcher =
+            Launcher { lab, redis: lab.redis("redis", topology.redis_on).await?, topology };
         let master_sync = launcher.master_sync(if holds_flush { "24h" } else { "60s" }).await?;
-        let (nodes, nodes_started, router, admin, backend_gives_way) = Default::default();
+        let (nodes, nodes_started, router, admin, backend_yields) = Default::default();
         let mut roost =
-            Self { nodes, nodes_started, router, master_sync, launcher, admin, backend_gives_way };
+            Self { nodes, nodes_started, router, master_sync, launcher, admin, backend_yields };
         if let Some(core) = router_on {
             let arguments = ["router", "--listen", ANY_PORT, "--admin", ANY_PORT];
             let (process, ready) = roost.launcher.start(core, &arguments).await?;
@@ -117,20 +118,21 @@ impl<'l> Roost<'l> {
         for _ in 0..node_count {
             roost.add_node().await?;
         }
-        roost.settle(PATIENCE).await?;
+        roost.settle(STEP_TIMEOUT).await?;
         Ok(roost)
     }
 
     pub async fn add_node(&mut self) -> Result<()> {
         self.nodes_started += 1;
-        let shape = &self.launcher.shape;
-        let (name, mode) = (format!("node-{}", self.nodes_started), name_of(shape.durability));
+        let topology = &self.launcher.topology;
+        let (name, mode) =
+            (format!("node-{}", self.nodes_started), flag_value(topology.durability));
         let mut arguments = vec!["node", "--name", &name, "--durability", &mode];
-        arguments.extend(shape.node_flags.iter().map(String::as_str));
+        arguments.extend(topology.node_flags.iter().map(String::as_str));
         if self.router.is_none() {
             arguments.extend(["--admin", ANY_PORT]);
         }
-        let (process, ready) = self.launcher.start(shape.nodes_on, &arguments).await?;
+        let (process, ready) = self.launcher.start(topology.nodes_on, &arguments).await?;
         let admin = self.router.is_none().then(|| ready_field(&ready, "/admin")).transpose()?;
         if let Some(admin) = &admin {
             self.admin.clone_from(admin);
@@ -153,9 +155,9 @@ impl<'l> Roost<'l> {
     }
 
     /// From now on Redis and master-sync get only the time that the client leaves on its core.
-    pub fn make_backend_give_way(&mut self) -> Result<()> {
-        self.backend_gives_way = true;
-        self.accounts().backend.into_iter().try_for_each(make_process_give_way)
+    pub fn deprioritize_backend(&mut self) -> Result<()> {
+        self.backend_yields = true;
+        self.meter().backend.into_iter().try_for_each(set_idle_priority)
     }
 
     pub fn redis(&self) -> &TcpServer {
@@ -178,11 +180,11 @@ impl<'l> Roost<'l> {
         load: impl Future<Output = T>,
     ) -> Result<(T, Vec<(&'static str, Duration)>)> {
         let processes = self.processes();
-        let readings = processes.iter().map(|&(_, id)| Reading::of(id));
+        let readings = processes.iter().map(|&(_, id)| CpuReading::of(id));
         let readings = readings.collect::<Result<Vec<_>>>()?;
         let (outcome, mut times) = (load.await, Vec::new());
         for (&(role, id), before) in processes.iter().zip(&readings) {
-            times.push((role, Reading::of(id)?.since(before)));
+            times.push((role, CpuReading::of(id)?.since(before)));
         }
         Ok((outcome, times))
     }
@@ -196,19 +198,19 @@ impl<'l> Roost<'l> {
     }
 
     /// The first node as the server.
-    pub fn accounts(&self) -> Accounts {
+    pub fn meter(&self) -> CpuMeter {
         let backend = vec![self.redis().server.id(), self.master_sync.id()];
-        Accounts { server: vec![self.node().id()], backend }
+        CpuMeter { server: vec![self.node().id()], backend }
     }
 
     async fn await_status(
         &mut self,
-        patience: Duration,
+        timeout: Duration,
         what: &str,
         is_wanted: &mut dyn FnMut(Status) -> bool,
     ) -> Result<()> {
         let mut admin = Admin::new(&self.admin);
-        until_within(patience, what, POLL, async || {
+        until_within(timeout, what, POLL, async || {
             let nodes = self.nodes.iter_mut().map(|node| &mut node.server.process);
             let others = [&mut self.master_sync, &mut self.launcher.redis.server.process];
             let router = self.router.iter_mut().map(|router| &mut router.0);
@@ -218,20 +220,20 @@ impl<'l> Roost<'l> {
         .await
     }
 
-    async fn settle(&mut self, patience: Duration) -> Result<()> {
+    async fn settle(&mut self, timeout: Duration) -> Result<()> {
         let running = self.nodes.iter().map(|node| node.listen.clone()).collect();
-        self.await_status(patience, "the cluster to settle", &mut has_settled(running)).await
+        self.await_status(timeout, "the cluster to settle", &mut has_settled(running)).await
     }
 
     /// Until the slots have moved and are loaded.
-    pub async fn warmed(&mut self) -> Result<()> {
-        self.settle(LONG_PATIENCE).await
+    pub async fn await_warm(&mut self) -> Result<()> {
+        self.settle(BULK_TIMEOUT).await
     }
 
     /// Until the first node serves every slot, loaded or not.
-    pub async fn taken_over(&mut self) -> Result<()> {
+    pub async fn await_takeover(&mut self) -> Result<()> {
         let listen = self.nodes[0].listen.clone();
-        self.await_status(LONG_PATIENCE, "the node to take all slots", &mut |status| {
+        self.await_status(BULK_TIMEOUT, "the node to take all slots", &mut |status| {
             let mut nodes = status.nodes.iter();
             status.served == status.slots
                 && nodes.any(|node| node.address == listen && node.slots == status.slots)
@@ -246,24 +248,24 @@ impl<'l> Roost<'l> {
         self.master_sync.signal(Signal::TERM)?;
         self.master_sync.finish().await?;
         self.master_sync = self.launcher.master_sync("1s").await?;
-        if self.backend_gives_way {
-            make_process_give_way(self.master_sync.id())?;
+        if self.backend_yields {
+            set_idle_priority(self.master_sync.id())?;
         }
         let started = Instant::now();
         let is_flushed = &mut |status: Status| status.queue_depth == 0;
-        self.await_status(LONG_PATIENCE, "the flush", is_flushed).await?;
+        self.await_status(BULK_TIMEOUT, "the flush", is_flushed).await?;
         Ok(started.elapsed())
     }
 
     pub fn items(&self) -> Result<usize> {
-        let stats = ask(&self.node().socket, "stats\r\n", "END")?;
+        let stats = memcached_command(&self.node().socket, "stats\r\n", "END")?;
         let items = stats.iter().find_map(|line| line.strip_prefix("STAT curr_items "));
         Ok(items.context("stats has no curr_items")?.parse()?)
     }
 
-    /// Until the sweep has left only the key that [`shipped`] writes.
-    pub async fn swept(&self) -> Result<()> {
-        until_within(LONG_PATIENCE, "the expired keys to go", POLL, async || {
+    /// Until the sweep has left only the key that [`await_shipped`] writes.
+    pub async fn await_sweep(&self) -> Result<()> {
+        until_within(BULK_TIMEOUT, "the expired keys to go", POLL, async || {
             Ok((self.items()? <= 1).then_some(()))
         })
         .await
@@ -272,15 +274,18 @@ impl<'l> Roost<'l> {
 
 /// Until all that a node has taken is in the queue. `sync` waits only after a write of its own
 /// connection, and then for all of the node's earlier ones too.
-pub async fn shipped(socket: &str) -> Result<()> {
+pub async fn await_shipped(socket: &str) -> Result<()> {
     let request = "set bench:shipped 0 0 1\r\n1\r\nsync\r\n";
-    retry("the node to ship its writes", async || ask(socket, request, "OK").map(drop)).await
+    retry("the node to ship its writes", async || {
+        memcached_command(socket, request, "OK").map(drop)
+    })
+    .await
 }
 
 /// The lines of the reply that come before `last`.
-fn ask(socket: &str, request: &str, last: &str) -> Result<Vec<String>> {
+fn memcached_command(socket: &str, request: &str, last: &str) -> Result<Vec<String>> {
     let mut stream = UnixStream::connect(socket)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(STEP_TIMEOUT))?;
     stream.write_all(request.as_bytes())?;
     let mut lines = Vec::new();
     for line in BufReader::new(stream).lines().take(1000) {

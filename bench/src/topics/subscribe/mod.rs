@@ -1,9 +1,9 @@
 //! `roost bench subscribe`: one topic and a subscription of each kind, while nodes and consumers
 //! are killed.
 
+mod checker;
 mod clients;
 mod files;
-mod ledger;
 mod options;
 mod subscribers;
 
@@ -17,20 +17,21 @@ use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use self::clients::{Caller, expect_success};
+use self::checker::Summary;
+use self::clients::{BalancedClient, expect_success};
 use self::files::has_drafts;
-use self::ledger::Account;
 pub use self::options::Options;
 use self::subscribers::{Subscribers, TOPIC};
-use super::api::{Door, Event};
+use super::api::{Event, PublishApi};
 use crate::experiment::{keep_logs_on_failure, temp_folder};
-use crate::lab::{Core, Durability, Lab, Roost, Shape};
-use crate::launch::{Admin, PATIENCE, POLL, until};
+use crate::lab::{Core, Durability, Lab, Roost, Topology};
+use crate::launch::{Admin, POLL, STEP_TIMEOUT, until};
 use crate::report::Verdict;
 use crate::runtime::block_on;
 
 const NODES: usize = 3;
-const PUBLISHERS: [Door; 4] = [Door::Events, Door::PubSub, Door::Events, Door::PubSub];
+const PUBLISHERS: [PublishApi; 4] =
+    [PublishApi::Events, PublishApi::PubSub, PublishApi::Events, PublishApi::PubSub];
 const BATCH: usize = 500;
 /// Publishers stay this share of the run ahead of the slowest subscriber, so kills meet them too.
 const LEAD_SHARE: usize = 10;
@@ -46,15 +47,15 @@ pub struct Report {
     nodes_killed: usize,
     consumers_killed: usize,
     seconds: u64,
-    subscriptions: BTreeMap<&'static str, Account>,
+    subscriptions: BTreeMap<&'static str, Summary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     logs: Option<String>,
 }
 
 impl Verdict for Report {
     fn passed(&self) -> bool {
-        let is_whole = self.stored == self.events && self.backlog == 0;
-        is_whole && self.subscriptions.values().all(|account| account.breaches.is_empty())
+        let is_complete = self.stored == self.events && self.backlog == 0;
+        is_complete && self.subscriptions.values().all(|summary| summary.breaches.is_empty())
     }
 }
 
@@ -65,33 +66,34 @@ pub fn run(options: &Options) -> Result<Report> {
     let is_used = std::fs::read_dir(&files).is_ok_and(|mut entries| entries.next().is_some());
     ensure!(!is_used, "{} is not empty", files.display());
     let outcome =
-        block_on(async { survive(&Lab::new(None, folder.path())?, options, &files).await });
+        block_on(async { run_on_cluster(&Lab::new(None, folder.path())?, options, &files).await });
     let (report, logs) = keep_logs_on_failure(folder, outcome)?;
     Ok(Report { logs, ..report })
 }
 
-async fn survive(lab: &Lab, options: &Options, files: &Path) -> Result<Report> {
+async fn run_on_cluster(lab: &Lab, options: &Options, files: &Path) -> Result<Report> {
     let started = Instant::now();
     let mut env = vec![("ROOST_TOPICS_FOLDER".into(), files.display().to_string())];
     env.extend(options.server_env.iter().cloned());
-    let shape = Shape { nodes: NODES, env, ..Shape::anywhere(Durability::Queued) };
-    let mut roost = Roost::start(lab, shape).await?;
-    lab.move_to(Core::Any)?;
+    let topology = Topology { nodes: NODES, env, ..Topology::unpinned(Durability::Queued) };
+    let mut roost = Roost::start(lab, topology).await?;
+    lab.pin_to(Core::Any)?;
     let (nodes, handled) = (watch::Sender::new(admin_addresses(&roost)), watch::Sender::new(0));
     let mut admin = Admin::new(&roost.admin);
     admin.create_topic(TOPIC).await?;
     let mut subscribers = Subscribers::start(&mut admin, options, nodes.subscribe()).await?;
 
-    let publishers = (0..PUBLISHERS.len())
-        .map(|index| publish(options, index, Caller::new(nodes.subscribe()), handled.subscribe()));
-    let havoc = wreak_havoc(lab, options, &mut roost, &mut subscribers, &nodes, &handled);
+    let publishers = (0..PUBLISHERS.len()).map(|index| {
+        publish(options, index, BalancedClient::new(nodes.subscribe()), handled.subscribe())
+    });
+    let killing = inject_kills(lab, options, &mut roost, &mut subscribers, &nodes, &handled);
     let (nodes_killed, consumers_killed) = tokio::select! {
         Err(error) = try_join_all(publishers) => return Err(error),
-        kills = havoc => kills?,
+        kills = killing => kills?,
     };
 
     // Also fails if a process has ended by itself.
-    roost.warmed().await?;
+    roost.await_warm().await?;
     let mut admin = Admin::new(&roost.admin);
     let backlog = async |admin: &mut Admin| {
         anyhow::Ok(admin.overview().await?.subscriptions.iter().map(|it| it.backlog).sum::<usize>())
@@ -109,7 +111,7 @@ async fn survive(lab: &Lab, options: &Options, files: &Path) -> Result<Report> {
         nodes_killed,
         consumers_killed,
         seconds: started.elapsed().as_secs(),
-        subscriptions: subscribers.accounts(options, files)?,
+        subscriptions: subscribers.summaries(options, files)?,
         logs: None,
     })
 }
@@ -122,10 +124,10 @@ fn admin_addresses(roost: &Roost<'_>) -> Vec<String> {
 async fn publish(
     options: &Options,
     index: usize,
-    mut caller: Caller,
+    mut client: BalancedClient,
     mut handled: watch::Receiver<usize>,
 ) -> Result<()> {
-    let (door, lead) = (PUBLISHERS[index], options.events / LEAD_SHARE);
+    let (api, lead) = (PUBLISHERS[index], options.events / LEAD_SHARE);
     let own =
         (0..options.events).filter(|number| number % options.users % PUBLISHERS.len() == index);
     let event = |&number: &usize| {
@@ -135,15 +137,15 @@ async fn publish(
     };
     for batch in Vec::from_iter(own).chunks(BATCH) {
         handled.wait_for(|handled| batch[0] <= handled + lead).await?;
-        let body = door.body(batch.iter().map(event));
-        expect_success(&caller.post_until_answered(&door.path(TOPIC), body).await?)?;
+        let body = api.body(batch.iter().map(event));
+        expect_success(&client.post_until_answered(&api.path(TOPIC), body).await?)?;
     }
     Ok(())
 }
 
 /// Spreads the kills over the slowest subscriber's progress, until that is whole or stalls.
 /// Returns how many nodes and how many consumers it killed.
-async fn wreak_havoc(
+async fn inject_kills(
     lab: &Lab,
     options: &Options,
     roost: &mut Roost<'_>,
@@ -154,7 +156,7 @@ async fn wreak_havoc(
     let Options { events, node_kills, consumer_kills, .. } = *options;
     let (mut nodes_killed, mut consumers_killed) = (0, 0);
     let (mut progressed, mut logged) = (Instant::now(), Instant::now());
-    while *handled.borrow() < events && progressed.elapsed() < PATIENCE * 2 {
+    while *handled.borrow() < events && progressed.elapsed() < STEP_TIMEOUT * 2 {
         sleep(POLL).await;
         let slowest = subscribers.slowest()?;
         if handled.send_replace(slowest) < slowest {
@@ -168,7 +170,7 @@ async fn wreak_havoc(
         while nodes_killed < due(node_kills) {
             roost.kill_node(0);
             roost.add_node().await?;
-            lab.move_to(Core::Any)?;
+            lab.pin_to(Core::Any)?;
             nodes.send_replace(admin_addresses(roost));
             nodes_killed += 1;
         }

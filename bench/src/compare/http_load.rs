@@ -14,41 +14,41 @@ const CONNECTIONS: usize = 50;
 const MAX_REPLY_BYTES: usize = 4096;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-struct Visitor {
+struct User {
     request: Vec<u8>,
     /// The reply's body, up to the count.
-    opening: Vec<u8>,
+    prefix: Vec<u8>,
     count: u64,
 }
 
 /// Each connection has visitors of its own, and takes them in turn.
-pub struct Visitors {
+pub struct HttpLoad {
     address: String,
     /// What a request adds to its visitor's count.
     step: u64,
-    circles: Vec<(Vec<Visitor>, usize)>,
+    groups: Vec<(Vec<User>, usize)>,
 }
 
-impl Visitors {
-    pub fn new(address: &str, method: &str, path: &str, visitors: usize) -> Self {
-        let visitor = |_| {
+impl HttpLoad {
+    pub fn new(address: &str, method: &str, path: &str, users: usize) -> Self {
+        let user = |_| {
             let (first, last) = (fastrand::u32(..), fastrand::u64(..1 << 48));
             let user = format!("{first:08x}-0000-4000-8000-{last:012x}");
             let request = format!(
                 "{method} {path} HTTP/1.1\r\nhost: {address}\r\ncookie: {USER_COOKIE}={user}\r\n\
                  content-length: 0\r\n\r\n"
             );
-            let opening = format!("{{\"user\":\"{user}\",\"count\":").into();
-            Visitor { request: request.into(), opening, count: 0 }
+            let prefix = format!("{{\"user\":\"{user}\",\"count\":").into();
+            User { request: request.into(), prefix, count: 0 }
         };
-        let circle = |_| ((0..visitors.div_ceil(CONNECTIONS)).map(visitor).collect(), 0);
-        let circles = (0..CONNECTIONS).map(circle).collect();
-        Self { address: address.into(), step: (method == "POST").into(), circles }
+        let group = |_| ((0..users.div_ceil(CONNECTIONS)).map(user).collect(), 0);
+        let groups = (0..CONNECTIONS).map(group).collect();
+        Self { address: address.into(), step: (method == "POST").into(), groups }
     }
 
     /// One request from everyone, so that the servers know them all.
-    pub fn introduce(&mut self) -> Result<u64> {
-        let each = self.circles[0].0.len();
+    pub fn warm_up(&mut self) -> Result<u64> {
+        let each = self.groups[0].0.len();
         self.run(|answered| answered < each)
     }
 
@@ -57,18 +57,23 @@ impl Visitors {
         self.run(|_| Instant::now() < end)
     }
 
-    /// `goes_on` is given a connection's replies so far. Any wrong reply ends the run.
-    fn run(&mut self, goes_on: impl Fn(usize) -> bool) -> Result<u64> {
-        let (mut poll, mut links) = (Poll::new()?, Vec::new());
-        for (index, (visitors, turn)) in self.circles.iter().enumerate() {
+    /// `keep_going` is given a connection's replies so far. Any wrong reply ends the run.
+    fn run(&mut self, keep_going: impl Fn(usize) -> bool) -> Result<u64> {
+        let (mut poll, mut connections) = (Poll::new()?, Vec::new());
+        for (index, (users, turn)) in self.groups.iter().enumerate() {
             let stream = std::net::TcpStream::connect(&self.address)?;
             stream.set_nodelay(true)?;
             stream.set_nonblocking(true)?;
             let mut stream = TcpStream::from_std(stream);
             poll.registry().register(&mut stream, Token(index), Interest::READABLE)?;
             // With one small request in flight, the socket always has room.
-            stream.write_all(&visitors[*turn].request)?;
-            links.push(Link { stream, input: [0; MAX_REPLY_BYTES], filled: 0, answered: 0 });
+            stream.write_all(&users[*turn].request)?;
+            connections.push(Connection {
+                stream,
+                input: [0; MAX_REPLY_BYTES],
+                filled: 0,
+                answered: 0,
+            });
         }
         let (mut events, mut open) = (Events::with_capacity(CONNECTIONS), CONNECTIONS);
         while open > 0 {
@@ -78,37 +83,38 @@ impl Visitors {
             }
             ensure!(!events.is_empty(), "no reply for {TIMEOUT:?}");
             for Token(index) in events.iter().map(|event| event.token()) {
-                let (link, (visitors, turn)) = (&mut links[index], &mut self.circles[index]);
-                match link.stream.read(&mut link.input[link.filled..]) {
+                let (connection, (users, turn)) =
+                    (&mut connections[index], &mut self.groups[index]);
+                match connection.stream.read(&mut connection.input[connection.filled..]) {
                     Ok(0) => bail!("the server closed a connection, or its reply is too long"),
-                    Ok(count) => link.filled += count,
+                    Ok(count) => connection.filled += count,
                     Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
                     Err(error) => return Err(error.into()),
                 }
-                let visitor = &mut visitors[*turn];
+                let user = &mut users[*turn];
                 if !is_answer(
-                    &link.input[..link.filled],
-                    &visitor.opening,
-                    visitor.count + self.step,
+                    &connection.input[..connection.filled],
+                    &user.prefix,
+                    user.count + self.step,
                 )? {
                     continue;
                 }
-                visitor.count += self.step;
-                *turn = (*turn + 1) % visitors.len();
-                (link.filled, link.answered) = (0, link.answered + 1);
-                if goes_on(link.answered) {
-                    link.stream.write_all(&visitors[*turn].request)?;
+                user.count += self.step;
+                *turn = (*turn + 1) % users.len();
+                (connection.filled, connection.answered) = (0, connection.answered + 1);
+                if keep_going(connection.answered) {
+                    connection.stream.write_all(&users[*turn].request)?;
                 } else {
-                    poll.registry().deregister(&mut link.stream)?;
+                    poll.registry().deregister(&mut connection.stream)?;
                     open -= 1;
                 }
             }
         }
-        Ok(links.iter().map(|link| link.answered as u64).sum())
+        Ok(connections.iter().map(|connection| connection.answered as u64).sum())
     }
 }
 
-struct Link {
+struct Connection {
     stream: TcpStream,
     input: [u8; MAX_REPLY_BYTES],
     filled: usize,
@@ -116,7 +122,7 @@ struct Link {
 }
 
 /// False asks for more input. A reply with another user or count is an error.
-fn is_answer(input: &[u8], opening: &[u8], count: u64) -> Result<bool> {
+fn is_answer(input: &[u8], prefix: &[u8], count: u64) -> Result<bool> {
     let mut headers = [httparse::EMPTY_HEADER; 16];
     let mut head = httparse::Response::new(&mut headers);
     let httparse::Status::Complete(start) = head.parse(input)? else { return Ok(false) };
@@ -126,8 +132,8 @@ fn is_answer(input: &[u8], opening: &[u8], count: u64) -> Result<bool> {
     if (body.len() as u64) < length.and_then(|h| leading_number(h.value)).context("no length")? {
         return Ok(false);
     }
-    let found = body.strip_prefix(opening).and_then(leading_number);
-    ensure!(found == Some(count), "expected {}{count}, not {}", excerpt(opening), excerpt(body));
+    let found = body.strip_prefix(prefix).and_then(leading_number);
+    ensure!(found == Some(count), "expected {}{count}, not {}", excerpt(prefix), excerpt(body));
     Ok(true)
 }
 
@@ -138,7 +144,7 @@ fn leading_number(bytes: &[u8]) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::lab::Trivial;
+    use crate::lab::StubServer;
 
     #[test]
     fn a_reply_counts_only_when_whole_and_right() {
@@ -151,9 +157,9 @@ mod tests {
 
     #[test]
     fn everyone_visits_and_a_server_that_does_not_count_is_caught() {
-        let server = Trivial::start().unwrap();
-        assert_eq!(Visitors::new(&server.address, "GET", "/", 150).introduce().unwrap(), 150);
-        let error = Visitors::new(&server.address, "POST", "/", 1).introduce().unwrap_err();
+        let server = StubServer::start().unwrap();
+        assert_eq!(HttpLoad::new(&server.address, "GET", "/", 150).warm_up().unwrap(), 150);
+        let error = HttpLoad::new(&server.address, "POST", "/", 1).warm_up().unwrap_err();
         assert!(error.to_string().contains("\"count\":1, not"), "{error}");
     }
 }

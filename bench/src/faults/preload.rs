@@ -3,13 +3,13 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::check::mirror::Keys;
+use super::check::master::Keys;
 use crate::launch::{Admin, retry};
 
 const USERS_PER_IMPORT: usize = 2000;
 
 #[derive(Default)]
-pub struct Ballast {
+pub struct IdleUsers {
     pub keys: Keys,
     /// The canaries that reached their slot's next owner.
     pub canaries: Keys,
@@ -24,7 +24,7 @@ pub fn key(user: &str) -> String {
     format!("{{{user}}}:value")
 }
 
-impl Ballast {
+impl IdleUsers {
     /// Gives the first `users` users a new value.
     pub async fn write(&mut self, admin: &mut Admin, users: usize) -> Result<()> {
         self.writes += 1;

@@ -11,11 +11,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use super::api::{Door, Event, subscription_path, topic_path};
+use super::api::{Event, PublishApi, subscription_path, topic_path};
 use crate::args;
 use crate::experiment::{interleave, score_row};
-use crate::lab::{Core, Durability, Lab, Roost, Shape};
-use crate::launch::{Admin, PATIENCE};
+use crate::lab::{Core, Durability, Lab, Roost, Topology};
+use crate::launch::{Admin, STEP_TIMEOUT};
 use crate::report::{Scorecard, Section, Series, Target};
 
 const USERS: u64 = 100_000;
@@ -44,14 +44,14 @@ pub struct Options {
 struct Case {
     name: &'static str,
     /// `None` is Redis's own.
-    door: Option<Door>,
+    api: Option<PublishApi>,
     has_ids: bool,
     has_dead_subscribers: bool,
 }
 
-const XADD: Case = Case { name: "XADD", door: None, has_ids: false, has_dead_subscribers: false };
-const EVENTS: Case = Case { name: "/v1/events", door: Some(Door::Events), ..XADD };
-const PUBLISH: Case = Case { name: ":publish", door: Some(Door::PubSub), ..XADD };
+const XADD: Case = Case { name: "XADD", api: None, has_ids: false, has_dead_subscribers: false };
+const EVENTS: Case = Case { name: "/v1/events", api: Some(PublishApi::Events), ..XADD };
+const PUBLISH: Case = Case { name: ":publish", api: Some(PublishApi::PubSub), ..XADD };
 const CASES: [Case; 6] = [
     XADD,
     EVENTS,
@@ -70,15 +70,16 @@ pub(crate) fn run(options: &Options) -> Result<Scorecard> {
 }
 
 async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
-    let shape = Shape { router_on: Some(Core::Any), ..Shape::anywhere(Durability::Queued) };
-    let roost = Roost::start(lab, shape).await?;
-    lab.move_to(Core::Any)?;
+    let topology =
+        Topology { router_on: Some(Core::Any), ..Topology::unpinned(Durability::Queued) };
+    let roost = Roost::start(lab, topology).await?;
+    lab.pin_to(Core::Any)?;
     let mut loads = CASES.map(|case| (case, batches(options, case)));
     let rates = interleave(options.rounds, &mut loads, async |(case, batches)| {
-        let took = match case.door {
+        let took = match case.api {
             None => add_to_stream(&roost.redis().tcp, batches, options).await?,
-            Some(door) => {
-                publish(&lab.name("rate"), options, &roost.admin, *case, door, batches).await?
+            Some(api) => {
+                publish(&lab.name("rate"), options, &roost.admin, *case, api, batches).await?
             }
         };
         Ok(options.events as f64 / took.as_secs_f64())
@@ -90,7 +91,7 @@ async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> Result<
         let target = if case.has_ids { Target::NONE } else { section.target };
         section.judge(
             &format!("{} / XADD", case.name),
-            ours.figure.over(&series[0].figure),
+            ours.figure.ratio_to(&series[0].figure),
             target,
         );
     }
@@ -116,8 +117,8 @@ fn batches(options: &Options, case: Case) -> Vec<(usize, Bytes)> {
     let batch = |start: usize| {
         let numbers = start..options.events.min(start + options.batch);
         let events = numbers.clone().map(&mut event);
-        let bytes = match case.door {
-            Some(door) => door.body(events),
+        let bytes = match case.api {
+            Some(api) => api.body(events),
             None => events.flat_map(as_command).collect(),
         };
         (numbers.len(), bytes)
@@ -132,7 +133,7 @@ async fn timed(
     send: impl AsyncFn(&[(usize, Bytes)]) -> Result<()>,
 ) -> Result<Duration> {
     let (shares, started) = (batches.chunks(batches.len().div_ceil(connections)), Instant::now());
-    timeout(PATIENCE * 5, try_join_all(shares.map(|share| send(share)))).await??;
+    timeout(STEP_TIMEOUT * 5, try_join_all(shares.map(|share| send(share)))).await??;
     Ok(started.elapsed())
 }
 
@@ -170,7 +171,7 @@ async fn publish(
     options: &Options,
     address: &str,
     case: Case,
-    door: Door,
+    api: PublishApi,
     batches: &[(usize, Bytes)],
 ) -> Result<Duration> {
     let mut admin = Admin::new(address);
@@ -179,11 +180,11 @@ async fn publish(
     let push = json!({ "pushConfig": { "pushEndpoint": format!("http://{}", never_answers.local_addr()?) } });
     let subscribers = [("never-pulls", json!({})), ("never-answers", push)];
     let subscribers = if case.has_dead_subscribers { &subscribers[..] } else { &[] };
-    for (name, terms) in subscribers {
-        admin.subscribe(name, topic, terms.clone()).await?;
+    for (name, settings) in subscribers {
+        admin.subscribe(name, topic, settings.clone()).await?;
     }
 
-    let path = door.path(topic);
+    let path = api.path(topic);
     let took = timed(batches, options.connections, async |share| {
         let mut admin = Admin::new(address);
         for (_, body) in share {

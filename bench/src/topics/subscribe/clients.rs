@@ -21,9 +21,9 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use super::ledger::{Delivery, Ledger};
+use super::checker::{Checker, Delivery};
 use crate::http::{Client, Reply};
-use crate::launch::{PATIENCE, POLL, accept_all, serve_http};
+use crate::launch::{POLL, STEP_TIMEOUT, accept_all, serve_http};
 use crate::stats::excerpt;
 use crate::topics::api::subscription_path;
 
@@ -33,15 +33,15 @@ const MAX_PUSH_BYTES: usize = 64 << 10;
 const PULLS_PER_NACK: u32 = 50;
 const PUSHES_PER_REFUSAL: u32 = 5000;
 
-pub type SharedLedger = Arc<Mutex<Ledger>>;
+pub type SharedChecker = Arc<Mutex<Checker>>;
 
 /// Posts to one of the nodes that are up, as through a load balancer.
-pub struct Caller {
+pub struct BalancedClient {
     nodes: watch::Receiver<Vec<String>>,
     client: Option<Client>,
 }
 
-impl Caller {
+impl BalancedClient {
     pub fn new(nodes: watch::Receiver<Vec<String>>) -> Self {
         Self { nodes, client: None }
     }
@@ -50,7 +50,7 @@ impl Caller {
     pub async fn post(&mut self, path: &str, body: Bytes) -> Option<Reply> {
         let any = || fastrand::choice(self.nodes.borrow().iter()).map(|it| Client::new(it));
         let mut client = self.client.take().or_else(any)?;
-        match client.send(Request::post(path), body, PATIENCE).await {
+        match client.send(Request::post(path), body, STEP_TIMEOUT).await {
             Ok(reply) if !reply.status().is_server_error() => {
                 self.client = Some(client);
                 Some(reply)
@@ -68,7 +68,7 @@ impl Caller {
             if let Some(reply) = self.post(path, body.clone()).await {
                 return Ok(reply);
             }
-            ensure!(started.elapsed() < PATIENCE, "no node answered {path}");
+            ensure!(started.elapsed() < STEP_TIMEOUT, "no node answered {path}");
         }
     }
 }
@@ -102,23 +102,27 @@ struct Message {
 }
 
 #[derive(Deserialize)]
-pub struct Numbered {
+pub struct EventId {
     pub id: usize,
 }
 
 impl Received {
     fn delivery(self) -> Result<Delivery> {
-        let Numbered { id } = serde_json::from_slice(&STANDARD.decode(self.message.data)?)?;
+        let EventId { id } = serde_json::from_slice(&STANDARD.decode(self.message.data)?)?;
         Ok(Delivery { number: id, message_id: self.message.message_id, ack_id: self.ack_id })
     }
 }
 
 /// Runs until it is aborted, or Roost answers with nonsense.
-pub async fn consume(name: &str, ledger: SharedLedger, mut caller: Caller) -> Result<Infallible> {
+pub async fn consume(
+    name: &str,
+    checker: SharedChecker,
+    mut client: BalancedClient,
+) -> Result<Infallible> {
     let path = |verb: &str| format!("{}:{verb}", subscription_path(name));
     loop {
         let (request, asked) = (json!({ "maxMessages": 1000 }).to_string(), Instant::now());
-        let Some(reply) = caller.post(&path("pull"), request.into()).await else { continue };
+        let Some(reply) = client.post(&path("pull"), request.into()).await else { continue };
         expect_success(&reply)?;
         let pulled: Pulled = serde_json::from_slice(reply.body())?;
         let batch = pulled.received_messages.into_iter().map(Received::delivery);
@@ -126,20 +130,20 @@ pub async fn consume(name: &str, ledger: SharedLedger, mut caller: Caller) -> Re
         if batch.is_empty() {
             continue;
         }
-        ledger.lock().received(&batch, asked.elapsed() >= ACK_DEADLINE);
+        checker.lock().received(&batch, asked.elapsed() >= ACK_DEADLINE);
 
         let ids =
             json!({ "ackIds": Vec::from_iter(batch.iter().map(|it| &it.ack_id)) }).to_string();
         if fastrand::u32(..PULLS_PER_NACK) == 0 {
-            caller.post(&path("modifyAckDeadline"), ids.into()).await;
+            client.post(&path("modifyAckDeadline"), ids.into()).await;
             continue;
         }
-        ledger.lock().handled(&batch);
+        checker.lock().handled(&batch);
         let refused =
-            refused_ids(&caller.post_until_answered(&path("acknowledge"), ids.into()).await?)?;
-        let mut ledger = ledger.lock();
+            refused_ids(&client.post_until_answered(&path("acknowledge"), ids.into()).await?)?;
+        let mut checker = checker.lock();
         for delivery in batch.iter().filter(|it| !refused.contains_key(&it.ack_id)) {
-            ledger.confirmed(delivery);
+            checker.confirmed(delivery);
         }
     }
 }
@@ -153,27 +157,27 @@ fn refused_ids(reply: &Reply) -> Result<BTreeMap<String, String>> {
 }
 
 /// Serves the endpoint of the push subscription until the result is dropped.
-pub fn serve_pushes(listener: TcpListener, ledger: &SharedLedger) -> JoinSet<()> {
-    let ledger = ledger.clone();
+pub fn serve_pushes(listener: TcpListener, checker: &SharedChecker) -> JoinSet<()> {
+    let checker = checker.clone();
     let serve = move |stream| {
-        let ledger = ledger.clone();
-        serve_http(stream, Box::new(move |request| take_push(request, ledger.clone()).boxed()))
+        let checker = checker.clone();
+        serve_http(stream, Box::new(move |request| take_push(request, checker.clone()).boxed()))
     };
     accept_all(listener, Box::new(serve))
 }
 
 async fn take_push(
     request: Request<Incoming>,
-    ledger: SharedLedger,
+    checker: SharedChecker,
 ) -> Result<Response<Full<Bytes>>> {
     let body = Limited::new(request.into_body(), MAX_PUSH_BYTES).collect().await;
     let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
     let batch = [serde_json::from_slice::<Received>(&body)?.delivery()?];
     let mut response = Response::default();
-    ledger.lock().received(&batch, false);
+    checker.lock().received(&batch, false);
     match fastrand::u32(..PUSHES_PER_REFUSAL) {
         0 => *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE,
-        _ => ledger.lock().handled(&batch),
+        _ => checker.lock().handled(&batch),
     }
     Ok(response)
 }

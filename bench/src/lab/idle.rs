@@ -10,33 +10,33 @@ use anyhow::{Result, ensure};
 use super::machine::{Core, Lab, command};
 
 /// A spinning thread on each core, which gives way to all others. They end when this is dropped.
-pub struct Awake(Arc<AtomicBool>);
+pub struct Spinners(Arc<AtomicBool>);
 
-impl Drop for Awake {
+impl Drop for Spinners {
     fn drop(&mut self) {
         self.0.store(false, Ordering::Relaxed);
     }
 }
 
 impl Lab {
-    pub fn keep_awake(&self) -> Result<Awake> {
-        let awake = Awake(Arc::new(AtomicBool::new(true)));
+    pub fn keep_awake(&self) -> Result<Spinners> {
+        let spinners = Spinners(Arc::new(AtomicBool::new(true)));
         for core in [Core::Server, Core::Client] {
-            let (goes_on, (tell, told)) = (awake.0.clone(), mpsc::sync_channel(1));
+            let (keep_going, (send_id, thread_id)) = (spinners.0.clone(), mpsc::sync_channel(1));
             let spin = move || {
-                let _ = tell.send(rustix::thread::gettid().as_raw_nonzero().get());
-                while goes_on.load(Ordering::Relaxed) {
+                let _ = send_id.send(rustix::thread::gettid().as_raw_nonzero().get());
+                while keep_going.load(Ordering::Relaxed) {
                     std::thread::yield_now();
                 }
             };
             self.start_on(core, || Ok(std::thread::Builder::new().spawn(spin)?))?;
-            run_only_when_idle(&["--pid", "0", &told.recv()?.to_string()])?;
+            run_only_when_idle(&["--pid", "0", &thread_id.recv()?.to_string()])?;
         }
-        Ok(awake)
+        Ok(spinners)
     }
 }
 
-pub fn make_process_give_way(process: u32) -> Result<()> {
+pub fn set_idle_priority(process: u32) -> Result<()> {
     run_only_when_idle(&["--all-tasks", "--pid", "0", &process.to_string()])
 }
 

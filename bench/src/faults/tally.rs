@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::check::{Check, Violation};
 use super::kind::Kind;
-use crate::args::name_of;
+use crate::args::flag_value;
 use crate::http::Failure;
-use crate::stats::Causes;
+use crate::stats::CauseCounts;
 
 const MAX_EXAMPLES: usize = 5;
 
@@ -43,11 +43,11 @@ pub struct Example {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Ledger {
+pub struct Tally {
     pub faults_injected: usize,
     /// The first row is for the calm between faults.
     by_fault: Vec<Row>,
-    failure_causes: BTreeMap<String, Causes>,
+    failure_causes: BTreeMap<String, CauseCounts>,
     /// With local durability, one entry for each fault that may lose acknowledged writes.
     losses: Vec<Loss>,
     pub violations: u64,
@@ -58,20 +58,20 @@ pub struct Ledger {
     pub may_lose: bool,
 }
 
-impl Ledger {
+impl Tally {
     pub fn new() -> Self {
         Self { by_fault: vec![Row { fault: "none".into(), ..Row::default() }], ..Self::default() }
     }
 
     pub fn begin(&mut self, kind: Kind, is_local: bool) {
-        let fault = name_of(kind);
+        let fault = flag_value(kind);
         self.faults_injected += 1;
         self.row = self.by_fault.iter().position(|row| row.fault == fault).unwrap_or_else(|| {
             self.by_fault.push(Row { fault: fault.clone(), ..Row::default() });
             self.by_fault.len() - 1
         });
         self.by_fault[self.row].injected += 1;
-        self.may_lose = is_local && kind.strands_writes();
+        self.may_lose = is_local && kind.loses_unshipped_writes();
         if self.may_lose {
             self.losses.push(Loss { number: self.faults_injected, fault, lost_writes: 0 });
         }
@@ -85,10 +85,10 @@ impl Ledger {
         &self.by_fault[self.row].fault
     }
 
-    pub fn succeeded(&mut self, wait: Duration) {
+    pub fn succeeded(&mut self, latency: Duration) {
         let row = &mut self.by_fault[self.row];
         row.ok += 1;
-        row.longest_wait_ms = row.longest_wait_ms.max(wait.as_millis());
+        row.longest_wait_ms = row.longest_wait_ms.max(latency.as_millis());
     }
 
     pub fn failed(&mut self, failure: &Failure, was_abandoned: bool) {
@@ -126,18 +126,18 @@ mod tests {
 
     #[test]
     fn only_local_durability_may_lose_and_only_while_a_node_is_stranded() {
-        let mut ledger = Ledger::new();
+        let mut tally = Tally::new();
         let cases =
             [(Kind::Kill, false, false), (Kind::Drain, true, false), (Kind::Kill, true, true)];
         for (kind, is_local, may_lose) in cases {
-            ledger.begin(kind, is_local);
-            assert_eq!(ledger.may_lose, may_lose, "{kind:?}");
-            ledger.end();
-            assert!(!ledger.may_lose);
+            tally.begin(kind, is_local);
+            assert_eq!(tally.may_lose, may_lose, "{kind:?}");
+            tally.end();
+            assert!(!tally.may_lose);
         }
         let injected: Vec<_> =
-            ledger.by_fault.iter().map(|row| (&*row.fault, row.injected)).collect();
+            tally.by_fault.iter().map(|row| (&*row.fault, row.injected)).collect();
         assert_eq!(injected, [("none", 0), ("kill", 2), ("drain", 1)]);
-        assert_eq!(ledger.losses[0].number, 3);
+        assert_eq!(tally.losses[0].number, 3);
     }
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::clients::Numbered;
-use super::ledger::{Delivery, Ledger};
+use super::checker::{Checker, Delivery};
+use super::clients::EventId;
 
 /// The folder and suffix of each file subscription. Only the first is read here.
 pub const FILES: [(&str, &str); 2] = [("rows", ".jsonl"), ("parquet", ".parquet")];
@@ -23,7 +23,7 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn is_draft(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "draft")
+    path.extension().is_some_and(|extension| extension == "draft")
 }
 
 pub fn has_drafts(root: &Path) -> Result<bool> {
@@ -32,11 +32,11 @@ pub fn has_drafts(root: &Path) -> Result<bool> {
 }
 
 /// A file's name begins with its time, so their order is the subscription's.
-pub fn read_rows(root: &Path, ledger: &mut Ledger) -> Result<()> {
+pub fn read_rows(root: &Path, checker: &mut Checker) -> Result<()> {
     #[derive(Deserialize)]
     struct Row {
         message_id: String,
-        event: Numbered,
+        event: EventId,
     }
     for path in files_in(&root.join(FILES[0].0))?.iter().filter(|path| !is_draft(path)) {
         let text = std::fs::read_to_string(path)?;
@@ -44,9 +44,9 @@ pub fn read_rows(root: &Path, ledger: &mut Ledger) -> Result<()> {
             let place = format!("{}:{}", path.display(), index + 1);
             let Row { message_id, event } = serde_json::from_str(line).context(place.clone())?;
             let batch = [Delivery { number: event.id, message_id, ack_id: place }];
-            ledger.received(&batch, false);
-            ledger.handled(&batch);
-            ledger.confirmed(&batch[0]);
+            checker.received(&batch, false);
+            checker.handled(&batch);
+            checker.confirmed(&batch[0]);
         }
     }
     Ok(())
