@@ -7,13 +7,13 @@ use clap::ValueEnum;
 use clap::builder::RangedU64ValueParser;
 use hyper::http::uri::Authority;
 
-/// A command's options from its name and flags, so that another command can start from its defaults.
+/// Parses a command's options from a line, so that another command can start from its defaults.
 pub fn parse<T: clap::Args>(line: &str) -> Result<T, clap::Error> {
     let command = T::augment_args(clap::Command::new("bench"));
     T::from_arg_matches(&command.try_get_matches_from(line.split(' '))?)
 }
 
-/// As it is written on the command line.
+/// Returns the name that a value has on the command line.
 pub fn flag_value(value: impl ValueEnum) -> String {
     value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
 }
@@ -43,7 +43,7 @@ pub fn variable(text: &str) -> Result<(String, String)> {
     pair.map(|(name, value)| (name.into(), value.into())).context("expected NAME=VALUE")
 }
 
-/// `host:port`, also as the URL that people paste from a browser. Only `https://` stays.
+/// Parses `host:port`, also in the form of a URL. Of the schemes, only `https://` is kept.
 pub fn http_address(text: &str) -> Result<String> {
     let address = text.strip_prefix("http://").unwrap_or(text).trim_end_matches('/');
     let authority = address.strip_prefix("https://").unwrap_or(address).parse::<Authority>();

@@ -12,7 +12,7 @@ pub struct Counter {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mismatch {
-    /// Acknowledged or seen additions are gone.
+    /// Additions that were acknowledged or seen are gone.
     Short { at_least: u64 },
     /// Something counted twice, or counted though it was refused.
     Over { at_most: u64 },

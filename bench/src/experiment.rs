@@ -63,7 +63,7 @@ pub fn keep_logs_on_failure<R: Verdict>(
     Ok((report, Some(logs)))
 }
 
-/// Measures each contender once a round, and gives each one's samples. The first turn rotates.
+/// Measures each contender once a round, and returns each one's samples. The order rotates.
 pub async fn interleave<C, T>(
     rounds: usize,
     contenders: &mut [C],

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 pub const MIB: f64 = (1 << 20) as f64;
 
-/// `amount / per` to three decimals, if there was anything to divide by.
+/// Returns `amount / per` to three decimals, if there was anything to divide by.
 pub fn ratio(amount: f64, per: f64) -> Option<f64> {
     (per > 0.0).then(|| (amount / per * 1e3).round() / 1e3)
 }
@@ -17,7 +17,7 @@ pub fn cpu_time(clock: ClockId) -> Duration {
     Duration::try_from(clock_gettime(clock)).unwrap_or_default()
 }
 
-/// Percentiles in microseconds.
+/// Percentiles of latency, in microseconds.
 #[derive(Debug, Default, Serialize)]
 pub struct Latency {
     pub p50: f64,
@@ -27,7 +27,7 @@ pub struct Latency {
     pub max: f64,
 }
 
-/// Waits, to three significant digits.
+/// A histogram of latencies, exact to three significant digits.
 #[derive(Debug)]
 pub struct Histogram(hdrhistogram::Histogram<u64>);
 
@@ -82,7 +82,7 @@ impl CauseCounts {
     }
 }
 
-/// The start of some bytes from a server, fit for a message.
+/// Returns the start of some bytes from a server, in a form that fits a message.
 pub fn excerpt(bytes: &[u8]) -> String {
     String::from_utf8_lossy(&bytes[..bytes.len().min(160)]).trim().replace(char::is_control, " ")
 }
@@ -91,7 +91,7 @@ pub fn seconds_between(start: Instant, end: Instant) -> f64 {
     ratio(end.saturating_duration_since(start).as_secs_f64(), 1.0).unwrap_or_default()
 }
 
-/// What one window of load took.
+/// The wall time and CPU times of one measurement.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
     pub operations: u64,

@@ -17,10 +17,9 @@ use super::validate::Validation;
 use crate::http::Failure;
 use crate::stats::{Histogram, cpu_time, ratio};
 
-/// Requests that may be waiting at once. Further ones are errors.
+/// At most this many requests may wait at once. Further ones count as errors.
 const MAX_BACKLOG: usize = 100_000;
 
-/// One request that has ended.
 pub(crate) struct Completion {
     pub due: Instant,
     pub latency: Duration,
@@ -32,11 +31,11 @@ pub struct Decision<'a> {
     pub number: u64,
     pub sent: Instant,
     pub request: &'a [u8],
-    /// `None` for a no-bid.
+    /// The body of the response, or `None` for a no-bid.
     pub response: Option<&'a [u8]>,
 }
 
-/// `keep_going` is given the number of requests so far.
+/// Sends requests for as long as `keep_going`, given the number sent so far, returns true.
 pub async fn run(
     options: &Options,
     router: &str,
@@ -69,7 +68,7 @@ pub async fn run(
                 let body = body_of(number)?;
                 if in_flight.len() < MAX_BACKLOG {
                     in_flight.push(send(number, due, body));
-                    // Or a generator that has fallen behind would never read a reply.
+                    // Without this yield, a generator that is behind would never read a reply.
                     tokio::task::consume_budget().await;
                     continue;
                 }

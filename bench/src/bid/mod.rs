@@ -36,12 +36,12 @@ pub(crate) fn run_and_print(options: &Options) -> Result<ExitCode> {
     }
 }
 
-/// The load alone, on a running router.
+/// Sends the load to a running router, with no auctions.
 pub fn run(options: &Options) -> Result<Report> {
     run_until(options, &AtomicBool::new(false), &mut drop)
 }
 
-/// Ends early once `stop` is set.
+/// Like [`run`], but reports each request to `observe`, and ends early once `stop` is set.
 pub(crate) fn run_until(
     options: &Options,
     stop: &AtomicBool,

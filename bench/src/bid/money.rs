@@ -1,16 +1,16 @@
 //! Amounts as integers, so that sums and comparisons are exact.
 
-/// Billionths of a currency's unit. An impression's cost in these is its CPM in millionths.
+/// Converts to billionths of a unit. An impression's cost in these is its CPM in millionths.
 pub fn nanos(amount: f64) -> i128 {
     i128::from((amount * 1e9).round() as i64)
 }
 
-/// Millionths, rounded up.
+/// Converts to millionths, rounding up.
 pub fn micros_from(nanos: i128) -> u64 {
     u64::try_from(nanos).map_or(0, |nanos| nanos.div_ceil(1000))
 }
 
-/// With no more decimals than it takes.
+/// Formats millionths as a decimal with no trailing zeros.
 pub fn micros_text(micros: u64) -> String {
     let text = format!("{}.{:06}", micros / 1_000_000, micros % 1_000_000);
     text.trim_end_matches('0').trim_end_matches('.').into()

@@ -76,7 +76,7 @@ impl Options {
         (duration.as_nanos() * self.rate as u128).div_ceil(1_000_000_000) as u64
     }
 
-    /// For a cluster that the command starts. Of two with one name, the later counts.
+    /// Returns the environment of a cluster that the command starts. Later entries override.
     pub(super) fn variables(&self, defaults: &[(&str, String)]) -> Vec<(String, String)> {
         // Secure impressions take no markup with an http:// click URL. Nothing calls this host.
         let public_url = ("ROOST_BIDDER_PUBLIC_URL", "https://bidder.example".to_owned());

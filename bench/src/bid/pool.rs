@@ -27,14 +27,14 @@ impl Pool {
         Ok(Self { address: address.into(), timeout, permits, idle })
     }
 
-    /// The timeout counts from `due`. Also gives the moment just before the request left.
+    /// Sends a request, with a timeout that counts from `due`. Also returns when the request left.
     pub async fn send(
         &self,
         due: Instant,
         head: Builder,
         body: Bytes,
     ) -> (Instant, Result<Reply, Failure>) {
-        // Turns go in order, so those ahead time out first and this wait has the same bound.
+        // Permits go in order, so those ahead time out first and this wait has the same bound.
         let _permit = self.permits.acquire().await;
         let sent = Instant::now();
         let Some(time_left) = self.timeout.checked_sub(sent - due) else {

@@ -18,9 +18,9 @@ pub struct Report {
     pub requests_per_second: Option<f64>,
     #[serde(flatten)]
     pub replies: Replies,
-    /// From the intended send time, over all requests, failed ones too.
+    /// The latency of all requests, failed ones too, from the time that each was due.
     pub latency_us: Latency,
-    /// The part of the latency that passed before the generator took the request up.
+    /// The part of the latency that passed before the generator began on the request.
     pub send_lag_us: Latency,
     pub client_cpu_us_per_request: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,7 +34,7 @@ pub struct Replies {
     pub bids: u64,
     /// 204s that the bidder chose.
     pub no_bids: u64,
-    /// 204s sent for want of time or of a node, by reason.
+    /// 204s that the router or node sent for lack of time or of a node, by reason.
     pub shed: BTreeMap<&'static str, u64>,
     pub other_statuses: BTreeMap<u16, u64>,
     /// Requests with no reply.
@@ -43,12 +43,12 @@ pub struct Replies {
 }
 
 impl Replies {
-    /// Requests with no reply, or one that is neither a bid nor a no-bid.
+    /// Counts the requests with no reply, or with one that is neither a bid nor a no-bid.
     pub fn failed(&self) -> u64 {
         self.errors + self.other_statuses.values().sum::<u64>()
     }
 
-    /// Says whether the request was shed.
+    /// Counts one result, and returns whether the request was shed.
     pub(super) fn count(&mut self, result: &Result<Reply, Failure>) -> bool {
         let mut was_shed = false;
         let counter = match result {

@@ -14,7 +14,7 @@ const MAX_TOTAL_BYTES: u64 = 1 << 30;
 #[derive(Clone)]
 pub struct Body {
     pub plain: Bytes,
-    /// As it is sent.
+    /// The bytes that are sent, which are compressed under `--gzip`.
     pub wire: Bytes,
 }
 
@@ -30,7 +30,7 @@ impl Body {
     }
 }
 
-/// Files are sent as they are: what is valid is for the server to say.
+/// Reads the JSON files below `folder` without checking them, as that is the server's job.
 pub fn read_bodies(folder: &Path, gzip: bool) -> Result<Vec<Body>> {
     let mut paths = Vec::new();
     find_json(folder, &mut paths)?;
@@ -62,7 +62,7 @@ fn find_json(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-/// Its users are those of `kv --user-keys`, so that command can make them resident first.
+/// Writes a request for a user of `kv --user-keys`, so that command can preload the users.
 pub fn banner_request(number: u64, user: usize, tmax: Duration) -> String {
     format!(
         concat!(

@@ -10,7 +10,7 @@ use rustix::time::{
 use tokio::net::unix::pipe::Receiver;
 
 pub struct Schedule {
-    /// A timer is no pipe, but it too becomes readable.
+    /// A timerfd. tokio's pipe type wraps it, because it too signals by becoming readable.
     timer: Receiver,
     start: Instant,
     rate: u64,
@@ -24,7 +24,7 @@ impl Schedule {
         Ok(Self { timer, start: Instant::now(), rate, released: 0 })
     }
 
-    /// Waits for the next request's time, and gives its number and that time. Safe to cancel.
+    /// Waits until the next request is due, and returns its number and due time. It is cancel-safe.
     pub async fn next(&mut self) -> io::Result<(u64, Instant)> {
         let number = self.released;
         let due = self.start + Duration::from_secs_f64(number as f64 / self.rate as f64);
@@ -33,7 +33,7 @@ impl Schedule {
         {
             let it_value = Timespec::try_from(remaining).map_err(io::Error::other)?;
             let once = Itimerspec { it_value, it_interval: Timespec::default() };
-            // Setting it also takes back an expiry, so it never has to be read.
+            // Setting the timer also clears an earlier expiry, so it never has to be read.
             timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once)?;
             self.timer.readable().await?;
             let _ = self.timer.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));

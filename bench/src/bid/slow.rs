@@ -15,7 +15,7 @@ use crate::http::connect;
 use crate::launch::STEP_TIMEOUT;
 use crate::runtime::block_on;
 
-/// Each is followed by one byte at a time, except the first.
+/// What a connection sends first. Unless that is nothing, one byte at a time follows.
 const REQUEST_PREFIXES: [&str; 3] = [
     "",
     "POST /openrtb2/bid HTTP/1.1\r\nHost: localhost\r\nX-Slow: ",
@@ -36,7 +36,7 @@ pub struct SlowClients {
 }
 
 impl SlowClients {
-    /// Returns once all are connected. They have a thread of their own.
+    /// Opens the connections on a thread of their own, and returns once all are open.
     pub fn connect(router: &str, count: usize) -> Result<Self> {
         let (router, counts) = (Arc::<str>::from(router), Arc::<Mutex<_>>::default());
         let ((stop, stopped), (report_ready, ready)) = (oneshot::channel(), oneshot::channel());
@@ -79,7 +79,7 @@ async fn hold_open(first: Stream, prefix: &str, router: Arc<str>, counts: Arc<Mu
     }
 }
 
-/// Until the server says anything, which can only be a refusal, or hangs up.
+/// Sends slowly until the server hangs up or answers, which can only be a refusal.
 async fn trickle(mut stream: Stream, prefix: &str) -> std::io::Result<()> {
     stream.write_all(prefix.as_bytes()).await?;
     let pause = || Duration::from_millis(fastrand::u64(..LONGEST_PAUSE_MS));

@@ -1,4 +1,4 @@
-//! Closed-loop HTTP load from returning visitors: one write and one read for each request.
+//! Closed-loop HTTP load from returning users, with one write and one read for each request.
 
 use std::io::{ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
@@ -16,15 +16,15 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 
 struct User {
     request: Vec<u8>,
-    /// The reply's body, up to the count.
+    /// The expected body of the reply, up to the count.
     prefix: Vec<u8>,
     count: u64,
 }
 
-/// Each connection has visitors of its own, and takes them in turn.
+/// Each connection has a group of users to itself, and takes them in turn.
 pub struct HttpLoad {
     address: String,
-    /// What a request adds to its visitor's count.
+    /// What a request adds to its user's count.
     step: u64,
     groups: Vec<(Vec<User>, usize)>,
 }
@@ -46,7 +46,7 @@ impl HttpLoad {
         Self { address: address.into(), step: (method == "POST").into(), groups }
     }
 
-    /// One request from everyone, so that the servers know them all.
+    /// Sends one request from each user, so that the servers know them all.
     pub fn warm_up(&mut self) -> Result<u64> {
         let each = self.groups[0].0.len();
         self.run(|answered| answered < each)
@@ -57,7 +57,7 @@ impl HttpLoad {
         self.run(|_| Instant::now() < end)
     }
 
-    /// `keep_going` is given a connection's replies so far. Any wrong reply ends the run.
+    /// Runs each connection while `keep_going` accepts its count of replies. A wrong reply fails.
     fn run(&mut self, keep_going: impl Fn(usize) -> bool) -> Result<u64> {
         let (mut poll, mut connections) = (Poll::new()?, Vec::new());
         for (index, (users, turn)) in self.groups.iter().enumerate() {
@@ -121,7 +121,7 @@ struct Connection {
     answered: usize,
 }
 
-/// False asks for more input. A reply with another user or count is an error.
+/// Returns whether the whole reply has arrived. One with another user or count is an error.
 fn is_answer(input: &[u8], prefix: &[u8], count: u64) -> Result<bool> {
     let mut headers = [httparse::EMPTY_HEADER; 16];
     let mut head = httparse::Response::new(&mut headers);

@@ -15,14 +15,14 @@ use crate::experiment::score;
 use crate::lab::{Core, Lab, find_program, version};
 use crate::report::{Scorecard, Setup};
 
-/// Pins the calling thread to the client's core.
+/// Runs the comparison, which pins the calling thread to the client's core.
 pub fn run(options: &Options) -> Result<Scorecard> {
     for program in options.roost.iter().chain(&options.shop) {
         ensure!(program.is_file(), "there is no program at {}", program.display());
     }
     if let Some(path) = &options.plot {
         ensure!(options.wants(Row::Bids), "--plot needs the row `bids`");
-        // Found out now, not after minutes of measuring.
+        // An unwritable path must fail now, not after minutes of measuring.
         let opened = std::fs::File::options().create(true).append(true).open(path);
         opened.with_context(|| format!("cannot write {}", path.display()))?;
     }

@@ -70,7 +70,7 @@ impl Options {
         args::scaled(count, self.scale)
     }
 
-    /// The modes to start Roost in.
+    /// Returns the modes to start Roost in, which are none under `--peers-only`.
     pub(super) fn modes(&self) -> &[Durability] {
         if self.peers_only { &[] } else { &self.durability }
     }

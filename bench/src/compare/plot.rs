@@ -9,7 +9,7 @@ const LEFT: f64 = 70.0;
 const TOP: f64 = 60.0;
 const WIDTH: f64 = 760.0;
 const HEIGHT: f64 = 280.0;
-/// Powers of ten of milliseconds.
+/// The bottom of the axis, as a power of ten of milliseconds.
 const LOWEST: i32 = -2;
 const LINES: [(&str, f64, &str); 3] =
     [("p50", 0.5, "#0072b2"), ("p99", 0.99, "#009e73"), ("max", 1.0, "#d55e00")];
@@ -21,7 +21,7 @@ pub struct Phase {
     pub to: f64,
 }
 
-/// `latencies` are by the second at which their request was due.
+/// Draws `latencies`, each of which is paired with the second at which its request was due.
 pub fn svg(title: &str, latencies: &[(f64, Duration)], phases: &[Phase]) -> String {
     let seconds = latencies.iter().map(|latency| latency.0).fold(0.001, f64::max);
     let longest = latencies.iter().map(|latency| latency.1).max().unwrap_or_default();

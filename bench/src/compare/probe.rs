@@ -17,25 +17,25 @@ const PAUSE: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stall {
     pub longest: Duration,
-    /// The part of it in which the probe itself waited for its core.
+    /// The part of the stall in which the probe itself waited for its core.
     pub own_wait: Duration,
 }
 
 type NextKey = Box<dyn Fn() -> String + Send>;
 
-/// Stops when dropped.
+/// The probe's thread, which stops when this is dropped.
 pub struct Probe {
     stop: mpsc::Sender<()>,
     thread: JoinHandle<Result<Stall>>,
 }
 
 impl Probe {
-    /// The keys must be absent. A miss goes through the same maps and locks as a hit.
+    /// Probes a server with keys that must be absent. A miss takes the same locks as a hit.
     pub fn start(socket: &str, key: NextKey) -> Result<Self> {
         Self::start_on(UnixStream::connect(socket)?, key)
     }
 
-    /// Of a thread that does nothing else, on the server's core. It shows the machine's own stalls.
+    /// Probes an idle thread on the server's core, to show the machine's own stalls.
     pub fn baseline(lab: &Lab) -> Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let answer = move || {

@@ -82,7 +82,7 @@ impl Row {
             Self::CounterApp => ratio(0.9, 1.5),
             Self::Bids => Target::with_aim(Under(10.0), Under(2.0)),
             Self::Stalls | Self::GrowthStalls | Self::OneUser => Target::under(10.0),
-            // Half of the default interval.
+            // The target is half of the default flush interval.
             Self::Flush => Target::under(30.0),
             Self::Growth => Target::under(1.3),
             Self::Memtier => Target::NONE,

@@ -27,7 +27,7 @@ pub struct Report {
     pub users: usize,
     #[serde(flatten)]
     pub tally: Tally,
-    /// Of successful requests.
+    /// The latency of successful requests.
     pub latency_us: Latency,
     #[serde(skip)]
     allow_failures: bool,

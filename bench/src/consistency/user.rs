@@ -36,7 +36,7 @@ pub struct Tally {
     pub refused: u64,
     pub unknown: u64,
     pub failure_causes: CauseCounts,
-    /// Successful replies by the node that sent them.
+    /// Counts the successful replies by the node that sent them.
     pub nodes: BTreeMap<String, u64>,
     /// Users whose final count could not be read.
     pub unread_users: u64,

@@ -24,7 +24,7 @@ use tokio::task::JoinSet;
 
 use crate::launch::{STEP_TIMEOUT, accept_all, serve_http};
 
-/// Between the read and the write, so that faults fall there too.
+/// The longest pause between the read and the write, which lets faults fall between them.
 const MAX_WORK_MS: u64 = 4;
 
 /// Each user's latest request: its serial number, and the node that it came through.

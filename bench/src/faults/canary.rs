@@ -19,8 +19,8 @@ pub struct Canary {
 }
 
 impl Canary {
-    /// The proxies share this thread. Cut the node off before awaiting anything else, and the
-    /// write's batch cannot have passed them.
+    /// Writes a key on `node`. The proxies share this thread, so if the caller cuts the node off
+    /// before it awaits anything else, the write's batch cannot have passed them.
     pub async fn write(cluster: &Cluster<'_>, node: &str, number: u64) -> Result<Self> {
         let user = user_on(&mut cluster.admin(), node, number).await?;
         let mut socket = UnixStream::connect(cluster.group.folder().join(format!("{node}.sock")))?;
@@ -28,7 +28,7 @@ impl Canary {
         Ok(Self { user, node: node.into(), _socket: socket })
     }
 
-    /// What the next owner finds is what the master must end with.
+    /// Records what the slot's next owner finds, as the master must end with the same.
     pub async fn note(self, cluster: &mut Cluster<'_>, idle: &mut IdleUsers) -> Result<()> {
         cluster
             .await_status("the failover", &mut |status| status.slots_of(&self.node) == 0)

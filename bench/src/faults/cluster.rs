@@ -32,7 +32,7 @@ pub struct RouterAddresses {
     pub admin: String,
 }
 
-/// A process, and its own way to Redis.
+/// A process, and the proxy through which it reaches Redis, so that it can be cut off alone.
 pub struct Member {
     pub process: Process,
     pub to_redis: Proxy,
@@ -40,7 +40,7 @@ pub struct Member {
 
 pub struct Node {
     pub member: Member,
-    /// The address that the node advertises.
+    /// The proxy whose address the node advertises, through which the routers reach it.
     pub inbound: Proxy,
 }
 
@@ -162,7 +162,7 @@ impl<'o> Cluster<'o> {
         Admin::new(&self.admin_address())
     }
 
-    /// The master's keys, as JSON Lines.
+    /// Returns the master's keys as JSON Lines.
     pub async fn export_master(&self) -> Result<String> {
         let arguments = ["export", "--admin", &self.admin_address(), "--master-only"];
         let mut command = roost_command(self.options.roost.as_deref(), &arguments)?;

@@ -15,14 +15,14 @@ use super::kind::Kind;
 use super::preload::IdleUsers;
 use crate::launch::{POLL, retry, until};
 
-/// Enough queued keys that a flush can be seen at work.
+/// This many keys are queued, so that a flush lasts long enough to be caught at work.
 const FLUSH_KEYS: usize = 6000;
 
 /// Roost's processes each learn within this time that a replica has come, and then wait for it.
 const REPLICA_NOTICE: Duration = Duration::from_millis(2500);
 
-/// Leaves every process of Roost running again, and says what it did. Redis may stay full, and its
-/// primary dead, as users must be served all the same.
+/// Injects a fault, and returns a description. All of Roost's processes run again afterwards, but
+/// Redis may stay full or its primary dead, as users must be served all the same.
 pub async fn inject(
     kind: Kind,
     cluster: &mut Cluster<'_>,
@@ -32,7 +32,7 @@ pub async fn inject(
     let (nodes, lease) = (cluster.options.nodes, cluster.options.lease()?);
     let victim = random.usize(..nodes);
     let name = node_name(victim);
-    // Long enough for impatient clients to give up, and write through the new owner.
+    // This outlasts the short timeout of some clients, which then write through the new owner.
     let past_lease = lease + Duration::from_millis(random.u64(1500..2500));
     let outage = cluster.options.outage.unwrap_or(past_lease);
     Ok(match kind {
@@ -107,7 +107,7 @@ pub async fn inject(
         }
         Kind::MasterSyncKill => kill_flusher(cluster, idle).await?,
         Kind::RedisRestart => {
-            // Sometimes within the lease, sometimes past it.
+            // The outage ends sometimes within the lease, and sometimes past it.
             let outage = cluster.options.outage.unwrap_or(past_lease.mul_f64(random.f64()));
             cluster.redis.kill();
             sleep(outage).await;

@@ -1,4 +1,4 @@
-//! The kinds of fault, and the order in which a seed deals them.
+//! The kinds of fault, and their seeded schedule.
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
@@ -22,7 +22,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Whether a node loses its slots with no chance to ship what it holds.
+    /// Returns whether a node loses its slots with no chance to ship what it holds.
     pub fn loses_unshipped_writes(self) -> bool {
         matches!(self, Self::Kill | Self::Pause | Self::PartitionRedis)
     }
@@ -48,7 +48,7 @@ impl Kinds {
         Ok(Self(kinds))
     }
 
-    /// Deals shuffled rounds, so that no kind is left out by chance.
+    /// Returns shuffled rounds of all the kinds, so that none is left out by chance.
     pub fn schedule(&self, count: usize, random: &mut fastrand::Rng) -> Vec<Kind> {
         let rounds = std::iter::repeat_with(|| {
             let mut round = self.0.clone();

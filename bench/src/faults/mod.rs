@@ -83,8 +83,8 @@ pub fn run(options: &Options, clients: usize, timeout: Duration) -> Result<Repor
     Ok(Report { logs, ..report })
 }
 
-/// Sentinel tells clients the primary's own address, which would take them round our proxies.
-/// So failovers get a second cluster to themselves.
+/// Runs failovers on a second cluster, because Sentinel gives clients the primary's own address,
+/// which would take them round our proxies.
 async fn run_phases(phase: &Phase<'_>, folder: &Path, seed: u64) -> Result<()> {
     let Some(kinds) = &phase.options.faults else { return Ok(()) };
     let mut random = Rng::with_seed(seed);

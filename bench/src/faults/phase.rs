@@ -34,7 +34,7 @@ pub struct Phase<'a> {
 }
 
 impl Phase<'_> {
-    /// Ends early after the first fault that shows a violation.
+    /// Injects `kinds` into a new cluster, and ends early after a fault that shows a violation.
     pub async fn run(&self, kinds: &[Kind], folder: &Path, mut random: Rng) -> Result<()> {
         let Self { options, tally, .. } = *self;
         let app = App::start().await?;
@@ -104,7 +104,7 @@ impl Phase<'_> {
     }
 }
 
-/// Has every user read all its state back, so that a loss is laid to the fault that caused it.
+/// Has every user read all its state back, so that a loss is blamed on the fault that caused it.
 async fn read_back(shared: &Shared, round: u64) -> Result<()> {
     shared.read_back.send_replace(round);
     until("every user to be served", POLL, async || {
@@ -113,7 +113,7 @@ async fn read_back(shared: &Shared, round: u64) -> Result<()> {
     .await
 }
 
-/// With the load stopped, the master must come to hold exactly what the nodes do.
+/// Checks that, with the load stopped, the master comes to hold exactly what the nodes do.
 async fn audit(
     cluster: &mut Cluster<'_>,
     users: &[String],

@@ -20,8 +20,8 @@ struct Route {
     is_cut: bool,
 }
 
-/// While cut, it holds back bytes and closes. They arrive when it heals, as TCP would resend them.
-/// Dropping it closes its port and its connections.
+/// While cut, the proxy holds back data and end-of-stream, and delivers them when it heals, as TCP
+/// would resend them. Dropping it closes its port and its connections.
 pub struct Proxy {
     pub address: String,
     route: watch::Sender<Route>,
@@ -30,7 +30,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Connections wait until there is a target.
+    /// Listens on a free port. Connections wait until there is a target.
     pub async fn start() -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?.to_string();
@@ -50,7 +50,7 @@ impl Proxy {
         self.route.send_modify(|route| route.is_cut = is_cut);
     }
 
-    /// The bytes carried since the last call.
+    /// Returns the number of bytes relayed since the last call.
     pub fn take_traffic(&self) -> u64 {
         self.bytes.swap(0, Ordering::Relaxed)
     }

@@ -39,7 +39,7 @@ impl Redis {
         Ok(redis)
     }
 
-    /// Of the first server.
+    /// Returns the address of the first server, which starts as the primary.
     pub fn address(&self) -> String {
         format!("127.0.0.1:{}", self.servers[0].port)
     }
@@ -58,14 +58,14 @@ impl Redis {
         self.servers[0].start_data(group, None).await
     }
 
-    /// Of the first server. With a limit of one byte it is as full as it can be.
+    /// Fills the first server by limiting it to one byte, or lifts that limit.
     pub async fn set_full(&self, is_full: bool) -> Result<()> {
         self.servers[0]
             .query(&["CONFIG", "SET", "maxmemory", if is_full { "1" } else { "0" }])
             .await
     }
 
-    /// Kills the primary. Returns once the sentinels have replaced it, with the replicas left.
+    /// Kills the primary, waits for the sentinels to replace it, and returns the replicas left.
     pub async fn fail_over(&mut self) -> Result<usize> {
         let old_port = self.agreed_primary().await?;
         let old = self.servers.iter_mut().find(|server| server.port == old_port);
@@ -77,7 +77,7 @@ impl Redis {
         .await
     }
 
-    /// Starts dead servers until there are this many replicas. Whether it started any.
+    /// Starts dead servers until there are this many replicas. Returns whether it started any.
     pub async fn revive(&mut self, group: &Group, replicas: usize) -> Result<bool> {
         let missing = (1 + replicas).saturating_sub(self.running());
         let primary = self.agreed_primary().await?;
@@ -95,7 +95,7 @@ impl Redis {
         retry("the sentinels to agree", async || self.sentinels_view().await).await
     }
 
-    /// The primary's port, if all sentinels name the same and know the replicas and each other.
+    /// Returns the primary's port, if the sentinels agree and know the replicas and each other.
     async fn sentinels_view(&self) -> Result<u16> {
         let mut ports = Vec::new();
         for sentinel in &self.sentinels {

@@ -1,4 +1,4 @@
-//! What the clients have seen so far, by the fault that was in force.
+//! Counts what the clients have seen so far, by the fault that was in force.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -20,9 +20,9 @@ pub struct Row {
     ok: u64,
     refused: u64,
     unknown: u64,
-    /// Unknown because an impatient client hung up.
+    /// Requests whose outcome is unknown because a client with a short timeout hung up.
     abandoned: u64,
-    /// Of a successful request.
+    /// The longest latency of a successful request.
     longest_wait_ms: u128,
 }
 
@@ -45,10 +45,10 @@ pub struct Example {
 #[derive(Debug, Default, Serialize)]
 pub struct Tally {
     pub faults_injected: usize,
-    /// The first row is for the calm between faults.
+    /// The first row counts the time between faults.
     by_fault: Vec<Row>,
     failure_causes: BTreeMap<String, CauseCounts>,
-    /// With local durability, one entry for each fault that may lose acknowledged writes.
+    /// Under local durability, this has an entry for each fault that may lose acknowledged writes.
     losses: Vec<Loss>,
     pub violations: u64,
     first_violations: Vec<Example>,

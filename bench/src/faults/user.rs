@@ -25,14 +25,13 @@ const HISTORY_LINES: usize = 10;
 /// Keeps the cluster busy but not saturated, so that waits show the faults and not a backlog.
 const PAUSE_MS_PER_CLIENT: f64 = 1.0;
 
-/// What all users share.
 pub struct Shared {
     pub tally: Arc<Mutex<Tally>>,
     pub routers: watch::Receiver<BTreeMap<usize, RouterAddresses>>,
     pub arrivals: Arc<Arrivals>,
-    /// Rises when every user is to read all its state back.
+    /// The number of the latest round in which every user is to read all its state back.
     pub read_back: watch::Sender<u64>,
-    /// The last roll call that each user has answered.
+    /// The last round that each user has finished.
     pub answered: Mutex<Vec<u64>>,
     pub started: Instant,
     pub timeout: Duration,
@@ -43,12 +42,12 @@ pub struct User {
     number: usize,
     shared: Arc<Shared>,
     random: Rng,
-    /// An impatient user hangs up after this long, and so overtakes its own request.
+    /// A short timeout that some users have, so that a request can overtake their earlier one.
     hang_up_after: Option<Duration>,
     clients: BTreeMap<(usize, bool), Client>,
     serial: u64,
     checker: Checker,
-    /// The last few operations on each thing that the user has.
+    /// The last few operations on each of the user's keys.
     histories: BTreeMap<String, VecDeque<String>>,
 }
 
@@ -72,7 +71,7 @@ impl User {
         Self { id, number, shared, random, hang_up_after, clients, serial, checker, histories }
     }
 
-    /// Runs until it has answered the roll call numbered `u64::MAX`.
+    /// Sends requests until it has read its state back in the round `u64::MAX`.
     pub async fn run(mut self) {
         let (mut answered, clients) = (0, self.shared.answered.lock().len());
         while answered < u64::MAX {
@@ -104,7 +103,7 @@ impl User {
         }
     }
 
-    /// The caller bounds this by dropping it.
+    /// Reads all the user's keys. It retries for ever, so the caller bounds it by dropping it.
     async fn read_everything(&mut self) {
         for operation in (0..KEYS).map(|key| Operation::Get { key }).chain([Operation::ReadCount]) {
             while !self.perform(operation, true).await {}
@@ -121,7 +120,7 @@ impl User {
         }
     }
 
-    /// Whether the operation succeeded.
+    /// Sends and records an operation, and returns whether it succeeded.
     async fn perform(&mut self, operation: Operation, recovered: bool) -> bool {
         let sent_at = Instant::now();
         let result = http::successful(self.send(operation).await);
@@ -147,7 +146,7 @@ impl User {
             ),
         };
         let head = head.header(COOKIE, format!("{USER_COOKIE}={}", self.id));
-        // Drawn apart from the seeded choices, which must not depend on how many routers are up.
+        // This draw is unseeded, as seeded choices must not depend on how many routers are up.
         let router = fastrand::choice(self.shared.routers.borrow().clone());
         let (number, router) = router.ok_or_else(|| Failure::Refused("no router is up".into()))?;
         let address = if event.is_some() { router.admin } else { router.public };
@@ -205,7 +204,7 @@ impl User {
     }
 }
 
-/// The name of the user's key that an operation is about.
+/// Names the user's key that an operation is about.
 fn subject(operation: Operation) -> String {
     match operation {
         Operation::Add | Operation::ReadCount => "count".into(),

@@ -2,10 +2,10 @@
 
 use super::events::Source;
 
-/// Groups for each of a window's records of Source2.
+/// The ratio of groups to records in a window of Source2.
 const AGGREGATION: f64 = 0.01;
 
-/// In seconds.
+/// A task's window, in seconds.
 #[derive(Clone, Copy)]
 pub struct Window {
     pub range: usize,
@@ -22,9 +22,9 @@ pub enum Kind {
 pub struct Case {
     pub name: &'static str,
     pub kind: Kind,
-    /// One for each task. The longest interval is a multiple of all, and all of the shortest.
+    /// One window for each task. Every interval divides the longest, and the shortest divides all.
     pub windows: &'static [Window],
-    /// The long cases have fewer.
+    /// The default number of timed periods, which is lower for the long cases.
     pub rounds: usize,
 }
 
@@ -56,23 +56,22 @@ pub const CASES: [Case; 7] = [
 ];
 
 impl Case {
-    /// When every window is full, in seconds from the first record.
+    /// Returns the second at which every window is full, counted from the first record.
     pub fn first_firing(&self) -> usize {
         let longest = self.windows.iter().map(|window| window.range).max().unwrap_or(0);
         longest.next_multiple_of(self.period())
     }
 
-    /// The seconds in which every task fires at least once.
+    /// Returns the seconds in which every task fires at least once.
     pub fn period(&self) -> usize {
         self.windows.iter().map(|window| window.interval).max().unwrap_or(1)
     }
 
-    /// Tasks fire only at multiples of it.
+    /// Returns the shortest interval. Tasks fire only at its multiples.
     pub fn tick(&self) -> usize {
         self.windows.iter().map(|window| window.interval).min().unwrap_or(1)
     }
 
-    /// Source1 and Source2.
     pub fn sources(&self, per_second_each: usize, rounds: usize) -> [Source; 2] {
         // No fixed set of keys gives the same aggregation over different ranges.
         let key_life = (self.kind == Kind::Mixed).then(|| self.tick());
@@ -82,7 +81,7 @@ impl Case {
         [1, 2].map(|seed| Source { seed, per_second: per_second_each, seconds, keys, key_life })
     }
 
-    /// The name and the text of each task's file.
+    /// Returns the name and the text of each task's file.
     pub fn files(&self) -> Vec<(String, String)> {
         let file = |(number, Window { range, interval }): (usize, &Window)| {
             let text = format!(

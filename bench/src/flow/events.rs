@@ -2,12 +2,12 @@
 
 use std::io::Write;
 
-/// Every interval that is measured divides it.
+/// The time of the first record, which is a multiple of every interval that is measured.
 pub const START_MS: i64 = 1_700_000_400_000;
-/// Of event time, over all sources.
+/// The rate in event time, summed over all sources.
 pub const RECORDS_PER_SECOND: usize = 10_000;
 pub const RECORD_BYTES: usize = 80;
-/// Gives the first ids as many digits as the last.
+/// Ids start here, so that the first have as many digits as the last.
 const FIRST_ID: usize = 10_000_000;
 
 #[derive(Clone, Copy)]
@@ -15,7 +15,7 @@ pub struct Source {
     pub seed: u64,
     pub per_second: usize,
     pub seconds: usize,
-    /// How many are in use at a time. Each record draws one.
+    /// The number of keys in use at a time. Each record draws one.
     pub keys: usize,
     /// After this many seconds, new keys replace them all.
     pub key_life: Option<usize>,
@@ -25,7 +25,7 @@ pub struct Record {
     pub time_ms: i64,
     id: usize,
     pub key: usize,
-    /// From 1 to 100, so `$.num > 10` passes 0.9.
+    /// A number from 1 to 100, so that `$.num > 10` passes nine records in ten.
     pub num: u64,
 }
 

@@ -12,7 +12,7 @@ use crate::lab::{Core, CpuMeter, Lab};
 use crate::report::{Outcome, Section, Series, rounded};
 
 const RUNS: usize = 3;
-/// Each one's name, and its mode on Flink.
+/// Each contender's name, and its mode if it runs on Flink.
 const CONTENDERS: [(&str, Option<&str>); 3] =
     [("local", None), ("Flink, streaming", Some("stream")), ("Flink, batch", Some("batch"))];
 

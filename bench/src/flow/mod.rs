@@ -21,7 +21,7 @@ use crate::experiment::{own_setup, score};
 use crate::lab::Lab;
 use crate::report::Section;
 
-/// Pins the calling thread to the client's core.
+/// Runs the rows, which pins the calling thread to the client's core.
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     if let Some(job) = &options.contender {
         return modes::run_contender(job).map(|()| ExitCode::SUCCESS);

@@ -43,7 +43,7 @@ impl Workload {
         let source = Source { seed: 0, per_second, seconds: SECONDS, keys: KEYS, key_life: None };
         let (task, file) = (lab.write("totals", "jsflow", TASK)?, lab.path("events", "jsonl"));
         std::fs::write(&file, source.json_lines()?)?;
-        // Or the kernel would write it out during the runs.
+        // Otherwise the kernel would write the file out during the runs.
         std::fs::File::open(&file)?.sync_all()?;
         Ok(Self { records: source.count(), task, file, totals: totals_of(source) })
     }
@@ -60,7 +60,7 @@ impl Workload {
         Ok(took)
     }
 
-    /// Removes its file.
+    /// Removes the input file, and returns a note for the report.
     pub fn into_note(self) -> Result<String> {
         std::fs::remove_file(&self.file)?;
         let (records, rows) = (self.records, self.totals.len());

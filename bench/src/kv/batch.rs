@@ -101,7 +101,7 @@ impl<'t> Batch<'t> {
         Ok(used)
     }
 
-    /// `None` asks for more input.
+    /// Checks one reply and returns its length, or `None` if more input is needed.
     fn check_one(
         &mut self,
         expected: Expected,

@@ -115,7 +115,7 @@ struct Connection<'t> {
 }
 
 impl Connection<'_> {
-    /// Takes in what has arrived, and gives the time at which it had.
+    /// Reads and checks the replies that have arrived, and returns the time of the last read.
     fn receive(
         &mut self,
         tally: &mut Tally,

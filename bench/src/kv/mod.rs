@@ -24,7 +24,7 @@ const MAX_BUFFERED_BYTES: usize = 1 << 30;
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub seconds: Option<f64>,
-    /// Successful ones. A multiget is one operation.
+    /// The number of successful operations, of which a multiget is one.
     pub operations: u64,
     pub operations_per_second: Option<f64>,
     pub sets: u64,
@@ -116,7 +116,7 @@ fn visit_all(options: &Options, ask: fn(&mut Batch<'_>, u64)) -> Result<Tally> {
     Ok(tally)
 }
 
-/// The load alone, on this thread. Gives the operations and their waits, if every one succeeded.
+/// Runs the load on this thread, and returns its count and latencies. Any error or miss fails it.
 pub(crate) fn run_without_errors(options: &Options) -> Result<(u64, Histogram)> {
     let templates = Templates::new(options)?;
     let driver = Driver::connect(options, &templates, options.connections)?;

@@ -19,7 +19,7 @@ use crate::launch::{
     until_within,
 };
 
-/// For work on millions of keys.
+/// The timeout of work on millions of keys.
 const BULK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const ANY_PORT: &str = "127.0.0.1:0";
 
@@ -38,9 +38,9 @@ pub struct Topology {
     pub redis_on: Core,
     pub router_on: Option<Core>,
     pub node_flags: Vec<String>,
-    /// Variables for all of Roost's processes.
+    /// The environment of all of Roost's processes.
     pub env: Vec<(String, String)>,
-    /// Leaves the queue alone until [`Roost::flush`].
+    /// Whether the queue stays unflushed until [`Roost::flush`].
     pub holds_flush: bool,
 }
 
@@ -58,14 +58,14 @@ impl Topology {
 pub struct Node {
     pub server: Server,
     listen: String,
-    /// In a cluster without a router.
+    /// The address of its admin API, which it serves only in a cluster without a router.
     pub admin: Option<String>,
 }
 
 pub struct Roost<'l> {
     pub nodes: Vec<Node>,
     nodes_started: usize,
-    /// With its address.
+    /// The router's process and address.
     router: Option<(Process, String)>,
     master_sync: Process,
     launcher: Launcher<'l>,
@@ -142,12 +142,12 @@ impl<'l> Roost<'l> {
         Ok(())
     }
 
-    /// `kill -9`. Gives the address that the node had.
+    /// Kills a node with SIGKILL, and returns the address that it had.
     pub fn kill_node(&mut self, index: usize) -> String {
         self.nodes.remove(index).listen
     }
 
-    /// SIGTERM, and a wait until it has handed its users over.
+    /// Sends SIGTERM to the newest node, and waits until it has handed its users over.
     pub async fn stop_last_node(&mut self) -> Result<()> {
         let mut process = self.nodes.pop().context("there is no node")?.server.process;
         process.signal(Signal::TERM)?;
@@ -168,7 +168,7 @@ impl<'l> Roost<'l> {
         &self.nodes[0].server
     }
 
-    /// Its process and address.
+    /// Returns the router's process id and address.
     pub fn router(&self) -> Result<(u32, String)> {
         let (process, address) = self.router.as_ref().context("this cluster has no router")?;
         Ok((process.id(), address.clone()))
@@ -189,7 +189,7 @@ impl<'l> Roost<'l> {
         Ok((outcome, times))
     }
 
-    /// Each one's role and id.
+    /// Lists each process's role and id.
     pub fn processes(&self) -> Vec<(&'static str, u32)> {
         let router = self.router.iter().map(|router| ("router", router.0.id()));
         let nodes = self.nodes.iter().map(|node| ("node", node.server.id()));
@@ -197,7 +197,7 @@ impl<'l> Roost<'l> {
         router.chain(nodes).chain(backend).collect()
     }
 
-    /// The first node as the server.
+    /// Returns a meter that counts the first node as the server.
     pub fn meter(&self) -> CpuMeter {
         let backend = vec![self.redis().server.id(), self.master_sync.id()];
         CpuMeter { server: vec![self.node().id()], backend }
@@ -225,12 +225,12 @@ impl<'l> Roost<'l> {
         self.await_status(timeout, "the cluster to settle", &mut has_settled(running)).await
     }
 
-    /// Until the slots have moved and are loaded.
+    /// Waits until the slots have moved and are loaded.
     pub async fn await_warm(&mut self) -> Result<()> {
         self.settle(BULK_TIMEOUT).await
     }
 
-    /// Until the first node serves every slot, loaded or not.
+    /// Waits until the first node serves every slot, loaded or not.
     pub async fn await_takeover(&mut self) -> Result<()> {
         let listen = self.nodes[0].listen.clone();
         self.await_status(BULK_TIMEOUT, "the node to take all slots", &mut |status| {
@@ -263,7 +263,7 @@ impl<'l> Roost<'l> {
         Ok(items.context("stats has no curr_items")?.parse()?)
     }
 
-    /// Until the sweep has left only the key that [`await_shipped`] writes.
+    /// Waits until the sweep has left only the key that [`await_shipped`] writes.
     pub async fn await_sweep(&self) -> Result<()> {
         until_within(BULK_TIMEOUT, "the expired keys to go", POLL, async || {
             Ok((self.items()? <= 1).then_some(()))
@@ -272,8 +272,8 @@ impl<'l> Roost<'l> {
     }
 }
 
-/// Until all that a node has taken is in the queue. `sync` waits only after a write of its own
-/// connection, and then for all of the node's earlier ones too.
+/// Waits until all of a node's writes are in the queue. It writes a key first, because `sync` waits
+/// only after a write of its own connection, and then for all earlier ones too.
 pub async fn await_shipped(socket: &str) -> Result<()> {
     let request = "set bench:shipped 0 0 1\r\n1\r\nsync\r\n";
     retry("the node to ship its writes", async || {
@@ -282,7 +282,7 @@ pub async fn await_shipped(socket: &str) -> Result<()> {
     .await
 }
 
-/// The lines of the reply that come before `last`.
+/// Sends a request, and returns the lines of its reply that come before `last`.
 fn memcached_command(socket: &str, request: &str, last: &str) -> Result<Vec<String>> {
     let mut stream = UnixStream::connect(socket)?;
     stream.set_read_timeout(Some(STEP_TIMEOUT))?;

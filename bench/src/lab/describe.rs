@@ -10,7 +10,7 @@ use super::machine::Lab;
 use super::meter::proc_field;
 
 impl Lab {
-    /// The machine and the build, then `more`.
+    /// Lists facts about the machine and the build, followed by `more`.
     pub fn describe(&self, more: &[(&str, String)]) -> Map<String, Value> {
         let known = |fact: Result<String>| fact.unwrap_or_else(|_| "unknown".into());
         let read =

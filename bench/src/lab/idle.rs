@@ -1,4 +1,4 @@
-//! Keeps the cores from sleeping while tails are measured.
+//! Keeps the cores from sleeping while tail latencies are measured.
 //!
 //! A virtual machine's sleeping core can take several milliseconds to wake, whatever runs on it.
 
@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::machine::{Core, Lab, command};
 
-/// A spinning thread on each core, which gives way to all others. They end when this is dropped.
+/// One spinning thread of idle priority on each core. They end when this is dropped.
 pub struct Spinners(Arc<AtomicBool>);
 
 impl Drop for Spinners {

@@ -22,8 +22,8 @@ pub enum Core {
 pub struct Lab {
     /// The binary to measure, if not this one.
     pub(super) roost: Option<PathBuf>,
-    /// Those that this process may use. The client has the first and the server the last, which
-    /// are seldom two threads of one core.
+    /// The cores that this process may use. The client gets the first and the server the last,
+    /// which are seldom two threads of one physical core.
     pub(super) cores: Vec<usize>,
     pub(super) group: Group,
     names_given: Cell<usize>,
@@ -69,7 +69,7 @@ impl Lab {
         sched_setaffinity(None, &set).context("cannot pin to a core")
     }
 
-    /// A name that no other process or file of this run has.
+    /// Returns a name that no other process or file of this run has.
     pub fn name(&self, kind: &str) -> String {
         format!("{kind}-{}", self.names_given.replace(self.names_given.get() + 1))
     }
@@ -78,7 +78,6 @@ impl Lab {
         self.group.folder().join(format!("{name}.{extension}")).display().to_string()
     }
 
-    /// Writes a file into the run's folder, and returns its path.
     pub fn write(&self, name: &str, extension: &str, text: &str) -> Result<String> {
         let path = self.path(name, extension);
         std::fs::write(&path, text)?;
@@ -118,7 +117,7 @@ impl Lab {
     }
 }
 
-/// Debian puts haproxy in /usr/sbin, which only root has on the PATH.
+/// Searches the PATH and /usr/sbin, where Debian puts haproxy and which only root has on it.
 pub fn find_program(program: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);

@@ -8,7 +8,7 @@ use rustix::time::ClockId;
 
 use crate::stats::{Cost, cpu_time};
 
-/// The processes whose CPU time a window is charged with.
+/// The processes whose CPU time counts as the server's, and as the backend's.
 #[derive(Clone, Default)]
 pub struct CpuMeter {
     pub server: Vec<u32>,
@@ -43,9 +43,9 @@ impl CpuMeter {
 
 pub struct CpuReading {
     process: u32,
-    /// To the nanosecond, but only of the threads that are alive.
+    /// The CPU time to the nanosecond, but only of the threads that are alive.
     exact: Duration,
-    /// Of all threads, in clock ticks.
+    /// The CPU time of all threads, to the clock tick.
     coarse: Duration,
 }
 
@@ -67,7 +67,7 @@ impl CpuReading {
         Ok(Self { process, exact, coarse: tick() * user_and_system.sum::<Result<u32, _>>()? })
     }
 
-    /// The ticks decide only where they prove that a thread which has ended did some of the work.
+    /// Returns the time used. Ticks decide only if they prove that an ended thread did some work.
     pub fn since(&self, earlier: &Self) -> Duration {
         let at_least = self.coarse.saturating_sub(earlier.coarse + 2 * tick());
         self.exact.saturating_sub(earlier.exact).max(at_least)
@@ -80,7 +80,7 @@ pub struct SchedStat {
     pub waiting_for_core: Duration,
 }
 
-/// `thread` is its folder under /proc.
+/// Reads the scheduler's times of the thread whose folder under /proc is `thread`.
 pub fn sched_stat(thread: &Path) -> Result<SchedStat> {
     let text = std::fs::read_to_string(thread.join("schedstat"))?;
     let mut times =
@@ -93,12 +93,12 @@ pub fn resident_bytes(process: u32) -> Result<f64> {
     proc_bytes(&format!("/proc/{process}/smaps_rollup"), "Rss")
 }
 
-/// In bytes.
+/// Reads a size that /proc gives in kB, and returns it in bytes.
 pub fn proc_bytes(path: &str, name: &str) -> Result<f64> {
     Ok(proc_field(path, name)?.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
 }
 
-/// From a file of `name: value` lines.
+/// Reads one value from a file of `name: value` lines.
 pub fn proc_field(path: &str, name: &str) -> Result<String> {
     let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
     let mut pairs = text.lines().filter_map(|line| line.split_once(':'));

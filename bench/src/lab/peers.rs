@@ -22,7 +22,7 @@ impl Lab {
         self.serve(&name, Core::Server, command.args(["-s", &self.path(&name, "sock")])).await
     }
 
-    /// `kind` is `redis` or `valkey`.
+    /// Starts a server of the given `kind`, which is `redis` or `valkey`.
     pub async fn redis(&self, kind: &str, core: Core) -> Result<TcpServer> {
         let (name, port) = (self.name(kind), free_port()?);
         let mut command = command(&format!("{kind}-server"))?;
@@ -36,8 +36,8 @@ impl Lab {
         Ok(TcpServer { server, tcp: format!("127.0.0.1:{port}") })
     }
 
-    /// In front of `backend`. Given a `store`, it tells the example app what Roost would: who the
-    /// user is, and where their keys are.
+    /// Starts HAProxy in front of `backend`. Given a `store`, it tells the example app what Roost
+    /// would: who the user is, and where their keys are.
     pub async fn haproxy(&self, backend: &str, store: Option<&Server>) -> Result<TcpServer> {
         let (name, tcp) = (self.name("haproxy"), format!("127.0.0.1:{}", free_port()?));
         let socket = self.path(&name, "sock");

@@ -1,5 +1,5 @@
-//! The least that an HTTP server can do: HAProxy's backend in the router row, and the floor of the
-//! bid row. It answers all requests as a node does `GET /_roost/count`.
+//! A minimal HTTP server, which is HAProxy's backend in the router row and the baseline of the bid
+//! row. It answers all requests as a node answers `GET /_roost/count`.
 
 use anyhow::Result;
 use bytes::Bytes;

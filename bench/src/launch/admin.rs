@@ -1,4 +1,4 @@
-//! Calls to the admin API.
+//! A client of the admin API.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -66,8 +66,8 @@ impl Status {
     }
 }
 
-/// Fed one status after another, says when the nodes at `running`, and only they, serve all slots
-/// and nothing moves.
+/// Returns a check for successive statuses. It passes once the nodes at `running`, and only they,
+/// have served all slots for a while with nothing moving.
 pub fn has_settled(running: Vec<String>) -> impl FnMut(Status) -> bool {
     let (mut previous, mut quiet_since) = (Vec::new(), Instant::now());
     move |mut status| {

@@ -1,4 +1,4 @@
-//! Starting servers and watching a cluster, for the commands that bring their own.
+//! Starts servers and watches a cluster, for the commands that bring their own.
 
 mod admin;
 mod listener;
@@ -16,7 +16,7 @@ pub use self::listener::{accept_all, serve_http};
 pub use self::process::{Group, Process};
 pub use self::wait::{POLL, STEP_TIMEOUT, retry, until, until_within};
 
-/// A command that runs `program`, or else this binary.
+/// Builds a command that runs `program`, or else this binary.
 pub fn roost_command(program: Option<&Path>, arguments: &[&str]) -> Result<Command> {
     let mut command = Command::new(program.map_or_else(std::env::current_exe, |p| Ok(p.into()))?);
     // The caller's own settings could point these processes at a real cluster.
@@ -34,7 +34,7 @@ pub fn ready_field(ready: &Value, pointer: &str) -> Result<String> {
     Ok(field.with_context(|| format!("the ready line has no {pointer}: {ready}"))?.into())
 }
 
-/// For a server that cannot pick one itself: Redis takes port 0 to mean no TCP.
+/// Finds a port for a server that cannot pick one itself: Redis takes port 0 to mean no TCP.
 pub fn free_port() -> Result<u16> {
     Ok(std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }

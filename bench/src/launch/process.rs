@@ -57,7 +57,7 @@ impl Drop for Group {
     }
 }
 
-/// Killed with SIGKILL when dropped.
+/// A child process, which is killed with SIGKILL when dropped.
 pub struct Process {
     pub name: String,
     child: Child,
@@ -91,7 +91,7 @@ impl Process {
         format!("{} ended with {status}; its log ends: {extension}", self.name)
     }
 
-    /// The JSON line that a Roost process prints when it is ready.
+    /// Waits for the line of JSON that a Roost process prints when it is ready.
     pub async fn ready_line(&mut self) -> Result<serde_json::Value> {
         let what = format!("{} to be ready", self.name);
         until(&what, Duration::from_millis(2), async || {

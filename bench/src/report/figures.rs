@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::stats::Cost;
 
-/// One figure over the rounds.
+/// One figure's value in each round, with their median and range.
 #[derive(Clone, Debug, Serialize)]
 pub struct Samples {
     pub median: f64,
@@ -32,13 +32,13 @@ impl Samples {
         Self { median, min: sorted[0], max: sorted[last], rounds }
     }
 
-    /// Round by round, so that a slow spell of the machine cancels out.
+    /// Divides round by round, so that a slow spell of the machine cancels out.
     pub fn ratio_to(&self, other: &Self) -> Self {
         Self::of(self.rounds.iter().zip(&other.rounds).map(|(above, below)| above / below))
     }
 }
 
-/// What was measured of one server.
+/// One contender's figure, and its costs if they were measured.
 #[derive(Clone, Debug, Serialize)]
 pub struct Series {
     pub name: String,
@@ -48,7 +48,7 @@ pub struct Series {
     pub costs: Option<Costs>,
 }
 
-/// Medians. CPU time is for one operation.
+/// Medians over the rounds. Each CPU time is that of one operation.
 #[derive(Clone, Debug, Serialize)]
 pub struct Costs {
     pub per_wall_second: f64,
@@ -116,7 +116,7 @@ pub struct Target {
 impl Target {
     pub const NONE: Self = Self { must_reach: None, aim: None };
 
-    /// For counts of errors and violations.
+    /// The target for a count of errors or violations.
     pub const ZERO: Self = Self::at_most(0.0);
 
     pub const fn at_least(bound: f64) -> Self {
@@ -145,7 +145,7 @@ impl Target {
     }
 }
 
-/// In rising order of concern: a row has the last that any of its findings has.
+/// Outcomes are in rising order of concern, and a row has the highest of its findings'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -167,7 +167,7 @@ pub struct Finding {
     pub outcome: Outcome,
 }
 
-/// One row of the table.
+/// The figures and verdicts of one row of a scorecard.
 #[derive(Debug, Serialize)]
 pub struct Section {
     pub row: String,
@@ -188,7 +188,7 @@ impl Section {
         Self { row, measure, target, outcome, measured, findings, notes }
     }
 
-    /// The same row with no figures, and a note that says why.
+    /// Returns the same row with no figures, and a note that says why.
     pub fn without_figures(&self, outcome: Outcome, why: String) -> Self {
         Self { outcome, notes: vec![why], ..Self::new(&self.row, self.measure, self.target) }
     }

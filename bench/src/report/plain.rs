@@ -56,7 +56,7 @@ fn table(fields: &Map<String, Value>, indent: &str, lines: &mut Vec<String>) {
     }
 }
 
-/// Records of plain values, as columns under their names.
+/// Lays records out as columns under their names, unless one of their values is nested.
 pub fn grid(items: &[Value]) -> Option<Vec<String>> {
     let names = items.first()?.as_object()?.keys();
     let mut rows = vec![names.map(|name| words(name)).collect::<Vec<_>>()];
@@ -70,7 +70,7 @@ pub fn grid(items: &[Value]) -> Option<Vec<String>> {
     Some(rows.iter().map(line).collect())
 }
 
-/// A key may also be a server's message, whose underscores belong to the settings that it names.
+/// Turns a field's name into words. A server's message stays, as its underscores name settings.
 fn words(key: &str) -> String {
     match key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
         true => key.replace('_', " "),

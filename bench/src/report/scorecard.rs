@@ -54,7 +54,7 @@ impl Scorecard {
     }
 }
 
-/// A grid in which the columns of names keep to the left.
+/// Lays records out as a grid, with the columns of names aligned to the left.
 fn columns(mut records: Vec<Value>) -> Vec<String> {
     for name in ["row", "case", "of"] {
         let texts = records.iter().filter_map(|record| record[name].as_str());

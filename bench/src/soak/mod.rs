@@ -123,7 +123,7 @@ async fn watch(mut trends: Vec<Trend>, duration: Duration, admin: &str) -> Resul
     Ok(trends.iter().map(Trend::growth).collect())
 }
 
-/// Returns only an error.
+/// Adds and stops a third node in turn. It returns only if that fails.
 async fn come_and_go<T>(roost: &mut Roost<'_>, stay: Duration, moves: &mut u32) -> Result<T> {
     loop {
         sleep(stay).await;

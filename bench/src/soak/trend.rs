@@ -1,4 +1,4 @@
-//! Whether a process grows: its last third against its middle third. The first is for warming up.
+//! Finds growth in a process by comparing the last third of a run with the middle third.
 
 use anyhow::Result;
 use serde::Serialize;

@@ -20,7 +20,7 @@ pub fn subscription_path(name: &str) -> String {
     format!("/v1/{PROJECT}/subscriptions/{name}")
 }
 
-/// One of the two ways into a topic.
+/// One of the two APIs that publish to a topic.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum PublishApi {
     Events,
@@ -29,7 +29,7 @@ pub enum PublishApi {
 
 pub struct Event {
     pub user: String,
-    /// Also in `json`.
+    /// The id by which Roost drops repeats. `json` holds it too.
     pub id: Option<String>,
     pub json: String,
 }

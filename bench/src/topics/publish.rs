@@ -43,7 +43,7 @@ pub struct Options {
 #[derive(Clone, Copy)]
 struct Case {
     name: &'static str,
-    /// `None` is Redis's own.
+    /// The API to publish through, or `None` to send `XADD` to Redis.
     api: Option<PublishApi>,
     has_ids: bool,
     has_dead_subscribers: bool,
@@ -99,7 +99,7 @@ async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> Result<
     Ok(())
 }
 
-/// Each with its number of events. They are made beforehand, so the client costs little.
+/// Encodes the batches beforehand, so the client costs little. Each has its number of events.
 fn batches(options: &Options, case: Case) -> Vec<(usize, Bytes)> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut event = |number: usize| {

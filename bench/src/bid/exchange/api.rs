@@ -1,4 +1,4 @@
-//! What Roost says of its campaigns and their spend.
+//! Reads campaigns and their spend from the admin API.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -21,7 +21,6 @@ pub struct Cap {
     pub max: u64,
 }
 
-/// One campaign's bookings.
 #[derive(Debug, Default, Deserialize)]
 pub struct Account {
     pub spend_nanos: u64,
@@ -29,7 +28,7 @@ pub struct Account {
     pub unpriced: BTreeMap<String, u64>,
 }
 
-/// By day and campaign.
+/// Each campaign's bookings, keyed by day and campaign id.
 pub type Spend = BTreeMap<(String, String), Account>;
 
 #[derive(Deserialize)]
@@ -41,7 +40,7 @@ pub async fn campaigns(admin: &mut Admin) -> Result<Vec<Campaign>> {
     Ok(admin.get::<Listing<_>>("/v1/campaigns").await?.campaigns)
 }
 
-/// Of each day from that of `since` to today.
+/// Fetches the spend of each day from that of `since` to today.
 pub async fn spend(admin: &mut Admin, since: SystemTime) -> Result<Spend> {
     #[derive(Deserialize)]
     struct Entry {

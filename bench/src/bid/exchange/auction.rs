@@ -11,10 +11,10 @@ use crate::bid::money::micros_from;
 use crate::bid::validate::{Bid, markup};
 
 const RIVALS: usize = 3;
-/// A rival's bid, in percent of Roost's. So Roost wins about four in five, whatever its prices.
+/// The range of a rival's bid, in percent of Roost's, so that Roost wins about four in five.
 const RIVAL_PERCENT: (u64, u64) = (30, 106);
 
-/// Prices are CPMs in millionths. The URLs have every macro but the price filled in.
+/// A winning bid. Prices are CPMs in millionths, and the URLs lack only the price.
 pub struct Win {
     pub traits: Traits,
     pub campaign: String,
@@ -23,7 +23,7 @@ pub struct Win {
     pub nurl: String,
     pub burl: String,
     pub click: Option<String>,
-    /// Decides what becomes of its notices.
+    /// Seeds the choice of which notices are sent, delayed or repeated.
     pub seed: u64,
 }
 
@@ -36,7 +36,7 @@ pub struct AuctionResult {
     pub losses: Vec<String>,
 }
 
-/// What is malformed is the validator's to report.
+/// Runs a request's auctions. It skips malformed bids, because the validator reports them.
 pub fn run(traits: Traits, request: &[u8], response: &[u8], random: &mut Rng) -> AuctionResult {
     let [request, response] =
         [request, response].map(|body| serde_json::from_slice(body).unwrap_or(Value::Null));

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::api::Campaign;
 use super::violations::Violations;
 
-/// Further ones count as outside a failover.
+/// Violations past this many are only counted, and as outside any failover.
 const MAX_VIOLATIONS_KEPT: usize = 100_000;
 
 #[derive(Default)]
@@ -28,7 +28,7 @@ struct CapViolation {
     user: usize,
     campaign: String,
     capped_at: Instant,
-    /// From the request to its response.
+    /// The time from sending the request to reading its response.
     in_flight: Range<Instant>,
 }
 
@@ -43,7 +43,7 @@ pub struct Caps {
 pub struct Report {
     pub users_at_a_cap: usize,
     pub offered_again: usize,
-    /// Capped before a failover, and offered after it.
+    /// Users who reached a cap before a failover, and were in a request after it.
     pub offered_across_a_failover: usize,
     pub bids_inside_a_failover: usize,
     pub bids_past_a_cap: Violations,
@@ -67,7 +67,7 @@ impl Caps {
         }
     }
 
-    /// `bidders` are the campaigns in the response.
+    /// Checks a request for `user`, whose response had bids from the campaigns in `bidders`.
     pub fn note_request(&mut self, user: usize, in_flight: Range<Instant>, bidders: &[String]) {
         let Some(User { last_request, by_campaign }) = self.users.get_mut(&user) else { return };
         *last_request = Some(in_flight.start).max(*last_request);

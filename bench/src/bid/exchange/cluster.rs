@@ -17,7 +17,7 @@ const NODES: usize = 3;
 /// What a failover and the retries after it may add to a notice's delay.
 const RETRY_ALLOWANCE: Duration = Duration::from_secs(5);
 const BUDGETED_PRICE: f64 = 4.0;
-/// About what a banner campaign spends for each request from its country, over its price.
+/// A banner campaign spends about this share of its price on each request from its country.
 const SPENT_SHARE: f64 = 0.5;
 
 pub fn run(options: &Options) -> Result<Report> {
@@ -31,7 +31,7 @@ pub fn run(options: &Options) -> Result<Report> {
 async fn run_on_own_cluster(lab: &Lab, options: &Options) -> Result<Report> {
     let campaigns = lab.write("campaigns", "toml", &campaigns(options))?;
     let tasks = lab.write("tasks", "jsflow", IMPRESSIONS_TASK)?;
-    // A bid that gets no notice holds its price for this long, so a longer time would leave budgets unspent.
+    // A bid with no notice holds its price this long, so a longer time would leave budgets unspent.
     let flight_time = format!("{}ms", (options.late + RETRY_ALLOWANCE).as_millis());
     let topology = Topology {
         nodes: NODES,
@@ -47,12 +47,12 @@ async fn run_on_own_cluster(lab: &Lab, options: &Options) -> Result<Report> {
     let (router, admin) = (roost.router()?.1, roost.admin.clone());
     let kill = Box::new(|| roost.kill_node((options.seed % NODES as u64) as usize));
     let report = run_exchange(options, &router, &admin, Some(kill)).await?;
-    // Fails if another process has ended too.
+    // This also fails if a process other than the killed node has ended.
     roost.await_warm().await?;
     Ok(report)
 }
 
-/// Each country has campaigns of its own, so that none starves another.
+/// Writes the campaigns. Each country has its own, so that none starves another.
 fn campaigns(options: &Options) -> String {
     let requests = options.requests_in(options.duration) as f64;
     let only_in = |country: &str| format!("when = '{}'", in_country(country));
@@ -77,7 +77,7 @@ fn campaigns(options: &Options) -> String {
     let mut creatives = SIZES.map(|(size, _)| Creative::Banner(size)).to_vec();
     let text = banners.map(|(id, terms)| campaign::toml(id, "shop.example", &terms, &creatives));
     creatives.extend([Creative::Video { seconds: 15 }, Creative::Audio, Creative::Native]);
-    // Some requests block its domain or its category.
+    // Some requests block the fallback campaign's domain or its category.
     let fallback = ["price = 2.0\ncategories = [\"IAB18-5\"]".into()];
     text.concat() + &campaign::toml("fallback", "brand0.example", &fallback, &creatives)
 }

@@ -22,7 +22,7 @@ use crate::bid::report;
 use crate::bid::requests::Body;
 use crate::launch::Admin;
 
-/// Bids whose notices may be under way at once. As many more may wait.
+/// At most this many bids have notices under way at once. As many more may wait.
 const MAX_OPEN_BIDS: usize = 100_000;
 
 enum Decided {
@@ -86,7 +86,7 @@ struct Exchange<'o> {
 }
 
 impl Exchange<'_> {
-    /// Until the last notice is acknowledged, or given up.
+    /// Sends the requests, and returns when the last notice is acknowledged or given up.
     async fn run(&self, router: &str, kill: Option<Kill<'_>>) -> Result<report::Report> {
         let (decided, mut open) = mpsc::channel(MAX_OPEN_BIDS);
         let open = stream::poll_fn(|context| open.poll_recv(context));

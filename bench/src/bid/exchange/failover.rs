@@ -1,4 +1,4 @@
-//! Watches `/v1/cluster` for the times in which slots change owner, and caps may lag.
+//! Watches `/v1/cluster` for the windows in which slots change owner, as caps may lag in them.
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -51,11 +51,11 @@ impl Failovers {
         self.killed.is_some()
     }
 
-    /// The status is from some moment within `call`.
+    /// Takes in a status, which describes some moment within `call`.
     fn observe(&mut self, status: &Status, call: Range<Instant>) {
         let (last_asked, held) =
             std::mem::replace(&mut self.last_poll, (call.start, slots_by_node(status)));
-        // A failover can begin and end between two looks.
+        // A failover can begin and end between two polls.
         if !status.is_stable() || held != self.last_poll.1 {
             self.open_since.get_or_insert(last_asked);
         }
@@ -80,7 +80,7 @@ impl Failovers {
     }
 }
 
-/// Until the run is over and no window is open.
+/// Polls the status until the run is over and no window is open.
 pub async fn watch(
     failovers: &RefCell<Failovers>,
     admin: &mut Admin,
@@ -112,7 +112,7 @@ mod tests {
 
     use super::*;
 
-    /// The slots of the nodes `a` and `b`, and how many of the latter's are warming.
+    /// Builds a status from the slots of the nodes `a` and `b`, and how many of `b`'s are warming.
     fn status((a, b, warming): (u64, u64, u64)) -> Status {
         let node = |name, slots, warming| json!({"name": name, "address": name, "state": "serving", "slots": slots, "warming": warming});
         let nodes = [node("a", a, 0), node("b", b, warming)];
@@ -121,7 +121,7 @@ mod tests {
         serde_json::from_value(status).unwrap()
     }
 
-    /// One look a second, from second 1. A kill comes at second 0.
+    /// Polls once a second from second 1. The kill, if any, comes at second 0.
     fn windows(kills: bool, polls: &[(u64, u64, u64)]) -> Vec<(u64, u64)> {
         let start = Instant::now();
         let mut failovers = Failovers::new(&status((2, 2, 0)), start);

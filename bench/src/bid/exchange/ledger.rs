@@ -1,4 +1,4 @@
-//! The exchange's own books, and their comparison with Roost's.
+//! The exchange's own record of spend, and its comparison with Roost's.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -15,9 +15,9 @@ const CAMPAIGNS_SHOWN: usize = 20;
 
 #[derive(Clone, Copy)]
 pub enum Price {
-    /// The CPM in millionths, which is the cost in nanos.
+    /// The clearing price as a CPM in millionths, which equals the impression's cost in nanos.
     Cleared(u64),
-    /// The reason, as `/v1/spend` names it.
+    /// The notice had no usable price, for a reason that `/v1/spend` names alike.
     Unpriced(&'static str),
 }
 
@@ -43,7 +43,7 @@ pub struct Report {
     pub differences: Violations,
     pub budgets_90_percent_spent: usize,
     pub budgets_passed: Violations,
-    /// Those that spent most.
+    /// The campaigns that spent most.
     pub campaigns: Vec<Row>,
 }
 
@@ -117,7 +117,7 @@ impl Ledger {
     }
 
     fn differences(&self, before: &Spend, after: &Spend) -> Violations {
-        // For each campaign and figure: ours, and Roost's.
+        // This maps each campaign and figure to our value and Roost's.
         let mut sides = BTreeMap::<(&str, &str), (i128, i128)>::new();
         for (campaign, entry) in &self.entries {
             for (figure, value) in figures(&entry.account) {

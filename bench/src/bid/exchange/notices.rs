@@ -19,7 +19,7 @@ use crate::bid::validate::PRICE_MACRO;
 use crate::launch::STEP_TIMEOUT;
 use crate::stats::{CauseCounts, excerpt};
 
-/// Many, as a router holds the notices for a dead node's users, and the others must get past.
+/// The pool is large, as a router holds the notices for a dead node's users and others must pass.
 const CONNECTIONS: usize = 256;
 const TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -33,7 +33,7 @@ const REPEATED_LATER_PERCENT: u32 = 10;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Counts {
-    /// These four are acknowledged notices, without their repeats.
+    /// This and the next three count acknowledged notices, without their repeats.
     pub wins: u64,
     pub losses: u64,
     pub bills: u64,
@@ -74,7 +74,7 @@ impl Notifier {
         }
     }
 
-    /// Calls `book` at the first acknowledgement of the billing notice.
+    /// Sends a win's notices, and calls `book` when the billing notice is first acknowledged.
     pub async fn notify(&self, win: &Win, is_budgeted: bool, book: impl FnOnce(Price)) {
         let random = &mut Rng::with_seed(win.seed);
         let (price, text) = pick_price_text(win, is_budgeted, random);
@@ -126,7 +126,7 @@ impl Notifier {
         }
     }
 
-    /// Says whether the notice was acknowledged. It goes to our router, whatever host it names.
+    /// Sends a notice to our router, whatever host it names. Returns whether it was acknowledged.
     async fn deliver(&self, url: &str, acknowledgement: StatusCode) -> bool {
         let Some(path) = url.find("/openrtb2/").map(|start| &url[start..]) else {
             self.give_up("a notice URL has no /openrtb2/ path");
@@ -155,7 +155,7 @@ impl Notifier {
     }
 }
 
-/// How it must be booked, and what takes the macro's place.
+/// Picks the text that replaces the price macro, and says how Roost must book it.
 fn pick_price_text(win: &Win, is_budgeted: bool, random: &mut Rng) -> (Price, String) {
     // An unpriced impression uses up budget and books no spend, so many would hide an overspend.
     let cleared_weight = if is_budgeted { 995 } else { 95 };

@@ -28,7 +28,7 @@ impl Verdict for Report {
         load.passed()
             && notices.given_up == 0
             && violations.iter().all(|violations| violations.count == 0)
-            // Empty books agree, and prove nothing.
+            // Two empty ledgers would agree, and prove nothing.
             && spend.impressions > 0
     }
 }

@@ -4,7 +4,6 @@ use serde::Serialize;
 
 const EXAMPLES: usize = 10;
 
-/// What one check found wrong.
 #[derive(Debug, Default, Serialize)]
 pub struct Violations {
     pub count: u64,

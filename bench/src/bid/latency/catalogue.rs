@@ -93,7 +93,7 @@ fn condition(targeting: Targeting, random: &mut Rng) -> Option<String> {
     })
 }
 
-/// Each holds for about one request in a thousand.
+/// Returns a condition that holds for about one request in a thousand.
 fn computed_condition(random: &mut Rng) -> String {
     let (number, system) = (random.u32(..1000), weighted(random, &SYSTEMS));
     match random.u32(..3) {
@@ -121,7 +121,7 @@ fn creatives(random: &mut Rng) -> Vec<Creative> {
     }
 }
 
-/// One user's features, by name.
+/// Generates one user's features, by name.
 pub fn profile(seed: u64, user: usize, campaigns: usize) -> [(&'static str, Value); 3] {
     let random = &mut random_for(seed, Purpose::Profile, user as u64);
     let segments: Vec<_> = (0..random.u32(1..=12)).map(|_| segment(random)).collect();

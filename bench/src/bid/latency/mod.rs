@@ -21,7 +21,7 @@ use crate::report::{Samples, Scorecard, Section, Series, Target, latency_note};
 const LONGEST_WARM_UP: Duration = Duration::from_secs(3);
 const USERS_PER_IMPORT: usize = 1000;
 
-/// Pins the calling thread to the client's core.
+/// Runs the measurement, which pins the calling thread to the client's core.
 pub fn run(options: &Options) -> Result<Scorecard> {
     let Options { campaigns, users, rate, duration, seed, .. } = options;
     let load = format!(

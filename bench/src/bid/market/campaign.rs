@@ -16,7 +16,7 @@ pub enum Creative {
     Native,
 }
 
-/// `terms` are the lines of TOML that set its price and its limits.
+/// Writes one campaign. `terms` are the lines of TOML that set its price and its limits.
 pub fn toml(id: &str, advertiser: &str, terms: &[String], creatives: &[Creative]) -> String {
     let mut lines = vec![format!("[[campaign]]\nid = \"{id}\"\nadomain = \"{advertiser}\"")];
     lines.extend_from_slice(terms);

@@ -9,7 +9,7 @@ use super::{
     random_for, site, skewed, weighted,
 };
 
-/// What each adds to `device`, and to `regs`.
+/// Each way to opt out, as the text that it adds to `device` and to `regs`.
 const OPT_OUTS: [(&str, &str); 5] = [
     (r#""lmt":1,"#, ""),
     (r#""dnt":1,"#, ""),

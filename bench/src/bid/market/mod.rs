@@ -5,7 +5,7 @@ pub mod generator;
 
 use fastrand::Rng;
 
-/// Each with its weight.
+/// Banner sizes, each with its weight.
 pub const SIZES: [((u32, u32), u32); 12] = [
     ((300, 250), 40),
     ((728, 90), 15),
@@ -20,7 +20,7 @@ pub const SIZES: [((u32, u32), u32); 12] = [
     ((970, 90), 1),
     ((250, 250), 1),
 ];
-/// Each with its percentage of the requests.
+/// Countries, each with its percentage of the requests.
 pub const COUNTRIES: [(&str, u32); 8] = [
     ("USA", 40),
     ("GBR", 12),
@@ -38,7 +38,7 @@ pub const SEATS: usize = 8;
 pub const SITES: usize = 5000;
 const ADVERTISERS: usize = 2000;
 
-/// The same numbers for the same item, whenever it is asked for.
+/// Returns a generator that gives the same numbers for the same item, whenever it is asked for.
 pub fn random_for(seed: u64, purpose: Purpose, item: u64) -> Rng {
     let mixed = |number| Rng::with_seed(number).u64(..);
     Rng::with_seed(mixed(mixed(mixed(seed) ^ purpose as u64) ^ item))
@@ -65,7 +65,7 @@ pub fn weighted<T: Copy, const N: usize>(random: &mut Rng, choices: &[(T, u32); 
     chosen.unwrap_or(&choices[0]).0
 }
 
-/// A number below `count`. Low ones come far more often, as busy sites and users do.
+/// Draws a number below `count`. Low ones come far more often, as busy sites and users do.
 pub fn skewed(random: &mut Rng, count: usize) -> usize {
     (random.f64().powi(2) * count as f64) as usize
 }
@@ -85,7 +85,7 @@ pub fn category(random: &mut Rng) -> String {
     }
 }
 
-/// An array of plain strings, which JSON, TOML and JsFlow all write alike.
+/// Writes an array of plain strings, which JSON, TOML and JsFlow all spell alike.
 pub fn list(count: usize, item: impl FnMut() -> String) -> String {
     format!("{:?}", std::iter::repeat_with(item).take(count).collect::<Vec<_>>())
 }

@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::lenient::Lenient;
 use crate::bid::money::nanos;
 
-/// In the order of `mtype`, which counts from 1.
+/// The kinds of placement, in the order of `mtype`, which counts from 1.
 const MEDIA: [&str; 4] = ["banner", "video", "audio", "native"];
 
-/// What the request lacks is null. Indexing gives the bid's own fields.
+/// A part that the request lacks is null. Indexing gives the bid's own fields.
 pub struct Bid<'a> {
     pub request: &'a Value,
     pub response: &'a Value,
@@ -39,7 +39,7 @@ impl<'a> Bid<'a> {
         })
     }
 
-    /// In nanos.
+    /// Returns the price in nanos, if it is positive.
     pub fn price(&self) -> Option<i128> {
         self["price"].as_f64().filter(|price| *price > 0.0).map(nanos)
     }
@@ -48,7 +48,7 @@ impl<'a> Bid<'a> {
         currency_in(&self.response["cur"])
     }
 
-    /// The name of the impression's object that the bid is for. OpenRTB 2.5 has no `mtype`.
+    /// Names the impression's object that the bid is for. OpenRTB 2.5 has no `mtype` to say so.
     pub(super) fn medium(&self) -> Option<&'static str> {
         let mut offered = MEDIA.into_iter().zip(1..).filter(|(name, _)| self.imp[name].is_object());
         let medium = match &self["mtype"] {

@@ -1,4 +1,4 @@
-//! The lists that allow and block seats, advertisers, categories, apps and attributes.
+//! Checks the lists that allow and block seats, advertisers, categories, apps and attributes.
 
 use serde_json::Value;
 
@@ -39,7 +39,7 @@ fn first_blocked(ours: &Value, list: &Value, is_in: IsIn) -> Option<String> {
     ours.texts().into_iter().find(|ours| list.iter().any(|entry| is_in(ours, entry)))
 }
 
-/// A bid that names nothing does not show that it is allowed.
+/// Checks names against an allow list. A bid that names nothing passes only an empty list.
 fn are_all_allowed(ours: &[String], list: &Value, is_in: IsIn) -> bool {
     let list = list.texts();
     let is_listed = |ours: &String| list.iter().any(|entry| is_in(ours, entry));
@@ -56,7 +56,7 @@ pub fn deal_advertiser(bid: &Bid) -> Option<String> {
         .then(|| format!("the deal's wadomain lacks {}", bid["adomain"]))
 }
 
-/// Codes of two taxonomies say nothing about each other.
+/// Returns the bid's categories, unless the request uses another taxonomy.
 fn comparable_categories<'b>(bid: &'b Bid) -> &'b Value {
     let [ours, theirs] = [&bid["cattax"], &bid.request["cattax"]]
         .map(|taxonomy| taxonomy.number().unwrap_or(CONTENT_TAXONOMY_1));

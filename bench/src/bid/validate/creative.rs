@@ -1,4 +1,4 @@
-//! Whether the creative fits its placement.
+//! Checks that a creative fits its placement.
 
 use serde_json::Value;
 

@@ -5,11 +5,11 @@ use serde_json::Value;
 
 pub trait Lenient {
     fn items(&self) -> impl Iterator<Item = &Value>;
-    /// An empty string counts as absent.
+    /// Reads a string or a number as text. An empty string counts as absent.
     fn text(&self) -> Option<String>;
     fn number(&self) -> Option<f64>;
     fn is_set(&self) -> bool;
-    /// The field, and the same under `ext`, where OpenRTB 2.5 had it.
+    /// Yields the field, and the same field under `ext`, where OpenRTB 2.5 had it.
     fn with_ext(&self, name: &str) -> impl Iterator<Item = &Value>;
 
     fn texts(&self) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// As a browser would call them. The names of XML namespaces are left out, as nothing calls them.
+/// Lists the URLs as a browser would call them, without XML namespaces, which nothing calls.
 pub fn urls(markup: &str) -> Vec<String> {
     match serde_json::from_str(markup) {
         Ok(native @ Value::Object(_)) => strings(&native).into_iter().flat_map(scan).collect(),
@@ -10,7 +10,7 @@ pub fn urls(markup: &str) -> Vec<String> {
     }
 }
 
-/// Every string value, at any depth.
+/// Collects every string value, at any depth.
 pub fn strings(value: &Value) -> Vec<&str> {
     match value {
         Value::String(text) => vec![text],

@@ -1,4 +1,4 @@
-//! Native markup against the assets that were asked for.
+//! Checks native markup against the assets that were asked for.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use super::lenient::Lenient;
 const KINDS: [(&str, &str); 4] =
     [("title", "text"), ("data", "value"), ("img", "url"), ("video", "vasttag")];
 
-/// Version 1.0 wraps it in `native`, and some exchanges do not encode it as a string.
+/// Reads a native payload. Version 1.0 wraps it in `native`, and some send it unencoded.
 fn payload(field: &Value) -> Option<Value> {
     let mut root = match field {
         Value::String(text) => serde_json::from_str(text).ok()?,

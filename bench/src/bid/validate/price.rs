@@ -1,4 +1,4 @@
-//! Currencies, floors, deals and the price macro.
+//! Checks currencies, floors, deals and the price macro.
 
 use serde_json::Value;
 
@@ -8,16 +8,17 @@ use crate::bid::money::{nanos, nanos_text};
 
 pub const PRICE_MACRO: &str = "${AUCTION_PRICE}";
 const FIXED_PRICE: f64 = 3.0;
-/// A bid has six decimals, and a floor may have more.
+/// The tolerance of a fixed price in nanos, as a bid has six decimals and a floor may have more.
 const MICRO: i128 = 1000;
 
 pub struct Unreadable;
 
 impl Bid<'_> {
-    /// In nanos. `None` if it is in another currency, as the rate is the bidder's own.
+    /// Returns the floor in nanos, or `None` if it is in a currency whose rate only the bidder
+    /// knows.
     ///
-    /// The first that gives one counts: the deal, the video or audio object, the impression.
-    /// That order is from section 7.11 of the implementation notes.
+    /// The first that gives one counts: the deal, the video or audio object, the impression. That
+    /// order is from section 7.11 of the implementation notes.
     pub fn floor(&self) -> Result<Option<i128>, Unreadable> {
         let (floor, priced_by) = if let Some(floor) = self.floor_by_duration(self.deal)? {
             (floor, self.deal)
@@ -59,8 +60,8 @@ fn amount(field: &Value) -> Result<Option<i128>, Unreadable> {
     }
 }
 
-/// An amount of eight decimals or more that lies within a single's precision of a short one is that
-/// one, with the noise of floating point.
+/// Converts to nanos. An amount of eight decimals or more that is within `f32` precision of a
+/// shorter one is taken as that one, as the rest is floating-point noise.
 fn denoised_nanos(amount: f64) -> i128 {
     let is_long = amount.to_string().split('.').nth(1).is_some_and(|decimals| decimals.len() > 7);
     let mut short = [1e2, 1e4, 1e6].into_iter().map(|scale| (amount * scale).round() / scale);

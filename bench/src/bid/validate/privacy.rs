@@ -6,12 +6,12 @@ use serde_json::Value;
 use super::lenient::Lenient;
 use super::markup::strings;
 
-/// A shorter id would turn up by chance in sizes, times and signatures.
+/// Shorter ids are not searched for, as they turn up by chance in sizes, times and signatures.
 const SHORTEST_SOUGHT_ID: usize = 8;
 const DEVICE_IDS: [&str; 7] =
     ["ifa", "didsha1", "didmd5", "dpidsha1", "dpidmd5", "macsha1", "macmd5"];
 
-/// Consent strings are not decoded, so only the lack of one counts.
+/// Names the request's opt-out. Consent strings are not decoded, so only a missing one counts.
 fn opt_out(request: &Value) -> Option<&'static str> {
     let (regs, device) = (&request["regs"], &request["device"]);
     let is_set = |object: &Value, name| object.with_ext(name).any(Value::is_set);

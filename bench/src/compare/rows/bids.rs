@@ -16,7 +16,7 @@ use crate::lab::{Core, CpuMeter, Lab, Roost, StubServer, Topology};
 use crate::report::{Samples, Section, Target, percentiles_ms, rounded};
 use crate::stats::{Histogram, Latency};
 
-/// The cap makes each bid look its user up.
+/// The one campaign has a frequency cap, which makes each bid look its user up.
 const CAMPAIGNS: &str = r#"
 [[campaign]]
 id = "bench"
@@ -31,7 +31,7 @@ h = 250
 landing = "https://shop.example/"
 markup = '<a href="${ROOST_CLICK_URL}"><img src="https://shop.example/ad.png"></a>'
 "#;
-/// Bounds the requests that are remembered.
+/// The limit on a run, which bounds the memory for its completed requests.
 const LONGEST_RUN: Duration = Duration::from_secs(600);
 
 struct Round {
@@ -136,7 +136,7 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     let mut roost = Roost::start(lab, topology).await?;
     Store::roost(&roost, Keys::User, users)?.preload().await?;
 
-    // Else the generator would wait behind the flush, and that would count as Roost's latency.
+    // Otherwise the generator would wait behind the flush, which would count as Roost's latency.
     roost.deprioritize_backend()?;
 
     let ((router_id, router), rate) = (roost.router()?, options.bid_rate);
@@ -159,7 +159,7 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     let (stop, started) = (Arc::new(AtomicBool::new(false)), Instant::now());
     let stopped = stop.clone();
     let generator = std::thread::Builder::new().spawn(move || {
-        // Reserved, because moving it as it grows would delay requests.
+        // The room is reserved, because growing the vector would delay requests.
         let mut completions = Vec::with_capacity(rate * LONGEST_RUN.as_secs() as usize);
         bid::run_until(&load, &stopped, &mut |each| completions.push(each))
             .map(|report| (report, completions))
@@ -176,7 +176,7 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     Ok(Round { report, started, completions, phases, baseline, router_cpu_us, node_cpu_us })
 }
 
-/// The generator has a runtime of its own, which cannot run inside ours.
+/// Runs the generator on a new thread, because its runtime cannot run inside ours.
 fn run_on_thread(load: bid::Options) -> Result<bid::Report> {
     let generator = std::thread::Builder::new().spawn(move || bid::run(&load))?;
     generator.join().map_err(|_| anyhow!("the generator panicked"))?

@@ -61,7 +61,7 @@ async fn mean_latency(lab: &Lab, threads: usize, flags: &[String]) -> Result<f64
     printed_mean(&printed).context("it printed no average latency")
 }
 
-/// From the table, because the JSON report cuts this figure to whole milliseconds.
+/// Reads the mean from the printed table, as the JSON report cuts it to whole milliseconds.
 fn printed_mean(printed: &str) -> Option<f64> {
     let totals = printed.lines().rfind(|line| line.starts_with("Totals"))?;
     totals.split_whitespace().nth(4)?.parse().ok()

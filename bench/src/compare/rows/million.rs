@@ -17,7 +17,7 @@ use crate::report::{Samples, Section, Series, Target, rounded};
 /// The `exptime` of keys that are to be swept.
 const EXPIRING: u64 = 1;
 
-/// Preloads, and gives the growth of the server's resident memory for each item.
+/// Preloads the server, and returns the growth of its resident memory for each item.
 pub async fn fill(store: &Store) -> Result<f64> {
     let process = store.meter.server[0];
     let before = resident_bytes(process)?;
@@ -25,12 +25,11 @@ pub async fn fill(store: &Store) -> Result<f64> {
     Ok((resident_bytes(process)? - before) / store.load.keys as f64)
 }
 
-/// What one round saw of a node.
 #[derive(Default)]
 struct Observed {
     bytes_per_item: f64,
     flush_seconds: f64,
-    /// What one key costs Redis: CPU to queue it and to flush it, and memory.
+    /// This and the next two are what one key costs Redis.
     queue_cpu_us: f64,
     flush_cpu_us: f64,
     redis_bytes: f64,
@@ -58,7 +57,7 @@ impl<'l> FilledNode<'l> {
         let topology = Topology {
             router_on: Some(Core::Client),
             holds_flush: true,
-            // A node keeps an expired key for two of these.
+            // A node keeps an expired key for two flush intervals.
             node_flags: vec!["--flush-every".into(), "1s".into()],
             ..Topology::new(options.durability[0])
         };
@@ -125,7 +124,7 @@ impl<'l> FilledNode<'l> {
         users.map_or(Ok(()), |probe| self.record_stall("slot load, asking for its users", probe))
     }
 
-    /// The keys have expired, and are swept in one pass once the node has learnt of their flush.
+    /// Probes the sweep of the expired keys, which starts once the node has learnt of their flush.
     async fn sweep(&mut self) -> Result<()> {
         let probe = self.probe(self.keys)?;
         ensure!(self.roost.items()? >= self.count, "the sweep began before its time");
@@ -161,7 +160,7 @@ pub async fn memory_and_flush(
 ) -> Result<()> {
     let count = options.scaled(MILLION);
     let [wants_memory, wants_flush] = [Row::Memory, Row::Flush].map(|row| rows.contains(&row));
-    // `None` is memcached.
+    // Among the contenders, `None` stands for memcached.
     let is_needed = |keys: &Keys| {
         let is_listed = wants_memory && options.keys.contains(keys);
         !options.peers_only && (is_listed || *keys == Keys::User && wants_flush)

@@ -27,7 +27,6 @@ pub enum Workload {
     Multiget,
 }
 
-/// A server, and the keys to ask it for.
 #[derive(Clone)]
 pub struct Store {
     pub name: String,
@@ -35,7 +34,7 @@ pub struct Store {
     pub meter: CpuMeter,
     /// The socket of a node, whose shipping is part of its cost.
     node_socket: Option<String>,
-    /// Where a single connection goes instead.
+    /// A TCP address that the one-connection workload uses instead of the socket.
     tcp: Option<String>,
 }
 
@@ -81,7 +80,7 @@ impl Store {
         self.finish_work().await
     }
 
-    /// Gives the median wait in microseconds, and the cost.
+    /// Runs the workload, and returns its median latency in microseconds and its cost.
     pub async fn measure(&self, duration: Duration, workload: Workload) -> Result<(f64, Cost)> {
         let mut load = kv::Options { duration, ..self.load.clone() };
         match workload {
@@ -104,7 +103,7 @@ impl Store {
     }
 }
 
-/// Redis, and Valkey where it is installed.
+/// Lists Redis, and Valkey where it is installed.
 pub fn redis_kinds() -> impl Iterator<Item = &'static str> {
     ["redis"].into_iter().chain(find_program("valkey-server").map(|_| "valkey"))
 }

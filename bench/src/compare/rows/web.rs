@@ -1,4 +1,4 @@
-//! The rows that send HTTP requests: the router against HAProxy, counters against the usual stack.
+//! The rows that send HTTP requests: the router against HAProxy, counters against a usual stack.
 
 use std::path::Path;
 use std::time::Duration;
@@ -18,12 +18,12 @@ use crate::report::{Section, Series};
 use crate::stats::Cost;
 
 const USERS: usize = 10_000;
-/// The usual stack gives no read-your-writes, so a visitor must not return at once.
+/// The baseline stack gives no read-your-writes, so a user must not return at once.
 const MIN_USERS: usize = 500;
 /// Where the example app logs its writes.
 const LIST: &str = "shop:writes";
 
-/// Where writes go after their reply, which is part of their cost.
+/// Where a stack sends its writes after replying. That work counts in its cost.
 enum WriteBehind {
     None,
     Node(String),

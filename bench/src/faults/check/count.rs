@@ -1,4 +1,4 @@
-//! The built-in counter.
+//! Checks the built-in counter.
 
 use super::history::{Check, Guarantee, Judgement, Outcome, Violation};
 use crate::counter::{Counter, Mismatch};
@@ -8,7 +8,7 @@ pub struct Count {
     counter: Counter,
     /// The sum that the last acknowledged addition gave.
     acknowledged: u64,
-    /// Additions that were not refused.
+    /// The number of additions that were not refused, which the count can never pass.
     ceiling: u64,
 }
 

@@ -1,4 +1,4 @@
-//! The user's events, and the feature that counts them.
+//! Checks a user's events against the feature that counts them.
 
 use super::history::{Check, Guarantee, Judgement, Outcome, Violation};
 

@@ -44,12 +44,12 @@ pub enum Outcome {
     },
 }
 
-/// What is promised at the time of an operation.
+/// What Roost promises at the time of an operation.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Guarantee {
     /// The cluster has recovered, so what is missing now is lost.
     pub recovered: bool,
-    /// Local durability, and a node died or was cut off: losses are counted, not failed.
+    /// A node died or was cut off under local durability, so losses are counted and are no failure.
     pub may_lose: bool,
 }
 
@@ -73,7 +73,7 @@ pub struct Violation {
     pub detail: String,
 }
 
-/// The acknowledged writes that were lost where the stance allows it, or a violation.
+/// The number of acknowledged writes that were lost as the guarantee allows, or a violation.
 pub type Judgement = Result<u64, Violation>;
 
 impl Guarantee {

@@ -6,7 +6,7 @@ use super::history::{Check, Violation};
 
 pub type Keys = BTreeMap<String, String>;
 
-/// Features are left out: tasks may rewrite them at any time.
+/// Compares all keys except features, which tasks may rewrite at any time.
 pub fn compare(expected: &Keys, found: &Keys, holder: &str) -> Result<(), Violation> {
     let extra = found.keys().filter(|&key| !expected.contains_key(key));
     let mut differing = (expected.keys().chain(extra))

@@ -17,7 +17,7 @@ use self::history::Judgement;
 pub use self::history::{Check, Guarantee, Operation, Outcome, Violation};
 use self::register::Register;
 
-/// Keys that each user has in the app.
+/// The number of keys that each user has in the app.
 pub const KEYS: usize = 3;
 
 #[derive(Default)]

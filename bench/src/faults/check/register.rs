@@ -1,4 +1,4 @@
-//! One key of the app. Each value is written once, so a read names the write that it saw.
+//! Checks one key of the app. Each value is written once, so a read names the write that it saw.
 
 use std::collections::VecDeque;
 
@@ -7,7 +7,7 @@ use super::history::{Check, Guarantee, Judgement, Outcome, Violation};
 /// How many past writes of each kind are kept to explain a wrong value, or to count a loss.
 const REMEMBERED: usize = 1024;
 
-/// `None` is an absent key.
+/// A key's value, or `None` if the key is absent.
 type Value = Option<u64>;
 
 #[derive(Default)]

@@ -15,7 +15,7 @@ fn put(value: u64) -> Operation {
     Operation::Put { key: 0, value }
 }
 
-/// 0 stands for an absent key.
+/// Builds a successful outcome. The value 0 stands for an absent key.
 fn saw(value: u64) -> Outcome {
     Outcome::Ok { seen: Some(value).filter(|&value| value > 0), node: "b".into() }
 }
@@ -24,7 +24,7 @@ fn reached(node: &str) -> Outcome {
     Outcome::Unknown { reached: Some(node.into()) }
 }
 
-/// The judgement of the last step. The earlier ones must be clean.
+/// Judges the last step of a history, whose earlier steps must be clean.
 fn judge(history: History<'_>, guarantee: Guarantee) -> Result<u64, Check> {
     let mut checker = Checker::default();
     let ((operation, outcome), earlier) = history.split_last().unwrap();

@@ -17,9 +17,9 @@ use crate::{args, bid};
 const USERS: usize = 1_000_000;
 const EVENTS_PER_SECOND: usize = 10_000;
 const BIDS_PER_SECOND: usize = 1000;
-/// Requests a second of either kind, however small the scale.
+/// Batches and bids are each sent at least this often a second, however small the scale.
 const LOWEST_RATE: usize = 20;
-/// Keeps every event in the task's window, so that the counts are known.
+/// This limit keeps every event in the task's window, so that the counts are known.
 const LONGEST_PHASE: Duration = Duration::from_secs(600);
 
 const TASKS: &str = r#"register task Clicks {

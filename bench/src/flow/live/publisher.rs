@@ -22,23 +22,22 @@ const PRELOAD_BATCH: usize = 2000;
 /// One batch in so many has a feature read back.
 const SAMPLE_EVERY: u64 = 10;
 const CONNECTIONS: usize = 64;
-/// Counted from when a batch was due.
+/// A batch fails this long after it was due.
 const TIMEOUT: Duration = Duration::from_secs(10);
 const ROUTE: &str = "/v1/events/clicks";
 
-/// Waits are each event's, from its own moment in the schedule.
+/// The results of a run. Each event's latency counts from its own moment in the schedule.
 #[derive(Default)]
 pub struct Published {
     pub events: u64,
     pub until_reply: Histogram,
-    /// Of the sample.
+    /// The latency until the feature was read back, for the sampled events.
     pub until_read: Histogram,
     pub reads: u64,
     pub wrong_reads: CauseCounts,
     pub failures: CauseCounts,
 }
 
-/// One user's events.
 #[derive(Clone, Copy)]
 struct Count {
     sent: u32,
@@ -52,7 +51,7 @@ pub struct Publisher {
     published: RefCell<Published>,
 }
 
-/// They are the users of generated bid requests.
+/// Writes one click for each of `users`, with the ids that generated bid requests use.
 fn events_of(users: impl IntoIterator<Item = usize>) -> String {
     users.into_iter().fold(String::new(), |mut lines, user| {
         let _ = writeln!(lines, r#"{{"user":"u{user:010}","campaign":"bench"}}"#);
@@ -99,7 +98,7 @@ impl Publisher {
         Ok(self.published.into_inner())
     }
 
-    /// A batch is due with its last event. Gives that event's user, unless the request failed.
+    /// Sends a batch, due at its last event's time. Returns that event's user, unless it failed.
     async fn publish(
         &self,
         client: &mut Client,
@@ -147,7 +146,7 @@ impl Publisher {
     }
 }
 
-/// Another of the user's events may be on its way, and may count or not.
+/// Checks a feature's value. Another of the user's events may be in flight, and may count or not.
 fn fault_in(value: &[u8], count: Count) -> Option<&'static str> {
     match serde_json::from_slice::<u32>(value) {
         Err(_) => Some("no count"),

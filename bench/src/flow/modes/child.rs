@@ -36,14 +36,14 @@ pub struct Job {
 pub struct Step {
     pub intake: Duration,
     pub firing: Duration,
-    /// Since the start, as are the next two.
+    /// This and the next two are totals since the start.
     pub rows: usize,
     pub checksum: u64,
     pub peak_bytes: f64,
     pub estimated_bytes: f64,
     /// The resident size that `peak_bytes` leaves out.
     pub input_bytes: f64,
-    /// By task.
+    /// The mode that each task runs in.
     pub modes: Vec<String>,
 }
 
@@ -98,7 +98,7 @@ pub fn run_contender(job: &str) -> Result<()> {
             modes: tasks.iter().map(|task| task.choice.mode.to_string()).collect(),
         };
         writeln!(parent, "{}", serde_json::to_string(&step)?)?;
-        // After the last step too, or freeing the run would slow the others' turns.
+        // It waits after the last step too, as freeing the run would slow the others' turns.
         if parent.read(&mut [0])? == 0 {
             break;
         }
@@ -106,7 +106,7 @@ pub fn run_contender(job: &str) -> Result<()> {
     Ok(())
 }
 
-/// As the choice of modes counts it: tasks fire in turn, so batch ones share their room to work.
+/// Sums memory as the choice of modes does: tasks fire in turn, so batch ones share working room.
 fn estimated_bytes(tasks: &[TaskRun]) -> f64 {
     let held = |task: &TaskRun| match task.choice.mode {
         Mode::Stream => task.estimate.stream.memory_bytes,
@@ -127,7 +127,7 @@ impl Checksum {
         let Output::Records { firing, rows, .. } = output else {
             return Err(io::Error::other(format!("a task gave {output:?}")));
         };
-        // By place in the whole output, since the modes deliver it in different pieces.
+        // Rows are sampled by place in the whole output, as the modes split it differently.
         let to_next = self.rows.next_multiple_of(SAMPLE_EVERY) - self.rows;
         for row in rows.iter().skip(to_next).step_by(SAMPLE_EVERY) {
             (firing.window_end, row.record().to_string()).hash(&mut self.sample);

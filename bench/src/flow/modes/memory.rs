@@ -13,7 +13,8 @@ const PURGE_DELAY: Duration = Duration::from_millis(1100);
 const MAX_PURGES: usize = 10;
 const NEGLIGIBLE_BYTES: f64 = 1e6;
 
-/// First has the allocator give back what indexing freed, which a run could reuse unseen.
+/// Resets the peak, and returns the resident size. The allocator is first made to give back what
+/// indexing freed, which a run could otherwise reuse unseen.
 pub fn reset_peak() -> Result<f64> {
     let mut bytes = proc_bytes(STATUS, "VmRSS")?;
     for _ in 0..MAX_PURGES {

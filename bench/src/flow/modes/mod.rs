@@ -22,11 +22,11 @@ use crate::lab::{Core, Lab, proc_bytes};
 use crate::launch::{POLL, Process, roost_command, until};
 use crate::report::{Section, rounded};
 
-/// Where the budget is not the subject. It is the default of `flow.memory`.
+/// The budget of a task where memory is not under test. It is the default of `flow.memory`.
 const BYTES_FOR_A_TASK: usize = 2 << 30;
 const LONGEST_STEP: Duration = Duration::from_secs(15 * 60);
 
-/// A case that fails spares the others.
+/// Measures the wanted cases. One that fails does not stop the others.
 pub async fn run(lab: &Lab, options: &Options, section: &mut Section) {
     let threads = options.threads.unwrap_or(lab.core_ids(Core::Any).len());
     let per_second_each = options.scaled(RECORDS_PER_SECOND / 2);
@@ -107,7 +107,7 @@ impl Contender {
         Ok(Self { process, socket: BufReader::new(socket), first: None })
     }
 
-    /// The process takes it unasked.
+    /// Returns the first step, which the process takes without being asked.
     async fn first_step(&mut self) -> Result<&Step> {
         let first = match self.first.take() {
             Some(step) => step,

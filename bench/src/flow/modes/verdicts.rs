@@ -11,7 +11,7 @@ use crate::stats::MIB;
 
 struct Figures<'s> {
     name: String,
-    /// In ms, as is the next.
+    /// This and the next are in milliseconds.
     interval: Samples,
     firing: Samples,
     last: &'s Step,
@@ -27,7 +27,7 @@ impl<'s> Figures<'s> {
     }
 }
 
-/// `steps` are those of each of [`RunMode::ALL`].
+/// Judges one case, given the steps of each of [`RunMode::ALL`].
 pub fn judge(section: &mut Section, case: &Case, budget: f64, steps: &[Vec<Step>]) -> Result<()> {
     let all =
         RunMode::ALL.into_iter().zip(steps).filter_map(|(mode, steps)| Figures::of(mode, steps));
@@ -85,7 +85,7 @@ pub fn judge(section: &mut Section, case: &Case, budget: f64, steps: &[Vec<Step>
     Ok(())
 }
 
-/// Each task's modes over auto's steps.
+/// Describes the modes that auto chose for each task, step by step.
 fn choices(case: &Case, steps: &[Step]) -> String {
     let choice = |(task, Window { range, interval }): (usize, &Window)| {
         let mut modes = Vec::from_iter(steps.iter().filter_map(|it| it.modes.get(task).cloned()));
@@ -105,7 +105,7 @@ mod tests {
 
     const BUDGET: f64 = 1000.0;
 
-    /// Stream, batch and auto, within all targets but for what `plant` does.
+    /// Judges steps of stream, batch and auto that meet all targets, but for what `plant` changes.
     fn judged(case: &str, plant: fn(&mut [Step; 3])) -> Result<Section> {
         let mut steps =
             [(50, 50, 800.0), (10, 150, 400.0), (59, 50, 800.0)].map(|(intake, firing, bytes)| {

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Serialize;
 
-/// Event `number` belongs to the user `number % users`.
+/// One delivery of the event `number`, which belongs to the user `number % users`.
 #[derive(Clone)]
 pub struct Delivery {
     pub number: usize,
@@ -18,9 +18,9 @@ pub struct Delivery {
 pub enum Violation {
     Lost,
     NeverPublished,
-    /// Under two message ids.
+    /// An event came under two message ids.
     StoredTwice,
-    /// Before the user's previous event was acknowledged, and not behind it in one batch.
+    /// An event came before its user's previous one was acknowledged, and not behind it in a batch.
     OutOfOrder,
     ReturnedAfterItsAck,
     TwoDeliveriesConfirmed,
@@ -28,7 +28,7 @@ pub enum Violation {
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
-    /// Digests, of which 0 is none.
+    /// This and the next are digests of ids, and 0 stands for none.
     message_id: u64,
     confirmed_ack_id: u64,
     last_batch: u64,
@@ -64,7 +64,7 @@ impl Checker {
         Self { entries, users, is_exactly_once, batches: 0, handled: 0, redelivered: 0, breaches }
     }
 
-    /// A batch `is_stale` if it took longer than its lease, so others may have had it meanwhile.
+    /// Checks a batch. It `is_stale` if it outlasted its lease, so others may have had it since.
     pub fn received(&mut self, batch: &[Delivery], is_stale: bool) {
         self.batches += 1;
         for Delivery { number, message_id, .. } in batch {
@@ -84,7 +84,7 @@ impl Checker {
         }
     }
 
-    /// Call it before the acknowledgement is sent.
+    /// Marks a batch as handled. Call it before the acknowledgement is sent.
     pub fn handled(&mut self, batch: &[Delivery]) {
         for delivery in batch {
             if let Some(entry) = self.entries.get_mut(delivery.number) {
@@ -93,7 +93,7 @@ impl Checker {
         }
     }
 
-    /// Roost has said that the acknowledgement counted.
+    /// Records that Roost confirmed a delivery's acknowledgement.
     pub fn confirmed(&mut self, Delivery { number, ack_id, .. }: &Delivery) {
         if let Some(entry) = self.entries.get_mut(*number).filter(|_| self.is_exactly_once) {
             let before = std::mem::replace(&mut entry.confirmed_ack_id, digest(ack_id));

@@ -1,4 +1,4 @@
-//! Publishers and subscribers that retry anywhere, and note all that they are given.
+//! Publishers and subscribers that retry on any node, and record all that they receive.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -46,7 +46,7 @@ impl BalancedClient {
         Self { nodes, client: None }
     }
 
-    /// `None` for a failure that may pass. The next call then goes to any node.
+    /// Returns `None` after a transient failure. The next call then goes to any node.
     pub async fn post(&mut self, path: &str, body: Bytes) -> Option<Reply> {
         let any = || fastrand::choice(self.nodes.borrow().iter()).map(|it| Client::new(it));
         let mut client = self.client.take().or_else(any)?;
@@ -85,7 +85,7 @@ struct Pulled {
     received_messages: Vec<Received>,
 }
 
-/// Also the body of a push, which has no ack id.
+/// One pulled message, or the body of a push, which has no ack id.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Received {
@@ -113,7 +113,7 @@ impl Received {
     }
 }
 
-/// Runs until it is aborted, or Roost answers with nonsense.
+/// Pulls and acknowledges until it is aborted, or Roost sends a malformed reply.
 pub async fn consume(
     name: &str,
     checker: SharedChecker,

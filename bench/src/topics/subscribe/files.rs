@@ -31,7 +31,7 @@ pub fn has_drafts(root: &Path) -> Result<bool> {
     Ok(rows?.iter().chain(&parquet?).any(|path| is_draft(path)))
 }
 
-/// A file's name begins with its time, so their order is the subscription's.
+/// Checks the written rows in the order of their files' names, which begin with the time.
 pub fn read_rows(root: &Path, checker: &mut Checker) -> Result<()> {
     #[derive(Deserialize)]
     struct Row {

@@ -40,9 +40,9 @@ const LOG_EVERY: Duration = Duration::from_secs(5);
 #[derive(Debug, Serialize)]
 pub struct Report {
     events: usize,
-    /// By Roost's own count.
+    /// The number of events in the topic, by Roost's own count.
     stored: usize,
-    /// What Roost still owes, all subscriptions together.
+    /// The messages that Roost has yet to deliver, summed over the subscriptions.
     backlog: usize,
     nodes_killed: usize,
     consumers_killed: usize,
@@ -92,7 +92,7 @@ async fn run_on_cluster(lab: &Lab, options: &Options, files: &Path) -> Result<Re
         kills = killing => kills?,
     };
 
-    // Also fails if a process has ended by itself.
+    // This also fails if a process has ended by itself.
     roost.await_warm().await?;
     let mut admin = Admin::new(&roost.admin);
     let backlog = async |admin: &mut Admin| {
@@ -120,7 +120,7 @@ fn admin_addresses(roost: &Roost<'_>) -> Vec<String> {
     roost.nodes.iter().filter_map(|node| node.admin.clone()).collect()
 }
 
-/// Each publisher has its own users, and sends a batch again until it is taken.
+/// Publishes the events of one share of the users, and resends each batch until it is taken.
 async fn publish(
     options: &Options,
     index: usize,
@@ -143,7 +143,7 @@ async fn publish(
     Ok(())
 }
 
-/// Spreads the kills over the slowest subscriber's progress, until that is whole or stalls.
+/// Spreads the kills over the slowest subscriber's progress, until that is complete or stalls.
 /// Returns how many nodes and how many consumers it killed.
 async fn inject_kills(
     lab: &Lab,

@@ -77,8 +77,8 @@ impl Subscribers {
         Consumer { name, running }
     }
 
-    /// Ends one wherever it is, with its connections, and starts another. They take turns, and
-    /// the push endpoint is the last.
+    /// Aborts one consumer with its connections, and starts another. They take turns, and the push
+    /// endpoint is the last.
     pub async fn kill_one(&mut self, turn: usize) -> Result<()> {
         let index = turn % (self.consumers.len() + 1);
         if let Some(&Consumer { name, .. }) = self.consumers.get(index) {
@@ -91,7 +91,7 @@ impl Subscribers {
         Ok(())
     }
 
-    /// How many events every subscriber has handled.
+    /// Returns how many events the slowest subscriber has handled.
     pub fn slowest(&mut self) -> Result<usize> {
         for Consumer { name, running } in &mut self.consumers {
             running.try_join_next().transpose()?.transpose().context(*name)?;
