@@ -46,6 +46,10 @@ impl Row {
         Section::new(&flag_value(self), self.measure(), self.target())
     }
 
+    pub fn not_run(self, why: &str) -> Section {
+        self.section().without_figures(Outcome::NotRun, format!("not run: {why}"))
+    }
+
     fn measure(self) -> &'static str {
         match self {
             Self::Latency => "p50 in us, 1 connection",
@@ -88,10 +92,4 @@ impl Row {
             Self::Memtier => Target::NONE,
         }
     }
-}
-
-pub fn not_run(rows: &[Row], why: &str) -> Sections {
-    let section =
-        |row: Row| row.section().without_figures(Outcome::NotRun, format!("not run: {why}"));
-    rows.iter().map(|&row| (row, section(row))).collect()
 }

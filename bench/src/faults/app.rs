@@ -13,16 +13,15 @@ use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http_body_util::Full;
-use hyper::body::Incoming;
 use hyper::http::request::Parts;
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Response, StatusCode};
 use memcache_async::ascii::Protocol;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::net::{TcpListener, UnixStream};
 use tokio::task::JoinSet;
 
-use crate::launch::{STEP_TIMEOUT, accept_all, serve_http};
+use crate::launch::{Pending, STEP_TIMEOUT, accept_all, serve_http};
 
 /// The longest pause between the read and the write, which lets faults fall between them.
 const MAX_WORK_MS: u64 = 4;
@@ -47,10 +46,10 @@ impl App {
     pub async fn start() -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let (address, arrivals) = (listener.local_addr()?.to_string(), Arc::<Arrivals>::default());
-        let noted = arrivals.clone();
+        let shared = arrivals.clone();
         let serve = move |stream| {
-            let session = Arc::new(Session { arrivals: noted.clone(), store: Mutex::default() });
-            serve_http(stream, Box::new(move |request| session.clone().respond(request).boxed()))
+            let session = Arc::new(Session { arrivals: shared.clone(), store: Mutex::default() });
+            serve_http(stream, Box::new(move |it| session.clone().respond(it.into_parts().0)))
         };
         let accepting = accept_all(listener, Box::new(serve));
         Ok(Self { address, arrivals, _accepting: accepting })
@@ -64,16 +63,17 @@ struct Session {
 }
 
 impl Session {
-    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
-        let request = request.into_parts().0;
-        // Like most apps, it goes on with a request whose caller has hung up.
+    /// Spawns the work at once, so that it goes on if the caller hangs up, as in most apps.
+    fn respond(self: Arc<Self>, request: Parts) -> Pending<Response<Full<Bytes>>> {
         let work = async move { tokio::time::timeout(STEP_TIMEOUT, self.answer(request)).await? };
-        let (status, body) =
-            match tokio::spawn(work).await.unwrap_or_else(|error| Err(error.into())) {
+        let response = tokio::spawn(work).map(|ended| {
+            let (status, body) = match ended.unwrap_or_else(|error| Err(error.into())) {
                 Ok(body) => (StatusCode::OK, body),
                 Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("app: {error:#}")),
             };
-        Ok(Response::builder().status(status).body(body.into())?)
+            Ok(Response::builder().status(status).body(body.into())?)
+        });
+        response.boxed()
     }
 
     async fn answer(&self, request: Parts) -> Result<String> {

@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use anyhow::Result;
 
 use super::cluster::Cluster;
-use super::preload::{self, IdleUsers};
+use super::preload;
 use crate::launch::{Admin, retry};
 
 pub struct Canary {
@@ -29,13 +29,13 @@ impl Canary {
     }
 
     /// Records what the slot's next owner finds, as the master must end with the same.
-    pub async fn note(self, cluster: &mut Cluster<'_>, idle: &mut IdleUsers) -> Result<()> {
+    pub async fn record(self, cluster: &mut Cluster<'_>) -> Result<()> {
         cluster
             .await_status("the failover", &mut |status| status.slots_of(&self.node) == 0)
             .await?;
         let mut admin = cluster.admin();
         let found = retry("the canary", async || admin.user(&self.user).await).await?;
-        idle.canaries.extend(found.keys);
+        cluster.idle.canaries.extend(found.keys);
         Ok(())
     }
 }

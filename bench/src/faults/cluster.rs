@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::options::Options;
+use super::preload::IdleUsers;
 use super::proxy::Proxy;
 use super::redis::Redis;
 use crate::launch::{
@@ -51,6 +52,7 @@ pub struct Cluster<'o> {
     routers: BTreeMap<usize, Member>,
     /// The routers that are up, as a load balancer would know them.
     pub addresses: watch::Sender<BTreeMap<usize, RouterAddresses>>,
+    pub idle: IdleUsers,
     app: String,
     pub redis: Redis,
     pub group: Group,
@@ -71,10 +73,10 @@ impl<'o> Cluster<'o> {
         std::fs::write(folder.join("tasks.jsflow"), TASK)?;
         let group = Group::new(folder)?;
         let redis = Redis::start(&group, with_sentinel).await?;
-        let (nodes, master_syncs, routers, addresses) = Default::default();
+        let (nodes, master_syncs, routers, addresses, idle) = Default::default();
         let app = app.into();
         let mut cluster =
-            Self { options, nodes, master_syncs, routers, addresses, app, redis, group };
+            Self { options, nodes, master_syncs, routers, addresses, idle, app, redis, group };
         for number in 0..MASTER_SYNCS {
             cluster.start_master_sync(number).await?;
         }
@@ -160,6 +162,10 @@ impl<'o> Cluster<'o> {
 
     pub fn admin(&self) -> Admin {
         Admin::new(&self.admin_address())
+    }
+
+    pub async fn write_idle_users(&mut self, users: usize) -> Result<()> {
+        self.idle.write(&mut self.admin(), users).await
     }
 
     /// Returns the master's keys as JSON Lines.

@@ -12,7 +12,6 @@ use tokio::time::sleep;
 use super::canary::Canary;
 use super::cluster::{Cluster, ROUTERS, node_name};
 use super::kind::Kind;
-use super::preload::IdleUsers;
 use crate::launch::{POLL, retry, until};
 
 /// This many keys are queued, so that a flush lasts long enough to be caught at work.
@@ -23,12 +22,7 @@ const REPLICA_NOTICE: Duration = Duration::from_millis(2500);
 
 /// Injects a fault, and returns a description. All of Roost's processes run again afterwards, but
 /// Redis may stay full or its primary dead, as users must be served all the same.
-pub async fn inject(
-    kind: Kind,
-    cluster: &mut Cluster<'_>,
-    idle: &mut IdleUsers,
-    random: &mut Rng,
-) -> Result<String> {
+pub async fn inject(kind: Kind, cluster: &mut Cluster<'_>, random: &mut Rng) -> Result<String> {
     let (nodes, lease) = (cluster.options.nodes, cluster.options.lease()?);
     let victim = random.usize(..nodes);
     let name = node_name(victim);
@@ -62,7 +56,7 @@ pub async fn inject(
             cluster.node(victim)?.member.to_redis.set_cut(true);
             sleep(outage).await;
             if let Some(canary) = canary {
-                canary.note(cluster, idle).await?;
+                canary.record(cluster).await?;
             }
             cluster.node(victim)?.member.to_redis.set_cut(false);
             format!("cut {name} off from Redis for {outage:?}")
@@ -105,7 +99,7 @@ pub async fn inject(
             cluster.start_router(router).await?;
             format!("killed and restarted router-{}", router + 1)
         }
-        Kind::MasterSyncKill => kill_flusher(cluster, idle).await?,
+        Kind::MasterSyncKill => kill_flusher(cluster).await?,
         Kind::RedisRestart => {
             // The outage ends sometimes within the lease, and sometimes past it.
             let outage = cluster.options.outage.unwrap_or(past_lease.mul_f64(random.f64()));
@@ -130,13 +124,13 @@ pub async fn inject(
                 sleep(REPLICA_NOTICE).await;
             }
             let replicas = cluster.redis.fail_over().await?;
-            idle.write(&mut cluster.admin(), 100).await.context("writes do not go on")?;
+            cluster.write_idle_users(100).await.context("writes do not go on")?;
             format!("killed the Redis primary and left it dead; replicas left: {replicas}")
         }
     })
 }
 
-async fn kill_flusher(cluster: &mut Cluster<'_>, idle: &mut IdleUsers) -> Result<String> {
+async fn kill_flusher(cluster: &mut Cluster<'_>) -> Result<String> {
     let mut admin = cluster.admin();
     let traffic = |cluster: &Cluster<'_>| {
         let members = cluster.master_syncs.iter();
@@ -151,7 +145,7 @@ async fn kill_flusher(cluster: &mut Cluster<'_>, idle: &mut IdleUsers) -> Result
         if depth >= threshold {
             peak = depth.max(peak);
         } else if queued_at.is_none_or(|at| at.elapsed() > Duration::from_millis(200)) {
-            idle.write(&mut admin, FLUSH_KEYS).await?;
+            cluster.idle.write(&mut admin, FLUSH_KEYS).await?;
             (peak, queued_at) = (0, Some(Instant::now()));
         }
         Ok((depth >= threshold && depth < peak).then_some(depth))

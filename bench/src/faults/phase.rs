@@ -17,7 +17,7 @@ use super::cluster::Cluster;
 use super::inject::inject;
 use super::kind::Kind;
 use super::options::Options;
-use super::preload::{self, IdleUsers};
+use super::preload;
 use super::tally::Tally;
 use super::user::{Shared, User};
 use crate::args::flag_value;
@@ -40,8 +40,7 @@ impl Phase<'_> {
         let app = App::start().await?;
         let with_sentinel = kinds.contains(&Kind::SentinelFailover);
         let mut cluster = Cluster::start(options, folder, &app.address, with_sentinel).await?;
-        let mut idle = IdleUsers::default();
-        idle.write(&mut cluster.admin(), options.preload_users).await?;
+        cluster.write_idle_users(options.preload_users).await?;
 
         let shared = Arc::new(Shared {
             tally: tally.clone(),
@@ -51,8 +50,14 @@ impl Phase<'_> {
             answered: Mutex::new(vec![0; self.clients]),
             started: self.started,
             timeout: self.timeout,
+            short_timeout: options.lease()? + Duration::from_secs(1),
         });
-        let (ids, _load) = self.start_users(&shared, &mut random).await?;
+        let (mut ids, mut load) = (Vec::new(), JoinSet::new());
+        for number in 0..self.clients {
+            let id = retry("a cookie", async || User::request_id(&shared).await).await?;
+            load.spawn(User::new(id.clone(), number, shared.clone(), random.fork()).run());
+            ids.push(id);
+        }
         read_back(&shared, 1).await?;
 
         for (&kind, round) in kinds.iter().zip((2..).step_by(2)) {
@@ -61,13 +66,13 @@ impl Phase<'_> {
             let label = format!("fault {} ({})", tally.lock().faults_injected, flag_value(kind));
             let at = self.started.elapsed().as_secs_f64();
             let recovery = async {
-                let done = inject(kind, &mut cluster, &mut idle, &mut random).await?;
+                let done = inject(kind, &mut cluster, &mut random).await?;
                 eprintln!("{at:.3}s {label}: {done}");
                 cluster.settle().await?;
                 read_back(&shared, round).await?;
                 if kind == Kind::RedisFull {
                     cluster.redis.set_full(false).await?;
-                    idle.write(&mut cluster.admin(), 100).await?;
+                    cluster.write_idle_users(100).await?;
                     read_back(&shared, round + 1).await?;
                 }
                 anyhow::Ok(())
@@ -80,27 +85,10 @@ impl Phase<'_> {
             }
         }
         read_back(&shared, u64::MAX).await?;
-        if let Err(violation) = audit(&mut cluster, &ids, &idle, &mut random).await? {
+        if let Some(violation) = audit(&mut cluster, &ids, &mut random).await? {
             tally.lock().violated(violation, None, Vec::new());
         }
         Ok(())
-    }
-
-    async fn start_users(
-        &self,
-        shared: &Arc<Shared>,
-        random: &mut Rng,
-    ) -> Result<(Vec<String>, JoinSet<()>)> {
-        let (mut ids, mut load) = (Vec::new(), JoinSet::new());
-        let client_timeout = self.options.lease()? + Duration::from_secs(1);
-        for number in 0..self.clients {
-            let id = retry("a cookie", async || User::request_id(shared).await).await?;
-            let hang_up_after = (number % 3 == 2).then_some(client_timeout);
-            let user = User::new(id, number, shared.clone(), random.fork(), hang_up_after);
-            ids.push(user.id.clone());
-            load.spawn(user.run());
-        }
-        Ok((ids, load))
     }
 }
 
@@ -117,25 +105,25 @@ async fn read_back(shared: &Shared, round: u64) -> Result<()> {
 async fn audit(
     cluster: &mut Cluster<'_>,
     users: &[String],
-    idle: &IdleUsers,
     random: &mut Rng,
-) -> Result<Result<(), Violation>> {
+) -> Result<Option<Violation>> {
     let mut admin = cluster.admin();
     let mut keys_of =
         async |user: &str| retry("a user's keys", async || Ok(admin.user(user).await?.keys)).await;
-    for number in random.choose_multiple(0..idle.keys.len(), IDLE_USER_SAMPLE) {
+    for number in random.choose_multiple(0..cluster.idle.keys.len(), IDLE_USER_SAMPLE) {
         let user = preload::user(number);
         let key = preload::key(&user);
-        let written = idle.keys.get(&key).map(|value| (key, value.clone())).into_iter().collect();
+        let written =
+            cluster.idle.keys.get(&key).map(|value| (key, value.clone())).into_iter().collect();
         if let Err(violation) = master::compare(&written, &keys_of(&user).await?, "the owner") {
-            return Ok(Err(Violation { check: Check::NoLostWrite, ..violation }));
+            return Ok(Some(Violation { check: Check::NoLostWrite, ..violation }));
         }
     }
     let started = Instant::now();
     loop {
         cluster.await_status("the queue to empty", &mut |status| status.queue_depth == 0).await?;
-        let mut expected = idle.keys.clone();
-        expected.extend(idle.canaries.clone());
+        let mut expected = cluster.idle.keys.clone();
+        expected.extend(cluster.idle.canaries.clone());
         for user in users {
             expected.extend(keys_of(user).await?);
         }
@@ -143,7 +131,7 @@ async fn audit(
         let verdict = master::compare(&expected, &exported, "the master");
         // A write that no reply waited for is shipped lazily, so an empty queue is not yet the end.
         if verdict.is_ok() || started.elapsed() > STEP_TIMEOUT / 4 {
-            return Ok(verdict);
+            return Ok(verdict.err());
         }
         tokio::time::sleep(10 * POLL).await;
     }

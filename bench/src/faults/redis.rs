@@ -132,7 +132,7 @@ impl Server {
             "appendonly yes\nappendfsync always\nsave \"\"\nrepl-diskless-sync-delay 0\n"
                 .to_owned();
         settings.extend(primary.map(|port| format!("replicaof 127.0.0.1 {port}\n")));
-        self.start(group, "redis", &settings, &[]).await?;
+        self.start(group, "redis", &settings).await?;
         let ready = if primary.is_some() { "master_link_status:up" } else { "loading:0" };
         retry("Redis to load its data", async || {
             let info: String = self.query(&["INFO"]).await?;
@@ -149,23 +149,20 @@ impl Server {
              sentinel failover-timeout {SERVICE} 3000\n"
         );
         let mut server = Self { port: free_port()?, process: None };
-        server.start(group, "sentinel", &settings, &["--sentinel"]).await.map(|()| server)
+        server.start(group, "sentinel", &settings).await.map(|()| server)
     }
 
-    async fn start(
-        &mut self,
-        group: &Group,
-        role: &str,
-        settings: &str,
-        flags: &[&str],
-    ) -> Result<()> {
+    async fn start(&mut self, group: &Group, role: &str, settings: &str) -> Result<()> {
         let (name, port) = (format!("{role}-{}", self.port), self.port);
         let folder = group.folder().join(&name);
         std::fs::create_dir_all(&folder)?;
         let common = format!("bind 127.0.0.1\nport {port}\nlogfile ../{name}.log\n");
         std::fs::write(folder.join("redis.conf"), common + settings)?;
         let mut command = Command::new("redis-server");
-        command.current_dir(folder).arg("redis.conf").args(flags);
+        command
+            .current_dir(folder)
+            .arg("redis.conf")
+            .args((role == "sentinel").then_some("--sentinel"));
         let process = group.spawn(&name, &mut command);
         let mut process = process.context("the harness needs redis-server on the PATH")?;
         until(&format!("{name} to listen"), POLL, async || {

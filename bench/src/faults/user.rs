@@ -35,6 +35,8 @@ pub struct Shared {
     pub answered: Mutex<Vec<u64>>,
     pub started: Instant,
     pub timeout: Duration,
+    /// Every third user hangs up after this long, so its next request can overtake that one.
+    pub short_timeout: Duration,
 }
 
 pub struct User {
@@ -42,7 +44,6 @@ pub struct User {
     number: usize,
     shared: Arc<Shared>,
     random: Rng,
-    /// A short timeout that some users have, so that a request can overtake their earlier one.
     hang_up_after: Option<Duration>,
     clients: BTreeMap<(usize, bool), Client>,
     serial: u64,
@@ -60,13 +61,8 @@ impl User {
         http::user_cookie(&reply).context("the router set no cookie")
     }
 
-    pub fn new(
-        id: String,
-        number: usize,
-        shared: Arc<Shared>,
-        random: Rng,
-        hang_up_after: Option<Duration>,
-    ) -> Self {
+    pub fn new(id: String, number: usize, shared: Arc<Shared>, random: Rng) -> Self {
+        let hang_up_after = (number % 3 == 2).then_some(shared.short_timeout);
         let (clients, serial, checker, histories) = Default::default();
         Self { id, number, shared, random, hang_up_after, clients, serial, checker, histories }
     }
@@ -133,7 +129,7 @@ impl User {
     }
 
     async fn send(&mut self, operation: Operation) -> Result<Reply, Failure> {
-        let in_app = format!("/keys/{}/{}", subject(operation), self.serial);
+        let in_app = format!("/keys/{}/{}", key_name(operation), self.serial);
         let (head, event) = match operation {
             Operation::Add => (Request::post("/_roost/count"), None),
             Operation::ReadCount => (Request::get("/_roost/count"), None),
@@ -189,7 +185,7 @@ impl User {
             (_, Err(failure)) => failure.to_string(),
             (_, Ok(_)) => "a malformed reply".into(),
         };
-        let history = self.histories.entry(subject(operation)).or_default();
+        let history = self.histories.entry(key_name(operation)).or_default();
         if history.len() == HISTORY_LINES {
             history.pop_front();
         }
@@ -205,7 +201,7 @@ impl User {
 }
 
 /// Names the user's key that an operation is about.
-fn subject(operation: Operation) -> String {
+fn key_name(operation: Operation) -> String {
     match operation {
         Operation::Add | Operation::ReadCount => "count".into(),
         Operation::Put { key, .. } | Operation::Delete { key } | Operation::Get { key } => {

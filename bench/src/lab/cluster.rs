@@ -49,6 +49,10 @@ impl Topology {
         Self { durability, nodes: 1, redis_on: Core::Client, ..Self::default() }
     }
 
+    pub fn with_router(self, core: Core) -> Self {
+        Self { router_on: Some(core), ..self }
+    }
+
     /// Pins neither the nodes nor Redis.
     pub fn unpinned(durability: Durability) -> Self {
         Self { nodes_on: Core::Any, redis_on: Core::Any, ..Self::new(durability) }
@@ -179,14 +183,11 @@ impl<'l> Roost<'l> {
         &self,
         load: impl Future<Output = T>,
     ) -> Result<(T, Vec<(&'static str, Duration)>)> {
-        let processes = self.processes();
-        let readings = processes.iter().map(|&(_, id)| CpuReading::of(id));
-        let readings = readings.collect::<Result<Vec<_>>>()?;
-        let (outcome, mut times) = (load.await, Vec::new());
-        for (&(role, id), before) in processes.iter().zip(&readings) {
-            times.push((role, CpuReading::of(id)?.since(before)));
-        }
-        Ok((outcome, times))
+        let read = |(role, id)| Ok((role, CpuReading::of(id)?));
+        let before = self.processes().into_iter().map(read).collect::<Result<Vec<_>>>()?;
+        let outcome = load.await;
+        let times = before.iter().map(|(role, reading)| Ok((*role, reading.elapsed()?)));
+        Ok((outcome, times.collect::<Result<_>>()?))
     }
 
     /// Lists each process's role and id.

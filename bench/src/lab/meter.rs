@@ -23,18 +23,14 @@ impl CpuMeter {
     /// Runs `load`, which counts its operations. The calling thread is the client; this process's
     /// other threads count as backend.
     pub async fn measure(&self, load: impl Future<Output = Result<u64>>) -> Result<Cost> {
-        let read = |processes: &[u32]| -> Result<Vec<_>> {
-            processes.iter().map(|&process| CpuReading::of(process)).collect()
-        };
+        let read = |ids: &[u32]| ids.iter().map(|&id| CpuReading::of(id)).collect::<Result<_>>();
         let own = || [ClockId::ThreadCPUTime, ClockId::ProcessCPUTime].map(cpu_time);
         let (server, backend) = (read(&self.server)?, read(&self.backend)?);
         let (started, before) = (Instant::now(), own());
         let operations = load.await?;
         let (wall, after) = (started.elapsed(), own());
         ensure!(operations > 0, "no operation ended within --duration");
-        let since = |readings: Vec<CpuReading>| -> Result<Duration> {
-            readings.iter().map(|then| Ok(CpuReading::of(then.process)?.since(then))).sum()
-        };
+        let since = |all: Vec<_>| all.iter().map(CpuReading::elapsed).sum::<Result<Duration>>();
         let client = after[0] - before[0];
         let backend = since(backend)? + (after[1] - before[1]).saturating_sub(client);
         Ok(Cost { operations, wall, server: since(server)?, backend, client })
@@ -67,8 +63,12 @@ impl CpuReading {
         Ok(Self { process, exact, coarse: tick() * user_and_system.sum::<Result<u32, _>>()? })
     }
 
+    pub fn elapsed(&self) -> Result<Duration> {
+        Ok(Self::of(self.process)?.since(self))
+    }
+
     /// Returns the time used. Ticks decide only if they prove that an ended thread did some work.
-    pub fn since(&self, earlier: &Self) -> Duration {
+    fn since(&self, earlier: &Self) -> Duration {
         let at_least = self.coarse.saturating_sub(earlier.coarse + 2 * tick());
         self.exact.saturating_sub(earlier.exact).max(at_least)
     }

@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use crate::launch::{accept_all, serve_http};
 use crate::runtime::block_on;
 
-/// Serves on a thread of its own until dropped.
+/// The server runs on a thread of its own until this is dropped.
 pub struct StubServer {
     pub address: String,
     _stop: oneshot::Sender<()>,

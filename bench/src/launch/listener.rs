@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 
 use super::wait::POLL;
 
-type Pending<T> = BoxFuture<'static, Result<T>>;
+pub type Pending<T> = BoxFuture<'static, Result<T>>;
 type Handler = dyn Fn(Request<Incoming>) -> Pending<Response<Full<Bytes>>> + Send + Sync;
 
 /// Serves each connection in a task of its own. All of them end when the result is dropped.

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 pub use self::admin::{Admin, Status, has_settled};
-pub use self::listener::{accept_all, serve_http};
+pub use self::listener::{Pending, accept_all, serve_http};
 pub use self::process::{Group, Process};
 pub use self::wait::{POLL, STEP_TIMEOUT, retry, until, until_within};
 

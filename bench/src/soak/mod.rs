@@ -23,7 +23,7 @@ use crate::stats::{CauseCounts, Histogram, Latency};
 const SAMPLES: u32 = 180;
 /// A third node joins and leaves this many times in all.
 const MOVES: u32 = 30;
-const SHORTEST_STAY: Duration = Duration::from_secs(3);
+const MIN_MOVE_INTERVAL: Duration = Duration::from_secs(3);
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -73,9 +73,9 @@ async fn soak(lab: &Lab, options: &Options) -> Result<Report> {
     let Options { duration, rate, users, .. } = *options;
     let topology = Topology {
         nodes: 2,
-        router_on: Some(Core::Any),
+
         env: vec![("ROOST_TOPICS_RETENTION".into(), "3m".into())],
-        ..Topology::unpinned(Durability::Queued)
+        ..Topology::unpinned(Durability::Queued).with_router(Core::Any)
     };
     let mut roost = Roost::start(lab, topology).await?;
     let (router, admin) = (roost.router()?.1, roost.admin.clone());
@@ -100,10 +100,10 @@ async fn soak(lab: &Lab, options: &Options) -> Result<Report> {
         }
     };
     let trends = roost.processes().into_iter().map(|(role, id)| Trend::of(role, id)).collect();
-    let stay = (duration / MOVES).max(SHORTEST_STAY);
+    let interval = (duration / MOVES).max(MIN_MOVE_INTERVAL);
     let processes = tokio::select! {
         watched = watch(trends, duration, &traffic.admin) => watched?,
-        failed = come_and_go(&mut roost, stay, &mut moves) => return failed,
+        failed = churn_nodes(&mut roost, interval, &mut moves) => return failed,
         () = traffic.run(&observe) => bail!("the visitors left"),
     };
     let cluster: serde_json::Value = Admin::new(&roost.admin).get("/v1/cluster").await?;
@@ -124,9 +124,9 @@ async fn watch(mut trends: Vec<Trend>, duration: Duration, admin: &str) -> Resul
 }
 
 /// Adds and stops a third node in turn. It returns only if that fails.
-async fn come_and_go<T>(roost: &mut Roost<'_>, stay: Duration, moves: &mut u32) -> Result<T> {
+async fn churn_nodes<T>(roost: &mut Roost<'_>, interval: Duration, moves: &mut u32) -> Result<T> {
     loop {
-        sleep(stay).await;
+        sleep(interval).await;
         match *moves % 2 {
             0 => roost.add_node().await?,
             _ => roost.stop_last_node().await?,

@@ -44,14 +44,8 @@ impl Trend {
             (means_of_later_thirds(&self.mib), means_of_later_thirds(&self.files));
         let flat = mib_at_the_end <= mib_midway * (1.0 + ALLOWED_SHARE) + ALLOWED_MIB
             && files_at_the_end <= files_midway + ALLOWED_FILES;
-        Growth {
-            process: self.role,
-            mib_midway,
-            mib_at_the_end,
-            files_midway,
-            files_at_the_end,
-            flat,
-        }
+        let process = self.role;
+        Growth { process, mib_midway, mib_at_the_end, files_midway, files_at_the_end, flat }
     }
 }
 

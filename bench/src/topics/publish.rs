@@ -40,6 +40,9 @@ pub struct Options {
     pub(crate) json: bool,
 }
 
+/// An encoded request or pipeline, with its number of events.
+type Batch = (usize, Bytes);
+
 #[derive(Clone, Copy)]
 struct Case {
     name: &'static str,
@@ -70,8 +73,7 @@ pub(crate) fn run(options: &Options) -> Result<Scorecard> {
 }
 
 async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
-    let topology =
-        Topology { router_on: Some(Core::Any), ..Topology::unpinned(Durability::Queued) };
+    let topology = Topology::unpinned(Durability::Queued).with_router(Core::Any);
     let roost = Roost::start(lab, topology).await?;
     lab.pin_to(Core::Any)?;
     let mut loads = CASES.map(|case| (case, batches(options, case)));
@@ -99,8 +101,8 @@ async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> Result<
     Ok(())
 }
 
-/// Encodes the batches beforehand, so the client costs little. Each has its number of events.
-fn batches(options: &Options, case: Case) -> Vec<(usize, Bytes)> {
+/// Encodes the batches before they are timed, so that the client costs little.
+fn batches(options: &Options, case: Case) -> Vec<Batch> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut event = |number: usize| {
         let (user, item) = (format!("u{:06}", random.u64(..USERS)), random.u32(..1_000_000));
@@ -128,20 +130,16 @@ fn batches(options: &Options, case: Case) -> Vec<(usize, Bytes)> {
 
 /// Runs `send` for each connection's share of the batches, all at once.
 async fn timed(
-    batches: &[(usize, Bytes)],
+    batches: &[Batch],
     connections: usize,
-    send: impl AsyncFn(&[(usize, Bytes)]) -> Result<()>,
+    send: impl AsyncFn(&[Batch]) -> Result<()>,
 ) -> Result<Duration> {
     let (shares, started) = (batches.chunks(batches.len().div_ceil(connections)), Instant::now());
     timeout(STEP_TIMEOUT * 5, try_join_all(shares.map(|share| send(share)))).await??;
     Ok(started.elapsed())
 }
 
-async fn add_to_stream(
-    address: &str,
-    batches: &[(usize, Bytes)],
-    options: &Options,
-) -> Result<Duration> {
+async fn add_to_stream(address: &str, batches: &[Batch], options: &Options) -> Result<Duration> {
     let took = timed(batches, options.connections, async |share| {
         let (mut stream, mut replies) = (TcpStream::connect(address).await?, vec![0; 64 << 10]);
         stream.set_nodelay(true)?;
@@ -172,7 +170,7 @@ async fn publish(
     address: &str,
     case: Case,
     api: PublishApi,
-    batches: &[(usize, Bytes)],
+    batches: &[Batch],
 ) -> Result<Duration> {
     let mut admin = Admin::new(address);
     admin.create_topic(topic).await?;

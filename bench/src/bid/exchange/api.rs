@@ -51,9 +51,8 @@ pub async fn spend(admin: &mut Admin, since: SystemTime) -> Result<Spend> {
     let mut spend = Spend::new();
     for day in days(since, SystemTime::now()) {
         let listing: Listing<Entry> = admin.get(&format!("/v1/spend?day={day}")).await?;
-        spend.extend(
-            listing.campaigns.into_iter().map(|it| ((day.clone(), it.campaign), it.account)),
-        );
+        let keyed = |entry: Entry| ((day.clone(), entry.campaign), entry.account);
+        spend.extend(listing.campaigns.into_iter().map(keyed));
     }
     Ok(spend)
 }

@@ -57,22 +57,22 @@ impl Caps {
         Self { limits: limits.collect(), users, violations, violations_not_kept }
     }
 
-    pub fn note_impression(&mut self, user: usize, campaign: &str, acknowledged: Instant) {
+    pub fn record_impression(&mut self, user: usize, campaign: &str, acknowledged: Instant) {
         let Some(&limit) = self.limits.get(campaign) else { return };
-        let exposure =
+        let seen =
             self.users.entry(user).or_default().by_campaign.entry(campaign.into()).or_default();
-        exposure.impressions += 1;
-        if exposure.impressions >= limit {
-            exposure.capped_at.get_or_insert(acknowledged);
+        seen.impressions += 1;
+        if seen.impressions >= limit {
+            seen.capped_at.get_or_insert(acknowledged);
         }
     }
 
     /// Checks a request for `user`, whose response had bids from the campaigns in `bidders`.
-    pub fn note_request(&mut self, user: usize, in_flight: Range<Instant>, bidders: &[String]) {
+    pub fn record_request(&mut self, user: usize, in_flight: Range<Instant>, bidders: &[String]) {
         let Some(User { last_request, by_campaign }) = self.users.get_mut(&user) else { return };
         *last_request = Some(in_flight.start).max(*last_request);
         for campaign in bidders {
-            let capped_at = by_campaign.get(campaign).and_then(|exposure| exposure.capped_at);
+            let capped_at = by_campaign.get(campaign).and_then(|seen| seen.capped_at);
             let Some(capped_at) = capped_at.filter(|at| *at < in_flight.start) else { continue };
             if self.violations.len() < MAX_VIOLATIONS_KEPT {
                 let (campaign, in_flight) = (campaign.clone(), in_flight.clone());
@@ -89,8 +89,7 @@ impl Caps {
         user_id: impl Fn(usize) -> String,
     ) -> Report {
         let capped = self.users.values().filter_map(|user| {
-            let first =
-                user.by_campaign.values().filter_map(|exposure| exposure.capped_at).min()?;
+            let first = user.by_campaign.values().filter_map(|seen| seen.capped_at).min()?;
             Some(first..user.last_request.unwrap_or(first))
         });
         let spans_a_failover = |capped: &Range<Instant>| {
@@ -132,9 +131,9 @@ mod tests {
         for (user, campaign, second) in
             [(1, "a", 1), (2, "a", 2), (1, "b", 3), (1, "a", 10), (1, "a", 12)]
         {
-            caps.note_impression(user, campaign, at(second));
+            caps.record_impression(user, campaign, at(second));
         }
-        caps.note_request(user, at(in_flight.start)..at(in_flight.end), &[bidder.into()]);
+        caps.record_request(user, at(in_flight.start)..at(in_flight.end), &[bidder.into()]);
         caps.report(&[at(20)..at(30)], |user| user.to_string())
     }
 

@@ -36,10 +36,10 @@ async fn run_on_own_cluster(lab: &Lab, options: &Options) -> Result<Report> {
     let topology = Topology {
         nodes: NODES,
         nodes_on: Core::Any,
-        router_on: Some(Core::Any),
+
         node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],
         env: options.variables(&[("ROOST_BIDDER_FLIGHT_TIME", flight_time)]),
-        ..Topology::new(Durability::Queued)
+        ..Topology::new(Durability::Queued).with_router(Core::Any)
     };
     let mut roost = Roost::start(lab, topology).await?;
     // No latency is judged here, and on one busy core the exchange would fall behind.

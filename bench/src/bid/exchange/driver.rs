@@ -54,11 +54,10 @@ pub async fn run_exchange(
         caps: Caps::new(&campaigns).into(),
         auctions: RefCell::default(),
     };
-    let (started, is_over) = (Instant::now(), Cell::new(false));
-    let (load, ()) = tokio::try_join!(
-        async { exchange.run(router, kill).await.inspect(|_| is_over.set(true)) },
-        failover::watch(&exchange.failovers, admin, &is_over),
-    )?;
+    let started = Instant::now();
+    let end_run = |_: &_| exchange.failovers.borrow_mut().is_run_over = true;
+    let run = async { exchange.run(router, kill).await.inspect(end_run) };
+    let (load, ()) = tokio::try_join!(run, failover::watch(&exchange.failovers, admin))?;
 
     let after = api::spend(admin, began).await?;
     let Exchange { generator, notifier, failovers, ledger, caps, auctions, .. } = exchange;
@@ -134,9 +133,9 @@ impl Exchange<'_> {
             None => Default::default(),
         };
         self.auctions.borrow_mut().count(traits, bidders.len(), wins.len());
-        bidders.iter().for_each(|campaign| self.ledger.borrow_mut().note_bid(campaign));
+        bidders.iter().for_each(|campaign| self.ledger.borrow_mut().record_bid(campaign));
         if let Identity::Known(user) = traits.identity {
-            self.caps.borrow_mut().note_request(user, decision.sent..answered, &bidders);
+            self.caps.borrow_mut().record_request(user, decision.sent..answered, &bidders);
         }
         let losses = losses.into_iter().map(|lurl| Decided::Lost { lurl });
         wins.into_iter().map(Decided::Won).chain(losses).collect()
@@ -149,7 +148,7 @@ impl Exchange<'_> {
             }
             self.ledger.borrow_mut().book(&win.campaign, price, Instant::now());
             if let Identity::Known(user) = win.traits.identity {
-                self.caps.borrow_mut().note_impression(user, &win.campaign, Instant::now());
+                self.caps.borrow_mut().record_impression(user, &win.campaign, Instant::now());
             }
         };
         let is_budgeted = self.ledger.borrow().has_budget(&win.campaign);

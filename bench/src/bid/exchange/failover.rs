@@ -1,6 +1,6 @@
 //! Watches `/v1/cluster` for the windows in which slots change owner, as caps may lag in them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -12,6 +12,7 @@ use crate::stats::seconds_between;
 
 pub struct Failovers {
     pub windows: Vec<Range<Instant>>,
+    pub is_run_over: bool,
     open_since: Option<Instant>,
     /// The address of the node that we killed, until its window closes.
     killed: Option<String>,
@@ -38,8 +39,9 @@ impl Failovers {
     }
 
     fn new(status: &Status, now: Instant) -> Self {
-        let (windows, open_since, killed, killed_at) = Default::default();
-        Self { windows, open_since, killed, killed_at, last_poll: (now, slots_by_node(status)) }
+        let (windows, is_run_over, open_since, killed, killed_at) = Default::default();
+        let last_poll = (now, slots_by_node(status));
+        Self { windows, is_run_over, open_since, killed, killed_at, last_poll }
     }
 
     pub fn begin_with_kill(&mut self, now: Instant, address: String) {
@@ -81,25 +83,19 @@ impl Failovers {
 }
 
 /// Polls the status until the run is over and no window is open.
-pub async fn watch(
-    failovers: &RefCell<Failovers>,
-    admin: &mut Admin,
-    is_over: &Cell<bool>,
-) -> Result<()> {
+pub async fn watch(failovers: &RefCell<Failovers>, admin: &mut Admin) -> Result<()> {
     loop {
-        let (asked, was_over) = (Instant::now(), is_over.get());
+        let (asked, was_over) = (Instant::now(), failovers.borrow().is_run_over);
         // A status that cannot be read opens no window, so it excuses nothing.
         if let Ok(status) = admin.status().await {
             failovers.borrow_mut().observe(&status, asked..Instant::now());
         }
         let open_since = failovers.borrow().open_since;
-        match open_since {
-            Some(since) => {
-                ensure!(since.elapsed() < STEP_TIMEOUT, "a failover took over {STEP_TIMEOUT:?}")
-            }
-            None if was_over => return Ok(()),
-            None => {}
+        if was_over && open_since.is_none() {
+            return Ok(());
         }
+        let open_for = open_since.map(|since| since.elapsed()).unwrap_or_default();
+        ensure!(open_for < STEP_TIMEOUT, "a failover took over {STEP_TIMEOUT:?}");
         tokio::time::sleep(POLL).await;
     }
 }

@@ -68,7 +68,7 @@ impl Ledger {
         self.budgets.contains_key(campaign)
     }
 
-    pub fn note_bid(&mut self, campaign: &str) {
+    pub fn record_bid(&mut self, campaign: &str) {
         self.entries.entry(campaign.into()).or_default().bids += 1;
     }
 

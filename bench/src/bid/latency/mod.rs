@@ -42,11 +42,11 @@ async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> Result<
     let topology = Topology {
         // Left to itself, the scheduler often stacks all three busy threads on one core.
         nodes_on: Core::Server,
-        router_on: Some(Core::Client),
+
         node_flags: vec!["--campaigns".into(), campaigns],
         env: options.variables(&[]),
         holds_flush: true,
-        ..Topology::new(Durability::Queued)
+        ..Topology::new(Durability::Queued).with_router(Core::Client)
     };
     let roost = Roost::start(lab, topology).await?;
     let Options { seed, users, tmax, .. } = *options;

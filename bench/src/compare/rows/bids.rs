@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -14,7 +15,7 @@ use crate::compare::plot::{self, Phase};
 use crate::compare::row::{MILLION, Row};
 use crate::lab::{Core, CpuMeter, Lab, Roost, StubServer, Topology};
 use crate::report::{Samples, Section, Target, percentiles_ms, rounded};
-use crate::stats::{Histogram, Latency};
+use crate::stats::Histogram;
 
 /// The one campaign has a frequency cap, which makes each bid look its user up.
 const CAMPAIGNS: &str = r#"
@@ -41,8 +42,8 @@ struct Round {
     phases: Vec<Phase>,
     /// The same load on a server that does nothing, which shows the machine's own tail.
     baseline: bid::Report,
-    router_cpu_us: f64,
-    node_cpu_us: f64,
+    /// The CPU time of one bid in the router and in the node.
+    cpu_us: [f64; 2],
 }
 
 impl Round {
@@ -50,62 +51,48 @@ impl Round {
         request.due.saturating_duration_since(self.started).as_secs_f64()
     }
 
-    fn latencies(&self, is_counted: impl Fn(&Completion) -> bool) -> Histogram {
+    /// Describes the latencies of the requests that `is_counted` accepts.
+    fn percentiles(&self, is_counted: &dyn Fn(&Completion) -> bool) -> String {
         let mut latencies = Histogram::default();
         for each in self.completions.iter().filter(|each| is_counted(each)) {
             latencies.record(each.latency, 1);
         }
-        latencies
+        percentiles_ms(&latencies.summary())
     }
 
     fn notes(&self) -> Result<Vec<String>> {
-        let ms = |micros: f64| rounded(micros / 1e3);
-        let latency_note =
-            |what: &str, latency: &Latency| format!("{what}: {}", percentiles_ms(latency));
         let bid::Report { requests, replies, send_lag_us, client_cpu_us_per_request, .. } =
             &self.report;
         let mut notes = vec![format!("{requests} requests: {}", serde_json::to_string(replies)?)];
         for Phase { name, from, to } in &self.phases {
             let is_within = |request: &Completion| (*from..*to).contains(&self.second_of(request));
-            let latencies = self.latencies(is_within);
-            let shed =
-                self.completions.iter().filter(|each| each.was_shed && is_within(each)).count();
-            notes.push(latency_note(
-                &format!("{name}, {:.1} s, {shed} shed", to - from),
-                &latencies.summary(),
-            ));
+            let shed = self.completions.iter().filter(|it| it.was_shed && is_within(it)).count();
+            let percentiles = self.percentiles(&is_within);
+            notes.push(format!("{name}, {:.1} s, {shed} shed: {percentiles}", to - from));
         }
-        notes.push(latency_note(
-            "without the shed",
-            &self.latencies(|request| !request.was_shed).summary(),
-        ));
-        let (p99, p999) = (ms(send_lag_us.p99), ms(send_lag_us.p999));
-        notes.push(format!("the generator's own lag, which is included: p99 {p99}, p99.9 {p999}"));
-        notes.push(latency_note("a server that does nothing", &self.baseline.latency_us));
-        let generator = client_cpu_us_per_request.unwrap_or_default();
-        let [router, node, generator] =
-            [self.router_cpu_us, self.node_cpu_us, generator].map(rounded);
-        notes.push(format!("CPU us a bid: router {router}, node {node}, generator {generator}"));
+        let [p99, p999] = [send_lag_us.p99, send_lag_us.p999].map(|micros| rounded(micros / 1e3));
+        let [router, node] = self.cpu_us.map(rounded);
+        let generator = rounded(client_cpu_us_per_request.unwrap_or_default());
+        notes.extend([
+            format!("without the shed: {}", self.percentiles(&|request| !request.was_shed)),
+            format!("the generator's own lag, which is included: p99 {p99}, p99.9 {p999}"),
+            format!("a server that does nothing: {}", percentiles_ms(&self.baseline.latency_us)),
+            format!("CPU us a bid: router {router}, node {node}, generator {generator}"),
+        ]);
         Ok(notes)
     }
 }
 
 pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
     let mut section = Row::Bids.section();
-    let (users, mut reports) = (options.scaled(MILLION), Vec::new());
+    let (users, rate, mut reports) = (options.scaled(MILLION), options.bid_rate, Vec::new());
     for _ in 0..options.slow_rounds {
         let round = measure(lab, options, users).await?;
         section.notes.extend(round.notes()?);
         if let Some(path) = &options.plot {
-            let title = format!(
-                "Bid latency at {} requests a second, {users} resident users",
-                options.bid_rate
-            );
-            let latencies: Vec<_> = round
-                .completions
-                .iter()
-                .map(|each| (round.second_of(each), each.latency))
-                .collect();
+            let title = format!("Bid latency at {rate} requests a second, {users} resident users");
+            let point = |request| (round.second_of(request), request.latency);
+            let latencies = Vec::from_iter(round.completions.iter().map(point));
             let written = std::fs::write(path, plot::svg(&title, &latencies, &round.phases));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
@@ -113,7 +100,7 @@ pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
     }
     let over_rounds = |figure: fn(&bid::Report) -> f64| Samples::of(reports.iter().map(figure));
     let p99 = over_rounds(|report| report.latency_us.p99 / 1e3);
-    section.judge(&format!("p99 at {} a second, ms", options.bid_rate), p99, Target::under(5.0));
+    section.judge(&format!("p99 at {rate} a second, ms"), p99, Target::under(5.0));
     let p999 = over_rounds(|report| report.latency_us.p999 / 1e3);
     section.judge("p99.9, ms", p999, section.target);
     let shed = over_rounds(|report| report.replies.shed.values().sum::<u64>() as f64);
@@ -127,10 +114,9 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     let campaigns = lab.write("campaigns", "toml", CAMPAIGNS)?;
     let tasks = lab.write("tasks", "jsflow", bid::IMPRESSIONS_TASK)?;
     let topology = Topology {
-        router_on: Some(Core::Server),
         node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],
         holds_flush: true,
-        ..Topology::new(options.durability[0])
+        ..Topology::new(options.durability[0]).with_router(Core::Server)
     };
     let _awake = lab.keep_awake()?;
     let mut roost = Roost::start(lab, topology).await?;
@@ -148,11 +134,11 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     let quiet = options.duration * options.rounds as u32;
     let stub = lab.start_on(Core::Server, StubServer::start)?;
     let baseline = run_on_thread(load_on(&stub.address, quiet)?)?;
-    let mut cpu_us = Vec::new();
-    for meter in [router_id, roost.node().id()].map(CpuMeter::of_server) {
-        let load = load_on(&router, quiet / 2)?;
+    let mut cpu_us = [0.0; 2];
+    for (micros, process) in cpu_us.iter_mut().zip([router_id, roost.node().id()]) {
+        let (load, meter) = (load_on(&router, quiet / 2)?, CpuMeter::of_server(process));
         let cost = meter.measure(async { Ok(run_on_thread(load)?.requests) }).await?;
-        cpu_us.push(cost.micros_each(cost.server));
+        *micros = cost.micros_each(cost.server);
     }
 
     let load = load_on(&router, LONGEST_RUN)?;
@@ -167,18 +153,19 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     let phases = flush_and_join(&mut roost, started, quiet).await;
     let lasted = !generator.is_finished();
     stop.store(true, Ordering::Relaxed);
-    let (report, completions) =
-        generator.join().map_err(|_| anyhow!("the generator panicked"))??;
+    let (report, completions) = join_generator(generator)?;
     let phases = phases?;
     ensure!(lasted, "the flush and the join took over {LONGEST_RUN:?}");
     ensure!(report.replies.bids > 0, "no request got a bid");
-    let (router_cpu_us, node_cpu_us) = (cpu_us[0], cpu_us[1]);
-    Ok(Round { report, started, completions, phases, baseline, router_cpu_us, node_cpu_us })
+    Ok(Round { report, started, completions, phases, baseline, cpu_us })
 }
 
 /// Runs the generator on a new thread, because its runtime cannot run inside ours.
 fn run_on_thread(load: bid::Options) -> Result<bid::Report> {
-    let generator = std::thread::Builder::new().spawn(move || bid::run(&load))?;
+    join_generator(std::thread::Builder::new().spawn(move || bid::run(&load))?)
+}
+
+fn join_generator<T>(generator: JoinHandle<Result<T>>) -> Result<T> {
     generator.join().map_err(|_| anyhow!("the generator panicked"))?
 }
 

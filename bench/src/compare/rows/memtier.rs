@@ -8,7 +8,7 @@ use crate::compare::options::Options;
 use crate::compare::row::Row;
 use crate::experiment::interleave;
 use crate::lab::{Core, Lab, Roost, Server, Topology, command, find_program};
-use crate::report::{Outcome, Section, Series, Target};
+use crate::report::{Section, Series, Target};
 
 const PROGRAM: &str = "memtier_benchmark";
 const THREADS: usize = 1000;
@@ -16,8 +16,7 @@ const THREADS: usize = 1000;
 pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
     let mut section = Row::Memtier.section();
     if find_program(PROGRAM).is_none() {
-        let why = format!("not run: {PROGRAM} is not on the PATH");
-        return Ok(section.without_figures(Outcome::NotRun, why));
+        return Ok(Row::Memtier.not_run("memtier_benchmark is not on the PATH"));
     }
     let over_socket = |server: &Server| {
         ["--protocol=memcache_text".into(), format!("--unix-socket={}", server.socket)]

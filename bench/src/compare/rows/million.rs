@@ -8,7 +8,7 @@ use super::store::Store;
 use crate::args::flag_value;
 use crate::compare::options::{Keys, Options};
 use crate::compare::probe::{Probe, Stall};
-use crate::compare::row::{MILLION, Row, Sections};
+use crate::compare::row::{MILLION, Row};
 use crate::experiment::interleave;
 use crate::kv;
 use crate::lab::{Core, CpuMeter, Lab, Roost, Topology, await_shipped, resident_bytes};
@@ -55,11 +55,10 @@ impl<'l> FilledNode<'l> {
         exptime: u64,
     ) -> Result<Self> {
         let topology = Topology {
-            router_on: Some(Core::Client),
             holds_flush: true,
             // A node keeps an expired key for two flush intervals.
             node_flags: vec!["--flush-every".into(), "1s".into()],
-            ..Topology::new(options.durability[0])
+            ..Topology::new(options.durability[0]).with_router(Core::Client)
         };
         let roost = Roost::start(lab, topology).await?;
         let mut filled = Self { lab, roost, keys, count, observed: Observed::default() };
@@ -136,12 +135,11 @@ impl<'l> FilledNode<'l> {
 fn judge_stalls(section: &mut Section, prefix: &str, rounds: &[Observed]) {
     let ms = |time: Duration| time.as_secs_f64() * 1e3;
     for (place, (event, ..)) in rounds[0].stalls.iter().enumerate() {
-        let stalls = || rounds.iter().map(|observed| observed.stalls[place].1);
+        let stalls = || rounds.iter().map(|round| round.stalls[place].1);
         let (case, longest) =
             (format!("{prefix}{event}"), Samples::of(stalls().map(|s| ms(s.longest))));
         let own_wait = Samples::of(stalls().map(|stall| ms(stall.own_wait))).median;
-        let machine =
-            Samples::of(rounds.iter().map(|observed| ms(observed.stalls[place].2.longest))).median;
+        let machine = Samples::of(rounds.iter().map(|it| ms(it.stalls[place].2.longest))).median;
         section.notes.push(format!(
             "{case}: {} ms, of which the probe waited {} for its own core; an idle thread meanwhile, {}",
             rounded(longest.median),
@@ -152,12 +150,7 @@ fn judge_stalls(section: &mut Section, prefix: &str, rounds: &[Observed]) {
     }
 }
 
-pub async fn memory_and_flush(
-    lab: &Lab,
-    options: &Options,
-    rows: &[Row],
-    done: &mut Sections,
-) -> Result<()> {
+pub async fn memory_and_flush(lab: &Lab, options: &Options, rows: &[Row]) -> Result<Vec<Section>> {
     let count = options.scaled(MILLION);
     let [wants_memory, wants_flush] = [Row::Memory, Row::Flush].map(|row| rows.contains(&row));
     // Among the contenders, `None` stands for memcached.
@@ -204,12 +197,9 @@ pub async fn memory_and_flush(
         }
     }
     memory.compare(&ours, &theirs, Row::Memory.target());
-    flush.notes.push(
-        "from master-sync's start until the queue is empty; it shares a core with Redis".into(),
-    );
-    let sections = [(Row::Memory, memory), (Row::Flush, flush)];
-    done.extend(sections.into_iter().filter(|(row, _)| rows.contains(row)));
-    Ok(())
+    let note = "from master-sync's start until the queue is empty; it shares a core with Redis";
+    flush.notes.push(note.into());
+    Ok(wants_memory.then_some(memory).into_iter().chain(wants_flush.then_some(flush)).collect())
 }
 
 pub async fn stalls(lab: &Lab, options: &Options, row: Row) -> Result<Section> {
@@ -241,8 +231,8 @@ pub async fn stalls(lab: &Lab, options: &Options, row: Row) -> Result<Section> {
 pub async fn one_user(lab: &Lab, options: &Options) -> Result<Section> {
     let (_awake, mut rounds, mut missing) = (lab.keep_awake()?, Vec::new(), Vec::new());
     for _ in 0..options.slow_rounds {
-        let mut filled =
-            FilledNode::fill(lab, options, Keys::OneUser, options.scaled(MILLION), 0).await?;
+        let count = options.scaled(MILLION);
+        let mut filled = FilledNode::fill(lab, options, Keys::OneUser, count, 0).await?;
         filled.reload().await?;
         missing.push(kv::count_missing(&filled.store()?.load)? as f64);
         rounds.push(filled.observed);

@@ -10,7 +10,7 @@ mod web;
 use anyhow::Result;
 
 use super::options::Options;
-use super::row::{Row, Sections, not_run};
+use super::row::{Row, Sections};
 use crate::args::flag_value;
 use crate::lab::Lab;
 use crate::report::{Outcome, Section};
@@ -39,7 +39,7 @@ pub async fn run(lab: &Lab, options: &Options) -> Vec<Section> {
         let wanted = group.iter().filter(|&&row| options.wants(row));
         let (rows, peerless): (Vec<Row>, Vec<Row>) =
             wanted.partition(|row| row.has_peer() || !options.peers_only);
-        done.extend(not_run(&peerless, "this row has no peer"));
+        done.extend(peerless.into_iter().map(|row| (row, row.not_run("this row has no peer"))));
         if rows.is_empty() {
             continue;
         }
@@ -51,8 +51,8 @@ pub async fn run(lab: &Lab, options: &Options) -> Vec<Section> {
             let why = format!("failed: {error:#}");
             eprintln!("{why}");
             for row in rows {
-                done.entry(row)
-                    .or_insert(row.section().without_figures(Outcome::Failed, why.clone()));
+                let failed = row.section().without_figures(Outcome::Failed, why.clone());
+                done.entry(row).or_insert(failed);
             }
         }
     }
@@ -62,19 +62,20 @@ pub async fn run(lab: &Lab, options: &Options) -> Vec<Section> {
 /// Measures the wanted rows of one group, and adds their sections to `done`.
 async fn measure(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections) -> Result<()> {
     use Row::*;
-    let section = match rows[0] {
+    let sections = match rows[0] {
+        // These rows are added one by one, so that a failure keeps the earlier ones.
         Latency | LatencyRedis | Operations | Pipeline | Multiget | PipelineRedis => {
             return store::run(lab, options, rows, done).await;
         }
-        Counter | CounterApp => return web::counters(lab, options, rows, done).await,
-        Memory | Flush => return million::memory_and_flush(lab, options, rows, done).await,
-        Router => web::router(lab, options).await?,
-        row @ (Stalls | GrowthStalls) => million::stalls(lab, options, row).await?,
-        OneUser => million::one_user(lab, options).await?,
-        Bids => bids::run(lab, options).await?,
-        Memtier => memtier::run(lab, options).await?,
-        Growth => growth::run(lab, options).await?,
+        Counter | CounterApp => web::counters(lab, options, rows).await?,
+        Memory | Flush => million::memory_and_flush(lab, options, rows).await?,
+        Router => vec![web::router(lab, options).await?],
+        row @ (Stalls | GrowthStalls) => vec![million::stalls(lab, options, row).await?],
+        OneUser => vec![million::one_user(lab, options).await?],
+        Bids => vec![bids::run(lab, options).await?],
+        Memtier => vec![memtier::run(lab, options).await?],
+        Growth => vec![growth::run(lab, options).await?],
     };
-    done.insert(rows[0], section);
+    done.extend(rows.iter().copied().zip(sections));
     Ok(())
 }

@@ -40,13 +40,8 @@ pub struct Store {
 
 impl Store {
     pub fn peer(name: &str, server: &Server, count: usize) -> Result<Self> {
-        let defaults = args::parse("kv")?;
-        let load = kv::Options {
-            server: server.address(),
-            keys: count,
-            timeout: STEP_TIMEOUT,
-            ..defaults
-        };
+        let mut load: kv::Options = args::parse("kv")?;
+        (load.server, load.keys, load.timeout) = (server.address(), count, STEP_TIMEOUT);
         let meter = CpuMeter::of_server(server.id());
         Ok(Self { name: name.into(), load, meter, node_socket: None, tcp: None })
     }
@@ -141,17 +136,16 @@ pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
         (Workload::Pipelined, &[Row::Pipeline, Row::PipelineRedis]),
         (Workload::Multiget, &[Row::Multiget]),
     ];
-    for (workload, its_rows) in plan {
-        let its_rows: Vec<Row> =
-            its_rows.iter().copied().filter(|row| rows.contains(row)).collect();
-        if its_rows.is_empty() {
+    for (workload, all) in plan {
+        let wanted: Vec<Row> = all.iter().copied().filter(|row| rows.contains(row)).collect();
+        if wanted.is_empty() {
             continue;
         }
         let peers_of = |row: &Row| if is_against_redis(row) { &redises } else { &memcached };
-        let stores = ours.iter().chain(its_rows.iter().flat_map(peers_of));
+        let stores = ours.iter().chain(wanted.iter().flat_map(peers_of));
         let mut series = measure_all(options, workload, stores.collect()).await?.into_iter();
         let our_series: Vec<_> = series.by_ref().take(ours.len()).collect();
-        for row in its_rows {
+        for row in wanted {
             let theirs: Vec<_> = series.by_ref().take(peers_of(&row).len()).collect();
             let mut section = row.section();
             match workload {
@@ -179,9 +173,9 @@ async fn measure_all(
     mut stores: Vec<&Store>,
 ) -> Result<Vec<Series>> {
     let samples = interleave(options.rounds, &mut stores, async |store| {
-        let (median_wait, cost) = store.measure(options.duration, workload).await?;
+        let (median, cost) = store.measure(options.duration, workload).await?;
         let is_latency = workload == Workload::OneConnection;
-        Ok((if is_latency { median_wait } else { cost.per_second_of(cost.server) }, cost))
+        Ok((if is_latency { median } else { cost.per_second_of(cost.server) }, cost))
     });
     let named = samples.await?.into_iter().zip(stores);
     Ok(named.map(|(rounds, store)| Series::costed(&store.name, &rounds)).collect())

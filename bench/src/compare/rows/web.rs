@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::args::flag_value;
 use crate::compare::http_load::HttpLoad;
 use crate::compare::options::Options;
-use crate::compare::row::{Row, Sections, not_run};
+use crate::compare::row::Row;
 use crate::experiment::interleave;
 use crate::lab::{
     Core, CpuMeter, Durability, Lab, Roost, Server, StubServer, Topology, await_shipped,
@@ -97,11 +97,8 @@ pub async fn router(lab: &Lab, options: &Options) -> Result<Section> {
     let mut stacks = vec![stack("haproxy", &haproxy.tcp, CpuMeter::of_server(haproxy.server.id()))];
     let mut clusters = Vec::new();
     if let Some(&mode) = options.modes().first() {
-        let topology = Topology {
-            nodes_on: Core::Client,
-            router_on: Some(Core::Server),
-            ..Topology::new(mode)
-        };
+        let topology =
+            Topology { nodes_on: Core::Client, ..Topology::new(mode).with_router(Core::Server) };
         let roost = Roost::start(lab, topology).await?;
         let ((router, address), CpuMeter { server, backend }) = (roost.router()?, roost.meter());
         let meter = CpuMeter { server: vec![router], backend: [server, backend].concat() };
@@ -111,9 +108,8 @@ pub async fn router(lab: &Lab, options: &Options) -> Result<Section> {
     let series = measure_all(options, &mut stacks, |cost| cost.server).await?;
     let mut section = Row::Router.section();
     section.compare(&series[1..], &series[..1], Row::Router.target());
-    section
-        .notes
-        .push("the backends, a node and a stand-in for one, are on the client's core".into());
+    let note = "the backends, a node and a stand-in for one, are on the client's core";
+    section.notes.push(note.into());
     Ok(section)
 }
 
@@ -143,18 +139,12 @@ async fn baseline_stack(
     Ok(Stack { name: name.into(), load, meter, write_behind: WriteBehind::List(list.into()) })
 }
 
-pub async fn counters(
-    lab: &Lab,
-    options: &Options,
-    rows: &[Row],
-    done: &mut Sections,
-) -> Result<()> {
+pub async fn counters(lab: &Lab, options: &Options, rows: &[Row]) -> Result<Vec<Section>> {
     let beside = || Some(lab.roost_path()?.with_file_name("examples").join("shop"));
     let Some(app) = options.shop.clone().or_else(beside).filter(|path| path.is_file()) else {
         let why =
             "build the example app with `cargo build --release --example shop`, or give --shop";
-        done.extend(not_run(rows, why));
-        return Ok(());
+        return Ok(rows.iter().map(|row| row.not_run(why)).collect());
     };
     let our_rows = if options.peers_only { &[] } else { rows };
     let (mut stacks, mut servers, mut clusters) = (Vec::new(), Vec::new(), Vec::new());
@@ -165,8 +155,7 @@ pub async fn counters(
         }
         let shop = lab.shop(&app, &[]).await?;
         let node_flags = vec!["--app".into(), shop.address(), "--counter".into()];
-        let topology =
-            Topology { router_on: Some(Core::Server), node_flags, ..Topology::new(mode) };
+        let topology = Topology { node_flags, ..Topology::new(mode).with_router(Core::Server) };
         let roost = Roost::start(lab, topology).await?;
         let (router, address) = roost.router()?;
         for &row in our_rows {
@@ -187,16 +176,15 @@ pub async fn counters(
         clusters.push(roost);
     }
     let series = measure_all(options, &mut stacks, |cost| cost.server + cost.backend).await?;
-    for (place, &row) in rows.iter().enumerate() {
+    let section = |(place, row): (usize, &Row)| {
         let mut section = row.section();
         for of_mode in series.chunks(1 + our_rows.len()) {
             let (baseline, ours) = of_mode.split_at(1);
             section.compare(ours.get(place..=place).unwrap_or_default(), baseline, row.target());
         }
-        section.notes.push(
-            "the rate counts server and backend; each side's Redis is on the client's core".into(),
-        );
-        done.insert(row, section);
-    }
-    Ok(())
+        let note = "the rate counts server and backend; each side's Redis is on the client's core";
+        section.notes.push(note.into());
+        section
+    };
+    Ok(rows.iter().enumerate().map(section).collect())
 }

@@ -50,11 +50,9 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<
     let tasks = lab.write("clicks", "jsflow", TASKS)?;
     let campaigns = lab.write("campaigns", "toml", CAMPAIGNS)?;
     let topology = Topology {
-        nodes_on: Core::Server,
-        router_on: Some(Core::Client),
         node_flags: vec!["--tasks".into(), tasks, "--campaigns".into(), campaigns],
         holds_flush: true,
-        ..Topology::new(Durability::Queued)
+        ..Topology::new(Durability::Queued).with_router(Core::Client)
     };
     let roost = Roost::start(lab, topology).await?;
     let (users, started) = (options.scaled(USERS), Instant::now());

@@ -69,15 +69,18 @@ impl Checker {
         self.batches += 1;
         for Delivery { number, message_id, .. } in batch {
             let Some(&entry) = self.entries.get(*number) else {
-                self.note(Violation::NeverPublished, true);
+                self.record(Violation::NeverPublished, true);
                 continue;
             };
             let previous = number.checked_sub(self.users).map(|number| self.entries[number]);
             let is_early =
                 previous.is_some_and(|it| !it.is_handled && it.last_batch != self.batches);
-            self.note(Violation::OutOfOrder, is_early);
-            self.note(Violation::ReturnedAfterItsAck, entry.confirmed_ack_id != 0 && !is_stale);
-            self.note(Violation::StoredTwice, ![0, digest(message_id)].contains(&entry.message_id));
+            self.record(Violation::OutOfOrder, is_early);
+            self.record(Violation::ReturnedAfterItsAck, entry.confirmed_ack_id != 0 && !is_stale);
+            self.record(
+                Violation::StoredTwice,
+                ![0, digest(message_id)].contains(&entry.message_id),
+            );
             self.redelivered += u64::from(entry.message_id != 0);
             self.entries[*number] =
                 Entry { message_id: digest(message_id), last_batch: self.batches, ..entry };
@@ -97,11 +100,11 @@ impl Checker {
     pub fn confirmed(&mut self, Delivery { number, ack_id, .. }: &Delivery) {
         if let Some(entry) = self.entries.get_mut(*number).filter(|_| self.is_exactly_once) {
             let before = std::mem::replace(&mut entry.confirmed_ack_id, digest(ack_id));
-            self.note(Violation::TwoDeliveriesConfirmed, ![0, digest(ack_id)].contains(&before));
+            self.record(Violation::TwoDeliveriesConfirmed, ![0, digest(ack_id)].contains(&before));
         }
     }
 
-    fn note(&mut self, violation: Violation, has_happened: bool) {
+    fn record(&mut self, violation: Violation, has_happened: bool) {
         if has_happened {
             *self.breaches.entry(violation).or_default() += 1;
         }

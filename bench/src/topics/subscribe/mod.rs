@@ -7,7 +7,6 @@ mod files;
 mod options;
 mod subscribers;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -17,11 +16,10 @@ use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use self::checker::Summary;
 use self::clients::{BalancedClient, expect_success};
 use self::files::has_drafts;
 pub use self::options::Options;
-use self::subscribers::{Subscribers, TOPIC};
+use self::subscribers::{Subscribers, Summaries, TOPIC};
 use super::api::{Event, PublishApi};
 use crate::experiment::{keep_logs_on_failure, temp_folder};
 use crate::lab::{Core, Durability, Lab, Roost, Topology};
@@ -47,7 +45,7 @@ pub struct Report {
     nodes_killed: usize,
     consumers_killed: usize,
     seconds: u64,
-    subscriptions: BTreeMap<&'static str, Summary>,
+    subscriptions: Summaries,
     #[serde(skip_serializing_if = "Option::is_none")]
     logs: Option<String>,
 }

@@ -24,6 +24,8 @@ const PULLED: [(&str, bool); 2] = [("pull", false), ("exactly-once", true)];
 pub const TOPIC: &str = "orders";
 const CONSUMERS_EACH: usize = 3;
 
+pub type Summaries = BTreeMap<&'static str, Summary>;
+
 struct Consumer {
     name: &'static str,
     running: JoinSet<Result<Infallible>>,
@@ -68,12 +70,8 @@ impl Subscribers {
     }
 
     fn consumer(&self, name: &'static str) -> Consumer {
-        let mut running = JoinSet::new();
-        running.spawn(consume(
-            name,
-            self.checkers[name].clone(),
-            BalancedClient::new(self.nodes.clone()),
-        ));
+        let (client, mut running) = (BalancedClient::new(self.nodes.clone()), JoinSet::new());
+        running.spawn(consume(name, self.checkers[name].clone(), client));
         Consumer { name, running }
     }
 
@@ -99,11 +97,7 @@ impl Subscribers {
         Ok(self.checkers.values().map(|checker| checker.lock().handled).min().unwrap_or(0))
     }
 
-    pub fn summaries(
-        &self,
-        options: &Options,
-        root: &Path,
-    ) -> Result<BTreeMap<&'static str, Summary>> {
+    pub fn summaries(&self, options: &Options, root: &Path) -> Result<Summaries> {
         let mut written = Checker::new(options.events, options.users, true);
         files::read_rows(root, &mut written)?;
         let consumed =
