@@ -4,22 +4,26 @@ mod args;
 pub mod bid;
 pub mod compare;
 pub mod consistency;
+mod counter;
+mod experiment;
 mod faults;
 pub mod flow;
 mod http;
 pub mod kv;
+mod lab;
 mod launch;
 mod report;
-mod shoppers;
+mod runtime;
 mod soak;
+mod stats;
 pub mod topics;
 
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::Result;
 
-pub use report::{Latency, Verdict};
-pub use shoppers::start_demo;
+pub use self::report::Verdict;
+pub use self::stats::Latency;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -34,34 +38,29 @@ pub enum Command {
     /// Measure tasks as stream and as batch, from files and live, and judge them by their targets
     Flow(flow::Options),
     /// Measure batched publishing beside pipelined XADD on the same Redis
-    Publish(topics::rate::Options),
+    Publish(topics::publish::Options),
     /// Check what subscribers get while nodes and consumers are killed
-    Subscribe(topics::survival::Options),
+    Subscribe(topics::subscribe::Options),
     /// Check that memory and open files stay flat under bids, events, flushes and moves
     Soak(soak::Options),
 }
 
 /// Runs a command to its end and prints its report. Call it outside any async runtime.
-pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+pub fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Compare(options) => compare::print(&compare::run(&options)?, options.json),
+        Command::Compare(options) => compare::run(&options)?.print(options.json),
         Command::Flow(options) => flow::run(&options),
-        Command::Publish(options) => topics::rate::run(&options),
+        Command::Publish(options) => topics::publish::run(&options)?.print(options.json),
         Command::Subscribe(options) => {
-            report::print(&topics::survival::run(&options)?, options.json)
+            report::print(&topics::subscribe::run(&options)?, options.json)
         }
         Command::Soak(options) => report::print(&soak::run(&options)?, options.json),
         Command::Kv(options) => report::print(&kv::run(&options)?, options.json),
         Command::Bid(options) => bid::run_and_print(&options),
-        Command::Consistency(options) if options.harness.is_wanted() => {
+        Command::Consistency(options) if options.harness.faults.is_some() => {
             let report = faults::run(&options.harness, options.clients, options.timeout)?;
             report::print(&report, options.json)
         }
         Command::Consistency(options) => report::print(&consistency::run(&options)?, options.json),
     }
-}
-
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.context("cannot start the async runtime")?.block_on(work)
 }

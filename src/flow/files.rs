@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use roost_config::FlowSettings;
 use roost_jsflow::{
-    FileInput, Mode, Output, Run, RunOptions, TaskSet, Threads, Watcher, print_records, printable,
+    FileInput, Mode, Observer, Output, Run, RunOptions, TaskSet, Threads, print_records, printable,
 };
 use roost_model::TopicName;
 use roost_records::{Records, Replacer};
@@ -116,7 +116,7 @@ pub fn run(path: &Path, flags: FileFlags, set_aside: Option<PathBuf>) -> Result<
     };
     // By task and reason.
     let mut reasons = BTreeMap::<(String, String), (u64, String)>::new();
-    let watcher: Watcher = &mut |task, output| {
+    let watcher: Observer = &mut |task, output| {
         let Output::SetAside(aside) = output else {
             return print(&|out| print_records(task, output, out));
         };

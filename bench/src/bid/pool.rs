@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use bytes::Bytes;
 use hyper::http::request::Builder;
 use parking_lot::Mutex;
@@ -12,29 +13,29 @@ use crate::http::{Client, Failure, Reply};
 pub struct Pool {
     address: String,
     timeout: Duration,
-    turns: Semaphore,
+    permits: Semaphore,
     idle: Mutex<Vec<Client>>,
 }
 
 impl Pool {
-    pub async fn connect(address: &str, size: usize, timeout: Duration) -> anyhow::Result<Self> {
+    pub async fn connect(address: &str, size: usize, timeout: Duration) -> Result<Self> {
         let mut idle = Vec::new();
         for _ in 0..size {
             idle.push(Client::connect(address, timeout).await?);
         }
-        let (turns, idle) = (Semaphore::new(size), Mutex::new(idle));
-        Ok(Self { address: address.into(), timeout, turns, idle })
+        let (permits, idle) = (Semaphore::new(size), Mutex::new(idle));
+        Ok(Self { address: address.into(), timeout, permits, idle })
     }
 
-    /// The timeout counts from `due`. Also gives the moment just before the request left.
+    /// Sends a request, with a timeout that counts from `due`. Also returns when the request left.
     pub async fn send(
         &self,
         due: Instant,
         head: Builder,
         body: Bytes,
     ) -> (Instant, Result<Reply, Failure>) {
-        // Turns go in order, so those ahead time out first and this wait has the same bound.
-        let _turn = self.turns.acquire().await;
+        // Permits go in order, so those ahead time out first and this wait has the same bound.
+        let _permit = self.permits.acquire().await;
         let sent = Instant::now();
         let Some(time_left) = self.timeout.checked_sub(sent - due) else {
             return (sent, Err(Failure::Refused("timed out".into())));

@@ -5,26 +5,28 @@ use std::collections::BTreeMap;
 use hyper::StatusCode;
 use serde::Serialize;
 
+use super::slow::SlowCounts;
 use super::validate::Validation;
 use crate::http::{self, Failure, Reply};
-use crate::report::{Causes, Latency, Verdict};
+use crate::report::Verdict;
+use crate::stats::{CauseCounts, Latency};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Report {
     pub seconds: Option<f64>,
     pub requests: u64,
     pub requests_per_second: Option<f64>,
     #[serde(flatten)]
     pub replies: Replies,
-    /// From the intended send time, over all requests, failed ones too.
+    /// The latency of all requests, failed ones too, from the time that each was due.
     pub latency_us: Latency,
-    /// The part of the latency that passed before the generator took the request up.
+    /// The part of the latency that passed before the generator began on the request.
     pub send_lag_us: Latency,
     pub client_cpu_us_per_request: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation: Option<Validation>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub slow_connections: Option<super::slow::Attendance>,
+    pub slow_connections: Option<SlowCounts>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -32,21 +34,21 @@ pub struct Replies {
     pub bids: u64,
     /// 204s that the bidder chose.
     pub no_bids: u64,
-    /// 204s sent for want of time or of a node, by reason.
+    /// 204s that the router or node sent for lack of time or of a node, by reason.
     pub shed: BTreeMap<&'static str, u64>,
     pub other_statuses: BTreeMap<u16, u64>,
     /// Requests with no reply.
     pub errors: u64,
-    pub error_causes: Causes,
+    pub error_causes: CauseCounts,
 }
 
 impl Replies {
-    /// Requests with no reply, or one that is neither a bid nor a no-bid.
+    /// Counts the requests with no reply, or with one that is neither a bid nor a no-bid.
     pub fn failed(&self) -> u64 {
         self.errors + self.other_statuses.values().sum::<u64>()
     }
 
-    /// Says whether the request was shed.
+    /// Counts one result, and returns whether the request was shed.
     pub(super) fn count(&mut self, result: &Result<Reply, Failure>) -> bool {
         let mut was_shed = false;
         let counter = match result {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -14,12 +14,12 @@ const MAX_TOTAL_BYTES: u64 = 1 << 30;
 #[derive(Clone)]
 pub struct Body {
     pub plain: Bytes,
-    /// As it is sent.
+    /// The bytes that are sent, which are compressed under `--gzip`.
     pub wire: Bytes,
 }
 
 impl Body {
-    pub fn new(plain: impl Into<Bytes>, gzip: bool) -> anyhow::Result<Self> {
+    pub fn new(plain: impl Into<Bytes>, gzip: bool) -> Result<Self> {
         let plain = plain.into();
         if !gzip {
             return Ok(Self { wire: plain.clone(), plain });
@@ -30,56 +30,40 @@ impl Body {
     }
 }
 
-pub enum Requests {
-    Replayed(Vec<Body>),
-    Generated { users: usize, tmax: Duration, gzip: bool },
+/// Reads the JSON files below `folder` without checking them, as that is the server's job.
+pub fn read_bodies(folder: &Path, gzip: bool) -> Result<Vec<Body>> {
+    let mut paths = Vec::new();
+    find_json(folder, &mut paths)?;
+    ensure!(!paths.is_empty(), "there is no *.json file below {}", folder.display());
+    paths.sort();
+    let mut total = 0;
+    let mut read = |path: &Path| {
+        total += path.metadata()?.len();
+        ensure!(total <= MAX_TOTAL_BYTES, "the requests take more than 1 GiB");
+        Body::new(std::fs::read(path)?, gzip)
+    };
+    let bodies = paths
+        .iter()
+        .map(|path| read(path).with_context(|| format!("cannot read {}", path.display())));
+    bodies.collect()
 }
 
-impl Requests {
-    /// Files are sent as they are: what is valid is for the server to say.
-    pub fn read(folder: &Path, gzip: bool) -> anyhow::Result<Self> {
-        let mut paths = Vec::new();
-        find_json(folder, &mut paths)?;
-        ensure!(!paths.is_empty(), "there is no *.json file below {}", folder.display());
-        paths.sort();
-        let mut total = 0;
-        let mut read = |path: &Path| {
-            total += path.metadata()?.len();
-            ensure!(total <= MAX_TOTAL_BYTES, "the requests take more than 1 GiB");
-            Body::new(std::fs::read(path)?, gzip)
-        };
-        let bodies = paths
-            .iter()
-            .map(|path| read(path).with_context(|| format!("cannot read {}", path.display())));
-        Ok(Self::Replayed(bodies.collect::<anyhow::Result<_>>()?))
-    }
-
-    pub fn body(&self, number: u64) -> anyhow::Result<Body> {
-        match self {
-            Self::Replayed(bodies) => Ok(bodies[(number % bodies.len() as u64) as usize].clone()),
-            Self::Generated { users, tmax, gzip } => {
-                Body::new(banner_request(number, fastrand::usize(..*users), *tmax), *gzip)
-            }
-        }
-    }
-}
-
-fn find_json(folder: &Path, found: &mut Vec<PathBuf>) -> anyhow::Result<()> {
+fn find_json(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
     let entries = folder.read_dir();
     for entry in entries.with_context(|| format!("cannot list the folder {}", folder.display()))? {
         let entry = entry?;
         let path = entry.path();
         if entry.file_type()?.is_dir() {
             find_json(&path, found)?;
-        } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
+        } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
             found.push(path);
         }
     }
     Ok(())
 }
 
-/// Its users are those of `kv --user-keys`, so that command can make them resident first.
-fn banner_request(number: u64, user: usize, tmax: Duration) -> String {
+/// Writes a request for a user of `kv --user-keys`, so that command can preload the users.
+pub fn banner_request(number: u64, user: usize, tmax: Duration) -> String {
     format!(
         concat!(
             r#"{{"id":"bench-{number}","at":1,"tmax":{tmax},"cur":["USD"],"#,

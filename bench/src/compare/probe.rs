@@ -7,35 +7,36 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 
-use super::lab::meter::schedule;
-use super::lab::{Core, Lab};
-use crate::launch::wait::PATIENCE;
+use crate::lab::{Core, Lab, sched_stat};
+use crate::launch::STEP_TIMEOUT;
 
 const PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stall {
     pub longest: Duration,
-    /// The part of it in which the probe itself waited for its core.
+    /// The part of the stall in which the probe itself waited for its core.
     pub own_wait: Duration,
 }
 
-/// Stops when dropped.
+type NextKey = Box<dyn Fn() -> String + Send>;
+
+/// The probe's thread, which stops when this is dropped.
 pub struct Probe {
     stop: mpsc::Sender<()>,
-    thread: JoinHandle<anyhow::Result<Stall>>,
+    thread: JoinHandle<Result<Stall>>,
 }
 
 impl Probe {
-    /// The keys must be absent. A miss goes through the same maps and locks as a hit.
-    pub fn start(socket: &str, key: impl Fn() -> String + Send + 'static) -> anyhow::Result<Self> {
-        Self::over(UnixStream::connect(socket)?, key)
+    /// Probes a server with keys that must be absent. A miss takes the same locks as a hit.
+    pub fn start(socket: &str, key: NextKey) -> Result<Self> {
+        Self::start_on(UnixStream::connect(socket)?, key)
     }
 
-    /// Of a thread that does nothing else, on the server's core. It shows the machine's own stalls.
-    pub fn of_the_machine(lab: &Lab<'_>) -> anyhow::Result<Self> {
+    /// Probes an idle thread on the server's core, to show the machine's own stalls.
+    pub fn baseline(lab: &Lab) -> Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let answer = move || {
             BufReader::new(&theirs)
@@ -43,14 +44,15 @@ impl Probe {
                 .try_for_each(|line| line.and((&theirs).write_all(b"END\r\n")))
         };
         lab.start_on(Core::Server, || Ok(std::thread::Builder::new().spawn(answer)?))?;
-        Self::over(ours, String::new)
+        Self::start_on(ours, Box::new(String::new))
     }
 
-    fn over(stream: UnixStream, key: impl Fn() -> String + Send + 'static) -> anyhow::Result<Self> {
-        stream.set_read_timeout(Some(PATIENCE))?;
+    fn start_on(stream: UnixStream, key: NextKey) -> Result<Self> {
+        stream.set_read_timeout(Some(STEP_TIMEOUT))?;
         let (stop, stopped) = mpsc::channel();
         let thread = std::thread::Builder::new().spawn(move || {
-            let own_wait = || schedule(Path::new("/proc/thread-self")).map(|s| s.waiting_for_core);
+            let own_wait =
+                || sched_stat(Path::new("/proc/thread-self")).map(|s| s.waiting_for_core);
             let (mut replies, mut worst) = (BufReader::new(&stream), Stall::default());
             loop {
                 let (request, mut reply) = (format!("get {}\r\n", key()), String::new());
@@ -70,7 +72,7 @@ impl Probe {
         Ok(Self { stop, thread })
     }
 
-    pub fn finish(self) -> anyhow::Result<Stall> {
+    pub fn finish(self) -> Result<Stall> {
         drop(self.stop);
         self.thread.join().map_err(|_| anyhow!("the probe panicked"))?
     }
@@ -82,11 +84,11 @@ mod tests {
 
     use super::*;
 
-    fn probe_with_third_reply(delay: Duration, reply: &str) -> anyhow::Result<Stall> {
+    fn probe_with_third_reply(delay: Duration, reply: &str) -> Result<Stall> {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("socket");
         let listener = UnixListener::bind(&path)?;
-        let probe = Probe::start(path.to_str().unwrap(), || "key".into())?;
+        let probe = Probe::start(path.to_str().unwrap(), Box::new(|| "key".into()))?;
         let (stream, _) = listener.accept()?;
         let mut requests = BufReader::new(stream.try_clone()?).lines();
         for (delay, reply) in [(PAUSE, "END\r\n"), (PAUSE, "END\r\n"), (delay, reply)] {

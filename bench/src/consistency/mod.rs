@@ -1,71 +1,33 @@
 //! `roost bench consistency`: clients count their own requests, and compare with the replies.
 
-pub(crate) mod counter;
-mod visitor;
+mod options;
+mod user;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context, ensure};
-use hyper::http::uri::PathAndQuery;
+use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::task::JoinSet;
 
-pub use self::visitor::Findings;
-use self::visitor::{Visit, Visitor};
-use crate::args;
+pub use self::options::Options;
+pub use self::user::Tally;
+use self::user::User;
 use crate::http::Client;
-use crate::report::{Latency, Verdict, ratio};
-
-#[derive(Clone, Debug, clap::Args)]
-#[group(skip)]
-pub struct Options {
-    /// A router's host:port; repeat it, and each client takes the routers in turn
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = args::http_address)]
-    router: Vec<String>,
-    /// Clients at once, each with a user of its own
-    #[arg(long, value_name = "N", default_value = "100", value_parser = args::one_to(10_000))]
-    pub(crate) clients: usize,
-    /// POSTs from each client
-    #[arg(long, value_name = "N", default_value = "100", value_parser = args::one_to(1_000_000_000))]
-    requests: usize,
-    /// A route that adds one on POST, reads on GET, and answers {"user":…,"count":…}
-    #[arg(long, default_value = "/_roost/count", value_parser = parse_path)]
-    path: String,
-    /// Write each user's acknowledged count to this file
-    #[arg(long, value_name = "FILE")]
-    save: Option<PathBuf>,
-    /// Only read the counts of the users in a saved file, and compare
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["save", "requests"])]
-    verify: Option<PathBuf>,
-    /// Do not fail on failed requests: for when you cause faults yourself
-    #[arg(long)]
-    allow_failures: bool,
-    /// How long to wait for a reply
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = args::duration)]
-    pub(crate) timeout: Duration,
-    /// Print the report as one line of JSON
-    #[arg(long)]
-    pub(crate) json: bool,
-    #[command(flatten)]
-    pub(crate) harness: crate::faults::Options,
-}
-
-fn parse_path(text: &str) -> Result<String, &'static str> {
-    let is_path = text.starts_with('/') && text.parse::<PathAndQuery>().is_ok();
-    is_path.then(|| text.into()).ok_or("expected a path, such as /count")
-}
+use crate::report::Verdict;
+use crate::runtime::block_on;
+use crate::stats::{Latency, ratio};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub seconds: Option<f64>,
     pub users: usize,
     #[serde(flatten)]
-    pub findings: Findings,
-    /// Of successful requests.
+    pub tally: Tally,
+    /// The latency of successful requests.
     pub latency_us: Latency,
     #[serde(skip)]
     allow_failures: bool,
@@ -73,19 +35,19 @@ pub struct Report {
 
 impl Verdict for Report {
     fn passed(&self) -> bool {
-        let Findings { requests, ok, differences, unread_users, .. } = self.findings;
+        let Tally { requests, ok, differences, unread_users, .. } = self.tally;
         differences == 0 && unread_users == 0 && (self.allow_failures || ok == requests)
     }
 }
 
-pub fn run(options: &Options) -> anyhow::Result<Report> {
-    crate::block_on(check(Arc::new(options.clone())))
+pub fn run(options: &Options) -> Result<Report> {
+    block_on(check(Arc::new(options.clone())))
 }
 
-async fn check(options: Arc<Options>) -> anyhow::Result<Report> {
-    let (visitors, additions) = match &options.verify {
+async fn check(options: Arc<Options>) -> Result<Report> {
+    let (users, additions) = match &options.verify {
         Some(path) => (load(path).with_context(|| format!("cannot read {}", path.display()))?, 0),
-        None => ((0..options.clients).map(|_| Visitor::default()).collect(), options.requests),
+        None => ((0..options.clients).map(|_| User::default()).collect(), options.requests),
     };
     for router in &options.router {
         Client::connect(router, options.timeout).await?;
@@ -95,37 +57,37 @@ async fn check(options: Arc<Options>) -> anyhow::Result<Report> {
     };
     let save_to = options.save.as_ref().map(create).transpose()?;
 
-    let (started, findings) = (Instant::now(), Arc::<Mutex<Findings>>::default());
-    let (mut visits, mut finished) = (JoinSet::new(), Vec::new());
-    for visitor in visitors {
-        if visits.len() == options.clients {
-            finished.extend(visits.join_next().await.transpose()?);
+    let (started, tally) = (Instant::now(), Arc::<Mutex<Tally>>::default());
+    let (mut running, mut finished) = (JoinSet::new(), Vec::new());
+    for user in users {
+        if running.len() == options.clients {
+            finished.extend(running.join_next().await.transpose()?);
         }
-        visits.spawn(Visit::new(visitor, options.clone(), findings.clone()).run(additions));
+        running.spawn(user.run(additions, options.clone(), tally.clone()));
     }
-    finished.extend(visits.join_all().await);
-    finished.retain(|visitor| visitor.user.is_some());
+    finished.extend(running.join_all().await);
+    finished.retain(|user| user.id.is_some());
 
     if let Some(mut file) = save_to {
-        for visitor in &finished {
-            writeln!(file, "{}", serde_json::to_string(visitor)?).context("cannot save")?;
+        for user in &finished {
+            writeln!(file, "{}", serde_json::to_string(user)?).context("cannot save")?;
         }
     }
-    let findings = std::mem::take(&mut *findings.lock());
+    let tally = std::mem::take(&mut *tally.lock());
     Ok(Report {
         seconds: ratio(started.elapsed().as_secs_f64(), 1.0),
         users: finished.len(),
-        latency_us: findings.waits.summary(),
-        findings,
+        latency_us: tally.latencies.summary(),
+        tally,
         allow_failures: options.allow_failures,
     })
 }
 
-fn load(path: &Path) -> anyhow::Result<Vec<Visitor>> {
+fn load(path: &Path) -> Result<Vec<User>> {
     let text = std::fs::read_to_string(path)?;
-    let visitors = serde_json::Deserializer::from_str(&text).into_iter();
-    let visitors: Vec<Visitor> = visitors.collect::<Result<_, _>>()?;
-    ensure!(!visitors.is_empty(), "it holds no users, so there is nothing to verify");
-    ensure!(visitors.iter().all(|visitor| visitor.user.is_some()), "a line has no `user`");
-    Ok(visitors)
+    let users = serde_json::Deserializer::from_str(&text).into_iter();
+    let users: Vec<User> = users.collect::<Result<_, _>>()?;
+    ensure!(!users.is_empty(), "it holds no users, so there is nothing to verify");
+    ensure!(users.iter().all(|user| user.id.is_some()), "a line has no `user`");
+    Ok(users)
 }

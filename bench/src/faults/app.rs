@@ -4,31 +4,27 @@
 //! stores its serial number.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, bail};
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http_body_util::Full;
 use hyper::http::request::Parts;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
-use hyper_util::rt::TokioIo;
 use memcache_async::ascii::Protocol;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::net::{TcpListener, UnixStream};
 use tokio::task::JoinSet;
 
-use super::wait::PATIENCE;
-use crate::launch::listener::accept_all;
+use crate::launch::{Pending, STEP_TIMEOUT, accept_all, serve_http};
 
-/// Between the read and the write, so that faults fall there too.
-const MAX_THINKING_MS: u64 = 4;
+/// The longest pause between the read and the write, which lets faults fall between them.
+const MAX_WORK_MS: u64 = 4;
 
 /// Each user's latest request: its serial number, and the node that it came through.
 #[derive(Default)]
@@ -50,8 +46,12 @@ impl App {
     pub async fn start() -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let (address, arrivals) = (listener.local_addr()?.to_string(), Arc::<Arrivals>::default());
-        let noted = arrivals.clone();
-        let accepting = accept_all(listener, move |stream| serve(stream, noted.clone()));
+        let shared = arrivals.clone();
+        let serve = move |stream| {
+            let session = Arc::new(Session { arrivals: shared.clone(), store: Mutex::default() });
+            serve_http(stream, Box::new(move |it| session.clone().respond(it.into_parts().0)))
+        };
+        let accepting = accept_all(listener, Box::new(serve));
         Ok(Self { address, arrivals, _accepting: accepting })
     }
 }
@@ -62,28 +62,21 @@ struct Session {
     store: Mutex<Option<Protocol<UnixStream>>>,
 }
 
-async fn serve(stream: TcpStream, arrivals: Arc<Arrivals>) -> anyhow::Result<()> {
-    let session = Arc::new(Session { arrivals, store: Mutex::default() });
-    let service = service_fn(move |request: hyper::Request<_>| {
-        let (session, request) = (session.clone(), request.into_parts().0);
-        // Like most apps, it goes on with a request whose caller has hung up.
-        let work = async move { tokio::time::timeout(PATIENCE, session.answer(request)).await? };
-        let work = tokio::spawn(work);
-        async move {
-            let (status, body) = match work.await.unwrap_or_else(|error| Err(error.into())) {
+impl Session {
+    /// Spawns the work at once, so that it goes on if the caller hangs up, as in most apps.
+    fn respond(self: Arc<Self>, request: Parts) -> Pending<Response<Full<Bytes>>> {
+        let work = async move { tokio::time::timeout(STEP_TIMEOUT, self.answer(request)).await? };
+        let response = tokio::spawn(work).map(|ended| {
+            let (status, body) = match ended.unwrap_or_else(|error| Err(error.into())) {
                 Ok(body) => (StatusCode::OK, body),
                 Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("app: {error:#}")),
             };
-            let mut response = Response::new(Full::<Bytes>::from(body));
-            *response.status_mut() = status;
-            Ok::<_, Infallible>(response)
-        }
-    });
-    Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
-}
+            Ok(Response::builder().status(status).body(body.into())?)
+        });
+        response.boxed()
+    }
 
-impl Session {
-    async fn answer(&self, request: Parts) -> anyhow::Result<String> {
+    async fn answer(&self, request: Parts) -> Result<String> {
         let header = |name: &'static str| {
             let value = request.headers.get(name).with_context(|| format!("no {name} header"))?;
             anyhow::Ok(str::from_utf8(value.as_bytes())?)
@@ -108,7 +101,7 @@ impl Session {
             Err(error) => return Err(error.into()),
         };
         if request.method != Method::GET {
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(..=MAX_THINKING_MS))).await;
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(..=MAX_WORK_MS))).await;
         }
         match request.method {
             Method::PUT => store.set(&key, serial.as_bytes(), 0).await?,

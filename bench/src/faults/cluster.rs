@@ -2,24 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::Command;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::Options;
-use super::admin::{Admin, Status, has_settled};
-use super::process::{Group, Process};
+use super::options::Options;
+use super::preload::IdleUsers;
 use super::proxy::Proxy;
 use super::redis::Redis;
-use super::user::TASK;
-use super::wait::{POLL, until};
-use crate::launch::{self, ready_field};
+use crate::launch::{
+    Admin, Group, POLL, Process, Status, has_settled, ready_field, roost_command, until,
+};
 
 pub const ROUTERS: usize = 2;
 const MASTER_SYNCS: usize = 2;
+
+/// The task whose feature counts each user's events.
+const TASK: &str = r#"register task Harness {
+  window("harness", range 30 hours, every event)
+  -> group by u = $.user into {user: u, value: count($)}
+  -> tofeature("events");
+}
+"#;
 
 #[derive(Clone)]
 pub struct RouterAddresses {
@@ -27,7 +33,7 @@ pub struct RouterAddresses {
     pub admin: String,
 }
 
-/// A process, and its own way to Redis.
+/// A process, and the proxy through which it reaches Redis, so that it can be cut off alone.
 pub struct Member {
     pub process: Process,
     pub to_redis: Proxy,
@@ -35,7 +41,7 @@ pub struct Member {
 
 pub struct Node {
     pub member: Member,
-    /// The address that the node advertises.
+    /// The proxy whose address the node advertises, through which the routers reach it.
     pub inbound: Proxy,
 }
 
@@ -46,6 +52,7 @@ pub struct Cluster<'o> {
     routers: BTreeMap<usize, Member>,
     /// The routers that are up, as a load balancer would know them.
     pub addresses: watch::Sender<BTreeMap<usize, RouterAddresses>>,
+    pub idle: IdleUsers,
     app: String,
     pub redis: Redis,
     pub group: Group,
@@ -61,15 +68,15 @@ impl<'o> Cluster<'o> {
         folder: &Path,
         app: &str,
         with_sentinel: bool,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
         std::fs::create_dir(folder)?;
         std::fs::write(folder.join("tasks.jsflow"), TASK)?;
         let group = Group::new(folder)?;
         let redis = Redis::start(&group, with_sentinel).await?;
-        let (nodes, master_syncs, routers, addresses) = Default::default();
+        let (nodes, master_syncs, routers, addresses, idle) = Default::default();
         let app = app.into();
         let mut cluster =
-            Self { options, nodes, master_syncs, routers, addresses, app, redis, group };
+            Self { options, nodes, master_syncs, routers, addresses, idle, app, redis, group };
         for number in 0..MASTER_SYNCS {
             cluster.start_master_sync(number).await?;
         }
@@ -83,18 +90,10 @@ impl<'o> Cluster<'o> {
         Ok(cluster)
     }
 
-    fn roost(&self, arguments: &[&str]) -> anyhow::Result<Command> {
-        launch::roost(self.options.roost.as_deref(), arguments)
-    }
-
-    async fn start_member(
-        &self,
-        name: &str,
-        arguments: &[&str],
-    ) -> anyhow::Result<(Member, Value)> {
+    async fn start_member(&self, name: &str, arguments: &[&str]) -> Result<(Member, Value)> {
         let to_redis = Proxy::start().await?;
         to_redis.point_at(&self.redis.address());
-        let mut command = self.roost(arguments)?;
+        let mut command = roost_command(self.options.roost.as_deref(), arguments)?;
         let url =
             self.redis.sentinel_url().unwrap_or_else(|| format!("redis://{}", to_redis.address));
         command
@@ -112,14 +111,14 @@ impl<'o> Cluster<'o> {
         Ok((Member { process, to_redis }, ready))
     }
 
-    pub async fn start_master_sync(&mut self, number: usize) -> anyhow::Result<()> {
+    pub async fn start_master_sync(&mut self, number: usize) -> Result<()> {
         let name = format!("master-sync-{}", number + 1);
         let (member, _) = self.start_member(&name, &["master-sync"]).await?;
         self.master_syncs.insert(number, member);
         Ok(())
     }
 
-    pub async fn start_node(&mut self, number: usize) -> anyhow::Result<()> {
+    pub async fn start_node(&mut self, number: usize) -> Result<()> {
         let (name, inbound) = (node_name(number), Proxy::start().await?);
         let arguments =
             ["node", "--name", &name, "--listen", "127.0.0.1:0", "--advertise", &inbound.address];
@@ -129,7 +128,7 @@ impl<'o> Cluster<'o> {
         Ok(())
     }
 
-    pub async fn start_router(&mut self, number: usize) -> anyhow::Result<()> {
+    pub async fn start_router(&mut self, number: usize) -> Result<()> {
         let arguments = ["router", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"];
         let (member, ready) =
             self.start_member(&format!("router-{}", number + 1), &arguments).await?;
@@ -144,12 +143,12 @@ impl<'o> Cluster<'o> {
         self.routers.remove(&number);
     }
 
-    pub fn node(&mut self, number: usize) -> anyhow::Result<&mut Node> {
+    pub fn node(&mut self, number: usize) -> Result<&mut Node> {
         self.nodes.get_mut(&number).with_context(|| format!("{} is not up", node_name(number)))
     }
 
     /// Sends SIGTERM, and waits for a clean exit.
-    pub async fn stop_node(&mut self, number: usize) -> anyhow::Result<()> {
+    pub async fn stop_node(&mut self, number: usize) -> Result<()> {
         let process = &mut self.node(number)?.member.process;
         process.signal(Signal::TERM)?;
         process.finish().await?;
@@ -165,10 +164,14 @@ impl<'o> Cluster<'o> {
         Admin::new(&self.admin_address())
     }
 
-    /// The master's keys, as JSON Lines.
-    pub async fn export_master(&self) -> anyhow::Result<String> {
-        let mut command =
-            self.roost(&["export", "--admin", &self.admin_address(), "--master-only"])?;
+    pub async fn write_idle_users(&mut self, users: usize) -> Result<()> {
+        self.idle.write(&mut self.admin(), users).await
+    }
+
+    /// Returns the master's keys as JSON Lines.
+    pub async fn export_master(&self) -> Result<String> {
+        let arguments = ["export", "--admin", &self.admin_address(), "--master-only"];
+        let mut command = roost_command(self.options.roost.as_deref(), &arguments)?;
         self.group.spawn("export", &mut command)?.finish().await
     }
 
@@ -176,8 +179,8 @@ impl<'o> Cluster<'o> {
     pub async fn await_status(
         &mut self,
         what: &str,
-        mut is_wanted: impl FnMut(Status) -> bool,
-    ) -> anyhow::Result<()> {
+        is_wanted: &mut dyn FnMut(Status) -> bool,
+    ) -> Result<()> {
         let (mut admin, mut last) = (self.admin(), String::new());
         let result = until(what, POLL, async || {
             let nodes = self.nodes.values_mut().map(|node| &mut node.member);
@@ -185,18 +188,17 @@ impl<'o> Cluster<'o> {
                 nodes.chain(self.routers.values_mut()).chain(self.master_syncs.values_mut());
             members.try_for_each(|member| member.process.ensure_running())?;
             let status = admin.status().await;
-            last =
-                status.as_ref().map_or_else(|e| format!("{e:#}"), |status| format!("{status:?}"));
-            Ok(status.is_ok_and(&mut is_wanted).then_some(()))
+            last = status.as_ref().map_or_else(|e| format!("{e:#}"), |it| format!("{it:?}"));
+            Ok(status.is_ok_and(&mut *is_wanted).then_some(()))
         });
         result.await.map_err(|error| anyhow::anyhow!("{error:#}; the last status was {last}"))
     }
 
     /// Waits until the running nodes, and only they, serve all slots, and nothing moves.
-    pub async fn settle(&mut self) -> anyhow::Result<()> {
+    pub async fn settle(&mut self) -> Result<()> {
         let running: Vec<_> =
             self.nodes.values().map(|node| node.inbound.address.clone()).collect();
         ensure!(!running.is_empty(), "no node is running");
-        self.await_status("the cluster to settle", has_settled(running)).await
+        self.await_status("the cluster to settle", &mut has_settled(running)).await
     }
 }

@@ -2,37 +2,31 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use fastrand::Rng;
 use hyper::Method;
 use rustix::process::Signal;
 use tokio::time::sleep;
 
-use super::ballast::Ballast;
 use super::canary::Canary;
 use super::cluster::{Cluster, ROUTERS, node_name};
 use super::kind::Kind;
-use super::wait::{POLL, retry, until};
+use crate::launch::{POLL, retry, until};
 
-/// Enough queued keys that a flush can be seen at work.
-const FLUSH_BALLAST: usize = 6000;
+/// This many keys are queued, so that a flush lasts long enough to be caught at work.
+const FLUSH_KEYS: usize = 6000;
 
 /// Roost's processes each learn within this time that a replica has come, and then wait for it.
 const REPLICA_NOTICE: Duration = Duration::from_millis(2500);
 
-/// Leaves every process of Roost running again, and says what it did. Redis may stay full, and its
-/// primary dead, as users must be served all the same.
-pub async fn inject(
-    kind: Kind,
-    cluster: &mut Cluster<'_>,
-    ballast: &mut Ballast,
-    random: &mut Rng,
-) -> anyhow::Result<String> {
+/// Injects a fault, and returns a description. All of Roost's processes run again afterwards, but
+/// Redis may stay full or its primary dead, as users must be served all the same.
+pub async fn inject(kind: Kind, cluster: &mut Cluster<'_>, random: &mut Rng) -> Result<String> {
     let (nodes, lease) = (cluster.options.nodes, cluster.options.lease()?);
     let victim = random.usize(..nodes);
     let name = node_name(victim);
-    // Long enough for impatient clients to give up, and write through the new owner.
+    // This outlasts the short timeout of some clients, which then write through the new owner.
     let past_lease = lease + Duration::from_millis(random.u64(1500..2500));
     let outage = cluster.options.outage.unwrap_or(past_lease);
     Ok(match kind {
@@ -62,7 +56,7 @@ pub async fn inject(
             cluster.node(victim)?.member.to_redis.set_cut(true);
             sleep(outage).await;
             if let Some(canary) = canary {
-                canary.note(cluster, ballast).await?;
+                canary.record(cluster).await?;
             }
             cluster.node(victim)?.member.to_redis.set_cut(false);
             format!("cut {name} off from Redis for {outage:?}")
@@ -86,7 +80,7 @@ pub async fn inject(
         }
         Kind::Drain => {
             cluster.admin().post(&format!("/v1/nodes/{name}/drain"), String::new()).await?;
-            cluster.await_status("the drain", |status| status.slots_of(&name) == 0).await?;
+            cluster.await_status("the drain", &mut |status| status.slots_of(&name) == 0).await?;
             cluster.stop_node(victim).await?;
             cluster.start_node(victim).await?;
             format!("drained and restarted {name}")
@@ -105,9 +99,9 @@ pub async fn inject(
             cluster.start_router(router).await?;
             format!("killed and restarted router-{}", router + 1)
         }
-        Kind::MasterSyncKill => kill_flusher(cluster, ballast).await?,
+        Kind::MasterSyncKill => kill_flusher(cluster).await?,
         Kind::RedisRestart => {
-            // Sometimes within the lease, sometimes past it.
+            // The outage ends sometimes within the lease, and sometimes past it.
             let outage = cluster.options.outage.unwrap_or(past_lease.mul_f64(random.f64()));
             cluster.redis.kill();
             sleep(outage).await;
@@ -130,13 +124,13 @@ pub async fn inject(
                 sleep(REPLICA_NOTICE).await;
             }
             let replicas = cluster.redis.fail_over().await?;
-            ballast.write(&mut cluster.admin(), 100).await.context("writes do not go on")?;
+            cluster.write_idle_users(100).await.context("writes do not go on")?;
             format!("killed the Redis primary and left it dead; replicas left: {replicas}")
         }
     })
 }
 
-async fn kill_flusher(cluster: &mut Cluster<'_>, ballast: &mut Ballast) -> anyhow::Result<String> {
+async fn kill_flusher(cluster: &mut Cluster<'_>) -> Result<String> {
     let mut admin = cluster.admin();
     let traffic = |cluster: &Cluster<'_>| {
         let members = cluster.master_syncs.iter();
@@ -147,14 +141,14 @@ async fn kill_flusher(cluster: &mut Cluster<'_>, ballast: &mut Ballast) -> anyho
     let (mut peak, mut queued_at) = (0, None::<Instant>);
     let depth = until("a flush to be under way", Duration::from_millis(2), async || {
         let Ok(status) = admin.status().await else { return Ok(None) };
-        let (depth, plenty) = (status.queue_depth, FLUSH_BALLAST as u64 / 6);
-        if depth >= plenty {
+        let (depth, threshold) = (status.queue_depth, FLUSH_KEYS as u64 / 6);
+        if depth >= threshold {
             peak = depth.max(peak);
         } else if queued_at.is_none_or(|at| at.elapsed() > Duration::from_millis(200)) {
-            ballast.write(&mut admin, FLUSH_BALLAST).await?;
+            cluster.idle.write(&mut admin, FLUSH_KEYS).await?;
             (peak, queued_at) = (0, Some(Instant::now()));
         }
-        Ok((depth >= plenty && depth < peak).then_some(depth))
+        Ok((depth >= threshold && depth < peak).then_some(depth))
     })
     .await?;
     // The standby hardly talks to Redis.
@@ -162,7 +156,7 @@ async fn kill_flusher(cluster: &mut Cluster<'_>, ballast: &mut Ballast) -> anyho
     cluster.master_syncs.remove(&leader);
 
     let flushed = retry("the status", async || admin.status().await).await?.flushed_at_ms();
-    cluster.await_status("the standby to flush", |now| now.flushed_at_ms() > flushed).await?;
+    cluster.await_status("the standby to flush", &mut |now| now.flushed_at_ms() > flushed).await?;
     cluster.start_master_sync(leader).await?;
     Ok(format!("killed master-sync-{} with {depth} keys left to flush", leader + 1))
 }

@@ -4,152 +4,140 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::task::JoinSet;
 
-use super::Options;
 use super::app::App;
-use super::ballast::{self, Ballast};
-use super::check::mirror::{self, Keys};
+use super::check::master::{self, Keys};
 use super::check::{Check, Violation};
 use super::cluster::Cluster;
 use super::inject::inject;
 use super::kind::Kind;
-use super::ledger::Ledger;
-use super::user::{Scene, User};
-use super::wait::{PATIENCE, POLL, retry, until};
+use super::options::Options;
+use super::preload;
+use super::tally::Tally;
+use super::user::{Shared, User};
+use crate::args::flag_value;
+use crate::launch::{POLL, STEP_TIMEOUT, retry, until};
 
-const BALLAST_SAMPLE: usize = 200;
+const IDLE_USER_SAMPLE: usize = 200;
 
 pub struct Phase<'a> {
     pub options: &'a Options,
     pub clients: usize,
     pub timeout: Duration,
-    pub ledger: &'a Arc<Mutex<Ledger>>,
+    pub tally: &'a Arc<Mutex<Tally>>,
     pub started: Instant,
 }
 
 impl Phase<'_> {
-    /// Ends early after the first fault that shows a violation.
-    pub async fn run(&self, kinds: &[Kind], folder: &Path, mut random: Rng) -> anyhow::Result<()> {
-        let Self { options, ledger, .. } = *self;
+    /// Injects `kinds` into a new cluster, and ends early after a fault that shows a violation.
+    pub async fn run(&self, kinds: &[Kind], folder: &Path, mut random: Rng) -> Result<()> {
+        let Self { options, tally, .. } = *self;
         let app = App::start().await?;
         let with_sentinel = kinds.contains(&Kind::SentinelFailover);
         let mut cluster = Cluster::start(options, folder, &app.address, with_sentinel).await?;
-        let mut ballast = Ballast::default();
-        ballast.write(&mut cluster.admin(), options.preload_users).await?;
+        cluster.write_idle_users(options.preload_users).await?;
 
-        let scene = Arc::new(Scene {
-            ledger: ledger.clone(),
+        let shared = Arc::new(Shared {
+            tally: tally.clone(),
             routers: cluster.addresses.subscribe(),
             arrivals: app.arrivals.clone(),
-            roll_call: Default::default(),
+            read_back: Default::default(),
             answered: Mutex::new(vec![0; self.clients]),
             started: self.started,
             timeout: self.timeout,
+            short_timeout: options.lease()? + Duration::from_secs(1),
         });
-        let (ids, _load) = self.start_users(&scene, &mut random).await?;
-        roll_call(&scene, 1).await?;
+        let (mut ids, mut load) = (Vec::new(), JoinSet::new());
+        for number in 0..self.clients {
+            let id = retry("a cookie", async || User::request_id(&shared).await).await?;
+            load.spawn(User::new(id.clone(), number, shared.clone(), random.fork()).run());
+            ids.push(id);
+        }
+        read_back(&shared, 1).await?;
 
-        for (&kind, call) in kinds.iter().zip((2..).step_by(2)) {
+        for (&kind, round) in kinds.iter().zip((2..).step_by(2)) {
             tokio::time::sleep(Duration::from_millis(random.u64(300..800))).await;
-            ledger.lock().begin(kind, options.durability == "local");
-            let label = format!("fault {} ({})", ledger.lock().faults_injected, kind.name());
+            tally.lock().begin(kind, options.durability == "local");
+            let label = format!("fault {} ({})", tally.lock().faults_injected, flag_value(kind));
             let at = self.started.elapsed().as_secs_f64();
             let recovery = async {
-                let done = inject(kind, &mut cluster, &mut ballast, &mut random).await?;
+                let done = inject(kind, &mut cluster, &mut random).await?;
                 eprintln!("{at:.3}s {label}: {done}");
                 cluster.settle().await?;
-                roll_call(&scene, call).await?;
+                read_back(&shared, round).await?;
                 if kind == Kind::RedisFull {
                     cluster.redis.set_full(false).await?;
-                    ballast.write(&mut cluster.admin(), 100).await?;
-                    roll_call(&scene, call + 1).await?;
+                    cluster.write_idle_users(100).await?;
+                    read_back(&shared, round + 1).await?;
                 }
                 anyhow::Ok(())
             };
             recovery.await.with_context(|| label.clone())?;
-            let mut ledger = ledger.lock();
-            ledger.end();
-            if ledger.violations > 0 {
+            let mut tally = tally.lock();
+            tally.end();
+            if tally.violations > 0 {
                 return Ok(());
             }
         }
-        roll_call(&scene, u64::MAX).await?;
-        if let Err(violation) = audit(&mut cluster, &ids, &ballast, &mut random).await? {
-            ledger.lock().violated(violation, None, Vec::new());
+        read_back(&shared, u64::MAX).await?;
+        if let Some(violation) = audit(&mut cluster, &ids, &mut random).await? {
+            tally.lock().violated(violation, None, Vec::new());
         }
         Ok(())
     }
-
-    async fn start_users(
-        &self,
-        scene: &Arc<Scene>,
-        random: &mut Rng,
-    ) -> anyhow::Result<(Vec<String>, JoinSet<()>)> {
-        let (mut ids, mut load) = (Vec::new(), JoinSet::new());
-        let impatience = self.options.lease()? + Duration::from_secs(1);
-        for number in 0..self.clients {
-            let id = retry("a cookie", async || User::mint(scene).await).await?;
-            let hang_up_after = (number % 3 == 2).then_some(impatience);
-            let user = User::new(id, number, scene.clone(), random.fork(), hang_up_after);
-            ids.push(user.id.clone());
-            load.spawn(user.run());
-        }
-        Ok((ids, load))
-    }
 }
 
-/// Has every user read all its state back, so that a loss is laid to the fault that caused it.
-async fn roll_call(scene: &Scene, call: u64) -> anyhow::Result<()> {
-    scene.roll_call.send_replace(call);
+/// Has every user read all its state back, so that a loss is blamed on the fault that caused it.
+async fn read_back(shared: &Shared, round: u64) -> Result<()> {
+    shared.read_back.send_replace(round);
     until("every user to be served", POLL, async || {
-        Ok(scene.answered.lock().iter().all(|&answered| answered == call).then_some(()))
+        Ok(shared.answered.lock().iter().all(|&answered| answered == round).then_some(()))
     })
     .await
 }
 
-/// With the load stopped, the master must come to hold exactly what the nodes do.
+/// Checks that, with the load stopped, the master comes to hold exactly what the nodes do.
 async fn audit(
     cluster: &mut Cluster<'_>,
     users: &[String],
-    ballast: &Ballast,
     random: &mut Rng,
-) -> anyhow::Result<Result<(), Violation>> {
+) -> Result<Option<Violation>> {
     let mut admin = cluster.admin();
     let mut keys_of =
-        async |user: &str| retry("a user's keys", async || admin.keys_of(user).await).await;
-    for number in random.choose_multiple(0..ballast.keys.len(), BALLAST_SAMPLE) {
-        let user = ballast::user(number);
-        let key = ballast::key(&user);
+        async |user: &str| retry("a user's keys", async || Ok(admin.user(user).await?.keys)).await;
+    for number in random.choose_multiple(0..cluster.idle.keys.len(), IDLE_USER_SAMPLE) {
+        let user = preload::user(number);
+        let key = preload::key(&user);
         let written =
-            ballast.keys.get(&key).map(|value| (key, value.clone())).into_iter().collect();
-        if let Err(violation) = mirror::compare(&written, &keys_of(&user).await?, "the owner") {
-            return Ok(Err(Violation { check: Check::NoLostWrite, ..violation }));
+            cluster.idle.keys.get(&key).map(|value| (key, value.clone())).into_iter().collect();
+        if let Err(violation) = master::compare(&written, &keys_of(&user).await?, "the owner") {
+            return Ok(Some(Violation { check: Check::NoLostWrite, ..violation }));
         }
     }
     let started = Instant::now();
     loop {
-        cluster.await_status("the queue to empty", |status| status.queue_depth == 0).await?;
-        let mut expected = ballast.keys.clone();
-        expected.extend(ballast.canaries.clone());
+        cluster.await_status("the queue to empty", &mut |status| status.queue_depth == 0).await?;
+        let mut expected = cluster.idle.keys.clone();
+        expected.extend(cluster.idle.canaries.clone());
         for user in users {
             expected.extend(keys_of(user).await?);
         }
-        let master = parse_export(&cluster.export_master().await?)?;
-        let verdict = mirror::compare(&expected, &master, "the master");
+        let exported = parse_export(&cluster.export_master().await?)?;
+        let verdict = master::compare(&expected, &exported, "the master");
         // A write that no reply waited for is shipped lazily, so an empty queue is not yet the end.
-        if verdict.is_ok() || started.elapsed() > PATIENCE / 4 {
-            return Ok(verdict);
+        if verdict.is_ok() || started.elapsed() > STEP_TIMEOUT / 4 {
+            return Ok(verdict.err());
         }
         tokio::time::sleep(10 * POLL).await;
     }
 }
 
-fn parse_export(lines: &str) -> anyhow::Result<Keys> {
+fn parse_export(lines: &str) -> Result<Keys> {
     #[derive(Deserialize)]
     struct Line {
         key: String,

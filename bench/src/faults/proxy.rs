@@ -4,13 +4,15 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use anyhow::Result;
+use futures_util::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::launch::listener::accept_all;
+use crate::launch::accept_all;
 
 #[derive(Clone, Default)]
 struct Route {
@@ -18,8 +20,8 @@ struct Route {
     is_cut: bool,
 }
 
-/// While cut, it holds back bytes and closes. They arrive when it heals, as TCP would resend them.
-/// Dropping it closes its port and its connections.
+/// While cut, the proxy holds back data and end-of-stream, and delivers them when it heals, as TCP
+/// would resend them. Dropping it closes its port and its connections.
 pub struct Proxy {
     pub address: String,
     route: watch::Sender<Route>,
@@ -28,14 +30,15 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Connections wait until there is a target.
+    /// Listens on a free port. Connections wait until there is a target.
     pub async fn start() -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?.to_string();
         let (route, watched) = watch::channel(Route::default());
         let bytes = Arc::<AtomicU64>::default();
-        let link = Link { route: watched, bytes: bytes.clone() };
-        let accepting = accept_all(listener, move |client| link.clone().carry(client));
+        let relay = Relay { route: watched, bytes: bytes.clone() };
+        let accepting =
+            accept_all(listener, Box::new(move |client| relay.clone().run(client).boxed()));
         Ok(Self { address, route, bytes, _accepting: accepting })
     }
 
@@ -47,20 +50,20 @@ impl Proxy {
         self.route.send_modify(|route| route.is_cut = is_cut);
     }
 
-    /// The bytes carried since the last call.
+    /// Returns the number of bytes relayed since the last call.
     pub fn take_traffic(&self) -> u64 {
         self.bytes.swap(0, Ordering::Relaxed)
     }
 }
 
 #[derive(Clone)]
-struct Link {
+struct Relay {
     route: watch::Receiver<Route>,
     bytes: Arc<AtomicU64>,
 }
 
-impl Link {
-    async fn carry(mut self, mut client: TcpStream) -> anyhow::Result<()> {
+impl Relay {
+    async fn run(mut self, mut client: TcpStream) -> Result<()> {
         let is_open = |route: &Route| route.target.is_some() && !route.is_cut;
         let target = self.route.wait_for(is_open).await?.target.clone();
         let mut server = TcpStream::connect(target.unwrap_or_default()).await?;
@@ -68,13 +71,13 @@ impl Link {
         let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
         // Each direction runs to its own end, so a dead sender's last bytes are still delivered.
         let (sent, received) = tokio::join!(
-            self.clone().pump(from_client, to_server),
-            self.pump(from_server, to_client)
+            self.clone().copy(from_client, to_server),
+            self.copy(from_server, to_client)
         );
         sent.and(received)
     }
 
-    async fn pump(mut self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> anyhow::Result<()> {
+    async fn copy(mut self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> Result<()> {
         let mut buffer = vec![0; 16 << 10];
         loop {
             let count = from.read(&mut buffer).await.unwrap_or(0);

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::process::Command;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use redis::FromRedisValue;
 
-use super::process::{Group, Process};
-use super::wait::{POLL, retry, until};
+use crate::launch::{Group, POLL, Process, free_port, retry, until};
 
 const SERVICE: &str = "roost";
 const REPLICAS: usize = 2;
@@ -24,28 +23,23 @@ pub struct Redis {
 }
 
 impl Redis {
-    pub async fn start(group: &Group, with_sentinel: bool) -> anyhow::Result<Self> {
-        let mut primary = Server::on_free_port()?;
-        primary.start_data(group, None).await?;
+    pub async fn start(group: &Group, with_sentinel: bool) -> Result<Self> {
+        let primary = Server::new_data(group, None).await?;
         let primary_port = primary.port;
         let mut redis = Self { servers: vec![primary], sentinels: Vec::new() };
         if with_sentinel {
             for _ in 0..REPLICAS {
-                let mut replica = Server::on_free_port()?;
-                replica.start_data(group, Some(primary_port)).await?;
-                redis.servers.push(replica);
+                redis.servers.push(Server::new_data(group, Some(primary_port)).await?);
             }
             for _ in 0..SENTINELS {
-                let mut sentinel = Server::on_free_port()?;
-                sentinel.start_sentinel(group, primary_port).await?;
-                redis.sentinels.push(sentinel);
+                redis.sentinels.push(Server::new_sentinel(group, primary_port).await?);
             }
             redis.agreed_primary().await?;
         }
         Ok(redis)
     }
 
-    /// Of the first server.
+    /// Returns the address of the first server, which starts as the primary.
     pub fn address(&self) -> String {
         format!("127.0.0.1:{}", self.servers[0].port)
     }
@@ -60,17 +54,19 @@ impl Redis {
         self.servers[0].process = None;
     }
 
-    pub async fn restart(&mut self, group: &Group) -> anyhow::Result<()> {
+    pub async fn restart(&mut self, group: &Group) -> Result<()> {
         self.servers[0].start_data(group, None).await
     }
 
-    /// Of the first server. With a limit of one byte it is as full as it can be.
-    pub async fn set_full(&self, is_full: bool) -> anyhow::Result<()> {
-        self.servers[0].ask(&["CONFIG", "SET", "maxmemory", if is_full { "1" } else { "0" }]).await
+    /// Fills the first server by limiting it to one byte, or lifts that limit.
+    pub async fn set_full(&self, is_full: bool) -> Result<()> {
+        self.servers[0]
+            .query(&["CONFIG", "SET", "maxmemory", if is_full { "1" } else { "0" }])
+            .await
     }
 
-    /// Kills the primary. Returns once the sentinels have replaced it, with the replicas left.
-    pub async fn fail_over(&mut self) -> anyhow::Result<usize> {
+    /// Kills the primary, waits for the sentinels to replace it, and returns the replicas left.
+    pub async fn fail_over(&mut self) -> Result<usize> {
         let old_port = self.agreed_primary().await?;
         let old = self.servers.iter_mut().find(|server| server.port == old_port);
         old.context("the sentinels name a primary that is not ours")?.process = None;
@@ -81,8 +77,8 @@ impl Redis {
         .await
     }
 
-    /// Starts dead servers until there are this many replicas. Whether it started any.
-    pub async fn revive(&mut self, group: &Group, replicas: usize) -> anyhow::Result<bool> {
+    /// Starts dead servers until there are this many replicas. Returns whether it started any.
+    pub async fn revive(&mut self, group: &Group, replicas: usize) -> Result<bool> {
         let missing = (1 + replicas).saturating_sub(self.running());
         let primary = self.agreed_primary().await?;
         for server in self.servers.iter_mut().filter(|it| it.process.is_none()).take(missing) {
@@ -95,21 +91,21 @@ impl Redis {
         self.servers.iter().filter(|server| server.process.is_some()).count()
     }
 
-    async fn agreed_primary(&self) -> anyhow::Result<u16> {
+    async fn agreed_primary(&self) -> Result<u16> {
         retry("the sentinels to agree", async || self.sentinels_view().await).await
     }
 
-    /// The primary's port, if all sentinels name the same and know the replicas and each other.
-    async fn sentinels_view(&self) -> anyhow::Result<u16> {
+    /// Returns the primary's port, if the sentinels agree and know the replicas and each other.
+    async fn sentinels_view(&self) -> Result<u16> {
         let mut ports = Vec::new();
         for sentinel in &self.sentinels {
             let view: HashMap<String, String> =
-                sentinel.ask(&["SENTINEL", "MASTER", SERVICE]).await?;
+                sentinel.query(&["SENTINEL", "MASTER", SERVICE]).await?;
             let number = |field| view.get(field).and_then(|text| text.parse::<u16>().ok());
             let others = number("num-other-sentinels").map(usize::from);
             ensure!(others == Some(SENTINELS - 1), "they have not all met");
             let replicas: Vec<HashMap<String, String>> =
-                sentinel.ask(&["SENTINEL", "REPLICAS", SERVICE]).await?;
+                sentinel.query(&["SENTINEL", "REPLICAS", SERVICE]).await?;
             let says = |it: &HashMap<_, String>, field: &str, value| {
                 it.get(field).is_some_and(|own| own == value)
             };
@@ -126,60 +122,59 @@ impl Redis {
 }
 
 impl Server {
-    fn on_free_port() -> anyhow::Result<Self> {
-        Ok(Self { port: crate::launch::free_port()?, process: None })
+    async fn new_data(group: &Group, primary: Option<u16>) -> Result<Self> {
+        let mut server = Self { port: free_port()?, process: None };
+        server.start_data(group, primary).await.map(|()| server)
     }
 
-    async fn start_data(&mut self, group: &Group, primary: Option<u16>) -> anyhow::Result<()> {
+    async fn start_data(&mut self, group: &Group, primary: Option<u16>) -> Result<()> {
         let mut settings =
             "appendonly yes\nappendfsync always\nsave \"\"\nrepl-diskless-sync-delay 0\n"
                 .to_owned();
         settings.extend(primary.map(|port| format!("replicaof 127.0.0.1 {port}\n")));
-        self.start(group, "redis", &settings, &[]).await?;
+        self.start(group, "redis", &settings).await?;
         let ready = if primary.is_some() { "master_link_status:up" } else { "loading:0" };
         retry("Redis to load its data", async || {
-            let info: String = self.ask(&["INFO"]).await?;
+            let info: String = self.query(&["INFO"]).await?;
             ensure!(info.lines().any(|line| line == ready), "it does not report {ready}");
             Ok(())
         })
         .await
     }
 
-    async fn start_sentinel(&mut self, group: &Group, primary: u16) -> anyhow::Result<()> {
+    async fn new_sentinel(group: &Group, primary: u16) -> Result<Self> {
         let settings = format!(
             "sentinel monitor {SERVICE} 127.0.0.1 {primary} 2\n\
              sentinel down-after-milliseconds {SERVICE} 1000\n\
              sentinel failover-timeout {SERVICE} 3000\n"
         );
-        self.start(group, "sentinel", &settings, &["--sentinel"]).await
+        let mut server = Self { port: free_port()?, process: None };
+        server.start(group, "sentinel", &settings).await.map(|()| server)
     }
 
-    async fn start(
-        &mut self,
-        group: &Group,
-        role: &str,
-        settings: &str,
-        flags: &[&str],
-    ) -> anyhow::Result<()> {
+    async fn start(&mut self, group: &Group, role: &str, settings: &str) -> Result<()> {
         let (name, port) = (format!("{role}-{}", self.port), self.port);
         let folder = group.folder().join(&name);
         std::fs::create_dir_all(&folder)?;
         let common = format!("bind 127.0.0.1\nport {port}\nlogfile ../{name}.log\n");
         std::fs::write(folder.join("redis.conf"), common + settings)?;
         let mut command = Command::new("redis-server");
-        command.current_dir(folder).arg("redis.conf").args(flags);
+        command
+            .current_dir(folder)
+            .arg("redis.conf")
+            .args((role == "sentinel").then_some("--sentinel"));
         let process = group.spawn(&name, &mut command);
         let mut process = process.context("the harness needs redis-server on the PATH")?;
         until(&format!("{name} to listen"), POLL, async || {
             process.ensure_running()?;
-            Ok(self.ask::<String>(&["INFO", "server"]).await.ok())
+            Ok(self.query::<String>(&["INFO", "server"]).await.ok())
         })
         .await?;
         self.process = Some(process);
         Ok(())
     }
 
-    async fn ask<T: FromRedisValue>(&self, words: &[&str]) -> anyhow::Result<T> {
+    async fn query<T: FromRedisValue>(&self, words: &[&str]) -> Result<T> {
         let client = redis::Client::open(("127.0.0.1", self.port))?;
         let mut connection = client.get_multiplexed_async_connection().await?;
         Ok(redis::Cmd::new().arg(words).query_async(&mut connection).await?)
@@ -195,10 +190,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let group = Group::new(folder.path()).unwrap();
         let mut redis = Redis::start(&group, false).await.unwrap();
-        redis.servers[0].ask::<()>(&["SET", "key", "kept"]).await.unwrap();
+        redis.servers[0].query::<()>(&["SET", "key", "kept"]).await.unwrap();
         redis.kill();
         redis.restart(&group).await.unwrap();
-        assert_eq!(redis.servers[0].ask::<String>(&["GET", "key"]).await.unwrap(), "kept");
+        assert_eq!(redis.servers[0].query::<String>(&["GET", "key"]).await.unwrap(), "kept");
     }
 
     #[tokio::test]
@@ -209,9 +204,9 @@ mod tests {
         assert_eq!(redis.fail_over().await.unwrap(), 1);
         assert_ne!(redis.agreed_primary().await.unwrap(), redis.servers[0].port);
         assert!(!redis.revive(&group, 1).await.unwrap());
-        redis.servers[0].ask::<()>(&["PING"]).await.unwrap_err();
+        redis.servers[0].query::<()>(&["PING"]).await.unwrap_err();
         assert!(redis.revive(&group, 2).await.unwrap());
-        let refusal = redis.servers[0].ask::<()>(&["SET", "key", "1"]).await.unwrap_err();
+        let refusal = redis.servers[0].query::<()>(&["SET", "key", "1"]).await.unwrap_err();
         assert!(refusal.to_string().contains("read only"), "{refusal}");
     }
 }

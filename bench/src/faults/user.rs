@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use fastrand::Rng;
 use hyper::Request;
@@ -14,80 +14,68 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::app::Arrivals;
-use super::check::{Check, Checker, KEYS, Operation, Outcome, Stance, Violation};
+use super::check::{Check, Checker, Guarantee, KEYS, Operation, Outcome, Violation};
 use super::cluster::RouterAddresses;
-use super::ledger::Ledger;
-use super::wait::{PATIENCE, POLL};
+use super::tally::Tally;
 use crate::http::{self, Client, Failure, Reply, USER_COOKIE};
-use crate::report::excerpt;
-
-pub const TASK: &str = r#"register task Harness {
-  window("harness", range 30 hours, every event)
-  -> group by u = $.user into {user: u, value: count($)}
-  -> tofeature("events");
-}
-"#;
+use crate::launch::{POLL, STEP_TIMEOUT};
+use crate::stats::excerpt;
 
 const HISTORY_LINES: usize = 10;
 /// Keeps the cluster busy but not saturated, so that waits show the faults and not a backlog.
 const PAUSE_MS_PER_CLIENT: f64 = 1.0;
 
-/// What all users share.
-pub struct Scene {
-    pub ledger: Arc<Mutex<Ledger>>,
+pub struct Shared {
+    pub tally: Arc<Mutex<Tally>>,
     pub routers: watch::Receiver<BTreeMap<usize, RouterAddresses>>,
     pub arrivals: Arc<Arrivals>,
-    /// Rises when every user is to read all its state back.
-    pub roll_call: watch::Sender<u64>,
-    /// The last roll call that each user has answered.
+    /// The number of the latest round in which every user is to read all its state back.
+    pub read_back: watch::Sender<u64>,
+    /// The last round that each user has finished.
     pub answered: Mutex<Vec<u64>>,
     pub started: Instant,
     pub timeout: Duration,
+    /// Every third user hangs up after this long, so its next request can overtake that one.
+    pub short_timeout: Duration,
 }
 
 pub struct User {
     pub id: String,
     number: usize,
-    scene: Arc<Scene>,
+    shared: Arc<Shared>,
     random: Rng,
-    /// An impatient user hangs up after this long, and so overtakes its own request.
     hang_up_after: Option<Duration>,
     clients: BTreeMap<(usize, bool), Client>,
     serial: u64,
     checker: Checker,
-    /// The last few operations on each thing that the user has.
+    /// The last few operations on each of the user's keys.
     histories: BTreeMap<String, VecDeque<String>>,
 }
 
 impl User {
     /// Asks a router for an identity.
-    pub async fn mint(scene: &Scene) -> anyhow::Result<String> {
-        let router = scene.routers.borrow().values().next().cloned().context("no router is up")?;
+    pub async fn request_id(shared: &Shared) -> Result<String> {
+        let router = shared.routers.borrow().values().next().cloned().context("no router is up")?;
         let (mut client, head) = (Client::new(&router.public), Request::get("/_roost/count"));
-        let reply = http::successful(client.send(head, Bytes::new(), scene.timeout).await)?;
+        let reply = http::successful(client.send(head, Bytes::new(), shared.timeout).await)?;
         http::user_cookie(&reply).context("the router set no cookie")
     }
 
-    pub fn new(
-        id: String,
-        number: usize,
-        scene: Arc<Scene>,
-        random: Rng,
-        hang_up_after: Option<Duration>,
-    ) -> Self {
+    pub fn new(id: String, number: usize, shared: Arc<Shared>, random: Rng) -> Self {
+        let hang_up_after = (number % 3 == 2).then_some(shared.short_timeout);
         let (clients, serial, checker, histories) = Default::default();
-        Self { id, number, scene, random, hang_up_after, clients, serial, checker, histories }
+        Self { id, number, shared, random, hang_up_after, clients, serial, checker, histories }
     }
 
-    /// Runs until it has answered the roll call numbered `u64::MAX`.
+    /// Sends requests until it has read its state back in the round `u64::MAX`.
     pub async fn run(mut self) {
-        let (mut answered, clients) = (0, self.scene.answered.lock().len());
+        let (mut answered, clients) = (0, self.shared.answered.lock().len());
         while answered < u64::MAX {
-            let call = *self.scene.roll_call.borrow();
-            if call > answered {
+            let round = *self.shared.read_back.borrow();
+            if round > answered {
                 self.read_everything().await;
-                answered = call;
-                self.scene.answered.lock()[self.number] = call;
+                answered = round;
+                self.shared.answered.lock()[self.number] = round;
             } else {
                 let operation = self.choose();
                 self.perform(operation, false).await;
@@ -111,14 +99,14 @@ impl User {
         }
     }
 
-    /// The caller bounds this by dropping it.
+    /// Reads all the user's keys. It retries for ever, so the caller bounds it by dropping it.
     async fn read_everything(&mut self) {
         for operation in (0..KEYS).map(|key| Operation::Get { key }).chain([Operation::ReadCount]) {
             while !self.perform(operation, true).await {}
         }
         let started = Instant::now();
         loop {
-            let is_overdue = started.elapsed() > PATIENCE / 2;
+            let is_overdue = started.elapsed() > STEP_TIMEOUT / 2;
             if self.perform(Operation::ReadEvents, is_overdue).await {
                 if is_overdue || !self.checker.events.is_behind {
                     return;
@@ -128,7 +116,7 @@ impl User {
         }
     }
 
-    /// Whether the operation succeeded.
+    /// Sends and records an operation, and returns whether it succeeded.
     async fn perform(&mut self, operation: Operation, recovered: bool) -> bool {
         let sent_at = Instant::now();
         let result = http::successful(self.send(operation).await);
@@ -141,7 +129,7 @@ impl User {
     }
 
     async fn send(&mut self, operation: Operation) -> Result<Reply, Failure> {
-        let in_app = format!("/keys/{}/{}", subject(operation), self.serial);
+        let in_app = format!("/keys/{}/{}", key_name(operation), self.serial);
         let (head, event) = match operation {
             Operation::Add => (Request::post("/_roost/count"), None),
             Operation::ReadCount => (Request::get("/_roost/count"), None),
@@ -154,8 +142,8 @@ impl User {
             ),
         };
         let head = head.header(COOKIE, format!("{USER_COOKIE}={}", self.id));
-        // Drawn apart from the seeded choices, which must not depend on how many routers are up.
-        let router = fastrand::choice(self.scene.routers.borrow().clone());
+        // This draw is unseeded, as seeded choices must not depend on how many routers are up.
+        let router = fastrand::choice(self.shared.routers.borrow().clone());
         let (number, router) = router.ok_or_else(|| Failure::Refused("no router is up".into()))?;
         let address = if event.is_some() { router.admin } else { router.public };
         let client = self.clients.entry((number, event.is_some()));
@@ -163,7 +151,7 @@ impl User {
         if client.address() != address {
             *client = Client::new(&address);
         }
-        let timeout = self.hang_up_after.unwrap_or(self.scene.timeout);
+        let timeout = self.hang_up_after.unwrap_or(self.shared.timeout);
         client.send(head, event.unwrap_or_default().into(), timeout).await
     }
 
@@ -174,19 +162,21 @@ impl User {
         sent_at: Instant,
         recovered: bool,
     ) {
-        let (wait, ledger) = (sent_at.elapsed(), &mut *self.scene.ledger.lock());
+        let (latency, tally) = (sent_at.elapsed(), &mut *self.shared.tally.lock());
         match result {
-            Ok(_) => ledger.succeeded(wait),
-            Err(failure) => ledger.failed(failure, self.hang_up_after.is_some_and(|at| wait >= at)),
+            Ok(_) => tally.succeeded(latency),
+            Err(failure) => {
+                tally.failed(failure, self.hang_up_after.is_some_and(|at| latency >= at))
+            }
         }
         let outcome = match result {
             Ok(reply) => read_reply(operation, reply, &self.id),
             Err(Failure::Refused(_)) => Ok(Outcome::Refused),
-            Err(Failure::Unknown(_)) => {
-                Ok(Outcome::Unknown { reached: self.scene.arrivals.node_of(&self.id, self.serial) })
-            }
+            Err(Failure::Unknown(_)) => Ok(Outcome::Unknown {
+                reached: self.shared.arrivals.node_of(&self.id, self.serial),
+            }),
         };
-        let told = match (&outcome, result) {
+        let summary = match (&outcome, result) {
             (Ok(Outcome::Ok { seen: Some(seen), node }), _) => format!("saw {seen} {node}"),
             (Ok(Outcome::Ok { seen: None, node }), _) => format!("saw nothing {node}"),
             (Ok(Outcome::Unknown { reached: Some(node) }), Err(failure)) => {
@@ -195,23 +185,23 @@ impl User {
             (_, Err(failure)) => failure.to_string(),
             (_, Ok(_)) => "a malformed reply".into(),
         };
-        let history = self.histories.entry(subject(operation)).or_default();
+        let history = self.histories.entry(key_name(operation)).or_default();
         if history.len() == HISTORY_LINES {
             history.pop_front();
         }
-        let (at, fault) = ((sent_at - self.scene.started).as_secs_f64(), ledger.fault());
-        history.push_back(format!("{at:.3}s +{wait:.0?} [{fault}] {operation:?}: {told}"));
+        let (at, fault) = ((sent_at - self.shared.started).as_secs_f64(), tally.fault());
+        history.push_back(format!("{at:.3}s +{latency:.0?} [{fault}] {operation:?}: {summary}"));
 
-        let stance = Stance { recovered, may_lose: ledger.may_lose };
-        match outcome.and_then(|outcome| self.checker.judge(operation, &outcome, stance)) {
-            Ok(lost) => ledger.lost(lost),
-            Err(violation) => ledger.violated(violation, Some(&self.id), history.clone().into()),
+        let guarantee = Guarantee { recovered, may_lose: tally.may_lose };
+        match outcome.and_then(|outcome| self.checker.judge(operation, &outcome, guarantee)) {
+            Ok(lost) => tally.lost(lost),
+            Err(violation) => tally.violated(violation, Some(&self.id), history.clone().into()),
         }
     }
 }
 
-/// The name of the user's key that an operation is about.
-fn subject(operation: Operation) -> String {
+/// Names the user's key that an operation is about.
+fn key_name(operation: Operation) -> String {
     match operation {
         Operation::Add | Operation::ReadCount => "count".into(),
         Operation::Put { key, .. } | Operation::Delete { key } | Operation::Get { key } => {

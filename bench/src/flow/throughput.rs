@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::events::{RECORDS_PER_SECOND, Source};
-use super::{Lab, Row, Way};
-use crate::compare::figures::{Section, Spread, TableRow, Target};
-use crate::compare::lab::Core;
-use crate::compare::table::number;
-use crate::compare::{interleave, name_of};
-use crate::launch;
+use super::options::{Options, RunMode};
+use crate::args::flag_value;
+use crate::experiment::interleave;
+use crate::lab::{Core, Lab};
+use crate::launch::roost_command;
+use crate::report::{Samples, Section, Target, rounded};
 
 const SECONDS: usize = 300;
 const KEYS: usize = 1000;
@@ -38,27 +38,21 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn write(lab: &Lab<'_>) -> anyhow::Result<Self> {
-        let per_second = lab.options.scaled(RECORDS_PER_SECOND);
+    pub fn write(lab: &Lab, options: &Options) -> Result<Self> {
+        let per_second = options.scaled(RECORDS_PER_SECOND);
         let source = Source { seed: 0, per_second, seconds: SECONDS, keys: KEYS, key_life: None };
-        let (task, file) = (lab.path("totals", "jsflow"), lab.path("events", "jsonl"));
-        std::fs::write(&task, TASK)?;
+        let (task, file) = (lab.write("totals", "jsflow", TASK)?, lab.path("events", "jsonl"));
         std::fs::write(&file, source.json_lines()?)?;
-        // Or the kernel would write it out during the runs.
+        // Otherwise the kernel would write the file out during the runs.
         std::fs::File::open(&file)?.sync_all()?;
         Ok(Self { records: source.count(), task, file, totals: totals_of(source) })
     }
 
     /// Checks the output, and returns the time from start to exit.
-    pub async fn time(
-        &self,
-        lab: &Lab<'_>,
-        core: Core,
-        flags: &[&str],
-    ) -> anyhow::Result<Duration> {
+    pub async fn time(&self, lab: &Lab, core: Core, flags: &[&str]) -> Result<Duration> {
         let input = format!("T={}", self.file);
         let arguments = [&["flow", "run", &self.task, "--input", &input], flags].concat();
-        let (mut command, started) = (launch::roost(None, &arguments)?, Instant::now());
+        let (mut command, started) = (roost_command(None, &arguments)?, Instant::now());
         let output = lab.spawn("run", core, &mut command)?.finish_within(MAX_RUN_TIME).await?;
         let took = started.elapsed();
         check(&output, &self.totals)
@@ -66,8 +60,8 @@ impl Workload {
         Ok(took)
     }
 
-    /// Removes its file.
-    pub fn into_note(self) -> anyhow::Result<String> {
+    /// Removes the input file, and returns a note for the report.
+    pub fn into_note(self) -> Result<String> {
         std::fs::remove_file(&self.file)?;
         let (records, rows) = (self.records, self.totals.len());
         Ok(format!(
@@ -76,14 +70,14 @@ impl Workload {
     }
 }
 
-pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()> {
-    let workload = Workload::write(lab)?;
-    let rounds = lab.options.rounds.unwrap_or(RUNS);
-    let rates = interleave(rounds, &mut { Way::ALL }, async |&mut way| {
-        let mode = name_of(way);
+pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
+    let workload = Workload::write(lab, options)?;
+    let rounds = options.rounds.unwrap_or(RUNS);
+    let rates = interleave(rounds, &mut { RunMode::ALL }, async |&mut mode| {
+        let mode = flag_value(mode);
         let took = workload.time(lab, Core::Server, &["--threads", "1", "--mode", &mode]).await?;
         let rate = workload.records as f64 / took.as_secs_f64();
-        eprintln!("  {mode}: {} records a second", number(rate));
+        eprintln!("  {mode}: {} records a second", rounded(rate));
         Ok(rate)
     })
     .await;
@@ -92,10 +86,14 @@ pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()
     Ok(())
 }
 
-fn judge(section: &mut Section<Row>, rates: Vec<Vec<f64>>) {
-    for (way, rates) in Way::ALL.into_iter().zip(rates) {
-        let target = if way == Way::Auto { Row::Throughput.target() } else { Target::NONE };
-        section.judge(format!("{}, records a second", name_of(way)), Spread::of(rates), target);
+fn judge(section: &mut Section, rates: Vec<Vec<f64>>) {
+    for (mode, rates) in RunMode::ALL.into_iter().zip(rates) {
+        let target = if mode == RunMode::Auto { section.target } else { Target::NONE };
+        section.judge(
+            &format!("{}, records a second", flag_value(mode)),
+            Samples::of(rates),
+            target,
+        );
     }
 }
 
@@ -113,7 +111,7 @@ fn totals_of(source: Source) -> Totals {
     totals
 }
 
-fn check(output: &str, totals: &Totals) -> anyhow::Result<()> {
+fn check(output: &str, totals: &Totals) -> Result<()> {
     #[derive(Deserialize)]
     struct Line {
         window_end: i64,
@@ -143,6 +141,7 @@ fn check(output: &str, totals: &Totals) -> anyhow::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::flow::row::Row;
 
     #[test]
     fn a_wrong_repeated_or_missing_row_is_caught() {
@@ -164,7 +163,7 @@ mod tests {
     #[test]
     fn only_auto_must_reach_a_million() {
         for (auto, expected) in [(1e6, &[][..]), (0.99e6, &["auto, records a second"])] {
-            let mut section = Section::new(Row::Throughput);
+            let mut section = Row::Throughput.section();
             judge(&mut section, vec![vec![2e6], vec![1.0], vec![auto]]);
             assert_eq!(section.missed(), expected);
         }

@@ -6,15 +6,15 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
 use socket2::Socket;
 
-use super::Options;
 use super::batch::{Batch, MAX_LINE_BYTES, Tally};
+use super::options::Options;
 use super::templates::Templates;
-use crate::report::Waits;
+use crate::stats::Histogram;
 
 const READ_BYTES: usize = 64 << 10;
 const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -26,11 +26,7 @@ pub struct Driver<'t> {
 }
 
 impl<'t> Driver<'t> {
-    pub fn connect(
-        options: &Options,
-        templates: &'t Templates,
-        count: usize,
-    ) -> anyhow::Result<Self> {
+    pub fn connect(options: &Options, templates: &'t Templates, count: usize) -> Result<Self> {
         let (poll, mut connections) = (Poll::new()?, Vec::new());
         for token in (0..count).map(Token) {
             let socket = open(&options.server, options.timeout)
@@ -56,8 +52,8 @@ impl<'t> Driver<'t> {
     pub fn run(
         mut self,
         mut fill: impl FnMut(&mut Batch<'_>, Instant),
-    ) -> anyhow::Result<(Tally, Waits)> {
-        let (mut tally, mut waits) = (Tally::default(), Waits::default());
+    ) -> Result<(Tally, Histogram)> {
+        let (mut tally, mut latencies) = (Tally::default(), Histogram::default());
         let mut open = self.connections.len();
         let mut events = Events::with_capacity(open);
         let mut due: Vec<usize> = (0..open).collect();
@@ -65,7 +61,7 @@ impl<'t> Driver<'t> {
         loop {
             for index in due.drain(..) {
                 let Some(connection) = &mut self.connections[index] else { continue };
-                let progress = connection.receive(&mut tally, &mut waits, self.timeout);
+                let progress = connection.receive(&mut tally, &mut latencies, self.timeout);
                 match progress.and_then(|now| connection.send(&mut fill, now, self.poll.registry()))
                 {
                     Ok(()) if !connection.batch.is_answered() => continue,
@@ -76,7 +72,7 @@ impl<'t> Driver<'t> {
                 open -= 1;
             }
             if open == 0 {
-                return Ok((tally, waits));
+                return Ok((tally, latencies));
             }
             match self.poll.poll(&mut events, Some(STALL_CHECK_INTERVAL)) {
                 Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error.into()),
@@ -119,13 +115,13 @@ struct Connection<'t> {
 }
 
 impl Connection<'_> {
-    /// Takes in what has arrived, and gives the time at which it had.
+    /// Reads and checks the replies that have arrived, and returns the time of the last read.
     fn receive(
         &mut self,
         tally: &mut Tally,
-        waits: &mut Waits,
+        latencies: &mut Histogram,
         timeout: Duration,
-    ) -> anyhow::Result<Instant> {
+    ) -> Result<Instant> {
         loop {
             let count = match self.socket.read(&mut self.input[self.filled..]) {
                 Ok(0) => bail!("the server closed the connection"),
@@ -137,7 +133,7 @@ impl Connection<'_> {
             let used = self.batch.check(&self.input[..end], tally)?;
             self.input.copy_within(used..end, 0);
             self.filled = end - used;
-            waits.record(now - self.sent_at, tally.operations() - before);
+            latencies.record(now - self.sent_at, tally.operations() - before);
             ensure!(self.batch.is_answered() || now - self.sent_at < timeout, "timed out");
             // A short read emptied the socket, so another would only cost a system call.
             if end < self.input.len() {
@@ -151,7 +147,7 @@ impl Connection<'_> {
         fill: &mut impl FnMut(&mut Batch<'_>, Instant),
         now: Instant,
         registry: &Registry,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         if self.batch.is_answered() {
             self.batch.clear();
             fill(&mut self.batch, now);

@@ -1,11 +1,10 @@
 //! Requests and replies built once. Using one is a copy, and a number written into a fixed place.
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 
-use super::Options;
+use super::options::{MAX_KEYS, Options};
 
 const DIGITS: usize = 10;
-pub const MAX_KEYS: u64 = 1_000_000_000;
 /// Keys numbered from here up are never stored, whatever `--keys` an earlier run had.
 pub const ABSENT: u64 = 9 * MAX_KEYS;
 
@@ -99,7 +98,7 @@ pub struct Templates {
 }
 
 impl Templates {
-    pub fn new(options: &Options) -> anyhow::Result<Self> {
+    pub fn new(options: &Options) -> Result<Self> {
         let Options { key_prefix, key_bytes, value_bytes, meta, resp, exptime, .. } = options;
         ensure!(
             !key_prefix.contains(|c: char| c.is_whitespace() || c.is_control()),

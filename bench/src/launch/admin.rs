@@ -1,9 +1,9 @@
-//! Calls to the admin API.
+//! A client of the admin API.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use hyper::header::AUTHORIZATION;
 use hyper::{Method, Request};
@@ -40,18 +40,24 @@ pub struct NodeStatus {
     pub warming: u64,
 }
 
+#[derive(Deserialize)]
+pub struct UserState {
+    pub node: String,
+    pub keys: BTreeMap<String, String>,
+}
+
 impl Status {
     pub fn slots_of(&self, name: &str) -> u64 {
         self.nodes.iter().filter(|node| node.name == name).map(|node| node.slots).sum()
     }
 
-    pub fn holders(&self) -> impl Iterator<Item = &NodeStatus> {
+    pub fn owners(&self) -> impl Iterator<Item = &NodeStatus> {
         self.nodes.iter().filter(|node| node.slots > 0)
     }
 
     /// Every slot is served and warm, and none moves. A dead node counts until its lease lapses.
-    pub fn is_whole(&self) -> bool {
-        let fit = self.holders().filter(|node| node.state == "serving" && node.warming == 0);
+    pub fn is_stable(&self) -> bool {
+        let fit = self.owners().filter(|node| node.state == "serving" && node.warming == 0);
         [fit.map(|node| node.slots).sum(), self.served] == [self.slots; 2] && self.moving == 0
     }
 
@@ -60,14 +66,14 @@ impl Status {
     }
 }
 
-/// Fed one status after another, says when the nodes at `running`, and only they, serve all slots
-/// and nothing moves.
+/// Returns a check for successive statuses. It passes once the nodes at `running`, and only they,
+/// have served all slots for a while with nothing moving.
 pub fn has_settled(running: Vec<String>) -> impl FnMut(Status) -> bool {
     let (mut previous, mut quiet_since) = (Vec::new(), Instant::now());
     move |mut status| {
         status.nodes.retain(|node| running.contains(&node.address) && node.slots > 0);
-        let is_whole = status.nodes.len() == running.len() && status.is_whole();
-        if !is_whole || status.nodes != previous {
+        let is_stable = status.nodes.len() == running.len() && status.is_stable();
+        if !is_stable || status.nodes != previous {
             (previous, quiet_since) = (status.nodes, Instant::now());
         }
         quiet_since.elapsed() >= QUIET_FOR
@@ -81,44 +87,32 @@ pub struct Admin {
 
 impl Admin {
     pub fn new(address: &str) -> Self {
-        Self::with_token(address, std::env::var("ROOST_ADMIN_TOKEN").ok())
+        Self { client: Client::new(address), token: std::env::var("ROOST_ADMIN_TOKEN").ok() }
     }
 
-    pub fn with_token(address: &str, token: Option<String>) -> Self {
-        Self { client: Client::new(address), token }
-    }
-
-    pub async fn status(&mut self) -> anyhow::Result<Status> {
+    pub async fn status(&mut self) -> Result<Status> {
         self.get("/v1/cluster").await
     }
 
-    pub async fn keys_of(&mut self, user: &str) -> anyhow::Result<BTreeMap<String, String>> {
-        #[derive(Deserialize)]
-        struct User {
-            keys: BTreeMap<String, String>,
-        }
-        Ok(self.get::<User>(&format!("/v1/users/{user}")).await?.keys)
+    pub async fn user(&mut self, user: &str) -> Result<UserState> {
+        self.get(&format!("/v1/users/{user}")).await
     }
 
-    pub async fn node_of(&mut self, user: &str) -> anyhow::Result<String> {
-        #[derive(Deserialize)]
-        struct User {
-            node: String,
-        }
-        Ok(self.get::<User>(&format!("/v1/users/{user}")).await?.node)
-    }
-
-    pub async fn post(&mut self, path: &str, body: String) -> anyhow::Result<()> {
+    pub async fn post(&mut self, path: &str, body: String) -> Result<()> {
         self.call(Method::POST, path, body.into()).await.map(drop)
     }
 
-    pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> anyhow::Result<T> {
+    pub async fn put(&mut self, path: &str, body: String) -> Result<()> {
+        self.call(Method::PUT, path, body.into()).await.map(drop)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> Result<T> {
         let body = self.call(Method::GET, path, Bytes::new()).await?;
         serde_json::from_slice(&body)
             .with_context(|| format!("cannot read the reply to GET {path}"))
     }
 
-    pub async fn call(&mut self, method: Method, path: &str, body: Bytes) -> anyhow::Result<Bytes> {
+    pub async fn call(&mut self, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
         let mut head = Request::builder().method(&method).uri(path);
         if let Some(token) = &self.token {
             head = head.header(AUTHORIZATION, format!("Bearer {token}"));

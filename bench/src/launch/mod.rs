@@ -1,18 +1,23 @@
-//! Starting servers and watching a cluster, for the commands that bring their own.
+//! Starts servers and watches a cluster, for the commands that bring their own.
 
-pub mod admin;
-pub mod listener;
-pub mod process;
-pub mod wait;
+mod admin;
+mod listener;
+mod process;
+mod wait;
 
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
-/// A command that runs `program`, or else this binary.
-pub fn roost(program: Option<&Path>, arguments: &[&str]) -> anyhow::Result<Command> {
+pub use self::admin::{Admin, Status, has_settled};
+pub use self::listener::{Pending, accept_all, serve_http};
+pub use self::process::{Group, Process};
+pub use self::wait::{POLL, STEP_TIMEOUT, retry, until, until_within};
+
+/// Builds a command that runs `program`, or else this binary.
+pub fn roost_command(program: Option<&Path>, arguments: &[&str]) -> Result<Command> {
     let mut command = Command::new(program.map_or_else(std::env::current_exe, |p| Ok(p.into()))?);
     // The caller's own settings could point these processes at a real cluster.
     for (name, _) in std::env::vars_os() {
@@ -24,12 +29,12 @@ pub fn roost(program: Option<&Path>, arguments: &[&str]) -> anyhow::Result<Comma
     Ok(command)
 }
 
-pub fn ready_field(ready: &Value, pointer: &str) -> anyhow::Result<String> {
+pub fn ready_field(ready: &Value, pointer: &str) -> Result<String> {
     let field = ready.pointer(pointer).and_then(Value::as_str);
     Ok(field.with_context(|| format!("the ready line has no {pointer}: {ready}"))?.into())
 }
 
-/// For a server that cannot pick one itself: Redis takes port 0 to mean no TCP.
-pub fn free_port() -> anyhow::Result<u16> {
+/// Finds a port for a server that cannot pick one itself: Redis takes port 0 to mean no TCP.
+pub fn free_port() -> Result<u16> {
     Ok(std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }

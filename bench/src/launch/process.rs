@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::wait::{PATIENCE, until, until_within};
+use super::wait::{STEP_TIMEOUT, until, until_within};
 
 /// Starts processes in a group of their own, with their output in one folder.
 ///
@@ -21,7 +21,7 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn new(folder: &Path) -> anyhow::Result<Self> {
+    pub fn new(folder: &Path) -> Result<Self> {
         let leader = Command::new("sh")
             .args(["-c", "trap '' HUP; read -r _; kill -s KILL 0"])
             .stdin(Stdio::piped())
@@ -35,9 +35,9 @@ impl Group {
         &self.folder
     }
 
-    pub fn spawn(&self, name: &str, command: &mut Command) -> anyhow::Result<Process> {
+    pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
         let [output, log] =
-            ["out", "log"].map(|ending| self.folder.join(format!("{name}.{ending}")));
+            ["out", "log"].map(|extension| self.folder.join(format!("{name}.{extension}")));
         command
             .stdin(Stdio::null())
             .stdout(File::create(&output)?)
@@ -57,7 +57,7 @@ impl Drop for Group {
     }
 }
 
-/// Killed with SIGKILL when dropped.
+/// A child process, which is killed with SIGKILL when dropped.
 pub struct Process {
     pub name: String,
     child: Child,
@@ -70,29 +70,29 @@ impl Process {
         self.child.id()
     }
 
-    pub fn signal(&mut self, signal: Signal) -> anyhow::Result<()> {
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
         // The id of a process that has been waited for may be another's by now.
         self.ensure_running()?;
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
-    pub fn ensure_running(&mut self) -> anyhow::Result<()> {
+    pub fn ensure_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
-            Some(status) => bail!(self.obituary(status)),
+            Some(status) => bail!(self.exit_message(status)),
             None => Ok(()),
         }
     }
 
-    fn obituary(&self, status: ExitStatus) -> String {
+    fn exit_message(&self, status: ExitStatus) -> String {
         let log = std::fs::read(&self.log).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let lines: Vec<_> = log.lines().filter(|line| !line.is_empty()).collect();
-        let ending = lines[lines.len().saturating_sub(3)..].join(" | ");
-        format!("{} ended with {status}; its log ends: {ending}", self.name)
+        let extension = lines[lines.len().saturating_sub(3)..].join(" | ");
+        format!("{} ended with {status}; its log ends: {extension}", self.name)
     }
 
-    /// The JSON line that a Roost process prints when it is ready.
-    pub async fn ready_line(&mut self) -> anyhow::Result<serde_json::Value> {
+    /// Waits for the line of JSON that a Roost process prints when it is ready.
+    pub async fn ready_line(&mut self) -> Result<serde_json::Value> {
         let what = format!("{} to be ready", self.name);
         until(&what, Duration::from_millis(2), async || {
             self.ensure_running()?;
@@ -104,17 +104,17 @@ impl Process {
     }
 
     /// Waits for a successful exit, and gives what the process printed.
-    pub async fn finish(&mut self) -> anyhow::Result<String> {
-        self.finish_within(PATIENCE).await
+    pub async fn finish(&mut self) -> Result<String> {
+        self.finish_within(STEP_TIMEOUT).await
     }
 
-    pub async fn finish_within(&mut self, patience: Duration) -> anyhow::Result<String> {
+    pub async fn finish_within(&mut self, timeout: Duration) -> Result<String> {
         let what = format!("{} to exit", self.name);
-        let status = until_within(patience, &what, Duration::from_millis(2), async || {
+        let status = until_within(timeout, &what, Duration::from_millis(2), async || {
             Ok(self.child.try_wait()?)
         });
         let status = status.await?;
-        ensure!(status.success(), self.obituary(status));
+        ensure!(status.success(), self.exit_message(status));
         Ok(std::fs::read_to_string(&self.output)?)
     }
 }

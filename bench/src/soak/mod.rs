@@ -6,24 +6,24 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
+use anyhow::{Result, bail};
 use hyper::Method;
+use roost_demo::{CAMPAIGNS, Observation, Traffic};
 use serde::Serialize;
 use tokio::time::sleep;
 
 use self::trend::{Growth, Trend};
 use crate::args;
-use crate::compare::Durability;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::lab::{Core, Lab};
-use crate::launch::admin::Admin;
-use crate::report::{Causes, Latency, Verdict};
-use crate::shoppers::{Books, CAMPAIGNS, Shoppers};
+use crate::lab::{Core, Durability, Lab, Roost, Topology};
+use crate::launch::Admin;
+use crate::report::Verdict;
+use crate::runtime::block_on;
+use crate::stats::{CauseCounts, Histogram, Latency};
 
 const SAMPLES: u32 = 180;
 /// A third node joins and leaves this many times in all.
 const MOVES: u32 = 30;
-const SHORTEST_STAY: Duration = Duration::from_secs(3);
+const MIN_MOVE_INTERVAL: Duration = Duration::from_secs(3);
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -44,7 +44,7 @@ pub struct Options {
     pub json: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Report {
     visits: u64,
     bids: u64,
@@ -52,7 +52,7 @@ pub struct Report {
     flushes: u64,
     moves: u32,
     stale_counts: u64,
-    failures: Causes,
+    failures: CauseCounts,
     bid_latency_us: Latency,
     processes: Vec<Growth>,
 }
@@ -64,53 +64,55 @@ impl Verdict for Report {
     }
 }
 
-pub fn run(options: &Options) -> anyhow::Result<Report> {
-    let lab = Lab::new(options, options.roost.clone(), &std::env::temp_dir())?;
-    crate::block_on(soak(&lab))
+pub fn run(options: &Options) -> Result<Report> {
+    let lab = Lab::new(options.roost.clone(), &std::env::temp_dir())?;
+    block_on(soak(&lab, options))
 }
 
-async fn soak(lab: &Lab<'_, Options>) -> anyhow::Result<Report> {
-    let Options { duration, rate, users, .. } = *lab.options;
-    let shape = Shape {
+async fn soak(lab: &Lab, options: &Options) -> Result<Report> {
+    let Options { duration, rate, users, .. } = *options;
+    let topology = Topology {
         nodes: 2,
-        router_on: Some(Core::Any),
-        env: vec![("ROOST_TOPICS_RETENTION".into(), "3m".into())],
-        ..Shape::anywhere(Durability::Queued)
-    };
-    let mut roost = Roost::start(lab, shape).await?;
-    let (router, admin) = (roost.router()?.1, roost.admin.clone());
-    let shoppers = Shoppers { router, admin, admin_token: None, visits_per_second: rate, users };
-    shoppers.prepare().await?;
-    Admin::new(&roost.admin).call(Method::PUT, "/v1/campaigns", CAMPAIGNS.into()).await?;
 
-    let (books, mut moves) = (RefCell::default(), 0);
+        env: vec![("ROOST_TOPICS_RETENTION".into(), "3m".into())],
+        ..Topology::unpinned(Durability::Queued).with_router(Core::Any)
+    };
+    let mut roost = Roost::start(lab, topology).await?;
+    let (router, admin) = (roost.router()?.1, roost.admin.clone());
+    let traffic = Traffic { router, admin, admin_token: None, visits_per_second: rate, users };
+    traffic.submit_tasks().await?;
+    Admin::new(&roost.admin).put("/v1/campaigns", CAMPAIGNS.into()).await?;
+
+    let (counts, mut moves) = (RefCell::<(Report, Histogram)>::default(), 0);
+    let observe = |observation| {
+        let (report, bid_latency) = &mut *counts.borrow_mut();
+        match observation {
+            Observation::StaleCount => report.stale_counts += 1,
+            Observation::BidReply { latency, has_bid } => {
+                bid_latency.record(latency, 1);
+                report.bids += u64::from(has_bid);
+            }
+            Observation::NoticeAcknowledged => report.notices += 1,
+            Observation::VisitEnded(result) => {
+                report.visits += 1;
+                result.unwrap_or_else(|error| report.failures.add(&format!("{error:#}"), 1));
+            }
+        }
+    };
     let trends = roost.processes().into_iter().map(|(role, id)| Trend::of(role, id)).collect();
-    let stay = (duration / MOVES).max(SHORTEST_STAY);
+    let interval = (duration / MOVES).max(MIN_MOVE_INTERVAL);
     let processes = tokio::select! {
-        watched = watch(trends, duration, &shoppers.admin) => watched?,
-        failed = come_and_go(&mut roost, stay, &mut moves) => return failed,
-        () = shoppers.shop(&books) => bail!("the visitors left"),
+        watched = watch(trends, duration, &traffic.admin) => watched?,
+        failed = churn_nodes(&mut roost, interval, &mut moves) => return failed,
+        () = traffic.run(&observe) => bail!("the visitors left"),
     };
     let cluster: serde_json::Value = Admin::new(&roost.admin).get("/v1/cluster").await?;
-    let Books { visits, bids, notices, stale_counts, failures, bid_waits } = books.into_inner();
-    Ok(Report {
-        visits,
-        bids,
-        notices,
-        flushes: cluster["last_flush"]["number"].as_u64().unwrap_or(0),
-        moves,
-        stale_counts,
-        failures,
-        bid_latency_us: bid_waits.summary(),
-        processes,
-    })
+    let flushes = cluster["last_flush"]["number"].as_u64().unwrap_or(0);
+    let (report, bid_latency) = counts.into_inner();
+    Ok(Report { flushes, moves, bid_latency_us: bid_latency.summary(), processes, ..report })
 }
 
-async fn watch(
-    mut trends: Vec<Trend>,
-    duration: Duration,
-    admin: &str,
-) -> anyhow::Result<Vec<Growth>> {
+async fn watch(mut trends: Vec<Trend>, duration: Duration, admin: &str) -> Result<Vec<Growth>> {
     let (started, mut admin) = (Instant::now(), Admin::new(admin));
     while started.elapsed() < duration {
         sleep(duration / SAMPLES).await;
@@ -121,14 +123,10 @@ async fn watch(
     Ok(trends.iter().map(Trend::growth).collect())
 }
 
-/// Returns only an error.
-async fn come_and_go<T>(
-    roost: &mut Roost<'_, Options>,
-    stay: Duration,
-    moves: &mut u32,
-) -> anyhow::Result<T> {
+/// Adds and stops a third node in turn. It returns only if that fails.
+async fn churn_nodes<T>(roost: &mut Roost<'_>, interval: Duration, moves: &mut u32) -> Result<T> {
     loop {
-        sleep(stay).await;
+        sleep(interval).await;
         match *moves % 2 {
             0 => roost.add_node().await?,
             _ => roost.stop_last_node().await?,

@@ -4,9 +4,11 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use roost_bidder::{BidInput, Audience, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Now};
-use roost_openrtb::{Envelope, Identities, NoticeKind};
+use roost_bidder::{
+    Audience, BidInput, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Now,
+};
 use roost_model::{Secret, UserHash};
+use roost_openrtb::{Envelope, Identities, NoticeKind};
 use serde_json::Value;
 
 const NOW_MS: u64 = 1_700_000_000_000;

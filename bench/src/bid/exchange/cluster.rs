@@ -2,62 +2,57 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::Result;
 
-use super::Report;
-use crate::bid::market::campaign::{self, Creative, cap, in_country};
+use super::driver::run_exchange;
+use super::report::Report;
+use crate::bid::market::campaign::{self, Creative, IMPRESSIONS_TASK, cap, in_country};
 use crate::bid::market::{COUNTRIES, DEALS, SIZES};
-use crate::bid::{IMPRESSIONS_TASK, Options};
-use crate::compare::Durability;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::lab::{Core, Lab};
-use crate::report::Verdict;
+use crate::bid::options::Options;
+use crate::experiment::{keep_logs_on_failure, temp_folder};
+use crate::lab::{Core, Durability, Lab, Roost, Topology};
+use crate::runtime::block_on;
 
 const NODES: usize = 3;
 /// What a failover and the retries after it may add to a notice's delay.
 const RETRY_ALLOWANCE: Duration = Duration::from_secs(5);
 const BUDGETED_PRICE: f64 = 4.0;
-/// About what a banner campaign spends for each request from its country, over its price.
+/// A banner campaign spends about this share of its price on each request from its country.
 const SPENT_SHARE: f64 = 0.5;
 
-pub fn run(options: &Options) -> anyhow::Result<Report> {
-    let folder = tempfile::Builder::new().prefix("roost-exchange-").tempdir()?;
-    let outcome = crate::block_on(async { trade(&Lab::new(options, None, folder.path())?).await });
-    if outcome.as_ref().is_ok_and(Report::passed) {
-        return outcome;
-    }
-    let logs = folder.keep().display().to_string();
-    let report = outcome.with_context(|| format!("the run broke off; the logs are in {logs}"))?;
-    Ok(Report { logs: Some(logs), ..report })
+pub fn run(options: &Options) -> Result<Report> {
+    let folder = temp_folder("roost-exchange-")?;
+    let outcome =
+        block_on(async { run_on_own_cluster(&Lab::new(None, folder.path())?, options).await });
+    let (report, logs) = keep_logs_on_failure(folder, outcome)?;
+    Ok(Report { logs, ..report })
 }
 
-async fn trade(lab: &Lab<'_, Options>) -> anyhow::Result<Report> {
-    let (options, files) =
-        (lab.options, [lab.path("campaigns", "toml"), lab.path("tasks", "jsflow")]);
-    std::fs::write(&files[0], campaigns(options))?;
-    std::fs::write(&files[1], IMPRESSIONS_TASK)?;
-    // A bid that gets no notice holds its price for this long, so a longer time would leave budgets unspent.
+async fn run_on_own_cluster(lab: &Lab, options: &Options) -> Result<Report> {
+    let campaigns = lab.write("campaigns", "toml", &campaigns(options))?;
+    let tasks = lab.write("tasks", "jsflow", IMPRESSIONS_TASK)?;
+    // A bid with no notice holds its price this long, so a longer time would leave budgets unspent.
     let flight_time = format!("{}ms", (options.late + RETRY_ALLOWANCE).as_millis());
-    let shape = Shape {
+    let topology = Topology {
         nodes: NODES,
         nodes_on: Core::Any,
-        router_on: Some(Core::Any),
-        node_flags: ["--campaigns", &files[0], "--tasks", &files[1]].map(Into::into).into(),
+
+        node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],
         env: options.variables(&[("ROOST_BIDDER_FLIGHT_TIME", flight_time)]),
-        ..Shape::new(Durability::Queued)
+        ..Topology::new(Durability::Queued).with_router(Core::Any)
     };
-    let mut roost = Roost::start(lab, shape).await?;
+    let mut roost = Roost::start(lab, topology).await?;
     // No latency is judged here, and on one busy core the exchange would fall behind.
-    lab.move_to(Core::Any)?;
+    lab.pin_to(Core::Any)?;
     let (router, admin) = (roost.router()?.1, roost.admin.clone());
     let kill = Box::new(|| roost.kill_node((options.seed % NODES as u64) as usize));
-    let report = super::trade(options, &router, &admin, Some(kill)).await?;
-    // Fails if another process has ended too.
-    roost.warmed().await?;
+    let report = run_exchange(options, &router, &admin, Some(kill)).await?;
+    // This also fails if a process other than the killed node has ended.
+    roost.await_warm().await?;
     Ok(report)
 }
 
-/// Each country has campaigns of its own, so that none starves another.
+/// Writes the campaigns. Each country has its own, so that none starves another.
 fn campaigns(options: &Options) -> String {
     let requests = options.requests_in(options.duration) as f64;
     let only_in = |country: &str| format!("when = '{}'", in_country(country));
@@ -82,7 +77,7 @@ fn campaigns(options: &Options) -> String {
     let mut creatives = SIZES.map(|(size, _)| Creative::Banner(size)).to_vec();
     let text = banners.map(|(id, terms)| campaign::toml(id, "shop.example", &terms, &creatives));
     creatives.extend([Creative::Video { seconds: 15 }, Creative::Audio, Creative::Native]);
-    // Some requests block its domain or its category.
+    // Some requests block the fallback campaign's domain or its category.
     let fallback = ["price = 2.0\ncategories = [\"IAB18-5\"]".into()];
     text.concat() + &campaign::toml("fallback", "brand0.example", &fallback, &creatives)
 }

@@ -1,24 +1,24 @@
-//! Watches `/v1/cluster` for the times in which slots change owner, and caps may lag.
+//! Watches `/v1/cluster` for the windows in which slots change owner, as caps may lag in them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::ops::Range;
 use std::time::Instant;
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::report::seconds_between;
-use crate::launch::admin::{Admin, Status};
-use crate::launch::wait::{PATIENCE, POLL, until};
+use crate::launch::{Admin, POLL, STEP_TIMEOUT, Status, until};
+use crate::stats::seconds_between;
 
 pub struct Failovers {
     pub windows: Vec<Range<Instant>>,
+    pub is_run_over: bool,
     open_since: Option<Instant>,
     /// The address of the node that we killed, until its window closes.
     killed: Option<String>,
     killed_at: Option<Instant>,
     /// When the last status was asked for, and how many slots each address then held.
-    last_look: (Instant, Vec<(String, u64)>),
+    last_poll: (Instant, Vec<(String, u64)>),
 }
 
 #[derive(Debug, Serialize)]
@@ -28,19 +28,20 @@ pub struct Window {
     seconds: f64,
 }
 
-fn holdings(status: &Status) -> Vec<(String, u64)> {
-    status.holders().map(|node| (node.address.clone(), node.slots)).collect()
+fn slots_by_node(status: &Status) -> Vec<(String, u64)> {
+    status.owners().map(|node| (node.address.clone(), node.slots)).collect()
 }
 
 impl Failovers {
-    pub async fn once_whole(admin: &mut Admin) -> anyhow::Result<Self> {
-        let look = async || Ok(Some(admin.status().await?).filter(Status::is_whole));
-        Ok(Self::new(&until("every slot to be served and warm", POLL, look).await?, Instant::now()))
+    pub async fn once_stable(admin: &mut Admin) -> Result<Self> {
+        let poll = async || Ok(Some(admin.status().await?).filter(Status::is_stable));
+        Ok(Self::new(&until("every slot to be served and warm", POLL, poll).await?, Instant::now()))
     }
 
     fn new(status: &Status, now: Instant) -> Self {
-        let (windows, open_since, killed, killed_at) = Default::default();
-        Self { windows, open_since, killed, killed_at, last_look: (now, holdings(status)) }
+        let (windows, is_run_over, open_since, killed, killed_at) = Default::default();
+        let last_poll = (now, slots_by_node(status));
+        Self { windows, is_run_over, open_since, killed, killed_at, last_poll }
     }
 
     pub fn begin_with_kill(&mut self, now: Instant, address: String) {
@@ -48,21 +49,21 @@ impl Failovers {
         (self.killed, self.killed_at) = (Some(address), Some(now));
     }
 
-    pub fn awaits_the_killed(&self) -> bool {
+    pub fn is_kill_pending(&self) -> bool {
         self.killed.is_some()
     }
 
-    /// The status is from some moment within `call`.
+    /// Takes in a status, which describes some moment within `call`.
     fn observe(&mut self, status: &Status, call: Range<Instant>) {
         let (last_asked, held) =
-            std::mem::replace(&mut self.last_look, (call.start, holdings(status)));
-        // A failover can begin and end between two looks.
-        if !status.is_whole() || held != self.last_look.1 {
+            std::mem::replace(&mut self.last_poll, (call.start, slots_by_node(status)));
+        // A failover can begin and end between two polls.
+        if !status.is_stable() || held != self.last_poll.1 {
             self.open_since.get_or_insert(last_asked);
         }
-        let lists_the_killed =
-            status.holders().any(|node| Some(&node.address) == self.killed.as_ref());
-        if status.is_whole() && !lists_the_killed {
+        let lists_killed_node =
+            status.owners().any(|node| Some(&node.address) == self.killed.as_ref());
+        if status.is_stable() && !lists_killed_node {
             self.windows.extend(self.open_since.take().map(|since| since..call.end));
             self.killed = None;
         }
@@ -81,24 +82,20 @@ impl Failovers {
     }
 }
 
-/// Until the run is over and no window is open.
-pub async fn watch(
-    failovers: &RefCell<Failovers>,
-    admin: &mut Admin,
-    is_over: &Cell<bool>,
-) -> anyhow::Result<()> {
+/// Polls the status until the run is over and no window is open.
+pub async fn watch(failovers: &RefCell<Failovers>, admin: &mut Admin) -> Result<()> {
     loop {
-        let (asked, was_over) = (Instant::now(), is_over.get());
+        let (asked, was_over) = (Instant::now(), failovers.borrow().is_run_over);
         // A status that cannot be read opens no window, so it excuses nothing.
         if let Ok(status) = admin.status().await {
             failovers.borrow_mut().observe(&status, asked..Instant::now());
         }
         let open_since = failovers.borrow().open_since;
-        match open_since {
-            Some(since) => ensure!(since.elapsed() < PATIENCE, "a failover took over {PATIENCE:?}"),
-            None if was_over => return Ok(()),
-            None => {}
+        if was_over && open_since.is_none() {
+            return Ok(());
         }
+        let open_for = open_since.map(|since| since.elapsed()).unwrap_or_default();
+        ensure!(open_for < STEP_TIMEOUT, "a failover took over {STEP_TIMEOUT:?}");
         tokio::time::sleep(POLL).await;
     }
 }
@@ -111,7 +108,7 @@ mod tests {
 
     use super::*;
 
-    /// The slots of the nodes `a` and `b`, and how many of the latter's are warming.
+    /// Builds a status from the slots of the nodes `a` and `b`, and how many of `b`'s are warming.
     fn status((a, b, warming): (u64, u64, u64)) -> Status {
         let node = |name, slots, warming| json!({"name": name, "address": name, "state": "serving", "slots": slots, "warming": warming});
         let nodes = [node("a", a, 0), node("b", b, warming)];
@@ -120,16 +117,16 @@ mod tests {
         serde_json::from_value(status).unwrap()
     }
 
-    /// One look a second, from second 1. A kill comes at second 0.
-    fn windows(kills: bool, looks: &[(u64, u64, u64)]) -> Vec<(u64, u64)> {
+    /// Polls once a second from second 1. The kill, if any, comes at second 0.
+    fn windows(kills: bool, polls: &[(u64, u64, u64)]) -> Vec<(u64, u64)> {
         let start = Instant::now();
         let mut failovers = Failovers::new(&status((2, 2, 0)), start);
         if kills {
             failovers.begin_with_kill(start, "a".into());
         }
-        for (second, look) in (1..).zip(looks) {
+        for (second, poll) in (1..).zip(polls) {
             let now = start + Duration::from_secs(second);
-            failovers.observe(&status(*look), now..now);
+            failovers.observe(&status(*poll), now..now);
         }
         let second = |at: Instant| (at - start).as_secs();
         failovers.windows.iter().map(|it| (second(it.start), second(it.end))).collect()
@@ -137,9 +134,9 @@ mod tests {
 
     #[test]
     fn a_window_lasts_until_the_survivors_hold_every_slot_warm() {
-        let looks = [(2, 2, 0), (0, 2, 0), (0, 4, 1), (0, 4, 0), (0, 4, 0)];
-        assert_eq!(windows(true, &looks), [(0, 4)]);
-        assert_eq!(windows(false, &looks), [(1, 4)]);
+        let polls = [(2, 2, 0), (0, 2, 0), (0, 4, 1), (0, 4, 0), (0, 4, 0)];
+        assert_eq!(windows(true, &polls), [(0, 4)]);
+        assert_eq!(windows(false, &polls), [(1, 4)]);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The exchange's own books, and their comparison with Roost's.
+//! The exchange's own record of spend, and its comparison with Roost's.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,18 +6,18 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::books::{Account, Campaign, Spend};
-use super::report::{Findings, seconds_between};
+use super::api::{Account, Campaign, Spend};
+use super::violations::Violations;
 use crate::bid::money::{nanos, nanos_text};
-use crate::report::ratio;
+use crate::stats::{ratio, seconds_between};
 
 const CAMPAIGNS_SHOWN: usize = 20;
 
 #[derive(Clone, Copy)]
 pub enum Price {
-    /// The CPM in millionths, which is the cost in nanos.
+    /// The clearing price as a CPM in millionths, which equals the impression's cost in nanos.
     Cleared(u64),
-    /// The reason, as `/v1/spend` names it.
+    /// The notice had no usable price, for a reason that `/v1/spend` names alike.
     Unpriced(&'static str),
 }
 
@@ -40,10 +40,10 @@ pub struct Report {
     pub unpriced: BTreeMap<String, u64>,
     pub ledger: String,
     pub booked: String,
-    pub differences: Findings,
+    pub differences: Violations,
     pub budgets_90_percent_spent: usize,
-    pub budgets_passed: Findings,
-    /// Those that spent most.
+    pub budgets_passed: Violations,
+    /// The campaigns that spent most.
     pub campaigns: Vec<Row>,
 }
 
@@ -68,7 +68,7 @@ impl Ledger {
         self.budgets.contains_key(campaign)
     }
 
-    pub fn note_bid(&mut self, campaign: &str) {
+    pub fn record_bid(&mut self, campaign: &str) {
         self.entries.entry(campaign.into()).or_default().bids += 1;
     }
 
@@ -116,8 +116,8 @@ impl Ledger {
         }
     }
 
-    fn differences(&self, before: &Spend, after: &Spend) -> Findings {
-        // For each campaign and figure: ours, and Roost's.
+    fn differences(&self, before: &Spend, after: &Spend) -> Violations {
+        // This maps each campaign and figure to our value and Roost's.
         let mut sides = BTreeMap::<(&str, &str), (i128, i128)>::new();
         for (campaign, entry) in &self.entries {
             for (figure, value) in figures(&entry.account) {

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use bytes::Bytes;
 use fastrand::Rng;
 use hyper::{Request, StatusCode};
@@ -15,10 +16,10 @@ use crate::bid::market::{percent, weighted};
 use crate::bid::money::micros_text;
 use crate::bid::pool::Pool;
 use crate::bid::validate::PRICE_MACRO;
-use crate::launch::wait::PATIENCE;
-use crate::report::{Causes, excerpt};
+use crate::launch::STEP_TIMEOUT;
+use crate::stats::{CauseCounts, excerpt};
 
-/// Many, as a router holds the notices for a dead node's users, and the others must get past.
+/// The pool is large, as a router holds the notices for a dead node's users and others must pass.
 const CONNECTIONS: usize = 256;
 const TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -32,7 +33,7 @@ const REPEATED_LATER_PERCENT: u32 = 10;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Counts {
-    /// These four are acknowledged notices, without their repeats.
+    /// This and the next three count acknowledged notices, without their repeats.
     pub wins: u64,
     pub losses: u64,
     pub bills: u64,
@@ -44,25 +45,21 @@ pub struct Counts {
     pub repeated_after_the_ack: u64,
     /// Notices that took more than one try.
     pub retried: u64,
-    pub retry_causes: Causes,
+    pub retry_causes: CauseCounts,
     pub given_up: u64,
-    pub given_up_causes: Causes,
+    pub given_up_causes: CauseCounts,
 }
 
 pub struct Notifier {
     router: Pool,
     late: Duration,
-    counts: RefCell<Counts>,
+    pub counts: RefCell<Counts>,
 }
 
 impl Notifier {
-    pub async fn connect(router: &str, late: Duration) -> anyhow::Result<Self> {
+    pub async fn connect(router: &str, late: Duration) -> Result<Self> {
         let router = Pool::connect(router, CONNECTIONS, TIMEOUT).await?;
         Ok(Self { router, late, counts: RefCell::default() })
-    }
-
-    pub fn into_counts(self) -> Counts {
-        self.counts.into_inner()
     }
 
     pub fn give_up(&self, cause: &str) {
@@ -77,10 +74,10 @@ impl Notifier {
         }
     }
 
-    /// Calls `book` at the first acknowledgement of the billing notice.
+    /// Sends a win's notices, and calls `book` when the billing notice is first acknowledged.
     pub async fn notify(&self, win: &Win, is_budgeted: bool, book: impl FnOnce(Price)) {
         let random = &mut Rng::with_seed(win.seed);
-        let (price, text) = price_form(win, is_budgeted, random);
+        let (price, text) = pick_price_text(win, is_budgeted, random);
         let nurl = win.nurl.replace(PRICE_MACRO, &text);
         if self.deliver(&nurl, StatusCode::NO_CONTENT).await {
             self.counts.borrow_mut().wins += 1;
@@ -93,7 +90,7 @@ impl Notifier {
             book(price);
             let mut counts = self.counts.borrow_mut();
             counts.bills += 1;
-            counts.of_tests += u64::from(win.offer.is_test);
+            counts.of_tests += u64::from(win.traits.is_test);
         })
         .await;
         if let Some(url) = win.click.as_ref().filter(|_| percent(random, CLICKED_PERCENT))
@@ -129,7 +126,7 @@ impl Notifier {
         }
     }
 
-    /// Says whether the notice was acknowledged. It goes to our router, whatever host it names.
+    /// Sends a notice to our router, whatever host it names. Returns whether it was acknowledged.
     async fn deliver(&self, url: &str, acknowledgement: StatusCode) -> bool {
         let Some(path) = url.find("/openrtb2/").map(|start| &url[start..]) else {
             self.give_up("a notice URL has no /openrtb2/ path");
@@ -138,7 +135,7 @@ impl Notifier {
         let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             let sent = self.router.send(Instant::now(), Request::get(path), Bytes::new());
-            let (cause, may_pass) = match sent.await.1 {
+            let (cause, is_transient) = match sent.await.1 {
                 Ok(reply) if reply.status() == acknowledgement => return true,
                 Ok(reply) => {
                     let cause = format!("{} {}", reply.status().as_u16(), excerpt(reply.body()));
@@ -146,7 +143,7 @@ impl Notifier {
                 }
                 Err(failure) => (failure.to_string(), true),
             };
-            if !may_pass || started.elapsed() >= PATIENCE {
+            if !is_transient || started.elapsed() >= STEP_TIMEOUT {
                 self.give_up(&cause);
                 return false;
             }
@@ -158,8 +155,8 @@ impl Notifier {
     }
 }
 
-/// How it must be booked, and what takes the macro's place.
-fn price_form(win: &Win, is_budgeted: bool, random: &mut Rng) -> (Price, String) {
+/// Picks the text that replaces the price macro, and says how Roost must book it.
+fn pick_price_text(win: &Win, is_budgeted: bool, random: &mut Rng) -> (Price, String) {
     // An unpriced impression uses up budget and books no spend, so many would hide an overspend.
     let cleared_weight = if is_budgeted { 995 } else { 95 };
     let forms = [

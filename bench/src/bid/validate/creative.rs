@@ -1,9 +1,9 @@
-//! Whether the creative fits its placement.
+//! Checks that a creative fits its placement.
 
 use serde_json::Value;
 
 use super::bid::Bid;
-use super::loose::{Loose, allows};
+use super::lenient::{Lenient, allows};
 use super::markup;
 
 pub fn media_type(bid: &Bid) -> Option<String> {

@@ -4,7 +4,7 @@
 mod bid;
 mod blocks;
 mod creative;
-mod loose;
+mod lenient;
 pub mod markup;
 mod native;
 mod price;
@@ -18,10 +18,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::bid::Bid;
-use self::loose::Loose;
-use crate::report::excerpt;
+use self::lenient::Lenient;
+pub use self::price::PRICE_MACRO;
+use crate::stats::excerpt;
 
-pub const PRICE_MACRO: &str = "${AUCTION_PRICE}";
 const EXAMPLES_OF_EACH_RULE: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

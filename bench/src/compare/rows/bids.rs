@@ -2,25 +2,22 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::store::Store;
-use super::{MILLION, Row};
 use crate::args;
-use crate::bid::{self, Ended};
-use crate::compare::Keys;
-use crate::compare::figures::{Bound, Section, Spread, TableRow, Target};
-use crate::compare::lab::meter::Accounts;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::lab::trivial::Trivial;
-use crate::compare::lab::{Core, Lab};
+use crate::bid::{self, Completion};
+use crate::compare::options::{Keys, Options};
 use crate::compare::plot::{self, Phase};
-use crate::compare::table::number;
-use crate::report::{Latency, Waits};
+use crate::compare::row::{MILLION, Row};
+use crate::lab::{Core, CpuMeter, Lab, Roost, StubServer, Topology};
+use crate::report::{Samples, Section, Target, percentiles_ms, rounded};
+use crate::stats::Histogram;
 
-/// The cap makes each bid look its user up.
+/// The one campaign has a frequency cap, which makes each bid look its user up.
 const CAMPAIGNS: &str = r#"
 [[campaign]]
 id = "bench"
@@ -35,186 +32,161 @@ h = 250
 landing = "https://shop.example/"
 markup = '<a href="${ROOST_CLICK_URL}"><img src="https://shop.example/ad.png"></a>'
 "#;
-/// Bounds the requests that are remembered.
+/// The limit on a run, which bounds the memory for its completed requests.
 const LONGEST_RUN: Duration = Duration::from_secs(600);
 
 struct Round {
     report: bid::Report,
     started: Instant,
-    ended: Vec<Ended>,
+    completions: Vec<Completion>,
     phases: Vec<Phase>,
     /// The same load on a server that does nothing, which shows the machine's own tail.
-    floor: bid::Report,
-    router_cpu_us: f64,
-    node_cpu_us: f64,
+    baseline: bid::Report,
+    /// The CPU time of one bid in the router and in the node.
+    cpu_us: [f64; 2],
 }
 
 impl Round {
-    fn second_of(&self, request: &Ended) -> f64 {
+    fn second_of(&self, request: &Completion) -> f64 {
         request.due.saturating_duration_since(self.started).as_secs_f64()
     }
 
-    fn waits(&self, is_counted: impl Fn(&Ended) -> bool) -> Waits {
-        let mut waits = Waits::default();
-        self.ended
-            .iter()
-            .filter(|each| is_counted(each))
-            .for_each(|each| waits.record(each.wait, 1));
-        waits
+    /// Describes the latencies of the requests that `is_counted` accepts.
+    fn percentiles(&self, is_counted: &dyn Fn(&Completion) -> bool) -> String {
+        let mut latencies = Histogram::default();
+        for each in self.completions.iter().filter(|each| is_counted(each)) {
+            latencies.record(each.latency, 1);
+        }
+        percentiles_ms(&latencies.summary())
     }
 
-    fn notes(&self) -> anyhow::Result<Vec<String>> {
-        let ms = |micros: f64| number(micros / 1e3);
-        let tail = |what: String, latency: &Latency| {
-            let [p50, p99, p999, max] =
-                [latency.p50, latency.p99, latency.p999, latency.max].map(ms);
-            format!("{what}: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}")
-        };
+    fn notes(&self) -> Result<Vec<String>> {
         let bid::Report { requests, replies, send_lag_us, client_cpu_us_per_request, .. } =
             &self.report;
         let mut notes = vec![format!("{requests} requests: {}", serde_json::to_string(replies)?)];
         for Phase { name, from, to } in &self.phases {
-            let is_within = |request: &Ended| (*from..*to).contains(&self.second_of(request));
-            let waits = self.waits(is_within);
-            let shed = self.ended.iter().filter(|each| each.was_shed && is_within(each)).count();
-            notes.push(tail(format!("{name}, {:.1} s, {shed} shed", to - from), &waits.summary()));
+            let is_within = |request: &Completion| (*from..*to).contains(&self.second_of(request));
+            let shed = self.completions.iter().filter(|it| it.was_shed && is_within(it)).count();
+            let percentiles = self.percentiles(&is_within);
+            notes.push(format!("{name}, {:.1} s, {shed} shed: {percentiles}", to - from));
         }
-        notes.push(tail(
-            "without the shed".into(),
-            &self.waits(|request| !request.was_shed).summary(),
-        ));
-        let (p99, p999) = (ms(send_lag_us.p99), ms(send_lag_us.p999));
-        notes.push(format!("the generator's own lag, which is included: p99 {p99}, p99.9 {p999}"));
-        notes.push(tail("a server that does nothing".into(), &self.floor.latency_us));
-        let generator = client_cpu_us_per_request.unwrap_or_default();
-        let [router, node, generator] =
-            [self.router_cpu_us, self.node_cpu_us, generator].map(number);
-        notes.push(format!("CPU us a bid: router {router}, node {node}, generator {generator}"));
+        let [p99, p999] = [send_lag_us.p99, send_lag_us.p999].map(|micros| rounded(micros / 1e3));
+        let [router, node] = self.cpu_us.map(rounded);
+        let generator = rounded(client_cpu_us_per_request.unwrap_or_default());
+        notes.extend([
+            format!("without the shed: {}", self.percentiles(&|request| !request.was_shed)),
+            format!("the generator's own lag, which is included: p99 {p99}, p99.9 {p999}"),
+            format!("a server that does nothing: {}", percentiles_ms(&self.baseline.latency_us)),
+            format!("CPU us a bid: router {router}, node {node}, generator {generator}"),
+        ]);
         Ok(notes)
     }
 }
 
-pub async fn run(lab: &Lab<'_>, _: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
-    let (options, mut section) = (lab.options, Section::new(Row::Bids));
-    let (users, mut reports) = (options.scaled(MILLION), Vec::new());
+pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
+    let mut section = Row::Bids.section();
+    let (users, rate, mut reports) = (options.scaled(MILLION), options.bid_rate, Vec::new());
     for _ in 0..options.slow_rounds {
-        let round = measure(lab, users).await?;
+        let round = measure(lab, options, users).await?;
         section.notes.extend(round.notes()?);
         if let Some(path) = &options.plot {
-            let title = format!(
-                "Bid latency at {} requests a second, {users} resident users",
-                options.bid_rate
-            );
-            let waits: Vec<_> =
-                round.ended.iter().map(|each| (round.second_of(each), each.wait)).collect();
-            let written = std::fs::write(path, plot::svg(&title, &waits, &round.phases));
+            let title = format!("Bid latency at {rate} requests a second, {users} resident users");
+            let point = |request| (round.second_of(request), request.latency);
+            let latencies = Vec::from_iter(round.completions.iter().map(point));
+            let written = std::fs::write(path, plot::svg(&title, &latencies, &round.phases));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
         reports.push(round.report);
     }
-    let over_rounds = |figure: fn(&bid::Report) -> f64| Spread::of(reports.iter().map(figure));
+    let over_rounds = |figure: fn(&bid::Report) -> f64| Samples::of(reports.iter().map(figure));
     let p99 = over_rounds(|report| report.latency_us.p99 / 1e3);
-    section.judge(
-        format!("p99 at {} a second, ms", options.bid_rate),
-        p99,
-        Target::must(Bound::Under(5.0)),
-    );
-    section.judge(
-        "p99.9, ms",
-        over_rounds(|report| report.latency_us.p999 / 1e3),
-        Row::Bids.target(),
-    );
+    section.judge(&format!("p99 at {rate} a second, ms"), p99, Target::under(5.0));
+    let p999 = over_rounds(|report| report.latency_us.p999 / 1e3);
+    section.judge("p99.9, ms", p999, section.target);
     let shed = over_rounds(|report| report.replies.shed.values().sum::<u64>() as f64);
     section.judge("shed 204s", shed, Target::NONE);
     let failed: u64 = reports.iter().map(|report| report.replies.failed()).sum();
-    section.judge("failed requests", Spread::of([failed as f64]), Target::must(Bound::AtMost(0.0)));
-    done.push(section);
-    Ok(())
+    section.judge("failed requests", Samples::of([failed as f64]), Target::ZERO);
+    Ok(section)
 }
 
-async fn measure(lab: &Lab<'_>, users: usize) -> anyhow::Result<Round> {
-    let (campaigns, tasks) = (lab.path("campaigns", "toml"), lab.path("tasks", "jsflow"));
-    std::fs::write(&campaigns, CAMPAIGNS)?;
-    std::fs::write(&tasks, bid::IMPRESSIONS_TASK)?;
-    let shape = Shape {
-        router_on: Some(Core::Server),
+async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
+    let campaigns = lab.write("campaigns", "toml", CAMPAIGNS)?;
+    let tasks = lab.write("tasks", "jsflow", bid::IMPRESSIONS_TASK)?;
+    let topology = Topology {
         node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],
         holds_flush: true,
-        ..Shape::new(lab.options.durability[0])
+        ..Topology::new(options.durability[0]).with_router(Core::Server)
     };
     let _awake = lab.keep_awake()?;
-    let mut roost = Roost::start(lab, shape).await?;
+    let mut roost = Roost::start(lab, topology).await?;
     Store::roost(&roost, Keys::User, users)?.preload().await?;
 
-    // Else the generator would wait behind the flush, and that would count as Roost's latency.
-    roost.make_backend_give_way()?;
+    // Otherwise the generator would wait behind the flush, which would count as Roost's latency.
+    roost.deprioritize_backend()?;
 
-    let ((router_id, router), rate) = (roost.router()?, lab.options.bid_rate);
+    let ((router_id, router), rate) = (roost.router()?, options.bid_rate);
     let load_on = |server: &str, duration: Duration| {
         args::parse(&format!(
             "bid --router {server} --rate {rate} --users {users} --duration {duration:?}"
         ))
     };
-    let calm = lab.options.duration * lab.options.rounds as u32;
-    let trivial = lab.start_on(Core::Server, Trivial::start)?;
-    let floor = run_aside(load_on(&trivial.address, calm)?)?;
-    let mut cpu_us = Vec::new();
-    for accounts in [router_id, roost.node().process.id()].map(Accounts::of_server) {
-        let load = load_on(&router, calm / 2)?;
-        let cost = accounts.charge(async { Ok(run_aside(load)?.requests) }).await?;
-        cpu_us.push(cost.micros_each(cost.server));
+    let quiet = options.duration * options.rounds as u32;
+    let stub = lab.start_on(Core::Server, StubServer::start)?;
+    let baseline = run_on_thread(load_on(&stub.address, quiet)?)?;
+    let mut cpu_us = [0.0; 2];
+    for (micros, process) in cpu_us.iter_mut().zip([router_id, roost.node().id()]) {
+        let (load, meter) = (load_on(&router, quiet / 2)?, CpuMeter::of_server(process));
+        let cost = meter.measure(async { Ok(run_on_thread(load)?.requests) }).await?;
+        *micros = cost.micros_each(cost.server);
     }
 
     let load = load_on(&router, LONGEST_RUN)?;
     let (stop, started) = (Arc::new(AtomicBool::new(false)), Instant::now());
     let stopped = stop.clone();
     let generator = std::thread::Builder::new().spawn(move || {
-        // Reserved, because moving it as it grows would delay requests.
-        let mut ended = Vec::with_capacity(rate * LONGEST_RUN.as_secs() as usize);
-        bid::run_until(&load, stopped, |each| ended.push(each)).map(|report| (report, ended))
+        // The room is reserved, because growing the vector would delay requests.
+        let mut completions = Vec::with_capacity(rate * LONGEST_RUN.as_secs() as usize);
+        bid::run_until(&load, &stopped, &mut |each| completions.push(each))
+            .map(|report| (report, completions))
     })?;
-    let phases = disturb(&mut roost, started, calm).await;
+    let phases = flush_and_join(&mut roost, started, quiet).await;
     let lasted = !generator.is_finished();
     stop.store(true, Ordering::Relaxed);
-    let (report, ended) = generator.join().map_err(|_| anyhow!("the generator panicked"))??;
+    let (report, completions) = join_generator(generator)?;
     let phases = phases?;
     ensure!(lasted, "the flush and the join took over {LONGEST_RUN:?}");
     ensure!(report.replies.bids > 0, "no request got a bid");
-    Ok(Round {
-        report,
-        started,
-        ended,
-        phases,
-        floor,
-        router_cpu_us: cpu_us[0],
-        node_cpu_us: cpu_us[1],
-    })
+    Ok(Round { report, started, completions, phases, baseline, cpu_us })
 }
 
-/// The generator has a runtime of its own, which cannot run inside ours.
-fn run_aside(load: bid::Options) -> anyhow::Result<bid::Report> {
-    let generator = std::thread::Builder::new().spawn(move || bid::run(&load))?;
+/// Runs the generator on a new thread, because its runtime cannot run inside ours.
+fn run_on_thread(load: bid::Options) -> Result<bid::Report> {
+    join_generator(std::thread::Builder::new().spawn(move || bid::run(&load))?)
+}
+
+fn join_generator<T>(generator: JoinHandle<Result<T>>) -> Result<T> {
     generator.join().map_err(|_| anyhow!("the generator panicked"))?
 }
 
-async fn disturb(
+async fn flush_and_join(
     roost: &mut Roost<'_>,
     started: Instant,
-    calm: Duration,
-) -> anyhow::Result<Vec<Phase>> {
+    quiet: Duration,
+) -> Result<Vec<Phase>> {
     let mut phases: Vec<Phase> = Vec::new();
     let mut end = |name| {
         let from = phases.last().map_or(0.0, |phase| phase.to);
         phases.push(Phase { name, from, to: started.elapsed().as_secs_f64() });
     };
-    tokio::time::sleep(calm).await;
+    tokio::time::sleep(quiet).await;
     end("calm");
     roost.flush().await?;
     end("flush");
     roost.add_node().await?;
-    roost.warmed().await?;
+    roost.await_warm().await?;
     end("node joins");
-    tokio::time::sleep(calm).await;
+    tokio::time::sleep(quiet).await;
     end("calm");
     Ok(phases)
 }

@@ -1,16 +1,20 @@
 //! The rows that send gets and sets to a node, memcached, Redis and Valkey.
 
-use anyhow::Context;
+use std::time::Duration;
 
-use super::{Row, interleave};
-use crate::compare::figures::{Cost, Section, Series, TableRow, Target};
-use crate::compare::lab::meter::Accounts;
-use crate::compare::lab::peers::Redis;
-use crate::compare::lab::roost::{Roost, Shape, shipped};
-use crate::compare::lab::{Core, Lab, Server, find};
-use crate::compare::{Keys, name_of};
-use crate::launch::wait::PATIENCE;
-use crate::{args, kv};
+use anyhow::{Context, Result};
+
+use crate::args::{self, flag_value};
+use crate::compare::options::{Keys, Options};
+use crate::compare::row::{Row, Sections};
+use crate::experiment::interleave;
+use crate::kv;
+use crate::lab::{
+    Core, CpuMeter, Lab, Roost, Server, TcpServer, Topology, await_shipped, find_program,
+};
+use crate::launch::STEP_TIMEOUT;
+use crate::report::{Series, Target};
+use crate::stats::Cost;
 
 const KEYS: usize = 100_000;
 
@@ -23,59 +27,57 @@ pub enum Workload {
     Multiget,
 }
 
-/// A server, and the keys to ask it for.
 #[derive(Clone)]
 pub struct Store {
     pub name: String,
     pub load: kv::Options,
-    pub accounts: Accounts,
+    pub meter: CpuMeter,
     /// The socket of a node, whose shipping is part of its cost.
-    ships_from: Option<String>,
-    /// Where a single connection goes instead.
+    node_socket: Option<String>,
+    /// A TCP address that the one-connection workload uses instead of the socket.
     tcp: Option<String>,
 }
 
 impl Store {
-    pub fn peer(name: &str, server: &Server, count: usize) -> anyhow::Result<Self> {
-        let defaults = args::parse("kv")?;
-        let load =
-            kv::Options { server: server.address(), keys: count, timeout: PATIENCE, ..defaults };
-        let accounts = Accounts::of_server(server.process.id());
-        Ok(Self { name: name.into(), load, accounts, ships_from: None, tcp: None })
+    pub fn peer(name: &str, server: &Server, count: usize) -> Result<Self> {
+        let mut load: kv::Options = args::parse("kv")?;
+        (load.server, load.keys, load.timeout) = (server.address(), count, STEP_TIMEOUT);
+        let meter = CpuMeter::of_server(server.id());
+        Ok(Self { name: name.into(), load, meter, node_socket: None, tcp: None })
     }
 
-    fn redis(name: &str, redis: &Redis, count: usize) -> anyhow::Result<Self> {
+    fn redis(name: &str, redis: &TcpServer, count: usize) -> Result<Self> {
         let mut store = Self::peer(name, &redis.server, count)?;
         (store.load.resp, store.tcp) = (true, Some(redis.tcp.clone()));
         Ok(store)
     }
 
-    pub fn roost(roost: &Roost<'_>, keys: Keys, count: usize) -> anyhow::Result<Self> {
-        let mut store = Self::peer(&format!("roost {}", name_of(keys)), roost.node(), count)?;
+    pub fn roost(roost: &Roost<'_>, keys: Keys, count: usize) -> Result<Self> {
+        let mut store = Self::peer(&format!("roost {}", flag_value(keys)), roost.node(), count)?;
         match keys {
             Keys::User => store.load.user_keys = true,
             Keys::OneUser => store.load.key_prefix = "{one}:".into(),
             Keys::Shared => {}
         }
-        (store.accounts, store.ships_from) = (roost.accounts(), Some(roost.node().socket.clone()));
+        (store.meter, store.node_socket) = (roost.meter(), Some(roost.node().socket.clone()));
         Ok(store)
     }
 
-    async fn finish_work(&self) -> anyhow::Result<()> {
-        match &self.ships_from {
-            Some(socket) => shipped(socket).await,
+    async fn finish_work(&self) -> Result<()> {
+        match &self.node_socket {
+            Some(socket) => await_shipped(socket).await,
             None => Ok(()),
         }
     }
 
-    pub async fn preload(&self) -> anyhow::Result<()> {
+    pub async fn preload(&self) -> Result<()> {
         kv::preload(&self.load)?;
         self.finish_work().await
     }
 
-    /// Gives the median wait in microseconds, and the cost.
-    pub async fn measure(&self, lab: &Lab<'_>, workload: Workload) -> anyhow::Result<(f64, Cost)> {
-        let mut load = kv::Options { duration: lab.options.duration, ..self.load.clone() };
+    /// Runs the workload, and returns its median latency in microseconds and its cost.
+    pub async fn measure(&self, duration: Duration, workload: Workload) -> Result<(f64, Cost)> {
+        let mut load = kv::Options { duration, ..self.load.clone() };
         match workload {
             Workload::OneConnection => {
                 (load.connections, load.server) = (1, self.tcp.clone().unwrap_or(load.server));
@@ -86,9 +88,9 @@ impl Store {
             Workload::Multiget => load.multiget = 16,
         }
         let mut median = 0.0;
-        let cost = self.accounts.charge(async {
-            let (operations, waits) = kv::run_flawlessly(&load)?;
-            median = waits.micros_at(0.5);
+        let cost = self.meter.measure(async {
+            let (operations, latencies) = kv::run_without_errors(&load)?;
+            median = latencies.micros_at(0.5);
             self.finish_work().await.map(|()| operations)
         });
         let cost = cost.await.with_context(|| format!("while measuring {}", self.name))?;
@@ -96,21 +98,21 @@ impl Store {
     }
 }
 
-/// Redis, and Valkey where it is installed.
+/// Lists Redis, and Valkey where it is installed.
 pub fn redis_kinds() -> impl Iterator<Item = &'static str> {
-    ["redis"].into_iter().chain(find("valkey-server").map(|_| "valkey"))
+    ["redis"].into_iter().chain(find_program("valkey-server").map(|_| "valkey"))
 }
 
-pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow::Result<()> {
-    let (options, count) = (lab.options, lab.options.scaled(KEYS));
+pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections) -> Result<()> {
+    let count = options.scaled(KEYS);
     let is_against_redis = |row: &Row| matches!(row, Row::LatencyRedis | Row::PipelineRedis);
     let (mut clusters, mut servers) = (Vec::new(), Vec::new());
     let (mut ours, mut memcached, mut redises) = (Vec::new(), Vec::new(), Vec::new());
     for &mode in options.modes() {
-        let roost = Roost::start(lab, Shape::new(mode)).await?;
+        let roost = Roost::start(lab, Topology::new(mode)).await?;
         for &keys in &options.keys {
             let store = Store::roost(&roost, keys, count)?;
-            ours.push(Store { name: format!("{} {}", store.name, name_of(mode)), ..store });
+            ours.push(Store { name: format!("{} {}", store.name, flag_value(mode)), ..store });
         }
         clusters.push(roost);
     }
@@ -134,51 +136,47 @@ pub async fn run(lab: &Lab<'_>, rows: &[Row], done: &mut Vec<Section>) -> anyhow
         (Workload::Pipelined, &[Row::Pipeline, Row::PipelineRedis]),
         (Workload::Multiget, &[Row::Multiget]),
     ];
-    for (workload, fed) in plan {
-        let fed: Vec<Row> = fed.iter().copied().filter(|row| rows.contains(row)).collect();
-        if fed.is_empty() {
+    for (workload, all) in plan {
+        let wanted: Vec<Row> = all.iter().copied().filter(|row| rows.contains(row)).collect();
+        if wanted.is_empty() {
             continue;
         }
         let peers_of = |row: &Row| if is_against_redis(row) { &redises } else { &memcached };
-        let stores = ours.iter().chain(fed.iter().flat_map(peers_of));
-        let mut series = measure_all(lab, workload, stores.collect()).await?.into_iter();
+        let stores = ours.iter().chain(wanted.iter().flat_map(peers_of));
+        let mut series = measure_all(options, workload, stores.collect()).await?.into_iter();
         let our_series: Vec<_> = series.by_ref().take(ours.len()).collect();
-        for row in fed {
+        for row in wanted {
             let theirs: Vec<_> = series.by_ref().take(peers_of(&row).len()).collect();
-            let mut section = Section::new(row);
+            let mut section = row.section();
             match workload {
                 Workload::OneConnection => section.compare(&theirs, &our_series, row.target()),
                 _ => section.compare(&our_series, &theirs, row.target()),
             }
             if row == Row::Pipeline {
                 let stores = ours.iter().chain(&memcached).collect();
-                let mut classic = measure_all(lab, Workload::PipelinedClassic, stores).await?;
+                let mut classic = measure_all(options, Workload::PipelinedClassic, stores).await?;
                 classic.iter_mut().for_each(|series| series.name += " (get)");
                 let (our_series, theirs) = classic.split_at(ours.len());
                 section.compare(our_series, theirs, Target::NONE);
                 let why = "(get) is not judged: memcached makes a system call for each classic get";
                 section.notes.push(why.into());
             }
-            done.push(section);
+            done.insert(row, section);
         }
     }
     Ok(())
 }
 
 async fn measure_all(
-    lab: &Lab<'_>,
+    options: &Options,
     workload: Workload,
     mut stores: Vec<&Store>,
-) -> anyhow::Result<Vec<Series>> {
-    let samples = interleave(lab.options.rounds, &mut stores, async |store| {
-        let (median_wait, cost) = store.measure(lab, workload).await?;
+) -> Result<Vec<Series>> {
+    let samples = interleave(options.rounds, &mut stores, async |store| {
+        let (median, cost) = store.measure(options.duration, workload).await?;
         let is_latency = workload == Workload::OneConnection;
-        Ok((if is_latency { median_wait } else { cost.per_second_of(cost.server) }, cost))
+        Ok((if is_latency { median } else { cost.per_second_of(cost.server) }, cost))
     });
-    let samples = samples.await?;
-    Ok(stores
-        .iter()
-        .zip(samples)
-        .map(|(store, rounds)| Series::costed(&store.name, &rounds))
-        .collect())
+    let named = samples.await?.into_iter().zip(stores);
+    Ok(named.map(|(rounds, store)| Series::costed(&store.name, &rounds)).collect())
 }

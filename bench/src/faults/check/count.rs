@@ -1,19 +1,19 @@
-//! The built-in counter.
+//! Checks the built-in counter.
 
-use super::{Check, Judgement, Outcome, Stance, Violation};
-use crate::consistency::counter::{Counter, Mismatch};
+use super::history::{Check, Guarantee, Judgement, Outcome, Violation};
+use crate::counter::{Counter, Mismatch};
 
 #[derive(Default)]
 pub struct Count {
     counter: Counter,
     /// The sum that the last acknowledged addition gave.
     acknowledged: u64,
-    /// Additions that were not refused.
+    /// The number of additions that were not refused, which the count can never pass.
     ceiling: u64,
 }
 
 impl Count {
-    pub fn judge(&mut self, adds: bool, outcome: &Outcome, stance: Stance) -> Judgement {
+    pub fn judge(&mut self, adds: bool, outcome: &Outcome, guarantee: Guarantee) -> Judgement {
         let added = u64::from(adds && *outcome != Outcome::Refused);
         self.ceiling += added;
         let Outcome::Ok { seen, .. } = outcome else {
@@ -28,9 +28,9 @@ impl Count {
         }
         let (check, detail) = match self.counter.observe(seen) {
             Ok(()) => return Ok(0),
-            Err(_) if stance.may_lose && seen <= self.ceiling => return Ok(lost),
+            Err(_) if guarantee.may_lose && seen <= self.ceiling => return Ok(lost),
             Err(Mismatch::Short { at_least }) => (
-                if lost > 0 { stance.missing_write() } else { Check::MonotonicReads },
+                if lost > 0 { guarantee.missing_write() } else { Check::MonotonicReads },
                 format!("the count is {seen}, not {at_least} or more"),
             ),
             Err(Mismatch::Over { at_most }) => (

@@ -1,6 +1,6 @@
-//! The user's events, and the feature that counts them.
+//! Checks a user's events against the feature that counts them.
 
-use super::{Check, Outcome, Stance, Violation};
+use super::history::{Check, Guarantee, Judgement, Outcome, Violation};
 
 #[derive(Default)]
 pub struct Events {
@@ -13,7 +13,7 @@ pub struct Events {
 }
 
 impl Events {
-    pub(super) fn publish(&mut self, id: u64, outcome: &Outcome) {
+    pub(super) fn publish(&mut self, id: u64, outcome: &Outcome) -> Judgement {
         match outcome {
             Outcome::Ok { .. } => {
                 self.acknowledged += 1;
@@ -22,27 +22,28 @@ impl Events {
             Outcome::Unknown { .. } => self.in_doubt = Some(id),
             Outcome::Refused => {}
         }
+        Ok(0)
     }
 
-    pub(super) fn read(&mut self, outcome: &Outcome, stance: Stance) -> Result<(), Violation> {
-        let Outcome::Ok { seen, .. } = outcome else { return Ok(()) };
+    pub(super) fn read(&mut self, outcome: &Outcome, guarantee: Guarantee) -> Judgement {
+        let Outcome::Ok { seen, .. } = outcome else { return Ok(0) };
         let (seen, acknowledged) = (seen.unwrap_or(0), self.acknowledged);
         let in_doubt = u64::from(self.in_doubt.is_some());
         self.is_behind = seen < acknowledged;
-        if seen > acknowledged + in_doubt || (self.is_behind && stance.recovered) {
+        if seen > acknowledged + in_doubt || (self.is_behind && guarantee.recovered) {
             let detail = format!(
                 "the feature counts {seen} events, of {acknowledged} acknowledged and {in_doubt} unknown"
             );
             return Err(Violation { check: Check::EventCountedOnce, detail });
         }
-        Ok(())
+        Ok(0)
     }
 }
 
-pub fn republish(id: u64, outcome: &Outcome) -> Result<(), Violation> {
+pub fn republish(id: u64, outcome: &Outcome) -> Judgement {
     if let Outcome::Ok { seen: Some(1..), .. } = outcome {
         let detail = format!("event {id} was accepted a second time");
         return Err(Violation { check: Check::EventCountedOnce, detail });
     }
-    Ok(())
+    Ok(0)
 }

@@ -4,26 +4,22 @@ mod publisher;
 
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use rustix::time::ClockId;
 
 use self::publisher::{BATCH, Published, Publisher};
-use super::{Lab, Row};
-use crate::compare::Durability;
-use crate::compare::figures::{Bound, Section, Series, Spread, TableRow, Target};
-use crate::compare::lab::Core;
-use crate::compare::lab::meter::resident_bytes;
-use crate::compare::lab::roost::{Roost, Shape};
-use crate::compare::table::{number, tail};
-use crate::report::cpu_time;
+use super::options::Options;
+use crate::lab::{Core, Durability, Lab, Roost, Topology, resident_bytes};
+use crate::report::{Samples, Section, Series, Target, latency_note, rounded};
+use crate::stats::{MIB, cpu_time};
 use crate::{args, bid};
 
 const USERS: usize = 1_000_000;
 const EVENTS_PER_SECOND: usize = 10_000;
 const BIDS_PER_SECOND: usize = 1000;
-/// Requests a second of either kind, however small the scale.
+/// Batches and bids are each sent at least this often a second, however small the scale.
 const LOWEST_RATE: usize = 20;
-/// Keeps every event in the task's window, so that the counts are known.
+/// This limit keeps every event in the task's window, so that the counts are known.
 const LONGEST_PHASE: Duration = Duration::from_secs(600);
 
 const TASKS: &str = r#"register task Clicks {
@@ -46,28 +42,25 @@ h = 250
 markup = '<img src="https://shop.example/ad.png">'
 "#;
 
-pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()> {
-    let (options, duration) = (lab.options, lab.options.duration);
+pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
+    let duration = options.duration;
     ensure!(duration <= LONGEST_PHASE, "--duration may be at most {LONGEST_PHASE:?}");
     let [batch_rate, bid_rate] = [EVENTS_PER_SECOND / BATCH, BIDS_PER_SECOND]
         .map(|rate| options.scaled(rate).max(LOWEST_RATE));
-    let (tasks, campaigns) = (lab.path("clicks", "jsflow"), lab.path("campaigns", "toml"));
-    std::fs::write(&tasks, TASKS)?;
-    std::fs::write(&campaigns, CAMPAIGNS)?;
-    let shape = Shape {
-        nodes_on: Core::Server,
-        router_on: Some(Core::Client),
-        node_flags: ["--tasks", &tasks, "--campaigns", &campaigns].map(Into::into).into(),
+    let tasks = lab.write("clicks", "jsflow", TASKS)?;
+    let campaigns = lab.write("campaigns", "toml", CAMPAIGNS)?;
+    let topology = Topology {
+        node_flags: vec!["--tasks".into(), tasks, "--campaigns".into(), campaigns],
         holds_flush: true,
-        ..Shape::new(Durability::Queued)
+        ..Topology::new(Durability::Queued).with_router(Core::Client)
     };
-    let roost = Roost::start(lab, shape).await?;
+    let roost = Roost::start(lab, topology).await?;
     let (users, started) = (options.scaled(USERS), Instant::now());
     let publisher = Publisher::preload(&roost.admin, &roost.node().socket, users).await?;
     let preloaded = format!(
         "{users} users preloaded in {} s, after which the node holds {} MiB",
-        number(started.elapsed().as_secs_f64()),
-        number(resident_bytes(roost.node().process.id())? / f64::from(1 << 20)),
+        rounded(started.elapsed().as_secs_f64()),
+        rounded(resident_bytes(roost.node().id())? / MIB),
     );
     eprintln!("  {preloaded}");
     let load = format!(
@@ -81,20 +74,20 @@ pub async fn run(lab: &Lab<'_>, section: &mut Section<Row>) -> anyhow::Result<()
     let router = roost.router()?.1;
     let bids =
         format!("bid --router {router} --rate {bid_rate} --users {users} --duration {duration:?}");
-    let (calm, ()) = phase(&roost, "without events", &bids, section, async { Ok(()) }).await?;
+    let (quiet, ()) = phase(&roost, "without events", &bids, section, async { Ok(()) }).await?;
     let publishing = publisher.run(batch_rate, duration);
     let (busy, published) = phase(&roost, "with events", &bids, section, publishing).await?;
-    judge(section, &published, &calm, &busy)
+    judge(section, &published, &quiet, &busy)
 }
 
 /// Sends bids while `beside` runs, and lists each process's share of a core.
 async fn phase<T>(
-    roost: &Roost<'_, super::Options>,
+    roost: &Roost<'_>,
     name: &str,
     bids: &str,
-    section: &mut Section<Row>,
-    beside: impl Future<Output = anyhow::Result<T>>,
-) -> anyhow::Result<(bid::Report, T)> {
+    section: &mut Section,
+    beside: impl Future<Output = Result<T>>,
+) -> Result<(bid::Report, T)> {
     let load = args::parse(bids)?;
     let (started, own) = (Instant::now(), cpu_time(ClockId::ThreadCPUTime));
     let both = async { tokio::join!(tokio::task::spawn_blocking(move || bid::run(&load)), beside) };
@@ -107,49 +100,48 @@ async fn phase<T>(
     section.measured.extend(times.into_iter().map(|(role, time)| {
         Series::plain(format!("{name}: {role}, % of a core"), [time.div_duration_f64(wall) * 100.0])
     }));
-    eprintln!("  {}", tail(&format!("bids {name}"), &bids.latency_us));
+    eprintln!("  {}", latency_note(&format!("bids {name}"), &bids.latency_us));
     Ok((bids, outcome))
 }
 
 fn judge(
-    section: &mut Section<Row>,
+    section: &mut Section,
     published: &Published,
-    calm: &bid::Report,
+    quiet: &bid::Report,
     busy: &bid::Report,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let Published { events, reads, wrong_reads, failures, .. } = published;
-    let (until_reply, none) = (published.until_reply.summary(), Target::must(Bound::AtMost(0.0)));
-    let [calm_p99, busy_p99] = [calm, busy].map(|bids| bids.latency_us.p99 / 1e3);
+    let until_reply = published.until_reply.summary();
+    let [calm_p99, busy_p99] = [quiet, busy].map(|bids| bids.latency_us.p99 / 1e3);
     let both =
-        |count: fn(&bid::Replies) -> u64| (count(&calm.replies) + count(&busy.replies)) as f64;
+        |count: fn(&bid::Replies) -> u64| (count(&quiet.replies) + count(&busy.replies)) as f64;
     let shed_percent =
         100.0 * busy.replies.shed.values().sum::<u64>() as f64 / busy.requests.max(1) as f64;
     let findings = [
-        ("publish to readable, p99, ms", until_reply.p99 / 1e3, Row::Live.target()),
-        ("failed events", failures.total() as f64, none),
-        ("features read back", *reads as f64, Target::must(Bound::AtLeast(1.0))),
-        ("wrong features", wrong_reads.total() as f64, none),
-        ("bids with events, p99, ms", busy_p99, Row::Live.target()),
+        ("publish to readable, p99, ms", until_reply.p99 / 1e3, section.target),
+        ("failed events", failures.total() as f64, Target::ZERO),
+        ("features read back", *reads as f64, Target::at_least(1.0)),
+        ("wrong features", wrong_reads.total() as f64, Target::ZERO),
+        ("bids with events, p99, ms", busy_p99, section.target),
         ("bids without events, p99, ms", calm_p99, Target::NONE),
         ("bids' p99, with events / without", busy_p99 / calm_p99, Target::NONE),
         // The deadline cuts waits short, so past this share the p99 would say nothing.
-        ("bids with events, % shed", shed_percent, Target::must(Bound::Under(1.0))),
-        ("bids that missed the feature", both(|it| it.no_bids), none),
-        ("failed bids", both(bid::Replies::failed), none),
+        ("bids with events, % shed", shed_percent, Target::under(1.0)),
+        ("bids that missed the feature", both(|it| it.no_bids), Target::ZERO),
+        ("failed bids", both(bid::Replies::failed), Target::ZERO),
     ];
     for (case, value, target) in findings {
-        section.judge(case, Spread::of([value]), target);
+        section.judge(case, Samples::of([value]), target);
     }
-    section.notes.push(tail(&format!("{events} events, until the reply"), &until_reply));
-    section
-        .notes
-        .push(tail(&format!("{reads} of them, until read back"), &published.until_read.summary()));
+    section.notes.push(latency_note(&format!("{events} events, until the reply"), &until_reply));
+    let until_read = published.until_read.summary();
+    section.notes.push(latency_note(&format!("{reads} of them, until read back"), &until_read));
     for causes in [failures, wrong_reads].into_iter().filter(|causes| causes.total() > 0) {
         section.notes.push(serde_json::to_string(causes)?);
     }
-    for (name, bids) in [("bids without events", calm), ("bids with events", busy)] {
+    for (name, bids) in [("bids without events", quiet), ("bids with events", busy)] {
         let replies = serde_json::to_string(&bids.replies)?;
-        section.notes.push(format!("{}; {replies}", tail(name, &bids.latency_us)));
+        section.notes.push(format!("{}; {replies}", latency_note(name, &bids.latency_us)));
     }
     Ok(())
 }
@@ -157,21 +149,12 @@ fn judge(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::{Latency, Waits};
+    use crate::flow::row::Row;
+    use crate::stats::Latency;
 
     fn bids() -> bid::Report {
-        let latency = || Latency { p99: 9900.0, ..Waits::default().summary() };
-        bid::Report {
-            slow_connections: None,
-            seconds: None,
-            requests: 1,
-            requests_per_second: None,
-            replies: bid::Replies::default(),
-            latency_us: latency(),
-            send_lag_us: latency(),
-            client_cpu_us_per_request: None,
-            validation: None,
-        }
+        let latency_us = Latency { p99: 9900.0, ..Latency::default() };
+        bid::Report { requests: 1, latency_us, ..bid::Report::default() }
     }
 
     #[track_caller]
@@ -179,7 +162,7 @@ mod tests {
         let (mut published, mut busy) = (Published { reads: 1, ..Published::default() }, bids());
         published.until_reply.record(Duration::from_millis(9), 98);
         plant(&mut published, &mut busy);
-        let mut section = Section::new(Row::Live);
+        let mut section = Row::Live.section();
         judge(&mut section, &published, &bids(), &busy).unwrap();
         assert_eq!(section.missed(), expected);
     }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use hyper::Request;
 use memcache_async::ascii::Protocol;
@@ -14,31 +14,30 @@ use tokio::sync::Mutex;
 
 use crate::bid::schedule::Schedule;
 use crate::http::{self, Client};
-use crate::launch::admin::Admin;
-use crate::report::{Causes, Waits};
+use crate::launch::Admin;
+use crate::stats::{CauseCounts, Histogram};
 
 pub const BATCH: usize = 10;
 const PRELOAD_BATCH: usize = 2000;
 /// One batch in so many has a feature read back.
 const SAMPLE_EVERY: u64 = 10;
 const CONNECTIONS: usize = 64;
-/// Counted from when a batch was due.
+/// A batch fails this long after it was due.
 const TIMEOUT: Duration = Duration::from_secs(10);
 const ROUTE: &str = "/v1/events/clicks";
 
-/// Waits are each event's, from its own moment in the schedule.
+/// The results of a run. Each event's latency counts from its own moment in the schedule.
 #[derive(Default)]
 pub struct Published {
     pub events: u64,
-    pub until_reply: Waits,
-    /// Of the sample.
-    pub until_read: Waits,
+    pub until_reply: Histogram,
+    /// The latency until the feature was read back, for the sampled events.
+    pub until_read: Histogram,
     pub reads: u64,
-    pub wrong_reads: Causes,
-    pub failures: Causes,
+    pub wrong_reads: CauseCounts,
+    pub failures: CauseCounts,
 }
 
-/// One user's events.
 #[derive(Clone, Copy)]
 struct Count {
     sent: u32,
@@ -52,7 +51,7 @@ pub struct Publisher {
     published: RefCell<Published>,
 }
 
-/// They are the users of generated bid requests.
+/// Writes one click for each of `users`, with the ids that generated bid requests use.
 fn events_of(users: impl IntoIterator<Item = usize>) -> String {
     users.into_iter().fold(String::new(), |mut lines, user| {
         let _ = writeln!(lines, r#"{{"user":"u{user:010}","campaign":"bench"}}"#);
@@ -62,25 +61,17 @@ fn events_of(users: impl IntoIterator<Item = usize>) -> String {
 
 impl Publisher {
     /// Gives each user one event.
-    pub async fn preload(admin: &str, socket: &str, users: usize) -> anyhow::Result<Self> {
+    pub async fn preload(admin: &str, socket: &str, users: usize) -> Result<Self> {
         let mut client = Admin::new(admin);
         for first in (0..users).step_by(PRELOAD_BATCH) {
             client.post(ROUTE, events_of(first..users.min(first + PRELOAD_BATCH))).await?;
         }
         let counts = vec![Count { sent: 1, acknowledged: 1 }; users].into();
-        Ok(Self {
-            admin: admin.into(),
-            socket: socket.into(),
-            counts,
-            published: RefCell::default(),
-        })
+        let (admin, socket) = (admin.into(), socket.into());
+        Ok(Self { admin, socket, counts, published: RefCell::default() })
     }
 
-    pub async fn run(
-        self,
-        batches_per_second: usize,
-        duration: Duration,
-    ) -> anyhow::Result<Published> {
+    pub async fn run(self, batches_per_second: usize, duration: Duration) -> Result<Published> {
         let mut connections = Vec::new();
         for _ in 0..CONNECTIONS {
             let store = Protocol::new(UnixStream::connect(&self.socket).await?);
@@ -107,21 +98,21 @@ impl Publisher {
         Ok(self.published.into_inner())
     }
 
-    /// A batch is due with its last event. Gives that event's user, unless the request failed.
+    /// Sends a batch, due at its last event's time. Returns that event's user, unless it failed.
     async fn publish(
         &self,
         client: &mut Client,
         due: Instant,
         spacing: Duration,
-    ) -> anyhow::Result<Option<usize>> {
+    ) -> Result<Option<usize>> {
         ensure!(due.elapsed() < TIMEOUT, "publishing fell {TIMEOUT:?} behind its schedule");
         let users = [(); BATCH].map(|()| fastrand::usize(..self.counts.borrow().len()));
         users.iter().for_each(|&user| self.counts.borrow_mut()[user].sent += 1);
         let time_left = TIMEOUT.saturating_sub(due.elapsed());
         let reply = client.send(Request::post(ROUTE), events_of(users).into(), time_left).await;
-        let (wait, mut published) = (due.elapsed(), self.published.borrow_mut());
+        let (latency, mut published) = (due.elapsed(), self.published.borrow_mut());
         (0..BATCH as u32)
-            .for_each(|earlier| published.until_reply.record(wait + spacing * earlier, 1));
+            .for_each(|earlier| published.until_reply.record(latency + spacing * earlier, 1));
         published.events += BATCH as u64;
         if let Err(failure) = http::successful(reply) {
             published.failures.add(&failure.to_string(), BATCH as u64);
@@ -136,7 +127,7 @@ impl Publisher {
         store: &mut Protocol<UnixStream>,
         user: usize,
         due: Instant,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         let acknowledged = self.counts.borrow()[user].acknowledged;
         let key = format!("{{u{user:010}}}:f:clicks_1h");
         let read = tokio::time::timeout(TIMEOUT, store.get(&key)).await;
@@ -147,15 +138,15 @@ impl Publisher {
         let mut published = self.published.borrow_mut();
         published.until_read.record(due.elapsed(), 1);
         published.reads += 1;
-        if let Some(fault) = fault_in(&value, Count { acknowledged, ..self.counts.borrow()[user] })
-        {
+        let count = Count { acknowledged, ..self.counts.borrow()[user] };
+        if let Some(fault) = fault_in(&value, count) {
             published.wrong_reads.add(fault, 1);
         }
         Ok(())
     }
 }
 
-/// Another of the user's events may be on its way, and may count or not.
+/// Checks a feature's value. Another of the user's events may be in flight, and may count or not.
 fn fault_in(value: &[u8], count: Count) -> Option<&'static str> {
     match serde_json::from_slice::<u32>(value) {
         Err(_) => Some("no count"),

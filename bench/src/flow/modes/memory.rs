@@ -3,38 +3,33 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 
-use crate::compare::lab::meter::size_field;
+use crate::lab::proc_bytes;
 
 const STATUS: &str = "/proc/self/status";
 /// mimalloc keeps freed memory resident for a second.
 const PURGE_DELAY: Duration = Duration::from_millis(1100);
 const MAX_PURGES: usize = 10;
-const NOTHING_BYTES: f64 = 1e6;
+const NEGLIGIBLE_BYTES: f64 = 1e6;
 
-pub struct Baseline {
-    pub bytes: f64,
+/// Resets the peak, and returns the resident size. The allocator is first made to give back what
+/// indexing freed, which a run could otherwise reuse unseen.
+pub fn reset_peak() -> Result<f64> {
+    let mut bytes = proc_bytes(STATUS, "VmRSS")?;
+    for _ in 0..MAX_PURGES {
+        std::thread::sleep(PURGE_DELAY);
+        // The allocator has no timer, but it purges when a thread that used it ends.
+        let _ = std::thread::Builder::new().spawn(|| drop(black_box(vec![1_u8])))?.join();
+        let before = std::mem::replace(&mut bytes, proc_bytes(STATUS, "VmRSS")?);
+        if before - bytes < NEGLIGIBLE_BYTES {
+            break;
+        }
+    }
+    std::fs::write("/proc/self/clear_refs", "5").context("cannot reset the peak of memory")?;
+    Ok(bytes)
 }
 
-impl Baseline {
-    /// First has the allocator give back what indexing freed, which a run could reuse unseen.
-    pub fn take() -> anyhow::Result<Self> {
-        let mut bytes = size_field(STATUS, "VmRSS")?;
-        for _ in 0..MAX_PURGES {
-            std::thread::sleep(PURGE_DELAY);
-            // The allocator has no timer, but it purges when a thread that used it ends.
-            let _ = std::thread::Builder::new().spawn(|| drop(black_box(vec![1_u8])))?.join();
-            let before = std::mem::replace(&mut bytes, size_field(STATUS, "VmRSS")?);
-            if before - bytes < NOTHING_BYTES {
-                break;
-            }
-        }
-        std::fs::write("/proc/self/clear_refs", "5").context("cannot reset the peak of memory")?;
-        Ok(Self { bytes })
-    }
-
-    pub fn peak_above(&self) -> anyhow::Result<f64> {
-        Ok(size_field(STATUS, "VmHWM")? - self.bytes)
-    }
+pub fn peak_bytes() -> Result<f64> {
+    proc_bytes(STATUS, "VmHWM")
 }

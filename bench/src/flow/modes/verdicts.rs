@@ -1,43 +1,36 @@
 //! From the steps of one case to its figures and verdicts. No IO.
 
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
 
-use super::cases::{Case, Kind, Window};
 use super::child::Step;
-use crate::compare::figures::Bound::{AtLeast, AtMost};
-use crate::compare::figures::{Section, Series, Spread, TableRow, Target};
-use crate::compare::name_of;
-use crate::compare::table::number;
-use crate::flow::{Row, Way};
-
-const MIB: f64 = (1 << 20) as f64;
+use crate::args::flag_value;
+use crate::flow::cases::{Case, Kind, Window};
+use crate::flow::options::RunMode;
+use crate::report::{Samples, Section, Series, Target, rounded};
+use crate::stats::MIB;
 
 struct Figures<'s> {
     name: String,
-    /// In ms, as is the next.
-    interval: Spread,
-    firing: Spread,
+    /// This and the next are in milliseconds.
+    interval: Samples,
+    firing: Samples,
     last: &'s Step,
 }
 
 impl<'s> Figures<'s> {
-    fn of(way: Way, steps: &'s [Step]) -> Option<Self> {
+    fn of(mode: RunMode, steps: &'s [Step]) -> Option<Self> {
         let ms = |of: fn(&Step) -> std::time::Duration| {
-            Spread::of(steps.iter().map(|step| of(step).as_secs_f64() * 1e3))
+            Samples::of(steps.iter().map(|step| of(step).as_secs_f64() * 1e3))
         };
         let (interval, firing) = (ms(|step| step.intake + step.firing), ms(|step| step.firing));
-        Some(Self { name: name_of(way), interval, firing, last: steps.last()? })
+        Some(Self { name: flag_value(mode), interval, firing, last: steps.last()? })
     }
 }
 
-/// `steps` are those of each of [`Way::ALL`].
-pub fn judge(
-    section: &mut Section<Row>,
-    case: &Case,
-    budget: f64,
-    steps: &[Vec<Step>],
-) -> anyhow::Result<()> {
-    let all = Way::ALL.into_iter().zip(steps).filter_map(|(way, steps)| Figures::of(way, steps));
+/// Judges one case, given the steps of each of [`RunMode::ALL`].
+pub fn judge(section: &mut Section, case: &Case, budget: f64, steps: &[Vec<Step>]) -> Result<()> {
+    let all =
+        RunMode::ALL.into_iter().zip(steps).filter_map(|(mode, steps)| Figures::of(mode, steps));
     let all = Vec::from_iter(all);
     let [stream, batch, auto] = &all[..] else { bail!("a mode took no step") };
     ensure!(auto.last.rows > 0, "the tasks gave no rows");
@@ -54,24 +47,21 @@ pub fn judge(
     let fitting = [stream, batch].into_iter().filter(|it| it.last.peak_bytes <= budget);
     let (best, ratio) = match fitting.min_by(|a, b| a.interval.median.total_cmp(&b.interval.median))
     {
-        Some(best) => (best.name.as_str(), auto.interval.over(&best.interval)),
-        None => ("none", Spread::of([])),
+        Some(best) => (best.name.as_str(), auto.interval.ratio_to(&best.interval)),
+        None => ("none", Samples::of([])),
     };
-    section.judge(
-        titled(&format!("interval, auto / best that fits ({best})")),
-        ratio,
-        Row::Modes.target(),
-    );
-    let used = Spread::of([auto.last.peak_bytes / budget]);
-    section.judge(titled("memory, auto / budget"), used, Target::must(AtMost(1.0)));
-    let target = if case.kind == Kind::Hopping { Target::must(AtLeast(3.0)) } else { Target::NONE };
-    section.judge(titled("firing, batch / stream"), batch.firing.over(&stream.firing), target);
+    let what = format!("interval, auto / best that fits ({best})");
+    section.judge(&titled(&what), ratio, section.target);
+    let used = Samples::of([auto.last.peak_bytes / budget]);
+    section.judge(&titled("memory, auto / budget"), used, Target::at_most(1.0));
+    let target = if case.kind == Kind::Hopping { Target::at_least(3.0) } else { Target::NONE };
+    section.judge(&titled("firing, batch / stream"), batch.firing.ratio_to(&stream.firing), target);
 
     for Figures { name, interval, firing, last } in &all {
         let ratio = last.estimated_bytes / last.peak_bytes.max(0.0);
-        let factor = Spread::of([ratio.max(1.0 / ratio)]);
+        let factor = Samples::of([ratio.max(1.0 / ratio)]);
         let what = format!("memory, factor by which {name}'s estimate is off");
-        section.judge(titled(&what), factor, Target::must(AtMost(2.0)));
+        section.judge(&titled(&what), factor, Target::at_most(2.0));
         let figures = [
             ("interval, ms", interval.rounds.clone()),
             ("firing, ms", firing.rounds.clone()),
@@ -85,17 +75,17 @@ pub fn judge(
     let fits = |it: &Figures| if it.last.peak_bytes <= budget { "fits" } else { "does not fit" };
     section.notes.push(titled(&format!(
         "budget {} MiB; stream {}, batch {}; input {} MiB; all modes agree on {} rows",
-        number(budget / MIB),
+        rounded(budget / MIB),
         fits(stream),
         fits(batch),
-        number(auto.last.input_bytes / MIB),
+        rounded(auto.last.input_bytes / MIB),
         auto.last.rows,
     )));
-    section.notes.push(titled(&choices(case, &steps[Way::Auto as usize])));
+    section.notes.push(titled(&choices(case, &steps[RunMode::Auto as usize])));
     Ok(())
 }
 
-/// Each task's modes over auto's steps.
+/// Describes the modes that auto chose for each task, step by step.
 fn choices(case: &Case, steps: &[Step]) -> String {
     let choice = |(task, Window { range, interval }): (usize, &Window)| {
         let mut modes = Vec::from_iter(steps.iter().filter_map(|it| it.modes.get(task).cloned()));
@@ -110,12 +100,13 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::flow::modes::cases::CASES;
+    use crate::flow::cases::CASES;
+    use crate::flow::row::Row;
 
     const BUDGET: f64 = 1000.0;
 
-    /// Stream, batch and auto, within all targets but for what `plant` does.
-    fn judged(case: &str, plant: fn(&mut [Step; 3])) -> anyhow::Result<Section<Row>> {
+    /// Judges steps of stream, batch and auto that meet all targets, but for what `plant` changes.
+    fn judged(case: &str, plant: fn(&mut [Step; 3])) -> Result<Section> {
         let mut steps =
             [(50, 50, 800.0), (10, 150, 400.0), (59, 50, 800.0)].map(|(intake, firing, bytes)| {
                 Step {
@@ -128,8 +119,7 @@ mod tests {
                 }
             });
         plant(&mut steps);
-        let (mut section, case) =
-            (Section::new(Row::Modes), CASES.iter().find(|it| it.name == case));
+        let (mut section, case) = (Row::Modes.section(), CASES.iter().find(|it| it.name == case));
         judge(&mut section, case.unwrap(), BUDGET, &steps.map(|step| vec![step]))?;
         Ok(section)
     }

@@ -1,0 +1,300 @@
+//! Roost on a Redis of its own: a master-sync, nodes, and a router where a row needs one.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use rustix::process::Signal;
+use serde_json::Value;
+
+use super::idle::set_idle_priority;
+use super::machine::{Core, Lab, Server};
+use super::meter::{CpuMeter, CpuReading};
+use super::peers::TcpServer;
+use crate::args::flag_value;
+use crate::launch::{
+    Admin, POLL, Process, STEP_TIMEOUT, Status, has_settled, ready_field, retry, roost_command,
+    until_within,
+};
+
+/// The timeout of work on millions of keys.
+const BULK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const ANY_PORT: &str = "127.0.0.1:0";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub enum Durability {
+    #[default]
+    Queued,
+    Local,
+}
+
+#[derive(Default)]
+pub struct Topology {
+    pub durability: Durability,
+    pub nodes: usize,
+    pub nodes_on: Core,
+    pub redis_on: Core,
+    pub router_on: Option<Core>,
+    pub node_flags: Vec<String>,
+    /// The environment of all of Roost's processes.
+    pub env: Vec<(String, String)>,
+    /// Whether the queue stays unflushed until [`Roost::flush`].
+    pub holds_flush: bool,
+}
+
+impl Topology {
+    pub fn new(durability: Durability) -> Self {
+        Self { durability, nodes: 1, redis_on: Core::Client, ..Self::default() }
+    }
+
+    pub fn with_router(self, core: Core) -> Self {
+        Self { router_on: Some(core), ..self }
+    }
+
+    /// Pins neither the nodes nor Redis.
+    pub fn unpinned(durability: Durability) -> Self {
+        Self { nodes_on: Core::Any, redis_on: Core::Any, ..Self::new(durability) }
+    }
+}
+
+pub struct Node {
+    pub server: Server,
+    listen: String,
+    /// The address of its admin API, which it serves only in a cluster without a router.
+    pub admin: Option<String>,
+}
+
+pub struct Roost<'l> {
+    pub nodes: Vec<Node>,
+    nodes_started: usize,
+    /// The router's process and address.
+    router: Option<(Process, String)>,
+    master_sync: Process,
+    launcher: Launcher<'l>,
+    pub admin: String,
+    backend_yields: bool,
+}
+
+/// What every process of a cluster is started with.
+struct Launcher<'l> {
+    lab: &'l Lab,
+    topology: Topology,
+    redis: TcpServer,
+}
+
+impl Launcher<'_> {
+    /// Returns the process and its ready line.
+    async fn start(&self, core: Core, arguments: &[&str]) -> Result<(Process, Value)> {
+        let Self { lab, topology, redis } = self;
+        let name = lab.name(arguments[0]);
+        let mut command = roost_command(lab.roost.as_deref(), arguments)?;
+        command.args(["--json", "--threads", "1", "--redis", &format!("redis://{}", redis.tcp)]);
+        // The lab's Redis keeps nothing on disk, for Roost as for its peers.
+        command.env("ROOST_BACKEND_CHECK_DURABILITY", "false");
+        command.args(["--data-dir", &lab.path(&name, "d")]).envs(topology.env.iter().cloned());
+        let mut process = lab.spawn(&name, core, &mut command)?;
+        let ready = process.ready_line().await?;
+        Ok((process, ready))
+    }
+
+    async fn master_sync(&self, flush_every: &str) -> Result<Process> {
+        Ok(self.start(Core::Client, &["master-sync", "--flush-every", flush_every]).await?.0)
+    }
+}
+
+impl<'l> Roost<'l> {
+    pub async fn start(lab: &'l Lab, topology: Topology) -> Result<Self> {
+        let Topology { nodes: node_count, router_on, holds_flush, .. } = topology;
+        let launcher =
+            Launcher { lab, redis: lab.redis("redis", topology.redis_on).await?, topology };
+        let master_sync = launcher.master_sync(if holds_flush { "24h" } else { "60s" }).await?;
+        let (nodes, nodes_started, router, admin, backend_yields) = Default::default();
+        let mut roost =
+            Self { nodes, nodes_started, router, master_sync, launcher, admin, backend_yields };
+        if let Some(core) = router_on {
+            let arguments = ["router", "--listen", ANY_PORT, "--admin", ANY_PORT];
+            let (process, ready) = roost.launcher.start(core, &arguments).await?;
+            roost.admin = ready_field(&ready, "/admin")?;
+            roost.router = Some((process, ready_field(&ready, "/router")?));
+        }
+        for _ in 0..node_count {
+            roost.add_node().await?;
+        }
+        roost.settle(STEP_TIMEOUT).await?;
+        Ok(roost)
+    }
+
+    pub async fn add_node(&mut self) -> Result<()> {
+        self.nodes_started += 1;
+        let topology = &self.launcher.topology;
+        let (name, mode) =
+            (format!("node-{}", self.nodes_started), flag_value(topology.durability));
+        let mut arguments = vec!["node", "--name", &name, "--durability", &mode];
+        arguments.extend(topology.node_flags.iter().map(String::as_str));
+        if self.router.is_none() {
+            arguments.extend(["--admin", ANY_PORT]);
+        }
+        let (process, ready) = self.launcher.start(topology.nodes_on, &arguments).await?;
+        let admin = self.router.is_none().then(|| ready_field(&ready, "/admin")).transpose()?;
+        if let Some(admin) = &admin {
+            self.admin.clone_from(admin);
+        }
+        let server = Server { process, socket: ready_field(&ready, "/nodes/0/socket")? };
+        self.nodes.push(Node { server, listen: ready_field(&ready, "/nodes/0/listen")?, admin });
+        Ok(())
+    }
+
+    /// Kills a node with SIGKILL, and returns the address that it had.
+    pub fn kill_node(&mut self, index: usize) -> String {
+        self.nodes.remove(index).listen
+    }
+
+    /// Sends SIGTERM to the newest node, and waits until it has handed its users over.
+    pub async fn stop_last_node(&mut self) -> Result<()> {
+        let mut process = self.nodes.pop().context("there is no node")?.server.process;
+        process.signal(Signal::TERM)?;
+        process.finish().await.map(drop)
+    }
+
+    /// From now on Redis and master-sync get only the time that the client leaves on its core.
+    pub fn deprioritize_backend(&mut self) -> Result<()> {
+        self.backend_yields = true;
+        self.meter().backend.into_iter().try_for_each(set_idle_priority)
+    }
+
+    pub fn redis(&self) -> &TcpServer {
+        &self.launcher.redis
+    }
+
+    pub fn node(&self) -> &Server {
+        &self.nodes[0].server
+    }
+
+    /// Returns the router's process id and address.
+    pub fn router(&self) -> Result<(u32, String)> {
+        let (process, address) = self.router.as_ref().context("this cluster has no router")?;
+        Ok((process.id(), address.clone()))
+    }
+
+    /// Runs `load`, and gives each process's role and CPU time meanwhile.
+    pub async fn cpu_during<T>(
+        &self,
+        load: impl Future<Output = T>,
+    ) -> Result<(T, Vec<(&'static str, Duration)>)> {
+        let read = |(role, id)| Ok((role, CpuReading::of(id)?));
+        let before = self.processes().into_iter().map(read).collect::<Result<Vec<_>>>()?;
+        let outcome = load.await;
+        let times = before.iter().map(|(role, reading)| Ok((*role, reading.elapsed()?)));
+        Ok((outcome, times.collect::<Result<_>>()?))
+    }
+
+    /// Lists each process's role and id.
+    pub fn processes(&self) -> Vec<(&'static str, u32)> {
+        let router = self.router.iter().map(|router| ("router", router.0.id()));
+        let nodes = self.nodes.iter().map(|node| ("node", node.server.id()));
+        let backend = [("redis", self.redis().server.id()), ("master-sync", self.master_sync.id())];
+        router.chain(nodes).chain(backend).collect()
+    }
+
+    /// Returns a meter that counts the first node as the server.
+    pub fn meter(&self) -> CpuMeter {
+        let backend = vec![self.redis().server.id(), self.master_sync.id()];
+        CpuMeter { server: vec![self.node().id()], backend }
+    }
+
+    async fn await_status(
+        &mut self,
+        timeout: Duration,
+        what: &str,
+        is_wanted: &mut dyn FnMut(Status) -> bool,
+    ) -> Result<()> {
+        let mut admin = Admin::new(&self.admin);
+        until_within(timeout, what, POLL, async || {
+            let nodes = self.nodes.iter_mut().map(|node| &mut node.server.process);
+            let others = [&mut self.master_sync, &mut self.launcher.redis.server.process];
+            let router = self.router.iter_mut().map(|router| &mut router.0);
+            nodes.chain(others).chain(router).try_for_each(Process::ensure_running)?;
+            Ok(admin.status().await.is_ok_and(&mut *is_wanted).then_some(()))
+        })
+        .await
+    }
+
+    async fn settle(&mut self, timeout: Duration) -> Result<()> {
+        let running = self.nodes.iter().map(|node| node.listen.clone()).collect();
+        self.await_status(timeout, "the cluster to settle", &mut has_settled(running)).await
+    }
+
+    /// Waits until the slots have moved and are loaded.
+    pub async fn await_warm(&mut self) -> Result<()> {
+        self.settle(BULK_TIMEOUT).await
+    }
+
+    /// Waits until the first node serves every slot, loaded or not.
+    pub async fn await_takeover(&mut self) -> Result<()> {
+        let listen = self.nodes[0].listen.clone();
+        self.await_status(BULK_TIMEOUT, "the node to take all slots", &mut |status| {
+            let mut nodes = status.nodes.iter();
+            status.served == status.slots
+                && nodes.any(|node| node.address == listen && node.slots == status.slots)
+        })
+        .await
+    }
+
+    /// Starts a master-sync whose flush is due, and times it until the queue is empty.
+    pub async fn flush(&mut self) -> Result<Duration> {
+        let depth = Admin::new(&self.admin).status().await?.queue_depth;
+        ensure!(depth > 0, "the queue was flushed before its time");
+        self.master_sync.signal(Signal::TERM)?;
+        self.master_sync.finish().await?;
+        self.master_sync = self.launcher.master_sync("1s").await?;
+        if self.backend_yields {
+            set_idle_priority(self.master_sync.id())?;
+        }
+        let started = Instant::now();
+        let is_flushed = &mut |status: Status| status.queue_depth == 0;
+        self.await_status(BULK_TIMEOUT, "the flush", is_flushed).await?;
+        Ok(started.elapsed())
+    }
+
+    pub fn items(&self) -> Result<usize> {
+        let stats = memcached_command(&self.node().socket, "stats\r\n", "END")?;
+        let items = stats.iter().find_map(|line| line.strip_prefix("STAT curr_items "));
+        Ok(items.context("stats has no curr_items")?.parse()?)
+    }
+
+    /// Waits until the sweep has left only the key that [`await_shipped`] writes.
+    pub async fn await_sweep(&self) -> Result<()> {
+        until_within(BULK_TIMEOUT, "the expired keys to go", POLL, async || {
+            Ok((self.items()? <= 1).then_some(()))
+        })
+        .await
+    }
+}
+
+/// Waits until all of a node's writes are in the queue. It writes a key first, because `sync` waits
+/// only after a write of its own connection, and then for all earlier ones too.
+pub async fn await_shipped(socket: &str) -> Result<()> {
+    let request = "set bench:shipped 0 0 1\r\n1\r\nsync\r\n";
+    retry("the node to ship its writes", async || {
+        memcached_command(socket, request, "OK").map(drop)
+    })
+    .await
+}
+
+/// Sends a request, and returns the lines of its reply that come before `last`.
+fn memcached_command(socket: &str, request: &str, last: &str) -> Result<Vec<String>> {
+    let mut stream = UnixStream::connect(socket)?;
+    stream.set_read_timeout(Some(STEP_TIMEOUT))?;
+    stream.write_all(request.as_bytes())?;
+    let mut lines = Vec::new();
+    for line in BufReader::new(stream).lines().take(1000) {
+        match line? {
+            line if line == last => return Ok(lines),
+            line if line.contains("ERROR") => bail!("{line}"),
+            line => lines.push(line),
+        }
+    }
+    bail!("the reply did not end in {last}")
+}

@@ -1,0 +1,16 @@
+//! Starts Roost and its peers on chosen cores, and measures their CPU time and memory.
+
+mod cluster;
+mod describe;
+mod idle;
+mod machine;
+mod meter;
+mod peers;
+mod stub;
+
+pub use self::cluster::{Durability, Roost, Topology, await_shipped};
+pub use self::describe::version;
+pub use self::machine::{Core, Lab, Server, command, find_program};
+pub use self::meter::{CpuMeter, proc_bytes, resident_bytes, sched_stat};
+pub use self::peers::TcpServer;
+pub use self::stub::StubServer;
