@@ -110,16 +110,18 @@ impl NodeHandle {
             return self.publish_through(&subscriber, &topic, events, terms).await;
         }
         let nothing = Vec::from_iter(events.iter().map(|(slot, _)| (*slot, Packed::default())));
-        let published = self.publish_through(&self.events.appender, &topic, events, terms).await?;
-        // One that came meanwhile may have read the log to its end before the events were there.
-        if let Some(subscriber) = self.events.subscriber_of(&topic) {
-            let told = self.publish_through(&subscriber, &topic, nothing, Terms::default()).await;
+        let published = self.publish_through(&self.events.appender, &topic, events, terms).await;
+        // A subscriber that came meanwhile may have read the log to its end before the events were
+        // there. It is told after a failure too, as they may have been appended all the same.
+        let Some(subscriber) = self.events.subscriber_of(&topic) else { return published };
+        let told = self.publish_through(&subscriber, &topic, nothing, Terms::default()).await;
+        match told {
             // A slot's next owner replays the log anyway.
-            if let Some(failure) = told.err().filter(|it| !it.is_misdirected()) {
-                return Err(failure.after_an_effect());
+            Err(failure) if !failure.is_misdirected() => {
+                published.and(Err(failure.after_an_effect()))
             }
+            _ => published,
         }
-        Ok(published)
     }
 
     async fn publish_through(
