@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Claim, Layout, Member, Stored, random_u64};
+use crate::{Claim, Layout, Member, Stored};
 
 /// Written once, by the first process of a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +15,6 @@ pub struct ClusterInfo {
 
 impl Stored<'_> for ClusterInfo {
     const WHAT: &'static str = "cluster description";
-    const FORMAT: u8 = 1;
 }
 
 /// Proves membership of the cluster, and signs notice URLs.
@@ -25,7 +24,7 @@ pub struct Secret(pub [u8; 32]);
 impl Secret {
     pub fn generate() -> Self {
         let mut bytes = [0; 32];
-        bytes.chunks_mut(8).for_each(|chunk| chunk.copy_from_slice(&random_u64().to_le_bytes()));
+        getrandom::fill(&mut bytes).expect("the operating system supplies random bytes");
         Self(bytes)
     }
 
@@ -75,7 +74,6 @@ pub struct NodeReport {
 
 impl Stored<'_> for NodeReport {
     const WHAT: &'static str = "node report";
-    const FORMAT: u8 = 1;
 }
 
 /// The last complete pass from the queue to the master.
@@ -93,7 +91,6 @@ pub struct FlushReport {
 
 impl Stored<'_> for FlushReport {
     const WHAT: &'static str = "flush report";
-    const FORMAT: u8 = 1;
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ pub(crate) fn decode_start<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Option<T> 
 /// Fields are positional. Any change to them needs a new `FORMAT` and a reader for the old one.
 pub trait Stored<'a>: Serialize + Deserialize<'a> {
     const WHAT: &'static str;
-    const FORMAT: u8;
+    const FORMAT: u8 = 1;
 
     /// Integers take only the bytes that they need.
     const IS_COMPACT: bool = false;

@@ -20,7 +20,6 @@ versioned!(Directory, noun: "topics and subscriptions", name: "directory", field
 
 impl Stored<'_> for Directory {
     const WHAT: &'static str = "directory of topics";
-    const FORMAT: u8 = 1;
 }
 
 impl Directory {

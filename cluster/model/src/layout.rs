@@ -38,10 +38,6 @@ impl Area {
             Self::Shared => u16::MAX,
         }
     }
-
-    fn from_number(number: u16) -> Self {
-        if number == u16::MAX { Self::Shared } else { Self::Slot(Slot(number)) }
-    }
 }
 
 /// A user's position: the slot, and a tag that tells users apart within it.
@@ -153,7 +149,8 @@ impl Address {
     }
 
     pub fn area(&self) -> Area {
-        Area::from_number(u16::from_be_bytes([self.0[0], self.0[1]]))
+        let number = u16::from_be_bytes([self.0[0], self.0[1]]);
+        if number == Area::Shared.number() { Area::Shared } else { Area::Slot(Slot(number)) }
     }
 
     /// `None` for a shared key.

@@ -111,7 +111,6 @@ pub struct Win {
 
 impl Stored<'_> for Win {
     const WHAT: &'static str = "won bid";
-    const FORMAT: u8 = 1;
 }
 
 /// How the embedded backend keeps the sum of an account's [`Win`]s.
@@ -123,7 +122,6 @@ pub struct Unbilled {
 
 impl Stored<'_> for Unbilled {
     const WHAT: &'static str = "sum of won bids";
-    const FORMAT: u8 = 1;
 }
 
 /// Each sum is exact, and stops at `i64::MAX`.
@@ -146,7 +144,6 @@ impl Spend {
 
 impl Stored<'_> for Spend {
     const WHAT: &'static str = "account's spend";
-    const FORMAT: u8 = 1;
 }
 
 /// Who draws, and when by the ledger's clock.
@@ -207,7 +204,6 @@ pub struct Holds {
 
 impl Stored<'_> for Holds {
     const WHAT: &'static str = "campaign's holds";
-    const FORMAT: u8 = 1;
 }
 
 /// How the embedded backend keeps the live holders.
@@ -223,5 +219,4 @@ pub struct LiveHolder {
 
 impl Stored<'_> for Holders {
     const WHAT: &'static str = "list of holders";
-    const FORMAT: u8 = 1;
 }

@@ -8,6 +8,10 @@ pub const MAX_NAME_BYTES: usize = 100;
 pub const MAX_EVENT_BYTES: usize = 64 << 10;
 /// The data of a message that comes by the Pub/Sub API.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
+pub(crate) const MAX_ATTRIBUTES: usize = 100;
+pub(crate) const MAX_ATTRIBUTE_KEY_BYTES: usize = 256;
+pub(crate) const MAX_ATTRIBUTE_VALUE_BYTES: usize = 1024;
+pub(crate) const MAX_ORDERING_KEY_BYTES: usize = 1024;
 pub const MAX_EVENT_ID_BYTES: usize = 256;
 pub const MAX_JSON_DEPTH: usize = 64;
 pub const MAX_TASK_TEXT_BYTES: usize = 64 << 10;

@@ -6,9 +6,7 @@ use crate::{Address, DecodeError, Stored};
 
 /// Orders the writes of a key: (epoch, counter) for a user key, (hybrid clock, node) for a shared
 /// key. Both parts stay under 2^53, because Lua compares them as doubles.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version {
     pub major: u64,
     pub minor: u64,
@@ -30,7 +28,6 @@ pub struct Record<'a> {
 
 impl<'a> Stored<'a> for Record<'a> {
     const WHAT: &'static str = "record";
-    const FORMAT: u8 = 1;
 }
 
 impl<'a> Record<'a> {

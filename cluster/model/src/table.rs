@@ -53,7 +53,6 @@ pub struct Table {
 
 impl Stored<'_> for Table {
     const WHAT: &'static str = "slot table";
-    const FORMAT: u8 = 1;
 }
 
 impl Table {

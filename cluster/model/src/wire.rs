@@ -48,7 +48,6 @@ impl Rpc for Call {
 
 impl Stored<'_> for Call {
     const WHAT: &'static str = "call";
-    const FORMAT: u8 = 1;
 
     fn expected_bytes(&self) -> usize {
         let Self::Publish { events, .. } = self else { return 0 };
@@ -94,7 +93,6 @@ pub struct Forwarded {
 
 impl Stored<'_> for Forwarded {
     const WHAT: &'static str = "reply to forwarded commands";
-    const FORMAT: u8 = 1;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,7 +125,6 @@ pub struct Keys {
 
 impl Stored<'_> for Keys {
     const WHAT: &'static str = "list of keys";
-    const FORMAT: u8 = 1;
 }
 
 /// What became of one published event.
@@ -152,5 +149,4 @@ pub struct Published {
 
 impl Stored<'_> for Published {
     const WHAT: &'static str = "publish receipt";
-    const FORMAT: u8 = 1;
 }

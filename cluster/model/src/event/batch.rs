@@ -32,29 +32,21 @@ impl Event {
         let (mut events, mut rest) = (Vec::new(), text);
         for value in values_in(text) {
             let (event, start) = (events.len() + 1, rest.trim_ascii_start());
-            let invalid = |error: serde_json::Error| BatchError {
+            let invalid = |error: serde_json::Error| {
                 // A line that is cut short is found out only on a later one.
-                line: if start.starts_with('[') {
-                    error.line()
-                } else {
-                    line_at(text.len() - start.len())
-                },
-                event,
-                cause: EventError::invalid_json(&error, text),
+                let (is_array, offset) = (start.starts_with('['), text.len() - start.len());
+                let line = if is_array { error.line() } else { line_at(offset) };
+                BatchError { line, event, cause: EventError::invalid_json(&error, text) }
             };
             let mut take = |member: &RawValue| {
                 let parsed = match events.len() < max_events {
                     true => Self::from_json(member.get(), as_user, now_ms),
                     false => Err(EventError::TooMany(max_events)),
                 };
-                let (offset, event) =
-                    (member.get().as_ptr().addr() - text.as_ptr().addr(), events.len() + 1);
-                events.push(parsed.map_err(|cause| BatchError {
-                    line: line_at(offset),
-                    event,
-                    cause,
-                })?);
-                Ok(())
+                let offset = member.get().as_ptr().addr() - text.as_ptr().addr();
+                let event = events.len() + 1;
+                let located = |cause| BatchError { line: line_at(offset), event, cause };
+                parsed.map(|parsed| events.push(parsed)).map_err(located)
             };
             let value = value.map_err(invalid)?;
             rest = start.get(value.get().len()..).unwrap_or_default();

@@ -1,46 +1,22 @@
 //! An event as Pub/Sub publishers and subscribers see it: bytes, attributes and an ordering key.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use roost_text::Encoding;
-use serde::{Deserialize, Serialize};
 
 use super::scan::Scanned;
-use super::{Event, EventError};
+use super::{Attributes, Data, Envelope, Event, EventError};
 use crate::UserId;
-use crate::limits::{MAX_EVENT_ID_BYTES, MAX_MESSAGE_BYTES};
+use crate::limits::{
+    MAX_ATTRIBUTE_KEY_BYTES, MAX_ATTRIBUTE_VALUE_BYTES, MAX_ATTRIBUTES, MAX_EVENT_ID_BYTES,
+    MAX_MESSAGE_BYTES, MAX_ORDERING_KEY_BYTES,
+};
 
 /// Does for a message what `id` does for an event. An `id` in the data does not: elsewhere it often
 /// names a thing that many messages are about.
 const ID_ATTRIBUTE: &str = "roost-id";
-pub(super) const MAX_ATTRIBUTES: usize = 100;
-pub(super) const MAX_ATTRIBUTE_KEY_BYTES: usize = 256;
-pub(super) const MAX_ATTRIBUTE_VALUE_BYTES: usize = 1024;
-pub(super) const MAX_ORDERING_KEY_BYTES: usize = 1024;
-
-pub type Attributes = BTreeMap<String, String>;
 
 static NO_ATTRIBUTES: Attributes = Attributes::new();
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Envelope {
-    pub data: Data,
-    pub attributes: Attributes,
-    /// Set if the user's id is only its digest.
-    pub ordering_key: Option<String>,
-}
-
-/// A subscriber gets the very bytes that were published. They are seldom stored twice.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Data {
-    /// The event's JSON.
-    #[default]
-    Json,
-    /// So many of its first bytes, and a closing brace. Roost added the fields after them.
-    JsonUpTo(u32),
-    Own(#[serde(with = "serde_bytes")] Vec<u8>),
-}
 
 impl Event {
     /// Data that is a JSON object is also an event. A `user` or `ts` in it that would refuse
@@ -74,21 +50,14 @@ impl Event {
     }
 
     fn take_fields(&mut self, scanned: &Scanned<'_>, data: &[u8]) -> Result<Data, EventError> {
-        let kept = match scanned.completed(self.user.as_ref(), self.received_ms) {
-            Some(json) if !scanned.is_of(data) => {
-                self.json = json;
-                Data::Own(data.into())
-            }
-            Some(json) => {
-                self.json = json;
-                let is_whole = self.json.len() == data.len();
-                if is_whole { Data::Json } else { Data::JsonUpTo(data.len() as u32 - 1) }
-            }
-            None => {
-                self.json = scanned.rewritten(self.user.as_ref(), self.received_ms)?;
-                Data::Own(data.into())
-            }
+        let completed = scanned.completed(self.user.as_ref(), self.received_ms);
+        let kept = match completed.as_ref().filter(|_| scanned.is_of(data)) {
+            Some(json) if json.len() == data.len() => Data::Json,
+            Some(_) => Data::JsonUpTo(data.len() as u32 - 1),
+            None => Data::Own(data.into()),
         };
+        let rewritten = || scanned.rewritten(self.user.as_ref(), self.received_ms);
+        self.json = completed.map_or_else(rewritten, Ok)?;
         self.time_ms = match scanned.time_ms() {
             Ok(None) | Err(EventError::BadTime) => self.time_ms,
             Ok(Some(time_ms)) => time_ms,
@@ -137,16 +106,14 @@ fn check_message(data: &[u8], attributes: &Attributes) -> Result<(), EventError>
         (1..=MAX_ATTRIBUTE_KEY_BYTES).contains(&key.len())
             && value.len() <= MAX_ATTRIBUTE_VALUE_BYTES
     };
+    let is_bad_id = |id: &String| !(1..=MAX_EVENT_ID_BYTES).contains(&id.len());
     if data.is_empty() && attributes.is_empty() {
         Err(EventError::EmptyMessage)
     } else if data.len() > MAX_MESSAGE_BYTES {
         Err(EventError::LargeMessage)
     } else if attributes.len() > MAX_ATTRIBUTES || !attributes.iter().all(fits) {
         Err(EventError::BadAttributes)
-    } else if attributes
-        .get(ID_ATTRIBUTE)
-        .is_some_and(|id| !(1..=MAX_EVENT_ID_BYTES).contains(&id.len()))
-    {
+    } else if attributes.get(ID_ATTRIBUTE).is_some_and(is_bad_id) {
         Err(EventError::BadIdAttribute)
     } else {
         Ok(())

@@ -1,73 +1,23 @@
 //! What a topic holds.
 
 mod batch;
+mod error;
 mod fields;
 mod message;
 mod packed;
 mod scan;
 
-use roost_text::json_advice;
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::batch::BatchError;
+pub use self::error::EventError;
 pub use self::fields::{EPOCH_SECONDS, check_time_unit, is_date, parse_id, parse_time, parse_user};
-pub use self::message::{Attributes, Data, Envelope};
-use self::message::{
-    MAX_ATTRIBUTE_KEY_BYTES, MAX_ATTRIBUTE_VALUE_BYTES, MAX_ATTRIBUTES, MAX_ORDERING_KEY_BYTES,
-};
 pub use self::packed::{Packed, PackedEvent};
 use self::scan::Scanned;
-use crate::limits::{
-    MAX_EVENT_BYTES, MAX_EVENT_ID_BYTES, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES, MAX_NAME_BYTES,
-};
+use crate::limits::MAX_EVENT_BYTES;
 use crate::{Layout, Slot, Stored, UserHash, UserId};
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum EventError {
-    #[error("a topic's name is 1 to {MAX_NAME_BYTES} ASCII letters, digits, '-', '_' and '.'")]
-    BadTopic,
-    #[error("invalid JSON: {0}")]
-    Json(String),
-    #[error("{}", roost_text::MALFORMED)]
-    NotText,
-    #[error("the body holds no event")]
-    Missing,
-    #[error("a request holds at most {0} events")]
-    TooMany(usize),
-    #[error("an event must be a JSON object")]
-    NotAnObject,
-    #[error("the event is larger than {MAX_EVENT_BYTES} bytes")]
-    TooLarge,
-    #[error("the event nests deeper than {MAX_JSON_DEPTH} levels")]
-    TooDeep,
-    #[error("`user` must be an integer or a string that is not blank")]
-    BadUser,
-    #[error("`id` must be an integer or a string of 1 to {MAX_EVENT_ID_BYTES} bytes")]
-    BadId,
-    #[error("`ts` must be epoch milliseconds or an RFC 3339 time such as 2026-01-31T09:30:00Z")]
-    BadTime,
-    #[error("`ts` looks like {0}, or write RFC 3339")]
-    TimeUnit(&'static str),
-    #[error("a message needs data or an attribute")]
-    EmptyMessage,
-    #[error("the data is larger than {MAX_MESSAGE_BYTES} bytes")]
-    LargeMessage,
-    #[error(
-        "a message has at most {MAX_ATTRIBUTES} attributes, with keys of 1 to \
-         {MAX_ATTRIBUTE_KEY_BYTES} bytes and values up to {MAX_ATTRIBUTE_VALUE_BYTES}"
-    )]
-    BadAttributes,
-    #[error("the attribute `roost-id` must have 1 to {MAX_EVENT_ID_BYTES} bytes")]
-    BadIdAttribute,
-    #[error("an ordering key is at most {MAX_ORDERING_KEY_BYTES} bytes, and not blank")]
-    BadOrderingKey,
-}
-
-impl EventError {
-    fn invalid_json(error: &serde_json::Error, json: &str) -> Self {
-        Self::Json(format!("{error}{}", json_advice(json, error.line(), error.column())))
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
@@ -85,7 +35,27 @@ pub struct Event {
 
 impl Stored<'_> for Event {
     const WHAT: &'static str = "event";
-    const FORMAT: u8 = 1;
+}
+
+pub type Attributes = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Envelope {
+    pub data: Data,
+    pub attributes: Attributes,
+    /// Set if the user's id is only its digest.
+    pub ordering_key: Option<String>,
+}
+
+/// A subscriber gets the very bytes that were published. They are seldom stored twice.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Data {
+    /// The event's JSON.
+    #[default]
+    Json,
+    /// So many of its first bytes, and a closing brace. Roost added the fields after them.
+    JsonUpTo(u32),
+    Own(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 impl Event {
@@ -112,10 +82,8 @@ impl Event {
         let scanned = Scanned::of(json)?;
         let user = as_user.map_or_else(|| scanned.user(), |user| Ok(Some(user.clone())))?;
         let (id, time_ms) = (scanned.id()?, scanned.time_ms()?.unwrap_or(now_ms as i64));
-        let json = match scanned.completed(as_user, now_ms) {
-            Some(completed) => completed,
-            None => scanned.rewritten(as_user, now_ms)?,
-        };
+        let completed = scanned.completed(as_user, now_ms);
+        let json = completed.map_or_else(|| scanned.rewritten(as_user, now_ms), Ok)?;
         Ok(Self { time_ms, ..Self::own(json, user, id, now_ms) })
     }
 }
@@ -128,10 +96,8 @@ mod tests {
     fn an_event_gets_its_user_id_and_time_from_its_fields() {
         let json = r#"{"user":42,"id":"a","ts":"1970-01-01T01:00:01+01:00"}"#;
         let event = Event::from_json(json, None, 5).unwrap();
-        assert_eq!(
-            (event.time_ms, event.user, event.id),
-            (1000, UserId::parse("42"), Some("a".into()))
-        );
+        let expected = (1000, UserId::parse("42"), Some("a".into()));
+        assert_eq!((event.time_ms, event.user, event.id), expected);
     }
 
     #[test]

@@ -63,9 +63,8 @@ impl<'t> Scanned<'t> {
     }
 
     pub fn time_ms(&self) -> Result<Option<i64>, EventError> {
-        let Some(time) = self.fields.ts.as_ref().filter(|time| !time.is_null()) else {
-            return Ok(None);
-        };
+        let time = self.fields.ts.as_ref().filter(|time| !time.is_null());
+        let Some(time) = time else { return Ok(None) };
         check_time_unit(time)?;
         parse_time(time).map(Some).ok_or(EventError::BadTime)
     }
@@ -75,11 +74,8 @@ impl<'t> Scanned<'t> {
         let Fields { user, ts, has_any, has_repeats, .. } = &self.fields;
         let open = self.text.strip_suffix('}').filter(|open| open.starts_with('{'))?;
         let is_another_user = user.as_ref().zip(as_user).is_some_and(|(a, b)| a != b.as_str());
-        if *has_repeats
-            || is_another_user
-            || *ts == Some(Value::Null)
-            || memchr::memchr2(b'\n', b'\r', open.as_bytes()).is_some()
-        {
+        let has_line_break = memchr::memchr2(b'\n', b'\r', open.as_bytes()).is_some();
+        if *has_repeats || is_another_user || *ts == Some(Value::Null) || has_line_break {
             return None;
         }
         let added_user = as_user.filter(|_| user.is_none()).map(UserId::as_str);
