@@ -62,16 +62,16 @@ impl<T: Versioned> Document<T> {
     /// comes first, `change` runs again, so what it checks is what gets stored.
     pub async fn edit<E: From<Failure>>(
         &self,
-        mut change: impl FnMut(&mut T) -> std::result::Result<(), E>,
-    ) -> std::result::Result<Edited<T>, E> {
+        mut change: impl FnMut(&mut T) -> Result<(), E>,
+    ) -> Result<Edited<T>, E> {
         self.edit_async(|mut value| std::future::ready(change(&mut value).map(|()| value))).await
     }
 
     /// As [`edit`](Self::edit), for a change that has to wait for something.
-    pub async fn edit_async<E: From<Failure>, F: Future<Output = std::result::Result<T, E>>>(
+    pub async fn edit_async<E: From<Failure>, F: Future<Output = Result<T, E>>>(
         &self,
         mut change: impl FnMut(T) -> F,
-    ) -> std::result::Result<Edited<T>, E> {
+    ) -> Result<Edited<T>, E> {
         let (give_up_at, mut backoff) = (Instant::now() + MAX_EDIT_TIME, AFTER_CONFLICT);
         let (mut last_try, mut doubt, mut unanswered) = (None::<Edited<T>>, None::<Failure>, 0);
         while Instant::now() < give_up_at && unanswered < MAX_UNANSWERED {
@@ -91,8 +91,8 @@ impl<T: Versioned> Document<T> {
                 Ok(true) => return Ok(Edited { before, after }),
                 Ok(false) => {}
                 Err(error @ BackendError::Unavailable(_)) => {
-                    (doubt, unanswered) =
-                        (Some(Failure::from(error).after_an_effect()), unanswered + 1);
+                    doubt = Some(Failure::from(error).after_an_effect());
+                    unanswered += 1;
                 }
                 Err(error) => return Err(doubt.unwrap_or(error.into()).into()),
             }

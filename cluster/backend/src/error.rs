@@ -3,7 +3,7 @@
 use roost_failure::Failure;
 use roost_model::DecodeError;
 
-pub type Result<T> = std::result::Result<T, BackendError>;
+pub type Result<T, E = BackendError> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BackendError {

@@ -2,7 +2,7 @@
 
 use roost_model::Address;
 
-use crate::{Backend, BackendError, Result, Term};
+use crate::{BackendError, Master, Queue, Result, Term};
 
 /// Where a flush of a shard goes on. Only the backend that made it can read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,21 +20,21 @@ pub struct Flushed {
 
 /// Each of the three calls is safe to repeat. The bookmark is the last address that was flushed.
 pub async fn flush_by_copying(
-    backend: &(impl Backend + ?Sized),
+    backend: &(impl Queue + Master + ?Sized),
     term: Term,
     shard: u16,
     from: Option<&Bookmark>,
     limit: usize,
 ) -> Result<Flushed> {
-    let page = backend.queue().scan_shard(shard, from.map(|last| &last.0), limit.max(1)).await?;
+    let page = backend.scan_shard(shard, from.map(|last| &last.0), limit.max(1)).await?;
     let (next, mut entries) = (page.next_after().cloned().map(Bookmark), page.entries);
-    let (written, refusal) = match backend.master().put(term, &entries).await {
+    let (written, refusal) = match backend.put(term, &entries).await {
         Err(refusal @ BackendError::Full(_)) => {
             entries.retain(|entry| entry.record().value.is_none());
-            (backend.master().put(term, &entries).await?, Some(refusal))
+            (backend.put(term, &entries).await?, Some(refusal))
         }
         written => (written?, None),
     };
-    backend.queue().remove(&entries).await?;
+    backend.remove(&entries).await?;
     Ok(Flushed { written, next, refusal })
 }

@@ -6,9 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use roost_model::{
-    Address, Area, Clock, Entry, Layout, Record, Span, SystemClock, Version, feature_alias,
-};
+use roost_model::{Area, Clock, Entry, Layout, Record, Span, SystemClock, Version, feature_alias};
 
 use crate::{Backend, BackendError, Lease, Result, Term};
 
@@ -68,10 +66,8 @@ async fn refile_keys(backend: &dyn Backend, term: Term) -> Result<usize> {
                 backend.master().put(term, &tombstones).await?;
                 moved += copies.len();
             }
-            after = page.next_after().cloned();
-            if after.is_none() {
-                break;
-            }
+            let Some(last) = page.next_after() else { break };
+            after = Some(last.clone());
         }
         if reported.elapsed() >= REPORT_EVERY {
             tracing::info!(moved, "upgraded {} of {} slots", slot.0 + 1, layout.slots);
@@ -88,15 +84,13 @@ async fn refile_keys(backend: &dyn Backend, term: Term) -> Result<usize> {
 fn refiled(layout: &Layout, entry: &Entry) -> Option<(Entry, Entry)> {
     let (old, record) = (entry.address(), entry.record());
     let alias = feature_alias(old.key());
-    let new: Address = layout.address_of(alias.as_deref().unwrap_or(old.key()));
+    let new = layout.address_of(alias.as_deref().unwrap_or(old.key()));
     if new == *old || record.value.is_none() {
         return None;
     }
     let later = |steps| Version { minor: record.version.minor + steps, ..record.version };
     let deleted_at = SystemClock.wall_ms();
     let tombstone = Record { version: later(1), expires_at: deleted_at, value: None, ..record };
-    Some((
-        Entry::new(new, &Record { version: later(2), ..record }),
-        Entry::new(old.clone(), &tombstone),
-    ))
+    let copy = Record { version: later(2), ..record };
+    Some((Entry::new(new, &copy), Entry::new(old.clone(), &tombstone)))
 }

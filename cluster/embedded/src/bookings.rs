@@ -12,12 +12,12 @@ use roost_model::ledger::{Account, Booking, Charge, Spend, Unpriced};
 use crate::kv::{Lookup, Transaction, View};
 use crate::{keys, wins};
 
-pub fn spend_of(edit: &Transaction<'_>, account: &Account) -> Result<Option<Spend>> {
+pub fn spend_of(edit: &Transaction, account: &Account) -> Result<Option<Spend>> {
     decoded(edit.get(&keys::spend(account.day, name_of(account).as_bytes()))?)
 }
 
 /// Returns whether the booking was fresh. `redis/lua/bookings.lua` says what the marks mean.
-pub fn book(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) -> Result<bool> {
+pub fn book(edit: &mut Transaction, shard: u16, now_ms: u64, one: &Booking) -> Result<bool> {
     let mark = |letter: u8| [&[letter], one.bid.as_bytes()].concat();
     let is_marked = |letter| edit.get(&keys::booked(shard, &mark(letter))).map(|it| it.is_some());
     let (refused_by, leaves): (&[u8], &[u8]) = match one.charge {
@@ -71,7 +71,7 @@ pub fn book(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) 
 }
 
 fn change_spend(
-    edit: &mut Transaction<'_>,
+    edit: &mut Transaction,
     account: &Account,
     change: impl FnOnce(&mut Spend),
 ) -> Result<()> {
@@ -117,7 +117,7 @@ pub fn expiring(
 }
 
 impl Expired {
-    pub fn drop_from(self, edit: &mut Transaction<'_>) -> Result<()> {
+    pub fn drop_from(self, edit: &mut Transaction) -> Result<()> {
         for (expiry, mark) in self.marks {
             let listed = keys::booked_until(self.shard, expiry, &mark);
             // Since the scan, another call may have dropped the mark and booked its bid again.

@@ -7,31 +7,27 @@ use roost_backend::shared::checks::decoded;
 use roost_backend::{BackendError, Control, Leadership, Result, Term};
 use roost_model::{FlushReport, Stored, Table};
 
+use crate::disk::Priority::{Bulk, Urgent};
 use crate::kv::Lookup;
-use crate::{Embedded, Pace, keys};
+use crate::{Embedded, keys};
 
 #[async_trait]
 impl Control for Embedded {
     async fn table_version(&self) -> Result<u64> {
-        self.view(Pace::Urgent, |view| view.number(keys::TABLE_VERSION)).await
+        self.view(Urgent, |view| view.number(keys::TABLE_VERSION)).await
     }
 
     async fn table(&self) -> Result<Option<Table>> {
-        self.view(Pace::Urgent, |view| decoded(view.get(keys::TABLE)?)).await
+        self.view(Urgent, |view| decoded(view.get(keys::TABLE)?)).await
     }
 
     async fn put_table(&self, term: Term, replaces: u64, table: &Table) -> Result<bool> {
         let (version, encoded) = (table.version, table.encode());
-        self.edit(Pace::Urgent, move |edit| {
+        self.edit(Urgent, move |edit| {
             if edit.number(keys::LEADER_TERM)? != term {
                 return Err(BackendError::Deposed);
             }
-            let is_current = edit.number(keys::TABLE_VERSION)? == replaces;
-            if is_current {
-                edit.put(keys::TABLE.into(), encoded);
-                edit.put(keys::TABLE_VERSION.into(), version.to_be_bytes());
-            }
-            Ok(is_current)
+            edit.swap([keys::TABLE, keys::TABLE_VERSION].map(Vec::from), replaces, version, encoded)
         })
         .await
     }
@@ -43,7 +39,7 @@ impl Control for Embedded {
     async fn seize(&self, seen: Leadership, term: Term) -> Result<bool> {
         let leadership = Arc::clone(&self.leadership);
         // Decided by the writer, so a caller that gives up cannot leave a term that is not stored.
-        self.edit(Pace::Urgent, move |edit| {
+        self.edit(Urgent, move |edit| {
             let mut leadership = leadership.lock();
             let wins = *leadership == seen && term > seen.term;
             if wins {
@@ -73,27 +69,18 @@ impl Control for Embedded {
     }
 
     async fn put_flush_report(&self, report: &FlushReport) -> Result<()> {
-        let encoded = report.encode();
-        self.edit(Pace::Bulk, |edit| {
-            edit.put(keys::FLUSH_REPORT.into(), encoded);
-            Ok(())
-        })
-        .await
+        self.set(Bulk, keys::FLUSH_REPORT.into(), Some(report.encode())).await
     }
 
     async fn flush_report(&self) -> Result<Option<FlushReport>> {
-        self.view(Pace::Urgent, |view| decoded(view.get(keys::FLUSH_REPORT)?)).await
+        self.view(Urgent, |view| decoded(view.get(keys::FLUSH_REPORT)?)).await
     }
 
     async fn is_upgrading(&self) -> Result<bool> {
-        self.view(Pace::Urgent, |view| Ok(view.get(keys::UPGRADING)?.is_some())).await
+        self.view(Urgent, |view| Ok(view.get(keys::UPGRADING)?.is_some())).await
     }
 
     async fn end_upgrade(&self) -> Result<()> {
-        self.edit(Pace::Urgent, |edit| {
-            edit.delete(keys::UPGRADING.into());
-            Ok(())
-        })
-        .await
+        self.set(Urgent, keys::UPGRADING.into(), None).await
     }
 }

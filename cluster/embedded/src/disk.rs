@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use roost_backend::{BackendError, Result};
+use roost_model::Span;
 use tokio::sync::{Semaphore, SetOnce, mpsc, oneshot};
 
-use crate::Pace;
+use self::Priority::{Bulk, Urgent};
 use crate::files::{Files, Snapshot, failed};
 use crate::kv::{Edits, Lookup, Transaction, View};
 
@@ -21,6 +22,19 @@ type Write = Box<dyn FnOnce(&dyn Lookup) -> (Edits, Answer) + Send>;
 /// Answers a write's caller, given how the sync went.
 type Answer = Box<dyn FnOnce(Result<()>)>;
 type Synced = Arc<Mutex<Arc<Snapshot>>>;
+
+/// Whether a user's request may be waiting for a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    Urgent,
+    Bulk,
+}
+
+impl From<Span> for Priority {
+    fn from(span: Span) -> Self {
+        if matches!(span, Span::User(_)) { Urgent } else { Bulk }
+    }
+}
 
 pub struct Disk {
     writes: mpsc::Sender<Write>,
@@ -55,10 +69,10 @@ impl Disk {
 
     pub async fn read<T: Send + 'static>(
         &self,
-        pace: Pace,
+        priority: Priority,
         call: impl FnOnce(&dyn View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let reads = if pace == Pace::Bulk { &self.bulk_reads } else { &self.urgent_reads };
+        let reads = if priority == Bulk { &self.bulk_reads } else { &self.urgent_reads };
         let (reply, answer) = oneshot::channel();
         let read: Read = Box::new(move |view| drop(reply.send(call(view))));
         in_time(async {
@@ -70,13 +84,13 @@ impl Disk {
 
     pub async fn write<T: Send + 'static>(
         &self,
-        pace: Pace,
-        call: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+        priority: Priority,
+        call: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         in_time(async {
-            let turn = match pace {
-                Pace::Bulk => Some(self.bulk_turn.clone().acquire_owned().await.map_err(failed)?),
-                Pace::Urgent => None,
+            let turn = match priority {
+                Bulk => Some(self.bulk_turn.clone().acquire_owned().await.map_err(failed)?),
+                Urgent => None,
             };
             let (reply, answer) = oneshot::channel();
             let write: Write = Box::new(move |base| {
@@ -183,30 +197,30 @@ mod tests {
         let (_folder, disk) = start();
         let ((open_first, first_gate), (open_second, second_gate)) = (channel(), channel());
         let (entered, second_entered) = oneshot::channel();
-        let mut first = send(disk.write(Pace::Urgent, move |edit| {
+        let mut first = send(disk.write(Urgent, move |edit| {
             first_gate.recv().map_err(failed).and_then(|()| edit.add(b"n".into(), 1))
         }));
-        let second = send(disk.write(Pace::Urgent, move |edit| {
+        let second = send(disk.write(Urgent, move |edit| {
             entered.send(()).unwrap();
             second_gate.recv().map_err(failed).and_then(|()| edit.add(b"n".into(), 1))
         }));
         open_first.send(()).unwrap();
         second_entered.await.unwrap();
         assert!((&mut first).now_or_never().is_none());
-        assert_eq!(disk.read(Pace::Urgent, |view| view.number(b"n")).await, Ok(0));
+        assert_eq!(disk.read(Urgent, |view| view.number(b"n")).await, Ok(0));
         open_second.send(()).unwrap();
         assert_eq!((first.await, second.await), (Ok(1), Ok(2)));
-        assert_eq!(disk.read(Pace::Urgent, |view| view.number(b"n")).await, Ok(2));
+        assert_eq!(disk.read(Urgent, |view| view.number(b"n")).await, Ok(2));
     }
 
     #[tokio::test]
     async fn an_urgent_write_passes_scans_and_waiting_bulk_writes() {
         let (_folder, disk) = start();
         let ((end_scan, scan_gate), (end_chunk, chunk_gate)) = (channel::<()>(), channel::<()>());
-        let scan = send(disk.read(Pace::Bulk, move |_| scan_gate.recv().map_err(failed)));
-        let chunk = send(disk.write(Pace::Bulk, move |_| chunk_gate.recv().map_err(failed)));
-        let next_chunk = send(disk.write(Pace::Bulk, |edit| edit.add(b"n".into(), 1)));
-        let urgent = send(disk.write(Pace::Urgent, |edit| edit.add(b"n".into(), 1)));
+        let scan = send(disk.read(Bulk, move |_| scan_gate.recv().map_err(failed)));
+        let chunk = send(disk.write(Bulk, move |_| chunk_gate.recv().map_err(failed)));
+        let next_chunk = send(disk.write(Bulk, |edit| edit.add(b"n".into(), 1)));
+        let urgent = send(disk.write(Urgent, |edit| edit.add(b"n".into(), 1)));
         end_chunk.send(()).unwrap();
         assert_eq!((urgent.await, chunk.await, next_chunk.await), (Ok(1), Ok(()), Ok(2)));
         end_scan.send(()).unwrap();
@@ -216,8 +230,8 @@ mod tests {
     #[tokio::test]
     async fn a_call_that_fails_changes_nothing() {
         let (_folder, disk) = start();
-        let write = disk.write(Pace::Urgent, |edit| edit.add(b"n".into(), 1).and(Err(failed("x"))));
+        let write = disk.write(Urgent, |edit| edit.add(b"n".into(), 1).and(Err(failed("x"))));
         assert_eq!(write.await, Err::<(), _>(failed("x")));
-        assert_eq!(disk.write(Pace::Urgent, |edit| edit.number(b"n")).await, Ok(0));
+        assert_eq!(disk.write(Urgent, |edit| edit.number(b"n")).await, Ok(0));
     }
 }

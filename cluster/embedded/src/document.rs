@@ -4,35 +4,21 @@ use async_trait::async_trait;
 use roost_backend::{Documents, Result};
 use roost_model::DocumentKey;
 
+use crate::disk::Priority::{Bulk, Urgent};
 use crate::kv::Lookup;
-use crate::{Embedded, Pace, keys};
+use crate::{Embedded, keys};
 
 #[async_trait]
 impl Documents for Embedded {
     async fn version(&self, key: DocumentKey) -> Result<u64> {
-        self.view(Pace::Urgent, move |view| view.number(&keys::document(key).1)).await
+        self.view(Urgent, move |view| view.number(&keys::document(key)[1])).await
     }
 
     async fn get(&self, key: DocumentKey) -> Result<Option<Vec<u8>>> {
-        self.view(Pace::Bulk, move |view| view.get(&keys::document(key).0)).await
+        self.view(Bulk, move |view| view.get(&keys::document(key)[0])).await
     }
 
-    async fn put(
-        &self,
-        key: DocumentKey,
-        replaces: u64,
-        version: u64,
-        body: Vec<u8>,
-    ) -> Result<bool> {
-        let (body_key, version_key) = keys::document(key);
-        self.edit(Pace::Bulk, move |edit| {
-            if edit.number(&version_key)? != replaces {
-                return Ok(false);
-            }
-            edit.put(body_key, body);
-            edit.put(version_key, version.to_be_bytes());
-            Ok(true)
-        })
-        .await
+    async fn put(&self, key: DocumentKey, old: u64, new: u64, body: Vec<u8>) -> Result<bool> {
+        self.edit(Bulk, move |edit| edit.swap(keys::document(key), old, new, body)).await
     }
 }

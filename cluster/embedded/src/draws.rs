@@ -14,8 +14,11 @@ use crate::keys;
 use crate::kv::{Lookup, Transaction};
 use crate::wins::unbilled;
 
-/// Records the call, and returns the ids of the live holders. `None` for a late copy.
-pub fn enter(edit: &mut Transaction<'_>, holder: Holder) -> Result<Option<BTreeSet<u64>>> {
+/// The ids of the holders whose holds have not lapsed.
+type Live = BTreeSet<u64>;
+
+/// Records the call, and returns `None` if it is a late copy.
+pub fn enter(edit: &mut Transaction, holder: Holder) -> Result<Option<Live>> {
     let Holder { id, beat, now_ms, holds_until_ms } = holder;
     let Holders(mut all) = decoded(edit.get(keys::HOLDERS)?)?.unwrap_or_default();
     match all.iter_mut().find(|known| known.id == id) {
@@ -32,12 +35,7 @@ pub fn enter(edit: &mut Transaction<'_>, holder: Holder) -> Result<Option<BTreeS
     Ok(Some(live))
 }
 
-pub fn draw(
-    edit: &mut Transaction<'_>,
-    holder: Holder,
-    live: &BTreeSet<u64>,
-    draw: &Draw,
-) -> Result<Grant> {
+pub fn draw(edit: &mut Transaction, holder: Holder, live: &Live, draw: &Draw) -> Result<Grant> {
     let (key, day, now_ms) = (keys::holds(&draw.account), draw.account.day, holder.now_ms);
     let mut holds = match decoded::<Holds>(edit.get(&key)?)? {
         Some(holds) if holds.day > day => {

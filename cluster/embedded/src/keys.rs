@@ -9,8 +9,8 @@ use roost_model::{DocumentKey, Session, Slot, TopicName};
 pub const FORMAT: u32 = 2;
 
 /// The keys of a document's body and of its version.
-pub fn document(key: DocumentKey) -> (Vec<u8>, Vec<u8>) {
-    (format!("#{}", key.name).into(), format!("#{}-version", key.name).into())
+pub fn document(key: DocumentKey) -> [Vec<u8>; 2] {
+    [format!("#{}", key.name).into(), format!("#{}-version", key.name).into()]
 }
 
 pub const CLUSTER: &[u8] = b"#cluster";

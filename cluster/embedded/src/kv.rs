@@ -54,6 +54,23 @@ pub fn number_in(bytes: &[u8]) -> Result<u64> {
     bytes.try_into().map(u64::from_be_bytes).map_err(|_| damaged("number"))
 }
 
+/// Gives each pair ten bytes, big-endian.
+pub fn pack_pairs(pairs: impl IntoIterator<Item = (u16, u64)>) -> Vec<u8> {
+    pairs
+        .into_iter()
+        .flat_map(|(a, b)| a.to_be_bytes().into_iter().chain(b.to_be_bytes()))
+        .collect()
+}
+
+pub fn pairs_in(bytes: &[u8]) -> Option<impl Iterator<Item = (u16, u64)>> {
+    let (pairs, []) = bytes.as_chunks::<10>() else { return None };
+    Some(
+        pairs
+            .iter()
+            .map(|&[a, b, rest @ ..]| (u16::from_be_bytes([a, b]), u64::from_be_bytes(rest))),
+    )
+}
+
 pub fn bounds(range: KeyRange) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
     (Bound::Included(range.start), range.end.map_or(Bound::Unbounded, Bound::Excluded))
 }
@@ -63,7 +80,7 @@ pub fn bounds(range: KeyRange) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
 /// It cannot scan: a scan may cross any number of deleted keys, and would hold up the writer.
 pub struct Transaction<'a> {
     base: &'a dyn Lookup,
-    edits: Edits,
+    pub edits: Edits,
 }
 
 impl<'a> Transaction<'a> {
@@ -81,6 +98,17 @@ impl<'a> Transaction<'a> {
 
     pub fn delete(&mut self, key: Vec<u8>) {
         self.edits.insert(key, None);
+    }
+
+    /// Stores `body` and the version `new` if the stored version is `old`, and says whether it did.
+    pub fn swap(&mut self, keys: [Vec<u8>; 2], old: u64, new: u64, body: Vec<u8>) -> Result<bool> {
+        let [body_key, version_key] = keys;
+        let is_current = self.number(&version_key)? == old;
+        if is_current {
+            self.put(body_key, body);
+            self.put(version_key, new.to_be_bytes());
+        }
+        Ok(is_current)
     }
 
     /// Raises a number to at least `floor`, and returns what it was.

@@ -10,8 +10,9 @@ use roost_backend::{Ledger, Result};
 use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
 use roost_model::{Clock, SystemClock};
 
+use crate::disk::Priority::{Bulk, Urgent};
 use crate::kv::View;
-use crate::{Embedded, Pace, bookings, draws, keys, wins};
+use crate::{Embedded, bookings, draws, keys, wins};
 
 #[async_trait]
 impl Ledger for Embedded {
@@ -32,8 +33,8 @@ impl Ledger for Embedded {
             };
             counts.into_iter().map(of).collect()
         };
-        let expired = self.view(Pace::Urgent, find).await?;
-        self.edit(Pace::Urgent, move |edit| {
+        let expired = self.view(Urgent, find).await?;
+        self.edit(Urgent, move |edit| {
             for (marks, wins) in expired {
                 marks.drop_from(edit)?;
                 wins.drop_from(edit)?;
@@ -49,8 +50,8 @@ impl Ledger for Embedded {
         let find = move |view: &dyn View| -> Result<Vec<_>> {
             shards.map(|shard| wins::expired(view, shard, Sweep::new(holder.now_ms, 0))).collect()
         };
-        let expired = self.view(Pace::Urgent, find).await?;
-        self.edit(Pace::Urgent, move |edit| {
+        let expired = self.view(Urgent, find).await?;
+        self.edit(Urgent, move |edit| {
             let Some(live) = draws::enter(edit, holder)? else {
                 return Ok(vec![Grant::default(); asked.len()]);
             };
@@ -64,7 +65,7 @@ impl Ledger for Embedded {
         let mut all = Vec::<Spend>::new();
         loop {
             let after = all.last().map(|spend| name_of(&spend.account));
-            let page = self.view(Pace::Bulk, move |view| spend_page(view, day, after)).await?;
+            let page = self.view(Bulk, move |view| spend_page(view, day, after)).await?;
             let is_last = page.len() < ACCOUNTS_PER_PAGE;
             all.extend(page);
             if is_last {
@@ -80,10 +81,9 @@ fn spend_page(view: &dyn View, day: Day, after: Option<String>) -> Result<Vec<Sp
     let prefix = keys::accounts(day);
     let after = after.map(|name| [&prefix, name.as_bytes()].concat());
     let listed = view.range(KeyRange::new(&prefix, after.as_deref())).take(ACCOUNTS_PER_PAGE);
-    listed
-        .map(|pair| {
-            let stored = view.get(&keys::spend(day, &pair?.0[prefix.len()..]))?;
-            decoded(stored)?.ok_or_else(|| damaged("list of accounts"))
-        })
-        .collect()
+    let read = |(key, _): (Vec<u8>, _)| {
+        let stored = view.get(&keys::spend(day, &key[prefix.len()..]))?;
+        decoded(stored)?.ok_or_else(|| damaged("list of accounts"))
+    };
+    listed.map(|pair| read(pair?)).collect()
 }

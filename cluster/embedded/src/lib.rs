@@ -25,13 +25,10 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use roost_backend::shared::checks::{check_same_layout, check_usable, decoded};
 use roost_backend::shared::range::KeyRange;
-use roost_backend::{
-    Backend, BackendError, Control, Documents, Leadership, Lease, Ledger, Master, Queue, Result,
-    Roster, Subscriptions, Topics, Watermarks,
-};
-use roost_model::{ClusterInfo, Layout, Secret, Session, Span, Stored, Table};
+use roost_backend::{Backend, BackendError, Leadership, Lease, Result, Term};
+use roost_model::{ClusterInfo, Layout, Secret, Session, Stored, Table};
 
-use self::disk::Disk;
+use self::disk::{Disk, Priority};
 use self::files::Files;
 use self::kv::{Edits, Lookup, Memory, Transaction, View};
 
@@ -49,33 +46,24 @@ pub fn open_embedded(folder: &Path, layout: &Layout) -> Result<Arc<dyn Backend>>
     check_same_layout(&cluster.layout, layout)?;
 
     // The lock proves that the last process is gone, with its leader and all its sessions.
-    let leadership = Leadership { term: found.number(keys::LEADER_TERM)?, beat: 0 };
+    let term = found.number(keys::LEADER_TERM)?;
     let table: Table = decoded(found.get(keys::TABLE)?)?.unwrap_or_default();
     let members = table.members.iter().map(|member| member.session);
-    let sessions = members.chain(table.slots.iter().filter_map(|slot| slot.owner));
-    let leases = sessions.map(|session| (session, roster::revoked(session))).collect();
+    let ended = Vec::from_iter(members.chain(table.slots.iter().filter_map(|slot| slot.owner)));
     for pair in found.range(KeyRange::new(keys::BATCH_NUMBERS, None)) {
         edits.insert(pair?.0, None);
     }
     files.apply(edits)?;
-    Ok(Embedded::assemble(cluster, Engine::Disk(Disk::start(files)?), leadership, leases))
+    Ok(Arc::new(Embedded::open(cluster, Engine::Disk(Disk::start(files)?), term, &ended)))
 }
 
 /// The embedded backend with no files and no threads. Every call is ready at once.
 pub fn open_in_memory(layout: &Layout) -> Arc<dyn Backend> {
-    let engine = Engine::Memory(Mutex::default());
-    Embedded::assemble(new_cluster(layout), engine, Leadership::default(), BTreeMap::new())
+    Arc::new(Embedded::open(new_cluster(layout), Engine::Memory(Mutex::default()), 0, &[]))
 }
 
 fn new_cluster(layout: &Layout) -> ClusterInfo {
     ClusterInfo { layout: layout.clone(), secret: Secret::generate() }
-}
-
-/// Whether a user's request may be waiting for a call.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Pace {
-    Urgent,
-    Bulk,
 }
 
 enum Engine {
@@ -93,35 +81,41 @@ struct Embedded {
 }
 
 impl Embedded {
-    fn assemble(
-        cluster: ClusterInfo,
-        engine: Engine,
-        leadership: Leadership,
-        leases: BTreeMap<Session, Lease>,
-    ) -> Arc<dyn Backend> {
-        Arc::new(Self {
+    /// `ended` are the sessions of an earlier process, which start as revoked.
+    fn open(cluster: ClusterInfo, engine: Engine, term: Term, ended: &[Session]) -> Self {
+        let leases = ended.iter().map(|&session| (session, roster::revoked(session))).collect();
+        Self {
             cluster: Arc::new(cluster),
             engine: Arc::new(engine),
-            leadership: Arc::new(Mutex::new(leadership)),
+            leadership: Arc::new(Mutex::new(Leadership { term, beat: 0 })),
             leases: Arc::new(Mutex::new(leases)),
+        }
+    }
+
+    /// Stores one value, or deletes it.
+    async fn set(&self, priority: Priority, key: Vec<u8>, value: Option<Vec<u8>>) -> Result<()> {
+        self.edit(priority, move |edit| {
+            edit.edits.insert(key, value);
+            Ok(())
         })
+        .await
     }
 
     async fn view<T: Send + 'static>(
         &self,
-        pace: Pace,
+        priority: Priority,
         call: impl FnOnce(&dyn View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         match &*self.engine {
             Engine::Memory(memory) => call(&*memory.lock()),
-            Engine::Disk(disk) => disk.read(pace, call).await,
+            Engine::Disk(disk) => disk.read(priority, call).await,
         }
     }
 
     async fn edit<T: Send + 'static>(
         &self,
-        pace: Pace,
-        call: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+        priority: Priority,
+        call: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         match &*self.engine {
             Engine::Memory(memory) => {
@@ -130,14 +124,8 @@ impl Embedded {
                 memory.apply(edits);
                 Ok(value)
             }
-            Engine::Disk(disk) => disk.write(pace, call).await,
+            Engine::Disk(disk) => disk.write(priority, call).await,
         }
-    }
-}
-
-impl From<Span> for Pace {
-    fn from(span: Span) -> Self {
-        if matches!(span, Span::User(_)) { Self::Urgent } else { Self::Bulk }
     }
 }
 
@@ -145,42 +133,6 @@ impl From<Span> for Pace {
 impl Backend for Embedded {
     fn cluster(&self) -> &ClusterInfo {
         &self.cluster
-    }
-
-    fn queue(&self) -> &dyn Queue {
-        self
-    }
-
-    fn roster(&self) -> &dyn Roster {
-        self
-    }
-
-    fn topics(&self) -> &dyn Topics {
-        self
-    }
-
-    fn subscriptions(&self) -> &dyn Subscriptions {
-        self
-    }
-
-    fn master(&self) -> &dyn Master {
-        self
-    }
-
-    fn control(&self) -> &dyn Control {
-        self
-    }
-
-    fn watermarks(&self) -> &dyn Watermarks {
-        self
-    }
-
-    fn documents(&self) -> &dyn Documents {
-        self
-    }
-
-    fn ledger(&self) -> &dyn Ledger {
-        self
     }
 
     async fn broken(&self) -> BackendError {

@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use roost_backend::shared::checks::damaged;
-use roost_backend::shared::newest::newest_of_each;
+use roost_backend::shared::entries::newest_of_each;
 use roost_backend::shared::range::KeyRange;
 use roost_backend::{BackendError, Changes, Master, PAGE_BYTES, Page, Result, Term};
 use roost_model::{Address, Area, Entry, Record, Span, Stored};
 
+use crate::disk::Priority::Bulk;
 use crate::kv::{Lookup, Transaction, View, number_in};
-use crate::{Embedded, Pace, keys};
+use crate::{Embedded, keys};
 
 #[async_trait]
 impl Master for Embedded {
     async fn put(&self, term: Term, entries: &[Entry]) -> Result<u64> {
         let (cluster, entries) = (Arc::clone(&self.cluster), newest_of_each(entries));
         let entries: Vec<Entry> = entries.into_iter().cloned().collect();
-        self.edit(Pace::Bulk, move |edit| {
+        self.edit(Bulk, move |edit| {
             let (mut stored, mut entered) = (0, None);
             for entry in &entries {
                 let shard = cluster.layout.shard_of(entry.address().area());
@@ -38,7 +39,7 @@ impl Master for Embedded {
     }
 
     async fn shared_changes(&self, after: u64, limit: usize) -> Result<Changes> {
-        self.view(Pace::Bulk, move |view| changes(view, after, limit)).await
+        self.view(Bulk, move |view| changes(view, after, limit)).await
     }
 
     async fn collect(&self, term: Term, dead_before_ms: u64, limit: usize) -> Result<u64> {
@@ -46,8 +47,8 @@ impl Master for Embedded {
         let find = move |view: &dyn View| -> Result<Vec<_>> {
             shards.map(|shard| Ok((shard, dead(view, shard, dead_before_ms, limit)?))).collect()
         };
-        let found = self.view(Pace::Bulk, find).await?;
-        self.edit(Pace::Bulk, move |edit| {
+        let found = self.view(Bulk, find).await?;
+        self.edit(Bulk, move |edit| {
             let mut gone = 0;
             for (shard, dead) in found {
                 enter(edit, shard, term)?;
@@ -68,12 +69,12 @@ impl Master for Embedded {
     }
 }
 
-fn enter(edit: &mut Transaction<'_>, shard: u16, term: Term) -> Result<()> {
+fn enter(edit: &mut Transaction, shard: u16, term: Term) -> Result<()> {
     let highest = edit.raise(keys::master_term(shard), term)?;
     if highest > term { Err(BackendError::Deposed) } else { Ok(()) }
 }
 
-fn store_if_newer(edit: &mut Transaction<'_>, shard: u16, entry: &Entry) -> Result<bool> {
+fn store_if_newer(edit: &mut Transaction, shard: u16, entry: &Entry) -> Result<bool> {
     let (address, new) = (entry.address().as_bytes(), entry.record());
     let key = keys::master_record(address);
     if let Some(stored) = edit.get(&key)? {
@@ -99,7 +100,7 @@ fn store_if_newer(edit: &mut Transaction<'_>, shard: u16, entry: &Entry) -> Resu
 }
 
 /// Drops a key's sequence number and returns it, or 0 if it had none.
-fn unlist_change(edit: &mut Transaction<'_>, address: &Address) -> Result<u64> {
+fn unlist_change(edit: &mut Transaction, address: &Address) -> Result<u64> {
     let key = keys::sequence_of(address.as_bytes());
     let sequence = edit.number(&key)?;
     if sequence != 0 {
@@ -109,13 +110,11 @@ fn unlist_change(edit: &mut Transaction<'_>, address: &Address) -> Result<u64> {
     Ok(sequence)
 }
 
-/// The index key and the address of the records that died first.
-fn dead(
-    view: &dyn View,
-    shard: u16,
-    before_ms: u64,
-    limit: usize,
-) -> Result<Vec<(Vec<u8>, Address)>> {
+/// A dead record's key in the index, and its address.
+type Dead = (Vec<u8>, Address);
+
+/// Finds the records that died first.
+fn dead(view: &dyn View, shard: u16, before_ms: u64, limit: usize) -> Result<Vec<Dead>> {
     let start = keys::dead_at(shard, 0, &[]);
     let address_start = start.len();
     let range = KeyRange { start, end: Some(keys::dead_at(shard, before_ms, &[])) };

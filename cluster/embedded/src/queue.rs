@@ -2,18 +2,19 @@
 
 use async_trait::async_trait;
 use roost_backend::shared::checks::{check_batch, check_shard};
-use roost_backend::shared::claims::{claim_of, claims_in};
+use roost_backend::shared::entries::{claim_of, claims_in};
 use roost_backend::{Batch, Page, Queue, Receipt, Result};
 use roost_model::{Address, Claim, Entry, Record, Session, Span, Stored, Version};
 
+use crate::disk::Priority::{Bulk, Urgent};
 use crate::kv::{Lookup, Transaction};
-use crate::{Embedded, Pace, keys};
+use crate::{Embedded, keys};
 
 #[async_trait]
 impl Queue for Embedded {
     async fn raise_fences(&self, claims: &[Claim]) -> Result<Vec<Claim>> {
         let claims = claims.to_vec();
-        self.edit(Pace::Urgent, |edit| {
+        self.edit(Urgent, |edit| {
             let mut below = Vec::new();
             for claim in claims {
                 if edit.raise(keys::fence(claim.slot), claim.epoch)? > claim.epoch {
@@ -28,13 +29,13 @@ impl Queue for Embedded {
     async fn ship(&self, batch: &Batch) -> Result<Receipt> {
         check_batch(&self.cluster.layout, batch)?;
         let batch = batch.clone();
-        self.edit(Pace::Urgent, move |edit| take(edit, &batch)).await
+        self.edit(Urgent, move |edit| take(edit, &batch)).await
     }
 
     async fn resume(&self, session: Session, shard: u16, number: u64) -> Result<()> {
         check_shard(&self.cluster.layout, shard)?;
         let key = keys::batch_number(session, shard);
-        self.edit(Pace::Urgent, move |edit| edit.raise(key, number).map(drop)).await
+        self.edit(Urgent, move |edit| edit.raise(key, number).map(drop)).await
     }
 
     async fn scan(&self, span: Span, after: Option<&Address>, limit: usize) -> Result<Page> {
@@ -46,14 +47,14 @@ impl Queue for Embedded {
     async fn scan_shard(&self, shard: u16, after: Option<&Address>, limit: usize) -> Result<Page> {
         check_shard(&self.cluster.layout, shard)?;
         let (shelf, after) = (keys::queue_shelf(shard), after.cloned());
-        self.view(Pace::Bulk, move |view| view.page(&shelf, &[], after, limit)).await
+        self.view(Bulk, move |view| view.page(&shelf, &[], after, limit)).await
     }
 
     async fn remove(&self, flushed: &[Entry]) -> Result<()> {
         let layout = &self.cluster.layout;
         let key = |entry: &Entry| key_in(layout.shard_of(entry.address().area()), entry);
         let flushed: Vec<_> = flushed.iter().map(|entry| (key(entry), entry.version())).collect();
-        self.edit(Pace::Bulk, |edit| {
+        self.edit(Bulk, |edit| {
             let mut removed = 0;
             for (key, version) in flushed {
                 if pending_version(edit, &key)? == Some(version) {
@@ -67,11 +68,11 @@ impl Queue for Embedded {
     }
 
     async fn depth(&self) -> Result<u64> {
-        self.view(Pace::Urgent, |view| view.number(keys::DEPTH)).await
+        self.view(Urgent, |view| view.number(keys::DEPTH)).await
     }
 }
 
-fn take(edit: &mut Transaction<'_>, batch: &Batch) -> Result<Receipt> {
+fn take(edit: &mut Transaction, batch: &Batch) -> Result<Receipt> {
     let number_key = keys::batch_number(batch.session, batch.shard);
     let last = edit.number(&number_key)?;
     if batch.number < last {
@@ -109,6 +110,6 @@ fn key_in(shard: u16, entry: &Entry) -> Vec<u8> {
     [&keys::queue_shelf(shard), entry.address().as_bytes()].concat()
 }
 
-fn pending_version(edit: &Transaction<'_>, key: &[u8]) -> Result<Option<Version>> {
+fn pending_version(edit: &Transaction, key: &[u8]) -> Result<Option<Version>> {
     edit.get(key)?.map(|bytes| Ok(Record::decode(&bytes)?.version)).transpose()
 }

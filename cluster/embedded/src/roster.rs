@@ -4,15 +4,15 @@ use async_trait::async_trait;
 use roost_backend::{Lease, Result, Roster, Standing};
 use roost_model::{NodeReport, Session};
 
+use crate::disk::Priority::Urgent;
 use crate::kv::Lookup;
-use crate::{Embedded, Pace, keys};
+use crate::{Embedded, keys};
 
 #[async_trait]
 impl Roster for Embedded {
     async fn join(&self, report: &NodeReport) -> Result<Standing> {
         let session = report.member.session;
-        let live =
-            Lease { session, report: None, revoked: false, draining: false, is_frozen: false };
+        let live = Lease { revoked: false, ..revoked(session) };
         Ok(keep(self.leases.lock().entry(session).or_insert(live), report))
     }
 
@@ -48,7 +48,7 @@ impl Roster for Embedded {
             leases.remove(&session);
         }
         let shards = 0..self.cluster.layout.queue_shards;
-        self.edit(Pace::Urgent, move |edit| {
+        self.edit(Urgent, move |edit| {
             for key in shards.map(|shard| keys::batch_number(session, shard)) {
                 if edit.get(&key)?.is_some() {
                     edit.delete(key);

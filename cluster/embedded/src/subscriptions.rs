@@ -1,4 +1,4 @@
-//! The embedded directory of topics, and the subscriptions' cursors.
+//! Subscriptions' cursors in the embedded backend.
 
 use std::collections::BTreeMap;
 
@@ -6,13 +6,14 @@ use async_trait::async_trait;
 use roost_backend::shared::checks::damaged;
 use roost_backend::{CursorChanges, Part, Result, Subscriptions};
 
-use crate::kv::Lookup;
-use crate::{Embedded, Pace, keys};
+use crate::disk::Priority::Bulk;
+use crate::kv::{Lookup, pack_pairs, pairs_in};
+use crate::{Embedded, keys};
 
 #[async_trait]
 impl Subscriptions for Embedded {
     async fn cursors(&self, id: u64, since: u64) -> Result<CursorChanges> {
-        self.view(Pace::Bulk, move |view| {
+        self.view(Bulk, move |view| {
             let Versions { first, latest, parts } = Versions::of(view, id)?;
             let is_whole = !(first..=latest).contains(&since) || since == 0;
             let changed = parts.into_iter().filter(|&(_, version)| is_whole || version > since);
@@ -26,35 +27,29 @@ impl Subscriptions for Embedded {
         .await
     }
 
-    async fn put_cursors(
-        &self,
-        id: u64,
-        replaces: u64,
-        version: u64,
-        parts: &[Part],
-    ) -> Result<bool> {
+    async fn put_cursors(&self, id: u64, old: u64, new: u64, parts: &[Part]) -> Result<bool> {
         let parts = parts.to_vec();
-        self.edit(Pace::Bulk, move |edit| {
+        self.edit(Bulk, move |edit| {
             let mut versions = Versions::of(edit, id)?;
-            if versions.latest != replaces {
+            if versions.latest != old {
                 return Ok(false);
             }
-            if replaces == 0 {
-                versions.first = version;
+            if old == 0 {
+                versions.first = new;
             }
-            versions.latest = version;
+            versions.latest = new;
             for (part, bytes) in parts {
-                versions.parts.insert(part, version);
+                versions.parts.insert(part, new);
                 edit.put(keys::cursor_part(id, part), bytes);
             }
-            edit.put(keys::cursor_versions(id), versions.bytes());
+            edit.put(keys::cursor_versions(id), versions.into_bytes());
             Ok(true)
         })
         .await
     }
 
     async fn forget_cursors(&self, id: u64) -> Result<()> {
-        self.edit(Pace::Bulk, move |edit| {
+        self.edit(Bulk, move |edit| {
             for part in Versions::of(edit, id)?.parts.into_keys() {
                 edit.delete(keys::cursor_part(id, part));
             }
@@ -80,21 +75,14 @@ impl Versions {
         let read = || {
             let (first, rest) = stored.split_first_chunk()?;
             let (latest, rest) = rest.split_first_chunk()?;
-            let (parts, []) = rest.as_chunks::<10>() else { return None };
-            let part = |&[high, low, version @ ..]: &[u8; 10]| {
-                (u16::from_be_bytes([high, low]), u64::from_be_bytes(version))
-            };
             let (first, latest) = (u64::from_be_bytes(*first), u64::from_be_bytes(*latest));
-            Some(Self { first, latest, parts: parts.iter().map(part).collect() })
+            Some(Self { first, latest, parts: pairs_in(rest)?.collect() })
         };
         read().ok_or_else(|| damaged("list of cursors"))
     }
 
-    fn bytes(&self) -> Vec<u8> {
-        let mut bytes = [self.first, self.latest].map(u64::to_be_bytes).concat();
-        for (part, version) in &self.parts {
-            bytes.extend(part.to_be_bytes().into_iter().chain(version.to_be_bytes()));
-        }
-        bytes
+    fn into_bytes(self) -> Vec<u8> {
+        let bounds = [self.first, self.latest].map(u64::to_be_bytes).concat();
+        [bounds, pack_pairs(self.parts)].concat()
     }
 }

@@ -7,20 +7,21 @@ use roost_backend::shared::checks::damaged;
 use roost_backend::{Result, Watermarks};
 use roost_model::Slot;
 
-use crate::kv::Lookup;
-use crate::{Embedded, Pace, keys};
+use crate::disk::Priority::Bulk;
+use crate::kv::{Lookup, pack_pairs, pairs_in};
+use crate::{Embedded, keys};
 
 #[async_trait]
 impl Watermarks for Embedded {
     async fn get(&self, task: &str) -> Result<Vec<(Slot, i64)>> {
         let key = keys::progress(task);
-        self.view(Pace::Bulk, move |view| Ok(marks_in(view.get(&key)?)?.into_iter().collect()))
-            .await
+        let stored = self.view(Bulk, move |view| view.get(&key)).await?;
+        Ok(marks_in(stored)?.into_iter().collect())
     }
 
     async fn raise(&self, task: &str, marks: &[(Slot, i64)]) -> Result<()> {
         let (key, raised) = (keys::progress(task), marks.to_vec());
-        self.edit(Pace::Bulk, move |edit| {
+        self.edit(Bulk, move |edit| {
             let (mut marks, mut has_changed) = (marks_in(edit.get(&key)?)?, false);
             for (slot, mark) in raised {
                 if marks.get(&slot) < Some(&mark) {
@@ -29,7 +30,8 @@ impl Watermarks for Embedded {
                 }
             }
             if has_changed {
-                edit.put(key, bytes_of(&marks));
+                let pairs = marks.into_iter().map(|(slot, it)| (slot.0, it.cast_unsigned()));
+                edit.put(key, pack_pairs(pairs));
             }
             Ok(())
         })
@@ -37,26 +39,12 @@ impl Watermarks for Embedded {
     }
 
     async fn forget(&self, task: &str) -> Result<()> {
-        let key = keys::progress(task);
-        self.edit(Pace::Bulk, |edit| {
-            edit.delete(key);
-            Ok(())
-        })
-        .await
+        self.set(Bulk, keys::progress(task), None).await
     }
 }
 
 fn marks_in(stored: Option<Vec<u8>>) -> Result<BTreeMap<Slot, i64>> {
-    let stored = stored.unwrap_or_default();
-    let (marks, []) = stored.as_chunks::<10>() else { return Err(damaged("task's progress")) };
-    let read = |&[high, low, mark @ ..]: &[u8; 10]| {
-        (Slot(u16::from_be_bytes([high, low])), i64::from_be_bytes(mark))
-    };
-    Ok(marks.iter().map(read).collect())
-}
-
-fn bytes_of(marks: &BTreeMap<Slot, i64>) -> Vec<u8> {
-    (marks.iter())
-        .flat_map(|(slot, mark)| slot.0.to_be_bytes().into_iter().chain(mark.to_be_bytes()))
-        .collect()
+    let pairs = pairs_in(stored.as_deref().unwrap_or_default());
+    let pairs = pairs.ok_or_else(|| damaged("task's progress"))?;
+    Ok(pairs.map(|(slot, time_ms)| (Slot(slot), time_ms.cast_signed())).collect())
 }

@@ -15,12 +15,12 @@ use crate::kv::{Lookup, Transaction, View};
 /// and its edit.
 const SWEEP_OVERLAP_MS: u64 = 60_000;
 
-pub fn unbilled(edit: &Transaction<'_>, account: &Account) -> Result<Unbilled> {
+pub fn unbilled(edit: &Transaction, account: &Account) -> Result<Unbilled> {
     Ok(decoded(edit.get(&keys::unbilled(account))?)?.unwrap_or_default())
 }
 
 /// Holds a win, or notes a price that may rise. A bid that is here already goes on as it was.
-pub fn keep(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) -> Result<()> {
+pub fn keep(edit: &mut Transaction, shard: u16, now_ms: u64, one: &Booking) -> Result<()> {
     let (bid, expires_ms) = (one.bid.as_bytes(), mark_expiry(one, now_ms));
     if edit.get(&keys::win(shard, bid))?.is_some() {
         return Ok(());
@@ -37,7 +37,7 @@ pub fn keep(edit: &mut Transaction<'_>, shard: u16, now_ms: u64, one: &Booking) 
 }
 
 /// Returns by how much the bid's price has risen, if it has.
-pub fn raise_price(edit: &mut Transaction<'_>, shard: u16, one: &Booking) -> Result<Option<u64>> {
+pub fn raise_price(edit: &mut Transaction, shard: u16, one: &Booking) -> Result<Option<u64>> {
     let (key, nanos) = (keys::win(shard, one.bid.as_bytes()), one.nanos().min(MAX_SUM));
     let lower = decoded::<Win>(edit.get(&key)?)?.filter(|it| it.is_billed && it.nanos < nanos);
     Ok(lower.map(|win| {
@@ -47,7 +47,7 @@ pub fn raise_price(edit: &mut Transaction<'_>, shard: u16, one: &Booking) -> Res
     }))
 }
 
-pub fn release(edit: &mut Transaction<'_>, shard: u16, bid: &[u8]) -> Result<()> {
+pub fn release(edit: &mut Transaction, shard: u16, bid: &[u8]) -> Result<()> {
     let Some(win) = decoded::<Win>(edit.get(&keys::win(shard, bid))?)? else { return Ok(()) };
     edit.delete(keys::win(shard, bid));
     edit.delete(keys::won_until(shard, win.expires_ms, bid));
@@ -55,7 +55,7 @@ pub fn release(edit: &mut Transaction<'_>, shard: u16, bid: &[u8]) -> Result<()>
 }
 
 /// The sum goes with its last win, and so does whatever rounding it has gathered.
-fn change_sum(edit: &mut Transaction<'_>, win: &Win, sign: i32) -> Result<()> {
+fn change_sum(edit: &mut Transaction, win: &Win, sign: i32) -> Result<()> {
     if win.is_billed {
         return Ok(());
     }
@@ -85,7 +85,7 @@ pub fn expired(view: &dyn View, shard: u16, sweep: Sweep) -> Result<Expired> {
 }
 
 impl Expired {
-    pub fn drop_from(self, edit: &mut Transaction<'_>) -> Result<()> {
+    pub fn drop_from(self, edit: &mut Transaction) -> Result<()> {
         for (expiry, bid) in self.bids {
             // Since the scan, another call may have dropped the win and booked it again.
             if edit.get(&keys::won_until(self.shard, expiry, &bid))?.is_some() {

@@ -35,23 +35,19 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(
-        endpoint: &Endpoint,
-        login: &Login,
-        tls: Option<&TlsConnector>,
-    ) -> Result<Self> {
-        let (host, port) = match endpoint {
+    pub async fn open(to: &Endpoint, login: &Login, tls: Option<&TlsConnector>) -> Result<Self> {
+        let (host, port) = match to {
             Endpoint::Tcp(host, port) => (host.as_str(), *port),
             Endpoint::Unix(path) => {
                 let stream = UnixStream::connect(path).await.map_err(unconnected)?;
-                return Self::over(stream, endpoint, login).await;
+                return Self::over(stream, to, login).await;
             }
         };
         let stream = TcpStream::connect((host, port)).await.map_err(unconnected)?;
         stream.set_nodelay(true).map_err(unconnected)?;
-        let Some(tls) = tls else { return Self::over(stream, endpoint, login).await };
+        let Some(tls) = tls else { return Self::over(stream, to, login).await };
         let name = ServerName::try_from(host.to_owned()).map_err(misconfigured)?;
-        Self::over(tls.connect(name, stream).await.map_err(unconnected)?, endpoint, login).await
+        Self::over(tls.connect(name, stream).await.map_err(unconnected)?, to, login).await
     }
 
     async fn over(
@@ -69,15 +65,10 @@ impl Connection {
         }
         // The caller's one timeout covers connecting, sending and waiting.
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
-        let (channel, driver) = MultiplexedConnection::new_with_config(&settings, stream, config)
-            .await
-            .map_err(sorted)?;
-        Ok(Self {
-            endpoint: endpoint.clone(),
-            channel,
-            driver: tokio::spawn(driver),
-            watcher: None,
-        })
+        let opening = MultiplexedConnection::new_with_config(&settings, stream, config);
+        let (channel, driver) = opening.await.map_err(sorted)?;
+        let driver = tokio::spawn(driver);
+        Ok(Self { endpoint: endpoint.clone(), channel, driver, watcher: None })
     }
 
     /// Closes the connection when `event` happens, which fails the calls in flight.

@@ -23,14 +23,8 @@ impl Documents for Redis {
         self.master.run(self.on_document("get", key).replicated()).await
     }
 
-    async fn put(
-        &self,
-        key: DocumentKey,
-        replaces: u64,
-        version: u64,
-        body: Vec<u8>,
-    ) -> Result<bool> {
-        let call = self.on_document("put", key).arg((replaces, version)).arg(body);
+    async fn put(&self, key: DocumentKey, old: u64, new: u64, body: Vec<u8>) -> Result<bool> {
+        let call = self.on_document("put", key).arg((old, new)).arg(body);
         self.master.run(call.replicated()).await
     }
 }

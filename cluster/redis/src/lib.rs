@@ -26,10 +26,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use roost_backend::shared::checks::{check_format, check_same_layout, check_usable};
-use roost_backend::{
-    Backend, Bookmark, Control, Documents, Flushed, Ledger, Master, Queue, Result, Roster,
-    Subscriptions, Term, Topics, Watermarks, flush_by_copying, running_node,
-};
+use roost_backend::{Backend, Bookmark, Flushed, Result, Term, flush_by_copying, running_node};
 use roost_model::{Area, ClusterInfo, Layout, Secret, Stored};
 
 use self::failure::misconfigured;
@@ -158,42 +155,6 @@ impl Redis {
 impl Backend for Redis {
     fn cluster(&self) -> &ClusterInfo {
         &self.cluster
-    }
-
-    fn queue(&self) -> &dyn Queue {
-        self
-    }
-
-    fn roster(&self) -> &dyn Roster {
-        self
-    }
-
-    fn topics(&self) -> &dyn Topics {
-        self
-    }
-
-    fn subscriptions(&self) -> &dyn Subscriptions {
-        self
-    }
-
-    fn master(&self) -> &dyn Master {
-        self
-    }
-
-    fn control(&self) -> &dyn Control {
-        self
-    }
-
-    fn watermarks(&self) -> &dyn Watermarks {
-        self
-    }
-
-    fn documents(&self) -> &dyn Documents {
-        self
-    }
-
-    fn ledger(&self) -> &dyn Ledger {
-        self
     }
 
     async fn flush(

@@ -13,7 +13,7 @@ use crate::connection::Connection;
 use crate::failure::{sorted, unavailable};
 use crate::script::Call;
 use crate::server::Server;
-use crate::url::{Endpoint, Topology};
+use crate::url::Endpoint;
 
 /// Enough for a script that is not loaded and a hash slot that has moved twice.
 const MAX_SENDS: usize = 5;
@@ -116,7 +116,7 @@ impl Link {
                     confirmed?;
                     with_source = true;
                 }
-                (Some("MOVED"), Some((address, _))) if self.is_cluster() => {
+                (Some("MOVED"), Some((address, _))) if self.server.url.is_cluster() => {
                     self.discard(&connection, moved_to(&connection.endpoint, address));
                 }
                 _ => return Err(self.refused(&connection, error)),
@@ -125,16 +125,10 @@ impl Link {
         Err(unavailable("its nodes disagree on who holds a hash slot"))
     }
 
-    fn is_cluster(&self) -> bool {
-        self.server.url.topology == Topology::Cluster
-    }
-
     fn refused(&self, connection: &Arc<Connection>, error: RedisError) -> BackendError {
         // These pass with the server still the primary. After any other, look for it afresh.
-        if !matches!(
-            error.code(),
-            Some("OOM" | "MISCONF" | "BUSY" | "LOADING" | "TRYAGAIN" | "ASK")
-        ) {
+        let code = error.code().unwrap_or_default();
+        if !matches!(code, "OOM" | "MISCONF" | "BUSY" | "LOADING" | "TRYAGAIN" | "ASK") {
             self.discard(connection, None);
         }
         sorted(error)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use roost_backend::shared::checks::check_shard;
-use roost_backend::shared::newest::newest_of_each;
+use roost_backend::shared::entries::newest_of_each;
 use roost_backend::shared::range::KeyRange;
 use roost_backend::{
     BackendError, Bookmark, Changes, Flushed, Master, PAGE_BYTES, Page, Result, Term,
@@ -15,13 +15,12 @@ use crate::Redis;
 use crate::queue::PENDING;
 use crate::script::{Call, MASTER};
 use crate::side::{entries_of, grouped, with_range};
-use crate::url::Topology;
 
 impl Redis {
     /// Then a put must run even on a full server: the flush is what frees the queue's memory.
     pub(crate) fn shares_memory(&self) -> bool {
         let server = &self.master.server;
-        Arc::ptr_eq(server, &self.queue.server) && server.url.topology != Topology::Cluster
+        Arc::ptr_eq(server, &self.queue.server) && !server.url.is_cluster()
     }
 
     /// Flushes without the records leaving the server. The bookmark is the first address.
@@ -45,11 +44,8 @@ impl Redis {
         let call = with_range(call.arg(term).arg(past_the_area), &range, limit.max(1)).replicated();
         let moved: Option<(u64, Vec<Vec<u8>>)> = self.master.run(call).await?;
         let (written, mut next) = moved.ok_or(BackendError::Deposed)?;
-        Ok(Flushed {
-            written,
-            next: next.pop().map(Address::from_bytes).transpose()?.map(Bookmark),
-            refusal: None,
-        })
+        let next = next.pop().map(Address::from_bytes).transpose()?.map(Bookmark);
+        Ok(Flushed { written, next, refusal: None })
     }
 
     /// Adds up what each shard did. A shard answers nil to a deposed term.

@@ -2,8 +2,7 @@
 
 use async_trait::async_trait;
 use roost_backend::shared::checks::{check_batch, check_shard};
-use roost_backend::shared::claims::{claim_of, claims_in};
-use roost_backend::shared::newest::newest_of_each;
+use roost_backend::shared::entries::{claim_of, claims_in, newest_of_each};
 use roost_backend::{Batch, Page, Queue, Receipt, Result};
 use roost_model::{Address, Area, Claim, Entry, Session, Span};
 
@@ -45,11 +44,8 @@ impl Queue for Redis {
             let call = self.on_pending("ship", batch.shard).key("epochs").key("batches");
             let call = call.arg(batch.session.to_string()).arg(batch.number).arg(packed(&claims));
             let call = call.entries(&newest_of_each(unfenced.map(|(entry, _)| entry))).replicated();
-            let Some((is_full, positions)) =
-                self.queue.run::<Option<(bool, Vec<usize>)>>(call).await?
-            else {
-                return Ok(Receipt::Gap);
-            };
+            let reply: Option<(bool, Vec<usize>)> = self.queue.run(call).await?;
+            let Some((is_full, positions)) = reply else { return Ok(Receipt::Gap) };
             let found = picked(&claims, &positions);
             if found.is_empty() {
                 fenced.sort_unstable();
@@ -79,11 +75,9 @@ impl Queue for Redis {
     async fn remove(&self, flushed: &[Entry]) -> Result<()> {
         let shards = grouped(flushed, |entry| self.shard_of(entry.address().area()));
         let calls = shards.into_iter().map(|(shard, entries)| {
-            let versions = entries.iter().flat_map(|entry| {
-                let version = entry.version();
-                [version.major, version.minor].map(u64::to_be_bytes)
-            });
-            let versions: Vec<u8> = versions.flatten().collect();
+            let parts =
+                entries.iter().map(|entry| entry.version()).flat_map(|it| [it.major, it.minor]);
+            let versions = Vec::from_iter(parts.flat_map(u64::to_be_bytes));
             self.on_pending("remove", shard).addresses(&entries).arg(versions)
         });
         self.queue.run_all::<()>(calls.collect()).await.map(drop)

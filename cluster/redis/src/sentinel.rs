@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::connection::Connection;
 use crate::failure::{at, most_hopeful, unavailable};
 use crate::server::Server;
-use crate::url::{Endpoint, Login};
+use crate::url::{Endpoint, Login, Topology};
 
 /// How long after the first sentinel's answer the others may still correct it.
 const GRACE: Duration = Duration::from_millis(100);
@@ -34,10 +34,11 @@ struct Sentinel {
     connection: Option<Connection>,
 }
 
-fn sentinels_of(server: &Arc<Server>, name: &str, login: &Login) -> Vec<Sentinel> {
+fn sentinels_of(server: &Arc<Server>) -> Vec<Sentinel> {
+    let Topology::Sentinel { name, login } = &server.url.topology else { return Vec::new() };
     let sentinel = |endpoint: &Endpoint| Sentinel {
         server: Arc::clone(server),
-        name: name.to_owned(),
+        name: name.clone(),
         login: login.clone(),
         endpoint: endpoint.clone(),
         connection: None,
@@ -46,8 +47,8 @@ fn sentinels_of(server: &Arc<Server>, name: &str, login: &Login) -> Vec<Sentinel
 }
 
 /// Whether any sentinel knows a replica that it could promote. If none says, one might.
-pub async fn has_replica(server: &Arc<Server>, name: &str, login: &Login) -> bool {
-    let sentinels = sentinels_of(server, name, login);
+pub async fn has_replica(server: &Arc<Server>) -> bool {
+    let sentinels = sentinels_of(server);
     let asked = sentinels.iter().map(|it| timeout(server.timeout / 8, it.knows_a_replica()));
     let answers = join_all(asked).await.into_iter().flatten().flatten();
     answers.reduce(|any, own| any || own).unwrap_or(true)
@@ -59,8 +60,8 @@ pub fn are_most_heard(server: &Server) -> bool {
     2 * heard > server.url.endpoints.len()
 }
 
-pub async fn connect(server: &Arc<Server>, name: &str, login: &Login) -> Result<Connection> {
-    let mut sentinels = sentinels_of(server, name, login);
+pub async fn connect(server: &Arc<Server>) -> Result<Connection> {
+    let mut sentinels = sentinels_of(server);
     let word = newest_word(&mut sentinels, GRACE.min(server.timeout / 4)).await?;
     let mut connection =
         server.dial_primary(&word.primary).await.map_err(|error| at(&word.primary, error))?;

@@ -50,9 +50,7 @@ impl Server {
     ) -> Result<Connection> {
         let primary = match (&self.url.topology, moved_to) {
             (Topology::Single, _) => return self.dial_primary(&self.url.endpoints[0]).await,
-            (Topology::Sentinel { name, login }, _) => {
-                return sentinel::connect(self, name, login).await;
-            }
+            (Topology::Sentinel { .. }, _) => return sentinel::connect(self).await,
             (Topology::Cluster, Some(primary)) => primary,
             (Topology::Cluster, None) => cluster::locate(self, key).await?,
         };

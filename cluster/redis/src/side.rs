@@ -35,7 +35,7 @@ impl Side {
     }
 
     fn linked(server: Arc<Server>, key_starts: Arc<[String]>) -> Self {
-        let count = if server.url.topology == Topology::Cluster { key_starts.len() } else { 1 };
+        let count = if server.url.is_cluster() { key_starts.len() } else { 1 };
         let link = |start| Link::new(Arc::clone(&server), format!("{start}state"));
         Self { links: key_starts.iter().take(count).map(link).collect(), server, key_starts }
     }

@@ -1,5 +1,4 @@
-//! The directory of topics in the first master shard, and each subscription's cursors in one of
-//! the queue's.
+//! Subscriptions' cursors on Redis. Each subscription's are in one of the queue's shards.
 
 use async_trait::async_trait;
 use roost_backend::{CursorChanges, Part, Result, Subscriptions};
@@ -24,17 +23,10 @@ impl Subscriptions for Redis {
         Ok(CursorChanges { version, is_whole, parts })
     }
 
-    async fn put_cursors(
-        &self,
-        id: u64,
-        replaces: u64,
-        version: u64,
-        parts: &[Part],
-    ) -> Result<bool> {
-        let call = self.on_cursors("put", id).arg((replaces, version)).replicated();
-        self.queue
-            .run(parts.iter().fold(call, |call, (part, bytes)| call.arg(part).arg(bytes)))
-            .await
+    async fn put_cursors(&self, id: u64, old: u64, new: u64, parts: &[Part]) -> Result<bool> {
+        let call = self.on_cursors("put", id).arg((old, new)).replicated();
+        let call = parts.iter().fold(call, |call, (part, bytes)| call.arg(part).arg(bytes));
+        self.queue.run(call).await
     }
 
     async fn forget_cursors(&self, id: u64) -> Result<()> {

@@ -75,6 +75,10 @@ pub struct Url {
 }
 
 impl Url {
+    pub fn is_cluster(&self) -> bool {
+        self.topology == Topology::Cluster
+    }
+
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         const SCHEMES: &str = "it must start with redis://, rediss://, unix://, \
             redis+sentinel://, rediss+sentinel://, redis+cluster:// or rediss+cluster://";
@@ -114,16 +118,14 @@ impl Url {
         };
         login.database = database_of(database)?;
 
-        let mut sentinel_login = Login::default();
+        let mut sentinel = Login::default();
         for (option, value) in form_urlencoded::parse(query.replace('+', "%2B").as_bytes()) {
             match &*option {
                 "db" => login.database = database_of(&value)?,
                 "user" => login.user = Some(value.into()),
                 "pass" | "password" => login.password = Some(value.into()),
-                "sentinel_user" if name.is_some() => sentinel_login.user = Some(value.into()),
-                "sentinel_password" if name.is_some() => {
-                    sentinel_login.password = Some(value.into());
-                }
+                "sentinel_user" if name.is_some() => sentinel.user = Some(value.into()),
+                "sentinel_password" if name.is_some() => sentinel.password = Some(value.into()),
                 _ => {
                     return Err("the options after `?` are db, user and password, \
                         and with Sentinel sentinel_user and sentinel_password");
@@ -134,7 +136,7 @@ impl Url {
             return Err("write the login as USER:PASSWORD@ or :PASSWORD@");
         }
         let topology = match (name, form) {
-            (Some(name), _) => Topology::Sentinel { name, login: sentinel_login },
+            (Some(name), _) => Topology::Sentinel { name, login: sentinel },
             (_, "cluster") if login.database != 0 => return Err("a Cluster has only database 0"),
             (_, "cluster") => Topology::Cluster,
             _ if endpoints.len() > 1 => {

@@ -29,6 +29,7 @@ const OPT_OUT: &str = "set `backend.check_durability = false`";
 /// The replicas to wait for, or why the primary is refused.
 type Verdict = Result<u32>;
 
+#[derive(Default)]
 pub struct Vetting {
     wait_replicas: Option<u32>,
     checks_durability: bool,
@@ -41,12 +42,7 @@ pub struct Vetting {
 impl Vetting {
     pub fn new(options: &RedisOptions) -> Self {
         let RedisOptions { wait_replicas, checks_durability, .. } = *options;
-        Self {
-            wait_replicas,
-            checks_durability,
-            verdicts: Mutex::default(),
-            known_replicas: 0.into(),
-        }
+        Self { wait_replicas, checks_durability, ..Self::default() }
     }
 
     pub fn last_verdict(&self, primary: &Endpoint) -> Option<Verdict> {
@@ -120,9 +116,9 @@ impl Server {
         // Behind one address, only its operator knows whether a replica is ever promoted.
         let must_wait = checks_durability && self.url.topology != Topology::Single;
         match wait_replicas {
-            None if self.has_successor(connection, info).await? => Ok(self.quorum(info)),
+            None if self.can_promote(connection, info).await? => Ok(self.quorum(info)),
             None => Ok(0),
-            Some(0) if must_wait && self.has_successor(connection, info).await? => {
+            Some(0) if must_wait && self.can_promote(connection, info).await? => {
                 Err(misconfigured(format!(
                     "a replica can be promoted, and `backend.wait_replicas` is 0, so a failover \
                      can lose acknowledged writes. Leave that setting out, or {OPT_OUT}"
@@ -136,7 +132,7 @@ impl Server {
         let says = |field, value| info.get::<String>(field).is_some_and(|own| own == value);
         if says("redis_mode", "sentinel") || says("server_mode", "sentinel") {
             Err(misconfigured("it is a sentinel: use redis+sentinel://HOST:PORT/NAME"))
-        } else if says("cluster_enabled", "1") && self.url.topology != Topology::Cluster {
+        } else if says("cluster_enabled", "1") && !self.url.is_cluster() {
             Err(misconfigured("it is a node of a Cluster: use redis+cluster://"))
         } else if says("role", "slave") {
             Err(unavailable("it is a replica, not the primary"))
@@ -150,8 +146,8 @@ impl Server {
     /// Sentinels that are out of reach may promote any replica and not be heard, so then all count.
     fn quorum(&self, info: &InfoDict) -> u32 {
         let (known, online) = (&self.vetting.known_replicas, online_replicas(info));
-        if !matches!(self.url.topology, Topology::Sentinel { .. }) || sentinel::are_most_heard(self)
-        {
+        let has_sentinels = matches!(self.url.topology, Topology::Sentinel { .. });
+        if !has_sentinels || sentinel::are_most_heard(self) {
             known.store(online, Ordering::Relaxed);
             return 1;
         }
@@ -159,20 +155,14 @@ impl Server {
     }
 
     /// Whether a replica can be promoted. One that is cut off from its primary still can.
-    async fn has_successor(
-        self: &Arc<Self>,
-        connection: &Connection,
-        info: &InfoDict,
-    ) -> Result<bool> {
+    async fn can_promote(self: &Arc<Self>, primary: &Connection, info: &InfoDict) -> Result<bool> {
         match &self.url.topology {
             _ if online_replicas(info) > 0 => Ok(true),
             // A new one can confirm nothing until its first sync has ended.
-            _ if self.vetting.last_verdict(&connection.endpoint) == Some(Ok(0)) => Ok(false),
+            _ if self.vetting.last_verdict(&primary.endpoint) == Some(Ok(0)) => Ok(false),
             Topology::Single => Ok(false),
-            Topology::Cluster => cluster::has_replica(connection).await,
-            Topology::Sentinel { name, login } => {
-                Ok(sentinel::has_replica(self, name, login).await)
-            }
+            Topology::Cluster => cluster::has_replica(primary).await,
+            Topology::Sentinel { .. } => Ok(sentinel::has_replica(self).await),
         }
     }
 }

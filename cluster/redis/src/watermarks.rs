@@ -16,17 +16,16 @@ impl Redis {
 #[async_trait]
 impl Watermarks for Redis {
     async fn get(&self, task: &str) -> Result<Vec<(Slot, i64)>> {
-        let mut marks: Vec<(u16, i64)> =
-            self.master.run(self.on_progress("progress", task)).await?;
-        marks.sort_unstable();
-        Ok(marks.into_iter().map(|(slot, mark)| (Slot(slot), mark)).collect())
+        let call = self.on_progress("progress", task);
+        let mut stored: Vec<(u16, i64)> = self.master.run(call).await?;
+        stored.sort_unstable();
+        Ok(stored.into_iter().map(|(slot, time_ms)| (Slot(slot), time_ms)).collect())
     }
 
     async fn raise(&self, task: &str, marks: &[(Slot, i64)]) -> Result<()> {
         let call = self.on_progress("raise_progress", task).replicated();
-        self.master
-            .run(marks.iter().fold(call, |call, (slot, mark)| call.arg((slot.0, *mark))))
-            .await
+        let call = marks.iter().fold(call, |call, (slot, time_ms)| call.arg((slot.0, *time_ms)));
+        self.master.run(call).await
     }
 
     async fn forget(&self, task: &str) -> Result<()> {

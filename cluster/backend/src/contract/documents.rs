@@ -13,12 +13,6 @@ pub trait Documents: Send + Sync {
 
     async fn get(&self, key: DocumentKey) -> Result<Option<Vec<u8>>>;
 
-    /// Stores `body` if the stored version is `replaces`, and says whether it did.
-    async fn put(
-        &self,
-        key: DocumentKey,
-        replaces: u64,
-        version: u64,
-        body: Vec<u8>,
-    ) -> Result<bool>;
+    /// Stores `body` if the stored version is `old`, and says whether it did.
+    async fn put(&self, key: DocumentKey, old: u64, new: u64, body: Vec<u8>) -> Result<bool>;
 }

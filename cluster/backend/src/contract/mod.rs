@@ -36,17 +36,19 @@ pub type Term = u64;
 /// An open backend. On Redis, [`Queue`], [`Roster`], [`Topics`] and cursors live on the queue's
 /// server, and the other parts on the master's.
 #[async_trait]
-pub trait Backend: Send + Sync + 'static {
+pub trait Backend:
+    Queue
+    + Roster
+    + Topics
+    + Subscriptions
+    + Master
+    + Control
+    + Watermarks
+    + Documents
+    + Ledger
+    + 'static
+{
     fn cluster(&self) -> &ClusterInfo;
-    fn queue(&self) -> &dyn Queue;
-    fn roster(&self) -> &dyn Roster;
-    fn topics(&self) -> &dyn Topics;
-    fn subscriptions(&self) -> &dyn Subscriptions;
-    fn master(&self) -> &dyn Master;
-    fn control(&self) -> &dyn Control;
-    fn watermarks(&self) -> &dyn Watermarks;
-    fn documents(&self) -> &dyn Documents;
-    fn ledger(&self) -> &dyn Ledger;
 
     /// Puts up to `limit` of a shard's pending entries in the master, and removes those whose version
     /// is unchanged. It goes in address order, so a pass ends even while keys are being written.
@@ -68,6 +70,45 @@ pub trait Backend: Send + Sync + 'static {
     /// The same backend on connections of its own, which the runtime that first uses them drives.
     /// Nothing sent on one lane waits behind another lane's traffic on the client's side.
     fn lane(&self) -> Arc<dyn Backend>;
+}
+
+/// Callers name the part that they mean, as several have a `get`, a `put` or a `scan`.
+impl dyn Backend {
+    pub fn queue(&self) -> &dyn Queue {
+        self
+    }
+
+    pub fn roster(&self) -> &dyn Roster {
+        self
+    }
+
+    pub fn topics(&self) -> &dyn Topics {
+        self
+    }
+
+    pub fn subscriptions(&self) -> &dyn Subscriptions {
+        self
+    }
+
+    pub fn master(&self) -> &dyn Master {
+        self
+    }
+
+    pub fn control(&self) -> &dyn Control {
+        self
+    }
+
+    pub fn watermarks(&self) -> &dyn Watermarks {
+        self
+    }
+
+    pub fn documents(&self) -> &dyn Documents {
+        self
+    }
+
+    pub fn ledger(&self) -> &dyn Ledger {
+        self
+    }
 }
 
 /// Entries in address order.

@@ -24,15 +24,9 @@ pub trait Subscriptions: Send + Sync {
     /// The parts that were put after the version `since`.
     async fn cursors(&self, id: u64, since: u64) -> Result<CursorChanges>;
 
-    /// Stores all of `parts` if the stored version is `replaces` (0 for none), and says whether it
-    /// did. `version` must be higher, and under 2^53. No part may come twice.
-    async fn put_cursors(
-        &self,
-        id: u64,
-        replaces: u64,
-        version: u64,
-        parts: &[Part],
-    ) -> Result<bool>;
+    /// Stores all of `parts` if the stored version is `old` (0 for none), and says whether it
+    /// did. `new` must be higher, and under 2^53. No part may come twice.
+    async fn put_cursors(&self, id: u64, old: u64, new: u64, parts: &[Part]) -> Result<bool>;
 
     async fn forget_cursors(&self, id: u64) -> Result<()>;
 }

@@ -152,13 +152,10 @@ pub trait Topics: Send + Sync {
         let mut lows = self.tails(topic).await?;
         let mut highs = self.heads(topic).await?;
         loop {
-            let open =
-                (0..).map(Slot).zip(lows.iter().zip(&highs)).filter(|(_, (low, high))| low < high);
-            let halve = |(slot, (low, high)): (_, (&u64, &u64))| Want {
-                slot,
-                after: low.midpoint(*high),
-                limit: 1,
-            };
+            let bounds = (0..).map(Slot).zip(lows.iter().copied().zip(highs.iter().copied()));
+            let open = bounds.filter(|(_, (low, high))| low < high);
+            let halve =
+                |(slot, (low, high))| Want { slot, after: u64::midpoint(low, high), limit: 1 };
             let wants = Vec::from_iter(open.map(halve));
             if wants.is_empty() {
                 // Retention may have passed the place meanwhile.
@@ -166,11 +163,9 @@ pub trait Topics: Send + Sync {
                 return Ok(lows.into_iter().zip(tails).map(|(low, tail)| low.max(tail)).collect());
             }
             for (want, outlines) in wants.iter().zip(self.outlines(topic, &wants).await?) {
-                match outlines.first() {
-                    Some(bundle) if bundle.received_ms < time_ms => {
-                        lows[want.slot.index()] = bundle.last
-                    }
-                    _ => highs[want.slot.index()] = want.after,
+                match outlines.first().filter(|bundle| bundle.received_ms < time_ms) {
+                    Some(bundle) => lows[want.slot.index()] = bundle.last,
+                    None => highs[want.slot.index()] = want.after,
                 }
             }
         }

@@ -40,11 +40,8 @@ pub struct Sweep {
 impl Sweep {
     /// It may drop more marks than its bookings leave, so a backlog shrinks.
     pub fn new(now_ms: u64, bookings: usize) -> Self {
-        Self {
-            now_ms,
-            expired_before_ms: now_ms.saturating_sub(MARK_GRACE_MS),
-            limit: SPARE_SWEEP + bookings,
-        }
+        let expired_before_ms = now_ms.saturating_sub(MARK_GRACE_MS);
+        Self { now_ms, expired_before_ms, limit: SPARE_SWEEP + bookings }
     }
 }
 

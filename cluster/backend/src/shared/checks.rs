@@ -1,6 +1,6 @@
 //! What both backends refuse, in the same words.
 
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
 
 use roost_model::ledger::{Account, Booking};
 use roost_model::limits::MAX_NAME_BYTES;
@@ -28,23 +28,22 @@ pub fn check_format(place: &str, stored: &str, known: u32) -> Result<u32> {
     Err(BackendError::Misconfigured(format!("{place} has {problem}")))
 }
 
+fn require(holds: bool, problem: impl Display) -> Result<()> {
+    if holds { Ok(()) } else { Err(BackendError::Misconfigured(problem.to_string())) }
+}
+
 pub fn check_usable(layout: &Layout) -> Result<()> {
-    if layout.slots == 0 || layout.queue_shards == 0 {
-        let problem = "`cluster.slots` and `cluster.queue_shards` must be at least 1";
-        return Err(BackendError::Misconfigured(problem.into()));
-    }
-    Ok(())
+    let problem = "`cluster.slots` and `cluster.queue_shards` must be at least 1";
+    require(layout.slots > 0 && layout.queue_shards > 0, problem)
 }
 
 pub fn check_same_layout(stored: &Layout, wanted: &Layout) -> Result<()> {
     fn same<T: PartialEq + Debug>(setting: &str, stored: &T, wanted: &T) -> Result<()> {
-        if stored == wanted {
-            return Ok(());
-        }
-        Err(BackendError::Misconfigured(format!(
+        let problem = format_args!(
             "`cluster.{setting}` is {wanted:?}, but the cluster was created with {stored:?}, \
              and stored keys depend on it"
-        )))
+        );
+        require(stored == wanted, problem)
     }
     same("slots", &stored.slots, &wanted.slots)?;
     same("queue_shards", &stored.queue_shards, &wanted.queue_shards)?;
@@ -52,48 +51,36 @@ pub fn check_same_layout(stored: &Layout, wanted: &Layout) -> Result<()> {
 }
 
 pub fn check_shard(layout: &Layout, shard: u16) -> Result<()> {
-    if shard >= layout.queue_shards {
-        return Err(BackendError::Misconfigured(format!("there is no queue shard {shard}")));
-    }
-    Ok(())
+    require(shard < layout.queue_shards, format_args!("there is no queue shard {shard}"))
 }
 
 /// An entry filed in the wrong shard would be acknowledged, and then missed by its slot's owner.
 pub fn check_batch(layout: &Layout, batch: &Batch) -> Result<()> {
     let shard = batch.shard;
     check_shard(layout, shard)?;
-    if batch.entries.iter().any(|(entry, _)| layout.shard_of(entry.address().area()) != shard) {
-        let problem = format!("a batch for queue shard {shard} holds a key of another shard");
-        return Err(BackendError::Misconfigured(problem));
-    }
-    Ok(())
+    let mut shards = batch.entries.iter().map(|(entry, _)| layout.shard_of(entry.address().area()));
+    let problem = format_args!("a batch for queue shard {shard} holds a key of another shard");
+    require(shards.all(|own| own == shard), problem)
 }
 
 /// A marker in another slot would be acknowledged, and hide nothing.
 pub fn check_erasure(layout: &Layout, claim: Claim, user: &UserId) -> Result<()> {
-    if layout.slot_of(user) != claim.slot {
-        let problem = format!("an erasure for slot {} names a user of another slot", claim.slot);
-        return Err(BackendError::Misconfigured(problem));
-    }
-    Ok(())
+    let problem = format_args!("an erasure for slot {} names a user of another slot", claim.slot);
+    require(layout.slot_of(user) == claim.slot, problem)
 }
 
 /// Both names become part of keys.
 pub fn check_account(Account { campaign, currency, .. }: &Account) -> Result<()> {
-    let problem = if campaign.len() > MAX_NAME_BYTES || campaign.contains(char::is_control) {
-        format!("a campaign's id is at most {MAX_NAME_BYTES} bytes, without control characters")
-    } else if currency.len() != 3 || !currency.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-        "a currency is three ASCII letters".to_owned()
-    } else {
-        return Ok(());
-    };
-    Err(BackendError::Misconfigured(problem))
+    let problem = format_args!(
+        "a campaign's id is at most {MAX_NAME_BYTES} bytes, without control characters"
+    );
+    require(campaign.len() <= MAX_NAME_BYTES && !campaign.contains(char::is_control), problem)?;
+    let is_code = currency.len() == 3 && currency.bytes().all(|byte| byte.is_ascii_alphabetic());
+    require(is_code, "a currency is three ASCII letters")
 }
 
 pub fn check_booking(booking: &Booking) -> Result<()> {
-    if booking.bid.len() > MAX_BID_BYTES {
-        let problem = format!("a bid's id is at most {MAX_BID_BYTES} bytes");
-        return Err(BackendError::Misconfigured(problem));
-    }
+    let problem = format_args!("a bid's id is at most {MAX_BID_BYTES} bytes");
+    require(booking.bid.len() <= MAX_BID_BYTES, problem)?;
     check_account(&booking.account)
 }

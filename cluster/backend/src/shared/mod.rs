@@ -3,7 +3,6 @@
 pub mod accounts;
 pub mod bundle;
 pub mod checks;
-pub mod claims;
+pub mod entries;
 pub mod erasure;
-pub mod newest;
 pub mod range;

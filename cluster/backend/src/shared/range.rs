@@ -11,10 +11,8 @@ pub struct KeyRange {
 impl KeyRange {
     /// The keys that start with `prefix` and follow `after`.
     pub fn new(prefix: &[u8], after: Option<&[u8]>) -> Self {
-        let end = prefix
-            .iter()
-            .rposition(|&byte| byte != u8::MAX)
-            .map(|last| [&prefix[..last], &[prefix[last] + 1]].concat());
+        let last = prefix.iter().rposition(|&byte| byte != u8::MAX);
+        let end = last.map(|last| [&prefix[..last], &[prefix[last] + 1]].concat());
         let mut start = prefix.to_vec();
         if let Some(after) = after {
             start = start.max([after, &[0]].concat());

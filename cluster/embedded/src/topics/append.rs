@@ -11,7 +11,7 @@ use crate::keys::{self, Partition};
 use crate::kv::{Lookup, Transaction};
 
 pub fn append_all(
-    edit: &mut Transaction<'_>,
+    edit: &mut Transaction,
     layout: &Layout,
     appends: &[Append],
 ) -> Result<Vec<Appended>> {
@@ -30,7 +30,7 @@ pub fn append_all(
     appends.iter().zip(are_full).map(answer).collect()
 }
 
-fn append_one(edit: &mut Transaction<'_>, shard: u16, append: &Append) -> Result<Appended> {
+fn append_one(edit: &mut Transaction, shard: u16, append: &Append) -> Result<Appended> {
     let slot = append.claim.slot;
     let partition = Partition::new(&append.topic, slot);
     let has_markers = edit.get(&keys::has_erased(slot))?.is_some();
@@ -45,8 +45,8 @@ fn append_one(edit: &mut Transaction<'_>, shard: u16, append: &Append) -> Result
                 fates.push(Fate::Repeat(0));
                 continue;
             }
-            if let Some(once) = event.once_key().map(|key| partition.once(key.concat().as_bytes()))
-            {
+            if let Some(key) = event.once_key() {
+                let once = partition.once(key.concat().as_bytes());
                 if let earlier @ 1.. = edit.number(&once)? {
                     fates.push(Fate::Repeat(earlier));
                     continue;

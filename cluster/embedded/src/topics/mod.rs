@@ -14,15 +14,16 @@ use roost_backend::{
 };
 use roost_model::{Area, Claim, Slot, TopicName, UserId};
 
+use super::Embedded;
 use super::keys::{self, Partition};
 use super::kv::{Lookup, Transaction, View, number_in};
-use super::{Embedded, Pace};
+use crate::disk::Priority::{Bulk, Urgent};
 
 impl Embedded {
     /// A scan would walk over every old version of these keys, and each append leaves one.
     async fn offsets(&self, topic: &TopicName, key: fn(&Partition) -> Vec<u8>) -> Result<Vec<u64>> {
         let (topic, slots) = (topic.clone(), self.cluster.layout.all_slots());
-        self.view(Pace::Bulk, move |view| {
+        self.view(Bulk, move |view| {
             slots.map(|slot| view.number(&key(&Partition::new(&topic, slot)))).collect()
         })
         .await
@@ -33,13 +34,12 @@ impl Embedded {
 impl Topics for Embedded {
     async fn append(&self, appends: &[Append]) -> Result<Vec<Appended>> {
         let (appends, cluster) = (appends.to_vec(), self.cluster.clone());
-        self.edit(Pace::Urgent, move |edit| append::append_all(edit, &cluster.layout, &appends))
-            .await
+        self.edit(Urgent, move |edit| append::append_all(edit, &cluster.layout, &appends)).await
     }
 
     async fn stretches(&self, topic: &TopicName, wants: &[Want]) -> Result<Vec<Stretch>> {
         let (topic, wants) = (topic.clone(), wants.to_vec());
-        self.view(Pace::Bulk, move |view| {
+        self.view(Bulk, move |view| {
             let mut bytes = 0;
             wants.iter().map(|want| stretch(view, &topic, want, &mut bytes)).collect()
         })
@@ -59,8 +59,7 @@ impl Topics for Embedded {
             }
             Ok(outlines)
         };
-        self.view(Pace::Bulk, move |view| wants.iter().map(|want| outline(view, want)).collect())
-            .await
+        self.view(Bulk, move |view| wants.iter().map(|want| outline(view, want)).collect()).await
     }
 
     async fn heads(&self, topic: &TopicName) -> Result<Vec<u64>> {
@@ -72,7 +71,7 @@ impl Topics for Embedded {
     }
 
     async fn sizes(&self) -> Result<BTreeMap<TopicName, Size>> {
-        self.view(Pace::Bulk, |view| {
+        self.view(Bulk, |view| {
             let sized = |(key, _): (Vec<u8>, Vec<u8>)| {
                 let name = str::from_utf8(&key[keys::TOPICS.len()..]).unwrap_or_default();
                 let topic = TopicName::parse(name).map_err(|_| damaged("topic's name"))?;
@@ -85,21 +84,19 @@ impl Topics for Embedded {
 
     async fn appended(&self, topics: &[TopicName]) -> Result<Vec<u64>> {
         let topics = topics.to_vec();
-        self.view(Pace::Bulk, move |view| {
-            topics.iter().map(|it| Ok(size_of(view, it)?.appended)).collect()
-        })
-        .await
+        let appended = |view: &dyn View, topic: &TopicName| Ok(size_of(view, topic)?.appended);
+        self.view(Bulk, move |view| topics.iter().map(|it| appended(view, it)).collect()).await
     }
 
     async fn trim(&self, topic: &TopicName, slot: Slot, trim: Trim) -> Result<u64> {
         let (topic, shard) = (topic.clone(), self.cluster.layout.shard_of(Area::Slot(slot)));
         let [scanned, edited] = [(); 2].map(|()| Partition::new(&topic, slot));
         // A transaction cannot scan, so it checks that the front is still the one that was seen.
-        let front = self.view(Pace::Bulk, move |view| Front::of(view, &scanned, trim)).await?;
+        let front = self.view(Bulk, move |view| Front::of(view, &scanned, trim)).await?;
         if front.through == front.after {
             return Ok(0);
         }
-        self.edit(Pace::Bulk, move |edit| {
+        self.edit(Bulk, move |edit| {
             if edit.number(&edited.trimmed())? != front.after {
                 return Ok(0);
             }
@@ -115,7 +112,7 @@ impl Topics for Embedded {
     async fn erase(&self, claim: Claim, user: &UserId, at_ms: u64) -> Result<bool> {
         check_erasure(&self.cluster.layout, claim, user)?;
         let key = keys::erased(claim.slot, user.as_str());
-        self.edit(Pace::Urgent, move |edit| {
+        self.edit(Urgent, move |edit| {
             if edit.number(&keys::fence(claim.slot))? != claim.epoch {
                 return Ok(false);
             }
@@ -129,7 +126,7 @@ impl Topics for Embedded {
 
     async fn erased_at(&self, users: &[UserId]) -> Result<Vec<Option<u64>>> {
         let (cluster, users) = (self.cluster.clone(), users.to_vec());
-        self.view(Pace::Bulk, move |view| {
+        self.view(Bulk, move |view| {
             let time_of = |user| erased_at(view, cluster.layout.slot_of(user), user.as_str());
             users.iter().map(time_of).collect()
         })
@@ -199,9 +196,8 @@ fn stretch(view: &dyn View, topic: &TopicName, want: &Want, bytes: &mut u64) -> 
     if view.get(&keys::has_erased(want.slot))?.is_some() {
         let mut markers = Markers::new();
         for user in users_in(&stretch.events) {
-            markers.extend(
-                erased_at(view, want.slot, user.as_str())?.map(|at_ms| (user.clone(), at_ms)),
-            );
+            let erased_ms = erased_at(view, want.slot, user.as_str())?;
+            markers.extend(erased_ms.map(|at_ms| (user.clone(), at_ms)));
         }
         hide_erased(&mut stretch.events, &markers);
     }
@@ -222,7 +218,7 @@ fn size_of(store: &(impl Lookup + ?Sized), topic: &TopicName) -> Result<Size> {
 }
 
 fn resize(
-    edit: &mut Transaction<'_>,
+    edit: &mut Transaction,
     shard: u16,
     topic: &TopicName,
     (appended, trimmed): (u64, u64),

@@ -4,7 +4,6 @@ use roost_backend::shared::bundle::{pack, runs};
 use roost_backend::shared::checks::damaged;
 use roost_backend::shared::erasure::origin_ms;
 use roost_backend::{Append, Appended, Result};
-use roost_model::TopicName;
 use roost_model::wire::Fate;
 
 use super::{MARKER_BYTES, MARKERS, marker_of, topic_key};
@@ -28,7 +27,7 @@ impl Redis {
         let call = call.reserve(2 * appends.len(), appends.iter().map(room).sum());
         let (mut call, mut counts) = (call.key("epochs").key("sizes").key(MARKERS), Vec::new());
         for own in appends.chunk_by(|a, b| a.topic == b.topic) {
-            call = with_topic(call, &own[0].topic, own, &mut counts);
+            call = with_topic(call, own, &mut counts);
         }
         let reply = self.queue.run(call).await?;
         answers(appends, &counts, reply).ok_or_else(|| damaged("reply to an append"))
@@ -37,12 +36,8 @@ impl Redis {
 
 /// Each key and argument costs the server more than its bytes do, so the small ones are joined.
 /// Adds each bundle's count of events to `counts`.
-fn with_topic(
-    mut call: Call,
-    topic: &TopicName,
-    appends: &[&Append],
-    counts: &mut Vec<usize>,
-) -> Call {
+fn with_topic(mut call: Call, appends: &[&Append], counts: &mut Vec<usize>) -> Call {
+    let topic = &appends[0].topic;
     call = call.key(&topic_key(topic, "heads")).key(&topic_key(topic, "once"));
     for of_slot in appends.chunk_by(|a, b| a.claim.slot == b.claim.slot) {
         call = call.key(&topic_key(topic, of_slot[0].claim.slot));
@@ -61,9 +56,8 @@ fn with_topic(
             terms.extend((run.len() as u16).to_be_bytes());
             terms.push(run.iter().any(|event| event.id.is_some()).into());
             for event in run {
-                origins.extend(
-                    event.user.map_or([0; MARKER_BYTES], |user| marker_of(claim.slot, user)),
-                );
+                let marker = event.user.map(|user| marker_of(claim.slot, user));
+                origins.extend(marker.unwrap_or_default());
                 origins.extend(origin_ms(append, event).to_be_bytes());
             }
             bundles.push((claim.slot, run));
@@ -79,11 +73,8 @@ fn with_topic(
     call
 }
 
-fn answers(
-    appends: &[&Append],
-    counts: &[usize],
-    (heads, repeats): Reply,
-) -> Option<Vec<Appended>> {
+fn answers(appends: &[&Append], counts: &[usize], reply: Reply) -> Option<Vec<Appended>> {
+    let (heads, repeats) = reply;
     let (mut bundles, mut repeats) = ((1..).zip(heads).zip(counts), repeats.into_iter().peekable());
     let answer = |append: &&Append| {
         let (mut left, mut fates) = (append.events.len(), Vec::with_capacity(append.events.len()));

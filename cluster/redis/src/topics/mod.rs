@@ -29,6 +29,8 @@ const MARKER_BYTES: usize = size_of::<Slot>() + size_of::<Digest>();
 /// their last offsets.
 type Read = (bool, Vec<(u64, Vec<(u64, Vec<u8>)>)>);
 
+type Placed<'u> = (Slot, &'u UserId);
+
 impl Redis {
     fn on_slot(&self, function: &str, slot: Slot) -> Call {
         self.queue.call(&TOPICS, function, self.shard_of(Area::Slot(slot)))
@@ -65,12 +67,9 @@ impl Redis {
         wants: Vec<&Want>,
     ) -> Result<Vec<Stretch>> {
         let slots = wants.iter().map(|want| want.slot.0);
-        let call = (self
-            .queue
-            .call(&TOPICS, "stretches", shard)
-            .key(&topic_key(topic, "tails"))
-            .key(MARKERS))
-        .arg((PAGE_BYTES, slots.clone().min().unwrap_or(0), slots.max().unwrap_or(0)));
+        let call = self.queue.call(&TOPICS, "stretches", shard).key(&topic_key(topic, "tails"));
+        let (first, last) = (slots.clone().min().unwrap_or(0), slots.max().unwrap_or(0));
+        let call = call.key(MARKERS).arg((PAGE_BYTES, first, last));
         let call =
             wants.iter().fold(call, |call, want| with_want(call.arg(want.slot.0), topic, want));
         let (has_markers, reads): Read = self.queue.run(call).await?;
@@ -82,46 +81,33 @@ impl Redis {
             }
         }
         if has_markers {
-            let markers = self.markers(shard, &wants, &stretches).await?;
-            stretches
-                .iter_mut()
-                .zip(&markers)
-                .for_each(|(it, own)| hide_erased(&mut it.events, own));
+            self.hide_erased(shard, &wants, &mut stretches).await?;
         }
         Ok(stretches)
     }
 
-    /// Those of each stretch's users. A call of its own, so that the server's one thread neither
-    /// parses events nor hashes ids.
-    async fn markers(
-        &self,
-        shard: u16,
-        wants: &[&Want],
-        stretches: &[Stretch],
-    ) -> Result<Vec<Markers>> {
-        let users = Vec::from_iter(stretches.iter().map(|stretch| users_in(&stretch.events)));
+    /// Markers take a call of their own, so that the server's one thread neither parses events nor
+    /// hashes ids.
+    async fn hide_erased(&self, shard: u16, wants: &[&Want], read: &mut [Stretch]) -> Result<()> {
+        let users = Vec::from_iter(read.iter().map(|stretch| users_in(&stretch.events)));
         let placed =
             wants.iter().zip(&users).flat_map(|(want, own)| own.iter().map(|it| (want.slot, *it)));
         let mut times = self.marker_times(shard, placed.collect()).await?.into_iter();
-        let marked = |own: Vec<&UserId>| {
+        let markers_of = |own: Vec<&UserId>| {
             own.into_iter().filter_map(|user| times.next()?.map(|at| (user.clone(), at))).collect()
         };
-        Ok(users.into_iter().map(marked).collect())
+        let markers: Vec<Markers> = users.into_iter().map(markers_of).collect();
+        read.iter_mut().zip(&markers).for_each(|(it, own)| hide_erased(&mut it.events, own));
+        Ok(())
     }
 
-    async fn marker_times(
-        &self,
-        shard: u16,
-        users: Vec<(Slot, &UserId)>,
-    ) -> Result<Vec<Option<u64>>> {
+    async fn marker_times(&self, shard: u16, users: Vec<Placed<'_>>) -> Result<Vec<Option<u64>>> {
         if users.is_empty() {
             return Ok(Vec::new());
         }
         let call = self.queue.call(&TOPICS, "fetch", shard).key(MARKERS).arg(users.len());
-        let with_field = |call: Call, (slot, user): (Slot, &UserId)| {
-            call.arg(&marker_of(slot, user.as_str())[..])
-        };
-        self.queue.run(users.into_iter().fold(call, with_field)).await
+        let fields = users.into_iter().map(|(slot, user)| marker_of(slot, user.as_str()));
+        self.queue.run(fields.fold(call, |call, field| call.arg(&field[..]))).await
     }
 
     /// `which` is `heads` or `tails`. A shard holds zeros for the slots of the others.
@@ -130,10 +116,8 @@ impl Redis {
         let shards: Vec<Vec<u8>> = self.queue.run_all(self.shards().map(call).collect()).await?;
         let mut offsets = vec![0; self.cluster.layout.slots.into()];
         for bytes in &shards {
-            offsets
-                .iter_mut()
-                .zip(bytes.as_chunks().0)
-                .for_each(|(it, own)| *it |= u64::from_be_bytes(*own));
+            let pairs = offsets.iter_mut().zip(bytes.as_chunks().0);
+            pairs.for_each(|(it, own)| *it |= u64::from_be_bytes(*own));
         }
         Ok(offsets)
     }
@@ -200,9 +184,8 @@ impl Topics for Redis {
         };
         let shards: Vec<Vec<Option<u64>>> =
             self.queue.run_all(self.shards().map(call).collect()).await?;
-        Ok((0..topics.len())
-            .map(|at| shards.iter().filter_map(|own| *own.get(at)?).sum())
-            .collect())
+        let total = |at: usize| shards.iter().filter_map(|own| *own.get(at)?).sum();
+        Ok((0..topics.len()).map(total).collect())
     }
 
     async fn trim(&self, topic: &TopicName, slot: Slot, trim: Trim) -> Result<u64> {
@@ -216,12 +199,9 @@ impl Topics for Redis {
     async fn erase(&self, claim: Claim, user: &UserId, at_ms: u64) -> Result<bool> {
         check_erasure(&self.cluster.layout, claim, user)?;
         let call = self.queue.call(&APPEND, "erase", self.shard_of(Area::Slot(claim.slot)));
-        let call = call.key("epochs").key(MARKERS);
-        let call = call
-            .arg((claim.slot.0, claim.epoch))
-            .arg(&marker_of(claim.slot, user.as_str())[..])
-            .arg(at_ms);
-        self.queue.run(call.replicated()).await
+        let call = call.key("epochs").key(MARKERS).arg((claim.slot.0, claim.epoch));
+        let marker = marker_of(claim.slot, user.as_str());
+        self.queue.run(call.arg(&marker[..]).arg(at_ms).replicated()).await
     }
 
     async fn erased_at(&self, users: &[UserId]) -> Result<Vec<Option<u64>>> {

@@ -27,42 +27,6 @@ impl Backend for Link {
         self.0.world.master_server.cluster()
     }
 
-    fn queue(&self) -> &dyn Queue {
-        self
-    }
-
-    fn roster(&self) -> &dyn Roster {
-        self
-    }
-
-    fn topics(&self) -> &dyn Topics {
-        self
-    }
-
-    fn subscriptions(&self) -> &dyn Subscriptions {
-        self
-    }
-
-    fn master(&self) -> &dyn Master {
-        self
-    }
-
-    fn control(&self) -> &dyn Control {
-        self
-    }
-
-    fn watermarks(&self) -> &dyn Watermarks {
-        self
-    }
-
-    fn documents(&self) -> &dyn Documents {
-        self
-    }
-
-    fn ledger(&self) -> &dyn Ledger {
-        self
-    }
-
     fn lane(&self) -> Arc<dyn Backend> {
         Arc::new(self.clone())
     }
