@@ -11,7 +11,7 @@ use roost_client::headers::no_bid;
 use roost_client::{CallTimeouts, Target, headers};
 use roost_config::Settings;
 use roost_failure::{Failure, Kind};
-use roost_http::{Body, Payload, Upload, offload_if_large};
+use roost_http::{Body, HttpResult, Payload, Upload, offload_if_large};
 use roost_metrics::Counters;
 use roost_model::{Session, Slot, UserHash};
 use roost_openrtb::{Envelope, Identities, notice_key};
@@ -35,11 +35,7 @@ pub(crate) fn bid_counters() -> Counters {
 }
 
 impl Router {
-    pub(crate) async fn bid(
-        self: &Arc<Self>,
-        request: Request<Body>,
-        hop: Hop<'_>,
-    ) -> Result<Response<Body>, Failure> {
+    pub(crate) async fn bid(self: &Arc<Self>, request: Request<Body>, hop: Hop<'_>) -> HttpResult {
         let answered = self.ask_owner(request, hop).await;
         self.bids.count(match &answered {
             Ok(response) if response.status() == StatusCode::OK => "bid",
@@ -52,18 +48,12 @@ impl Router {
         answered
     }
 
-    async fn ask_owner(
-        self: &Arc<Self>,
-        request: Request<Body>,
-        hop: Hop<'_>,
-    ) -> Result<Response<Body>, Failure> {
+    async fn ask_owner(self: &Arc<Self>, request: Request<Body>, hop: Hop<'_>) -> HttpResult {
         let (arrived, (head, body)) = (Instant::now(), request.into_parts());
         let Settings { limits, bidder, .. } = &self.settings;
         let upload = Upload::new(&head.headers, body.without_waiting());
         let json = match upload.read_within(limits.body_bytes, limits.inflated_bytes).await {
-            Err(it) if it.kind == Kind::Unavailable => {
-                return Ok(no_bid("overload"));
-            }
+            Err(it) if it.kind == Kind::Unavailable => return Ok(no_bid("overload")),
             read => read?,
         };
         let router = self.clone();
@@ -75,8 +65,8 @@ impl Router {
         if is_https {
             head.headers.insert(headers::FORWARDED_PROTO, HeaderValue::from_static("https"));
         }
-        let hash =
-            envelope.user.as_ref().map_or_else(|| UserHash(fastrand::u64(..)), |it| it.hash());
+        let random = || UserHash(fastrand::u64(..));
+        let hash = envelope.user.as_ref().map_or_else(random, |user| user.hash());
         match &envelope.user {
             Some(user) => head.headers.insert(headers::USER, user_header(user)),
             None => head.headers.insert(headers::HOME, hash.0.into()),
@@ -129,12 +119,12 @@ impl Router {
         self.cluster.table().slots.get(slot.index())?.owner
     }
 
-    pub(crate) async fn notice(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
+    pub(crate) async fn notice(&self, request: Request<Body>) -> HttpResult {
         self.pass_notice(&bare(request.into_parts().0)?).await
     }
 
     /// The node checks the signature. We need only the slot.
-    pub(crate) async fn pass_notice(&self, head: &Parts) -> Result<Response<Body>, Failure> {
+    pub(crate) async fn pass_notice(&self, head: &Parts) -> HttpResult {
         let key = (head.uri.query().and_then(notice_key))
             .ok_or_else(|| Failure::bad_request("this is not a notice URL from a bid"))?;
         let target = Target::Slot(self.cluster.layout().place(key).slot);

@@ -18,7 +18,9 @@ use hyper::{Method, Request, Response};
 use roost_client::{CallTimeouts, ClusterClient, counter_is_off, refuse_batch};
 use roost_config::Settings;
 use roost_failure::{Failure, Kind};
-use roost_http::{Body, Caller, Handler, Upload, error_response, offload_if_large, wrong_method};
+use roost_http::{
+    Body, Caller, Handler, HttpResult, Upload, error_response, offload_if_large, wrong_method,
+};
 use roost_metrics::{Counters, Traffic};
 use roost_model::{Clock, Event, SystemClock, TopicName, UserId};
 use tokio::sync::Semaphore;
@@ -51,7 +53,7 @@ impl Handler for Router {
     async fn handle(self: &Arc<Self>, request: Request<Body>, caller: &Caller) -> Response<Body> {
         let (arrived, route) = (Instant::now(), Route::of(request.uri().path()));
         let response = self.answer(route, request, Hop::new(caller, &self.settings)).await;
-        self.traffic.record(route.index(), response.status().as_u16(), arrived.elapsed());
+        self.traffic.record(route as usize, response.status().as_u16(), arrived.elapsed());
         response
     }
 }
@@ -77,42 +79,28 @@ impl Router {
         request: Request<Body>,
         hop: Hop<'_>,
     ) -> Response<Body> {
-        let method = request.method();
+        let (is_get, is_post) = (request.method() == Method::GET, request.method() == Method::POST);
         let answered = match route {
-            Route::Bid | Route::Events if method != Method::POST => {
-                return wrong_method("POST");
-            }
-            Route::Count | Route::Notice(_) | Route::Sync
-                if !matches!(*method, Method::GET | Method::POST) =>
-            {
+            Route::Bid | Route::Events if !is_post => return wrong_method("POST"),
+            Route::Count | Route::Notice | Route::Sync if !is_get && !is_post => {
                 return wrong_method("GET, POST");
             }
             Route::Count if !self.allows_counter => Err(counter_is_off()),
             Route::Bid => self.bid(request, hop).await,
-            Route::Notice(_) => Box::pin(self.notice(request)).await,
+            Route::Notice => Box::pin(self.notice(request)).await,
             Route::Sync => self.sync(&request),
             Route::Count | Route::Events | Route::App => {
-                return self.serve_visitor(route, request, hop).await;
+                return self.visit(route, request, hop).await;
             }
         };
         answered.unwrap_or_else(error_response)
     }
 
-    async fn serve_visitor(
-        &self,
-        route: Route,
-        request: Request<Body>,
-        hop: Hop<'_>,
-    ) -> Response<Body> {
+    async fn visit(&self, route: Route, request: Request<Body>, hop: Hop<'_>) -> Response<Body> {
         let visitor = self.identities.identify(&request);
         let user = &visitor.user;
         let answered = match route {
-            Route::Events => {
-                match self.public_topic(&request.uri().path()[EVENTS_PREFIX.len()..]) {
-                    Ok(topic) => Box::pin(self.publish(topic, request, user)).await,
-                    Err(failure) => Err(failure),
-                }
-            }
+            Route::Events => Box::pin(self.publish(request, user)).await,
             Route::App => Ok(self.call_app(request, hop, user).await),
             _ => self.proxy(request, hop, user, None).await,
         };
@@ -130,12 +118,8 @@ impl Router {
         TopicName::parse(name).map_err(Failure::bad_request)
     }
 
-    async fn publish(
-        &self,
-        topic: TopicName,
-        request: Request<Body>,
-        user: &UserId,
-    ) -> Result<Response<Body>, Failure> {
+    async fn publish(&self, request: Request<Body>, user: &UserId) -> HttpResult {
+        let topic = self.public_topic(&request.uri().path()[EVENTS_PREFIX.len()..])?;
         let Settings { limits, timeouts, .. } = &self.settings;
         let (head, body) = request.into_parts();
         let upload = Upload::new(&head.headers, body);
@@ -146,11 +130,9 @@ impl Router {
         let parse =
             move |json: Bytes| Event::parse_batch(&json, Some(&user), now_ms, MAX_PUBLIC_EVENTS);
         let parsed = offload_if_large(body.clone(), parse).await?;
+        let timeouts = CallTimeouts::for_calls(timeouts);
         Ok(match parsed {
-            Ok(events) => {
-                let patience = CallTimeouts::for_calls(timeouts);
-                self.cluster.publish(&topic, events, patience).await.into_response()
-            }
+            Ok(events) => self.cluster.publish(&topic, events, timeouts).await.into_response(),
             Err(error) => refuse_batch(&error),
         })
     }

@@ -8,7 +8,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, Uri, Version};
 use roost_client::{CallTimeouts, Target, headers};
 use roost_failure::{Failure, Kind};
-use roost_http::{Body, Payload, error_response};
+use roost_http::{Body, HttpResult, Payload, error_response};
 use roost_model::UserId;
 
 use crate::Router;
@@ -41,7 +41,7 @@ impl Router {
         hop: Hop<'_>,
         user: &UserId,
         id: Option<HeaderValue>,
-    ) -> Result<Response<Body>, Failure> {
+    ) -> HttpResult {
         let (mut head, body) = request.into_parts();
         let is_upgrade = id.is_some() && asks_for_websocket(&head) && body.is_end_stream();
         prepare(&mut head, hop)?;
@@ -59,10 +59,10 @@ impl Router {
             Payload::from_body(body).await?
         };
         let timeouts = &self.settings.timeouts;
-        let mut patience = CallTimeouts::for_calls(timeouts);
-        patience.reply += timeouts.app.max(timeouts.body);
+        let mut for_app = CallTimeouts::for_calls(timeouts);
+        for_app.reply += timeouts.app.max(timeouts.body);
         let slot = self.cluster.layout().slot_of(user);
-        self.cluster.send(Target::Slot(slot), &head, &payload, patience).await
+        self.cluster.send(Target::Slot(slot), &head, &payload, for_app).await
     }
 }
 

@@ -11,25 +11,14 @@ pub(crate) enum Route {
     Count,
     Events,
     Bid,
-    Notice(NoticeKind),
+    Notice,
     Sync,
     App,
 }
 
 impl Route {
-    /// Labels the metrics, in the order of [`index`](Self::index).
+    /// These label the metrics, in the order of the variants.
     pub const NAMES: &[&str] = &["count", "events", "bid", "notice", "sync", "app"];
-
-    pub fn index(self) -> usize {
-        match self {
-            Self::Count => 0,
-            Self::Events => 1,
-            Self::Bid => 2,
-            Self::Notice(_) => 3,
-            Self::Sync => 4,
-            Self::App => 5,
-        }
-    }
 
     pub fn of(path: &str) -> Self {
         match path {
@@ -37,7 +26,8 @@ impl Route {
             BID_PATH => Self::Bid,
             "/openrtb2/sync" => Self::Sync,
             _ if path.starts_with(EVENTS_PREFIX) => Self::Events,
-            _ => NoticeKind::from_path(path).map_or(Self::App, Self::Notice),
+            _ if NoticeKind::from_path(path).is_some() => Self::Notice,
+            _ => Self::App,
         }
     }
 }

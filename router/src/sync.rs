@@ -1,10 +1,10 @@
 //! Cookie sync: tells an exchange our id for a browser, which it then sends as `buyeruid`.
 
 use hyper::header::{self, HeaderValue};
-use hyper::{Request, Response, StatusCode};
+use hyper::{Request, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use roost_failure::Failure;
-use roost_http::{Body, empty_response};
+use roost_http::{Body, HttpResult, empty_response};
 use roost_openrtb::opt_out_in_query;
 
 use crate::Router;
@@ -21,7 +21,7 @@ const PASSED_ON: [(&str, &str); 5] = [
 ];
 
 impl Router {
-    pub(crate) fn sync(&self, request: &Request<Body>) -> Result<Response<Body>, Failure> {
+    pub(crate) fn sync(&self, request: &Request<Body>) -> HttpResult {
         let query = request.uri().query().unwrap_or_default();
         let parameter = |name: &str| {
             let found = form_urlencoded::parse(query.as_bytes()).find(|(own, _)| own == name);
@@ -35,9 +35,8 @@ impl Router {
         let mut reply = empty_response(StatusCode::NO_CONTENT);
         reply.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
         let is_set = |name: &&str| request.headers().get(*name).is_some_and(|it| it == "1");
-        if OPT_OUT_HEADERS.iter().any(is_set)
-            || opt_out_in_query(query, bidder.gdpr_vendor).is_some()
-        {
+        let has_opted_out = OPT_OUT_HEADERS.iter().any(is_set);
+        if has_opted_out || opt_out_in_query(query, bidder.gdpr_vendor).is_some() {
             return Ok(reply);
         }
         let Some(visitor) = self.identities.identify_for_sync(request) else { return Ok(reply) };

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::{Request, Response, StatusCode};
-use roost_failure::Failure;
-use roost_http::{Body, read_body};
+use roost_http::{Body, HttpResult, read_body};
 use roost_model::Slot;
 use roost_openrtb::withdrawals;
 use tokio::runtime::Handle;
@@ -22,7 +21,7 @@ pub(crate) const MAX_STALLED_BYTES: usize = 32 << 20;
 const WAIT_BYTES: usize = 4096;
 const MAX_ANSWER_BYTES: usize = 32 << 20;
 
-pub(crate) type Answer = Pin<Box<dyn Future<Output = Result<Response<Body>, Failure>> + Send>>;
+pub(crate) type Answer = Pin<Box<dyn Future<Output = HttpResult> + Send>>;
 
 /// A bid request that is with its node. If this is dropped before the answer is taken, as it is
 /// at the deadline and when the exchange hangs up, the answer's bids are withdrawn.
@@ -35,9 +34,8 @@ pub(crate) struct Awaited<'a> {
 
 impl Drop for Awaited<'_> {
     fn drop(&mut self) {
-        let Some((mut answer, runtime)) = self.answer.take().zip(Handle::try_current().ok()) else {
-            return;
-        };
+        let Some(mut answer) = self.answer.take() else { return };
+        let Ok(runtime) = Handle::try_current() else { return };
         let (router, bytes) = (self.router.clone(), self.request_bytes + WAIT_BYTES);
         let node = router.owner_of(self.slot);
         node.inspect(|node| router.backlogs.add(*node));

@@ -34,8 +34,6 @@ pub struct Envelope {
 
 fields! {
     struct RequestFields { user, device, regs, tmax }
-    struct UserFields { id, buyeruid, eids, consent, ext }
-    struct DeviceFields { ifa, lmt, dnt, atts, ext }
     struct ExtendedId { source, uids }
     struct Uid { id }
 }

@@ -16,9 +16,8 @@ pub enum NoticeKind {
 
 impl NoticeKind {
     pub fn from_path(path: &str) -> Option<Self> {
-        [Self::Win, Self::Loss, Self::Bill, Self::Click]
-            .into_iter()
-            .find(|kind| kind.path() == path)
+        let all = [Self::Win, Self::Loss, Self::Bill, Self::Click];
+        all.into_iter().find(|kind| kind.path() == path)
     }
 
     pub fn path(self) -> &'static str {

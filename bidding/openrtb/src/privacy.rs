@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use roost_consent::{Objection, Signals, objection, permits_precise_location};
 use serde::Deserialize;
 
-use crate::envelope::{DeviceFields, UserFields};
 use crate::{Field, fields};
 
 /// The values of Apple's tracking status that mean restricted and denied.
@@ -42,6 +41,8 @@ impl OptOut {
 }
 
 fields! {
+    struct UserFields { id, buyeruid, eids, consent, ext }
+    struct DeviceFields { ifa, lmt, dnt, atts, ext }
     struct RegulationFields { coppa, gdpr, us_privacy, gpp, gpp_sid, gpc, ext }
 }
 
@@ -72,10 +73,8 @@ impl<'a> Parts<'a> {
             (devices.clone().any(|it| !it.dnt.is_off()), OptOut::DoNotTrack),
             (regulations.clone().any(|it| !it.gpc.is_off()), OptOut::GlobalPrivacyControl),
         ];
-        if let Some((_, opt_out)) = flags.into_iter().find(|(is_set, _)| *is_set) {
-            return Some(opt_out);
-        }
-        self.strings().opt_out(vendor)
+        let flagged = flags.into_iter().find_map(|(is_set, opt_out)| is_set.then_some(opt_out));
+        flagged.or_else(|| self.strings().opt_out(vendor))
     }
 
     pub fn permits_precise_location(&self) -> bool {
@@ -84,16 +83,14 @@ impl<'a> Parts<'a> {
 
     fn strings(&self) -> Strings<'a> {
         let regulations = self.regulations.iter();
+        let sections = regulations.clone().flat_map(|it| it.gpp_sid.words());
         let gdpr = regulations.clone().map(|it| it.gdpr).filter(|flag| !flag.is_blank());
         Strings {
             gdpr: gdpr.map(|flag| !flag.is_off()).collect(),
             tcf: texts(self.user.iter().map(|it| it.consent)),
             us_privacy: texts(regulations.clone().map(|it| it.us_privacy)),
             gpp: texts(regulations.clone().map(|it| it.gpp)),
-            sections: regulations
-                .flat_map(|it| it.gpp_sid.words())
-                .map(|it| section(&it))
-                .collect(),
+            sections: sections.map(|it| section(&it)).collect(),
         }
     }
 }

@@ -1,38 +1,34 @@
 //! Bids, answered from memory.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
-use hyper::{HeaderMap, Response, StatusCode, header};
+use hyper::{HeaderMap, StatusCode, header};
 use roost_bidder::book::Question;
 use roost_bidder::{Audience, BidInput, Reason};
 use roost_client::headers;
 use roost_client::headers::no_bid;
 use roost_failure::Failure;
-use roost_http::{Body, empty_response, offload_if_large, response};
-use roost_model::{Place, UserHash, UserId, feature_key};
+use roost_http::{HttpResult, empty_response, offload_if_large, response};
+use roost_jsflow::Value;
+use roost_model::{UserHash, UserId, feature_key};
 use roost_plugin::Blocked;
 
 use crate::Bidding;
-use crate::caps::BidHolds;
+use crate::caps::{BidHolds, Placed};
 
 impl Bidding {
-    pub(crate) async fn bid(
-        self: Arc<Self>,
-        head: Parts,
-        json: Bytes,
-    ) -> Result<Response<Body>, Failure> {
+    pub(crate) async fn bid(self: Arc<Self>, head: Parts, json: Bytes) -> HttpResult {
         if self.node.requests.is_reached() {
             return Ok(no_bid("overload"));
         }
         offload_if_large(json, move |json| self.hold_auction(&head, &json)).await?
     }
 
-    fn hold_auction(&self, head: &Parts, json: &[u8]) -> Result<Response<Body>, Failure> {
+    fn hold_auction(&self, head: &Parts, json: &[u8]) -> HttpResult {
         let (started, now) = (Instant::now(), self.now());
         let now_ms = now.wall_ms;
         let user = headers::user_in(&head.headers);
@@ -45,13 +41,11 @@ impl Bidding {
         }
         let home = head.headers.get(headers::HOME).and_then(|it| it.to_str().ok()?.parse().ok());
         let is_context_only = head.headers.contains_key(headers::CONTEXT_ONLY);
-        let holds = BidHolds { node: &self.node, user: placed, now_ms, blocked: Cell::default() };
+        let holds = BidHolds::new(&self.node, placed, now_ms);
         let ask = BidInput {
             json,
             audience: audience_of(user.as_ref(), is_context_only, UserHash(home.unwrap_or(0))),
-            feature: &|name| {
-                placed.and_then(|(user, place)| self.feature(user, place, name, now_ms))
-            },
+            feature: &|name| self.feature(placed?, name, now_ms),
             base_url: &self.base_url(&head.headers)?,
             holds: &holds,
             now,
@@ -81,22 +75,16 @@ impl Bidding {
         let explained = tokio::task::spawn_blocking(move || {
             let now_ms = bidding.node.clock().wall_ms();
             let (bidder, user) = (&bidding.bidder, question.user.as_ref());
-            if let Some(id) =
-                question.only.as_ref().filter(|id| bidder.campaigns().is_paused(id).is_none())
-            {
+            let is_unknown = |id: &&String| bidder.campaigns().is_paused(id).is_none();
+            if let Some(id) = question.only.as_ref().filter(is_unknown) {
                 return Err(Failure::not_found(format!("no campaign has the id {id:?}")));
             }
             let ask = BidInput {
                 json: &question.request,
                 audience: audience_of(user, question.is_context_only, UserHash(0)),
-                feature: &|name| bidding.feature(user?, place?, name, now_ms),
+                feature: &|name| bidding.feature((user?, place?), name, now_ms),
                 base_url: bidding.node.settings().bidder.public_url.as_deref().unwrap_or("http://"),
-                holds: &BidHolds {
-                    node: &bidding.node,
-                    user: user.zip(place),
-                    now_ms,
-                    blocked: Cell::default(),
-                },
+                holds: &BidHolds::new(&bidding.node, user.zip(place), now_ms),
                 now: bidding.now(),
                 is_late: &|| false,
             };
@@ -106,15 +94,9 @@ impl Bidding {
         explained.await?
     }
 
-    pub(crate) fn feature(
-        &self,
-        user: &UserId,
-        place: Place,
-        name: &str,
-        now_ms: u64,
-    ) -> Option<roost_jsflow::Value> {
+    pub(crate) fn feature(&self, (user, place): Placed, name: &str, now_ms: u64) -> Option<Value> {
         self.node
-            .peek(&feature_key(user, name), place, now_ms, |json| serde_json::from_slice(json).ok())
+            .peek(&feature_key(user, name), place, now_ms, |it| serde_json::from_slice(it).ok())
     }
 
     fn base_url(&self, headers: &HeaderMap) -> Result<String, Failure> {

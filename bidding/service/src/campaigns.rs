@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use roost_backend::BackendError;
+use roost_backend::Result;
 use roost_bidder::Campaigns;
 use roost_bidder::book::{Book, InForce, Submitted};
 use roost_http::in_background;
@@ -79,9 +79,7 @@ impl Bidding {
         let sources = &mut *self.sources.lock().await;
         match read {
             Ok(file) => {
-                self.warnings(&file.campaigns)
-                    .iter()
-                    .for_each(|warning| tracing::warn!("{warning}"));
+                self.warnings(&file.campaigns).iter().for_each(|it| tracing::warn!("{it}"));
                 (sources.file, sources.error) = (file, None);
                 match sources.submitted() {
                     Some(_) => tracing::warn!(
@@ -98,7 +96,7 @@ impl Bidding {
         }
     }
 
-    pub(crate) async fn catch_up(self: &Arc<Self>) -> Result<InForce, BackendError> {
+    pub(crate) async fn catch_up(self: &Arc<Self>) -> Result<InForce> {
         self.refresh().await?;
         self.parse_submitted().await;
         self.renew_all().await;
@@ -106,10 +104,7 @@ impl Bidding {
         Ok(InForce { campaigns: campaigns.len(), warnings: self.warnings(&campaigns) })
     }
 
-    pub(crate) async fn is_paused_in_text(
-        self: &Arc<Self>,
-        id: &str,
-    ) -> Result<Option<bool>, BackendError> {
+    pub(crate) async fn is_paused_in_text(self: &Arc<Self>, id: &str) -> Result<Option<bool>> {
         self.refresh().await?;
         // It may be in a text that is still being parsed.
         if self.bidder.campaigns().is_paused(id).is_none() {
@@ -118,7 +113,7 @@ impl Bidding {
         Ok(self.bidder.campaigns().is_paused(id))
     }
 
-    async fn refresh(self: &Arc<Self>) -> Result<(), BackendError> {
+    async fn refresh(self: &Arc<Self>) -> Result<()> {
         self.book.read().await?;
         self.adopt_book().await;
         Ok(())

@@ -10,13 +10,21 @@ use roost_plugin::{Blocked, NodeHandle};
 /// How often a notice tries while bids and other notices change the key.
 const MAX_TRIES: usize = 64;
 
+pub(crate) type Placed<'a> = (&'a UserId, Place);
+
 /// A bid reaches the key through this.
 pub(crate) struct BidHolds<'a> {
-    pub node: &'a NodeHandle,
-    pub user: Option<(&'a UserId, Place)>,
-    pub now_ms: u64,
+    node: &'a NodeHandle,
+    user: Option<Placed<'a>>,
+    now_ms: u64,
     /// Why the store last refused.
     pub blocked: Cell<Option<Blocked>>,
+}
+
+impl<'a> BidHolds<'a> {
+    pub fn new(node: &'a NodeHandle, user: Option<Placed<'a>>, now_ms: u64) -> Self {
+        Self { node, user, now_ms, blocked: Cell::default() }
+    }
 }
 
 impl HoldStore for BidHolds<'_> {
@@ -29,22 +37,10 @@ impl HoldStore for BidHolds<'_> {
 
     fn replace(&self, revision: u64, holds: &CapHolds) -> bool {
         let Some((user, place)) = self.user else { return false };
-        let replaced =
-            replace(self.node, &cap_holds_key(user), place, revision, holds, self.now_ms);
+        let (key, (json, expires_at)) = (cap_holds_key(user), holds.encode());
+        let replaced = self.node.replace(&key, place, revision, (&json, expires_at), self.now_ms);
         replaced.map_err(|blocked| self.blocked.set(Some(blocked))) == Ok(true)
     }
-}
-
-fn replace(
-    node: &NodeHandle,
-    key: &str,
-    place: Place,
-    revision: u64,
-    holds: &CapHolds,
-    now_ms: u64,
-) -> Result<bool, Blocked> {
-    let (json, expires_at) = holds.encode();
-    node.replace(key, place, revision, (&json, expires_at), now_ms)
 }
 
 /// Applies `change`, maybe more than once, and returns the holds as they were before it.
@@ -59,8 +55,11 @@ pub(crate) async fn change_holds(
         let before = CapHolds::decode(stored.as_deref(), now_ms);
         let mut after = before.clone();
         change(&mut after);
-        let is_done = after == before || replace(node, &key, place, revision, &after, now_ms)?;
-        Ok(is_done.then_some(before))
+        if after == before {
+            return Ok(Some(before));
+        }
+        let (json, expires_at) = after.encode();
+        Ok(node.replace(&key, place, revision, (&json, expires_at), now_ms)?.then_some(before))
     };
     for _ in 0..MAX_TRIES {
         if let Some(before) = node.operate(place, &try_once).await? {

@@ -79,17 +79,13 @@ impl Bidding {
 
     /// Returns once the ledger has the notice's booking, if it has one, and says whether that was
     /// fresh. A win is fresh until its bid is billed.
-    pub async fn book(&self, notice: &Notice) -> std::result::Result<bool, Failure> {
+    pub async fn book(&self, notice: &Notice) -> Result<bool, Failure> {
         let Some(booking) = notice.booking.clone() else { return Ok(false) };
         let (kind, has_budget) = (notice.kind, notice.holder().is_some());
         let (reply, replied) = oneshot::channel();
         // A full queue drops the reply with the booking.
-        let _ = self.bookings.try_send(WaitingBooking {
-            booking,
-            kind,
-            has_budget,
-            reply: Some(reply),
-        });
+        let waiting = WaitingBooking { booking, kind, has_budget, reply: Some(reply) };
+        let _ = self.bookings.try_send(waiting);
         let Ok(Ok(is_fresh)) = timeout(self.node.settings().timeouts.gate, replied).await else {
             let message = "the backend has not booked the notice; send it again";
             return Err(Failure::unknown(Kind::Unavailable, message));
@@ -134,14 +130,12 @@ impl Bidding {
                 continue;
             };
             self.owes_bookings.store(!owed.is_empty(), Relaxed);
-            for (WaitingBooking { booking, kind, reply, .. }, is_fresh) in
-                some.into_iter().zip(fresh)
-            {
+            for (booked, is_fresh) in some.into_iter().zip(fresh) {
                 // A loss notice that says "Bid Won" repeats the win notice.
-                if is_fresh && kind != NoticeKind::Loss {
-                    self.outcomes.count(&booking);
+                if is_fresh && booked.kind != NoticeKind::Loss {
+                    self.outcomes.count(&booked.booking);
                 }
-                reply.map(|reply| reply.send(is_fresh));
+                booked.reply.map(|reply| reply.send(is_fresh));
             }
         }
     }

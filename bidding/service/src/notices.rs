@@ -1,11 +1,11 @@
 //! Win, loss, billing and click notices.
 
+use hyper::StatusCode;
 use hyper::header::{self, HeaderValue};
-use hyper::{Response, StatusCode};
 use roost_bidder::{Notice, NoticeError, Outcome};
 use roost_client::log_is_full;
 use roost_failure::{Failure, Kind};
-use roost_http::{Body, empty_response};
+use roost_http::{HttpResult, empty_response};
 use roost_model::wire::Fate;
 use roost_model::{Packed, UserId};
 use roost_openrtb::NoticeKind;
@@ -16,11 +16,7 @@ use crate::caps::change_holds;
 
 impl Bidding {
     /// The topic, the ledger and a cap each take a bid once, so a notice cut short may be sent again whole.
-    pub(crate) async fn notice(
-        &self,
-        kind: NoticeKind,
-        query: &str,
-    ) -> Result<Response<Body>, Failure> {
+    pub(crate) async fn notice(&self, kind: NoticeKind, query: &str) -> HttpResult {
         let notice =
             self.bidder.notice(kind, query, self.node.clock().wall_ms()).map_err(|fault| {
                 let (kind, name) = match fault {
@@ -69,16 +65,12 @@ impl Bidding {
     }
 
     /// The money is booked even if the event could not be published, as a pixel is not sent again.
-    async fn book_after<T>(
-        &self,
-        published: Result<T, Failure>,
-        notice: &Notice,
-    ) -> Result<T, Failure> {
-        if notice.booking.is_none() || published.as_ref().is_err_and(Failure::is_misdirected) {
-            return published;
+    async fn book_after<T>(&self, sent: Result<T, Failure>, notice: &Notice) -> Result<T, Failure> {
+        if notice.booking.is_none() || sent.as_ref().is_err_and(Failure::is_misdirected) {
+            return sent;
         }
         self.book(notice).await?;
-        published.map_err(Failure::after_an_effect)
+        sent.map_err(Failure::after_an_effect)
     }
 
     /// The place is taken before the ledger is asked, and a bill gives it up after that. So however
@@ -119,11 +111,8 @@ impl Bidding {
     async fn bill(&self, notice: &Notice, user: &UserId, cap: Option<&str>) -> Result<(), Failure> {
         let (node, since) = (&self.node, self.node.since());
         let place = node.layout().place(user.hash());
-        let feature = || {
-            let value =
-                cap.and_then(|name| self.feature(user, place, name, node.clock().wall_ms()));
-            value.unwrap_or_default()
-        };
+        let read = |name| self.feature((user, place), name, node.clock().wall_ms());
+        let feature = || cap.and_then(read).unwrap_or_default();
         let publishing = async {
             node.load_user(place).await?;
             let before = feature();

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use hyper::Response;
 use hyper::http::request::Parts;
 use roost_bidder::book::BidderCall;
 use roost_failure::Failure;
-use roost_http::{Body, response};
+use roost_http::{HttpResult, response};
 use roost_metrics::Exposition;
 use roost_model::Stored;
 use roost_model::wire::Rpc;
@@ -24,7 +23,7 @@ impl Plugin for Bidding {
         BidderCall::SERVICE
     }
 
-    async fn call(self: Arc<Self>, encoded: Bytes) -> Result<Response<Body>, Failure> {
+    async fn call(self: Arc<Self>, encoded: Bytes) -> HttpResult {
         let call = BidderCall::decode(&encoded).map_err(Failure::bad_request)?;
         let reply = match call {
             // It may load its user, which the node's own threads do.
@@ -38,7 +37,7 @@ impl Plugin for Bidding {
         path == BID_PATH || NoticeKind::from_path(path).is_some()
     }
 
-    async fn serve(self: Arc<Self>, head: Parts, body: Bytes) -> Result<Response<Body>, Failure> {
+    async fn serve(self: Arc<Self>, head: Parts, body: Bytes) -> HttpResult {
         let Some(kind) = NoticeKind::from_path(head.uri.path()) else {
             return self.bid(head, body).await;
         };

@@ -47,14 +47,8 @@ impl HoldStore for NoUser {
 
 /// Draws, and then bids if it can.
 async fn bid_on(backend: &Arc<dyn Backend>, wall_ms: u64) -> Option<(Arc<Bidding>, Value)> {
-    let name = wall_ms.to_string();
-    let options = CoreOptions {
-        name,
-        address: String::new(),
-        seed: wall_ms,
-        sabotage: None,
-        siblings: Arc::default(),
-    };
+    let (name, address, siblings) = (wall_ms.to_string(), String::new(), Arc::default());
+    let options = CoreOptions { name, address, seed: wall_ms, sabotage: None, siblings };
     let core =
         Core::new(backend.clone(), Arc::new(Stopped(wall_ms)), &Settings::default(), options);
     let threads = ServingThreads::start(1).unwrap();

@@ -15,7 +15,8 @@ use roost_backend::Backend;
 use roost_config::Timeouts;
 use roost_failure::{Backoff, Failure, Kind};
 use roost_http::{
-    Body, BoxError, Payload, SendError, ServingThreads, broken_upload, failure_in, read_body,
+    Body, BoxError, HttpResult, Payload, SendError, ServingThreads, broken_upload, failure_in,
+    read_body,
 };
 use roost_model::wire::Rpc;
 use roost_model::{Layout, Session, Slot, Table};
@@ -62,7 +63,7 @@ impl CallTimeouts {
 }
 
 pub struct ClusterClient {
-    routes: Routes,
+    pub(crate) routes: Routes,
     backend: Arc<dyn Backend>,
 }
 
@@ -105,7 +106,7 @@ impl ClusterClient {
                 loop {
                     let changed = cluster.routes.changed.notified();
                     let snapshot = cluster.routes.current.load_full();
-                    join_all(snapshot.peers.iter().map(|peer| peer.open_links())).await;
+                    join_all(snapshot.peers.iter().map(|peer| peer.links.open())).await;
                     drop((snapshot, done.take()));
                     changed.await;
                 }
@@ -115,18 +116,13 @@ impl ClusterClient {
         join_all(opened).await;
     }
 
-    /// Has the table read again soon, as a request waits for it to change.
-    pub(crate) fn hurry(&self) {
-        self.routes.hurry();
-    }
-
     pub async fn send(
         &self,
         target: Target,
         head: &Parts,
         payload: &Payload,
         patience: CallTimeouts,
-    ) -> Result<Response<Body>, Failure> {
+    ) -> HttpResult {
         let give_up_at = Instant::now() + patience.hold;
         let mut backoff = RESEND;
         loop {
@@ -145,12 +141,12 @@ impl ClusterClient {
                     Err(cause) => format!("cannot reach node {}: {cause}", peer.member.name),
                 },
             };
-            self.hurry();
+            self.routes.hurry.notify_one();
             if Instant::now() >= give_up_at || payload.is_spent() {
                 return Err(Failure::misdirected(obstacle));
             }
-            let _ =
-                timeout_at(give_up_at.min(Instant::now() + backoff.next_pause()), changed).await;
+            let resend_at = Instant::now() + backoff.next_pause();
+            let _ = timeout_at(give_up_at.min(resend_at), changed).await;
         }
     }
 
@@ -189,9 +185,8 @@ impl ClusterClient {
         head.headers.insert(headers::CALL, HeaderValue::from_static(service));
         let payload = Payload::Whole(call.into());
         let (head, body) = self.send(target, &head, &payload, patience).await?.into_parts();
-        let body = read_body(body, MAX_CALL_REPLY_BYTES)
-            .await
-            .map_err(|failure| Failure::unknown(Kind::BadGateway, failure.message))?;
+        let body = read_body(body, MAX_CALL_REPLY_BYTES).await;
+        let body = body.map_err(|failure| Failure::unknown(Kind::BadGateway, failure.message))?;
         match head.status.is_success() {
             true => Ok(Response::from_parts(head, body)),
             false => Err(failure_in(&head, &body)),

@@ -5,7 +5,6 @@ use roost_failure::Failure;
 pub const COUNT_PATH: &str = "/_roost/count";
 
 pub fn counter_is_off() -> Failure {
-    Failure::not_found(
-        "the built-in counter is off; `counter = true` on routers and nodes serves it",
-    )
+    let message = "the built-in counter is off; `counter = true` on routers and nodes serves it";
+    Failure::not_found(message)
 }

@@ -1,12 +1,11 @@
 //! The first request on a connection to a node, in which both ends prove that they know the
 //! cluster's secret without sending it.
 
-use futures_util::future::BoxFuture;
 use hyper::client::conn::http1::SendRequest;
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, Request, Response, StatusCode};
 use roost_failure::{Failure, Kind};
-use roost_http::{Body, BoxError, Greeter, empty_response};
+use roost_http::{Body, Greeter, Greeting, HttpResult, empty_response};
 use roost_model::{Secret, random_u64};
 
 const NONCE: HeaderName = HeaderName::from_static("x-roost-nonce");
@@ -20,10 +19,7 @@ pub(crate) struct Handshake {
 }
 
 impl Greeter for Handshake {
-    fn greet<'a>(
-        &'a self,
-        sender: &'a mut SendRequest<Body>,
-    ) -> BoxFuture<'a, Result<(), BoxError>> {
+    fn greet<'a>(&'a self, sender: &'a mut SendRequest<Body>) -> Greeting<'a> {
         Box::pin(async {
             let (greeting, nonce) = self.greeting();
             Ok(self.check_node(&sender.send_request(greeting).await?, &nonce)?)
@@ -40,9 +36,9 @@ impl Handshake {
         (request, nonce)
     }
 
-    pub(crate) fn check_node(
+    pub fn check_node<B>(
         &self,
-        reply: &Response<impl Sized>,
+        reply: &Response<B>,
         nonce: &HeaderValue,
     ) -> Result<(), &'static str> {
         match reply.status() {
@@ -53,18 +49,14 @@ impl Handshake {
     }
 
     /// Checks a caller's greeting, and gives the node's own proof.
-    pub(crate) fn answer(&self, request: &HeaderMap) -> Result<Response<Body>, Failure> {
-        match request.get(NONCE) {
-            Some(nonce) if self.is_proved("caller", request, nonce) => {
-                let mut response = empty_response(StatusCode::NO_CONTENT);
-                response.headers_mut().insert(PROOF, self.proof("node", nonce));
-                Ok(response)
-            }
-            _ => Err(Failure::refused(
-                Kind::Forbidden,
-                "this is a Roost node, which only its own cluster may call: use the router",
-            )),
-        }
+    pub(crate) fn answer(&self, request: &HeaderMap) -> HttpResult {
+        let is_proved = |nonce: &&HeaderValue| self.is_proved("caller", request, nonce);
+        let refusal = "this is a Roost node, which only its own cluster may call: use the router";
+        let nonce = request.get(NONCE).filter(is_proved);
+        let nonce = nonce.ok_or_else(|| Failure::refused(Kind::Forbidden, refusal))?;
+        let mut response = empty_response(StatusCode::NO_CONTENT);
+        response.headers_mut().insert(PROOF, self.proof("node", nonce));
+        Ok(response)
     }
 
     fn proof(&self, role: &str, nonce: &HeaderValue) -> HeaderValue {

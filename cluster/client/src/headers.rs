@@ -29,10 +29,8 @@ pub(crate) const THREADS: HeaderName = HeaderName::from_static("x-roost-threads"
 /// Removes `x-roost-*`, also when spelt with underscores, which CGI-style servers read as dashes.
 pub fn remove_roost_headers(headers: &mut HeaderMap) {
     remove_where(headers, |name| {
-        matches!(
-            name.as_str().as_bytes(),
-            [b'x', b'-' | b'_', b'r', b'o', b'o', b's', b't', b'-' | b'_', ..]
-        )
+        let name = name.as_str().as_bytes();
+        matches!(name, [b'x', b'-' | b'_', b'r', b'o', b'o', b's', b't', b'-' | b'_', ..])
     });
 }
 

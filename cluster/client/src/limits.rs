@@ -71,13 +71,8 @@ impl InFlightBudget {
     }
 
     fn intake(&'static self, share: &'static Share) -> BodyBudget {
-        BodyBudget {
-            small: share,
-            large: share,
-            parsed: &self.events,
-            is_public: false,
-            waits: true,
-        }
+        let parsed = &self.events;
+        BodyBudget { small: share, large: share, parsed, is_public: false, waits: true }
     }
 }
 
@@ -85,9 +80,8 @@ impl Monitored for &'static InFlightBudget {
     fn measure(&self, metrics: &mut Exposition) {
         let InFlightBudget { visitors, large_visitors, admin, events, peers, store } = self;
         let names = ["visitors", "large_visitors", "admin", "events", "peers", "store"];
-        for (name, share) in
-            names.into_iter().zip([visitors, large_visitors, admin, events, peers, store])
-        {
+        let shares = [visitors, large_visitors, admin, events, peers, store];
+        for (name, share) in names.into_iter().zip(shares) {
             let (labels, held) = ([("share", name)], share.held_bytes());
             metrics.gauge("roost_in_flight_bytes", "Large bodies and values held.", &labels, held);
             let (help, refusals) = ("Those that found no room.", share.refusals());

@@ -5,11 +5,9 @@ use std::time::Duration;
 
 use hyper::http::request::Parts;
 use hyper::{Request, Response, header};
-use roost_http::{Body, BoxError, Endpoint, Payload, Pool, SendError};
-use roost_model::{Member, Secret};
-use roost_tls::Connector;
+use roost_http::{Body, BoxError, Payload, Pool, SendError};
+use roost_model::Member;
 
-use crate::handshake::Handshake;
 use crate::headers;
 use crate::link::{Content, Links, MAX_BODY_BYTES};
 
@@ -18,33 +16,12 @@ pub(crate) const MAX_IDLE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Peer {
     pub member: Member,
-    links: Links,
+    pub links: Links,
     /// Large or streamed bodies and upgrades go this way.
-    pool: Pool,
+    pub pool: Pool,
 }
 
 impl Peer {
-    pub fn new(
-        member: &Member,
-        address: &str,
-        secret: &Secret,
-        tls: Option<&Connector>,
-        threads: usize,
-    ) -> Self {
-        let handshake = Handshake { secret: secret.clone(), node_address: member.address.clone() };
-        let tls = tls.map(|tls| tls.expecting(&member.address));
-        let pool = Pool::new(Endpoint::Tcp(address.into()), MAX_IDLE, threads);
-        Self {
-            member: member.clone(),
-            links: Links::new(address.into(), handshake.clone(), tls.clone(), threads),
-            pool: pool.with_greeter(handshake).with_tls(tls),
-        }
-    }
-
-    pub async fn open_links(&self) {
-        self.links.open().await;
-    }
-
     /// Sets `sent` once the request may have left, for a caller that gives up early.
     pub async fn send(
         &self,
@@ -55,14 +32,7 @@ impl Peer {
     ) -> Result<Response<Body>, SendError> {
         let body = match payload {
             Payload::Whole(body) if body.len() <= MAX_BODY_BYTES => body,
-            _ => {
-                return Box::pin(self.send_by_http(
-                    payload.request(head.clone()),
-                    max_silence,
-                    sent,
-                ))
-                .await;
-            }
+            _ => return Box::pin(self.send_by_http(head, payload, max_silence, sent)).await,
         };
         let link = self.links.get().await.map_err(SendError::NotSent)?;
         let request = link.send(head, body).map_err(SendError::NotSent)?;
@@ -79,11 +49,12 @@ impl Peer {
 
     async fn send_by_http(
         &self,
-        request: Request<Body>,
+        head: &Parts,
+        payload: &Payload,
         max_silence: Duration,
         sent: &AtomicBool,
     ) -> Result<Response<Body>, SendError> {
-        let mut response = self.pool.send_noting(request, sent).await?;
+        let mut response = self.pool.send_noting(payload.request(head.clone()), sent).await?;
         // `Connection: close` stays: the node has left an upload unread, and so must the router.
         response.headers_mut().remove(header::TRANSFER_ENCODING);
         Ok(response.map(|body| Body::relayed(body, max_silence)))

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use hyper::{HeaderMap, Request, Response, StatusCode, header};
-use roost_failure::Failure;
-use roost_http::{Body, Caller, Handler, ServingThreads, Takeover, error_response};
+use roost_http::{Body, Caller, Handler, HttpResult, ServingThreads, Takeover, error_response};
 use roost_model::Secret;
 
 use crate::handshake::Handshake;
@@ -34,22 +33,13 @@ impl<H: Handler> Handler for PeerServer<H> {
 }
 
 impl<H: Handler> PeerServer<H> {
-    pub fn new(
-        handler: Arc<H>,
-        secret: Secret,
-        node_address: String,
-        threads: &ServingThreads,
-    ) -> Arc<Self> {
-        let (handshake, link_threads) =
-            (Handshake { secret, node_address }, threads.with_own_turns());
-        Arc::new(Self { handler, handshake, parked: Arc::default(), link_threads })
+    pub fn new(handler: Arc<H>, secret: Secret, address: &str, threads: &ServingThreads) -> Self {
+        let handshake = Handshake { secret, node_address: address.into() };
+        let link_threads = threads.with_own_turns();
+        Self { handler, handshake, parked: Arc::default(), link_threads }
     }
 
-    fn greet(
-        self: &Arc<Self>,
-        greeting: &HeaderMap,
-        caller: &Caller,
-    ) -> Result<Response<Body>, Failure> {
+    fn greet(self: &Arc<Self>, greeting: &HeaderMap, caller: &Caller) -> HttpResult {
         let mut reply = self.handshake.answer(greeting)?;
         caller.is_trusted.store(true, Ordering::Relaxed);
         if greeting.get(header::UPGRADE).is_some_and(|protocol| protocol == link::PROTOCOL) {

@@ -148,28 +148,22 @@ impl Receipt {
         let Some(failure) = &self.failure else {
             return json_response(&json!({ "accepted": accepted, "duplicates": duplicates }));
         };
-        error_response_with(
-            failure,
-            &json!({
-                "error": failure.message,
-                "accepted": accepted,
-                "duplicates": duplicates,
-                "refused": self.runs(|fate| matches!(fate, Fate::Refused | Fate::Full)),
-                "unknown": self.runs(|fate| fate == Fate::Unknown),
-            }),
-        )
+        let body = json!({
+            "error": failure.message,
+            "accepted": accepted,
+            "duplicates": duplicates,
+            "refused": self.runs(|fate| matches!(fate, Fate::Refused | Fate::Full)),
+            "unknown": self.runs(|fate| fate == Fate::Unknown),
+        });
+        error_response_with(failure, &body)
     }
 }
 
 /// The reply to a body that holds a bad event.
 pub fn refuse_batch(error: &BatchError) -> Response<Body> {
     let failure = Failure::bad_request(error);
-    let body = json!({
-        "error": failure.message,
-        "line": error.line,
-        "event": error.event,
-        "accepted": 0,
-    });
+    let BatchError { line, event, .. } = error;
+    let body = json!({ "error": failure.message, "line": line, "event": event, "accepted": 0 });
     error_response_with(&failure, &body)
 }
 
@@ -193,9 +187,7 @@ mod tests {
 
         let receipt = Receipt { fates, failure: None };
         assert_eq!(receipt.runs(|fate| fate == Fate::Unknown), [[4, 5]]);
-        assert_eq!(
-            receipt.runs(|fate| matches!(fate, Fate::Refused | Fate::Full)),
-            [[2, 2], [6, 7]]
-        );
+        let refused = receipt.runs(|fate| matches!(fate, Fate::Refused | Fate::Full));
+        assert_eq!(refused, [[2, 2], [6, 7]]);
     }
 }

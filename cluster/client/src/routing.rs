@@ -8,11 +8,14 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use roost_backend::Backend;
 use roost_failure::LogLimiter;
+use roost_http::{Endpoint, Pool};
 use roost_model::{Member, Secret, Session, Table};
 use roost_tls::Connector;
 use tokio::sync::Notify;
 
-use crate::peer::Peer;
+use crate::handshake::Handshake;
+use crate::link::Links;
+use crate::peer::{MAX_IDLE, Peer};
 
 const POLL_EVERY: Duration = Duration::from_millis(50);
 /// The pace of polls while a request waits for an owner.
@@ -34,7 +37,8 @@ pub(crate) struct Routes {
     pub changed: Notify,
     /// Maps the advertised address of this process's own nodes to the one that they listen on.
     pub shortcuts: Mutex<HashMap<String, String>>,
-    hurry: Notify,
+    /// Has the table read again soon, as a request waits for it to change.
+    pub hurry: Notify,
     secret: Secret,
     tls: Option<Connector>,
     threads: usize,
@@ -52,10 +56,6 @@ impl Routes {
             tls,
             threads,
         }
-    }
-
-    pub fn hurry(&self) {
-        self.hurry.notify_one();
     }
 
     /// Runs for ever. While the backend is away, the last table stays in use.
@@ -89,6 +89,12 @@ impl Routes {
     fn new_peer(&self, member: &Member) -> Arc<Peer> {
         let shortcuts = self.shortcuts.lock();
         let address = shortcuts.get(&member.address).unwrap_or(&member.address);
-        Arc::new(Peer::new(member, address, &self.secret, self.tls.as_ref(), self.threads))
+        let handshake =
+            Handshake { secret: self.secret.clone(), node_address: member.address.clone() };
+        let tls = self.tls.as_ref().map(|tls| tls.expecting(&member.address));
+        let pool = Pool::new(Endpoint::Tcp(address.into()), MAX_IDLE, self.threads);
+        let links = Links::new(address, handshake.clone(), tls.clone(), self.threads);
+        let pool = pool.with_greeter(handshake).with_tls(tls);
+        Arc::new(Peer { member: member.clone(), links, pool })
     }
 }

@@ -96,7 +96,7 @@ impl ClusterClient {
             if items.is_empty() {
                 return Ok(());
             }
-            self.hurry();
+            self.routes.hurry.notify_one();
             sleep(RETRY_AFTER).await;
         }
     }

@@ -17,7 +17,7 @@ impl Core {
         let give_up_at = self.clock.elapsed() + self.settings.timeouts.hold;
         for &slot in slots {
             let claim = self.admit_to_slot(slot)?.claim();
-            let is_whole = self.flush_partition(slot.index(), give_up_at).await?;
+            let is_whole = self.flush_part(slot.index(), give_up_at).await?;
             if !is_whole || self.slots.open_claim(slot) != Some(claim) {
                 return Err(self.not_serving());
             }
@@ -29,28 +29,23 @@ impl Core {
         // A node that has gone may have left keys in the backend that no other has pulled yet.
         self.merge_all_shared(&*self.backend.lane()).await?;
         for partition in self.layout().slots.into()..self.store.partitions() {
-            self.flush_partition(partition, Duration::ZERO).await?;
+            self.flush_part(partition, Duration::ZERO).await?;
         }
         Ok(())
     }
 
     /// False if its slot changed hands meanwhile.
-    async fn flush_partition(
-        self: &Arc<Self>,
-        partition: usize,
-        give_up_at: Duration,
-    ) -> Result<bool, Failure> {
+    async fn flush_part(self: &Arc<Self>, index: usize, until: Duration) -> Result<bool, Failure> {
         loop {
             let flushed =
-                self.offload(move |store, now_ms| store.flush_partition(partition, now_ms));
-            let flushed = flushed.await?;
+                self.offload(move |store, now_ms| store.flush_partition(index, now_ms)).await?;
             self.note_write();
             match flushed {
                 Ok(is_whole) => return Ok(is_whole),
                 Err(Blocked::NotLoaded(place)) => {
                     self.operate(Some(place), |_| self.store.admit(place)).await?;
                 }
-                Err(_) if self.clock.elapsed() < give_up_at => tokio::time::sleep(LOOK_EVERY).await,
+                Err(_) if self.clock.elapsed() < until => tokio::time::sleep(LOOK_EVERY).await,
                 Err(_) => return Err(Failure::unavailable("slots are still loading")),
             }
         }

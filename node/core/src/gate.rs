@@ -12,6 +12,7 @@ use crate::slots::NotAdmitted;
 use crate::{Core, Sabotage, Siblings};
 
 const BULK_BACKLOG_BYTES: usize = 512 << 10;
+const USER_TOO_BUSY: &str = "this user has too many requests in flight";
 const MAX_BULK_PAUSE: Duration = Duration::from_millis(500);
 
 /// The moment before some writes were made, from which a loss among them can be told.
@@ -98,15 +99,12 @@ impl Core {
     fn issue_ticket(self: &Arc<Self>, slot: Slot, tag: Option<u32>) -> Result<Ticket, Failure> {
         let since = self.since();
         self.check_lease()?;
-        match self.slots.admit(slot, tag, self.settings.limits.requests_per_user) {
-            Ok((number, epoch)) => {
-                Ok(Ticket { core: self.clone(), claim: Claim { slot, epoch }, number, since })
-            }
-            Err(NotAdmitted::NotServing) => Err(self.not_serving()),
-            Err(NotAdmitted::UserTooBusy) => {
-                Err(Failure::unavailable("this user has too many requests in flight"))
-            }
-        }
+        let admitted = self.slots.admit(slot, tag, self.settings.limits.requests_per_user);
+        let (number, epoch) = admitted.map_err(|refusal| match refusal {
+            NotAdmitted::NotServing => self.not_serving(),
+            NotAdmitted::UserTooBusy => Failure::unavailable(USER_TOO_BUSY),
+        })?;
+        Ok(Ticket { core: self.clone(), claim: Claim { slot, epoch }, number, since })
     }
 
     /// The caller's table may be ahead of ours, so this also has ours read again.

@@ -18,7 +18,7 @@ const USABLE_SHARE: f64 = 0.9;
 const RETRY_AFTER: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
-pub struct Lease {
+pub(crate) struct Lease {
     /// On the clock's `elapsed` scale.
     valid_until_us: AtomicU64,
     report_now: Notify,
@@ -44,7 +44,7 @@ impl Core {
         self.clock.elapsed() < self.valid_until()
     }
 
-    pub fn check_lease(&self) -> std::result::Result<(), Failure> {
+    pub fn check_lease(&self) -> Result<(), Failure> {
         if self.may_serve() {
             return Ok(());
         }
@@ -59,7 +59,7 @@ impl Core {
     }
 
     /// Renews at once, as there is news for the leader.
-    pub fn report_now(&self) {
+    pub(crate) fn report_now(&self) {
         self.lease.report_now.notify_one();
     }
 

@@ -7,7 +7,6 @@ mod gate;
 mod lease;
 mod lifecycle;
 mod loader;
-mod offload;
 mod operations;
 mod shared;
 mod shipper;
@@ -185,12 +184,9 @@ impl Core {
         let membership = self.membership.lock();
         let usage = self.store.usage();
         let census = self.slots.census();
+        let (name, address) = (self.options.name.clone(), self.options.address.clone());
         NodeReport {
-            member: Member {
-                session: membership.session,
-                name: self.options.name.clone(),
-                address: self.options.address.clone(),
-            },
+            member: Member { session: membership.session, name, address },
             beat,
             lease_ms: self.lease_time().as_millis() as u64,
             leaving: self.is_leaving.load(Ordering::Relaxed),

@@ -166,7 +166,7 @@ impl Core {
     }
 
     /// The backend has shown that the slot has a later owner.
-    pub fn lose(&self, claim: Claim) {
+    pub(crate) fn lose(&self, claim: Claim) {
         let mut state = self.slots.lock(claim.slot);
         if state.epoch == claim.epoch && state.phase != Phase::Vacant {
             self.drop_slot(claim.slot, &mut state);

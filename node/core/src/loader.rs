@@ -19,7 +19,7 @@ pub(crate) const PAGE_ENTRIES: usize = 96;
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 const MAX_SLOW_LOADS: usize = 64;
 
-pub struct Loads {
+pub(crate) struct Loads {
     backend: Arc<dyn Backend>,
     /// A user always takes the same turn. That caps the loads in flight, and makes concurrent
     /// askers share one.
@@ -67,11 +67,7 @@ impl Drop for UserLoad<'_> {
 
 impl Core {
     /// A user who takes longer is finished in the background.
-    pub(crate) async fn load_by(
-        &self,
-        deadline: Instant,
-        place: Place,
-    ) -> std::result::Result<(), Failure> {
+    pub(crate) async fn load_by(&self, deadline: Instant, place: Place) -> Result<(), Failure> {
         let too_slow = || Failure::unavailable("the user could not be loaded in time");
         if Instant::now() >= deadline {
             return Err(too_slow());
@@ -108,11 +104,7 @@ impl Core {
         }
     }
 
-    async fn load_user(
-        &self,
-        backend: &dyn Backend,
-        place: Place,
-    ) -> std::result::Result<(), Failure> {
+    async fn load_user(&self, backend: &dyn Backend, place: Place) -> Result<(), Failure> {
         let claim = self.slots.open_claim(place.slot).ok_or_else(|| self.not_serving())?;
         if !self.store.begin_user_load(claim, place.tag) {
             return Ok(());
@@ -161,10 +153,8 @@ async fn scan(backend: &dyn Backend, span: Span, mut merge: impl FnMut(&[Entry])
                 false => backend.master().scan(span, after.as_ref(), PAGE_ENTRIES).await?,
             };
             merge(&page.entries);
-            after = page.next_after().cloned();
-            if after.is_none() {
-                break;
-            }
+            let Some(last) = page.next_after() else { break };
+            after = Some(last.clone());
         }
     }
     Ok(())

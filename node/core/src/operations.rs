@@ -1,10 +1,11 @@
 //! Runs store operations, and waits out what blocks them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use roost_failure::Failure;
 use roost_model::Place;
-use roost_store::{Blocked, Shortage};
+use roost_store::{Blocked, Shortage, Store};
 use tokio::time::{Instant, sleep};
 
 use crate::{Core, Standing};
@@ -47,6 +48,17 @@ impl Core {
         }
     }
 
+    /// Keeps long work off the serving threads. `work` gets the time.
+    /// It runs to its end even if the caller gives up.
+    pub async fn offload<R: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Store, u64) -> R + Send + 'static,
+    ) -> Result<R, Failure> {
+        let core = self.clone();
+        let done = tokio::task::spawn_blocking(move || work(&core.store, core.clock.wall_ms()));
+        done.await.map_err(Failure::from)
+    }
+
     async fn unblock(&self, blocked: Blocked, since: Instant) -> Result<(), Failure> {
         let deadline = since + self.settings.timeouts.hold;
         match blocked {
@@ -59,12 +71,11 @@ impl Core {
                 self.load_by(deadline, place).await
             }
             Blocked::Full(shortage) => {
+                let has_unshipped = self.store.unshipped_bytes() > 0;
                 let (deadline, message) = match shortage {
                     Shortage::Unshipped => (deadline, "too many writes wait for the backend"),
                     // What is shipped can be evicted, which is worth the longer wait.
-                    Shortage::Memory if self.store.unshipped_bytes() > 0 => {
-                        (deadline, "out of memory")
-                    }
+                    Shortage::Memory if has_unshipped => (deadline, "out of memory"),
                     Shortage::Memory => (since + MAX_WAIT_FOR_MEMORY, "out of memory"),
                     Shortage::Backend => (since, "the backend is full"),
                     Shortage::Stalled => (since, "the backend takes no writes"),

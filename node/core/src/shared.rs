@@ -85,7 +85,7 @@ impl Core {
     }
 
     /// The queue's first and the master's second, so that no flush hides a key.
-    pub async fn merge_all_shared(&self, backend: &dyn Backend) -> Result<()> {
+    pub(crate) async fn merge_all_shared(&self, backend: &dyn Backend) -> Result<()> {
         let (span, mut after) = (Span::Area(Area::Shared), None);
         loop {
             let page = backend.queue().scan(span, after.as_ref(), PAGE_ENTRIES).await?;

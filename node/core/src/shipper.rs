@@ -23,7 +23,7 @@ pub(crate) const PROBE_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
-pub struct Shipping {
+pub(crate) struct Shipping {
     /// The highest generation that someone waits for.
     wanted: AtomicU64,
     work: Notify,
@@ -90,17 +90,14 @@ impl Core {
                 let is_last = entries.is_empty();
                 for (entry, epoch) in entries {
                     let shard = self.layout().shard_of(entry.address().area());
-                    streams[usize::from(shard)]
-                        .batch
-                        .entries
-                        .push((entry, self.fence_epoch(epoch)));
+                    let batch = &mut streams[usize::from(shard)].batch;
+                    batch.entries.push((entry, self.fence_epoch(epoch)));
                 }
                 let now = self.clock.elapsed();
                 let probes = !self.shipping.has_left.load(Ordering::Relaxed);
-                let due = streams.iter_mut().filter(|stream| {
-                    !stream.batch.entries.is_empty()
-                        || (probes && now - stream.last_sent >= PROBE_EVERY)
-                });
+                let is_quiet = |stream: &Stream| probes && now - stream.last_sent >= PROBE_EVERY;
+                let due =
+                    streams.iter_mut().filter(|it| !it.batch.entries.is_empty() || is_quiet(it));
                 join_all(due.map(|stream| self.deliver(&*backend, stream))).await;
                 if is_last {
                     break;

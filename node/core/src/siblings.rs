@@ -53,23 +53,19 @@ impl Core {
     /// As [`pass`](Self::pass), for the writes of every node of the process.
     pub async fn pass_together(&self, since: Since) -> Result<(), Failure> {
         match self.waits_at_gate() {
-            true => self.sync_those(since, |core| !core.has_been_stalled(since)).await,
+            true => self.sync_some(since, |core| !core.has_been_stalled(since)).await,
             false => self.check_no_loss(since),
         }
     }
 
     /// As [`sync`](Self::sync), for the writes of every node of the process.
     pub async fn sync_together(&self, since: Since) -> Result<(), Failure> {
-        self.sync_those(since, |_| true).await
+        self.sync_some(since, |_| true).await
     }
 
-    async fn sync_those(
-        &self,
-        since: Since,
-        counts: impl Fn(&Self) -> bool,
-    ) -> Result<(), Failure> {
+    async fn sync_some(&self, since: Since, pick: impl Fn(&Self) -> bool) -> Result<(), Failure> {
         let is_behind =
-            |core: &&Self| core.store.shipped() < core.store.gated_generation() && counts(core);
+            |core: &&Self| core.store.shipped() < core.store.gated_generation() && pick(core);
         let waits = Vec::from_iter(self.with_siblings().filter(is_behind).map(|it| it.sync(since)));
         if !waits.is_empty() {
             try_join_all(waits).await?;

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use roost_model::{Assignment, Claim, Epoch, Place, Session, Slot, Table};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Phase {
+pub(crate) enum Phase {
     #[default]
     Vacant,
     Serving,
@@ -26,7 +26,7 @@ pub enum Phase {
 
 /// What the life cycle must do to a slot next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub(crate) enum Step {
     Wait,
     Claim,
     Drain,
@@ -35,7 +35,7 @@ pub enum Step {
     Drop,
 }
 
-pub struct Circumstances {
+pub(crate) struct Circumstances {
     pub session: Session,
     pub is_closing: bool,
     pub now: Duration,
@@ -44,10 +44,10 @@ pub struct Circumstances {
 
 #[derive(Default)]
 pub struct SlotState {
-    pub phase: Phase,
+    pub(crate) phase: Phase,
     /// The highest epoch that was ever ours. A slot is never opened twice under one epoch.
-    pub epoch: Epoch,
-    pub is_warming: bool,
+    pub(crate) epoch: Epoch,
+    pub(crate) is_warming: bool,
     pub is_rebuilding: bool,
     requests: Vec<InFlight>,
     next_request: u64,
@@ -72,34 +72,25 @@ impl SlotState {
     }
 
     /// Whether writes made under the current epoch may be missing from the queue.
-    pub fn may_have_unshipped(&self) -> bool {
+    pub(crate) fn may_have_unshipped(&self) -> bool {
         self.is_open() || matches!(self.phase, Phase::Frozen { .. })
     }
 
-    pub fn next_step(&self, assigned: &Assignment, at: &Circumstances) -> Step {
+    pub(crate) fn next_step(&self, assigned: &Assignment, at: &Circumstances) -> Step {
         let is_ours = assigned.owner == Some(at.session);
+        let is_new = is_ours && assigned.epoch > self.epoch;
         let must_go = assigned.moving_to.is_some() || at.is_closing;
+        let is_drained = || self.requests.iter().all(|request| request.is_stale);
         match self.phase {
-            Phase::Vacant if is_ours && assigned.epoch > self.epoch => {
-                if must_go {
-                    Step::Release
-                } else {
-                    Step::Claim
-                }
-            }
+            Phase::Vacant if is_new && must_go => Step::Release,
+            Phase::Vacant if is_new => Step::Claim,
             Phase::Vacant => Step::Wait,
             _ if !is_ours || assigned.epoch != self.epoch => Step::Drop,
             Phase::Serving if must_go => Step::Drain,
-            Phase::Draining { until } if at.now >= until || !self.has_live_requests() => {
-                Step::Freeze
-            }
+            Phase::Draining { until } if at.now >= until || is_drained() => Step::Freeze,
             Phase::Frozen { mark } if at.shipped >= mark => Step::Release,
             _ => Step::Wait,
         }
-    }
-
-    fn has_live_requests(&self) -> bool {
-        self.requests.iter().any(|request| !request.is_stale)
     }
 
     fn requests_of(&self, tag: u32) -> impl Iterator<Item = &InFlight> {
@@ -119,7 +110,7 @@ pub enum Standing {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NotAdmitted {
+pub(crate) enum NotAdmitted {
     NotServing,
     UserTooBusy,
 }
@@ -137,7 +128,7 @@ pub struct Slots {
 }
 
 impl Slots {
-    pub fn new(count: u16, stale_requests: Arc<AtomicUsize>) -> Self {
+    pub(crate) fn new(count: u16, stale_requests: Arc<AtomicUsize>) -> Self {
         let states = (0..count).map(|_| Mutex::default()).collect();
         Self { states, stale_requests }
     }
@@ -160,7 +151,7 @@ impl Slots {
         state.is_open().then_some(Claim { slot, epoch: state.epoch })
     }
 
-    pub fn is_serving(&self, claim: Claim) -> bool {
+    pub(crate) fn is_serving(&self, claim: Claim) -> bool {
         let state = self.lock(claim.slot);
         (state.phase, state.epoch) == (Phase::Serving, claim.epoch)
     }
@@ -176,7 +167,7 @@ impl Slots {
     }
 
     /// The claims that `table` gives to `session` and that it will never serve again.
-    pub fn given_up(&self, table: &Table, session: Session) -> Vec<Claim> {
+    pub(crate) fn given_up(&self, table: &Table, session: Session) -> Vec<Claim> {
         let is_given_up = |(slot, assigned): &(Slot, &Assignment)| {
             let state = self.lock(*slot);
             assigned.owner == Some(session)
@@ -188,7 +179,7 @@ impl Slots {
     }
 
     /// Returns the request's number, and the epoch that it runs under.
-    pub fn admit(
+    pub(crate) fn admit(
         &self,
         slot: Slot,
         tag: Option<u32>,
@@ -207,7 +198,7 @@ impl Slots {
         Ok((number, state.epoch))
     }
 
-    pub fn end_request(&self, slot: Slot, number: u64) {
+    pub(crate) fn end_request(&self, slot: Slot, number: u64) {
         let mut state = self.lock(slot);
         if let Some(index) = state.requests.iter().position(|request| request.number == number)
             && state.requests.swap_remove(index).is_stale
@@ -216,19 +207,19 @@ impl Slots {
         }
     }
 
-    pub fn is_request_sound(&self, slot: Slot, number: u64) -> bool {
+    pub(crate) fn is_request_sound(&self, slot: Slot, number: u64) -> bool {
         let is_sound = |r: &InFlight| r.number == number && !r.is_stale && !r.is_spoiled;
         self.lock(slot).requests.iter().any(is_sound)
     }
 
-    pub fn make_requests_stale(&self, state: &mut SlotState) {
+    pub(crate) fn make_requests_stale(&self, state: &mut SlotState) {
         for request in state.requests.iter_mut().filter(|request| !request.is_stale) {
             request.is_stale = true;
             self.stale_requests.fetch_add(1, Ordering::SeqCst);
         }
     }
 
-    pub fn spoil_requests(&self, place: Place) {
+    pub(crate) fn spoil_requests(&self, place: Place) {
         for request in &mut self.lock(place.slot).requests {
             request.is_spoiled |= request.tag == Some(place.tag);
         }
@@ -240,7 +231,7 @@ impl Slots {
         self.stale_requests.load(Ordering::SeqCst) > 0
     }
 
-    pub fn standing(&self, place: Place) -> Standing {
+    pub(crate) fn standing(&self, place: Place) -> Standing {
         match self.lock(place.slot).requests_of(place.tag).map(|request| request.is_stale).max() {
             None => Standing::Idle,
             Some(false) => Standing::InRequest,

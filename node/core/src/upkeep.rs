@@ -87,8 +87,7 @@ impl Core {
                     yield_now().await;
                 }
             }
-            sleep(if fruitless == 0 { LOOK_AT_MEMORY_EVERY } else { LOOK_AT_MEMORY_EVERY * 4 })
-                .await;
+            sleep(LOOK_AT_MEMORY_EVERY * if fruitless == 0 { 1 } else { 4 }).await;
         }
     }
 

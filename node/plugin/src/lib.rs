@@ -12,11 +12,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use hyper::Response;
 use hyper::http::request::Parts;
 pub use roost_core::{Since, Ticket};
 use roost_failure::Failure;
-use roost_http::Body;
+use roost_http::HttpResult;
 use roost_metrics::Exposition;
 pub use roost_store::Blocked;
 
@@ -32,14 +31,14 @@ pub trait Plugin: Send + Sync {
     /// The `Rpc::SERVICE` of the calls that it answers.
     fn service(&self) -> &'static str;
 
-    async fn call(self: Arc<Self>, encoded: Bytes) -> Result<Response<Body>, Failure>;
+    async fn call(self: Arc<Self>, encoded: Bytes) -> HttpResult;
 
     /// Says whether requests for this path are its own, and not the app's.
     fn serves(&self, _path: &str) -> bool {
         false
     }
 
-    async fn serve(self: Arc<Self>, _head: Parts, _body: Bytes) -> Result<Response<Body>, Failure> {
+    async fn serve(self: Arc<Self>, _head: Parts, _body: Bytes) -> HttpResult {
         Err(Failure::not_found("no such route"))
     }
 

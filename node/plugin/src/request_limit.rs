@@ -37,9 +37,7 @@ impl RequestLimit {
     fn acquire_below(&self, most: usize) -> Result<RequestPermit, Failure> {
         let before = self.in_flight.fetch_add(1, Ordering::Relaxed);
         let permit = RequestPermit(self.in_flight.clone());
-        (before < most)
-            .then_some(permit)
-            .ok_or_else(|| Failure::unavailable("the node is overloaded"))
+        if before < most { Ok(permit) } else { Err(Failure::unavailable("the node is overloaded")) }
     }
 }
 

@@ -1,7 +1,6 @@
 //! A node's sockets and threads: the memcached listeners, and the HTTP front with its plugins.
 
 mod front;
-mod monitor;
 mod node;
 mod sockets;
 

@@ -17,7 +17,6 @@ use roost_plugin::{NodeHandle, Plugin};
 use roost_tls::Acceptor;
 
 use crate::front::Front;
-use crate::monitor::Monitor;
 use crate::sockets::{Listeners, Sockets, Sweeper};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
@@ -117,9 +116,8 @@ impl Node {
         let (handle, appender) = NodeHandle::new(core.clone());
         let plugins = plug_in(&handle).await?;
         spawn_runtime("events")?.spawn(appender.run());
-        let on_core = || core.clone();
-        let (lessee, follower, keeper, shipper) = (on_core(), on_core(), on_core(), on_core());
-        spawn_runtime("lease")?.spawn(async move { lessee.keep_lease().await });
+        let [renewer, follower, keeper, shipper] = [(); 4].map(|()| core.clone());
+        spawn_runtime("lease")?.spawn(async move { renewer.keep_lease().await });
         spawn_runtime("slots")?.spawn(async move { follower.follow_table().await });
         spawn_background_runtime("upkeep")?.spawn(async move {
             tokio::join!(keeper.warm_slots(), keeper.pull_shared(pulled), keeper.keep_tidy())
@@ -129,35 +127,25 @@ impl Node {
 
         tokio::spawn(warn_of_namesake(core.clone(), cluster.clone()));
 
+        let (cluster, sweeper, allows_flush) =
+            (cluster.clone(), sweeper.clone(), options.allows_flush_all);
         let sockets = Sockets::start(
             &core,
-            cluster.clone(),
+            cluster,
             threads,
             listeners,
             &budget.store,
-            sweeper.clone(),
-            options.allows_flush_all,
+            sweeper,
+            allows_flush,
         )?;
-        let front = Front::new(
-            &core,
-            handle.clone(),
-            sockets.clone(),
-            plugins.clone(),
-            &socket_path,
-            threads,
-        )?;
-        let monitor = Arc::new(Monitor {
-            core: core.clone(),
-            sockets: sockets.clone(),
-            handle,
-            plugins: plugins.clone(),
-        });
+        let front = Front::new(handle, sockets.clone(), plugins.clone(), &socket_path)?;
         let secret = core.backend.cluster().secret.clone();
-        let server = PeerServer::new(front, secret, core.options.address.clone(), threads);
+        let server =
+            Arc::new(PeerServer::new(front.clone(), secret, &core.options.address, threads));
         let limits = limits_for_peers(settings);
         let http =
             HttpServer::start(listener, threads, limits, budget.for_peers(), options.tls, server)?;
-        Ok(Self { core, sockets, plugins, http, socket_path, monitor })
+        Ok(Self { core, sockets, plugins, http, socket_path, monitor: front })
     }
 
     pub fn name(&self) -> &str {

@@ -37,16 +37,12 @@ fn may_be_cross_site<B>(request: &Request<B>, domain: Option<&str>) -> bool {
     if let Some(site) = headers.get(FETCH_SITE) {
         return site == "cross-site";
     }
-    let Some(source) = headers.get(header::ORIGIN).or_else(|| headers.get(header::REFERER)) else {
-        return false;
-    };
+    let source = headers.get(header::ORIGIN).or_else(|| headers.get(header::REFERER));
+    let Some(source) = source else { return false };
     // An origin of `null` hides where the request comes from.
     let source = source.to_str().ok().and_then(|url| url.split(['?', '#']).next()?.parse().ok());
-    let Some(source) =
-        source.as_ref().filter(|it: &&Uri| it.scheme().is_some()).and_then(Uri::host)
-    else {
-        return true;
-    };
+    let source = source.as_ref().filter(|it: &&Uri| it.scheme().is_some());
+    let Some(source) = source.and_then(Uri::host) else { return true };
     // A forged header can only give its own sender a new cookie.
     let hosts = [header::HOST, FORWARDED_HOST].map(|name| headers.get(name));
     let hosts = hosts.into_iter().filter_map(|host| Authority::try_from(host?.as_bytes()).ok());

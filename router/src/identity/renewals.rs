@@ -28,10 +28,8 @@ impl Renewals {
 
     /// True once in each period.
     pub fn claim(&self, user: UserHash, now: Instant) -> bool {
-        let Some(number) = (now - self.started).as_nanos().checked_div(self.period.as_nanos())
-        else {
-            return false;
-        };
+        let number = (now - self.started).as_nanos().checked_div(self.period.as_nanos());
+        let Some(number) = number else { return false };
         let (cell, entry) =
             (&self.cells[user.0 as usize % CELLS], user.0.wrapping_add(number as u64));
         // Reading first leaves the cache line shared among the threads.

@@ -21,6 +21,9 @@ const TIME_PER_BYTE: Duration = Duration::from_millis(2);
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
+/// What polling a body gives.
+pub type FramePoll = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
+
 #[derive(Debug, thiserror::Error)]
 #[error("the body stalled")]
 struct Stalled;
@@ -86,18 +89,12 @@ impl Body {
         Self(Repr::Relayed(Box::new(Relayed { source, pace, intake: None })))
     }
 
-    /// Whoever reads it whole takes its bytes from the budget.
-    pub(crate) fn counted(mut self, by: BodyBudget) -> Self {
+    /// Whoever reads the body whole takes its bytes from `budget`, if there is one.
+    pub(crate) fn counted(mut self, budget: Option<BodyBudget>) -> Self {
         if let Repr::Relayed(relayed) = &mut self.0 {
-            relayed.intake = Some(by);
+            relayed.intake = budget;
         }
         self
-    }
-
-    pub(crate) fn leave_uncounted(&mut self) {
-        if let Repr::Relayed(relayed) = &mut self.0 {
-            relayed.intake = None;
-        }
     }
 
     pub(crate) fn intake(&self) -> Option<BodyBudget> {
@@ -105,13 +102,9 @@ impl Body {
     }
 
     /// Without room in the budget, it is refused at once.
-    pub fn without_waiting(mut self) -> Self {
-        if let Repr::Relayed(relayed) = &mut self.0
-            && let Some(intake) = &mut relayed.intake
-        {
-            intake.waits = false;
-        }
-        self
+    pub fn without_waiting(self) -> Self {
+        let budget = self.intake().map(|budget| BodyBudget { waits: false, ..budget });
+        self.counted(budget)
     }
 
     pub fn allow_silence(&mut self, max_silence: Duration) {
@@ -129,10 +122,7 @@ impl Body {
     }
 
     pub(crate) fn as_whole(&self) -> Option<&[u8]> {
-        match &self.0 {
-            Repr::Whole(bytes) => Some(bytes),
-            _ => None,
-        }
+        if let Repr::Whole(bytes) = &self.0 { Some(bytes) } else { None }
     }
 
     /// Ends in good order once `end` does, wherever it has got to.
@@ -149,10 +139,7 @@ impl HttpBody for Body {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> FramePoll {
         match &mut self.get_mut().0 {
             Repr::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
             Repr::Whole(bytes) => {

@@ -1,7 +1,7 @@
 //! One accepted HTTP connection, from its first request to its close or its upgrade.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
@@ -16,14 +16,14 @@ use parking_lot::Mutex;
 use roost_failure::Failure;
 use roost_tls::{Acceptor, Stream};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::targets::EscapingTargets;
 use crate::tunnel::Tunnel;
 use crate::{
-    Body, BodyBudget, BoxError, Caller, Handler, ServerLimits, error_response, headers, http2,
+    Body, BodyBudget, BoxError, Caller, Handler, ServerLimits, Stopping, error_response, headers,
+    http2,
 };
 
 const REFUSED_HEADER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -32,10 +32,9 @@ const SPARE_BUFFER_BYTES: usize = 8 << 10;
 const LINGER: Duration = Duration::from_secs(1);
 const LINGER_BYTES: u64 = 16 << 20;
 
-/// An extension of a 101 response. It gets the connection once that has been sent, with a signal
-/// that turns true when the server stops.
+/// An extension of a 101 response, which gets the connection once that has been sent.
 #[derive(Clone)]
-pub struct Takeover(pub Arc<dyn Fn(Stream, Caller, watch::Receiver<bool>) + Send + Sync>);
+pub struct Takeover(pub Arc<dyn Fn(Stream, Caller, Stopping) + Send + Sync>);
 
 /// What all of a listener's connections share.
 pub(crate) struct Service<H> {
@@ -61,21 +60,12 @@ pub(crate) struct Connection<H> {
 
 impl<H: Handler> Connection<H> {
     pub fn new(service: Arc<Service<H>>, peer: SocketAddr, is_one_too_many: bool) -> Self {
-        Self {
-            caller: Caller::new(peer.ip(), service.tls.is_some()),
-            service,
-            is_one_too_many,
-            takeover: Mutex::default(),
-            tunnel: Mutex::default(),
-        }
+        let caller = Caller::new(peer.ip(), service.tls.is_some());
+        Self { service, caller, is_one_too_many, takeover: None.into(), tunnel: None.into() }
     }
 
-    pub async fn serve(
-        self,
-        stream: std::net::TcpStream,
-        mut stopping: watch::Receiver<bool>,
-    ) -> Result<(), BoxError> {
-        let tcp = TcpStream::from_std(stream)?;
+    pub async fn serve(self, stream: TcpStream, mut stopping: Stopping) -> Result<(), BoxError> {
+        let tcp = tokio::net::TcpStream::from_std(stream)?;
         let Some(tls) = &self.service.tls else {
             return self.serve_http1(Stream::Plain(tcp), stopping).await;
         };
@@ -98,11 +88,7 @@ impl<H: Handler> Connection<H> {
         }
     }
 
-    async fn serve_http1(
-        self,
-        stream: Stream,
-        mut stopping: watch::Receiver<bool>,
-    ) -> Result<(), BoxError> {
+    async fn serve_http1(self, stream: Stream, mut stopping: Stopping) -> Result<(), BoxError> {
         let service = service_fn(|request| self.answer(request));
 
         let stream = EscapingTargets::new(stream, !self.service.limits.is_behind_proxy);
@@ -151,7 +137,7 @@ impl<H: Handler> Connection<H> {
             return Ok(too_many_connections());
         }
         let paced = if limits.is_behind_proxy { Body::relayed } else { Body::from_client };
-        let request = request.map(|body| paced(body, limits.stall).counted(*intake));
+        let request = request.map(|body| paced(body, limits.stall).counted(Some(*intake)));
         let offers_websocket = headers::names_websocket(request.headers());
         let mut response = handler.handle(request, &self.caller).await;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {

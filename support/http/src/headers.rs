@@ -57,18 +57,10 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
     let named = listed_in(headers, header::CONNECTION);
     let named = Vec::from_iter(named.filter_map(|name| HeaderName::from_bytes(name).ok()));
     remove_where(headers, |name| {
-        named.contains(name)
-            || matches!(
-                name.as_str(),
-                "connection"
-                    | "keep-alive"
-                    | "proxy-connection"
-                    | "proxy-authenticate"
-                    | "proxy-authorization"
-                    | "te"
-                    | "transfer-encoding"
-                    | "upgrade"
-            )
+        let text = name.as_str();
+        matches!(text, "connection" | "keep-alive" | "te" | "transfer-encoding" | "upgrade")
+            || matches!(text, "proxy-connection" | "proxy-authenticate" | "proxy-authorization")
+            || named.contains(name)
     });
 }
 

@@ -17,11 +17,10 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 use roost_failure::{Failure, Kind};
 use roost_tls::Stream;
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::connection::Connection;
-use crate::{Body, BoxError, Handler, ServerLimits, error_response};
+use crate::{Body, BoxError, FramePoll, Handler, ServerLimits, Stopping, error_response};
 
 const MAX_STREAMS: u32 = 256;
 /// As for HTTP/1.1, which a request travels by from here.
@@ -38,7 +37,7 @@ pub(crate) async fn serve<H: Handler>(
     stream: Stream,
     limits: ServerLimits,
     all_streams: Arc<AtomicUsize>,
-    mut stopping: watch::Receiver<bool>,
+    mut stopping: Stopping,
 ) -> Result<(), BoxError> {
     let activity = Arc::new(Mutex::new(Activity::new(all_streams.clone())));
     let service = service_fn(|mut request: Request<Incoming>| {
@@ -162,15 +161,10 @@ struct Watched {
 }
 
 impl Watched {
-    fn poll_piece(
-        &mut self,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_piece(&mut self, context: &mut Context<'_>) -> FramePoll {
         if self.rest.is_empty() {
             match ready!(Pin::new(&mut self.body).poll_frame(context)) {
-                Some(Ok(frame)) if frame.is_data() => {
-                    self.rest = frame.into_data().unwrap_or_default()
-                }
+                Some(Ok(it)) if it.is_data() => self.rest = it.into_data().unwrap_or_default(),
                 other => return Poll::Ready(other),
             }
         }
@@ -182,10 +176,7 @@ impl HttpBody for Watched {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> FramePoll {
         let polled = self.poll_piece(context);
         let since = polled.is_ready().then(Instant::now);
         self.open.activity.lock().untaken_since.insert(self.open.number, since);

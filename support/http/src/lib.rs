@@ -4,6 +4,7 @@ mod body;
 mod client;
 mod connection;
 mod forgiving;
+mod handler;
 pub mod headers;
 mod hints;
 mod http2;
@@ -18,19 +19,20 @@ mod threads;
 mod tunnel;
 mod upload;
 
-pub use body::{Body, BoxError, broken_upload};
+pub use body::{Body, BoxError, FramePoll, broken_upload};
 pub use client::{Client, UrlError};
 pub use connection::Takeover;
+pub use handler::{Caller, Handler, ServerLimits, Stopping};
 pub use hints::EarlyHints;
 pub use payload::Payload;
 pub use permits::{BodyBudget, LARGE_BYTES, Permit, Share};
-pub use pool::{CONNECT_TIMEOUT, Endpoint, Greeter, Pool, SendError};
+pub use pool::{CONNECT_TIMEOUT, Endpoint, Greeter, Greeting, Pool, SendError};
 pub use read::read_body;
 pub use responses::{
-    empty_response, error_message_of, error_response, error_response_with, failure_in,
+    HttpResult, empty_response, error_message_of, error_response, error_response_with, failure_in,
     json_response, response, status_of, wrong_method,
 };
-pub use server::{Caller, Handler, HttpServer, ServerLimits, bind_tcp};
+pub use server::{HttpServer, bind_tcp};
 pub use threads::{
     ServingThreads, after_other_tasks, give_way_to_serving, in_background, offload_if_large,
     spawn_background_runtime, spawn_runtime, spawn_waiting_runtime,

@@ -6,14 +6,14 @@ use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use hyper::Request;
-use hyper::body::{Body as HttpBody, Frame, SizeHint};
+use hyper::body::{Body as HttpBody, SizeHint};
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use parking_lot::Mutex;
 use roost_failure::Failure;
 
 use crate::permits::UNCOUNTED_BYTES;
-use crate::{Body, BoxError, LARGE_BYTES, read_body};
+use crate::{Body, BoxError, FramePoll, LARGE_BYTES, read_body};
 
 pub enum Payload {
     Whole(Bytes),
@@ -33,7 +33,7 @@ impl Payload {
             };
             // An app may take long, so its bodies leave room for those that cannot stream.
             if let Some(permit) = intake.share_for(size).try_reserve_from_half(size) {
-                source.leave_uncounted();
+                source = source.counted(None);
                 return Ok(Self::Whole(permit.attach_to(read_body(source, size).await?)));
             }
         }
@@ -94,10 +94,7 @@ impl HttpBody for Offer {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> FramePoll {
         let offer = self.get_mut();
         if offer.taken.is_none() {
             let mut signal = offer.signal.lock();

@@ -169,10 +169,7 @@ mod tests {
             Box::leak(Box::new(Share::new("", 100 << 10, Duration::from_secs(1))));
         let whole = share.reserve(usize::MAX).await.unwrap();
         assert!(!whole.is_wanted());
-        assert_eq!(
-            share.reserve(1).await.err().map(|it| it.kind),
-            Some(roost_failure::Kind::Unavailable)
-        );
+        assert_eq!(share.reserve(1).await.err(), Some(Failure::unavailable("")));
         assert!(whole.is_wanted());
 
         let slice = whole.attach_to(vec![0; 60 << 10].into()).slice(..1);

@@ -1,7 +1,6 @@
 //! Keep-alive HTTP connections to one server, kept apart for each thread.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -43,15 +42,6 @@ impl Endpoint {
     }
 }
 
-impl fmt::Display for Endpoint {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp(address) => formatter.write_str(address),
-            Self::Unix(path) => write!(formatter, "unix:{}", path.display()),
-        }
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum SendError {
     /// No byte of the request left this process.
@@ -61,12 +51,11 @@ pub enum SendError {
     MaybeDelivered(BoxError),
 }
 
+pub type Greeting<'a> = BoxFuture<'a, Result<(), BoxError>>;
+
 /// Makes the first exchange on each new connection.
 pub trait Greeter: Send + Sync {
-    fn greet<'a>(
-        &'a self,
-        sender: &'a mut SendRequest<Body>,
-    ) -> BoxFuture<'a, Result<(), BoxError>>;
+    fn greet<'a>(&'a self, sender: &'a mut SendRequest<Body>) -> Greeting<'a>;
 }
 
 struct Connection {
@@ -99,14 +88,8 @@ pub struct Pool {
 impl Pool {
     pub fn new(endpoint: Endpoint, max_idle: Duration, threads: usize) -> Self {
         let kept = (0..=threads).map(|_| Mutex::default()).collect();
-        Self {
-            endpoint,
-            greeter: None,
-            connect_timeout: CONNECT_TIMEOUT,
-            tls: None,
-            max_idle,
-            kept,
-        }
+        let connect_timeout = CONNECT_TIMEOUT;
+        Self { endpoint, greeter: None, connect_timeout, tls: None, max_idle, kept }
     }
 
     pub fn with_tls(self, tls: Option<Connector>) -> Self {
@@ -199,9 +182,8 @@ impl Pool {
                 }
             }
         };
-        tokio::time::timeout(self.connect_timeout, connecting)
-            .await
-            .map_err(|_| "connecting timed out")?
+        let connected = tokio::time::timeout(self.connect_timeout, connecting).await;
+        connected.map_err(|_| "connecting timed out")?
     }
 
     async fn start(

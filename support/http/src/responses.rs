@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 
 use crate::{Body, headers};
 
+/// What a handler answers. [`error_response`] turns its failure into a response.
+pub type HttpResult = Result<Response<Body>, Failure>;
+
 /// A status reads back as the first kind that has it.
 const STATUSES: [(Kind, StatusCode); 18] = [
     (Kind::BadRequest, StatusCode::BAD_REQUEST),

@@ -1,66 +1,22 @@
 //! An HTTP listener that spreads its connections over the serving threads, within limits.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use hyper::header::HeaderValue;
-use hyper::{Request, Response};
 use roost_tls::Acceptor;
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::connection::{Connection, Service};
-use crate::{Body, BodyBudget, ServingThreads};
+use crate::{BodyBudget, Handler, ServerLimits, ServingThreads};
 
 const BACKLOG: i32 = 4096;
 /// Connections past the limit that are still told why. Any more are closed unanswered.
 const MAX_BEING_REFUSED: usize = 128;
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
-
-#[derive(Clone, Copy, Debug)]
-pub struct ServerLimits {
-    pub connections: usize,
-    pub header_bytes: usize,
-    /// `None` is hyper's 100.
-    pub header_count: Option<usize>,
-    /// Also closes idle connections.
-    pub header_timeout: Duration,
-    /// How long the other end may pause in sending a body, or leave a reply unread.
-    pub stall: Duration,
-    pub tunnel_silence: Duration,
-    /// Callers are proxies, which have paced the bodies and escaped the targets.
-    pub is_behind_proxy: bool,
-}
-
-/// What a handler knows of the connection that a request came on.
-pub struct Caller {
-    /// The address as a header value, made once for all of the connection's requests.
-    pub ip: HeaderValue,
-    pub address: IpAddr,
-    pub uses_tls: bool,
-    /// A handler that authenticates whole connections sets this.
-    pub is_trusted: AtomicBool,
-}
-
-impl Caller {
-    pub fn new(address: IpAddr, uses_tls: bool) -> Self {
-        let address = address.to_canonical();
-        let ip = HeaderValue::try_from(address.to_string()).expect("an address is printable ASCII");
-        Self { ip, address, uses_tls, is_trusted: AtomicBool::new(false) }
-    }
-}
-
-pub trait Handler: Send + Sync + 'static {
-    fn handle(
-        self: &Arc<Self>,
-        request: Request<Body>,
-        caller: &Caller,
-    ) -> impl Future<Output = Response<Body>> + Send;
-}
 
 /// Binds `host:port`. The error names the address.
 pub fn bind_tcp(address: &str) -> io::Result<TcpListener> {
@@ -110,19 +66,13 @@ impl HttpServer {
         let stop = Arc::new(stop);
         let (counted, spread) = (stop.clone(), threads.clone());
         let (end_streams, streams_end) = watch::channel(false);
-        let service = Arc::new(Service {
-            streams_end,
-            handler,
-            limits,
-            intake,
-            open_streams: Arc::default(),
-            tls,
-        });
+        let open_streams = Arc::default();
+        let service = Arc::new(Service { handler, limits, intake, open_streams, tls, streams_end });
         let accepting = async move {
             loop {
-                let accepted = listener.accept().await;
-                let (stream, peer) = match accepted.and_then(|(s, peer)| Ok((s.into_std()?, peer)))
-                {
+                let accepted =
+                    listener.accept().await.and_then(|(it, at)| Ok((it.into_std()?, at)));
+                let (stream, peer) = match accepted {
                     Ok(accepted) => accepted,
                     Err(error) => {
                         tracing::warn!(%error, %address, "cannot accept a connection");

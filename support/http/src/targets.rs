@@ -272,9 +272,9 @@ mod tests {
             "Content-Length: 3\r\nTransfer-Encoding: chunked",
             "Transfer-Encoding: chunked\r\nContent-Length: 3",
         ] {
+            let padding = "-".repeat(64);
             let chunks = format!(
-                "1F\r\n{DECOY}\r\n1f;a=OTHER{:->64}\r\n{DECOY}\r\n0\r\nA: b OTHER\r\n\r\n",
-                ""
+                "1F\r\n{DECOY}\r\n1f;a=OTHER{padding}\r\n{DECOY}\r\n0\r\nA: b OTHER\r\n\r\n"
             );
             check(&format!("PUT / HTTP/1.1\r\n{fields}\r\n\r\n{chunks}{NEXT}"));
         }

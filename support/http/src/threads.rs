@@ -34,13 +34,11 @@ pub struct ServingThreads {
 
 impl ServingThreads {
     pub fn start(threads: usize) -> io::Result<Self> {
-        let handles = (0..threads.max(1))
-            .map(|index| {
-                let handle = spawn_runtime(&format!("serve-{index}"))?;
-                handle.spawn(async move { INDEX.set(index) });
-                Ok(handle)
-            })
-            .collect::<io::Result<_>>()?;
+        let start = |index| {
+            let started = spawn_runtime(&format!("serve-{index}"));
+            started.inspect(|handle| drop(handle.spawn(async move { INDEX.set(index) })))
+        };
+        let handles = (0..threads.max(1)).map(start).collect::<io::Result<_>>()?;
         Ok(Self { handles, turn: Arc::default() })
     }
 
@@ -110,9 +108,8 @@ pub fn spawn_waiting_runtime(name: &str, blocking_threads: usize) -> io::Result<
 /// Lowers the calling thread's priority, and that of the threads that it starts from now on.
 pub fn give_way_to_serving() {
     // On Linux this concerns one thread, not its process.
-    let current = rustix::process::getpriority_process(None).unwrap_or(0);
-    if let Err(error) = rustix::process::setpriority_process(None, current.max(BACKGROUND_NICENESS))
-    {
+    let niceness = rustix::process::getpriority_process(None).unwrap_or(0).max(BACKGROUND_NICENESS);
+    if let Err(error) = rustix::process::setpriority_process(None, niceness) {
         tracing::debug!(%error, "cannot lower a thread's priority");
     }
 }

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use roost_failure::Failure;
 use roost_tls::Stream;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy, sink, split};
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::{Body, BoxError, ServerLimits};
+use crate::{Body, BoxError, ServerLimits, Stopping};
 
 const PIECE_BYTES: usize = 8 << 10;
 
@@ -50,7 +50,7 @@ impl Tunnel {
         client: Stream,
         early: Bytes,
         limits: ServerLimits,
-        mut stopping: watch::Receiver<bool>,
+        mut stopping: Stopping,
     ) -> Result<(), BoxError> {
         let checkpoint = self.checkpoint.as_ref().map(|checked| &*checked.0);
         let server = TokioIo::new(timeout(limits.stall, self.server).await??);

@@ -62,15 +62,9 @@ impl Upload {
 }
 
 /// `None` if that would keep the thread too long, or if the result finds no room.
-fn inflate_at_once(
-    sent: &[u8],
-    max_bytes: usize,
-    intake: BodyBudget,
-) -> Result<Option<Bytes>, Failure> {
-    let inflated = match inflate(sent, max_bytes.min(LARGE_BYTES)) {
-        Err(it) if it.kind == Kind::TooLarge && max_bytes > LARGE_BYTES => {
-            return Ok(None);
-        }
+fn inflate_at_once(sent: &[u8], max: usize, intake: BodyBudget) -> Result<Option<Bytes>, Failure> {
+    let inflated = match inflate(sent, max.min(LARGE_BYTES)) {
+        Err(it) if it.kind == Kind::TooLarge && max > LARGE_BYTES => return Ok(None),
         inflated => Bytes::from(inflated?),
     };
     Ok(match inflated.len() {

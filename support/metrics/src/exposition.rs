@@ -77,13 +77,10 @@ fn write_sample(text: &mut String, name: &str, labels: Labels, value: impl Displ
         let escaped = value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
         format!("{label}=\"{escaped}\"")
     };
+    let pairs = Vec::from_iter(labels.iter().map(pair)).join(",");
     let _ = match labels {
         [] => writeln!(text, "{name} {value}"),
-        _ => writeln!(
-            text,
-            "{name}{{{}}} {value}",
-            Vec::from_iter(labels.iter().map(pair)).join(",")
-        ),
+        _ => writeln!(text, "{name}{{{pairs}}} {value}"),
     };
 }
 

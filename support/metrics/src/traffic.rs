@@ -13,22 +13,9 @@ use crate::{Exposition, Monitored};
 const KEPT_SAMPLES: usize = 300;
 const SLOWEST_MICROS: u64 = 600_000_000;
 const CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
-const BOUNDS_SECONDS: [f64; 14] = [
-    0.00025,
-    0.0005,
-    0.001,
-    0.0025,
-    0.005,
-    0.01,
-    0.025,
-    0.05,
-    0.1,
-    0.25,
-    1.0,
-    5.0,
-    30.0,
-    f64::INFINITY,
-];
+/// A last bucket, without a bound, follows these.
+const BOUNDS_SECONDS: [f64; 13] =
+    [0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0];
 
 static NEXT_LANE: AtomicUsize = AtomicUsize::new(0);
 thread_local! {
@@ -57,7 +44,7 @@ struct Collected {
 #[derive(Clone, Default)]
 struct Total {
     by_class: [u64; CLASSES.len()],
-    by_bound: [u64; BOUNDS_SECONDS.len()],
+    by_bound: [u64; BOUNDS_SECONDS.len() + 1],
     seconds: f64,
 }
 
@@ -137,13 +124,10 @@ impl Monitored for Traffic {
                 let labels = [("route", route), ("status", class)];
                 metrics.counter("roost_requests_total", "Requests answered.", &labels, count);
             }
-            metrics.histogram(
-                "roost_request_duration_seconds",
-                "From a request's head to its response's head.",
-                &[("route", route)],
-                BOUNDS_SECONDS.into_iter().zip(total.by_bound),
-                total.seconds,
-            );
+            let name = "roost_request_duration_seconds";
+            let help = "From a request's head to its response's head.";
+            let buckets = BOUNDS_SECONDS.into_iter().chain([f64::INFINITY]).zip(total.by_bound);
+            metrics.histogram(name, help, &[("route", route)], buckets, total.seconds);
         }
     }
 }
@@ -214,10 +198,8 @@ mod tests {
 
         let [busy, quiet] = &traffic.samples()[..] else { panic!("two samples were taken") };
         let bids = &busy.routes["bid"];
-        assert_eq!(
-            (bids.requests, bids.errors, bids.p50_ms, bids.p99_ms.round()),
-            (100, 2, 0.2, 20.0)
-        );
+        assert_eq!((bids.requests, bids.errors), (100, 2));
+        assert_eq!((bids.p50_ms, bids.p99_ms.round()), (0.2, 20.0));
         assert!(quiet.routes.is_empty() && busy.routes.len() == 1);
         let text = scrape();
         for line in [

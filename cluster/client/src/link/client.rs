@@ -42,14 +42,14 @@ struct Lane {
 
 impl Links {
     pub fn new(
-        address: String,
+        address: &str,
         handshake: Handshake,
         tls: Option<Connector>,
         threads: usize,
     ) -> Self {
         let lanes = (0..=threads).map(|_| Lane::default()).collect();
         let log = LogLimiter::new(format!("reach the node at {address}")).into();
-        Self { address, handshake, tls, lanes, per_thread: AtomicUsize::new(1), log }
+        Self { address: address.into(), handshake, tls, lanes, per_thread: 1.into(), log }
     }
 
     pub async fn get(&self) -> Result<Arc<Link>, BoxError> {

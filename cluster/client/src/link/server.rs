@@ -12,10 +12,9 @@ use hyper::header::{CONTENT_TYPE, HeaderValue, TRAILER};
 use hyper::http::response::Parts;
 use parking_lot::Mutex;
 use roost_failure::{Failure, Kind};
-use roost_http::{Body, Caller, Handler, error_response};
+use roost_http::{Body, Caller, Handler, Stopping, error_response};
 use roost_tls::Stream;
 use tokio::io::ReadHalf;
-use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::MAX_BODY_BYTES;
@@ -24,6 +23,7 @@ use super::outgoing::Outgoing;
 
 /// The caller fetches a parked body at once, unless it has gone.
 const MAX_PARKED_TIME: Duration = Duration::from_secs(10);
+const UNREADABLE: &str = "the node cannot read the request";
 const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(1);
 
 /// Response bodies that are too large for a link, or that stream.
@@ -53,12 +53,9 @@ impl Parked {
 
     pub fn fetch(&self, number: &HeaderValue) -> Response<Body> {
         let number = number.to_str().ok().and_then(|number| number.parse().ok());
-        match number.and_then(|number| self.bodies.lock().remove(&number)) {
-            Some(response) => response,
-            None => {
-                error_response(Failure::unknown(Kind::Gone, "the body was not fetched in time"))
-            }
-        }
+        let parked = number.and_then(|number| self.bodies.lock().remove(&number));
+        let late = "the body was not fetched in time";
+        parked.unwrap_or_else(|| error_response(Failure::unknown(Kind::Gone, late)))
     }
 }
 
@@ -83,11 +80,7 @@ impl<H> Drop for Replies<H> {
 impl<H: Handler> LinkServer<H> {
     /// When stopping, asks the caller to close and answers all that it has sent, so that no request
     /// is left with an unknown outcome.
-    pub async fn serve(
-        self,
-        stream: Stream,
-        mut stopping: watch::Receiver<bool>,
-    ) -> io::Result<()> {
+    pub async fn serve(self, stream: Stream, mut stopping: Stopping) -> io::Result<()> {
         super::detect_dead_peer(stream.tcp())?;
         let outgoing = Arc::new(Outgoing::default());
         let replies = Arc::new(Replies { server: self, outgoing: outgoing.clone() });
@@ -121,9 +114,7 @@ impl<H: Handler> Replies<H> {
                 // To close the link instead would fail all the other requests on it.
                 let response = match request {
                     Some(request) => handler.handle(request, caller).await,
-                    None => {
-                        error_response(Failure::bad_request("the node cannot read the request"))
-                    }
+                    None => error_response(Failure::bad_request(UNREADABLE)),
                 };
                 let (head, body) = response.into_parts();
                 let content = (body.into_whole(MAX_BODY_BYTES))

@@ -56,11 +56,8 @@ mod tests {
     fn only_neighbours_on_the_same_terms_are_joined_and_each_gets_its_own_fates() {
         let append = |(topic, slot, events): (&str, u16, usize)| {
             let events = Packed::of(&vec![Event::own("{}".into(), None, None, 0); events]);
-            Append::new(
-                TopicName::parse(topic).unwrap(),
-                Claim { slot: Slot(slot), epoch: 1 },
-                events,
-            )
+            let claim = Claim { slot: Slot(slot), epoch: 1 };
+            Append::new(TopicName::parse(topic).unwrap(), claim, events)
         };
         let given = [("a", 0, 1), ("a", 1, 1), ("a", 0, 2), ("b", 0, 1), ("a", 0, 1)];
         let (joined, shares) = join(given.into_iter().map(append));
@@ -71,9 +68,7 @@ mod tests {
             fates: offsets.iter().map(|&it| Fate::Appended(it)).collect(),
         };
         let answers = [done(&[1, 2, 3]), Appended::Fenced, Appended::Full, done(&[4])];
-        assert_eq!(
-            Vec::from_iter(shares.into_iter().map(|share| share.of(&answers))),
-            [done(&[1]), Appended::Fenced, done(&[2, 3]), Appended::Full, done(&[4])]
-        );
+        let own = Vec::from_iter(shares.into_iter().map(|share| share.of(&answers)));
+        assert_eq!(own, [done(&[1]), Appended::Fenced, done(&[2, 3]), Appended::Full, done(&[4])]);
     }
 }

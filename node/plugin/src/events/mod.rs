@@ -52,11 +52,8 @@ impl Events {
     }
 
     fn subscriber_of(&self, topic: &TopicName) -> Option<AppendSender> {
-        self.subscription
-            .lock()
-            .as_ref()
-            .filter(|it| it.topics.contains(topic))
-            .map(|it| it.queue.clone())
+        let subscription = self.subscription.lock();
+        subscription.as_ref().filter(|it| it.topics.contains(topic)).map(|it| it.queue.clone())
     }
 
     fn validator_of(&self, topic: &TopicName) -> Option<Validator> {
@@ -100,10 +97,11 @@ impl NodeHandle {
         mut events: Vec<(Slot, Packed)>,
         terms: Terms,
     ) -> Result<Published, Failure> {
-        if let Some(validator) =
-            terms.is_from_outside.then(|| self.events.validator_of(&topic)).flatten()
+        if terms.is_from_outside
+            && let Some(validator) = self.events.validator_of(&topic)
         {
-            events = tokio::task::spawn_blocking(move || validated(events, &validator)).await??;
+            let validating = move || validate(&events, &validator).map(|()| events);
+            events = tokio::task::spawn_blocking(validating).await??;
         }
         self.core.check_lease()?;
         if let Some(subscriber) = self.events.subscriber_of(&topic) {
@@ -211,12 +209,9 @@ impl NodeHandle {
     }
 }
 
-fn validated(
-    events: Vec<(Slot, Packed)>,
-    validator: &Validator,
-) -> Result<Vec<(Slot, Packed)>, Failure> {
+fn validate(events: &[(Slot, Packed)], validator: &Validator) -> Result<(), Failure> {
     for event in events.iter().flat_map(|(_, packed)| packed.iter()) {
         validator(&event.decode().map_err(Failure::bad_request)?.json)?;
     }
-    Ok(events)
+    Ok(())
 }

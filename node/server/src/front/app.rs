@@ -11,7 +11,7 @@ use hyper::{Request, Response, StatusCode, Version};
 use roost_client::headers;
 use roost_core::{Since, Ticket};
 use roost_failure::{Failure, Kind};
-use roost_http::{Body, BoxError, EarlyHints, SendError, broken_upload, read_body};
+use roost_http::{Body, BoxError, EarlyHints, HttpResult, SendError, broken_upload, read_body};
 use tokio::time::timeout;
 
 use super::upload::Progress;
@@ -27,7 +27,7 @@ impl Front {
         self: &Arc<Self>,
         mut request: Request<Body>,
         upload: Option<Progress>,
-    ) -> Result<Response<Body>, Failure> {
+    ) -> HttpResult {
         if self.app.is_none() {
             let message = "Roost has no such path, and no app to pass it to (--app)";
             return Err(Failure::not_found(message));
@@ -54,7 +54,9 @@ impl Front {
                 failure = answered.as_ref().err().map(|failure| &*failure.message),
                 "called the app"
             );
-            answered.map(|response| front.guard_websocket(response, ticket))
+            let mut response = answered?;
+            front.guard_websocket(&mut response, ticket);
+            Ok(response)
         });
         let timeouts = &self.core.settings.timeouts;
         match progress.within(timeouts.app, exchange).await {
@@ -68,7 +70,7 @@ impl Front {
         request: Request<Body>,
         ticket: &Ticket,
         progress: &Progress,
-    ) -> Result<Response<Body>, Failure> {
+    ) -> HttpResult {
         let since = self.core.since();
         let limit = self.core.settings.timeouts.app * (1 + TIMEOUTS_TO_REMEMBER);
         let answered = progress.within(limit, pin!(self.ask_app(request, since))).await;
@@ -80,11 +82,7 @@ impl Front {
         Ok(response)
     }
 
-    async fn ask_app(
-        self: &Arc<Self>,
-        mut request: Request<Body>,
-        since: Since,
-    ) -> Result<Response<Body>, Failure> {
+    async fn ask_app(self: &Arc<Self>, mut request: Request<Body>, since: Since) -> HttpResult {
         let broke = |cause: &dyn std::fmt::Display| {
             let message = format!("the app broke off its answer: {cause}");
             Failure::unknown(Kind::BadGateway, message)

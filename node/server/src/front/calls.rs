@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use hyper::{Request, Response, StatusCode};
+use hyper::{Request, StatusCode};
 use roost_client::headers;
 use roost_core::Since;
 use roost_failure::Failure;
-use roost_http::{Body, empty_response, response};
+use roost_http::{Body, HttpResult, empty_response, response};
 use roost_model::Stored;
 use roost_model::wire::{Call, Rpc};
 use roost_plugin::{Skipped, Terms};
@@ -17,10 +17,7 @@ use super::Front;
 const MAX_USER_REPLY_BYTES: usize = 8 << 20;
 
 impl Front {
-    pub(super) async fn answer_call(
-        self: &Arc<Self>,
-        request: Request<Body>,
-    ) -> Result<Response<Body>, Failure> {
+    pub(super) async fn answer_call(self: &Arc<Self>, request: Request<Body>) -> HttpResult {
         let (head, body) = request.into_parts();
         let (service, body) = (&head.headers[headers::CALL], self.read_body(body).await?);
         if service == Call::SERVICE {
@@ -32,15 +29,14 @@ impl Front {
         plugin.clone().call(body).await
     }
 
-    async fn answer_own(&self, call: Call) -> Result<Response<Body>, Failure> {
+    async fn answer_own(&self, call: Call) -> HttpResult {
         let limit = if is_users_traffic(&call) { &self.handle.requests } else { &self.own_calls };
         let (_permit, core, since) = (limit.acquire()?, &self.core, self.core.since());
         let encoded = |reply: Vec<u8>| Ok(response("application/octet-stream", reply));
         match call {
             Call::Forward { commands, room } => {
-                return encoded(
-                    self.sockets.run_forwarded(&commands, room as usize).await?.encode(),
-                );
+                let forwarded = self.sockets.run_forwarded(&commands, room as usize).await?;
+                return encoded(forwarded.encode());
             }
             Call::Publish { topic, events, is_capped } => {
                 let terms = Terms { is_from_outside: is_capped, ..Terms::default() };

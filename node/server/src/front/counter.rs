@@ -1,10 +1,10 @@
 //! The built-in counter: the smallest app, for trying Roost and for checking its promises.
 
+use hyper::Method;
 use hyper::header::{self, HeaderValue};
-use hyper::{Method, Response};
 use roost_client::counter_is_off;
 use roost_failure::Failure;
-use roost_http::{Body, response};
+use roost_http::{HttpResult, response};
 use roost_model::UserId;
 use roost_store::{Blocked, Item};
 
@@ -16,11 +16,7 @@ const KEPT_MS: u64 = 24 * 3_600_000;
 const RENEW_AFTER_MS: u64 = 60_000;
 
 impl Front {
-    pub(super) async fn count(
-        &self,
-        method: &Method,
-        user: &UserId,
-    ) -> Result<Response<Body>, Failure> {
+    pub(super) async fn count(&self, method: &Method, user: &UserId) -> HttpResult {
         let (core, store) = (&self.core, &self.core.store);
         if !core.settings.node_allows_counter() {
             return Err(counter_is_off());
@@ -46,9 +42,8 @@ impl Front {
                 (false, count) => Ok(count),
             }
         });
-        let count = count
-            .await?
-            .ok_or_else(|| Failure::conflict(format!("{key} does not hold a number")))?;
+        let not_a_number = || Failure::conflict(format!("{key} does not hold a number"));
+        let count = count.await?.ok_or_else(not_a_number)?;
         core.note_write();
         ticket.pass().await?;
         // Neither a user id nor a node's name holds a character that JSON would escape.

@@ -6,6 +6,7 @@ mod calls;
 
 mod counter;
 
+mod monitor;
 mod upload;
 mod websocket;
 
@@ -20,7 +21,7 @@ use hyper::{HeaderMap, Request, Response};
 use roost_client::{COUNT_PATH, headers};
 use roost_core::Core;
 use roost_failure::Failure;
-use roost_http::{Body, Caller, Endpoint, Handler, Pool, ServingThreads};
+use roost_http::{Body, Caller, Endpoint, Handler, HttpResult, Pool};
 use roost_model::UserId;
 use roost_plugin::{NodeHandle, Plugin, RequestLimit};
 
@@ -58,26 +59,24 @@ impl Handler for Front {
 
 impl Front {
     pub fn new(
-        core: &Arc<Core>,
         handle: Arc<NodeHandle>,
         sockets: Arc<Sockets>,
         plugins: Vec<Arc<dyn Plugin>>,
         socket_path: &Path,
-        threads: &ServingThreads,
     ) -> io::Result<Arc<Self>> {
+        let (core, threads) = (sockets.core.clone(), sockets.threads.count());
         let settings = &core.settings;
-        let pool =
-            |app| Pool::new(Endpoint::parse(app), settings.timeouts.app_idle, threads.count());
-        let header = |bytes| HeaderValue::from_bytes(bytes).map_err(io::Error::other);
+        let pool = |app| Pool::new(Endpoint::parse(app), settings.timeouts.app_idle, threads);
+        let header = |bytes: &[u8]| HeaderValue::from_bytes(bytes).map_err(io::Error::other);
         Ok(Arc::new(Self {
-            core: core.clone(),
-            sockets,
-            handle,
-            plugins,
             app: settings.app.as_deref().map(pool),
             name: header(core.options.name.as_bytes())?,
             socket_path: header(socket_path.as_os_str().as_bytes())?,
             own_calls: RequestLimit::new(MAX_OWN_CALLS),
+            core,
+            sockets,
+            handle,
+            plugins,
         }))
     }
 
@@ -87,7 +86,7 @@ impl Front {
         self: &Arc<Self>,
         request: Request<Body>,
         upload: Option<Progress>,
-    ) -> Result<Response<Body>, Failure> {
+    ) -> HttpResult {
         if request.headers().contains_key(headers::CALL) {
             return Box::pin(self.answer_call(request)).await;
         }

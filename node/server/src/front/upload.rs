@@ -6,9 +6,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::body::{Body as HttpBody, Frame, SizeHint};
+use hyper::body::{Body as HttpBody, SizeHint};
 use parking_lot::Mutex;
-use roost_http::{Body, BoxError};
+use roost_http::{Body, BoxError, FramePoll};
 use tokio::time::{Instant, timeout_at};
 
 #[derive(Clone)]
@@ -60,10 +60,7 @@ impl HttpBody for Followed {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> FramePoll {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         let is_complete = frame.is_none() || self.body.is_end_stream();
         *self.progress.0.lock() = State { last_piece: Instant::now(), is_complete };

@@ -17,15 +17,10 @@ struct Guard {
 }
 
 impl Front {
-    pub(super) fn guard_websocket(
-        self: Arc<Self>,
-        mut response: Response<Body>,
-        ticket: Ticket,
-    ) -> Response<Body> {
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            response.extensions_mut().insert(Checked(Arc::new(Guard { front: self, ticket })));
+    pub(super) fn guard_websocket(self: Arc<Self>, reply: &mut Response<Body>, ticket: Ticket) {
+        if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
+            reply.extensions_mut().insert(Checked(Arc::new(Guard { front: self, ticket })));
         }
-        response
     }
 }
 

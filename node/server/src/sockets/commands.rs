@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use roost_client::{CallTimeouts, Target};
 use roost_core::{Core, Since};
-use roost_failure::Failure;
+use roost_failure::{Failure, Kind};
 use roost_model::Place;
 use roost_model::limits::MAX_VALUE_BYTES;
 use roost_model::wire::{Call, Unsynced};
@@ -14,9 +14,9 @@ use roost_store::protocol::{self, KeyOp, ServerFacts, StatsKind};
 use roost_store::{Counter, Counters, Done, Lookahead};
 
 use super::Sockets;
-use super::outbox::{Outbox, Parcel, ReplyKind, retrieval_failure};
+use super::outbox::{Outbox, Parcel, ReplyKind, retrieval_failure, write_server_error};
 use super::room::Room;
-use super::settling::{Settled, Settling};
+use super::settling::Settling;
 use super::sweep::Watch;
 
 const BULK_WRITES: usize = 32;
@@ -146,7 +146,7 @@ impl<'a> Client<'a> {
         let place = core.layout().place_of_key(op.key());
         // A request has read its node's copy. Its write must not overwrite another owner's.
         let pinned = place.and_then(|place| core.node_in_request(place));
-        let may_travel = |place: &Place| core.node_in_request(*place).is_none();
+        let may_travel = || place.is_some_and(|place| core.node_in_request(place).is_none());
         let is_elsewhere = |place: &Place| {
             core.slots.open_claim(place.slot).is_none() || self.outbox.holds(place.slot)
         };
@@ -155,11 +155,7 @@ impl<'a> Client<'a> {
             None if place.is_some_and(|place| self.outbox.holds(place.slot)) => return false,
             None => match self.run_on(pinned.unwrap_or(core), op).await {
                 Ok(()) => None,
-                Err(failure)
-                    if failure.is_misdirected() && place.as_ref().is_some_and(may_travel) =>
-                {
-                    place
-                }
+                Err(failure) if failure.is_misdirected() && may_travel() => place,
                 Err(failure) => {
                     self.fail(op, kind, failure);
                     None
@@ -215,10 +211,7 @@ impl<'a> Client<'a> {
     pub async fn settle_a_round(&mut self, settling: &mut Settling) {
         let (cluster, patience) = (&self.sockets.cluster, self.patience());
         settling.round(cluster, patience, &mut self.room, &mut self.out).await;
-        self.note_settled(std::mem::take(&mut settling.settled));
-    }
-
-    fn note_settled(&mut self, settled: Settled) {
+        let settled = std::mem::take(&mut settling.settled);
         self.retrieval_failed |= settled.open_retrieval_failed;
         for place in settled.silent_refusals {
             self.note_silent_refusal(Some(place));
@@ -236,11 +229,16 @@ impl<'a> Client<'a> {
     }
 
     pub async fn sync(&mut self) {
-        match self.confirm_writes().await {
-            Ok(()) => self.out.extend_from_slice(b"OK\r\n"),
-            Err(failure) => write_server_error(&failure, &mut self.out),
-        }
+        let confirmed = self.confirm_writes().await;
+        self.write_outcome(&confirmed);
         self.begin_batch();
+    }
+
+    fn write_outcome(&mut self, outcome: &Result<(), Failure>) {
+        match outcome {
+            Ok(()) => self.out.extend_from_slice(b"OK\r\n"),
+            Err(failure) => write_server_error(failure, &mut self.out),
+        }
     }
 
     /// Writes that are only slow stay noted for the next `sync`. A loss is reported once.
@@ -248,9 +246,10 @@ impl<'a> Client<'a> {
         let (core, cluster) = (self.core, &self.sockets.cluster);
         if std::mem::take(&mut self.lost_a_write) {
             self.unsynced_since = self.unsynced_since.map(|_| core.since());
-            return Err(
-                Failure::unavailable("a quiet or a noreply write was refused").after_an_effect()
-            );
+            return Err(Failure::unknown(
+                Kind::Unavailable,
+                "a quiet or a noreply write was refused",
+            ));
         }
         if let Some(since) = self.unsynced_since {
             self.unsynced_since = Some(core.since());
@@ -279,10 +278,7 @@ impl<'a> Client<'a> {
             false
         } else {
             let flushed = self.sockets.flush_after(Duration::from_millis(delay_ms)).await;
-            match &flushed {
-                Ok(()) => self.out.extend_from_slice(b"OK\r\n"),
-                Err(failure) => write_server_error(failure, &mut self.out),
-            }
+            self.write_outcome(&flushed);
             flushed.is_ok()
         };
         if noreply {
@@ -310,12 +306,6 @@ impl<'a> Client<'a> {
         };
         protocol::write_stats(kind, &self.core.store, &sockets.counters, &facts, &mut self.out);
     }
-}
-
-pub fn write_server_error(failure: &Failure, out: &mut Vec<u8>) {
-    let cause = failure.message.replace(['\r', '\n'], " ");
-    let line = format!("SERVER_ERROR {}: {cause}\r\n", failure.outcome.as_str());
-    out.extend_from_slice(line.as_bytes());
 }
 
 /// The process's user and system time.

@@ -19,7 +19,7 @@ use super::commands::Client;
 use super::outbox::ReplyKind;
 use super::room::{STALL, UNCOUNTED_BYTES};
 use super::scratch::Scratch;
-use super::sweep::Watch;
+use super::sweep::{ReadPoll, Watch};
 
 const READ_BYTES: usize = 16 << 10;
 /// Replies are written early past this, so a small request for large values holds little memory.
@@ -63,7 +63,7 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     loop {
         // Pools keep idle connections for as long as they like, and those hold no buffer.
         let bytes = match !input.is_empty() || connection.skip > 0 {
-            true => Box::pin(connection.read_within_a_command(&mut input, needed)).await?,
+            true => Box::pin(connection.read_mid_command(&mut input, needed)).await?,
             false => poll_fn(|context| connection.poll_read(context, &mut input, needed)).await?,
         };
         if bytes == 0 {
@@ -98,11 +98,7 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
-    async fn read_within_a_command(
-        &mut self,
-        input: &mut BytesMut,
-        needed: usize,
-    ) -> io::Result<usize> {
+    async fn read_mid_command(&mut self, input: &mut BytesMut, needed: usize) -> io::Result<usize> {
         if needed > UNCOUNTED_BYTES {
             self.client.room.enlarge_for_command().await.map_err(|failure| {
                 tracing::warn!("closing a store connection: {failure}");
@@ -127,10 +123,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
     /// A connection that waits between commands holds no buffer.
     fn poll_read(
         &mut self,
-        context: &mut Context<'_>,
+        context: &mut Context,
         input: &mut BytesMut,
         needed: usize,
-    ) -> Poll<io::Result<usize>> {
+    ) -> ReadPoll {
         if input.capacity() == 0 {
             *input = self.scratch.lock().take_input();
         }

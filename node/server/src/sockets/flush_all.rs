@@ -42,7 +42,7 @@ async fn flush(cluster: &ClusterClient, patience: CallTimeouts) -> Result<(), Fa
     let call = |own: &[(Slot, ())]| Call::FlushSlots { slots: own.iter().map(|it| it.0).collect() };
     let flushing = async {
         for some in slots.chunks(SLOTS_AT_ONCE) {
-            cluster.scatter(some.to_vec(), patience, call, |_, it| it.map(|_| Vec::new())).await?;
+            cluster.deliver(some.to_vec(), patience, call).await?;
         }
         cluster.broadcast(&Call::FlushShared, patience).await.map(drop)
     };

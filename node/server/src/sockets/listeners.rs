@@ -3,7 +3,6 @@
 use std::fs::{self, File, Permissions, TryLockError};
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -51,10 +50,6 @@ impl Listeners {
             all.push((Transport::Tcp, socket));
         }
         Ok(Self { all, _lock: lock })
-    }
-
-    pub fn tcp_address(&self) -> Option<SocketAddr> {
-        self.all.iter().find_map(|(_, socket)| socket.local_addr().ok()?.as_socket())
     }
 }
 

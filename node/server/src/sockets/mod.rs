@@ -29,9 +29,9 @@ use self::scratch::Scratch;
 pub(crate) use self::sweep::Sweeper;
 
 pub(crate) struct Sockets {
-    core: Arc<Core>,
+    pub core: Arc<Core>,
     cluster: Arc<ClusterClient>,
-    threads: ServingThreads,
+    pub threads: ServingThreads,
     listeners: Listeners,
     share: &'static Share,
     sweeper: Option<Arc<Sweeper>>,
@@ -78,7 +78,7 @@ impl Sockets {
     }
 
     pub fn tcp_address(&self) -> Option<SocketAddr> {
-        self.listeners.tcp_address()
+        self.listeners.all.iter().find_map(|(_, socket)| socket.local_addr().ok()?.as_socket())
     }
 
     /// From now on no reply is sent, so every acknowledged write precedes this call.

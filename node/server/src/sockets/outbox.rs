@@ -90,3 +90,9 @@ impl Outbox {
 pub fn retrieval_failure(failure: Failure, is_write: bool) -> Failure {
     if is_write { failure.after_an_effect() } else { failure }
 }
+
+pub fn write_server_error(failure: &Failure, out: &mut Vec<u8>) {
+    let cause = failure.message.replace(['\r', '\n'], " ");
+    let line = format!("SERVER_ERROR {}: {cause}\r\n", failure.outcome.as_str());
+    out.extend_from_slice(line.as_bytes());
+}

@@ -8,8 +8,7 @@ use roost_failure::{Failure, Kind};
 use roost_model::wire::{Call, CommandReply, Forwarded, Unsynced};
 use roost_model::{Place, Stored};
 
-use super::commands::write_server_error;
-use super::outbox::{Outbox, ReplyKind, Sendable, retrieval_failure};
+use super::outbox::{Outbox, ReplyKind, Sendable, retrieval_failure, write_server_error};
 use super::room::Room;
 
 /// So many replies may well outgrow the room that needs no permit.
@@ -30,6 +29,7 @@ pub struct Settled {
     pub open_retrieval_failed: bool,
 }
 
+#[derive(Default)]
 pub struct Settling {
     /// Its commands are those that have yet to run.
     outbox: Outbox,
@@ -46,15 +46,8 @@ pub struct Settling {
 
 impl Settling {
     pub fn new(outbox: Outbox, out: &mut Vec<u8>) -> Self {
-        Self {
-            results: outbox.parcels.iter().map(|_| None).collect(),
-            outbox,
-            next: 0,
-            next_needs_room: false,
-            local: std::mem::take(out),
-            copied: 0,
-            settled: Settled::default(),
-        }
+        let results = outbox.parcels.iter().map(|_| None).collect();
+        Self { outbox, results, local: std::mem::take(out), ..Self::default() }
     }
 
     pub fn is_done(&self) -> bool {
@@ -128,7 +121,7 @@ impl Settling {
             let result = &mut self.results[item.1.0];
             match reply {
                 CommandReply::Ran { reply, write_failed } => {
-                    *result = Some(Ok(Ran { reply, write_failed }));
+                    *result = Some(Ok(Ran { reply, write_failed }))
                 }
                 CommandReply::Refused { cause } => *result = Some(Err(Failure::unavailable(cause))),
                 CommandReply::SendAgain => again.push(item),
@@ -159,15 +152,13 @@ impl Settling {
             match (result, parcel.kind) {
                 (_, ReplyKind::Silent) => {}
                 (Ok(ran), _) => out.extend_from_slice(&ran.reply),
-                (Err(failure), ReplyKind::Quiet | ReplyKind::Answered) => {
-                    write_server_error(&failure, out)
-                }
                 (Err(failure), ReplyKind::Retrieved) => {
                     write_server_error(&retrieval_failure(failure, parcel.is_write), out);
                     let end = self.outbox.retrieval_ends.iter().find(|&&end| end > parcel.reply_at);
                     self.settled.open_retrieval_failed = end.is_none();
                     self.copied = end.copied().unwrap_or(usize::MAX);
                 }
+                (Err(failure), _) => write_server_error(&failure, out),
             }
         }
         out.extend_from_slice(self.local.get(self.copied..).unwrap_or_default());

@@ -19,6 +19,8 @@ use tokio::sync::Notify;
 
 use super::Sockets;
 
+pub type ReadPoll = Poll<io::Result<usize>>;
+
 pub struct Sweeper {
     pub registry: Mutex<Registry>,
     /// The sweeps begun so far, and the number of the last that found nothing to wait for.
@@ -105,10 +107,7 @@ impl Registry {
 
 impl Watch {
     /// Wraps one attempt to read.
-    pub fn reading(
-        &self,
-        read: impl FnOnce() -> Poll<io::Result<usize>>,
-    ) -> Poll<io::Result<usize>> {
+    pub fn reading(&self, read: impl FnOnce() -> ReadPoll) -> ReadPoll {
         self.set_busy(true);
         let mut total = self.read.lock();
         let result = read();
@@ -198,10 +197,8 @@ impl Sockets {
         let first_new = registry.next_token;
         for token in &tokens {
             let listener = registry.listeners.get(token);
-            let Some((node, index)) = listener.and_then(|(it, at)| Some((it.upgrade()?, *at)))
-            else {
-                continue;
-            };
+            let listener = listener.and_then(|(node, index)| Some((node.upgrade()?, *index)));
+            let Some((node, index)) = listener else { continue };
             let (transport, listener) = &node.listeners.all[index];
             loop {
                 match listener.accept() {
