@@ -1,20 +1,63 @@
 //! The commands for a running cluster.
 
 use std::io;
+use std::path::PathBuf;
 
 use anyhow::Result;
-use roost_config::Settings;
+use clap::{Args, Subcommand};
 use roost_console::Client;
 
-use crate::arguments::{AdminCommand, Cluster, file_and_environment};
-use crate::serve::DEFAULT_ADMIN;
+use crate::settings::{DEFAULT_ADMIN, load_settings};
+
+#[derive(Subcommand)]
+pub enum AdminCommand {
+    /// Show a running cluster at a glance
+    Status {
+        #[command(flatten)]
+        cluster: Cluster,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Move a node's users away, and wait until it has none
+    Drain {
+        node: String,
+        #[command(flatten)]
+        cluster: Cluster,
+    },
+    /// Set keys from JSON Lines on a running cluster
+    Import {
+        /// Lines such as {"key":"a","value":"1"}; - is standard input
+        file: PathBuf,
+        #[command(flatten)]
+        cluster: Cluster,
+    },
+    /// Print a running cluster's keys as JSON Lines
+    Export {
+        #[command(flatten)]
+        cluster: Cluster,
+        /// Leave out the writes that are not yet flushed
+        #[arg(long)]
+        master_only: bool,
+    },
+}
+
+/// How to find a running cluster.
+#[derive(Args)]
+pub struct Cluster {
+    /// Its admin address, or https://HOST:PORT [default: the setting, else 127.0.0.1:8081]
+    #[arg(long, value_name = "ADDR")]
+    pub admin: Option<String>,
+    /// A TOML file of settings, to take `admin`, `admin_tls` and `admin_token` from
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
 
 pub fn run(command: AdminCommand) -> Result<()> {
+    let out = &mut io::stdout();
     crate::runtime()?.block_on(async {
         match command {
-            AdminCommand::Status { cluster, json } => {
-                client(cluster)?.status(json, &mut io::stdout()).await?;
-            }
+            AdminCommand::Status { cluster, json } => client(cluster)?.status(json, out).await?,
             AdminCommand::Drain { node, cluster } => {
                 client(cluster)?.drain(&node).await?;
                 eprintln!("{node} holds no slots, and takes none until it is restarted");
@@ -23,7 +66,7 @@ pub fn run(command: AdminCommand) -> Result<()> {
                 eprintln!("imported {} keys", client(cluster)?.import(&file).await?);
             }
             AdminCommand::Export { cluster, master_only } => {
-                let keys = client(cluster)?.export(master_only, &mut io::stdout()).await?;
+                let keys = client(cluster)?.export(master_only, out).await?;
                 eprintln!("exported {keys} keys");
             }
         }
@@ -32,7 +75,7 @@ pub fn run(command: AdminCommand) -> Result<()> {
 }
 
 pub fn client(cluster: Cluster) -> Result<Client> {
-    let settings = Settings::load(&file_and_environment(cluster.config))?;
+    let settings = load_settings(cluster.config, [])?;
     let scheme = if settings.admin_tls { "https" } else { "http" };
     let address = cluster.admin.or(settings.admin).unwrap_or_else(|| DEFAULT_ADMIN.into());
     let url = if address.contains("://") { address } else { format!("{scheme}://{address}") };

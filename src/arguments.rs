@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
-use roost_config::Sources;
+use roost_config::Settings;
 
+use crate::admin::AdminCommand;
 use crate::flow::FlowCommand;
+use crate::settings::load_settings;
 use crate::topic::TopicCommand;
 use crate::worker::WorkerCommand;
 
@@ -49,50 +52,6 @@ pub enum Command {
     /// The child process of a `udf`
     #[command(name = crate::scripts::SUBCOMMAND, hide = true)]
     RunScripts,
-}
-
-#[derive(Subcommand)]
-pub enum AdminCommand {
-    /// Show a running cluster at a glance
-    Status {
-        #[command(flatten)]
-        cluster: Cluster,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// Move a node's users away, and wait until it has none
-    Drain {
-        node: String,
-        #[command(flatten)]
-        cluster: Cluster,
-    },
-    /// Set keys from JSON Lines on a running cluster
-    Import {
-        /// Lines such as {"key":"a","value":"1"}; - is standard input
-        file: PathBuf,
-        #[command(flatten)]
-        cluster: Cluster,
-    },
-    /// Print a running cluster's keys as JSON Lines
-    Export {
-        #[command(flatten)]
-        cluster: Cluster,
-        /// Leave out the writes that are not yet flushed
-        #[arg(long)]
-        master_only: bool,
-    },
-}
-
-/// How to find a running cluster.
-#[derive(Args)]
-pub struct Cluster {
-    /// Its admin address, or https://HOST:PORT [default: the setting, else 127.0.0.1:8081]
-    #[arg(long, value_name = "ADDR")]
-    pub admin: Option<String>,
-    /// A TOML file of settings, to take `admin`, `admin_tls` and `admin_token` from
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -177,7 +136,7 @@ pub struct ServeFlags {
 }
 
 impl ServeFlags {
-    pub fn into_sources(self) -> Sources {
+    pub fn into_settings(self) -> Result<Settings> {
         let flags = [
             ("listen", self.listen),
             ("advertise", self.advertise),
@@ -202,13 +161,6 @@ impl ServeFlags {
             ("demo", self.demo.then(|| "true".into())),
             ("json", self.json.then(|| "true".into())),
         ];
-        let flags = flags.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-        Sources { flags, ..file_and_environment(self.config) }
+        load_settings(self.config, flags)
     }
-}
-
-pub fn file_and_environment(file: Option<PathBuf>) -> Sources {
-    let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-    let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
-    Sources { file, environment, flags: Vec::new() }
 }

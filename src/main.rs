@@ -7,6 +7,7 @@ mod flow;
 mod inputs;
 mod scripts;
 mod serve;
+mod settings;
 mod topic;
 mod worker;
 

@@ -11,8 +11,7 @@ use roost_console::{Publication, Tailing};
 use roost_model::{Clock, SystemClock, TopicName};
 use roost_pubsub::TailFrom;
 
-use crate::admin::client;
-use crate::arguments::Cluster;
+use crate::admin::{Cluster, client};
 
 #[derive(Subcommand)]
 pub enum TopicCommand {
@@ -71,13 +70,11 @@ pub fn run(command: TopicCommand) -> Result<()> {
         match command {
             TopicCommand::List { cluster, json } => client(cluster)?.list_topics(json, out).await?,
             TopicCommand::Publish { topic, file: Some(file), cluster, .. } => {
-                match client(cluster)?.publish_file(&topic, &file).await? {
-                    Publication { accepted, duplicates: 0 } => {
-                        eprintln!("published {accepted} events")
-                    }
-                    Publication { accepted, duplicates } => {
-                        eprintln!("published {accepted} events; {duplicates} more were repeats");
-                    }
+                let Publication { accepted, duplicates } =
+                    client(cluster)?.publish_file(&topic, &file).await?;
+                match duplicates {
+                    0 => eprintln!("published {accepted} events"),
+                    _ => eprintln!("published {accepted} events; {duplicates} more were repeats"),
                 }
             }
             TopicCommand::Publish { topic, file: None, data, attribute, key, cluster } => {

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Subcommand;
 
-use crate::admin::client;
-use crate::arguments::Cluster;
+use crate::admin::{Cluster, client};
 use crate::inputs::read_text;
 
 #[derive(Subcommand)]
@@ -62,12 +61,9 @@ pub fn run(command: WorkerCommand) -> Result<()> {
         match command {
             WorkerCommand::Deploy { file, name, node, cluster } => {
                 let text = read_text(&file)?;
-                let name = name.unwrap_or_else(|| {
-                    file.file_stem().unwrap_or_default().to_string_lossy().into()
-                });
-                client(cluster)?
-                    .deploy_worker(&name, (&file.to_string_lossy(), text), node.as_deref(), out)
-                    .await?;
+                let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into();
+                let (name, script) = (name.unwrap_or_else(stem), (&*file.to_string_lossy(), text));
+                client(cluster)?.deploy_worker(&name, script, node.as_deref(), out).await?;
             }
             WorkerCommand::List { cluster, json } => {
                 client(cluster)?.list_workers(json, out).await?

@@ -26,12 +26,8 @@ pub struct Assigner {
 }
 
 impl Assigner {
-    pub fn new(
-        backend: Arc<dyn Backend>,
-        clock: Arc<dyn Clock>,
-        lease: Duration,
-        table: Table,
-    ) -> Self {
+    pub fn new(backend: Arc<dyn Backend>, clock: Arc<dyn Clock>, lease: Duration) -> Self {
+        let table = Table::empty(backend.cluster().layout.slots);
         Self { backend, clock, lease, table, liveness: Liveness::default() }
     }
 
@@ -51,10 +47,8 @@ impl Assigner {
             match self.look(term).await {
                 Ok(()) => last_success = self.clock.elapsed(),
                 Err(error) => {
-                    let failing_for = self.clock.elapsed() - last_success;
-                    if error == BackendError::Deposed
-                        || failing_for > self.lease * LEASES_BEFORE_STEPPING_ASIDE
-                    {
+                    let give_up_at = last_success + self.lease * LEASES_BEFORE_STEPPING_ASIDE;
+                    if error == BackendError::Deposed || self.clock.elapsed() > give_up_at {
                         return error;
                     }
                     self.liveness.start_afresh();
@@ -119,16 +113,16 @@ impl Assigner {
                 released: report.released.clone(),
                 warming: report.warming as usize + owned.saturating_sub(report.serving as usize),
                 keys_per_slot: report.keys / u64::from(report.serving.max(1)),
-                ..silent(&report.member)
+                ..Node::new(report.member.clone())
             };
             let lease = Duration::from_millis(report.lease_ms);
             Some((node, Pulse { session: report.member.session, beat: report.beat, lease }))
         });
-        let unknown = (self.table.members.iter())
-            .filter(|member| leases.iter().all(|lease| lease.session != member.session))
-            .map(|member| {
-                (silent(member), Pulse { session: member.session, beat: 0, lease: self.lease })
-            });
+        let is_unknown = |member: &&Member| leases.iter().all(|it| it.session != member.session);
+        let unknown = self.table.members.iter().filter(is_unknown).map(|member| {
+            let pulse = Pulse { session: member.session, beat: 0, lease: self.lease };
+            (Node::new(member.clone()), pulse)
+        });
         let (nodes, pulses): (Vec<Node>, Vec<Pulse>) = reporting.chain(unknown).unzip();
         let health = self.liveness.observe(&pulses, self.clock.elapsed());
         let mut remaining = Vec::new();
@@ -141,18 +135,6 @@ impl Assigner {
             }
         }
         Ok(remaining)
-    }
-}
-
-fn silent(member: &Member) -> Node {
-    Node {
-        member: member.clone(),
-        is_suspect: true,
-        is_draining: false,
-        is_leaving: false,
-        released: Vec::new(),
-        warming: 0,
-        keys_per_slot: 0,
     }
 }
 

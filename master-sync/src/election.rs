@@ -11,16 +11,12 @@ const WATCH_EVERY: Duration = Duration::from_millis(50);
 const RENEWALS_PER_LEASE: u32 = 6;
 
 pub struct Election {
-    backend: Arc<dyn Backend>,
-    clock: Arc<dyn Clock>,
-    lease: Duration,
+    pub backend: Arc<dyn Backend>,
+    pub clock: Arc<dyn Clock>,
+    pub lease: Duration,
 }
 
 impl Election {
-    pub fn new(backend: Arc<dyn Backend>, clock: Arc<dyn Clock>, lease: Duration) -> Self {
-        Self { backend, clock, lease }
-    }
-
     /// Waits until nobody leads, or the leader has been still for a lease, and takes over.
     pub async fn win(&self) -> Term {
         let control = self.backend.control();

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use roost_backend::Backend;
 use roost_metrics::{Exposition, Monitored};
-use roost_model::{Clock, Table};
+use roost_model::Clock;
 
 use crate::assigner::Assigner;
 use crate::election::Election;
@@ -52,9 +52,8 @@ pub async fn run(
     status: &Status,
     stop: impl Future<Output = ()>,
 ) {
-    let election = Election::new(backend.lane(), clock.clone(), options.lease);
-    let table = Table::empty(backend.cluster().layout.slots);
-    let mut assigner = Assigner::new(backend.lane(), clock.clone(), options.lease, table);
+    let election = Election { backend: backend.lane(), clock: clock.clone(), lease: options.lease };
+    let mut assigner = Assigner::new(backend.lane(), clock.clone(), options.lease);
     let mut trimmer = Trimmer::new(backend.lane(), clock.clone(), options);
     let flusher = Flusher::new(backend.lane(), clock, options);
     let mut leading = None;

@@ -31,6 +31,13 @@ pub struct Node {
 }
 
 impl Node {
+    /// Makes a node that is well, wants slots and has nothing to report.
+    pub fn new(member: Member) -> Self {
+        let (is_suspect, is_draining, is_leaving, released, warming, keys_per_slot) =
+            Default::default();
+        Self { member, is_suspect, is_draining, is_leaving, released, warming, keys_per_slot }
+    }
+
     fn wants_slots(&self) -> bool {
         !self.is_draining && !self.is_leaving
     }
@@ -134,11 +141,10 @@ impl<'a> Plan<'a> {
         if cold >= MAX_WARMING || giver.wants_slots() && !is_gentle {
             return None;
         }
-        let (_, slot) = (self.slots.iter_mut().enumerate())
-            .filter(|(_, slot)| {
-                slot.owner == Some(giver.member.session) && slot.moving_to.is_none()
-            })
-            .max_by_key(|(index, _)| taker.affinity(Slot(*index as u16)))?;
+        let stays =
+            |it: &Assignment| it.owner == Some(giver.member.session) && it.moving_to.is_none();
+        let movable = self.slots.iter_mut().enumerate().filter(|(_, slot)| stays(slot));
+        let (_, slot) = movable.max_by_key(|(index, _)| taker.affinity(Slot(*index as u16)))?;
         slot.moving_to = Some(taker.member.session);
         Some(())
     }

@@ -30,13 +30,8 @@ pub struct Trimmer {
 
 impl Trimmer {
     pub fn new(backend: Arc<dyn Backend>, clock: Arc<dyn Clock>, options: Options) -> Self {
-        Self {
-            directory: Document::new(backend.clone(), clock.clone()),
-            backend,
-            clock,
-            options,
-            aged_at: BTreeMap::new(),
-        }
+        let directory = Document::new(backend.clone(), clock.clone());
+        Self { backend, clock, options, directory, aged_at: BTreeMap::new() }
     }
 
     /// It needs no fence: a deposed leader only trims what its successor would.
@@ -58,12 +53,8 @@ impl Trimmer {
         for (topic, mut size) in sizes.into_iter().filter(|(_, size)| size.retained() > 0) {
             let every_ms =
                 AGE_AT_LEAST_EVERY_MS.min(directory.retention_ms(&topic, default_ms) / 10);
-            let now = self.clock.elapsed();
-            if self
-                .aged_at
-                .get(&topic)
-                .is_none_or(|&at| now - at >= Duration::from_millis(every_ms))
-            {
+            let (now, every) = (self.clock.elapsed(), Duration::from_millis(every_ms));
+            if self.aged_at.get(&topic).is_none_or(|&at| now - at >= every) {
                 // The topics before it may have taken long.
                 let directory = self.directory.read().await?;
                 let from_ms = directory.retained_from_ms(&topic, default_ms, self.clock.wall_ms());

@@ -12,6 +12,8 @@ use roost_flink_control::FlinkSubmission;
 use roost_jsflow::TaskSet;
 use roost_streams_model::tasks::FlinkTerms;
 
+use crate::settings::load_settings;
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Engine {
     Local,
@@ -48,18 +50,14 @@ impl EngineFlags {
             ("flink.parallelism", &self.parallelism),
             ("flink.callback", &self.callback),
         ];
-        let given = Vec::from_iter(
-            given.into_iter().filter_map(|(key, value)| Some((key, value.clone()?))),
-        );
         if self.engine == Engine::Local {
-            ensure!(given.is_empty(), "--flink, --parallelism and --callback need --engine flink");
+            let has_none = given.iter().all(|(_, value)| value.is_none());
+            ensure!(has_none, "--flink, --parallelism and --callback need --engine flink");
             return Ok(None);
         }
-        let settings = super::settings(config, given)?.flink;
-        let url = settings
-            .url
-            .as_ref()
-            .context("--engine flink needs --flink URL, or the setting flink.url")?;
+        let settings = load_settings(config, given.map(|(key, value)| (key, value.clone())))?.flink;
+        let url = settings.url.as_ref();
+        let url = url.context("--engine flink needs --flink URL, or the setting flink.url")?;
         let home = std::env::var_os("FLINK_HOME").filter(|home| !home.is_empty()).map(Into::into);
         Ok(Some(FlinkTarget { flink: Flink::new(url)?, settings, home }))
     }

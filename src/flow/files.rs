@@ -16,6 +16,7 @@ use roost_sandbox::Sandbox;
 
 use super::engine::{EngineFlags, FlinkTarget};
 use crate::scripts;
+use crate::settings::load_settings;
 
 /// A file is held in memory, apart from the tasks' budget.
 const MAX_FILE_BYTES: usize = 16 << 30;
@@ -61,9 +62,9 @@ struct Setup {
 
 impl Setup {
     fn new(path: &Path, flags: FileFlags) -> Result<Self> {
-        let given = [("flow.memory", &flags.memory), ("flow.threads", &flags.threads)];
-        let given = given.into_iter().filter_map(|(key, value)| Some((key, value.clone()?)));
-        let settings = super::settings(flags.config.clone(), given.collect())?.flow;
+        let given =
+            [("flow.memory", flags.memory.clone()), ("flow.threads", flags.threads.clone())];
+        let settings = load_settings(flags.config.clone(), given)?.flow;
         let flink = flags.engine.flink(flags.config.clone())?;
         let sandbox = scripts::sandbox(&settings);
         let tasks = super::checked_tasks(path, &sandbox)?;
@@ -120,13 +121,10 @@ pub fn run(path: &Path, flags: FileFlags, set_aside: Option<PathBuf>) -> Result<
         let Output::SetAside(aside) = output else {
             return print(&|out| print_records(task, output, out));
         };
-        reasons
-            .entry((task.name().into(), aside.reason.clone()))
-            .or_insert_with(|| (0, aside.detail.into()))
-            .0 += 1;
-        aside_file
-            .as_mut()
-            .map_or(Ok(()), |file| file.add(&aside.to_record(task.name()).to_string()))
+        let reason = reasons.entry((task.name().into(), aside.reason.clone()));
+        reason.or_insert_with(|| (0, aside.detail.into())).0 += 1;
+        let Some(file) = &mut aside_file else { return Ok(()) };
+        file.add(&aside.to_record(task.name()).to_string())
     };
     match setup.flink.as_ref().map(FlinkTarget::file_runner) {
         Some(flink) => run.finish_on_flink(&|job| flink.execute(job), watcher)?,
@@ -172,9 +170,6 @@ fn read_input(input: &str) -> Result<FileInput> {
     let (topic, path) =
         input.split_once('=').with_context(|| format!("--input {input}: expected TOPIC=FILE"))?;
     let topic = TopicName::parse(topic).with_context(|| format!("--input {input}"))?;
-    Ok(FileInput {
-        topic,
-        name: path.into(),
-        records: Records::read(Path::new(path), MAX_FILE_BYTES)?,
-    })
+    let records = Records::read(Path::new(path), MAX_FILE_BYTES)?;
+    Ok(FileInput { topic, name: path.into(), records })
 }

@@ -8,17 +8,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use roost_config::Settings;
 use roost_host::Unfit;
 use roost_jsflow::TaskSet;
 use roost_sandbox::Sandbox;
 
 use self::engine::EngineFlags;
 use self::files::FileFlags;
-use crate::admin::client;
-use crate::arguments::{Cluster, file_and_environment};
+use crate::admin::{Cluster, client};
 use crate::inputs::{is_task_file, read_task_files, read_tasks};
 use crate::scripts;
+use crate::settings::load_settings;
 
 #[derive(Subcommand)]
 pub enum FlowCommand {
@@ -76,7 +75,7 @@ pub fn run(command: FlowCommand) -> Result<()> {
     let (runtime, out) = (crate::runtime()?, &mut io::stdout());
     match command {
         FlowCommand::Check { path } => {
-            let tasks = checked_tasks(&path, &scripts::sandbox(&settings(None, Vec::new())?.flow))?;
+            let tasks = checked_tasks(&path, &scripts::sandbox(&load_settings(None, [])?.flow))?;
             let names: Vec<&str> = tasks.tasks().iter().map(|task| task.name()).collect();
             let streams = Vec::from_iter(tasks.streams().iter().map(|it| it.topic.as_str()));
             let lists =
@@ -89,13 +88,10 @@ pub fn run(command: FlowCommand) -> Result<()> {
             files::explain(Path::new(&what), files)?;
         }
         FlowCommand::Explain { what, files, admin } => {
-            ensure!(
-                !is_task_file(Path::new(&what)),
-                "with --admin, give the name of a running task, not a file"
-            );
-            runtime.block_on(
-                client(Cluster { admin, config: files.config })?.explain_task(&what, out),
-            )?;
+            let is_name = !is_task_file(Path::new(&what));
+            ensure!(is_name, "with --admin, give the name of a running task, not a file");
+            let client = client(Cluster { admin, config: files.config })?;
+            runtime.block_on(client.explain_task(&what, out))?;
         }
         FlowCommand::Submit { path, engine, cluster } => {
             let flink = engine.flink(cluster.config.clone())?;
@@ -121,10 +117,6 @@ pub fn run(command: FlowCommand) -> Result<()> {
 
 fn is_path(what: &str) -> bool {
     Path::new(what).exists() || what.contains('/') || is_task_file(Path::new(what))
-}
-
-fn settings(config: Option<PathBuf>, flags: Vec<(&'static str, String)>) -> Result<Settings> {
-    Ok(Settings::load(&roost_config::Sources { flags, ..file_and_environment(config) })?)
 }
 
 fn checked_tasks(path: &Path, sandbox: &Sandbox) -> Result<TaskSet> {

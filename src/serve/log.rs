@@ -10,10 +10,8 @@ use tracing_subscriber::prelude::*;
 pub fn start(settings: &Settings) {
     // Libraries stay silent: at the lower levels, some print headers and bodies.
     let ours = Targets::new().with_target("roost", settings.log.parse().unwrap_or(Level::INFO));
-    let lines = tracing_subscriber::fmt::layer()
-        .with_target(false)
-        .with_writer(io::stderr)
-        .log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+    let lines = lines.with_target(false).log_internal_errors(false);
     let lines = match settings.log_format {
         LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),

@@ -13,13 +13,11 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail, ensure};
 use roost_backend::Backend;
 use roost_config::Settings;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::SetOnce;
 
 use self::parts::Parts;
 use crate::arguments::ServeFlags;
-
-pub const DEFAULT_ADMIN: &str = "127.0.0.1:8081";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -41,7 +39,7 @@ impl Role {
 }
 
 pub fn run(role: Role, flags: ServeFlags) -> Result<()> {
-    let settings = Settings::load(&flags.into_sources())?;
+    let settings = flags.into_settings()?;
     ensure!(
         role == Role::Up || settings.redis.is_some(),
         "a role in a process of its own needs --redis URL; `roost up` runs without Redis"
@@ -63,24 +61,31 @@ pub fn run(role: Role, flags: ServeFlags) -> Result<()> {
 }
 
 async fn serve(role: Role, settings: &Settings) -> Result<()> {
-    let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut next_signal = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
     let (mut parts, backend) = (Parts::default(), SetOnce::new());
     let started = tokio::select! {
         started = parts.start(role, settings, &backend) => Some(started),
         cause = broken(&backend) => return Err(cause),
-        () = signals.next() => None,
+        () = next_signal() => None,
     };
     if started.transpose()?.is_some() {
         announce::ready(role, settings, &parts);
         tokio::select! {
-            () = signals.next() => {}
+            () = next_signal() => {}
             cause = broken(&backend) => return Err(cause),
         }
     }
     tracing::info!("stopping; a second signal ends the process at once");
     tokio::select! {
         stopped = parts.stop(role) => stopped,
-        () = signals.next() => bail!("stopped before all writes were shipped"),
+        () = next_signal() => bail!("stopped before all writes were shipped"),
     }
 }
 
@@ -88,16 +93,4 @@ async fn serve(role: Role, settings: &Settings) -> Result<()> {
 async fn broken(backend: &SetOnce<Arc<dyn Backend>>) -> anyhow::Error {
     let cause = backend.wait().await.broken().await;
     anyhow!("{cause}. All that was stored is kept: make room or mend the disk, and start again")
-}
-
-struct Signals([Signal; 2]);
-
-impl Signals {
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
 }

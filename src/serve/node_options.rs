@@ -46,14 +46,9 @@ pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<(NodeOptions,
     let all =
         (0..if is_alone { 1 } else { settings.nodes }).map(options).collect::<Result<Vec<_>>>()?;
     // Nodes that run apart may share one file of settings.
-    let mut named = settings
-        .sources
-        .iter()
-        .filter_map(|it| Some((it, it.node.as_ref()?)))
-        .filter(|_| !is_alone && !all.is_empty());
-    if let Some((source, node)) =
-        named.find(|(_, node)| all.iter().all(|(it, _)| it.name != **node))
-    {
+    let named = settings.sources.iter().filter_map(|it| Some((it, it.node.as_ref()?)));
+    let mut unknown = named.filter(|(_, node)| all.iter().all(|(it, _)| it.name != **node));
+    if let Some((source, node)) = unknown.next().filter(|_| !is_alone && !all.is_empty()) {
         bail!("source {source} is for {node}, but the nodes are node-1 to node-{}", all.len());
     }
     Ok(all)

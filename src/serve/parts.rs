@@ -21,9 +21,10 @@ use tokio::sync::{SetOnce, oneshot};
 use tokio::task::JoinHandle;
 
 use super::node_options::node_options;
-use super::{DEFAULT_ADMIN, Role, backend};
+use super::{Role, backend};
 use crate::certificates::Certificates;
 use crate::scripts;
+use crate::settings::DEFAULT_ADMIN;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 const LET_REQUESTS_END: Duration = Duration::from_secs(10);
@@ -73,8 +74,8 @@ impl Parts {
         let group = NodeGroup::new(nodes.len(), &cluster, &threads, budget, settings)?;
         for (options, plugins) in nodes {
             let plug_in = async |node: &_| plugins.start(node, &cluster).await;
-            self.nodes
-                .push(Node::start(backend.clone(), &group, settings, options, plug_in).await?);
+            let node = Node::start(backend.clone(), &group, settings, options, plug_in).await?;
+            self.nodes.push(node);
         }
         // Before master-sync starts, so that its first table is already even.
         join_all(self.nodes.iter().map(Node::joined)).await;
@@ -88,10 +89,14 @@ impl Parts {
         if matches!(role, Role::Up | Role::MasterSync) {
             process.parts.push(self.start_master_sync(backend.clone(), settings)?);
         }
-        if has_nodes {
+        if has_nodes || admin_listener.is_some() {
+            self.pubsub =
+                Some(PubSub::start(&*backend, Arc::new(SystemClock), &cluster, settings)?);
+        }
+        if has_nodes && let Some(pubsub) = &self.pubsub {
             let sessions = Vec::from_iter(self.nodes.iter().map(Node::current_session));
             let is_local = move |session| sessions.iter().any(|own| own() == session);
-            self.deliveries = Some(self.pubsub(&*backend, &cluster, settings)?.deliver(is_local));
+            self.deliveries = Some(pubsub.deliver(is_local));
         }
         let limits = limits_for_clients(settings);
         if let Some(listener) = listener {
@@ -103,19 +108,13 @@ impl Parts {
             let open_connections = Box::new(self.router.insert(server).open_connections());
             process.router = Some(RouterFigures { bids, traffic, open_connections });
         }
-        if let Some(listener) = admin_listener {
+        if let Some((listener, pubsub)) = admin_listener.zip(self.pubsub.clone()) {
             // On a thread of its own, so that an import or export never delays a bid.
             let own = ServingThreads::dedicated("admin")?;
-            let pubsub = self.pubsub(&*backend, &cluster, settings)?;
             let (clock, sandbox) = (Arc::new(SystemClock), scripts::sandbox(&settings.flow));
-            let flink = FlinkControl::new(
-                &*backend,
-                clock.clone(),
-                cluster.clone(),
-                pubsub.clone(),
-                settings,
-                sandbox,
-            );
+            let (client, topics) = (cluster.clone(), pubsub.clone());
+            let flink =
+                FlinkControl::new(&*backend, clock.clone(), client, topics, settings, sandbox);
             let console =
                 Console::new(&*backend, clock, cluster.clone(), pubsub, settings, process, flink);
             own.first().spawn(console.clone().sample_traffic());
@@ -135,21 +134,6 @@ impl Parts {
             roost_demo::start(&router, &admin, settings.admin_token.as_deref()).await?;
         }
         Ok(())
-    }
-
-    fn pubsub(
-        &mut self,
-        backend: &dyn Backend,
-        cluster: &Arc<ClusterClient>,
-        settings: &Settings,
-    ) -> Result<Arc<PubSub>> {
-        match &self.pubsub {
-            Some(started) => Ok(started.clone()),
-            None => {
-                let started = PubSub::start(backend, Arc::new(SystemClock), cluster, settings)?;
-                Ok(self.pubsub.insert(started).clone())
-            }
-        }
     }
 
     fn start_master_sync(

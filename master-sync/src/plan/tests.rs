@@ -4,17 +4,8 @@ use proptest::test_runner::RngSeed;
 use super::*;
 
 fn node(number: u64) -> Node {
-    let member =
-        Member { session: Session(number), name: format!("node-{number}"), address: String::new() };
-    Node {
-        member,
-        is_suspect: false,
-        is_draining: false,
-        is_leaving: false,
-        released: Vec::new(),
-        warming: 0,
-        keys_per_slot: 0,
-    }
+    let name = format!("node-{number}");
+    Node::new(Member { session: Session(number), name, address: String::new() })
 }
 
 fn nodes(numbers: impl IntoIterator<Item = u64>) -> Vec<Node> {
