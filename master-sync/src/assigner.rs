@@ -8,7 +8,7 @@ use roost_backend::{Backend, BackendError, Lease, Result, Term};
 use roost_model::{Assignment, Clock, Member, Table};
 use tokio::time::sleep;
 
-use crate::liveness::{Health, Liveness, Pulse};
+use crate::liveness::{Health, Heartbeat, Liveness};
 use crate::plan::{Node, next_table};
 
 const LOOK_EVERY: Duration = Duration::from_millis(40);
@@ -41,7 +41,7 @@ impl Assigner {
 
     /// Returns when deposed, or when the backend has been out of reach for several leases.
     pub async fn lead(&mut self, term: Term) -> BackendError {
-        self.liveness.start_afresh();
+        self.liveness.reset();
         let mut last_success = self.clock.elapsed();
         loop {
             match self.look(term).await {
@@ -51,7 +51,7 @@ impl Assigner {
                     if error == BackendError::Deposed || self.clock.elapsed() > give_up_at {
                         return error;
                     }
-                    self.liveness.start_afresh();
+                    self.liveness.reset();
                 }
             }
             sleep(if self.table.has_moves() { LOOK_WHILE_MOVING } else { LOOK_EVERY }).await;
@@ -77,7 +77,7 @@ impl Assigner {
         let leases = self.backend.roster().leases().await?;
         if leases.iter().any(|lease| lease.is_frozen) {
             // Nodes go on serving meanwhile, as they rely on this.
-            self.liveness.start_afresh();
+            self.liveness.reset();
             return Ok(());
         }
         let stored = self.read_table().await?;
@@ -116,22 +116,22 @@ impl Assigner {
                 ..Node::new(report.member.clone())
             };
             let lease = Duration::from_millis(report.lease_ms);
-            Some((node, Pulse { session: report.member.session, beat: report.beat, lease }))
+            Some((node, Heartbeat { session: report.member.session, beat: report.beat, lease }))
         });
         let is_unknown = |member: &&Member| leases.iter().all(|it| it.session != member.session);
         let unknown = self.table.members.iter().filter(is_unknown).map(|member| {
-            let pulse = Pulse { session: member.session, beat: 0, lease: self.lease };
-            (Node::new(member.clone()), pulse)
+            let heartbeat = Heartbeat { session: member.session, beat: 0, lease: self.lease };
+            (Node::new(member.clone()), heartbeat)
         });
-        let (nodes, pulses): (Vec<Node>, Vec<Pulse>) = reporting.chain(unknown).unzip();
-        let health = self.liveness.observe(&pulses, self.clock.elapsed());
+        let (nodes, heartbeats): (Vec<Node>, Vec<Heartbeat>) = reporting.chain(unknown).unzip();
+        let health = self.liveness.observe(&heartbeats, self.clock.elapsed());
         let mut remaining = Vec::new();
-        for ((node, pulse), health) in nodes.into_iter().zip(pulses).zip(health) {
+        for ((node, heartbeat), health) in nodes.into_iter().zip(heartbeats).zip(health) {
             let roster = self.backend.roster();
-            if health == Health::Lapsed && roster.revoke(pulse.session, pulse.beat).await? {
+            if health == Health::Lapsed && roster.revoke(heartbeat.session, heartbeat.beat).await? {
                 tracing::warn!(node = node.member.name, "lease lapsed and is revoked");
             } else {
-                remaining.push(Node { is_suspect: health != Health::Well, ..node });
+                remaining.push(Node { is_suspect: health != Health::Healthy, ..node });
             }
         }
         Ok(remaining)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use roost_model::Session;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Pulse {
+pub struct Heartbeat {
     pub session: Session,
     /// 0 for a member of the table that the roster does not know.
     pub beat: u64,
@@ -18,7 +18,7 @@ pub struct Pulse {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
-    Well,
+    Healthy,
     /// Has missed renewals. It keeps its slots, but nothing moves until its fate is known.
     Suspect,
     Lapsed,
@@ -32,29 +32,31 @@ pub struct Liveness {
 
 impl Liveness {
     /// Call when the backend fails: the nodes could not renew either, and get a full lease anew.
-    pub fn start_afresh(&mut self) {
+    pub fn reset(&mut self) {
         self.still_since.clear();
     }
 
-    /// `now` must be read after `pulses`. The answers are in the same order.
-    pub fn observe(&mut self, pulses: &[Pulse], now: Duration) -> Vec<Health> {
-        let blind_for = now - std::mem::replace(&mut self.last_look, now);
+    /// `now` must be read after `heartbeats`. The answers are in the same order.
+    pub fn observe(&mut self, heartbeats: &[Heartbeat], now: Duration) -> Vec<Health> {
+        let gap = now - std::mem::replace(&mut self.last_look, now);
         let before = std::mem::take(&mut self.still_since);
-        let judge = |pulse: &Pulse| {
+        let judge = |heartbeat: &Heartbeat| {
             // A long gap between our looks may be a backend that stalled for everyone. Nodes
             // rely on this when their roster is frozen for longer than the gap.
-            let since = match before.get(&pulse.session) {
-                Some(&(beat, since)) if beat == pulse.beat && blind_for < pulse.lease / 2 => since,
+            let since = match before.get(&heartbeat.session) {
+                Some(&(beat, since)) if beat == heartbeat.beat && gap < heartbeat.lease / 2 => {
+                    since
+                }
                 _ => now,
             };
-            self.still_since.insert(pulse.session, (pulse.beat, since));
+            self.still_since.insert(heartbeat.session, (heartbeat.beat, since));
             match now - since {
-                still if still >= pulse.lease => Health::Lapsed,
-                still if still >= pulse.lease / 2 || pulse.beat == 0 => Health::Suspect,
-                _ => Health::Well,
+                still if still >= heartbeat.lease => Health::Lapsed,
+                still if still >= heartbeat.lease / 2 || heartbeat.beat == 0 => Health::Suspect,
+                _ => Health::Healthy,
             }
         };
-        pulses.iter().map(judge).collect()
+        heartbeats.iter().map(judge).collect()
     }
 }
 
@@ -64,15 +66,15 @@ mod tests {
 
     /// Looks every 100 ms within `times`, at a lease of one second, and returns the last answer.
     fn watch(liveness: &mut Liveness, beat: u64, times: std::ops::RangeInclusive<u64>) -> Health {
-        let pulse = [Pulse { session: Session(1), beat, lease: Duration::from_secs(1) }];
-        let look = |ms| liveness.observe(&pulse, Duration::from_millis(ms))[0];
+        let heartbeat = [Heartbeat { session: Session(1), beat, lease: Duration::from_secs(1) }];
+        let look = |ms| liveness.observe(&heartbeat, Duration::from_millis(ms))[0];
         times.step_by(100).map(look).collect::<Vec<_>>().pop().unwrap()
     }
 
     #[test]
     fn a_lease_lapses_a_full_lease_after_its_beat_was_first_seen() {
         let mut liveness = Liveness::default();
-        assert_eq!(watch(&mut liveness, 1, 0..=400), Health::Well);
+        assert_eq!(watch(&mut liveness, 1, 0..=400), Health::Healthy);
         assert_eq!(watch(&mut liveness, 2, 500..=1400), Health::Suspect);
         assert_eq!(watch(&mut liveness, 2, 1500..=1500), Health::Lapsed);
     }
@@ -81,9 +83,13 @@ mod tests {
     fn after_an_outage_every_node_gets_a_full_lease() {
         let mut liveness = Liveness::default();
         watch(&mut liveness, 1, 0..=900);
-        liveness.start_afresh();
+        liveness.reset();
         assert_eq!(watch(&mut liveness, 1, 1000..=1900), Health::Suspect);
-        assert_eq!(watch(&mut liveness, 1, 9000..=9000), Health::Well, "a stall is an outage too");
+        assert_eq!(
+            watch(&mut liveness, 1, 9000..=9000),
+            Health::Healthy,
+            "a stall is an outage too"
+        );
         assert_eq!(watch(&mut liveness, 1, 9100..=10000), Health::Lapsed);
     }
 }

@@ -99,7 +99,7 @@ impl<'a> Plan<'a> {
                 continue;
             }
             self.slots[index] = match self.node(moving_to) {
-                Some(heir) if heir.wants_slots() && !heir.is_suspect => {
+                Some(successor) if successor.wants_slots() && !successor.is_suspect => {
                     Assignment { owner: moving_to, epoch, moving_to: None }
                 }
                 _ => {
@@ -129,7 +129,7 @@ impl<'a> Plan<'a> {
         let loads = self.loads();
         let takers = loads.iter().filter(|(node, _)| node.wants_slots());
         let &(taker, least) = takers.min_by_key(|(_, load)| *load)?;
-        let arriving = moving().filter(|&heir| heir == taker.member.session).count();
+        let arriving = moving().filter(|&successor| successor == taker.member.session).count();
         let givers = loads.iter().filter(|&&(node, load)| match node.wants_slots() {
             true => load > least + 1,
             false => load > 0,

@@ -69,7 +69,7 @@ impl Router {
         let hash = envelope.user.as_ref().map_or_else(random, |user| user.hash());
         match &envelope.user {
             Some(user) => head.headers.insert(headers::USER, user_header(user)),
-            None => head.headers.insert(headers::HOME, hash.0.into()),
+            None => head.headers.insert(headers::ROUTING_KEY, hash.0.into()),
         };
         if envelope.opt_out.is_some() {
             head.headers.insert(headers::CONTEXT_ONLY, HeaderValue::from_static("1"));
@@ -95,10 +95,10 @@ impl Router {
         }
         // A node that has stalled makes its bids when it goes on, however late that is.
         let reply = left + self.settings.bidder.flight_time.clamp(AWAIT_OVERDUE, MAX_AWAIT);
-        let (patience, router) = (CallTimeouts { hold: HOLD.min(left / 2), reply }, self.clone());
+        let (timeouts, router) = (CallTimeouts { hold: HOLD.min(left / 2), reply }, self.clone());
         let mut awaited = Awaited { router: self, slot, request_bytes: json.len(), answer: None };
         let answer = awaited.answer.insert(Box::pin(async move {
-            router.cluster.send(Target::Slot(slot), &head, &Payload::Whole(json), patience).await
+            router.cluster.send(Target::Slot(slot), &head, &Payload::Whole(json), timeouts).await
         }));
         let Ok(answered) = timeout_at(deadline - TIMER_SLACK, answer).await else {
             return no_bid("deadline");
@@ -128,9 +128,9 @@ impl Router {
         let key = (head.uri.query().and_then(notice_key))
             .ok_or_else(|| Failure::bad_request("this is not a notice URL from a bid"))?;
         let target = Target::Slot(self.cluster.layout().place(key).slot);
-        let patience = CallTimeouts::for_calls(&self.settings.timeouts);
+        let timeouts = CallTimeouts::for_calls(&self.settings.timeouts);
         let nothing = Payload::Whole(Bytes::new());
-        self.cluster.send(target, head, &nothing, patience).await
+        self.cluster.send(target, head, &nothing, timeouts).await
     }
 }
 

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-const MARK: &str = "demo";
+const MARKER_FILE: &str = "demo";
 
 pub fn claim_folder(data_dir: &Path) -> Result<()> {
-    let (mark, shown) = (data_dir.join(MARK), data_dir.display());
+    let (marker, shown) = (data_dir.join(MARKER_FILE), data_dir.display());
     ensure!(
-        mark.exists() || !super::backend::embedded_folder(data_dir).exists(),
+        marker.exists() || !super::backend::embedded_folder(data_dir).exists(),
         "{shown} holds data that is not the demo's; give --demo a --data-dir of its own"
     );
     fs::create_dir_all(data_dir)
-        .and_then(|()| fs::write(mark, "`roost up --demo` may write to this folder.\n"))
+        .and_then(|()| fs::write(marker, "`roost up --demo` may write to this folder.\n"))
         .with_context(|| format!("cannot write to {shown}"))
 }

@@ -39,19 +39,20 @@ impl Bidding {
         {
             return Ok(no_bid("unavailable"));
         }
-        let home = head.headers.get(headers::HOME).and_then(|it| it.to_str().ok()?.parse().ok());
+        let key =
+            head.headers.get(headers::ROUTING_KEY).and_then(|it| it.to_str().ok()?.parse().ok());
         let is_context_only = head.headers.contains_key(headers::CONTEXT_ONLY);
         let holds = BidHolds::new(&self.node, placed, now_ms);
-        let ask = BidInput {
+        let input = BidInput {
             json,
-            audience: audience_of(user.as_ref(), is_context_only, UserHash(home.unwrap_or(0))),
+            audience: audience_of(user.as_ref(), is_context_only, UserHash(key.unwrap_or(0))),
             feature: &|name| self.feature(placed?, name, now_ms),
             base_url: &self.base_url(&head.headers)?,
             holds: &holds,
             now,
             is_late: &|| started.elapsed() > self.node.settings().bidder.deadline,
         };
-        match self.bidder.bid(ask).map_err(Failure::bad_request)? {
+        match self.bidder.bid(input).map_err(Failure::bad_request)? {
             Ok(bid) => Ok(response("application/json", bid)),
             Err(Reason::Deadline) => Ok(no_bid("deadline")),
             Err(Reason::Cap) if let Some(blocked) = holds.blocked.get() => match blocked {
@@ -79,7 +80,7 @@ impl Bidding {
             if let Some(id) = question.only.as_ref().filter(is_unknown) {
                 return Err(Failure::not_found(format!("no campaign has the id {id:?}")));
             }
-            let ask = BidInput {
+            let input = BidInput {
                 json: &question.request,
                 audience: audience_of(user, question.is_context_only, UserHash(0)),
                 feature: &|name| bidding.feature((user?, place?), name, now_ms),
@@ -88,7 +89,7 @@ impl Bidding {
                 now: bidding.now(),
                 is_late: &|| false,
             };
-            let explanation = bidder.explain(ask, question.only.as_deref());
+            let explanation = bidder.explain(input, question.only.as_deref());
             Ok(explanation.map_err(Failure::bad_request)?.to_string())
         });
         explained.await?
@@ -112,10 +113,10 @@ impl Bidding {
     }
 }
 
-fn audience_of(user: Option<&UserId>, is_context_only: bool, home: UserHash) -> Audience<'_> {
+fn audience_of(user: Option<&UserId>, is_context_only: bool, key: UserHash) -> Audience<'_> {
     match user {
-        _ if is_context_only => Audience::ContextOnly(home),
+        _ if is_context_only => Audience::ContextOnly(key),
         Some(user) => Audience::User(user),
-        None => Audience::Anonymous(home),
+        None => Audience::Anonymous(key),
     }
 }

@@ -74,8 +74,10 @@ impl Bidding {
             (file.has_changed() || is_asked).then(|| file.path.clone())
         };
         let Some(path) = due.flatten() else { return };
-        let read =
-            aside(move || CampaignFile::read(&path).map_err(|error| error.to_string())).await;
+        let read = parse_in_background(move || {
+            CampaignFile::read(&path).map_err(|error| error.to_string())
+        })
+        .await;
         let sources = &mut *self.sources.lock().await;
         match read {
             Ok(file) => {
@@ -189,10 +191,10 @@ impl Bidding {
 
 async fn parse(Submitted { file, text }: Submitted) -> Result<Arc<Campaigns>, String> {
     let parsing = move || Campaigns::parse(&file, &text).map_err(|error| error.abridged());
-    aside(parsing).await.map(Arc::new)
+    parse_in_background(parsing).await.map(Arc::new)
 }
 
-async fn aside<T: Send + 'static>(
+async fn parse_in_background<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
     in_background("campaigns", work).await.map_err(|error| error.to_string())?

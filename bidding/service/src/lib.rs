@@ -5,10 +5,10 @@ mod bids;
 mod campaigns;
 mod caps;
 mod file;
-mod money;
 mod notices;
 mod outcomes;
 mod plugin;
+mod spend;
 #[cfg(test)]
 mod tests;
 
@@ -28,8 +28,8 @@ use tokio::sync::{Mutex, mpsc};
 
 use self::campaigns::Sources;
 pub use self::file::{CampaignFile, FileError};
-use self::money::{MAX_WAITING_BOOKINGS, WaitingBooking};
 use self::outcomes::Outcomes;
+use self::spend::{MAX_WAITING_BOOKINGS, WaitingBooking};
 
 pub struct Bidding {
     bidder: Bidder,

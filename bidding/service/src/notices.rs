@@ -77,7 +77,7 @@ impl Bidding {
     /// the two meet, one of them removes the hold.
     async fn win(&self, notice: &Notice, user: &UserId) -> Result<(), Failure> {
         let (node, since) = (&self.node, self.node.since());
-        let is_reopened = self.keep_place(notice, user).await;
+        let is_reopened = self.keep_cap_hold(notice, user).await;
         // The money is held even if the place could not be.
         let is_unbilled = self.book(notice).await;
         if is_reopened? && (is_unbilled == Ok(false) || self.is_erased(notice, user).await?) {
@@ -88,7 +88,7 @@ impl Bidding {
     }
 
     /// Says whether the bid's hold had to be made anew, now or for an earlier try of this notice.
-    async fn keep_place(&self, notice: &Notice, user: &UserId) -> Result<bool, Failure> {
+    async fn keep_cap_hold(&self, notice: &Notice, user: &UserId) -> Result<bool, Failure> {
         let Notice { bid, campaign, expires_ms, .. } = notice;
         let before = change_holds(&self.node, user, |holds| holds.win(bid, *expires_ms)).await?;
         if before.has(bid) {

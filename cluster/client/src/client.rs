@@ -121,15 +121,15 @@ impl ClusterClient {
         target: Target,
         head: &Parts,
         payload: &Payload,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> HttpResult {
-        let give_up_at = Instant::now() + patience.hold;
+        let give_up_at = Instant::now() + timeouts.hold;
         let mut backoff = RESEND;
         loop {
             let changed = self.routes.changed.notified();
             let obstacle = match self.peer(target) {
                 None => "no node serves this user now".to_owned(),
-                Some(peer) => match self.attempt(&peer, head, payload, patience.reply).await? {
+                Some(peer) => match self.attempt(&peer, head, payload, timeouts.reply).await? {
                     Ok(response) if !response.headers().contains_key(headers::NOT_OWNER) => {
                         return Ok(response);
                     }
@@ -155,9 +155,9 @@ impl ClusterClient {
         &self,
         target: Target,
         call: &C,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Result<Response<Bytes>, Failure> {
-        self.call_encoded(target, C::SERVICE, call.encode(), patience).await
+        self.call_encoded(target, C::SERVICE, call.encode(), timeouts).await
     }
 
     /// Makes a call whose reply is JSON.
@@ -165,9 +165,9 @@ impl ClusterClient {
         &self,
         target: Target,
         call: &impl Rpc,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Result<T, Failure> {
-        let reply = self.call(target, call, patience).await?;
+        let reply = self.call(target, call, timeouts).await?;
         serde_json::from_slice(reply.body()).map_err(|error| {
             Failure::unknown(Kind::BadGateway, format!("cannot read a node's reply: {error}"))
         })
@@ -178,13 +178,13 @@ impl ClusterClient {
         target: Target,
         service: &'static str,
         call: Vec<u8>,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Result<Response<Bytes>, Failure> {
         let (mut head, ()) = Request::new(()).into_parts();
         head.method = Method::POST;
         head.headers.insert(headers::CALL, HeaderValue::from_static(service));
         let payload = Payload::Whole(call.into());
-        let (head, body) = self.send(target, &head, &payload, patience).await?.into_parts();
+        let (head, body) = self.send(target, &head, &payload, timeouts).await?.into_parts();
         let body = read_body(body, MAX_CALL_REPLY_BYTES).await;
         let body = body.map_err(|failure| Failure::unknown(Kind::BadGateway, failure.message))?;
         match head.status.is_success() {

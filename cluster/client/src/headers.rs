@@ -13,7 +13,7 @@ pub const NODE: HeaderName = HeaderName::from_static("x-roost-node");
 /// Says why a 204 is not a real no-bid.
 pub const NO_BID: HeaderName = HeaderName::from_static("x-roost-no-bid");
 /// A bid request without a user carries the number that picked its slot.
-pub const HOME: HeaderName = HeaderName::from_static("x-roost-home");
+pub const ROUTING_KEY: HeaderName = HeaderName::from_static("x-roost-home");
 /// Marks a bid request whose user has opted out.
 pub const CONTEXT_ONLY: HeaderName = HeaderName::from_static("x-roost-context-only");
 /// Marks a refusal by a node that does not serve the slot now, so the request may be sent again.

@@ -59,18 +59,22 @@ impl InFlightBudget {
     }
 
     pub fn for_visitors(&'static self) -> BodyBudget {
-        BodyBudget { is_public: true, large: &self.large_visitors, ..self.intake(&self.visitors) }
+        BodyBudget {
+            is_public: true,
+            large: &self.large_visitors,
+            ..self.budget_of(&self.visitors)
+        }
     }
 
     pub fn for_admin(&'static self) -> BodyBudget {
-        self.intake(&self.admin)
+        self.budget_of(&self.admin)
     }
 
     pub fn for_peers(&'static self) -> BodyBudget {
-        self.intake(&self.peers)
+        self.budget_of(&self.peers)
     }
 
-    fn intake(&'static self, share: &'static Share) -> BodyBudget {
+    fn budget_of(&'static self, share: &'static Share) -> BodyBudget {
         let parsed = &self.events;
         BodyBudget { small: share, large: share, parsed, is_public: false, waits: true }
     }

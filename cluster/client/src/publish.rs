@@ -42,13 +42,13 @@ impl ClusterClient {
         &self,
         topic: &TopicName,
         events: Vec<Event>,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Receipt {
         let layout = self.layout();
         let anywhere = Slot(fastrand::u16(..layout.slots));
         let events =
             events.into_iter().map(|event| (event.slot_in(layout).unwrap_or(anywhere), event));
-        self.publish_to_slots(topic, events.collect(), Source::Outside, patience).await
+        self.publish_to_slots(topic, events.collect(), Source::Outside, timeouts).await
     }
 
     /// An event with a user must come with that user's slot. Nothing is sent after a failure, so
@@ -58,7 +58,7 @@ impl ClusterClient {
         topic: &TopicName,
         events: Vec<(Slot, Event)>,
         source: Source,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Receipt {
         let mut fates = Vec::from_iter(events.iter().map(|(slot, _)| (*slot, Fate::Refused)));
         let pack =
@@ -81,7 +81,7 @@ impl ClusterClient {
             some.sort_unstable();
             next += some.len();
             let taken = |sent, reply| note_fates(&mut fates, sent, reply);
-            if let Err(mut failure) = self.scatter(some, patience, call, taken).await {
+            if let Err(mut failure) = self.scatter(some, timeouts, call, taken).await {
                 let had_an_effect =
                     fates.iter().any(|(_, fate)| matches!(fate, Fate::Appended(_) | Fate::Unknown));
                 failure.outcome = if had_an_effect { Outcome::Unknown } else { Outcome::Refused };

@@ -20,30 +20,30 @@ impl ClusterClient {
     pub async fn import(
         &self,
         keys: Vec<(Slot, KeyValue)>,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Result<(), Failure> {
         let call = |keys: &[(Slot, KeyValue)]| Call::Import {
             keys: keys.iter().map(|(_, pair)| pair.clone()).collect(),
         };
-        self.deliver(keys, patience, call).await
+        self.deliver(keys, timeouts, call).await
     }
 
     /// As [`scatter`](Self::scatter), for calls whose replies say nothing.
     pub async fn deliver<T, C: Rpc>(
         &self,
         items: Vec<(Slot, T)>,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
         call: impl Fn(&[(Slot, T)]) -> C,
     ) -> Result<(), Failure> {
-        self.scatter(items, patience, call, |_, reply| reply.map(|_| Vec::new())).await
+        self.scatter(items, timeouts, call, |_, reply| reply.map(|_| Vec::new())).await
     }
 
     /// Fails unless all nodes that are still in the cluster afterwards have succeeded. Says whether
     /// there were any.
-    pub async fn broadcast(&self, call: &Call, patience: CallTimeouts) -> Result<bool, Failure> {
+    pub async fn broadcast(&self, call: &Call, timeouts: CallTimeouts) -> Result<bool, Failure> {
         let table = self.table();
         let calls = table.members.iter().map(|member| async {
-            match self.call(Target::Node(member.session), call, patience).await {
+            match self.call(Target::Node(member.session), call, timeouts).await {
                 Err(_) if self.table().member(member.session).is_none() => Ok(false),
                 reply => reply.map(|_| true),
             }
@@ -56,11 +56,11 @@ impl ClusterClient {
     pub async fn scatter<T, C: Rpc>(
         &self,
         mut items: Vec<(Slot, T)>,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
         call: impl Fn(&[(Slot, T)]) -> C,
         mut taken: impl FnMut(Vec<(Slot, T)>, Result<Bytes, Failure>) -> Result<Vec<(Slot, T)>, Failure>,
     ) -> Result<(), Failure> {
-        let give_up_at = Instant::now() + patience.hold;
+        let give_up_at = Instant::now() + timeouts.hold;
         let mut had_an_effect = false;
         loop {
             let table = self.table();
@@ -72,8 +72,8 @@ impl ClusterClient {
             items = by_owner.remove(&None).unwrap_or_default();
             let calls = by_owner.iter().filter_map(|(owner, items)| {
                 let (target, call) = (Target::Node((*owner)?), call(items));
-                let patience = CallTimeouts { hold: Duration::ZERO, ..patience };
-                Some(async move { self.call(target, &call, patience).await })
+                let timeouts = CallTimeouts { hold: Duration::ZERO, ..timeouts };
+                Some(async move { self.call(target, &call, timeouts).await })
             });
             let replies = join_all(calls).await;
             let mut fatal = None;

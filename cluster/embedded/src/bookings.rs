@@ -1,9 +1,9 @@
-//! The embedded ledger's sums, and the marks by which it takes each booking once.
+//! The embedded ledger's sums, and the markers by which it takes each booking once.
 
 use std::ops::Range;
 
 use roost_backend::Result;
-use roost_backend::shared::accounts::{MAX_SUM, Sweep, mark_expiry, name_of};
+use roost_backend::shared::accounts::{MAX_SUM, Sweep, dedup_expiry, name_of};
 use roost_backend::shared::checks::{damaged, decoded};
 use roost_backend::shared::range::KeyRange;
 use roost_model::Stored;
@@ -16,10 +16,11 @@ pub fn spend_of(edit: &Transaction, account: &Account) -> Result<Option<Spend>> 
     decoded(edit.get(&keys::spend(account.day, name_of(account).as_bytes()))?)
 }
 
-/// Returns whether the booking was fresh. `redis/lua/bookings.lua` says what the marks mean.
+/// Returns whether the booking was fresh. `redis/lua/bookings.lua` says what the markers mean.
 pub fn book(edit: &mut Transaction, shard: u16, now_ms: u64, one: &Booking) -> Result<bool> {
-    let mark = |letter: u8| [&[letter], one.bid.as_bytes()].concat();
-    let is_marked = |letter| edit.get(&keys::booked(shard, &mark(letter))).map(|it| it.is_some());
+    let marker = |letter: u8| [&[letter], one.bid.as_bytes()].concat();
+    let has_marker =
+        |letter| edit.get(&keys::booked(shard, &marker(letter))).map(|it| it.is_some());
     let (refused_by, leaves): (&[u8], &[u8]) = match one.charge {
         Charge::Won => (b"pu", b""),
         Charge::Priced(_) | Charge::AtLeast(_) => (b"p", b"p"),
@@ -28,7 +29,7 @@ pub fn book(edit: &mut Transaction, shard: u16, now_ms: u64, one: &Booking) -> R
     };
     let may_rise = matches!(one.charge, Charge::AtLeast(_));
     for letter in refused_by {
-        if is_marked(*letter)? {
+        if has_marker(*letter)? {
             if may_rise && let Some(rise) = wins::raise_price(edit, shard, one)? {
                 change_spend(edit, &one.account, |spend| {
                     spend.nanos = spend.nanos.saturating_add(rise).min(MAX_SUM);
@@ -37,11 +38,11 @@ pub fn book(edit: &mut Transaction, shard: u16, now_ms: u64, one: &Booking) -> R
             return Ok(false);
         }
     }
-    let was_doubtful = is_marked(b'd')?;
-    let expiry = mark_expiry(one, now_ms);
+    let was_doubtful = has_marker(b'd')?;
+    let expiry = dedup_expiry(one, now_ms);
     for letter in leaves {
-        edit.put(keys::booked(shard, &mark(*letter)), []);
-        edit.put(keys::booked_until(shard, expiry, &mark(*letter)), []);
+        edit.put(keys::booked(shard, &marker(*letter)), []);
+        edit.put(keys::booked_until(shard, expiry, &marker(*letter)), []);
     }
     // Only after the clock was set back.
     if expiry < edit.number(&keys::swept(shard))? {
@@ -85,17 +86,17 @@ fn change_spend(
     Ok(())
 }
 
-/// A shard's oldest marks, each after its expiry.
+/// A shard's oldest markers, each after its expiry.
 pub struct Expired {
     shard: u16,
-    marks: Vec<(u64, Vec<u8>)>,
+    markers: Vec<(u64, Vec<u8>)>,
 }
 
 pub fn expired(view: &dyn View, shard: u16, sweep: Sweep) -> Result<Expired> {
     // Starting where the last sweep ended spares a walk over its deleted keys.
     let times = view.number(&keys::swept(shard))?..sweep.expired_before_ms;
     let key_at = |time_ms| keys::booked_until(shard, time_ms, &[]);
-    Ok(Expired { shard, marks: expiring(view, key_at, times, sweep.limit)? })
+    Ok(Expired { shard, markers: expiring(view, key_at, times, sweep.limit)? })
 }
 
 /// Reads keys that end in a time and a name. `key_at` gives one with an empty name.
@@ -118,12 +119,12 @@ pub fn expiring(
 
 impl Expired {
     pub fn drop_from(self, edit: &mut Transaction) -> Result<()> {
-        for (expiry, mark) in self.marks {
-            let listed = keys::booked_until(self.shard, expiry, &mark);
-            // Since the scan, another call may have dropped the mark and booked its bid again.
+        for (expiry, marker) in self.markers {
+            let listed = keys::booked_until(self.shard, expiry, &marker);
+            // Since the scan, another call may have dropped the marker and booked its bid again.
             if edit.get(&listed)?.is_some() {
                 edit.delete(listed);
-                edit.delete(keys::booked(self.shard, &mark));
+                edit.delete(keys::booked(self.shard, &marker));
                 edit.put(keys::swept(self.shard), expiry.to_be_bytes());
             }
         }

@@ -27,7 +27,7 @@ pub const UPGRADING: &[u8] = b"#upgrading";
 
 pub const BATCH_NUMBERS: &[u8] = b"b";
 pub const CHANGES: &[u8] = b"c";
-pub const MASTER_SHELF: &[u8] = b"m";
+pub const MASTER_RECORDS: &[u8] = b"m";
 /// Followed by a topic's name, it holds nothing and lists the topic.
 pub const TOPICS: &[u8] = b"i";
 
@@ -39,12 +39,12 @@ pub fn fence(slot: Slot) -> Vec<u8> {
     [&b"f"[..], &slot.0.to_be_bytes()].concat()
 }
 
-pub fn queue_shelf(shard: u16) -> Vec<u8> {
+pub fn queue_records(shard: u16) -> Vec<u8> {
     [&b"q"[..], &shard.to_be_bytes()].concat()
 }
 
 pub fn master_record(address: &[u8]) -> Vec<u8> {
-    [MASTER_SHELF, address].concat()
+    [MASTER_RECORDS, address].concat()
 }
 
 pub fn master_term(shard: u16) -> Vec<u8> {
@@ -65,7 +65,7 @@ pub fn sequence_of(address: &[u8]) -> Vec<u8> {
     [b"s", address].concat()
 }
 
-/// Holds ten bytes for each slot that has a mark: the slot, then the mark.
+/// Holds ten bytes for each slot that has a watermark: the slot, then the watermark.
 pub fn progress(task: &str) -> Vec<u8> {
     [b"p", task.as_bytes()].concat()
 }
@@ -84,17 +84,17 @@ pub fn holds(account: &Account) -> Vec<u8> {
     [b"l", name_of(account).as_bytes()].concat()
 }
 
-/// Holds nothing. `mark` is a letter for what was booked, and then the bid.
-pub fn booked(shard: u16, mark: &[u8]) -> Vec<u8> {
-    [&b"k"[..], &shard.to_be_bytes(), mark].concat()
+/// Holds nothing. `marker` is a letter for what was booked, and then the bid.
+pub fn booked(shard: u16, marker: &[u8]) -> Vec<u8> {
+    [&b"k"[..], &shard.to_be_bytes(), marker].concat()
 }
 
-/// Holds nothing. It orders a shard's marks by when they expire.
-pub fn booked_until(shard: u16, time_ms: u64, mark: &[u8]) -> Vec<u8> {
-    [&b"j"[..], &shard.to_be_bytes(), &time_ms.to_be_bytes(), mark].concat()
+/// Holds nothing. It orders a shard's markers by when they expire.
+pub fn booked_until(shard: u16, time_ms: u64, marker: &[u8]) -> Vec<u8> {
+    [&b"j"[..], &shard.to_be_bytes(), &time_ms.to_be_bytes(), marker].concat()
 }
 
-/// Holds a time before which none of the shard's marks expires.
+/// Holds a time before which none of the shard's markers expires.
 pub fn swept(shard: u16) -> Vec<u8> {
     [&b"u"[..], &shard.to_be_bytes()].concat()
 }
@@ -174,7 +174,7 @@ impl Partition {
     }
 
     /// Holds the event's offset.
-    pub fn once(&self, once_key: &[u8]) -> Vec<u8> {
-        [&b"o"[..], &self.0, once_key].concat()
+    pub fn dedup(&self, dedup_key: &[u8]) -> Vec<u8> {
+        [&b"o"[..], &self.0, dedup_key].concat()
     }
 }

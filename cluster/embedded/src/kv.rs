@@ -26,23 +26,23 @@ pub trait Lookup {
 pub trait View: Lookup {
     fn range(&self, range: KeyRange) -> Pairs<'_>;
 
-    /// A page of the entries filed under `shelf`, whose addresses start with `prefix`.
+    /// A page of the entries filed under `table`, whose addresses start with `prefix`.
     fn page(
         &self,
-        shelf: &[u8],
+        table: &[u8],
         prefix: &[u8],
         after: Option<Address>,
         limit: usize,
     ) -> Result<Page> {
-        let after = after.map(|address| [shelf, address.as_bytes()].concat());
+        let after = after.map(|address| [table, address.as_bytes()].concat());
         let (mut page, mut bytes) = (Page::default(), 0);
-        for pair in self.range(KeyRange::new(&[shelf, prefix].concat(), after.as_deref())) {
+        for pair in self.range(KeyRange::new(&[table, prefix].concat(), after.as_deref())) {
             if page.entries.len() >= limit || bytes >= PAGE_BYTES {
                 page.more = limit > 0;
                 break;
             }
             let (key, record) = pair?;
-            let entry = Entry::from_stored(key[shelf.len()..].to_vec(), record)?;
+            let entry = Entry::from_stored(key[table.len()..].to_vec(), record)?;
             bytes += entry.size();
             page.entries.push(entry);
         }

@@ -35,8 +35,8 @@ impl Ledger for Embedded {
         };
         let expired = self.view(Urgent, find).await?;
         self.edit(Urgent, move |edit| {
-            for (marks, wins) in expired {
-                marks.drop_from(edit)?;
+            for (markers, wins) in expired {
+                markers.drop_from(edit)?;
                 wins.drop_from(edit)?;
             }
             asked.iter().map(|(shard, one)| bookings::book(edit, *shard, now_ms, one)).collect()

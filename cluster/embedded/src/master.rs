@@ -34,7 +34,7 @@ impl Master for Embedded {
 
     async fn scan(&self, span: Span, after: Option<&Address>, limit: usize) -> Result<Page> {
         let (prefix, after) = (span.prefix(), after.cloned());
-        self.view(span.into(), move |view| view.page(keys::MASTER_SHELF, &prefix, after, limit))
+        self.view(span.into(), move |view| view.page(keys::MASTER_RECORDS, &prefix, after, limit))
             .await
     }
 

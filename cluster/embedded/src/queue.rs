@@ -39,15 +39,15 @@ impl Queue for Embedded {
     }
 
     async fn scan(&self, span: Span, after: Option<&Address>, limit: usize) -> Result<Page> {
-        let shelf = keys::queue_shelf(self.cluster.layout.shard_of(span.area()));
+        let table = keys::queue_records(self.cluster.layout.shard_of(span.area()));
         let after = after.cloned();
-        self.view(span.into(), move |view| view.page(&shelf, &span.prefix(), after, limit)).await
+        self.view(span.into(), move |view| view.page(&table, &span.prefix(), after, limit)).await
     }
 
     async fn scan_shard(&self, shard: u16, after: Option<&Address>, limit: usize) -> Result<Page> {
         check_shard(&self.cluster.layout, shard)?;
-        let (shelf, after) = (keys::queue_shelf(shard), after.cloned());
-        self.view(Bulk, move |view| view.page(&shelf, &[], after, limit)).await
+        let (table, after) = (keys::queue_records(shard), after.cloned());
+        self.view(Bulk, move |view| view.page(&table, &[], after, limit)).await
     }
 
     async fn remove(&self, flushed: &[Entry]) -> Result<()> {
@@ -107,7 +107,7 @@ fn take(edit: &mut Transaction, batch: &Batch) -> Result<Receipt> {
 }
 
 fn key_in(shard: u16, entry: &Entry) -> Vec<u8> {
-    [&keys::queue_shelf(shard), entry.address().as_bytes()].concat()
+    [&keys::queue_records(shard), entry.address().as_bytes()].concat()
 }
 
 fn pending_version(edit: &Transaction, key: &[u8]) -> Result<Option<Version>> {

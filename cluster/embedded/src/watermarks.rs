@@ -16,21 +16,21 @@ impl Watermarks for Embedded {
     async fn get(&self, task: &str) -> Result<Vec<(Slot, i64)>> {
         let key = keys::progress(task);
         let stored = self.view(Bulk, move |view| view.get(&key)).await?;
-        Ok(marks_in(stored)?.into_iter().collect())
+        Ok(watermarks_in(stored)?.into_iter().collect())
     }
 
-    async fn raise(&self, task: &str, marks: &[(Slot, i64)]) -> Result<()> {
-        let (key, raised) = (keys::progress(task), marks.to_vec());
+    async fn raise(&self, task: &str, watermarks: &[(Slot, i64)]) -> Result<()> {
+        let (key, raised) = (keys::progress(task), watermarks.to_vec());
         self.edit(Bulk, move |edit| {
-            let (mut marks, mut has_changed) = (marks_in(edit.get(&key)?)?, false);
-            for (slot, mark) in raised {
-                if marks.get(&slot) < Some(&mark) {
-                    marks.insert(slot, mark);
+            let (mut watermarks, mut has_changed) = (watermarks_in(edit.get(&key)?)?, false);
+            for (slot, watermark) in raised {
+                if watermarks.get(&slot) < Some(&watermark) {
+                    watermarks.insert(slot, watermark);
                     has_changed = true;
                 }
             }
             if has_changed {
-                let pairs = marks.into_iter().map(|(slot, it)| (slot.0, it.cast_unsigned()));
+                let pairs = watermarks.into_iter().map(|(slot, it)| (slot.0, it.cast_unsigned()));
                 edit.put(key, pack_pairs(pairs));
             }
             Ok(())
@@ -43,7 +43,7 @@ impl Watermarks for Embedded {
     }
 }
 
-fn marks_in(stored: Option<Vec<u8>>) -> Result<BTreeMap<Slot, i64>> {
+fn watermarks_in(stored: Option<Vec<u8>>) -> Result<BTreeMap<Slot, i64>> {
     let pairs = pairs_in(stored.as_deref().unwrap_or_default());
     let pairs = pairs.ok_or_else(|| damaged("task's progress"))?;
     Ok(pairs.map(|(slot, time_ms)| (Slot(slot), time_ms.cast_signed())).collect())

@@ -2,7 +2,7 @@
 //! sums in the same order, so that both round alike.
 
 use roost_backend::Result;
-use roost_backend::shared::accounts::{MAX_SUM, Sweep, mark_expiry};
+use roost_backend::shared::accounts::{MAX_SUM, Sweep, dedup_expiry};
 use roost_backend::shared::checks::decoded;
 use roost_model::Stored;
 use roost_model::ledger::{Account, Booking, Charge, Unbilled, Win};
@@ -21,7 +21,7 @@ pub fn unbilled(edit: &Transaction, account: &Account) -> Result<Unbilled> {
 
 /// Holds a win, or notes a price that may rise. A bid that is here already goes on as it was.
 pub fn keep(edit: &mut Transaction, shard: u16, now_ms: u64, one: &Booking) -> Result<()> {
-    let (bid, expires_ms) = (one.bid.as_bytes(), mark_expiry(one, now_ms));
+    let (bid, expires_ms) = (one.bid.as_bytes(), dedup_expiry(one, now_ms));
     if edit.get(&keys::win(shard, bid))?.is_some() {
         return Ok(());
     }

@@ -8,7 +8,7 @@ use redis::{Value, from_redis_value_ref};
 use roost_backend::{BackendError, Result};
 
 use crate::connection::Connection;
-use crate::failure::{at, most_hopeful, unavailable};
+use crate::failure::{at, prefer_transient, unavailable};
 use crate::server::Server;
 use crate::url::Endpoint;
 
@@ -31,7 +31,7 @@ pub async fn locate(server: &Server, key: &str) -> Result<Endpoint> {
             Err(error) => errors.push(error),
         }
     }
-    Err(most_hopeful(errors))
+    Err(prefer_transient(errors))
 }
 
 /// Whether the primary has a replica, even one that has failed. A former primary becomes one only

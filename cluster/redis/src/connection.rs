@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::{TlsConnector, rustls};
 
-use crate::failure::{misconfigured, sorted, unavailable};
+use crate::failure::{classify, misconfigured, unavailable};
 use crate::url::{Endpoint, Login};
 
 /// Trusts the certificates in `ca_file`, or else the system's.
@@ -66,7 +66,7 @@ impl Connection {
         // The caller's one timeout covers connecting, sending and waiting.
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let opening = MultiplexedConnection::new_with_config(&settings, stream, config);
-        let (channel, driver) = opening.await.map_err(sorted)?;
+        let (channel, driver) = opening.await.map_err(classify)?;
         let driver = tokio::spawn(driver);
         Ok(Self { endpoint: endpoint.clone(), channel, driver, watcher: None })
     }
@@ -85,12 +85,16 @@ impl Connection {
     }
 
     pub async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
-        command.query_async(&mut self.channel.clone()).await.map_err(sorted)
+        command.query_async(&mut self.channel.clone()).await.map_err(classify)
     }
 
     /// One reply for each command. A server's error is a reply; a broken connection is an error.
     pub async fn exchange(&self, commands: &Pipeline) -> Result<Vec<Value>> {
-        self.channel.clone().send_packed_commands(commands, 0, commands.len()).await.map_err(sorted)
+        self.channel
+            .clone()
+            .send_packed_commands(commands, 0, commands.len())
+            .await
+            .map_err(classify)
     }
 }
 

@@ -6,8 +6,8 @@ use redis::{ErrorKind, RedisError};
 use roost_backend::BackendError;
 
 /// The codes, and the words within `ERR` replies, that only a change of settings cures.
-const LASTING_CODES: [&str; 4] = ["NOPERM", "DENIED", "WRONGTYPE", "CROSSSLOT"];
-const LASTING_WORDS: [&str; 7] = [
+const PERMANENT_CODES: [&str; 4] = ["NOPERM", "DENIED", "WRONGTYPE", "CROSSSLOT"];
+const PERMANENT_PHRASES: [&str; 7] = [
     "The user executing the script",
     "ACL failure",
     "unknown command",
@@ -25,7 +25,7 @@ pub fn misconfigured(cause: impl Display) -> BackendError {
     BackendError::Misconfigured(cause.to_string())
 }
 
-pub fn sorted(error: RedisError) -> BackendError {
+pub fn classify(error: RedisError) -> BackendError {
     let text = match (error.code(), error.detail()) {
         (Some(code), Some(detail)) => format!("{code} {detail}"),
         _ => error.to_string(),
@@ -38,8 +38,8 @@ pub fn sorted(error: RedisError) -> BackendError {
         misconfigured(format!("it refused the user or password in the URL: {text}"))
     } else if text.contains("Authentication required") || error.code() == Some("NOAUTH") {
         misconfigured("it needs a password, and the URL has none")
-    } else if error.code().is_some_and(|code| LASTING_CODES.contains(&code))
-        || LASTING_WORDS.iter().any(|words| text.contains(words))
+    } else if error.code().is_some_and(|code| PERMANENT_CODES.contains(&code))
+        || PERMANENT_PHRASES.iter().any(|words| text.contains(words))
     {
         misconfigured(text)
     } else if text.contains("OOM command not allowed") {
@@ -63,7 +63,7 @@ pub fn at(place: impl Display, error: BackendError) -> BackendError {
 }
 
 /// The error to report when every one of several servers failed. One that may recover wins.
-pub fn most_hopeful(mut errors: Vec<BackendError>) -> BackendError {
+pub fn prefer_transient(mut errors: Vec<BackendError>) -> BackendError {
     errors.sort_by_key(|error| matches!(error, BackendError::Unavailable(_)));
     errors.pop().unwrap_or_else(|| unavailable("no server answered"))
 }

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use roost_backend::shared::accounts::{
-    ACCOUNTS_PER_PAGE, MAX_SUM, SHORT_MS, Sweep, account_named, grant_of, mark_expiry, name_of,
+    ACCOUNTS_PER_PAGE, MAX_SUM, SHORT_MS, Sweep, account_named, dedup_expiry, grant_of, name_of,
 };
 use roost_backend::shared::checks::{check_account, check_booking, damaged};
 use roost_backend::{Ledger, Result};
 use roost_model::ledger::{Booking, Charge, Day, Draw, Grant, Holder, Spend, Unpriced};
 
 use crate::Redis;
+use crate::keyspace::grouped;
 use crate::script::{BOOKINGS, Call, DRAWS};
-use crate::side::grouped;
 
 /// An account's counters, before those of [`Unpriced::ALL`].
 const SUMS: [&str; 3] = ["nanos", "impressions", "doubtful"];
@@ -24,7 +24,7 @@ impl Redis {
         let (mut all, kinds) = (Vec::<Spend>::new(), Unpriced::ALL.map(Unpriced::as_str));
         loop {
             let from = all.last().map_or("-".into(), |last| format!("({}", name_of(&last.account)));
-            let call = self.master.call(&BOOKINGS, "spend", shard).shelf(&spend_key(day));
+            let call = self.master.call(&BOOKINGS, "spend", shard).indexed(&spend_key(day));
             let call = call.arg((from, ACCOUNTS_PER_PAGE, COUNTERS)).arg(&SUMS[..]).arg(&kinds[..]);
             let (names, counters): (Vec<String>, Vec<Option<u64>>) = self.master.run(call).await?;
             for (name, counters) in names.iter().zip(counters.as_chunks::<COUNTERS>().0) {
@@ -71,11 +71,11 @@ impl Ledger for Redis {
         let layout = &self.cluster.layout;
         let shards = grouped(0..draws.len(), |&at| draws[at].account.shard(layout));
         let group_of = |shard| shards.get(&shard).map_or(&[][..], Vec::as_slice);
-        let standing = [holder.beat.to_be_bytes(), holder.holds_until_ms.to_be_bytes()].concat();
+        let lease = [holder.beat.to_be_bytes(), holder.holds_until_ms.to_be_bytes()].concat();
         let calls = self.shards().map(|shard| {
             let group = group_of(shard);
             let call = self.master.call(&DRAWS, "draw", shard).key("holders").key("holds");
-            let call = call.arg(&holder.id.to_be_bytes()[..]).arg(&standing);
+            let call = call.arg(&holder.id.to_be_bytes()[..]).arg(&lease);
             let call = call.arg((holder.now_ms, SHORT_MS)).replicated();
             let call = with_wins(call, Sweep::new(holder.now_ms, 0));
             let call = with_days(call, group.iter().map(|&at| draws[at].account.day));
@@ -108,12 +108,12 @@ fn spend_key(day: Day) -> String {
 /// Adds what a script's `take_days` takes.
 fn with_days(call: Call, days: impl Iterator<Item = Day>) -> Call {
     let days: BTreeSet<Day> = days.collect();
-    days.iter().fold(call.arg(days.len()), |call, &day| call.shelf(&spend_key(day)).arg(day))
+    days.iter().fold(call.arg(days.len()), |call, &day| call.indexed(&spend_key(day)).arg(day))
 }
 
 /// Adds what a script's `take_wins` takes.
 fn with_wins(call: Call, sweep: Sweep) -> Call {
-    call.shelf("wins").key("unbilled").arg((sweep.now_ms, sweep.limit))
+    call.indexed("wins").key("unbilled").arg((sweep.now_ms, sweep.limit))
 }
 
 fn with_booking(call: Call, now_ms: u64, booking: &Booking) -> Call {
@@ -125,7 +125,7 @@ fn with_booking(call: Call, now_ms: u64, booking: &Booking) -> Call {
     };
     let [nanos, bid_nanos] = [booking.nanos(), booking.bid_nanos].map(|it| it.min(MAX_SUM));
     let call = call.arg((booking.account.day, name_of(&booking.account), &booking.bid));
-    call.arg((mark_expiry(booking, now_ms), nanos, bid_nanos, kind))
+    call.arg((dedup_expiry(booking, now_ms), nanos, bid_nanos, kind))
 }
 
 fn with_draw(call: Call, draw: &Draw) -> Call {

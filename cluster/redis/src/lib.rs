@@ -5,19 +5,19 @@ mod connection;
 mod control;
 mod document;
 mod failure;
+mod keyspace;
 mod ledger;
-mod link;
 mod master;
+mod primary_check;
 mod queue;
+mod reconnecting;
 mod roster;
 mod script;
 mod sentinel;
 mod server;
-mod side;
 mod subscriptions;
 mod topics;
 mod url;
-mod vetting;
 mod watermarks;
 
 use std::path::PathBuf;
@@ -30,9 +30,9 @@ use roost_backend::{Backend, Bookmark, Flushed, Result, Term, flush_by_copying, 
 use roost_model::{Area, ClusterInfo, Layout, Secret, Stored};
 
 use self::failure::misconfigured;
+use self::keyspace::Keyspace;
 use self::script::CONTROL;
 use self::server::Server;
-use self::side::Side;
 use self::url::Url;
 
 /// The version of the keys and fields that the scripts use.
@@ -59,16 +59,17 @@ pub struct RedisOptions {
 pub async fn open_redis(options: &RedisOptions, layout: &Layout) -> Result<Arc<dyn Backend>> {
     check_usable(layout)?;
     let (queue, master) = servers(options)?;
-    let queue = Side::new(queue, &options.key_prefix, 'q', layout.queue_shards);
-    let master = Side::new(master, &options.key_prefix, 'm', layout.queue_shards);
+    let queue = Keyspace::new(queue, &options.key_prefix, 'q', layout.queue_shards);
+    let master = Keyspace::new(master, &options.key_prefix, 'm', layout.queue_shards);
 
     let mut is_outdated = false;
-    for side in [&queue, &master] {
-        side.connect().await?;
-        is_outdated |= inspect(side, layout).await?;
+    for keyspace in [&queue, &master] {
+        keyspace.connect().await?;
+        is_outdated |= inspect(keyspace, layout).await?;
     }
-    let create =
-        |side: &Side| side.call(&CONTROL, "create", 0).arg(("format", FORMAT)).replicated();
+    let create = |keyspace: &Keyspace| {
+        keyspace.call(&CONTROL, "create", 0).arg(("format", FORMAT)).replicated()
+    };
     let proposed = ClusterInfo { layout: layout.clone(), secret: Secret::generate() };
     let stored: Vec<u8> = master.run(create(&master).arg("cluster").arg(proposed.encode())).await?;
     let cluster = ClusterInfo::decode(&stored)?;
@@ -106,10 +107,10 @@ fn servers(options: &RedisOptions) -> Result<(Arc<Server>, Arc<Server>)> {
 }
 
 /// Refuses what is stored there, before anything is written. Says whether its format is an earlier one.
-async fn inspect(side: &Side, layout: &Layout) -> Result<bool> {
-    let get = side.call(&CONTROL, "get", 0).arg(("format", "cluster"));
-    let (format, cluster): (Option<String>, Option<Vec<u8>>) = side.run(get).await?;
-    let place = format!("the data in {}", side.server.url);
+async fn inspect(keyspace: &Keyspace, layout: &Layout) -> Result<bool> {
+    let get = keyspace.call(&CONTROL, "get", 0).arg(("format", "cluster"));
+    let (format, cluster): (Option<String>, Option<Vec<u8>>) = keyspace.run(get).await?;
+    let place = format!("the data in {}", keyspace.server.url);
     let format = format.map(|format| check_format(&place, &format, FORMAT)).transpose()?;
     if let Some(bytes) = cluster {
         check_same_layout(&ClusterInfo::decode(&bytes)?.layout, layout)?;
@@ -119,8 +120,8 @@ async fn inspect(side: &Side, layout: &Layout) -> Result<bool> {
 
 struct Redis {
     cluster: Arc<ClusterInfo>,
-    queue: Side,
-    master: Side,
+    queue: Keyspace,
+    master: Keyspace,
 }
 
 impl Redis {
@@ -135,9 +136,9 @@ impl Redis {
                  stop every process of that release first"
             )));
         }
-        for (side, notes) in [(&self.master, true), (&self.queue, false)] {
-            let call = side.call(&CONTROL, "begin_upgrade", 0).arg((FORMAT, notes));
-            side.run::<()>(call.replicated()).await?;
+        for (keyspace, notes) in [(&self.master, true), (&self.queue, false)] {
+            let call = keyspace.call(&CONTROL, "begin_upgrade", 0).arg((FORMAT, notes));
+            keyspace.run::<()>(call.replicated()).await?;
         }
         Ok(())
     }

@@ -12,9 +12,9 @@ use roost_backend::{
 use roost_model::{Address, Area, Entry, Slot, Span};
 
 use crate::Redis;
+use crate::keyspace::{entries_of, grouped, with_range};
 use crate::queue::PENDING;
 use crate::script::{Call, MASTER};
-use crate::side::{entries_of, grouped, with_range};
 
 impl Redis {
     /// Then a put must run even on a full server: the flush is what frees the queue's memory.
@@ -40,7 +40,7 @@ impl Redis {
         let past_the_area =
             range.end.as_ref().map_or(b"+".to_vec(), |end| [b"[", &end[..]].concat());
         let call = self.master.call(&MASTER, "move", shard).key("dead").key("changes");
-        let call = call.shelf(&shelf_of(area)).shelf_at(self.queue.key_start(shard), PENDING);
+        let call = call.indexed(&key_of(area)).indexed_at(self.queue.key_start(shard), PENDING);
         let call = with_range(call.arg(term).arg(past_the_area), &range, limit.max(1)).replicated();
         let moved: Option<(u64, Vec<Vec<u8>>)> = self.master.run(call).await?;
         let (written, mut next) = moved.ok_or(BackendError::Deposed)?;
@@ -65,7 +65,7 @@ impl Master for Redis {
             let mut call = self.master.call(&MASTER, "put", shard).key("dead").key("changes");
             call = call.arg(frees_memory || self.shares_memory()).arg(term).arg(areas.len());
             for (area, entries) in areas {
-                call = call.shelf(&shelf_of(area)).entries(&entries);
+                call = call.indexed(&key_of(area)).entries(&entries);
             }
             call.replicated()
         });
@@ -74,12 +74,12 @@ impl Master for Redis {
 
     async fn scan(&self, span: Span, after: Option<&Address>, limit: usize) -> Result<Page> {
         let scan = self.master.call(&MASTER, "scan", self.shard_of(span.area()));
-        self.master.page(scan.shelf(&shelf_of(span.area())), &span.prefix(), after, limit).await
+        self.master.page(scan.indexed(&key_of(span.area())), &span.prefix(), after, limit).await
     }
 
     async fn shared_changes(&self, after: u64, limit: usize) -> Result<Changes> {
         let call = self.master.call(&MASTER, "shared_changes", self.shard_of(Area::Shared));
-        let call = call.key("changes").key(&shelf_of(Area::Shared)).arg((after, limit, PAGE_BYTES));
+        let call = call.key("changes").key(&key_of(Area::Shared)).arg((after, limit, PAGE_BYTES));
         let (addresses, records, next, head, horizon) = self.master.run(call).await?;
         Ok(Changes { entries: entries_of(addresses, records)?, next, head, horizon })
     }
@@ -93,13 +93,13 @@ impl Master for Redis {
             let call = call.arg((term, dead_before_ms, limit, layout.queue_shards));
             let slots = layout.all_slots().map(Area::Slot).filter(|&at| self.shard_of(at) == shard);
             let areas = std::iter::once(Area::Shared).chain(slots);
-            areas.fold(call, |call, area| call.shelf(&shelf_of(area)))
+            areas.fold(call, |call, area| call.indexed(&key_of(area)))
         });
         self.total(calls.collect()).await
     }
 }
 
-fn shelf_of(area: Area) -> String {
+fn key_of(area: Area) -> String {
     match area {
         Area::Slot(slot) => format!("slot:{slot}"),
         Area::Shared => "shared".into(),

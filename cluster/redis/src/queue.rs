@@ -7,14 +7,14 @@ use roost_backend::{Batch, Page, Queue, Receipt, Result};
 use roost_model::{Address, Area, Claim, Entry, Session, Span};
 
 use crate::Redis;
+use crate::keyspace::grouped;
 use crate::script::{Call, QUEUE};
-use crate::side::grouped;
 
 pub(crate) const PENDING: &str = "pending";
 
 impl Redis {
     fn on_pending(&self, function: &str, shard: u16) -> Call {
-        self.queue.call(&QUEUE, function, shard).shelf(PENDING)
+        self.queue.call(&QUEUE, function, shard).indexed(PENDING)
     }
 }
 

@@ -31,8 +31,8 @@ pub static CONTROL: Script = script!("lua/control.lua");
 pub static CURSORS: Script = script!("lua/cursors.lua");
 pub static DOCUMENT: Script = script!("lua/document.lua");
 pub static DRAWS: Script = script!("lua/days.lua", "lua/wins.lua", "lua/draws.lua");
-pub static MASTER: Script = script!("lua/shelf.lua", "lua/master.lua");
-pub static QUEUE: Script = script!("lua/slots.lua", "lua/shelf.lua", "lua/queue.lua");
+pub static MASTER: Script = script!("lua/indexed.lua", "lua/master.lua");
+pub static QUEUE: Script = script!("lua/slots.lua", "lua/indexed.lua", "lua/queue.lua");
 pub static ROSTER: Script = script!("lua/roster.lua");
 pub static TASKS: Script = script!("lua/tasks.lua");
 pub static TOPICS: Script = script!("lua/slots.lua", "lua/bundles.lua", "lua/topics.lua");
@@ -78,14 +78,14 @@ impl Call {
         self
     }
 
-    /// The two keys of a shelf.
-    pub fn shelf(self, name: &str) -> Self {
+    /// The two keys of an indexed hash.
+    pub fn indexed(self, name: &str) -> Self {
         let key_start = self.key_start.clone();
-        self.shelf_at(&key_start, name)
+        self.indexed_at(&key_start, name)
     }
 
-    /// The two keys of a shelf that belongs to another side on the same server.
-    pub fn shelf_at(mut self, key_start: &str, name: &str) -> Self {
+    /// The two keys of an indexed hash that belongs to another side on the same server.
+    pub fn indexed_at(mut self, key_start: &str, name: &str) -> Self {
         self.keys.extend([format!("{key_start}{name}"), format!("{key_start}{name}:index")]);
         self
     }

@@ -11,7 +11,7 @@ use roost_backend::{BackendError, Result};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::connection::Connection;
-use crate::failure::{at, most_hopeful, unavailable};
+use crate::failure::{at, prefer_transient, unavailable};
 use crate::server::Server;
 use crate::url::{Endpoint, Login, Topology};
 
@@ -20,8 +20,8 @@ const GRACE: Duration = Duration::from_millis(100);
 const WATCH_EVERY: Duration = Duration::from_millis(100);
 const MAX_SILENCE: Duration = Duration::from_millis(500);
 
-/// A sentinel's word on the primary. The epoch grows with each failover.
-struct Word {
+/// A sentinel's answer on the primary. The epoch grows with each failover.
+struct Answer {
     epoch: u64,
     primary: Endpoint,
 }
@@ -62,64 +62,64 @@ pub fn are_most_heard(server: &Server) -> bool {
 
 pub async fn connect(server: &Arc<Server>) -> Result<Connection> {
     let mut sentinels = sentinels_of(server);
-    let word = newest_word(&mut sentinels, GRACE.min(server.timeout / 4)).await?;
+    let answer = newest_answer(&mut sentinels, GRACE.min(server.timeout / 4)).await?;
     let mut connection =
-        server.dial_primary(&word.primary).await.map_err(|error| at(&word.primary, error))?;
+        server.dial_primary(&answer.primary).await.map_err(|error| at(&answer.primary, error))?;
     // A deposed primary takes writes until Sentinel gets round to telling it, and then loses them.
     connection.close_on(async move {
         let mut watches: FuturesUnordered<_> =
-            sentinels.iter_mut().map(|sentinel| sentinel.successor_of(&word)).collect();
+            sentinels.iter_mut().map(|sentinel| sentinel.successor_of(&answer)).collect();
         if let Some(successor) = watches.next().await {
-            tracing::debug!(old = %word.primary, new = %successor, "Sentinel changed the primary");
+            tracing::debug!(old = %answer.primary, new = %successor, "Sentinel changed the primary");
         }
     });
     Ok(connection)
 }
 
-async fn newest_word(sentinels: &mut [Sentinel], grace: Duration) -> Result<Word> {
+async fn newest_answer(sentinels: &mut [Sentinel], grace: Duration) -> Result<Answer> {
     let mut answers: FuturesUnordered<_> = sentinels.iter_mut().map(Sentinel::ask).collect();
     let mut errors = Vec::new();
     let mut newest = loop {
         match answers.next().await {
-            Some(Ok(word)) => break word,
+            Some(Ok(answer)) => break answer,
             Some(Err(error)) => errors.push(error),
-            None => return Err(most_hopeful(errors)),
+            None => return Err(prefer_transient(errors)),
         }
     };
     let deadline = Instant::now() + grace;
     while let Ok(Some(answer)) = timeout_at(deadline, answers.next()).await {
-        newest = answer.ok().filter(|word| word.epoch > newest.epoch).unwrap_or(newest);
+        newest = answer.ok().filter(|answer| answer.epoch > newest.epoch).unwrap_or(newest);
     }
     Ok(newest)
 }
 
 impl Sentinel {
-    async fn successor_of(&mut self, current: &Word) -> Endpoint {
+    async fn successor_of(&mut self, current: &Answer) -> Endpoint {
         loop {
             sleep(WATCH_EVERY).await;
             let server = Arc::clone(&self.server);
-            if let Ok(word) = server.in_time(self.ask()).await
-                && word.epoch > current.epoch
-                && word.primary != current.primary
+            if let Ok(answer) = server.in_time(self.ask()).await
+                && answer.epoch > current.epoch
+                && answer.primary != current.primary
             {
-                return word.primary;
+                return answer.primary;
             }
         }
     }
 
-    async fn ask(&mut self) -> Result<Word> {
-        let word = async {
+    async fn ask(&mut self) -> Result<Answer> {
+        let answer = async {
             // Taken out, so that a connection that fails or hangs is not used again.
             let connection = match self.connection.take() {
                 Some(connection) => connection,
                 None => self.dial().await?,
             };
-            let word = self.word_on(&connection).await?;
+            let answer = self.answer_on(&connection).await?;
             self.connection = Some(connection);
             self.server.heard.lock().insert(self.endpoint.clone(), Instant::now());
-            Ok(word)
+            Ok(answer)
         };
-        word.await.map_err(|error| at(format_args!("sentinel {}", self.endpoint), error))
+        answer.await.map_err(|error| at(format_args!("sentinel {}", self.endpoint), error))
     }
 
     /// A sentinel without a login of its own in the URL gets the primary's, if it wants one.
@@ -144,7 +144,7 @@ impl Sentinel {
         }))
     }
 
-    async fn word_on(&self, connection: &Connection) -> Result<Word> {
+    async fn answer_on(&self, connection: &Connection) -> Result<Answer> {
         let command = |name| redis::cmd("SENTINEL").arg(name).arg(&self.name).clone();
         // The epoch is read first, so it is never newer than the address.
         let fields: BTreeMap<String, String> = connection.ask(&command("MASTER")).await?;
@@ -152,6 +152,6 @@ impl Sentinel {
         // During a failover, only this command already names the promoted server.
         let (host, port) = connection.ask(&command("GET-MASTER-ADDR-BY-NAME")).await?;
         let epoch = epoch.ok_or_else(|| unavailable("it gave no config-epoch"))?;
-        Ok(Word { epoch, primary: Endpoint::Tcp(host, port) })
+        Ok(Answer { epoch, primary: Endpoint::Tcp(host, port) })
     }
 }

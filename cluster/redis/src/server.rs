@@ -10,14 +10,14 @@ use tokio_rustls::TlsConnector;
 
 use crate::connection::{Connection, tls_connector};
 use crate::failure::{at, unavailable};
+use crate::primary_check::PrimaryChecks;
 use crate::url::{Endpoint, Login, Topology, Url};
-use crate::vetting::Vetting;
 use crate::{RedisOptions, cluster, sentinel};
 
 /// Shared by all lanes. It holds no connection.
 pub struct Server {
     pub url: Url,
-    pub vetting: Vetting,
+    pub checks: PrimaryChecks,
     pub timeout: Duration,
     /// The Cluster's nodes as last seen, so that it outlives those in the URL.
     pub nodes: Mutex<Vec<Endpoint>>,
@@ -32,7 +32,7 @@ impl Server {
             tls: url.is_tls.then(|| tls_connector(options.ca_file.as_deref())).transpose()?,
             nodes: Mutex::new(url.endpoints.clone()),
             heard: Mutex::default(),
-            vetting: Vetting::new(options),
+            checks: PrimaryChecks::new(options),
             timeout: options.timeout,
             url,
         })
@@ -59,7 +59,7 @@ impl Server {
 
     pub async fn dial_primary(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Connection> {
         let connection = self.dial(endpoint, &self.url.login).await?;
-        self.vet(&connection).await.map(|_| connection)
+        self.check(&connection).await.map(|_| connection)
     }
 
     pub async fn in_time<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {

@@ -9,7 +9,7 @@ use crate::script::{CURSORS, Call};
 impl Redis {
     fn on_cursors(&self, function: &str, id: u64) -> Call {
         let shard = id % u64::from(self.cluster.layout.queue_shards);
-        self.queue.call(&CURSORS, function, shard as u16).shelf(&format!("cursors:{id:016x}"))
+        self.queue.call(&CURSORS, function, shard as u16).indexed(&format!("cursors:{id:016x}"))
     }
 }
 

@@ -22,9 +22,10 @@ impl Watermarks for Redis {
         Ok(stored.into_iter().map(|(slot, time_ms)| (Slot(slot), time_ms)).collect())
     }
 
-    async fn raise(&self, task: &str, marks: &[(Slot, i64)]) -> Result<()> {
+    async fn raise(&self, task: &str, watermarks: &[(Slot, i64)]) -> Result<()> {
         let call = self.on_progress("raise_progress", task).replicated();
-        let call = marks.iter().fold(call, |call, (slot, time_ms)| call.arg((slot.0, *time_ms)));
+        let call =
+            watermarks.iter().fold(call, |call, (slot, time_ms)| call.arg((slot.0, *time_ms)));
         self.master.run(call).await
     }
 

@@ -45,17 +45,17 @@ impl Ticket {
     /// The gate. On `Ok`, a successful reply may be sent.
     pub async fn pass(&self) -> Result<(), Failure> {
         self.core.pass(self.since).await?;
-        self.check_sound()
+        self.check_valid()
     }
 
     /// The gate for an app's request, which may have used the socket of any node of the process.
     pub async fn pass_together(&self) -> Result<(), Failure> {
         self.core.pass_together(self.since).await?;
-        self.check_sound()
+        self.check_valid()
     }
 
-    fn check_sound(&self) -> Result<(), Failure> {
-        match self.core.slots.is_request_sound(self.claim.slot, self.number) {
+    fn check_valid(&self) -> Result<(), Failure> {
+        match self.core.slots.is_request_valid(self.claim.slot, self.number) {
             true => Ok(()),
             false => Err(unconfirmed("a write was refused, or the user moved, during the request")),
         }
@@ -151,7 +151,7 @@ impl Core {
     /// only that user's requests fail. Any other key may belong to any request.
     pub fn note_silent_refusal(&self, place: Option<Place>) {
         match place.filter(|&place| self.node_in_request(place).is_some()) {
-            Some(place) => self.with_siblings().for_each(|node| node.slots.spoil_requests(place)),
+            Some(place) => self.with_siblings().for_each(|node| node.slots.fail_requests(place)),
             None => self.note_lost_writes(),
         }
     }
@@ -178,9 +178,9 @@ impl Core {
         self.sync_up_to(self.store.written_generation(), since).await
     }
 
-    async fn sync_up_to(&self, mark: u64, since: Since) -> Result<(), Failure> {
-        if self.store.shipped() < mark {
-            timeout(self.settings.timeouts.gate, self.shipped(mark))
+    async fn sync_up_to(&self, generation: u64, since: Since) -> Result<(), Failure> {
+        if self.store.shipped() < generation {
+            timeout(self.settings.timeouts.gate, self.shipped(generation))
                 .await
                 .map_err(|_| unconfirmed("the backend has not confirmed the writes in time"))?;
         }
@@ -205,11 +205,11 @@ impl Core {
     }
 
     /// Unbounded: callers set their own limit.
-    pub(crate) async fn shipped(&self, mark: u64) {
-        self.shipping.hurry(mark);
+    pub(crate) async fn shipped(&self, generation: u64) {
+        self.shipping.hurry(generation);
         loop {
             let advanced = self.shipping.advanced.notified();
-            if self.store.shipped() >= mark {
+            if self.store.shipped() >= generation {
                 return;
             }
             advanced.await;

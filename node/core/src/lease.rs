@@ -50,9 +50,9 @@ impl Core {
         }
         let message = "this node cannot renew its lease with the backend";
         let lapsed_for = self.clock.elapsed().saturating_sub(self.valid_until());
-        // By then another node would have our slots if the log were ours alone, so holding
+        // By then another node would have our slots if the fault were ours alone, so holding
         // the request would only delay its refusal.
-        match lapsed_for > self.lease_time() * 2 && self.slots.census().serving > 0 {
+        match lapsed_for > self.lease_time() * 2 && self.slots.counts().serving > 0 {
             true => Err(Failure::unavailable(message)),
             false => Err(Failure::misdirected(message)),
         }

@@ -32,7 +32,6 @@ use self::loader::Loads;
 use self::shipper::Shipping;
 pub use self::siblings::Siblings;
 use self::slots::Slots;
-pub use self::slots::Standing;
 pub use self::stopping::Unshipped;
 
 /// A safeguard turned off, to show that the harness and the simulation notice.
@@ -77,7 +76,7 @@ pub struct Core {
     is_closing: AtomicBool,
     /// The times that the backend was found to have lost data, and how many of them are made good.
     data_losses: AtomicU64,
-    data_losses_mended: AtomicU64,
+    data_losses_repaired: AtomicU64,
     /// The master holds every write of ours from before this wall-clock time.
     flushed_before_ms: AtomicU64,
     must_reship_shared: AtomicBool,
@@ -118,7 +117,7 @@ impl Core {
             is_leaving: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),
             data_losses: AtomicU64::new(0),
-            data_losses_mended: AtomicU64::new(0),
+            data_losses_repaired: AtomicU64::new(0),
             flushed_before_ms: AtomicU64::new(0),
             must_reship_shared: AtomicBool::new(false),
             must_pull_anew: AtomicBool::new(false),
@@ -168,7 +167,7 @@ impl Core {
             "cannot ship writes to the queue"
         } else if self.is_backend_full() {
             "refuses writes, as the backend is full"
-        } else if self.slots.census().serving == 0 {
+        } else if self.slots.counts().serving == 0 {
             "serves no slots"
         } else {
             return None;
@@ -183,7 +182,7 @@ impl Core {
     fn report(&self, beat: u64) -> NodeReport {
         let membership = self.membership.lock();
         let usage = self.store.usage();
-        let census = self.slots.census();
+        let counts = self.slots.counts();
         let (name, address) = (self.options.name.clone(), self.options.address.clone());
         NodeReport {
             member: Member { session: membership.session, name, address },
@@ -191,8 +190,8 @@ impl Core {
             lease_ms: self.lease_time().as_millis() as u64,
             leaving: self.is_leaving.load(Ordering::Relaxed),
             released: self.slots.given_up(&membership.table, membership.session),
-            serving: census.serving,
-            warming: census.warming,
+            serving: counts.serving,
+            warming: counts.warming,
             keys: usage.keys,
             bytes: usage.bytes,
             unshipped_bytes: self.store.unshipped_bytes() as u64,

@@ -8,7 +8,7 @@ use roost_failure::LogLimiter;
 use roost_model::{Assignment, Claim, Session, Slot, Table};
 use tokio::time::timeout;
 
-use crate::slots::{Circumstances, Phase, SlotState, Step};
+use crate::slots::{NodeState, Phase, SlotState, Step};
 use crate::{Core, Membership};
 
 const LOOK_EVERY: Duration = Duration::from_millis(40);
@@ -90,7 +90,7 @@ impl Core {
 
     /// Takes every step that needs no backend, and returns the slots that wait to be claimed.
     pub(crate) fn step_slots(&self, membership: &Membership) -> Vec<Claim> {
-        let at = self.circumstances(membership.session);
+        let at = self.node_state(membership.session);
         let mut claims = Vec::new();
         for (slot, assigned) in membership.table.assignments() {
             let mut state = self.slots.lock(slot);
@@ -110,9 +110,9 @@ impl Core {
                     Step::Freeze => {
                         self.slots.make_requests_stale(&mut state);
                         self.store.freeze_slot(slot);
-                        let mark = self.store.written_generation();
-                        state.phase = Phase::Frozen { mark };
-                        self.shipping.hurry(mark);
+                        let generation = self.store.written_generation();
+                        state.phase = Phase::Frozen { generation };
+                        self.shipping.hurry(generation);
                     }
                     Step::Release => {
                         (state.phase, state.epoch) = (Phase::Released, assigned.epoch);
@@ -125,8 +125,8 @@ impl Core {
         claims
     }
 
-    fn circumstances(&self, session: Session) -> Circumstances {
-        Circumstances {
+    fn node_state(&self, session: Session) -> NodeState {
+        NodeState {
             session,
             is_closing: self.is_closing.load(Ordering::Relaxed),
             now: self.clock.elapsed(),
@@ -136,7 +136,7 @@ impl Core {
 
     fn open(&self, session: Session, claims: &[Claim], refused: &[Claim]) {
         let membership = self.membership.lock();
-        let at = self.circumstances(membership.session);
+        let at = self.node_state(membership.session);
         for &claim in claims {
             let assigned = &membership.table.slots[claim.slot.index()];
             let mut state = self.slots.lock(claim.slot);

@@ -8,7 +8,8 @@ use roost_model::Place;
 use roost_store::{Blocked, Shortage, Store};
 use tokio::time::{Instant, sleep};
 
-use crate::{Core, Standing};
+use crate::Core;
+use crate::slots::UserActivity;
 
 const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(2);
 /// Eviction makes room well within this, unless nothing can be evicted.
@@ -24,8 +25,8 @@ impl Core {
         let Some(place) = place else { return self.attempt(operation).await };
         self.check_lease()?;
         // Asked before each try, as the slot may be lost and regained during a wait.
-        let guarded = |now_ms| match self.slots.standing(place) {
-            Standing::InStaleRequest => Err(Blocked::NotHeld(place.slot)),
+        let guarded = |now_ms| match self.slots.activity(place) {
+            UserActivity::InStaleRequest => Err(Blocked::NotHeld(place.slot)),
             _ => operation(now_ms),
         };
         self.attempt(guarded).await

@@ -39,15 +39,15 @@ pub(crate) struct Shipping {
 }
 
 impl Shipping {
-    pub fn hurry(&self, mark: u64) {
-        if self.wanted.fetch_max(mark, Ordering::SeqCst) < mark {
+    pub fn hurry(&self, generation: u64) {
+        if self.wanted.fetch_max(generation, Ordering::SeqCst) < generation {
             self.work.notify_one();
         }
     }
 }
 
 /// The batches to one queue shard.
-struct Stream {
+struct ShardSender {
     batch: Batch,
     last_sent: Duration,
     is_full: bool,
@@ -75,13 +75,14 @@ impl Core {
     /// Runs for ever.
     pub async fn ship(&self) {
         let backend = self.backend.lane();
-        let new_stream = |shard| Stream {
+        let new_sender = |shard| ShardSender {
             batch: Batch { session: Session(0), shard, number: 0, entries: Vec::new() },
             last_sent: self.clock.elapsed(),
             is_full: false,
             log: LogLimiter::new("ship writes to the queue"),
         };
-        let mut streams: Vec<Stream> = (0..self.layout().queue_shards).map(new_stream).collect();
+        let mut senders: Vec<ShardSender> =
+            (0..self.layout().queue_shards).map(new_sender).collect();
         loop {
             self.wait_for_work().await;
             let mut generation = self.store.take_dirty();
@@ -90,15 +91,16 @@ impl Core {
                 let is_last = entries.is_empty();
                 for (entry, epoch) in entries {
                     let shard = self.layout().shard_of(entry.address().area());
-                    let batch = &mut streams[usize::from(shard)].batch;
+                    let batch = &mut senders[usize::from(shard)].batch;
                     batch.entries.push((entry, self.fence_epoch(epoch)));
                 }
                 let now = self.clock.elapsed();
                 let probes = !self.shipping.has_left.load(Ordering::Relaxed);
-                let is_quiet = |stream: &Stream| probes && now - stream.last_sent >= PROBE_EVERY;
+                let is_quiet =
+                    |sender: &ShardSender| probes && now - sender.last_sent >= PROBE_EVERY;
                 let due =
-                    streams.iter_mut().filter(|it| !it.batch.entries.is_empty() || is_quiet(it));
-                join_all(due.map(|stream| self.deliver(&*backend, stream))).await;
+                    senders.iter_mut().filter(|it| !it.batch.entries.is_empty() || is_quiet(it));
+                join_all(due.map(|sender| self.deliver(&*backend, sender))).await;
                 if is_last {
                     break;
                 }
@@ -124,21 +126,21 @@ impl Core {
     }
 
     /// Tries until the queue has taken the batch. Meanwhile the cap on unshipped bytes holds.
-    async fn deliver(&self, backend: &dyn Backend, stream: &mut Stream) {
-        stream.batch.number += 1;
+    async fn deliver(&self, backend: &dyn Backend, sender: &mut ShardSender) {
+        sender.batch.number += 1;
         loop {
             let session = self.shipping_session();
-            if stream.batch.session != session {
-                (stream.batch.session, stream.batch.number) = (session, 1);
+            if sender.batch.session != session {
+                (sender.batch.session, sender.batch.number) = (session, 1);
             }
-            let receipt = self.try_batch(backend, &mut stream.batch).await;
+            let receipt = self.try_batch(backend, &mut sender.batch).await;
             // Any other failure may be over in a moment, so writes are still taken then.
             if matches!(receipt, Err(BackendError::Frozen(_))) && self.is_queued() {
                 self.set_stalled(true);
             }
-            match stream.log.note(receipt) {
+            match sender.log.note(receipt) {
                 Some(Receipt::Taken { fenced, is_full }) => {
-                    self.note_room(stream, is_full);
+                    self.note_room(sender, is_full);
                     fenced.into_iter().for_each(|claim| self.lose(claim));
                     break;
                 }
@@ -149,15 +151,15 @@ impl Core {
                 }
             }
         }
-        stream.batch.entries.clear();
-        stream.last_sent = self.clock.elapsed();
+        sender.batch.entries.clear();
+        sender.last_sent = self.clock.elapsed();
     }
 
-    fn note_room(&self, stream: &mut Stream, is_full: bool) {
-        if std::mem::replace(&mut stream.is_full, is_full) == is_full {
+    fn note_room(&self, sender: &mut ShardSender, is_full: bool) {
+        if std::mem::replace(&mut sender.is_full, is_full) == is_full {
             return;
         }
-        let shard = stream.batch.shard;
+        let shard = sender.batch.shard;
         self.store.set_backend_full(shard, is_full);
         if is_full {
             self.shipping.full_shards.fetch_add(1, Ordering::Relaxed);
@@ -171,13 +173,13 @@ impl Core {
     async fn try_batch(&self, backend: &dyn Backend, batch: &mut Batch) -> Result<Receipt> {
         let receipt = backend.queue().ship(batch).await?;
         if receipt == Receipt::Gap {
-            self.mend_gap(backend, batch).await?;
+            self.repair_gap(backend, batch).await?;
         }
         Ok(receipt)
     }
 
     /// The queue has lost data, maybe its fences too, or has only forgotten our revoked session.
-    async fn mend_gap(&self, backend: &dyn Backend, batch: &mut Batch) -> Result<()> {
+    async fn repair_gap(&self, backend: &dyn Backend, batch: &mut Batch) -> Result<()> {
         self.restore_fences(backend).await?;
         batch.entries.retain(|(entry, epoch)| self.is_still_ours(entry, *epoch));
         if batch.session != self.shipping_session() {

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use roost_failure::Failure;
 use roost_model::Place;
 
-use crate::{Core, Since, Standing};
+use crate::slots::UserActivity;
+use crate::{Core, Since};
 
 /// The default is for a node that is alone.
 #[derive(Default)]
@@ -44,9 +45,10 @@ impl Core {
 
     /// The node of this process on which the user has a request in flight, a stale one first.
     pub fn node_in_request(&self, place: Place) -> Option<&Self> {
-        let standings = self.with_siblings().map(|core| (core.slots.standing(place), core));
-        let in_request = standings.filter(|(standing, _)| *standing != Standing::Idle);
-        let is_stale = |(standing, _): &(Standing, _)| *standing == Standing::InStaleRequest;
+        let activities = self.with_siblings().map(|core| (core.slots.activity(place), core));
+        let in_request = activities.filter(|(activity, _)| *activity != UserActivity::Idle);
+        let is_stale =
+            |(activity, _): &(UserActivity, _)| *activity == UserActivity::InStaleRequest;
         in_request.max_by_key(is_stale).map(|(_, core)| core)
     }
 

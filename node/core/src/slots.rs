@@ -16,9 +16,9 @@ pub(crate) enum Phase {
     Draining {
         until: Duration,
     },
-    /// Takes no write, and waits for the generation `mark` to be shipped.
+    /// Takes no write, and waits for `generation` to be shipped.
     Frozen {
-        mark: u64,
+        generation: u64,
     },
     /// Free for its next owner. The copy stays, for bids, until the table names one.
     Released,
@@ -35,7 +35,7 @@ pub(crate) enum Step {
     Drop,
 }
 
-pub(crate) struct Circumstances {
+pub(crate) struct NodeState {
     pub session: Session,
     pub is_closing: bool,
     pub now: Duration,
@@ -59,7 +59,7 @@ struct InFlight {
     /// The slot was frozen or lost under it, so what it has read may be out of date.
     is_stale: bool,
     /// A silent write of its user was refused.
-    is_spoiled: bool,
+    has_lost_write: bool,
 }
 
 impl SlotState {
@@ -76,7 +76,7 @@ impl SlotState {
         self.is_open() || matches!(self.phase, Phase::Frozen { .. })
     }
 
-    pub(crate) fn next_step(&self, assigned: &Assignment, at: &Circumstances) -> Step {
+    pub(crate) fn next_step(&self, assigned: &Assignment, at: &NodeState) -> Step {
         let is_ours = assigned.owner == Some(at.session);
         let is_new = is_ours && assigned.epoch > self.epoch;
         let must_go = assigned.moving_to.is_some() || at.is_closing;
@@ -88,7 +88,7 @@ impl SlotState {
             _ if !is_ours || assigned.epoch != self.epoch => Step::Drop,
             Phase::Serving if must_go => Step::Drain,
             Phase::Draining { until } if at.now >= until || is_drained() => Step::Freeze,
-            Phase::Frozen { mark } if at.shipped >= mark => Step::Release,
+            Phase::Frozen { generation } if at.shipped >= generation => Step::Release,
             _ => Step::Wait,
         }
     }
@@ -100,7 +100,7 @@ impl SlotState {
 
 /// How a user stands with this node, which decides where a socket operation on them may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub(crate) enum UserActivity {
     /// Here if the slot is open, else on its owner.
     Idle,
     /// Only here: the operation may belong to a request that read this node's copy.
@@ -116,7 +116,7 @@ pub(crate) enum NotAdmitted {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Census {
+pub struct SlotCounts {
     pub serving: u32,
     pub warming: u32,
 }
@@ -156,14 +156,14 @@ impl Slots {
         (state.phase, state.epoch) == (Phase::Serving, claim.epoch)
     }
 
-    pub fn census(&self) -> Census {
-        let mut census = Census::default();
+    pub fn counts(&self) -> SlotCounts {
+        let mut counts = SlotCounts::default();
         for state in self.states.iter().map(Mutex::lock) {
             let is_serving = state.phase == Phase::Serving;
-            census.serving += u32::from(is_serving);
-            census.warming += u32::from(is_serving && (state.is_warming || state.is_rebuilding));
+            counts.serving += u32::from(is_serving);
+            counts.warming += u32::from(is_serving && (state.is_warming || state.is_rebuilding));
         }
-        census
+        counts
     }
 
     /// The claims that `table` gives to `session` and that it will never serve again.
@@ -194,7 +194,7 @@ impl Slots {
         }
         state.next_request += 1;
         let number = state.next_request;
-        state.requests.push(InFlight { number, tag, is_stale: false, is_spoiled: false });
+        state.requests.push(InFlight { number, tag, is_stale: false, has_lost_write: false });
         Ok((number, state.epoch))
     }
 
@@ -207,9 +207,9 @@ impl Slots {
         }
     }
 
-    pub(crate) fn is_request_sound(&self, slot: Slot, number: u64) -> bool {
-        let is_sound = |r: &InFlight| r.number == number && !r.is_stale && !r.is_spoiled;
-        self.lock(slot).requests.iter().any(is_sound)
+    pub(crate) fn is_request_valid(&self, slot: Slot, number: u64) -> bool {
+        let is_valid = |r: &InFlight| r.number == number && !r.is_stale && !r.has_lost_write;
+        self.lock(slot).requests.iter().any(is_valid)
     }
 
     pub(crate) fn make_requests_stale(&self, state: &mut SlotState) {
@@ -219,23 +219,23 @@ impl Slots {
         }
     }
 
-    pub(crate) fn spoil_requests(&self, place: Place) {
+    pub(crate) fn fail_requests(&self, place: Place) {
         for request in &mut self.lock(place.slot).requests {
-            request.is_spoiled |= request.tag == Some(place.tag);
+            request.has_lost_write |= request.tag == Some(place.tag);
         }
     }
 
-    /// Almost always false, which spares the hot path a look at [`standing`](Self::standing).
+    /// Almost always false, which spares the hot path a look at [`activity`](Self::activity).
     #[inline]
     pub fn has_stale_requests(&self) -> bool {
         self.stale_requests.load(Ordering::SeqCst) > 0
     }
 
-    pub(crate) fn standing(&self, place: Place) -> Standing {
+    pub(crate) fn activity(&self, place: Place) -> UserActivity {
         match self.lock(place.slot).requests_of(place.tag).map(|request| request.is_stale).max() {
-            None => Standing::Idle,
-            Some(false) => Standing::InRequest,
-            Some(true) => Standing::InStaleRequest,
+            None => UserActivity::Idle,
+            Some(false) => UserActivity::InRequest,
+            Some(true) => UserActivity::InStaleRequest,
         }
     }
 }
@@ -251,7 +251,7 @@ mod tests {
 
     fn step(slots: &Slots, assigned: Assignment, now_ms: u64) -> Step {
         let now = Duration::from_millis(now_ms);
-        let at = Circumstances { session: US, is_closing: false, now, shipped: 3 };
+        let at = NodeState { session: US, is_closing: false, now, shipped: 3 };
         slots.lock(ANN.slot).next_step(&assigned, &at)
     }
 
@@ -271,8 +271,8 @@ mod tests {
             (Phase::Serving, 5, MOVING, Step::Drain),
             (Phase::Serving, 4, OURS, Step::Drop),
             (Phase::Serving, 5, Assignment { owner: None, ..OURS }, Step::Drop),
-            (Phase::Frozen { mark: 4 }, 5, MOVING, Step::Wait),
-            (Phase::Frozen { mark: 3 }, 5, MOVING, Step::Release),
+            (Phase::Frozen { generation: 4 }, 5, MOVING, Step::Wait),
+            (Phase::Frozen { generation: 3 }, 5, MOVING, Step::Release),
             (Phase::Released, 5, MOVING, Step::Wait),
         ];
         for (phase, epoch, assigned, expected) in cases {
@@ -295,11 +295,11 @@ mod tests {
     fn a_stale_request_blocks_its_own_user_until_it_ends() {
         let slots = slots_in(Phase::Serving, 5);
         let (number, _) = slots.admit(ANN.slot, Some(ANN.tag), 9).unwrap();
-        assert_eq!(slots.standing(ANN), Standing::InRequest);
+        assert_eq!(slots.activity(ANN), UserActivity::InRequest);
         slots.make_requests_stale(&mut slots.lock(ANN.slot));
-        assert_eq!(slots.standing(ANN), Standing::InStaleRequest);
-        assert_eq!(slots.standing(Place { tag: 8, ..ANN }), Standing::Idle);
-        assert!(slots.has_stale_requests() && !slots.is_request_sound(ANN.slot, number));
+        assert_eq!(slots.activity(ANN), UserActivity::InStaleRequest);
+        assert_eq!(slots.activity(Place { tag: 8, ..ANN }), UserActivity::Idle);
+        assert!(slots.has_stale_requests() && !slots.is_request_valid(ANN.slot, number));
         slots.end_request(ANN.slot, number);
         assert!(!slots.has_stale_requests());
     }

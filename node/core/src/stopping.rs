@@ -31,7 +31,7 @@ impl Core {
                     let membership = self.membership.lock();
                     membership.table.slots_owned_by(membership.session)
                 };
-                if owned == 0 || !self.has_heir(&*backend).await {
+                if owned == 0 || !self.has_successor(&*backend).await {
                     return;
                 }
                 if owned < fewest {
@@ -47,7 +47,7 @@ impl Core {
         self.is_leaving.load(Ordering::Relaxed)
     }
 
-    async fn has_heir(&self, backend: &dyn Backend) -> bool {
+    async fn has_successor(&self, backend: &dyn Backend) -> bool {
         let us = self.session();
         let takes_slots = |lease: &Lease| lease.session != us && lease.takes_slots();
         backend.roster().leases().await.is_ok_and(|leases| leases.iter().any(takes_slots))

@@ -51,7 +51,7 @@ impl Core {
         let backend = self.backend.lane();
         loop {
             let started_ms = self.clock.wall_ms();
-            let mended = self.data_losses_mended.load(Ordering::Relaxed);
+            let repaired = self.data_losses_repaired.load(Ordering::Relaxed);
             self.shipped(self.store.written_generation()).await;
             // A pass under way may be past our keys; the one after it is not.
             let (mut last_pass, mut passes_seen) = (None, 0);
@@ -65,7 +65,7 @@ impl Core {
             // By then each shard has taken a further batch, and any loss has shown as a gap.
             sleep(PROBE_EVERY).await;
             self.shipped(self.store.shipped() + 2).await;
-            if self.data_losses.load(Ordering::Relaxed) == mended {
+            if self.data_losses.load(Ordering::Relaxed) == repaired {
                 self.flushed_before_ms.store(started_ms, Ordering::Relaxed);
             }
         }
@@ -97,9 +97,9 @@ impl Core {
             sleep(TICK).await;
             let slots = usize::from(self.layout().slots);
             let losses = self.data_losses.load(Ordering::Relaxed);
-            if losses > self.data_losses_mended.load(Ordering::Relaxed) {
+            if losses > self.data_losses_repaired.load(Ordering::Relaxed) {
                 self.ship_again(0..slots).await;
-                self.data_losses_mended.store(losses, Ordering::Relaxed);
+                self.data_losses_repaired.store(losses, Ordering::Relaxed);
             }
             if self.must_reship_shared.swap(false, Ordering::Relaxed) {
                 self.ship_again(slots..self.store.partitions()).await;

@@ -183,8 +183,8 @@ impl Node {
 
     /// The slots that are served from memory, with their windows rebuilt.
     pub fn warm_slots(&self) -> usize {
-        let census = self.core.slots.census();
-        (census.serving - census.warming) as usize
+        let counts = self.core.slots.counts();
+        (counts.serving - counts.warming) as usize
     }
 
     /// Call it first, as plugins need the slots' owners to finish their work.

@@ -41,30 +41,30 @@ const _: () = assert!(size_of::<Body>() <= 40);
 
 struct Relayed {
     source: Incoming,
-    pace: Pace,
-    intake: Option<BodyBudget>,
+    timer: StallTimer,
+    budget: Option<BodyBudget>,
 }
 
-struct Pace {
+struct StallTimer {
     max_silence: Duration,
     /// Set for a client: how long it may still keep us waiting.
     credit: Option<Duration>,
     silence: Option<Pin<Box<Sleep>>>,
 }
 
-impl Pace {
+impl StallTimer {
     fn note_piece(&mut self, bytes: usize) {
         let silence = self.silence.take();
         if let Some(credit) = &mut self.credit {
-            let left = silence.map_or(*credit, |timer| timer.deadline() - Instant::now());
+            let left = silence.map_or(*credit, |sleep| sleep.deadline() - Instant::now());
             *credit = self.max_silence.min(left + TIME_PER_BYTE.saturating_mul(bytes as u32));
         }
     }
 
     fn poll_overdue(&mut self, context: &mut Context<'_>) -> Poll<()> {
         let allowed = self.credit.unwrap_or(self.max_silence);
-        let timer = self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(allowed)));
-        timer.as_mut().poll(context)
+        let sleep = self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(allowed)));
+        sleep.as_mut().poll(context)
     }
 }
 
@@ -79,37 +79,37 @@ impl Body {
 
     /// Passes `source` on as it arrives, and fails if it stays silent for too long.
     pub fn relayed(source: Incoming, max_silence: Duration) -> Self {
-        let pace = Pace { max_silence, credit: None, silence: None };
-        Self(Repr::Relayed(Box::new(Relayed { source, pace, intake: None })))
+        let timer = StallTimer { max_silence, credit: None, silence: None };
+        Self(Repr::Relayed(Box::new(Relayed { source, timer, budget: None })))
     }
 
     /// As [`relayed`](Self::relayed), and also fails if it only trickles.
     pub(crate) fn from_client(source: Incoming, max_silence: Duration) -> Self {
-        let pace = Pace { max_silence, credit: Some(max_silence), silence: None };
-        Self(Repr::Relayed(Box::new(Relayed { source, pace, intake: None })))
+        let timer = StallTimer { max_silence, credit: Some(max_silence), silence: None };
+        Self(Repr::Relayed(Box::new(Relayed { source, timer, budget: None })))
     }
 
     /// Whoever reads the body whole takes its bytes from `budget`, if there is one.
     pub(crate) fn counted(mut self, budget: Option<BodyBudget>) -> Self {
         if let Repr::Relayed(relayed) = &mut self.0 {
-            relayed.intake = budget;
+            relayed.budget = budget;
         }
         self
     }
 
-    pub(crate) fn intake(&self) -> Option<BodyBudget> {
-        if let Repr::Relayed(relayed) = &self.0 { relayed.intake } else { None }
+    pub(crate) fn budget(&self) -> Option<BodyBudget> {
+        if let Repr::Relayed(relayed) = &self.0 { relayed.budget } else { None }
     }
 
     /// Without room in the budget, it is refused at once.
     pub fn without_waiting(self) -> Self {
-        let budget = self.intake().map(|budget| BodyBudget { waits: false, ..budget });
+        let budget = self.budget().map(|budget| BodyBudget { waits: false, ..budget });
         self.counted(budget)
     }
 
     pub fn allow_silence(&mut self, max_silence: Duration) {
         if let Repr::Relayed(relayed) = &mut self.0 {
-            relayed.pace.max_silence = max_silence;
+            relayed.timer.max_silence = max_silence;
         }
     }
 
@@ -148,13 +148,13 @@ impl HttpBody for Body {
             }
             Repr::Boxed(body) => Pin::new(body).poll_frame(context),
             Repr::Relayed(relayed) => {
-                let Relayed { source, pace, .. } = &mut **relayed;
+                let Relayed { source, timer, .. } = &mut **relayed;
                 if let Poll::Ready(frame) = Pin::new(source).poll_frame(context) {
                     let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
-                    pace.note_piece(data.map_or(0, Bytes::len));
+                    timer.note_piece(data.map_or(0, Bytes::len));
                     return Poll::Ready(frame.map(|frame| frame.map_err(BoxError::from)));
                 }
-                ready!(pace.poll_overdue(context));
+                ready!(timer.poll_overdue(context));
                 Poll::Ready(Some(Err(Stalled.into())))
             }
         }

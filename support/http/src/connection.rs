@@ -40,7 +40,7 @@ pub struct Takeover(pub Arc<dyn Fn(Stream, Caller, Stopping) + Send + Sync>);
 pub(crate) struct Service<H> {
     pub handler: Arc<H>,
     pub limits: ServerLimits,
-    pub intake: BodyBudget,
+    pub budget: BodyBudget,
     /// Counts HTTP/2 streams. Each can hold as much as a connection, so they have the same limit.
     pub open_streams: Arc<AtomicUsize>,
     pub tls: Option<Acceptor>,
@@ -132,12 +132,12 @@ impl<H: Handler> Connection<H> {
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
-        let Service { handler, limits, intake, .. } = &*self.service;
+        let Service { handler, limits, budget, .. } = &*self.service;
         if self.is_one_too_many {
             return Ok(too_many_connections());
         }
         let paced = if limits.is_behind_proxy { Body::relayed } else { Body::from_client };
-        let request = request.map(|body| paced(body, limits.stall).counted(Some(*intake)));
+        let request = request.map(|body| paced(body, limits.stall).counted(Some(*budget)));
         let offers_websocket = headers::names_websocket(request.headers());
         let mut response = handler.handle(request, &self.caller).await;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {

@@ -3,7 +3,7 @@
 mod body;
 mod client;
 mod connection;
-mod forgiving;
+mod early_reply;
 mod handler;
 pub mod headers;
 mod hints;

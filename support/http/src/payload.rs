@@ -28,11 +28,11 @@ impl Payload {
     pub async fn from_body(mut source: Body) -> Result<Self, Failure> {
         let size = source.size_hint().exact().and_then(|size| usize::try_from(size).ok());
         if let Some(size) = size.filter(|&size| size <= LARGE_BYTES) {
-            let Some(intake) = source.intake().filter(|_| size > UNCOUNTED_BYTES) else {
+            let Some(budget) = source.budget().filter(|_| size > UNCOUNTED_BYTES) else {
                 return read_body(source, size).await.map(Self::Whole);
             };
             // An app may take long, so its bodies leave room for those that cannot stream.
-            if let Some(permit) = intake.share_for(size).try_reserve_from_half(size) {
+            if let Some(permit) = budget.share_for(size).try_reserve_from_half(size) {
                 source = source.counted(None);
                 return Ok(Self::Whole(permit.attach_to(read_body(source, size).await?)));
             }

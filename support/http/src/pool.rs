@@ -18,7 +18,7 @@ use rustix::net::{RecvFlags, recv};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 
-use crate::forgiving::Forgiving;
+use crate::early_reply::EarlyReplyStream;
 use crate::{Body, BoxError, ServingThreads};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -199,7 +199,8 @@ impl Pool {
         let added = if self.greeter.is_some() { FIELDS_OF_A_PROXY } else { 0 };
         builder.writev(false).max_headers(MAX_RESPONSE_FIELDS + added);
         builder.max_buf_size(MAX_BUFFER_BYTES);
-        let (mut sender, driver) = builder.handshake(TokioIo::new(Forgiving(stream))).await?;
+        let (mut sender, driver) =
+            builder.handshake(TokioIo::new(EarlyReplyStream(stream))).await?;
         tokio::spawn(async move {
             // Whoever has a request on the connection sees its error.
             let _ = driver.with_upgrades().await;

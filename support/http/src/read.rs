@@ -12,7 +12,7 @@ use crate::body::unreadable;
 use crate::permits::UNCOUNTED_BYTES;
 use crate::{Body, Permit};
 
-/// How far a length is believed before its bytes have come, if no permit covers them.
+/// How far a length is trusted before its bytes have come, if no permit covers them.
 const MAX_RESERVED_BYTES: usize = 256 << 10;
 /// How long a visitor may take over a body while others want its room.
 const GRACE: Duration = Duration::from_secs(2);
@@ -40,14 +40,14 @@ pub(crate) async fn read_reserving(
     if announced.lower() > max_bytes as u64 {
         return Err(too_large());
     }
-    let (intake, mut whole, mut held) = (body.intake(), BytesMut::new(), None::<(Permit, Instant)>);
+    let (budget, mut whole, mut held) = (body.budget(), BytesMut::new(), None::<(Permit, Instant)>);
     while !body.is_end_stream() {
-        let frame = match held.as_ref().filter(|_| intake.is_some_and(|it| it.is_public)) {
+        let frame = match held.as_ref().filter(|_| budget.is_some_and(|it| it.is_public)) {
             None => body.frame().await,
             Some((permit, since)) => tokio::select! {
                 biased;
                 frame = body.frame() => frame,
-                failure = Box::pin(outstayed(permit, *since)) => return Err(failure),
+                failure = Box::pin(held_too_long(permit, *since)) => return Err(failure),
             },
         };
         let Some(frame) = frame else { break };
@@ -56,27 +56,27 @@ pub(crate) async fn read_reserving(
         if length > max_bytes {
             return Err(too_large());
         }
-        if let Some(intake) = intake.filter(|_| held.is_none() && length > UNCOUNTED_BYTES) {
+        if let Some(budget) = budget.filter(|_| held.is_none() && length > UNCOUNTED_BYTES) {
             let bytes = announced.exact().map_or(max_bytes, |it| it as usize);
-            let permit = Box::pin(intake.reserve(bytes.saturating_add(extra_bytes))).await?;
+            let permit = Box::pin(budget.reserve(bytes.saturating_add(extra_bytes))).await?;
             held = Some((permit, Instant::now()));
         }
         // Most bodies arrive in one piece, which needs no copy.
         if whole.is_empty() && body.is_end_stream() {
             return Ok((data, held.map(|it| it.0)));
         }
-        let believed = match (&held, intake) {
+        let trusted_bytes = match (&held, budget) {
             (Some(_), _) => usize::MAX,
             (None, Some(_)) => UNCOUNTED_BYTES,
             (None, None) => MAX_RESERVED_BYTES,
         };
-        whole.reserve(data.len() + believed.min(body.size_hint().lower() as usize));
+        whole.reserve(data.len() + trusted_bytes.min(body.size_hint().lower() as usize));
         whole.extend_from_slice(&data);
     }
     Ok((whole.freeze(), held.map(|it| it.0)))
 }
 
-async fn outstayed(permit: &Permit, since: Instant) -> Failure {
+async fn held_too_long(permit: &Permit, since: Instant) -> Failure {
     sleep_until(since + GRACE).await;
     while !permit.is_wanted() {
         sleep(LOOK_EVERY).await;

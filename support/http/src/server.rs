@@ -52,7 +52,7 @@ impl HttpServer {
         listener: TcpListener,
         threads: &ServingThreads,
         limits: ServerLimits,
-        intake: BodyBudget,
+        budget: BodyBudget,
         tls: Option<Acceptor>,
         handler: Arc<H>,
     ) -> io::Result<Self> {
@@ -67,7 +67,7 @@ impl HttpServer {
         let (counted, spread) = (stop.clone(), threads.clone());
         let (end_streams, streams_end) = watch::channel(false);
         let open_streams = Arc::default();
-        let service = Arc::new(Service { handler, limits, intake, open_streams, tls, streams_end });
+        let service = Arc::new(Service { handler, limits, budget, open_streams, tls, streams_end });
         let accepting = async move {
             loop {
                 let accepted =

@@ -62,7 +62,7 @@ impl Tunnel {
                 _ = pump(early.chain(from_client), &mut to_server, None, &last_piece) => {}
                 Some(()) = OptionFuture::from(checkpoint.map(Checkpoint::closing)) => cut.notify_one(),
                 _ = stopping.wait_for(|&stop| stop) => cut.notify_one(),
-                () = fall_silent(&last_piece, limits) => cut.notify_one(),
+                () = until_idle(&last_piece, limits) => cut.notify_one(),
                 () = broken.notified() => {}
             }
             let _ = timeout(limits.stall, to_server.shutdown()).await;
@@ -103,7 +103,7 @@ async fn pump(
     Ok(())
 }
 
-async fn fall_silent(last_piece: &Mutex<Instant>, limits: ServerLimits) {
+async fn until_idle(last_piece: &Mutex<Instant>, limits: ServerLimits) {
     loop {
         let due = *last_piece.lock() + limits.tunnel_silence;
         if due <= Instant::now() {

@@ -24,7 +24,7 @@ impl Upload {
     }
 
     pub fn intake(&self) -> Option<BodyBudget> {
-        self.body.intake()
+        self.body.budget()
     }
 
     /// The limit holds both as it is sent and once it is inflated.
@@ -37,7 +37,7 @@ impl Upload {
             None | Some(b"" | b"identity") => return read_body(self.body, max_sent).await,
             Some(coding) => matches!(coding, b"gzip" | b"x-gzip"),
         };
-        let intake = self.body.intake();
+        let budget = self.body.budget();
         let (sent, permit) = read_reserving(self.body, max_sent, max_inflated).await?;
         if sent.is_empty() {
             return Ok(sent);
@@ -45,10 +45,10 @@ impl Upload {
             let message = "the only Content-Encoding that Roost reads is gzip";
             return Err(Failure::refused(Kind::UnsupportedEncoding, message));
         }
-        let permit = match (permit, intake) {
-            (None, Some(intake)) => match inflate_at_once(&sent, max_inflated, intake)? {
+        let permit = match (permit, budget) {
+            (None, Some(budget)) => match inflate_at_once(&sent, max_inflated, budget)? {
                 Some(inflated) => return Ok(inflated),
-                None => Some(Box::pin(intake.reserve(max_inflated)).await?),
+                None => Some(Box::pin(budget.reserve(max_inflated)).await?),
             },
             (permit, _) => permit,
         };
@@ -62,14 +62,14 @@ impl Upload {
 }
 
 /// `None` if that would keep the thread too long, or if the result finds no room.
-fn inflate_at_once(sent: &[u8], max: usize, intake: BodyBudget) -> Result<Option<Bytes>, Failure> {
+fn inflate_at_once(sent: &[u8], max: usize, budget: BodyBudget) -> Result<Option<Bytes>, Failure> {
     let inflated = match inflate(sent, max.min(LARGE_BYTES)) {
         Err(it) if it.kind == Kind::TooLarge && max > LARGE_BYTES => return Ok(None),
         inflated => Bytes::from(inflated?),
     };
     Ok(match inflated.len() {
         ..=UNCOUNTED_BYTES => Some(inflated),
-        bytes => intake.share_for(bytes).try_reserve(bytes).map(|it| it.attach_to(inflated)),
+        bytes => budget.share_for(bytes).try_reserve(bytes).map(|it| it.attach_to(inflated)),
     })
 }
 

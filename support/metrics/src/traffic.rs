@@ -17,15 +17,15 @@ const CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
 const BOUNDS_SECONDS: [f64; 13] =
     [0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0];
 
-static NEXT_LANE: AtomicUsize = AtomicUsize::new(0);
+static NEXT_SHARD: AtomicUsize = AtomicUsize::new(0);
 thread_local! {
-    static LANE: usize = NEXT_LANE.fetch_add(1, Ordering::Relaxed);
+    static SHARD: usize = NEXT_SHARD.fetch_add(1, Ordering::Relaxed);
 }
 
 pub struct Traffic {
     routes: &'static [&'static str],
     /// Each serving thread counts in its own, by route.
-    lanes: Box<[Mutex<Vec<Counters>>]>,
+    shards: Box<[Mutex<Vec<Counters>>]>,
     collected: Mutex<Collected>,
 }
 
@@ -70,7 +70,7 @@ impl Traffic {
         let empty = vec![Counters { micros, by_class: Default::default() }; routes.len()];
         Self {
             routes,
-            lanes: (0..threads.max(1)).map(|_| Mutex::new(empty.clone())).collect(),
+            shards: (0..threads.max(1)).map(|_| Mutex::new(empty.clone())).collect(),
             collected: Mutex::new(Collected {
                 totals: vec![Total::default(); routes.len()],
                 since_last_sample: empty,
@@ -81,17 +81,17 @@ impl Traffic {
 
     /// `route` is an index into the routes.
     pub fn record(&self, route: usize, status: u16, took: Duration) {
-        let mut lane = self.lanes[LANE.with(|lane| lane % self.lanes.len())].lock();
-        lane[route].micros.saturating_record(took.as_micros() as u64);
-        lane[route].by_class[usize::from(status / 100).clamp(1, CLASSES.len()) - 1] += 1;
+        let mut shard = self.shards[SHARD.with(|shard| shard % self.shards.len())].lock();
+        shard[route].micros.saturating_record(took.as_micros() as u64);
+        shard[route].by_class[usize::from(status / 100).clamp(1, CLASSES.len()) - 1] += 1;
     }
 
     pub fn take_sample(&self, at_ms: u64) {
         let mut collected = self.collected.lock();
         self.collect(&mut collected);
-        let tallies = self.routes.iter().zip(&mut collected.since_last_sample);
-        let busy = tallies.filter(|(_, tally)| !tally.micros.is_empty());
-        let routes = busy.map(|(route, tally)| (*route, tally.take_sample())).collect();
+        let counted = self.routes.iter().zip(&mut collected.since_last_sample);
+        let busy = counted.filter(|(_, counters)| !counters.micros.is_empty());
+        let routes = busy.map(|(route, counters)| (*route, counters.take_sample())).collect();
         if collected.samples.len() == KEPT_SAMPLES {
             collected.samples.pop_front();
         }
@@ -104,12 +104,12 @@ impl Traffic {
     }
 
     fn collect(&self, into: &mut Collected) {
-        for lane in &self.lanes {
+        for shard in &self.shards {
             for route in 0..self.routes.len() {
                 // Copied out, so that a serving thread waits for no more than that.
-                let Some(tally) = lane.lock()[route].take() else { continue };
-                into.totals[route].add(&tally);
-                into.since_last_sample[route].add(&tally);
+                let Some(counters) = shard.lock()[route].take() else { continue };
+                into.totals[route].add(&counters);
+                into.since_last_sample[route].add(&counters);
             }
         }
     }
@@ -164,9 +164,9 @@ impl Counters {
 }
 
 impl Total {
-    fn add(&mut self, tally: &Counters) {
-        add_counts(&mut self.by_class, &tally.by_class);
-        for step in tally.micros.iter_recorded() {
+    fn add(&mut self, counters: &Counters) {
+        add_counts(&mut self.by_class, &counters.by_class);
+        for step in counters.micros.iter_recorded() {
             let (seconds, count) = (step.value_iterated_to() as f64 / 1e6, step.count_at_value());
             self.by_bound[BOUNDS_SECONDS.partition_point(|&bound| bound < seconds)] += count;
             self.seconds += seconds * count as f64;

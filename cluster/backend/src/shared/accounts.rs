@@ -9,7 +9,7 @@ pub const SHORT_MS: u64 = 5000;
 /// The accounts that one step of `spend` reads.
 pub const ACCOUNTS_PER_PAGE: usize = 250;
 
-const MARK_GRACE_MS: u64 = 3_600_000;
+const DEDUP_GRACE_MS: u64 = 3_600_000;
 const SPARE_SWEEP: usize = 256;
 
 /// The same on every day.
@@ -23,24 +23,24 @@ pub fn account_named(day: Day, name: &str) -> Option<Account> {
 }
 
 /// Never in the past, so that even a call that an outage held up is safe to repeat.
-pub fn mark_expiry(booking: &Booking, now_ms: u64) -> u64 {
+pub fn dedup_expiry(booking: &Booking, now_ms: u64) -> u64 {
     booking.expires_ms.max(now_ms)
 }
 
-/// Which of a shard's marks and wins a call drops.
+/// Which of a shard's markers and wins a call drops.
 #[derive(Clone, Copy)]
 pub struct Sweep {
     /// Wins that expire before this are dropped.
     pub now_ms: u64,
-    /// Marks that expire before this are dropped.
+    /// Markers that expire before this are dropped.
     pub expired_before_ms: u64,
     pub limit: usize,
 }
 
 impl Sweep {
-    /// It may drop more marks than its bookings leave, so a backlog shrinks.
+    /// It may drop more markers than its bookings leave, so a backlog shrinks.
     pub fn new(now_ms: u64, bookings: usize) -> Self {
-        let expired_before_ms = now_ms.saturating_sub(MARK_GRACE_MS);
+        let expired_before_ms = now_ms.saturating_sub(DEDUP_GRACE_MS);
         Self { now_ms, expired_before_ms, limit: SPARE_SWEEP + bookings }
     }
 }

@@ -3,8 +3,8 @@
 //! A command for each event would cost Redis several times what the event's bytes do.
 //!
 //! A bundle is a format byte, `received_ms` (8 bytes), the count of events (2), whether any has a
-//! once-key (1), and then each event's once-key and encoding, after their lengths (2 and 4). A
-//! once-key that is not empty comes after its slot (2), which its length counts.
+//! dedup key (1), and then each event's dedup key and encoding, after their lengths (2 and 4). A
+//! dedup key that is not empty comes after its slot (2), which its length counts.
 //! Numbers are big-endian. `lua/bundles.lua` reads the same bytes.
 
 use roost_model::{DecodeError, Event, PackedEvent, Slot, Stored};
@@ -43,7 +43,7 @@ pub fn pack(slot: Slot, events: &[PackedEvent<'_>], bytes: &mut Vec<u8>) {
     bytes.extend((events.len() as u16).to_be_bytes());
     bytes.push(events.iter().any(|event| event.id.is_some()).into());
     for event in events {
-        match event.once_key() {
+        match event.dedup_key() {
             Some(pieces) => {
                 let length = SLOT_BYTES + pieces.map(str::len).iter().sum::<usize>();
                 bytes.extend((length as u16).to_be_bytes());
@@ -80,7 +80,7 @@ impl<'b> Bundle<'b> {
         Ok(Self { outline, count: count.into(), entries })
     }
 
-    /// Each event's offset, its once-key (empty without one) and its encoding.
+    /// Each event's offset, its dedup key (empty without one) and its encoding.
     pub fn entries(&self) -> impl Iterator<Item = Result<(u64, &'b [u8], &'b [u8])>> {
         let mut rest = self.entries;
         let mut take = move |length_bytes: usize| {
@@ -88,8 +88,8 @@ impl<'b> Bundle<'b> {
             rest.split_off(..length.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte)))
         };
         (self.outline.last - self.count + 1..=self.outline.last).map(move |offset| {
-            let (once_key, event) = take(2).zip(take(4)).ok_or_else(|| damaged("bundle"))?;
-            Ok((offset, once_key.get(SLOT_BYTES..).unwrap_or_default(), event))
+            let (dedup_key, event) = take(2).zip(take(4)).ok_or_else(|| damaged("bundle"))?;
+            Ok((offset, dedup_key.get(SLOT_BYTES..).unwrap_or_default(), event))
         })
     }
 }

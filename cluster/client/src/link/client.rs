@@ -28,13 +28,13 @@ pub struct Links {
     address: String,
     handshake: Handshake,
     tls: Option<Connector>,
-    lanes: Box<[Lane]>,
+    by_thread: Box<[ThreadLinks]>,
     per_thread: AtomicUsize,
     log: Mutex<LogLimiter>,
 }
 
 #[derive(Default)]
-struct Lane {
+struct ThreadLinks {
     links: Mutex<Vec<Arc<Link>>>,
     turn: AtomicUsize,
     connecting: tokio::sync::Mutex<()>,
@@ -47,17 +47,17 @@ impl Links {
         tls: Option<Connector>,
         threads: usize,
     ) -> Self {
-        let lanes = (0..=threads).map(|_| Lane::default()).collect();
+        let by_thread = (0..=threads).map(|_| ThreadLinks::default()).collect();
         let log = LogLimiter::new(format!("reach the node at {address}")).into();
-        Self { address: address.into(), handshake, tls, lanes, per_thread: 1.into(), log }
+        Self { address: address.into(), handshake, tls, by_thread, per_thread: 1.into(), log }
     }
 
     pub async fn get(&self) -> Result<Arc<Link>, BoxError> {
-        let lane = ServingThreads::own(&self.lanes);
-        if let Some(link) = self.pick(lane) {
+        let own = ServingThreads::own(&self.by_thread);
+        if let Some(link) = self.pick(own) {
             return Ok(link);
         }
-        let added = tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(self.add(lane))).await;
+        let added = tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(self.add(own))).await;
         let added = added.unwrap_or_else(|_| Err("connecting timed out".into()));
         self.log.lock().note(added.as_ref());
         added
@@ -71,26 +71,26 @@ impl Links {
         }
     }
 
-    fn pick(&self, lane: &Lane) -> Option<Arc<Link>> {
-        let mut links = lane.links.lock();
+    fn pick(&self, own: &ThreadLinks) -> Option<Arc<Link>> {
+        let mut links = own.links.lock();
         links.retain(|link| !link.shared.outgoing.is_closed());
-        let turn = lane.turn.fetch_add(1, Ordering::Relaxed);
+        let turn = own.turn.fetch_add(1, Ordering::Relaxed);
         let is_complete = links.len() >= self.per_thread.load(Ordering::Relaxed);
         is_complete.then(|| links[turn % links.len()].clone())
     }
 
-    async fn add(&self, lane: &Lane) -> Result<Arc<Link>, BoxError> {
-        let _connecting = lane.connecting.lock().await;
-        if let Some(link) = self.pick(lane) {
+    async fn add(&self, own: &ThreadLinks) -> Result<Arc<Link>, BoxError> {
+        let _connecting = own.connecting.lock().await;
+        if let Some(link) = self.pick(own) {
             return Ok(link);
         }
         let mut stream = roost_tls::connect(&self.address, self.tls.as_ref()).await?;
         super::detect_dead_peer(stream.tcp())?;
         let node_threads = self.upgrade(&mut stream).await?;
         self.per_thread
-            .store(node_threads.div_ceil(self.lanes.len() - 1).max(1), Ordering::Relaxed);
+            .store(node_threads.div_ceil(self.by_thread.len() - 1).max(1), Ordering::Relaxed);
         let link = Arc::new(Link::start(stream));
-        lane.links.lock().push(link.clone());
+        own.links.lock().push(link.clone());
         Ok(link)
     }
 

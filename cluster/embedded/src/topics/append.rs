@@ -45,13 +45,13 @@ fn append_one(edit: &mut Transaction, shard: u16, append: &Append) -> Result<App
                 fates.push(Fate::Repeat(0));
                 continue;
             }
-            if let Some(key) = event.once_key() {
-                let once = partition.once(key.concat().as_bytes());
-                if let earlier @ 1.. = edit.number(&once)? {
+            if let Some(key) = event.dedup_key() {
+                let dedup = partition.dedup(key.concat().as_bytes());
+                if let earlier @ 1.. = edit.number(&dedup)? {
                     fates.push(Fate::Repeat(earlier));
                     continue;
                 }
-                edit.put(once, (head + 1).to_be_bytes());
+                edit.put(dedup, (head + 1).to_be_bytes());
             }
             head += 1;
             fates.push(Fate::Appended(head));

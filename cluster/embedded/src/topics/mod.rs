@@ -152,8 +152,8 @@ impl Front {
                 return Ok(false);
             }
             for entry in bundle.entries() {
-                let (_, once_key, _) = entry?;
-                front.keys.extend((!once_key.is_empty()).then(|| partition.once(once_key)));
+                let (_, dedup_key, _) = entry?;
+                front.keys.extend((!dedup_key.is_empty()).then(|| partition.dedup(dedup_key)));
             }
             front.keys.push(partition.bundle(last));
             (front.through, front.bytes) = (last, front.bytes + bytes);

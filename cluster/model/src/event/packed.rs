@@ -32,7 +32,7 @@ pub struct PackedEvent<'p> {
 
 impl<'p> PackedEvent<'p> {
     /// What a topic's partition takes only once, in pieces. Two users may use the same `id`.
-    pub fn once_key(&self) -> Option<[&'p str; 3]> {
+    pub fn dedup_key(&self) -> Option<[&'p str; 3]> {
         self.id.map(|id| [self.user.unwrap_or_default(), " ", id])
     }
 
@@ -131,7 +131,7 @@ mod tests {
         packed.set_received_ms(9);
         events.iter_mut().for_each(|event| event.received_ms = 9);
 
-        let fields = packed.iter().map(|it| (it.received_ms, it.time_ms, it.once_key()));
+        let fields = packed.iter().map(|it| (it.received_ms, it.time_ms, it.dedup_key()));
         assert_eq!(Vec::from_iter(fields), [(9, -3, Some(["ann", " ", "7"])), (9, 5, None)]);
         assert_eq!(Vec::from_iter(packed.iter().map(|it| it.decode().unwrap())), events);
         assert_eq!(packed.len(), 2);

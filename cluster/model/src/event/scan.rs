@@ -37,7 +37,7 @@ impl<'t> Scanned<'t> {
         }
         Self::scan(text.into()).or_else(|error| match replace_lone_surrogates(text) {
             Cow::Borrowed(_) => Err(error),
-            mended => Self::scan(mended),
+            repaired => Self::scan(repaired),
         })
     }
 
@@ -49,7 +49,7 @@ impl<'t> Scanned<'t> {
         Ok(Self { text, fields })
     }
 
-    /// Whether the text that was scanned is these very bytes, neither decoded nor mended.
+    /// Whether the text that was scanned is these very bytes, neither decoded nor repaired.
     pub fn is_of(&self, bytes: &[u8]) -> bool {
         std::ptr::eq(self.text.as_bytes(), bytes)
     }

@@ -3,7 +3,7 @@
 
 -- For each event, the field of its user's marker and a time.
 local ORIGIN, ORIGIN_BYTES = '>c18I8', 26
--- For each bundle: its slot, the epoch, the cap, its count of events and whether any has a once-key.
+-- For each bundle: its slot, the epoch, the cap, its count of events and whether any has a dedup key.
 local TERMS, TERMS_BYTES = '>I2I8I8I2B', 21
 local FENCED, FULL = -1, -2
 local ERASURES = 'erasures'
@@ -22,8 +22,8 @@ local function erased_among(markers, origins)
   return erased
 end
 
--- Adds a bundle's once-keys to `list`, the empty ones too.
-local function list_once_keys(bundle, list)
+-- Adds a bundle's dedup keys to `list`, the empty ones too.
+local function list_dedup_keys(bundle, list)
   local _, _, count = read_struct(HEADER, bundle)
   local at = HEADER_BYTES + 1
   for place = #list + 1, #list + count do
@@ -32,12 +32,12 @@ local function list_once_keys(bundle, list)
   return list
 end
 
--- Notes the offset of each once-key in a stored bundle.
+-- Notes the offset of each dedup key in a stored bundle.
 local function recall(offsets, stream, id)
   for _, entry in ipairs(redis.call('XRANGE', stream, id, id)) do
-    local once_keys = list_once_keys(entry[2][2], {})
-    for position, once in ipairs(once_keys) do
-      offsets[once] = tonumber(id) - #once_keys + position
+    local dedup_keys = list_dedup_keys(entry[2][2], {})
+    for position, dedup_key in ipairs(dedup_keys) do
+      offsets[dedup_key] = tonumber(id) - #dedup_keys + position
     end
   end
 end
@@ -46,11 +46,11 @@ local function without(bundle, repeats)
   local format, received_ms, count = read_struct(HEADER, bundle)
   local kept, at, next_repeat, has_keys = { '' }, HEADER_BYTES + 1, 1, 0
   for position = 1, count do
-    local once, next_at = entry_at(bundle, at)
+    local dedup_key, next_at = entry_at(bundle, at)
     if position == repeats[next_repeat] then
       next_repeat = next_repeat + 2
     else
-      kept[#kept + 1], has_keys = bundle:sub(at, next_at - 1), once == '' and has_keys or 1
+      kept[#kept + 1], has_keys = bundle:sub(at, next_at - 1), dedup_key == '' and has_keys or 1
     end
     at = next_at
   end
@@ -74,39 +74,39 @@ local function write_heads(heads, old, first_slot, slots, head_of)
 end
 
 -- Looks up, for all of a topic's bundles at once, what may keep their events out.
-local function new_sieve(shard, once_hash, bundles, terms, origins)
-  local once_keys = {}
+local function new_filter(shard, dedup_hash, bundles, terms, origins)
+  local dedup_keys = {}
   for at, bundle in ipairs(bundles) do
     if terms:byte(at * TERMS_BYTES) == 1 then
-      list_once_keys(bundle, once_keys)
+      list_dedup_keys(bundle, dedup_keys)
     end
   end
   return {
     erased = shard.has_markers and erased_among(shard.markers, origins) or {},
-    once_keys = once_keys,
-    stored_in = fetch(once_hash, once_keys),
+    dedup_keys = dedup_keys,
+    stored_in = fetch(dedup_hash, dedup_keys),
     offsets = {},
-    -- Pairs of a once-key and its bundle's id.
+    -- Pairs of a dedup key and its bundle's id.
     new_keys = {},
   }
 end
 
--- Takes the bundle that follows so many events and once-keys. Returns how many of its events may
+-- Takes the bundle that follows so many events and dedup keys. Returns how many of its events may
 -- follow `head`. If there are others, it also returns pairs of their position and the offset of
 -- what they repeat, which is 0 for an erased user's.
-local function sift(sieve, events_before, keys_before, count, has_keys, stream, head)
-  local offsets, new_keys, kept, repeats = sieve.offsets, sieve.new_keys, 0, nil
+local function sift(filter, events_before, keys_before, count, has_keys, stream, head)
+  local offsets, new_keys, kept, repeats = filter.offsets, filter.new_keys, 0, nil
   for position = 1, count do
-    local earlier, at = sieve.erased[events_before + position] and 0, keys_before + position
-    local once = has_keys == 1 and sieve.once_keys[at] or ''
-    if not earlier and once ~= '' then
-      if sieve.stored_in[at] and not offsets[once] then
-        recall(offsets, stream, sieve.stored_in[at])
+    local earlier, at = filter.erased[events_before + position] and 0, keys_before + position
+    local dedup_key = has_keys == 1 and filter.dedup_keys[at] or ''
+    if not earlier and dedup_key ~= '' then
+      if filter.stored_in[at] and not offsets[dedup_key] then
+        recall(offsets, stream, filter.stored_in[at])
       end
-      earlier = offsets[once]
+      earlier = offsets[dedup_key]
       if not earlier then
-        offsets[once] = head + kept + 1
-        push(new_keys, once, '')
+        offsets[dedup_key] = head + kept + 1
+        push(new_keys, dedup_key, '')
       end
     end
     if earlier then
@@ -122,12 +122,12 @@ end
 -- Takes one topic's bundles, by rising slot, and a stream for each slot. Most bundles are small, so
 -- what they need is read and written once for all of them.
 local function append_to(topic, shard, answers, all_repeats)
-  local heads, once_hash, terms, origins = key(), key(), argument(), argument()
+  local heads, dedup_hash, terms, origins = key(), key(), argument(), argument()
   local bundles, first_slot = argument_list(), read_struct('>I2', terms)
   local last_slot = read_struct('>I2', terms, #terms - TERMS_BYTES + 1)
   local epochs, old_heads = slot_bytes(shard.fences, first_slot, last_slot), slot_bytes(heads, first_slot, last_slot)
-  local sieve = new_sieve(shard, once_hash, bundles, terms, origins)
-  local new_keys, is_any_erased = sieve.new_keys, next(sieve.erased)
+  local filter = new_filter(shard, dedup_hash, bundles, terms, origins)
+  local new_keys, is_any_erased = filter.new_keys, next(filter.erased)
   local slots, head_of, events_seen, keys_seen, events, bytes = {}, {}, 0, 0, 0, 0
   local current_slot, stream, fence, head
 
@@ -142,7 +142,7 @@ local function append_to(topic, shard, answers, all_repeats)
     local refusal, first_new = epoch ~= fence and FENCED or is_full and FULL, #new_keys + 1
     local kept, repeats = refusal and 0 or count, nil
     if not refusal and (has_keys == 1 or is_any_erased) then
-      kept, repeats = sift(sieve, events_seen, keys_seen, count, has_keys, stream, head)
+      kept, repeats = sift(filter, events_seen, keys_seen, count, has_keys, stream, head)
     end
     if repeats then
       push(all_repeats, #answers + 1, repeats)
@@ -165,7 +165,7 @@ local function append_to(topic, shard, answers, all_repeats)
 
   if events > 0 then
     write_heads(heads, old_heads, first_slot, slots, head_of)
-    call_in_chunks('HSET', once_hash, new_keys)
+    call_in_chunks('HSET', dedup_hash, new_keys)
     resize(shard.sizes, topic, 'appended:', events, bytes)
   end
 end

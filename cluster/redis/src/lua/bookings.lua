@@ -1,7 +1,7 @@
--- The marks are a sorted set, by expiry. A mark is a letter and then the bid: `p` for a priced booking,
+-- The markers are a sorted set, by expiry. A marker is a letter and then the bid: `p` for a priced booking,
 -- `u` for an unpriced one, `d` beside that if its nanos are in the doubtful sum, and `a` for an audit.
 
--- By a booking's kind: the marks that refuse it, and those that it leaves.
+-- By a booking's kind: the markers that refuse it, and those that it leaves.
 local RULES = {
   won = { { 'p', 'u' }, {} },
   priced = { { 'p' }, { 'p' } },
@@ -50,9 +50,9 @@ local function write_day(day)
   call_in_chunks('ZADD', day.index, listed)
 end
 
--- Returns the bookings, which of the marks that bear on them exist, and the wins of their bids.
-local function take_bookings(marks, days, wins)
-  local bookings, bids, asked, is_marked, won = {}, {}, {}, {}, {}
+-- Returns the bookings, which of the markers that bear on them exist, and the wins of their bids.
+local function take_bookings(markers, days, wins)
+  local bookings, bids, asked, has_marker, won = {}, {}, {}, {}, {}
   for at = 1, number() do
     local one = { date = number(), account = argument(), bid = argument(), expiry = argument() }
     one.day, one.nanos, one.bid_nanos, one.kind = days[one.date], argument(), argument(), argument()
@@ -65,18 +65,18 @@ local function take_bookings(marks, days, wins)
     push(asked, one.kind == 'priced' and 'd' .. one.bid or nil)
     bookings[at], bids[at] = one, one.bid
   end
-  for at, expiry in ipairs(ask_in_chunks('ZMSCORE', marks, asked)) do
-    is_marked[asked[at]] = expiry
+  for at, expiry in ipairs(ask_in_chunks('ZMSCORE', markers, asked)) do
+    has_marker[asked[at]] = expiry
   end
   for at, win in ipairs(fetch(wins.hash, bids)) do
     won[bids[at]] = win
   end
-  return bookings, is_marked, won
+  return bookings, has_marker, won
 end
 
-local function is_fresh(one, is_marked)
+local function is_fresh(one, has_marker)
   for _, letter in ipairs(one.refused_by) do
-    if is_marked[letter .. one.bid] then
+    if has_marker[letter .. one.bid] then
       return false
     end
   end
@@ -116,28 +116,28 @@ end
 -- Returns which bookings were fresh.
 function calls.book()
   begin_write()
-  local marks, before, limit = key(), argument(), argument()
-  call_in_chunks('ZREM', marks, redis.call('ZRANGEBYSCORE', marks, '-inf', '(' .. before, 'LIMIT', 0, limit))
+  local markers, before, limit = key(), argument(), argument()
+  call_in_chunks('ZREM', markers, redis.call('ZRANGEBYSCORE', markers, '-inf', '(' .. before, 'LIMIT', 0, limit))
 
   local wins = take_wins()
-  local days, fresh, new_marks = take_days(), {}, {}
+  local days, fresh, new_markers = take_days(), {}, {}
   for _, day in pairs(days) do
     day.gathered, day.accounts = {}, {}
   end
-  local bookings, is_marked, won = take_bookings(marks, days, wins)
+  local bookings, has_marker, won = take_bookings(markers, days, wins)
   for at, one in ipairs(bookings) do
-    fresh[at] = is_fresh(one, is_marked) and 1 or 0
+    fresh[at] = is_fresh(one, has_marker) and 1 or 0
     if fresh[at] == 1 and one.kind == 'won' then
       won[one.bid] = won[one.bid] or keep_win(wins, one, dated(one.date, one.account))
     elseif fresh[at] == 1 then
-      add_bill(one, is_marked['d' .. one.bid])
+      add_bill(one, has_marker['d' .. one.bid])
       if won[one.bid] and one.kind ~= 'audit' then
         release_win(wins, one.bid, won[one.bid])
         won[one.bid] = nil
       end
       for _, letter in ipairs(one.leaves) do
-        is_marked[letter .. one.bid] = true
-        push(new_marks, one.expiry, letter .. one.bid)
+        has_marker[letter .. one.bid] = true
+        push(new_markers, one.expiry, letter .. one.bid)
       end
       if one.may_rise and tonumber(one.nanos) < tonumber(one.bid_nanos) then
         won[one.bid] = keep_win(wins, one, '')
@@ -149,7 +149,7 @@ function calls.book()
   for _, day in pairs(days) do
     write_day(day)
   end
-  call_in_chunks('ZADD', marks, new_marks)
+  call_in_chunks('ZADD', markers, new_markers)
   return fresh
 end
 

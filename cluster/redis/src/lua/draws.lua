@@ -2,28 +2,28 @@
 -- The holds are a hash from account to the model's `Holds`.
 -- `embedded/draws.rs` does the same sums in the same order, so that both round alike.
 
-local STANDING = '>I8I8'
+local LEASE = '>I8I8'
 local HOLDS_FORMAT, HOLDS_HEAD, HOLD = 1, '>BI4I8I8I8', '>c8I8'
 
 -- Records the call, and returns a table whose keys are the live holders. Nil for a late copy.
-local function enter(holders, id, standing, now)
+local function enter(holders, id, lease, now)
   local stored, live, expired = redis.call('HGETALL', holders), {}, {}
   for at = 1, #stored, 2 do
     live[stored[at]] = stored[at + 1]
   end
   if live[id] then
-    local beat, expiry = read_struct(STANDING, standing)
-    local last_beat, last_expiry = read_struct(STANDING, live[id])
+    local beat, expiry = read_struct(LEASE, lease)
+    local last_beat, last_expiry = read_struct(LEASE, live[id])
     if beat <= last_beat then
       return nil
     elseif expiry < last_expiry then
-      standing = standing:sub(1, 8) .. live[id]:sub(9)
+      lease = lease:sub(1, 8) .. live[id]:sub(9)
     end
   end
-  live[id] = standing
-  redis.call('HSET', holders, id, standing)
+  live[id] = lease
+  redis.call('HSET', holders, id, lease)
   for holder, known in pairs(live) do
-    local _, expiry = read_struct(STANDING, known)
+    local _, expiry = read_struct(LEASE, known)
     if expiry < now then
       live[holder] = nil
       push(expired, holder)
@@ -124,9 +124,9 @@ end
 -- A full server refuses it, so that no money is granted while none can be booked.
 function calls.draw()
   begin_write()
-  local holders, all_holds, id, standing = key(), key(), argument(), argument()
+  local holders, all_holds, id, lease = key(), key(), argument(), argument()
   local caller = { id = id, now = number(), short_for = number() }
-  caller.live = enter(holders, id, standing, caller.now)
+  caller.live = enter(holders, id, lease, caller.now)
   if not caller.live then
     return {}
   end

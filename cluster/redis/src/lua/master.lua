@@ -47,7 +47,7 @@ local function store(dead, changes, hash, index, addresses, records)
   return #newer / 2
 end
 
--- Takes a shelf and its entries for each area. Returns how many it stored, or nil if deposed.
+-- Takes an indexed hash and its entries for each area. Returns how many it stored, or nil if deposed.
 function calls.put()
   local even_if_full, term = number() == 1, argument()
   if even_if_full then
@@ -65,7 +65,7 @@ function calls.put()
   return stored
 end
 
--- Moves a page of one area from a queue on the same server. Takes the area's shelf and the queue's.
+-- Moves a page of one area from a queue on the same server. Takes the area's indexed hash and the queue's.
 -- Returns how many it stored and the next pending address, or nil if deposed.
 function calls.move()
   begin_write_even_if_full()
@@ -100,7 +100,7 @@ function calls.shared_changes()
   return { addresses, records, go_on_from, head, number_at(state, 'horizon') }
 end
 
--- Takes the shared shelf, then that of each of the shard's slots in order.
+-- Takes the shared indexed hash, then that of each of the shard's slots in order.
 -- Returns how many records went, or nil if deposed.
 function calls.collect()
   begin_write_even_if_full()
@@ -111,16 +111,16 @@ function calls.collect()
   local before, limit, shards = argument(), argument(), number()
   local addresses = redis.call('ZRANGEBYSCORE', dead, '-inf', '(' .. before, 'LIMIT', 0, limit)
   for _, address in ipairs(addresses) do
-    local area, shelf = area_of(address), keys_taken + 1
+    local area, hash_at = area_of(address), keys_taken + 1
     if area == SHARED then
       local sequence = tonumber(redis.call('ZSCORE', changes, address)) or 0
       redis.call('HSET', state, 'horizon', digits(math.max(sequence, number_at(state, 'horizon'))))
       redis.call('ZREM', changes, address)
     else
-      shelf = shelf + 2 + 2 * math.floor(area / shards)
+      hash_at = hash_at + 2 + 2 * math.floor(area / shards)
     end
-    redis.call('HDEL', KEYS[shelf], address)
-    redis.call('ZREM', KEYS[shelf + 1], address)
+    redis.call('HDEL', KEYS[hash_at], address)
+    redis.call('ZREM', KEYS[hash_at + 1], address)
   end
   call_in_chunks('ZREM', dead, addresses)
   return #addresses

@@ -1,4 +1,4 @@
--- A lease is a letter for its standing (L or R), one for its node, the beat in 8 bytes, and the
+-- A lease is a letter for its status (L or R), one for its node, the beat in 8 bytes, and the
 -- report. The node's is D if it drains and else 2; one that joined in format 1 has a dash.
 -- Every call may run on a full server, or all nodes would lose their slots.
 local is_frozen = begin_confirmed_read()

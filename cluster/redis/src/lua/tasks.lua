@@ -1,18 +1,18 @@
--- A task's progress is a hash from slot to mark. It is bounded, so a full server takes all writes.
+-- A task's progress is a hash from slot to watermark. It is bounded, so a full server takes all writes.
 
 function calls.progress()
   begin_read()
   return redis.call('HGETALL', key())
 end
 
--- Takes pairs of slot and mark. A mark may be negative, so an absent one is not 0.
+-- Takes pairs of slot and watermark. A watermark may be negative, so an absent one is not 0.
 function calls.raise_progress()
   begin_write_even_if_full()
-  local marks = key()
+  local watermarks = key()
   for slot in argument do
-    local mark, stored = argument(), redis.call('HGET', marks, slot)
-    if not stored or tonumber(mark) > tonumber(stored) then
-      redis.call('HSET', marks, slot, mark)
+    local watermark, stored = argument(), redis.call('HGET', watermarks, slot)
+    if not stored or tonumber(watermark) > tonumber(stored) then
+      redis.call('HSET', watermarks, slot, watermark)
     end
   end
 end
@@ -20,6 +20,6 @@ end
 -- HDEL, so that the ACL need not allow DEL.
 function calls.forget_progress()
   begin_write_even_if_full()
-  local marks = key()
-  call_in_chunks('HDEL', marks, redis.call('HKEYS', marks))
+  local watermarks = key()
+  call_in_chunks('HDEL', watermarks, redis.call('HKEYS', watermarks))
 end

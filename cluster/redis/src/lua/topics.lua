@@ -79,7 +79,7 @@ end
 
 function calls.trim()
   begin_read()
-  local stream, once_keys, tails, sizes, topic, slot = key(), key(), key(), key(), argument(), number()
+  local stream, dedup_keys, tails, sizes, topic, slot = key(), key(), key(), key(), argument(), number()
   local before, through, max_events, max_bytes = number(), number(), number(), number()
   local events, bytes, tail, forgotten = 0, 0, 0, {}
   walk(stream, '-', function(last, bundle)
@@ -87,17 +87,17 @@ function calls.trim()
     if received_ms >= before or last > through then
       return 0
     end
-    local at, once = HEADER_BYTES + 1
+    local at, dedup_key = HEADER_BYTES + 1
     for _ = 1, count * has_keys do
-      once, at = entry_at(bundle, at)
-      forgotten[#forgotten + 1] = once
+      dedup_key, at = entry_at(bundle, at)
+      forgotten[#forgotten + 1] = dedup_key
     end
     events, bytes, tail = events + count, bytes + #bundle, last
     return math.min((max_events - events) / count, (max_bytes - bytes) / #bundle)
   end)
   if events > 0 then
     redis.call('XTRIM', stream, 'MINID', digits(tail + 1))
-    call_in_chunks('HDEL', once_keys, forgotten)
+    call_in_chunks('HDEL', dedup_keys, forgotten)
     redis.call('SETRANGE', tails, 8 * slot, struct.pack('>I8', tail))
     resize(sizes, topic, 'trimmed:', events, -bytes)
   end

@@ -16,8 +16,8 @@ use roost_backend::{
 use roost_model::{Area, Claim, Slot, TopicName, UserId};
 
 use super::Redis;
+use super::keyspace::grouped;
 use super::script::{APPEND, Call, TOPICS};
-use super::side::grouped;
 
 /// A script reads every bundle that it outlines, and holds up the server meanwhile.
 const OUTLINES_PER_CALL: usize = 32;

@@ -3,7 +3,7 @@
 //! The node's own [`Appender`] takes them, unless a plugin has subscribed to their topic. Then that
 //! plugin appends them, so that it has seen them when the publisher gets its reply.
 
-mod joining;
+mod coalesce;
 mod profile;
 mod queue;
 

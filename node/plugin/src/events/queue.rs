@@ -8,7 +8,7 @@ use roost_failure::{Failure, Kind};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::joining::{Share, join};
+use super::coalesce::{Portion, join};
 
 const MAX_WAITING: usize = 4096;
 /// Publications are gathered into one call until it holds this many events.
@@ -33,7 +33,7 @@ pub struct AppendQueue(mpsc::Receiver<Publication>);
 /// Those who wait for one call to the backend.
 pub struct Publications {
     waiters: Vec<Waiter>,
-    shares: Vec<Share>,
+    portions: Vec<Portion>,
 }
 
 impl AppendSender {
@@ -81,15 +81,16 @@ impl AppendQueue {
             }
             next = (events < EVENTS_PER_CALL).then(|| self.0.try_recv().ok()).flatten();
         }
-        let (appends, shares) = join(appends.into_iter());
-        (appends, Publications { waiters, shares })
+        let (appends, portions) = join(appends.into_iter());
+        (appends, Publications { waiters, portions })
     }
 }
 
 impl Publications {
     /// Takes the backend's answers to the appends that came with these.
     pub fn answer(self, answers: roost_backend::Result<Vec<Appended>>) {
-        let appended = answers.map(|all| self.shares.into_iter().map(move |share| share.of(&all)));
+        let appended =
+            answers.map(|all| self.portions.into_iter().map(move |portion| portion.of(&all)));
         let mut appended = appended.map_err(|error| Failure::from(error).after_an_effect());
         for Waiter { tickets, reply } in self.waiters {
             let own = appended.as_mut().map(|all| all.take(tickets.len()).collect());

@@ -9,12 +9,12 @@ use super::Front;
 impl Monitored for Front {
     fn measure(&self, metrics: &mut Exposition) {
         let (core, node) = (&self.core, ("node", self.core.options.name.as_str()));
-        let (census, usage) = (core.slots.census(), core.store.usage());
+        let (counts, usage) = (core.slots.counts(), core.store.usage());
         let in_flight = self.handle.requests.in_flight() as u64;
         let mut gauge = |name, help, value: u64| metrics.gauge(name, help, &[node], value);
         gauge("roost_node_has_lease", "1 while it holds its lease.", core.has_lease().into());
-        gauge("roost_node_slots", "Slots that it serves.", census.serving.into());
-        gauge("roost_node_warming_slots", "Those still loading.", census.warming.into());
+        gauge("roost_node_slots", "Slots that it serves.", counts.serving.into());
+        gauge("roost_node_warming_slots", "Those still loading.", counts.warming.into());
         gauge("roost_node_requests_in_flight", "Requests that it works on.", in_flight);
         gauge("roost_store_keys", "Keys in memory.", usage.keys);
         gauge("roost_store_bytes", "The store's memory.", usage.bytes);

@@ -14,9 +14,9 @@ use roost_store::protocol::{self, KeyOp, ServerFacts, StatsKind};
 use roost_store::{Counter, Counters, Done, Lookahead};
 
 use super::Sockets;
-use super::outbox::{Outbox, Parcel, ReplyKind, retrieval_failure, write_server_error};
-use super::room::Room;
-use super::settling::Settling;
+use super::forwarding::Forwarding;
+use super::outbox::{Outbox, PendingCommand, ReplyKind, retrieval_failure, write_server_error};
+use super::reservation::Reservation;
 use super::sweep::Watch;
 
 const BULK_WRITES: usize = 32;
@@ -27,7 +27,7 @@ pub struct Client<'a> {
     counters: &'a Counters,
     pub lookahead: Lookahead,
     pub out: Vec<u8>,
-    pub room: Room<'a>,
+    pub reservation: Reservation<'a>,
     now_ms: u64,
     may_serve: bool,
     /// Taken before this batch ran.
@@ -51,7 +51,7 @@ impl<'a> Client<'a> {
             counters: sockets.counters(),
             lookahead: Lookahead::default(),
             out: Vec::new(),
-            room: Room::new(sockets.share, watch),
+            reservation: Reservation::new(sockets.share, watch),
             now_ms: 0,
             may_serve: false,
             batch_since: sockets.core.since(),
@@ -97,7 +97,7 @@ impl<'a> Client<'a> {
         {
             return false;
         }
-        let (store, room) = (&self.core.store, self.room.bytes());
+        let (store, room) = (&self.core.store, self.reservation.bytes());
         let executed = store.execute(op, position, self.now_ms, self.counters, &mut self.out, room);
         executed.ok().filter(|done| !done.needs_room).map(|done| self.note(op, done)).is_some()
     }
@@ -135,7 +135,7 @@ impl<'a> Client<'a> {
     }
 
     /// Runs a command that has to wait, or puts it in the outbox. False if the outbox must be
-    /// settled first, and nothing was done.
+    /// flushed first, and nothing was done.
     pub async fn run_slowly(
         &mut self,
         op: &KeyOp<'_>,
@@ -163,8 +163,9 @@ impl<'a> Client<'a> {
             },
         };
         if let Some(place) = destination {
-            let parcel = Parcel { place, kind, is_write: op.is_write(), reply_at: self.out.len() };
-            self.outbox.add(parcel, command());
+            let entry =
+                PendingCommand { place, kind, is_write: op.is_write(), reply_at: self.out.len() };
+            self.outbox.add(entry, command());
         }
         true
     }
@@ -174,11 +175,11 @@ impl<'a> Client<'a> {
         let position = node.store.locate(op.key());
         self.end_batch();
         let noted = loop {
-            let (counters, out, room) = (self.counters, &mut self.out, self.room.bytes());
+            let (counters, out, room) = (self.counters, &mut self.out, self.reservation.bytes());
             let execute = |now_ms| node.store.execute(op, position, now_ms, counters, out, room);
             match node.operate(position.place, execute).await {
                 Ok(done) if done.needs_room => {
-                    if let Err(failure) = self.room.enlarge_for_reply().await {
+                    if let Err(failure) = self.reservation.enlarge_for_reply().await {
                         break Err(failure);
                     }
                 }
@@ -203,20 +204,20 @@ impl<'a> Client<'a> {
         }
     }
 
-    pub fn begin_settling(&mut self) -> Settling {
+    pub fn begin_forwarding(&mut self) -> Forwarding {
         self.end_batch();
-        Settling::new(std::mem::take(&mut self.outbox), &mut self.out)
+        Forwarding::new(std::mem::take(&mut self.outbox), &mut self.out)
     }
 
-    pub async fn settle_a_round(&mut self, settling: &mut Settling) {
-        let (cluster, patience) = (&self.sockets.cluster, self.patience());
-        settling.round(cluster, patience, &mut self.room, &mut self.out).await;
-        let settled = std::mem::take(&mut settling.settled);
-        self.retrieval_failed |= settled.open_retrieval_failed;
-        for place in settled.silent_refusals {
+    pub async fn forward_a_round(&mut self, forwarding: &mut Forwarding) {
+        let (cluster, timeouts) = (&self.sockets.cluster, self.call_timeouts());
+        forwarding.round(cluster, timeouts, &mut self.reservation, &mut self.out).await;
+        let effects = std::mem::take(&mut forwarding.effects);
+        self.retrieval_failed |= effects.open_retrieval_failed;
+        for place in effects.silent_refusals {
             self.note_silent_refusal(Some(place));
         }
-        for owner in settled.unsynced {
+        for owner in effects.unsynced {
             if self.unsynced_owners.iter().all(|known| known.session != owner.session) {
                 self.unsynced_owners.push(owner);
             }
@@ -224,7 +225,7 @@ impl<'a> Client<'a> {
         self.begin_batch();
     }
 
-    fn patience(&self) -> CallTimeouts {
+    fn call_timeouts(&self) -> CallTimeouts {
         CallTimeouts::for_calls(&self.core.settings.timeouts)
     }
 
@@ -256,10 +257,10 @@ impl<'a> Client<'a> {
             core.sync_together(since).await?;
             self.unsynced_since = None;
         }
-        let patience = CallTimeouts { hold: Duration::ZERO, ..self.patience() };
+        let timeouts = CallTimeouts { hold: Duration::ZERO, ..self.call_timeouts() };
         while let Some(owner) = self.unsynced_owners.pop() {
             let call = Call::Sync { since: owner.since };
-            if let Err(failure) = cluster.call(Target::Node(owner.session), &call, patience).await {
+            if let Err(failure) = cluster.call(Target::Node(owner.session), &call, timeouts).await {
                 if cluster.table().member(owner.session).is_some() {
                     self.unsynced_owners.push(Unsynced { since: None, ..owner });
                 }

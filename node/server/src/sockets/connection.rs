@@ -15,10 +15,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
 use super::Sockets;
+use super::buffers::BufferPool;
 use super::commands::Client;
 use super::outbox::ReplyKind;
-use super::room::{STALL, UNCOUNTED_BYTES};
-use super::scratch::Scratch;
+use super::reservation::{STALL, UNCOUNTED_BYTES};
 use super::sweep::{ReadPoll, Watch};
 
 const READ_BYTES: usize = 16 << 10;
@@ -32,7 +32,7 @@ struct Connection<'a, S> {
     stream: S,
     watch: Option<&'a Watch>,
     sockets: &'a Sockets,
-    scratch: &'a Mutex<Scratch>,
+    buffers: &'a Mutex<BufferPool>,
     client: Client<'a>,
     /// Bytes of a refused value that are still to arrive.
     skip: usize,
@@ -40,7 +40,7 @@ struct Connection<'a, S> {
     trailing_reads: Option<usize>,
     /// The client does not read its replies, and gets no more. The writes that it has sent still
     /// run, as an app may believe that they have.
-    is_deaf: bool,
+    drops_replies: bool,
 }
 
 enum Flow {
@@ -54,10 +54,10 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     stream: S,
     watch: Option<&Watch>,
 ) -> io::Result<()> {
-    let (scratch, client) = (ServingThreads::own(&sockets.scratch), Client::new(sockets, watch));
-    let (skip, trailing_reads, is_deaf) = Default::default();
+    let (buffers, client) = (ServingThreads::own(&sockets.buffers), Client::new(sockets, watch));
+    let (skip, trailing_reads, drops_replies) = Default::default();
     let mut connection =
-        Connection { stream, watch, sockets, scratch, client, skip, trailing_reads, is_deaf };
+        Connection { stream, watch, sockets, buffers, client, skip, trailing_reads, drops_replies };
     let mut input = BytesMut::new();
     let mut needed = 0;
     loop {
@@ -71,20 +71,20 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
         }
         let (length, was_filled) = (input.len(), input.len() == input.capacity());
         connection.prefetch(&input).await;
-        connection.client.out = scratch.lock().take_output();
+        connection.client.out = buffers.lock().take_output();
         let flow = connection.run_all(&mut input).await?;
         let missing = if let Flow::Need(total) = flow { total - input.len() } else { 0 };
         connection.finish_batch(missing).await?;
-        scratch.lock().return_output(std::mem::take(&mut connection.client.out));
+        buffers.lock().return_output(std::mem::take(&mut connection.client.out));
         let Flow::Need(total) = flow else { return Ok(()) };
-        if connection.is_deaf && !watch.is_some_and(Watch::has_unrun_input) {
+        if connection.drops_replies && !watch.is_some_and(Watch::has_pending_input) {
             return Ok(());
         }
         if input.len() < length {
             if needed > UNCOUNTED_BYTES {
                 input = BytesMut::from(&input[..]);
             }
-            connection.client.room.release();
+            connection.client.reservation.release();
         }
         needed = total;
         if connection.client.take_bulk_writes() {
@@ -100,12 +100,12 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
     async fn read_mid_command(&mut self, input: &mut BytesMut, needed: usize) -> io::Result<usize> {
         if needed > UNCOUNTED_BYTES {
-            self.client.room.enlarge_for_command().await.map_err(|failure| {
+            self.client.reservation.enlarge_for_command().await.map_err(|failure| {
                 tracing::warn!("closing a store connection: {failure}");
                 io::Error::other(failure)
             })?;
         }
-        if self.client.room.has_outstayed() {
+        if self.client.reservation.is_held_too_long() {
             tracing::warn!("closing a store connection: it sends too slowly while others wait");
             return Err(io::ErrorKind::TimedOut.into());
         }
@@ -114,7 +114,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
             let left = give_up_at - Instant::now();
             let reading = poll_fn(|context| self.poll_read(context, input, needed));
             match timeout(STALL.min(left), reading).await {
-                Err(_) if left > STALL && !self.client.room.is_wanted() => {}
+                Err(_) if left > STALL && !self.client.reservation.is_wanted() => {}
                 read => return read?,
             }
         }
@@ -128,7 +128,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         needed: usize,
     ) -> ReadPoll {
         if input.capacity() == 0 {
-            *input = self.scratch.lock().take_input();
+            *input = self.buffers.lock().take_input();
         }
         // Room for more than a large command would double its buffer.
         if !(UNCOUNTED_BYTES..=input.capacity()).contains(&needed) {
@@ -140,7 +140,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
             Some(watch) => watch.reading(read),
         };
         if polled.is_pending() && input.is_empty() {
-            self.scratch.lock().return_input(std::mem::take(input));
+            self.buffers.lock().return_input(std::mem::take(input));
         }
         let bytes = ready!(polled)?;
         self.sockets.counters().add(Counter::BytesRead, bytes as u64);
@@ -153,9 +153,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         if positions.len() >= OVERLAPPING_KEYS {
             return store.prefetch(positions);
         }
-        self.scratch.lock().wanted.extend_from_slice(positions);
+        self.buffers.lock().wanted.extend_from_slice(positions);
         after_other_tasks().await;
-        let wanted = &mut self.scratch.lock().wanted;
+        let wanted = &mut self.buffers.lock().wanted;
         store.prefetch(wanted);
         wanted.clear();
     }
@@ -177,7 +177,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
             };
             at += used;
             match request {
-                _ if self.is_deaf && is_read(&request) => {}
+                _ if self.drops_replies && is_read(&request) => {}
                 Request::Key(op) => {
                     if !self.client.run_at_once(&op) {
                         let command = || rest[..used].to_vec();
@@ -192,11 +192,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
                 }
                 Request::Stats(kind) => self.client.stats(kind),
                 Request::Sync => {
-                    self.settle().await?;
+                    self.flush_outbox().await?;
                     Box::pin(self.client.sync()).await;
                 }
                 Request::FlushAll { exptime, noreply } => {
-                    self.settle().await?;
+                    self.flush_outbox().await?;
                     Box::pin(self.client.flush_all(exptime, noreply)).await;
                 }
                 Request::Quit => break Flow::Close,
@@ -225,7 +225,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
             if self.is_full() {
                 Box::pin(self.write_early(rest)).await?;
             }
-            if self.client.retrieval_failed || self.is_deaf && !op.is_write() {
+            if self.client.retrieval_failed || self.drops_replies && !op.is_write() {
                 break;
             }
         }
@@ -243,15 +243,15 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         command: impl Fn() -> Vec<u8>,
         rest: &[u8],
     ) -> io::Result<()> {
-        self.spare_the_gates(rest);
+        self.release_gates(rest);
         while !self.client.retrieval_failed && !self.client.run_slowly(op, kind, &command).await {
-            self.settle().await?;
+            self.flush_outbox().await?;
         }
         Ok(())
     }
 
     /// Gates need not wait for reads, which may wait for room, for an owner or for their client.
-    fn spare_the_gates(&mut self, rest: &[u8]) {
+    fn release_gates(&mut self, rest: &[u8]) {
         let Some(watch) = self.watch else { return };
         if rest.len() <= *self.trailing_reads.get_or_insert_with(|| trailing_reads(rest))
             && !self.client.outbox.holds_a_write()
@@ -267,8 +267,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
     }
 
     async fn write_early(&mut self, rest: &[u8]) -> io::Result<()> {
-        self.spare_the_gates(rest);
-        self.settle().await?;
+        self.release_gates(rest);
+        self.flush_outbox().await?;
         self.write().await
     }
 
@@ -277,27 +277,27 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         if let Some(watch) = self.watch {
             // Gates need not wait for forwarded reads, which may be held through a failover.
             if self.client.outbox.holds_a_write() {
-                self.settle().await?;
+                self.flush_outbox().await?;
             }
             watch.caught_up(missing);
         }
-        self.settle().await?;
+        self.flush_outbox().await?;
         self.write().await
     }
 
     /// Sends the outbox off. The last of its replies are left in the output.
-    async fn settle(&mut self) -> io::Result<()> {
+    async fn flush_outbox(&mut self) -> io::Result<()> {
         if self.client.outbox.is_empty() {
             return Ok(());
         }
         let rounds = async {
-            let mut settling = self.client.begin_settling();
+            let mut forwarding = self.client.begin_forwarding();
             loop {
-                if self.is_deaf {
-                    settling.skip_reads();
+                if self.drops_replies {
+                    forwarding.skip_reads();
                 }
-                self.client.settle_a_round(&mut settling).await;
-                if settling.is_done() {
+                self.client.forward_a_round(&mut forwarding).await;
+                if forwarding.is_done() {
                     return Ok(());
                 }
                 self.write().await?;
@@ -311,7 +311,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
             return Err(io::Error::other("the node is stopping"));
         }
         let (mut written, mut stalls) = (0, 0);
-        while written < self.client.out.len() && !self.is_deaf {
+        while written < self.client.out.len() && !self.drops_replies {
             let mut writing = pin!(self.stream.write(&self.client.out[written..]));
             // Nearly every write completes at once, and is spared the timer.
             let result = match poll_fn(|cx| Poll::Ready(writing.as_mut().poll(cx))).await {
@@ -319,13 +319,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
                 Poll::Pending => timeout(STALL, writing).await,
             };
             let is_in_the_way =
-                || self.watch.is_some_and(Watch::is_awaited) || self.client.room.is_wanted();
+                || self.watch.is_some_and(Watch::is_awaited) || self.client.reservation.is_wanted();
             match result {
                 Ok(bytes) => (written, stalls) = (written + bytes?, 0),
                 Err(_) if stalls < MAX_STALLS && !is_in_the_way() => stalls += 1,
                 Err(_) => {
                     tracing::warn!("closing a store connection: it does not read its replies");
-                    self.is_deaf = true;
+                    self.drops_replies = true;
                 }
             }
         }

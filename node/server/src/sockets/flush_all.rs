@@ -16,15 +16,15 @@ const SLOTS_AT_ONCE: usize = 16;
 impl Sockets {
     /// As in memcached, a later `flush_all` replaces one that is still waiting, on whichever node.
     pub(super) async fn flush_after(&self, delay: Duration) -> Result<(), Failure> {
-        let patience = CallTimeouts::for_calls(&self.core.settings.timeouts);
+        let timeouts = CallTimeouts::for_calls(&self.core.settings.timeouts);
         let cluster = self.cluster.clone();
-        cluster.broadcast(&Call::CancelFlush, patience).await.map_err(Failure::after_an_effect)?;
+        cluster.broadcast(&Call::CancelFlush, timeouts).await.map_err(Failure::after_an_effect)?;
         if delay.is_zero() {
-            return flush(&cluster, patience).await;
+            return flush(&cluster, timeouts).await;
         }
         let flushing = tokio::spawn(async move {
             tokio::time::sleep(delay).await;
-            if let Err(failure) = flush(&cluster, patience).await {
+            if let Err(failure) = flush(&cluster, timeouts).await {
                 tracing::warn!(%failure, "a delayed flush_all failed");
             }
         });
@@ -37,14 +37,14 @@ impl Sockets {
     }
 }
 
-async fn flush(cluster: &ClusterClient, patience: CallTimeouts) -> Result<(), Failure> {
+async fn flush(cluster: &ClusterClient, timeouts: CallTimeouts) -> Result<(), Failure> {
     let slots = Vec::from_iter(cluster.layout().all_slots().map(|slot| (slot, ())));
     let call = |own: &[(Slot, ())]| Call::FlushSlots { slots: own.iter().map(|it| it.0).collect() };
     let flushing = async {
         for some in slots.chunks(SLOTS_AT_ONCE) {
-            cluster.deliver(some.to_vec(), patience, call).await?;
+            cluster.deliver(some.to_vec(), timeouts, call).await?;
         }
-        cluster.broadcast(&Call::FlushShared, patience).await.map(drop)
+        cluster.broadcast(&Call::FlushShared, timeouts).await.map(drop)
     };
     flushing.await.map_err(Failure::after_an_effect)
 }

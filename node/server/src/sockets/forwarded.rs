@@ -19,11 +19,11 @@ impl Sockets {
         let ops = ops.ok_or_else(|| Failure::bad_request("not a command on one key"))?;
         let (mut replies, mut ran, mut wrote) = (Vec::new(), false, false);
         // Once one of a slot's commands is put off, the rest are too, to keep their order.
-        let mut put_off: Vec<Option<Slot>> = Vec::new();
+        let mut deferred: Vec<Option<Slot>> = Vec::new();
         for op in &ops {
             let position = core.store.locate(op.key());
             let slot = position.place.map(|place| place.slot);
-            if put_off.contains(&slot) {
+            if deferred.contains(&slot) {
                 replies.push(CommandReply::SendAgain);
                 continue;
             }
@@ -40,7 +40,7 @@ impl Sockets {
                     CommandReply::Ran { reply, write_failed: done.failed }
                 }
                 Err(failure) if failure.is_misdirected() => {
-                    put_off.push(slot);
+                    deferred.push(slot);
                     CommandReply::SendAgain
                 }
                 Err(failure) => CommandReply::Refused { cause: failure.message.into() },

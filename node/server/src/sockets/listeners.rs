@@ -124,7 +124,7 @@ impl Sockets {
         }
     }
 
-    /// Hands a new connection to a worker, or refuses it at the limit.
+    /// Hands a new connection to a thread, or refuses it at the limit.
     pub(super) fn adopt(
         self: &Arc<Self>,
         transport: Transport,

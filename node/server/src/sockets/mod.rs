@@ -1,14 +1,14 @@
 //! The memcached side of a node: its listeners, and what their connections share.
 
+mod buffers;
 mod commands;
 mod connection;
 mod flush_all;
 mod forwarded;
+mod forwarding;
 mod listeners;
 mod outbox;
-mod room;
-mod scratch;
-mod settling;
+mod reservation;
 mod sweep;
 
 use std::io;
@@ -24,8 +24,8 @@ use roost_http::{ServingThreads, Share};
 use roost_store::{Counter, Counters};
 use tokio::task::AbortHandle;
 
+use self::buffers::BufferPool;
 pub(crate) use self::listeners::Listeners;
-use self::scratch::Scratch;
 pub(crate) use self::sweep::Sweeper;
 
 pub(crate) struct Sockets {
@@ -37,7 +37,7 @@ pub(crate) struct Sockets {
     sweeper: Option<Arc<Sweeper>>,
     /// One of each for each worker.
     counters: Box<[Counters]>,
-    scratch: Box<[Mutex<Scratch>]>,
+    buffers: Box<[Mutex<BufferPool>]>,
     connections: AtomicUsize,
     started: Instant,
     allows_flush_all: bool,
@@ -63,7 +63,7 @@ impl Sockets {
             share,
             sweeper,
             counters: (0..threads.count()).map(|_| Counters::default()).collect(),
-            scratch: (0..threads.count()).map(|_| Mutex::default()).collect(),
+            buffers: (0..threads.count()).map(|_| Mutex::default()).collect(),
             connections: AtomicUsize::new(0),
             started: Instant::now(),
             allows_flush_all,

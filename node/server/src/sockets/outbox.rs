@@ -31,7 +31,7 @@ impl ReplyKind {
     }
 }
 
-pub struct Parcel {
+pub struct PendingCommand {
     pub place: Place,
     pub kind: ReplyKind,
     pub is_write: bool,
@@ -39,43 +39,43 @@ pub struct Parcel {
     pub reply_at: usize,
 }
 
-/// A command, with its slot and the index of its parcel.
+/// A command, with its slot and the index of its entry.
 pub type Sendable = (Slot, (usize, Command));
 
 #[derive(Default)]
 pub struct Outbox {
-    pub parcels: Vec<Parcel>,
+    pub pending: Vec<PendingCommand>,
     pub commands: Vec<Sendable>,
     bytes: usize,
-    /// Where the replies of the retrievals among the parcels end.
+    /// Where the replies of the retrievals among the commands end.
     pub retrieval_ends: Vec<usize>,
 }
 
 impl Outbox {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.parcels.is_empty()
+        self.pending.is_empty()
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.parcels.len() >= MAX_COMMANDS || self.bytes >= MAX_BYTES
+        self.pending.len() >= MAX_COMMANDS || self.bytes >= MAX_BYTES
     }
 
     /// If so, the slot's next command must not overtake it.
     #[inline]
     pub fn holds(&self, slot: Slot) -> bool {
-        self.parcels.iter().any(|parcel| parcel.place.slot == slot)
+        self.pending.iter().any(|entry| entry.place.slot == slot)
     }
 
     pub fn holds_a_write(&self) -> bool {
-        self.parcels.iter().any(|parcel| parcel.is_write)
+        self.pending.iter().any(|entry| entry.is_write)
     }
 
-    pub fn add(&mut self, parcel: Parcel, command: Vec<u8>) {
+    pub fn add(&mut self, entry: PendingCommand, command: Vec<u8>) {
         self.bytes += command.len();
-        self.commands.push((parcel.place.slot, (self.parcels.len(), Command(command))));
-        self.parcels.push(parcel);
+        self.commands.push((entry.place.slot, (self.pending.len(), Command(command))));
+        self.pending.push(entry);
     }
 
     #[inline]

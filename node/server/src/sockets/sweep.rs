@@ -125,7 +125,7 @@ impl Watch {
         self.advance_to(read + missing.saturating_sub(1) as u64);
     }
 
-    pub fn has_unrun_input(&self) -> bool {
+    pub fn has_pending_input(&self) -> bool {
         !self.has_executed(self.sent_so_far())
     }
 
@@ -220,7 +220,7 @@ impl Sockets {
 
     /// A connection has ended. Input that it never ran may have held `noreply` writes.
     pub(super) fn forget(&self, watch: &Watch) {
-        if watch.has_unrun_input() {
+        if watch.has_pending_input() {
             self.core.note_silent_refusal(None);
         }
         watch.advance_to(u64::MAX);

@@ -1,4 +1,4 @@
-//! The queue's side or the master's side of the backend: its keys, and one lane's links to them.
+//! The queue's side or the master's side of the backend: its keys, and one lane's connections to them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,49 +11,53 @@ use roost_backend::{PAGE_BYTES, Page, Result};
 use roost_model::{Address, Entry};
 
 use crate::failure::at;
-use crate::link::Link;
+use crate::reconnecting::Reconnecting;
 use crate::script::{Call, Script};
 use crate::server::Server;
 use crate::url::Topology;
 
-pub struct Side {
+pub struct Keyspace {
     pub server: Arc<Server>,
     /// What the keys of each shard start with.
     key_starts: Arc<[String]>,
     /// One for each shard in a Cluster, else one for all.
-    links: Vec<Link>,
+    connections: Vec<Reconnecting>,
 }
 
-impl Side {
+impl Keyspace {
     pub fn new(server: Arc<Server>, key_prefix: &str, letter: char, shards: u16) -> Self {
         let start = |shard| format!("{key_prefix}:{{{letter}{shard}}}:");
-        Self::linked(server, (0..shards).map(start).collect())
+        Self::with_connections(server, (0..shards).map(start).collect())
     }
 
     pub fn lane(&self) -> Self {
-        Self::linked(Arc::clone(&self.server), Arc::clone(&self.key_starts))
+        Self::with_connections(Arc::clone(&self.server), Arc::clone(&self.key_starts))
     }
 
-    fn linked(server: Arc<Server>, key_starts: Arc<[String]>) -> Self {
+    fn with_connections(server: Arc<Server>, key_starts: Arc<[String]>) -> Self {
         let count = if server.url.is_cluster() { key_starts.len() } else { 1 };
-        let link = |start| Link::new(Arc::clone(&server), format!("{start}state"));
-        Self { links: key_starts.iter().take(count).map(link).collect(), server, key_starts }
+        let connection = |start| Reconnecting::new(Arc::clone(&server), format!("{start}state"));
+        Self {
+            connections: key_starts.iter().take(count).map(connection).collect(),
+            server,
+            key_starts,
+        }
     }
 
     /// Reaches every primary, so that an unfit one is refused before anything is written.
     pub async fn connect(&self) -> Result<()> {
-        let connected = join_all(self.links.iter().map(Link::connect)).await;
+        let connected = join_all(self.connections.iter().map(Reconnecting::connect)).await;
         connected.into_iter().collect::<Result<()>>().map_err(|error| at(&self.server.url, error))
     }
 
     /// Whether no other server can be promoted to take the shard's place.
     pub fn is_irreplaceable(&self, shard: u16) -> bool {
         !matches!(self.server.url.topology, Topology::Sentinel { .. })
-            && self.link(shard).awaited_replicas() == Some(0)
+            && self.connection(shard).awaited_replicas() == Some(0)
     }
 
-    fn link(&self, shard: u16) -> &Link {
-        &self.links[usize::from(shard) % self.links.len()]
+    fn connection(&self, shard: u16) -> &Reconnecting {
+        &self.connections[usize::from(shard) % self.connections.len()]
     }
 
     pub fn call(&self, script: &'static Script, function: &str, shard: u16) -> Call {
@@ -65,8 +69,11 @@ impl Side {
     }
 
     pub async fn run<T: FromRedisValue>(&self, call: Call) -> Result<T> {
-        let reply =
-            self.link(call.shard).run(&call).await.map_err(|error| at(&self.server.url, error))?;
+        let reply = self
+            .connection(call.shard)
+            .run(&call)
+            .await
+            .map_err(|error| at(&self.server.url, error))?;
         // The parser's own message would quote the reply, and so users' values.
         T::from_redis_value(reply).map_err(|_| damaged("value in Redis"))
     }
@@ -76,7 +83,7 @@ impl Side {
         join_all(calls.into_iter().map(|call| self.run(call))).await.into_iter().collect()
     }
 
-    /// Completes and runs a `scan` call that names its shelf.
+    /// Completes and runs a `scan` call that names its indexed hash.
     pub async fn page(
         &self,
         scan: Call,

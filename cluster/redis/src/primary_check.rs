@@ -18,7 +18,7 @@ use crate::server::Server;
 use crate::url::{Endpoint, Topology};
 use crate::{RedisOptions, cluster, sentinel};
 
-const VET_EVERY: Duration = Duration::from_secs(1);
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// A call that finds an older verdict waits for a new one.
 const MAX_AGE: Duration = Duration::from_secs(10);
 /// Each setting that durability needs, and its value.
@@ -30,7 +30,7 @@ const OPT_OUT: &str = "set `backend.check_durability = false`";
 type Verdict = Result<u32>;
 
 #[derive(Default)]
-pub struct Vetting {
+pub struct PrimaryChecks {
     wait_replicas: Option<u32>,
     checks_durability: bool,
     /// Each primary's, with the time at which it was last asked for. They are few.
@@ -39,7 +39,7 @@ pub struct Vetting {
     known_replicas: AtomicU32,
 }
 
-impl Vetting {
+impl PrimaryChecks {
     pub fn new(options: &RedisOptions) -> Self {
         let RedisOptions { wait_replicas, checks_durability, .. } = *options;
         Self { wait_replicas, checks_durability, ..Self::default() }
@@ -54,10 +54,10 @@ impl Vetting {
         let mut verdicts = self.verdicts.lock();
         let (_, asked_at, verdict) = verdicts.iter_mut().find(|it| it.0 == *primary)?;
         let age = Some(asked_at.elapsed()).filter(|age| *age < MAX_AGE)?;
-        if age >= VET_EVERY {
+        if age >= CHECK_EVERY {
             *asked_at = Instant::now();
         }
-        Some((verdict.clone(), age >= VET_EVERY))
+        Some((verdict.clone(), age >= CHECK_EVERY))
     }
 
     fn note(&self, primary: &Endpoint, verdict: &Verdict, info: &InfoDict) {
@@ -82,28 +82,28 @@ impl Vetting {
 impl Server {
     /// Nearly always answers at once, and has the verdict renewed in the background.
     pub async fn verdict(self: &Arc<Self>, connection: &Arc<Connection>) -> Verdict {
-        let Some((verdict, is_due)) = self.vetting.recent_verdict(&connection.endpoint) else {
-            return self.vet(connection).await;
+        let Some((verdict, is_due)) = self.checks.recent_verdict(&connection.endpoint) else {
+            return self.check(connection).await;
         };
         if is_due {
             let (server, connection) = (Arc::clone(self), Arc::clone(connection));
-            tokio::spawn(async move { server.in_time(server.vet(&connection)).await });
+            tokio::spawn(async move { server.in_time(server.check(&connection)).await });
         }
         verdict
     }
 
-    pub async fn vet(self: &Arc<Self>, connection: &Connection) -> Verdict {
+    pub async fn check(self: &Arc<Self>, connection: &Connection) -> Verdict {
         let info: InfoDict = connection.ask(&redis::cmd("INFO")).await?;
         let verdict = self.judge(connection, &info).await;
         if !matches!(verdict, Err(BackendError::Unavailable(_))) {
-            self.vetting.note(&connection.endpoint, &verdict, &info);
+            self.checks.note(&connection.endpoint, &verdict, &info);
         }
         verdict
     }
 
     async fn judge(self: &Arc<Self>, connection: &Connection, info: &InfoDict) -> Verdict {
         self.check_role(info)?;
-        let Vetting { wait_replicas, checks_durability, .. } = self.vetting;
+        let PrimaryChecks { wait_replicas, checks_durability, .. } = self.checks;
         let policy: String = info.get("maxmemory_policy").unwrap_or_default();
         if policy.starts_with("allkeys") {
             let fix = instructions(&[("maxmemory-policy", "noeviction")]);
@@ -145,7 +145,7 @@ impl Server {
 
     /// Sentinels that are out of reach may promote any replica and not be heard, so then all count.
     fn quorum(&self, info: &InfoDict) -> u32 {
-        let (known, online) = (&self.vetting.known_replicas, online_replicas(info));
+        let (known, online) = (&self.checks.known_replicas, online_replicas(info));
         let has_sentinels = matches!(self.url.topology, Topology::Sentinel { .. });
         if !has_sentinels || sentinel::are_most_heard(self) {
             known.store(online, Ordering::Relaxed);
@@ -159,7 +159,7 @@ impl Server {
         match &self.url.topology {
             _ if online_replicas(info) > 0 => Ok(true),
             // A new one can confirm nothing until its first sync has ended.
-            _ if self.vetting.last_verdict(&primary.endpoint) == Some(Ok(0)) => Ok(false),
+            _ if self.checks.last_verdict(&primary.endpoint) == Some(Ok(0)) => Ok(false),
             Topology::Single => Ok(false),
             Topology::Cluster => cluster::has_replica(primary).await,
             Topology::Sentinel { .. } => Ok(sentinel::has_replica(self).await),

@@ -10,7 +10,7 @@ use roost_failure::Backoff;
 use tokio::time::{Instant, sleep_until};
 
 use crate::connection::Connection;
-use crate::failure::{sorted, unavailable};
+use crate::failure::{classify, unavailable};
 use crate::script::Call;
 use crate::server::Server;
 use crate::url::Endpoint;
@@ -19,7 +19,7 @@ use crate::url::Endpoint;
 const MAX_SENDS: usize = 5;
 const RECONNECT: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(250));
 
-pub struct Link {
+pub struct Reconnecting {
     server: Arc<Server>,
     /// A key of the shard that it serves, by which Cluster finds the primary.
     key: String,
@@ -39,7 +39,7 @@ struct State {
     moved_to: Option<Endpoint>,
 }
 
-impl Link {
+impl Reconnecting {
     pub fn new(server: Arc<Server>, key: String) -> Self {
         let (state, next_try, connecting) = Default::default();
         Self { server, key, state, next_try, connecting }
@@ -51,7 +51,7 @@ impl Link {
 
     /// `None` without a connection to a primary that may be used.
     pub fn awaited_replicas(&self) -> Option<u32> {
-        self.server.vetting.last_verdict(&self.usable()?.endpoint)?.ok()
+        self.server.checks.last_verdict(&self.usable()?.endpoint)?.ok()
     }
 
     /// Sends `call` again only after a reply that proves that it did not run.
@@ -131,7 +131,7 @@ impl Link {
         if !matches!(code, "OOM" | "MISCONF" | "BUSY" | "LOADING" | "TRYAGAIN" | "ASK") {
             self.discard(connection, None);
         }
-        sorted(error)
+        classify(error)
     }
 
     /// Calls in flight on `connection` go on. It closes after the last.
@@ -149,7 +149,7 @@ impl Link {
         state.connection.clone()
     }
 
-    /// Callers try again at once, and a server in log must not get a connection for each try.
+    /// Callers try again at once, and a failing server must not get a connection for each try.
     async fn pace(&self) {
         let (due, mut backoff) = self.next_try.lock().unwrap_or((Instant::now(), RECONNECT));
         if due > Instant::now() {

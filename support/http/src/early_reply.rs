@@ -11,9 +11,9 @@ const MAX_READ_BYTES: usize = 31 << 10;
 
 /// A server may answer an upload early and close. hyper would give up at the failed write, with
 /// that answer unread. So such writes are dropped, and reading finds the answer or the close.
-pub struct Forgiving<S>(pub S);
+pub struct EarlyReplyStream<S>(pub S);
 
-impl<S: AsyncRead + Unpin> AsyncRead for Forgiving<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for EarlyReplyStream<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -30,7 +30,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Forgiving<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Forgiving<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for EarlyReplyStream<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -64,7 +64,7 @@ mod tests {
         let (client, mut server) = tokio::net::UnixStream::pair().unwrap();
         server.write_all(b"no").await.unwrap();
         drop(server);
-        let (mut client, mut answer) = (Forgiving(client), String::new());
+        let (mut client, mut answer) = (EarlyReplyStream(client), String::new());
         client.write_all(b"upload").await.unwrap();
         client.read_to_string(&mut answer).await.unwrap();
         assert_eq!(answer, "no");

@@ -18,7 +18,7 @@ const MAX_FILLING: Duration = Duration::from_secs(5);
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 /// One permit covers the longest command and the longest value, so a connection never needs two.
-pub struct Room<'a> {
+pub struct Reservation<'a> {
     share: &'static Share,
     watch: Option<&'a Watch>,
     permit: Option<Permit>,
@@ -27,7 +27,7 @@ pub struct Room<'a> {
     filling_since: Option<Instant>,
 }
 
-impl<'a> Room<'a> {
+impl<'a> Reservation<'a> {
     pub fn new(share: &'static Share, watch: Option<&'a Watch>) -> Self {
         Self { share, watch, permit: None, awaited_since: None, filling_since: None }
     }
@@ -43,7 +43,7 @@ impl<'a> Room<'a> {
     }
 
     /// To be asked before each read within a command.
-    pub fn has_outstayed(&mut self) -> bool {
+    pub fn is_held_too_long(&mut self) -> bool {
         self.permit.is_some()
             && self.filling_since.get_or_insert_with(Instant::now).elapsed() > MAX_FILLING
             && self.is_wanted()

@@ -9,7 +9,7 @@ use roost_model::wire::{Call, CommandReply, Forwarded, Unsynced};
 use roost_model::{Place, Stored};
 
 use super::outbox::{Outbox, ReplyKind, Sendable, retrieval_failure, write_server_error};
-use super::room::Room;
+use super::reservation::Reservation;
 
 /// So many replies may well outgrow the room that needs no permit.
 const MANY_COMMANDS: usize = 8;
@@ -22,7 +22,7 @@ struct Ran {
 
 /// What the connection must still act on, once the replies are in its output.
 #[derive(Default)]
-pub struct Settled {
+pub struct SideEffects {
     pub silent_refusals: Vec<Place>,
     pub unsynced: Vec<Unsynced>,
     /// The retrieval that is still being run has been ended by an error.
@@ -30,23 +30,23 @@ pub struct Settled {
 }
 
 #[derive(Default)]
-pub struct Settling {
+pub struct Forwarding {
     /// Its commands are those that have yet to run.
     outbox: Outbox,
-    /// By parcel, until they are in the output.
+    /// By entry, until they are in the output.
     results: Vec<Option<Result<Ran, Failure>>>,
-    /// The first parcel whose reply is not in the output.
+    /// The first entry whose reply is not in the output.
     next: usize,
     next_needs_room: bool,
     /// The replies of the commands that ran here, and how much of them is in the output.
     local: Vec<u8>,
     copied: usize,
-    pub settled: Settled,
+    pub effects: SideEffects,
 }
 
-impl Settling {
+impl Forwarding {
     pub fn new(outbox: Outbox, out: &mut Vec<u8>) -> Self {
-        let results = outbox.parcels.iter().map(|_| None).collect();
+        let results = outbox.pending.iter().map(|_| None).collect();
         Self { outbox, results, local: std::mem::take(out), ..Self::default() }
     }
 
@@ -56,8 +56,8 @@ impl Settling {
 
     /// For a client that gets no more replies.
     pub fn skip_reads(&mut self) {
-        let Outbox { parcels, commands, .. } = &mut self.outbox;
-        for (_, (index, _)) in commands.extract_if(.., |it| !parcels[it.1.0].is_write) {
+        let Outbox { pending, commands, .. } = &mut self.outbox;
+        for (_, (index, _)) in commands.extract_if(.., |it| !pending[it.1.0].is_write) {
             self.results[index] = Some(Ok(Ran { reply: Vec::new(), write_failed: false }));
             self.next_needs_room &= index != self.next;
         }
@@ -66,21 +66,22 @@ impl Settling {
     pub async fn round(
         &mut self,
         cluster: &ClusterClient,
-        patience: CallTimeouts,
-        room: &mut Room<'_>,
+        timeouts: CallTimeouts,
+        reservation: &mut Reservation<'_>,
         out: &mut Vec<u8>,
     ) {
         let commands = std::mem::take(&mut self.outbox.commands);
         if commands.len() >= MANY_COMMANDS {
-            room.try_enlarge();
+            reservation.try_enlarge();
         }
-        let enlarged = if self.next_needs_room { room.enlarge_for_reply().await } else { Ok(()) };
+        let enlarged =
+            if self.next_needs_room { reservation.enlarge_for_reply().await } else { Ok(()) };
         let refusal =
             enlarged.clone().err().unwrap_or(Failure::unavailable("no node serves this user now"));
         // Whatever is not sent, or finds no owner in time, keeps this.
         commands.iter().for_each(|it| self.results[it.1.0] = Some(Err(refusal.clone())));
         if enlarged.is_ok() && !commands.is_empty() {
-            self.send(commands, cluster, patience, room.bytes()).await;
+            self.send(commands, cluster, timeouts, reservation.bytes()).await;
         }
         self.next_needs_room = self.results[self.next].is_none();
         self.splice(out);
@@ -90,7 +91,7 @@ impl Settling {
         &mut self,
         commands: Vec<Sendable>,
         cluster: &ClusterClient,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
         room: usize,
     ) {
         let held: usize = self.results.iter().flatten().flatten().map(|ran| ran.reply.len()).sum();
@@ -102,7 +103,7 @@ impl Settling {
             Call::Forward { commands, room: room as u32 }
         };
         let taken = |sent, reply| Ok(self.take_reply(sent, reply));
-        let _ = cluster.scatter(commands, patience, call, taken).await;
+        let _ = cluster.scatter(commands, timeouts, call, taken).await;
         self.outbox.commands.sort_unstable_by_key(|it| it.1.0);
     }
 
@@ -116,7 +117,7 @@ impl Settling {
                 return again;
             }
         };
-        self.settled.unsynced.extend(unsynced);
+        self.effects.unsynced.extend(unsynced);
         for (item, reply) in sent.into_iter().zip(replies) {
             let result = &mut self.results[item.1.0];
             match reply {
@@ -136,26 +137,26 @@ impl Settling {
 
     /// Adds to `out` all that comes before the first missing reply.
     fn splice(&mut self, out: &mut Vec<u8>) {
-        while let Some(parcel) = self.outbox.parcels.get(self.next) {
+        while let Some(entry) = self.outbox.pending.get(self.next) {
             let Some(result) = self.results[self.next].take() else { return };
             self.next += 1;
-            // An error has ended this parcel's retrieval.
-            if parcel.reply_at < self.copied {
+            // An error has ended this entry's retrieval.
+            if entry.reply_at < self.copied {
                 continue;
             }
-            out.extend_from_slice(&self.local[self.copied..parcel.reply_at]);
-            self.copied = parcel.reply_at;
+            out.extend_from_slice(&self.local[self.copied..entry.reply_at]);
+            self.copied = entry.reply_at;
             let has_failed = result.as_ref().map_or(true, |ran| ran.write_failed);
-            if has_failed && matches!(parcel.kind, ReplyKind::Silent | ReplyKind::Quiet) {
-                self.settled.silent_refusals.push(parcel.place);
+            if has_failed && matches!(entry.kind, ReplyKind::Silent | ReplyKind::Quiet) {
+                self.effects.silent_refusals.push(entry.place);
             }
-            match (result, parcel.kind) {
+            match (result, entry.kind) {
                 (_, ReplyKind::Silent) => {}
                 (Ok(ran), _) => out.extend_from_slice(&ran.reply),
                 (Err(failure), ReplyKind::Retrieved) => {
-                    write_server_error(&retrieval_failure(failure, parcel.is_write), out);
-                    let end = self.outbox.retrieval_ends.iter().find(|&&end| end > parcel.reply_at);
-                    self.settled.open_retrieval_failed = end.is_none();
+                    write_server_error(&retrieval_failure(failure, entry.is_write), out);
+                    let end = self.outbox.retrieval_ends.iter().find(|&&end| end > entry.reply_at);
+                    self.effects.open_retrieval_failed = end.is_none();
                     self.copied = end.copied().unwrap_or(usize::MAX);
                 }
                 (Err(failure), _) => write_server_error(&failure, out),
@@ -174,9 +175,9 @@ mod tests {
     use roost_model::Slot;
 
     use super::*;
-    use crate::sockets::outbox::Parcel;
+    use crate::sockets::outbox::PendingCommand;
 
-    /// In `script`, a local reply is its text, `|` ends a retrieval, and `R`, `A`, `Q` or `S` is a parcel
+    /// In `script`, a local reply is its text, `|` ends a retrieval, and `R`, `A`, `Q` or `S` is an entry
     /// of that kind, which fails if `!` follows.
     fn check(script: &str) -> (String, usize, bool) {
         let (mut outbox, mut out, mut results) = (Outbox::default(), Vec::new(), Vec::new());
@@ -195,22 +196,25 @@ mod tests {
                 }
             };
             let place = Place { slot: Slot(0), tag: 0 };
-            outbox.add(Parcel { place, kind, is_write: false, reply_at: out.len() }, Vec::new());
+            outbox.add(
+                PendingCommand { place, kind, is_write: false, reply_at: out.len() },
+                Vec::new(),
+            );
             let reply = if kind == ReplyKind::Silent { "" } else { step }.into();
             results.push(match step.ends_with('!') {
                 true => Err(Failure::unavailable("x")),
                 false => Ok(Ran { reply, write_failed: false }),
             });
         }
-        let mut settling = Settling::new(outbox, &mut out);
+        let mut forwarding = Forwarding::new(outbox, &mut out);
         // One result at a time, as when each round has room for only one.
         for (index, result) in results.into_iter().enumerate() {
-            settling.results[index] = Some(result);
-            settling.splice(&mut out);
+            forwarding.results[index] = Some(result);
+            forwarding.splice(&mut out);
         }
-        let settled = settling.settled;
+        let effects = forwarding.effects;
         let text = String::from_utf8(out).unwrap().replace("SERVER_ERROR refused: x\r\n", "!");
-        (text, settled.silent_refusals.len(), settled.open_retrieval_failed)
+        (text, effects.silent_refusals.len(), effects.open_retrieval_failed)
     }
 
     #[test]

@@ -9,14 +9,14 @@ const MAX_SPARE_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
 #[repr(align(128))]
-pub struct Scratch {
+pub struct BufferPool {
     inputs: Vec<BytesMut>,
     outputs: Vec<Vec<u8>>,
     /// The keys of connections that have read in this turn of the event loop, and not yet run.
     pub wanted: Vec<Position>,
 }
 
-impl Scratch {
+impl BufferPool {
     pub fn take_input(&mut self) -> BytesMut {
         self.inputs.pop().unwrap_or_default()
     }

@@ -6,12 +6,12 @@ use std::ops::Range;
 use roost_backend::{Append, Appended};
 
 /// Where an append's events went: into which of the joined ones, and to which positions.
-pub struct Share(usize, Range<usize>);
+pub struct Portion(usize, Range<usize>);
 
-/// Returns a share for each of the given appends. A partition's events keep their order.
-pub fn join(appends: impl Iterator<Item = Append>) -> (Vec<Append>, Vec<Share>) {
+/// Returns a portion for each of the given appends. A partition's events keep their order.
+pub fn join(appends: impl Iterator<Item = Append>) -> (Vec<Append>, Vec<Portion>) {
     let (mut joined, mut latest) = (Vec::<Append>::new(), BTreeMap::new());
-    let shares = appends.map(|append| {
+    let portions = appends.map(|append| {
         let at = latest.entry(append.claim.slot).or_insert(joined.len());
         let count = append.events.len();
         match joined.get_mut(*at).filter(|earlier| has_same_terms(earlier, &append)) {
@@ -22,10 +22,10 @@ pub fn join(appends: impl Iterator<Item = Append>) -> (Vec<Append>, Vec<Share>) 
             }
         }
         let end = joined[*at].events.len();
-        Share(*at, end - count..end)
+        Portion(*at, end - count..end)
     });
-    let shares = shares.collect();
-    (joined, shares)
+    let portions = portions.collect();
+    (joined, portions)
 }
 
 fn has_same_terms(a: &Append, b: &Append) -> bool {
@@ -34,7 +34,7 @@ fn has_same_terms(a: &Append, b: &Append) -> bool {
         == (&b.topic, &b.claim, &b.caused_ms, &b.shard_cap_bytes)
 }
 
-impl Share {
+impl Portion {
     pub fn of(self, answers: &[Appended]) -> Appended {
         match &answers[self.0] {
             Appended::Done { head, fates } => {
@@ -60,7 +60,7 @@ mod tests {
             Append::new(TopicName::parse(topic).unwrap(), claim, events)
         };
         let given = [("a", 0, 1), ("a", 1, 1), ("a", 0, 2), ("b", 0, 1), ("a", 0, 1)];
-        let (joined, shares) = join(given.into_iter().map(append));
+        let (joined, portions) = join(given.into_iter().map(append));
         assert_eq!(joined, [("a", 0, 3), ("a", 1, 1), ("b", 0, 1), ("a", 0, 1)].map(append));
 
         let done = |offsets: &[u64]| Appended::Done {
@@ -68,7 +68,7 @@ mod tests {
             fates: offsets.iter().map(|&it| Fate::Appended(it)).collect(),
         };
         let answers = [done(&[1, 2, 3]), Appended::Fenced, Appended::Full, done(&[4])];
-        let own = Vec::from_iter(shares.into_iter().map(|share| share.of(&answers)));
+        let own = Vec::from_iter(portions.into_iter().map(|portion| portion.of(&answers)));
         assert_eq!(own, [done(&[1]), Appended::Fenced, done(&[2, 3]), Appended::Full, done(&[4])]);
     }
 }
