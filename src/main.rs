@@ -58,7 +58,7 @@ fn print_completions(shell: clap_complete::Shell) -> Result<()> {
     Ok(io::stdout().write_all(&script)?)
 }
 
-/// As in `roost export | head`, which is no failure.
+/// Ignores a closed pipe, as in `roost export | head`.
 fn unless_piped_away(ran: Result<()>) -> Result<()> {
     ran.or_else(|error| {
         let cause = match error.downcast_ref() {

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use crate::Options;
 
-/// Small enough that a node's batch never waits long behind one chunk.
+/// A chunk has so few keys that a node's batch never waits long behind one.
 const CHUNK: usize = 128;
 /// Leaves the backend some idle time, however fast it answers.
 const PAUSE: Duration = Duration::from_millis(1);

@@ -27,7 +27,7 @@ pub struct Options {
     pub lease: Duration,
     pub flush_every: Duration,
     pub tombstone_horizon: Duration,
-    /// These two are for topics without their own.
+    /// The two limits on retention apply to topics that set none of their own.
     pub retention: Duration,
     pub retention_bytes: Option<u64>,
 }

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use roost_model::{Assignment, Claim, Member, Session, Slot, Table};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// Few enough that most users are never held at once, enough that a drain takes seconds.
+/// With this many moves at once, most users are never held and a drain still takes seconds.
 const MAX_MOVES: usize = 16;
 /// A node that is still loading this many slots is sent no more.
 const MAX_WARMING: usize = 32;
@@ -47,7 +47,7 @@ impl Node {
     }
 }
 
-/// `None` if nothing changes. Each slot that gets an owner takes `version` as its epoch.
+/// Returns `None` if nothing changes. Each slot that gets an owner takes `version` as its epoch.
 pub fn next_table(table: &Table, nodes: &[Node], version: u64) -> Option<Table> {
     let mut plan = Plan { nodes: admitted(table, nodes), slots: table.slots.clone() };
     plan.give_out_free_slots(version);

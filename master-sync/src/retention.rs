@@ -16,7 +16,7 @@ use crate::Options;
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A topic is trimmed by age ten times within its retention, and at least this often.
 const AGE_AT_LEAST_EVERY_MS: u64 = 60_000;
-/// Shared among a topic's partitions, down to the fewest.
+/// A topic's partitions share this many outlines, but each gets at least `FEWEST_OUTLINED`.
 const OUTLINED_BUNDLES: usize = 4096;
 const FEWEST_OUTLINED: usize = 8;
 

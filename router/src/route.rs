@@ -3,7 +3,7 @@
 use roost_client::COUNT_PATH;
 use roost_openrtb::{BID_PATH, NoticeKind};
 
-/// The name of a topic follows it.
+/// The name of a topic follows this prefix.
 pub(crate) const EVENTS_PREFIX: &str = "/_roost/events/";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

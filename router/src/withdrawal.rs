@@ -15,7 +15,7 @@ use crate::Router;
 
 /// How long an answer that has missed its deadline still counts toward its node's backlog.
 pub(crate) const AWAIT_OVERDUE: Duration = Duration::from_secs(1);
-/// For the requests whose answers are awaited even longer, as their node has stalled.
+/// Requests that are awaited even longer, as their node has stalled, may take this much in all.
 pub(crate) const MAX_STALLED_BYTES: usize = 32 << 20;
 /// About what such a wait takes beside the request.
 const WAIT_BYTES: usize = 4096;

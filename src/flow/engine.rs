@@ -43,7 +43,7 @@ pub struct FlinkTarget {
 }
 
 impl EngineFlags {
-    /// `None` for the local engine.
+    /// Returns where Flink is, unless the local engine was chosen.
     pub fn flink(&self, config: Option<PathBuf>) -> Result<Option<FlinkTarget>> {
         let given = [
             ("flink.url", &self.flink),

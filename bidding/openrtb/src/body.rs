@@ -17,7 +17,7 @@ pub enum BadRequest {
     Missing(&'static str),
 }
 
-/// Lossy, so that a stray byte in a user agent or a page title does not cost the bid.
+/// Decodes lossily, so that a stray byte in a user agent or a page title does not cost the bid.
 pub fn json_text(json: &[u8]) -> Result<Cow<'_, str>, BadRequest> {
     let text = roost_text::decode_lossy(json);
     if json_is_too_deep(text.as_bytes()) { Err(BadRequest::TooDeep) } else { Ok(text) }

@@ -26,7 +26,7 @@ impl<'a> Identities<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Envelope {
-    /// Never set beside an opt-out.
+    /// A request with an opt-out has no user.
     pub user: Option<UserId>,
     pub opt_out: Option<OptOut>,
     pub tmax: Option<Duration>,

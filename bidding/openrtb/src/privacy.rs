@@ -95,7 +95,7 @@ impl<'a> Parts<'a> {
     }
 }
 
-/// By the parameters that the TCF, US Privacy and GPP define for URLs.
+/// Finds an opt-out in the parameters that the TCF, US Privacy and GPP define for URLs.
 pub fn opt_out_in_query(query: &str, vendor: Option<u16>) -> Option<OptOut> {
     let mut strings = Strings::default();
     for (name, value) in form_urlencoded::parse(query.as_bytes()).filter(|(_, it)| !it.is_empty()) {

@@ -36,12 +36,12 @@ impl CampaignFile {
         Ok(Self { campaigns, path: Some(path.into()), read: stamp, last_seen: stamp })
     }
 
-    /// For campaigns that have no file.
+    /// Wraps campaigns that have no file.
     pub fn fixed(campaigns: Campaigns) -> Self {
         Self { campaigns: campaigns.into(), ..Self::default() }
     }
 
-    /// True once for each change, when two looks in a row agree: it may be half written before.
+    /// Reports each change once, when two looks in a row agree, as the file may be half written.
     pub(crate) fn has_changed(&mut self) -> bool {
         let stamp = self.path.as_deref().and_then(stamp_of);
         let is_still = std::mem::replace(&mut self.last_seen, stamp) == stamp;

@@ -73,12 +73,12 @@ impl Bidding {
         sent.map_err(Failure::after_an_effect)
     }
 
-    /// The place is taken before the ledger is asked, and a bill gives it up after that. So however
-    /// the two meet, one of them removes the hold.
+    /// The cap's hold is taken before the ledger is asked, and a bill gives it up after that. So
+    /// however the two meet, one of them removes the hold.
     async fn win(&self, notice: &Notice, user: &UserId) -> Result<(), Failure> {
         let (node, since) = (&self.node, self.node.since());
         let is_reopened = self.keep_cap_hold(notice, user).await;
-        // The money is held even if the place could not be.
+        // The money is held even if the cap's hold could not be.
         let is_unbilled = self.book(notice).await;
         if is_reopened? && (is_unbilled == Ok(false) || self.is_erased(notice, user).await?) {
             change_holds(node, user, |holds| holds.remove(&notice.bid)).await?;

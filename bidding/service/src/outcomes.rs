@@ -25,7 +25,7 @@ impl Default for Outcomes {
 }
 
 impl Outcomes {
-    /// For a booking that the ledger has called fresh.
+    /// Counts a booking that the ledger has called fresh.
     pub fn count(&self, booking: &Booking) {
         let (all, campaign) = (&mut *self.0.lock(), &booking.account.campaign);
         let has_room = all.len() <= MAX_CAMPAIGNS || all.contains_key(campaign);

@@ -22,7 +22,7 @@ const BOOKINGS_PER_CALL: usize = 200;
 /// Bids for a budget stop soon after the ledger does, so its notices seldom come to this many.
 const MAX_OWED: usize = 65_536;
 const LOOK_EVERY: Duration = Duration::from_millis(25);
-/// For drawing all allowances at once. What is left follows in the background.
+/// Drawing all allowances at once may take this long. What is left follows in the background.
 const MAX_WAIT_FOR_ALL: Duration = Duration::from_secs(2);
 
 /// A node that is not told keeps the money for the rest of the bid's flight, which is safe.

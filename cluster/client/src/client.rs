@@ -42,7 +42,7 @@ pub enum Target {
 }
 
 impl Target {
-    /// The owner of the first slot, which does what any one node can do.
+    /// This is the owner of the first slot, which does what any one node can do.
     pub const ANY: Self = Self::Slot(Slot::FIRST);
 }
 

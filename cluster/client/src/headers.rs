@@ -14,9 +14,9 @@ pub const NODE: HeaderName = HeaderName::from_static("x-roost-node");
 pub const NO_BID: HeaderName = HeaderName::from_static("x-roost-no-bid");
 /// A bid request without a user carries the number that picked its slot.
 pub const ROUTING_KEY: HeaderName = HeaderName::from_static("x-roost-home");
-/// Marks a bid request whose user has opted out.
+/// Says that a bid request's user has opted out.
 pub const CONTEXT_ONLY: HeaderName = HeaderName::from_static("x-roost-context-only");
-/// Marks a refusal by a node that does not serve the slot now, so the request may be sent again.
+/// Says that the node does not serve the slot now, so the request may be sent again.
 pub const NOT_OWNER: HeaderName = HeaderName::from_static("x-roost-not-owner");
 /// Names the service that the body is a [call](roost_model::wire::Rpc) to. Routers drop it, so no
 /// client can set it.

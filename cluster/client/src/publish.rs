@@ -30,9 +30,9 @@ pub enum Source {
 }
 
 pub struct Receipt {
-    /// One for each event, in their order.
+    /// Each event has a fate, in their order.
     pub fates: Vec<(Slot, Fate)>,
-    /// Set if any event is neither appended nor a repeat.
+    /// There is a failure if any event is neither appended nor a repeat.
     pub failure: Option<Failure>,
 }
 

@@ -44,7 +44,7 @@ pub fn book(edit: &mut Transaction, shard: u16, now_ms: u64, one: &Booking) -> R
         edit.put(keys::booked(shard, &marker(*letter)), []);
         edit.put(keys::booked_until(shard, expiry, &marker(*letter)), []);
     }
-    // Only after the clock was set back.
+    // This happens only after the clock was set back.
     if expiry < edit.number(&keys::swept(shard))? {
         edit.put(keys::swept(shard), expiry.to_be_bytes());
     }

@@ -82,7 +82,7 @@ fn line_of(draw: &Draw, now_ms: u64, opened_ms: u64) -> f64 {
 fn more_for(draw: &Draw, line: f64, spent: f64, used: f64) -> f64 {
     let (room, one_bid) = (line - used, draw.one_bid as f64);
     if room >= one_bid {
-        // Half, so that the others find something too.
+        // It takes half, so that the others find something too.
         return (draw.more as f64).min((room / 2.0).floor().max(one_bid));
     }
     // Else a small budget would wait long for its line to reach a whole bid.

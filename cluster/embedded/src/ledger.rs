@@ -76,7 +76,7 @@ impl Ledger for Embedded {
     }
 }
 
-/// In the order of the accounts' names.
+/// Reads a page of a day's spend, in the order of the accounts' names.
 fn spend_page(view: &dyn View, day: Day, after: Option<String>) -> Result<Vec<Spend>> {
     let prefix = keys::accounts(day);
     let after = after.map(|name| [&prefix, name.as_bytes()].concat());

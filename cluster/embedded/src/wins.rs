@@ -29,7 +29,7 @@ pub fn keep(edit: &mut Transaction, shard: u16, now_ms: u64, one: &Booking) -> R
     let win = Win { account, nanos: one.nanos().min(MAX_SUM), expires_ms, is_billed };
     edit.put(keys::win(shard, bid), win.encode());
     edit.put(keys::won_until(shard, expires_ms, bid), []);
-    // Only after the clock was set back.
+    // This happens only after the clock was set back.
     if expires_ms < edit.number(&keys::wins_swept(shard))? {
         edit.put(keys::wins_swept(shard), expires_ms.to_be_bytes());
     }

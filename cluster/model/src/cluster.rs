@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Claim, Layout, Member, Stored};
 
-/// Written once, by the first process of a cluster.
+/// Describes a cluster. Its first process writes this once.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterInfo {
     pub layout: Layout,
@@ -52,7 +52,7 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// Sent by a node with each renewal of its lease.
+/// A node sends this with each renewal of its lease.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeReport {
     pub member: Member,
@@ -83,9 +83,9 @@ pub struct FlushReport {
     pub number: u64,
     pub finished_at_ms: u64,
     pub duration_ms: u64,
-    /// Master writes of this pass.
+    /// The records that this pass wrote to the master.
     pub written: u64,
-    /// Master writes of all complete passes.
+    /// The records that all complete passes wrote to the master.
     pub written_total: u64,
 }
 

@@ -39,7 +39,7 @@ pub trait Stored<'a>: Serialize + Deserialize<'a> {
     /// Integers take only the bytes that they need.
     const IS_COMPACT: bool = false;
 
-    /// Worth a guess for a large value, as growing a large buffer is slow.
+    /// Guesses the size of a large value's encoding, as growing a large buffer is slow.
     fn expected_bytes(&self) -> usize {
         0
     }

@@ -23,7 +23,7 @@ impl Stored<'_> for Directory {
 }
 
 impl Directory {
-    /// The longest that the topic or one of its subscriptions asks for.
+    /// Returns the longest retention that the topic or one of its subscriptions asks for.
     pub fn retention_ms(&self, topic: &TopicName, default_ms: u64) -> u64 {
         let own = self.topics.get(topic).and_then(|topic| topic.retention_ms);
         let asked = self.subscriptions_of(topic).filter_map(|(_, it)| it.retention_ms);
@@ -60,7 +60,7 @@ pub struct Topic {
 pub struct Subscription {
     /// Names its cursors. A later subscription of the same name has another.
     pub id: u64,
-    /// Where it was created. Only pushes and dead letters show it.
+    /// The project that it was created in. Only pushes and dead letters show it.
     pub project: String,
     /// `None` once the topic is deleted.
     pub topic: Option<TopicName>,
@@ -73,7 +73,7 @@ pub struct Subscription {
     pub backoff: Option<Backoff>,
     pub dead_letters: Option<DeadLetters>,
     pub retention_ms: Option<u64>,
-    /// As it was given. The log keeps acknowledged messages either way.
+    /// This is only reported back, as the log keeps acknowledged messages either way.
     pub retains_acked: bool,
     pub labels: Labels,
 }
@@ -110,7 +110,7 @@ pub enum Wrapping {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Files {
-    /// Inside the setting `topics.folder`.
+    /// The files' folder, relative to the setting `topics.folder`.
     pub folder: String,
     pub prefix: String,
     pub suffix: String,

@@ -99,13 +99,13 @@ impl Layout {
         self.place(user.hash()).slot
     }
 
-    /// `None` for a shared key.
+    /// A shared key has no user.
     #[inline]
     pub fn user_of_key(&self, key: &[u8]) -> Option<UserHash> {
         self.user_in(key).map(UserHash::of_spelling)
     }
 
-    /// `None` for a shared key.
+    /// A shared key has no place.
     #[inline]
     pub fn place_of_key(&self, key: &[u8]) -> Option<Place> {
         self.user_of_key(key).map(|user| self.place(user))
@@ -153,7 +153,7 @@ impl Address {
         if number == Area::Shared.number() { Area::Shared } else { Area::Slot(Slot(number)) }
     }
 
-    /// `None` for a shared key.
+    /// A shared key has no place.
     pub fn place(&self) -> Option<Place> {
         let Area::Slot(slot) = self.area() else { return None };
         Some(Place { slot, tag: u32::from_be_bytes([self.0[2], self.0[3], self.0[4], self.0[5]]) })

@@ -18,14 +18,14 @@ pub fn day_of(time_ms: u64) -> Day {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Account {
     pub day: Day,
-    /// Up to 100 bytes, without control characters.
+    /// A campaign's id has up to 100 bytes, and no control characters.
     pub campaign: String,
-    /// Three ASCII letters.
+    /// A currency is three ASCII letters.
     pub currency: String,
 }
 
 impl Account {
-    /// Part of the stored format. All accounts of a campaign share their shard.
+    /// All accounts of a campaign share their shard, whose choice is part of the stored format.
     pub fn shard(&self, layout: &Layout) -> u16 {
         let hash = xxhash_rust::xxh3::xxh3_64(self.campaign.as_bytes());
         (hash % u64::from(layout.queue_shards)) as u16
@@ -46,7 +46,7 @@ impl Unpriced {
     pub const ALL: [Self; 5] =
         [Self::Empty, Self::Audit, Self::Macro, Self::AboveBid, Self::Unreadable];
 
-    /// Part of the stored format.
+    /// These names are part of the stored format.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Empty => "empty",
@@ -105,7 +105,7 @@ pub struct Win {
     pub account: Account,
     pub nanos: u64,
     pub expires_ms: u64,
-    /// Then `nanos` is its price so far, and it holds nothing.
+    /// Once the bid is billed, `nanos` is its price so far, and it holds nothing.
     pub is_billed: bool,
 }
 

@@ -3,10 +3,10 @@
 pub const MAX_KEY_BYTES: usize = 250;
 pub const MAX_VALUE_BYTES: usize = 1 << 20;
 pub const MAX_USER_BYTES: usize = 128;
-/// Names of topics, tasks, features and nodes.
+/// The longest name of a topic, task, feature or node.
 pub const MAX_NAME_BYTES: usize = 100;
 pub const MAX_EVENT_BYTES: usize = 64 << 10;
-/// The data of a message that comes by the Pub/Sub API.
+/// The most data in a message that comes by the Pub/Sub API.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 pub(crate) const MAX_ATTRIBUTES: usize = 100;
 pub(crate) const MAX_ATTRIBUTE_KEY_BYTES: usize = 256;
@@ -15,11 +15,11 @@ pub(crate) const MAX_ORDERING_KEY_BYTES: usize = 1024;
 pub const MAX_EVENT_ID_BYTES: usize = 256;
 pub const MAX_JSON_DEPTH: usize = 64;
 pub const MAX_TASK_TEXT_BYTES: usize = 64 << 10;
-/// Several files of tasks that are submitted together, as JSON.
+/// The largest JSON that submits several files of tasks together.
 pub const MAX_TASK_FILES_BYTES: usize = 1 << 20;
-/// Tasks and workers in one cluster.
+/// The most tasks and workers in one cluster.
 pub const MAX_TASKS: usize = 256;
-/// Declared with tasks, in one cluster.
+/// The most streams that one cluster's tasks may declare.
 pub const MAX_STREAMS: usize = 1024;
 
 /// Whether `json` nests arrays and objects more than [`MAX_JSON_DEPTH`] deep. It need not be valid.

@@ -19,7 +19,7 @@ pub struct Record<'a> {
     /// Epoch milliseconds, or 0 for never. A tombstone holds the time of the delete.
     pub expires_at: u64,
     pub flags: u32,
-    /// Marked out of date by a meta command, and still served.
+    /// A meta command has invalidated the value, which is still served.
     pub stale: bool,
     /// `None` is a tombstone.
     #[serde(borrow, with = "serde_bytes")]
@@ -68,7 +68,7 @@ impl Entry {
         Record::decode(&self.encoded).expect("both constructors leave a valid encoding")
     }
 
-    /// Without decoding the rest.
+    /// Reads the version without decoding the rest.
     pub fn version(&self) -> Version {
         let part = |at: usize| u64::from_be_bytes(std::array::from_fn(|i| self.encoded[at + i]));
         Version { major: part(1), minor: part(9) }

@@ -65,7 +65,7 @@ impl UserId {
     }
 }
 
-/// By hand, to spare each event a string of its own on the way.
+/// This is written by hand, to spare each event a string of its own on the way.
 impl<'de> Deserialize<'de> for UserId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Text;

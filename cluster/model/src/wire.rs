@@ -17,7 +17,7 @@ pub enum Call {
     /// Run memcached commands, each on one user key. The reply is [`Forwarded`].
     Forward {
         commands: Vec<Command>,
-        /// For the values in the reply, in bytes.
+        /// The reply's values may take this many bytes.
         room: u32,
     },
     /// Answer once every write made so far is in the queue, and none was lost after `since`.
@@ -34,7 +34,7 @@ pub enum Call {
 
     /// Delete every key of these slots, and answer once that is in the queue.
     FlushSlots { slots: Vec<Slot> },
-    /// The same for the shared keys.
+    /// Delete every shared key, and answer once that is in the queue.
     FlushShared,
     /// Forget a `flush_all` that waits for its time.
     CancelFlush,
@@ -64,7 +64,7 @@ pub enum CommandReply {
     Ran {
         #[serde(with = "serde_bytes")]
         reply: Vec<u8>,
-        /// Also when `noreply` hides the error.
+        /// This is set even if `noreply` hides the error.
         write_failed: bool,
     },
     Refused {
@@ -80,13 +80,13 @@ pub enum CommandReply {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unsynced {
     pub session: Session,
-    /// For [`Call::Sync`].
+    /// The node's count of lost writes before these, to send in [`Call::Sync`].
     pub since: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Forwarded {
-    /// One for each command.
+    /// Each command has a reply, in their order.
     pub replies: Vec<CommandReply>,
     pub unsynced: Option<Unsynced>,
 }
@@ -107,7 +107,7 @@ pub struct KeyValue {
 }
 
 impl KeyValue {
-    /// A task's value, or else its removal.
+    /// Sets a key to a task's value, or removes it if there is none.
     pub fn of_task(key: String, json: Option<String>, expires_at: u64) -> Self {
         /// An expiry in the past removes a key.
         const LONG_AGO: u64 = 1;
@@ -130,7 +130,7 @@ impl Stored<'_> for Keys {
 /// What became of one published event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fate {
-    /// At this offset.
+    /// The event was appended at this offset.
     Appended(u64),
     /// The partition holds its `id` at this offset. With 0, its user was erased since it happened.
     Repeat(u64),
@@ -143,7 +143,7 @@ pub enum Fate {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Published {
-    /// One for each event.
+    /// Each event has a fate, in their order.
     pub fates: Vec<Fate>,
 }
 

@@ -12,7 +12,7 @@ use crate::failure::{at, prefer_transient, unavailable};
 use crate::server::Server;
 use crate::url::Endpoint;
 
-/// Enough that a few silent nodes do not use up the timeout.
+/// So many nodes are asked at once, so that a few silent ones do not use up the timeout.
 const ASKED_AT_ONCE: usize = 4;
 
 pub async fn locate(server: &Server, key: &str) -> Result<Endpoint> {

@@ -1,4 +1,4 @@
-//! The queue's side or the master's side of the backend: its keys, and one lane's connections to them.
+//! The keys of the queue or of the master, and one lane's connections to them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub struct Keyspace {
     pub server: Arc<Server>,
     /// What the keys of each shard start with.
     key_starts: Arc<[String]>,
-    /// One for each shard in a Cluster, else one for all.
+    /// Each shard has its own connection in a Cluster. Else all share one.
     connections: Vec<Reconnecting>,
 }
 

@@ -49,9 +49,9 @@ pub struct RedisOptions {
     pub wait_replicas: Option<u32>,
     /// Refuses a primary that can lose acknowledged writes, or that will not say.
     pub checks_durability: bool,
-    /// For a whole call, connecting included.
+    /// The timeout covers a whole call, connecting included.
     pub timeout: Duration,
-    /// Trusted for TLS in place of the system's certificates.
+    /// TLS trusts this file in place of the system's certificates.
     pub ca_file: Option<PathBuf>,
 }
 

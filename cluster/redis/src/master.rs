@@ -17,7 +17,8 @@ use crate::queue::PENDING;
 use crate::script::{Call, MASTER};
 
 impl Redis {
-    /// Then a put must run even on a full server: the flush is what frees the queue's memory.
+    /// Whether queue and master share a server. A put then runs even if it is full, as the flush
+    /// is what frees the queue's memory.
     pub(crate) fn shares_memory(&self) -> bool {
         let server = &self.master.server;
         Arc::ptr_eq(server, &self.queue.server) && !server.url.is_cluster()

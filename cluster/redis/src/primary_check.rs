@@ -33,9 +33,9 @@ type Verdict = Result<u32>;
 pub struct PrimaryChecks {
     wait_replicas: Option<u32>,
     checks_durability: bool,
-    /// Each primary's, with the time at which it was last asked for. They are few.
+    /// Each primary's verdict, with the time at which it was last asked for. They are few.
     verdicts: Mutex<Vec<(Endpoint, Instant, Verdict)>>,
-    /// Those that were online when most sentinels were last heard.
+    /// The replicas that were online when most sentinels were last heard.
     known_replicas: AtomicU32,
 }
 
@@ -49,7 +49,7 @@ impl PrimaryChecks {
         self.verdicts.lock().iter().find(|it| it.0 == *primary).map(|it| it.2.clone())
     }
 
-    /// With whether the caller is to renew it. `None` if it is too old to go by.
+    /// Returns the verdict unless it is too old, and whether the caller is to renew it.
     fn recent_verdict(&self, primary: &Endpoint) -> Option<(Verdict, bool)> {
         let mut verdicts = self.verdicts.lock();
         let (_, asked_at, verdict) = verdicts.iter_mut().find(|it| it.0 == *primary)?;

@@ -15,7 +15,7 @@ use crate::script::Call;
 use crate::server::Server;
 use crate::url::Endpoint;
 
-/// Enough for a script that is not loaded and a hash slot that has moved twice.
+/// This many sends cover a script that is not loaded and a hash slot that has moved twice.
 const MAX_SENDS: usize = 5;
 const RECONNECT: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(250));
 
@@ -49,7 +49,7 @@ impl Reconnecting {
         self.server.in_time(self.connection()).await.map(drop)
     }
 
-    /// `None` without a connection to a primary that may be used.
+    /// Returns how many replicas a write waits for, if a usable primary is connected.
     pub fn awaited_replicas(&self) -> Option<u32> {
         self.server.checks.last_verdict(&self.usable()?.endpoint)?.ok()
     }

@@ -84,7 +84,7 @@ impl Call {
         self.indexed_at(&key_start, name)
     }
 
-    /// The two keys of an indexed hash that belongs to another side on the same server.
+    /// The two keys of an indexed hash that belongs to another keyspace on the same server.
     pub fn indexed_at(mut self, key_start: &str, name: &str) -> Self {
         self.keys.extend([format!("{key_start}{name}"), format!("{key_start}{name}:index")]);
         self

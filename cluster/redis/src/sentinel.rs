@@ -62,15 +62,15 @@ pub fn are_most_heard(server: &Server) -> bool {
 
 pub async fn connect(server: &Arc<Server>) -> Result<Connection> {
     let mut sentinels = sentinels_of(server);
-    let answer = newest_answer(&mut sentinels, GRACE.min(server.timeout / 4)).await?;
+    let found = newest_answer(&mut sentinels, GRACE.min(server.timeout / 4)).await?;
     let mut connection =
-        server.dial_primary(&answer.primary).await.map_err(|error| at(&answer.primary, error))?;
+        server.dial_primary(&found.primary).await.map_err(|error| at(&found.primary, error))?;
     // A deposed primary takes writes until Sentinel gets round to telling it, and then loses them.
     connection.close_on(async move {
         let mut watches: FuturesUnordered<_> =
-            sentinels.iter_mut().map(|sentinel| sentinel.successor_of(&answer)).collect();
+            sentinels.iter_mut().map(|sentinel| sentinel.successor_of(&found)).collect();
         if let Some(successor) = watches.next().await {
-            tracing::debug!(old = %answer.primary, new = %successor, "Sentinel changed the primary");
+            tracing::debug!(old = %found.primary, new = %successor, "Sentinel changed the primary");
         }
     });
     Ok(connection)

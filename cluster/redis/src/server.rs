@@ -14,7 +14,7 @@ use crate::primary_check::PrimaryChecks;
 use crate::url::{Endpoint, Login, Topology, Url};
 use crate::{RedisOptions, cluster, sentinel};
 
-/// Shared by all lanes. It holds no connection.
+/// All lanes share a server, which holds no connection.
 pub struct Server {
     pub url: Url,
     pub checks: PrimaryChecks,

@@ -34,7 +34,7 @@ impl Core {
         Ok(())
     }
 
-    /// False if its slot changed hands meanwhile.
+    /// Flushes one partition of the store. Returns false if its slot changed hands meanwhile.
     async fn flush_part(self: &Arc<Self>, index: usize, until: Duration) -> Result<bool, Failure> {
         loop {
             let flushed =

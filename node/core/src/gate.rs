@@ -19,7 +19,7 @@ const MAX_BULK_PAUSE: Duration = Duration::from_millis(500);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Since {
     pub losses: u64,
-    /// `None` for a moment of another process's choosing.
+    /// This is unknown for a moment that another process chose.
     stall_changes: Option<u64>,
 }
 
@@ -88,7 +88,7 @@ impl Core {
         self.issue_ticket(place.slot, Some(place.tag))
     }
 
-    /// For work on a slot that belongs to no one user.
+    /// Admits work on a slot that belongs to no one user.
     pub fn admit_to_slot(self: &Arc<Self>, slot: Slot) -> Result<Ticket, Failure> {
         if slot.0 >= self.layout().slots {
             return Err(Failure::bad_request(format_args!("there is no slot {slot}")));
@@ -130,7 +130,7 @@ impl Core {
         }
     }
 
-    /// If so, no client has written here in that time, or read what is unshipped.
+    /// Whether the store was stalled throughout, so no client wrote or read what is unshipped.
     pub(crate) fn has_been_stalled(&self, since: Since) -> bool {
         let is_settled = |changes: u64| changes.is_multiple_of(2);
         self.store.is_stalled()
@@ -204,7 +204,7 @@ impl Core {
         }
     }
 
-    /// Unbounded: callers set their own limit.
+    /// Waits until `generation` is in the queue. Callers set their own timeout.
     pub(crate) async fn shipped(&self, generation: u64) {
         self.shipping.hurry(generation);
         loop {

@@ -19,7 +19,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
 pub(crate) struct Lease {
-    /// On the clock's `elapsed` scale.
+    /// The lease ends at this time, on the clock's `elapsed` scale.
     valid_until_us: AtomicU64,
     report_now: Notify,
 }

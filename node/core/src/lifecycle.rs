@@ -16,7 +16,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(40);
 const LOOK_WHILE_MOVING: Duration = Duration::from_millis(3);
 
 impl Core {
-    /// Runs for ever.
+    /// Opens and closes slots as the table says, for ever.
     pub async fn follow_table(&self) {
         let backend = self.backend.lane();
         let mut log = LogLimiter::new("follow the slot table");
@@ -72,7 +72,7 @@ impl Core {
         Ok(())
     }
 
-    /// For fences that have moved or were lost. Only the table can say what is still ours.
+    /// Raises fences that have moved or were lost. Only the table can say what is still ours.
     pub async fn restore_fences(&self, backend: &dyn Backend) -> Result<()> {
         self.refresh_table(backend).await?;
         let claims = self.slots.claims_where(SlotState::may_have_unshipped);

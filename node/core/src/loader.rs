@@ -28,7 +28,7 @@ pub(crate) struct Loads {
     slow: Mutex<BTreeSet<Place>>,
     slow_added: Notify,
     pub slot_opened: Notify,
-    /// Freed by the upkeep, as that takes too long for a thread that holds a lock.
+    /// The upkeep frees these slots, as that takes too long for a thread that holds a lock.
     pub dropped: Mutex<Vec<DroppedSlot>>,
 }
 
@@ -66,7 +66,7 @@ impl Drop for UserLoad<'_> {
 }
 
 impl Core {
-    /// A user who takes longer is finished in the background.
+    /// Loads a user by `deadline`. One who takes longer is finished in the background.
     pub(crate) async fn load_by(&self, deadline: Instant, place: Place) -> Result<(), Failure> {
         let too_slow = || Failure::unavailable("the user could not be loaded in time");
         if Instant::now() >= deadline {
@@ -82,7 +82,7 @@ impl Core {
         })?
     }
 
-    /// For a bid, which does not wait: the user's next one will find them here.
+    /// Loads a user unless that means waiting for a turn, so that their next bid finds them here.
     pub async fn load_if_idle(&self, place: Place) {
         if let Ok(_turn) = self.loads.turn(place).try_lock() {
             let _ = self.load_user(&*self.loads.backend, place).await;
@@ -118,7 +118,7 @@ impl Core {
         Ok(())
     }
 
-    /// Runs for ever.
+    /// Loads each slot that is opened, for ever.
     pub async fn warm_slots(&self) {
         let backend = self.backend.lane();
         let mut log = LogLimiter::new("load a slot");

@@ -27,7 +27,7 @@ impl Core {
         }
     }
 
-    /// Runs for ever.
+    /// Pulls the changes after the sequence number `pulled`, for ever.
     pub async fn pull_shared(&self, mut pulled: u64) {
         let backend = self.backend.lane();
         let mut log = LogLimiter::new("pull the shared keys");
@@ -84,7 +84,7 @@ impl Core {
         Ok(head_at_start)
     }
 
-    /// The queue's first and the master's second, so that no flush hides a key.
+    /// Merges the queue's shared keys first and the master's second, so that no flush hides one.
     pub(crate) async fn merge_all_shared(&self, backend: &dyn Backend) -> Result<()> {
         let (span, mut after) = (Span::Area(Area::Shared), None);
         loop {

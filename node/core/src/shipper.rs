@@ -55,7 +55,7 @@ struct ShardSender {
 }
 
 impl Core {
-    /// Call after writing to the store.
+    /// Wakes the shipper. Call it after writing to the store.
     #[inline]
     pub fn note_write(&self) {
         let is_idle = &self.shipping.is_idle;
@@ -72,7 +72,7 @@ impl Core {
         self.shipping.full_shards.load(Ordering::Relaxed) > 0
     }
 
-    /// Runs for ever.
+    /// Ships each generation to the queue, for ever.
     pub async fn ship(&self) {
         let backend = self.backend.lane();
         let new_sender = |shard| ShardSender {

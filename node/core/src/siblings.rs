@@ -37,7 +37,7 @@ impl Siblings {
 }
 
 impl Core {
-    /// This node first.
+    /// Lists the nodes of the process, this one first.
     pub(crate) fn with_siblings(&self) -> impl Iterator<Item = &Self> {
         let all = self.options.siblings.cores.iter().map_while(OnceLock::get).map(Arc::as_ref);
         std::iter::once(self).chain(all.filter(move |core| !std::ptr::eq(*core, self)))

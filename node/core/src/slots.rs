@@ -98,14 +98,14 @@ impl SlotState {
     }
 }
 
-/// How a user stands with this node, which decides where a socket operation on them may run.
+/// Whether a user has a request in flight here, which decides where a command on them may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum UserActivity {
-    /// Here if the slot is open, else on its owner.
+    /// The operation runs here if the slot is open, else on its owner.
     Idle,
-    /// Only here: the operation may belong to a request that read this node's copy.
+    /// The operation runs only here, as it may belong to a request that read this node's copy.
     InRequest,
-    /// Nowhere, until the request from an earlier epoch has ended.
+    /// The operation runs nowhere until the request from an earlier epoch has ended.
     InStaleRequest,
 }
 
@@ -123,7 +123,7 @@ pub struct SlotCounts {
 
 pub struct Slots {
     states: Box<[Mutex<SlotState>]>,
-    /// On all nodes of the process.
+    /// Counts the stale requests on all nodes of the process.
     stale_requests: Arc<AtomicUsize>,
 }
 

@@ -81,5 +81,5 @@ impl Core {
     }
 }
 
-/// Above every beat, and still exact in Lua.
+/// This is above every beat, and still exact in Lua.
 const MAX_BEAT: u64 = 1 << 52;

@@ -15,7 +15,7 @@ const PARTITIONS_SWEPT_PER_TICK: usize = 8;
 const LOOK_AT_MEMORY_EVERY: Duration = Duration::from_millis(5);
 
 impl Core {
-    /// Runs for ever.
+    /// Sweeps, evicts and ships anew, for ever.
     pub async fn keep_tidy(&self) {
         tokio::join!(
             biased;

@@ -50,7 +50,7 @@ pub struct NodeGroup {
     threads: ServingThreads,
     budget: &'static InFlightBudget,
     siblings: Arc<Siblings>,
-    /// Only with an app, as only its replies wait for the sockets.
+    /// There is a sweeper only with an app, as only an app's replies wait for the sockets.
     sweeper: Option<Arc<Sweeper>>,
 }
 
@@ -122,7 +122,7 @@ impl Node {
         spawn_background_runtime("upkeep")?.spawn(async move {
             tokio::join!(keeper.warm_slots(), keeper.pull_shared(pulled), keeper.keep_tidy())
         });
-        // Beside the requests, so that with one serving thread a gate wakes no other.
+        // The shipper runs beside the requests, so with one serving thread a gate wakes no other.
         threads.first().spawn(async move { shipper.ship().await });
 
         tokio::spawn(warn_of_namesake(core.clone(), cluster.clone()));

@@ -16,7 +16,7 @@ pub struct Renewals {
     /// Each holds the sum of a user's hash and the number of a period.
     cells: Box<[AtomicU64]>,
     started: Instant,
-    /// Zero for a cookie that lasts until the browser closes.
+    /// The period is zero for a cookie that lasts until the browser closes.
     period: Duration,
 }
 
@@ -26,7 +26,7 @@ impl Renewals {
         Self { cells: (0..CELLS).map(|_| AtomicU64::new(0)).collect(), started: now, period }
     }
 
-    /// True once in each period.
+    /// Returns true once in each period for each user.
     pub fn claim(&self, user: UserHash, now: Instant) -> bool {
         let number = (now - self.started).as_nanos().checked_div(self.period.as_nanos());
         let Some(number) = number else { return false };

@@ -79,7 +79,7 @@ impl Failure {
         Self::refused(Kind::Misdirected, message)
     }
 
-    /// Marks a failure that came after part of the request was carried out.
+    /// Says that the failure came after part of the request was carried out.
     pub fn after_an_effect(self) -> Self {
         Self { outcome: Outcome::Unknown, ..self }
     }

@@ -1,4 +1,4 @@
-//! The body type of every request and response that Roost sends.
+//! One body type for every request and response.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -47,7 +47,7 @@ struct Relayed {
 
 struct StallTimer {
     max_silence: Duration,
-    /// Set for a client: how long it may still keep us waiting.
+    /// How long a client may still keep us waiting. Other senders have no such limit.
     credit: Option<Duration>,
     silence: Option<Pin<Box<Sleep>>>,
 }
@@ -101,7 +101,7 @@ impl Body {
         if let Repr::Relayed(relayed) = &self.0 { relayed.budget } else { None }
     }
 
-    /// Without room in the budget, it is refused at once.
+    /// Has the body refused at once if the budget has no room.
     pub fn without_waiting(self) -> Self {
         let budget = self.budget().map(|budget| BodyBudget { waits: false, ..budget });
         self.counted(budget)

@@ -10,8 +10,8 @@ pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
-/// The one protocol that a visitor may switch to. Another, such as `h2c`, would carry requests past
-/// the router.
+/// The one protocol that a client may switch to. Another, such as `h2c`, would carry requests past
+/// the proxy.
 pub const WEBSOCKET: &str = "websocket";
 
 pub const TRAILERS: HeaderValue = HeaderValue::from_static("trailers");

@@ -1,4 +1,4 @@
-//! Carries the links of an app's `103 Early Hints` in its final response.
+//! Carries the links of an upstream's `103 Early Hints` in its final response.
 //!
 //! hyper's server cannot send an interim response. Browsers act on the same links in the final one,
 //! and a CDN can make its own 103 from them.

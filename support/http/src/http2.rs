@@ -23,9 +23,9 @@ use crate::connection::Connection;
 use crate::{Body, BoxError, FramePoll, Handler, ServerLimits, Stopping, error_response};
 
 const MAX_STREAMS: u32 = 256;
-/// As for HTTP/1.1, which a request travels by from here.
+/// This is the limit of HTTP/1.1, which a request travels by from here.
 const MAX_HEADERS: usize = 100;
-/// An upload that waits for its node must leave room in the connection's window for others.
+/// An upload that waits for its upstream must leave room in the connection's window for others.
 const STREAM_WINDOW_BYTES: u32 = 256 << 10;
 const CONNECTION_WINDOW_BYTES: u32 = 2 << 20;
 const SEND_BUFFER_BYTES: usize = 64 << 10;
@@ -79,7 +79,7 @@ pub(crate) async fn serve<H: Handler>(
     Ok(timeout(limits.stall, serving).await??)
 }
 
-/// HTTP/2 splits `Cookie`, which apps expect once (RFC 9113, section 8.2.3).
+/// HTTP/2 splits `Cookie`, which HTTP/1.1 servers expect once (RFC 9113, section 8.2.3).
 fn fit_for_http1(headers: &mut HeaderMap) -> Result<(), Failure> {
     let crumbs = Vec::from_iter(headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes));
     if crumbs.len() > 1 {
@@ -98,7 +98,7 @@ struct Activity {
     untaken_since: HashMap<u64, Option<Instant>>,
     opened: u64,
     last_closed: Instant,
-    /// Those of the whole listener.
+    /// Counts the streams of the whole listener.
     all_streams: Arc<AtomicUsize>,
 }
 
@@ -119,7 +119,7 @@ impl Activity {
     }
 }
 
-/// Of a connection's streams. An idle connection counts as all stalled.
+/// How many of a connection's streams have stalled. An idle connection counts as all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stalls {
     None,
@@ -155,7 +155,7 @@ impl Drop for OpenStream {
 /// hyper asks for a piece only when the client has room for the one before.
 struct Watched {
     body: Body,
-    /// Of a frame that was larger than a piece.
+    /// What is left of a frame that was larger than a piece.
     rest: Bytes,
     open: OpenStream,
 }

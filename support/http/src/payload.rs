@@ -31,7 +31,7 @@ impl Payload {
             let Some(budget) = source.budget().filter(|_| size > UNCOUNTED_BYTES) else {
                 return read_body(source, size).await.map(Self::Whole);
             };
-            // An app may take long, so its bodies leave room for those that cannot stream.
+            // An upstream may take long, so its bodies leave room for those that cannot stream.
             if let Some(permit) = budget.share_for(size).try_reserve_from_half(size) {
                 source = source.counted(None);
                 return Ok(Self::Whole(permit.attach_to(read_body(source, size).await?)));

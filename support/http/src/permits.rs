@@ -71,7 +71,7 @@ impl Share {
         bytes.div_ceil(UNIT_BYTES).min(self.units as usize) as u32
     }
 
-    /// Only while half of the share is free.
+    /// Succeeds only while half of the share is free.
     pub(crate) fn try_reserve_from_half(&'static self, bytes: usize) -> Option<Permit> {
         (2 * self.free.available_permits() >= self.units as usize)
             .then(|| self.try_reserve(bytes))?

@@ -22,7 +22,7 @@ use crate::early_reply::EarlyReplyStream;
 use crate::{Body, BoxError, ServingThreads};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// For a response's head, and for what an upload may run ahead of its server.
+/// This bounds a response's head, and how far an upload may run ahead of its server.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
 const MAX_RESPONSE_FIELDS: usize = 1000;
 /// A proxy adds a few fields to its server's, and the links of early hints.

@@ -14,11 +14,11 @@ use crate::{Body, Permit};
 
 /// How far a length is trusted before its bytes have come, if no permit covers them.
 const MAX_RESERVED_BYTES: usize = 256 << 10;
-/// How long a visitor may take over a body while others want its room.
+/// How long a public client may take over a body while others want its room.
 const GRACE: Duration = Duration::from_secs(2);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
-/// One that announces more than `max_bytes` is refused unread.
+/// Reads a whole body. One that announces more than `max_bytes` is refused unread.
 pub async fn read_body(body: Body, max_bytes: usize) -> Result<Bytes, Failure> {
     Ok(match read_reserving(body, max_bytes, 0).await? {
         (bytes, Some(permit)) => permit.attach_to(bytes),

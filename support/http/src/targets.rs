@@ -12,7 +12,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// Enough for the fields and chunk sizes that decide the framing.
+/// This much of a line holds the fields and chunk sizes that decide the framing.
 const LINE_START_BYTES: usize = 64;
 /// hyper refuses a longer target.
 const MAX_TARGET_BYTES: usize = u16::MAX as usize;

@@ -44,7 +44,7 @@ impl Tunnel {
     }
 
     /// `early` came from the client with its request. However the tunnel ends, the server is told
-    /// and then awaited, as it may still write for this user.
+    /// and then awaited, as it may still act for this client.
     pub async fn relay(
         self,
         client: Stream,

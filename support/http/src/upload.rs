@@ -1,4 +1,4 @@
-//! A request's body that Roost itself reads, and that its sender may have compressed.
+//! A request's body that the server itself reads, and that its sender may have compressed.
 
 use std::io::Read;
 
@@ -61,7 +61,7 @@ impl Upload {
     }
 }
 
-/// `None` if that would keep the thread too long, or if the result finds no room.
+/// Inflates on this thread, unless that would take too long or the result finds no room.
 fn inflate_at_once(sent: &[u8], max: usize, budget: BodyBudget) -> Result<Option<Bytes>, Failure> {
     let inflated = match inflate(sent, max.min(LARGE_BYTES)) {
         Err(it) if it.kind == Kind::TooLarge && max > LARGE_BYTES => return Ok(None),

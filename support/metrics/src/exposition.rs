@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
-/// Users name topics, tasks and campaigns, and could otherwise swamp the scraper.
+/// Label values may come from outside, and could otherwise swamp the scraper.
 const MAX_SERIES_PER_NAME: usize = 500;
 
 pub type Labels<'a> = &'a [(&'static str, &'a str)];

@@ -1,4 +1,4 @@
-//! What Roost's parts measure, and its Prometheus text.
+//! Counters, rates and histograms, and their Prometheus text.
 
 mod counters;
 mod exposition;

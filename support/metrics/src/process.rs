@@ -30,7 +30,7 @@ impl ProcessUsage {
         })
     }
 
-    /// For this process, under the names that every Prometheus client uses.
+    /// Reports this process's usage under the names that every Prometheus client uses.
     pub fn measure(&self, metrics: &mut Exposition) {
         metrics.counter("process_cpu_seconds_total", "CPU time used.", &[], self.cpu_seconds);
         metrics.gauge("process_resident_memory_bytes", "Memory in RAM.", &[], self.resident_bytes);

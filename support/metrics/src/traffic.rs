@@ -1,4 +1,4 @@
-//! A listener's requests by route: totals for Prometheus, and the last minutes for the console.
+//! A listener's requests by route: totals for Prometheus, and samples of the last minutes.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicUsize, Ordering};

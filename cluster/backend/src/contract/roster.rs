@@ -51,7 +51,7 @@ pub trait Roster: Send + Sync {
     /// revoked. Returns whether it is revoked now.
     async fn revoke(&self, session: Session, seen_beat: u64) -> Result<bool>;
 
-    /// Marks a live session as draining. Returns whether there was one.
+    /// Sets a live session to draining. Returns whether there was one.
     async fn request_drain(&self, session: Session) -> Result<bool>;
 
     /// Removes a revoked lease and its session's batch numbers. A live one is left alone.

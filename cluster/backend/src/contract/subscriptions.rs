@@ -13,7 +13,7 @@ pub struct CursorChanges {
     pub version: u64,
     /// The caller's version is not one that these cursors have had, so `parts` are all there are.
     pub is_whole: bool,
-    /// In order.
+    /// The parts come in the order of their numbers.
     pub parts: Vec<Part>,
 }
 

@@ -8,7 +8,7 @@ use roost_model::{Claim, Event, Packed, Slot, TopicName, UserId};
 
 use crate::Result;
 
-/// Few enough that an append never waits long behind a trim.
+/// One trim drops about this many events, so that an append never waits long behind it.
 pub const TRIM_EVENTS: u64 = 512;
 /// The fewest events that a reader looks at in one step, once it is among hidden ones.
 const SKIP_EVENTS: usize = 1024;
@@ -56,7 +56,7 @@ pub struct Stretch {
     /// The partition's last offset that is gone.
     pub trimmed: u64,
     pub through: u64,
-    /// Without those whose user was erased at or after their `received_ms`.
+    /// These leave out the events whose user was erased at or after their `received_ms`.
     pub events: Vec<(u64, Event)>,
 }
 
@@ -90,7 +90,7 @@ impl Trim {
 pub struct Size {
     pub appended: u64,
     pub trimmed: u64,
-    /// Of what it retains.
+    /// The size of the events that the topic retains.
     pub bytes: u64,
 }
 
@@ -171,7 +171,7 @@ pub trait Topics: Send + Sync {
         }
     }
 
-    /// Of every topic that was ever appended to.
+    /// Returns the size of every topic that was ever appended to.
     async fn sizes(&self) -> Result<BTreeMap<TopicName, Size>>;
 
     /// [`Size::appended`] of each of these. It is meant for polling.

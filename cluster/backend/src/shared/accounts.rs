@@ -12,7 +12,7 @@ pub const ACCOUNTS_PER_PAGE: usize = 250;
 const DEDUP_GRACE_MS: u64 = 3_600_000;
 const SPARE_SWEEP: usize = 256;
 
-/// The same on every day.
+/// Names an account without its day.
 pub fn name_of(account: &Account) -> String {
     format!("{}:{}", account.currency, account.campaign)
 }
@@ -22,7 +22,7 @@ pub fn account_named(day: Day, name: &str) -> Option<Account> {
     Some(Account { day, campaign: campaign.into(), currency: currency.into() })
 }
 
-/// Never in the past, so that even a call that an outage held up is safe to repeat.
+/// A marker never expires in the past, so that a call that an outage held up is safe to repeat.
 pub fn dedup_expiry(booking: &Booking, now_ms: u64) -> u64 {
     booking.expires_ms.max(now_ms)
 }

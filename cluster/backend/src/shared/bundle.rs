@@ -95,7 +95,7 @@ impl<'b> Bundle<'b> {
 }
 
 impl Stretch {
-    /// One that covers nothing yet.
+    /// Starts a stretch that covers nothing yet.
     pub fn start(want: &Want, trimmed: u64) -> Self {
         Self { trimmed, through: want.after.max(trimmed), events: Vec::new() }
     }

@@ -4,12 +4,12 @@ use roost_model::{Claim, Entry, Epoch};
 
 use crate::Batch;
 
-/// `None` for a shared key.
+/// A shared key is sent under no claim.
 pub fn claim_of((entry, epoch): &(Entry, Epoch)) -> Option<Claim> {
     entry.address().place().map(|place| Claim { slot: place.slot, epoch: *epoch })
 }
 
-/// Sorted, and each named once.
+/// Returns the batch's claims in order, each once.
 pub fn claims_in(batch: &Batch) -> Vec<Claim> {
     let mut claims: Vec<Claim> = batch.entries.iter().filter_map(claim_of).collect();
     claims.sort_unstable();
@@ -17,7 +17,7 @@ pub fn claims_in(batch: &Batch) -> Vec<Claim> {
     claims
 }
 
-/// In address order. Of equal versions the first stays.
+/// Returns each address's newest entry, in address order. Of equal versions the first stays.
 pub fn newest_of_each<'e>(entries: impl IntoIterator<Item = &'e Entry>) -> Vec<&'e Entry> {
     let mut entries: Vec<&Entry> = entries.into_iter().collect();
     entries

@@ -11,7 +11,7 @@ pub type Digest = [u8; 16];
 /// The time up to which each user is erased.
 pub type Markers = BTreeMap<UserId, u64>;
 
-/// Part of the stored format. The hash that picks a slot would give a short id away.
+/// The digest is part of the stored format. The hash that picks a slot would give a short id away.
 pub fn digest_of(user: &str) -> Digest {
     let hash = blake3::hash(user.as_bytes());
     std::array::from_fn(|at| hash.as_bytes()[at])
@@ -22,7 +22,7 @@ pub fn origin_ms(append: &Append, event: &PackedEvent<'_>) -> u64 {
     u64::try_from(event.time_ms).unwrap_or(0).min(append.caused_ms.unwrap_or(u64::MAX))
 }
 
-/// Each is named once.
+/// Returns the events' users, each once.
 pub fn users_in(events: &[(u64, Event)]) -> Vec<&UserId> {
     let mut users: Vec<_> = events.iter().filter_map(|(_, event)| event.user.as_ref()).collect();
     users.sort_unstable();

@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 pub const CLOSING: u64 = 0;
 const MAX_FRAME_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 32 << 10;
-/// Those on the receiving side add a few.
+/// The receiver adds a few headers, which should not grow the map.
 const SPARE_HEADERS: usize = 3;
 
 /// A response's body, or the number under which it is parked.

@@ -22,7 +22,7 @@ struct State {
 }
 
 impl Outgoing {
-    /// False if the link has closed, and nothing was added.
+    /// Returns false, and adds nothing, if the link has closed.
     pub fn add(&self, write: impl FnOnce(&mut Vec<u8>)) -> bool {
         let mut state = self.state.lock();
         if state.is_closed {

@@ -65,7 +65,7 @@ pub struct LinkServer<H> {
     pub parked: Arc<Parked>,
 }
 
-/// Shared by the reader and the requests in flight. When the last of them ends, so does the link.
+/// The reader and the requests in flight share this. When the last of them ends, so does the link.
 struct Replies<H> {
     server: LinkServer<H>,
     outgoing: Arc<Outgoing>,

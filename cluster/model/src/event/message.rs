@@ -67,12 +67,12 @@ impl Event {
         Ok(kept)
     }
 
-    /// False for a message whose data is not a JSON object.
+    /// Tasks see a message only if its data is a JSON object.
     pub fn is_for_tasks(&self) -> bool {
         !self.json.is_empty()
     }
 
-    /// About the bytes that were published, and any copy that Roost keeps.
+    /// Estimates the bytes that were published, plus any copy that Roost keeps.
     pub fn weight(&self) -> usize {
         let Some(envelope) = &self.envelope else { return self.json.len() };
         let attributes = envelope.attributes.iter().map(|(key, value)| key.len() + value.len());

@@ -29,7 +29,7 @@ pub struct Event {
     pub id: Option<String>,
     /// What tasks see: a JSON object on one line. Empty for a message that is no event.
     pub json: String,
-    /// What a message holds besides.
+    /// The parts of a Pub/Sub message that the JSON does not hold.
     pub envelope: Option<Box<Envelope>>,
 }
 
@@ -43,7 +43,7 @@ pub type Attributes = BTreeMap<String, String>;
 pub struct Envelope {
     pub data: Data,
     pub attributes: Attributes,
-    /// Set if the user's id is only its digest.
+    /// The ordering key as published, if the user's id is only its digest.
     pub ordering_key: Option<String>,
 }
 
@@ -53,18 +53,18 @@ pub enum Data {
     /// The event's JSON.
     #[default]
     Json,
-    /// So many of its first bytes, and a closing brace. Roost added the fields after them.
+    /// So many of the JSON's first bytes, and a closing brace. Roost added the fields after them.
     JsonUpTo(u32),
     Own(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 impl Event {
-    /// One that Roost itself makes at `now_ms`.
+    /// Makes an event of Roost's own at `now_ms`.
     pub fn own(json: String, user: Option<UserId>, id: Option<String>, now_ms: u64) -> Self {
         Self { received_ms: now_ms, time_ms: now_ms as i64, user, id, json, envelope: None }
     }
 
-    /// Its user's slot, else its id's, so that a repeat finds the first. `None` if any will do.
+    /// Returns the user's slot, else the id's, so that a repeat finds the first. Else any will do.
     pub fn slot_in(&self, layout: &Layout) -> Option<Slot> {
         let by_id = || Some(layout.place(UserHash::of(self.id.as_ref()?.as_bytes())).slot);
         self.user.as_ref().map(|user| layout.slot_of(user)).or_else(by_id)

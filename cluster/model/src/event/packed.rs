@@ -9,7 +9,7 @@ use crate::{DecodeError, Stored};
 
 /// What an event's length and encoding take beside its [weight](Event::weight), usually.
 const OVERHEAD_BYTES: usize = 96;
-/// It follows the format byte.
+/// An encoded event's `received_ms` follows the format byte.
 const RECEIVED_AT: std::ops::Range<usize> = 1..9;
 
 /// Each event's encoding, after its length in 4 bytes.
@@ -31,7 +31,7 @@ pub struct PackedEvent<'p> {
 }
 
 impl<'p> PackedEvent<'p> {
-    /// What a topic's partition takes only once, in pieces. Two users may use the same `id`.
+    /// Returns the pieces of the key that reveals a repeat. Two users may use the same `id`.
     pub fn dedup_key(&self) -> Option<[&'p str; 3]> {
         self.id.map(|id| [self.user.unwrap_or_default(), " ", id])
     }

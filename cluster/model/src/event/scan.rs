@@ -12,7 +12,7 @@ use super::{EventError, check_time_unit, parse_id, parse_time, parse_user};
 use crate::UserId;
 use crate::limits::json_is_too_deep;
 
-/// The names and marks around an added `user`, and an added `ts`.
+/// An added `user` and `ts` take this much beside the user's id.
 const ADDED_BYTES: usize = 30;
 
 pub struct Scanned<'t> {

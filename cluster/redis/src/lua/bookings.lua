@@ -1,5 +1,5 @@
--- The markers are a sorted set, by expiry. A marker is a letter and then the bid: `p` for a priced booking,
--- `u` for an unpriced one, `d` beside that if its nanos are in the doubtful sum, and `a` for an audit.
+-- The markers are a sorted set, by expiry. A marker is a letter and then the bid: `p` for a priced
+-- booking, `u` for an unpriced one, `d` beside that if its nanos are in the doubtful sum, and `a` for an audit.
 
 -- By a booking's kind: the markers that refuse it, and those that it leaves.
 local RULES = {

@@ -1,4 +1,4 @@
--- An indexed hash is a hash from address to record, and an index: the addresses in a sorted set, all at
+-- An indexed hash maps addresses to records, and has an index: the addresses in a sorted set, all at
 -- score 0. An address enters the index first and leaves it last, so even a script that an ACL
 -- stops cannot hide a record from scans.
 

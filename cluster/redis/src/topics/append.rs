@@ -12,7 +12,7 @@ use crate::script::{APPEND, Call};
 
 const FENCED: i64 = -1;
 const FULL: i64 = -2;
-/// For its origin and a dedup key of the usual length.
+/// An event's origin and a dedup key of the usual length fit in this.
 const ROOM_PER_EVENT: usize = 96;
 
 /// A head or a refusal for each bundle. Then, by bundle's number, its events that were left out:

@@ -61,7 +61,7 @@ impl Profiles {
         }
     }
 
-    /// It also lets go of the topics that have fallen silent.
+    /// Returns all profiles, after dropping those of topics that have fallen silent.
     pub fn current(&self, now_ms: u64) -> HashMap<TopicName, Profile> {
         let mut profiles = self.0.lock();
         profiles.retain(|_, it| now_ms < it.events.noted_ms() + KEEP_PROFILE_MS);

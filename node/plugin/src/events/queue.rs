@@ -30,7 +30,7 @@ pub struct AppendSender(mpsc::Sender<Publication>);
 
 pub struct AppendQueue(mpsc::Receiver<Publication>);
 
-/// Those who wait for one call to the backend.
+/// The publishers who wait for one call to the backend.
 pub struct Publications {
     waiters: Vec<Waiter>,
     portions: Vec<Portion>,

@@ -40,7 +40,7 @@ impl Front {
         let user = required_user(request.headers())?;
         let ticket = self.core.admit(self.core.layout().place(user.hash()))?;
         request.headers_mut().insert(headers::SOCKET, self.socket_path.clone());
-        // In a task of its own, so that the ticket lasts as long as the app may write for it,
+        // This is a task of its own, so that the ticket lasts as long as the app may write for it,
         // even if the client has gone.
         let (front, followed) = (self.clone(), progress.clone());
         let exchange = tokio::spawn(async move {

@@ -25,14 +25,14 @@ impl BufferPool {
         self.outputs.pop().unwrap_or_default()
     }
 
-    /// It must be empty.
+    /// The buffer must be empty.
     pub fn return_input(&mut self, input: BytesMut) {
         if self.inputs.len() < MAX_SPARES && input.capacity() <= MAX_SPARE_BYTES {
             self.inputs.push(input);
         }
     }
 
-    /// It must be empty.
+    /// The buffer must be empty.
     pub fn return_output(&mut self, output: Vec<u8>) {
         if self.outputs.len() < MAX_SPARES && output.capacity() <= MAX_SPARE_BYTES {
             self.outputs.push(output);

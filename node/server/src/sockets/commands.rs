@@ -30,11 +30,11 @@ pub struct Client<'a> {
     pub reservation: Reservation<'a>,
     now_ms: u64,
     may_serve: bool,
-    /// Taken before this batch ran.
+    /// The moment before this batch ran.
     batch_since: Since,
     wrote_in_batch: bool,
     writes_since_read: usize,
-    /// From before the first write that no `sync` has yet covered.
+    /// The moment before the first write that no `sync` has yet covered.
     unsynced_since: Option<Since>,
     lost_a_write: bool,
     unsynced_owners: Vec<Unsynced>,
@@ -86,7 +86,7 @@ impl<'a> Client<'a> {
         std::mem::take(&mut self.writes_since_read) >= BULK_WRITES
     }
 
-    /// The hot path. False if the command has to wait or travel, and nothing was done.
+    /// This is the hot path. It does nothing and returns false if the command must wait or travel.
     #[inline]
     pub fn run_at_once(&mut self, op: &KeyOp<'_>) -> bool {
         let position = self.lookahead.locate(&self.core.store, op.key());
@@ -170,7 +170,7 @@ impl<'a> Client<'a> {
         true
     }
 
-    /// `node` is of this process.
+    /// Runs a command on `node`, which is this one or a sibling in the process.
     async fn run_on(&mut self, node: &Core, op: &KeyOp<'_>) -> Result<(), Failure> {
         let position = node.store.locate(op.key());
         self.end_batch();

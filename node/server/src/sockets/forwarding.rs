@@ -33,7 +33,7 @@ pub struct SideEffects {
 pub struct Forwarding {
     /// Its commands are those that have yet to run.
     outbox: Outbox,
-    /// By entry, until they are in the output.
+    /// Each command's result waits here until it is in the output.
     results: Vec<Option<Result<Ran, Failure>>>,
     /// The first entry whose reply is not in the output.
     next: usize,
@@ -54,7 +54,7 @@ impl Forwarding {
         self.next == self.results.len()
     }
 
-    /// For a client that gets no more replies.
+    /// Leaves out the reads, for a client that gets no more replies.
     pub fn skip_reads(&mut self) {
         let Outbox { pending, commands, .. } = &mut self.outbox;
         for (_, (index, _)) in commands.extract_if(.., |it| !pending[it.1.0].is_write) {
@@ -177,8 +177,8 @@ mod tests {
     use super::*;
     use crate::sockets::outbox::PendingCommand;
 
-    /// In `script`, a local reply is its text, `|` ends a retrieval, and `R`, `A`, `Q` or `S` is an entry
-    /// of that kind, which fails if `!` follows.
+    /// In `script`, a local reply is its text, `|` ends a retrieval, and `R`, `A`, `Q` or `S` is a
+    /// command of that kind, which fails if `!` follows.
     fn check(script: &str) -> (String, usize, bool) {
         let (mut outbox, mut out, mut results) = (Outbox::default(), Vec::new(), Vec::new());
         for step in script.split(' ') {

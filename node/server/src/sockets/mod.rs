@@ -35,7 +35,7 @@ pub(crate) struct Sockets {
     listeners: Listeners,
     share: &'static Share,
     sweeper: Option<Arc<Sweeper>>,
-    /// One of each for each worker.
+    /// Each serving thread has its own counters and buffers.
     counters: Box<[Counters]>,
     buffers: Box<[Mutex<BufferPool>]>,
     connections: AtomicUsize,

@@ -62,7 +62,7 @@ impl Outbox {
         self.pending.len() >= MAX_COMMANDS || self.bytes >= MAX_BYTES
     }
 
-    /// If so, the slot's next command must not overtake it.
+    /// Whether a command for the slot waits here, which the slot's next must not overtake.
     #[inline]
     pub fn holds(&self, slot: Slot) -> bool {
         self.pending.iter().any(|entry| entry.place.slot == slot)

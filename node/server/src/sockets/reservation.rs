@@ -42,7 +42,7 @@ impl<'a> Reservation<'a> {
         self.permit.as_ref().is_some_and(Permit::is_wanted)
     }
 
-    /// To be asked before each read within a command.
+    /// Whether a slow command has kept others from its permit. Ask before each read within one.
     pub fn is_held_too_long(&mut self) -> bool {
         self.permit.is_some()
             && self.filling_since.get_or_insert_with(Instant::now).elapsed() > MAX_FILLING

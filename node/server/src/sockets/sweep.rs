@@ -31,7 +31,7 @@ pub struct Sweeper {
 pub struct Registry {
     epoll: OwnedFd,
     next_token: u64,
-    /// Each is a node's, and its index there.
+    /// Each listener's node, and its index there.
     listeners: HashMap<u64, (Weak<Sockets>, usize)>,
     watches: HashMap<u64, Arc<Watch>>,
     /// Connections that are reading, or have read bytes that they have not executed.
@@ -171,7 +171,7 @@ impl Watch {
 }
 
 impl Sockets {
-    /// Unbounded: the gate sets the limit.
+    /// Waits until all that the sockets were sent has run. The gate sets the timeout.
     pub async fn sweep(&self) -> io::Result<()> {
         let Some(sweeper) = &self.sweeper else { return Ok(()) };
         // Any sweep that begins after this point serves, so the gates of one turn share the first.
