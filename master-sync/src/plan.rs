@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use roost_model::{Assignment, Claim, Member, Session, Slot, Table};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// Few enough that most users are never held at once, enough that a drain takes seconds.
+/// With this many moves at once, most users are never held and a drain still takes seconds.
 const MAX_MOVES: usize = 16;
 /// A node that is still loading this many slots is sent no more.
 const MAX_WARMING: usize = 32;
@@ -31,6 +31,13 @@ pub struct Node {
 }
 
 impl Node {
+    /// Makes a node that is well, wants slots and has nothing to report.
+    pub fn new(member: Member) -> Self {
+        let (is_suspect, is_draining, is_leaving, released, warming, keys_per_slot) =
+            Default::default();
+        Self { member, is_suspect, is_draining, is_leaving, released, warming, keys_per_slot }
+    }
+
     fn wants_slots(&self) -> bool {
         !self.is_draining && !self.is_leaving
     }
@@ -40,7 +47,7 @@ impl Node {
     }
 }
 
-/// `None` if nothing changes. Each slot that gets an owner takes `version` as its epoch.
+/// Returns `None` if nothing changes. Each slot that gets an owner takes `version` as its epoch.
 pub fn next_table(table: &Table, nodes: &[Node], version: u64) -> Option<Table> {
     let mut plan = Plan { nodes: admitted(table, nodes), slots: table.slots.clone() };
     plan.give_out_free_slots(version);
@@ -92,7 +99,7 @@ impl<'a> Plan<'a> {
                 continue;
             }
             self.slots[index] = match self.node(moving_to) {
-                Some(heir) if heir.wants_slots() && !heir.is_suspect => {
+                Some(successor) if successor.wants_slots() && !successor.is_suspect => {
                     Assignment { owner: moving_to, epoch, moving_to: None }
                 }
                 _ => {
@@ -122,7 +129,7 @@ impl<'a> Plan<'a> {
         let loads = self.loads();
         let takers = loads.iter().filter(|(node, _)| node.wants_slots());
         let &(taker, least) = takers.min_by_key(|(_, load)| *load)?;
-        let arriving = moving().filter(|&heir| heir == taker.member.session).count();
+        let arriving = moving().filter(|&successor| successor == taker.member.session).count();
         let givers = loads.iter().filter(|&&(node, load)| match node.wants_slots() {
             true => load > least + 1,
             false => load > 0,
@@ -134,11 +141,10 @@ impl<'a> Plan<'a> {
         if cold >= MAX_WARMING || giver.wants_slots() && !is_gentle {
             return None;
         }
-        let (_, slot) = (self.slots.iter_mut().enumerate())
-            .filter(|(_, slot)| {
-                slot.owner == Some(giver.member.session) && slot.moving_to.is_none()
-            })
-            .max_by_key(|(index, _)| taker.affinity(Slot(*index as u16)))?;
+        let stays =
+            |it: &Assignment| it.owner == Some(giver.member.session) && it.moving_to.is_none();
+        let movable = self.slots.iter_mut().enumerate().filter(|(_, slot)| stays(slot));
+        let (_, slot) = movable.max_by_key(|(index, _)| taker.affinity(Slot(*index as u16)))?;
         slot.moving_to = Some(taker.member.session);
         Some(())
     }

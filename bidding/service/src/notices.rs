@@ -1,11 +1,11 @@
 //! Win, loss, billing and click notices.
 
+use hyper::StatusCode;
 use hyper::header::{self, HeaderValue};
-use hyper::{Response, StatusCode};
 use roost_bidder::{Notice, NoticeError, Outcome};
 use roost_client::log_is_full;
 use roost_failure::{Failure, Kind};
-use roost_http::{Body, empty_response};
+use roost_http::{HttpResult, empty_response};
 use roost_model::wire::Fate;
 use roost_model::{Packed, UserId};
 use roost_openrtb::NoticeKind;
@@ -16,11 +16,7 @@ use crate::caps::change_holds;
 
 impl Bidding {
     /// The topic, the ledger and a cap each take a bid once, so a notice cut short may be sent again whole.
-    pub(crate) async fn notice(
-        &self,
-        kind: NoticeKind,
-        query: &str,
-    ) -> Result<Response<Body>, Failure> {
+    pub(crate) async fn notice(&self, kind: NoticeKind, query: &str) -> HttpResult {
         let notice =
             self.bidder.notice(kind, query, self.node.clock().wall_ms()).map_err(|fault| {
                 let (kind, name) = match fault {
@@ -69,24 +65,20 @@ impl Bidding {
     }
 
     /// The money is booked even if the event could not be published, as a pixel is not sent again.
-    async fn book_after<T>(
-        &self,
-        published: Result<T, Failure>,
-        notice: &Notice,
-    ) -> Result<T, Failure> {
-        if notice.booking.is_none() || published.as_ref().is_err_and(Failure::is_misdirected) {
-            return published;
+    async fn book_after<T>(&self, sent: Result<T, Failure>, notice: &Notice) -> Result<T, Failure> {
+        if notice.booking.is_none() || sent.as_ref().is_err_and(Failure::is_misdirected) {
+            return sent;
         }
         self.book(notice).await?;
-        published.map_err(Failure::after_an_effect)
+        sent.map_err(Failure::after_an_effect)
     }
 
-    /// The place is taken before the ledger is asked, and a bill gives it up after that. So however
-    /// the two meet, one of them removes the hold.
+    /// The cap's hold is taken before the ledger is asked, and a bill gives it up after that. So
+    /// however the two meet, one of them removes the hold.
     async fn win(&self, notice: &Notice, user: &UserId) -> Result<(), Failure> {
         let (node, since) = (&self.node, self.node.since());
-        let is_reopened = self.keep_place(notice, user).await;
-        // The money is held even if the place could not be.
+        let is_reopened = self.keep_cap_hold(notice, user).await;
+        // The money is held even if the cap's hold could not be.
         let is_unbilled = self.book(notice).await;
         if is_reopened? && (is_unbilled == Ok(false) || self.is_erased(notice, user).await?) {
             change_holds(node, user, |holds| holds.remove(&notice.bid)).await?;
@@ -96,7 +88,7 @@ impl Bidding {
     }
 
     /// Says whether the bid's hold had to be made anew, now or for an earlier try of this notice.
-    async fn keep_place(&self, notice: &Notice, user: &UserId) -> Result<bool, Failure> {
+    async fn keep_cap_hold(&self, notice: &Notice, user: &UserId) -> Result<bool, Failure> {
         let Notice { bid, campaign, expires_ms, .. } = notice;
         let before = change_holds(&self.node, user, |holds| holds.win(bid, *expires_ms)).await?;
         if before.has(bid) {
@@ -119,11 +111,8 @@ impl Bidding {
     async fn bill(&self, notice: &Notice, user: &UserId, cap: Option<&str>) -> Result<(), Failure> {
         let (node, since) = (&self.node, self.node.since());
         let place = node.layout().place(user.hash());
-        let feature = || {
-            let value =
-                cap.and_then(|name| self.feature(user, place, name, node.clock().wall_ms()));
-            value.unwrap_or_default()
-        };
+        let read = |name| self.feature((user, place), name, node.clock().wall_ms());
+        let feature = || cap.and_then(read).unwrap_or_default();
         let publishing = async {
             node.load_user(place).await?;
             let before = feature();

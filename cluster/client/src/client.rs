@@ -15,7 +15,8 @@ use roost_backend::Backend;
 use roost_config::Timeouts;
 use roost_failure::{Backoff, Failure, Kind};
 use roost_http::{
-    Body, BoxError, Payload, SendError, ServingThreads, broken_upload, failure_in, read_body,
+    Body, BoxError, HttpResult, Payload, SendError, ServingThreads, broken_upload, failure_in,
+    read_body,
 };
 use roost_model::wire::Rpc;
 use roost_model::{Layout, Session, Slot, Table};
@@ -41,7 +42,7 @@ pub enum Target {
 }
 
 impl Target {
-    /// The owner of the first slot, which does what any one node can do.
+    /// This is the owner of the first slot, which does what any one node can do.
     pub const ANY: Self = Self::Slot(Slot::FIRST);
 }
 
@@ -62,7 +63,7 @@ impl CallTimeouts {
 }
 
 pub struct ClusterClient {
-    routes: Routes,
+    pub(crate) routes: Routes,
     backend: Arc<dyn Backend>,
 }
 
@@ -105,7 +106,7 @@ impl ClusterClient {
                 loop {
                     let changed = cluster.routes.changed.notified();
                     let snapshot = cluster.routes.current.load_full();
-                    join_all(snapshot.peers.iter().map(|peer| peer.open_links())).await;
+                    join_all(snapshot.peers.iter().map(|peer| peer.links.open())).await;
                     drop((snapshot, done.take()));
                     changed.await;
                 }
@@ -115,25 +116,20 @@ impl ClusterClient {
         join_all(opened).await;
     }
 
-    /// Has the table read again soon, as a request waits for it to change.
-    pub(crate) fn hurry(&self) {
-        self.routes.hurry();
-    }
-
     pub async fn send(
         &self,
         target: Target,
         head: &Parts,
         payload: &Payload,
-        patience: CallTimeouts,
-    ) -> Result<Response<Body>, Failure> {
-        let give_up_at = Instant::now() + patience.hold;
+        timeouts: CallTimeouts,
+    ) -> HttpResult {
+        let give_up_at = Instant::now() + timeouts.hold;
         let mut backoff = RESEND;
         loop {
             let changed = self.routes.changed.notified();
             let obstacle = match self.peer(target) {
                 None => "no node serves this user now".to_owned(),
-                Some(peer) => match self.attempt(&peer, head, payload, patience.reply).await? {
+                Some(peer) => match self.attempt(&peer, head, payload, timeouts.reply).await? {
                     Ok(response) if !response.headers().contains_key(headers::NOT_OWNER) => {
                         return Ok(response);
                     }
@@ -145,12 +141,12 @@ impl ClusterClient {
                     Err(cause) => format!("cannot reach node {}: {cause}", peer.member.name),
                 },
             };
-            self.hurry();
+            self.routes.hurry.notify_one();
             if Instant::now() >= give_up_at || payload.is_spent() {
                 return Err(Failure::misdirected(obstacle));
             }
-            let _ =
-                timeout_at(give_up_at.min(Instant::now() + backoff.next_pause()), changed).await;
+            let resend_at = Instant::now() + backoff.next_pause();
+            let _ = timeout_at(give_up_at.min(resend_at), changed).await;
         }
     }
 
@@ -159,9 +155,9 @@ impl ClusterClient {
         &self,
         target: Target,
         call: &C,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Result<Response<Bytes>, Failure> {
-        self.call_encoded(target, C::SERVICE, call.encode(), patience).await
+        self.call_encoded(target, C::SERVICE, call.encode(), timeouts).await
     }
 
     /// Makes a call whose reply is JSON.
@@ -169,9 +165,9 @@ impl ClusterClient {
         &self,
         target: Target,
         call: &impl Rpc,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Result<T, Failure> {
-        let reply = self.call(target, call, patience).await?;
+        let reply = self.call(target, call, timeouts).await?;
         serde_json::from_slice(reply.body()).map_err(|error| {
             Failure::unknown(Kind::BadGateway, format!("cannot read a node's reply: {error}"))
         })
@@ -182,16 +178,15 @@ impl ClusterClient {
         target: Target,
         service: &'static str,
         call: Vec<u8>,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Result<Response<Bytes>, Failure> {
         let (mut head, ()) = Request::new(()).into_parts();
         head.method = Method::POST;
         head.headers.insert(headers::CALL, HeaderValue::from_static(service));
         let payload = Payload::Whole(call.into());
-        let (head, body) = self.send(target, &head, &payload, patience).await?.into_parts();
-        let body = read_body(body, MAX_CALL_REPLY_BYTES)
-            .await
-            .map_err(|failure| Failure::unknown(Kind::BadGateway, failure.message))?;
+        let (head, body) = self.send(target, &head, &payload, timeouts).await?.into_parts();
+        let body = read_body(body, MAX_CALL_REPLY_BYTES).await;
+        let body = body.map_err(|failure| Failure::unknown(Kind::BadGateway, failure.message))?;
         match head.status.is_success() {
             true => Ok(Response::from_parts(head, body)),
             false => Err(failure_in(&head, &body)),

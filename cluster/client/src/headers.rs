@@ -13,10 +13,10 @@ pub const NODE: HeaderName = HeaderName::from_static("x-roost-node");
 /// Says why a 204 is not a real no-bid.
 pub const NO_BID: HeaderName = HeaderName::from_static("x-roost-no-bid");
 /// A bid request without a user carries the number that picked its slot.
-pub const HOME: HeaderName = HeaderName::from_static("x-roost-home");
-/// Marks a bid request whose user has opted out.
+pub const ROUTING_KEY: HeaderName = HeaderName::from_static("x-roost-home");
+/// Says that a bid request's user has opted out.
 pub const CONTEXT_ONLY: HeaderName = HeaderName::from_static("x-roost-context-only");
-/// Marks a refusal by a node that does not serve the slot now, so the request may be sent again.
+/// Says that the node does not serve the slot now, so the request may be sent again.
 pub const NOT_OWNER: HeaderName = HeaderName::from_static("x-roost-not-owner");
 /// Names the service that the body is a [call](roost_model::wire::Rpc) to. Routers drop it, so no
 /// client can set it.
@@ -29,10 +29,8 @@ pub(crate) const THREADS: HeaderName = HeaderName::from_static("x-roost-threads"
 /// Removes `x-roost-*`, also when spelt with underscores, which CGI-style servers read as dashes.
 pub fn remove_roost_headers(headers: &mut HeaderMap) {
     remove_where(headers, |name| {
-        matches!(
-            name.as_str().as_bytes(),
-            [b'x', b'-' | b'_', b'r', b'o', b'o', b's', b't', b'-' | b'_', ..]
-        )
+        let name = name.as_str().as_bytes();
+        matches!(name, [b'x', b'-' | b'_', b'r', b'o', b'o', b's', b't', b'-' | b'_', ..])
     });
 }
 

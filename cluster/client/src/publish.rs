@@ -30,9 +30,9 @@ pub enum Source {
 }
 
 pub struct Receipt {
-    /// One for each event, in their order.
+    /// Each event has a fate, in their order.
     pub fates: Vec<(Slot, Fate)>,
-    /// Set if any event is neither appended nor a repeat.
+    /// There is a failure if any event is neither appended nor a repeat.
     pub failure: Option<Failure>,
 }
 
@@ -42,13 +42,13 @@ impl ClusterClient {
         &self,
         topic: &TopicName,
         events: Vec<Event>,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Receipt {
         let layout = self.layout();
         let anywhere = Slot(fastrand::u16(..layout.slots));
         let events =
             events.into_iter().map(|event| (event.slot_in(layout).unwrap_or(anywhere), event));
-        self.publish_to_slots(topic, events.collect(), Source::Outside, patience).await
+        self.publish_to_slots(topic, events.collect(), Source::Outside, timeouts).await
     }
 
     /// An event with a user must come with that user's slot. Nothing is sent after a failure, so
@@ -58,7 +58,7 @@ impl ClusterClient {
         topic: &TopicName,
         events: Vec<(Slot, Event)>,
         source: Source,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Receipt {
         let mut fates = Vec::from_iter(events.iter().map(|(slot, _)| (*slot, Fate::Refused)));
         let pack =
@@ -81,7 +81,7 @@ impl ClusterClient {
             some.sort_unstable();
             next += some.len();
             let taken = |sent, reply| note_fates(&mut fates, sent, reply);
-            if let Err(mut failure) = self.scatter(some, patience, call, taken).await {
+            if let Err(mut failure) = self.scatter(some, timeouts, call, taken).await {
                 let had_an_effect =
                     fates.iter().any(|(_, fate)| matches!(fate, Fate::Appended(_) | Fate::Unknown));
                 failure.outcome = if had_an_effect { Outcome::Unknown } else { Outcome::Refused };
@@ -148,28 +148,22 @@ impl Receipt {
         let Some(failure) = &self.failure else {
             return json_response(&json!({ "accepted": accepted, "duplicates": duplicates }));
         };
-        error_response_with(
-            failure,
-            &json!({
-                "error": failure.message,
-                "accepted": accepted,
-                "duplicates": duplicates,
-                "refused": self.runs(|fate| matches!(fate, Fate::Refused | Fate::Full)),
-                "unknown": self.runs(|fate| fate == Fate::Unknown),
-            }),
-        )
+        let body = json!({
+            "error": failure.message,
+            "accepted": accepted,
+            "duplicates": duplicates,
+            "refused": self.runs(|fate| matches!(fate, Fate::Refused | Fate::Full)),
+            "unknown": self.runs(|fate| fate == Fate::Unknown),
+        });
+        error_response_with(failure, &body)
     }
 }
 
 /// The reply to a body that holds a bad event.
 pub fn refuse_batch(error: &BatchError) -> Response<Body> {
     let failure = Failure::bad_request(error);
-    let body = json!({
-        "error": failure.message,
-        "line": error.line,
-        "event": error.event,
-        "accepted": 0,
-    });
+    let BatchError { line, event, .. } = error;
+    let body = json!({ "error": failure.message, "line": line, "event": event, "accepted": 0 });
     error_response_with(&failure, &body)
 }
 
@@ -193,9 +187,7 @@ mod tests {
 
         let receipt = Receipt { fates, failure: None };
         assert_eq!(receipt.runs(|fate| fate == Fate::Unknown), [[4, 5]]);
-        assert_eq!(
-            receipt.runs(|fate| matches!(fate, Fate::Refused | Fate::Full)),
-            [[2, 2], [6, 7]]
-        );
+        let refused = receipt.runs(|fate| matches!(fate, Fate::Refused | Fate::Full));
+        assert_eq!(refused, [[2, 2], [6, 7]]);
     }
 }

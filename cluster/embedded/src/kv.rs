@@ -26,23 +26,23 @@ pub trait Lookup {
 pub trait View: Lookup {
     fn range(&self, range: KeyRange) -> Pairs<'_>;
 
-    /// A page of the entries filed under `shelf`, whose addresses start with `prefix`.
+    /// A page of the entries filed under `table`, whose addresses start with `prefix`.
     fn page(
         &self,
-        shelf: &[u8],
+        table: &[u8],
         prefix: &[u8],
         after: Option<Address>,
         limit: usize,
     ) -> Result<Page> {
-        let after = after.map(|address| [shelf, address.as_bytes()].concat());
+        let after = after.map(|address| [table, address.as_bytes()].concat());
         let (mut page, mut bytes) = (Page::default(), 0);
-        for pair in self.range(KeyRange::new(&[shelf, prefix].concat(), after.as_deref())) {
+        for pair in self.range(KeyRange::new(&[table, prefix].concat(), after.as_deref())) {
             if page.entries.len() >= limit || bytes >= PAGE_BYTES {
                 page.more = limit > 0;
                 break;
             }
             let (key, record) = pair?;
-            let entry = Entry::from_stored(key[shelf.len()..].to_vec(), record)?;
+            let entry = Entry::from_stored(key[table.len()..].to_vec(), record)?;
             bytes += entry.size();
             page.entries.push(entry);
         }
@@ -54,6 +54,23 @@ pub fn number_in(bytes: &[u8]) -> Result<u64> {
     bytes.try_into().map(u64::from_be_bytes).map_err(|_| damaged("number"))
 }
 
+/// Gives each pair ten bytes, big-endian.
+pub fn pack_pairs(pairs: impl IntoIterator<Item = (u16, u64)>) -> Vec<u8> {
+    pairs
+        .into_iter()
+        .flat_map(|(a, b)| a.to_be_bytes().into_iter().chain(b.to_be_bytes()))
+        .collect()
+}
+
+pub fn pairs_in(bytes: &[u8]) -> Option<impl Iterator<Item = (u16, u64)>> {
+    let (pairs, []) = bytes.as_chunks::<10>() else { return None };
+    Some(
+        pairs
+            .iter()
+            .map(|&[a, b, rest @ ..]| (u16::from_be_bytes([a, b]), u64::from_be_bytes(rest))),
+    )
+}
+
 pub fn bounds(range: KeyRange) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
     (Bound::Included(range.start), range.end.map_or(Bound::Unbounded, Bound::Excluded))
 }
@@ -63,7 +80,7 @@ pub fn bounds(range: KeyRange) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
 /// It cannot scan: a scan may cross any number of deleted keys, and would hold up the writer.
 pub struct Transaction<'a> {
     base: &'a dyn Lookup,
-    edits: Edits,
+    pub edits: Edits,
 }
 
 impl<'a> Transaction<'a> {
@@ -81,6 +98,17 @@ impl<'a> Transaction<'a> {
 
     pub fn delete(&mut self, key: Vec<u8>) {
         self.edits.insert(key, None);
+    }
+
+    /// Stores `body` and the version `new` if the stored version is `old`, and says whether it did.
+    pub fn swap(&mut self, keys: [Vec<u8>; 2], old: u64, new: u64, body: Vec<u8>) -> Result<bool> {
+        let [body_key, version_key] = keys;
+        let is_current = self.number(&version_key)? == old;
+        if is_current {
+            self.put(body_key, body);
+            self.put(version_key, new.to_be_bytes());
+        }
+        Ok(is_current)
     }
 
     /// Raises a number to at least `floor`, and returns what it was.

@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Claim, Layout, Member, Stored, random_u64};
+use crate::{Claim, Layout, Member, Stored};
 
-/// Written once, by the first process of a cluster.
+/// Describes a cluster. Its first process writes this once.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterInfo {
     pub layout: Layout,
@@ -15,7 +15,6 @@ pub struct ClusterInfo {
 
 impl Stored<'_> for ClusterInfo {
     const WHAT: &'static str = "cluster description";
-    const FORMAT: u8 = 1;
 }
 
 /// Proves membership of the cluster, and signs notice URLs.
@@ -25,7 +24,7 @@ pub struct Secret(pub [u8; 32]);
 impl Secret {
     pub fn generate() -> Self {
         let mut bytes = [0; 32];
-        bytes.chunks_mut(8).for_each(|chunk| chunk.copy_from_slice(&random_u64().to_le_bytes()));
+        getrandom::fill(&mut bytes).expect("the operating system supplies random bytes");
         Self(bytes)
     }
 
@@ -53,7 +52,7 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// Sent by a node with each renewal of its lease.
+/// A node sends this with each renewal of its lease.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeReport {
     pub member: Member,
@@ -75,7 +74,6 @@ pub struct NodeReport {
 
 impl Stored<'_> for NodeReport {
     const WHAT: &'static str = "node report";
-    const FORMAT: u8 = 1;
 }
 
 /// The last complete pass from the queue to the master.
@@ -85,15 +83,14 @@ pub struct FlushReport {
     pub number: u64,
     pub finished_at_ms: u64,
     pub duration_ms: u64,
-    /// Master writes of this pass.
+    /// The records that this pass wrote to the master.
     pub written: u64,
-    /// Master writes of all complete passes.
+    /// The records that all complete passes wrote to the master.
     pub written_total: u64,
 }
 
 impl Stored<'_> for FlushReport {
     const WHAT: &'static str = "flush report";
-    const FORMAT: u8 = 1;
 }
 
 #[cfg(test)]

@@ -6,9 +6,7 @@ use crate::{Address, DecodeError, Stored};
 
 /// Orders the writes of a key: (epoch, counter) for a user key, (hybrid clock, node) for a shared
 /// key. Both parts stay under 2^53, because Lua compares them as doubles.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version {
     pub major: u64,
     pub minor: u64,
@@ -21,7 +19,7 @@ pub struct Record<'a> {
     /// Epoch milliseconds, or 0 for never. A tombstone holds the time of the delete.
     pub expires_at: u64,
     pub flags: u32,
-    /// Marked out of date by a meta command, and still served.
+    /// A meta command has invalidated the value, which is still served.
     pub stale: bool,
     /// `None` is a tombstone.
     #[serde(borrow, with = "serde_bytes")]
@@ -30,7 +28,6 @@ pub struct Record<'a> {
 
 impl<'a> Stored<'a> for Record<'a> {
     const WHAT: &'static str = "record";
-    const FORMAT: u8 = 1;
 }
 
 impl<'a> Record<'a> {
@@ -71,7 +68,7 @@ impl Entry {
         Record::decode(&self.encoded).expect("both constructors leave a valid encoding")
     }
 
-    /// Without decoding the rest.
+    /// Reads the version without decoding the rest.
     pub fn version(&self) -> Version {
         let part = |at: usize| u64::from_be_bytes(std::array::from_fn(|i| self.encoded[at + i]));
         Version { major: part(1), minor: part(9) }

@@ -12,13 +12,14 @@ use crate::slots::NotAdmitted;
 use crate::{Core, Sabotage, Siblings};
 
 const BULK_BACKLOG_BYTES: usize = 512 << 10;
+const USER_TOO_BUSY: &str = "this user has too many requests in flight";
 const MAX_BULK_PAUSE: Duration = Duration::from_millis(500);
 
 /// The moment before some writes were made, from which a loss among them can be told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Since {
     pub losses: u64,
-    /// `None` for a moment of another process's choosing.
+    /// This is unknown for a moment that another process chose.
     stall_changes: Option<u64>,
 }
 
@@ -44,17 +45,17 @@ impl Ticket {
     /// The gate. On `Ok`, a successful reply may be sent.
     pub async fn pass(&self) -> Result<(), Failure> {
         self.core.pass(self.since).await?;
-        self.check_sound()
+        self.check_valid()
     }
 
     /// The gate for an app's request, which may have used the socket of any node of the process.
     pub async fn pass_together(&self) -> Result<(), Failure> {
         self.core.pass_together(self.since).await?;
-        self.check_sound()
+        self.check_valid()
     }
 
-    fn check_sound(&self) -> Result<(), Failure> {
-        match self.core.slots.is_request_sound(self.claim.slot, self.number) {
+    fn check_valid(&self) -> Result<(), Failure> {
+        match self.core.slots.is_request_valid(self.claim.slot, self.number) {
             true => Ok(()),
             false => Err(unconfirmed("a write was refused, or the user moved, during the request")),
         }
@@ -87,7 +88,7 @@ impl Core {
         self.issue_ticket(place.slot, Some(place.tag))
     }
 
-    /// For work on a slot that belongs to no one user.
+    /// Admits work on a slot that belongs to no one user.
     pub fn admit_to_slot(self: &Arc<Self>, slot: Slot) -> Result<Ticket, Failure> {
         if slot.0 >= self.layout().slots {
             return Err(Failure::bad_request(format_args!("there is no slot {slot}")));
@@ -98,15 +99,12 @@ impl Core {
     fn issue_ticket(self: &Arc<Self>, slot: Slot, tag: Option<u32>) -> Result<Ticket, Failure> {
         let since = self.since();
         self.check_lease()?;
-        match self.slots.admit(slot, tag, self.settings.limits.requests_per_user) {
-            Ok((number, epoch)) => {
-                Ok(Ticket { core: self.clone(), claim: Claim { slot, epoch }, number, since })
-            }
-            Err(NotAdmitted::NotServing) => Err(self.not_serving()),
-            Err(NotAdmitted::UserTooBusy) => {
-                Err(Failure::unavailable("this user has too many requests in flight"))
-            }
-        }
+        let admitted = self.slots.admit(slot, tag, self.settings.limits.requests_per_user);
+        let (number, epoch) = admitted.map_err(|refusal| match refusal {
+            NotAdmitted::NotServing => self.not_serving(),
+            NotAdmitted::UserTooBusy => Failure::unavailable(USER_TOO_BUSY),
+        })?;
+        Ok(Ticket { core: self.clone(), claim: Claim { slot, epoch }, number, since })
     }
 
     /// The caller's table may be ahead of ours, so this also has ours read again.
@@ -132,7 +130,7 @@ impl Core {
         }
     }
 
-    /// If so, no client has written here in that time, or read what is unshipped.
+    /// Whether the store was stalled throughout, so no client wrote or read what is unshipped.
     pub(crate) fn has_been_stalled(&self, since: Since) -> bool {
         let is_settled = |changes: u64| changes.is_multiple_of(2);
         self.store.is_stalled()
@@ -153,7 +151,7 @@ impl Core {
     /// only that user's requests fail. Any other key may belong to any request.
     pub fn note_silent_refusal(&self, place: Option<Place>) {
         match place.filter(|&place| self.node_in_request(place).is_some()) {
-            Some(place) => self.with_siblings().for_each(|node| node.slots.spoil_requests(place)),
+            Some(place) => self.with_siblings().for_each(|node| node.slots.fail_requests(place)),
             None => self.note_lost_writes(),
         }
     }
@@ -180,9 +178,9 @@ impl Core {
         self.sync_up_to(self.store.written_generation(), since).await
     }
 
-    async fn sync_up_to(&self, mark: u64, since: Since) -> Result<(), Failure> {
-        if self.store.shipped() < mark {
-            timeout(self.settings.timeouts.gate, self.shipped(mark))
+    async fn sync_up_to(&self, generation: u64, since: Since) -> Result<(), Failure> {
+        if self.store.shipped() < generation {
+            timeout(self.settings.timeouts.gate, self.shipped(generation))
                 .await
                 .map_err(|_| unconfirmed("the backend has not confirmed the writes in time"))?;
         }
@@ -206,12 +204,12 @@ impl Core {
         }
     }
 
-    /// Unbounded: callers set their own limit.
-    pub(crate) async fn shipped(&self, mark: u64) {
-        self.shipping.hurry(mark);
+    /// Waits until `generation` is in the queue. Callers set their own timeout.
+    pub(crate) async fn shipped(&self, generation: u64) {
+        self.shipping.hurry(generation);
         loop {
             let advanced = self.shipping.advanced.notified();
-            if self.store.shipped() >= mark {
+            if self.store.shipped() >= generation {
                 return;
             }
             advanced.await;

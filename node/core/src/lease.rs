@@ -18,8 +18,8 @@ const USABLE_SHARE: f64 = 0.9;
 const RETRY_AFTER: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
-pub struct Lease {
-    /// On the clock's `elapsed` scale.
+pub(crate) struct Lease {
+    /// The lease ends at this time, on the clock's `elapsed` scale.
     valid_until_us: AtomicU64,
     report_now: Notify,
 }
@@ -44,22 +44,22 @@ impl Core {
         self.clock.elapsed() < self.valid_until()
     }
 
-    pub fn check_lease(&self) -> std::result::Result<(), Failure> {
+    pub fn check_lease(&self) -> Result<(), Failure> {
         if self.may_serve() {
             return Ok(());
         }
         let message = "this node cannot renew its lease with the backend";
         let lapsed_for = self.clock.elapsed().saturating_sub(self.valid_until());
-        // By then another node would have our slots if the log were ours alone, so holding
+        // By then another node would have our slots if the fault were ours alone, so holding
         // the request would only delay its refusal.
-        match lapsed_for > self.lease_time() * 2 && self.slots.census().serving > 0 {
+        match lapsed_for > self.lease_time() * 2 && self.slots.counts().serving > 0 {
             true => Err(Failure::unavailable(message)),
             false => Err(Failure::misdirected(message)),
         }
     }
 
     /// Renews at once, as there is news for the leader.
-    pub fn report_now(&self) {
+    pub(crate) fn report_now(&self) {
         self.lease.report_now.notify_one();
     }
 

@@ -19,7 +19,7 @@ pub(crate) const PAGE_ENTRIES: usize = 96;
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 const MAX_SLOW_LOADS: usize = 64;
 
-pub struct Loads {
+pub(crate) struct Loads {
     backend: Arc<dyn Backend>,
     /// A user always takes the same turn. That caps the loads in flight, and makes concurrent
     /// askers share one.
@@ -28,7 +28,7 @@ pub struct Loads {
     slow: Mutex<BTreeSet<Place>>,
     slow_added: Notify,
     pub slot_opened: Notify,
-    /// Freed by the upkeep, as that takes too long for a thread that holds a lock.
+    /// The upkeep frees these slots, as that takes too long for a thread that holds a lock.
     pub dropped: Mutex<Vec<DroppedSlot>>,
 }
 
@@ -66,12 +66,8 @@ impl Drop for UserLoad<'_> {
 }
 
 impl Core {
-    /// A user who takes longer is finished in the background.
-    pub(crate) async fn load_by(
-        &self,
-        deadline: Instant,
-        place: Place,
-    ) -> std::result::Result<(), Failure> {
+    /// Loads a user by `deadline`. One who takes longer is finished in the background.
+    pub(crate) async fn load_by(&self, deadline: Instant, place: Place) -> Result<(), Failure> {
         let too_slow = || Failure::unavailable("the user could not be loaded in time");
         if Instant::now() >= deadline {
             return Err(too_slow());
@@ -86,7 +82,7 @@ impl Core {
         })?
     }
 
-    /// For a bid, which does not wait: the user's next one will find them here.
+    /// Loads a user unless that means waiting for a turn, so that their next bid finds them here.
     pub async fn load_if_idle(&self, place: Place) {
         if let Ok(_turn) = self.loads.turn(place).try_lock() {
             let _ = self.load_user(&*self.loads.backend, place).await;
@@ -108,11 +104,7 @@ impl Core {
         }
     }
 
-    async fn load_user(
-        &self,
-        backend: &dyn Backend,
-        place: Place,
-    ) -> std::result::Result<(), Failure> {
+    async fn load_user(&self, backend: &dyn Backend, place: Place) -> Result<(), Failure> {
         let claim = self.slots.open_claim(place.slot).ok_or_else(|| self.not_serving())?;
         if !self.store.begin_user_load(claim, place.tag) {
             return Ok(());
@@ -126,7 +118,7 @@ impl Core {
         Ok(())
     }
 
-    /// Runs for ever.
+    /// Loads each slot that is opened, for ever.
     pub async fn warm_slots(&self) {
         let backend = self.backend.lane();
         let mut log = LogLimiter::new("load a slot");
@@ -161,10 +153,8 @@ async fn scan(backend: &dyn Backend, span: Span, mut merge: impl FnMut(&[Entry])
                 false => backend.master().scan(span, after.as_ref(), PAGE_ENTRIES).await?,
             };
             merge(&page.entries);
-            after = page.next_after().cloned();
-            if after.is_none() {
-                break;
-            }
+            let Some(last) = page.next_after() else { break };
+            after = Some(last.clone());
         }
     }
     Ok(())

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use roost_failure::Failure;
 use roost_model::Place;
 
-use crate::{Core, Since, Standing};
+use crate::slots::UserActivity;
+use crate::{Core, Since};
 
 /// The default is for a node that is alone.
 #[derive(Default)]
@@ -36,7 +37,7 @@ impl Siblings {
 }
 
 impl Core {
-    /// This node first.
+    /// Lists the nodes of the process, this one first.
     pub(crate) fn with_siblings(&self) -> impl Iterator<Item = &Self> {
         let all = self.options.siblings.cores.iter().map_while(OnceLock::get).map(Arc::as_ref);
         std::iter::once(self).chain(all.filter(move |core| !std::ptr::eq(*core, self)))
@@ -44,32 +45,29 @@ impl Core {
 
     /// The node of this process on which the user has a request in flight, a stale one first.
     pub fn node_in_request(&self, place: Place) -> Option<&Self> {
-        let standings = self.with_siblings().map(|core| (core.slots.standing(place), core));
-        let in_request = standings.filter(|(standing, _)| *standing != Standing::Idle);
-        let is_stale = |(standing, _): &(Standing, _)| *standing == Standing::InStaleRequest;
+        let activities = self.with_siblings().map(|core| (core.slots.activity(place), core));
+        let in_request = activities.filter(|(activity, _)| *activity != UserActivity::Idle);
+        let is_stale =
+            |(activity, _): &(UserActivity, _)| *activity == UserActivity::InStaleRequest;
         in_request.max_by_key(is_stale).map(|(_, core)| core)
     }
 
     /// As [`pass`](Self::pass), for the writes of every node of the process.
     pub async fn pass_together(&self, since: Since) -> Result<(), Failure> {
         match self.waits_at_gate() {
-            true => self.sync_those(since, |core| !core.has_been_stalled(since)).await,
+            true => self.sync_some(since, |core| !core.has_been_stalled(since)).await,
             false => self.check_no_loss(since),
         }
     }
 
     /// As [`sync`](Self::sync), for the writes of every node of the process.
     pub async fn sync_together(&self, since: Since) -> Result<(), Failure> {
-        self.sync_those(since, |_| true).await
+        self.sync_some(since, |_| true).await
     }
 
-    async fn sync_those(
-        &self,
-        since: Since,
-        counts: impl Fn(&Self) -> bool,
-    ) -> Result<(), Failure> {
+    async fn sync_some(&self, since: Since, pick: impl Fn(&Self) -> bool) -> Result<(), Failure> {
         let is_behind =
-            |core: &&Self| core.store.shipped() < core.store.gated_generation() && counts(core);
+            |core: &&Self| core.store.shipped() < core.store.gated_generation() && pick(core);
         let waits = Vec::from_iter(self.with_siblings().filter(is_behind).map(|it| it.sync(since)));
         if !waits.is_empty() {
             try_join_all(waits).await?;

@@ -17,7 +17,6 @@ use roost_plugin::{NodeHandle, Plugin};
 use roost_tls::Acceptor;
 
 use crate::front::Front;
-use crate::monitor::Monitor;
 use crate::sockets::{Listeners, Sockets, Sweeper};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
@@ -51,7 +50,7 @@ pub struct NodeGroup {
     threads: ServingThreads,
     budget: &'static InFlightBudget,
     siblings: Arc<Siblings>,
-    /// Only with an app, as only its replies wait for the sockets.
+    /// There is a sweeper only with an app, as only an app's replies wait for the sockets.
     sweeper: Option<Arc<Sweeper>>,
 }
 
@@ -117,47 +116,36 @@ impl Node {
         let (handle, appender) = NodeHandle::new(core.clone());
         let plugins = plug_in(&handle).await?;
         spawn_runtime("events")?.spawn(appender.run());
-        let on_core = || core.clone();
-        let (lessee, follower, keeper, shipper) = (on_core(), on_core(), on_core(), on_core());
-        spawn_runtime("lease")?.spawn(async move { lessee.keep_lease().await });
+        let [renewer, follower, keeper, shipper] = [(); 4].map(|()| core.clone());
+        spawn_runtime("lease")?.spawn(async move { renewer.keep_lease().await });
         spawn_runtime("slots")?.spawn(async move { follower.follow_table().await });
         spawn_background_runtime("upkeep")?.spawn(async move {
             tokio::join!(keeper.warm_slots(), keeper.pull_shared(pulled), keeper.keep_tidy())
         });
-        // Beside the requests, so that with one serving thread a gate wakes no other.
+        // The shipper runs beside the requests, so with one serving thread a gate wakes no other.
         threads.first().spawn(async move { shipper.ship().await });
 
         tokio::spawn(warn_of_namesake(core.clone(), cluster.clone()));
 
+        let (cluster, sweeper, allows_flush) =
+            (cluster.clone(), sweeper.clone(), options.allows_flush_all);
         let sockets = Sockets::start(
             &core,
-            cluster.clone(),
+            cluster,
             threads,
             listeners,
             &budget.store,
-            sweeper.clone(),
-            options.allows_flush_all,
+            sweeper,
+            allows_flush,
         )?;
-        let front = Front::new(
-            &core,
-            handle.clone(),
-            sockets.clone(),
-            plugins.clone(),
-            &socket_path,
-            threads,
-        )?;
-        let monitor = Arc::new(Monitor {
-            core: core.clone(),
-            sockets: sockets.clone(),
-            handle,
-            plugins: plugins.clone(),
-        });
+        let front = Front::new(handle, sockets.clone(), plugins.clone(), &socket_path)?;
         let secret = core.backend.cluster().secret.clone();
-        let server = PeerServer::new(front, secret, core.options.address.clone(), threads);
+        let server =
+            Arc::new(PeerServer::new(front.clone(), secret, &core.options.address, threads));
         let limits = limits_for_peers(settings);
         let http =
             HttpServer::start(listener, threads, limits, budget.for_peers(), options.tls, server)?;
-        Ok(Self { core, sockets, plugins, http, socket_path, monitor })
+        Ok(Self { core, sockets, plugins, http, socket_path, monitor: front })
     }
 
     pub fn name(&self) -> &str {
@@ -195,8 +183,8 @@ impl Node {
 
     /// The slots that are served from memory, with their windows rebuilt.
     pub fn warm_slots(&self) -> usize {
-        let census = self.core.slots.census();
-        (census.serving - census.warming) as usize
+        let counts = self.core.slots.counts();
+        (counts.serving - counts.warming) as usize
     }
 
     /// Call it first, as plugins need the slots' owners to finish their work.

@@ -10,8 +10,8 @@ pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
-/// The one protocol that a visitor may switch to. Another, such as `h2c`, would carry requests past
-/// the router.
+/// The one protocol that a client may switch to. Another, such as `h2c`, would carry requests past
+/// the proxy.
 pub const WEBSOCKET: &str = "websocket";
 
 pub const TRAILERS: HeaderValue = HeaderValue::from_static("trailers");
@@ -57,18 +57,10 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
     let named = listed_in(headers, header::CONNECTION);
     let named = Vec::from_iter(named.filter_map(|name| HeaderName::from_bytes(name).ok()));
     remove_where(headers, |name| {
-        named.contains(name)
-            || matches!(
-                name.as_str(),
-                "connection"
-                    | "keep-alive"
-                    | "proxy-connection"
-                    | "proxy-authenticate"
-                    | "proxy-authorization"
-                    | "te"
-                    | "transfer-encoding"
-                    | "upgrade"
-            )
+        let text = name.as_str();
+        matches!(text, "connection" | "keep-alive" | "te" | "transfer-encoding" | "upgrade")
+            || matches!(text, "proxy-connection" | "proxy-authenticate" | "proxy-authorization")
+            || named.contains(name)
     });
 }
 

@@ -17,16 +17,15 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 use roost_failure::{Failure, Kind};
 use roost_tls::Stream;
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::connection::Connection;
-use crate::{Body, BoxError, Handler, ServerLimits, error_response};
+use crate::{Body, BoxError, FramePoll, Handler, ServerLimits, Stopping, error_response};
 
 const MAX_STREAMS: u32 = 256;
-/// As for HTTP/1.1, which a request travels by from here.
+/// This is the limit of HTTP/1.1, which a request travels by from here.
 const MAX_HEADERS: usize = 100;
-/// An upload that waits for its node must leave room in the connection's window for others.
+/// An upload that waits for its upstream must leave room in the connection's window for others.
 const STREAM_WINDOW_BYTES: u32 = 256 << 10;
 const CONNECTION_WINDOW_BYTES: u32 = 2 << 20;
 const SEND_BUFFER_BYTES: usize = 64 << 10;
@@ -38,7 +37,7 @@ pub(crate) async fn serve<H: Handler>(
     stream: Stream,
     limits: ServerLimits,
     all_streams: Arc<AtomicUsize>,
-    mut stopping: watch::Receiver<bool>,
+    mut stopping: Stopping,
 ) -> Result<(), BoxError> {
     let activity = Arc::new(Mutex::new(Activity::new(all_streams.clone())));
     let service = service_fn(|mut request: Request<Incoming>| {
@@ -80,7 +79,7 @@ pub(crate) async fn serve<H: Handler>(
     Ok(timeout(limits.stall, serving).await??)
 }
 
-/// HTTP/2 splits `Cookie`, which apps expect once (RFC 9113, section 8.2.3).
+/// HTTP/2 splits `Cookie`, which HTTP/1.1 servers expect once (RFC 9113, section 8.2.3).
 fn fit_for_http1(headers: &mut HeaderMap) -> Result<(), Failure> {
     let crumbs = Vec::from_iter(headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes));
     if crumbs.len() > 1 {
@@ -99,7 +98,7 @@ struct Activity {
     untaken_since: HashMap<u64, Option<Instant>>,
     opened: u64,
     last_closed: Instant,
-    /// Those of the whole listener.
+    /// Counts the streams of the whole listener.
     all_streams: Arc<AtomicUsize>,
 }
 
@@ -120,7 +119,7 @@ impl Activity {
     }
 }
 
-/// Of a connection's streams. An idle connection counts as all stalled.
+/// How many of a connection's streams have stalled. An idle connection counts as all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stalls {
     None,
@@ -156,21 +155,16 @@ impl Drop for OpenStream {
 /// hyper asks for a piece only when the client has room for the one before.
 struct Watched {
     body: Body,
-    /// Of a frame that was larger than a piece.
+    /// What is left of a frame that was larger than a piece.
     rest: Bytes,
     open: OpenStream,
 }
 
 impl Watched {
-    fn poll_piece(
-        &mut self,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_piece(&mut self, context: &mut Context<'_>) -> FramePoll {
         if self.rest.is_empty() {
             match ready!(Pin::new(&mut self.body).poll_frame(context)) {
-                Some(Ok(frame)) if frame.is_data() => {
-                    self.rest = frame.into_data().unwrap_or_default()
-                }
+                Some(Ok(it)) if it.is_data() => self.rest = it.into_data().unwrap_or_default(),
                 other => return Poll::Ready(other),
             }
         }
@@ -182,10 +176,7 @@ impl HttpBody for Watched {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> FramePoll {
         let polled = self.poll_piece(context);
         let since = polled.is_ready().then(Instant::now);
         self.open.activity.lock().untaken_since.insert(self.open.number, since);

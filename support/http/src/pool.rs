@@ -1,7 +1,6 @@
 //! Keep-alive HTTP connections to one server, kept apart for each thread.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,11 +18,11 @@ use rustix::net::{RecvFlags, recv};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 
-use crate::forgiving::Forgiving;
+use crate::early_reply::EarlyReplyStream;
 use crate::{Body, BoxError, ServingThreads};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// For a response's head, and for what an upload may run ahead of its server.
+/// This bounds a response's head, and how far an upload may run ahead of its server.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
 const MAX_RESPONSE_FIELDS: usize = 1000;
 /// A proxy adds a few fields to its server's, and the links of early hints.
@@ -43,15 +42,6 @@ impl Endpoint {
     }
 }
 
-impl fmt::Display for Endpoint {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp(address) => formatter.write_str(address),
-            Self::Unix(path) => write!(formatter, "unix:{}", path.display()),
-        }
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum SendError {
     /// No byte of the request left this process.
@@ -61,12 +51,11 @@ pub enum SendError {
     MaybeDelivered(BoxError),
 }
 
+pub type Greeting<'a> = BoxFuture<'a, Result<(), BoxError>>;
+
 /// Makes the first exchange on each new connection.
 pub trait Greeter: Send + Sync {
-    fn greet<'a>(
-        &'a self,
-        sender: &'a mut SendRequest<Body>,
-    ) -> BoxFuture<'a, Result<(), BoxError>>;
+    fn greet<'a>(&'a self, sender: &'a mut SendRequest<Body>) -> Greeting<'a>;
 }
 
 struct Connection {
@@ -99,14 +88,8 @@ pub struct Pool {
 impl Pool {
     pub fn new(endpoint: Endpoint, max_idle: Duration, threads: usize) -> Self {
         let kept = (0..=threads).map(|_| Mutex::default()).collect();
-        Self {
-            endpoint,
-            greeter: None,
-            connect_timeout: CONNECT_TIMEOUT,
-            tls: None,
-            max_idle,
-            kept,
-        }
+        let connect_timeout = CONNECT_TIMEOUT;
+        Self { endpoint, greeter: None, connect_timeout, tls: None, max_idle, kept }
     }
 
     pub fn with_tls(self, tls: Option<Connector>) -> Self {
@@ -199,9 +182,8 @@ impl Pool {
                 }
             }
         };
-        tokio::time::timeout(self.connect_timeout, connecting)
-            .await
-            .map_err(|_| "connecting timed out")?
+        let connected = tokio::time::timeout(self.connect_timeout, connecting).await;
+        connected.map_err(|_| "connecting timed out")?
     }
 
     async fn start(
@@ -217,7 +199,8 @@ impl Pool {
         let added = if self.greeter.is_some() { FIELDS_OF_A_PROXY } else { 0 };
         builder.writev(false).max_headers(MAX_RESPONSE_FIELDS + added);
         builder.max_buf_size(MAX_BUFFER_BYTES);
-        let (mut sender, driver) = builder.handshake(TokioIo::new(Forgiving(stream))).await?;
+        let (mut sender, driver) =
+            builder.handshake(TokioIo::new(EarlyReplyStream(stream))).await?;
         tokio::spawn(async move {
             // Whoever has a request on the connection sees its error.
             let _ = driver.with_upgrades().await;

@@ -12,7 +12,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// Enough for the fields and chunk sizes that decide the framing.
+/// This much of a line holds the fields and chunk sizes that decide the framing.
 const LINE_START_BYTES: usize = 64;
 /// hyper refuses a longer target.
 const MAX_TARGET_BYTES: usize = u16::MAX as usize;
@@ -272,9 +272,9 @@ mod tests {
             "Content-Length: 3\r\nTransfer-Encoding: chunked",
             "Transfer-Encoding: chunked\r\nContent-Length: 3",
         ] {
+            let padding = "-".repeat(64);
             let chunks = format!(
-                "1F\r\n{DECOY}\r\n1f;a=OTHER{:->64}\r\n{DECOY}\r\n0\r\nA: b OTHER\r\n\r\n",
-                ""
+                "1F\r\n{DECOY}\r\n1f;a=OTHER{padding}\r\n{DECOY}\r\n0\r\nA: b OTHER\r\n\r\n"
             );
             check(&format!("PUT / HTTP/1.1\r\n{fields}\r\n\r\n{chunks}{NEXT}"));
         }

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use roost_failure::Failure;
 use roost_tls::Stream;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy, sink, split};
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::{Body, BoxError, ServerLimits};
+use crate::{Body, BoxError, ServerLimits, Stopping};
 
 const PIECE_BYTES: usize = 8 << 10;
 
@@ -44,13 +44,13 @@ impl Tunnel {
     }
 
     /// `early` came from the client with its request. However the tunnel ends, the server is told
-    /// and then awaited, as it may still write for this user.
+    /// and then awaited, as it may still act for this client.
     pub async fn relay(
         self,
         client: Stream,
         early: Bytes,
         limits: ServerLimits,
-        mut stopping: watch::Receiver<bool>,
+        mut stopping: Stopping,
     ) -> Result<(), BoxError> {
         let checkpoint = self.checkpoint.as_ref().map(|checked| &*checked.0);
         let server = TokioIo::new(timeout(limits.stall, self.server).await??);
@@ -62,7 +62,7 @@ impl Tunnel {
                 _ = pump(early.chain(from_client), &mut to_server, None, &last_piece) => {}
                 Some(()) = OptionFuture::from(checkpoint.map(Checkpoint::closing)) => cut.notify_one(),
                 _ = stopping.wait_for(|&stop| stop) => cut.notify_one(),
-                () = fall_silent(&last_piece, limits) => cut.notify_one(),
+                () = until_idle(&last_piece, limits) => cut.notify_one(),
                 () = broken.notified() => {}
             }
             let _ = timeout(limits.stall, to_server.shutdown()).await;
@@ -103,7 +103,7 @@ async fn pump(
     Ok(())
 }
 
-async fn fall_silent(last_piece: &Mutex<Instant>, limits: ServerLimits) {
+async fn until_idle(last_piece: &Mutex<Instant>, limits: ServerLimits) {
     loop {
         let due = *last_piece.lock() + limits.tunnel_silence;
         if due <= Instant::now() {

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
-/// Users name topics, tasks and campaigns, and could otherwise swamp the scraper.
+/// Label values may come from outside, and could otherwise swamp the scraper.
 const MAX_SERIES_PER_NAME: usize = 500;
 
 pub type Labels<'a> = &'a [(&'static str, &'a str)];
@@ -77,13 +77,10 @@ fn write_sample(text: &mut String, name: &str, labels: Labels, value: impl Displ
         let escaped = value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
         format!("{label}=\"{escaped}\"")
     };
+    let pairs = Vec::from_iter(labels.iter().map(pair)).join(",");
     let _ = match labels {
         [] => writeln!(text, "{name} {value}"),
-        _ => writeln!(
-            text,
-            "{name}{{{}}} {value}",
-            Vec::from_iter(labels.iter().map(pair)).join(",")
-        ),
+        _ => writeln!(text, "{name}{{{pairs}}} {value}"),
     };
 }
 

@@ -1,4 +1,4 @@
-//! A listener's requests by route: totals for Prometheus, and the last minutes for the console.
+//! A listener's requests by route: totals for Prometheus, and samples of the last minutes.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,32 +13,19 @@ use crate::{Exposition, Monitored};
 const KEPT_SAMPLES: usize = 300;
 const SLOWEST_MICROS: u64 = 600_000_000;
 const CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
-const BOUNDS_SECONDS: [f64; 14] = [
-    0.00025,
-    0.0005,
-    0.001,
-    0.0025,
-    0.005,
-    0.01,
-    0.025,
-    0.05,
-    0.1,
-    0.25,
-    1.0,
-    5.0,
-    30.0,
-    f64::INFINITY,
-];
+/// A last bucket, without a bound, follows these.
+const BOUNDS_SECONDS: [f64; 13] =
+    [0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0];
 
-static NEXT_LANE: AtomicUsize = AtomicUsize::new(0);
+static NEXT_SHARD: AtomicUsize = AtomicUsize::new(0);
 thread_local! {
-    static LANE: usize = NEXT_LANE.fetch_add(1, Ordering::Relaxed);
+    static SHARD: usize = NEXT_SHARD.fetch_add(1, Ordering::Relaxed);
 }
 
 pub struct Traffic {
     routes: &'static [&'static str],
     /// Each serving thread counts in its own, by route.
-    lanes: Box<[Mutex<Vec<Counters>>]>,
+    shards: Box<[Mutex<Vec<Counters>>]>,
     collected: Mutex<Collected>,
 }
 
@@ -57,7 +44,7 @@ struct Collected {
 #[derive(Clone, Default)]
 struct Total {
     by_class: [u64; CLASSES.len()],
-    by_bound: [u64; BOUNDS_SECONDS.len()],
+    by_bound: [u64; BOUNDS_SECONDS.len() + 1],
     seconds: f64,
 }
 
@@ -83,7 +70,7 @@ impl Traffic {
         let empty = vec![Counters { micros, by_class: Default::default() }; routes.len()];
         Self {
             routes,
-            lanes: (0..threads.max(1)).map(|_| Mutex::new(empty.clone())).collect(),
+            shards: (0..threads.max(1)).map(|_| Mutex::new(empty.clone())).collect(),
             collected: Mutex::new(Collected {
                 totals: vec![Total::default(); routes.len()],
                 since_last_sample: empty,
@@ -94,17 +81,17 @@ impl Traffic {
 
     /// `route` is an index into the routes.
     pub fn record(&self, route: usize, status: u16, took: Duration) {
-        let mut lane = self.lanes[LANE.with(|lane| lane % self.lanes.len())].lock();
-        lane[route].micros.saturating_record(took.as_micros() as u64);
-        lane[route].by_class[usize::from(status / 100).clamp(1, CLASSES.len()) - 1] += 1;
+        let mut shard = self.shards[SHARD.with(|shard| shard % self.shards.len())].lock();
+        shard[route].micros.saturating_record(took.as_micros() as u64);
+        shard[route].by_class[usize::from(status / 100).clamp(1, CLASSES.len()) - 1] += 1;
     }
 
     pub fn take_sample(&self, at_ms: u64) {
         let mut collected = self.collected.lock();
         self.collect(&mut collected);
-        let tallies = self.routes.iter().zip(&mut collected.since_last_sample);
-        let busy = tallies.filter(|(_, tally)| !tally.micros.is_empty());
-        let routes = busy.map(|(route, tally)| (*route, tally.take_sample())).collect();
+        let counted = self.routes.iter().zip(&mut collected.since_last_sample);
+        let busy = counted.filter(|(_, counters)| !counters.micros.is_empty());
+        let routes = busy.map(|(route, counters)| (*route, counters.take_sample())).collect();
         if collected.samples.len() == KEPT_SAMPLES {
             collected.samples.pop_front();
         }
@@ -117,12 +104,12 @@ impl Traffic {
     }
 
     fn collect(&self, into: &mut Collected) {
-        for lane in &self.lanes {
+        for shard in &self.shards {
             for route in 0..self.routes.len() {
                 // Copied out, so that a serving thread waits for no more than that.
-                let Some(tally) = lane.lock()[route].take() else { continue };
-                into.totals[route].add(&tally);
-                into.since_last_sample[route].add(&tally);
+                let Some(counters) = shard.lock()[route].take() else { continue };
+                into.totals[route].add(&counters);
+                into.since_last_sample[route].add(&counters);
             }
         }
     }
@@ -137,13 +124,10 @@ impl Monitored for Traffic {
                 let labels = [("route", route), ("status", class)];
                 metrics.counter("roost_requests_total", "Requests answered.", &labels, count);
             }
-            metrics.histogram(
-                "roost_request_duration_seconds",
-                "From a request's head to its response's head.",
-                &[("route", route)],
-                BOUNDS_SECONDS.into_iter().zip(total.by_bound),
-                total.seconds,
-            );
+            let name = "roost_request_duration_seconds";
+            let help = "From a request's head to its response's head.";
+            let buckets = BOUNDS_SECONDS.into_iter().chain([f64::INFINITY]).zip(total.by_bound);
+            metrics.histogram(name, help, &[("route", route)], buckets, total.seconds);
         }
     }
 }
@@ -180,9 +164,9 @@ impl Counters {
 }
 
 impl Total {
-    fn add(&mut self, tally: &Counters) {
-        add_counts(&mut self.by_class, &tally.by_class);
-        for step in tally.micros.iter_recorded() {
+    fn add(&mut self, counters: &Counters) {
+        add_counts(&mut self.by_class, &counters.by_class);
+        for step in counters.micros.iter_recorded() {
             let (seconds, count) = (step.value_iterated_to() as f64 / 1e6, step.count_at_value());
             self.by_bound[BOUNDS_SECONDS.partition_point(|&bound| bound < seconds)] += count;
             self.seconds += seconds * count as f64;
@@ -214,10 +198,8 @@ mod tests {
 
         let [busy, quiet] = &traffic.samples()[..] else { panic!("two samples were taken") };
         let bids = &busy.routes["bid"];
-        assert_eq!(
-            (bids.requests, bids.errors, bids.p50_ms, bids.p99_ms.round()),
-            (100, 2, 0.2, 20.0)
-        );
+        assert_eq!((bids.requests, bids.errors), (100, 2));
+        assert_eq!((bids.p50_ms, bids.p99_ms.round()), (0.2, 20.0));
         assert!(quiet.routes.is_empty() && busy.routes.len() == 1);
         let text = scrape();
         for line in [

@@ -8,7 +8,7 @@ use roost_model::{Claim, Event, Packed, Slot, TopicName, UserId};
 
 use crate::Result;
 
-/// Few enough that an append never waits long behind a trim.
+/// One trim drops about this many events, so that an append never waits long behind it.
 pub const TRIM_EVENTS: u64 = 512;
 /// The fewest events that a reader looks at in one step, once it is among hidden ones.
 const SKIP_EVENTS: usize = 1024;
@@ -56,7 +56,7 @@ pub struct Stretch {
     /// The partition's last offset that is gone.
     pub trimmed: u64,
     pub through: u64,
-    /// Without those whose user was erased at or after their `received_ms`.
+    /// These leave out the events whose user was erased at or after their `received_ms`.
     pub events: Vec<(u64, Event)>,
 }
 
@@ -90,7 +90,7 @@ impl Trim {
 pub struct Size {
     pub appended: u64,
     pub trimmed: u64,
-    /// Of what it retains.
+    /// The size of the events that the topic retains.
     pub bytes: u64,
 }
 
@@ -152,13 +152,10 @@ pub trait Topics: Send + Sync {
         let mut lows = self.tails(topic).await?;
         let mut highs = self.heads(topic).await?;
         loop {
-            let open =
-                (0..).map(Slot).zip(lows.iter().zip(&highs)).filter(|(_, (low, high))| low < high);
-            let halve = |(slot, (low, high)): (_, (&u64, &u64))| Want {
-                slot,
-                after: low.midpoint(*high),
-                limit: 1,
-            };
+            let bounds = (0..).map(Slot).zip(lows.iter().copied().zip(highs.iter().copied()));
+            let open = bounds.filter(|(_, (low, high))| low < high);
+            let halve =
+                |(slot, (low, high))| Want { slot, after: u64::midpoint(low, high), limit: 1 };
             let wants = Vec::from_iter(open.map(halve));
             if wants.is_empty() {
                 // Retention may have passed the place meanwhile.
@@ -166,17 +163,15 @@ pub trait Topics: Send + Sync {
                 return Ok(lows.into_iter().zip(tails).map(|(low, tail)| low.max(tail)).collect());
             }
             for (want, outlines) in wants.iter().zip(self.outlines(topic, &wants).await?) {
-                match outlines.first() {
-                    Some(bundle) if bundle.received_ms < time_ms => {
-                        lows[want.slot.index()] = bundle.last
-                    }
-                    _ => highs[want.slot.index()] = want.after,
+                match outlines.first().filter(|bundle| bundle.received_ms < time_ms) {
+                    Some(bundle) => lows[want.slot.index()] = bundle.last,
+                    None => highs[want.slot.index()] = want.after,
                 }
             }
         }
     }
 
-    /// Of every topic that was ever appended to.
+    /// Returns the size of every topic that was ever appended to.
     async fn sizes(&self) -> Result<BTreeMap<TopicName, Size>>;
 
     /// [`Size::appended`] of each of these. It is meant for polling.

@@ -12,7 +12,7 @@ use super::{EventError, check_time_unit, parse_id, parse_time, parse_user};
 use crate::UserId;
 use crate::limits::json_is_too_deep;
 
-/// The names and marks around an added `user`, and an added `ts`.
+/// An added `user` and `ts` take this much beside the user's id.
 const ADDED_BYTES: usize = 30;
 
 pub struct Scanned<'t> {
@@ -37,7 +37,7 @@ impl<'t> Scanned<'t> {
         }
         Self::scan(text.into()).or_else(|error| match replace_lone_surrogates(text) {
             Cow::Borrowed(_) => Err(error),
-            mended => Self::scan(mended),
+            repaired => Self::scan(repaired),
         })
     }
 
@@ -49,7 +49,7 @@ impl<'t> Scanned<'t> {
         Ok(Self { text, fields })
     }
 
-    /// Whether the text that was scanned is these very bytes, neither decoded nor mended.
+    /// Whether the text that was scanned is these very bytes, neither decoded nor repaired.
     pub fn is_of(&self, bytes: &[u8]) -> bool {
         std::ptr::eq(self.text.as_bytes(), bytes)
     }
@@ -63,9 +63,8 @@ impl<'t> Scanned<'t> {
     }
 
     pub fn time_ms(&self) -> Result<Option<i64>, EventError> {
-        let Some(time) = self.fields.ts.as_ref().filter(|time| !time.is_null()) else {
-            return Ok(None);
-        };
+        let time = self.fields.ts.as_ref().filter(|time| !time.is_null());
+        let Some(time) = time else { return Ok(None) };
         check_time_unit(time)?;
         parse_time(time).map(Some).ok_or(EventError::BadTime)
     }
@@ -75,11 +74,8 @@ impl<'t> Scanned<'t> {
         let Fields { user, ts, has_any, has_repeats, .. } = &self.fields;
         let open = self.text.strip_suffix('}').filter(|open| open.starts_with('{'))?;
         let is_another_user = user.as_ref().zip(as_user).is_some_and(|(a, b)| a != b.as_str());
-        if *has_repeats
-            || is_another_user
-            || *ts == Some(Value::Null)
-            || memchr::memchr2(b'\n', b'\r', open.as_bytes()).is_some()
-        {
+        let has_line_break = memchr::memchr2(b'\n', b'\r', open.as_bytes()).is_some();
+        if *has_repeats || is_another_user || *ts == Some(Value::Null) || has_line_break {
             return None;
         }
         let added_user = as_user.filter(|_| user.is_none()).map(UserId::as_str);

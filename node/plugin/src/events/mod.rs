@@ -3,7 +3,7 @@
 //! The node's own [`Appender`] takes them, unless a plugin has subscribed to their topic. Then that
 //! plugin appends them, so that it has seen them when the publisher gets its reply.
 
-mod joining;
+mod coalesce;
 mod profile;
 mod queue;
 
@@ -52,11 +52,8 @@ impl Events {
     }
 
     fn subscriber_of(&self, topic: &TopicName) -> Option<AppendSender> {
-        self.subscription
-            .lock()
-            .as_ref()
-            .filter(|it| it.topics.contains(topic))
-            .map(|it| it.queue.clone())
+        let subscription = self.subscription.lock();
+        subscription.as_ref().filter(|it| it.topics.contains(topic)).map(|it| it.queue.clone())
     }
 
     fn validator_of(&self, topic: &TopicName) -> Option<Validator> {
@@ -100,26 +97,29 @@ impl NodeHandle {
         mut events: Vec<(Slot, Packed)>,
         terms: Terms,
     ) -> Result<Published, Failure> {
-        if let Some(validator) =
-            terms.is_from_outside.then(|| self.events.validator_of(&topic)).flatten()
+        if terms.is_from_outside
+            && let Some(validator) = self.events.validator_of(&topic)
         {
-            events = tokio::task::spawn_blocking(move || validated(events, &validator)).await??;
+            let validating = move || validate(&events, &validator).map(|()| events);
+            events = tokio::task::spawn_blocking(validating).await??;
         }
         self.core.check_lease()?;
         if let Some(subscriber) = self.events.subscriber_of(&topic) {
             return self.publish_through(&subscriber, &topic, events, terms).await;
         }
         let nothing = Vec::from_iter(events.iter().map(|(slot, _)| (*slot, Packed::default())));
-        let published = self.publish_through(&self.events.appender, &topic, events, terms).await?;
-        // One that came meanwhile may have read the log to its end before the events were there.
-        if let Some(subscriber) = self.events.subscriber_of(&topic) {
-            let told = self.publish_through(&subscriber, &topic, nothing, Terms::default()).await;
+        let published = self.publish_through(&self.events.appender, &topic, events, terms).await;
+        // A subscriber that came meanwhile may have read the log to its end before the events were
+        // there. It is told after a failure too, as they may have been appended all the same.
+        let Some(subscriber) = self.events.subscriber_of(&topic) else { return published };
+        let told = self.publish_through(&subscriber, &topic, nothing, Terms::default()).await;
+        match told {
             // A slot's next owner replays the log anyway.
-            if let Some(failure) = told.err().filter(|it| !it.is_misdirected()) {
-                return Err(failure.after_an_effect());
+            Err(failure) if !failure.is_misdirected() => {
+                published.and(Err(failure.after_an_effect()))
             }
+            _ => published,
         }
-        Ok(published)
     }
 
     async fn publish_through(
@@ -209,12 +209,9 @@ impl NodeHandle {
     }
 }
 
-fn validated(
-    events: Vec<(Slot, Packed)>,
-    validator: &Validator,
-) -> Result<Vec<(Slot, Packed)>, Failure> {
+fn validate(events: &[(Slot, Packed)], validator: &Validator) -> Result<(), Failure> {
     for event in events.iter().flat_map(|(_, packed)| packed.iter()) {
         validator(&event.decode().map_err(Failure::bad_request)?.json)?;
     }
-    Ok(events)
+    Ok(())
 }

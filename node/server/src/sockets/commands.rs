@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use roost_client::{CallTimeouts, Target};
 use roost_core::{Core, Since};
-use roost_failure::Failure;
+use roost_failure::{Failure, Kind};
 use roost_model::Place;
 use roost_model::limits::MAX_VALUE_BYTES;
 use roost_model::wire::{Call, Unsynced};
@@ -14,9 +14,9 @@ use roost_store::protocol::{self, KeyOp, ServerFacts, StatsKind};
 use roost_store::{Counter, Counters, Done, Lookahead};
 
 use super::Sockets;
-use super::outbox::{Outbox, Parcel, ReplyKind, retrieval_failure};
-use super::room::Room;
-use super::settling::{Settled, Settling};
+use super::forwarding::Forwarding;
+use super::outbox::{Outbox, PendingCommand, ReplyKind, retrieval_failure, write_server_error};
+use super::reservation::Reservation;
 use super::sweep::Watch;
 
 const BULK_WRITES: usize = 32;
@@ -27,14 +27,14 @@ pub struct Client<'a> {
     counters: &'a Counters,
     pub lookahead: Lookahead,
     pub out: Vec<u8>,
-    pub room: Room<'a>,
+    pub reservation: Reservation<'a>,
     now_ms: u64,
     may_serve: bool,
-    /// Taken before this batch ran.
+    /// The moment before this batch ran.
     batch_since: Since,
     wrote_in_batch: bool,
     writes_since_read: usize,
-    /// From before the first write that no `sync` has yet covered.
+    /// The moment before the first write that no `sync` has yet covered.
     unsynced_since: Option<Since>,
     lost_a_write: bool,
     unsynced_owners: Vec<Unsynced>,
@@ -51,7 +51,7 @@ impl<'a> Client<'a> {
             counters: sockets.counters(),
             lookahead: Lookahead::default(),
             out: Vec::new(),
-            room: Room::new(sockets.share, watch),
+            reservation: Reservation::new(sockets.share, watch),
             now_ms: 0,
             may_serve: false,
             batch_since: sockets.core.since(),
@@ -86,7 +86,7 @@ impl<'a> Client<'a> {
         std::mem::take(&mut self.writes_since_read) >= BULK_WRITES
     }
 
-    /// The hot path. False if the command has to wait or travel, and nothing was done.
+    /// This is the hot path. It does nothing and returns false if the command must wait or travel.
     #[inline]
     pub fn run_at_once(&mut self, op: &KeyOp<'_>) -> bool {
         let position = self.lookahead.locate(&self.core.store, op.key());
@@ -97,7 +97,7 @@ impl<'a> Client<'a> {
         {
             return false;
         }
-        let (store, room) = (&self.core.store, self.room.bytes());
+        let (store, room) = (&self.core.store, self.reservation.bytes());
         let executed = store.execute(op, position, self.now_ms, self.counters, &mut self.out, room);
         executed.ok().filter(|done| !done.needs_room).map(|done| self.note(op, done)).is_some()
     }
@@ -135,7 +135,7 @@ impl<'a> Client<'a> {
     }
 
     /// Runs a command that has to wait, or puts it in the outbox. False if the outbox must be
-    /// settled first, and nothing was done.
+    /// flushed first, and nothing was done.
     pub async fn run_slowly(
         &mut self,
         op: &KeyOp<'_>,
@@ -146,7 +146,7 @@ impl<'a> Client<'a> {
         let place = core.layout().place_of_key(op.key());
         // A request has read its node's copy. Its write must not overwrite another owner's.
         let pinned = place.and_then(|place| core.node_in_request(place));
-        let may_travel = |place: &Place| core.node_in_request(*place).is_none();
+        let may_travel = || place.is_some_and(|place| core.node_in_request(place).is_none());
         let is_elsewhere = |place: &Place| {
             core.slots.open_claim(place.slot).is_none() || self.outbox.holds(place.slot)
         };
@@ -155,11 +155,7 @@ impl<'a> Client<'a> {
             None if place.is_some_and(|place| self.outbox.holds(place.slot)) => return false,
             None => match self.run_on(pinned.unwrap_or(core), op).await {
                 Ok(()) => None,
-                Err(failure)
-                    if failure.is_misdirected() && place.as_ref().is_some_and(may_travel) =>
-                {
-                    place
-                }
+                Err(failure) if failure.is_misdirected() && may_travel() => place,
                 Err(failure) => {
                     self.fail(op, kind, failure);
                     None
@@ -167,22 +163,23 @@ impl<'a> Client<'a> {
             },
         };
         if let Some(place) = destination {
-            let parcel = Parcel { place, kind, is_write: op.is_write(), reply_at: self.out.len() };
-            self.outbox.add(parcel, command());
+            let entry =
+                PendingCommand { place, kind, is_write: op.is_write(), reply_at: self.out.len() };
+            self.outbox.add(entry, command());
         }
         true
     }
 
-    /// `node` is of this process.
+    /// Runs a command on `node`, which is this one or a sibling in the process.
     async fn run_on(&mut self, node: &Core, op: &KeyOp<'_>) -> Result<(), Failure> {
         let position = node.store.locate(op.key());
         self.end_batch();
         let noted = loop {
-            let (counters, out, room) = (self.counters, &mut self.out, self.room.bytes());
+            let (counters, out, room) = (self.counters, &mut self.out, self.reservation.bytes());
             let execute = |now_ms| node.store.execute(op, position, now_ms, counters, out, room);
             match node.operate(position.place, execute).await {
                 Ok(done) if done.needs_room => {
-                    if let Err(failure) = self.room.enlarge_for_reply().await {
+                    if let Err(failure) = self.reservation.enlarge_for_reply().await {
                         break Err(failure);
                     }
                 }
@@ -207,23 +204,20 @@ impl<'a> Client<'a> {
         }
     }
 
-    pub fn begin_settling(&mut self) -> Settling {
+    pub fn begin_forwarding(&mut self) -> Forwarding {
         self.end_batch();
-        Settling::new(std::mem::take(&mut self.outbox), &mut self.out)
+        Forwarding::new(std::mem::take(&mut self.outbox), &mut self.out)
     }
 
-    pub async fn settle_a_round(&mut self, settling: &mut Settling) {
-        let (cluster, patience) = (&self.sockets.cluster, self.patience());
-        settling.round(cluster, patience, &mut self.room, &mut self.out).await;
-        self.note_settled(std::mem::take(&mut settling.settled));
-    }
-
-    fn note_settled(&mut self, settled: Settled) {
-        self.retrieval_failed |= settled.open_retrieval_failed;
-        for place in settled.silent_refusals {
+    pub async fn forward_a_round(&mut self, forwarding: &mut Forwarding) {
+        let (cluster, timeouts) = (&self.sockets.cluster, self.call_timeouts());
+        forwarding.round(cluster, timeouts, &mut self.reservation, &mut self.out).await;
+        let effects = std::mem::take(&mut forwarding.effects);
+        self.retrieval_failed |= effects.open_retrieval_failed;
+        for place in effects.silent_refusals {
             self.note_silent_refusal(Some(place));
         }
-        for owner in settled.unsynced {
+        for owner in effects.unsynced {
             if self.unsynced_owners.iter().all(|known| known.session != owner.session) {
                 self.unsynced_owners.push(owner);
             }
@@ -231,16 +225,21 @@ impl<'a> Client<'a> {
         self.begin_batch();
     }
 
-    fn patience(&self) -> CallTimeouts {
+    fn call_timeouts(&self) -> CallTimeouts {
         CallTimeouts::for_calls(&self.core.settings.timeouts)
     }
 
     pub async fn sync(&mut self) {
-        match self.confirm_writes().await {
-            Ok(()) => self.out.extend_from_slice(b"OK\r\n"),
-            Err(failure) => write_server_error(&failure, &mut self.out),
-        }
+        let confirmed = self.confirm_writes().await;
+        self.write_outcome(&confirmed);
         self.begin_batch();
+    }
+
+    fn write_outcome(&mut self, outcome: &Result<(), Failure>) {
+        match outcome {
+            Ok(()) => self.out.extend_from_slice(b"OK\r\n"),
+            Err(failure) => write_server_error(failure, &mut self.out),
+        }
     }
 
     /// Writes that are only slow stay noted for the next `sync`. A loss is reported once.
@@ -248,19 +247,20 @@ impl<'a> Client<'a> {
         let (core, cluster) = (self.core, &self.sockets.cluster);
         if std::mem::take(&mut self.lost_a_write) {
             self.unsynced_since = self.unsynced_since.map(|_| core.since());
-            return Err(
-                Failure::unavailable("a quiet or a noreply write was refused").after_an_effect()
-            );
+            return Err(Failure::unknown(
+                Kind::Unavailable,
+                "a quiet or a noreply write was refused",
+            ));
         }
         if let Some(since) = self.unsynced_since {
             self.unsynced_since = Some(core.since());
             core.sync_together(since).await?;
             self.unsynced_since = None;
         }
-        let patience = CallTimeouts { hold: Duration::ZERO, ..self.patience() };
+        let timeouts = CallTimeouts { hold: Duration::ZERO, ..self.call_timeouts() };
         while let Some(owner) = self.unsynced_owners.pop() {
             let call = Call::Sync { since: owner.since };
-            if let Err(failure) = cluster.call(Target::Node(owner.session), &call, patience).await {
+            if let Err(failure) = cluster.call(Target::Node(owner.session), &call, timeouts).await {
                 if cluster.table().member(owner.session).is_some() {
                     self.unsynced_owners.push(Unsynced { since: None, ..owner });
                 }
@@ -279,10 +279,7 @@ impl<'a> Client<'a> {
             false
         } else {
             let flushed = self.sockets.flush_after(Duration::from_millis(delay_ms)).await;
-            match &flushed {
-                Ok(()) => self.out.extend_from_slice(b"OK\r\n"),
-                Err(failure) => write_server_error(failure, &mut self.out),
-            }
+            self.write_outcome(&flushed);
             flushed.is_ok()
         };
         if noreply {
@@ -310,12 +307,6 @@ impl<'a> Client<'a> {
         };
         protocol::write_stats(kind, &self.core.store, &sockets.counters, &facts, &mut self.out);
     }
-}
-
-pub fn write_server_error(failure: &Failure, out: &mut Vec<u8>) {
-    let cause = failure.message.replace(['\r', '\n'], " ");
-    let line = format!("SERVER_ERROR {}: {cause}\r\n", failure.outcome.as_str());
-    out.extend_from_slice(line.as_bytes());
 }
 
 /// The process's user and system time.

@@ -19,6 +19,8 @@ use tokio::sync::Notify;
 
 use super::Sockets;
 
+pub type ReadPoll = Poll<io::Result<usize>>;
+
 pub struct Sweeper {
     pub registry: Mutex<Registry>,
     /// The sweeps begun so far, and the number of the last that found nothing to wait for.
@@ -29,7 +31,7 @@ pub struct Sweeper {
 pub struct Registry {
     epoll: OwnedFd,
     next_token: u64,
-    /// Each is a node's, and its index there.
+    /// Each listener's node, and its index there.
     listeners: HashMap<u64, (Weak<Sockets>, usize)>,
     watches: HashMap<u64, Arc<Watch>>,
     /// Connections that are reading, or have read bytes that they have not executed.
@@ -105,10 +107,7 @@ impl Registry {
 
 impl Watch {
     /// Wraps one attempt to read.
-    pub fn reading(
-        &self,
-        read: impl FnOnce() -> Poll<io::Result<usize>>,
-    ) -> Poll<io::Result<usize>> {
+    pub fn reading(&self, read: impl FnOnce() -> ReadPoll) -> ReadPoll {
         self.set_busy(true);
         let mut total = self.read.lock();
         let result = read();
@@ -126,7 +125,7 @@ impl Watch {
         self.advance_to(read + missing.saturating_sub(1) as u64);
     }
 
-    pub fn has_unrun_input(&self) -> bool {
+    pub fn has_pending_input(&self) -> bool {
         !self.has_executed(self.sent_so_far())
     }
 
@@ -172,7 +171,7 @@ impl Watch {
 }
 
 impl Sockets {
-    /// Unbounded: the gate sets the limit.
+    /// Waits until all that the sockets were sent has run. The gate sets the timeout.
     pub async fn sweep(&self) -> io::Result<()> {
         let Some(sweeper) = &self.sweeper else { return Ok(()) };
         // Any sweep that begins after this point serves, so the gates of one turn share the first.
@@ -198,10 +197,8 @@ impl Sockets {
         let first_new = registry.next_token;
         for token in &tokens {
             let listener = registry.listeners.get(token);
-            let Some((node, index)) = listener.and_then(|(it, at)| Some((it.upgrade()?, *at)))
-            else {
-                continue;
-            };
+            let listener = listener.and_then(|(node, index)| Some((node.upgrade()?, *index)));
+            let Some((node, index)) = listener else { continue };
             let (transport, listener) = &node.listeners.all[index];
             loop {
                 match listener.accept() {
@@ -223,7 +220,7 @@ impl Sockets {
 
     /// A connection has ended. Input that it never ran may have held `noreply` writes.
     pub(super) fn forget(&self, watch: &Watch) {
-        if watch.has_unrun_input() {
+        if watch.has_pending_input() {
             self.core.note_silent_refusal(None);
         }
         watch.advance_to(u64::MAX);

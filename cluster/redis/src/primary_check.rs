@@ -18,7 +18,7 @@ use crate::server::Server;
 use crate::url::{Endpoint, Topology};
 use crate::{RedisOptions, cluster, sentinel};
 
-const VET_EVERY: Duration = Duration::from_secs(1);
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// A call that finds an older verdict waits for a new one.
 const MAX_AGE: Duration = Duration::from_secs(10);
 /// Each setting that durability needs, and its value.
@@ -29,39 +29,35 @@ const OPT_OUT: &str = "set `backend.check_durability = false`";
 /// The replicas to wait for, or why the primary is refused.
 type Verdict = Result<u32>;
 
-pub struct Vetting {
+#[derive(Default)]
+pub struct PrimaryChecks {
     wait_replicas: Option<u32>,
     checks_durability: bool,
-    /// Each primary's, with the time at which it was last asked for. They are few.
+    /// Each primary's verdict, with the time at which it was last asked for. They are few.
     verdicts: Mutex<Vec<(Endpoint, Instant, Verdict)>>,
-    /// Those that were online when most sentinels were last heard.
+    /// The replicas that were online when most sentinels were last heard.
     known_replicas: AtomicU32,
 }
 
-impl Vetting {
+impl PrimaryChecks {
     pub fn new(options: &RedisOptions) -> Self {
         let RedisOptions { wait_replicas, checks_durability, .. } = *options;
-        Self {
-            wait_replicas,
-            checks_durability,
-            verdicts: Mutex::default(),
-            known_replicas: 0.into(),
-        }
+        Self { wait_replicas, checks_durability, ..Self::default() }
     }
 
     pub fn last_verdict(&self, primary: &Endpoint) -> Option<Verdict> {
         self.verdicts.lock().iter().find(|it| it.0 == *primary).map(|it| it.2.clone())
     }
 
-    /// With whether the caller is to renew it. `None` if it is too old to go by.
+    /// Returns the verdict unless it is too old, and whether the caller is to renew it.
     fn recent_verdict(&self, primary: &Endpoint) -> Option<(Verdict, bool)> {
         let mut verdicts = self.verdicts.lock();
         let (_, asked_at, verdict) = verdicts.iter_mut().find(|it| it.0 == *primary)?;
         let age = Some(asked_at.elapsed()).filter(|age| *age < MAX_AGE)?;
-        if age >= VET_EVERY {
+        if age >= CHECK_EVERY {
             *asked_at = Instant::now();
         }
-        Some((verdict.clone(), age >= VET_EVERY))
+        Some((verdict.clone(), age >= CHECK_EVERY))
     }
 
     fn note(&self, primary: &Endpoint, verdict: &Verdict, info: &InfoDict) {
@@ -86,28 +82,28 @@ impl Vetting {
 impl Server {
     /// Nearly always answers at once, and has the verdict renewed in the background.
     pub async fn verdict(self: &Arc<Self>, connection: &Arc<Connection>) -> Verdict {
-        let Some((verdict, is_due)) = self.vetting.recent_verdict(&connection.endpoint) else {
-            return self.vet(connection).await;
+        let Some((verdict, is_due)) = self.checks.recent_verdict(&connection.endpoint) else {
+            return self.check(connection).await;
         };
         if is_due {
             let (server, connection) = (Arc::clone(self), Arc::clone(connection));
-            tokio::spawn(async move { server.in_time(server.vet(&connection)).await });
+            tokio::spawn(async move { server.in_time(server.check(&connection)).await });
         }
         verdict
     }
 
-    pub async fn vet(self: &Arc<Self>, connection: &Connection) -> Verdict {
+    pub async fn check(self: &Arc<Self>, connection: &Connection) -> Verdict {
         let info: InfoDict = connection.ask(&redis::cmd("INFO")).await?;
         let verdict = self.judge(connection, &info).await;
         if !matches!(verdict, Err(BackendError::Unavailable(_))) {
-            self.vetting.note(&connection.endpoint, &verdict, &info);
+            self.checks.note(&connection.endpoint, &verdict, &info);
         }
         verdict
     }
 
     async fn judge(self: &Arc<Self>, connection: &Connection, info: &InfoDict) -> Verdict {
         self.check_role(info)?;
-        let Vetting { wait_replicas, checks_durability, .. } = self.vetting;
+        let PrimaryChecks { wait_replicas, checks_durability, .. } = self.checks;
         let policy: String = info.get("maxmemory_policy").unwrap_or_default();
         if policy.starts_with("allkeys") {
             let fix = instructions(&[("maxmemory-policy", "noeviction")]);
@@ -120,9 +116,9 @@ impl Server {
         // Behind one address, only its operator knows whether a replica is ever promoted.
         let must_wait = checks_durability && self.url.topology != Topology::Single;
         match wait_replicas {
-            None if self.has_successor(connection, info).await? => Ok(self.quorum(info)),
+            None if self.can_promote(connection, info).await? => Ok(self.quorum(info)),
             None => Ok(0),
-            Some(0) if must_wait && self.has_successor(connection, info).await? => {
+            Some(0) if must_wait && self.can_promote(connection, info).await? => {
                 Err(misconfigured(format!(
                     "a replica can be promoted, and `backend.wait_replicas` is 0, so a failover \
                      can lose acknowledged writes. Leave that setting out, or {OPT_OUT}"
@@ -136,7 +132,7 @@ impl Server {
         let says = |field, value| info.get::<String>(field).is_some_and(|own| own == value);
         if says("redis_mode", "sentinel") || says("server_mode", "sentinel") {
             Err(misconfigured("it is a sentinel: use redis+sentinel://HOST:PORT/NAME"))
-        } else if says("cluster_enabled", "1") && self.url.topology != Topology::Cluster {
+        } else if says("cluster_enabled", "1") && !self.url.is_cluster() {
             Err(misconfigured("it is a node of a Cluster: use redis+cluster://"))
         } else if says("role", "slave") {
             Err(unavailable("it is a replica, not the primary"))
@@ -149,9 +145,9 @@ impl Server {
 
     /// Sentinels that are out of reach may promote any replica and not be heard, so then all count.
     fn quorum(&self, info: &InfoDict) -> u32 {
-        let (known, online) = (&self.vetting.known_replicas, online_replicas(info));
-        if !matches!(self.url.topology, Topology::Sentinel { .. }) || sentinel::are_most_heard(self)
-        {
+        let (known, online) = (&self.checks.known_replicas, online_replicas(info));
+        let has_sentinels = matches!(self.url.topology, Topology::Sentinel { .. });
+        if !has_sentinels || sentinel::are_most_heard(self) {
             known.store(online, Ordering::Relaxed);
             return 1;
         }
@@ -159,20 +155,14 @@ impl Server {
     }
 
     /// Whether a replica can be promoted. One that is cut off from its primary still can.
-    async fn has_successor(
-        self: &Arc<Self>,
-        connection: &Connection,
-        info: &InfoDict,
-    ) -> Result<bool> {
+    async fn can_promote(self: &Arc<Self>, primary: &Connection, info: &InfoDict) -> Result<bool> {
         match &self.url.topology {
             _ if online_replicas(info) > 0 => Ok(true),
             // A new one can confirm nothing until its first sync has ended.
-            _ if self.vetting.last_verdict(&connection.endpoint) == Some(Ok(0)) => Ok(false),
+            _ if self.checks.last_verdict(&primary.endpoint) == Some(Ok(0)) => Ok(false),
             Topology::Single => Ok(false),
-            Topology::Cluster => cluster::has_replica(connection).await,
-            Topology::Sentinel { name, login } => {
-                Ok(sentinel::has_replica(self, name, login).await)
-            }
+            Topology::Cluster => cluster::has_replica(primary).await,
+            Topology::Sentinel { .. } => Ok(sentinel::has_replica(self).await),
         }
     }
 }

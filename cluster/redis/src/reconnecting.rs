@@ -10,16 +10,16 @@ use roost_failure::Backoff;
 use tokio::time::{Instant, sleep_until};
 
 use crate::connection::Connection;
-use crate::failure::{sorted, unavailable};
+use crate::failure::{classify, unavailable};
 use crate::script::Call;
 use crate::server::Server;
-use crate::url::{Endpoint, Topology};
+use crate::url::Endpoint;
 
-/// Enough for a script that is not loaded and a hash slot that has moved twice.
+/// This many sends cover a script that is not loaded and a hash slot that has moved twice.
 const MAX_SENDS: usize = 5;
 const RECONNECT: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(250));
 
-pub struct Link {
+pub struct Reconnecting {
     server: Arc<Server>,
     /// A key of the shard that it serves, by which Cluster finds the primary.
     key: String,
@@ -39,7 +39,7 @@ struct State {
     moved_to: Option<Endpoint>,
 }
 
-impl Link {
+impl Reconnecting {
     pub fn new(server: Arc<Server>, key: String) -> Self {
         let (state, next_try, connecting) = Default::default();
         Self { server, key, state, next_try, connecting }
@@ -49,9 +49,9 @@ impl Link {
         self.server.in_time(self.connection()).await.map(drop)
     }
 
-    /// `None` without a connection to a primary that may be used.
+    /// Returns how many replicas a write waits for, if a usable primary is connected.
     pub fn awaited_replicas(&self) -> Option<u32> {
-        self.server.vetting.last_verdict(&self.usable()?.endpoint)?.ok()
+        self.server.checks.last_verdict(&self.usable()?.endpoint)?.ok()
     }
 
     /// Sends `call` again only after a reply that proves that it did not run.
@@ -116,7 +116,7 @@ impl Link {
                     confirmed?;
                     with_source = true;
                 }
-                (Some("MOVED"), Some((address, _))) if self.is_cluster() => {
+                (Some("MOVED"), Some((address, _))) if self.server.url.is_cluster() => {
                     self.discard(&connection, moved_to(&connection.endpoint, address));
                 }
                 _ => return Err(self.refused(&connection, error)),
@@ -125,19 +125,13 @@ impl Link {
         Err(unavailable("its nodes disagree on who holds a hash slot"))
     }
 
-    fn is_cluster(&self) -> bool {
-        self.server.url.topology == Topology::Cluster
-    }
-
     fn refused(&self, connection: &Arc<Connection>, error: RedisError) -> BackendError {
         // These pass with the server still the primary. After any other, look for it afresh.
-        if !matches!(
-            error.code(),
-            Some("OOM" | "MISCONF" | "BUSY" | "LOADING" | "TRYAGAIN" | "ASK")
-        ) {
+        let code = error.code().unwrap_or_default();
+        if !matches!(code, "OOM" | "MISCONF" | "BUSY" | "LOADING" | "TRYAGAIN" | "ASK") {
             self.discard(connection, None);
         }
-        sorted(error)
+        classify(error)
     }
 
     /// Calls in flight on `connection` go on. It closes after the last.
@@ -155,7 +149,7 @@ impl Link {
         state.connection.clone()
     }
 
-    /// Callers try again at once, and a server in log must not get a connection for each try.
+    /// Callers try again at once, and a failing server must not get a connection for each try.
     async fn pace(&self) {
         let (due, mut backoff) = self.next_try.lock().unwrap_or((Instant::now(), RECONNECT));
         if due > Instant::now() {
