@@ -85,9 +85,8 @@ impl CatalogEditor {
     ) -> Result<Vec<&'s str>, Failure> {
         let Submission { tasks, streams } = submission;
         let names = Vec::from_iter(tasks.iter().map(|task| task.name()));
-        if let Some(name) =
-            names.iter().find(|name| catalog.on_flink.iter().any(|it| it.task.name == **name))
-        {
+        let is_on_flink = |name: &&&str| catalog.on_flink.iter().any(|it| it.task.name == **name);
+        if let Some(name) = names.iter().find(is_on_flink) {
             return Err(Failure::conflict(format_args!(
                 "task {name} runs on Flink: submit it with --engine flink, or remove it first"
             )));
@@ -107,12 +106,8 @@ impl CatalogEditor {
                 }
             };
             catalog.tasks.retain(|it| it.name != name);
-            catalog.tasks.push(Submitted {
-                name: name.into(),
-                file: file.into(),
-                text: text.into(),
-                life,
-            });
+            let entry = Submitted { name: name.into(), file: file.into(), text: text.into(), life };
+            catalog.tasks.push(entry);
         }
         self.check_rules(catalog, &names).map(|()| new)
     }
@@ -131,17 +126,14 @@ impl CatalogEditor {
         let edit = self.document.edit_async(|mut catalog| async move {
             let now_ms = self.clock.wall_ms();
             let old = catalog.workers.extract_if(.., |it| it.name == new.name).last();
-            let (is_new, (created_ms, revision)) = (
-                old.is_none(),
-                old.as_ref().map_or((now_ms, 0), |old| (old.created_ms, old.revision)),
-            );
+            let is_new = old.is_none();
+            let (created_ms, revision) =
+                old.as_ref().map_or((now_ms, 0), |old| (old.created_ms, old.revision));
             let entry = Worker { created_ms, revision, ..new.clone() };
-            // One that has not changed runs on undisturbed.
-            let unchanged =
-                old.filter(|old| *old == Worker { file: old.file.clone(), ..entry.clone() });
-            catalog
-                .workers
-                .push(unchanged.unwrap_or(Worker { revision: now_ms.max(revision + 1), ..entry }));
+            // A worker that has not changed keeps its entry, and so runs on undisturbed.
+            let kept = old.filter(|old| *old == Worker { file: old.file.clone(), ..entry.clone() });
+            let revision = now_ms.max(revision + 1);
+            catalog.workers.push(kept.unwrap_or(Worker { revision, ..entry }));
             self.check_rules(&catalog, &[])?;
             if is_new {
                 self.backend.watermarks().forget(&new.name).await?;
@@ -158,15 +150,13 @@ impl CatalogEditor {
     ) -> Result<(), Failure> {
         let names = Vec::from_iter(changes.iter().map(|(_, new)| new.task.name.as_str()));
         let edit = self.document.edit(|catalog| {
-            for &(old, new) in changes {
-                let found =
-                    catalog.on_flink.extract_if(.., |it| it.task.name == new.task.name).last();
+            for (&(old, new), name) in changes.iter().zip(&names) {
+                let found = catalog.on_flink.extract_if(.., |it| it.task.name == *name).last();
                 if found.is_some_and(|it| it != *new && Some(&it) != old) {
-                    return Err(Failure::conflict(
-                        "someone else is changing the tasks on Flink; try again",
-                    ));
+                    let message = "someone else is changing the tasks on Flink; try again";
+                    return Err(Failure::conflict(message));
                 }
-                catalog.tasks.retain(|it| it.name != new.task.name);
+                catalog.tasks.retain(|it| it.name != *name);
                 catalog.on_flink.push(new.clone());
             }
             self.check_rules(catalog, &names)
@@ -184,13 +174,10 @@ impl CatalogEditor {
         let catalog = self.read().await?;
         let Some(task) = catalog.tasks.iter().find(|it| it.name == name) else {
             let is_named = |it: &Schema| it.topic.as_str() == name;
-            return match catalog.streams.iter().any(is_named) {
-                true => self
-                    .remove(|catalog| catalog.streams.retain(|it| !is_named(it)))
-                    .await
-                    .map(Some),
-                false => Ok(None),
-            };
+            if !catalog.streams.iter().any(is_named) {
+                return Ok(None);
+            }
+            return self.remove(|all| all.streams.retain(|it| !is_named(it))).await.map(Some);
         };
         let version = self.remove(|catalog| catalog.tasks.retain(|it| it.name != name)).await?;
         // A task that hid one from `--tasks` leaves its watermarks to that.

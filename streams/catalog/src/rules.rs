@@ -11,38 +11,27 @@ use crate::{Parsed, ParsedWorker};
 
 /// Checks the catalog as an edit would leave it.
 pub(crate) fn check(catalog: &Catalog, parsed: &Parsed) -> Result<(), Failure> {
-    if parsed.all_tasks().count() + parsed.workers.len() > MAX_TASKS {
-        return Err(Failure::conflict(format!(
-            "a cluster holds at most {MAX_TASKS} tasks and workers"
-        )));
-    }
-    if catalog.streams.len() > MAX_STREAMS {
-        return Err(Failure::conflict(format!(
-            "a cluster holds at most {MAX_STREAMS} declared streams"
-        )));
-    }
-    if let Some(task) =
-        parsed.all_tasks().find(|it| catalog.workers.iter().any(|own| own.name == it.name()))
-    {
-        return Err(Failure::conflict(format!(
-            "a task and a worker would both be named {}; rename or remove one",
-            task.name()
-        )));
-    }
-    check_declarations(catalog)?;
-    check_cycles(parsed)
+    let is_worker = |name: &&str| catalog.workers.iter().any(|worker| worker.name == *name);
+    let conflict = if parsed.all_tasks().count() + parsed.workers.len() > MAX_TASKS {
+        format!("a cluster holds at most {MAX_TASKS} tasks and workers")
+    } else if catalog.streams.len() > MAX_STREAMS {
+        format!("a cluster holds at most {MAX_STREAMS} declared streams")
+    } else if let Some(name) = parsed.all_tasks().map(|task| task.name()).find(is_worker) {
+        format!("a task and a worker would both be named {name}; rename or remove one")
+    } else {
+        return check_declarations(catalog).and_then(|()| check_cycles(parsed));
+    };
+    Err(Failure::conflict(conflict))
 }
 
 fn check_declarations(catalog: &Catalog) -> Result<(), Failure> {
-    let mut declared = BTreeMap::from_iter(
-        catalog.streams.iter().map(|it| (&it.topic, (it, "a submitted file".to_owned()))),
-    );
+    let submitted = catalog.streams.iter().map(|it| (&it.topic, (it, "a submitted file".into())));
+    let mut declared = BTreeMap::from_iter(submitted);
     for worker in &catalog.workers {
         for own in worker.outputs.iter().map(|it| &it.schema) {
             let by = format!("worker {}", worker.name);
-            if let Some((other, other_by)) =
-                declared.insert(&own.topic, (own, by.clone())).filter(|it| it.0 != own)
-            {
+            let earlier = declared.insert(&own.topic, (own, by.clone()));
+            if let Some((other, other_by)) = earlier.filter(|it| it.0 != own) {
                 return Err(Failure::conflict(format!(
                     "{other_by} declares the stream {other}, but {by} declares {own}"
                 )));

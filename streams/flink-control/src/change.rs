@@ -51,10 +51,8 @@ impl FlinkControl {
         let submitted =
             Submitted { name: task.name().into(), file: file.into(), text: text.into(), life };
         let entry = OnFlink { task: submitted, terms: terms.clone(), job: new_job_id() };
-        Ok(Some(Change {
-            old,
-            new: Job { entry, task: task.clone(), schemas: Default::default() },
-        }))
+        let new = Job { entry, task: task.clone(), schemas: Arc::default() };
+        Ok(Some(Change { old, new }))
     }
 
     /// `None` if its state is gone. A passing failure is an error, so that it costs no state.
@@ -76,11 +74,10 @@ impl FlinkControl {
     async fn whole_from(&self, old: &Job, now_ms: u64) -> Result<Option<i64>, Failure> {
         let directory = self.directory.read().await?;
         let default_ms = self.settings.topics.retention.as_millis() as u64;
-        let shortest =
-            old.task.topics().into_iter().map(|it| directory.retention_ms(it, default_ms)).min();
-        let from_ms = shortest.map(|retention_ms| now_ms.saturating_sub(retention_ms));
-        Ok(from_ms
-            .filter(|from_ms| *from_ms > old.entry.task.life.created_ms)
-            .map(|it| it as i64 + old.task.reach_ms()))
+        let retentions =
+            old.task.topics().into_iter().map(|it| directory.retention_ms(it, default_ms));
+        let from_ms = retentions.min().map(|shortest| now_ms.saturating_sub(shortest));
+        let from_ms = from_ms.filter(|from_ms| *from_ms > old.entry.task.life.created_ms);
+        Ok(from_ms.map(|it| it as i64 + old.task.reach_ms()))
     }
 }

@@ -39,16 +39,13 @@ impl FlinkControl {
         names.map_err(|ended| Failure::from(ended).after_an_effect())?
     }
 
-    async fn apply(
-        &self,
-        FlinkSubmission { files, terms }: FlinkSubmission,
-    ) -> Result<Vec<String>, Failure> {
+    async fn apply(&self, submission: FlinkSubmission) -> Result<Vec<String>, Failure> {
+        let FlinkSubmission { files, terms } = submission;
         let _turn = self.editing.try_lock().map_err(|_| busy())?;
         let set = TaskSet::parse(&files).map_err(Failure::bad_request)?;
-        set.tasks()
-            .iter()
-            .try_for_each(|it| it.live_flink_sources().map(drop))
-            .map_err(Failure::bad_request)?;
+        for task in set.tasks() {
+            task.live_flink_sources().map_err(Failure::bad_request)?;
+        }
         let check = StreamsCall::CheckForFlink { files };
         let local: Receipt = self.cluster.ask(Target::ANY, &check, self.timeouts()).await?;
         let mut changes = Vec::new();
@@ -65,9 +62,8 @@ impl FlinkControl {
         }
         for (index, change) in upgrades.into_iter().enumerate() {
             let had_an_effect = index > 0 || !fresh.is_empty();
-            self.upgrade(change)
-                .await
-                .map_err(|it| if had_an_effect { it.after_an_effect() } else { it })?;
+            let upgraded = self.upgrade(change).await;
+            upgraded.map_err(|it| if had_an_effect { it.after_an_effect() } else { it })?;
         }
         let names = Vec::from_iter(set.tasks().iter().map(|task| task.name().to_owned()));
         if let Err(error) = self.remove_earlier_readers(&names).await {
@@ -115,13 +111,9 @@ impl FlinkControl {
 
     async fn upgrade(&self, change: Change) -> Result<(), Failure> {
         let Some(old) = &change.old else { return Ok(()) };
-        let savepoint =
-            old.flink()?.stop_with_savepoint(&old.entry.job).await.map_err(from_flink)?;
-        tracing::info!(
-            task = old.task.name(),
-            savepoint,
-            "the Flink job moves through a savepoint"
-        );
+        let (task, id) = (old.task.name(), &old.entry.job);
+        let savepoint = old.flink()?.stop_with_savepoint(id).await.map_err(from_flink)?;
+        tracing::info!(task, savepoint, "the Flink job moves through a savepoint");
         match change.new.start(self, Some(&savepoint)).await {
             Err(refusal) if refusal.outcome == Outcome::Refused => {
                 let mut as_before = Job::clone(old);
@@ -151,7 +143,7 @@ impl FlinkControl {
         Ok(true)
     }
 
-    /// For a job that the catalog does not hold, so that it can do no harm if it lives on.
+    /// Ends a job that the catalog no longer holds, so that it can do no harm if it lives on.
     async fn end(&self, job: &Job) {
         let (task, id) = (job.task.name(), &job.entry.job);
         let cancelled = async { job.flink()?.cancel(id).await.map_err(from_flink) };
@@ -175,19 +167,17 @@ fn busy() -> Failure {
 fn check_terms(terms: &FlinkTerms) -> Result<(), Failure> {
     let FlinkTerms { jar, callback, parallelism, checkpoint_ms, .. } = terms;
     let is_address = |it: Authority| it.port().is_some() && !it.as_str().contains('@');
-    if !callback.parse().is_ok_and(is_address) {
-        Err(Failure::bad_request("the callback must be the host:port of an admin address"))
-    } else if jar.is_empty()
-        || !jar.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
-    {
-        Err(Failure::bad_request("`jar` must be the id that Flink has given the runner"))
+    let is_in_id = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    let fault = if !callback.parse().is_ok_and(is_address) {
+        "the callback must be the host:port of an admin address"
+    } else if jar.is_empty() || !jar.bytes().all(is_in_id) {
+        "`jar` must be the id that Flink has given the runner"
     } else if parallelism.is_some_and(|it| !(1..=MAX_PARALLELISM).contains(&it)) {
-        Err(Failure::bad_request(format_args!(
-            "the parallelism must be from 1 to {MAX_PARALLELISM}"
-        )))
+        &format!("the parallelism must be from 1 to {MAX_PARALLELISM}")
     } else if !CHECKPOINT_MS.contains(checkpoint_ms) {
-        Err(Failure::bad_request("checkpoints must be from 100 ms to 1 hour apart"))
+        "checkpoints must be from 100 ms to 1 hour apart"
     } else {
-        Ok(())
-    }
+        return Ok(());
+    };
+    Err(Failure::bad_request(fault))
 }

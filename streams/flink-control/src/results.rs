@@ -4,25 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use roost_client::Source;
 use roost_failure::Failure;
-use roost_jsflow::{FlinkResult, Output, SetAside, Sink, Task};
+use roost_jsflow::{FlinkResult, Output, SetAside, Sink};
 use roost_model::wire::KeyValue;
 use roost_model::{Event, Layout, Slot, TopicName, UserHash, UserId, feature_key};
 use roost_streams_model::StreamsCall;
-use roost_streams_model::schema::Schema;
 use roost_streams_model::tasks::{ERASURES_TOPIC, SET_ASIDE_TOPIC};
 
 use crate::FlinkControl;
 use crate::job::Job;
 
-/// The rest of one request's are dropped, as one bad source can fail on every event.
+/// One request sets at most this many records aside, as one bad source can fail on every event.
 const MAX_SET_ASIDE: usize = 100;
 
+/// Sorts one request's results by where they go.
 struct Results<'p> {
-    task: &'p Task,
-    schemas: &'p [Schema],
+    job: &'p Job,
     layout: &'p Layout,
-    /// A value is renewed this much later than the local engine would.
-    lag_ms: i64,
     now_ms: u64,
     events: BTreeMap<TopicName, Vec<(Slot, Event)>>,
     /// The last write of each key.
@@ -35,18 +32,8 @@ impl FlinkControl {
     pub(crate) async fn take_results(&self, job: &Job, lines: &[u8]) -> Result<(), Failure> {
         let (task, life, layout) = (&*job.task, job.entry.task.life, self.cluster.layout());
         let scope = format!("{} {}", task.name(), life.created_ms);
-        let (events, keys, set_aside) = Default::default();
-        let lag_ms = job.entry.terms.checkpoint_ms as i64;
-        let mut sorted = Results {
-            task,
-            schemas: &job.schemas,
-            layout,
-            lag_ms,
-            now_ms: self.clock.wall_ms(),
-            events,
-            keys,
-            set_aside,
-        };
+        let (now_ms, events, keys) = (self.clock.wall_ms(), BTreeMap::new(), BTreeMap::new());
+        let mut sorted = Results { job, layout, now_ms, events, keys, set_aside: 0 };
         let mut results = FlinkResult::parse_all(task, lines).map_err(Failure::bad_request)?;
         // Read first, so that the owners look only for those who are erased from here on.
         let erasures = TopicName::parse(ERASURES_TOPIC).map_err(Failure::bad_request)?;
@@ -60,15 +47,13 @@ impl FlinkControl {
             });
         }
         for (topic, events) in sorted.events {
-            self.cluster
-                .publish_to_slots(&topic, events, Source::Roost, self.timeouts())
-                .await
-                .into_result()?;
+            let sent =
+                self.cluster.publish_to_slots(&topic, events, Source::Roost, self.timeouts());
+            sent.await.into_result()?;
         }
-        let (keys, seen) =
-            (sorted.keys.into_values(), |slot: Slot| erasures_seen.get(slot.index()));
-        let call = |keys: &[_]| StreamsCall::store_results(keys, |slot| seen(slot).copied());
-        self.cluster.deliver(keys.collect(), self.timeouts(), call).await
+        let seen = |slot: Slot| erasures_seen.get(slot.index()).copied();
+        let call = |keys: &[_]| StreamsCall::store_results(keys, seen);
+        self.cluster.deliver(sorted.keys.into_values().collect(), self.timeouts(), call).await
     }
 
     /// A job keeps the events of a user who was erased after it began, until they leave its windows.
@@ -92,32 +77,30 @@ impl FlinkControl {
 
 impl Results<'_> {
     fn take(&mut self, output: Output, id: &dyn Fn() -> String) {
+        let Job { task, schemas, entry } = self.job;
         match output {
             Output::Records { sink, firing, rows } => {
-                let Some(Sink::Stream(topic)) = self.task.sinks().nth(sink) else { return };
-                let schema = self.schemas.iter().find(|it| it.topic == *topic);
+                let Some(Sink::Stream(topic)) = task.sinks().nth(sink) else { return };
+                let schema = schemas.iter().find(|it| it.topic == *topic);
                 for row in rows {
+                    let refused = |cause: String| task.refused(sink, firing, row, &cause, "");
                     match firing.checked_event_of(row, schema) {
                         Ok(event) => self.add(topic, event, id()),
-                        Err(cause) => self.set_aside(
-                            &self.task.refused(sink, firing, row, &cause.to_string(), ""),
-                            id(),
-                        ),
+                        Err(cause) => self.set_aside(&refused(cause.to_string()), id()),
                     }
                 }
             }
             Output::Keyed { sink, name, json, expires_at } => {
-                let (key, owner) = match (self.task.sinks().nth(sink), UserId::parse(name)) {
+                let (key, owner) = match (task.sinks().nth(sink), UserId::parse(name)) {
                     (Some(Sink::Feature(feature)), Some(user)) => {
                         (feature_key(&user, feature), user.hash())
                     }
                     _ => (name.into(), UserHash::of(name.as_bytes())),
                 };
-                let pair = KeyValue::of_task(
-                    key.clone(),
-                    json.map(Into::into),
-                    self.task.expiry_time(expires_at.map(|at| at + self.lag_ms)),
-                );
+                // Flink renews a value one checkpoint later than the local engine would.
+                let expires_at = expires_at.map(|at| at + entry.terms.checkpoint_ms as i64);
+                let expires_at = task.expiry_time(expires_at);
+                let pair = KeyValue::of_task(key.clone(), json.map(Into::into), expires_at);
                 self.keys.insert(key, (self.layout.place(owner).slot, pair));
             }
             Output::SetAside(aside) => self.set_aside(aside, id()),
@@ -128,7 +111,7 @@ impl Results<'_> {
     fn set_aside(&mut self, aside: &SetAside, id: String) {
         self.set_aside += 1;
         if let (Ok(topic), ..=MAX_SET_ASIDE) = (TopicName::parse(SET_ASIDE_TOPIC), self.set_aside) {
-            self.add(&topic, aside.to_event(self.task.name(), self.now_ms), id);
+            self.add(&topic, aside.to_event(self.job.task.name(), self.now_ms), id);
         }
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hyper::Response;
 use roost_failure::{Failure, Kind};
 use roost_http::{Body, read_body, response};
+use roost_model::Event;
 use roost_pubsub::Leased;
 
 use crate::FlinkControl;
@@ -79,11 +80,8 @@ impl FlinkControl {
 fn lines_of(events: &[Leased]) -> String {
     let mut lines = String::new();
     for Leased { ack_id, place, event } in events {
-        let _ = writeln!(
-            lines,
-            "{ack_id} {} {} {place} {}",
-            event.time_ms, event.received_ms, event.json
-        );
+        let Event { time_ms, received_ms, json, .. } = event;
+        let _ = writeln!(lines, "{ack_id} {time_ms} {received_ms} {place} {json}");
     }
     lines
 }

@@ -25,8 +25,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Flink, FlinkError, Launch, Phase, new_job_id};
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
-/// For a job manager that is busy or fails over.
+const POLL_EVERY: Duration = Duration::from_millis(100);
+/// A job manager that is busy or fails over gets this long to answer again.
 const UNREACHABLE_FOR: Duration = Duration::from_secs(30);
 const BODY_PAUSE: Duration = Duration::from_secs(60);
 const MAX_BODY_BYTES: usize = 16 << 20;
@@ -34,7 +34,7 @@ const MAX_CONNECTIONS: usize = 4096;
 
 pub struct FileRunner {
     pub url: String,
-    /// To build the runner from, if the cluster lacks it.
+    /// The runner is built against this installation of Flink, if the cluster lacks it.
     pub home: Option<PathBuf>,
     pub parallelism: Option<usize>,
     /// Where to listen for the job. Unset, a free port of the interface that leads to Flink.
@@ -50,31 +50,21 @@ impl FileRunner {
         runtime.block_on(async {
             let flink = Flink::new(&self.url)?;
             if flink.slots().await?.0 == 0 {
-                return Err(FlinkError::Refused {
-                    url: flink.url().into(),
-                    cause: "it has no task manager".into(),
-                }
-                .into());
+                return Err(flink.refusal("it has no task manager").into());
             }
             let jar = flink.runner(self.home.as_deref()).await?;
             let listener = match &self.callback {
                 Some(address) => TcpListener::bind(address).await,
-                None => TcpListener::bind(address_towards(&flink.http.address()).await?).await,
+                None => TcpListener::bind(address_towards(flink.http.address()).await?).await,
             };
             let listener = listener
                 .map_err(|error| io::Error::other(format!("cannot listen for the job: {error}")))?;
             // The listener may face a network, and only the job is told this.
             let secret = format!("{:016x}{:016x}", random_u64(), random_u64());
             let plan = job.plan(&format!("http://{}/{secret}", listener.local_addr()?));
-            let id = new_job_id();
-            let launch = Launch {
-                id: &id,
-                jar: &jar,
-                plan,
-                parallelism: self.parallelism,
-                settings: settings(job.mode),
-                savepoint: None,
-            };
+            let (id, parallelism, settings) = (new_job_id(), self.parallelism, settings(job.mode));
+            let launch =
+                Launch { id: &id, jar: &jar, plan, parallelism, settings, savepoint: None };
             flink.start(launch).await?;
             let outcome = tokio::select! {
                 outcome = serve(&listener, job, &secret) => outcome.map(drop),
@@ -129,17 +119,16 @@ async fn watch(flink: &Flink, id: &str) -> crate::Result<()> {
             Err(error) if answered.elapsed() > UNREACHABLE_FOR => return Err(error),
             Err(_) => {}
         }
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_EVERY).await;
     }
 }
 
 async fn serve(listener: &TcpListener, job: &FileJob<'_>, secret: &str) -> io::Result<Infallible> {
     let converse = async |stream: TcpStream| {
         let reply = |request| async move {
-            let text = answer(request, job, secret).await;
-            Ok::<_, Infallible>(
-                text.map_or_else(error_response, |it| response("text/plain; charset=utf-8", it)),
-            )
+            let reply = answer(request, job, secret).await;
+            let reply = reply.map(|text| response("text/plain; charset=utf-8", text));
+            Ok::<_, Infallible>(reply.unwrap_or_else(error_response))
         };
         let _ = stream.set_nodelay(true);
         // The job asks again if a connection breaks.

@@ -35,10 +35,9 @@ impl Flink {
         let name = format!("roost-runner-{digest}.jar");
         let uploaded = async || {
             let jars = self.get::<Jars>("/jars").await.map_err(|error| match error {
-                FlinkError::NotFound { url, .. } => FlinkError::Refused {
-                    url,
-                    cause: "it takes no jars; set web.submit.enable".into(),
-                },
+                FlinkError::NotFound { .. } => {
+                    self.refusal("it takes no jars; set web.submit.enable")
+                }
                 other => other,
             });
             Ok(jars?.files.into_iter().find(|jar| jar.name == name).map(|jar| jar.id))
@@ -53,11 +52,7 @@ impl Flink {
         let body = [head.as_bytes(), &jar, format!("\r\n--{digest}--\r\n").as_bytes()].concat();
         let form = format!("multipart/form-data; boundary={digest}");
         self.send::<serde_json::Value>(Method::POST, "/jars/upload", &form, body.into()).await?;
-        let lost = || FlinkError::Refused {
-            url: self.url().into(),
-            cause: "it has not kept the jar".into(),
-        };
-        uploaded().await?.ok_or_else(lost)
+        uploaded().await?.ok_or_else(|| self.refusal("it has not kept the jar"))
     }
 }
 
@@ -70,22 +65,12 @@ fn build(home: Option<&Path>) -> io::Result<Vec<u8>> {
         path.parent().map(fs::create_dir_all).transpose()?;
         fs::write(path, text)?;
     }
-    let mut javac = java_tool("javac");
-    javac.args([
-        "--release",
-        "17",
-        "-encoding",
-        "UTF-8",
-        "-proc:none",
-        "-nowarn",
-        "-d",
-        "classes",
-        "-cp",
-    ]);
-    run(javac.arg(libraries).args(SOURCES.iter().map(|(path, _)| path)).current_dir(&folder))?;
-    run(java_tool("jar")
-        .args(["--create", "--file", "runner.jar", "-C", "classes", "."])
-        .current_dir(&folder))?;
+    let (mut javac, mut jar) = (java_tool("javac"), java_tool("jar"));
+    javac.args(["--release", "17", "-encoding", "UTF-8", "-proc:none", "-nowarn", "-d", "classes"]);
+    javac.arg("-cp").arg(libraries).args(SOURCES.iter().map(|(path, _)| path));
+    jar.args(["--create", "--file", "runner.jar", "-C", "classes", "."]);
+    run(javac.current_dir(&folder))?;
+    run(jar.current_dir(&folder))?;
     fs::read(folder.path().join("runner.jar"))
 }
 
@@ -93,13 +78,11 @@ pub(crate) fn class_path(home: &Path) -> io::Result<OsString> {
     let folder = std::path::absolute(home.join("lib"))?;
     let is_flink =
         |entry: fs::DirEntry| entry.file_name().to_string_lossy().starts_with("flink-dist");
-    match fs::read_dir(&folder).is_ok_and(|entries| entries.flatten().any(is_flink)) {
-        true => Ok(folder.join("*").into()),
-        false => Err(io::Error::other(format!(
-            "FLINK_HOME is {}, which has no lib/flink-dist*.jar",
-            home.display()
-        ))),
+    if fs::read_dir(&folder).is_ok_and(|entries| entries.flatten().any(is_flink)) {
+        return Ok(folder.join("*").into());
     }
+    let home = home.display();
+    Err(io::Error::other(format!("FLINK_HOME is {home}, which has no lib/flink-dist*.jar")))
 }
 
 pub(crate) fn java_tool(name: &str) -> Command {

@@ -13,7 +13,7 @@ use crate::{Flink, FlinkError, Result};
 
 const MAIN_CLASS: &str = "roost.flink.Main";
 const SAVEPOINT_TIME: Duration = Duration::from_secs(600);
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_EVERY: Duration = Duration::from_millis(100);
 /// A job that keeps failing is caught running now and then.
 const FAILURE_SHOWN_MS: u64 = 10_000;
 
@@ -26,29 +26,29 @@ pub struct Launch<'l> {
     pub id: &'l str,
     pub jar: &'l str,
     pub plan: Value,
-    /// Unset, the cluster's default.
+    /// `None` leaves it to the cluster's default.
     pub parallelism: Option<usize>,
-    /// Flink's own, as strings.
+    /// Holds Flink's own settings, as strings.
     pub settings: Value,
     pub savepoint: Option<&'l str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Phase {
-    /// Perhaps it waits for slots.
+    /// It does not run yet, and may be waiting for slots.
     Starting,
     Running,
     /// It has failed with this cause, and Flink tries again.
     Restarting(String),
     Finished,
-    /// For good. The text goes on from "the job".
+    /// It has ended for good. The text completes a sentence that starts with "the job".
     Ended(String),
 }
 
 #[derive(Clone, Debug)]
 pub struct JobStatus {
     pub phase: Phase,
-    /// Since the job last started.
+    /// Both counts start again when the job does.
     pub events: u64,
     pub results: u64,
 }
@@ -82,27 +82,22 @@ impl Flink {
     pub async fn status(&self, id: &str) -> Result<JobStatus> {
         let Details { state, vertices } = match self.get(&format!("/jobs/{id}")).await {
             Err(FlinkError::NotFound { .. }) => {
-                Details { state: "UNKNOWN".into(), vertices: Vec::new() }
+                Details { state: "UNKNOWN".into(), vertices: vec![] }
             }
             details => details?,
         };
+        let is_running = vertices.iter().any(|it| it.status == "RUNNING");
+        let is_recent = |at_ms| SystemClock.wall_ms() < at_ms + FAILURE_SHOWN_MS;
         let phase = match state.as_str() {
             "UNKNOWN" => Phase::Ended("is unknown to Flink, which may have restarted".into()),
             "FINISHED" => Phase::Finished,
             "CANCELED" | "CANCELLING" => Phase::Ended("was cancelled".into()),
             _ => match (self.last_failure(id).await?, state.as_str()) {
-                (failure, "FAILED") => Phase::Ended(format!(
-                    "has failed: {}",
-                    failure.map_or("Flink gives no cause".into(), |it| it.1)
-                )),
-                (Some((at_ms, cause)), state)
-                    if state != "RUNNING" || SystemClock.wall_ms() < at_ms + FAILURE_SHOWN_MS =>
-                {
-                    Phase::Restarting(cause)
-                }
-                (_, "RUNNING") if vertices.iter().any(|it| it.status == "RUNNING") => {
-                    Phase::Running
-                }
+                (Some((_, cause)), "FAILED") => Phase::Ended(format!("has failed: {cause}")),
+                (None, "FAILED") => Phase::Ended("has failed: Flink gives no cause".into()),
+                (Some((at_ms, cause)), "RUNNING") if is_recent(at_ms) => Phase::Restarting(cause),
+                (Some((_, cause)), state) if state != "RUNNING" => Phase::Restarting(cause),
+                (_, "RUNNING") if is_running => Phase::Running,
                 _ => Phase::Starting,
             },
         };
@@ -110,14 +105,11 @@ impl Flink {
             let own = vertices.iter().filter(|vertex| vertex.name.starts_with(start));
             own.filter_map(|vertex| vertex.metrics[metric].as_u64()).sum()
         };
-        Ok(JobStatus {
-            phase,
-            events: total("Source: ", "write-records"),
-            results: total("to Roost", "read-records"),
-        })
+        let events = total("Source: ", "write-records");
+        Ok(JobStatus { phase, events, results: total("to Roost", "read-records") })
     }
 
-    /// Its time and its cause.
+    /// Returns the failure's time and cause.
     async fn last_failure(&self, id: &str) -> Result<Option<(u64, String)>> {
         let failures: Value = self.get(&format!("/jobs/{id}/exceptions?maxExceptions=1")).await?;
         let last = &failures["exceptionHistory"]["entries"][0];
@@ -162,13 +154,11 @@ impl Flink {
                 Err(FlinkError::Unreachable { .. }) => Value::Null,
                 reply => reply?["operation"].take(),
             };
-            match (
-                operation["location"].as_str(),
-                operation["failure-cause"]["stack-trace"].as_str(),
-            ) {
+            let trace = operation["failure-cause"]["stack-trace"].as_str();
+            match (operation["location"].as_str(), trace) {
                 (Some(location), _) => return Ok(location.into()),
                 (_, Some(trace)) => return Err(failed(root_cause(trace))),
-                _ => sleep(LOOK_EVERY).await,
+                _ => sleep(POLL_EVERY).await,
             }
         }
         Err(failed(format!("it takes over {} s", SAVEPOINT_TIME.as_secs())))

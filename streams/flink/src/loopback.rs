@@ -36,7 +36,7 @@ taskmanager.memory.jvm-overhead.max: 192m
 /// A task manager's off-heap and network memory together.
 const DIRECT_MEMORY: &str = "-XX:MaxDirectMemorySize=256m";
 
-/// `kill -9` when it is dropped.
+/// A JVM that gets SIGKILL when this is dropped.
 struct Jvm(Child);
 
 impl Drop for Jvm {
@@ -55,7 +55,7 @@ pub struct LoopbackFlink {
 }
 
 impl LoopbackFlink {
-    /// For tests. Its memory is Flink's default, so that they find a job that needs more. Their
+    /// Starts one for tests, with Flink's default memory, so they find a job that needs more. Their
     /// jobs end before Java's optimising compiler would pay for itself.
     pub fn start(home: &Path, task_managers: usize) -> io::Result<Self> {
         Self::launch(home, task_managers, ["-XX:TieredStopAtLevel=1", "-Xmx512m"])
@@ -95,25 +95,19 @@ impl LoopbackFlink {
             Self { url, home: home.into(), task_managers: Vec::new(), job_manager: None, folder };
         cluster.job_manager = Some(cluster.spawn(JOB_MANAGER, &[compilers, "-Xmx1g"])?);
         for _ in 0..task_managers {
-            cluster
-                .task_managers
-                .push(cluster.spawn(TASK_MANAGER, &[compilers, heap, DIRECT_MEMORY])?);
+            let jvm = cluster.spawn(TASK_MANAGER, &[compilers, heap, DIRECT_MEMORY])?;
+            cluster.task_managers.push(jvm);
         }
         cluster.await_slots(SLOTS_EACH * task_managers as u64).map(|()| cluster)
     }
 
     pub fn file_runner(&self, parallelism: usize) -> FileRunner {
         let (url, home) = (self.url.clone(), Some(self.home.clone()));
-        FileRunner {
-            url,
-            home,
-            parallelism: Some(parallelism),
-            callback: None,
-            handles_signals: false,
-        }
+        let parallelism = Some(parallelism);
+        FileRunner { url, home, parallelism, callback: None, handles_signals: false }
     }
 
-    /// `kill -9` of the oldest.
+    /// Sends SIGKILL to the oldest task manager.
     pub fn kill_task_manager(&mut self) {
         self.task_managers.remove(0);
     }
@@ -122,15 +116,11 @@ impl LoopbackFlink {
         self.job_manager = None;
     }
 
-    /// Of the JVMs.
+    /// Returns the ids of the JVMs, and not those of their watchdogs.
     pub fn process_ids(&self) -> io::Result<Vec<u32>> {
         let child_of = |Jvm(watchdog): &Jvm| {
-            let children =
-                fs::read_to_string(format!("/proc/{0}/task/{0}/children", watchdog.id()))?;
-            children
-                .trim()
-                .parse()
-                .map_err(|_| io::Error::other("one of Flink's processes has ended"))
+            let list = fs::read_to_string(format!("/proc/{0}/task/{0}/children", watchdog.id()))?;
+            list.trim().parse().map_err(|_| io::Error::other("one of Flink's processes has ended"))
         };
         self.job_manager.iter().chain(&self.task_managers).map(child_of).collect()
     }
@@ -154,10 +144,8 @@ impl LoopbackFlink {
             std::thread::sleep(Duration::from_millis(200));
             if started.elapsed() > START_TIME || self.process_ids().is_err() {
                 let log = fs::read_to_string(self.folder.path().join("log"))?;
-                return Err(io::Error::other(format!(
-                    "Flink has not started: {}",
-                    crate::rest::root_cause(&log)
-                )));
+                let cause = crate::rest::root_cause(&log);
+                return Err(io::Error::other(format!("Flink has not started: {cause}")));
             }
         }
         Ok(())

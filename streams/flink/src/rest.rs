@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use crate::{FlinkError, Result};
 
-const LOOK_TIME: Duration = Duration::from_secs(5);
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// To start a job, Flink first runs its `main`.
-const CHANGE_TIME: Duration = Duration::from_secs(40);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
 
 const MAX_CAUSE_CHARACTERS: usize = 500;
 
@@ -24,10 +24,9 @@ pub struct Flink {
 impl Flink {
     /// It connects when it is first used.
     pub fn new(url: &str) -> Result<Self> {
-        let uri = url.parse::<Uri>().ok();
-        let uri = uri.filter(|it| {
-            matches!(it.scheme_str(), None | Some("http")) && matches!(it.path(), "" | "/")
-        });
+        let is_bare =
+            |it: &Uri| matches!((it.scheme_str(), it.path()), (None | Some("http"), "" | "/"));
+        let uri = url.parse().ok().filter(is_bare);
         let host = uri.as_ref().and_then(Uri::authority).filter(|it| !it.as_str().contains('@'));
         let http = host.and_then(|host| Client::new(host.as_str(), CONNECT_TIMEOUT).ok());
         let http = http.ok_or_else(|| FlinkError::BadUrl(url.into()))?;
@@ -36,6 +35,10 @@ impl Flink {
 
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    pub(crate) fn refusal(&self, cause: &str) -> FlinkError {
+        FlinkError::Refused { url: self.url.clone(), cause: cause.into() }
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -53,26 +56,23 @@ impl Flink {
         content_type: &str,
         body: Bytes,
     ) -> Result<T> {
-        let url = || self.url.clone();
-        let within = if method == Method::GET { LOOK_TIME } else { CHANGE_TIME };
+        let unreachable = |cause| FlinkError::Unreachable { url: self.url.clone(), cause };
+        let within = if method == Method::GET { READ_TIMEOUT } else { WRITE_TIMEOUT };
         let head =
             Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
         let reply = self.http.send(head, body, within).await;
-        let reply =
-            reply.map_err(|it| FlinkError::Unreachable { url: url(), cause: it.to_string() })?;
+        let reply = reply.map_err(|error| unreachable(error.to_string()))?;
         let (status, body) = (reply.status(), reply.into_body());
-        let foreign = || FlinkError::Unreachable {
-            url: url(),
-            cause: format!("what answers there is not Flink ({status})"),
-        };
+        let foreign = || unreachable(format!("what answers there is not Flink ({status})"));
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(|_| foreign());
         }
         let errors = serde_json::from_slice::<Value>(&body).unwrap_or_default()["errors"].take();
         let trace = errors.as_array().and_then(|all| all.last()?.as_str()).ok_or_else(foreign)?;
+        let (url, cause) = (self.url.clone(), root_cause(trace));
         Err(match status {
-            StatusCode::NOT_FOUND => FlinkError::NotFound { url: url(), cause: root_cause(trace) },
-            _ => FlinkError::Refused { url: url(), cause: root_cause(trace) },
+            StatusCode::NOT_FOUND => FlinkError::NotFound { url, cause },
+            _ => FlinkError::Refused { url, cause },
         })
     }
 }
@@ -96,10 +96,8 @@ mod tests {
     fn a_trace_is_cut_to_its_innermost_message() {
         let trace = "a.OuterException: wraps\n\tat a.b\nCaused by: java.io.IOException: disk: full\n\tat c.d";
         assert_eq!(root_cause(trace), "disk: full");
-        assert_eq!(
-            root_cause("java.lang.OutOfMemoryError: heap"),
-            "java.lang.OutOfMemoryError: heap"
-        );
+        let error = "java.lang.OutOfMemoryError: heap";
+        assert_eq!(root_cause(error), error);
     }
 
     #[test]
