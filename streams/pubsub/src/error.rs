@@ -9,7 +9,7 @@ use roost_http::{Body, error_response_with, status_of};
 use roost_model::DecodeError;
 use serde_json::json;
 
-pub type Result<T> = std::result::Result<T, ApiError>;
+pub type Result<T, E = ApiError> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
@@ -71,7 +71,7 @@ impl ApiError {
         Self { info: Some((reason, metadata)), ..self }
     }
 
-    /// For a failure that came after part of the request was, or may have been, carried out.
+    /// Says that part of the request was, or may have been, carried out before the failure.
     pub fn after_an_effect(self) -> Self {
         Self { outcome: Outcome::Unknown, ..self }
     }
@@ -94,10 +94,8 @@ impl ApiError {
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        Self {
-            outcome: error.outcome,
-            ..Self::refused(error.code.name_and_kind().1, error.message)
-        }
+        let (_, kind) = error.code.name_and_kind();
+        Self { kind, outcome: error.outcome, message: error.message.into() }
     }
 }
 
@@ -124,7 +122,7 @@ impl From<DecodeError> for ApiError {
     }
 }
 
-/// For a write to the backend, which may have happened although it failed.
+/// Converts the failure of a write to the backend, which may have happened all the same.
 pub fn in_doubt(error: BackendError) -> ApiError {
     ApiError::from(error).after_an_effect()
 }

@@ -1,18 +1,18 @@
 //! Roost's subscriptions, and its topics in the shape of Google Cloud Pub/Sub.
 
+mod broker;
 mod catalog;
+mod consumer;
 mod deliver;
 mod error;
-mod feed;
 mod filter;
-mod growth;
-mod hub;
 mod message;
 mod progress;
 mod reader;
 mod report;
 mod rest;
 mod tail;
+mod watcher;
 
 use std::io;
 use std::sync::Arc;
@@ -29,15 +29,15 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
-use crate::deliver::Stop;
+use crate::broker::Broker;
+pub use crate::consumer::Backlog;
+use crate::deliver::Shutdown;
 use crate::error::{Code, Result};
-pub use crate::feed::Backlog;
-use crate::growth::Growth;
-use crate::hub::Hub;
 pub use crate::reader::{Leased, READER_LEASE};
 pub use crate::report::{Report, SubscriptionReport, TopicReport};
 use crate::rest::Kind;
 pub use crate::tail::TailFrom;
+use crate::watcher::TopicWatcher;
 
 /// Pub/Sub takes 10 MB of messages, which base64 makes a third larger.
 const MAX_PUBLISH_BYTES: usize = 16 << 20;
@@ -50,9 +50,9 @@ const DISK_THREADS: usize = 64;
 /// backend, so that they delay neither a bid nor a publish.
 pub struct PubSub {
     runtime: Handle,
-    hub: Arc<Hub>,
-    /// For the caller's thread.
-    publishing: Arc<Hub>,
+    broker: Arc<Broker>,
+    /// Publishing runs on the caller's thread, and so needs connections of its own.
+    publishing: Arc<Broker>,
     detached: Arc<Semaphore>,
 }
 
@@ -78,13 +78,13 @@ impl PubSub {
         settings: &Settings,
     ) -> io::Result<Arc<Self>> {
         let runtime = spawn_waiting_runtime("subscriptions", DISK_THREADS)?;
-        let growth = Arc::new(Growth::default());
-        let new_hub =
-            || Hub::new(backend, clock.clone(), cluster.clone(), settings, growth.clone());
-        let (hub, publishing) = (new_hub(), new_hub());
-        runtime.spawn(growth.poll(hub.backend.clone()));
+        let watcher = Arc::new(TopicWatcher::default());
+        let new_broker =
+            || Broker::new(backend, clock.clone(), cluster.clone(), settings, watcher.clone());
+        let (broker, publishing) = (new_broker(), new_broker());
+        runtime.spawn(watcher.poll(broker.backend.clone()));
         let detached = Arc::new(Semaphore::new(MAX_DETACHED_CALLS));
-        Ok(Arc::new(Self { runtime, hub, publishing, detached }))
+        Ok(Arc::new(Self { runtime, broker, publishing, detached }))
     }
 
     /// `is_local` says whether a node runs in this process.
@@ -92,14 +92,14 @@ impl PubSub {
         &self,
         is_local: impl Fn(Session) -> bool + Send + Sync + 'static,
     ) -> Deliveries {
-        let (stop_on_drop, stop) = Stop::new();
-        let running = self.runtime.spawn(deliver::supervise(self.hub.clone(), is_local, stop));
+        let (stop_on_drop, stop) = Shutdown::new();
+        let running = self.runtime.spawn(deliver::supervise(self.broker.clone(), is_local, stop));
         Deliveries { stop_on_drop, running }
     }
 
     /// Makes requests that wait for messages return, now and from now on.
     pub fn close(&self) {
-        self.hub.growth.close();
+        self.broker.watcher.close();
     }
 
     /// Answers a request below `/v1/projects/`.
@@ -116,39 +116,35 @@ impl PubSub {
         let body = Upload::new(&head.headers, body).read(most).await?;
         match kind {
             Kind::Publish => rest::answer(self.publishing.clone(), head, body).await,
-            Kind::Pull => self.while_wanted(rest::answer(self.hub.clone(), head, body)).await,
-            Kind::Other => self.to_its_end(rest::answer(self.hub.clone(), head, body)).await,
+            Kind::Pull => self.run_cancellable(rest::answer(self.broker.clone(), head, body)).await,
+            Kind::Other => self.run_detached(rest::answer(self.broker.clone(), head, body)).await,
         }
     }
 
-    pub async fn report(&self) -> std::result::Result<Report, Failure> {
-        let hub = self.hub.clone();
-        Ok(self.while_wanted(async move { hub.report().await }).await?)
+    pub async fn report(&self) -> Result<Report, Failure> {
+        let broker = self.broker.clone();
+        Ok(self.run_cancellable(async move { broker.report().await }).await?)
     }
 
     /// Returns one page, in JSON.
-    pub async fn tail(
-        &self,
-        topic: TopicName,
-        from: TailFrom,
-    ) -> std::result::Result<Vec<u8>, Failure> {
-        let hub = self.hub.clone();
-        Ok(self.while_wanted(async move { hub.tail(&topic, from).await }).await?)
+    pub async fn tail(&self, topic: TopicName, from: TailFrom) -> Result<Vec<u8>, Failure> {
+        let broker = self.broker.clone();
+        Ok(self.run_cancellable(async move { broker.tail(&topic, from).await }).await?)
     }
 
     /// Ends with its caller, so that a pull whose client has gone takes no messages.
-    async fn while_wanted<T: Send + 'static>(
+    async fn run_cancellable<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
         let mut aborts_on_drop = JoinSet::new();
         aborts_on_drop.spawn_on(work, &self.runtime);
-        let joined = aborts_on_drop.join_next().await.and_then(std::result::Result::ok);
+        let joined = aborts_on_drop.join_next().await.and_then(Result::ok);
         joined.unwrap_or_else(|| Err(cut_short()))
     }
 
     /// Outlives its caller, so that a change of several steps is not left half made.
-    async fn to_its_end<T: Send + 'static>(
+    async fn run_detached<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {

@@ -16,7 +16,7 @@ pub struct Message {
     pub event: Event,
 }
 
-/// Decimal, as Pub/Sub's are.
+/// A message's id is a decimal number, as Pub/Sub's are.
 pub fn message_id(slot: Slot, offset: u64) -> String {
     itoa::Buffer::new().format(u128::from(offset) << 16 | u128::from(slot.0)).into()
 }
@@ -47,7 +47,7 @@ pub struct Row<'m> {
     ts: String,
     attributes: &'m Attributes,
     event: Option<&'m RawValue>,
-    /// In base64, for a message that is no event.
+    /// Holds a message that is no event, in base64.
     data: Option<String>,
 }
 

@@ -7,19 +7,20 @@ use roost_model::directory::{Delivery, Subscription};
 use roost_model::{Event, TopicName, random_u64};
 
 use crate::PubSub;
+use crate::consumer::Amount;
 use crate::error::{Code, invalid};
-use crate::feed::Amount;
 use crate::message::{AckId, Message};
 use crate::progress::{Cursor, Verdict};
 
 pub const READER_LEASE: Duration = Duration::from_secs(10);
+const LEASE_MS: u64 = READER_LEASE.as_millis() as u64;
 const PER_PULL: Amount = Amount { messages: 2000, bytes: 4 << 20 };
 /// An event is dated a moment before it is in the log.
 const APPEND_TIME_MS: u64 = 250;
 
 pub struct Leased {
     pub ack_id: String,
-    /// Its offset and its partition.
+    /// Holds its offset above the 16 bits of its partition.
     pub place: u64,
     pub event: Event,
 }
@@ -27,16 +28,16 @@ pub struct Leased {
 impl PubSub {
     /// It delivers exactly once, from the oldest event that the topic retains.
     pub async fn add_reader(&self, name: String, topic: TopicName) -> Result<(), Failure> {
-        let hub = self.hub.clone();
-        let added = self.to_its_end(async move {
-            let tails = hub.backend.topics().tails(&topic).await?;
+        let broker = self.broker.clone();
+        let added = self.run_detached(async move {
+            let tails = broker.backend.topics().tails(&topic).await?;
             let subscription = Subscription {
                 id: random_u64(),
                 project: "roost".into(),
                 topic: Some(topic),
                 is_detached: false,
                 delivery: Delivery::Pull,
-                ack_deadline_ms: READER_LEASE.as_millis() as u64,
+                ack_deadline_ms: LEASE_MS,
                 filter: String::new(),
                 is_ordered: false,
                 is_exactly_once: true,
@@ -46,32 +47,29 @@ impl PubSub {
                 retains_acked: false,
                 labels: Default::default(),
             };
-            hub.add_subscription(&name, subscription, tails.into_iter().map(Cursor::at).collect())
+            broker
+                .add_subscription(&name, subscription, tails.into_iter().map(Cursor::at).collect())
                 .await
         });
         Ok(added.await.map(drop)?)
     }
 
     pub async fn remove_reader(&self, name: String) -> Result<(), Failure> {
-        let hub = self.hub.clone();
-        match self.to_its_end(async move { hub.delete_subscription(&name).await }).await {
+        let broker = self.broker.clone();
+        match self.run_detached(async move { broker.delete_subscription(&name).await }).await {
             Err(error) if error.code != Code::NotFound => Err(error.into()),
             _ => Ok(()),
         }
     }
 
-    /// It does not wait for any.
+    /// Leases the next events, and does not wait if there are none.
     pub async fn lease(&self, name: String) -> Result<Vec<Leased>, Failure> {
-        let (hub, for_ms) = (self.hub.clone(), READER_LEASE.as_millis() as u64);
-        let leased = self
-            .while_wanted(async move { hub.attached(&name).await?.lease(PER_PULL, for_ms).await });
-        let events = leased.await?.messages.into_iter().map(|delivered| {
+        let broker = self.broker.clone();
+        let lease = async move { broker.consumer(&name).await?.lease(PER_PULL, LEASE_MS).await };
+        let events = self.run_cancellable(lease).await?.messages.into_iter().map(|delivered| {
             let Message { slot, offset, event } = delivered.message;
-            Leased {
-                ack_id: delivered.ack_id.to_string(),
-                place: offset << u16::BITS | u64::from(slot.0),
-                event,
-            }
+            let place = offset << u16::BITS | u64::from(slot.0);
+            Leased { ack_id: delivered.ack_id.to_string(), place, event }
         });
         Ok(events.collect())
     }
@@ -80,27 +78,23 @@ impl PubSub {
     pub async fn settle(
         &self,
         name: String,
-        ack_ids: &[String],
+        ids: &[String],
         are_done: bool,
     ) -> Result<(), Failure> {
-        let ids =
-            ack_ids.iter().map(|id| AckId::parse(id).ok_or_else(|| invalid("that is no ack id")));
-        let (hub, ids) = (self.hub.clone(), ids.collect::<Result<_, _>>()?);
-        let verdict = if are_done {
-            Verdict::Ack
-        } else {
-            Verdict::Extend { by_ms: READER_LEASE.as_millis() as u64 }
-        };
-        let settled =
-            self.to_its_end(async move { hub.attached(&name).await?.settle(ids, verdict).await });
+        let ids = ids.iter().map(|id| AckId::parse(id).ok_or_else(|| invalid("that is no ack id")));
+        let (broker, ids) = (self.broker.clone(), ids.collect::<Result<_, _>>()?);
+        let verdict = if are_done { Verdict::Ack } else { Verdict::Extend { by_ms: LEASE_MS } };
+        let settled = self
+            .run_detached(async move { broker.consumer(&name).await?.settle(ids, verdict).await });
         Ok(settled.await.map(drop)?)
     }
 
     /// The time through which every event that was received is acknowledged.
     pub async fn horizon_ms(&self, name: String) -> Result<u64, Failure> {
-        let (hub, now_ms) = (self.hub.clone(), self.hub.clock.wall_ms());
-        let backlog =
-            self.while_wanted(async move { hub.attached(&name).await?.backlog().await }).await?;
+        let (broker, now_ms) = (self.broker.clone(), self.broker.clock.wall_ms());
+        let backlog = self
+            .run_cancellable(async move { broker.consumer(&name).await?.backlog().await })
+            .await?;
         Ok(now_ms - APPEND_TIME_MS.max(backlog.oldest_age_ms + 1))
     }
 }

@@ -9,12 +9,12 @@ use roost_model::TopicName;
 use roost_model::directory::{Delivery, Subscription};
 use serde::{Deserialize, Serialize};
 
+use crate::broker::Broker;
+use crate::consumer::Backlog;
 use crate::error::{Code, Result};
-use crate::feed::Backlog;
-use crate::hub::Hub;
 
-/// Short, so that a report does not wait for a cluster without nodes.
-const TASKS_PATIENCE: CallTimeouts =
+/// These are short, so that a report does not wait for a cluster without nodes.
+const TASKS_TIMEOUTS: CallTimeouts =
     CallTimeouts { hold: Duration::from_millis(200), reply: Duration::from_secs(1) };
 const BACKLOGS_AT_ONCE: usize = 8;
 
@@ -46,9 +46,9 @@ pub struct SubscriptionReport {
     pub state: Backlog,
 }
 
-impl Hub {
+impl Broker {
     pub async fn report(&self) -> Result<Report> {
-        let uses = self.topic_uses(TASKS_PATIENCE).await.unwrap_or_default();
+        let uses = self.topic_uses(TASKS_TIMEOUTS).await.unwrap_or_default();
         let directory = self.directory().await?;
         let sizes = self.backend.topics().sizes().await?;
         let default_bytes = self.settings.topics.retention_bytes.map(|bytes| bytes as u64);
@@ -74,7 +74,7 @@ impl Hub {
     }
 
     async fn report_on(&self, name: &str, it: &Subscription) -> Result<SubscriptionReport> {
-        let state = async { self.attach(name, it)?.backlog().await };
+        let state = async { self.consumer_of(name, it)?.backlog().await };
         let state = match state.await {
             Err(error) if error.code == Code::Unavailable => return Err(error),
             Err(error) => Backlog { error: Some(error.to_string()), ..Backlog::default() },
@@ -94,50 +94,25 @@ impl Report {
     pub fn measure(&self, metrics: &mut Exposition) {
         for it in &self.topics {
             let of = &[("topic", it.name.as_str())];
-            metrics.counter(
-                "roost_topic_published_total",
-                "Messages ever appended.",
-                of,
-                it.published,
-            );
+            let help = "Messages ever appended.";
+            metrics.counter("roost_topic_published_total", help, of, it.published);
             metrics.gauge("roost_topic_retained_messages", "Messages in the log.", of, it.retained);
             metrics.gauge("roost_topic_retained_bytes", "Their size.", of, it.bytes);
         }
         for SubscriptionReport { name, topic, state: it, .. } in &self.subscriptions {
-            let of = &[
-                ("subscription", &**name),
-                ("topic", topic.as_ref().map_or("", TopicName::as_str)),
-            ];
-            for (name, help, value) in [
-                ("roost_subscription_backlog_messages", "Not yet acknowledged.", it.backlog as f64),
-                (
-                    "roost_subscription_outstanding_messages",
-                    "Held by a subscriber.",
-                    it.outstanding as f64,
-                ),
-                (
-                    "roost_subscription_oldest_unacked_age_seconds",
-                    "Of the backlog.",
-                    it.oldest_age_ms as f64 / 1e3,
-                ),
-                (
-                    "roost_subscription_failing",
-                    "1 while it cannot deliver.",
-                    it.error.is_some().into(),
-                ),
-            ] {
-                metrics.gauge(name, help, of, value);
-            }
-            for (name, help, value) in [
-                ("roost_subscription_dropped_total", "Taken unread by retention.", it.dropped),
-                (
-                    "roost_subscription_dead_lettered_total",
-                    "Sent to the dead-letter topic.",
-                    it.dead_lettered,
-                ),
-            ] {
-                metrics.counter(name, help, of, value);
-            }
+            let topic = topic.as_ref().map_or("", TopicName::as_str);
+            let of = &[("subscription", &**name), ("topic", topic)];
+            let mut gauge = |name, help, value: f64| metrics.gauge(name, help, of, value);
+            let (backlog, outstanding) = (it.backlog as f64, it.outstanding as f64);
+            let (age, fails) = (it.oldest_age_ms as f64 / 1e3, it.error.is_some().into());
+            gauge("roost_subscription_backlog_messages", "Not yet acknowledged.", backlog);
+            gauge("roost_subscription_outstanding_messages", "Held by a subscriber.", outstanding);
+            gauge("roost_subscription_oldest_unacked_age_seconds", "Of the backlog.", age);
+            gauge("roost_subscription_failing", "1 while it cannot deliver.", fails);
+            let help = "Taken unread by retention.";
+            metrics.counter("roost_subscription_dropped_total", help, of, it.dropped);
+            let help = "Sent to the dead-letter topic.";
+            metrics.counter("roost_subscription_dead_lettered_total", help, of, it.dead_lettered);
         }
     }
 }

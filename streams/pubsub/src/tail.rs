@@ -8,8 +8,8 @@ use roost_model::{Slot, TopicName};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
+use crate::broker::Broker;
 use crate::error::{Result, invalid};
-use crate::hub::Hub;
 use crate::message::{Message, Row, oldest_first};
 
 const MAX_WAIT: Duration = Duration::from_secs(10);
@@ -26,7 +26,7 @@ pub enum TailFrom {
     Since(u64),
     /// The `cursor` of the page before.
     After(Vec<u64>),
-    /// The same, waiting for a message if there is none.
+    /// As `After`, but it waits for a message if there is none.
     Follow(Vec<u64>),
 }
 
@@ -37,25 +37,24 @@ struct Page<'m> {
     more: bool,
 }
 
-impl Hub {
+impl Broker {
     /// Returns JSON.
     pub async fn tail(&self, topic: &TopicName, from: TailFrom) -> Result<Vec<u8>> {
         self.require_topic(&*self.directory().await?, topic).await?;
-        let (topics, mark) = (self.backend.topics(), self.growth.mark(topic));
+        let (topics, appends) = (self.backend.topics(), self.watcher.watch_appends(topic));
         let mut heads = topics.heads(topic).await?;
         let (mut cursor, newest) = match from {
             TailFrom::Last(count) if count > MAX_LAST => {
                 return Err(invalid(format_args!("`last` is at most {MAX_LAST}")));
             }
-            TailFrom::Last(count) => (
-                heads.iter().map(|head| head.saturating_sub(count)).collect(),
-                Some(count as usize),
-            ),
+            TailFrom::Last(count) => {
+                (heads.iter().map(|it| it.saturating_sub(count)).collect(), Some(count as usize))
+            }
             TailFrom::Since(time_ms) => (topics.offsets_at(topic, time_ms).await?, None),
             TailFrom::Follow(cursor) if cursor == heads => {
                 tokio::select! {
-                    _ = timeout(MAX_WAIT, mark.passed()) => {}
-                    () = self.growth.closed() => {}
+                    _ = timeout(MAX_WAIT, appends.changed()) => {}
+                    () = self.watcher.closed() => {}
                 }
                 heads = topics.heads(topic).await?;
                 (cursor, None)

@@ -4,16 +4,18 @@ mod snapshots;
 mod subscriptions;
 mod topics;
 
+use std::collections::BTreeMap;
+
 use roost_backend::Edited;
 use roost_model::directory::Directory;
 
-use crate::error::{ApiError, Code, Result};
-use crate::hub::Hub;
+use crate::broker::Broker;
+use crate::error::{ApiError, Code, Result, already_exists};
 
 /// Each kind has this limit, as every process holds the whole directory.
 const MAX_RESOURCES: usize = 1000;
 
-impl Hub {
+impl Broker {
     /// `change` runs again if another edit came first. Returns what was stored.
     async fn edit(
         &self,
@@ -63,6 +65,17 @@ impl Hub {
     }
 }
 
+/// Refuses to replace a resource of the same name.
+fn insert_new<K: Ord + ToString, V>(
+    all: &mut BTreeMap<K, V>,
+    kind: &str,
+    name: K,
+    new: V,
+) -> Result<()> {
+    let taken = already_exists(kind, &name.to_string());
+    all.insert(name, new).map_or(Ok(()), |_| Err(taken))
+}
+
 fn cursor_ids(directory: &Directory) -> impl Iterator<Item = u64> {
     let subscriptions = directory.subscriptions.values().filter(|it| it.source().is_some());
     subscriptions.map(|it| it.id).chain(directory.snapshots.values().map(|it| it.id))
@@ -74,9 +87,6 @@ fn check_counts(directory: &Directory) -> Result<()> {
         ("subscriptions", directory.subscriptions.len()),
         ("snapshots", directory.snapshots.len()),
     ];
-    match counts.into_iter().find(|(_, count)| *count > MAX_RESOURCES) {
-        Some((kind, _)) => Err(Code::ResourceExhausted
-            .because(format_args!("a cluster has at most {MAX_RESOURCES} {kind}"))),
-        None => Ok(()),
-    }
+    let Some((kind, _)) = counts.iter().find(|it| it.1 > MAX_RESOURCES) else { return Ok(()) };
+    Err(Code::ResourceExhausted.because(format!("a cluster has at most {MAX_RESOURCES} {kind}")))
 }

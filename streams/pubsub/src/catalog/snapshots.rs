@@ -3,23 +3,24 @@
 use roost_model::directory::{Directory, Labels, Snapshot};
 use roost_model::random_u64;
 
-use crate::error::{Code, Result, already_exists, not_found};
-use crate::feed::{Attached, first_received_ms};
-use crate::hub::Hub;
+use super::insert_new;
+use crate::broker::Broker;
+use crate::consumer::{Consumer, first_received_ms};
+use crate::error::{Code, Result, not_found};
 use crate::progress::Progress;
 
-/// From its oldest message, unless the topic retains longer.
+/// A snapshot lives this long after its oldest message, unless the topic retains longer.
 const LIFETIME_MS: u64 = 7 * 24 * 3_600_000;
 
-impl Hub {
+impl Broker {
     pub async fn create_snapshot(
         &self,
         name: &str,
-        of: &Attached,
+        of: &Consumer,
         labels: Labels,
     ) -> Result<Snapshot> {
         let (topics, topic, now_ms) = (self.backend.topics(), &of.topic, self.clock.wall_ms());
-        let progress = of.feed.progress().await?;
+        let progress = of.store.progress().await?;
         let (tails, heads) = (topics.tails(topic).await?, topics.heads(topic).await?);
         let oldest_ms = first_received_ms(topics, topic, &progress, (&tails, &heads)).await?;
         let oldest_ms = oldest_ms.unwrap_or(now_ms).min(now_ms);
@@ -33,14 +34,10 @@ impl Hub {
             Snapshot { id: random_u64(), topic: topic.clone(), oldest_ms, expires_ms, labels };
         let cursors = progress.cursors().map(|(_, cursor)| cursor.unsent()).collect();
         self.store_cursors(new.id, cursors).await?;
-        self.add_with_cursors(new.id, |directory| {
-            match directory.snapshots.insert(name.into(), new.clone()) {
-                Some(_) => Err(already_exists("snapshot", name)),
-                None => Ok(()),
-            }
-        })
-        .await?;
-        Ok(new)
+        let add = |it: &mut Directory| {
+            insert_new(&mut it.snapshots, "snapshot", name.into(), new.clone())
+        };
+        self.add_with_cursors(new.id, add).await.map(|_| new)
     }
 
     pub async fn snapshot(&self, name: &str) -> Result<Snapshot> {
@@ -65,12 +62,12 @@ impl Hub {
         self.edit(remove).await.map(drop)
     }
 
-    pub async fn seek_to_snapshot(&self, attached: &Attached, name: &str) -> Result<()> {
+    pub async fn seek_to_snapshot(&self, consumer: &Consumer, name: &str) -> Result<()> {
         let snapshot = self.snapshot(name).await?;
-        if snapshot.topic != attached.topic {
+        if snapshot.topic != consumer.topic {
             return Err(Code::FailedPrecondition.because(format_args!(
                 "the snapshot is of the topic {}, and the subscription of {}",
-                snapshot.topic, attached.topic
+                snapshot.topic, consumer.topic
             )));
         }
         let mut saved = Progress::new(snapshot.id, self.backend.cluster().layout.slots);
@@ -78,6 +75,6 @@ impl Hub {
         if !saved.is_stored() {
             return Err(not_found("snapshot", name));
         }
-        attached.seek(&Vec::from_iter(saved.cursors().map(|(_, cursor)| cursor.clone()))).await
+        consumer.seek(&Vec::from_iter(saved.cursors().map(|(_, cursor)| cursor.clone()))).await
     }
 }

@@ -2,18 +2,21 @@
 
 use roost_model::directory::{Delivery, Directory, Subscription};
 
+use super::insert_new;
+use crate::broker::Broker;
 use crate::deliver::folder_of;
-use crate::error::{Code, Result, already_exists, invalid, not_found};
-use crate::hub::Hub;
+use crate::error::{Code, Result, invalid, not_found};
 use crate::progress::{Cursor, Progress};
 
-impl Hub {
+impl Broker {
     /// It receives what is published from now on.
     pub async fn create_subscription(&self, name: &str, new: Subscription) -> Result<Directory> {
         let directory = self.directory().await?;
         let topic = new.topic.as_ref().ok_or_else(|| invalid("`topic` is missing"))?;
         self.require_topic(&directory, topic).await?;
-        self.require_dead_letter_topic(&directory, &new).await?;
+        if let Some(policy) = &new.dead_letters {
+            self.require_topic(&directory, &policy.topic).await?;
+        }
         let heads = self.backend.topics().heads(topic).await?;
         self.add_subscription(name, new, heads.into_iter().map(Cursor::at).collect()).await
     }
@@ -25,13 +28,10 @@ impl Hub {
         cursors: Vec<Cursor>,
     ) -> Result<Directory> {
         self.store_cursors(new.id, cursors).await?;
-        self.add_with_cursors(new.id, |directory| {
-            match directory.subscriptions.insert(name.into(), new.clone()) {
-                Some(_) => Err(already_exists("subscription", name)),
-                None => Ok(()),
-            }
-        })
-        .await
+        let add = |it: &mut Directory| {
+            insert_new(&mut it.subscriptions, "subscription", name.into(), new.clone())
+        };
+        self.add_with_cursors(new.id, add).await
     }
 
     pub(super) async fn store_cursors(&self, id: u64, cursors: Vec<Cursor>) -> Result<()> {
@@ -39,17 +39,6 @@ impl Hub {
         progress.restart(cursors);
         // The id is new, so only a repeat of this very write can be in its way.
         progress.commit(&*self.backend, self.clock.wall_ms()).await.map(drop)
-    }
-
-    async fn require_dead_letter_topic(
-        &self,
-        directory: &Directory,
-        it: &Subscription,
-    ) -> Result<()> {
-        match &it.dead_letters {
-            Some(policy) => self.require_topic(directory, &policy.topic).await,
-            None => Ok(()),
-        }
     }
 
     pub async fn update_subscription(
@@ -61,8 +50,8 @@ impl Hub {
         let directory = self.directory().await?;
         let old = directory.subscriptions.get(name).ok_or_else(missing)?;
         let new = update(old)?;
-        if new.dead_letters != old.dead_letters {
-            self.require_dead_letter_topic(&directory, &new).await?;
+        if let Some(policy) = new.dead_letters.filter(|it| Some(it) != old.dead_letters.as_ref()) {
+            self.require_topic(&directory, &policy.topic).await?;
         }
         self.edit(|directory| {
             let subscription = directory.subscriptions.get_mut(name).ok_or_else(missing)?;
@@ -75,13 +64,9 @@ impl Hub {
     }
 
     pub async fn delete_subscription(&self, name: &str) -> Result<()> {
-        let remove = |directory: &mut Directory| {
-            directory
-                .subscriptions
-                .remove(name)
-                .map(drop)
-                .ok_or_else(|| not_found("subscription", name))
-        };
+        let missing = || not_found("subscription", name);
+        let remove =
+            |it: &mut Directory| it.subscriptions.remove(name).map(drop).ok_or_else(missing);
         self.edit(remove).await.map(drop)
     }
 }

@@ -9,15 +9,16 @@ use roost_model::{CLICKS_TOPIC, IMPRESSIONS_TOPIC, Slot, TopicName};
 use roost_streams_model::StreamsCall;
 use roost_streams_model::tasks::TopicUse;
 
-use crate::error::{Code, Result, already_exists, in_doubt, not_found};
-use crate::hub::Hub;
+use super::insert_new;
+use crate::broker::Broker;
+use crate::error::{Code, Result, in_doubt, not_found};
 
 /// A repeated notice is known by the event that the first one left there.
 const NOTICE_TOPICS: [&str; 2] = [IMPRESSIONS_TOPIC, CLICKS_TOPIC];
 
-impl Hub {
-    pub async fn topic_uses(&self, patience: CallTimeouts) -> Result<Vec<TopicUse>> {
-        Ok(self.cluster.ask(Target::ANY, &StreamsCall::ReportTopics, patience).await?)
+impl Broker {
+    pub async fn topic_uses(&self, timeouts: CallTimeouts) -> Result<Vec<TopicUse>> {
+        Ok(self.cluster.ask(Target::ANY, &StreamsCall::ReportTopics, timeouts).await?)
     }
 
     /// Events need no topic to be created first, so there are more than the directory declares.
@@ -39,17 +40,13 @@ impl Hub {
         let exists = directory.topics.contains_key(topic)
             || directory.subscriptions_of(topic).next().is_some()
             || self.topic_names(directory, &[]).await?.contains(topic)
-            || self.topic_uses(self.patience()).await?.iter().any(|it| it.topic == *topic);
+            || self.topic_uses(self.timeouts()).await?.iter().any(|it| it.topic == *topic);
         exists.then_some(()).ok_or_else(|| not_found("topic", topic.as_str()))
     }
 
     /// A topic that exists only through its events or tasks can still be created, once.
     pub async fn create_topic(&self, name: &TopicName, topic: Topic) -> Result<Directory> {
-        self.edit(|directory| match directory.topics.insert(name.clone(), topic.clone()) {
-            Some(_) => Err(already_exists("topic", name.as_str())),
-            None => Ok(()),
-        })
-        .await
+        self.edit(|it| insert_new(&mut it.topics, "topic", name.clone(), topic.clone())).await
     }
 
     pub async fn update_topic(
@@ -68,7 +65,7 @@ impl Hub {
 
     pub async fn delete_topic(&self, name: &TopicName) -> Result<()> {
         self.require_topic(&*self.directory().await?, name).await?;
-        let uses = self.topic_uses(self.patience()).await?;
+        let uses = self.topic_uses(self.timeouts()).await?;
         let is_public = self.settings.topics.public.iter().any(|public| public == name.as_str());
         let obstacle = match uses.iter().find(|it| it.topic == *name) {
             Some(used) => Some(format!("the task {} names it", used.task)),
@@ -101,11 +98,7 @@ impl Hub {
     }
 
     /// Refuses an edit that leaves a topic with less time than its tasks or notices need.
-    pub(super) async fn check_retention(
-        &self,
-        before: &Directory,
-        after: &Directory,
-    ) -> Result<()> {
+    pub async fn check_retention(&self, before: &Directory, after: &Directory) -> Result<()> {
         let retention = |it: &Directory, topic| it.retention_ms(topic, self.default_retention_ms());
         let asking = before.subscriptions.values().filter(|it| it.retention_ms.is_some());
         let declared = before.topics.keys().chain(after.topics.keys());
@@ -115,7 +108,7 @@ impl Hub {
         if shortened.is_empty() {
             return Ok(());
         }
-        let uses = self.topic_uses(self.patience()).await?;
+        let uses = self.topic_uses(self.timeouts()).await?;
         let notice_ms = self.settings.bidder.notice_lifetime.as_millis() as u64;
         for topic in shortened {
             let tasks = uses.iter().filter(|it| it.topic == *topic);

@@ -19,19 +19,19 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 pub use self::files::folder_of;
-use crate::feed::Attached;
-use crate::hub::Hub;
+use crate::broker::Broker;
+use crate::consumer::Consumer;
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_EVERY: Duration = Duration::from_millis(250);
 const COUNT_DROPS_EVERY: Duration = Duration::from_secs(2);
-/// To close a file, or to hear back from pushes.
+/// A job gets this long to close a file, or to hear back from pushes.
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
 
 /// Asks a job to end soon.
 #[derive(Clone)]
-pub struct Stop(watch::Receiver<()>);
+pub struct Shutdown(watch::Receiver<()>);
 
-impl Stop {
+impl Shutdown {
     pub fn new() -> (watch::Sender<()>, Self) {
         let (on_drop, receiver) = watch::channel(());
         (on_drop, Self(receiver))
@@ -46,7 +46,7 @@ impl Stop {
     }
 
     /// Says whether the job goes on.
-    async fn rest(&self, time: Duration) -> bool {
+    async fn sleep(&self, time: Duration) -> bool {
         timeout(time, self.asked()).await.is_err()
     }
 }
@@ -67,19 +67,19 @@ impl Job {
     }
 }
 
-pub async fn supervise(hub: Arc<Hub>, is_local: impl Fn(Session) -> bool, stop: Stop) {
+pub async fn supervise(broker: Arc<Broker>, is_local: impl Fn(Session) -> bool, stop: Shutdown) {
     let mut jobs = BTreeMap::<String, Job>::new();
     let mut log = LogLimiter::new("read the subscriptions");
     loop {
-        if let Some(directory) = log.note(hub.directory().await) {
-            let table = hub.cluster.table();
+        if let Some(directory) = log.note(broker.directory().await) {
+            let table = broker.cluster.table();
             let is_owner = |name: &str| {
-                let slot = hub.cluster.layout().place(UserHash::of(name.as_bytes())).slot;
+                let slot = broker.cluster.layout().place(UserHash::of(name.as_bytes())).slot;
                 table.owner(slot).is_some_and(|member| is_local(member.session))
             };
-            reconcile(&hub, &directory, &mut jobs, is_owner);
+            reconcile(&broker, &directory, &mut jobs, is_owner);
         }
-        if !stop.rest(LOOK_EVERY).await {
+        if !stop.sleep(POLL_EVERY).await {
             join_all(jobs.into_values().map(Job::end)).await;
             return;
         }
@@ -87,7 +87,7 @@ pub async fn supervise(hub: Arc<Hub>, is_local: impl Fn(Session) -> bool, stop: 
 }
 
 fn reconcile(
-    hub: &Arc<Hub>,
+    broker: &Arc<Broker>,
     directory: &Directory,
     jobs: &mut BTreeMap<String, Job>,
     is_owner: impl Fn(&str) -> bool,
@@ -101,13 +101,13 @@ fn reconcile(
     );
     for (name, subscription) in &directory.subscriptions {
         if !jobs.contains_key(name)
-            && let Ok(attached) = hub.attach(name, subscription)
+            && let Ok(consumer) = broker.consumer_of(name, subscription)
         {
-            let (is_owner, (stop_on_drop, stop)) = (is_owner(name), Stop::new());
-            let (hub, before) = (hub.clone(), ending.remove(name));
+            let (is_owner, (stop_on_drop, stop)) = (is_owner(name), Shutdown::new());
+            let (broker, before) = (broker.clone(), ending.remove(name));
             let running = tokio::spawn(async move {
                 join_all(before).await;
-                work(&hub, &attached, is_owner, &stop).await;
+                work(&broker, &consumer, is_owner, &stop).await;
             });
             let subscription = subscription.clone();
             jobs.insert(name.clone(), Job { subscription, is_owner, stop_on_drop, running });
@@ -115,35 +115,35 @@ fn reconcile(
     }
 }
 
-async fn work(hub: &Hub, attached: &Attached, is_owner: bool, stop: &Stop) {
-    match (&attached.subscription.delivery, is_owner) {
-        (Delivery::Files(files), true) => files::write(hub, attached, files, stop).await,
-        (Delivery::Files(files), false) => files::sweep_often(hub, attached, files, stop).await,
+async fn work(broker: &Broker, consumer: &Consumer, is_owner: bool, stop: &Shutdown) {
+    match (&consumer.subscription.delivery, is_owner) {
+        (Delivery::Files(files), true) => files::write(broker, consumer, files, stop).await,
+        (Delivery::Files(files), false) => files::sweep_often(broker, consumer, files, stop).await,
         (Delivery::Push(push), true) => {
-            tokio::join!(push::run(hub, attached, push, stop), tend(hub, attached, stop));
+            tokio::join!(push::run(broker, consumer, push, stop), maintain(broker, consumer, stop));
         }
         (Delivery::Pull, true) => {
             // It may have pushed until now.
-            let _ = attached.feed.set_trouble(None).await;
-            tend(hub, attached, stop).await;
+            let _ = consumer.store.set_error(None).await;
+            maintain(broker, consumer, stop).await;
         }
         (_, false) => {}
     }
 }
 
-async fn tend(hub: &Hub, attached: &Attached, stop: &Stop) {
+async fn maintain(broker: &Broker, consumer: &Consumer, stop: &Shutdown) {
     let drops = async {
-        let mut log = LogLimiter::new(format!("count what {} has lost", attached.name));
-        while stop.rest(COUNT_DROPS_EVERY).await {
-            log.note(attached.count_drops().await);
+        let mut log = LogLimiter::new(format!("count what {} has lost", consumer.name));
+        while stop.sleep(COUNT_DROPS_EVERY).await {
+            log.note(consumer.count_drops().await);
         }
     };
     let dead_letters = async {
-        let mut log = LogLimiter::new(format!("move the dead letters of {}", attached.name));
-        while attached.subscription.dead_letters.is_some() && !stop.is_asked() {
-            let moved = attached.move_dead_letters(&hub.cluster, hub.patience()).await;
+        let mut log = LogLimiter::new(format!("move the dead letters of {}", consumer.name));
+        while consumer.subscription.dead_letters.is_some() && !stop.is_asked() {
+            let moved = consumer.move_dead_letters(&broker.cluster, broker.timeouts()).await;
             if log.note(moved) != Some(true) {
-                sleep(LOOK_EVERY).await;
+                sleep(POLL_EVERY).await;
             }
         }
     };

@@ -9,7 +9,7 @@ use super::receipts::Receipts;
 use super::rules::Rules;
 
 /// The first message of a partition that has failed this often no longer always goes first.
-const STUBBORN_FAILURES: u16 = 3;
+const FAILURES_TO_YIELD: u16 = 3;
 
 /// A digest of an ordering key. Two keys that share one only wait for each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,6 +39,15 @@ pub struct Pending {
 }
 
 impl Pending {
+    /// The key within which the message must keep its order, if it must.
+    pub fn order_key(&self, rules: &Rules) -> Option<Key> {
+        Some(self.key).filter(|key| rules.is_ordered && *key != Key::NONE)
+    }
+
+    fn is_exhausted(&self, rules: &Rules) -> bool {
+        !self.is_leased && rules.max_attempts.is_some_and(|most| self.failures >= most)
+    }
+
     pub fn unsent(offset: u64, key: Key) -> Self {
         Self { offset, key, delivery: 0, failures: 0, is_leased: false, until_ms: 0 }
     }
@@ -61,7 +70,7 @@ pub enum Verdict {
 pub struct Cursor {
     /// Each offset up to here is pending or done with.
     pub through: u64,
-    /// By offset.
+    /// These are in order of offset.
     pub pending: Vec<Pending>,
     pub(super) receipts: Receipts,
 }
@@ -98,7 +107,7 @@ impl Cursor {
         // For each key, whether one of its messages has just failed.
         let mut lines = HashMap::<Key, bool>::default();
         for pending in &mut self.pending {
-            let line = rules.line_of(pending.key);
+            let line = pending.order_key(rules);
             let ahead = line.and_then(|key| lines.get(&key).copied());
             // Those behind a failure go out again after it, so their leases serve nobody.
             let is_recalled = ahead == Some(true) && !rules.is_exactly_once;
@@ -110,7 +119,7 @@ impl Cursor {
             // Only a key's first message can be at fault: the subscriber may not have seen the rest.
             if has_failed && ahead.is_none() {
                 pending.failures = pending.failures.saturating_add(1);
-                if !rules.is_exhausted(pending) {
+                if !pending.is_exhausted(rules) {
                     pending.until_ms += rules.pause_ms(pending.failures);
                 }
             }
@@ -121,17 +130,17 @@ impl Cursor {
     /// Up to `limit` pending messages that may go out now, by offset. Those that have waited
     /// longest are chosen, so one that always fails starves no other.
     pub fn due(&self, rules: &Rules, now_ms: u64, limit: usize) -> Vec<Pending> {
-        let is_held = |it: &Pending| it.is_leased || it.until_ms > now_ms || rules.is_exhausted(it);
+        let is_held = |it: &Pending| it.is_leased || it.until_ms > now_ms || it.is_exhausted(rules);
         if self.pending.iter().all(is_held) {
             return Vec::new();
         }
         // For each key, since when its first message has waited, or `None` if no more may go.
         let mut lines = HashMap::<Key, Option<u64>>::default();
         let held = self.pending.iter().filter(|pending| is_held(pending));
-        lines.extend(held.filter_map(|pending| Some((rules.line_of(pending.key)?, None))));
+        lines.extend(held.filter_map(|pending| Some((pending.order_key(rules)?, None))));
         let mut due = Vec::new();
         for pending in self.pending.iter().filter(|pending| !is_held(pending)) {
-            let since_ms = match rules.line_of(pending.key) {
+            let since_ms = match pending.order_key(rules) {
                 None => Some(pending.until_ms),
                 Some(key) => {
                     let line = lines.entry(key).or_insert(Some(pending.until_ms));
@@ -149,12 +158,12 @@ impl Cursor {
     }
 
     /// Whether these should sometimes make way for messages that were never read.
-    pub fn are_stubborn(due: &[Pending]) -> bool {
-        due.iter().any(|pending| pending.failures >= STUBBORN_FAILURES)
+    pub fn keep_failing(due: &[Pending]) -> bool {
+        due.iter().any(|pending| pending.failures >= FAILURES_TO_YIELD)
     }
 
     pub fn exhausted<'c>(&'c self, rules: &'c Rules) -> impl Iterator<Item = &'c Pending> {
-        self.pending.iter().filter(|pending| rules.is_exhausted(pending))
+        self.pending.iter().filter(|pending| pending.is_exhausted(rules))
     }
 
     /// Takes verdicts on deliveries, each an offset and its delivery's number. Says for each

@@ -16,7 +16,7 @@ use roost_model::{Slot, Stored, version_after};
 
 pub use self::cursor::{Cursor, Key, Pending, Verdict};
 pub use self::rules::Rules;
-pub use self::summary::{Standing, Summary, Writers};
+pub use self::summary::{DraftState, Summary, Writers};
 use crate::error::{Result, in_doubt};
 use crate::message::AckId;
 
@@ -33,7 +33,7 @@ pub struct Progress {
     /// 0 if nothing is stored.
     version: u64,
     summary: Summary,
-    /// By slot.
+    /// It has one cursor for each slot.
     cursors: Vec<Arc<Cursor>>,
     changed: BTreeSet<u16>,
 }

@@ -11,7 +11,7 @@ const KEEP_MS: u64 = 600_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipts {
-    /// Oldest first.
+    /// The oldest run comes first.
     runs: Vec<Run>,
     /// Nothing is known of an offset up to here that no run holds.
     forgotten: u64,
@@ -43,7 +43,7 @@ impl Receipts {
         self.forgotten = gone.fold(self.forgotten, |highest, run| highest.max(run.last));
     }
 
-    /// For a message that is no longer pending.
+    /// Returns the delivery that acknowledged a message which is no longer pending.
     pub fn acknowledged_by(&self, offset: u64) -> Option<u32> {
         match self.runs.iter().find(|run| (run.first..=run.last).contains(&offset)) {
             Some(run) => run.delivery,

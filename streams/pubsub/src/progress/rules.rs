@@ -2,8 +2,6 @@
 
 use roost_model::directory::{Backoff, Delivery, Subscription};
 
-use super::cursor::{Key, Pending};
-
 const PUSH_BACKOFF: Backoff = Backoff { minimum_ms: 100, maximum_ms: 60_000 };
 /// Where a backoff whose minimum is 0 starts to grow.
 const FIRST_BACKOFF_MS: u64 = 100;
@@ -36,15 +34,6 @@ impl Rules {
             },
             Delivery::Files(_) => Self::default(),
         }
-    }
-
-    /// The key that the message must keep its order in.
-    pub fn line_of(&self, key: Key) -> Option<Key> {
-        Some(key).filter(|key| self.is_ordered && *key != Key::NONE)
-    }
-
-    pub(super) fn is_exhausted(&self, pending: &Pending) -> bool {
-        !pending.is_leased && self.max_attempts.is_some_and(|most| pending.failures >= most)
     }
 
     pub(super) fn pause_ms(&self, failures: u16) -> u64 {

@@ -7,7 +7,7 @@ const MAX_WRITERS: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
-    /// Drawn anew by each seek, so that earlier ack ids name nothing.
+    /// Each seek draws it anew, so that earlier ack ids name nothing.
     pub era: u64,
     /// Messages that retention took before they were acknowledged.
     pub dropped: u64,
@@ -16,7 +16,7 @@ pub struct Summary {
     pub logged_ms: u64,
     pub dead_lettered: u64,
     /// Why pushes or files fail just now.
-    pub log: Option<String>,
+    pub error: Option<String>,
     pub writers: Writers,
 }
 
@@ -44,7 +44,7 @@ pub struct Writers {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum DraftState {
     Committed,
     /// It can never be committed.
     Abandoned,
@@ -80,11 +80,11 @@ impl Writers {
         }
     }
 
-    pub fn standing(&self, writer: u64, file: u64) -> Standing {
+    pub fn draft_state(&self, writer: u64, file: u64) -> DraftState {
         match self.committed.iter().find(|(known, _)| *known == writer) {
-            Some((_, files)) if file < *files => Standing::Committed,
-            _ if self.forgotten < writer && writer < self.current => Standing::Abandoned,
-            _ => Standing::Unsure,
+            Some((_, files)) if file < *files => DraftState::Committed,
+            _ if self.forgotten < writer && writer < self.current => DraftState::Abandoned,
+            _ => DraftState::Unsure,
         }
     }
 }
@@ -99,17 +99,21 @@ mod tests {
         let first = writers.take_over(100);
         writers.commit_file();
         writers.commit_file();
-        let standings = |writers: &Writers| [1, 2].map(|file| writers.standing(first, file));
-        assert_eq!(standings(&writers), [Standing::Committed, Standing::Unsure]);
-        assert_eq!(writers.standing(99, 0), Standing::Unsure, "from before the cursors were lost");
+        let draft_states = |writers: &Writers| [1, 2].map(|file| writers.draft_state(first, file));
+        assert_eq!(draft_states(&writers), [DraftState::Committed, DraftState::Unsure]);
+        assert_eq!(
+            writers.draft_state(99, 0),
+            DraftState::Unsure,
+            "from before the cursors were lost"
+        );
 
         assert_eq!((writers.take_over(50), writers.next_file()), (101, 0));
-        assert_eq!(standings(&writers), [Standing::Committed, Standing::Abandoned]);
+        assert_eq!(draft_states(&writers), [DraftState::Committed, DraftState::Abandoned]);
 
         for _ in 0..MAX_WRITERS {
             writers.take_over(0);
             writers.commit_file();
         }
-        assert_eq!(standings(&writers), [Standing::Unsure; 2]);
+        assert_eq!(draft_states(&writers), [DraftState::Unsure; 2]);
     }
 }

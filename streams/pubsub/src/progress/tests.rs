@@ -126,15 +126,9 @@ fn whatever_consumers_do_each_message_is_confirmed_once_and_in_order() {
                 [Verdict::Ack, Verdict::Ack, Verdict::Nack, Verdict::Extend { by_ms: 30 }];
             let verdict = verdicts[random.usize(..verdicts.len())];
             let stood = cursor.settle(&batch, verdict, &rules, now_ms);
-            for ((offset, delivery), _) in batch.into_iter().zip(stood).filter(|(_, stood)| *stood)
-            {
-                if verdict == Verdict::Ack {
-                    assert_eq!(
-                        *confirmed.entry(offset).or_insert(delivery),
-                        delivery,
-                        "seed {seed}"
-                    );
-                }
+            let acked = batch.into_iter().zip(stood).filter(|it| it.1 && verdict == Verdict::Ack);
+            for ((offset, delivery), _) in acked {
+                assert_eq!(*confirmed.entry(offset).or_insert(delivery), delivery, "seed {seed}");
             }
         }
         assert_eq!(confirmed.len(), keys.len(), "seed {seed}");
@@ -148,7 +142,7 @@ fn stored_progress_keeps_its_bytes() {
     pull(&mut cursor, &EXACT, 1000, 9);
     cursor.settle(&[(1, 2)], Verdict::Ack, &EXACT, 1001);
     let mut summary =
-        Summary { era: 9, dropped: 3, log: Some("full".into()), ..Summary::default() };
+        Summary { era: 9, dropped: 3, error: Some("full".into()), ..Summary::default() };
     summary.writers.take_over(50);
     summary.writers.commit_file();
 

@@ -15,7 +15,7 @@ const MAX_LABEL_BYTES: usize = 255;
 
 #[derive(Default)]
 pub struct Fields {
-    /// Empty, or ends in a dot.
+    /// The path to this object is empty, or ends in a dot.
     path: String,
     left: Map<String, Value>,
 }
@@ -115,7 +115,7 @@ impl Fields {
         self.left.is_empty()
     }
 
-    /// For what only the server sets. Clients send it back with what they have read.
+    /// Skips fields that only the server sets. Clients send it back with what they have read.
     pub fn ignore(&mut self, names: &[&str]) {
         names.iter().for_each(|name| drop(self.take(name)));
     }

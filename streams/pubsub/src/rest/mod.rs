@@ -24,8 +24,8 @@ use serde_json::{Value, json};
 use self::fields::Fields;
 use self::names::{Project, decoded, resource_name, topic_name};
 use self::query::Query;
+use crate::broker::Broker;
 use crate::error::{Code, Result, invalid, unsupported};
-use crate::hub::Hub;
 
 /// Google's Java clients send a `PATCH`, and a `GET` with a long URL, as a `POST` with this header.
 const METHOD_OVERRIDE: &str = "x-http-method-override";
@@ -49,28 +49,27 @@ impl Kind {
 }
 
 struct Call {
-    hub: Arc<Hub>,
+    broker: Arc<Broker>,
     project: Project,
     query: Query,
     body: Bytes,
 }
 
 /// Returns JSON.
-pub async fn answer(hub: Arc<Hub>, head: Parts, body: Bytes) -> Result<Vec<u8>> {
+pub async fn answer(broker: Arc<Broker>, head: Parts, body: Bytes) -> Result<Vec<u8>> {
     let path = head.uri.path().strip_prefix("/v1/projects/").unwrap_or_default();
     let (project, path) = path.split_once('/').unwrap_or((path, ""));
     let (path, verb) = path.rsplit_once(':').unwrap_or((path, ""));
     let segments = Vec::from_iter(path.split('/').map(decoded));
     let segments = Vec::from_iter(segments.iter().map(String::as_str));
     let (method, query) = method_and_query(&head, &body);
-    let call = Call { hub, project: Project::parse(project)?, query, body };
-    let subscription = |name| resource_name("subscription", name);
+    let call = Call { broker, project: Project::parse(project)?, query, body };
     let reply = match (method, &segments[..], verb) {
         (_, _, "getIamPolicy" | "setIamPolicy" | "testIamPermissions") => Err(unsupported("IAM")),
         (_, ["schemas", ..], _) => Err(unsupported("schemas")),
         (_, _, "streamingPull") => Err(unsupported("streaming pulls, which need gRPC")),
         ("POST", ["topics", name], "publish") => return call.publish(&topic_name(name)?).await,
-        ("POST", ["subscriptions", name], "pull") => return call.pull(&subscription(name)?).await,
+        ("POST", ["subscriptions", name], "pull") => return call.pull(name).await,
         ("GET", ["topics"], "") => call.list_topics().await,
         ("GET", ["subscriptions"], "") => call.list_subscriptions().await,
         ("GET", ["snapshots"], "") => call.list_snapshots().await,
@@ -79,9 +78,7 @@ pub async fn answer(hub: Arc<Hub>, head: Parts, body: Bytes) -> Result<Vec<u8>> 
         }
         (_, ["topics", name], "") => call.on_topic(method, name).await,
         (_, ["snapshots", name], "") => call.on_snapshot(method, name).await,
-        (_, ["subscriptions", name], _) => {
-            call.on_subscription(method, &subscription(name)?, verb).await
-        }
+        (_, ["subscriptions", name], _) => call.on_subscription(method, name, verb).await,
         _ => no_such_method(),
     };
     encoded(&reply?)
@@ -118,17 +115,18 @@ impl Call {
             "PUT" => self.create_topic(name).await,
             "GET" => self.get_topic(name).await,
             "PATCH" => self.update_topic(name).await,
-            "DELETE" => self.hub.delete_topic(name).await.map(|()| json!({})),
+            "DELETE" => self.broker.delete_topic(name).await.map(|()| json!({})),
             _ => no_such_method(),
         }
     }
 
     async fn on_subscription(&self, method: &str, name: &str, verb: &str) -> Result<Value> {
+        let name = &resource_name("subscription", name)?;
         match (method, verb) {
             ("PUT", "") => self.create_subscription(name).await,
             ("GET", "") => self.get_subscription(name).await,
             ("PATCH", "") => self.update_subscription(name).await,
-            ("DELETE", "") => self.hub.delete_subscription(name).await.map(|()| json!({})),
+            ("DELETE", "") => self.broker.delete_subscription(name).await.map(|()| json!({})),
             ("POST", "acknowledge") => self.acknowledge(name).await,
             ("POST", "modifyAckDeadline") => self.modify_ack_deadline(name).await,
             ("POST", "modifyPushConfig") => self.modify_push_config(name).await,
@@ -144,7 +142,7 @@ impl Call {
             "PUT" => self.create_snapshot(name).await,
             "GET" => self.get_snapshot(name).await,
             "PATCH" => self.update_snapshot(name).await,
-            "DELETE" => self.hub.delete_snapshot(name).await.map(|()| json!({})),
+            "DELETE" => self.broker.delete_snapshot(name).await.map(|()| json!({})),
             _ => no_such_method(),
         }
     }

@@ -28,20 +28,19 @@ pub fn topic_name(name: &str) -> Result<TopicName> {
     TopicName::parse(name).map_err(invalid)
 }
 
-/// Of a subscription or a snapshot. It needs no escape in a metric's label.
+/// Checks the name of a subscription or a snapshot, which then needs no escape in a metric's label.
 pub fn resource_name(kind: &str, name: &str) -> Result<String> {
     checked(kind, name, "-_.~+%")
 }
 
-fn checked(kind: &str, name: &str, marks: &str) -> Result<String> {
+fn checked(kind: &str, name: &str, punctuation: &str) -> Result<String> {
     let is_allowed =
-        |character: char| character.is_ascii_alphanumeric() || marks.contains(character);
-    match (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(is_allowed) {
-        true => Ok(name.into()),
-        false => Err(invalid(format_args!(
-            "a {kind}'s name is 1 to {MAX_NAME_BYTES} ASCII letters, digits and any of {marks}"
-        ))),
+        |character: char| character.is_ascii_alphanumeric() || punctuation.contains(character);
+    if (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(is_allowed) {
+        return Ok(name.into());
     }
+    let rule = format!("1 to {MAX_NAME_BYTES} ASCII letters, digits and any of {punctuation}");
+    Err(invalid(format_args!("a {kind}'s name is {rule}")))
 }
 
 /// The last part of `projects/PROJECT/COLLECTION/NAME`.

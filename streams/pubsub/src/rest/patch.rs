@@ -37,7 +37,7 @@ impl Patch {
         }
     }
 
-    /// For `:modifyPushConfig`, whose body is one field.
+    /// Makes the patch for `:modifyPushConfig`, whose body is one field.
     pub fn of_field(name: &str, value: Value) -> Self {
         Self { given: json!({ name: value }), paths: vec![vec![name.into()]] }
     }

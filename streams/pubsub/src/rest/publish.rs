@@ -24,11 +24,8 @@ const STANDARD: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, ANY_PA
 const URL_SAFE: GeneralPurpose = GeneralPurpose::new(&alphabet::URL_SAFE, ANY_PADDING);
 
 #[derive(Deserialize)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "an object with `messages`",
-    bound = "M: Deserialize<'de>"
-)]
+#[serde(deny_unknown_fields, expecting = "an object with `messages`")]
+#[serde(bound = "M: Deserialize<'de>")]
 struct Request<M> {
     #[serde(deserialize_with = "not_too_many")]
     messages: Vec<M>,
@@ -39,7 +36,7 @@ struct Request<M> {
 /// Stops at the limit, as a tiny message takes far more room once it is read.
 fn not_too_many<'de, D: Deserializer<'de>, M: Deserialize<'de>>(
     from: D,
-) -> std::result::Result<Vec<M>, D::Error> {
+) -> Result<Vec<M>, D::Error> {
     struct Messages<M>(Vec<M>);
 
     impl<'de, M: Deserialize<'de>> Visitor<'de> for Messages<M> {
@@ -49,15 +46,10 @@ fn not_too_many<'de, D: Deserializer<'de>, M: Deserialize<'de>>(
             formatter.write_str("a list of messages")
         }
 
-        fn visit_seq<S: SeqAccess<'de>>(
-            mut self,
-            mut list: S,
-        ) -> std::result::Result<Vec<M>, S::Error> {
+        fn visit_seq<S: SeqAccess<'de>>(mut self, mut list: S) -> Result<Vec<M>, S::Error> {
             while let Some(message) = list.next_element()? {
                 if self.0.len() == MAX_MESSAGES {
-                    return Err(S::Error::custom(format_args!(
-                        "it has over {MAX_MESSAGES} messages"
-                    )));
+                    return Err(Error::custom(format_args!("it has over {MAX_MESSAGES} messages")));
                 }
                 self.0.push(message);
             }
@@ -94,14 +86,15 @@ struct Published {
 
 impl Call {
     pub async fn publish(&self, topic: &TopicName) -> Result<Vec<u8>> {
-        let exists = async { self.hub.require_topic(&*self.hub.directory().await?, topic).await };
+        let exists =
+            async { self.broker.require_topic(&*self.broker.directory().await?, topic).await };
         // The question goes out first, so that its wait behind other appends passes meanwhile.
         let read = async {
             after_other_tasks().await;
-            read_events(&self.text()?, self.hub.clock.wall_ms())
+            read_events(&self.text()?, self.broker.clock.wall_ms())
         };
         let ((), events) = tokio::try_join!(exists, read)?;
-        let receipt = self.hub.cluster.publish(topic, events, self.hub.patience()).await;
+        let receipt = self.broker.cluster.publish(topic, events, self.broker.timeouts()).await;
         if let Some(failure) = receipt.failure.clone() {
             return Err(with_account(failure.into(), &receipt));
         }

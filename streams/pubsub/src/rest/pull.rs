@@ -9,9 +9,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Call;
 use super::fields::Fields;
+use super::names::resource_name;
 use super::subscriptions::MAX_DEADLINE_SECONDS;
+use crate::consumer::{Amount, Consumer, Delivered};
 use crate::error::{Code, Result, invalid};
-use crate::feed::{Amount, Attached, Delivered};
 use crate::message::{AckId, PubsubMessage};
 use crate::progress::Verdict;
 
@@ -34,10 +35,10 @@ struct Received<'m> {
 }
 
 impl Call {
-    async fn pulled_from(&self, name: &str) -> Result<Attached> {
-        let attached = self.hub.attached(name).await?;
-        let how = match attached.subscription.delivery {
-            Delivery::Pull => return Ok(attached),
+    async fn pulled_from(&self, name: &str) -> Result<Consumer> {
+        let consumer = self.broker.consumer(name).await?;
+        let how = match consumer.subscription.delivery {
+            Delivery::Pull => return Ok(consumer),
             Delivery::Push(_) => "pushes its messages",
             Delivery::Files(_) => "writes files",
         };
@@ -45,18 +46,20 @@ impl Call {
     }
 
     pub async fn pull(&self, name: &str) -> Result<Vec<u8>> {
+        let name = &resource_name("subscription", name)?;
         let mut fields = self.fields()?;
         fields.ignore(&["subscription"]);
-        let is_hasty = fields.flag("returnImmediately")?;
+        let is_immediate = fields.flag("returnImmediately")?;
         let most = fields.number("maxMessages", 1..=i32::MAX as u64)?;
         let most = most.ok_or_else(|| fields.wrong("maxMessages", "must be at least 1"))?;
         fields.finish()?;
         let amount = Amount { messages: MAX_PULLED.messages.min(most as usize), ..MAX_PULLED };
-        let wait = if is_hasty { Duration::ZERO } else { self.hub.settings.topics.pull_wait };
+        let wait =
+            if is_immediate { Duration::ZERO } else { self.broker.settings.topics.pull_wait };
 
-        let attached = self.pulled_from(name).await?;
-        let counts_attempts = attached.subscription.dead_letters.is_some();
-        let messages = self.wait_for_messages(attached, amount, wait).await?;
+        let consumer = self.pulled_from(name).await?;
+        let counts_attempts = consumer.subscription.dead_letters.is_some();
+        let messages = self.wait_for_messages(consumer, amount, wait).await?;
         let received = messages.iter().map(|delivered| Received {
             ack_id: delivered.ack_id.to_string(),
             message: delivered.message.as_pubsub(),
@@ -67,28 +70,28 @@ impl Call {
 
     async fn wait_for_messages(
         &self,
-        mut attached: Attached,
+        mut consumer: Consumer,
         amount: Amount,
         wait: Duration,
     ) -> Result<Vec<Delivered>> {
-        let (feed, deadline) = (attached.feed.clone(), Instant::now() + wait);
+        let (store, deadline) = (consumer.store.clone(), Instant::now() + wait);
         let give_up = || async {
             tokio::select! {
                 () = sleep_until(deadline) => {}
-                () = self.hub.growth.closed() => {}
+                () = self.broker.watcher.closed() => {}
             }
         };
-        let mut lookout = None;
+        let mut poller = None;
         loop {
-            let watch = self.hub.growth.watch(&attached);
-            let leased = attached.lease(amount, attached.subscription.ack_deadline_ms).await?;
+            let watch = self.broker.watcher.watch(&consumer);
+            let leased = consumer.lease(amount, consumer.subscription.ack_deadline_ms).await?;
             if !leased.messages.is_empty() || Instant::now() >= deadline {
                 return Ok(leased.messages);
             }
             let change = async {
                 // However many pulls wait, one of them looks.
-                if lookout.is_none() {
-                    lookout = Some(feed.lookout.lock().await);
+                if poller.is_none() {
+                    poller = Some(store.poller.lock().await);
                 }
                 if !leased.has_more {
                     watch.changed(leased.has_pending).await;
@@ -97,7 +100,7 @@ impl Call {
             tokio::select! {
                 biased;
                 () = give_up() => return Ok(Vec::new()),
-                () = change => attached = self.pulled_from(&attached.name).await?,
+                () = change => consumer = self.pulled_from(&consumer.name).await?,
             }
         }
     }
@@ -128,12 +131,12 @@ impl Call {
         };
         let ids = texts.iter().enumerate().map(parse).collect::<Result<_>>()?;
 
-        let attached = self.hub.attached(name).await?;
-        if matches!(attached.subscription.delivery, Delivery::Files(_)) {
+        let consumer = self.broker.consumer(name).await?;
+        if matches!(consumer.subscription.delivery, Delivery::Files(_)) {
             self.pulled_from(name).await?;
         }
-        let stale = attached.settle(ids, verdict).await?;
-        if stale.is_empty() || !attached.subscription.is_exactly_once {
+        let stale = consumer.settle(ids, verdict).await?;
+        if stale.is_empty() || !consumer.subscription.is_exactly_once {
             return Ok(json!({}));
         }
         let failure = || "PERMANENT_FAILURE_INVALID_ACK_ID".to_owned();

@@ -31,25 +31,25 @@ impl Call {
         fields.refuse(&["tags"])?;
         let (subscription, labels) = (fields.required_text("subscription")?, fields.labels()?);
         fields.finish()?;
-        let attached = self.hub.attached(named_in("subscriptions", &subscription)?).await?;
-        Ok(self.snapshot_json(name, &self.hub.create_snapshot(name, &attached, labels).await?))
+        let consumer = self.broker.consumer(named_in("subscriptions", &subscription)?).await?;
+        Ok(self.snapshot_json(name, &self.broker.create_snapshot(name, &consumer, labels).await?))
     }
 
     pub async fn get_snapshot(&self, name: &str) -> Result<Value> {
-        Ok(self.snapshot_json(name, &self.hub.snapshot(name).await?))
+        Ok(self.snapshot_json(name, &self.broker.snapshot(name).await?))
     }
 
     pub async fn update_snapshot(&self, name: &str) -> Result<Value> {
         let patch =
             Patch::read(self.fields()?, "snapshot", self.query.get("updateMask"), &["labels"])?;
         let labels = patch.apply(json!({}))?.labels()?;
-        self.hub.label_snapshot(name, labels).await?;
+        self.broker.label_snapshot(name, labels).await?;
         self.get_snapshot(name).await
     }
 
     pub async fn list_snapshots(&self) -> Result<Value> {
-        let directory = self.hub.directory().await?;
-        let each = live(&directory, self.hub.clock.wall_ms())
+        let directory = self.broker.directory().await?;
+        let each = live(&directory, self.broker.clock.wall_ms())
             .map(|(name, it)| (name.as_str(), self.snapshot_json(name, it)));
         self.query.page("snapshots", each)
     }
@@ -59,10 +59,10 @@ impl Call {
         fields.ignore(&["subscription"]);
         let target = (fields.text("time")?, fields.text("snapshot")?);
         fields.finish()?;
-        let attached = self.hub.attached(name).await?;
+        let consumer = self.broker.consumer(name).await?;
         match target {
             (None, Some(snapshot)) => {
-                self.hub.seek_to_snapshot(&attached, named_in("snapshots", &snapshot)?).await?;
+                self.broker.seek_to_snapshot(&consumer, named_in("snapshots", &snapshot)?).await?;
             }
             (Some(time), None) => {
                 let time: jiff::Timestamp = time.parse().map_err(|_| {
@@ -71,8 +71,8 @@ impl Call {
                 // Publish times are whole milliseconds.
                 let time_ms = (time.as_nanosecond().max(0) as u128).div_ceil(1_000_000) as u64;
                 let offsets =
-                    self.hub.backend.topics().offsets_at(&attached.topic, time_ms).await?;
-                attached.seek(&Vec::from_iter(offsets.into_iter().map(Cursor::at))).await?;
+                    self.broker.backend.topics().offsets_at(&consumer.topic, time_ms).await?;
+                consumer.seek(&Vec::from_iter(offsets.into_iter().map(Cursor::at))).await?;
             }
             _ => return Err(invalid("give either `time` or `snapshot`")),
         }

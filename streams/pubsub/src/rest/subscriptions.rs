@@ -133,7 +133,7 @@ impl Call {
         let subscription = found.ok_or_else(|| not_found("subscription", name))?;
         let mut json = self.subscription_json(name, subscription);
         if let Some(topic) = subscription.source() {
-            let retention_ms = directory.retention_ms(topic, self.hub.default_retention_ms());
+            let retention_ms = directory.retention_ms(topic, self.broker.default_retention_ms());
             json["topicMessageRetentionDuration"] = duration(retention_ms).into();
         }
         Ok(json)
@@ -144,19 +144,17 @@ impl Call {
         let topic = Some(topic_name(named_in("topics", &fields.required_text("topic")?)?)?);
         let project = self.project.0.clone();
         let new = read(fields, Identity { id: random_u64(), project, topic, is_detached: false })?;
-        self.subscription_in(&self.hub.create_subscription(name, new).await?, name)
+        self.subscription_in(&self.broker.create_subscription(name, new).await?, name)
     }
 
     pub async fn get_subscription(&self, name: &str) -> Result<Value> {
-        self.subscription_in(&*self.hub.directory().await?, name)
+        self.subscription_in(&*self.broker.directory().await?, name)
     }
 
     pub async fn list_subscriptions(&self) -> Result<Value> {
-        let directory = self.hub.directory().await?;
-        let each = directory
-            .subscriptions
-            .keys()
-            .filter_map(|name| Some((name.as_str(), self.subscription_in(&directory, name).ok()?)));
+        let directory = self.broker.directory().await?;
+        let json = |name| self.subscription_in(&directory, name).ok();
+        let each = directory.subscriptions.keys().filter_map(|name| Some((&**name, json(name)?)));
         self.query.page("subscriptions", each)
     }
 
@@ -180,11 +178,11 @@ impl Call {
             let fields = patch.apply(self.subscription_json(name, old))?;
             read(fields, Identity { id, project, topic, is_detached })
         };
-        self.subscription_in(&self.hub.update_subscription(name, update).await?, name)
+        self.subscription_in(&self.broker.update_subscription(name, update).await?, name)
     }
 
     pub async fn detach(&self, name: &str) -> Result<Value> {
         let detach = |old: &Subscription| Ok(Subscription { is_detached: true, ..old.clone() });
-        self.hub.update_subscription(name, detach).await.map(|_| json!({}))
+        self.broker.update_subscription(name, detach).await.map(|_| json!({}))
     }
 }

@@ -48,12 +48,12 @@ impl Call {
     }
 
     pub async fn create_topic(&self, name: &TopicName) -> Result<Value> {
-        Ok(self.topic_in(&self.hub.create_topic(name, read(self.fields()?)?).await?, name))
+        Ok(self.topic_in(&self.broker.create_topic(name, read(self.fields()?)?).await?, name))
     }
 
     pub async fn get_topic(&self, name: &TopicName) -> Result<Value> {
-        let directory = self.hub.directory().await?;
-        self.hub.require_topic(&directory, name).await?;
+        let directory = self.broker.directory().await?;
+        self.broker.require_topic(&directory, name).await?;
         Ok(self.topic_in(&directory, name))
     }
 
@@ -62,23 +62,23 @@ impl Call {
         let patch =
             Patch::read(self.fields()?, "topic", self.query.get("updateMask"), &changeable)?;
         let update = |old: &Topic| read(patch.apply(self.topic_json(name, old))?);
-        Ok(self.topic_in(&self.hub.update_topic(name, update).await?, name))
+        Ok(self.topic_in(&self.broker.update_topic(name, update).await?, name))
     }
 
     pub async fn list_topics(&self) -> Result<Value> {
-        let uses = self.hub.topic_uses(self.hub.patience()).await?;
-        let directory = self.hub.directory().await?;
-        let names = self.hub.topic_names(&directory, &uses).await?;
+        let uses = self.broker.topic_uses(self.broker.timeouts()).await?;
+        let directory = self.broker.directory().await?;
+        let names = self.broker.topic_names(&directory, &uses).await?;
         let topics = names.iter().map(|name| (name.as_str(), self.topic_in(&directory, name)));
         self.query.page("topics", topics)
     }
 
     /// The names of a topic's `subscriptions` or `snapshots`.
     pub async fn list_of_topic(&self, topic: &TopicName, collection: &str) -> Result<Value> {
-        let directory = self.hub.directory().await?;
-        self.hub.require_topic(&directory, topic).await?;
+        let directory = self.broker.directory().await?;
+        self.broker.require_topic(&directory, topic).await?;
         let names: Vec<&String> = match collection {
-            "snapshots" => super::snapshots::live(&directory, self.hub.clock.wall_ms())
+            "snapshots" => super::snapshots::live(&directory, self.broker.clock.wall_ms())
                 .filter_map(|(name, snapshot)| (snapshot.topic == *topic).then_some(name))
                 .collect(),
             _ => directory.subscriptions_of(topic).map(|(name, _)| name).collect(),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use roost_model::directory::Files;
 use roost_records::{create_folders_above, sync_folder_of};
 
-use crate::progress::{Standing, Writers};
+use crate::progress::{DraftState, Writers};
 
 /// On disk it is `.SUBSCRIPTION-WRITER-FILE-NAME.draft`, which no glob for the finished ones matches.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,10 +114,10 @@ pub fn find(folder: &Path, subscription: u64) -> io::Result<Vec<Closed>> {
 }
 
 pub fn resolve(drafts: Vec<Closed>, writers: &Writers) -> io::Result<()> {
-    drafts.into_iter().try_for_each(|it| match writers.standing(it.name.writer, it.name.file) {
-        Standing::Committed => it.publish(),
-        Standing::Abandoned => it.discard(),
-        Standing::Unsure => Ok(()),
+    drafts.into_iter().try_for_each(|it| match writers.draft_state(it.name.writer, it.name.file) {
+        DraftState::Committed => it.publish(),
+        DraftState::Abandoned => it.discard(),
+        DraftState::Unsure => Ok(()),
     })
 }
 

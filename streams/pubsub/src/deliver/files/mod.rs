@@ -19,22 +19,22 @@ use tokio::time::{Instant, sleep_until};
 
 use self::drafts::{Draft, DraftName};
 use self::encode::Encoder;
-use super::Stop;
+use super::Shutdown;
+use crate::broker::Broker;
+use crate::consumer::{Amount, Consumer, Taker};
 use crate::error::{ApiError, Code};
-use crate::feed::{Amount, Attached, Taker};
-use crate::hub::Hub;
 use crate::progress::{Progress, Verdict};
 
 const PER_READ: Amount = Amount { messages: 10_000, bytes: 4 << 20 };
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// So that a seek does not wait for the open file.
+/// The writer looks for a seek this often, so that none waits for the open file.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(10);
 /// Any time will do: the writer acknowledges at once, in a copy that nobody else sees.
 const LEASE_MS: u64 = 3_600_000;
 
 #[derive(Debug, thiserror::Error)]
-enum Setback {
+enum WriteError {
     #[error("a seek, or another node, has taken the subscription over")]
     Overtaken,
     #[error(transparent)]
@@ -57,61 +57,60 @@ async fn on_disk<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await?
 }
 
-async fn resolve(hub: &Hub, files: &Files) -> io::Result<PathBuf> {
-    let settings = &hub.settings;
+async fn resolve(broker: &Broker, files: &Files) -> io::Result<PathBuf> {
+    let settings = &broker.settings;
     let root = settings.topics.folder.clone().unwrap_or_else(|| settings.data_dir.join("files"));
     let folder = folder_of(files);
-    on_disk(move || {
-        Folder::Under(std::path::absolute(root)?).resolve(&folder).map_err(io::Error::other)
-    })
-    .await
+    let resolve = move |root| Folder::Under(root).resolve(&folder).map_err(io::Error::other);
+    on_disk(move || resolve(std::path::absolute(root)?)).await
 }
 
 /// Finishes or deletes the drafts that earlier writers left on this node's disk.
-async fn sweep(hub: &Hub, attached: &Attached, files: &Files) -> Result<(), Setback> {
-    let (folder, id) = (resolve(hub, files).await?, attached.subscription.id);
+async fn sweep(broker: &Broker, consumer: &Consumer, files: &Files) -> Result<(), WriteError> {
+    let (folder, id) = (resolve(broker, files).await?, consumer.subscription.id);
     // In this order, no draft is judged by a state that is older than it.
     let found = on_disk(move || drafts::find(&folder, id)).await?;
     if !found.is_empty() {
-        let writers = attached.feed.progress().await?.summary().writers.clone();
+        let writers = consumer.store.progress().await?.summary().writers.clone();
         on_disk(move || drafts::resolve(found, &writers)).await?;
     }
     Ok(())
 }
 
-/// For the nodes that do not write: one of them may have, on a disk of its own.
-pub async fn sweep_often(hub: &Hub, attached: &Attached, files: &Files, stop: &Stop) {
-    let mut log = LogLimiter::new(format!("tidy the files of {}", attached.name));
+/// Runs on the nodes that do not write, as one of them may have done so on a disk of its own.
+pub async fn sweep_often(broker: &Broker, consumer: &Consumer, files: &Files, stop: &Shutdown) {
+    let mut log = LogLimiter::new(format!("tidy the files of {}", consumer.name));
     loop {
-        log.note(sweep(hub, attached, files).await);
-        if !stop.rest(SWEEP_EVERY).await {
+        log.note(sweep(broker, consumer, files).await);
+        if !stop.sleep(SWEEP_EVERY).await {
             return;
         }
     }
 }
 
-pub async fn write(hub: &Hub, attached: &Attached, files: &Files, stop: &Stop) {
-    let log = LogLimiter::new(format!("write the files of {}", attached.name));
-    let mut writer = Writer { hub, attached, files, stop, log };
-    while let Err(setback) = writer.take_over_and_write().await {
-        if let Setback::Disk(error) = &setback {
-            let _ = attached.feed.set_trouble(Some(format!("cannot write a file: {error}"))).await;
+pub async fn write(broker: &Broker, consumer: &Consumer, files: &Files, stop: &Shutdown) {
+    let log = LogLimiter::new(format!("write the files of {}", consumer.name));
+    let mut writer = Writer { broker, consumer, files, stop, log };
+    while let Err(failure) = writer.take_over_and_write().await {
+        if let WriteError::Disk(error) = &failure {
+            let _ = consumer.store.set_error(Some(format!("cannot write a file: {error}"))).await;
         }
-        let has_ended = matches!(&setback, Setback::Backend(error) if error.code == Code::NotFound);
-        if !has_ended && !matches!(setback, Setback::Overtaken) {
-            writer.log.note(Err::<(), _>(setback));
+        let has_ended =
+            matches!(&failure, WriteError::Backend(error) if error.code == Code::NotFound);
+        if !has_ended && !matches!(failure, WriteError::Overtaken) {
+            writer.log.note(Err::<(), _>(failure));
         }
-        if !stop.rest(RETRY_AFTER).await {
+        if !stop.sleep(RETRY_AFTER).await {
             return;
         }
     }
 }
 
 struct Writer<'w> {
-    hub: &'w Hub,
-    attached: &'w Attached,
+    broker: &'w Broker,
+    consumer: &'w Consumer,
     files: &'w Files,
-    stop: &'w Stop,
+    stop: &'w Shutdown,
     log: LogLimiter,
 }
 
@@ -124,17 +123,17 @@ struct OpenFile {
 }
 
 impl Writer<'_> {
-    async fn take_over_and_write(&mut self) -> Result<(), Setback> {
-        let feed = &self.attached.feed;
+    async fn take_over_and_write(&mut self) -> Result<(), WriteError> {
+        let store = &self.consumer.store;
         let take_over =
-            |it: &mut Progress| it.summary_mut().writers.take_over(self.attached.now_ms());
-        let number = feed.change(take_over).await?;
-        self.attached.count_drops().await?;
-        sweep(self.hub, self.attached, self.files).await?;
+            |it: &mut Progress| it.summary_mut().writers.take_over(self.consumer.now_ms());
+        let number = store.change(take_over).await?;
+        self.consumer.count_drops().await?;
+        sweep(self.broker, self.consumer, self.files).await?;
         while !self.stop.is_asked() {
-            let mut progress = feed.progress().await?;
+            let mut progress = store.progress().await?;
             if progress.summary().writers.current() != number {
-                return Err(Setback::Overtaken);
+                return Err(WriteError::Overtaken);
             }
             let file = self.fill(&mut progress).await?;
             self.commit(progress, file).await?;
@@ -143,14 +142,14 @@ impl Writer<'_> {
     }
 
     /// Reads until a file is due. Without a message, it returns after a while with none.
-    async fn fill(&self, progress: &mut Progress) -> Result<Option<OpenFile>, Setback> {
+    async fn fill(&self, progress: &mut Progress) -> Result<Option<OpenFile>, WriteError> {
         let (mut file, mut checked) = (None::<OpenFile>, Instant::now());
         loop {
-            let watch = self.hub.growth.watch(self.attached);
+            let watch = self.broker.watcher.watch(self.consumer);
             let amount = self.room_in(file.as_ref());
-            let taken = Taker::new(self.attached, progress, amount, LEASE_MS).run().await?;
+            let taken = Taker::new(self.consumer, progress, amount, LEASE_MS).run().await?;
             let ids = Vec::from_iter(taken.messages.iter().map(|delivered| delivered.ack_id));
-            progress.settle(&ids, Verdict::Ack, &self.attached.rules(), self.attached.now_ms());
+            progress.settle(&ids, Verdict::Ack, &self.consumer.rules(), self.consumer.now_ms());
 
             if !ids.is_empty() {
                 let mut open = match file.take() {
@@ -182,8 +181,8 @@ impl Writer<'_> {
             }
             if checked.elapsed() >= CHECK_EVERY {
                 checked = Instant::now();
-                if !self.attached.feed.progress().await?.summary().continues(progress.summary()) {
-                    return Err(Setback::Overtaken);
+                if !self.consumer.store.progress().await?.summary().continues(progress.summary()) {
+                    return Err(WriteError::Overtaken);
                 }
             }
         }
@@ -192,20 +191,15 @@ impl Writer<'_> {
     fn room_in(&self, file: Option<&OpenFile>) -> Amount {
         let (messages, bytes) = file.map_or((0, 0), |open| (open.messages, open.bytes));
         let left = |most: u64, used, cap: usize| most.saturating_sub(used).min(cap as u64) as usize;
-        Amount {
-            messages: left(
-                self.files.max_messages.unwrap_or(u64::MAX),
-                messages,
-                PER_READ.messages,
-            ),
-            bytes: left(self.files.max_bytes, bytes, PER_READ.bytes),
-        }
+        let messages =
+            left(self.files.max_messages.unwrap_or(u64::MAX), messages, PER_READ.messages);
+        Amount { messages, bytes: left(self.files.max_bytes, bytes, PER_READ.bytes) }
     }
 
-    async fn open(&self, progress: &Progress) -> Result<OpenFile, Setback> {
-        let (folder, format) = (resolve(self.hub, self.files).await?, self.files.format);
+    async fn open(&self, progress: &Progress) -> Result<OpenFile, WriteError> {
+        let (folder, format) = (resolve(self.broker, self.files).await?, self.files.format);
         let name =
-            DraftName::next(self.attached.subscription.id, &progress.summary().writers, self.files);
+            DraftName::next(self.consumer.subscription.id, &progress.summary().writers, self.files);
         let due = Instant::now() + Duration::from_millis(self.files.max_duration_ms);
         let open = on_disk(move || {
             let (draft, file) = Draft::create(&folder, name)?;
@@ -219,30 +213,29 @@ impl Writer<'_> {
         &mut self,
         mut progress: Progress,
         file: Option<OpenFile>,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), WriteError> {
         let mut closed = None;
         if let Some(OpenFile { draft, encoder, .. }) = file {
             closed = Some(on_disk(move || draft.close(encoder.finish()?)).await?);
             let summary = progress.summary_mut();
             summary.writers.commit_file();
-            summary.log = None;
+            summary.error = None;
         }
-        let drops = progress.claim_unlogged_drops(self.attached.now_ms());
+        let drops = progress.claim_unlogged_drops(self.consumer.now_ms());
         // If this fails, only the stored state can tell what the draft is. The next sweep asks it.
-        if !progress.commit(&*self.hub.backend, self.hub.clock.wall_ms()).await? {
+        if !progress.commit(&*self.broker.backend, self.broker.clock.wall_ms()).await? {
             // No sweep comes for a subscription that has ended.
-            let stored = self.attached.feed.progress().await;
-            if let Some(closed) =
-                closed.filter(|_| stored.is_err_and(|it| it.code == Code::NotFound))
-            {
+            let has_ended =
+                self.consumer.store.progress().await.is_err_and(|it| it.code == Code::NotFound);
+            if let Some(closed) = closed.filter(|_| has_ended) {
                 on_disk(move || closed.discard()).await?;
             }
-            return Err(Setback::Overtaken);
+            return Err(WriteError::Overtaken);
         }
-        self.attached.log_drops(drops);
+        self.consumer.log_drops(drops);
         if let Some(closed) = closed {
             on_disk(move || closed.publish()).await?;
-            self.log.note(Ok::<_, Setback>(()));
+            self.log.note(Ok::<_, WriteError>(()));
         }
         Ok(())
     }

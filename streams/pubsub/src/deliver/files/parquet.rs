@@ -23,7 +23,7 @@ const SCHEMA: &str = "message roost {
 }";
 /// A row group is held in memory until it is this large.
 const GROUP_BYTES: usize = 16 << 20;
-/// For a row's times, and the ends of its values.
+/// A row takes this much for its times and the ends of its values.
 const ROW_BYTES: usize = 48;
 
 pub struct Table {
@@ -113,9 +113,9 @@ impl Table {
         write_column::<Int64Type>(&mut group, &rows.publish_times, None)?;
         rows.users.write(&mut group)?;
         write_column::<Int64Type>(&mut group, &rows.times, None)?;
-        [rows.attributes, rows.events, rows.data]
-            .into_iter()
-            .try_for_each(|it| it.write(&mut group))?;
+        for texts in [rows.attributes, rows.events, rows.data] {
+            texts.write(&mut group)?;
+        }
         group.close().map(drop)
     }
 

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue, USER_AGENT};
+use hyper::header::{CONTENT_TYPE, HeaderName, USER_AGENT};
 use hyper::http::request::Builder;
 use hyper::{HeaderMap, Request, Uri};
 use roost_http::{Body, Client, SendError, read_body};
@@ -13,7 +13,7 @@ use serde::Serialize;
 use tokio::time::timeout;
 
 use super::window::Outcome;
-use crate::feed::{Attached, Delivered};
+use crate::consumer::{Consumer, Delivered};
 use crate::message::PubsubMessage;
 
 /// A longer reply costs its connection.
@@ -53,7 +53,7 @@ struct Wrapper<'m> {
     delivery_attempt: Option<u32>,
 }
 
-/// As Pub/Sub sends it.
+/// Pub/Sub sends a message's id and time in both snake case and camel case.
 #[derive(Serialize)]
 struct BothSpellings<'m> {
     message_id: String,
@@ -63,15 +63,14 @@ struct BothSpellings<'m> {
 }
 
 impl Endpoint {
-    pub async fn new(attached: &Attached, push: &Push) -> Self {
-        let Attached { name, subscription, .. } = attached;
+    pub async fn new(consumer: &Consumer, push: &Push) -> Self {
+        let Consumer { name, subscription, .. } = consumer;
         let (url, timeout) =
             (push.endpoint.clone(), Duration::from_millis(subscription.ack_deadline_ms));
         let client = tokio::task::spawn_blocking(move || Client::new(&url, timeout)).await;
+        let client = client.map_err(|it| it.to_string());
         Self {
-            client: client
-                .map_err(|it| it.to_string())
-                .and_then(|it| it.map_err(|it| it.to_string())),
+            client: client.and_then(|it| it.map_err(|it| it.to_string())),
             push: push.clone(),
             subscription: format!("projects/{}/subscriptions/{name}", subscription.project),
             counts_attempts: subscription.dead_letters.is_some(),
@@ -94,21 +93,18 @@ impl Endpoint {
     }
 
     fn request(&self, delivered: &Delivered) -> Result<(Builder, Bytes), Box<dyn Error>> {
-        let (body, content_type) = match self.push.wrapping {
+        let (event, wrapping) = (&delivered.message.event, self.push.wrapping);
+        let (body, content_type) = match wrapping {
             Wrapping::Json => (serde_json::to_vec(&self.wrapped(delivered))?, "application/json"),
-            _ if delivered.message.event.is_for_tasks() => {
-                (delivered.message.event.data().into_owned(), "application/json")
-            }
-            _ => (delivered.message.event.data().into_owned(), "application/octet-stream"),
+            _ if event.is_for_tasks() => (event.data().into_owned(), "application/json"),
+            _ => (event.data().into_owned(), "application/octet-stream"),
         };
         let url: Uri = self.push.endpoint.parse()?;
         let target =
             format!("{}{}", url.path(), url.query().map_or(String::new(), |it| format!("?{it}")));
         let mut head =
             Request::post(target).header(CONTENT_TYPE, content_type).header(USER_AGENT, "roost");
-        if let Some(headers) =
-            head.headers_mut().filter(|_| self.push.wrapping == Wrapping::Headers)
-        {
+        if let Some(headers) = head.headers_mut().filter(|_| wrapping == Wrapping::Headers) {
             self.describe(delivered, headers);
         }
         Ok((head, body.into()))
@@ -127,9 +123,7 @@ impl Endpoint {
     /// What cannot be a header is left out.
     fn describe(&self, Delivered { message, .. }: &Delivered, headers: &mut HeaderMap) {
         let mut add = |name: &str, value: &str| {
-            if let (Ok(name), Ok(value)) =
-                (HeaderName::try_from(name), HeaderValue::try_from(value))
-            {
+            if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), value.try_into()) {
                 headers.insert(name, value);
             }
         };

@@ -15,9 +15,9 @@ use tokio::time::{Instant, sleep_until};
 
 use self::endpoint::Endpoint;
 use self::window::{MAX_WINDOW, Window};
-use super::Stop;
-use crate::feed::{Amount, Attached, Delivered};
-use crate::hub::Hub;
+use super::Shutdown;
+use crate::broker::Broker;
+use crate::consumer::{Amount, Consumer, Delivered};
 use crate::progress::Verdict;
 
 /// A lease outlasts its request by this much, to record the reply.
@@ -27,33 +27,33 @@ const RETRY_AFTER: Duration = Duration::from_millis(500);
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 
 struct Pusher<'p> {
-    attached: &'p Attached,
+    consumer: &'p Consumer,
     endpoint: Endpoint,
     window: Mutex<Window>,
     has_room: Notify,
 }
 
-pub async fn run(hub: &Hub, attached: &Attached, push: &Push, stop: &Stop) {
-    let endpoint = Endpoint::new(attached, push).await;
-    let pusher = Pusher { attached, endpoint, window: Mutex::default(), has_room: Notify::new() };
+pub async fn run(broker: &Broker, consumer: &Consumer, push: &Push, stop: &Shutdown) {
+    let endpoint = Endpoint::new(consumer, push).await;
+    let pusher = Pusher { consumer, endpoint, window: Mutex::default(), has_room: Notify::new() };
     let (leased, to_send) = mpsc::channel(MAX_WINDOW);
-    tokio::join!(pusher.lease(hub, leased, stop), pusher.send_all(to_send), pusher.report(stop));
+    tokio::join!(pusher.lease(broker, leased, stop), pusher.send_all(to_send), pusher.report(stop));
 }
 
 impl Pusher<'_> {
-    async fn lease(&self, hub: &Hub, leased: mpsc::Sender<Delivered>, stop: &Stop) {
-        let mut log = LogLimiter::new(format!("read messages for {}", self.attached.name));
-        let for_ms = self.attached.subscription.ack_deadline_ms + LEASE_MARGIN_MS;
+    async fn lease(&self, broker: &Broker, leased: mpsc::Sender<Delivered>, stop: &Shutdown) {
+        let mut log = LogLimiter::new(format!("read messages for {}", self.consumer.name));
+        let for_ms = self.consumer.subscription.ack_deadline_ms + LEASE_MARGIN_MS;
         loop {
             let messages = tokio::select! {
                 biased;
                 () = stop.asked() => return,
                 room = self.room() => room,
             };
-            let watch = hub.growth.watch(self.attached);
+            let watch = broker.watcher.watch(self.consumer);
             let amount = Amount { messages, bytes: MAX_LEASED_BYTES };
-            let Some(batch) = log.note(self.attached.lease(amount, for_ms).await) else {
-                stop.rest(RETRY_AFTER).await;
+            let Some(batch) = log.note(self.consumer.lease(amount, for_ms).await) else {
+                stop.sleep(RETRY_AFTER).await;
                 continue;
             };
             self.window.lock().send(batch.messages.len());
@@ -98,20 +98,20 @@ impl Pusher<'_> {
         let outcome = self.endpoint.post(&delivered).await;
         let verdict = if outcome.is_ok() { Verdict::Ack } else { Verdict::Nack };
         // If this fails, the lease runs out and the message goes again.
-        let _ = self.attached.settle(vec![delivered.ack_id], verdict).await;
+        let _ = self.consumer.settle(vec![delivered.ack_id], verdict).await;
         self.window.lock().answered(outcome, Instant::now());
         self.has_room.notify_one();
     }
 
-    /// At a pace of its own, so that an endpoint that flaps floods neither the log nor the backend.
-    async fn report(&self, stop: &Stop) {
-        let mut log = LogLimiter::new(format!("push the messages of {}", self.attached.name));
+    /// Reports at its own pace, so that a flapping endpoint floods neither log nor backend.
+    async fn report(&self, stop: &Shutdown) {
+        let mut log = LogLimiter::new(format!("push the messages of {}", self.consumer.name));
         let mut stored = None;
-        while stop.rest(REPORT_EVERY).await {
+        while stop.sleep(REPORT_EVERY).await {
             let Some(outcome) = self.window.lock().last_outcome() else { continue };
             log.note(outcome.clone());
             if stored.as_ref() != Some(&outcome)
-                && self.attached.feed.set_trouble(outcome.clone().err()).await.is_ok()
+                && self.consumer.store.set_error(outcome.clone().err()).await.is_ok()
             {
                 stored = Some(outcome);
             }

@@ -10,18 +10,18 @@ use roost_model::TopicName;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::feed::Attached;
+use crate::consumer::Consumer;
 
 const POLL_EVERY: Duration = Duration::from_millis(25);
-/// For what other processes do to pending messages, and for leases that run out.
+/// A waiter looks again this often, as other processes change pending messages and leases run out.
 const RECHECK_PENDING_EVERY: Duration = Duration::from_millis(200);
-/// For a seek or a deletion in another process.
+/// With nothing pending, it looks only for a seek or a deletion in another process.
 const RECHECK_IDLE_EVERY: Duration = Duration::from_secs(1);
 /// A topic stays watched this long after its last wait, as the next one usually follows.
 const KEEP_WATCHING: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct Growth {
+pub struct TopicWatcher {
     watched: Mutex<BTreeMap<TopicName, Watched>>,
     wanted: Notify,
     is_closing: watch::Sender<bool>,
@@ -30,10 +30,10 @@ pub struct Growth {
 struct Watched {
     /// `None` until the first poll, which therefore counts as growth.
     appended: watch::Sender<Option<u64>>,
-    marked: Instant,
+    last_used: Instant,
 }
 
-impl Growth {
+impl TopicWatcher {
     pub async fn poll(self: Arc<Self>, backend: Arc<dyn Backend>) {
         loop {
             let topics = self.awaited_topics();
@@ -54,23 +54,26 @@ impl Growth {
 
     fn awaited_topics(&self) -> Vec<TopicName> {
         let mut watched = self.watched.lock();
-        watched.retain(|_, it| !it.appended.is_closed() || it.marked.elapsed() < KEEP_WATCHING);
+        watched.retain(|_, it| !it.appended.is_closed() || it.last_used.elapsed() < KEEP_WATCHING);
         let awaited = watched.iter().filter(|(_, it)| !it.appended.is_closed());
         awaited.map(|(topic, _)| topic.clone()).collect()
     }
 
     /// Call it before looking at the topic, so that nothing slips between the look and the wait.
-    pub fn mark(&self, topic: &TopicName) -> Mark {
-        let (mut watched, marked) = (self.watched.lock(), Instant::now());
-        let own = (watched.entry(topic.clone()).and_modify(|it| it.marked = marked))
-            .or_insert_with(|| Watched { appended: watch::Sender::default(), marked });
+    pub fn watch_appends(&self, topic: &TopicName) -> AppendWatch {
+        let (mut watched, last_used) = (self.watched.lock(), Instant::now());
+        let own = (watched.entry(topic.clone()).and_modify(|it| it.last_used = last_used))
+            .or_insert_with(|| Watched { appended: watch::Sender::default(), last_used });
         self.wanted.notify_one();
-        Mark(own.appended.subscribe())
+        AppendWatch(own.appended.subscribe())
     }
 
-    /// As [`mark`](Self::mark), for anything that may make a subscription's messages due.
-    pub fn watch(&self, attached: &Attached) -> Watch {
-        Watch { mark: self.mark(&attached.topic), nudges: attached.feed.nudge.subscribe() }
+    /// Also watches for anything else that may make a subscription's messages due.
+    pub fn watch(&self, consumer: &Consumer) -> Watch {
+        Watch {
+            appends: self.watch_appends(&consumer.topic),
+            wakeups: consumer.store.wakeup.subscribe(),
+        }
     }
 
     /// Ends all waits for requests, now and from now on.
@@ -83,17 +86,17 @@ impl Growth {
     }
 }
 
-pub struct Mark(watch::Receiver<Option<u64>>);
+pub struct AppendWatch(watch::Receiver<Option<u64>>);
 
-impl Mark {
-    pub async fn passed(mut self) {
+impl AppendWatch {
+    pub async fn changed(mut self) {
         let _ = self.0.changed().await;
     }
 }
 
 pub struct Watch {
-    mark: Mark,
-    nudges: watch::Receiver<()>,
+    appends: AppendWatch,
+    wakeups: watch::Receiver<()>,
 }
 
 impl Watch {
@@ -102,8 +105,8 @@ impl Watch {
         let most = if has_pending { RECHECK_PENDING_EVERY } else { RECHECK_IDLE_EVERY };
         let change = async {
             tokio::select! {
-                () = self.mark.passed() => {}
-                _ = self.nudges.changed() => {}
+                () = self.appends.changed() => {}
+                _ = self.wakeups.changed() => {}
             }
         };
         let _ = timeout(most, change).await;

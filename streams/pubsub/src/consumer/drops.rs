@@ -2,14 +2,14 @@
 
 use roost_model::Slot;
 
-use super::Attached;
+use super::Consumer;
 use crate::error::Result;
 
-impl Attached {
+impl Consumer {
     pub async fn count_drops(&self) -> Result<()> {
-        let tails = self.feed.backend.topics().tails(&self.topic).await?;
+        let tails = self.store.backend.topics().tails(&self.topic).await?;
         let (rules, now_ms) = (self.rules(), self.now_ms());
-        let unlogged = self.feed.change(|draft| {
+        let unlogged = self.store.change(|draft| {
             for (slot, &tail) in (0..).map(Slot).zip(&tails) {
                 draft.drop_through(slot, tail, &rules, now_ms);
             }

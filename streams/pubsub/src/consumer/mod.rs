@@ -22,21 +22,21 @@ use crate::filter::Filter;
 use crate::progress::{Cursor, Progress, Rules};
 
 /// How long a change may wait for others to the same subscription.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CONFLICT_PAUSE_MS: u64 = 20;
 
 /// A subscription as the directory had it a moment ago, while it receives from a topic.
 #[derive(Clone)]
-pub struct Attached {
+pub struct Consumer {
     pub name: String,
     pub subscription: Subscription,
     pub topic: TopicName,
-    pub feed: Arc<Feed>,
+    pub store: Arc<CursorStore>,
 }
 
-impl Attached {
+impl Consumer {
     pub fn now_ms(&self) -> u64 {
-        self.feed.clock.wall_ms()
+        self.store.clock.wall_ms()
     }
 
     pub fn rules(&self) -> Rules {
@@ -44,13 +44,14 @@ impl Attached {
     }
 
     pub async fn seek(&self, cursors: &[Cursor]) -> Result<()> {
-        self.feed.change(|draft| draft.restart(cursors.iter().cloned())).await?;
-        self.feed.nudge.send_replace(());
+        self.store.change(|draft| draft.restart(cursors.iter().cloned())).await?;
+        self.store.wakeup.send_replace(());
         Ok(())
     }
 }
 
-pub struct Feed {
+/// A process's copy of one subscription's stored cursors, through which all its changes go.
+pub struct CursorStore {
     name: String,
     id: u64,
     backend: Arc<dyn Backend>,
@@ -61,13 +62,13 @@ pub struct Feed {
     verdicts: parking_lot::Mutex<Vec<settle::Batch>>,
     /// Where the next reader starts, so that partitions take turns.
     next_slot: parking_lot::Mutex<u16>,
-    /// Held by the one pull that looks for messages while others wait.
-    pub lookout: Mutex<()>,
-    /// Sent when this process may have made a message due.
-    pub nudge: watch::Sender<()>,
+    /// The one pull that looks for messages holds this, while others wait.
+    pub poller: Mutex<()>,
+    /// This fires when this process may have made a message due.
+    pub wakeup: watch::Sender<()>,
 }
 
-impl Feed {
+impl CursorStore {
     pub fn new(
         name: &str,
         id: u64,
@@ -85,41 +86,41 @@ impl Feed {
             stored: Mutex::new(Progress::new(id, slots)),
             verdicts: parking_lot::Mutex::default(),
             next_slot: fastrand::u16(..slots).into(),
-            lookout: Mutex::default(),
-            nudge: watch::Sender::new(()),
+            poller: Mutex::default(),
+            wakeup: watch::Sender::new(()),
         }
     }
 
-    pub async fn lock(&self) -> Result<Turn<'_>> {
-        let deadline = Instant::now() + PATIENCE;
+    pub async fn lock(&self) -> Result<Transaction<'_>> {
+        let deadline = Instant::now() + TIMEOUT;
         let stored = timeout_at(deadline, self.stored.lock()).await.map_err(|_| self.busy())?;
-        Ok(Turn { feed: self, stored, deadline })
+        Ok(Transaction { store: self, stored, deadline })
     }
 
-    /// What is stored now.
+    /// Reads what is stored now.
     pub async fn progress(&self) -> Result<Progress> {
         self.lock().await?.begin().await
     }
 
-    /// For a change that needs nothing more from the backend. It may run several times.
+    /// Commits a change that needs nothing more from the backend. It may run several times.
     pub async fn change<T>(&self, mut change: impl FnMut(&mut Progress) -> T) -> Result<T> {
-        let mut turn = self.lock().await?;
+        let mut transaction = self.lock().await?;
         loop {
-            let mut draft = turn.begin().await?;
+            let mut draft = transaction.begin().await?;
             let result = change(&mut draft);
-            if turn.commit(draft).await? {
+            if transaction.commit(draft).await? {
                 return Ok(result);
             }
         }
     }
 
-    pub async fn set_trouble(&self, log: Option<String>) -> Result<()> {
-        self.change(|draft| {
-            if draft.summary().log != log {
-                draft.summary_mut().log.clone_from(&log);
+    pub async fn set_error(&self, error: Option<String>) -> Result<()> {
+        let set = |draft: &mut Progress| {
+            if draft.summary().error != error {
+                draft.summary_mut().error.clone_from(&error);
             }
-        })
-        .await
+        };
+        self.change(set).await
     }
 
     fn busy(&self) -> crate::error::ApiError {
@@ -128,25 +129,21 @@ impl Feed {
 }
 
 /// The right to change a subscription, among the tasks of one process.
-pub struct Turn<'f> {
-    feed: &'f Feed,
+pub struct Transaction<'f> {
+    store: &'f CursorStore,
     stored: MutexGuard<'f, Progress>,
     deadline: Instant,
 }
 
-impl Turn<'_> {
+impl Transaction<'_> {
     pub async fn begin(&mut self) -> Result<Progress> {
-        let Feed { backend, clock, name, id, .. } = self.feed;
+        let CursorStore { backend, clock, name, id, .. } = self.store;
         self.stored.refresh(&**backend).await?;
         if !self.stored.is_stored() {
             // Either it has just ended, or the queue's server lost its cursors with the log.
-            let directory =
-                Document::<Directory>::new(backend.clone(), clock.clone()).read().await?;
-            if directory
-                .subscriptions
-                .get(name)
-                .is_none_or(|it| it.id != *id || it.source().is_none())
-            {
+            let directory = Document::<Directory>::new(backend.clone(), clock.clone());
+            let is_this = |it: &Subscription| it.id == *id && it.source().is_some();
+            if !directory.read().await?.subscriptions.get(name).is_some_and(is_this) {
                 return Err(not_found("subscription", name));
             }
         }
@@ -155,12 +152,12 @@ impl Turn<'_> {
 
     /// False if the change must begin again.
     pub async fn commit(&mut self, mut draft: Progress) -> Result<bool> {
-        if draft.commit(&*self.feed.backend, self.feed.clock.wall_ms()).await? {
+        if draft.commit(&*self.store.backend, self.store.clock.wall_ms()).await? {
             *self.stored = draft;
             return Ok(true);
         }
         if Instant::now() >= self.deadline {
-            return Err(self.feed.busy());
+            return Err(self.store.busy());
         }
         sleep(Duration::from_millis(fastrand::u64(..MAX_CONFLICT_PAUSE_MS))).await;
         Ok(false)

@@ -6,24 +6,24 @@ use roost_backend::Want;
 use roost_client::{CallTimeouts, ClusterClient, Source};
 use roost_model::{Event, Slot};
 
-use super::Attached;
+use super::Consumer;
 use crate::error::Result;
 use crate::message::{Message, message_id};
 use crate::progress::Pending;
 
 const DEAD_LETTERS_PER_STEP: usize = 500;
 
-impl Attached {
+impl Consumer {
     /// Publishes first, under ids that make a repeat harmless, so a crash loses and doubles none.
     /// Says whether it moved any.
     pub async fn move_dead_letters(
         &self,
         cluster: &ClusterClient,
-        patience: CallTimeouts,
+        timeouts: CallTimeouts,
     ) -> Result<bool> {
         let Some(policy) = &self.subscription.dead_letters else { return Ok(false) };
         let (rules, now_ms) = (self.rules(), self.now_ms());
-        let mut progress = self.feed.progress().await?;
+        let mut progress = self.store.progress().await?;
         progress.expire(&rules, now_ms);
         let exhausted = progress.cursors().flat_map(|(slot, cursor)| {
             cursor.exhausted(&rules).map(move |pending| (slot, *pending))
@@ -36,7 +36,7 @@ impl Attached {
 
         let want = |&(slot, it): &(Slot, Pending)| Want { slot, after: it.offset - 1, limit: 1 };
         let wants = Vec::from_iter(exhausted.iter().map(want));
-        let stretches = self.feed.backend.topics().stretches(&self.topic, &wants).await?;
+        let stretches = self.store.backend.topics().stretches(&self.topic, &wants).await?;
         let era = progress.summary().era;
         let (mut letters, mut moved, mut erased) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         for (&(slot, Pending { offset, failures, .. }), stretch) in exhausted.iter().zip(stretches)
@@ -44,19 +44,19 @@ impl Attached {
             let is_covered = stretch.trimmed < offset && offset <= stretch.through;
             match stretch.events.into_iter().find(|(at, _)| *at == offset) {
                 Some((_, event)) => {
-                    letters
-                        .push((slot, self.letter(Message { slot, offset, event }, era, failures)));
+                    let letter = self.letter(Message { slot, offset, event }, era, failures);
+                    letters.push((slot, letter));
                     moved.insert((slot, offset));
                 }
                 None if is_covered => drop(erased.insert((slot, offset))),
                 None => {}
             }
         }
-        let receipt = cluster.publish_to_slots(&policy.topic, letters, Source::Roost, patience);
+        let receipt = cluster.publish_to_slots(&policy.topic, letters, Source::Roost, timeouts);
         receipt.await.into_result()?;
 
         let slots = BTreeSet::from_iter(moved.iter().chain(&erased).map(|(slot, _)| *slot));
-        let forget = self.feed.change(|draft| {
+        let forget = self.store.change(|draft| {
             for &slot in slots.iter().filter(|_| draft.summary().era == era).collect::<Vec<_>>() {
                 let cursor = draft.cursor_mut(slot);
                 cursor.expire(&rules, now_ms);
@@ -66,7 +66,7 @@ impl Attached {
             }
         });
         forget.await?;
-        self.feed.nudge.send_replace(());
+        self.store.wakeup.send_replace(());
         Ok(!slots.is_empty())
     }
 
@@ -78,7 +78,7 @@ impl Attached {
             ("TopicPublishTime", message.publish_time()),
         ];
         let Message { slot, offset, mut event } = message;
-        event.id = Some(format!("dead {:x} {era:x} {}", self.feed.id, message_id(slot, offset)));
+        event.id = Some(format!("dead {:x} {era:x} {}", self.store.id, message_id(slot, offset)));
         let named =
             notes.map(|(name, value)| (format!("CloudPubSubDeadLetterSource{name}"), value));
         event.envelope.get_or_insert_default().attributes.extend(named);

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use roost_backend::{Stretch, Want};
 use roost_model::{Event, Slot};
 
-use super::Attached;
+use super::Consumer;
 use crate::error::Result;
 use crate::message::{AckId, Message, oldest_first};
 use crate::progress::{Cursor, Key, Pending, Progress, Rules};
@@ -29,7 +29,7 @@ pub struct Amount {
 pub struct Delivered {
     pub message: Message,
     pub ack_id: AckId,
-    /// From 1, as dead letters count.
+    /// Counts from 1, in the way that the limit for dead letters does.
     pub attempt: u32,
 }
 
@@ -41,13 +41,13 @@ pub struct Leased {
     pub has_pending: bool,
 }
 
-impl Attached {
+impl Consumer {
     pub async fn lease(&self, amount: Amount, for_ms: u64) -> Result<Leased> {
-        let mut turn = self.feed.lock().await?;
+        let mut transaction = self.store.lock().await?;
         loop {
-            let mut draft = turn.begin().await?;
+            let mut draft = transaction.begin().await?;
             let leased = Taker::new(self, &mut draft, amount, for_ms).run().await?;
-            if turn.commit(draft).await? {
+            if transaction.commit(draft).await? {
                 return Ok(leased);
             }
         }
@@ -63,7 +63,7 @@ struct Visit {
 }
 
 pub struct Taker<'t> {
-    attached: &'t Attached,
+    consumer: &'t Consumer,
     draft: &'t mut Progress,
     rules: Rules,
     left: Amount,
@@ -73,14 +73,14 @@ pub struct Taker<'t> {
 }
 
 impl<'t> Taker<'t> {
-    pub fn new(attached: &'t Attached, draft: &'t mut Progress, left: Amount, for_ms: u64) -> Self {
-        let (rules, now_ms) = (attached.rules(), attached.now_ms());
-        Self { attached, draft, rules, left, now_ms, until_ms: now_ms + for_ms, taken: Vec::new() }
+    pub fn new(consumer: &'t Consumer, draft: &'t mut Progress, left: Amount, for_ms: u64) -> Self {
+        let (rules, now_ms) = (consumer.rules(), consumer.now_ms());
+        Self { consumer, draft, rules, left, now_ms, until_ms: now_ms + for_ms, taken: Vec::new() }
     }
 
     pub async fn run(mut self) -> Result<Leased> {
-        let Attached { topic, feed, .. } = self.attached;
-        let topics = feed.backend.topics();
+        let Consumer { topic, store, .. } = self.consumer;
+        let topics = store.backend.topics();
         // Read after the cursors were, so a head is behind its cursor only if the log was lost.
         let heads = topics.heads(topic).await?;
         for (slot, &head) in (0..).map(Slot).zip(&heads) {
@@ -119,7 +119,7 @@ impl<'t> Taker<'t> {
     fn plan(&self, heads: &[u64], mut budget: usize) -> (Vec<Visit>, Vec<Want>) {
         let (mut visits, mut wants) = (Vec::new(), Vec::new());
         let mut room = MAX_PENDING.saturating_sub(self.draft.pending());
-        let (first, slots) = (*self.attached.feed.next_slot.lock(), self.draft.slots());
+        let (first, slots) = (*self.consumer.store.next_slot.lock(), self.draft.slots());
         for slot in (first..slots).chain(0..first).map(Slot) {
             if budget == 0 {
                 break;
@@ -130,7 +130,7 @@ impl<'t> Taker<'t> {
             let fresh = (unread.min(budget.min(room) as u64) as usize)
                 .min(MAX_PENDING_PER_PARTITION.saturating_sub(cursor.pending.len()));
             let due = cursor.due(&self.rules, self.now_ms, budget.min(self.left.messages));
-            let makes_way = fresh > 0 && Cursor::are_stubborn(&due) && fastrand::bool();
+            let makes_way = fresh > 0 && Cursor::keep_failing(&due) && fastrand::bool();
             if !due.is_empty() && !makes_way {
                 let runs = due.chunk_by(|a, b| b.offset - a.offset <= MAX_GAP).map(|run| {
                     let after = run[0].offset - 1;
@@ -152,7 +152,7 @@ impl<'t> Taker<'t> {
     fn take(&mut self, visit: &Visit, answers: Vec<(Want, Stretch)>) {
         let has_read = |(want, it): &(Want, Stretch)| it.through > want.after.max(it.trimmed);
         if !self.is_full() && answers.first().is_some_and(has_read) {
-            *self.attached.feed.next_slot.lock() = (visit.slot.0 + 1) % self.draft.slots();
+            *self.consumer.store.next_slot.lock() = (visit.slot.0 + 1) % self.draft.slots();
         }
         for (want, stretch) in answers {
             self.draft.drop_through(visit.slot, stretch.trimmed, &self.rules, self.now_ms);
@@ -182,14 +182,14 @@ impl<'t> Taker<'t> {
             return;
         }
         let mut held =
-            HashSet::from_iter(cursor.pending.iter().filter_map(|it| rules.line_of(it.key)));
+            HashSet::from_iter(cursor.pending.iter().filter_map(|it| it.order_key(&rules)));
         let (unread, mut added) = (cursor.through + 1..=through, Vec::new());
         for (offset, event) in stretch.events.into_iter().filter(|(at, _)| unread.contains(at)) {
-            if !self.attached.feed.filter.passes(event.attributes()) {
+            if !self.consumer.store.filter.passes(event.attributes()) {
                 continue;
             }
             let mut pending = Pending::unsent(offset, Key::of(&event));
-            let line = rules.line_of(pending.key);
+            let line = pending.order_key(&rules);
             if line.is_none_or(|key| !held.contains(&key)) {
                 if self.is_full() {
                     through = offset - 1;
@@ -216,7 +216,7 @@ impl<'t> Taker<'t> {
             while events.next_if(|(other, _)| *other < offset).is_some() {}
             // It may have been erased, or come from the snapshot of a subscription with no filter.
             match events.next_if(|(other, _)| *other == offset) {
-                Some((_, event)) if self.attached.feed.filter.passes(event.attributes()) => {
+                Some((_, event)) if self.consumer.store.filter.passes(event.attributes()) => {
                     let mut pending = self.draft.cursor(slot).pending[at];
                     self.send(slot, &mut pending, event);
                     self.draft.cursor_mut(slot).pending[at] = pending;

@@ -2,7 +2,7 @@
 
 use tokio::sync::oneshot;
 
-use super::{Attached, Turn};
+use super::{Consumer, Transaction};
 use crate::error::Result;
 use crate::message::AckId;
 use crate::progress::Verdict;
@@ -15,42 +15,46 @@ pub struct Batch {
     reply: oneshot::Sender<Result<Vec<AckId>>>,
 }
 
-impl Attached {
+impl Consumer {
     /// Returns the ids whose deliveries no longer stood.
     pub async fn settle(&self, ids: Vec<AckId>, verdict: Verdict) -> Result<Vec<AckId>> {
         let (reply, mut replied) = oneshot::channel();
         let batch = Batch { ids, verdict, arrived_ms: self.now_ms(), reply };
         {
-            let mut waiting = self.feed.verdicts.lock();
+            let mut waiting = self.store.verdicts.lock();
             waiting.retain(|batch| !batch.reply.is_closed());
             waiting.push(batch);
         }
-        let turn = tokio::select! {
+        let transaction = tokio::select! {
             biased;
             outcome = &mut replied => return outcome.unwrap_or_else(|_| Err(self.cut_short())),
-            turn = self.feed.lock() => turn?,
+            transaction = self.store.lock() => transaction?,
         };
-        let batches = std::mem::take(&mut *self.feed.verdicts.lock());
-        let outcome = self.commit_all(turn, &batches).await;
+        let batches = std::mem::take(&mut *self.store.verdicts.lock());
+        let outcome = self.commit_all(transaction, &batches).await;
         for (index, batch) in batches.into_iter().enumerate() {
             let own = outcome.as_ref().map(|stale| stale[index].clone()).map_err(Clone::clone);
             let _ = batch.reply.send(own);
         }
-        self.feed.nudge.send_replace(());
+        self.store.wakeup.send_replace(());
         replied.await.unwrap_or_else(|_| Err(self.cut_short()))
     }
 
     fn cut_short(&self) -> crate::error::ApiError {
-        self.feed.busy().after_an_effect()
+        self.store.busy().after_an_effect()
     }
 
-    async fn commit_all(&self, mut turn: Turn<'_>, batches: &[Batch]) -> Result<Vec<Vec<AckId>>> {
+    async fn commit_all(
+        &self,
+        mut transaction: Transaction<'_>,
+        batches: &[Batch],
+    ) -> Result<Vec<Vec<AckId>>> {
         let rules = self.rules();
         loop {
-            let mut draft = turn.begin().await?;
+            let mut draft = transaction.begin().await?;
             let apply = |it: &Batch| draft.settle(&it.ids, it.verdict, &rules, it.arrived_ms);
             let stale = batches.iter().map(apply).collect();
-            if turn.commit(draft).await? {
+            if transaction.commit(draft).await? {
                 return Ok(stale);
             }
         }

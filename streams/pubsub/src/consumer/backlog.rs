@@ -5,15 +5,15 @@ use roost_model::TopicName;
 use roost_model::directory::Delivery;
 use serde::{Deserialize, Serialize};
 
-use super::Attached;
+use super::Consumer;
 use crate::error::Result;
 use crate::progress::Progress;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backlog {
-    /// Not acknowledged. It includes unread ones that a filter or an erasure will pass over.
+    /// Counts the unacknowledged messages, also unread ones that a filter or an erasure will skip.
     pub backlog: u64,
-    /// Those of them that a subscriber holds.
+    /// Counts those of them that a subscriber holds.
     pub outstanding: u64,
     pub oldest_age_ms: u64,
     pub dropped: u64,
@@ -21,12 +21,12 @@ pub struct Backlog {
     pub error: Option<String>,
 }
 
-impl Attached {
+impl Consumer {
     pub async fn backlog(&self) -> Result<Backlog> {
-        let topics = self.feed.backend.topics();
+        let topics = self.store.backend.topics();
         // In this order, nothing that was read in time looks dropped.
         let tails = topics.tails(&self.topic).await?;
-        let progress = self.feed.progress().await?;
+        let progress = self.store.progress().await?;
         let heads = topics.heads(&self.topic).await?;
         let oldest_ms = first_received_ms(topics, &self.topic, &progress, (&tails, &heads)).await?;
         let (summary, now_ms) = (progress.summary(), self.now_ms());
@@ -34,7 +34,7 @@ impl Attached {
             oldest_age_ms: oldest_ms.map_or(0, |oldest_ms| now_ms.saturating_sub(oldest_ms)),
             dropped: summary.dropped,
             dead_lettered: summary.dead_lettered,
-            error: summary.log.clone(),
+            error: summary.error.clone(),
             ..Backlog::default()
         };
         for ((_, cursor), (&tail, &head)) in progress.cursors().zip(tails.iter().zip(&heads)) {
