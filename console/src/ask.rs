@@ -7,14 +7,15 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use roost_client::{CallTimeouts, Target};
 use roost_failure::{Backoff, Failure};
+use roost_model::Member;
 use roost_model::wire::{Call, Rpc};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use crate::Console;
 
-/// Short, so that a dead node does not hold up a listing.
-pub(crate) const REPORT_PATIENCE: CallTimeouts =
+/// These are short, so that a dead node does not hold up a listing.
+pub(crate) const REPORT_TIMEOUTS: CallTimeouts =
     CallTimeouts { hold: Duration::from_millis(500), reply: Duration::from_secs(3) };
 
 const MAX_WAIT: Duration = Duration::from_secs(20);
@@ -35,10 +36,38 @@ pub(crate) async fn poll_until<T, F: Future<Output = T>>(
     }
 }
 
+/// What the nodes said when all were asked at once.
+pub(crate) struct Replies<T> {
+    /// Each reply comes with its node's name.
+    pub answers: Vec<(String, T)>,
+    pub unreachable: Vec<String>,
+}
+
+impl<T> FromIterator<(String, Option<T>)> for Replies<T> {
+    fn from_iter<I: IntoIterator<Item = (String, Option<T>)>>(replies: I) -> Self {
+        let (mut answers, mut unreachable) = (Vec::new(), Vec::new());
+        for (node, reply) in replies {
+            match reply {
+                Some(reply) => answers.push((node, reply)),
+                None => unreachable.push(node),
+            }
+        }
+        Self { answers, unreachable }
+    }
+}
+
+impl<T> Replies<T> {
+    pub fn sorted_by_node(mut self) -> Self {
+        self.answers.sort_by(|left, right| left.0.cmp(&right.0));
+        self.unreachable.sort();
+        self
+    }
+}
+
 impl Console {
     /// Asks for what every node can do.
     pub(crate) async fn ask_any<T: DeserializeOwned>(&self, call: &impl Rpc) -> Result<T, Failure> {
-        self.cluster.ask(Target::ANY, call, self.patience()).await
+        self.cluster.ask(Target::ANY, call, self.timeouts()).await
     }
 
     /// Asks the node that answers a ping first. `None` if no node does.
@@ -48,36 +77,27 @@ impl Console {
     ) -> Result<Option<T>, Failure> {
         let table = self.cluster.table();
         let pings = table.members.iter().map(|member| async {
-            let ping =
-                self.cluster.call(Target::Node(member.session), &Call::Ping, REPORT_PATIENCE);
-            ping.await.map(|_| member.session)
+            let node = Target::Node(member.session);
+            self.cluster.call(node, &Call::Ping, REPORT_TIMEOUTS).await.map(|_| node)
         });
         let mut pings = FuturesUnordered::from_iter(pings);
         while let Some(ping) = pings.next().await {
-            if let Ok(session) = ping {
-                return self
-                    .cluster
-                    .ask(Target::Node(session), call, self.patience())
-                    .await
-                    .map(Some);
+            if let Ok(node) = ping {
+                return self.cluster.ask(node, call, self.timeouts()).await.map(Some);
             }
         }
         Ok(None)
     }
 
-    /// Each node's name, and its reply if it gave one.
     pub(crate) async fn ask_all<T: DeserializeOwned>(
         &self,
         call: &impl Rpc,
-        patience: CallTimeouts,
-    ) -> Vec<(String, Option<T>)> {
+        timeouts: CallTimeouts,
+    ) -> Replies<T> {
         let table = self.cluster.table();
-        let replies = table.members.iter().map(|member| async {
-            (
-                member.name.clone(),
-                self.cluster.ask(Target::Node(member.session), call, patience).await.ok(),
-            )
+        let replies = table.members.iter().map(|Member { name, session, .. }| async {
+            (name.clone(), self.cluster.ask(Target::Node(*session), call, timeouts).await.ok())
         });
-        join_all(replies).await
+        join_all(replies).await.into_iter().collect()
     }
 }

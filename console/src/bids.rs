@@ -1,49 +1,37 @@
 //! Why bids are made or not: counts, and the explanation of one request.
 
 use bytes::Bytes;
-use hyper::HeaderMap;
 use roost_bidder::Reason;
 use roost_bidder::book::{BidderCall, Question};
 use roost_client::Target;
 use roost_config::Settings;
 use roost_failure::Failure;
-use roost_http::{Body, Upload, json_response, offload_if_large};
+use roost_http::{Upload, json_response, offload_if_large};
 use roost_openrtb::{Envelope, Identities};
 use serde_json::{Map, Value, json};
 
-use crate::ask::REPORT_PATIENCE;
+use crate::ask::REPORT_TIMEOUTS;
 use crate::{Answer, Console, Query};
 
 impl Console {
     pub(crate) async fn count_bids(&self) -> Answer {
         let requests = self.process.router.as_ref().map_or(json!({}), |router| json!(router.bids));
-        let (mut view, mut silent) = (json!({"requests": requests}), Vec::new());
-        let call = BidderCall::Count;
-        for (node, counts) in self.ask_all::<Map<String, Value>>(&call, REPORT_PATIENCE).await {
-            silent.extend(counts.is_none().then_some(node));
-            for (group, counts) in counts.iter().flatten() {
-                for (name, count) in counts.as_object().into_iter().flatten() {
-                    let total = &mut view[group][name];
-                    *total =
-                        [&*total, count].into_iter().filter_map(Value::as_u64).sum::<u64>().into();
-                }
+        let mut view = json!({"requests": requests});
+        let replies = self.ask_all::<Map<String, Value>>(&BidderCall::Count, REPORT_TIMEOUTS).await;
+        for (group, counts) in replies.answers.iter().flat_map(|(_, groups)| groups) {
+            for (name, count) in counts.as_object().into_iter().flatten() {
+                let total = &mut view[group][name];
+                *total = (total.as_u64().unwrap_or(0) + count.as_u64().unwrap_or(0)).into();
             }
         }
         view["meanings"] = Reason::ALL.iter().map(|it| (it.name(), it.meaning())).collect();
-        view["unconfirmed"] = silent.into();
+        view["unconfirmed"] = replies.unreachable.into();
         Ok(json_response(&view))
     }
 
-    pub(crate) async fn explain_bid(
-        &self,
-        query: Query<'_>,
-        headers: &HeaderMap,
-        body: Body,
-    ) -> Answer {
+    pub(crate) async fn explain_bid(&self, query: Query<'_>, body: Upload) -> Answer {
         let Settings { limits, bidder, .. } = &self.settings;
-        let json = Upload::new(headers, body)
-            .read_within(limits.body_bytes, limits.inflated_bytes)
-            .await?;
+        let json = body.read_within(limits.body_bytes, limits.inflated_bytes).await?;
         let own = bidder.clone();
         let read = move |json: Bytes| Envelope::read(&json, Identities::of(&own));
         let envelope = offload_if_large(json.clone(), read).await?.map_err(Failure::bad_request)?;
@@ -62,7 +50,7 @@ impl Console {
             ("context_only".into(), json!(envelope.opt_out.map(|opt_out| opt_out.name()))),
             ("deadline_ms".into(), json!(deadline.as_micros() as f64 / 1000.0)),
         ]);
-        view.extend(self.cluster.ask::<Map<_, _>>(target, &call, self.patience()).await?);
+        view.extend(self.cluster.ask::<Map<_, _>>(target, &call, self.timeouts()).await?);
         Ok(json_response(&view.into()))
     }
 }

@@ -8,17 +8,17 @@ use roost_bidder::book::{BidderCall, Book, InForce, MAX_TEXT_BYTES, Submitted};
 use roost_bidder::{Campaigns, list_campaigns};
 use roost_client::CallTimeouts;
 use roost_failure::Failure;
-use roost_http::{Upload, in_background, json_response};
+use roost_http::{Upload, in_background};
 use roost_model::ledger::{Day, Spend, Unpriced, day_of};
 use serde_json::{Value, json};
 
-use crate::ask::REPORT_PATIENCE;
+use crate::ask::REPORT_TIMEOUTS;
 use crate::text::{file_name, text_of};
-use crate::{Answer, Console, Query};
+use crate::{Answer, Console, Query, ok_json};
 
 /// A busy node reads many campaigns slowly, as it lets bids go first.
-const REFRESH_PATIENCE: CallTimeouts =
-    CallTimeouts { reply: Duration::from_secs(20), ..REPORT_PATIENCE };
+const REFRESH_TIMEOUTS: CallTimeouts =
+    CallTimeouts { reply: Duration::from_secs(20), ..REPORT_TIMEOUTS };
 /// A pause outlasts its campaign, in case that comes back, until there are this many.
 const MAX_PAUSES: usize = 100_000;
 const EPOCH: Date = date(1970, 1, 1);
@@ -26,8 +26,8 @@ const NANOS: u64 = 1_000_000_000;
 
 impl Console {
     pub(crate) async fn list_campaigns(&self) -> Answer {
-        if let Some(list) = self.ask_first(&BidderCall::List).await? {
-            return Ok(json_response(&list));
+        if let Some(list) = self.ask_first::<Value>(&BidderCall::List).await? {
+            return ok_json(list);
         }
         let Book { submitted, paused, .. } = Book::clone(&*self.book.read().await?);
         let source = if submitted.is_some() { "submitted" } else { "file" };
@@ -37,7 +37,7 @@ impl Console {
         };
         let error = parsed.as_ref().err().cloned();
         let campaigns = list_campaigns(parsed.unwrap_or_default(), &paused, self.clock.wall_ms());
-        Ok(json_response(&json!({ "source": source, "error": error, "campaigns": campaigns })))
+        ok_json(json!({ "source": source, "error": error, "campaigns": campaigns }))
     }
 
     pub(crate) async fn put_campaigns(&self, query: Query<'_>, body: Upload) -> Answer {
@@ -51,30 +51,21 @@ impl Console {
         }
         let submitted = Submitted { file, text };
         let campaigns = self.parse(submitted.clone()).await?;
-        let submission = self.book.edit(|book| {
+        let submit = |book: &mut Book| {
             let is_full = book.paused.len() > MAX_PAUSES;
             book.paused.retain(|id| !is_full || campaigns.is_paused(id).is_some());
             book.submitted = Some(submitted.clone());
-            Ok::<_, Failure>(())
-        });
-        submission.await?;
-        let (InForce { warnings, .. }, unconfirmed) = self.refresh_nodes().await;
-        Ok(json_response(
-            &json!({ "campaigns": campaigns.len(), "warnings": warnings, "unconfirmed": unconfirmed }),
-        ))
+        };
+        let (InForce { warnings, .. }, unconfirmed) = self.edit_book(submit).await?;
+        let campaigns = campaigns.len();
+        ok_json(json!({ "campaigns": campaigns, "warnings": warnings, "unconfirmed": unconfirmed }))
     }
 
     /// The nodes go back to their own files.
     pub(crate) async fn remove_campaigns(&self) -> Answer {
-        let removal = self.book.edit(|book| {
-            book.submitted = None;
-            Ok::<_, Failure>(())
-        });
-        removal.await?;
-        let (InForce { campaigns, warnings }, unconfirmed) = self.refresh_nodes().await;
-        Ok(json_response(
-            &json!({ "campaigns": campaigns, "warnings": warnings, "unconfirmed": unconfirmed }),
-        ))
+        let (InForce { campaigns, warnings }, unconfirmed) =
+            self.edit_book(|book| book.submitted = None).await?;
+        ok_json(json!({ "campaigns": campaigns, "warnings": warnings, "unconfirmed": unconfirmed }))
     }
 
     pub(crate) async fn pause_campaign(&self, id: String, is_paused: bool) -> Answer {
@@ -84,22 +75,15 @@ impl Console {
             return Err(Failure::conflict(message));
         }
         if in_text.is_none() && !self.book.read().await?.paused.contains(&id) {
-            let message = format!("no campaign has the id {id:?}");
-            return Err(Failure::not_found(message));
+            return Err(Failure::not_found(format!("no campaign has the id {id:?}")));
         }
-        let pause = self.book.edit(|book| {
-            match (book.paused.binary_search(&id), is_paused) {
-                (Err(at), true) => book.paused.insert(at, id.clone()),
-                (Ok(at), false) => drop(book.paused.remove(at)),
-                _ => {}
-            }
-            Ok::<_, Failure>(())
-        });
-        pause.await?;
-        let (_, unconfirmed) = self.refresh_nodes().await;
-        Ok(json_response(
-            &json!({ "campaign": id, "paused": is_paused, "unconfirmed": unconfirmed }),
-        ))
+        let pause = |book: &mut Book| match (book.paused.binary_search(&id), is_paused) {
+            (Err(at), true) => book.paused.insert(at, id.clone()),
+            (Ok(at), false) => drop(book.paused.remove(at)),
+            _ => {}
+        };
+        let (_, unconfirmed) = self.edit_book(pause).await?;
+        ok_json(json!({ "campaign": id, "paused": is_paused, "unconfirmed": unconfirmed }))
     }
 
     /// `None` if there is no such campaign.
@@ -116,12 +100,15 @@ impl Console {
     }
 
     /// Returns once the book is in force on every node that can be reached, and names the others.
-    async fn refresh_nodes(&self) -> (InForce, Vec<String>) {
-        let replies = self.ask_all(&BidderCall::Refresh, REFRESH_PATIENCE).await;
-        let (answers, silent): (Vec<_>, Vec<_>) =
-            replies.into_iter().partition(|it| it.1.is_some());
-        let in_force = answers.into_iter().find_map(|(_, reply)| reply).unwrap_or_default();
-        (in_force, silent.into_iter().map(|(node, _)| node).collect())
+    async fn edit_book(&self, edit: impl Fn(&mut Book)) -> Result<(InForce, Vec<String>), Failure> {
+        let infallible = |book: &mut Book| {
+            edit(book);
+            Ok::<_, Failure>(())
+        };
+        self.book.edit(infallible).await?;
+        let replies = self.ask_all(&BidderCall::Refresh, REFRESH_TIMEOUTS).await;
+        let in_force = replies.answers.into_iter().next().map(|(_, reply)| reply);
+        Ok((in_force.unwrap_or_default(), replies.unreachable))
     }
 
     async fn parse(&self, Submitted { file, text }: Submitted) -> Result<Campaigns, Failure> {
@@ -139,9 +126,7 @@ impl Console {
         };
         let spend = self.backend.ledger().spend(day).await?;
         let date = EPOCH.saturating_add(i64::from(day).days()).to_string();
-        Ok(json_response(
-            &json!({"day": date, "campaigns": Value::from_iter(spend.iter().map(view_of))}),
-        ))
+        ok_json(json!({"day": date, "campaigns": Value::from_iter(spend.iter().map(view_of))}))
     }
 }
 

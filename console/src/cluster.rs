@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use roost_backend::Lease;
 use roost_failure::{Failure, Kind};
-use roost_http::json_response;
 use roost_model::{FlushReport, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use crate::{Answer, Console};
+use crate::{Answer, Console, ok_json};
 
 const MASTER_WAIT: Duration = Duration::from_secs(2);
 
@@ -45,10 +44,6 @@ pub struct NodeView {
 }
 
 impl Console {
-    pub(crate) async fn cluster(&self) -> Answer {
-        Ok(json_response(&json!(self.view_cluster().await?)))
-    }
-
     pub(crate) async fn view_cluster(&self) -> Result<ClusterView, Failure> {
         let table = self.cluster.table();
         let (leases, queue_depth, master_answers) =
@@ -98,11 +93,10 @@ impl Console {
             return Err(Failure::not_found(message));
         };
         if !leases.iter().any(|lease| lease.session != member.session && lease.takes_slots()) {
-            let message = "no other node can take its users";
-            return Err(Failure::conflict(message));
+            return Err(Failure::conflict("no other node can take its users"));
         }
         match self.backend.roster().request_drain(member.session).await {
-            Ok(true) => Ok(json_response(&json!({ "node": name, "state": "draining" }))),
+            Ok(true) => ok_json(json!({ "node": name, "state": "draining" })),
             Ok(false) => Err(Failure::conflict("the node has just left")),
             Err(error) => Err(Failure::unknown(Kind::Unavailable, error.to_string())),
         }

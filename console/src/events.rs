@@ -21,15 +21,13 @@ impl Console {
             Some(intake) => intake.reserve_parsed(parsed_bytes(&body)).await?,
             None => None,
         };
-        Ok(match Event::parse_batch(&body, None, self.clock.wall_ms(), MAX_EVENTS) {
-            Ok(events) => {
-                self.cluster.publish(&topic, events, self.patience()).await.into_response()
-            }
-            Err(error) => refuse_batch(&error),
-        })
+        match Event::parse_batch(&body, None, self.clock.wall_ms(), MAX_EVENTS) {
+            Ok(all) => Ok(self.cluster.publish(&topic, all, self.timeouts()).await.into_response()),
+            Err(error) => Ok(refuse_batch(&error)),
+        }
     }
 
-    /// Partition by partition, so each user's events are in order. The cursor is `SLOT-OFFSET`.
+    /// Reads by partition, so each user's events are in order. The cursor is `SLOT-OFFSET`.
     pub(crate) async fn read_topic(&self, topic: &str, query: Query<'_>) -> Answer {
         let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
         let start = match query.get("after") {
@@ -40,9 +38,8 @@ impl Console {
         let topics = self.backend.topics();
         let heads = topics.heads(&topic).await?;
         let mut lines = Vec::new();
-        for (slot, _) in
-            (0..).map(Slot).zip(heads).filter(|&(slot, head)| head > 0 && slot >= start.0)
-        {
+        let used = (0..).map(Slot).zip(heads).filter(|&(slot, head)| head > 0 && slot >= start.0);
+        for (slot, _) in used {
             let mut after = if slot == start.0 { start.1 } else { 0 };
             loop {
                 if lines.len() >= PAGE_BYTES {

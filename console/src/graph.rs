@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Console;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Vertex {
     pub label: String,
     pub target: Option<String>,
@@ -19,18 +19,13 @@ pub struct Vertex {
 }
 
 /// Adds a task's operators to `graph`. Events arrive on the nodes `sources`.
-pub fn extend(
-    graph: &mut Vec<Vertex>,
-    operators: &[Operator],
-    homes: &[String],
-    sources: &[String],
-) {
+pub fn extend(graph: &mut Vec<Vertex>, task: &[Operator], nodes: &[String], sources: &[String]) {
     let first = graph.len();
-    graph.extend(operators.iter().map(|it| Vertex {
+    graph.extend(task.iter().map(|it| Vertex {
         label: it.label.clone(),
         target: it.target.clone(),
         inputs: it.inputs.iter().map(|input| first + input).collect(),
-        nodes: if it.is_at_source { sources } else { homes }.to_vec(),
+        nodes: if it.is_at_source { sources } else { nodes }.to_vec(),
     }));
 }
 
@@ -58,16 +53,13 @@ impl Console {
             extend(&mut graph, &operators, &stage, &sources);
             ends.extend(graph.len().checked_sub(1));
         }
-        let (home, script) = (named(placed.map(|it| it.home)), graph.len());
-        let vertex = |label: &str, target, inputs| Vertex {
-            label: label.into(),
-            target,
-            inputs,
-            nodes: home.clone(),
-        };
-        graph.push(vertex("onResult", None, ends));
-        let topics = worker.outputs.iter().map(|output| output.schema.topic.to_string());
-        graph.extend(topics.map(|topic| vertex("emit", Some(topic), vec![script])));
+        let (nodes, script) = (named(placed.map(|it| it.home)), graph.len());
+        let on_result = Vertex { label: "onResult".into(), target: None, inputs: ends, nodes };
+        graph.push(on_result.clone());
+        graph.extend(worker.outputs.iter().map(|output| {
+            let target = Some(output.schema.topic.to_string());
+            Vertex { label: "emit".into(), target, inputs: vec![script], ..on_result.clone() }
+        }));
         graph
     }
 }

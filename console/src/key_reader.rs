@@ -30,7 +30,7 @@ pub struct KeyReader<R> {
     text: String,
     /// Where the unread part of `text` starts.
     at: usize,
-    /// Of the start of `text`.
+    /// The number of the line on which `text` starts.
     first_line: u64,
     place: Place,
 }

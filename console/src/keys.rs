@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use roost_backend::{PAGE_BYTES, Page};
 use roost_failure::Failure;
-use roost_http::{Upload, json_response};
+use roost_http::Upload;
 use roost_model::wire::Call;
 use roost_model::{Address, Area, Entry, Span};
 
 use crate::key_line::{self, MAX_LINE_BYTES};
 use crate::key_reader::{Fault, KeyReader};
-use crate::{Answer, Console, Query, page};
+use crate::{Answer, Console, Query, ok_json, page};
 
 const ENTRIES_PER_SCAN: usize = 500;
 const SCANS_PER_PAGE: usize = 32;
@@ -32,17 +32,14 @@ impl Console {
         }
         let imported = owned.len() + shared.len();
         let set = async {
-            self.cluster.import(owned, self.patience()).await?;
-            // On every node, so that they show at once and not only after the next flush.
-            match shared.is_empty()
-                || self.cluster.broadcast(&Call::Import { keys: shared }, self.patience()).await?
-            {
-                true => Ok(()),
-                false => Err(Failure::unavailable("no node is running")),
-            }
+            self.cluster.import(owned, self.timeouts()).await?;
+            // Shared keys go to every node, so that they show before the next flush.
+            let (has_none, call) = (shared.is_empty(), Call::Import { keys: shared });
+            let is_set = has_none || self.cluster.broadcast(&call, self.timeouts()).await?;
+            is_set.then_some(()).ok_or_else(|| Failure::unavailable("no node is running"))
         };
         set.await.map_err(Failure::after_an_effect)?;
-        Ok(json_response(&serde_json::json!({ "imported": imported })))
+        ok_json(serde_json::json!({ "imported": imported }))
     }
 
     pub(crate) async fn export(&self, query: Query<'_>) -> Answer {
@@ -53,7 +50,7 @@ impl Console {
         };
         let mut after = query.get("after").map(|cursor| parse_cursor(&cursor)).transpose()?;
         if with_queue && after.is_none() {
-            self.cluster.broadcast(&Call::Sync { since: None }, self.patience()).await?;
+            self.cluster.broadcast(&Call::Sync { since: None }, self.timeouts()).await?;
         }
         let first = after.as_ref().map(Address::area);
         let (mut lines, mut scans, now_ms) = (Vec::new(), 0, self.clock.wall_ms());
@@ -82,7 +79,7 @@ impl Console {
         Ok(page(lines, None))
     }
 
-    /// The queue first and the master second, so that no flush hides a key.
+    /// Reads the queue first and the master second, so that no flush hides a key.
     async fn scan(
         &self,
         area: Area,

@@ -6,9 +6,7 @@ mod bids;
 mod campaigns;
 mod client;
 mod cluster;
-
 mod events;
-
 mod graph;
 mod key_line;
 mod key_reader;
@@ -36,7 +34,7 @@ use roost_client::{CallTimeouts, ClusterClient};
 use roost_config::Settings;
 use roost_failure::Failure;
 use roost_flink_control::FlinkControl;
-use roost_http::{Body, Caller, Handler, error_response, response};
+use roost_http::{Body, Caller, Handler, error_response, json_response, response};
 use roost_model::{Clock, FlushReport};
 use roost_pubsub::PubSub;
 use roost_streams_model::placement::Placements;
@@ -119,9 +117,13 @@ impl Console {
         self.route(head, body).await
     }
 
-    fn patience(&self) -> CallTimeouts {
+    fn timeouts(&self) -> CallTimeouts {
         CallTimeouts::for_calls(&self.settings.timeouts)
     }
+}
+
+fn ok_json(value: impl serde::Serialize) -> Answer {
+    Ok(json_response(&serde_json::json!(value)))
 }
 
 #[derive(Clone, Copy)]

@@ -13,17 +13,16 @@ use crate::process::RouterFigures;
 use crate::tasks::{State, TaskView};
 use crate::{Answer, Console};
 
-/// Well within Prometheus's default of 10 s.
+/// This is well within Prometheus's default timeout of 10 s.
 const MAX_WAIT: Duration = Duration::from_secs(4);
 
 impl Console {
     pub(crate) async fn metrics(&self) -> Answer {
         let mut metrics = Exposition::default();
+        let unreachable = self.process.router.as_ref().map(|_| self.count_unreachable_owners());
         let (is_ready, unreachable, ()) = tokio::join!(
             within_time(self.check_readiness()),
-            OptionFuture::from(
-                self.process.router.as_ref().map(|_| self.count_unreachable_owners())
-            ),
+            OptionFuture::from(unreachable),
             self.measure_cluster(&mut metrics),
         );
         if let Some(count) = unreachable {
@@ -51,12 +50,8 @@ impl Console {
             within_time(self.task_list()),
             timeout(MAX_WAIT, self.survey_workers(0)),
         );
-        metrics.gauge(
-            "roost_backend_up",
-            "1 if the backend answered.",
-            &[],
-            u8::from(cluster.as_ref().is_some_and(|view| view.master_answers)),
-        );
+        let is_up = cluster.as_ref().is_some_and(|view| view.master_answers);
+        metrics.gauge("roost_backend_up", "1 if the backend answered.", &[], u8::from(is_up));
         cluster.iter().for_each(|view| measure_slots_and_queue(view, metrics));
         topics.iter().for_each(|report| report.measure(metrics));
         tasks.iter().flat_map(|it| &it.tasks).for_each(|task| measure_task(task, metrics));
@@ -74,22 +69,15 @@ fn seconds(ms: u64) -> f64 {
 
 fn measure_router(router: &RouterFigures, metrics: &mut Exposition) {
     router.traffic.measure(metrics);
-    metrics.gauge(
-        "roost_router_connections",
-        "Open connections.",
-        &[],
-        (router.open_connections)(),
-    );
+    let open = (router.open_connections)();
+    metrics.gauge("roost_router_connections", "Open connections.", &[], open);
     for (outcome, count) in router.bids.counts() {
-        match outcome {
-            // These have one of the other outcomes too.
-            "context_only" => {
-                metrics.counter("roost_context_only_bid_requests_total", "Opted out.", &[], count);
-            }
-            _ => {
-                let labels = [("outcome", outcome)];
-                metrics.counter("roost_bid_requests_total", "Bid requests.", &labels, count);
-            }
+        // A request that is context-only has one of the other outcomes too.
+        if outcome == "context_only" {
+            metrics.counter("roost_context_only_bid_requests_total", "Opted out.", &[], count);
+        } else {
+            let labels = [("outcome", outcome)];
+            metrics.counter("roost_bid_requests_total", "Bid requests.", &labels, count);
         }
     }
 }

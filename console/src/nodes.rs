@@ -1,25 +1,19 @@
 //! What the nodes report for placement.
 
-use roost_http::json_response;
 use roost_streams_model::StreamsCall;
 use roost_streams_model::placement::Vitals;
 use serde_json::{Map, json};
 
-use crate::ask::REPORT_PATIENCE;
-use crate::{Answer, Console};
+use crate::ask::{REPORT_TIMEOUTS, Replies};
+use crate::{Answer, Console, ok_json};
 
 impl Console {
     pub(crate) async fn list_nodes(&self) -> Answer {
-        let mut replies = self
-            .ask_all::<Vitals>(&StreamsCall::Vitals { is_for_people: true }, REPORT_PATIENCE)
-            .await;
-        replies.sort_by(|a, b| a.0.cmp(&b.0));
-        let (table, mut nodes, mut unreachable) = (self.cluster.table(), Vec::new(), Vec::new());
-        for (name, reply) in replies {
-            let Some(Vitals { usage, round_trips_ms, streams, sifting, .. }) = reply else {
-                unreachable.push(name);
-                continue;
-            };
+        let call = StreamsCall::Vitals { is_for_people: true };
+        let Replies { answers, unreachable } =
+            self.ask_all(&call, REPORT_TIMEOUTS).await.sorted_by_node();
+        let (table, mut nodes) = (self.cluster.table(), Vec::new());
+        for (name, Vitals { usage, round_trips_ms, streams, sifting, .. }) in answers {
             let named = round_trips_ms
                 .iter()
                 .filter_map(|(node, ms)| Some((table.member(*node)?.name.clone(), json!(ms))));
@@ -32,6 +26,6 @@ impl Console {
                 "events": sifting,
             }));
         }
-        Ok(json_response(&json!({ "nodes": nodes, "unreachable": unreachable })))
+        ok_json(json!({ "nodes": nodes, "unreachable": unreachable }))
     }
 }

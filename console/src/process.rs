@@ -7,17 +7,17 @@ use futures_util::future::{BoxFuture, FutureExt, join_all, select_ok};
 use roost_client::{CallTimeouts, Target};
 use roost_config::Durability;
 use roost_failure::Failure;
-use roost_http::{json_response, response};
+use roost_http::response;
 use roost_metrics::{Counters, Monitored, Traffic};
 use roost_model::wire::Call;
 use serde_json::json;
 use tokio::time::MissedTickBehavior;
 
 use crate::cluster::served;
-use crate::{Answer, Console};
+use crate::{Answer, Console, ok_json};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
-const PING_PATIENCE: CallTimeouts =
+const PING_TIMEOUTS: CallTimeouts =
     CallTimeouts { hold: Duration::ZERO, reply: Duration::from_secs(1) };
 
 pub struct Process {
@@ -48,7 +48,7 @@ impl Console {
 
     pub(crate) fn traffic(&self) -> Answer {
         let samples = self.process.router.as_ref().map(|router| router.traffic.samples());
-        Ok(json_response(&json!({ "samples": samples })))
+        ok_json(json!({ "samples": samples }))
     }
 
     pub(crate) async fn readiness(&self) -> Answer {
@@ -91,7 +91,7 @@ impl Console {
     fn ping_owners<'a>(&'a self, call: &'a Call) -> Vec<BoxFuture<'a, Result<(), Failure>>> {
         let table = self.cluster.table();
         let ping = |session| async move {
-            self.cluster.call(Target::Node(session), call, PING_PATIENCE).await.map(drop)
+            self.cluster.call(Target::Node(session), call, PING_TIMEOUTS).await.map(drop)
         };
         table.owners().map(|member| ping(member.session).boxed()).collect()
     }

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use hyper::Method;
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
 use roost_failure::Failure;
-use roost_http::{Body, Upload, json_response, wrong_method};
+use roost_http::{Body, Upload, wrong_method};
 
-use crate::{Answer, Console, Query};
+use crate::{Answer, Console, Query, ok_json};
 
 const ROUTES: &[&str] = &[
     "GET /",
@@ -57,84 +56,67 @@ impl Console {
         }
         let query = Query(head.uri.query().unwrap_or_default());
         let segments: Vec<&str> = head.uri.path().split('/').skip(1).collect();
-        // hyper leaves out the body.
-        let method = if head.method == Method::HEAD { &Method::GET } else { &head.method };
-        let upload = |body| Upload::new(&head.headers, body);
-        match (method, segments.as_slice()) {
-            (&Method::GET, ["v1"]) => Ok(json_response(&serde_json::json!({ "routes": ROUTES }))),
-            (&Method::GET, ["v1", "traffic"]) => self.traffic(),
-            (&Method::GET, ["metrics"]) => self.metrics().await,
-            (&Method::GET, ["v1", "topics"]) => self.list_topics().await,
-            (&Method::POST, ["v1", "topics", topic, "tail"]) => {
-                self.tail(&decoded(topic)?, upload(body)).await
-            }
-            (&Method::GET, ["v1", "cluster"]) => self.cluster().await,
-            (&Method::POST, ["v1", "nodes", name, "drain"]) => self.drain(&decoded(name)?).await,
-            (&Method::GET, ["v1", "users", user]) => {
-                self.user(&Vec::from_iter(percent_decode_str(user))).await
-            }
-            (&Method::POST, ["v1", "events", topic]) => {
-                self.publish(&decoded(topic)?, upload(body)).await
-            }
-            (&Method::GET, ["v1", "events", topic]) => {
-                self.read_topic(&decoded(topic)?, query).await
-            }
-            (&Method::POST, ["v1", "keys"]) => self.import(upload(body)).await,
-            (&Method::GET, ["v1", "keys"]) => self.export(query).await,
-            (&Method::GET, ["v1", "tasks"]) => self.list_tasks().await,
-            (&Method::POST, ["v1", "tasks"]) => self.post_tasks(query, upload(body)).await,
-            (&Method::GET, ["v1", "tasks", name]) => self.show_task(&decoded(name)?).await,
-            (&Method::PUT, ["v1", "tasks", name]) => {
-                self.put_task(decoded(name)?, upload(body)).await
-            }
-            (&Method::DELETE, ["v1", "tasks", name]) => self.remove_task(decoded(name)?).await,
-            (&Method::GET, ["v1", "nodes"]) => self.list_nodes().await,
-            (&Method::GET, ["v1", "workers"]) => self.list_workers().await,
-            (&Method::GET, ["v1", "workers", name]) => self.show_worker(&decoded(name)?).await,
-            (&Method::PUT, ["v1", "workers", name]) => {
-                self.deploy_worker(decoded(name)?, query, upload(body)).await
-            }
-            (&Method::DELETE, ["v1", "workers", name]) => self.remove_worker(decoded(name)?).await,
-            (&Method::GET, ["v1", "workers", name, "logs"]) => {
-                self.worker_log(decoded(name)?).await
-            }
-            (&Method::POST, ["v1", "flink", "tasks"]) => self.submit_to_flink(upload(body)).await,
-            (&Method::DELETE, ["v1", "users", user]) => {
-                self.erase_user(&Vec::from_iter(percent_decode_str(user))).await
-            }
-            (&Method::GET, ["v1", "campaigns"]) => self.list_campaigns().await,
-            (&Method::PUT, ["v1", "campaigns"]) => self.put_campaigns(query, upload(body)).await,
-            (&Method::DELETE, ["v1", "campaigns"]) => self.remove_campaigns().await,
-            (&Method::POST, ["v1", "campaigns", id, verb @ ("pause" | "resume")]) => {
-                self.pause_campaign(decoded(id)?, *verb == "pause").await
-            }
-            (&Method::GET, ["v1", "spend"]) => self.spend(query).await,
-            (&Method::GET, ["v1", "bids"]) => self.count_bids().await,
-            (&Method::POST, ["v1", "bids", "explain"]) => {
-                self.explain_bid(query, &head.headers, body).await
-            }
-            (
-                _,
-                ["" | "v1" | "healthz" | "readyz" | "metrics"]
-                | ["v1", "cluster" | "traffic" | "spend" | "bids" | "topics" | "nodes" | "workers"]
-                | ["v1", "workers", _, "logs"],
-            ) => Ok(wrong_method("GET")),
-            (_, ["v1", "users", _]) => Ok(wrong_method("GET, DELETE")),
-            (
-                _,
-                ["v1", "nodes", _, "drain"]
-                | ["v1", "bids", "explain"]
-                | ["v1", "topics", _, "tail"]
-                | ["v1", "flink", "tasks"]
-                | ["v1", "campaigns", _, "pause" | "resume"],
-            ) => Ok(wrong_method("POST")),
-            (_, ["v1", "events", _] | ["v1", "keys" | "tasks"]) => Ok(wrong_method("GET, POST")),
-            (_, ["v1", "tasks" | "workers", _] | ["v1", "campaigns"]) => {
-                Ok(wrong_method("GET, PUT, DELETE"))
-            }
-            _ => Err(Failure::not_found("no such route; GET /v1 lists them")),
+        // For a HEAD, hyper leaves out the body.
+        let method = if head.method == "HEAD" { "GET" } else { head.method.as_str() };
+        let upload = || Upload::new(&head.headers, body);
+        let missing = || Err(Failure::not_found("no such route; GET /v1 lists them"));
+        let route = match &segments[..] {
+            ["v1", route @ ..] => route,
+            ["metrics"] if method == "GET" => return self.metrics().await,
+            ["" | "healthz" | "readyz" | "metrics"] => return Ok(wrong_method("GET")),
+            _ => return missing(),
+        };
+        let bytes = |segment| Vec::from_iter(percent_decode_str(segment));
+        match (method, route) {
+            ("GET", []) => ok_json(serde_json::json!({ "routes": ROUTES })),
+            ("GET", ["traffic"]) => self.traffic(),
+            ("GET", ["topics"]) => ok_json(self.pubsub.report().await?),
+            ("POST", ["topics", topic, "tail"]) => self.tail(&decoded(topic)?, upload()).await,
+            ("GET", ["cluster"]) => ok_json(self.view_cluster().await?),
+            ("GET", ["nodes"]) => self.list_nodes().await,
+            ("POST", ["nodes", name, "drain"]) => self.drain(&decoded(name)?).await,
+            ("GET", ["users", user]) => self.user(&bytes(user)).await,
+            ("DELETE", ["users", user]) => self.erase_user(&bytes(user)).await,
+            ("POST", ["events", topic]) => self.publish(&decoded(topic)?, upload()).await,
+            ("GET", ["events", topic]) => self.read_topic(&decoded(topic)?, query).await,
+            ("POST", ["keys"]) => self.import(upload()).await,
+            ("GET", ["keys"]) => self.export(query).await,
+            ("GET", ["tasks"]) => ok_json(self.task_list().await?),
+            ("POST", ["tasks"]) => self.post_tasks(query, upload()).await,
+            ("GET", ["tasks", name]) => self.show_task(&decoded(name)?).await,
+            ("PUT", ["tasks", name]) => self.put_task(decoded(name)?, upload()).await,
+            ("DELETE", ["tasks", name]) => self.remove_task(decoded(name)?).await,
+            ("GET", ["workers"]) => self.list_workers().await,
+            ("GET", ["workers", name]) => self.show_worker(&decoded(name)?).await,
+            ("PUT", ["workers", name]) => self.put_worker(decoded(name)?, query, upload()).await,
+            ("DELETE", ["workers", name]) => self.remove_worker(decoded(name)?).await,
+            ("GET", ["workers", name, "logs"]) => self.worker_log(decoded(name)?).await,
+            ("POST", ["flink", "tasks"]) => self.submit_to_flink(upload()).await,
+            ("GET", ["campaigns"]) => self.list_campaigns().await,
+            ("PUT", ["campaigns"]) => self.put_campaigns(query, upload()).await,
+            ("DELETE", ["campaigns"]) => self.remove_campaigns().await,
+            ("POST", ["campaigns", id, "pause"]) => self.pause_campaign(decoded(id)?, true).await,
+            ("POST", ["campaigns", id, "resume"]) => self.pause_campaign(decoded(id)?, false).await,
+            ("GET", ["spend"]) => self.spend(query).await,
+            ("GET", ["bids"]) => self.count_bids().await,
+            ("POST", ["bids", "explain"]) => self.explain_bid(query, upload()).await,
+            _ => allowed_methods(route).map(wrong_method).map_or_else(missing, Ok),
         }
     }
+}
+
+/// `route` follows `/v1`.
+fn allowed_methods(route: &[&str]) -> Option<&'static str> {
+    Some(match route {
+        ["cluster" | "traffic" | "spend" | "bids" | "topics" | "nodes" | "workers"] => "GET",
+        [] | ["workers", _, "logs"] => "GET",
+        ["users", _] => "GET, DELETE",
+        ["nodes", _, "drain"] | ["bids", "explain"] | ["topics", _, "tail"] => "POST",
+        ["flink", "tasks"] | ["campaigns", _, "pause" | "resume"] => "POST",
+        ["events", _] | ["keys" | "tasks"] => "GET, POST",
+        ["tasks" | "workers", _] | ["campaigns"] => "GET, PUT, DELETE",
+        _ => return None,
+    })
 }
 
 fn decoded(segment: &str) -> Result<String, Failure> {

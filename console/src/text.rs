@@ -13,7 +13,7 @@ pub(crate) fn file_name(query: Query<'_>, default: &str) -> Result<String, Failu
     check_label("`file`", &file, MAX_FILE_NAME_BYTES).map(|()| file)
 }
 
-/// For a name that is stored, and later quoted in messages and logs.
+/// Checks a name that is stored, and later quoted in messages and logs.
 pub(crate) fn check_label(what: &str, label: &str, max_bytes: usize) -> Result<(), Failure> {
     if (1..=max_bytes).contains(&label.len()) && !label.contains(char::is_control) {
         return Ok(());

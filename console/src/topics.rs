@@ -1,9 +1,8 @@
-//! What topics hold, and how far behind their subscribers are.
+//! Tails a topic.
 
 use roost_failure::Failure;
-use roost_http::{Upload, json_response, response};
+use roost_http::{Upload, response};
 use roost_model::TopicName;
-use serde_json::json;
 
 use crate::text::text_of;
 use crate::{Answer, Console};
@@ -12,10 +11,6 @@ use crate::{Answer, Console};
 const MAX_TAIL_REQUEST_BYTES: usize = 2 << 20;
 
 impl Console {
-    pub(crate) async fn list_topics(&self) -> Answer {
-        Ok(json_response(&json!(self.pubsub.report().await?)))
-    }
-
     pub(crate) async fn tail(&self, topic: &str, body: Upload) -> Answer {
         let topic = TopicName::parse(topic).map_err(Failure::bad_request)?;
         let body = text_of("the body", &body.read(MAX_TAIL_REQUEST_BYTES).await?)?;

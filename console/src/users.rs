@@ -3,20 +3,19 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use roost_client::{Target, headers};
 use roost_failure::{Failure, Kind};
-use roost_http::json_response;
 use roost_model::wire::{Call, Keys};
 use roost_model::{Stored, UserId, feature_name};
 use roost_streams_model::StreamsCall;
 use serde_json::{Map, Value, json};
 
-use crate::{Answer, Console};
+use crate::{Answer, Console, ok_json};
 
 impl Console {
     pub(crate) async fn user(&self, name: &[u8]) -> Answer {
         let user = user_named(name)?;
         let target = Target::Slot(self.cluster.layout().slot_of(&user));
         let call = Call::ReadUser { user: user.clone() };
-        let reply = self.cluster.call(target, &call, self.patience()).await?;
+        let reply = self.cluster.call(target, &call, self.timeouts()).await?;
         let held = Keys::decode(reply.body())
             .map_err(|error| Failure::refused(Kind::BadGateway, error.to_string()))?;
         let (mut keys, mut features) = (Map::new(), Map::new());
@@ -31,7 +30,7 @@ impl Console {
         if held.truncated {
             view["truncated"] = true.into();
         }
-        Ok(json_response(&view))
+        ok_json(view)
     }
 
     /// Devices show their advertising id in upper case, and bids know it in lower.
@@ -43,13 +42,11 @@ impl Console {
         }
         for (done, user) in users.iter().enumerate() {
             let target = Target::Slot(self.cluster.layout().slot_of(user));
-            let erased = self
-                .cluster
-                .call(target, &StreamsCall::Erase { user: user.clone() }, self.patience())
-                .await;
+            let call = StreamsCall::Erase { user: user.clone() };
+            let erased = self.cluster.call(target, &call, self.timeouts()).await;
             erased.map_err(|failure| if done > 0 { failure.after_an_effect() } else { failure })?;
         }
-        Ok(json_response(&json!({ "erased": users })))
+        ok_json(json!({ "erased": users }))
     }
 }
 

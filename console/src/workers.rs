@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use roost_failure::Failure;
-use roost_http::{Upload, json_response};
+use roost_http::Upload;
 use roost_model::limits::{MAX_NAME_BYTES, MAX_TASK_TEXT_BYTES};
 use roost_streams_model::StreamsCall;
 use roost_streams_model::tasks::Receipt;
@@ -11,10 +11,10 @@ use roost_streams_model::workers::{LogLine, NodeWorkers, Worker, WorkerReport, W
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::ask::{REPORT_PATIENCE, poll_until};
+use crate::ask::{REPORT_TIMEOUTS, Replies, poll_until};
 use crate::graph::Vertex;
 use crate::text::{check_label, file_name, text_of};
-use crate::{Answer, Console, Query};
+use crate::{Answer, Console, Query, ok_json};
 
 #[derive(Serialize, Deserialize)]
 pub struct WorkerList {
@@ -27,10 +27,10 @@ pub struct WorkerDetail {
     #[serde(flatten)]
     pub report: WorkerReport,
     pub text: String,
-    /// Of its placement. `None` until it has one.
+    /// Explains its placement, once it has one.
     pub explanation: Option<String>,
     pub graph: Vec<Vertex>,
-    /// Only in the reply to a deployment.
+    /// Only the reply to a deployment has warnings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
@@ -49,34 +49,25 @@ impl Console {
             list.workers.extend(catalog.workers.iter().map(Worker::idle_report));
             list.workers.sort_by(|a, b| a.name.cmp(&b.name));
         }
-        Ok(json_response(&json!(list)))
+        ok_json(list)
     }
 
     pub(crate) async fn show_worker(&self, name: &str) -> Answer {
-        Ok(json_response(&json!(self.detail_of(name, self.survey_workers(0).await).await?)))
+        ok_json(self.detail_of(name, self.survey_workers(0).await).await?)
     }
 
-    pub(crate) async fn deploy_worker(
-        &self,
-        name: String,
-        query: Query<'_>,
-        body: Upload,
-    ) -> Answer {
+    pub(crate) async fn put_worker(&self, name: String, query: Query<'_>, body: Upload) -> Answer {
         check_label("a worker's name", &name, MAX_NAME_BYTES)?;
         let (file, pin) = (file_name(query, &format!("{name}.js"))?, query.get("node"));
         let text = text_of(&file, &body.read(MAX_TASK_TEXT_BYTES).await?)?;
         let call = StreamsCall::DeployWorker { name: name.clone(), file, text, pin };
         let receipt: Receipt = self.ask_any(&call).await?;
-        let has_started = |list: &WorkerList| {
-            list.workers.iter().any(|it| {
-                it.name == name && matches!(it.state, WorkerState::Running | WorkerState::Failing)
-            })
+        let has_started = |it: &WorkerReport| {
+            it.name == name && matches!(it.state, WorkerState::Running | WorkerState::Failing)
         };
-        let list = poll_until(|| self.survey_workers(receipt.version), has_started).await;
-        Ok(json_response(&json!(WorkerDetail {
-            warnings: receipt.warnings,
-            ..self.detail_of(&name, list).await?
-        })))
+        let survey = || self.survey_workers(receipt.version);
+        let list = poll_until(survey, |list| list.workers.iter().any(has_started)).await;
+        ok_json(WorkerDetail { warnings: receipt.warnings, ..self.detail_of(&name, list).await? })
     }
 
     pub(crate) async fn remove_worker(&self, name: String) -> Answer {
@@ -85,23 +76,20 @@ impl Console {
         }
         poll_until(|| self.survey_workers(0), |list| list.workers.iter().all(|it| it.name != name))
             .await;
-        Ok(json_response(&json!({ "worker": name, "state": "removed" })))
+        ok_json(json!({ "worker": name, "state": "removed" }))
     }
 
     pub(crate) async fn worker_log(&self, name: String) -> Answer {
         let call = StreamsCall::WorkerLog { name: name.clone() };
-        let replies = self.ask_all::<Option<Vec<LogLine>>>(&call, REPORT_PATIENCE).await;
-        let answers = Vec::from_iter(replies.into_iter().filter_map(|(_, reply)| reply));
-        if answers.iter().all(Option::is_none) {
-            return Err(if answers.is_empty() {
-                Failure::unavailable("no node answers")
-            } else {
-                missing(&name)
-            });
+        let replies = self.ask_all::<Option<Vec<LogLine>>>(&call, REPORT_TIMEOUTS).await;
+        if replies.answers.is_empty() {
+            return Err(Failure::unavailable("no node answers"));
         }
-        let mut lines = Vec::from_iter(answers.into_iter().flatten().flatten());
+        let logs = replies.answers.into_iter().filter_map(|(_, log)| log);
+        let mut lines =
+            logs.reduce(|all, log| [all, log].concat()).ok_or_else(|| missing(&name))?;
         lines.sort();
-        Ok(json_response(&json!(WorkerLog { lines })))
+        ok_json(WorkerLog { lines })
     }
 
     async fn detail_of(&self, name: &str, list: WorkerList) -> Result<WorkerDetail, Failure> {
@@ -120,19 +108,13 @@ impl Console {
 
     /// Each worker as its own node reports it. Nodes with an older catalog than `version` do not count.
     pub(crate) async fn survey_workers(&self, version: u64) -> WorkerList {
-        let (mut workers, mut unreachable) = (BTreeMap::new(), Vec::new());
-        for (node, reply) in
-            self.ask_all::<NodeWorkers>(&StreamsCall::ReportWorkers, REPORT_PATIENCE).await
-        {
-            unreachable.extend(reply.is_none().then_some(node));
-            for report in reply
-                .filter(|it| it.catalog_version >= version)
-                .into_iter()
-                .flat_map(|it| it.workers)
-            {
-                if report.node.is_some() || !workers.contains_key(&report.name) {
-                    workers.insert(report.name.clone(), report);
-                }
+        let Replies { answers, unreachable } =
+            self.ask_all::<NodeWorkers>(&StreamsCall::ReportWorkers, REPORT_TIMEOUTS).await;
+        let current = answers.into_iter().filter(|(_, it)| it.catalog_version >= version);
+        let mut workers = BTreeMap::new();
+        for report in current.flat_map(|(_, it)| it.workers) {
+            if report.node.is_some() || !workers.contains_key(&report.name) {
+                workers.insert(report.name.clone(), report);
             }
         }
         WorkerList { workers: workers.into_values().collect(), unreachable }

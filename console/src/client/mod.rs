@@ -1,9 +1,9 @@
 //! The commands that talk to a running cluster's admin address.
 
+mod output;
 mod progress;
 mod publish;
 mod status;
-mod table;
 mod tasks;
 mod terminal;
 mod topics;
@@ -34,6 +34,8 @@ pub enum ClientError {
     Io(#[from] std::io::Error),
 }
 
+type Result<T, E = ClientError> = std::result::Result<T, E>;
+
 pub struct Client {
     http: roost_http::Client,
     authorization: Option<String>,
@@ -41,9 +43,8 @@ pub struct Client {
 
 impl Client {
     /// `address` is `host:port`, or a URL with no path.
-    pub fn new(address: &str, token: Option<&str>) -> Result<Self, ClientError> {
-        let http = roost_http::Client::new(address, CONNECT_TIMEOUT);
-        let http = http.map_err(|error| ClientError::Failed(error.to_string()))?;
+    pub fn new(address: &str, token: Option<&str>) -> Result<Self> {
+        let http = roost_http::Client::new(address, CONNECT_TIMEOUT).map_err(failed)?;
         Ok(Self { http, authorization: token.map(|token| format!("Bearer {token}")) })
     }
 
@@ -51,69 +52,56 @@ impl Client {
         self.http.address()
     }
 
+    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.ask(Method::GET, path, Bytes::new()).await
+    }
+
     /// As [`request`](Self::request), for a reply in JSON.
-    async fn ask<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        body: Bytes,
-    ) -> Result<T, ClientError> {
+    async fn ask<T: DeserializeOwned>(&self, method: Method, path: &str, body: Bytes) -> Result<T> {
         self.read(&self.request(method, path, body).await?)
     }
 
-    fn read<T: DeserializeOwned>(&self, reply: &Response<Bytes>) -> Result<T, ClientError> {
-        serde_json::from_slice(reply.body()).map_err(|_| {
-            ClientError::Failed(format!("{} is not Roost's admin address", self.address()))
-        })
+    fn read<T: DeserializeOwned>(&self, reply: &Response<Bytes>) -> Result<T> {
+        let foreign = |_| failed(format!("{} is not Roost's admin address", self.address()));
+        serde_json::from_slice(reply.body()).map_err(foreign)
     }
 
-    async fn request(
-        &self,
-        method: Method,
-        path: &str,
-        body: Bytes,
-    ) -> Result<Response<Bytes>, ClientError> {
+    async fn request(&self, method: Method, path: &str, body: Bytes) -> Result<Response<Bytes>> {
         self.successful(self.exchange(method, path, body).await?)
     }
 
-    fn successful(&self, reply: Response<Bytes>) -> Result<Response<Bytes>, ClientError> {
+    fn successful(&self, reply: Response<Bytes>) -> Result<Response<Bytes>> {
         if reply.status().is_success() {
             return Ok(reply);
         }
         let fields: serde_json::Value = serde_json::from_slice(reply.body()).unwrap_or_default();
         let message = fields["error"].as_str().or(fields["error"]["message"].as_str());
-        Err(message.map_or_else(
-            || self.failed(&reply.status()),
-            |message| ClientError::Failed(terminal::lines(message)),
-        ))
+        Err(message.map(terminal::lines).map_or_else(|| self.api_failed(&reply.status()), failed))
     }
 
-    fn failed(&self, cause: &dyn Display) -> ClientError {
-        ClientError::Failed(format!("the admin API at {} failed: {cause}", self.address()))
+    fn api_failed(&self, cause: &dyn Display) -> ClientError {
+        failed(format!("the admin API at {} failed: {cause}", self.address()))
     }
 
     /// Returns the reply, whatever its status.
-    async fn exchange(
-        &self,
-        method: Method,
-        path: &str,
-        body: Bytes,
-    ) -> Result<Response<Bytes>, ClientError> {
+    async fn exchange(&self, method: Method, path: &str, body: Bytes) -> Result<Response<Bytes>> {
         let mut request = Request::builder().method(method).uri(path);
         if let Some(authorization) = &self.authorization {
             request = request.header(header::AUTHORIZATION, authorization);
         }
+        let address = self.address().into();
         self.http.send(request, body, REPLY_TIMEOUT).await.map_err(|error| match error {
-            SendError::NotSent(cause) => ClientError::Unreachable {
-                address: self.address().into(),
-                cause: cause.to_string(),
-            },
-            SendError::MaybeDelivered(cause) => self.failed(&cause),
+            SendError::NotSent(it) => ClientError::Unreachable { address, cause: it.to_string() },
+            SendError::MaybeDelivered(cause) => self.api_failed(&cause),
         })
     }
 }
 
-/// Text as one segment of a path, or one value in a query.
+fn failed(message: impl ToString) -> ClientError {
+    ClientError::Failed(message.to_string())
+}
+
+/// Encodes text as one segment of a path, or one value in a query.
 fn encoded(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, NON_ALPHANUMERIC)
 }

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::progress::Progress;
-use super::{Client, ClientError};
+use super::{Client, ClientError, Result, failed};
 
 const MAX_FILE_BYTES: usize = 2 << 30;
 const BATCH_BYTES: usize = 256 << 10;
@@ -35,13 +35,9 @@ struct Shortfall {
 
 impl Client {
     /// Every record is checked before any is sent. `-` is standard input.
-    pub async fn publish_file(
-        &self,
-        topic: &TopicName,
-        path: &Path,
-    ) -> Result<Publication, ClientError> {
-        let records = read_events(path)
-            .map_err(|cause| ClientError::Failed(format!("{cause}; nothing was published")))?;
+    pub async fn publish_file(&self, topic: &TopicName, path: &Path) -> Result<Publication> {
+        let records =
+            read_events(path).map_err(|cause| failed(format!("{cause}; nothing was published")))?;
         let mut progress = Progress::new("events", Some(records.len() as u64));
         let (mut total, mut next) = (Publication::default(), 0);
         while next < records.len() {
@@ -65,21 +61,20 @@ impl Client {
         body: String,
         records: &Records,
         batch: Range<usize>,
-    ) -> Result<Publication, ClientError> {
-        let all = vec![[1, batch.len()]];
+    ) -> Result<Publication> {
+        let refused = Shortfall { refused: vec![[1, batch.len()]], unknown: vec![] };
+        let unknown = Shortfall { refused: vec![], unknown: vec![[1, batch.len()]] };
         let reply = self.exchange(Method::POST, &format!("/v1/events/{topic}"), body.into()).await;
         let shortfall = match &reply {
             Ok(reply) if reply.status().is_success() => return self.read(reply),
-            Ok(reply) if reply.status().is_client_error() => {
-                Shortfall { refused: all, unknown: vec![] }
-            }
-            Ok(reply) => self.read(reply).unwrap_or(Shortfall { refused: vec![], unknown: all }),
-            Err(ClientError::Unreachable { .. }) => Shortfall { refused: all, unknown: vec![] },
-            Err(_) => Shortfall { refused: vec![], unknown: all },
+            Ok(reply) if reply.status().is_client_error() => refused,
+            Ok(reply) => self.read(reply).unwrap_or(unknown),
+            Err(ClientError::Unreachable { .. }) => refused,
+            Err(_) => unknown,
         };
         let cause = reply.and_then(|reply| self.successful(reply)).err().map(|it| it.to_string());
         let account = shortfall.account(records, batch);
-        Err(ClientError::Failed(format!("{}\n{account}", cause.unwrap_or_default())))
+        Err(failed(format!("{}\n{account}", cause.unwrap_or_default())))
     }
 
     /// Creates the topic if there is none. Returns the message's id.
@@ -89,7 +84,7 @@ impl Client {
         data: &[u8],
         attributes: &Attributes,
         ordering_key: &str,
-    ) -> Result<String, ClientError> {
+    ) -> Result<String> {
         let message = json!({ "data": STANDARD.encode(data), "attributes": attributes, "orderingKey": ordering_key });
         let body = Bytes::from(json!({ "messages": [message] }).to_string());
         let path = format!("/v1/projects/roost/topics/{topic}");
@@ -118,15 +113,14 @@ fn read_events(path: &Path) -> Result<Records, String> {
         }
     }
     for (index, json) in records.iter().enumerate() {
-        Event::from_json(json, None, 0).map_err(|cause| {
-            format!("{}, line {}: {cause}", path.display(), records.line(index))
-        })?;
+        let here = |cause| format!("{}, line {}: {cause}", path.display(), records.line(index));
+        Event::from_json(json, None, 0).map_err(here)?;
     }
     Ok(records)
 }
 
 impl Shortfall {
-    /// By the events' numbers in the file, as several may share a line.
+    /// Says what became of each event, by its number in the file, as several may share a line.
     fn account(&self, records: &Records, batch: Range<usize>) -> String {
         let in_file = |runs: &[[usize; 2]]| {
             Vec::from_iter(runs.iter().map(|run| run.map(|it| batch.start + it)))

@@ -8,19 +8,15 @@ use hyper::Method;
 use indicatif::{HumanBytes, ProgressBar};
 use roost_model::{Clock, SystemClock};
 
-use super::{Client, ClientError, encoded};
+use super::{Client, Result, encoded, failed};
 use crate::cluster::ClusterView;
 
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+const POLL_EVERY: Duration = Duration::from_millis(50);
 const MAX_DRAIN_STALL: Duration = Duration::from_secs(30);
 
 impl Client {
-    async fn cluster(&self) -> Result<ClusterView, ClientError> {
-        self.ask(Method::GET, "/v1/cluster", Bytes::new()).await
-    }
-
-    pub async fn status(&self, as_json: bool, out: &mut dyn Write) -> Result<(), ClientError> {
-        let cluster = self.cluster().await?;
+    pub async fn status(&self, as_json: bool, out: &mut dyn Write) -> Result<()> {
+        let cluster: ClusterView = self.get("/v1/cluster").await?;
         if as_json {
             return Ok(writeln!(out, "{}", serde_json::json!(cluster))?);
         }
@@ -37,10 +33,8 @@ impl Client {
         }
         let width = nodes.iter().map(|node| node.name.len()).max().unwrap_or(0).max(4);
         let mut row = |[name, state, slots, keys, memory, address]: [&str; 6]| {
-            writeln!(
-                out,
-                "{name:width$}  {state:8}  {slots:>5}  {keys:>10}  {memory:>11}  {address}"
-            )
+            let figures = format!("{slots:>5}  {keys:>10}  {memory:>11}");
+            writeln!(out, "{name:width$}  {state:8}  {figures}  {address}")
         };
         row(["NODE", "STATE", "SLOTS", "KEYS", "MEMORY", "ADDRESS"])?;
         for node in &nodes {
@@ -52,13 +46,13 @@ impl Client {
     }
 
     /// Returns once the node holds no slot.
-    pub async fn drain(&self, name: &str) -> Result<(), ClientError> {
+    pub async fn drain(&self, name: &str) -> Result<()> {
         let path = format!("/v1/nodes/{}/drain", encoded(name));
         self.request(Method::POST, &path, Bytes::new()).await?;
         let progress = ProgressBar::no_length();
         let (mut fewest, mut last_progress) = (usize::MAX, Instant::now());
         loop {
-            let nodes = self.cluster().await?.nodes;
+            let ClusterView { nodes, .. } = self.get("/v1/cluster").await?;
             let held: usize = nodes.iter().filter(|n| n.name == name).map(|n| n.slots).sum();
             if held == 0 {
                 progress.finish_and_clear();
@@ -71,9 +65,9 @@ impl Client {
                 progress.set_position(total - held as u64);
             } else if last_progress.elapsed() > MAX_DRAIN_STALL {
                 let message = format!("{name} still holds {held} slots. Is master-sync running?");
-                return Err(ClientError::Failed(message));
+                return Err(failed(message));
             }
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_EVERY).await;
         }
     }
 }

@@ -8,15 +8,12 @@ use indicatif::HumanBytes;
 use roost_flink_control::FlinkSubmission;
 use roost_model::limits::MAX_TASK_FILES_BYTES;
 
-use super::table::write_table;
-use super::{Client, ClientError, encoded, terminal};
+use super::output::{write_json, write_table, write_unreachable};
+use super::{Client, Result, encoded, failed, terminal};
 use crate::tasks::{State, TaskDetail, TaskList, TaskView};
 
-const COLUMNS: [&str; 13] = [
-    "TASK", "SOURCE", "SCOPE", "STATE", "MODE", "NODES", "EVENTS", "FIRINGS", "RECORDS", "LATE",
-    "FAILED", "MEMORY", "LAG",
-];
-const WORD_COLUMNS: usize = 5;
+const COLUMNS: (&str, usize) =
+    ("TASK,SOURCE,SCOPE,STATE,MODE,NODES,EVENTS,FIRINGS,RECORDS,LATE,FAILED,MEMORY,LAG", 5);
 
 #[derive(serde::Deserialize)]
 struct Submitted {
@@ -31,7 +28,7 @@ impl Client {
         &self,
         files: &[(String, String)],
         out: &mut dyn Write,
-    ) -> Result<(), ClientError> {
+    ) -> Result<()> {
         self.submit("/v1/tasks?files", serde_json::json!(files).to_string(), out).await
     }
 
@@ -39,21 +36,15 @@ impl Client {
         &self,
         submission: &FlinkSubmission,
         out: &mut dyn Write,
-    ) -> Result<(), ClientError> {
+    ) -> Result<()> {
         self.submit("/v1/flink/tasks", serde_json::json!(submission).to_string(), out).await
     }
 
-    async fn submit(
-        &self,
-        path: &str,
-        body: String,
-        out: &mut dyn Write,
-    ) -> Result<(), ClientError> {
+    async fn submit(&self, path: &str, body: String, out: &mut dyn Write) -> Result<()> {
         // The server refuses it unread, which may break the connection before it can say why.
         if body.len() > MAX_TASK_FILES_BYTES {
-            return Err(ClientError::Failed(format!(
-                "the tasks take more than {MAX_TASK_FILES_BYTES} bytes; submit fewer at once"
-            )));
+            let cause = format!("the tasks take more than {MAX_TASK_FILES_BYTES} bytes");
+            return Err(failed(cause + "; submit fewer at once"));
         }
         let submitted: Submitted = self.ask(Method::POST, path, body.into()).await?;
         if !submitted.tasks.is_empty() {
@@ -68,20 +59,17 @@ impl Client {
         Ok(())
     }
 
-    pub async fn list_tasks(&self, json: bool, out: &mut dyn Write) -> Result<(), ClientError> {
-        let list: TaskList = self.ask(Method::GET, "/v1/tasks", Bytes::new()).await?;
-        if json {
-            return Ok(writeln!(out, "{}", terminal::line(&serde_json::json!(list).to_string()))?);
-        }
-        Ok(write_list(&list, out)?)
+    pub async fn list_tasks(&self, json: bool, out: &mut dyn Write) -> Result<()> {
+        let list: TaskList = self.get("/v1/tasks").await?;
+        Ok(if json { write_json(out, &list) } else { write_list(&list, out) }?)
     }
 
-    pub async fn remove_task(&self, name: &str) -> Result<(), ClientError> {
+    pub async fn remove_task(&self, name: &str) -> Result<()> {
         self.request(Method::DELETE, &path_of(name), Bytes::new()).await.map(drop)
     }
 
-    pub async fn explain_task(&self, name: &str, out: &mut dyn Write) -> Result<(), ClientError> {
-        Ok(write_detail(&self.ask(Method::GET, &path_of(name), Bytes::new()).await?, out)?)
+    pub async fn explain_task(&self, name: &str, out: &mut dyn Write) -> Result<()> {
+        Ok(write_detail(&self.get(&path_of(name)).await?, out)?)
     }
 }
 
@@ -95,10 +83,7 @@ fn write_list(TaskList { tasks, unreachable }: &TaskList, out: &mut dyn Write) -
     } else if unreachable.is_empty() {
         writeln!(out, "no tasks")?;
     }
-    if !unreachable.is_empty() {
-        writeln!(out, "no answer from {}", terminal::line(&unreachable.join(", ")))?;
-    }
-    Ok(())
+    write_unreachable(out, unreachable)
 }
 
 fn write_detail(detail: &TaskDetail, out: &mut dyn Write) -> io::Result<()> {
@@ -111,7 +96,7 @@ fn write_detail(detail: &TaskDetail, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn write_tasks(tasks: &[TaskView], out: &mut dyn Write) -> io::Result<()> {
-    write_table(out, (COLUMNS, WORD_COLUMNS), tasks.iter().map(row))?;
+    write_table(out, COLUMNS, tasks.iter().map(row))?;
     for TaskView { name, error, .. } in tasks {
         if let Some(error) = error {
             writeln!(out, "{}: {}", terminal::line(name), terminal::lines(error.trim_end()))?;
@@ -120,11 +105,11 @@ fn write_tasks(tasks: &[TaskView], out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn row(task: &TaskView) -> [String; COLUMNS.len()] {
-    let word = |word: Option<&str>| terminal::line(word.unwrap_or("-"));
+fn row(task: &TaskView) -> [String; 13] {
+    let word = |word: Option<&str>| word.unwrap_or("-").to_owned();
     [
-        terminal::line(&task.name),
-        terminal::line(&task.source),
+        task.name.clone(),
+        task.source.clone(),
         word(task.scope.as_deref()),
         word(serde_json::json!(task.state).as_str()),
         word(task.mode.as_deref()),

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use bytes::Bytes;
 use hyper::Method;
 use indicatif::HumanBytes;
 use roost_model::Attributes;
@@ -14,13 +13,12 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::table::write_table;
-use super::{Client, ClientError, encoded, terminal};
+use super::output::{write_json, write_table};
+use super::{Client, Result, encoded, terminal};
 
-const TOPIC_COLUMNS: ([&str; 6], usize) =
-    (["TOPIC", "TASKS", "RETENTION", "PUBLISHED", "RETAINED", "SIZE"], 3);
-const SUBSCRIPTION_COLUMNS: ([&str; 8], usize) =
-    (["SUBSCRIPTION", "TOPIC", "DELIVERY", "BACKLOG", "OUT", "OLDEST", "DROPPED", "DEAD"], 3);
+const TOPIC_COLUMNS: (&str, usize) = ("TOPIC,TASKS,RETENTION,PUBLISHED,RETAINED,SIZE", 3);
+const SUBSCRIPTION_COLUMNS: (&str, usize) =
+    ("SUBSCRIPTION,TOPIC,DELIVERY,BACKLOG,OUT,OLDEST,DROPPED,DEAD", 3);
 
 #[derive(Deserialize)]
 struct Page {
@@ -39,12 +37,9 @@ struct Row {
 }
 
 impl Client {
-    pub async fn list_topics(&self, as_json: bool, out: &mut dyn Write) -> Result<(), ClientError> {
-        let report: Report = self.ask(Method::GET, "/v1/topics", Bytes::new()).await?;
-        if as_json {
-            return Ok(writeln!(out, "{}", terminal::line(&json!(report).to_string()))?);
-        }
-        Ok(write_report(&report, out)?)
+    pub async fn list_topics(&self, as_json: bool, out: &mut dyn Write) -> Result<()> {
+        let report: Report = self.get("/v1/topics").await?;
+        Ok(if as_json { write_json(out, &report) } else { write_report(&report, out) }?)
     }
 
     pub async fn tail_topic(
@@ -53,17 +48,12 @@ impl Client {
         mut from: TailFrom,
         Tailing { follows, as_json }: Tailing,
         out: &mut dyn Write,
-    ) -> Result<(), ClientError> {
+    ) -> Result<()> {
         let (path, mut out) = (format!("/v1/topics/{}/tail", encoded(topic)), BufWriter::new(out));
         loop {
             let page: Page = self.ask(Method::POST, &path, json!(from).to_string().into()).await?;
-            for message in &page.messages {
-                let line = match as_json {
-                    true => message.get().to_owned(),
-                    false => {
-                        for_people(serde_json::from_str(message.get()).map_err(io::Error::from)?)
-                    }
-                };
+            for json in page.messages.iter().map(|message| message.get()) {
+                let line = if as_json { json.to_owned() } else { for_people(json)? };
                 writeln!(out, "{}", terminal::line(&line))?;
             }
             out.flush()?;
@@ -82,7 +72,8 @@ pub struct Tailing {
     pub as_json: bool,
 }
 
-fn for_people(Row { publish_time, user, attributes, event, data }: Row) -> String {
+fn for_people(json: &str) -> io::Result<String> {
+    let Row { publish_time, user, attributes, event, data } = serde_json::from_str(json)?;
     let as_text = |data: String| match STANDARD.decode(&data).map(String::from_utf8) {
         Ok(Ok(text)) => json!(text).to_string(),
         _ => format!("base64:{data}"),
@@ -92,7 +83,7 @@ fn for_people(Row { publish_time, user, attributes, event, data }: Row) -> Strin
     if !attributes.is_empty() {
         line += &format!("  {}", json!(attributes));
     }
-    line
+    Ok(line)
 }
 
 fn write_report(Report { topics, subscriptions }: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -121,7 +112,7 @@ fn topic_row(topic: &TopicReport) -> [String; 6] {
     let size_limit = topic.retention_bytes.map(|bytes| format!(", {}", HumanBytes(bytes)));
     [
         topic.name.to_string(),
-        if topic.tasks.is_empty() { "-".into() } else { terminal::line(&topic.tasks.join(",")) },
+        if topic.tasks.is_empty() { "-".into() } else { topic.tasks.join(",") },
         span(topic.retention_ms) + &size_limit.unwrap_or_default(),
         topic.published.to_string(),
         topic.retained.to_string(),
@@ -129,13 +120,12 @@ fn topic_row(topic: &TopicReport) -> [String; 6] {
     ]
 }
 
-fn subscription_row(
-    SubscriptionReport { name, topic, delivery, state }: &SubscriptionReport,
-) -> [String; 8] {
+fn subscription_row(report: &SubscriptionReport) -> [String; 8] {
+    let SubscriptionReport { name, topic, delivery, state } = report;
     [
-        terminal::line(name),
+        name.clone(),
         topic.as_ref().map_or("-".into(), ToString::to_string),
-        terminal::line(delivery),
+        delivery.clone(),
         state.backlog.to_string(),
         state.outstanding.to_string(),
         if state.backlog == 0 { "-".into() } else { span(state.oldest_age_ms) },

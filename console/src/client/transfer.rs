@@ -9,7 +9,7 @@ use hyper::Method;
 use roost_records::inflating;
 
 use super::progress::Progress;
-use super::{Client, ClientError};
+use super::{Client, Result, failed};
 use crate::NEXT_PAGE;
 use crate::key_reader::{Fault, KeyReader};
 
@@ -47,26 +47,26 @@ impl<'a> KeyFile<'a> {
 
 impl Client {
     /// A regular file is checked whole before any key is set. Returns how many were.
-    pub async fn import(&self, path: &Path) -> Result<u64, ClientError> {
+    pub async fn import(&self, path: &Path) -> Result<u64> {
         let total = (path.is_file().then(|| KeyFile::open(path)?.count()).transpose())
-            .map_err(|cause| ClientError::Failed(format!("{cause}; nothing was imported")))?;
+            .map_err(|cause| failed(format!("{cause}; nothing was imported")))?;
         let mut progress = Progress::new("keys", total);
         let sent = self.send_lines(path, &mut progress).await;
         let imported = progress.finish();
         sent.map(|()| imported).map_err(|error| match imported {
             0 => error,
-            _ => ClientError::Failed(format!(
+            _ => failed(format!(
                 "{error}; the first {imported} keys were imported, and importing again is safe"
             )),
         })
     }
 
-    async fn send_lines(&self, path: &Path, progress: &mut Progress) -> Result<(), ClientError> {
-        let mut lines = KeyFile::open(path).map_err(ClientError::Failed)?;
+    async fn send_lines(&self, path: &Path, progress: &mut Progress) -> Result<()> {
+        let mut lines = KeyFile::open(path).map_err(failed)?;
         loop {
             let (mut batch, mut keys) = (Vec::new(), 0);
             while batch.len() < BATCH_BYTES
-                && let Some(line) = lines.next().map_err(ClientError::Failed)?
+                && let Some(line) = lines.next().map_err(failed)?
             {
                 batch.extend_from_slice(line.as_bytes());
                 batch.push(b'\n');
@@ -81,7 +81,7 @@ impl Client {
     }
 
     /// Returns how many keys were written.
-    pub async fn export(&self, master_only: bool, out: &mut dyn Write) -> Result<u64, ClientError> {
+    pub async fn export(&self, master_only: bool, out: &mut dyn Write) -> Result<u64> {
         let first_page = if master_only { "/v1/keys?source=master" } else { "/v1/keys?" };
         let (mut path, mut progress) = (first_page.to_owned(), Progress::new("keys", None));
         loop {

@@ -9,23 +9,12 @@ use hyper::Method;
 use roost_model::limits::MAX_TASK_TEXT_BYTES;
 use roost_streams_model::workers::{LogLine, WorkerReport};
 
-use super::table::write_table;
-use super::{Client, ClientError, encoded, terminal};
+use super::output::{write_json, write_table, write_unreachable};
+use super::{Client, Result, encoded, failed, terminal};
 use crate::workers::{WorkerDetail, WorkerList, WorkerLog};
 
-const COLUMNS: [&str; 10] = [
-    "WORKER",
-    "STATE",
-    "NODE",
-    "QUERIES",
-    "STREAMS",
-    "RESULTS",
-    "EMITTED",
-    "SET ASIDE",
-    "RESTARTS",
-    "LAG",
-];
-const WORD_COLUMNS: usize = 5;
+const COLUMNS: (&str, usize) =
+    ("WORKER,STATE,NODE,QUERIES,STREAMS,RESULTS,EMITTED,SET ASIDE,RESTARTS,LAG", 5);
 const FOLLOW_EVERY: Duration = Duration::from_millis(500);
 
 impl Client {
@@ -36,12 +25,10 @@ impl Client {
         (file, text): (&str, String),
         node: Option<&str>,
         out: &mut dyn Write,
-    ) -> Result<(), ClientError> {
+    ) -> Result<()> {
         // The server refuses it unread, which may break the connection before it can say why.
         if text.len() > MAX_TASK_TEXT_BYTES {
-            return Err(ClientError::Failed(format!(
-                "{file} is larger than {MAX_TASK_TEXT_BYTES} bytes"
-            )));
+            return Err(failed(format!("{file} is larger than {MAX_TASK_TEXT_BYTES} bytes")));
         }
         let pin = node.map(|node| format!("&node={}", encoded(node))).unwrap_or_default();
         let path = format!("{}?file={}{pin}", path_of(name), encoded(file));
@@ -52,48 +39,38 @@ impl Client {
         Ok(write_workers(&[detail.report], out)?)
     }
 
-    pub async fn list_workers(&self, json: bool, out: &mut dyn Write) -> Result<(), ClientError> {
-        let list: WorkerList = self.ask(Method::GET, "/v1/workers", Bytes::new()).await?;
+    pub async fn list_workers(&self, json: bool, out: &mut dyn Write) -> Result<()> {
+        let list: WorkerList = self.get("/v1/workers").await?;
         if json {
-            return Ok(writeln!(out, "{}", terminal::line(&serde_json::json!(list).to_string()))?);
+            return Ok(write_json(out, &list)?);
         }
         match list.workers.is_empty() {
             true => writeln!(out, "no workers")?,
             false => write_workers(&list.workers, out)?,
         }
-        if !list.unreachable.is_empty() {
-            writeln!(out, "no answer from {}", terminal::line(&list.unreachable.join(", ")))?;
-        }
-        Ok(())
+        Ok(write_unreachable(out, &list.unreachable)?)
     }
 
-    pub async fn remove_worker(&self, name: &str) -> Result<(), ClientError> {
+    pub async fn remove_worker(&self, name: &str) -> Result<()> {
         self.request(Method::DELETE, &path_of(name), Bytes::new()).await.map(drop)
     }
 
-    pub async fn explain_worker(&self, name: &str, out: &mut dyn Write) -> Result<(), ClientError> {
-        let detail: WorkerDetail = self.ask(Method::GET, &path_of(name), Bytes::new()).await?;
+    pub async fn explain_worker(&self, name: &str, out: &mut dyn Write) -> Result<()> {
+        let detail: WorkerDetail = self.get(&path_of(name)).await?;
         write_workers(&[detail.report], out)?;
         let explanation = detail.explanation.as_deref().unwrap_or("It has not been placed yet.");
         Ok(writeln!(out, "\n{}", terminal::lines(explanation))?)
     }
 
-    pub async fn worker_logs(
-        &self,
-        name: &str,
-        follows: bool,
-        out: &mut dyn Write,
-    ) -> Result<(), ClientError> {
-        // By node. A node that restarts counts from 0 again, but at a later time.
+    pub async fn worker_logs(&self, name: &str, follows: bool, out: &mut dyn Write) -> Result<()> {
+        // Holds each node's last line. One that restarts counts from 0 again, at a later time.
         let mut shown = BTreeMap::new();
         loop {
-            let log: WorkerLog =
-                self.ask(Method::GET, &format!("{}/logs", path_of(name)), Bytes::new()).await?;
+            let log: WorkerLog = self.get(&format!("{}/logs", path_of(name))).await?;
             for LogLine { time_ms, node, number, text } in log.lines {
                 if shown.get(&node).is_none_or(|last| *last < (time_ms, number)) {
-                    let time = humantime::format_rfc3339_millis(
-                        UNIX_EPOCH + Duration::from_millis(time_ms),
-                    );
+                    let time = UNIX_EPOCH + Duration::from_millis(time_ms);
+                    let time = humantime::format_rfc3339_millis(time);
                     writeln!(out, "{time} {} {}", terminal::line(&node), terminal::line(&text))?;
                     shown.insert(node, (time_ms, number));
                 }
@@ -112,7 +89,7 @@ fn path_of(name: &str) -> String {
 }
 
 fn write_workers(workers: &[WorkerReport], out: &mut dyn Write) -> io::Result<()> {
-    write_table(out, (COLUMNS, WORD_COLUMNS), workers.iter().map(row))?;
+    write_table(out, COLUMNS, workers.iter().map(row))?;
     for WorkerReport { name, error, .. } in workers {
         if let Some(error) = error {
             writeln!(out, "{}: {}", terminal::line(name), terminal::line(error))?;
@@ -140,5 +117,4 @@ fn row(worker: &WorkerReport) -> [String; 10] {
         worker.restarts.to_string(),
         format!("{} ms", worker.lag_ms),
     ]
-    .map(|cell| terminal::line(&cell))
 }

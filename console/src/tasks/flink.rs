@@ -2,13 +2,13 @@
 
 use roost_failure::Failure;
 use roost_flink_control::{JobState, JobStatus};
-use roost_http::{Upload, json_response};
+use roost_http::Upload;
 use roost_model::limits::MAX_TASK_FILES_BYTES;
 use serde_json::json;
 
 use super::{Explanation, State, TaskDetail, TaskView};
 use crate::ask::poll_until;
-use crate::{Answer, Console, graph};
+use crate::{Answer, Console, graph, ok_json};
 
 impl Console {
     /// Waits a while for the tasks to catch up, or to fail.
@@ -22,7 +22,7 @@ impl Console {
         };
         let has_settled = |view: &TaskView| matches!(view.state, State::Running | State::Failing);
         let views = poll_until(own, |views| views.iter().flatten().all(has_settled)).await;
-        Ok(json_response(&json!({ "tasks": views.map_err(Failure::after_an_effect)? })))
+        ok_json(json!({ "tasks": views.map_err(Failure::after_an_effect)? }))
     }
 
     pub(super) async fn tasks_on_flink(&self) -> Result<Vec<TaskView>, Failure> {

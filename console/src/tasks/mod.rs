@@ -6,24 +6,20 @@ mod survey;
 mod tests;
 
 use roost_failure::Failure;
-use roost_http::{Upload, json_response};
+use roost_http::Upload;
 use roost_model::limits::{MAX_NAME_BYTES, MAX_TASK_FILES_BYTES, MAX_TASK_TEXT_BYTES};
 use roost_streams_model::StreamsCall;
-use roost_streams_model::tasks::{NodeTasks, Receipt};
+use roost_streams_model::tasks::Receipt;
 use serde_json::json;
 
 use self::survey::Survey;
 pub use self::survey::{Explanation, State, TaskDetail, TaskList, TaskView};
-use crate::ask::{REPORT_PATIENCE, poll_until};
+use crate::ask::{REPORT_TIMEOUTS, poll_until};
 use crate::graph::slot_owners;
 use crate::text::{MAX_FILE_NAME_BYTES, check_label, file_name, text_of};
-use crate::{Answer, Console, Query};
+use crate::{Answer, Console, Query, ok_json};
 
 impl Console {
-    pub(crate) async fn list_tasks(&self) -> Answer {
-        Ok(json_response(&json!(self.task_list().await?)))
-    }
-
     pub(crate) async fn task_list(&self) -> Result<TaskList, Failure> {
         let (survey, on_flink) = tokio::join!(self.survey(), self.tasks_on_flink());
         // Nodes can still report while the backend is away.
@@ -40,21 +36,16 @@ impl Console {
 
     pub(crate) async fn show_task(&self, name: &str) -> Answer {
         if let Some(detail) = self.task_on_flink(name).await {
-            return Ok(json_response(&json!(detail)));
+            return ok_json(detail);
         }
         let survey = self.survey().await;
         if survey.is_silent()
             && let Some(task) = self.catalog.read().await?.tasks.iter().find(|it| it.name == name)
         {
-            let (view, explanations, graph) = (TaskView::waiting(name), Vec::new(), Vec::new());
-            return Ok(json_response(&json!(TaskDetail {
-                view,
-                text: task.text.clone(),
-                explanations,
-                graph
-            })));
+            let (view, text) = (TaskView::waiting(name), task.text.clone());
+            return ok_json(TaskDetail { view, text, explanations: Vec::new(), graph: Vec::new() });
         }
-        Ok(json_response(&json!(survey.detail(name, &slot_owners(&self.cluster.table()))?)))
+        ok_json(survey.detail(name, &slot_owners(&self.cluster.table()))?)
     }
 
     pub(crate) async fn put_task(&self, name: String, body: Upload) -> Answer {
@@ -72,21 +63,21 @@ impl Console {
             return self.submit(None, files).await;
         }
         let Receipt { tasks, streams, .. } = self.ask_any(&StreamsCall::Check { files }).await?;
-        Ok(json_response(&json!({ "valid": tasks, "streams": streams })))
+        ok_json(json!({ "valid": tasks, "streams": streams }))
     }
 
     pub(crate) async fn remove_task(&self, name: String) -> Answer {
         if !self.flink.remove(&name).await? {
             self.remove_from_nodes(&name).await?;
         }
-        Ok(json_response(&json!({ "task": name, "state": "removed" })))
+        ok_json(json!({ "task": name, "state": "removed" }))
     }
 
-    /// A task, or else a stream.
+    /// Removes a task, or else a declared stream.
     async fn remove_from_nodes(&self, name: &str) -> Result<(), Failure> {
         let Some(version) = self.catalog.remove_task(name).await? else {
             let is_worker = self.catalog.cached().workers.iter().any(|it| it.name == name);
-            return Err(self.survey().await.why_it_stays(name, is_worker));
+            return Err(self.survey().await.refuse_removal(name, is_worker));
         };
         poll_until(|| self.survey(), |survey| survey.has_none_behind(version)).await;
         Ok(())
@@ -103,11 +94,11 @@ impl Console {
         if !receipt.streams.is_empty() {
             reply["streams"] = json!(receipt.streams);
         }
-        Ok(json_response(&reply))
+        ok_json(reply)
     }
 
     async fn survey(&self) -> Survey {
-        Survey::new(self.ask_all::<NodeTasks>(&StreamsCall::ReportTasks, REPORT_PATIENCE).await)
+        self.ask_all(&StreamsCall::ReportTasks, REPORT_TIMEOUTS).await.sorted_by_node()
     }
 }
 

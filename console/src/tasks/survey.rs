@@ -6,6 +6,7 @@ use roost_failure::Failure;
 use roost_streams_model::tasks::{NodeTasks, Receipt, TaskReport};
 use serde::{Deserialize, Serialize};
 
+use crate::ask::Replies;
 use crate::graph::{self, Vertex};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,33 +76,18 @@ pub struct Explanation {
     pub error: Option<String>,
 }
 
-/// What every node in the table said when asked at once. Both lists are in order of name.
-pub struct Survey {
-    answers: Vec<(String, NodeTasks)>,
-    unreachable: Vec<String>,
-}
+/// Every node's report on its tasks, in order of the nodes' names.
+pub(super) type Survey = Replies<NodeTasks>;
 
 /// One node's report on one task.
 #[derive(Clone, Copy)]
-struct Part<'a> {
+struct NodeReport<'a> {
     node: &'a str,
     catalog_version: u64,
     task: &'a TaskReport,
 }
 
 impl Survey {
-    pub fn new(mut replies: Vec<(String, Option<NodeTasks>)>) -> Self {
-        replies.sort_by(|left, right| left.0.cmp(&right.0));
-        let (mut answers, mut unreachable) = (Vec::new(), Vec::new());
-        for (node, reply) in replies {
-            match reply {
-                Some(report) => answers.push((node, report)),
-                None => unreachable.push(node),
-            }
-        }
-        Self { answers, unreachable }
-    }
-
     pub fn is_silent(&self) -> bool {
         self.answers.is_empty()
     }
@@ -115,7 +101,7 @@ impl Survey {
     pub fn detail(&self, name: &str, sources: &[String]) -> Result<TaskDetail, Failure> {
         let parts = self.parts(name);
         let (view, newest) = merge(&parts).zip(newest(&parts)).ok_or_else(|| self.missing(name))?;
-        let explain = |Part { node, task, .. }| Explanation {
+        let explain = |NodeReport { node, task, .. }| Explanation {
             node: node.into(),
             mode: task.mode.clone(),
             reason: task.reason.clone(),
@@ -136,13 +122,13 @@ impl Survey {
         !self.is_silent() && self.unreachable.is_empty() && self.has_none_behind(version)
     }
 
-    /// Of the nodes that answer.
+    /// Whether every node that answers has loaded this version of the catalog, or a later one.
     pub fn has_none_behind(&self, version: u64) -> bool {
         self.answers.iter().all(|(_, report)| report.catalog_version >= version)
     }
 
-    /// For a name that is neither a submitted task nor a submitted stream.
-    pub fn why_it_stays(&self, name: &str, is_worker: bool) -> Failure {
+    /// Explains why a name that was never submitted cannot be removed.
+    pub fn refuse_removal(&self, name: &str, is_worker: bool) -> Failure {
         let mut streams = self.answers.iter().flat_map(|(_, report)| &report.streams);
         let cause = if self.parts(name).iter().any(|part| !part.task.submitted) {
             format!(
@@ -186,11 +172,11 @@ impl Survey {
         tasks.map(|task| task.name.as_str()).collect()
     }
 
-    fn parts(&self, name: &str) -> Vec<Part<'_>> {
+    fn parts(&self, name: &str) -> Vec<NodeReport<'_>> {
         (self.answers.iter())
             .filter_map(|(node, report)| {
                 let task = report.tasks.iter().find(|task| task.name == name)?;
-                Some(Part { node, catalog_version: report.catalog_version, task })
+                Some(NodeReport { node, catalog_version: report.catalog_version, task })
             })
             .collect()
     }
@@ -207,7 +193,7 @@ impl Survey {
     }
 }
 
-fn merge(parts: &[Part<'_>]) -> Option<TaskView> {
+fn merge(parts: &[NodeReport<'_>]) -> Option<TaskView> {
     let newest = newest(parts)?;
     let sum = |count: fn(&TaskReport) -> u64| {
         running(parts).map(|part| count(part.task)).fold(0, u64::saturating_add)
@@ -246,16 +232,16 @@ fn source(is_submitted: bool) -> String {
     if is_submitted { "submitted" } else { "file" }.into()
 }
 
-fn newest<'a>(parts: &[Part<'a>]) -> Option<&'a TaskReport> {
+fn newest<'a>(parts: &[NodeReport<'a>]) -> Option<&'a TaskReport> {
     parts.iter().max_by_key(|part| part.catalog_version).map(|part| part.task)
 }
 
 /// A node that only knows a task may estimate its memory too, and that must not count twice.
-fn running<'a>(parts: &[Part<'a>]) -> impl Iterator<Item = Part<'a>> {
+fn running<'a>(parts: &[NodeReport<'a>]) -> impl Iterator<Item = NodeReport<'a>> {
     parts.iter().copied().filter(|part| part.task.running)
 }
 
-fn running_else_all<'a>(parts: &[Part<'a>]) -> impl Iterator<Item = Part<'a>> {
+fn running_else_all<'a>(parts: &[NodeReport<'a>]) -> impl Iterator<Item = NodeReport<'a>> {
     let runs_nowhere = running(parts).next().is_none();
     parts.iter().copied().filter(move |part| part.task.running || runs_nowhere)
 }

@@ -1,4 +1,4 @@
-use roost_streams_model::tasks::TaskReport;
+use roost_streams_model::tasks::{NodeTasks, TaskReport};
 
 use super::*;
 
@@ -43,14 +43,14 @@ fn survey(words: &str) -> Survey {
         };
         node(&name, version.parse().unwrap(), (how != "absent").then_some(report).as_slice())
     };
-    Survey::new(words.split_whitespace().enumerate().map(reply).collect())
+    words.split_whitespace().enumerate().map(reply).collect()
 }
 
 #[test]
 fn a_list_adds_up_the_nodes_where_each_task_runs() {
     let single = TaskReport { submitted: false, per_user: false, ..task("A", 1) };
     let elsewhere = TaskReport { running: false, mode: "batch".into(), ..single.clone() };
-    let survey = Survey::new(vec![
+    let survey = Survey::from_iter([
         node("n3", 1, &[TaskReport { mode: "batch".into(), ..task("B", 1) }, single]),
         ("n2".into(), None),
         node("n1", 1, &[task("B", 10), elsewhere]),
@@ -70,7 +70,7 @@ fn a_list_adds_up_the_nodes_where_each_task_runs() {
         ],
         "unreachable": ["n2"],
     });
-    assert_eq!(json!(survey.list()), expected);
+    assert_eq!(json!(survey.sorted_by_node().list()), expected);
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_submission_waits_for_every_node() {
 fn a_detail_has_the_newest_text_and_the_plans_in_use() {
     let idle = TaskReport { running: false, ..task("T", 2) };
     let nodes = vec![node("n1", 1, &[task("T", 1)]), node("n2", 2, &[idle]), node("n3", 1, &[])];
-    let detail = json!(Survey::new(nodes).detail("T", &[]).unwrap());
+    let detail = json!(Survey::from_iter(nodes).detail("T", &[]).unwrap());
     assert_eq!((&detail["text"], &detail["events"]), (&json!("text 2"), &json!(1)));
     let plan = json!({
         "node": "n1", "mode": "stream", "reason": "reason 1", "explanation": "plan 1",
@@ -137,10 +137,8 @@ fn a_missing_task_is_told_from_a_silent_cluster() {
     ];
     for (nodes, status, message) in cases {
         let failure = survey(nodes).detail("t\n", &[]).unwrap_err();
-        assert_eq!(
-            (roost_http::status_of(failure.kind).as_u16(), &*failure.message),
-            (status, message)
-        );
+        assert_eq!(roost_http::status_of(failure.kind).as_u16(), status);
+        assert_eq!(failure.message, message);
     }
 }
 
