@@ -13,7 +13,7 @@ impl Console {
         let Replies { answers, unreachable } =
             self.ask_all(&call, REPORT_TIMEOUTS).await.sorted_by_node();
         let (table, mut nodes) = (self.cluster.table(), Vec::new());
-        for (name, Vitals { usage, round_trips_ms, streams, sifting, .. }) in answers {
+        for (name, Vitals { usage, round_trips_ms, streams, prefiltered, .. }) in answers {
             let named = round_trips_ms
                 .iter()
                 .filter_map(|(node, ms)| Some((table.member(*node)?.name.clone(), json!(ms))));
@@ -23,7 +23,7 @@ impl Console {
                 "usage": usage,
                 "round_trips_ms": Map::from_iter(named),
                 "streams": streams,
-                "events": sifting,
+                "events": prefiltered,
             }));
         }
         ok_json(json!({ "nodes": nodes, "unreachable": unreachable }))

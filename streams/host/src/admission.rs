@@ -61,7 +61,7 @@ pub(crate) fn check_retention(
     }
 }
 
-/// It may start a process.
+/// It may start a process, to check the task's JavaScript.
 pub fn check_task(
     task: &Task,
     settings: &Settings,
@@ -76,10 +76,8 @@ pub fn check_task(
         ));
     }
     let read = task.stored_inputs().map(|(_, stored)| stored.path.as_str());
-    if let Some(cause) = read
-        .chain(task.sinks().filter_map(Sink::path))
-        .find_map(|path| resolve(settings, path).err())
-    {
+    let mut paths = read.chain(task.sinks().filter_map(Sink::path));
+    if let Some(cause) = paths.find_map(|path| resolve(settings, path).err()) {
         return unfit(format!("cannot use a file: {cause}"));
     }
     for sink in task.sinks() {

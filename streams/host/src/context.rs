@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 
 use roost_backend::Backend;
-use roost_client::ClusterClient;
+use roost_client::{CallTimeouts, ClusterClient};
 use roost_http::give_way_to_serving;
 use roost_jsflow::Threads;
 use roost_plugin::NodeHandle;
@@ -12,7 +12,7 @@ use roost_sandbox::Sandbox;
 use roost_streams_model::tap::{TapPages, TapRead};
 use tokio::runtime::Handle;
 
-use crate::placing::{PlacementCache, Tenure};
+use crate::placements::{PlacementCache, Tenure};
 use crate::registry::TaskRegistry;
 
 pub(crate) struct Context {
@@ -28,13 +28,29 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    /// They start with the first task that could use them.
+    /// Returns the engines' threads, which start with the first task that could use them.
     pub fn threads(&self) -> io::Result<&Threads> {
         if let Some(threads) = self.threads.get() {
             return Ok(threads);
         }
         let threads = Threads::new(self.node.settings().flow.thread_count(), give_way_to_serving)?;
         Ok(self.threads.get_or_init(|| threads))
+    }
+
+    pub fn now_ms(&self) -> u64 {
+        self.node.clock().wall_ms()
+    }
+
+    pub fn timeouts(&self) -> CallTimeouts {
+        CallTimeouts::for_calls(&self.node.settings().timeouts)
+    }
+
+    /// Waits for a call to the backend or to another node.
+    pub fn block_on<T, E: ToString>(
+        &self,
+        call: impl Future<Output = Result<T, E>>,
+    ) -> io::Result<T> {
+        self.runtime.block_on(call).map_err(|error| io::Error::other(error.to_string()))
     }
 
     pub fn holds(&self, tenure: Tenure) -> bool {

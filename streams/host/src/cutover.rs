@@ -1,17 +1,17 @@
 //! How an edited task takes over, so that each firing is sent by one version.
 //!
 //! An edit names a time a little ahead. Each node lets the old version run through that time and
-//! mark it, and starts the new one when every slot has the mark. No ids are compared, as an edit
-//! can change them all.
+//! raise its watermarks to it, and starts the new one when every slot is there. No ids are
+//! compared, as an edit can change them all.
 
 use roost_backend::{Backend, Result};
 use roost_catalog::has_watermarks;
 use roost_plugin::NodeHandle;
 
-use crate::registry::{Deployed, Deployment};
+use crate::deployment::{Deployed, Deployment};
 
-/// From the submission. Then the new version starts from whatever marks there are.
-const PATIENCE_MS: u64 = 6000;
+/// This long after the submission, the new version starts from whatever watermarks there are.
+const TIMEOUT_MS: u64 = 6000;
 
 /// Tells the tasks of `current` where to end, and says whether `next` may start.
 pub(crate) async fn prepare(
@@ -28,11 +28,11 @@ pub(crate) async fn prepare(
         }
     }
     let is_recent = |new: &Deployed| {
-        new.submitted_ms().is_some_and(|at| at.abs_diff(node.clock().wall_ms()) < PATIENCE_MS)
+        new.submitted_ms().is_some_and(|at| at.abs_diff(node.clock().wall_ms()) < TIMEOUT_MS)
     };
     for (name, _, cutover) in edited.into_iter().filter(|(_, new, _)| is_recent(new)) {
-        let marks = backend.watermarks().get(name).await?;
-        if marks.iter().filter(|(_, mark)| *mark >= cutover).count() < node.layout().slots.into() {
+        let watermarks = backend.watermarks().get(name).await?;
+        if watermarks.iter().filter(|it| it.1 >= cutover).count() < node.layout().slots.into() {
             return Ok(false);
         }
     }

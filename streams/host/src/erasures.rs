@@ -25,7 +25,7 @@ pub(crate) struct LocalErasures(Arc<Mutex<Registry>>);
 #[derive(Default)]
 struct Registry {
     under_way: Vec<(Slot, UserHash)>,
-    /// By the slot that they watch. `None` is all.
+    /// The key is the slot that they watch, or `None` for all slots.
     watches: BTreeMap<Option<Slot>, Vec<Weak<Skipped>>>,
 }
 
@@ -97,7 +97,7 @@ pub(crate) async fn read_on(
     Ok(notes.iter().filter_map(|(_, note)| user_in(note)).collect())
 }
 
-/// Those who were erased past the given offset of their slot's notes.
+/// Returns the users who were erased past the given offset of their slot's notes.
 pub(crate) async fn erased_since(
     backend: &dyn Backend,
     seen: &[(Slot, u64)],

@@ -16,6 +16,12 @@ pub(crate) struct KeyWrite {
     pub expires_at: u64,
 }
 
+impl KeyWrite {
+    pub fn bytes(&self) -> usize {
+        self.json.as_ref().map_or(0, String::len)
+    }
+}
+
 /// The last write of each key.
 #[derive(Default)]
 pub(crate) struct KeyWrites(pub BTreeMap<String, KeyWrite>);
@@ -32,11 +38,10 @@ impl KeyWrites {
         };
         let expires_at = task.expiry_time(expires_at);
         let old = self.0.insert(key, KeyWrite { place, json: json.map(Into::into), expires_at });
-        json.map_or(0, str::len) as isize
-            - old.and_then(|it| it.json).map_or(0, |it| it.len()) as isize
+        json.map_or(0, str::len) as isize - old.map_or(0, |it| it.bytes()) as isize
     }
 
-    /// The removal of all that an engine has stored.
+    /// Adds the removal of all that an engine has stored.
     pub fn retire(&mut self, node: &NodeHandle, engine: Engine) {
         let task = engine.task().clone();
         // Values that were never stored must not outlive the charge for them.
@@ -51,9 +56,7 @@ impl KeyWrites {
         }
         let is_own = |write: &KeyWrite| write.place.is_some_and(|place| place.slot == claim.slot);
         let own = self.0.extract_if(.., |_, write| is_own(write));
-        node.put_features(
-            claim.epoch,
-            own.filter_map(|(key, it)| Some((key, it.place?, it.json, it.expires_at))),
-        );
+        let own = own.filter_map(|(key, it)| Some((key, it.place?, it.json, it.expires_at)));
+        node.put_features(claim.epoch, own);
     }
 }

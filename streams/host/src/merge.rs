@@ -8,7 +8,7 @@ use roost_backend::{Backend, Result};
 use roost_jsflow::Entry;
 use roost_model::{Event, Slot, TopicName};
 
-/// Shared among the partitions, down to the smallest page.
+/// The partitions share this many buffered events, down to the smallest page.
 const BUFFERED_EVENTS: usize = 1000;
 const SMALLEST_PAGE: usize = 100;
 
@@ -36,7 +36,7 @@ pub(crate) struct Merge {
     /// When the first event of each page was received, and its reader.
     fronts: BinaryHeap<Reverse<(u64, usize)>>,
     /// A page has run out, and nothing can be given until the next is here.
-    is_hungry: bool,
+    needs_fill: bool,
 }
 
 impl Merge {
@@ -51,12 +51,12 @@ impl Merge {
                 page: VecDeque::new(),
             })
         });
-        Self { readers: readers.collect(), fronts: BinaryHeap::new(), is_hungry: false }
+        Self { readers: readers.collect(), fronts: BinaryHeap::new(), needs_fill: false }
     }
 
     /// Says how far each partition goes. False if one is shorter than what was read of it.
     pub fn extend_to(&mut self, head_of: impl Fn(&TopicName, Slot) -> u64) -> bool {
-        self.is_hungry = true;
+        self.needs_fill = true;
         self.readers.iter_mut().all(|reader| {
             reader.head = head_of(&reader.topic, reader.slot);
             reader.head >= reader.after
@@ -64,7 +64,7 @@ impl Merge {
     }
 
     /// The readers that need a page, by their index.
-    pub fn starving(&self) -> impl Iterator<Item = (usize, &Reader)> {
+    pub fn drained(&self) -> impl Iterator<Item = (usize, &Reader)> {
         self.readers.iter().enumerate().filter(|(_, it)| it.page.is_empty() && it.after < it.head)
     }
 
@@ -72,7 +72,7 @@ impl Merge {
         (BUFFERED_EVENTS / self.readers.len().max(1)).max(SMALLEST_PAGE)
     }
 
-    /// Gives a starving reader the events that count among those up to the offset `through`.
+    /// Gives a drained reader the events that count among those up to the offset `through`.
     pub fn supply(&mut self, index: usize, through: u64, page: Vec<(u64, Event)>) {
         self.fronts.extend(page.first().map(|(_, first)| Reverse((first.received_ms, index))));
         (self.readers[index].after, self.readers[index].page) = (through, page.into());
@@ -80,10 +80,10 @@ impl Merge {
 
     /// If it fails, it can be tried again.
     pub async fn fill(&mut self, backend: &dyn Backend) -> Result<usize> {
-        self.fill_only(Vec::from_iter(self.starving().map(|(index, _)| index)), backend).await
+        self.fill_only(Vec::from_iter(self.drained().map(|(index, _)| index)), backend).await
     }
 
-    /// Reads the log for these starving readers, and says how many events that gave.
+    /// Reads the log for these drained readers, and says how many events that gave.
     pub async fn fill_only(&mut self, readers: Vec<usize>, backend: &dyn Backend) -> Result<usize> {
         let reads = readers.iter().map(|index| {
             let Reader { topic, slot, after, .. } = &self.readers[*index];
@@ -101,26 +101,27 @@ impl Merge {
             events += page.len();
             self.supply(index, through, page);
         }
-        self.is_hungry = self.starving().count() > 0;
+        self.needs_fill = self.drained().count() > 0;
         Ok(events)
     }
 
     /// Whether [`pop`](Self::pop) gives nothing only because it needs a [`fill`](Self::fill).
-    pub fn is_hungry(&self) -> bool {
-        self.is_hungry
+    pub fn needs_fill(&self) -> bool {
+        self.needs_fill
     }
 
     /// The next event, with its reader and offset, unless it was received after `through_ms`.
     pub fn pop(&mut self, through_ms: u64) -> Option<(&Reader, u64, Event)> {
-        self.fronts
-            .peek()
-            .filter(|Reverse((received_ms, _))| *received_ms <= through_ms && !self.is_hungry)?;
+        let Reverse((received_ms, _)) = self.fronts.peek().filter(|_| !self.needs_fill)?;
+        if *received_ms > through_ms {
+            return None;
+        }
         let Reverse((_, index)) = self.fronts.pop()?;
         let reader = &mut self.readers[index];
         let (offset, event) = reader.page.pop_front()?;
         match reader.page.front() {
             Some((_, next)) => self.fronts.push(Reverse((next.received_ms, index))),
-            None => (reader.page, self.is_hungry) = (VecDeque::new(), reader.after < reader.head),
+            None => (reader.page, self.needs_fill) = (VecDeque::new(), reader.after < reader.head),
         }
         Some((reader, offset, event))
     }

@@ -11,16 +11,20 @@ use roost_model::{Event, Slot, TopicName, UserId};
 use roost_plugin::NodeHandle;
 use roost_streams_model::workers::QueryRow;
 
-use crate::registry::{Deployed, Outflow, Placement};
+use crate::deployment::{Deployed, Outflow, Scope};
+use crate::registry::TaskRegistry;
 use crate::set_aside::set_aside_topic;
-use crate::workers::WaitingRows;
+use crate::waiting_rows::WaitingRows;
 
-/// Of one task on one node. The rest are only counted.
+/// One task sets at most this many records aside on one node. The rest are only counted.
 const SET_ASIDE_PER_SECOND: u32 = 1000;
 
 /// One task's events that wait for their topics, each with its slot.
 pub(crate) struct Outbox {
-    sender: Arc<Deployed>,
+    pub node: Arc<NodeHandle>,
+    pub sender: Arc<Deployed>,
+    /// The task's engines charge this too, for as long as they send through this outbox.
+    pub account: Arc<Account>,
     events: BTreeMap<TopicName, Vec<(Slot, Event)>>,
     pub bytes: usize,
     charge: Charge,
@@ -28,17 +32,21 @@ pub(crate) struct Outbox {
     pub refused: u64,
     /// A second, and the records set aside in it.
     allowance: (u64, u32),
-    /// For a worker's query, whose rows go to no topic.
+    /// A worker's query keeps its rows here, as they go to no topic.
     pub rows: Option<Arc<WaitingRows>>,
 }
 
 impl Outbox {
-    pub fn new(sender: Arc<Deployed>, account: &Arc<Account>) -> Self {
+    /// Opens a new account for the task, which ends any earlier stop for lack of memory.
+    pub fn open(sender: &Arc<Deployed>, registry: &TaskRegistry) -> Self {
+        let account = sender.open_account(&registry.memory);
         Self {
-            sender,
+            node: registry.node.clone(),
+            sender: sender.clone(),
             events: BTreeMap::new(),
             bytes: 0,
             charge: account.charge(),
+            account,
             refused: 0,
             allowance: (0, 0),
             rows: None,
@@ -46,56 +54,53 @@ impl Outbox {
     }
 
     /// Ignores what is not for a topic. A record without a user goes to the engine's own `slot`.
-    pub fn take(&mut self, node: &NodeHandle, task: &Task, slot: Slot, output: Output) {
-        match output {
-            Output::SetAside(aside) => self.set_aside(node, task, slot, aside),
-            Output::Records { firing, .. }
-                if self.sender.end.get().is_some_and(|end| firing.sent_at() > *end) => {}
-            Output::Records { sink, firing, rows } => {
-                let Some(Sink::Stream(topic)) = task.sinks().nth(sink) else { return };
-                let scope = self.scope_of(slot);
-                let schema =
-                    self.sender.schemas.lock().iter().find(|it| it.topic == *topic).cloned();
-                for row in rows {
-                    if self.charge.check().is_err() {
-                        return;
-                    }
-                    let id = firing.id_of(&scope, sink, row);
-                    let taken = match &self.rows {
-                        Some(kept) => row_for_worker(firing, row, id).map(|row| kept.add(row)),
-                        None => firing
-                            .checked_event_of(row, schema.as_deref())
-                            .map(|event| {
-                                self.send(node, topic, slot, Event { id: Some(id), ..event })
-                            })
-                            .map_err(|cause| cause.to_string()),
-                    };
-                    if let Err(cause) = taken {
-                        self.refuse(node, task, slot, &task.refused(sink, firing, row, &cause, ""));
-                    }
-                }
+    pub fn take(&mut self, task: &Task, slot: Slot, output: Output) {
+        let (sink, firing, rows) = match output {
+            Output::SetAside(aside) => return self.set_aside(slot, aside),
+            Output::Records { sink, firing, rows } => (sink, firing, rows),
+            _ => return,
+        };
+        if self.sender.end.get().is_some_and(|end| firing.sent_at() > *end) {
+            return;
+        }
+        let Some(Sink::Stream(topic)) = task.sinks().nth(sink) else { return };
+        let id_prefix = self.id_prefix(slot);
+        let schema = self.sender.schemas.lock().iter().find(|it| it.topic == *topic).cloned();
+        for row in rows {
+            if self.charge.check().is_err() {
+                return;
             }
-            _ => {}
+            let id = firing.id_of(&id_prefix, sink, row);
+            let taken = match &self.rows {
+                Some(kept) => row_for_worker(firing, row, id).map(|row| kept.add(row)),
+                None => firing
+                    .checked_event_of(row, schema.as_deref())
+                    .map(|event| self.send(topic, slot, Event { id: Some(id), ..event }))
+                    .map_err(|cause| cause.to_string()),
+            };
+            if let Err(cause) = taken {
+                self.refuse(slot, &task.refused(sink, firing, row, &cause, ""));
+            }
         }
     }
 
-    fn send(&mut self, node: &NodeHandle, topic: &TopicName, own_slot: Slot, event: Event) {
-        self.note_outflow(node, event.user.is_some(), event.json.len());
-        let slot = event.user.as_ref().map_or(own_slot, |user| node.layout().slot_of(user));
+    fn send(&mut self, topic: &TopicName, own_slot: Slot, event: Event) {
+        self.note_outflow(event.user.is_some(), event.json.len());
+        let slot = event.user.as_ref().map_or(own_slot, |user| self.node.layout().slot_of(user));
         self.add(topic, slot, event);
     }
 
-    /// For the placement of its task.
-    pub fn note_outflow(&self, node: &NodeHandle, is_to_users: bool, bytes: usize) {
-        if self.sender.placement == Placement::OneNode {
+    /// Measures the task's traffic, by which it is placed.
+    pub fn note_outflow(&self, is_to_users: bool, bytes: usize) {
+        if self.sender.scope == Scope::OneNode {
             let Outflow { to_users, other } = &mut *self.sender.outflow.lock();
-            (if is_to_users { to_users } else { other }).note(node.clock().wall_ms(), bytes);
+            (if is_to_users { to_users } else { other }).note(self.node.clock().wall_ms(), bytes);
         }
     }
 
-    pub fn refuse(&mut self, node: &NodeHandle, task: &Task, slot: Slot, aside: &SetAside) {
+    pub fn refuse(&mut self, slot: Slot, aside: &SetAside) {
         self.refused += 1;
-        self.set_aside(node, task, slot, aside);
+        self.set_aside(slot, aside);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -108,7 +113,7 @@ impl Outbox {
         std::mem::take(&mut self.events)
     }
 
-    fn scope_of(&self, slot: Slot) -> String {
+    fn id_prefix(&self, slot: Slot) -> String {
         format!("{} {slot}", self.sender.identity)
     }
 
@@ -118,7 +123,8 @@ impl Outbox {
         self.events.entry(topic.clone()).or_default().push((slot, event));
     }
 
-    fn set_aside(&mut self, node: &NodeHandle, task: &Task, slot: Slot, aside: &SetAside) {
+    fn set_aside(&mut self, slot: Slot, aside: &SetAside) {
+        let (node, task) = (&self.node, &self.sender.task);
         log_ever_more_rarely(task, aside);
         let now_ms = node.clock().wall_ms();
         let (second, count) = self.allowance;
@@ -127,7 +133,7 @@ impl Outbox {
             return;
         }
         let event = aside.to_event(task.name(), now_ms);
-        let id = Some(aside.id(&self.scope_of(slot)));
+        let id = Some(aside.id(&self.id_prefix(slot)));
         // Filed under its user, so that erasing them hides it too. Most tasks reach only their own slot.
         let is_in_reach =
             |user: &UserId| task.needs_one_node().is_some() || node.layout().slot_of(user) == slot;
@@ -139,10 +145,10 @@ impl Outbox {
 
 fn row_for_worker(firing: &Firing, row: &Row, id: String) -> Result<QueryRow, String> {
     match row.record().to_string() {
-        json if json.len() <= MAX_VALUE_BYTES => {
-            Ok(QueryRow { time_ms: firing.window_end, id, json })
+        json if json.len() > MAX_VALUE_BYTES => {
+            Err(format!("the row is larger than {MAX_VALUE_BYTES} bytes"))
         }
-        _ => Err(format!("the row is larger than {MAX_VALUE_BYTES} bytes")),
+        json => Ok(QueryRow { time_ms: firing.window_end, id, json }),
     }
 }
 

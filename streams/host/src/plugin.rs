@@ -31,12 +31,13 @@ use crate::deploy::Deployer;
 use crate::erasures;
 use crate::follower::Follower;
 use crate::immediate::{Eraser, TaskHost};
-use crate::placing::{PlacementCache, VitalsProbe, keep_placing};
+use crate::placements::PlacementCache;
+use crate::placing::{VitalsProbe, keep_placing};
 use crate::registry::TaskRegistry;
 use crate::sources::Sources;
 use crate::workers::WorkerHost;
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_EVERY: Duration = Duration::from_millis(100);
 /// A task's growth counts from one or two of these ago.
 const AGE_MEMORY_EVERY: Duration = Duration::from_secs(30);
 /// So many queries may work for other nodes' workers at one time.
@@ -89,17 +90,9 @@ impl Streams {
         context.runtime.spawn(keep_placing(context.clone()));
         context.runtime.spawn(follow_placements(context.clone(), workers.clone()));
         context.runtime.spawn(age_memory(context.registry.clone()));
-        let (sources, vitals) =
-            (Sources::start(&context, &options.sources)?, VitalsProbe::new(node));
-        Ok(Arc::new(Self {
-            context,
-            deployer,
-            workers,
-            sources,
-            eraser,
-            vitals,
-            stage_threads: OnceLock::new(),
-        }))
+        let sources = Sources::start(&context, &options.sources)?;
+        let (vitals, stage_threads) = (VitalsProbe::new(node), OnceLock::new());
+        Ok(Arc::new(Self { context, deployer, workers, sources, eraser, vitals, stage_threads }))
     }
 
     async fn answer(self: Arc<Self>, call: StreamsCall) -> Result<Response<Body>, Failure> {
@@ -123,9 +116,8 @@ impl Streams {
             }
             StreamsCall::ReadTap(request) => {
                 let request = TapRead::decode(&request).map_err(Failure::bad_request)?;
-                return Ok(encoded(
-                    spawn_blocking(move || self.context.read_tap(&request).encode()).await?,
-                ));
+                let read = move || self.context.read_tap(&request).encode();
+                return Ok(encoded(spawn_blocking(read).await?));
             }
             StreamsCall::Pull(request) => {
                 let pull = move || self.workers.stages.pull(&self.context, &request);
@@ -217,11 +209,11 @@ async fn age_memory(registry: Arc<TaskRegistry>) {
 async fn follow_placements(context: Arc<Context>, workers: Arc<WorkerHost>) {
     let mut log = LogLimiter::new("read where workers and tasks are placed");
     loop {
-        if context.registry.current().has_units() || !context.placements.current().units.is_empty()
-        {
+        let is_any_placed = !context.placements.current().units.is_empty();
+        if is_any_placed || context.registry.current().has_units() {
             log.note(context.placements.refresh().await);
         }
         workers.follow_registry();
-        tokio::time::sleep(LOOK_EVERY).await;
+        tokio::time::sleep(POLL_EVERY).await;
     }
 }

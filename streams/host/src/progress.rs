@@ -9,25 +9,25 @@ use roost_jsflow::Task;
 use roost_model::Slot;
 use roost_plugin::NodeHandle;
 
-use crate::registry::Deployed;
+use crate::deployment::Deployed;
 
 /// A new engine does this much again, for what the old one had in flight and for clocks that
 /// differ. Repeats are dropped by their ids.
 const REDO_MS: i64 = 15_000;
-pub(crate) const MARK_EVERY: Duration = Duration::from_secs(5);
+pub(crate) const RAISE_EVERY: Duration = Duration::from_secs(5);
 
 pub(crate) async fn load(backend: &dyn Backend, task: &Task) -> Result<Vec<(Slot, i64)>> {
     if has_watermarks(task) { backend.watermarks().get(task.name()).await } else { Ok(Vec::new()) }
 }
 
-/// For an engine over these slots: the earliest of their marks.
-pub(crate) fn mark_of(marks: &[(Slot, i64)], slots: &[Slot]) -> Option<i64> {
-    let places = slots.iter().filter_map(|slot| marks.binary_search_by_key(slot, |it| it.0).ok());
-    places.map(|at| marks[at].1).min()
+/// Returns the lowest watermark of these slots.
+pub(crate) fn lowest(all: &[(Slot, i64)], slots: &[Slot]) -> Option<i64> {
+    let places = slots.iter().filter_map(|slot| all.binary_search_by_key(slot, |it| it.0).ok());
+    places.map(|at| all[at].1).min()
 }
 
-/// `mark` is the task's time through which all has been sent.
-pub(crate) fn resume_time(node: &NodeHandle, deployed: &Deployed, mark: Option<i64>) -> i64 {
+/// `watermark` is the task's time through which all has been sent.
+pub(crate) fn resume_time(node: &NodeHandle, deployed: &Deployed, watermark: Option<i64>) -> i64 {
     let task = &deployed.task;
     let now = node.clock().wall_ms() as i64 - task.delay_ms();
     if !has_watermarks(task) {
@@ -39,14 +39,14 @@ pub(crate) fn resume_time(node: &NodeHandle, deployed: &Deployed, mark: Option<i
         own => own as i64,
     };
     let first_whole = now - retention_ms + task.reach_ms();
-    let unsent = mark.map(|mark| first_unsent(mark, deployed.cutover(), now));
+    let unsent = watermark.map(|watermark| first_unsent(watermark, deployed.cutover(), now));
     unsent.unwrap_or(i64::MIN).max(first_whole.min(now))
 }
 
 /// What an earlier version sent is not done again, because its ids may differ.
-fn first_unsent(mark: i64, cutover: Option<i64>, now: i64) -> i64 {
-    let inherited = cutover.map_or(i64::MIN, |cutover| cutover.min(mark) + 1);
-    inherited.max(mark.min(now) - REDO_MS)
+fn first_unsent(watermark: i64, cutover: Option<i64>, now: i64) -> i64 {
+    let inherited = cutover.map_or(i64::MIN, |cutover| cutover.min(watermark) + 1);
+    inherited.max(watermark.min(now) - REDO_MS)
 }
 
 #[cfg(test)]
@@ -55,7 +55,7 @@ mod tests {
 
     #[test]
     fn a_version_repeats_only_its_own_firings_and_skips_none() {
-        let resumes = |mark, cutover| first_unsent(mark, cutover, 200_000);
+        let resumes = |watermark, cutover| first_unsent(watermark, cutover, 200_000);
         assert_eq!(resumes(100_000, None), 85_000);
         assert_eq!(resumes(100_000, Some(100_000)), 100_001, "after an edit");
         assert_eq!(resumes(105_000, Some(100_000)), 100_001, "after a crash soon after it");

@@ -5,8 +5,7 @@ use roost_model::limits::MAX_EVENT_BYTES;
 use roost_model::{Event, TopicName};
 use roost_streams_model::tasks::SET_ASIDE_TOPIC;
 
-/// For what no engine has set aside: a worker's result, or a source's line. It is filed under the
-/// record's user.
+/// Makes the note for a worker's result or a source's line. It is filed under the record's user.
 pub(crate) fn set_aside_event(
     by: &str,
     reason: &str,

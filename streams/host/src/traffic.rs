@@ -6,12 +6,12 @@ use roost_jsflow::{Measures, Traffic};
 use roost_model::{Slot, TopicName};
 use roost_plugin::NodeHandle;
 
-use crate::registry::{Deployed, Placement};
+use crate::deployment::{Deployed, Scope};
 
 const SAMPLED_PARTITIONS: usize = 8;
 const SAMPLED_EVENTS: u64 = 500;
 
-/// For this node's share of the task.
+/// Estimates the measures of this node's share of the task.
 pub(crate) async fn expected(
     node: &NodeHandle,
     backend: &dyn Backend,
@@ -19,15 +19,14 @@ pub(crate) async fn expected(
 ) -> Result<Measures> {
     let (task, mut measures) = (&deployed.task, Measures::default());
     let own_slots = node.open_slots().len().max(1) as u32;
-    let share = match deployed.placement {
-        Placement::OneNode => 1.0,
+    let share = match deployed.scope {
+        Scope::OneNode => 1.0,
         _ => f64::from(own_slots) / f64::from(node.layout().slots),
     };
     let horizon_ms = Traffic::horizon_ms(task.reach_ms()) as f64;
     for topic in task.topics() {
-        if let Some(mut traffic) =
-            sample(backend, topic, node.clock().wall_ms(), horizon_ms).await?
-        {
+        let now_ms = node.clock().wall_ms();
+        if let Some(mut traffic) = sample(backend, topic, now_ms, horizon_ms).await? {
             traffic.events_per_second *= share;
             measures.expect(task, topic, traffic);
         }
@@ -46,26 +45,19 @@ async fn sample(
     let used = (0..).map(Slot).zip(heads.iter().copied()).filter(|(_, head)| *head > 0);
     let sampled = Vec::from_iter(used.take(SAMPLED_PARTITIONS));
     let tails = sampled.iter().map(|(slot, head)| {
-        backend.topics().read(
-            topic,
-            *slot,
-            head.saturating_sub(SAMPLED_EVENTS),
-            SAMPLED_EVENTS as usize,
-        )
+        let after = head.saturating_sub(SAMPLED_EVENTS);
+        backend.topics().read(topic, *slot, after, SAMPLED_EVENTS as usize)
     });
     let (mut recent, mut seen, mut bytes) = (0.0, 0, 0);
     for (tail, (_, head)) in try_join_all(tails).await?.iter().zip(&sampled) {
         let age = |received_ms: u64| now_ms.saturating_sub(received_ms).max(1) as f64;
-        let Some((first, oldest)) =
-            tail.iter().find(|(_, event)| age(event.received_ms) < horizon_ms)
-        else {
-            continue;
-        };
+        let oldest = tail.iter().find(|(_, event)| age(event.received_ms) < horizon_ms);
+        let Some((first, oldest)) = oldest else { continue };
         let count = (head + 1).saturating_sub(*first);
         // A sample that ends inside the horizon goes on as it was, as far as the partition does.
-        let stretch =
+        let factor =
             if count >= SAMPLED_EVENTS { horizon_ms / age(oldest.received_ms) } else { 1.0 };
-        recent += (count as f64 * stretch).min(*head as f64);
+        recent += (count as f64 * factor).min(*head as f64);
         seen += tail.len();
         bytes += tail.iter().map(|(_, event)| event.json.len()).sum::<usize>();
     }

@@ -27,16 +27,16 @@ pub struct Placed {
     pub term: u64,
     /// An earlier home that may still run it. Until that has stopped or is gone, `home` waits.
     pub after: Option<Session>,
-    /// The unit's, when it was placed.
+    /// This is the revision that the unit had when it was placed.
     pub revision: u64,
     /// Where each of a worker's queries runs.
     pub stages: Vec<Session>,
-    /// For what a worker emits without a user: the slot for the results from each time on. So a
+    /// Gives, from each time on, the slot for what a worker emits without a user. So a
     /// repeat goes where the first went, and is dropped there.
     pub outlets: Vec<(i64, Slot)>,
     /// When the unit was found removed. Its home has a while to clear up.
     pub gone_ms: Option<u64>,
-    /// Several lines of text.
+    /// Says in several lines why it runs there.
     pub explanation: String,
 }
 
@@ -54,13 +54,14 @@ pub struct Vitals {
     pub is_leaving: bool,
     pub usage: Usage,
     pub round_trips_ms: Vec<(Session, f64)>,
-    /// Those with events that originate here.
+    /// Lists the streams whose events originate here.
     pub streams: Vec<StreamVitals>,
     pub units: Vec<Demand>,
-    pub sifting: PrefilterCounts,
+    #[serde(rename = "sifting")]
+    pub prefiltered: PrefilterCounts,
 }
 
-/// Of the node's machine. 1 is all that there is.
+/// How much of the node's machine is in use, as shares of 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub cpu: f64,
@@ -80,7 +81,7 @@ pub struct StreamVitals {
     pub topic: TopicName,
     pub events_per_second: f64,
     pub bytes_per_second: f64,
-    /// As declared, else as seen in a sample.
+    /// The columns are those declared, or else those seen in a sample.
     pub schema: BTreeMap<String, ColumnType>,
 }
 
@@ -107,13 +108,13 @@ pub struct Demand {
     pub outputs: Vec<(Destination, f64)>,
 }
 
-/// In bytes a second.
+/// The traffic of one stage, in bytes a second.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StageDemand {
     pub name: String,
     /// What its filters leave of the events that originate on this node.
     pub inflows: Vec<(TopicName, f64)>,
-    /// Known only where it has run for a while.
+    /// It is known only where the stage has run for a while.
     pub outflow: Option<f64>,
 }
 

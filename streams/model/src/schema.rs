@@ -41,7 +41,7 @@ pub enum ColumnType {
 }
 
 impl ColumnType {
-    /// The narrowest that holds the value. `None` for null.
+    /// The narrowest type that holds the value. `None` for null.
     pub fn of(value: &Value) -> Option<Self> {
         Some(match value {
             Value::Null => return None,
@@ -54,7 +54,7 @@ impl ColumnType {
         })
     }
 
-    /// The narrowest that holds the values of both.
+    /// The narrowest type that holds the values of both.
     pub fn or(self, other: Self) -> Self {
         match (self, other) {
             _ if self == other => self,
@@ -88,9 +88,8 @@ impl Schema {
         let Ok(fields) = serde_json::from_str::<Map<String, Value>>(json) else {
             return unfit("takes only JSON objects".into());
         };
-        if let Some(stray) =
-            fields.keys().find(|field| !is_own_field(field) && self.column(field).is_none())
-        {
+        let is_stray = |field: &&String| !is_own_field(field) && self.column(field).is_none();
+        if let Some(stray) = fields.keys().find(is_stray) {
             let shown = &stray[..stray.floor_char_boundary(MAX_NAME_BYTES)];
             return unfit(format!("has no column {shown:?}"));
         }
@@ -109,7 +108,7 @@ impl Schema {
     }
 }
 
-/// As in `CREATE STREAM`.
+/// Writes it as in `CREATE STREAM`.
 impl fmt::Display for Schema {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let columns = self.columns.iter().map(|Column { name, kind, is_required }| {

@@ -25,7 +25,7 @@ impl Stored<'_> for TapRead {
     const IS_COMPACT: bool = true;
 }
 
-/// One for each want. `None` if the node does not hold the next event.
+/// Holds a page for each wanted partition, or `None` if the node does not hold the next event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TapPages(pub Vec<Option<TapPage>>);
 

@@ -14,7 +14,7 @@ pub const ERASURES_TOPIC: &str = "erasures";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Submitted {
     pub name: String,
-    /// For messages.
+    /// Messages call the text by this name.
     pub file: String,
     /// The whole file, which may hold other tasks too.
     pub text: String,
@@ -38,7 +38,7 @@ pub struct Catalog {
     /// No name is in two of the lists of tasks and workers.
     pub on_flink: Vec<OnFlink>,
     pub workers: Vec<Worker>,
-    /// Those declared with tasks. A worker holds its own.
+    /// These were declared with tasks. A worker holds its own.
     pub streams: Vec<Schema>,
 }
 
@@ -60,7 +60,7 @@ pub struct OnFlink {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FlinkTerms {
-    /// Of Flink's REST API.
+    /// The address of Flink's REST API.
     pub url: String,
     /// The runner's id there.
     pub jar: String,
@@ -88,10 +88,10 @@ pub struct TopicUse {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
-    /// The catalog's, after the change.
+    /// The catalog's version after the change.
     pub version: u64,
     pub tasks: Vec<String>,
-    /// As in `CREATE STREAM`.
+    /// Each stream is written as in `CREATE STREAM`.
     pub streams: Vec<String>,
     /// What in a worker's queries is valid, but hardly meant.
     pub warnings: Vec<String>,
@@ -101,26 +101,26 @@ pub struct Receipt {
 pub struct NodeTasks {
     pub catalog_version: u64,
     pub tasks: Vec<TaskReport>,
-    /// Those that its `--tasks` declare.
+    /// Lists the streams that the node's `--tasks` declare.
     pub streams: Vec<TopicName>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskReport {
     pub name: String,
-    /// Else it comes from `--tasks`.
+    /// False if it comes from `--tasks`.
     pub submitted: bool,
-    /// It runs on every node. Else on one.
+    /// True if it runs on every node, and false if on one.
     pub per_user: bool,
     pub text: String,
-    /// On this node.
+    /// Whether it runs on the node that reports.
     pub running: bool,
     pub caught_up: bool,
     /// `stream` or `batch`.
     pub mode: String,
     /// Why it has that mode.
     pub reason: String,
-    /// An estimate.
+    /// The cost model estimates this.
     pub memory_bytes: u64,
     pub events: u64,
     pub firings: u64,
@@ -129,7 +129,7 @@ pub struct TaskReport {
     pub failed: u64,
     pub lag_ms: u64,
     pub error: Option<String>,
-    /// Several lines of text.
+    /// Gives its plan and costs in several lines.
     pub explanation: String,
     pub operators: Vec<Operator>,
 }

@@ -5,17 +5,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::Schema;
 
-/// With what its file declared when it was deployed, so that a node need not run it to know that.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A deployed worker. It holds what its file declares, so that a node need not run it to know.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Worker {
     pub name: String,
-    /// For messages.
+    /// Messages call the text by this name.
     pub file: String,
     pub text: String,
-    /// Each one's id and SQL.
+    /// Each query is an id and its SQL.
     pub queries: Vec<(String, String)>,
     pub outputs: Vec<WorkerOutput>,
-    /// The name of a node.
+    /// Names the node that it must run on.
     pub pin: Option<String>,
     /// It gets the results from this time on. Edits keep it.
     pub created_ms: u64,
@@ -24,7 +24,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// While it runs nowhere.
+    /// The report for a worker that runs nowhere.
     pub fn idle_report(&self) -> WorkerReport {
         WorkerReport {
             name: self.name.clone(),
@@ -39,7 +39,7 @@ impl Worker {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WorkerOutput {
     pub schema: Schema,
-    /// As expected by its author.
+    /// The worker's author expects this rate.
     pub events_per_hour: u64,
 }
 
@@ -62,7 +62,7 @@ pub struct WorkerReport {
     pub emitted: u64,
     pub set_aside: u64,
     pub restarts: u64,
-    /// Of the process that runs its JavaScript.
+    /// The resident size of the process that runs its JavaScript.
     pub memory_bytes: u64,
     pub lag_ms: u64,
     pub error: Option<String>,
@@ -102,7 +102,7 @@ pub struct Pull {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pulled {
-    /// In order of time.
+    /// The rows are in order of time.
     pub rows: Vec<QueryRow>,
     /// No row of this time or an earlier one is still to come.
     pub through: i64,

@@ -15,11 +15,10 @@ use roost_streams_model::tasks::Catalog;
 
 use crate::admission::{check_retention, retention_of};
 use crate::context::Context;
-use crate::registry::{Deployed, Deployment};
-use crate::workers::DeployedWorker;
+use crate::deployment::{Deployed, DeployedWorker, Deployment};
 use crate::{OnFeatures, cutover};
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_EVERY: Duration = Duration::from_millis(250);
 
 /// All its work is on a runtime that serves no requests, so it may block that for a moment.
 pub(crate) struct Deployer {
@@ -45,7 +44,7 @@ impl Deployer {
         let ((loaded, has_loaded), follower) = (tokio::sync::oneshot::channel(), deployer.clone());
         deployer.context.runtime.spawn(async move {
             let (mut log, mut loaded) = (LogLimiter::new("deploy the tasks"), Some(loaded));
-            let mut catalog = follower.catalog.watch(LOOK_EVERY);
+            let mut catalog = follower.catalog.watch(POLL_EVERY);
             loop {
                 catalog.next().await;
                 let _turn = follower.turn.lock().await;
@@ -81,14 +80,15 @@ impl Deployer {
         }
         conflicts.iter().for_each(|conflict| tracing::warn!("a task is left out: {conflict}"));
         self.note_retention(&deployment).await?;
-        let features = deployment.all_tasks().flat_map(|task| task.features());
-        let unkeyed = deployment.all_tasks().flat_map(|task| task.unkeyed_features());
-        (self.on_features)(
-            features.map(String::from).collect(),
-            unkeyed.map(String::from).collect(),
-        );
+        self.announce_features(&deployment);
         registry.deploy(deployment);
         Ok(true)
+    }
+
+    fn announce_features(&self, deployment: &Deployment) {
+        let all = deployment.all_tasks().flat_map(|task| task.features());
+        let unkeyed = deployment.all_tasks().flat_map(|task| task.unkeyed_features());
+        (self.on_features)(all.map(String::from).collect(), unkeyed.map(String::from).collect());
     }
 
     async fn note_retention(&self, deployment: &Deployment) -> Result<(), BackendError> {

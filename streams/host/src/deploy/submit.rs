@@ -12,9 +12,10 @@ use roost_streams_model::tasks::Receipt;
 use super::Deployer;
 use crate::admission::{check_stream, check_task, resolve};
 use crate::context::Context;
-use crate::registry::Deployed;
+use crate::deployment::Deployed;
 use crate::traffic;
 
+type Result<T, E = Failure> = std::result::Result<T, E>;
 type Files = Vec<(String, String)>;
 /// A submission, and its tasks with the measures of their files.
 type Checked = (Submission, Vec<Arc<Deployed>>);
@@ -47,33 +48,22 @@ impl Deployer {
             return Err(Failure::bad_request("submit `CREATE STREAM` without --engine flink"));
         }
         self.catalog.check_for_flink(&submission).await?;
-        let (names, current) =
-            (submission.tasks.iter().map(|it| it.name()), self.context.registry.current());
-        let tasks =
-            names.filter(|name| current.tasks.contains_key(*name)).map(Into::into).collect();
+        let current = self.context.registry.current();
+        let mut tasks = Vec::from_iter(submission.tasks.iter().map(|it| it.name().to_owned()));
+        tasks.retain(|name| current.tasks.contains_key(name));
         Ok(Receipt { tasks, ..Receipt::default() })
     }
 
-    async fn checked(
-        self: &Arc<Self>,
-        only: Option<String>,
-        files: Files,
-    ) -> Result<Checked, Failure> {
+    async fn checked(self: &Arc<Self>, only: Option<String>, files: Files) -> Result<Checked> {
         let (deployer, directory) = (self.clone(), self.directory.read().await?);
         tokio::task::spawn_blocking(move || deployer.check(only, &files, &directory)).await?
     }
 
     /// It reads files and runs JavaScript, so it blocks.
-    fn check(
-        &self,
-        only: Option<String>,
-        files: &Files,
-        directory: &Directory,
-    ) -> Result<Checked, Failure> {
+    fn check(&self, only: Option<String>, files: &Files, directory: &Directory) -> Result<Checked> {
         if let Some((file, _)) = files.iter().find(|(_, text)| text.len() > MAX_TASK_TEXT_BYTES) {
-            return Err(Failure::bad_request(format_args!(
-                "{file} is larger than {MAX_TASK_TEXT_BYTES} bytes; split it"
-            )));
+            let message = format!("{file} is larger than {MAX_TASK_TEXT_BYTES} bytes; split it");
+            return Err(Failure::bad_request(message));
         }
         let set = TaskSet::parse(files).map_err(Failure::bad_request)?;
         let mut tasks = set.tasks().to_vec();
@@ -91,12 +81,8 @@ impl Deployer {
         }
     }
 
-    /// It blocks.
-    pub(super) fn check_one(
-        &self,
-        task: &Arc<Task>,
-        directory: &Directory,
-    ) -> Result<Arc<Deployed>, Failure> {
+    /// Checks one task and measures its files, so it blocks.
+    pub fn check_one(&self, task: &Arc<Task>, directory: &Directory) -> Result<Arc<Deployed>> {
         let settings = self.context.node.settings();
         check_task(task, settings, directory, &self.context.sandbox)
             .map_err(Failure::bad_request)?;
@@ -123,10 +109,8 @@ impl Deployer {
             } else if !status.is_running {
                 continue;
             }
-            estimates.push((
-                &*deployed.task,
-                Estimate::of(&deployed.task, &status.measures, flow.thread_count()),
-            ));
+            let task = &*deployed.task;
+            estimates.push((task, Estimate::of(task, &status.measures, flow.thread_count())));
         }
         let candidates =
             estimates.iter().map(|(task, estimate)| Candidate { task, estimate, current: None });

@@ -16,7 +16,7 @@ use super::Deployer;
 use crate::admission::check_stream;
 use crate::workers::limits;
 
-/// Of queries, and of streams.
+/// A worker may declare this many queries, and as many streams.
 const MAX_DECLARED: usize = 16;
 
 impl Deployer {
@@ -30,17 +30,13 @@ impl Deployer {
         let table = self.context.backend.control().table().await?.unwrap_or_default();
         let nodes = Vec::from_iter(table.members.iter().map(|it| it.name.as_str()));
         if let Some(pin) = pin.as_deref().filter(|pin| !nodes.contains(pin)) {
-            return Err(Failure::bad_request(format_args!(
-                "no node is named {pin:?}; there are: {}",
-                nodes.join(", ")
-            )));
+            let message = format!("no node is named {pin:?}; there are: {}", nodes.join(", "));
+            return Err(Failure::bad_request(message));
         }
-        let (queries, outputs, created_ms, revision) = Default::default();
-        let unread = Worker { name, file, text, queries, outputs, pin, created_ms, revision };
+        let unread = Worker { name, file, text, pin, ..Worker::default() };
         let (deployer, directory) = (self.clone(), self.directory.read().await?);
-        let read =
-            tokio::task::spawn_blocking(move || deployer.read_worker(unread, &directory)).await;
-        let (new, warnings) = read.map_err(Failure::from)?.map_err(Failure::bad_request)?;
+        let read = tokio::task::spawn_blocking(move || deployer.read_worker(unread, &directory));
+        let (new, warnings) = read.await?.map_err(Failure::bad_request)?;
         let _turn = self.turn.lock().await;
         let version = self.catalog.deploy_worker(&new).await?;
         self.deploy_edit().await;
@@ -63,11 +59,8 @@ impl Deployer {
             process.map_err(|error| format!("cannot start the process for JavaScript: {error}"))?;
         let loaded = process.load(&worker.text, Vec::new());
         let (Manifest { queries, streams, strays }, _) = loaded.map_err(|failure| {
-            let cause = if failure.detail.is_empty() {
-                failure.cause.replace("the function", "it")
-            } else {
-                failure.detail
-            };
+            let summary = failure.cause.replace("the function", "it");
+            let cause = if failure.detail.is_empty() { summary } else { failure.detail };
             format!("{file} is not a valid worker: {}", printable(&cause))
         })?;
         if !(1..=MAX_DECLARED).contains(&queries.len()) || streams.len() > MAX_DECLARED {
@@ -75,11 +68,8 @@ impl Deployer {
                 "{file} must declare 1 to {MAX_DECLARED} queries, and at most {MAX_DECLARED} streams"
             ));
         }
-        let stray = |name: &String| {
-            format!(
-                "{file} exports {name:?}, which is not one of init, start, onResult, stop, queries and streams"
-            )
-        };
+        let known = "init, start, onResult, stop, queries and streams";
+        let stray = |name| format!("{file} exports {name:?}, which is not one of {known}");
         let mut warnings = Vec::from_iter(strays.iter().take(MAX_DECLARED).map(stray));
         for (id, sql) in &queries {
             check_name("a query's id", id)?;
@@ -91,15 +81,12 @@ impl Deployer {
             let set = TaskSet::parse(&[(format!("{}.streams.sql", worker.name), sql)])
                 .map_err(|it| it.to_string())?;
             let ([schema], []) = (set.streams(), set.tasks()) else {
-                return Err(format!(
-                    "in {file}, each `create` must hold exactly one `CREATE STREAM`"
-                ));
+                let rule = "each `create` must hold exactly one `CREATE STREAM`";
+                return Err(format!("in {file}, {rule}"));
             };
             check_stream(schema).map_err(|unfit| unfit.to_string())?;
-            worker.outputs.push(WorkerOutput {
-                schema: schema.clone(),
-                events_per_hour: (rate * 3600.0).ceil() as u64,
-            });
+            let events_per_hour = (rate * 3600.0).ceil() as u64;
+            worker.outputs.push(WorkerOutput { schema: schema.clone(), events_per_hour });
             warnings.extend(set.warnings().iter().map(ToString::to_string));
         }
         Ok((Worker { queries, ..worker }, warnings))
@@ -108,10 +95,6 @@ impl Deployer {
 
 fn check_name(what: &str, name: &str) -> Result<(), String> {
     let shown = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
-    let refusal = |_| {
-        format!(
-            "{what} is 1 to {MAX_NAME_BYTES} ASCII letters, digits, '-', '_' and '.', not {shown:?}"
-        )
-    };
-    TopicName::parse(name).map(drop).map_err(refusal)
+    let rule = format!("1 to {MAX_NAME_BYTES} ASCII letters, digits, '-', '_' and '.'");
+    TopicName::parse(name).map(drop).map_err(|_| format!("{what} is {rule}, not {shown:?}"))
 }

@@ -3,20 +3,18 @@
 use std::io;
 use std::ops::RangeInclusive;
 
-use roost_backend::Backend;
 use roost_jsflow::{Entry, Log};
 use roost_model::{Slot, TopicName};
-use tokio::runtime::Handle;
 
+use crate::context::Context;
 use crate::merge::entry_of;
 
 /// Redis runs one script at a time, so a long read would hold up every lease and gate.
 const EVENTS_PER_READ: u64 = 500;
 
 pub(super) struct BackendLog<'l> {
-    pub backend: &'l dyn Backend,
-    pub runtime: &'l Handle,
-    /// By the engine's partition.
+    pub context: &'l Context,
+    /// Gives the slot of each of the engine's partitions.
     pub slots: &'l [Slot],
 }
 
@@ -32,8 +30,8 @@ impl Log for BackendLog<'_> {
             (self.slots[usize::from(partition)], offsets.start().saturating_sub(1));
         while after < *offsets.end() {
             let limit = (offsets.end() - after).min(EVENTS_PER_READ) as usize;
-            let page = self.runtime.block_on(self.backend.topics().read(topic, slot, after, limit));
-            let page = page.map_err(io::Error::other)?;
+            let read = self.context.backend.topics().read(topic, slot, after, limit);
+            let page = self.context.block_on(read)?;
             let Some((last, _)) = page.last() else { break };
             after = *last;
             let wanted = page.iter().filter(|(offset, _)| offsets.contains(offset));

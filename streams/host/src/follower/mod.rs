@@ -2,15 +2,15 @@
 
 mod backfill;
 mod delivery;
-mod followed;
-mod forget;
-mod lease;
+mod erased;
+mod expiry;
 mod log;
-mod marks;
-mod outlet;
 mod runner;
 mod stage;
 mod supply;
+mod task;
+mod watermarks;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -20,19 +20,19 @@ use std::time::Duration;
 use roost_http::give_way_to_serving;
 use roost_jsflow::{Candidate, Estimate, Mode, choose};
 
-use self::followed::Followed;
-pub(super) use self::runner::SETTLE_MS;
+pub(super) use self::runner::settled_ms;
 pub(super) use self::stage::Stage;
+use self::task::FollowedTask;
 use super::context::Context;
-use super::registry::{Deployment, Placement};
+use super::deployment::Deployment;
 
 const TURN_EVERY: Duration = Duration::from_millis(50);
-const LOOK_FOR_TASKS_EVERY: Duration = Duration::from_millis(250);
+const POLL_FOR_TASKS_EVERY: Duration = Duration::from_millis(250);
 const CHOOSE_EVERY: Duration = Duration::from_secs(2);
 
 pub(super) struct Follower {
     context: Arc<Context>,
-    followed: Vec<Followed>,
+    followed: Vec<FollowedTask>,
     choice_due: Duration,
     is_over_budget: bool,
 }
@@ -40,12 +40,8 @@ pub(super) struct Follower {
 impl Follower {
     /// It runs until the process ends. What it has not sent by then, a replay sends.
     pub fn start(context: Arc<Context>) -> io::Result<()> {
-        let follower = Self {
-            context,
-            followed: Vec::new(),
-            choice_due: Duration::ZERO,
-            is_over_budget: false,
-        };
+        let (followed, choice_due) = Default::default();
+        let follower = Self { context, followed, choice_due, is_over_budget: false };
         std::thread::Builder::new().name("follower".into()).spawn(|| follower.run()).map(drop)
     }
 
@@ -55,9 +51,7 @@ impl Follower {
             let deployment = self.context.registry.current();
             self.follow_registry(&deployment);
             let open = self.context.node.open_slots();
-            self.followed
-                .iter_mut()
-                .for_each(|followed| followed.follow_slots(&self.context, &open));
+            self.followed.iter_mut().for_each(|it| it.follow_slots(&self.context, &open));
             let is_any_new =
                 self.followed.iter().any(|followed| followed.is_here() && followed.mode.is_none());
             if is_any_new || self.choice_due <= self.context.node.clock().elapsed() {
@@ -65,11 +59,8 @@ impl Follower {
             }
             let turns = self.followed.iter_mut().map(|followed| followed.take_turn(&self.context));
             if turns.filter(|has_more| *has_more).count() == 0 {
-                std::thread::sleep(if self.followed.is_empty() {
-                    LOOK_FOR_TASKS_EVERY
-                } else {
-                    TURN_EVERY
-                });
+                let is_idle = self.followed.is_empty();
+                std::thread::sleep(if is_idle { POLL_FOR_TASKS_EVERY } else { TURN_EVERY });
             }
         }
     }
@@ -77,14 +68,13 @@ impl Follower {
     /// An edited task's features stay until its new version has caught up. A removed one's go.
     fn follow_registry(&mut self, deployment: &Deployment) {
         let gone = self.followed.extract_if(.., |followed| !deployment.holds(&followed.deployed));
-        let mut retired: BTreeMap<_, _> = gone
-            .map(|old| (old.deployed.task.name().to_owned(), old.retire(&self.context)))
-            .collect();
-        for deployed in deployment.tasks.values().filter(|it| it.placement != Placement::Immediate)
-        {
+        let retire =
+            |old: FollowedTask| (old.deployed.task.name().into(), old.retire(&self.context));
+        let mut retired = BTreeMap::from_iter(gone.map(retire));
+        for deployed in deployment.tasks.values().filter(|it| !it.is_immediate()) {
             if self.followed.iter().all(|followed| !Arc::ptr_eq(&followed.deployed, deployed)) {
                 let inherited = retired.remove(deployed.task.name()).unwrap_or_default();
-                self.followed.push(Followed::new(&self.context, deployed.clone(), inherited));
+                self.followed.push(FollowedTask::new(&self.context, deployed.clone(), inherited));
             }
         }
         for (tenure, removals) in deployment.only_removed(retired) {
@@ -98,32 +88,28 @@ impl Follower {
         self.choice_due = context.node.clock().elapsed() + CHOOSE_EVERY;
         let mut here =
             Vec::from_iter(self.followed.iter_mut().filter(|followed| followed.is_here()));
-        let immediate = deployment.tasks.values().filter(|it| it.placement == Placement::Immediate);
-        let outlooks =
-            (here.iter_mut().map(|it| (it.deployed.task.clone(), it.outlook(context), it.mode)))
-                .chain(immediate.map(|it| {
-                    (it.task.clone(), it.status.lock().measures.clone(), Some(Mode::Stream))
-                }));
-        let threads = settings.flow.thread_count();
-        let estimates =
-            Vec::from_iter(outlooks.map(|(task, measures, mode)| {
-                (Estimate::of(&task, &measures, threads), task, mode)
-            }));
-        let candidates = estimates.iter().map(|(estimate, task, current)| Candidate {
+        let own = here
+            .iter_mut()
+            .map(|it| (it.deployed.task.clone(), it.expected_measures(context), it.mode));
+        let immediate = deployment.tasks.values().filter(|it| it.is_immediate());
+        let immediate = immediate.map(|it| (it.task.clone(), it.measures(), Some(Mode::Stream)));
+        let estimates = Vec::from_iter(own.chain(immediate).map(|(task, measures, mode)| {
+            (Estimate::of(&task, &measures, settings.flow.thread_count()), task, mode)
+        }));
+        let candidates = estimates.iter().map(|&(ref estimate, ref task, current)| Candidate {
             task,
             estimate,
-            current: *current,
+            current,
         });
         let chosen = choose(&Vec::from_iter(candidates), settings.flow.memory);
-        if let (Err(refusal), false) =
-            (&chosen, std::mem::replace(&mut self.is_over_budget, chosen.is_err()))
-        {
+        let was_over_budget = std::mem::replace(&mut self.is_over_budget, chosen.is_err());
+        if let (Err(refusal), false) = (&chosen, was_over_budget) {
             tracing::warn!("{refusal}");
         }
         let mut choices =
             Vec::from_iter(here.into_iter().zip(chosen.unwrap_or_else(|refusal| refusal.choices)));
         // Those that become batch make room for the others.
         choices.sort_by_key(|(_, choice)| choice.mode == Mode::Stream);
-        choices.into_iter().for_each(|(followed, choice)| followed.obey(context, choice));
+        choices.into_iter().for_each(|(followed, choice)| followed.apply_choice(context, choice));
     }
 }

@@ -6,37 +6,40 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use roost_jsflow::{Engine, FileSinks, Mode, Sink, Task, read_stored};
-use roost_memory::Account;
 use roost_model::{Slot, TopicName};
 
 use super::backfill::Backfill;
-use super::forget::Forgotten;
-use super::lease::Leases;
-use super::outlet::Outlet;
+use super::erased::ErasedUsers;
+use super::expiry::Expiries;
+use super::writer::ResultWriter;
 use super::{Context, supply};
 use crate::admission::{folder, resolve};
+use crate::deployment::Deployed;
 use crate::erasures;
 use crate::key_writes::KeyWrites;
 use crate::merge::{Merge, entry_of};
 use crate::outbox::Outbox;
-use crate::placing::Tenure;
-use crate::registry::Deployed;
-use crate::workers::PAGE_BYTES;
+use crate::placements::Tenure;
+use crate::waiting_rows::PAGE_BYTES;
 
 /// Each topic's last offsets, by slot.
 pub(super) type Heads = BTreeMap<TopicName, Vec<u64>>;
 
 /// An event is stamped before it is appended, so the last moments of the log may still change.
-pub(crate) const SETTLE_MS: u64 = 200;
+pub(super) const SETTLE_MS: u64 = 200;
 /// A few events can fire many slow windows, so their number alone does not bound a turn.
 const WORK_PER_TURN: Duration = Duration::from_secs(1);
 
+/// Returns the time through which the log no longer changes.
+pub(crate) fn settled_ms(context: &Context) -> u64 {
+    context.now_ms().saturating_sub(SETTLE_MS)
+}
+
 /// `None` if the backend is away, which the shipper and the lease report.
 pub(super) fn heads_for(context: &Context, task: &Task) -> Option<Heads> {
-    let heads = |topic: &TopicName| {
-        Some((topic.clone(), context.runtime.block_on(context.backend.topics().heads(topic)).ok()?))
-    };
-    task.topics().into_iter().chain([&erasures::topic()]).map(heads).collect()
+    let erasures = erasures::topic();
+    let heads = |topic| context.block_on(context.backend.topics().heads(topic)).ok();
+    task.topics().into_iter().chain([&erasures]).map(|it| Some((it.clone(), heads(it)?))).collect()
 }
 
 /// A `read`'s file as it was last seen: the interval, its length and when it was changed.
@@ -45,7 +48,7 @@ type Seen = (i64, Option<(u64, SystemTime)>);
 pub(super) struct Runner {
     pub engine: Engine,
     deployed: Arc<Deployed>,
-    outlet: Outlet,
+    writer: ResultWriter,
     merge: Merge,
     has_started: bool,
     /// Nothing has been sent under its task's name, so it may start with the oldest event.
@@ -53,7 +56,7 @@ pub(super) struct Runner {
     pub backfill: Backfill,
     /// It has had every event received by this time.
     pub caught_up_to_ms: Option<u64>,
-    /// By input.
+    /// The key is the input's index.
     files_seen: BTreeMap<usize, Seen>,
     /// Why a `read` goes on with older records.
     pub warning: Option<String>,
@@ -63,8 +66,7 @@ impl Runner {
     /// `keys` are the removals of an earlier version's, which this one may overrule.
     pub fn new(
         context: &Context,
-        deployed: &Arc<Deployed>,
-        account: &Arc<Account>,
+        Outbox { sender: deployed, account, .. }: &Outbox,
         engine: Engine,
         tenure: Tenure,
         slots: Vec<Slot>,
@@ -76,19 +78,25 @@ impl Runner {
         let files = folder
             .map(|folder| FileSinks::new(task.clone(), folder, Some(deployed.identity.clone())));
         let merge = Merge::new(&task.topics(), &slots);
-        let own_erasures = task
-            .needs_one_node()
-            .is_none()
-            .then(|| context.registry.erasures.watch(Some(tenure.slot())));
-        let forgotten = Forgotten::new(context.node.clock().elapsed());
-        let leases = Leases::new(context.node.settings().flush_every);
+        let watch = || context.registry.erasures.watch(Some(tenure.slot()));
+        let own_erasures = task.needs_one_node().is_none().then(watch);
+        let erased = ErasedUsers::new(context.node.clock().elapsed());
+        let expiries = Expiries::new(context.node.settings().flush_every);
         let keys_charge = account.charge();
-        let outlet =
-            Outlet { tenure, slots, own_erasures, files, keys, keys_charge, leases, forgotten };
+        let writer = ResultWriter {
+            tenure,
+            slots,
+            own_erasures,
+            files,
+            keys,
+            keys_charge,
+            expiries,
+            erased,
+        };
         Ok(Self {
             engine: engine.charged_to(account.charge()),
             deployed: deployed.clone(),
-            outlet,
+            writer,
             merge,
             has_started: false,
             is_first: false,
@@ -100,23 +108,23 @@ impl Runner {
     }
 
     pub fn tenure(&self) -> Tenure {
-        self.outlet.tenure
+        self.writer.tenure
     }
 
-    /// Those whose events it reads.
+    /// Returns the slots whose events it reads.
     pub fn slots(&self) -> &[Slot] {
-        &self.outlet.slots
+        &self.writer.slots
     }
 
     /// Whether it holds events of erased users, and it is time to replace it.
     pub fn wants_restart(&self, context: &Context) -> bool {
-        self.outlet.forgotten.wants_restart(context.node.clock().elapsed())
+        self.writer.erased.wants_restart(context.node.clock().elapsed())
     }
 
-    /// The removals of its features and keys.
+    /// Returns the removals of its features and keys.
     pub fn retire(mut self, context: &Context) -> KeyWrites {
-        self.outlet.keys.retire(&context.node, self.engine);
-        self.outlet.keys
+        self.writer.keys.retire(&context.node, self.engine);
+        self.writer.keys
     }
 
     /// Takes the events received by `through_ms`, until `events_left` runs out, which slow work also
@@ -130,24 +138,25 @@ impl Runner {
         outbox: &mut Outbox,
     ) -> io::Result<bool> {
         let task = self.engine.task().clone();
-        let Outlet { forgotten, slots, .. } = &mut self.outlet;
-        let erased = forgotten.update(&*context.backend, slots, &heads[&erasures::topic()]);
-        if context.runtime.block_on(erased).is_err() {
+        let ResultWriter { erased, slots, .. } = &mut self.writer;
+        let update = erased.update(&*context.backend, slots, &heads[&erasures::topic()]);
+        if context.runtime.block_on(update).is_err() {
             return Ok(false);
         }
-        self.read_files(context, &task, through_ms as i64 - task.delay_ms())?;
+        let time = through_ms as i64 - task.delay_ms();
+        self.read_files(context, &task, time)?;
         if !self.merge.extend_to(|topic, slot| heads[topic][slot.index()]) {
             return Err(io::Error::other("the backend has lost events"));
         }
         let (clock, mut time_left) = (&context.node.clock(), WORK_PER_TURN);
-        while self.merge.is_hungry() {
+        while self.merge.needs_fill() {
             // Nothing is harmed by a read that fails, so the next turn tries again.
             let filled = (*events_left > 0).then(|| context.runtime.block_on(self.fill(context)));
             let Some(Ok(dropped)) = filled else { return Ok(false) };
             *events_left = events_left.saturating_sub(dropped);
             let (mut is_cut_short, waiting) = (false, outbox.rows.clone());
             let yield_at = clock.elapsed() + time_left;
-            self.outlet.drive(context, &task, outbox, |host| {
+            self.writer.drive(context, &task, outbox, |host| {
                 while !is_cut_short
                     && let Some((reader, offset, event)) = self.merge.pop(through_ms)
                 {
@@ -175,19 +184,12 @@ impl Runner {
             // The wait for a page is left out, or a far backend would allow one event a turn.
             time_left = yield_at.saturating_sub(clock.elapsed());
         }
-        self.outlet.drive(context, &task, outbox, |host| {
-            self.engine.advance(through_ms as i64 - task.delay_ms(), host)
-        })?;
-        let written = self
-            .outlet
-            .keys
-            .0
-            .iter()
-            .map(|(key, it)| key.len() + it.json.as_ref().map_or(0, String::len));
-        outbox.note_outflow(&context.node, true, written.sum());
-        self.outlet.commit(context)?;
+        self.writer.drive(context, &task, outbox, |host| self.engine.advance(time, host))?;
+        let written = self.writer.keys.0.iter().map(|(key, write)| key.len() + write.bytes());
+        outbox.note_outflow(true, written.sum());
+        self.writer.commit(context)?;
         self.caught_up_to_ms = Some(through_ms);
-        self.outlet.forgotten.note_caught_up(context.node.clock().elapsed());
+        self.writer.erased.note_caught_up(context.node.clock().elapsed());
         Ok(true)
     }
 
@@ -228,7 +230,7 @@ impl Runner {
         outbox: &mut Outbox,
     ) -> io::Result<()> {
         let task = self.engine.task().clone();
-        self.outlet.drive(context, &task, outbox, |host| self.engine.set_mode(mode, host))
+        self.writer.drive(context, &task, outbox, |host| self.engine.set_mode(mode, host))
     }
 
     /// Looks at each file once an interval, and reads it if it has changed.

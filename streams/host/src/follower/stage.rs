@@ -4,26 +4,23 @@ use std::io;
 use std::sync::Arc;
 
 use roost_jsflow::{Engine, Mode};
-use roost_memory::Account;
 use roost_model::Slot;
 use roost_streams_model::workers::Pulled;
 
 use super::Context;
-use super::runner::{Runner, SETTLE_MS, heads_for};
+use super::runner::{Runner, heads_for, settled_ms};
+use crate::deployment::Deployed;
 use crate::key_writes::KeyWrites;
 use crate::outbox::Outbox;
-use crate::placing::Tenure;
-use crate::registry::Deployed;
-use crate::workers::{PAGE_BYTES, WaitingRows};
+use crate::placements::Tenure;
+use crate::waiting_rows::{PAGE_BYTES, WaitingRows};
 
-/// Events read and rows made.
+/// One pull reads events and makes rows up to this number in all.
 const WORK_PER_PULL: usize = 10_000;
 
 pub(crate) struct Stage {
-    deployed: Arc<Deployed>,
-    pub account: Arc<Account>,
     runner: Runner,
-    outbox: Outbox,
+    pub outbox: Outbox,
     waiting: Arc<WaitingRows>,
     /// It has given all rows through this time.
     through: i64,
@@ -37,13 +34,11 @@ impl Stage {
         engine.resume_at(after.saturating_add(2));
         let tenure = Tenure::Query(deployed.own_slot(layout));
         let slots = (0..layout.slots).map(Slot).collect();
-        let account = deployed.open_account(&context.registry.memory);
-        let runner =
-            Runner::new(context, deployed, &account, engine, tenure, slots, KeyWrites::default())?;
-        let mut outbox = Outbox::new(deployed.clone(), &account);
-        let waiting = Arc::new(WaitingRows::new(account.charge()));
+        let mut outbox = Outbox::open(deployed, &context.registry);
+        let runner = Runner::new(context, &outbox, engine, tenure, slots, KeyWrites::default())?;
+        let waiting = Arc::new(WaitingRows::new(outbox.account.charge()));
         outbox.rows = Some(waiting.clone());
-        Ok(Self { deployed: deployed.clone(), account, runner, outbox, waiting, through: after })
+        Ok(Self { runner, outbox, waiting, through: after })
     }
 
     /// After an error it is of no further use.
@@ -51,22 +46,16 @@ impl Stage {
         let mut work_left = WORK_PER_PULL;
         if self.waiting.bytes() == 0 {
             if self.runner.wants_restart(context) {
-                *self = Self::start(context, &self.deployed, restarts_after)?;
+                *self = Self::start(context, &self.outbox.sender, restarts_after)?;
             }
-            let through_ms = context.node.clock().wall_ms().saturating_sub(SETTLE_MS);
-            if let Some(heads) = heads_for(context, &self.deployed.task) {
-                self.runner.follow(
-                    context,
-                    &heads,
-                    through_ms,
-                    &mut work_left,
-                    &mut self.outbox,
-                )?;
-                context.send_events(&mut self.outbox)?;
+            let (through_ms, outbox) = (settled_ms(context), &mut self.outbox);
+            if let Some(heads) = heads_for(context, &outbox.sender.task) {
+                self.runner.follow(context, &heads, through_ms, &mut work_left, outbox)?;
+                context.send_events(outbox)?;
             }
         }
         // Rows are missing from the moment of a stop.
-        self.account.check()?;
+        self.outbox.account.check()?;
         let is_cut_short = work_left == 0 || self.waiting.bytes() >= PAGE_BYTES;
         let (rows, next) = self.waiting.take_page();
         self.through = self.through.max(next.unwrap_or(self.runner.engine.now()).saturating_sub(1));

@@ -7,16 +7,16 @@ use futures_util::future::join_all;
 use roost_backend::Result;
 use roost_client::{CallTimeouts, Target};
 use roost_jsflow::{Engine, Entry};
-use roost_model::{Event, Session, Stored};
+use roost_model::{Event, Session, Stored, TopicName};
 use roost_streams_model::StreamsCall;
 use roost_streams_model::tap::{TapPage, TapPages, TapRead};
 
 use crate::context::Context;
-use crate::merge::Merge;
-use crate::registry::Deployed;
+use crate::deployment::Deployed;
+use crate::merge::{Merge, Reader};
 
 /// The log has the same events, so a node is not waited for.
-const PATIENCE: CallTimeouts = CallTimeouts { hold: Duration::ZERO, reply: Duration::from_secs(1) };
+const TIMEOUTS: CallTimeouts = CallTimeouts { hold: Duration::ZERO, reply: Duration::from_secs(1) };
 
 /// Says how many events were dropped on the way. If it fails, it can be tried again.
 pub(super) async fn fill(
@@ -25,28 +25,18 @@ pub(super) async fn fill(
     merge: &mut Merge,
     engine: &mut Engine,
 ) -> Result<usize> {
-    let (table, now_ms) = (context.cluster.table(), context.node.clock().wall_ms());
-    let mut calls = BTreeMap::<_, (TapRead, Vec<usize>)>::new();
-    for (index, reader) in merge.starving() {
-        let (request, readers) = calls
-            .entry((table.owner(reader.slot).map(|it| it.session), &reader.topic))
-            .or_insert_with(|| {
-                let prefilter = deployed.prefilters.get(&reader.topic).map(|it| it.key);
-                let prefilter =
-                    prefilter.filter(|_| context.node.settings().placement.filter_at_source);
-                let limit = merge.page_limit() as u32;
-                (
-                    TapRead {
-                        topic: reader.topic.clone(),
-                        prefilter,
-                        now_ms,
-                        limit,
-                        wants: Vec::new(),
-                    },
-                    Vec::new(),
-                )
-            });
-        request.wants.push((reader.slot, reader.after));
+    let (table, now_ms, limit) =
+        (context.cluster.table(), context.now_ms(), merge.page_limit() as u32);
+    let filters = context.node.settings().placement.filter_at_source;
+    let new_request = |topic: &TopicName| {
+        let prefilter = deployed.prefilters.get(topic).filter(|_| filters).map(|it| it.key);
+        (TapRead { topic: topic.clone(), prefilter, now_ms, limit, wants: Vec::new() }, Vec::new())
+    };
+    let mut calls = BTreeMap::new();
+    for (index, Reader { topic, slot, after, .. }) in merge.drained() {
+        let owner = table.owner(*slot).map(|it| it.session);
+        let (request, readers) = calls.entry((owner, topic)).or_insert_with(|| new_request(topic));
+        request.wants.push((*slot, *after));
         readers.push(index);
     }
     let calls = Vec::from_iter(calls.into_iter().map(|((owner, _), call)| (owner, call)));
@@ -60,13 +50,9 @@ pub(super) async fn fill(
                 from_log.push(index);
                 continue;
             };
-            engine.count_prefiltered(
-                &request.topic,
-                page.dropped,
-                page.dropped_bytes,
-                now_ms as i64,
-            );
-            dropped += page.dropped as usize;
+            let TapPage { dropped: count, dropped_bytes, .. } = page;
+            engine.count_prefiltered(&request.topic, count, dropped_bytes, now_ms as i64);
+            dropped += count as usize;
             merge.supply(index, after + page.covered, events_in(page, after, now_ms));
         }
     }
@@ -78,10 +64,8 @@ async fn ask(context: &Context, owner: Option<Session>, request: &TapRead) -> Op
     if owner? == context.node.session() {
         return Some(context.read_tap(request));
     }
-    let reply = context
-        .cluster
-        .call(Target::Node(owner?), &StreamsCall::ReadTap(request.encode()), PATIENCE)
-        .await;
+    let call = StreamsCall::ReadTap(request.encode());
+    let reply = context.cluster.call(Target::Node(owner?), &call, TIMEOUTS).await;
     TapPages::decode(reply.ok()?.body()).ok()
 }
 

@@ -16,7 +16,7 @@ use crate::erasures;
 
 const MAX_WAITING: usize = 4096;
 /// A marker covers its whole millisecond, and must not cover the user's next event.
-const LET_THE_CLOCK_MOVE: Duration = Duration::from_millis(1);
+const CLOCK_TICK: Duration = Duration::from_millis(1);
 
 pub(super) struct Erasure {
     user: UserId,
@@ -62,12 +62,12 @@ impl TaskHost {
 
     async fn erase_under(&mut self, claim: Claim, user: UserId) -> Result<(), Failure> {
         // The replay that follows leaves the user out.
-        self.running.iter_mut().for_each(|running| drop(running.partitions.remove(&claim.slot)));
+        self.tasks.iter_mut().for_each(|task| drop(task.partitions.remove(&claim.slot)));
         self.registry.taps.forget(claim.slot);
         let note = Packed::of([&erasures::note_of(user.hash(), self.node.clock().wall_ms())]);
         self.node.erase_events(&*self.backend, claim, &user).await?;
         self.node.erase_keys(user).await?;
-        sleep(LET_THE_CLOCK_MOVE).await;
+        sleep(CLOCK_TICK).await;
         match self.append_and_feed(vec![Append::new(erasures::topic(), claim, note)]).await?[..] {
             [Appended::Done { .. }] => Ok(()),
             [Appended::Full] => Err(log_is_full()),

@@ -2,10 +2,8 @@
 
 mod append;
 mod erase;
-
 mod partition;
-
-mod running;
+mod task;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,16 +19,16 @@ use tokio::time::sleep;
 
 pub use self::erase::Eraser;
 use self::erase::Erasure;
-use self::running::Running;
-use super::progress::MARK_EVERY;
-use super::registry::{Placement, TaskRegistry};
+use self::task::ImmediateTask;
+use super::progress::RAISE_EVERY;
+use super::registry::TaskRegistry;
 
 const TICK: Duration = Duration::from_millis(25);
 /// With no window open, a tick only drops the engines of lost slots.
 const IDLE_TICK: Duration = Duration::from_secs(1);
 const STATUS_EVERY: Duration = Duration::from_millis(200);
-/// While the next version of a task waits for the marks.
-const MARK_ENDS_EVERY: Duration = Duration::from_millis(100);
+/// An ended task raises its watermarks this often, as its next version waits for them.
+const RAISE_ENDED_EVERY: Duration = Duration::from_millis(100);
 
 pub struct TaskHost {
     node: Arc<NodeHandle>,
@@ -38,36 +36,33 @@ pub struct TaskHost {
     backend: Arc<dyn Backend>,
     publications: AppendQueue,
     erasures: mpsc::Receiver<Erasure>,
-    running: Vec<Running>,
+    tasks: Vec<ImmediateTask>,
     /// The open slots at the last tick.
     claims: Vec<Claim>,
     /// `None` while the registry shows how the tasks are doing.
     status_due: Option<Duration>,
-    marks_due: Duration,
-    end_marks_due: Duration,
+    watermarks_due: Duration,
+    ended_watermarks_due: Duration,
     log: LogLimiter,
 }
 
 impl TaskHost {
     /// `from_files` are the tasks of `--tasks`.
     pub fn new(node: Arc<NodeHandle>, from_files: TaskSet) -> (Self, Eraser) {
-        let ((sender, publications), (eraser, erasures)) =
-            (AppendQueue::new(), Eraser::new(node.clone()));
-        let registry = TaskRegistry::new(node.clone(), sender, from_files);
-        let (backend, log) = (node.backend().lane(), LogLimiter::new("keep up with the topics"));
-        let (running, claims, status_due, marks_due, end_marks_due) = Default::default();
+        let (sender, publications) = AppendQueue::new();
+        let (eraser, erasures) = Eraser::new(node.clone());
         let host = Self {
+            registry: TaskRegistry::new(node.clone(), sender, from_files),
+            backend: node.backend().lane(),
             node,
-            registry,
-            backend,
             publications,
             erasures,
-            running,
-            claims,
-            status_due,
-            marks_due,
-            end_marks_due,
-            log,
+            tasks: Vec::new(),
+            claims: Vec::new(),
+            status_due: None,
+            watermarks_due: Duration::ZERO,
+            ended_watermarks_due: Duration::ZERO,
+            log: LogLimiter::new("keep up with the topics"),
         };
         (host, eraser)
     }
@@ -86,12 +81,12 @@ impl TaskHost {
             let (mut published, mut erasure) = (None, None);
             if !is_catching_up {
                 tokio::select! {
-                 biased;
-                 next = self.publications.next() => published = Some(next),
-                 Some(next) = self.erasures.recv() => erasure = Some(next),
-                 () = self.node.slots_gained() => next_tick = Duration::ZERO,
-                 () = self.registry.changed.notified() => next_tick = Duration::ZERO,
-                 () = sleep(until_tick) => next_tick = Duration::ZERO,
+                    biased;
+                    next = self.publications.next() => published = Some(next),
+                    Some(next) = self.erasures.recv() => erasure = Some(next),
+                    () = self.node.slots_gained() => next_tick = Duration::ZERO,
+                    () = self.registry.changed.notified() => next_tick = Duration::ZERO,
+                    () = sleep(until_tick) => next_tick = Duration::ZERO,
                 }
             }
             // Each kind gets its turn, so that neither starves the other.
@@ -99,10 +94,8 @@ impl TaskHost {
                 self.erase(erasure).await;
                 next_tick = next_tick.min(self.node.clock().elapsed() + TICK);
             }
-            if let Some((appends, publications)) =
-                published.or_else(|| self.publications.try_next())
-            {
-                publications.answer(self.append_and_feed(appends).await);
+            if let Some((appends, waiting)) = published.or_else(|| self.publications.try_next()) {
+                waiting.answer(self.append_and_feed(appends).await);
                 next_tick = next_tick.min(self.node.clock().elapsed() + TICK);
             }
             if self.node.clock().elapsed() >= next_tick {
@@ -113,9 +106,9 @@ impl TaskHost {
             if self.send_streams().await {
                 next_tick = next_tick.min(self.node.clock().elapsed() + TICK);
             }
-            self.mark_progress().await;
+            self.raise_watermarks().await;
             if is_catching_up {
-                is_catching_up = self.catch_up_a_little().await;
+                is_catching_up = self.catch_up_step().await;
                 tokio::task::yield_now().await;
             }
         }
@@ -129,17 +122,17 @@ impl TaskHost {
         let (now, now_ms) = (self.node.clock().elapsed(), self.node.clock().wall_ms());
         let posts = self.status_due.take_if(|due| *due <= now).is_some();
         let mut is_idle = self.status_due.is_none();
-        for running in &mut self.running {
-            running.keep_only(&self.claims);
-            running.end_stop_if_over(&self.node, &self.claims);
-            is_idle &= !running.lacks_engines(&self.claims);
-            for partition in running.partitions.values_mut() {
-                partition.advance(&self.node, now_ms, &mut running.outbox);
+        for task in &mut self.tasks {
+            task.keep_only(&self.claims);
+            task.resume_if_due(now, &self.claims);
+            is_idle &= !task.lacks_engines(&self.claims);
+            for partition in task.partitions.values_mut() {
+                partition.advance(now_ms, &mut task.outbox);
                 is_idle &= partition.is_idle();
             }
-            running.follow_budget(&self.node);
+            task.follow_budget();
             if posts || self.claims.is_empty() {
-                running.post_status(&self.claims);
+                task.post_status(&self.claims);
             }
         }
         if !is_idle && self.status_due.is_none() {
@@ -156,19 +149,14 @@ impl TaskHost {
     /// An edited task's features stay until its new version has caught up. A removed one's go.
     fn follow_registry(&mut self) {
         let deployment = self.registry.current();
-        let gone = self.running.extract_if(.., |running| !deployment.holds(&running.deployed));
-        let mut retired: BTreeMap<_, _> =
-            gone.map(|old| (old.deployed.task.name().to_owned(), old.retire(&self.node))).collect();
-        for deployed in deployment.tasks.values().filter(|it| it.placement == Placement::Immediate)
-        {
-            if self.running.iter().all(|running| !Arc::ptr_eq(&running.deployed, deployed)) {
+        let gone = self.tasks.extract_if(.., |task| !deployment.holds(&task.deployed));
+        let retire = |old: ImmediateTask| (old.deployed.task.name().into(), old.retire());
+        let mut retired = BTreeMap::from_iter(gone.map(retire));
+        for deployed in deployment.tasks.values().filter(|it| it.is_immediate()) {
+            if self.tasks.iter().all(|task| !Arc::ptr_eq(&task.deployed, deployed)) {
                 let mut inherited = retired.remove(deployed.task.name()).unwrap_or_default();
                 self.claims.iter().for_each(|claim| _ = inherited.entry(*claim).or_default());
-                self.running.push(Running::new(
-                    deployed.clone(),
-                    inherited,
-                    self.registry.memory.clone(),
-                ));
+                self.tasks.push(ImmediateTask::new(deployed, inherited, &self.registry));
             }
         }
         for (claim, mut removals) in deployment.only_removed(retired) {
@@ -179,49 +167,45 @@ impl TaskHost {
     /// Tells the node of the slots whose features are up to date.
     fn finish_rebuilding(&self) {
         for claim in self.node.rebuilding_slots() {
-            let is_done = |running: &Running| {
-                running.is_backfill(claim) || !running.is_behind(&self.node, claim)
-            };
-            if self.running.iter().all(is_done) {
+            if !self.tasks.iter().any(|task| task.holds_up(claim)) {
                 self.node.finish_rebuilding(claim);
             }
         }
     }
 
     /// Slots that have just come go before a new task's backfill. Returns whether to go on.
-    async fn catch_up_a_little(&mut self) -> bool {
+    async fn catch_up_step(&mut self) -> bool {
         let pairs =
-            self.claims.iter().flat_map(|claim| (0..self.running.len()).map(|task| (task, *claim)));
-        let mut behind =
-            pairs.filter(|(task, claim)| self.running[*task].is_behind(&self.node, *claim));
-        let urgent = behind.clone().find(|(task, claim)| !self.running[*task].is_backfill(*claim));
+            self.claims.iter().flat_map(|claim| (0..self.tasks.len()).map(|task| (task, *claim)));
+        let mut behind = pairs.filter(|(task, claim)| self.tasks[*task].is_behind(*claim));
+        let urgent = behind.clone().find(|(task, claim)| !self.tasks[*task].is_backfill(*claim));
         let Some((task, claim)) = urgent.or_else(|| behind.next()) else {
             self.finish_rebuilding();
             return false;
         };
         self.note_activity();
-        let stepped = self.running[task].catch_up(&self.node, &*self.backend, claim).await;
+        let stepped = self.tasks[task].catch_up(&*self.backend, claim).await;
         self.log.note(stepped).is_some()
     }
 
-    async fn mark_progress(&mut self) {
-        if self.running.iter().any(|running| !running.outbox.is_empty()) {
+    async fn raise_watermarks(&mut self) {
+        if self.tasks.iter().any(|task| !task.outbox.is_empty()) {
             return;
         }
         let (now, now_ms) = (self.node.clock().elapsed(), self.node.clock().wall_ms());
-        let is_due = self.marks_due <= now;
+        let is_due = self.watermarks_due <= now;
         if is_due {
-            self.marks_due = now + MARK_EVERY;
+            self.watermarks_due = now + RAISE_EVERY;
         }
-        let ends_due = self.end_marks_due <= now;
-        for running in &mut self.running {
-            if ends_due && running.has_ended(now_ms) {
-                self.end_marks_due = now + MARK_ENDS_EVERY;
+        let ends_due = self.ended_watermarks_due <= now;
+        for task in &mut self.tasks {
+            if ends_due && task.has_ended(now_ms) {
+                self.ended_watermarks_due = now + RAISE_ENDED_EVERY;
             } else if !is_due {
                 continue;
             }
-            // Without a mark, the next owner only repeats more.
-            let _ = running.mark_progress(&self.node, &*self.backend).await;
+            // Without a watermark, the next owner only repeats more.
+            let _ = task.raise_watermarks(&*self.backend).await;
         }
     }
 }

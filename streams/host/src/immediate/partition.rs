@@ -1,12 +1,12 @@
 //! One task's engine for one slot, and its place in each topic.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::io;
 use std::time::Duration;
 
 use roost_backend::{Append, Backend, Result};
-use roost_jsflow::{Engine, Host, Measures, Mode, Services, Task};
-use roost_memory::{Account, Charge};
+use roost_jsflow::{Engine, Host, Measures, Mode, Output, Services};
+use roost_memory::Charge;
 use roost_model::wire::Fate;
 use roost_model::{Claim, Event, TopicName};
 use roost_plugin::NodeHandle;
@@ -25,28 +25,22 @@ pub(super) struct Partition {
     engine: Engine,
     /// The last offset that the engine has seen.
     offsets: BTreeMap<TopicName, u64>,
-    /// Until then the engine's results are partial, and the stored features are served instead.
+    /// Until this is set, its results are partial, and the stored features are served instead.
     pub is_rebuilt: bool,
     /// Its task came after the slot did. Nothing waits for it to be rebuilt.
     pub is_backfill: bool,
     is_behind: bool,
     replay: Option<Merge>,
     recheck_at: Option<Duration>,
-    /// Not yet stored.
+    /// These have yet to be stored.
     features: KeyWrites,
     features_charge: Charge,
 }
 
 impl Partition {
-    /// `features` are the removals of an earlier version's, which this one may overrule.
-    pub fn new(
-        task: &Arc<Task>,
-        account: &Arc<Account>,
-        claim: Claim,
-        resume_at: i64,
-        features: KeyWrites,
-        is_backfill: bool,
-    ) -> Self {
+    /// A backfill gets the removals of an earlier version's `features`, which it may overrule.
+    pub fn new(outbox: &Outbox, claim: Claim, resume_at: i64, features: Option<KeyWrites>) -> Self {
+        let (task, account) = (&outbox.sender.task, &outbox.account);
         let mut engine = Engine::new(task.clone(), Mode::Stream).charged_to(account.charge());
         engine.resume_at(resume_at);
         Self {
@@ -57,8 +51,8 @@ impl Partition {
             recheck_at: None,
             claim,
             engine,
-            is_backfill,
-            features,
+            is_backfill: features.is_some(),
+            features: features.unwrap_or_default(),
             features_charge: account.charge(),
         }
     }
@@ -92,25 +86,19 @@ impl Partition {
     }
 
     /// The log may hold events that the engine has not seen, now or in a moment.
-    pub fn doubt_the_log(&mut self, now: Duration) {
+    pub fn schedule_recheck(&mut self, now: Duration) {
         (self.is_behind, self.replay) = (true, None);
         self.recheck_at = Some(now + RECHECK_AFTER);
     }
 
-    pub fn advance(&mut self, node: &NodeHandle, now_ms: u64, outbox: &mut Outbox) {
+    pub fn advance(&mut self, now_ms: u64, outbox: &mut Outbox) {
         if !self.is_behind && self.engine.next_due().is_some_and(|due| due <= now_ms as i64) {
-            self.drive(node, outbox, |engine, host| engine.advance(now_ms as i64, host));
+            self.drive(outbox, |engine, host| engine.advance(now_ms as i64, host));
         }
     }
 
     /// Hands over events just appended, unless others precede them that must be read first.
-    pub fn feed(
-        &mut self,
-        node: &NodeHandle,
-        append: &Append,
-        (head, fates): (u64, &[Fate]),
-        outbox: &mut Outbox,
-    ) {
+    pub fn feed(&mut self, append: &Append, (head, fates): (u64, &[Fate]), outbox: &mut Outbox) {
         let Some(seen) = self.offsets.get_mut(&append.topic) else { return };
         let appended = fates.iter().filter(|fate| matches!(fate, Fate::Appended(_))).count();
         let before = head.saturating_sub(appended as u64);
@@ -131,50 +119,42 @@ impl Partition {
                 self.is_behind = true;
                 return;
             }
-            self.push(node, &append.topic, offset, &event, outbox);
+            self.push(&append.topic, offset, &event, outbox);
         }
     }
 
     /// Reads on in the log, by a page or so.
-    pub async fn catch_up(
-        &mut self,
-        node: &NodeHandle,
-        backend: &dyn Backend,
-        outbox: &mut Outbox,
-    ) -> Result<()> {
-        let now = node.clock().elapsed();
+    pub async fn catch_up(&mut self, backend: &dyn Backend, outbox: &mut Outbox) -> Result<()> {
+        let now = outbox.node.clock().elapsed();
         self.is_behind = true;
         let mut replay = self.replay.take().unwrap_or_else(|| {
             let mut replay = Merge::new(&Vec::from_iter(self.offsets.keys()), &[self.claim.slot]);
-            replay
-                .readers
-                .iter_mut()
-                .zip(self.offsets.values())
-                .for_each(|(reader, seen)| reader.after = *seen);
+            let readers = replay.readers.iter_mut().zip(self.offsets.values());
+            readers.for_each(|(reader, seen)| reader.after = *seen);
             replay.extend_to(|_, _| u64::MAX);
             replay
         });
         replay.fill(backend).await?;
         while let Some((reader, offset, event)) = replay.pop(u64::MAX) {
             self.offsets.insert(reader.topic.clone(), offset);
-            self.push(node, &reader.topic, offset, &event, outbox);
+            self.push(&reader.topic, offset, &event, outbox);
             if outbox.bytes >= MAX_OUTBOX_BYTES {
                 break;
             }
         }
-        if replay.is_hungry() || outbox.bytes >= MAX_OUTBOX_BYTES {
+        if replay.needs_fill() || outbox.bytes >= MAX_OUTBOX_BYTES {
             self.replay = Some(replay);
             return Ok(());
         }
         self.is_behind = false;
         self.recheck_at.take_if(|at| *at <= now);
-        self.advance(node, node.clock().wall_ms(), outbox);
+        self.advance(outbox.node.clock().wall_ms(), outbox);
         (self.is_rebuilt, self.is_backfill) = (true, false);
-        self.store_features(node);
+        self.store_features(&outbox.node);
         Ok(())
     }
 
-    /// Those of a stopped task may be partial.
+    /// Stores nothing for a suspended task, as its features may be partial.
     fn store_features(&mut self, node: &NodeHandle) {
         if self.features_charge.check().is_ok() {
             self.features.store_own(node, self.claim);
@@ -182,35 +162,26 @@ impl Partition {
         }
     }
 
-    fn push(
-        &mut self,
-        node: &NodeHandle,
-        topic: &TopicName,
-        offset: u64,
-        event: &Event,
-        outbox: &mut Outbox,
-    ) {
+    fn push(&mut self, topic: &TopicName, offset: u64, event: &Event, outbox: &mut Outbox) {
         let Some(entry) = entry_of(0, offset, event) else { return };
-        self.drive(node, outbox, |engine, host| engine.push(topic, entry, entry.received_ms, host));
+        self.drive(outbox, |engine, host| engine.push(topic, entry, entry.received_ms, host));
     }
 
     fn drive(
         &mut self,
-        node: &NodeHandle,
         outbox: &mut Outbox,
-        work: impl FnOnce(&mut Engine, &mut Host) -> std::io::Result<()>,
+        work: impl FnOnce(&mut Engine, &mut Host) -> io::Result<()>,
     ) {
         let task = self.engine.task().clone();
-        let mut deliver = |output: roost_jsflow::Output<'_>| {
-            self.features_charge.add(self.features.take(node, &task, output));
-            outbox.take(node, &task, self.claim.slot, output);
+        let deliver = &mut |output: Output<'_>| {
+            self.features_charge.add(self.features.take(&outbox.node, &task, output));
+            outbox.take(&task, self.claim.slot, output);
         };
-        let worked =
-            work(&mut self.engine, &mut Host { services: Services::none(), deliver: &mut deliver });
+        let worked = work(&mut self.engine, &mut Host { services: Services::none(), deliver });
         let is_stopped = || self.features_charge.check().is_err();
         debug_assert!(worked.is_ok() || is_stopped(), "an immediate task needs no service");
         if self.is_rebuilt {
-            self.store_features(node);
+            self.store_features(&outbox.node);
         }
     }
 }

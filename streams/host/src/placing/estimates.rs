@@ -28,9 +28,8 @@ pub fn bytes_per_second(profile: &Profile, prefilter: Option<&Prefilter>, now_ms
 pub fn fields(profile: &Profile) -> BTreeMap<String, ColumnType> {
     let mut fields = BTreeMap::new();
     let records = profile.sample().filter_map(|it| serde_json::from_str::<Map<_, Value>>(it).ok());
-    for (name, kind) in
-        records.flatten().filter_map(|(name, it)| Some((name, ColumnType::of(&it)?)))
-    {
+    let typed = records.flatten().filter_map(|(name, it)| Some((name, ColumnType::of(&it)?)));
+    for (name, kind) in typed {
         if fields.len() < MAX_FIELDS || fields.contains_key(&name) {
             fields.entry(name).and_modify(|own| *own = kind.or(*own)).or_insert(kind);
         }

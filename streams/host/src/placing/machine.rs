@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use roost_streams_model::placement::Usage;
 
-/// Over less, the kernel's ticks are too coarse.
-const LEAST_STRETCH: Duration = Duration::from_millis(500);
+/// Over a shorter interval, the kernel's ticks are too coarse.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Totals since the machine started.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -31,15 +31,15 @@ impl Machine {
         Self { counts_loopback, full_network: full_network as f64, last, usage: Usage::default() }
     }
 
-    /// Since it was last asked.
+    /// Returns the average since it was last asked.
     pub fn usage(&mut self) -> Usage {
-        let (stretch, old) = (self.last.0.elapsed(), self.last.1);
-        if stretch >= LEAST_STRETCH {
+        let (interval, old) = (self.last.0.elapsed(), self.last.1);
+        if interval >= SHORTEST_INTERVAL {
             let new = read_counters(self.counts_loopback);
             let grown =
                 |count: fn(&Counters) -> u64| count(&new).saturating_sub(count(&old)) as f64;
             let bytes = grown(|it| it.received_bytes).max(grown(|it| it.sent_bytes))
-                / stretch.as_secs_f64();
+                / interval.as_secs_f64();
             self.usage = Usage {
                 cpu: grown(|it| it.busy_ticks) / grown(|it| it.all_ticks).max(1.0),
                 memory: memory_in(&text_of("/proc/meminfo")).unwrap_or(0.0),
@@ -66,9 +66,8 @@ fn numbers_in(line: &str) -> Vec<u64> {
 
 fn counters_in(stat: &str, devices: &str, counts_loopback: bool) -> Counters {
     let mut counters = Counters::default();
-    if let [user, nice, system, idle, waiting, irq, soft_irq, stolen, ..] =
-        numbers_in(stat.lines().next().unwrap_or(""))[..]
-    {
+    let ticks = numbers_in(stat.lines().next().unwrap_or(""));
+    if let [user, nice, system, idle, waiting, irq, soft_irq, stolen, ..] = ticks[..] {
         counters.busy_ticks = user + nice + system + irq + soft_irq + stolen;
         counters.all_ticks = counters.busy_ticks + idle + waiting;
     }
@@ -102,9 +101,7 @@ mod tests {
             Counters { busy_ticks: 20, all_ticks: 124, received_bytes: 100, sent_bytes: 300 };
         assert_eq!(counters_in(stat, devices, false), expected);
         assert_eq!(counters_in(stat, devices, true).sent_bytes, 307);
-        assert_eq!(
-            memory_in("MemTotal: 800 kB\nMemFree: 1 kB\nMemAvailable: 200 kB\n"),
-            Some(0.75)
-        );
+        let meminfo = "MemTotal: 800 kB\nMemFree: 1 kB\nMemAvailable: 200 kB\n";
+        assert_eq!(memory_in(meminfo), Some(0.75));
     }
 }

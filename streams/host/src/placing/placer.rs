@@ -14,20 +14,18 @@ use roost_streams_model::placement::Placements;
 
 use crate::context::Context;
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_EVERY: Duration = Duration::from_millis(100);
 const SURVEY_EVERY: Duration = Duration::from_secs(2);
-const PATIENCE: CallTimeouts = CallTimeouts { hold: Duration::ZERO, reply: Duration::from_secs(1) };
+const TIMEOUTS: CallTimeouts = CallTimeouts { hold: Duration::ZERO, reply: Duration::from_secs(1) };
 
 pub(crate) async fn keep_placing(context: Arc<Context>) {
     let (node, settings) = (&context.node, &context.node.settings().placement);
-    let policy = Policy {
-        candidates: settings.candidates,
-        patience_ms: settings.patience.as_millis() as u64,
-    };
+    let patience_ms = settings.patience.as_millis() as u64;
+    let policy = Policy { candidates: settings.candidates, patience_ms };
     let (mut placer, mut due, mut log) =
         (None, Duration::ZERO, LogLimiter::new("place workers and tasks"));
     loop {
-        tokio::time::sleep(LOOK_EVERY).await;
+        tokio::time::sleep(POLL_EVERY).await;
         if !node.may_serve() || node.claim_on(Slot::FIRST).is_none() {
             placer = None;
         } else if due <= node.clock().elapsed() || is_any_waiting(&context) {
@@ -39,15 +37,11 @@ pub(crate) async fn keep_placing(context: Arc<Context>) {
 
 fn is_any_waiting(context: &Context) -> bool {
     let (placements, deployment) = (context.placements.current(), context.registry.current());
-    let (placed, table) = (
-        |name| placements.units.get(name).filter(|it| it.gone_ms.is_none()),
-        context.cluster.table(),
-    );
+    let table = context.cluster.table();
+    let placed = |name| placements.units.get(name).filter(|it| it.gone_ms.is_none());
+    let revision = |name| placed(name).map(|it| it.revision);
     deployment.placed_tasks().any(|it| placed(it.task.name()).is_none())
-        || deployment
-            .workers
-            .iter()
-            .any(|(name, it)| placed(name).is_none_or(|own| own.revision != it.spec.revision))
+        || deployment.workers.iter().any(|(name, it)| revision(name) != Some(it.spec.revision))
         || placements.units.values().any(|placed| needs_placement(placed, &table))
 }
 
@@ -59,13 +53,11 @@ async fn place(context: &Context, placer: &mut Placer) -> Result<(), Failure> {
     let Some(table) = context.backend.control().table().await? else { return Ok(()) };
     let ask = async |Member { session, .. }: &Member| {
         let call = StreamsCall::Vitals { is_for_people: false };
-        Some((*session, context.cluster.ask(Target::Node(*session), &call, PATIENCE).await.ok()?))
+        Some((*session, context.cluster.ask(Target::Node(*session), &call, TIMEOUTS).await.ok()?))
     };
     let survey =
         Vec::from_iter(join_all(table.members.iter().map(ask)).await.into_iter().flatten());
-    let Some(next) = placer.decide(&old, &table, &survey, context.node.clock().wall_ms()) else {
-        return Ok(());
-    };
+    let Some(next) = placer.decide(&old, &table, &survey, context.now_ms()) else { return Ok(()) };
     let store = |stored: &mut Placements| {
         if stored.version == old.version {
             stored.units.clone_from(&next.units);

@@ -17,12 +17,12 @@ const MEASURE_EVERY: Duration = Duration::from_secs(2);
 const KEPT: usize = 8;
 /// The first call to a node also opens the connection.
 const FIRST_CALLS: usize = 3;
-const PATIENCE: CallTimeouts =
+const TIMEOUTS: CallTimeouts =
     CallTimeouts { hold: Duration::ZERO, reply: Duration::from_millis(250) };
 
 #[derive(Default)]
 pub(super) struct RoundTrips {
-    /// In milliseconds.
+    /// Holds each node's latest round trips, in milliseconds.
     latest: Mutex<BTreeMap<Session, VecDeque<f64>>>,
     measured: Mutex<Option<Instant>>,
 }
@@ -42,11 +42,8 @@ impl RoundTrips {
                 join_all(known.iter().map(|it| this.measure(&context, *it, 1))).await
             });
         }
-        let latest = self.latest.lock();
-        latest
-            .iter()
-            .filter_map(|(node, all)| Some((*node, all.iter().copied().reduce(f64::min)?)))
-            .collect()
+        let shortest = |all: &VecDeque<f64>| all.iter().copied().reduce(f64::min);
+        self.latest.lock().iter().filter_map(|(node, all)| Some((*node, shortest(all)?))).collect()
     }
 
     fn is_due(&self) -> bool {
@@ -62,7 +59,7 @@ impl RoundTrips {
         self.latest.lock().entry(node).or_default();
         for _ in 0..calls {
             let started = Instant::now();
-            if context.cluster.call(Target::Node(node), &Call::Ping, PATIENCE).await.is_err() {
+            if context.cluster.call(Target::Node(node), &Call::Ping, TIMEOUTS).await.is_err() {
                 return;
             }
             let mut latest = self.latest.lock();

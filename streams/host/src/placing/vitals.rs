@@ -14,9 +14,9 @@ use super::estimates::{bytes_per_second, fields};
 use super::machine::Machine;
 use super::round_trips::RoundTrips;
 use crate::context::Context;
-use crate::registry::{Deployed, Deployment};
+use crate::deployment::{Deployed, DeployedWorker, Deployment, Outflow};
 
-/// Taken for each column of an event that a worker is expected to emit, and for its time.
+/// An event that a worker emits is assumed to take this much for each column, and for its time.
 const COLUMN_BYTES: usize = 24;
 
 type Profiles = HashMap<TopicName, Profile>;
@@ -40,22 +40,19 @@ impl VitalsProbe {
             true => self.round_trips.report(context).await,
             false => Vec::new(),
         };
-        let (deployment, now_ms) = (context.registry.current(), context.node.clock().wall_ms());
+        let (deployment, now_ms) = (context.registry.current(), context.now_ms());
         let profiles = context.node.topic_profiles();
         context.registry.taps.evict(now_ms);
-        let streams =
-            profiles.iter().filter(|_| is_for_people).map(|(topic, profile)| StreamVitals {
-                topic: topic.clone(),
-                events_per_second: profile.events.per_second(now_ms),
-                bytes_per_second: bytes_per_second(profile, None, now_ms),
-                schema: match deployment.schemas.get(topic) {
-                    Some(declared) => {
-                        declared.columns.iter().map(|it| (it.name.clone(), it.kind)).collect()
-                    }
-                    None => fields(profile),
-                },
-            });
-        let mut streams = Vec::from_iter(streams);
+        let of_stream = |(topic, profile): (&TopicName, &Profile)| StreamVitals {
+            topic: topic.clone(),
+            events_per_second: profile.events.per_second(now_ms),
+            bytes_per_second: bytes_per_second(profile, None, now_ms),
+            schema: match deployment.schemas.get(topic) {
+                Some(own) => own.columns.iter().map(|it| (it.name.clone(), it.kind)).collect(),
+                None => fields(profile),
+            },
+        };
+        let mut streams = Vec::from_iter(profiles.iter().filter(|_| is_for_people).map(of_stream));
         streams.sort_by(|a, b| a.topic.cmp(&b.topic));
         Vitals {
             catalog_version: deployment.catalog_version,
@@ -64,7 +61,7 @@ impl VitalsProbe {
             round_trips_ms,
             streams,
             units: demands(&context.node, &deployment, &profiles),
-            sifting: context.registry.taps.counts(),
+            prefiltered: context.registry.taps.counts(),
         }
     }
 }
@@ -75,16 +72,15 @@ fn demands(node: &NodeHandle, deployment: &Deployment, profiles: &Profiles) -> V
         let inflows = deployed.prefilters.iter().map(|(topic, prefilter)| {
             let prefilter =
                 Some(&**prefilter).filter(|_| node.settings().placement.filter_at_source);
-            (
-                topic.clone(),
-                profiles.get(topic).map_or(0.0, |it| bytes_per_second(it, prefilter, now_ms)),
-            )
+            let rate = profiles.get(topic).map(|it| bytes_per_second(it, prefilter, now_ms));
+            (topic.clone(), rate.unwrap_or(0.0))
         });
         let outflow = deployed.outflow.lock().other.settled(now_ms);
         StageDemand { name: name.into(), inflows: inflows.collect(), outflow }
     };
     let tasks = deployment.placed_tasks().map(|deployed| {
-        let outflow = *deployed.outflow.lock();
+        let Outflow { to_users, other } = *deployed.outflow.lock();
+        let own_slot = Destination::Slot(deployed.own_slot(node.layout()));
         Demand {
             name: deployed.task.name().into(),
             revision: deployed.submitted_ms().unwrap_or(0),
@@ -92,27 +88,19 @@ fn demands(node: &NodeHandle, deployment: &Deployment, profiles: &Profiles) -> V
             pin: None,
             stages: vec![stage(deployed.task.name(), deployed)],
             outputs: vec![
-                (Destination::Users, outflow.to_users.per_second(now_ms)),
-                (
-                    Destination::Slot(deployed.own_slot(node.layout())),
-                    outflow.other.per_second(now_ms),
-                ),
+                (Destination::Users, to_users.per_second(now_ms)),
+                (own_slot, other.per_second(now_ms)),
             ],
         }
     });
-    let workers = deployment.workers.values().map(|worker| Demand {
-        name: worker.spec.name.clone(),
-        revision: worker.spec.revision,
+    let workers = deployment.workers.values().map(Arc::as_ref);
+    let workers = workers.map(|DeployedWorker { spec, queries, .. }| Demand {
+        name: spec.name.clone(),
+        revision: spec.revision,
         is_worker: true,
-        pin: worker.spec.pin.clone(),
-        stages: worker
-            .spec
-            .queries
-            .iter()
-            .zip(&worker.queries)
-            .map(|((id, _), it)| stage(id, it))
-            .collect(),
-        outputs: worker.spec.outputs.iter().map(expected).collect(),
+        pin: spec.pin.clone(),
+        stages: spec.queries.iter().zip(queries).map(|((id, _), it)| stage(id, it)).collect(),
+        outputs: spec.outputs.iter().map(expected).collect(),
     });
     tasks.chain(workers).collect()
 }
@@ -122,8 +110,6 @@ fn expected(WorkerOutput { schema, events_per_hour }: &WorkerOutput) -> (Destina
         Some(_) => Destination::Users,
         None => Destination::Readers(schema.topic.clone()),
     };
-    (
-        destination,
-        *events_per_hour as f64 / 3600.0 * (COLUMN_BYTES * (1 + schema.columns.len())) as f64,
-    )
+    let event_bytes = COLUMN_BYTES * (1 + schema.columns.len());
+    (destination, *events_per_hour as f64 / 3600.0 * event_bytes as f64)
 }

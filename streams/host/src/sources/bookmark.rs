@@ -15,8 +15,9 @@ const FORMAT: u32 = 2;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     format: u32,
-    /// Drawn anew when the file starts over. With a line's offset, it is its event's id.
-    pub stretch: u64,
+    /// It is drawn anew when the file starts over. With a line's offset, it is its event's id.
+    #[serde(rename = "stretch")]
+    pub id_prefix: u64,
     /// It covers some of the file before any line goes out.
     pub file: Fingerprint,
     pub offset: u64,
@@ -34,7 +35,8 @@ pub(super) struct Passed {
 
 #[derive(Deserialize)]
 struct Format1 {
-    stretch: u64,
+    #[serde(rename = "stretch")]
+    id_prefix: u64,
     inode: u64,
     head_hash: u64,
     offset: u64,
@@ -52,22 +54,22 @@ impl Format1 {
 
     /// It knows no rotated files, so those count as read that are older than it is.
     fn upgraded(self, stored_ns: i64) -> Bookmark {
-        let Self { stretch, inode, head_hash, offset, slot } = self;
+        let Self { id_prefix, inode, head_hash, offset, slot } = self;
         let head_bytes = offset.min(Self::HEAD_BYTES) as usize;
         let file = Fingerprint { inode, modified_ns: 0, head_bytes, head_hash };
         let passed = Passed { since_ns: stored_ns, files: Vec::new() };
-        Bookmark { format: FORMAT, stretch, file, offset, slot, passed }
+        Bookmark { format: FORMAT, id_prefix, file, offset, slot, passed }
     }
 }
 
 impl Bookmark {
     pub fn at_start(file: Fingerprint, slot: Slot, passed: Passed) -> Self {
-        Self { format: FORMAT, stretch: random_u64(), file, offset: 0, slot, passed }
+        Self { format: FORMAT, id_prefix: random_u64(), file, offset: 0, slot, passed }
     }
 
     /// Whether a restart from `stored` would find the same file, and give its lines the same ids.
     pub fn is_covered_by(&self, stored: &Self) -> bool {
-        let identity = |it: &Self| (it.stretch, it.slot, it.file.head_bytes > 0);
+        let identity = |it: &Self| (it.id_prefix, it.slot, it.file.head_bytes > 0);
         identity(self) == identity(stored)
     }
 
@@ -112,8 +114,8 @@ mod tests {
             Bookmark::load(&folder.path().join("b")).map_err(|it| it.to_string())
         };
         let stored = r#"{"format":1,"stretch":2,"inode":3,"head_hash":4,"offset":5,"slot":6}"#;
-        let Bookmark { stretch, file, offset, slot, .. } = load(stored).unwrap().unwrap();
-        assert_eq!((stretch, offset, slot), (2, 5, Slot(6)));
+        let Bookmark { id_prefix, file, offset, slot, .. } = load(stored).unwrap().unwrap();
+        assert_eq!((id_prefix, offset, slot), (2, 5, Slot(6)));
         assert_eq!((file.inode, file.head_hash, file.head_bytes), (3, 4, 5));
         assert!(load(r#"{"format":3}"#).unwrap_err().ends_with("upgrade Roost"));
         assert!(load("").unwrap_err().contains("is damaged"));

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 const HEAD_BYTES: u64 = 4096;
 /// Two files may well start with the same short line. With this much in common, one is a copy.
 const CONCLUSIVE_BYTES: usize = 256;
-/// Of these, Roost reads only gzip.
+/// These endings mean a compressed file. Roost reads only gzip.
 const COMPRESSED: [&str; 7] = ["gz", "xz", "zst", "bz2", "lz4", "zip", "Z"];
 
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ pub(super) struct Fingerprint {
 }
 
 impl Generation {
-    /// Of the file that is being followed.
+    /// Describes the file that is being followed.
     pub fn of(path: &Path, mut file: &File) -> io::Result<Self> {
         file.rewind()?;
         Self::with_head(path, &file.metadata()?, file)
@@ -80,7 +80,7 @@ impl Generation {
         start.is_some_and(|start| UserHash::of(start).0 == known.head_hash)
     }
 
-    /// In doubt it is not, as a few lines twice are better than none.
+    /// Whether this is the `known` file. In doubt it is not, as a few lines twice are better than none.
     pub fn is(&self, known: &Fingerprint) -> bool {
         let is_alike = self.head.len() == known.head_bytes || self.inode == known.inode;
         known.head_bytes > 0

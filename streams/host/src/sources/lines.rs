@@ -4,16 +4,16 @@ use roost_model::EventError;
 use roost_model::limits::MAX_EVENT_BYTES;
 use roost_text::Encoding;
 
-/// Enough for a line to show as too long, even in UTF-16.
+/// This is enough for a line to show as too long, even in UTF-16.
 const KEPT_BYTES: usize = 2 * MAX_EVENT_BYTES + 8;
 /// The first bytes of the input that give its encoding.
 const START_BYTES: usize = 2;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Line {
-    /// Of its first byte.
+    /// The offset of its first byte in the input.
     pub offset: u64,
-    /// With a fault, as much as can be shown of it.
+    /// For a line with a fault, this is as much as can be shown.
     pub text: String,
     pub fault: Option<EventError>,
 }
@@ -59,10 +59,9 @@ impl Lines {
     /// At the end of the input, a line needs no line break.
     pub fn finish(&mut self) -> Option<Line> {
         let (encoding, bytes) = (Encoding::of(&self.start), &self.unfinished);
+        let is_cut = bytes.len() == KEPT_BYTES;
         let (text, fault) = match encoding.decode(bytes) {
-            _ if bytes.len() == KEPT_BYTES => {
-                (encoding.decode_lossy(bytes), Some(EventError::TooLarge))
-            }
+            _ if is_cut => (encoding.decode_lossy(bytes), Some(EventError::TooLarge)),
             None => (encoding.decode_lossy(bytes), Some(EventError::NotText)),
             Some(text) => (text, None),
         };
@@ -87,10 +86,8 @@ mod tests {
                 let mut lines = Lines::from_offset(0, &[]);
                 let all = Vec::from_iter(bytes.chunks(size).flat_map(|it| lines.feed(it)));
                 let [a, long, b] = &all[..] else { panic!("{} lines", all.len()) };
-                assert_eq!(
-                    (&*a.text, &long.fault, &*b.text),
-                    ("a", &Some(EventError::TooLarge), "b")
-                );
+                assert_eq!((&*a.text, &*b.text), ("a", "b"));
+                assert_eq!(long.fault, Some(EventError::TooLarge));
                 assert_eq!(lines.finish().unwrap().text, "ĀਊĀĊ");
 
                 let mut resumed = Lines::from_offset(b.offset, &bytes);

@@ -3,8 +3,8 @@
 mod bookmark;
 mod file;
 mod generation;
-mod inlet;
 mod lines;
+mod publisher;
 mod rotation;
 mod socket;
 
@@ -18,12 +18,12 @@ use roost_config::Source;
 use roost_http::{give_way_to_serving, spawn_background_runtime};
 use roost_model::TopicName;
 
-use self::file::Follower;
-use self::inlet::Inlet;
+use self::file::FileSource;
+use self::publisher::Publisher;
 use crate::context::Context;
 
-const LOOK_EVERY: Duration = Duration::from_millis(20);
-const LET_SOURCES_END: Duration = Duration::from_secs(5);
+const POLL_EVERY: Duration = Duration::from_millis(20);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Sources {
@@ -32,20 +32,16 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    pub fn start(context: &Context, all: &[Source]) -> io::Result<Self> {
+    pub fn start(context: &Arc<Context>, all: &[Source]) -> io::Result<Self> {
         let mut sources = Self::default();
-        let Some(runtime) = all.first().map(|_| spawn_background_runtime("sources")).transpose()?
-        else {
+        if all.is_empty() {
             return Ok(sources);
-        };
+        }
+        let runtime = spawn_background_runtime("sources")?;
         for source in all {
-            let named = |error: io::Error| {
-                io::Error::new(error.kind(), format!("source {source}: {error}"))
-            };
-            let inlet = Inlet {
-                node: context.node.clone(),
-                cluster: context.cluster.clone(),
-                registry: context.registry.clone(),
+            let named = |it: io::Error| io::Error::new(it.kind(), format!("source {source}: {it}"));
+            let publisher = Publisher {
+                context: context.clone(),
                 runtime: runtime.clone(),
                 topic: TopicName::parse(&source.topic).map_err(io::Error::other)?,
                 name: format!("source {source}"),
@@ -54,10 +50,10 @@ impl Sources {
             let ingest: Box<dyn FnOnce() + Send> = if source.is_socket {
                 let (listener, path) =
                     (socket::bind(&source.path).map_err(named)?, source.path.clone());
-                Box::new(move || socket::serve(&listener, &path, &inlet))
+                Box::new(move || socket::serve(&listener, &path, &publisher))
             } else {
-                let follower = Follower::new(&source.path, inlet).map_err(named)?;
-                Box::new(|| follower.run())
+                let file = FileSource::new(&source.path, publisher).map_err(named)?;
+                Box::new(|| file.run())
             };
             sources.threads.push(thread::Builder::new().name("source".into()).spawn(|| {
                 give_way_to_serving();
@@ -71,9 +67,9 @@ impl Sources {
         self.is_stopping.store(true, Ordering::Relaxed);
         let ended = async {
             while self.threads.iter().any(|thread| !thread.is_finished()) {
-                tokio::time::sleep(LOOK_EVERY).await;
+                tokio::time::sleep(POLL_EVERY).await;
             }
         };
-        let _ = tokio::time::timeout(LET_SOURCES_END, ended).await;
+        let _ = tokio::time::timeout(STOP_TIMEOUT, ended).await;
     }
 }

@@ -15,18 +15,18 @@ const LISTING_ATTEMPTS: usize = 5;
 const DATE_DIGITS: usize = 8;
 
 pub(super) struct Rotation {
-    /// The followed file's.
+    /// The name of the followed file.
     name: String,
-    /// Oldest first.
+    /// The oldest comes first.
     files: Vec<Generation>,
-    /// Each with its time of change and the cause.
+    /// Each comes with its time of change and the cause.
     unreadable: Vec<(PathBuf, i64, io::Error)>,
     live: Option<Generation>,
 }
 
 impl Rotation {
     /// A folder that cannot be listed counts as empty.
-    pub fn list(path: &Path, live: Option<&Generation>, mark: Option<&Bookmark>) -> Self {
+    pub fn list(path: &Path, live: Option<&Generation>, bookmark: Option<&Bookmark>) -> Self {
         let (is_link, path) = (path.is_symlink(), path.canonicalize().unwrap_or(path.into()));
         // A link to the day's file, as cronolog keeps, has the earlier days beside its target.
         let name = if is_link { undated(&name_of(&path)) } else { name_of(&path) };
@@ -37,7 +37,7 @@ impl Rotation {
         // A file that is renamed during a listing may be missing from it.
         for _ in 0..LISTING_ATTEMPTS {
             let before = changed();
-            found.fill(folder, mark);
+            found.fill(folder, bookmark);
             if changed() == before {
                 break;
             }
@@ -45,13 +45,13 @@ impl Rotation {
         found
     }
 
-    fn fill(&mut self, folder: &Path, mark: Option<&Bookmark>) {
-        let has_watermarks = |inode| mark.is_some_and(|mark| mark.file.inode == inode);
+    fn fill(&mut self, folder: &Path, bookmark: Option<&Bookmark>) {
+        let is_bookmarked = |inode| bookmark.is_some_and(|bookmark| bookmark.file.inode == inode);
         let is_live = |inode| self.live.as_ref().is_some_and(|live| live.inode == inode);
         let entries = folder.read_dir().into_iter().flatten().flatten();
         let mut entries = Vec::from_iter(entries.filter_map(|entry| {
             let (path, metadata) = (entry.path(), entry.metadata().ok()?);
-            let is_near = name_of(&path).starts_with(self.stem()) || has_watermarks(metadata.ino());
+            let is_near = name_of(&path).starts_with(self.stem()) || is_bookmarked(metadata.ino());
             let is_other = !is_live(metadata.ino()) && entry.file_name() != *self.name;
             // The original stays until its compression is complete.
             let is_whole = || !uncompressed(&path).is_some_and(|original| original.exists());
@@ -62,8 +62,9 @@ impl Rotation {
         let first_recent = entries.len().saturating_sub(REMEMBERED);
         (self.files, self.unreadable) = Default::default();
         for (index, (path, metadata)) in entries.into_iter().enumerate() {
-            let is_new = mark.is_some_and(|mark| modified_ns(&metadata) >= mark.passed.since_ns);
-            if index >= first_recent || is_new || has_watermarks(metadata.ino()) {
+            let is_new =
+                bookmark.is_some_and(|bookmark| modified_ns(&metadata) >= bookmark.passed.since_ns);
+            if index >= first_recent || is_new || is_bookmarked(metadata.ino()) {
                 match Generation::rotated(&path) {
                     Ok(file) => self.files.push(file),
                     Err(error) => self.unreadable.push((path, modified_ns(&metadata), error)),
@@ -73,15 +74,17 @@ impl Rotation {
     }
 
     /// Where the bookmark's file has gone: by a rename, or else as a copy or compressed.
-    pub fn find(&self, mark: &Bookmark) -> Option<&Generation> {
-        let known = &mark.file;
+    pub fn find(&self, bookmark: &Bookmark) -> Option<&Generation> {
+        let known = &bookmark.file;
         let is_backup = |file: &Generation| {
             let live = self.live.as_ref().filter(|live| live.inode == known.inode);
             self.copies_live(file) || live.is_some_and(|live| live.head.starts_with(&file.head))
         };
         let alike = self.files.iter().filter(|it| it.starts_as(known) && !is_backup(it));
         let is_whole = |file: &&Generation| {
-            !file.open_at(mark.offset).is_err_and(|it| it.kind() == io::ErrorKind::UnexpectedEof)
+            !file
+                .open_at(bookmark.offset)
+                .is_err_and(|it| it.kind() == io::ErrorKind::UnexpectedEof)
         };
         let is_renamed = |file: &&Generation| {
             let is_near = name_of(&file.path).starts_with(self.stem());
@@ -93,7 +96,7 @@ impl Rotation {
                     || self.is_rotated(&file.path, None);
                 known.head_bytes > 0
                     && (is_named || known.is_conclusive())
-                    && !mark.passed.has(file)
+                    && !bookmark.passed.has(file)
             };
             let mut copies = alike.filter(is_copy).filter(is_whole);
             let oldest = copies.next()?;
@@ -127,7 +130,7 @@ impl Rotation {
             .map(|(path, _, error)| (path.as_path(), error))
     }
 
-    /// For a start on the live file, when all that is here belongs to the past.
+    /// Counts all rotated files as read, for a start on the live file.
     pub fn all_passed(&self) -> Passed {
         let times = self.files.iter().map(|it| it.modified_ns);
         let newest = times.chain(self.unreadable.iter().map(|it| it.1)).max().unwrap_or(0);
@@ -190,7 +193,7 @@ fn undated(name: &str) -> String {
     name.match_indices(['.', '-', '_']).find_map(without_date).unwrap_or_else(|| name.into())
 }
 
-/// Without the ending of a compression.
+/// Returns the file's name without the ending of a compression.
 fn name_of(path: &Path) -> String {
     let original = uncompressed(path);
     original.as_deref().unwrap_or(path).file_name().unwrap_or_default().to_string_lossy().into()

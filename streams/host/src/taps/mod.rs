@@ -51,15 +51,13 @@ impl Taps {
         let mut old = std::mem::take(&mut state.tails);
         state.prefilters.clear();
         for (topic, prefilter) in prefilters {
-            state
-                .tails
-                .entry(topic.clone())
-                .or_insert_with(|| old.remove(topic).unwrap_or_default());
+            let tails = state.tails.entry(topic.clone());
+            tails.or_insert_with(|| old.remove(topic).unwrap_or_default());
             state.prefilters.insert(prefilter.key, prefilter.clone());
         }
     }
 
-    /// For what the log has taken under its claim, up to its `head`.
+    /// Keeps what the log has taken under the append's claim, up to its `head`.
     pub fn feed(&self, append: Append, (head, fates): (u64, &[Fate]), now_ms: u64) {
         let (state, Append { topic, events, claim, .. }) = (&mut *self.state.lock(), append);
         if let Some(tails) = state.tails.get_mut(&topic)
@@ -73,7 +71,7 @@ impl Taps {
         state.evict(now_ms);
     }
 
-    /// One of its users is being erased.
+    /// Drops the slot's events, as one of its users is being erased.
     pub fn forget(&self, slot: Slot) {
         self.state.lock().tails.values_mut().for_each(|tails| drop(tails.remove(&slot)));
     }
@@ -84,18 +82,16 @@ impl Taps {
             request.prefilter.map(|key| self.state.lock().prefilters.get(&key).cloned());
         let (mut budget, mut counts) = (Budget::default(), PrefilterCounts::default());
         let pages = request.wants.iter().map(|&(slot, after)| {
-            let (claim, prefilter) = (
-                claim_of(slot)?,
-                prefilter.as_ref().map_or(Some(None), |it| it.as_deref().map(Some))?,
-            );
+            let claim = claim_of(slot)?;
+            let prefilter = prefilter.as_ref().map_or(Some(None), |it| it.as_deref().map(Some))?;
             let batches =
                 self.state.lock().tails.get(&request.topic)?.get(&slot)?.after(claim, after)?;
             Some(filter_page(&batches, after, prefilter, request, &mut budget, &mut counts))
         });
-        let sifted = TapPages(pages.collect());
+        let pages = TapPages(pages.collect());
         let mut all = self.counts.lock();
         (all.filtered, all.shared) = (all.filtered + counts.filtered, all.shared + counts.shared);
-        sifted
+        pages
     }
 
     pub fn note_read_from_log(&self, events: usize) {
@@ -149,29 +145,21 @@ mod tests {
 
     /// Each event's `n` is its offset. 0 is a repeat.
     fn feed(taps: &Taps, offsets: &[u64], now_ms: u64) {
-        let events = Vec::from_iter(
-            offsets.iter().map(|n| Event::own(format!(r#"{{"n":{n},"x":1}}"#), None, None, 5)),
-        );
-        let fates = Vec::from_iter(
-            offsets.iter().map(|&n| if n == 0 { Fate::Repeat(1) } else { Fate::Appended(n) }),
-        );
+        let event = |n| Event::own(format!(r#"{{"n":{n},"x":1}}"#), None, None, 5);
+        let events = Vec::from_iter(offsets.iter().map(event));
+        let fate = |&n| if n == 0 { Fate::Repeat(1) } else { Fate::Appended(n) };
+        let fates = Vec::from_iter(offsets.iter().map(fate));
         let head = *offsets.iter().max().unwrap();
         taps.feed(Append::new(topic(), CLAIM, Packed::of(&events)), (head, &fates), now_ms);
     }
 
     fn read_from(taps: &Taps, prefilter: u64, after: u64) -> Option<String> {
-        let request = TapRead {
-            topic: topic(),
-            prefilter: Some(prefilter),
-            now_ms: 5,
-            limit: 100,
-            wants: vec![(CLAIM.slot, after)],
-        };
+        let (prefilter, wants) = (Some(prefilter), vec![(CLAIM.slot, after)]);
+        let request = TapRead { topic: topic(), prefilter, now_ms: 5, limit: 100, wants };
         let page = taps.read(&request, |_| Some(CLAIM)).0.remove(0)?;
-        let events = page
-            .events
-            .iter()
-            .map(|it| format!(" +{} {}", it.step.0, it.json.as_deref().unwrap_or("pulse")));
+        let events =
+            page.events.iter().map(|it| (it.step.0, it.json.as_deref().unwrap_or("pulse")));
+        let events = events.map(|(step, json)| format!(" +{step} {json}"));
         Some(format!("{} less {}:{}", page.covered, page.dropped, String::from_iter(events)))
     }
 

@@ -10,7 +10,7 @@ use roost_model::{Claim, Event, Packed};
 use roost_streams_model::placement::PrefilterCounts;
 use roost_streams_model::tap::{TapEvent, TapPage, TapRead};
 
-/// Beside its events: its own parts, its places in two lists, and a few verdicts for each event.
+/// Beside its events, a batch takes this much for its own parts and its places in two lists.
 const BATCH_OVERHEAD_BYTES: usize = 300;
 const MAX_FILTERS_PER_BATCH: usize = 16;
 const BATCHES_PER_PAGE: usize = 4096;
@@ -19,7 +19,7 @@ const BATCHES_PER_PAGE: usize = 4096;
 pub(super) struct Batch {
     events: Packed,
     last_offset: u64,
-    /// By a prefilter's `filter_key`.
+    /// Each list of verdicts comes with its prefilter's `filter_key`.
     verdicts: Mutex<Vec<(u64, Arc<[Verdict]>)>>,
 }
 
@@ -67,7 +67,7 @@ impl Batch {
     }
 }
 
-/// It has no gaps.
+/// A partition's latest batches, without gaps.
 #[derive(Default)]
 pub(super) struct Tail {
     claim: Option<Claim>,
@@ -94,9 +94,8 @@ impl Tail {
     /// `None` unless it holds the next event. Under another claim, it may have missed an erasure.
     pub fn after(&self, claim: Claim, offset: u64) -> Option<Vec<Arc<Batch>>> {
         let start = self.batches.partition_point(|batch| batch.last_offset <= offset);
-        self.batches
-            .get(start)
-            .filter(|it| it.offset_before() <= offset && self.claim == Some(claim))?;
+        let first = self.batches.get(start).filter(|_| self.claim == Some(claim));
+        first.filter(|it| it.offset_before() <= offset)?;
         Some(self.batches.range(start..).take(BATCHES_PER_PAGE).cloned().collect())
     }
 }
@@ -152,11 +151,8 @@ pub(super) fn filter_page(
             budget.bytes = budget.bytes.saturating_sub(json.as_ref().map_or(0, String::len));
             let offset = batch.offset_before() + 1 + index as u64;
             let step = (offset - last_offset, times.0 - last_times.0);
-            page.events.push(TapEvent {
-                step,
-                age_ms: times.0.saturating_sub(event.time_ms),
-                json,
-            });
+            let age_ms = times.0.saturating_sub(event.time_ms);
+            page.events.push(TapEvent { step, age_ms, json });
             (last_offset, last_times) = (offset, times);
         }
         page.covered += wanted;

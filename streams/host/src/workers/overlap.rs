@@ -6,9 +6,9 @@ use std::collections::{HashSet, VecDeque};
 use roost_model::UserHash;
 use roost_streams_model::workers::QueryRow;
 
-/// Longer than a node may take to append an event before it loses its lease.
+/// This is longer than a node may take to append an event before it loses its lease.
 pub(super) const OVERLAP_MS: i64 = 5000;
-/// As many as one run can give. Beyond that, rows repeat.
+/// One run can give this many rows. Beyond that, rows repeat.
 const MAX_REMEMBERED: usize = 1_000_000;
 
 #[derive(Default)]
@@ -29,10 +29,9 @@ impl Overlap {
 
     /// No row of this time or earlier can come again.
     pub fn forget_through(&mut self, time_ms: i64) {
-        while let Some(&(time, id)) = self.oldest_first.front()
-            && (time <= time_ms || self.ids.len() > MAX_REMEMBERED)
+        while let Some((_, id)) =
+            self.oldest_first.pop_front_if(|it| it.0 <= time_ms || self.ids.len() > MAX_REMEMBERED)
         {
-            self.oldest_first.pop_front();
             self.ids.remove(&id);
         }
     }

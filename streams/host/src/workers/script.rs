@@ -6,7 +6,7 @@ use roost_config::Settings;
 use roost_model::{Event, Slot, random_u64};
 use roost_sandbox::{Call, Emitted, Failure, Hook, Limits, WorkerProcess};
 
-use super::run::Run;
+use super::instance::Instance;
 
 pub(crate) fn limits(settings: &Settings) -> Limits {
     Limits { memory_bytes: settings.flow.worker_memory, time: settings.flow.worker_time }
@@ -14,7 +14,7 @@ pub(crate) fn limits(settings: &Settings) -> Limits {
 
 /// Why the JavaScript must start again.
 pub(super) struct Crash {
-    /// Holds no values.
+    /// It holds no user's values, so it may go to the node's log.
     pub cause: String,
     pub detail: String,
     /// Otherwise any call of the batch that is left may be the cause.
@@ -23,11 +23,8 @@ pub(super) struct Crash {
 
 impl Crash {
     fn of(hook: &str, failure: Failure, is_of_next_call: bool) -> Self {
-        Self {
-            cause: failure.cause.replace("the function", hook),
-            detail: failure.detail,
-            is_of_next_call,
-        }
+        let cause = failure.cause.replace("the function", hook);
+        Self { cause, detail: failure.detail, is_of_next_call }
     }
 }
 
@@ -35,34 +32,31 @@ impl Crash {
 pub(super) type Outcome = (usize, Option<Crash>);
 
 pub(super) struct Script<'r> {
-    run: &'r Run,
+    instance: &'r Instance,
     process: WorkerProcess,
 }
 
 impl<'r> Script<'r> {
     /// Loads the file, and runs `init` and `start`.
-    pub fn start(run: &'r Run) -> Result<Self, Crash> {
-        let (context, spec) = (&run.host.context, &run.worker.spec);
-        let mut process =
-            context.sandbox.start_worker(limits(context.node.settings())).map_err(|error| {
-                Crash {
-                    cause: format!("cannot start the process for JavaScript: {error}"),
-                    detail: String::new(),
-                    is_of_next_call: false,
-                }
-            })?;
-        *run.worker.process_id.lock() = Some(process.id());
+    pub fn start(instance: &'r Instance) -> Result<Self, Crash> {
+        let (context, spec) = (&instance.host.context, &instance.worker.spec);
+        let process = context.sandbox.start_worker(limits(context.node.settings()));
+        let mut process = process.map_err(|error| {
+            let cause = format!("cannot start the process for JavaScript: {error}");
+            Crash { cause, detail: String::new(), is_of_next_call: false }
+        })?;
+        *instance.worker.process_id.lock() = Some(process.id());
         let loaded =
             process.load(&spec.text, spec.outputs.iter().map(|it| it.schema.clone()).collect());
         let (_, printed) = loaded.map_err(|failure| Crash::of("the file", failure, false))?;
-        printed.into_iter().for_each(|line| run.note(line));
-        let mut script = Self { run, process };
+        printed.into_iter().for_each(|line| instance.note(line));
+        let mut script = Self { instance, process };
         [Hook::Init, Hook::Start].into_iter().try_for_each(|hook| script.call_hook(hook))?;
         Ok(script)
     }
 
     pub fn call_hook(&mut self, hook: Hook) -> Result<(), Crash> {
-        self.call(vec![Call { hook, time_ms: self.run.now_ms() as i64 }]).1.map_or(Ok(()), Err)
+        self.call(vec![Call { hook, time_ms: self.instance.now_ms() as i64 }]).1.map_or(Ok(()), Err)
     }
 
     /// They are all of one hook. If the worker must stop before it can publish, none counts as done.
@@ -73,7 +67,7 @@ impl<'r> Script<'r> {
             _ => (format!("{:016x}", random_u64()), call.time_ms),
         }));
         let progress = self.process.call(calls);
-        progress.printed.into_iter().for_each(|line| self.run.note(line));
+        progress.printed.into_iter().for_each(|line| self.instance.note(line));
         let crash =
             progress.failure.map(|failure| Crash::of(hook, failure, progress.is_cause_known));
         match self.publish(progress.emitted, &causes) {
@@ -86,22 +80,20 @@ impl<'r> Script<'r> {
     /// slots, so their topics drop them.
     fn publish(&self, emitted: Vec<Emitted>, causes: &[(String, i64)]) -> bool {
         let (layout, outputs) =
-            (self.run.host.context.node.layout(), &self.run.worker.spec.outputs);
+            (self.instance.host.context.node.layout(), &self.instance.worker.spec.outputs);
         let mut by_stream = BTreeMap::<_, Vec<(Slot, Event)>>::new();
         let (mut numbers, count) = (vec![0; causes.len()], emitted.len());
         for Emitted { call, stream, event } in emitted {
-            let (Some((cause, time_ms)), Some(output)) = (causes.get(call), outputs.get(stream))
-            else {
-                continue;
-            };
+            let Some((cause, time_ms)) = causes.get(call) else { continue };
+            let Some(output) = outputs.get(stream) else { continue };
             numbers[call] += 1;
-            let slot = event.slot_in(layout).unwrap_or_else(|| self.run.outlet_at(*time_ms));
+            let slot = event.slot_in(layout).unwrap_or_else(|| self.instance.outlet_at(*time_ms));
             let id = event.id.clone().or_else(|| Some(format!("{cause}-{}", numbers[call])));
             by_stream.entry(&output.schema.topic).or_default().push((slot, Event { id, ..event }));
         }
         let is_published =
-            by_stream.into_iter().all(|(topic, events)| self.run.publish(topic, events));
-        self.run.worker.status.lock().emitted += if is_published { count as u64 } else { 0 };
+            by_stream.into_iter().all(|(topic, events)| self.instance.publish(topic, events));
+        self.instance.worker.status.lock().emitted += if is_published { count as u64 } else { 0 };
         is_published
     }
 }

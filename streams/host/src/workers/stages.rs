@@ -8,23 +8,25 @@ use roost_failure::Failure;
 use roost_streams_model::workers::{Pull, Pulled};
 
 use crate::context::Context;
+use crate::deployment::Deployment;
 use crate::follower::Stage;
-use crate::registry::Deployment;
-use crate::stop::Stop;
+use crate::suspension::Suspension;
 
 /// A worker may be slow, or waiting to restart. After this, its query replays when it asks again.
 const KEEP_UNUSED: Duration = Duration::from_secs(60);
 
-/// By worker and query.
+/// A worker's name, and the index of one of its queries.
+type Key = (String, u16);
+
 #[derive(Default)]
 pub(crate) struct Stages {
     /// One that is at work is not here.
-    resting: Mutex<BTreeMap<(String, u16), Resting>>,
-    /// With the revision that was stopped.
-    stopped: Mutex<BTreeMap<(String, u16), (u64, Stop)>>,
+    idle: Mutex<BTreeMap<Key, IdleStage>>,
+    /// Each comes with the revision that was suspended.
+    suspended: Mutex<BTreeMap<Key, (u64, Suspension)>>,
 }
 
-struct Resting {
+struct IdleStage {
     stage: Stage,
     revision: u64,
     next_number: u64,
@@ -32,65 +34,53 @@ struct Resting {
 }
 
 impl Stages {
-    /// It blocks.
+    /// Runs the query a little further, so it blocks.
     pub fn pull(&self, context: &Context, request: &Pull) -> Result<Pulled, Failure> {
-        let (deployment, key) =
-            (context.registry.current(), (request.worker.clone(), request.query));
-        let worker = deployment
-            .workers
-            .get(&request.worker)
-            .filter(|it| it.spec.revision == request.revision);
-        let query = worker.and_then(|worker| worker.queries.get(usize::from(request.query)));
+        let Pull { revision, query, number, after, .. } = *request;
+        let (deployment, key) = (context.registry.current(), (request.worker.clone(), query));
+        let worker = deployment.workers.get(&key.0).filter(|it| it.spec.revision == revision);
+        let query = worker.and_then(|worker| worker.queries.get(usize::from(query)));
         let query = query.ok_or_else(|| Failure::unavailable("its node holds another revision"))?;
-        if let Some((_, stop)) = self.stopped.lock().get(&key).filter(|it| it.0 == request.revision)
+        if let Some((_, suspension)) = self.suspended.lock().get(&key).filter(|it| it.0 == revision)
         {
-            return Err(Failure::unavailable(stop.message.clone()));
+            return Err(Failure::unavailable(suspension.message.clone()));
         }
-        let resting = self.resting.lock().remove(&key);
-        let resting = resting
-            .filter(|it| (it.revision, it.next_number) == (request.revision, request.number));
+        let idle = self.idle.lock().remove(&key);
+        let idle = idle.filter(|it| (it.revision, it.next_number) == (revision, number));
         let failed = |error: std::io::Error| Failure::unavailable(error.to_string());
-        let mut stage = resting
-            .map_or_else(|| Stage::start(context, query, request.after), |it| Ok(it.stage))
-            .map_err(failed)?;
-        let pulled = stage.pull(context, request.after);
-        self.note_stop(context, &key, request.revision, &stage);
-        let pulled = pulled.map_err(failed)?;
-        let (revision, next_number) = (request.revision, request.number.wrapping_add(1));
-        self.resting
-            .lock()
-            .insert(key, Resting { stage, revision, next_number, since: Instant::now() });
-        Ok(pulled)
+        let stage = idle.map_or_else(|| Stage::start(context, query, after), |it| Ok(it.stage));
+        let mut stage = stage.map_err(failed)?;
+        let pulled = stage.pull(context, after);
+        let next_number = number.wrapping_add(1);
+        let idle = IdleStage { stage, revision, next_number, since: Instant::now() };
+        self.note_suspension(context, &key, &idle);
+        pulled.map_err(failed).inspect(|_| drop(self.idle.lock().insert(key, idle)))
     }
 
-    /// Says whether it has been stopped.
-    fn note_stop(
-        &self,
-        context: &Context,
-        key: &(String, u16),
-        revision: u64,
-        stage: &Stage,
-    ) -> bool {
-        let Err(cause) = stage.account.check() else { return false };
-        let stop = Stop::new(&key.0, cause, context.node.clock().elapsed());
-        self.stopped.lock().insert(key.clone(), (revision, stop));
+    /// Says whether it has been suspended.
+    fn note_suspension(&self, context: &Context, key: &Key, query: &IdleStage) -> bool {
+        let Err(cause) = query.stage.outbox.account.check() else { return false };
+        let suspension = Suspension::new(&key.0, cause, context.node.clock().elapsed());
+        self.suspended.lock().insert(key.clone(), (query.revision, suspension));
         true
     }
 
     pub fn sweep(&self, context: &Context, deployment: &Deployment) {
         let (placements, session) = (context.placements.current(), context.node.session());
-        self.stopped.lock().retain(|_, (_, stop)| !stop.is_over(context.node.clock().elapsed()));
-        let is_unwanted = |key @ (name, query): &(String, u16), it: &mut Resting| {
+        self.suspended
+            .lock()
+            .retain(|_, (_, suspension)| !suspension.is_over(context.node.clock().elapsed()));
+        let is_unwanted = |key @ (name, query): &Key, it: &mut IdleStage| {
             let place =
                 placements.units.get(name).and_then(|it| it.stages.get(usize::from(*query)));
             // The worker may have heard of a move before this node.
             let has_moved = place != Some(&session) && it.since.elapsed() >= Duration::from_secs(2);
-            self.note_stop(context, key, it.revision, &it.stage)
+            self.note_suspension(context, key, it)
                 || has_moved
                 || it.since.elapsed() >= KEEP_UNUSED
                 || !deployment.workers.contains_key(name)
         };
-        let unwanted = Vec::from_iter(self.resting.lock().extract_if(.., is_unwanted));
+        let unwanted = Vec::from_iter(self.idle.lock().extract_if(.., is_unwanted));
         if !unwanted.is_empty() {
             // Freeing large windows takes a while.
             context.runtime.spawn_blocking(|| drop(unwanted));

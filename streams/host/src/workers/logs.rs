@@ -8,16 +8,16 @@ use parking_lot::Mutex;
 use roost_plugin::NodeHandle;
 use roost_streams_model::workers::LogLine;
 
-use crate::registry::Deployment;
+use crate::deployment::Deployment;
 
 const KEPT_LINES: usize = 1000;
 
-pub(super) struct Journal {
+pub(super) struct WorkerLogs {
     node: Arc<NodeHandle>,
     lines: Mutex<BTreeMap<String, VecDeque<LogLine>>>,
 }
 
-impl Journal {
+impl WorkerLogs {
     pub fn new(node: Arc<NodeHandle>) -> Self {
         Self { node, lines: Mutex::default() }
     }

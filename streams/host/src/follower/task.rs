@@ -8,18 +8,18 @@ use std::time::Duration;
 use roost_catalog::has_watermarks;
 use roost_failure::Backoff;
 use roost_jsflow::{Choice, Engine, Measures, Mode};
-use roost_memory::{Account, Stopped};
+use roost_memory::Stopped;
 use roost_model::{Claim, Slot};
 
 use super::Context;
 use super::backfill::Backfill;
-use super::marks::{self, Marks};
-use super::runner::{Runner, SETTLE_MS, heads_for};
+use super::runner::{Runner, SETTLE_MS, heads_for, settled_ms};
+use super::watermarks;
+use crate::deployment::{Deployed, Scope};
 use crate::key_writes::KeyWrites;
 use crate::outbox::Outbox;
-use crate::placing::{PlacementGuard, Tenure};
-use crate::registry::{Deployed, Placement};
-use crate::stop::Stop;
+use crate::placements::{PlacementGuard, Tenure};
+use crate::suspension::Suspension;
 use crate::{progress, traffic};
 
 /// Then the other tasks have their turn.
@@ -27,82 +27,77 @@ const EVENTS_PER_TURN: usize = 20_000;
 const READ_EVERY_MS: std::ops::RangeInclusive<i64> = 50..=1000;
 const RESTART: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
 
-pub(super) struct Followed {
+pub(super) struct FollowedTask {
     pub deployed: Arc<Deployed>,
     /// `None` until it has been chosen, and nothing runs before that.
     pub mode: Option<Mode>,
     /// It runs an engine under each of these.
     tenures: Vec<Tenure>,
-    /// For a task that runs on one node, while that is this one.
-    placement_guard: Option<PlacementGuard>,
+    /// A one-node task holds this while it is placed here.
+    guard: Option<PlacementGuard>,
     runners: BTreeMap<Slot, Runner>,
     /// The removals of what an earlier version stored.
     inherited: BTreeMap<Tenure, KeyWrites>,
     outbox: Outbox,
-    account: Arc<Account>,
     /// As stream it has passed the budget, whatever its estimate says.
     must_be_batch: bool,
-    stop: Option<Stop>,
-    /// From the log, until its engines have measured for themselves.
+    suspension: Option<Suspension>,
+    /// A sample of the log gives these, until its engines have measured for themselves.
     expected: Option<Measures>,
-    marks: Marks,
+    watermarks_due: Duration,
     error: Option<String>,
     retry_at: Duration,
     backoff: Backoff,
 }
 
-impl Followed {
+impl FollowedTask {
     pub fn new(
         context: &Context,
         deployed: Arc<Deployed>,
         inherited: BTreeMap<Tenure, KeyWrites>,
     ) -> Self {
-        let (mode, tenures, placement_guard, runners, expected, marks, error, retry_at) =
-            Default::default();
-        let account = deployed.open_account(&context.registry.memory);
-        let outbox = Outbox::new(deployed.clone(), &account);
         Self {
+            outbox: Outbox::open(&deployed, &context.registry),
             deployed,
-            mode,
-            tenures,
-            placement_guard,
-            runners,
+            mode: None,
+            tenures: Vec::new(),
+            guard: None,
+            runners: BTreeMap::new(),
             inherited,
-            outbox,
-            account,
             must_be_batch: false,
-            stop: None,
-            expected,
-            marks,
-            error,
-            retry_at,
+            suspension: None,
+            expected: None,
+            watermarks_due: Duration::ZERO,
+            error: None,
+            retry_at: Duration::ZERO,
             backoff: RESTART,
         }
     }
 
-    /// The removals of its features and keys.
+    /// Returns the removals of its features and keys.
     pub fn retire(mut self, context: &Context) -> BTreeMap<Tenure, KeyWrites> {
-        self.inherited
-            .extend(self.runners.into_values().map(|it| (it.tenure(), it.retire(context))));
+        self.retire_runners(context, |_| true);
         self.inherited
     }
 
+    fn retire_runners(&mut self, context: &Context, is_retired: impl Fn(&Runner) -> bool) {
+        let retired = self.runners.extract_if(.., |_, runner| is_retired(runner));
+        self.inherited.extend(retired.map(|(_, it)| (it.tenure(), it.retire(context))));
+    }
+
     pub fn follow_slots(&mut self, context: &Context, open: &[Claim]) {
-        self.tenures = match self.deployed.placement {
-            Placement::OneNode => {
-                self.placement_guard = context.placements.enter(self.deployed.task.name());
+        self.tenures = match self.deployed.scope {
+            Scope::OneNode => {
+                self.guard = context.placements.enter(self.deployed.task.name());
                 let slot = self.deployed.own_slot(context.node.layout());
-                self.placement_guard
-                    .iter()
-                    .map(|placement_guard| placement_guard.tenure(slot))
-                    .collect()
+                self.guard.iter().map(|guard| guard.tenure(slot)).collect()
             }
             _ => open.iter().copied().map(Tenure::Slot).collect(),
         };
         self.runners.retain(|_, runner| self.tenures.binary_search(&runner.tenure()).is_ok());
         self.inherited.retain(|tenure, _| self.tenures.binary_search(tenure).is_ok());
         if self.tenures.is_empty() {
-            (self.mode, self.expected, self.error, self.stop) = (None, None, None, None);
+            (self.mode, self.expected, self.error, self.suspension) = (None, None, None, None);
         }
     }
 
@@ -115,8 +110,8 @@ impl Followed {
             == self.tenures.len()
     }
 
-    /// What to choose its mode by.
-    pub fn outlook(&mut self, context: &Context) -> Measures {
+    /// Returns the measures by which its mode is chosen.
+    pub fn expected_measures(&mut self, context: &Context) -> Measures {
         if self.mode.is_none() {
             let expected = traffic::expected(&context.node, &*context.backend, &self.deployed);
             self.expected = context.runtime.block_on(expected).ok();
@@ -126,21 +121,15 @@ impl Followed {
         self.expected.clone().unwrap_or_else(|| self.deployed.status.lock().measures.clone())
     }
 
-    pub fn obey(&mut self, context: &Context, mut choice: Choice) {
+    pub fn apply_choice(&mut self, context: &Context, mut choice: Choice) {
         if self.must_be_batch {
             choice = Choice { mode: Mode::Batch, reason: "as stream it passed the budget".into() };
         }
-        let mode = choice.mode;
+        let (mode, reason) = (choice.mode, &choice.reason);
         if self.mode.replace(mode).is_some_and(|old| old != mode) {
-            tracing::info!(
-                task = self.deployed.task.name(),
-                "now runs as {mode}: {}",
-                choice.reason
-            );
-            let switched = self
-                .runners
-                .values_mut()
-                .try_for_each(|it| it.set_mode(context, mode, &mut self.outbox));
+            tracing::info!(task = self.deployed.task.name(), "now runs as {mode}: {reason}");
+            let switch = |runner: &mut Runner| runner.set_mode(context, mode, &mut self.outbox);
+            let switched = self.runners.values_mut().try_for_each(switch);
             switched.unwrap_or_else(|error| self.start_over(context, &error));
         }
         self.deployed.status.lock().choice = Some(choice);
@@ -148,33 +137,25 @@ impl Followed {
 
     /// Does a bounded part of what is due, and says whether more is.
     pub fn take_turn(&mut self, context: &Context) -> bool {
-        if let Err(cause) = self.account.check() {
+        if let Err(cause) = self.outbox.account.check() {
             self.give_up_memory(context, cause);
         }
         let now = context.node.clock().elapsed();
-        self.stop.take_if(|stop| stop.is_over(now));
-        let is_ready = self.stop.is_none() && self.retry_at <= now && context.node.may_serve();
-        let has_more = match self.mode.filter(|_| is_ready).map(|mode| self.run(context, mode)) {
-            Some(Err(error)) => {
-                self.start_over(context, &error);
-                false
-            }
-            Some(Ok(has_more)) => has_more,
-            None => false,
-        };
+        self.suspension.take_if(|suspension| suspension.is_over(now));
+        let is_ready =
+            self.suspension.is_none() && self.retry_at <= now && context.node.may_serve();
+        let ran = self.mode.filter(|_| is_ready).map_or(Ok(false), |mode| self.run(context, mode));
+        let has_more = ran.inspect_err(|error| self.start_over(context, error)).unwrap_or(false);
         self.post_status(context);
         has_more
     }
 
     fn run(&mut self, context: &Context, mode: Mode) -> io::Result<bool> {
         let task = self.deployed.task.clone();
-        let through_ms = context.node.clock().wall_ms().saturating_sub(SETTLE_MS);
+        let through_ms = settled_ms(context);
         // Its backfill must see all that came before it. A clock that is far behind does not wait.
-        if self
-            .deployed
-            .submitted_ms()
-            .is_some_and(|at| (through_ms..through_ms + 5 * SETTLE_MS).contains(&at))
-        {
+        let is_unsettled = |at| (through_ms..through_ms + 5 * SETTLE_MS).contains(&at);
+        if self.deployed.submitted_ms().is_some_and(is_unsettled) {
             return Ok(false);
         }
         // With a longer delay than the last version's, its time has yet to come.
@@ -189,13 +170,10 @@ impl Followed {
         let read_every =
             (task.delay_ms() / 2).clamp(*READ_EVERY_MS.start(), *READ_EVERY_MS.end()) as u64;
         let is_due = |runner: &Runner| {
-            let fires = runner
-                .engine
-                .next_due()
-                .is_some_and(|due| due + task.delay_ms() <= through_ms as i64);
-            has_ended
-                || fires
-                || runner.caught_up_to_ms.is_none_or(|at| at + read_every <= through_ms)
+            let now = through_ms as i64 - task.delay_ms();
+            let fires = runner.engine.next_due().is_some_and(|due| due <= now);
+            let must_read = runner.caught_up_to_ms.is_none_or(|at| at + read_every <= through_ms);
+            has_ended || fires || must_read
         };
         if !self.runners.values().any(is_due) {
             return Ok(false);
@@ -210,16 +188,20 @@ impl Followed {
                 break;
             }
         }
-        // Rows are missing from the moment of a stop, so no mark may follow.
-        self.account.check()?;
+        // Rows are missing from the moment of a stop, so no watermark may follow.
+        self.outbox.account.check()?;
         context.send_events(&mut self.outbox)?;
         if self.is_caught_up() {
             self.error = None;
             self.backoff.reset();
         }
-        self.marks.raise(context, &task, self.runners.values(), has_ended);
-        let outdated = self.runners.extract_if(.., |_, runner| runner.wants_restart(context));
-        self.inherited.extend(outdated.map(|(_, it)| (it.tenure(), it.retire(context))));
+        // The next version waits for the watermarks of one that has ended.
+        let (now, has_windows) = (context.node.clock().elapsed(), !task.topics().is_empty());
+        if has_ended || now >= self.watermarks_due && has_watermarks(&task) && has_windows {
+            self.watermarks_due = now + progress::RAISE_EVERY;
+            watermarks::raise(context, &task, self.runners.values());
+        }
+        self.retire_runners(context, |runner| runner.wants_restart(context));
         Ok(events_left == 0)
     }
 
@@ -227,35 +209,27 @@ impl Followed {
         if self.runners.len() == self.tenures.len() {
             return Ok(());
         }
-        let (node, task) = (&context.node, self.deployed.task.clone());
-        let marks = context.runtime.block_on(progress::load(&*context.backend, &task));
-        let marks = marks.map_err(io::Error::other)?;
-        for tenure in self.tenures.clone() {
+        let (node, deployed, task) = (&context.node, &self.deployed, &self.deployed.task);
+        let stored = context.block_on(progress::load(&*context.backend, task))?;
+        for &tenure in &self.tenures {
             if self.runners.contains_key(&tenure.slot()) {
                 continue;
             }
-            let slots = match self.deployed.placement {
-                Placement::OneNode => (0..node.layout().slots).map(Slot).collect(),
+            let slots = match self.deployed.scope {
+                Scope::OneNode => (0..node.layout().slots).map(Slot).collect(),
                 _ => vec![tenure.slot()],
             };
-            let mark = progress::mark_of(&marks, &slots);
+            let watermark = progress::lowest(&stored, &slots);
             let mut engine = Engine::new(task.clone(), mode);
             engine.resume_at(match task.topics().is_empty() {
-                true => marks::start_without_windows(
-                    context,
-                    &self.deployed,
-                    &slots,
-                    mark,
-                    through_ms as i64,
-                )?,
-                false => progress::resume_time(node, &self.deployed, mark),
+                true => watermarks::fix_start(context, deployed, &slots, watermark, through_ms)?,
+                false => progress::resume_time(node, deployed, watermark),
             });
             let keys = self.inherited.remove(&tenure).unwrap_or_default();
-            let mut runner =
-                Runner::new(context, &self.deployed, &self.account, engine, tenure, slots, keys)?;
+            let mut runner = Runner::new(context, &self.outbox, engine, tenure, slots, keys)?;
             if task.is_by_event_time() {
-                runner.backfill = Backfill::until(self.deployed.submitted_ms());
-                runner.is_first = mark.is_none() && has_watermarks(&task);
+                runner.backfill = Backfill::until(deployed.submitted_ms());
+                runner.is_first = watermark.is_none() && has_watermarks(task);
             }
             self.runners.insert(tenure.slot(), runner);
         }
@@ -264,15 +238,13 @@ impl Followed {
 
     /// Rather than keep results that cannot be delivered, it lets a replay make them anew.
     fn start_over(&mut self, context: &Context, error: &io::Error) {
-        if let Err(cause) = self.account.check() {
+        if let Err(cause) = self.outbox.account.check() {
             return self.give_up_memory(context, cause);
         }
         if self.error.replace(error.to_string()).is_none() {
             // The cause may quote a file, so it is not for the log.
-            tracing::warn!(
-                task = self.deployed.task.name(),
-                "it has stopped and will start again; `roost flow list` says why"
-            );
+            let task = self.deployed.task.name();
+            tracing::warn!(task, "it has stopped and will start again; `roost flow list` says why");
         }
         self.drop_engines(context);
         self.retry_at = context.node.clock().elapsed() + self.backoff.next_pause();
@@ -281,48 +253,35 @@ impl Followed {
     /// It goes on as batch if it can, and else stops.
     fn give_up_memory(&mut self, context: &Context, cause: Stopped) {
         self.drop_engines(context);
-        let task = &self.deployed.task;
-        self.account = self.deployed.open_account(&context.registry.memory);
-        self.outbox = Outbox::new(self.deployed.clone(), &self.account);
-        if cause != Stopped::Closed
-            && self.mode == Some(Mode::Stream)
-            && task.needs_stream().is_none()
-        {
-            tracing::warn!(
-                task = task.name(),
-                "as stream it passed `flow.memory`; it goes on as batch"
-            );
+        self.outbox = Outbox::open(&self.deployed, &context.registry);
+        let task = self.deployed.task.name();
+        let can_be_batch = self.deployed.task.needs_stream().is_none();
+        if cause != Stopped::Closed && self.mode == Some(Mode::Stream) && can_be_batch {
+            tracing::warn!(task, "as stream it passed `flow.memory`; it goes on as batch");
             (self.mode, self.must_be_batch) = (Some(Mode::Batch), true);
         } else {
-            let stop = Stop::new(task.name(), cause, context.node.clock().elapsed());
-            (self.error, self.stop) = (Some(stop.message.clone()), Some(stop));
+            let suspension = Suspension::new(task, cause, context.node.clock().elapsed());
+            (self.error, self.suspension) = (Some(suspension.message.clone()), Some(suspension));
         }
     }
 
     fn drop_engines(&mut self, context: &Context) {
         self.outbox.drain();
-        self.inherited.extend(
-            std::mem::take(&mut self.runners)
-                .into_values()
-                .map(|it| (it.tenure(), it.retire(context))),
-        );
+        self.retire_runners(context, |_| true);
     }
 
     fn post_status(&self, context: &Context) {
         let mut measures = Measures::default();
         self.runners.values().for_each(|runner| measures.absorb(&runner.engine.measures()));
         measures.counts.failed += self.outbox.refused;
-        let now = context.node.clock().wall_ms().saturating_sub(SETTLE_MS) as i64
-            - self.deployed.task.delay_ms();
+        let now = settled_ms(context) as i64 - self.deployed.task.delay_ms();
         let overdue = self.runners.values().filter_map(|runner| runner.engine.next_due()).min();
         let mut status = self.deployed.status.lock();
-        status.is_running = self.is_here() || self.deployed.placement == Placement::EachSlot;
+        status.is_running = self.is_here() || self.deployed.scope == Scope::EachSlot;
         status.is_caught_up = self.is_caught_up();
         status.lag_ms = overdue.map_or(0, |due| now.saturating_sub(due).max(0) as u64);
-        status.error = self
-            .error
-            .clone()
-            .or_else(|| self.runners.values().find_map(|runner| runner.warning.clone()));
+        let warning = || self.runners.values().find_map(|runner| runner.warning.clone());
+        status.error = self.error.clone().or_else(warning);
         status.measures = measures;
     }
 }

@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use roost_memory::Stopped;
 
-/// By then the events that caused it may have left its windows.
+/// After this pause, the events that caused it may have left its windows.
 const PAUSE: Duration = Duration::from_mins(5);
 
 #[derive(Clone)]
-pub(crate) struct Stop {
+pub(crate) struct Suspension {
     until: Duration,
-    /// For the task's state.
+    /// The task's status shows this as its error.
     pub message: String,
 }
 
-impl Stop {
+impl Suspension {
     pub fn new(task: &str, cause: Stopped, now: Duration) -> Self {
         let minutes = PAUSE.as_secs() / 60;
         let message = format!(

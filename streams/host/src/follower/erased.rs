@@ -13,10 +13,10 @@ use crate::key_writes::KeyWrites;
 
 /// An engine runs for this many times as long as its replay took, so erasures cannot starve its task.
 const RUNS_PER_REPLAY: u32 = 10;
-/// With more, it starts again at once.
+/// With more erased users than this, an engine starts again at once.
 const MAX_USERS: usize = 100_000;
 
-pub(super) struct Forgotten {
+pub(super) struct ErasedUsers {
     /// How far it has read the erasures of each of the engine's slots.
     seen: BTreeMap<Slot, u64>,
     users: HashSet<UserHash>,
@@ -24,7 +24,7 @@ pub(super) struct Forgotten {
     may_restart_at: Option<Duration>,
 }
 
-impl Forgotten {
+impl ErasedUsers {
     pub fn new(now: Duration) -> Self {
         let (seen, users, may_restart_at) = Default::default();
         Self { seen, users, started: now, may_restart_at }
@@ -74,8 +74,8 @@ impl Forgotten {
             && record.field("user").as_user().is_some_and(|user| self.users.contains(&user.hash()))
     }
 
-    /// Turns their features into removals.
-    pub fn strike_from(&self, node: &NodeHandle, writes: &mut KeyWrites) {
+    /// Turns the erased users' features into removals.
+    pub fn remove_from(&self, node: &NodeHandle, writes: &mut KeyWrites) {
         for (key, write) in writes.0.iter_mut().filter(|_| !self.is_empty()) {
             let user = node.layout().user_of_key(key.as_bytes());
             write.json.take_if(|_| user.is_some_and(|user| self.users.contains(&user)));

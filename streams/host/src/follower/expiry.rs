@@ -8,26 +8,26 @@ use std::time::Duration;
 
 use crate::key_writes::{KeyWrite, KeyWrites};
 
-const SHORTEST_LEASE: Duration = Duration::from_secs(300);
+const SHORTEST_TTL: Duration = Duration::from_secs(300);
 /// Other nodes see a shared key's renewal only after a flush.
-const FLUSHES_PER_LEASE: u32 = 5;
-const RENEWALS_PER_LEASE: u64 = 3;
+const FLUSHES_PER_TTL: u32 = 5;
+const RENEWALS_PER_TTL: u64 = 3;
 
-pub(super) struct Leases {
-    lease_ms: u64,
+pub(super) struct Expiries {
+    ttl_ms: u64,
     held: BTreeMap<String, KeyWrite>,
     renewed_ms: u64,
 }
 
-impl Leases {
+impl Expiries {
     pub fn new(flush_every: Duration) -> Self {
-        let lease = flush_every.saturating_mul(FLUSHES_PER_LEASE).max(SHORTEST_LEASE);
-        Self { lease_ms: lease.as_millis() as u64, held: BTreeMap::new(), renewed_ms: 0 }
+        let ttl = flush_every.saturating_mul(FLUSHES_PER_TTL).max(SHORTEST_TTL);
+        Self { ttl_ms: ttl.as_millis() as u64, held: BTreeMap::new(), renewed_ms: 0 }
     }
 
     /// Adds the values that are due to be written again.
     pub fn renew(&mut self, writes: &mut KeyWrites, now_ms: u64) {
-        if now_ms.abs_diff(self.renewed_ms) >= self.lease_ms / RENEWALS_PER_LEASE {
+        if now_ms.abs_diff(self.renewed_ms) >= self.ttl_ms / RENEWALS_PER_TTL {
             self.renewed_ms = now_ms;
             for (key, write) in std::mem::take(&mut self.held) {
                 writes.0.entry(key).or_insert(write);
@@ -36,11 +36,11 @@ impl Leases {
     }
 
     /// Call it last before the writes are sent.
-    pub fn grant(&mut self, writes: &mut KeyWrites, now_ms: u64) {
+    pub fn assign(&mut self, writes: &mut KeyWrites, now_ms: u64) {
         for (key, write) in &mut writes.0 {
             if write.json.is_some() && write.expires_at == 0 {
                 self.held.insert(key.clone(), write.clone());
-                write.expires_at = now_ms.saturating_add(self.lease_ms);
+                write.expires_at = now_ms.saturating_add(self.ttl_ms);
             } else {
                 self.held.remove(key);
             }
@@ -54,18 +54,17 @@ mod tests {
 
     #[test]
     fn the_latest_value_is_renewed_until_it_is_removed() {
-        let mut leases = Leases::new(Duration::from_secs(1));
+        let mut expiries = Expiries::new(Duration::from_secs(1));
         let mut commit = |now_ms, given: &[(&str, Option<&str>, u64)]| {
             let given = given.iter().map(|&(key, json, expires_at)| {
                 (key.into(), KeyWrite { place: None, json: json.map(Into::into), expires_at })
             });
             let mut writes = KeyWrites(given.collect());
-            leases.renew(&mut writes, now_ms);
-            leases.grant(&mut writes, now_ms);
-            let sent = writes.0.into_iter();
-            Vec::from_iter(
-                sent.filter_map(|(key, it)| Some(format!("{key}={} {}", it.json?, it.expires_at))),
-            )
+            expiries.renew(&mut writes, now_ms);
+            expiries.assign(&mut writes, now_ms);
+            let shown =
+                |(key, it): (_, KeyWrite)| Some(format!("{key}={} {}", it.json?, it.expires_at));
+            Vec::from_iter(writes.0.into_iter().filter_map(shown))
         };
         let first = [("a", Some("1"), 0), ("b", Some("1"), 0), ("c", Some("1"), 7)];
         assert_eq!(commit(0, &first), ["a=1 300000", "b=1 300000", "c=1 7"]);

@@ -58,11 +58,8 @@ impl PlacementGuard {
     /// `None` once it is to run elsewhere.
     pub fn read<T>(&self, read: impl FnOnce(&Placed) -> T) -> Option<T> {
         let placements = self.cache.current();
-        placements
-            .units
-            .get(&self.name)
-            .filter(|it| it.term == self.term && self.cache.is_here(it))
-            .map(read)
+        let placed = placements.units.get(&self.name)?;
+        (placed.term == self.term && self.cache.is_here(placed)).then(|| read(placed))
     }
 }
 
@@ -76,11 +73,8 @@ impl Drop for PlacementGuard {
 
 impl PlacementCache {
     pub fn new(node: Arc<NodeHandle>, backend: Arc<dyn Backend>) -> Arc<Self> {
-        Arc::new(Self {
-            document: Document::new(backend, node.clock().clone()),
-            node,
-            state: Mutex::default(),
-        })
+        let document = Document::new(backend, node.clock().clone());
+        Arc::new(Self { node, document, state: Mutex::default() })
     }
 
     pub fn current(&self) -> Arc<Placements> {
@@ -93,12 +87,8 @@ impl PlacementCache {
 
     pub fn enter(self: &Arc<Self>, name: &str) -> Option<PlacementGuard> {
         let mut state = self.state.lock();
-        let term = state
-            .placements
-            .units
-            .get(name)
-            .filter(|it| self.is_here(it) && it.gone_ms.is_none())?
-            .term;
+        let placed = state.placements.units.get(name);
+        let term = placed.filter(|it| self.is_here(it) && it.gone_ms.is_none())?.term;
         *state.guards.entry(name.into()).or_default() += 1;
         Some(PlacementGuard { cache: self.clone(), name: name.into(), term })
     }
@@ -123,10 +113,8 @@ impl PlacementCache {
         }
         let release = |placements: &mut Placements| {
             for (name, _) in &stopped {
-                placements
-                    .units
-                    .get_mut(*name)
-                    .and_then(|it| it.after.take_if(|it| Some(*it) == session));
+                let placed = placements.units.get_mut(*name);
+                placed.and_then(|it| it.after.take_if(|it| Some(*it) == session));
             }
             Ok(())
         };

@@ -1,7 +1,6 @@
 //! What an engine's results go through: to topics, keys and files.
 
 use std::io;
-use std::sync::Arc;
 
 use roost_jsflow::{FileSinks, Host, Output, Services, Task};
 use roost_memory::Charge;
@@ -9,34 +8,34 @@ use roost_model::Slot;
 
 use super::Context;
 use super::delivery::BYTES_PER_CALL;
-use super::forget::Forgotten;
-use super::lease::Leases;
+use super::erased::ErasedUsers;
+use super::expiry::Expiries;
 use super::log::BackendLog;
 use crate::erasures::ErasureWatch;
 use crate::key_writes::KeyWrites;
 use crate::outbox::Outbox;
-use crate::placing::Tenure;
+use crate::placements::Tenure;
 
 const ROWS_PER_PIECE: usize = 256;
 
-pub(super) struct Outlet {
+pub(super) struct ResultWriter {
     pub tenure: Tenure,
     pub slots: Vec<Slot>,
-    /// Set for a per-user task, which stores its slot's features itself.
+    /// Only a per-user task has one, as it stores its slot's features itself.
     pub own_erasures: Option<ErasureWatch>,
     pub files: Option<FileSinks>,
-    /// Held until it has caught up, so that no older value is seen.
+    /// These wait until the engine has caught up, so that no older value is seen.
     pub keys: KeyWrites,
     pub keys_charge: Charge,
-    pub leases: Leases,
-    pub forgotten: Forgotten,
+    pub expiries: Expiries,
+    pub erased: ErasedUsers,
 }
 
-impl Outlet {
+impl ResultWriter {
     pub fn drive(
         &mut self,
         context: &Context,
-        task: &Arc<Task>,
+        task: &Task,
         outbox: &mut Outbox,
         work: impl FnOnce(&mut Host) -> io::Result<()>,
     ) -> io::Result<()> {
@@ -44,10 +43,10 @@ impl Outlet {
         let mut take = |output: Output| {
             self.keys_charge.add(self.keys.take(node, task, output));
             if let Some(files) = &mut self.files {
-                files.take(output, &mut |aside| outbox.refuse(node, task, slot, aside))?;
+                files.take(output, &mut |aside| outbox.refuse(slot, aside))?;
             }
             let mut post = |output| {
-                outbox.take(node, task, slot, output);
+                outbox.take(task, slot, output);
                 if outbox.bytes >= BYTES_PER_CALL { context.send_events(outbox) } else { Ok(()) }
             };
             match output {
@@ -58,24 +57,20 @@ impl Outlet {
                 other => post(other),
             }
         };
-        let forgotten = &self.forgotten;
-        let mut take_unless_forgotten = |output: Output| match output {
-            Output::Records { sink, firing, rows } if !forgotten.is_empty() => rows
-                .split(|row| forgotten.has_user_of(row.record()))
+        let erased = &self.erased;
+        let mut take_unless_erased = |output: Output| match output {
+            Output::Records { sink, firing, rows } if !erased.is_empty() => rows
+                .split(|row| erased.has_user_of(row.record()))
                 .try_for_each(|rows| take(Output::Records { sink, firing, rows })),
-            Output::SetAside(aside) if forgotten.has_user_of(aside.record()) => Ok(()),
+            Output::SetAside(aside) if erased.has_user_of(aside.record()) => Ok(()),
             other => take(other),
         };
         let deliver = &mut |output: Output| {
             if outcome.is_ok() {
-                outcome = take_unless_forgotten(output);
+                outcome = take_unless_erased(output);
             }
         };
-        let log = BackendLog {
-            backend: &*context.backend,
-            runtime: &context.runtime,
-            slots: &self.slots,
-        };
+        let log = BackendLog { context, slots: &self.slots };
         let services =
             Services { log: &log, scripts: &*context.sandbox, threads: context.threads()? };
         work(&mut Host { services, deliver }).and(outcome)
@@ -88,14 +83,14 @@ impl Outlet {
         match (self.own_erasures.clone(), self.tenure) {
             (Some(watch), Tenure::Slot(claim)) => {
                 // They may have been erased since the firing began.
-                let mut erased = watch.lock();
-                self.forgotten.add(erased.drain());
+                let mut users = watch.lock();
+                self.erased.add(users.drain());
                 self.prepare_keys(context);
                 self.keys.store_own(&context.node, claim);
             }
             _ => {
                 self.prepare_keys(context);
-                context.send_keys(&mut self.keys, self.tenure, |slot| self.forgotten.seen(slot))?;
+                context.send_keys(&mut self.keys, self.tenure, |slot| self.erased.seen(slot))?;
             }
         }
         self.keys_charge.set(0);
@@ -103,9 +98,9 @@ impl Outlet {
     }
 
     fn prepare_keys(&mut self, context: &Context) {
-        let now_ms = context.node.clock().wall_ms();
-        self.leases.renew(&mut self.keys, now_ms);
-        self.forgotten.strike_from(&context.node, &mut self.keys);
-        self.leases.grant(&mut self.keys, now_ms);
+        let now_ms = context.now_ms();
+        self.expiries.renew(&mut self.keys, now_ms);
+        self.erased.remove_from(&context.node, &mut self.keys);
+        self.expiries.assign(&mut self.keys, now_ms);
     }
 }

@@ -10,7 +10,7 @@ use roost_streams_model::workers::QueryRow;
 pub(crate) const PAGE_BYTES: usize = 1 << 20;
 
 pub(crate) struct WaitingRows {
-    /// With their bytes.
+    /// The rows come with the bytes that they take.
     rows: Mutex<(VecDeque<QueryRow>, usize)>,
     charge: Charge,
 }
@@ -31,7 +31,7 @@ impl WaitingRows {
         rows.push_back(row);
     }
 
-    /// With the time of the first row that is left.
+    /// Returns a page, and the time of the first row that is left.
     pub fn take_page(&self) -> (Vec<QueryRow>, Option<i64>) {
         let (rows, bytes) = &mut *self.rows.lock();
         let (mut page, before) = (Vec::new(), *bytes);
