@@ -1,14 +1,10 @@
 //! The admin API and the commands that call it: status, import and export.
 
-use std::fs::File;
-
 use serde_json::json;
 
-use crate::support::{
-    Options, Process, Site, Up, assert_contains, reserved_address, roost, run, wait_until,
-};
+use crate::support::*;
 
-/// In the form that `export` writes.
+/// These keys are in the form that `export` writes.
 const KEYS: &str = r#"{"key":"catalogue","value":"línea \"one\"\r\n"}
 {"key":"{ann}:cart","value":"shoes","flags":7,"expires_at":4102444800000}
 {"key":"{ann}:photo","value_base64":"AP/+"}
@@ -34,16 +30,14 @@ fn an_export_imports_into_another_cluster_unchanged() {
         assert_eq!(first.store(node).get("catalogue").unwrap(), "línea \"one\"\r\n");
         assert_eq!(first.store(node).ask("get {ann}:cart"), "VALUE {ann}:cart 7 5");
     }
-    let exported = first.run(&["export"]).success();
+    let exported = first.export();
     assert!(sorted(&exported) == sorted(&keys));
     wait_until("all is flushed", || first.view()["queue_depth"] == 0);
     assert!(first.run(&["export", "--master-only"]).success() == exported);
 
     let second = Up::start(Options::default().set("cluster.slots", 5));
-    let input = File::open(second.dir.write("keys.jsonl", &exported)).unwrap();
-    let mut import = roost(&["import", "-", "--admin", &second.admin_address().to_string()]);
-    Process::start_with_input(&mut import, input).finish().success();
-    assert!(sorted(&second.run(&["export"]).success()) == sorted(&keys));
+    second.run_with_input(&["import", "-"], &second.dir.write("keys.jsonl", &exported)).success();
+    assert!(sorted(&second.export()) == sorted(&keys));
 }
 
 #[test]
@@ -54,7 +48,7 @@ fn an_export_has_the_latest_writes_and_nothing_deleted_or_expired() {
     let mut store = up.store("node-1");
     store.script("delete {ann}:cart\r\ndelete {ann}:photo\r\nmd e2JvYn06YSBi b\r\n");
     store.set("catalogue", "new");
-    assert_eq!(up.run(&["export"]).success(), "{\"key\":\"catalogue\",\"value\":\"new\"}\n");
+    assert_eq!(up.export(), "{\"key\":\"catalogue\",\"value\":\"new\"}\n");
 }
 
 #[test]
@@ -74,10 +68,10 @@ fn a_bad_line_is_named_and_nothing_is_imported() {
         let text = format!("{KEYS}\n{line}\n");
         let fault = up.run(&["import", &up.dir.write("keys.jsonl", &text)]).failure();
         assert!(fault.contains("keys.jsonl:6: ") && fault.contains(cause), "{fault}");
-        assert_contains(&up.admin().post("/v1/keys", text).failed(400, "refused"), "line 6: ");
+        up.admin().post("/v1/keys", text).refused(400, "line 6: ");
     }
-    assert_contains(&up.run(&["import", &up.dir.path("absent")]).failure(), "absent");
-    assert_eq!(up.run(&["export"]).success(), "");
+    up.run(&["import", &up.dir.path("absent")]).fails_with("absent");
+    assert_eq!(up.export(), "");
 }
 
 #[test]
@@ -86,12 +80,12 @@ fn status_and_a_users_page_show_what_is_there() {
     up.admin().post("/v1/keys", KEYS).ok();
     let ann = up.user("ann");
     assert_eq!(ann["keys"], json!({"{ann}:cart": "shoes", "{ann}:photo": {"base64": "AP/+"}}));
-    assert_eq!(up.store(ann["node"].as_str().unwrap()).get("{ann}:cart").unwrap(), "shoes");
+    assert_eq!(up.store(ann["node"].text()).get("{ann}:cart").unwrap(), "shoes");
     up.wait_settled_on(&["node-1", "node-2"]);
     let status = up.run(&["status"]).success();
     assert!(status.contains("16 of 16 served") && status.contains("node-2"), "{status}");
-    assert_contains(&up.run(&["status", "--json"]).success(), r#""served":16"#);
-    assert_contains(&up.run(&["drain", "node-9"]).failure(), "node-1, node-2");
+    up.run(&["status", "--json"]).prints(r#""served":16"#);
+    up.run(&["drain", "node-9"]).fails_with("node-1, node-2");
 }
 
 #[test]
@@ -109,11 +103,11 @@ fn the_admin_api_is_closed_to_visitors_and_foreign_pages() {
     up.browser().post("/v1/keys", KEYS).failed(404, "refused");
     let origin = ["Origin: https://other.example"];
     up.admin().request("POST", "/v1/keys", &origin, KEYS).failed(403, "refused");
-    assert_eq!(up.run(&["export"]).success(), "");
+    assert_eq!(up.export(), "");
 }
 
 #[test]
 fn a_command_names_the_address_that_it_cannot_reach() {
     let address = reserved_address().to_string();
-    assert_contains(&run(&["status", "--admin", &address]).failure(), &address);
+    run(&["status", "--admin", &address]).fails_with(&address);
 }

@@ -2,21 +2,20 @@
 
 use serde_json::Value;
 
-use crate::support::{assert_contains, run};
+use crate::support::*;
 
-/// Whether it meets its targets or not.
+/// Gives the row whether it meets its targets or not.
 fn row(name: &str) -> Value {
     let line = format!("bench flow --json --rounds 1 --duration 600ms --scale 0.001 --only {name}");
-    let output = run(&line.split(' ').collect::<Vec<_>>());
-    let mut report: Value = serde_json::from_str(&output.stdout).expect(&output.stderr);
-    assert_eq!(report["rows"].as_array().unwrap().len(), 1, "{report}");
+    let mut report = run_line(&line).json();
+    assert_eq!(report["rows"].items().len(), 1, "{report}");
     let row = report["rows"][0].take();
-    assert!(["reached", "missed"].contains(&row["outcome"].as_str().unwrap()), "{row}");
+    assert!(["reached", "missed"].contains(&row["outcome"].text()), "{row}");
     row
 }
 
 fn figure(row: &Value, case: &str) -> f64 {
-    let finding = row["findings"].as_array().unwrap().iter().find(|it| it["case"] == case);
+    let finding = row["findings"].items().iter().find(|it| it["case"] == case);
     finding.and_then(|it| it["median"].as_f64()).unwrap_or_else(|| panic!("no {case} in {row}"))
 }
 
@@ -26,10 +25,9 @@ fn every_case_runs_in_three_modes_and_the_mixed_budget_fits_only_some() {
     for case in ["hopping-1", "hopping-5", "tumbling-1", "tumbling-5", "mixed"] {
         assert!(figure(&row, &format!("{case}: firing, batch / stream")) > 0.0);
     }
-    let mut notes = row["notes"].as_array().unwrap().iter().filter_map(Value::as_str);
+    let mut notes = row["notes"].items().iter().filter_map(Value::as_str);
     let choices = notes.find(|note| note.starts_with("mixed: auto chose")).unwrap();
-    assert_contains(choices, "s stream");
-    assert_contains(choices, "s batch");
+    assert_contains_all(choices, &["s stream", "s batch"]);
 }
 
 #[test]
@@ -43,8 +41,9 @@ fn a_file_is_run_in_three_modes() {
 #[test]
 fn features_are_read_back_and_bids_find_them() {
     let row = row("live");
-    for case in ["publish to readable, p99, ms", "features read back", "bids with events, p99, ms"]
-    {
+    let measured =
+        ["publish to readable, p99, ms", "features read back", "bids with events, p99, ms"];
+    for case in measured {
         assert!(figure(&row, case) > 0.0);
     }
     for case in ["failed events", "wrong features", "bids that missed the feature", "failed bids"] {

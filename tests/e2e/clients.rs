@@ -5,7 +5,7 @@ use std::process::Command;
 
 use memcache_async::ascii::Protocol;
 
-use crate::support::{Options, Process, Site, Up, assert_contains, python, run, wait_for};
+use crate::support::*;
 
 #[test]
 fn memccapable_passes_every_text_test() {
@@ -13,17 +13,17 @@ fn memccapable_passes_every_text_test() {
     let port = up.process.address("/nodes/0/memcached").port().to_string();
     let mut memccapable = Command::new("memccapable");
     memccapable.args(["-a", "-t", "30", "-h", "127.0.0.1", "-p", &port]);
-    let report = Process::start(&mut memccapable).finish().success();
+    let report = finish(&mut memccapable).success();
     assert_eq!(report.matches("[pass]").count(), 27, "{report}");
 }
 
 #[test]
 fn pymemcache_works() {
     let up = Up::start(Options::default());
-    let prefixes = ["node-1", "node-2"].map(|node| format!("{{{}}}:", up.user_on(node)));
+    let prefixes = ["node-1", "node-2"].map(|node| up.key_on(node, ""));
     let mut script = python("tests/e2e/pymemcache_check.py");
     script.arg(up.socket("node-1")).args(prefixes).arg("shared:");
-    assert_eq!(Process::start(&mut script).finish().success(), "checked 3 prefixes\n");
+    assert_eq!(finish(&mut script).success(), "checked 3 prefixes\n");
 }
 
 #[tokio::test]
@@ -31,8 +31,7 @@ async fn memcache_async_works() {
     let up = Up::start(Options::default());
     let stream = tokio::net::UnixStream::connect(up.socket("node-1")).await.unwrap();
     let mut client = Protocol::new(stream);
-    let key = |node| format!("{{{}}}:k", up.user_on(node));
-    let keys = [key("node-1"), key("node-2"), "shared".into()];
+    let keys = [up.key_on("node-1", "k"), up.key_on("node-2", "k"), "shared".into()];
     for key in &keys {
         assert_eq!(client.get(key).await.unwrap_err().kind(), std::io::ErrorKind::NotFound);
         client.add(key, b"1", 0).await.unwrap();
@@ -64,11 +63,9 @@ fn check_shop(command: &mut Command) {
     assert_contains(&browser.get("/").ok().text(), "Visits: 1");
     browser.get("/items/%3Chat%3E").ok();
     let click = format!(r#"{{"user":"{}"}}"#, browser.user());
-    up.admin().post("/v1/events/clicks", click).ok();
+    up.publish("clicks", click);
     let home = browser.get("/").ok().text();
-    for part in ["Visits: 2", "<li>&lt;hat&gt;</li>", "10 minutes: 1"] {
-        assert_contains(&home, part);
-    }
+    assert_contains_all(&home, &["Visits: 2", "<li>&lt;hat&gt;</li>", "10 minutes: 1"]);
     assert_contains(&up.browser().get("/").ok().text(), "<ul></ul>");
 
     let router = up.router().to_string();
@@ -95,12 +92,10 @@ fn the_python_example_runs_behind_roost() {
 fn bench_kv_loads_a_node_without_an_error() {
     let up = Up::start(Options::default());
     let server = format!("unix:{}", up.socket("node-1").display());
-    for mode in [&["--hit-rate", "0.5"][..], &["--user-keys", "--meta"]] {
-        let load =
-            ["--keys", "100", "--connections", "2", "--pipeline", "8", "--duration", "200ms"];
-        let report =
-            run(&[&["bench", "kv", "--json", "--server", &server], &load[..], mode].concat());
-        let report: serde_json::Value = serde_json::from_str(&report.success()).unwrap();
+    let load = ["--keys", "100", "--connections", "2", "--pipeline", "8", "--duration", "200ms"];
+    let command = [&["bench", "kv", "--json", "--server", &server], &load[..]].concat();
+    for mode in [["--hit-rate", "0.5"], ["--user-keys", "--meta"]] {
+        let report = run(&[&command[..], &mode].concat()).success_json();
         assert_eq!(report["errors"], 0, "{report}");
     }
     let mut store = up.store("node-1");

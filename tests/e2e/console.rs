@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Browser, Options, Site, Up, wait_for};
+use crate::support::*;
 
 const MARKUP: &str = "<script>document.title='ran'</script><b>";
 const TASK: &str = r#"register task Notes {
@@ -24,8 +24,8 @@ fn a_task_is_submitted_its_feature_shows_on_a_user_and_a_node_drains() {
     let (up, browser) = (Up::start(Options::default()), Browser::start());
     open(&browser, &up, "tasks");
     browser.fill("#text", &TASK.replace("max(", "maks("));
-    let (check, submit) =
-        ([Browser::TAB, Browser::TAB, Browser::ENTER], [Browser::TAB, Browser::ENTER]);
+    let check = [Browser::TAB, Browser::TAB, Browser::ENTER];
+    let submit = [Browser::TAB, Browser::ENTER];
     browser.press(&check);
     browser.sees("maks");
     browser.photograph("task-refused");
@@ -37,7 +37,7 @@ fn a_task_is_submitted_its_feature_shows_on_a_user_and_a_node_drains() {
     browser.sees("Notes is running");
     browser.sees("Notes running stream node-1, node-2");
 
-    up.admin().post("/v1/events/notes", json!({ "user": "ann", "text": MARKUP }).to_string()).ok();
+    up.publish("notes", json!({ "user": "ann", "text": MARKUP }));
     up.store("node-1").set(&format!("{{ann}}:{MARKUP}"), MARKUP);
     browser.click("nav a[href='#users']");
     browser.fill("#user", "ann");
@@ -75,11 +75,9 @@ fn the_demo_fills_every_page() {
         let events = up.admin().post("/v1/topics/impressions/tail", r#"{"last":1}"#).ok().text();
         Some(events[events.find("00000000-")?..][..36].to_owned())
     });
+    let of_cluster = ["16 of 16", "node-2 serving", "Latency of bid requests", "10 s, renewed"];
     for (page, parts) in [
-        (
-            "cluster",
-            &["16 of 16", "node-2 serving", "Latency of bid requests", "10 s, renewed"][..],
-        ),
+        ("cluster", &of_cluster[..]),
         ("topics", &["views", "seconds: ", "There are no subscriptions"]),
         ("topics/views", &["\"page\""]),
         ("tasks", &["PopularPages running", "Views running"]),
@@ -103,8 +101,8 @@ fn the_demo_fills_every_page() {
 #[test]
 fn it_asks_for_the_token_and_says_when_roost_is_gone() {
     let token = "a-token-of-some-length";
-    let (mut up, browser) =
-        (Up::start(Options::default().set("admin_token", token)), Browser::start());
+    let mut up = Up::start(Options::default().set("admin_token", token));
+    let browser = Browser::start();
     open(&browser, &up, "workers");
     for (typed, shown) in [("a-guess", "That token is wrong"), (token, "There are no workers")] {
         browser.fill("#token", typed);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Options, Redis, Site, TempDir, Up, assert_contains, wait_until};
+use crate::support::*;
 
 const TASKS: &str = r#"
 register task Spend {
@@ -39,17 +39,8 @@ fn with_tasks(options: Options) -> (TempDir, Up) {
     (dir, up)
 }
 
-fn publish(up: &Up, topic: &str, body: impl ToString) -> Value {
-    up.admin().post(&format!("/v1/events/{topic}"), body.to_string()).ok().json()
-}
-
-fn topic(up: &Up, name: &str) -> Vec<Value> {
-    let lines = up.admin().get(&format!("/v1/events/{name}")).ok().text();
-    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
-fn feature(up: &Up, user: &str, name: &str) -> Value {
-    up.user(user)["features"][name].clone()
+fn receipt_for(up: &Up, topic: &str, events: impl ToString) -> Value {
+    up.try_publish(topic, events).ok().json()
 }
 
 #[test]
@@ -58,7 +49,7 @@ fn a_feature_is_visible_when_the_publish_returns() {
     let mut store = up.store("node-1");
     for user in [up.user_on("node-1"), up.user_on("node-2")] {
         for count in 1..=50 {
-            publish(&up, "pings", json!({"user": user}));
+            up.publish("pings", json!({"user": user}));
             assert_eq!(store.get(&format!("{{{user}}}:f:recent")), Some(count.to_string()));
         }
     }
@@ -68,26 +59,26 @@ fn a_feature_is_visible_when_the_publish_returns() {
 fn an_object_an_array_and_json_lines_all_publish() {
     let (_dir, up) = with_tasks(Options::default());
     let order = |user, price| json!({"user": user, "price": price});
-    publish(&up, "orders", format!("{:#}", order("ann", 1)));
-    let receipt = publish(&up, "orders", json!([order("ann", 2), order("bob", 5)]));
+    up.publish("orders", format!("{:#}", order("ann", 1)));
+    let receipt = receipt_for(&up, "orders", json!([order("ann", 2), order("bob", 5)]));
     assert_eq!(receipt, json!({"accepted": 2, "duplicates": 0}));
-    publish(&up, "orders", format!("{}\r\n\r\n{}", order("ann", 6), order("ann", -1)));
+    up.publish("orders", format!("{}\r\n\r\n{}", order("ann", 6), order("ann", -1)));
     let expected = json!({"n": 3, "sum": 900, "min": 100, "max": 600, "avg": 300});
-    assert_eq!(feature(&up, "ann", "spend"), expected);
-    assert_eq!(feature(&up, "bob", "spend")["n"], 1);
-    assert_eq!(topic(&up, "orders").len(), 5);
+    assert_eq!(up.feature("ann", "spend"), expected);
+    assert_eq!(up.feature("bob", "spend")["n"], 1);
+    assert_eq!(up.topic("orders").len(), 5);
 }
 
 #[test]
 fn one_bad_event_refuses_its_batch() {
     let (_dir, up) = with_tasks(Options::default());
     for bad in ["{", "7", r#"{"user":{}}"#, r#"{"user":"ann","ts":"noon"}"#] {
-        let reply = up.admin().post("/v1/events/pings", format!("{{\"user\":\"ann\"}}\n{bad}"));
-        assert_contains(&reply.failed(400, "refused"), "line 2");
+        let reply = up.try_publish("pings", format!("{{\"user\":\"ann\"}}\n{bad}"));
+        reply.refused(400, "line 2");
     }
-    up.admin().post("/v1/events/pings", "").failed(400, "refused");
+    up.try_publish("pings", "").failed(400, "refused");
     up.admin().post("/v1/events/a%20b", "{}").failed(400, "refused");
-    assert!(topic(&up, "pings").is_empty());
+    assert!(up.topic("pings").is_empty());
 }
 
 #[test]
@@ -97,15 +88,15 @@ fn windows_and_seen_ids_are_rebuilt_after_kill_9() {
         let options = Options::default().set("redis", backend).set("cluster.lease", "3s");
         let (_dir, mut up) = with_tasks(options);
         let order = |id| json!({"user": "ann", "id": id, "price": 100});
-        let receipt = publish(&up, "orders", json!([order("a"), order("a"), order("b")]));
+        let receipt = receipt_for(&up, "orders", json!([order("a"), order("a"), order("b")]));
         assert_eq!(receipt, json!({"accepted": 2, "duplicates": 1}));
-        wait_until("the second task has counted", || feature(&up, "ann", "large") == 2);
+        wait_until("the second task has counted", || up.feature("ann", "large") == 2);
         up.restart();
-        let receipt = publish(&up, "orders", json!([order("b"), order("c")]));
+        let receipt = receipt_for(&up, "orders", json!([order("b"), order("c")]));
         assert_eq!(receipt, json!({"accepted": 1, "duplicates": 1}));
-        assert_eq!(feature(&up, "ann", "spend")["n"], 3);
-        wait_until("the second task has counted", || feature(&up, "ann", "large") == 3);
-        assert_eq!((topic(&up, "orders").len(), topic(&up, "large").len()), (3, 3));
+        assert_eq!(up.feature("ann", "spend")["n"], 3);
+        wait_until("the second task has counted", || up.feature("ann", "large") == 3);
+        assert_eq!((up.topic("orders").len(), up.topic("large").len()), (3, 3));
     }
 }
 
@@ -115,22 +106,20 @@ fn a_browser_publishes_as_itself_on_public_topics_only() {
     let mut browser = up.browser();
     browser.post("/_roost/events/pings", r#"{"user":"ann"}"#).ok();
     browser.post("/_roost/events/pings", "{}").ok();
-    assert_eq!(feature(&up, browser.user(), "recent"), 2);
-    assert_eq!(feature(&up, "ann", "recent"), Value::Null);
-    let refusal = browser.post("/_roost/events/orders", "{}").failed(403, "refused");
-    assert_contains(&refusal, "topics.public");
+    assert_eq!(up.feature(browser.user(), "recent"), 2);
+    assert_eq!(up.feature("ann", "recent"), Value::Null);
+    browser.post("/_roost/events/orders", "{}").refused(403, "topics.public");
     browser.get("/_roost/events/pings").expect(405);
-    assert!(topic(&up, "orders").is_empty());
+    assert!(up.topic("orders").is_empty());
 }
 
 #[test]
 fn a_large_batch_is_for_the_admin_route_only() {
     let (_dir, up) = with_tasks(Options::default().set("topics.public", "pings"));
     let batch = "{\"user\":\"ann\"}\n".repeat(1200);
-    let refusal = up.browser().post("/_roost/events/pings", &batch).failed(400, "refused");
-    assert_contains(&refusal, "at most 100 events");
-    assert_eq!(publish(&up, "pings", batch)["accepted"], 1200);
-    assert_eq!(topic(&up, "pings").len(), 1200);
+    up.browser().post("/_roost/events/pings", &batch).refused(400, "at most 100 events");
+    assert_eq!(receipt_for(&up, "pings", batch)["accepted"], 1200);
+    assert_eq!(json_lines(&up.first_page("pings")).len(), 1200);
 }
 
 #[test]
@@ -138,20 +127,20 @@ fn an_interval_window_fires_into_its_stream() {
     let (_dir, up) = with_tasks(Options::default());
     // A tick that arrives after its window has fired is too late to count.
     wait_until("a window fires", || {
-        publish(&up, "ticks", json!([{"user": "ann"}, {"user": "ann"}]));
-        !topic(&up, "Ticks").is_empty()
+        up.publish("ticks", json!([{"user": "ann"}, {"user": "ann"}]));
+        !up.topic("Ticks").is_empty()
     });
-    let row = &topic(&up, "Ticks")[0];
-    assert!(row["user"] == "ann" && row["n"].as_u64().unwrap().is_multiple_of(2), "{row}");
+    let row = &up.topic("Ticks")[0];
+    assert!(row["user"] == "ann" && row["n"].number().is_multiple_of(2), "{row}");
 }
 
 #[test]
 fn a_feature_goes_when_its_events_leave_the_window() {
     let (_dir, up) = with_tasks(Options::default());
-    let now_ms = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let now_ms = now_ms();
     let nearly_gone = |user| json!({"user": user, "ts": now_ms - 59_000});
-    publish(&up, "pings", json!([nearly_gone("ann"), nearly_gone("bob"), {"user": "bob"}]));
+    up.publish("pings", json!([nearly_gone("ann"), nearly_gone("bob"), {"user": "bob"}]));
     wait_until("the old events have left", || {
-        feature(&up, "ann", "recent").is_null() && feature(&up, "bob", "recent") == 1
+        up.feature("ann", "recent").is_null() && up.feature("bob", "recent") == 1
     });
 }

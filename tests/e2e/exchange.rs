@@ -2,25 +2,25 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Options, Output, Site, TempDir, Up, run};
+use crate::support::*;
 
-/// So that no bid is lost to a slow machine.
-const PATIENT: &str = "--tmax 60s --timeout 120s --server-env ROOST_BIDDER_DEADLINE=5s \
+/// With these flags, no bid is lost to a slow machine.
+const LONG_TIMEOUTS: &str = "--tmax 60s --timeout 120s --server-env ROOST_BIDDER_DEADLINE=5s \
     --server-env ROOST_CLUSTER_SLOTS=16";
 
 fn bench(flags: &str) -> Output {
-    run(&format!("bench bid --json {flags}").split_whitespace().collect::<Vec<_>>())
+    run_line(&format!("bench bid --json {flags}"))
 }
 
 #[test]
 fn the_books_agree_and_budgets_and_caps_hold_across_a_kill() {
     // No hold on a budget lapses during the run, however long a notice takes.
     let flags = format!(
-        "--exchange --start-cluster --rate 150 --duration 8s --users 40 --late 2s {PATIENT} \
+        "--exchange --start-cluster --rate 150 --duration 8s --users 40 --late 2s {LONG_TIMEOUTS} \
          --server-env ROOST_BIDDER_FLIGHT_TIME=10m"
     );
-    let report: Value = serde_json::from_str(&bench(&flags).success()).unwrap();
-    let failovers = report["failovers"].as_array().unwrap();
+    let report = bench(&flags).success_json();
+    let failovers = report["failovers"].items();
     assert!(failovers.iter().any(|window| window["cause"] == "kill -9"), "{report:#}");
     let tried = [
         "/auctions/anonymous",
@@ -35,19 +35,16 @@ fn the_books_agree_and_budgets_and_caps_hold_across_a_kill() {
     for pointer in tried {
         assert!(report.pointer(pointer).unwrap().as_u64() > Some(0), "{pointer} in {report:#}");
     }
-    let campaigns = report["spend"]["campaigns"].as_array().unwrap();
-    assert!(
-        campaigns.iter().any(|row| row["percent_of_budget"].as_f64() > Some(0.0)),
-        "{report:#}"
-    );
+    let campaigns = report["spend"]["campaigns"].items();
+    let has_spent = |row: &Value| row["percent_of_budget"].as_f64() > Some(0.0);
+    assert!(campaigns.iter().any(has_spent), "{report:#}");
 }
 
 #[test]
 fn generated_campaigns_load_and_their_bids_are_valid() {
     let flags = "--start-cluster --validate --campaigns 300 --users 100 --rate 200 --duration 1s";
-    let output = bench(&format!("{flags} {PATIENT}"));
-    let report: Value = serde_json::from_str(&output.stdout).expect(&output.stderr);
-    let findings = report["rows"][0]["findings"].as_array().unwrap();
+    let report = bench(&format!("{flags} {LONG_TIMEOUTS}")).json();
+    let findings = report["rows"][0]["findings"].items();
     for case in ["requests with a bid, %", "violations"] {
         let is_reached = |it: &Value| it["case"] == case && it["outcome"] == "reached";
         assert!(findings.iter().any(is_reached), "{case} in {report:#}");
@@ -78,8 +75,7 @@ fn bids_on_sloppy_requests_are_valid() {
     up.wait_settled_on(&["node-1", "node-2"]);
     let (router, requests) = (up.router(), folder.path(""));
     let flags = format!("--validate --router {router} --requests {requests} --duration 6ms");
-    let report: Value =
-        serde_json::from_str(&bench(&format!("{flags} --timeout 60s")).success()).unwrap();
+    let report = bench(&format!("{flags} --timeout 60s")).success_json();
     let counts = [&report["validation"]["responses"], &report["no_bids"]];
     assert_eq!(counts, [with_bids.len(), without.len()], "{report:#}");
 }

@@ -2,26 +2,23 @@
 
 use std::net::SocketAddr;
 
-use crate::support::{App, Client, Options, Site, Up, assert_contains, project_file};
+use crate::support::*;
 
 const COUNT: &str = "/_roost/count";
 
 #[test]
 fn with_an_app_there_are_no_examples_and_no_counter() {
-    let app = App::start(|exchange| exchange.ok(""));
-    let up = Up::start(Options::default().set("app", &app.address));
-    let request = std::fs::read(project_file("examples/bid-request.json")).unwrap();
-    up.browser().post("/openrtb2/bid", request).expect(204);
-    assert_eq!(up.admin().get("/v1/tasks").ok().json()["tasks"], serde_json::json!([]));
-    assert_contains(&up.browser().post(COUNT, "").failed(404, "refused"), "counter = true");
-    assert_eq!(up.run(&["export"]).success(), "");
+    let (_app, up) = behind_roost(Options::default(), |exchange| exchange.ok(""));
+    up.browser().post("/openrtb2/bid", project_text("examples/bid-request.json")).expect(204);
+    assert_eq!(up.get_json("/v1/tasks")["tasks"], serde_json::json!([]));
+    up.browser().post(COUNT, "").refused(404, "counter = true");
+    assert_eq!(up.export(), "");
 }
 
 #[test]
 fn beyond_loopback_the_counter_needs_its_setting() {
-    for (listen, counter, status) in
-        [("0.0.0.0:0", "", 404), ("0.0.0.0:0", "true", 200), ("127.0.0.1:0", "false", 404)]
-    {
+    let cases = [("0.0.0.0:0", "", 404), ("0.0.0.0:0", "true", 200), ("127.0.0.1:0", "false", 404)];
+    for (listen, counter, status) in cases {
         let up = Up::start(Options::default().set("listen", listen).set("counter", counter));
         let router = SocketAddr::from(([127, 0, 0, 1], up.router().port()));
         Client::new(router).post(COUNT, "").expect(status);

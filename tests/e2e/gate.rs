@@ -3,18 +3,11 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use rustix::process::Signal;
-
-use crate::support::{
-    App, Client, Exchange, Latch, Memcached, Options, Redis, Site, Up, assert_contains, wait_until,
-};
+use crate::support::*;
 
 /// One node whose Redis the test can pause, without the lease lapsing meanwhile.
 fn on_redis(app: &App, options: Options) -> (Redis, Up) {
-    let redis = Redis::start();
-    let options = options.set("redis", redis.url()).set("app", &app.address);
-    let up = Up::start(options.set("nodes", 1).set("timeouts.gate", "1s"));
-    (redis, up)
+    Up::on_redis(options.set("app", &app.address).set("nodes", 1).set("timeouts.gate", "1s"))
 }
 
 #[test]
@@ -32,11 +25,11 @@ fn a_reply_waits_for_noreply_writes_on_any_connection() {
     });
     let (redis, up) = on_redis(&app, Options::default());
     for path in ["/pooled", "/fresh"] {
-        redis.process().signal(Signal::STOP);
+        redis.process().pause();
         // With nothing unshipped there is nothing to wait for.
         up.browser().get("/read").ok();
         assert_contains(&up.browser().get(path).failed(503, "unknown"), "backend");
-        redis.process().signal(Signal::CONT);
+        redis.process().resume();
         wait_until("writes pass again", || up.browser().get(path).status() == 200);
     }
 }
@@ -45,52 +38,50 @@ fn a_reply_waits_for_noreply_writes_on_any_connection() {
 fn stored_is_at_once_but_sync_and_the_counter_wait() {
     let (redis, up) = on_redis(&App::start(|_| {}), Options::default().set("counter", true));
     let mut store = up.store("node-1");
-    redis.process().signal(Signal::STOP);
+    redis.process().pause();
     store.set("{ann}:k", "x");
     assert_contains(&store.ask("sync"), "SERVER_ERROR unknown");
     assert_contains(&store.ask("sync"), "SERVER_ERROR unknown");
     up.browser().post("/_roost/count", "").failed(503, "unknown");
-    redis.process().signal(Signal::CONT);
+    redis.process().resume();
     wait_until("sync succeeds", || store.ask("sync") == "OK");
 }
 
 #[test]
 fn with_local_durability_only_sync_waits_also_for_a_forwarded_write() {
-    let redis = Redis::start();
-    let options = Options::default().set("redis", redis.url()).set("durability", "local");
-    let up = Up::start(options.set("timeouts.gate", "500ms"));
-    let (key, mut store) = (format!("{{{}}}:k", up.user_on("node-2")), up.store("node-1"));
-    redis.process().signal(Signal::STOP);
+    let options = Options::default().set("durability", "local");
+    let (redis, up) = Up::on_redis(options.set("timeouts.gate", "500ms"));
+    let (key, mut store) = (up.key_on("node-2", "k"), up.store("node-1"));
+    redis.process().pause();
     assert_eq!(up.browser().count(), 1);
     store.set(&key, "x");
     assert_contains(&store.ask("sync"), "SERVER_ERROR");
     assert_contains(&store.ask("sync"), "SERVER_ERROR");
-    redis.process().signal(Signal::CONT);
+    redis.process().resume();
     wait_until("sync succeeds", || store.ask("sync") == "OK");
 }
 
 #[test]
 fn a_streamed_reply_breaks_off_rather_than_reveal_an_unshipped_write() {
     let proceed = Latch::default();
-    let may_proceed = proceed.clone();
     let app = App::start(move |exchange| {
         exchange.wire.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n").send_chunk("a");
-        may_proceed.wait();
+        proceed.wait();
         exchange.store().set_noreply(&exchange.key("k"), "x");
         exchange.wire.send("5\r\nsaved\r\n0\r\n\r\n");
     });
     let (redis, up) = on_redis(&app, Options::default());
-    let mut wire = crate::support::Wire::tcp(up.router());
+    let mut wire = Wire::tcp(up.router());
     wire.send("GET / HTTP/1.1\r\nHost: h\r\n\r\n").head().unwrap().ok();
     assert_eq!(wire.chunk().unwrap(), b"a");
-    redis.process().signal(Signal::STOP);
+    redis.process().pause();
     proceed.open();
     assert_eq!(wire.rest(), b"");
 }
 
 #[test]
 fn a_users_next_request_and_a_restart_see_a_noreply_write() {
-    let app = App::start(|exchange| {
+    let (_app, mut up) = behind_roost(Options::default(), |exchange| {
         let key = exchange.key("n");
         let count = exchange.store().get(&key).map_or(1, |n| n.parse::<u32>().unwrap() + 1);
         // The write that matters sits behind a backlog, on a connection that is closed at once.
@@ -101,7 +92,6 @@ fn a_users_next_request_and_a_restart_see_a_noreply_write() {
         drop(store);
         exchange.ok(count.to_string());
     });
-    let mut up = Up::start(Options::default().set("app", &app.address));
     let mut browser = up.browser();
     for count in 1..=50 {
         assert_eq!(browser.get("/").ok().text(), count.to_string());
@@ -126,8 +116,7 @@ fn a_refused_noreply_write_fails_the_request() {
         }
         exchange.ok("");
     }
-    let app = App::start(write);
-    let up = Up::start(Options::default().set("app", &app.address));
+    let (_app, up) = behind_roost(Options::default(), write);
     let mut browser = up.browser();
     for path in ["/large-value", "/large-shared-value", "/long-key"] {
         assert_contains(&browser.get(path).failed(503, "unknown"), "refused");
@@ -143,7 +132,7 @@ fn a_refused_noreply_write_fails_the_request() {
 
 #[test]
 fn a_refused_quiet_write_fails_the_request_and_is_still_answered() {
-    let app = App::start(|exchange| {
+    let (_app, up) = behind_roost(Options::default().set("memory", "16MiB"), |exchange| {
         let (key, megabyte) = (exchange.key("k"), "x".repeat(1_000_000));
         let commands = match exchange.request.target() {
             "/many" => {
@@ -159,14 +148,13 @@ fn a_refused_quiet_write_fails_the_request_and_is_still_answered() {
         assert_eq!(replies.contains("_ERROR"), exchange.request.target() != "/add", "{replies}");
         exchange.ok("");
     });
-    let up = Up::start(Options::default().set("app", &app.address).set("memory", "16MiB"));
     let mut browser = up.browser();
     browser.get("/add").ok();
     for path in ["/large", "/no-number", "/long-key", "/many"] {
         assert_contains(&browser.get(path).failed(503, "unknown"), "refused");
     }
     let mut store = up.store("node-1");
-    let key = format!("{{{}}}:k", up.user_on("node-2"));
+    let key = up.key_on("node-2", "k");
     assert_contains(&store.script(&format!("ms {key} 1\r\nx\r\nma {key} q\r\n")), "CLIENT_ERROR");
     assert_contains(&store.ask("sync"), "was refused");
 }
@@ -178,13 +166,12 @@ fn with_one_socket(
 ) -> (App, Up, Client) {
     let socket = Arc::new(OnceLock::<PathBuf>::new());
     let known = socket.clone();
-    let app = App::start(move |exchange| {
+    let (app, up) = behind_roost(options, move |exchange| {
         if exchange.request.target() != "/" {
             handler(exchange, Memcached::unix(known.get().unwrap()));
         }
         exchange.ok("");
     });
-    let up = Up::start(options.set("app", &app.address));
     socket.set(up.socket("node-1")).unwrap();
     let visitor = std::iter::repeat_with(|| up.browser()).find_map(|mut visitor| {
         (visitor.get("/").ok().header("x-roost-node") == Some("node-2")).then_some(visitor)
@@ -204,9 +191,9 @@ fn any_socket_of_a_process_holds_the_replies_of_all_its_nodes() {
         };
     });
     for path in ["/own", "/shared"] {
-        redis.process().signal(Signal::STOP);
+        redis.process().pause();
         assert_contains(&visitor.get(path).failed(503, "unknown"), "backend");
-        redis.process().signal(Signal::CONT);
+        redis.process().resume();
         wait_until("writes pass again", || visitor.get(path).status() == 200);
     }
     assert_contains(&visitor.get("/refused").failed(503, "unknown"), "refused");
@@ -215,11 +202,10 @@ fn any_socket_of_a_process_holds_the_replies_of_all_its_nodes() {
 #[test]
 fn any_socket_of_a_process_refuses_the_write_of_a_request_whose_user_has_moved() {
     let (arrived, proceed) = (Latch::default(), Latch::default());
-    let (has_arrived, may_proceed) = (arrived.clone(), proceed.clone());
     let options = Options::default().set("timeouts.hold", "1s");
     let (_app, up, mut visitor) = with_one_socket(options, move |exchange, mut store| {
-        has_arrived.open();
-        may_proceed.wait();
+        arrived.open();
+        proceed.wait();
         store.try_set(&exchange.key("k"), "stale");
     });
     let key = format!("{{{}}}:k", visitor.user());

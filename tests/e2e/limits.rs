@@ -2,13 +2,10 @@
 
 use std::thread;
 
-use rustix::process::Signal;
 use serde_json::json;
 
-use crate::bids::{GZIP, auction, banner, gzip};
-use crate::support::{
-    App, Client, Latch, Memcached, Options, Redis, Site, Up, Wire, assert_contains, wait_until,
-};
+use crate::bids::{GZIP, auction, banner};
+use crate::support::*;
 
 #[test]
 fn keys_values_and_lines() {
@@ -34,8 +31,7 @@ fn keys_values_and_lines() {
 
 #[test]
 fn headers() {
-    let app = App::start(|exchange| exchange.ok(""));
-    let up = Up::start(Options::default().set("app", &app.address));
+    let (app, up) = behind_roost(Options::default(), |exchange| exchange.ok(""));
     let send = |headers: &str| {
         Wire::tcp(up.router()).send(format!("GET / HTTP/1.1\r\nHost: h\r\n{headers}")).reply()
     };
@@ -52,8 +48,8 @@ fn bodies_before_and_after_gzip() {
     let up = Up::start(options.set("limits.inflated_bytes", 50_000));
     let padded = |size: usize| format!("{:size$}", banner(json!({})));
     auction(&up, &[], padded(10_000)).ok();
-    auction(&up, GZIP, gzip(&padded(50_000))).ok();
-    auction(&up, GZIP, gzip(&padded(50_001))).failed(413, "refused");
+    auction(&up, GZIP, gzip(padded(50_000))).ok();
+    auction(&up, GZIP, gzip(padded(50_001))).failed(413, "refused");
 
     let (router, admin) = (up.router(), up.admin_address());
     let routes = [(router, "/openrtb2/bid"), (router, "/_roost/events/t"), (admin, "/v1/events/t")];
@@ -77,13 +73,13 @@ fn json_depth_and_event_size() {
         banner(json!({"ext": "@"})).replace("\"@\"", &inner)
     };
     auction(&up, &[], nested(64)).ok();
-    up.admin().post("/v1/events/t", nested(64)).ok();
+    up.publish("t", nested(64));
     for depth in [65, 30_000] {
-        assert_contains(&auction(&up, &[], nested(depth)).failed(400, "refused"), "64");
-        up.admin().post("/v1/events/t", nested(depth)).failed(400, "refused");
+        auction(&up, &[], nested(depth)).refused(400, "64");
+        up.try_publish("t", nested(depth)).failed(400, "refused");
     }
     let large = json!({"text": "x".repeat(65_536)}).to_string();
-    assert_contains(&up.admin().post("/v1/events/t", large).failed(400, "refused"), "65536");
+    up.try_publish("t", large).refused(400, "65536");
 }
 
 #[test]
@@ -104,8 +100,8 @@ fn store_connections() {
     let up = Up::start(options);
     let mut stores: Vec<Memcached> = (0..8).map(|_| up.store("node-1")).collect();
     stores.iter_mut().for_each(|store| store.set("k", "x"));
-    for mut extra in [up.store("node-1"), Memcached::tcp(up.process.address("/nodes/0/memcached"))]
-    {
+    let tcp = up.process.address("/nodes/0/memcached");
+    for mut extra in [up.store("node-1"), Memcached::tcp(tcp)] {
         assert_eq!(extra.wire.rest(), b"ERROR Too many open connections\r\n");
     }
     stores.pop();
@@ -116,22 +112,17 @@ fn store_connections() {
 #[test]
 fn requests_in_flight() {
     let release = Latch::default();
-    let released = release.clone();
-    let app = App::start(move |exchange| {
-        released.wait();
-        exchange.ok("");
-    });
-    let options = Options::default().set("app", &app.address).set("identity.header", "user");
+    let options = Options::default().set("identity.header", "user");
     let options = options.set("limits.requests", 3).set("limits.requests_per_user", 2);
-    let up = Up::start(options.set("nodes", 1));
+    let (app, up) = behind_roost(options.set("nodes", 1), release.holding_replies());
     let get = |user: &str| up.browser().request("GET", "/", &[&format!("user: {user}")], "");
     thread::scope(|scope| {
         (0..2).for_each(|_| drop(scope.spawn(|| get("ann").ok())));
         wait_until("the app holds two requests", || app.requests().len() == 2);
-        assert_contains(&get("ann").failed(503, "refused"), "this user");
+        get("ann").refused(503, "this user");
         scope.spawn(|| get("bob").ok());
         wait_until("the app holds three requests", || app.requests().len() == 3);
-        assert_contains(&get("cy").failed(503, "refused"), "overloaded");
+        get("cy").refused(503, "overloaded");
         release.open();
     });
     get("cy").ok();
@@ -140,13 +131,8 @@ fn requests_in_flight() {
 #[test]
 fn a_full_node_takes_no_more_from_users_and_is_still_watched_and_managed() {
     let release = Latch::default();
-    let released = release.clone();
-    let app = App::start(move |exchange| {
-        released.wait();
-        exchange.ok("");
-    });
-    let options = Options::default().set("app", &app.address).set("limits.requests", 1);
-    let up = Up::start(options.set("nodes", 1));
+    let options = Options::default().set("limits.requests", 1);
+    let (app, up) = behind_roost(options.set("nodes", 1), release.holding_replies());
     let task = r#"register task Views {
       window("views", range 1 hours, every event)
       -> group by u = $.user into {user: u, value: count($)}
@@ -161,12 +147,12 @@ fn a_full_node_takes_no_more_from_users_and_is_still_watched_and_managed() {
             admin.get("/readyz"),
             admin.get("/v1/nodes"),
             admin.post("/v1/tasks", task),
-            admin.request("DELETE", "/v1/users/ann", &[], ""),
+            admin.delete("/v1/users/ann"),
         );
         release.open();
         replies
     });
-    assert_contains(&publish.failed(503, "refused"), "overloaded");
+    publish.refused(503, "overloaded");
     probe.ok();
     assert_eq!(nodes.ok().json()["unreachable"], json!([]));
     submit.ok();
@@ -175,13 +161,12 @@ fn a_full_node_takes_no_more_from_users_and_is_still_watched_and_managed() {
 
 #[test]
 fn unshipped_bytes() {
-    let redis = Redis::start();
-    let options = Options::default().set("redis", redis.url()).set("durability", "local");
+    let options = Options::default().set("durability", "local");
     // A write at the cap waits for room until the backend is known to be failing.
     let options = options.set("backend.timeout", "").set("limits.unshipped_bytes", "2MiB");
-    let up = Up::start(options.set("nodes", 1));
+    let (redis, up) = Up::on_redis(options.set("nodes", 1));
     let (mut store, value) = (up.store("node-1"), "x".repeat(100_000));
-    redis.process().signal(Signal::STOP);
+    redis.process().pause();
     let replies = (0..40).map(|number| store.try_set(&format!("{{ann}}:{number}"), &value));
     let replies: Vec<String> = replies.collect();
     let stored = replies.iter().take_while(|reply| *reply == "STORED").count();
@@ -189,8 +174,8 @@ fn unshipped_bytes() {
     assert_contains(&replies[39], "SERVER_ERROR");
     assert_eq!(store.get("{ann}:0"), Some(value.clone()));
 
-    redis.process().signal(Signal::CONT);
+    redis.process().resume();
     store.sync();
     store.set("{ann}:after", &value);
-    assert_eq!(up.run(&["export"]).success().lines().count(), stored + 1);
+    assert_eq!(up.export().lines().count(), stored + 1);
 }

@@ -1,17 +1,11 @@
 //! Metrics, alerts, readiness and logs.
 
 use std::collections::BTreeSet;
-use std::fs;
 
-use serde_json::Value;
-
-use crate::support::{
-    App, Client, Cluster, Options, Output, Process, Site, TempDir, Up, assert_contains,
-    project_file, shell, wait_for, wait_until,
-};
+use crate::support::*;
 
 fn promtool(arguments: &str, dir: &TempDir) -> Output {
-    Process::start(&mut shell(&format!("promtool {arguments}"), dir)).finish()
+    run_shell(&format!("promtool {arguments}"), dir)
 }
 
 fn lint(metrics: &str) -> Output {
@@ -23,33 +17,28 @@ fn metric_names(text: &str) -> BTreeSet<String> {
     let words = text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
     let names = words.filter(|it| it.starts_with("roost_") || it.starts_with("process_"));
     let parts = ["_bucket", "_sum", "_count"];
-    names
-        .map(|name| parts.iter().fold(name, |name, part| name.trim_end_matches(part)).into())
-        .collect()
-}
-
-fn read(path: &str) -> String {
-    fs::read_to_string(project_file(path)).unwrap()
+    let stem = |name| parts.into_iter().fold(name, str::trim_end_matches).to_owned();
+    names.map(stem).collect()
 }
 
 #[test]
 fn the_metrics_are_those_of_the_manual_and_cover_the_alerts() {
     let up = Up::start(Options::default().set("demo", true));
     let topic = r#"{"topic":"projects/p/topics/views"}"#;
-    up.admin().request("PUT", "/v1/projects/p/subscriptions/all", &[], topic).ok();
-    let metrics = wait_for("a flush", || {
-        Some(up.admin().get("/metrics").ok().text()).filter(|it| it.contains("roost_flushed"))
-    });
+    up.admin().put("/v1/projects/p/subscriptions/all", topic).ok();
+    let metrics =
+        wait_for("a flush", || Some(up.metrics()).filter(|it| it.contains("roost_flushed")));
     lint(&metrics).success();
-    assert_eq!(metric_names(&metrics), metric_names(&read("docs/monitoring.md")));
-    assert!(metric_names(&read("deploy/alerts.yml")).is_subset(&metric_names(&metrics)));
+    assert_eq!(metric_names(&metrics), metric_names(&project_text("docs/monitoring.md")));
+    assert!(metric_names(&project_text("deploy/alerts.yml")).is_subset(&metric_names(&metrics)));
     assert_ne!(lint(&metrics.replace("roost_requests_total", "roost_requests")).code, Some(0));
 }
 
 #[test]
 fn each_alert_fires_when_it_should() {
-    let (dir, rules, cases) =
-        (TempDir::default(), read("deploy/alerts.yml"), read("deploy/alerts-test.yml"));
+    let dir = TempDir::default();
+    let (rules, cases) =
+        (project_text("deploy/alerts.yml"), project_text("deploy/alerts-test.yml"));
     for (_, rest) in rules.lines().filter_map(|line| line.split_once("- alert: ")) {
         assert_contains(&cases, &format!("alertname: {rest}\n"));
     }
@@ -120,9 +109,8 @@ fn logs_follow_a_request_by_its_id_and_hold_no_values_or_secrets() {
 
     let (id, log) = (reply.header("x-request-id").unwrap(), up.process.stderr());
     assert_eq!(app.requests()[0].header("x-request-id"), Some(id));
-    let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    let of_request =
-        lines.filter(|line| line["request_id"] == id).map(|line| line["message"].clone());
-    assert_eq!(Vec::from_iter(of_request), ["called the app", "a request failed"]);
+    let mut lines = json_lines(&log);
+    lines.retain(|line| line["request_id"] == id);
+    assert_eq!(column(&lines, "message"), ["called the app", "a request failed"]);
     assert!(!log.contains(PRIVATE) && !log.contains(visitor.user()), "{log}");
 }

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::thread;
 
-use crate::support::{Cluster, Memcached, Options, Redis, Site, Up, assert_contains, wait_until};
+use crate::support::*;
 
 /// Every kind of command on one key, with its reply. `@` stands for the key.
 const DIALOGUE: [(&str, &str); 30] = [
@@ -41,8 +41,7 @@ const DIALOGUE: [(&str, &str); 30] = [
 
 /// A user key of `node-1`, one of `node-2`, and a shared key.
 fn three_keys(up: &Up) -> [String; 3] {
-    let key = |node| format!("{{{}}}:k", up.user_on(node));
-    [key("node-1"), key("node-2"), "shared".into()]
+    [up.key_on("node-1", "k"), up.key_on("node-2", "k"), "shared".into()]
 }
 
 #[test]
@@ -167,14 +166,14 @@ fn flush_all_deletes_every_nodes_keys_for_good() {
     up.store("node-2").set("only-there", "x");
     assert_eq!(store.script("sync\r\nflush_all\r\nsync\r\n"), "OK\r\n".repeat(3));
     assert_eq!(up.store("node-2").get("only-there"), None);
-    assert_eq!(up.run(&["export"]).success(), "");
+    assert_eq!(up.export(), "");
 
     store.set(&other, "x");
     assert_eq!(store.ask("flush_all 1"), "OK");
     wait_until("the delayed flush_all runs", || store.get(&other).is_none());
     up.process.terminate();
     up.restart();
-    assert_eq!(up.run(&["export"]).success(), "");
+    assert_eq!(up.export(), "");
 }
 
 #[test]
@@ -189,15 +188,13 @@ fn a_later_flush_all_replaces_one_that_waits_on_another_node() {
 
 #[test]
 fn flush_all_on_redis_needs_its_setting() {
-    let redis = Redis::start();
-    let mut up = Up::start(Options::default().set("redis", redis.url()));
+    let (_redis, mut up) = Up::on_redis(Options::default());
     up.store("node-1").set("k", "x");
     assert_eq!(up.store("node-1").ask("flush_all"), "CLIENT_ERROR flush_all not allowed");
     assert_contains(&up.store("node-1").ask("flush_all noreply\r\nsync"), "was refused");
     assert_eq!(up.store("node-1").get("k").unwrap(), "x");
     up.process.terminate();
-    up.options = up.options.clone().set("store.flush_all", true);
-    up.restart();
+    up.restart_with("store.flush_all", true);
     assert_eq!(up.store("node-1").script("flush_all\r\nget k\r\n"), "OK\r\nEND\r\n");
 }
 
@@ -205,13 +202,13 @@ fn flush_all_on_redis_needs_its_setting() {
 fn flush_all_on_a_cluster_reaches_other_processes_or_fails() {
     let options = Options::default().set("store.flush_all", true).set("timeouts.hold", "1s");
     let mut cluster = Cluster::start(&["a", "b"], options.set("cluster.lease", "1m"));
-    let (key, mut store) = (format!("{{{}}}:k", cluster.user_on("b")), cluster.store("a"));
+    let (key, mut store) = (cluster.key_on("b", "k"), cluster.store("a"));
     store.set(&key, "x");
     assert_eq!(store.script(&format!("flush_all\r\nget {key}\r\n")), "OK\r\nEND\r\n");
     cluster.store("b").script("set shared 0 0 1\r\nx\r\nsync\r\n");
-    assert!(cluster.take_node("b").terminate().success());
+    cluster.stop_node("b");
     assert_eq!(store.ask("flush_all"), "OK");
-    assert_eq!(cluster.run(&["export"]).success(), "", "only the queue had the shared key");
+    assert_eq!(cluster.export(), "", "only the queue had the shared key");
 
     cluster.add_node("b");
     cluster.wait_settled();

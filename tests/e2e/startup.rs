@@ -1,9 +1,6 @@
 //! Starting: settings, their faults, the data folder, and roles in any order.
 
-use crate::support::{
-    Client, Cluster, Options, Process, Redis, Site, TempDir, Up, assert_contains, blocks,
-    project_file, roost, run, shell, wait_for, wait_until,
-};
+use crate::support::*;
 
 /// What `roost up` says as it refuses to start.
 fn refusal(args: &[&str], options: Options) -> String {
@@ -19,7 +16,7 @@ fn up_prints_three_commands_that_work() {
     let welcome = wait_for("the welcome", || Some(up.stdout()).filter(|t| t.contains("/bid")));
     assert_contains(&welcome, "roost-data/node-2.sock");
     let commands: Vec<&str> = welcome.lines().filter(|line| line.contains("curl ")).collect();
-    let shell = |command| Process::start(&mut shell(command, &dir)).finish().success();
+    let shell = |command| run_shell(command, &dir).success();
     assert_eq!(commands.len(), 3);
     assert_contains(&shell(commands[0]), r#""imported":1"#);
     assert_contains(&shell(commands[1]), r#""count":1"#);
@@ -41,7 +38,7 @@ fn the_readme_s_commands_work() {
     let calls = calls
         .replace("127.0.0.1:8080", &up.address("/router").to_string())
         .replace("127.0.0.1:8081", &up.address("/admin").to_string());
-    let call = || Process::start(&mut shell(&calls, &dir)).finish().success();
+    let call = || run_shell(&calls, &dir).success();
     assert_contains(&call(), r#""{ann}:cart":"2 apples""#);
     assert_contains(&call(), r#""count":2"#);
     wait_until("a bid beats its deadline", || call().contains("seatbid"));
@@ -64,7 +61,7 @@ fn a_flag_beats_a_variable_which_beats_the_file() {
     let nodes = |flags: &[&str], options: Options| {
         let up = Process::spawn(&[&["up", "--config", &file], flags].concat(), &options);
         assert_eq!(up.socket("node-1").to_str().unwrap(), dir.path("data/node-1.sock"));
-        up.ready()["nodes"].as_array().unwrap().len()
+        up.ready()["nodes"].items().len()
     };
     assert_eq!(nodes(&[], Options::default()), 4);
     assert_eq!(nodes(&[], Options::default().set("nodes", 3)), 3);
@@ -96,7 +93,7 @@ fn a_wrong_setting_is_named_with_its_place_and_nearest_spelling() {
 fn the_example_settings_are_valid() {
     for name in ["single-machine", "cluster"] {
         let file = format!("{}/config/{name}.toml", env!("CARGO_MANIFEST_DIR"));
-        assert_contains(&run(&["config", "check", &file]).success(), "is valid");
+        run(&["config", "check", &file]).prints("is valid");
     }
 }
 
@@ -117,7 +114,7 @@ fn data_is_never_opened_with_another_slot_count() {
     let mut up = Up::start(Options::default());
     up.process.terminate();
     let changed = Process::spawn(&["up"], &up.options.clone().set("cluster.slots", 32));
-    assert_contains(&changed.finish().failure(), "slots");
+    changed.finish().fails_with("slots");
 }
 
 #[test]
@@ -126,7 +123,7 @@ fn roles_may_start_before_redis() {
     for process in cluster.nodes.values().chain([&cluster.router, &cluster.master_sync]) {
         process.wait_for_log("waiting for Redis");
     }
-    assert!(cluster.take_node("b").terminate().success());
+    cluster.stop_node("b");
     cluster.redis.restart();
     assert_eq!(cluster.browser().count(), 1);
 }

@@ -1,7 +1,6 @@
 //! Spend and budgets across nodes.
 
 use super::*;
-use crate::support::{Cluster, wait_until};
 
 #[test]
 fn a_bill_is_booked_once_also_when_it_is_repeated_on_a_new_owner() {
@@ -14,15 +13,9 @@ fn a_bill_is_booked_once_also_when_it_is_repeated_on_a_new_owner() {
     bill(&cluster, &audited, "AUDIT").expect(204);
     cluster.kill_node("a");
     cluster.wait_settled();
-    let bills = [
-        (&early, "2"),
-        (&late, "0.5"),
-        (&audited, "0.25"),
-        (&empty, ""),
-        (&dear, "2.01"),
-        (&test, "1"),
-    ];
-    for (bid, price) in bills.iter().chain(&bills) {
+    let bills = [(&early, "2"), (&late, "0.5"), (&audited, "0.25")];
+    let odd_bills = [(&empty, ""), (&dear, "2.01"), (&test, "1")];
+    for (bid, price) in [bills, odd_bills].concat().repeat(2) {
         bill(&cluster, bid, price).expect(204);
     }
     let unpriced = json!({"empty": 1, "audit": 1, "macro": 0, "above_bid": 1, "unreadable": 0});
@@ -31,10 +24,8 @@ fn a_bill_is_booked_once_also_when_it_is_repeated_on_a_new_owner() {
         "impressions": 3, "unpriced": unpriced, "doubtful_nanos": 4_000_000,
     });
     assert_eq!(spend(&cluster), expected);
-    assert_eq!(
-        cluster.admin().get("/v1/spend?day=2020-02-29").json(),
-        json!({"day": "2020-02-29", "campaigns": []})
-    );
+    let idle_day = cluster.get_json("/v1/spend?day=2020-02-29");
+    assert_eq!(idle_day, json!({"day": "2020-02-29", "campaigns": []}));
     cluster.admin().get("/v1/spend?day=29.02.2020").failed(400, "refused");
 }
 
@@ -43,7 +34,7 @@ fn bids_in_flight_count_and_one_node_can_spend_the_whole_budget() {
     let up = Up::start(Options::default());
     put_campaigns(&up, &campaign("shoes", 2.0, "daily_budget = 0.02\npacing = 'asap'")).ok();
     let (user, other) = (up.user_on("node-1"), up.user_on("node-2"));
-    let next = || wait_for("the node has an allowance", || bid_for(&up, &user));
+    let next = || next_bid(&up, &user);
     let bids = Vec::from_iter((0..10).map(|_| next()));
     assert_eq!((bid_for(&up, &user), bid_for(&up, &other)), (None, None));
 

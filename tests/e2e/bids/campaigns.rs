@@ -3,16 +3,11 @@
 use rustix::process::Signal;
 
 use super::*;
-use crate::support::{Cluster, TempDir, wait_until};
 
 /// Who wins on each of the two nodes.
 fn winners(site: &impl Site) -> [Value; 2] {
     let winner = |node| bid_for(site, &site.user_on(node)).unwrap_or_default()["cid"].take();
     ["node-1", "node-2"].map(winner)
-}
-
-fn listing(site: &impl Site) -> Value {
-    site.admin().get("/v1/campaigns").ok().json()
 }
 
 #[test]
@@ -24,7 +19,7 @@ fn a_submission_and_a_pause_are_in_force_everywhere_when_they_answer_and_outlast
     assert_eq!(winners(&cluster), ["dear one"; 2]);
 
     let faulty = campaign("new", 9.0, "") + &campaign("bad", 1.0, "categories = 'shoes'");
-    assert_contains(&put_campaigns(&cluster, &faulty).failed(400, "refused"), "campaigns.toml:15:");
+    put_campaigns(&cluster, &faulty).refused(400, "campaigns.toml:15:");
     put_campaigns(&cluster, "").failed(400, "refused");
     cluster.admin().post("/v1/campaigns/new/pause", "").failed(404, "refused");
     assert_eq!(winners(&cluster), ["dear one"; 2]);
@@ -37,11 +32,11 @@ fn a_submission_and_a_pause_are_in_force_everywhere_when_they_answer_and_outlast
     cluster.add_node("node-2");
     cluster.wait_settled();
     assert_eq!(winners(&cluster), ["cheap"; 2]);
-    assert_eq!(listing(&cluster)["campaigns"][0]["state"], "paused");
+    assert_eq!(cluster.get_json("/v1/campaigns")["campaigns"][0]["state"], "paused");
 
     cluster.admin().post("/v1/campaigns/dear%20one/resume", "").ok();
     assert_eq!(winners(&cluster), ["dear one"; 2]);
-    cluster.admin().request("DELETE", "/v1/campaigns", &[], "").ok();
+    cluster.admin().delete("/v1/campaigns").ok();
     assert_eq!(winners(&cluster), [Value::Null, Value::Null]);
 }
 
@@ -55,14 +50,15 @@ fn a_changed_file_is_read_again_unless_it_has_a_fault() {
 
     dir.write("c.toml", campaign("third", 1.0, "") + &campaign("bad", 1.0, "prise = 1"));
     up.process.signal(Signal::HUP);
-    let error = wait_for("the fault shows", || listing(&up)["error"].as_str().map(String::from));
-    assert_contains(&error, "c.toml:15:1");
+    let error = || up.get_json("/v1/campaigns")["error"].take();
+    wait_until("the fault shows", || error().is_string());
+    assert_contains(error().text(), "c.toml:15:1");
     assert_eq!(winners(&up), ["second"; 2]);
 
     dir.write("c.toml", campaign("second", 1.0, "paused = true"));
     wait_until("it is paused", || winners(&up) == [Value::Null, Value::Null]);
     up.admin().post("/v1/campaigns/second/resume", "").failed(409, "refused");
-    assert_eq!(listing(&up)["error"], Value::Null);
+    assert_eq!(error(), Value::Null);
 }
 
 #[test]
@@ -79,7 +75,7 @@ fn no_bids_are_counted_by_reason_and_explained_with_the_users_features() {
         |query: &str, fields| up.admin().post(&format!("/v1/bids/explain{query}"), banner(fields));
     let ann = json!({"user": {"buyeruid": "ann"}});
     let explained = explain("", ann.clone()).ok().json();
-    let verdicts = explained["impressions"][0]["campaigns"].as_array().unwrap();
+    let verdicts = explained["impressions"][0]["campaigns"].items();
     let verdicts = verdicts.iter().map(|it| json!([it["campaign"], it["reason"], it["features"]]));
     let expected = json!([
         ["shoes", "cap", {"impressions_24h": {"shoes": 3}}],
@@ -88,22 +84,12 @@ fn no_bids_are_counted_by_reason_and_explained_with_the_users_features() {
     assert_eq!((Value::from_iter(verdicts), &explained["user"]), (expected, &json!("ann")));
     let private = json!({"user": {"buyeruid": "ann"}, "device": {"lmt": 1}});
     let explained = explain("?campaign=shoes", private).ok().json();
-    assert_eq!(
-        json!([explained["user"], explained["context_only"], explained["bids"]]),
-        json!([null, "lmt", 1])
-    );
+    assert_has(&explained, json!({"user": null, "context_only": "lmt", "bids": 1}));
     explain("?campaign=none", ann).failed(404, "refused");
     explain("", json!({"imp": []})).failed(400, "refused");
 
-    let counts = up.admin().get("/v1/bids").ok().json();
-    let count = |pointer| counts.pointer(pointer).and_then(Value::as_u64).unwrap();
-    let counted = [
-        "/requests/bid",
-        "/requests/no_bid",
-        "/requests/refused",
-        "/no_bids/cap",
-        "/no_bids/badv",
-        "/notices/bill",
-    ];
-    assert_eq!(counted.map(count), [3, 2, 1, 1, 1, 3]);
+    let counts = up.get_json("/v1/bids");
+    assert_has(&counts["requests"], json!({"bid": 3, "no_bid": 2, "refused": 1}));
+    assert_has(&counts["no_bids"], json!({"cap": 1, "badv": 1}));
+    assert_eq!(counts["notices"]["bill"], 3);
 }

@@ -1,7 +1,6 @@
 //! Bids that await their notices count against a frequency cap.
 
 use super::*;
-use crate::support::{Cluster, wait_until};
 
 const IMPRESSIONS: &str = include_str!("../../../examples/tasks/impressions.jsflow");
 
@@ -22,16 +21,13 @@ fn ten_auctions_and_then_their_bills_make_three_impressions() {
     let request = banner(json!({"user": {"buyeruid": "ann"}}));
     let explained = up.admin().post("/v1/bids/explain?campaign=shoes", request).ok().json();
     let verdict = &explained["impressions"][0]["campaigns"][0];
-    assert_eq!((&verdict["reason"], &verdict["held_bids"]), (&json!("cap"), &json!(3)));
+    assert_has(verdict, json!({"reason": "cap", "held_bids": 3}));
     for bid in &bids {
         bill(&up, bid, "1").expect(204);
         assert_eq!(bid_for(&up, "ann"), None);
     }
-    let view = up.user("ann");
-    assert_eq!(
-        (&view["features"]["impressions_24h"]["shoes"], &view["keys"]),
-        (&json!(3), &json!({}))
-    );
+    assert_eq!(up.feature("ann", "impressions_24h")["shoes"], 3);
+    assert_eq!(up.user("ann")["keys"], json!({}));
 }
 
 #[test]
@@ -47,7 +43,7 @@ fn requests_at_once_with_several_impressions_and_prompt_bills_share_one_cap() {
                 if reply.status() == 204 {
                     return;
                 }
-                for bid in reply.json()["seatbid"][0]["bid"].as_array().unwrap() {
+                for bid in reply.json()["seatbid"][0]["bid"].items() {
                     std::thread::scope(|scope| {
                         scope.spawn(|| win(&up, bid));
                         bill(&up, bid, "1").expect(204);
@@ -101,7 +97,7 @@ fn a_bid_without_a_notice_times_out_and_a_won_one_lasts_until_its_notice_expires
 #[test]
 fn places_move_with_their_user_and_outlast_their_node() {
     let mut cluster = Cluster::start(&["a", "b"], Options::default().set("cluster.lease", "3s"));
-    cluster.admin().post("/v1/tasks", IMPRESSIONS).ok();
+    cluster.submit(IMPRESSIONS);
     put_campaigns(&cluster, &campaign("shoes", 2.0, &cap("impressions_24h", 3))).ok();
     let user = cluster.user_on("a");
     let [open, billed, won] = [(); 3].map(|()| bid_for(&cluster, &user).unwrap());
@@ -117,7 +113,7 @@ fn places_move_with_their_user_and_outlast_their_node() {
 
     cluster.add_node("c");
     cluster.wait_settled();
-    assert!(cluster.take_node("b").terminate().success());
+    cluster.stop_node("b");
     cluster.wait_settled();
     assert_eq!(bid_for(&cluster, &user), None);
     lose(&cluster, &again[0]);
@@ -129,14 +125,12 @@ fn campaigns_share_their_places_only_if_their_feature_has_no_keys() {
     let up = Up::start(Options::default());
     let task = r#"register task All { window("impressions", range 1 hour, every event)
         -> group by $.user into {$.user, value: count($)} -> tofeature("all"); }"#;
-    up.admin().post("/v1/tasks", task).ok();
-    for (feature, expected) in
-        [("all", &["a", "a"][..]), ("impressions_24h", &["a", "a", "b", "b"])]
-    {
+    up.submit(task);
+    let cases = [("all", &["a", "a"][..]), ("impressions_24h", &["a", "a", "b", "b"])];
+    for (feature, expected) in cases {
         let toml = campaign("a", 2.0, &cap(feature, 2)) + &campaign("b", 1.0, &cap(feature, 2));
         put_campaigns(&up, &toml).ok();
-        let bids = bids_for(&up, feature);
-        assert_eq!(Vec::from_iter(bids.iter().map(|bid| bid["cid"].as_str().unwrap())), expected);
+        assert_eq!(column(&bids_for(&up, feature), "cid"), expected);
     }
 }
 
@@ -145,7 +139,7 @@ fn a_bill_keeps_its_place_until_a_slow_task_has_counted_it() {
     let up = Up::start(Options::default());
     let task = r#"register task Slow { window("impressions", range 1 hour, 2 seconds)
         -> group by $.user into {$.user, value: count($)} -> tofeature("slow"); }"#;
-    up.admin().post("/v1/tasks", task).ok();
+    up.submit(task);
     put_campaigns(&up, &campaign("shoes", 2.0, &cap("slow", 3))).ok();
     for _ in 0..2 {
         bill(&up, &bid_for(&up, "ann").unwrap(), "1").expect(204);
@@ -162,7 +156,7 @@ fn no_notice_brings_back_the_places_of_an_erased_user() {
     let up = Up::start(Options::default());
     let [won, billed, lost] = [(); 3].map(|()| bid_for(&up, "ann").unwrap());
     assert_ne!(up.user("ann")["keys"], json!({}));
-    up.admin().request("DELETE", "/v1/users/ann", &[], "").ok();
+    up.erase("ann");
     win(&up, &won);
     bill(&up, &billed, "1").expect(204);
     lose(&up, &lost);
@@ -173,13 +167,13 @@ fn no_notice_brings_back_the_places_of_an_erased_user() {
 #[test]
 fn a_win_that_fails_after_its_bill_leaves_no_place_taken_once_it_is_sent_again() {
     let cluster = Cluster::start(&["a"], Options::default());
-    cluster.admin().post("/v1/tasks", IMPRESSIONS).ok();
+    cluster.submit(IMPRESSIONS);
     put_campaigns(&cluster, &campaign("shoes", 2.0, &cap("impressions_24h", 3))).ok();
     let bid = next_bid(&cluster, "ann");
     bill(&cluster, &bid, "1").expect(204);
-    cluster.redis.command(&["CONFIG", "SET", "maxmemory", "1"]);
-    notify(&cluster, bid["nurl"].as_str().unwrap()).expect(503);
-    cluster.redis.command(&["CONFIG", "SET", "maxmemory", "0"]);
+    cluster.redis.set_full(true);
+    notify(&cluster, bid["nurl"].text()).expect(503);
+    cluster.redis.set_full(false);
     win(&cluster, &bid);
     assert_eq!(bids_for(&cluster, "ann").len(), 2);
 }

@@ -4,38 +4,31 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use rustix::process::Signal;
-
 use super::*;
-use crate::support::{Cluster, wait_until};
 
 #[test]
 fn a_stalled_node_costs_deadlines_then_its_bids_are_shed_until_it_is_back() {
     let cluster = Cluster::start(&["a"], Options::default().set("cluster.lease", "60s"));
     put_campaigns(&cluster, &campaign("shoes", 2.0, "")).ok();
-    let trouble = |tmax: u32| {
-        let reply =
-            cluster.browser().post("/openrtb2/bid", banner(json!({"tmax": tmax}))).expect(204);
-        reply.header("x-roost-no-bid").unwrap().to_owned()
+    let no_bid_reason = |tmax: u32| {
+        let reply = cluster.browser().post("/openrtb2/bid", banner(json!({"tmax": tmax})));
+        reply.expect(204).header("x-roost-no-bid").unwrap().to_owned()
     };
     assert!(bid_for(&cluster, "ann").is_some());
     // The network's allowance leaves no time at all.
-    assert_eq!(trouble(5), "deadline");
+    assert_eq!(no_bid_reason(5), "deadline");
 
-    cluster.node("a").signal(Signal::STOP);
+    cluster.node("a").pause();
     wait_until("the node is behind", || {
         std::thread::scope(|scope| {
-            let asking = Vec::from_iter((0..40).map(|_| scope.spawn(|| trouble(50))));
+            let asking = Vec::from_iter((0..40).map(|_| scope.spawn(|| no_bid_reason(50))));
             asking.into_iter().any(|it| it.join().unwrap() == "overload")
         })
     });
-    cluster.node("a").signal(Signal::CONT);
+    cluster.node("a").resume();
     assert!(bid_for(&cluster, "ann").is_some());
-    let counts = &cluster.admin().get("/v1/bids").ok().json()["requests"];
-    assert!(
-        counts["deadline"].as_u64() > Some(64) && counts["overload"].as_u64() > Some(0),
-        "{counts}"
-    );
+    let counts = &cluster.get_json("/v1/bids")["requests"];
+    assert!(counts["deadline"].number() > 64 && counts["overload"].number() > 0, "{counts}");
     assert_eq!(counts["no_bid"], 0);
 }
 
@@ -52,9 +45,7 @@ fn cluster_with_room_for_one_bid() -> Cluster {
 }
 
 fn assert_withdrawn(cluster: &Cluster) {
-    wait_until("the bid is withdrawn", || {
-        cluster.admin().get("/v1/bids").json()["notices"]["loss"] == 1
-    });
+    wait_until("the bid is withdrawn", || cluster.get_json("/v1/bids")["notices"]["loss"] == 1);
     next_bid(cluster, "ann");
 }
 
@@ -64,12 +55,12 @@ fn a_bid_that_the_router_drops_as_late_frees_its_money_and_its_place() {
     // The second stall outlasts the second for which an answer counts toward a backlog.
     for stall in [Duration::ZERO, Duration::from_secs(2)] {
         let cluster = cluster_with_room_for_one_bid();
-        cluster.node("a").signal(Signal::STOP);
+        cluster.node("a").pause();
         let late = cluster.browser().post("/openrtb2/bid", &request).expect(204);
         assert_eq!(late.header("x-roost-no-bid"), Some("deadline"));
         let dropped = Instant::now();
         wait_until("the node has stalled for so long", || dropped.elapsed() >= stall);
-        cluster.node("a").signal(Signal::CONT);
+        cluster.node("a").resume();
         assert_withdrawn(&cluster);
     }
 }
@@ -80,13 +71,13 @@ fn a_bid_whose_exchange_has_hung_up_frees_its_money_and_its_place() {
     let body = banner(json!({"user": {"buyeruid": "ann"}}));
     let head = format!("POST /openrtb2/bid HTTP/1.1\r\nHost: a\r\nContent-Length: {}", body.len());
     let node_port = cluster.node("a").address("/nodes/0/listen").port();
-    cluster.node("a").signal(Signal::STOP);
+    cluster.node("a").pause();
     let mut exchange = TcpStream::connect(cluster.router()).unwrap();
     write!(exchange, "{head}\r\n\r\n{body}").unwrap();
     wait_until("the request is with the node", || unread_bytes(node_port) > body.len());
     exchange.shutdown(std::net::Shutdown::Write).unwrap();
     assert!(std::io::read_to_string(&exchange).unwrap().is_empty());
-    cluster.node("a").signal(Signal::CONT);
+    cluster.node("a").resume();
     assert_withdrawn(&cluster);
 }
 

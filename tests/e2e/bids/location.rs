@@ -2,18 +2,12 @@
 
 use super::*;
 
-/// Base64 of fields, each a value and its width in bits.
-fn encode(fields: &[(u64, usize)]) -> String {
-    let bits =
-        fields.iter().flat_map(|&(value, width)| (0..width).rev().map(move |at| value >> at & 1));
-    let letter = |bits: &[u64]| {
-        let index = (0..6).fold(0, |all, at| all * 2 + bits.get(at).unwrap_or(&0)) as usize;
-        b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"[index] as char
-    };
-    Vec::from_iter(bits).chunks(6).map(letter).collect()
-}
+#[path = "../../../bidding/bidder/tests/bidder/bits.rs"]
+mod bits;
 
-/// With consent for purposes 1 to 4 and for vendor 1.
+use bits::encode;
+
+/// A TCF string with consent for purposes 1 to 4 and for vendor 1.
 fn tcf(special_features: u64) -> String {
     let head = [(2, 6), (0, 36), (0, 36), (0, 54), (4, 6), (0b10, 2), (special_features, 12)];
     let consents = [(0b1111 << 20, 24), (0, 37), (1, 16), (0b01, 2), (0, 17), (0, 12)];
@@ -69,8 +63,8 @@ fn formulas_and_explanations_see_coordinates_only_with_consent_for_them() {
         assert_eq!(bid_in(auction(&up, &[], &request)).unwrap()["cid"], first, "{request}");
         let explained = up.admin().post("/v1/bids/explain", &request).ok();
         assert_eq!(explained.text().contains("52.5163"), is_seen, "{}", explained.text());
-        for verdict in explained.json()["impressions"][0]["campaigns"].as_array().unwrap() {
-            let id = verdict["campaign"].as_str().unwrap();
+        for verdict in explained.json()["impressions"][0]["campaigns"].items() {
+            let id = verdict["campaign"].text();
             let passes = rough.contains(&id) || is_seen && precise.contains(&id);
             assert_eq!(verdict["reason"] != "when", passes, "{verdict} for {regs}");
         }

@@ -10,21 +10,12 @@ mod privacy;
 mod wins;
 
 use std::collections::BTreeSet;
-use std::io::Write;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::support::{Message, Options, Site, Up, assert_contains, run, wait_for};
+use crate::support::*;
 
 pub const GZIP: &[&str] = &["Content-Encoding: gzip"];
-
-pub fn gzip(text: &str) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
-    encoder.finish().unwrap()
-}
 
 /// A request for a 300 by 250 banner, with these fields added or replaced.
 pub fn banner(fields: Value) -> String {
@@ -55,7 +46,7 @@ fn notify(up: &impl Site, url: &str) -> Message {
     up.browser().get(&path.replace("${AUCTION_PRICE}", "1.25"))
 }
 
-/// With one 300 by 250 banner.
+/// The campaign has one 300 by 250 banner.
 fn campaign(id: &str, price: f64, extra: &str) -> String {
     format!(
         "[[campaign]]\nid = '{id}'\nprice = {price}\nadomain = 'shop.example'\n{extra}\n\
@@ -64,15 +55,15 @@ fn campaign(id: &str, price: f64, extra: &str) -> String {
 }
 
 fn put_campaigns(site: &impl Site, toml: &str) -> Message {
-    site.admin().request("PUT", "/v1/campaigns", &[], toml)
+    site.admin().put("/v1/campaigns", toml)
 }
 
 fn burl(bid: &Value) -> &str {
-    bid["burl"].as_str().unwrap()
+    bid["burl"].text()
 }
 
 fn win(site: &impl Site, bid: &Value) {
-    notify(site, bid["nurl"].as_str().unwrap()).expect(204);
+    notify(site, bid["nurl"].text()).expect(204);
 }
 
 fn lose(site: &impl Site, bid: &Value) {
@@ -85,7 +76,7 @@ fn bill(site: &impl Site, bid: &Value, price: &str) -> Message {
 }
 
 fn spend(site: &impl Site) -> Value {
-    site.admin().get("/v1/spend").ok().json()["campaigns"][0].clone()
+    site.get_json("/v1/spend")["campaigns"][0].clone()
 }
 
 /// It has the budget for so many bids at 2.00.
@@ -167,7 +158,7 @@ fn anonymous_requests_spread_over_the_nodes_and_are_billed() {
         notify(&up, burl(&bid)).expect(204);
     }
     assert_eq!(nodes.len(), 2);
-    assert_eq!(up.admin().get("/v1/events/impressions").text().lines().count(), 40);
+    assert_eq!(up.first_page("impressions").lines().count(), 40);
 }
 
 #[test]
@@ -176,7 +167,7 @@ fn a_cap_of_three_counts_each_bill_once_and_outlasts_a_restart() {
     let mut bids = Vec::new();
     for _ in 0..3 {
         let bid = bid_for(&up, "ann").expect("under the cap");
-        notify(&up, bid["nurl"].as_str().unwrap()).expect(204);
+        win(&up, &bid);
         for _ in 0..3 {
             notify(&up, burl(&bid)).expect(204);
         }
@@ -189,7 +180,7 @@ fn a_cap_of_three_counts_each_bill_once_and_outlasts_a_restart() {
     assert_eq!(bid_for(&up, "ann"), None);
     notify(&up, burl(&bids[0])).expect(204);
     assert_eq!(up.user("ann")["features"], json!({"impressions_24h": {"shoes": 3}}));
-    let impressions = up.admin().get("/v1/events/impressions").text();
+    let impressions = up.first_page("impressions");
     assert_eq!(impressions.matches(r#""user":"ann","campaign":"shoes","price":1.25"#).count(), 3);
 }
 
@@ -200,25 +191,25 @@ fn a_forged_or_expired_notice_counts_for_nothing() {
     let (signed, _price) = burl(&bid).rsplit_once('&').unwrap();
     for at in (signed.find('?').unwrap() + 1..signed.len()).step_by(3) {
         let other = if &signed[at..=at] == "1" { "2" } else { "1" };
-        let status =
-            notify(&up, &format!("{}{other}{}", &signed[..at], &signed[at + 1..])).status();
+        let forged = format!("{}{other}{}", &signed[..at], &signed[at + 1..]);
+        let status = notify(&up, &forged).status();
         assert!(matches!(status, 400 | 403), "{status} after a change at {at} of {signed}");
     }
-    notify(&up, &bid["nurl"].as_str().unwrap().replace("/win", "/bill")).failed(403, "refused");
+    notify(&up, &bid["nurl"].text().replace("/win", "/bill")).failed(403, "refused");
     notify(&up, "/openrtb2/bill").failed(400, "refused");
-    assert_eq!(up.admin().get("/v1/events/impressions").text(), "");
+    assert_eq!(up.first_page("impressions"), "");
 
     let brief = Up::start(Options::default().set("bidder.notice_lifetime", "1s"));
     notify(&brief, burl(&bid)).failed(403, "refused");
     let bid = bid_for(&brief, "ann").unwrap();
-    crate::support::wait_until("the URL expires", || notify(&brief, burl(&bid)).status() == 410);
+    wait_until("the URL expires", || notify(&brief, burl(&bid)).status() == 410);
 }
 
 #[test]
 fn a_click_redirects_and_unlocks_a_dearer_campaign() {
     let up = Up::start(Options::default().set("bidder.public_url", "https://ads.example"));
     let bid = bid_for(&up, "ann").unwrap();
-    let link = bid["adm"].as_str().unwrap().split('"').nth(1).unwrap().replace("&amp;", "&");
+    let link = bid["adm"].text().split('"').nth(1).unwrap().replace("&amp;", "&");
     assert_contains(&link, "https://ads.example/openrtb2/click?");
     for _ in 0..2 {
         let redirect = notify(&up, &link).expect(302);
@@ -237,7 +228,6 @@ fn bench_bid_replays_a_folder() {
     let (router, requests) = (up.router().to_string(), up.dir.path("requests"));
     let load = ["--rate", "100", "--duration", "300ms", "--timeout", "60s", "--gzip", "--json"];
     let command = ["bench", "bid", "--router", &router, "--requests", &requests];
-    let report: Value =
-        serde_json::from_str(&run(&[&command[..], &load].concat()).success()).unwrap();
-    assert_eq!((&report["requests"], &report["errors"]), (&json!(30), &json!(0)), "{report}");
+    let report = run(&[&command[..], &load].concat()).success_json();
+    assert_has(&report, json!({"requests": 30, "errors": 0}));
 }

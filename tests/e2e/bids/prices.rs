@@ -26,11 +26,10 @@ fn the_noise_of_floating_point_raises_no_kind_of_floor() {
         ("1.10000002", true),
         ("1.100001", false),
     ];
+    let deal = |at| json!({"private_auction": 1, "deals": [{"id": "d", "at": at, "bidfloor":"F"}]});
+    let imps = [json!({"bidfloor": "F"}), json!({"pmp": deal(1)}), json!({"pmp": deal(3)})];
     for (floor, is_met) in floors {
-        let deal =
-            |at| json!({"private_auction": 1, "deals": [{"id": "d", "at": at, "bidfloor": "F"}]});
-        for mut imp in [json!({"bidfloor": "F"}), json!({"pmp": deal(1)}), json!({"pmp": deal(3)})]
-        {
+        for mut imp in imps.clone() {
             (imp["id"], imp["banner"]) = (json!("i"), json!({"w": 300, "h": 250}));
             let request = banner(json!({"imp": [imp]})).replace("\"F\"", floor);
             let price = bid_in(auction(&up, &[], &request)).map(|bid| bid["price"].clone());

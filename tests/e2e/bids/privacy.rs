@@ -1,7 +1,6 @@
 //! Opt-outs, cookie sync, and erasing a user.
 
 use super::*;
-use crate::support::{Cluster, wait_until};
 
 const TASKS: &str = r#"
 register task AtOnce {
@@ -15,14 +14,16 @@ register task OnOneNode {
   -> top 10 -> tofeature("top");
 }"#;
 
-fn topic(site: &impl Site, name: &str) -> String {
-    site.admin().get(&format!("/v1/events/{name}")).ok().text()
+/// Whether each of the three tasks has counted `n` impressions of the user.
+fn has_counts(site: &impl Site, user: &str, n: usize) -> bool {
+    let features = site.user(user)["features"].take();
+    ["n", "each", "top"].iter().all(|name| features[name] == n)
 }
 
 #[test]
 fn an_opted_out_user_is_in_no_url_or_event_and_their_profile_is_not_read() {
     let up = Up::start(Options::default());
-    up.admin().post("/v1/events/clicks", r#"{"user":"ann"}"#).ok();
+    up.publish("clicks", r#"{"user":"ann"}"#);
     assert_eq!(bid_for(&up, "ann").unwrap()["cid"], "come-back");
     let signals = [json!({"coppa": 1}), json!({"ext": {"gdpr": 1}}), json!({"us_privacy": "1YYN"})];
     for regs in signals {
@@ -32,7 +33,7 @@ fn an_opted_out_user_is_in_no_url_or_event_and_their_profile_is_not_read() {
         assert_eq!(bid["cid"], "shoes");
         notify(&up, burl(&bid)).expect(204);
     }
-    assert_eq!(topic(&up, "impressions").matches(r#""user":null"#).count(), 3);
+    assert_eq!(up.first_page("impressions").matches(r#""user":null"#).count(), 3);
     assert_eq!(up.user("ann")["features"], json!({"clicks_10m": 1}));
 }
 
@@ -55,26 +56,19 @@ fn cookie_sync_goes_only_to_a_configured_target_and_only_with_consent() {
 
 #[test]
 fn an_erased_user_is_gone_at_once_leaves_the_master_and_no_replay_brings_them_back() {
-    let options = Options::default()
-        .set("flush_every", "200ms")
-        .set("cluster.lease", "3s")
-        .set("cluster.slots", 2);
-    let mut cluster = Cluster::start(&["a", "b"], options);
-    cluster.admin().post("/v1/tasks", TASKS).ok();
+    let options = Options::default().set("flush_every", "200ms").set("cluster.lease", "3s");
+    let mut cluster = Cluster::start(&["a", "b"], options.set("cluster.slots", 2));
+    cluster.submit(TASKS);
     put_campaigns(&cluster, &campaign("shoes", 2.0, "")).ok();
     let erased = cluster.user_on("a");
     let neighbour =
         (0..).map(|it| format!("near{it}")).find(|it| cluster.user(it)["node"] == "a").unwrap();
-    let has_counts = |cluster: &Cluster, user: &str, n: u64| {
-        let features = cluster.user(user)["features"].take();
-        ["n", "each", "top"].iter().all(|name| features[name] == n)
-    };
     let [billed, late] = [(); 2].map(|()| bid_for(&cluster, &erased).unwrap());
     notify(&cluster, burl(&billed)).expect(204);
     notify(&cluster, burl(&bid_for(&cluster, &neighbour).unwrap())).expect(204);
     cluster.store("a").set(&format!("{{{erased}}}:cart"), "private-apples");
     wait_until("the features are there", || has_counts(&cluster, &erased, 1));
-    let old_events = topic(&cluster, "impressions");
+    let old_events = cluster.first_page("impressions");
     let is_in_redis = |cluster: &Cluster| {
         cluster.redis.command(&["CONFIG", "SET", "rdbcompression", "no"]);
         let look = "for _, key in ipairs(redis.call('KEYS', '*')) do \
@@ -83,19 +77,19 @@ fn an_erased_user_is_gone_at_once_leaves_the_master_and_no_replay_brings_them_ba
     };
     wait_until("the backend has the value", || is_in_redis(&cluster));
 
-    cluster.admin().request("DELETE", &format!("/v1/users/{erased}"), &[], "").ok();
+    cluster.erase(&erased);
     let is_gone = |cluster: &Cluster| {
         let (view, name) = (cluster.user(&erased), format!("\"{erased}\""));
         view["keys"] == json!({})
             && view["features"] == json!({})
-            && !topic(cluster, "impressions").contains(&name)
+            && !cluster.first_page("impressions").contains(&name)
     };
     assert_eq!(cluster.store("b").get(&format!("{{{erased}}}:cart")), None);
     assert!(is_gone(&cluster));
     wait_until("the flush has removed the value", || !is_in_redis(&cluster));
 
-    // By a publisher, by the exchange, and by a new owner. The neighbour shows when tasks have caught up.
-    cluster.admin().post("/v1/events/impressions", old_events.replace("\"id\"", "\"old\"")).ok();
+    // A publisher, the exchange and a new owner replay. The neighbour shows when tasks have caught up.
+    cluster.publish("impressions", old_events.replace("\"id\"", "\"old\""));
     for bid in [&billed, &late] {
         notify(&cluster, burl(bid)).expect(204);
     }
@@ -106,7 +100,7 @@ fn an_erased_user_is_gone_at_once_leaves_the_master_and_no_replay_brings_them_ba
     notify(&cluster, burl(&bid_for(&cluster, &neighbour).unwrap())).expect(204);
     wait_until("the new owner has replayed", || has_counts(&cluster, &neighbour, 3));
     assert!(is_gone(&cluster));
-    assert!(!cluster.run(&["export"]).success().contains(&format!("{{{erased}}}")));
+    assert!(!cluster.export().contains(&format!("{{{erased}}}")));
     assert_eq!(cluster.admin().get("/v1/spend").json()["campaigns"][0]["impressions"], 4);
 
     notify(&cluster, burl(&bid_for(&cluster, &erased).unwrap())).expect(204);
@@ -116,20 +110,13 @@ fn an_erased_user_is_gone_at_once_leaves_the_master_and_no_replay_brings_them_ba
 #[test]
 fn a_user_who_comes_back_starts_from_nothing_in_every_kind_of_task() {
     let up = Up::start(Options::default());
-    up.admin().post("/v1/tasks", TASKS).ok();
+    up.submit(TASKS);
     let count_to = |events: usize| {
-        up.admin()
-            .post(
-                "/v1/events/impressions",
-                "{\"user\":\"ann\",\"campaign\":\"a\"}\n".repeat(events),
-            )
-            .ok();
-        let has_counts =
-            |features: &Value| ["n", "each", "top"].iter().all(|name| features[name] == events);
-        wait_until("each task has counted them", || has_counts(&up.user("ann")["features"]));
+        up.publish("impressions", "{\"user\":\"ann\",\"campaign\":\"a\"}\n".repeat(events));
+        wait_until("each task has counted them", || has_counts(&up, "ann", events));
     };
     count_to(3);
-    up.admin().request("DELETE", "/v1/users/ann", &[], "").ok();
+    up.erase("ann");
     count_to(1);
 }
 
@@ -140,6 +127,6 @@ fn an_advertising_id_is_erased_in_the_case_that_its_device_shows() {
     notify(&up, burl(&bid)).expect(204);
     let features = || up.user(&ifa.to_lowercase())["features"].take();
     assert_eq!(features(), json!({"impressions_24h": {"shoes": 1}}));
-    let reply = up.admin().request("DELETE", &format!("/v1/users/{ifa}"), &[], "").ok().json();
+    let reply = up.erase(ifa).json();
     assert_eq!((reply, features()), (json!({"erased": [ifa, ifa.to_lowercase()]}), json!({})));
 }

@@ -1,7 +1,6 @@
 //! What wins, losses and the bills in markup do to a budget.
 
 use super::*;
-use crate::support::{Cluster, wait_until};
 
 /// A budget of one bid that nobody reports on. It bids again once a flight time has passed.
 fn timer() -> String {
@@ -60,7 +59,7 @@ fn wins_without_bills_spend_a_budget_once_on_redis_and_outlast_their_node() {
     let mut cluster = Cluster::start(&["a", "b"], brief_flights().set("cluster.lease", "2s"));
     check_wins_without_bills(&cluster);
     let owner = cluster.user("ann")["node"].take();
-    cluster.kill_node(owner.as_str().unwrap());
+    cluster.kill_node(owner.text());
     cluster.wait_settled();
     wait_until("the ledger has dropped the dead node's holds", || {
         assert_eq!(bid_for(&cluster, "ann"), None);
@@ -86,7 +85,7 @@ fn a_win_that_comes_while_the_backend_is_away_is_booked_later() {
     put_campaigns(&cluster, &shoes(1)).ok();
     let won = next_bid(&cluster, "ann");
     cluster.redis.stop();
-    notify(&cluster, won["nurl"].as_str().unwrap()).expect(503);
+    notify(&cluster, won["nurl"].text()).expect(503);
     cluster.redis.restart();
     assert_no_bid_is_left(&cluster, "ann");
 }
@@ -142,12 +141,10 @@ fn markup_vast_and_native_trackers_bill_once_beside_burl() {
     let in_native = |adm: &str, pointer: &str| {
         let markup: Value = adm.parse().unwrap();
         assert_eq!(markup.as_object().unwrap().len(), 3, "one kind of tracker in {markup}");
-        markup.pointer(pointer).unwrap().as_str().unwrap().to_owned()
+        markup.pointer(pointer).unwrap().text().to_owned()
     };
-    let (as_event, as_old) = (
-        |adm: &str| in_native(adm, "/eventtrackers/0/url"),
-        |adm: &str| in_native(adm, "/imptrackers/0"),
-    );
+    let as_event = |adm: &str| in_native(adm, "/eventtrackers/0/url");
+    let as_old = |adm: &str| in_native(adm, "/imptrackers/0");
     type FindUrl<'a> = &'a dyn Fn(&str) -> String;
     let cases: [(_, _, FindUrl); 5] = [
         ("banner", json!({"w": 1, "h": 1}), &in_html),
@@ -159,14 +156,14 @@ fn markup_vast_and_native_trackers_bill_once_beside_burl() {
     for (count, (kind, offer, url_in)) in (1..).zip(cases) {
         let request = banner(json!({"imp": [{"id": "i", kind: offer}]}));
         let bid = bid_in(auction(&up, &[], request)).unwrap();
-        let url = url_in(bid["adm"].as_str().unwrap());
+        let url = url_in(bid["adm"].text());
         assert_contains(&url, "https://ads.example/openrtb2/bill?");
         notify(&up, &url).expect(204);
         assert_eq!(spend(&up)["spend_nanos"], count * 1_250_000, "{url}");
         bill(&up, &bid, "1.25").expect(204);
         assert_eq!(spend(&up)["impressions"], count);
     }
-    assert_eq!(up.admin().get("/v1/events/impressions").text().lines().count(), 5);
+    assert_eq!(up.first_page("impressions").lines().count(), 5);
 
     // An exchange that fills in no macro in markup.
     let bid = bid_for(&up, "ann").unwrap();
@@ -217,9 +214,9 @@ fn each_campaigns_wins_and_bills_are_counted_for_the_alert() {
     let up = Up::start(Options::default());
     let [billed, unbilled] = [(); 2].map(|()| bid_for(&up, "ann").unwrap());
     [&billed, &unbilled].into_iter().for_each(|bid| win(&up, bid));
-    notify(&up, &unbilled["lurl"].as_str().unwrap().replace("${AUCTION_LOSS}", "0")).expect(204);
+    notify(&up, &unbilled["lurl"].text().replace("${AUCTION_LOSS}", "0")).expect(204);
     (0..2).for_each(|_| drop(bill(&up, &billed, "1").expect(204)));
-    let (metrics, node) = (up.admin().get("/metrics").ok().text(), up.user("ann")["node"].take());
+    let (metrics, node) = (up.metrics(), up.user("ann")["node"].take());
     assert_contains(&metrics, &format!("roost_wins_total{{node={node},campaign=\"shoes\"}} 2\n"));
     assert_contains(&metrics, &format!("roost_bills_total{{node={node},campaign=\"shoes\"}} 1\n"));
 }

@@ -1,12 +1,13 @@
 //! Many large bodies and values at once.
 
+use std::net::SocketAddr;
 use std::thread;
 
 use serde_json::json;
 
 use super::{MARGIN_MIB, MIB, confined_up, metric, while_counting};
-use crate::bids::{auction, banner, gzip};
-use crate::support::{App, Latch, Options, Site, Wire, assert_contains, wait_until};
+use crate::bids::{auction, banner};
+use crate::support::*;
 
 fn post(path: &str, header: &str, body: &[u8]) -> Vec<u8> {
     let length = body.len();
@@ -16,6 +17,13 @@ fn post(path: &str, header: &str, body: &[u8]) -> Vec<u8> {
     [head.as_bytes(), body].concat()
 }
 
+/// Opens `count` connections, and then sends the request on each.
+fn flood(address: SocketAddr, count: usize, request: &[u8]) -> Vec<Wire> {
+    let mut callers = Vec::from_iter((0..count).map(|_| Wire::tcp(address)));
+    callers.iter_mut().for_each(|caller| _ = caller.send(request));
+    callers
+}
+
 fn largest_value() -> Vec<u8> {
     vec![b'v'; MIB as usize]
 }
@@ -23,14 +31,11 @@ fn largest_value() -> Vec<u8> {
 #[test]
 fn bids_that_inflate_a_thousandfold_are_shed() {
     let (up, confined, _redis) = confined_up(Options::default());
-    let bomb = gzip(&banner(json!({"ext": {"padding": "x".repeat(4_190_000)}})));
+    let bomb = gzip(banner(json!({"ext": {"padding": "x".repeat(4_190_000)}})));
     let request = post("/openrtb2/bid", "Content-Encoding: gzip", &bomb);
     while_counting(&up, || {
-        let mut callers = Vec::from_iter((0..600).map(|_| Wire::tcp(up.router())));
-        for caller in &mut callers {
-            caller.send(&request);
-        }
-        auction(&up, &["Content-Encoding: gzip"], gzip(&banner(json!({})))).ok();
+        let mut callers = flood(up.router(), 600, &request);
+        auction(&up, &["Content-Encoding: gzip"], gzip(banner(json!({})))).ok();
         let statuses = Vec::from_iter(callers.iter_mut().map(|it| it.reply().status()));
         assert!(statuses.iter().all(|it| matches!(it, 200 | 204)), "{statuses:?}");
         assert!(statuses.contains(&200));
@@ -43,15 +48,11 @@ fn bids_that_inflate_a_thousandfold_are_shed() {
 #[test]
 fn large_publishes_wait_their_turn() {
     let (up, confined, _redis) = confined_up(Options::default());
-    let broken = gzip(&format!("{{\"user\":\"ann\",\"text\":\"{}", "x".repeat(4_000_000)));
+    let broken = gzip(format!("{{\"user\":\"ann\",\"text\":\"{}", "x".repeat(4_000_000)));
     let request = post("/v1/events/big", "Content-Encoding: gzip", &broken);
     while_counting(&up, || {
-        let mut callers = Vec::from_iter((0..30).map(|_| Wire::tcp(up.admin_address())));
-        for caller in &mut callers {
-            caller.send(&request);
-        }
-        for caller in &mut callers {
-            assert_contains(&caller.reply().failed(400, "refused"), "line 1");
+        for caller in &mut flood(up.admin_address(), 30, &request) {
+            caller.reply().refused(400, "line 1");
         }
     });
     confined.assert_grew_at_most(MARGIN_MIB);
@@ -60,7 +61,7 @@ fn large_publishes_wait_their_turn() {
 #[test]
 fn clients_that_do_not_read_another_nodes_values_hold_little() {
     let (up, confined, _redis) = confined_up(Options::default());
-    let key = format!("{{{}}}:large", up.user_on("node-2"));
+    let key = up.key_on("node-2", "large");
     up.store("node-2").set(&key, largest_value());
     let get = format!("get{}\r\n", format!(" {key}").repeat(300));
     while_counting(&up, || {
@@ -70,13 +71,13 @@ fn clients_that_do_not_read_another_nodes_values_hold_little() {
         }
         assert_eq!(up.store("node-1").try_get(&key), Ok(Some(largest_value())));
 
-        let mut patient = up.store("node-1").wire;
-        patient.send(&get);
+        let mut reader = up.store("node-1").wire;
+        reader.send(&get);
         for _ in 0..300 {
-            assert_eq!(patient.line().unwrap(), format!("VALUE {key} 0 {MIB}"));
-            assert!(patient.bytes(MIB as usize + 2).unwrap().ends_with(b"v\r\n"));
+            assert_eq!(reader.line().unwrap(), format!("VALUE {key} 0 {MIB}"));
+            assert!(reader.bytes(MIB as usize + 2).unwrap().ends_with(b"v\r\n"));
         }
-        assert_eq!(patient.line().unwrap(), "END");
+        assert_eq!(reader.line().unwrap(), "END");
     });
     confined.assert_grew_at_most(MARGIN_MIB);
 }
@@ -91,7 +92,7 @@ fn many_large_sets_take_turns_and_an_app_goes_on() {
     });
     let (up, confined, _redis) = confined_up(Options::default().set("app", &app.address));
     // Half of them are forwarded.
-    let keys = ["node-1", "node-2"].map(|node| format!("{{{}}}:large", up.user_on(node)));
+    let keys = ["node-1", "node-2"].map(|node| up.key_on(node, "large"));
     let (socket, value) = (up.socket("node-1"), largest_value());
     thread::scope(|scope| {
         let writers = Vec::from_iter(keys.iter().cycle().take(100).map(|key| {
@@ -115,7 +116,7 @@ fn many_large_sets_take_turns_and_an_app_goes_on() {
 #[test]
 fn small_batches_of_many_events_take_turns() {
     let (up, confined, _redis) = confined_up(Options::default());
-    let request = post("/v1/events/empty", "Content-Encoding: gzip", &gzip(&"{}\n".repeat(5400)));
+    let request = post("/v1/events/empty", "Content-Encoding: gzip", &gzip("{}\n".repeat(5400)));
     let mut callers = Vec::from_iter((0..300).map(|_| Wire::tcp(up.admin_address())));
     while_counting(&up, || {
         for caller in &mut callers {
@@ -131,15 +132,12 @@ fn small_batches_of_many_events_take_turns() {
 #[test]
 fn neither_slow_writers_nor_a_slow_app_fail_other_requests() {
     let (latch, held) = (Latch::default(), "/held");
-    let app = App::start({
-        let latch = latch.clone();
-        move |exchange| {
-            let length = exchange.body().len();
-            if exchange.request.target() == held {
-                latch.wait();
-            }
-            exchange.ok(length.to_string());
+    let app = App::start(move |exchange| {
+        let length = exchange.body().len();
+        if exchange.request.target() == held {
+            latch.wait();
         }
+        exchange.ok(length.to_string());
     });
     let (up, _, _redis) =
         confined_up(Options::default().set("app", &app.address).set("timeouts.gate", "3s"));
@@ -164,10 +162,7 @@ fn neither_slow_writers_nor_a_slow_app_fail_other_requests() {
         assert_eq!(store.get("whole").map(|it| it.len()), Some(70_000));
     });
 
-    let mut uploads = Vec::from_iter((0..50).map(|_| Wire::tcp(up.router())));
-    for upload in &mut uploads {
-        upload.send(post(held, "Accept: */*", &[b'x'; 60_000]));
-    }
+    let mut uploads = flood(up.router(), 50, &post(held, "Accept: */*", &[b'x'; 60_000]));
     wait_until("the app has them all", || app.requests().len() > uploads.len());
     latch.open();
     uploads.iter_mut().for_each(|upload| assert_eq!(upload.reply().ok().text(), "60000"));

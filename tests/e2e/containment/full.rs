@@ -7,16 +7,7 @@ use serde_json::json;
 
 use super::{MIB, limit, metric};
 use crate::failover::visitor_on;
-use crate::support::{
-    Cluster, Options, Process, Redis, Site, Up, assert_contains, reserved_address, wait_until,
-};
-
-fn set_full(redis: &Redis, is_full: bool) {
-    assert_eq!(
-        redis.command(&["CONFIG", "SET", "maxmemory", if is_full { "1" } else { "0" }]),
-        "OK"
-    );
-}
+use crate::support::*;
 
 #[test]
 fn a_full_redis_serves_reads_deletes_and_erasure_and_refuses_writes_whole() {
@@ -24,7 +15,7 @@ fn a_full_redis_serves_reads_deletes_and_erasure_and_refuses_writes_whole() {
     let (mut visitor, mut store) = (visitor_on(&cluster, "a"), cluster.store("a"));
     ["{ann}:kept", "{ann}:gone", "{bob}:cart"].iter().for_each(|key| store.set(key, "1"));
     store.sync();
-    set_full(&cluster.redis, true);
+    cluster.redis.set_full(true);
 
     // A write that comes before the node knows is stored all the same.
     let mut count = 1;
@@ -34,7 +25,7 @@ fn a_full_redis_serves_reads_deletes_and_erasure_and_refuses_writes_whole() {
             count += 1;
             return false;
         }
-        assert_contains(&reply.failed(503, "refused"), "full");
+        reply.refused(503, "full");
         true
     });
     assert_eq!(visitor.get("/_roost/count").ok().json()["count"], count);
@@ -43,7 +34,7 @@ fn a_full_redis_serves_reads_deletes_and_erasure_and_refuses_writes_whole() {
     assert_eq!(store.get("{ann}:kept").as_deref(), Some("1"));
     assert_eq!(store.ask("delete {ann}:gone"), "DELETED");
     store.sync();
-    cluster.admin().request("DELETE", "/v1/users/bob", &[], "").ok();
+    cluster.erase("bob");
     assert_contains(&cluster.admin().get("/readyz").expect(503).text(), "full");
     cluster.admin().get("/healthz").ok();
     assert_eq!(metric(&cluster, "roost_backend_up"), Some(1.0));
@@ -52,7 +43,7 @@ fn a_full_redis_serves_reads_deletes_and_erasure_and_refuses_writes_whole() {
     cluster.wait_settled();
     assert_eq!(cluster.user("ann")["keys"].as_object().unwrap().len(), 1);
     assert_eq!(cluster.user("bob")["keys"], json!({}));
-    set_full(&cluster.redis, false);
+    cluster.redis.set_full(false);
     wait_until("it is ready", || cluster.admin().get("/readyz").status() == 200);
     assert_eq!(visitor.count(), count + 1);
 }
@@ -73,10 +64,9 @@ fn the_queue_stays_in_view_while_a_separate_master_takes_no_writes() {
         assert_eq!(cluster.view()["queue_depth"], depth);
     };
     wait_until("a flush has run", || metric(&cluster, "roost_flush_timestamp_seconds").is_some());
-    set_full(&master, true);
+    master.set_full(true);
     queue_one_more(1);
-    let nowhere = reserved_address();
-    master.command(&["REPLICAOF", &nowhere.ip().to_string(), &nowhere.port().to_string()]);
+    master.demote();
     queue_one_more(2);
     master.stop();
     queue_one_more(3);

@@ -10,23 +10,22 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, prlimit};
 
-use crate::support::{Options, Process, Redis, Site, Up};
+use crate::support::*;
 
 const MIB: u64 = 1 << 20;
 
 /// What the manual allows beyond `memory` and `flow.memory`, for 16 MiB in flight.
 const MARGIN_MIB: u64 = 3 * 16 + 32;
 
-/// On Redis, so that the embedded backend's memory does not blur the bound.
+/// It runs on Redis, so that the embedded backend's memory does not blur the bound.
 fn confined_up(options: Options) -> (Up, Confined, Redis) {
-    let redis = Redis::start();
-    let up = Up::start(options.set("redis", redis.url()).set("memory", "64MiB"));
+    let (redis, up) = Up::on_redis(options.set("memory", "64MiB"));
     let confined = Confined::new(&up.process);
     (up, confined, redis)
 }
 
-/// Runs `trouble` while a visitor counts, each of whose requests must succeed with the right count.
-fn while_counting(up: &Up, trouble: impl FnOnce()) {
+/// Runs `fault` while a visitor counts, each of whose requests must succeed with the right count.
+fn while_counting(up: &Up, fault: impl FnOnce()) {
     let (mut visitor, (running, end)) = (up.browser(), mpsc::channel::<()>());
     std::thread::scope(|scope| {
         scope.spawn(move || {
@@ -39,7 +38,7 @@ fn while_counting(up: &Up, trouble: impl FnOnce()) {
             }
         });
         let _running = running;
-        trouble();
+        fault();
     });
 }
 
@@ -56,7 +55,7 @@ impl Confined {
         Self { idle_mib: mib_in(&status_file, "VmRSS:"), status_file }
     }
 
-    /// The peak, less what it held at first.
+    /// Growth is the peak, less what it held at first.
     #[track_caller]
     fn assert_grew_at_most(&self, mib: u64) {
         let growth = mib_in(&self.status_file, "VmHWM:") - self.idle_mib;
@@ -77,7 +76,7 @@ fn mib_in(status_file: &str, field: &str) -> u64 {
 
 /// The sum of the series whose name and labels start so. `None` if there is none.
 fn metric(site: &impl Site, start: &str) -> Option<f64> {
-    let text = site.admin().get("/metrics").ok().text();
+    let text = site.metrics();
     let series = text.lines().filter(|line| line.starts_with(start));
     series.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).reduce(|a, b| a + b)
 }

@@ -3,10 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Confined, MARGIN_MIB, MIB, confined_up, metric, while_counting};
-use crate::flows::{COUNT, Flows, now_ms};
-use crate::support::{
-    Options, Redis, Site, Up, assert_contains, reserved_address, wait_for, wait_until,
-};
+use crate::flows::COUNT;
+use crate::support::*;
 use crate::workers::{RELAY, Workers};
 
 const FLOW_MEMORY_MIB: u64 = 48;
@@ -24,6 +22,10 @@ fn start_with(flow_memory_mib: u64) -> (Up, Confined, Redis) {
 
 fn task(window: &str, operators: &str) -> String {
     format!("register task T {{ window('in', {window}) -> {operators} }}")
+}
+
+fn task_mib(up: &Up) -> Option<f64> {
+    metric(up, "roost_node_task_bytes").map(|bytes| bytes / MIB as f64)
 }
 
 fn await_reason(up: &Up) -> String {
@@ -45,10 +47,8 @@ fn an_event_that_two_expands_multiply_is_set_aside_also_after_a_restart() {
         [2, 10_000, 3].into_iter().for_each(|items| up.publish("in", order(items)));
         assert_contains(&await_reason(&up), "one record would become over 100000 rows");
     });
-    assert_eq!(
-        (up.feature("ann", "pairs"), &up.task("T")["state"]),
-        (json!(13), &json!("running"))
-    );
+    assert_eq!(up.feature("ann", "pairs"), 13);
+    assert_eq!(up.task("T")["state"], "running");
     confined.assert_grew_at_most(BOUND_MIB);
 
     up.restart();
@@ -66,8 +66,7 @@ fn an_event_that_unrolls_into_copies_of_itself_is_set_aside() {
         let large = json!({"user": "ann", "text": "x".repeat(40_000), "items": vec![0; 11_000]});
         up.publish("in", json!([large, {"user": "ann", "items": [1, 2]}]));
         assert_contains(&await_reason(&up), "over 16 MiB of rows");
-        let items = Vec::from_iter(up.await_topic("T", 2).iter().map(|it| it["items"].clone()));
-        assert_eq!(items, [1, 2]);
+        assert_eq!(column(&up.await_topic("T", 2), "items"), [1, 2]);
     });
     confined.assert_grew_at_most(BOUND_MIB);
 }
@@ -88,10 +87,8 @@ fn a_user_who_crowds_a_self_join_is_left_out_alone() {
         wait_until("ann's pairs are counted", || up.feature("ann", "pairs") == 9);
         assert_contains(&up.await_topic("set-aside", 1)[0].to_string(), "over 100000 pairs");
     });
-    assert_eq!(
-        (up.feature("eve", "pairs"), &up.task("T")["state"]),
-        (Value::Null, &json!("running"))
-    );
+    assert_eq!(up.feature("eve", "pairs"), Value::Null);
+    assert_eq!(up.task("T")["state"], "running");
     confined.assert_grew_at_most(96 + MARGIN_MIB);
 }
 
@@ -108,17 +105,13 @@ fn swell_until_stopped(up: &Up, confined: &Confined, report: impl Fn() -> Value)
         let stopped =
             wait_for("it is stopped", || Some(report()).filter(|it| it["error"].is_string()));
         assert_eq!(stopped["state"], "failing");
-        assert_contains(stopped["error"].as_str().unwrap(), "`flow.memory` of 48 MiB");
+        assert_contains(stopped["error"].text(), "`flow.memory` of 48 MiB");
         up.publish("in", json!({"user": "bob"}));
     });
-    wait_until("its memory is back", || {
-        metric(up, "roost_node_task_bytes") < Some(4.0 * MIB as f64)
-    });
+    wait_until("its memory is back", || task_mib(up) < Some(4.0));
     up.publish("pings", json!({"user": "ann"}));
-    assert_eq!(
-        (up.feature("ann", "n"), &up.task("Count")["state"]),
-        (json!(ROUNDS + 1), &json!("running"))
-    );
+    assert_eq!(up.feature("ann", "n"), ROUNDS + 1);
+    assert_eq!(up.task("Count")["state"], "running");
     confined.assert_grew_at_most(BOUND_MIB);
 }
 
@@ -145,10 +138,9 @@ fn a_workers_query_that_passes_the_budget_stops_alone() {
     let (up, confined, _redis) = start();
     up.deploy("relay", RELAY);
     let query = r#"SELECT a.items, b.n FROM "in"[1h] AS a, other[1h] AS b WHERE a.k = b.k"#;
-    up.deploy(
-        "w",
-        &format!("export const queries = {{ q: '{query}' }}; export function onResult() {{}}"),
-    );
+    let worker =
+        format!("export const queries = {{ q: '{query}' }}; export function onResult(){{}}");
+    up.deploy("w", &worker);
     swell_until_stopped(&up, &confined, || up.worker("w"));
     assert_eq!(up.worker("relay")["state"], "running");
 }
@@ -158,17 +150,14 @@ fn what_leaves_a_window_leaves_the_budget() {
     let (up, _, _redis) = start();
     let grouped = "group by $.user into {$.user, value: length(collect($.items))}";
     up.submit(&task("range 500 ms, every event", &format!("{grouped} -> tofeature('all')")));
-    up.submit(
-        &task("range 500 ms, 100 ms", &format!("{grouped} -> top 3 -> tostream"))
-            .replace(" T ", " U "),
-    );
+    let ranked = task("range 500 ms, 100 ms", &format!("{grouped} -> top 3 -> tostream"));
+    up.submit(&ranked.replace(" T ", " U "));
     // Together they are several times the budget.
     for round in 0..8 {
         let event = |n| json!({"user": round * 100 + n, "ts": now_ms(), "items": vec![[0]; 2000]});
         up.publish("in", Value::from_iter((0..40).map(event)));
-        let held = || metric(&up, "roost_node_task_bytes").unwrap();
         wait_until("the windows are empty", || {
-            held() < MIB as f64 && up.feature(&(round * 100).to_string(), "all").is_null()
+            task_mib(&up).unwrap() < 1.0 && up.feature(&(round * 100).to_string(), "all").is_null()
         });
     }
     assert_eq!([&up.task("T")["state"], &up.task("U")["state"]], ["running"; 2]);
@@ -185,9 +174,7 @@ fn a_removal_ends_a_firing_that_would_hold_up_other_tasks_for_hours() {
     up.submit("register task Ticks { window('ticks', range 100 ms, delay 500 ms) -> tostream }");
     up.publish("other", Value::from(vec![json!({"k": 1, "a": 0}); 20_000]));
     up.publish("in", Value::from(vec![json!({"k": 1, "items": vec![0; 30_000]}); 3]));
-    wait_until("the join is at work", || {
-        metric(&up, "roost_node_task_bytes") > Some(16.0 * MIB as f64)
-    });
+    wait_until("the join is at work", || task_mib(&up) > Some(16.0));
     up.run(&["flow", "remove", "T"]).success();
     up.publish("ticks", json!({"n": 1}));
     assert_eq!(up.await_topic("Ticks", 1)[0]["n"], 1);

@@ -3,7 +3,7 @@
 use std::thread;
 
 use super::visitor_on;
-use crate::support::{App, Client, Cluster, Latch, Options, Site, Up, wait_until};
+use crate::support::*;
 
 const CAP: u64 = 16 << 20;
 
@@ -25,7 +25,7 @@ fn ten_times_the_cap_reads_back_also_after_a_restart() {
             assert!(store.get(&key) == Some(value_of(&key)), "{key}");
         }
         assert!(store.stat("bytes") < CAP * 5 / 4);
-        assert!(cluster.take_node("a").terminate().success());
+        cluster.stop_node("a");
         cluster.add_node("a");
         cluster.wait_settled();
     }
@@ -53,29 +53,21 @@ fn an_evicted_user_who_takes_longer_to_load_than_a_request_waits_comes_back() {
 #[test]
 fn overload_is_refused_at_once_spares_other_users_and_ends_by_itself() {
     let go_on = Latch::default();
-    let held = go_on.clone();
-    let app = App::start(move |exchange| {
-        held.wait();
-        exchange.ok("");
-    });
-    let options = Options::default()
-        .set("app", &app.address)
-        .set("counter", true)
-        .with_examples()
-        .set("nodes", 1);
-    let up = Up::start(options.set("limits.requests", 5).set("limits.requests_per_user", 3));
+    let options = Options::default().set("counter", true).with_examples().set("nodes", 1);
+    let options = options.set("limits.requests", 5).set("limits.requests_per_user", 3);
+    let (app, up) = behind_roost(options, go_on.holding_replies());
     let (mut hot, mut other) = (visitor_on(&up, "node-1"), visitor_on(&up, "node-1"));
     let bid = || {
         let request = r#"{"id":"1","imp":[{"id":"1","banner":{"w":300,"h":250}}]}"#;
         up.browser().post("/openrtb2/bid", request)
     };
     thread::scope(|scope| {
-        let occupy = |visitor: &Client, seats: usize| {
+        let occupy = |visitor: &Client, permits: usize| {
             let before = app.requests().len();
-            for mut tab in (0..seats).map(|_| visitor.at(up.router())) {
+            for mut tab in (0..permits).map(|_| visitor.at(up.router())) {
                 scope.spawn(move || tab.get("/slow").ok());
             }
-            wait_until("the app holds them", || app.requests().len() == before + seats);
+            wait_until("the app holds them", || app.requests().len() == before + permits);
         };
         occupy(&hot, 3);
         hot.post("/_roost/count", "").failed(503, "refused");

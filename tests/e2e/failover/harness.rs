@@ -1,6 +1,6 @@
 //! The fault harness, on a sound cluster and on one that breaks its promises.
 
-use crate::support::{Output, assert_contains, run};
+use crate::support::*;
 
 fn harness(faults: &str, more: &[&str]) -> Output {
     let common = ["bench", "consistency", "--seed", "1", "--clients", "20", "--faults", faults];
@@ -9,7 +9,7 @@ fn harness(faults: &str, more: &[&str]) -> Output {
 
 #[test]
 fn a_kill_a_pause_and_a_partition_break_no_promise() {
-    assert_contains(&harness("kill,pause,partition-redis", &[]).success(), "partition-redis");
+    harness("kill,pause,partition-redis", &[]).prints("partition-redis");
 }
 
 #[test]

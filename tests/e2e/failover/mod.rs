@@ -1,4 +1,4 @@
-//! What holds while nodes die, pause, join and leave, and while Redis is in trouble.
+//! What holds while nodes die, pause, join and leave, and while Redis fails.
 
 mod capacity;
 mod harness;
@@ -9,19 +9,11 @@ mod redis_faults;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
 
-use crate::support::{Client, Options, Site, wait_until};
+use crate::support::*;
 
-const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
-
-/// For tests that wait for a lease to lapse.
+/// These options suit tests that wait for a lease to lapse.
 pub fn short_lease() -> Options {
     Options::default().set("cluster.lease", "2s")
-}
-
-fn with_examples(options: Options) -> Options {
-    options
-        .set("tasks", format!("{EXAMPLES}/tasks"))
-        .set("campaigns", format!("{EXAMPLES}/campaigns.toml"))
 }
 
 /// A visitor whose user `node` owns, and who has counted to one.
@@ -34,7 +26,7 @@ pub fn visitor_on(site: &impl Site, node: &str) -> Client {
 }
 
 fn click(site: &impl Site, user: &str) {
-    site.admin().post("/v1/events/clicks", format!(r#"{{"user":"{user}"}}"#)).ok();
+    site.publish("clicks", format!(r#"{{"user":"{user}"}}"#));
 }
 
 /// Runs `change` while visitors count, each of whose requests must succeed with the right count.

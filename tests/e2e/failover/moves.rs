@@ -2,16 +2,11 @@
 
 use std::thread;
 
-use super::{click, under_load, visitor_on, with_examples};
-use crate::support::{App, Cluster, Latch, Options, Site, assert_contains, wait_until};
+use super::{click, under_load, visitor_on};
+use crate::support::*;
 
 fn slots_by_node(cluster: &Cluster) -> Vec<u64> {
-    let view = cluster.view();
-    view["nodes"].as_array().unwrap().iter().map(|node| node["slots"].as_u64().unwrap()).collect()
-}
-
-fn stop_gently(cluster: &mut Cluster, name: &str) {
-    assert!(cluster.take_node(name).terminate().success());
+    cluster.view()["nodes"].items().iter().map(|node| node["slots"].number()).collect()
 }
 
 #[test]
@@ -22,8 +17,8 @@ fn growing_and_shrinking_fails_no_request_in_either_mode() {
             cluster.add_node("c");
             cluster.add_node("d");
             wait_until("the load is even", || slots_by_node(cluster) == [4, 4, 4, 4]);
-            stop_gently(cluster, "c");
-            stop_gently(cluster, "d");
+            cluster.stop_node("c");
+            cluster.stop_node("d");
             wait_until("the load is even again", || slots_by_node(cluster) == [8, 8]);
         });
     }
@@ -33,7 +28,7 @@ fn growing_and_shrinking_fails_no_request_in_either_mode() {
 fn a_rolling_restart_fails_no_request() {
     under_load(&mut Cluster::start(&["a", "b"], Options::default()), |cluster| {
         for name in ["a", "b"] {
-            stop_gently(cluster, name);
+            cluster.stop_node(name);
             cluster.add_node(name);
             cluster.wait_settled();
         }
@@ -42,7 +37,7 @@ fn a_rolling_restart_fails_no_request() {
 
 #[test]
 fn a_slot_that_comes_back_shows_no_old_value_and_its_windows_follow_it() {
-    let mut cluster = Cluster::start(&["a"], with_examples(Options::default()));
+    let mut cluster = Cluster::start(&["a"], Options::default().with_examples());
     let users: Vec<String> = (0..20).map(|number| format!("user{number}")).collect();
     let mut store = cluster.store("a");
     for user in &users {
@@ -58,7 +53,7 @@ fn a_slot_that_comes_back_shows_no_old_value_and_its_windows_follow_it() {
         assert_eq!(store.ask(&format!("delete {{{user}}}:deleted")), "DELETED");
         click(&cluster, user);
     }
-    stop_gently(&mut cluster, "b");
+    cluster.stop_node("b");
     for user in &users {
         assert_eq!(store.get(&format!("{{{user}}}:kept")).as_deref(), Some("new"));
         assert_eq!(store.get(&format!("{{{user}}}:deleted")), None);
@@ -70,7 +65,7 @@ fn a_slot_that_comes_back_shows_no_old_value_and_its_windows_follow_it() {
 #[test]
 fn a_drained_node_forwards_and_its_cas_tokens_are_void() {
     let cluster = Cluster::start(&["a", "b"], Options::default());
-    let key = format!("{{{}}}:cart", cluster.user_on("a"));
+    let key = cluster.key_on("a", "cart");
     let mut store = cluster.store("a");
     store.set(&key, "1");
     let token = store.ask(&format!("mg {key} c")).replace("HD c", "");
@@ -78,29 +73,26 @@ fn a_drained_node_forwards_and_its_cas_tokens_are_void() {
     assert_eq!(slots_by_node(&cluster), [0, 16]);
     assert_eq!(store.ask(&format!("cas {key} 0 0 1 {token}\r\n2")), "EXISTS");
     assert_eq!(store.get(&key).as_deref(), Some("1"));
-    assert_contains(&cluster.run(&["drain", "b"]).failure(), "no other node");
-    assert_contains(&cluster.run(&["drain", "z"]).failure(), "there are: a, b");
+    cluster.run(&["drain", "b"]).fails_with("no other node");
+    cluster.run(&["drain", "z"]).fails_with("there are: a, b");
 }
 
 #[test]
 fn a_move_waits_for_a_request_and_holds_a_large_upload() {
     let (arrived, go_on) = (Latch::default(), Latch::default());
-    let latches = (arrived.clone(), go_on.clone());
     let app = App::start(move |exchange| {
         let (key, mut store) = (exchange.key("note"), exchange.store());
         if exchange.request.target() == "/slow" {
-            latches.0.open();
-            latches.1.wait();
+            arrived.open();
+            go_on.wait();
             store.set_noreply(&key, "written");
             return exchange.ok("");
         }
         let length = exchange.body().len();
         exchange.ok(format!("{length} {:?}", store.get(&key)));
     });
-    let cluster = Cluster::start(
-        &["a", "b"],
-        Options::default().set("app", &app.address).set("counter", true),
-    );
+    let options = Options::default().set("app", &app.address).set("counter", true);
+    let cluster = Cluster::start(&["a", "b"], options);
     let mut visitor = visitor_on(&cluster, "a");
     let (mut uploader, router) = (visitor.at(cluster.router()), cluster.router());
     let idle = visitor.at(router);
@@ -122,10 +114,9 @@ fn a_move_waits_for_a_request_and_holds_a_large_upload() {
 #[test]
 fn a_request_that_outstays_a_move_cannot_overwrite_the_new_owner() {
     let (arrived, go_on) = (Latch::default(), Latch::default());
-    let latches = (arrived.clone(), go_on.clone());
     let app = App::start(move |exchange| {
-        latches.0.open();
-        latches.1.wait();
+        arrived.open();
+        go_on.wait();
         exchange.store().set_noreply(&exchange.key("count"), "2");
         exchange.ok("");
     });

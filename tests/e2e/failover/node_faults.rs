@@ -2,14 +2,12 @@
 
 use std::thread;
 
-use rustix::process::Signal;
-
-use super::{click, short_lease, visitor_on, with_examples};
-use crate::support::{App, Cluster, Latch, Site, assert_contains, wait_until};
+use super::{click, short_lease, visitor_on};
+use crate::support::*;
 
 #[test]
 fn requests_for_a_dead_nodes_users_wait_and_succeed() {
-    let mut cluster = Cluster::start(&["a", "b"], with_examples(short_lease()));
+    let mut cluster = Cluster::start(&["a", "b"], short_lease().with_examples());
     let mut visitor = visitor_on(&cluster, "a");
     let user = visitor.user().to_owned();
     click(&cluster, &user);
@@ -29,14 +27,13 @@ fn requests_for_a_dead_nodes_users_wait_and_succeed() {
 #[test]
 fn a_node_paused_past_its_lease_reads_nothing_stale_and_overwrites_nothing() {
     let (arrived, go_on, wrote) = (Latch::default(), Latch::default(), Latch::default());
-    let latches = (arrived.clone(), go_on.clone(), wrote.clone());
     let app = App::start(move |exchange| {
         let mut store = exchange.store();
-        latches.0.open();
-        latches.1.wait();
+        arrived.open();
+        go_on.wait();
         store.set_noreply(&exchange.key("count"), "2");
         exchange.ok("");
-        latches.2.open();
+        wrote.open();
     });
     let cluster =
         Cluster::start(&["a", "b"], short_lease().set("app", &app.address).set("counter", true));
@@ -46,14 +43,14 @@ fn a_node_paused_past_its_lease_reads_nothing_stale_and_overwrites_nothing() {
     thread::scope(|scope| {
         let slow = scope.spawn(|| writer.get("/slow"));
         arrived.wait();
-        cluster.node("a").signal(Signal::STOP);
+        cluster.node("a").pause();
         cluster.wait_settled_on(&["b"]);
         assert_eq!([same_writer.count(), same_writer.count(), reader.count()], [2, 3, 2]);
         // Both wait in the paused node's sockets, to be read before it learns anything.
         store.wire.send(format!("get {{{}}}:count\r\n", reader.user()));
         go_on.open();
         wrote.wait();
-        cluster.node("a").signal(Signal::CONT);
+        cluster.node("a").resume();
         assert_eq!(slow.join().unwrap().header("x-roost-outcome"), Some("unknown"));
     });
     assert_contains(&store.wire.line().unwrap(), "VALUE");

@@ -1,28 +1,25 @@
 //! A Redis that is away, read-only, empty or unsafe.
 
-use super::{short_lease, visitor_on, with_examples};
-use crate::support::{
-    Client, Cluster, Options, Process, Redis, Site, TempDir, assert_contains, reserved_address,
-    wait_for, wait_until,
-};
+use super::{short_lease, visitor_on};
+use crate::support::*;
 
 const BID: &str =
     r#"{"id":"1","imp":[{"id":"1","banner":{"w":300,"h":250}}],"user":{"buyeruid":"ann"}}"#;
 
-fn impatient() -> Options {
+fn short_timeouts() -> Options {
     short_lease().set("timeouts.gate", "2s").set("timeouts.hold", "2s")
 }
 
 fn wait_for_count(visitor: &mut Client) -> u64 {
     wait_for("the count can be read", || {
         let reply = visitor.get("/_roost/count");
-        (reply.status() == 200).then(|| reply.json()["count"].as_u64().unwrap())
+        (reply.status() == 200).then(|| reply.json()["count"].number())
     })
 }
 
 #[test]
 fn an_outage_refuses_users_but_not_bids_and_then_mends_itself() {
-    let mut cluster = Cluster::start(&["a", "b"], with_examples(impatient()));
+    let mut cluster = Cluster::start(&["a", "b"], short_timeouts().with_examples());
     let mut visitor = visitor_on(&cluster, "a");
     let mut store = cluster.store("a");
     store.set("catalogue", "shoes");
@@ -30,7 +27,7 @@ fn an_outage_refuses_users_but_not_bids_and_then_mends_itself() {
     wait_until("the lease has lapsed", || visitor.get("/_roost/count").status() == 503);
     let refusal = visitor.post("/_roost/count", "");
     assert!(refusal.header("retry-after").is_some());
-    assert_contains(&refusal.failed(503, "refused"), "lease");
+    refusal.refused(503, "lease");
     let key = format!("{{{}}}:count", visitor.user());
     assert_contains(&store.try_get(&key).unwrap_err(), "SERVER_ERROR");
     assert_eq!(store.get("catalogue").as_deref(), Some("shoes"));
@@ -45,7 +42,7 @@ fn an_outage_refuses_users_but_not_bids_and_then_mends_itself() {
 
 #[test]
 fn local_durability_goes_on_until_its_cap_and_loses_nothing() {
-    let options = impatient().set("durability", "local").set("limits.unshipped_bytes", "2MiB");
+    let options = short_timeouts().set("durability", "local").set("limits.unshipped_bytes", "2MiB");
     let mut cluster = Cluster::start(&["a"], options);
     let (mut visitor, mut store) = (visitor_on(&cluster, "a"), cluster.store("a"));
     cluster.redis.stop();
@@ -86,13 +83,11 @@ fn nodes_refill_a_redis_that_comes_back_empty() {
 
 #[test]
 fn error_replies_acknowledge_nothing_and_pass() {
-    let cluster = Cluster::start(&["a"], impatient());
+    let cluster = Cluster::start(&["a"], short_timeouts());
     let mut visitor = visitor_on(&cluster, "a");
     cluster.redis.command(&["SCRIPT", "FLUSH"]);
     assert_eq!(visitor.count(), 2);
-    let nowhere = reserved_address();
-    let (host, port) = (nowhere.ip().to_string(), nowhere.port().to_string());
-    assert_eq!(cluster.redis.command(&["REPLICAOF", &host, &port]), "OK");
+    cluster.redis.demote();
     visitor.post("/_roost/count", "").failed(503, "unknown");
     assert_eq!(cluster.redis.command(&["REPLICAOF", "NO", "ONE"]), "OK");
     assert_eq!(wait_for_count(&mut visitor), 3, "the write was only late");
@@ -111,19 +106,20 @@ fn a_server_that_can_lose_writes_is_refused_by_default() {
     node(&defaults.set("durability", "local")).ready();
 
     redis.command(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]);
-    assert_contains(&node(&options).finish().failure(), "allkeys-lru");
+    node(&options).finish().fails_with("allkeys-lru");
 }
 
 #[test]
 fn reads_go_on_after_a_failed_snapshot_and_nothing_reconnects_in_a_loop() {
-    let cluster = Cluster::start(&["a"], impatient());
+    let cluster = Cluster::start(&["a"], short_timeouts());
     let (mut visitor, mut writer) = (visitor_on(&cluster, "a"), visitor_on(&cluster, "a"));
     let (redis, snapshot) = (&cluster.redis, cluster.redis.path("dump.rdb"));
     let figure = |name: &str| -> u64 {
         let info = redis.command(&["INFO"]);
-        info.lines()
-            .find_map(|it| it.strip_prefix(name)?.trim_matches([':', '\r']).parse().ok())
-            .unwrap()
+        let value = info
+            .lines()
+            .find_map(|it| it.strip_prefix(name)?.trim_matches([':', '\r']).parse().ok());
+        value.unwrap()
     };
     std::fs::create_dir(&snapshot).unwrap();
     redis.command(&["CONFIG", "SET", "save", "3600 1000000"]);
@@ -131,7 +127,7 @@ fn reads_go_on_after_a_failed_snapshot_and_nothing_reconnects_in_a_loop() {
     wait_until("Redis takes no writes", || redis.command(&["PING"]).contains("MISCONF"));
     assert_eq!(writer.post("/_roost/count", "").status(), 503);
 
-    // For more than two leases, by Redis's clock.
+    // The reads go on for more than two leases, by Redis's clock.
     let (connections, start) = (figure("total_connections_received"), figure("uptime_in_seconds"));
     let mut own_connections = 2;
     wait_until("five seconds have passed", || {

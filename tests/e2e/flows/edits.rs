@@ -4,10 +4,10 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{Flows, json_lines, now_ms, with_folder};
-use crate::support::{Options, Site, TempDir, Up, assert_contains, wait_for, wait_until};
+use super::with_folder;
+use crate::support::*;
 
-fn column(rows: &[Value], name: &str) -> Vec<i64> {
+fn sorted_column(rows: &[Value], name: &str) -> Vec<i64> {
     let mut numbers = Vec::from_iter(rows.iter().map(|row| row[name].as_i64().unwrap()));
     numbers.sort_unstable();
     numbers
@@ -41,14 +41,10 @@ fn check_cutovers(flows: &[&str]) {
     }
     // A replay must not reach back into what an earlier version sent.
     up.restart();
-    let expected = Vec::from_iter(
-        0..{
-            publish(&up);
-            publish(&up)
-        },
-    );
+    publish(&up);
+    let expected = Vec::from_iter(0..publish(&up));
     let sent = wait_for("the last events are out", || {
-        let sent = column(&up.topic("T"), "n");
+        let sent = sorted_column(&up.topic("T"), "n");
         expected.iter().rev().take(2).all(|n| sent.contains(n)).then_some(sent)
     });
     assert_eq!(sent, expected);
@@ -96,8 +92,8 @@ fn an_edit_leaves_the_other_tasks_of_its_file_alone() {
         register task B { read("in.csv", once) -> append("b.jsonl") }"#;
     up.submit(text);
     up.submit(&format!("// A comment.\n{}", text.replace("10", "20")));
-    assert_eq!(column(&rows_in(&folder, "a.jsonl"), "n"), [10, 20]);
-    assert_eq!(column(&rows_in(&folder, "b.jsonl"), "n"), [1]);
+    assert_eq!(sorted_column(&rows_in(&folder, "a.jsonl"), "n"), [10, 20]);
+    assert_eq!(sorted_column(&rows_in(&folder, "b.jsonl"), "n"), [1]);
 }
 
 #[test]
@@ -110,15 +106,12 @@ fn a_folder_is_submitted_whole_or_not_at_all() {
     let has = |name: &str| up.admin().get(&format!("/v1/tasks/{name}")).status() == 200;
     write("A", "1 s");
     write("B", "30 days");
-    assert_contains(&up.run(&["flow", "submit", &dir.path("")]).failure(), "topics.retention");
+    up.run(&["flow", "submit", &dir.path("")]).fails_with("topics.retention");
     assert!(!has("A") && !has("B"));
     write("B", "1 s");
     up.run(&["flow", "submit", &dir.path("")]).success();
     assert!(has("A") && has("B"));
-    assert_contains(
-        &up.admin().post("/v1/tasks?files", "{}").failed(400, "refused"),
-        "[NAME, TEXT]",
-    );
+    up.admin().post("/v1/tasks?files", "{}").refused(400, "[NAME, TEXT]");
 }
 
 #[test]

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Flows;
-use crate::support::{Options, Site, Up, wait_until};
+use crate::support::*;
 
 /// A large firing sends its records as it makes them, and stores its features at its end.
 const LONG: &str = r#"register task Long {
@@ -19,7 +18,7 @@ fn erase_during_a_firing(rest: &str, scope: &str) {
     let noisy = json!({ "user": "bob", "items": vec![0; 20_000] });
     up.publish("pings", json!([{ "user": "ann" }, noisy, noisy]));
     wait_until("the firing is under way", || !up.admin().get("/v1/events/noise").body.is_empty());
-    up.admin().request("DELETE", "/v1/users/ann", &[], "").ok();
+    up.erase("ann");
     up.publish("pings", json!({ "user": "cy" }));
     wait_until("a later firing has ended", || {
         assert_eq!(up.feature("ann", "n"), Value::Null);

@@ -2,8 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Flows, now_ms};
-use crate::support::{Cluster, Options, Site, wait_until};
+use crate::support::*;
 
 /// The delay is longer than the lease, so events stay on time while their node is being replaced.
 const TASKS: &str = r#"
@@ -30,18 +29,15 @@ fn firings_are_neither_lost_nor_repeated_when_a_tasks_node_dies_and_another_join
                 return false;
             }
             let id = times.len();
-            let batch = Value::from_iter(
-                (0..USERS).map(|user| json!({"user": user, "id": id, "ts": time})),
-            );
-            wait_until("the events are taken", || {
-                cluster.admin().post("/v1/events/t", batch.to_string()).status() == 200
-            });
+            let event = |user| json!({"user": user, "id": id, "ts": time});
+            let batch = Value::from_iter((0..USERS).map(event));
+            wait_until("the events are taken", || cluster.try_publish("t", &batch).status() == 200);
             times.push(time);
             holds()
         });
     };
     publish_until(&cluster, "windows fire", &|| !cluster.topic("All").is_empty());
-    let home = cluster.task("All")["nodes"][0].as_str().unwrap().to_owned();
+    let home = cluster.task("All")["nodes"][0].text().to_owned();
     cluster.kill_node(&home);
     let fired = cluster.topic("All").len();
     publish_until(&cluster, "windows fire elsewhere", &|| cluster.topic("All").len() > fired + 2);

@@ -1,16 +1,12 @@
 //! Tasks on a real Flink cluster. Each test tells a whole story, as a cluster is slow to start.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use roost_flink::LoopbackFlink;
 use serde_json::{Value, json};
 
-use super::{Flows, now_ms};
-use crate::support::{
-    Options, Output, PATIENCE, Process, Site, TempDir, Up, assert_contains, reserved_address,
-    roost, wait_for, wait_until, wait_within,
-};
+use crate::support::*;
 
 /// `NAME` becomes `Near` for the local engine, and `Far` for Flink.
 const TASK: &str = r#"register task NAME {
@@ -37,14 +33,13 @@ markup = '<img src="https://shop.example/a.png">'
 const USERS: usize = 20;
 
 fn flink_home() -> PathBuf {
-    let installed = || Path::new(env!("CARGO_MANIFEST_DIR")).join("target/flink");
-    std::env::var_os("FLINK_HOME").map_or_else(installed, PathBuf::from)
+    std::env::var_os("FLINK_HOME").map_or_else(|| project_file("target/flink"), PathBuf::from)
 }
 
 fn flow(arguments: &[&str], flink: &str) -> Output {
     let mut command =
         roost(&[&["flow"], arguments, &["--engine", "flink", "--flink", flink]].concat());
-    Process::start(command.env("FLINK_HOME", flink_home())).finish()
+    finish(command.env("FLINK_HOME", flink_home()))
 }
 
 struct Story {
@@ -55,8 +50,8 @@ struct Story {
 
 impl Story {
     fn submit(&self, text: &str, parallelism: &str) -> Output {
-        let (file, admin) =
-            (self.up.dir.write("far.jsflow", text), self.up.admin_address().to_string());
+        let file = self.up.dir.write("far.jsflow", text);
+        let admin = self.up.admin_address().to_string();
         flow(&["submit", &file, "--admin", &admin, "--parallelism", parallelism], &self.flink.url)
     }
 
@@ -72,13 +67,10 @@ impl Story {
     /// The features, the shared key and the stream are as the local engine's.
     fn await_agreement(&self) {
         let total = |name: &str| {
-            self.up
-                .run(&["export"])
-                .success()
-                .contains(&format!(r#""key":"{name}_total","value":"{}""#, self.views))
+            self.up.export().contains(&format!(r#""key":"{name}_total","value":"{}""#, self.views))
         };
         // Three JVMs share the cores with another test while the job starts.
-        wait_within(PATIENCE * 4, "both engines have every event", || {
+        wait_within(TIMEOUT * 4, "both engines have every event", || {
             (total("Near") && total("Far")).then_some(())
         });
         for user in (0..USERS).map(|number| format!("u{number}")) {
@@ -88,12 +80,9 @@ impl Story {
             });
         }
         let zeros = self.up.await_topic("Far_zeros", self.views.div_ceil(7));
-        let serials =
-            BTreeSet::from_iter(zeros.iter().map(|it| it["serial"].as_u64().unwrap() as usize));
-        assert_eq!(
-            (zeros.len(), serials),
-            (self.views.div_ceil(7), (0..self.views).step_by(7).collect())
-        );
+        let serials = BTreeSet::from_iter(zeros.iter().map(|it| it["serial"].number() as usize));
+        assert_eq!(zeros.len(), self.views.div_ceil(7));
+        assert_eq!(serials, (0..self.views).step_by(7).collect());
     }
 
     fn bid_status(&self, user: &str) -> u16 {
@@ -102,7 +91,7 @@ impl Story {
     }
 
     fn explanation(&self) -> String {
-        self.up.task("Far")["explanations"][0]["explanation"].as_str().unwrap().into()
+        self.up.task("Far")["explanations"][0]["explanation"].text().into()
     }
 
     fn await_state(&self, state: &str) -> Value {
@@ -112,8 +101,7 @@ impl Story {
     }
 
     fn subscriptions(&self) -> Vec<Value> {
-        let report = self.up.admin().get("/v1/topics").ok().json();
-        report["subscriptions"].as_array().unwrap().iter().map(|it| it["name"].clone()).collect()
+        column(self.up.get_json("/v1/topics")["subscriptions"].items(), "name")
     }
 }
 
@@ -128,14 +116,11 @@ fn a_live_task_feeds_bids_through_a_kill_an_upgrade_and_an_edit() {
     story.up.submit(&TASK.replace("NAME", "Near"));
     story.view_pages(600);
     assert_eq!(story.bid_status("u0"), 204);
-    assert_contains(&story.submit(&far, "2").success(), "Far   submitted  flink");
+    story.submit(&far, "2").prints("Far   submitted  flink");
     story.await_agreement();
     assert_eq!([story.bid_status("u0"), story.bid_status("stranger")], [200, 204]);
-    assert_contains(
-        &story.up.admin().post("/v1/tasks", &far).failed(409, "refused"),
-        "runs on Flink",
-    );
-    story.up.admin().post("/v1/tasks", far.replace("task Far", "task Rival")).expect(409);
+    story.up.try_submit(&far).refused(409, "runs on Flink");
+    story.up.try_submit(&far.replace("task Far", "task Rival")).expect(409);
 
     story.view_pages(600);
     story.flink.kill_task_manager();
@@ -162,7 +147,7 @@ fn a_live_task_feeds_bids_through_a_kill_an_upgrade_and_an_edit() {
     assert_eq!(story.subscriptions().len(), 1);
 
     // The job still holds the erased user's views, and counts them with the new one.
-    story.up.admin().request("DELETE", "/v1/users/u1", &[], "").ok();
+    story.up.erase("u1");
     for other in ["new-1", "new-2"] {
         let views = ["u1", other].map(|user| json!({ "user": user, "page": "home", "n": 1 }));
         story.up.publish("views", json!(views));
@@ -171,10 +156,7 @@ fn a_live_task_feeds_bids_through_a_kill_an_upgrade_and_an_edit() {
     assert_eq!(story.up.feature("u1", "Far_pages"), Value::Null);
 
     story.flink.kill_job_manager();
-    assert_contains(
-        story.await_state("failing")["error"].as_str().unwrap(),
-        "cannot reach Flink at",
-    );
+    assert_contains(story.await_state("failing")["error"].text(), "cannot reach Flink at");
     assert_eq!((story.bid_status("u0"), story.up.browser().count()), (200, 1));
     story.up.run(&["flow", "remove", "Far"]).success();
     assert_eq!(story.subscriptions().len(), 0);
@@ -183,36 +165,24 @@ fn a_live_task_feeds_bids_through_a_kill_an_upgrade_and_an_edit() {
 
 #[test]
 fn windows_of_time_backfill_and_go_on_and_a_run_over_files_prints_the_local_engines_lines() {
-    let (up, flink) =
-        (Up::start(Options::default()), LoopbackFlink::start(&flink_home(), 1).unwrap());
-    let story = Story { up, flink, views: 0 };
+    let up = Up::start(Options::default());
+    let story = Story { up, flink: LoopbackFlink::start(&flink_home(), 1).unwrap(), views: 0 };
     let far = r#"register task Far {
       window("views", range 1 second, delay 5 seconds) -> group into {n: sum($.n)} -> tostream; }"#;
     let second = |ago: i64| (now_ms() / 1000 - ago) * 1000;
     let old = second(600);
-    let events = format!(
-        "{}\n{}\n{}",
-        json!({ "ts": old, "n": 1 }),
-        json!({ "ts": old + 1, "n": 2 }),
-        json!({ "ts": old, "n": "x" })
-    );
+    let events = [(old, json!(1)), (old + 1, json!(2)), (old, json!("x"))];
+    let events = events.map(|(ts, n)| json!({ "ts": ts, "n": n }).to_string()).join("\n");
 
-    let (task, input) = (
-        story.up.dir.write("t.jsflow", far),
-        format!("views={}", story.up.dir.write("v.jsonl", &events)),
-    );
+    let task = story.up.dir.write("t.jsflow", far);
+    let input = format!("views={}", story.up.dir.write("v.jsonl", &events));
     let arguments = ["run", &task, "--input", &input];
-    let (near, on_flink) = (
-        crate::support::run(&[&["flow"], &arguments[..]].concat()),
-        flow(&arguments, &story.flink.url),
-    );
+    let near = run(&[&["flow"], &arguments[..]].concat());
+    let on_flink = flow(&arguments, &story.flink.url);
     assert_eq!((&on_flink.stdout, &on_flink.stderr), (&near.stdout, &near.stderr));
-    assert_contains(&on_flink.success(), r#""record":{"n":3}"#);
+    on_flink.prints(r#""record":{"n":3}"#);
     let zoned = far.replace("sum($.n)", r#"max(hour($.ts, "EST5EDT,M3.2.0,M11.1.0"))"#);
-    assert_contains(
-        &story.submit(&zoned, "1").failure(),
-        "`hour` cannot run: on Flink, a time zone",
-    );
+    story.submit(&zoned, "1").fails_with("`hour` cannot run: on Flink, a time zone");
     assert_eq!(story.subscriptions().len(), 0);
 
     story.up.publish("views", &events);
@@ -221,16 +191,11 @@ fn windows_of_time_backfill_and_go_on_and_a_run_over_files_prints_the_local_engi
     let soon = second(-2);
     story.up.publish("views", json!([{ "ts": soon, "n": 5 }, { "ts": old, "n": 9 }]));
     assert!(story.up.await_topic("Far", 2).contains(&json!({ "n": 5, "ts": soon + 1000 })));
-    let reasons = Value::from_iter(
-        story.up.await_topic("set-aside", 2).iter().map(|it| it["reason"].clone()),
-    )
-    .to_string();
-    assert_contains(&reasons, "need numbers, not a string");
-    assert_contains(&reasons, "after its windows had closed");
+    let reasons = json!(column(&story.up.await_topic("set-aside", 2), "reason")).to_string();
+    assert_contains_all(&reasons, &["need numbers, not a string", "after its windows had closed"]);
 
-    let gone =
-        format!("/v1/projects/p/subscriptions/{}", story.subscriptions()[0].as_str().unwrap());
-    story.up.admin().request("DELETE", &gone, &[], "").ok();
+    let gone = format!("/v1/projects/p/subscriptions/{}", story.subscriptions()[0].text());
+    story.up.admin().delete(&gone).ok();
     wait_until("the job's own failure shows", || {
         let error = story.up.task("Far")["error"].to_string();
         error.contains("restarts after: Roost answered 404")
@@ -243,14 +208,11 @@ fn windows_of_time_backfill_and_go_on_and_a_run_over_files_prints_the_local_engi
     let later = second(-2);
     story.up.publish("views", json!({ "ts": later, "n": 7 }));
     let sums = wait_for("the edited task fires", || {
-        let sums =
-            Vec::from_iter(story.up.await_topic("Edited", 1).iter().map(|it| it["n"].clone()));
+        let sums = column(&story.up.await_topic("Edited", 1), "n");
         sums.contains(&json!(7)).then_some(sums)
     });
-    assert!(
-        sums.iter().all(|sum| *sum == 5 || *sum == 7),
-        "old firings are not sent again: {sums:?}"
-    );
+    let are_recent = sums.iter().all(|sum| *sum == 5 || *sum == 7);
+    assert!(are_recent, "old firings are not sent again: {sums:?}");
 }
 
 #[test]
@@ -264,19 +226,14 @@ fn what_cannot_run_or_be_reached_is_refused_with_its_cause() {
     let fine = "window('t', range 1 minute) -> tostream";
     assert_contains(&submit(fine, &nowhere), &format!("cannot reach Flink at {nowhere}"));
     assert_contains(&submit(fine, &admin), "what answers there is not Flink");
-    assert_contains(
-        &submit("window('t', range 1 minute) -> write('a.csv')", &nowhere),
-        "because of the write at line 1",
-    );
-    assert_contains(
-        &submit("window('t', range 1 minute, lateness 1 minute) -> tostream", &nowhere),
-        "does not correct",
-    );
-    assert_contains(
-        &submit("read('a.csv', once) -> tostream", &nowhere),
-        "no access to the nodes' files",
-    );
+    for (text, cause) in [
+        ("window('t', range 1 minute) -> write('a.csv')", "because of the write at line 1"),
+        ("window('t', range 1 minute, lateness 1 minute) -> tostream", "does not correct"),
+        ("read('a.csv', once) -> tostream", "no access to the nodes' files"),
+    ] {
+        assert_contains(&submit(text, &nowhere), cause);
+    }
 
     let huge = "register task T { window('t', range 1 hour, every event) hint(rate: 10000000) -> group by $.k into {n: collect($)} -> tostream; }";
-    assert_contains(&up.admin().post("/v1/tasks", huge).failed(409, "refused"), "--engine flink");
+    up.try_submit(huge).refused(409, "--engine flink");
 }

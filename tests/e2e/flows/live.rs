@@ -2,8 +2,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{COUNT, Flows, json_lines, now_ms, with_folder};
-use crate::support::{Options, Site, TempDir, Up, assert_contains, wait_until};
+use super::{COUNT, with_folder};
+use crate::support::*;
 
 const SAMPLE: &str = r#"t = window("Source2", range 100 seconds ,10 seconds )
   -> group by $.key into {$.id, $.key, sum: sum($.num), $.text};
@@ -25,18 +25,12 @@ fn a_task_is_submitted_edited_kept_and_removed() {
 
     submit(&up, COUNT.into()).success();
     assert_eq!(counts(&up), [1, 2], "it has backfilled");
-    assert_contains(&up.run(&["flow", "list"]).success(), "Count");
-    assert_contains(
-        &up.run(&["flow", "explain", "Count"]).success(),
-        "`every event` is always stream",
-    );
+    up.run(&["flow", "list"]).prints("Count");
+    up.run(&["flow", "explain", "Count"]).prints("`every event` is always stream");
 
-    assert_contains(&submit(&up, COUNT.replace("count(", "cuont(")).failure(), "count.jsflow:3:");
-    assert_contains(&submit(&up, COUNT.replace("1 hour", "30 days")).failure(), "topics.retention");
-    assert_contains(
-        &submit(&up, COUNT.replace("\"n\"", "\"clicks_10m\"")).failure(),
-        "two features",
-    );
+    submit(&up, COUNT.replace("count(", "cuont(")).fails_with("count.jsflow:3:");
+    submit(&up, COUNT.replace("1 hour", "30 days")).fails_with("topics.retention");
+    submit(&up, COUNT.replace("\"n\"", "\"clicks_10m\"")).fails_with("two features");
     up.publish("pings", json!({"user": users[0]}));
     assert_eq!(counts(&up), [2, 2], "bad edits leave it running");
 
@@ -50,23 +44,20 @@ fn a_task_is_submitted_edited_kept_and_removed() {
 
     up.run(&["flow", "remove", "Count"]).success();
     wait_until("its features are gone", || counts(&up).iter().all(Value::is_null));
-    assert_contains(&up.run(&["flow", "remove", "Count"]).failure(), "no task is named");
-    assert_contains(&up.run(&["flow", "remove", "Clicks"]).failure(), "was not submitted");
+    up.run(&["flow", "remove", "Count"]).fails_with("no task is named");
+    up.run(&["flow", "remove", "Clicks"]).fails_with("was not submitted");
 }
 
 #[test]
 fn put_takes_the_named_task_and_can_replace_an_example() {
     let up = Up::start(Options::default());
-    let put =
-        |name: &str, text: &str| up.admin().request("PUT", &format!("/v1/tasks/{name}"), &[], text);
-    assert_contains(&put("Other", COUNT).failed(400, "refused"), "only Count");
+    let put = |name: &str, text: &str| up.admin().put(&format!("/v1/tasks/{name}"), text);
+    put("Other", COUNT).refused(400, "only Count");
     put("Clicks", &COUNT.replace("Count", "Clicks")).ok();
     up.publish("pings", json!({"user": "ann"}));
-    assert_eq!(
-        (up.feature("ann", "n"), &up.task("Clicks")["source"]),
-        (json!(1), &json!("submitted"))
-    );
-    up.admin().request("DELETE", "/v1/tasks/Clicks", &[], "").ok();
+    assert_eq!(up.feature("ann", "n"), 1);
+    assert_eq!(up.task("Clicks")["source"], "submitted");
+    up.admin().delete("/v1/tasks/Clicks").ok();
     assert_eq!(up.task("Clicks")["source"], "file");
 }
 
@@ -74,17 +65,11 @@ fn put_takes_the_named_task_and_can_replace_an_example() {
 fn the_published_sample_backfills_across_nodes_from_events_in_any_order() {
     let up = Up::start(Options::default());
     let start = 1_700_000_000_000i64;
-    let event = |user: String, id, at: i64, num| json!({"user": user, "id": id, "ts": start + at, "key": "tea", "num": num, "text": "x"});
-    up.publish(
-        "Source1",
-        json!([event("a".into(), 1, 91_000, 20), event("b".into(), 2, 92_000, 5)]),
-    );
-    up.publish(
-        "Source2",
-        json!([event(up.user_on("node-1"), 4, 12_000, 4), event(up.user_on("node-2"), 3, 1000, 3)]),
-    );
-    let task = up.submit(SAMPLE);
-    assert_eq!((&task["scope"], &task["state"]), (&json!("one node"), &json!("running")));
+    let event = |user: &str, id, at: i64, num| json!({"user": user, "id": id, "ts": start + at, "key": "tea", "num": num, "text": "x"});
+    up.publish("Source1", json!([event("a", 1, 91_000, 20), event("b", 2, 92_000, 5)]));
+    let [ann, bob] = [up.user_on("node-1"), up.user_on("node-2")];
+    up.publish("Source2", json!([event(&ann, 4, 12_000, 4), event(&bob, 3, 1000, 3)]));
+    assert_has(&up.submit(SAMPLE), json!({"scope": "one node", "state": "running"}));
     let row =
         |sum, end: i64| json!({"id": 1, "key": "tea", "sum": sum, "text": "x", "ts": start + end});
     assert_eq!(up.topic("JsFlowSample"), [row(7, 100_000), row(4, 110_000)]);
@@ -128,20 +113,16 @@ fn a_late_event_corrects_its_window_and_a_later_one_is_set_aside() {
     let time = now_ms() - 5000;
     up.publish("t", json!([{"ts": time + 30 * 60_000, "n": 100}, {"ts": time, "n": 1}]));
     up.await_topic("Sums", 1);
-    up.publish(
-        "t",
-        json!([{"ts": time, "n": 2}, {"ts": time - 3_600_000, "n": 4}, {"ts": time, "n": "x"}]),
-    );
+    let too_late = json!({"ts": time - 3_600_000, "n": 4});
+    up.publish("t", json!([{"ts": time, "n": 2}, too_late, {"ts": time, "n": "x"}]));
     let sums = up.await_topic("Sums", 2);
-    assert_eq!(
-        (&sums[0]["sum"], &sums[1]["sum"], &sums[1]["ts"]),
-        (&json!(1), &json!(3), &sums[0]["ts"])
-    );
+    assert_eq!(sums[0]["sum"], 1);
+    assert_has(&sums[1], json!({"sum": 3, "ts": sums[0]["ts"]}));
     assert!(sums[1]["corrected_at"].as_i64() > sums[0]["corrected_at"].as_i64());
 
     let aside = up.await_topic("set-aside", 2);
     assert_eq!((&aside[0]["record"]["n"], &aside[1]["record"]["n"]), (&json!(4), &json!("x")));
-    assert_contains(aside[0]["reason"].as_str().unwrap(), "after its windows had closed");
+    assert_contains(aside[0]["reason"].text(), "after its windows had closed");
     wait_until("they are counted", || {
         up.task("Sums")["late"] == 1 && up.task("Sums")["failed"] == 1
     });
@@ -154,15 +135,14 @@ fn a_task_reads_and_writes_only_under_its_folder() {
             "register task Copy {{ read({path:?}, every 100 ms) -> write(\"out/copy.jsonl\") }}"
         )
     };
-    let refusal =
-        |up: &Up, path: &str| up.admin().post("/v1/tasks", text(path)).failed(400, "refused");
+    let refusal = |up: &Up, path: &str| up.try_submit(&text(path)).failed(400, "refused");
     assert_contains(&refusal(&Up::start(Options::default()), "in.csv"), "flow.folder");
 
     let (folder, up) = with_folder();
     let outside = TempDir::default();
-    std::os::unix::fs::symlink(outside.write("secret.csv", "a\n1\n"), folder.path("link.csv"))
-        .unwrap();
-    for path in ["../in.csv", "link.csv", &outside.path("secret.csv")] {
+    let secret = outside.write("secret.csv", "a\n1\n");
+    std::os::unix::fs::symlink(&secret, folder.path("link.csv")).unwrap();
+    for path in ["../in.csv", "link.csv", &secret] {
         assert_contains(&refusal(&up, path), "cannot use a file");
     }
     assert_contains(&refusal(&up, "in.csv"), "in.csv");

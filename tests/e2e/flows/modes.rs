@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{COUNT, Flows, now_ms};
-use crate::support::{Options, Site, TempDir, Up, assert_contains, wait_until};
+use super::COUNT;
+use crate::support::*;
 
 /// Without the example tasks, which would take their share.
 fn with_budget(memory: &str) -> Up {
@@ -15,9 +15,8 @@ fn a_task_that_does_not_fit_is_refused_with_advice() {
     let up = with_budget("16MiB");
     up.submit(COUNT);
     let hungry = COUNT.replace("event)", "event) hint(rate: 50000)");
-    let refusal = up.admin().post("/v1/tasks", hungry).failed(409, "refused");
-    assert_contains(&refusal, "window at line 2 of Count");
-    assert_contains(&refusal, "flow.memory");
+    let refusal = up.try_submit(&hungry).failed(409, "refused");
+    assert_contains_all(&refusal, &["window at line 2 of Count", "flow.memory"]);
     assert_eq!(up.task("Count")["text"], COUNT);
 }
 
@@ -35,10 +34,8 @@ fn a_running_task_changes_mode_with_no_gap_or_repeat() {
     let mut publish_until = |mode: &str| {
         wait_until(&format!("it runs as {mode}"), || {
             let time = now_ms();
-            up.publish(
-                "t",
-                Value::from_iter((0..50).map(|k| json!({"ts": time, "k": k % 10, "n": 1}))),
-            );
+            let event = |k| json!({"ts": time, "k": k % 10, "n": 1});
+            up.publish("t", Value::from_iter((0..50).map(event)));
             events.push(time);
             let task = up.task("Sums");
             task["mode"] == mode && task["firings"].as_u64() > Some(0)
@@ -48,7 +45,7 @@ fn a_running_task_changes_mode_with_no_gap_or_repeat() {
     // The largest task that is admitted can only be stream, and leaves no room for another.
     let mut rates = std::iter::successors(Some(30.0), |rate| Some(rate * 0.99)).take(500);
     let hinted = |rate| COUNT.replace("event)", &format!("event) hint(rate: {rate:.3})"));
-    assert!(rates.any(|rate: f64| up.admin().post("/v1/tasks", hinted(rate)).status() == 200));
+    assert!(rates.any(|rate: f64| up.try_submit(&hinted(rate)).status() == 200));
     publish_until("batch");
     up.run(&["flow", "remove", "Count"]).success();
     publish_until("stream");

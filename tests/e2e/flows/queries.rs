@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Flows, json_lines, with_folder};
-use crate::support::{Options, Site, TempDir, Up, assert_contains, run, wait_until};
+use super::with_folder;
+use crate::support::*;
 
 #[test]
 fn the_same_file_gives_the_same_rows_over_files_and_live() {
@@ -20,47 +20,38 @@ fn the_same_file_gives_the_same_rows_over_files_and_live() {
     let file = folder.write("open.sql", text.replace("ROOMS", &rooms));
     let printed = json_lines(&run(&["flow", "run", &file, &inputs[0], &inputs[1]]).success());
     let record = json!({"name": "Kitchen", "Temp": 60});
-    assert_eq!(
-        printed,
-        [json!({"task": "open", "window_end": 1700000000000_i64, "record": record})]
-    );
+    let line = json!({"task": "open", "window_end": 1700000000000_i64, "record":record});
+    assert_eq!(printed, [line]);
 
     folder.write("open.sql", text.replace("ROOMS", "rooms.csv"));
-    assert_contains(&up.run(&["flow", "submit", &file]).success(), "running");
+    up.run(&["flow", "submit", &file]).prints("running");
     up.publish("heat", heat);
     up.publish("doors", doors);
     let mut live = up.await_topic("open", 1);
     live[0].as_object_mut().unwrap().remove("ts");
     assert_eq!(live, [record]);
     let explanation = up.run(&["flow", "explain", "open"]).success();
-    ["join at line 1", "Candidates", "(chosen)"]
-        .iter()
-        .for_each(|it| assert_contains(&explanation, it));
+    assert_contains_all(&explanation, &["join at line 1", "Candidates", "(chosen)"]);
     let on_flink =
         up.run(&["flow", "submit", &file, "--engine=flink", "--flink=http://127.0.0.1:1"]);
-    assert_contains(&on_flink.failure(), "only on Roost's own engine");
+    on_flink.fails_with("only on Roost's own engine");
 }
 
 #[test]
 fn a_declared_stream_takes_only_what_fits_until_it_is_removed() {
     let (dir, mut up) = (TempDir::default(), Up::start(Options::default()));
     let file = dir.write("streams.sql", "CREATE STREAM alarm (message string NOT NULL);");
-    assert_contains(
-        &up.run(&["flow", "submit", &file]).success(),
-        "alarm (message string NOT NULL)",
-    );
+    up.run(&["flow", "submit", &file]).prints("alarm (message string NOT NULL)");
     up.restart();
-    let refusal = up.admin().post("/v1/events/alarm", r#"{"message":5}"#).failed(400, "refused");
-    assert_contains(&refusal, r#"has the type string for "message", not integer"#);
+    up.try_publish("alarm", r#"{"message":5}"#)
+        .refused(400, r#"has the type string for "message", not integer"#);
     up.submit("INSERT INTO alarm SELECT message FROM raw");
     up.publish("raw", r#"[{"message":"fire"},{"other":1}]"#);
     assert_eq!(up.await_topic("alarm", 1)[0]["message"], "fire");
-    assert_contains(up.await_topic("set-aside", 1)[0]["reason"].as_str().unwrap(), "needs a value");
+    assert_contains(up.await_topic("set-aside", 1)[0]["reason"].text(), "needs a value");
     up.run(&["flow", "remove", "alarm"]).success();
     up.publish("alarm", r#"{"message":5}"#);
-    let own =
-        up.admin().post("/v1/tasks", "CREATE STREAM set-aside (n int)").failed(400, "refused");
-    assert_contains(&own, "Roost's own");
+    up.try_submit("CREATE STREAM set-aside (n int)").refused(400, "Roost's own");
 }
 
 #[test]
@@ -74,11 +65,10 @@ fn a_query_and_a_task_work_their_common_filter_out_once() {
     up.publish("heat", Value::from_iter((0..200).map(|n| json!({"user": n, "n": n}))));
     assert_eq!(up.await_topic("hot", 10).len(), 10);
     wait_until("the task has counted", || {
-        up.topic("Sum").iter().map(|it| it["n"].as_u64().unwrap()).sum::<u64>() == 10
+        up.topic("Sum").iter().map(|it| it["n"].number()).sum::<u64>() == 10
     });
-    let nodes = up.admin().get("/v1/nodes").ok().json()["nodes"].as_array().unwrap().clone();
-    let total =
-        |name: &str| nodes.iter().map(|it| it["events"][name].as_u64().unwrap()).sum::<u64>();
+    let nodes = up.get_json("/v1/nodes")["nodes"].items().to_vec();
+    let total = |name: &str| nodes.iter().map(|it| it["events"][name].number()).sum::<u64>();
     // On a busy machine, a node may be too slow for a few, which then come from the log.
     assert!(total("filtered") <= 200 && total("shared") > 0, "{nodes:?}");
     assert_eq!(up.task("hot")["events"], 200);

@@ -1,21 +1,16 @@
 //! Roost's cookie stays one visitor's: past caches, other sites and its own lifetime.
 
 use std::collections::BTreeSet;
-use std::net::TcpStream;
 
-use crate::support::{
-    App, Browser, Client, Options, Process, Site, Up, reserved_address, shell, wait_until,
-};
+use crate::support::*;
 
-fn behind_roost(options: Options, headers: &'static [&'static str]) -> (App, Up) {
-    let app = App::start(|exchange| exchange.respond(200, headers, "page"));
-    let up = Up::start(options.set("app", &app.address));
-    (app, up)
+fn page_with_headers(options: Options, headers: &'static [&'static str]) -> (App, Up) {
+    behind_roost(options, |exchange| exchange.respond(200, headers, "page"))
 }
 
 #[test]
 fn haproxys_cache_keeps_a_public_page_but_never_a_visitors_cookie() {
-    let (app, up) = behind_roost(Options::default(), &["Cache-Control: public, max-age=600"]);
+    let (app, up) = page_with_headers(Options::default(), &["Cache-Control: public, max-age=600"]);
     let (front, router) = (reserved_address(), up.router());
     let settings = format!(
         "defaults\n mode http\n timeout connect 1m\n timeout client 1m\n timeout server 1m\n\
@@ -24,12 +19,7 @@ fn haproxys_cache_keeps_a_public_page_but_never_a_visitors_cookie() {
          http-response cache-store pages\n server roost {router}\n"
     );
     let file = up.dir.write("haproxy.cfg", settings);
-    let command = format!("PATH=$PATH:/usr/sbin; exec haproxy -db -n 100 -f {file}");
-    let haproxy = Process::start(&mut shell(&command, &up.dir));
-    wait_until("HAProxy listens", || {
-        assert!(!haproxy.has_exited(), "{}", haproxy.stderr());
-        TcpStream::connect(front).is_ok()
-    });
+    let _haproxy = start_front_proxy(&format!("haproxy -db -n 100 -f {file}"), front, &up.dir);
     let mut visitors = [(); 3].map(|()| Client::new(front));
     visitors.iter_mut().for_each(|visitor| drop(visitor.get("/").ok()));
     assert_eq!(BTreeSet::from_iter(visitors.iter().map(Client::user)).len(), 3);
@@ -51,7 +41,7 @@ fn a_reply_with_our_cookie_loses_every_field_that_lets_a_shared_cache_store_it()
         "Edge-Control: max-age=600",
         "X-Accel-Expires: 600",
     ];
-    let (_app, up) = behind_roost(Options::default(), FOR_CACHES);
+    let (_app, up) = page_with_headers(Options::default(), FOR_CACHES);
     let mut browser = up.browser();
     let mut for_caches = |path| {
         let fields = browser.get(path).headers.into_iter();
@@ -69,12 +59,11 @@ fn a_reply_with_our_cookie_loses_every_field_that_lets_a_shared_cache_store_it()
 
 #[test]
 fn a_post_back_from_a_payment_page_leaves_the_visitor_who_they_were() {
-    let app = App::start(|exchange| {
+    let (app, up) = behind_roost(Options::default(), |exchange| {
         let page = format!("<main>{} as {}</main>", exchange.request.target(), exchange.user());
         exchange.body();
         exchange.respond(200, &["Content-Type: text/html", "Cache-Control: no-store"], page);
     });
-    let up = Up::start(Options::default().set("app", &app.address));
     let browser = Browser::start();
     // Chromium sends `Sec-Fetch-*` to a loopback address, and over plain HTTP to no other host.
     for host in ["127.0.0.1", "shop.test"] {
@@ -106,7 +95,7 @@ fn a_post_back_from_a_payment_page_leaves_the_visitor_who_they_were() {
 #[test]
 fn a_strict_cookie_is_not_replaced_by_a_link_and_a_sync_pixel_gets_one() {
     let options = Options::default().set("bidder.sync_targets", "adx=https://adx.example/");
-    let (_app, up) = behind_roost(options.set("cookie.same_site", "strict"), &[]);
+    let (_app, up) = page_with_headers(options.set("cookie.same_site", "strict"), &[]);
     let gets_one = |path, site: &str, destination: &str| {
         let sent = [format!("Sec-Fetch-Site: {site}"), format!("Sec-Fetch-Dest: {destination}")];
         up.browser().request("GET", path, &[&sent[0], &sent[1]], "").header("set-cookie").is_some()
@@ -120,7 +109,7 @@ fn a_strict_cookie_is_not_replaced_by_a_link_and_a_sync_pixel_gets_one() {
 #[test]
 fn a_returning_visitors_cookie_is_renewed_and_then_kept_from_shared_caches() {
     let options = Options::default().set("cookie.lifetime", "20s");
-    let (_app, up) = behind_roost(options, &["Cache-Control: public"]);
+    let (_app, up) = page_with_headers(options, &["Cache-Control: public"]);
     let mut browser = up.browser();
     let minted = browser.get("/").ok().header("set-cookie").unwrap().to_owned();
     for _ in 0..2 {
@@ -136,11 +125,10 @@ fn a_returning_visitors_cookie_is_renewed_and_then_kept_from_shared_caches() {
 
 #[test]
 fn no_renewal_undoes_an_apps_logout() {
-    let app = App::start(|exchange| match exchange.request.target() {
+    let (_app, up) = behind_roost(Options::default(), |exchange| match exchange.request.target() {
         "/logout" => exchange.respond(200, &["Set-Cookie: roost_uid=; Max-Age=0"], ""),
         _ => exchange.ok(""),
     });
-    let up = Up::start(Options::default().set("app", &app.address));
     let cookie = "Cookie: roost_uid=0b9f3c1e-5a7d-4e2b-9c41-7f6e5d4c3b2a";
     let reply = up.browser().request("GET", "/logout", &[cookie], "").ok();
     assert_eq!(reply.all("set-cookie"), ["roost_uid=; Max-Age=0"]);

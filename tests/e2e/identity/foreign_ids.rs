@@ -3,17 +3,12 @@
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use serde_json::json;
 
-use crate::flows::Flows;
-use crate::support::{Memcached, Options, Site, Up};
+use crate::support::*;
 
 const IDS: [&str; 4] = ["josé", "oauth/idp:7731", "a,b", "100%"];
 
 fn in_path(id: impl AsRef<[u8]>) -> String {
     percent_encode(id.as_ref(), NON_ALPHANUMERIC).to_string()
-}
-
-fn erase(up: &Up, id: impl AsRef<[u8]>) {
-    up.admin().request("DELETE", &format!("/v1/users/{}", in_path(id)), &[], "").ok();
 }
 
 #[test]
@@ -22,23 +17,20 @@ fn erasure_reaches_keys_by_either_spelling_and_they_stay_gone() {
     let (mut store, long) = (up.store("node-1"), "x".repeat(200));
     store.set("{jose}:cart", "another's");
     for (number, id) in IDS.into_iter().chain([&*long]).enumerate() {
-        let digest = up.user(&in_path(id))["user"].as_str().unwrap().to_owned();
+        let digest = up.user(&in_path(id))["user"].text().to_owned();
         let mut keys = vec![format!("{{{id}}}:cart"), format!("{{{digest}}}:theme")];
         keys.extend((!id.contains(':')).then(|| format!("profile:{id}")));
         keys.iter().for_each(|key| store.set(key, "x"));
         assert_eq!(up.user(&digest)["keys"].as_object().unwrap().len(), keys.len(), "{id}");
-        erase(&up, if number % 2 == 0 { id } else { &digest });
+        up.erase(&in_path(if number % 2 == 0 { id } else { &digest }));
         assert!(keys.iter().all(|key| store.get(key).is_none()), "{id}");
     }
     let latin = |store: &mut Memcached, command: &[u8]| store.wire.send(command).line().unwrap();
     assert_eq!(latin(&mut store, b"set {jos\xe9}:cart 0 0 1\r\nx\r\n"), "STORED");
-    erase(&up, b"jos\xe9");
+    up.erase(&in_path(b"jos\xe9"));
     assert_eq!(latin(&mut store, b"get {jos\xe9}:cart\r\n"), "END");
     up.restart();
-    assert_eq!(
-        up.run(&["export"]).success(),
-        "{\"key\":\"{jose}:cart\",\"value\":\"another's\"}\n"
-    );
+    assert_eq!(up.export(), "{\"key\":\"{jose}:cart\",\"value\":\"another's\"}\n");
 }
 
 #[test]
@@ -61,9 +53,7 @@ fn a_feature_is_one_key_for_events_the_socket_and_bids() {
         assert_eq!(up.store("node-1").ask(&format!("delete {key}")), "DELETED");
         assert_eq!(campaign_for(id), "shoes");
         up.admin().post("/v1/keys", json!({ "key": key, "value": 2 }).to_string()).ok();
-        assert_eq!(
-            (campaign_for(id), up.feature(&in_path(id), "clicks_10m")),
-            ("come-back".into(), 2.into())
-        );
+        assert_eq!(campaign_for(id), "come-back");
+        assert_eq!(up.feature(&in_path(id), "clicks_10m"), 2);
     }
 }

@@ -5,7 +5,7 @@ mod foreign_ids;
 
 use std::collections::BTreeSet;
 
-use crate::support::{App, Client, Cluster, Options, Site, Up};
+use crate::support::*;
 
 const COUNT: &str = "/_roost/count";
 
@@ -41,18 +41,15 @@ fn a_malformed_cookie_is_replaced_and_never_reaches_a_key() {
         assert_eq!(browser.count(), 1);
         assert_eq!(browser.user().len(), 36);
     }
-    let keys = up.run(&["export"]).success();
+    let keys = up.export();
     assert!(keys.lines().count() == cookies.len() && !keys.contains("evil"), "{keys}");
 }
 
 #[test]
 fn the_cookie_follows_its_settings() {
-    let up = Up::start(
-        (Options::default().set("cookie.name", "who").set("cookie.same_site", "none"))
-            .set("cookie.secure", true)
-            .set("cookie.lifetime", "1h")
-            .set("cookie.domain", "shop.example"),
-    );
+    let options = Options::default().set("cookie.name", "who").set("cookie.same_site", "none");
+    let options = options.set("cookie.secure", true).set("cookie.lifetime", "1h");
+    let up = Up::start(options.set("cookie.domain", "shop.example"));
     let first = up.browser().post(COUNT, "").ok();
     let (cookie, attributes) = first.header("set-cookie").unwrap().split_once("; ").unwrap();
     let expected = "HttpOnly; SameSite=None; Secure; Path=/; Domain=shop.example; Max-Age=3600";
@@ -65,14 +62,13 @@ fn the_cookie_follows_its_settings() {
 
 #[test]
 fn an_existing_header_or_cookie_names_the_user() {
-    let app = App::start(|exchange| {
+    let options = Options::default().set("identity.header", "X-Id").set("identity.cookie", "sid");
+    let (_app, up) = behind_roost(options, |exchange| {
         let key = exchange.key("seen");
         exchange.store().set(&key, "1");
         let user = exchange.user().to_owned();
         exchange.ok(user);
     });
-    let options = Options::default().set("identity.header", "X-Id").set("identity.cookie", "sid");
-    let up = Up::start(options.set("app", &app.address));
     let user = |headers: &[&str]| {
         let reply = up.browser().request("GET", "/", headers, "").ok();
         assert_eq!(reply.header("set-cookie"), None);

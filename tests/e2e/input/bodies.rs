@@ -2,9 +2,7 @@
 
 use serde_json::json;
 
-use super::gzip;
-use crate::flows::Flows;
-use crate::support::{Options, Site, Up, assert_contains};
+use crate::support::*;
 
 const GZIP: &str = "Content-Encoding: gzip";
 const TOPIC: &str = "/v1/projects/p/topics/orders";
@@ -57,7 +55,7 @@ fn a_post_may_name_its_method_in_a_header() {
     post_as("PUT", TOPIC, "{}").ok();
     let update = json!({"topic": {"labels": {"team": "shop"}}, "updateMask": "labels"});
     post_as("PATCH", TOPIC, &update.to_string()).ok();
-    assert_eq!(up.admin().get(TOPIC).ok().json()["labels"]["team"], "shop");
+    assert_eq!(up.get_json(TOPIC)["labels"]["team"], "shop");
 
     let page = post_as("GET", "/v1/projects/p/topics", "pageSize=1&pageToken=ordera").ok().json();
     assert_eq!(page["topics"], json!([up.admin().get(TOPIC).json()]));

@@ -3,11 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::utf_16;
-use crate::flows::{Flows, now_ms};
-use crate::support::{
-    Message, Options, Output, Site, TempDir, Up, assert_contains, run, wait_until,
-};
+use crate::support::*;
 
 const COUNTS: &str = r#"register task Counts {
   window("events", range 1 hour, every event)
@@ -29,6 +25,10 @@ fn publish_message(up: &Up, data: impl AsRef<[u8]>) -> Message {
     up.admin().post(&format!("{TOPIC}:publish"), body.to_string())
 }
 
+fn publish_file(up: &Up, name: &str, content: impl AsRef<[u8]>) -> Output {
+    up.run(&["topic", "publish", "events", &up.dir.write(name, content)])
+}
+
 fn run_over(task: &str, name: &str, content: impl AsRef<[u8]>) -> Output {
     let dir = TempDir::default();
     let input = format!("events={}", dir.write(name, content));
@@ -37,8 +37,7 @@ fn run_over(task: &str, name: &str, content: impl AsRef<[u8]>) -> Output {
 
 #[track_caller]
 fn records(output: Output) -> Value {
-    let record = |line| serde_json::from_str::<Value>(line).unwrap()["record"].take();
-    output.success().lines().map(record).collect()
+    column(&json_lines(&output.success()), "record").into()
 }
 
 #[test]
@@ -51,7 +50,7 @@ fn half_a_surrogate_pair_is_counted_by_every_way_in() {
     up.submit(COUNTS);
     let terms = json!({"topic": "projects/p/topics/events"}).to_string();
     up.await_topic("events", 1);
-    up.admin().request("PUT", "/v1/projects/p/subscriptions/all", &[], terms).ok();
+    up.admin().put("/v1/projects/p/subscriptions/all", terms).ok();
 
     let data = BASE64_STANDARD.encode(event);
     let body = format!(r#"{{"messages":[{{"data":"{data}","attributes":{{"a":"\ud83d"}}}}]}}"#);
@@ -87,10 +86,10 @@ fn a_time_in_another_unit_is_refused_by_every_way_in() {
     for (time, cause) in times {
         let event = json!({"user": "ann", "ts": time}).to_string();
         let refusals = [
-            up.admin().post("/v1/events/events", &event).failed(400, "refused"),
+            up.try_publish("events", &event).failed(400, "refused"),
             up.browser().post("/_roost/events/events", &event).failed(400, "refused"),
             publish_message(&up, &event).expect(400).text(),
-            up.run(&["topic", "publish", "events", &up.dir.write("e.jsonl", &event)]).failure(),
+            publish_file(&up, "e.jsonl", &event).failure(),
             run_over(TOTALS, "e.jsonl", &event).failure(),
         ];
         refusals.iter().for_each(|refusal| assert_contains(refusal, cause));
@@ -109,16 +108,15 @@ fn ids_in_a_table_keep_their_digits() {
     assert_eq!(records(run_over(&by_client, "e.csv", format!("client,ts\n{rows}"))), apart);
 
     let up = counting();
-    up.run(&["topic", "publish", "events", &up.dir.write("e.csv", format!("user,ts\n{rows}"))])
-        .success();
+    publish_file(&up, "e.csv", format!("user,ts\n{rows}")).success();
     let mut users = Vec::from_iter(up.topic("events").iter().map(|it| it["user"].to_string()));
     users.sort();
     assert_eq!(users, ids.map(|id| format!("{id:?}")));
 
     let rounded = run_over(TOTALS, "e.csv", "user,ts\n1.23457E+11,0\n");
-    assert_contains(&rounded.failure(), "line 2: 1.23457E+11 in the column \"user\"");
+    rounded.fails_with("line 2: 1.23457E+11 in the column \"user\"");
     let as_float = run_over(TOTALS, "e.jsonl", r#"{"user":1854093321.1700000001,"ts":0}"#);
-    assert_contains(&as_float.failure(), "`user` must be an integer or a string");
+    as_float.fails_with("`user` must be an integer or a string");
 }
 
 #[test]
@@ -142,8 +140,7 @@ fn a_whole_float_names_the_same_user_as_its_integer() {
     let events = ["1001", "1001.0", "\"1001\""].map(|it| format!(r#"{{"user":{it},"title":"a"}}"#));
     up.publish("events", events.join("\n"));
     publish_message(&up, &events[1]).ok();
-    let table = up.dir.write("e.csv", ",user,title\n0,1001.0,a\n");
-    up.run(&["topic", "publish", "events", &table]).success();
+    publish_file(&up, "e.csv", ",user,title\n0,1001.0,a\n").success();
     assert_eq!(up.feature("1001", "n"), json!({"a": 5}));
 }
 
@@ -163,7 +160,7 @@ fn an_id_that_repeats_counts_once_in_files_as_on_a_cluster() {
     let output = run_over(TOTALS, "e.jsonl", &events);
     assert_contains(&output.stderr, "e.jsonl, line 2: this event repeats");
     assert_eq!(records(output), json!([["ann", 3], ["bob", 1], [null, 1]]));
-    let reply = counting().admin().post("/v1/events/events", events).ok().json();
+    let reply = counting().try_publish("events", events).ok().json();
     assert_eq!(reply, json!({"accepted": 5, "duplicates": 3}));
 }
 
@@ -173,9 +170,9 @@ fn python_s_nan_is_named_as_the_cause() {
     for number in ["NaN", "-Infinity"] {
         let event = format!(r#"{{"ts":0,"key":"é","value":{number}}}"#);
         let refusals = [
-            up.admin().post("/v1/events/events", format!("{{}}\n{event}")).failed(400, "refused"),
+            up.try_publish("events", format!("{{}}\n{event}")).failed(400, "refused"),
             up.admin().post("/v1/keys", &event).failed(400, "refused"),
-            up.run(&["topic", "publish", "events", &up.dir.write("e.jsonl", &event)]).failure(),
+            publish_file(&up, "e.jsonl", &event).failure(),
             run_over(TOTALS, "e.jsonl", &event).failure(),
             run_over(TOTALS, "e.json", format!("[\n{event}]")).failure(),
         ];

@@ -1,14 +1,8 @@
 //! Every kind of file may have a byte order mark, and none may be malformed.
 
-use std::fs::File;
-
 use serde_json::{Value, json};
 
-use super::{gzip, utf_16};
-use crate::flows::Flows;
-use crate::support::{
-    Options, Process, Site, TempDir, Up, assert_contains, project_file, roost, run,
-};
+use crate::support::*;
 
 const TASK: &str = "register task Cafe { window('t', range 1 s) -> tostream }";
 const WORKER: &str = "export const queries = { all: 'SELECT n FROM t' };\n\
@@ -24,7 +18,7 @@ fn settings_tasks_and_campaigns_are_read_in_utf_16() {
     ];
     let check = || run(&["config", "check", &dir.path("roost.toml")]);
     files.iter().for_each(|(name, text)| drop(dir.write(name, utf_16(text))));
-    assert_contains(&check().success(), "is valid");
+    check().prints("is valid");
     for (name, text) in files {
         // Half a surrogate pair.
         dir.write(name, [utf_16(text), vec![0x3d, 0xd8]].concat());
@@ -37,18 +31,14 @@ fn settings_tasks_and_campaigns_are_read_in_utf_16() {
 #[test]
 fn bodies_are_read_with_any_mark() {
     let up = Up::start(Options::default());
-    let bid = std::fs::read_to_string(project_file("examples/bid-request.json")).unwrap();
+    let bid = project_text("examples/bid-request.json");
+    let messages = r#"{"messages":[{"data":"AA"}]}"#;
     let calls = [
         ("POST", "/v1/events/t", r#"{"name":"é"}"#, r#""accepted":1"#),
         ("POST", "/v1/keys", r#"{"key":"k","value":"é"}"#, r#""imported":1"#),
         ("POST", "/v1/tasks?check", TASK, "Cafe"),
         ("PUT", "/v1/workers/w", WORKER, "running"),
-        (
-            "POST",
-            "/v1/projects/p/topics/t:publish",
-            r#"{"messages":[{"data":"AA"}]}"#,
-            "messageIds",
-        ),
+        ("POST", "/v1/projects/p/topics/t:publish", messages, "messageIds"),
         ("POST", "/v1/topics/t/tail", r#"{"last":1}"#, "cursor"),
         ("PUT", "/v1/campaigns", "campaign = []", "unconfirmed"),
     ];
@@ -62,10 +52,7 @@ fn bodies_are_read_with_any_mark() {
         let malformed = send([body.as_bytes(), b"\xe9"].concat());
         assert_contains(&malformed.expect(400).text(), "the text is not UTF-8");
     }
-    assert_eq!(
-        Value::from_iter(up.topic("t").iter().map(|it| it["name"].clone())),
-        json!(["é", "é"])
-    );
+    assert_eq!(column(&up.topic("t"), "name"), ["é", "é"]);
     assert_eq!(up.store("node-1").get("k").unwrap(), "é");
     up.run(&["worker", "deploy", &up.dir.write("w2.js", utf_16(WORKER))]).success();
 }
@@ -90,11 +77,10 @@ fn an_import_may_be_an_array_in_any_layout() {
     }
     up.admin().post("/v1/keys", keys(7).to_string()).ok();
     assert_imported(7);
-    let input = File::open(up.dir.write("keys.json", utf_16(&keys(8).to_string()))).unwrap();
-    let mut import = roost(&["import", "-", "--admin", &up.admin_address().to_string()]);
-    Process::start_with_input(&mut import, input).finish().success();
+    let input = up.dir.write("keys.json", utf_16(&keys(8).to_string()));
+    up.run_with_input(&["import", "-"], &input).success();
     let cut = up.dir.write("cut.json", keys(9).to_string().trim_end_matches(']'));
-    assert_contains(&up.run(&["import", &cut]).failure(), "cut short");
+    up.run(&["import", &cut]).fails_with("cut short");
     assert_imported(8);
 }
 
@@ -103,6 +89,6 @@ fn a_task_has_the_same_lines_with_any_line_end() {
     for end in ["\n", "\r\n", "\r"] {
         let dir = TempDir::default();
         let task = dir.write("t.jsflow", format!("// Counts.{end}{end}{TASK}"));
-        assert_contains(&run(&["flow", "explain", &task]).success(), "window at line 3");
+        run(&["flow", "explain", &task]).prints("window at line 3");
     }
 }

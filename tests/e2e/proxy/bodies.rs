@@ -1,8 +1,7 @@
 use std::net::{Shutdown, TcpStream};
 use std::thread;
 
-use super::{behind_roost, echo};
-use crate::support::{Latch, Options, Site, Wire};
+use crate::support::*;
 
 const LARGE: usize = 20 << 20;
 
@@ -79,14 +78,13 @@ fn a_client_that_expects_100_continue_gets_it() {
 #[test]
 fn an_answer_that_comes_before_the_upload_ends_reaches_the_client() {
     let finished = Latch::default();
-    let hold_open = finished.clone();
     let (_app, up) = behind_roost(Options::default().set("counter", true), move |exchange| {
         if exchange.request.method() == "GET" {
             return exchange.ok("");
         }
         exchange.respond(413, &["Connection: close"], "too much");
         if exchange.request.target() == "/stays" {
-            hold_open.wait();
+            finished.wait();
         }
         exchange.close();
     });
@@ -109,11 +107,11 @@ fn an_answer_that_comes_before_the_upload_ends_reaches_the_client() {
 
 #[test]
 fn an_unread_upload_does_not_hold_up_the_next_request() {
-    let (_app, up) =
-        behind_roost(Options::default().set("threads", 1).set("counter", true), |exchange| {
-            exchange.respond(200, &["Connection: close"], "");
-            exchange.close();
-        });
+    let options = Options::default().set("threads", 1).set("counter", true);
+    let (_app, up) = behind_roost(options, |exchange| {
+        exchange.respond(200, &["Connection: close"], "");
+        exchange.close();
+    });
     // Small enough for the sockets' buffers, so that each sender believes that it was read.
     let mut browser = up.browser();
     for size in [60_000, 100_000, 1_000_000].repeat(10) {
@@ -160,7 +158,7 @@ fn an_upload_that_breaks_off_is_the_clients_fault_and_never_looks_whole() {
     let chunked = "Transfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n";
     start("Content-Length: 9\r\n\r\nabc").reply().failed(408, "refused");
     start(chunked).reply().failed(408, "unknown");
-    assert!(!was_whole.recv_timeout(crate::support::PATIENCE).unwrap());
+    assert!(!was_whole.recv_timeout(TIMEOUT).unwrap());
     start(&format!("{chunked}not a size\r\n")).reply().failed(400, "unknown");
     assert!(was_whole.try_iter().all(|whole| !whole));
 }

@@ -1,12 +1,6 @@
 //! HAProxy and nginx in front, set up as the manual says.
 
-use std::net::TcpStream;
-
-use serde_json::Value;
-
-use crate::support::{
-    Client, Options, Process, Site, Up, blocks, python, reserved_address, shell, wait_until,
-};
+use crate::support::*;
 
 /// `start` gets the manual's settings, with this test's addresses, and gives a command.
 fn check_behind(language: &str, start: impl Fn(&Up, &str) -> String) {
@@ -17,19 +11,12 @@ fn check_behind(language: &str, start: impl Fn(&Up, &str) -> String) {
         .replace("10.0.0.2:80", &front.to_string())
         .replace("10.0.0.11:8080", &up.router().to_string())
         .replace("port 8081", &format!("port {}", up.admin_address().port()));
-    let command = format!("PATH=$PATH:/usr/sbin; exec {}", start(&up, &settings));
-    let proxy = Process::start(&mut shell(&command, &up.dir));
-    wait_until("it listens", || {
-        assert!(!proxy.has_exited(), "{}", proxy.stderr());
-        TcpStream::connect(front).is_ok()
-    });
+    let _proxy = start_front_proxy(&start(&up, &settings), front, &up.dir);
     let mut visitor = Client::new(front);
     assert_eq!([visitor.count(), visitor.count()], [1, 2]);
 
     let mut check = python("tests/e2e/proxy/websocket_check.py");
-    let printed =
-        Process::start(check.args([app.to_string(), front.to_string()])).finish().success();
-    let seen: Value = serde_json::from_str(&printed).unwrap();
+    let seen = finish(check.args([app.to_string(), front.to_string()])).success_json();
     assert_eq!(seen["x-forwarded-for"], "127.0.0.1, 127.0.0.1");
     assert_eq!(seen["x-forwarded-host"], front.to_string());
     assert!(seen["x-roost-user"].is_string() && seen["forwarded"].is_null(), "{seen}");

@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{behind_roost, echo};
-use crate::support::{App, Options, Site, TempDir, Up, Wire, assert_contains};
+use crate::support::*;
 
 #[test]
 fn the_app_sees_the_request_with_our_headers_and_without_the_clients() {
@@ -91,11 +90,9 @@ fn the_client_sees_the_apps_cookies_beside_ours_and_no_hop_by_hop_header() {
     assert!(cookies[2].starts_with("roost_uid="));
     assert!(reply.all("x-roost-node")[0].starts_with("node-"));
     let names: BTreeSet<&str> = reply.headers.iter().map(|(name, _)| &**name).collect();
-    assert_eq!(
-        names,
-        ["cache-control", "content-length", "date", "set-cookie", "x-request-id", "x-roost-node"]
-            .into()
-    );
+    let expected =
+        ["cache-control", "content-length", "date", "set-cookie", "x-request-id", "x-roost-node"];
+    assert_eq!(names, expected.into());
     assert_eq!((reply.text(), app.requests().len()), ("busy".into(), 1));
 }
 
@@ -193,8 +190,8 @@ fn an_app_may_listen_on_a_unix_socket() {
 #[test]
 fn without_an_app_other_paths_are_not_found() {
     let up = Up::start(Options::default());
-    assert_contains(&up.browser().get("/shop").failed(404, "refused"), "--app");
-    let wrong_method = up.browser().request("PUT", "/_roost/count", &[], "").expect(405);
+    up.browser().get("/shop").refused(404, "--app");
+    let wrong_method = up.browser().put("/_roost/count", "").expect(405);
     assert_eq!(wrong_method.header("allow"), Some("GET, POST"));
 }
 
@@ -265,10 +262,8 @@ fn trailers_pass_both_ways_but_for_ours() {
             let lines = std::iter::repeat_with(|| exchange.wire.line().unwrap()).skip(3);
             seen = lines.take_while(|line| !line.is_empty()).collect();
         }
-        exchange
-            .wire
-            .send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTrailer: x-sum\r\n\r\n");
-        exchange.wire.send_chunk(format!("saw {seen}")).send("0\r\nX-Sum: 7\r\n\r\n");
+        let head = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTrailer: x-sum\r\n\r\n";
+        exchange.wire.send(head).send_chunk(format!("saw {seen}")).send("0\r\nX-Sum: 7\r\n\r\n");
     });
     let upload = "Transfer-Encoding: chunked\r\nTrailer: X-Sum, X-Roost-User, X-Real-IP\r\n\r\n\
                   1\r\na\r\n0\r\nX-Sum: 5\r\nX-Roost-User: mallory\r\nX-Real-IP: 192.0.2.7\r\n\r\n";

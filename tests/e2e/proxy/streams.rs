@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use super::{behind_roost, echo};
-use crate::support::{App, Cluster, Exchange, Latch, Message, Options, Site, Up, Wire, wait_until};
+use crate::support::*;
 
 const SWITCH: &str = "HTTP/1.1 101 X\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
 
@@ -29,6 +28,13 @@ fn upgrade(router: SocketAddr, user: &str, first: &str) -> (Wire, Message) {
     );
     let reply = wire.send(head + first).head().unwrap();
     (wire, reply)
+}
+
+/// Asks for `path`, and reads the head of a successful reply.
+fn start_download(router: SocketAddr, path: &str) -> Wire {
+    let mut wire = Wire::tcp(router);
+    wire.send(format!("GET {path} HTTP/1.1\r\nHost: a\r\n\r\n")).head().unwrap().ok();
+    wire
 }
 
 fn by_header() -> Options {
@@ -58,7 +64,7 @@ fn a_message_whose_write_is_not_in_the_queue_never_reaches_the_client() {
         Cluster::start(&["a"], by_header().set("app", &app.address).set("timeouts.gate", "2s"));
     let (mut socket, _) = upgrade(cluster.router(), "ann", "safe\r\n");
     assert_eq!(socket.line().unwrap(), "safe");
-    cluster.redis.process().signal(Signal::STOP);
+    cluster.redis.process().pause();
     assert_eq!(socket.send("unsafe\r\n").rest(), b"");
 }
 
@@ -73,22 +79,20 @@ fn a_silent_websocket_ends_and_a_switch_that_nobody_asked_for_is_refused() {
 #[test]
 fn events_may_pause_for_longer_than_a_download() {
     let goes_on = Latch::default();
-    let waits = goes_on.clone();
     let (_app, up) = behind_roost(Options::default().set("timeouts.body", "1s"), move |exchange| {
         let kind = &exchange.request.target()[1..];
         let head =
             format!("HTTP/1.1 200 X\r\nContent-Type: {kind}\r\nTransfer-Encoding: chunked\r\n\r\n");
         exchange.wire.send(head).send_chunk("data: 1\n\n");
-        waits.wait();
+        goes_on.wait();
         let _ = exchange.wire.try_send("9\r\ndata: 2\n\n\r\n");
     });
-    let [mut events, mut download] =
-        ["text/event-stream;charset=utf-8", "text/plain"].map(|kind| {
-            let mut wire = Wire::tcp(up.router());
-            wire.send(format!("GET /{kind} HTTP/1.1\r\nHost: a\r\n\r\n")).head().unwrap().ok();
-            assert_eq!(wire.chunk().unwrap(), b"data: 1\n\n");
-            wire
-        });
+    let paths = ["/text/event-stream;charset=utf-8", "/text/plain"];
+    let [mut events, mut download] = paths.map(|path| {
+        let mut wire = start_download(up.router(), path);
+        assert_eq!(wire.chunk().unwrap(), b"data: 1\n\n");
+        wire
+    });
     assert_eq!(download.rest(), b"", "the later of the two has timed out");
     goes_on.open();
     assert_eq!(events.chunk().unwrap(), b"data: 2\n\n");
@@ -97,26 +101,20 @@ fn events_may_pause_for_longer_than_a_download() {
 #[test]
 fn a_stop_ends_streams_that_the_app_keeps_open() {
     let hangs_up = Latch::default();
-    let waits = hangs_up.clone();
     let app = App::start(move |exchange| {
         let events = "HTTP/1.1 200 X\r\nContent-Type: text/event-stream\r\n\r\n";
         exchange.wire.send(if exchange.request.target() == "/chat" { SWITCH } else { events });
-        waits.wait();
+        hangs_up.wait();
     });
     let options = by_header().set("app", &app.address).set("timeouts.body", "1h");
     let mut cluster = Cluster::start(&["a"], options);
-    let listen = |router| {
-        let mut wire = Wire::tcp(router);
-        wire.send("GET /events HTTP/1.1\r\nHost: a\r\n\r\n").head().unwrap().ok();
-        wire
-    };
     let mut router = cluster.spawn_role("router");
-    let mut events = listen(router.address("/router"));
+    let mut events = start_download(router.address("/router"), "/events");
     assert!(router.terminate().success());
     assert_eq!(events.chunk().unwrap(), b"", "a router ends them in good order");
 
-    let (mut events, (mut socket, _)) =
-        (listen(cluster.router()), upgrade(cluster.router(), "ann", ""));
+    let mut events = start_download(cluster.router(), "/events");
+    let (mut socket, _) = upgrade(cluster.router(), "ann", "");
     let mut node = cluster.take_node("a");
     node.signal(Signal::TERM);
     assert_eq!((events.chunk().unwrap(), socket.rest()), (vec![], vec![]), "and so does a node");

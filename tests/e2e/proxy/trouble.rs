@@ -3,10 +3,7 @@ use std::thread;
 
 use rustix::process::Signal;
 
-use super::{behind_roost, echo};
-use crate::support::{
-    App, Latch, Options, PATIENCE, Site, TempDir, Up, Wire, assert_contains, wait_until,
-};
+use crate::support::*;
 
 #[test]
 fn a_connection_that_the_app_closed_while_idle_costs_no_502() {
@@ -21,7 +18,7 @@ fn a_connection_that_the_app_closed_while_idle_costs_no_502() {
     let mut browser = up.browser();
     for _ in 0..100 {
         assert_eq!(browser.post("/", "order").ok().text(), "order");
-        was_closed.recv_timeout(PATIENCE).unwrap();
+        was_closed.recv_timeout(TIMEOUT).unwrap();
     }
     assert_eq!(app.requests().len(), 100);
 }
@@ -60,11 +57,10 @@ fn an_app_that_is_down_is_a_refusal_until_it_is_up() {
 #[test]
 fn a_slow_app_times_out_and_its_late_answer_goes_to_nobody() {
     let release = Latch::default();
-    let released = release.clone();
     let (app, up) = behind_roost(Options::default().set("timeouts.app", "1s"), move |exchange| {
         let target = exchange.request.target().to_owned();
         if target == "/slow" {
-            released.wait();
+            release.wait();
         }
         exchange.ok(target);
     });
@@ -86,9 +82,8 @@ fn a_client_that_never_finishes_its_head_is_dropped() {
 #[test]
 fn sigterm_lets_a_request_in_flight_end() {
     let release = Latch::default();
-    let released = release.clone();
     let (app, mut up) = behind_roost(Options::default(), move |exchange| {
-        released.wait();
+        release.wait();
         exchange.store().set_noreply(&exchange.key("last"), "words");
         exchange.ok("done");
     });

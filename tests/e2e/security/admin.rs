@@ -1,16 +1,15 @@
-use crate::support::{Options, Process, Site, TempDir, Up, Wire, assert_contains, roost, run};
+use crate::support::*;
 
 const TOKEN: &str = "a-token-of-some-length";
 
 #[test]
 fn a_listener_leaves_loopback_only_when_told_how() {
     let dir = TempDir::default();
-    for (key, needed) in
-        [("admin", "ROOST_ADMIN_TOKEN"), ("memcached", "memcached_beyond_loopback")]
-    {
+    let cases = [("admin", "ROOST_ADMIN_TOKEN"), ("memcached", "memcached_beyond_loopback")];
+    for (key, needed) in cases {
         for address in ["0.0.0.0:0", "[::]:0"] {
             let options = Options::default().set("data_dir", dir.path("data")).set(key, address);
-            assert_contains(&Process::spawn(&["up"], &options).finish().failure(), needed);
+            Process::spawn(&["up"], &options).finish().fails_with(needed);
         }
         let file = dir.write("roost.toml", format!("{key} = '0.0.0.0:0'"));
         assert_contains(&run(&["config", "check", &file]).stderr, needed);
@@ -25,27 +24,22 @@ fn a_listener_leaves_loopback_only_when_told_how() {
 fn with_a_token_only_probes_and_the_page_are_open() {
     let up = Up::start(Options::default().set("admin_token", TOKEN));
     let bearer = format!("Authorization: bearer {TOKEN}");
+    let basic = format!("Authorization: Basic {TOKEN}");
     let routes = up.admin().request("GET", "/v1", &[&bearer], "").ok().json();
-    for route in routes["routes"].as_array().unwrap() {
-        let (method, path) = route.as_str().unwrap().split_once(' ').unwrap();
+    for route in routes["routes"].items() {
+        let (method, path) = route.text().split_once(' ').unwrap();
         let expected = match path {
             "/" | "/healthz" | "/readyz" => 200,
             _ if path.starts_with("/v1/flink/jobs/") => 403,
             _ => 401,
         };
-        for shown in
-            [&[][..], &[&bearer[..bearer.len() - 1]], &[&*format!("Authorization: Basic {TOKEN}")]]
-        {
+        for shown in [&[][..], &[&bearer[..bearer.len() - 1]], &[&*basic]] {
             let reply = up.admin().request(&method.replace('*', "GET"), path, shown, "");
             assert_eq!(reply.status(), expected, "{route} {shown:?}");
         }
     }
-    assert_contains(&up.run(&["status"]).failure(), "set ROOST_ADMIN_TOKEN");
-    let mut status = roost(&["status", "--admin", &up.admin_address().to_string()]);
-    assert_contains(
-        &Process::start(status.env("ROOST_ADMIN_TOKEN", TOKEN)).finish().success(),
-        "node-2",
-    );
+    up.run(&["status"]).fails_with("set ROOST_ADMIN_TOKEN");
+    finish(up.command(&["status"]).env("ROOST_ADMIN_TOKEN", TOKEN)).prints("node-2");
 }
 
 #[test]

@@ -1,10 +1,6 @@
 use std::fs;
 
-use crate::input::utf_16;
-use crate::support::{
-    App, Client, Cluster, Options, Output, Process, Redis, Site, TempDir, Up, Wire,
-    assert_contains, blocks, roost, shell, wait_until,
-};
+use crate::support::*;
 
 /// An authority, and certificates for 127.0.0.1 and 127.0.0.2, made as the manual says.
 struct Authority(TempDir);
@@ -15,7 +11,7 @@ impl Authority {
         let script =
             script.replace("10.0.0.5 10.0.0.11 10.0.0.12 10.0.0.13", "127.0.0.1 127.0.0.2");
         let dir = TempDir::default();
-        Process::start(&mut shell(&script, &dir)).finish().success();
+        run_shell(&script, &dir).success();
         Self(dir)
     }
 
@@ -31,7 +27,7 @@ impl Authority {
     }
 
     fn run(&self, script: &str) -> Output {
-        Process::start(&mut shell(script, &self.0)).finish()
+        run_shell(script, &self.0)
     }
 
     fn curl(&self, arguments: &str) -> Output {
@@ -39,19 +35,15 @@ impl Authority {
     }
 
     fn roost(&self, args: &[&str]) -> Output {
-        Process::start(roost(args).env("SSL_CERT_FILE", self.0.path("ca.pem"))).finish()
+        finish(roost(args).env("SSL_CERT_FILE", self.0.path("ca.pem")))
     }
 }
 
 #[test]
 fn the_router_speaks_both_http_versions_and_says_so_to_the_app() {
-    let app = App::start(|exchange| {
-        let body = exchange.body();
-        exchange.ok(body);
-    });
     let authority = Authority::new();
-    let options = authority.everywhere().set("app", &app.address).with_examples();
-    let up = Up::start(options.set("admin_tls", true));
+    let options = authority.everywhere().with_examples().set("admin_tls", true);
+    let (app, up) = behind_roost(options, echo);
     let (url, upload) = (format!("https://{}", up.router()), "0123456789".repeat(300_000));
     authority.0.write("upload", &upload);
     for (flag, version) in [("--http2", "HTTP/2 200"), ("--http1.1", "HTTP/1.1 200")] {
@@ -67,13 +59,10 @@ fn the_router_speaks_both_http_versions_and_says_so_to_the_app() {
     let bid = r#"{"id":"1","imp":[{"id":"1","secure":1,"banner":{"w":300,"h":250}}],"user":{"buyeruid":"a"}}"#;
     let reply = authority.curl(&format!("-d '{bid}' {url}/openrtb2/bid")).success();
     assert_contains(&reply, &format!("{url}/openrtb2/bill"));
-    assert_contains(&up.browser().get("/").failed(400, "refused"), "use https");
+    up.browser().get("/").refused(400, "use https");
     let admin = format!("https://{}", up.admin_address());
-    assert_contains(&authority.roost(&["status", "--admin", &admin]).success(), "node-1");
-    assert_contains(
-        &Authority::new().roost(&["status", "--admin", &admin]).failure(),
-        "certificate",
-    );
+    authority.roost(&["status", "--admin", &admin]).prints("node-1");
+    Authority::new().roost(&["status", "--admin", &admin]).fails_with("certificate");
 }
 
 #[test]
@@ -81,22 +70,17 @@ fn hosts_count_consistently_over_tls_and_a_caller_that_differs_is_told_why() {
     let authority = Authority::new();
     let cluster = Cluster::start(&["a", "b"], authority.everywhere());
     let router = format!("https://{}", cluster.router());
-    authority
-        .roost(&["bench", "consistency", "--router", &router, "--clients", "8", "--requests", "10"])
-        .success();
+    let load = ["bench", "consistency", "--router", &router, "--clients", "8", "--requests", "10"];
+    authority.roost(&load).success();
     let node = cluster.node("a").address("/nodes/0/listen");
-    assert_contains(
-        &authority.curl(&format!("https://{node}/_roost/count")).success(),
-        "only its own cluster",
-    );
+    authority.curl(&format!("https://{node}/_roost/count")).prints("only its own cluster");
 
-    let (stranger, plain) =
-        (Authority::new(), ["peer_tls.ca_file", "peer_tls.cert_file", "peer_tls.key_file"]);
+    let stranger = Authority::new();
+    let plain = ["peer_tls.ca_file", "peer_tls.cert_file", "peer_tls.key_file"];
     let plain = plain.iter().fold(cluster.options.clone(), |options, key| options.set(key, ""));
     let trusts_another = plain.clone().set("peer_tls.ca_file", stranger.0.path("ca.pem"));
-    for (options, cause) in
-        [(plain, "set peer_tls.ca_file"), (trusts_another, "invalid peer certificate")]
-    {
+    let cases = [(plain, "set peer_tls.ca_file"), (trusts_another, "invalid peer certificate")];
+    for (options, cause) in cases {
         let router = Process::spawn(&["router"], &options);
         let mut admin = Client::new(router.address("/admin"));
         wait_until(cause, || admin.get("/readyz").failed(503, "refused").contains(cause));
@@ -115,7 +99,7 @@ fn a_node_s_certificate_must_name_its_host() {
 
     cluster.add_node_with("b", &authority.pair(cluster.options.clone(), "peer_tls", "127.0.0.1"));
     wait_until("one good node makes it ready", || cluster.admin().get("/readyz").status() == 200);
-    assert_contains(&cluster.admin().get("/metrics").ok().text(), "roost_unreachable_nodes 1");
+    assert_contains(&cluster.metrics(), "roost_unreachable_nodes 1");
 }
 
 #[test]
@@ -126,10 +110,10 @@ fn a_renewed_certificate_is_served_and_a_broken_one_is_not() {
     let replace = |name| fs::copy(new.0.path(name), old.0.path(name)).unwrap();
     replace("127.0.0.1.pem");
     up.process.wait_for_log("is not the key of the first certificate");
-    assert_contains(&old.curl(&count).success(), "count");
+    old.curl(&count).prints("count");
     replace("127.0.0.1.key");
     up.process.wait_for_log("serving a new certificate");
-    assert_contains(&new.curl(&count).success(), "count");
+    new.curl(&count).prints("count");
 }
 
 #[test]
@@ -152,8 +136,6 @@ fn pem_files_may_be_in_utf_16() {
         authority.0.write(name, utf_16(&fs::read_to_string(authority.0.path(name)).unwrap()));
     }
     let up = Up::start(authority.everywhere().set("admin_tls", true));
-    assert_eq!(
-        authority.curl(&format!("https://{}/healthz", up.admin_address())).success(),
-        "ok\n"
-    );
+    let probe = format!("https://{}/healthz", up.admin_address());
+    assert_eq!(authority.curl(&probe).success(), "ok\n");
 }

@@ -9,10 +9,7 @@ mod upgrade;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::{
-    Options, Process, TempDir, Up, assert_contains, blocks, project_file, reserved_address, shell,
-    wait_until,
-};
+use crate::support::*;
 
 const ARCHIVE: &str = "roost-backup.tar.gz";
 const SNAPSHOT: &str = "roost-backup.rdb";
@@ -22,10 +19,10 @@ fn step(heading: &str, number: usize) -> String {
 }
 
 fn follow(script: &str, dir: &TempDir) -> String {
-    Process::start(&mut shell(script, dir)).finish().success()
+    run_shell(script, dir).success()
 }
 
-/// With TLS and a password, as the manual's cluster has it.
+/// This Redis has TLS and a password, as the manual's cluster has it.
 struct Redis {
     _server: Process,
     dir: TempDir,
@@ -68,18 +65,12 @@ fn options(dir: &TempDir) -> Options {
         .set("flush_every", "1h")
 }
 
-fn start_with(options: Options, dir: TempDir) -> Up {
-    let process = Process::spawn(&["up"], &options);
-    process.ready();
-    Up { process, options, dir }
-}
-
 fn start(dir: TempDir) -> Up {
-    start_with(options(&dir), dir)
+    Up::start_in(options(&dir), dir)
 }
 
 fn start_on(redis: &Redis) -> Up {
-    start_with(redis.options(), TempDir::default())
+    Up::start_in(redis.options(), TempDir::default())
 }
 
 fn keep(dir: &TempDir, name: &str) -> PathBuf {
@@ -155,13 +146,13 @@ fn a_newer_format_is_refused_and_left_untouched() {
     dir.write("roost-data/backend/format", "99\n");
     let digest = || follow("find roost-data -type f | sort | xargs cksum", &dir);
     let before = digest();
-    assert_contains(&Process::spawn(&["up"], &options(&dir)).finish().failure(), "99");
+    Process::spawn(&["up"], &options(&dir)).finish().fails_with("99");
     assert_eq!(digest(), before);
 
     let redis = restore_redis(folder);
     redis.ask("hset 'roost:{m0}:state' format 99");
     let changes = || redis.ask("info persistence | grep rdb_changes");
     let before = changes();
-    assert_contains(&Process::spawn(&["up"], &redis.options()).finish().failure(), "99");
+    Process::spawn(&["up"], &redis.options()).finish().fails_with("99");
     assert_eq!(changes(), before);
 }

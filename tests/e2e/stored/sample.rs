@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Process, Site, Up, wait_for, wait_until};
+use crate::support::*;
 
 const TASK: &str = r#"register task Orders {
   window("orders", range 3650 days, every event)
@@ -21,7 +21,7 @@ const SUBSCRIPTION: &str = "/v1/projects/p/subscriptions/billing";
 
 fn order(up: &Up, user: &str, amount: u64) -> Value {
     let event = json!({ "user": user, "amount": amount, "id": amount.to_string() });
-    up.admin().post("/v1/events/orders", event.to_string()).ok().json()
+    up.try_publish("orders", event).ok().json()
 }
 
 fn pull(up: &Up) -> Value {
@@ -43,13 +43,13 @@ pub fn store(up: &mut Up) {
         flushing = up.options.clone();
     }
 
-    let put = |path, body| up.admin().request("PUT", path, &[], body).ok();
+    let put = |path, body| up.admin().put(path, body).ok();
     put("/v1/tasks/Orders", TASK);
     put("/v1/workers/watcher", WORKER);
     put("/v1/campaigns", CAMPAIGNS);
     up.admin().post("/v1/campaigns/paused/pause", "").ok();
     order(up, "bob", 9);
-    assert!(up.admin().request("DELETE", "/v1/users/bob", &[], "").status() < 300);
+    assert!(up.admin().delete("/v1/users/bob").status() < 300);
     put(SUBSCRIPTION, r#"{"topic":"projects/p/topics/orders"}"#);
     order(up, "ann", 1);
     let acknowledged = json!({ "ackIds": [pull(up)[0]["ackId"]] });
@@ -59,31 +59,30 @@ pub fn store(up: &mut Up) {
     let bid = wait_for("a bid", || {
         Some(up.browser().post("/openrtb2/bid", BID)).filter(|it| it.status() == 200)
     });
-    let url = bid.json()["seatbid"][0]["bid"][0]["burl"]
-        .as_str()
-        .unwrap()
-        .replace("${AUCTION_PRICE}", "2");
+    let url = bid.json()["seatbid"][0]["bid"][0]["burl"].text().replace("${AUCTION_PRICE}", "2");
     assert!(up.browser().get(&url[url.find("/openrtb2").unwrap()..]).status() < 300);
-    let day = up.admin().get("/v1/spend").ok().json()["day"].clone();
+    let day = up.get_json("/v1/spend")["day"].clone();
     let mut store = up.store("node-2");
-    store.set("day", day.as_str().unwrap());
+    store.set("day", day.text());
     store.set("{ann}:queued", "2");
     assert_eq!(store.ask("delete {ann}:deleted"), "DELETED");
     store.sync();
 }
 
 pub fn check(up: &Up) {
-    let get = |path: &str| up.admin().get(path).ok().json();
     assert_eq!(up.user("ann")["keys"], json!({ "{ann}:flushed": "1", "{ann}:queued": "2" }));
     assert_eq!(order(up, "ann", 2)["duplicates"], 1);
     let waiting = pull(up);
-    assert_eq!(waiting.as_array().unwrap().len(), 1, "{waiting}");
+    assert_eq!(waiting.items().len(), 1, "{waiting}");
     order(up, "ann", 4);
     wait_until("the window is rebuilt", || up.user("ann")["features"] == json!({ "spent": 7 }));
     assert_eq!([&up.user("bob")["keys"], &up.user("bob")["features"]], [&json!({}); 2]);
-    wait_until("the worker runs", || get("/v1/workers/watcher")["state"] == "running");
-    let campaigns = &get("/v1/campaigns")["campaigns"];
+    wait_until("the worker runs", || up.get_json("/v1/workers/watcher")["state"] == "running");
+    let campaigns = &up.get_json("/v1/campaigns")["campaigns"];
     assert_eq!([&campaigns[0]["id"], &campaigns[1]["state"]], ["open", "paused"]);
     let day = wait_for("the shared key is here", || up.store("node-1").get("day"));
-    assert_eq!(get(&format!("/v1/spend?day={day}"))["campaigns"][0]["spend"], "0.002000000");
+    assert_eq!(
+        up.get_json(&format!("/v1/spend?day={day}"))["campaigns"][0]["spend"],
+        "0.002000000"
+    );
 }

@@ -5,7 +5,7 @@
 use serde_json::json;
 
 use super::{restore_embedded, restore_redis, start, start_on};
-use crate::support::{Cluster, Options, Process, Site, Up, assert_contains, project_file};
+use crate::support::*;
 
 const FIXTURE: &str = "tests/e2e/stored/format-1-foreign-ids";
 const IDS: usize = 40;
@@ -19,16 +19,16 @@ fn check(mut up: Up) {
         store.set(&format!("{id}:changed"), "3");
     }
     let view = up.user("jos%C3%A9");
-    let by_digest = format!("{{{}}}:cart", view["user"].as_str().unwrap());
+    let by_digest = format!("{{{}}}:cart", view["user"].text());
     assert_eq!(view["keys"], json!({ "{josé}:cart": "apples", by_digest: "plums" }));
     assert_eq!(view["features"], json!({ "score": 5 }));
-    let exported = up.run(&["export"]).success();
+    let exported = up.export();
     assert_contains(&exported, r#""value":"apples","flags":7,"expires_at":4102444800000"#);
     assert_eq!(exported.lines().count(), 3 * IDS + 4);
 
-    up.admin().request("DELETE", "/v1/users/jos%C3%A9", &[], "").ok();
+    up.erase("jos%C3%A9");
     up.restart();
-    assert_eq!(up.run(&["export"]).success().lines().count(), 3 * IDS + 1);
+    assert_eq!(up.export().lines().count(), 3 * IDS + 1);
     let mut store = up.store("node-2");
     assert!((0..IDS).all(|number| store.get(&format!("{{idp:{number}}}:changed")).unwrap() == "3"));
     assert!(!up.process.stderr().contains("upgrading"));

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::{io, thread};
 
-use super::{Memcached, Message, PATIENCE, Wire};
+use super::{Memcached, Message, TIMEOUT, Wire};
 
 /// One request to the app. The handler must answer it or close the connection.
 pub struct Exchange<'a> {
-    /// The head only. [`body`](Self::body) reads the rest.
+    /// This is only the head. [`body`](Self::body) reads the rest.
     pub request: Message,
     pub wire: &'a mut Wire,
     /// Numbers the app's connections from 0.
@@ -55,8 +55,14 @@ impl Exchange<'_> {
     }
 }
 
+/// A handler that answers with the request's body.
+pub fn echo(exchange: &mut Exchange) {
+    let body = exchange.body();
+    exchange.ok(body);
+}
+
 pub struct App {
-    /// For the setting `app`.
+    /// This is the value for the setting `app`.
     pub address: String,
     seen: Arc<Mutex<Vec<Message>>>,
     stopped: Arc<AtomicBool>,
@@ -123,10 +129,25 @@ impl Drop for App {
 }
 
 /// Lets a test and its app wait for each other. Once open, it stays open.
-#[derive(Clone, Default)]
-pub struct Latch(Arc<(Mutex<bool>, Condvar)>);
+#[derive(Clone, Copy)]
+pub struct Latch(&'static (Mutex<bool>, Condvar));
+
+impl Default for Latch {
+    /// It is leaked, so that a `move` closure can take a copy.
+    fn default() -> Self {
+        Self(Box::leak(Box::default()))
+    }
+}
 
 impl Latch {
+    /// Gives an app's handler that answers only once the latch is open.
+    pub fn holding_replies(self) -> impl Fn(&mut Exchange) + Send + Sync {
+        move |exchange| {
+            self.wait();
+            exchange.ok("");
+        }
+    }
+
     pub fn open(&self) {
         *self.0.0.lock().unwrap() = true;
         self.0.1.notify_all();
@@ -134,8 +155,8 @@ impl Latch {
 
     #[track_caller]
     pub fn wait(&self) {
-        let (is_open, changed) = &*self.0;
-        let waited = changed.wait_timeout_while(is_open.lock().unwrap(), PATIENCE, |open| !*open);
+        let (is_open, changed) = self.0;
+        let waited = changed.wait_timeout_while(is_open.lock().unwrap(), TIMEOUT, |open| !*open);
         let timed_out = waited.unwrap().1.timed_out();
         assert!(!timed_out, "the latch never opened");
     }

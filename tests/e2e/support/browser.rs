@@ -7,7 +7,7 @@ use std::process::Command;
 use base64::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Client, Process, TempDir, wait_for};
+use super::{Client, Json, Process, TempDir, wait_for};
 
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 
@@ -23,8 +23,8 @@ impl Browser {
     pub const ENTER: &str = "\u{e007}";
 
     pub fn start() -> Self {
-        let (driver, profile) =
-            (Process::start(Command::new("chromedriver").arg("--port=0")), TempDir::default());
+        let driver = Process::start(Command::new("chromedriver").arg("--port=0"));
+        let profile = TempDir::default();
         let port: u16 = wait_for("chromedriver listens", || {
             driver.stdout().split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
         });
@@ -49,7 +49,7 @@ impl Browser {
         let address = SocketAddr::from(([127, 0, 0, 1], port));
         let body = json!({ "capabilities": { "alwaysMatch": wanted } }).to_string();
         let reply = Client::new(address).post("/session", body).ok().json();
-        let session = format!("/session/{}", reply["value"]["sessionId"].as_str().unwrap());
+        let session = format!("/session/{}", reply["value"]["sessionId"].text());
         Self { address, session, _driver: driver, _profile: profile }
     }
 
@@ -62,7 +62,7 @@ impl Browser {
     #[track_caller]
     fn act(&self, selector: &str, verb: &str, body: Value) {
         let found = self.post("element", json!({ "using": "css selector", "value": selector }));
-        self.post(&format!("element/{}/{verb}", found[ELEMENT].as_str().unwrap()), body);
+        self.post(&format!("element/{}/{verb}", found[ELEMENT].text()), body);
     }
 
     pub fn open(&self, url: &str) {
@@ -99,36 +99,35 @@ impl Browser {
         self.post("execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
     }
 
-    /// Until the page shows `part`. Any run of white space counts as one space.
+    /// Waits until the page shows `part`. Any run of white space counts as one space.
     #[track_caller]
     pub fn sees(&self, part: &str) {
         let shown = || {
             let text = self.evaluate("document.querySelector('main')?.innerText ?? ''");
-            Vec::from_iter(text.as_str().unwrap().split_whitespace()).join(" ")
+            Vec::from_iter(text.text().split_whitespace()).join(" ")
         };
         let started = std::time::Instant::now();
         wait_for(part, || {
             let text = shown();
-            assert!(started.elapsed() < super::PATIENCE / 2, "{part:?} is not in: {text}");
+            assert!(started.elapsed() < super::TIMEOUT / 2, "{part:?} is not in: {text}");
             text.contains(part).then_some(())
         });
     }
 
     /// Script errors and breaches of the page's policy, since the last call.
     pub fn errors(&self) -> Vec<Value> {
-        let mut entries =
-            self.post("se/log", json!({ "type": "browser" })).as_array().unwrap().clone();
+        let mut entries = self.post("se/log", json!({ "type": "browser" })).items().to_vec();
         entries.retain(|it| it["level"] == "SEVERE" && it["source"] != "network");
         entries
     }
 
-    /// Into `target/tmp/console`, for people to look at.
+    /// Saves a screenshot in `target/tmp/console`, for people to look at.
     pub fn photograph(&self, name: &str) {
         let reply =
             Client::new(self.address).get(&format!("{}/screenshot", self.session)).ok().json();
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("console");
         std::fs::create_dir_all(&folder).unwrap();
-        let image = BASE64_STANDARD.decode(reply["value"].as_str().unwrap()).unwrap();
+        let image = BASE64_STANDARD.decode(reply["value"].text()).unwrap();
         std::fs::write(folder.join(format!("{name}.png")), image).unwrap();
     }
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use super::{Options, Process, Redis, Site, TempDir, wait_until};
+use super::{App, Exchange, Json, Options, Process, Redis, Site, TempDir, wait_until};
 
 /// Its nodes are `node-1` and `node-2`.
 pub struct Up {
     pub process: Process,
-    /// For the next start.
+    /// The next start uses these.
     pub options: Options,
     pub dir: TempDir,
 }
@@ -17,10 +17,25 @@ pub struct Up {
 impl Up {
     pub fn start(options: Options) -> Self {
         let dir = TempDir::default();
-        let options = options.set("data_dir", dir.path("data"));
+        Self::start_in(options.set("data_dir", dir.path("data")), dir)
+    }
+
+    /// The options must name the data folder.
+    pub fn start_in(options: Options, dir: TempDir) -> Self {
         let process = Process::spawn(&["up"], &options);
         process.ready();
         Self { process, options, dir }
+    }
+
+    pub fn on_redis(options: Options) -> (Redis, Self) {
+        let redis = Redis::start();
+        let up = Self::start(options.set("redis", redis.url()));
+        (redis, up)
+    }
+
+    pub fn restart_with(&mut self, key: &str, value: impl ToString) {
+        self.options = self.options.clone().set(key, value);
+        self.restart();
     }
 
     /// Kills the process if it still runs, and starts another on its data, with new ports.
@@ -29,6 +44,23 @@ impl Up {
         self.process = Process::spawn(&["up"], &self.options);
         self.process.ready();
     }
+}
+
+/// Starts an app, and Roost in front of it.
+pub fn behind_roost(
+    options: Options,
+    handler: impl Fn(&mut Exchange) + Send + Sync + 'static,
+) -> (App, Up) {
+    let app = App::start(handler);
+    let up = Up::start(options.set("app", &app.address));
+    (app, up)
+}
+
+/// Runs a test on the embedded backend, and then on Redis.
+pub fn on_both_backends(options: Options, test: impl Fn(&mut Up)) {
+    test(&mut Up::start(options.clone()));
+    let (_redis, mut up) = Up::on_redis(options);
+    test(&mut up);
 }
 
 impl Site for Up {
@@ -50,7 +82,7 @@ pub struct Cluster {
     pub master_sync: Process,
     pub nodes: BTreeMap<String, Process>,
     pub redis: Redis,
-    /// For the processes that start from now on.
+    /// The processes that start from now on use these.
     pub options: Options,
     pub dir: TempDir,
 }
@@ -104,6 +136,12 @@ impl Cluster {
         self.take_node(name).kill();
     }
 
+    /// Sends SIGTERM, and expects a clean exit.
+    #[track_caller]
+    pub fn stop_node(&mut self, name: &str) {
+        assert!(self.take_node(name).terminate().success());
+    }
+
     pub fn restart_node(&mut self, name: &str) {
         self.kill_node(name);
         self.add_node(name);
@@ -116,7 +154,7 @@ impl Cluster {
         let names: Vec<&str> = self.nodes.keys().map(String::as_str).collect();
         wait_until("no earlier node holds slots", || {
             self.wait_settled_on(&names);
-            self.view()["nodes"].as_array().unwrap().iter().all(|node| {
+            self.view()["nodes"].items().iter().all(|node| {
                 node["slots"] == 0 || running.iter().any(|address| node["address"] == **address)
             })
         });

@@ -7,13 +7,13 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::PATIENCE;
+use super::{Json, TIMEOUT, assert_contains};
 
 /// A request or a response.
 #[derive(Clone, Debug, Default)]
 pub struct Message {
     pub first_line: String,
-    /// With names in lower case.
+    /// The names are in lower case.
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
 }
@@ -64,7 +64,13 @@ impl Message {
     pub fn failed(self, status: u16, outcome: &str) -> String {
         let reply = self.expect(status);
         assert_eq!(reply.header("x-roost-outcome"), Some(outcome), "{}", reply.text());
-        reply.json()["error"].as_str().unwrap().into()
+        reply.json()["error"].text().into()
+    }
+
+    /// Checks that the request was refused with a message that contains `cause`.
+    #[track_caller]
+    pub fn refused(self, status: u16, cause: &str) {
+        assert_contains(&self.failed(status, "refused"), cause);
     }
 }
 
@@ -77,16 +83,16 @@ pub struct Wire(BufReader<Box<dyn Stream>>);
 impl From<TcpStream> for Wire {
     fn from(stream: TcpStream) -> Self {
         stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
+        stream.set_write_timeout(Some(TIMEOUT)).unwrap();
         Self(BufReader::new(Box::new(stream)))
     }
 }
 
 impl From<UnixStream> for Wire {
     fn from(stream: UnixStream) -> Self {
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
+        stream.set_write_timeout(Some(TIMEOUT)).unwrap();
         Self(BufReader::new(Box::new(stream)))
     }
 }
@@ -117,7 +123,7 @@ impl Wire {
         self.send([format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat())
     }
 
-    /// Without its line break.
+    /// Reads a line, and drops its line break.
     pub fn line(&mut self) -> io::Result<String> {
         let mut line = Vec::new();
         self.0.read_until(b'\n', &mut line)?;
@@ -148,7 +154,7 @@ impl Wire {
         Ok(head)
     }
 
-    /// Empty at the end of the body.
+    /// An empty chunk is the end of the body.
     pub fn chunk(&mut self) -> io::Result<Vec<u8>> {
         let size = usize::from_str_radix(&self.line()?, 16).map_err(io::Error::other)?;
         let chunk = self.bytes(size)?;
@@ -189,7 +195,7 @@ impl Wire {
 pub struct Client {
     address: SocketAddr,
     wire: Option<Wire>,
-    /// As `name=value`.
+    /// It has the form `name=value`.
     pub cookie: Option<String>,
 }
 
@@ -218,10 +224,20 @@ impl Client {
         self.request("POST", path, &[], body)
     }
 
+    #[track_caller]
+    pub fn put(&mut self, path: &str, body: impl AsRef<[u8]>) -> Message {
+        self.request("PUT", path, &[], body)
+    }
+
+    #[track_caller]
+    pub fn delete(&mut self, path: &str) -> Message {
+        self.request("DELETE", path, &[], "")
+    }
+
     /// Adds one to the built-in counter, and returns it.
     #[track_caller]
     pub fn count(&mut self) -> u64 {
-        self.post("/_roost/count", "").ok().json()["count"].as_u64().unwrap()
+        self.post("/_roost/count", "").ok().json()["count"].number()
     }
 
     /// `headers` are whole lines, such as `Accept: */*`.

@@ -1,35 +1,39 @@
-//! Real processes, and small blocking clients for them.
+//! Real processes, and small blocking clients for them. Each test file imports all of it.
 
 mod app;
 mod browser;
 mod cluster;
+mod data;
 mod http;
 mod manual;
 mod memcached;
 mod process;
 mod redis;
+mod relay;
 mod site;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
-pub use self::app::{App, Exchange, Latch};
+pub use self::app::{App, Exchange, Latch, echo};
 pub use self::browser::Browser;
-pub use self::cluster::{Cluster, Up};
+pub use self::cluster::{Cluster, Up, behind_roost, on_both_backends};
+pub use self::data::{Json, assert_has, column, gzip, json_lines, now_ms, utf_16};
 pub use self::http::{Client, Message, Wire};
-pub use self::manual::{blocks, project_file, shell};
+pub use self::manual::{blocks, project_file, project_text, run_shell, shell, start_front_proxy};
 pub use self::memcached::Memcached;
-pub use self::process::{Options, Output, Process, TempDir, python, roost, run};
+pub use self::process::{Options, Output, Process, TempDir, finish, python, roost, run, run_line};
 pub use self::redis::Redis;
+pub use self::relay::{Sender, relay};
 pub use self::site::Site;
 
 /// The bound on every wait. Only a failing test reaches it.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Polls until `look` finds something.
 #[track_caller]
 pub fn wait_for<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
-    wait_within(PATIENCE, what, look)
+    wait_within(TIMEOUT, what, look)
 }
 
 #[track_caller]
@@ -54,7 +58,14 @@ pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is missing from:\n{text}");
 }
 
-/// On a loopback address of its own, so that it stays free while nothing listens there.
+#[track_caller]
+pub fn assert_contains_all(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert_contains(text, part);
+    }
+}
+
+/// The port is on a loopback address of its own, so that it stays free while nothing listens there.
 pub fn reserved_address() -> SocketAddr {
     let host = Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
     TcpListener::bind((host, 0)).unwrap().local_addr().unwrap()

@@ -8,7 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::Value;
 
-use super::{PATIENCE, project_file, wait_for, wait_until, wait_within};
+use super::{Json, TIMEOUT, assert_contains, project_file, wait_for, wait_until, wait_within};
 
 const LOG_LINES_SHOWN: usize = 40;
 
@@ -37,7 +37,7 @@ impl TempDir {
 pub struct Options(Vec<(String, String)>);
 
 impl Default for Options {
-    /// Small and patient, to suit a debug build on a busy machine.
+    /// Small sizes and long timeouts suit a debug build on a busy machine.
     fn default() -> Self {
         Self(Vec::new())
             .set("threads", 2)
@@ -57,7 +57,7 @@ impl Options {
         self.env(&format!("ROOST_{}", key.replace('.', "_").to_uppercase()), value)
     }
 
-    /// The example tasks and campaigns, which an app turns off.
+    /// Loads the example tasks and campaigns, which an app turns off.
     pub fn with_examples(self) -> Self {
         self.set("tasks", project_file("examples/tasks").display())
             .set("campaigns", project_file("examples/campaigns.toml").display())
@@ -85,7 +85,7 @@ pub fn roost(args: &[&str]) -> Command {
 pub fn python(script: &str) -> Command {
     let mut python =
         Command::new(std::env::var("TEST_PYTHON").unwrap_or("/usr/bin/python3".into()));
-    python.arg("-B").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
+    python.arg("-B").arg(project_file(script));
     python
 }
 
@@ -110,11 +110,44 @@ impl Output {
         assert_eq!(self.code, Some(1), "{}{}", self.stdout, self.stderr);
         self.stderr
     }
+
+    /// Checks that it succeeded, and that standard output contains `part`.
+    #[track_caller]
+    pub fn prints(self, part: &str) {
+        assert_contains(&self.success(), part);
+    }
+
+    /// Checks that it failed, and that standard error contains `cause`.
+    #[track_caller]
+    pub fn fails_with(self, cause: &str) {
+        assert_contains(&self.failure(), cause);
+    }
+
+    /// Parses standard output, whatever the exit code.
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.stdout).expect(&self.stderr)
+    }
+
+    #[track_caller]
+    pub fn success_json(self) -> Value {
+        serde_json::from_str(&self.success()).unwrap()
+    }
+}
+
+/// Runs any program to its end.
+pub fn finish(command: &mut Command) -> Output {
+    Process::start(command).finish()
 }
 
 /// Runs `roost` to its end.
 pub fn run(args: &[&str]) -> Output {
-    Process::start(&mut roost(args)).finish()
+    finish(&mut roost(args))
+}
+
+/// Runs `roost` with the words of `line` as its arguments.
+pub fn run_line(line: &str) -> Output {
+    run(&Vec::from_iter(line.split_whitespace()))
 }
 
 pub struct Process {
@@ -167,8 +200,8 @@ impl Process {
 
     pub fn socket(&self, node: &str) -> PathBuf {
         let ready = self.ready();
-        let node = ready["nodes"].as_array().unwrap().iter().find(|n| n["name"] == node).unwrap();
-        node["socket"].as_str().unwrap().into()
+        let node = ready["nodes"].items().iter().find(|n| n["name"] == node).unwrap();
+        node["socket"].text().into()
     }
 
     pub fn stdout(&self) -> String {
@@ -188,14 +221,20 @@ impl Process {
         Pid::from_child(&self.child)
     }
 
-    /// Only before [`wait`](Self::wait), after which the id may be someone else's.
+    /// Call this only before [`wait`](Self::wait), after which the id may be someone else's.
     pub fn signal(&self, signal: Signal) {
         assert!(!self.has_exited(), "{} has exited", self.title);
         kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub fn pause(&self) {
+        self.signal(Signal::STOP);
         // The signal goes to one thread, and the others work on until that one gets to run.
-        if signal == Signal::STOP {
-            wait_until("all its threads have stopped", || self.is(WaitIdOptions::STOPPED));
-        }
+        wait_until("all its threads have stopped", || self.is(WaitIdOptions::STOPPED));
+    }
+
+    pub fn resume(&self) {
+        self.signal(Signal::CONT);
     }
 
     pub fn has_exited(&self) -> bool {
@@ -208,13 +247,13 @@ impl Process {
         !matches!(look, Ok(None))
     }
 
-    /// SIGKILL.
+    /// Sends SIGKILL.
     pub fn kill(&mut self) {
         self.child.kill().unwrap();
         self.child.wait().unwrap();
     }
 
-    /// SIGTERM, and a wait for the exit.
+    /// Sends SIGTERM, and waits for the exit.
     pub fn terminate(&mut self) -> ExitStatus {
         self.signal(Signal::TERM);
         self.wait()
@@ -225,8 +264,8 @@ impl Process {
     }
 
     pub fn finish(mut self) -> Output {
-        // Long enough for a whole load run.
-        wait_within(PATIENCE * 5, &format!("{} ends", self.title), || {
+        // The timeout is long enough for a whole load run.
+        wait_within(TIMEOUT * 5, &format!("{} ends", self.title), || {
             self.child.try_wait().unwrap()
         });
         Output { code: self.wait().code(), stdout: self.stdout(), stderr: self.stderr() }

@@ -35,17 +35,17 @@ impl Redis {
         self.process.as_ref().expect("Redis is stopped")
     }
 
-    /// In its own folder.
+    /// Gives a path in its own folder.
     pub fn path(&self, name: &str) -> String {
         self.data.path(name)
     }
 
-    /// SIGKILL. All that it acknowledged is in its append-only file.
+    /// Sends SIGKILL. All that it acknowledged is in its append-only file.
     pub fn stop(&mut self) {
         self.process = None;
     }
 
-    /// On the same address, with its data.
+    /// Starts it on the same address, with its data.
     pub fn restart(&mut self) {
         self.stop();
         let (host, port) = (self.address.ip().to_string(), self.address.port().to_string());
@@ -65,7 +65,20 @@ impl Redis {
         self.restart();
     }
 
-    /// The reply, as `redis-cli` prints it.
+    /// Puts it over its `maxmemory`, or lifts the limit.
+    pub fn set_full(&self, is_full: bool) {
+        let limit = if is_full { "1" } else { "0" };
+        assert_eq!(self.command(&["CONFIG", "SET", "maxmemory", limit]), "OK");
+    }
+
+    /// Makes it the replica of a server that is not there, so that it takes no writes.
+    pub fn demote(&self) {
+        let nowhere = reserved_address();
+        let (host, port) = (nowhere.ip().to_string(), nowhere.port().to_string());
+        assert_eq!(self.command(&["REPLICAOF", &host, &port]), "OK");
+    }
+
+    /// Gives the reply, as `redis-cli` prints it.
     pub fn command(&self, words: &[&str]) -> String {
         let output = Command::new("redis-cli").args(["-u", &self.url()]).args(words).output();
         String::from_utf8_lossy(&output.expect("this test needs redis-cli").stdout).trim().into()

@@ -1,11 +1,13 @@
 //! What tests ask of a running Roost, however it is deployed.
 
+use std::fs::File;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Client, Memcached, Output, run, wait_until};
+use super::*;
 
 pub trait Site {
     fn router(&self) -> SocketAddr;
@@ -25,14 +27,75 @@ pub trait Site {
         Memcached::unix(self.socket(node))
     }
 
-    /// `GET /v1/cluster`.
-    fn view(&self) -> Value {
-        self.admin().get("/v1/cluster").ok().json()
+    /// Reads a route of the admin API.
+    #[track_caller]
+    fn get_json(&self, path: &str) -> Value {
+        self.admin().get(path).ok().json()
     }
 
-    /// `GET /v1/users/USER`.
+    fn view(&self) -> Value {
+        self.get_json("/v1/cluster")
+    }
+
     fn user(&self, user: &str) -> Value {
-        self.admin().get(&format!("/v1/users/{user}")).ok().json()
+        self.get_json(&format!("/v1/users/{user}"))
+    }
+
+    fn feature(&self, user: &str, name: &str) -> Value {
+        self.user(user)["features"][name].take()
+    }
+
+    #[track_caller]
+    fn erase(&self, user: &str) -> Message {
+        self.admin().delete(&format!("/v1/users/{user}")).ok()
+    }
+
+    fn metrics(&self) -> String {
+        self.admin().get("/metrics").ok().text()
+    }
+
+    fn try_submit(&self, text: &str) -> Message {
+        self.admin().post("/v1/tasks", text)
+    }
+
+    /// Returns the first task of the answer.
+    #[track_caller]
+    fn submit(&self, text: &str) -> Value {
+        self.try_submit(text).ok().json()["tasks"][0].clone()
+    }
+
+    fn task(&self, name: &str) -> Value {
+        self.get_json(&format!("/v1/tasks/{name}"))
+    }
+
+    fn try_publish(&self, topic: &str, events: impl ToString) -> Message {
+        self.admin().post(&format!("/v1/events/{topic}"), events.to_string())
+    }
+
+    #[track_caller]
+    fn publish(&self, topic: &str, events: impl ToString) {
+        self.try_publish(topic, events).ok();
+    }
+
+    /// Gives the topic's first events, as JSON Lines.
+    fn first_page(&self, topic: &str) -> String {
+        self.admin().get(&format!("/v1/events/{topic}")).ok().text()
+    }
+
+    fn topic(&self, name: &str) -> Vec<Value> {
+        let (mut events, mut path) = (Vec::new(), format!("/v1/events/{name}"));
+        loop {
+            let page = self.admin().get(&path).ok();
+            events.extend(json_lines(&page.text()));
+            let Some(next) = page.header("x-roost-next") else { return events };
+            path = format!("/v1/events/{name}?after={next}");
+        }
+    }
+
+    /// Waits until the topic has at least `count` events.
+    fn await_topic(&self, name: &str, count: usize) -> Vec<Value> {
+        let what = format!("{name} has {count} events");
+        wait_for(&what, || Some(self.topic(name)).filter(|events| events.len() >= count))
     }
 
     /// The name of a user whom `node` owns.
@@ -41,9 +104,27 @@ pub trait Site {
         users.find(|user| self.user(user)["node"] == node).expect("the node owns no user")
     }
 
-    /// Runs a command such as `export` against this cluster.
+    /// Gives the key `{USER}:name` of a user whom `node` owns.
+    fn key_on(&self, node: &str, name: &str) -> String {
+        format!("{{{}}}:{name}", self.user_on(node))
+    }
+
+    /// Aims a command such as `status` at this cluster.
+    fn command(&self, args: &[&str]) -> Command {
+        roost(&[args, &["--admin", &self.admin_address().to_string()]].concat())
+    }
+
     fn run(&self, args: &[&str]) -> Output {
-        run(&[args, &["--admin", &self.admin_address().to_string()]].concat())
+        finish(&mut self.command(args))
+    }
+
+    fn run_with_input(&self, args: &[&str], file: &str) -> Output {
+        Process::start_with_input(&mut self.command(args), File::open(file).unwrap()).finish()
+    }
+
+    #[track_caller]
+    fn export(&self) -> String {
+        self.run(&["export"]).success()
     }
 
     /// Waits until exactly these nodes share the slots, all warm and none moving.
@@ -56,12 +137,10 @@ pub trait Site {
 }
 
 fn is_settled(view: &Value, names: &[&str]) -> bool {
-    let nodes = view["nodes"].as_array().unwrap();
+    let nodes = view["nodes"].items();
     let holders: Vec<&Value> = nodes.iter().filter(|node| node["slots"] != 0).collect();
     let is_fit = |node: &&Value| {
-        names.contains(&node["name"].as_str().unwrap())
-            && node["state"] == "serving"
-            && node["warming"] == 0
+        names.contains(&node["name"].text()) && node["state"] == "serving" && node["warming"] == 0
     };
     view["served"] == view["slots"]
         && view["moving"] == 0

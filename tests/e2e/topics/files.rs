@@ -2,10 +2,7 @@
 
 use std::fs;
 
-use serde_json::json;
-
 use super::*;
-use crate::support::{Process, TempDir, assert_contains, python, wait_for};
 
 fn files(suffix: &str, mut config: Value) -> Value {
     (config["bucket"], config["filenameSuffix"]) = ("out".into(), suffix.into());
@@ -27,12 +24,12 @@ fn contents(up: &Up) -> Vec<String> {
 /// The rows of a query, in which `files` is every Parquet file in the folder.
 pub fn duckdb(folder: &str, query: &str) -> Value {
     let mut script = python("tests/e2e/topics/duckdb_query.py");
-    serde_json::from_str(&Process::start(script.args([folder, query])).finish().success()).unwrap()
+    finish(script.args([folder, query])).success_json()
 }
 
 #[test]
 fn files_roll_by_count_and_an_open_one_is_closed_on_a_stop_and_written_again_after_a_kill() {
-    on_both(Options::default().set("cluster.lease", "3s"), |up| {
+    on_both_backends(Options::default().set("cluster.lease", "3s"), |up| {
         let bus = Bus::with(up, files(".txt", json!({ "maxMessages": 2, "maxDuration": "3600s" })));
         bus.publish("ann", &["a", "b", "c", "d", "e"]);
         let has_open_file = |up: &Up, other_than: &str| {
@@ -64,9 +61,7 @@ fn json_lines_and_parquet_hold_the_same_columns() {
     wait_until("both files are there", || listing(&up).1.len() == 2);
 
     let path = listing(&up).1.into_iter().find(|path| path.ends_with(".jsonl")).unwrap();
-    let rows = fs::read_to_string(path).unwrap();
-    let rows =
-        Vec::from_iter(rows.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    let rows = json_lines(&fs::read_to_string(path).unwrap());
     let expected = json!({
         "message_id": ids[0],
         "publish_time": rows[0]["publish_time"],
@@ -76,20 +71,16 @@ fn json_lines_and_parquet_hold_the_same_columns() {
         "event": { "ts": 1000, "note": "é\n", "user": "ann" },
         "data": null,
     });
-    assert_eq!(
-        (&rows[0], &rows[1]["event"], &rows[1]["data"]),
-        (&expected, &Value::Null, &json!("/w=="))
-    );
+    assert_eq!(rows[0], expected);
+    assert_has(&rows[1], json!({ "event": null, "data": "/w==" }));
 
     let query = "SELECT message_id, user, epoch_ms(ts) = 1000, publish_time > '2020-01-01', \
                  attributes ->> 'kind', event ->> 'note', to_base64(data) FROM files";
-    assert_eq!(
-        duckdb(&up.dir.path("data/files/out"), query),
-        json!([
-            [ids[0], "ann", true, true, "a", "é\n", null],
-            [ids[1], "ann", false, true, null, null, "/w=="]
-        ])
-    );
+    let expected = json!([
+        [ids[0], "ann", true, true, "a", "é\n", null],
+        [ids[1], "ann", false, true, null, null, "/w=="]
+    ]);
+    assert_eq!(duckdb(&up.dir.path("data/files/out"), query), expected);
 }
 
 #[test]
@@ -120,10 +111,7 @@ fn a_folder_that_cannot_be_written_is_shown_and_loses_nothing() {
     let up = Up::start(Options::default().set("topics.folder", dir.path("")));
     let bus = Bus::with(&up, files(".txt", json!({ "maxMessages": 1 })));
     bus.publish("", &["patient"]);
-    let error = wait_for("the failure shows", || {
-        bus.report("subscriptions", "s")["error"].as_str().map(String::from)
-    });
-    assert_contains(&error, "cannot write a file");
+    assert_contains(&bus.await_error("s"), "cannot write a file");
 
     fs::remove_file(&obstacle).unwrap();
     let written = wait_for("the file is there", || {

@@ -17,14 +17,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use crate::support::{Client, Message, Options, Redis, Site, Up, wait_until};
-
-/// Runs a test once on each backend.
-fn on_both(options: Options, test: impl Fn(&mut Up)) {
-    test(&mut Up::start(options.clone()));
-    let redis = Redis::start();
-    test(&mut Up::start(options.set("redis", redis.url())));
-}
+use crate::support::*;
 
 fn topic_name(topic: &str) -> String {
     format!("projects/p/topics/{topic}")
@@ -66,12 +59,20 @@ fn message(data: impl AsRef<[u8]>, key: &str) -> Value {
     json!({ "data": STANDARD.encode(data), "orderingKey": key })
 }
 
+/// A failure has an HTTP status and one of Google's names.
+type Status = (u16, &'static str);
+const INVALID_ARGUMENT: Status = (400, "INVALID_ARGUMENT");
+const FAILED_PRECONDITION: Status = (400, "FAILED_PRECONDITION");
+const NOT_FOUND: Status = (404, "NOT_FOUND");
+const ALREADY_EXISTS: Status = (409, "ALREADY_EXISTS");
+const RESOURCE_EXHAUSTED: Status = (429, "RESOURCE_EXHAUSTED");
+
 /// Checks a failure's shape, and returns its message.
 #[track_caller]
-fn error_of(reply: Message, code: u16, status: &str) -> String {
+fn error_of(reply: Message, (code, status): Status) -> String {
     let error = reply.expect(code).json()["error"].take();
-    assert_eq!((&error["code"], &error["status"]), (&json!(code), &json!(status)), "{error}");
-    error["message"].as_str().unwrap().into()
+    assert_has(&error, json!({ "code": code, "status": status }));
+    error["message"].text().into()
 }
 
 /// The project `p` at an admin address.
@@ -83,7 +84,7 @@ impl Bus {
         Self(site.admin_address())
     }
 
-    /// With the topic `t`, and its subscription `s`.
+    /// Creates the topic `t` and its subscription `s`.
     fn with(site: &impl Site, terms: Value) -> Self {
         let bus = Self::of(site);
         bus.call("PUT", "topics/t", json!({})).ok();
@@ -108,15 +109,19 @@ impl Bus {
         self.call("PUT", &format!("subscriptions/{name}"), terms)
     }
 
+    #[track_caller]
+    fn try_publish(self, topic: &str, messages: &[Value]) -> Message {
+        self.call("POST", &format!("topics/{topic}:publish"), json!({ "messages": messages }))
+    }
+
     /// Returns their ids.
     #[track_caller]
     fn publish_to(self, topic: &str, messages: &[Value]) -> Vec<String> {
-        let reply =
-            self.call("POST", &format!("topics/{topic}:publish"), json!({ "messages": messages }));
-        serde_json::from_value(reply.ok().json()["messageIds"].take()).unwrap()
+        let mut reply = self.try_publish(topic, messages).ok().json();
+        serde_json::from_value(reply["messageIds"].take()).unwrap()
     }
 
-    /// To `t`.
+    /// Publishes to `t`.
     #[track_caller]
     fn publish(self, key: &str, texts: &[&str]) -> Vec<String> {
         self.publish_to("t", &Vec::from_iter(texts.iter().map(|text| message(text, key))))
@@ -128,7 +133,7 @@ impl Bus {
         reply["receivedMessages"].as_array().into_iter().flatten().map(Held::of).collect()
     }
 
-    /// What is due now.
+    /// Pulls what is due now.
     #[track_caller]
     fn pull(self, name: &str, most: usize) -> Vec<Held> {
         self.pull_with(name, json!({ "maxMessages": most, "returnImmediately": true }))
@@ -160,7 +165,13 @@ impl Bus {
     /// One entry of `GET /v1/topics`. `kind` is `topics` or `subscriptions`.
     fn report(self, kind: &str, name: &str) -> Value {
         let report = Client::new(self.0).get("/v1/topics").ok().json();
-        report[kind].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap().clone()
+        report[kind].items().iter().find(|it| it["name"] == name).unwrap().clone()
+    }
+
+    #[track_caller]
+    fn await_error(self, name: &str) -> String {
+        let error = || self.report("subscriptions", name)["error"].as_str().map(String::from);
+        wait_for("the failure shows", error)
     }
 
     #[track_caller]
@@ -179,7 +190,7 @@ impl Bus {
 }
 
 /// Terms under which no lease ends by itself during a test.
-fn patient(mut terms: Value) -> Value {
+fn long_leases(mut terms: Value) -> Value {
     terms["ackDeadlineSeconds"] = 600.into();
     terms
 }

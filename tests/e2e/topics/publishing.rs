@@ -1,9 +1,6 @@
 //! Messages as events and events as messages, and what a refused batch is told.
 
-use serde_json::json;
-
 use super::*;
-use crate::support::{Cluster, TempDir, assert_contains};
 
 const COUNT: &str = r#"register task Count {
   window("orders", range 1 hour, every event)
@@ -13,12 +10,12 @@ const COUNT: &str = r#"register task Count {
 #[test]
 fn a_message_is_an_event_for_tasks_and_an_event_is_a_message() {
     let dir = TempDir::default();
-    on_both(Options::default().set("tasks", dir.write("count.jsflow", COUNT)), |up| {
+    on_both_backends(Options::default().set("tasks", dir.write("count.jsflow", COUNT)), |up| {
         let bus = Bus::of(up);
-        bus.subscribe("s", "orders", patient(json!({}))).ok();
+        bus.subscribe("s", "orders", long_leases(json!({}))).ok();
         let published: [&[u8]; 4] = [b"{ \"n\": 1 }", b"\xff\x00<script>", b"[7]", b"{\"n\":2}"];
         let ids = bus.publish_to("orders", &published.map(|data| message(data, "ann")));
-        up.admin().post("/v1/events/orders", r#"{"user":"ann","n":4}"#).ok();
+        up.publish("orders", r#"{"user":"ann","n":4}"#);
         assert_eq!(up.user("ann")["features"]["orders"], 7);
 
         let held = bus.pull("s", 9);
@@ -33,7 +30,7 @@ fn a_message_is_an_event_for_tasks_and_an_event_is_a_message() {
 
 #[test]
 fn a_repeat_is_stored_once_only_if_it_has_the_id_attribute() {
-    on_both(Options::default(), |up| {
+    on_both_backends(Options::default(), |up| {
         let (bus, plain) = (Bus::with(up, json!({})), r#"{"user":"ann","id":1}"#);
         let mut batch = [message(plain, "ann"), message("named", "ann")];
         batch[1]["attributes"] = json!({ "roost-id": "7" });
@@ -47,9 +44,9 @@ fn a_repeat_is_stored_once_only_if_it_has_the_id_attribute() {
 fn a_bad_line_or_message_is_named_and_nothing_of_its_batch_is_taken() {
     let up = Up::start(Options::default());
     let bus = Bus::with(&up, json!({}));
-    let reply = up.admin().post("/v1/events/t", "{}\n\n{\"ts\":\"soon\"}\n{}");
+    let reply = up.try_publish("t", "{}\n\n{\"ts\":\"soon\"}\n{}");
     let account = reply.json();
-    assert_contains(&reply.failed(400, "refused"), "line 3: `ts` must be");
+    reply.refused(400, "line 3: `ts` must be");
     assert_eq!([&account["line"], &account["event"], &account["accepted"]], [3, 2, 0]);
 
     let faults = [
@@ -59,16 +56,13 @@ fn a_bad_line_or_message_is_named_and_nothing_of_its_batch_is_taken() {
         (json!({ "date": "" }), "`messages[1]`: unknown field `date`"),
     ];
     for (bad, cause) in faults {
-        let reply =
-            bus.call("POST", "topics/t:publish", json!({ "messages": [message("a", ""), bad] }));
-        assert_contains(&error_of(reply, 400, "INVALID_ARGUMENT"), cause);
+        let reply = bus.try_publish("t", &[message("a", ""), bad]);
+        assert_contains(&error_of(reply, INVALID_ARGUMENT), cause);
     }
-    let flood =
-        bus.call("POST", "topics/t:publish", json!({ "messages": vec![json!({}); 10_001] }));
-    assert_contains(&error_of(flood, 400, "INVALID_ARGUMENT"), "over 10000 messages");
-    let elsewhere =
-        bus.call("POST", "topics/none:publish", json!({ "messages": [message("a", "")] }));
-    assert_contains(&error_of(elsewhere, 404, "NOT_FOUND"), "no topic \"none\"");
+    let flood = bus.try_publish("t", &vec![json!({}); 10_001]);
+    assert_contains(&error_of(flood, INVALID_ARGUMENT), "over 10000 messages");
+    let elsewhere = bus.try_publish("none", &[message("a", "")]);
+    assert_contains(&error_of(elsewhere, NOT_FOUND), "no topic \"none\"");
     assert_eq!(bus.report("topics", "t")["published"], 0);
 }
 
@@ -83,17 +77,14 @@ fn a_batch_that_goes_in_part_says_which_events_were_taken() {
     let lines = keys.map(|user| json!({ "user": user }).to_string()).join("\n");
 
     // A call on the link that the kill broke may have arrived, for all that the router knows.
-    let account = cluster.admin().post("/v1/events/t", &lines).json();
+    let account = cluster.try_publish("t", &lines).json();
     let missing = [&account["refused"], &account["unknown"]].map(ToString::to_string).concat();
     assert!(account["accepted"] == 2 && missing.contains("[[2,3]]"), "{account}");
 
-    let messages = keys.map(|user| message("x", user));
-    let reply = bus.call("POST", "topics/t:publish", json!({ "messages": messages }));
+    let reply = bus.try_publish("t", &keys.map(|user| message("x", user)));
     let details = reply.json()["error"]["details"][0].take();
-    error_of(reply, 503, "UNAVAILABLE");
-    assert_eq!(
-        details["metadata"],
-        json!({ "accepted": "0-0,3-3", "refused": "1-2", "unknown": "" })
-    );
+    error_of(reply, (503, "UNAVAILABLE"));
+    let ranges = json!({ "accepted": "0-0,3-3", "refused": "1-2", "unknown":"" });
+    assert_eq!(details["metadata"], ranges);
     assert_eq!(bus.pull("s", 9).len(), 4);
 }

@@ -4,17 +4,14 @@ use std::collections::BTreeSet;
 use std::net::{Shutdown, TcpStream};
 use std::thread;
 
-use serde_json::json;
-
 use super::*;
-use crate::support::{Cluster, Wire, assert_contains};
 
 #[test]
 fn each_subscription_gets_what_is_published_after_it_until_it_acknowledges() {
-    on_both(Options::default(), |up| {
-        let bus = Bus::with(up, patient(json!({})));
+    on_both_backends(Options::default(), |up| {
+        let bus = Bus::with(up, long_leases(json!({})));
         let first = bus.publish("", &["a"]);
-        bus.subscribe("later", "t", patient(json!({}))).ok();
+        bus.subscribe("later", "t", long_leases(json!({}))).ok();
         bus.publish("", &["b"]);
         assert_eq!(texts(&bus.pull("later", 9)), ["b"]);
 
@@ -31,8 +28,8 @@ fn each_subscription_gets_what_is_published_after_it_until_it_acknowledges() {
 
 #[test]
 fn a_message_returns_after_its_deadline_and_an_extended_one_does_not() {
-    on_both(Options::default(), |up| {
-        let bus = Bus::with(up, patient(json!({})));
+    on_both_backends(Options::default(), |up| {
+        let bus = Bus::with(up, long_leases(json!({})));
         bus.publish("ann", &["short", "long"]);
         let held = bus.pull("s", 9);
         bus.set_deadline("s", &held, 1).ok();
@@ -54,7 +51,7 @@ fn pull_on(stream: TcpStream) -> Wire {
 #[test]
 fn a_pull_waits_for_a_message_or_for_roost_to_stop_and_one_that_is_abandoned_takes_none() {
     let mut up = Up::start(Options::default().set("topics.pull_wait", "1h"));
-    let bus = Bus::with(&up, patient(json!({})));
+    let bus = Bus::with(&up, long_leases(json!({})));
     let stream = TcpStream::connect(bus.0).unwrap();
     let mut abandoned = pull_on(stream.try_clone().unwrap());
     assert!(bus.pull("s", 1).is_empty());
@@ -77,7 +74,7 @@ fn a_pull_waits_for_a_message_or_for_roost_to_stop_and_one_that_is_abandoned_tak
 fn consumers_on_two_routers_share_a_subscription_without_overlap() {
     let cluster = Cluster::start(&["a", "b"], Options::default());
     let second = cluster.spawn_role("router");
-    let buses = [Bus::with(&cluster, patient(json!({}))), Bus(second.address("/admin"))];
+    let buses = [Bus::with(&cluster, long_leases(json!({}))), Bus(second.address("/admin"))];
     let messages =
         Vec::from_iter((0..2000).map(|n| message(n.to_string(), &format!("u{}", n % 50))));
     buses[1].publish_to("t", &messages);
@@ -100,14 +97,12 @@ fn consumers_on_two_routers_share_a_subscription_without_overlap() {
 
 #[test]
 fn a_keys_messages_wait_for_its_earlier_ones_and_hold_up_no_other_key() {
-    on_both(Options::default().set("cluster.slots", 2), |up| {
-        let bus = Bus::with(up, patient(json!({ "enableMessageOrdering": true })));
+    on_both_backends(Options::default().set("cluster.slots", 2), |up| {
+        let bus = Bus::with(up, long_leases(json!({ "enableMessageOrdering": true })));
         bus.publish("ann", &["1", "2", "3"]);
         let first = bus.pull("s", 2);
-        assert_eq!(
-            (texts(&first), &first[0].message["orderingKey"]),
-            (vec!["1", "2"], &json!("ann"))
-        );
+        assert_eq!(texts(&first), ["1", "2"]);
+        assert_eq!(first[0].message["orderingKey"], "ann");
         ["bob", "cy", "di"].iter().for_each(|user| drop(bus.publish(user, &[user])));
         assert_eq!(sorted_texts(&bus.pull("s", 9)), ["bob", "cy", "di"]);
 
@@ -123,7 +118,7 @@ fn a_keys_messages_wait_for_its_earlier_ones_and_hold_up_no_other_key() {
 fn a_filter_passes_only_its_messages_and_the_rest_leave_the_backlog() {
     let up = Up::start(Options::default());
     let filter = r#"attributes.kind = "order" AND NOT hasPrefix(attributes.shop, "test")"#;
-    let bus = Bus::with(&up, patient(json!({ "filter": filter })));
+    let bus = Bus::with(&up, long_leases(json!({ "filter": filter })));
     let labelled = |kind, shop| json!({ "attributes": { "kind": kind, "shop": shop } });
     let mut messages = vec![labelled("view", "a"); 3000];
     messages.extend([labelled("order", "test-1"), labelled("order", "real")]);
@@ -135,20 +130,18 @@ fn a_filter_passes_only_its_messages_and_the_rest_leave_the_backlog() {
     assert_eq!(bus.report("subscriptions", "s")["backlog"], 0);
 
     let wrong = bus.subscribe("wrong", "t", json!({ "filter": "attributes.a = b" }));
-    assert_contains(&error_of(wrong, 400, "INVALID_ARGUMENT"), "character 16");
+    assert_contains(&error_of(wrong, INVALID_ARGUMENT), "character 16");
 }
 
 #[test]
 fn a_message_that_keeps_failing_goes_to_the_dead_letter_topic_and_frees_its_key() {
-    on_both(Options::default(), |up| {
+    on_both_backends(Options::default(), |up| {
         let bus = Bus::of(up);
         bus.call("PUT", "topics/dead", json!({})).ok();
-        bus.subscribe("morgue", "dead", patient(json!({}))).ok();
+        bus.subscribe("morgue", "dead", long_leases(json!({}))).ok();
         let policy = json!({ "deadLetterTopic": topic_name("dead"), "maxDeliveryAttempts": 3 });
-        Bus::with(
-            up,
-            patient(json!({ "deadLetterPolicy": policy, "enableMessageOrdering": true })),
-        );
+        let terms = json!({ "deadLetterPolicy": policy, "enableMessageOrdering": true });
+        Bus::with(up, long_leases(terms));
         bus.publish("ann", &["poison", "fine"]);
         for attempt in 1..=3 {
             let held = bus.pull("s", 9);
@@ -170,8 +163,8 @@ fn a_message_that_keeps_failing_goes_to_the_dead_letter_topic_and_frees_its_key(
 
 #[test]
 fn exactly_once_refuses_an_expired_id_and_holds_through_a_kill() {
-    on_both(Options::default().set("cluster.lease", "3s"), |up| {
-        let bus = Bus::with(up, patient(json!({ "enableExactlyOnceDelivery": true })));
+    on_both_backends(Options::default().set("cluster.lease", "3s"), |up| {
+        let bus = Bus::with(up, long_leases(json!({ "enableExactlyOnceDelivery": true })));
         bus.publish("ann", &["late", "timely", "open"]);
         let held = bus.pull("s", 9);
         bus.set_deadline("s", &held[..1], 1).ok();
@@ -179,12 +172,10 @@ fn exactly_once_refuses_an_expired_id_and_holds_through_a_kill() {
 
         let refusal = bus.ack("s", &held[..2]);
         let details = refusal.json()["error"]["details"][0].take();
-        assert_contains(&error_of(refusal, 400, "INVALID_ARGUMENT"), "1 of 2 ack ids have expired");
+        assert_contains(&error_of(refusal, INVALID_ARGUMENT), "1 of 2 ack ids have expired");
         assert_eq!(details["reason"], "EXACTLY_ONCE_ACKID_FAILURE");
-        assert_eq!(
-            details["metadata"],
-            json!({ &held[0].ack_id: "PERMANENT_FAILURE_INVALID_ACK_ID" })
-        );
+        let expired = json!({ &held[0].ack_id: "PERMANENT_FAILURE_INVALID_ACK_ID" });
+        assert_eq!(details["metadata"], expired);
         bus.set_deadline("s", &held[..1], 9).expect(400);
         bus.ack("s", &again).ok();
 
@@ -203,7 +194,7 @@ fn nothing_returns_to_those_who_pull_while_a_subscription_ends() {
     let up = Up::start(Options::default());
     let endings = [("POST", "subscriptions/s:detach"), ("DELETE", "topics/t")];
     for (method, path) in endings.into_iter().cycle().take(6) {
-        let bus = Bus::with(&up, patient(json!({ "enableExactlyOnceDelivery": true })));
+        let bus = Bus::with(&up, long_leases(json!({ "enableExactlyOnceDelivery": true })));
         bus.publish("ann", &["done"]);
         bus.ack("s", &bus.pull("s", 9)).ok();
         let pull_until_it_ends = move || {
@@ -226,11 +217,11 @@ fn nothing_returns_to_those_who_pull_while_a_subscription_ends() {
 #[test]
 fn an_erased_users_messages_are_not_delivered() {
     let up = Up::start(Options::default());
-    let bus = Bus::with(&up, patient(json!({})));
+    let bus = Bus::with(&up, long_leases(json!({})));
     bus.publish("ann", &["out", "unread"]);
     let held = bus.pull("s", 1);
     bus.publish("bob", &["kept"]);
-    assert!(up.admin().request("DELETE", "/v1/users/ann", &[], "").status() < 300);
+    assert!(up.admin().delete("/v1/users/ann").status() < 300);
     bus.set_deadline("s", &held, 0).ok();
     let held = bus.pull("s", 9);
     assert_eq!(texts(&held), ["kept"]);

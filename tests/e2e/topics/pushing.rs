@@ -3,10 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use serde_json::json;
-
 use super::*;
-use crate::support::{App, Latch, assert_contains, reserved_address};
 
 type Pushes = Arc<Mutex<Vec<Held>>>;
 
@@ -26,12 +23,12 @@ fn endpoint(decide: impl Fn(&Held) -> u16 + Send + Sync + 'static) -> (App, Push
 fn pushed_to(app: &App, mut terms: Value) -> Value {
     terms["pushConfig"]["pushEndpoint"] =
         format!("http://{}/hook?token=secret", app.address).into();
-    patient(terms)
+    long_leases(terms)
 }
 
 #[test]
 fn a_failing_endpoint_is_retried_and_shown_and_then_gets_each_key_in_order() {
-    on_both(Options::default(), |up| {
+    on_both_backends(Options::default(), |up| {
         let is_mended = Arc::new(AtomicBool::new(false));
         let works = is_mended.clone();
         let (app, pushes) = endpoint(move |_| if works.load(Ordering::SeqCst) { 204 } else { 503 });
@@ -59,9 +56,8 @@ fn a_failing_endpoint_is_retried_and_shown_and_then_gets_each_key_in_order() {
 #[test]
 fn an_endpoint_that_hangs_gets_few_requests_and_holds_up_nobody() {
     let (up, released) = (Up::start(Options::default()), Latch::default());
-    let latch = released.clone();
     let (stuck, stuck_pushes) = endpoint(move |_| {
-        latch.wait();
+        released.wait();
         200
     });
     let (healthy, _) = endpoint(|_| 200);
@@ -86,10 +82,8 @@ fn a_push_that_is_always_refused_becomes_a_dead_letter() {
     bus.call("PUT", "topics/dead", json!({})).ok();
     bus.subscribe("morgue", "dead", json!({})).ok();
     let policy = json!({ "deadLetterTopic": topic_name("dead"), "maxDeliveryAttempts": 2 });
-    Bus::with(
-        &up,
-        pushed_to(&app, json!({ "deadLetterPolicy": policy, "enableMessageOrdering": true })),
-    );
+    let terms = json!({ "deadLetterPolicy": policy, "enableMessageOrdering": true });
+    Bus::with(&up, pushed_to(&app, terms));
     bus.publish("ann", &["bad", "good"]);
     bus.await_backlog("s", 0);
     let pushes = pushes.lock().unwrap();
@@ -106,10 +100,8 @@ fn without_the_wrapper_attributes_are_headers_that_steer_nothing() {
         noted.lock().unwrap().push(exchange.body());
         exchange.ok("");
     });
-    let bus = Bus::with(
-        &up,
-        pushed_to(&app, json!({ "pushConfig": { "noWrapper": { "writeMetadata": true } } })),
-    );
+    let terms = json!({ "pushConfig": { "noWrapper": { "writeMetadata": true } } });
+    let bus = Bus::with(&up, pushed_to(&app, terms));
     let mut sent = message(b"\xffraw", "ann");
     sent["attributes"] =
         json!({ "Kind": "a", "Host": "elsewhere", "x-roost-user": "bob", "split": "a\r\nb: c" });
@@ -128,13 +120,10 @@ fn a_subscription_turns_from_push_to_pull_with_its_backlog() {
     let nobody = json!({ "pushEndpoint": format!("http://{}", reserved_address()) });
     let bus = Bus::with(&up, json!({ "pushConfig": nobody }));
     bus.publish("", &["waiting"]);
-    wait_until("the failure shows", || bus.report("subscriptions", "s")["error"].is_string());
-    assert_contains(
-        &up.run(&["topic", "list"]).success(),
-        "s: the request failed: Connection refused",
-    );
+    bus.await_error("s");
+    up.run(&["topic", "list"]).prints("s: the request failed: Connection refused");
     let pull = bus.call("POST", "subscriptions/s:pull", json!({ "maxMessages": 1 }));
-    assert_contains(&error_of(pull, 400, "FAILED_PRECONDITION"), "pushes its messages");
+    assert_contains(&error_of(pull, FAILED_PRECONDITION), "pushes its messages");
 
     bus.call("POST", "subscriptions/s:modifyPushConfig", json!({ "pushConfig": {} })).ok();
     assert_eq!(texts(&bus.await_messages("s", 1)), ["waiting"]);

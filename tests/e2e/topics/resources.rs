@@ -1,18 +1,13 @@
 //! Creating, reading, changing and deleting topics and subscriptions.
 
-use serde_json::json;
-
 use super::*;
-use crate::support::assert_contains;
 
 fn names(bus: Bus, collection: &str) -> Vec<String> {
     let (mut names, mut token) = (Vec::new(), String::new());
     loop {
         let page = bus.get(&format!("{collection}?pageSize=2&pageToken={token}")).ok().json();
-        let items = page[collection].as_array().into_iter().flatten();
-        names.extend(
-            items.map(|it| it["name"].as_str().unwrap().rsplit('/').next().unwrap().into()),
-        );
+        let name = |item: &Value| item["name"].text().rsplit('/').next().unwrap().to_owned();
+        names.extend(page[collection].as_array().into_iter().flatten().map(name));
         let Some(next) = page["nextPageToken"].as_str() else { return names };
         token = next.into();
     }
@@ -20,14 +15,14 @@ fn names(bus: Bus, collection: &str) -> Vec<String> {
 
 #[test]
 fn topics_are_created_listed_in_pages_and_deleted_with_their_messages() {
-    on_both(Options::default().set("cluster.lease", "3s"), |up| {
-        let bus = Bus::with(up, patient(json!({})));
+    on_both_backends(Options::default().set("cluster.lease", "3s"), |up| {
+        let bus = Bus::with(up, long_leases(json!({})));
         let terms = json!({ "labels": { "team": "<b>" }, "message_retention_duration": "600s" });
         let created = bus.call("PUT", "topics/a", terms.clone()).ok().json();
         let expected = json!({ "name": topic_name("a"), "labels": terms["labels"], "messageRetentionDuration": "600s" });
         assert_eq!(created, expected);
-        error_of(bus.call("PUT", "topics/a", terms), 409, "ALREADY_EXISTS");
-        up.admin().post("/v1/events/undeclared", "{}").ok();
+        error_of(bus.call("PUT", "topics/a", terms), ALREADY_EXISTS);
+        up.publish("undeclared", "{}");
 
         up.restart();
         let bus = Bus::of(up);
@@ -36,10 +31,10 @@ fn topics_are_created_listed_in_pages_and_deleted_with_their_messages() {
 
         let old = bus.publish("ann", &["gone"]);
         bus.call("DELETE", "topics/t", Value::Null).ok();
-        error_of(bus.get("topics/t"), 404, "NOT_FOUND");
+        error_of(bus.get("topics/t"), NOT_FOUND);
         assert_eq!(bus.get("subscriptions/s").ok().json()["topic"], "_deleted-topic_");
         let pull = bus.call("POST", "subscriptions/s:pull", json!({ "maxMessages": 1 }));
-        assert_contains(&error_of(pull, 400, "FAILED_PRECONDITION"), "has lost its topic");
+        assert_contains(&error_of(pull, FAILED_PRECONDITION), "has lost its topic");
 
         bus.call("DELETE", "subscriptions/s", Value::Null).ok();
         Bus::with(up, json!({}));
@@ -52,18 +47,16 @@ fn topics_are_created_listed_in_pages_and_deleted_with_their_messages() {
 #[test]
 fn a_topic_that_a_task_reads_is_neither_deleted_nor_cut_short() {
     let up = Up::start(Options::default());
-    let (bus, task) = (
-        Bus::of(&up),
-        r#"register task Hourly {
+    let bus = Bus::of(&up);
+    let task = r#"register task Hourly {
         window("views", range 1 hour, every event)
-        -> group by $.user into {$.user, value: count($)} -> tofeature("views"); }"#,
-    );
-    assert!(up.admin().request("PUT", "/v1/tasks/Hourly", &[], task).status() < 300);
+        -> group by $.user into {$.user, value: count($)} -> tofeature("views"); }"#;
+    assert!(up.admin().put("/v1/tasks/Hourly", task).status() < 300);
     bus.get("topics/views").ok();
     let refusal = bus.call("DELETE", "topics/views", Value::Null);
-    assert_contains(&error_of(refusal, 400, "FAILED_PRECONDITION"), "the task Hourly names it");
+    assert_contains(&error_of(refusal, FAILED_PRECONDITION), "the task Hourly names it");
     let refusal = bus.call("PUT", "topics/views", json!({ "messageRetentionDuration": "60s" }));
-    assert_contains(&error_of(refusal, 400, "FAILED_PRECONDITION"), "the task Hourly needs");
+    assert_contains(&error_of(refusal, FAILED_PRECONDITION), "the task Hourly needs");
 }
 
 #[test]
@@ -76,16 +69,11 @@ fn an_update_changes_what_its_mask_names_and_loses_no_message() {
         bus.call("PATCH", "subscriptions/s", json!({ "subscription": change, "updateMask": mask }))
     };
     let updated = update("ackDeadlineSeconds,retry_policy").ok().json();
-    assert_eq!(
-        (&updated["ackDeadlineSeconds"], &updated["labels"]),
-        (&json!(30), &json!({ "a": "1" }))
-    );
-    assert_eq!(
-        updated["retryPolicy"],
-        json!({ "minimumBackoff": "0.500s", "maximumBackoff": "600s" })
-    );
+    assert_has(&updated, json!({ "ackDeadlineSeconds": 30, "labels": { "a": "1" } }));
+    let backoff = json!({ "minimumBackoff": "0.500s", "maximumBackoff": "600s" });
+    assert_eq!(updated["retryPolicy"], backoff);
     assert_eq!(bus.get("subscriptions/s").ok().json(), updated);
-    assert_contains(&error_of(update("filter"), 400, "INVALID_ARGUMENT"), "cannot change");
+    assert_contains(&error_of(update("filter"), INVALID_ARGUMENT), "cannot change");
     assert_eq!(texts(&bus.pull("s", 9)), ["kept"]);
 
     bus.call("PUT", "subscriptions/copy", updated).ok();
@@ -100,29 +88,25 @@ fn a_wrong_term_is_named() {
     let up = Up::start(Options::default());
     let bus = Bus::with(&up, json!({}));
     let push = json!({ "pushEndpoint": "http://127.0.0.1:1" });
+    let (outside, own) =
+        (json!({ "bucket": "../up" }), json!({ "deadLetterTopic": topic_name("t") }));
     let faults = [
         (json!({ "ackDeadlineSeconds": 601 }), "`ackDeadlineSeconds` must be"),
         (json!({ "messageRetentionDuration": "2678401s" }), "to \"2678400s\""),
         (json!({ "ackDeadline": 5 }), "`ackDeadline` is not a field"),
         (json!({ "pushConfig": { "pushEndpoint": "ftp://a" } }), "`pushConfig.pushEndpoint` must"),
         (json!({ "pushConfig": push, "enableExactlyOnceDelivery": true }), "exactly once"),
-        (
-            json!({ "cloudStorageConfig": { "bucket": "../up" } }),
-            "`cloudStorageConfig.bucket` must",
-        ),
-        (
-            json!({ "deadLetterPolicy": { "deadLetterTopic": topic_name("t") } }),
-            "subscription's own",
-        ),
+        (json!({ "cloudStorageConfig": outside }), "`cloudStorageConfig.bucket` must"),
+        (json!({ "deadLetterPolicy": own }), "subscription's own"),
     ];
     for (terms, cause) in faults {
-        assert_contains(&error_of(bus.subscribe("x", "t", terms), 400, "INVALID_ARGUMENT"), cause);
+        assert_contains(&error_of(bus.subscribe("x", "t", terms), INVALID_ARGUMENT), cause);
     }
-    error_of(bus.subscribe("a%22b", "t", json!({})), 400, "INVALID_ARGUMENT");
-    error_of(bus.subscribe("x", "none", json!({})), 404, "NOT_FOUND");
-    error_of(bus.subscribe("s", "t", json!({})), 409, "ALREADY_EXISTS");
+    error_of(bus.subscribe("a%22b", "t", json!({})), INVALID_ARGUMENT);
+    error_of(bus.subscribe("x", "none", json!({})), NOT_FOUND);
+    error_of(bus.subscribe("s", "t", json!({})), ALREADY_EXISTS);
     let ack = bus.call("POST", "subscriptions/s:acknowledge", json!({ "ackIds": ["mine"] }));
-    assert_contains(&error_of(ack, 400, "INVALID_ARGUMENT"), "`ackIds[0]`");
+    assert_contains(&error_of(ack, INVALID_ARGUMENT), "`ackIds[0]`");
     assert_eq!(names(bus, "subscriptions"), ["s"]);
 }
 
@@ -132,7 +116,7 @@ fn what_is_unsupported_says_so_and_the_manual_lists_it() {
     let bus = Bus::with(&up, json!({}));
     let listed = manual.split_once("## What is not supported").unwrap().1;
     let check = |name: &str, reply: Message| {
-        assert_contains(&error_of(reply, 501, "UNIMPLEMENTED"), "Roost does not support");
+        assert_contains(&error_of(reply, (501, "UNIMPLEMENTED")), "Roost does not support");
         assert_contains(listed, name);
     };
     for verb in ["getIamPolicy", "setIamPolicy", "testIamPermissions", "streamingPull"] {
@@ -140,13 +124,8 @@ fn what_is_unsupported_says_so_and_the_manual_lists_it() {
     }
     check("schemas", bus.get("schemas"));
     let something = json!({ "some": "thing" });
-    for field in [
-        "kmsKeyName",
-        "schemaSettings",
-        "messageStoragePolicy",
-        "ingestionDataSourceSettings",
-        "tags",
-    ] {
+    let settings = ["kmsKeyName", "schemaSettings", "ingestionDataSourceSettings"];
+    for field in settings.into_iter().chain(["messageStoragePolicy", "tags"]) {
         check(field, bus.call("PUT", "topics/x", json!({ field: something })));
     }
     for field in ["bigqueryConfig", "bigtableConfig", "messageTransforms"] {
@@ -162,5 +141,5 @@ fn what_is_unsupported_says_so_and_the_manual_lists_it() {
     for (outer, field) in nested {
         check(field, bus.subscribe("x", "t", json!({ outer: { field: something } })));
     }
-    error_of(bus.get("queues"), 404, "NOT_FOUND");
+    error_of(bus.get("queues"), NOT_FOUND);
 }

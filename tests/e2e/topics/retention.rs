@@ -1,9 +1,6 @@
 //! What a topic drops, what it refuses, and how both show.
 
-use serde_json::json;
-
 use super::*;
-use crate::support::{assert_contains, wait_for};
 
 fn metric_of_s(bus: Bus, name: &str) -> f64 {
     bus.metric(&format!(r#"roost_subscription_{name}{{subscription="s",topic="t"}}"#))
@@ -15,8 +12,8 @@ fn set(bus: Bus, field: &str, value: Value) {
 
 #[test]
 fn backlog_and_age_are_metrics_and_what_ages_out_unread_is_counted_and_logged() {
-    on_both(Options::default(), |up| {
-        let bus = Bus::with(up, patient(json!({})));
+    on_both_backends(Options::default(), |up| {
+        let bus = Bus::with(up, long_leases(json!({})));
         bus.publish("ann", &["read", "a", "b", "c"]);
         bus.ack("s", &bus.pull("s", 1)).ok();
         assert_eq!(metric_of_s(bus, "backlog_messages"), 3.0);
@@ -38,7 +35,7 @@ fn backlog_and_age_are_metrics_and_what_ages_out_unread_is_counted_and_logged() 
 #[test]
 fn a_snapshot_keeps_its_messages_past_the_topics_age() {
     let up = Up::start(Options::default());
-    let bus = Bus::with(&up, patient(json!({})));
+    let bus = Bus::with(&up, long_leases(json!({})));
     bus.publish("ann", &["done"]);
     let done = bus.pull("s", 1);
     bus.ack("s", &done).ok();
@@ -67,13 +64,13 @@ fn a_snapshot_keeps_its_messages_past_the_topics_age() {
 
 #[test]
 fn a_topic_over_its_size_drops_its_oldest() {
-    on_both(Options::default(), |up| {
-        let bus = Bus::with(up, patient(json!({})));
+    on_both_backends(Options::default(), |up| {
+        let bus = Bus::with(up, long_leases(json!({})));
         set(bus, "retentionBytes", 10_000.into());
         for number in 0..30 {
             bus.publish("ann", &[&format!("{number:01000}")]);
         }
-        wait_until("it fits", || bus.report("topics", "t")["bytes"].as_u64().unwrap() <= 10_000);
+        wait_until("it fits", || bus.report("topics", "t")["bytes"].number() <= 10_000);
         let left =
             Vec::from_iter(bus.pull("s", 99).iter().map(|it| it.text.parse::<u64>().unwrap()));
         assert!(left.len() >= 8, "{left:?}");
@@ -84,17 +81,13 @@ fn a_topic_over_its_size_drops_its_oldest() {
 
 #[test]
 fn a_full_log_refuses_publishes_until_there_is_room_and_serving_goes_on() {
-    on_both(Options::default().set("topics.max_bytes", "1MiB"), |up| {
-        let bus = Bus::with(up, patient(json!({})));
-        let large = json!({ "messages": [message("x".repeat(200_000), "ann")] });
-        let publish = || bus.call("POST", "topics/t:publish", large.clone());
+    on_both_backends(Options::default().set("topics.max_bytes", "1MiB"), |up| {
+        let bus = Bus::with(up, long_leases(json!({})));
+        let publish = || bus.try_publish("t", &[message("x".repeat(200_000), "ann")]);
         let taken = (0..20).take_while(|_| publish().status() == 200).count();
         assert!((5..=6).contains(&taken), "{taken}");
-        assert_contains(&error_of(publish(), 429, "RESOURCE_EXHAUSTED"), "topics.max_bytes");
-        assert_contains(
-            &up.admin().post("/v1/events/t", "{}").failed(507, "refused"),
-            "the log is full",
-        );
+        assert_contains(&error_of(publish(), RESOURCE_EXHAUSTED), "topics.max_bytes");
+        up.try_publish("t", "{}").refused(507, "the log is full");
 
         assert_eq!((bus.pull("s", 99).len(), up.browser().count()), (taken, 1));
         set(bus, "retentionBytes", 300_000.into());
@@ -104,15 +97,13 @@ fn a_full_log_refuses_publishes_until_there_is_room_and_serving_goes_on() {
 
 #[test]
 fn redis_at_its_memory_limit_is_a_full_log() {
-    let redis = Redis::start();
-    let up = Up::start(Options::default().set("redis", redis.url()));
-    let bus = Bus::with(&up, patient(json!({})));
+    let (redis, up) = Up::on_redis(Options::default());
+    let bus = Bus::with(&up, long_leases(json!({})));
     bus.publish("ann", &["before"]);
-    redis.command(&["CONFIG", "SET", "maxmemory", "1"]);
-    let reply =
-        bus.call("POST", "topics/t:publish", json!({ "messages": [message("during", "ann")] }));
-    assert_contains(&error_of(reply, 429, "RESOURCE_EXHAUSTED"), "maxmemory");
-    redis.command(&["CONFIG", "SET", "maxmemory", "0"]);
+    redis.set_full(true);
+    let reply = bus.try_publish("t", &[message("during", "ann")]);
+    assert_contains(&error_of(reply, RESOURCE_EXHAUSTED), "maxmemory");
+    redis.set_full(false);
     bus.publish("ann", &["after"]);
     assert_eq!(texts(&bus.pull("s", 9)), ["before", "after"]);
 }

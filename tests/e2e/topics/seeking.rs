@@ -1,9 +1,6 @@
 //! Snapshots, and seeking to one or to a time.
 
-use serde_json::json;
-
 use super::*;
-use crate::support::assert_contains;
 
 fn seek(bus: Bus, name: &str, target: Value) -> Message {
     bus.call("POST", &format!("subscriptions/{name}:seek"), target)
@@ -11,19 +8,19 @@ fn seek(bus: Bus, name: &str, target: Value) -> Message {
 
 #[test]
 fn a_snapshot_gives_back_what_was_owed_then_and_all_since() {
-    on_both(Options::default(), |up| {
-        let bus = Bus::with(up, patient(json!({ "enableExactlyOnceDelivery": true })));
+    on_both_backends(Options::default(), |up| {
+        let bus = Bus::with(up, long_leases(json!({ "enableExactlyOnceDelivery": true })));
         bus.publish("ann", &["out", "done", "unread"]);
         let held = bus.pull("s", 2);
         bus.ack("s", &held[1..]).ok();
         let request = json!({ "subscription": "projects/p/subscriptions/s" });
         let snapshot = bus.call("PUT", "snapshots/before", request.clone()).ok().json();
         assert_eq!(snapshot["topic"], topic_name("t"));
-        error_of(bus.call("PUT", "snapshots/before", request), 409, "ALREADY_EXISTS");
+        error_of(bus.call("PUT", "snapshots/before", request), ALREADY_EXISTS);
         bus.publish("ann", &["since"]);
         bus.ack("s", &bus.pull("s", 9)).ok();
 
-        bus.subscribe("other", "t", patient(json!({}))).ok();
+        bus.subscribe("other", "t", long_leases(json!({}))).ok();
         for name in ["s", "other"] {
             seek(bus, name, json!({ "snapshot": snapshot["name"] })).ok();
             assert_eq!(texts(&bus.pull(name, 9)), ["out", "unread", "since"]);
@@ -33,27 +30,25 @@ fn a_snapshot_gives_back_what_was_owed_then_and_all_since() {
         bus.call("PUT", "topics/u", json!({})).ok();
         bus.subscribe("foreign", "u", json!({})).ok();
         let refusal = seek(bus, "foreign", json!({ "snapshot": snapshot["name"] }));
-        assert_contains(&error_of(refusal, 400, "FAILED_PRECONDITION"), "is of the topic t");
-        assert_eq!(
-            bus.get("topics/t/snapshots").ok().json()["snapshots"],
-            json!([snapshot["name"]])
-        );
+        assert_contains(&error_of(refusal, FAILED_PRECONDITION), "is of the topic t");
+        let listed = bus.get("topics/t/snapshots").ok().json();
+        assert_eq!(listed["snapshots"], json!([snapshot["name"]]));
         bus.call("DELETE", "snapshots/before", Value::Null).ok();
-        error_of(seek(bus, "s", json!({ "snapshot": snapshot["name"] })), 404, "NOT_FOUND");
+        error_of(seek(bus, "s", json!({ "snapshot": snapshot["name"] })), NOT_FOUND);
     });
 }
 
 #[test]
 fn a_seek_to_a_time_replays_from_there_and_one_to_the_future_purges() {
-    on_both(Options::default(), |up| {
-        let bus = Bus::with(up, patient(json!({})));
+    on_both_backends(Options::default(), |up| {
+        let bus = Bus::with(up, long_leases(json!({})));
         for number in 0..40 {
             bus.publish(&format!("u{}", number % 3), &[&format!("{number:02}")]);
         }
         let all = bus.pull("s", 99);
         bus.ack("s", &all).ok();
 
-        let time_of = |held: &Held| held.message["publishTime"].as_str().unwrap().to_owned();
+        let time_of = |held: &Held| held.message["publishTime"].text().to_owned();
         for pivot in all.iter().step_by(7) {
             seek(bus, "s", json!({ "time": time_of(pivot) })).ok();
             let expected =
@@ -65,9 +60,7 @@ fn a_seek_to_a_time_replays_from_there_and_one_to_the_future_purges() {
         seek(bus, "s", json!({ "time": "2999-01-01T00:00:00Z" })).ok();
         bus.publish("", &["new"]);
         assert_eq!(texts(&bus.pull("s", 99)), ["new"]);
-        assert_contains(
-            &error_of(seek(bus, "s", json!({ "time": "now" })), 400, "INVALID_ARGUMENT"),
-            "RFC 3339",
-        );
+        let vague = seek(bus, "s", json!({ "time": "now" }));
+        assert_contains(&error_of(vague, INVALID_ARGUMENT), "RFC 3339");
     });
 }

@@ -2,18 +2,15 @@
 
 use std::process::Command;
 
-use crate::support::{Process, assert_contains};
+use crate::support::*;
 
 fn run_example(name: &str) -> String {
-    let mut command = Command::new(format!("{}/examples/{name}/run", env!("CARGO_MANIFEST_DIR")));
+    let mut command = Command::new(project_file(&format!("examples/{name}/run")));
     command.env("ROOST", env!("CARGO_BIN_EXE_roost"));
-    // For a debug build on a busy machine.
-    command.envs([
-        ("ROOST_CLUSTER_LEASE", "10s"),
-        ("ROOST_BIDDER_DEADLINE", "30s"),
-        ("ROOST_CLUSTER_SLOTS", "16"),
-    ]);
-    Process::start(&mut command).finish().success()
+    // These suit a debug build on a busy machine.
+    command.env("ROOST_CLUSTER_LEASE", "10s").env("ROOST_BIDDER_DEADLINE", "30s");
+    command.env("ROOST_CLUSTER_SLOTS", "16");
+    finish(&mut command).success()
 }
 
 #[test]

@@ -1,39 +1,20 @@
 //! The bytes between nodes, counted by a relay in front of each.
 
-use std::io::{Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::thread;
 
 use super::{RELAY, Workers, append};
-use crate::support::{Cluster, Options, Redis, Site, TempDir, assert_contains};
+use crate::support::*;
 
 const EVENTS: u64 = 30_000;
 
 fn start_relay(target: Arc<OnceLock<SocketAddr>>, bytes: Arc<AtomicU64>) -> SocketAddr {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    let pump = move |mut from: TcpStream, mut to: TcpStream| {
-        let (bytes, mut buffer) = (bytes.clone(), vec![0; 1 << 16]);
-        to.set_nodelay(true).unwrap();
-        thread::spawn(move || {
-            while let Ok(count @ 1..) = from.read(&mut buffer)
-                && to.write_all(&buffer[..count]).is_ok()
-            {
-                bytes.fetch_add(count as u64, Ordering::Relaxed);
-            }
-            let _ = to.shutdown(Shutdown::Both);
-        });
+    let count = move |_, piece: &[u8]| {
+        bytes.fetch_add(piece.len() as u64, Ordering::Relaxed);
+        true
     };
-    thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let Ok(node) = TcpStream::connect(target.wait()) else { return };
-            pump(client.try_clone().unwrap(), node.try_clone().unwrap());
-            pump(node, client);
-        }
-    });
-    address
+    relay(move || (*target.wait(), count.clone()))
 }
 
 fn readings(numbers: std::ops::Range<u64>) -> String {
@@ -66,17 +47,14 @@ fn bytes_between_nodes(filters_at_source: bool) -> (u64, String) {
     append(&file, readings(0..1));
     cluster.numbers("out", 1);
 
-    let from_log = || {
-        let nodes = cluster.admin().get("/v1/nodes").ok().json();
-        nodes["nodes"][0]["events"]["read_from_log"].as_u64().unwrap()
-    };
+    let from_log = || cluster.get_json("/v1/nodes")["nodes"][0]["events"]["read_from_log"].number();
     let (from_log_before, before) = (from_log(), bytes.load(Ordering::Relaxed));
     append(&file, readings(1..EVENTS + 1));
     let numbers = cluster.numbers("out", 1 + EVENTS as usize / 100);
     let counted = bytes.load(Ordering::Relaxed) - before;
     assert_eq!(numbers, Vec::from_iter((0..=EVENTS).step_by(100)));
     assert!(from_log() - from_log_before < EVENTS / 10, "the events went round the relays");
-    (counted, worker["explanation"].as_str().unwrap().into())
+    (counted, worker["explanation"].text().into())
 }
 
 #[test]
@@ -100,7 +78,7 @@ fn a_pinned_workers_query_goes_to_its_source_once_that_is_cheaper() {
     let send = || append(&file, readings(sent.get()..sent.replace(sent.get() + 20) + 20));
     cluster.await_worker("w", |worker| {
         send();
-        worker["explanation"].as_str().unwrap().contains("all on source  (chosen)")
+        worker["explanation"].text().contains("all on source  (chosen)")
     });
     (0..50).for_each(|_| send());
     let expected = Vec::from_iter((0..sent.get()).step_by(100));

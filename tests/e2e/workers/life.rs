@@ -3,8 +3,7 @@
 use serde_json::json;
 
 use super::{RELAY, Workers, numbered};
-use crate::flows::{Flows, now_ms};
-use crate::support::{Options, Site, TempDir, Up, assert_contains, wait_until};
+use crate::support::*;
 
 const ECHO: &str = r#"
 let base;
@@ -22,10 +21,7 @@ fn hooks_run_in_order_and_an_edit_or_a_restart_emits_nothing_twice() {
     let (dir, mut up) = (TempDir::default(), Up::start(Options::default().set("nodes", 1)));
     up.publish("in", json!({"n": 50, "ts": now_ms() - 60_000}));
     let file = dir.write("echo.js", ECHO);
-    assert_contains(
-        &up.run(&["worker", "deploy", &file]).success(),
-        "echo    running  node-1  big,other  sums",
-    );
+    up.run(&["worker", "deploy", &file]).prints("echo    running  node-1  big,other  sums");
     up.publish("in", json!([{"n": 1}, {"n": 2, "ts": now_ms() - 60_000}]));
     up.numbers("sums", 1);
     up.publish("other", numbered([5]));
@@ -38,7 +34,7 @@ fn hooks_run_in_order_and_an_edit_or_a_restart_emits_nothing_twice() {
     let start = ["(starting)", "init", r#"start ["big","other"]"#];
     let first = [r#"big {"n":2}"#, r#"other {"n":5}"#, "stop\u{1b}[2J", "(stopped)"];
     assert_eq!(up.log_of("echo")[..10], [&start[..], &first, &start].concat());
-    assert_contains(&up.run(&["worker", "logs", "echo"]).success(), " node-1 stop\\u001b[2J\n");
+    up.run(&["worker", "logs", "echo"]).prints(" node-1 stop\\u001b[2J\n");
 
     assert!(up.process.terminate().success());
     up.restart();
@@ -48,7 +44,7 @@ fn hooks_run_in_order_and_an_edit_or_a_restart_emits_nothing_twice() {
     assert_eq!(up.run(&["worker", "list"]).success(), "no workers\n");
     assert_eq!(up.numbers("sums", 7)[6], 1100);
     for verb in ["remove", "logs", "explain"] {
-        assert_contains(&up.run(&["worker", verb, "echo"]).failure(), "no worker is named");
+        up.run(&["worker", verb, "echo"]).fails_with("no worker is named");
     }
 }
 
@@ -61,29 +57,24 @@ fn one_workers_output_feeds_another_but_never_itself() {
     up.publish("in", numbered(0..2000));
     assert_eq!(up.numbers("last", 2000), Vec::from_iter(0..2000));
 
-    assert_contains(
-        &up.try_deploy("third", &relay("last", "in").replace("STREAM in", "STREAM \\\"in\\\""))
-            .failed(409, "refused"),
-        "in a cycle",
-    );
-    let closing = up.admin().post("/v1/tasks", "INSERT INTO \"in\" SELECT n FROM last");
-    assert_contains(&closing.failed(409, "refused"), "in a cycle");
-    let namesake = up.admin().request("PUT", "/v1/tasks/first", &[], "SELECT n FROM other");
-    assert_contains(&namesake.failed(409, "refused"), "both be named first");
+    let third = relay("last", "in").replace("STREAM in", "STREAM \\\"in\\\"");
+    up.try_deploy("third", &third).refused(409, "in a cycle");
+    let closing = up.try_submit("INSERT INTO \"in\" SELECT n FROM last");
+    closing.refused(409, "in a cycle");
+    let namesake = up.admin().put("/v1/tasks/first", "SELECT n FROM other");
+    namesake.refused(409, "both be named first");
     let rival = up.try_deploy("third", &RELAY.replace("integer", "string"));
-    assert_contains(
-        &rival.failed(409, "refused"),
-        "worker first declares the stream out (n integer)",
-    );
+    rival.refused(409, "worker first declares the stream out (n integer)");
 }
 
 #[test]
 fn a_wrong_file_is_refused_with_its_cause_and_the_running_worker_stays() {
     let up = Up::start(Options::default().set("flow.worker_time", "5s"));
     up.deploy("w", RELAY);
+    let queries = "export const queries";
     let cases = [
         ("emit(\"out\", row);", "emit(\"out\", row;", "line 4: SyntaxError"),
-        ("export const queries", "const queries", "must export its queries"),
+        (queries, "const queries", "must export its queries"),
         ("export function onResult", "export function onresult", "must export onResult"),
         (", rate: 1", "", "events a second"),
         ("SELECT n", "SELECT n n n", "w.all.sql:1:12"),
@@ -91,27 +82,20 @@ fn a_wrong_file_is_refused_with_its_cause_and_the_running_worker_stays() {
         ("SELECT n", "CREATE QUERY q AS INSERT INTO qq SELECT n", "use `emit`"),
         ("(n integer)", "(n intger)", "did you mean `integer`"),
         ("all:", "'a b':", "a query's id is"),
-        (
-            "export const queries",
-            "import fs from 'fs'; export const queries",
-            "could not load module",
-        ),
-        ("export const queries", "emit('out', {}); export const queries", "only inside a hook"),
-        ("export const queries", "for (;;); export const queries", "passed its time limit"),
+        (queries, "import fs from 'fs'; export const queries", "could not load module"),
+        (queries, "emit('out', {}); export const queries", "only inside a hook"),
+        (queries, "for (;;); export const queries", "passed its time limit"),
         ("\"in\"", "\"in\"[30 days]", "retains"),
     ];
     for (right, wrong, cause) in cases {
-        assert_contains(
-            &up.try_deploy("w", &RELAY.replace(right, wrong)).failed(400, "refused"),
-            cause,
-        );
+        up.try_deploy("w", &RELAY.replace(right, wrong)).refused(400, cause);
     }
-    assert_contains(&up.try_deploy("w?node=far", RELAY).failed(400, "refused"), "node-1, node-2");
-    assert_contains(&up.try_deploy("a%20b", RELAY).failed(400, "refused"), "a worker's name is");
+    up.try_deploy("w?node=far", RELAY).refused(400, "node-1, node-2");
+    up.try_deploy("a%20b", RELAY).refused(400, "a worker's name is");
     up.publish("in", numbered([1]));
     assert_eq!((up.numbers("out", 1), &up.worker("w")["restarts"]), (vec![1], &json!(0)));
     let warned = up.deploy("w", &format!("{RELAY} export function onStop() {{}}"));
-    assert_contains(warned["warnings"][0].as_str().unwrap(), "onStop");
+    assert_contains(warned["warnings"][0].text(), "onStop");
 }
 
 #[test]
@@ -125,7 +109,7 @@ fn an_erased_user_leaves_the_windows_of_a_workers_query() {
     up.publish("events", r#"[{"user":"ann","n":1},{"user":"bob","n":2}]"#);
     up.publish("ticks", numbered([1]));
     wait_until("both are seen", || up.log_of("w").len() == 3);
-    up.admin().request("DELETE", "/v1/users/ann", &[], "").ok();
+    up.erase("ann");
     up.publish("ticks", numbered([2]));
     wait_until("bob is seen again", || up.log_of("w").contains(&"2 bob".into()));
     assert!(!up.log_of("w").contains(&"2 ann".into()));

@@ -12,8 +12,7 @@ use std::io::Write;
 
 use serde_json::Value;
 
-use crate::flows::Flows;
-use crate::support::{Message, wait_for};
+use crate::support::*;
 
 /// Emits each event of `in` that has an `n` to `out`.
 pub const RELAY: &str = r#"
@@ -22,10 +21,10 @@ export const streams = [{ create: "CREATE STREAM out (n integer)", rate: 1 }];
 export function onResult(row) { emit("out", row); }
 "#;
 
-pub trait Workers: Flows {
+pub trait Workers: Site {
     /// `path` is its name, and maybe a query string.
     fn try_deploy(&self, path: &str, text: &str) -> Message {
-        self.admin().request("PUT", &format!("/v1/workers/{path}"), &[], text)
+        self.admin().put(&format!("/v1/workers/{path}"), text)
     }
 
     fn deploy(&self, path: &str, text: &str) -> Value {
@@ -35,7 +34,7 @@ pub trait Workers: Flows {
     }
 
     fn worker(&self, name: &str) -> Value {
-        self.admin().get(&format!("/v1/workers/{name}")).ok().json()
+        self.get_json(&format!("/v1/workers/{name}"))
     }
 
     #[track_caller]
@@ -44,28 +43,23 @@ pub trait Workers: Flows {
     }
 
     fn log_of(&self, name: &str) -> Vec<String> {
-        let log = self.admin().get(&format!("/v1/workers/{name}/logs")).ok().json();
-        log["lines"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| it["text"].as_str().unwrap().into())
-            .collect()
+        let log = self.get_json(&format!("/v1/workers/{name}/logs"));
+        log["lines"].items().iter().map(|it| it["text"].text().into()).collect()
     }
 
     /// The `n` of each event, sorted, once there are at least `count`.
     #[track_caller]
     fn numbers(&self, topic: &str, count: usize) -> Vec<u64> {
         let events = self.await_topic(topic, count);
-        let mut numbers = Vec::from_iter(events.iter().map(|it| it["n"].as_u64().unwrap()));
+        let mut numbers = Vec::from_iter(events.iter().map(|it| it["n"].number()));
         numbers.sort_unstable();
         numbers
     }
 }
 
-impl<S: Flows> Workers for S {}
+impl<S: Site> Workers for S {}
 
-/// As JSON Lines.
+/// Gives an event for each number, as JSON Lines.
 fn numbered(numbers: impl IntoIterator<Item = u64>) -> String {
     numbers.into_iter().map(|n| format!("{{\"n\":{n}}}\n")).collect()
 }

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{RELAY, Workers, numbered};
-use crate::flows::Flows;
-use crate::support::{Cluster, Options, Site, assert_contains, wait_until};
+use crate::support::*;
 
 /// Spread over all slots.
 fn of_users(numbers: std::ops::Range<u64>) -> Value {
@@ -12,7 +11,7 @@ fn of_users(numbers: std::ops::Range<u64>) -> Value {
 }
 
 fn node_of(worker: &Value) -> String {
-    worker["node"].as_str().unwrap().into()
+    worker["node"].text().into()
 }
 
 #[test]
@@ -27,7 +26,7 @@ fn after_kill_9_it_runs_elsewhere_and_emits_each_logged_event_once() {
         cluster.publish("in", of_users(round * 300 + 100..round * 300 + 200));
         cluster.kill_node(&home);
         let moved = cluster.await_worker("w", |it| it["state"] == "running" && it["node"] != home);
-        assert_contains(moved["explanation"].as_str().unwrap(), "had left");
+        assert_contains(moved["explanation"].text(), "had left");
         home = node_of(&moved);
         cluster.wait_settled();
         cluster.publish("in", of_users(round * 300 + 200..round * 300 + 300));
@@ -42,10 +41,10 @@ fn a_pinned_worker_is_away_only_while_its_node_is_and_emits_nothing_twice() {
     assert_eq!(cluster.deploy("w?node=b", &logging)["node"], "b");
     cluster.publish("in", numbered([1]));
     cluster.numbers("out", 1);
-    assert!(cluster.take_node("b").terminate().success());
+    cluster.stop_node("b");
     cluster.publish("in", numbered([2]));
     cluster.numbers("out", 2);
-    assert_contains(&cluster.run(&["worker", "list"]).success(), "a (pinned to b)");
+    cluster.run(&["worker", "list"]).prints("a (pinned to b)");
     cluster.add_node("b");
     cluster.await_worker("w", |it| it["node"] == "b" && it["state"] == "running");
     cluster.publish("in", numbered([3]));
@@ -64,7 +63,7 @@ fn a_worker_and_a_task_leave_a_node_that_stays_overloaded() {
     cluster.publish("in", of_users(0..50));
     cluster.add_node_with("wide", &cluster.options.clone().set("placement.network", ""));
     let moved = cluster.await_worker("w", |it| it["node"] == "wide");
-    assert_contains(moved["explanation"].as_str().unwrap(), "stayed overloaded");
+    assert_contains(moved["explanation"].text(), "stayed overloaded");
     wait_until("the task has moved", || cluster.task("q")["nodes"] == json!(["wide"]));
     cluster.publish("in", of_users(50..100));
     for topic in ["out", "q"] {

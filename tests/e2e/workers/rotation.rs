@@ -6,9 +6,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use super::{Workers, append, numbered};
-use crate::flows::Flows;
-use crate::input::{gzip, utf_16};
-use crate::support::{Options, TempDir, Up, assert_contains, wait_until};
+use crate::support::*;
 
 struct Log {
     dir: TempDir,
@@ -40,7 +38,7 @@ impl Log {
         fs::rename(self.dir.path(from), self.dir.path(to)).unwrap();
     }
 
-    /// As logrotate's `compress`, which keeps the time.
+    /// Like logrotate's `compress`, this keeps the time.
     fn compress(&self, name: &str) {
         let path = self.dir.path(name);
         let packed = self.dir.write(&format!("{name}.gz"), gzip(fs::read(&path).unwrap()));

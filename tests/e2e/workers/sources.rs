@@ -1,13 +1,12 @@
 //! Files and sockets that a node ingests.
 
-use std::io::{Read, Write};
+use std::io::{Write, read_to_string};
 use std::os::unix::net::UnixStream;
 
 use serde_json::json;
 
 use super::{Workers, append, numbered};
-use crate::flows::Flows;
-use crate::support::{Options, Process, Site, TempDir, Up, assert_contains, run, wait_until};
+use crate::support::*;
 
 #[test]
 fn a_file_is_followed_through_rotation_truncation_and_a_crash() {
@@ -32,7 +31,7 @@ fn a_file_is_followed_through_rotation_truncation_and_a_crash() {
     let is_last = |event: &serde_json::Value| event["n"] == 20_000;
     wait_until("the last line is logged", || up.topic("log").iter().any(is_last));
     assert_eq!(up.numbers("log", 0), Vec::from_iter(0..=20_000));
-    let nodes = up.admin().get("/v1/nodes").ok().json();
+    let nodes = up.get_json("/v1/nodes");
     assert_eq!(nodes["nodes"][1]["streams"][0]["topic"], "log");
 }
 
@@ -40,39 +39,28 @@ fn a_file_is_followed_through_rotation_truncation_and_a_crash() {
 fn a_socket_sets_bad_lines_aside_and_tells_its_writer() {
     let dir = TempDir::default();
     let (path, tasks) = (dir.path("in.sock"), dir.write("s.sql", "CREATE STREAM heat (n integer)"));
-    let mut up = Up::start(
-        Options::default().set("sources", format!("heat=unix:{path}")).set("tasks", tasks),
-    );
+    let options = Options::default().set("sources", format!("heat=unix:{path}"));
+    let mut up = Up::start(options.set("tasks", tasks));
     up.restart();
     let mut socket = UnixStream::connect(&path).unwrap();
     let long = format!("{{\"n\":\"{}\"}}\n", "x".repeat(100_000));
-    socket
-        .write_all(
-            &[b"{\"n\":1}\nnot json\n\xff\n{\"n\":\"x\"}\n", long.as_bytes(), b"{\"n\":2}"]
-                .concat(),
-        )
-        .unwrap();
+    let lines = [b"{\"n\":1}\nnot json\n\xff\n{\"n\":\"x\"}\n", long.as_bytes(), b"{\"n\":2}"];
+    socket.write_all(&lines.concat()).unwrap();
     socket.shutdown(std::net::Shutdown::Write).unwrap();
-    let mut reply = String::new();
-    socket.read_to_string(&mut reply).unwrap();
-    assert_eq!(reply, "{\"accepted\":2,\"set_aside\":4}\n");
+    assert_eq!(read_to_string(socket).unwrap(), "{\"accepted\":2,\"set_aside\":4}\n");
     assert_eq!(up.numbers("heat", 0), [1, 2]);
     let aside = up.topic("set-aside");
-    for (event, cause) in
-        aside.iter().zip(["invalid JSON", "not UTF-8", "has the type integer", "larger than"])
-    {
-        assert_contains(event["reason"].as_str().unwrap(), cause);
+    let causes = ["invalid JSON", "not UTF-8", "has the type integer", "larger than"];
+    for (event, cause) in aside.iter().zip(causes) {
+        assert_contains(event["reason"].text(), cause);
     }
-    assert_eq!(
-        (&aside[0]["record"], &aside[0]["detail"]),
-        (&json!("not json"), &json!("at byte 8"))
-    );
+    assert_has(&aside[0], json!({"record": "not json", "detail": "at byte 8"}));
 }
 
 #[test]
 fn a_source_that_cannot_work_stops_the_start() {
     let dir = TempDir::default();
-    assert_contains(&run(&["up", "--source", "heat=tcp:1"]).failure(), "TOPIC=file:PATH");
+    run(&["up", "--source", "heat=tcp:1"]).fails_with("TOPIC=file:PATH");
     let taken = dir.write("taken", "mine");
     let cases = [
         (format!("heat@node-9=file:{taken}"), "node-1 to node-2"),
@@ -81,7 +69,7 @@ fn a_source_that_cannot_work_stops_the_start() {
     ];
     for (source, cause) in cases {
         let options = Options::default().set("sources", source).set("data_dir", dir.path("data"));
-        assert_contains(&Process::spawn(&["up"], &options).finish().failure(), cause);
+        Process::spawn(&["up"], &options).finish().fails_with(cause);
     }
     assert_eq!(std::fs::read_to_string(taken).unwrap(), "mine");
 }
