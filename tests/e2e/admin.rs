@@ -20,7 +20,7 @@ fn sorted(lines: &str) -> Vec<&str> {
 #[test]
 fn an_export_imports_into_another_cluster_unchanged() {
     let first = Up::start(Options::default().set("flush_every", "200ms"));
-    // Enough for several batches in and several pages out.
+    // The keys are enough for several batches in and several pages out.
     let filler = "x".repeat(2000);
     let line = |n| format!("{{\"key\":\"{{user{n}}}:k\",\"value\":\"{n}{filler}\"}}\n");
     let keys = (0..700).map(line).collect::<String>() + KEYS;

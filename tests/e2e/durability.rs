@@ -37,7 +37,7 @@ fn every_count_on_up_is_consistent_and_survives_kill_9() {
     let keys = up.export();
     assert_eq!(keys.matches(r#":count","value":"100","#).count(), 100);
 
-    // The check has teeth: it notices one count that is set back.
+    // The check notices one count that is set back.
     let first: Value = serde_json::from_str(keys.lines().next().unwrap()).unwrap();
     up.store("node-1").set(first["key"].text(), "99");
     consistency(&up, &["--verify", &saved]).failure();

@@ -111,7 +111,7 @@ fn a_refused_noreply_write_fails_the_request() {
             "/long-key" => store.set_noreply(&(key + &"k".repeat(250)), "x"),
             // The app is told, so the choice is the app's.
             "/told" => assert_contains(&store.try_set(&key, too_large), "too large"),
-            // Not an error: `add` means this.
+            // This is no error: it is what `add` means.
             _ => drop(store.wire.send(format!("add {key} 0 0 1 noreply\r\nx\r\n").repeat(2))),
         }
         exchange.ok("");

@@ -45,7 +45,9 @@ fn cluster_with_room_for_one_bid() -> Cluster {
 }
 
 fn assert_withdrawn(cluster: &Cluster) {
-    wait_until("the bid is withdrawn", || cluster.get_json("/v1/bids")["notices"]["loss"] == 1);
+    wait_until("the bid is withdrawn", || {
+        cluster.admin().get("/v1/bids").json()["notices"]["loss"] == 1
+    });
     next_bid(cluster, "ann");
 }
 

@@ -165,7 +165,7 @@ fn markup_vast_and_native_trackers_bill_once_beside_burl() {
     }
     assert_eq!(up.first_page("impressions").lines().count(), 5);
 
-    // An exchange that fills in no macro in markup.
+    // This exchange fills in no macro in markup.
     let bid = bid_for(&up, "ann").unwrap();
     bill(&up, &bid, "%24%7BAUCTION_PRICE%7D").expect(204);
     assert_eq!(spend(&up)["doubtful_nanos"], 2_000_000);

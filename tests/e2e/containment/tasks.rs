@@ -139,7 +139,7 @@ fn a_workers_query_that_passes_the_budget_stops_alone() {
     up.deploy("relay", RELAY);
     let query = r#"SELECT a.items, b.n FROM "in"[1h] AS a, other[1h] AS b WHERE a.k = b.k"#;
     let worker =
-        format!("export const queries = {{ q: '{query}' }}; export function onResult(){{}}");
+        format!("export const queries = {{ q: '{query}' }}; export function onResult() {{}}");
     up.deploy("w", &worker);
     swell_until_stopped(&up, &confined, || up.worker("w"));
     assert_eq!(up.worker("relay")["state"], "running");

@@ -116,10 +116,8 @@ fn reads_go_on_after_a_failed_snapshot_and_nothing_reconnects_in_a_loop() {
     let (redis, snapshot) = (&cluster.redis, cluster.redis.path("dump.rdb"));
     let figure = |name: &str| -> u64 {
         let info = redis.command(&["INFO"]);
-        let value = info
-            .lines()
-            .find_map(|it| it.strip_prefix(name)?.trim_matches([':', '\r']).parse().ok());
-        value.unwrap()
+        let value = info.lines().find_map(|it| it.strip_prefix(name)?.strip_prefix(':'));
+        value.unwrap().trim_end().parse().unwrap()
     };
     std::fs::create_dir(&snapshot).unwrap();
     redis.command(&["CONFIG", "SET", "save", "3600 1000000"]);

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::COUNT;
 use crate::support::*;
 
-/// Without the example tasks, which would take their share.
+/// It runs without the example tasks, which would take their share.
 fn with_budget(memory: &str) -> Up {
     let no_tasks = TempDir::default();
     let options = Options::default().set("nodes", 1).set("tasks", no_tasks.path(""));

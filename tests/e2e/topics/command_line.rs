@@ -3,9 +3,8 @@
 use super::*;
 
 fn tail(up: &Up, flags: &[&str]) -> Vec<Value> {
-    json_lines(
-        &up.run(&[&["topic", "tail", "t", "--json", "--no-follow"], flags].concat()).success(),
-    )
+    let command = ["topic", "tail", "t", "--json", "--no-follow"];
+    json_lines(&up.run(&[&command, flags].concat()).success())
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{RELAY, Workers, numbered};
 use crate::support::*;
 
-/// Spread over all slots.
+/// The events are spread over all slots.
 fn of_users(numbers: std::ops::Range<u64>) -> Value {
     numbers.map(|n| json!({"user": n, "n": n})).collect()
 }
