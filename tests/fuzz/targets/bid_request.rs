@@ -1,19 +1,20 @@
 //! The input is read as a router reads a bid request, and then goes through a whole auction.
 #![no_main]
 
+#[path = "../../../bidding/bidder/tests/bidder/no_holds.rs"]
+mod no_holds;
+
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use roost_bidder::{
-    Audience, BidInput, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Now,
-};
+use roost_bidder::{Audience, BidInput, Bidder, BidderOptions, Campaigns, Now};
 use roost_model::{Secret, UserHash};
 use roost_openrtb::{Envelope, Identities, NoticeKind};
 use serde_json::Value;
 
 const NOW_MS: u64 = 1_700_000_000_000;
 const BASE_URL: &str = "https://bid.example";
-/// The dearest campaign's.
+/// This is the price of the dearest campaign.
 const MAX_PRICE: f64 = 9.0;
 const CAMPAIGNS: &str =
     concat!(include_str!("campaigns.toml"), include_str!("../../../examples/campaigns.toml"));
@@ -31,19 +32,6 @@ static BIDDER: LazyLock<Bidder> = LazyLock::new(|| {
     bidder
 });
 
-/// No user has a bid in flight, so that one input cannot affect the next.
-struct NoHolds;
-
-impl HoldStore for NoHolds {
-    fn read(&self) -> Option<(u64, Option<Vec<u8>>)> {
-        Some((0, None))
-    }
-
-    fn replace(&self, _: u64, _: &CapHolds) -> bool {
-        true
-    }
-}
-
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     let identities = Identities { eids_source: Some("s"), gdpr_vendor: Some(42) };
     let envelope = Envelope::read(json, identities).ok();
@@ -60,7 +48,7 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
         None
     };
     let now = Now { wall_ms: NOW_MS, steady_ms: NOW_MS };
-    let (holds, is_late) = (&NoHolds, &|| false);
+    let (holds, is_late) = (&no_holds::NoHolds, &|| false);
     let ask = BidInput { json, audience, feature, holds, base_url: BASE_URL, now, is_late };
     let (answer, explanation) = (BIDDER.bid(ask), BIDDER.explain(ask, None));
     assert_eq!(answer.as_ref().err(), explanation.as_ref().err());

@@ -13,11 +13,10 @@ fn check(toml: &str, cases: &[(Value, &str)]) {
 #[test]
 fn a_bid_describes_its_campaign_and_creative() {
     let bidder = bidder(&campaign("a", 1.1, "categories = 'iab18-5'"));
-    let mut response = respond(&bidder, &request(json!({"id": 7})), None, &json!({}));
+    let mut response = respond_to(&bidder, json!({"id": 7}));
     let bid = response["seatbid"][0]["bid"][0].as_object_mut().unwrap();
-    assert!(
-        ["id", "nurl", "burl", "lurl"].iter().all(|name| bid.remove(*name).unwrap().is_string())
-    );
+    let varying = ["id", "nurl", "burl", "lurl"];
+    assert!(varying.iter().all(|name| bid.remove(*name).unwrap().is_string()));
     let bid = json!({
         "impid": "1", "price": 1.1, "adm": "<p>", "adomain": ["eu.shop.example"],
         "cid": "a", "crid": "c", "cat": ["IAB18-5"], "w": 300, "h": 250, "mtype": 1,
@@ -29,20 +28,18 @@ fn a_bid_describes_its_campaign_and_creative() {
 fn the_dearest_campaign_of_a_fitting_size_wins() {
     let wide = campaign("wide", 3.0, "").replace("300", "728");
     let (square, strip) = (json!({"w": 300, "h": 250}), json!({"w": "728", "h": 250.0}));
-    check(
-        &[campaign("low", 1.0, ""), campaign("a", 2.0, ""), campaign("tie", 2.0, ""), wide]
-            .concat(),
-        &[
-            (json!({}), "a"),
-            (with_imp(json!({"banner": {"format": [square, null, 5, strip]}})), "wide"),
-            (with_imp(json!({"banner": {"format": [strip, square]}})), "wide"),
-            (with_imp(json!({"banner": {"w": 1, "h": 1, "format": square}})), "a"),
-            (with_imp(json!({"banner": {"w": 250, "h": 300}})), ""),
-            (with_imp(json!({"banner": {}})), ""),
-            (with_imp(json!({"banner": null, "video": square})), ""),
-            (json!({"imp": [imp(json!({"id": 2, "banner": strip})), imp(json!({}))]}), "wide a"),
-        ],
-    );
+    let toml = [campaign("low", 1.0, ""), campaign("a", 2.0, ""), campaign("tie", 2.0, ""), wide];
+    let cases = [
+        (json!({}), "a"),
+        (with_imp(json!({"banner": {"format": [square, null, 5, strip]}})), "wide"),
+        (with_imp(json!({"banner": {"format": [strip, square]}})), "wide"),
+        (with_imp(json!({"banner": {"w": 1, "h": 1, "format": square}})), "a"),
+        (with_imp(json!({"banner": {"w": 250, "h": 300}})), ""),
+        (with_imp(json!({"banner": {}})), ""),
+        (with_imp(json!({"banner": null, "video": square})), ""),
+        (json!({"imp": [imp(json!({"id": 2, "banner": strip})), imp(json!({}))]}), "wide a"),
+    ];
+    check(&toml.concat(), &cases);
 }
 
 #[test]
@@ -60,58 +57,54 @@ fn a_bid_meets_the_floor_and_never_guesses_it() {
 fn without_rates_currencies_are_neither_converted_nor_compared() {
     let toml = [campaign("usd", 2.0, ""), campaign("jpy", 100.0, "currency = 'jpy'")].concat();
     let floor = |code: &str| imp(json!({"id": code, "bidfloor": 1, "bidfloorcur": code}));
-    check(
-        &toml,
-        &[
-            (json!({}), "usd"),
-            (json!({"cur": []}), "usd"),
-            (json!({"cur": ["USD", "JPY"]}), "usd"),
-            (json!({"cur": ["EUR", "JPY", "USD"]}), "jpy"),
-            (json!({"cur": "jpy"}), "jpy"),
-            (json!({"cur": ["EUR"]}), ""),
-            (json!({"cur": ["euro"]}), ""),
-            (json!({"imp": [floor("JPY")]}), "jpy"),
-            (json!({"imp": [floor("EUR")]}), ""),
-            (json!({"imp": [floor("$")]}), ""),
-            (json!({"cur": ["USD"], "imp": [floor("JPY")]}), ""),
-            (json!({"cur": ["JPY"], "imp": [imp(json!({"bidfloor": 1}))]}), ""),
-            (json!({"cur": ["USD", "JPY"], "imp": [floor("JPY")]}), "jpy"),
-            (json!({"cur": ["USD", "JPY"], "imp": [floor("JPY"), floor("USD")]}), "usd"),
-        ],
-    );
-    let response = respond(&bidder(&toml), &request(json!({"cur": "JPY"})), None, &json!({}));
+    let cases = [
+        (json!({}), "usd"),
+        (json!({"cur": []}), "usd"),
+        (json!({"cur": ["USD", "JPY"]}), "usd"),
+        (json!({"cur": ["EUR", "JPY", "USD"]}), "jpy"),
+        (json!({"cur": "jpy"}), "jpy"),
+        (json!({"cur": ["EUR"]}), ""),
+        (json!({"cur": ["euro"]}), ""),
+        (json!({"imp": [floor("JPY")]}), "jpy"),
+        (json!({"imp": [floor("EUR")]}), ""),
+        (json!({"imp": [floor("$")]}), ""),
+        (json!({"cur": ["USD"], "imp": [floor("JPY")]}), ""),
+        (json!({"cur": ["JPY"], "imp": [imp(json!({"bidfloor": 1}))]}), ""),
+        (json!({"cur": ["USD", "JPY"], "imp": [floor("JPY")]}), "jpy"),
+        (json!({"cur": ["USD", "JPY"], "imp": [floor("JPY"), floor("USD")]}), "usd"),
+    ];
+    check(&toml, &cases);
+    let response = respond_to(&bidder(&toml), json!({"cur": "JPY"}));
     assert_eq!(response["cur"], "JPY");
 }
 
 #[test]
 fn private_auctions_and_block_lists_are_honoured() {
     let private = |flag: Value| with_imp(json!({"pmp": {"private_auction": flag}}));
-    check(
-        &campaign("a", 1.0, "categories = ['IAB10-3']"),
-        &[
-            (private(json!(1)), ""),
-            (private(json!("1")), ""),
-            (private(json!(true)), ""),
-            (private(json!("0")), "a"),
-            (with_imp(json!({"pmp": "?"})), ""),
-            (with_imp(json!({"pmp": {"deals": [{"id": "d"}]}})), "a"),
-            (json!({"bcat": ["IAB10-3"]}), ""),
-            (json!({"bcat": "IAB2, iab10"}), ""),
-            (json!({"bcat": ["IAB1", "IAB10-30", null]}), "a"),
-            (json!({"bcat": [483], "cattax": 2}), ""),
-            (json!({"bcat": [], "cattax": 2}), "a"),
-            (json!({"badv": "EU.Shop.Example"}), ""),
-            (json!({"badv": ["a.example", "shop.example"]}), ""),
-            (json!({"badv": ["https://www.shop.example/"]}), ""),
-            (json!({"badv": ["hop.example", "us.shop.example", ""]}), "a"),
-        ],
-    );
+    let cases = [
+        (private(json!(1)), ""),
+        (private(json!("1")), ""),
+        (private(json!(true)), ""),
+        (private(json!("0")), "a"),
+        (with_imp(json!({"pmp": "?"})), ""),
+        (with_imp(json!({"pmp": {"deals": [{"id": "d"}]}})), "a"),
+        (json!({"bcat": ["IAB10-3"]}), ""),
+        (json!({"bcat": "IAB2, iab10"}), ""),
+        (json!({"bcat": ["IAB1", "IAB10-30", null]}), "a"),
+        (json!({"bcat": [483], "cattax": 2}), ""),
+        (json!({"bcat": [], "cattax": 2}), "a"),
+        (json!({"badv": "EU.Shop.Example"}), ""),
+        (json!({"badv": ["a.example", "shop.example"]}), ""),
+        (json!({"badv": ["https://www.shop.example/"]}), ""),
+        (json!({"badv": ["hop.example", "us.shop.example", ""]}), "a"),
+    ];
+    check(&campaign("a", 1.0, "categories = ['IAB10-3']"), &cases);
 }
 
 #[test]
 fn a_cap_counts_the_feature_and_the_bids_in_this_response() {
     let bidder = bidder(&campaign("a", 1.0, "frequency_cap = { feature = 'seen', max = 3 }"));
-    let four = request(json!({"imp": (1..=4).map(|id| imp(json!({"id": id}))).collect::<Value>()}));
+    let four = request(with_imps(1..=4));
     let cases = [
         (json!(null), "a a a"),
         (json!({"other": 9}), "a a a"),
@@ -162,32 +155,23 @@ fn a_feature_is_fetched_once_and_only_if_needed() {
         None
     };
     let audience = Audience::User(&UserId::parse("ann").unwrap());
-    answer(
-        &bidder(&toml.concat()),
-        BidInput { audience, feature: &feature, ..input(json.as_bytes()) },
-    );
+    let input = BidInput { audience, feature: &feature, ..input(json.as_bytes()) };
+    answer(&bidder(&toml.concat()), input);
     assert_eq!(asked.into_inner(), ["n"]);
 }
 
 #[test]
 fn only_the_first_hundred_impressions_get_bids() {
-    let many =
-        request(json!({"imp": (0..101).map(|id| imp(json!({"id": id}))).collect::<Value>()}));
-    assert_eq!(
-        winners(&bidder(&campaign("a", 1.0, "")), &many, &json!({})).split(' ').count(),
-        100
-    );
+    let (bidder, many) = (bidder(&campaign("a", 1.0, "")), request(with_imps(0..101)));
+    assert_eq!(winners(&bidder, &many, &json!({})).split(' ').count(), 100);
 }
 
 #[test]
 fn the_examples_cap_at_three_and_retarget_after_a_click() {
     let (bidder, request) = (bidder(EXAMPLE_CAMPAIGNS), EXAMPLE_REQUEST.parse().unwrap());
     let winner = |seen: u32, clicks: Value| {
-        winners(
-            &bidder,
-            &request,
-            &json!({"impressions_24h": {"shoes": seen}, "clicks_10m": clicks}),
-        )
+        let features = json!({"impressions_24h": {"shoes": seen}, "clicks_10m": clicks});
+        winners(&bidder, &request, &features)
     };
     assert_eq!(winner(2, json!(null)), "shoes");
     assert_eq!(winner(3, json!(null)), "");
@@ -201,46 +185,42 @@ fn rates_convert_prices_down_and_floors_up() {
         .concat();
     let floor = |floor: f64, code: &str| with_imp(json!({"bidfloor": floor, "bidfloorcur": code}));
     let in_dollars = |floor| merged(floor, json!({"cur": ["USD"]}));
-    check_bids(
-        &toml,
-        &[
-            (json!({}), "usd 2"),
-            (json!({"cur": ["GBP", "EUR", "USD"]}), "usd 1.6 EUR"),
-            (json!({"cur": "JPY"}), "usd 285.714285 JPY"),
-            (json!({"cur": "GBP"}), "currency"),
-            (floor(1.6, "EUR"), "usd 1.6 EUR"),
-            (in_dollars(floor(1.6, "EUR")), "usd 2"),
-            (in_dollars(floor(1.600001, "EUR")), "floor"),
-            (in_dollars(floor(285.714286, "JPY")), "floor"),
-            (in_dollars(floor(0.01, "GBP")), "currency"),
-            (in_dollars(floor(0.0, "GBP")), "usd 2"),
-        ],
-    );
+    let cases = [
+        (json!({}), "usd 2"),
+        (json!({"cur": ["GBP", "EUR", "USD"]}), "usd 1.6 EUR"),
+        (json!({"cur": "JPY"}), "usd 285.714285 JPY"),
+        (json!({"cur": "GBP"}), "currency"),
+        (floor(1.6, "EUR"), "usd 1.6 EUR"),
+        (in_dollars(floor(1.6, "EUR")), "usd 2"),
+        (in_dollars(floor(1.600001, "EUR")), "floor"),
+        (in_dollars(floor(285.714286, "JPY")), "floor"),
+        (in_dollars(floor(0.01, "GBP")), "currency"),
+        (in_dollars(floor(0.0, "GBP")), "usd 2"),
+    ];
+    check_bids(&toml, &cases);
     check_bids(&toml.replace("280", "300"), &[(json!({}), "jpy 2.1")]);
 }
 
 #[test]
 fn allowed_categories_apps_seats_and_languages_are_honoured() {
     let extra = "categories = ['IAB7-3', 'IAB10']\nbundle = 'com.Shop.app'\nseat = 'agency'";
-    check_bids(
-        &(campaign("a", 1.0, extra) + "language = 'en-GB'"),
-        &[
-            (json!({"bcat": ["IAB7"]}), "bcat"),
-            (json!({"bcat": ["IAB1", "IAB7-30"]}), "a 1"),
-            (json!({"acat": ["IAB7", "IAB10"]}), "a 1"),
-            (json!({"acat": ["IAB7", "IAB1"]}), "acat"),
-            (json!({"acat": [483], "cattax": 2}), "acat"),
-            (json!({"badv": "SHOP.example"}), "badv"),
-            (json!({"bapp": ["com.shop.app"]}), "bapp"),
-            (json!({"bapp": ["com.shop", 12345]}), "a 1"),
-            (json!({"wseat": ["agency", "other"]}), "a 1"),
-            (json!({"wseat": "other"}), "seat"),
-            (json!({"wseat": []}), "a 1"),
-            (json!({"bseat": ["agency"]}), "seat"),
-            (json!({"wlang": ["en"]}), "a 1"),
-            (json!({"wlangb": ["en-US", "de"]}), "language"),
-        ],
-    );
+    let cases = [
+        (json!({"bcat": ["IAB7"]}), "bcat"),
+        (json!({"bcat": ["IAB1", "IAB7-30"]}), "a 1"),
+        (json!({"acat": ["IAB7", "IAB10"]}), "a 1"),
+        (json!({"acat": ["IAB7", "IAB1"]}), "acat"),
+        (json!({"acat": [483], "cattax": 2}), "acat"),
+        (json!({"badv": "SHOP.example"}), "badv"),
+        (json!({"bapp": ["com.shop.app"]}), "bapp"),
+        (json!({"bapp": ["com.shop", 12345]}), "a 1"),
+        (json!({"wseat": ["agency", "other"]}), "a 1"),
+        (json!({"wseat": "other"}), "seat"),
+        (json!({"wseat": []}), "a 1"),
+        (json!({"bseat": ["agency"]}), "seat"),
+        (json!({"wlang": ["en"]}), "a 1"),
+        (json!({"wlangb": ["en-US", "de"]}), "language"),
+    ];
+    check_bids(&(campaign("a", 1.0, extra) + "language = 'en-GB'"), &cases);
     let plain = campaign("a", 1.0, "").replace("eu.shop", "myshop");
     let cases = [
         (json!({"acat": "IAB7"}), "acat"),
@@ -285,7 +265,7 @@ fn a_computed_price_competes_by_its_value_and_stops_at_its_limit() {
     ];
     for (n, campaign, price) in cases {
         let response = respond(&bidder, &request(json!({})), Some("ann"), &json!({"n": n}));
-        let bid = bids_in(&response).next().unwrap();
+        let bid = first_bid(&response);
         assert_eq!((&bid["cid"], &bid["price"]), (&json!(campaign), &json!(price)), "{n}");
     }
 }

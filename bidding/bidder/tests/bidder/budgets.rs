@@ -13,21 +13,27 @@ fn budgeted() -> Bidder {
     bidder(&campaign("a", 2.0, "daily_budget = 100"))
 }
 
+fn grant(more: u64, excess: u64) -> Grant {
+    Grant { more, excess, is_recalled: false }
+}
+
+/// Answers the renewal that is due after half a second.
+fn answer_renewal(bidder: &Bidder, grant: Grant) {
+    let renewal = bidder.allowances().due(at(NOW + 500)).unwrap();
+    bidder.allowances().take(renewal, &[grant]);
+}
+
 /// Grants up to `more`, and returns what the node asked for.
 fn renew(bidder: &Bidder, now_ms: u64, more: u64) -> Draw {
     let renewal = bidder.allowances().due(at(now_ms)).unwrap();
     let draw = renewal.draws[0].clone();
-    bidder
-        .allowances()
-        .take(renewal, &[Grant { more: more.min(draw.more), excess: 0, is_recalled: false }]);
+    bidder.allowances().take(renewal, &[grant(more.min(draw.more), 0)]);
     draw
 }
 
 fn bid_at(bidder: &Bidder, now_ms: u64, extra: Value) -> Option<Value> {
-    let response = answer(
-        bidder,
-        BidInput { now: at(now_ms), ..input(request(extra).to_string().as_bytes()) },
-    );
+    let json = request(extra).to_string();
+    let response = answer(bidder, BidInput { now: at(now_ms), ..input(json.as_bytes()) });
     assert!(response.is_object() || response == "budget", "{response}");
     bids_in(&response).next().cloned()
 }
@@ -110,8 +116,7 @@ fn an_edit_keeps_the_bids_in_flight_and_a_pause_or_a_cut_gives_the_rest_back() {
 fn a_node_gives_back_what_the_ledger_calls_excess() {
     let bidder = budgeted();
     renew(&bidder, NOW, 5 * BID);
-    let renewal = bidder.allowances().due(at(NOW + 500)).unwrap();
-    bidder.allowances().take(renewal, &[Grant { more: 0, excess: 4 * BID, is_recalled: false }]);
+    answer_renewal(&bidder, grant(0, 4 * BID));
     assert_eq!((renew(&bidder, NOW + 501, 0).keep, bids_left(&bidder, NOW + 501)), (BID, 1));
 }
 
@@ -120,10 +125,8 @@ fn a_bid_that_is_too_dear_does_not_raise_what_the_ledger_must_have_left() {
     let bidder = budgeted();
     renew(&bidder, NOW, BID);
     for multiplier in [1_000_000, 40_000] {
-        assert_eq!(
-            bid_at(&bidder, NOW, with_imp(json!({"qty": {"multiplier": multiplier}}))),
-            None
-        );
+        let screen = with_imp(json!({"qty": {"multiplier": multiplier}}));
+        assert_eq!(bid_at(&bidder, NOW, screen), None);
     }
     let draw = renew(&bidder, NOW + 500, 0);
     assert_eq!((draw.one_bid, draw.keep), (BID, BID));
@@ -134,8 +137,7 @@ fn a_bid_that_is_too_dear_does_not_raise_what_the_ledger_must_have_left() {
 fn the_next_campaign_gets_the_impressions_that_the_allowance_does_not_cover() {
     let bidder = bidder(&(campaign("a", 2.0, "daily_budget = 100") + &campaign("free", 1.0, "")));
     renew(&bidder, NOW, 2 * BID);
-    let three = request(json!({"imp": Value::from_iter((1..=3).map(|id| imp(json!({"id": id}))))}));
-    assert_eq!(winners(&bidder, &three, &json!({})), "a a free");
+    assert_eq!(winners(&bidder, &request(with_imps(1..=3)), &json!({})), "a a free");
 }
 
 #[test]
@@ -143,9 +145,8 @@ fn a_loss_frees_its_bid_once_unless_that_has_won() {
     let bidder = budgeted();
     renew(&bidder, NOW, 4 * BID);
     let [lost, won, billed, told_won] = [(); 4].map(|()| bid_at(&bidder, NOW, json!({})).unwrap());
-    for (bid, field, value) in
-        [(&won, "nurl", "1"), (&billed, "burl", "1"), (&told_won, "lurl", "0")]
-    {
+    let notices = [(&won, "nurl", "1"), (&billed, "burl", "1"), (&told_won, "lurl", "0")];
+    for (bid, field, value) in notices {
         bidder.receive(&notice_of(&bidder, bid, field, value));
     }
     for bid in [&lost, &lost, &won, &billed, &told_won] {
@@ -162,10 +163,7 @@ fn a_loss_frees_its_bid_once_unless_that_has_won() {
 #[test]
 fn a_loss_is_not_bid_again_past_a_budget_that_has_no_room() {
     let cut = bidder(&campaign("a", 2.0, "daily_budget = 0.001"));
-    let overdrawn = |bidder: &Bidder| {
-        let renewal = bidder.allowances().due(at(NOW + 500)).unwrap();
-        bidder.allowances().take(renewal, &[Grant { more: 0, excess: BID, is_recalled: false }]);
-    };
+    let overdrawn = |bidder: &Bidder| answer_renewal(bidder, grant(0, BID));
     let lowered = |bidder: &Bidder| bidder.set_campaigns(cut.campaigns(), &[]);
     for change in [&overdrawn as &dyn Fn(&Bidder), &lowered] {
         let bidder = budgeted();
@@ -194,8 +192,7 @@ fn a_loss_is_bid_again_at_once_also_near_the_end_of_a_budget() {
     let bidder = budgeted();
     renew(&bidder, NOW, BID);
     let bid = bid_at(&bidder, NOW, json!({})).unwrap();
-    let renewal = bidder.allowances().due(at(NOW + 500)).unwrap();
-    bidder.allowances().take(renewal, &[Grant { more: 0, excess: BID, is_recalled: true }]);
+    answer_renewal(&bidder, Grant { is_recalled: true, ..grant(0, BID) });
     bidder.receive(&notice_of(&bidder, &bid, "lurl", "102"));
     assert_eq!(bids_left(&bidder, NOW + 500), 1);
 }

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
+use roost_bidder::{CapHolds, HoldStore};
 use roost_model::ledger::Grant;
 
 use super::*;

@@ -12,34 +12,30 @@ fn buyers() -> String {
 
 #[test]
 fn a_private_auction_takes_only_bids_on_its_deals_and_their_terms() {
-    check_bids(
-        &buyers(),
-        &[
-            (private(json!({})), "a 2 d"),
-            (private(json!({"id": 7})), "a 2 7"),
-            (private(json!({"id": "other"})), "private_auction"),
-            (private(json!({"bidfloor": "2.00"})), "a 2 d"),
-            (private(json!({"bidfloor": 2.01})), "floor"),
-            (private(json!({"bidfloor": "free"})), "unreadable"),
-            (private(json!({"wseat": ["agency"]})), "a 2 d"),
-            (private(json!({"wseat": ["other"]})), "seat"),
-            (private(json!({"wadomain": ["Shop.example"]})), "a 2 d"),
-            (private(json!({"wadomain": ["other.example"]})), "wadomain"),
-        ],
-    );
+    let cases = [
+        (private(json!({})), "a 2 d"),
+        (private(json!({"id": 7})), "a 2 7"),
+        (private(json!({"id": "other"})), "private_auction"),
+        (private(json!({"bidfloor": "2.00"})), "a 2 d"),
+        (private(json!({"bidfloor": 2.01})), "floor"),
+        (private(json!({"bidfloor": "free"})), "unreadable"),
+        (private(json!({"wseat": ["agency"]})), "a 2 d"),
+        (private(json!({"wseat": ["other"]})), "seat"),
+        (private(json!({"wadomain": ["Shop.example"]})), "a 2 d"),
+        (private(json!({"wadomain": ["other.example"]})), "wadomain"),
+    ];
+    check_bids(&buyers(), &cases);
 }
 
 #[test]
 fn a_fixed_price_deal_is_bid_at_exactly_its_floor() {
-    check_bids(
-        &buyers(),
-        &[
-            (private(json!({"at": 3, "bidfloor": 1.5})), "a 1.5 d"),
-            (private(json!({"at": "3", "bidfloor": 2.5})), "floor"),
-            (private(json!({"at": 3})), "unreadable"),
-            (private(json!({"at": 1, "bidfloor": 1.5})), "a 2 d"),
-        ],
-    );
+    let cases = [
+        (private(json!({"at": 3, "bidfloor": 1.5})), "a 1.5 d"),
+        (private(json!({"at": "3", "bidfloor": 2.5})), "floor"),
+        (private(json!({"at": 3})), "unreadable"),
+        (private(json!({"at": 1, "bidfloor": 1.5})), "a 2 d"),
+    ];
+    check_bids(&buyers(), &cases);
 }
 
 #[test]
@@ -50,23 +46,21 @@ fn a_deals_floor_replaces_the_impressions_and_does_not_inherit_its_currency() {
             merged(request["imp"][0].take(), json!({"bidfloor": 500, "bidfloorcur": "JPY"}));
         request
     };
-    check_bids(
-        &format!("rates.JPY = 0.01\n{}", buyers()),
-        &[
-            (in_yen(json!({"bidfloor": 2})), "a 2 d"),
-            (in_yen(json!({"bidfloor": 3})), "floor"),
-            (in_yen(json!({"bidfloor": 3, "bidfloorcur": "JPY"})), "a 2 d"),
-            (in_yen(json!({"bidfloor": 1, "bidfloorcur": "EUR"})), "currency"),
-            (in_yen(json!({})), "floor"),
-        ],
-    );
+    let cases = [
+        (in_yen(json!({"bidfloor": 2})), "a 2 d"),
+        (in_yen(json!({"bidfloor": 3})), "floor"),
+        (in_yen(json!({"bidfloor": 3, "bidfloorcur": "JPY"})), "a 2 d"),
+        (in_yen(json!({"bidfloor": 1, "bidfloorcur": "EUR"})), "currency"),
+        (in_yen(json!({})), "floor"),
+    ];
+    check_bids(&format!("rates.JPY = 0.01\n{}", buyers()), &cases);
 }
 
 #[test]
 fn an_open_auction_gets_a_bid_for_each_deal_and_one_more_under_their_seats() {
     let offered = with_imp(json!({"pmp": {"deals": [{"id": "d"}, {"id": "other"}, {"id": "7"}]}}));
     check_bids(&buyers(), &[(offered.clone(), "a 2 d, a 2 7, open 9"), (json!({}), "open 9")]);
-    let response = respond(&bidder(&buyers()), &request(offered), None, &json!({}));
+    let response = respond_to(&bidder(&buyers()), offered);
     let seats = response["seatbid"].as_array().unwrap().iter().map(|seat| seat["seat"].clone());
     assert_eq!(Value::from_iter(seats), json!(["agency", null]));
 }
@@ -74,8 +68,6 @@ fn an_open_auction_gets_a_bid_for_each_deal_and_one_more_under_their_seats() {
 #[test]
 fn repeated_deals_and_long_ids_do_not_swell_a_response() {
     let repeated = with_imp(json!({"pmp": {"deals": vec![json!({"id": "d"}); 100]}}));
-    check_bids(
-        &buyers(),
-        &[(repeated, "a 2 d, open 9"), (with_imp(json!({"id": "x".repeat(2000)})), "unreadable")],
-    );
+    let long_id = with_imp(json!({"id": "x".repeat(2000)}));
+    check_bids(&buyers(), &[(repeated, "a 2 d, open 9"), (long_id, "unreadable")]);
 }

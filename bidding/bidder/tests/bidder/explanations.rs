@@ -27,10 +27,8 @@ fn each_campaign_is_told_why_it_won_or_lost_with_its_features() {
     assert_eq!(reasons(0), "floor won outbid when when format deal paused budget");
     assert_eq!(reasons(1), "outbid cap won when when format deal paused budget");
     let [once, picky, broken] = [1, 3, 4].map(|place| &verdicts(0)[place]);
-    assert_eq!(
-        json!([once["price"], once["creative"], once["features"]]),
-        json!([3.0, "c", {"seen": null}])
-    );
+    let shown = json!([once["price"], once["creative"], once["features"]]);
+    assert_eq!(shown, json!([3.0, "c", {"seen": null}]));
     assert_eq!(json!([picky["value"], picky["features"]]), json!([false, {"clicks": 2}]));
     assert_eq!(broken["error"], "cannot order a number and a string");
     let only = explain(&bidder, &request, &features, Some("second"));
@@ -81,9 +79,8 @@ fn the_index_never_hides_a_better_bid() {
         });
         let bidder = bidder(&String::from_iter(campaigns));
         for _ in 0..20 {
-            let mut value = || {
-                random.choice([json!(0), json!(1), json!(2.0), json!("1"), json!(null)]).unwrap()
-            };
+            let values = [json!(0), json!(1), json!(2.0), json!("1"), json!(null)];
+            let mut value = || random.choice(&values).unwrap().clone();
             let offer =
                 merged(with_imp(json!({"tagid": value()})), json!({"site": {"id": value()}}));
             let features = json!({"list": [value()], "tree": {"k0": value(), "k1": value()}, "flag": value() == 1});
@@ -91,11 +88,8 @@ fn the_index_never_hides_a_better_bid() {
             let explained = explain(&bidder, &request(offer), &features, None);
             let prices = explained["impressions"][0]["campaigns"].as_array().unwrap().iter();
             let best = prices.filter_map(|verdict| verdict["price"].as_f64()).reduce(f64::max);
-            assert_eq!(
-                bids_in(&response).next().and_then(|it| it["price"].as_f64()),
-                best,
-                "seed {seed}"
-            );
+            let price = bids_in(&response).next().and_then(|it| it["price"].as_f64());
+            assert_eq!(price, best, "seed {seed}");
             bids += usize::from(best.is_some());
         }
     }

@@ -15,10 +15,8 @@ fn everything() -> (Bidder, Value) {
     );
     let open =
         campaign("open", 9.0, "when = 'not isnull($.request) and $.imp.tagid != 1'") + &creatives;
-    let toml = format!(
-        "rates.EUR = 1.1\n{open}{}{creatives}",
-        campaign("deal", 8.0, "deals = 'd'\nseat = 's'")
-    );
+    let dealt = campaign("deal", 8.0, "deals = 'd'\nseat = 's'");
+    let toml = format!("rates.EUR = 1.1\n{open}{dealt}{creatives}");
     let floors = json!([{"mindur": 1, "maxdur": 30, "bidfloor": 2}]);
     let deal = json!({"id": "d", "at": 3, "bidfloor": 1, "bidfloorcur": "EUR", "wseat": ["s"], "durfloors": floors});
     let assets =
@@ -52,10 +50,8 @@ fn try_request(bidder: &Bidder, json: &[u8]) -> bool {
         assert_eq!(response["id"], id);
     }
     assert_eq!(explained.unwrap()["bids"], bids_in(&response).count());
-    assert!(
-        bids_in(&response).all(|bid| (1e-6..=9.0).contains(&bid["price"].as_f64().unwrap())),
-        "{text}"
-    );
+    let is_payable = |bid: &Value| (1e-6..=9.0).contains(&bid["price"].as_f64().unwrap());
+    assert!(bids_in(&response).all(is_payable), "{text}");
     true
 }
 
@@ -95,39 +91,21 @@ fn random_place<'v>(value: &'v mut Value, random: &mut fastrand::Rng) -> &'v mut
 #[test]
 fn values_of_any_type_and_size_are_refused_or_get_a_sound_response() {
     let ((bidder, request), mut random) = (everything(), fastrand::Rng::with_seed(3));
-    let odd = json!([
-        null,
-        true,
-        "",
-        " ",
-        "é,\u{0}",
-        "NaN",
-        "inf",
-        -1,
-        0,
-        0.5,
-        1e-300,
-        1e9,
-        1e300,
-        u64::MAX,
-        [],
-        {},
-        [[]]
-    ]);
+    let words = json!([null, true, "", " ", "é,\u{0}", "NaN", "inf"]);
+    let numbers = json!([-1, 0, 0.5, 1e-300, 1e9, 1e300, u64::MAX]);
+    let kinds = [words, numbers, json!([[], {}, [[]]])];
+    let odd = Vec::from_iter(kinds.iter().flat_map(|kind| kind.as_array().unwrap().clone()));
     let mut responses = 0;
     for _ in 0..rounds() {
         let mut request = request.clone();
         for _ in 0..random.usize(1..5) {
-            let part = if random.bool() && request.get("imp").is_some() {
-                &mut request["imp"]
-            } else {
-                &mut request
-            };
+            let is_in_imp = random.bool() && request.get("imp").is_some();
+            let part = if is_in_imp { &mut request["imp"] } else { &mut request };
             let place = random_place(part, &mut random);
             *place = match random.u8(..6) {
                 0 => json!([place.clone(), place.clone()]),
                 1 => place.to_string().into(),
-                _ => random.choice(odd.as_array().unwrap()).unwrap().clone(),
+                _ => random.choice(&odd).unwrap().clone(),
             };
         }
         responses += usize::from(try_request(&bidder, request.to_string().as_bytes()));

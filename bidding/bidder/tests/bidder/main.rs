@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod auction;
+mod bits;
 mod budgets;
 mod campaigns;
 mod caps;
@@ -9,15 +10,14 @@ mod deals;
 mod explanations;
 mod fuzz;
 mod media;
+mod no_holds;
 mod notices;
 mod privacy;
 mod requests;
 
 use std::time::Duration;
 
-use roost_bidder::{
-    Audience, BidInput, Bidder, BidderOptions, Campaigns, CapHolds, HoldStore, Notice, Now,
-};
+use roost_bidder::{Audience, BidInput, Bidder, BidderOptions, Campaigns, Notice, Now};
 use roost_model::{Secret, UserHash, UserId};
 use roost_openrtb::NoticeKind;
 use serde_json::{Value, json};
@@ -57,31 +57,11 @@ fn at(ms: u64) -> Now {
     Now { wall_ms: ms, steady_ms: ms }
 }
 
-/// Each request finds a user who has no bid in flight.
-struct Forgetful;
-
-impl HoldStore for Forgetful {
-    fn read(&self) -> Option<(u64, Option<Vec<u8>>)> {
-        Some((0, None))
-    }
-
-    fn replace(&self, _: u64, _: &CapHolds) -> bool {
-        true
-    }
-}
-
-/// Of an anonymous user.
+/// The user is anonymous, and has no features.
 fn input(json: &[u8]) -> BidInput<'_> {
-    let audience = Audience::Anonymous(UserHash(77));
-    BidInput {
-        json,
-        audience,
-        feature: &|_| None,
-        holds: &Forgetful,
-        base_url: BASE,
-        now: at(NOW),
-        is_late: &|| false,
-    }
+    let (audience, holds) = (Audience::Anonymous(UserHash(77)), &no_holds::NoHolds);
+    let (now, is_late) = (at(NOW), &|| false);
+    BidInput { json, audience, feature: &|_| None, holds, base_url: BASE, now, is_late }
 }
 
 fn merged(mut object: Value, extra: Value) -> Value {
@@ -102,6 +82,10 @@ fn with_imp(extra: Value) -> Value {
     json!({"imp": [imp(extra)]})
 }
 
+fn with_imps(ids: impl Iterator<Item = u32>) -> Value {
+    json!({"imp": Value::from_iter(ids.map(|id| imp(json!({"id": id}))))})
+}
+
 fn with_input<T>(
     request: &Value,
     user: Option<&str>,
@@ -111,11 +95,8 @@ fn with_input<T>(
     let (json, user) = (request.to_string(), user.and_then(UserId::parse));
     let feature = &|name: &str| serde_json::from_value(features.get(name)?.clone()).ok();
     let anonymous = input(json.as_bytes());
-    with(BidInput {
-        feature,
-        audience: user.as_ref().map_or(anonymous.audience, Audience::User),
-        ..anonymous
-    })
+    let audience = user.as_ref().map_or(anonymous.audience, Audience::User);
+    with(BidInput { feature, audience, ..anonymous })
 }
 
 /// The response, or the reason for no bid as a string.
@@ -127,6 +108,15 @@ fn answer(bidder: &Bidder, input: BidInput) -> Value {
 
 fn respond(bidder: &Bidder, request: &Value, user: Option<&str>, features: &Value) -> Value {
     with_input(request, user, features, |input| answer(bidder, input))
+}
+
+/// Answers an anonymous request that has the fields of `extra` on top.
+fn respond_to(bidder: &Bidder, extra: Value) -> Value {
+    respond(bidder, &request(extra), None, &json!({}))
+}
+
+fn first_bid(response: &Value) -> &Value {
+    bids_in(response).next().unwrap()
 }
 
 fn bids_in(response: &Value) -> impl Iterator<Item = &Value> {
@@ -146,18 +136,15 @@ fn winners(bidder: &Bidder, request: &Value, features: &Value) -> String {
 fn check_bids(toml: &str, cases: &[(Value, &str)]) {
     let bidder = bidder(toml);
     for (extra, expected) in cases {
-        let response = respond(&bidder, &request(extra.clone()), None, &json!({}));
+        let response = respond_to(&bidder, extra.clone());
         let bids = bids_in(&response).map(|bid| {
             let currency = response["cur"].as_str().filter(|it| *it != "USD");
             let price = bid["price"].as_f64().unwrap().to_string();
             let parts = [bid["cid"].as_str(), Some(&*price), currency, bid["dealid"].as_str()];
             Vec::from_iter(parts.into_iter().flatten()).join(" ")
         });
-        assert_eq!(
-            response.as_str().unwrap_or(&Vec::from_iter(bids).join(", ")),
-            *expected,
-            "{extra}"
-        );
+        let bids = Vec::from_iter(bids).join(", ");
+        assert_eq!(response.as_str().unwrap_or(&bids), *expected, "{extra}");
     }
 }
 

@@ -22,16 +22,14 @@ fn banner(extra: Value) -> Value {
 fn a_banner_must_suit_its_place() {
     let declared =
         "attributes = [6, 13]\nbanner_type = 3\nmimes = ['image/png', 'text/javascript']";
-    check_bids(
-        &(campaign("a", 1.0, "") + declared),
-        &[
-            (banner(json!({"battr": [1, "13"]})), "battr"),
-            (banner(json!({"battr": 1, "btype": [4]})), "a 1"),
-            (banner(json!({"btype": 3})), "btype"),
-            (banner(json!({"mimes": ["image/png"]})), "mimes"),
-            (banner(json!({"mimes": ["IMAGE/PNG", "text/javascript", "image/gif"]})), "a 1"),
-        ],
-    );
+    let cases = [
+        (banner(json!({"battr": [1, "13"]})), "battr"),
+        (banner(json!({"battr": 1, "btype": [4]})), "a 1"),
+        (banner(json!({"btype": 3})), "btype"),
+        (banner(json!({"mimes": ["image/png"]})), "mimes"),
+        (banner(json!({"mimes": ["IMAGE/PNG", "text/javascript", "image/gif"]})), "a 1"),
+    ];
+    check_bids(&(campaign("a", 1.0, "") + declared), &cases);
     let cases = [
         (json!({}), "api"),
         (banner(json!({"api": [3]})), "api"),
@@ -46,9 +44,8 @@ fn a_campaigns_next_creative_stands_in_for_a_blocked_one() {
         "attributes = 6\n[[campaign.creative]]\nid = 'plain'\nw = 300\nh = 250\nmarkup = '<i>'";
     let bidder = bidder(&(campaign("a", 1.0, "") + second));
     for (blocked, creative) in [(1, "c"), (6, "plain")] {
-        let response =
-            respond(&bidder, &request(banner(json!({"battr": blocked}))), None, &json!({}));
-        assert_eq!(bids_in(&response).next().unwrap()["crid"], creative);
+        let response = respond_to(&bidder, banner(json!({"battr": blocked})));
+        assert_eq!(first_bid(&response)["crid"], creative);
     }
 }
 
@@ -61,10 +58,8 @@ fn a_secure_impression_gets_no_http_url() {
     check_bids(&[HEAD, VIDEO].concat(), &[(with_imp(json!({"secure": 1, "video": {}})), "a 6")]);
     let (bidder, json) = (bidder(EXAMPLE_CAMPAIGNS), request(secure).to_string());
     assert_eq!(bids_in(&answer(&bidder, input(json.as_bytes()))).count(), 1);
-    assert_eq!(
-        answer(&bidder, BidInput { base_url: "http://bid.example", ..input(json.as_bytes()) }),
-        "secure"
-    );
+    let over_http = BidInput { base_url: "http://bid.example", ..input(json.as_bytes()) };
+    assert_eq!(answer(&bidder, over_http), "secure");
 }
 
 #[test]
@@ -93,10 +88,8 @@ fn video_and_audio_must_suit_the_player() {
     ];
     for kind in ["video", "audio"] {
         let toml = [HEAD, &VIDEO.replace("'video'", &format!("'{kind}'"))].concat();
-        check_bids(
-            &toml,
-            &cases.clone().map(|(object, expected)| (offering(kind, object), expected)),
-        );
+        let offers = cases.clone().map(|(object, expected)| (offering(kind, object), expected));
+        check_bids(&toml, &offers);
     }
     let others = [
         (offering("video", json!({"linearity": 2})), "linearity"),
@@ -108,12 +101,10 @@ fn video_and_audio_must_suit_the_player() {
 #[test]
 fn an_impression_of_several_kinds_gets_the_dearest_and_the_bid_says_which() {
     let bidder = bidder(&[HEAD, VIDEO, &campaign("banner", 1.0, "")].concat());
-    let response = respond(&bidder, &request(with_imp(json!({"video": {}}))), None, &json!({}));
-    let bid = bids_in(&response).next().unwrap();
-    assert_eq!(
-        json!([bid["mtype"], bid["dur"], bid["protocol"], bid["attr"]]),
-        json!([2, 15, 3, [16]])
-    );
+    let response = respond_to(&bidder, with_imp(json!({"video": {}})));
+    let bid = first_bid(&response);
+    let described = json!([bid["mtype"], bid["dur"], bid["protocol"], bid["attr"]]);
+    assert_eq!(described, json!([2, 15, 3, [16]]));
     assert!(bid["adm"].as_str().unwrap().contains(">${AUCTION_PRICE}<"));
 }
 
@@ -124,22 +115,20 @@ fn a_native_ad_needs_every_required_asset() {
             [json!({"id": 1, "title": {}}), merged(json!({"id": 2, "required": 1}), asset)];
         offering("native", json!({"request": json!({"assets": assets}).to_string()}))
     };
-    check_bids(
-        &[HEAD, NATIVE].concat(),
-        &[
-            (needing(json!({"title": {"len": 10}})), "a 6"),
-            (needing(json!({"title": {"len": 9}})), "assets"),
-            (needing(json!({"img": {"type": 3, "w": 600, "wmin": 300, "hmin": 627}})), "a 6"),
-            (needing(json!({"img": {"type": 3, "w": 600, "h": 314}})), "assets"),
-            (needing(json!({"img": {"type": 3, "mimes": ["image/gif"]}})), "assets"),
-            (needing(json!({"img": {"type": 1, "wmin": 51}})), "assets"),
-            (needing(json!({"data": {"type": 1}})), "a 6"),
-            (needing(json!({"data": {"type": 12}})), "assets"),
-            (needing(json!({"video": {}})), "assets"),
-            (needing(json!({"required": 0, "video": {}})), "a 6"),
-            (offering("native", json!({"request": "...Native Spec request..."})), "assets"),
-        ],
-    );
+    let cases = [
+        (needing(json!({"title": {"len": 10}})), "a 6"),
+        (needing(json!({"title": {"len": 9}})), "assets"),
+        (needing(json!({"img": {"type": 3, "w": 600, "wmin": 300, "hmin": 627}})), "a 6"),
+        (needing(json!({"img": {"type": 3, "w": 600, "h": 314}})), "assets"),
+        (needing(json!({"img": {"type": 3, "mimes": ["image/gif"]}})), "assets"),
+        (needing(json!({"img": {"type": 1, "wmin": 51}})), "assets"),
+        (needing(json!({"data": {"type": 1}})), "a 6"),
+        (needing(json!({"data": {"type": 12}})), "assets"),
+        (needing(json!({"video": {}})), "assets"),
+        (needing(json!({"required": 0, "video": {}})), "a 6"),
+        (offering("native", json!({"request": "...Native Spec request..."})), "assets"),
+    ];
+    check_bids(&[HEAD, NATIVE].concat(), &cases);
 }
 
 #[test]
@@ -155,17 +144,13 @@ fn a_native_response_answers_by_asset_id_in_the_requests_form() {
     let wrapped = json!({"native": wanted}).to_string();
     for (sent, root) in [(wanted.to_string().into(), ""), (wanted, ""), (wrapped.into(), "/native")]
     {
-        let offer = request(offering("native", json!({"request": sent})));
-        let response = respond(&bidder(&[HEAD, NATIVE].concat()), &offer, None, &json!({}));
-        let bid = bids_in(&response).next().unwrap();
+        let offer = offering("native", json!({"request": sent}));
+        let response = respond_to(&bidder(&[HEAD, NATIVE].concat()), offer);
+        let bid = first_bid(&response);
         let markup: Value = bid["adm"].as_str().unwrap().parse().unwrap();
         let markup = markup.pointer(root).unwrap();
         assert_eq!((&markup["assets"], &bid["mtype"]), (&filled, &json!(4)));
-        assert!(
-            markup["link"]["url"]
-                .as_str()
-                .unwrap()
-                .starts_with("https://bid.example/openrtb2/click?")
-        );
+        let link = markup["link"]["url"].as_str().unwrap();
+        assert!(link.starts_with("https://bid.example/openrtb2/click?"));
     }
 }

@@ -63,24 +63,20 @@ fn only_a_plain_price_within_the_bid_is_booked_as_spend() {
 fn spend_is_in_the_campaigns_currency_at_the_rate_and_on_the_day_of_the_bid() {
     let seller =
         Bidder::new(BidderOptions { notice_lifetime: Duration::from_hours(24), ..options() });
-    seller.set_campaigns(
-        bidder(&format!("rates.EUR = 1.25\n{}", campaign("a", 2.0, ""))).campaigns(),
-        &[],
-    );
-    let response = respond(&seller, &request(json!({"cur": "EUR"})), None, &json!({}));
-    let query = bill_query(bids_in(&response).next().unwrap(), "0.8");
+    let toml = format!("rates.EUR = 1.25\n{}", campaign("a", 2.0, ""));
+    seller.set_campaigns(bidder(&toml).campaigns(), &[]);
+    let response = respond_to(&seller, json!({"cur": "EUR"}));
+    let query = bill_query(first_bid(&response), "0.8");
     let booking = bidder("").notice(Bill, &query, NOW + 7_200_000).unwrap().booking.unwrap();
-    assert_eq!(
-        (booking.nanos(), &*booking.account.currency, booking.account.day),
-        (1_000_000, "USD", 19_675)
-    );
+    assert_eq!(booking.nanos(), 1_000_000);
+    assert_eq!((&*booking.account.currency, booking.account.day), ("USD", 19_675));
 }
 
 #[test]
 fn a_screen_is_billed_for_the_impressions_that_it_stands_for() {
     let bidder = bidder(&campaign("a", 2.5, ""));
-    let screen = request(with_imp(json!({"qty": {"multiplier": 30.3}})));
-    let response = respond(&bidder, &screen, None, &json!({}));
+    let screen = |multiplier: Value| with_imp(json!({"qty": {"multiplier": multiplier}}));
+    let response = respond_to(&bidder, screen(json!(30.3)));
     // The first is the example of the implementation notes, which comes to $0.07575.
     let cases = [
         ("30.3", 75_750_000, true),
@@ -89,32 +85,24 @@ fn a_screen_is_billed_for_the_impressions_that_it_stands_for() {
         ("31", 75_750_000, false),
     ];
     for (multiplier, nanos, is_priced) in cases {
-        let query = bill_query(bids_in(&response).next().unwrap(), "2.50");
+        let query = bill_query(first_bid(&response), "2.50");
         let notice = bidder.notice(Bill, &query.replace("${AUCTION_MULTIPLIER}", multiplier), NOW);
         let booking = notice.unwrap().booking.unwrap();
-        assert_eq!(
-            (booking.nanos(), booking.charge == Charge::Priced(nanos)),
-            (nanos, is_priced),
-            "{multiplier}"
-        );
+        assert_eq!(booking.nanos(), nanos, "{multiplier}");
+        assert_eq!(booking.charge == Charge::Priced(nanos), is_priced, "{multiplier}");
     }
-    check_bids(
-        &campaign("a", 2.5, ""),
-        &[(with_imp(json!({"qty": {"multiplier": "many"}})), "unreadable")],
-    );
+    check_bids(&campaign("a", 2.5, ""), &[(screen(json!("many")), "unreadable")]);
 }
 
 #[test]
 fn a_test_request_gets_a_bid_whose_notices_book_and_publish_nothing() {
     let bidder = bidder(EXAMPLE_CAMPAIGNS);
     let response = respond(&bidder, &request(json!({"test": "1"})), Some("ann"), &json!({}));
-    let query = bill_query(bids_in(&response).next().unwrap(), "1");
+    let query = bill_query(first_bid(&response), "1");
     let notice = bidder.notice(Bill, &query, NOW).unwrap();
     assert_eq!((notice.event, notice.booking), (None, None));
-    assert_eq!(
-        bidder.notice(Bill, &query.replace("&test=1", ""), NOW),
-        Err(NoticeError::BadSignature)
-    );
+    let as_real = query.replace("&test=1", "");
+    assert_eq!(bidder.notice(Bill, &as_real, NOW), Err(NoticeError::BadSignature));
 }
 
 #[test]

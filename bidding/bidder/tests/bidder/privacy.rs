@@ -8,30 +8,10 @@ const VENDOR: u16 = 2;
 
 /// A TCF string with consent for purposes 1 to 4, and for `vendor` alone.
 fn consent_for(vendor: u16) -> String {
-    let fields: [(u64, usize); 15] = [
-        (2, 6),
-        (17_000_000_000, 36),
-        (17_000_000_000, 36),
-        (10, 12),
-        (0, 42),
-        (4, 6),
-        (2, 2),
-        (0, 12),
-        (0b1111 << 20, 24),
-        (0, 37),
-        (vendor.into(), 16),
-        (0, 1),
-        (1, vendor.into()),
-        (0, 17),
-        (0, 12),
-    ];
-    let bits =
-        fields.iter().flat_map(|&(value, width)| (0..width).rev().map(move |bit| value >> bit & 1));
-    let letter = |bits: &[u64]| {
-        let index = (0..6).fold(0, |all, at| all * 2 + bits.get(at).unwrap_or(&0)) as usize;
-        b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"[index] as char
-    };
-    Vec::from_iter(bits).chunks(6).map(letter).collect()
+    let head = [(2, 6), (17_000_000_000, 36), (17_000_000_000, 36), (10, 12), (0, 42), (4, 6)];
+    let purposes = [(2, 2), (0, 12), (0b1111 << 20, 24), (0, 37)];
+    let vendors = [(vendor.into(), 16), (0, 1), (1, vendor.into()), (0, 17), (0, 12)];
+    bits::encode(&[&head[..], &purposes, &vendors].concat())
 }
 
 fn opt_out_in(json: &str, gdpr_vendor: Option<u16>) -> &'static str {
@@ -45,6 +25,7 @@ fn opt_out_in(json: &str, gdpr_vendor: Option<u16>) -> &'static str {
 fn any_signal_in_either_place_drops_the_user() {
     let (ours, theirs) = (consent_for(VENDOR), consent_for(VENDOR + 1));
     let gdpr = json!({"gdpr": 1});
+    let contradicting = json!({"id": "u", "consent": ours, "ext": {"consent": theirs}});
     let cases = [
         (json!({"regs": {"coppa": 0, "gdpr": 0}, "device": {"lmt": "0", "dnt": false}}), ""),
         (json!({"regs": [], "device": {"dnt": "", "ext": {"atts": 3}}}), ""),
@@ -66,10 +47,7 @@ fn any_signal_in_either_place_drops_the_user() {
         (json!({"regs": {"ext": gdpr}, "user": {"id": "u", "ext": {"consent": ours}}}), ""),
         (json!({"regs": gdpr, "user": {"id": "u", "consent": theirs}}), "gdpr"),
         (json!({"regs": gdpr, "user": {"id": "u", "consent": "yes"}}), "gdpr"),
-        (
-            json!({"regs": gdpr, "user": {"id": "u", "consent": ours, "ext": {"consent": theirs}}}),
-            "gdpr",
-        ),
+        (json!({"regs": gdpr, "user": contradicting}), "gdpr"),
         (json!({"regs": gdpr, "user": {"id": "u", "consent": ours}, "device": {"lmt": 1}}), "lmt"),
         (json!({"regs": [{"coppa": 1}]}), "unreadable"),
         (json!({"regs": {"ext": "{\"gdpr\":1}"}}), "unreadable"),
@@ -80,10 +58,8 @@ fn any_signal_in_either_place_drops_the_user() {
     }
     let consenting = json!({"regs": gdpr, "user": {"id": "u", "consent": ours}}).to_string();
     assert_eq!(opt_out_in(&consenting, None), "gdpr");
-    assert_eq!(
-        opt_out_in(r#"{"user":{"id":"u"},"regs":{"coppa":1,"coppa":0}}"#, None),
-        "unreadable"
-    );
+    let repeated = r#"{"user":{"id":"u"},"regs":{"coppa":1,"coppa":0}}"#;
+    assert_eq!(opt_out_in(repeated, None), "unreadable");
 }
 
 #[test]
@@ -103,25 +79,15 @@ fn a_bid_on_context_reads_no_profile_and_sees_no_identity() {
     let audience = Audience::ContextOnly(UserHash(5));
     let input =
         BidInput { audience, feature: &|name| panic!("{name} was read"), ..input(json.as_bytes()) };
-    let hidden = [
-        "features.tier",
-        "request.user",
-        "request.device.ifa",
-        "request.device.ip",
-        "request.device.geo.lat",
-    ];
-    for (path, is_seen) in hidden
-        .map(|it| (it, false))
-        .into_iter()
-        .chain([("request.device.os", true), ("request.device.geo.country", true)])
-    {
+    let profile = ["features.tier", "request.user"];
+    let device_ids = ["request.device.ifa", "request.device.ip", "request.device.geo.lat"];
+    let seen = ["request.device.os", "request.device.geo.country"];
+    for path in [&profile[..], &device_ids, &seen].concat() {
         let extra =
             format!("when = 'not isnull($.{path})'\nfrequency_cap = {{ feature = 'n', max = 1 }}");
         let response = answer(&bidder(&campaign("a", 1.0, &extra)), input);
-        assert_eq!(response != "when", is_seen, "{path}");
-        assert!(
-            !["the-", "user="].iter().any(|it| response.to_string().contains(it)),
-            "{response}"
-        );
+        assert_eq!(response != "when", seen.contains(&path), "{path}");
+        let text = response.to_string();
+        assert!(!text.contains("the-") && !text.contains("user="), "{text}");
     }
 }
