@@ -80,10 +80,8 @@ async fn answer(backend: &dyn Backend, step: u64) -> String {
         27 => format!("{:?}", cursors.cursors(session, rng.u64(..=step)).await),
         28 | 29 => {
             let seen = cursors.cursors(session, 0).await.unwrap().version + rng.u64(..4) / 3;
-            format!(
-                "{:?}",
-                cursors.put_cursors(session, seen, step + 2, &[(slot, vec![rng.u8(..)])]).await
-            )
+            let parts = [(slot, vec![rng.u8(..)])];
+            format!("{:?}", cursors.put_cursors(session, seen, step + 2, &parts).await)
         }
         _ => {
             let trim = Trim { received_before_ms: era + 1, through: rng.u64(..30) };

@@ -48,12 +48,8 @@ pub fn tombstone(at: Address, minor: u64, deleted_at: u64) -> Entry {
 /// Session 1's batch to shard 0, with user keys under epoch 1.
 pub fn batch(number: u64, entries: &[Entry]) -> Batch {
     let with_epoch = |entry: &Entry| (entry.clone(), entry.address().place().map_or(0, |_| 1));
-    Batch {
-        session: Session(1),
-        shard: 0,
-        number,
-        entries: entries.iter().map(with_epoch).collect(),
-    }
+    let entries = entries.iter().map(with_epoch).collect();
+    Batch { session: Session(1), shard: 0, number, entries }
 }
 
 /// A batch of one shared key, which needs no fence.
@@ -182,11 +178,7 @@ pub fn grant(more: u64, excess: u64) -> Grant {
     Grant { more, excess, is_recalled: false }
 }
 
-pub async fn put<T: Versioned>(
-    backend: &dyn Backend,
-    replaces: u64,
-    value: &T,
-) -> roost_backend::Result<bool> {
+pub async fn put<T: Versioned>(backend: &dyn Backend, replaces: u64, value: &T) -> Result<bool> {
     backend.documents().put(T::KEY, replaces, value.version(), value.encode()).await
 }
 

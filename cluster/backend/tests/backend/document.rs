@@ -33,10 +33,8 @@ async fn rival_edits_are_each_checked_against_the_version_that_they_replace() {
     let book = stored::<Book>(&*backend).await;
     assert_eq!(book.paused.len(), 2);
     assert_eq!(edits.iter().flatten().max(), Some(&book.version));
-    assert_eq!(
-        Vec::from_iter(edits.into_iter().filter_map(Result::err)),
-        [Failure::conflict("too many")]
-    );
+    let failures = Vec::from_iter(edits.into_iter().filter_map(Result::err));
+    assert_eq!(failures, [Failure::conflict("too many")]);
 }
 
 #[tokio::test]

@@ -86,11 +86,9 @@ fn the_folder_is_private_and_locked_until_the_last_lane_goes() {
 fn another_layout_is_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
     drop(open_embedded(folder.path(), &layout()).unwrap());
+    let more_slots = Layout { slots: 9, ..layout() };
     let cases = [
-        (
-            Layout { slots: 9, ..layout() },
-            "`cluster.slots` is 9, but the cluster was created with 8",
-        ),
+        (more_slots, "`cluster.slots` is 9, but the cluster was created with 8"),
         (Layout { queue_shards: 1, ..layout() }, "`cluster.queue_shards` is 1"),
         (Layout { queue_shards: 0, ..layout() }, "at least 1"),
         (Layout { user_key_prefixes: vec![], ..layout() }, "`cluster.user_key_prefixes` is []"),

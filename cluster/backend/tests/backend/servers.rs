@@ -13,9 +13,9 @@ use roost_redis::{RedisOptions, open_redis};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::data::layout;
+use crate::data::{TAKEN, assert_misconfigured, layout, one_key};
 
-pub const PATIENCE: Duration = Duration::from_secs(40);
+pub const TIMEOUT: Duration = Duration::from_secs(40);
 
 pub struct Server {
     pub port: u16,
@@ -89,7 +89,7 @@ impl Server {
         let login = self.password.as_ref().map(|password| format!("?pass={password}"));
         let url = format!("unix://{}{}", self.socket().display(), login.unwrap_or_default());
         let mut connection = redis::Client::open(url)?.get_connection()?;
-        connection.set_read_timeout(Some(PATIENCE))?;
+        connection.set_read_timeout(Some(TIMEOUT))?;
         redis::Cmd::new().arg(line.split_whitespace().collect::<Vec<_>>()).query(&mut connection)
     }
 
@@ -136,7 +136,7 @@ fn spawn(folder: &TempDir, is_sentinel: bool) -> Child {
     })
 }
 
-/// Below the ports that the system hands out, so none is taken while its server restarts.
+/// The port is below those that the system hands out, so none is taken while its server restarts.
 pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(12_000..26_000).into());
     let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed)).take(1000);
@@ -155,16 +155,16 @@ pub fn options(url: &str) -> RedisOptions {
     }
 }
 
-/// Lines of redis.conf.
+/// These lines of redis.conf make every write durable.
 pub const DURABLE: &str = "appendonly yes\nappendfsync always";
 
-/// As Roost's default settings have them.
+/// Waits for replicas and checks durability, as Roost's default settings do.
 pub fn careful(url: &str) -> RedisOptions {
-    RedisOptions { wait_replicas: None, checks_durability: true, ..impatient(url) }
+    RedisOptions { wait_replicas: None, checks_durability: true, ..short_timeout(url) }
 }
 
-/// For tests that wait for a timeout.
-pub fn impatient(url: &str) -> RedisOptions {
+/// These options suit tests that wait for a timeout.
+pub fn short_timeout(url: &str) -> RedisOptions {
     RedisOptions { timeout: Duration::from_secs(2), ..options(url) }
 }
 
@@ -172,8 +172,30 @@ pub async fn open(options: &RedisOptions) -> Arc<dyn Backend> {
     open_redis(options, &layout()).await.unwrap()
 }
 
+/// Starts a server with Redis's defaults, and opens a backend on it.
+pub async fn start_backend() -> (Server, Arc<dyn Backend>) {
+    let server = Server::start("").await;
+    let backend = server.open().await;
+    (server, backend)
+}
+
+/// Checks that opening fails as misconfigured, with a message that holds `words`.
+pub async fn assert_cannot_open(options: &RedisOptions, words: &str) {
+    assert_misconfigured(open_redis(options, &layout()).await, words);
+}
+
+pub async fn until_shipped(backend: &dyn Backend, number: u64) {
+    until("a ship is taken", async || backend.queue().ship(&one_key(number)).await == TAKEN).await;
+}
+
+/// Waits for a write's refusal to hold `words`. No write may be taken meanwhile.
+pub async fn until_refused_unused(backend: &dyn Backend, number: u64, words: &str) {
+    let refusal = async || backend.queue().ship(&one_key(number)).await.expect_err("it was used");
+    until(words, async || refusal().await.to_string().contains(words)).await;
+}
+
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !holds().await {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(10)).await;

@@ -35,11 +35,8 @@ pub async fn a_fenced_claim_is_left_out(backend: &dyn Backend) {
     let mut mixed = batch(1, &[&stale[..], &kept].concat());
     mixed.entries[4].1 = 2;
     for _ in 0..2 {
-        let fenced = vec![claim(3, 1), claim(6, 1)];
-        assert_eq!(
-            backend.queue().ship(&mixed).await,
-            Ok(Receipt::Taken { fenced, is_full: false })
-        );
+        let taken = Receipt::Taken { fenced: vec![claim(3, 1), claim(6, 1)], is_full: false };
+        assert_eq!(backend.queue().ship(&mixed).await, Ok(taken));
         assert_eq!(pending(backend).await, kept);
     }
 }

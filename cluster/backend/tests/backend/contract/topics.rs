@@ -33,10 +33,8 @@ pub async fn events_are_appended_once(backend: &dyn Backend) {
     let anns = Event { user: UserId::parse("ann"), ..named.clone() };
     let events = [named.clone(), nameless.clone(), named.clone(), anns.clone()];
     assert_eq!(publish(backend, &events).await, done(3, &[New(1), New(2), Repeat(1), New(3)]));
-    assert_eq!(
-        publish(backend, &events).await,
-        done(4, &[Repeat(1), New(4), Repeat(1), Repeat(3)])
-    );
+    let again = done(4, &[Repeat(1), New(4), Repeat(1), Repeat(3)]);
+    assert_eq!(publish(backend, &events).await, again);
     let all = vec![(1, named), (2, nameless.clone()), (3, anns), (4, nameless)];
     assert_eq!(backend.topics().read(&topic("t"), Slot(1), 0, 9).await, Ok(all));
     assert_eq!(offsets(backend, 1, 2).await, [2, 3]);
@@ -48,7 +46,7 @@ pub async fn events_are_appended_once(backend: &dyn Backend) {
 pub async fn appends_are_fenced_and_answered_in_order(backend: &dyn Backend) {
     backend.queue().raise_fences(&[claim(0, 2), claim(1, 2), claim(3, 2)]).await.unwrap();
     let one = [event(Some("id"), 1)];
-    let (appends, answers): (Vec<_>, Vec<_>) = [
+    let cases = [
         (append("a-b", claim(1, 2), &one), done(1, &[New(1)])),
         (append("old", claim(0, 1), &one), Appended::Fenced),
         (append("a", claim(3, 2), &one), done(1, &[New(1)])),
@@ -56,17 +54,14 @@ pub async fn appends_are_fenced_and_answered_in_order(backend: &dyn Backend) {
         (append("a", claim(1, 2), &one), done(1, &[New(1)])),
         (append("a", claim(3, 2), &one), done(1, &[Repeat(1)])),
         (append("empty", claim(0, 2), &[]), done(0, &[])),
-    ]
-    .into_iter()
-    .unzip();
+    ];
+    let (appends, answers): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
     assert_eq!(backend.topics().append(&appends).await, Ok(answers));
     let sizes = backend.topics().sizes().await.unwrap();
     let counts = Vec::from_iter(sizes.iter().map(|(topic, size)| (topic.as_str(), size.appended)));
     assert_eq!(counts, [("a", 2), ("a-b", 1)]);
-    assert_eq!(
-        backend.topics().appended(&["a-b", "none", "a"].map(topic)).await,
-        Ok(vec![1, 0, 2])
-    );
+    let names = ["a-b", "none", "a"].map(topic);
+    assert_eq!(backend.topics().appended(&names).await, Ok(vec![1, 0, 2]));
 }
 
 pub async fn trimming_keeps_the_offsets(backend: &dyn Backend) {
@@ -111,10 +106,8 @@ pub async fn a_stretch_tells_trimmed_offsets_from_hidden_ones(backend: &dyn Back
     let stretches = topics.stretches(&topic("t"), &wants).await.unwrap().into_iter();
     let seen =
         stretches.map(|it| (it.trimmed, it.through, Vec::from_iter(it.events.iter().map(|e| e.0))));
-    assert_eq!(
-        Vec::from_iter(seen),
-        [(1, 3, vec![2]), (0, 0, vec![]), (1, 4, vec![4]), (1, 4, vec![])]
-    );
+    let expected = [(1, 3, vec![2]), (0, 0, vec![]), (1, 4, vec![4]), (1, 4, vec![])];
+    assert_eq!(Vec::from_iter(seen), expected);
 }
 
 pub async fn outlines_add_up_to_the_size(backend: &dyn Backend) {

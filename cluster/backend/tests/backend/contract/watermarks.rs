@@ -3,16 +3,16 @@ use roost_model::Slot;
 
 pub async fn watermarks_only_rise(backend: &dyn Backend) {
     let (stored, now) = (backend.watermarks(), 1_700_000_000_000);
-    let marks = |pairs: &[(u16, i64)]| Vec::from_iter(pairs.iter().map(|&(n, at)| (Slot(n), at)));
+    let by_slot = |pairs: &[(u16, i64)]| Vec::from_iter(pairs.iter().map(|&(n, at)| (Slot(n), at)));
     stored.raise("a", &[]).await.unwrap();
     assert_eq!(stored.get("a").await, Ok(Vec::new()));
-    let first = marks(&[(7, now), (2, -5), (0, i64::MIN), (7, now - 1), (3, 0), (4, 9)]);
+    let first = by_slot(&[(7, now), (2, -5), (0, i64::MIN), (7, now - 1), (3, 0), (4, 9)]);
     stored.raise("a", &first).await.unwrap();
-    let kept = marks(&[(0, i64::MIN), (2, -5), (3, 0), (4, 9), (7, now)]);
+    let kept = by_slot(&[(0, i64::MIN), (2, -5), (3, 0), (4, 9), (7, now)]);
     assert_eq!(stored.get("a").await, Ok(kept));
-    let second = marks(&[(0, i64::MAX), (2, -4), (3, -1), (4, 10), (7, 9)]);
+    let second = by_slot(&[(0, i64::MAX), (2, -4), (3, -1), (4, 10), (7, 9)]);
     stored.raise("a", &second).await.unwrap();
-    let kept = marks(&[(0, i64::MAX), (2, -4), (3, 0), (4, 10), (7, now)]);
+    let kept = by_slot(&[(0, i64::MAX), (2, -4), (3, 0), (4, 10), (7, now)]);
     assert_eq!(stored.get("a").await, Ok(kept));
 }
 

@@ -1,4 +1,4 @@
-use roost_redis::{RedisOptions, open_redis};
+use roost_redis::RedisOptions;
 use rustix::process::Signal;
 
 use crate::contract::run_all;
@@ -44,7 +44,7 @@ async fn the_contract_holds_across_three_primaries() {
     run_all(&options(&url(&nodes[0]).replace("//", "//:sesame@"))).await;
     assert!(nodes.iter().all(|node| node.ask::<u64>("DBSIZE") > 0));
     let plain = options(&nodes[0].url().replace("//", "//:sesame@"));
-    assert_misconfigured(open_redis(&plain, &layout()).await, "use redis+cluster://");
+    assert_cannot_open(&plain, "use redis+cluster://").await;
 }
 
 #[tokio::test]
@@ -80,7 +80,8 @@ async fn waits_reach_the_shards_primary_and_a_failover_outlives_the_url() {
     })
     .await;
     let backend = open(&options(&url(&primary))).await;
-    let waiting = open(&RedisOptions { wait_replicas: None, ..impatient(&url(&replica)) }).await;
+    let waiting =
+        open(&RedisOptions { wait_replicas: None, ..short_timeout(&url(&replica)) }).await;
     assert_eq!(waiting.queue().ship(&one_key(1)).await, TAKEN);
     replica.signal(Signal::STOP);
     assert_unavailable(waiting.queue().ship(&one_key(1)).await, "0 replicas confirmed");
@@ -89,6 +90,6 @@ async fn waits_reach_the_shards_primary_and_a_failover_outlives_the_url() {
     assert_eq!(backend.queue().depth().await, Ok(1));
     primary.kill();
     replica.run("CLUSTER FAILOVER TAKEOVER");
-    until("a ship is taken", async || backend.queue().ship(&one_key(2)).await == TAKEN).await;
+    until_shipped(&*backend, 2).await;
     assert_eq!(backend.queue().depth().await, Ok(2));
 }

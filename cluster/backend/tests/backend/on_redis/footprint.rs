@@ -21,9 +21,8 @@ async fn commands<T>(server: &Server, work: impl Future<Output = T>) -> BTreeMap
 
 #[tokio::test]
 async fn the_ledger_keeps_its_layout_and_drops_lapsed_holders() {
-    let server = Server::start("").await;
-    let (backend, campaign) = (server.open().await, campaign_in(1));
-    let ledger = backend.ledger();
+    let (server, backend) = start_backend().await;
+    let (ledger, campaign) = (backend.ledger(), campaign_in(1));
     let doubtful =
         Booking { charge: Charge::Unpriced(Unpriced::AboveBid), ..booking(&campaign, "2", 7) };
     ledger.book(0, &[booking(&campaign, "1", 5), doubtful]).await.unwrap();
@@ -31,8 +30,8 @@ async fn the_ledger_keeps_its_layout_and_drops_lapsed_holders() {
         .map(|(counter, value)| (format!("{counter}:USD:{campaign}"), value));
     let stored: BTreeMap<String, u64> = server.ask("HGETALL roost:{m1}:spend:20000");
     assert_eq!(stored, counters.into());
-    let marks: Vec<String> = server.ask("ZRANGE roost:{m1}:booked 0 -1 WITHSCORES");
-    assert_eq!(marks, ["d2", "1000", "p1", "1000", "u2", "1000"]);
+    let booked: Vec<String> = server.ask("ZRANGE roost:{m1}:booked 0 -1 WITHSCORES");
+    assert_eq!(booked, ["d2", "1000", "p1", "1000", "u2", "1000"]);
 
     let win = Booking { charge: Charge::Won, ..booking(&campaign, "3", 9) };
     let stored = |key: &str| server.ask::<Vec<String>>(&format!("HGETALL roost:{{m1}}:{key}"));
@@ -70,8 +69,7 @@ async fn a_marker_holds_a_digest_and_a_time() {
 
 #[tokio::test]
 async fn markers_are_looked_up_in_one_batch_and_only_where_there_are_any() {
-    let server = Server::start("").await;
-    let backend = server.open().await;
+    let (server, backend) = start_backend().await;
     let (topics, name) = (backend.topics(), topic("t"));
     let events = Vec::from_iter((0..50).map(|nth| event_of(&user_in(1, nth), 9)));
     let appends = [append("t", claim(1, 1), &events)];
@@ -95,15 +93,9 @@ async fn a_partition_keeps_its_layout() {
     let [named, nameless] = events.map(|event| event.encode());
     let length = |bytes: &[u8]| (bytes.len() as u32).to_be_bytes();
     let header = b"\x01\0\0\0\0\0\0\0\x07\0\x02\x01";
-    let bundle = [
-        header,
-        &b"\0\x04\0\0 a"[..],
-        &length(&named),
-        &named,
-        b"\0\0",
-        &length(&nameless),
-        &nameless,
-    ];
+    let first = [&b"\0\x04\0\0 a"[..], &length(&named), &named].concat();
+    let second = [&b"\0\0"[..], &length(&nameless), &nameless].concat();
+    let bundle = [&header[..], &first, &second];
     type StreamEntry = (String, (String, Vec<u8>));
     let stored: Vec<(StreamEntry,)> = server.ask("XRANGE roost:{q0}:topic:t:0 - +");
     assert_eq!(stored, [(("2-0".into(), ("b".into(), bundle.concat())),)]);
@@ -114,8 +106,7 @@ async fn a_partition_keeps_its_layout() {
 
 #[tokio::test]
 async fn the_ledger_takes_few_commands_however_much_a_call_holds() {
-    let server = Server::start("").await;
-    let backend = server.open().await;
+    let (server, backend) = start_backend().await;
     let bookings = Vec::from_iter((0..300).map(|n| booking("c", &n.to_string(), 1)));
     let draws = Vec::from_iter((0..300).map(|n| draw(&n.to_string(), 0, 1)));
     let booking = commands(&server, backend.ledger().book(0, &bookings)).await;

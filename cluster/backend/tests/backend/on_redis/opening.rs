@@ -56,7 +56,7 @@ async fn a_newer_format_on_either_server_is_left_untouched() {
     let options = RedisOptions { master_url: Some(master.url()), ..options(&queue.url()) };
     for (newer, other, state) in [(&queue, &master, "{q0}"), (&master, &queue, "{m0}")] {
         newer.run(&format!("HSET roost:{state}:state format 99"));
-        assert_misconfigured(open_redis(&options, &layout()).await, "format 99");
+        assert_cannot_open(&options, "format 99").await;
         assert_eq!(newer.ask::<u64>(&format!("HLEN roost:{state}:state")), 1);
         assert_eq!(other.ask::<u64>("DBSIZE"), 0);
         newer.run("FLUSHALL");
@@ -103,7 +103,7 @@ async fn wrong_settings_are_named() {
         (options(&format!("redis+sentinel://{}/m", server.address())), "unknown command"),
     ];
     for (options, words) in cases {
-        assert_misconfigured(open_redis(&options, &layout()).await, words);
+        assert_cannot_open(&options, words).await;
     }
 }
 
@@ -112,7 +112,7 @@ async fn a_policy_that_evicts_our_keys_is_refused_even_without_config() {
     let evicting = Server::start("maxmemory-policy allkeys-lru\nrename-command CONFIG \"\"").await;
     let safe = Server::start("maxmemory-policy volatile-lru").await;
     let both = RedisOptions { master_url: Some(evicting.url()), ..options(&safe.url()) };
-    assert_misconfigured(open_redis(&both, &layout()).await, "allkeys-lru");
+    assert_cannot_open(&both, "allkeys-lru").await;
     safe.open().await;
 }
 

@@ -30,8 +30,7 @@ async fn a_restart_is_an_outage_and_no_more() {
 
 #[tokio::test]
 async fn a_server_that_comes_back_empty_shows_its_loss() {
-    let mut server = Server::start("").await;
-    let backend = server.open().await;
+    let (mut server, backend) = start_backend().await;
     backend.roster().join(&report(1, 1)).await.unwrap();
     backend.queue().ship(&one_key(1)).await.unwrap();
     server.restart().await;
@@ -54,13 +53,12 @@ async fn a_loading_server_is_unavailable_until_it_has_loaded() {
     assert_unavailable(backend.queue().ship(&one_key(1)).await, "LOADING");
     assert_unavailable(open_redis(&options(&server.url()), &layout()).await, "LOADING");
     server.run("CONFIG SET key-load-delay 0");
-    until("it has loaded", async || backend.queue().ship(&one_key(1)).await == TAKEN).await;
+    until_shipped(&*backend, 1).await;
 }
 
 #[tokio::test]
 async fn flushed_scripts_and_idle_hang_ups_fail_no_call() {
-    let server = Server::start("").await;
-    let backend = server.open().await;
+    let (server, backend) = start_backend().await;
     backend.queue().ship(&one_key(1)).await.unwrap();
     server.run("SCRIPT FLUSH");
     assert_eq!(backend.queue().ship(&one_key(2)).await, TAKEN);
@@ -84,7 +82,7 @@ async fn concurrent_callers_share_one_new_connection() {
 #[tokio::test]
 async fn a_call_that_timed_out_is_not_sent_again() {
     let server = Server::start("").await;
-    let backend = open(&impatient(&server.url())).await;
+    let backend = open(&short_timeout(&server.url())).await;
     let appends = [append("t", claim(0, 1), &[event(None, 1)])];
     fence_all(&*backend).await;
     backend.topics().append(&appends).await.unwrap();
@@ -101,7 +99,7 @@ async fn a_call_that_timed_out_is_not_sent_again() {
 #[tokio::test]
 async fn a_silent_connection_is_replaced_even_if_every_caller_gives_up_early() {
     let server = Server::start("").await;
-    let backend = open(&impatient(&server.url())).await;
+    let backend = open(&short_timeout(&server.url())).await;
     backend.queue().depth().await.unwrap();
     server.run("CLIENT PAUSE 60000 WRITE");
     let newest_client = || {
@@ -136,8 +134,7 @@ async fn a_demoted_server_serves_neither_writes_nor_stale_reads() {
 
 #[tokio::test]
 async fn a_full_server_refuses_growth_whole_and_can_be_drained() {
-    let server = Server::start("").await;
-    let backend = server.open().await;
+    let (server, backend) = start_backend().await;
     let (queue, master, topics) = (backend.queue(), backend.master(), backend.topics());
     let entries = [tombstone(shared("k"), 1, 5)];
     let appends = [append("t", claim(0, 1), &[event(Some("id"), 1)])];
@@ -180,8 +177,7 @@ async fn a_full_server_refuses_growth_whole_and_can_be_drained() {
 
 #[tokio::test]
 async fn a_full_server_can_be_flushed() {
-    let server = Server::start("").await;
-    let backend = server.open().await;
+    let (server, backend) = start_backend().await;
     fence_all(&*backend).await;
     backend.queue().ship(&batch(1, &[entry(user(0, 1, "k"), 1)])).await.unwrap();
     server.run("CONFIG SET maxmemory 1");
@@ -193,8 +189,7 @@ async fn a_full_server_can_be_flushed() {
 
 #[tokio::test]
 async fn a_batch_that_crosses_the_memory_limit_is_taken_whole() {
-    let server = Server::start("").await;
-    let backend = server.open().await;
+    let (server, backend) = start_backend().await;
     let used: u64 = server.ask::<redis::InfoDict>("INFO memory").get("used_memory").unwrap();
     server.run(&format!("CONFIG SET maxmemory {}", used + (4 << 20)));
     let mut taken = 0;
@@ -231,7 +226,7 @@ async fn a_full_master_of_its_own_takes_only_deletes() {
 async fn a_write_and_its_retry_both_wait_for_the_replica() {
     let server = Server::start("").await;
     let replica = server.replica("").await;
-    let options = RedisOptions { wait_replicas: Some(1), ..impatient(&server.url()) };
+    let options = RedisOptions { wait_replicas: Some(1), ..short_timeout(&server.url()) };
     until("it opens", async || open_redis(&options, &layout()).await.is_ok()).await;
     let backend = open(&options).await;
     assert_eq!(backend.queue().ship(&one_key(1)).await, TAKEN);
@@ -244,22 +239,15 @@ async fn a_write_and_its_retry_both_wait_for_the_replica() {
         let [a, b, c, d, e, f, g] = [(); 7].map(|()| backend.lane());
         let (lease, tasks) = (report(1, 1), catalog(1));
         let (bookings, ann) = ([booking("c", "bid", 1)], user_in(0, 0));
-        let (shipped, put, joined, submitted, booked, drawn, erased) = tokio::join!(
-            a.queue().ship(&second),
-            b.master().put(1, &entries),
-            c.roster().join(&lease),
-            put(&*d, 0, &tasks),
-            e.ledger().book(0, &bookings),
-            f.ledger().draw(holder(1, 1, 0), &[]),
-            g.topics().erase(claim(0, 0), &ann, 1)
+        tokio::join!(
+            async { assert_unavailable(a.queue().ship(&second).await, words) },
+            async { assert_unavailable(b.master().put(1, &entries).await, words) },
+            async { assert_unavailable(c.roster().join(&lease).await, words) },
+            async { assert_unavailable(put(&*d, 0, &tasks).await, words) },
+            async { assert_unavailable(e.ledger().book(0, &bookings).await, words) },
+            async { assert_unavailable(f.ledger().draw(holder(1, 1, 0), &[]).await, words) },
+            async { assert_unavailable(g.topics().erase(claim(0, 0), &ann, 1).await, words) },
         );
-        assert_unavailable(shipped, words);
-        assert_unavailable(put, words);
-        assert_unavailable(joined, words);
-        assert_unavailable(submitted, words);
-        assert_unavailable(booked, words);
-        assert_unavailable(drawn, words);
-        assert_unavailable(erased, words);
     }
     assert_eq!(backend.queue().depth().await, Ok(2), "a read does not wait");
     replica.signal(Signal::CONT);

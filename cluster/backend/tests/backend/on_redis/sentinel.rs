@@ -1,5 +1,4 @@
-use roost_backend::Backend;
-use roost_redis::{RedisOptions, open_redis};
+use roost_redis::RedisOptions;
 use rustix::process::Signal;
 
 use crate::contract::run_all;
@@ -18,11 +17,8 @@ async fn deployment(config: &str) -> [Server; 3] {
     let primary = Server::start(&format!("{LOGIN}\n{DURABLE}")).await;
     let replica = primary.replica(&format!("{LOGIN}\n{DURABLE}")).await;
     let sentinel = sentinel_of(&primary, config).await;
-    until("the sentinel has heard from the replica", async || {
-        let replicas: Vec<Vec<String>> = sentinel.ask("SENTINEL REPLICAS main");
-        replicas.concat().windows(2).any(|field| field == ["master-link-status", "ok"])
-    })
-    .await;
+    let is_linked = async || any_replica(&sentinel, |field| field == ["master-link-status", "ok"]);
+    until("the sentinel has heard from the replica", is_linked).await;
     [primary, replica, sentinel]
 }
 
@@ -31,8 +27,13 @@ fn url(sentinels: &[&Server]) -> String {
     format!("redis+sentinel://:sesame@{}/main", addresses.join(","))
 }
 
-async fn until_shipped(backend: &dyn Backend, number: u64) {
-    until("a ship is taken", async || backend.queue().ship(&one_key(number)).await == TAKEN).await;
+fn queued_keys(server: &Server) -> u64 {
+    server.ask("HLEN roost:{q0}:pending")
+}
+
+/// Whether any replica that the sentinel knows has a field and value that `fits`.
+fn any_replica(sentinel: &Server, fits: fn(&[String]) -> bool) -> bool {
+    sentinel.ask::<Vec<Vec<String>>>("SENTINEL REPLICAS main").concat().windows(2).any(fits)
 }
 
 #[tokio::test]
@@ -40,27 +41,25 @@ async fn the_contract_holds_with_replica_waits_and_a_dead_sentinel() {
     let [primary, _replica, sentinel] = deployment("requirepass sesame").await;
     let mut dead = sentinel_of(&primary, "").await;
     dead.kill();
-    run_all(&RedisOptions {
-        wait_replicas: Some(1),
-        ..options(&(url(&[&dead, &sentinel]) + "/3"))
-    })
-    .await;
+    let url = url(&[&dead, &sentinel]) + "/3";
+    run_all(&RedisOptions { wait_replicas: Some(1), ..options(&url) }).await;
     assert!(primary.ask::<String>("INFO keyspace").contains("db3:"));
 }
 
 #[tokio::test]
 async fn a_call_to_a_frozen_primary_ends_at_the_failover() {
     let [primary, replica, sentinel] = deployment("").await;
-    let patient = RedisOptions { timeout: std::time::Duration::MAX, ..options(&url(&[&sentinel])) };
-    let backend = open(&patient).await;
+    let no_timeout =
+        RedisOptions { timeout: std::time::Duration::MAX, ..options(&url(&[&sentinel])) };
+    let backend = open(&no_timeout).await;
     until_shipped(&*backend, 1).await;
-    until("it is copied", async || replica.ask::<u64>("HLEN roost:{q0}:pending") == 1).await;
+    until("it is copied", async || queued_keys(&replica) == 1).await;
     primary.signal(Signal::STOP);
     sentinel.run("SENTINEL SET main down-after-milliseconds 1500");
-    let stuck = tokio::time::timeout(PATIENCE, backend.queue().depth());
+    let stuck = tokio::time::timeout(TIMEOUT, backend.queue().depth());
     assert_unavailable(stuck.await.unwrap(), "main");
     until_shipped(&*backend, 2).await;
-    assert_eq!(replica.ask::<u64>("HLEN roost:{q0}:pending"), 2);
+    assert_eq!(queued_keys(&replica), 2);
 }
 
 #[tokio::test]
@@ -68,10 +67,10 @@ async fn by_default_a_write_waits_for_a_replica_that_can_be_promoted() {
     let [_primary, mut replica, sentinel] = deployment("").await;
     let careful = careful(&url(&[&sentinel]));
     let careless = RedisOptions { wait_replicas: Some(0), ..careful.clone() };
-    assert_misconfigured(open_redis(&careless, &layout()).await, "`backend.wait_replicas` is 0");
+    assert_cannot_open(&careless, "`backend.wait_replicas` is 0").await;
     let backend = open(&careful).await;
     assert_eq!(backend.queue().ship(&one_key(1)).await, TAKEN);
-    assert_eq!(replica.ask::<u64>("HLEN roost:{q0}:pending"), 1);
+    assert_eq!(queued_keys(&replica), 1);
 
     // It may return, and be promoted, without what was written meanwhile.
     replica.kill();
@@ -92,11 +91,7 @@ async fn writes_go_on_after_a_promotion_while_the_old_primary_stays_dead() {
     sentinel.run("SENTINEL SET main down-after-milliseconds 600000");
     primary.kill();
     sentinel.run("SENTINEL FAILOVER main");
-    until("the new primary is refused", async || {
-        let outcome = backend.queue().ship(&one_key(6)).await;
-        outcome.expect_err("it was used").to_string().contains("appendfsync is everysec")
-    })
-    .await;
+    until_refused_unused(&*backend, 6, "appendfsync is everysec").await;
     replica.run("CONFIG SET appendfsync always");
     until_shipped(&*backend, 6).await;
     assert_eq!(backend.queue().depth().await, Ok(6));
@@ -105,13 +100,10 @@ async fn writes_go_on_after_a_promotion_while_the_old_primary_stays_dead() {
     primary.restart().await;
     primary.until_says("INFO persistence", "\nloading:0").await;
     primary.run(&format!("REPLICAOF 127.0.0.1 {}", replica.port));
-    let is_replica = || {
-        let replicas: Vec<Vec<String>> = sentinel.ask("SENTINEL REPLICAS main");
-        replicas.concat().windows(2).any(|it| it[0] == "master-port" && it[1] != "0")
-    };
+    let is_replica = async || any_replica(&sentinel, |it| it[0] == "master-port" && it[1] != "0");
     let vettings =
         || replica.ask::<redis::InfoDict>("INFO commandstats").get::<String>("cmdstat_config|get");
-    until("Sentinel counts the one that syncs", async || is_replica()).await;
+    until("Sentinel counts the one that syncs", is_replica).await;
     for _ in 0..2 {
         let before = vettings();
         until("the primary is checked again", async || {
@@ -127,10 +119,8 @@ async fn a_write_waits_for_every_replica_while_most_sentinels_are_silent() {
     let [primary, _replica, mut sentinel] = deployment("").await;
     let far = primary.replica(LOGIN).await;
     primary.until_says("INFO replication", "slave1:").await;
-    until("both are online", async || {
-        primary.ask::<String>("INFO replication").matches("=online").count() == 2
-    })
-    .await;
+    let online = || primary.ask::<String>("INFO replication").matches("=online").count();
+    until("both are online", async || online() == 2).await;
     let backend = open(&careful(&url(&[&sentinel]))).await;
     far.signal(Signal::STOP);
     assert_eq!(backend.queue().ship(&one_key(1)).await, TAKEN);
@@ -150,13 +140,12 @@ async fn a_deposed_primary_is_left_while_it_still_takes_writes() {
     stale.run("SENTINEL SET main auth-pass wrong");
     let backend = open(&options(&url(&[&stale, &sentinel]))).await;
     until_shipped(&*backend, 1).await;
-    until("it is copied", async || replica.ask::<u64>("HLEN roost:{q0}:pending") == 1).await;
+    until("it is copied", async || queued_keys(&replica) == 1).await;
     primary.run("ACL SETUSER default -slaveof -replicaof -client");
     sentinel.run("SENTINEL FAILOVER main");
     replica.until_says("INFO replication", "role:master").await;
     until("writes reach the new primary", async || {
-        backend.queue().ship(&one_key(2)).await.is_ok()
-            && replica.ask::<u64>("HLEN roost:{q0}:pending") == 2
+        backend.queue().ship(&one_key(2)).await.is_ok() && queued_keys(&replica) == 2
     })
     .await;
     assert!(primary.ask::<String>("INFO replication").contains("role:master"));
@@ -176,6 +165,6 @@ async fn sentinels_have_logins_and_names_of_their_own() {
         (format!("redis://:sesame2@{}", sentinel.address()), "it is a sentinel"),
     ];
     for (url, words) in cases {
-        assert_misconfigured(open_redis(&options(&url), &layout()).await, words);
+        assert_cannot_open(&options(&url), words).await;
     }
 }

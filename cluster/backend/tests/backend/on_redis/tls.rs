@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use roost_redis::{RedisOptions, open_redis};
+use roost_redis::RedisOptions;
 use tempfile::TempDir;
 
 use super::cluster::start_cluster;
@@ -70,7 +70,7 @@ async fn only_a_trusted_certificate_for_the_host_is_taken() {
         (trusting(&folder, "ca.key", &url), "holds no PEM certificate"),
     ];
     for (options, words) in cases {
-        assert_misconfigured(open_redis(&options, &layout()).await, words);
+        assert_cannot_open(&options, words).await;
     }
 }
 

@@ -1,18 +1,9 @@
 //! Servers that would lose acknowledged writes.
 
-use roost_backend::Backend;
 use roost_redis::{RedisOptions, open_redis};
 
 use crate::data::*;
 use crate::servers::*;
-
-/// Until a write gets a refusal with these words. Earlier ones may be taken.
-async fn until_refused(backend: &dyn Backend, words: &str) {
-    until(words, async || {
-        backend.queue().ship(&one_key(1)).await.is_err_and(|it| it.to_string().contains(words))
-    })
-    .await;
-}
 
 #[tokio::test]
 async fn the_lines_of_a_refusal_fix_the_server() {
@@ -42,14 +33,14 @@ async fn the_lines_of_a_refusal_fix_the_server() {
 async fn a_separate_master_is_checked_too() {
     let (queue, master) = (Server::start(DURABLE).await, Server::start("appendonly yes").await);
     let both = RedisOptions { master_url: Some(master.url()), ..careful(&queue.url()) };
-    assert_misconfigured(open_redis(&both, &layout()).await, &master.address());
+    assert_cannot_open(&both, &master.address()).await;
 }
 
 #[tokio::test]
 async fn a_managed_server_needs_no_role_and_is_trusted_only_on_request() {
     let server = Server::start("rename-command ROLE \"\"\nrename-command CONFIG \"\"").await;
     let careful = careful(&server.url());
-    assert_misconfigured(open_redis(&careful, &layout()).await, "backend.check_durability = false");
+    assert_cannot_open(&careful, "backend.check_durability = false").await;
     let backend = open(&RedisOptions { checks_durability: false, ..careful }).await;
     assert_eq!(backend.queue().ship(&one_key(1)).await, TAKEN);
 }
@@ -68,14 +59,13 @@ async fn a_server_is_checked_again_after_a_restart_and_while_in_use() {
     let backend = open(&careful(&server.url())).await;
     backend.queue().ship(&one_key(1)).await.unwrap();
     server.restart().await;
-    until("it is refused", async || {
-        let outcome = backend.queue().ship(&one_key(2)).await;
-        outcome.expect_err("it was used").to_string().contains("appendfsync is everysec")
-    })
-    .await;
+    until_refused_unused(&*backend, 2, "appendfsync is everysec").await;
     server.run("CONFIG SET appendfsync always");
-    until("it is used", async || backend.queue().ship(&one_key(2)).await == TAKEN).await;
+    until_shipped(&*backend, 2).await;
 
     server.run("CONFIG SET maxmemory-policy allkeys-lru");
-    until_refused(&*backend, "allkeys-lru").await;
+    // Writes may be taken until the next check.
+    let ship = async || backend.queue().ship(&one_key(1)).await;
+    let is_refused = async || ship().await.is_err_and(|it| it.to_string().contains("allkeys-lru"));
+    until("the policy is refused", is_refused).await;
 }
