@@ -104,10 +104,8 @@ impl Case {
         case.file = file(random, &[]);
         let (mut current_file, has_disorder) = (case.file.clone(), random.u8(..4) > 0);
         let reads_file = case.program.has(|input| input.topic().is_none());
-        let topics =
-            Vec::from_iter(TOPICS.into_iter().filter(|topic| {
-                case.program.inputs.iter().any(|input| input.topic() == Some(topic))
-            }));
+        let is_read = |topic: &Name| case.program.inputs.iter().any(|it| it.topic() == Some(topic));
+        let topics = Vec::from_iter(TOPICS.into_iter().filter(is_read));
         for _ in 0..if is_dense { 50 } else { 30 } {
             if random.u8(..if is_dense { 8 } else { 2 }) == 0 {
                 now += random.choice([1, 1, 1, 1, 1, 2, 2, 3, 9]).unwrap() * unit / 2;

@@ -74,14 +74,12 @@ impl Coverage {
                 && input.topic().is_some()
                 && program.inputs[join.right.input].topic() == input.topic())
         };
+        let is_mixed = input.interval().is_some() && program.has(Input::is_every_event);
         let traits = [
             ("self-join", flow.operators.iter().any(joins_itself)),
             ("several outputs", program.outputs.len() > 1),
             ("several intervals", program.intervals().min() != program.intervals().max()),
-            (
-                "every event beside an interval",
-                input.interval().is_some() && program.has(Input::is_every_event),
-            ),
+            ("every event beside an interval", is_mixed),
             ("a correction", is_correction),
         ];
         traits.into_iter().filter(|(_, is_there)| *is_there).for_each(|(name, _)| self.note(name));

@@ -21,7 +21,7 @@ pub struct Downstream {
     pub set_aside: Vec<(String, String)>,
     expiries: BTreeMap<(usize, String), i64>,
     unfinished_files: HashMap<usize, Vec<Value>>,
-    /// Of the present engine.
+    /// These are the ids that the present engine has sent.
     own_ids: BTreeSet<String>,
     last_sent_at: Option<i64>,
 }

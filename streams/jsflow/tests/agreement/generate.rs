@@ -186,10 +186,8 @@ impl Generator<'_> {
     fn aggregate(&mut self, functions: &[Name]) -> Expr {
         let function = *self.random.choice(functions).unwrap();
         let counts_records = function == "count" && self.random.bool();
-        Expr::Aggregate(
-            function,
-            (if counts_records { Expr::Record } else { self.number() }).into(),
-        )
+        let input = if counts_records { Expr::Record } else { self.number() };
+        Expr::Aggregate(function, input.into())
     }
 
     fn group(&mut self) -> Operator {

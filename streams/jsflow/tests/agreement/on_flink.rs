@@ -23,15 +23,11 @@ fn compare(seeds: &[u64]) -> Result<Seen, String> {
         });
         for topic in case.program.inputs.iter().filter_map(|input| input.topic()) {
             let events = case.events.iter().filter(|event| event.topic == topic);
-            inputs.insert(
-                format!("s{seed}_{topic}"),
-                String::from_iter(events.map(|it| format!("{}\n", it.json))),
-            );
+            let lines = String::from_iter(events.map(|it| format!("{}\n", it.json)));
+            inputs.insert(format!("s{seed}_{topic}"), lines);
         }
-        stored.insert(
-            format!("s{seed}_in.jsonl"),
-            case.file.iter().map(|it| format!("{it}\n")).collect(),
-        );
+        let lines = String::from_iter(case.file.iter().map(|it| format!("{it}\n")));
+        stored.insert(format!("s{seed}_in.jsonl"), lines);
     }
     let files = [&inputs, &stored]
         .map(|all| Vec::from_iter(all.iter().map(|(name, text)| (name.as_str(), text.as_bytes()))));
@@ -52,9 +48,9 @@ fn flink_gives_the_local_engines_results_in_both_modes() {
     }
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
     assert!(records + values > 0);
+    let count = seeds.len();
     eprintln!(
-        "{} programs agree on {records} records, and on the histories of {values} values",
-        seeds.len()
+        "{count} programs agree on {records} records, and on the histories of {values} values"
     );
 }
 

@@ -21,12 +21,12 @@ pub type Store = BTreeMap<(usize, String), Value>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
-    /// During the step.
+    /// These rows were sent during the step.
     pub sent: Vec<Sent>,
     pub store: Store,
     /// By output. A file without records is left out.
     pub files: BTreeMap<usize, Vec<Value>>,
-    /// So far.
+    /// So many events have been late so far.
     pub late: usize,
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use fastrand::Rng;
 use roost_jsflow::{Mode, Task, Threads};
 
-use crate::case::{Action, Case, PARTITIONS};
+use crate::case::{Action, Case, PARTITIONS, Step};
 use crate::node::{Node, parse};
 use crate::outcome::{Checked, Outcome, Sent, same};
 use crate::program::Input;
@@ -27,11 +27,13 @@ pub struct Trial {
 
 impl Trial {
     pub fn new(case: Case) -> Checked<Self> {
-        Ok(Self {
-            task: parse(case.program.to_string())?,
-            expected: reference::evaluate(&case),
-            case,
-        })
+        let task = parse(case.program.to_string())?;
+        Ok(Self { task, expected: reference::evaluate(&case), case })
+    }
+
+    /// Pairs each step with the outcome that the reference has after it.
+    fn steps(&self) -> impl Iterator<Item = (&Step, &Outcome)> {
+        self.case.steps.iter().zip(&self.expected.outcomes)
     }
 
     /// `between` runs after each step, and gets its index.
@@ -40,13 +42,10 @@ impl Trial {
         mut node: Node,
         mut between: impl FnMut(&mut Node, usize) -> Checked,
     ) -> Checked<Failures> {
-        for (index, (step, expected)) in
-            self.case.steps.iter().zip(&self.expected.outcomes).enumerate()
-        {
+        for (index, (step, expected)) in self.steps().enumerate() {
             let checked = node.step(step).and_then(|outcome| outcome.agrees_with(expected));
-            checked
-                .and_then(|()| between(&mut node, index))
-                .map_err(|it| format!("step {index}: {it}"))?;
+            let checked = checked.and_then(|()| between(&mut node, index));
+            checked.map_err(|it| format!("step {index}: {it}"))?;
         }
         let failed = node.engine.measures().counts.failed;
         let mut set_aside = node.retire()?.set_aside;
@@ -134,9 +133,7 @@ impl Trial {
             node
         }));
         let in_any_order = |sent: &mut Vec<Sent>| sent.sort_by_cached_key(|it| format!("{it:?}"));
-        for (index, (step, expected)) in
-            self.case.steps.iter().zip(&self.expected.outcomes).enumerate()
-        {
+        for (index, (step, expected)) in self.steps().enumerate() {
             let (mut all, mut expected) = (Outcome::default(), expected.clone());
             for node in &mut nodes {
                 let own = node.step(step)?;
@@ -157,7 +154,7 @@ impl Trial {
     pub fn prefiltered(&self, random: &mut Rng) -> Checked {
         let mut node = self.node(random.choice(MODES).unwrap(), random);
         node.is_prefiltered = true;
-        self.case.steps.iter().zip(&self.expected.outcomes).try_for_each(|(step, expected)| {
+        self.steps().try_for_each(|(step, expected)| {
             Outcome { late: expected.late, ..node.step(step)? }.agrees_with(expected)
         })
     }
@@ -188,11 +185,8 @@ fn only_in<'f>(own: &'f Failures, other: &Failures) -> Vec<&'f (String, String)>
 
 pub fn same_failures(found: &Failures, expected: &Failures) -> Checked {
     same("records set aside by one alone", only_in(found, expected), only_in(expected, found))?;
-    same(
-        "failures, and records set aside",
-        (found.0, found.1.len()),
-        (expected.0, expected.1.len()),
-    )
+    let counts = |(failed, set_aside): &Failures| (*failed, set_aside.len());
+    same("failures, and records set aside", counts(found), counts(expected))
 }
 
 /// The program and its history, for a failure's message.

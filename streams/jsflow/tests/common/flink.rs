@@ -6,8 +6,8 @@ use std::sync::{LazyLock, Mutex};
 
 use roost_flink::LoopbackFlink;
 use roost_jsflow::{
-    FileInput, Mode, Observer, Output, Run, RunOptions, Scripts, Sink, Task, TaskSet, Threads,
-    print_records,
+    FileInput, FileJob, Mode, Observer, Output, Run, RunOptions, Scripts, Sink, Task, TaskSet,
+    Threads, print_records,
 };
 use roost_model::TopicName;
 use roost_records::Records;
@@ -23,9 +23,8 @@ const PARALLELISM: usize = 3;
 static CLUSTER: LazyLock<Mutex<LoopbackFlink>> = LazyLock::new(|| {
     let installed = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/flink");
     let home = std::env::var_os("FLINK_HOME").map_or_else(installed, PathBuf::from);
-    LoopbackFlink::start(&home, 2)
-        .expect("this test needs Flink, which scripts/test installs")
-        .into()
+    let flink = LoopbackFlink::start(&home, 2);
+    flink.expect("this test needs Flink, which scripts/test installs").into()
 });
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,9 +46,9 @@ impl Seen {
             Output::Keyed { sink, name, json, expires_at } => {
                 let values =
                     self.values.entry((task.name().into(), sink, name.into())).or_default();
-                values.push(
-                    json.map_or("gone".into(), |json| format!("{json} until {expires_at:?}")),
-                );
+                let value =
+                    json.map_or("gone".into(), |json| format!("{json} until {expires_at:?}"));
+                values.push(value);
                 values.dedup();
             }
             _ => {}
@@ -95,33 +94,23 @@ fn run(
         records: Records::parse(name, bytes.into(), MAX_FILE_BYTES).unwrap(),
     });
     let (mode, threads) = (on_flink.or(Some(Mode::Stream)), &Threads::default());
-    let options = RunOptions {
-        mode,
-        memory_bytes: usize::MAX,
-        max_file_bytes: MAX_FILE_BYTES,
-        threads,
-        scripts,
-    };
-    let (mut run, mut seen) = (
-        Run::new(&tasks, inputs.collect(), options).map_err(|it| it.to_string())?,
-        Seen::default(),
-    );
+    let (memory_bytes, max_file_bytes) = (usize::MAX, MAX_FILE_BYTES);
+    let options = RunOptions { mode, memory_bytes, max_file_bytes, threads, scripts };
+    let mut run = Run::new(&tasks, inputs.collect(), options).map_err(|it| it.to_string())?;
+    let mut seen = Seen::default();
     let watcher: Observer = &mut |task, output| seen.note(task, output);
+    let execute = |job: &FileJob| CLUSTER.lock().unwrap().file_runner(PARALLELISM).execute(job);
     let finished = match on_flink {
         None => run.finish(watcher),
-        Some(_) => run.finish_on_flink(
-            &|job| CLUSTER.lock().unwrap().file_runner(PARALLELISM).execute(job),
-            watcher,
-        ),
+        Some(_) => run.finish_on_flink(&execute, watcher),
     };
     finished.map_err(|it| it.to_string())?;
     // The engines may take turns differently between tasks.
     seen.printed.sort_by_cached_key(|line| line.split_once(',').map(|(task, _)| task.to_owned()));
     for path in tasks.tasks().iter().flat_map(|task| task.sinks()).filter_map(Sink::path) {
         let name = Path::new(path).strip_prefix(&folder).unwrap().display().to_string();
-        seen.written.extend(
-            std::fs::read(path).map(|bytes| (name, String::from_utf8_lossy(&bytes).into())),
-        );
+        let content = std::fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        seen.written.extend(content.map(|content| (name, content)));
     }
     Ok(seen)
 }
@@ -135,7 +124,7 @@ pub fn within(folder: &Path, text: &str, stored: Files) -> String {
     })
 }
 
-/// In both of Flink's modes. Returns what they all gave.
+/// Compares with both of Flink's modes. Returns what they all gave.
 pub fn compare_engines(
     text: &str,
     files: [Files; 2],

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use roost_jsflow::Mode::{self, Batch, Stream};
-use roost_jsflow::{
-    Candidate, Choice, Cost, Estimate, Measures, Refusal, Task, Traffic, choose, explain,
-};
+use roost_jsflow::{Candidate, Choice, Cost, Estimate, Measures, Refusal, Task, Traffic, choose};
 
 use crate::runs::{events, sandbox, start};
-use crate::{first_task, task, topic};
+use crate::{explain_as_batch, first_task, task, topic};
 
 const SUMS: &str = "group by $.k into {$.k, n: sum($.n)} hint(aggregation: 0.01) -> tostream";
 
@@ -42,6 +40,11 @@ fn decide(tasks: &[Planned], current: &[Mode], budget: usize) -> Result<Vec<Choi
 fn modes(tasks: &[Planned], current: &[Mode], budget: usize) -> Vec<Mode> {
     let choices = decide(tasks, current, budget).unwrap_or_else(|refusal| refusal.choices);
     choices.iter().map(|choice| choice.mode).collect()
+}
+
+#[track_caller]
+fn assert_shows(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part}\n{text}"));
 }
 
 #[test]
@@ -101,11 +104,8 @@ fn tasks_that_do_not_fit_as_batch_are_refused_with_advice() {
     ];
     for (window, advice) in cases {
         let message = decide(&[at_rate(window, 10_000.0)], &[], 1 << 20).unwrap_err().to_string();
-        for part in
-            ["the tasks need about ", "the budget is 1 MiB", " at line 1 ", advice, "`flow.memory`"]
-        {
-            assert!(message.contains(part), "{message}");
-        }
+        assert_shows(&message, &["the tasks need about ", "the budget is 1 MiB", " at line 1 "]);
+        assert_shows(&message, &[advice, "`flow.memory`"]);
     }
 }
 
@@ -155,37 +155,16 @@ fn measured_beats_hinted_beats_default() {
         )
     };
     let hinted = text("hint(rate: 500, size: 80)", "hint(selectivity: 0.9)");
-    let unmeasured = |text: &str| {
-        let (task, measures) = (first_task(text), Measures::default());
-        let choice = Choice { mode: Batch, reason: "a test says so".into() };
-        explain(&task, &Estimate::of(&task, &measures, 1), &choice, &measures)
-    };
+    let unmeasured = |text: &str| explain_as_batch(&first_task(text), &Measures::default(), 1);
     let (input, sandbox) = (events("1 n=1; 2 n=2; 3 n=3; 4 n=4"), sandbox());
     let mut run = start(&hinted, &[("in", input.as_bytes())], (None, 1 << 20), &sandbox).unwrap();
     run.finish(&mut |_, _| Ok(())).unwrap();
-    let cases: [(String, &[&str]); 3] = [
-        (
-            unmeasured(&text("", "")),
-            &[
-                "T runs as batch: a test says so.",
-                "rate 1 (default)",
-                "selectivity 0.500 (default)",
-            ],
-        ),
-        (unmeasured(&hinted), &["rate 500 (hinted)", "selectivity 0.900 (hinted)"]),
-        (
-            run.report()[0].explain(),
-            &[
-                "rate 4 (measured)",
-                "selectivity 0.250 (measured)",
-                "4 -> 1",
-                "Actual: 4 events, 1 firings, 1 records out, 0 late, 0 failed.",
-            ],
-        ),
-    ];
-    for (shown, parts) in cases {
-        parts.iter().for_each(|part| assert!(shown.contains(part), "{part}\n{shown}"));
-    }
+    let (plain, measured) = (unmeasured(&text("", "")), run.report()[0].explain());
+    assert_shows(&plain, &["T runs as batch: a test says so."]);
+    assert_shows(&plain, &["rate 1 (default)", "selectivity 0.500 (default)"]);
+    assert_shows(&unmeasured(&hinted), &["rate 500 (hinted)", "selectivity 0.900 (hinted)"]);
+    assert_shows(&measured, &["rate 4 (measured)", "selectivity 0.250 (measured)", "4 -> 1"]);
+    assert_shows(&measured, &["Actual: 4 events, 1 firings, 1 records out, 0 late, 0 failed."]);
 }
 
 #[test]

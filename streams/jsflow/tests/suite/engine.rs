@@ -75,15 +75,13 @@ fn unsafe_users_and_keys_stay_text() {
 #[test]
 fn equal_values_are_one_key() {
     let mut engine = Live::new("10 ms", "group by $.k into [$.k, count($)] -> tostream");
-    for key in json!([1.0, 1, "1", null, {"a": 1, "b": 2}, {"b": 2.0, "a": 1}]).as_array().unwrap()
-    {
+    let keys = json!([1.0, 1, "1", null, {"a": 1, "b": 2}, {"b": 2.0, "a": 1}]);
+    for key in keys.as_array().unwrap() {
         engine.push(0, json!({"k": key}));
     }
     engine.push(0, json!({}));
-    assert_eq!(
-        engine.advance(10),
-        r#"[1,2] at 10; ["1",1] at 10; [null,2] at 10; [{"a":1,"b":2},2] at 10"#
-    );
+    let groups = r#"[1,2] at 10; ["1",1] at 10; [null,2] at 10; [{"a":1,"b":2},2] at 10"#;
+    assert_eq!(engine.advance(10), groups);
 }
 
 #[test]
@@ -91,19 +89,13 @@ fn a_failing_record_is_set_aside_without_its_values() {
     let operators = "filter 1 / $.d > 0\n -> group by $.user into {$.user, value: sum($.n)}\n -> tofeature('f')";
     let mut engine = Live::new("10 ms, every event", operators);
     assert_eq!(engine.push(0, json!({"d": 0})), "filter at line 1: division by zero");
-    assert_eq!(
-        engine.push(0, json!({"user": "a", "d": 1, "n": "secret"})),
-        "group at line 2: `sum` and `avg` need numbers, not a string"
-    );
+    let event = |n| json!({"user": "a", "d": 1, "n": n});
+    let no_number = "group at line 2: `sum` and `avg` need numbers, not a string";
+    assert_eq!(engine.push(0, event(json!("secret"))), no_number);
     assert!(engine.push(0, json!({"d": 1})).starts_with("tofeature at line 3: `user` must be"));
-    assert_eq!(
-        engine.push(0, json!({"user": "a", "d": 1, "n": i64::MAX})),
-        format!("a={} until 10", i64::MAX)
-    );
-    assert_eq!(
-        engine.push(5, json!({"user": "a", "d": 1, "n": 1})),
-        "a removed; group at line 2: overflow: the result does not fit in 64 bits"
-    );
+    assert_eq!(engine.push(0, event(json!(i64::MAX))), format!("a={} until 10", i64::MAX));
+    let overflow = "a removed; group at line 2: overflow: the result does not fit in 64 bits";
+    assert_eq!(engine.push(5, event(json!(1))), overflow);
     assert_eq!(engine.advance(10), "a=1 until 15");
 }
 

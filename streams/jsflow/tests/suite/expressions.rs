@@ -2,6 +2,7 @@ use roost_jsflow::{Expression, Output, Reads};
 use serde_json::json;
 
 use crate::live::{Live, show};
+use crate::table;
 
 /// The value of `expression` for `record` as JSON, or the reason that it fails.
 pub fn evaluate(expression: &str, record: &str) -> Result<String, String> {
@@ -21,58 +22,38 @@ pub fn evaluate(expression: &str, record: &str) -> Result<String, String> {
 #[test]
 fn values() {
     let record = json!({"a": [1, 2], "o": {"x": 1}, "in": 2, "größe": 3, "f": 0.30000000000000004});
-    let cases = [
-        ("1 + 2 * 3 - 4 - 1", json!(2)),
-        ("[4 / 2, 1 / 2, -7 % 4, 2 * 1.5]", json!([2, 0.5, -3, 3.0])),
-        ("9007199254740992 + 1", json!(9007199254740993i64)),
-        ("-9223372036854775808", json!(i64::MIN)),
-        ("9007199254740993 > 9007199254740992.0", json!(true)),
-        ("[-1 > -1.5, 1 < 1.5, 0.0 == -0.0]", json!([true, true, true])),
-        ("18446744073709551615 > 1", json!(true)),
-        (
-            "[1 == 1.0, 1 == '1', {a: [1]} == {a: [1.0]}, null == null]",
-            json!([true, false, true, null]),
-        ),
-        (
-            "[null and false, null and true, true and null, true and true]",
-            json!([false, null, null, true]),
-        ),
-        (
-            "[null or true, null or false, false or false, not null]",
-            json!([true, null, false, null]),
-        ),
-        ("false and 1 / 0 > 0", json!(false)),
-        ("true or false and false", json!(true)),
-        ("not 1 == 2", json!(true)),
-        ("[1 in $.a, 3 not in $.a, 3 in [null], $.z in $.a]", json!([true, true, null, null])),
-        (
-            "[$.a[0], $.a[-1], $.a[2], $.a[-3], $.a[$.o.x], $.a.x]",
-            json!([1, 2, null, null, 2, null]),
-        ),
-        ("[$.in, $.größe, $['o'].'x', {b: 5}.b]", json!([2, 3, 1, 5])),
-        ("[isnull $.z, isnull($.a), isnull($.z) and true]", json!([true, false, true])),
-        ("[if (null) 1 else 2, if (false) 1, if (true) -1 else 1 / 0]", json!([2, null, -1])),
-        ("{x: 0, $.o.*, $.z.*, $.z, 'a b': 1,}", json!({"x": 1, "z": null, "a b": 1})),
-        (r#"'it\'s "' + "\u00e9\n" /* note */"#, json!("it's \"é\n")),
-        ("1 // a\r+ 2 // b\r\n+ 3 // c\n", json!(6)),
-        ("[$.z is null, $.a is null, $.a is not null and true]", json!([true, false, true])),
-        (
-            "[[[1, 2], [3]][*][$.o.x], $.o[*], [[[1]], []][*][*][0]]",
-            json!([[2, null], null, [[1], []]]),
-        ),
-        (
-            "[count($.a), sum([]), avg([1, null, 2]), max($.z), collect([null, 1])]",
-            json!([2, null, 1.5, null, [1]]),
-        ),
-        (
-            "[first([null, 1, 2]), last([1, 2, null]), count(distinct [1, 1.0, '1'])]",
-            json!([1, 2, 2]),
-        ),
-        ("$.f == 0.1 + 0.2", json!(true)),
-    ];
-    for (expression, value) in cases {
+    let cases = r#"
+        1 + 2 * 3 - 4 - 1 | 2
+        [4 / 2, 1 / 2, -7 % 4, 2 * 1.5] | [2, 0.5, -3, 3.0]
+        9007199254740992 + 1 | 9007199254740993
+        -9223372036854775808 | -9223372036854775808
+        9007199254740993 > 9007199254740992.0 | true
+        [-1 > -1.5, 1 < 1.5, 0.0 == -0.0] | [true, true, true]
+        18446744073709551615 > 1 | true
+        [1 == 1.0, 1 == '1', {a: [1]} == {a: [1.0]}, null == null] | [true, false, true, null]
+        [null and false, null and true, true and null, true and true] | [false, null, null, true]
+        [null or true, null or false, false or false, not null] | [true, null, false, null]
+        false and 1 / 0 > 0 | false
+        true or false and false | true
+        not 1 == 2 | true
+        [1 in $.a, 3 not in $.a, 3 in [null], $.z in $.a] | [true, true, null, null]
+        [$.a[0], $.a[-1], $.a[2], $.a[-3], $.a[$.o.x], $.a.x] | [1, 2, null, null, 2, null]
+        [$.in, $.größe, $['o'].'x', {b: 5}.b] | [2, 3, 1, 5]
+        [isnull $.z, isnull($.a), isnull($.z) and true] | [true, false, true]
+        [if (null) 1 else 2, if (false) 1, if (true) -1 else 1 / 0] | [2, null, -1]
+        {x: 0, $.o.*, $.z.*, $.z, 'a b': 1,} | {"x": 1, "z": null, "a b": 1}
+        'it\'s "' + "\u00e9\n" /* note */ | "it's \"é\n"
+        [$.z is null, $.a is null, $.a is not null and true] | [true, false, true]
+        [[[1, 2], [3]][*][$.o.x], $.o[*], [[[1]], []][*][*][0]] | [[2, null], null, [[1], []]]
+        [count($.a), sum([]), avg([1, null, 2]), max($.z), collect([null, 1])] | [2, null, 1.5, null, [1]]
+        [first([null, 1, 2]), last([1, 2, null]), count(distinct [1, 1.0, '1'])] | [1, 2, 2]
+        $.f == 0.1 + 0.2 | true
+    "#;
+    let line_ends = ["1 // a\r+ 2 // b\r\n+ 3 // c\n", "6"];
+    let read = |json: &str| json.parse::<serde_json::Value>().unwrap();
+    for [expression, value] in table(cases).chain([line_ends]) {
         let actual = evaluate(expression, &record.to_string());
-        assert_eq!(actual.map(|it| serde_json::from_str(&it).unwrap()), Ok(value), "{expression}");
+        assert_eq!(actual.map(|it| read(&it)), Ok(read(value)), "{expression}");
     }
 }
 

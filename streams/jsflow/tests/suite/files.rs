@@ -75,26 +75,19 @@ fn a_bad_line_is_named() {
 fn epoch_seconds_are_not_taken_for_1970() {
     let error = error_for(&[("in.csv", b"ts,n\n1700000000,1\n1700000001.5,2\n")]);
     assert!(error.starts_with("in.csv, line 2: every `ts` looks like epoch seconds"), "{error}");
-    assert_eq!(
-        run_task("100 days", SUM, "0 n=1; 1700000000 n=2").firings(),
-        "8640000000: {'sum':3}"
-    );
+    let mixed = run_task("100 days", SUM, "0 n=1; 1700000000 n=2");
+    assert_eq!(mixed.firings(), "8640000000: {'sum':3}");
 }
 
 #[test]
 fn a_stored_file_that_cannot_be_read_is_named() {
     let text = "register task T { read('a.jsonl') -> tostream }";
     let deep = "[".repeat(65) + &"]".repeat(65);
+    let (broken, deep) = (b"{}\n{\"a\":}", [b"{}\n", deep.as_bytes()].concat());
     let cases: [(Files, &str); 3] = [
         (&[], "a.jsonl: "),
-        (
-            &[("a.jsonl", b"{}\n{\"a\":}")],
-            "a.jsonl, line 2: invalid JSON: expected value at column 6",
-        ),
-        (
-            &[("a.jsonl", &[b"{}\n", deep.as_bytes()].concat())],
-            "a.jsonl, line 2: the record nests deeper",
-        ),
+        (&[("a.jsonl", broken)], "a.jsonl, line 2: invalid JSON: expected value at column 6"),
+        (&[("a.jsonl", &deep)], "a.jsonl, line 2: the record nests deeper"),
     ];
     for (stored, message) in cases {
         let error = run_with(text, &[], stored).unwrap_err();
@@ -104,14 +97,10 @@ fn a_stored_file_that_cannot_be_read_is_named() {
 
 #[test]
 fn inputs_must_match_the_topics() {
-    assert_eq!(
-        error_for(&[]),
-        "task T reads the topic in, which has no input; add --input in=FILE"
-    );
-    assert_eq!(
-        error_for(&[("in.jsonl", b""), ("x.jsonl", b"")]),
-        "no task reads the topic x, given for x.jsonl"
-    );
+    let missing = error_for(&[]);
+    assert_eq!(missing, "task T reads the topic in, which has no input; add --input in=FILE");
+    let unread = error_for(&[("in.jsonl", b""), ("x.jsonl", b"")]);
+    assert_eq!(unread, "no task reads the topic x, given for x.jsonl");
 }
 
 #[test]

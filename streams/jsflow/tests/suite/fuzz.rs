@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use roost_jsflow::{
-    Choice, Diagnostic, Estimate, Expression, Mode, Task, Value, explain, function_signatures,
-};
+use roost_jsflow::{Diagnostic, Expression, Task, Value, function_signatures};
 use serde_json::json;
 
 use crate::expressions::evaluate;
 use crate::live::{Live, show};
-use crate::parse;
+use crate::{explain_as_batch, parse};
 
 const EXPRESSION: &str = "if ( $ . n in [ 1 , 2.5 , 'x' ] and not isnull $ . a [ -1 ] ) { $ . * , k : $ . a [ * ] . b } == null \
     else - $ . n % 2 < 1e3 or matches ( concat ( $ . a , count ( distinct $ . a ) ) , 'x+' ) is not null";
@@ -29,24 +27,9 @@ const TASKS: [&str; 5] = [
     "s = js \"\"\"all=>all\"\"\" ; register task T { read ( 'p.csv' , once ) -> udf ( s ) -> udf 'a=>a' -> tostream } \
     register task U { window ( 'in' , range 2 events , every event ) -> join t in window ( 'in' , range 1 s ) where t . user == $ . user into t -> tostream }",
 ];
-const EXTRAS: [&str; 16] = [
-    "\n",
-    "\r",
-    "\"",
-    "'",
-    "\\",
-    "/*",
-    "//",
-    "é",
-    "\u{1b}[31m",
-    "\u{2028}",
-    "\0",
-    "\u{feff}",
-    "tostream",
-    "every event",
-    "18446744073709551615",
-    "1e999",
-];
+const ODD_SIGNS: [&str; 12] =
+    ["\n", "\r", "\"", "'", "\\", "/*", "//", "é", "\u{1b}[31m", "\u{2028}", "\0", "\u{feff}"];
+const ODD_WORDS: [&str; 4] = ["tostream", "every event", "18446744073709551615", "1e999"];
 
 pub fn damage(text: &str, pool: &[&str], random: &mut Rng) -> String {
     let mut words = Vec::from_iter(text.split(' '));
@@ -60,7 +43,7 @@ pub fn damage(text: &str, pool: &[&str], random: &mut Rng) -> String {
 
 fn pool() -> Vec<&'static str> {
     let words = TASKS.into_iter().chain([EXPRESSION]).flat_map(|text| text.split(' '));
-    words.chain(EXTRAS.repeat(6)).collect()
+    words.chain([&ODD_SIGNS[..], &ODD_WORDS].concat().repeat(6)).collect()
 }
 
 fn records() -> [serde_json::Value; 3] {
@@ -78,7 +61,7 @@ fn check_message(text: &str, diagnostic: &Diagnostic) {
     assert!(!shown.contains('\u{1b}'), "{text:?}");
 }
 
-/// To the end of time, by which a task whose windows all empty has nothing left to do.
+/// Runs it to the end of time, by which a task whose windows all empty has nothing left to do.
 fn run_out(task: &Arc<Task>, text: &str) {
     let mut live = Live::of(task);
     for (input, _) in task.stored_inputs() {
@@ -92,9 +75,7 @@ fn run_out(task: &Arc<Task>, text: &str) {
     live.drive(show, |engine, _, host| engine.advance(i64::MAX, host));
     for engine in &live.engines {
         assert_eq!(engine.next_due(), None, "{text}");
-        let (measures, choice) =
-            (engine.measures(), Choice { mode: Mode::Batch, reason: "".into() });
-        let shown = explain(task, &Estimate::of(task, &measures, 2), &choice, &measures);
+        let shown = explain_as_batch(task, &engine.measures(), 2);
         assert!(!shown.contains("NaN") && !shown.contains('\u{1b}'), "{text}\n{shown}");
     }
 }
@@ -140,34 +121,17 @@ fn damaged_tasks_never_panic() {
 #[test]
 fn functions_take_any_arguments() {
     let values = [
-        "null",
-        "true",
-        "0",
-        "-1",
-        "2",
-        "0.5",
-        "-1e308",
-        "18446744073709551615",
-        "-9223372036854775808",
-        "253402207200000",
-        "-377705023201000",
-        "''",
-        "'é😀'",
-        "'%255Y%:::z%Q%c'",
-        "'%s%.f'",
-        "'%G%V%u'",
-        "'week'",
-        "'-25:59'",
-        "'Europe/Paris'",
-        "[]",
-        "[[1], null, 'a']",
-        "{a: {}}",
-    ];
+        &["null", "true", "0", "-1", "2", "0.5", "-1e308"][..],
+        &["18446744073709551615", "-9223372036854775808", "253402207200000", "-377705023201000"],
+        &["''", "'é😀'", "'%255Y%:::z%Q%c'", "'%s%.f'", "'%G%V%u'"],
+        &["'week'", "'-25:59'", "'Europe/Paris'", "[]", "[[1], null, 'a']", "{a: {}}"],
+    ]
+    .concat();
     let mut random = Rng::with_seed(7);
     for signature in function_signatures().filter(|it| !it.contains("pattern")) {
         let name = signature.split('(').next().unwrap();
         for _ in 0..if signature.contains(',') { 150 } else { 30 } {
-            let arguments = signature.split(',').map(|_| random.choice(values).unwrap());
+            let arguments = signature.split(',').map(|_| *random.choice(&values).unwrap());
             let call = format!("{name}({})", Vec::from_iter(arguments).join(", "));
             if let Ok(json) = evaluate(&call, "{}") {
                 assert!(serde_json::from_str::<Value>(&json).is_ok(), "{call} is {json}");

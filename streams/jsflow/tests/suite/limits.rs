@@ -47,23 +47,18 @@ fn nest(opening: &str, inner: &str, closing: &str, levels: usize) -> String {
 
 #[test]
 fn nesting_is_bounded() {
-    for opening in
-        ["(", "[", "{a:", "not ", "-", "isnull ", "$[", "sum(", "abs(", "if (true) 1 else "]
-    {
+    let openings =
+        ["(", "[", "{a:", "not ", "-", "isnull ", "$[", "sum(", "abs(", "if (true) 1 else "];
+    for opening in openings {
         let diagnostic = Expression::parse("when", &opening.repeat(2000)).unwrap_err();
         assert!(diagnostic.message().contains("nests deeper than 64"), "{opening}");
     }
     let deepest = nest("(false or true and ", "true", ")", 63);
-    assert_eq!(
-        Expression::parse("when", &deepest).unwrap().value(&Value::Null),
-        Ok(Value::Bool(true))
-    );
+    let deepest = Expression::parse("when", &deepest).unwrap();
+    assert_eq!(deepest.value(&Value::Null), Ok(Value::Bool(true)));
     for opening in ["(", "join a in ("] {
-        check(
-            &format!("t = {};", nest(opening, "read('a')", ")", 2000)),
-            "top 1",
-            "nests deeper than 64",
-        );
+        let flow = nest(opening, "read('a')", ")", 2000);
+        check(&format!("t = {flow};"), "top 1", "nests deeper than 64");
     }
     check("", &format!("transform {}", nest("{a: ", "1", "}.a", 63)), "1 at 1000");
     check("", &format!("transform {}", nest("1 + 1 * [", "1", "][0]", 63)), "nests too deeply");
@@ -73,15 +68,10 @@ fn nesting_is_bounded() {
 fn the_deepest_expression_runs_in_the_longest_flow() {
     let deep = format!("fn f(x) = {};", nest("{a: ", "x", "}.a", 33));
     let last = "f(f(f($)))";
-    for (operator, count) in
-        [("top 1", 195), ("expand [$]", 195), ("group into $", 195), ("sort by 1", 195)]
-    {
-        let middle = format!("{operator} -> ").repeat(count);
-        check(
-            &deep,
-            &format!("transform $.n -> transform {last} -> {middle}transform {last}"),
-            "1 at 1000",
-        );
+    for operator in ["top 1", "expand [$]", "group into $", "sort by 1"] {
+        let middle = format!("{operator} -> ").repeat(195);
+        let flow = format!("transform $.n -> transform {last} -> {middle}transform {last}");
+        check(&deep, &flow, "1 at 1000");
     }
     let flows = each(98, |at| format!("t{} = join a in t0, b in t{at} where true into 1;", at + 1));
     let flows = format!("t0 = window('in', range 1 s); {deep}{flows}");
@@ -95,12 +85,10 @@ fn the_deepest_expression_runs_in_the_longest_flow() {
 #[test]
 fn definitions_cannot_multiply_without_bound() {
     let long = "x".repeat(20_000);
-    let doubled = |first: &str| {
-        format!(
-            "fn f0(x) = {first};{}",
-            each(12, |at| format!("fn f{}(x) = [f{at}(x), f{at}(x)];", at + 1))
-        )
-    };
+    let doublings = each(12, |at| format!("fn f{}(x) = [f{at}(x), f{at}(x)];", at + 1));
+    let doubled = |first: &str| format!("fn f0(x) = {first};{doublings}");
+    let joins = each(60, |at| format!("t{} = t{at} -> join t{at} where true into 1;", at + 1));
+    let (keys, summed) = ("$,".repeat(1000), "k,".repeat(1000));
     let texts = [
         format!("x0 = 1;{}", each(60, |at| format!("x{} = [x{at}, x{at}];", at + 1))),
         format!("fn f(x) = x + x; y = {};", nest("f(", "1", ")", 60)),
@@ -108,18 +96,11 @@ fn definitions_cannot_multiply_without_bound() {
         doubled(&format!("x.{long}")),
         doubled(&format!("{{{long}: x}}")),
         doubled("matches(x, '.{200}')"),
-        format!(
-            "t0 = read('a');{}",
-            each(60, |at| format!("t{} = t{at} -> join t{at} where true into 1;", at + 1))
-        ),
+        format!("t0 = read('a');{joins}"),
         format!("t0 = read('a');{}", each(2000, |at| format!("t{} = t{at};", at + 1))),
         format!("t = read('a') -> transform $.{long};{}", each(1000, |at| format!("t{at} = t;"))),
         format!("s = js '{long}'; t = read('a'){};", "-> udf s".repeat(2000)),
-        format!(
-            "t = read('a') -> group by k = [{}] into sum([{}]);",
-            "$,".repeat(1000),
-            "k,".repeat(1000)
-        ),
+        format!("t = read('a') -> group by k = [{keys}] into sum([{summed}]);"),
     ];
     texts.iter().for_each(|text| check(text, "top 1", "this text is too large"));
     let nested =
@@ -157,20 +138,14 @@ fn tasks_and_streams_are_bounded_across_files() {
 fn wide_texts_are_planned() {
     let long = "x".repeat(30_000);
     check(&format!("fn {long}a() = 1;"), &format!("transform {long}b()"), "unknown function");
-    check(
-        "",
-        &format!("transform length([{}])", each(6000, |at| format!("$.f{at},"))),
-        "6000 at 1000",
-    );
+    let fields = each(6000, |at| format!("$.f{at},"));
+    check("", &format!("transform length([{fields}])"), "6000 at 1000");
     let spreads = format!("transform 1 -> transform {{{}}}", "null.*,".repeat(4000));
     check("", &format!("{spreads} -> transform ${}", ".a".repeat(15_000)), "null at 1000");
     let chain =
         each(500, |at| format!("register task t{}{{window('t{at}',range 1 s)->tostream}}", at + 1));
-    check(
-        &chain.replace("window('t0',range 1 s)", "window('in',range 1 s)->transform 7"),
-        "top 1",
-        "7 at 1000",
-    );
+    let chain = chain.replace("window('t0',range 1 s)", "window('in',range 1 s)->transform 7");
+    check(&chain, "top 1", "7 at 1000");
 }
 
 #[test]
@@ -186,11 +161,8 @@ fn one_record_takes_bounded_time_and_memory() {
     check("", "transform replace($.t, 'x', $.t)", "larger than 1048576 bytes");
     check("", "transform join($.a, $.t)", "larger than 1048576 bytes");
     check("", &format!("transform {}", nest("length($.a[*][", "0", "])", 20)), "2000 at 1000");
-    check(
-        "",
-        &format!("transform {{$.a}} -> {}top 1", "expand i = $.a into $ -> ".repeat(50)),
-        "over 100000 rows",
-    );
+    let expands = "expand i = $.a into $ -> ".repeat(50);
+    check("", &format!("transform {{$.a}} -> {expands}top 1"), "over 100000 rows");
 }
 
 /// What each engine makes of these records of one window, in any order.

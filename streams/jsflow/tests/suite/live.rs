@@ -34,6 +34,8 @@ impl Log for Events {
     }
 }
 
+type Show = fn(Output) -> String;
+
 pub struct Live {
     pub engines: [Engine; 2],
     log: Events,
@@ -59,12 +61,7 @@ impl Live {
         agreed(self.drive(show, |engine, _, host| engine.advance(now, host)))
     }
 
-    pub fn push_showing(
-        &mut self,
-        now: i64,
-        json: &str,
-        show: fn(Output) -> String,
-    ) -> [String; 2] {
+    pub fn push_showing(&mut self, now: i64, json: &str, show: Show) -> [String; 2] {
         self.log.0.push(Event::from_json(json, None, now as u64).unwrap());
         self.drive(show, |engine, log, host| {
             engine.push(&topic("in"), log.entry(log.0.len() as u64), now, host)
@@ -73,7 +70,7 @@ impl Live {
 
     pub fn drive(
         &mut self,
-        show: fn(Output) -> String,
+        show: Show,
         work: impl Fn(&mut Engine, &Events, &mut Host) -> io::Result<()>,
     ) -> [String; 2] {
         self.engines.each_mut().map(|engine| {

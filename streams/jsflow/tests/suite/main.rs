@@ -26,7 +26,7 @@ mod windows;
 
 use std::sync::Arc;
 
-use roost_jsflow::{Diagnostic, Task, TaskSet};
+use roost_jsflow::{Choice, Diagnostic, Estimate, Measures, Mode, Task, TaskSet, explain};
 use roost_model::TopicName;
 
 fn parse(text: &str) -> Result<TaskSet, Diagnostic> {
@@ -51,4 +51,15 @@ fn task(window: &str, operators: &str) -> String {
 
 fn topic(name: &str) -> TopicName {
     TopicName::parse(name).unwrap()
+}
+
+/// Reads a table of cases, with a row on each line and `|` between its cells.
+fn table<const COLUMNS: usize>(text: &str) -> impl Iterator<Item = [&str; COLUMNS]> {
+    let cells = |line| Vec::from_iter(str::split(line, '|').map(str::trim));
+    text.trim().lines().map(move |line| cells(line).try_into().unwrap())
+}
+
+fn explain_as_batch(task: &Task, measures: &Measures, threads: usize) -> String {
+    let choice = Choice { mode: Mode::Batch, reason: "a test says so".into() };
+    explain(task, &Estimate::of(task, measures, threads), &choice, measures)
 }

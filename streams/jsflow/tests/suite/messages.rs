@@ -255,26 +255,16 @@ fn mistakes_in_definitions_and_tasks() {
 #[test]
 fn conflicts_between_files() {
     let file = |name: &str, from: &str, sink: &str| {
-        (
-            format!("{name}.jsflow"),
-            format!("register task {name} {{ window('{from}', range 1 s) -> {sink} }}"),
-        )
+        let text = format!("register task {name} {{ window('{from}', range 1 s) -> {sink} }}");
+        (format!("{name}.jsflow"), text)
     };
+    let stream = |name: &str, from: &str| file(name, from, "tostream");
+    let feature = |name: &str, from: &str| file(name, from, "tofeature('f')");
     let cases = [
-        (vec![file("A", "x", "tostream"), file("A", "y", "tostream")], "two tasks are named `A`"),
-        (
-            vec![file("A", "x", "tofeature('f')"), file("B", "y", "tofeature('f')")],
-            "the other is in A.jsflow",
-        ),
-        (
-            vec![
-                file("A", "C", "tostream"),
-                file("B", "A", "tostream"),
-                file("C", "B", "tostream"),
-            ],
-            "cycle",
-        ),
-        (vec![file(&"N".repeat(101), "x", "tostream")], "not a valid task name"),
+        (vec![stream("A", "x"), stream("A", "y")], "two tasks are named `A`"),
+        (vec![feature("A", "x"), feature("B", "y")], "the other is in A.jsflow"),
+        (vec![stream("A", "C"), stream("B", "A"), stream("C", "B")], "cycle"),
+        (vec![stream(&"N".repeat(101), "x")], "not a valid task name"),
     ];
     for (files, message) in cases {
         let shown = TaskSet::parse(&files).unwrap_err().to_string();

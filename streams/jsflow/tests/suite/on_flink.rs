@@ -74,8 +74,6 @@ fn repeats_and_halves_of_surrogate_pairs_count_as_they_do_locally() {
     let event = |id| format!("{{\r\n\"ts\":0,\"id\":{id},\"title\":\"Sale \\ud83d\"}}\r\n");
     let events = [1, 1, 2].map(event).concat();
     let seen = compare_engines(text, [&[("t", events.as_bytes())], &[]], &sandbox()).unwrap();
-    assert_eq!(
-        seen.printed,
-        ["{\"task\":\"T\",\"window_end\":1000,\"record\":[\"Sale \u{fffd}\",2]}"]
-    );
+    let line = "{\"task\":\"T\",\"window_end\":1000,\"record\":[\"Sale \u{fffd}\",2]}";
+    assert_eq!(seen.printed, [line]);
 }

@@ -1,7 +1,7 @@
 //! `tostream`, `write`, `append`, `tofeature` and `tokey`.
 
 use crate::runs::{events, run, run_task, run_with};
-use crate::task;
+use crate::{table, task};
 
 const EVENTS: &str = "1 n=1; 11 n=2; 12 n=3";
 
@@ -58,33 +58,18 @@ fn a_file_that_cannot_be_written_is_named() {
 
 #[test]
 fn keys_and_features_follow_the_result() {
-    let cases = [
-        ("group into {value: sum($.n)} -> tokey('k')", "k=1 k=5 k=gone"),
-        ("transform {value: $.n} -> tokey('k')", "k=1 k=3 k=gone"),
-        ("sort by $.n desc -> transform {value: $.n} -> tokey('k')", "k=1 k=3 k=gone"),
-        (
-            "transform {key: $.n > 1, value: $.n} -> tokey('k')",
-            "k:false=1 k:false=gone k:true=3 k:true=gone",
-        ),
-        (
-            "filter $.n == 1 -> transform {key: '{é} %\\n', value: null} -> tokey('k')",
-            "k:%7B%C3%A9%7D%20%25%0A=null k:%7B%C3%A9%7D%20%25%0A=gone",
-        ),
-        (
-            "transform {user: 7, key: $.n, value: 0} -> tofeature('f')",
-            r#"{7}:f:f={"1":0} {7}:f:f={"2":0,"3":0} {7}:f:f=gone"#,
-        ),
-        (
-            "group by k = if ($.n == 2) '3' else $.n into {key: k, value: count($)} -> tokey('k')",
-            "k:1=1 k:1=gone k:3=2 k:3=gone",
-        ),
-    ];
-    for (operators, expected) in cases {
-        assert_eq!(
-            run_task("10 ms", operators, EVENTS).key_changes.join(" "),
-            expected,
-            "{operators}"
-        );
+    let cases = r#"
+        group into {value: sum($.n)} -> tokey('k') | k=1 k=5 k=gone
+        transform {value: $.n} -> tokey('k') | k=1 k=3 k=gone
+        sort by $.n desc -> transform {value: $.n} -> tokey('k') | k=1 k=3 k=gone
+        transform {key: $.n > 1, value: $.n} -> tokey('k') | k:false=1 k:false=gone k:true=3 k:true=gone
+        filter $.n == 1 -> transform {key: '{é} %\n', value: null} -> tokey('k') | k:%7B%C3%A9%7D%20%25%0A=null k:%7B%C3%A9%7D%20%25%0A=gone
+        transform {user: 7, key: $.n, value: 0} -> tofeature('f') | {7}:f:f={"1":0} {7}:f:f={"2":0,"3":0} {7}:f:f=gone
+        group by k = if ($.n == 2) '3' else $.n into {key: k, value: count($)} -> tokey('k') | k:1=1 k:1=gone k:3=2 k:3=gone
+    "#;
+    for [operators, expected] in table(cases) {
+        let outcome = run_task("10 ms", operators, EVENTS);
+        assert_eq!(outcome.key_changes.join(" "), expected, "{operators}");
     }
 }
 
@@ -99,10 +84,8 @@ fn a_record_that_names_no_key_is_set_aside() {
     ];
     for (event, cause) in cases {
         let outcome = run_task("1 s", "tokey('k')", event);
-        assert_eq!(
-            (outcome.set_aside, outcome.key_changes.len()),
-            (vec![format!("tokey at line 1: {cause}")], 0)
-        );
+        assert_eq!(outcome.set_aside, [format!("tokey at line 1: {cause}")]);
+        assert_eq!(outcome.key_changes.len(), 0);
     }
 }
 

@@ -90,13 +90,8 @@ pub fn start<'s>(
         Ok(FileInput { topic, name: name.into(), records: records.map_err(std::io::Error::other)? })
     };
     let inputs = inputs.iter().map(input).collect::<Result<_, RunError>>()?;
-    let options = RunOptions {
-        mode,
-        memory_bytes,
-        max_file_bytes: MAX_FILE_BYTES,
-        threads: &THREADS,
-        scripts,
-    };
+    let (max_file_bytes, threads) = (MAX_FILE_BYTES, &*THREADS);
+    let options = RunOptions { mode, memory_bytes, max_file_bytes, threads, scripts };
     Run::new(&tasks(text), inputs, options)
 }
 

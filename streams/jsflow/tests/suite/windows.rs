@@ -1,6 +1,7 @@
 //! Each kind of input at its edges, over files.
 
 use crate::runs::{events, run, run_task, run_with};
+use crate::table;
 
 #[test]
 fn the_published_sample_runs_as_written() {
@@ -24,57 +25,33 @@ register task JsFlowSample {
 
 #[test]
 fn what_each_window_holds() {
-    let five = "1 n=1; 2 n=2; 3 n=3; 4 n=4; 5 n=5";
-    let cases = [
-        ("10 ms", "-1 n=1; 0 n=2; 9 n=3; 10 n=4; 45 n=5", "0: [1]; 10: [2,3]; 20: [4]; 50: [5]"),
-        ("10 ms", "5 n=1; 3 n=2; 5 n=3", "10: [2,1,3]"),
-        ("10 ms", "", ""),
-        ("20 ms, 10 ms", "0 n=1; 10 n=2", "10: [1]; 20: [1,2]; 30: [2]"),
-        ("15 ms, every 10 ms", "4 n=1; 5 n=2", "10: [1,2]; 20: [2]"),
-        ("3 ms, 10 ms", "6 n=1; 7 n=2; 10 n=3", "10: [2]"),
-        ("1min, 60 sec", "59999 n=1", "60000: [1]"),
-        ("2 events", five, "2: [1,2]; 4: [3,4]; 5: [5]"),
-        ("5 rows", five, "5: [1,2,3,4,5]"),
-        ("9 records", five, "5: [1,2,3,4,5]"),
-        ("3 events, 2 events", five, "2: [1,2]; 4: [2,3,4]; 5: [4,5]"),
-        ("4 events, 2 events", five, "2: [1,2]; 4: [1,2,3,4]; 5: [3,4,5] [5]"),
-        ("1 event, 2 events", five, "2: [2]; 4: [4]"),
-        ("2 events, every event", "1 n=1; 2 n=2; 9000 n=3", "1: [1]; 2: [1,2]; 9000: [2,3]"),
-        (
-            "10 ms, every event",
-            "0 n=1; 9 n=2; 10 n=3; 10 n=4",
-            "0: [1]; 9: [1,2]; 10: [2,3] [2,3,4]",
-        ),
-        ("1 s, every event, last 2", "1 n=1; 2 n=2; 3 n=3", "1: [1]; 2: [1,2]; 3: [2,3]"),
-        (
-            "9 ms, every event, last 1 by $.k",
-            "1 n=1 k=1; 2 n=2; 3 n=3 k=1.0; 11 n=4 k=2",
-            "1: [1]; 2: [1,2]; 3: [2,3]; 11: [3,4]",
-        ),
-        ("session by $.k, gap 10 ms", "0 n=1; 9 n=2; 19 n=3", "19: [1,2]; 29: [3]"),
-        (
-            "session by $.k, gap 10 ms",
-            "0 n=1 k=2; 1 n=2 k=1; 5 n=3 k=1; 5 n=4 k=2",
-            "15: [1,4] [2,3]",
-        ),
-        (
-            "session by $.k gap 20 h",
-            "0 n=1; 60000000 n=2; 86400000 n=3",
-            "86400000: [1,2]; 158400000: [3]",
-        ),
-        (
-            "session by $.k, gap 10 ms, every event",
-            "0 n=1 k=1; 5 n=2 k=2; 9 n=3 k=1; 15 n=4 k=1",
-            "0: [1]; 5: [1,2]; 9: [1,2,3]; 15: [1,3,4]",
-        ),
-    ];
-    for (window, events, expected) in cases {
+    let cases = "
+        10 ms | -1 n=1; 0 n=2; 9 n=3; 10 n=4; 45 n=5 | 0: [1]; 10: [2,3]; 20: [4]; 50: [5]
+        10 ms | 5 n=1; 3 n=2; 5 n=3 | 10: [2,1,3]
+        10 ms |  |
+        20 ms, 10 ms | 0 n=1; 10 n=2 | 10: [1]; 20: [1,2]; 30: [2]
+        15 ms, every 10 ms | 4 n=1; 5 n=2 | 10: [1,2]; 20: [2]
+        3 ms, 10 ms | 6 n=1; 7 n=2; 10 n=3 | 10: [2]
+        1min, 60 sec | 59999 n=1 | 60000: [1]
+        2 events | 1 n=1; 2 n=2; 3 n=3; 4 n=4; 5 n=5 | 2: [1,2]; 4: [3,4]; 5: [5]
+        5 rows | 1 n=1; 2 n=2; 3 n=3; 4 n=4; 5 n=5 | 5: [1,2,3,4,5]
+        9 records | 1 n=1; 2 n=2; 3 n=3; 4 n=4; 5 n=5 | 5: [1,2,3,4,5]
+        3 events, 2 events | 1 n=1; 2 n=2; 3 n=3; 4 n=4; 5 n=5 | 2: [1,2]; 4: [2,3,4]; 5: [4,5]
+        4 events, 2 events | 1 n=1; 2 n=2; 3 n=3; 4 n=4; 5 n=5 | 2: [1,2]; 4: [1,2,3,4]; 5: [3,4,5] [5]
+        1 event, 2 events | 1 n=1; 2 n=2; 3 n=3; 4 n=4; 5 n=5 | 2: [2]; 4: [4]
+        2 events, every event | 1 n=1; 2 n=2; 9000 n=3 | 1: [1]; 2: [1,2]; 9000: [2,3]
+        10 ms, every event | 0 n=1; 9 n=2; 10 n=3; 10 n=4 | 0: [1]; 9: [1,2]; 10: [2,3] [2,3,4]
+        1 s, every event, last 2 | 1 n=1; 2 n=2; 3 n=3 | 1: [1]; 2: [1,2]; 3: [2,3]
+        9 ms, every event, last 1 by $.k | 1 n=1 k=1; 2 n=2; 3 n=3 k=1.0; 11 n=4 k=2 | 1: [1]; 2: [1,2]; 3: [2,3]; 11: [3,4]
+        session by $.k, gap 10 ms | 0 n=1; 9 n=2; 19 n=3 | 19: [1,2]; 29: [3]
+        session by $.k, gap 10 ms | 0 n=1 k=2; 1 n=2 k=1; 5 n=3 k=1; 5 n=4 k=2 | 15: [1,4] [2,3]
+        session by $.k gap 20 h | 0 n=1; 60000000 n=2; 86400000 n=3 | 86400000: [1,2]; 158400000: [3]
+        session by $.k, gap 10 ms, every event | 0 n=1 k=1; 5 n=2 k=2; 9 n=3 k=1; 15 n=4 k=1 | 0: [1]; 5: [1,2]; 9: [1,2,3]; 15: [1,3,4]
+    ";
+    for [window, events, expected] in table(cases) {
         let outcome = run_task(window, "group into collect($.n) -> tostream", events);
-        assert_eq!(
-            (outcome.firings().as_str(), outcome.set_aside.len()),
-            (expected, 0),
-            "{window}"
-        );
+        assert_eq!(outcome.firings(), expected, "{window}");
+        assert_eq!(outcome.set_aside.len(), 0, "{window}");
     }
 }
 
@@ -167,6 +144,6 @@ fn a_file_and_a_task_can_feed_one_topic() {
 #[test]
 fn a_session_may_have_several_keys() {
     let (window, events) = ("session by $.a, $.b, gap 1 s", "0 a=1 b=1; 1 a=1 b=2; 2 a=1 b=1");
-    let outcome = crate::runs::run_task(window, "group into count($) -> tostream", events);
+    let outcome = run_task(window, "group into count($) -> tostream", events);
     assert_eq!(outcome.firings(), "1001: 1; 1002: 2");
 }

@@ -10,7 +10,7 @@ pub enum Origin {
     Expr(*const Expr),
 }
 
-/// Of a field of the records that leave the first `count` operators.
+/// Finds the origin of a field of the records that leave the first `count` operators.
 pub fn of_field(flow: &Flow, count: usize, name: Name) -> Origin {
     let Some(before) = count.checked_sub(1) else { return Origin::Input(flow.input, name) };
     let operator = &flow.operators[before];
@@ -34,7 +34,7 @@ pub fn of_field(flow: &Flow, count: usize, name: Name) -> Origin {
     }
 }
 
-/// Of an expression over those records.
+/// Finds the origin of an expression over those records.
 pub fn of(flow: &Flow, count: usize, expr: &Expr) -> Origin {
     if let Expr::Field(name) = expr { of_field(flow, count, name) } else { Origin::Expr(expr) }
 }

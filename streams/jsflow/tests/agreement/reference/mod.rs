@@ -266,9 +266,8 @@ impl<'c> Reference<'c> {
             self.expected.needed_until[*event] = now;
         }
         let stamps = |held: &[(_, Vec<Row>)]| {
-            Vec::from_iter(
-                held.iter().map(|(_, rows)| Vec::from_iter(rows.iter().map(|it| it.stamp))),
-            )
+            let of_rows = |rows: &[Row]| Vec::from_iter(rows.iter().map(|it| it.stamp));
+            Vec::from_iter(held.iter().map(|(_, rows)| of_rows(rows)))
         };
         let coverage = &mut self.expected.coverage;
         let results = if stamps(&held) == stamps(&self.held) {
@@ -285,14 +284,10 @@ impl<'c> Reference<'c> {
                 let before =
                     self.results[sink].iter().filter(|_| program.has(Input::is_every_event));
                 let before = HashSet::<u64>::from_iter(before.map(|row| row.stamp));
-                self.outcome.sent.extend(
-                    rows.iter().filter(|row| !before.contains(&row.stamp)).map(|row| Sent {
-                        sink,
-                        window_end,
-                        corrected_at,
-                        record: Value::clone(&row.record),
-                    }),
-                );
+                for row in rows.iter().filter(|row| !before.contains(&row.stamp)) {
+                    let record = Value::clone(&row.record);
+                    self.outcome.sent.push(Sent { sink, window_end, corrected_at, record });
+                }
             }
         }
         if corrected_at.is_none() || self.tick_after(window_end).is_some_and(|next| next >= now) {
@@ -310,9 +305,8 @@ impl<'c> Reference<'c> {
                     rows::store(sink, *kind, rows, &mut self.outcome.store)
                 }
                 Sink::Write if cause != Cause::Expiry => {
-                    self.outcome
-                        .files
-                        .insert(sink, rows.iter().map(|it| Value::clone(&it.record)).collect());
+                    let records = rows.iter().map(|it| Value::clone(&it.record));
+                    self.outcome.files.insert(sink, records.collect());
                 }
                 _ => {}
             }

@@ -181,11 +181,8 @@ impl Evaluation<'_> {
             let record = scope.value(into)?.into();
             self.met.note_aggregates(aggregates.iter().map(|it| it.0), members.len());
             let latest = members.iter().map(|member| member.latest).max()?;
-            Some(Row {
-                record,
-                latest,
-                stamp: stamp(Vec::from_iter(members.iter().map(|it| it.stamp))),
-            })
+            let stamp = stamp(Vec::from_iter(members.iter().map(|it| it.stamp)));
+            Some(Row { record, latest, stamp })
         });
         rows.collect()
     }

@@ -37,22 +37,18 @@ impl<'c> Window<'c> {
     }
 
     pub fn held_at(&self, now: i64) -> Vec<Taken<'c>> {
-        let mut held =
-            Vec::from_iter(self.taken.iter().copied().enumerate().filter_map(|(number, it)| {
-                let within = |at, range, interval, now| {
-                    (last_multiple(now, interval) - range..last_multiple(now, interval))
-                        .contains(&at)
-                };
-                let is_held = match self.input {
-                    Input::Time { range, interval, .. } => within(it.1.time, range, interval, now),
-                    Input::Count { range, interval, .. } => {
-                        within(number as i64, range, interval, self.count)
-                    }
-                    Input::Rolling { range: Some(range), .. } => now < it.1.time + range,
-                    _ => true,
-                };
-                is_held.then_some(it)
-            }));
+        let within = |at, range, interval, now| {
+            let end = last_multiple(now, interval);
+            (end - range..end).contains(&at)
+        };
+        let is_held = |number, time| match self.input {
+            Input::Time { range, interval, .. } => within(time, range, interval, now),
+            Input::Count { range, interval, .. } => within(number, range, interval, self.count),
+            Input::Rolling { range: Some(range), .. } => now < time + range,
+            _ => true,
+        };
+        let taken = (0..).zip(&self.taken).filter(|(number, it)| is_held(*number, it.1.time));
+        let mut held = Vec::from_iter(taken.map(|(_, it)| *it));
         held.extend(&self.closed);
         if self.input.is_every_event() {
             held.extend(self.sessions.iter().flatten());

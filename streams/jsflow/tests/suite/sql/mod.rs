@@ -8,22 +8,18 @@ use serde_json::json;
 
 use crate::live::Live;
 use crate::runs::{events, run, run_with};
-use crate::{first_task, task, topic};
+use crate::{first_task, table, task, topic};
 
 #[test]
 fn a_window_holds_both_of_its_ends_and_a_combination_comes_once() {
     let query = "MASTER a SELECT a.n AS a, b.n AS b FROM a[10ms], b[10ms]";
-    let cases = [
-        ("20 n=1", "9 n=1; 10 n=2; 20 n=3; 21 n=4", "20: {'a':1,'b':2} {'a':1,'b':3}"),
-        (
-            "20 n=1; 25 n=2",
-            "19 n=1; 22 n=2",
-            "20: {'a':1,'b':1}; 25: {'a':1,'b':2} {'a':2,'b':1} {'a':2,'b':2}",
-        ),
-        ("20 n=1; 20 n=2", "20 n=1", "20: {'a':1,'b':1} {'a':2,'b':1}"),
-        ("20 n=1", "21 n=1", ""),
-    ];
-    for (a, b, rows) in cases {
+    let cases = "
+        20 n=1 | 9 n=1; 10 n=2; 20 n=3; 21 n=4 | 20: {'a':1,'b':2} {'a':1,'b':3}
+        20 n=1; 25 n=2 | 19 n=1; 22 n=2 | 20: {'a':1,'b':1}; 25: {'a':1,'b':2} {'a':2,'b':1} {'a':2,'b':2}
+        20 n=1; 20 n=2 | 20 n=1 | 20: {'a':1,'b':1} {'a':2,'b':1}
+        20 n=1 | 21 n=1 |
+    ";
+    for [a, b, rows] in table(cases) {
         assert_eq!(run(query, &[("a", a), ("b", b)]).firings(), rows, "{a} with {b}");
     }
 }
@@ -78,15 +74,12 @@ fn columns_have_the_names_that_the_text_gives() {
 #[test]
 fn a_left_join_keeps_rows_by_on_and_drops_them_by_where() {
     let (inputs, rooms) = (events("1 r=1; 2 r=2; 3 r=3"), b"id,floor\n1,0\n2,5\n");
-    let cases = [
-        ("JOIN rooms ON rooms.id = a.r", "1: {'floor':0}; 2: {'floor':5}"),
-        (
-            "LEFT JOIN rooms ON rooms.id = a.r AND rooms.floor > 0",
-            "1: {'floor':null}; 2: {'floor':5}; 3: {'floor':null}",
-        ),
-        ("LEFT OUTER JOIN rooms ON rooms.id = a.r WHERE rooms.id IS NULL", "3: {'floor':null}"),
-    ];
-    for (join, rows) in cases {
+    let cases = "
+        JOIN rooms ON rooms.id = a.r | 1: {'floor':0}; 2: {'floor':5}
+        LEFT JOIN rooms ON rooms.id = a.r AND rooms.floor > 0 | 1: {'floor':null}; 2: {'floor':5}; 3: {'floor':null}
+        LEFT OUTER JOIN rooms ON rooms.id = a.r WHERE rooms.id IS NULL | 3: {'floor':null}
+    ";
+    for [join, rows] in table(cases) {
         let text = format!("CREATE TABLE rooms FROM 'r.csv'; SELECT rooms.floor FROM a[1s] {join}");
         let outcome = run_with(&text, &[("a", inputs.as_bytes())], &[("r.csv", rooms)]);
         assert_eq!(outcome.unwrap().firings(), rows);
