@@ -156,9 +156,9 @@ impl Client {
     async fn send(&mut self, key: String, request: Request) -> (Reply, During) {
         let from_ms = self.world.true_ms();
         let node = self.cluster.route(&self.table, &key);
-        let patience = self.world.draw_ms(500..=5000);
+        let limit = self.world.draw_ms(500..=5000);
         let reply = match &node {
-            Some(node) => timeout(patience, node.ask(&key, request.clone())).await,
+            Some(node) => timeout(limit, node.ask(&key, request.clone())).await,
             None => Ok(Err(Failure::misdirected("the slot has no owner"))),
         };
         let reply = reply.unwrap_or_else(|_| Err(unknown("the client gave up")));

@@ -46,7 +46,7 @@ impl Nemesis {
     }
 
     /// Starts faults for `span`, and returns when the last has ended.
-    pub async fn rage(self: &Arc<Self>, faults: &[Fault], span: Duration) {
+    pub async fn inject(self: &Arc<Self>, faults: &[Fault], span: Duration) {
         let world = &self.cluster.world;
         let (until, mut running) = (world.age() + span, Vec::new());
         let max_gap_ms = world.draw(400..=1600);

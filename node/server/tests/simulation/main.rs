@@ -53,10 +53,8 @@ fn check(scenario: Scenario, usual_seeds: Range<u64>) -> Vec<Report> {
         }
     });
     let results = results.into_inner();
-    let (failed, failures): (Vec<u64>, Vec<String>) = results
-        .iter()
-        .filter_map(|(seed, result)| Some((*seed, result.as_ref().err()?.clone())))
-        .unzip();
+    let errors = results.iter().filter_map(|(seed, it)| Some((*seed, it.as_ref().err()?.clone())));
+    let (failed, failures): (Vec<u64>, Vec<String>) = errors.unzip();
     let shown = failures[..failures.len().min(FAILURES_SHOWN)].join("\n\n");
     assert!(failed.is_empty(), "{shown}\n\nfailing seeds: {failed:?}");
     let reports: Vec<Report> = results.into_iter().filter_map(|(_, result)| result.ok()).collect();

@@ -13,14 +13,14 @@ use crate::process::Process;
 use crate::world::{World, ms};
 
 const CALL_TIMEOUT: Duration = ms(400);
-/// Over two leases. Roost assumes that no call outlives the tombstone horizon.
+/// This is over two leases. Roost assumes that no call outlives the tombstone horizon.
 pub const MAX_LATE_MS: u64 = 1400;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Weather {
+pub struct Conditions {
     pub max_delay_ms: u64,
     /// The share of calls that go wrong, in thousandths.
-    pub mishaps: u64,
+    pub fault_rate: u64,
 }
 
 #[derive(Default)]
@@ -30,22 +30,22 @@ pub struct Network {
 
 #[derive(Default)]
 struct State {
-    weather: Weather,
+    conditions: Conditions,
     down_until: Duration,
     last_landing: Duration,
-    snags: BTreeMap<(String, &'static str), Arc<Snag>>,
+    breakpoints: BTreeMap<(String, &'static str), Arc<Breakpoint>>,
     /// By call, and then by process.
     calls: BTreeMap<&'static str, BTreeMap<String, u64>>,
 }
 
 /// Holds one call on its way to the backend, for a test that needs an exact order.
 #[derive(Default)]
-pub struct Snag {
+pub struct Breakpoint {
     caught: Notify,
     released: Notify,
 }
 
-impl Snag {
+impl Breakpoint {
     pub async fn caught(&self) {
         timeout(ms(15_000), self.caught.notified()).await.expect("the call was never made");
     }
@@ -58,8 +58,8 @@ impl Snag {
 }
 
 impl Network {
-    pub fn set_weather(&self, weather: Weather) {
-        self.state.lock().weather = weather;
+    pub fn set_conditions(&self, conditions: Conditions) {
+        self.state.lock().conditions = conditions;
     }
 
     pub fn fail_until(&self, age: Duration) {
@@ -72,8 +72,8 @@ impl Network {
     }
 
     /// Catches the next `call` of `process`.
-    pub fn snag(&self, process: &str, call: &'static str) -> Arc<Snag> {
-        self.state.lock().snags.entry((process.into(), call)).or_default().clone()
+    pub fn break_at(&self, process: &str, call: &'static str) -> Arc<Breakpoint> {
+        self.state.lock().breakpoints.entry((process.into(), call)).or_default().clone()
     }
 
     pub fn calls(&self, call: &str) -> u64 {
@@ -99,7 +99,7 @@ fn is_unreachable(process: &Process) -> bool {
 
 fn fate(process: &Process) -> Fate {
     let world = &process.world;
-    let Weather { max_delay_ms, mishaps } = world.network.state.lock().weather;
+    let Conditions { max_delay_ms, fault_rate } = world.network.state.lock().conditions;
     let delay = || world.draw_ms(0..=max_delay_ms);
     let usual = Fate { lands_after: Some(delay()), fails_after: None, reply_takes: delay() };
     let fails_after = world.pick(&[ms(1), ms(20), CALL_TIMEOUT]);
@@ -108,7 +108,7 @@ fn fate(process: &Process) -> Fate {
     if is_unreachable(process) {
         return if world.one_in(4) { late } else { lost };
     }
-    if world.draw(1..=1000) > mishaps {
+    if world.draw(1..=1000) > fault_rate {
         return usual;
     }
     match world.draw(1..=5) {
@@ -133,22 +133,22 @@ where
     let Fate { lands_after, fails_after, reply_takes } = fate(process);
     let world = process.world.clone();
     world.trace((&process.name, name));
-    let snag = {
+    let breakpoint = {
         let mut state = world.network.state.lock();
         *state.calls.entry(name).or_default().entry(process.name.clone()).or_default() += 1;
         state.last_landing = state.last_landing.max(world.age() + lands_after.unwrap_or_default());
-        state.snags.remove(&(process.name.clone(), name))
+        state.breakpoints.remove(&(process.name.clone(), name))
     };
     let (reply, replied) = oneshot::channel();
     if let Some(lands_after) = lands_after {
         tokio::spawn(async move {
             sleep(lands_after).await;
-            if let Some(snag) = &snag {
-                snag.caught.notify_one();
-                snag.released.notified().await;
+            if let Some(breakpoint) = &breakpoint {
+                breakpoint.caught.notify_one();
+                breakpoint.released.notified().await;
             }
             let result = effect(world).await;
-            snag.inspect(|snag| snag.caught.notify_one());
+            breakpoint.inspect(|breakpoint| breakpoint.caught.notify_one());
             sleep(reply_takes).await;
             let _ = reply.send(result);
         });

@@ -66,24 +66,14 @@ pub struct Node {
 impl Node {
     pub fn start(world: &Arc<World>, name: &str, sabotage: Option<Sabotage>) -> Arc<Self> {
         let process = Process::new(world, name);
-        let seed = world.draw(0..=u64::MAX);
-        let options = CoreOptions {
-            name: name.into(),
-            address: name.into(),
-            seed,
-            sabotage,
-            siblings: Default::default(),
-        };
+        let (seed, siblings) = (world.draw(0..=u64::MAX), Default::default());
+        let options =
+            CoreOptions { name: name.into(), address: name.into(), seed, sabotage, siblings };
         let link = Arc::new(Link(process.clone()));
         let core = Core::new(link, process.clone(), &world.settings, options);
         let app_locks = std::array::from_fn(|_| tokio::sync::Mutex::new(()));
-        let node = Arc::new(Self {
-            process,
-            core,
-            publisher: OnceLock::new(),
-            has_closed_sockets: false.into(),
-            app_locks,
-        });
+        let (publisher, has_closed_sockets) = Default::default();
+        let node = Arc::new(Self { process, core, publisher, has_closed_sockets, app_locks });
         node.process.spawn(node.clone().boot());
         node
     }
@@ -112,7 +102,7 @@ impl Node {
         self.app_locks.iter().all(|lock| lock.try_lock().is_ok())
     }
 
-    /// As on SIGTERM.
+    /// Stops as a node does on SIGTERM.
     pub async fn stop(self: &Arc<Self>) {
         let (node, lingers) = (self.clone(), self.process.world.draw_ms(0..=300));
         let stopping = self.process.spawn(async move {
@@ -213,17 +203,11 @@ impl Node {
             panic!("not a command on one key: {command}");
         };
         let (core, counters, mut out) = (&self.core, Counters::default(), Vec::new());
-        core.operate(place, |now| {
-            core.store.execute(
-                &op,
-                core.store.locate(op.key()),
-                now,
-                &counters,
-                &mut out,
-                usize::MAX,
-            )
-        })
-        .await?;
+        let execute = |now| {
+            let location = core.store.locate(op.key());
+            core.store.execute(&op, location, now, &counters, &mut out, usize::MAX)
+        };
+        core.operate(place, execute).await?;
         Ok(out)
     }
 
@@ -231,9 +215,8 @@ impl Node {
         let json = format!(r#"{{"user":"{user}","id":{id}}}"#);
         let event = Event::from_json(&json, None, self.process.world.true_ms()).unwrap();
         let (publisher, topic) = (self.publisher.get().unwrap(), TopicName::parse("clicks"));
-        let published = publisher
-            .publish(topic.unwrap(), vec![(place.slot, Packed::of([&event]))], Terms::default())
-            .await?;
+        let batches = vec![(place.slot, Packed::of([&event]))];
+        let published = publisher.publish(topic.unwrap(), batches, Terms::default()).await?;
         match published.fates[..] {
             [Fate::Appended(_)] => Ok(Some("1".into())),
             [Fate::Repeat(_)] => Ok(Some("0".into())),

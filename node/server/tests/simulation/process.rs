@@ -89,7 +89,7 @@ impl Process {
         self.state.lock().is_dead
     }
 
-    /// From the backend, for `span` from now. Clients still reach the process.
+    /// Cuts it off from the backend, for `span` from now. Clients still reach the process.
     pub fn cut_off(&self, span: Duration) {
         self.state.lock().cut_off_until = self.world.age() + span;
     }

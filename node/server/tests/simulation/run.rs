@@ -12,12 +12,12 @@ use crate::cluster::Cluster;
 use crate::expectations::{During, Verdict};
 use crate::faults::Fault::{self, *};
 use crate::faults::Nemesis;
-use crate::network::Weather;
+use crate::network::Conditions;
 use crate::node::{Node, Request};
 use crate::world::{SHORT_HORIZON, World, eventually, ms, settings, simulate};
 
 const USERS: usize = 8;
-const CALM: Weather = Weather { max_delay_ms: 1, mishaps: 0 };
+const HEALTHY: Conditions = Conditions { max_delay_ms: 1, fault_rate: 0 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scenario {
@@ -104,7 +104,7 @@ fn build(scenario: Scenario, seed: u64) -> Arc<Cluster> {
     }
     let sabotage = if let Scenario::Isolation(sabotage) = scenario { sabotage } else { None };
     let world = World::new(settings, random.u64(..));
-    world.network.set_weather(CALM);
+    world.network.set_conditions(HEALTHY);
     Cluster::start(world, random.u64(2..=3), random.u64(2..=3), sabotage)
 }
 
@@ -117,9 +117,10 @@ async fn harm_and_check(
     if !scenario.may_lose_leases() {
         cluster.settle().await?;
     }
-    let mishaps: &[u64] = if scenario.may_lose_leases() { &[0, 10, 30, 100] } else { &[0] };
-    let (mishaps, max_delay_ms) = (world.pick(mishaps).unwrap(), world.pick(&[1, 5, 20]).unwrap());
-    world.network.set_weather(Weather { max_delay_ms, mishaps });
+    let fault_rate: &[u64] = if scenario.may_lose_leases() { &[0, 10, 30, 100] } else { &[0] };
+    let (fault_rate, max_delay_ms) =
+        (world.pick(fault_rate).unwrap(), world.pick(&[1, 5, 20]).unwrap());
+    world.network.set_conditions(Conditions { max_delay_ms, fault_rate });
 
     let (shared, is_over) = (SharedKeys::default(), Arc::new(AtomicBool::new(false)));
     let start_client = |number| {
@@ -139,9 +140,9 @@ async fn harm_and_check(
         true => (0..4).filter_map(|_| world.pick(scenario.faults())).collect(),
         false => scenario.faults().to_vec(),
     };
-    nemesis.rage(&faults, ms(5000)).await;
+    nemesis.inject(&faults, ms(5000)).await;
     let has_evicted = cluster.live_nodes().iter().any(|it| it.core.store.usage().evicted_users > 0);
-    world.network.set_weather(CALM);
+    world.network.set_conditions(HEALTHY);
     is_over.store(true, Ordering::Relaxed);
     let mut clients = Vec::new();
     for client in running {

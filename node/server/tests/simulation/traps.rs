@@ -64,7 +64,7 @@ fn only_master_sync(cluster: &Cluster) -> Arc<Process> {
 #[test]
 fn a_paused_flusher_cannot_revive_a_collected_tombstone() {
     on_cluster(1, short_horizon(), async |cluster, world| {
-        let put = world.network.snag("sync-0", "master.put");
+        let put = world.network.break_at("sync-0", "master.put");
         cluster.ask_owner(KEY, set("old")).await.unwrap();
         put.caught().await;
         only_master_sync(cluster).pause(NEVER);
@@ -79,7 +79,7 @@ fn a_paused_flusher_cannot_revive_a_collected_tombstone() {
 #[test]
 fn a_write_during_a_flush_stays_queued() {
     on_cluster(1, settings(2, 1), async |cluster, world| {
-        let remove = world.network.snag("sync-0", "queue.remove");
+        let remove = world.network.break_at("sync-0", "queue.remove");
         cluster.ask_owner(KEY, set("old")).await.unwrap();
         remove.caught().await;
         cluster.ask_owner(KEY, set("new")).await.unwrap();
@@ -98,7 +98,7 @@ fn a_flush_between_the_two_scans_of_a_load_hides_nothing() {
         let heir = cluster.start_node("heir");
         until("joined", async || heir.core.has_lease()).await;
         let [queue, master] =
-            ["queue.scan", "master.scan"].map(|it| world.network.snag("heir", it));
+            ["queue.scan", "master.scan"].map(|it| world.network.break_at("heir", it));
         let (first, second) = tokio::select! {
             biased;
             () = queue.caught() => (&queue, &master),
@@ -190,7 +190,7 @@ fn a_revoked_lease_never_renews() {
             let session = node.core.session();
             let mut leases = server.roster().leases().await.unwrap().into_iter();
             let report = leases.find(|lease| lease.session == session).unwrap().report.unwrap();
-            let forget = world.network.snag("sync-0", "roster.forget");
+            let forget = world.network.break_at("sync-0", "roster.forget");
             node.process.cut_off(NEVER);
             forget.caught().await;
             assert_eq!(server.roster().renew(&report).await, Ok(Standing::Revoked));
@@ -207,7 +207,7 @@ fn a_revoked_lease_never_renews() {
 #[test]
 fn a_join_that_lands_after_the_revocation_lets_no_stale_read_through() {
     on_cluster(1, settings(1, 1), async |cluster, world| {
-        let join = world.network.snag("slow", "roster.join");
+        let join = world.network.break_at("slow", "roster.join");
         let slow = cluster.start_node("slow");
         join.caught().await;
         until("joined", async || slow.core.has_lease()).await;
@@ -216,12 +216,12 @@ fn a_join_that_lands_after_the_revocation_lets_no_stale_read_through() {
         cluster.settle().await.unwrap();
         slow.ask(KEY, set("old")).await.unwrap();
 
-        let forget = world.network.snag("sync-0", "roster.forget");
+        let forget = world.network.break_at("sync-0", "roster.forget");
         slow.process.cut_off(NEVER);
         forget.caught().await;
         forget.release().await;
         until("moved", async || cluster.ask_owner(KEY, set("new")).await.is_ok()).await;
-        let look = world.network.snag("slow", "control.table_version");
+        let look = world.network.break_at("slow", "control.table_version");
         slow.process.cut_off(Duration::ZERO);
         join.release().await;
         look.caught().await;
@@ -238,7 +238,7 @@ fn a_node_that_has_left_does_not_join_again() {
         let core = cluster.node("node-0").core.clone();
         core.hand_over().await;
         core.close_slots().await;
-        let renew = world.network.snag("node-0", "roster.renew");
+        let renew = world.network.break_at("node-0", "roster.renew");
         renew.caught().await;
         core.leave().await.unwrap();
         let leases = async || world.queue_server().roster().leases().await.unwrap().len();
@@ -288,7 +288,7 @@ fn askers_share_one_load_and_a_stranger_costs_none() {
         assert_eq!(get(cluster, "{stranger}:cart").await, None);
         assert_eq!(scans(), before);
 
-        let scan = world.network.snag("node-0", "master.scan");
+        let scan = world.network.break_at("node-0", "master.scan");
         let askers = join_all((0..20).map(|_| get(cluster, KEY)));
         let (values, ()) = tokio::join!(biased; askers, async {
             scan.caught().await;

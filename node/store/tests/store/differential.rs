@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use crate::commands::{OLDER_TOKEN, TOKEN, random_command};
 use crate::harness::{Node, text};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Process(Child);
 
@@ -39,11 +39,11 @@ impl Memcached {
         let socket = loop {
             match UnixStream::connect(&path) {
                 Ok(socket) => break socket,
-                Err(error) => assert!(started.elapsed() < PATIENCE, "memcached: {error}"),
+                Err(error) => assert!(started.elapsed() < TIMEOUT, "memcached: {error}"),
             }
             std::thread::sleep(Duration::from_millis(5));
         };
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         Self { socket, _process: process }
     }
 

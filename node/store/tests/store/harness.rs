@@ -25,13 +25,9 @@ pub fn place(key: &str) -> Place {
 
 /// A record as a backend would return it. Without a value, it was deleted at [`START_MS`].
 pub fn entry(key: &str, (major, minor): (u64, u64), value: Option<&str>) -> Entry {
-    let record = Record {
-        version: Version { major, minor },
-        expires_at: if value.is_some() { 0 } else { START_MS },
-        flags: 0,
-        stale: false,
-        value: value.map(str::as_bytes),
-    };
+    let (version, value) = (Version { major, minor }, value.map(str::as_bytes));
+    let expires_at = if value.is_some() { 0 } else { START_MS };
+    let record = Record { version, expires_at, flags: 0, stale: false, value };
     Entry::new(options().layout.address_of(key.as_bytes()), &record)
 }
 
@@ -104,14 +100,8 @@ impl Node {
     }
 
     pub fn execute(&self, op: &KeyOp<'_>, out: &mut Vec<u8>) -> Result<Done, Blocked> {
-        self.store.execute(
-            op,
-            self.store.locate(op.key()),
-            self.now_ms,
-            &self.counters[0],
-            out,
-            usize::MAX,
-        )
+        let location = self.store.locate(op.key());
+        self.store.execute(op, location, self.now_ms, &self.counters[0], out, usize::MAX)
     }
 
     /// Sends lines that end in `|`, and returns the replies in that form.

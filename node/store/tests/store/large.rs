@@ -27,9 +27,8 @@ fn every_key_is_found_shipped_listed_and_swept() {
 
     let listed = node.store.keys_of(&UserId::parse("one").unwrap(), START_MS, 18 * 1000).unwrap();
     assert!(listed.truncated);
-    assert!(
-        listed.keys.iter().map(|pair| pair.key.clone()).eq((0..1000).map(|n| key(n).into_bytes()))
-    );
+    let names = listed.keys.iter().map(|pair| pair.key.clone());
+    assert!(names.eq((0..1000).map(|n| key(n).into_bytes())));
 
     let before = node.store.usage().bytes;
     node.now_ms += 2000;

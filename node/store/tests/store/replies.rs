@@ -7,6 +7,7 @@ use roost_store::protocol::{MAX_LINE_BYTES, MAX_RETRIEVAL_LINE_BYTES, Request, e
 use crate::harness::{Node, START_MS, request};
 
 const BAD_LINE: &str = "CLIENT_ERROR bad command line format|";
+const LONG_LINE: &str = "CLIENT_ERROR line too long|";
 
 /// Runs each case, named first, on an empty store.
 #[track_caller]
@@ -103,24 +104,18 @@ fn a_refused_value_never_runs_as_commands() {
 #[test]
 fn limits() {
     let value = "v".repeat(MAX_VALUE_BYTES);
+    let too_large = format!("ms a 1|x|set a 0 0 {}|{value}v|mg a v|", value.len() + 1);
+    let kept = "HD|SERVER_ERROR object too large for cache|VA 1|x|";
     let padded =
         |command: &str, bytes| format!("{command}{}|", " ".repeat(bytes - command.len() - 2));
     check(&[
         ("largest value", &format!("ms a {}|{value}|mg a s|", value.len()), "HD|HD s1048576|"),
-        (
-            "the old value outlives a set that is too large",
-            &format!("ms a 1|x|set a 0 0 {}|{value}v|mg a v|", value.len() + 1),
-            "HD|SERVER_ERROR object too large for cache|VA 1|x|",
-        ),
+        ("the old value outlives a set that is too large", &too_large, kept),
         ("long key in a list", &format!("get a {}|", &value[..=MAX_KEY_BYTES]), BAD_LINE),
         ("longest line", &padded("mn", MAX_LINE_BYTES), "MN|"),
-        ("longer line", &padded("mn", MAX_LINE_BYTES + 1), "CLIENT_ERROR line too long|"),
+        ("longer line", &padded("mn", MAX_LINE_BYTES + 1), LONG_LINE),
         ("longest retrieval", &padded("gats 0 a", MAX_RETRIEVAL_LINE_BYTES), "END|"),
-        (
-            "longer retrieval",
-            &padded("get a", MAX_RETRIEVAL_LINE_BYTES + 1),
-            "CLIENT_ERROR line too long|",
-        ),
+        ("longer retrieval", &padded("get a", MAX_RETRIEVAL_LINE_BYTES + 1), LONG_LINE),
     ]);
 }
 
@@ -134,10 +129,8 @@ fn a_refused_noreply_write_names_its_key() {
     for line in ["set k 0 0 2000000", "set k x 0 1", "incr k x", "touch k x", "delete k 5"] {
         let silent = format!("{line} noreply\r\n");
         let lost = request(silent.as_bytes());
-        assert!(
-            matches!(lost, Request::Invalid { reply: b"", lost_write: Some(b"k"), .. }),
-            "{line}"
-        );
+        let is_named = matches!(lost, Request::Invalid { reply: b"", lost_write: Some(b"k"), .. });
+        assert!(is_named, "{line}");
         let answered = format!("{line}\r\n");
         assert!(matches!(request(answered.as_bytes()), Request::Invalid { lost_write: None, .. }));
     }
@@ -159,11 +152,8 @@ fn an_operation_says_whether_it_wrote_or_failed() {
     for (input, wrote, failed) in cases {
         let Request::Key(op) = request(input.as_bytes()) else { panic!("{input}") };
         assert!(op.is_write());
-        assert_eq!(
-            node.execute(&op, &mut Vec::new()),
-            Ok(Done { wrote, failed, needs_room: false }),
-            "{input}"
-        );
+        let done = Done { wrote, failed, needs_room: false };
+        assert_eq!(node.execute(&op, &mut Vec::new()), Ok(done), "{input}");
     }
 }
 

@@ -175,10 +175,8 @@ fn after_a_gap_everything_ships_again_unchanged_and_ungated() {
     node.send("set {u}:a 0 0 1|x|set {u}:b 0 -1 1|x|set c 0 0 1|x|");
     let (first, gated) = (node.ship(), node.store.gated_generation());
     (0..node.store.partitions()).for_each(|partition| node.store.relist_partition(partition));
-    assert_eq!(
-        (node.store.gated_generation(), node.store.written_generation()),
-        (gated, gated + 1)
-    );
+    assert_eq!(node.store.gated_generation(), gated);
+    assert_eq!(node.store.written_generation(), gated + 1);
     let second = node.ship();
     assert!(second.len() == 3 && first.iter().all(|entry| second.contains(entry)));
 }
