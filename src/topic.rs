@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{ArgGroup, Subcommand};
-use roost_console::{Publication, Tailing};
+use roost_console::{Publication, TailOptions};
 use roost_model::{Clock, SystemClock, TopicName};
 use roost_pubsub::TailFrom;
 
@@ -85,7 +85,7 @@ pub fn run(command: TopicCommand) -> Result<()> {
             }
             TopicCommand::Tail { topic, last, since, no_follow, json, cluster } => {
                 let from = since.map_or(TailFrom::Last(last), TailFrom::Since);
-                let tailing = Tailing { follows: !no_follow, as_json: json };
+                let tailing = TailOptions { follows: !no_follow, as_json: json };
                 client(cluster)?.tail_topic(topic.as_str(), from, tailing, out).await?;
             }
         }

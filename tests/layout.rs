@@ -1,4 +1,5 @@
 //! Checks the "must not know" of docs/architecture.md against the dependency graph.
+#![allow(clippy::unwrap_used)]
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;

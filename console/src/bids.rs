@@ -7,7 +7,7 @@ use roost_client::Target;
 use roost_config::Settings;
 use roost_failure::Failure;
 use roost_http::{Upload, json_response, offload_if_large};
-use roost_openrtb::{Envelope, Identities};
+use roost_openrtb::{Envelope, IdentityOptions};
 use serde_json::{Map, Value, json};
 
 use crate::ask::REPORT_TIMEOUTS;
@@ -33,7 +33,7 @@ impl Console {
         let Settings { limits, bidder, .. } = &self.settings;
         let json = body.read_within(limits.body_bytes, limits.inflated_bytes).await?;
         let own = bidder.clone();
-        let read = move |json: Bytes| Envelope::read(&json, Identities::of(&own));
+        let read = move |json: Bytes| Envelope::read(&json, IdentityOptions::of(&own));
         let envelope = offload_if_large(json.clone(), read).await?.map_err(Failure::bad_request)?;
         let owner = |user| Target::Slot(self.cluster.layout().slot_of(user));
         let target = envelope.user.as_ref().map_or(Target::ANY, owner);

@@ -39,7 +39,7 @@ use roost_model::{Clock, FlushReport};
 use roost_pubsub::PubSub;
 use roost_streams_model::placement::Placements;
 
-pub use crate::client::{Client, ClientError, Publication, Tailing};
+pub use crate::client::{Client, ClientError, Publication, TailOptions};
 pub use crate::process::{Process, RouterFigures};
 
 type Answer = Result<Response<Body>, Failure>;

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use roost_backend::{Backend, Document, Outline, Result, Trim, Want};
+use roost_backend::{Backend, BundleInfo, Document, ReadRequest, Result, Trim};
 use roost_failure::LogLimiter;
 use roost_model::directory::Directory;
 use roost_model::{Clock, Slot, TopicName};
@@ -91,8 +91,11 @@ impl Trimmer {
     async fn trim_by_size(&self, topic: &TopicName, excess: u64) -> Result<bool> {
         let partitions = self.partitions(topic).await?;
         let limit = (OUTLINED_BUNDLES / partitions.len().max(1)).max(FEWEST_OUTLINED);
-        let wants =
-            Vec::from_iter(partitions.iter().map(|&(slot, after, _)| Want { slot, after, limit }));
+        let wants = Vec::from_iter(partitions.iter().map(|&(slot, after, _)| ReadRequest {
+            slot,
+            after,
+            limit,
+        }));
         let outlines = self.backend.topics().outlines(topic, &wants).await?;
         let fronts =
             partitions.iter().zip(outlines).map(|(&(slot, _, head), own)| (slot, head, own));
@@ -107,7 +110,7 @@ impl Trimmer {
 /// The last offsets to drop so as to free `excess` bytes, oldest first, and what that frees. Each
 /// partition comes with its head. It stops where a bundle that is not outlined might be older.
 fn oldest(
-    fronts: impl Iterator<Item = (Slot, u64, Vec<Outline>)>,
+    fronts: impl Iterator<Item = (Slot, u64, Vec<BundleInfo>)>,
     excess: u64,
 ) -> (BTreeMap<Slot, u64>, u64) {
     let (mut bundles, mut known_through_ms) = (Vec::new(), u64::MAX);
@@ -140,7 +143,7 @@ mod tests {
 
     /// Each partition is its head and the times of its first bundles, which take 10 bytes each.
     fn cuts(partitions: &[(u64, &[u64])], excess: u64) -> Vec<(u16, u64)> {
-        let outline = |(last, &received_ms)| Outline { last, received_ms, bytes: 10 };
+        let outline = |(last, &received_ms)| BundleInfo { last, received_ms, bytes: 10 };
         let fronts = (0..).zip(partitions).map(|(slot, (head, times))| {
             (Slot(slot), *head, (1..).zip(*times).map(outline).collect())
         });

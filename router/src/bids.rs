@@ -14,7 +14,7 @@ use roost_failure::{Failure, Kind};
 use roost_http::{Body, HttpResult, Payload, Upload, offload_if_large};
 use roost_metrics::Counters;
 use roost_model::{Session, Slot, UserHash};
-use roost_openrtb::{Envelope, Identities, notice_key};
+use roost_openrtb::{Envelope, IdentityOptions, notice_key};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Router;
@@ -58,7 +58,7 @@ impl Router {
         };
         let router = self.clone();
         let read =
-            move |json: Bytes| Envelope::read(&json, Identities::of(&router.settings.bidder));
+            move |json: Bytes| Envelope::read(&json, IdentityOptions::of(&router.settings.bidder));
         let envelope = offload_if_large(json.clone(), read).await?.map_err(Failure::bad_request)?;
         let is_https = hop.is_https(&head.headers);
         let mut head = bare(head)?;

@@ -10,7 +10,7 @@ use roost_console::Client;
 use roost_flink::{FileRunner, Flink};
 use roost_flink_control::FlinkSubmission;
 use roost_jsflow::TaskSet;
-use roost_streams_model::tasks::FlinkTerms;
+use roost_streams_model::tasks::FlinkJobSettings;
 
 use crate::settings::load_settings;
 
@@ -75,7 +75,7 @@ impl FlinkTarget {
         for task in tasks.tasks() {
             task.live_flink_sources().map_err(anyhow::Error::msg)?;
         }
-        let terms = FlinkTerms {
+        let terms = FlinkJobSettings {
             url: self.flink.url().into(),
             jar: self.flink.runner(self.home.as_deref()).await?,
             callback: self.settings.callback.unwrap_or_else(|| client.address().into()),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use roost_host::Unfit;
+use roost_host::AdmissionError;
 use roost_jsflow::TaskSet;
 use roost_sandbox::Sandbox;
 
@@ -124,7 +124,7 @@ fn checked_tasks(path: &Path, sandbox: &Sandbox) -> Result<TaskSet> {
     ensure_any(&tasks, path)?;
     warn(tasks.warnings());
     for task in tasks.tasks() {
-        task.check_scripts::<Unfit>(|source| Ok(sandbox.check(source)?))?;
+        task.check_scripts::<AdmissionError>(|source| Ok(sandbox.check(source)?))?;
     }
     Ok(tasks)
 }

@@ -11,14 +11,14 @@ use crate::privacy::{OptOut, Parts};
 use crate::{Field, fields};
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Identities<'a> {
+pub struct IdentityOptions<'a> {
     /// The source whose id in `user.eids` names a user.
     pub eids_source: Option<&'a str>,
     /// Our id in the TCF's Global Vendor List.
     pub gdpr_vendor: Option<u16>,
 }
 
-impl<'a> Identities<'a> {
+impl<'a> IdentityOptions<'a> {
     pub fn of(settings: &'a BidderSettings) -> Self {
         Self { eids_source: settings.eids_source.as_deref(), gdpr_vendor: settings.gdpr_vendor }
     }
@@ -39,7 +39,7 @@ fields! {
 }
 
 impl Envelope {
-    pub fn read(json: &[u8], identities: Identities<'_>) -> Result<Self, BadRequest> {
+    pub fn read(json: &[u8], identities: IdentityOptions<'_>) -> Result<Self, BadRequest> {
         let text = json_text(json)?;
         let request: RequestFields = parse_object(&text, "a bid request")?;
         let (user, opt_out) = match Parts::read(request.user, request.device, request.regs) {

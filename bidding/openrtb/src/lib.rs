@@ -7,7 +7,7 @@ mod notice;
 mod privacy;
 
 pub use body::{BadRequest, json_text, parse_object};
-pub use envelope::{Envelope, Identities};
+pub use envelope::{Envelope, IdentityOptions};
 pub use field::Field;
 pub use notice::{LOSS_MACRO, NoticeKind, notice_key, withdrawals};
 pub use privacy::{OptOut, opt_out_in_query};

@@ -6,10 +6,10 @@ use roost_bidder::{Notice, NoticeError, Outcome};
 use roost_client::log_is_full;
 use roost_failure::{Failure, Kind};
 use roost_http::{HttpResult, empty_response};
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 use roost_model::{Packed, UserId};
 use roost_openrtb::NoticeKind;
-use roost_plugin::Terms;
+use roost_plugin::PublishOptions;
 
 use crate::Bidding;
 use crate::caps::change_holds;
@@ -57,9 +57,10 @@ impl Bidding {
     async fn publish(&self, notice: &Notice) -> Result<(), Failure> {
         let Some((topic, event)) = &notice.event else { return Ok(()) };
         let events = vec![(self.node.layout().place(notice.key).slot, Packed::of([event]))];
-        let terms = Terms { caused_ms: Some(notice.bid_at_ms), ..Terms::default() };
+        let terms =
+            PublishOptions { caused_ms: Some(notice.bid_at_ms), ..PublishOptions::default() };
         match self.node.publish(topic.clone(), events, terms).await?.fates[..] {
-            [Fate::Full] => Err(Failure::unavailable(log_is_full().message)),
+            [AppendResult::Full] => Err(Failure::unavailable(log_is_full().message)),
             _ => Ok(()),
         }
     }

@@ -6,14 +6,14 @@ use crate::{BackendError, Master, Queue, Result, Term};
 
 /// Where a flush of a shard goes on. Only the backend that made it can read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Bookmark(pub Address);
+pub struct FlushCursor(pub Address);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Flushed {
     /// The records that were newer than the master's.
     pub written: u64,
     /// `None` at the end of the shard.
-    pub next: Option<Bookmark>,
+    pub next: Option<FlushCursor>,
     /// Set if the master is full, and has taken only the deletes, which make room.
     pub refusal: Option<BackendError>,
 }
@@ -23,11 +23,11 @@ pub async fn flush_by_copying(
     backend: &(impl Queue + Master + ?Sized),
     term: Term,
     shard: u16,
-    from: Option<&Bookmark>,
+    from: Option<&FlushCursor>,
     limit: usize,
 ) -> Result<Flushed> {
     let page = backend.scan_shard(shard, from.map(|last| &last.0), limit.max(1)).await?;
-    let (next, mut entries) = (page.next_after().cloned().map(Bookmark), page.entries);
+    let (next, mut entries) = (page.next_after().cloned().map(FlushCursor), page.entries);
     let (written, refusal) = match backend.put(term, &entries).await {
         Err(refusal @ BackendError::Full(_)) => {
             entries.retain(|entry| entry.record().value.is_none());

@@ -10,5 +10,5 @@ mod upgrade;
 pub use contract::*;
 pub use document::{Document, Edited, Watch};
 pub use error::{BackendError, Result};
-pub use flush::{Bookmark, Flushed, flush_by_copying};
+pub use flush::{FlushCursor, Flushed, flush_by_copying};
 pub use upgrade::{finish_upgrade, running_node};

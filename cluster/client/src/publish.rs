@@ -4,7 +4,7 @@ use bytes::Bytes;
 use hyper::Response;
 use roost_failure::{Failure, Kind, Outcome};
 use roost_http::{Body, error_response_with, json_response};
-use roost_model::wire::{Call, Fate, Published};
+use roost_model::wire::{AppendResult, Call, Published};
 use roost_model::{BatchError, Event, Packed, Slot, Stored, TopicName};
 use serde_json::json;
 
@@ -29,9 +29,9 @@ pub enum Source {
     Roost,
 }
 
-pub struct Receipt {
+pub struct PublishReceipt {
     /// Each event has a fate, in their order.
-    pub fates: Vec<(Slot, Fate)>,
+    pub fates: Vec<(Slot, AppendResult)>,
     /// There is a failure if any event is neither appended nor a repeat.
     pub failure: Option<Failure>,
 }
@@ -43,7 +43,7 @@ impl ClusterClient {
         topic: &TopicName,
         events: Vec<Event>,
         timeouts: CallTimeouts,
-    ) -> Receipt {
+    ) -> PublishReceipt {
         let layout = self.layout();
         let anywhere = Slot(fastrand::u16(..layout.slots));
         let events =
@@ -59,8 +59,9 @@ impl ClusterClient {
         events: Vec<(Slot, Event)>,
         source: Source,
         timeouts: CallTimeouts,
-    ) -> Receipt {
-        let mut fates = Vec::from_iter(events.iter().map(|(slot, _)| (*slot, Fate::Refused)));
+    ) -> PublishReceipt {
+        let mut fates =
+            Vec::from_iter(events.iter().map(|(slot, _)| (*slot, AppendResult::Refused)));
         let pack =
             |own: &[(Slot, usize)]| (own[0].0, Packed::of(own.iter().map(|it| &events[it.1].1)));
         let call = |some: &[(Slot, usize)]| Call::Publish {
@@ -82,19 +83,20 @@ impl ClusterClient {
             next += some.len();
             let taken = |sent, reply| note_fates(&mut fates, sent, reply);
             if let Err(mut failure) = self.scatter(some, timeouts, call, taken).await {
-                let had_an_effect =
-                    fates.iter().any(|(_, fate)| matches!(fate, Fate::Appended(_) | Fate::Unknown));
+                let had_an_effect = fates.iter().any(|(_, fate)| {
+                    matches!(fate, AppendResult::Appended(_) | AppendResult::Unknown)
+                });
                 failure.outcome = if had_an_effect { Outcome::Unknown } else { Outcome::Refused };
-                return Receipt { fates, failure: Some(failure) };
+                return PublishReceipt { fates, failure: Some(failure) };
             }
         }
-        Receipt { fates, failure: None }
+        PublishReceipt { fates, failure: None }
     }
 }
 
 /// Returns the events to send again.
 fn note_fates(
-    fates: &mut [(Slot, Fate)],
+    fates: &mut [(Slot, AppendResult)],
     mut sent: Vec<(Slot, usize)>,
     reply: Result<Bytes, Failure>,
 ) -> Result<Vec<(Slot, usize)>, Failure> {
@@ -104,14 +106,14 @@ fn note_fates(
     };
     let published = reply.and_then(read).inspect_err(|failure| {
         if failure.outcome == Outcome::Unknown {
-            sent.iter().for_each(|&(_, index)| fates[index].1 = Fate::Unknown);
+            sent.iter().for_each(|&(_, index)| fates[index].1 = AppendResult::Unknown);
         }
     })?;
     sent.iter().zip(&published.fates).for_each(|(&(_, index), fate)| fates[index].1 = *fate);
-    if published.fates.contains(&Fate::Full) {
+    if published.fates.contains(&AppendResult::Full) {
         return Err(log_is_full());
     }
-    sent.retain(|&(_, index)| fates[index].1 == Fate::Refused);
+    sent.retain(|&(_, index)| fates[index].1 == AppendResult::Refused);
     Ok(sent)
 }
 
@@ -121,13 +123,13 @@ pub fn log_is_full() -> Failure {
     Failure::refused(Kind::StorageFull, message)
 }
 
-impl Receipt {
-    pub fn count(&self, is_counted: impl Fn(Fate) -> bool) -> usize {
+impl PublishReceipt {
+    pub fn count(&self, is_counted: impl Fn(AppendResult) -> bool) -> usize {
         self.fates.iter().filter(|(_, fate)| is_counted(*fate)).count()
     }
 
     /// The first and last number of each run of such events. The first event is number 1.
-    pub fn runs(&self, is_listed: impl Fn(Fate) -> bool) -> Vec<[usize; 2]> {
+    pub fn runs(&self, is_listed: impl Fn(AppendResult) -> bool) -> Vec<[usize; 2]> {
         let mut runs: Vec<[usize; 2]> = Vec::new();
         for (number, _) in (1..).zip(&self.fates).filter(|(_, (_, fate))| is_listed(*fate)) {
             match runs.last_mut() {
@@ -143,8 +145,8 @@ impl Receipt {
     }
 
     pub fn into_response(self) -> Response<Body> {
-        let accepted = self.count(|fate| matches!(fate, Fate::Appended(_)));
-        let duplicates = self.count(|fate| matches!(fate, Fate::Repeat(_)));
+        let accepted = self.count(|fate| matches!(fate, AppendResult::Appended(_)));
+        let duplicates = self.count(|fate| matches!(fate, AppendResult::Repeat(_)));
         let Some(failure) = &self.failure else {
             return json_response(&json!({ "accepted": accepted, "duplicates": duplicates }));
         };
@@ -152,8 +154,8 @@ impl Receipt {
             "error": failure.message,
             "accepted": accepted,
             "duplicates": duplicates,
-            "refused": self.runs(|fate| matches!(fate, Fate::Refused | Fate::Full)),
-            "unknown": self.runs(|fate| fate == Fate::Unknown),
+            "refused": self.runs(|fate| matches!(fate, AppendResult::Refused | AppendResult::Full)),
+            "unknown": self.runs(|fate| fate == AppendResult::Unknown),
         });
         error_response_with(failure, &body)
     }
@@ -173,21 +175,24 @@ mod tests {
 
     #[test]
     fn each_reply_settles_the_events_that_were_sent() {
-        let mut fates = vec![(Slot(0), Fate::Refused); 7];
+        let mut fates = vec![(Slot(0), AppendResult::Refused); 7];
         let sent =
             |indexes: &[usize]| Vec::from_iter(indexes.iter().map(|&index| (Slot(0), index)));
-        let reply = |fates: &[Fate]| Ok(Published { fates: fates.to_vec() }.encode().into());
+        let reply =
+            |fates: &[AppendResult]| Ok(Published { fates: fates.to_vec() }.encode().into());
 
-        let moved = reply(&[Fate::Appended(4), Fate::Refused, Fate::Repeat(1)]);
+        let moved =
+            reply(&[AppendResult::Appended(4), AppendResult::Refused, AppendResult::Repeat(1)]);
         assert_eq!(note_fates(&mut fates, sent(&[0, 1, 2]), moved), Ok(sent(&[1])));
         let broke = Failure::unknown(Kind::BadGateway, "it broke");
         assert_eq!(note_fates(&mut fates, sent(&[3, 4]), Err(broke.clone())), Err(broke));
-        let full = note_fates(&mut fates, sent(&[5]), reply(&[Fate::Full]));
+        let full = note_fates(&mut fates, sent(&[5]), reply(&[AppendResult::Full]));
         assert_eq!(full, Err(log_is_full()));
 
-        let receipt = Receipt { fates, failure: None };
-        assert_eq!(receipt.runs(|fate| fate == Fate::Unknown), [[4, 5]]);
-        let refused = receipt.runs(|fate| matches!(fate, Fate::Refused | Fate::Full));
+        let receipt = PublishReceipt { fates, failure: None };
+        assert_eq!(receipt.runs(|fate| fate == AppendResult::Unknown), [[4, 5]]);
+        let refused =
+            receipt.runs(|fate| matches!(fate, AppendResult::Refused | AppendResult::Full));
         assert_eq!(refused, [[2, 2], [6, 7]]);
     }
 }

@@ -1,7 +1,7 @@
 //! The embedded roster.
 
 use async_trait::async_trait;
-use roost_backend::{Lease, Result, Roster, Standing};
+use roost_backend::{Lease, LeaseStatus, Result, Roster};
 use roost_model::{NodeReport, Session};
 
 use crate::disk::Priority::Urgent;
@@ -10,16 +10,16 @@ use crate::{Embedded, keys};
 
 #[async_trait]
 impl Roster for Embedded {
-    async fn join(&self, report: &NodeReport) -> Result<Standing> {
+    async fn join(&self, report: &NodeReport) -> Result<LeaseStatus> {
         let session = report.member.session;
         let live = Lease { revoked: false, ..revoked(session) };
         Ok(keep(self.leases.lock().entry(session).or_insert(live), report))
     }
 
-    async fn renew(&self, report: &NodeReport) -> Result<Standing> {
+    async fn renew(&self, report: &NodeReport) -> Result<LeaseStatus> {
         let mut leases = self.leases.lock();
         let lease = leases.get_mut(&report.member.session);
-        Ok(lease.map_or(Standing::Unknown, |lease| keep(lease, report)))
+        Ok(lease.map_or(LeaseStatus::Unknown, |lease| keep(lease, report)))
     }
 
     async fn leases(&self) -> Result<Vec<Lease>> {
@@ -68,12 +68,12 @@ fn beat(lease: &Lease) -> Option<u64> {
     lease.report.as_ref().map(|report| report.beat)
 }
 
-fn keep(lease: &mut Lease, report: &NodeReport) -> Standing {
+fn keep(lease: &mut Lease, report: &NodeReport) -> LeaseStatus {
     if lease.revoked {
-        return Standing::Revoked;
+        return LeaseStatus::Revoked;
     }
     if beat(lease) < Some(report.beat) {
         lease.report = Some(report.clone());
     }
-    Standing::Live
+    LeaseStatus::Live
 }

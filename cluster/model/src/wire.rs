@@ -129,7 +129,7 @@ impl Stored<'_> for Keys {
 
 /// What became of one published event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fate {
+pub enum AppendResult {
     /// The event was appended at this offset.
     Appended(u64),
     /// The partition holds its `id` at this offset. With 0, its user was erased since it happened.
@@ -144,7 +144,7 @@ pub enum Fate {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Published {
     /// Each event has a fate, in their order.
-    pub fates: Vec<Fate>,
+    pub fates: Vec<AppendResult>,
 }
 
 impl Stored<'_> for Published {

@@ -26,7 +26,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use roost_backend::shared::checks::{check_format, check_same_layout, check_usable};
-use roost_backend::{Backend, Bookmark, Flushed, Result, Term, flush_by_copying, running_node};
+use roost_backend::{Backend, FlushCursor, Flushed, Result, Term, flush_by_copying, running_node};
 use roost_model::{Area, ClusterInfo, Layout, Secret, Stored};
 
 use self::failure::misconfigured;
@@ -162,7 +162,7 @@ impl Backend for Redis {
         &self,
         term: Term,
         shard: u16,
-        from: Option<&Bookmark>,
+        from: Option<&FlushCursor>,
         limit: usize,
     ) -> Result<Flushed> {
         match self.shares_memory() {

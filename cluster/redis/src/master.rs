@@ -7,7 +7,7 @@ use roost_backend::shared::checks::check_shard;
 use roost_backend::shared::entries::newest_of_each;
 use roost_backend::shared::range::KeyRange;
 use roost_backend::{
-    BackendError, Bookmark, Changes, Flushed, Master, PAGE_BYTES, Page, Result, Term,
+    BackendError, Changes, FlushCursor, Flushed, Master, PAGE_BYTES, Page, Result, Term,
 };
 use roost_model::{Address, Area, Entry, Slot, Span};
 
@@ -29,13 +29,13 @@ impl Redis {
         &self,
         term: Term,
         shard: u16,
-        from: Option<&Bookmark>,
+        from: Option<&FlushCursor>,
         limit: usize,
     ) -> Result<Flushed> {
         check_shard(&self.cluster.layout, shard)?;
-        let area = from.map_or(Area::Slot(Slot(shard)), |Bookmark(first)| first.area());
+        let area = from.map_or(Area::Slot(Slot(shard)), |FlushCursor(first)| first.area());
         let mut range = KeyRange::new(&Span::Area(area).prefix(), None);
-        if let Some(Bookmark(first)) = from {
+        if let Some(FlushCursor(first)) = from {
             range.start = first.as_bytes().to_vec();
         }
         let past_the_area =
@@ -45,7 +45,7 @@ impl Redis {
         let call = with_range(call.arg(term).arg(past_the_area), &range, limit.max(1)).replicated();
         let moved: Option<(u64, Vec<Vec<u8>>)> = self.master.run(call).await?;
         let (written, mut next) = moved.ok_or(BackendError::Deposed)?;
-        let next = next.pop().map(Address::from_bytes).transpose()?.map(Bookmark);
+        let next = next.pop().map(Address::from_bytes).transpose()?.map(FlushCursor);
         Ok(Flushed { written, next, refusal: None })
     }
 

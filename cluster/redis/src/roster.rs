@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use roost_backend::shared::checks::{damaged, decoded};
-use roost_backend::{BackendError, Lease, Result, Roster, Standing};
+use roost_backend::{BackendError, Lease, LeaseStatus, Result, Roster};
 use roost_model::{NodeReport, Session, Stored};
 
 use crate::Redis;
@@ -22,28 +22,28 @@ impl Redis {
         self.on_leases(function).arg(session.to_string())
     }
 
-    async fn report(&self, function: &str, report: &NodeReport) -> Result<Standing> {
+    async fn report(&self, function: &str, report: &NodeReport) -> Result<LeaseStatus> {
         let mut beat_and_report = report.beat.to_be_bytes().to_vec();
         report.encode_into(&mut beat_and_report);
         let call = self.on_lease(function, report.member.session).arg(beat_and_report);
         Ok(match self.queue.run(call).await? {
-            Some(REVOKED) => Standing::Revoked,
-            Some(LIVE) => Standing::Live,
-            Some(_) if self.queue.is_irreplaceable(0) => Standing::Frozen,
+            Some(REVOKED) => LeaseStatus::Revoked,
+            Some(LIVE) => LeaseStatus::Live,
+            Some(_) if self.queue.is_irreplaceable(0) => LeaseStatus::Frozen,
             // Without a write for WAIT to follow, nothing shows that this is still the primary.
             Some(_) => return Err(BackendError::Frozen("its last snapshot has failed".into())),
-            None => Standing::Unknown,
+            None => LeaseStatus::Unknown,
         })
     }
 }
 
 #[async_trait]
 impl Roster for Redis {
-    async fn join(&self, report: &NodeReport) -> Result<Standing> {
+    async fn join(&self, report: &NodeReport) -> Result<LeaseStatus> {
         self.report("join", report).await
     }
 
-    async fn renew(&self, report: &NodeReport) -> Result<Standing> {
+    async fn renew(&self, report: &NodeReport) -> Result<LeaseStatus> {
         self.report("renew", report).await
     }
 

@@ -20,7 +20,7 @@ use roost_http::{CONNECT_TIMEOUT, SendError};
 use serde::de::DeserializeOwned;
 
 pub use self::publish::Publication;
-pub use self::topics::Tailing;
+pub use self::topics::TailOptions;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -46,7 +46,7 @@ impl Client {
         &self,
         topic: &str,
         mut from: TailFrom,
-        Tailing { follows, as_json }: Tailing,
+        TailOptions { follows, as_json }: TailOptions,
         out: &mut dyn Write,
     ) -> Result<()> {
         let (path, mut out) = (format!("/v1/topics/{}/tail", encoded(topic)), BufWriter::new(out));
@@ -67,7 +67,7 @@ impl Client {
 }
 
 #[derive(Clone, Copy)]
-pub struct Tailing {
+pub struct TailOptions {
     pub follows: bool,
     pub as_json: bool,
 }

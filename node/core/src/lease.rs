@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use roost_backend::{Backend, BackendError, Result, Standing};
+use roost_backend::{Backend, BackendError, LeaseStatus, Result};
 use roost_failure::{Failure, LogLimiter};
 use roost_model::Session;
 use tokio::sync::Notify;
@@ -80,22 +80,22 @@ impl Core {
                 Err(BackendError::Unavailable("the renewal timed out".into()))
             });
             match log.note(renewed) {
-                Some(Standing::Live | Standing::Frozen) => {
+                Some(LeaseStatus::Live | LeaseStatus::Frozen) => {
                     let pause = self.lease_time() / RENEWALS_PER_LEASE;
                     let _ = timeout(pause, self.lease.report_now.notified()).await;
                 }
                 Some(_) if self.is_closing.load(Ordering::Relaxed) => return,
-                Some(Standing::Revoked) => {
+                Some(LeaseStatus::Revoked) => {
                     self.start_new_session(&mut self.membership.lock());
                     renewer.must_join = true;
                 }
-                Some(Standing::Unknown) => renewer.must_join = true,
+                Some(LeaseStatus::Unknown) => renewer.must_join = true,
                 None => sleep(RETRY_AFTER).await,
             }
         }
     }
 
-    async fn renew(&self, renewer: &mut Renewer) -> Result<Standing> {
+    async fn renew(&self, renewer: &mut Renewer) -> Result<LeaseStatus> {
         let frozen_since = renewer.frozen_since.take();
         if renewer.must_join {
             // The roster may have forgotten us because we were revoked. The table knows.
@@ -110,8 +110,8 @@ impl Core {
             false => roster.renew(&report).await?,
         };
         match standing {
-            Standing::Live => {}
-            Standing::Frozen => {
+            LeaseStatus::Live => {}
+            LeaseStatus::Frozen => {
                 let since =
                     *renewer.frozen_since.insert(frozen_since.unwrap_or(self.clock.elapsed()));
                 // After half a lease the leader has seen the freeze, or has not looked, and either
@@ -128,7 +128,7 @@ impl Core {
             self.refresh_table(&*renewer.backend).await?;
         }
         if self.session() != report.member.session {
-            return Ok(Standing::Unknown);
+            return Ok(LeaseStatus::Unknown);
         }
         let valid_until = sent_at + self.lease_time().mul_f64(USABLE_SHARE);
         self.lease.valid_until_us.store(valid_until.as_micros() as u64, Ordering::Release);

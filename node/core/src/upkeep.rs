@@ -16,7 +16,7 @@ const LOOK_AT_MEMORY_EVERY: Duration = Duration::from_millis(5);
 
 impl Core {
     /// Sweeps, evicts and ships anew, for ever.
-    pub async fn keep_tidy(&self) {
+    pub async fn run_upkeep(&self) {
         tokio::join!(
             biased;
             self.sweep(),

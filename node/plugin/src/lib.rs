@@ -20,7 +20,8 @@ use roost_metrics::Exposition;
 pub use roost_store::Blocked;
 
 pub use crate::events::{
-    AppendQueue, AppendSender, Appender, Profile, Publications, Subscription, Terms, Validator,
+    AppendQueue, AppendSender, Appender, Profile, Publications, PublishOptions, Subscription,
+    Validator,
 };
 pub use crate::handle::NodeHandle;
 pub use crate::keys::Skipped;

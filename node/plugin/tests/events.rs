@@ -1,4 +1,5 @@
 //! Which events reach a plugin, on a node that owns every slot.
+#![allow(clippy::unwrap_used)]
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,9 +9,9 @@ use roost_core::{Core, CoreOptions};
 use roost_embedded::open_in_memory;
 use roost_failure::Failure;
 use roost_master_sync::{Options, Status};
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 use roost_model::{Event, Layout, Packed, Slot, SystemClock, TopicName};
-use roost_plugin::{AppendQueue, Appender, NodeHandle, Subscription, Terms};
+use roost_plugin::{AppendQueue, Appender, NodeHandle, PublishOptions, Subscription};
 use tokio::spawn;
 
 async fn serving_node() -> (Arc<NodeHandle>, Appender) {
@@ -46,9 +47,12 @@ fn subscribe(node: &NodeHandle, topic: &str) -> AppendQueue {
     received
 }
 
-async fn publish(node: &NodeHandle, topic: &str) -> Result<Vec<Fate>, Failure> {
+async fn publish(node: &NodeHandle, topic: &str) -> Result<Vec<AppendResult>, Failure> {
     let events = vec![(Slot::FIRST, Packed::of([&Event::own("{}".into(), None, None, 0)]))];
-    Ok(node.publish(TopicName::parse(topic).unwrap(), events, Terms::default()).await?.fates)
+    Ok(node
+        .publish(TopicName::parse(topic).unwrap(), events, PublishOptions::default())
+        .await?
+        .fates)
 }
 
 /// Appends what the plugin gets next, and gives the number of its events and the topic's head.
@@ -68,10 +72,10 @@ async fn only_the_events_of_subscribed_topics_go_through_the_plugin() {
     let (node, appender) = serving_node().await;
     spawn(appender.run());
     let mut queue = subscribe(&node, "read");
-    assert_eq!(publish(&node, "unread").await, Ok(vec![Fate::Appended(1)]));
+    assert_eq!(publish(&node, "unread").await, Ok(vec![AppendResult::Appended(1)]));
     assert!(queue.try_next().is_none());
     let (fates, taken) = tokio::join!(publish(&node, "read"), take(&node, &mut queue));
-    assert_eq!((fates, taken), (Ok(vec![Fate::Appended(1)]), (1, Some(1))));
+    assert_eq!((fates, taken), (Ok(vec![AppendResult::Appended(1)]), (1, Some(1))));
     assert_eq!(node.topic_profiles().len(), 2);
 }
 
@@ -84,5 +88,5 @@ async fn a_plugin_that_subscribes_during_an_append_learns_of_it_before_the_reply
         take(&node, &mut queue).await
     };
     let (fates, taken) = tokio::join!(biased; publish(&node, "t"), late_subscriber);
-    assert_eq!((fates, taken), (Ok(vec![Fate::Appended(1)]), (0, Some(1))));
+    assert_eq!((fates, taken), (Ok(vec![AppendResult::Appended(1)]), (0, Some(1))));
 }

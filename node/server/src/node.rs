@@ -120,7 +120,7 @@ impl Node {
         spawn_runtime("lease")?.spawn(async move { renewer.keep_lease().await });
         spawn_runtime("slots")?.spawn(async move { follower.follow_table().await });
         spawn_background_runtime("upkeep")?.spawn(async move {
-            tokio::join!(keeper.warm_slots(), keeper.pull_shared(pulled), keeper.keep_tidy())
+            tokio::join!(keeper.warm_slots(), keeper.pull_shared(pulled), keeper.run_upkeep())
         });
         // The shipper runs beside the requests, so with one serving thread a gate wakes no other.
         threads.first().spawn(async move { shipper.ship().await });

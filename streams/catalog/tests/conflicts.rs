@@ -1,4 +1,5 @@
 //! Edits from several processes, which each know only the catalog.
+#![allow(clippy::unwrap_used)]
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use roost_embedded::open_in_memory;
 use roost_failure::Kind;
 use roost_jsflow::TaskSet;
 use roost_model::{Layout, SystemClock};
-use roost_streams_model::tasks::{FlinkTerms, Life, OnFlink, Submitted};
+use roost_streams_model::tasks::{FlinkJobSettings, Life, OnFlink, Submitted};
 
 /// All these tasks write the same feature, so no two may run.
 fn text(name: &str) -> String {
@@ -27,7 +28,7 @@ fn on_flink(name: &str) -> OnFlink {
     let (url, jar, callback, job) = Default::default();
     OnFlink {
         task: Submitted { name: name.into(), file: "t.jsflow".into(), text: text(name), life },
-        terms: FlinkTerms { url, jar, callback, parallelism: None, checkpoint_ms: 100 },
+        terms: FlinkJobSettings { url, jar, callback, parallelism: None, checkpoint_ms: 100 },
         job,
     }
 }

@@ -6,7 +6,7 @@ use roost_failure::{Failure, Kind};
 use roost_flink::{Phase, new_job_id};
 use roost_jsflow::Task;
 use roost_model::version_after;
-use roost_streams_model::tasks::{FlinkTerms, Life, OnFlink, Submitted};
+use roost_streams_model::tasks::{FlinkJobSettings, Life, OnFlink, Submitted};
 
 use crate::FlinkControl;
 use crate::job::{Job, from_flink};
@@ -27,7 +27,7 @@ impl FlinkControl {
     pub(crate) async fn plan_change(
         &self,
         task: &Arc<Task>,
-        terms: &FlinkTerms,
+        terms: &FlinkJobSettings,
         is_local: bool,
     ) -> Result<Option<Change>, Failure> {
         let (old, now_ms) = (self.jobs().await?.get(task.name()).cloned(), self.clock.wall_ms());
@@ -56,7 +56,7 @@ impl FlinkControl {
     }
 
     /// `None` if its state is gone. A passing failure is an error, so that it costs no state.
-    async fn phase_of(&self, old: &Job, next: &FlinkTerms) -> Result<Option<Phase>, Failure> {
+    async fn phase_of(&self, old: &Job, next: &FlinkJobSettings) -> Result<Option<Phase>, Failure> {
         match self.lag_ms(old).await {
             // Someone has deleted its subscription.
             Err(failure) if failure.kind == Kind::NotFound => return Ok(None),

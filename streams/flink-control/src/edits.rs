@@ -9,7 +9,7 @@ use roost_failure::{Failure, Outcome};
 use roost_flink::new_job_id;
 use roost_jsflow::TaskSet;
 use roost_streams_model::StreamsCall;
-use roost_streams_model::tasks::{FlinkTerms, Receipt};
+use roost_streams_model::tasks::{FlinkJobSettings, Receipt};
 use serde::{Deserialize, Serialize};
 
 use crate::FlinkControl;
@@ -23,7 +23,7 @@ const CHECKPOINT_MS: RangeInclusive<u64> = 100..=3_600_000;
 pub struct FlinkSubmission {
     /// Each file is a name and a text.
     pub files: Vec<(String, String)>,
-    pub terms: FlinkTerms,
+    pub terms: FlinkJobSettings,
 }
 
 impl FlinkControl {
@@ -164,8 +164,8 @@ fn busy() -> Failure {
     Failure::conflict("someone else is changing the tasks on Flink; try again")
 }
 
-fn check_terms(terms: &FlinkTerms) -> Result<(), Failure> {
-    let FlinkTerms { jar, callback, parallelism, checkpoint_ms, .. } = terms;
+fn check_terms(terms: &FlinkJobSettings) -> Result<(), Failure> {
+    let FlinkJobSettings { jar, callback, parallelism, checkpoint_ms, .. } = terms;
     let is_address = |it: Authority| it.port().is_some() && !it.as_str().contains('@');
     let is_in_id = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
     let fault = if !callback.parse().is_ok_and(is_address) {

@@ -15,7 +15,7 @@ use roost_streams_model::tasks::SET_ASIDE_TOPIC;
 use crate::erasures;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unfit {
+pub enum AdmissionError {
     #[error(transparent)]
     Text(#[from] Diagnostic),
     #[error("task {task} {cause}")]
@@ -46,17 +46,19 @@ pub(crate) fn check_retention(
     task: &Task,
     settings: &Settings,
     directory: &Directory,
-) -> Result<(), Unfit> {
+) -> Result<(), AdmissionError> {
     match retention_of(task, settings, directory) {
-        Some((retention_ms, topic)) if retention_ms < needs_ms(task) => Err(Unfit::Setting {
-            task: task.name().into(),
-            cause: format!(
-                "needs {} s of events to rebuild its windows, but the topic {topic} retains {} s \
+        Some((retention_ms, topic)) if retention_ms < needs_ms(task) => {
+            Err(AdmissionError::Setting {
+                task: task.name().into(),
+                cause: format!(
+                    "needs {} s of events to rebuild its windows, but the topic {topic} retains {} s \
                  (its own retention, else topics.retention)",
-                needs_ms(task) / 1000,
-                retention_ms / 1000,
-            ),
-        }),
+                    needs_ms(task) / 1000,
+                    retention_ms / 1000,
+                ),
+            })
+        }
         _ => Ok(()),
     }
 }
@@ -67,8 +69,8 @@ pub fn check_task(
     settings: &Settings,
     directory: &Directory,
     sandbox: &Sandbox,
-) -> Result<(), Unfit> {
-    let unfit = |cause| Err(Unfit::Setting { task: task.name().into(), cause });
+) -> Result<(), AdmissionError> {
+    let unfit = |cause| Err(AdmissionError::Setting { task: task.name().into(), cause });
     check_retention(task, settings, directory)?;
     if task.topics().iter().any(|topic| topic.as_str() == SET_ASIDE_TOPIC) {
         return unfit(format!(
@@ -94,9 +96,9 @@ pub fn check_task(
 }
 
 /// The topics that Roost itself writes cannot be declared.
-pub fn check_stream(Schema { topic, .. }: &Schema) -> Result<(), Unfit> {
+pub fn check_stream(Schema { topic, .. }: &Schema) -> Result<(), AdmissionError> {
     match topic.as_str() == SET_ASIDE_TOPIC || *topic == erasures::topic() {
-        true => Err(Unfit::OwnTopic(topic.clone())),
+        true => Err(AdmissionError::OwnTopic(topic.clone())),
         false => Ok(()),
     }
 }

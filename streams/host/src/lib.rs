@@ -30,6 +30,6 @@ mod traffic;
 mod waiting_rows;
 mod workers;
 
-pub use crate::admission::{Unfit, check_stream, check_task};
+pub use crate::admission::{AdmissionError, check_stream, check_task};
 pub use crate::immediate::TaskHost;
 pub use crate::plugin::{OnFeatures, Streams, StreamsOptions};

@@ -32,7 +32,7 @@ use crate::erasures;
 use crate::follower::Follower;
 use crate::immediate::{Eraser, TaskHost};
 use crate::placements::PlacementCache;
-use crate::placing::{VitalsProbe, keep_placing};
+use crate::placing::{StatsProbe, keep_placing};
 use crate::registry::TaskRegistry;
 use crate::sources::Sources;
 use crate::workers::WorkerHost;
@@ -58,7 +58,7 @@ pub struct Streams {
     workers: Arc<WorkerHost>,
     sources: Sources,
     eraser: Eraser,
-    vitals: VitalsProbe,
+    stats: StatsProbe,
     /// These are apart from the threads that filter, as a query waits for other nodes' filters.
     stage_threads: OnceLock<Handle>,
 }
@@ -91,8 +91,8 @@ impl Streams {
         context.runtime.spawn(follow_placements(context.clone(), workers.clone()));
         context.runtime.spawn(age_memory(context.registry.clone()));
         let sources = Sources::start(&context, &options.sources)?;
-        let (vitals, stage_threads) = (VitalsProbe::new(node), OnceLock::new());
-        Ok(Arc::new(Self { context, deployer, workers, sources, eraser, vitals, stage_threads }))
+        let (stats, stage_threads) = (StatsProbe::new(node), OnceLock::new());
+        Ok(Arc::new(Self { context, deployer, workers, sources, eraser, stats, stage_threads }))
     }
 
     async fn answer(self: Arc<Self>, call: StreamsCall) -> Result<Response<Body>, Failure> {
@@ -111,8 +111,8 @@ impl Streams {
             }
             StreamsCall::ReportWorkers => json!(self.workers.report()),
             StreamsCall::WorkerLog { name } => json!(self.workers.log(&name)),
-            StreamsCall::Vitals { is_for_people } => {
-                json!(self.vitals.vitals(&self.context, is_for_people).await)
+            StreamsCall::NodeStats { is_for_people } => {
+                json!(self.stats.stats(&self.context, is_for_people).await)
             }
             StreamsCall::ReadTap(request) => {
                 let request = TapRead::decode(&request).map_err(Failure::bad_request)?;

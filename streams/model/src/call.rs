@@ -43,9 +43,9 @@ pub enum StreamsCall {
     Pull(Pull),
     /// Holds an encoded `TapRead`, as that has a shorter encoding of its own.
     ReadTap(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// The reply is `Vitals`. A node that holds no unit measures round trips only if
+    /// The reply is `NodeStats`. A node that holds no unit measures round trips only if
     /// `is_for_people`.
-    Vitals {
+    NodeStats {
         is_for_people: bool,
     },
     /// Set a task's features and keys, and answer once they are in the queue. `erasures_seen` says

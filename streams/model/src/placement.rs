@@ -33,7 +33,7 @@ pub struct Placed {
     pub stages: Vec<Session>,
     /// Gives, from each time on, the slot for what a worker emits without a user. So a
     /// repeat goes where the first went, and is dropped there.
-    pub outlets: Vec<(i64, Slot)>,
+    pub output_slots: Vec<(i64, Slot)>,
     /// When the unit was found removed. Its home has a while to clear up.
     pub gone_ms: Option<u64>,
     /// Says in several lines why it runs there.
@@ -41,21 +41,21 @@ pub struct Placed {
 }
 
 impl Placed {
-    pub fn outlet_at(&self, time_ms: i64) -> Option<Slot> {
-        let latest = self.outlets.iter().rfind(|(since, _)| *since <= time_ms);
-        latest.or(self.outlets.first()).map(|(_, slot)| *slot)
+    pub fn output_slot_at(&self, time_ms: i64) -> Option<Slot> {
+        let latest = self.output_slots.iter().rfind(|(since, _)| *since <= time_ms);
+        latest.or(self.output_slots.first()).map(|(_, slot)| *slot)
     }
 }
 
 /// What one node reports. Rates are averaged over about ten seconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Vitals {
+pub struct NodeStats {
     pub catalog_version: u64,
     pub is_leaving: bool,
     pub usage: Usage,
     pub round_trips_ms: Vec<(Session, f64)>,
     /// Lists the streams whose events originate here.
-    pub streams: Vec<StreamVitals>,
+    pub streams: Vec<StreamStats>,
     pub units: Vec<Demand>,
     #[serde(rename = "sifting")]
     pub prefiltered: PrefilterCounts,
@@ -77,7 +77,7 @@ impl Usage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StreamVitals {
+pub struct StreamStats {
     pub topic: TopicName,
     pub events_per_second: f64,
     pub bytes_per_second: f64,

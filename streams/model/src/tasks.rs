@@ -52,14 +52,14 @@ impl Catalog {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OnFlink {
     pub task: Submitted,
-    pub terms: FlinkTerms,
+    pub terms: FlinkJobSettings,
     pub job: String,
 }
 
 /// How a task's job runs. A savepoint carries its state to other terms.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct FlinkTerms {
+pub struct FlinkJobSettings {
     /// The address of Flink's REST API.
     pub url: String,
     /// The runner's id there.

@@ -1,7 +1,7 @@
 //! The nodes as their latest reports show them.
 
 use roost_model::{Member, Session, Table};
-use roost_streams_model::placement::Vitals;
+use roost_streams_model::placement::NodeStats;
 
 use crate::tree::{Distances, NodeId};
 
@@ -11,18 +11,18 @@ const ASSUMED_ROUND_TRIP_MS: f64 = 1.0;
 pub struct Node<'s> {
     pub member: &'s Member,
     /// The node's report, or `None` if it did not answer.
-    pub vitals: Option<&'s Vitals>,
+    pub stats: Option<&'s NodeStats>,
     pub slots: usize,
 }
 
 impl Node<'_> {
     pub fn load(&self) -> f64 {
-        self.vitals.map_or(0.0, |vitals| vitals.usage.load())
+        self.stats.map_or(0.0, |stats| stats.usage.load())
     }
 
     /// Whether the node takes work. One that is drained or leaving does not.
     pub fn is_staying(&self) -> bool {
-        self.slots > 0 && self.vitals.is_none_or(|vitals| !vitals.is_leaving)
+        self.slots > 0 && self.stats.is_none_or(|stats| !stats.is_leaving)
     }
 }
 
@@ -33,14 +33,14 @@ pub struct Cluster<'s> {
 }
 
 impl<'s> Cluster<'s> {
-    pub fn new(table: &'s Table, reports: &'s [(Session, Vitals)]) -> Self {
+    pub fn new(table: &'s Table, reports: &'s [(Session, NodeStats)]) -> Self {
         let nodes = Vec::from_iter(table.members.iter().map(|member| Node {
             member,
-            vitals: reports.iter().find(|it| it.0 == member.session).map(|it| &it.1),
+            stats: reports.iter().find(|it| it.0 == member.session).map(|it| &it.1),
             slots: table.slots_owned_by(member.session),
         }));
         let measured = |from: &Node, to: &Node| {
-            from.vitals?.round_trips_ms.iter().find(|it| it.0 == to.member.session).map(|it| it.1)
+            from.stats?.round_trips_ms.iter().find(|it| it.0 == to.member.session).map(|it| it.1)
         };
         let between = |a: &Node, b: &Node| match (measured(a, b), measured(b, a)) {
             _ if a.member == b.member => 0.0,

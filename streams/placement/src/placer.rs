@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use roost_model::{Session, Table, version_after};
-use roost_streams_model::placement::{Placed, Placements, Vitals};
+use roost_streams_model::placement::{NodeStats, Placed, Placements};
 
 use crate::cluster::Cluster;
 use crate::explain::{Reason, explain};
@@ -65,7 +65,7 @@ impl Placer {
         &mut self,
         old: &Placements,
         table: &Table,
-        reports: &[(Session, Vitals)],
+        reports: &[(Session, NodeStats)],
         now_ms: u64,
     ) -> Option<Placements> {
         let cluster = Cluster::new(table, reports);
@@ -77,7 +77,7 @@ impl Placer {
         next.units.retain(|name, placed| {
             placed.after.take_if(|node| table.member(*node).is_none());
             let is_silent =
-                cluster.id_of(placed.home).is_some_and(|it| cluster.nodes[it].vitals.is_none());
+                cluster.id_of(placed.home).is_some_and(|it| cluster.nodes[it].stats.is_none());
             let is_gone = !units.contains_key(name.as_str()) && !is_silent;
             !is_gone || now_ms < *placed.gone_ms.get_or_insert(now_ms) + KEEP_GONE_MS
         });
@@ -105,7 +105,7 @@ impl Placer {
 
     fn note_loads(&mut self, cluster: &Cluster, now_ms: u64) {
         let answered =
-            cluster.nodes.iter().filter(|node| node.vitals.is_some() && node.is_staying());
+            cluster.nodes.iter().filter(|node| node.stats.is_some() && node.is_staying());
         let least = answered.map(|node| node.load()).fold(f64::MAX, f64::min);
         let overloaded =
             cluster.nodes.iter().filter(|node| node.load() >= OVERLOAD.max(least + MIN_LOAD_GAP));
@@ -113,7 +113,7 @@ impl Placer {
         self.overloaded_since = overloaded.map(|node| since(node.member.session)).collect();
     }
 
-    fn catalogs_agree(&mut self, reports: &[(Session, Vitals)], now_ms: u64) -> bool {
+    fn catalogs_agree(&mut self, reports: &[(Session, NodeStats)], now_ms: u64) -> bool {
         let differ =
             reports.windows(2).any(|it| it[0].1.catalog_version != it[1].1.catalog_version);
         self.catalogs_differ_since = differ.then(|| self.catalogs_differ_since.unwrap_or(now_ms));
@@ -169,8 +169,8 @@ impl Placer {
             return because(Reason::New, None);
         };
         let holds_it = |node: &NodeId| {
-            let own = |vitals: &Vitals| vitals.units.iter().any(|it| it.name == demand.name);
-            cluster.nodes[*node].vitals.is_none_or(own)
+            let own = |stats: &NodeStats| stats.units.iter().any(|it| it.name == demand.name);
+            cluster.nodes[*node].stats.is_none_or(own)
         };
         let Some(home) = staying(placed.home).filter(holds_it) else {
             return because(Reason::NodeLeft, None);
@@ -240,7 +240,7 @@ fn store(
         after: running.filter(|node| *node != home && cluster.id_of(*node).is_some()),
         revision: unit.demand.revision,
         stages: chosen.upstreams.iter().map(|it| cluster.session(it.node)).collect(),
-        outlets: old.map(|old| old.outlets).unwrap_or_default(),
+        output_slots: old.map(|old| old.output_slots).unwrap_or_default(),
         gone_ms: None,
         explanation,
     };
@@ -253,9 +253,9 @@ fn keep_outlet_at_home(placed: &mut Placed, table: &Table, now_ms: u64) {
         .filter(|(_, it)| it.owner == Some(placed.home) && it.moving_to.is_none());
     let own = Vec::from_iter(own.map(|(slot, _)| slot));
     if let Some(slot) = own.first()
-        && placed.outlets.last().is_none_or(|(_, last)| !own.contains(last))
+        && placed.output_slots.last().is_none_or(|(_, last)| !own.contains(last))
     {
-        placed.outlets.push(((now_ms + OUTLET_NOTICE_MS) as i64, *slot));
-        placed.outlets.drain(..placed.outlets.len().saturating_sub(MAX_OUTLETS));
+        placed.output_slots.push(((now_ms + OUTLET_NOTICE_MS) as i64, *slot));
+        placed.output_slots.drain(..placed.output_slots.len().saturating_sub(MAX_OUTLETS));
     }
 }

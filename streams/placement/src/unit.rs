@@ -18,13 +18,12 @@ pub struct Unit<'s> {
 pub type Units<'s> = BTreeMap<&'s str, Unit<'s>>;
 
 pub fn units_in<'s>(cluster: &Cluster<'s>) -> Units<'s> {
-    let answers =
-        cluster.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.vitals?)));
+    let answers = cluster.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.stats?)));
     let mut answers = Vec::from_iter(answers);
-    answers.sort_by_key(|(_, vitals)| u64::MAX - vitals.catalog_version);
+    answers.sort_by_key(|(_, stats)| u64::MAX - stats.catalog_version);
     let mut units = Units::new();
-    for (id, vitals) in answers {
-        for demand in &vitals.units {
+    for (id, stats) in answers {
+        for demand in &stats.units {
             let unit = units.entry(&demand.name).or_insert(Unit { demand, holders: Vec::new() });
             if unit.demand.revision == demand.revision && unit.demand.is_worker == demand.is_worker
             {

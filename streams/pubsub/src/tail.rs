@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use roost_backend::Want;
+use roost_backend::ReadRequest;
 use roost_model::{Slot, TopicName};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
@@ -92,11 +92,11 @@ impl Broker {
         let share = PAGE_MESSAGES.div_ceil(behind.len().max(1) as u64);
         let wants = Vec::from_iter(behind.into_iter().map(|at| {
             let limit = share.min(heads[at] - cursor[at]) as usize;
-            Want { slot: Slot(at as u16), after: cursor[at], limit }
+            ReadRequest { slot: Slot(at as u16), after: cursor[at], limit }
         }));
-        let stretches = self.backend.topics().stretches(topic, &wants).await?;
+        let pages = self.backend.topics().pages(topic, &wants).await?;
         let (mut messages, mut bytes) = (Vec::new(), 0);
-        for (Want { slot, after, .. }, stretch) in wants.into_iter().zip(stretches) {
+        for (ReadRequest { slot, after, .. }, stretch) in wants.into_iter().zip(pages) {
             if bytes >= PAGE_BYTES {
                 break;
             }

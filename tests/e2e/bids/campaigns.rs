@@ -93,3 +93,14 @@ fn no_bids_are_counted_by_reason_and_explained_with_the_users_features() {
     assert_has(&counts["no_bids"], json!({"cap": 1, "badv": 1}));
     assert_eq!(counts["notices"]["bill"], 3);
 }
+
+#[test]
+fn the_features_of_a_nodes_own_files_are_known_before_any_task_is_submitted() {
+    let up = Up::start(Options::default());
+    let warnings = |feature: &str| {
+        let cap = format!("frequency_cap = {{ feature = '{feature}', max = 1 }}");
+        put_campaigns(&up, &campaign("capped", 1.0, &cap)).ok().json()["warnings"].take()
+    };
+    assert_eq!(warnings("impressions_24h"), json!([]));
+    assert!(warnings("other").to_string().contains("which no task keeps"));
+}

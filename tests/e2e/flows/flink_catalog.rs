@@ -79,23 +79,23 @@ fn a_job_gives_nothing_of_an_erased_user_while_it_may_hold_their_events() {
     assert_eq!(taken("ann", soon + 3_660_000), (9.into(), 1, 2));
 }
 
-/// Passes everything on, but loses the replies to the first `losses` writes of the task's text.
-fn lossy_proxy(redis: SocketAddr, losses: usize) -> SocketAddr {
-    let left = Arc::new(AtomicUsize::new(losses));
+/// Loses the reply to each write of the catalog, and to its reads for as long as `loses_reads` is set.
+fn lossy_proxy(redis: SocketAddr, loses_reads: Arc<AtomicBool>) -> SocketAddr {
     relay(move || {
-        let (left, loses) = (left.clone(), AtomicBool::new(false));
-        let passes = move |sender, piece: &[u8]| match sender {
-            Sender::Client => {
-                let take = |left: usize| left.checked_sub(1);
-                if String::from_utf8_lossy(piece).contains("register task Far")
-                    && left.fetch_update(Ordering::SeqCst, Ordering::SeqCst, take).is_ok()
-                {
-                    loses.store(true, Ordering::SeqCst);
+        let (loses_reads, has_written) = (loses_reads.clone(), AtomicBool::new(false));
+        let passes = move |sender, piece: &[u8]| {
+            let has_catalog = String::from_utf8_lossy(piece).contains("register task Far");
+            match sender {
+                Sender::Client => {
+                    has_written.fetch_or(has_catalog, Ordering::SeqCst);
+                    true
                 }
-                true
+                Sender::Server if has_catalog => !loses_reads.load(Ordering::SeqCst),
+                // An unknown script has not run, and is sent again.
+                Sender::Server => {
+                    !has_written.load(Ordering::SeqCst) || piece.starts_with(b"-NOSCRIPT")
+                }
             }
-            // An unknown script has not run, and is sent again.
-            Sender::Server => !loses.load(Ordering::SeqCst) || piece.starts_with(b"-NOSCRIPT"),
         };
         (redis, passes)
     })
@@ -113,11 +113,13 @@ fn a_submission_removes_the_subscription_that_one_in_doubt_has_left() {
 
 #[test]
 fn a_job_that_the_catalog_may_name_is_not_cancelled() {
-    for (losses, outcome) in [(1, None), (usize::MAX, Some("unknown"))] {
+    for (loses_reads, outcome) in [(false, None), (true, Some("unknown"))] {
+        let loses_reads = Arc::new(AtomicBool::new(loses_reads));
         let (redis, flink) = (Redis::start(), FakeFlink::start());
-        let proxy = lossy_proxy(redis.address(), losses);
+        let proxy = lossy_proxy(redis.address(), loses_reads.clone());
         let up = Up::start(Options::default().set("redis", format!("redis://{proxy}")));
         assert_eq!(flink.submit(&up).header("x-roost-outcome"), outcome);
+        loses_reads.store(false, Ordering::SeqCst);
         assert_eq!(up.task("Far")["scope"], "flink");
         assert!(!flink.has_cancelled());
         assert_eq!(up.get_json("/v1/topics")["subscriptions"].items().len(), 1);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use roost_bidder::{Audience, BidInput, Bidder, BidderOptions, Campaigns, Now};
 use roost_model::{Secret, UserHash};
-use roost_openrtb::{Envelope, Identities, NoticeKind};
+use roost_openrtb::{Envelope, IdentityOptions, NoticeKind};
 use serde_json::Value;
 
 const NOW_MS: u64 = 1_700_000_000_000;
@@ -33,7 +33,7 @@ static BIDDER: LazyLock<Bidder> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
-    let identities = Identities { eids_source: Some("s"), gdpr_vendor: Some(42) };
+    let identities = IdentityOptions { eids_source: Some("s"), gdpr_vendor: Some(42) };
     let envelope = Envelope::read(json, identities).ok();
     let audience = match &envelope {
         Some(Envelope { user: Some(user), opt_out, .. }) => {

@@ -1,6 +1,6 @@
 //! Damaged requests. `FUZZ_ROUNDS` sets how many each test tries.
 
-use roost_openrtb::{Envelope, Identities};
+use roost_openrtb::{Envelope, IdentityOptions};
 
 use super::media::{NATIVE, VIDEO};
 use super::*;
@@ -39,7 +39,7 @@ fn everything() -> (Bidder, Value) {
 /// Whether it got a bid. Any response must be for this request, and at a price that we would pay.
 fn try_request(bidder: &Bidder, json: &[u8]) -> bool {
     let envelope =
-        Envelope::read(json, Identities { eids_source: Some("s"), gdpr_vendor: Some(2) });
+        Envelope::read(json, IdentityOptions { eids_source: Some("s"), gdpr_vendor: Some(2) });
     assert!(!envelope.as_ref().is_ok_and(|it| it.user.is_some() && it.opt_out.is_some()));
     let (answered, explained) = (bidder.bid(input(json)), bidder.explain(input(json), None));
     assert_eq!(answered.is_ok(), explained.is_ok());

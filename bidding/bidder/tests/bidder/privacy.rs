@@ -1,6 +1,6 @@
 //! Where a request keeps its signals. The consent crate tests how each string is read.
 
-use roost_openrtb::{Envelope, Identities, OptOut, opt_out_in_query};
+use roost_openrtb::{Envelope, IdentityOptions, OptOut, opt_out_in_query};
 
 use super::*;
 
@@ -16,7 +16,8 @@ fn consent_for(vendor: u16) -> String {
 
 fn opt_out_in(json: &str, gdpr_vendor: Option<u16>) -> &'static str {
     let envelope =
-        Envelope::read(json.as_bytes(), Identities { eids_source: None, gdpr_vendor }).unwrap();
+        Envelope::read(json.as_bytes(), IdentityOptions { eids_source: None, gdpr_vendor })
+            .unwrap();
     assert_eq!(envelope.user.is_none(), envelope.opt_out.is_some(), "{json}");
     envelope.opt_out.map_or("", OptOut::name)
 }

@@ -1,4 +1,4 @@
-use roost_openrtb::{BadRequest, Envelope, Identities};
+use roost_openrtb::{BadRequest, Envelope, IdentityOptions};
 
 use super::*;
 
@@ -7,7 +7,7 @@ fn bid(bidder: &Bidder, json: &[u8]) -> Result<Option<Vec<u8>>, BadRequest> {
 }
 
 fn find_user(json: &[u8], eids_source: Option<&str>) -> Result<Option<UserId>, BadRequest> {
-    Envelope::read(json, Identities { eids_source, gdpr_vendor: None }).map(|it| it.user)
+    Envelope::read(json, IdentityOptions { eids_source, gdpr_vendor: None }).map(|it| it.user)
 }
 
 #[test]
@@ -22,8 +22,10 @@ fn the_deadline_is_the_smaller_of_ours_and_tmax_less_the_network() {
         (json!(1e300), 10_000),
     ];
     for (tmax, micros) in cases {
-        let envelope =
-            Envelope::read(json!({"tmax": tmax}).to_string().as_bytes(), Identities::default());
+        let envelope = Envelope::read(
+            json!({"tmax": tmax}).to_string().as_bytes(),
+            IdentityOptions::default(),
+        );
         let allowed =
             envelope.unwrap().time_allowed(Duration::from_millis(10), Duration::from_millis(5));
         assert_eq!(allowed.as_micros(), micros, "{tmax}");

@@ -20,12 +20,14 @@ pub use self::documents::Documents;
 pub use self::ledger::Ledger;
 pub use self::master::{Changes, Master};
 pub use self::queue::{Batch, Queue, Receipt};
-pub use self::roster::{Lease, Roster, Standing};
+pub use self::roster::{Lease, LeaseStatus, Roster};
 pub use self::subscriptions::{CursorChanges, Part, Subscriptions};
-pub use self::topics::{Append, Appended, Outline, Size, Stretch, TRIM_EVENTS, Topics, Trim, Want};
+pub use self::topics::{
+    Append, Appended, BundleInfo, EventPage, ReadRequest, Size, TRIM_EVENTS, Topics, Trim,
+};
 pub use self::watermarks::Watermarks;
 use crate::flush::flush_by_copying;
-use crate::{BackendError, Bookmark, Flushed, Result};
+use crate::{BackendError, FlushCursor, Flushed, Result};
 
 /// A page stops growing once it holds this much, so that large values keep replies bounded.
 pub const PAGE_BYTES: usize = 1 << 20;
@@ -56,7 +58,7 @@ pub trait Backend:
         &self,
         term: Term,
         shard: u16,
-        from: Option<&Bookmark>,
+        from: Option<&FlushCursor>,
         limit: usize,
     ) -> Result<Flushed> {
         flush_by_copying(self, term, shard, from, limit).await

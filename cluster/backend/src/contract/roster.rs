@@ -6,7 +6,7 @@ use roost_model::{NodeReport, Session};
 use crate::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum LeaseStatus {
     Live,
     /// Live, in a roster that takes no writes and that no other can replace. So the report was not
     /// kept, and nothing can be revoked either.
@@ -39,10 +39,10 @@ impl Lease {
 #[async_trait]
 pub trait Roster: Send + Sync {
     /// As [`renew`](Self::renew), but an unknown session is entered and is then live.
-    async fn join(&self, report: &NodeReport) -> Result<Standing>;
+    async fn join(&self, report: &NodeReport) -> Result<LeaseStatus>;
 
     /// Keeps `report` if its session is live and its beat is above the stored one.
-    async fn renew(&self, report: &NodeReport) -> Result<Standing>;
+    async fn renew(&self, report: &NodeReport) -> Result<LeaseStatus>;
 
     /// All leases, in session order.
     async fn leases(&self) -> Result<Vec<Lease>>;

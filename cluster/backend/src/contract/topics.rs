@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 use roost_model::{Claim, Event, Packed, Slot, TopicName, UserId};
 
 use crate::Result;
@@ -35,7 +35,7 @@ impl Append {
 pub enum Appended {
     /// `fates` says for each event whether it is `Appended` or a `Repeat`. `head` is the
     /// partition's last offset after them.
-    Done { head: u64, fates: Vec<Fate> },
+    Done { head: u64, fates: Vec<AppendResult> },
     /// The claim's epoch is not the slot's fence. Nothing was appended.
     Fenced,
     /// The cap is reached, or the server is out of memory. Nothing was appended.
@@ -44,15 +44,15 @@ pub enum Appended {
 
 /// Up to `limit` items of a partition, past the offset `after`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Want {
+pub struct ReadRequest {
     pub slot: Slot,
     pub after: u64,
     pub limit: usize,
 }
 
-/// The answer to a [`Want`]. It covers the offsets past both `after` and `trimmed`, up to `through`.
+/// The answer to a [`ReadRequest`]. It covers the offsets past both `after` and `trimmed`, up to `through`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stretch {
+pub struct EventPage {
     /// The partition's last offset that is gone.
     pub trimmed: u64,
     pub through: u64,
@@ -62,7 +62,7 @@ pub struct Stretch {
 
 /// Describes a *bundle*: events that were appended together, and are stored and trimmed as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Outline {
+pub struct BundleInfo {
     pub last: u64,
     pub received_ms: u64,
     pub bytes: u64,
@@ -111,7 +111,7 @@ pub trait Topics: Send + Sync {
 
     /// Answers in the order asked. The wants of one queue shard share about
     /// [`PAGE_BYTES`](crate::PAGE_BYTES), so all but the first may come short or cover nothing.
-    async fn stretches(&self, topic: &TopicName, wants: &[Want]) -> Result<Vec<Stretch>>;
+    async fn pages(&self, topic: &TopicName, wants: &[ReadRequest]) -> Result<Vec<EventPage>>;
 
     /// Up to `limit` visible events past the offset `after`.
     ///
@@ -124,21 +124,25 @@ pub trait Topics: Send + Sync {
         after: u64,
         limit: usize,
     ) -> Result<Vec<(u64, Event)>> {
-        let mut want = Want { slot, after, limit };
+        let mut want = ReadRequest { slot, after, limit };
         loop {
-            let Stretch { trimmed, through, mut events } =
-                self.stretches(topic, &[want]).await?.pop().unwrap_or_default();
+            let EventPage { trimmed, through, mut events } =
+                self.pages(topic, &[want]).await?.pop().unwrap_or_default();
             if !events.is_empty() || through <= want.after.max(trimmed) {
                 events.truncate(limit);
                 return Ok(events);
             }
-            want = Want { slot, after: through, limit: limit.max(SKIP_EVENTS) };
+            want = ReadRequest { slot, after: through, limit: limit.max(SKIP_EVENTS) };
         }
     }
 
     /// For each want, the bundles that end past `after`: up to `limit` of them, and of about
     /// [`PAGE_BYTES`](crate::PAGE_BYTES) at most.
-    async fn outlines(&self, topic: &TopicName, wants: &[Want]) -> Result<Vec<Vec<Outline>>>;
+    async fn outlines(
+        &self,
+        topic: &TopicName,
+        wants: &[ReadRequest],
+    ) -> Result<Vec<Vec<BundleInfo>>>;
 
     /// Each slot's last offset, or 0 if it has none, indexed by slot. Trimming and erasing leave
     /// it alone. It is meant for polling: its cost does not grow with the number of topics.
@@ -154,8 +158,11 @@ pub trait Topics: Send + Sync {
         loop {
             let bounds = (0..).map(Slot).zip(lows.iter().copied().zip(highs.iter().copied()));
             let open = bounds.filter(|(_, (low, high))| low < high);
-            let halve =
-                |(slot, (low, high))| Want { slot, after: u64::midpoint(low, high), limit: 1 };
+            let halve = |(slot, (low, high))| ReadRequest {
+                slot,
+                after: u64::midpoint(low, high),
+                limit: 1,
+            };
             let wants = Vec::from_iter(open.map(halve));
             if wants.is_empty() {
                 // Retention may have passed the place meanwhile.

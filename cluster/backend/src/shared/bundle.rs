@@ -10,7 +10,7 @@
 use roost_model::{DecodeError, Event, PackedEvent, Slot, Stored};
 
 use crate::shared::checks::damaged;
-use crate::{Outline, Result, Stretch, Want};
+use crate::{BundleInfo, EventPage, ReadRequest, Result};
 
 const FORMAT: u8 = 1;
 const HEADER_BYTES: usize = 12;
@@ -58,7 +58,7 @@ pub fn pack(slot: Slot, events: &[PackedEvent<'_>], bytes: &mut Vec<u8>) {
 }
 
 pub struct Bundle<'b> {
-    pub outline: Outline,
+    pub outline: BundleInfo,
     pub count: u64,
     entries: &'b [u8],
 }
@@ -76,7 +76,7 @@ impl<'b> Bundle<'b> {
         if u64::from(count) > last {
             return Err(damaged("bundle"));
         }
-        let outline = Outline { last, received_ms, bytes: bytes.len() as u64 };
+        let outline = BundleInfo { last, received_ms, bytes: bytes.len() as u64 };
         Ok(Self { outline, count: count.into(), entries })
     }
 
@@ -94,14 +94,14 @@ impl<'b> Bundle<'b> {
     }
 }
 
-impl Stretch {
+impl EventPage {
     /// Starts a stretch that covers nothing yet.
-    pub fn start(want: &Want, trimmed: u64) -> Self {
+    pub fn start(want: &ReadRequest, trimmed: u64) -> Self {
         Self { trimmed, through: want.after.max(trimmed), events: Vec::new() }
     }
 
     /// Takes the wanted events of the next bundle, hidden ones included.
-    pub fn take(&mut self, want: &Want, bundle: &Bundle<'_>) -> Result<()> {
+    pub fn take(&mut self, want: &ReadRequest, bundle: &Bundle<'_>) -> Result<()> {
         for entry in bundle.entries() {
             let (offset, _, event) = entry?;
             if offset > self.through && self.events.len() < want.limit {

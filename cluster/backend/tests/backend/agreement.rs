@@ -1,7 +1,7 @@
 //! The same seeded calls get the same answers from every backend.
 
 use fastrand::Rng;
-use roost_backend::{Append, Backend, Batch, Trim, Want};
+use roost_backend::{Append, Backend, Batch, ReadRequest, Trim};
 use roost_embedded::{open_embedded, open_in_memory};
 use roost_model::{Area, Entry, Event, Session, Slot, Span};
 
@@ -28,8 +28,11 @@ async fn answer(backend: &dyn Backend, step: u64) -> String {
     let (shard, claim) = (layout().shard_of(Area::Slot(Slot(slot))), claim(slot, count));
     let after = entries.first().map(Entry::address);
     let (topics, cursors) = (backend.topics(), backend.subscriptions());
-    let wants =
-        [slot, 3 - slot].map(|slot| Want { slot: Slot(slot), after: rng.u64(..=era), limit });
+    let wants = [slot, 3 - slot].map(|slot| ReadRequest {
+        slot: Slot(slot),
+        after: rng.u64(..=era),
+        limit,
+    });
     match rng.u8(..31) {
         0 => format!("{:?}", queue.raise_fences(&[claim]).await),
         1..=4 => {
@@ -73,7 +76,7 @@ async fn answer(backend: &dyn Backend, step: u64) -> String {
             format!("{:?}", backend.topics().erase(claim, &user, at_ms).await)
         }
         23 => format!("{:?}", put(backend, era, &campaign_book(count)).await),
-        24 => format!("{:?}", backend.topics().stretches(&topic("t"), &wants).await),
+        24 => format!("{:?}", backend.topics().pages(&topic("t"), &wants).await),
         25 => format!("{:?}", backend.topics().outlines(&topic("t"), &wants).await),
         26 => format!("{:?}", (topics.sizes().await, topics.tails(&topic("t")).await)),
         27 if step.is_multiple_of(7) => format!("{:?}", cursors.forget_cursors(session).await),

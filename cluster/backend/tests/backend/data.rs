@@ -6,7 +6,7 @@ use std::sync::Arc;
 use roost_backend::{Append, Appended, Backend, BackendError, Batch, Document, Receipt, Result};
 use roost_bidder::book::{self, Book};
 use roost_model::ledger::{Account, Booking, Charge, Day, Draw, Grant, Holder};
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 use roost_model::{
     Address, Claim, Entry, Event, Layout, Member, NodeReport, Packed, Place, Record, Session, Slot,
     SystemClock, Table, TopicName, UserId, Version, Versioned,
@@ -97,7 +97,7 @@ pub fn append(name: &str, claim: Claim, events: &[Event]) -> Append {
     Append::new(topic(name), claim, Packed::of(events))
 }
 
-pub fn done(head: u64, fates: &[Fate]) -> Appended {
+pub fn done(head: u64, fates: &[AppendResult]) -> Appended {
     Appended::Done { head, fates: fates.to_vec() }
 }
 

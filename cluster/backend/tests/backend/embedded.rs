@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use futures_util::future::join_all;
-use roost_backend::{Batch, Leadership, Receipt, Standing};
+use roost_backend::{Batch, Leadership, LeaseStatus, Receipt};
 use roost_embedded::open_embedded;
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 use roost_model::{Layout, Session, Slot};
 
 use crate::data::*;
@@ -40,7 +40,7 @@ async fn reopening_keeps_the_data_and_ends_all_sessions() {
     assert_eq!(pending(&*backend).await, entries);
     assert_eq!(backend.queue().depth().await, Ok(1));
     assert_eq!(backend.master().shared_changes(0, 9).await.unwrap().entries, entries);
-    let repeated = done(1, &[Fate::Repeat(1)]);
+    let repeated = done(1, &[AppendResult::Repeat(1)]);
     assert_eq!(backend.topics().append(&appends).await, Ok(vec![repeated]));
     assert_eq!(backend.control().table().await, Ok(Some(table(1))));
     assert_eq!(catalog(1), stored(&*backend).await);
@@ -51,11 +51,11 @@ async fn reopening_keeps_the_data_and_ends_all_sessions() {
     let half_of_the_rest = backend.ledger().draw(holder(2, 1, 0), &[draw("c", 0, 999)]).await;
     assert_eq!(half_of_the_rest, Ok(vec![grant(300, 0)]));
     let erased = [append("u", claim(0, 1), &[event_of(&user_in(0, 0), 5)])];
-    let refused = done(0, &[Fate::Repeat(0)]);
+    let refused = done(0, &[AppendResult::Repeat(0)]);
     assert_eq!(backend.topics().append(&erased).await, Ok(vec![refused]));
     assert_eq!(backend.control().leadership().await, Ok(Leadership { term: 4, beat: 0 }));
-    assert_eq!(backend.roster().renew(&report(1, 2)).await, Ok(Standing::Revoked));
-    assert_eq!(backend.roster().renew(&report(2, 2)).await, Ok(Standing::Unknown));
+    assert_eq!(backend.roster().renew(&report(1, 2)).await, Ok(LeaseStatus::Revoked));
+    assert_eq!(backend.roster().renew(&report(2, 2)).await, Ok(LeaseStatus::Unknown));
     assert_eq!(backend.queue().ship(&batch(2, &[])).await, Ok(Receipt::Gap));
 }
 

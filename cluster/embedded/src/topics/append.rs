@@ -3,7 +3,7 @@
 use roost_backend::shared::bundle::{pack, runs};
 use roost_backend::shared::erasure::origin_ms;
 use roost_backend::{Append, Appended, Result};
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 use roost_model::{Area, Layout};
 
 use super::{erased_at, resize};
@@ -42,19 +42,19 @@ fn append_one(edit: &mut Transaction, shard: u16, append: &Append) -> Result<App
             if let Some(user) = event.user.filter(|_| has_markers)
                 && erased_at(edit, slot, user)?.is_some_and(|at| origin_ms(append, event) <= at)
             {
-                fates.push(Fate::Repeat(0));
+                fates.push(AppendResult::Repeat(0));
                 continue;
             }
             if let Some(key) = event.dedup_key() {
                 let dedup = partition.dedup(key.concat().as_bytes());
                 if let earlier @ 1.. = edit.number(&dedup)? {
-                    fates.push(Fate::Repeat(earlier));
+                    fates.push(AppendResult::Repeat(earlier));
                     continue;
                 }
                 edit.put(dedup, (head + 1).to_be_bytes());
             }
             head += 1;
-            fates.push(Fate::Appended(head));
+            fates.push(AppendResult::Appended(head));
             fresh.push(*event);
         }
         if !fresh.is_empty() {

@@ -10,7 +10,8 @@ use roost_backend::shared::checks::{check_erasure, damaged};
 use roost_backend::shared::erasure::{Markers, hide_erased, users_in};
 use roost_backend::shared::range::KeyRange;
 use roost_backend::{
-    Append, Appended, Outline, PAGE_BYTES, Result, Size, Stretch, TRIM_EVENTS, Topics, Trim, Want,
+    Append, Appended, BundleInfo, EventPage, PAGE_BYTES, ReadRequest, Result, Size, TRIM_EVENTS,
+    Topics, Trim,
 };
 use roost_model::{Area, Claim, Slot, TopicName, UserId};
 
@@ -37,7 +38,7 @@ impl Topics for Embedded {
         self.edit(Urgent, move |edit| append::append_all(edit, &cluster.layout, &appends)).await
     }
 
-    async fn stretches(&self, topic: &TopicName, wants: &[Want]) -> Result<Vec<Stretch>> {
+    async fn pages(&self, topic: &TopicName, wants: &[ReadRequest]) -> Result<Vec<EventPage>> {
         let (topic, wants) = (topic.clone(), wants.to_vec());
         self.view(Bulk, move |view| {
             let mut bytes = 0;
@@ -46,9 +47,13 @@ impl Topics for Embedded {
         .await
     }
 
-    async fn outlines(&self, topic: &TopicName, wants: &[Want]) -> Result<Vec<Vec<Outline>>> {
+    async fn outlines(
+        &self,
+        topic: &TopicName,
+        wants: &[ReadRequest],
+    ) -> Result<Vec<Vec<BundleInfo>>> {
         let (topic, wants) = (topic.clone(), wants.to_vec());
-        let outline = move |view: &dyn View, want: &Want| {
+        let outline = move |view: &dyn View, want: &ReadRequest| {
             let (mut outlines, mut bytes) = (Vec::new(), 0);
             if want.limit > 0 {
                 walk(view, &Partition::new(&topic, want.slot), want.after, |bundle| {
@@ -147,7 +152,7 @@ impl Front {
         let after = view.number(&partition.trimmed())?;
         let mut front = Self { after, through: after, bytes: 0, keys: Vec::new() };
         walk(view, partition, after, |bundle| {
-            let Outline { last, received_ms, bytes } = bundle.outline;
+            let BundleInfo { last, received_ms, bytes } = bundle.outline;
             if received_ms >= trim.received_before_ms || last > trim.through {
                 return Ok(false);
             }
@@ -183,9 +188,14 @@ fn walk(
 }
 
 /// `bytes` counts what the call has read so far.
-fn stretch(view: &dyn View, topic: &TopicName, want: &Want, bytes: &mut u64) -> Result<Stretch> {
+fn stretch(
+    view: &dyn View,
+    topic: &TopicName,
+    want: &ReadRequest,
+    bytes: &mut u64,
+) -> Result<EventPage> {
     let partition = Partition::new(topic, want.slot);
-    let mut stretch = Stretch::start(want, view.number(&partition.trimmed())?);
+    let mut stretch = EventPage::start(want, view.number(&partition.trimmed())?);
     if want.limit > 0 && *bytes < PAGE_BYTES as u64 {
         walk(view, &partition, want.after, |bundle| {
             stretch.take(want, bundle)?;

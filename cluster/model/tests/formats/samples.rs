@@ -3,7 +3,7 @@
 use roost_bidder::book::{self, BidderCall, Book, Question};
 use roost_model::ledger::{Account, Holders, Holds, LiveHolder, Spend, Unbilled, Win};
 use roost_model::wire::{
-    Call, Command, CommandReply, Fate, Forwarded, KeyValue, Keys, Published, Unsynced,
+    AppendResult, Call, Command, CommandReply, Forwarded, KeyValue, Keys, Published, Unsynced,
 };
 use roost_model::{
     Assignment, Claim, ClusterInfo, DecodeError, Event, FlushReport, Layout, Member, NodeReport,
@@ -12,7 +12,7 @@ use roost_model::{
 use roost_streams_model::StreamsCall;
 use roost_streams_model::placement::{Placed, Placements};
 use roost_streams_model::schema::{Column, ColumnType, Schema};
-use roost_streams_model::tasks::{Catalog, FlinkTerms, Life, OnFlink, Submitted};
+use roost_streams_model::tasks::{Catalog, FlinkJobSettings, Life, OnFlink, Submitted};
 use roost_streams_model::workers::{Worker, WorkerOutput};
 
 pub struct Sample {
@@ -160,7 +160,7 @@ fn placed() -> Placed {
         after: Some(Session(5)),
         revision: 6,
         stages: vec![Session(7)],
-        outlets: vec![(8, Slot(9))],
+        output_slots: vec![(8, Slot(9))],
         gone_ms: Some(10),
         explanation: "e".into(),
     }
@@ -170,7 +170,7 @@ fn on_flink(task: Submitted) -> OnFlink {
     let [url, jar, callback, job] = ["u", "j", "c", "id"].map(String::from);
     OnFlink {
         task,
-        terms: FlinkTerms { url, jar, callback, parallelism: Some(2), checkpoint_ms: 9 },
+        terms: FlinkJobSettings { url, jar, callback, parallelism: Some(2), checkpoint_ms: 9 },
         job,
     }
 }
@@ -276,7 +276,12 @@ fn sent() -> Vec<Sample> {
         sample!(
             Published,
             Published {
-                fates: vec![Fate::Appended(1), Fate::Repeat(2), Fate::Refused, Fate::Full]
+                fates: vec![
+                    AppendResult::Appended(1),
+                    AppendResult::Repeat(2),
+                    AppendResult::Refused,
+                    AppendResult::Full
+                ]
             },
             "01 #4 00000000 #1 00000001 #2 00000002 00000003"
         ),

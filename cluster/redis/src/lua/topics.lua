@@ -20,7 +20,7 @@ end
 
 -- Returns whether the shard has markers. Then for each partition its last trimmed offset, and pairs
 -- of last offset and bundle.
-function calls.stretches()
+function calls.pages()
   begin_read()
   local tails, markers, bytes_left, first_slot, answers = key(), key(), number(), number(), {}
   local trimmed = slot_bytes(tails, first_slot, number())

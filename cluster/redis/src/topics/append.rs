@@ -4,7 +4,7 @@ use roost_backend::shared::bundle::{pack, runs};
 use roost_backend::shared::checks::damaged;
 use roost_backend::shared::erasure::origin_ms;
 use roost_backend::{Append, Appended, Result};
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 
 use super::{MARKER_BYTES, MARKERS, marker_of, topic_key};
 use crate::Redis;
@@ -86,10 +86,10 @@ fn answers(appends: &[&Append], counts: &[usize], reply: Reply) -> Option<Vec<Ap
                 let mut offset = (head + own.len() as u64).checked_sub(count as u64)?;
                 let mut own = own.into_iter().peekable();
                 fates.extend((1..=count).map(|at| match own.next_if(|(of, _)| *of == at) {
-                    Some((_, earlier)) => Fate::Repeat(earlier),
+                    Some((_, earlier)) => AppendResult::Repeat(earlier),
                     None => {
                         offset += 1;
-                        Fate::Appended(offset)
+                        AppendResult::Appended(offset)
                     }
                 }));
             }

@@ -11,7 +11,8 @@ use roost_backend::shared::bundle::Bundle;
 use roost_backend::shared::checks::{check_erasure, damaged};
 use roost_backend::shared::erasure::{Digest, Markers, digest_of, hide_erased, users_in};
 use roost_backend::{
-    Append, Appended, Outline, PAGE_BYTES, Result, Size, Stretch, TRIM_EVENTS, Topics, Trim, Want,
+    Append, Appended, BundleInfo, EventPage, PAGE_BYTES, ReadRequest, Result, Size, TRIM_EVENTS,
+    Topics, Trim,
 };
 use roost_model::{Area, Claim, Slot, TopicName, UserId};
 
@@ -64,31 +65,36 @@ impl Redis {
         &self,
         shard: u16,
         topic: &TopicName,
-        wants: Vec<&Want>,
-    ) -> Result<Vec<Stretch>> {
+        wants: Vec<&ReadRequest>,
+    ) -> Result<Vec<EventPage>> {
         let slots = wants.iter().map(|want| want.slot.0);
-        let call = self.queue.call(&TOPICS, "stretches", shard).key(&topic_key(topic, "tails"));
+        let call = self.queue.call(&TOPICS, "pages", shard).key(&topic_key(topic, "tails"));
         let (first, last) = (slots.clone().min().unwrap_or(0), slots.max().unwrap_or(0));
         let call = call.key(MARKERS).arg((PAGE_BYTES, first, last));
         let call =
             wants.iter().fold(call, |call, want| with_want(call.arg(want.slot.0), topic, want));
         let (has_markers, reads): Read = self.queue.run(call).await?;
-        let mut stretches = Vec::with_capacity(wants.len());
+        let mut pages = Vec::with_capacity(wants.len());
         for (want, (trimmed, bundles)) in wants.iter().zip(reads) {
-            let stretch = stretches.push_mut(Stretch::start(want, trimmed));
+            let stretch = pages.push_mut(EventPage::start(want, trimmed));
             for (last, bundle) in &bundles {
                 stretch.take(want, &Bundle::open(*last, bundle)?)?;
             }
         }
         if has_markers {
-            self.hide_erased(shard, &wants, &mut stretches).await?;
+            self.hide_erased(shard, &wants, &mut pages).await?;
         }
-        Ok(stretches)
+        Ok(pages)
     }
 
     /// Markers take a call of their own, so that the server's one thread neither parses events nor
     /// hashes ids.
-    async fn hide_erased(&self, shard: u16, wants: &[&Want], read: &mut [Stretch]) -> Result<()> {
+    async fn hide_erased(
+        &self,
+        shard: u16,
+        wants: &[&ReadRequest],
+        read: &mut [EventPage],
+    ) -> Result<()> {
         let users = Vec::from_iter(read.iter().map(|stretch| users_in(&stretch.events)));
         let placed =
             wants.iter().zip(&users).flat_map(|(want, own)| own.iter().map(|it| (want.slot, *it)));
@@ -130,18 +136,22 @@ impl Topics for Redis {
         self.by_shard(appends, |it| it.claim.slot, |it| (&it.topic, it.claim.slot), ask).await
     }
 
-    async fn stretches(&self, topic: &TopicName, wants: &[Want]) -> Result<Vec<Stretch>> {
+    async fn pages(&self, topic: &TopicName, wants: &[ReadRequest]) -> Result<Vec<EventPage>> {
         let ask = |shard, own| self.stretches_in(shard, topic, own);
         self.by_shard(wants, |want| want.slot, |_| (), ask).await
     }
 
-    async fn outlines(&self, topic: &TopicName, wants: &[Want]) -> Result<Vec<Vec<Outline>>> {
-        let ask = |shard, wants: Vec<&Want>| {
+    async fn outlines(
+        &self,
+        topic: &TopicName,
+        wants: &[ReadRequest],
+    ) -> Result<Vec<Vec<BundleInfo>>> {
+        let ask = |shard, wants: Vec<&ReadRequest>| {
             let call = self.queue.call(&TOPICS, "outlines", shard).arg(PAGE_BYTES);
             let call = wants.iter().fold(call, |call, want| with_want(call, topic, want));
             self.queue.run::<Vec<Vec<(u64, u64, u64)>>>(call)
         };
-        let outline = |(last, received_ms, bytes)| Outline { last, received_ms, bytes };
+        let outline = |(last, received_ms, bytes)| BundleInfo { last, received_ms, bytes };
         let mut outlines = Vec::with_capacity(wants.len());
         for some in wants.chunks(OUTLINES_PER_CALL) {
             let replies = self.by_shard(some, |want| want.slot, |_| (), ask).await?;
@@ -225,6 +235,6 @@ fn topic_key(topic: &TopicName, part: impl Display) -> String {
     format!("topic:{topic}:{part}")
 }
 
-fn with_want(call: Call, topic: &TopicName, want: &Want) -> Call {
+fn with_want(call: Call, topic: &TopicName, want: &ReadRequest) -> Call {
     call.key(&topic_key(topic, want.slot)).arg((want.after.saturating_add(1), want.limit))
 }

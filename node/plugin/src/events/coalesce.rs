@@ -47,7 +47,7 @@ impl Portion {
 
 #[cfg(test)]
 mod tests {
-    use roost_model::wire::Fate;
+    use roost_model::wire::AppendResult;
     use roost_model::{Claim, Event, Packed, Slot, TopicName};
 
     use super::*;
@@ -65,7 +65,7 @@ mod tests {
 
         let done = |offsets: &[u64]| Appended::Done {
             head: 9,
-            fates: offsets.iter().map(|&it| Fate::Appended(it)).collect(),
+            fates: offsets.iter().map(|&it| AppendResult::Appended(it)).collect(),
         };
         let answers = [done(&[1, 2, 3]), Appended::Fenced, Appended::Full, done(&[4])];
         let own = Vec::from_iter(portions.into_iter().map(|portion| portion.of(&answers)));

@@ -11,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use roost_backend::{Append, Appended, Backend};
+use roost_backend::{Append, Appended, Backend, BackendError};
 use roost_failure::Failure;
-use roost_model::wire::{Fate, Published};
+use roost_model::wire::{AppendResult, Published};
 use roost_model::{Claim, Packed, Slot, TopicName, UserId};
 
 pub use self::profile::Profile;
@@ -32,7 +32,7 @@ pub struct Subscription {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Terms {
+pub struct PublishOptions {
     /// A user who was erased since then gets none of the events.
     pub caused_ms: Option<u64>,
     /// They must pass their topic's validator, and the setting `topics.max_bytes` applies.
@@ -73,8 +73,30 @@ impl Appender {
         let backend = self.node.backend().lane();
         loop {
             let (mut appends, publications) = self.queue.next().await;
-            publications.answer(self.node.append(&*backend, &mut appends).await);
+            let answers = self.node.append(&*backend, &mut appends).await;
+            let told = self.tell_new_subscriber(&appends).await;
+            publications
+                .answer(told.map_err(|it| BackendError::Unavailable(it.to_string())).and(answers));
         }
+    }
+
+    /// One that came during the append may have read the log to its end before the events were there.
+    /// It is told after a failure too, as they may have been appended all the same.
+    async fn tell_new_subscriber(&self, appends: &[Append]) -> Result<(), Failure> {
+        for Append { topic, claim, .. } in appends {
+            let Some(subscriber) = self.node.events.subscriber_of(topic) else { continue };
+            let nothing = vec![(claim.slot, Packed::default())];
+            match self
+                .node
+                .publish_through(&subscriber, topic, nothing, PublishOptions::default())
+                .await
+            {
+                // A slot's next owner replays the log anyway.
+                Err(failure) if !failure.is_misdirected() => return Err(failure),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 }
 
@@ -95,7 +117,7 @@ impl NodeHandle {
         &self,
         topic: TopicName,
         mut events: Vec<(Slot, Packed)>,
-        terms: Terms,
+        terms: PublishOptions,
     ) -> Result<Published, Failure> {
         if terms.is_from_outside
             && let Some(validator) = self.events.validator_of(&topic)
@@ -104,22 +126,14 @@ impl NodeHandle {
             events = tokio::task::spawn_blocking(validating).await??;
         }
         self.core.check_lease()?;
-        if let Some(subscriber) = self.events.subscriber_of(&topic) {
-            return self.publish_through(&subscriber, &topic, events, terms).await;
-        }
-        let nothing = Vec::from_iter(events.iter().map(|(slot, _)| (*slot, Packed::default())));
-        let published = self.publish_through(&self.events.appender, &topic, events, terms).await;
-        // A subscriber that came meanwhile may have read the log to its end before the events were
-        // there. It is told after a failure too, as they may have been appended all the same.
-        let Some(subscriber) = self.events.subscriber_of(&topic) else { return published };
-        let told = self.publish_through(&subscriber, &topic, nothing, Terms::default()).await;
-        match told {
-            // A slot's next owner replays the log anyway.
-            Err(failure) if !failure.is_misdirected() => {
-                published.and(Err(failure.after_an_effect()))
-            }
-            _ => published,
-        }
+        let subscriber = self.events.subscriber_of(&topic);
+        self.publish_through(
+            subscriber.as_ref().unwrap_or(&self.events.appender),
+            &topic,
+            events,
+            terms,
+        )
+        .await
     }
 
     async fn publish_through(
@@ -127,7 +141,7 @@ impl NodeHandle {
         queue: &AppendSender,
         topic: &TopicName,
         events: Vec<(Slot, Packed)>,
-        terms: Terms,
+        terms: PublishOptions,
     ) -> Result<Published, Failure> {
         let (settings, layout) = (self.settings(), self.layout());
         let cap = settings.topics.max_bytes.filter(|_| terms.is_from_outside);
@@ -139,7 +153,7 @@ impl NodeHandle {
                 return Err(Failure::bad_request(format_args!("there is no slot {slot}")));
             }
             let place = all.len()..all.len() + events.len();
-            all.resize(place.end, Fate::Refused);
+            all.resize(place.end, AppendResult::Refused);
             let Ok(ticket) = self.hold_slot(slot) else { continue };
             let append = Append::new(topic.clone(), ticket.claim(), events);
             appends.push(Append { caused_ms: terms.caused_ms, shard_cap_bytes, ..append });
@@ -153,11 +167,11 @@ impl NodeHandle {
         for (appended, place) in answers.iter().zip(places) {
             match appended {
                 Appended::Done { fates, .. } => all[place].copy_from_slice(fates),
-                Appended::Full => all[place].fill(Fate::Full),
+                Appended::Full => all[place].fill(AppendResult::Full),
                 Appended::Fenced => {}
             }
         }
-        match all.iter().all(|fate| *fate == Fate::Refused) {
+        match all.iter().all(|fate| *fate == AppendResult::Refused) {
             true => Err(self.not_serving()),
             false => Ok(Published { fates: all }),
         }

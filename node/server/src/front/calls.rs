@@ -9,7 +9,7 @@ use roost_failure::Failure;
 use roost_http::{Body, HttpResult, empty_response, response};
 use roost_model::Stored;
 use roost_model::wire::{Call, Rpc};
-use roost_plugin::{Skipped, Terms};
+use roost_plugin::{PublishOptions, Skipped};
 use roost_store::Store;
 
 use super::Front;
@@ -39,7 +39,8 @@ impl Front {
                 return encoded(forwarded.encode());
             }
             Call::Publish { topic, events, is_capped } => {
-                let terms = Terms { is_from_outside: is_capped, ..Terms::default() };
+                let terms =
+                    PublishOptions { is_from_outside: is_capped, ..PublishOptions::default() };
                 return encoded(self.handle.publish(topic, events, terms).await?.encode());
             }
             Call::ReadUser { user } => {

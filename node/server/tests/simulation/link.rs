@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use roost_backend::{
-    Append, Appended, Backend, Batch, Changes, Control, CursorChanges, Documents, Leadership,
-    Lease, Ledger, Master, Outline, Page, Part, Queue, Receipt, Result, Roster, Size, Standing,
-    Stretch, Subscriptions, Term, Topics, Trim, Want, Watermarks,
+    Append, Appended, Backend, Batch, BundleInfo, Changes, Control, CursorChanges, Documents,
+    EventPage, Leadership, Lease, LeaseStatus, Ledger, Master, Page, Part, Queue, ReadRequest,
+    Receipt, Result, Roster, Size, Subscriptions, Term, Topics, Trim, Watermarks,
 };
 use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
 use roost_model::{
@@ -91,8 +91,8 @@ relay! { Queue as queue on World::queue_server;
 }
 
 relay! { Roster as roster on World::queue_server;
-    fn join(report [borrow]: &NodeReport) -> Standing;
-    fn renew(report [borrow]: &NodeReport) -> Standing;
+    fn join(report [borrow]: &NodeReport) -> LeaseStatus;
+    fn renew(report [borrow]: &NodeReport) -> LeaseStatus;
     fn leases() -> Vec<Lease>;
     fn revoke(session: Session, seen_beat: u64) -> bool;
     fn request_drain(session: Session) -> bool;
@@ -101,8 +101,8 @@ relay! { Roster as roster on World::queue_server;
 
 relay! { Topics as topics on World::queue_server;
     fn append(appends [borrow]: &[Append]) -> Vec<Appended>;
-    fn stretches(topic [borrow]: &TopicName, wants [borrow]: &[Want]) -> Vec<Stretch>;
-    fn outlines(topic [borrow]: &TopicName, wants [borrow]: &[Want]) -> Vec<Vec<Outline>>;
+    fn pages(topic [borrow]: &TopicName, wants [borrow]: &[ReadRequest]) -> Vec<EventPage>;
+    fn outlines(topic [borrow]: &TopicName, wants [borrow]: &[ReadRequest]) -> Vec<Vec<BundleInfo>>;
     fn heads(topic [borrow]: &TopicName) -> Vec<u64>;
     fn tails(topic [borrow]: &TopicName) -> Vec<u64>;
     fn sizes() -> BTreeMap<TopicName, Size>;

@@ -85,7 +85,7 @@ impl Network {
     }
 }
 
-struct Fate {
+struct AppendResult {
     /// `None` if the call never takes effect.
     lands_after: Option<Duration>,
     fails_after: Option<Duration>,
@@ -97,14 +97,16 @@ fn is_unreachable(process: &Process) -> bool {
     process.is_cut_off() || world.age() < world.network.state.lock().down_until
 }
 
-fn fate(process: &Process) -> Fate {
+fn fate(process: &Process) -> AppendResult {
     let world = &process.world;
     let Conditions { max_delay_ms, fault_rate } = world.network.state.lock().conditions;
     let delay = || world.draw_ms(0..=max_delay_ms);
-    let usual = Fate { lands_after: Some(delay()), fails_after: None, reply_takes: delay() };
+    let usual =
+        AppendResult { lands_after: Some(delay()), fails_after: None, reply_takes: delay() };
     let fails_after = world.pick(&[ms(1), ms(20), CALL_TIMEOUT]);
-    let late = Fate { lands_after: Some(world.draw_ms(50..=MAX_LATE_MS)), fails_after, ..usual };
-    let lost = Fate { lands_after: None, ..late };
+    let late =
+        AppendResult { lands_after: Some(world.draw_ms(50..=MAX_LATE_MS)), fails_after, ..usual };
+    let lost = AppendResult { lands_after: None, ..late };
     if is_unreachable(process) {
         return if world.one_in(4) { late } else { lost };
     }
@@ -114,9 +116,9 @@ fn fate(process: &Process) -> Fate {
     match world.draw(1..=5) {
         1 => lost,
         2 => late,
-        3 => Fate { fails_after, ..usual },
-        4 => Fate { lands_after: Some(world.draw_ms(20..=350)), ..usual },
-        _ => Fate { reply_takes: world.draw_ms(20..=350), ..usual },
+        3 => AppendResult { fails_after, ..usual },
+        4 => AppendResult { lands_after: Some(world.draw_ms(20..=350)), ..usual },
+        _ => AppendResult { reply_takes: world.draw_ms(20..=350), ..usual },
     }
 }
 
@@ -130,7 +132,7 @@ where
     T: Send + 'static,
     F: Future<Output = Result<T>> + Send,
 {
-    let Fate { lands_after, fails_after, reply_takes } = fate(process);
+    let AppendResult { lands_after, fails_after, reply_takes } = fate(process);
     let world = process.world.clone();
     world.trace((&process.name, name));
     let breakpoint = {

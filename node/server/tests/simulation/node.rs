@@ -8,9 +8,9 @@ use roost_core::{Core, CoreOptions, Sabotage};
 use roost_failure::{Failure, Kind};
 use roost_host::TaskHost;
 use roost_jsflow::TaskSet;
-use roost_model::wire::{Fate, KeyValue};
+use roost_model::wire::{AppendResult, KeyValue};
 use roost_model::{Event, Packed, Place, TopicName};
-use roost_plugin::{NodeHandle, Terms};
+use roost_plugin::{NodeHandle, PublishOptions};
 use roost_store::protocol::{self, Parsed};
 use roost_store::{Counters, Item};
 use tokio::time::sleep;
@@ -88,7 +88,7 @@ impl Node {
         self.run(|core| async move { core.follow_table().await });
         self.run(|core| async move { core.warm_slots().await });
         self.run(|core| async move { core.pull_shared(pulled).await });
-        self.run(|core| async move { core.keep_tidy().await });
+        self.run(|core| async move { core.run_upkeep().await });
         self.run(|core| async move { core.ship().await });
         let _ = self.publisher.set(publisher);
     }
@@ -216,11 +216,12 @@ impl Node {
         let event = Event::from_json(&json, None, self.process.world.true_ms()).unwrap();
         let (publisher, topic) = (self.publisher.get().unwrap(), TopicName::parse("clicks"));
         let batches = vec![(place.slot, Packed::of([&event]))];
-        let published = publisher.publish(topic.unwrap(), batches, Terms::default()).await?;
+        let published =
+            publisher.publish(topic.unwrap(), batches, PublishOptions::default()).await?;
         match published.fates[..] {
-            [Fate::Appended(_)] => Ok(Some("1".into())),
-            [Fate::Repeat(_)] => Ok(Some("0".into())),
-            [Fate::Refused] => Err(Failure::misdirected("the slot is elsewhere")),
+            [AppendResult::Appended(_)] => Ok(Some("1".into())),
+            [AppendResult::Repeat(_)] => Ok(Some("0".into())),
+            [AppendResult::Refused] => Err(Failure::misdirected("the slot is elsewhere")),
             _ => Err(unknown("the event may have been appended")),
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use roost_backend::Standing;
+use roost_backend::LeaseStatus;
 use roost_config::Settings;
 use roost_master_sync::{Flusher, Options};
 use tokio::time::sleep;
@@ -193,7 +193,7 @@ fn a_revoked_lease_never_renews() {
             let forget = world.network.break_at("sync-0", "roster.forget");
             node.process.cut_off(NEVER);
             forget.caught().await;
-            assert_eq!(server.roster().renew(&report).await, Ok(Standing::Revoked));
+            assert_eq!(server.roster().renew(&report).await, Ok(LeaseStatus::Revoked));
             if is_forgotten {
                 forget.release().await;
             }

@@ -41,6 +41,8 @@ impl Deployer {
             on_features,
             turn: Default::default(),
         });
+        // Without a catalog nothing is deployed, and the tasks of `--tasks` are all there are.
+        deployer.announce_features(&deployer.context.registry.current());
         let ((loaded, has_loaded), follower) = (tokio::sync::oneshot::channel(), deployer.clone());
         deployer.context.runtime.spawn(async move {
             let (mut log, mut loaded) = (LogLimiter::new("deploy the tasks"), Some(loaded));

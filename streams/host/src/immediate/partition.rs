@@ -7,7 +7,7 @@ use std::time::Duration;
 use roost_backend::{Append, Backend, Result};
 use roost_jsflow::{Engine, Host, Measures, Mode, Output, Services};
 use roost_memory::Charge;
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 use roost_model::{Claim, Event, TopicName};
 use roost_plugin::NodeHandle;
 
@@ -98,9 +98,15 @@ impl Partition {
     }
 
     /// Hands over events just appended, unless others precede them that must be read first.
-    pub fn feed(&mut self, append: &Append, (head, fates): (u64, &[Fate]), outbox: &mut Outbox) {
+    pub fn feed(
+        &mut self,
+        append: &Append,
+        (head, fates): (u64, &[AppendResult]),
+        outbox: &mut Outbox,
+    ) {
         let Some(seen) = self.offsets.get_mut(&append.topic) else { return };
-        let appended = fates.iter().filter(|fate| matches!(fate, Fate::Appended(_))).count();
+        let appended =
+            fates.iter().filter(|fate| matches!(fate, AppendResult::Appended(_))).count();
         let before = head.saturating_sub(appended as u64);
         self.is_behind |= before > *seen;
         if self.is_behind {
@@ -112,7 +118,9 @@ impl Partition {
         }
         *seen = head;
         for (event, fate) in append.events.iter().zip(fates) {
-            let (&Fate::Appended(offset), Ok(event)) = (fate, event.decode()) else { continue };
+            let (&AppendResult::Appended(offset), Ok(event)) = (fate, event.decode()) else {
+                continue;
+            };
             if outbox.bytes >= MAX_OUTBOX_BYTES {
                 // The rest is read back once the outbox has been sent.
                 self.offsets.insert(append.topic.clone(), offset - 1);

@@ -52,7 +52,7 @@ async fn place(context: &Context, placer: &mut Placer) -> Result<(), Failure> {
     // Read second, so that a node that the placements name and it lacks has truly left.
     let Some(table) = context.backend.control().table().await? else { return Ok(()) };
     let ask = async |Member { session, .. }: &Member| {
-        let call = StreamsCall::Vitals { is_for_people: false };
+        let call = StreamsCall::NodeStats { is_for_people: false };
         Some((*session, context.cluster.ask(Target::Node(*session), &call, TIMEOUTS).await.ok()?))
     };
     let survey =

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use roost_backend::Append;
 use roost_jsflow::Prefilter;
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 use roost_model::{Claim, Slot, TopicName};
 use roost_streams_model::placement::PrefilterCounts;
 use roost_streams_model::tap::{TapPages, TapRead};
@@ -58,7 +58,7 @@ impl Taps {
     }
 
     /// Keeps what the log has taken under the append's claim, up to its `head`.
-    pub fn feed(&self, append: Append, (head, fates): (u64, &[Fate]), now_ms: u64) {
+    pub fn feed(&self, append: Append, (head, fates): (u64, &[AppendResult]), now_ms: u64) {
         let (state, Append { topic, events, claim, .. }) = (&mut *self.state.lock(), append);
         if let Some(tails) = state.tails.get_mut(&topic)
             && let Some(batch) = Batch::of(events, head, fates)
@@ -147,7 +147,7 @@ mod tests {
     fn feed(taps: &Taps, offsets: &[u64], now_ms: u64) {
         let event = |n| Event::own(format!(r#"{{"n":{n},"x":1}}"#), None, None, 5);
         let events = Vec::from_iter(offsets.iter().map(event));
-        let fate = |&n| if n == 0 { Fate::Repeat(1) } else { Fate::Appended(n) };
+        let fate = |&n| if n == 0 { AppendResult::Repeat(1) } else { AppendResult::Appended(n) };
         let fates = Vec::from_iter(offsets.iter().map(fate));
         let head = *offsets.iter().max().unwrap();
         taps.feed(Append::new(topic(), CLAIM, Packed::of(&events)), (head, &fates), now_ms);

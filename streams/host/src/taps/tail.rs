@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use roost_jsflow::{Prefilter, Verdict};
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 use roost_model::{Claim, Event, Packed};
 use roost_streams_model::placement::PrefilterCounts;
 use roost_streams_model::tap::{TapEvent, TapPage, TapRead};
@@ -25,8 +25,8 @@ pub(super) struct Batch {
 
 impl Batch {
     /// `None` if all were repeats.
-    pub fn of(mut events: Packed, head: u64, fates: &[Fate]) -> Option<Self> {
-        let is_new = |fate: &Fate| matches!(fate, Fate::Appended(_));
+    pub fn of(mut events: Packed, head: u64, fates: &[AppendResult]) -> Option<Self> {
+        let is_new = |fate: &AppendResult| matches!(fate, AppendResult::Appended(_));
         if !fates.iter().all(is_new) {
             let new = events.iter().zip(fates).filter(|(_, fate)| is_new(fate));
             events = Packed::of(&new.map(|(it, _)| it.decode().ok()).collect::<Option<Vec<_>>>()?);

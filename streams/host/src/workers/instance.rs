@@ -55,11 +55,11 @@ impl Instance {
     }
 
     /// Returns the slot for events without a user, also while the worker moves to another node.
-    pub fn outlet_at(&self, time_ms: i64) -> Slot {
+    pub fn output_slot_at(&self, time_ms: i64) -> Slot {
         let placements = self.host.context.placements.current();
         let placed = placements.units.get(&self.worker.spec.name);
         // Before its first placement any slot will do, as long as it is always the same.
-        placed.and_then(|it| it.outlet_at(time_ms)).unwrap_or(Slot::FIRST)
+        placed.and_then(|it| it.output_slot_at(time_ms)).unwrap_or(Slot::FIRST)
     }
 
     pub fn now_ms(&self) -> u64 {

@@ -133,7 +133,7 @@ impl Instance {
         let reason = format!("query {}: {}", spec.queries[*query].0, crash.cause);
         let record = serde_json::from_str(&row.json).unwrap_or(Value::Null);
         let event = set_aside_event(&spec.name, &reason, &crash.detail, record, self.now_ms());
-        let slot = event.slot_in(layout).unwrap_or(self.outlet_at(row.time_ms));
+        let slot = event.slot_in(layout).unwrap_or(self.output_slot_at(row.time_ms));
         let event = Event { id: Some(row.id.clone()), ..event };
         let is_published = self.publish(&set_aside_topic(), vec![(slot, event)]);
         if is_published {

@@ -87,7 +87,8 @@ impl<'r> Script<'r> {
             let Some((cause, time_ms)) = causes.get(call) else { continue };
             let Some(output) = outputs.get(stream) else { continue };
             numbers[call] += 1;
-            let slot = event.slot_in(layout).unwrap_or_else(|| self.instance.outlet_at(*time_ms));
+            let slot =
+                event.slot_in(layout).unwrap_or_else(|| self.instance.output_slot_at(*time_ms));
             let id = event.id.clone().or_else(|| Some(format!("{cause}-{}", numbers[call])));
             by_stream.entry(&output.schema.topic).or_default().push((slot, Event { id, ..event }));
         }

@@ -66,10 +66,9 @@ impl Case {
             ];
             unit.outputs = destinations.into_iter().zip(self.outputs).collect();
             unit.pin = self.pin.map(|node| format!("n{node}"));
-            let vitals = world.vitals(node);
-            vitals.round_trips_ms =
-                (0..).map(Session).zip(self.round_trips[node].clone()).collect();
-            vitals.units = vec![reader, unit];
+            let stats = world.stats(node);
+            stats.round_trips_ms = (0..).map(Session).zip(self.round_trips[node].clone()).collect();
+            stats.units = vec![reader, unit];
         }
         world.decide_after(0);
         world.nodes_of("unit")

@@ -6,14 +6,14 @@ mod moves;
 
 use roost_model::{Assignment, Member, Session, Table, TopicName};
 use roost_placement::{Placer, Policy};
-use roost_streams_model::placement::{Demand, Placed, Placements, StageDemand, Usage, Vitals};
+use roost_streams_model::placement::{Demand, NodeStats, Placed, Placements, StageDemand, Usage};
 
 const PATIENCE_MS: u64 = 30_000;
 
 /// Node `i` has the session `i`, and the name `ni`.
 struct World {
     table: Table,
-    reports: Vec<(Session, Vitals)>,
+    reports: Vec<(Session, NodeStats)>,
     placer: Placer,
     placements: Placements,
     now_ms: u64,
@@ -34,19 +34,19 @@ impl World {
                 members: (0..nodes).map(member).collect(),
                 slots: owners.map(slot).collect(),
             },
-            reports: (0..nodes as u64).map(|id| (Session(id), Vitals::default())).collect(),
+            reports: (0..nodes as u64).map(|id| (Session(id), NodeStats::default())).collect(),
             placer: Placer::new(Policy { candidates, patience_ms: PATIENCE_MS }),
             placements: Placements::default(),
             now_ms: 1,
         }
     }
 
-    fn vitals(&mut self, node: usize) -> &mut Vitals {
+    fn stats(&mut self, node: usize) -> &mut NodeStats {
         &mut self.reports.iter_mut().find(|it| it.0 == Session(node as u64)).unwrap().1
     }
 
     fn set_load(&mut self, node: usize, cpu: f64) {
-        self.vitals(node).usage = Usage { cpu, ..Usage::default() };
+        self.stats(node).usage = Usage { cpu, ..Usage::default() };
     }
 
     /// Says whether anything changed.

@@ -15,9 +15,9 @@ impl World {
     }
 
     fn send_from(&mut self, source: u64, units: &[(&str, bool)]) {
-        for (node, vitals) in &mut self.reports {
+        for (node, stats) in &mut self.reports {
             let stage = [(if node.0 == source { 1000.0 } else { 0.0 }, 10.0)];
-            vitals.units =
+            stats.units =
                 units.iter().map(|(name, is_worker)| demand(name, *is_worker, &stage)).collect();
         }
     }
@@ -40,8 +40,9 @@ fn a_unit_leaves_a_dead_node_at_once_but_not_a_silent_one() {
     world.decide_after(0);
     let placed = world.placed("w");
     assert_eq!((world.nodes_of("w"), placed.after), (vec![0, 0], None));
-    let outlets = [0, 60_000].map(|later| placed.outlet_at((world.now_ms + later) as i64));
-    assert_eq!(outlets, [Some(Slot(1)); 2], "the slot came along");
+    let output_slots =
+        [0, 60_000].map(|later| placed.output_slot_at((world.now_ms + later) as i64));
+    assert_eq!(output_slots, [Some(Slot(1)); 2], "the slot came along");
 }
 
 #[test]
@@ -55,8 +56,9 @@ fn an_overloaded_node_gives_up_one_unit_at_a_time_and_is_waited_for() {
     assert_eq!((world.nodes_of("a"), world.nodes_of("b")), (vec![2, 2], vec![1]));
     let placed = world.placed("a");
     assert_eq!(placed.after, Some(Session(1)));
-    let outlets = [0, 60_000].map(|later| placed.outlet_at((world.now_ms + later) as i64));
-    assert_eq!(outlets, [Some(Slot(1)), Some(Slot(2))]);
+    let output_slots =
+        [0, 60_000].map(|later| placed.output_slot_at((world.now_ms + later) as i64));
+    assert_eq!(output_slots, [Some(Slot(1)), Some(Slot(2))]);
     world.decide_after(PATIENCE_MS);
     assert_eq!(world.nodes_of("b"), [2]);
     assert!(world.placed("b").explanation.contains("stayed overloaded"));
@@ -80,7 +82,7 @@ fn when_the_traffic_moves_a_task_and_a_workers_query_follow_it() {
 fn a_pinned_worker_runs_elsewhere_only_while_its_node_is_away() {
     let mut world = World::new(3, 0..3, 3);
     world.send_from(1, &[("w", true)]);
-    (0..3).for_each(|node| world.vitals(node).units[0].pin = Some("n2".into()));
+    (0..3).for_each(|node| world.stats(node).units[0].pin = Some("n2".into()));
     world.decide_after(0);
     assert_eq!(world.nodes_of("w"), [2, 1]);
     let (table, reports) = (world.table.clone(), world.reports.clone());
@@ -96,7 +98,7 @@ fn a_pinned_worker_runs_elsewhere_only_while_its_node_is_away() {
 fn new_units_wait_until_all_have_heard_and_spread_when_nothing_flows() {
     let mut world = World::new(3, 0..3, 3);
     world.send_from(9, &[("a", true), ("b", false), ("c", true)]);
-    world.vitals(0).catalog_version = 1;
+    world.stats(0).catalog_version = 1;
     assert!(!world.decide_after(0));
     world.decide_after(1000);
     assert_eq!(["a", "b", "c"].map(|name| world.nodes_of(name)[0]), [0, 1, 2]);

@@ -1,6 +1,6 @@
 //! How far behind a subscription is.
 
-use roost_backend::{Topics, Want};
+use roost_backend::{ReadRequest, Topics};
 use roost_model::TopicName;
 use roost_model::directory::Delivery;
 use serde::{Deserialize, Serialize};
@@ -64,7 +64,7 @@ pub async fn first_received_ms(
     let wants = Vec::from_iter(partitions.filter_map(|((slot, cursor), (&tail, &head))| {
         let pending = cursor.pending.iter().find(|pending| pending.offset > tail);
         let after = pending.map_or(cursor.through, |pending| pending.offset - 1).max(tail);
-        (after < head).then_some(Want { slot, after, limit: 1 })
+        (after < head).then_some(ReadRequest { slot, after, limit: 1 })
     }));
     let outlines = topics.outlines(topic, &wants).await?;
     Ok(outlines.iter().flatten().map(|bundle| bundle.received_ms).min())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use roost_backend::Want;
+use roost_backend::ReadRequest;
 use roost_client::{CallTimeouts, ClusterClient, Source};
 use roost_model::{Event, Slot};
 
@@ -34,13 +34,13 @@ impl Consumer {
             return Ok(false);
         }
 
-        let want = |&(slot, it): &(Slot, Pending)| Want { slot, after: it.offset - 1, limit: 1 };
+        let want =
+            |&(slot, it): &(Slot, Pending)| ReadRequest { slot, after: it.offset - 1, limit: 1 };
         let wants = Vec::from_iter(exhausted.iter().map(want));
-        let stretches = self.store.backend.topics().stretches(&self.topic, &wants).await?;
+        let pages = self.store.backend.topics().pages(&self.topic, &wants).await?;
         let era = progress.summary().era;
         let (mut letters, mut moved, mut erased) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-        for (&(slot, Pending { offset, failures, .. }), stretch) in exhausted.iter().zip(stretches)
-        {
+        for (&(slot, Pending { offset, failures, .. }), stretch) in exhausted.iter().zip(pages) {
             let is_covered = stretch.trimmed < offset && offset <= stretch.through;
             match stretch.events.into_iter().find(|(at, _)| *at == offset) {
                 Some((_, event)) => {

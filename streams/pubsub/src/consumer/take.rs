@@ -1,7 +1,7 @@
 //! Chooses the next messages, reads them and leases them.
 
 use foldhash::HashSet;
-use roost_backend::{Stretch, Want};
+use roost_backend::{EventPage, ReadRequest};
 use roost_model::{Event, Slot};
 
 use super::Consumer;
@@ -98,8 +98,8 @@ impl<'t> Taker<'t> {
             if !has_more {
                 break;
             }
-            let stretches = topics.stretches(topic, &wants).await?;
-            let mut answers = wants.into_iter().zip(stretches);
+            let pages = topics.pages(topic, &wants).await?;
+            let mut answers = wants.into_iter().zip(pages);
             for visit in visits {
                 self.take(&visit, answers.by_ref().take(visit.wants).collect());
             }
@@ -116,7 +116,7 @@ impl<'t> Taker<'t> {
     }
 
     /// Few partitions with many messages each, so that a pull and its acks write few cursors.
-    fn plan(&self, heads: &[u64], mut budget: usize) -> (Vec<Visit>, Vec<Want>) {
+    fn plan(&self, heads: &[u64], mut budget: usize) -> (Vec<Visit>, Vec<ReadRequest>) {
         let (mut visits, mut wants) = (Vec::new(), Vec::new());
         let mut room = MAX_PENDING.saturating_sub(self.draft.pending());
         let (first, slots) = (*self.consumer.store.next_slot.lock(), self.draft.slots());
@@ -134,14 +134,14 @@ impl<'t> Taker<'t> {
             if !due.is_empty() && !makes_way {
                 let runs = due.chunk_by(|a, b| b.offset - a.offset <= MAX_GAP).map(|run| {
                     let after = run[0].offset - 1;
-                    Want { slot, after, limit: (run[run.len() - 1].offset - after) as usize }
+                    ReadRequest { slot, after, limit: (run[run.len() - 1].offset - after) as usize }
                 });
                 let before = wants.len();
                 wants.extend(runs);
                 budget -= due.len();
                 visits.push(Visit { slot, due, wants: wants.len() - before });
             } else if fresh > 0 {
-                wants.push(Want { slot, after: cursor.through, limit: fresh });
+                wants.push(ReadRequest { slot, after: cursor.through, limit: fresh });
                 (budget, room) = (budget - fresh, room - fresh);
                 visits.push(Visit { slot, due: Vec::new(), wants: 1 });
             }
@@ -149,8 +149,9 @@ impl<'t> Taker<'t> {
         (visits, wants)
     }
 
-    fn take(&mut self, visit: &Visit, answers: Vec<(Want, Stretch)>) {
-        let has_read = |(want, it): &(Want, Stretch)| it.through > want.after.max(it.trimmed);
+    fn take(&mut self, visit: &Visit, answers: Vec<(ReadRequest, EventPage)>) {
+        let has_read =
+            |(want, it): &(ReadRequest, EventPage)| it.through > want.after.max(it.trimmed);
         if !self.is_full() && answers.first().is_some_and(has_read) {
             *self.consumer.store.next_slot.lock() = (visit.slot.0 + 1) % self.draft.slots();
         }
@@ -175,7 +176,7 @@ impl<'t> Taker<'t> {
         }
     }
 
-    fn take_fresh(&mut self, slot: Slot, end: u64, stretch: Stretch) {
+    fn take_fresh(&mut self, slot: Slot, end: u64, stretch: EventPage) {
         let (cursor, rules) = (self.draft.cursor(slot), self.rules);
         let mut through = end.min(stretch.through);
         if through <= cursor.through {
@@ -205,7 +206,7 @@ impl<'t> Taker<'t> {
         cursor.pending.append(&mut added);
     }
 
-    fn take_again(&mut self, slot: Slot, offsets: &[u64], stretch: Stretch) {
+    fn take_again(&mut self, slot: Slot, offsets: &[u64], stretch: EventPage) {
         let mut events = stretch.events.into_iter().peekable();
         let mut unwanted = Vec::new();
         for &offset in offsets {

@@ -7,7 +7,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
 use roost_client::Receipt;
 use roost_http::after_other_tasks;
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 use roost_model::{Attributes, Event, TopicName};
 use serde::de::{Deserializer, Error, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
@@ -99,7 +99,9 @@ impl Call {
             return Err(with_account(failure.into(), &receipt));
         }
         let ids = receipt.fates.iter().map(|&(slot, fate)| match fate {
-            Fate::Appended(offset @ 1..) | Fate::Repeat(offset @ 1..) => message_id(slot, offset),
+            AppendResult::Appended(offset @ 1..) | AppendResult::Repeat(offset @ 1..) => {
+                message_id(slot, offset)
+            }
             _ => "0".into(),
         });
         super::encoded(&Published { message_ids: ids.collect() })
@@ -146,14 +148,17 @@ fn bad_message(index: usize, cause: impl fmt::Display) -> ApiError {
 
 /// Pub/Sub's reply has no place for a batch that went in part, so the error's details say it.
 fn with_account(error: ApiError, receipt: &Receipt) -> ApiError {
-    let indexes = |is_listed: fn(Fate) -> bool| {
+    let indexes = |is_listed: fn(AppendResult) -> bool| {
         let runs = receipt.runs(is_listed).into_iter();
         Vec::from_iter(runs.map(|[first, last]| format!("{}-{}", first - 1, last - 1))).join(",")
     };
     let account = [
-        ("accepted", indexes(|fate| matches!(fate, Fate::Appended(_) | Fate::Repeat(_)))),
-        ("refused", indexes(|fate| matches!(fate, Fate::Refused | Fate::Full))),
-        ("unknown", indexes(|fate| fate == Fate::Unknown)),
+        (
+            "accepted",
+            indexes(|fate| matches!(fate, AppendResult::Appended(_) | AppendResult::Repeat(_))),
+        ),
+        ("refused", indexes(|fate| matches!(fate, AppendResult::Refused | AppendResult::Full))),
+        ("unknown", indexes(|fate| fate == AppendResult::Unknown)),
     ];
     error.with_info("PUBLISH_INCOMPLETE", account.map(|(name, runs)| (name.into(), runs)).into())
 }

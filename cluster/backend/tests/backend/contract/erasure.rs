@@ -1,5 +1,5 @@
 use roost_backend::{Append, Appended, Backend, PAGE_BYTES, Trim};
-use roost_model::wire::Fate;
+use roost_model::wire::AppendResult;
 use roost_model::{Event, Slot, UserId};
 
 use crate::data::*;
@@ -12,7 +12,7 @@ async fn start(backend: &dyn Backend) -> (UserId, UserId) {
 async fn fresh(backend: &dyn Backend, append: Append) -> Vec<bool> {
     match backend.topics().append(&[append]).await.unwrap().remove(0) {
         Appended::Done { fates, .. } => {
-            fates.iter().map(|it| matches!(it, Fate::Appended(_))).collect()
+            fates.iter().map(|it| matches!(it, AppendResult::Appended(_))).collect()
         }
         refused => panic!("{refused:?}"),
     }

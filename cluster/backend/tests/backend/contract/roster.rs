@@ -1,4 +1,4 @@
-use roost_backend::{Backend, Batch, Lease, Receipt, Standing};
+use roost_backend::{Backend, Batch, Lease, LeaseStatus, Receipt};
 use roost_model::Session;
 
 use crate::data::*;
@@ -10,16 +10,16 @@ fn live(session: u64, beat: u64) -> Lease {
 
 pub async fn a_lease_keeps_its_highest_beat(backend: &dyn Backend) {
     let roster = backend.roster();
-    assert_eq!(roster.renew(&report(9, 1)).await, Ok(Standing::Unknown));
+    assert_eq!(roster.renew(&report(9, 1)).await, Ok(LeaseStatus::Unknown));
     assert_eq!(roster.request_drain(Session(9)).await, Ok(false));
     assert_eq!(roster.leases().await, Ok(vec![]));
     for session in [u64::MAX, 16, 9] {
-        assert_eq!(roster.join(&report(session, 1)).await, Ok(Standing::Live));
+        assert_eq!(roster.join(&report(session, 1)).await, Ok(LeaseStatus::Live));
     }
     assert_eq!(roster.request_drain(Session(9)).await, Ok(true));
-    assert_eq!(roster.renew(&report(9, 256)).await, Ok(Standing::Live));
-    assert_eq!(roster.renew(&report(9, 255)).await, Ok(Standing::Live));
-    assert_eq!(roster.join(&report(9, 1)).await, Ok(Standing::Live));
+    assert_eq!(roster.renew(&report(9, 256)).await, Ok(LeaseStatus::Live));
+    assert_eq!(roster.renew(&report(9, 255)).await, Ok(LeaseStatus::Live));
+    assert_eq!(roster.join(&report(9, 1)).await, Ok(LeaseStatus::Live));
     let draining = Lease { draining: true, ..live(9, 256) };
     assert_eq!(roster.leases().await, Ok(vec![draining, live(16, 1), live(u64::MAX, 1)]));
 }
@@ -31,8 +31,8 @@ pub async fn a_revoked_lease_never_renews(backend: &dyn Backend) {
     assert_eq!(roster.revoke(Session(1), 5).await, Ok(true));
     for session in [1, 2] {
         assert_eq!(roster.revoke(Session(session), 0).await, Ok(true));
-        assert_eq!(roster.renew(&report(session, 6)).await, Ok(Standing::Revoked));
-        assert_eq!(roster.join(&report(session, 6)).await, Ok(Standing::Revoked));
+        assert_eq!(roster.renew(&report(session, 6)).await, Ok(LeaseStatus::Revoked));
+        assert_eq!(roster.join(&report(session, 6)).await, Ok(LeaseStatus::Revoked));
         assert_eq!(roster.request_drain(Session(session)).await, Ok(false));
     }
     let unknown = Lease { report: None, revoked: true, ..live(2, 0) };
@@ -49,6 +49,6 @@ pub async fn forgetting_drops_the_batch_numbers(backend: &dyn Backend) {
     assert_eq!(queue.ship(&to_last_shard(2)).await, TAKEN);
     roster.revoke(Session(1), u64::MAX).await.unwrap();
     roster.forget(Session(1)).await.unwrap();
-    assert_eq!(roster.renew(&report(1, 2)).await, Ok(Standing::Unknown));
+    assert_eq!(roster.renew(&report(1, 2)).await, Ok(LeaseStatus::Unknown));
     assert_eq!(queue.ship(&to_last_shard(3)).await, Ok(Receipt::Gap));
 }

@@ -1,5 +1,5 @@
-use roost_backend::{Append, Appended, Backend, PAGE_BYTES, Size, TRIM_EVENTS, Trim, Want};
-use roost_model::wire::Fate::{Appended as New, Repeat};
+use roost_backend::{Append, Appended, Backend, PAGE_BYTES, ReadRequest, Size, TRIM_EVENTS, Trim};
+use roost_model::wire::AppendResult::{Appended as New, Repeat};
 use roost_model::{Event, Slot, UserId};
 
 use crate::data::*;
@@ -22,8 +22,8 @@ async fn size(backend: &dyn Backend) -> Size {
     backend.topics().sizes().await.unwrap()[&topic("t")]
 }
 
-fn want(slot: u16, after: u64, limit: usize) -> Want {
-    Want { slot: Slot(slot), after, limit }
+fn want(slot: u16, after: u64, limit: usize) -> ReadRequest {
+    ReadRequest { slot: Slot(slot), after, limit }
 }
 
 pub async fn events_are_appended_once(backend: &dyn Backend) {
@@ -92,9 +92,8 @@ pub async fn long_partitions_come_in_pages(backend: &dyn Backend) {
         .await;
     assert_eq!(offsets(backend, 10, 150).await, Vec::from_iter(11..=160));
     assert_eq!(offsets(backend, 200, usize::MAX).await, Vec::from_iter(201..=216));
-    let stretches =
-        backend.topics().stretches(&topic("t"), &[want(1, 200, 99), want(1, 3, 1)]).await;
-    assert_eq!(Vec::from_iter(stretches.unwrap().iter().map(|it| it.through)), [216, 3]);
+    let pages = backend.topics().pages(&topic("t"), &[want(1, 200, 99), want(1, 3, 1)]).await;
+    assert_eq!(Vec::from_iter(pages.unwrap().iter().map(|it| it.through)), [216, 3]);
 }
 
 pub async fn a_stretch_tells_trimmed_offsets_from_hidden_ones(backend: &dyn Backend) {
@@ -103,9 +102,9 @@ pub async fn a_stretch_tells_trimmed_offsets_from_hidden_ones(backend: &dyn Back
     trim(backend, Trim::through(1)).await;
     topics.erase(claim(1, 1), &ann, 3).await.unwrap();
     let wants = [want(1, 0, 2), want(2, 0, 9), want(1, 3, 9), want(1, 4, 9)];
-    let stretches = topics.stretches(&topic("t"), &wants).await.unwrap().into_iter();
+    let pages = topics.pages(&topic("t"), &wants).await.unwrap().into_iter();
     let seen =
-        stretches.map(|it| (it.trimmed, it.through, Vec::from_iter(it.events.iter().map(|e| e.0))));
+        pages.map(|it| (it.trimmed, it.through, Vec::from_iter(it.events.iter().map(|e| e.0))));
     let expected = [(1, 3, vec![2]), (0, 0, vec![]), (1, 4, vec![4]), (1, 4, vec![])];
     assert_eq!(Vec::from_iter(seen), expected);
 }

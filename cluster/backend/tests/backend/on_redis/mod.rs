@@ -4,6 +4,6 @@ mod cluster;
 mod footprint;
 mod opening;
 mod outages;
+mod primary_check;
 mod sentinel;
 mod tls;
-mod vetting;

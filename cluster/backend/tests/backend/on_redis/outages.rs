@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use roost_backend::{Appended, Leadership, Receipt, Standing, Trim};
-use roost_model::wire::Fate;
+use roost_backend::{Appended, Leadership, LeaseStatus, Receipt, Trim};
+use roost_model::wire::AppendResult;
 use roost_model::{Session, Slot};
 use roost_redis::{RedisOptions, open_redis};
 use rustix::process::Signal;
@@ -36,7 +36,7 @@ async fn a_server_that_comes_back_empty_shows_its_loss() {
     server.restart().await;
     until("it reconnects", async || backend.queue().depth().await == Ok(0)).await;
     assert_eq!(backend.queue().ship(&one_key(2)).await, Ok(Receipt::Gap));
-    assert_eq!(backend.roster().renew(&report(1, 2)).await, Ok(Standing::Unknown));
+    assert_eq!(backend.roster().renew(&report(1, 2)).await, Ok(LeaseStatus::Unknown));
     assert_eq!(backend.control().seize(Leadership::default(), 9).await, Ok(true));
     assert_eq!(server.open().await.cluster(), backend.cluster());
 }
@@ -92,7 +92,7 @@ async fn a_call_that_timed_out_is_not_sent_again() {
     assert_unavailable(sent, words);
     assert_unavailable(connecting, words);
     server.signal(Signal::CONT);
-    let third = done(3, &[Fate::Appended(3)]);
+    let third = done(3, &[AppendResult::Appended(3)]);
     assert_eq!(backend.topics().append(&appends).await, Ok(vec![third]));
 }
 
@@ -156,8 +156,8 @@ async fn a_full_server_refuses_growth_whole_and_can_be_drained() {
     assert_eq!(put(&*backend, 0, &campaign_book(1)).await, Ok(true));
     assert_eq!(topics.erase(claim(0, 1), &user_in(0, 0), 1).await, Ok(true));
     server.open().await;
-    assert_eq!(backend.roster().join(&report(1, 1)).await, Ok(Standing::Live));
-    assert_eq!(backend.roster().renew(&report(1, 2)).await, Ok(Standing::Live));
+    assert_eq!(backend.roster().join(&report(1, 1)).await, Ok(LeaseStatus::Live));
+    assert_eq!(backend.roster().renew(&report(1, 2)).await, Ok(LeaseStatus::Live));
     assert_eq!(backend.roster().revoke(Session(2), 0).await, Ok(true));
     assert_eq!(backend.control().seize(Leadership::default(), 1).await, Ok(true));
     assert_eq!(backend.control().renew_leadership(1).await, Ok(()));

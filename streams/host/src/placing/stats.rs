@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use roost_model::TopicName;
 use roost_plugin::{NodeHandle, Profile};
-use roost_streams_model::placement::{Demand, Destination, StageDemand, StreamVitals, Vitals};
+use roost_streams_model::placement::{Demand, Destination, NodeStats, StageDemand, StreamStats};
 use roost_streams_model::workers::WorkerOutput;
 
 use super::estimates::{bytes_per_second, fields};
@@ -21,12 +21,12 @@ const COLUMN_BYTES: usize = 24;
 
 type Profiles = HashMap<TopicName, Profile>;
 
-pub(crate) struct VitalsProbe {
+pub(crate) struct StatsProbe {
     machine: Mutex<Machine>,
     round_trips: Arc<RoundTrips>,
 }
 
-impl VitalsProbe {
+impl StatsProbe {
     pub fn new(node: &NodeHandle) -> Self {
         let address = node.address();
         let is_local = address.starts_with("localhost:")
@@ -35,7 +35,7 @@ impl VitalsProbe {
         Self { machine, round_trips: Arc::default() }
     }
 
-    pub async fn vitals(&self, context: &Arc<Context>, is_for_people: bool) -> Vitals {
+    pub async fn stats(&self, context: &Arc<Context>, is_for_people: bool) -> NodeStats {
         let round_trips_ms = match is_for_people || context.registry.current().has_units() {
             true => self.round_trips.report(context).await,
             false => Vec::new(),
@@ -43,7 +43,7 @@ impl VitalsProbe {
         let (deployment, now_ms) = (context.registry.current(), context.now_ms());
         let profiles = context.node.topic_profiles();
         context.registry.taps.evict(now_ms);
-        let of_stream = |(topic, profile): (&TopicName, &Profile)| StreamVitals {
+        let of_stream = |(topic, profile): (&TopicName, &Profile)| StreamStats {
             topic: topic.clone(),
             events_per_second: profile.events.per_second(now_ms),
             bytes_per_second: bytes_per_second(profile, None, now_ms),
@@ -54,7 +54,7 @@ impl VitalsProbe {
         };
         let mut streams = Vec::from_iter(profiles.iter().filter(|_| is_for_people).map(of_stream));
         streams.sort_by(|a, b| a.topic.cmp(&b.topic));
-        Vitals {
+        NodeStats {
             catalog_version: deployment.catalog_version,
             is_leaving: context.node.is_leaving(),
             usage: self.machine.lock().usage(),
