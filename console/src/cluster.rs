@@ -78,7 +78,7 @@ impl Console {
     }
 
     /// Runs for ever, so that an outage of the master finds the last flush known.
-    pub async fn follow_flushes(self: Arc<Self>) {
+    pub(crate) async fn follow_flushes(self: Arc<Self>) {
         loop {
             self.read_last_flush().await;
             sleep(self.settings.flush_every / 2).await;

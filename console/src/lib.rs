@@ -22,6 +22,8 @@ mod topics;
 mod users;
 mod workers;
 
+use std::io;
+use std::net::TcpListener;
 use std::sync::Arc;
 
 use hyper::header::{self, HeaderValue};
@@ -30,14 +32,17 @@ use parking_lot::Mutex;
 use roost_backend::{Backend, Document};
 use roost_bidder::book::Book;
 use roost_catalog::CatalogEditor;
-use roost_client::{CallTimeouts, ClusterClient};
+use roost_client::{CallTimeouts, ClusterClient, InFlightBudget, limits_for_clients};
 use roost_config::Settings;
 use roost_failure::Failure;
 use roost_flink_control::FlinkControl;
-use roost_http::{Body, Caller, Handler, error_response, json_response, response};
+use roost_http::{
+    Body, Caller, Handler, HttpServer, ServingThreads, error_response, json_response, response,
+};
 use roost_model::{Clock, FlushReport};
 use roost_pubsub::PubSub;
 use roost_streams_model::placement::Placements;
+use roost_tls::Acceptor;
 
 pub use crate::client::{Client, ClientError, Publication, TailOptions};
 pub use crate::process::{Process, RouterFigures};
@@ -96,6 +101,20 @@ impl Console {
             known_flush: Mutex::default(),
             parsing: tokio::sync::Mutex::default(),
         })
+    }
+
+    /// It takes a thread of its own, so that an import or export never delays a bid.
+    pub fn serve(
+        self: Arc<Self>,
+        listener: TcpListener,
+        budget: &'static InFlightBudget,
+        tls: Option<Acceptor>,
+    ) -> io::Result<HttpServer> {
+        let (thread, limits) =
+            (ServingThreads::dedicated("admin")?, limits_for_clients(&self.settings));
+        thread.first().spawn(self.clone().sample_traffic());
+        thread.first().spawn(self.clone().follow_flushes());
+        HttpServer::start(listener, &thread, limits, budget.for_admin(), tls, self)
     }
 
     /// Probes are open to all, a Flink job has a signed URL, and the page's files hold no data.

@@ -37,7 +37,7 @@ pub struct RouterFigures {
 
 impl Console {
     /// Runs for as long as there is a router.
-    pub async fn sample_traffic(self: Arc<Self>) {
+    pub(crate) async fn sample_traffic(self: Arc<Self>) {
         let mut ticks = tokio::time::interval(SAMPLE_EVERY);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while let Some(router) = &self.process.router {

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use roost_backend::Backend;
 use roost_metrics::{Exposition, Monitored};
 use roost_model::Clock;
@@ -45,46 +46,49 @@ impl Monitored for Status {
 }
 
 /// Stands by or leads until `stop` completes, and then resigns so that a standby need not wait.
-pub async fn run(
-    backend: &dyn Backend,
+pub fn run<'a>(
+    backend: &'a dyn Backend,
     clock: Arc<dyn Clock>,
     options: Options,
-    status: &Status,
-    stop: impl Future<Output = ()>,
-) {
-    let election = Election { backend: backend.lane(), clock: clock.clone(), lease: options.lease };
-    let mut assigner = Assigner::new(backend.lane(), clock.clone(), options.lease);
-    let mut trimmer = Trimmer::new(backend.lane(), clock.clone(), options);
-    let flusher = Flusher::new(backend.lane(), clock, options);
-    let mut leading = None;
-    let work = async {
-        loop {
-            let term = tokio::select! {
-                biased;
-                term = election.win() => term,
-                never = assigner.follow() => match never {},
-            };
-            leading = Some(term);
-            status.leads.store(true, Ordering::Relaxed);
-            tracing::info!(term, "master-sync leads");
-            let cause = tokio::select! {
-                biased;
-                cause = election.keep(term) => cause,
-                cause = assigner.lead(term) => cause,
-                cause = flusher.run(term) => cause,
-                never = trimmer.run() => match never {},
-            };
-            status.leads.store(false, Ordering::Relaxed);
-            tracing::warn!(term, %cause, "master-sync no longer leads");
-            election.step_aside(term, &cause).await;
+    status: &'a Status,
+    stop: BoxFuture<'a, ()>,
+) -> BoxFuture<'a, ()> {
+    Box::pin(async move {
+        let election =
+            Election { backend: backend.lane(), clock: clock.clone(), lease: options.lease };
+        let mut assigner = Assigner::new(backend.lane(), clock.clone(), options.lease);
+        let mut trimmer = Trimmer::new(backend.lane(), clock.clone(), options);
+        let flusher = Flusher::new(backend.lane(), clock, options);
+        let mut leading = None;
+        let work = async {
+            loop {
+                let term = tokio::select! {
+                    biased;
+                    term = election.win() => term,
+                    never = assigner.follow() => match never {},
+                };
+                leading = Some(term);
+                status.leads.store(true, Ordering::Relaxed);
+                tracing::info!(term, "master-sync leads");
+                let cause = tokio::select! {
+                    biased;
+                    cause = election.keep(term) => cause,
+                    cause = assigner.lead(term) => cause,
+                    cause = flusher.run(term) => cause,
+                    never = trimmer.run() => match never {},
+                };
+                status.leads.store(false, Ordering::Relaxed);
+                tracing::warn!(term, %cause, "master-sync no longer leads");
+                election.step_aside(term, &cause).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = stop => {}
+            () = work => {}
         }
-    };
-    tokio::select! {
-        biased;
-        () = stop => {}
-        () = work => {}
-    }
-    if let Some(term) = leading {
-        election.resign(term).await;
-    }
+        if let Some(term) = leading {
+            election.resign(term).await;
+        }
+    })
 }

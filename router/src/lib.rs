@@ -10,19 +10,25 @@ mod route;
 mod sync;
 mod withdrawal;
 
+use std::io;
+use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
 use hyper::{Method, Request, Response};
-use roost_client::{CallTimeouts, ClusterClient, counter_is_off, refuse_batch};
+use roost_client::{
+    CallTimeouts, ClusterClient, InFlightBudget, counter_is_off, limits_for_clients, refuse_batch,
+};
 use roost_config::Settings;
 use roost_failure::{Failure, Kind};
 use roost_http::{
-    Body, Caller, Handler, HttpResult, Upload, error_response, offload_if_large, wrong_method,
+    Body, Caller, Handler, HttpResult, HttpServer, ServingThreads, Upload, error_response,
+    offload_if_large, wrong_method,
 };
 use roost_metrics::{Counters, Traffic};
 use roost_model::{Clock, Event, SystemClock, TopicName, UserId};
+use roost_tls::Acceptor;
 use tokio::sync::Semaphore;
 
 use crate::backlog::Backlogs;
@@ -71,6 +77,17 @@ impl Router {
             bids: Arc::new(bid_counters()),
             traffic: Arc::new(Traffic::new(Route::NAMES, threads)),
         })
+    }
+
+    pub fn serve(
+        self: Arc<Self>,
+        listener: TcpListener,
+        threads: &ServingThreads,
+        budget: &'static InFlightBudget,
+        tls: Option<Acceptor>,
+    ) -> io::Result<HttpServer> {
+        let limits = limits_for_clients(&self.settings);
+        HttpServer::start(listener, threads, limits, budget.for_visitors(), tls, self)
     }
 
     async fn answer(

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
 use roost_backend::Backend;
-use roost_client::{ClusterClient, InFlightBudget, limits_for_clients};
+use roost_client::{ClusterClient, InFlightBudget};
 use roost_config::Settings;
 use roost_console::{Console, Process, RouterFigures};
 use roost_flink_control::FlinkControl;
@@ -73,7 +73,7 @@ impl Parts {
         let budget = InFlightBudget::of_process(settings);
         let group = NodeGroup::new(nodes.len(), &cluster, &threads, budget, settings)?;
         for (options, plugins) in nodes {
-            let plug_in = async |node: &_| plugins.start(node, &cluster).await;
+            let plug_in = plugins.plug_in(cluster.clone());
             let node = Node::start(backend.clone(), &group, settings, options, plug_in).await?;
             self.nodes.push(node);
         }
@@ -98,30 +98,24 @@ impl Parts {
             let is_local = move |session| sessions.iter().any(|own| own() == session);
             self.deliveries = Some(pubsub.deliver(is_local));
         }
-        let limits = limits_for_clients(settings);
+
         if let Some(listener) = listener {
             let router = Router::new(cluster.clone(), settings, threads.count());
             let (bids, traffic) = (router.bids.clone(), router.traffic.clone());
             let tls = tls.as_ref().map(Acceptor::with_http2);
-            let server =
-                HttpServer::start(listener, &threads, limits, budget.for_visitors(), tls, router)?;
+            let server = router.serve(listener, &threads, budget, tls)?;
             let open_connections = Box::new(self.router.insert(server).open_connections());
             process.router = Some(RouterFigures { bids, traffic, open_connections });
         }
         if let Some((listener, pubsub)) = admin_listener.zip(self.pubsub.clone()) {
-            // On a thread of its own, so that an import or export never delays a bid.
-            let own = ServingThreads::dedicated("admin")?;
             let (clock, sandbox) = (Arc::new(SystemClock), scripts::sandbox(&settings.flow));
             let (client, topics) = (cluster.clone(), pubsub.clone());
             let flink =
                 FlinkControl::new(&*backend, clock.clone(), client, topics, settings, sandbox);
             let console =
                 Console::new(&*backend, clock, cluster.clone(), pubsub, settings, process, flink);
-            own.first().spawn(console.clone().sample_traffic());
-            own.first().spawn(console.clone().follow_flushes());
-            let tls = tls.filter(|_| settings.admin_tls);
             self.admin =
-                Some(HttpServer::start(listener, &own, limits, budget.for_admin(), tls, console)?);
+                Some(console.serve(listener, budget, tls.filter(|_| settings.admin_tls))?);
         }
         if role == Role::Up && has_nodes {
             self.wait_until_served(&cluster).await;
@@ -152,7 +146,7 @@ impl Parts {
         let status = Arc::new(roost_master_sync::Status::default());
         let kept = status.clone();
         let running = spawn_runtime("master-sync")?.spawn(async move {
-            let stopped = async { stopped.await.unwrap_or(()) };
+            let stopped = Box::pin(async { stopped.await.unwrap_or(()) });
             roost_master_sync::run(&*backend, Arc::new(SystemClock), options, &kept, stopped).await;
         });
         self.master_sync = Some((stop, running));

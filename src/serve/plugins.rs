@@ -6,6 +6,7 @@ use std::sync::Arc;
 use roost_bidding::{Bidding, CampaignFile};
 use roost_client::ClusterClient;
 use roost_host::{Streams, StreamsOptions};
+use roost_node::PlugIn;
 use roost_plugin::{NodeHandle, Plugin};
 
 pub struct PluginOptions {
@@ -14,7 +15,11 @@ pub struct PluginOptions {
 }
 
 impl PluginOptions {
-    pub async fn start(
+    pub fn plug_in(self, cluster: Arc<ClusterClient>) -> PlugIn {
+        Box::new(|node| Box::pin(async move { self.start(&node, &cluster).await }))
+    }
+
+    async fn start(
         self,
         node: &Arc<NodeHandle>,
         cluster: &Arc<ClusterClient>,

@@ -16,6 +16,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use futures_util::future::BoxFuture;
 use roost_backend::{Backend, Document};
 use roost_bidder::book::Book;
 use roost_bidder::{Bidder, BidderOptions, Now, Reason};
@@ -103,15 +104,17 @@ impl Bidding {
     }
 
     /// Returns once it knows the cluster's campaigns, so that a paused one never bids.
-    pub async fn start(self: &Arc<Self>) -> io::Result<()> {
-        let bidding = self.clone();
-        let started = self.runtime.spawn(async move {
-            bidding.clone().follow_campaigns().await?;
-            bidding.renew_all().await;
-            tokio::spawn(bidding.keep_renewing());
-            Ok(())
-        });
-        started.await?
+    pub fn start(self: &Arc<Self>) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(async move {
+            let bidding = self.clone();
+            let started = self.runtime.spawn(async move {
+                bidding.clone().follow_campaigns().await?;
+                bidding.renew_all().await;
+                tokio::spawn(bidding.keep_renewing());
+                Ok(())
+            });
+            started.await?
+        })
     }
 }
 

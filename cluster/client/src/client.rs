@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
 use hyper::header::HeaderValue;
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response};
@@ -173,24 +173,27 @@ impl ClusterClient {
         })
     }
 
-    async fn call_encoded(
+    fn call_encoded(
         &self,
         target: Target,
         service: &'static str,
         call: Vec<u8>,
         timeouts: CallTimeouts,
-    ) -> Result<Response<Bytes>, Failure> {
-        let (mut head, ()) = Request::new(()).into_parts();
-        head.method = Method::POST;
-        head.headers.insert(headers::CALL, HeaderValue::from_static(service));
-        let payload = Payload::Whole(call.into());
-        let (head, body) = self.send(target, &head, &payload, timeouts).await?.into_parts();
-        let body = read_body(body, MAX_CALL_REPLY_BYTES).await;
-        let body = body.map_err(|failure| Failure::unknown(Kind::BadGateway, failure.message))?;
-        match head.status.is_success() {
-            true => Ok(Response::from_parts(head, body)),
-            false => Err(failure_in(&head, &body)),
-        }
+    ) -> BoxFuture<'_, Result<Response<Bytes>, Failure>> {
+        Box::pin(async move {
+            let (mut head, ()) = Request::new(()).into_parts();
+            head.method = Method::POST;
+            head.headers.insert(headers::CALL, HeaderValue::from_static(service));
+            let payload = Payload::Whole(call.into());
+            let (head, body) = self.send(target, &head, &payload, timeouts).await?.into_parts();
+            let body = read_body(body, MAX_CALL_REPLY_BYTES).await;
+            let body =
+                body.map_err(|failure| Failure::unknown(Kind::BadGateway, failure.message))?;
+            match head.status.is_success() {
+                true => Ok(Response::from_parts(head, body)),
+                false => Err(failure_in(&head, &body)),
+            }
+        })
     }
 
     fn peer(&self, target: Target) -> Option<Arc<Peer>> {

@@ -1,6 +1,7 @@
 //! Takes events to the owners of their slots, and accounts for each.
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use hyper::Response;
 use roost_failure::{Failure, Kind, Outcome};
 use roost_http::{Body, error_response_with, json_response};
@@ -53,44 +54,48 @@ impl ClusterClient {
 
     /// An event with a user must come with that user's slot. Nothing is sent after a failure, so
     /// no event of a slot overtakes an earlier one.
-    pub async fn publish_to_slots(
-        &self,
-        topic: &TopicName,
+    pub fn publish_to_slots<'a>(
+        &'a self,
+        topic: &'a TopicName,
         events: Vec<(Slot, Event)>,
         source: Source,
         timeouts: CallTimeouts,
-    ) -> PublishReceipt {
-        let mut fates =
-            Vec::from_iter(events.iter().map(|(slot, _)| (*slot, AppendResult::Refused)));
-        let pack =
-            |own: &[(Slot, usize)]| (own[0].0, Packed::of(own.iter().map(|it| &events[it.1].1)));
-        let call = |some: &[(Slot, usize)]| Call::Publish {
-            topic: topic.clone(),
-            events: some.chunk_by(|a, b| a.0 == b.0).map(pack).collect(),
-            is_capped: source == Source::Outside,
-        };
-        let mut next = 0;
-        while next < events.len() {
-            let mut bytes = 0;
-            let fits = |&index: &usize| {
-                let has_room = bytes < BYTES_PER_ROUND;
-                bytes += events[index].1.weight();
-                has_room
+    ) -> BoxFuture<'a, PublishReceipt> {
+        Box::pin(async move {
+            let mut fates =
+                Vec::from_iter(events.iter().map(|(slot, _)| (*slot, AppendResult::Refused)));
+            let pack = |own: &[(Slot, usize)]| {
+                (own[0].0, Packed::of(own.iter().map(|it| &events[it.1].1)))
             };
-            let some = (next..events.len()).take(EVENTS_PER_ROUND).take_while(fits);
-            let mut some = Vec::from_iter(some.map(|index| (events[index].0, index)));
-            some.sort_unstable();
-            next += some.len();
-            let taken = |sent, reply| note_fates(&mut fates, sent, reply);
-            if let Err(mut failure) = self.scatter(some, timeouts, call, taken).await {
-                let had_an_effect = fates.iter().any(|(_, fate)| {
-                    matches!(fate, AppendResult::Appended(_) | AppendResult::Unknown)
-                });
-                failure.outcome = if had_an_effect { Outcome::Unknown } else { Outcome::Refused };
-                return PublishReceipt { fates, failure: Some(failure) };
+            let call = |some: &[(Slot, usize)]| Call::Publish {
+                topic: topic.clone(),
+                events: some.chunk_by(|a, b| a.0 == b.0).map(pack).collect(),
+                is_capped: source == Source::Outside,
+            };
+            let mut next = 0;
+            while next < events.len() {
+                let mut bytes = 0;
+                let fits = |&index: &usize| {
+                    let has_room = bytes < BYTES_PER_ROUND;
+                    bytes += events[index].1.weight();
+                    has_room
+                };
+                let some = (next..events.len()).take(EVENTS_PER_ROUND).take_while(fits);
+                let mut some = Vec::from_iter(some.map(|index| (events[index].0, index)));
+                some.sort_unstable();
+                next += some.len();
+                let taken = |sent, reply| note_fates(&mut fates, sent, reply);
+                if let Err(mut failure) = self.scatter(some, timeouts, call, taken).await {
+                    let had_an_effect = fates.iter().any(|(_, fate)| {
+                        matches!(fate, AppendResult::Appended(_) | AppendResult::Unknown)
+                    });
+                    failure.outcome =
+                        if had_an_effect { Outcome::Unknown } else { Outcome::Refused };
+                    return PublishReceipt { fates, failure: Some(failure) };
+                }
             }
-        }
-        PublishReceipt { fates, failure: None }
+            PublishReceipt { fates, failure: None }
+        })
     }
 }
 

@@ -5,7 +5,6 @@ use roost_backend::{Documents, Result};
 use roost_model::DocumentKey;
 
 use crate::disk::Priority::{Bulk, Urgent};
-use crate::kv::Lookup;
 use crate::{Embedded, keys};
 
 #[async_trait]

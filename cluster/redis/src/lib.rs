@@ -25,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use roost_backend::shared::checks::{check_format, check_same_layout, check_usable};
 use roost_backend::{Backend, FlushCursor, Flushed, Result, Term, flush_by_copying, running_node};
 use roost_model::{Area, ClusterInfo, Layout, Secret, Stored};
@@ -56,31 +57,37 @@ pub struct RedisOptions {
 }
 
 /// Makes one attempt. The backend connects again on first use, so it outlives this runtime.
-pub async fn open_redis(options: &RedisOptions, layout: &Layout) -> Result<Arc<dyn Backend>> {
-    check_usable(layout)?;
-    let (queue, master) = servers(options)?;
-    let queue = Keyspace::new(queue, &options.key_prefix, 'q', layout.queue_shards);
-    let master = Keyspace::new(master, &options.key_prefix, 'm', layout.queue_shards);
+pub fn open_redis<'a>(
+    options: &'a RedisOptions,
+    layout: &'a Layout,
+) -> BoxFuture<'a, Result<Arc<dyn Backend>>> {
+    Box::pin(async move {
+        check_usable(layout)?;
+        let (queue, master) = servers(options)?;
+        let queue = Keyspace::new(queue, &options.key_prefix, 'q', layout.queue_shards);
+        let master = Keyspace::new(master, &options.key_prefix, 'm', layout.queue_shards);
 
-    let mut is_outdated = false;
-    for keyspace in [&queue, &master] {
-        keyspace.connect().await?;
-        is_outdated |= inspect(keyspace, layout).await?;
-    }
-    let create = |keyspace: &Keyspace| {
-        keyspace.call(&CONTROL, "create", 0).arg(("format", FORMAT)).replicated()
-    };
-    let proposed = ClusterInfo { layout: layout.clone(), secret: Secret::generate() };
-    let stored: Vec<u8> = master.run(create(&master).arg("cluster").arg(proposed.encode())).await?;
-    let cluster = ClusterInfo::decode(&stored)?;
-    check_same_layout(&cluster.layout, layout)?;
-    queue.run::<()>(create(&queue)).await?;
+        let mut is_outdated = false;
+        for keyspace in [&queue, &master] {
+            keyspace.connect().await?;
+            is_outdated |= inspect(keyspace, layout).await?;
+        }
+        let create = |keyspace: &Keyspace| {
+            keyspace.call(&CONTROL, "create", 0).arg(("format", FORMAT)).replicated()
+        };
+        let proposed = ClusterInfo { layout: layout.clone(), secret: Secret::generate() };
+        let stored: Vec<u8> =
+            master.run(create(&master).arg("cluster").arg(proposed.encode())).await?;
+        let cluster = ClusterInfo::decode(&stored)?;
+        check_same_layout(&cluster.layout, layout)?;
+        queue.run::<()>(create(&queue)).await?;
 
-    let redis = Redis { cluster: Arc::new(cluster), queue, master };
-    if is_outdated {
-        redis.begin_upgrade().await?;
-    }
-    Ok(redis.lane())
+        let redis = Redis { cluster: Arc::new(cluster), queue, master };
+        if is_outdated {
+            redis.begin_upgrade().await?;
+        }
+        Ok(redis.lane())
+    })
 }
 
 /// The queue's server and the master's. They are one if the URLs agree.

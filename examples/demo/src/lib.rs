@@ -6,7 +6,7 @@ mod visit;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures_util::future::join_all;
+use futures_util::future::{LocalBoxFuture, join_all};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use self::http::Client;
@@ -63,18 +63,24 @@ impl Traffic {
 }
 
 /// Submits the demo's tasks, then sends its traffic from a new thread until the process ends.
-pub async fn start(router: &str, admin: &str, token: Option<&str>) -> Result<()> {
-    let traffic = Traffic {
-        router: router.into(),
-        admin: admin.into(),
-        admin_token: token.map(Into::into),
-        visits_per_second: DEMO_VISITS_PER_SECOND,
-        users: DEMO_USERS,
-    };
-    traffic.submit_tasks().await.context("cannot start the demo")?;
-    std::thread::Builder::new().name("demo".into()).spawn(move || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        runtime.map(|runtime| runtime.block_on(traffic.run(&drop)))
-    })?;
-    Ok(())
+pub fn start<'a>(
+    router: &'a str,
+    admin: &'a str,
+    token: Option<&'a str>,
+) -> LocalBoxFuture<'a, Result<()>> {
+    Box::pin(async move {
+        let traffic = Traffic {
+            router: router.into(),
+            admin: admin.into(),
+            admin_token: token.map(Into::into),
+            visits_per_second: DEMO_VISITS_PER_SECOND,
+            users: DEMO_USERS,
+        };
+        traffic.submit_tasks().await.context("cannot start the demo")?;
+        std::thread::Builder::new().name("demo".into()).spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.map(|runtime| runtime.block_on(traffic.run(&drop)))
+        })?;
+        Ok(())
+    })
 }

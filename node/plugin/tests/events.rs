@@ -29,8 +29,13 @@ async fn serving_node() -> (Arc<NodeHandle>, Appender) {
             retention_bytes: None,
         };
         let status = Status::default();
-        let master_sync =
-            roost_master_sync::run(&*backend, clock, options, &status, std::future::pending());
+        let master_sync = roost_master_sync::run(
+            &*backend,
+            clock,
+            options,
+            &status,
+            Box::pin(std::future::pending()),
+        );
         tokio::join!(master_sync, own.keep_lease(), own.follow_table());
     });
     let (node, appender) = NodeHandle::new(core);

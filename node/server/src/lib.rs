@@ -6,4 +6,4 @@ mod sockets;
 
 pub use roost_core::Sabotage;
 
-pub use node::{Node, NodeGroup, NodeOptions, StartError};
+pub use node::{Node, NodeGroup, NodeOptions, PlugIn, StartError};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
 use roost_backend::Backend;
 use roost_client::{ClusterClient, InFlightBudget, PeerServer, limits_for_peers};
 use roost_config::Settings;
@@ -31,6 +31,11 @@ const ALLOCATOR_SHARE: usize = 6;
 /// Unshipped writes cannot be evicted, so they get only this share of the store.
 const UNSHIPPED_SHARE: usize = 8;
 const MIN_UNSHIPPED_BYTES: usize = 2 << 20;
+
+/// Starts a node's plugins.
+pub type PlugIn = Box<
+    dyn FnOnce(Arc<NodeHandle>) -> BoxFuture<'static, std::io::Result<Vec<Arc<dyn Plugin>>>> + Send,
+>;
 
 pub struct NodeOptions {
     pub name: String,
@@ -92,60 +97,77 @@ pub struct Node {
 impl Node {
     /// Returns once the shared keys are loaded and the node has begun to ask for slots. `plug_in`
     /// starts the plugins, before the node has any slot.
-    pub async fn start(
+    pub fn start<'a>(
         backend: Arc<dyn Backend>,
-        group: &NodeGroup,
-        settings: &Settings,
+        group: &'a NodeGroup,
+        settings: &'a Settings,
         options: NodeOptions,
-        plug_in: impl AsyncFnOnce(&Arc<NodeHandle>) -> std::io::Result<Vec<Arc<dyn Plugin>>>,
-    ) -> Result<Self, StartError> {
-        let NodeOptions { name, sabotage, .. } = options;
-        let NodeGroup { cluster, threads, budget, siblings, sweeper } = group;
-        let listener = bind_tcp(&options.listen)?;
-        let address = advertised(listener.local_addr()?, options.advertise)?;
-        cluster.add_own_node(&address, listener.local_addr()?);
-        let socket_path = std::path::absolute(settings.data_dir.join(format!("{name}.sock")))?;
-        let listeners = Listeners::bind(&socket_path, options.memcached.as_deref())?;
-        let core_options =
-            CoreOptions { name, address, seed: random_u64(), sabotage, siblings: siblings.clone() };
-        let core =
-            Core::new(backend, Arc::new(SystemClock), &within_memory_cap(settings), core_options);
-        siblings.add(&core);
-        let pulled = core.load_shared().await;
+        plug_in: PlugIn,
+    ) -> BoxFuture<'a, Result<Self, StartError>> {
+        Box::pin(async move {
+            let NodeOptions { name, sabotage, .. } = options;
+            let NodeGroup { cluster, threads, budget, siblings, sweeper } = group;
+            let listener = bind_tcp(&options.listen)?;
+            let address = advertised(listener.local_addr()?, options.advertise)?;
+            cluster.add_own_node(&address, listener.local_addr()?);
+            let socket_path = std::path::absolute(settings.data_dir.join(format!("{name}.sock")))?;
+            let listeners = Listeners::bind(&socket_path, options.memcached.as_deref())?;
+            let core_options = CoreOptions {
+                name,
+                address,
+                seed: random_u64(),
+                sabotage,
+                siblings: siblings.clone(),
+            };
+            let core = Core::new(
+                backend,
+                Arc::new(SystemClock),
+                &within_memory_cap(settings),
+                core_options,
+            );
+            siblings.add(&core);
+            let pulled = core.load_shared().await;
 
-        let (handle, appender) = NodeHandle::new(core.clone());
-        let plugins = plug_in(&handle).await?;
-        spawn_runtime("events")?.spawn(appender.run());
-        let [renewer, follower, keeper, shipper] = [(); 4].map(|()| core.clone());
-        spawn_runtime("lease")?.spawn(async move { renewer.keep_lease().await });
-        spawn_runtime("slots")?.spawn(async move { follower.follow_table().await });
-        spawn_background_runtime("upkeep")?.spawn(async move {
-            tokio::join!(keeper.warm_slots(), keeper.pull_shared(pulled), keeper.run_upkeep())
-        });
-        // The shipper runs beside the requests, so with one serving thread a gate wakes no other.
-        threads.first().spawn(async move { shipper.ship().await });
+            let (handle, appender) = NodeHandle::new(core.clone());
+            let plugins = plug_in(handle.clone()).await?;
+            spawn_runtime("events")?.spawn(appender.run());
+            let [renewer, follower, keeper, shipper] = [(); 4].map(|()| core.clone());
+            spawn_runtime("lease")?.spawn(async move { renewer.keep_lease().await });
+            spawn_runtime("slots")?.spawn(async move { follower.follow_table().await });
+            spawn_background_runtime("upkeep")?.spawn(async move {
+                tokio::join!(keeper.warm_slots(), keeper.pull_shared(pulled), keeper.run_upkeep())
+            });
+            // The shipper runs beside the requests, so with one serving thread a gate wakes no other.
+            threads.first().spawn(async move { shipper.ship().await });
 
-        tokio::spawn(warn_of_namesake(core.clone(), cluster.clone()));
+            tokio::spawn(warn_of_namesake(core.clone(), cluster.clone()));
 
-        let (cluster, sweeper, allows_flush) =
-            (cluster.clone(), sweeper.clone(), options.allows_flush_all);
-        let sockets = Sockets::start(
-            &core,
-            cluster,
-            threads,
-            listeners,
-            &budget.store,
-            sweeper,
-            allows_flush,
-        )?;
-        let front = Front::new(handle, sockets.clone(), plugins.clone(), &socket_path)?;
-        let secret = core.backend.cluster().secret.clone();
-        let server =
-            Arc::new(PeerServer::new(front.clone(), secret, &core.options.address, threads));
-        let limits = limits_for_peers(settings);
-        let http =
-            HttpServer::start(listener, threads, limits, budget.for_peers(), options.tls, server)?;
-        Ok(Self { core, sockets, plugins, http, socket_path, monitor: front })
+            let (cluster, sweeper, allows_flush) =
+                (cluster.clone(), sweeper.clone(), options.allows_flush_all);
+            let sockets = Sockets::start(
+                &core,
+                cluster,
+                threads,
+                listeners,
+                &budget.store,
+                sweeper,
+                allows_flush,
+            )?;
+            let front = Front::new(handle, sockets.clone(), plugins.clone(), &socket_path)?;
+            let secret = core.backend.cluster().secret.clone();
+            let server =
+                Arc::new(PeerServer::new(front.clone(), secret, &core.options.address, threads));
+            let limits = limits_for_peers(settings);
+            let http = HttpServer::start(
+                listener,
+                threads,
+                limits,
+                budget.for_peers(),
+                options.tls,
+                server,
+            )?;
+            Ok(Self { core, sockets, plugins, http, socket_path, monitor: front })
+        })
     }
 
     pub fn name(&self) -> &str {

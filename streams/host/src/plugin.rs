@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use hyper::{Response, StatusCode};
 use roost_client::ClusterClient;
 use roost_config::Source;
@@ -65,34 +66,36 @@ pub struct Streams {
 
 impl Streams {
     /// Returns once it has the catalog, so that no slot is rebuilt with outdated tasks.
-    pub async fn start(
+    pub fn start(
         node: &Arc<NodeHandle>,
         cluster: Arc<ClusterClient>,
         options: StreamsOptions,
         on_features: OnFeatures,
-    ) -> io::Result<Arc<Self>> {
-        let (host, eraser) = TaskHost::new(node.clone(), options.tasks);
-        let backend = node.backend().lane();
-        let context = Arc::new(Context {
-            node: node.clone(),
-            registry: host.registry(),
-            placements: PlacementCache::new(node.clone(), backend.clone()),
-            cluster,
-            sandbox: options.sandbox,
-            backend,
-            runtime: spawn_background_runtime("flows")?,
-            threads: OnceLock::new(),
-        });
-        let deployer = Deployer::start(context.clone(), on_features).await;
-        spawn_runtime("tasks")?.spawn(host.run());
-        Follower::start(context.clone())?;
-        let workers = WorkerHost::new(context.clone());
-        context.runtime.spawn(keep_placing(context.clone()));
-        context.runtime.spawn(follow_placements(context.clone(), workers.clone()));
-        context.runtime.spawn(age_memory(context.registry.clone()));
-        let sources = Sources::start(&context, &options.sources)?;
-        let (stats, stage_threads) = (StatsProbe::new(node), OnceLock::new());
-        Ok(Arc::new(Self { context, deployer, workers, sources, eraser, stats, stage_threads }))
+    ) -> BoxFuture<'_, io::Result<Arc<Self>>> {
+        Box::pin(async move {
+            let (host, eraser) = TaskHost::new(node.clone(), options.tasks);
+            let backend = node.backend().lane();
+            let context = Arc::new(Context {
+                node: node.clone(),
+                registry: host.registry(),
+                placements: PlacementCache::new(node.clone(), backend.clone()),
+                cluster,
+                sandbox: options.sandbox,
+                backend,
+                runtime: spawn_background_runtime("flows")?,
+                threads: OnceLock::new(),
+            });
+            let deployer = Deployer::start(context.clone(), on_features).await;
+            spawn_runtime("tasks")?.spawn(host.run());
+            Follower::start(context.clone())?;
+            let workers = WorkerHost::new(context.clone());
+            context.runtime.spawn(keep_placing(context.clone()));
+            context.runtime.spawn(follow_placements(context.clone(), workers.clone()));
+            context.runtime.spawn(age_memory(context.registry.clone()));
+            let sources = Sources::start(&context, &options.sources)?;
+            let (stats, stage_threads) = (StatsProbe::new(node), OnceLock::new());
+            Ok(Arc::new(Self { context, deployer, workers, sources, eraser, stats, stage_threads }))
+        })
     }
 
     async fn answer(self: Arc<Self>, call: StreamsCall) -> Result<Response<Body>, Failure> {

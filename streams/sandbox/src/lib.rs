@@ -15,13 +15,12 @@ mod worker;
 use std::ffi::OsString;
 use std::io;
 
+use crate::pool::Pool;
+use crate::wire::Request;
 pub use child::serve;
 pub use failure::{Failure, SourceError};
 pub use limits::Limits;
 pub use worker::{Call, Emitted, Hook, Manifest, Progress, WorkerProcess};
-
-use crate::pool::Pool;
-use crate::wire::Request;
 
 /// A few child processes, started when needed and killed on drop. Threads may share it.
 pub struct Sandbox {

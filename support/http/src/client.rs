@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
 use hyper::http::request::Builder;
 use hyper::{Response, Uri, header};
@@ -71,15 +72,17 @@ impl Client {
     }
 
     /// Returns as soon as the reply's head has come.
-    pub async fn start(
+    pub fn start(
         &self,
         head: Builder,
         body: Bytes,
         within: Duration,
-    ) -> Result<Response<Incoming>, SendError> {
-        let request = head.header(header::HOST, &self.host).body(Body::whole(body));
-        let request = request.map_err(|error| SendError::NotSent(error.into()))?;
-        timeout(within, self.pool.send(request)).await.map_err(|_| no_answer(within))?
+    ) -> BoxFuture<'_, Result<Response<Incoming>, SendError>> {
+        Box::pin(async move {
+            let request = head.header(header::HOST, &self.host).body(Body::whole(body));
+            let request = request.map_err(|error| SendError::NotSent(error.into()))?;
+            timeout(within, self.pool.send(request)).await.map_err(|_| no_answer(within))?
+        })
     }
 }
 

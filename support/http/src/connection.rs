@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::server::conn::http1;
@@ -58,6 +59,15 @@ pub(crate) struct Connection<H> {
     tunnel: Mutex<Option<Tunnel>>,
 }
 
+impl<H: Handler> http2::Answer for Connection<H> {
+    fn answer(
+        &self,
+        request: Request<Incoming>,
+    ) -> BoxFuture<'_, Result<Response<Body>, Infallible>> {
+        Box::pin(Connection::answer(self, request))
+    }
+}
+
 impl<H: Handler> Connection<H> {
     pub fn new(service: Arc<Service<H>>, peer: SocketAddr, is_one_too_many: bool) -> Self {
         let caller = Caller::new(peer.ip(), service.tls.is_some());
@@ -78,7 +88,7 @@ impl<H: Handler> Connection<H> {
         match accepted {
             Ok(stream) if stream.chose_http2() => {
                 let streams = self.service.open_streams.clone();
-                Box::pin(http2::serve(Arc::new(self), stream, limits, streams, stopping)).await
+                http2::serve(Arc::new(self), stream, limits, streams, stopping).await
             }
             Ok(stream) => self.serve_http1(stream, stopping).await,
             Err(refused) => {
@@ -104,7 +114,7 @@ impl<H: Handler> Connection<H> {
         let http1::Parts { io, read_buf, .. } = connection.into_parts();
         let stream = io.into_inner().stream;
         if let Some(tunnel) = self.tunnel.into_inner() {
-            Box::pin(tunnel.relay(stream, read_buf, self.service.limits, stopping)).await?;
+            tunnel.relay(stream, read_buf, self.service.limits, stopping).await?;
         } else if let Some(Takeover(take)) = self.takeover.into_inner() {
             take(stream, self.caller, stopping);
         } else if ended.as_ref().err().is_none_or(hyper::Error::is_parse) {
@@ -131,7 +141,7 @@ impl<H: Handler> Connection<H> {
         builder
     }
 
-    pub async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
         let Service { handler, limits, budget, .. } = &*self.service;
         if self.is_one_too_many {
             return Ok(too_many_connections());

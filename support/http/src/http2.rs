@@ -8,19 +8,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 use hyper::header::{self, HeaderValue};
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
-use hyper::{HeaderMap, Request};
+use hyper::{HeaderMap, Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 use roost_failure::{Failure, Kind};
 use roost_tls::Stream;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::connection::Connection;
-use crate::{Body, BoxError, FramePoll, Handler, ServerLimits, Stopping, error_response};
+use crate::{Body, BoxError, FramePoll, ServerLimits, Stopping, error_response};
 
 const MAX_STREAMS: u32 = 256;
 /// This is the limit of HTTP/1.1, which a request travels by from here.
@@ -32,51 +32,63 @@ const SEND_BUFFER_BYTES: usize = 64 << 10;
 /// Progress is seen by the piece, so a larger one would make a slow reader look stalled.
 const PIECE_BYTES: usize = 16 << 10;
 
-pub(crate) async fn serve<H: Handler>(
-    connection: Arc<Connection<H>>,
+/// A connection's handler. It is a trait object, so that hyper's HTTP/2 server is compiled once.
+pub(crate) trait Answer: Send + Sync {
+    fn answer(
+        &self,
+        request: Request<Incoming>,
+    ) -> BoxFuture<'_, Result<Response<Body>, Infallible>>;
+}
+
+pub(crate) fn serve(
+    connection: Arc<dyn Answer>,
     stream: Stream,
     limits: ServerLimits,
     all_streams: Arc<AtomicUsize>,
     mut stopping: Stopping,
-) -> Result<(), BoxError> {
-    let activity = Arc::new(Mutex::new(Activity::new(all_streams.clone())));
-    let service = service_fn(|mut request: Request<Incoming>| {
-        let (connection, open) = (connection.clone(), OpenStream::new(&activity));
-        let is_one_too_many = all_streams.load(Ordering::Relaxed) > limits.connections;
-        async move {
-            let response = match fit_for_http1(request.headers_mut()) {
-                _ if is_one_too_many => error_response(Failure::unavailable("too many streams")),
-                Ok(()) => connection.answer(request).await?,
-                Err(failure) => error_response(failure),
-            };
-            Ok::<_, Infallible>(response.map(|body| Watched { body, rest: Bytes::new(), open }))
+) -> BoxFuture<'static, Result<(), BoxError>> {
+    Box::pin(async move {
+        let activity = Arc::new(Mutex::new(Activity::new(all_streams.clone())));
+        let service = service_fn(|mut request: Request<Incoming>| {
+            let (connection, open) = (connection.clone(), OpenStream::new(&activity));
+            let is_one_too_many = all_streams.load(Ordering::Relaxed) > limits.connections;
+            async move {
+                let response = match fit_for_http1(request.headers_mut()) {
+                    _ if is_one_too_many => {
+                        error_response(Failure::unavailable("too many streams"))
+                    }
+                    Ok(()) => connection.answer(request).await?,
+                    Err(failure) => error_response(failure),
+                };
+                Ok::<_, Infallible>(response.map(|body| Watched { body, rest: Bytes::new(), open }))
+            }
+        });
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder
+            .max_concurrent_streams(MAX_STREAMS)
+            .max_header_list_size(limits.header_bytes.try_into().unwrap_or(u32::MAX))
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .max_send_buf_size(SEND_BUFFER_BYTES);
+        let mut serving = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        let stalled = async |is_enough: fn(Stalls) -> bool| {
+            while !is_enough(activity.lock().stalls(limits)) {
+                sleep(limits.header_timeout.min(limits.stall) / 4).await;
+            }
+        };
+        tokio::select! {
+            ended = &mut serving => return Ok(ended?),
+            _ = stopping.wait_for(|&stop| stop) => {}
+            () = stalled(|stalls| stalls != Stalls::None) => {}
         }
-    });
-    let mut builder = http2::Builder::new(TokioExecutor::new());
-    builder
-        .max_concurrent_streams(MAX_STREAMS)
-        .max_header_list_size(limits.header_bytes.try_into().unwrap_or(u32::MAX))
-        .initial_stream_window_size(STREAM_WINDOW_BYTES)
-        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-        .max_send_buf_size(SEND_BUFFER_BYTES);
-    let mut serving = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    let stalled = async |is_enough: fn(Stalls) -> bool| {
-        while !is_enough(activity.lock().stalls(limits)) {
-            sleep(limits.header_timeout.min(limits.stall) / 4).await;
+        // The client takes new requests elsewhere. A paused video must not end its other streams.
+        serving.as_mut().graceful_shutdown();
+        tokio::select! {
+            ended = &mut serving => return Ok(ended?),
+            () = stalled(|stalls| stalls == Stalls::All) => {}
         }
-    };
-    tokio::select! {
-        ended = &mut serving => return Ok(ended?),
-        _ = stopping.wait_for(|&stop| stop) => {}
-        () = stalled(|stalls| stalls != Stalls::None) => {}
-    }
-    // The client takes new requests elsewhere. A paused video must not end its other streams.
-    serving.as_mut().graceful_shutdown();
-    tokio::select! {
-        ended = &mut serving => return Ok(ended?),
-        () = stalled(|stalls| stalls == Stalls::All) => {}
-    }
-    Ok(timeout(limits.stall, serving).await??)
+        Ok(timeout(limits.stall, serving).await??)
+    })
 }
 
 /// HTTP/2 splits `Cookie`, which HTTP/1.1 servers expect once (RFC 9113, section 8.2.3).

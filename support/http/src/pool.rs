@@ -121,7 +121,7 @@ impl Pool {
             let (mut connection, is_new) = match self.take_idle() {
                 Some(connection) => (connection, false),
                 // Boxed because it is rare, and would otherwise make every request's future large.
-                None => (Box::pin(self.connect()).await.map_err(SendError::NotSent)?, true),
+                None => (self.connect().await.map_err(SendError::NotSent)?, true),
             };
             sent.store(true, Ordering::Relaxed);
             match connection.sender.try_send_request(request).await {
@@ -173,17 +173,19 @@ impl Pool {
         kept.push_back(connection);
     }
 
-    async fn connect(&self) -> Result<Connection, BoxError> {
-        let connecting = async {
-            match &self.endpoint {
-                Endpoint::Unix(path) => self.start(UnixStream::connect(path).await?).await,
-                Endpoint::Tcp(address) => {
-                    self.start(roost_tls::connect(address, self.tls.as_ref()).await?).await
+    fn connect(&self) -> BoxFuture<'_, Result<Connection, BoxError>> {
+        Box::pin(async move {
+            let connecting = async {
+                match &self.endpoint {
+                    Endpoint::Unix(path) => self.start(UnixStream::connect(path).await?).await,
+                    Endpoint::Tcp(address) => {
+                        self.start(roost_tls::connect(address, self.tls.as_ref()).await?).await
+                    }
                 }
-            }
-        };
-        let connected = tokio::time::timeout(self.connect_timeout, connecting).await;
-        connected.map_err(|_| "connecting timed out")?
+            };
+            let connected = tokio::time::timeout(self.connect_timeout, connecting).await;
+            connected.map_err(|_| "connecting timed out")?
+        })
     }
 
     async fn start(

@@ -45,42 +45,45 @@ impl Tunnel {
 
     /// `early` came from the client with its request. However the tunnel ends, the server is told
     /// and then awaited, as it may still act for this client.
-    pub async fn relay(
+    pub fn relay(
         self,
         client: Stream,
         early: Bytes,
         limits: ServerLimits,
         mut stopping: Stopping,
-    ) -> Result<(), BoxError> {
-        let checkpoint = self.checkpoint.as_ref().map(|checked| &*checked.0);
-        let server = TokioIo::new(timeout(limits.stall, self.server).await??);
-        let ((from_client, mut to_client), (mut from_server, mut to_server)) =
-            (split(client), split(server));
-        let (last_piece, broken, cut) = (Mutex::new(Instant::now()), Notify::new(), Notify::new());
-        let inward = async {
+    ) -> BoxFuture<'static, Result<(), BoxError>> {
+        Box::pin(async move {
+            let checkpoint = self.checkpoint.as_ref().map(|checked| &*checked.0);
+            let server = TokioIo::new(timeout(limits.stall, self.server).await??);
+            let ((from_client, mut to_client), (mut from_server, mut to_server)) =
+                (split(client), split(server));
+            let (last_piece, broken, cut) =
+                (Mutex::new(Instant::now()), Notify::new(), Notify::new());
+            let inward = async {
+                tokio::select! {
+                    _ = pump(early.chain(from_client), &mut to_server, None, &last_piece) => {}
+                    Some(()) = OptionFuture::from(checkpoint.map(Checkpoint::closing)) => cut.notify_one(),
+                    _ = stopping.wait_for(|&stop| stop) => cut.notify_one(),
+                    () = until_idle(&last_piece, limits) => cut.notify_one(),
+                    () = broken.notified() => {}
+                }
+                let _ = timeout(limits.stall, to_server.shutdown()).await;
+                sleep(limits.stall).await;
+            };
+            let outward = async {
+                tokio::select! {
+                    _ = pump(&mut from_server, &mut to_client, checkpoint, &last_piece) => broken.notify_one(),
+                    () = cut.notified() => {}
+                }
+                let _ = to_client.shutdown().await;
+                let _ = copy(&mut from_server, &mut sink()).await;
+            };
             tokio::select! {
-                _ = pump(early.chain(from_client), &mut to_server, None, &last_piece) => {}
-                Some(()) = OptionFuture::from(checkpoint.map(Checkpoint::closing)) => cut.notify_one(),
-                _ = stopping.wait_for(|&stop| stop) => cut.notify_one(),
-                () = until_idle(&last_piece, limits) => cut.notify_one(),
-                () = broken.notified() => {}
+                () = inward => {}
+                () = outward => {}
             }
-            let _ = timeout(limits.stall, to_server.shutdown()).await;
-            sleep(limits.stall).await;
-        };
-        let outward = async {
-            tokio::select! {
-                _ = pump(&mut from_server, &mut to_client, checkpoint, &last_piece) => broken.notify_one(),
-                () = cut.notified() => {}
-            }
-            let _ = to_client.shutdown().await;
-            let _ = copy(&mut from_server, &mut sink()).await;
-        };
-        tokio::select! {
-            () = inward => {}
-            () = outward => {}
-        }
-        Ok(OptionFuture::from(checkpoint.map(Checkpoint::pass)).await.unwrap_or(Ok(()))?)
+            Ok(OptionFuture::from(checkpoint.map(Checkpoint::pass)).await.unwrap_or(Ok(()))?)
+        })
     }
 }
 

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use roost_model::{Secret, UserHash};
+use roost_openrtb::{LOSS_MACRO, NoticeKind};
 
 use crate::budget::Reservation;
 use crate::money::{Micros, Quantity};
-use roost_openrtb::{LOSS_MACRO, NoticeKind};
 
 /// Room for a usual URL, after its base.
 const URL_BYTES: usize = 320;

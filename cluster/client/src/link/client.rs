@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::TryFutureExt;
+use futures_util::future::BoxFuture;
 use hyper::client::conn::http1;
 use hyper::http::{request, response};
 use hyper_util::rt::TokioIo;
@@ -57,7 +58,7 @@ impl Links {
         if let Some(link) = self.pick(own) {
             return Ok(link);
         }
-        let added = tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(self.add(own))).await;
+        let added = tokio::time::timeout(CONNECT_TIMEOUT, self.add(own)).await;
         let added = added.unwrap_or_else(|_| Err("connecting timed out".into()));
         self.log.lock().note(added.as_ref());
         added
@@ -79,19 +80,21 @@ impl Links {
         is_complete.then(|| links[turn % links.len()].clone())
     }
 
-    async fn add(&self, own: &ThreadLinks) -> Result<Arc<Link>, BoxError> {
-        let _connecting = own.connecting.lock().await;
-        if let Some(link) = self.pick(own) {
-            return Ok(link);
-        }
-        let mut stream = roost_tls::connect(&self.address, self.tls.as_ref()).await?;
-        super::detect_dead_peer(stream.tcp())?;
-        let node_threads = self.upgrade(&mut stream).await?;
-        self.per_thread
-            .store(node_threads.div_ceil(self.by_thread.len() - 1).max(1), Ordering::Relaxed);
-        let link = Arc::new(Link::start(stream));
-        own.links.lock().push(link.clone());
-        Ok(link)
+    fn add<'a>(&'a self, own: &'a ThreadLinks) -> BoxFuture<'a, Result<Arc<Link>, BoxError>> {
+        Box::pin(async move {
+            let _connecting = own.connecting.lock().await;
+            if let Some(link) = self.pick(own) {
+                return Ok(link);
+            }
+            let mut stream = roost_tls::connect(&self.address, self.tls.as_ref()).await?;
+            super::detect_dead_peer(stream.tcp())?;
+            let node_threads = self.upgrade(&mut stream).await?;
+            self.per_thread
+                .store(node_threads.div_ceil(self.by_thread.len() - 1).max(1), Ordering::Relaxed);
+            let link = Arc::new(Link::start(stream));
+            own.links.lock().push(link.clone());
+            Ok(link)
+        })
     }
 
     /// Returns how many serving threads the node has.

@@ -1,7 +1,6 @@
 //! A node's metrics, and whether it can serve.
 
 use roost_metrics::{Exposition, Monitored};
-use roost_plugin::Plugin;
 use roost_store::Counter;
 
 use super::Front;

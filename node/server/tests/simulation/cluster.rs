@@ -60,7 +60,8 @@ impl Cluster {
         let MasterSync { process, stop } = started.clone();
         started.process.spawn(async move {
             let (link, status) = (Link(process.clone()), Default::default());
-            roost_master_sync::run(&link, process, options, &status, stop.notified()).await
+            roost_master_sync::run(&link, process, options, &status, Box::pin(stop.notified()))
+                .await
         });
         self.master_syncs.lock().insert(name.into(), started);
     }

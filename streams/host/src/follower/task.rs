@@ -11,10 +11,9 @@ use roost_jsflow::{Choice, Engine, Measures, Mode};
 use roost_memory::Stopped;
 use roost_model::{Claim, Slot};
 
-use super::Context;
 use super::backfill::Backfill;
 use super::runner::{Runner, SETTLE_MS, heads_for, settled_ms};
-use super::watermarks;
+use super::{Context, watermarks};
 use crate::deployment::{Deployed, Scope};
 use crate::key_writes::KeyWrites;
 use crate::outbox::Outbox;

@@ -2,9 +2,10 @@
 //!
 //! Each slot that an engine reads gets a watermark, so an edit may change where the task runs.
 
+use std::io;
+
 use roost_jsflow::Task;
 use roost_model::Slot;
-use std::io;
 
 use super::Context;
 use super::runner::Runner;

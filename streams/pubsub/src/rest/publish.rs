@@ -5,7 +5,7 @@ use std::fmt;
 
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
-use roost_client::Receipt;
+use roost_client::PublishReceipt;
 use roost_http::after_other_tasks;
 use roost_model::wire::AppendResult;
 use roost_model::{Attributes, Event, TopicName};
@@ -147,7 +147,7 @@ fn bad_message(index: usize, cause: impl fmt::Display) -> ApiError {
 }
 
 /// Pub/Sub's reply has no place for a batch that went in part, so the error's details say it.
-fn with_account(error: ApiError, receipt: &Receipt) -> ApiError {
+fn with_account(error: ApiError, receipt: &PublishReceipt) -> ApiError {
     let indexes = |is_listed: fn(AppendResult) -> bool| {
         let runs = receipt.runs(is_listed).into_iter();
         Vec::from_iter(runs.map(|[first, last]| format!("{}-{}", first - 1, last - 1))).join(",")
