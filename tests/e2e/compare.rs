@@ -1,11 +1,13 @@
 //! `roost bench compare` at a small scale. Its figures mean nothing here; that it gets them does.
 
+use serde_json::Value;
+
 use crate::support::*;
 
-fn check(rows: &str) {
+fn check(rows: &str, flags: &str) -> Vec<Value> {
     let line = format!(
         "bench compare --json --rounds 1 --duration 20ms --scale 0.001 --keys user \
-         --durability queued --only {rows}"
+         --durability queued --only {rows} {flags}"
     );
     let report = run_line(&line).json();
     let sections = report["rows"].items();
@@ -13,14 +15,19 @@ fn check(rows: &str) {
     for section in sections {
         assert!(!["failed", "not_run"].contains(&section["outcome"].text()), "{section}");
     }
+    sections.to_vec()
 }
 
 #[test]
 fn the_store_and_the_web_rows_run() {
-    check("latency,operations,pipeline-redis,router,counter,counter-app");
+    let baseline = format!("--baseline {}", env!("CARGO_BIN_EXE_roost"));
+    for section in check("latency,operations,pipeline-redis,router,counter,counter-app", &baseline)
+    {
+        assert!(section.to_string().contains(" / baseline "), "{section}");
+    }
 }
 
 #[test]
 fn the_rows_of_many_keys_run() {
-    check("memory,stalls,flush,one-user");
+    check("memory,stalls,flush,one-user", "");
 }

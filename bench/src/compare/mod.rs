@@ -17,7 +17,7 @@ use crate::report::{Scorecard, Setup};
 
 /// Runs the comparison, which pins the calling thread to the client's core.
 pub fn run(options: &Options) -> Result<Scorecard> {
-    for program in options.roost.iter().chain(&options.shop) {
+    for program in options.roost.iter().chain(&options.baseline).chain(&options.shop) {
         ensure!(program.is_file(), "there is no program at {}", program.display());
     }
     if let Some(path) = &options.plot {

@@ -42,11 +42,14 @@ pub struct Options {
     /// The binary to measure [default: this one]
     #[arg(long, value_name = "PATH")]
     pub(super) roost: Option<PathBuf>,
+    /// Another Roost binary, to measure in the same rounds of the store, router and counter rows
+    #[arg(long, value_name = "PATH")]
+    pub(super) baseline: Option<PathBuf>,
     /// The example app's binary [default: examples/shop beside Roost's]
     #[arg(long, value_name = "PATH")]
     pub(super) shop: Option<PathBuf>,
     /// Measure the peers alone, and judge nothing
-    #[arg(long, conflicts_with_all = ["roost", "plot"])]
+    #[arg(long, conflicts_with_all = ["roost", "baseline", "plot"])]
     pub(super) peers_only: bool,
     /// Print the report as one line of JSON
     #[arg(long)]
@@ -68,6 +71,12 @@ impl Options {
 
     pub(super) fn scaled(&self, count: usize) -> usize {
         args::scaled(count, self.scale)
+    }
+
+    /// Returns the builds to start, each with its name: the measured one, and then any baseline.
+    pub(super) fn builds(&self) -> impl Iterator<Item = (&str, Option<PathBuf>)> {
+        let baseline = self.baseline.clone().map(|path| ("baseline", Some(path)));
+        [("roost", None)].into_iter().chain(baseline)
     }
 
     /// Returns the modes to start Roost in, which are none under `--peers-only`.

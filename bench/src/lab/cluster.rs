@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -32,6 +33,8 @@ pub enum Durability {
 
 #[derive(Default)]
 pub struct Topology {
+    /// It runs in place of the lab's own binary.
+    pub binary: Option<PathBuf>,
     pub durability: Durability,
     pub nodes: usize,
     pub nodes_on: Core,
@@ -89,7 +92,8 @@ impl Launcher<'_> {
     async fn start(&self, core: Core, arguments: &[&str]) -> Result<(Process, Value)> {
         let Self { lab, topology, redis } = self;
         let name = lab.name(arguments[0]);
-        let mut command = roost_command(lab.roost.as_deref(), arguments)?;
+        let mut command =
+            roost_command(topology.binary.as_deref().or(lab.roost.as_deref()), arguments)?;
         command.args(["--json", "--threads", "1", "--redis", &format!("redis://{}", redis.tcp)]);
         // The lab's Redis keeps nothing on disk, for Roost as for its peers.
         command.env("ROOST_BACKEND_CHECK_DURABILITY", "false");

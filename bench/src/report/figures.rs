@@ -223,6 +223,15 @@ impl Section {
         }
         self.measured.extend(above.iter().chain(below).cloned());
     }
+
+    /// Lists each series of another build, and shows its counterpart in `ours` over it, unjudged.
+    pub fn set_beside(&mut self, ours: &[Series], baseline: &[Series]) {
+        for (over, under) in ours.iter().zip(baseline) {
+            let case = format!("{} / {}", over.name, under.name);
+            self.judge(&case, over.figure.ratio_to(&under.figure), Target::NONE);
+        }
+        self.measured.extend_from_slice(baseline);
+    }
 }
 
 #[cfg(test)]

@@ -108,13 +108,18 @@ pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
     let is_against_redis = |row: &Row| matches!(row, Row::LatencyRedis | Row::PipelineRedis);
     let (mut clusters, mut servers) = (Vec::new(), Vec::new());
     let (mut ours, mut memcached, mut redises) = (Vec::new(), Vec::new(), Vec::new());
-    for &mode in options.modes() {
-        let roost = Roost::start(lab, Topology::new(mode)).await?;
-        for &keys in &options.keys {
-            let store = Store::roost(&roost, keys, count)?;
-            ours.push(Store { name: format!("{} {}", store.name, flag_value(mode)), ..store });
+    let mut baseline = Vec::new();
+    for ((build, binary), stores) in options.builds().zip([&mut ours, &mut baseline]) {
+        for &mode in options.modes() {
+            let roost =
+                Roost::start(lab, Topology { binary: binary.clone(), ..Topology::new(mode) })
+                    .await?;
+            for &keys in &options.keys {
+                let name = format!("{build} {} {}", flag_value(keys), flag_value(mode));
+                stores.push(Store { name, ..Store::roost(&roost, keys, count)? });
+            }
+            clusters.push(roost);
         }
-        clusters.push(roost);
     }
     if !rows.iter().all(is_against_redis) {
         let server = lab.memcached().await?;
@@ -126,7 +131,7 @@ pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
         redises.push(Store::redis(kind, &redis, count)?);
         servers.push(redis.server);
     }
-    for store in ours.iter().chain(&memcached).chain(&redises) {
+    for store in ours.iter().chain(&baseline).chain(&memcached).chain(&redises) {
         store.preload().await?;
     }
 
@@ -142,9 +147,10 @@ pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
             continue;
         }
         let peers_of = |row: &Row| if is_against_redis(row) { &redises } else { &memcached };
-        let stores = ours.iter().chain(wanted.iter().flat_map(peers_of));
+        let stores = ours.iter().chain(&baseline).chain(wanted.iter().flat_map(peers_of));
         let mut series = measure_all(options, workload, stores.collect()).await?.into_iter();
         let our_series: Vec<_> = series.by_ref().take(ours.len()).collect();
+        let baseline_series: Vec<_> = series.by_ref().take(baseline.len()).collect();
         for row in wanted {
             let theirs: Vec<_> = series.by_ref().take(peers_of(&row).len()).collect();
             let mut section = row.section();
@@ -152,6 +158,7 @@ pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
                 Workload::OneConnection => section.compare(&theirs, &our_series, row.target()),
                 _ => section.compare(&our_series, &theirs, row.target()),
             }
+            section.set_beside(&our_series, &baseline_series);
             if row == Row::Pipeline {
                 let stores = ours.iter().chain(&memcached).collect();
                 let mut classic = measure_all(options, Workload::PipelinedClassic, stores).await?;

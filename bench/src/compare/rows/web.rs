@@ -18,7 +18,7 @@ use crate::report::{Section, Series};
 use crate::stats::Cost;
 
 const USERS: usize = 10_000;
-/// The baseline stack gives no read-your-writes, so a user must not return at once.
+/// The usual stack gives no read-your-writes, so a user must not return at once.
 const MIN_USERS: usize = 500;
 /// Where the example app logs its writes.
 const LIST: &str = "shop:writes";
@@ -96,24 +96,30 @@ pub async fn router(lab: &Lab, options: &Options) -> Result<Section> {
     let haproxy = lab.haproxy(&backend.address, None).await?;
     let mut stacks = vec![stack("haproxy", &haproxy.tcp, CpuMeter::of_server(haproxy.server.id()))];
     let mut clusters = Vec::new();
-    if let Some(&mode) = options.modes().first() {
-        let topology =
-            Topology { nodes_on: Core::Client, ..Topology::new(mode).with_router(Core::Server) };
+    for (name, binary) in options.builds() {
+        let Some(&mode) = options.modes().first() else { break };
+        let topology = Topology {
+            binary,
+            nodes_on: Core::Client,
+            ..Topology::new(mode).with_router(Core::Server)
+        };
         let roost = Roost::start(lab, topology).await?;
         let ((router, address), CpuMeter { server, backend }) = (roost.router()?, roost.meter());
         let meter = CpuMeter { server: vec![router], backend: [server, backend].concat() };
-        stacks.push(stack("roost router", &address, meter));
+        stacks.push(stack(&format!("{name} router"), &address, meter));
         clusters.push(roost);
     }
     let series = measure_all(options, &mut stacks, |cost| cost.server).await?;
     let mut section = Row::Router.section();
-    section.compare(&series[1..], &series[..1], Row::Router.target());
+    let (ours, baseline) = series[1..].split_at(series.len().min(2) - 1);
+    section.compare(ours, &series[..1], Row::Router.target());
+    section.set_beside(ours, baseline);
     let note = "the backends, a node and a stand-in for one, are on the client's core";
     section.notes.push(note.into());
     Ok(section)
 }
 
-async fn baseline_stack(
+async fn usual_stack(
     lab: &Lab,
     options: &Options,
     app: &Path,
@@ -149,38 +155,42 @@ pub async fn counters(lab: &Lab, options: &Options, rows: &[Row]) -> Result<Vec<
     let our_rows = if options.peers_only { &[] } else { rows };
     let (mut stacks, mut servers, mut clusters) = (Vec::new(), Vec::new(), Vec::new());
     for &mode in &options.durability {
-        stacks.push(baseline_stack(lab, options, &app, mode, &mut servers).await?);
-        if our_rows.is_empty() {
-            continue;
+        stacks.push(usual_stack(lab, options, &app, mode, &mut servers).await?);
+        for (name, binary) in options.builds().filter(|_| !our_rows.is_empty()) {
+            let shop = lab.shop(&app, &[]).await?;
+            let node_flags = vec!["--app".into(), shop.address(), "--counter".into()];
+            let topology =
+                Topology { binary, node_flags, ..Topology::new(mode).with_router(Core::Server) };
+            let roost = Roost::start(lab, topology).await?;
+            let (router, address) = roost.router()?;
+            for &row in our_rows {
+                let (path, app) = match row {
+                    Row::CounterApp => ("/count", Some(shop.id())),
+                    _ => ("/_roost/count", None),
+                };
+                let mut meter = roost.meter();
+                meter.server.extend([router].into_iter().chain(app));
+                stacks.push(Stack {
+                    name: format!("{name} {}", flag_value(mode)),
+                    load: http_load(options, &address, "POST", path),
+                    meter,
+                    write_behind: WriteBehind::Node(roost.node().socket.clone()),
+                });
+            }
+            servers.push(shop);
+            clusters.push(roost);
         }
-        let shop = lab.shop(&app, &[]).await?;
-        let node_flags = vec!["--app".into(), shop.address(), "--counter".into()];
-        let topology = Topology { node_flags, ..Topology::new(mode).with_router(Core::Server) };
-        let roost = Roost::start(lab, topology).await?;
-        let (router, address) = roost.router()?;
-        for &row in our_rows {
-            let (path, app) = match row {
-                Row::CounterApp => ("/count", Some(shop.id())),
-                _ => ("/_roost/count", None),
-            };
-            let mut meter = roost.meter();
-            meter.server.extend([router].into_iter().chain(app));
-            stacks.push(Stack {
-                name: format!("roost {}", flag_value(mode)),
-                load: http_load(options, &address, "POST", path),
-                meter,
-                write_behind: WriteBehind::Node(roost.node().socket.clone()),
-            });
-        }
-        servers.push(shop);
-        clusters.push(roost);
     }
     let series = measure_all(options, &mut stacks, |cost| cost.server + cost.backend).await?;
     let section = |(place, row): (usize, &Row)| {
         let mut section = row.section();
-        for of_mode in series.chunks(1 + our_rows.len()) {
-            let (baseline, ours) = of_mode.split_at(1);
-            section.compare(ours.get(place..=place).unwrap_or_default(), baseline, row.target());
+        for of_mode in series.chunks(1 + our_rows.len() * options.builds().count()) {
+            let (usual, builds) = of_mode.split_at(1);
+            let of_build = |build| {
+                builds.get(build * rows.len() + place).map_or(&[][..], std::slice::from_ref)
+            };
+            section.compare(of_build(0), usual, row.target());
+            section.set_beside(of_build(0), of_build(1));
         }
         let note = "the rate counts server and backend; each side's Redis is on the client's core";
         section.notes.push(note.into());
