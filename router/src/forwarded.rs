@@ -49,7 +49,7 @@ impl<'a> Hop<'a> {
         if !self.is_trusted {
             headers::remove_where(fields, is_a_proxy_s_claim);
         }
-        let hops = match fields.contains_key(FORWARDED_FOR) {
+        let hops = match self.is_trusted && fields.contains_key(FORWARDED_FOR) {
             false => self.caller.ip.clone(),
             true => {
                 let hops = fields.get_all(FORWARDED_FOR).iter().chain([&self.caller.ip]);

@@ -130,7 +130,7 @@ impl ClusterClient {
             let obstacle = match self.peer(target) {
                 None => "no node serves this user now".to_owned(),
                 Some(peer) => match self.attempt(&peer, head, payload, timeouts.reply).await? {
-                    Ok(response) if !response.headers().contains_key(headers::NOT_OWNER) => {
+                    Ok(response) if !headers::is_misdirected(&response) => {
                         return Ok(response);
                     }
                     Ok(refusal) => {

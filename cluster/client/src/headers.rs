@@ -48,6 +48,10 @@ pub fn peer_error_response(failure: Failure) -> Response<Body> {
     response
 }
 
+pub(crate) fn is_misdirected(response: &Response<Body>) -> bool {
+    response.status().is_server_error() && response.headers().contains_key(NOT_OWNER)
+}
+
 /// A 204 that stands for a fault, not for a choice.
 pub fn no_bid(reason: &'static str) -> Response<Body> {
     let mut response = empty_response(StatusCode::NO_CONTENT);

@@ -85,6 +85,9 @@ impl Body {
 
     /// As [`relayed`](Self::relayed), and also fails if it only trickles.
     pub(crate) fn from_client(source: Incoming, max_silence: Duration) -> Self {
+        if source.is_end_stream() {
+            return Self::empty();
+        }
         let timer = StallTimer { max_silence, credit: Some(max_silence), silence: None };
         Self(Repr::Relayed(Box::new(Relayed { source, timer, budget: None })))
     }

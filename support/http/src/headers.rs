@@ -66,11 +66,15 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
 
 /// Removes the `unwanted` fields, also from the trailers.
 pub fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
-    let names: Vec<HeaderName> = headers.keys().filter(|name| unwanted(name)).cloned().collect();
+    let (mut names, mut announces_trailers) = (Vec::new(), false);
+    for name in headers.keys() {
+        announces_trailers |= name == header::TRAILER;
+        names.extend(unwanted(name).then(|| name.clone()));
+    }
     for name in names {
         headers.remove(name);
     }
-    if headers.contains_key(header::TRAILER) {
+    if announces_trailers {
         withdraw_trailers(headers, unwanted);
     }
 }

@@ -20,6 +20,10 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// Reads a whole body. One that announces more than `max_bytes` is refused unread.
 pub async fn read_body(body: Body, max_bytes: usize) -> Result<Bytes, Failure> {
+    let body = match body.into_whole(max_bytes) {
+        Ok(whole) => return Ok(whole),
+        Err(body) => body,
+    };
     Ok(match read_reserving(body, max_bytes, 0).await? {
         (bytes, Some(permit)) => permit.attach_to(bytes),
         (bytes, None) => bytes,

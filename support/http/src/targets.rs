@@ -205,6 +205,8 @@ impl Scanner {
             At::Fields if is_blank => self.at = self.after_head,
             At::Trailers if is_blank => self.at = At::Method,
             At::Fields if self.after_head == At::Opaque => {}
+            // The three names below begin so, and most others do not.
+            At::Fields if !matches!(line[0].to_ascii_lowercase(), b't' | b'c' | b'u') => {}
             At::Fields => {
                 if value_of("transfer-encoding:", line).is_some() {
                     self.after_head = At::ChunkSize;

@@ -9,12 +9,17 @@ use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 use roost_http::Body;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::headers::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, NODE, REQUEST_ID, USER};
+
 /// The id of the frame with which a node asks for no more requests.
 pub const CLOSING: u64 = 0;
 const MAX_FRAME_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 32 << 10;
 /// The receiver adds a few headers, which should not grow the map.
 const SPARE_HEADERS: usize = 3;
+/// Nearly every frame has some of these, and parsing one would allocate.
+static USUAL_NAMES: [HeaderName; 6] =
+    [USER, NODE, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, REQUEST_ID];
 
 /// A response's body, or the number under which it is parked.
 pub enum Content {
@@ -119,11 +124,20 @@ fn put_headers(out: &mut Vec<u8>, headers: &HeaderMap) {
     }
 }
 
+fn take_name(frame: &mut Bytes) -> Option<HeaderName> {
+    let length = frame.try_get_u32().ok()? as usize;
+    let text = frame.get(..length)?;
+    let usual = USUAL_NAMES.iter().find(|name| name.as_str().as_bytes() == text);
+    let name = usual.cloned().or_else(|| HeaderName::from_lowercase(text).ok());
+    frame.advance(length);
+    name
+}
+
 fn take_headers(frame: &mut Bytes) -> Option<HeaderMap> {
     let count = usize::from(frame.try_get_u16().ok()?);
     let mut headers = HeaderMap::try_with_capacity(count + SPARE_HEADERS).ok()?;
     for _ in 0..count {
-        let name = HeaderName::from_lowercase(&take_field(frame)?).ok()?;
+        let name = take_name(frame)?;
         headers.try_append(name, HeaderValue::from_maybe_shared(take_field(frame)?).ok()?).ok()?;
     }
     Some(headers)

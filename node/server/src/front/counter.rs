@@ -48,7 +48,10 @@ impl Front {
         ticket.pass().await?;
         // Neither a user id nor a node's name holds a character that JSON would escape.
         let node = &core.options.name;
-        let json = format!("{{\"user\":\"{user}\",\"count\":{count},\"node\":\"{node}\"}}\n");
+        let mut digits = itoa::Buffer::new();
+        let (user, count) = (user.as_str(), digits.format(count));
+        let json =
+            ["{\"user\":\"", user, "\",\"count\":", count, ",\"node\":\"", node, "\"}\n"].concat();
         let mut reply = response("application/json", json);
         reply.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
         Ok(reply)
