@@ -112,3 +112,16 @@ fn a_planted_dependency_is_found() {
         assert!(breaches(&graph).contains(breach), "{breach}");
     }
 }
+
+#[test]
+fn the_files_that_the_guides_name_exist() {
+    let guides = [include_str!("../docs/architecture.md"), include_str!("../CONTRIBUTING.md")];
+    let quoted = guides.iter().flat_map(|guide| guide.split('`').skip(1).step_by(2));
+    let is_path =
+        |it: &&str| it.ends_with(".rs") || it.ends_with('/') && it.matches('/').count() > 1;
+    let paths = Vec::from_iter(quoted.filter(is_path));
+    assert!(paths.len() > 30, "{paths:?}");
+    for path in paths {
+        assert!(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path).exists(), "{path}");
+    }
+}

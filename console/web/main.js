@@ -31,27 +31,27 @@ function addressed() {
 function show({ title, before, live, after }) {
   document.title = `${title} · Roost`;
   const heading = html("h1", { tabindex: -1 }, title);
-  const trouble = html("div", { class: "stack" });
+  const alerts = html("div", { class: "stack" });
   const content = html("div", { class: "stack" }, live && note("Loading…"));
-  main.replaceChildren(...[heading, before ?? [], trouble, content, after ?? []].flat());
+  main.replaceChildren(...[heading, before ?? [], alerts, content, after ?? []].flat());
   (main.querySelector("[autofocus]") ?? heading).focus();
-  if (live) keepFresh(live, content, trouble);
+  if (live) keepFresh(live, content, alerts);
 }
 
-async function keepFresh(live, content, trouble) {
+async function keepFresh(live, content, alerts) {
   let loadedAt;
   for (let isFirst = true; content.isConnected; isFirst = false) {
     if (isFirst || !(isPaused || document.hidden)) {
       try {
         update(content, await live());
-        update(trouble, []);
+        update(alerts, []);
         loadedAt = new Date();
       } catch (error) {
         const age = loadedAt && note(`What follows is from ${loadedAt.toLocaleTimeString()}.`);
-        update(trouble, [problem(error.message), age]);
+        update(alerts, [problem(error.message), age]);
         if (!loadedAt) update(content, []);
       }
-      content.classList.toggle("stale", trouble.hasChildNodes());
+      content.classList.toggle("stale", alerts.hasChildNodes());
     }
     await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
   }

@@ -19,7 +19,7 @@ pub struct Heartbeat {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
     Healthy,
-    /// Has missed renewals. It keeps its slots, but nothing moves until its fate is known.
+    /// Has missed renewals. It keeps its slots, but nothing moves until its outcome is known.
     Suspect,
     Lapsed,
 }

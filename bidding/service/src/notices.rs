@@ -59,7 +59,7 @@ impl Bidding {
         let events = vec![(self.node.layout().place(notice.key).slot, Packed::of([event]))];
         let terms =
             PublishOptions { caused_ms: Some(notice.bid_at_ms), ..PublishOptions::default() };
-        match self.node.publish(topic.clone(), events, terms).await?.fates[..] {
+        match self.node.publish(topic.clone(), events, terms).await?.outcomes[..] {
             [AppendResult::Full] => Err(Failure::unavailable(log_is_full().message)),
             _ => Ok(()),
         }

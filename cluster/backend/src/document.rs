@@ -73,11 +73,11 @@ impl<T: Versioned> Document<T> {
         mut change: impl FnMut(T) -> F,
     ) -> Result<Edited<T>, E> {
         let (give_up_at, mut backoff) = (Instant::now() + MAX_EDIT_TIME, AFTER_CONFLICT);
-        let (mut last_try, mut doubt, mut unanswered) = (None::<Edited<T>>, None::<Failure>, 0);
+        let (mut in_doubt, mut doubt, mut unanswered) = (None::<Edited<T>>, None::<Failure>, 0);
         while Instant::now() < give_up_at && unanswered < MAX_UNANSWERED {
             let before = self.read().await.map_err(|it| doubt.clone().unwrap_or(it.into()))?;
             // A write whose answer was lost may have been stored after all.
-            if let Some(edited) = last_try.take_if(|tried| tried.after == *before) {
+            if let Some(edited) = in_doubt.take_if(|tried| tried.after == *before) {
                 return Ok(edited);
             }
             let changed = change(T::clone(&before)).await;
@@ -92,11 +92,11 @@ impl<T: Versioned> Document<T> {
                 Ok(false) => {}
                 Err(error @ BackendError::Unavailable(_)) => {
                     doubt = Some(Failure::from(error).after_an_effect());
-                    unanswered += 1;
+                    (unanswered, in_doubt) = (unanswered + 1, Some(Edited { before, after }));
                 }
                 Err(error) => return Err(doubt.unwrap_or(error.into()).into()),
             }
-            last_try = Some(Edited { before, after });
+
             // At random, so that rivals do not meet again.
             sleep(backoff.next_pause().mul_f64(fastrand::f64())).await;
         }

@@ -31,8 +31,8 @@ pub enum Source {
 }
 
 pub struct PublishReceipt {
-    /// Each event has a fate, in their order.
-    pub fates: Vec<(Slot, AppendResult)>,
+    /// Each event has a outcome, in their order.
+    pub outcomes: Vec<(Slot, AppendResult)>,
     /// There is a failure if any event is neither appended nor a repeat.
     pub failure: Option<Failure>,
 }
@@ -62,7 +62,7 @@ impl ClusterClient {
         timeouts: CallTimeouts,
     ) -> BoxFuture<'a, PublishReceipt> {
         Box::pin(async move {
-            let mut fates =
+            let mut outcomes =
                 Vec::from_iter(events.iter().map(|(slot, _)| (*slot, AppendResult::Refused)));
             let pack = |own: &[(Slot, usize)]| {
                 (own[0].0, Packed::of(own.iter().map(|it| &events[it.1].1)))
@@ -84,41 +84,43 @@ impl ClusterClient {
                 let mut some = Vec::from_iter(some.map(|index| (events[index].0, index)));
                 some.sort_unstable();
                 next += some.len();
-                let taken = |sent, reply| note_fates(&mut fates, sent, reply);
+                let taken = |sent, reply| note_outcomes(&mut outcomes, sent, reply);
                 if let Err(mut failure) = self.scatter(some, timeouts, call, taken).await {
-                    let had_an_effect = fates.iter().any(|(_, fate)| {
-                        matches!(fate, AppendResult::Appended(_) | AppendResult::Unknown)
+                    let had_an_effect = outcomes.iter().any(|(_, outcome)| {
+                        matches!(outcome, AppendResult::Appended(_) | AppendResult::Unknown)
                     });
                     failure.outcome =
                         if had_an_effect { Outcome::Unknown } else { Outcome::Refused };
-                    return PublishReceipt { fates, failure: Some(failure) };
+                    return PublishReceipt { outcomes, failure: Some(failure) };
                 }
             }
-            PublishReceipt { fates, failure: None }
+            PublishReceipt { outcomes, failure: None }
         })
     }
 }
 
 /// Returns the events to send again.
-fn note_fates(
-    fates: &mut [(Slot, AppendResult)],
+fn note_outcomes(
+    outcomes: &mut [(Slot, AppendResult)],
     mut sent: Vec<(Slot, usize)>,
     reply: Result<Bytes, Failure>,
 ) -> Result<Vec<(Slot, usize)>, Failure> {
     let read = |reply: Bytes| {
-        let published = Published::decode(&reply).ok().filter(|it| it.fates.len() == sent.len());
+        let published = Published::decode(&reply).ok().filter(|it| it.outcomes.len() == sent.len());
         published.ok_or_else(|| Failure::unknown(Kind::BadGateway, "cannot read a node's reply"))
     };
     let published = reply.and_then(read).inspect_err(|failure| {
         if failure.outcome == Outcome::Unknown {
-            sent.iter().for_each(|&(_, index)| fates[index].1 = AppendResult::Unknown);
+            sent.iter().for_each(|&(_, index)| outcomes[index].1 = AppendResult::Unknown);
         }
     })?;
-    sent.iter().zip(&published.fates).for_each(|(&(_, index), fate)| fates[index].1 = *fate);
-    if published.fates.contains(&AppendResult::Full) {
+    sent.iter()
+        .zip(&published.outcomes)
+        .for_each(|(&(_, index), outcome)| outcomes[index].1 = *outcome);
+    if published.outcomes.contains(&AppendResult::Full) {
         return Err(log_is_full());
     }
-    sent.retain(|&(_, index)| fates[index].1 == AppendResult::Refused);
+    sent.retain(|&(_, index)| outcomes[index].1 == AppendResult::Refused);
     Ok(sent)
 }
 
@@ -130,13 +132,14 @@ pub fn log_is_full() -> Failure {
 
 impl PublishReceipt {
     pub fn count(&self, is_counted: impl Fn(AppendResult) -> bool) -> usize {
-        self.fates.iter().filter(|(_, fate)| is_counted(*fate)).count()
+        self.outcomes.iter().filter(|(_, outcome)| is_counted(*outcome)).count()
     }
 
     /// The first and last number of each run of such events. The first event is number 1.
     pub fn runs(&self, is_listed: impl Fn(AppendResult) -> bool) -> Vec<[usize; 2]> {
         let mut runs: Vec<[usize; 2]> = Vec::new();
-        for (number, _) in (1..).zip(&self.fates).filter(|(_, (_, fate))| is_listed(*fate)) {
+        for (number, _) in (1..).zip(&self.outcomes).filter(|(_, (_, outcome))| is_listed(*outcome))
+        {
             match runs.last_mut() {
                 Some([_, last]) if *last + 1 == number => *last = number,
                 _ => runs.push([number; 2]),
@@ -150,8 +153,8 @@ impl PublishReceipt {
     }
 
     pub fn into_response(self) -> Response<Body> {
-        let accepted = self.count(|fate| matches!(fate, AppendResult::Appended(_)));
-        let duplicates = self.count(|fate| matches!(fate, AppendResult::Repeat(_)));
+        let accepted = self.count(|outcome| matches!(outcome, AppendResult::Appended(_)));
+        let duplicates = self.count(|outcome| matches!(outcome, AppendResult::Repeat(_)));
         let Some(failure) = &self.failure else {
             return json_response(&json!({ "accepted": accepted, "duplicates": duplicates }));
         };
@@ -159,8 +162,8 @@ impl PublishReceipt {
             "error": failure.message,
             "accepted": accepted,
             "duplicates": duplicates,
-            "refused": self.runs(|fate| matches!(fate, AppendResult::Refused | AppendResult::Full)),
-            "unknown": self.runs(|fate| fate == AppendResult::Unknown),
+            "refused": self.runs(|outcome| matches!(outcome, AppendResult::Refused | AppendResult::Full)),
+            "unknown": self.runs(|outcome| outcome == AppendResult::Unknown),
         });
         error_response_with(failure, &body)
     }
@@ -180,24 +183,25 @@ mod tests {
 
     #[test]
     fn each_reply_settles_the_events_that_were_sent() {
-        let mut fates = vec![(Slot(0), AppendResult::Refused); 7];
+        let mut outcomes = vec![(Slot(0), AppendResult::Refused); 7];
         let sent =
             |indexes: &[usize]| Vec::from_iter(indexes.iter().map(|&index| (Slot(0), index)));
-        let reply =
-            |fates: &[AppendResult]| Ok(Published { fates: fates.to_vec() }.encode().into());
+        let reply = |outcomes: &[AppendResult]| {
+            Ok(Published { outcomes: outcomes.to_vec() }.encode().into())
+        };
 
         let moved =
             reply(&[AppendResult::Appended(4), AppendResult::Refused, AppendResult::Repeat(1)]);
-        assert_eq!(note_fates(&mut fates, sent(&[0, 1, 2]), moved), Ok(sent(&[1])));
+        assert_eq!(note_outcomes(&mut outcomes, sent(&[0, 1, 2]), moved), Ok(sent(&[1])));
         let broke = Failure::unknown(Kind::BadGateway, "it broke");
-        assert_eq!(note_fates(&mut fates, sent(&[3, 4]), Err(broke.clone())), Err(broke));
-        let full = note_fates(&mut fates, sent(&[5]), reply(&[AppendResult::Full]));
+        assert_eq!(note_outcomes(&mut outcomes, sent(&[3, 4]), Err(broke.clone())), Err(broke));
+        let full = note_outcomes(&mut outcomes, sent(&[5]), reply(&[AppendResult::Full]));
         assert_eq!(full, Err(log_is_full()));
 
-        let receipt = PublishReceipt { fates, failure: None };
-        assert_eq!(receipt.runs(|fate| fate == AppendResult::Unknown), [[4, 5]]);
+        let receipt = PublishReceipt { outcomes, failure: None };
+        assert_eq!(receipt.runs(|outcome| outcome == AppendResult::Unknown), [[4, 5]]);
         let refused =
-            receipt.runs(|fate| matches!(fate, AppendResult::Refused | AppendResult::Full));
+            receipt.runs(|outcome| matches!(outcome, AppendResult::Refused | AppendResult::Full));
         assert_eq!(refused, [[2, 2], [6, 7]]);
     }
 }

@@ -70,7 +70,7 @@ pub struct Subscription {
     pub filter: String,
     pub is_ordered: bool,
     pub is_exactly_once: bool,
-    pub backoff: Option<Backoff>,
+    pub backoff: Option<RetryPolicy>,
     pub dead_letters: Option<DeadLetters>,
     pub retention_ms: Option<u64>,
     /// This is only reported back, as the log keeps acknowledged messages either way.
@@ -130,7 +130,7 @@ pub enum FileFormat {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Backoff {
+pub struct RetryPolicy {
     pub minimum_ms: u64,
     pub maximum_ms: u64,
 }

@@ -143,8 +143,8 @@ pub enum AppendResult {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Published {
-    /// Each event has a fate, in their order.
-    pub fates: Vec<AppendResult>,
+    /// Each event has a outcome, in their order.
+    pub outcomes: Vec<AppendResult>,
 }
 
 impl Stored<'_> for Published {

@@ -134,13 +134,13 @@ impl Shortfall {
         if unsent == [[1, records.len()]] {
             return "Nothing was published.".into();
         }
-        let sentence = |(runs, fate): (Vec<[usize; 2]>, &str)| {
+        let sentence = |(runs, outcome): (Vec<[usize; 2]>, &str)| {
             let spell = |&[first, last]: &[usize; 2]| match first == last {
                 true => first.to_string(),
                 false => format!("{first}-{last}"),
             };
             let numbers = Vec::from_iter(runs.iter().map(spell)).join(", ");
-            (!runs.is_empty()).then(|| format!("Events {numbers} {fate}. "))
+            (!runs.is_empty()).then(|| format!("Events {numbers} {outcome}. "))
         };
         let parts =
             [(unsent, "were not published"), (in_file(&self.unknown), "may have been published")];

@@ -57,7 +57,7 @@ async fn publish(node: &NodeHandle, topic: &str) -> Result<Vec<AppendResult>, Fa
     Ok(node
         .publish(TopicName::parse(topic).unwrap(), events, PublishOptions::default())
         .await?
-        .fates)
+        .outcomes)
 }
 
 /// Appends what the plugin gets next, and gives the number of its events and the topic's head.
@@ -79,8 +79,8 @@ async fn only_the_events_of_subscribed_topics_go_through_the_plugin() {
     let mut queue = subscribe(&node, "read");
     assert_eq!(publish(&node, "unread").await, Ok(vec![AppendResult::Appended(1)]));
     assert!(queue.try_next().is_none());
-    let (fates, taken) = tokio::join!(publish(&node, "read"), take(&node, &mut queue));
-    assert_eq!((fates, taken), (Ok(vec![AppendResult::Appended(1)]), (1, Some(1))));
+    let (outcomes, taken) = tokio::join!(publish(&node, "read"), take(&node, &mut queue));
+    assert_eq!((outcomes, taken), (Ok(vec![AppendResult::Appended(1)]), (1, Some(1))));
     assert_eq!(node.topic_profiles().len(), 2);
 }
 
@@ -92,6 +92,6 @@ async fn a_plugin_that_subscribes_during_an_append_learns_of_it_before_the_reply
         spawn(appender.run());
         take(&node, &mut queue).await
     };
-    let (fates, taken) = tokio::join!(biased; publish(&node, "t"), late_subscriber);
-    assert_eq!((fates, taken), (Ok(vec![AppendResult::Appended(1)]), (0, Some(1))));
+    let (outcomes, taken) = tokio::join!(biased; publish(&node, "t"), late_subscriber);
+    assert_eq!((outcomes, taken), (Ok(vec![AppendResult::Appended(1)]), (0, Some(1))));
 }

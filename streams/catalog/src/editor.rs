@@ -96,7 +96,12 @@ impl CatalogEditor {
         let (before, now_ms, mut new) = (self.parse(catalog), self.clock.wall_ms(), Vec::new());
         for task in tasks {
             let (name, (file, text)) = (task.name(), task.source());
-            let life = match before.tasks.iter().find(|(old, _)| old.name() == name) {
+            let life = match before
+                .tasks
+                .iter()
+                .chain(&before.displaced)
+                .find(|(old, _)| old.name() == name)
+            {
                 // It keeps its entry, and so runs on undisturbed.
                 Some((old, Some(_))) if old.fingerprint() == task.fingerprint() => continue,
                 Some((old, life)) => life_after(old, *life, now_ms),

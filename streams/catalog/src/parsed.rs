@@ -19,6 +19,8 @@ pub struct Parsed {
     pub workers: Vec<ParsedWorker>,
     /// Says why a task is missing from the lists above, by its name.
     pub left_out: BTreeMap<String, Diagnostic>,
+    /// These are left out for a conflict, and may have run before it.
+    pub(crate) displaced: Vec<(Arc<Task>, Option<Life>)>,
 }
 
 pub struct ParsedWorker {
@@ -66,7 +68,10 @@ impl Parser {
             match all.add(task.clone()) {
                 Ok(()) if is_on_flink => parsed.on_flink.push(task),
                 Ok(()) => parsed.tasks.push((task, life)),
-                Err(conflict) => drop(parsed.left_out.insert(task.name().into(), conflict)),
+                Err(conflict) => {
+                    parsed.left_out.insert(task.name().into(), conflict);
+                    parsed.displaced.push((task, life));
+                }
             }
         }
         parsed.workers.extend(catalog.workers.iter().filter_map(parse_worker));

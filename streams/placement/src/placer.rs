@@ -19,9 +19,9 @@ const LOAD_STEP: f64 = 0.05;
 const MIN_SAVING: f64 = 10.0;
 /// How long to wait for every node to hear of a new unit, so that all can be candidates.
 const CATALOG_WAIT_MS: u64 = 1000;
-/// Every node that runs a worker hears of a new outlet before it applies.
-const OUTLET_NOTICE_MS: u64 = 5000;
-const MAX_OUTLETS: usize = 32;
+/// Every node that runs a worker hears of a new output slot before it applies.
+const OUTPUT_NOTICE_MS: u64 = 5000;
+const MAX_OUTPUT_SLOTS: usize = 32;
 const KEEP_GONE_MS: u64 = 60_000;
 
 #[derive(Clone, Copy)]
@@ -97,7 +97,7 @@ impl Placer {
                 }
             }
             if let Some(placed) = next.units.get_mut(name).filter(|_| unit.demand.is_worker) {
-                keep_outlet_at_home(placed, table, now_ms);
+                keep_output_at_home(placed, table, now_ms);
             }
         }
         (next.units != old.units).then_some(next)
@@ -247,7 +247,7 @@ fn store(
     placements.units.insert(unit.demand.name.clone(), placed);
 }
 
-fn keep_outlet_at_home(placed: &mut Placed, table: &Table, now_ms: u64) {
+fn keep_output_at_home(placed: &mut Placed, table: &Table, now_ms: u64) {
     let own = table
         .assignments()
         .filter(|(_, it)| it.owner == Some(placed.home) && it.moving_to.is_none());
@@ -255,7 +255,7 @@ fn keep_outlet_at_home(placed: &mut Placed, table: &Table, now_ms: u64) {
     if let Some(slot) = own.first()
         && placed.output_slots.last().is_none_or(|(_, last)| !own.contains(last))
     {
-        placed.output_slots.push(((now_ms + OUTLET_NOTICE_MS) as i64, *slot));
-        placed.output_slots.drain(..placed.output_slots.len().saturating_sub(MAX_OUTLETS));
+        placed.output_slots.push(((now_ms + OUTPUT_NOTICE_MS) as i64, *slot));
+        placed.output_slots.drain(..placed.output_slots.len().saturating_sub(MAX_OUTPUT_SLOTS));
     }
 }

@@ -1,5 +1,6 @@
 //! A client for whole requests and replies, for all that is not proxied.
 
+use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,12 +9,12 @@ use hyper::body::Incoming;
 use hyper::http::request::Builder;
 use hyper::{Response, Uri, header};
 use roost_tls::{Connector, TlsError, Trust};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Body, Endpoint, Pool, SendError, read_body};
 
 /// Most servers keep an idle connection for longer.
-const MAX_IDLE: Duration = Duration::from_secs(1);
+const MAX_IDLE: Duration = Duration::from_secs(4);
 const MAX_REPLY_BYTES: usize = 64 << 20;
 
 /// It does not quote the URL, which may hold a token.
@@ -29,7 +30,8 @@ pub enum UrlError {
 pub struct Client {
     address: String,
     host: String,
-    pool: Pool,
+    pool: Arc<Pool>,
+    reaper: Once,
 }
 
 impl Client {
@@ -43,12 +45,15 @@ impl Client {
             Some("https") => (Some(Connector::new(Trust::System)?), 443),
             Some(_) => return Err(UrlError::Invalid),
         };
-        let (name, port) =
-            (url.host().ok_or(UrlError::Invalid)?, url.port_u16().unwrap_or(usual_port));
+        let authority = url.authority().ok_or(UrlError::Invalid)?;
+        let (name, has_port) = (authority.host(), !authority.as_str().ends_with(authority.host()));
+        let port =
+            authority.port_u16().or((!has_port).then_some(usual_port)).ok_or(UrlError::Invalid)?;
         let address = format!("{name}:{port}");
         let host = if port == usual_port { name.into() } else { address.clone() };
         let pool = Pool::new(Endpoint::Tcp(address.clone()), MAX_IDLE, 0);
-        Ok(Self { address, host, pool: pool.with_tls(tls).with_connect_timeout(connect_timeout) })
+        let pool = Arc::new(pool.with_tls(tls).with_connect_timeout(connect_timeout));
+        Ok(Self { address, host, pool, reaper: Once::new() })
     }
 
     /// The server's `host:port`.
@@ -79,10 +84,18 @@ impl Client {
         within: Duration,
     ) -> BoxFuture<'_, Result<Response<Incoming>, SendError>> {
         Box::pin(async move {
+            self.reaper.call_once(|| drop(tokio::spawn(close_idle(Arc::downgrade(&self.pool)))));
             let request = head.header(header::HOST, &self.host).body(Body::whole(body));
             let request = request.map_err(|error| SendError::NotSent(error.into()))?;
             timeout(within, self.pool.send(request)).await.map_err(|_| no_answer(within))?
         })
+    }
+}
+
+/// Without it, a burst's connections would stay open until the next request.
+async fn close_idle(pool: Weak<Pool>) {
+    while pool.upgrade().inspect(|pool| pool.close_expired()).is_some() {
+        sleep(MAX_IDLE).await;
     }
 }
 
@@ -100,6 +113,6 @@ mod tests {
             |url| Client::new(url, MAX_IDLE).ok().map(|it| format!("{} {}", it.address, it.host));
         assert_eq!(read("roost:8081/").unwrap(), "roost:8081 roost:8081");
         assert_eq!(read("HTTP://me:secret@[::1]/push?token=1").unwrap(), "[::1]:80 [::1]");
-        assert_eq!(["", "/path", "ftp://roost", "a b"].map(read), [None, None, None, None]);
+        assert_eq!(["", "/path", "ftp://roost", "roost:80811"].map(read), [None, None, None, None]);
     }
 }

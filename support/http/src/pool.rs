@@ -12,7 +12,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use roost_tls::Connector;
 use rustix::net::{RecvFlags, recv};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -142,13 +142,21 @@ impl Pool {
         ServingThreads::own(&self.kept)
     }
 
+    pub(crate) fn close_expired(&self) {
+        drop(self.unexpired(Instant::now()));
+    }
+
+    /// Closes the calling thread's connections that have idled too long, and gives the others.
+    fn unexpired(&self, now: Instant) -> MutexGuard<'_, VecDeque<Connection>> {
+        let mut kept = self.kept().lock();
+        while kept.pop_front_if(|oldest| oldest.reusable_until <= now).is_some() {}
+        kept
+    }
+
     /// The most recently used connection that has finished its last exchange.
     fn take_idle(&self) -> Option<Connection> {
         let now = Instant::now();
-        let mut kept = self.kept().lock();
-        while kept.front().is_some_and(|oldest| oldest.reusable_until <= now) {
-            kept.pop_front();
-        }
+        let mut kept = self.unexpired(now);
         loop {
             let index =
                 kept.iter().rposition(|kept| kept.sender.is_ready() || kept.sender.is_closed())?;

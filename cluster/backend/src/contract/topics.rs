@@ -33,9 +33,9 @@ impl Append {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Appended {
-    /// `fates` says for each event whether it is `Appended` or a `Repeat`. `head` is the
+    /// `outcomes` says for each event whether it is `Appended` or a `Repeat`. `head` is the
     /// partition's last offset after them.
-    Done { head: u64, fates: Vec<AppendResult> },
+    Done { head: u64, outcomes: Vec<AppendResult> },
     /// The claim's epoch is not the slot's fence. Nothing was appended.
     Fenced,
     /// The cap is reached, or the server is out of memory. Nothing was appended.

@@ -97,8 +97,8 @@ pub fn append(name: &str, claim: Claim, events: &[Event]) -> Append {
     Append::new(topic(name), claim, Packed::of(events))
 }
 
-pub fn done(head: u64, fates: &[AppendResult]) -> Appended {
-    Appended::Done { head, fates: fates.to_vec() }
+pub fn done(head: u64, outcomes: &[AppendResult]) -> Appended {
+    Appended::Done { head, outcomes: outcomes.to_vec() }
 }
 
 /// The `nth` of a slot's users.

@@ -34,7 +34,7 @@ fn append_one(edit: &mut Transaction, shard: u16, append: &Append) -> Result<App
     let slot = append.claim.slot;
     let partition = Partition::new(&append.topic, slot);
     let has_markers = edit.get(&keys::has_erased(slot))?.is_some();
-    let (before, mut fates, mut bytes) = (edit.number(&partition.head())?, Vec::new(), 0);
+    let (before, mut outcomes, mut bytes) = (edit.number(&partition.head())?, Vec::new(), 0);
     let mut head = before;
     for run in runs(&Vec::from_iter(append.events.iter())) {
         let mut fresh = Vec::new();
@@ -42,19 +42,19 @@ fn append_one(edit: &mut Transaction, shard: u16, append: &Append) -> Result<App
             if let Some(user) = event.user.filter(|_| has_markers)
                 && erased_at(edit, slot, user)?.is_some_and(|at| origin_ms(append, event) <= at)
             {
-                fates.push(AppendResult::Repeat(0));
+                outcomes.push(AppendResult::Repeat(0));
                 continue;
             }
             if let Some(key) = event.dedup_key() {
                 let dedup = partition.dedup(key.concat().as_bytes());
                 if let earlier @ 1.. = edit.number(&dedup)? {
-                    fates.push(AppendResult::Repeat(earlier));
+                    outcomes.push(AppendResult::Repeat(earlier));
                     continue;
                 }
                 edit.put(dedup, (head + 1).to_be_bytes());
             }
             head += 1;
-            fates.push(AppendResult::Appended(head));
+            outcomes.push(AppendResult::Appended(head));
             fresh.push(*event);
         }
         if !fresh.is_empty() {
@@ -68,5 +68,5 @@ fn append_one(edit: &mut Transaction, shard: u16, append: &Append) -> Result<App
         edit.put(partition.head(), head.to_be_bytes());
         resize(edit, shard, &append.topic, (head - before, 0), bytes)?;
     }
-    Ok(Appended::Done { head, fates })
+    Ok(Appended::Done { head, outcomes })
 }

@@ -276,7 +276,7 @@ fn sent() -> Vec<Sample> {
         sample!(
             Published,
             Published {
-                fates: vec![
+                outcomes: vec![
                     AppendResult::Appended(1),
                     AppendResult::Repeat(2),
                     AppendResult::Refused,

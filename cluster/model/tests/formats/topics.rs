@@ -49,7 +49,7 @@ fn directory(delivery: Delivery) -> Directory {
         filter: "f".into(),
         is_ordered: true,
         is_exactly_once: false,
-        backoff: Some(Backoff { minimum_ms: 6, maximum_ms: 7 }),
+        backoff: Some(RetryPolicy { minimum_ms: 6, maximum_ms: 7 }),
         dead_letters: Some(DeadLetters { topic: topic.clone(), max_attempts: 8 }),
         retention_ms: Some(9),
         retains_acked: true,

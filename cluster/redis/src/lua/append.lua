@@ -94,7 +94,7 @@ end
 -- Takes the bundle that follows so many events and dedup keys. Returns how many of its events may
 -- follow `head`. If there are others, it also returns pairs of their position and the offset of
 -- what they repeat, which is 0 for an erased user's.
-local function sift(filter, events_before, keys_before, count, has_keys, stream, head)
+local function split_repeats(filter, events_before, keys_before, count, has_keys, stream, head)
   local offsets, new_keys, kept, repeats = filter.offsets, filter.new_keys, 0, nil
   for position = 1, count do
     local earlier, at = filter.erased[events_before + position] and 0, keys_before + position
@@ -142,7 +142,7 @@ local function append_to(topic, shard, answers, all_repeats)
     local refusal, first_new = epoch ~= fence and FENCED or is_full and FULL, #new_keys + 1
     local kept, repeats = refusal and 0 or count, nil
     if not refusal and (has_keys == 1 or is_any_erased) then
-      kept, repeats = sift(filter, events_seen, keys_seen, count, has_keys, stream, head)
+      kept, repeats = split_repeats(filter, events_seen, keys_seen, count, has_keys, stream, head)
     end
     if repeats then
       push(all_repeats, #answers + 1, repeats)

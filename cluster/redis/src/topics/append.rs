@@ -48,7 +48,7 @@ fn with_topic(mut call: Call, appends: &[&Append], counts: &mut Vec<usize>) -> C
     let (mut terms, mut bundles, mut rest) = (Vec::new(), Vec::new(), &events[..]);
     for append @ Append { claim, shard_cap_bytes, .. } in appends.iter().copied() {
         let own = rest.split_off(..append.events.len()).unwrap_or_default();
-        // An append without events is sent as an empty bundle, to learn its fate.
+        // An append without events is sent as an empty bundle, to learn its outcome.
         for run in runs(own).chain(own.is_empty().then_some(own)) {
             terms.extend(claim.slot.0.to_be_bytes());
             terms.extend(claim.epoch.to_be_bytes());
@@ -77,7 +77,8 @@ fn answers(appends: &[&Append], counts: &[usize], reply: Reply) -> Option<Vec<Ap
     let (heads, repeats) = reply;
     let (mut bundles, mut repeats) = ((1..).zip(heads).zip(counts), repeats.into_iter().peekable());
     let answer = |append: &&Append| {
-        let (mut left, mut fates) = (append.events.len(), Vec::with_capacity(append.events.len()));
+        let (mut left, mut outcomes) =
+            (append.events.len(), Vec::with_capacity(append.events.len()));
         loop {
             let ((number, head), &count) = bundles.next()?;
             if let Ok(head) = u64::try_from(head) {
@@ -85,7 +86,7 @@ fn answers(appends: &[&Append], counts: &[usize], reply: Reply) -> Option<Vec<Ap
                     repeats.next_if(|(of, _)| *of == number).map_or(Vec::new(), |(_, own)| own);
                 let mut offset = (head + own.len() as u64).checked_sub(count as u64)?;
                 let mut own = own.into_iter().peekable();
-                fates.extend((1..=count).map(|at| match own.next_if(|(of, _)| *of == at) {
+                outcomes.extend((1..=count).map(|at| match own.next_if(|(of, _)| *of == at) {
                     Some((_, earlier)) => AppendResult::Repeat(earlier),
                     None => {
                         offset += 1;
@@ -98,7 +99,7 @@ fn answers(appends: &[&Append], counts: &[usize], reply: Reply) -> Option<Vec<Ap
                 _ if left > 0 => {}
                 FENCED => return Some(Appended::Fenced),
                 FULL => return Some(Appended::Full),
-                head => return Some(Appended::Done { head: head.try_into().ok()?, fates }),
+                head => return Some(Appended::Done { head: head.try_into().ok()?, outcomes }),
             }
         }
     };

@@ -37,8 +37,8 @@ fn has_same_terms(a: &Append, b: &Append) -> bool {
 impl Portion {
     pub fn of(self, answers: &[Appended]) -> Appended {
         match &answers[self.0] {
-            Appended::Done { head, fates } => {
-                Appended::Done { head: *head, fates: fates[self.1].into() }
+            Appended::Done { head, outcomes } => {
+                Appended::Done { head: *head, outcomes: outcomes[self.1].into() }
             }
             refusal => refusal.clone(),
         }
@@ -65,7 +65,7 @@ mod tests {
 
         let done = |offsets: &[u64]| Appended::Done {
             head: 9,
-            fates: offsets.iter().map(|&it| AppendResult::Appended(it)).collect(),
+            outcomes: offsets.iter().map(|&it| AppendResult::Appended(it)).collect(),
         };
         let answers = [done(&[1, 2, 3]), Appended::Fenced, Appended::Full, done(&[4])];
         let own = Vec::from_iter(portions.into_iter().map(|portion| portion.of(&answers)));

@@ -166,14 +166,14 @@ impl NodeHandle {
         let answers = queue.send(appends, tickets, settings.timeouts.gate).await?;
         for (appended, place) in answers.iter().zip(places) {
             match appended {
-                Appended::Done { fates, .. } => all[place].copy_from_slice(fates),
+                Appended::Done { outcomes, .. } => all[place].copy_from_slice(outcomes),
                 Appended::Full => all[place].fill(AppendResult::Full),
                 Appended::Fenced => {}
             }
         }
-        match all.iter().all(|fate| *fate == AppendResult::Refused) {
+        match all.iter().all(|outcome| *outcome == AppendResult::Refused) {
             true => Err(self.not_serving()),
-            false => Ok(Published { fates: all }),
+            false => Ok(Published { outcomes: all }),
         }
     }
 

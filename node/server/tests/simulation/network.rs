@@ -97,7 +97,7 @@ fn is_unreachable(process: &Process) -> bool {
     process.is_cut_off() || world.age() < world.network.state.lock().down_until
 }
 
-fn fate(process: &Process) -> AppendResult {
+fn outcome(process: &Process) -> AppendResult {
     let world = &process.world;
     let Conditions { max_delay_ms, fault_rate } = world.network.state.lock().conditions;
     let delay = || world.draw_ms(0..=max_delay_ms);
@@ -132,7 +132,7 @@ where
     T: Send + 'static,
     F: Future<Output = Result<T>> + Send,
 {
-    let AppendResult { lands_after, fails_after, reply_takes } = fate(process);
+    let AppendResult { lands_after, fails_after, reply_takes } = outcome(process);
     let world = process.world.clone();
     world.trace((&process.name, name));
     let breakpoint = {

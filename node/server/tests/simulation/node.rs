@@ -218,7 +218,7 @@ impl Node {
         let batches = vec![(place.slot, Packed::of([&event]))];
         let published =
             publisher.publish(topic.unwrap(), batches, PublishOptions::default()).await?;
-        match published.fates[..] {
+        match published.outcomes[..] {
             [AppendResult::Appended(_)] => Ok(Some("1".into())),
             [AppendResult::Repeat(_)] => Ok(Some("0".into())),
             [AppendResult::Refused] => Err(Failure::misdirected("the slot is elsewhere")),

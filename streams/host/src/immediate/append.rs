@@ -34,14 +34,16 @@ impl TaskHost {
         for (index, append) in appends.into_iter().enumerate() {
             let engines = self.tasks.iter_mut().filter_map(|task| task.partition(append.claim));
             match results.as_ref().map(|results| &results[index]) {
-                Ok(Appended::Done { head, fates }) => {
+                Ok(Appended::Done { head, outcomes }) => {
                     for (partition, outbox) in engines {
-                        partition.feed(&append, (*head, fates), outbox);
+                        partition.feed(&append, (*head, outcomes), outbox);
                     }
-                    self.registry.taps.feed(append, (*head, fates), now_ms);
+                    self.registry.taps.feed(append, (*head, outcomes), now_ms);
                 }
-                Ok(Appended::Fenced | Appended::Full) => {}
-                Err(_) => {
+                Ok(Appended::Fenced) => {}
+                Ok(Appended::Full) if !append.events.is_empty() => {}
+                // An empty append stands for events that the node has appended itself.
+                Ok(Appended::Full) | Err(_) => {
                     engines.for_each(|(it, _)| it.schedule_recheck(self.node.clock().elapsed()))
                 }
             }

@@ -1,5 +1,6 @@
 //! Forgets a user. It runs between appends, so that no task sees an event between its steps.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ use super::TaskHost;
 use crate::erasures;
 
 const MAX_WAITING: usize = 4096;
+/// Publishers wait for a turn, in which each erasure makes a call to the backend.
+const ERASURES_PER_TURN: usize = 64;
 /// A marker covers its whole millisecond, and must not cover the user's next event.
 const CLOCK_TICK: Duration = Duration::from_millis(1);
 
@@ -52,26 +55,47 @@ impl Eraser {
 }
 
 impl TaskHost {
-    pub(super) async fn erase(&mut self, Erasure { user, ticket, reply }: Erasure) {
-        if !reply.is_closed() {
-            let _under_way = self.registry.erasures.begin(ticket.claim().slot, user.hash());
-            let erased = self.erase_under(ticket.claim(), user).await;
-            let _ = reply.send(erased.map_err(Failure::after_an_effect));
+    /// It also takes those that wait behind `first`, so that each slot is replayed once for them all.
+    pub(super) async fn erase(&mut self, first: Erasure) {
+        let more = std::iter::from_fn(|| self.erasures.try_recv().ok());
+        let batch = Vec::from_iter([first].into_iter().chain(more).take(ERASURES_PER_TURN));
+        let (mut notes, mut waiting) = (BTreeMap::<Claim, Vec<_>>::new(), Vec::new());
+        for Erasure { user, ticket, reply } in batch.into_iter().filter(|it| !it.reply.is_closed())
+        {
+            let (claim, hash) = (ticket.claim(), user.hash());
+            let under_way = self.registry.erasures.begin(claim.slot, hash);
+            if let Err(failure) = self.forget(claim, user).await {
+                let _ = reply.send(Err(failure.after_an_effect()));
+                continue;
+            }
+            notes
+                .entry(claim)
+                .or_default()
+                .push(erasures::note_of(hash, self.node.clock().wall_ms()));
+            waiting.push((ticket, under_way, reply));
+        }
+        sleep(CLOCK_TICK).await;
+        let append = |(claim, own): (&Claim, &Vec<_>)| {
+            Append::new(erasures::topic(), *claim, Packed::of(own))
+        };
+        let answers = self.append_and_feed(notes.iter().map(append).collect()).await;
+        for (ticket, _under_way, reply) in waiting {
+            let place = notes.range(..ticket.claim()).count();
+            let noted = match answers.as_ref().map(|all| &all[place]) {
+                Ok(Appended::Done { .. }) => Ok(()),
+                Ok(Appended::Full) => Err(log_is_full()),
+                Ok(Appended::Fenced) => Err(self.node.not_serving()),
+                Err(error) => Err(error.clone().into()),
+            };
+            let _ = reply.send(noted.map_err(Failure::after_an_effect));
         }
     }
 
-    async fn erase_under(&mut self, claim: Claim, user: UserId) -> Result<(), Failure> {
+    async fn forget(&mut self, claim: Claim, user: UserId) -> Result<(), Failure> {
         // The replay that follows leaves the user out.
         self.tasks.iter_mut().for_each(|task| drop(task.partitions.remove(&claim.slot)));
         self.registry.taps.forget(claim.slot);
-        let note = Packed::of([&erasures::note_of(user.hash(), self.node.clock().wall_ms())]);
         self.node.erase_events(&*self.backend, claim, &user).await?;
-        self.node.erase_keys(user).await?;
-        sleep(CLOCK_TICK).await;
-        match self.append_and_feed(vec![Append::new(erasures::topic(), claim, note)]).await?[..] {
-            [Appended::Done { .. }] => Ok(()),
-            [Appended::Full] => Err(log_is_full()),
-            _ => Err(self.node.not_serving()),
-        }
+        self.node.erase_keys(user).await
     }
 }

@@ -101,12 +101,12 @@ impl Partition {
     pub fn feed(
         &mut self,
         append: &Append,
-        (head, fates): (u64, &[AppendResult]),
+        (head, outcomes): (u64, &[AppendResult]),
         outbox: &mut Outbox,
     ) {
         let Some(seen) = self.offsets.get_mut(&append.topic) else { return };
         let appended =
-            fates.iter().filter(|fate| matches!(fate, AppendResult::Appended(_))).count();
+            outcomes.iter().filter(|outcome| matches!(outcome, AppendResult::Appended(_))).count();
         let before = head.saturating_sub(appended as u64);
         self.is_behind |= before > *seen;
         if self.is_behind {
@@ -117,8 +117,8 @@ impl Partition {
             return;
         }
         *seen = head;
-        for (event, fate) in append.events.iter().zip(fates) {
-            let (&AppendResult::Appended(offset), Ok(event)) = (fate, event.decode()) else {
+        for (event, outcome) in append.events.iter().zip(outcomes) {
+            let (&AppendResult::Appended(offset), Ok(event)) = (outcome, event.decode()) else {
                 continue;
             };
             if outbox.bytes >= MAX_OUTBOX_BYTES {

@@ -58,10 +58,10 @@ impl Taps {
     }
 
     /// Keeps what the log has taken under the append's claim, up to its `head`.
-    pub fn feed(&self, append: Append, (head, fates): (u64, &[AppendResult]), now_ms: u64) {
+    pub fn feed(&self, append: Append, (head, outcomes): (u64, &[AppendResult]), now_ms: u64) {
         let (state, Append { topic, events, claim, .. }) = (&mut *self.state.lock(), append);
         if let Some(tails) = state.tails.get_mut(&topic)
-            && let Some(batch) = Batch::of(events, head, fates)
+            && let Some(batch) = Batch::of(events, head, outcomes)
         {
             let (slot, bytes) = (claim.slot, batch.footprint());
             tails.entry(slot).or_default().push(claim, batch);
@@ -147,10 +147,10 @@ mod tests {
     fn feed(taps: &Taps, offsets: &[u64], now_ms: u64) {
         let event = |n| Event::own(format!(r#"{{"n":{n},"x":1}}"#), None, None, 5);
         let events = Vec::from_iter(offsets.iter().map(event));
-        let fate = |&n| if n == 0 { AppendResult::Repeat(1) } else { AppendResult::Appended(n) };
-        let fates = Vec::from_iter(offsets.iter().map(fate));
+        let outcome = |&n| if n == 0 { AppendResult::Repeat(1) } else { AppendResult::Appended(n) };
+        let outcomes = Vec::from_iter(offsets.iter().map(outcome));
         let head = *offsets.iter().max().unwrap();
-        taps.feed(Append::new(topic(), CLAIM, Packed::of(&events)), (head, &fates), now_ms);
+        taps.feed(Append::new(topic(), CLAIM, Packed::of(&events)), (head, &outcomes), now_ms);
     }
 
     fn read_from(taps: &Taps, prefilter: u64, after: u64) -> Option<String> {

@@ -25,10 +25,10 @@ pub(super) struct Batch {
 
 impl Batch {
     /// `None` if all were repeats.
-    pub fn of(mut events: Packed, head: u64, fates: &[AppendResult]) -> Option<Self> {
-        let is_new = |fate: &AppendResult| matches!(fate, AppendResult::Appended(_));
-        if !fates.iter().all(is_new) {
-            let new = events.iter().zip(fates).filter(|(_, fate)| is_new(fate));
+    pub fn of(mut events: Packed, head: u64, outcomes: &[AppendResult]) -> Option<Self> {
+        let is_new = |outcome: &AppendResult| matches!(outcome, AppendResult::Appended(_));
+        if !outcomes.iter().all(is_new) {
+            let new = events.iter().zip(outcomes).filter(|(_, outcome)| is_new(outcome));
             events = Packed::of(&new.map(|(it, _)| it.decode().ok()).collect::<Option<Vec<_>>>()?);
         }
         (!events.is_empty()).then(|| Self { events, last_offset: head, verdicts: Mutex::default() })

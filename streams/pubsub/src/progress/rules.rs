@@ -1,8 +1,11 @@
 //! What a subscription asks of its deliveries: order, backoff and a limit on attempts.
 
-use roost_model::directory::{Backoff, Delivery, Subscription};
+use std::time::Duration;
 
-const PUSH_BACKOFF: Backoff = Backoff { minimum_ms: 100, maximum_ms: 60_000 };
+use roost_failure::Backoff;
+use roost_model::directory::{Delivery, RetryPolicy, Subscription};
+
+const PUSH_BACKOFF: RetryPolicy = RetryPolicy { minimum_ms: 100, maximum_ms: 60_000 };
 /// Where a backoff whose minimum is 0 starts to grow.
 const FIRST_BACKOFF_MS: u64 = 100;
 
@@ -12,7 +15,7 @@ pub struct Rules {
     /// A key's messages go out singly, as they would otherwise race each other.
     pub is_one_per_key: bool,
     pub is_exactly_once: bool,
-    pub backoff: Option<Backoff>,
+    pub backoff: Option<RetryPolicy>,
     pub max_attempts: Option<u16>,
 }
 
@@ -37,10 +40,12 @@ impl Rules {
     }
 
     pub(super) fn pause_ms(&self, failures: u16) -> u64 {
-        let Some(Backoff { minimum_ms, maximum_ms }) = self.backoff else { return 0 };
-        match failures {
+        let Some(RetryPolicy { minimum_ms, maximum_ms }) = self.backoff else { return 0 };
+        let [first, longest] =
+            [minimum_ms.max(FIRST_BACKOFF_MS), maximum_ms].map(Duration::from_millis);
+        match u32::from(failures) {
             0 | 1 => minimum_ms,
-            _ => (minimum_ms.max(FIRST_BACKOFF_MS) << (failures - 1).min(20)).min(maximum_ms),
+            failures => Backoff::new(first, longest).pause_after(failures - 1).as_millis() as u64,
         }
     }
 }

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use roost_model::Stored;
-use roost_model::directory::Backoff;
+use roost_model::directory::RetryPolicy;
 
 use super::*;
 
@@ -73,7 +73,7 @@ fn exactly_once_confirms_only_the_delivery_that_counted() {
 
 #[test]
 fn failures_back_off_until_the_attempts_are_spent() {
-    let backoff = Some(Backoff { minimum_ms: 200, maximum_ms: 500 });
+    let backoff = Some(RetryPolicy { minimum_ms: 200, maximum_ms: 500 });
     let rules = Rules { backoff, max_attempts: Some(4), ..PLAIN };
     let (mut cursor, mut times) = (cursor_of(&[0]), Vec::new());
     for now_ms in 0..5000 {

@@ -98,7 +98,7 @@ impl Call {
         if let Some(failure) = receipt.failure.clone() {
             return Err(with_account(failure.into(), &receipt));
         }
-        let ids = receipt.fates.iter().map(|&(slot, fate)| match fate {
+        let ids = receipt.outcomes.iter().map(|&(slot, outcome)| match outcome {
             AppendResult::Appended(offset @ 1..) | AppendResult::Repeat(offset @ 1..) => {
                 message_id(slot, offset)
             }
@@ -155,10 +155,15 @@ fn with_account(error: ApiError, receipt: &PublishReceipt) -> ApiError {
     let account = [
         (
             "accepted",
-            indexes(|fate| matches!(fate, AppendResult::Appended(_) | AppendResult::Repeat(_))),
+            indexes(|outcome| {
+                matches!(outcome, AppendResult::Appended(_) | AppendResult::Repeat(_))
+            }),
         ),
-        ("refused", indexes(|fate| matches!(fate, AppendResult::Refused | AppendResult::Full))),
-        ("unknown", indexes(|fate| fate == AppendResult::Unknown)),
+        (
+            "refused",
+            indexes(|outcome| matches!(outcome, AppendResult::Refused | AppendResult::Full)),
+        ),
+        ("unknown", indexes(|outcome| outcome == AppendResult::Unknown)),
     ];
     error.with_info("PUBLISH_INCOMPLETE", account.map(|(name, runs)| (name.into(), runs)).into())
 }

@@ -1,6 +1,6 @@
 //! The resource `subscriptions`.
 
-use roost_model::directory::{Backoff, DeadLetters, Delivery, Directory, Subscription};
+use roost_model::directory::{DeadLetters, Delivery, Directory, RetryPolicy, Subscription};
 use roost_model::{TopicName, random_u64};
 use serde_json::{Value, json};
 
@@ -63,11 +63,11 @@ fn read(mut fields: Fields, identity: Identity) -> Result<Subscription> {
     check(&subscription).map(|()| subscription)
 }
 
-fn read_backoff(policy: &mut Fields) -> Result<Backoff> {
+fn read_backoff(policy: &mut Fields) -> Result<RetryPolicy> {
     let minimum_ms = policy.duration_ms("minimumBackoff", 0..=600)?;
     let maximum_ms = policy.duration_ms("maximumBackoff", 0..=600)?.unwrap_or(600_000);
     match minimum_ms.unwrap_or(maximum_ms.min(10_000)) {
-        minimum_ms if minimum_ms <= maximum_ms => Ok(Backoff { minimum_ms, maximum_ms }),
+        minimum_ms if minimum_ms <= maximum_ms => Ok(RetryPolicy { minimum_ms, maximum_ms }),
         _ => Err(policy.wrong("minimumBackoff", "is longer than the maximum")),
     }
 }

@@ -11,8 +11,8 @@ async fn start(backend: &dyn Backend) -> (UserId, UserId) {
 
 async fn fresh(backend: &dyn Backend, append: Append) -> Vec<bool> {
     match backend.topics().append(&[append]).await.unwrap().remove(0) {
-        Appended::Done { fates, .. } => {
-            fates.iter().map(|it| matches!(it, AppendResult::Appended(_))).collect()
+        Appended::Done { outcomes, .. } => {
+            outcomes.iter().map(|it| matches!(it, AppendResult::Appended(_))).collect()
         }
         refused => panic!("{refused:?}"),
     }
