@@ -9,7 +9,7 @@ local from_prelude = {
   "digits", "number_at", "push", "call_in_chunks",
   "read_struct", "argument_list", "fetch", "ask_in_chunks",
 }
-local from_shelf = { "SCAN_CHUNK", "index_newer", "read_page", "read_range" }
+local from_indexed = { "SCAN_CHUNK", "index_newer", "read_page", "read_range" }
 
 local from_slots = { "slot_bytes", "slot_number" }
 local from_bundles = { "HEADER", "HEADER_BYTES", "entry_at", "resize" }
@@ -20,7 +20,7 @@ local for_ledger = { "field_of", "take_days", "dated", "read_sum", "change_sum",
 
 local folder = "cluster/redis/src/lua/"
 files[folder .. "prelude.lua"] = { ignore = from_prelude }
-files[folder .. "shelf.lua"] = { globals = from_prelude, ignore = from_shelf }
+files[folder .. "indexed.lua"] = { globals = from_prelude, ignore = from_indexed }
 files[folder .. "slots.lua"] = { globals = from_prelude, ignore = from_slots }
 files[folder .. "control.lua"] = { globals = from_prelude }
 files[folder .. "roster.lua"] = { globals = from_prelude }
@@ -28,7 +28,7 @@ files[folder .. "bundles.lua"] = { globals = from_prelude, ignore = from_bundles
 files[folder .. "append.lua"] = { globals = from_prelude, read_globals = for_topics }
 files[folder .. "topics.lua"] = { globals = from_prelude, read_globals = for_topics }
 files[folder .. "cursors.lua"] = { globals = from_prelude }
-files[folder .. "master.lua"] = { globals = from_prelude, read_globals = from_shelf }
+files[folder .. "master.lua"] = { globals = from_prelude, read_globals = from_indexed }
 files[folder .. "queue.lua"] = { globals = from_prelude, read_globals = { "index_newer", "slot_bytes", "slot_number" } }
 files[folder .. "document.lua"] = { globals = from_prelude }
 files[folder .. "tasks.lua"] = { globals = from_prelude }

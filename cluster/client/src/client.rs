@@ -123,23 +123,25 @@ impl ClusterClient {
         payload: &Payload,
         timeouts: CallTimeouts,
     ) -> HttpResult {
-        let give_up_at = Instant::now() + timeouts.hold;
-        let mut backoff = RESEND;
+        let (mut now, mut backoff) = (Instant::now(), RESEND);
+        let give_up_at = now + timeouts.hold;
         loop {
             let changed = self.routes.changed.notified();
             let obstacle = match self.peer(target) {
                 None => "no node serves this user now".to_owned(),
-                Some(peer) => match self.attempt(&peer, head, payload, timeouts.reply).await? {
-                    Ok(response) if !headers::is_misdirected(&response) => {
-                        return Ok(response);
+                Some(peer) => {
+                    match self.attempt(&peer, head, payload, now, timeouts.reply).await? {
+                        Ok(response) if !headers::is_misdirected(&response) => {
+                            return Ok(response);
+                        }
+                        Ok(refusal) => {
+                            let (head, body) = refusal.into_parts();
+                            let body = read_body(body, 1024).await;
+                            failure_in(&head, &body.unwrap_or_default()).to_string()
+                        }
+                        Err(cause) => format!("cannot reach node {}: {cause}", peer.member.name),
                     }
-                    Ok(refusal) => {
-                        let (head, body) = refusal.into_parts();
-                        let body = read_body(body, 1024).await;
-                        failure_in(&head, &body.unwrap_or_default()).to_string()
-                    }
-                    Err(cause) => format!("cannot reach node {}: {cause}", peer.member.name),
-                },
+                }
             };
             self.routes.hurry.notify_one();
             if Instant::now() >= give_up_at || payload.is_spent() {
@@ -147,6 +149,7 @@ impl ClusterClient {
             }
             let resend_at = Instant::now() + backoff.next_pause();
             let _ = timeout_at(give_up_at.min(resend_at), changed).await;
+            now = Instant::now();
         }
     }
 
@@ -211,10 +214,11 @@ impl ClusterClient {
         peer: &Peer,
         head: &Parts,
         payload: &Payload,
+        mut now: Instant,
         reply_within: Duration,
     ) -> Result<Result<Response<Body>, BoxError>, Failure> {
         let name = &peer.member.name;
-        let mut deadline = Instant::now() + reply_within;
+        let mut deadline = now + reply_within;
         let is_overdue = |deadline: &mut Instant| {
             if payload.is_flowing() {
                 *deadline = Instant::now() + reply_within;
@@ -224,7 +228,7 @@ impl ClusterClient {
         let sent = AtomicBool::new(false);
         let mut sending = pin!(peer.send(head, payload, reply_within, &sent));
         loop {
-            let check_at = deadline.min(Instant::now() + CHECK_PEER_EVERY);
+            let check_at = deadline.min(now + CHECK_PEER_EVERY);
             match timeout_at(check_at, &mut sending).await {
                 Ok(Ok(response)) => return Ok(Ok(response)),
                 Ok(Err(SendError::NotSent(cause))) => return Ok(Err(cause)),
@@ -233,7 +237,7 @@ impl ClusterClient {
                     let broke = Failure::unknown(Kind::BadGateway, message);
                     return Err(broken_upload(&cause).unwrap_or(broke));
                 }
-                Err(_) if !is_overdue(&mut deadline) => {}
+                Err(_) if !is_overdue(&mut deadline) => now = Instant::now(),
                 Err(_) if !sent.load(Ordering::Relaxed) => {
                     return Ok(Err("it does not answer".into()));
                 }

@@ -10,6 +10,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
+use roost_text::find_in_short;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// This much of a line holds the fields and chunk sizes that decide the framing.
@@ -139,6 +140,10 @@ impl Scanner {
                 };
                 count as usize
             }
+            At::Fields if self.line.is_empty() => {
+                let passed = other_fields_in(input);
+                passed + self.pass_over_line(&input[passed..])
+            }
             At::Fields | At::ChunkSize | At::Trailers => self.pass_over_line(input),
         }
     }
@@ -205,8 +210,7 @@ impl Scanner {
             At::Fields if is_blank => self.at = self.after_head,
             At::Trailers if is_blank => self.at = At::Method,
             At::Fields if self.after_head == At::Opaque => {}
-            // The three names below begin so, and most others do not.
-            At::Fields if !matches!(line[0].to_ascii_lowercase(), b't' | b'c' | b'u') => {}
+
             At::Fields => {
                 if value_of("transfer-encoding:", line).is_some() {
                     self.after_head = At::ChunkSize;
@@ -232,6 +236,22 @@ impl Scanner {
             _ => {}
         }
     }
+}
+
+/// The length of the whole lines at the start of a head's `rest` that cannot decide its framing.
+fn other_fields_in(rest: &[u8]) -> usize {
+    let mut start = 0;
+    while let Some(length) = find_in_short(b'\n', &rest[start..]) {
+        match rest[start..start + length] {
+            // These may be the head's end, `content-length:`, `upgrade:` and `transfer-encoding:`.
+            []
+            | [_]
+            | [_, _, _, _, _, _, _, b'-' | b':', ..]
+            | [_, _, _, _, _, _, _, _, b'-', ..] => break,
+            _ => start += length + 1,
+        }
+    }
+    start
 }
 
 fn value_of<'l>(name: &str, line: &'l [u8]) -> Option<&'l [u8]> {

@@ -16,7 +16,9 @@ pub const CLOSING: u64 = 0;
 const MAX_FRAME_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 32 << 10;
 /// The receiver adds a few headers, which should not grow the map.
-const SPARE_HEADERS: usize = 3;
+const SPARE_IN_REQUEST: usize = 3;
+/// hyper also parses its connection's next request into a response's map.
+const SPARE_IN_RESPONSE: usize = 8;
 /// Nearly every frame has some of these, and parsing one would allocate.
 static USUAL_NAMES: [HeaderName; 6] =
     [USER, NODE, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, REQUEST_ID];
@@ -40,7 +42,7 @@ pub fn read_request(mut frame: Bytes) -> Option<Request<Body>> {
     let (mut head, ()) = Request::new(()).into_parts();
     head.method = Method::from_bytes(&take_field(&mut frame)?).ok()?;
     head.uri = Uri::from_maybe_shared(take_field(&mut frame)?).ok()?;
-    head.headers = take_headers(&mut frame)?;
+    head.headers = take_headers(&mut frame, SPARE_IN_REQUEST)?;
     Some(Request::from_parts(head, Body::whole(frame)))
 }
 
@@ -61,7 +63,7 @@ pub fn write_response(out: &mut Vec<u8>, id: u64, head: &response::Parts, conten
 pub fn read_response(mut frame: Bytes) -> Option<(response::Parts, Content)> {
     let (mut head, ()) = Response::new(()).into_parts();
     head.status = StatusCode::from_u16(frame.try_get_u16().ok()?).ok()?;
-    head.headers = take_headers(&mut frame)?;
+    head.headers = take_headers(&mut frame, SPARE_IN_RESPONSE)?;
     match frame.try_get_u64().ok()? {
         0 => Some((head, Content::Whole(frame))),
         number => Some((head, Content::Parked(number))),
@@ -133,9 +135,9 @@ fn take_name(frame: &mut Bytes) -> Option<HeaderName> {
     name
 }
 
-fn take_headers(frame: &mut Bytes) -> Option<HeaderMap> {
+fn take_headers(frame: &mut Bytes, spare: usize) -> Option<HeaderMap> {
     let count = usize::from(frame.try_get_u16().ok()?);
-    let mut headers = HeaderMap::try_with_capacity(count + SPARE_HEADERS).ok()?;
+    let mut headers = HeaderMap::try_with_capacity(count + spare).ok()?;
     for _ in 0..count {
         let name = take_name(frame)?;
         headers.try_append(name, HeaderValue::from_maybe_shared(take_field(frame)?).ok()?).ok()?;

@@ -1,5 +1,7 @@
 //! The words of a command line.
 
+use roost_text::find_in_short;
+
 /// Yields the runs of bytes between spaces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Words<'a>(pub &'a [u8]);
@@ -8,7 +10,7 @@ impl<'a> Words<'a> {
     /// As `next`, and faster for a word as long as most keys.
     #[inline]
     pub fn next_key(&mut self) -> Option<&'a [u8]> {
-        self.split(|rest| memchr::memchr(b' ', rest))
+        self.split(|rest| find_in_short(b' ', rest))
     }
 
     #[inline]
