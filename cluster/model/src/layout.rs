@@ -79,7 +79,7 @@ impl Layout {
         let braced = || {
             let start = if key.first() == Some(&b'{') { 0 } else { memchr::memchr(b'{', key)? };
             let rest = &key[start + 1..];
-            Some(&rest[..roost_text::find_in_short(b'}', rest)?]).filter(|user| !user.is_empty())
+            Some(&rest[..memchr::memchr(b'}', rest)?]).filter(|user| !user.is_empty())
         };
         braced().or_else(|| {
             self.user_key_prefixes.iter().find_map(|prefix| {

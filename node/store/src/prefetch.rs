@@ -3,8 +3,6 @@
 //! A lookup is a chain of cache misses. One command at a time they add up; asked for in advance,
 //! they overlap with each other and with other work.
 
-use roost_text::find_in_short;
-
 use crate::index::Stage;
 use crate::{Position, Store};
 
@@ -88,7 +86,7 @@ fn for_each_likely_key<'a>(commands: &'a [u8], mut visit: impl FnMut(&'a [u8])) 
             [b'm', _, b' ', rest @ ..] | [b's', b'e', b't', b' ', rest @ ..] => (rest, false),
             _ => continue,
         };
-        while let Some(space) = find_in_short(b' ', rest) {
+        while let Some(space) = memchr::memchr(b' ', rest) {
             visit(&rest[..space]);
             rest = if takes_many { &rest[space + 1..] } else { b"" };
         }

@@ -10,7 +10,6 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
-use roost_text::find_in_short;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// This much of a line holds the fields and chunk sizes that decide the framing.
@@ -241,7 +240,7 @@ impl Scanner {
 /// The length of the whole lines at the start of a head's `rest` that cannot decide its framing.
 fn other_fields_in(rest: &[u8]) -> usize {
     let mut start = 0;
-    while let Some(length) = find_in_short(b'\n', &rest[start..]) {
+    while let Some(length) = memchr::memchr(b'\n', &rest[start..]) {
         match rest[start..start + length] {
             // These may be the head's end, `content-length:`, `upgrade:` and `transfer-encoding:`.
             []

@@ -1,7 +1,6 @@
 //! Bytes to text. Text is UTF-8, unless a byte order mark says UTF-16. The mark is no part of it.
 
 mod encoding;
-mod find;
 mod json;
 mod reader;
 mod suggest;
@@ -12,7 +11,6 @@ use std::io;
 use std::path::Path;
 
 pub use crate::encoding::Encoding;
-pub use crate::find::find_in_short;
 pub use crate::json::{json_advice, replace_lone_surrogates};
 pub use crate::reader::Reader;
 pub use crate::suggest::{closest, edit_distance};

@@ -1,7 +1,6 @@
 //! What the parsers of classic and meta commands share: the line, its value, and refusals.
 
 use roost_model::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
-use roost_text::find_in_short;
 
 use super::compose::error;
 use super::request::{KeyOp, Parsed, Request};
@@ -67,7 +66,7 @@ pub(super) fn refusal<'a>(
 
 #[inline]
 pub(super) fn is_key(word: &[u8]) -> bool {
-    word.len() <= MAX_KEY_BYTES && find_in_short(b'\r', word).is_none()
+    word.len() <= MAX_KEY_BYTES && memchr::memchr(b'\r', word).is_none()
 }
 
 #[inline]

@@ -1,7 +1,5 @@
 //! The words of a command line.
 
-use roost_text::find_in_short;
-
 /// Yields the runs of bytes between spaces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Words<'a>(pub &'a [u8]);
@@ -10,7 +8,7 @@ impl<'a> Words<'a> {
     /// As `next`, and faster for a word as long as most keys.
     #[inline]
     pub fn next_key(&mut self) -> Option<&'a [u8]> {
-        self.split(|rest| find_in_short(b' ', rest))
+        self.split(|rest| memchr::memchr(b' ', rest))
     }
 
     #[inline]
