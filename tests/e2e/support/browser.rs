@@ -6,8 +6,9 @@ use std::process::Command;
 
 use base64::prelude::*;
 use serde_json::{Value, json};
+use tokio::net::TcpSocket;
 
-use super::{Client, Json, Process, TempDir, wait_for};
+use super::{Client, Json, Process, TempDir, wait_for, wait_until};
 
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 
@@ -23,11 +24,16 @@ impl Browser {
     pub const ENTER: &str = "\u{e007}";
 
     pub fn start() -> Self {
-        let driver = Process::start(Command::new("chromedriver").arg("--port=0"));
+        // With `--port=0` chromedriver picks a port that is free on IPv6, and ends if it is taken on
+        // IPv4. A bound socket that does not listen keeps the port from everybody else.
+        let reserved = TcpSocket::new_v4().unwrap();
+        reserved.set_reuseaddr(true).unwrap();
+        reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let address = reserved.local_addr().unwrap();
+        let driver =
+            Process::start(Command::new("chromedriver").arg(format!("--port={}", address.port())));
+        wait_until("chromedriver listens", || driver.stdout().contains("started successfully"));
         let profile = TempDir::default();
-        let port: u16 = wait_for("chromedriver listens", || {
-            driver.stdout().split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
-        });
         let user_data = format!("--user-data-dir={}", profile.path(""));
         let mut args = vec![
             "--headless",
@@ -46,7 +52,7 @@ impl Browser {
             "goog:loggingPrefs": { "browser": "ALL" },
             "timeouts": { "implicit": 30_000 },
         });
-        let address = SocketAddr::from(([127, 0, 0, 1], port));
+
         let body = json!({ "capabilities": { "alwaysMatch": wanted } }).to_string();
         let reply = Client::new(address).post("/session", body).ok().json();
         let session = format!("/session/{}", reply["value"]["sessionId"].text());
