@@ -8,7 +8,7 @@ use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
 use roost_client::headers::no_bid;
-use roost_client::{CallTimeouts, Target, headers};
+use roost_client::{CallTimeouts, Outbound, Target, headers};
 use roost_config::Settings;
 use roost_failure::{Failure, Kind};
 use roost_http::{Body, HttpResult, Payload, Upload, offload_if_large};
@@ -98,7 +98,8 @@ impl Router {
         let (timeouts, router) = (CallTimeouts { hold: HOLD.min(left / 2), reply }, self.clone());
         let mut awaited = Awaited { router: self, slot, request_bytes: json.len(), answer: None };
         let answer = awaited.answer.insert(Box::pin(async move {
-            router.cluster.send(Target::Slot(slot), &head, &Payload::Whole(json), timeouts).await
+            let json = Payload::Whole(json);
+            router.cluster.send(Target::Slot(slot), Outbound::new(&head, &json), timeouts).await
         }));
         let Ok(answered) = timeout_at(deadline - TIMER_SLACK, answer).await else {
             return no_bid("deadline");
@@ -130,7 +131,7 @@ impl Router {
         let target = Target::Slot(self.cluster.layout().place(key).slot);
         let timeouts = CallTimeouts::for_calls(&self.settings.timeouts);
         let nothing = Payload::Whole(Bytes::new());
-        self.cluster.send(target, head, &nothing, timeouts).await
+        self.cluster.send(target, Outbound::new(head, &nothing), timeouts).await
     }
 }
 

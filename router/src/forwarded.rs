@@ -2,7 +2,8 @@
 
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
-use roost_client::headers::{self, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, REQUEST_ID};
+use roost_client::Field;
+use roost_client::headers::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, REQUEST_ID};
 use roost_config::Settings;
 use roost_failure::Failure;
 use roost_http::Caller;
@@ -44,23 +45,33 @@ impl<'a> Hop<'a> {
         })
     }
 
-    /// Leaves only those claims about the client that the app may believe.
-    pub fn write(self, fields: &mut HeaderMap, host: &HeaderValue) -> Result<(), Failure> {
-        if !self.is_trusted {
-            headers::remove_where(fields, is_a_proxy_s_claim);
+    /// Whether the field is a claim about the client that the app must not believe.
+    pub fn disbelieves(self, name: &HeaderName) -> bool {
+        !self.is_trusted && is_a_proxy_s_claim(name)
+    }
+
+    /// Adds what a trusted proxy has not said of the client, and extends its list of hops.
+    pub fn describe(
+        self,
+        fields: &mut HeaderMap,
+        host: &HeaderValue,
+        added: &mut Vec<Field>,
+    ) -> Result<(), Failure> {
+        let is_told = |name| self.is_trusted && fields.contains_key(name);
+        if !is_told(FORWARDED_PROTO) {
+            let scheme = if self.caller.uses_tls { "https" } else { "http" };
+            added.push((FORWARDED_PROTO, HeaderValue::from_static(scheme)));
         }
-        let hops = match self.is_trusted && fields.contains_key(FORWARDED_FOR) {
-            false => self.caller.ip.clone(),
-            true => {
-                let hops = fields.get_all(FORWARDED_FOR).iter().chain([&self.caller.ip]);
-                let hops = Vec::from_iter(hops.map(HeaderValue::as_bytes));
-                HeaderValue::from_bytes(&hops.join(&b", "[..])).map_err(Failure::bad_request)?
-            }
-        };
-        fields.insert(FORWARDED_FOR, hops);
-        let scheme = if self.caller.uses_tls { "https" } else { "http" };
-        fields.entry(FORWARDED_PROTO).or_insert(HeaderValue::from_static(scheme));
-        fields.entry(FORWARDED_HOST).or_insert_with(|| host.clone());
+        if !is_told(FORWARDED_HOST) {
+            added.push((FORWARDED_HOST, host.clone()));
+        }
+        if is_told(FORWARDED_FOR) {
+            let hops = fields.get_all(FORWARDED_FOR).iter().chain([&self.caller.ip]);
+            let hops = Vec::from_iter(hops.map(HeaderValue::as_bytes)).join(&b", "[..]);
+            fields.insert(FORWARDED_FOR, hops.try_into().map_err(Failure::bad_request)?);
+        } else {
+            added.push((FORWARDED_FOR, self.caller.ip.clone()));
+        }
         Ok(())
     }
 }

@@ -3,16 +3,18 @@
 use std::time::Instant;
 
 use hyper::body::Body as _;
-use hyper::header::{self, HeaderValue};
+use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, Uri, Version};
-use roost_client::{CallTimeouts, Target, headers};
+use roost_client::{CallTimeouts, Field, Outbound, Target, headers};
 use roost_failure::{Failure, Kind};
 use roost_http::{Body, HttpResult, Payload, error_response};
 use roost_model::UserId;
 
 use crate::Router;
 use crate::forwarded::Hop;
+
+const MAX_ADDED_FIELDS: usize = 6;
 
 impl Router {
     pub(crate) async fn call_app(
@@ -44,11 +46,9 @@ impl Router {
     ) -> HttpResult {
         let (mut head, body) = request.into_parts();
         let is_upgrade = id.is_some() && asks_for_websocket(&head) && body.is_end_stream();
-        prepare(&mut head, hop)?;
-        head.headers.insert(headers::USER, user_header(user));
-        if let Some(id) = id {
-            head.headers.insert(headers::REQUEST_ID, id);
-        }
+        let mut added = prepare(&mut head, hop)?;
+        added.push((headers::USER, user_header(user)));
+        added.extend(id.map(|id| (headers::REQUEST_ID, id)));
         if body.size_hint().exact().is_none() {
             head.headers.remove(header::CONTENT_LENGTH);
         }
@@ -62,7 +62,8 @@ impl Router {
         let mut for_app = CallTimeouts::for_calls(timeouts);
         for_app.reply += timeouts.app.max(timeouts.body);
         let slot = self.cluster.layout().slot_of(user);
-        self.cluster.send(Target::Slot(slot), &head, &payload, for_app).await
+        let request = Outbound { head: &head, added: &added, payload: &payload };
+        self.cluster.send(Target::Slot(slot), request, for_app).await
     }
 }
 
@@ -75,8 +76,8 @@ pub(crate) fn user_header(user: &UserId) -> HeaderValue {
     HeaderValue::from_str(user.as_str()).expect("a user id is printable ASCII")
 }
 
-/// Turns a client's request head into ours.
-fn prepare(head: &mut Parts, hop: Hop<'_>) -> Result<(), Failure> {
+/// Turns a client's request head into ours, and returns the fields to add to it.
+fn prepare(head: &mut Parts, hop: Hop<'_>) -> Result<Vec<Field>, Failure> {
     if head.method == Method::CONNECT {
         return Err(Failure::refused(Kind::NotImplemented, "Roost opens no tunnels"));
     }
@@ -90,16 +91,16 @@ fn prepare(head: &mut Parts, hop: Hop<'_>) -> Result<(), Failure> {
     head.version = Version::HTTP_11;
     let fields = &mut head.headers;
     let takes_trailers = headers::takes_trailers(fields);
-    headers::remove_hop_by_hop(fields);
-    if takes_trailers {
-        fields.insert(header::TE, headers::TRAILERS);
-    }
-    headers::remove_roost_headers(fields);
-    // hyper answers it when the body is first read.
-    fields.remove(header::EXPECT);
-    hop.write(fields, &host)?;
+    // hyper answers `Expect` when the body is first read.
+    let is_ours = |name: &HeaderName| {
+        name == header::EXPECT || name == headers::REQUEST_ID || headers::is_internal(name)
+    };
+    headers::remove_hop_by_hop(fields, |name| is_ours(name) || hop.disbelieves(name));
+    let mut added = Vec::with_capacity(MAX_ADDED_FIELDS);
+    added.extend(takes_trailers.then_some((header::TE, headers::TRAILERS)));
+    hop.describe(fields, &host, &mut added)?;
     fields.insert(header::HOST, host);
-    Ok(())
+    Ok(added)
 }
 
 /// An absolute target overrides `Host`, which HTTP/1.1 wants exactly once (RFC 9112, section 3.2).

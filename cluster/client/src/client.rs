@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, join_all};
 use hyper::header::HeaderValue;
-use hyper::http::request::Parts;
+
 use hyper::{Method, Request, Response};
 use roost_backend::Backend;
 use roost_config::Timeouts;
@@ -27,7 +27,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use crate::headers;
-use crate::peer::Peer;
+use crate::peer::{Outbound, Peer};
 use crate::routing::Routes;
 
 const RESEND: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(25));
@@ -119,8 +119,7 @@ impl ClusterClient {
     pub async fn send(
         &self,
         target: Target,
-        head: &Parts,
-        payload: &Payload,
+        request: Outbound<'_>,
         timeouts: CallTimeouts,
     ) -> HttpResult {
         let (mut now, mut backoff) = (Instant::now(), RESEND);
@@ -129,22 +128,20 @@ impl ClusterClient {
             let changed = self.routes.changed.notified();
             let obstacle = match self.peer(target) {
                 None => "no node serves this user now".to_owned(),
-                Some(peer) => {
-                    match self.attempt(&peer, head, payload, now, timeouts.reply).await? {
-                        Ok(response) if !headers::is_misdirected(&response) => {
-                            return Ok(response);
-                        }
-                        Ok(refusal) => {
-                            let (head, body) = refusal.into_parts();
-                            let body = read_body(body, 1024).await;
-                            failure_in(&head, &body.unwrap_or_default()).to_string()
-                        }
-                        Err(cause) => format!("cannot reach node {}: {cause}", peer.member.name),
+                Some(peer) => match self.attempt(&peer, request, now, timeouts.reply).await? {
+                    Ok(response) if !headers::is_misdirected(&response) => {
+                        return Ok(response);
                     }
-                }
+                    Ok(refusal) => {
+                        let (head, body) = refusal.into_parts();
+                        let body = read_body(body, 1024).await;
+                        failure_in(&head, &body.unwrap_or_default()).to_string()
+                    }
+                    Err(cause) => format!("cannot reach node {}: {cause}", peer.member.name),
+                },
             };
             self.routes.hurry.notify_one();
-            if Instant::now() >= give_up_at || payload.is_spent() {
+            if Instant::now() >= give_up_at || request.payload.is_spent() {
                 return Err(Failure::misdirected(obstacle));
             }
             let resend_at = Instant::now() + backoff.next_pause();
@@ -188,7 +185,8 @@ impl ClusterClient {
             head.method = Method::POST;
             head.headers.insert(headers::CALL, HeaderValue::from_static(service));
             let payload = Payload::Whole(call.into());
-            let (head, body) = self.send(target, &head, &payload, timeouts).await?.into_parts();
+            let (head, body) =
+                self.send(target, Outbound::new(&head, &payload), timeouts).await?.into_parts();
             let body = read_body(body, MAX_CALL_REPLY_BYTES).await;
             let body =
                 body.map_err(|failure| Failure::unknown(Kind::BadGateway, failure.message))?;
@@ -212,21 +210,20 @@ impl ClusterClient {
     async fn attempt(
         &self,
         peer: &Peer,
-        head: &Parts,
-        payload: &Payload,
+        request: Outbound<'_>,
         mut now: Instant,
         reply_within: Duration,
     ) -> Result<Result<Response<Body>, BoxError>, Failure> {
         let name = &peer.member.name;
         let mut deadline = now + reply_within;
         let is_overdue = |deadline: &mut Instant| {
-            if payload.is_flowing() {
+            if request.payload.is_flowing() {
                 *deadline = Instant::now() + reply_within;
             }
             Instant::now() >= *deadline || self.peer(Target::Node(peer.member.session)).is_none()
         };
         let sent = AtomicBool::new(false);
-        let mut sending = pin!(peer.send(head, payload, reply_within, &sent));
+        let mut sending = pin!(peer.send(request, reply_within, &sent));
         loop {
             let check_at = deadline.min(now + CHECK_PEER_EVERY);
             match timeout_at(check_at, &mut sending).await {

@@ -26,12 +26,10 @@ pub(crate) const PARKED: HeaderName = HeaderName::from_static("x-roost-parked");
 /// A node's consent to a link says how many serving threads it has.
 pub(crate) const THREADS: HeaderName = HeaderName::from_static("x-roost-threads");
 
-/// Removes `x-roost-*`, also when spelt with underscores, which CGI-style servers read as dashes.
-pub fn remove_roost_headers(headers: &mut HeaderMap) {
-    remove_where(headers, |name| {
-        let name = name.as_str().as_bytes();
-        matches!(name, [b'x', b'-' | b'_', b'r', b'o', b'o', b's', b't', b'-' | b'_', ..])
-    });
+/// Matches `x-roost-*`, also when spelt with underscores, which CGI-style servers read as dashes.
+pub fn is_internal(name: &HeaderName) -> bool {
+    let name = name.as_str().as_bytes();
+    matches!(name, [b'x', b'-' | b'_', b'r', b'o', b'o', b's', b't', b'-' | b'_', ..])
 }
 
 pub fn user_in(headers: &HeaderMap) -> Option<UserId> {
@@ -64,11 +62,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn roost_headers_go_in_either_spelling() {
-        let sent = ["x-roost-user", "x_roost_socket", "x-rooster"];
-        let fields = sent.map(|name| (HeaderName::from_static(name), HeaderValue::from(1)));
-        let mut headers = HeaderMap::from_iter(fields);
-        remove_roost_headers(&mut headers);
-        assert_eq!(Vec::from_iter(headers.keys()), ["x-rooster"]);
+    fn internal_headers_match_in_either_spelling() {
+        let sent = ["x-roost-user", "x_roost_socket", "x-rooster"].map(HeaderName::from_static);
+        assert_eq!(sent.each_ref().map(is_internal), [true, true, false]);
     }
 }

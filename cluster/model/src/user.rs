@@ -30,9 +30,17 @@ impl UserId {
     #[inline]
     pub fn is_valid(text: &(impl AsRef<[u8]> + ?Sized)) -> bool {
         let bytes = text.as_ref();
-        // Every key passes here, and a loop without an early exit is the faster one.
+        // A loop without an early exit is the faster one.
         (1..=MAX_USER_BYTES).contains(&bytes.len())
             && bytes.iter().fold(true, |all, &byte| all & IS_ALLOWED[usize::from(byte)])
+    }
+
+    /// Returns the valid id in braces that `key` starts with, as most keys do.
+    #[inline]
+    pub fn leading(key: &[u8]) -> Option<&[u8]> {
+        let rest = key.strip_prefix(b"{")?;
+        let length = rest.iter().position(|&byte| !IS_ALLOWED[usize::from(byte)])?;
+        (rest[length] == b'}' && (1..=MAX_USER_BYTES).contains(&length)).then(|| &rest[..length])
     }
 
     /// Takes an id that another system chose. Only blank text names nobody.

@@ -8,10 +8,11 @@ use std::sync::OnceLock;
 
 use dashmap::{DashMap, SharedValue};
 use foldhash::fast::FixedState;
+use roost_memory::prefetch_line;
+use smallvec::SmallVec;
 
 use crate::item::PackedItem;
 use crate::memory::allocated;
-use crate::thin::prefetch_line;
 
 /// Where the top level's shards divide a byte of the hash: 256 * (2^(n/4) - 1).
 ///
@@ -25,6 +26,10 @@ const LOWER_SHIFTS: [u32; 8] = [46, 44, 42, 40, 30, 28, 26, 24];
 const SHARDS: usize = 4;
 /// What 4,096 buckets hold. This bounds what one rehash keeps waiting.
 const MAX_SHARD_ITEMS: usize = 3584;
+
+/// This many lookups are prefetched together, so that each link arrives before it is read.
+pub(crate) const GROUP: usize = 32;
+pub(crate) type Group<T> = SmallVec<[T; GROUP]>;
 
 /// An item holds its own key, so the map has none and is reached through its raw shards. The value
 /// is `None` only while it is being changed.
@@ -128,35 +133,33 @@ impl Index {
         }
     }
 
-    /// Starts to fetch what a lookup of `hash` is likely to need. It passes over a locked shard.
+    /// Starts to fetch what these lookups are likely to need. It passes over a locked shard.
+    ///
+    /// Each link of a lookup's chain is fetched for all of them before the next is read. The shards
+    /// stay locked throughout, as an atomic operation would wait for the fetches before it.
     #[inline]
-    pub fn prefetch(&self, hash: u64, stage: Stage) {
-        let mut level = self;
-        loop {
-            let at = level.shard_of(hash);
-            let lock = &level.map.shards()[at];
-            if stage == Stage::Shard {
-                prefetch_line(std::ptr::from_ref(lock).cast());
-                let Some(below) = level.below[at].get() else { return };
+    pub fn prefetch<'a>(lookups: impl Iterator<Item = (&'a Self, u64)>) {
+        let (mut shards, mut locked) = (Group::new(), Group::new());
+        for (mut level, hash) in lookups {
+            while let Some(below) = level.below[level.shard_of(hash)].get() {
                 level = below;
-                continue;
             }
-            let Some(shard) = lock.try_read() else { return };
-            match (level.moved(at, shard.len()), stage) {
-                (Some(below), _) => level = below,
-                (None, Stage::Buckets) => {
-                    // Control bytes lie upwards of this address, and buckets downwards.
-                    let middle = shard.data_end().as_ptr().cast_const();
-                    let bucket = hash as usize & (shard.buckets() - 1);
-                    prefetch_line(middle.cast::<u8>().wrapping_add(bucket));
-                    return prefetch_line(middle.wrapping_sub(bucket + 1).cast());
-                }
-                (None, _) => {
-                    // To compare keys would be to wait for the item.
-                    let likely = shard.get(hash, |_| true).and_then(|it| it.1.get().as_ref());
-                    return likely.into_iter().for_each(PackedItem::prefetch);
-                }
-            }
+            let lock = &level.map.shards()[level.shard_of(hash)];
+            prefetch_line(std::ptr::from_ref(lock).cast());
+            shards.push((lock, hash));
+        }
+        locked.extend(shards.iter().filter_map(|&(lock, hash)| Some((lock.try_read()?, hash))));
+        for (shard, hash) in &locked {
+            // Control bytes lie upwards of this address, and buckets downwards.
+            let middle = shard.data_end().as_ptr().cast_const();
+            let bucket = *hash as usize & (shard.buckets() - 1);
+            prefetch_line(middle.cast::<u8>().wrapping_add(bucket));
+            prefetch_line(middle.wrapping_sub(bucket + 1).cast());
+        }
+        for (shard, hash) in &locked {
+            // To compare keys would be to wait for the item.
+            let likely = shard.get(*hash, |_| true).and_then(|it| it.1.get().as_ref());
+            likely.into_iter().for_each(PackedItem::prefetch);
         }
     }
 
@@ -249,14 +252,6 @@ impl Index {
     fn rehash(&self, bucket: &Bucket) -> u64 {
         bucket.1.get().as_ref().map_or(0, |item| HashedKey::new(self.hasher(), item.key()).hash)
     }
-}
-
-/// The links of a lookup's chain. Fetching one reads those before it.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Stage {
-    Shard,
-    Buckets,
-    Item,
 }
 
 fn allocated_bytes(bytes: usize) -> i64 {

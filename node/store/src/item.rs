@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use roost_memory::prefetch_line;
 use roost_model::{Record, Version};
 
-use crate::thin::{LENGTH_BYTES, ThinBytes, prefetch_line};
+use crate::thin::{LENGTH_BYTES, ThinBytes};
 
 // Where the header's fields lie. A version's parts stay under 2^53, and 2^48 generations last for
 // centuries.

@@ -3,14 +3,13 @@
 //! A lookup is a chain of cache misses. One command at a time they add up; asked for in advance,
 //! they overlap with each other and with other work.
 
-use crate::index::Stage;
+use crate::index::{GROUP, Group, Index};
+
 use crate::{Position, Store};
 
 /// Prefetching for more input than this would push the first items out of the cache again.
 const MAX_SCANNED_BYTES: usize = 16 << 10;
 const MAX_KEYS: usize = 256;
-/// How many keys go through a stage together, so that its lines arrive before the next stage.
-const GROUP: usize = 32;
 
 /// The keys of one connection's input, so that each is hashed only once.
 #[derive(Default)]
@@ -63,13 +62,12 @@ impl Store {
     #[inline]
     pub fn prefetch(&self, positions: &[Position]) {
         for group in positions.chunks(GROUP) {
-            for stage in [Stage::Shard, Stage::Buckets, Stage::Item] {
-                for &position in group {
-                    if let Some(partition) = self.partition_of(position).try_read() {
-                        partition.table.index.prefetch(position.hash, stage);
-                    }
-                }
-            }
+            let lock = |&position: &Position| {
+                Some((self.partition_of(position).try_read()?, position.hash))
+            };
+            let mut locked = Group::new();
+            locked.extend(group.iter().filter_map(lock));
+            Index::prefetch(locked.iter().map(|(partition, hash)| (&partition.table.index, *hash)));
         }
     }
 }

@@ -111,6 +111,13 @@ impl Store {
 
     #[inline]
     pub fn locate(&self, key: &[u8]) -> Position {
+        match UserId::leading(key) {
+            Some(id) => self.position(key, Some(self.layout().place(UserHash::of(id)))),
+            None => self.locate_any(key),
+        }
+    }
+
+    fn locate_any(&self, key: &[u8]) -> Position {
         match self.layout().user_in(key) {
             Some(id) if !UserId::is_valid(id) => self.locate_by_digest(key),
             id => self.position(key, id.map(|id| self.layout().place(UserHash::of(id)))),

@@ -101,6 +101,7 @@ impl Identities {
                 .filter(|value| value.len() == Hyphenated::LENGTH)
                 .find_map(|value| Uuid::try_parse_ascii(value).ok())
                 .map(|uuid| Visitor { user: user_from(uuid), known_by: KnownBy::OurCookie })
+                .inspect(|visitor| self.renewals.prefetch(visitor.user.hash()))
         };
         (by_header().or_else(by_cookie))
             .map(|user| Visitor { user, known_by: KnownBy::TheSite })
@@ -136,9 +137,15 @@ fn user_from(uuid: Uuid) -> UserId {
 /// Works on bytes, so that a site's other cookies need not be UTF-8 or well formed.
 fn cookies<'a>(headers: &'a HeaderMap, name: &'a str) -> impl Iterator<Item = &'a [u8]> {
     (headers.get_all(header::COOKIE).iter())
-        .flat_map(|header| header.as_bytes().split(|&byte| byte == b';'))
+        .flat_map(|header| pairs_in(header.as_bytes()))
         .filter_map(move |pair| value_of(pair, name.as_bytes()))
         .map(|value| value.strip_prefix(b"\"").and_then(|v| v.strip_suffix(b"\"")).unwrap_or(value))
+}
+
+fn pairs_in(cookies: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b';', cookies).chain([cookies.len()]);
+    ends.map(move |end| &cookies[std::mem::replace(&mut start, end + 1)..end])
 }
 
 fn value_of<'a>(pair: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {

@@ -52,8 +52,9 @@ fn listed_in(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8
     values.flat_map(|value| value.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 
-/// Removes the headers that concern one connection only (RFC 9110, section 7.6.1).
-pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
+/// Removes the headers that concern one connection only (RFC 9110, section 7.6.1), and in the same
+/// pass those that are `also_unwanted`.
+pub fn remove_hop_by_hop(headers: &mut HeaderMap, also_unwanted: impl Fn(&HeaderName) -> bool) {
     let named = listed_in(headers, header::CONNECTION);
     let named = Vec::from_iter(named.filter_map(|name| HeaderName::from_bytes(name).ok()));
     remove_where(headers, |name| {
@@ -61,6 +62,7 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
         matches!(text, "connection" | "keep-alive" | "te" | "transfer-encoding" | "upgrade")
             || matches!(text, "proxy-connection" | "proxy-authenticate" | "proxy-authorization")
             || named.contains(name)
+            || also_unwanted(name)
     });
 }
 
@@ -83,18 +85,19 @@ pub fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> b
 mod tests {
     use super::*;
 
-    fn remaining(sent: &[(&'static str, &'static str)], remove: fn(&mut HeaderMap)) -> Vec<String> {
-        let mut headers = HeaderMap::new();
-        for (name, value) in sent {
-            headers.append(*name, header::HeaderValue::from_static(value));
-        }
-        remove(&mut headers);
-        headers.keys().map(ToString::to_string).collect()
-    }
-
     #[test]
     fn headers_named_by_connection_go_with_it() {
-        let sent = [("connection", "close, X-Hop"), ("x-hop", "1"), ("te", "x"), ("accept", "*")];
-        assert_eq!(remaining(&sent, remove_hop_by_hop), ["accept"]);
+        let sent = [
+            ("connection", "close, X-Hop"),
+            ("x-hop", "1"),
+            ("te", "x"),
+            ("accept", "*"),
+            ("age", "1"),
+        ];
+        let field =
+            |(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value));
+        let mut headers = HeaderMap::from_iter(sent.map(field));
+        remove_hop_by_hop(&mut headers, |name| name == header::AGE);
+        assert_eq!(Vec::from_iter(headers.keys()), ["accept"]);
     }
 }

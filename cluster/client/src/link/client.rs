@@ -22,7 +22,7 @@ use tokio::task::AbortHandle;
 use super::frame::{self, CLOSING, Content};
 use super::outgoing::Outgoing;
 use crate::handshake::Handshake;
-use crate::headers;
+use crate::{Field, headers};
 
 /// The links to one node. Each thread has its own, and enough of them to keep the node's busy.
 pub struct Links {
@@ -168,7 +168,12 @@ impl Link {
     }
 
     /// The error says why nothing was sent.
-    pub fn send(&self, head: &request::Parts, body: &[u8]) -> Result<Sent<'_>, BoxError> {
+    pub fn send(
+        &self,
+        head: &request::Parts,
+        added: &[Field],
+        body: &[u8],
+    ) -> Result<Sent<'_>, BoxError> {
         let shared = &*self.shared;
         if shared.outgoing.is_full() {
             return Err("it is not reading its requests".into());
@@ -177,7 +182,7 @@ impl Link {
         let (replier, reply) = oneshot::channel();
         shared.waiting.lock().as_mut().map(|waiting| waiting.insert(id, replier));
         let sent = Sent { shared, id, reply, is_answered: false };
-        match shared.outgoing.add(|out| frame::write_request(out, id, head, body)) {
+        match shared.outgoing.add(|out| frame::write_request(out, id, head, added, body)) {
             true => Ok(sent),
             false => Err("the connection has closed".into()),
         }

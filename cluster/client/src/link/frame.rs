@@ -9,6 +9,7 @@ use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 use roost_http::Body;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::Field;
 use crate::headers::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, NODE, REQUEST_ID, USER};
 
 /// The id of the frame with which a node asks for no more requests.
@@ -16,9 +17,7 @@ pub const CLOSING: u64 = 0;
 const MAX_FRAME_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 32 << 10;
 /// The receiver adds a few headers, which should not grow the map.
-const SPARE_IN_REQUEST: usize = 3;
-/// hyper also parses its connection's next request into a response's map.
-const SPARE_IN_RESPONSE: usize = 8;
+const SPARE_FIELDS: usize = 3;
 /// Nearly every frame has some of these, and parsing one would allocate.
 static USUAL_NAMES: [HeaderName; 6] =
     [USER, NODE, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, REQUEST_ID];
@@ -29,11 +28,17 @@ pub enum Content {
     Parked(u64),
 }
 
-pub fn write_request(out: &mut Vec<u8>, id: u64, head: &request::Parts, body: &[u8]) {
+pub fn write_request(
+    out: &mut Vec<u8>,
+    id: u64,
+    head: &request::Parts,
+    added: &[Field],
+    body: &[u8],
+) {
     write_frame(out, id, |out| {
         put_field(out, head.method.as_str().as_bytes());
         put_field(out, head.uri.path_and_query().map_or("/", |target| target.as_str()).as_bytes());
-        put_headers(out, &head.headers);
+        put_headers(out, &head.headers, added);
         out.put_slice(body);
     });
 }
@@ -42,14 +47,14 @@ pub fn read_request(mut frame: Bytes) -> Option<Request<Body>> {
     let (mut head, ()) = Request::new(()).into_parts();
     head.method = Method::from_bytes(&take_field(&mut frame)?).ok()?;
     head.uri = Uri::from_maybe_shared(take_field(&mut frame)?).ok()?;
-    head.headers = take_headers(&mut frame, SPARE_IN_REQUEST)?;
+    head.headers = take_headers(&mut frame)?;
     Some(Request::from_parts(head, Body::whole(frame)))
 }
 
 pub fn write_response(out: &mut Vec<u8>, id: u64, head: &response::Parts, content: &Content) {
     write_frame(out, id, |out| {
         out.put_u16(head.status.as_u16());
-        put_headers(out, &head.headers);
+        put_headers(out, &head.headers, &[]);
         match content {
             Content::Parked(number) => out.put_u64(*number),
             Content::Whole(body) => {
@@ -63,7 +68,7 @@ pub fn write_response(out: &mut Vec<u8>, id: u64, head: &response::Parts, conten
 pub fn read_response(mut frame: Bytes) -> Option<(response::Parts, Content)> {
     let (mut head, ()) = Response::new(()).into_parts();
     head.status = StatusCode::from_u16(frame.try_get_u16().ok()?).ok()?;
-    head.headers = take_headers(&mut frame, SPARE_IN_RESPONSE)?;
+    head.headers = take_headers(&mut frame)?;
     match frame.try_get_u64().ok()? {
         0 => Some((head, Content::Whole(frame))),
         number => Some((head, Content::Parked(number))),
@@ -118,12 +123,14 @@ fn take_field(frame: &mut Bytes) -> Option<Bytes> {
     (length <= frame.len()).then(|| frame.split_to(length))
 }
 
-fn put_headers(out: &mut Vec<u8>, headers: &HeaderMap) {
-    out.put_u16(headers.len() as u16);
-    for (name, value) in headers {
+fn put_headers(out: &mut Vec<u8>, headers: &HeaderMap, added: &[Field]) {
+    out.put_u16((headers.len() + added.len()) as u16);
+    let mut put = |name: &HeaderName, value: &HeaderValue| {
         put_field(out, name.as_str().as_bytes());
         put_field(out, value.as_bytes());
-    }
+    };
+    headers.iter().for_each(|(name, value)| put(name, value));
+    added.iter().for_each(|(name, value)| put(name, value));
 }
 
 fn take_name(frame: &mut Bytes) -> Option<HeaderName> {
@@ -135,9 +142,9 @@ fn take_name(frame: &mut Bytes) -> Option<HeaderName> {
     name
 }
 
-fn take_headers(frame: &mut Bytes, spare: usize) -> Option<HeaderMap> {
+fn take_headers(frame: &mut Bytes) -> Option<HeaderMap> {
     let count = usize::from(frame.try_get_u16().ok()?);
-    let mut headers = HeaderMap::try_with_capacity(count + spare).ok()?;
+    let mut headers = HeaderMap::try_with_capacity(count + SPARE_FIELDS).ok()?;
     for _ in 0..count {
         let name = take_name(frame)?;
         headers.try_append(name, HeaderValue::from_maybe_shared(take_field(frame)?).ok()?).ok()?;
@@ -151,8 +158,8 @@ mod tests {
 
     fn encoded_request() -> Vec<u8> {
         let request = Request::put("/a?b=c").header("cookie", "x").header("cookie", &b"\xe9"[..]);
-        let mut out = Vec::new();
-        write_request(&mut out, 7, &request.body(()).unwrap().into_parts().0, b"body");
+        let (head, mut out) = (request.body(()).unwrap().into_parts().0, Vec::new());
+        write_request(&mut out, 7, &head, &[(USER, HeaderValue::from_static("ann"))], b"body");
         out
     }
 
@@ -167,6 +174,7 @@ mod tests {
             assert_eq!((id, head.method, head.uri.to_string()), (7, Method::PUT, "/a?b=c".into()));
             let cookies: Vec<_> = head.headers.get_all("cookie").iter().collect();
             assert_eq!([cookies[0].as_bytes(), cookies[1].as_bytes()], [b"x", b"\xe9"]);
+            assert_eq!(head.headers[USER], "ann");
             assert_eq!(body.into_whole(9).ok().unwrap(), "body");
         }
         assert!(read_frame(&mut stream, &mut input).await.unwrap().is_none());

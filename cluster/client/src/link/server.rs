@@ -109,7 +109,8 @@ impl<H: Handler> Replies<H> {
         while let Some((id, frame)) = frame::read_frame(&mut reader, &mut input).await? {
             let request = frame::read_request(frame);
             let replies = self.clone();
-            tokio::spawn(async move {
+            // The future is large, and a task would copy it several times.
+            tokio::spawn(Box::pin(async move {
                 let LinkServer { handler, caller, parked } = &replies.server;
                 // To close the link instead would fail all the other requests on it.
                 let response = match request {
@@ -120,7 +121,7 @@ impl<H: Handler> Replies<H> {
                 let content = (body.into_whole(MAX_BODY_BYTES))
                     .map_or_else(|body| Content::Parked(parked.park(&head, body)), Content::Whole);
                 replies.outgoing.add(|out| frame::write_response(out, id, &head, &content));
-            });
+            }));
             while self.outgoing.is_full() {
                 sleep(LOOK_FOR_ROOM_EVERY).await;
             }

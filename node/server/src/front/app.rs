@@ -103,8 +103,7 @@ impl Front {
             return Err(Failure::unknown(Kind::BadGateway, message));
         }
         head.version = Version::HTTP_11;
-        headers::remove_hop_by_hop(&mut head.headers);
-        headers::remove_roost_headers(&mut head.headers);
+        headers::remove_hop_by_hop(&mut head.headers, headers::is_internal);
         hints.add_to(&mut head.headers);
         if switches {
             headers::upgrade_to(headers::WEBSOCKET, &mut head.headers);

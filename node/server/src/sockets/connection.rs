@@ -171,20 +171,22 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
             if rest.is_empty() {
                 break Flow::Need(0);
             }
-            let (request, used) = match protocol::parse(rest) {
+            // A request is large, so it is not moved.
+            let parsed = protocol::parse(rest);
+            let (request, used) = match parsed {
                 Parsed::Incomplete { needed } => break Flow::Need(needed),
-                Parsed::Request { request, used } => (request, used),
+                Parsed::Request { ref request, used } => (request, used),
             };
             at += used;
-            match request {
-                _ if self.drops_replies && is_read(&request) => {}
-                Request::Key(op) => {
-                    if !self.client.run_at_once(&op) {
+            match *request {
+                _ if self.drops_replies && is_read(request) => {}
+                Request::Key(ref op) => {
+                    if !self.client.run_at_once(op) {
                         let command = || rest[..used].to_vec();
-                        Box::pin(self.run_slowly(&op, ReplyKind::of(&op), command, rest)).await?;
+                        Box::pin(self.run_slowly(op, ReplyKind::of(op), command, rest)).await?;
                     }
                 }
-                Request::Retrieve(retrieval) => self.retrieve(&retrieval, rest).await?,
+                Request::Retrieve(ref retrieval) => self.retrieve(retrieval, rest).await?,
                 Request::Reply(reply) => self.client.out.extend_from_slice(reply),
                 Request::Invalid { reply, skip, lost_write } => {
                     self.client.reject(reply, skip, lost_write);

@@ -50,7 +50,7 @@ pub fn parse(input: &[u8]) -> Parsed<'_> {
         b"decr" => count(words, Direction::Down),
         b"touch" => with_number(words, error::BAD_EXPTIME, |word| signed(word).map(Action::Touch)),
         b"delete" => delete(words),
-        b"mg" => parse_meta::get(words).unwrap_or_else(invalid),
+        b"mg" => return parse_meta::get(line, words),
         b"ms" => return parse_meta::note_quiet(parse_meta::set(line, words), words),
         command @ (b"md" | b"ma") => {
             let read = if command == b"md" { parse_meta::delete } else { parse_meta::count };

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::compose::error;
-use super::line::{Line, invalid, is_key, value_length};
+use super::line::{Line, invalid, value_length};
 use super::request::{Action, Direction, KeyOp, Meta, Mode, Parsed, Request};
 use super::words::Words;
 use crate::number::{signed, unsigned};
@@ -26,14 +26,15 @@ struct Head<'a> {
 }
 
 #[inline]
-pub(super) fn get(mut words: Words<'_>) -> Result<Request<'_>, Refusal> {
-    let key = key(&mut words, error::TOO_MANY_GET_FLAGS)?;
-    // Most clients send just this.
-    if words.0 == b" v" {
+pub(super) fn get<'a>(line: Line<'a>, mut words: Words<'a>) -> Parsed<'a> {
+    let key = key(&mut words, error::TOO_MANY_GET_FLAGS);
+    // Most clients send just this. A request is large, so it is built where it is returned.
+    if let (Ok(key), b" v") = (key, words.0) {
         let action = Action::MetaGet(Meta { words, with_value: true, ..Meta::default() });
-        return Ok(Request::Key(KeyOp { key: key.into(), action, noreply: false }));
+        return line.alone(Request::Key(KeyOp { key: key.into(), action, noreply: false }));
     }
-    Head::read(key, words)?.into_request(Action::MetaGet)
+    let request = key.and_then(|key| Head::read(key, words)?.into_request(Action::MetaGet));
+    line.alone(request.unwrap_or_else(invalid))
 }
 
 #[inline]
@@ -97,8 +98,8 @@ pub(super) fn note_quiet<'a>(mut parsed: Parsed<'a>, mut words: Words<'a>) -> Pa
 /// Takes the key, and checks the number of words that follow it.
 #[inline]
 fn key<'a>(words: &mut Words<'a>, too_many: Refusal) -> Result<&'a [u8], Refusal> {
-    let key = words.next_key().ok_or(error::UNKNOWN)?;
-    if !is_key(key) {
+    let (key, is_valid) = words.next_checked_key().ok_or(error::UNKNOWN)?;
+    if !is_valid {
         return Err(error::BAD_LINE);
     }
     if words.0.len() > 2 * MAX_WORDS && Words(words.0).count() > MAX_WORDS {
