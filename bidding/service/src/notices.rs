@@ -57,9 +57,9 @@ impl Bidding {
     async fn publish(&self, notice: &Notice) -> Result<(), Failure> {
         let Some((topic, event)) = &notice.event else { return Ok(()) };
         let events = vec![(self.node.layout().place(notice.key).slot, Packed::of([event]))];
-        let terms =
+        let options =
             PublishOptions { caused_ms: Some(notice.bid_at_ms), ..PublishOptions::default() };
-        match self.node.publish(topic.clone(), events, terms).await?.outcomes[..] {
+        match self.node.publish(topic.clone(), events, options).await?.outcomes[..] {
             [AppendResult::Full] => Err(Failure::unavailable(log_is_full().message)),
             _ => Ok(()),
         }

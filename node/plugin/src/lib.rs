@@ -21,7 +21,7 @@ pub use roost_store::Blocked;
 
 pub use crate::events::{
     AppendQueue, AppendSender, Appender, Profile, Publications, PublishOptions, Subscription,
-    Validator,
+    Validator, hand_over,
 };
 pub use crate::handle::NodeHandle;
 pub use crate::keys::Skipped;

@@ -34,31 +34,40 @@ impl Parsed {
     }
 }
 
-type Files = HashMap<(String, String), TaskSet>;
-
-/// Keeps the files of the last catalog compiled, by their name and text, as an edit changes few.
+/// Keeps what the last catalog compiled to, as an edit changes little of it.
 #[derive(Default)]
-pub(crate) struct Parser(Mutex<Files>);
+pub(crate) struct Parser(Mutex<Compiled>);
+
+#[derive(Default)]
+struct Compiled {
+    /// Each is under its file's name and text.
+    files: HashMap<(String, String), TaskSet>,
+    /// Each is under its worker's name, its id and its text.
+    queries: HashMap<[String; 3], Arc<Task>>,
+}
 
 impl Parser {
     /// Takes the tasks on Flink, then the submitted ones, then those `from_files` that neither
     /// replaces, and the `newest` last. One that is in conflict with an earlier is left out.
     pub fn parse(&self, catalog: &Catalog, from_files: &TaskSet, newest: &[&str]) -> Parsed {
-        let (mut known, mut used, mut parsed) = (self.0.lock(), Files::new(), Parsed::default());
+        let (mut known, mut used, mut parsed) =
+            (self.0.lock(), Compiled::default(), Parsed::default());
         let mut wanted = Vec::new();
         let on_flink = catalog.on_flink.iter().map(|it| (&it.task, true));
         let submitted = on_flink.chain(catalog.tasks.iter().map(|it| (it, false)));
         for (Submitted { name, file, text, life }, is_on_flink) in submitted.clone() {
             let source = (file.clone(), text.clone());
-            let set = used.remove(&source).or_else(|| known.remove(&source));
+            let set = used.files.remove(&source).or_else(|| known.files.remove(&source));
             match set.map_or_else(|| TaskSet::parse(std::slice::from_ref(&source)), Ok) {
                 Ok(set) => {
                     wanted.extend(set.get(name).map(|it| (it.clone(), Some(*life), is_on_flink)));
-                    used.insert(source, set);
+                    used.files.insert(source, set);
                 }
                 Err(mistake) => drop(parsed.left_out.insert(name.clone(), mistake)),
             }
         }
+        let workers = catalog.workers.iter().filter_map(|it| parse_worker(it, &known, &mut used));
+        parsed.workers.extend(workers);
         *known = used;
         let is_own = |task: &&Arc<Task>| submitted.clone().all(|(it, _)| it.name != task.name());
         wanted.extend(from_files.tasks().iter().filter(is_own).map(|it| (it.clone(), None, false)));
@@ -74,13 +83,19 @@ impl Parser {
                 }
             }
         }
-        parsed.workers.extend(catalog.workers.iter().filter_map(parse_worker));
+
         parsed
     }
 }
 
-fn parse_worker(spec: &Worker) -> Option<ParsedWorker> {
-    let parse = |(id, sql): &(String, String)| Some(parse_query(&spec.name, id, sql).ok()?.0);
+fn parse_worker(spec: &Worker, known: &Compiled, used: &mut Compiled) -> Option<ParsedWorker> {
+    let parse = |(id, sql): &(String, String)| {
+        let key = [&spec.name, id, sql].map(String::clone);
+        let compile = || Some(parse_query(&spec.name, id, sql).ok()?.0);
+        let query = known.queries.get(&key).cloned().or_else(compile)?;
+        used.queries.insert(key, query.clone());
+        Some(query)
+    };
     let Some(queries) = spec.queries.iter().map(parse).collect() else {
         tracing::warn!(worker = spec.name, "it is left out: a query is not valid");
         return None;

@@ -12,13 +12,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use roost_backend::{Append, Appended, Backend, BackendError};
-use roost_failure::Failure;
+use roost_failure::{Failure, LogLimiter};
 use roost_model::wire::{AppendResult, Published};
 use roost_model::{Claim, Packed, Slot, TopicName, UserId};
 
 pub use self::profile::Profile;
 use self::profile::Profiles;
-pub use self::queue::{AppendQueue, AppendSender, Publications};
+pub use self::queue::{AppendQueue, AppendSender, Publications, hand_over};
 use crate::NodeHandle;
 
 /// Checks the JSON of an event that comes from outside.
@@ -43,12 +43,15 @@ pub(crate) struct Events {
     appender: AppendSender,
     subscription: Mutex<Option<Subscription>>,
     profiles: Profiles,
+    fence_log: Mutex<LogLimiter>,
 }
 
 impl Events {
     pub fn new() -> (Self, AppendQueue) {
         let (appender, queue) = AppendQueue::new();
-        (Self { appender, subscription: Mutex::default(), profiles: Profiles::default() }, queue)
+        let (subscription, profiles) = Default::default();
+        let fence_log = LogLimiter::new("restore the slots' fences").into();
+        (Self { appender, subscription, profiles, fence_log }, queue)
     }
 
     fn subscriber_of(&self, topic: &TopicName) -> Option<AppendSender> {
@@ -117,9 +120,9 @@ impl NodeHandle {
         &self,
         topic: TopicName,
         mut events: Vec<(Slot, Packed)>,
-        terms: PublishOptions,
+        options: PublishOptions,
     ) -> Result<Published, Failure> {
-        if terms.is_from_outside
+        if options.is_from_outside
             && let Some(validator) = self.events.validator_of(&topic)
         {
             let validating = move || validate(&events, &validator).map(|()| events);
@@ -131,7 +134,7 @@ impl NodeHandle {
             subscriber.as_ref().unwrap_or(&self.events.appender),
             &topic,
             events,
-            terms,
+            options,
         )
         .await
     }
@@ -141,10 +144,10 @@ impl NodeHandle {
         queue: &AppendSender,
         topic: &TopicName,
         events: Vec<(Slot, Packed)>,
-        terms: PublishOptions,
+        options: PublishOptions,
     ) -> Result<Published, Failure> {
         let (settings, layout) = (self.settings(), self.layout());
-        let cap = settings.topics.max_bytes.filter(|_| terms.is_from_outside);
+        let cap = settings.topics.max_bytes.filter(|_| options.is_from_outside);
         let shard_cap_bytes = cap.map(|cap| cap as u64 / u64::from(layout.queue_shards));
         let (mut appends, mut tickets, mut places) = (Vec::new(), Vec::new(), Vec::new());
         let mut all = Vec::new();
@@ -156,7 +159,7 @@ impl NodeHandle {
             all.resize(place.end, AppendResult::Refused);
             let Ok(ticket) = self.hold_slot(slot) else { continue };
             let append = Append::new(topic.clone(), ticket.claim(), events);
-            appends.push(Append { caused_ms: terms.caused_ms, shard_cap_bytes, ..append });
+            appends.push(Append { caused_ms: options.caused_ms, shard_cap_bytes, ..append });
             tickets.push(ticket);
             places.push(place);
         }
@@ -200,7 +203,8 @@ impl NodeHandle {
         if answers.contains(&Appended::Fenced) {
             // A node that ships nothing has no other way to learn that its fences were lost. If this
             // fails, the next append that is fenced tries again.
-            let _ = self.core.restore_fences(backend).await;
+            let restored = self.core.restore_fences(backend).await;
+            self.events.fence_log.lock().note(restored);
         }
         Ok(answers)
     }

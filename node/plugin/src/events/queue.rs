@@ -44,13 +44,25 @@ impl AppendSender {
         tickets: Vec<Ticket>,
         within: Duration,
     ) -> Result<Vec<Appended>, Failure> {
-        let (reply, replied) = oneshot::channel();
-        let sent = self.0.try_send(Publication { appends, waiter: Waiter { tickets, reply } });
-        sent.map_err(|_| Failure::unavailable("too many events wait for the backend"))?;
-        let late = "the backend has not confirmed the events in time";
-        let replied = timeout(within, replied).await.ok().and_then(Result::ok);
-        replied.unwrap_or_else(|| Err(Failure::unknown(Kind::Unavailable, late)))
+        let publication = |reply| Publication { appends, waiter: Waiter { tickets, reply } };
+        hand_over(&self.0, "events", within, publication).await
     }
+}
+
+/// Queues a `job` for whoever calls the backend, and waits for its reply. `what` is a plural noun.
+pub async fn hand_over<J, T>(
+    queue: &mpsc::Sender<J>,
+    what: &str,
+    within: Duration,
+    job: impl FnOnce(oneshot::Sender<Result<T, Failure>>) -> J,
+) -> Result<T, Failure> {
+    let (reply, replied) = oneshot::channel();
+    let is_full = |_| Failure::unavailable(format!("too many {what} wait for the backend"));
+    queue.try_send(job(reply)).map_err(is_full)?;
+    timeout(within, replied).await.ok().and_then(Result::ok).unwrap_or_else(|| {
+        let late = format!("the backend has not confirmed the {what} in time");
+        Err(Failure::unknown(Kind::Unavailable, late))
+    })
 }
 
 impl AppendQueue {

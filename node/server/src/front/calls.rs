@@ -39,9 +39,9 @@ impl Front {
                 return encoded(forwarded.encode());
             }
             Call::Publish { topic, events, is_capped } => {
-                let terms =
+                let options =
                     PublishOptions { is_from_outside: is_capped, ..PublishOptions::default() };
-                return encoded(self.handle.publish(topic, events, terms).await?.encode());
+                return encoded(self.handle.publish(topic, events, options).await?.encode());
             }
             Call::ReadUser { user } => {
                 self.handle.load_user(core.layout().place(user.hash())).await?;

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use roost_backend::{Append, Appended};
 use roost_client::log_is_full;
-use roost_failure::{Failure, Kind};
+use roost_failure::Failure;
 use roost_model::{Claim, Packed, UserId};
-use roost_plugin::{NodeHandle, Ticket};
+use roost_plugin::{NodeHandle, Ticket, hand_over};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::TaskHost;
 use crate::erasures;
@@ -44,13 +44,8 @@ impl Eraser {
         let (node, place) = (&self.node, self.node.layout().place(user.hash()));
         // Publishers wait for the host, so it should seldom have to load the user itself.
         node.load_user(place).await?;
-        let ((reply, replied), ticket) = (oneshot::channel(), node.hold_slot(place.slot)?);
-        let sent = self.host.try_send(Erasure { user, ticket, reply });
-        sent.map_err(|_| Failure::unavailable("too many erasures wait for the backend"))?;
-        let late = "the backend has not confirmed the erasure in time";
-        let replied =
-            timeout(node.settings().timeouts.gate, replied).await.ok().and_then(Result::ok);
-        replied.unwrap_or_else(|| Err(Failure::unknown(Kind::Unavailable, late)))
+        let (ticket, within) = (node.hold_slot(place.slot)?, node.settings().timeouts.gate);
+        hand_over(&self.host, "erasures", within, |reply| Erasure { user, ticket, reply }).await
     }
 }
 
