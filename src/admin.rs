@@ -55,23 +55,22 @@ pub struct Cluster {
 
 pub fn run(command: AdminCommand) -> Result<()> {
     let out = &mut io::stdout();
-    crate::runtime()?.block_on(async {
-        match command {
-            AdminCommand::Status { cluster, json } => client(cluster)?.status(json, out).await?,
-            AdminCommand::Drain { node, cluster } => {
-                client(cluster)?.drain(&node).await?;
-                eprintln!("{node} holds no slots, and takes none until it is restarted");
-            }
-            AdminCommand::Import { file, cluster } => {
-                eprintln!("imported {} keys", client(cluster)?.import(&file).await?);
-            }
-            AdminCommand::Export { cluster, master_only } => {
-                let keys = client(cluster)?.export(master_only, out).await?;
-                eprintln!("exported {keys} keys");
-            }
+
+    match command {
+        AdminCommand::Status { cluster, json } => client(cluster)?.status(json, out)?,
+        AdminCommand::Drain { node, cluster } => {
+            client(cluster)?.drain(&node)?;
+            eprintln!("{node} holds no slots, and takes none until it is restarted");
         }
-        Ok(())
-    })
+        AdminCommand::Import { file, cluster } => {
+            eprintln!("imported {} keys", client(cluster)?.import(&file)?);
+        }
+        AdminCommand::Export { cluster, master_only } => {
+            let keys = client(cluster)?.export(master_only, out)?;
+            eprintln!("exported {keys} keys");
+        }
+    }
+    Ok(())
 }
 
 pub fn client(cluster: Cluster) -> Result<Client> {

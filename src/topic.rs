@@ -66,31 +66,30 @@ pub enum TopicCommand {
 
 pub fn run(command: TopicCommand) -> Result<()> {
     let out = &mut io::stdout();
-    crate::runtime()?.block_on(async {
-        match command {
-            TopicCommand::List { cluster, json } => client(cluster)?.list_topics(json, out).await?,
-            TopicCommand::Publish { topic, file: Some(file), cluster, .. } => {
-                let Publication { accepted, duplicates } =
-                    client(cluster)?.publish_file(&topic, &file).await?;
-                match duplicates {
-                    0 => eprintln!("published {accepted} events"),
-                    _ => eprintln!("published {accepted} events; {duplicates} more were repeats"),
-                }
-            }
-            TopicCommand::Publish { topic, file: None, data, attribute, key, cluster } => {
-                let (data, key) = (data.unwrap_or_default().into_vec(), key.unwrap_or_default());
-                let attributes = attribute.into_iter().collect();
-                let id = client(cluster)?.publish_message(&topic, &data, &attributes, &key).await?;
-                eprintln!("published message {id}");
-            }
-            TopicCommand::Tail { topic, last, since, no_follow, json, cluster } => {
-                let from = since.map_or(TailFrom::Last(last), TailFrom::Since);
-                let tailing = TailOptions { follows: !no_follow, as_json: json };
-                client(cluster)?.tail_topic(topic.as_str(), from, tailing, out).await?;
+
+    match command {
+        TopicCommand::List { cluster, json } => client(cluster)?.list_topics(json, out)?,
+        TopicCommand::Publish { topic, file: Some(file), cluster, .. } => {
+            let Publication { accepted, duplicates } =
+                client(cluster)?.publish_file(&topic, &file)?;
+            match duplicates {
+                0 => eprintln!("published {accepted} events"),
+                _ => eprintln!("published {accepted} events; {duplicates} more were repeats"),
             }
         }
-        Ok(())
-    })
+        TopicCommand::Publish { topic, file: None, data, attribute, key, cluster } => {
+            let (data, key) = (data.unwrap_or_default().into_vec(), key.unwrap_or_default());
+            let attributes = attribute.into_iter().collect();
+            let id = client(cluster)?.publish_message(&topic, &data, &attributes, &key)?;
+            eprintln!("published message {id}");
+        }
+        TopicCommand::Tail { topic, last, since, no_follow, json, cluster } => {
+            let from = since.map_or(TailFrom::Last(last), TailFrom::Since);
+            let tailing = TailOptions { follows: !no_follow, as_json: json };
+            client(cluster)?.tail_topic(topic.as_str(), from, tailing, out)?;
+        }
+    }
+    Ok(())
 }
 
 fn attribute(text: &str) -> Result<(String, String), &'static str> {

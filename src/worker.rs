@@ -57,28 +57,23 @@ pub enum WorkerCommand {
 
 pub fn run(command: WorkerCommand) -> Result<()> {
     let out = &mut io::stdout();
-    crate::runtime()?.block_on(async {
-        match command {
-            WorkerCommand::Deploy { file, name, node, cluster } => {
-                let text = read_text(&file)?;
-                let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into();
-                let (name, script) = (name.unwrap_or_else(stem), (&*file.to_string_lossy(), text));
-                client(cluster)?.deploy_worker(&name, script, node.as_deref(), out).await?;
-            }
-            WorkerCommand::List { cluster, json } => {
-                client(cluster)?.list_workers(json, out).await?
-            }
-            WorkerCommand::Logs { name, follow, cluster } => {
-                client(cluster)?.worker_logs(&name, follow, out).await?
-            }
-            WorkerCommand::Explain { name, cluster } => {
-                client(cluster)?.explain_worker(&name, out).await?
-            }
-            WorkerCommand::Remove { name, cluster } => {
-                client(cluster)?.remove_worker(&name).await?;
-                eprintln!("removed {name}");
-            }
+
+    match command {
+        WorkerCommand::Deploy { file, name, node, cluster } => {
+            let text = read_text(&file)?;
+            let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into();
+            let (name, script) = (name.unwrap_or_else(stem), (&*file.to_string_lossy(), text));
+            client(cluster)?.deploy_worker(&name, script, node.as_deref(), out)?;
         }
-        Ok(())
-    })
+        WorkerCommand::List { cluster, json } => client(cluster)?.list_workers(json, out)?,
+        WorkerCommand::Logs { name, follow, cluster } => {
+            client(cluster)?.worker_logs(&name, follow, out)?
+        }
+        WorkerCommand::Explain { name, cluster } => client(cluster)?.explain_worker(&name, out)?,
+        WorkerCommand::Remove { name, cluster } => {
+            client(cluster)?.remove_worker(&name)?;
+            eprintln!("removed {name}");
+        }
+    }
+    Ok(())
 }

@@ -65,7 +65,7 @@ impl EngineFlags {
 
 impl FlinkTarget {
     /// The runner is built here, where Java is likelier to be than on a router.
-    pub async fn submit(
+    pub fn submit(
         self,
         client: &Client,
         tasks: &TaskSet,
@@ -77,12 +77,12 @@ impl FlinkTarget {
         }
         let terms = FlinkJobSettings {
             url: self.flink.url().into(),
-            jar: self.flink.runner(self.home.as_deref()).await?,
+            jar: crate::runtime()?.block_on(self.flink.runner(self.home.as_deref()))?,
             callback: self.settings.callback.unwrap_or_else(|| client.address().into()),
             parallelism: self.settings.parallelism.map(|count| count as u16),
             checkpoint_ms: self.settings.checkpoint_every.as_millis() as u64,
         };
-        Ok(client.submit_to_flink(&FlinkSubmission { files, terms }, out).await?)
+        Ok(client.submit_to_flink(&FlinkSubmission { files, terms }, out)?)
     }
 
     pub fn file_runner(&self) -> FileRunner {

@@ -72,7 +72,7 @@ pub enum FlowCommand {
 }
 
 pub fn run(command: FlowCommand) -> Result<()> {
-    let (runtime, out) = (crate::runtime()?, &mut io::stdout());
+    let out = &mut io::stdout();
     match command {
         FlowCommand::Check { path } => {
             let tasks = checked_tasks(&path, &scripts::sandbox(&load_settings(None, [])?.flow))?;
@@ -91,7 +91,7 @@ pub fn run(command: FlowCommand) -> Result<()> {
             let is_name = !is_task_file(Path::new(&what));
             ensure!(is_name, "with --admin, give the name of a running task, not a file");
             let client = client(Cluster { admin, config: files.config })?;
-            runtime.block_on(client.explain_task(&what, out))?;
+            client.explain_task(&what, out)?;
         }
         FlowCommand::Submit { path, engine, cluster } => {
             let flink = engine.flink(cluster.config.clone())?;
@@ -100,15 +100,13 @@ pub fn run(command: FlowCommand) -> Result<()> {
             ensure_any(&tasks, &path)?;
             warn(tasks.warnings());
             match flink {
-                Some(flink) => runtime.block_on(flink.submit(&client, &tasks, files, out))?,
-                None => runtime.block_on(client.submit_tasks(&files, out))?,
+                Some(flink) => flink.submit(&client, &tasks, files, out)?,
+                None => client.submit_tasks(&files, out)?,
             }
         }
-        FlowCommand::List { cluster, json } => {
-            runtime.block_on(client(cluster)?.list_tasks(json, out))?
-        }
+        FlowCommand::List { cluster, json } => client(cluster)?.list_tasks(json, out)?,
         FlowCommand::Remove { name, cluster } => {
-            runtime.block_on(client(cluster)?.remove_task(&name))?;
+            client(cluster)?.remove_task(&name)?;
             eprintln!("removed {name}");
         }
     }

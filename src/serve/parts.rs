@@ -96,7 +96,7 @@ impl Parts {
         if has_nodes && let Some(pubsub) = &self.pubsub {
             let sessions = Vec::from_iter(self.nodes.iter().map(Node::current_session));
             let is_local = move |session| sessions.iter().any(|own| own() == session);
-            self.deliveries = Some(pubsub.deliver(is_local));
+            self.deliveries = Some(pubsub.deliver(Box::new(is_local)));
         }
 
         if let Some(listener) = listener {

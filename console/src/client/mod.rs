@@ -18,6 +18,7 @@ use hyper::{Method, Request, Response, header};
 use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use roost_http::{CONNECT_TIMEOUT, SendError};
 use serde::de::DeserializeOwned;
+use tokio::runtime::{Builder, Runtime};
 
 pub use self::publish::Publication;
 pub use self::topics::TailOptions;
@@ -36,29 +37,32 @@ pub enum ClientError {
 
 type Result<T, E = ClientError> = std::result::Result<T, E>;
 
+/// Its calls block, so none may be made on a thread of a runtime.
 pub struct Client {
     http: roost_http::Client,
     authorization: Option<String>,
+    runtime: Runtime,
 }
 
 impl Client {
     /// `address` is `host:port`, or a URL with no path.
     pub fn new(address: &str, token: Option<&str>) -> Result<Self> {
         let http = roost_http::Client::new(address, CONNECT_TIMEOUT).map_err(failed)?;
-        Ok(Self { http, authorization: token.map(|token| format!("Bearer {token}")) })
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        Ok(Self { http, authorization: token.map(|token| format!("Bearer {token}")), runtime })
     }
 
     pub fn address(&self) -> &str {
         self.http.address()
     }
 
-    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.ask(Method::GET, path, Bytes::new()).await
+    fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.ask(Method::GET, path, Bytes::new())
     }
 
     /// As [`request`](Self::request), for a reply in JSON.
-    async fn ask<T: DeserializeOwned>(&self, method: Method, path: &str, body: Bytes) -> Result<T> {
-        self.read(&self.request(method, path, body).await?)
+    fn ask<T: DeserializeOwned>(&self, method: Method, path: &str, body: Bytes) -> Result<T> {
+        self.read(&self.request(method, path, body)?)
     }
 
     fn read<T: DeserializeOwned>(&self, reply: &Response<Bytes>) -> Result<T> {
@@ -66,8 +70,8 @@ impl Client {
         serde_json::from_slice(reply.body()).map_err(foreign)
     }
 
-    async fn request(&self, method: Method, path: &str, body: Bytes) -> Result<Response<Bytes>> {
-        self.successful(self.exchange(method, path, body).await?)
+    fn request(&self, method: Method, path: &str, body: Bytes) -> Result<Response<Bytes>> {
+        self.successful(self.exchange(method, path, body)?)
     }
 
     fn successful(&self, reply: Response<Bytes>) -> Result<Response<Bytes>> {
@@ -84,15 +88,19 @@ impl Client {
     }
 
     /// Returns the reply, whatever its status.
-    async fn exchange(&self, method: Method, path: &str, body: Bytes) -> Result<Response<Bytes>> {
+    fn exchange(&self, method: Method, path: &str, body: Bytes) -> Result<Response<Bytes>> {
         let mut request = Request::builder().method(method).uri(path);
         if let Some(authorization) = &self.authorization {
             request = request.header(header::AUTHORIZATION, authorization);
         }
         let address = self.address().into();
-        self.http.send(request, body, REPLY_TIMEOUT).await.map_err(|error| match error {
-            SendError::NotSent(it) => ClientError::Unreachable { address, cause: it.to_string() },
-            SendError::MaybeDelivered(cause) => self.api_failed(&cause),
+        self.runtime.block_on(self.http.send(request, body, REPLY_TIMEOUT)).map_err(|error| {
+            match error {
+                SendError::NotSent(it) => {
+                    ClientError::Unreachable { address, cause: it.to_string() }
+                }
+                SendError::MaybeDelivered(cause) => self.api_failed(&cause),
+            }
         })
     }
 }

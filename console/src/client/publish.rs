@@ -35,7 +35,7 @@ struct Shortfall {
 
 impl Client {
     /// Every record is checked before any is sent. `-` is standard input.
-    pub async fn publish_file(&self, topic: &TopicName, path: &Path) -> Result<Publication> {
+    pub fn publish_file(&self, topic: &TopicName, path: &Path) -> Result<Publication> {
         let records =
             read_events(path).map_err(|cause| failed(format!("{cause}; nothing was published")))?;
         let mut progress = Progress::new("events", Some(records.len() as u64));
@@ -46,7 +46,7 @@ impl Client {
                 body.extend([records.json(next), "\n"]);
                 next += 1;
             }
-            let taken = self.publish_batch(topic, body, &records, first..next).await?;
+            let taken = self.publish_batch(topic, body, &records, first..next)?;
             total.accepted += taken.accepted;
             total.duplicates += taken.duplicates;
             progress.add((next - first) as u64);
@@ -55,7 +55,7 @@ impl Client {
         Ok(total)
     }
 
-    async fn publish_batch(
+    fn publish_batch(
         &self,
         topic: &TopicName,
         body: String,
@@ -64,7 +64,7 @@ impl Client {
     ) -> Result<Publication> {
         let refused = Shortfall { refused: vec![[1, batch.len()]], unknown: vec![] };
         let unknown = Shortfall { refused: vec![], unknown: vec![[1, batch.len()]] };
-        let reply = self.exchange(Method::POST, &format!("/v1/events/{topic}"), body.into()).await;
+        let reply = self.exchange(Method::POST, &format!("/v1/events/{topic}"), body.into());
         let shortfall = match &reply {
             Ok(reply) if reply.status().is_success() => return self.read(reply),
             Ok(reply) if reply.status().is_client_error() => refused,
@@ -78,7 +78,7 @@ impl Client {
     }
 
     /// Creates the topic if there is none. Returns the message's id.
-    pub async fn publish_message(
+    pub fn publish_message(
         &self,
         topic: &TopicName,
         data: &[u8],
@@ -89,10 +89,10 @@ impl Client {
         let body = Bytes::from(json!({ "messages": [message] }).to_string());
         let path = format!("/v1/projects/roost/topics/{topic}");
         let publish = format!("{path}:publish");
-        let mut reply = self.exchange(Method::POST, &publish, body.clone()).await?;
+        let mut reply = self.exchange(Method::POST, &publish, body.clone())?;
         if reply.status() == StatusCode::NOT_FOUND {
-            self.exchange(Method::PUT, &path, Bytes::new()).await?;
-            reply = self.exchange(Method::POST, &publish, body).await?;
+            self.exchange(Method::PUT, &path, Bytes::new())?;
+            reply = self.exchange(Method::POST, &publish, body)?;
         }
         let published: Value = self.read(&self.successful(reply)?)?;
         Ok(super::terminal::line(published["messageIds"][0].as_str().unwrap_or_default()))

@@ -15,8 +15,8 @@ const POLL_EVERY: Duration = Duration::from_millis(50);
 const MAX_DRAIN_STALL: Duration = Duration::from_secs(30);
 
 impl Client {
-    pub async fn status(&self, as_json: bool, out: &mut dyn Write) -> Result<()> {
-        let cluster: ClusterView = self.get("/v1/cluster").await?;
+    pub fn status(&self, as_json: bool, out: &mut dyn Write) -> Result<()> {
+        let cluster: ClusterView = self.get("/v1/cluster")?;
         if as_json {
             return Ok(writeln!(out, "{}", serde_json::json!(cluster))?);
         }
@@ -46,13 +46,13 @@ impl Client {
     }
 
     /// Returns once the node holds no slot.
-    pub async fn drain(&self, name: &str) -> Result<()> {
+    pub fn drain(&self, name: &str) -> Result<()> {
         let path = format!("/v1/nodes/{}/drain", encoded(name));
-        self.request(Method::POST, &path, Bytes::new()).await?;
+        self.request(Method::POST, &path, Bytes::new())?;
         let progress = ProgressBar::no_length();
         let (mut fewest, mut last_progress) = (usize::MAX, Instant::now());
         loop {
-            let ClusterView { nodes, .. } = self.get("/v1/cluster").await?;
+            let ClusterView { nodes, .. } = self.get("/v1/cluster")?;
             let held: usize = nodes.iter().filter(|n| n.name == name).map(|n| n.slots).sum();
             if held == 0 {
                 progress.finish_and_clear();
@@ -67,7 +67,7 @@ impl Client {
                 let message = format!("{name} still holds {held} slots. Is master-sync running?");
                 return Err(failed(message));
             }
-            tokio::time::sleep(POLL_EVERY).await;
+            std::thread::sleep(POLL_EVERY);
         }
     }
 }

@@ -24,29 +24,21 @@ struct Submitted {
 
 impl Client {
     /// Submits every task of `files`, or none. Each is a name for messages, and a text.
-    pub async fn submit_tasks(
-        &self,
-        files: &[(String, String)],
-        out: &mut dyn Write,
-    ) -> Result<()> {
-        self.submit("/v1/tasks?files", serde_json::json!(files).to_string(), out).await
+    pub fn submit_tasks(&self, files: &[(String, String)], out: &mut dyn Write) -> Result<()> {
+        self.submit("/v1/tasks?files", serde_json::json!(files).to_string(), out)
     }
 
-    pub async fn submit_to_flink(
-        &self,
-        submission: &FlinkSubmission,
-        out: &mut dyn Write,
-    ) -> Result<()> {
-        self.submit("/v1/flink/tasks", serde_json::json!(submission).to_string(), out).await
+    pub fn submit_to_flink(&self, submission: &FlinkSubmission, out: &mut dyn Write) -> Result<()> {
+        self.submit("/v1/flink/tasks", serde_json::json!(submission).to_string(), out)
     }
 
-    async fn submit(&self, path: &str, body: String, out: &mut dyn Write) -> Result<()> {
+    fn submit(&self, path: &str, body: String, out: &mut dyn Write) -> Result<()> {
         // The server refuses it unread, which may break the connection before it can say why.
         if body.len() > MAX_TASK_FILES_BYTES {
             let cause = format!("the tasks take more than {MAX_TASK_FILES_BYTES} bytes");
             return Err(failed(cause + "; submit fewer at once"));
         }
-        let submitted: Submitted = self.ask(Method::POST, path, body.into()).await?;
+        let submitted: Submitted = self.ask(Method::POST, path, body.into())?;
         if !submitted.tasks.is_empty() {
             write_tasks(&submitted.tasks, out)?;
         }
@@ -59,17 +51,17 @@ impl Client {
         Ok(())
     }
 
-    pub async fn list_tasks(&self, json: bool, out: &mut dyn Write) -> Result<()> {
-        let list: TaskList = self.get("/v1/tasks").await?;
+    pub fn list_tasks(&self, json: bool, out: &mut dyn Write) -> Result<()> {
+        let list: TaskList = self.get("/v1/tasks")?;
         Ok(if json { write_json(out, &list) } else { write_list(&list, out) }?)
     }
 
-    pub async fn remove_task(&self, name: &str) -> Result<()> {
-        self.request(Method::DELETE, &path_of(name), Bytes::new()).await.map(drop)
+    pub fn remove_task(&self, name: &str) -> Result<()> {
+        self.request(Method::DELETE, &path_of(name), Bytes::new()).map(drop)
     }
 
-    pub async fn explain_task(&self, name: &str, out: &mut dyn Write) -> Result<()> {
-        Ok(write_detail(&self.get(&path_of(name)).await?, out)?)
+    pub fn explain_task(&self, name: &str, out: &mut dyn Write) -> Result<()> {
+        Ok(write_detail(&self.get(&path_of(name))?, out)?)
     }
 }
 

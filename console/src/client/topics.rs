@@ -37,12 +37,12 @@ struct Row {
 }
 
 impl Client {
-    pub async fn list_topics(&self, as_json: bool, out: &mut dyn Write) -> Result<()> {
-        let report: Report = self.get("/v1/topics").await?;
+    pub fn list_topics(&self, as_json: bool, out: &mut dyn Write) -> Result<()> {
+        let report: Report = self.get("/v1/topics")?;
         Ok(if as_json { write_json(out, &report) } else { write_report(&report, out) }?)
     }
 
-    pub async fn tail_topic(
+    pub fn tail_topic(
         &self,
         topic: &str,
         mut from: TailFrom,
@@ -51,7 +51,7 @@ impl Client {
     ) -> Result<()> {
         let (path, mut out) = (format!("/v1/topics/{}/tail", encoded(topic)), BufWriter::new(out));
         loop {
-            let page: Page = self.ask(Method::POST, &path, json!(from).to_string().into()).await?;
+            let page: Page = self.ask(Method::POST, &path, json!(from).to_string().into())?;
             for json in page.messages.iter().map(|message| message.get()) {
                 let line = if as_json { json.to_owned() } else { for_people(json)? };
                 writeln!(out, "{}", terminal::line(&line))?;

@@ -47,11 +47,11 @@ impl<'a> KeyFile<'a> {
 
 impl Client {
     /// A regular file is checked whole before any key is set. Returns how many were.
-    pub async fn import(&self, path: &Path) -> Result<u64> {
+    pub fn import(&self, path: &Path) -> Result<u64> {
         let total = (path.is_file().then(|| KeyFile::open(path)?.count()).transpose())
             .map_err(|cause| failed(format!("{cause}; nothing was imported")))?;
         let mut progress = Progress::new("keys", total);
-        let sent = self.send_lines(path, &mut progress).await;
+        let sent = self.send_lines(path, &mut progress);
         let imported = progress.finish();
         sent.map(|()| imported).map_err(|error| match imported {
             0 => error,
@@ -61,7 +61,7 @@ impl Client {
         })
     }
 
-    async fn send_lines(&self, path: &Path, progress: &mut Progress) -> Result<()> {
+    fn send_lines(&self, path: &Path, progress: &mut Progress) -> Result<()> {
         let mut lines = KeyFile::open(path).map_err(failed)?;
         loop {
             let (mut batch, mut keys) = (Vec::new(), 0);
@@ -75,17 +75,17 @@ impl Client {
             if keys == 0 {
                 return Ok(());
             }
-            self.request(Method::POST, "/v1/keys", batch.into()).await?;
+            self.request(Method::POST, "/v1/keys", batch.into())?;
             progress.add(keys);
         }
     }
 
     /// Returns how many keys were written.
-    pub async fn export(&self, master_only: bool, out: &mut dyn Write) -> Result<u64> {
+    pub fn export(&self, master_only: bool, out: &mut dyn Write) -> Result<u64> {
         let first_page = if master_only { "/v1/keys?source=master" } else { "/v1/keys?" };
         let (mut path, mut progress) = (first_page.to_owned(), Progress::new("keys", None));
         loop {
-            let page = self.request(Method::GET, &path, Bytes::new()).await?;
+            let page = self.request(Method::GET, &path, Bytes::new())?;
             out.write_all(page.body())?;
             progress.add(page.body().iter().filter(|&&byte| byte == b'\n').count() as u64);
             let Some(cursor) = page.headers().get(NEXT_PAGE).and_then(|next| next.to_str().ok())

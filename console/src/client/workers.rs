@@ -19,7 +19,7 @@ const FOLLOW_EVERY: Duration = Duration::from_millis(500);
 
 impl Client {
     /// `file` is a name for messages.
-    pub async fn deploy_worker(
+    pub fn deploy_worker(
         &self,
         name: &str,
         (file, text): (&str, String),
@@ -32,15 +32,15 @@ impl Client {
         }
         let pin = node.map(|node| format!("&node={}", encoded(node))).unwrap_or_default();
         let path = format!("{}?file={}{pin}", path_of(name), encoded(file));
-        let detail: WorkerDetail = self.ask(Method::PUT, &path, text.into()).await?;
+        let detail: WorkerDetail = self.ask(Method::PUT, &path, text.into())?;
         for warning in &detail.warnings {
             writeln!(io::stderr(), "warning: {}", terminal::lines(warning))?;
         }
         Ok(write_workers(&[detail.report], out)?)
     }
 
-    pub async fn list_workers(&self, json: bool, out: &mut dyn Write) -> Result<()> {
-        let list: WorkerList = self.get("/v1/workers").await?;
+    pub fn list_workers(&self, json: bool, out: &mut dyn Write) -> Result<()> {
+        let list: WorkerList = self.get("/v1/workers")?;
         if json {
             return Ok(write_json(out, &list)?);
         }
@@ -51,22 +51,22 @@ impl Client {
         Ok(write_unreachable(out, &list.unreachable)?)
     }
 
-    pub async fn remove_worker(&self, name: &str) -> Result<()> {
-        self.request(Method::DELETE, &path_of(name), Bytes::new()).await.map(drop)
+    pub fn remove_worker(&self, name: &str) -> Result<()> {
+        self.request(Method::DELETE, &path_of(name), Bytes::new()).map(drop)
     }
 
-    pub async fn explain_worker(&self, name: &str, out: &mut dyn Write) -> Result<()> {
-        let detail: WorkerDetail = self.get(&path_of(name)).await?;
+    pub fn explain_worker(&self, name: &str, out: &mut dyn Write) -> Result<()> {
+        let detail: WorkerDetail = self.get(&path_of(name))?;
         write_workers(&[detail.report], out)?;
         let explanation = detail.explanation.as_deref().unwrap_or("It has not been placed yet.");
         Ok(writeln!(out, "\n{}", terminal::lines(explanation))?)
     }
 
-    pub async fn worker_logs(&self, name: &str, follows: bool, out: &mut dyn Write) -> Result<()> {
+    pub fn worker_logs(&self, name: &str, follows: bool, out: &mut dyn Write) -> Result<()> {
         // Holds each node's last line. One that restarts counts from 0 again, at a later time.
         let mut shown = BTreeMap::new();
         loop {
-            let log: WorkerLog = self.get(&format!("{}/logs", path_of(name))).await?;
+            let log: WorkerLog = self.get(&format!("{}/logs", path_of(name)))?;
             for LogLine { time_ms, node, number, text } in log.lines {
                 if shown.get(&node).is_none_or(|last| *last < (time_ms, number)) {
                     let time = UNIX_EPOCH + Duration::from_millis(time_ms);
@@ -79,7 +79,7 @@ impl Client {
                 return Ok(());
             }
             out.flush()?;
-            tokio::time::sleep(FOLLOW_EVERY).await;
+            std::thread::sleep(FOLLOW_EVERY);
         }
     }
 }

@@ -46,6 +46,9 @@ const MAX_DETACHED_CALLS: usize = 4096;
 /// So many file subscriptions may hang on their disks before one delays another.
 const DISK_THREADS: usize = 64;
 
+/// Says whether a node runs in this process.
+pub type IsLocal = Box<dyn Fn(Session) -> bool + Send + Sync>;
+
 /// Whatever subscribers cause runs on one thread of low priority, with its own connections to the
 /// backend, so that they delay neither a bid nor a publish.
 pub struct PubSub {
@@ -87,11 +90,7 @@ impl PubSub {
         Ok(Arc::new(Self { runtime, broker, publishing, detached }))
     }
 
-    /// `is_local` says whether a node runs in this process.
-    pub fn deliver(
-        &self,
-        is_local: impl Fn(Session) -> bool + Send + Sync + 'static,
-    ) -> Deliveries {
+    pub fn deliver(&self, is_local: IsLocal) -> Deliveries {
         let (stop_on_drop, stop) = Shutdown::new();
         let running = self.runtime.spawn(deliver::supervise(self.broker.clone(), is_local, stop));
         Deliveries { stop_on_drop, running }

@@ -12,13 +12,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use roost_failure::LogLimiter;
+use roost_model::UserHash;
 use roost_model::directory::{Delivery, Directory, Subscription};
-use roost_model::{Session, UserHash};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 pub use self::files::folder_of;
+use crate::IsLocal;
 use crate::broker::Broker;
 use crate::consumer::Consumer;
 
@@ -67,7 +68,7 @@ impl Job {
     }
 }
 
-pub async fn supervise(broker: Arc<Broker>, is_local: impl Fn(Session) -> bool, stop: Shutdown) {
+pub async fn supervise(broker: Arc<Broker>, is_local: IsLocal, stop: Shutdown) {
     let mut jobs = BTreeMap::<String, Job>::new();
     let mut log = LogLimiter::new("read the subscriptions");
     loop {
