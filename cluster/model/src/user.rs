@@ -129,6 +129,18 @@ mod tests {
     }
 
     #[test]
+    fn only_a_valid_id_in_leading_braces_is_found_early() {
+        let longest = "x".repeat(MAX_USER_BYTES);
+        assert_eq!(
+            UserId::leading(format!("{{{longest}}}:a}}").as_bytes()),
+            Some(longest.as_bytes())
+        );
+        for key in ["", "{", "{}", "{ann", "{a b}", "{a:b}", "a{ann}", &format!("{{{longest}x}}")] {
+            assert_eq!(UserId::leading(key.as_bytes()), None, "{key:?}");
+        }
+    }
+
+    #[test]
     fn foreign_ids_map_to_stable_safe_ids() {
         let mapped = UserId::from_foreign("Jane Doe}\r\n").unwrap();
         assert_eq!(UserId::from_foreign(mapped.as_str()), Some(mapped.clone()));

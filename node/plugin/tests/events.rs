@@ -95,3 +95,15 @@ async fn a_plugin_that_subscribes_during_an_append_learns_of_it_before_the_reply
     let (outcomes, taken) = tokio::join!(biased; publish(&node, "t"), late_subscriber);
     assert_eq!((outcomes, taken), (Ok(vec![AppendResult::Appended(1)]), (0, Some(1))));
 }
+
+#[tokio::test]
+async fn stored_events_are_confirmed_though_a_new_subscriber_finds_the_log_full() {
+    let (node, appender) = serving_node().await;
+    let late_subscriber = async {
+        let mut queue = subscribe(&node, "t");
+        spawn(appender.run());
+        queue.next().await.1.answer(Ok(vec![roost_backend::Appended::Full]));
+    };
+    let (outcomes, ()) = tokio::join!(biased; publish(&node, "t"), late_subscriber);
+    assert_eq!(outcomes, Ok(vec![AppendResult::Appended(1)]));
+}

@@ -35,3 +35,24 @@ fn a_per_user_firing_under_way_stores_no_feature() {
 fn a_firing_under_way_on_one_node_stores_no_feature() {
     erase_during_a_firing("-> top 10", "one node");
 }
+
+#[test]
+fn users_who_are_erased_together_all_start_again_from_nothing() {
+    let up = Up::start(Options::default().set("cluster.slots", 4).set("nodes", 1));
+    up.submit(super::COUNT);
+    let users = Vec::from_iter((0..40).map(|number| format!("user{number}")));
+    let ping_all =
+        || up.publish("pings", Value::from_iter(users.iter().map(|it| json!({ "user": it }))));
+    ping_all();
+    let (erased, kept) = users.split_at(32);
+    std::thread::scope(|scope| {
+        for user in erased {
+            let mut admin = up.admin();
+            scope.spawn(move || admin.delete(&format!("/v1/users/{user}")).ok());
+        }
+    });
+    ping_all();
+    for (users, count) in [(erased, 1), (kept, 2)] {
+        wait_until("each has their count", || users.iter().all(|it| up.feature(it, "n") == count));
+    }
+}

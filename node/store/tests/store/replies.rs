@@ -68,6 +68,11 @@ fn meta_commands() {
         ("count", "ma a N0 J7 v|ma a D5 M- v t|", "VA 1|7|VA 1 t-1|2|"),
         ("count and touch", "ms a 1|9|ma a T30|mg a t v|", "HD|HD|VA 2 t30|10|"),
         ("base64 with a space", "ms YSBi 1 b k|x|mg YSBi b v|", "HD kYSBi b|VA 1|x|"),
+        (
+            "a return in a meta key",
+            "mg a\rb v|mg a\rb|",
+            "CLIENT_ERROR bad command line format|CLIENT_ERROR bad command line format|",
+        ),
         ("bad base64", "mg a b|", "CLIENT_ERROR error decoding key|"),
         ("bad flag skips the value", "ms a 2 v v|mn|", "CLIENT_ERROR duplicate flag|"),
     ]);
