@@ -6,14 +6,14 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use redis::FromRedisValue;
 
-use crate::launch::{Group, POLL, Process, free_port, retry, until};
+use crate::launch::{Group, POLL, Process, ReservedPort, retry, until};
 
 const SERVICE: &str = "roost";
 const REPLICAS: usize = 2;
 const SENTINELS: usize = 3;
 
 struct Server {
-    port: u16,
+    port: ReservedPort,
     process: Option<Process>,
 }
 
@@ -25,7 +25,7 @@ pub struct Redis {
 impl Redis {
     pub async fn start(group: &Group, with_sentinel: bool) -> Result<Self> {
         let primary = Server::new_data(group, None).await?;
-        let primary_port = primary.port;
+        let primary_port = primary.port.number;
         let mut redis = Self { servers: vec![primary], sentinels: Vec::new() };
         if with_sentinel {
             for _ in 0..REPLICAS {
@@ -41,12 +41,12 @@ impl Redis {
 
     /// Returns the address of the first server, which starts as the primary.
     pub fn address(&self) -> String {
-        format!("127.0.0.1:{}", self.servers[0].port)
+        format!("127.0.0.1:{}", self.servers[0].port.number)
     }
 
     pub fn sentinel_url(&self) -> Option<String> {
         let hosts: Vec<_> =
-            self.sentinels.iter().map(|s| format!("127.0.0.1:{}", s.port)).collect();
+            self.sentinels.iter().map(|s| format!("127.0.0.1:{}", s.port.number)).collect();
         (!hosts.is_empty()).then(|| format!("redis+sentinel://{}/{SERVICE}", hosts.join(",")))
     }
 
@@ -68,7 +68,7 @@ impl Redis {
     /// Kills the primary, waits for the sentinels to replace it, and returns the replicas left.
     pub async fn fail_over(&mut self) -> Result<usize> {
         let old_port = self.agreed_primary().await?;
-        let old = self.servers.iter_mut().find(|server| server.port == old_port);
+        let old = self.servers.iter_mut().find(|server| server.port.number == old_port);
         old.context("the sentinels name a primary that is not ours")?.process = None;
         retry("the sentinels to promote a replica", async || {
             ensure!(self.sentinels_view().await? != old_port, "they still name the old primary");
@@ -123,7 +123,7 @@ impl Redis {
 
 impl Server {
     async fn new_data(group: &Group, primary: Option<u16>) -> Result<Self> {
-        let mut server = Self { port: free_port()?, process: None };
+        let mut server = Self { port: ReservedPort::new()?, process: None };
         server.start_data(group, primary).await.map(|()| server)
     }
 
@@ -148,12 +148,12 @@ impl Server {
              sentinel down-after-milliseconds {SERVICE} 1000\n\
              sentinel failover-timeout {SERVICE} 3000\n"
         );
-        let mut server = Self { port: free_port()?, process: None };
+        let mut server = Self { port: ReservedPort::new()?, process: None };
         server.start(group, "sentinel", &settings).await.map(|()| server)
     }
 
     async fn start(&mut self, group: &Group, role: &str, settings: &str) -> Result<()> {
-        let (name, port) = (format!("{role}-{}", self.port), self.port);
+        let (name, port) = (format!("{role}-{}", self.port.number), self.port.number);
         let folder = group.folder().join(&name);
         std::fs::create_dir_all(&folder)?;
         let common = format!("bind 127.0.0.1\nport {port}\nlogfile ../{name}.log\n");
@@ -175,7 +175,7 @@ impl Server {
     }
 
     async fn query<T: FromRedisValue>(&self, words: &[&str]) -> Result<T> {
-        let client = redis::Client::open(("127.0.0.1", self.port))?;
+        let client = redis::Client::open(("127.0.0.1", self.port.number))?;
         let mut connection = client.get_multiplexed_async_connection().await?;
         Ok(redis::Cmd::new().arg(words).query_async(&mut connection).await?)
     }
@@ -202,7 +202,7 @@ mod tests {
         let group = Group::new(folder.path()).unwrap();
         let mut redis = Redis::start(&group, true).await.unwrap();
         assert_eq!(redis.fail_over().await.unwrap(), 1);
-        assert_ne!(redis.agreed_primary().await.unwrap(), redis.servers[0].port);
+        assert_ne!(redis.agreed_primary().await.unwrap(), redis.servers[0].port.number);
         assert!(!redis.revive(&group, 1).await.unwrap());
         redis.servers[0].query::<()>(&["PING"]).await.unwrap_err();
         assert!(redis.revive(&group, 2).await.unwrap());

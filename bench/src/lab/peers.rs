@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::machine::{Core, Lab, Server, command};
-use crate::launch::free_port;
+use crate::launch::ReservedPort;
 
 /// A server that also listens on a loopback port.
 pub struct TcpServer {
@@ -24,7 +24,8 @@ impl Lab {
 
     /// Starts a server of the given `kind`, which is `redis` or `valkey`.
     pub async fn redis(&self, kind: &str, core: Core) -> Result<TcpServer> {
-        let (name, port) = (self.name(kind), free_port()?);
+        let reserved = ReservedPort::new()?;
+        let (name, port) = (self.name(kind), reserved.number);
         let mut command = command(&format!("{kind}-server"))?;
         command
             .args(["--save", "", "--appendonly", "no", "--dir"])
@@ -39,7 +40,8 @@ impl Lab {
     /// Starts HAProxy in front of `backend`. Given a `store`, it tells the example app what Roost
     /// would: who the user is, and where their keys are.
     pub async fn haproxy(&self, backend: &str, store: Option<&Server>) -> Result<TcpServer> {
-        let (name, tcp) = (self.name("haproxy"), format!("127.0.0.1:{}", free_port()?));
+        let reserved = ReservedPort::new()?;
+        let (name, tcp) = (self.name("haproxy"), format!("127.0.0.1:{}", reserved.number));
         let socket = self.path(&name, "sock");
         let headers = store.map_or_else(String::new, |store| {
             format!(

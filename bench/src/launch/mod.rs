@@ -10,6 +10,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use tokio::net::TcpSocket;
 
 pub use self::admin::{Admin, Status, has_settled};
 pub use self::listener::{Pending, accept_all, serve_http};
@@ -34,7 +35,18 @@ pub fn ready_field(ready: &Value, pointer: &str) -> Result<String> {
     Ok(field.with_context(|| format!("the ready line has no {pointer}: {ready}"))?.into())
 }
 
-/// Finds a port for a server that cannot pick one itself: Redis takes port 0 to mean no TCP.
-pub fn free_port() -> Result<u16> {
-    Ok(std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+/// A port for a server that cannot pick one itself: Redis takes port 0 to mean no TCP.
+pub struct ReservedPort {
+    pub number: u16,
+    /// It never listens, so a server may bind the port too. The kernel gives it to nobody else.
+    _socket: TcpSocket,
+}
+
+impl ReservedPort {
+    pub fn new() -> Result<Self> {
+        let socket = TcpSocket::new_v4()?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(([127, 0, 0, 1], 0).into())?;
+        Ok(Self { number: socket.local_addr()?.port(), _socket: socket })
+    }
 }

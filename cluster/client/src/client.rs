@@ -9,7 +9,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, join_all};
 use hyper::header::HeaderValue;
-
 use hyper::{Method, Request, Response};
 use roost_backend::Backend;
 use roost_config::Timeouts;

@@ -4,7 +4,6 @@
 //! they overlap with each other and with other work.
 
 use crate::index::{GROUP, Group, Index};
-
 use crate::{Position, Store};
 
 /// Prefetching for more input than this would push the first items out of the cache again.
