@@ -8,11 +8,11 @@ use std::sync::OnceLock;
 
 use dashmap::{DashMap, SharedValue};
 use foldhash::fast::FixedState;
-use roost_memory::prefetch_line;
 use smallvec::SmallVec;
 
 use crate::item::PackedItem;
 use crate::memory::allocated;
+use crate::thin::prefetch_line;
 
 /// Where the top level's shards divide a byte of the hash: 256 * (2^(n/4) - 1).
 ///

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use roost_memory::prefetch_line;
 use roost_model::{Record, Version};
 
-use crate::thin::{LENGTH_BYTES, ThinBytes};
+use crate::thin::{LENGTH_BYTES, ThinBytes, prefetch_line};
 
 // Where the header's fields lie. A version's parts stay under 2^53, and 2^48 generations last for
 // centuries.

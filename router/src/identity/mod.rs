@@ -101,7 +101,6 @@ impl Identities {
                 .filter(|value| value.len() == Hyphenated::LENGTH)
                 .find_map(|value| Uuid::try_parse_ascii(value).ok())
                 .map(|uuid| Visitor { user: user_from(uuid), known_by: KnownBy::OurCookie })
-                .inspect(|visitor| self.renewals.prefetch(visitor.user.hash()))
         };
         (by_header().or_else(by_cookie))
             .map(|user| Visitor { user, known_by: KnownBy::TheSite })

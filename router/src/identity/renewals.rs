@@ -26,20 +26,12 @@ impl Renewals {
         Self { cells: (0..CELLS).map(|_| AtomicU64::new(0)).collect(), started: now, period }
     }
 
-    fn cell(&self, user: UserHash) -> &AtomicU64 {
-        &self.cells[user.0 as usize % CELLS]
-    }
-
-    /// Lets a later [`claim`](Self::claim) find the user's cell in the processor's cache.
-    pub fn prefetch(&self, user: UserHash) {
-        roost_memory::prefetch_line(self.cell(user).as_ptr().cast());
-    }
-
     /// Returns true once in each period for each user.
     pub fn claim(&self, user: UserHash, now: Instant) -> bool {
         let number = (now - self.started).as_nanos().checked_div(self.period.as_nanos());
         let Some(number) = number else { return false };
-        let (cell, entry) = (self.cell(user), user.0.wrapping_add(number as u64));
+        let (cell, entry) =
+            (&self.cells[user.0 as usize % CELLS], user.0.wrapping_add(number as u64));
         // Reading first leaves the cache line shared among the threads.
         cell.load(Ordering::Relaxed) != entry && cell.swap(entry, Ordering::Relaxed) != entry
     }

@@ -2,15 +2,11 @@
 //!
 //! [`Counting`] keeps a running sum for each thread. Work that runs [`metered`] adds its part of
 //! that sum to a [`Charge`], which belongs to a task's [`Account`] in a node's [`Budget`].
-//!
-//! [`prefetch_line`] lets a hot path ask for memory before it needs it.
 
 mod allocator;
 mod budget;
 mod meter;
-mod prefetch;
 
 pub use allocator::Counting;
 pub use budget::{Account, Budget, Charge, Stopped};
 pub use meter::{Pause, check, current_charge, metered, must_stop, unmetered};
-pub use prefetch::prefetch_line;
