@@ -19,6 +19,10 @@ const BINARY_MAGIC: u8 = 0x80;
 /// Reads the first request in `input`. The result does not depend on how the input arrived.
 #[inline]
 pub fn parse(input: &[u8]) -> Parsed<'_> {
+    parse_meta::plain_get_key(input).map_or_else(|| parse_any(input), parse_meta::plain_get)
+}
+
+fn parse_any(input: &[u8]) -> Parsed<'_> {
     if input.first() == Some(&BINARY_MAGIC) {
         let cause = "the client speaks memcached's binary protocol; Roost serves only text";
         return Parsed::Request { request: Request::Fatal { reply: b"", cause }, used: 1 };
@@ -50,7 +54,7 @@ pub fn parse(input: &[u8]) -> Parsed<'_> {
         b"decr" => count(words, Direction::Down),
         b"touch" => with_number(words, error::BAD_EXPTIME, |word| signed(word).map(Action::Touch)),
         b"delete" => delete(words),
-        b"mg" => return parse_meta::get(line, words),
+        b"mg" => parse_meta::get(words).unwrap_or_else(invalid),
         b"ms" => return parse_meta::note_quiet(parse_meta::set(line, words), words),
         command @ (b"md" | b"ma") => {
             let read = if command == b"md" { parse_meta::delete } else { parse_meta::count };

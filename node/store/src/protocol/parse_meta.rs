@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use roost_model::limits::MAX_KEY_BYTES;
 
 use super::compose::error;
-use super::line::{Line, invalid, value_length};
+use super::line::{Line, invalid, is_key, value_length};
 use super::request::{Action, Direction, KeyOp, Meta, Mode, Parsed, Request};
 use super::words::Words;
 use crate::number::{signed, unsigned};
@@ -15,6 +16,9 @@ use crate::number::{signed, unsigned};
 const MAX_WORDS: usize = 17;
 /// The longest opaque token, with its `O`.
 const MAX_OPAQUE_BYTES: usize = 32;
+
+const PLAIN_GET_START: &[u8] = b"mg ";
+const PLAIN_GET_END: &[u8] = b" v\r\n";
 
 type Refusal = &'static [u8];
 
@@ -25,16 +29,27 @@ struct Head<'a> {
     opaque_bytes: usize,
 }
 
+/// Returns the key if `input` starts with `mg KEY v`, which is all that most clients send. One
+/// search ends both the key and the line.
 #[inline]
-pub(super) fn get<'a>(line: Line<'a>, mut words: Words<'a>) -> Parsed<'a> {
-    let key = key(&mut words, error::TOO_MANY_GET_FLAGS);
-    // Most clients send just this. A request is large, so it is built where it is returned.
-    if let (Ok(key), b" v") = (key, words.0) {
-        let action = Action::MetaGet(Meta { words, with_value: true, ..Meta::default() });
-        return line.alone(Request::Key(KeyOp { key: key.into(), action, noreply: false }));
-    }
-    let request = key.and_then(|key| Head::read(key, words)?.into_request(Action::MetaGet));
-    line.alone(request.unwrap_or_else(invalid))
+pub(super) fn plain_get_key(input: &[u8]) -> Option<&[u8]> {
+    let rest = input.strip_prefix(PLAIN_GET_START)?;
+    let length = memchr::memchr3(b' ', b'\r', b'\n', rest)?;
+    let (key, end) = rest.split_at(length);
+    ((1..=MAX_KEY_BYTES).contains(&length) && end.starts_with(PLAIN_GET_END)).then_some(key)
+}
+
+#[inline]
+pub(super) fn plain_get(key: &[u8]) -> Parsed<'_> {
+    let action = Action::MetaGet(Meta { words: Words(b" v"), with_value: true, ..Meta::default() });
+    let request = Request::Key(KeyOp { key: key.into(), action, noreply: false });
+    Parsed::Request { request, used: PLAIN_GET_START.len() + key.len() + PLAIN_GET_END.len() }
+}
+
+#[inline]
+pub(super) fn get(mut words: Words<'_>) -> Result<Request<'_>, Refusal> {
+    let key = key(&mut words, error::TOO_MANY_GET_FLAGS)?;
+    Head::read(key, words)?.into_request(Action::MetaGet)
 }
 
 #[inline]
@@ -98,8 +113,8 @@ pub(super) fn note_quiet<'a>(mut parsed: Parsed<'a>, mut words: Words<'a>) -> Pa
 /// Takes the key, and checks the number of words that follow it.
 #[inline]
 fn key<'a>(words: &mut Words<'a>, too_many: Refusal) -> Result<&'a [u8], Refusal> {
-    let (key, is_valid) = words.next_checked_key().ok_or(error::UNKNOWN)?;
-    if !is_valid {
+    let key = words.next_key().ok_or(error::UNKNOWN)?;
+    if !is_key(key) {
         return Err(error::BAD_LINE);
     }
     if words.0.len() > 2 * MAX_WORDS && Words(words.0).count() > MAX_WORDS {

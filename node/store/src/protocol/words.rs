@@ -1,7 +1,5 @@
 //! The words of a command line.
 
-use roost_model::limits::MAX_KEY_BYTES;
-
 /// Yields the runs of bytes between spaces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Words<'a>(pub &'a [u8]);
@@ -11,18 +9,6 @@ impl<'a> Words<'a> {
     #[inline]
     pub fn next_key(&mut self) -> Option<&'a [u8]> {
         self.split(|rest| memchr::memchr(b' ', rest))
-    }
-
-    /// As `next_key`, and says whether the word is a valid key. One search does both.
-    #[inline]
-    pub fn next_checked_key(&mut self) -> Option<(&'a [u8], bool)> {
-        let mut has_return = false;
-        let key = self.split(|rest| {
-            let end = memchr::memchr2(b' ', b'\r', rest)?;
-            has_return = rest[end] == b'\r';
-            if has_return { memchr::memchr(b' ', rest) } else { Some(end) }
-        })?;
-        Some((key, !has_return && key.len() <= MAX_KEY_BYTES))
     }
 
     #[inline]
