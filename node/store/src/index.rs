@@ -136,7 +136,7 @@ impl Index {
     /// Starts to fetch what these lookups are likely to need. It passes over a locked shard.
     ///
     /// Each link of a lookup's chain is fetched for all of them before the next is read. The shards
-    /// stay locked throughout, as an atomic operation would wait for the fetches before it.
+    /// stay locked throughout, so that each is locked only once.
     #[inline]
     pub fn prefetch<'a>(lookups: impl Iterator<Item = (&'a Self, u64)>) {
         let (mut shards, mut locked) = (Group::new(), Group::new());
