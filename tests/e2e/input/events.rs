@@ -165,6 +165,24 @@ fn an_id_that_repeats_counts_once_in_files_as_on_a_cluster() {
 }
 
 #[test]
+fn a_repeat_or_a_mistake_is_found_far_into_a_file_and_in_a_second_one() {
+    let event = |user: u32, id: u32| format!("{{\"user\":{user},\"id\":{id},\"ts\":0}}\n");
+    let long = String::from_iter((0..140_000).map(|id| event(1, id)));
+    let dir = TempDir::default();
+    let input = |name, events: String| format!("--input=events={}", dir.write(name, events));
+    // User 2 with id 1 does not repeat user 1 with id 2.
+    let first = input("a.jsonl", long.clone() + &event(1, 5) + &event(2, 1));
+    let second = input("b.jsonl", event(3, 3) + &event(1, 139_999) + &event(4, 4));
+    let output = run(&["flow", "run", &dir.write("task.jsflow", TOTALS), &first, &second]);
+    assert_contains(&output.stderr, "a.jsonl, line 140001: this event repeats");
+    assert_contains(&output.stderr, "b.jsonl, line 2: this event repeats");
+    assert_eq!(records(output), json!([[1, 140_000], [2, 1], [3, 1], [4, 1]]));
+
+    let output = run_over(TOTALS, "e.jsonl", long + "{}\n");
+    assert_contains(&output.stderr, "e.jsonl, line 140001: the event has no `ts`");
+}
+
+#[test]
 fn python_s_nan_is_named_as_the_cause() {
     let up = counting();
     for number in ["NaN", "-Infinity"] {

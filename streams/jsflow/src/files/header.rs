@@ -1,18 +1,43 @@
-//! Checks one event of a file, and finds what the log needs to know of it.
-
-use std::sync::LazyLock;
+//! Checks the events of a file, and finds what the log needs to know of each.
 
 use roost_model::limits::{MAX_EVENT_BYTES, json_is_too_deep};
-use roost_model::{EventError, UserId, check_time_unit, parse_id, parse_time, parse_user};
+use roost_model::{EventError, check_time_unit, parse_id, parse_time, parse_user};
+use roost_records::Records;
 use serde_json::Value as Json;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use super::json_mistake;
 use super::times::missing_time;
-use crate::value::{Projection, Value};
+use crate::services::Threads;
+use crate::value::{Text, Value, decode_fields};
 
-static FIELDS: LazyLock<Projection> =
-    LazyLock::new(|| Projection::Fields(vec!["ts".into(), "user".into(), "id".into()]));
+const EVENTS_PER_JOB: usize = 1 << 12;
+/// Only this many headers are held at once, however long the file is.
+const EVENTS_PER_ROUND: usize = 32 * EVENTS_PER_JOB;
+
+/// Visits the events in order. A bad one ends the visits, and gives its index and the cause.
+pub(super) fn for_each_header(
+    records: &Records,
+    threads: &Threads,
+    mut visit: impl FnMut(usize, EventHeader),
+) -> Result<(), (usize, String)> {
+    let from = |start: usize, count: usize| start..records.len().min(start + count);
+    for round in (0..records.len()).step_by(EVENTS_PER_ROUND) {
+        let jobs = from(round, EVENTS_PER_ROUND).step_by(EVENTS_PER_JOB).collect();
+        let parts = threads.map(jobs, |job, _| {
+            let mut headers = Vec::with_capacity(from(job, EVENTS_PER_JOB).len());
+            for index in from(job, EVENTS_PER_JOB) {
+                headers.push(EventHeader::of(records.json(index)).map_err(|cause| (index, cause))?);
+            }
+            Ok((job, headers))
+        });
+        for part in parts {
+            let (job, headers) = part?;
+            (job..).zip(headers).for_each(|(index, header)| visit(index, header));
+        }
+    }
+    Ok(())
+}
 
 pub(super) struct EventHeader {
     pub time: i64,
@@ -21,7 +46,7 @@ pub(super) struct EventHeader {
 }
 
 impl EventHeader {
-    pub fn of(json: &str) -> Result<Self, String> {
+    fn of(json: &str) -> Result<Self, String> {
         if json.len() > MAX_EVENT_BYTES {
             return Err(EventError::TooLarge.to_string());
         }
@@ -31,26 +56,41 @@ impl EventHeader {
         if !json.starts_with('{') {
             return Err(EventError::NotAnObject.to_string());
         }
-        let event = FIELDS.decode(json).map_err(|error| json_mistake(&error, json))?;
-        let field = |name| serde_json::to_value(event.field(name)).unwrap_or_default();
-        let time = match field("ts") {
+        let field = |name| (Text::new_static(name), Value::Null);
+        let mut fields = [field("ts"), field("user"), field("id")];
+        decode_fields(json, &mut fields).map_err(|error| json_mistake(&error, json))?;
+        let [(_, ts), (_, user), (_, id)] = &fields;
+        let time = match to_json(ts) {
             Json::Null => return Err(missing_time(json)),
             // Seconds are valid as milliseconds. Only the whole file shows whether they are meant.
             ts => parse_time(&ts).ok_or_else(|| {
                 check_time_unit(&ts).err().unwrap_or(EventError::BadTime).to_string()
             })?,
         };
-        let id = field("id");
-        let id = parse_id(&id).ok().flatten();
+        let id = match id {
+            Value::Int(id) => Some(xxh3_128(itoa::Buffer::new().format(*id).as_bytes())),
+            _ => parse_id(&to_json(id)).ok().flatten().map(|id| xxh3_128(id.as_bytes())),
+        };
         // Users that differ only in digits that a float drops would count as one.
-        let is_float = matches!(event.field("user"), Value::Float(_));
-        let user = match (id.is_some() || is_float).then(|| parse_user(&field("user"))) {
+        let is_float = matches!(user, Value::Float(_));
+        let user = match (id.is_some() || is_float).then(|| parse_user(&to_json(user))) {
             Some(Err(error)) if is_float => return Err(error.to_string()),
             Some(Err(_)) => return Ok(Self { time, dedup_key: None }),
             Some(Ok(user)) => user,
             None => None,
         };
-        let user = user.as_ref().map_or("", UserId::as_str);
-        Ok(Self { time, dedup_key: id.map(|id| xxh3_128([user, " ", &id].concat().as_bytes())) })
+        // The seed keeps a user and an id apart from the same two swapped.
+        let user = user.map_or(0, |user| xxh3_128_with_seed(user.as_str().as_bytes(), 1));
+        Ok(Self { time, dedup_key: id.map(|id| id ^ user) })
+    }
+}
+
+/// The first two cases spare most events a call.
+#[inline]
+fn to_json(value: &Value) -> Json {
+    match value {
+        Value::Null => Json::Null,
+        Value::Int(int) => (*int).into(),
+        _ => serde_json::to_value(value).unwrap_or_default(),
     }
 }

@@ -8,12 +8,11 @@ use roost_model::{Event, TopicName};
 use roost_records::Records;
 
 use super::RunError;
-use super::header::EventHeader;
+use super::header::{EventHeader, for_each_header};
 use super::times::{SuspectTime, find_suspect_time, is_spelled_out};
 use crate::cost::Traffic;
 use crate::services::{Entry, Log, Threads};
 
-const EVENTS_PER_JOB: usize = 1 << 14;
 /// The `file` of an event that a task has sent. An enum would make each [`Line`] half as large again.
 const SENT: u32 = u32::MAX;
 
@@ -93,21 +92,19 @@ impl Topic {
             line: records.line(index),
             cause,
         };
-        let starts = (0..records.len()).step_by(EVENTS_PER_JOB).collect();
-        let parts = threads.map(starts, |start, _| {
-            let (mut times, mut keys) = (Vec::new(), Vec::new());
-            for index in start..records.len().min(start + EVENTS_PER_JOB) {
-                let header =
-                    EventHeader::of(records.json(index)).map_err(|cause| (index, cause))?;
-                times.push(header.time);
-                keys.extend(header.dedup_key.map(|key| (index, key)));
+        let (file, first_line) = (self.files.len() as u32, self.lines.len());
+        let mut repeats = Vec::new();
+        self.lines.reserve(records.len());
+        for_each_header(&records, threads, |index, EventHeader { time, dedup_key }| {
+            if let Some(key) = dedup_key {
+                dedup_keys.reserve(records.len() - index);
+                repeats.extend((!dedup_keys.insert(key)).then_some(index));
             }
-            Ok((times, keys))
-        });
-        let parts: Vec<_> = parts.into_iter().collect::<Result<_, _>>().map_err(bad_line)?;
-        let times = parts.iter().flat_map(|(times, _)| times).copied();
-        match find_suspect_time(times.clone()).filter(|it| !is_spelled_out(records.json(it.index)))
-        {
+            self.lines.push(Line { time, file, index: index as u32 });
+        })
+        .map_err(bad_line)?;
+        let times = self.lines[first_line..].iter().map(|line| line.time);
+        match find_suspect_time(times).filter(|it| !is_spelled_out(records.json(it.index))) {
             Some(SuspectTime { index, cause, is_sure: true }) => {
                 return Err(bad_line((index, cause)));
             }
@@ -117,9 +114,6 @@ impl Topic {
             None => {}
         }
 
-        dedup_keys.reserve(parts.iter().map(|(_, keys)| keys.len()).sum());
-        let keys = parts.iter().flat_map(|(_, keys)| keys);
-        let repeats = Vec::from_iter(keys.filter(|it| !dedup_keys.insert(it.1)).map(|it| it.0));
         if let Some(&first) = repeats.first() {
             let cause = format!(
                 "this event repeats an earlier one's `user` and `id`, so it is dropped, as on a \
@@ -127,11 +121,10 @@ impl Topic {
                 repeats.len()
             );
             warnings.push(bad_line((first, cause)).to_string());
+            let mut repeats = repeats.into_iter().peekable();
+            let is_repeat = |line: &mut Line| repeats.next_if_eq(&(line.index as usize)).is_some();
+            self.lines.extract_if(first_line.., is_repeat).for_each(drop);
         }
-        let (file, mut repeats) = (self.files.len() as u32, repeats.into_iter().peekable());
-        let firsts = times.enumerate().filter(|(index, _)| repeats.next_if_eq(index).is_none());
-        self.lines.reserve_exact(records.len());
-        self.lines.extend(firsts.map(|(index, time)| Line { time, file, index: index as u32 }));
         self.files.push(records);
         Ok(())
     }

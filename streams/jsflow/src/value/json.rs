@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Value;
@@ -34,53 +34,73 @@ impl fmt::Display for Value {
 impl<'de> Deserialize<'de> for Value {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue)
+        let mut value = Self::Null;
+        InPlace(&mut value).deserialize(deserializer).map(|()| value)
     }
 }
 
-struct AnyValue;
+/// Decodes a value where it is to stay. Copying one that was just written stalls the processor.
+pub(super) struct InPlace<'v>(pub &'v mut Value);
 
-impl<'de> Visitor<'de> for AnyValue {
-    type Value = Value;
+impl InPlace<'_> {
+    #[inline]
+    fn set<E>(self, value: impl Into<Value>) -> Result<(), E> {
+        *self.0 = value.into();
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for InPlace<'_> {
+    type Value = ();
+
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for InPlace<'_> {
+    type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("a JSON value")
     }
 
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
+    fn visit_unit<E>(self) -> Result<(), E> {
+        self.set(Value::Null)
     }
 
-    fn visit_bool<E>(self, truth: bool) -> Result<Value, E> {
-        Ok(truth.into())
+    fn visit_bool<E>(self, truth: bool) -> Result<(), E> {
+        self.set(truth)
     }
 
-    fn visit_i64<E>(self, int: i64) -> Result<Value, E> {
-        Ok(int.into())
+    fn visit_i64<E>(self, int: i64) -> Result<(), E> {
+        self.set(int)
     }
 
-    fn visit_u64<E>(self, int: u64) -> Result<Value, E> {
-        Ok(int.into())
+    fn visit_u64<E>(self, int: u64) -> Result<(), E> {
+        self.set(int)
     }
 
-    fn visit_f64<E>(self, float: f64) -> Result<Value, E> {
-        Ok(Value::Float(float))
+    fn visit_f64<E>(self, float: f64) -> Result<(), E> {
+        self.set(Value::Float(float))
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        Ok(text.into())
+    fn visit_str<E>(self, text: &str) -> Result<(), E> {
+        self.set(text)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element::<Value>().transpose()).collect()
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        let items = std::iter::from_fn(|| items.next_element::<Value>().transpose());
+        self.set(items.collect::<Result<Value, _>>()?)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         let mut fields = Vec::new();
         while let Some((name, value)) = entries.next_entry()? {
             let Value::Text(name) = name else { return Err(Error::custom("a name must be text")) };
             fields.push((name, value));
         }
-        Ok(Value::object(fields))
+        self.set(Value::object(fields))
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use roost_model::limits::{MAX_JSON_DEPTH, MAX_VALUE_BYTES};
 
 pub(crate) use self::compare::{Ranked, order};
-pub(crate) use self::projection::Projection;
+pub(crate) use self::projection::{Projection, decode_fields};
 use crate::fault::Fault;
 
 pub type Text = smol_str::SmolStr;
@@ -42,6 +42,12 @@ const FEW_FIELDS: usize = 24;
 const TOUCHED_FIELDS: usize = 8;
 /// The counts in front of an `Arc`'s content.
 const SHARED_HEADER_BYTES: usize = 16;
+
+/// Most names differ in length or at once, and then `memcmp` costs more than it saves.
+#[inline]
+fn is_same_name(one: &str, other: &str) -> bool {
+    one.len() == other.len() && one.bytes().eq(other.bytes())
+}
 
 impl Value {
     /// Of fields with one name, the last gives the value and the first the place.
@@ -85,9 +91,7 @@ impl Value {
 
     #[inline]
     pub fn get(&self, name: &str) -> Option<&Value> {
-        // Most names differ in length or at once, and then `memcmp` costs more than it saves.
-        let is_it = |own: &str| own.len() == name.len() && own.bytes().eq(name.bytes());
-        self.fields().iter().find(|(own, _)| is_it(own)).map(|(_, value)| value)
+        self.fields().iter().find(|(own, _)| is_same_name(own, name)).map(|(_, value)| value)
     }
 
     /// Brings the first fields into the processor's cache.

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 
-use super::{Text, Value};
+use super::json::InPlace;
+use super::{Text, Value, is_same_name};
 
 /// Past this many fields, records are decoded whole, as each name is compared with all wanted ones.
 const MAX_PICKED: usize = 64;
@@ -42,41 +43,45 @@ impl Projection {
     pub fn decode(&self, json: &str) -> serde_json::Result<Value> {
         match self {
             Self::Fields(names) if json.starts_with('{') => {
-                let mut reader = serde_json::Deserializer::from_str(json);
-                let record = reader.deserialize_map(SomeFields(names))?;
-                reader.end().map(|()| record)
+                Value::filled_object(names.len(), |fields| {
+                    fields.iter_mut().zip(names).for_each(|(field, name)| field.0 = name.clone());
+                    decode_fields(json, fields)
+                })
             }
             _ => serde_json::from_str(json),
         }
     }
 }
 
-#[derive(Clone, Copy)]
-struct SomeFields<'p>(&'p [Text]);
+/// Gives each of `fields` the value that the object `json` has under its name, if it has one.
+pub(crate) fn decode_fields(json: &str, fields: &mut [(Text, Value)]) -> serde_json::Result<()> {
+    let mut reader = serde_json::Deserializer::from_str(json);
+    reader.deserialize_map(SomeFields(fields))?;
+    reader.end()
+}
+
+struct SomeFields<'f>(&'f mut [(Text, Value)]);
 
 impl<'de> Visitor<'de> for SomeFields<'_> {
-    type Value = Value;
+    type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        Value::filled_object(self.0.len(), |places| {
-            places.iter_mut().zip(self.0).for_each(|(place, name)| place.0 = name.clone());
-            while let Some(place) = entries.next_key_seed(PlaceOf(self.0))? {
-                match place {
-                    Some(place) => places[place].1 = entries.next_value()?,
-                    None => drop(entries.next_value::<IgnoredAny>()?),
-                }
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        while let Some(place) = entries.next_key_seed(PlaceOf(self.0))? {
+            match place {
+                Some(place) => entries.next_value_seed(InPlace(&mut self.0[place].1))?,
+                None => drop(entries.next_value::<IgnoredAny>()?),
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 }
 
 /// Reads a field's name as its place among the wanted ones.
-struct PlaceOf<'p>(&'p [Text]);
+struct PlaceOf<'f>(&'f [(Text, Value)]);
 
 impl<'de> DeserializeSeed<'de> for PlaceOf<'_> {
     type Value = Option<usize>;
@@ -96,6 +101,6 @@ impl Visitor<'_> for PlaceOf<'_> {
 
     #[inline]
     fn visit_str<E>(self, name: &str) -> Result<Self::Value, E> {
-        Ok(self.0.iter().position(|wanted| wanted == name))
+        Ok(self.0.iter().position(|(wanted, _)| is_same_name(wanted, name)))
     }
 }
