@@ -22,6 +22,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+pub use self::launch::ReservedPort;
 pub use self::report::Verdict;
 pub use self::stats::Latency;
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use base64::prelude::*;
+use roost_bench::ReservedPort;
 use serde_json::{Value, json};
-use tokio::net::TcpSocket;
 
 use super::{Client, Json, Process, TempDir, wait_for, wait_until};
 
@@ -25,11 +25,9 @@ impl Browser {
 
     pub fn start() -> Self {
         // With `--port=0` chromedriver picks a port that is free on IPv6, and ends if it is taken on
-        // IPv4. A bound socket that does not listen keeps the port from everybody else.
-        let reserved = TcpSocket::new_v4().unwrap();
-        reserved.set_reuseaddr(true).unwrap();
-        reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let address = reserved.local_addr().unwrap();
+        // IPv4.
+        let reserved = ReservedPort::new().unwrap();
+        let address = SocketAddr::from(([127, 0, 0, 1], reserved.number));
         let driver =
             Process::start(Command::new("chromedriver").arg(format!("--port={}", address.port())));
         wait_until("chromedriver listens", || driver.stdout().contains("started successfully"));
