@@ -13,7 +13,6 @@ mod withdrawal;
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 use hyper::{Method, Request, Response};
@@ -57,9 +56,9 @@ pub struct Router {
 
 impl Handler for Router {
     async fn handle(self: &Arc<Self>, request: Request<Body>, caller: &Caller) -> Response<Body> {
-        let (arrived, route) = (Instant::now(), Route::of(request.uri().path()));
-        let response = self.answer(route, request, Hop::new(caller, &self.settings)).await;
-        self.traffic.record(route as usize, response.status().as_u16(), arrived.elapsed());
+        let (hop, route) = (Hop::new(caller, &self.settings), Route::of(request.uri().path()));
+        let response = self.answer(route, request, hop).await;
+        self.traffic.record(route as usize, response.status().as_u16(), hop.arrived.elapsed());
         response
     }
 }
@@ -105,7 +104,7 @@ impl Router {
             Route::Count if !self.allows_counter => Err(counter_is_off()),
             Route::Bid => self.bid(request, hop).await,
             Route::Notice => Box::pin(self.notice(request)).await,
-            Route::Sync => self.sync(&request),
+            Route::Sync => self.sync(&request, hop),
             Route::Count | Route::Events | Route::App => {
                 return self.visit(route, request, hop).await;
             }
@@ -123,7 +122,7 @@ impl Router {
         };
         let mut response = answered.unwrap_or_else(error_response);
         // Also on a failure: if it had an effect after all, that effect belongs to this user.
-        self.identities.set_cookie(&visitor, response.headers_mut());
+        self.identities.set_cookie(&visitor, response.headers_mut(), hop.arrived);
         response
     }
 
