@@ -49,7 +49,7 @@ impl Router {
     }
 
     async fn ask_owner(self: &Arc<Self>, request: Request<Body>, hop: Hop<'_>) -> HttpResult {
-        let (arrived, (head, body)) = (Instant::from_std(hop.arrived), request.into_parts());
+        let (arrived, (head, body)) = (Instant::now(), request.into_parts());
         let Settings { limits, bidder, .. } = &self.settings;
         let upload = Upload::new(&head.headers, body.without_waiting());
         let json = match upload.read_within(limits.body_bytes, limits.inflated_bytes).await {

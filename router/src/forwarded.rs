@@ -1,7 +1,5 @@
 //! Where a request came from, as its connection shows or as a trusted proxy says.
 
-use std::time::Instant;
-
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 use roost_client::Field;
@@ -17,14 +15,12 @@ const MAX_REQUEST_ID_BYTES: usize = 128;
 pub(crate) struct Hop<'a> {
     caller: &'a Caller,
     is_trusted: bool,
-    /// When the request's head was read. It spares later steps a reading of the clock.
-    pub arrived: Instant,
 }
 
 impl<'a> Hop<'a> {
     pub fn new(caller: &'a Caller, settings: &Settings) -> Self {
         let is_listed = settings.trusted_proxies.iter().any(|it| it.contains(&caller.address));
-        Self { caller, is_trusted: settings.behind_proxy || is_listed, arrived: Instant::now() }
+        Self { caller, is_trusted: settings.behind_proxy || is_listed }
     }
 
     /// Whether the client itself spoke HTTPS.

@@ -13,6 +13,7 @@ mod withdrawal;
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use hyper::{Method, Request, Response};
@@ -56,9 +57,9 @@ pub struct Router {
 
 impl Handler for Router {
     async fn handle(self: &Arc<Self>, request: Request<Body>, caller: &Caller) -> Response<Body> {
-        let (hop, route) = (Hop::new(caller, &self.settings), Route::of(request.uri().path()));
-        let response = self.answer(route, request, hop).await;
-        self.traffic.record(route as usize, response.status().as_u16(), hop.arrived.elapsed());
+        let (arrived, route) = (Instant::now(), Route::of(request.uri().path()));
+        let response = self.answer(route, request, Hop::new(caller, &self.settings)).await;
+        self.traffic.record(route as usize, response.status().as_u16(), arrived.elapsed());
         response
     }
 }
@@ -104,7 +105,7 @@ impl Router {
             Route::Count if !self.allows_counter => Err(counter_is_off()),
             Route::Bid => self.bid(request, hop).await,
             Route::Notice => Box::pin(self.notice(request)).await,
-            Route::Sync => self.sync(&request, hop),
+            Route::Sync => self.sync(&request),
             Route::Count | Route::Events | Route::App => {
                 return self.visit(route, request, hop).await;
             }
@@ -122,7 +123,7 @@ impl Router {
         };
         let mut response = answered.unwrap_or_else(error_response);
         // Also on a failure: if it had an effect after all, that effect belongs to this user.
-        self.identities.set_cookie(&visitor, response.headers_mut(), hop.arrived);
+        self.identities.set_cookie(&visitor, response.headers_mut());
         response
     }
 

@@ -1,5 +1,7 @@
 //! Passes a visitor's request to their node, and the response back.
 
+use std::time::Instant;
+
 use hyper::body::Body as _;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
@@ -21,7 +23,7 @@ impl Router {
         hop: Hop<'_>,
         user: &UserId,
     ) -> Response<Body> {
-        let method = request.method().clone();
+        let (started, method) = (Instant::now(), request.method().clone());
         let id = hop.request_id(request.headers());
         let answered = self.proxy(request, hop, user, Some(id.clone())).await;
         let mut response = answered.unwrap_or_else(error_response);
@@ -29,7 +31,7 @@ impl Router {
             let timeouts = &self.settings.timeouts;
             response.body_mut().allow_silence(timeouts.stream + timeouts.gate);
         }
-        self.log.note(&id, &method, &response, hop.arrived.elapsed());
+        self.log.note(&id, &method, &response, started.elapsed());
         response.headers_mut().insert(headers::REQUEST_ID, id);
         response
     }

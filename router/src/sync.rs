@@ -8,7 +8,6 @@ use roost_http::{Body, HttpResult, empty_response};
 use roost_openrtb::opt_out_in_query;
 
 use crate::Router;
-use crate::forwarded::Hop;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const OPT_OUT_HEADERS: [&str; 2] = ["sec-gpc", "dnt"];
@@ -22,7 +21,7 @@ const PASSED_ON: [(&str, &str); 5] = [
 ];
 
 impl Router {
-    pub(crate) fn sync(&self, request: &Request<Body>, hop: Hop<'_>) -> HttpResult {
+    pub(crate) fn sync(&self, request: &Request<Body>) -> HttpResult {
         let query = request.uri().query().unwrap_or_default();
         let parameter = |name: &str| {
             let found = form_urlencoded::parse(query.as_bytes()).find(|(own, _)| own == name);
@@ -48,7 +47,7 @@ impl Router {
         let url = PASSED_ON.iter().fold(url, |url, (name, own)| fill(url, name, &parameter(own)));
         *reply.status_mut() = StatusCode::FOUND;
         reply.headers_mut().insert(header::LOCATION, url.try_into().map_err(Failure::bad_request)?);
-        self.identities.set_cookie(&visitor, reply.headers_mut(), hop.arrived);
+        self.identities.set_cookie(&visitor, reply.headers_mut());
         Ok(reply)
     }
 }

@@ -70,11 +70,11 @@ impl Identities {
     }
 
     /// Sets or renews the cookie if that is due, and then keeps the reply out of shared caches.
-    pub fn set_cookie(&self, visitor: &Visitor, reply: &mut HeaderMap, now: Instant) {
+    pub fn set_cookie(&self, visitor: &Visitor, reply: &mut HeaderMap) {
         let name = self.cookie.name.as_bytes();
         let is_ours = |it: &HeaderValue| value_of(it.as_bytes(), name).is_some();
         let is_set_by_app = reply.get_all(header::SET_COOKIE).iter().any(is_ours);
-        let claim_renewal = || self.renewals.claim(visitor.user.hash(), now);
+        let claim_renewal = || self.renewals.claim(visitor.user.hash(), Instant::now());
         let is_due = match visitor.known_by {
             KnownBy::Nothing => {
                 claim_renewal();
@@ -164,7 +164,7 @@ mod tests {
         }
         let identities = Identities::new(settings);
         let visitor = identities.identify(&request);
-        identities.set_cookie(&visitor, &mut reply, Instant::now());
+        identities.set_cookie(&visitor, &mut reply);
         let cookie = reply.get(header::SET_COOKIE).map(|cookie| cookie.to_str().unwrap().into());
         (visitor.user.to_string(), cookie)
     }
