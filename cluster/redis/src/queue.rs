@@ -44,12 +44,12 @@ impl Queue for Redis {
             let call = self.on_pending("ship", batch.shard).key("epochs").key("batches");
             let call = call.arg(batch.session.to_string()).arg(batch.number).arg(packed(&claims));
             let call = call.entries(&newest_of_each(unfenced.map(|(entry, _)| entry))).replicated();
-            let reply: Option<(bool, Vec<usize>)> = self.queue.run(call).await?;
-            let Some((is_full, positions)) = reply else { return Ok(Receipt::Gap) };
-            let found = picked(&claims, &positions);
+            let reply: Option<Vec<usize>> = self.queue.run(call).await?;
+            let Some([positions @ .., full]) = reply.as_deref() else { return Ok(Receipt::Gap) };
+            let found = picked(&claims, positions);
             if found.is_empty() {
                 fenced.sort_unstable();
-                return Ok(Receipt::Taken { fenced, is_full });
+                return Ok(Receipt::Taken { fenced, is_full: *full == 1 });
             }
             claims.retain(|claim| !found.contains(claim));
             fenced.extend(found);

@@ -35,22 +35,25 @@ local function fenced_among(claims, fences)
   return fenced
 end
 
--- Returns nil for a gap, else whether the server is full and the positions of the fenced claims. It
--- takes the batch only if there is none, and the caller sends it again without them.
+-- Returns nil for a gap, else the positions of the fenced claims and then whether the server is full.
+-- It takes the batch only if none is fenced, and the caller sends it again without them.
 function calls.ship()
   local full = begin_write_noting_room() and 1 or 0
   local hash, index, fences, batches = key(), key(), key(), key()
   local session, batch = argument(), argument()
   local ahead = tonumber(batch) - number_at(batches, session)
   if ahead < 0 then
-    return { full, {} }
+    return { full }
   end
   local fenced = ahead <= 1 and fenced_among(argument(), fences)
-  if fenced and #fenced == 0 then
+  if not fenced then
+    return false
+  elseif #fenced == 0 then
     call_in_chunks('HSET', hash, index_newer(hash, index, argument_list(), argument_list()))
     redis.call('HSET', batches, session, batch)
   end
-  return fenced and { full, fenced } or false
+  push(fenced, full)
+  return fenced
 end
 
 function calls.resume()
