@@ -1,9 +1,7 @@
 //! Takes a request to a slot's owner: holds it while there is none, and resends only refusals.
 
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,24 +12,22 @@ use roost_backend::Backend;
 use roost_config::Timeouts;
 use roost_failure::{Backoff, Failure, Kind};
 use roost_http::{
-    Body, BoxError, HttpResult, Payload, SendError, ServingThreads, broken_upload, failure_in,
-    read_body,
+    Body, BoxError, HttpResult, Payload, ServingThreads, broken_upload, failure_in, read_body,
 };
 use roost_model::wire::Rpc;
-use roost_model::{Layout, Session, Slot, Table};
+use roost_model::{Layout, Member, Session, Slot, Table};
 use roost_tls::Connector;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
+use crate::deadline::{CHECK_EVERY, Deadline};
 use crate::headers;
-use crate::peer::{Outbound, Peer};
+use crate::peer::{NoReply, Outbound, Peer};
 use crate::routing::Routes;
 
 const RESEND: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(25));
-/// How often a request in flight checks that its node is still in the cluster.
-const CHECK_PEER_EVERY: Duration = Duration::from_millis(100);
 const MAX_CALL_REPLY_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug)]
@@ -50,14 +46,14 @@ pub struct CallTimeouts {
     /// How long to keep trying while nobody takes the request.
     pub hold: Duration,
     /// How long to wait for a node's response head, once it has the whole request, and then for
-    /// each piece of its body.
+    /// each piece of its body. The wait for the head may run a tenth of a second over.
     pub reply: Duration,
 }
 
 impl CallTimeouts {
     /// A node may load the user and then wait at its gate. It answers for its own timeouts.
     pub fn for_calls(timeouts: &Timeouts) -> Self {
-        Self { hold: timeouts.hold, reply: timeouts.hold + timeouts.gate + CHECK_PEER_EVERY }
+        Self { hold: timeouts.hold, reply: timeouts.hold + timeouts.gate + CHECK_EVERY }
     }
 }
 
@@ -210,37 +206,20 @@ impl ClusterClient {
         &self,
         peer: &Peer,
         request: Outbound<'_>,
-        mut now: Instant,
-        reply_within: Duration,
+        since: Instant,
+        allowed: Duration,
     ) -> Result<Result<Response<Body>, BoxError>, Failure> {
-        let name = &peer.member.name;
-        let mut deadline = now + reply_within;
-        let is_overdue = |deadline: &mut Instant| {
-            if request.payload.is_flowing() {
-                *deadline = Instant::now() + reply_within;
+        let Member { name, session: node, .. } = &peer.member;
+        let (routes, payload) = (&self.routes, request.payload);
+        match peer.send(request, Deadline { routes, node: *node, payload, since, allowed }).await {
+            Ok(response) => Ok(Ok(response)),
+            Err(NoReply::NotSent(cause)) => Ok(Err(cause)),
+            Err(NoReply::Broken(cause)) => {
+                let message = format!("the connection to node {name} broke: {cause}");
+                Err(broken_upload(&cause).unwrap_or(Failure::unknown(Kind::BadGateway, message)))
             }
-            Instant::now() >= *deadline || self.peer(Target::Node(peer.member.session)).is_none()
-        };
-        let sent = AtomicBool::new(false);
-        let mut sending = pin!(peer.send(request, reply_within, &sent));
-        loop {
-            let check_at = deadline.min(now + CHECK_PEER_EVERY);
-            match timeout_at(check_at, &mut sending).await {
-                Ok(Ok(response)) => return Ok(Ok(response)),
-                Ok(Err(SendError::NotSent(cause))) => return Ok(Err(cause)),
-                Ok(Err(SendError::MaybeDelivered(cause))) => {
-                    let message = format!("the connection to node {name} broke: {cause}");
-                    let broke = Failure::unknown(Kind::BadGateway, message);
-                    return Err(broken_upload(&cause).unwrap_or(broke));
-                }
-                Err(_) if !is_overdue(&mut deadline) => now = Instant::now(),
-                Err(_) if !sent.load(Ordering::Relaxed) => {
-                    return Ok(Err("it does not answer".into()));
-                }
-                Err(_) => {
-                    let message = format!("node {name} did not answer");
-                    return Err(Failure::unknown(Kind::GatewayTimeout, message));
-                }
+            Err(NoReply::Overdue) => {
+                Err(Failure::unknown(Kind::GatewayTimeout, format!("node {name} did not answer")))
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod client;
 mod counter;
+mod deadline;
 mod handshake;
 pub mod headers;
 mod limits;

@@ -9,6 +9,7 @@ use hyper::{Request, Response, header};
 use roost_http::{Body, BoxError, Payload, Pool, SendError};
 use roost_model::Member;
 
+use crate::deadline::Deadline;
 use crate::headers;
 use crate::link::{Content, Links, MAX_BODY_BYTES};
 
@@ -39,27 +40,45 @@ pub(crate) struct Peer {
     pub pool: Pool,
 }
 
+pub(crate) enum NoReply {
+    /// The request can be sent again.
+    NotSent(BoxError),
+    Broken(BoxError),
+    Overdue,
+}
+
+impl NoReply {
+    fn overdue_unsent() -> Self {
+        Self::NotSent("it does not answer".into())
+    }
+}
+
 impl Peer {
-    /// Sets `sent` once the request may have left, for a caller that gives up early.
+    /// What is boxed here is rare, and would else make every request's future large.
     pub async fn send(
         &self,
         request: Outbound<'_>,
-        max_silence: Duration,
-        sent: &AtomicBool,
-    ) -> Result<Response<Body>, SendError> {
+        mut deadline: Deadline<'_>,
+    ) -> Result<Response<Body>, NoReply> {
         let body = match request.payload {
             Payload::Whole(body) if body.len() <= MAX_BODY_BYTES => body,
-            _ => return Box::pin(self.send_by_http(request, max_silence, sent)).await,
+            _ => return Box::pin(self.send_by_http(request, deadline)).await,
         };
-        let link = self.links.get().await.map_err(SendError::NotSent)?;
-        let on_link = link.send(request.head, request.added, body).map_err(SendError::NotSent)?;
-        sent.store(true, Ordering::Relaxed);
-        let (head, content) = on_link.reply().await.map_err(SendError::MaybeDelivered)?;
+        let link = match self.links.ready() {
+            Some(link) => link,
+            None => (Box::pin(deadline.within(self.links.connect())).await)
+                .ok_or_else(NoReply::overdue_unsent)?
+                .map_err(NoReply::NotSent)?,
+        };
+        let sent = link.send(request.head, request.added, body).map_err(NoReply::NotSent)?;
+        let reply = sent.reply(|| deadline.has_passed()).await;
+        let (head, content) = reply.map_err(NoReply::Broken)?.ok_or(NoReply::Overdue)?;
         let body = match content {
             Content::Whole(body) => Body::whole(body),
-            Content::Parked(number) => Box::pin(self.fetch(number, max_silence))
-                .await
-                .map_err(SendError::MaybeDelivered)?,
+            Content::Parked(number) => {
+                let fetched = Box::pin(deadline.within(self.fetch(number, deadline.allowed)));
+                fetched.await.ok_or(NoReply::Overdue)?.map_err(NoReply::Broken)?
+            }
         };
         Ok(Response::from_parts(head, body))
     }
@@ -67,15 +86,21 @@ impl Peer {
     async fn send_by_http(
         &self,
         request: Outbound<'_>,
-        max_silence: Duration,
-        sent: &AtomicBool,
-    ) -> Result<Response<Body>, SendError> {
-        let mut head = request.head.clone();
+        mut deadline: Deadline<'_>,
+    ) -> Result<Response<Body>, NoReply> {
+        let (mut head, sent) = (request.head.clone(), AtomicBool::new(false));
         head.headers.extend(request.added.iter().cloned());
-        let mut response = self.pool.send_noting(request.payload.request(head), sent).await?;
+        let sending = self.pool.send_noting(request.payload.request(head), &sent);
+        let mut response = match deadline.within(sending).await {
+            Some(Ok(response)) => response,
+            Some(Err(SendError::NotSent(cause))) => return Err(NoReply::NotSent(cause)),
+            Some(Err(SendError::MaybeDelivered(cause))) => return Err(NoReply::Broken(cause)),
+            None if sent.load(Ordering::Relaxed) => return Err(NoReply::Overdue),
+            None => return Err(NoReply::overdue_unsent()),
+        };
         // `Connection: close` stays: the node has left an upload unread, and so must the router.
         response.headers_mut().remove(header::TRANSFER_ENCODING);
-        Ok(response.map(|body| Body::relayed(body, max_silence)))
+        Ok(response.map(|body| Body::relayed(body, deadline.allowed)))
     }
 
     async fn fetch(&self, number: u64, max_silence: Duration) -> Result<Body, BoxError> {

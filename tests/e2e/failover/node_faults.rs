@@ -60,6 +60,25 @@ fn a_node_paused_past_its_lease_reads_nothing_stale_and_overwrites_nothing() {
 }
 
 #[test]
+fn requests_at_a_paused_node_fail_once_it_has_lost_its_lease() {
+    let release = Latch::default();
+    let app = App::start(release.holding_replies());
+    let options = short_lease().set("app", &app.address).set("counter", true);
+    let cluster = Cluster::start(&["a", "b"], options.set("timeouts.app", "1h"));
+    let (mut on_link, mut by_http) = (visitor_on(&cluster, "a"), visitor_on(&cluster, "a"));
+    thread::scope(|scope| {
+        let small = scope.spawn(|| on_link.get("/"));
+        let large = scope.spawn(|| by_http.post("/", vec![0; 1 << 20]));
+        wait_until("the app has both", || app.requests().len() == 2);
+        cluster.node("a").pause();
+        for request in [small, large] {
+            request.join().unwrap().failed(504, "unknown");
+        }
+    });
+    release.open();
+}
+
+#[test]
 fn a_standby_master_sync_takes_over_the_flush_and_the_table() {
     let mut cluster = Cluster::start(&["a", "b"], short_lease().set("flush_every", "200ms"));
     let standby = cluster.spawn_role("master-sync");

@@ -1,6 +1,7 @@
 //! The calling end of links.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -16,11 +17,13 @@ use roost_failure::LogLimiter;
 use roost_http::{BoxError, CONNECT_TIMEOUT, ServingThreads};
 use roost_tls::{Connector, Stream};
 use tokio::io::ReadHalf;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
+use tokio::time::{sleep, timeout};
 
 use super::frame::{self, CLOSING, Content};
 use super::outgoing::Outgoing;
+use crate::deadline::CHECK_EVERY;
 use crate::handshake::Handshake;
 use crate::{Field, headers};
 
@@ -53,12 +56,14 @@ impl Links {
         Self { address: address.into(), handshake, tls, by_thread, per_thread: 1.into(), log }
     }
 
-    pub async fn get(&self) -> Result<Arc<Link>, BoxError> {
-        let own = ServingThreads::own(&self.by_thread);
-        if let Some(link) = self.pick(own) {
-            return Ok(link);
-        }
-        let added = tokio::time::timeout(CONNECT_TIMEOUT, self.add(own)).await;
+    /// The calling thread's next link in turn, unless it lacks one.
+    pub fn ready(&self) -> Option<Arc<Link>> {
+        self.pick(ServingThreads::own(&self.by_thread))
+    }
+
+    /// Opens a link, unless the calling thread has all of its own by then.
+    pub async fn connect(&self) -> Result<Arc<Link>, BoxError> {
+        let added = timeout(CONNECT_TIMEOUT, self.add(ServingThreads::own(&self.by_thread))).await;
         let added = added.unwrap_or_else(|_| Err("connecting timed out".into()));
         self.log.lock().note(added.as_ref());
         added
@@ -67,7 +72,7 @@ impl Links {
     /// Opens those that the calling thread lacks. One that fails is left to the first request.
     pub async fn open(&self) {
         let mut tries = 0;
-        while tries < self.per_thread.load(Ordering::Relaxed) && self.get().await.is_ok() {
+        while tries < self.per_thread.load(Ordering::Relaxed) && self.connect().await.is_ok() {
             tries += 1;
         }
     }
@@ -127,15 +132,22 @@ struct Shared {
     next_id: AtomicU64,
     /// `None` once the connection has ended.
     waiting: Mutex<Option<Waiting>>,
+    has_waiters: Notify,
 }
 
-type Waiting = HashMap<u64, oneshot::Sender<Bytes>, foldhash::fast::RandomState>;
+type Waiting = HashMap<u64, oneshot::Sender<Wakeup>, foldhash::fast::RandomState>;
+
+enum Wakeup {
+    Reply(Bytes),
+    /// It is time to check the deadline. The next wakeup comes by this channel.
+    Tick(oneshot::Receiver<Wakeup>),
+}
 
 /// A request that has been handed to a link.
 pub struct Sent<'a> {
     shared: &'a Shared,
     id: u64,
-    reply: oneshot::Receiver<Bytes>,
+    wakeup: oneshot::Receiver<Wakeup>,
     is_answered: bool,
 }
 
@@ -145,6 +157,7 @@ impl Link {
             outgoing: Outgoing::default(),
             next_id: AtomicU64::new(CLOSING + 1),
             waiting: Mutex::new(Some(Waiting::default())),
+            has_waiters: Notify::new(),
         });
         let driven = shared.clone();
         let driver = tokio::spawn(async move {
@@ -157,6 +170,7 @@ impl Link {
                 biased;
                 ended = driven.hand_out_replies(reader) => ended,
                 failed = writing => failed,
+                never = driven.tick() => match never {},
             };
             if let Err(error) = ended {
                 tracing::debug!(%error, "a link broke");
@@ -179,9 +193,7 @@ impl Link {
             return Err("it is not reading its requests".into());
         }
         let id = shared.next_id.fetch_add(1, Ordering::Relaxed);
-        let (replier, reply) = oneshot::channel();
-        shared.waiting.lock().as_mut().map(|waiting| waiting.insert(id, replier));
-        let sent = Sent { shared, id, reply, is_answered: false };
+        let sent = Sent { shared, id, wakeup: shared.start_waiting(id), is_answered: false };
         match shared.outgoing.add(|out| frame::write_request(out, id, head, added, body)) {
             true => Ok(sent),
             false => Err("the connection has closed".into()),
@@ -202,22 +214,60 @@ impl Shared {
             if id == CLOSING {
                 self.outgoing.close();
             } else if let Some(replier) = self.stop_waiting(id) {
-                let _ = replier.send(frame);
+                let _ = replier.send(Wakeup::Reply(frame));
             }
         }
         Ok(())
     }
 
-    fn stop_waiting(&self, id: u64) -> Option<oneshot::Sender<Bytes>> {
+    /// One timer for the link costs far less than one for each request. An idle link has none.
+    async fn tick(&self) -> Infallible {
+        loop {
+            sleep(CHECK_EVERY).await;
+            let mut is_idle = true;
+            for waiter in self.waiting.lock().iter_mut().flat_map(Waiting::values_mut) {
+                let (next, wakeup) = oneshot::channel();
+                let _ = std::mem::replace(waiter, next).send(Wakeup::Tick(wakeup));
+                is_idle = false;
+            }
+            if is_idle {
+                self.has_waiters.notified().await;
+            }
+        }
+    }
+
+    fn start_waiting(&self, id: u64) -> oneshot::Receiver<Wakeup> {
+        let (waiter, wakeup) = oneshot::channel();
+        if let Some(waiting) = &mut *self.waiting.lock() {
+            if waiting.is_empty() {
+                self.has_waiters.notify_one();
+            }
+            waiting.insert(id, waiter);
+        }
+        wakeup
+    }
+
+    fn stop_waiting(&self, id: u64) -> Option<oneshot::Sender<Wakeup>> {
         self.waiting.lock().as_mut()?.remove(&id)
     }
 }
 
 impl Sent<'_> {
-    pub async fn reply(mut self) -> Result<(response::Parts, Content), BoxError> {
-        let frame = (&mut self.reply).await.map_err(|_| "it closed before the reply")?;
+    /// Asks `is_overdue` at each of the link's ticks, and returns `None` once it says so.
+    pub async fn reply(
+        mut self,
+        mut is_overdue: impl FnMut() -> bool,
+    ) -> Result<Option<(response::Parts, Content)>, BoxError> {
+        let frame = loop {
+            match (&mut self.wakeup).await.map_err(|_| "it closed before the reply")? {
+                Wakeup::Reply(frame) => break frame,
+                // The reply may have come since the tick.
+                Wakeup::Tick(next) if next.is_empty() && is_overdue() => return Ok(None),
+                Wakeup::Tick(next) => self.wakeup = next,
+            }
+        };
         self.is_answered = true;
-        Ok(frame::read_response(frame).ok_or_else(frame::malformed)?)
+        Ok(Some(frame::read_response(frame).ok_or_else(frame::malformed)?))
     }
 }
 
@@ -226,5 +276,59 @@ impl Drop for Sent<'_> {
         if !self.is_answered {
             self.shared.stop_waiting(self.id);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hyper::{Request, Response};
+    use tokio::io::AsyncWriteExt;
+    use tokio::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
+
+    async fn link_to_silent_node() -> (Link, TcpStream) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let caller = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        (Link::start(Stream::Plain(caller)), listener.accept().await.unwrap().0)
+    }
+
+    fn send(link: &Link) -> Sent<'_> {
+        link.send(&Request::new(()).into_parts().0, &[], b"").unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_checks_its_deadline_at_each_tick_also_after_the_link_was_idle() {
+        let (link, _node) = link_to_silent_node().await;
+        for _ in 0..2 {
+            let (sent_at, mut checks) = (tokio::time::Instant::now(), 0);
+            let reply = send(&link).reply(|| {
+                checks += 1;
+                checks == 3
+            });
+            assert!(timeout(PATIENCE, reply).await.unwrap().unwrap().is_none());
+            assert!(sent_at.elapsed() <= CHECK_EVERY * 3);
+            assert!(link.shared.waiting.lock().as_ref().unwrap().is_empty());
+            sleep(CHECK_EVERY * 5).await;
+        }
+    }
+
+    #[tokio::test]
+    async fn a_reply_that_has_come_is_taken_even_if_an_unread_tick_finds_it_overdue() {
+        let (link, mut node) = link_to_silent_node().await;
+        let (sent, mut frame) = (send(&link), Vec::new());
+        while sent.wakeup.is_empty() {
+            sleep(CHECK_EVERY / 10).await;
+        }
+        let content = Content::Whole("late".into());
+        frame::write_response(&mut frame, sent.id, &Response::new(()).into_parts().0, &content);
+        node.write_all(&frame).await.unwrap();
+        while link.shared.waiting.lock().as_ref().unwrap().contains_key(&sent.id) {
+            sleep(CHECK_EVERY / 10).await;
+        }
+        let reply = sent.reply(|| true).await.unwrap();
+        assert!(matches!(reply, Some((_, Content::Whole(body))) if body == "late"));
     }
 }
