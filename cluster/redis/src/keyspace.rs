@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use redis::FromRedisValue;
+use redis::{FromRedisValue, Value};
 use roost_backend::shared::checks::damaged;
 use roost_backend::shared::range::KeyRange;
 use roost_backend::{PAGE_BYTES, Page, Result};
@@ -69,18 +69,21 @@ impl Keyspace {
     }
 
     pub async fn run<T: FromRedisValue>(&self, call: Call) -> Result<T> {
-        let reply = self
-            .connection(call.shard)
-            .run(&call)
-            .await
-            .map_err(|error| at(&self.server.url, error))?;
-        // The parser's own message would quote the reply, and so users' values.
-        T::from_redis_value(reply).map_err(|_| damaged("value in Redis"))
+        parsed(self.reply_to(call).await?)
     }
 
     /// Runs the calls side by side, each to its end, and answers in their order.
     pub async fn run_all<T: FromRedisValue>(&self, calls: Vec<Call>) -> Result<Vec<T>> {
-        join_all(calls.into_iter().map(|call| self.run(call))).await.into_iter().collect()
+        self.replies_to(calls).await?.into_iter().map(parsed).collect()
+    }
+
+    async fn reply_to(&self, call: Call) -> Result<Value> {
+        self.connection(call.shard).run(&call).await.map_err(|error| at(&self.server.url, error))
+    }
+
+    /// It is not generic, so that `join_all` is compiled once.
+    async fn replies_to(&self, calls: Vec<Call>) -> Result<Vec<Value>> {
+        join_all(calls.into_iter().map(|call| self.reply_to(call))).await.into_iter().collect()
     }
 
     /// Completes and runs a `scan` call that names its indexed hash.
@@ -96,6 +99,11 @@ impl Keyspace {
         let (addresses, records, more) = self.run(scan).await?;
         Ok(Page { entries: entries_of(addresses, records)?, more })
     }
+}
+
+/// The parser's own message would quote the reply, and so users' values.
+fn parsed<T: FromRedisValue>(reply: Value) -> Result<T> {
+    T::from_redis_value(reply).map_err(|_| damaged("value in Redis"))
 }
 
 /// Adds what a script's `read_range` takes.
