@@ -206,12 +206,13 @@ impl ClusterClient {
         &self,
         peer: &Peer,
         request: Outbound<'_>,
-        since: Instant,
-        allowed: Duration,
+        now: Instant,
+        reply_within: Duration,
     ) -> Result<Result<Response<Body>, BoxError>, Failure> {
-        let Member { name, session: node, .. } = &peer.member;
-        let (routes, payload) = (&self.routes, request.payload);
-        match peer.send(request, Deadline { routes, node: *node, payload, since, allowed }).await {
+        let Member { name, session, .. } = &peer.member;
+        let has_left = || self.peer(Target::Node(*session)).is_none();
+        let deadline = Deadline::new(now, reply_within, request.payload, &has_left);
+        match peer.send(request, deadline).await {
             Ok(response) => Ok(Ok(response)),
             Err(NoReply::NotSent(cause)) => Ok(Err(cause)),
             Err(NoReply::Broken(cause)) => {

@@ -71,7 +71,11 @@ impl Peer {
                 .map_err(NoReply::NotSent)?,
         };
         let sent = link.send(request.head, request.added, body).map_err(NoReply::NotSent)?;
-        let reply = sent.reply(|| deadline.has_passed()).await;
+        let reply = match self.links.are_shared() {
+            false => sent.reply(|| deadline.has_passed()).await,
+            // A shared link's ticks may come from another thread, which may be blocked.
+            true => Box::pin(deadline.within(sent.reply(|| false))).await.unwrap_or(Ok(None)),
+        };
         let (head, content) = reply.map_err(NoReply::Broken)?.ok_or(NoReply::Overdue)?;
         let body = match content {
             Content::Whole(body) => Body::whole(body),

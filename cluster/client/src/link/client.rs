@@ -61,6 +61,12 @@ impl Links {
         self.pick(ServingThreads::own(&self.by_thread))
     }
 
+    /// Whether the calling thread shares its links, as all but the serving threads do.
+    pub fn are_shared(&self) -> bool {
+        let own = ServingThreads::own(&self.by_thread);
+        self.by_thread.last().is_some_and(|shared| std::ptr::eq(own, shared))
+    }
+
     /// Opens a link, unless the calling thread has all of its own by then.
     pub async fn connect(&self) -> Result<Arc<Link>, BoxError> {
         let added = timeout(CONNECT_TIMEOUT, self.add(ServingThreads::own(&self.by_thread))).await;
@@ -299,6 +305,14 @@ mod tests {
         link.send(&Request::new(()).into_parts().0, &[], b"").unwrap()
     }
 
+    async fn wait_until(holds: impl Fn() -> bool) {
+        let started = tokio::time::Instant::now();
+        while !holds() {
+            assert!(started.elapsed() < PATIENCE);
+            sleep(CHECK_EVERY / 10).await;
+        }
+    }
+
     #[tokio::test(start_paused = true)]
     async fn a_request_checks_its_deadline_at_each_tick_also_after_the_link_was_idle() {
         let (link, _node) = link_to_silent_node().await;
@@ -309,9 +323,10 @@ mod tests {
                 checks == 3
             });
             assert!(timeout(PATIENCE, reply).await.unwrap().unwrap().is_none());
-            assert!(sent_at.elapsed() <= CHECK_EVERY * 3);
+            assert_eq!(sent_at.elapsed(), CHECK_EVERY * 3);
             assert!(link.shared.waiting.lock().as_ref().unwrap().is_empty());
-            sleep(CHECK_EVERY * 5).await;
+            // A link that ticked on while idle would now be half a tick ahead.
+            sleep(CHECK_EVERY * 11 / 2).await;
         }
     }
 
@@ -319,15 +334,11 @@ mod tests {
     async fn a_reply_that_has_come_is_taken_even_if_an_unread_tick_finds_it_overdue() {
         let (link, mut node) = link_to_silent_node().await;
         let (sent, mut frame) = (send(&link), Vec::new());
-        while sent.wakeup.is_empty() {
-            sleep(CHECK_EVERY / 10).await;
-        }
+        wait_until(|| !sent.wakeup.is_empty()).await;
         let content = Content::Whole("late".into());
         frame::write_response(&mut frame, sent.id, &Response::new(()).into_parts().0, &content);
         node.write_all(&frame).await.unwrap();
-        while link.shared.waiting.lock().as_ref().unwrap().contains_key(&sent.id) {
-            sleep(CHECK_EVERY / 10).await;
-        }
+        wait_until(|| link.shared.waiting.lock().as_ref().unwrap().is_empty()).await;
         let reply = sent.reply(|| true).await.unwrap();
         assert!(matches!(reply, Some((_, Content::Whole(body))) if body == "late"));
     }
