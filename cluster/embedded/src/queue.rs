@@ -75,10 +75,7 @@ impl Queue for Embedded {
 fn take(edit: &mut Transaction, batch: &Batch) -> Result<Receipt> {
     let number_key = keys::batch_number(batch.session, batch.shard);
     let last = edit.number(&number_key)?;
-    if batch.number < last {
-        return Ok(Receipt::Taken { fenced: Vec::new(), is_full: false });
-    }
-    if batch.number - last > 1 {
+    if batch.number > last + 1 {
         return Ok(Receipt::Gap);
     }
     let mut fenced = Vec::new();
@@ -90,6 +87,9 @@ fn take(edit: &mut Transaction, batch: &Batch) -> Result<Receipt> {
         if claim.epoch < fence {
             fenced.push(claim);
         }
+    }
+    if batch.number < last {
+        return Ok(Receipt::Taken { fenced, is_full: false });
     }
     let is_fenced = |item| claim_of(item).is_some_and(|claim| fenced.binary_search(&claim).is_ok());
     let mut added = 0;

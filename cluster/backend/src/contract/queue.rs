@@ -39,8 +39,11 @@ pub trait Queue: Send + Sync {
     /// version is above the pending one. A batch may hold an address twice, or nothing.
     ///
     /// With `last` the highest number taken from this session in this shard (0 at first), a batch
-    /// numbered `last` or `last + 1` is applied. A lower one is a late copy: it changes nothing,
-    /// and its receipt means nothing. A higher one, or an epoch above its fence, is a gap.
+    /// numbered `last` or `last + 1` is applied. A lower one was taken before: it changes nothing,
+    /// and its receipt names the claims that are fenced by now. A higher one, or an epoch above its
+    /// fence, is a gap.
+    ///
+    /// Several batches may be out at once. Those sent on one lane normally arrive in order.
     async fn ship(&self, batch: &Batch) -> Result<Receipt>;
 
     /// After a gap: raises the session's `last` in `shard` to `number`.

@@ -42,13 +42,10 @@ function calls.ship()
   local hash, index, fences, batches = key(), key(), key(), key()
   local session, batch = argument(), argument()
   local ahead = tonumber(batch) - number_at(batches, session)
-  if ahead < 0 then
-    return { full }
-  end
   local fenced = ahead <= 1 and fenced_among(argument(), fences)
   if not fenced then
     return false
-  elseif #fenced == 0 then
+  elseif #fenced == 0 and ahead >= 0 then
     call_in_chunks('HSET', hash, index_newer(hash, index, argument_list(), argument_list()))
     redis.call('HSET', batches, session, batch)
   end

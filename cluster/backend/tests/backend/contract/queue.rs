@@ -57,6 +57,11 @@ pub async fn batches_go_in_order(backend: &dyn Backend) {
     assert_eq!(queue.ship(&one_key(11)).await, Ok(Receipt::Gap));
     assert_eq!(queue.ship(&one_key(10)).await, TAKEN);
     assert_eq!(queue.depth().await, Ok(2));
+
+    let old = Batch { entries: vec![(entry(user(3, 1, "k"), 1), 1)], ..batch(4, &[]) };
+    let fenced = vec![claim(3, 1)];
+    queue.raise_fences(&[claim(3, 2)]).await.unwrap();
+    assert_eq!(queue.ship(&old).await, Ok(Receipt::Taken { fenced, is_full: false }));
 }
 
 pub async fn a_lost_fence_is_a_gap(backend: &dyn Backend) {
