@@ -16,6 +16,7 @@ use tokio_rustls::{TlsConnector, rustls};
 
 use crate::failure::{classify, misconfigured, unavailable};
 use crate::url::{Endpoint, Login};
+use crate::waits::Waits;
 
 /// Trusts the certificates in `ca_file`, or else the system's.
 pub fn tls_connector(ca_file: Option<&Path>) -> Result<TlsConnector> {
@@ -29,6 +30,7 @@ pub fn tls_connector(ca_file: Option<&Path>) -> Result<TlsConnector> {
 /// It drives its own socket, to know that the server has hung up before a call is sent.
 pub struct Connection {
     pub endpoint: Endpoint,
+    pub waits: Waits,
     channel: MultiplexedConnection,
     driver: JoinHandle<()>,
     watcher: Option<JoinHandle<()>>,
@@ -68,7 +70,13 @@ impl Connection {
         let opening = MultiplexedConnection::new_with_config(&settings, stream, config);
         let (channel, driver) = opening.await.map_err(classify)?;
         let driver = tokio::spawn(driver);
-        Ok(Self { endpoint: endpoint.clone(), channel, driver, watcher: None })
+        Ok(Self {
+            endpoint: endpoint.clone(),
+            waits: Waits::default(),
+            channel,
+            driver,
+            watcher: None,
+        })
     }
 
     /// Closes the connection when `event` happens, which fails the calls in flight.

@@ -18,6 +18,7 @@ mod server;
 mod subscriptions;
 mod topics;
 mod url;
+mod waits;
 mod watermarks;
 
 use std::path::PathBuf;

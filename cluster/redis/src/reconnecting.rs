@@ -83,12 +83,15 @@ impl Reconnecting {
             };
             let mut commands = Pipeline::new();
             commands.add_command(call.command(with_source));
-            if replicas > 0 {
+            let replies = if replicas == 0 {
+                connection.exchange(&commands).await
+            } else {
                 // Shorter than the call's timeout, so the error can name the cause. 0 is for ever.
                 let wait_ms = (self.server.timeout.as_millis() * 3 / 4).max(1);
-                commands.cmd("WAIT").arg(replicas).arg(wait_ms);
-            }
-            let mut replies = connection.exchange(&commands).await?.into_iter();
+                let wait = redis::cmd("WAIT").arg(replicas).arg(wait_ms).take();
+                Box::pin(connection.waits.exchange(&connection, commands, wait)).await
+            };
+            let mut replies = replies?.into_iter();
             self.state.lock().silent_since = None;
             *used = None;
 

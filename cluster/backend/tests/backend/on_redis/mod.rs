@@ -7,3 +7,4 @@ mod outages;
 mod primary_check;
 mod sentinel;
 mod tls;
+mod waits;
