@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::values::{KIB, MIB, Parsed, RawSetting, without_password};
-use crate::{Durability, LogFormat, SameSite, Settings};
+use crate::{Durability, Gate, LogFormat, SameSite, Settings};
 
 pub(crate) struct Definition {
     /// The dotted key, such as `cookie.name`.
@@ -33,6 +33,7 @@ const POSITIVE: Duration = Duration::from_millis(1);
 const COUNT: RangeInclusive<usize> = 1..=100_000_000;
 const DURABILITIES: &[(&str, Durability)] =
     &[("queued", Durability::Queued), ("local", Durability::Local)];
+const GATES: &[(&str, Gate)] = &[("all", Gate::All), ("user", Gate::User)];
 const LOG_FORMATS: &[(&str, LogFormat)] = &[("text", LogFormat::Text), ("json", LogFormat::Json)];
 const SAME_SITES: &[(&str, SameSite)] =
     &[("lax", SameSite::Lax), ("strict", SameSite::Strict), ("none", SameSite::None)];
@@ -53,6 +54,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     master_redis: redis_url(),
     flush_every: duration(POSITIVE),
     durability: choice(DURABILITIES),
+    gate: choice(GATES),
     threads: number(1..=1024_usize),
     app: app_address(),
     counter: boolean(),

@@ -15,5 +15,5 @@ mod values;
 pub use error::{Fault, Origin, SettingsError};
 pub use load::Sources;
 pub use sections::*;
-pub use settings::{Durability, LogFormat, Settings};
+pub use settings::{Durability, Gate, LogFormat, Settings};
 pub use source::Source;

@@ -30,6 +30,7 @@ with_defaults! {
         pub master_redis: Option<String>,
         pub flush_every: Duration = Duration::from_secs(60),
         pub durability: Durability,
+        pub gate: Gate,
         pub threads: Option<usize>,
         /// The app's address, as `host:port` or `unix:PATH`.
         pub app: Option<String>,
@@ -82,6 +83,15 @@ pub enum Durability {
     Queued,
     /// A reply does not wait.
     Local,
+}
+
+/// Whose keys an app's request may touch, and so whose writes its reply may wait for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Gate {
+    #[default]
+    All,
+    /// The request's own user's keys, and shared keys.
+    User,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -34,6 +34,61 @@ fn a_reply_waits_for_noreply_writes_on_any_connection() {
     }
 }
 
+/// An app that reads the key in its path, in which `own` stands for a key of its visitor's.
+fn read_key(exchange: &mut Exchange) {
+    let key = exchange.request.target()[1..].replace("own", &exchange.key("k"));
+    let value = exchange.store().get(&key);
+    exchange.ok(value.unwrap_or_default());
+}
+
+#[test]
+fn a_reader_waits_only_if_it_has_seen_an_unshipped_write_or_delete() {
+    let app = App::start(read_key);
+    let (redis, up) = on_redis(&app, Options::default().set("counter", true));
+    let (mut reader, mut store) = (up.browser(), up.store("node-1"));
+    assert_eq!(reader.count(), 1);
+    store.set(&format!("{{{}}}:k", reader.user()), "shipped");
+    store.set("deleted", "x");
+    store.sync();
+    redis.process().pause();
+    store.set("{bob}:k", "x");
+    store.set("written", "x");
+    assert_eq!(store.ask("delete deleted"), "DELETED");
+
+    reader.get("/_roost/count").ok();
+    assert_eq!(reader.get("/own").ok().text(), "shipped");
+    std::thread::scope(|scope| {
+        for (path, mut browser) in ["/written", "/deleted"].map(|path| (path, up.browser())) {
+            scope.spawn(move || browser.get(path).failed(503, "unknown"));
+        }
+    });
+    reader.get("/own").ok();
+}
+
+#[test]
+fn another_users_write_during_a_request_holds_its_reply_unless_the_gate_is_narrowed() {
+    let app = App::start(|exchange| {
+        let key = match exchange.request.target() {
+            "/other" => "{bob}:k".into(),
+            "/shared" => "shared".into(),
+            _ => exchange.key("k"),
+        };
+        exchange.store().set_noreply(&key, "x");
+        exchange.ok("");
+    });
+    for (gate, paths, status) in [
+        ("all", &["/other"][..], 503),
+        ("user", &["/own", "/shared"], 503),
+        ("user", &["/other"], 200),
+    ] {
+        let (redis, up) = on_redis(&app, Options::default().set("gate", gate));
+        redis.process().pause();
+        for path in paths {
+            assert_eq!(up.browser().get(path).status(), status, "{gate} {path}");
+        }
+    }
+}
+
 #[test]
 fn stored_is_at_once_but_sync_and_the_counter_wait() {
     let (redis, up) = on_redis(&App::start(|_| {}), Options::default().set("counter", true));

@@ -85,7 +85,7 @@ impl Bidding {
             change_holds(node, user, |holds| holds.remove(&notice.bid)).await?;
         }
         is_unbilled?;
-        node.sync_everything(since).await
+        node.sync(since, user).await
     }
 
     /// Says whether the bid's hold had to be made anew, now or for an earlier try of this notice.
@@ -124,7 +124,7 @@ impl Bidding {
         let count = |holds: &mut _| self.bidder.count_bill(notice, holds, &counts, now_ms);
         match change_holds(node, user, count).await?.has(&notice.bid) {
             // Else a new owner would count the bid twice, by its hold and by its event.
-            true => node.sync_everything(since).await,
+            true => node.sync(since, user).await,
             false => Ok(()),
         }
     }

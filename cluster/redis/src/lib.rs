@@ -179,6 +179,10 @@ impl Backend for Redis {
         }
     }
 
+    fn shards_fail_apart(&self) -> bool {
+        self.queue.server.url.is_cluster() && self.shards().len() > 1
+    }
+
     fn lane(&self) -> Arc<dyn Backend> {
         let cluster = Arc::clone(&self.cluster);
         Arc::new(Self { cluster, queue: self.queue.lane(), master: self.master.lane() })

@@ -1,8 +1,16 @@
-//! The roster on Redis: one hash in the first queue shard.
+//! The roster on Redis: a hash in the first queue shard, or in a Cluster a copy in each of several.
+//!
+//! A renewal in any copy counts, and a revocation needs them all. So the two always meet, and nodes
+//! keep their leases while a primary is dead.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 use async_trait::async_trait;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use roost_backend::shared::checks::{damaged, decoded};
-use roost_backend::{BackendError, Lease, LeaseStatus, Result, Roster};
+use roost_backend::{Backend, BackendError, Lease, LeaseStatus, Result, Roster};
 use roost_model::{NodeReport, Session, Stored};
 
 use crate::Redis;
@@ -10,26 +18,69 @@ use crate::script::{Call, QUEUE, ROSTER};
 
 const REVOKED: u8 = 0;
 const LIVE: u8 = 1;
+/// The hash slots of this many shards lie far enough apart to be on several primaries.
+const MAX_COPIES: u16 = 8;
+
+/// Whether a copy is frozen, and its leases by their sessions.
+type Copy = (bool, Vec<(String, Vec<u8>)>);
 
 impl Redis {
+    fn copies(&self) -> Range<u16> {
+        0..if self.shards_fail_apart() { self.shards().end.min(MAX_COPIES) } else { 1 }
+    }
+
     /// All of these wait for replicas. A failover that undid a renewal or a revocation, after
     /// someone had acted on it, would give a slot two owners.
-    fn on_leases(&self, function: &str) -> Call {
-        self.queue.call(&ROSTER, function, 0).key("leases").replicated()
+    fn on_leases(&self, function: &str, copy: u16) -> Call {
+        self.queue.call(&ROSTER, function, copy).key("leases").replicated()
     }
 
-    fn on_lease(&self, function: &str, session: Session) -> Call {
-        self.on_leases(function).arg(session.to_string())
+    fn on_lease(&self, function: &str, copy: u16, session: Session) -> Call {
+        self.on_leases(function, copy).arg(session.to_string())
     }
 
-    async fn report(&self, function: &str, report: &NodeReport) -> Result<LeaseStatus> {
+    async fn ask_all(&self, call: impl Fn(u16) -> Call) -> Result<Vec<bool>> {
+        self.queue.run_all(self.copies().map(call).collect()).await
+    }
+
+    /// Ends at the first copy that says `enough`, or that the lease is revoked. Else it returns the
+    /// best answer.
+    async fn report(
+        &self,
+        function: &str,
+        report: &NodeReport,
+        enough: Option<LeaseStatus>,
+    ) -> Result<LeaseStatus> {
         let mut beat_and_report = report.beat.to_be_bytes().to_vec();
         report.encode_into(&mut beat_and_report);
-        let call = self.on_lease(function, report.member.session).arg(beat_and_report);
+        let ask = |copy| {
+            let call = self.on_lease(function, copy, report.member.session).arg(&beat_and_report);
+            self.report_to(copy, call)
+        };
+        let (mut asked, mut answers) =
+            (FuturesUnordered::from_iter(self.copies().map(ask)), vec![]);
+        while let Some(answer) = asked.next().await {
+            match answer {
+                Ok(status) if status == LeaseStatus::Revoked || Some(status) == enough => {
+                    return answer;
+                }
+                _ => answers.push(answer),
+            }
+        }
+        let rank = |answer: &Result<LeaseStatus>| match answer {
+            Ok(LeaseStatus::Live) => 0,
+            Ok(LeaseStatus::Frozen) => 1,
+            Ok(_) => 2,
+            Err(_) => 3,
+        };
+        answers.into_iter().min_by_key(rank).unwrap_or(Ok(LeaseStatus::Unknown))
+    }
+
+    async fn report_to(&self, copy: u16, call: Call) -> Result<LeaseStatus> {
         Ok(match self.queue.run(call).await? {
             Some(REVOKED) => LeaseStatus::Revoked,
             Some(LIVE) => LeaseStatus::Live,
-            Some(_) if self.queue.is_irreplaceable(0) => LeaseStatus::Frozen,
+            Some(_) if self.queue.is_irreplaceable(copy) => LeaseStatus::Frozen,
             // Without a write for WAIT to follow, nothing shows that this is still the primary.
             Some(_) => return Err(BackendError::Frozen("its last snapshot has failed".into())),
             None => LeaseStatus::Unknown,
@@ -40,31 +91,37 @@ impl Redis {
 #[async_trait]
 impl Roster for Redis {
     async fn join(&self, report: &NodeReport) -> Result<LeaseStatus> {
-        self.report("join", report).await
+        self.report("join", report, None).await
     }
 
     async fn renew(&self, report: &NodeReport) -> Result<LeaseStatus> {
-        self.report("renew", report).await
+        self.report("renew", report, Some(LeaseStatus::Live)).await
     }
 
     async fn leases(&self) -> Result<Vec<Lease>> {
-        let (is_frozen, mut stored): (bool, Vec<(String, Vec<u8>)>) =
-            self.queue.run(self.on_leases("leases")).await?;
-        // Sessions are written at a fixed width, so text order is their order.
-        stored.sort_unstable();
-        stored.iter().map(|(session, lease)| lease_of(session, lease, is_frozen)).collect()
+        let calls = self.copies().map(|copy| self.on_leases("leases", copy));
+        let copies: Vec<Copy> = self.queue.run_all(calls.collect()).await?;
+        let is_frozen = copies.iter().any(|(is_frozen, _)| *is_frozen);
+        let mut by_session = BTreeMap::<Session, Vec<Lease>>::new();
+        for (session, stored) in copies.iter().flat_map(|(_, leases)| leases) {
+            let lease = lease_of(session, stored, is_frozen)?;
+            by_session.entry(lease.session).or_default().push(lease);
+        }
+        Ok(by_session.into_values().filter_map(|own| merged(own, copies.len())).collect())
     }
 
     async fn revoke(&self, session: Session, seen_beat: u64) -> Result<bool> {
-        self.queue.run(self.on_lease("revoke", session).arg(seen_beat)).await
+        let revoked = self.ask_all(|copy| self.on_lease("revoke", copy, session).arg(seen_beat));
+        Ok(!revoked.await?.contains(&false))
     }
 
     async fn request_drain(&self, session: Session) -> Result<bool> {
-        self.queue.run(self.on_lease("request_drain", session)).await
+        let live = self.ask_all(|copy| self.on_lease("request_drain", copy, session));
+        Ok(live.await?.contains(&true))
     }
 
     async fn forget(&self, session: Session) -> Result<()> {
-        if self.queue.run(self.on_lease("forget", session)).await? {
+        if !self.ask_all(|copy| self.on_lease("forget", copy, session)).await?.contains(&false) {
             let calls = self.shards().map(|shard| {
                 let call = self.queue.call(&QUEUE, "forget_batches", shard);
                 call.key("batches").arg(session.to_string())
@@ -73,6 +130,17 @@ impl Roster for Redis {
         }
         Ok(())
     }
+}
+
+/// A session that some copies have revoked and the others lack is unknown, as it can still join those.
+fn merged(found: Vec<Lease>, copies: usize) -> Option<Lease> {
+    let revoked = found.iter().all(|lease| lease.revoked);
+    if revoked && found.len() < copies {
+        return None;
+    }
+    let draining = found.iter().any(|lease| lease.draining);
+    let newest = found.into_iter().max_by_key(|lease| lease.report.as_ref().map(|it| it.beat))?;
+    Some(Lease { revoked, draining, ..newest })
 }
 
 fn lease_of(session: &str, stored: &[u8], is_frozen: bool) -> Result<Lease> {

@@ -1,15 +1,18 @@
 //! Admits requests, and holds their replies until what they could reveal is in the queue.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use roost_failure::{Failure, Kind};
 use roost_model::{Claim, Place, Slot};
+use roost_store::Dependency;
 use tokio::time::timeout;
 
 use crate::slots::NotAdmitted;
-use crate::{Core, Sabotage, Siblings};
+use crate::{Core, Sabotage};
 
 const BULK_BACKLOG_BYTES: usize = 512 << 10;
 const USER_TOO_BUSY: &str = "this user has too many requests in flight";
@@ -19,14 +22,6 @@ const MAX_BULK_PAUSE: Duration = Duration::from_millis(500);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Since {
     pub losses: u64,
-    /// This is unknown for a moment that another process chose.
-    stall_changes: Option<u64>,
-}
-
-impl Since {
-    pub fn of_losses(losses: u64) -> Self {
-        Self { losses, stall_changes: None }
-    }
 }
 
 /// A request in flight. Its slot is not released while it lives, up to a limit.
@@ -42,19 +37,14 @@ impl Ticket {
         self.claim
     }
 
-    /// The gate. On `Ok`, a successful reply may be sent.
-    pub async fn pass(&self) -> Result<(), Failure> {
-        self.core.pass(self.since).await?;
+    /// The gate of a route that knows its keys. On `Ok`, a successful reply may be sent.
+    pub async fn pass(&self, dependency: Option<Dependency>) -> Result<(), Failure> {
+        self.core.pass(self.since, dependency.as_slice()).await?;
         self.check_valid()
     }
 
-    /// The gate for an app's request, which may have used the socket of any node of the process.
-    pub async fn pass_together(&self) -> Result<(), Failure> {
-        self.core.pass_together(self.since).await?;
-        self.check_valid()
-    }
-
-    fn check_valid(&self) -> Result<(), Failure> {
+    /// Ask this last, before a successful reply is sent.
+    pub fn check_valid(&self) -> Result<(), Failure> {
         match self.core.slots.is_request_valid(self.claim.slot, self.number) {
             true => Ok(()),
             false => Err(unconfirmed("a write was refused, or the user moved, during the request")),
@@ -115,27 +105,7 @@ impl Core {
 
     #[inline]
     pub fn since(&self) -> Since {
-        let Siblings { losses, stall_changes, .. } = &*self.options.siblings;
-        let stall_changes = Some(stall_changes.load(Ordering::SeqCst));
-        Since { losses: losses.load(Ordering::SeqCst), stall_changes }
-    }
-
-    /// The count changes on both sides of the store's flag, so no moment falls between the two.
-    pub(crate) fn set_stalled(&self, is_stalled: bool) {
-        if self.store.is_stalled() != is_stalled {
-            let _alone = self.options.siblings.changing_stall.lock();
-            self.options.siblings.stall_changes.fetch_add(1, Ordering::SeqCst);
-            self.store.set_stalled(is_stalled);
-            self.options.siblings.stall_changes.fetch_add(1, Ordering::SeqCst);
-        }
-    }
-
-    /// Whether the store was stalled throughout, so no client wrote or read what is unshipped.
-    pub(crate) fn has_been_stalled(&self, since: Since) -> bool {
-        let is_settled = |changes: u64| changes.is_multiple_of(2);
-        self.store.is_stalled()
-            && since.stall_changes.is_some_and(is_settled)
-            && since.stall_changes == self.since().stall_changes
+        Since { losses: self.options.siblings.losses.load(Ordering::SeqCst) }
     }
 
     pub(crate) fn note_lost_writes(&self) {
@@ -160,31 +130,25 @@ impl Core {
         self.is_queued() && self.options.sabotage != Some(Sabotage::Gate)
     }
 
-    /// As [`sync`](Self::sync), unless the durability is local.
-    pub async fn pass(&self, since: Since) -> Result<(), Failure> {
-        match self.waits_at_gate() && !self.has_been_stalled(since) {
-            true => self.sync(since).await,
-            false => self.check_no_loss(since),
-        }
+    /// As [`confirm`](Self::confirm), but it does not wait if the durability is local.
+    pub async fn pass(&self, since: Since, dependencies: &[Dependency]) -> Result<(), Failure> {
+        self.confirm(since, if self.waits_at_gate() { dependencies } else { &[] }).await
     }
 
-    /// Waits until all writes but features are in the queue, and none made after `since` was lost.
-    pub async fn sync(&self, since: Since) -> Result<(), Failure> {
-        self.sync_up_to(self.store.gated_generation(), since).await
-    }
-
-    /// As [`sync`](Self::sync), with the features.
-    pub async fn sync_everything(&self, since: Since) -> Result<(), Failure> {
-        self.sync_up_to(self.store.written_generation(), since).await
-    }
-
-    async fn sync_up_to(&self, generation: u64, since: Since) -> Result<(), Failure> {
-        if self.store.shipped() < generation {
-            timeout(self.settings.timeouts.gate, self.shipped(generation))
+    /// Waits until `dependencies` are in the queue, and no write made after `since` was lost.
+    pub async fn confirm(&self, since: Since, dependencies: &[Dependency]) -> Result<(), Failure> {
+        if !dependencies.iter().all(|&dependency| self.store.is_shipped(dependency)) {
+            timeout(self.settings.timeouts.gate, self.shipped(dependencies))
                 .await
                 .map_err(|_| unconfirmed("the backend has not confirmed the writes in time"))?;
         }
         self.check_no_loss(since)
+    }
+
+    /// As [`confirm`](Self::confirm), for all writes but features in the given shards.
+    pub async fn sync(&self, since: Since, shards: &BTreeSet<u16>) -> Result<(), Failure> {
+        let dependencies = shards.iter().map(|&shard| self.store.gated_writes(shard));
+        self.confirm(since, &Vec::from_iter(dependencies)).await
     }
 
     pub(crate) fn check_no_loss(&self, since: Since) -> Result<(), Failure> {
@@ -194,25 +158,17 @@ impl Core {
         }
     }
 
-    /// Holds a bulk writer to the pace of a healthy backend. Every gate waits for what is
-    /// unshipped, so that must stay far below its cap.
+    /// Holds a bulk writer to the pace of a healthy backend. A later write is shipped after what
+    /// is unshipped now, so that must stay far below its cap.
     pub async fn pace_bulk_writer(&self) {
-        let advanced = self.shipping.advanced.notified();
-        if self.store.unshipped_bytes() > BULK_BACKLOG_BYTES && !self.shipping_fails() {
-            self.shipping.hurry(self.store.written_generation());
-            let _ = timeout(MAX_BULK_PAUSE, advanced).await;
-        }
-    }
-
-    /// Waits until `generation` is in the queue. Callers set their own timeout.
-    pub(crate) async fn shipped(&self, generation: u64) {
-        self.shipping.hurry(generation);
-        loop {
-            let advanced = self.shipping.advanced.notified();
-            if self.store.shipped() >= generation {
-                return;
-            }
-            advanced.await;
+        if self.store.unshipped_bytes() > BULK_BACKLOG_BYTES {
+            let advances = self.all_writes().into_iter().filter_map(|writes| {
+                let advanced = self.shipping.shard(writes.shard).advanced.notified();
+                self.shipping.hurry(writes);
+                (!self.is_failing(writes.shard) && !self.store.is_shipped(writes))
+                    .then_some(advanced)
+            });
+            let _ = timeout(MAX_BULK_PAUSE, join_all(advances)).await;
         }
     }
 }

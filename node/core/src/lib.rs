@@ -2,12 +2,14 @@
 //!
 //! All of it takes its time from a [`Clock`] and starts no task of its own, so a simulation can run it.
 
+mod app_gate;
 mod flush;
 mod gate;
 mod lease;
 mod lifecycle;
 mod loader;
 mod operations;
+mod sender;
 mod shared;
 mod shipper;
 mod siblings;
@@ -22,10 +24,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use roost_backend::Backend;
 use roost_config::{Durability, Settings};
-use roost_model::{Clock, Epoch, Layout, Member, NodeReport, Session, Table};
+use roost_model::{Area, Clock, Epoch, Layout, Member, NodeReport, Place, Session, Slot, Table};
 use roost_store::{Store, StoreOptions};
 use tokio::sync::Notify;
 
+use self::app_gate::Accesses;
+pub use self::app_gate::AppGate;
 pub use self::gate::{Since, Ticket};
 use self::lease::Lease;
 use self::loader::Loads;
@@ -63,6 +67,7 @@ pub struct Core {
     membership: Mutex<Membership>,
     lease: Lease,
     shipping: Shipping,
+    accesses: Accesses,
     loads: Loads,
     /// Wakes the life cycle before its next look at the table.
     slots_changed: Notify,
@@ -99,6 +104,8 @@ impl Core {
         let table = Table::empty(layout.slots);
         Arc::new(Self {
             slots: Slots::new(layout.slots, options.siblings.stale_requests.clone()),
+            shipping: Shipping::new(layout.queue_shards),
+            accesses: Accesses::new(settings.gate, &layout),
             store: Store::new(StoreOptions {
                 layout,
                 node_id: options.seed as u32,
@@ -109,7 +116,6 @@ impl Core {
             }),
             membership: Mutex::new(Membership { session: Session(options.seed), table }),
             lease: Lease::default(),
-            shipping: Shipping::default(),
             loads: Loads::new(backend.lane(), settings.limits.loads),
             slots_changed: Notify::new(),
             slot_closed: Notify::new(),
@@ -130,6 +136,19 @@ impl Core {
 
     pub fn layout(&self) -> &Layout {
         self.store.layout()
+    }
+
+    pub fn shards(&self) -> std::ops::Range<u16> {
+        0..self.layout().queue_shards
+    }
+
+    /// The queue shard of a user's keys, or of the shared keys for `None`.
+    pub fn shard_of(&self, place: Option<Place>) -> u16 {
+        self.layout().shard_of(place.map_or(Area::Shared, |place| Area::Slot(place.slot)))
+    }
+
+    pub fn shard_of_slot(&self, slot: Slot) -> u16 {
+        self.layout().shard_of(Area::Slot(slot))
     }
 
     pub fn session(&self) -> Session {
@@ -163,9 +182,9 @@ impl Core {
     pub fn obstacle(&self) -> Option<String> {
         let cause = if self.check_lease().is_err() {
             "cannot renew its lease"
-        } else if self.is_queued() && self.shipping_fails() {
+        } else if self.is_queued() && self.failing_shards() == self.shards().len() {
             "cannot ship writes to the queue"
-        } else if self.is_backend_full() {
+        } else if self.store.is_backend_full() {
             "refuses writes, as the backend is full"
         } else if self.slots.counts().serving == 0 {
             "serves no slots"

@@ -6,6 +6,7 @@ use std::time::Duration;
 use roost_backend::{Backend, Result};
 use roost_failure::LogLimiter;
 use roost_model::{Assignment, Claim, Session, Slot, Table};
+use roost_store::Dependency;
 use tokio::time::timeout;
 
 use crate::slots::{NodeState, Phase, SlotState, Step};
@@ -72,10 +73,11 @@ impl Core {
         Ok(())
     }
 
-    /// Raises fences that have moved or were lost. Only the table can say what is still ours.
-    pub async fn restore_fences(&self, backend: &dyn Backend) -> Result<()> {
+    /// Raises a shard's fences that have moved or were lost. Only the table can say what is still ours.
+    pub async fn restore_fences(&self, backend: &dyn Backend, shard: u16) -> Result<()> {
         self.refresh_table(backend).await?;
-        let claims = self.slots.claims_where(SlotState::may_have_unshipped);
+        let mut claims = self.slots.claims_where(SlotState::may_have_unshipped);
+        claims.retain(|claim| self.shard_of_slot(claim.slot) == shard);
         for claim in self.raise_fences(backend, &claims).await? {
             self.lose(claim);
         }
@@ -90,7 +92,8 @@ impl Core {
 
     /// Takes every step that needs no backend, and returns the slots that wait to be claimed.
     pub(crate) fn step_slots(&self, membership: &Membership) -> Vec<Claim> {
-        let at = self.node_state(membership.session);
+        let is_shipped = |writes| self.store.is_shipped(writes);
+        let at = self.node_state(membership.session, &is_shipped);
         let mut claims = Vec::new();
         for (slot, assigned) in membership.table.assignments() {
             let mut state = self.slots.lock(slot);
@@ -110,9 +113,9 @@ impl Core {
                     Step::Freeze => {
                         self.slots.make_requests_stale(&mut state);
                         self.store.freeze_slot(slot);
-                        let generation = self.store.written_generation();
-                        state.phase = Phase::Frozen { generation };
-                        self.shipping.hurry(generation);
+                        let writes = self.store.all_writes(self.shard_of_slot(slot));
+                        state.phase = Phase::Frozen(writes);
+                        self.shipping.hurry(writes);
                     }
                     Step::Release => {
                         (state.phase, state.epoch) = (Phase::Released, assigned.epoch);
@@ -125,18 +128,23 @@ impl Core {
         claims
     }
 
-    fn node_state(&self, session: Session) -> NodeState {
+    fn node_state<'a>(
+        &self,
+        session: Session,
+        is_shipped: &'a dyn Fn(Dependency) -> bool,
+    ) -> NodeState<'a> {
         NodeState {
             session,
             is_closing: self.is_closing.load(Ordering::Relaxed),
             now: self.clock.elapsed(),
-            shipped: self.store.shipped(),
+            is_shipped,
         }
     }
 
     fn open(&self, session: Session, claims: &[Claim], refused: &[Claim]) {
         let membership = self.membership.lock();
-        let at = self.node_state(membership.session);
+        let is_shipped = |writes| self.store.is_shipped(writes);
+        let at = self.node_state(membership.session, &is_shipped);
         for &claim in claims {
             let assigned = &membership.table.slots[claim.slot.index()];
             let mut state = self.slots.lock(claim.slot);

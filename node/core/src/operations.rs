@@ -82,7 +82,7 @@ impl Core {
                     Shortage::Stalled => (since, "the backend takes no writes"),
                 };
                 // A healthy backend only slows a fast writer down.
-                if self.shipping_fails() || Instant::now() >= deadline {
+                if self.failing_shards() > 0 || Instant::now() >= deadline {
                     return Err(Failure::unavailable(message));
                 }
                 sleep(LOOK_FOR_ROOM_EVERY).await;

@@ -1,57 +1,64 @@
-//! Sends dirty keys to the queue, a generation at a time: at once if a gate waits, else lazily.
+//! Has dirty keys sent to the queue: at once if a gate waits, else lazily.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use roost_backend::{Backend, BackendError, Batch, PAGE_BYTES, Receipt, Result};
-use roost_failure::LogLimiter;
-use roost_model::{Area, Entry, Epoch, Session};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use roost_store::Dependency;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::Core;
+use crate::sender::Sender;
 
-/// Keeps each batch's turn on a serving thread, and in Redis, short.
-const BATCH_ENTRIES: usize = 128;
 /// How long writes that nobody waits for may gather. With local durability that includes those of
 /// answered requests, which a crash would lose.
 const LAZY_WAIT: Duration = Duration::from_millis(10);
 const LAZY_WAIT_IF_LOCAL: Duration = Duration::from_millis(5);
-/// An idle node sends an empty batch this often, to learn of a queue that lost its data.
+/// Each shard gets a batch this often, even an empty one, to learn of a queue that lost its data.
 pub(crate) const PROBE_EVERY: Duration = Duration::from_secs(1);
-const RETRY_AFTER: Duration = Duration::from_millis(25);
 
-#[derive(Default)]
 pub(crate) struct Shipping {
-    /// The highest generation that someone waits for.
-    wanted: AtomicU64,
-    work: Notify,
-    pub advanced: Notify,
+    shards: Box<[ShardShipping]>,
     /// This node's share of its process's losses.
     pub losses: AtomicU64,
-    pub is_failing: AtomicBool,
-    full_shards: AtomicUsize,
     /// The queue forgets a node that has left, which a probe would take for lost data.
     pub has_left: AtomicBool,
-    /// Set while the shipper sleeps with nothing to ship.
+    /// Set while nothing is left to ship, and the next write must say that there is.
     is_idle: AtomicBool,
+    written: Notify,
+}
+
+#[derive(Default)]
+pub(crate) struct ShardShipping {
+    /// The highest generation that is to be sent now.
+    pub wanted: AtomicU64,
+    pub work: Notify,
+    pub advanced: Notify,
+    pub is_failing: AtomicBool,
 }
 
 impl Shipping {
-    pub fn hurry(&self, generation: u64) {
-        if self.wanted.fetch_max(generation, Ordering::SeqCst) < generation {
-            self.work.notify_one();
+    pub fn new(shards: u16) -> Self {
+        let shards = (0..shards).map(|_| ShardShipping::default()).collect();
+        let (losses, has_left, is_idle, written) = Default::default();
+        Self { shards, losses, has_left, is_idle, written }
+    }
+
+    pub fn shard(&self, shard: u16) -> &ShardShipping {
+        &self.shards[usize::from(shard)]
+    }
+
+    #[inline]
+    pub fn hurry(&self, Dependency { shard, generation }: Dependency) {
+        let ShardShipping { wanted, work, .. } = self.shard(shard);
+        if wanted.load(Ordering::SeqCst) < generation
+            && wanted.fetch_max(generation, Ordering::SeqCst) < generation
+        {
+            work.notify_one();
         }
     }
-}
-
-/// The batches to one queue shard.
-struct ShardSender {
-    batch: Batch,
-    last_sent: Duration,
-    is_full: bool,
-    log: LogLimiter,
 }
 
 impl Core {
@@ -60,141 +67,69 @@ impl Core {
     pub fn note_write(&self) {
         let is_idle = &self.shipping.is_idle;
         if is_idle.load(Ordering::SeqCst) && is_idle.swap(false, Ordering::SeqCst) {
-            self.shipping.work.notify_one();
+            self.shipping.written.notify_one();
         }
     }
 
-    pub fn shipping_fails(&self) -> bool {
-        self.shipping.is_failing.load(Ordering::Relaxed)
+    /// The number of queue shards whose last batch has failed.
+    pub fn failing_shards(&self) -> usize {
+        self.shards().filter(|&shard| self.is_failing(shard)).count()
     }
 
-    pub fn is_backend_full(&self) -> bool {
-        self.shipping.full_shards.load(Ordering::Relaxed) > 0
+    pub(crate) fn is_failing(&self, shard: u16) -> bool {
+        self.shipping.shard(shard).is_failing.load(Ordering::Relaxed)
     }
 
     /// Ships each generation to the queue, for ever.
     pub async fn ship(&self) {
         let backend = self.backend.lane();
-        let new_sender = |shard| ShardSender {
-            batch: Batch { session: Session(0), shard, number: 0, entries: Vec::new() },
-            last_sent: self.clock.elapsed(),
-            is_full: false,
-            log: LogLimiter::new("ship writes to the queue"),
-        };
-        let mut senders: Vec<ShardSender> =
-            (0..self.layout().queue_shards).map(new_sender).collect();
+        let senders = self.shards().map(|shard| Sender::new(self, &*backend, shard).run());
+        let senders = FuturesUnordered::from_iter(senders).collect::<()>();
+        tokio::join!(biased; senders, self.ship_lazily());
+    }
+
+    async fn ship_lazily(&self) {
+        let (shipping, store) = (&self.shipping, &self.store);
+        let mut probe_at = Instant::now() + PROBE_EVERY;
         loop {
-            self.wait_for_work().await;
-            let mut generation = self.store.take_dirty();
+            shipping.is_idle.store(true, Ordering::SeqCst);
+            if self.shards().all(|shard| store.is_shipped(store.all_writes(shard))) {
+                let _ = timeout_at(probe_at, shipping.written.notified()).await;
+            }
+            shipping.is_idle.store(false, Ordering::SeqCst);
+            sleep(if self.is_queued() { LAZY_WAIT } else { LAZY_WAIT_IF_LOCAL }).await;
+            let is_due = Instant::now() >= probe_at;
+            if is_due {
+                probe_at = Instant::now() + PROBE_EVERY;
+            }
+            let probes = is_due && !shipping.has_left.load(Ordering::Relaxed);
+            for shard in self.shards() {
+                let generation = shipping.shard(shard).wanted.load(Ordering::SeqCst);
+                // Writes gather for as long as earlier ones are out, so a slow backend gets fewer.
+                if store.is_shipped(Dependency { shard, generation }) {
+                    let open = store.open_generation(shard);
+                    shipping.hurry(if probes { open } else { store.all_writes(shard) });
+                }
+            }
+        }
+    }
+
+    /// Waits until all of `dependencies` are in the queue. Callers set their own timeout.
+    pub(crate) async fn shipped(&self, dependencies: &[Dependency]) {
+        dependencies.iter().for_each(|&dependency| self.shipping.hurry(dependency));
+        for &dependency in dependencies {
             loop {
-                let entries = self.store.next_entries(&mut generation, BATCH_ENTRIES, PAGE_BYTES);
-                let is_last = entries.is_empty();
-                for (entry, epoch) in entries {
-                    let shard = self.layout().shard_of(entry.address().area());
-                    let batch = &mut senders[usize::from(shard)].batch;
-                    batch.entries.push((entry, self.fence_epoch(epoch)));
-                }
-                let now = self.clock.elapsed();
-                let probes = !self.shipping.has_left.load(Ordering::Relaxed);
-                let is_quiet =
-                    |sender: &ShardSender| probes && now - sender.last_sent >= PROBE_EVERY;
-                let due =
-                    senders.iter_mut().filter(|it| !it.batch.entries.is_empty() || is_quiet(it));
-                join_all(due.map(|sender| self.deliver(&*backend, sender))).await;
-                if is_last {
+                let advanced = self.shipping.shard(dependency.shard).advanced.notified();
+                if self.store.is_shipped(dependency) {
                     break;
                 }
-            }
-            self.store.finish(generation);
-            self.shipping.is_failing.store(false, Ordering::Relaxed);
-            self.set_stalled(false);
-            self.shipping.advanced.notify_waiters();
-        }
-    }
-
-    async fn wait_for_work(&self) {
-        let shipping = &self.shipping;
-        let is_wanted = || shipping.wanted.load(Ordering::SeqCst) > self.store.shipped();
-        shipping.is_idle.store(true, Ordering::SeqCst);
-        if !is_wanted() && self.store.written_generation() <= self.store.shipped() {
-            let _ = timeout(PROBE_EVERY, shipping.work.notified()).await;
-        }
-        shipping.is_idle.store(false, Ordering::SeqCst);
-        let lazy_until =
-            Instant::now() + if self.is_queued() { LAZY_WAIT } else { LAZY_WAIT_IF_LOCAL };
-        while !is_wanted() && timeout_at(lazy_until, shipping.work.notified()).await.is_ok() {}
-    }
-
-    /// Tries until the queue has taken the batch. Meanwhile the cap on unshipped bytes holds.
-    async fn deliver(&self, backend: &dyn Backend, sender: &mut ShardSender) {
-        sender.batch.number += 1;
-        loop {
-            let session = self.shipping_session();
-            if sender.batch.session != session {
-                (sender.batch.session, sender.batch.number) = (session, 1);
-            }
-            let receipt = self.try_batch(backend, &mut sender.batch).await;
-            // Any other failure may be over in a moment, so writes are still taken then.
-            if matches!(receipt, Err(BackendError::Frozen(_))) && self.is_queued() {
-                self.set_stalled(true);
-            }
-            match sender.log.note(receipt) {
-                Some(Receipt::Taken { fenced, is_full }) => {
-                    self.note_room(sender, is_full);
-                    fenced.into_iter().for_each(|claim| self.lose(claim));
-                    break;
-                }
-                Some(Receipt::Gap) => tokio::task::yield_now().await,
-                None => {
-                    self.shipping.is_failing.store(true, Ordering::Relaxed);
-                    sleep(RETRY_AFTER).await;
-                }
+                advanced.await;
             }
         }
-        sender.batch.entries.clear();
-        sender.last_sent = self.clock.elapsed();
     }
 
-    fn note_room(&self, sender: &mut ShardSender, is_full: bool) {
-        if std::mem::replace(&mut sender.is_full, is_full) == is_full {
-            return;
-        }
-        let shard = sender.batch.shard;
-        self.store.set_backend_full(shard, is_full);
-        if is_full {
-            self.shipping.full_shards.fetch_add(1, Ordering::Relaxed);
-            tracing::warn!(shard, "the backend is full; writes are refused, but for deletes");
-        } else {
-            self.shipping.full_shards.fetch_sub(1, Ordering::Relaxed);
-            tracing::info!(shard, "the backend has room again");
-        }
-    }
-
-    async fn try_batch(&self, backend: &dyn Backend, batch: &mut Batch) -> Result<Receipt> {
-        let receipt = backend.queue().ship(batch).await?;
-        if receipt == Receipt::Gap {
-            self.repair_gap(backend, batch).await?;
-        }
-        Ok(receipt)
-    }
-
-    /// The queue has lost data, maybe its fences too, or has only forgotten our revoked session.
-    async fn repair_gap(&self, backend: &dyn Backend, batch: &mut Batch) -> Result<()> {
-        self.restore_fences(backend).await?;
-        batch.entries.retain(|(entry, epoch)| self.is_still_ours(entry, *epoch));
-        if batch.session != self.shipping_session() {
-            return Ok(());
-        }
-        self.note_lost_data();
-        backend.queue().resume(batch.session, batch.shard, batch.number).await?;
-        batch.number += 1;
-        tracing::warn!(shard = batch.shard, "the queue has lost data; shipping all keys again");
-        Ok(())
-    }
-
-    fn is_still_ours(&self, entry: &Entry, epoch: Epoch) -> bool {
-        let Area::Slot(slot) = entry.address().area() else { return true };
-        let state = self.slots.lock(slot);
-        state.may_have_unshipped() && self.fence_epoch(state.epoch) == epoch
+    /// Covers every write made so far, in every shard.
+    pub fn all_writes(&self) -> Vec<Dependency> {
+        self.shards().map(|shard| self.store.all_writes(shard)).collect()
     }
 }

@@ -1,11 +1,11 @@
 //! The nodes of one process. An app may use any one's socket while another serves its request, so
 //! they keep the gate's promise together.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::try_join_all;
-use parking_lot::Mutex;
 use roost_failure::Failure;
 use roost_model::Place;
 
@@ -19,9 +19,9 @@ pub struct Siblings {
     cores: Box<[OnceLock<Arc<Core>>]>,
     /// Counts the times that any of them refused a silent write, or discarded writes unshipped.
     pub(crate) losses: AtomicU64,
-    /// Is odd while the store of one of them begins or ends a stall.
-    pub(crate) stall_changes: AtomicU64,
-    pub(crate) changing_stall: Mutex<()>,
+    /// Counts the requests that were passed to the app, and the gates that are left of them.
+    pub(crate) app_requests: AtomicU64,
+    pub(crate) app_gates: AtomicUsize,
     pub(crate) stale_requests: Arc<AtomicUsize>,
 }
 
@@ -52,26 +52,10 @@ impl Core {
         in_request.max_by_key(is_stale).map(|(_, core)| core)
     }
 
-    /// As [`pass`](Self::pass), for the writes of every node of the process.
-    pub async fn pass_together(&self, since: Since) -> Result<(), Failure> {
-        match self.waits_at_gate() {
-            true => self.sync_some(since, |core| !core.has_been_stalled(since)).await,
-            false => self.check_no_loss(since),
-        }
-    }
-
     /// As [`sync`](Self::sync), for the writes of every node of the process.
-    pub async fn sync_together(&self, since: Since) -> Result<(), Failure> {
-        self.sync_some(since, |_| true).await
-    }
-
-    async fn sync_some(&self, since: Since, pick: impl Fn(&Self) -> bool) -> Result<(), Failure> {
-        let is_behind =
-            |core: &&Self| core.store.shipped() < core.store.gated_generation() && pick(core);
-        let waits = Vec::from_iter(self.with_siblings().filter(is_behind).map(|it| it.sync(since)));
-        if !waits.is_empty() {
-            try_join_all(waits).await?;
-        }
+    pub async fn sync_together(&self, since: Since, shards: &BTreeSet<u16>) -> Result<(), Failure> {
+        let syncs = Vec::from_iter(self.with_siblings().map(|core| core.sync(since, shards)));
+        try_join_all(syncs).await?;
         self.check_no_loss(since)
     }
 }

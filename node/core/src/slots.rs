@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use roost_model::{Assignment, Claim, Epoch, Place, Session, Slot, Table};
+use roost_store::Dependency;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -16,10 +17,8 @@ pub(crate) enum Phase {
     Draining {
         until: Duration,
     },
-    /// Takes no write, and waits for `generation` to be shipped.
-    Frozen {
-        generation: u64,
-    },
+    /// Takes no write, and waits for its last ones to be shipped.
+    Frozen(Dependency),
     /// Free for its next owner. The copy stays, for bids, until the table names one.
     Released,
 }
@@ -35,11 +34,11 @@ pub(crate) enum Step {
     Drop,
 }
 
-pub(crate) struct NodeState {
+pub(crate) struct NodeState<'a> {
     pub session: Session,
     pub is_closing: bool,
     pub now: Duration,
-    pub shipped: u64,
+    pub is_shipped: &'a dyn Fn(Dependency) -> bool,
 }
 
 #[derive(Default)]
@@ -73,7 +72,7 @@ impl SlotState {
 
     /// Whether writes made under the current epoch may be missing from the queue.
     pub(crate) fn may_have_unshipped(&self) -> bool {
-        self.is_open() || matches!(self.phase, Phase::Frozen { .. })
+        self.is_open() || matches!(self.phase, Phase::Frozen(_))
     }
 
     pub(crate) fn next_step(&self, assigned: &Assignment, at: &NodeState) -> Step {
@@ -88,7 +87,7 @@ impl SlotState {
             _ if !is_ours || assigned.epoch != self.epoch => Step::Drop,
             Phase::Serving if must_go => Step::Drain,
             Phase::Draining { until } if at.now >= until || is_drained() => Step::Freeze,
-            Phase::Frozen { generation } if at.shipped >= generation => Step::Release,
+            Phase::Frozen(writes) if (at.is_shipped)(writes) => Step::Release,
             _ => Step::Wait,
         }
     }
@@ -251,7 +250,8 @@ mod tests {
 
     fn step(slots: &Slots, assigned: Assignment, now_ms: u64) -> Step {
         let now = Duration::from_millis(now_ms);
-        let at = NodeState { session: US, is_closing: false, now, shipped: 3 };
+        let is_shipped = &|writes: Dependency| writes.generation <= 3;
+        let at = NodeState { session: US, is_closing: false, now, is_shipped };
         slots.lock(ANN.slot).next_step(&assigned, &at)
     }
 
@@ -271,8 +271,8 @@ mod tests {
             (Phase::Serving, 5, MOVING, Step::Drain),
             (Phase::Serving, 4, OURS, Step::Drop),
             (Phase::Serving, 5, Assignment { owner: None, ..OURS }, Step::Drop),
-            (Phase::Frozen { generation: 4 }, 5, MOVING, Step::Wait),
-            (Phase::Frozen { generation: 3 }, 5, MOVING, Step::Release),
+            (Phase::Frozen(Dependency { shard: 0, generation: 4 }), 5, MOVING, Step::Wait),
+            (Phase::Frozen(Dependency { shard: 0, generation: 3 }), 5, MOVING, Step::Release),
             (Phase::Released, 5, MOVING, Step::Wait),
         ];
         for (phase, epoch, assigned, expected) in cases {

@@ -70,7 +70,7 @@ impl Core {
 
     /// Ships all that is left, and gives the lease up so that nobody waits for it to lapse.
     pub async fn leave(&self) -> Result<(), Unshipped> {
-        timeout(self.settings.timeouts.drain, self.shipped(self.store.written_generation()))
+        timeout(self.settings.timeouts.drain, self.shipped(&self.all_writes()))
             .await
             .map_err(|_| Unshipped { bytes: self.store.unshipped_bytes() })?;
         self.shipping.has_left.store(true, Ordering::Relaxed);

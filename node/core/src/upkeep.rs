@@ -52,7 +52,7 @@ impl Core {
         loop {
             let started_ms = self.clock.wall_ms();
             let repaired = self.data_losses_repaired.load(Ordering::Relaxed);
-            self.shipped(self.store.written_generation()).await;
+            self.shipped(&self.all_writes()).await;
             // A pass under way may be past our keys; the one after it is not.
             let (mut last_pass, mut passes_seen) = (None, 0);
             while passes_seen < 3 {
@@ -62,9 +62,13 @@ impl Core {
                 }
                 sleep(self.settings.flush_every / 4).await;
             }
-            // By then each shard has taken a further batch, and any loss has shown as a gap.
+            // Once each shard has taken a further batch, any loss has shown as a gap.
             sleep(PROBE_EVERY).await;
-            self.shipped(self.store.shipped() + 2).await;
+            if self.shipping.has_left.load(Ordering::Relaxed) {
+                return;
+            }
+            self.shipped(&Vec::from_iter(self.shards().map(|it| self.store.open_generation(it))))
+                .await;
             if self.data_losses.load(Ordering::Relaxed) == repaired {
                 self.flushed_before_ms.store(started_ms, Ordering::Relaxed);
             }
@@ -110,7 +114,7 @@ impl Core {
     async fn ship_again(&self, partitions: Range<usize>) {
         for partition in partitions {
             self.store.relist_partition(partition);
-            self.shipped(self.store.written_generation()).await;
+            self.shipped(&self.all_writes()).await;
         }
     }
 }

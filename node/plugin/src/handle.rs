@@ -78,6 +78,11 @@ impl NodeHandle {
         (slot.0 < self.layout().slots).then(|| self.core.slots.open_claim(slot))?
     }
 
+    /// Whether the slot's queue shard is known to fail, so that a call to it would only hold up others.
+    pub fn is_stalled(&self, slot: Slot) -> bool {
+        self.core.store.is_stalled(self.core.shard_of_slot(slot))
+    }
+
     /// Keeps the slot from moving away for as long as the ticket lives, up to a limit.
     pub fn hold_slot(&self, slot: Slot) -> Result<Ticket, Failure> {
         self.core.admit_to_slot(slot)

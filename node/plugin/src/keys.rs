@@ -1,6 +1,6 @@
 //! Reads and writes users' keys, and waits for writes to reach the queue.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use parking_lot::Mutex;
 use roost_core::Since;
@@ -91,9 +91,10 @@ impl NodeHandle {
         self.core.note_write();
     }
 
-    /// Setting a key twice is harmless, so a batch cut short by a move may be sent again whole.
+    /// Returns once the keys are in the queue. Setting a key twice is harmless, so a batch cut short
+    /// by a move may be sent again whole.
     pub async fn import(&self, keys: &[KeyValue], skipped: &Skipped) -> Result<(), Failure> {
-        let core = &self.core;
+        let (core, since, mut shards) = (&self.core, self.since(), BTreeSet::new());
         for (index, pair) in keys.iter().enumerate() {
             let user = core.layout().user_of_key(&pair.key);
             let put = |now_ms| {
@@ -103,12 +104,14 @@ impl NodeHandle {
                     false => core.store.put(pair, now_ms),
                 }
             };
-            let put = core.operate(user.map(|user| core.layout().place(user)), put).await;
+            let place = user.map(|user| core.layout().place(user));
+            let put = core.operate(place, put).await;
+            shards.insert(core.shard_of(place));
             core.note_write();
             put.map_err(|failure| if index > 0 { failure.after_an_effect() } else { failure })?;
             tokio::task::consume_budget().await;
         }
-        Ok(())
+        core.sync(since, &shards).await
     }
 
     pub async fn erase_keys(&self, user: UserId) -> Result<(), Failure> {
@@ -122,13 +125,10 @@ impl NodeHandle {
         self.core.since()
     }
 
-    /// Waits until all writes but features are in the queue, and none made after `since` was lost.
-    pub async fn sync(&self, since: Since) -> Result<(), Failure> {
-        self.core.sync(since).await
-    }
-
-    /// As [`sync`](Self::sync), with the features.
-    pub async fn sync_everything(&self, since: Since) -> Result<(), Failure> {
-        self.core.sync_everything(since).await
+    /// Waits until the user's keys and features are in the queue, and no write made after `since`
+    /// was lost.
+    pub async fn sync(&self, since: Since, user: &UserId) -> Result<(), Failure> {
+        let shard = self.core.shard_of_slot(self.layout().slot_of(user));
+        self.core.confirm(since, &[self.core.store.all_writes(shard)]).await
     }
 }

@@ -18,6 +18,6 @@ pub enum Shortage {
     Memory,
     /// The key's queue shard is full, and takes only deletes.
     Backend,
-    /// The queue takes no writes, so no reply may depend on what it lacks.
+    /// The key's queue shard takes no writes, so no reply may depend on what it lacks.
     Stalled,
 }

@@ -1,21 +1,29 @@
-//! The keys written and not yet shipped, in numbered generations.
+//! One queue shard's keys that are written and not yet shipped, in numbered generations.
 //!
 //! An item carries the number of the last generation that listed it, and is in the queue exactly
 //! when that generation has been shipped. So nothing has to go back and clear dirty flags.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
-use crate::item::PackedItem;
+use crate::item::{PackedItem, bits};
 
 /// The arena of a larger burst goes back to the allocator.
 const MAX_SPARE_BYTES: usize = 1 << 20;
 
+/// A generation that must be in the queue before a reply may leave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dependency {
+    pub shard: u16,
+    pub generation: u64,
+}
+
 /// A list of dirty keys, closed to further writes.
 #[derive(Debug)]
 pub struct Generation {
+    pub(crate) shard: u16,
     number: u64,
     /// The keys, each after its length in two bytes.
     arena: Vec<u8>,
@@ -24,11 +32,11 @@ pub struct Generation {
 }
 
 impl Generation {
-    fn new(number: u64, arena: Vec<u8>) -> Self {
-        Self { number, arena, cursor: 0, item_bytes: 0 }
+    fn new(shard: u16, number: u64, arena: Vec<u8>) -> Self {
+        Self { shard, number, arena, cursor: 0, item_bytes: 0 }
     }
 
-    pub(crate) fn number(&self) -> u64 {
+    pub fn number(&self) -> u64 {
         self.number
     }
 
@@ -74,34 +82,52 @@ impl Listing {
     }
 }
 
-/// The open generation. It has its own cache lines, apart from the numbers that every write reads.
-#[repr(align(128))]
 struct Lists {
     open: Generation,
     spare: Vec<u8>,
 }
 
-pub(crate) struct Dirty {
+/// What most writes change. It keeps off the cache lines of the numbers that reads need.
+#[repr(align(128))]
+struct Contents {
     lists: Mutex<Lists>,
+    bytes: AtomicUsize,
+}
+
+pub(crate) struct Dirty {
+    shard: u16,
+    contents: Contents,
     open: AtomicU64,
     /// The newest generation that holds a gated write.
     gated_generation: AtomicU64,
     /// The newest generation that holds any write.
     written_generation: AtomicU64,
     shipped: AtomicU64,
-    bytes: AtomicUsize,
+    pub is_full: AtomicBool,
+    pub is_stalled: AtomicBool,
 }
 
 impl Dirty {
-    pub fn new() -> Self {
+    pub fn new(shard: u16) -> Self {
+        let lists = Lists { open: Generation::new(shard, 1, Vec::new()), spare: Vec::new() };
         Self {
-            lists: Mutex::new(Lists { open: Generation::new(1, Vec::new()), spare: Vec::new() }),
+            shard,
+            contents: Contents { lists: Mutex::new(lists), bytes: AtomicUsize::new(0) },
             open: AtomicU64::new(1),
             gated_generation: AtomicU64::new(0),
             written_generation: AtomicU64::new(0),
             shipped: AtomicU64::new(0),
-            bytes: AtomicUsize::new(0),
+            is_full: AtomicBool::new(false),
+            is_stalled: AtomicBool::new(false),
         }
+    }
+
+    /// What a reply that shows the item, or its absence, must wait for.
+    #[inline]
+    pub fn dependency_on(&self, held: Option<&PackedItem>) -> Option<Dependency> {
+        let header = held?.header();
+        (header.has(bits::GATED) && header.generation > self.shipped())
+            .then_some(Dependency { shard: self.shard, generation: header.generation })
     }
 
     /// Lists a write, and returns the generation that covers it.
@@ -112,7 +138,7 @@ impl Dirty {
     pub fn list(&self, key: &[u8], before: Listing, size: usize, gated: bool) -> u64 {
         let mut generation = self.open.load(Acquire);
         if before.generation != generation || before.size != size {
-            let open = &mut self.lists.lock().open;
+            let open = &mut self.contents.lists.lock().open;
             generation = open.number;
             if before.generation == generation {
                 self.recount(open, before.size, size);
@@ -131,7 +157,7 @@ impl Dirty {
     /// Notes that an item changed its size without a write.
     pub fn resize(&self, before: Listing, size: usize) {
         if before.generation == self.open.load(Acquire) {
-            let open = &mut self.lists.lock().open;
+            let open = &mut self.contents.lists.lock().open;
             if before.generation == open.number {
                 self.recount(open, before.size, size);
             }
@@ -140,24 +166,29 @@ impl Dirty {
 
     fn recount(&self, open: &mut Generation, before: usize, after: usize) {
         open.item_bytes = open.item_bytes + after - before;
-        self.bytes.fetch_add(after.wrapping_sub(before), Relaxed);
+        self.contents.bytes.fetch_add(after.wrapping_sub(before), Relaxed);
     }
 
     pub fn close(&self) -> Generation {
-        let mut lists = self.lists.lock();
-        let next = Generation::new(lists.open.number + 1, std::mem::take(&mut lists.spare));
+        let mut lists = self.contents.lists.lock();
+        let arena = std::mem::take(&mut lists.spare);
+        let next = Generation::new(self.shard, lists.open.number + 1, arena);
         self.open.store(next.number, Release);
         std::mem::replace(&mut lists.open, next)
     }
 
     pub fn finish(&self, generation: Generation) {
         let Generation { number, mut arena, item_bytes, .. } = generation;
-        self.bytes.fetch_sub(item_bytes, Relaxed);
+        self.contents.bytes.fetch_sub(item_bytes, Relaxed);
         raise(&self.shipped, number);
         if arena.capacity() <= MAX_SPARE_BYTES {
             arena.clear();
-            self.lists.lock().spare = arena;
+            self.contents.lists.lock().spare = arena;
         }
+    }
+
+    pub fn open_generation(&self) -> u64 {
+        self.open.load(Acquire)
     }
 
     pub fn gated_generation(&self) -> u64 {
@@ -173,7 +204,7 @@ impl Dirty {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes.load(Relaxed)
+        self.contents.bytes.load(Relaxed)
     }
 }
 

@@ -34,6 +34,8 @@ pub(crate) mod bits {
     pub const IN_MASTER: u8 = 1 << 4;
     /// A shared item that the reload under way has not met yet.
     pub const UNCONFIRMED: u8 = 1 << 5;
+    /// A reply that shows the item waits until its generation is shipped.
+    pub const GATED: u8 = 1 << 6;
     /// The bits that meta commands show.
     pub const VISIBLE: u8 = STALE | TOKEN_SENT | FETCHED;
 }

@@ -21,7 +21,8 @@ impl Store {
         now_ms: u64,
         with: impl FnOnce(Option<Item<'_>>) -> R,
     ) -> Result<R, Blocked> {
-        self.lookup(key, self.position(key, place), now_ms, |item| (with(item), Access::Bump))
+        let with = |item: Option<Item<'_>>| (with(item), Access::Bump);
+        Ok(self.lookup(key, self.position(key, place), now_ms, with)?.0)
     }
 
     /// As [`read`](Self::read), from whatever is in memory: the slot may be frozen, and the user
@@ -35,9 +36,7 @@ impl Store {
         with: impl FnOnce(Option<Item<'_>>) -> R,
     ) -> R {
         let partition = self.slot(place.slot).read();
-        self.lookup_in(&partition.table, self.hashed(key), now_ms, |item| {
-            (with(item), Access::Bump)
-        })
+        self.lookup_in(&partition, self.hashed(key), now_ms, |_, item| (with(item), Access::Bump))
     }
 
     /// Adds to a decimal counter, which starts at 0, and gives it a new expiry. `None` if the key
@@ -193,7 +192,7 @@ impl Store {
                 (pair, Access::NoBump)
             };
             let position = self.position(&key, Some(place));
-            let Some(pair) = self.lookup(&key, position, now_ms, copy)? else { continue };
+            let (Some(pair), _) = self.lookup(&key, position, now_ms, copy)? else { continue };
             bytes += pair.key.len() + pair.value.len();
             if bytes > max_bytes {
                 return Ok(Keys { keys, truncated: true });
@@ -203,7 +202,7 @@ impl Store {
         Ok(Keys { keys, truncated })
     }
 
-    fn is_key_of(&self, user: &UserId, key: &[u8]) -> bool {
+    pub(crate) fn is_key_of(&self, user: &UserId, key: &[u8]) -> bool {
         self.layout().user_in(key).is_some_and(|id| user.is_spelt(id))
     }
 }

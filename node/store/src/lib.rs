@@ -26,7 +26,7 @@ mod thin;
 
 pub use blocked::{Blocked, Shortage};
 pub use counters::{Counter, Counters};
-pub use dirty::Generation;
+pub use dirty::{Dependency, Generation};
 pub use item::Item;
 pub use memory::Usage;
 pub use prefetch::Lookahead;

@@ -9,7 +9,7 @@ use crate::index::HashedKey;
 use crate::item::{Header, Item, PackedItem, bits, has_expired, seconds};
 use crate::memory::Threshold;
 use crate::partition::{Ownership, Partition};
-use crate::{Blocked, Position, Shortage, Store};
+use crate::{Blocked, Dependency, Position, Shortage, Store};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
@@ -59,6 +59,12 @@ impl<'a> LockedKey<'a> {
     #[inline]
     pub fn live(&self) -> Option<Item<'_>> {
         self.held.as_ref()?.live(self.now_ms)
+    }
+
+    /// What a reply must wait for if it shows the key as it is now.
+    #[inline]
+    pub fn dependency(&self) -> Option<Dependency> {
+        self.store.dirty_of(self.partition).dependency_on(self.held.as_ref())
     }
 
     /// Writes `item`'s value, flags, expiry and bits, and returns its new `cas` token.
@@ -152,13 +158,13 @@ impl<'a> LockedKey<'a> {
     /// Lists the key as dirty, and returns the header that the caller must now give the item.
     #[inline]
     fn commit(&mut self, item: &Item<'_>, size: usize) -> Result<Header, Blocked> {
-        let Store { dirty, options, .. } = self.store;
+        let (dirty, is_gated) = (self.store.dirty_of(self.partition), self.origin.is_gated());
         if self.origin.may_be_refused() {
-            if self.store.is_stalled() {
+            if dirty.is_stalled.load(Relaxed) {
                 return Err(Blocked::Full(Shortage::Stalled));
-            } else if self.partition.is_backend_full.load(Relaxed) && !item.has(bits::TOMBSTONE) {
+            } else if dirty.is_full.load(Relaxed) && !item.has(bits::TOMBSTONE) {
                 return Err(Blocked::Full(Shortage::Backend));
-            } else if dirty.bytes() >= options.max_unshipped_bytes {
+            } else if !self.store.has_room_in(dirty) {
                 return Err(Blocked::Full(Shortage::Unshipped));
             }
         }
@@ -166,11 +172,11 @@ impl<'a> LockedKey<'a> {
         Ok(Header {
             version: self.next_version(),
             cas: item.cas,
-            generation: dirty.list(self.key, self.listing(), size, self.origin.is_gated()),
+            generation: dirty.list(self.key, self.listing(), size, is_gated),
             expires_at: item.expires_at,
             flags: item.flags,
             accessed: seconds(self.now_ms),
-            bits: item.bits,
+            bits: item.bits | if is_gated { bits::GATED } else { 0 },
         })
     }
 
@@ -209,9 +215,7 @@ impl Store {
         let partition = &*self.partition_of(position).read();
         partition.admit(position.place)?;
         partition.table.modify(hashed, |held| {
-            if self.is_stalled() {
-                self.check_shipped(held.as_ref())?;
-            }
+            self.reveal(partition, held.as_ref())?;
             change(&mut LockedKey::new(self, partition, key, held, Origin::Client, now_ms))
         })
     }

@@ -39,8 +39,8 @@ impl Store {
         if !is_due(&self.partitions[partition].read()) {
             return 0;
         }
-        let (shipped, mut dropped) = (self.shipped(), 0);
-        self.update_each(partition, |Partition { residency, .. }, held| {
+        let (shipped, mut dropped) = (self.shipped_in(partition), 0);
+        self.update_each(partition, |partition @ Partition { residency, .. }, held| {
             let Some(item) = held else { return };
             let header = item.header();
             if header.dead_at().is_none_or(|dead_at| dead_at >= dead_before_ms) {
@@ -55,7 +55,7 @@ impl Store {
                 *held = None;
                 dropped += 1;
             } else {
-                self.make_tombstone(item);
+                self.make_tombstone(partition, item);
             }
         });
         dropped
@@ -77,7 +77,7 @@ impl Store {
             return 0;
         }
         self.last_eviction.store(seconds(now_ms), Relaxed);
-        let shipped = self.shipped();
+        let shipped = self.shipped_in(partition);
         let Some((ownership, chosen)) = self.least_recently_used(partition, shipped, now_ms) else {
             return 0;
         };
@@ -127,7 +127,7 @@ impl Store {
             partition.table.update_each(scan, |held| {
                 let Some(item) = held.as_mut().filter(|_| is_writable) else { return };
                 if item.live(now_ms).is_none() {
-                    return self.make_tombstone(item);
+                    return self.make_tombstone(partition, item);
                 }
                 item.key().clone_into(&mut key);
                 let mut locked = LockedKey::new(self, partition, &key, held, Origin::Flush, now_ms);

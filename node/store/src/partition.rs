@@ -1,7 +1,7 @@
 //! One slot's keys, or a share of the shared keys.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU64;
 
 use foldhash::fast::FixedState;
 use roost_model::{Epoch, Place};
@@ -28,17 +28,23 @@ pub(crate) struct Partition {
     pub table: Table,
     /// The second part of user keys' versions. It outlives the slot's epochs, so never falls.
     pub writes: AtomicU64,
-    pub is_backend_full: AtomicBool,
+    /// The queue shard that takes its writes.
+    pub shard: u16,
 }
 
 impl Partition {
-    pub fn new(ownership: Ownership, hasher: &FixedState, memory: &Arc<Memory>) -> Self {
+    pub fn new(
+        ownership: Ownership,
+        shard: u16,
+        hasher: &FixedState,
+        memory: &Arc<Memory>,
+    ) -> Self {
         Self {
             ownership,
             residency: Residency::new(Arc::clone(memory)),
             table: Table::new(hasher.clone(), Arc::clone(memory)),
             writes: AtomicU64::new(0),
-            is_backend_full: AtomicBool::new(false),
+            shard,
         }
     }
 

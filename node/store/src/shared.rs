@@ -14,9 +14,9 @@ impl Store {
         for entry in entries.iter().filter(|entry| entry.address().place().is_none()) {
             let (key, record) = (self.hashed(entry.address().key()), entry.record());
             self.sequences.hybrid_clock.fetch_max(record.version.major, Relaxed);
-            let partition =
-                self.partition_of(Position { place: None, hash: key.hash, is_alias: false });
-            partition.read().table.modify(key, |held| {
+            let position = Position { place: None, hash: key.hash, is_alias: false };
+            let partition = &*self.partition_of(position).read();
+            partition.table.modify(key, |held| {
                 let accessed = held.as_ref().map_or(0, |item| item.header().accessed);
                 self.merge(held, key.bytes, &record, accessed);
                 let Some(item) = held else { return };
@@ -26,7 +26,7 @@ impl Store {
                         header.bits |= if from_master { bits::IN_MASTER } else { 0 };
                     });
                 } else if from_master && item.header().has(bits::IN_MASTER | bits::UNCONFIRMED) {
-                    self.relist(item);
+                    self.relist(partition, item);
                     item.edit_header(|header| header.bits &= !bits::IN_MASTER);
                 }
             });
@@ -35,7 +35,7 @@ impl Store {
 
     /// Call this before merging all of the queue's and then all of the master's shared keys.
     pub fn begin_shared_reload(&self) {
-        let shipped = self.shipped();
+        let shipped = self.shipped_in(self.shared_partitions().start);
         self.update_each_shared(|held| {
             if let Some(item) = held.as_mut().filter(|item| item.header().generation <= shipped) {
                 item.edit_header(|header| header.bits |= bits::UNCONFIRMED);

@@ -1,68 +1,112 @@
 //! What the shipper and the gate ask of the store.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
-use roost_model::{Address, Area, Entry, Epoch, feature_name};
+use roost_model::{Address, Entry, Epoch, Place, UserId};
 
-use crate::dirty::Listing;
+use crate::dirty::{Dirty, Listing};
 use crate::index::HashedKey;
 use crate::item::{PackedItem, bits};
-use crate::{Blocked, Generation, Position, Shortage, Store};
+use crate::partition::Partition;
+use crate::{Blocked, Dependency, Generation, Position, Shortage, Store};
 
 const KEYS_AT_ONCE: usize = 32;
 
 impl Store {
-    /// The generation that covers every gated write made so far; 0 if there was none.
-    pub fn gated_generation(&self) -> u64 {
-        self.dirty.gated_generation()
+    fn shard(&self, shard: u16) -> &Dirty {
+        &self.dirty[usize::from(shard)]
     }
 
-    /// The generation that covers every write made so far, gated or not.
-    pub fn written_generation(&self) -> u64 {
-        self.dirty.written_generation()
+    /// Covers every gated write made so far in the shard.
+    pub fn gated_writes(&self, shard: u16) -> Dependency {
+        Dependency { shard, generation: self.shard(shard).gated_generation() }
     }
 
-    /// The last generation that is wholly in the queue.
-    pub fn shipped(&self) -> u64 {
-        self.dirty.shipped()
+    /// Covers every write made so far in the shard, gated or not.
+    pub fn all_writes(&self, shard: u16) -> Dependency {
+        Dependency { shard, generation: self.shard(shard).written_generation() }
+    }
+
+    /// The shard's open generation, which takes a further batch to ship even if it is empty.
+    pub fn open_generation(&self, shard: u16) -> Dependency {
+        Dependency { shard, generation: self.shard(shard).open_generation() }
+    }
+
+    /// Whether the generation is wholly in the queue.
+    #[inline]
+    pub fn is_shipped(&self, dependency: Dependency) -> bool {
+        self.shard(dependency.shard).shipped() >= dependency.generation
+    }
+
+    /// What a reply must wait for if it shows the key as it is now, or as it was.
+    pub fn dependency_on(&self, key: &[u8], place: Place) -> Option<Dependency> {
+        let partition = &*self.slot(place.slot).read();
+        let dirty = self.dirty_of(partition);
+        partition.table.index.lookup(self.hashed(key), |held| dirty.dependency_on(held))
+    }
+
+    /// The same for all of a user's keys. It reads the whole slot, which takes too long for a
+    /// serving thread.
+    pub fn dependency_on_user(&self, user: &UserId) -> Option<Dependency> {
+        let mut found = Vec::new();
+        self.update_each(self.layout().slot_of(user).index(), |partition, held| {
+            let own = held.as_ref().filter(|item| self.is_key_of(user, item.key()));
+            found.extend(self.dirty_of(partition).dependency_on(own));
+        });
+        found.into_iter().max_by_key(|dependency| dependency.generation)
+    }
+
+    /// The last generation of the partition's shard that is wholly in the queue.
+    pub(crate) fn shipped_in(&self, partition: usize) -> u64 {
+        self.dirty_of(&self.partitions[partition].read()).shipped()
     }
 
     pub fn unshipped_bytes(&self) -> usize {
-        self.dirty.bytes()
+        self.dirty.iter().map(Dirty::bytes).sum()
+    }
+
+    /// One shard that ships nothing must not use up the room of the others, so each keeps a share.
+    #[inline]
+    pub(crate) fn has_room_in(&self, dirty: &Dirty) -> bool {
+        let limit = self.options.max_unshipped_bytes;
+        dirty.bytes().saturating_mul(self.dirty.len()) < limit || self.unshipped_bytes() < limit
     }
 
     /// While its queue shard is full, a key can be deleted, and not otherwise written.
     pub fn set_backend_full(&self, shard: u16, is_full: bool) {
-        let slots = self.layout().all_slots().map(Area::Slot);
-        let areas = slots.chain(std::iter::repeat(Area::Shared));
-        for (partition, area) in self.partitions.iter().zip(areas) {
-            if self.layout().shard_of(area) == shard {
-                partition.read().is_backend_full.store(is_full, Relaxed);
-            }
+        self.shard(shard).is_full.store(is_full, Relaxed);
+    }
+
+    pub fn is_backend_full(&self) -> bool {
+        self.dirty.iter().any(|dirty| dirty.is_full.load(Relaxed))
+    }
+
+    /// In a stalled shard, clients can write nothing, and read only what no reply would wait for.
+    pub fn set_stalled(&self, shard: u16, is_stalled: bool) {
+        self.shard(shard).is_stalled.store(is_stalled, Relaxed);
+    }
+
+    pub fn is_stalled(&self, shard: u16) -> bool {
+        self.shard(shard).is_stalled.load(Relaxed)
+    }
+
+    /// Lets a client see an item, unless its reply would wait for a stalled shard.
+    #[inline]
+    pub(crate) fn reveal(
+        &self,
+        partition: &Partition,
+        held: Option<&PackedItem>,
+    ) -> Result<Option<Dependency>, Blocked> {
+        let dirty = self.dirty_of(partition);
+        match dirty.dependency_on(held) {
+            Some(_) if dirty.is_stalled.load(Relaxed) => Err(Blocked::Full(Shortage::Stalled)),
+            dependency => Ok(dependency),
         }
     }
 
-    /// While it is stalled, clients can write nothing, and read only features and what is shipped.
-    pub fn set_stalled(&self, is_stalled: bool) {
-        self.is_stalled.store(is_stalled, SeqCst);
-    }
-
-    #[inline]
-    pub fn is_stalled(&self) -> bool {
-        self.is_stalled.load(SeqCst)
-    }
-
-    #[cold]
-    pub(crate) fn check_shipped(&self, held: Option<&PackedItem>) -> Result<(), Blocked> {
-        let is_awaited = |item: &PackedItem| {
-            item.header().generation > self.shipped() && feature_name(item.key()).is_none()
-        };
-        if held.is_some_and(is_awaited) { Err(Blocked::Full(Shortage::Stalled)) } else { Ok(()) }
-    }
-
-    /// Closes the open generation, even an empty one.
-    pub fn take_dirty(&self) -> Generation {
-        self.dirty.close()
+    /// Closes the shard's open generation, even an empty one.
+    pub fn take_dirty(&self, shard: u16) -> Generation {
+        self.shard(shard).close()
     }
 
     /// The current records of the generation's next keys, each with its slot's epoch (0 for a
@@ -94,24 +138,30 @@ impl Store {
         entries
     }
 
-    /// Records that all of `generation` is in the queue. Generations must finish in order.
+    /// Records that all of `generation` is in the queue. A shard's must finish in order.
     pub fn finish(&self, generation: Generation) {
-        self.dirty.finish(generation);
+        self.shard(generation.shard).finish(generation);
     }
 
-    /// Lists each of a partition's items again, ungated and under its old version, because the
-    /// queue has lost data.
+    /// Lists each of a partition's items again, under its old version, because the queue has lost
+    /// data.
     pub fn relist_partition(&self, partition: usize) {
-        self.update_each(partition, |_, held| held.iter_mut().for_each(|item| self.relist(item)));
+        self.update_each(partition, |partition, held| {
+            held.iter_mut().for_each(|item| self.relist(partition, item));
+        });
     }
 
-    pub(crate) fn relist(&self, item: &mut PackedItem) {
-        let before = Listing::of(item);
-        let generation = self.dirty.list(item.key(), before, item.size(), false);
+    pub(crate) fn relist(&self, partition: &Partition, item: &mut PackedItem) {
+        let (dirty, before) = (self.dirty_of(partition), Listing::of(item));
+        let was_confirmed = dirty.dependency_on(Some(item)).is_none();
+        let generation = dirty.list(item.key(), before, item.size(), false);
         item.edit_header(|header| {
             header.generation = generation;
             // A reload under way may miss the item because it was lost, not deleted.
             header.bits &= !bits::UNCONFIRMED;
+            if was_confirmed {
+                header.bits &= !bits::GATED;
+            }
         });
     }
 

@@ -5,19 +5,18 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use foldhash::fast::FixedState;
 use parking_lot::RwLock;
-use roost_model::{Layout, Place, Record, Slot, UserHash, UserId, feature_alias};
+use roost_model::{Area, Layout, Place, Record, Slot, UserHash, UserId, feature_alias};
 
 use crate::Blocked;
-use crate::dirty::{Dirty, Listing};
+use crate::dirty::{Dependency, Dirty, Listing};
 use crate::index::{HashedKey, Scan};
 use crate::item::{Header, Item, PackedItem, bits, seconds};
 use crate::memory::{Memory, Usage};
 use crate::partition::{Ownership, Partition};
-use crate::table::Table;
 
 const SHARED_PARTITIONS: usize = 256;
 
@@ -71,33 +70,35 @@ pub struct Store {
     hasher: FixedState,
     /// The slots' partitions, then the shared ones.
     pub(crate) partitions: Box<[RwLock<Partition>]>,
-    pub(crate) dirty: Dirty,
+    /// Indexed by queue shard.
+    pub(crate) dirty: Box<[Dirty]>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) sequences: Sequences,
     /// The second of the last eviction. It stands in for the time when a user is loaded.
     pub(crate) last_eviction: AtomicU32,
-    pub(crate) is_stalled: AtomicBool,
 }
 
 impl Store {
     pub fn new(options: StoreOptions) -> Self {
         let hasher = FixedState::with_seed(options.seed);
         let memory = Arc::new(Memory { cap: options.memory_cap, ..Memory::default() });
-        let partitions = (options.layout.all_slots().map(|_| Ownership::NotHeld))
-            .chain([Ownership::Shared; SHARED_PARTITIONS])
-            .map(|ownership| RwLock::new(Partition::new(ownership, &hasher, &memory)))
+        let layout = &options.layout;
+        let partitions = (layout.all_slots().map(|slot| (Ownership::NotHeld, Area::Slot(slot))))
+            .chain([(Ownership::Shared, Area::Shared); SHARED_PARTITIONS])
+            .map(|(owned, area)| Partition::new(owned, layout.shard_of(area), &hasher, &memory))
+            .map(RwLock::new)
             .collect();
+        let dirty = (0..layout.queue_shards).map(Dirty::new).collect();
         // Near seeds give distant tokens. Starting under 2^52 suits clients that hold them as doubles.
         let first_cas = (options.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 12) + 1;
         Self {
             options,
             hasher,
             partitions,
-            dirty: Dirty::new(),
+            dirty,
             memory,
             sequences: Sequences { cas: first_cas.into(), hybrid_clock: 0.into() },
             last_eviction: 0.into(),
-            is_stalled: false.into(),
         }
     }
 
@@ -200,34 +201,43 @@ impl Store {
     }
 
     #[inline]
+    pub(crate) fn dirty_of(&self, partition: &Partition) -> &Dirty {
+        &self.dirty[usize::from(partition.shard)]
+    }
+
+    /// Returns what `with` does, and what a reply that shows it must wait for.
+    #[inline]
     pub(crate) fn lookup<R>(
         &self,
         key: &[u8],
         position: Position,
         now_ms: u64,
         with: impl FnOnce(Option<Item<'_>>) -> (R, Access),
-    ) -> Result<R, Blocked> {
+    ) -> Result<(R, Option<Dependency>), Blocked> {
         let key = HashedKey { bytes: &position.stored_key(key), hash: position.hash };
-        let partition = self.partition_of(position).read();
+        let partition = &*self.partition_of(position).read();
         partition.admit(position.place)?;
-        if self.is_stalled() {
-            partition.table.index.lookup(key, |held| self.check_shipped(held))?;
-        }
-        Ok(self.lookup_in(&partition.table, key, now_ms, with))
+        self.lookup_in(partition, key, now_ms, |held, item| match self.reveal(partition, held) {
+            Ok(dependency) => {
+                let (result, access) = with(item);
+                (Ok((result, dependency)), access)
+            }
+            Err(blocked) => (Err(blocked), Access::NoBump),
+        })
     }
 
     /// Takes the shard's write lock only for an item's first use in a second, or if it has expired.
     #[inline]
     pub(crate) fn lookup_in<R>(
         &self,
-        table: &Table,
+        partition: &Partition,
         key: HashedKey<'_>,
         now_ms: u64,
-        with: impl FnOnce(Option<Item<'_>>) -> (R, Access),
+        with: impl FnOnce(Option<&PackedItem>, Option<Item<'_>>) -> (R, Access),
     ) -> R {
-        let (outdated, result) = table.index.lookup(key, |held| {
+        let (outdated, result) = partition.table.index.lookup(key, |held| {
             let item = held.and_then(|held| held.live(now_ms));
-            let (result, access) = with(item);
+            let (result, access) = with(held, item);
             let outdated = match item {
                 Some(item) => {
                     access == Access::Bump
@@ -238,30 +248,30 @@ impl Store {
             (outdated, result)
         });
         if outdated {
-            self.bump(table, key, now_ms);
+            self.bump(partition, key, now_ms);
         }
         result
     }
 
-    fn bump(&self, table: &Table, key: HashedKey<'_>, now_ms: u64) {
-        table.modify(key, |held| match held {
+    fn bump(&self, partition: &Partition, key: HashedKey<'_>, now_ms: u64) {
+        partition.table.modify(key, |held| match held {
             Some(item) if item.live(now_ms).is_some() => item.edit_header(|header| {
                 header.accessed = seconds(now_ms);
                 header.bits |= bits::FETCHED;
             }),
-            Some(item) => self.make_tombstone(item),
+            Some(item) => self.make_tombstone(partition, item),
             None => {}
         });
     }
 
     /// Frees an expired item's value. Its version stays, to keep older ones from coming back.
-    pub(crate) fn make_tombstone(&self, item: &mut PackedItem) {
+    pub(crate) fn make_tombstone(&self, partition: &Partition, item: &mut PackedItem) {
         let mut header = item.header();
         if !header.has(bits::TOMBSTONE) {
             let before = Listing::of(item);
             header.bits |= bits::TOMBSTONE;
             *item = PackedItem::new(&header, item.key(), b"");
-            self.dirty.resize(before, item.size());
+            self.dirty_of(partition).resize(before, item.size());
         }
     }
 

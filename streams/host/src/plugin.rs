@@ -131,8 +131,9 @@ impl Streams {
             }
             StreamsCall::Erase { user } => {
                 let since = node.since();
-                self.eraser.erase(user).await?;
-                return node.sync(since).await.map(|()| empty_response(StatusCode::NO_CONTENT));
+                self.eraser.erase(user.clone()).await?;
+                node.sync(since, &user).await?;
+                return Ok(empty_response(StatusCode::NO_CONTENT));
             }
         };
         Ok(json_response(&reply))
@@ -146,7 +147,6 @@ impl Streams {
         seen: Vec<(Slot, u64)>,
     ) -> Result<Response<Body>, Failure> {
         let (context, node) = (self.context.clone(), &self.context.node);
-        let since = node.since();
         // The slots stay here, so that no other node erases one of their users unnoticed.
         let _tickets =
             seen.iter().map(|(slot, _)| node.hold_slot(*slot)).collect::<Result<Vec<_>, _>>()?;
@@ -154,8 +154,7 @@ impl Streams {
         let reading = async move { erasures::erased_since(&*context.backend, &seen).await };
         let earlier = self.context.runtime.spawn(reading).await??;
         erased.lock().extend(earlier);
-        node.import(keys, &erased).await?;
-        node.sync(since).await.map(|()| empty_response(StatusCode::NO_CONTENT))
+        node.import(keys, &erased).await.map(|()| empty_response(StatusCode::NO_CONTENT))
     }
 
     fn stage_threads(&self) -> Result<&Handle, Failure> {

@@ -79,7 +79,7 @@ fn execute(store: &Store, op: &KeyOp<'_>, now_ms: u64) {
 
 /// The queue gets for each key what a reader finds under it.
 fn check_shipping(store: &Store, now_ms: u64) {
-    let mut generation = store.take_dirty();
+    let mut generation = store.take_dirty(0);
     for (entry, _) in store.next_entries(&mut generation, usize::MAX, usize::MAX) {
         let (address, record) = (entry.address(), entry.record());
         let is_live = record.expires_at == 0 || record.expires_at > now_ms;

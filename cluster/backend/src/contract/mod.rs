@@ -64,6 +64,11 @@ pub trait Backend:
         flush_by_copying(self, term, shard, from, limit).await
     }
 
+    /// Whether one queue shard can fail while others work.
+    fn shards_fail_apart(&self) -> bool {
+        false
+    }
+
     /// Ends if the backend has failed in a way that only a new process mends.
     async fn broken(&self) -> BackendError {
         std::future::pending().await

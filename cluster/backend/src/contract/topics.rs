@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use roost_model::wire::AppendResult;
 use roost_model::{Claim, Event, Packed, Slot, TopicName, UserId};
 
-use crate::Result;
+use crate::{BackendError, Result};
 
 /// One trim drops about this many events, so that an append never waits long behind it.
 pub const TRIM_EVENTS: u64 = 512;
@@ -40,6 +40,19 @@ pub enum Appended {
     Fenced,
     /// The cap is reached, or the server is out of memory. Nothing was appended.
     Full,
+    /// Its queue shard failed while others answered. The events may have been appended.
+    Failed(BackendError),
+}
+
+impl Appended {
+    /// Turns answers that are all failures into the first of them.
+    pub fn unless_all_failed(answers: Vec<Self>) -> Result<Vec<Self>> {
+        let is_failure = |answer: &Self| matches!(answer, Self::Failed(_));
+        match answers.first() {
+            Some(Self::Failed(error)) if answers.iter().all(is_failure) => Err(error.clone()),
+            _ => Ok(answers),
+        }
+    }
 }
 
 /// Up to `limit` items of a partition, past the offset `after`.

@@ -132,8 +132,14 @@ impl Redis {
 #[async_trait]
 impl Topics for Redis {
     async fn append(&self, appends: &[Append]) -> Result<Vec<Appended>> {
-        let ask = |shard, own: Vec<_>| async move { self.append_to(shard, &own).await };
-        self.by_shard(appends, |it| it.claim.slot, |it| (&it.topic, it.claim.slot), ask).await
+        let ask = |shard, own: Vec<_>| async move {
+            let failed = |error| vec![Appended::Failed(error); own.len()];
+            Ok(self.append_to(shard, &own).await.unwrap_or_else(failed))
+        };
+        let answers = self
+            .by_shard(appends, |it| it.claim.slot, |it| (&it.topic, it.claim.slot), ask)
+            .await?;
+        Appended::unless_all_failed(answers)
     }
 
     async fn pages(&self, topic: &TopicName, wants: &[ReadRequest]) -> Result<Vec<EventPage>> {

@@ -150,20 +150,26 @@ impl NodeHandle {
         let cap = settings.topics.max_bytes.filter(|_| options.is_from_outside);
         let shard_cap_bytes = cap.map(|cap| cap as u64 / u64::from(layout.queue_shards));
         let (mut appends, mut tickets, mut places) = (Vec::new(), Vec::new(), Vec::new());
-        let mut all = Vec::new();
+        let (mut all, mut is_any_stalled) = (Vec::new(), false);
         for (slot, events) in events {
             if slot.0 >= layout.slots {
                 return Err(Failure::bad_request(format_args!("there is no slot {slot}")));
             }
             let place = all.len()..all.len() + events.len();
             all.resize(place.end, AppendResult::Refused);
+            if self.is_stalled(slot) {
+                is_any_stalled = true;
+                continue;
+            }
             let Ok(ticket) = self.hold_slot(slot) else { continue };
             let append = Append::new(topic.clone(), ticket.claim(), events);
             appends.push(Append { caused_ms: options.caused_ms, shard_cap_bytes, ..append });
             tickets.push(ticket);
             places.push(place);
         }
-        if appends.is_empty() {
+        if appends.is_empty() && is_any_stalled {
+            return Err(Failure::unavailable("the backend takes no writes"));
+        } else if appends.is_empty() {
             return Err(self.not_serving());
         }
         let answers = queue.send(appends, tickets, settings.timeouts.gate).await?;
@@ -171,6 +177,7 @@ impl NodeHandle {
             match appended {
                 Appended::Done { outcomes, .. } => all[place].copy_from_slice(outcomes),
                 Appended::Full => all[place].fill(AppendResult::Full),
+                Appended::Failed(_) => all[place].fill(AppendResult::Unknown),
                 Appended::Fenced => {}
             }
         }
@@ -200,10 +207,13 @@ impl NodeHandle {
                 self.events.profiles.note(&append.topic, &append.events, now_ms);
             }
         }
-        if answers.contains(&Appended::Fenced) {
+        let fenced = appends.iter().zip(&answers).filter(|(_, it)| **it == Appended::Fenced);
+        for shard in
+            BTreeSet::from_iter(fenced.map(|(it, _)| self.core.shard_of_slot(it.claim.slot)))
+        {
             // A node that ships nothing has no other way to learn that its fences were lost. If this
             // fails, the next append that is fenced tries again.
-            let restored = self.core.restore_fences(backend).await;
+            let restored = self.core.restore_fences(backend, shard).await;
             self.events.fence_log.lock().note(restored);
         }
         Ok(answers)

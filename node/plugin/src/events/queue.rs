@@ -101,12 +101,12 @@ impl AppendQueue {
 impl Publications {
     /// Takes the backend's answers to the appends that came with these.
     pub fn answer(self, answers: roost_backend::Result<Vec<Appended>>) {
-        let appended =
+        let mut appended =
             answers.map(|all| self.portions.into_iter().map(move |portion| portion.of(&all)));
-        let mut appended = appended.map_err(|error| Failure::from(error).after_an_effect());
         for Waiter { tickets, reply } in self.waiters {
             let own = appended.as_mut().map(|all| all.take(tickets.len()).collect());
-            let _ = reply.send(own.map_err(|failure| failure.clone()));
+            let own = own.map_err(|error| error.clone()).and_then(Appended::unless_all_failed);
+            let _ = reply.send(own.map_err(|error| Failure::from(error).after_an_effect()));
         }
     }
 }

@@ -9,7 +9,7 @@ use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as _, Frame};
 use hyper::{Request, Response, StatusCode, Version};
 use roost_client::headers;
-use roost_core::{Since, Ticket};
+use roost_core::{AppGate, Ticket};
 use roost_failure::{Failure, Kind};
 use roost_http::{Body, BoxError, EarlyHints, HttpResult, SendError, broken_upload, read_body};
 use tokio::time::timeout;
@@ -38,7 +38,8 @@ impl Front {
             if upload.is_some() { requests.acquire_from_half() } else { requests.acquire() }?;
         let progress = upload.unwrap_or_else(Progress::start);
         let user = required_user(request.headers())?;
-        let ticket = self.core.admit(self.core.layout().place(user.hash()))?;
+        let place = self.core.layout().place(user.hash());
+        let (gate, ticket) = (self.core.app_gate(place), self.core.admit(place)?);
         request.headers_mut().insert(headers::SOCKET, self.socket_path.clone());
         // This is a task of its own, so that the ticket lasts as long as the app may write for it,
         // even if the client has gone.
@@ -46,7 +47,7 @@ impl Front {
         let exchange = tokio::spawn(async move {
             let _permit = permit;
             let id = request.headers().get(headers::REQUEST_ID).cloned();
-            let answered = front.exchange(request, &ticket, &followed).await;
+            let answered = front.exchange(request, &ticket, &gate, &followed).await;
             tracing::debug!(
                 request_id = id.as_ref().and_then(|id| id.to_str().ok()),
                 node = front.core.options.name,
@@ -55,7 +56,7 @@ impl Front {
                 "called the app"
             );
             let mut response = answered?;
-            front.guard_websocket(&mut response, ticket);
+            front.guard_websocket(&mut response, ticket, gate);
             Ok(response)
         });
         let timeouts = &self.core.settings.timeouts;
@@ -69,20 +70,21 @@ impl Front {
         self: &Arc<Self>,
         request: Request<Body>,
         ticket: &Ticket,
+        gate: &AppGate,
         progress: &Progress,
     ) -> HttpResult {
-        let since = self.core.since();
         let limit = self.core.settings.timeouts.app * (1 + TIMEOUTS_TO_REMEMBER);
-        let answered = progress.within(limit, pin!(self.ask_app(request, since))).await;
+        let answered = progress.within(limit, pin!(self.ask_app(request, gate))).await;
         // Also after a failure: the app's last writes must run while the ticket still guards them.
         let swept = self.sweep_sockets().await;
         let response = answered.ok_or_else(app_timed_out)??;
         swept?;
-        ticket.pass_together().await?;
+        gate.pass().await?;
+        ticket.check_valid()?;
         Ok(response)
     }
 
-    async fn ask_app(self: &Arc<Self>, mut request: Request<Body>, since: Since) -> HttpResult {
+    async fn ask_app(self: &Arc<Self>, mut request: Request<Body>, gate: &AppGate) -> HttpResult {
         let broke = |cause: &dyn std::fmt::Display| {
             let message = format!("the app broke off its answer: {cause}");
             Failure::unknown(Kind::BadGateway, message)
@@ -116,20 +118,20 @@ impl Front {
             let whole = read_body(body, BUFFERED_BYTES).await;
             Body::whole(whole.map_err(|failure| broke(&failure))?)
         } else {
-            self.clone().gated(body, since)
+            self.clone().gated(body, gate.clone())
         };
         Ok(Response::from_parts(head, body))
     }
 
     /// Each piece, and the end, passes the gate. A failure there breaks the response off.
-    fn gated(self: Arc<Self>, body: Body, since: Since) -> Body {
-        let next = move |(front, mut body): (Arc<Self>, Body)| async move {
+    fn gated(self: Arc<Self>, body: Body, gate: AppGate) -> Body {
+        let next = move |(front, mut body, gate): (Arc<Self>, Body, AppGate)| async move {
             let frame: Option<Frame<Bytes>> = body.frame().await.transpose()?;
             front.sweep_sockets().await?;
-            front.core.pass_together(since).await?;
-            Ok::<_, BoxError>(frame.map(|frame| (frame, (front, body))))
+            gate.pass().await?;
+            Ok::<_, BoxError>(frame.map(|frame| (frame, (front, body, gate))))
         };
-        Body::boxed(StreamBody::new(stream::try_unfold((self, body), next)))
+        Body::boxed(StreamBody::new(stream::try_unfold((self, body, gate), next)))
     }
 
     pub(super) async fn sweep_sockets(&self) -> Result<(), Failure> {

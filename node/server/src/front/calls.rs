@@ -45,28 +45,29 @@ impl Front {
             }
             Call::ReadUser { user } => {
                 self.handle.load_user(core.layout().place(user.hash())).await?;
-                let read =
-                    move |store: &Store, now_ms| store.keys_of(&user, now_ms, MAX_USER_REPLY_BYTES);
+                let read = move |store: &Store, now_ms| {
+                    let keys = store.keys_of(&user, now_ms, MAX_USER_REPLY_BYTES);
+                    keys.map(|keys| (keys, store.dependency_on_user(&user)))
+                };
                 // The caller sends this refusal again.
-                let keys = core.offload(read).await?.map_err(|_| core.not_serving())?;
+                let (keys, dependency) =
+                    core.offload(read).await?.map_err(|_| core.not_serving())?;
                 core.check_lease()?;
-                core.pass(since).await?;
+                core.pass(since, dependency.as_slice()).await?;
                 return encoded(keys.encode());
             }
-            Call::Import { keys } => {
-                self.handle.import(&keys, &Skipped::default()).await?;
-                core.sync(since).await?;
-            }
+            Call::Import { keys } => self.handle.import(&keys, &Skipped::default()).await?,
             Call::FlushSlots { slots } => {
                 core.flush_slots(&slots).await?;
-                core.sync(since).await?;
+                core.sync(since, &slots.iter().map(|&it| core.shard_of_slot(it)).collect()).await?;
             }
             Call::FlushShared => {
                 core.flush_shared().await?;
-                core.sync(since).await?;
+                core.sync(since, &[core.shard_of(None)].into()).await?;
             }
             Call::Sync { since: earlier } => {
-                core.sync_everything(earlier.map_or(since, Since::of_losses)).await?
+                let since = earlier.map_or(since, |losses| Since { losses });
+                core.confirm(since, &core.all_writes()).await?
             }
             Call::CancelFlush => self.sockets.cancel_delayed_flush(),
             Call::Ready => core.obstacle().map_or(Ok(()), |it| Err(Failure::unavailable(it)))?,

@@ -45,7 +45,7 @@ impl Front {
         let not_a_number = || Failure::conflict(format!("{key} does not hold a number"));
         let count = count.await?.ok_or_else(not_a_number)?;
         core.note_write();
-        ticket.pass().await?;
+        ticket.pass(store.dependency_on(key.as_bytes(), place)).await?;
         // Neither a user id nor a node's name holds a character that JSON would escape.
         let node = &core.options.name;
         let mut digits = itoa::Buffer::new();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use hyper::{Response, StatusCode};
-use roost_core::Ticket;
+use roost_core::{AppGate, Ticket};
 use roost_failure::Failure;
 use roost_http::{Body, Checked, Checkpoint};
 
@@ -14,12 +14,18 @@ use super::Front;
 struct Guard {
     front: Arc<Front>,
     ticket: Ticket,
+    gate: AppGate,
 }
 
 impl Front {
-    pub(super) fn guard_websocket(self: Arc<Self>, reply: &mut Response<Body>, ticket: Ticket) {
+    pub(super) fn guard_websocket(
+        self: Arc<Self>,
+        reply: &mut Response<Body>,
+        ticket: Ticket,
+        gate: AppGate,
+    ) {
         if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
-            reply.extensions_mut().insert(Checked(Arc::new(Guard { front: self, ticket })));
+            reply.extensions_mut().insert(Checked(Arc::new(Guard { front: self, ticket, gate })));
         }
     }
 }
@@ -29,7 +35,8 @@ impl Checkpoint for Guard {
         Box::pin(async {
             self.front.sweep_sockets().await?;
             self.front.core.check_lease()?;
-            self.ticket.pass_together().await
+            self.gate.pass().await?;
+            self.ticket.check_valid()
         })
     }
 

@@ -1,5 +1,6 @@
 //! Runs one client's commands: here if the key is ours, else on its user's owner.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -36,6 +37,7 @@ pub struct Client<'a> {
     writes_since_read: usize,
     /// The moment before the first write that no `sync` has yet covered.
     unsynced_since: Option<Since>,
+    unsynced_shards: BTreeSet<u16>,
     lost_a_write: bool,
     unsynced_owners: Vec<Unsynced>,
     pub outbox: Outbox,
@@ -58,6 +60,7 @@ impl<'a> Client<'a> {
             wrote_in_batch: false,
             writes_since_read: 0,
             unsynced_since: None,
+            unsynced_shards: BTreeSet::new(),
             lost_a_write: false,
             unsynced_owners: Vec::new(),
             outbox: Outbox::default(),
@@ -99,24 +102,24 @@ impl<'a> Client<'a> {
         }
         let (store, room) = (&self.core.store, self.reservation.bytes());
         let executed = store.execute(op, position, self.now_ms, self.counters, &mut self.out, room);
-        executed.ok().filter(|done| !done.needs_room).map(|done| self.note(op, done)).is_some()
+        let done = executed.ok().filter(|done| !done.needs_room);
+        done.map(|done| self.note(self.core, op, position.place, done)).is_some()
     }
 
     #[inline]
-    fn note(&mut self, op: &KeyOp<'_>, done: Done) {
+    fn note(&mut self, node: &Core, op: &KeyOp<'_>, place: Option<Place>, done: Done) {
+        if let Some(dependency) = done.dependency {
+            node.note_access(place, dependency);
+        }
         if done.wrote {
-            self.note_own_write();
+            self.wrote_in_batch = true;
+            self.writes_since_read += 1;
+            self.unsynced_since.get_or_insert(self.batch_since);
+            self.unsynced_shards.extend(done.dependency.map(|it| it.shard));
         }
         if done.failed && (op.is_noreply() || op.is_quiet_write()) {
-            self.note_silent_refusal(self.core.layout().place_of_key(op.key()));
+            self.note_silent_refusal(place);
         }
-    }
-
-    #[inline]
-    fn note_own_write(&mut self) {
-        self.wrote_in_batch = true;
-        self.writes_since_read += 1;
-        self.unsynced_since.get_or_insert(self.batch_since);
     }
 
     fn note_silent_refusal(&mut self, place: Option<Place>) {
@@ -183,7 +186,10 @@ impl<'a> Client<'a> {
                         break Err(failure);
                     }
                 }
-                ran => break ran.map(|done| self.note(op, done)).map(|()| node.note_write()),
+                ran => {
+                    node.note_write();
+                    break ran.map(|done| self.note(node, op, position.place, done));
+                }
             }
         };
         self.begin_batch();
@@ -254,7 +260,8 @@ impl<'a> Client<'a> {
         }
         if let Some(since) = self.unsynced_since {
             self.unsynced_since = Some(core.since());
-            core.sync_together(since).await?;
+            core.sync_together(since, &self.unsynced_shards).await?;
+            self.unsynced_shards.clear();
             self.unsynced_since = None;
         }
         let timeouts = CallTimeouts { hold: Duration::ZERO, ..self.call_timeouts() };

@@ -18,6 +18,7 @@ impl Sockets {
         let ops = commands.iter().map(|command| op_in(&command.0)).collect::<Option<Vec<_>>>();
         let ops = ops.ok_or_else(|| Failure::bad_request("not a command on one key"))?;
         let (mut replies, mut ran, mut wrote) = (Vec::new(), false, false);
+        let mut dependencies = Vec::new();
         // Once one of a slot's commands is put off, the rest are too, to keep their order.
         let mut deferred: Vec<Option<Slot>> = Vec::new();
         for op in &ops {
@@ -35,6 +36,7 @@ impl Sockets {
                 Ok(done) if done.needs_room => break,
                 Ok(done) => {
                     (ran, wrote) = (true, wrote || done.wrote);
+                    dependencies.extend(done.dependency);
                     room = room.saturating_sub(reply.len());
                     core.note_write();
                     CommandReply::Ran { reply, write_failed: done.failed }
@@ -49,7 +51,7 @@ impl Sockets {
         replies.resize(ops.len(), CommandReply::NoRoom);
         // The other node's gate cannot see our dirty keys, so ours is passed in its stead.
         if ran {
-            core.pass(since).await?;
+            core.pass(since, &dependencies).await?;
         }
         let is_unsynced = wrote && !core.is_queued();
         let unsynced =

@@ -118,7 +118,7 @@ impl Client {
                 self.use_count(APP_COUNT, Request::AppIncrement { thinks }).await
             }
             7..=8 => self.use_count(COUNT, Request::ReadUnderTicket).await,
-            9 => self.use_count(APP_COUNT, Request::Get).await,
+            9 => self.use_count(APP_COUNT, Request::AppGet).await,
             10..=12 => self.write_cart().await,
             13..=15 => self.read_cart().await,
             16..=17 => self.publish(world.draw(1..=30)).await,
@@ -204,7 +204,8 @@ impl Client {
     }
 
     async fn read_cart(&mut self) -> Verdict {
-        let request = self.world.pick(&[Request::Get, Request::ReadUnderTicket]).unwrap();
+        let request =
+            self.world.pick(&[Request::Get, Request::ReadUnderTicket, Request::AppGet]).unwrap();
         match self.send(self.key(CART), request).await {
             (Ok(value), during) => self.cart.saw(value.as_deref(), during),
             (Err(_), _) => Ok(()),

@@ -27,6 +27,11 @@ impl Backend for Link {
         self.0.world.master_server.cluster()
     }
 
+    /// Has a shard refuse writes as soon as it fails, in the runs that have several.
+    fn shards_fail_apart(&self) -> bool {
+        self.cluster().layout.queue_shards > 1
+    }
+
     fn lane(&self) -> Arc<dyn Backend> {
         Arc::new(self.clone())
     }

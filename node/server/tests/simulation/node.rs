@@ -12,7 +12,7 @@ use roost_model::wire::{AppendResult, KeyValue};
 use roost_model::{Event, Packed, Place, TopicName};
 use roost_plugin::{NodeHandle, PublishOptions};
 use roost_store::protocol::{self, Parsed};
-use roost_store::{Counters, Item};
+use roost_store::{Counters, Dependency, Item};
 use tokio::time::sleep;
 
 use crate::link::Link;
@@ -36,6 +36,8 @@ pub enum Request {
     AppIncrement {
         thinks: Duration,
     },
+    /// An app that shows a value.
+    AppGet,
     ReadUnderTicket,
     Get,
     Set {
@@ -52,6 +54,8 @@ pub enum Request {
 }
 
 pub type Reply = Result<Option<String>, Failure>;
+/// A command's result, and what a reply that shows it must wait for.
+type Ran<T> = Result<(T, Option<Dependency>), Failure>;
 
 pub struct Node {
     pub process: Arc<Process>,
@@ -135,25 +139,26 @@ impl Node {
             return Err(Failure::misdirected("connection refused"));
         }
         let since = core.since();
-        let reply = match request {
+        let (reply, dependency) = match request {
             Request::Increment | Request::ReadUnderTicket => {
                 return self.count(key, place.unwrap(), request).await;
             }
             Request::AppIncrement { thinks } => return self.app(key, place.unwrap(), thinks).await,
+            Request::AppGet => return self.app_get(key, place.unwrap()).await,
             Request::Publish { user, id } => return self.publish(place.unwrap(), &user, id).await,
             Request::Get => self.get(key).await?,
             Request::Set { value, expires_at } => {
                 let pair = KeyValue { key: key.into(), value: value.into(), flags: 0, expires_at };
                 core.operate(place, |now_ms| store.put(&pair, now_ms)).await?;
-                None
+                (None, Some(store.gated_writes(core.shard_of(place))))
             }
             Request::Delete => {
-                let reply = self.command(&format!("delete {key}\r\n"), place).await?;
-                (reply == b"DELETED\r\n").then(|| "deleted".into())
+                let (reply, dependency) = self.command(&format!("delete {key}\r\n"), place).await?;
+                ((reply == "DELETED\r\n").then(|| "deleted".into()), dependency)
             }
         };
         core.note_write();
-        core.pass(since).await?;
+        core.pass(since, dependency.as_slice()).await?;
         Ok(reply)
     }
 
@@ -168,15 +173,15 @@ impl Node {
         });
         let count = count.await?;
         core.note_write();
-        ticket.pass().await?;
+        ticket.pass(store.dependency_on(key.as_bytes(), place)).await?;
         Ok(count)
     }
 
     /// An app is in a request, so the socket runs its commands here or nowhere.
     async fn app(&self, key: &str, place: Place, thinks: Duration) -> Reply {
-        let ticket = self.core.admit(place)?;
+        let (gate, ticket) = (self.core.app_gate(place), self.core.admit(place)?);
         let lock = self.app_locks[place.tag as usize % self.app_locks.len()].lock().await;
-        let count = self.get(key).await?.map_or(0, |count| count.parse::<u64>().unwrap());
+        let count = self.get(key).await?.0.map_or(0, |count| count.parse::<u64>().unwrap());
         sleep(thinks).await;
         let count = (count + 1).to_string();
         let set = format!("set {key} 0 0 {} noreply\r\n{count}\r\n", count.len());
@@ -186,17 +191,24 @@ impl Node {
         }
         drop(lock);
         sleep(ms(1)).await;
-        ticket.pass().await?;
-        Ok(Some(count))
+        gate.pass().await?;
+        ticket.check_valid().map(|()| Some(count))
     }
 
-    async fn get(&self, key: &str) -> Reply {
-        let (core, key) = (&self.core, key.as_bytes());
-        let place = core.layout().place_of_key(key);
-        core.operate(place, |now_ms| core.store.read(key, place, now_ms, value_of)).await
+    async fn app_get(&self, key: &str, place: Place) -> Reply {
+        let (gate, ticket) = (self.core.app_gate(place), self.core.admit(place)?);
+        let (value, _) = self.get(key).await?;
+        gate.pass().await?;
+        ticket.check_valid().map(|()| value)
     }
 
-    async fn command(&self, command: &str, place: Option<Place>) -> Result<Vec<u8>, Failure> {
+    async fn get(&self, key: &str) -> Ran<Option<String>> {
+        let place = self.core.layout().place_of_key(key.as_bytes());
+        let (reply, dependency) = self.command(&format!("mg {key} v\r\n"), place).await?;
+        Ok((reply.lines().nth(1).map(String::from), dependency))
+    }
+
+    async fn command(&self, command: &str, place: Option<Place>) -> Ran<String> {
         let Parsed::Request { request: protocol::Request::Key(op), .. } =
             protocol::parse(command.as_bytes())
         else {
@@ -207,8 +219,9 @@ impl Node {
             let location = core.store.locate(op.key());
             core.store.execute(&op, location, now, &counters, &mut out, usize::MAX)
         };
-        core.operate(place, execute).await?;
-        Ok(out)
+        let dependency = core.operate(place, execute).await?.dependency;
+        dependency.inspect(|&dependency| core.note_access(place, dependency));
+        Ok((text(&out), dependency))
     }
 
     async fn publish(&self, place: Place, user: &str, id: u64) -> Reply {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use roost_config::Durability;
+use roost_config::{Durability, Gate};
 use roost_core::Sabotage;
 use tokio::time::sleep;
 
@@ -99,6 +99,12 @@ fn build(scenario: Scenario, seed: u64) -> Arc<Cluster> {
     if random.u8(..3) == 0 && scenario != Scenario::EmptyQueue {
         settings.memory = Some(random.usize(2500..4000));
     }
+    settings.gate = match std::env::var("SIM_GATE").as_deref() {
+        Ok("all") => Gate::All,
+        Ok("user") => Gate::User,
+        Ok(other) => panic!("SIM_GATE is all or user, not {other}"),
+        Err(_) => [Gate::All, Gate::User][(seed % 2) as usize],
+    };
     if scenario == Scenario::LocalMoves {
         settings.durability = Durability::Local;
     }

@@ -77,6 +77,44 @@ fn a_paused_flusher_cannot_revive_a_collected_tombstone() {
 }
 
 #[test]
+fn a_batch_leaves_while_an_earlier_one_is_out_and_is_confirmed_only_after_it() {
+    on_cluster(1, settings(1, 1), async |cluster, world| {
+        let held = world.network.break_at("node-0", "queue.ship");
+        let first = cluster.ask_owner(KEY, set("first"));
+        let is_released = std::cell::Cell::new(false);
+        let second = async {
+            held.caught().await;
+            let overtaking = world.network.break_at("node-0", "queue.ship");
+            let (reply, ()) = tokio::join!(cluster.ask_owner("{bob}:cart", set("second")), async {
+                overtaking.caught().await;
+                overtaking.release().await;
+                sleep(ms(10)).await;
+                is_released.set(true);
+                held.release().await;
+            });
+            assert!(is_released.get());
+            reply
+        };
+        assert_eq!(tokio::join!(first, second), (Ok(None), Ok(None)));
+        assert_eq!(world.network.calls("queue.resume"), 0, "it took the overtaking for lost data");
+        until_master_has(world, "{bob}:cart", "second").await;
+    });
+}
+
+#[test]
+fn an_apps_write_is_sent_before_its_response() {
+    on_cluster(1, settings(1, 1), async |cluster, world| {
+        let core = &cluster.node("node-0").core;
+        let place = core.layout().place_of_key(KEY.as_bytes());
+        let (_gate, before) = (core.app_gate(place.unwrap()), world.network.calls("queue.ship"));
+        core.store.add(KEY.as_bytes(), place.unwrap(), 1, 0, world.true_ms()).unwrap();
+        core.note_access(place, core.store.gated_writes(0));
+        sleep(ms(1)).await;
+        assert_eq!(world.network.calls("queue.ship"), before + 1);
+    });
+}
+
+#[test]
 fn a_write_during_a_flush_stays_queued() {
     on_cluster(1, settings(2, 1), async |cluster, world| {
         let remove = world.network.break_at("sync-0", "queue.remove");

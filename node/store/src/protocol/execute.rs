@@ -7,7 +7,7 @@ use super::rules::{Outcome, store};
 use crate::item::bits;
 use crate::locked_key::LockedKey;
 use crate::store::Access;
-use crate::{Blocked, Counter, Counters, Position, Store};
+use crate::{Blocked, Counter, Counters, Dependency, Position, Store};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Done {
@@ -17,6 +17,8 @@ pub struct Done {
     pub failed: bool,
     /// Its reply would hold a value that is longer than allowed, so nothing was done.
     pub needs_room: bool,
+    /// The unshipped write that the operation made or saw.
+    pub dependency: Option<Dependency>,
 }
 
 impl Store {
@@ -33,7 +35,7 @@ impl Store {
         room: usize,
     ) -> Result<Done, Blocked> {
         let key = op.key();
-        let counted = match &op.action {
+        let (counted, dependency) = match &op.action {
             &Action::Get { with_cas, touch: None } => {
                 self.lookup(key, position, now_ms, |item| {
                     let Some(item) = item else { return (Some(Counter::GetMisses), Access::Bump) };
@@ -48,12 +50,12 @@ impl Store {
                 let reply = MetaReply { key, meta, out };
                 execute_meta::try_plain_get(self, position, now_ms, reply, room)?
             }
-            _ => None,
+            _ => (None, None),
         };
         match counted {
             Some(counter) => {
                 counters.add(counter, 1);
-                Ok(Done::default())
+                Ok(Done { dependency, ..Done::default() })
             }
             None => self.execute_locked(op, position, now_ms, counters, out, room),
         }
@@ -71,19 +73,19 @@ impl Store {
         let start = out.len();
         let result = self.update(op.key(), position, now_ms, |locked| {
             if op.returns_value() && locked.live().is_some_and(|item| item.value.len() > room) {
-                return Ok((Outcome::NeedsRoom, false));
+                return Ok((Outcome::NeedsRoom, false, None));
             }
-            Ok((run(locked, op, out)?, locked.wrote))
+            Ok((run(locked, op, out)?, locked.wrote, locked.dependency()))
         });
         if op.noreply || result.is_err() {
             out.truncate(start);
         }
-        let (outcome, wrote) = result?;
+        let (outcome, wrote, dependency) = result?;
         if let Outcome::Counted(counter) = outcome {
             counters.add(counter, 1);
         }
         let failed = matches!(outcome, Outcome::Failed | Outcome::Counted(Counter::StoreTooLarge));
-        Ok(Done { wrote, failed, needs_room: matches!(outcome, Outcome::NeedsRoom) })
+        Ok(Done { wrote, failed, needs_room: matches!(outcome, Outcome::NeedsRoom), dependency })
     }
 }
 

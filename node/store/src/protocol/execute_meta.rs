@@ -6,7 +6,7 @@ use super::rules::{Outcome, store};
 use crate::item::{Item, bits, seconds};
 use crate::locked_key::LockedKey;
 use crate::store::Access;
-use crate::{Blocked, Counter, Position, Store};
+use crate::{Blocked, Counter, Dependency, Position, Store};
 
 /// Answers an `mg` under the read lock, or returns `None` if it may have to change the item.
 #[inline]
@@ -16,10 +16,10 @@ pub(super) fn try_plain_get(
     now_ms: u64,
     mut reply: MetaReply<'_>,
     room: usize,
-) -> Result<Option<Counter>, Blocked> {
+) -> Result<(Option<Counter>, Option<Dependency>), Blocked> {
     let meta = reply.meta;
     if meta.exptime.is_some() || meta.vivify.is_some() || meta.recache.is_some() {
-        return Ok(None);
+        return Ok((None, None));
     }
     let access = if meta.no_bump { Access::NoBump } else { Access::Bump };
     store.lookup(reply.key, position, now_ms, |item| match item {

@@ -59,8 +59,8 @@ fn write(node: &Node, queue: &Queue, seed: u64) {
         let key = key(random.u64(..USERS));
         let count = add_one(node, queue, &key);
         if write % 50 == 0 {
-            let gated = node.store.gated_generation();
-            while node.store.shipped() < gated {
+            let dependency = node.store.dependency_on(key.as_bytes(), place(&key));
+            while dependency.is_some_and(|dependency| !node.store.is_shipped(dependency)) {
                 thread::yield_now();
             }
             assert!(queue.count(&key) >= count, "the gate opened before {key} was queued");
@@ -69,7 +69,7 @@ fn write(node: &Node, queue: &Queue, seed: u64) {
 }
 
 fn ship(node: &Node, queue: &Queue) {
-    let mut generation = node.store.take_dirty();
+    let mut generation = node.store.take_dirty(0);
     while !generation.is_empty() {
         for (entry, _) in node.store.next_entries(&mut generation, 4, usize::MAX) {
             queue.put(entry);

@@ -52,7 +52,7 @@ fn one_unshipped_write_keeps_its_user_in_memory() {
     node.ship();
     node.set("{u}:b", "y");
     assert_eq!(node.evict(), 0);
-    let mut generation = node.store.take_dirty();
+    let mut generation = node.store.take_dirty(0);
     node.store.next_entries(&mut generation, 10, usize::MAX);
     assert_eq!(node.evict(), 0);
     node.store.finish(generation);
@@ -138,7 +138,7 @@ fn flush_all_reaches_evicted_users_and_ends_under_pressure() {
         node.load_user(user.tag, &queue);
     }
     assert_eq!(node.flush_all(), Ok(()));
-    assert!(node.store.gated_generation() > node.store.shipped());
+    assert!(!node.store.is_shipped(node.store.gated_writes(0)));
     deleted.extend(node.ship());
     queue.retain(|live| !describe(&deleted).contains(&crate::harness::text(live.address().key())));
     assert_eq!((queue, node.store.usage().keys), (vec![], 0));

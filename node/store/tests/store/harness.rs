@@ -143,7 +143,7 @@ impl Node {
 
     /// Ships one generation, and returns what the queue would have got.
     pub fn ship(&self) -> Vec<Entry> {
-        let mut generation = self.store.take_dirty();
+        let mut generation = self.store.take_dirty(0);
         let mut shipped = Vec::new();
         while let batch @ [_, ..] = &self.store.next_entries(&mut generation, 7, usize::MAX)[..] {
             shipped.extend(batch.iter().map(|(entry, _)| entry.clone()));

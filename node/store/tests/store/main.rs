@@ -4,6 +4,7 @@
 mod allocation;
 mod commands;
 mod concurrency;
+mod dependencies;
 mod differential;
 mod eviction;
 mod fuzz;

@@ -157,8 +157,9 @@ fn an_operation_says_whether_it_wrote_or_failed() {
     for (input, wrote, failed) in cases {
         let Request::Key(op) = request(input.as_bytes()) else { panic!("{input}") };
         assert!(op.is_write());
-        let done = Done { wrote, failed, needs_room: false };
-        assert_eq!(node.execute(&op, &mut Vec::new()), Ok(done), "{input}");
+        let Done { wrote: did_write, failed: did_fail, needs_room, .. } =
+            node.execute(&op, &mut Vec::new()).unwrap();
+        assert_eq!((did_write, did_fail, needs_room), (wrote, failed, false), "{input}");
     }
 }
 

@@ -22,23 +22,23 @@ fn many_writes_to_a_key_ship_once() {
 fn a_write_during_shipping_ships_again() {
     let node = Node::new();
     node.set("{u}:a", "1");
-    let mut generation = node.store.take_dirty();
+    let mut generation = node.store.take_dirty(0);
     let sent = node.store.next_entries(&mut generation, 10, usize::MAX);
     node.set("{u}:a", "2");
     node.store.finish(generation);
-    assert!(node.store.shipped() < node.store.gated_generation());
+    assert!(!node.store.is_shipped(node.store.gated_writes(0)));
 
     let next = node.ship();
     assert_eq!(describe(&next), ["{u}:a=2"]);
     assert!(next[0].record().version > sent[0].0.record().version);
-    assert_eq!(node.store.shipped(), node.store.gated_generation());
+    assert!(node.store.is_shipped(node.store.gated_writes(0)));
 }
 
 #[test]
 fn a_key_written_without_pause_ships_in_every_generation() {
     let node = Node::new();
     node.set("{u}:a", "1");
-    let mut generation = node.store.take_dirty();
+    let mut generation = node.store.take_dirty(0);
     node.set("{u}:a", "2");
     let sent = node.store.next_entries(&mut generation, 10, usize::MAX);
     assert_eq!((sent[0].0.record().value, sent[0].1), (Some(&b"2"[..]), CLAIM.epoch));
@@ -48,7 +48,7 @@ fn a_key_written_without_pause_ships_in_every_generation() {
 fn batches_keep_to_their_limits_and_always_advance() {
     let node = Node::new();
     ["a", "b", "c", "d"].iter().for_each(|key| node.set(key, "value"));
-    let mut generation = node.store.take_dirty();
+    let mut generation = node.store.take_dirty(0);
     let mut next = |entries, bytes| node.store.next_entries(&mut generation, entries, bytes).len();
     assert_eq!([next(2, 1000), next(9, 1), next(9, 1000), next(9, 1000)], [2, 1, 1, 0]);
 }
@@ -57,9 +57,12 @@ fn batches_keep_to_their_limits_and_always_advance() {
 fn no_gate_waits_for_a_feature() {
     let node = Node::new();
     node.put_feature("{u}:f:n", Some("1")).unwrap();
-    assert_eq!((node.store.gated_generation(), node.store.written_generation()), (0, 1));
+    assert_eq!(
+        (node.store.gated_writes(0).generation, node.store.all_writes(0).generation),
+        (0, 1)
+    );
     node.set("{u}:f:n", "2");
-    assert_eq!(node.store.gated_generation(), 1);
+    assert_eq!(node.store.gated_writes(0).generation, 1);
 }
 
 #[test]
@@ -173,10 +176,11 @@ fn a_slot_that_comes_back_holds_and_ships_nothing_of_its_past() {
 fn after_a_gap_everything_ships_again_unchanged_and_ungated() {
     let node = Node::new();
     node.send("set {u}:a 0 0 1|x|set {u}:b 0 -1 1|x|set c 0 0 1|x|");
-    let (first, gated) = (node.ship(), node.store.gated_generation());
+    let (first, gated) = (node.ship(), node.store.gated_writes(0).generation);
     (0..node.store.partitions()).for_each(|partition| node.store.relist_partition(partition));
-    assert_eq!(node.store.gated_generation(), gated);
-    assert_eq!(node.store.written_generation(), gated + 1);
+    assert_eq!(node.store.gated_writes(0).generation, gated);
+    assert_eq!(node.store.all_writes(0).generation, gated + 1);
+    assert_eq!(node.store.dependency_on(b"{u}:a", place("{u}")), None);
     let second = node.ship();
     assert!(second.len() == 3 && first.iter().all(|entry| second.contains(entry)));
 }

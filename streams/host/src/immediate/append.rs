@@ -1,30 +1,47 @@
 //! Appends what publishers and tasks send, and feeds it to the tasks.
 
+use std::collections::BTreeMap;
+
 use roost_backend::{Append, Appended, BackendError, Result};
-use roost_model::Claim;
+use roost_model::{Area, Claim};
 
 use super::TaskHost;
 use super::partition::MAX_OUTBOX_BYTES;
 
 impl TaskHost {
-    /// When this succeeds, the tasks have seen every event that the appends hold, but for those
+    /// The tasks have then seen the events of every append that has not failed, but for those tasks
     /// that still backfill.
     pub(super) async fn append_and_feed(&mut self, appends: Vec<Append>) -> Result<Vec<Appended>> {
         self.note_activity();
-        let mut claims: Vec<Claim> = appends.iter().map(|append| append.claim).collect();
-        let results = self.append(appends).await?;
-        claims.dedup();
-        for claim in claims {
-            for task in 0..self.tasks.len() {
-                while self.tasks[task].holds_up(claim) {
-                    if self.tasks[task].outbox.bytes >= MAX_OUTBOX_BYTES {
-                        self.send_outbox(task).await?;
-                    }
-                    self.tasks[task].catch_up(&*self.backend, claim).await?;
-                }
+        let claims: Vec<Claim> = appends.iter().map(|append| append.claim).collect();
+        let (mut results, mut failed) = (self.append(appends).await?, BTreeMap::new());
+        for (claim, result) in claims.into_iter().zip(&mut results) {
+            let shard = self.node.layout().shard_of(Area::Slot(claim.slot));
+            if let Appended::Failed(error) = result {
+                failed.insert(shard, error.clone());
+            } else if !failed.contains_key(&shard)
+                && let Err(error) = self.catch_up_with(claim).await
+            {
+                failed.insert(shard, error);
+            }
+            // Each further call to a silent shard would take its whole timeout.
+            if let Some(error) = failed.get(&shard) {
+                *result = Appended::Failed(error.clone());
             }
         }
         Ok(results)
+    }
+
+    async fn catch_up_with(&mut self, claim: Claim) -> Result<()> {
+        for task in 0..self.tasks.len() {
+            while self.tasks[task].holds_up(claim) {
+                if self.tasks[task].outbox.bytes >= MAX_OUTBOX_BYTES {
+                    self.send_outbox(task).await?;
+                }
+                self.tasks[task].catch_up(&*self.backend, claim).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Feeds the engines that are up to date.
@@ -43,7 +60,7 @@ impl TaskHost {
                 Ok(Appended::Fenced) => {}
                 Ok(Appended::Full) if !append.events.is_empty() => {}
                 // An empty append stands for events that the node has appended itself.
-                Ok(Appended::Full) | Err(_) => {
+                Ok(Appended::Full | Appended::Failed(_)) | Err(_) => {
                     engines.for_each(|(it, _)| it.schedule_recheck(self.node.clock().elapsed()))
                 }
             }
@@ -76,7 +93,8 @@ impl TaskHost {
         let cause = match results? {
             _ if failed.is_empty() => return Ok(()),
             all if all.contains(&Appended::Full) => "the log is full",
-            _ => "a slot's fence has moved",
+            all if all.contains(&Appended::Fenced) => "a slot's fence has moved",
+            _ => "a queue shard has failed",
         };
         Err(BackendError::Unavailable(cause.into()))
     }

@@ -80,7 +80,7 @@ impl TaskHost {
                 Ok(Appended::Done { .. }) => Ok(()),
                 Ok(Appended::Full) => Err(log_is_full()),
                 Ok(Appended::Fenced) => Err(self.node.not_serving()),
-                Err(error) => Err(error.clone().into()),
+                Ok(Appended::Failed(error)) | Err(error) => Err(error.clone().into()),
             };
             let _ = reply.send(noted.map_err(Failure::after_an_effect));
         }

@@ -175,8 +175,8 @@ impl TaskHost {
 
     /// Slots that have just come go before a new task's backfill. Returns whether to go on.
     async fn catch_up_step(&mut self) -> bool {
-        let pairs =
-            self.claims.iter().flat_map(|claim| (0..self.tasks.len()).map(|task| (task, *claim)));
+        let claims = self.claims.iter().filter(|claim| !self.node.is_stalled(claim.slot));
+        let pairs = claims.flat_map(|claim| (0..self.tasks.len()).map(|task| (task, *claim)));
         let mut behind = pairs.filter(|(task, claim)| self.tasks[*task].is_behind(*claim));
         let urgent = behind.clone().find(|(task, claim)| !self.tasks[*task].is_backfill(*claim));
         let Some((task, claim)) = urgent.or_else(|| behind.next()) else {

@@ -1,3 +1,5 @@
+use roost_backend::LeaseStatus;
+use roost_model::Session;
 use roost_redis::RedisOptions;
 use rustix::process::Signal;
 
@@ -45,6 +47,31 @@ async fn the_contract_holds_across_three_primaries() {
     assert!(nodes.iter().all(|node| node.ask::<u64>("DBSIZE") > 0));
     let plain = options(&nodes[0].url().replace("//", "//:sesame@"));
     assert_cannot_open(&plain, "use redis+cluster://").await;
+}
+
+#[tokio::test]
+async fn with_any_primary_dead_a_lease_renews_and_cannot_be_revoked() {
+    let config = format!("{DURABLE}\ncluster-require-full-coverage no");
+    let mut nodes = start_cluster(&config, &["0 5000", "5001 11000", "11001 16383"]).await;
+    let backend = open(&options(&url(&nodes[0]))).await;
+    let (roster, session) = (backend.roster(), Session(1));
+    assert_eq!(roster.join(&report(1, 1)).await, Ok(LeaseStatus::Live));
+    let holds_copy = |node: &&mut Server| !node.ask::<Vec<String>>("KEYS *:leases").is_empty();
+    let mut holders = Vec::from_iter(nodes.iter_mut().filter(holds_copy));
+    assert!(holders.len() > 1);
+    for (beat, holder) in (2..).zip(&mut holders) {
+        holder.kill();
+        assert_eq!(roster.renew(&report(1, beat)).await, Ok(LeaseStatus::Live));
+        assert!(roster.revoke(Session(beat), 0).await.is_err());
+        holder.restart().await;
+        until("all copies answer", async || roster.leases().await.is_ok()).await;
+        let leases = roster.leases().await.unwrap();
+        assert_eq!(Vec::from_iter(leases.iter().map(|it| it.session)), [session]);
+        assert_eq!(leases[0].report, Some(report(1, beat)));
+    }
+    // The copy that was dead last has missed the newest beat, and the others have not.
+    assert_eq!(roster.revoke(session, holders.len() as u64).await, Ok(false));
+    assert!(!roster.leases().await.unwrap()[0].revoked);
 }
 
 #[tokio::test]
