@@ -112,7 +112,6 @@ impl Assigner {
                 is_leaving: report.leaving,
                 released: report.released.clone(),
                 warming: report.warming as usize + owned.saturating_sub(report.serving as usize),
-                keys_per_slot: report.keys / u64::from(report.serving.max(1)),
                 ..Node::new(report.member.clone())
             };
             let lease = Duration::from_millis(report.lease_ms);

@@ -12,9 +12,6 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 const MAX_MOVES: usize = 16;
 /// A node that is still loading this many slots is sent no more.
 const MAX_WARMING: usize = 32;
-/// A bid for a user who is still loading is lost. So moves that only even out the load, and are in
-/// no hurry, keep about this many keys waiting to be loaded.
-const MAX_COLD_KEYS: u64 = 8192;
 
 /// A node whose lease is not revoked.
 #[derive(Clone, Debug)]
@@ -27,15 +24,13 @@ pub struct Node {
     pub released: Vec<Claim>,
     /// The slots that it owns and has not loaded yet.
     pub warming: usize,
-    pub keys_per_slot: u64,
 }
 
 impl Node {
     /// Makes a node that is well, wants slots and has nothing to report.
     pub fn new(member: Member) -> Self {
-        let (is_suspect, is_draining, is_leaving, released, warming, keys_per_slot) =
-            Default::default();
-        Self { member, is_suspect, is_draining, is_leaving, released, warming, keys_per_slot }
+        let (is_suspect, is_draining, is_leaving, released, warming) = Default::default();
+        Self { member, is_suspect, is_draining, is_leaving, released, warming }
     }
 
     fn wants_slots(&self) -> bool {
@@ -135,10 +130,7 @@ impl<'a> Plan<'a> {
             false => load > 0,
         });
         let (giver, _) = givers.max_by_key(|(node, load)| (!node.wants_slots(), *load))?;
-        let cold = taker.warming + arriving;
-        // One slot that fails to load must not stop all moves.
-        let is_gentle = cold <= 1 || cold as u64 * giver.keys_per_slot < MAX_COLD_KEYS;
-        if cold >= MAX_WARMING || giver.wants_slots() && !is_gentle {
+        if taker.warming + arriving >= MAX_WARMING {
             return None;
         }
         let stays =

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use roost_bidder::{CapHolds, HoldStore};
 use roost_failure::Failure;
 use roost_model::{Place, UserId, cap_holds_key};
-use roost_plugin::{Blocked, NodeHandle};
+use roost_plugin::{Blocked, NodeHandle, Writer};
 
 /// How often a notice tries while bids and other notices change the key.
 const MAX_TRIES: usize = 64;
@@ -31,14 +31,20 @@ impl HoldStore for BidHolds<'_> {
     fn read(&self) -> Option<(u64, Option<Vec<u8>>)> {
         // Once the store has refused, only campaigns without a cap are worth another auction.
         let (user, place) = self.user.filter(|_| self.blocked.get().is_none())?;
-        let read = self.node.read(&cap_holds_key(user), place, self.now_ms);
+        let read = self.node.read(&cap_holds_key(user), (place, Writer::Bid), self.now_ms);
         read.map_err(|blocked| self.blocked.set(Some(blocked))).ok()
     }
 
     fn replace(&self, revision: u64, holds: &CapHolds) -> bool {
         let Some((user, place)) = self.user else { return false };
         let (key, (json, expires_at)) = (cap_holds_key(user), holds.encode());
-        let replaced = self.node.replace(&key, place, revision, (&json, expires_at), self.now_ms);
+        let replaced = self.node.replace(
+            &key,
+            (place, Writer::Bid),
+            revision,
+            (&json, expires_at),
+            self.now_ms,
+        );
         replaced.map_err(|blocked| self.blocked.set(Some(blocked))) == Ok(true)
     }
 }
@@ -51,7 +57,7 @@ pub(crate) async fn change_holds(
 ) -> Result<CapHolds, Failure> {
     let (key, place) = (cap_holds_key(user), node.layout().place(user.hash()));
     let try_once = |now_ms| {
-        let (revision, stored) = node.read(&key, place, now_ms)?;
+        let (revision, stored) = node.read(&key, (place, Writer::Notice), now_ms)?;
         let before = CapHolds::decode(stored.as_deref(), now_ms);
         let mut after = before.clone();
         change(&mut after);
@@ -59,7 +65,9 @@ pub(crate) async fn change_holds(
             return Ok(Some(before));
         }
         let (json, expires_at) = after.encode();
-        Ok(node.replace(&key, place, revision, (&json, expires_at), now_ms)?.then_some(before))
+        Ok(node
+            .replace(&key, (place, Writer::Notice), revision, (&json, expires_at), now_ms)?
+            .then_some(before))
     };
     for _ in 0..MAX_TRIES {
         if let Some(before) = node.operate(place, &try_once).await? {

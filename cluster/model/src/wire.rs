@@ -1,9 +1,10 @@
 //! What routers, the console and nodes send each other over HTTP.
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use crate::limits::MAX_NAME_BYTES;
-use crate::{Packed, Session, Slot, Stored, TopicName, UserId};
+use crate::{Claim, DecodeError, Entry, Packed, Session, Slot, Stored, TopicName, UserId};
 
 /// A request to a node that is not a user's own HTTP request.
 pub trait Rpc: for<'a> Stored<'a> + Sync {
@@ -40,6 +41,42 @@ pub enum Call {
     CancelFlush,
     /// Refuse, with the cause, unless the node can serve.
     Ready,
+    /// A slot's taker asks this of its giver, under the giver's claim. The reply is [`Changes`].
+    Move { claim: Claim, step: MoveStep },
+}
+
+/// The steps of a warm move, in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MoveStep {
+    /// Keep the slot's changes from now on, and answer once all earlier ones are in the queue.
+    Prepare { taker: Session },
+    /// The taker has loaded the slot, or has given up on that.
+    Release,
+    /// The taker has the slot's fence. Stop bidding, and answer with the changes.
+    HandOver,
+}
+
+/// Addresses, each with its encoded record.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Changes(Vec<(ByteBuf, ByteBuf)>);
+
+impl Changes {
+    pub fn new(entries: &[Entry]) -> Self {
+        let pair =
+            |it: &Entry| (ByteBuf::from(it.address().as_bytes()), ByteBuf::from(it.encoded()));
+        Self(entries.iter().map(pair).collect())
+    }
+
+    pub fn into_entries(self) -> Result<Vec<Entry>, DecodeError> {
+        let entry = |(address, record): (ByteBuf, ByteBuf)| {
+            Entry::from_stored(address.into_vec(), record.into_vec())
+        };
+        self.0.into_iter().map(entry).collect()
+    }
+}
+
+impl Stored<'_> for Changes {
+    const WHAT: &'static str = "list of changes";
 }
 
 impl Rpc for Call {

@@ -93,23 +93,6 @@ fn nothing_moves_while_a_node_is_suspect_or_the_taker_is_loading() {
     assert!(!next_table(&table, &both, 10).unwrap().has_moves());
 }
 
-#[test]
-fn full_slots_move_a_few_at_a_time_unless_their_node_must_go() {
-    let table = settled(&nodes([1]));
-    let moves = |nodes: &[Node]| {
-        let next = next_table(&table, nodes, 10).unwrap();
-        next.slots.iter().filter(|slot| slot.moving_to.is_some()).count()
-    };
-    let mut both = nodes(1..=2);
-    assert_eq!(moves(&both), MAX_MOVES);
-    both[0].keys_per_slot = MAX_COLD_KEYS / 4;
-    assert_eq!(moves(&both), 4);
-    both[0].keys_per_slot = MAX_COLD_KEYS * 100;
-    assert_eq!(moves(&both), 2);
-    both[0].is_draining = true;
-    assert_eq!(moves(&both), MAX_MOVES);
-}
-
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 48,

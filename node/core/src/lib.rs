@@ -5,6 +5,7 @@
 mod app_gate;
 mod flush;
 mod gate;
+mod giver;
 mod lease;
 mod lifecycle;
 mod loader;
@@ -15,6 +16,7 @@ mod shipper;
 mod siblings;
 mod slots;
 mod stopping;
+mod taker;
 mod upkeep;
 
 use std::sync::Arc;
@@ -37,6 +39,7 @@ use self::shipper::Shipping;
 pub use self::siblings::Siblings;
 use self::slots::Slots;
 pub use self::stopping::Unshipped;
+pub use self::taker::{Givers, LET_ROUTERS_LEARN, NoGivers};
 
 /// A safeguard turned off, to show that the harness and the simulation notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +56,7 @@ pub struct CoreOptions {
     pub seed: u64,
     pub sabotage: Option<Sabotage>,
     pub siblings: Arc<Siblings>,
+    pub givers: Arc<dyn Givers>,
 }
 
 pub struct Core {
@@ -73,6 +77,8 @@ pub struct Core {
     slots_changed: Notify,
     /// Wakes the requests that would else last for ever.
     slot_closed: Notify,
+    /// Wakes the bids that wait while a slot is taken over.
+    slots_opened: Notify,
     /// Wakes the task host before its next tick.
     pub slot_to_rebuild: Notify,
     /// Asks the cluster to move our slots away.
@@ -119,6 +125,7 @@ impl Core {
             loads: Loads::new(backend.lane(), settings.limits.loads),
             slots_changed: Notify::new(),
             slot_closed: Notify::new(),
+            slots_opened: Notify::new(),
             slot_to_rebuild: Notify::new(),
             is_leaving: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),

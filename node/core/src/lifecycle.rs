@@ -1,15 +1,17 @@
-//! Makes this node's slots follow the table: claim, drain, freeze, release, drop.
+//! Makes this node's slots follow the table: expect, claim, drain, freeze, release, drop.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use roost_backend::{Backend, Result};
 use roost_failure::LogLimiter;
 use roost_model::{Assignment, Claim, Session, Slot, Table};
-use roost_store::Dependency;
+use roost_store::{Dependency, DroppedSlot};
 use tokio::time::timeout;
 
-use crate::slots::{NodeState, Phase, SlotState, Step};
+use crate::slots::{Arrival, NodeState, Phase, SlotState, Stage, Step};
+use crate::taker::Inheritance;
 use crate::{Core, Membership};
 
 const LOOK_EVERY: Duration = Duration::from_millis(40);
@@ -38,20 +40,41 @@ impl Core {
             (membership.session, self.step_slots(&membership))
         };
         refreshed?;
-        if !claims.is_empty() {
-            let refused = self.raise_fences(backend, &claims).await?;
-            self.open(session, &claims, &refused);
+        if claims.is_empty() {
+            return Ok(());
         }
+        // A giver's claim is shown first, and is refused if anyone has held the slot since.
+        let givers = |claim: &Claim| {
+            Some(Claim { epoch: self.slots.lock(claim.slot).arrival?.epoch, ..*claim })
+        };
+        let shown = Vec::from_iter(claims.iter().filter_map(givers).chain(claims.iter().copied()));
+        let refused = &self.raise_fences(backend, &shown).await?;
+        let take = |&claim: &Claim| async move {
+            let is_heir = refused.iter().all(|it| it.slot != claim.slot);
+            let inheritance = if is_heir { self.inherit(claim.slot).await } else { None };
+            self.open(session, claim, refused.contains(&claim), inheritance);
+        };
+        join_all(claims.iter().map(take)).await;
+        self.note_write();
+        self.loads.slot_opened.notify_one();
+        self.slot_to_rebuild.notify_one();
+        self.report_now();
         Ok(())
     }
 
+    /// Whether requests are held, or are about to be, until the table changes.
     fn is_part_of_a_move(&self) -> bool {
         let membership = self.membership.lock();
         let us = Some(membership.session);
-        let is_ours = |slot: &Assignment| {
-            slot.moving_to.is_some() && (slot.moving_to == us || slot.owner == us)
-        };
-        membership.table.slots.iter().any(is_ours) || self.is_closing.load(Ordering::Relaxed)
+        let is_urgent =
+            |(slot, assigned): (Slot, &Assignment)| match assigned.moving_to {
+                None => false,
+                taker if taker == us => self.slots.lock(slot).arrival.is_none_or(|arrival| {
+                    !matches!(arrival.stage, Stage::Announced | Stage::Loading)
+                }),
+                _ => assigned.owner == us && self.slots.lock(slot).phase != Phase::Serving,
+            };
+        membership.table.assignments().any(is_urgent) || self.is_closing.load(Ordering::Relaxed)
     }
 
     /// When this returns, no slot is open that the stored table has given to another node.
@@ -93,13 +116,29 @@ impl Core {
     /// Takes every step that needs no backend, and returns the slots that wait to be claimed.
     pub(crate) fn step_slots(&self, membership: &Membership) -> Vec<Claim> {
         let is_shipped = |writes| self.store.is_shipped(writes);
-        let at = self.node_state(membership.session, &is_shipped);
+        let at = self.node_state(membership, &is_shipped);
         let mut claims = Vec::new();
         for (slot, assigned) in membership.table.assignments() {
             let mut state = self.slots.lock(slot);
             loop {
                 match state.next_step(assigned, &at) {
                     Step::Wait => break,
+                    Step::Expect => {
+                        let (giver, epoch) = (assigned.owner.unwrap_or(at.session), assigned.epoch);
+                        state.arrival = Some(Arrival { giver, epoch, stage: Stage::Announced });
+                        self.discard(self.store.expect_slot(Claim { slot, epoch }));
+                        self.loads.slot_announced.notify_one();
+                    }
+                    Step::Abandon => {
+                        state.arrival = None;
+                        self.discard(self.store.drop_slot(slot));
+                        self.slots_opened.notify_waiters();
+                    }
+                    // A taker that has begun by then gets longer.
+                    Step::AwaitTaker => state.leaves_at = Some(at.now + self.lease_time()),
+                    Step::Yield => {
+                        state.phase = Phase::Yielded { until: at.now + self.lease_time() }
+                    }
                     Step::Claim => {
                         claims.push(Claim { slot, epoch: assigned.epoch });
                         break;
@@ -130,38 +169,42 @@ impl Core {
 
     fn node_state<'a>(
         &self,
-        session: Session,
+        membership: &'a Membership,
         is_shipped: &'a dyn Fn(Dependency) -> bool,
     ) -> NodeState<'a> {
         NodeState {
-            session,
+            session: membership.session,
+            members: &membership.table.members,
             is_closing: self.is_closing.load(Ordering::Relaxed),
             now: self.clock.elapsed(),
             is_shipped,
         }
     }
 
-    fn open(&self, session: Session, claims: &[Claim], refused: &[Claim]) {
+    fn open(&self, session: Session, claim: Claim, is_refused: bool, from: Option<Inheritance>) {
         let membership = self.membership.lock();
         let is_shipped = |writes| self.store.is_shipped(writes);
-        let at = self.node_state(membership.session, &is_shipped);
-        for &claim in claims {
-            let assigned = &membership.table.slots[claim.slot.index()];
-            let mut state = self.slots.lock(claim.slot);
-            // The table or the session may have changed while the fence was being raised.
-            let is_current = session == at.session && assigned.epoch == claim.epoch;
-            if !is_current || state.next_step(assigned, &at) != Step::Claim {
-                continue;
-            }
+        let at = self.node_state(&membership, &is_shipped);
+        let assigned = &membership.table.slots[claim.slot.index()];
+        let mut state = self.slots.lock(claim.slot);
+        // The table or the session may have changed while the fence was being raised.
+        let is_current = session == at.session && assigned.epoch == claim.epoch;
+        let is_claimed = is_current && state.next_step(assigned, &at) == Step::Claim;
+        let arrival = state.arrival.take_if(|it| it.epoch < claim.epoch);
+        if is_claimed {
             state.epoch = claim.epoch;
-            if !refused.contains(&claim) {
-                self.store.open_slot(claim);
-                (state.phase, state.is_warming, state.is_rebuilding) = (Phase::Serving, true, true);
-            }
         }
-        self.loads.slot_opened.notify_one();
-        self.slot_to_rebuild.notify_one();
-        self.report_now();
+        if is_claimed && !is_refused {
+            let Inheritance { changes, is_loaded } =
+                from.filter(|_| arrival.is_some()).unwrap_or_default();
+            self.loads.dropped.lock().extend(self.store.open_slot(claim, &changes, is_loaded));
+            (state.phase, state.is_warming, state.is_rebuilding) =
+                (Phase::Serving, !is_loaded, true);
+            (state.taker, state.leaves_at) = (None, None);
+        } else if arrival.is_some() {
+            self.discard(self.store.drop_slot(claim.slot));
+        }
+        self.slots_opened.notify_waiters();
     }
 
     /// The slot's windows have been rebuilt from the log.
@@ -183,7 +226,7 @@ impl Core {
         }
     }
 
-    fn drop_slot(&self, slot: Slot, state: &mut SlotState) {
+    pub(crate) fn drop_slot(&self, slot: Slot, state: &mut SlotState) {
         if state.may_have_unshipped() {
             // Before the shipper can skip the slot's keys and let their gates open.
             self.note_lost_writes();
@@ -191,6 +234,10 @@ impl Core {
         self.slots.make_requests_stale(state);
         state.phase = Phase::Vacant;
         self.slot_closed.notify_waiters();
-        self.loads.dropped.lock().push(self.store.drop_slot(slot));
+        self.discard(self.store.drop_slot(slot));
+    }
+
+    fn discard(&self, items: DroppedSlot) {
+        self.loads.dropped.lock().push(items);
     }
 }

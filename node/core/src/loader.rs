@@ -28,6 +28,7 @@ pub(crate) struct Loads {
     slow: Mutex<BTreeSet<Place>>,
     slow_added: Notify,
     pub slot_opened: Notify,
+    pub slot_announced: Notify,
     /// The upkeep frees these slots, as that takes too long for a thread that holds a lock.
     pub dropped: Mutex<Vec<DroppedSlot>>,
 }
@@ -35,8 +36,8 @@ pub(crate) struct Loads {
 impl Loads {
     pub fn new(backend: Arc<dyn Backend>, max_in_flight: usize) -> Self {
         let turns = (0..max_in_flight.max(1)).map(|_| tokio::sync::Mutex::new(())).collect();
-        let (slow, slow_added, slot_opened, dropped) = Default::default();
-        Self { backend, turns, slow, slow_added, slot_opened, dropped }
+        let (slow, slow_added, slot_opened, slot_announced, dropped) = Default::default();
+        Self { backend, turns, slow, slow_added, slot_opened, slot_announced, dropped }
     }
 
     fn note_slow(&self, place: Place) {
@@ -144,7 +145,11 @@ impl Core {
 }
 
 /// The queue first and the master second, the way the data moves, so that no flush hides a key.
-async fn scan(backend: &dyn Backend, span: Span, mut merge: impl FnMut(&[Entry])) -> Result<()> {
+pub(crate) async fn scan(
+    backend: &dyn Backend,
+    span: Span,
+    mut merge: impl FnMut(&[Entry]),
+) -> Result<()> {
     for is_queue in [true, false] {
         let mut after = None;
         loop {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use roost_model::{Assignment, Claim, Epoch, Place, Session, Slot, Table};
+use roost_model::{Assignment, Claim, Epoch, Member, Place, Session, Slot, Table};
 use roost_store::Dependency;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,21 +21,50 @@ pub(crate) enum Phase {
     Frozen(Dependency),
     /// Free for its next owner. The copy stays, for bids, until the table names one.
     Released,
+    /// The table has named the taker, and bids go on until that fetches the slot's last changes.
+    Yielded {
+        until: Duration,
+    },
+}
+
+/// A slot that is to move here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Arrival {
+    pub giver: Session,
+    /// The giver's epoch.
+    pub epoch: Epoch,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Announced,
+    Loading,
+    Loaded,
+    /// It could not be loaded.
+    Cold,
+    /// Its giver has been asked for the last changes.
+    Fetching,
 }
 
 /// What the life cycle must do to a slot next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
     Wait,
+    Expect,
+    Abandon,
     Claim,
+    AwaitTaker,
     Drain,
     Freeze,
     Release,
+    Yield,
     Drop,
 }
 
 pub(crate) struct NodeState<'a> {
     pub session: Session,
+    pub members: &'a [Member],
     pub is_closing: bool,
     pub now: Duration,
     pub is_shipped: &'a dyn Fn(Dependency) -> bool,
@@ -48,6 +77,11 @@ pub struct SlotState {
     pub(crate) epoch: Epoch,
     pub(crate) is_warming: bool,
     pub is_rebuilding: bool,
+    pub(crate) arrival: Option<Arrival>,
+    /// The node that has begun to load the slot, since it was last opened here.
+    pub(crate) taker: Option<Session>,
+    /// A slot that is to move is served until then, so that its taker can load it.
+    pub(crate) leaves_at: Option<Duration>,
     requests: Vec<InFlight>,
     next_request: u64,
 }
@@ -78,14 +112,33 @@ impl SlotState {
     pub(crate) fn next_step(&self, assigned: &Assignment, at: &NodeState) -> Step {
         let is_ours = assigned.owner == Some(at.session);
         let is_new = is_ours && assigned.epoch > self.epoch;
-        let must_go = assigned.moving_to.is_some() || at.is_closing;
+        let is_moving = assigned.moving_to.is_some();
+        let is_coming = assigned.moving_to == Some(at.session) && !at.is_closing;
+        let is_with_taker = self.taker.is_some() && assigned.owner == self.taker;
         let is_drained = || self.requests.iter().all(|request| request.is_stale);
         match self.phase {
-            Phase::Vacant if is_new && must_go => Step::Release,
-            Phase::Vacant if is_new => Step::Claim,
-            Phase::Vacant => Step::Wait,
+            Phase::Vacant => match self.arrival {
+                // Even one that must move on, as its giver holds the last bids' writes.
+                Some(_) if is_new && !at.is_closing => Step::Claim,
+                Some(arrival) if is_coming && arrival.epoch == assigned.epoch => Step::Wait,
+                Some(_) => Step::Abandon,
+                None if is_new && (is_moving || at.is_closing) => Step::Release,
+                None if is_new => Step::Claim,
+                None if is_coming && assigned.owner.is_some() && !is_ours => Step::Expect,
+                None => Step::Wait,
+            },
+            Phase::Released if is_with_taker => Step::Yield,
+            Phase::Yielded { until } if is_with_taker && at.now < until => Step::Wait,
             _ if !is_ours || assigned.epoch != self.epoch => Step::Drop,
-            Phase::Serving if must_go => Step::Drain,
+            Phase::Serving if at.is_closing => Step::Drain,
+            Phase::Serving if is_moving => match self.leaves_at {
+                _ if !at.members.iter().any(|it| Some(it.session) == assigned.moving_to) => {
+                    Step::Drain
+                }
+                None => Step::AwaitTaker,
+                Some(leaves_at) if at.now >= leaves_at => Step::Drain,
+                Some(_) => Step::Wait,
+            },
             Phase::Draining { until } if at.now >= until || is_drained() => Step::Freeze,
             Phase::Frozen(writes) if (at.is_shipped)(writes) => Step::Release,
             _ => Step::Wait,
@@ -244,14 +297,18 @@ mod tests {
     use super::*;
 
     const US: Session = Session(1);
+    const TAKER: Session = Session(2);
     const OURS: Assignment = Assignment { owner: Some(US), epoch: 5, moving_to: None };
-    const MOVING: Assignment = Assignment { moving_to: Some(Session(2)), ..OURS };
+    const MOVING: Assignment = Assignment { moving_to: Some(TAKER), ..OURS };
+    const TAKEN: Assignment = Assignment { owner: Some(TAKER), epoch: 6, moving_to: None };
+    const COMING: Assignment = Assignment { moving_to: Some(US), ..TAKEN };
     const ANN: Place = Place { slot: Slot(0), tag: 7 };
 
     fn step(slots: &Slots, assigned: Assignment, now_ms: u64) -> Step {
         let now = Duration::from_millis(now_ms);
         let is_shipped = &|writes: Dependency| writes.generation <= 3;
-        let at = NodeState { session: US, is_closing: false, now, is_shipped };
+        let members = &[Member { session: TAKER, name: String::new(), address: String::new() }];
+        let at = NodeState { session: US, members, is_closing: false, now, is_shipped };
         slots.lock(ANN.slot).next_step(&assigned, &at)
     }
 
@@ -268,7 +325,10 @@ mod tests {
             (Phase::Vacant, 5, OURS, Step::Wait),
             (Phase::Vacant, 4, MOVING, Step::Release),
             (Phase::Serving, 5, OURS, Step::Wait),
-            (Phase::Serving, 5, MOVING, Step::Drain),
+            (Phase::Vacant, 0, COMING, Step::Expect),
+            (Phase::Serving, 5, MOVING, Step::AwaitTaker),
+            (Phase::Serving, 5, Assignment { moving_to: Some(Session(9)), ..OURS }, Step::Drain),
+            (Phase::Released, 5, TAKEN, Step::Drop),
             (Phase::Serving, 4, OURS, Step::Drop),
             (Phase::Serving, 5, Assignment { owner: None, ..OURS }, Step::Drop),
             (Phase::Frozen(Dependency { shard: 0, generation: 4 }), 5, MOVING, Step::Wait),
@@ -278,6 +338,30 @@ mod tests {
         for (phase, epoch, assigned, expected) in cases {
             assert_eq!(step(&slots_in(phase, epoch), assigned, 0), expected, "{phase:?} {epoch}");
         }
+    }
+
+    #[test]
+    fn a_giver_waits_for_its_taker_at_both_ends_but_not_for_ever() {
+        let (slots, until) = (slots_in(Phase::Serving, 5), Duration::from_millis(10));
+        slots.lock(ANN.slot).leaves_at = Some(until);
+        assert_eq!((step(&slots, MOVING, 9), step(&slots, MOVING, 10)), (Step::Wait, Step::Drain));
+        slots.lock(ANN.slot).taker = Some(TAKER);
+        slots.lock(ANN.slot).phase = Phase::Released;
+        assert_eq!(step(&slots, TAKEN, 0), Step::Yield);
+        slots.lock(ANN.slot).phase = Phase::Yielded { until };
+        assert_eq!((step(&slots, TAKEN, 9), step(&slots, TAKEN, 10)), (Step::Wait, Step::Drop));
+        assert_eq!(step(&slots, Assignment { owner: Some(Session(9)), ..TAKEN }, 0), Step::Drop);
+    }
+
+    #[test]
+    fn what_was_loaded_is_kept_only_for_the_move_that_it_was_loaded_for() {
+        let slots = slots_in(Phase::Vacant, 0);
+        slots.lock(ANN.slot).arrival =
+            Some(Arrival { giver: TAKER, epoch: 6, stage: Stage::Loaded });
+        assert_eq!(step(&slots, COMING, 0), Step::Wait);
+        assert_eq!(step(&slots, Assignment { epoch: 7, ..OURS }, 0), Step::Claim);
+        assert_eq!(step(&slots, Assignment { epoch: 7, ..COMING }, 0), Step::Abandon);
+        assert_eq!(step(&slots, TAKEN, 0), Step::Abandon);
     }
 
     #[test]

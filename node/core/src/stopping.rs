@@ -31,7 +31,10 @@ impl Core {
                     let membership = self.membership.lock();
                     membership.table.slots_owned_by(membership.session)
                 };
-                if owned == 0 || !self.has_successor(&*backend).await {
+                // A slot is dropped only once its taker has fetched its last changes.
+                let is_done =
+                    owned == 0 && self.slots.claims_where(|it| !it.is_vacant()).is_empty();
+                if is_done || !self.has_successor(&*backend).await {
                     return;
                 }
                 if owned < fewest {

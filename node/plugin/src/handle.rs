@@ -93,6 +93,11 @@ impl NodeHandle {
         self.core.not_serving()
     }
 
+    /// Names the node that takes bids for a slot that is changing hands, which may be this one.
+    pub async fn bidder_for(&self, slot: Slot) -> Option<Session> {
+        self.core.bidder_for(slot).await
+    }
+
     /// Ends when the node has gained slots. Only one task may wait for it.
     pub async fn slots_gained(&self) {
         self.core.slot_to_rebuild.notified().await;

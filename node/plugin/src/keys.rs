@@ -7,7 +7,7 @@ use roost_core::Since;
 use roost_failure::Failure;
 use roost_model::wire::KeyValue;
 use roost_model::{Epoch, Place, UserHash, UserId};
-use roost_store::Blocked;
+use roost_store::{Blocked, Writer};
 
 use crate::NodeHandle;
 
@@ -30,14 +30,15 @@ impl NodeHandle {
 
     /// Says, without waiting, whether the user's last known state is here. If not, it starts a load.
     pub fn has_user(&self, place: Place) -> Result<bool, Failure> {
-        match self.core.store.admit(place) {
+        match self.core.store.admit_bid(place) {
+            Ok(()) => Ok(true),
             Err(Blocked::NotLoaded(_)) => {
                 let core = self.core.clone();
                 tokio::spawn(async move { core.load_if_idle(place).await });
                 Ok(false)
             }
             Err(_) if self.core.slots.lock(place.slot).is_vacant() => Err(self.not_serving()),
-            _ => Ok(true),
+            Err(_) => Ok(true),
         }
     }
 
@@ -56,7 +57,7 @@ impl NodeHandle {
     pub fn read(
         &self,
         key: &str,
-        place: Place,
+        place: (Place, Writer),
         now_ms: u64,
     ) -> Result<(u64, Option<Vec<u8>>), Blocked> {
         self.core.store.read_revision(key.as_bytes(), place, now_ms)
@@ -66,7 +67,7 @@ impl NodeHandle {
     pub fn replace(
         &self,
         key: &str,
-        place: Place,
+        place: (Place, Writer),
         revision: u64,
         value: (&[u8], u64),
         now_ms: u64,

@@ -17,7 +17,7 @@ pub use roost_core::{Since, Ticket};
 use roost_failure::Failure;
 use roost_http::HttpResult;
 use roost_metrics::Exposition;
-pub use roost_store::Blocked;
+pub use roost_store::{Blocked, Writer};
 
 pub use crate::events::{
     AppendQueue, AppendSender, Appender, Profile, Publications, PublishOptions, Subscription,

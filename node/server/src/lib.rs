@@ -1,6 +1,7 @@
 //! A node's sockets and threads: the memcached listeners, and the HTTP front with its plugins.
 
 mod front;
+mod givers;
 mod node;
 mod sockets;
 

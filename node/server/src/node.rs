@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
 use roost_backend::Backend;
-use roost_client::{ClusterClient, InFlightBudget, PeerServer, limits_for_peers};
+use roost_client::{CallTimeouts, ClusterClient, InFlightBudget, PeerServer, limits_for_peers};
 use roost_config::Settings;
-use roost_core::{Core, CoreOptions, Sabotage, Siblings, Unshipped};
+use roost_core::{Core, CoreOptions, LET_ROUTERS_LEARN, Sabotage, Siblings, Unshipped};
 use roost_http::{HttpServer, ServingThreads, bind_tcp, spawn_background_runtime, spawn_runtime};
 use roost_metrics::Monitored;
 use roost_model::{Member, Session, SystemClock, random_u64};
@@ -17,11 +17,10 @@ use roost_plugin::{NodeHandle, Plugin};
 use roost_tls::Acceptor;
 
 use crate::front::Front;
+use crate::givers::ClusterGivers;
 use crate::sockets::{Listeners, Sockets, Sweeper};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
-/// Routers read the table more often than this, so by then none sends to a node without slots.
-const LET_ROUTERS_LEARN: Duration = Duration::from_millis(150);
 const LET_REPLIES_END: Duration = Duration::from_secs(5);
 
 /// Code, stacks and buffers, which the memory cap must also cover.
@@ -118,6 +117,11 @@ impl Node {
                 seed: random_u64(),
                 sabotage,
                 siblings: siblings.clone(),
+                givers: Arc::new(ClusterGivers {
+                    cluster: cluster.clone(),
+                    threads: threads.clone(),
+                    timeouts: CallTimeouts::for_calls(&settings.timeouts),
+                }),
             };
             let core = Core::new(
                 backend,
@@ -135,7 +139,12 @@ impl Node {
             spawn_runtime("lease")?.spawn(async move { renewer.keep_lease().await });
             spawn_runtime("slots")?.spawn(async move { follower.follow_table().await });
             spawn_background_runtime("upkeep")?.spawn(async move {
-                tokio::join!(keeper.warm_slots(), keeper.pull_shared(pulled), keeper.run_upkeep())
+                tokio::join!(
+                    keeper.warm_slots(),
+                    keeper.load_arriving_slots(),
+                    keeper.pull_shared(pulled),
+                    keeper.run_upkeep()
+                )
             });
             // The shipper runs beside the requests, so with one serving thread a gate wakes no other.
             threads.first().spawn(async move { shipper.ship().await });

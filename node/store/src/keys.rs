@@ -7,11 +7,34 @@ use roost_model::{Epoch, Place, UserId};
 
 use crate::item::{Item, has_expired};
 use crate::locked_key::{LockedKey, Origin};
-use crate::partition::Ownership;
+use crate::partition::{Ownership, Partition};
 use crate::store::Access;
 use crate::{Blocked, Store, number};
 
+/// Who changes a key by its revision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writer {
+    /// It cannot wait, so it goes on while its slot is handed over.
+    Bid,
+    /// It may wait for its write to be shipped, which only an open slot does.
+    Notice,
+}
+
+impl Writer {
+    fn admit(self, partition: &Partition, place: Place) -> Result<(), Blocked> {
+        match self {
+            Self::Bid => partition.admit_bid(place),
+            Self::Notice => partition.admit(Some(place)),
+        }
+    }
+}
+
 impl Store {
+    /// Whether memory alone can answer a bid for the user.
+    pub fn admit_bid(&self, place: Place) -> Result<(), Blocked> {
+        self.slot(place.slot).read().admit_bid(place)
+    }
+
     /// Reads a key. `with` runs under the key's lock, and must not call the store.
     #[inline]
     pub fn read<R>(
@@ -75,11 +98,11 @@ impl Store {
     pub fn read_revision(
         &self,
         key: &[u8],
-        place: Place,
+        (place, writer): (Place, Writer),
         now_ms: u64,
     ) -> Result<(u64, Option<Vec<u8>>), Blocked> {
         let partition = self.slot(place.slot).read();
-        partition.admit(Some(place))?;
+        writer.admit(&partition, place)?;
         Ok(partition.table.index.lookup(self.hashed(key), |held| {
             let value = held.and_then(|item| item.live(now_ms)).map(|item| item.value.to_vec());
             (held.map_or(0, |item| item.header().cas), value)
@@ -91,13 +114,13 @@ impl Store {
     pub fn replace(
         &self,
         key: &[u8],
-        place: Place,
+        (place, writer): (Place, Writer),
         revision: u64,
         (value, expires_at): (&[u8], u64),
         now_ms: u64,
     ) -> Result<bool, Blocked> {
         let partition = &*self.slot(place.slot).read();
-        partition.admit(Some(place))?;
+        writer.admit(partition, place)?;
         partition.table.modify(self.hashed(key), |held| {
             if held.as_ref().map_or(0, |item| item.header().cas) != revision {
                 return Ok(false);

@@ -1,11 +1,13 @@
 //! Roost's local store and the memcached protocol.
 //!
 //! Nothing here does IO, reads a clock or draws a random number: the same seed and the same calls
-//! give the same results. Locks are taken in the order partition, table shard, dirty list.
+//! give the same results. Locks are taken in the order partition, table shard, and then the dirty list or
+//! a moving slot's changes.
 
 mod blocked;
 mod counters;
 mod dirty;
+mod handover;
 mod index;
 mod item;
 mod keys;
@@ -28,6 +30,7 @@ pub use blocked::{Blocked, Shortage};
 pub use counters::{Counter, Counters};
 pub use dirty::{Dependency, Generation};
 pub use item::Item;
+pub use keys::Writer;
 pub use memory::Usage;
 pub use prefetch::Lookahead;
 pub use protocol::Done;

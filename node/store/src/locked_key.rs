@@ -139,6 +139,7 @@ impl<'a> LockedKey<'a> {
             }
             _ => *self.held = Some(PackedItem::new(&header, self.key, item.value)),
         }
+        self.note_change();
         Ok(item.cas)
     }
 
@@ -152,7 +153,13 @@ impl<'a> LockedKey<'a> {
         if let Some(held) = self.held {
             held.set_header(&header);
         }
+        self.note_change();
         Ok(())
+    }
+
+    #[inline]
+    fn note_change(&self) {
+        self.held.iter().for_each(|item| self.store.note_change(self.partition, item));
     }
 
     /// Lists the key as dirty, and returns the header that the caller must now give the item.
@@ -169,10 +176,18 @@ impl<'a> LockedKey<'a> {
             }
         }
         self.wrote = true;
+        let before = self.listing();
+        let generation = if matches!(self.partition.ownership, Ownership::Frozen(_)) {
+            // The slot's fence may move at any moment, so its taker ships a late bid's write.
+            dirty.resize(before, size);
+            before.generation
+        } else {
+            dirty.list(self.key, before, size, is_gated)
+        };
         Ok(Header {
             version: self.next_version(),
             cas: item.cas,
-            generation: dirty.list(self.key, self.listing(), size, is_gated),
+            generation,
             expires_at: item.expires_at,
             flags: item.flags,
             accessed: seconds(self.now_ms),

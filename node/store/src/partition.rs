@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use foldhash::fast::FixedState;
+use parking_lot::Mutex;
 use roost_model::{Epoch, Place};
 
 use crate::Blocked;
+use crate::handover::Changes;
 use crate::memory::Memory;
 use crate::residency::Residency;
 use crate::table::Table;
@@ -15,6 +17,8 @@ use crate::table::Table;
 pub(crate) enum Ownership {
     Shared,
     NotHeld,
+    /// It is being loaded while another node holds it under this epoch.
+    Arriving(Epoch),
     Open(Epoch),
     Frozen(Epoch),
 }
@@ -30,6 +34,8 @@ pub(crate) struct Partition {
     pub writes: AtomicU64,
     /// The queue shard that takes its writes.
     pub shard: u16,
+    /// Set while another node loads the slot, to take it over.
+    pub changes: Option<Box<Mutex<Changes>>>,
 }
 
 impl Partition {
@@ -45,6 +51,7 @@ impl Partition {
             table: Table::new(hasher.clone(), Arc::clone(memory)),
             writes: AtomicU64::new(0),
             shard,
+            changes: None,
         }
     }
 
@@ -52,7 +59,7 @@ impl Partition {
     pub fn epoch(&self) -> Option<Epoch> {
         match self.ownership {
             Ownership::Open(epoch) | Ownership::Frozen(epoch) => Some(epoch),
-            Ownership::Shared | Ownership::NotHeld => None,
+            Ownership::Shared | Ownership::NotHeld | Ownership::Arriving(_) => None,
         }
     }
 
@@ -67,6 +74,17 @@ impl Partition {
             Some(place) if !self.is_open() => Err(Blocked::NotHeld(place.slot)),
             Some(place) if !self.residency.is_resident(place.tag) => Err(Blocked::NotLoaded(place)),
             _ => Ok(()),
+        }
+    }
+
+    /// As [`admit`](Self::admit), but a bid goes on while its slot is handed over.
+    #[inline]
+    pub fn admit_bid(&self, place: Place) -> Result<(), Blocked> {
+        match self.admit(Some(place)) {
+            Err(Blocked::NotHeld(_)) if self.takes_late_bids() => {
+                self.residency.is_resident(place.tag).then_some(()).ok_or(Blocked::NotLoaded(place))
+            }
+            admitted => admitted,
         }
     }
 }

@@ -7,7 +7,7 @@ use roost_model::{Address, Entry, Epoch, Place, UserId};
 use crate::dirty::{Dirty, Listing};
 use crate::index::HashedKey;
 use crate::item::{PackedItem, bits};
-use crate::partition::Partition;
+use crate::partition::{Ownership, Partition};
 use crate::{Blocked, Dependency, Generation, Position, Shortage, Store};
 
 const KEYS_AT_ONCE: usize = 32;
@@ -147,7 +147,10 @@ impl Store {
     /// data.
     pub fn relist_partition(&self, partition: usize) {
         self.update_each(partition, |partition, held| {
-            held.iter_mut().for_each(|item| self.relist(partition, item));
+            // An arriving slot's items are still its giver's to ship.
+            if !matches!(partition.ownership, Ownership::Arriving(_)) {
+                held.iter_mut().for_each(|item| self.relist(partition, item));
+            }
         });
     }
 
@@ -163,6 +166,7 @@ impl Store {
                 header.bits &= !bits::GATED;
             }
         });
+        self.note_change(partition, item);
     }
 
     fn listed_entry(

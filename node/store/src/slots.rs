@@ -15,14 +15,39 @@ pub struct DroppedSlot {
 }
 
 impl Store {
-    /// Starts the slot empty and warming: no user is resident until loaded.
-    pub fn open_slot(&self, claim: Claim) {
-        let mut partition = self.slot(claim.slot).write();
+    /// Empties the slot, for pages that are loaded under its giver's claim. It serves nothing yet.
+    pub fn expect_slot(&self, givers: Claim) -> DroppedSlot {
+        let mut partition = self.slot(givers.slot).write();
         let former = take_items(&mut partition);
-        partition.ownership = Ownership::Open(claim.epoch);
+        partition.ownership = Ownership::Arriving(givers.epoch);
         partition.residency.start_warming();
-        drop(partition);
-        drop(former);
+        former
+    }
+
+    /// Opens a slot with its giver's last `changes`, which are shipped again, as bids' never were.
+    ///
+    /// Unless it `is_loaded` it starts with those alone, and no user is resident until loaded.
+    pub fn open_slot(
+        &self,
+        claim: Claim,
+        changes: &[Entry],
+        is_loaded: bool,
+    ) -> Option<DroppedSlot> {
+        let unused = (!is_loaded).then(|| self.expect_slot(claim));
+        let partition = &mut *self.slot(claim.slot).write();
+        partition.ownership = Ownership::Open(claim.epoch);
+        if is_loaded {
+            partition.residency.finish_warming();
+        }
+        let is_own = |it: &&Entry| it.address().place().is_some_and(|at| at.slot == claim.slot);
+        for entry in changes.iter().filter(is_own) {
+            let key = entry.address().key();
+            partition.table.modify(self.hashed(key), |held| {
+                self.merge(held, key, &entry.record(), 0);
+                held.iter_mut().for_each(|item| self.relist(partition, item));
+            });
+        }
+        unused
     }
 
     /// Refuses operations from now on. The slot's dirty keys still ship.
@@ -38,13 +63,13 @@ impl Store {
         take_items(&mut self.slot(slot).write())
     }
 
-    /// Merges a page of a warming slot. All the queue's pages must come before the master's.
+    /// Merges a page of a warming or arriving slot. All the queue's pages must come before the master's.
     ///
     /// When memory is short, the page's users are marked as evicted instead.
     pub fn load_page(&self, claim: Claim, entries: &[Entry]) {
         let partition = &mut *self.slot(claim.slot).write();
-        if partition.ownership != Ownership::Open(claim.epoch) || !partition.residency.is_warming()
-        {
+        let expected = [Ownership::Open(claim.epoch), Ownership::Arriving(claim.epoch)];
+        if !expected.contains(&partition.ownership) || !partition.residency.is_warming() {
             return;
         }
         for entry in entries {
@@ -112,5 +137,6 @@ impl Store {
 fn take_items(partition: &mut Partition) -> DroppedSlot {
     partition.ownership = Ownership::NotHeld;
     partition.residency.clear();
+    partition.changes = None;
     DroppedSlot { _items: partition.table.take() }
 }

@@ -63,7 +63,7 @@ fn warm_store() -> Store {
         max_unshipped_bytes: usize::MAX,
         memory_cap: None,
     });
-    store.open_slot(CLAIM);
+    store.open_slot(CLAIM, &[], false);
     store.finish_warming(CLAIM);
     store
 }

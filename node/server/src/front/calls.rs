@@ -8,7 +8,7 @@ use roost_core::Since;
 use roost_failure::Failure;
 use roost_http::{Body, HttpResult, empty_response, response};
 use roost_model::Stored;
-use roost_model::wire::{Call, Rpc};
+use roost_model::wire::{Call, Changes, Rpc};
 use roost_plugin::{PublishOptions, Skipped};
 use roost_store::Store;
 
@@ -55,6 +55,9 @@ impl Front {
                 core.check_lease()?;
                 core.pass(since, dependency.as_slice()).await?;
                 return encoded(keys.encode());
+            }
+            Call::Move { claim, step } => {
+                return encoded(Changes::new(&core.answer_taker(claim, step).await?).encode());
             }
             Call::Import { keys } => self.handle.import(&keys, &Skipped::default()).await?,
             Call::FlushSlots { slots } => {

@@ -15,6 +15,7 @@ use roost_store::protocol::{self, Parsed};
 use roost_store::{Counters, Dependency, Item};
 use tokio::time::sleep;
 
+use crate::givers::SimulatedGivers;
 use crate::link::Link;
 use crate::process::Process;
 use crate::world::{World, ms, text};
@@ -71,13 +72,21 @@ impl Node {
     pub fn start(world: &Arc<World>, name: &str, sabotage: Option<Sabotage>) -> Arc<Self> {
         let process = Process::new(world, name);
         let (seed, siblings) = (world.draw(0..=u64::MAX), Default::default());
-        let options =
-            CoreOptions { name: name.into(), address: name.into(), seed, sabotage, siblings };
+        let givers = Arc::new(SimulatedGivers(process.clone()));
+        let options = CoreOptions {
+            name: name.into(),
+            address: name.into(),
+            seed,
+            sabotage,
+            siblings,
+            givers,
+        };
         let link = Arc::new(Link(process.clone()));
         let core = Core::new(link, process.clone(), &world.settings, options);
         let app_locks = std::array::from_fn(|_| tokio::sync::Mutex::new(()));
         let (publisher, has_closed_sockets) = Default::default();
         let node = Arc::new(Self { process, core, publisher, has_closed_sockets, app_locks });
+        world.nodes.lock().push(Arc::downgrade(&node));
         node.process.spawn(node.clone().boot());
         node
     }
@@ -91,6 +100,7 @@ impl Node {
         self.run(|core| async move { core.keep_lease().await });
         self.run(|core| async move { core.follow_table().await });
         self.run(|core| async move { core.warm_slots().await });
+        self.run(|core| async move { core.load_arriving_slots().await });
         self.run(|core| async move { core.pull_shared(pulled).await });
         self.run(|core| async move { core.run_upkeep().await });
         self.run(|core| async move { core.ship().await });

@@ -15,11 +15,11 @@ use crate::process::Process;
 use crate::run::compare_with_master;
 use crate::world::{LEASE, SHORT_HORIZON, World, eventually, ms, settings, simulate};
 
-const KEY: &str = "{ann}:cart";
+pub const KEY: &str = "{ann}:cart";
 const NEVER: Duration = Duration::from_hours(1);
 
 /// Runs `test` on a settled cluster with one master-sync, under several clocks and wake-up orders.
-fn on_cluster(nodes: u64, settings: Settings, test: impl AsyncFn(&Cluster, &World)) {
+pub fn on_cluster(nodes: u64, settings: Settings, test: impl AsyncFn(&Cluster, &World)) {
     for seed in 0..4 {
         simulate(async {
             let cluster = Cluster::start(World::new(settings.clone(), seed), nodes, 1, None);
@@ -35,19 +35,19 @@ fn short_horizon() -> Settings {
     settings
 }
 
-fn set(value: &str) -> Request {
+pub fn set(value: &str) -> Request {
     Request::Set { value: value.into(), expires_at: 0 }
 }
 
-async fn get(cluster: &Cluster, key: &str) -> Option<String> {
+pub async fn get(cluster: &Cluster, key: &str) -> Option<String> {
     cluster.ask_owner(key, Request::Get).await.unwrap()
 }
 
-async fn until(what: &str, holds: impl AsyncFn() -> bool) {
+pub async fn until(what: &str, holds: impl AsyncFn() -> bool) {
     eventually(|| async { holds().await.then_some(()).ok_or(what.into()) }).await.unwrap();
 }
 
-async fn until_master_has(world: &World, key: &str, value: &str) {
+pub async fn until_master_has(world: &World, key: &str, value: &str) {
     until("flushed", async || world.master_value(key).await.as_deref() == Some(value)).await;
 }
 

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,6 +13,7 @@ use roost_model::{Entry, Layout, Span, Table};
 use tokio::time::{Instant, sleep};
 
 use crate::network::Network;
+use crate::node::Node;
 
 pub const LEASE: Duration = ms(600);
 /// No wall clock is further than this from true time.
@@ -59,6 +60,7 @@ pub struct World {
     pub settings: Settings,
     pub layout: Layout,
     pub network: Network,
+    pub nodes: Mutex<Vec<Weak<Node>>>,
     /// Holds the master and the table.
     pub master_server: Arc<dyn Backend>,
     /// Holds the queue, the roster and the topics.
@@ -74,6 +76,7 @@ impl World {
         let layout = Layout { slots, queue_shards, ..Layout::default() };
         Arc::new(Self {
             network: Network::default(),
+            nodes: Mutex::default(),
             master_server: open_in_memory(&layout),
             queue_server: Mutex::new(open_in_memory(&layout)),
             started: Instant::now(),

@@ -25,7 +25,7 @@ fn sharded(max_unshipped_bytes: usize) -> (Node, [String; 2]) {
     let node =
         Node::with(StoreOptions { layout: layout.clone(), max_unshipped_bytes, ..options() });
     let second = Claim { slot: roost_model::Slot(1), ..CLAIM };
-    node.store.open_slot(second);
+    node.store.open_slot(second, &[], false);
     node.store.finish_warming(second);
     let is_in = |key: &String, slot| layout.place_of_key(key.as_bytes()).unwrap().slot.0 == slot;
     (node, [0, 1].map(|slot| (0..).map(|n| format!("{{{n}}}")).find(|it| is_in(it, slot)).unwrap()))

@@ -104,7 +104,7 @@ fn a_slot_larger_than_memory_warms_in_part_and_reads_back_whole() {
 #[test]
 fn a_warming_slot_is_not_evicted_from() {
     let node = nearly_full();
-    node.store.open_slot(CLAIM);
+    node.store.open_slot(CLAIM, &[], false);
     node.load_user(place("{u}").tag, &[entry("{u}:a", (1, 1), Some("x"))]);
     assert_eq!(node.evict(), 0);
 }

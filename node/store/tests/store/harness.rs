@@ -51,7 +51,7 @@ pub struct Node {
 impl Node {
     pub fn warming(options: StoreOptions) -> Self {
         let store = Store::new(options);
-        store.open_slot(CLAIM);
+        store.open_slot(CLAIM, &[], false);
         Self { store, counters: Default::default(), now_ms: START_MS }
     }
 

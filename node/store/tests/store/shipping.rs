@@ -164,7 +164,7 @@ fn a_slot_that_comes_back_holds_and_ships_nothing_of_its_past() {
     std::thread::spawn(move || drop(dropped)).join().unwrap();
 
     let claim = Claim { epoch: 7, ..CLAIM };
-    node.store.open_slot(claim);
+    node.store.open_slot(claim, &[], false);
     node.store.load_page(claim, &[entry("{u}:a", (6, 1), Some("new"))]);
     node.store.finish_warming(claim);
     assert_eq!(node.send("get {u}:a {u}:b|"), "VALUE {u}:a 0 3|new|END|");
