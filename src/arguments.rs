@@ -22,7 +22,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a whole cluster in one process
+    /// Run every role in one process: a whole cluster, or with --redis and --name one host of it
     Up(ServeFlags),
     /// Run a router, on Redis
     Router(ServeFlags),
@@ -70,6 +70,9 @@ pub struct ServeFlags {
     /// Where to serve HTTP [default: 127.0.0.1:8080; for a node, a free loopback port]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// For up with --name: where its node listens [default: --advertise, or a free port beside --listen]
+    #[arg(long, value_name = "ADDR")]
+    node_listen: Option<String>,
     /// Where routers reach this node, if not where it listens
     #[arg(long, value_name = "ADDR")]
     advertise: Option<String>,
@@ -85,7 +88,7 @@ pub struct ServeFlags {
     /// The embedded backend and the sockets [default: ./roost-data]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
-    /// How many nodes `up` runs [default: 2]
+    /// How many nodes `up` runs [default: 2; with --redis and --name, 1]
     #[arg(long, value_name = "N")]
     nodes: Option<String>,
     /// The Redis backend [default: embedded]
@@ -109,10 +112,10 @@ pub struct ServeFlags {
     /// Your HTTP app, as host:port or unix:PATH
     #[arg(long, value_name = "ADDR")]
     app: Option<String>,
-    /// A JsFlow or SQL file, or a folder of them [default: the examples for up without --app]
+    /// A JsFlow or SQL file, or a folder of them [default: the examples for up without --app or --name]
     #[arg(long, value_name = "PATH")]
     tasks: Option<String>,
-    /// A TOML file of campaigns [default: the examples for up without --app]
+    /// A TOML file of campaigns [default: the examples for up without --app or --name]
     #[arg(long, value_name = "FILE")]
     campaigns: Option<String>,
     /// Ingest JSON Lines as a topic, from TOPIC[@NODE]=file:PATH or =unix:PATH. May be repeated
@@ -139,6 +142,7 @@ impl ServeFlags {
     pub fn into_settings(self) -> Result<Settings> {
         let flags = [
             ("listen", self.listen),
+            ("node_listen", self.node_listen),
             ("advertise", self.advertise),
             ("admin", self.admin),
             ("memcached", self.memcached),

@@ -46,6 +46,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     admin_tls: boolean(),
     memcached: address(),
     memcached_beyond_loopback: boolean(),
+    node_listen: address(),
     advertise: address(),
     name: name(),
     data_dir: path(),

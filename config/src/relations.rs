@@ -5,7 +5,7 @@ use humantime::format_duration;
 use crate::definitions::MIN_IN_FLIGHT_BYTES;
 use crate::load::Loader;
 use crate::values::MIB;
-use crate::{SameSite, Settings};
+use crate::{Origin, SameSite, Settings};
 
 impl Loader {
     pub fn check_relations(&mut self) {
@@ -44,6 +44,13 @@ impl Loader {
             ["cookie.same_site", "cookie.secure"],
             "can be none only with `cookie.secure = true`, or browsers drop the cookie",
         );
+        for (holds, other, rule) in [
+            (settings.redis.is_some(), "redis", "needs `redis` too, where the hosts meet"),
+            (settings.name.is_some(), "name", "needs `name` too"),
+            (settings.nodes <= 1, "nodes", "is for one node: leave `nodes` unset"),
+        ] {
+            self.require(holds || settings.node_listen.is_none(), ["node_listen", other], rule);
+        }
         self.check_tls();
         for (key, is_set) in [
             ("redis", settings.redis.is_some()),
@@ -88,7 +95,27 @@ impl Loader {
         }
     }
 
+    /// A name and Redis make `up` one host of a cluster. A name from the environment is not enough,
+    /// as the systemd unit gives one to every role.
+    fn fit_host(&mut self) {
+        let settings = &mut self.settings;
+        let is_named = match self.origins.get("name") {
+            Some(Origin::Variable(_)) => settings.advertise.is_some(),
+            origin => origin.is_some(),
+        };
+        let has_default_nodes = !self.origins.contains_key("nodes");
+        if is_named && settings.redis.is_some() && (has_default_nodes || settings.nodes == 1) {
+            let router = settings.listen.as_deref().and_then(|it| it.rsplit_once(':'));
+            let beside_router = format!("{}:0", router.map_or("127.0.0.1", |(host, _)| host));
+            settings.node_listen.get_or_insert(settings.advertise.clone().unwrap_or(beside_router));
+        }
+        if settings.node_listen.is_some() && has_default_nodes {
+            settings.nodes = 1;
+        }
+    }
+
     fn fit_defaults(&mut self) {
+        self.fit_host();
         let settings = &mut self.settings;
         if !self.origins.contains_key("cookie.secure") {
             settings.cookie.secure = settings.tls.cert_file.is_some();

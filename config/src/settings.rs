@@ -22,6 +22,8 @@ with_defaults! {
         pub admin_tls: bool,
         pub memcached: Option<String>,
         pub memcached_beyond_loopback: bool,
+        /// With this, `up` is one host of a cluster, whose one node listens here.
+        pub node_listen: Option<String>,
         pub advertise: Option<String>,
         pub name: Option<String>,
         pub data_dir: PathBuf = "./roost-data".into(),

@@ -21,7 +21,10 @@ use crate::arguments::ServeFlags;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// A whole cluster in one process.
     Up,
+    /// Every role, with one node that other hosts reach.
+    Host,
     Router,
     Node,
     MasterSync,
@@ -30,7 +33,7 @@ pub enum Role {
 impl Role {
     fn command(self) -> &'static str {
         match self {
-            Self::Up => "up",
+            Self::Up | Self::Host => "up",
             Self::Router => "router",
             Self::Node => "node",
             Self::MasterSync => "master-sync",
@@ -40,6 +43,7 @@ impl Role {
 
 pub fn run(role: Role, flags: ServeFlags) -> Result<()> {
     let settings = flags.into_settings()?;
+    let role = if role == Role::Up && settings.node_listen.is_some() { Role::Host } else { role };
     ensure!(
         role == Role::Up || settings.redis.is_some(),
         "a role in a process of its own needs --redis URL; `roost up` runs without Redis"

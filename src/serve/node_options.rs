@@ -21,7 +21,8 @@ pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<(NodeOptions,
         "with peer_tls.ca_file, a node needs peer_tls.cert_file and peer_tls.key_file"
     );
     inputs.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-    let is_alone = role == Role::Node;
+    let is_alone = role != Role::Up;
+    let listen = if role == Role::Host { &settings.node_listen } else { &settings.listen };
     let own = |setting: &Option<String>| setting.clone().filter(|_| is_alone);
     let options = |index: usize| {
         let memcached = settings.memcached.as_deref().map(|first| port_after(first, index));
@@ -34,7 +35,7 @@ pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<(NodeOptions,
         };
         let node = NodeOptions {
             name,
-            listen: own(&settings.listen).unwrap_or_else(|| FREE_LOOPBACK_PORT.into()),
+            listen: own(listen).unwrap_or_else(|| FREE_LOOPBACK_PORT.into()),
             advertise: own(&settings.advertise),
             tls: tls.clone(),
             memcached: memcached.transpose()?,
@@ -43,8 +44,8 @@ pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<(NodeOptions,
         };
         Ok((node, PluginOptions { streams, campaigns: inputs.campaigns.clone() }))
     };
-    let all =
-        (0..if is_alone { 1 } else { settings.nodes }).map(options).collect::<Result<Vec<_>>>()?;
+    let count = if role == Role::Node { 1 } else { settings.nodes };
+    let all = (0..count).map(options).collect::<Result<Vec<_>>>()?;
     // Nodes that run apart may share one file of settings.
     let named = settings.sources.iter().filter_map(|it| Some((it, it.node.as_ref()?)));
     let mut unknown = named.filter(|(_, node)| all.iter().all(|(it, _)| it.name != **node));

@@ -12,7 +12,7 @@ use roost_console::{Console, Process, RouterFigures};
 use roost_flink_control::FlinkControl;
 use roost_http::{HttpServer, ServingThreads, bind_tcp, spawn_runtime};
 use roost_metrics::Monitored;
-use roost_model::SystemClock;
+use roost_model::{SystemClock, Table};
 use roost_node::{Node, NodeGroup};
 use roost_pubsub::{Deliveries, PubSub};
 use roost_router::Router;
@@ -49,10 +49,10 @@ impl Parts {
         settings: &Settings,
         opened: &SetOnce<Arc<dyn Backend>>,
     ) -> Result<()> {
-        let has_router = matches!(role, Role::Up | Role::Router);
+        let has_router = matches!(role, Role::Up | Role::Host | Role::Router);
         // A bad file or a taken port should show before the wait for the backend.
         let nodes = match role {
-            Role::Up | Role::Node => node_options(role, settings)?,
+            Role::Up | Role::Host | Role::Node => node_options(role, settings)?,
             Role::Router | Role::MasterSync => Vec::new(),
         };
         let has_nodes = !nodes.is_empty();
@@ -86,7 +86,7 @@ impl Parts {
             speaks_for_cluster: role != Role::Node,
         };
         process.parts.push(Arc::new(budget));
-        if matches!(role, Role::Up | Role::MasterSync) {
+        if matches!(role, Role::Up | Role::Host | Role::MasterSync) {
             process.parts.push(self.start_master_sync(backend.clone(), settings)?);
         }
         if has_nodes || admin_listener.is_some() {
@@ -119,6 +119,10 @@ impl Parts {
         }
         if role == Role::Up && has_nodes {
             self.wait_until_served(&cluster).await;
+        }
+        // A host serves through the other hosts' nodes while its own takes its share.
+        while role == Role::Host && has_nodes && !all_have_owners(&cluster.table()) {
+            tokio::time::sleep(LOOK_EVERY).await;
         }
         if has_router {
             cluster.keep_links_open(&threads).await;
@@ -160,7 +164,7 @@ impl Parts {
                 table.member(node.session()).is_some()
                     && node.warm_slots() == table.slots_owned_by(node.session())
             };
-            let is_settled = !table.has_moves() && table.slots.iter().all(|s| s.owner.is_some());
+            let is_settled = !table.has_moves() && all_have_owners(&table);
             if is_settled && self.nodes.iter().all(is_warm) {
                 return;
             }
@@ -168,14 +172,18 @@ impl Parts {
         }
     }
 
-    pub async fn stop(self, role: Role) -> Result<()> {
-        self.pubsub.inspect(|pubsub| pubsub.close());
-        let servers = self.router.iter().chain(&self.admin);
-        join_all(servers.map(|server| server.shut_down(LET_REQUESTS_END))).await;
-        join_all(self.deliveries.map(Deliveries::stop)).await;
+    pub async fn stop(mut self, role: Role) -> Result<()> {
+        // A host takes requests until its users have moved, as a load balancer learns of it late.
+        if role != Role::Host {
+            self.close_listeners().await;
+        }
+        join_all(self.deliveries.take().map(Deliveries::stop)).await;
         join_all(self.nodes.iter().map(Node::drain_plugins)).await;
-        if role == Role::Node {
+        if role != Role::Up {
             join_all(self.nodes.iter().map(Node::hand_over)).await;
+        }
+        if role == Role::Host {
+            self.close_listeners().await;
         }
         let stopped = join_all(self.nodes.iter().map(Node::stop)).await;
         if let Some((stop, running)) = self.master_sync {
@@ -184,4 +192,14 @@ impl Parts {
         }
         Ok(stopped.into_iter().collect::<Result<(), _>>()?)
     }
+
+    async fn close_listeners(&self) {
+        self.pubsub.as_ref().inspect(|pubsub| pubsub.close());
+        let servers = self.router.iter().chain(&self.admin);
+        join_all(servers.map(|server| server.shut_down(LET_REQUESTS_END))).await;
+    }
+}
+
+fn all_have_owners(table: &Table) -> bool {
+    table.slots.iter().all(|slot| slot.owner.is_some())
 }

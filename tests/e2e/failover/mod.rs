@@ -2,6 +2,7 @@
 
 mod capacity;
 mod harness;
+mod hosts;
 mod moves;
 mod node_faults;
 mod redis_faults;

@@ -1,0 +1,52 @@
+//! A cluster of one `roost up` for each host.
+
+use super::{short_lease, under_load, visitor_on};
+use crate::support::*;
+
+fn host(name: &str, options: &Options) -> Up {
+    let dir = TempDir::default();
+    let options = options.clone().set("data_dir", dir.path("data"));
+    let process = Process::spawn(&["up", "--name", name], &options);
+    process.ready();
+    Up { process, options, dir }
+}
+
+#[test]
+fn hosts_share_the_users_and_one_that_stops_hands_its_own_over() {
+    let redis = Redis::start();
+    // No request outlasts this lease, so only a handover keeps them from failing.
+    let options = Options::default().set("redis", redis.url()).set("cluster.lease", "1m");
+    let (mut leader, mut staying) = (host("a", &options), host("b", &options));
+    under_load(&mut staying, |staying| {
+        let joining = host("c", &options.clone().set("advertise", "localhost:0"));
+        staying.wait_settled_on(&["a", "b", "c"]);
+        let mut visitor = visitor_on(&joining, "a");
+        assert!(leader.process.terminate().success());
+        staying.wait_settled_on(&["b", "c"]);
+        assert_eq!(visitor.count(), 2);
+        let mut joining = joining;
+        assert!(joining.process.terminate().success());
+    });
+    assert!(staying.process.terminate().success(), "the last one waits for no successor");
+}
+
+#[test]
+fn the_users_of_a_host_that_dies_keep_their_writes() {
+    let redis = Redis::start();
+    let options = short_lease().set("redis", redis.url());
+    let (mut leader, staying) = (host("a", &options), host("b", &options));
+    staying.wait_settled_on(&["a", "b"]);
+    let mut visitor = visitor_on(&staying, "a");
+    leader.process.kill();
+    staying.wait_settled_on(&["b"]);
+    assert_eq!(visitor.count(), 2);
+}
+
+#[test]
+fn the_name_that_the_systemd_unit_sets_does_not_make_a_host_by_itself() {
+    let (_redis, mut up) = Up::on_redis(Options::default().set("name", "a"));
+    up.wait_settled_on(&["node-1", "node-2"]);
+    assert!(up.process.terminate().success());
+    up.restart_with("node_listen", "127.0.0.1:0");
+    up.wait_settled_on(&["a"]);
+}
