@@ -2,11 +2,10 @@
 
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
-use roost_client::Field;
 use roost_client::headers::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, REQUEST_ID};
 use roost_config::Settings;
 use roost_failure::Failure;
-use roost_http::Caller;
+use roost_http::{Caller, Field};
 use uuid::Uuid;
 
 const MAX_REQUEST_ID_BYTES: usize = 128;

@@ -6,9 +6,9 @@ use hyper::body::Body as _;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, Uri, Version};
-use roost_client::{CallTimeouts, Field, Outbound, Target, headers};
+use roost_client::{CallTimeouts, Outbound, Target, headers};
 use roost_failure::{Failure, Kind};
-use roost_http::{Body, HttpResult, Payload, error_response};
+use roost_http::{Body, Field, HttpResult, Payload, error_response};
 use roost_model::UserId;
 
 use crate::Router;
@@ -62,7 +62,7 @@ impl Router {
         let mut for_app = CallTimeouts::for_calls(timeouts);
         for_app.reply += timeouts.app.max(timeouts.body);
         let slot = self.cluster.layout().slot_of(user);
-        let request = Outbound { head: &head, added: &added, payload: &payload };
+        let request = Outbound { added: &added, ..Outbound::new(&head, &payload) };
         self.cluster.send(Target::Slot(slot), request, for_app).await
     }
 }

@@ -1,7 +1,7 @@
 //! Takes a request to a slot's owner: holds it while there is none, and resends only refusals.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -23,9 +23,9 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use crate::deadline::{CHECK_EVERY, Deadline};
-use crate::headers;
 use crate::peer::{NoReply, Outbound, Peer};
-use crate::routing::Routes;
+use crate::routing::{OwnNode, Routes};
+use crate::{NodeService, headers};
 
 const RESEND: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(25));
 const MAX_CALL_REPLY_BYTES: usize = 32 << 20;
@@ -82,8 +82,16 @@ impl ClusterClient {
     }
 
     /// Makes sure that what a node sends itself stays on its host, wherever its advertised address leads.
-    pub fn add_own_node(&self, advertised: &str, listening: SocketAddr) {
-        self.routes.shortcuts.lock().insert(advertised.into(), listening.to_string());
+    /// Once the returned cell is filled, the serving threads call that node directly.
+    pub fn add_own_node(
+        &self,
+        advertised: &str,
+        listening: SocketAddr,
+    ) -> Arc<OnceLock<Arc<dyn NodeService>>> {
+        let node = OwnNode { listening: listening.to_string(), service: Arc::default() };
+        let service = node.service.clone();
+        self.routes.own_nodes.lock().insert(advertised.into(), node);
+        service
     }
 
     /// The table that requests are routed by now.
@@ -101,7 +109,8 @@ impl ClusterClient {
                 loop {
                     let changed = cluster.routes.changed.notified();
                     let snapshot = cluster.routes.current.load_full();
-                    join_all(snapshot.peers.iter().map(|peer| peer.links.open())).await;
+                    let others = snapshot.peers.iter().filter(|peer| peer.direct().is_none());
+                    join_all(others.map(|peer| peer.links.open())).await;
                     drop((snapshot, done.take()));
                     changed.await;
                 }

@@ -28,6 +28,11 @@ impl<'a> Deadline<'a> {
         Self { allowed, set_out, at: set_out + allowed, payload, has_node_left }
     }
 
+    /// When the time is up, for a request that has no upload.
+    pub fn at(&self) -> Instant {
+        self.at
+    }
+
     pub fn has_passed(&mut self) -> bool {
         let now = Instant::now();
         if self.payload.is_flowing() {

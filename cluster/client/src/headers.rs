@@ -1,5 +1,7 @@
 //! The headers that Roost's processes add for each other, for apps and for clients.
 
+use std::time::Duration;
+
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, Response, StatusCode};
 use roost_failure::Failure;
@@ -16,13 +18,15 @@ pub const NO_BID: HeaderName = HeaderName::from_static("x-roost-no-bid");
 pub const ROUTING_KEY: HeaderName = HeaderName::from_static("x-roost-home");
 /// Says that a bid request's user has opted out.
 pub const CONTEXT_ONLY: HeaderName = HeaderName::from_static("x-roost-context-only");
+/// Says where a bid request's top-level fields are, so that the node need not look for them again.
+pub const OUTLINE: HeaderName = HeaderName::from_static("x-roost-outline");
+/// The microseconds that were left for the answer when the request was sent.
+pub(crate) const TIME_LEFT: HeaderName = HeaderName::from_static("x-roost-time-left");
 /// Says that the node does not serve the slot now, so the request may be sent again.
 pub const NOT_OWNER: HeaderName = HeaderName::from_static("x-roost-not-owner");
 /// Names the service that the body is a [call](roost_model::wire::Rpc) to. Routers drop it, so no
 /// client can set it.
 pub const CALL: HeaderName = HeaderName::from_static("x-roost-call");
-/// Asks a node for the response body that it has parked under this number.
-pub(crate) const PARKED: HeaderName = HeaderName::from_static("x-roost-parked");
 /// A node's consent to a link says how many serving threads it has.
 pub(crate) const THREADS: HeaderName = HeaderName::from_static("x-roost-threads");
 
@@ -34,6 +38,11 @@ pub fn is_internal(name: &HeaderName) -> bool {
 
 pub fn user_in(headers: &HeaderMap) -> Option<UserId> {
     UserId::parse(headers.get(USER)?.to_str().ok()?)
+}
+
+/// How long after its arrival the answer to a request is still of use, if its sender has said so.
+pub fn time_left_in(headers: &HeaderMap) -> Option<Duration> {
+    headers.get(TIME_LEFT)?.to_str().ok()?.parse().ok().map(Duration::from_micros)
 }
 
 /// A node's answer with a failure, which tells its caller whether to look for another owner.

@@ -16,6 +16,6 @@ mod scatter;
 pub use client::{CallTimeouts, ClusterClient, Target};
 pub use counter::{COUNT_PATH, counter_is_off};
 pub use limits::{InFlightBudget, limits_for_clients, limits_for_peers};
-pub use peer::{Field, Outbound};
-pub use peer_server::PeerServer;
+pub use peer::Outbound;
+pub use peer_server::{NodeService, PeerServer};
 pub use publish::{PublishReceipt, Source, log_is_full, parsed_bytes, refuse_batch};

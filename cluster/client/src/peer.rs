@@ -1,17 +1,19 @@
 //! One node, as a caller reaches it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use hyper::header::{HeaderName, HeaderValue};
+use bytes::Bytes;
 use hyper::http::request::Parts;
-use hyper::{Request, Response, header};
-use roost_http::{Body, BoxError, Payload, Pool, SendError};
+use hyper::{HeaderMap, Request, Response, header};
+use roost_http::{Body, BoxError, Field, Payload, Pool, RunToEnd, SendError};
 use roost_model::Member;
+use tokio::time::{Instant, timeout_at};
 
 use crate::deadline::Deadline;
-use crate::headers;
-use crate::link::{Content, Links, MAX_BODY_BYTES};
+use crate::link::{Links, MAX_BODY_BYTES};
+use crate::{NodeService, headers};
 
 /// Nodes keep an idle connection for twice this, so the caller is always the one to close it.
 pub(crate) const MAX_IDLE: Duration = Duration::from_secs(60);
@@ -23,20 +25,39 @@ pub struct Outbound<'a> {
     /// These follow the head's fields. On a link they are spared the cost of a `HeaderMap`.
     pub added: &'a [Field],
     pub payload: &'a Payload,
+    /// When the answer is no longer of use. Each node that is tried is told how much time is left.
+    pub due: Option<Instant>,
 }
-
-pub type Field = (HeaderName, HeaderValue);
 
 impl<'a> Outbound<'a> {
     pub fn new(head: &'a Parts, payload: &'a Payload) -> Self {
-        Self { head, added: &[], payload }
+        Self { head, added: &[], payload, due: None }
+    }
+
+    fn time_left(&self) -> Option<Field> {
+        let left = self.due?.saturating_duration_since(Instant::now());
+        Some((headers::TIME_LEFT, (left.as_micros() as u64).into()))
+    }
+
+    /// The head as a node gets it.
+    fn full_head(&self) -> Parts {
+        let (mut head, ()) = Request::new(()).into_parts();
+        (head.method, head.uri) = (self.head.method.clone(), self.head.uri.clone());
+        head.headers = HeaderMap::with_capacity(self.head.headers.len() + self.added.len() + 1);
+        let own = self.head.headers.iter().map(|(name, value)| (name.clone(), value.clone()));
+        for (name, value) in own.chain(self.added.iter().cloned()).chain(self.time_left()) {
+            head.headers.append(name, value);
+        }
+        head
     }
 }
 
 pub(crate) struct Peer {
     pub member: Member,
+    /// This is set for a node of this process, and filled once that has started.
+    pub own_service: Option<Arc<OnceLock<Arc<dyn NodeService>>>>,
     pub links: Links,
-    /// Large or streamed bodies and upgrades go this way.
+    /// Requests with large or streamed bodies, and upgrades, go this way.
     pub pool: Pool,
 }
 
@@ -64,27 +85,31 @@ impl Peer {
             Payload::Whole(body) if body.len() <= MAX_BODY_BYTES => body,
             _ => return Box::pin(self.send_by_http(request, deadline)).await,
         };
+        if let Some(node) = self.direct() {
+            let answer = call_directly(node, request, body);
+            return timeout_at(deadline.at(), answer).await.map_err(|_| NoReply::Overdue);
+        }
         let link = match self.links.ready() {
             Some(link) => link,
             None => (Box::pin(deadline.within(self.links.connect())).await)
                 .ok_or_else(NoReply::overdue_unsent)?
                 .map_err(NoReply::NotSent)?,
         };
-        let sent = link.send(request.head, request.added, body).map_err(NoReply::NotSent)?;
+        let sent = link.send(request.head, [request.added, request.time_left().as_slice()], body);
+        let (sent, max_silence) = (sent.map_err(NoReply::NotSent)?, deadline.allowed);
         let reply = match self.links.are_shared() {
-            false => sent.reply(|| deadline.has_passed()).await,
+            false => sent.reply(max_silence, || deadline.has_passed()).await,
             // A shared link's ticks may come from another thread, which may be blocked.
-            true => Box::pin(deadline.within(sent.reply(|| false))).await.unwrap_or(Ok(None)),
+            true => (Box::pin(deadline.within(sent.reply(max_silence, || false))).await)
+                .unwrap_or(Ok(None)),
         };
-        let (head, content) = reply.map_err(NoReply::Broken)?.ok_or(NoReply::Overdue)?;
-        let body = match content {
-            Content::Whole(body) => Body::whole(body),
-            Content::Parked(number) => {
-                let fetched = Box::pin(deadline.within(self.fetch(number, deadline.allowed)));
-                fetched.await.ok_or(NoReply::Overdue)?.map_err(NoReply::Broken)?
-            }
-        };
-        Ok(Response::from_parts(head, body))
+        reply.map_err(NoReply::Broken)?.ok_or(NoReply::Overdue)
+    }
+
+    /// The node, if the calling thread may run it. Any but a serving thread might be kept from its
+    /// requests by other work, or by its lower priority, while it holds the node's locks.
+    pub fn direct(&self) -> Option<&Arc<dyn NodeService>> {
+        self.own_service.as_ref()?.get().filter(|_| !self.links.are_shared())
     }
 
     async fn send_by_http(
@@ -92,8 +117,7 @@ impl Peer {
         request: Outbound<'_>,
         mut deadline: Deadline<'_>,
     ) -> Result<Response<Body>, NoReply> {
-        let (mut head, sent) = (request.head.clone(), AtomicBool::new(false));
-        head.headers.extend(request.added.iter().cloned());
+        let (head, sent) = (request.full_head(), AtomicBool::new(false));
         let sending = self.pool.send_noting(request.payload.request(head), &sent);
         let mut response = match deadline.within(sending).await {
             Some(Ok(response)) => response,
@@ -106,14 +130,29 @@ impl Peer {
         response.headers_mut().remove(header::TRANSFER_ENCODING);
         Ok(response.map(|body| Body::relayed(body, deadline.allowed)))
     }
+}
 
-    async fn fetch(&self, number: u64, max_silence: Duration) -> Result<Body, BoxError> {
-        let request = Request::builder().header(headers::PARKED, number);
-        let request = request.header(header::TE, headers::TRAILERS).body(Body::empty())?;
-        let response = self.pool.send(request).await?;
-        match response.status().is_success() {
-            true => Ok(Body::relayed(response.into_body(), max_silence)),
-            false => Err("its response was not fetched in time".into()),
+fn call_directly(
+    node: &Arc<dyn NodeService>,
+    request: Outbound<'_>,
+    body: &Bytes,
+) -> RunToEnd<Response<Body>> {
+    let request = Request::from_parts(request.full_head(), Body::whole(body.clone()));
+    RunToEnd::new(node.clone().answer(request))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn each_attempt_tells_the_time_that_is_left_then() {
+        let (head, step) = (Request::new(()).into_parts().0, Duration::from_millis(4));
+        let due = Some(Instant::now() + step * 2);
+        let request = Outbound { due, ..Outbound::new(&head, &Payload::Upgrade) };
+        for left in [step * 2, step, Duration::ZERO, Duration::ZERO] {
+            assert_eq!(headers::time_left_in(&request.full_head().headers), Some(left));
+            tokio::time::advance(step).await;
         }
     }
 }

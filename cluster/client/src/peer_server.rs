@@ -1,42 +1,57 @@
-//! A node's end of its callers' connections: the handshake, links and parked bodies.
+//! A node's end of its callers' connections: the handshake, and links.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use hyper::{HeaderMap, Request, Response, StatusCode, header};
-use roost_http::{Body, Caller, Handler, HttpResult, ServingThreads, Takeover, error_response};
+use roost_config::Timeouts;
+use roost_http::{
+    Body, Caller, Handler, HttpResult, RunToEnd, ServingThreads, Takeover, error_response,
+};
 use roost_model::Secret;
 
 use crate::handshake::Handshake;
 use crate::headers;
-use crate::link::{self, LinkServer, Parked};
+use crate::link::{self, LinkServer};
 
-/// Lets only the cluster's own processes through to a node's handler.
-pub struct PeerServer<H> {
-    handler: Arc<H>,
+/// What a node does with the requests of its cluster.
+pub trait NodeService: Send + Sync {
+    /// The answer is worked out on a serving thread, and to its end even if its caller has gone.
+    fn answer(self: Arc<Self>, request: Request<Body>) -> BoxFuture<'static, Response<Body>>;
+}
+
+/// Lets only the cluster's own processes through to a node.
+pub struct PeerServer {
+    node: Arc<dyn NodeService>,
     handshake: Handshake,
-    parked: Arc<Parked>,
+    max_unread_time: Duration,
     /// Links are few and carry most of the load, so they are dealt out apart.
     link_threads: ServingThreads,
 }
 
-impl<H: Handler> Handler for PeerServer<H> {
+impl Handler for PeerServer {
     async fn handle(self: &Arc<Self>, request: Request<Body>, caller: &Caller) -> Response<Body> {
         if !caller.is_trusted.load(Ordering::Relaxed) {
             return self.greet(request.headers(), caller).unwrap_or_else(error_response);
         }
-        match request.headers().get(headers::PARKED) {
-            Some(number) => self.parked.fetch(number),
-            None => self.handler.handle(request, caller).await,
-        }
+        RunToEnd::new(self.node.clone().answer(request)).await
     }
 }
 
-impl<H: Handler> PeerServer<H> {
-    pub fn new(handler: Arc<H>, secret: Secret, address: &str, threads: &ServingThreads) -> Self {
+impl PeerServer {
+    pub fn new(
+        node: Arc<dyn NodeService>,
+        secret: Secret,
+        address: &str,
+        timeouts: &Timeouts,
+        threads: &ServingThreads,
+    ) -> Self {
         let handshake = Handshake { secret, node_address: address.into() };
-        let link_threads = threads.with_own_turns();
-        Self { handler, handshake, parked: Arc::default(), link_threads }
+        // A router drops a client that does not read, so this only guards against a stuck router.
+        let max_unread_time = timeouts.stream.max(timeouts.body * 2);
+        Self { node, handshake, max_unread_time, link_threads: threads.with_own_turns() }
     }
 
     fn greet(self: &Arc<Self>, greeting: &HeaderMap, caller: &Caller) -> HttpResult {
@@ -52,11 +67,12 @@ impl<H: Handler> PeerServer<H> {
     }
 
     fn link_takeover(self: Arc<Self>) -> Takeover {
-        Takeover(Arc::new(move |mut stream, caller, stopping| {
-            let (handler, parked) = (self.handler.clone(), self.parked.clone());
+        Takeover(Arc::new(move |mut stream, _, stopping| {
+            let server =
+                LinkServer { node: self.node.clone(), max_unread_time: self.max_unread_time };
             self.link_threads.next().spawn(async move {
                 stream.move_here()?;
-                LinkServer { handler, caller, parked }.serve(stream, stopping).await
+                server.serve(stream, stopping).await
             });
         }))
     }

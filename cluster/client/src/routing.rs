@@ -1,7 +1,7 @@
 //! This process's copy of the slot table, with a connection pool for each node in it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -13,6 +13,7 @@ use roost_model::{Member, Secret, Session, Table};
 use roost_tls::Connector;
 use tokio::sync::Notify;
 
+use crate::NodeService;
 use crate::handshake::Handshake;
 use crate::link::Links;
 use crate::peer::{MAX_IDLE, Peer};
@@ -32,11 +33,16 @@ impl Snapshot {
     }
 }
 
+pub(crate) struct OwnNode {
+    pub listening: String,
+    pub service: Arc<OnceLock<Arc<dyn NodeService>>>,
+}
+
 pub(crate) struct Routes {
     pub current: ArcSwap<Snapshot>,
     pub changed: Notify,
-    /// Maps the advertised address of this process's own nodes to the one that they listen on.
-    pub shortcuts: Mutex<HashMap<String, String>>,
+    /// This process's nodes, by their advertised addresses.
+    pub own_nodes: Mutex<HashMap<String, OwnNode>>,
     /// Has the table read again soon, as a request waits for it to change.
     pub hurry: Notify,
     secret: Secret,
@@ -50,7 +56,7 @@ impl Routes {
         Self {
             current: ArcSwap::from_pointee(Snapshot { table, peers: Vec::new() }),
             changed: Notify::new(),
-            shortcuts: Mutex::default(),
+            own_nodes: Mutex::default(),
             hurry: Notify::new(),
             secret: backend.cluster().secret.clone(),
             tls,
@@ -87,14 +93,16 @@ impl Routes {
     }
 
     fn new_peer(&self, member: &Member) -> Arc<Peer> {
-        let shortcuts = self.shortcuts.lock();
-        let address = shortcuts.get(&member.address).unwrap_or(&member.address);
+        let own_nodes = self.own_nodes.lock();
+        let own = own_nodes.get(&member.address);
+        let address = own.map_or(&member.address, |own| &own.listening);
         let handshake =
             Handshake { secret: self.secret.clone(), node_address: member.address.clone() };
         let tls = self.tls.as_ref().map(|tls| tls.expecting(&member.address));
         let pool = Pool::new(Endpoint::Tcp(address.into()), MAX_IDLE, self.threads);
         let links = Links::new(address, handshake.clone(), tls.clone(), self.threads);
         let pool = pool.with_greeter(handshake).with_tls(tls);
-        Arc::new(Peer { member: member.clone(), links, pool })
+        let own_service = own.map(|own| own.service.clone());
+        Arc::new(Peer { member: member.clone(), own_service, links, pool })
     }
 }

@@ -88,6 +88,7 @@ pub struct Node {
     core: Arc<Core>,
     sockets: Arc<Sockets>,
     plugins: Vec<Arc<dyn Plugin>>,
+    front: Arc<Front>,
     http: HttpServer,
     socket_path: PathBuf,
     pub monitor: Arc<dyn Monitored>,
@@ -108,7 +109,7 @@ impl Node {
             let NodeGroup { cluster, threads, budget, siblings, sweeper } = group;
             let listener = bind_tcp(&options.listen)?;
             let address = advertised(listener.local_addr()?, options.advertise)?;
-            cluster.add_own_node(&address, listener.local_addr()?);
+            let direct = cluster.add_own_node(&address, listener.local_addr()?);
             let socket_path = std::path::absolute(settings.data_dir.join(format!("{name}.sock")))?;
             let listeners = Listeners::bind(&socket_path, options.memcached.as_deref())?;
             let core_options = CoreOptions {
@@ -164,8 +165,10 @@ impl Node {
             )?;
             let front = Front::new(handle, sockets.clone(), plugins.clone(), &socket_path)?;
             let secret = core.backend.cluster().secret.clone();
+            direct.get_or_init(|| front.clone());
+            let (address, timeouts) = (&core.options.address, &settings.timeouts);
             let server =
-                Arc::new(PeerServer::new(front.clone(), secret, &core.options.address, threads));
+                Arc::new(PeerServer::new(front.clone(), secret, address, timeouts, threads));
             let limits = limits_for_peers(settings);
             let http = HttpServer::start(
                 listener,
@@ -175,7 +178,7 @@ impl Node {
                 options.tls,
                 server,
             )?;
-            Ok(Self { core, sockets, plugins, http, socket_path, monitor: front })
+            Ok(Self { core, sockets, plugins, http, socket_path, monitor: front.clone(), front })
         })
     }
 
@@ -230,7 +233,7 @@ impl Node {
     }
 
     pub async fn stop(&self) -> Result<(), Unshipped> {
-        self.http.end_event_streams();
+        self.front.end_event_streams();
         self.core.close_slots().await;
         self.sockets.close();
         let plugins = join_all(self.plugins.iter().map(|plugin| plugin.clone().stop()));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, BodyStream, StreamBody};
+use http_body_util::{BodyExt, BodyStream, Either, StreamBody};
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 use roost_failure::{Failure, Kind, Outcome};
 use tokio::time::{Instant, Sleep};
@@ -40,7 +40,7 @@ enum Repr {
 const _: () = assert!(size_of::<Body>() <= 40);
 
 struct Relayed {
-    source: Incoming,
+    source: Either<Incoming, UnsyncBoxBody<Bytes, BoxError>>,
     timer: StallTimer,
     budget: Option<BodyBudget>,
 }
@@ -80,6 +80,16 @@ impl Body {
     /// Passes `source` on as it arrives, and fails if it stays silent for too long.
     pub fn relayed(source: Incoming, max_silence: Duration) -> Self {
         let timer = StallTimer { max_silence, credit: None, silence: None };
+        Self(Repr::Relayed(Box::new(Relayed { source: Either::Left(source), timer, budget: None })))
+    }
+
+    /// As [`relayed`](Self::relayed), for a source that is not hyper's.
+    pub fn relayed_from(
+        source: impl HttpBody<Data = Bytes, Error = BoxError> + Send + 'static,
+        max_silence: Duration,
+    ) -> Self {
+        let source = Either::Right(source.boxed_unsync());
+        let timer = StallTimer { max_silence, credit: None, silence: None };
         Self(Repr::Relayed(Box::new(Relayed { source, timer, budget: None })))
     }
 
@@ -89,7 +99,7 @@ impl Body {
             return Self::empty();
         }
         let timer = StallTimer { max_silence, credit: Some(max_silence), silence: None };
-        Self(Repr::Relayed(Box::new(Relayed { source, timer, budget: None })))
+        Self(Repr::Relayed(Box::new(Relayed { source: Either::Left(source), timer, budget: None })))
     }
 
     /// Whoever reads the body whole takes its bytes from `budget`, if there is one.
@@ -155,7 +165,7 @@ impl HttpBody for Body {
                 if let Poll::Ready(frame) = Pin::new(source).poll_frame(context) {
                     let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
                     timer.note_piece(data.map_or(0, Bytes::len));
-                    return Poll::Ready(frame.map(|frame| frame.map_err(BoxError::from)));
+                    return Poll::Ready(frame);
                 }
                 ready!(timer.poll_overdue(context));
                 Poll::Ready(Some(Err(Stalled.into())))

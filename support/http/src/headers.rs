@@ -3,6 +3,8 @@
 use hyper::HeaderMap;
 use hyper::header::{self, HeaderName, HeaderValue};
 
+pub type Field = (HeaderName, HeaderValue);
+
 /// Says of a failure whether the request may have taken effect.
 pub const OUTCOME: HeaderName = HeaderName::from_static("x-roost-outcome");
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
@@ -47,7 +49,7 @@ fn withdraw_trailers(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> 
     }
 }
 
-fn listed_in(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn listed_in(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
     let values = headers.get_all(name).into_iter();
     values.flat_map(|value| value.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }

@@ -13,16 +13,19 @@ mod permits;
 mod pool;
 mod read;
 mod responses;
+mod run_to_end;
 mod server;
 mod targets;
 mod threads;
 mod tunnel;
 mod upload;
+mod upstream;
 
 pub use body::{Body, BoxError, FramePoll, broken_upload};
 pub use client::{Client, UrlError};
 pub use connection::Takeover;
 pub use handler::{Caller, Handler, ServerLimits, Stopping};
+pub use headers::Field;
 pub use hints::EarlyHints;
 pub use payload::Payload;
 pub use permits::{BodyBudget, LARGE_BYTES, Permit, Share};
@@ -32,6 +35,7 @@ pub use responses::{
     HttpResult, empty_response, error_message_of, error_response, error_response_with, failure_in,
     json_response, response, status_of, wrong_method,
 };
+pub use run_to_end::RunToEnd;
 pub use server::{HttpServer, bind_tcp};
 pub use threads::{
     ServingThreads, after_other_tasks, give_way_to_serving, in_background, offload_if_large,
@@ -39,3 +43,4 @@ pub use threads::{
 };
 pub use tunnel::{Checked, Checkpoint};
 pub use upload::Upload;
+pub use upstream::Upstream;

@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
-use hyper::{Request, Response};
+use hyper::header::HeaderName;
+use hyper::{HeaderMap, Request, Response};
 use hyper_util::rt::TokioIo;
 use parking_lot::{Mutex, MutexGuard};
 use roost_tls::Connector;
+use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
@@ -23,11 +25,11 @@ use crate::{Body, BoxError, ServingThreads};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// This bounds a response's head, and how far an upload may run ahead of its server.
-const MAX_BUFFER_BYTES: usize = 128 << 10;
-const MAX_RESPONSE_FIELDS: usize = 1000;
+pub(crate) const MAX_BUFFER_BYTES: usize = 128 << 10;
+pub(crate) const MAX_RESPONSE_FIELDS: usize = 1000;
 /// A proxy adds a few fields to its server's, and the links of early hints.
 const FIELDS_OF_A_PROXY: usize = 16 + crate::hints::MAX_FIELDS;
-const MAX_KEPT_PER_THREAD: usize = 1024;
+pub(crate) const MAX_KEPT_PER_THREAD: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Endpoint {
@@ -66,13 +68,9 @@ struct Connection {
 }
 
 impl Connection {
-    /// Asks the kernel, which knows of a close before the runtime does.
     fn was_closed_by_server(&self) -> bool {
         let Some(probe) = &self.probe else { return false };
-        probe.upgrade().is_none_or(|socket| {
-            let peeked = recv(&socket, &mut [0u8; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT);
-            peeked != Err(rustix::io::Errno::AGAIN)
-        })
+        probe.upgrade().is_none_or(|socket| !is_quiet(&socket))
     }
 }
 
@@ -171,9 +169,7 @@ impl Pool {
     }
 
     fn keep(&self, mut connection: Connection, response: &Response<Incoming>) {
-        // Stay well short of a limit that the server announces, so as never to race its close.
-        let announced = announced_idle_limit(response).map_or(self.max_idle, |limit| limit / 2);
-        connection.reusable_until = Instant::now() + announced.min(self.max_idle);
+        connection.reusable_until = Instant::now() + idle_limit(response.headers(), self.max_idle);
         let mut kept = self.kept().lock();
         if kept.len() == MAX_KEPT_PER_THREAD {
             kept.pop_front();
@@ -224,8 +220,19 @@ impl Pool {
     }
 }
 
-fn announced_idle_limit(response: &Response<Incoming>) -> Option<Duration> {
-    let parameters = response.headers().get("keep-alive")?.to_str().ok()?;
+/// Whether an idle connection is open and has no input. The kernel knows before the runtime does.
+pub(crate) fn is_quiet(socket: impl AsFd) -> bool {
+    recv(socket, &mut [0u8; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT) == Err(Errno::AGAIN)
+}
+
+/// Stays well short of a limit that the server announces, so as never to race its close.
+pub(crate) fn idle_limit(response: &HeaderMap, most: Duration) -> Duration {
+    announced_idle_limit(response).map_or(most, |limit| most.min(limit / 2))
+}
+
+fn announced_idle_limit(response: &HeaderMap) -> Option<Duration> {
+    const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
+    let parameters = response.get(KEEP_ALIVE)?.to_str().ok()?;
     let seconds = parameters.split(',').find_map(|part| part.trim().strip_prefix("timeout="))?;
     seconds.parse().ok().map(Duration::from_secs)
 }

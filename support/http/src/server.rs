@@ -111,15 +111,10 @@ impl HttpServer {
         move || counted.receiver_count().saturating_sub(1)
     }
 
-    /// Ends the event streams in good order, as they never end by themselves.
-    pub fn end_event_streams(&self) {
-        self.end_streams.send_replace(true);
-    }
-
     /// Stops accepting, and lets the requests in flight end.
     pub async fn shut_down(&self, within: Duration) {
         self.stop.send_replace(true);
-        self.end_event_streams();
+        self.end_streams.send_replace(true);
         if timeout(within, self.stop.closed()).await.is_err() {
             tracing::warn!(address = %self.address, "stopping with requests still in flight");
         }

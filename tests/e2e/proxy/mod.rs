@@ -4,4 +4,5 @@ mod bodies;
 mod faults;
 mod fronts;
 mod heads;
+mod routes;
 mod streams;

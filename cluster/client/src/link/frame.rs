@@ -1,4 +1,4 @@
-//! A link's frames: a length, an id, and a request or a response. Every field has its length first.
+//! A link's frames: a length, a request's id, a kind, and fields that each have their length first.
 
 use std::io;
 
@@ -6,36 +6,65 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::http::{request, response};
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
-use roost_http::Body;
+use roost_http::{Body, Field};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::Field;
-use crate::headers::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, NODE, REQUEST_ID, USER};
+use crate::headers::{
+    FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, NODE, OUTLINE, REQUEST_ID, TIME_LEFT, USER,
+};
 
-/// The id of the frame with which a node asks for no more requests.
-pub const CLOSING: u64 = 0;
+/// The id and the kind.
+const PREFIX_BYTES: usize = 9;
+const UNKNOWN_LENGTH: u64 = u64::MAX;
 const MAX_FRAME_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 32 << 10;
 /// The receiver adds a few headers, which should not grow the map.
 const SPARE_FIELDS: usize = 3;
 /// Nearly every frame has some of these, and parsing one would allocate.
-static USUAL_NAMES: [HeaderName; 6] =
-    [USER, NODE, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, REQUEST_ID];
+static USUAL_NAMES: [HeaderName; 8] =
+    [USER, NODE, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, REQUEST_ID, OUTLINE, TIME_LEFT];
 
-/// A response's body, or the number under which it is parked.
-pub enum Content {
-    Whole(Bytes),
-    Parked(u64),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Request,
+    /// The caller has taken this many more bytes of a body.
+    Credit,
+    /// The caller wants no more of a body.
+    Cancel,
+    /// A response with all of its body.
+    Response,
+    /// A response whose body follows as `Data`, up to an `End` or a `Broken`.
+    Head,
+    Data,
+    /// It holds the trailers, if there are any.
+    End,
+    Broken,
+    /// The node asks for no more requests. Its id means nothing.
+    Closing,
+}
+
+impl Kind {
+    /// These are in the order of their numbers.
+    const ALL: [Self; 9] = {
+        use Kind::*;
+        [Request, Credit, Cancel, Response, Head, Data, End, Broken, Closing]
+    };
+}
+
+pub struct Frame {
+    pub id: u64,
+    pub kind: Kind,
+    pub content: Bytes,
 }
 
 pub fn write_request(
     out: &mut Vec<u8>,
     id: u64,
     head: &request::Parts,
-    added: &[Field],
+    added: [&[Field]; 2],
     body: &[u8],
 ) {
-    write_frame(out, id, |out| {
+    write_frame(out, id, Kind::Request, |out| {
         put_field(out, head.method.as_str().as_bytes());
         put_field(out, head.uri.path_and_query().map_or("/", |target| target.as_str()).as_bytes());
         put_headers(out, &head.headers, added);
@@ -51,53 +80,62 @@ pub fn read_request(mut frame: Bytes) -> Option<Request<Body>> {
     Some(Request::from_parts(head, Body::whole(frame)))
 }
 
-pub fn write_response(out: &mut Vec<u8>, id: u64, head: &response::Parts, content: &Content) {
-    write_frame(out, id, |out| {
-        out.put_u16(head.status.as_u16());
-        put_headers(out, &head.headers, &[]);
-        match content {
-            Content::Parked(number) => out.put_u64(*number),
-            Content::Whole(body) => {
-                out.put_u64(0);
-                out.put_slice(body);
-            }
-        }
+pub fn write_response(out: &mut Vec<u8>, id: u64, head: &response::Parts, body: &[u8]) {
+    write_frame(out, id, Kind::Response, |out| {
+        put_response_head(out, head);
+        out.put_slice(body);
     });
 }
 
-pub fn read_response(mut frame: Bytes) -> Option<(response::Parts, Content)> {
+/// Reads a `Response` or a `Head`, and gives what follows the fields.
+pub fn read_response(mut frame: Bytes) -> Option<(response::Parts, Bytes)> {
     let (mut head, ()) = Response::new(()).into_parts();
     head.status = StatusCode::from_u16(frame.try_get_u16().ok()?).ok()?;
     head.headers = take_headers(&mut frame)?;
-    match frame.try_get_u64().ok()? {
-        0 => Some((head, Content::Whole(frame))),
-        number => Some((head, Content::Parked(number))),
-    }
+    Some((head, frame))
 }
 
-pub fn write_frame(out: &mut Vec<u8>, id: u64, content: impl FnOnce(&mut Vec<u8>)) {
+pub fn write_head(out: &mut Vec<u8>, id: u64, head: &response::Parts, length: Option<u64>) {
+    write_frame(out, id, Kind::Head, |out| {
+        put_response_head(out, head);
+        out.put_u64(length.unwrap_or(UNKNOWN_LENGTH));
+    });
+}
+
+/// Reads what follows the fields of a `Head`.
+pub fn read_length(mut rest: Bytes) -> Option<u64> {
+    rest.try_get_u64().ok().filter(|&length| length != UNKNOWN_LENGTH)
+}
+
+pub fn write_end(out: &mut Vec<u8>, id: u64, trailers: &HeaderMap) {
+    write_frame(out, id, Kind::End, |out| put_headers(out, trailers, [&[]; 2]));
+}
+
+pub fn write_frame(out: &mut Vec<u8>, id: u64, kind: Kind, content: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
     out.put_u32(0);
     out.put_u64(id);
+    out.put_u8(kind as u8);
     content(out);
     let length = (out.len() - start - 4) as u32;
     out[start..start + 4].copy_from_slice(&length.to_be_bytes());
 }
 
-/// The next frame's id and content, or `None` once the other end has closed.
+/// The next frame, or `None` once the other end has closed.
 pub async fn read_frame(
     stream: &mut (impl AsyncRead + Unpin),
     input: &mut BytesMut,
-) -> io::Result<Option<(u64, Bytes)>> {
+) -> io::Result<Option<Frame>> {
     loop {
         if let Some(length) = input.first_chunk().map(|bytes| u32::from_be_bytes(*bytes) as usize) {
-            if !(8..=MAX_FRAME_BYTES).contains(&length) {
+            if !(PREFIX_BYTES..=MAX_FRAME_BYTES).contains(&length) {
                 return Err(malformed());
             }
             if input.len() >= 4 + length {
                 input.advance(4);
-                let mut frame = input.split_to(length).freeze();
-                return Ok(Some((frame.get_u64(), frame)));
+                let mut content = input.split_to(length).freeze();
+                let (id, kind) = (content.get_u64(), Kind::ALL.get(usize::from(content.get_u8())));
+                return Ok(Some(Frame { id, kind: *kind.ok_or_else(malformed)?, content }));
             }
         }
         if input.capacity() - input.len() < READ_BYTES / 2 {
@@ -123,14 +161,19 @@ fn take_field(frame: &mut Bytes) -> Option<Bytes> {
     (length <= frame.len()).then(|| frame.split_to(length))
 }
 
-fn put_headers(out: &mut Vec<u8>, headers: &HeaderMap, added: &[Field]) {
-    out.put_u16((headers.len() + added.len()) as u16);
+fn put_response_head(out: &mut Vec<u8>, head: &response::Parts) {
+    out.put_u16(head.status.as_u16());
+    put_headers(out, &head.headers, [&[]; 2]);
+}
+
+fn put_headers(out: &mut Vec<u8>, headers: &HeaderMap, added: [&[Field]; 2]) {
+    out.put_u16((headers.len() + added[0].len() + added[1].len()) as u16);
     let mut put = |name: &HeaderName, value: &HeaderValue| {
         put_field(out, name.as_str().as_bytes());
         put_field(out, value.as_bytes());
     };
     headers.iter().for_each(|(name, value)| put(name, value));
-    added.iter().for_each(|(name, value)| put(name, value));
+    added.into_iter().flatten().for_each(|(name, value)| put(name, value));
 }
 
 fn take_name(frame: &mut Bytes) -> Option<HeaderName> {
@@ -142,7 +185,7 @@ fn take_name(frame: &mut Bytes) -> Option<HeaderName> {
     name
 }
 
-fn take_headers(frame: &mut Bytes) -> Option<HeaderMap> {
+pub fn take_headers(frame: &mut Bytes) -> Option<HeaderMap> {
     let count = usize::from(frame.try_get_u16().ok()?);
     let mut headers = HeaderMap::try_with_capacity(count + SPARE_FIELDS).ok()?;
     for _ in 0..count {
@@ -159,7 +202,13 @@ mod tests {
     fn encoded_request() -> Vec<u8> {
         let request = Request::put("/a?b=c").header("cookie", "x").header("cookie", &b"\xe9"[..]);
         let (head, mut out) = (request.body(()).unwrap().into_parts().0, Vec::new());
-        write_request(&mut out, 7, &head, &[(USER, HeaderValue::from_static("ann"))], b"body");
+        write_request(
+            &mut out,
+            7,
+            &head,
+            [&[(USER, HeaderValue::from_static("ann"))], &[]],
+            b"body",
+        );
         out
     }
 
@@ -169,8 +218,9 @@ mod tests {
         let (mut stream, mut input) =
             (AsyncReadExt::chain(&sent[..9], &sent[9..]), BytesMut::new());
         for _ in 0..2 {
-            let (id, frame) = read_frame(&mut stream, &mut input).await.unwrap().unwrap();
-            let (head, body) = read_request(frame).unwrap().into_parts();
+            let Frame { id, content, .. } =
+                read_frame(&mut stream, &mut input).await.unwrap().unwrap();
+            let (head, body) = read_request(content).unwrap().into_parts();
             assert_eq!((id, head.method, head.uri.to_string()), (7, Method::PUT, "/a?b=c".into()));
             let cookies: Vec<_> = head.headers.get_all("cookie").iter().collect();
             assert_eq!([cookies[0].as_bytes(), cookies[1].as_bytes()], [b"x", b"\xe9"]);
@@ -182,7 +232,7 @@ mod tests {
 
     #[test]
     fn a_frame_cut_short_in_its_head_is_refused() {
-        let content = Bytes::from(encoded_request()).slice(12..);
+        let content = Bytes::from(encoded_request()).slice(4 + PREFIX_BYTES..);
         for length in 0..content.len() - "body".len() {
             assert!(read_request(content.slice(..length)).is_none(), "{length}");
         }

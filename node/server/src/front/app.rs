@@ -1,20 +1,25 @@
 //! Proxies a request to the app, and holds its response at the gate.
 
-use std::pin::pin;
 use std::sync::Arc;
 
-use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use futures_util::stream;
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::StreamBody;
 use hyper::body::{Body as _, Frame};
 use hyper::{Request, Response, StatusCode, Version};
 use roost_client::headers;
+use roost_config::Timeouts;
 use roost_core::{AppGate, Ticket};
 use roost_failure::{Failure, Kind};
-use roost_http::{Body, BoxError, EarlyHints, HttpResult, SendError, broken_upload, read_body};
-use tokio::time::timeout;
+use roost_http::{
+    Body, BoxError, EarlyHints, Endpoint, HttpResult, Pool, SendError, Upstream, after_other_tasks,
+    broken_upload, read_body,
+};
+use roost_plugin::RequestPermit;
+use tokio::time::sleep;
 
-use super::upload::Progress;
+use super::pieces::{Batch, Next};
+use super::upload::{Progress, within};
 use super::{Front, required_user};
 
 /// A response up to this size is read whole and passes the gate once. A larger one streams.
@@ -22,10 +27,26 @@ const BUFFERED_BYTES: usize = 64 << 10;
 /// After its timeout, a request is remembered for this many more, in case the app still writes.
 const TIMEOUTS_TO_REMEMBER: u32 = 4;
 
+pub(super) struct App {
+    upstream: Arc<Upstream>,
+    /// Uploads and WebSockets go this way.
+    pool: Pool,
+}
+
+impl App {
+    pub fn new(address: &str, timeouts: &Timeouts, threads: usize) -> Self {
+        let endpoint = Endpoint::parse(address);
+        let upstream = Upstream::new(endpoint.clone(), timeouts.app_idle, threads);
+        Self { upstream, pool: Pool::new(endpoint, timeouts.app_idle, threads) }
+    }
+}
+
 impl Front {
+    /// No caller drops this before its end, so the ticket lasts as long as the app may write for
+    /// it, even if the client has gone.
     pub(super) async fn call_app(
         self: &Arc<Self>,
-        mut request: Request<Body>,
+        request: Request<Body>,
         upload: Option<Progress>,
     ) -> HttpResult {
         if self.app.is_none() {
@@ -36,69 +57,63 @@ impl Front {
         let requests = &self.handle.requests;
         let permit =
             if upload.is_some() { requests.acquire_from_half() } else { requests.acquire() }?;
-        let progress = upload.unwrap_or_else(Progress::start);
         let user = required_user(request.headers())?;
         let place = self.core.layout().place(user.hash());
         let (gate, ticket) = (self.core.app_gate(place), self.core.admit(place)?);
-        request.headers_mut().insert(headers::SOCKET, self.socket_path.clone());
-        // This is a task of its own, so that the ticket lasts as long as the app may write for it,
-        // even if the client has gone.
-        let (front, followed) = (self.clone(), progress.clone());
-        let exchange = tokio::spawn(async move {
-            let _permit = permit;
-            let id = request.headers().get(headers::REQUEST_ID).cloned();
-            let answered = front.exchange(request, &ticket, &gate, &followed).await;
-            tracing::debug!(
-                request_id = id.as_ref().and_then(|id| id.to_str().ok()),
-                node = front.core.options.name,
-                status = answered.as_ref().ok().map(|response| response.status().as_u16()),
-                failure = answered.as_ref().err().map(|failure| &*failure.message),
-                "called the app"
-            );
-            let mut response = answered?;
-            front.guard_websocket(&mut response, ticket, gate);
-            Ok(response)
-        });
-        let timeouts = &self.core.settings.timeouts;
-        match progress.within(timeouts.app, exchange).await {
-            Some(Ok(answered)) => answered,
-            _ => Err(app_timed_out()),
-        }
+        let is_logged = tracing::enabled!(tracing::Level::DEBUG);
+        let id = is_logged.then(|| request.headers().get(headers::REQUEST_ID).cloned()).flatten();
+        let asking = Box::pin(self.clone().ask_app(request, gate.clone()));
+        let answered = self.exchange(asking, upload, gate, ticket, permit).await;
+        tracing::debug!(
+            request_id = id.as_ref().and_then(|id| id.to_str().ok()),
+            node = self.core.options.name,
+            status = answered.as_ref().ok().map(|response| response.status().as_u16()),
+            failure = answered.as_ref().err().map(|failure| &*failure.message),
+            "called the app"
+        );
+        answered
     }
 
     async fn exchange(
         self: &Arc<Self>,
-        request: Request<Body>,
-        ticket: &Ticket,
-        gate: &AppGate,
-        progress: &Progress,
+        mut asking: BoxFuture<'static, HttpResult>,
+        upload: Option<Progress>,
+        gate: AppGate,
+        ticket: Ticket,
+        permit: RequestPermit,
     ) -> HttpResult {
-        let limit = self.core.settings.timeouts.app * (1 + TIMEOUTS_TO_REMEMBER);
-        let answered = progress.within(limit, pin!(self.ask_app(request, gate))).await;
+        let limit = self.core.settings.timeouts.app;
+        let Some(answered) = within(limit, upload.as_ref(), &mut asking).await else {
+            let front = self.clone();
+            tokio::spawn(async move {
+                within(limit * TIMEOUTS_TO_REMEMBER, upload.as_ref(), asking).await;
+                let _ = front.sweep_sockets().await;
+                drop((gate, ticket, permit));
+            });
+            return Err(Failure::unknown(Kind::GatewayTimeout, "the app did not answer in time"));
+        };
+        drop(asking);
         // Also after a failure: the app's last writes must run while the ticket still guards them.
         let swept = self.sweep_sockets().await;
-        let response = answered.ok_or_else(app_timed_out)??;
+        let mut response = answered?;
         swept?;
         gate.pass().await?;
         ticket.check_valid()?;
+        self.guard_websocket(&mut response, ticket, gate);
         Ok(response)
     }
 
-    async fn ask_app(self: &Arc<Self>, mut request: Request<Body>, gate: &AppGate) -> HttpResult {
-        let broke = |cause: &dyn std::fmt::Display| {
-            let message = format!("the app broke off its answer: {cause}");
-            Failure::unknown(Kind::BadGateway, message)
-        };
-        let app = self.app.as_ref().ok_or_else(|| Failure::unavailable("there is no app"))?;
+    /// The caller's pass of the gate covers the head, and all of the body that was read here.
+    async fn ask_app(self: Arc<Self>, request: Request<Body>, gate: AppGate) -> HttpResult {
         let offers_websocket = headers::names_websocket(request.headers());
-        let hints = EarlyHints::collect_for(&mut request);
-        let response = app.send(request).await.map_err(|error| match error {
+        let response = self.send_to_app(request, offers_websocket).await;
+        let response = response.map_err(|error| match error {
             SendError::NotSent(cause) => {
                 Failure::refused(Kind::BadGateway, format!("cannot reach the app: {cause}"))
             }
             SendError::MaybeDelivered(cause) => broken_upload(&cause).unwrap_or(broke(&cause)),
         })?;
-        let (mut head, body) = response.into_parts();
+        let (mut head, mut body) = response.into_parts();
         let switches = head.status == StatusCode::SWITCHING_PROTOCOLS;
         if switches && !(offers_websocket && headers::names_websocket(&head.headers)) {
             let message = "the app switched to a protocol that was not asked for";
@@ -106,45 +121,102 @@ impl Front {
         }
         head.version = Version::HTTP_11;
         headers::remove_hop_by_hop(&mut head.headers, headers::is_internal);
-        hints.add_to(&mut head.headers);
         if switches {
             headers::upgrade_to(headers::WEBSOCKET, &mut head.headers);
         }
-        let timeouts = &self.core.settings.timeouts;
         let is_event_stream = headers::is_event_stream(&head.headers);
-        let body =
-            Body::relayed(body, if is_event_stream { timeouts.stream } else { timeouts.body });
+        if is_event_stream {
+            body.allow_silence(self.core.settings.timeouts.stream);
+        }
         let body = if body.size_hint().exact().is_some_and(|size| size <= BUFFERED_BYTES as u64) {
             let whole = read_body(body, BUFFERED_BYTES).await;
             Body::whole(whole.map_err(|failure| broke(&failure))?)
         } else {
-            self.clone().gated(body, gate.clone())
+            match Batch::ready(body).await {
+                Batch { data, next: Next::End } => Body::whole(data),
+                Batch { next: Next::Broken(cause), .. } => return Err(broke(&cause)),
+                first if is_event_stream => {
+                    let mut signal = self.ends_event_streams.subscribe();
+                    let end = async move { signal.wait_for(|&end| end).await.is_ok() };
+                    self.gated(first, gate).until(end)
+                }
+                first => self.gated(first, gate),
+            }
         };
         Ok(Response::from_parts(head, body))
     }
 
-    /// Each piece, and the end, passes the gate. A failure there breaks the response off.
-    fn gated(self: Arc<Self>, body: Body, gate: AppGate) -> Body {
-        let next = move |(front, mut body, gate): (Arc<Self>, Body, AppGate)| async move {
-            let frame: Option<Frame<Bytes>> = body.frame().await.transpose()?;
-            front.sweep_sockets().await?;
-            gate.pass().await?;
-            Ok::<_, BoxError>(frame.map(|frame| (frame, (front, body, gate))))
+    async fn send_to_app(
+        &self,
+        request: Request<Body>,
+        offers_websocket: bool,
+    ) -> Result<Response<Body>, SendError> {
+        let app = self.app.as_ref().ok_or_else(|| SendError::NotSent("there is none".into()))?;
+        let added = [(headers::SOCKET, self.socket_path.clone())];
+        let (max_silence, (head, body)) = (self.core.settings.timeouts.body, request.into_parts());
+        let body = match body.into_whole(usize::MAX) {
+            Ok(whole) if offers_websocket => Body::whole(whole),
+            Ok(whole) => return app.upstream.send(&head, &added, &whole, max_silence).await,
+            Err(upload) => upload,
         };
-        Body::boxed(StreamBody::new(stream::try_unfold((self, body, gate), next)))
+        // It is boxed to keep every other request's future small.
+        Box::pin(async move {
+            let mut request = Request::from_parts(head, body);
+            request.headers_mut().extend(added);
+            let hints = EarlyHints::collect_for(&mut request);
+            let mut response = app.pool.send(request).await?;
+            hints.add_to(response.headers_mut());
+            Ok(response.map(|body| Body::relayed(body, max_silence)))
+        })
+        .await
+    }
+
+    /// Each batch after the first, and the end, passes the gate. A failure there breaks the
+    /// response off.
+    fn gated(self: Arc<Self>, first: Batch, gate: AppGate) -> Body {
+        let next_frame = |(front, gate, mut batch): (Arc<Self>, AppGate, Batch)| async move {
+            while batch.data.is_empty() {
+                batch = match batch.next {
+                    Next::More(body) => Batch::next(body).await,
+                    Next::Trailers(trailers) => {
+                        let end = Batch { next: Next::End, ..batch };
+                        return Ok(Some((Frame::trailers(trailers), (front, gate, end))));
+                    }
+                    Next::End => return Ok(None),
+                    Next::Broken(cause) => {
+                        // hyper drops at an error what it has not had a turn to write.
+                        after_other_tasks().await;
+                        return Err(cause);
+                    }
+                };
+                front.sweep_sockets().await?;
+                gate.pass().await?;
+            }
+            let data = Frame::data(std::mem::take(&mut batch.data));
+            Ok::<_, BoxError>(Some((data, (front, gate, batch))))
+        };
+        Body::boxed(StreamBody::new(stream::try_unfold((self, gate, first), next_frame)))
     }
 
     pub(super) async fn sweep_sockets(&self) -> Result<(), Failure> {
-        let cause = match timeout(self.core.settings.timeouts.gate, self.sockets.sweep()).await {
-            Ok(Ok(())) => return Ok(()),
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => "they have not all run in time".into(),
+        // Nearly every sweep ends in its second turn, and so needs no timer.
+        let too_late = async {
+            after_other_tasks().await;
+            sleep(self.core.settings.timeouts.gate).await;
+        };
+        let cause = tokio::select! {
+            biased;
+            swept = self.sockets.sweep() => match swept {
+                Ok(()) => return Ok(()),
+                Err(error) => error.to_string(),
+            },
+            () = too_late => "they have not all run in time".into(),
         };
         let message = format!("cannot confirm the app's writes: {cause}");
         Err(Failure::unknown(Kind::Unavailable, message))
     }
 }
 
-fn app_timed_out() -> Failure {
-    Failure::unknown(Kind::GatewayTimeout, "the app did not answer in time")
+fn broke(cause: &dyn std::fmt::Display) -> Failure {
+    Failure::unknown(Kind::BadGateway, format!("the app broke off its answer: {cause}"))
 }

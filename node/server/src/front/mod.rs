@@ -1,12 +1,10 @@
 //! A node's HTTP front, which routers, the console and other nodes call.
 
 mod app;
-
 mod calls;
-
 mod counter;
-
 mod monitor;
+mod pieces;
 mod upload;
 mod websocket;
 
@@ -16,15 +14,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use hyper::header::{self, HeaderValue};
 use hyper::{HeaderMap, Request, Response};
-use roost_client::{COUNT_PATH, headers};
+use roost_client::{COUNT_PATH, NodeService, headers};
 use roost_core::Core;
 use roost_failure::Failure;
-use roost_http::{Body, Caller, Endpoint, Handler, HttpResult, Pool};
+use roost_http::{Body, HttpResult};
 use roost_model::UserId;
 use roost_plugin::{NodeHandle, Plugin, RequestLimit};
+use tokio::sync::watch;
 
+use self::app::App;
 use self::upload::Progress;
 use crate::sockets::Sockets;
 
@@ -37,23 +38,28 @@ pub(crate) struct Front {
     sockets: Arc<Sockets>,
     handle: Arc<NodeHandle>,
     plugins: Vec<Arc<dyn Plugin>>,
-    app: Option<Pool>,
+    app: Option<App>,
     name: HeaderValue,
     socket_path: HeaderValue,
     own_calls: RequestLimit,
+    ends_event_streams: watch::Sender<bool>,
 }
 
-impl Handler for Front {
-    async fn handle(self: &Arc<Self>, mut request: Request<Body>, _: &Caller) -> Response<Body> {
-        let upload = request.headers_mut().remove(header::EXPECT).map(|_| Progress::start());
-        let answered = self.route(request, upload.clone()).await;
-        let mut response = answered.unwrap_or_else(headers::peer_error_response);
-        response.headers_mut().insert(headers::NODE, self.name.clone());
-        // Else the router would send its next request down a connection that is about to close.
-        if upload.is_some_and(|upload| !upload.is_complete()) {
-            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-        }
-        response
+impl NodeService for Front {
+    fn answer(self: Arc<Self>, mut request: Request<Body>) -> BoxFuture<'static, Response<Body>> {
+        Box::pin(async move {
+            let upload = request.headers_mut().remove(header::EXPECT).map(|_| Progress::start());
+            let answered = self.route(request, upload.clone()).await;
+            let mut response = answered.unwrap_or_else(headers::peer_error_response);
+            response.headers_mut().insert(headers::NODE, self.name.clone());
+            // Else the router would send its next request down a connection that is about to close.
+            if upload.is_some_and(|upload| !upload.is_complete()) {
+                response
+                    .headers_mut()
+                    .insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
     }
 }
 
@@ -66,18 +72,26 @@ impl Front {
     ) -> io::Result<Arc<Self>> {
         let (core, threads) = (sockets.core.clone(), sockets.threads.count());
         let settings = &core.settings;
-        let pool = |app| Pool::new(Endpoint::parse(app), settings.timeouts.app_idle, threads);
         let header = |bytes: &[u8]| HeaderValue::from_bytes(bytes).map_err(io::Error::other);
         Ok(Arc::new(Self {
-            app: settings.app.as_deref().map(pool),
+            app: settings
+                .app
+                .as_deref()
+                .map(|address| App::new(address, &settings.timeouts, threads)),
             name: header(core.options.name.as_bytes())?,
             socket_path: header(socket_path.as_os_str().as_bytes())?,
             own_calls: RequestLimit::new(MAX_OWN_CALLS),
+            ends_event_streams: watch::Sender::new(false),
             core,
             sockets,
             handle,
             plugins,
         }))
+    }
+
+    /// Ends the app's event streams in good order, as they never end by themselves.
+    pub fn end_event_streams(&self) {
+        self.ends_event_streams.send_replace(true);
     }
 
     /// `upload` is set for a streamed body. Any other is read before even a refusal is sent, so

@@ -34,19 +34,22 @@ impl Progress {
         self.0.lock().is_complete
     }
 
-    /// The caller pins `work`, as this future would otherwise have room for it twice.
-    pub async fn within<T>(
-        &self,
-        limit: Duration,
-        mut work: impl Future<Output = T> + Unpin,
-    ) -> Option<T> {
-        loop {
-            let last = self.0.lock().last_piece;
-            match timeout_at(last + limit, &mut work).await {
-                Ok(done) => return Some(done),
-                Err(_) if self.0.lock().last_piece == last => return None,
-                Err(_) => {}
-            }
+    fn last_piece(&self) -> Instant {
+        self.0.lock().last_piece
+    }
+}
+
+/// Gives `None` once `limit` has passed, counted afresh from each piece of an `upload`.
+pub async fn within<T>(
+    limit: Duration,
+    upload: Option<&Progress>,
+    mut work: impl Future<Output = T> + Unpin,
+) -> Option<T> {
+    let mut start = Instant::now();
+    loop {
+        match timeout_at(start + limit, &mut work).await {
+            Ok(done) => return Some(done),
+            Err(_) => start = upload.map(Progress::last_piece).filter(|&last| last > start)?,
         }
     }
 }

@@ -19,13 +19,17 @@ struct Guard {
 
 impl Front {
     pub(super) fn guard_websocket(
-        self: Arc<Self>,
+        self: &Arc<Self>,
         reply: &mut Response<Body>,
         ticket: Ticket,
         gate: AppGate,
     ) {
         if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
-            reply.extensions_mut().insert(Checked(Arc::new(Guard { front: self, ticket, gate })));
+            reply.extensions_mut().insert(Checked(Arc::new(Guard {
+                front: self.clone(),
+                ticket,
+                gate,
+            })));
         }
     }
 }

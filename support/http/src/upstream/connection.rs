@@ -1,0 +1,125 @@
+//! A socket to the server, with what is still to be written to it and what has been read.
+
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
+use std::os::fd::AsFd;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+
+use bytes::{Bytes, BytesMut};
+use futures_util::future::BoxFuture;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::net::UnixStream;
+use tokio::time::timeout;
+
+use crate::pool::{MAX_BUFFER_BYTES, is_quiet};
+use crate::{BoxError, CONNECT_TIMEOUT, Endpoint};
+
+/// An idle connection keeps buffers of this size.
+const SMALL_BUFFER_BYTES: usize = 8 << 10;
+const BULK_BUFFER_BYTES: usize = 64 << 10;
+
+trait Socket: AsyncRead + AsyncWrite + AsFd + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + AsFd + Send + Unpin> Socket for S {}
+
+pub struct Connection {
+    socket: Box<dyn Socket>,
+    output: Vec<u8>,
+    written: usize,
+    is_broken: bool,
+    /// What has been read and not yet parsed. Fields and bodies are slices of it.
+    pub unread: Bytes,
+    room: BytesMut,
+    has_grown: bool,
+}
+
+impl Connection {
+    pub fn open(endpoint: &Endpoint) -> BoxFuture<'_, Result<Box<Self>, BoxError>> {
+        let connect = async move || -> Result<Box<dyn Socket>, BoxError> {
+            match endpoint {
+                Endpoint::Unix(path) => Ok(Box::new(UnixStream::connect(path).await?) as _),
+                Endpoint::Tcp(address) => {
+                    Ok(Box::new(roost_tls::connect(address, None).await?) as _)
+                }
+            }
+        };
+        Box::pin(async move {
+            let connected = timeout(CONNECT_TIMEOUT, connect()).await;
+            Ok(Box::new(Self {
+                socket: connected.map_err(|_| "connecting timed out")??,
+                output: Vec::new(),
+                written: 0,
+                is_broken: false,
+                unread: Bytes::new(),
+                room: BytesMut::new(),
+                has_grown: false,
+            }))
+        })
+    }
+
+    /// What is put here is written while the response is awaited.
+    pub fn output(&mut self) -> &mut Vec<u8> {
+        &mut self.output
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        is_quiet(self.socket.as_fd())
+    }
+
+    /// Adds to `unread`, and gives the number of new bytes, which is 0 once the server has closed.
+    /// `is_bulk` says that much more is expected.
+    pub fn poll_fill(
+        &mut self,
+        context: &mut Context<'_>,
+        is_bulk: bool,
+    ) -> Poll<Result<usize, BoxError>> {
+        self.write_some(context)?;
+        if self.unread.len() >= MAX_BUFFER_BYTES {
+            return Poll::Ready(Err("its fields are too large".into()));
+        }
+        if self.unread.is_empty() {
+            // An empty slice would still keep the buffer from being used again.
+            self.unread = Bytes::new();
+        }
+        let wanted = if is_bulk { BULK_BUFFER_BYTES } else { SMALL_BUFFER_BYTES };
+        if self.room.capacity() < wanted / 2 {
+            self.room.reserve(wanted);
+            self.has_grown |= is_bulk;
+        }
+        let count = ready!(pin!(self.socket.read_buf(&mut self.room)).poll(context))?;
+        let new = self.room.split().freeze();
+        self.unread = match self.unread.is_empty() {
+            true => new,
+            false => [&self.unread[..], &new[..]].concat().into(),
+        };
+        Poll::Ready(Ok(count))
+    }
+
+    /// A server may answer before it has read the request, so a full socket holds up no read. If it
+    /// has also closed, reading finds its answer or the close.
+    fn write_some(&mut self, context: &mut Context<'_>) -> Result<(), BoxError> {
+        while self.written < self.output.len() && !self.is_broken {
+            match Pin::new(&mut self.socket).poll_write(context, &self.output[self.written..]) {
+                Poll::Pending => break,
+                Poll::Ready(Ok(count)) => self.written += count,
+                Poll::Ready(Err(it)) if matches!(it.kind(), BrokenPipe | ConnectionReset) => {
+                    self.is_broken = true;
+                }
+                Poll::Ready(Err(error)) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether another request may follow: all of this one was sent, and no more came back.
+    pub fn finish_exchange(&mut self) -> bool {
+        let is_clean = self.written == self.output.len() && self.unread.is_empty();
+        (self.written, self.unread) = (0, Bytes::new());
+        self.output.clear();
+        self.output.shrink_to(SMALL_BUFFER_BYTES);
+        if std::mem::take(&mut self.has_grown) {
+            self.room = BytesMut::new();
+        }
+        is_clean
+    }
+}
