@@ -11,7 +11,7 @@ use roost_client::headers::no_bid;
 use roost_client::{CallTimeouts, Outbound, Target, headers};
 use roost_config::Settings;
 use roost_failure::{Failure, Kind};
-use roost_http::{Body, HttpResult, Payload, Upload, offload_if_large};
+use roost_http::{Body, Field, HttpResult, Payload, Upload, offload_if_large};
 use roost_metrics::Counters;
 use roost_model::{Session, Slot, UserHash};
 use roost_openrtb::{Envelope, IdentityOptions, notice_key};
@@ -27,6 +27,7 @@ const HOLD: Duration = Duration::from_millis(6);
 /// A timer fires up to this late.
 const TIMER_SLACK: Duration = Duration::from_millis(1);
 const MAX_AWAIT: Duration = Duration::from_hours(1);
+const MAX_FIELDS: usize = 5;
 const FAULTS: [&str; 3] = ["deadline", "overload", "unavailable"];
 
 /// Counts how this process's bid requests ended.
@@ -60,23 +61,26 @@ impl Router {
         let read =
             move |json: Bytes| Envelope::read(&json, IdentityOptions::of(&router.settings.bidder));
         let envelope = offload_if_large(json.clone(), read).await?.map_err(Failure::bad_request)?;
-        let is_https = hop.is_https(&head.headers);
-        let mut head = bare(head)?;
-        if is_https {
-            head.headers.insert(headers::FORWARDED_PROTO, HeaderValue::from_static("https"));
+        let mut fields = Vec::with_capacity(MAX_FIELDS);
+        fields.push((header::HOST, host_of(&head)?));
+        if hop.is_https(&head.headers) {
+            fields.push((headers::FORWARDED_PROTO, HeaderValue::from_static("https")));
         }
         let random = || UserHash(fastrand::u64(..));
         let hash = envelope.user.as_ref().map_or_else(random, |user| user.hash());
-        match &envelope.user {
-            Some(user) => head.headers.insert(headers::USER, user_header(user)),
-            None => head.headers.insert(headers::ROUTING_KEY, hash.0.into()),
-        };
+        fields.push(match &envelope.user {
+            Some(user) => (headers::USER, user_header(user)),
+            None => (headers::ROUTING_KEY, hash.0.into()),
+        });
         if envelope.opt_out.is_some() {
-            head.headers.insert(headers::CONTEXT_ONLY, HeaderValue::from_static("1"));
+            fields.push((headers::CONTEXT_ONLY, HeaderValue::from_static("1")));
             self.bids.count("context_only");
         }
         let deadline = arrived + envelope.time_allowed(bidder.deadline, bidder.network_allowance);
-        Ok(self.send_by(deadline, self.cluster.layout().place(hash).slot, head, json).await)
+        let outline = envelope.outline.and_then(|it| HeaderValue::try_from(it).ok());
+        fields.extend(outline.map(|outline| (headers::OUTLINE, outline)));
+        let slot = self.cluster.layout().place(hash).slot;
+        Ok(self.send_by(deadline, slot, bare(head), fields, json).await)
     }
 
     async fn send_by(
@@ -84,6 +88,7 @@ impl Router {
         deadline: Instant,
         slot: Slot,
         head: Parts,
+        fields: Vec<Field>,
         json: Bytes,
     ) -> Response<Body> {
         let left = deadline.saturating_duration_since(Instant::now());
@@ -99,7 +104,9 @@ impl Router {
         let mut awaited = Awaited { router: self, slot, request_bytes: json.len(), answer: None };
         let answer = awaited.answer.insert(Box::pin(async move {
             let json = Payload::Whole(json);
-            router.cluster.send(Target::Slot(slot), Outbound::new(&head, &json), timeouts).await
+            let request =
+                Outbound { head: &head, added: &fields, payload: &json, due: Some(deadline) };
+            router.cluster.send(Target::Slot(slot), request, timeouts).await
         }));
         let Ok(answered) = timeout_at(deadline - TIMER_SLACK, answer).await else {
             return no_bid("deadline");
@@ -121,7 +128,9 @@ impl Router {
     }
 
     pub(crate) async fn notice(&self, request: Request<Body>) -> HttpResult {
-        self.pass_notice(&bare(request.into_parts().0)?).await
+        let (head, _) = request.into_parts();
+        host_of(&head)?;
+        self.pass_notice(&bare(head)).await
     }
 
     /// The node checks the signature. We need only the slot.
@@ -135,10 +144,9 @@ impl Router {
     }
 }
 
-/// The method, target and host, which are all that a node needs of an exchange's request head.
-fn bare(head: Parts) -> Result<Parts, Failure> {
+/// The method and the target. An exchange's own fields do not reach a node.
+fn bare(head: Parts) -> Parts {
     let (mut bare, ()) = Request::new(()).into_parts();
-    bare.headers.insert(header::HOST, host_of(&head)?);
     (bare.uri, bare.method) = (origin_form(&head.uri), head.method);
-    Ok(bare)
+    bare
 }

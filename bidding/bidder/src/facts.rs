@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 use roost_jsflow::{Fault, Reads, Text, Value};
+use roost_openrtb::Outline;
 use serde_json::value::RawValue;
 
 use crate::formula::Formula;
@@ -42,10 +43,10 @@ pub(crate) struct Facts<'a> {
     parts: [Vec<(Text, Value)>; 3],
     /// `{request, imp, features}`, unless a part has grown since it was made.
     record: Option<Value>,
-    request_json: &'a str,
+    request: &'a Outline<'a>,
     visibility: Visibility<'a>,
     /// The request's top-level fields that are not in the record yet.
-    unread_fields: Option<HashMap<Value, &'a RawValue>>,
+    unread_fields: Option<HashMap<&'a str, &'a str>>,
     /// The JSON of the impression that is in the record.
     impression_json: &'a str,
     /// Looks up the user's features. It is `None` for an anonymous user.
@@ -58,7 +59,7 @@ pub(crate) struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     pub fn new(
-        request_json: &'a str,
+        request: &'a Outline<'a>,
         visibility: Visibility<'a>,
         source: Option<FeatureSource<'a>>,
         known_features: &'a [String],
@@ -66,7 +67,7 @@ impl<'a> Facts<'a> {
         Self {
             parts: Default::default(),
             record: None,
-            request_json,
+            request,
             visibility,
             unread_fields: None,
             impression_json: "",
@@ -154,22 +155,18 @@ impl<'a> Facts<'a> {
 
     /// Adds the named fields of the request to the record, or all of them for `None`.
     fn read_request<S: AsRef<str>>(&mut self, names: Option<&[S]>) {
-        let unread = (self.unread_fields)
-            .get_or_insert_with(|| serde_json::from_str(self.request_json).unwrap_or_default());
+        let unread = self.unread_fields.get_or_insert_with(|| self.request.fields().collect());
         let wanted: Vec<_> = match names {
-            Some(names) => {
-                names.iter().filter_map(|it| unread.remove_entry(&it.as_ref().into())).collect()
-            }
+            Some(names) => names.iter().filter_map(|it| unread.remove_entry(it.as_ref())).collect(),
             None => unread.drain().collect(),
         };
         if wanted.is_empty() {
             return;
         }
         let visibility = self.visibility;
-        let fields = wanted.into_iter().filter_map(|(name, json)| {
-            let name = name.as_str()?;
-            Some((name.into(), visibility.restrict(name, tree(json.get()))?))
-        });
+        let fields = wanted
+            .into_iter()
+            .filter_map(|(name, json)| Some((name.into(), visibility.restrict(name, tree(json))?)));
         self.add(Part::Request, fields);
     }
 

@@ -1,8 +1,6 @@
 //! From the bytes of a request to a JSON object, within limits.
 
-use std::borrow::Cow;
-
-use roost_model::limits::{MAX_JSON_DEPTH, json_is_too_deep};
+use roost_model::limits::MAX_JSON_DEPTH;
 use serde::Deserialize;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -15,12 +13,6 @@ pub enum BadRequest {
     NotAnObject(&'static str),
     #[error("the bid request has no `{0}`")]
     Missing(&'static str),
-}
-
-/// Decodes lossily, so that a stray byte in a user agent or a page title does not cost the bid.
-pub fn json_text(json: &[u8]) -> Result<Cow<'_, str>, BadRequest> {
-    let text = roost_text::decode_lossy(json);
-    if json_is_too_deep(text.as_bytes()) { Err(BadRequest::TooDeep) } else { Ok(text) }
 }
 
 pub fn parse_object<'a, T: Deserialize<'a>>(

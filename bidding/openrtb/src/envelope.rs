@@ -6,9 +6,8 @@ use std::time::Duration;
 use roost_config::BidderSettings;
 use roost_model::UserId;
 
-use crate::body::{BadRequest, json_text, parse_object};
 use crate::privacy::{OptOut, Parts};
-use crate::{Field, fields};
+use crate::{BadRequest, Field, Outline, fields};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct IdentityOptions<'a> {
@@ -30,19 +29,21 @@ pub struct Envelope {
     pub user: Option<UserId>,
     pub opt_out: Option<OptOut>,
     pub tmax: Option<Duration>,
+    /// With this, [`Outline::read`] need not parse the request again. A header can hold it.
+    pub outline: Option<Vec<u8>>,
 }
 
 fields! {
-    struct RequestFields { user, device, regs, tmax }
     struct ExtendedId { source, uids }
     struct Uid { id }
 }
 
 impl Envelope {
     pub fn read(json: &[u8], identities: IdentityOptions<'_>) -> Result<Self, BadRequest> {
-        let text = json_text(json)?;
-        let request: RequestFields = parse_object(&text, "a bid request")?;
-        let (user, opt_out) = match Parts::read(request.user, request.device, request.regs) {
+        let text = Outline::text_of(json);
+        let outline = Outline::read(&text, None)?;
+        let [user, device, regs, tmax] = outline.pick(["user", "device", "regs", "tmax"])?;
+        let (user, opt_out) = match Parts::read(user, device, regs) {
             None => (None, Some(OptOut::Unreadable)),
             Some(parts) => match parts.opt_out(identities.gdpr_vendor) {
                 None => (user_in(&parts, identities.eids_source), None),
@@ -50,10 +51,10 @@ impl Envelope {
             },
         };
         // Exchanges send 0 for no limit.
-        let tmax = request.tmax.text().and_then(|it| it.trim().parse::<f64>().ok());
+        let tmax = tmax.text().and_then(|it| it.trim().parse::<f64>().ok());
         let tmax =
             tmax.filter(|ms| *ms > 0.0).and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());
-        Ok(Self { user, opt_out, tmax })
+        Ok(Self { user, opt_out, tmax, outline: outline.encode(&text) })
     }
 
     /// How long after its arrival the answer may leave.

@@ -2,24 +2,33 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::body::parse_object;
 
 /// A slice of the request that is read only on demand, so that a value of the wrong type cannot
 /// fail the whole parse. Null is the same as absent.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(transparent)]
-pub struct Field<'a>(#[serde(borrow)] Option<&'a RawValue>);
+#[derive(Clone, Copy, Default)]
+pub struct Field<'a>(Option<&'a str>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Field<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(deserializer).map(|json| Self::new(json.get()))
+    }
+}
 
 impl<'a> Field<'a> {
+    pub(crate) fn new(json: &'a str) -> Self {
+        Self(Some(json).filter(|&json| json != "null"))
+    }
+
     pub fn is_absent(self) -> bool {
         self.0.is_none()
     }
 
     pub fn json(self) -> &'a str {
-        self.0.map_or("null", RawValue::get)
+        self.0.unwrap_or("null")
     }
 
     /// A string that is not blank, or a number as it was written.

@@ -4,12 +4,14 @@ mod body;
 mod envelope;
 mod field;
 mod notice;
+mod outline;
 mod privacy;
 
-pub use body::{BadRequest, json_text, parse_object};
+pub use body::{BadRequest, parse_object};
 pub use envelope::{Envelope, IdentityOptions};
 pub use field::Field;
 pub use notice::{LOSS_MACRO, NoticeKind, notice_key, withdrawals};
+pub use outline::Outline;
 pub use privacy::{OptOut, opt_out_in_query};
 
 pub const BID_PATH: &str = "/openrtb2/bid";

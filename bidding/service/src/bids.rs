@@ -1,5 +1,6 @@
 //! Bids, answered from memory.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,23 +14,24 @@ use roost_client::headers;
 use roost_client::headers::no_bid;
 use roost_failure::Failure;
 use roost_http::{HttpResult, empty_response, offload_if_large, response};
-use roost_jsflow::Value;
-use roost_model::{UserHash, UserId, feature_key};
+use roost_model::{UserHash, UserId};
 use roost_plugin::Blocked;
 
 use crate::Bidding;
-use crate::caps::{BidHolds, Placed};
+use crate::caps::BidHolds;
 
 impl Bidding {
     pub(crate) async fn bid(self: Arc<Self>, head: Parts, json: Bytes) -> HttpResult {
         if self.node.requests.is_reached() {
             return Ok(no_bid("overload"));
         }
-        offload_if_large(json, move |json| self.hold_auction(&head, &json)).await?
+        let most = self.node.settings().bidder.deadline;
+        let due = Instant::now() + headers::time_left_in(&head.headers).unwrap_or(most).min(most);
+        offload_if_large(json, move |json| self.hold_auction(&head, &json, due)).await?
     }
 
-    fn hold_auction(&self, head: &Parts, json: &[u8]) -> HttpResult {
-        let (started, now) = (Instant::now(), self.now());
+    fn hold_auction(&self, head: &Parts, json: &[u8], due: Instant) -> HttpResult {
+        let now = self.now();
         let now_ms = now.wall_ms;
         let user = headers::user_in(&head.headers);
         let placed = user.as_ref().map(|user| (user, self.node.layout().place(user.hash())));
@@ -45,12 +47,13 @@ impl Bidding {
         let holds = BidHolds::new(&self.node, placed, now_ms);
         let input = BidInput {
             json,
+            outline: head.headers.get(headers::OUTLINE).map(|it| it.as_bytes()),
             audience: audience_of(user.as_ref(), is_context_only, UserHash(key.unwrap_or(0))),
             feature: &|name| self.feature(placed?, name, now_ms),
             base_url: &self.base_url(&head.headers)?,
             holds: &holds,
             now,
-            is_late: &|| started.elapsed() > self.node.settings().bidder.deadline,
+            is_late: &|| Instant::now() >= due,
         };
         match self.bidder.bid(input).map_err(Failure::bad_request)? {
             Ok(bid) => Ok(response("application/json", bid)),
@@ -82,6 +85,7 @@ impl Bidding {
             }
             let input = BidInput {
                 json: &question.request,
+                outline: None,
                 audience: audience_of(user, question.is_context_only, UserHash(0)),
                 feature: &|name| bidding.feature((user?, place?), name, now_ms),
                 base_url: bidding.node.settings().bidder.public_url.as_deref().unwrap_or("http://"),
@@ -95,19 +99,14 @@ impl Bidding {
         explained.await?
     }
 
-    pub(crate) fn feature(&self, (user, place): Placed, name: &str, now_ms: u64) -> Option<Value> {
-        self.node
-            .peek(&feature_key(user, name), place, now_ms, |it| serde_json::from_slice(it).ok())
-    }
-
-    fn base_url(&self, headers: &HeaderMap) -> Result<String, Failure> {
+    fn base_url(&self, headers: &HeaderMap) -> Result<Cow<'_, str>, Failure> {
         if let Some(url) = &self.node.settings().bidder.public_url {
-            return Ok(url.clone());
+            return Ok(url.into());
         }
         let host = headers.get(header::HOST).map(|host| Authority::try_from(host.as_bytes()));
         let scheme = if headers.contains_key(headers::FORWARDED_PROTO) { "https" } else { "http" };
         match host {
-            Some(Ok(host)) => Ok(format!("{scheme}://{host}")),
+            Some(Ok(host)) => Ok([scheme, "://", host.as_str()].concat().into()),
             _ => Err(Failure::bad_request("a bid request needs a valid Host header")),
         }
     }

@@ -4,6 +4,7 @@
 mod bids;
 mod campaigns;
 mod caps;
+mod features;
 mod file;
 mod notices;
 mod outcomes;

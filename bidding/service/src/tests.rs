@@ -59,6 +59,7 @@ async fn bid_on(backend: &Arc<dyn Backend>, wall_ms: u64) -> Option<(Arc<Bidding
     node.renew().await.unwrap();
     let ask = BidInput {
         json: REQUEST.as_bytes(),
+        outline: None,
         audience: Audience::Anonymous(UserHash(0)),
         feature: &|_| None,
         holds: &NoUser,
@@ -93,4 +94,13 @@ async fn a_win_on_a_node_whose_clock_is_behind_holds_for_its_notices_lifetime() 
         tokio::task::yield_now().await;
     }
     assert!(bid_on(&backend, behind_ms).await.is_none());
+}
+
+#[tokio::test]
+async fn a_node_holds_no_auction_once_the_routers_time_is_up() {
+    let backend = open_in_memory(&Layout::default());
+    let (node, _) = bid_on(&backend, SystemClock.wall_ms()).await.unwrap();
+    let request = hyper::Request::post("/").header("host", "a").header("x-roost-time-left", 0);
+    let answer = node.bid(request.body(()).unwrap().into_parts().0, REQUEST.into()).await.unwrap();
+    assert_eq!(answer.headers()[roost_client::headers::NO_BID], "deadline");
 }

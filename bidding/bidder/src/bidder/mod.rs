@@ -11,7 +11,7 @@ use arc_swap::ArcSwap;
 use roost_jsflow::Value;
 use roost_model::ledger::day_of;
 use roost_model::{Secret, UserHash, UserId, random_u64};
-use roost_openrtb::{BadRequest, json_text};
+use roost_openrtb::{BadRequest, Outline};
 
 use crate::active::ActiveCampaigns;
 use crate::auction::{Auction, AuctionContext, Winner};
@@ -54,6 +54,8 @@ pub enum Audience<'a> {
 #[derive(Clone, Copy)]
 pub struct BidInput<'a> {
     pub json: &'a [u8],
+    /// Where a router has found the request's top-level fields.
+    pub outline: Option<&'a [u8]>,
     pub audience: Audience<'a>,
     /// Looks up a feature. An auction asks once for each name, and only for an [`Audience::User`].
     pub feature: &'a dyn Fn(&str) -> Option<Value>,
@@ -134,8 +136,9 @@ impl Bidder {
 
     /// The response's JSON, or why the campaign that came nearest made no bid.
     pub fn bid(&self, input: BidInput<'_>) -> Result<Result<Vec<u8>, Reason>, BadRequest> {
-        let text = json_text(input.json)?;
-        let (request, active) = (BidRequest::parse(&text)?, self.active.load());
+        let text = Outline::text_of(input.json);
+        let request = BidRequest::read(Outline::read(&text, input.outline)?)?;
+        let active = self.active.load();
         let tries = (0..=TRIES_WITH_CAPS).map(|tries| tries < TRIES_WITH_CAPS);
         let mut answers = tries.map(|with_caps| self.try_bid(input, &active, &request, with_caps));
         Ok(answers.find_map(Result::transpose).unwrap_or(Err(Reason::Cap)))
@@ -187,8 +190,9 @@ impl Bidder {
         input: BidInput<'_>,
         only: Option<&str>,
     ) -> Result<serde_json::Value, BadRequest> {
-        let text = json_text(input.json)?;
-        let (request, active) = (BidRequest::parse(&text)?, self.active.load());
+        let text = Outline::text_of(input.json);
+        let request = BidRequest::read(Outline::read(&text, input.outline)?)?;
+        let active = self.active.load();
         let json = stored_holds(input, &active).and_then(|(_, json)| json);
         let holds = LazyHolds::new(json.as_deref(), input.now.wall_ms);
         Ok(self.with_auction(input, &active, &request, Some(&holds), |it| it.explain(only)))
@@ -210,7 +214,7 @@ impl Bidder {
             Audience::ContextOnly(_) => Visibility::ContextOnly,
             _ => Visibility::Profile { permits_precise_location },
         };
-        let facts = Facts::new(request.json, visibility, source, &known_features);
+        let facts = Facts::new(&request.outline, visibility, source, &known_features);
         let context = AuctionContext {
             now: input.now,
             has_secure_urls: input.base_url.starts_with("https://"),

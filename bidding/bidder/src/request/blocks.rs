@@ -3,9 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::HashSet;
-use roost_openrtb::Field;
-
-use super::RequestFields;
+use roost_openrtb::{BadRequest, Field, Outline};
 
 /// The `cattax` of IAB Content Taxonomy 1.0, which campaigns use.
 const IAB_1_0: u32 = 1;
@@ -78,21 +76,24 @@ pub(crate) struct Blocks<'a> {
 }
 
 impl<'a> Blocks<'a> {
-    pub(super) fn read(request: &RequestFields<'a>) -> Self {
-        let blocked_categories = List::of_categories(request.bcat);
-        let has_foreign_categories = request.cattax.whole_number().is_some_and(|it| it != IAB_1_0)
+    pub(super) fn read(outline: &Outline<'a>) -> Result<Self, BadRequest> {
+        let [bcat, acat, cattax, badv, bapp] =
+            outline.pick(["bcat", "acat", "cattax", "badv", "bapp"])?;
+        let [wseat, bseat, wlang, wlangb] = outline.pick(["wseat", "bseat", "wlang", "wlangb"])?;
+        let blocked_categories = List::of_categories(bcat);
+        let has_foreign_categories = cattax.whole_number().is_some_and(|it| it != IAB_1_0)
             && blocked_categories.0.iter().any(|code| !code.starts_with("IAB"));
-        let languages = request.wlang.words().chain(request.wlangb.words());
-        Self {
+        let languages = wlang.words().chain(wlangb.words());
+        Ok(Self {
             blocked_categories,
             has_foreign_categories,
-            allowed_categories: List::of_categories(request.acat),
-            advertisers: List::of_domains(request.badv),
-            apps: List::in_lower_case(request.bapp),
-            allowed_seats: List::of_seats(request.wseat),
-            blocked_seats: List::of_seats(request.bseat),
+            allowed_categories: List::of_categories(acat),
+            advertisers: List::of_domains(badv),
+            apps: List::in_lower_case(bapp),
+            allowed_seats: List::of_seats(wseat),
+            blocked_seats: List::of_seats(bseat),
             languages: List(languages.map(lower_case).collect()),
-        }
+        })
     }
 
     pub fn blocks_any(&self, categories: &[String]) -> bool {

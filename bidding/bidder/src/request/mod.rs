@@ -9,7 +9,7 @@ mod terms;
 
 use std::borrow::Cow;
 
-use roost_openrtb::{BadRequest, Field, fields, parse_object, permits_precise_location};
+use roost_openrtb::{BadRequest, Field, Outline, fields, parse_object, permits_precise_location};
 
 pub(crate) use self::blocks::Blocks;
 pub(crate) use self::media::{Format, Media, Size};
@@ -23,7 +23,7 @@ const MAX_IMPRESSIONS: usize = 100;
 const MAX_ID_BYTES: usize = 1024;
 
 pub(crate) struct BidRequest<'a> {
-    pub json: &'a str,
+    pub outline: Outline<'a>,
     pub id: Cow<'a, str>,
     pub impressions: Vec<Impression<'a>>,
     /// The currencies that the request takes, or `None` if it lists none.
@@ -47,30 +47,27 @@ pub(crate) struct Impression<'a> {
 }
 
 fields! {
-    struct RequestFields {
-        id, imp, cur, test, bcat, acat, cattax, badv, bapp, wseat, bseat, wlang, wlangb,
-        user, device, regs,
-    }
     struct ImpressionFields {
         id, banner, video, audio, native, bidfloor, bidfloorcur, pmp, secure, exp, qty, ext,
     }
 }
 
 impl<'a> BidRequest<'a> {
-    pub fn parse(json: &'a str) -> Result<Self, BadRequest> {
-        let fields: RequestFields = parse_object(json, "a bid request")?;
-        let id = fields.id.text().ok_or(BadRequest::Missing("id"))?;
-        let offered = fields.imp.items().take(MAX_IMPRESSIONS);
+    pub fn read(outline: Outline<'a>) -> Result<Self, BadRequest> {
+        let [id, imp, cur, test, user, device, regs] =
+            outline.pick(["id", "imp", "cur", "test", "user", "device", "regs"])?;
+        let blocks = Blocks::read(&outline)?;
+        let id = id.text().ok_or(BadRequest::Missing("id"))?;
+        let offered = imp.items().take(MAX_IMPRESSIONS);
         let impressions = offered.map(Impression::parse).collect::<Result<Vec<_>, _>>()?;
         if impressions.is_empty() {
             return Err(BadRequest::Missing("imp"));
         }
-        let mut listed = fields.cur.words().peekable();
+        let mut listed = cur.words().peekable();
         let currencies = (listed.peek().is_some())
             .then(|| listed.filter_map(|code| Currency::parse(&code)).collect());
-        let (blocks, is_test) = (Blocks::read(&fields), !fields.test.is_off());
-        let signals = [fields.user, fields.device, fields.regs];
-        Ok(Self { json, id, impressions, currencies, blocks, is_test, signals })
+        let (is_test, signals) = (!test.is_off(), [user, device, regs]);
+        Ok(Self { outline, id, impressions, currencies, blocks, is_test, signals })
     }
 
     pub fn permits_precise_location(&self) -> bool {

@@ -41,7 +41,9 @@ fn try_request(bidder: &Bidder, json: &[u8]) -> bool {
     let envelope =
         Envelope::read(json, IdentityOptions { eids_source: Some("s"), gdpr_vendor: Some(2) });
     assert!(!envelope.as_ref().is_ok_and(|it| it.user.is_some() && it.opt_out.is_some()));
-    let (answered, explained) = (bidder.bid(input(json)), bidder.explain(input(json), None));
+    let outline = envelope.ok().and_then(|it| it.outline);
+    let routed = BidInput { outline: outline.as_deref(), ..input(json) };
+    let (answered, explained) = (bidder.bid(routed), bidder.explain(input(json), None));
     assert_eq!(answered.is_ok(), explained.is_ok());
     let Ok(Ok(response)) = answered else { return false };
     let (response, text) =

@@ -61,7 +61,16 @@ fn at(ms: u64) -> Now {
 fn input(json: &[u8]) -> BidInput<'_> {
     let (audience, holds) = (Audience::Anonymous(UserHash(77)), &no_holds::NoHolds);
     let (now, is_late) = (at(NOW), &|| false);
-    BidInput { json, audience, feature: &|_| None, holds, base_url: BASE, now, is_late }
+    BidInput {
+        json,
+        outline: None,
+        audience,
+        feature: &|_| None,
+        holds,
+        base_url: BASE,
+        now,
+        is_late,
+    }
 }
 
 fn merged(mut object: Value, extra: Value) -> Value {

@@ -1,0 +1,93 @@
+//! Reads a user's feature for an auction.
+//!
+//! Its JSON is copied under the store's lock and parsed after that. Many users have the same small
+//! objects, such as one impression of one campaign, and one user's come again with each bid. So each
+//! thread keeps those that it has parsed, by their text, which can never be out of date.
+
+use std::cell::RefCell;
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
+use roost_jsflow::Value;
+use roost_model::feature_key;
+
+use crate::Bidding;
+use crate::caps::Placed;
+
+const CACHED_FEATURES: usize = 256;
+const MAX_CACHED_BYTES: usize = 1 << 10;
+
+thread_local! {
+    static PARSER: RefCell<Parser> = RefCell::default();
+}
+
+struct Parser {
+    json: Vec<u8>,
+    /// Each text has one place here, by its hash.
+    cache: Vec<(Vec<u8>, Value)>,
+}
+
+impl Default for Parser {
+    fn default() -> Self {
+        Self { json: Vec::new(), cache: vec![Default::default(); CACHED_FEATURES] }
+    }
+}
+
+impl Parser {
+    fn copy(&mut self, json: &[u8]) {
+        self.json.clear();
+        self.json.extend_from_slice(json);
+    }
+
+    fn parse(&mut self) -> Option<Value> {
+        if self.json.len() > MAX_CACHED_BYTES {
+            return serde_json::from_slice(&std::mem::take(&mut self.json)).ok();
+        }
+        // A number is parsed faster than it is found.
+        if !matches!(self.json.first()?, b'{' | b'[') {
+            return serde_json::from_slice(&self.json).ok();
+        }
+        let place = FixedState::default().hash_one(&self.json) as usize % CACHED_FEATURES;
+        let (json, value) = &mut self.cache[place];
+        if *json != self.json {
+            *value = serde_json::from_slice(&self.json).ok()?;
+            std::mem::swap(json, &mut self.json);
+        }
+        Some(value.clone())
+    }
+}
+
+impl Bidding {
+    pub(crate) fn feature(&self, (user, place): Placed, name: &str, now_ms: u64) -> Option<Value> {
+        PARSER.with_borrow_mut(|parser| {
+            self.node.peek(&feature_key(user, name), place, now_ms, |json| {
+                parser.copy(json);
+                Some(())
+            })?;
+            parser.parse()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_is_parsed_once_and_never_mistaken_for_another() {
+        let mut parser = Parser::default();
+        let mut read = |json: &str| {
+            parser.copy(json.as_bytes());
+            parser.parse()
+        };
+        for count in 0..4 * CACHED_FEATURES as i64 {
+            let json = format!(r#"{{"shoes":{count}}}"#);
+            let (first, again) = (read(&json).unwrap(), read(&json).unwrap());
+            assert_eq!(*again.field("shoes"), Value::Int(count));
+            assert!(std::ptr::eq(first.fields(), again.fields()));
+            assert_eq!(read(&json[..json.len() - 1]), None);
+        }
+        assert_eq!((read("7"), read("")), (Some(Value::Int(7)), None));
+        assert!(read(&format!("[{}0]", "0,".repeat(MAX_CACHED_BYTES))).is_some());
+    }
+}
