@@ -8,6 +8,12 @@ thread_local! {
     /// What this thread has allocated, less what it has freed. It has no destructor and is
     /// constant, so using it never allocates.
     pub(crate) static NET_BYTES: Cell<isize> = const { Cell::new(0) };
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// How many blocks the calling thread has asked for or resized.
+pub fn allocations() -> u64 {
+    ALLOCATIONS.get()
 }
 
 /// An allocator that counts each thread's bytes. Unless it is the global one, all work is free.
@@ -24,24 +30,30 @@ fn count(change: isize) {
     NET_BYTES.set(NET_BYTES.get().wrapping_add(change));
 }
 
+#[inline]
+fn count_block(change: isize) {
+    ALLOCATIONS.set(ALLOCATIONS.get().wrapping_add(1));
+    count(change);
+}
+
 // SAFETY: Each method passes its arguments to `A` and returns its result, both unchanged, so the
-// caller's promises and those of `A` carry over. `count` neither allocates nor unwinds.
+// caller's promises and those of `A` carry over. Counting neither allocates nor unwinds.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Counting<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        count(counted(layout.size()));
+        count_block(counted(layout.size()));
         unsafe { self.0.alloc(layout) }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        count(counted(layout.size()));
+        count_block(counted(layout.size()));
         unsafe { self.0.alloc_zeroed(layout) }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        count(counted(new_size).wrapping_sub(counted(layout.size())));
+        count_block(counted(new_size).wrapping_sub(counted(layout.size())));
         unsafe { self.0.realloc(block, layout, new_size) }
     }
 

@@ -7,6 +7,6 @@ mod allocator;
 mod budget;
 mod meter;
 
-pub use allocator::Counting;
+pub use allocator::{Counting, allocations};
 pub use budget::{Account, Budget, Charge, Stopped};
 pub use meter::{Pause, check, current_charge, metered, must_stop, unmetered};
