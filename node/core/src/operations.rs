@@ -74,7 +74,7 @@ impl Core {
             Blocked::Full(shortage) => {
                 let has_unshipped = self.store.unshipped_bytes() > 0;
                 let (deadline, message) = match shortage {
-                    Shortage::Unshipped => (deadline, "too many writes wait for the backend"),
+                    Shortage::Unshipped { .. } => (deadline, "too many writes wait for the backend"),
                     // What is shipped can be evicted, which is worth the longer wait.
                     Shortage::Memory if has_unshipped => (deadline, "out of memory"),
                     Shortage::Memory => (since + MAX_WAIT_FOR_MEMORY, "out of memory"),
@@ -82,7 +82,11 @@ impl Core {
                     Shortage::Stalled => (since, "the backend takes no writes"),
                 };
                 // A healthy backend only slows a fast writer down.
-                if self.failing_shards() > 0 || Instant::now() >= deadline {
+                let is_hopeless = match shortage {
+                    Shortage::Unshipped { shard } => self.is_failing(shard),
+                    _ => self.failing_shards() == self.shards().len(),
+                };
+                if is_hopeless || Instant::now() >= deadline {
                     return Err(Failure::unavailable(message));
                 }
                 sleep(LOOK_FOR_ROOM_EVERY).await;

@@ -14,7 +14,7 @@ pub enum Blocked {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shortage {
-    Unshipped,
+    Unshipped { shard: u16 },
     Memory,
     /// The key's queue shard is full, and takes only deletes.
     Backend,

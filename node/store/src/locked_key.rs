@@ -172,7 +172,7 @@ impl<'a> LockedKey<'a> {
             } else if dirty.is_full.load(Relaxed) && !item.has(bits::TOMBSTONE) {
                 return Err(Blocked::Full(Shortage::Backend));
             } else if !self.store.has_room_in(dirty) {
-                return Err(Blocked::Full(Shortage::Unshipped));
+                return Err(Blocked::Full(Shortage::Unshipped { shard: self.partition.shard }));
             }
         }
         self.wrote = true;

@@ -98,9 +98,9 @@ fn a_stalled_shard_refuses_what_would_wait_and_no_other_does() {
 #[test]
 fn a_shard_that_fills_the_unshipped_cap_leaves_the_others_their_share() {
     let (node, [healthy, stuck]) = sharded(1000);
-    let full = Err(Blocked::Full(Shortage::Unshipped));
+    let full = |shard| Err(Blocked::Full(Shortage::Unshipped { shard }));
     node.set(&stuck, &"x".repeat(1000));
-    assert_eq!(node.try_set(&stuck, "x"), full);
+    assert_eq!(node.try_set(&stuck, "x"), full(1));
     node.set(&healthy, &"x".repeat(500));
-    assert_eq!(node.try_set(&healthy, "x"), full);
+    assert_eq!(node.try_set(&healthy, "x"), full(0));
 }

@@ -118,7 +118,7 @@ fn writes_are_refused_at_the_unshipped_cap_and_leave_no_trace() {
     let node = Node::with(StoreOptions { max_unshipped_bytes: 1000, ..options() });
     node.set("{u}:a", "");
     node.set("{u}:a", &"x".repeat(1000));
-    let full = Blocked::Full(Shortage::Unshipped);
+    let full = Blocked::Full(Shortage::Unshipped { shard: 0 });
     assert_eq!(node.try_set("b", "y"), Err(full));
 
     let Request::Key(op) = request(b"mg {u}:a v T5\r\n") else { panic!() };
