@@ -22,7 +22,7 @@ use crate::forwarded::Hop;
 use crate::proxy::{host_of, origin_form, user_header};
 use crate::withdrawal::{AWAIT_OVERDUE, Awaited};
 
-/// An auction does not wait for a failover. This covers a planned move.
+/// An auction does not wait for a failover. This covers reading the table again.
 const HOLD: Duration = Duration::from_millis(6);
 /// A timer fires up to this late.
 const TIMER_SLACK: Duration = Duration::from_millis(1);

@@ -27,7 +27,23 @@ impl Bidding {
         }
         let most = self.node.settings().bidder.deadline;
         let due = Instant::now() + headers::time_left_in(&head.headers).unwrap_or(most).min(most);
-        offload_if_large(json, move |json| self.hold_auction(&head, &json, due)).await?
+        let hold_auction = move |json: Bytes| {
+            self.hold_auction(&head, &json, due).map_err(|failure| (failure, self, head.headers))
+        };
+        match offload_if_large(json, hold_auction).await? {
+            Ok(response) => Ok(response),
+            Err((failure, bidding, headers)) => Box::pin(bidding.refuse(failure, headers)).await,
+        }
+    }
+
+    /// During a planned move, it names the node that takes the user's bids.
+    async fn refuse(&self, failure: Failure, headers: HeaderMap) -> HttpResult {
+        let user = headers::user_in(&headers).filter(|_| failure.is_misdirected());
+        let Some(user) = user else { return Err(failure) };
+        match self.node.bidder_for(self.node.layout().slot_of(&user)).await {
+            Some(node) => Ok(headers::redirect(failure, node)),
+            None => Err(failure),
+        }
     }
 
     fn hold_auction(&self, head: &Parts, json: &[u8], due: Instant) -> HttpResult {

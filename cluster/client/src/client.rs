@@ -28,6 +28,8 @@ use crate::routing::{OwnNode, Routes};
 use crate::{NodeService, headers};
 
 const RESEND: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(25));
+/// From the taker to the giver, back, and to the taker again once it has opened the slot.
+const MAX_REDIRECTS: u32 = 3;
 const MAX_CALL_REPLY_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug)]
@@ -127,10 +129,10 @@ impl ClusterClient {
         timeouts: CallTimeouts,
     ) -> HttpResult {
         let (mut now, mut backoff) = (Instant::now(), RESEND);
-        let give_up_at = now + timeouts.hold;
+        let (mut give_up_at, mut named, mut redirects) = (now + timeouts.hold, None, 0);
         loop {
             let changed = self.routes.changed.notified();
-            let obstacle = match self.peer(target) {
+            let obstacle = match named.take().or_else(|| self.peer(target)) {
                 None => "no node serves this user now".to_owned(),
                 Some(peer) => match self.attempt(&peer, request, now, timeouts.reply).await? {
                     Ok(response) if !headers::is_misdirected(&response) => {
@@ -138,6 +140,13 @@ impl ClusterClient {
                     }
                     Ok(refusal) => {
                         let (head, body) = refusal.into_parts();
+                        if let Some(node) = headers::redirect_in(&head.headers) {
+                            // Some node takes it, if only one that the next table will list.
+                            give_up_at = give_up_at.max(request.due.unwrap_or(give_up_at));
+                            redirects += 1;
+                            named = self.peer(Target::Node(node));
+                            named.take_if(|_| redirects > MAX_REDIRECTS);
+                        }
                         let body = read_body(body, 1024).await;
                         failure_in(&head, &body.unwrap_or_default()).to_string()
                     }
@@ -148,8 +157,10 @@ impl ClusterClient {
             if Instant::now() >= give_up_at || request.payload.is_spent() {
                 return Err(Failure::misdirected(obstacle));
             }
-            let resend_at = Instant::now() + backoff.next_pause();
-            let _ = timeout_at(give_up_at.min(resend_at), changed).await;
+            if named.is_none() {
+                let resend_at = Instant::now() + backoff.next_pause();
+                let _ = timeout_at(give_up_at.min(resend_at), changed).await;
+            }
             now = Instant::now();
         }
     }

@@ -7,7 +7,7 @@ use hyper::{HeaderMap, Response, StatusCode};
 use roost_failure::Failure;
 pub use roost_http::headers::*;
 use roost_http::{Body, empty_response, error_response};
-use roost_model::UserId;
+use roost_model::{Session, UserId};
 
 pub const USER: HeaderName = HeaderName::from_static("x-roost-user");
 pub const SOCKET: HeaderName = HeaderName::from_static("x-roost-socket");
@@ -24,6 +24,8 @@ pub const OUTLINE: HeaderName = HeaderName::from_static("x-roost-outline");
 pub(crate) const TIME_LEFT: HeaderName = HeaderName::from_static("x-roost-time-left");
 /// Says that the node does not serve the slot now, so the request may be sent again.
 pub const NOT_OWNER: HeaderName = HeaderName::from_static("x-roost-not-owner");
+/// Comes with that refusal during a planned move, and names the session that takes the request.
+const REDIRECT: HeaderName = HeaderName::from_static("x-roost-redirect");
 /// Names the service that the body is a [call](roost_model::wire::Rpc) to. Routers drop it, so no
 /// client can set it.
 pub const CALL: HeaderName = HeaderName::from_static("x-roost-call");
@@ -53,6 +55,17 @@ pub fn peer_error_response(failure: Failure) -> Response<Body> {
         response.headers_mut().insert(NOT_OWNER, HeaderValue::from_static("1"));
     }
     response
+}
+
+/// A refusal that has its caller ask `node` at once.
+pub fn redirect(refusal: Failure, node: Session) -> Response<Body> {
+    let mut response = peer_error_response(refusal);
+    response.headers_mut().insert(REDIRECT, node.0.into());
+    response
+}
+
+pub(crate) fn redirect_in(headers: &HeaderMap) -> Option<Session> {
+    headers.get(REDIRECT)?.to_str().ok()?.parse().ok().map(Session)
 }
 
 pub(crate) fn is_misdirected(response: &Response<Body>) -> bool {

@@ -74,7 +74,9 @@ impl Core {
             Blocked::Full(shortage) => {
                 let has_unshipped = self.store.unshipped_bytes() > 0;
                 let (deadline, message) = match shortage {
-                    Shortage::Unshipped { .. } => (deadline, "too many writes wait for the backend"),
+                    Shortage::Unshipped { .. } => {
+                        (deadline, "too many writes wait for the backend")
+                    }
                     // What is shipped can be evicted, which is worth the longer wait.
                     Shortage::Memory if has_unshipped => (deadline, "out of memory"),
                     Shortage::Memory => (since + MAX_WAIT_FOR_MEMORY, "out of memory"),

@@ -14,7 +14,9 @@ pub enum Blocked {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shortage {
-    Unshipped { shard: u16 },
+    Unshipped {
+        shard: u16,
+    },
     Memory,
     /// The key's queue shard is full, and takes only deletes.
     Backend,

@@ -4,7 +4,7 @@ use super::*;
 
 const IMPRESSIONS: &str = include_str!("../../../examples/tasks/impressions.jsflow");
 
-fn cap(feature: &str, max: u32) -> String {
+pub fn cap(feature: &str, max: u32) -> String {
     format!("frequency_cap = {{ feature = '{feature}', max = {max} }}")
 }
 

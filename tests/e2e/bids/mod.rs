@@ -5,6 +5,7 @@ mod campaigns;
 mod caps;
 mod deadline;
 mod location;
+mod moves;
 mod prices;
 mod privacy;
 mod wins;
