@@ -1,6 +1,7 @@
 //! Counts what the serving thread allocates for one request, from the router's socket and back.
 //!
 //! The counts are exact, so that a change to one is seen and its reason is given.
+#![allow(clippy::unwrap_used)]
 
 use std::alloc::System;
 use std::hint::black_box;
