@@ -1,6 +1,6 @@
 std = "lua51"
 max_line_length = 120
-read_globals = { "redis", "struct", "KEYS", "ARGV" }
+read_globals = { "redis", "bit", "struct", "KEYS", "ARGV" }
 
 -- A script is prelude.lua, perhaps some that others share, and the files with its calls, joined into one chunk.
 local from_prelude = {
@@ -9,9 +9,18 @@ local from_prelude = {
   "digits", "number_at", "push", "call_in_chunks",
   "read_struct", "argument_list", "fetch", "ask_in_chunks",
 }
-local from_indexed = { "SCAN_CHUNK", "index_newer", "read_page", "read_range" }
+local from_records = {
+  "CELL", "SHARED", "HEAD", "map", "shards", "buckets", "cell_of", "bucket_of", "take_out", "shrink",
+  "store_indexed", "store_packed", "store", "add_surplus",
+}
+local from_scans = { "SCAN_CHUNK", "next_bucket", "list_cells", "read_page", "read_range", "remove" }
+local for_master = {
+  "SHARED", "shards", "bucket_of", "store_indexed", "store_packed", "store", "add_surplus",
+  "SCAN_CHUNK", "next_bucket", "list_cells", "read_page", "read_range", "remove",
+}
 
-local from_slots = { "slot_bytes", "slot_number" }
+local from_slots = { "CLAIM", "CLAIM_BYTES", "slot_bytes", "slot_number" }
+local for_ship = { "CLAIM", "CLAIM_BYTES", "slot_bytes", "store", "add_surplus" }
 local from_bundles = { "HEADER", "HEADER_BYTES", "entry_at", "resize" }
 local for_topics = { "slot_bytes", "slot_number", "HEADER", "HEADER_BYTES", "entry_at", "resize" }
 local from_days = { "field_of", "take_days" }
@@ -20,7 +29,10 @@ local for_ledger = { "field_of", "take_days", "dated", "read_sum", "change_sum",
 
 local folder = "cluster/redis/src/lua/"
 files[folder .. "prelude.lua"] = { ignore = from_prelude }
-files[folder .. "indexed.lua"] = { globals = from_prelude, ignore = from_indexed }
+files[folder .. "records.lua"] = { globals = from_prelude, ignore = from_records }
+files[folder .. "scans.lua"] = { globals = from_prelude, read_globals = from_records, ignore = from_scans }
+files[folder .. "pending.lua"] = { globals = from_prelude, read_globals = { "remove", "add_surplus" } }
+files[folder .. "ship.lua"] = { globals = from_prelude, read_globals = for_ship }
 files[folder .. "slots.lua"] = { globals = from_prelude, ignore = from_slots }
 files[folder .. "control.lua"] = { globals = from_prelude }
 files[folder .. "roster.lua"] = { globals = from_prelude }
@@ -28,8 +40,8 @@ files[folder .. "bundles.lua"] = { globals = from_prelude, ignore = from_bundles
 files[folder .. "append.lua"] = { globals = from_prelude, read_globals = for_topics }
 files[folder .. "topics.lua"] = { globals = from_prelude, read_globals = for_topics }
 files[folder .. "cursors.lua"] = { globals = from_prelude }
-files[folder .. "master.lua"] = { globals = from_prelude, read_globals = from_indexed }
-files[folder .. "queue.lua"] = { globals = from_prelude, read_globals = { "index_newer", "slot_bytes", "slot_number" } }
+files[folder .. "master.lua"] = { globals = from_prelude, read_globals = for_master }
+files[folder .. "queue.lua"] = { globals = from_prelude, read_globals = from_slots }
 files[folder .. "document.lua"] = { globals = from_prelude }
 files[folder .. "tasks.lua"] = { globals = from_prelude }
 files[folder .. "days.lua"] = { globals = from_prelude, ignore = from_days }

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use crate::Options;
 
 /// A chunk has so few keys that a node's batch never waits long behind one.
-const CHUNK: usize = 128;
+const CHUNK: usize = 256;
 /// Leaves the backend some idle time, however fast it answers.
 const PAUSE: Duration = Duration::from_millis(1);
 const WORK_BETWEEN_PAUSES: Duration = Duration::from_millis(50);
@@ -64,7 +64,7 @@ impl Flusher {
         self.options.flush_every.saturating_sub(since)
     }
 
-    /// One pass over the queue in address order, so a key that is always dirty is still taken once.
+    /// One pass over the queue, so a key that is always dirty is still taken once.
     pub async fn flush(&self, term: Term) -> Result<FlushReport> {
         let started = self.clock.elapsed();
         let (mut written, mut worked, mut refusal) = (0, Duration::ZERO, None);

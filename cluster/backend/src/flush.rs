@@ -6,7 +6,11 @@ use crate::{BackendError, Master, Queue, Result, Term};
 
 /// Where a flush of a shard goes on. Only the backend that made it can read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FlushCursor(pub Address);
+pub enum FlushCursor {
+    Address(Address),
+    /// A run of addresses, by the backend's own number.
+    Bucket(u32),
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Flushed {
@@ -26,8 +30,12 @@ pub async fn flush_by_copying(
     from: Option<&FlushCursor>,
     limit: usize,
 ) -> Result<Flushed> {
-    let page = backend.scan_shard(shard, from.map(|last| &last.0), limit.max(1)).await?;
-    let (next, mut entries) = (page.next_after().cloned().map(FlushCursor), page.entries);
+    let after = match from {
+        Some(FlushCursor::Address(last)) => Some(last),
+        _ => None,
+    };
+    let page = backend.scan_shard(shard, after, limit.max(1)).await?;
+    let (next, mut entries) = (page.next_after().cloned().map(FlushCursor::Address), page.entries);
     let (written, refusal) = match backend.put(term, &entries).await {
         Err(refusal @ BackendError::Full(_)) => {
             entries.retain(|entry| entry.record().value.is_none());

@@ -5,14 +5,12 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use redis::{FromRedisValue, Value};
+use roost_backend::Result;
 use roost_backend::shared::checks::damaged;
-use roost_backend::shared::range::KeyRange;
-use roost_backend::{PAGE_BYTES, Page, Result};
-use roost_model::{Address, Entry};
 
 use crate::failure::at;
 use crate::reconnecting::Reconnecting;
-use crate::script::{Call, Script};
+use crate::script::{Call, Request, Script};
 use crate::server::Server;
 use crate::url::Topology;
 
@@ -68,54 +66,28 @@ impl Keyspace {
         &self.key_starts[usize::from(shard)]
     }
 
-    pub async fn run<T: FromRedisValue>(&self, call: Call) -> Result<T> {
+    pub async fn run<T: FromRedisValue>(&self, call: Request<'_>) -> Result<T> {
         parsed(self.reply_to(call).await?)
     }
 
     /// Runs the calls side by side, each to its end, and answers in their order.
-    pub async fn run_all<T: FromRedisValue>(&self, calls: Vec<Call>) -> Result<Vec<T>> {
+    pub async fn run_all<T: FromRedisValue>(&self, calls: Vec<Request<'_>>) -> Result<Vec<T>> {
         self.replies_to(calls).await?.into_iter().map(parsed).collect()
     }
 
-    async fn reply_to(&self, call: Call) -> Result<Value> {
+    async fn reply_to(&self, call: Request<'_>) -> Result<Value> {
         self.connection(call.shard).run(&call).await.map_err(|error| at(&self.server.url, error))
     }
 
     /// It is not generic, so that `join_all` is compiled once.
-    async fn replies_to(&self, calls: Vec<Call>) -> Result<Vec<Value>> {
+    async fn replies_to(&self, calls: Vec<Request<'_>>) -> Result<Vec<Value>> {
         join_all(calls.into_iter().map(|call| self.reply_to(call))).await.into_iter().collect()
-    }
-
-    /// Completes and runs a `scan` call that names its indexed hash.
-    pub async fn page(
-        &self,
-        scan: Call,
-        prefix: &[u8],
-        after: Option<&Address>,
-        limit: usize,
-    ) -> Result<Page> {
-        let range = KeyRange::new(prefix, after.map(Address::as_bytes));
-        let scan = with_range(scan, &range, limit);
-        let (addresses, records, more) = self.run(scan).await?;
-        Ok(Page { entries: entries_of(addresses, records)?, more })
     }
 }
 
 /// The parser's own message would quote the reply, and so users' values.
 fn parsed<T: FromRedisValue>(reply: Value) -> Result<T> {
     T::from_redis_value(reply).map_err(|_| damaged("value in Redis"))
-}
-
-/// Adds what a script's `read_range` takes.
-pub fn with_range(call: Call, range: &KeyRange, limit: usize) -> Call {
-    let from = [b"[", &range.start[..]].concat();
-    let to = range.end.as_ref().map_or(b"+".to_vec(), |end| [b"(", &end[..]].concat());
-    call.arg(from).arg(to).arg(limit).arg(PAGE_BYTES)
-}
-
-pub fn entries_of(addresses: Vec<Vec<u8>>, records: Vec<Vec<u8>>) -> Result<Vec<Entry>> {
-    let pairs = addresses.into_iter().zip(records);
-    pairs.map(|(address, record)| Ok(Entry::from_stored(address, record)?)).collect()
 }
 
 /// Groups `items`, keeping their order within each group.

@@ -11,6 +11,7 @@ mod master;
 mod primary_check;
 mod queue;
 mod reconnecting;
+mod records;
 mod roster;
 mod script;
 mod sentinel;
@@ -33,6 +34,7 @@ use roost_model::{Area, ClusterInfo, Layout, Secret, Stored};
 
 use self::failure::misconfigured;
 use self::keyspace::Keyspace;
+use self::records::Cells;
 use self::script::CONTROL;
 use self::server::Server;
 use self::url::Url;
@@ -153,6 +155,10 @@ impl Redis {
 
     fn shards(&self) -> std::ops::Range<u16> {
         0..self.cluster.layout.queue_shards
+    }
+
+    fn cells(&self) -> Cells {
+        Cells::of(&self.cluster.layout)
     }
 
     fn shard_of(&self, area: Area) -> u16 {

@@ -3,18 +3,23 @@
 use async_trait::async_trait;
 use roost_backend::shared::checks::{check_batch, check_shard};
 use roost_backend::shared::entries::{claim_of, claims_in, newest_of_each};
+use roost_backend::shared::range::KeyRange;
 use roost_backend::{Batch, Page, Queue, Receipt, Result};
 use roost_model::{Address, Area, Claim, Entry, Session, Span};
 
 use crate::Redis;
 use crate::keyspace::grouped;
-use crate::script::{Call, QUEUE};
+use crate::script::{Call, PENDING_RECORDS, QUEUE, SHIP};
 
-pub(crate) const PENDING: &str = "pending";
+const PENDING: &str = "pending";
 
 impl Redis {
     fn on_pending(&self, function: &str, shard: u16) -> Call {
-        self.queue.call(&QUEUE, function, shard).indexed(PENDING)
+        self.cells().call(&self.queue, &PENDING_RECORDS, function, shard).indexed(PENDING)
+    }
+
+    async fn pending_page(&self, shard: u16, range: KeyRange, limit: usize) -> Result<Page> {
+        self.cells().page(&self.queue, || self.on_pending("scan", shard), range, limit).await
     }
 }
 
@@ -41,9 +46,11 @@ impl Queue for Redis {
             let unfenced = batch.entries.iter().filter(|item| {
                 fenced.is_empty() || claim_of(item).is_none_or(|claim| !fenced.contains(&claim))
             });
-            let call = self.on_pending("ship", batch.shard).key("epochs").key("batches");
+            let call = self.cells().call(&self.queue, &SHIP, "ship", batch.shard);
+            let call = call.indexed(PENDING).key("epochs").key("batches");
             let call = call.arg(batch.session.to_string()).arg(batch.number).arg(packed(&claims));
-            let call = call.entries(&newest_of_each(unfenced.map(|(entry, _)| entry))).replicated();
+            let entries = newest_of_each(unfenced.map(|(entry, _)| entry));
+            let call = call.records(self.cells().arrange(&entries)).replicated();
             let reply: Option<Vec<usize>> = self.queue.run(call).await?;
             let Some([positions @ .., full]) = reply.as_deref() else { return Ok(Receipt::Gap) };
             let found = picked(&claims, positions);
@@ -63,13 +70,13 @@ impl Queue for Redis {
     }
 
     async fn scan(&self, span: Span, after: Option<&Address>, limit: usize) -> Result<Page> {
-        let scan = self.on_pending("scan", self.shard_of(span.area()));
-        self.queue.page(scan, &span.prefix(), after, limit).await
+        let range = KeyRange::new(&span.prefix(), after.map(Address::as_bytes));
+        self.pending_page(self.shard_of(span.area()), range, limit).await
     }
 
     async fn scan_shard(&self, shard: u16, after: Option<&Address>, limit: usize) -> Result<Page> {
         check_shard(&self.cluster.layout, shard)?;
-        self.queue.page(self.on_pending("scan", shard), &[], after, limit).await
+        self.pending_page(shard, KeyRange::new(&[], after.map(Address::as_bytes)), limit).await
     }
 
     async fn remove(&self, flushed: &[Entry]) -> Result<()> {
@@ -84,7 +91,7 @@ impl Queue for Redis {
     }
 
     async fn depth(&self) -> Result<u64> {
-        let calls = self.shards().map(|shard| self.on_pending("depth", shard));
+        let calls = self.shards().map(|shard| self.queue.call(&QUEUE, "depth", shard).key(PENDING));
         Ok(self.queue.run_all::<u64>(calls.collect()).await?.into_iter().sum())
     }
 }

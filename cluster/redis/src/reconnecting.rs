@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::connection::Connection;
 use crate::failure::{classify, unavailable};
-use crate::script::Call;
+use crate::script::Request;
 use crate::server::Server;
 use crate::url::Endpoint;
 
@@ -55,7 +55,7 @@ impl Reconnecting {
     }
 
     /// Sends `call` again only after a reply that proves that it did not run.
-    pub async fn run(&self, call: &Call) -> Result<Value> {
+    pub async fn run(&self, call: &Request<'_>) -> Result<Value> {
         let mut used = None;
         let outcome = self.server.in_time(self.run_on(call, &mut used)).await;
         if let Some(unanswered) = used {
@@ -65,7 +65,11 @@ impl Reconnecting {
     }
 
     /// While an answer is due, `used` holds the connection that owes it.
-    async fn run_on(&self, call: &Call, used: &mut Option<Arc<Connection>>) -> Result<Value> {
+    async fn run_on(
+        &self,
+        call: &Request<'_>,
+        used: &mut Option<Arc<Connection>>,
+    ) -> Result<Value> {
         let mut with_source = false;
         for _ in 0..MAX_SENDS {
             let connection = self.connection().await?;

@@ -5,8 +5,13 @@ use std::sync::LazyLock;
 use redis::{Arg, Cmd, RedisWrite, ToRedisArgs};
 use roost_model::Entry;
 
+use crate::records::Records;
+
 /// Room for a command's name, a digest and a count.
 const HEAD_BYTES: usize = 64;
+/// Room for the keys of most calls, or for their arguments.
+const USUAL_COUNT: usize = 8;
+const USUAL_BYTES: usize = 256;
 
 pub struct Script {
     source: &'static str,
@@ -31,29 +36,37 @@ pub static CONTROL: Script = script!("lua/control.lua");
 pub static CURSORS: Script = script!("lua/cursors.lua");
 pub static DOCUMENT: Script = script!("lua/document.lua");
 pub static DRAWS: Script = script!("lua/days.lua", "lua/wins.lua", "lua/draws.lua");
-pub static MASTER: Script = script!("lua/indexed.lua", "lua/master.lua");
-pub static QUEUE: Script = script!("lua/slots.lua", "lua/indexed.lua", "lua/queue.lua");
+pub static MASTER: Script = script!("lua/records.lua", "lua/scans.lua", "lua/master.lua");
+pub static PENDING_RECORDS: Script = script!("lua/records.lua", "lua/scans.lua", "lua/pending.lua");
+pub static QUEUE: Script = script!("lua/slots.lua", "lua/queue.lua");
 pub static ROSTER: Script = script!("lua/roster.lua");
+pub static SHIP: Script = script!("lua/slots.lua", "lua/records.lua", "lua/ship.lua");
 pub static TASKS: Script = script!("lua/tasks.lua");
 pub static TOPICS: Script = script!("lua/slots.lua", "lua/bundles.lua", "lua/topics.lua");
 
 /// A function of a script, with its keys and arguments in the order in which it takes them.
-pub struct Call {
+pub struct Request<'e> {
     script: &'static Script,
     /// What all keys of the shard start with. It holds their hash tag.
     key_start: String,
-    keys: Vec<String>,
-    /// A nameless command, which keeps all its arguments in one buffer.
+    /// These two are nameless commands, which keep all their arguments in one buffer.
+    keys: Cmd,
     arguments: Cmd,
+    /// They follow the arguments. They are borrowed, so that only the command copies them.
+    records: Vec<Records<'e>>,
     pub shard: u16,
     /// Its answer counts only once the replicas have its writes.
     pub is_replicated: bool,
 }
 
-impl Call {
+/// A request that borrows nothing.
+pub type Call = Request<'static>;
+
+impl<'e> Request<'e> {
     pub fn new(script: &'static Script, function: &str, shard: u16, key_start: String) -> Self {
-        let (keys, arguments) = (Vec::new(), Cmd::new());
-        Self { script, key_start, keys, arguments, shard, is_replicated: false }
+        let [keys, arguments] = [(); 2].map(|()| Cmd::with_capacity(USUAL_COUNT, USUAL_BYTES));
+        let records = Vec::new();
+        Self { script, key_start, keys, arguments, records, shard, is_replicated: false }
             .key("state")
             .arg(function)
     }
@@ -61,44 +74,38 @@ impl Call {
     /// Makes room for so many more arguments and bytes, as growing a large buffer is slow.
     pub fn reserve(mut self, count: usize, bytes: usize) -> Self {
         let mut roomy = Cmd::with_capacity(count + 1, HEAD_BYTES + bytes);
-        self.arguments().for_each(|argument| roomy.write_arg(argument));
+        parts_of(&self.arguments).for_each(|argument| roomy.write_arg(argument));
         self.arguments = roomy;
         self
     }
 
-    fn arguments(&self) -> impl Iterator<Item = &[u8]> {
-        self.arguments.args_iter().filter_map(|argument| match argument {
-            Arg::Simple(bytes) => Some(bytes),
-            _ => None,
-        })
+    pub fn key(mut self, name: &str) -> Self {
+        self.keys.write_arg_fmt(format_args!("{}{name}", self.key_start));
+        self
     }
 
-    pub fn key(mut self, name: &str) -> Self {
-        self.keys.push([&self.key_start, name].concat());
+    /// A key that belongs to another keyspace on the same server.
+    pub fn key_at(mut self, key_start: &str, name: &str) -> Self {
+        self.keys.write_arg_fmt(format_args!("{key_start}{name}"));
         self
     }
 
     /// The two keys of an indexed hash.
-    pub fn indexed(self, name: &str) -> Self {
-        let key_start = self.key_start.clone();
-        self.indexed_at(&key_start, name)
-    }
-
-    /// The two keys of an indexed hash that belongs to another keyspace on the same server.
-    pub fn indexed_at(mut self, key_start: &str, name: &str) -> Self {
-        self.keys.extend([format!("{key_start}{name}"), format!("{key_start}{name}:index")]);
+    pub fn indexed(mut self, name: &str) -> Self {
+        self = self.key(name);
+        self.keys.write_arg_fmt(format_args!("{}{name}:index", self.key_start));
         self
     }
 
     pub fn arg(mut self, argument: impl ToRedisArgs) -> Self {
+        debug_assert!(self.records.is_empty(), "records come last");
         self.arguments.arg(argument);
         self
     }
 
-    /// A list of addresses and one of records. No address may come twice.
-    pub fn entries(self, entries: &[&Entry]) -> Self {
-        let counted = self.addresses(entries).arg(entries.len());
-        entries.iter().fold(counted, |call, entry| call.arg(entry.encoded()))
+    pub fn records(mut self, records: Records<'e>) -> Self {
+        self.records.push(records);
+        self
     }
 
     pub fn addresses(self, entries: &[&Entry]) -> Self {
@@ -115,12 +122,21 @@ impl Call {
             true => ("EVAL", self.script.source),
             false => ("EVALSHA", self.script.digest.as_str()),
         };
-        let count = 3 + self.keys.len() + self.arguments.args_iter().len();
-        let key_bytes: usize = self.keys.iter().map(String::len).sum();
-        let bytes = HEAD_BYTES + key_bytes + self.arguments().map(<[u8]>::len).sum::<usize>();
+        let parts = || parts_of(&self.keys).chain(parts_of(&self.arguments));
+        let sizes =
+            parts().map(|part| (1, part.len())).chain(self.records.iter().map(Records::size));
+        let (count, bytes) = sizes.fold((3, HEAD_BYTES), |sum, it| (sum.0 + it.0, sum.1 + it.1));
         let mut command = Cmd::with_capacity(count, bytes);
-        command.arg(name).arg(script).arg(self.keys.len()).arg(&self.keys);
-        self.arguments().for_each(|argument| command.write_arg(argument));
+        command.arg(name).arg(script).arg(self.keys.args_iter().len());
+        parts().for_each(|part| command.write_arg(part));
+        self.records.iter().for_each(|records| records.write_to(&mut command));
         command
     }
+}
+
+fn parts_of(command: &Cmd) -> impl Iterator<Item = &[u8]> {
+    command.args_iter().filter_map(|argument| match argument {
+        Arg::Simple(bytes) => Some(bytes),
+        _ => None,
+    })
 }

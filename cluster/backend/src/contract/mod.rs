@@ -52,8 +52,9 @@ pub trait Backend:
 {
     fn cluster(&self) -> &ClusterInfo;
 
-    /// Puts up to `limit` of a shard's pending entries in the master, and removes those whose version
-    /// is unchanged. It goes in address order, so a pass ends even while keys are being written.
+    /// Puts about `limit` of a shard's pending entries in the master, and removes those whose version
+    /// is unchanged. It never goes back, so a pass ends even while keys are being written, and it takes
+    /// every key that was pending at its start.
     async fn flush(
         &self,
         term: Term,

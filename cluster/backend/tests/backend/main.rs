@@ -8,5 +8,6 @@ mod document;
 mod embedded;
 mod ledger_runs;
 mod on_redis;
+mod record_runs;
 mod servers;
 mod upgrade;

@@ -73,13 +73,17 @@ local function number_at(hash, field)
   return tonumber(redis.call('HGET', hash, field)) or 0
 end
 
+-- `unpack` fails near 8,000 values. Four divides the size, so pairs and BITFIELD's edits stay together.
+local CHUNK = 1000
+
 -- Takes a count and that many arguments.
 local function argument_list()
-  local list, first = {}, arguments_taken + 1
-  for at = 1, number() do
+  local count, first = number(), arguments_taken
+  local list = { unpack(ARGV, first + 1, first + (count < CHUNK and count or CHUNK)) }
+  for at = CHUNK + 1, count do
     list[at] = ARGV[first + at]
   end
-  arguments_taken = first + #list
+  arguments_taken = first + count
   return list
 end
 
@@ -87,9 +91,6 @@ local function push(list, first, second)
   list[#list + 1] = first
   list[#list + 1] = second
 end
-
--- `unpack` fails near 8,000 values. The size is even, so pairs stay together.
-local CHUNK = 1000
 
 local function call_in_chunks(command, target, values)
   for first = 1, #values, CHUNK do

@@ -81,7 +81,7 @@ pub async fn a_flush_moves_each_shard_in_steps(backend: &dyn Backend) {
     let moved = [
         entry(user(3, 1, "a"), 2),
         entry(user(3, 1, "b"), 2),
-        entry(user(3, 2, "c"), 2),
+        entry(user(3, 1 << 31, "c"), 2),
         tombstone(user(6, 1, "d"), 2, 5),
         entry(shared("e"), 2),
     ];

@@ -1,9 +1,9 @@
-//! What the ledger, topics and erasures store in Redis, and how many commands they take.
+//! What keys, the ledger, topics and erasures store in Redis, and how many commands they take.
 
 use std::collections::BTreeMap;
 
 use roost_model::ledger::{Booking, Charge, Holder, Holds, Unpriced};
-use roost_model::{Slot, Stored, UserId};
+use roost_model::{Entry, Slot, Span, Stored, UserId};
 
 use crate::data::*;
 use crate::servers::*;
@@ -17,6 +17,51 @@ async fn commands<T>(server: &Server, work: impl Future<Output = T>) -> BTreeMap
         Some((name.to_owned(), rest.split(',').next()?.parse().ok()?))
     };
     server.ask::<String>("INFO commandstats").lines().filter_map(counted).collect()
+}
+
+#[tokio::test]
+async fn a_small_record_is_kept_in_its_cell_and_a_large_one_under_its_address() {
+    let (server, backend) = start_backend().await;
+    let address = user(3, (2 << 19) + 1, "key");
+    let (small, large) = (entry(address.clone(), 1), record(address, (1, 2), 0, Some(&[0; 999])));
+    let stored = || server.ask::<Vec<Vec<u8>>>("HGETALL roost:{q0}:pending");
+    let first_bit = || server.ask::<i64>("BITPOS roost:{q0}:map 1");
+    fence_all(&*backend).await;
+
+    backend.queue().ship(&batch(1, std::slice::from_ref(&small))).await.unwrap();
+    // The third bucket of the shard's second slot.
+    let cell: u32 = 8 * (8192 + 2) + 4;
+    let entries = [&[9], small.address().as_bytes(), &[0, 44], small.encoded()].concat();
+    assert_eq!((stored(), first_bit()), (vec![cell.to_be_bytes().into(), entries], cell.into()));
+
+    backend.queue().ship(&batch(2, std::slice::from_ref(&large))).await.unwrap();
+    let field = large.address().as_bytes().to_vec();
+    assert_eq!((stored(), first_bit()), (vec![field.clone(), large.encoded().into()], -1));
+    assert_eq!(server.ask::<Vec<Vec<u8>>>("ZRANGE roost:{q0}:pending:index 0 -1"), [field]);
+}
+
+#[tokio::test]
+async fn users_of_several_keys_need_no_index_and_load_without_their_slot() {
+    let (server, backend) = start_backend().await;
+    let of_user = |tag: u32| {
+        let key = move |nth| user(0, tag, format!("{{{tag:030}}}:item:{nth}"));
+        (0..10).map(move |nth| record(key(nth), (1, 1), 0, Some(&[0; 100])))
+    };
+    let entries = Vec::from_iter((0..300).flat_map(|nth| of_user(nth << 23)));
+    fence_all(&*backend).await;
+    backend.queue().ship(&batch(1, &entries)).await.unwrap();
+    let mut from = None;
+    while let Some(next) = backend.flush(1, 0, from.as_ref(), 999).await.unwrap().next {
+        from = Some(next);
+    }
+    assert_eq!(server.ask::<u64>("EXISTS roost:{q0}:pending roost:{m0}:slot:0:index"), 0);
+
+    server.run("CONFIG RESETSTAT");
+    let wanted: Vec<Entry> = of_user(7 << 23).collect();
+    let span = Span::User(wanted[0].address().place().unwrap());
+    assert_eq!(backend.master().scan(span, None, 99).await.unwrap().entries, wanted);
+    let sent = server.ask::<redis::InfoDict>("INFO stats").get::<usize>("total_net_output_bytes");
+    assert!(sent.unwrap() < 10 * wanted.iter().map(Entry::size).sum::<usize>(), "{sent:?}");
 }
 
 #[tokio::test]
