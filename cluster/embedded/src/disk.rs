@@ -12,6 +12,7 @@ use tokio::sync::{Semaphore, SetOnce, mpsc, oneshot};
 use self::Priority::{Bulk, Urgent};
 use crate::files::{Files, Snapshot, failed};
 use crate::kv::{Edits, Lookup, Transaction, View};
+use crate::versions::{MAX_VERSION_BYTES, Versions};
 
 /// The calls that may wait for one thread, and the most that share a sync.
 const WAITING_CALLS: usize = 256;
@@ -59,10 +60,12 @@ impl Disk {
             threads.spawn(name, move |calls| serve_reads(&synced, calls))
         };
         let (urgent_reads, bulk_reads) = (reader("roost-read")?, reader("roost-scan")?);
+        let versions = Versions::new(&files.snapshot(), MAX_VERSION_BYTES)?;
         let failure = Arc::new(SetOnce::new());
         let noted = Arc::clone(&failure);
-        let writes = threads
-            .spawn("roost-write", move |calls| serve_writes(&files, synced, &noted, calls))?;
+        let writes = threads.spawn("roost-write", move |calls| {
+            serve_writes(&files, versions, synced, &noted, calls)
+        })?;
         let bulk_turn = Arc::new(Semaphore::new(1));
         Ok(Self { writes, urgent_reads, bulk_reads, bulk_turn, failure, _threads: threads })
     }
@@ -121,6 +124,7 @@ fn serve_reads(synced: &Synced, mut calls: mpsc::Receiver<Read>) {
 
 fn serve_writes(
     files: &Files,
+    mut versions: Versions,
     synced: Synced,
     failure: &SetOnce<BackendError>,
     mut calls: mpsc::Receiver<Write>,
@@ -130,11 +134,11 @@ fn serve_writes(
         let waiting = std::iter::from_fn(|| calls.try_recv().ok());
         let (mut answers, mut changed) = (Vec::new(), false);
         for write in std::iter::once(first).chain(waiting).take(WAITING_CALLS) {
-            let (edits, answer) = write(&files.snapshot());
+            let (edits, answer) = write(&versions.before(&files.snapshot()));
             answers.push(answer);
             if !edits.is_empty() && health.is_ok() {
                 changed = true;
-                health = files.apply(edits);
+                health = versions.follow(&edits).and_then(|()| files.apply(edits));
             }
         }
         if changed {

@@ -28,6 +28,7 @@ pub const UPGRADING: &[u8] = b"#upgrading";
 pub const BATCH_NUMBERS: &[u8] = b"b";
 pub const CHANGES: &[u8] = b"c";
 pub const MASTER_RECORDS: &[u8] = b"m";
+pub const QUEUE_RECORDS: &[u8] = b"q";
 /// Followed by a topic's name, it holds nothing and lists the topic.
 pub const TOPICS: &[u8] = b"i";
 
@@ -40,7 +41,7 @@ pub fn fence(slot: Slot) -> Vec<u8> {
 }
 
 pub fn queue_records(shard: u16) -> Vec<u8> {
-    [&b"q"[..], &shard.to_be_bytes()].concat()
+    [QUEUE_RECORDS, &shard.to_be_bytes()].concat()
 }
 
 pub fn master_record(address: &[u8]) -> Vec<u8> {

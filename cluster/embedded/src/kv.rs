@@ -6,7 +6,7 @@ use std::ops::Bound;
 use roost_backend::shared::checks::damaged;
 use roost_backend::shared::range::KeyRange;
 use roost_backend::{PAGE_BYTES, Page, Result};
-use roost_model::{Address, Entry};
+use roost_model::{Address, Entry, Record, Stored, Version};
 
 pub type Pairs<'a> = Box<dyn Iterator<Item = Result<(Vec<u8>, Vec<u8>)>> + 'a>;
 
@@ -20,6 +20,15 @@ pub trait Lookup {
     fn number(&self, key: &[u8]) -> Result<u64> {
         self.get(key)?.map_or(Ok(0), |bytes| number_in(&bytes))
     }
+
+    /// The version of the record at a key of the queue.
+    fn pending_version(&self, key: &[u8]) -> Result<Option<Version>> {
+        version_in(self.get(key)?.as_deref())
+    }
+}
+
+fn version_in(record: Option<&[u8]>) -> Result<Option<Version>> {
+    Ok(record.map(Record::decode).transpose()?.map(|record| record.version))
 }
 
 /// The store at one moment.
@@ -133,6 +142,13 @@ impl<'a> Transaction<'a> {
 impl Lookup for Transaction<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.edits.get(key).map_or_else(|| self.base.get(key), |edit| Ok(edit.clone()))
+    }
+
+    fn pending_version(&self, key: &[u8]) -> Result<Option<Version>> {
+        match self.edits.get(key) {
+            Some(edit) => version_in(edit.as_deref()),
+            None => self.base.pending_version(key),
+        }
     }
 }
 

@@ -14,6 +14,7 @@ mod queue;
 mod roster;
 mod subscriptions;
 mod topics;
+mod versions;
 mod watermarks;
 mod wins;
 

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use roost_backend::shared::checks::{check_batch, check_shard};
 use roost_backend::shared::entries::{claim_of, claims_in};
 use roost_backend::{Batch, Page, Queue, Receipt, Result};
-use roost_model::{Address, Claim, Entry, Record, Session, Span, Stored, Version};
+use roost_model::{Address, Claim, Entry, Session, Span, Version};
 
 use crate::disk::Priority::{Bulk, Urgent};
 use crate::kv::{Lookup, Transaction};
@@ -28,8 +28,16 @@ impl Queue for Embedded {
 
     async fn ship(&self, batch: &Batch) -> Result<Receipt> {
         check_batch(&self.cluster.layout, batch)?;
-        let batch = batch.clone();
-        self.edit(Urgent, move |edit| take(edit, &batch)).await
+        let table = keys::queue_records(batch.shard);
+        let to_write = |item @ (entry, _): &(Entry, _)| Write {
+            claim: claim_of(item),
+            version: entry.version(),
+            key: [&table, entry.address().as_bytes()].concat(),
+            record: entry.encoded().to_vec(),
+        };
+        let (claims, writes) = (claims_in(batch), batch.entries.iter().map(to_write).collect());
+        let numbered = (keys::batch_number(batch.session, batch.shard), batch.number);
+        self.edit(Urgent, move |edit| take(edit, numbered, claims, writes)).await
     }
 
     async fn resume(&self, session: Session, shard: u16, number: u64) -> Result<()> {
@@ -57,7 +65,7 @@ impl Queue for Embedded {
         self.edit(Bulk, |edit| {
             let mut removed = 0;
             for (key, version) in flushed {
-                if pending_version(edit, &key)? == Some(version) {
+                if edit.pending_version(&key)? == Some(version) {
                     edit.delete(key);
                     removed += 1;
                 }
@@ -72,14 +80,26 @@ impl Queue for Embedded {
     }
 }
 
-fn take(edit: &mut Transaction, batch: &Batch) -> Result<Receipt> {
-    let number_key = keys::batch_number(batch.session, batch.shard);
+/// An entry of a batch, in the form in which it is stored.
+struct Write {
+    claim: Option<Claim>,
+    version: Version,
+    key: Vec<u8>,
+    record: Vec<u8>,
+}
+
+fn take(
+    edit: &mut Transaction,
+    (number_key, number): (Vec<u8>, u64),
+    claims: Vec<Claim>,
+    writes: Vec<Write>,
+) -> Result<Receipt> {
     let last = edit.number(&number_key)?;
-    if batch.number > last + 1 {
+    if number > last + 1 {
         return Ok(Receipt::Gap);
     }
     let mut fenced = Vec::new();
-    for claim in claims_in(batch) {
+    for claim in claims {
         let fence = edit.number(&keys::fence(claim.slot))?;
         if claim.epoch > fence {
             return Ok(Receipt::Gap);
@@ -88,28 +108,23 @@ fn take(edit: &mut Transaction, batch: &Batch) -> Result<Receipt> {
             fenced.push(claim);
         }
     }
-    if batch.number < last {
+    if number < last {
         return Ok(Receipt::Taken { fenced, is_full: false });
     }
-    let is_fenced = |item| claim_of(item).is_some_and(|claim| fenced.binary_search(&claim).is_ok());
+    let is_fenced = |write: &Write| write.claim.is_some_and(|it| fenced.binary_search(&it).is_ok());
     let mut added = 0;
-    for (entry, _) in batch.entries.iter().filter(|&item| !is_fenced(item)) {
-        let key = key_in(batch.shard, entry);
-        let pending = pending_version(edit, &key)?;
-        if pending < Some(entry.version()) {
-            edit.put(key, entry.encoded());
+    for Write { version, key, record, .. } in writes.into_iter().filter(|it| !is_fenced(it)) {
+        let pending = edit.pending_version(&key)?;
+        if pending < Some(version) {
+            edit.put(key, record);
             added += i64::from(pending.is_none());
         }
     }
     edit.add(keys::DEPTH.into(), added)?;
-    edit.raise(number_key, batch.number)?;
+    edit.raise(number_key, number)?;
     Ok(Receipt::Taken { fenced, is_full: false })
 }
 
 fn key_in(shard: u16, entry: &Entry) -> Vec<u8> {
     [&keys::queue_records(shard), entry.address().as_bytes()].concat()
-}
-
-fn pending_version(edit: &Transaction, key: &[u8]) -> Result<Option<Version>> {
-    edit.get(key)?.map(|bytes| Ok(Record::decode(&bytes)?.version)).transpose()
 }
