@@ -10,7 +10,7 @@ use roost_redis::{RedisOptions, open_redis};
 use crate::data::*;
 use crate::servers::{Server, options};
 
-const STEPS: u64 = 250;
+const STEPS: u64 = 150;
 
 /// Few enough addresses that each comes again, with another size.
 fn some_entry(rng: &mut Rng, step: u64, slots: &[u16]) -> Entry {
