@@ -15,7 +15,15 @@ pub fn score(
     roost: Option<PathBuf>,
     measure: impl AsyncFnOnce(&Lab) -> (Setup, Vec<Section>),
 ) -> Result<Scorecard> {
-    let (started, folder) = (Instant::now(), temp_folder("roost-")?);
+    score_in(temp_folder("roost-")?, roost, measure)
+}
+
+pub fn score_in(
+    folder: TempDir,
+    roost: Option<PathBuf>,
+    measure: impl AsyncFnOnce(&Lab) -> (Setup, Vec<Section>),
+) -> Result<Scorecard> {
+    let started = Instant::now();
     let lab = Lab::new(roost, folder.path())?;
     let (setup, rows) = block_on(async { Ok(measure(&lab).await) })?;
     drop(lab);

@@ -16,6 +16,7 @@ mod report;
 mod runtime;
 mod soak;
 mod stats;
+mod timer;
 pub mod topics;
 
 use std::process::ExitCode;

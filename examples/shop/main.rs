@@ -5,8 +5,8 @@
 //! roost up --app 127.0.0.1:3000 --tasks examples/tasks
 //! ```
 //!
-//! It also runs on plain memcached, as `roost bench compare` has it: a proxy sets the two
-//! `x-roost-*` headers, and `--write-log` keeps the writes.
+//! `roost bench compare` also runs it without Roost, behind a proxy that sets the `x-roost-*`
+//! headers: on plain memcached, where `--write-log` keeps the writes, and on `--redis` alone.
 
 mod pages;
 mod store;
@@ -41,15 +41,22 @@ struct Arguments {
     /// Reply without waiting for Redis to confirm the push
     #[arg(long, requires = "write_log")]
     no_wait: bool,
+    /// Without Roost: keep all data on this Redis
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "write_log")]
+    redis: Option<String>,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let Arguments { address, write_log, no_wait } = Arguments::parse();
+    let Arguments { address, write_log, no_wait, redis } = Arguments::parse();
     let mut pool = Pool::default();
     if let Some(redis) = write_log {
         let log = WriteLog::connect(&redis, !no_wait).await;
         pool.write_log = Some(log.with_context(|| format!("cannot connect to Redis at {redis}"))?);
+    }
+    if let Some(redis) = redis {
+        let connected = pool.use_redis(&redis).await;
+        connected.with_context(|| format!("cannot connect to Redis at {redis}"))?;
     }
     listen(&address, Arc::new(pool)).await.with_context(|| format!("cannot listen on {address}"))
 }

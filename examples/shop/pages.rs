@@ -12,6 +12,8 @@ use percent_encoding::percent_decode_str;
 use crate::store::{Pool, UserStore};
 
 const COUNT: &str = "app-count";
+/// The keys that `/page` reads. Each but the last holds the name of the next.
+const TRAIL: [&str; 5] = ["session", "account", "cart", "offer", "offer-views"];
 const RECENT_ITEMS: usize = 5;
 const MAX_ITEM_CHARS: usize = 100;
 
@@ -23,11 +25,14 @@ enum Route {
     ReadCount,
     AddCount,
     DeleteCount,
+    StartPage,
+    Page { adds_view: bool },
 }
 
 pub async fn answer(request: &Parts, pool: &Pool) -> Reply {
     let header = |name| str::from_utf8(request.headers.get(name)?.as_bytes()).ok();
-    let (Some(user), Some(socket)) = (header("x-roost-user"), header("x-roost-socket")) else {
+    let socket = pool.socket(header("x-roost-socket"));
+    let (Some(user), Some(socket)) = (header("x-roost-user"), socket) else {
         let advice = "x-roost-user or x-roost-socket is missing: reach this app through Roost";
         return plain(StatusCode::BAD_REQUEST, advice);
     };
@@ -41,6 +46,9 @@ pub async fn answer(request: &Parts, pool: &Pool) -> Reply {
         ("GET", "/count") => Route::ReadCount,
         ("POST", "/count") => Route::AddCount,
         ("DELETE", "/count") => Route::DeleteCount,
+        ("PUT", "/page") => Route::StartPage,
+        ("GET", "/page") => Route::Page { adds_view: false },
+        ("POST", "/page") => Route::Page { adds_view: true },
         ("GET", path) if let Some(name) = item_name(path) => Route::Item(name),
         _ => return plain(StatusCode::NOT_FOUND, "no such page"),
     };
@@ -63,9 +71,32 @@ async fn run(route: Route, user: &str, store: &mut UserStore<'_>) -> io::Result<
         Route::ReadCount => store.number(COUNT).await?,
         Route::AddCount => store.add_one(COUNT).await?,
         Route::DeleteCount => store.delete(COUNT).await.map(|()| 0)?,
+        Route::StartPage => lay_trail(store).await.map(|()| 0)?,
+        Route::Page { adds_view } => match follow_trail(store).await? {
+            Some(views) if adds_view => store.add_one(&views).await?,
+            Some(views) => store.number(&views).await?,
+            None => return Ok(plain(StatusCode::NOT_FOUND, "PUT /page comes first")),
+        },
     };
     let body = serde_json::json!({"user": user, "count": count});
     Ok(reply(StatusCode::OK, "application/json", body.to_string()))
+}
+
+async fn lay_trail(store: &mut UserStore<'_>) -> io::Result<()> {
+    for (name, value) in TRAIL.iter().zip(TRAIL[1..].iter().chain(&["0"])) {
+        store.set(name, value).await?;
+    }
+    Ok(())
+}
+
+/// Returns the name of the last key. No read can be sent before the one before it is answered.
+async fn follow_trail(store: &mut UserStore<'_>) -> io::Result<Option<String>> {
+    let mut name = TRAIL[0].to_owned();
+    for _ in 1..TRAIL.len() {
+        let Some(next) = store.get(&name).await? else { return Ok(None) };
+        name = next;
+    }
+    Ok(Some(name))
 }
 
 async fn home(user: &str, store: &mut UserStore<'_>) -> io::Result<Reply> {

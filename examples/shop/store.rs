@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use memcache_async::ascii::Protocol;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncCommands, AsyncConnectionConfig, RedisResult};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
@@ -17,9 +19,23 @@ const MAX_IDLE_PER_SOCKET: usize = 64;
 pub struct Pool {
     idle: Mutex<HashMap<String, Vec<UnixStream>>>,
     pub write_log: Option<WriteLog>,
+    redis: Option<MultiplexedConnection>,
 }
 
 impl Pool {
+    /// From now on all keys are on this Redis, and no socket is used.
+    pub async fn use_redis(&mut self, address: &str) -> RedisResult<()> {
+        let client = redis::Client::open(format!("redis://{address}"))?;
+        let config = AsyncConnectionConfig::new().set_response_timeout(Some(TIMEOUT));
+        self.redis = Some(client.get_multiplexed_async_connection_with_config(&config).await?);
+        Ok(())
+    }
+
+    /// Returns the socket that a request names, or any where none is needed.
+    pub fn socket<'s>(&self, named: Option<&'s str>) -> Option<&'s str> {
+        named.or(self.redis.as_ref().map(|_| ""))
+    }
+
     /// Runs `work` on a connection, and keeps that only if all went well: after an error or a
     /// timeout a reply may still be on its way, and the next user would read it.
     pub async fn with<T>(
@@ -28,9 +44,13 @@ impl Pool {
         user: &str,
         work: impl AsyncFnOnce(&mut UserStore<'_>) -> io::Result<T>,
     ) -> io::Result<T> {
+        if let Some(redis) = &self.redis {
+            let connection = Connection::Redis(redis.clone());
+            return work(&mut UserStore { connection, user, write_log: None }).await;
+        }
         let attempt = async {
             let mut stream = self.take(socket).await?;
-            let connection = Protocol::new(&mut stream);
+            let connection = Connection::Memcached(Protocol::new(&mut stream));
             let write_log = self.write_log.as_ref();
             let value = work(&mut UserStore { connection, user, write_log }).await?;
             io::Result::Ok((value, stream))
@@ -55,8 +75,13 @@ impl Pool {
     }
 }
 
+enum Connection<'a> {
+    Memcached(Protocol<&'a mut UnixStream>),
+    Redis(MultiplexedConnection),
+}
+
 pub struct UserStore<'a> {
-    connection: Protocol<&'a mut UnixStream>,
+    connection: Connection<'a>,
     user: &'a str,
     write_log: Option<&'a WriteLog>,
 }
@@ -68,7 +93,12 @@ impl UserStore<'_> {
 
     /// Only a miss is `None`. To take a `SERVER_ERROR` for one would reset the user's state.
     pub async fn get(&mut self, name: &str) -> io::Result<Option<String>> {
-        match self.connection.get(self.key(name)).await {
+        let key = self.key(name);
+        let found = match &mut self.connection {
+            Connection::Memcached(socket) => socket.get(key).await,
+            Connection::Redis(redis) => return redis.get(key).await.map_err(io::Error::other),
+        };
+        match found {
             Ok(value) => String::from_utf8(value).map(Some).map_err(io::Error::other),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
@@ -77,12 +107,20 @@ impl UserStore<'_> {
 
     /// Sent with `noreply`. Roost holds the HTTP response until the write is safe.
     pub async fn set(&mut self, name: &str, value: &str) -> io::Result<()> {
-        self.connection.set(self.key(name), value.as_bytes(), 0).await?;
+        let key = self.key(name);
+        match &mut self.connection {
+            Connection::Memcached(socket) => socket.set(key, value.as_bytes(), 0).await?,
+            Connection::Redis(redis) => redis.set(key, value).await.map_err(io::Error::other)?,
+        }
         self.log(name, Some(value)).await
     }
 
     pub async fn delete(&mut self, name: &str) -> io::Result<()> {
-        self.connection.delete(self.key(name)).await?;
+        let key = self.key(name);
+        match &mut self.connection {
+            Connection::Memcached(socket) => socket.delete(key).await?,
+            Connection::Redis(redis) => redis.del(key).await.map_err(io::Error::other)?,
+        }
         self.log(name, None).await
     }
 

@@ -21,9 +21,17 @@ fn check(rows: &str, flags: &str) -> Vec<Value> {
 #[test]
 fn the_store_and_the_web_rows_run() {
     let baseline = format!("--baseline {}", env!("CARGO_BIN_EXE_roost"));
-    for section in check("latency,operations,pipeline-redis,router,counter,counter-app", &baseline)
-    {
-        assert!(section.to_string().contains(" / baseline "), "{section}");
+    let rows = "latency,operations,pipeline-redis,router,counter,counter-app,redis-cost";
+    for section in check(rows, &baseline) {
+        assert!(section.to_string().contains(" / baseline"), "{section}");
+    }
+}
+
+#[test]
+fn the_rows_with_a_distant_redis_judge_each_gate() {
+    for (section, findings) in check("waits,page", "").iter().zip([6, 4]) {
+        assert_eq!(section["findings"].items().len(), findings, "{section}");
+        assert_contains_all(&section["findings"].to_string(), &["gate all", "gate user"]);
     }
 }
 

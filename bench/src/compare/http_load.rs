@@ -14,6 +14,12 @@ const CONNECTIONS: usize = 50;
 const MAX_REPLY_BYTES: usize = 4096;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
+/// Makes an id of the form that a router hands out.
+pub fn new_user() -> String {
+    let (first, last) = (fastrand::u32(..), fastrand::u64(..1 << 48));
+    format!("{first:08x}-0000-4000-8000-{last:012x}")
+}
+
 struct User {
     request: Vec<u8>,
     /// The expected body of the reply, up to the count.
@@ -32,8 +38,7 @@ pub struct HttpLoad {
 impl HttpLoad {
     pub fn new(address: &str, method: &str, path: &str, users: usize) -> Self {
         let user = |_| {
-            let (first, last) = (fastrand::u32(..), fastrand::u64(..1 << 48));
-            let user = format!("{first:08x}-0000-4000-8000-{last:012x}");
+            let user = new_user();
             let request = format!(
                 "{method} {path} HTTP/1.1\r\nhost: {address}\r\ncookie: {USER_COOKIE}={user}\r\n\
                  content-length: 0\r\n\r\n"
@@ -144,7 +149,7 @@ fn leading_number(bytes: &[u8]) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::lab::StubServer;
+    use crate::lab::stub_server;
 
     #[test]
     fn a_reply_counts_only_when_whole_and_right() {
@@ -157,7 +162,7 @@ mod tests {
 
     #[test]
     fn everyone_visits_and_a_server_that_does_not_count_is_caught() {
-        let server = StubServer::start().unwrap();
+        let server = stub_server().unwrap();
         assert_eq!(HttpLoad::new(&server.address, "GET", "/", 150).warm_up().unwrap(), 150);
         let error = HttpLoad::new(&server.address, "POST", "/", 1).warm_up().unwrap_err();
         assert!(error.to_string().contains("\"count\":1, not"), "{error}");

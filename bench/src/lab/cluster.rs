@@ -1,4 +1,4 @@
-//! Roost on a Redis of its own: a master-sync, nodes, and a router where a row needs one.
+//! Roost on a Redis of its own: one process a host, or a master-sync, nodes and perhaps a router.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
@@ -13,7 +13,8 @@ use serde_json::Value;
 use super::idle::set_idle_priority;
 use super::machine::{Core, Lab, Server};
 use super::meter::{CpuMeter, CpuReading};
-use super::peers::TcpServer;
+use super::peers::{Persistence, TcpServer};
+use super::relay::Relay;
 use crate::args::flag_value;
 use crate::launch::{
     Admin, POLL, Process, STEP_TIMEOUT, Status, has_settled, ready_field, retry, roost_command,
@@ -31,6 +32,21 @@ pub enum Durability {
     Local,
 }
 
+/// The values of the setting `gate`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub enum Gate {
+    #[default]
+    All,
+    User,
+}
+
+impl Gate {
+    /// The default is left unset, so that it is the default that is measured and tested.
+    pub fn variable(self) -> Option<(String, String)> {
+        (self != Self::default()).then(|| ("ROOST_GATE".into(), flag_value(self)))
+    }
+}
+
 #[derive(Default)]
 pub struct Topology {
     /// It runs in place of the lab's own binary.
@@ -39,7 +55,12 @@ pub struct Topology {
     pub nodes: usize,
     pub nodes_on: Core,
     pub redis_on: Core,
+    pub persistence: Persistence,
+    /// The round trip to Redis, which a relay then adds.
+    pub redis_distance: Option<Duration>,
     pub router_on: Option<Core>,
+    /// Whether each node is a `roost up`, with a router and a master-sync in its process.
+    pub one_process: bool,
     pub node_flags: Vec<String>,
     /// The environment of all of Roost's processes.
     pub env: Vec<(String, String)>,
@@ -50,6 +71,15 @@ pub struct Topology {
 impl Topology {
     pub fn new(durability: Durability) -> Self {
         Self { durability, nodes: 1, redis_on: Core::Client, ..Self::default() }
+    }
+
+    /// Its Redis syncs each write.
+    pub fn synced(durability: Durability) -> Self {
+        Self { persistence: Persistence::Synced, ..Self::new(durability) }
+    }
+
+    pub fn in_one_process(self) -> Self {
+        Self { one_process: true, ..self }
     }
 
     pub fn with_router(self, core: Core) -> Self {
@@ -67,6 +97,8 @@ pub struct Node {
     listen: String,
     /// The address of its admin API, which it serves only in a cluster without a router.
     pub admin: Option<String>,
+    /// The address of the router in its process.
+    router: Option<String>,
 }
 
 pub struct Roost<'l> {
@@ -74,10 +106,10 @@ pub struct Roost<'l> {
     nodes_started: usize,
     /// The router's process and address.
     router: Option<(Process, String)>,
-    master_sync: Process,
+    /// With one process a host, it is there only to hold the flush back.
+    master_sync: Option<Process>,
     launcher: Launcher<'l>,
     pub admin: String,
-    backend_yields: bool,
 }
 
 /// What every process of a cluster is started with.
@@ -85,21 +117,26 @@ struct Launcher<'l> {
     lab: &'l Lab,
     topology: Topology,
     redis: TcpServer,
+    relay: Option<Relay>,
 }
 
 impl Launcher<'_> {
     /// Returns the process and its ready line.
     async fn start(&self, core: Core, arguments: &[&str]) -> Result<(Process, Value)> {
-        let Self { lab, topology, redis } = self;
+        let Self { lab, topology, redis, relay } = self;
         let name = lab.name(arguments[0]);
         let mut command =
             roost_command(topology.binary.as_deref().or(lab.roost.as_deref()), arguments)?;
-        command.args(["--json", "--threads", "1", "--redis", &format!("redis://{}", redis.tcp)]);
-        // The lab's Redis keeps nothing on disk, for Roost as for its peers.
-        command.env("ROOST_BACKEND_CHECK_DURABILITY", "false");
+        let address = relay.as_ref().map_or(redis.tcp.as_str(), Relay::address);
+        command.args(["--json", "--threads", "1", "--redis", &format!("redis://{address}")]);
+        if topology.persistence == Persistence::None {
+            command.env("ROOST_BACKEND_CHECK_DURABILITY", "false");
+        }
         command.args(["--data-dir", &lab.path(&name, "d")]).envs(topology.env.iter().cloned());
         let mut process = lab.spawn(&name, core, &mut command)?;
-        let ready = process.ready_line().await?;
+        // A host may load its share of the keys before it says that it is ready.
+        let timeout = if topology.one_process { BULK_TIMEOUT } else { STEP_TIMEOUT };
+        let ready = process.ready_line_within(timeout).await?;
         Ok((process, ready))
     }
 
@@ -110,13 +147,17 @@ impl Launcher<'_> {
 
 impl<'l> Roost<'l> {
     pub async fn start(lab: &'l Lab, topology: Topology) -> Result<Self> {
-        let Topology { nodes: node_count, router_on, holds_flush, .. } = topology;
-        let launcher =
-            Launcher { lab, redis: lab.redis("redis", topology.redis_on).await?, topology };
-        let master_sync = launcher.master_sync(if holds_flush { "24h" } else { "60s" }).await?;
-        let (nodes, nodes_started, router, admin, backend_yields) = Default::default();
-        let mut roost =
-            Self { nodes, nodes_started, router, master_sync, launcher, admin, backend_yields };
+        let Topology { nodes: node_count, router_on, holds_flush, one_process, .. } = topology;
+        let redis = lab.backend(topology.redis_on, topology.persistence).await?;
+        let relay = topology.redis_distance.map(|trip| Relay::start(&redis.tcp, trip));
+        let launcher = Launcher { lab, redis, relay: relay.transpose()?, topology };
+        let master_sync = match (holds_flush, one_process) {
+            (true, _) => Some(launcher.master_sync("24h").await?),
+            (false, false) => Some(launcher.master_sync("60s").await?),
+            (false, true) => None,
+        };
+        let (nodes, nodes_started, router, admin) = Default::default();
+        let mut roost = Self { nodes, nodes_started, router, master_sync, launcher, admin };
         if let Some(core) = router_on {
             let arguments = ["router", "--listen", ANY_PORT, "--admin", ANY_PORT];
             let (process, ready) = roost.launcher.start(core, &arguments).await?;
@@ -135,7 +176,15 @@ impl<'l> Roost<'l> {
         let topology = &self.launcher.topology;
         let (name, mode) =
             (format!("node-{}", self.nodes_started), flag_value(topology.durability));
-        let mut arguments = vec!["node", "--name", &name, "--durability", &mode];
+        let mut arguments = match topology.one_process {
+            true => vec!["up", "--nodes", "1", "--listen", ANY_PORT],
+            false => vec!["node"],
+        };
+        arguments.extend(["--name", &name, "--durability", &mode]);
+        if topology.one_process && topology.holds_flush {
+            // Its flush is then due as soon as it leads.
+            arguments.extend(["--flush-every", "1s"]);
+        }
         arguments.extend(topology.node_flags.iter().map(String::as_str));
         if self.router.is_none() {
             arguments.extend(["--admin", ANY_PORT]);
@@ -146,7 +195,13 @@ impl<'l> Roost<'l> {
             self.admin.clone_from(admin);
         }
         let server = Server { process, socket: ready_field(&ready, "/nodes/0/socket")? };
-        self.nodes.push(Node { server, listen: ready_field(&ready, "/nodes/0/listen")?, admin });
+        let listen = ready_field(&ready, "/nodes/0/listen")?;
+        self.nodes.push(Node {
+            server,
+            listen,
+            admin,
+            router: ready_field(&ready, "/router").ok(),
+        });
         Ok(())
     }
 
@@ -162,10 +217,13 @@ impl<'l> Roost<'l> {
         process.finish().await.map(drop)
     }
 
-    /// From now on Redis and master-sync get only the time that the client leaves on its core.
-    pub fn deprioritize_backend(&mut self) -> Result<()> {
-        self.backend_yields = true;
-        self.meter().backend.into_iter().try_for_each(set_idle_priority)
+    /// From now on Redis gets only the time that the client leaves on its core.
+    pub fn deprioritize_redis(&self) -> Result<()> {
+        set_idle_priority(self.redis().server.id())
+    }
+
+    pub fn relay(&self) -> Result<&Relay> {
+        self.launcher.relay.as_ref().context("this cluster's Redis is not at a distance")
     }
 
     pub fn redis(&self) -> &TcpServer {
@@ -176,10 +234,12 @@ impl<'l> Roost<'l> {
         &self.nodes[0].server
     }
 
-    /// Returns the router's process id and address.
+    /// Returns the process id and address of the router, or of the first host's.
     pub fn router(&self) -> Result<(u32, String)> {
-        let (process, address) = self.router.as_ref().context("this cluster has no router")?;
-        Ok((process.id(), address.clone()))
+        let apart = self.router.as_ref().map(|(process, address)| (process.id(), address.clone()));
+        let within =
+            || self.nodes.first().and_then(|it| Some((it.server.id(), it.router.clone()?)));
+        apart.or_else(within).context("this cluster has no router")
     }
 
     /// Runs `load`, and gives each process's role and CPU time meanwhile.
@@ -198,13 +258,18 @@ impl<'l> Roost<'l> {
     pub fn processes(&self) -> Vec<(&'static str, u32)> {
         let router = self.router.iter().map(|router| ("router", router.0.id()));
         let nodes = self.nodes.iter().map(|node| ("node", node.server.id()));
-        let backend = [("redis", self.redis().server.id()), ("master-sync", self.master_sync.id())];
-        router.chain(nodes).chain(backend).collect()
+        let master_sync = self.master_sync.iter().map(|process| ("master-sync", process.id()));
+        router
+            .chain(nodes)
+            .chain([("redis", self.redis().server.id())])
+            .chain(master_sync)
+            .collect()
     }
 
     /// Returns a meter that counts the first node as the server.
     pub fn meter(&self) -> CpuMeter {
-        let backend = vec![self.redis().server.id(), self.master_sync.id()];
+        let mut backend = vec![self.redis().server.id()];
+        backend.extend(self.master_sync.as_ref().map(Process::id));
         CpuMeter { server: vec![self.node().id()], backend }
     }
 
@@ -217,7 +282,8 @@ impl<'l> Roost<'l> {
         let mut admin = Admin::new(&self.admin);
         until_within(timeout, what, POLL, async || {
             let nodes = self.nodes.iter_mut().map(|node| &mut node.server.process);
-            let others = [&mut self.master_sync, &mut self.launcher.redis.server.process];
+            let others =
+                self.master_sync.iter_mut().chain([&mut self.launcher.redis.server.process]);
             let router = self.router.iter_mut().map(|router| &mut router.0);
             nodes.chain(others).chain(router).try_for_each(Process::ensure_running)?;
             Ok(admin.status().await.is_ok_and(&mut *is_wanted).then_some(()))
@@ -246,18 +312,19 @@ impl<'l> Roost<'l> {
         .await
     }
 
-    /// Starts a master-sync whose flush is due, and times it until the queue is empty.
+    /// Hands the lead to a master-sync whose flush is due, and times that flush.
     pub async fn flush(&mut self) -> Result<Duration> {
-        let depth = Admin::new(&self.admin).status().await?.queue_depth;
-        ensure!(depth > 0, "the queue was flushed before its time");
-        self.master_sync.signal(Signal::TERM)?;
-        self.master_sync.finish().await?;
-        self.master_sync = self.launcher.master_sync("1s").await?;
-        if self.backend_yields {
-            set_idle_priority(self.master_sync.id())?;
+        let before = Admin::new(&self.admin).status().await?;
+        let is_held = before.queue_depth >= self.items()? as u64 / 2;
+        ensure!(is_held, "the queue was flushed before its time");
+        let mut holder = self.master_sync.take().context("nothing holds the flush back")?;
+        holder.signal(Signal::TERM)?;
+        holder.finish().await?;
+        if !self.launcher.topology.one_process {
+            self.master_sync = Some(self.launcher.master_sync("1s").await?);
         }
         let started = Instant::now();
-        let is_flushed = &mut |status: Status| status.queue_depth == 0;
+        let is_flushed = &mut |status: Status| status.flushed_at_ms() > before.flushed_at_ms();
         self.await_status(BULK_TIMEOUT, "the flush", is_flushed).await?;
         Ok(started.elapsed())
     }
@@ -274,6 +341,19 @@ impl<'l> Roost<'l> {
             Ok((self.items()? <= 1).then_some(()))
         })
         .await
+    }
+}
+
+impl Lab {
+    /// Starts `roost up` on all cores with no setting but where it listens and keeps its data.
+    pub async fn default_roost(&self) -> Result<Server> {
+        let name = self.name("up");
+        let arguments = ["up", "--json", "--listen", ANY_PORT, "--admin", ANY_PORT];
+        let mut command = roost_command(self.roost.as_deref(), &arguments)?;
+        command.args(["--data-dir", &self.path(&name, "d")]);
+        let mut process = self.spawn(&name, Core::Any, &mut command)?;
+        let socket = ready_field(&process.ready_line().await?, "/nodes/0/socket")?;
+        Ok(Server { process, socket })
     }
 }
 

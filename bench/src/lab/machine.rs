@@ -118,10 +118,14 @@ impl Lab {
 }
 
 /// Searches the PATH and /usr/sbin, where Debian puts haproxy and which only root has on it.
-pub fn find_program(program: &str) -> Option<PathBuf> {
+pub(super) fn find_all(program: &str) -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
-    folders.map(|folder| folder.join(program)).find(|path| path.is_file())
+    folders.map(|folder| folder.join(program)).filter(|path| path.is_file()).collect()
+}
+
+pub fn find_program(program: &str) -> Option<PathBuf> {
+    find_all(program).into_iter().next()
 }
 
 pub fn command(program: &str) -> Result<Command> {

@@ -1,12 +1,13 @@
 //! Starts memcached, Redis, HAProxy and the example app, each with one thread and room to spare.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 
-use super::machine::{Core, Lab, Server, command};
-use crate::launch::ReservedPort;
+use super::describe::version;
+use super::machine::{Core, Lab, Server, command, find_all};
+use crate::launch::{ReservedPort, STEP_TIMEOUT};
 
 /// A server that also listens on a loopback port.
 pub struct TcpServer {
@@ -14,42 +15,103 @@ pub struct TcpServer {
     pub tcp: String,
 }
 
-impl Lab {
-    pub async fn memcached(&self) -> Result<Server> {
-        let (name, mut command) = (self.name("memcached"), command("memcached")?);
-        // Only root needs -u, and it is ignored for others.
-        command.args(["-t", "1", "-m", "8192", "-c", "4096", "-u", "root"]);
-        self.serve(&name, Core::Server, command.args(["-s", &self.path(&name, "sock")])).await
+impl TcpServer {
+    pub fn connect_to_redis(&self) -> Result<redis::Connection> {
+        let connection = redis::Client::open(format!("redis://{}", self.tcp))?.get_connection()?;
+        connection.set_read_timeout(Some(STEP_TIMEOUT))?;
+        Ok(connection)
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Persistence {
+    #[default]
+    None,
+    /// Each write is synced before it is answered, as the manual asks of a backend.
+    Synced,
+}
+
+/// An installed Redis or Valkey.
+pub struct RedisKind {
+    /// The product and its version, as in `redis 8.0.2`.
+    pub name: String,
+    program: PathBuf,
+}
+
+impl RedisKind {
+    /// Lists each version on the PATH once. Valkey also installs itself as `redis-server`.
+    pub fn installed() -> Vec<Self> {
+        let mut kinds: Vec<Self> = Vec::new();
+        for program in ["redis-server", "valkey-server"].into_iter().flat_map(find_all) {
+            let name = Self::name_in(&version(Some(program.clone()), "--version"));
+            let name = name.filter(|name| kinds.iter().all(|kind| kind.name != *name));
+            kinds.extend(name.map(|name| Self { name, program }));
+        }
+        kinds
     }
 
-    /// Starts a server of the given `kind`, which is `redis` or `valkey`.
-    pub async fn redis(&self, kind: &str, core: Core) -> Result<TcpServer> {
+    fn name_in(version: &str) -> Option<String> {
+        let (product, rest) = version.split_once(" server v=")?;
+        Some(format!("{} {}", product.to_lowercase(), rest.split(' ').next()?))
+    }
+}
+
+impl Lab {
+    pub async fn memcached(&self) -> Result<Server> {
+        self.memcached_with(Core::Server, &["-t", "1", "-m", "8192", "-c", "4096"]).await
+    }
+
+    pub async fn memcached_with(&self, core: Core, flags: &[&str]) -> Result<Server> {
+        let (name, mut command) = (self.name("memcached"), command("memcached")?);
+        // Only root needs -u, and it is ignored for others.
+        command.args(flags).args(["-u", "root", "-s", &self.path(&name, "sock")]);
+        self.serve(&name, core, &mut command).await
+    }
+
+    /// Starts a Redis to keep what a stack writes.
+    pub async fn backend(&self, core: Core, persistence: Persistence) -> Result<TcpServer> {
+        self.redis(command("redis-server")?, core, persistence).await
+    }
+
+    /// Starts a Redis to set beside a node. It keeps nothing, which is the harder comparison.
+    pub async fn redis_peer(&self, kind: &RedisKind) -> Result<TcpServer> {
+        self.redis(Command::new(&kind.program), Core::Server, Persistence::None).await
+    }
+
+    async fn redis(
+        &self,
+        mut command: Command,
+        core: Core,
+        persistence: Persistence,
+    ) -> Result<TcpServer> {
         let reserved = ReservedPort::new()?;
-        let (name, port) = (self.name(kind), reserved.number);
-        let mut command = command(&format!("{kind}-server"))?;
+        let (name, port) = (self.name("redis"), reserved.number);
+        let folder = self.path(&name, "d");
+        std::fs::create_dir(&folder)?;
+        let appends = if persistence == Persistence::Synced { "yes" } else { "no" };
         command
-            .args(["--save", "", "--appendonly", "no", "--dir"])
-            .arg(self.group.folder())
-            .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
+            .args(["--save", "", "--appendonly", appends, "--appendfsync", "always"])
+            .args(["--dir", &folder, "--bind", "127.0.0.1", "--port", &port.to_string()])
             .args(["--unixsocket", &self.path(&name, "sock")])
             .args(["--logfile", &self.path(&name, "log")]);
         let server = self.serve(&name, core, &mut command).await?;
         Ok(TcpServer { server, tcp: format!("127.0.0.1:{port}") })
     }
 
-    /// Starts HAProxy in front of `backend`. Given a `store`, it tells the example app what Roost
-    /// would: who the user is, and where their keys are.
-    pub async fn haproxy(&self, backend: &str, store: Option<&Server>) -> Result<TcpServer> {
+    /// Starts HAProxy in front of the example app, and has it say what Roost would: who the user
+    /// is and, given a `store`, where their keys are.
+    pub async fn haproxy_for(&self, shop: &Server, store: Option<&Server>) -> Result<TcpServer> {
+        let mut rules = "http-request set-header x-roost-user %[req.cook(roost_uid)]".to_owned();
+        if let Some(Server { socket, .. }) = store {
+            rules += &format!("\nhttp-request set-header x-roost-socket '{socket}'");
+        }
+        self.haproxy(&format!("unix@{}", shop.socket), &rules).await
+    }
+
+    pub async fn haproxy(&self, backend: &str, rules: &str) -> Result<TcpServer> {
         let reserved = ReservedPort::new()?;
         let (name, tcp) = (self.name("haproxy"), format!("127.0.0.1:{}", reserved.number));
         let socket = self.path(&name, "sock");
-        let headers = store.map_or_else(String::new, |store| {
-            format!(
-                "http-request set-header x-roost-user %[req.cook(roost_uid)]
-                 http-request set-header x-roost-socket '{}'",
-                store.socket
-            )
-        });
         let settings = format!(
             "global
                  nbthread 1
@@ -65,7 +127,7 @@ impl Lab {
                  http-reuse always
                  stick-table type string len 36 size 1m expire 30m
                  stick on req.cook(roost_uid)
-                 {headers}
+                 {rules}
                  server app '{backend}'\n"
         );
         let (file, mut command) = (self.write(&name, "cfg", &settings)?, command("haproxy")?);
@@ -78,5 +140,18 @@ impl Lab {
         let mut command = Command::new(program);
         command.arg(format!("unix:{}", self.path(&name, "sock"))).args(flags);
         self.serve(&name, Core::Server, &mut command).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_is_named_by_what_it_says_of_itself() {
+        let name = |version| RedisKind::name_in(version);
+        assert_eq!(name("Valkey server v=9.1.0 sha=0:0 bits=64").unwrap(), "valkey 9.1.0");
+        assert_eq!(name("Redis server v=8.8.0 sha=0:0").unwrap(), "redis 8.8.0");
+        assert_eq!(name("absent"), None);
     }
 }

@@ -8,33 +8,11 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, COOKIE};
 use hyper::{Request, Response};
-use tokio::net::TcpListener;
-use tokio::sync::oneshot;
 
-use crate::launch::{accept_all, serve_http};
-use crate::runtime::block_on;
+use crate::launch::{Listener, serve_http};
 
-/// The server runs on a thread of its own until this is dropped.
-pub struct StubServer {
-    pub address: String,
-    _stop: oneshot::Sender<()>,
-}
-
-impl StubServer {
-    pub fn start() -> Result<Self> {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-        listener.set_nonblocking(true)?;
-        let (address, (stop, stopped)) = (listener.local_addr()?.to_string(), oneshot::channel());
-        std::thread::Builder::new().spawn(move || {
-            block_on(async {
-                let serve =
-                    |stream| serve_http(stream, Box::new(|request| answer(request).boxed()));
-                let _accepting = accept_all(TcpListener::from_std(listener)?, Box::new(serve));
-                Ok(stopped.await)
-            })
-        })?;
-        Ok(Self { address, _stop: stop })
-    }
+pub fn stub_server() -> Result<Listener> {
+    Listener::start(Box::new(|stream| serve_http(stream, Box::new(|it| answer(it).boxed()))))
 }
 
 async fn answer(request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {

@@ -11,9 +11,11 @@ use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::wait::POLL;
+use crate::runtime::block_on;
 
 pub type Pending<T> = BoxFuture<'static, Result<T>>;
 type Handler = dyn Fn(Request<Incoming>) -> Pending<Response<Full<Bytes>>> + Send + Sync;
@@ -38,6 +40,27 @@ pub fn accept_all(
         }
     });
     accepting
+}
+
+/// A loopback port that a thread of its own serves, until this is dropped.
+pub struct Listener {
+    pub address: String,
+    _stop: oneshot::Sender<()>,
+}
+
+impl Listener {
+    pub fn start(serve: Box<dyn Fn(TcpStream) -> Pending<()> + Send>) -> Result<Self> {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+        listener.set_nonblocking(true)?;
+        let (address, (stop, stopped)) = (listener.local_addr()?.to_string(), oneshot::channel());
+        std::thread::Builder::new().spawn(move || {
+            block_on(async {
+                let _accepting = accept_all(TcpListener::from_std(listener)?, serve);
+                Ok(stopped.await)
+            })
+        })?;
+        Ok(Self { address, _stop: stop })
+    }
 }
 
 /// Serves HTTP/1.1 on one connection. An error from `handle` closes the connection.

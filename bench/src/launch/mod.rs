@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::net::TcpSocket;
 
 pub use self::admin::{Admin, Status, has_settled};
-pub use self::listener::{Pending, accept_all, serve_http};
+pub use self::listener::{Listener, Pending, accept_all, serve_http};
 pub use self::process::{Group, Process};
 pub use self::wait::{POLL, STEP_TIMEOUT, retry, until, until_within};
 

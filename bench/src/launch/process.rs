@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::wait::{STEP_TIMEOUT, until, until_within};
+use super::wait::{STEP_TIMEOUT, until_within};
 
 /// Starts processes in a group of their own, with their output in one folder.
 ///
@@ -93,8 +93,12 @@ impl Process {
 
     /// Waits for the line of JSON that a Roost process prints when it is ready.
     pub async fn ready_line(&mut self) -> Result<serde_json::Value> {
+        self.ready_line_within(STEP_TIMEOUT).await
+    }
+
+    pub async fn ready_line_within(&mut self, timeout: Duration) -> Result<serde_json::Value> {
         let what = format!("{} to be ready", self.name);
-        until(&what, Duration::from_millis(2), async || {
+        until_within(timeout, &what, Duration::from_millis(2), async || {
             self.ensure_running()?;
             let output = std::fs::read_to_string(&self.output)?;
             let Some((line, _)) = output.split_once('\n') else { return Ok(None) };

@@ -207,6 +207,13 @@ impl Section {
         self.findings.push(Finding { case: case.into(), value, target, outcome });
     }
 
+    /// Lists a case that could not be measured. The row's outcome stays that of its other cases.
+    pub fn leave_out(&mut self, case: &str, why: &str) {
+        let (value, target, outcome) = (Samples::of([]), self.target, Outcome::NotRun);
+        self.findings.push(Finding { case: case.into(), value, target, outcome });
+        self.notes.push(format!("{case} was not run: {why}"));
+    }
+
     #[cfg(test)]
     pub fn missed(&self) -> Vec<&str> {
         let missed = self.findings.iter().filter(|finding| finding.outcome == Outcome::Missed);

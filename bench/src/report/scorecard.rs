@@ -86,10 +86,11 @@ fn verdicts(section: &Section) -> Vec<Value> {
     let record = |finding: Option<&Finding>| {
         let bound = |bound: Option<Bound>| bound.map(|bound| bound.to_string());
         let target = finding.map_or(section.target, |finding| finding.target);
+        let measured = finding.filter(|finding| finding.outcome != Outcome::NotRun);
         json!({
             "row": section.row,
             "case": finding.map_or("-", |finding| &finding.case),
-            "median": finding.map(|finding| rounded(finding.value.median)),
+            "median": measured.map(|finding| rounded(finding.value.median)),
             "spread": finding.and_then(|finding| range(&finding.value)),
             "must reach": bound(target.must_reach),
             "aim": bound(target.aim),

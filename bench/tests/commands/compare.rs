@@ -16,7 +16,8 @@ fn the_peers_alone_are_started_and_measured() {
         panic!("{report}")
     };
     let peers: Vec<_> = measured.iter().map(|row| &row["measured"][0]).collect();
-    let names: Vec<_> = peers.iter().map(|peer| &peer["name"]).collect();
+    let product = |peer: &&Value| peer["name"].as_str()?.split(' ').next().map(str::to_owned);
+    let names: Vec<_> = peers.iter().filter_map(product).collect();
     assert_eq!(names, ["memcached", "redis", "memcached", "redis", "memcached"], "{report}");
     for peer in &peers[..4] {
         assert_eq!(peer["rounds"].as_array().unwrap().len(), 2);

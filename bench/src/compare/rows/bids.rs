@@ -1,4 +1,4 @@
-//! Bids at a fixed rate while the queue is flushed and a second node joins.
+//! Bids at a fixed rate while the queue is flushed and a second host joins.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,9 +13,9 @@ use crate::bid::{self, Completion};
 use crate::compare::options::{Keys, Options};
 use crate::compare::plot::{self, Phase};
 use crate::compare::row::{MILLION, Row};
-use crate::lab::{Core, CpuMeter, Lab, Roost, StubServer, Topology};
-use crate::report::{Samples, Section, Target, percentiles_ms, rounded};
-use crate::stats::Histogram;
+use crate::lab::{Core, CpuMeter, Lab, Roost, Topology, stub_server};
+use crate::report::{Samples, Section, Series, Target, percentiles_ms, rounded};
+use crate::stats::{Histogram, Latency};
 
 /// The one campaign has a frequency cap, which makes each bid look its user up.
 const CAMPAIGNS: &str = r#"
@@ -34,6 +34,7 @@ markup = '<a href="${ROOST_CLICK_URL}"><img src="https://shop.example/ad.png"></
 "#;
 /// The limit on a run, which bounds the memory for its completed requests.
 const LONGEST_RUN: Duration = Duration::from_secs(600);
+const CALM: &str = "calm";
 
 struct Round {
     report: bid::Report,
@@ -41,9 +42,9 @@ struct Round {
     completions: Vec<Completion>,
     phases: Vec<Phase>,
     /// The same load on a server that does nothing, which shows the machine's own tail.
-    baseline: bid::Report,
-    /// The CPU time of one bid in the router and in the node.
-    cpu_us: [f64; 2],
+    baseline: Latency,
+    /// The CPU time of one bid in the host's process.
+    cpu_us: f64,
 }
 
 impl Round {
@@ -51,13 +52,24 @@ impl Round {
         request.due.saturating_duration_since(self.started).as_secs_f64()
     }
 
-    /// Describes the latencies of the requests that `is_counted` accepts.
+    /// Returns the latencies from the start of the flush to the end of the join, with the shed.
+    fn disturbed(&self) -> Latency {
+        let phases = || self.phases.iter().filter(|phase| phase.name != CALM);
+        self.latency(&|it| {
+            phases().any(|phase| (phase.from..phase.to).contains(&self.second_of(it)))
+        })
+    }
+
     fn percentiles(&self, is_counted: &dyn Fn(&Completion) -> bool) -> String {
+        percentiles_ms(&self.latency(is_counted))
+    }
+
+    fn latency(&self, is_counted: &dyn Fn(&Completion) -> bool) -> Latency {
         let mut latencies = Histogram::default();
         for each in self.completions.iter().filter(|each| is_counted(each)) {
             latencies.record(each.latency, 1);
         }
-        percentiles_ms(&latencies.summary())
+        latencies.summary()
     }
 
     fn notes(&self) -> Result<Vec<String>> {
@@ -71,13 +83,13 @@ impl Round {
             notes.push(format!("{name}, {:.1} s, {shed} shed: {percentiles}", to - from));
         }
         let [p99, p999] = [send_lag_us.p99, send_lag_us.p999].map(|micros| rounded(micros / 1e3));
-        let [router, node] = self.cpu_us.map(rounded);
+        let host = rounded(self.cpu_us);
         let generator = rounded(client_cpu_us_per_request.unwrap_or_default());
         notes.extend([
             format!("without the shed: {}", self.percentiles(&|request| !request.was_shed)),
             format!("the generator's own lag, which is included: p99 {p99}, p99.9 {p999}"),
-            format!("a server that does nothing: {}", percentiles_ms(&self.baseline.latency_us)),
-            format!("CPU us a bid: router {router}, node {node}, generator {generator}"),
+            format!("a server that does nothing: {}", percentiles_ms(&self.baseline)),
+            format!("CPU us a bid: the host {host}, generator {generator}"),
         ]);
         Ok(notes)
     }
@@ -86,6 +98,7 @@ impl Round {
 pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
     let mut section = Row::Bids.section();
     let (users, rate, mut reports) = (options.scaled(MILLION), options.bid_rate, Vec::new());
+    let mut tails = Vec::new();
     for _ in 0..options.slow_rounds {
         let round = measure(lab, options, users).await?;
         section.notes.extend(round.notes()?);
@@ -96,15 +109,22 @@ pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
             let written = std::fs::write(path, plot::svg(&title, &latencies, &round.phases));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
+        tails.push([round.disturbed(), round.baseline]);
         reports.push(round.report);
     }
-    let over_rounds = |figure: fn(&bid::Report) -> f64| Samples::of(reports.iter().map(figure));
-    let p99 = over_rounds(|report| report.latency_us.p99 / 1e3);
-    section.judge(&format!("p99 at {rate} a second, ms"), p99, Target::under(5.0));
-    let p999 = over_rounds(|report| report.latency_us.p999 / 1e3);
-    section.judge("p99.9, ms", p999, section.target);
-    let shed = over_rounds(|report| report.replies.shed.values().sum::<u64>() as f64);
-    section.judge("shed 204s", shed, Target::NONE);
+    let mut judge = |label: &str, figure: fn(&Latency) -> f64| {
+        let [ours, nothing] =
+            [(0, "roost"), (1, "a server that does nothing")].map(|(side, name)| {
+                let rounds = tails.iter().map(|tail| figure(&tail[side]) / 1e3);
+                [Series::plain(format!("{name}, {label}"), rounds)]
+            });
+        section.compare(&ours, &nothing, Row::Bids.target());
+    };
+    judge("p99", |latency| latency.p99);
+    judge("p99.9", |latency| latency.p999);
+    // One lost bid in any round counts, so these are no medians.
+    let shed = reports.iter().filter_map(|report| report.replies.shed.get("unavailable"));
+    section.judge("shed as unavailable", Samples::of([shed.sum::<u64>() as f64]), Target::ZERO);
     let failed: u64 = reports.iter().map(|report| report.replies.failed()).sum();
     section.judge("failed requests", Samples::of([failed as f64]), Target::ZERO);
     Ok(section)
@@ -116,30 +136,33 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     let topology = Topology {
         node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],
         holds_flush: true,
-        ..Topology::new(options.durability[0]).with_router(Core::Server)
+        ..Topology::synced(options.durability[0]).in_one_process()
     };
     let _awake = lab.keep_awake()?;
     let mut roost = Roost::start(lab, topology).await?;
     Store::roost(&roost, Keys::User, users)?.preload().await?;
 
     // Otherwise the generator would wait behind the flush, which would count as Roost's latency.
-    roost.deprioritize_backend()?;
+    roost.deprioritize_redis()?;
 
-    let ((router_id, router), rate) = (roost.router()?, options.bid_rate);
+    let ((host, router), rate) = (roost.router()?, options.bid_rate);
     let load_on = |server: &str, duration: Duration| {
         args::parse(&format!(
             "bid --router {server} --rate {rate} --users {users} --duration {duration:?}"
         ))
     };
     let quiet = options.duration * options.rounds as u32;
-    let stub = lab.start_on(Core::Server, StubServer::start)?;
-    let baseline = run_on_thread(load_on(&stub.address, quiet)?)?;
-    let mut cpu_us = [0.0; 2];
-    for (micros, process) in cpu_us.iter_mut().zip([router_id, roost.node().id()]) {
-        let (load, meter) = (load_on(&router, quiet / 2)?, CpuMeter::of_server(process));
-        let cost = meter.measure(async { Ok(run_on_thread(load)?.requests) }).await?;
-        *micros = cost.micros_each(cost.server);
-    }
+    let (stub, mut baseline) = (lab.start_on(Core::Server, stub_server)?, Histogram::default());
+    let mut time_stub = || {
+        let (_, latencies) = run_on_thread(load_on(&stub.address, quiet)?)?;
+        baseline.merge(&latencies);
+        anyhow::Ok(())
+    };
+    // The machine's own tail changes over minutes, so it is taken both before and after.
+    time_stub()?;
+    let (load, meter) = (load_on(&router, quiet / 2)?, CpuMeter::of_server(host));
+    let cost = meter.measure(async { Ok(run_on_thread(load)?.0) }).await?;
+    let cpu_us = cost.micros_each(cost.server);
 
     let load = load_on(&router, LONGEST_RUN)?;
     let (stop, started) = (Arc::new(AtomicBool::new(false)), Instant::now());
@@ -157,12 +180,19 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     let phases = phases?;
     ensure!(lasted, "the flush and the join took over {LONGEST_RUN:?}");
     ensure!(report.replies.bids > 0, "no request got a bid");
-    Ok(Round { report, started, completions, phases, baseline, cpu_us })
+    drop(roost);
+    time_stub()?;
+    Ok(Round { report, started, completions, phases, baseline: baseline.summary(), cpu_us })
 }
 
-/// Runs the generator on a new thread, because its runtime cannot run inside ours.
-fn run_on_thread(load: bid::Options) -> Result<bid::Report> {
-    join_generator(std::thread::Builder::new().spawn(move || bid::run(&load))?)
+/// Runs the generator on a new thread, because its runtime cannot run inside ours. Returns
+/// the number of requests, and their latencies.
+fn run_on_thread(load: bid::Options) -> Result<(u64, Histogram)> {
+    join_generator(std::thread::Builder::new().spawn(move || {
+        let (mut latencies, never) = (Histogram::default(), AtomicBool::new(false));
+        let report = bid::run_until(&load, &never, &mut |each| latencies.record(each.latency, 1))?;
+        Ok((report.requests, latencies))
+    })?)
 }
 
 fn join_generator<T>(generator: JoinHandle<Result<T>>) -> Result<T> {
@@ -180,13 +210,13 @@ async fn flush_and_join(
         phases.push(Phase { name, from, to: started.elapsed().as_secs_f64() });
     };
     tokio::time::sleep(quiet).await;
-    end("calm");
+    end(CALM);
     roost.flush().await?;
     end("flush");
     roost.add_node().await?;
     roost.await_warm().await?;
-    end("node joins");
+    end("host joins");
     tokio::time::sleep(quiet).await;
-    end("calm");
+    end(CALM);
     Ok(phases)
 }

@@ -17,7 +17,8 @@ pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
         let (mut clusters, mut stores, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
         for count in [10 * MILLION, MILLION].map(|count| options.scaled(count)) {
             // A flush of ten million keys would share the client's core through every round.
-            let topology = Topology { holds_flush: true, ..Topology::new(options.durability[0]) };
+            let topology =
+                Topology { holds_flush: true, ..Topology::synced(options.durability[0]) };
             let roost = Roost::start(lab, topology).await?;
             let mut store = Store::roost(&roost, keys, count)?;
             store.name = format!("{count} {} keys", flag_value(keys));

@@ -1,79 +1,99 @@
-//! memtier_benchmark with a thousand threads: Roost's socket against Redis over TCP.
+//! What a newcomer measures first: memtier_benchmark by the wall clock, on `roost up` and memcached
+//! as they come, with no process pinned.
+
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::store::redis_kinds;
 use crate::compare::options::Options;
-use crate::compare::row::Row;
+use crate::compare::row::{Row, ratio};
 use crate::experiment::interleave;
-use crate::lab::{Core, Lab, Roost, Server, Topology, command, find_program};
+use crate::lab::{Core, Lab, Server, await_shipped, command, find_program};
 use crate::report::{Section, Series, Target};
 
 const PROGRAM: &str = "memtier_benchmark";
-const THREADS: usize = 1000;
+const KEYS: usize = 100_000;
+const PIPELINED_TARGET: Target = ratio(1.5, 2.5);
+
+struct Contender {
+    name: &'static str,
+    server: Server,
+    ships: bool,
+}
 
 pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
-    let mut section = Row::Memtier.section();
     if find_program(PROGRAM).is_none() {
         return Ok(Row::Memtier.not_run("memtier_benchmark is not on the PATH"));
     }
-    let over_socket = |server: &Server| {
-        ["--protocol=memcache_text".into(), format!("--unix-socket={}", server.socket)]
-    };
-    let (mut contenders, mut servers, mut clusters) = (Vec::new(), Vec::new(), Vec::new());
-    for kind in redis_kinds() {
-        let redis = lab.redis(kind, Core::Server).await?;
-        let (host, port) = redis.tcp.split_once(':').unwrap_or_default();
-        contenders.push((kind, [format!("--server={host}"), format!("--port={port}")]));
-        servers.push(redis.server);
+    let server = lab.memcached_with(Core::Any, &[]).await?;
+    let mut contenders = vec![Contender { name: "memcached", server, ships: false }];
+    if !options.peers_only {
+        let server = lab.default_roost().await?;
+        contenders.push(Contender { name: "roost up", server, ships: true });
     }
-    let memcached = lab.memcached().await?;
-    contenders.push(("memcached", over_socket(&memcached)));
-    if let Some(&mode) = options.modes().first() {
-        let roost = Roost::start(lab, Topology::new(mode)).await?;
-        contenders.push(("roost shared", over_socket(roost.node())));
-        clusters.push(roost);
+    let keys = options.scaled(KEYS);
+    for contender in &contenders {
+        let fill = "--ratio=1:0 --key-pattern=S:S --requests=allkeys --threads=1 --clients=1";
+        contender.run(lab, keys, &format!("{fill} --pipeline=100")).await?;
     }
-    let threads = options.scaled(THREADS);
-    let samples = interleave(options.slow_rounds, &mut contenders, async |(name, flags)| {
-        mean_latency(lab, threads, flags).await.with_context(|| format!("while measuring {name}"))
-    });
-    let samples = samples.await?;
-    let series = Series::each(contenders.iter().map(|(name, _)| *name), samples);
-    let (over_tcp, over_sockets) = series.split_at(servers.len());
-    section.compare(over_tcp, over_sockets, Target::NONE);
-    section.notes.push("its own keys, so most gets miss; its threads share one core".into());
+    let mut section = Row::Memtier.section();
+    // It takes only whole seconds.
+    let seconds = options.duration.max(Duration::from_secs(1)).as_secs();
+    for (pipeline, target) in [(1, Row::Memtier.target()), (16, PIPELINED_TARGET)] {
+        let flags = format!("--test-time={seconds} --pipeline={pipeline}");
+        let measure = async |contender: &mut Contender| contender.run(lab, keys, &flags).await;
+        let samples = interleave(options.fewer_rounds(), &mut contenders, measure).await?;
+        let series = Vec::from_iter(contenders.iter().zip(samples).map(|(contender, rounds)| {
+            Series::plain(format!("{}, pipeline {pipeline}", contender.name), rounds)
+        }));
+        section.compare(&series[1..], &series[..1], target);
+    }
+    section.notes.push(format!("{keys} keys, all stored first; a Unix socket; nothing is pinned"));
     Ok(section)
 }
 
-async fn mean_latency(lab: &Lab, threads: usize, flags: &[String]) -> Result<f64> {
-    let (name, mut command) = (lab.name("memtier"), command(PROGRAM)?);
-    let file = lab.path(&name, "json");
-    command.args(flags).args(["--clients=1", &format!("--threads={threads}"), "--requests=100"]);
-    command.args(["--hide-histogram", "--json-out-file", &file]);
-    let printed = lab.spawn(&name, Core::Client, &mut command)?.finish().await?;
-    let report: Value =
-        serde_json::from_slice(&std::fs::read(&file)?).context("cannot read its report")?;
-    let totals = &report["ALL STATS"]["Totals"];
-    ensure!(totals["Count"] == threads * 100, "it made only {} requests", totals["Count"]);
-    printed_mean(&printed).context("it printed no average latency")
+impl Contender {
+    /// Runs memtier_benchmark, and returns its rate.
+    async fn run(&self, lab: &Lab, keys: usize, flags: &str) -> Result<f64> {
+        let (name, mut command) = (lab.name("memtier"), command(PROGRAM)?);
+        let file = lab.path(&name, "json");
+        command
+            .args(["--protocol=memcache_text", "--unix-socket", &self.server.socket])
+            .args(["--key-minimum=1", &format!("--key-maximum={keys}")])
+            .args(["--hide-histogram", "--json-out-file", &file])
+            .args(flags.split(' '));
+        lab.spawn(&name, Core::Any, &mut command)?.finish().await?;
+        if self.ships {
+            // Otherwise its shipping would take the next contender's time.
+            await_shipped(&self.server.socket).await?;
+        }
+        let report = serde_json::from_slice(&std::fs::read(&file)?);
+        let rate = rate_in(&report.context("cannot read memtier_benchmark's report")?);
+        rate.with_context(|| format!("while measuring {}", self.name))
+    }
 }
 
-/// Reads the mean from the printed table, as the JSON report cuts it to whole milliseconds.
-fn printed_mean(printed: &str) -> Option<f64> {
-    let totals = printed.lines().rfind(|line| line.starts_with("Totals"))?;
-    totals.split_whitespace().nth(4)?.parse().ok()
+fn rate_in(report: &Value) -> Result<f64> {
+    let totals = &report["ALL STATS"]["Totals"];
+    let figure = |name| totals[name].as_f64().with_context(|| format!("the report has no {name}"));
+    ensure!(figure("Misses/sec")? == 0.0, "some gets missed");
+    ensure!(totals["Connection Errors"].as_u64().unwrap_or(0) == 0, "some connections failed");
+    figure("Ops/sec")
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
-    fn the_mean_is_that_of_all_requests() {
-        let table = "Type Ops/sec Hits/sec Misses/sec Avg. Latency p50 Latency\n\
-                     Gets 90.0 0.00 90.0 0.55 0.1\nTotals 100.0 0.00 90.0 0.57 0.2\n";
-        assert_eq!((printed_mean(table), printed_mean("")), (Some(0.57), None));
+    fn a_rate_counts_only_without_misses_and_errors() {
+        let rate = |misses: f64, errors: u64| {
+            let totals = json!({"Ops/sec": 9.5, "Misses/sec": misses, "Connection Errors": errors});
+            rate_in(&json!({"ALL STATS": {"Totals": totals}})).ok()
+        };
+        assert_eq!([rate(0.0, 0), rate(0.1, 0), rate(0.0, 1)], [Some(9.5), None, None]);
     }
 }

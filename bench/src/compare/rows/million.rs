@@ -11,7 +11,7 @@ use crate::compare::probe::{Probe, Stall};
 use crate::compare::row::{MILLION, Row};
 use crate::experiment::interleave;
 use crate::kv;
-use crate::lab::{Core, CpuMeter, Lab, Roost, Topology, await_shipped, resident_bytes};
+use crate::lab::{Core, Lab, Roost, Topology, await_shipped, resident_bytes};
 use crate::report::{Samples, Section, Series, Target, rounded};
 
 /// The `exptime` of keys that are to be swept.
@@ -29,10 +29,6 @@ pub async fn fill(store: &Store) -> Result<f64> {
 struct Observed {
     bytes_per_item: f64,
     flush_seconds: f64,
-    /// This and the next two are what one key costs Redis.
-    queue_cpu_us: f64,
-    flush_cpu_us: f64,
-    redis_bytes: f64,
     /// Each event, with the node's stall and the machine's.
     stalls: Vec<(&'static str, Stall, Stall)>,
 }
@@ -58,20 +54,14 @@ impl<'l> FilledNode<'l> {
             holds_flush: true,
             // A node keeps an expired key for two flush intervals.
             node_flags: vec!["--flush-every".into(), "1s".into()],
-            ..Topology::new(options.durability[0]).with_router(Core::Client)
+            ..Topology::synced(options.durability[0]).with_router(Core::Client)
         };
         let roost = Roost::start(lab, topology).await?;
         let mut filled = Self { lab, roost, keys, count, observed: Observed::default() };
         let probe = filled.probe(keys)?;
-        let (mut store, redis) = (filled.store()?, filled.roost.redis().server.id());
+        let mut store = filled.store()?;
         store.load.exptime = exptime;
-        let filling = async {
-            filled.observed.bytes_per_item = fill(&store).await?;
-            Ok(count as u64)
-        };
-        let cost = CpuMeter::of_server(redis).measure(filling).await?;
-        filled.observed.queue_cpu_us = cost.micros_each(cost.server);
-        filled.observed.redis_bytes = resident_bytes(redis)? / count as f64;
+        filled.observed.bytes_per_item = fill(&store).await?;
         filled.record_stall("map growth", probe)?;
         Ok(filled)
     }
@@ -98,14 +88,7 @@ impl<'l> FilledNode<'l> {
 
     async fn flush(&mut self) -> Result<()> {
         let probe = self.probe(self.keys)?;
-        // Only Redis is measured, because the flush replaces master-sync.
-        let redis = CpuMeter::of_server(self.roost.redis().server.id());
-        let flushing = async {
-            self.observed.flush_seconds = self.roost.flush().await?.as_secs_f64();
-            Ok(self.count as u64)
-        };
-        let cost = redis.measure(flushing).await?;
-        self.observed.flush_cpu_us = cost.micros_each(cost.server);
+        self.observed.flush_seconds = self.roost.flush().await?.as_secs_f64();
         self.record_stall("flush", probe)
     }
 
@@ -186,18 +169,10 @@ pub async fn memory_and_flush(lab: &Lab, options: &Options, rows: &[Row]) -> Res
         if keys == Keys::User {
             let seconds = Samples::of(rounds.iter().map(|observed| observed.flush_seconds));
             flush.judge(&format!("{count} user keys, s"), seconds, Row::Flush.target());
-            let median =
-                |of: fn(&Observed) -> f64| rounded(Samples::of(rounds.iter().map(of)).median);
-            flush.notes.push(format!(
-                "Redis, for each new key: {} CPU us to queue it, {} to flush it, and {} bytes",
-                median(|observed| observed.queue_cpu_us),
-                median(|observed| observed.flush_cpu_us),
-                median(|observed| observed.redis_bytes),
-            ));
         }
     }
     memory.compare(&ours, &theirs, Row::Memory.target());
-    let note = "from master-sync's start until the queue is empty; it shares a core with Redis";
+    let note = "from master-sync's start until its flush has ended; it shares a core with Redis";
     flush.notes.push(note.into());
     Ok(wants_memory.then_some(memory).into_iter().chain(wants_flush.then_some(flush)).collect())
 }

@@ -4,7 +4,10 @@ mod bids;
 mod growth;
 mod memtier;
 mod million;
+mod page;
+mod redis_cost;
 mod store;
+mod waits;
 mod web;
 
 use anyhow::Result;
@@ -16,16 +19,19 @@ use crate::lab::Lab;
 use crate::report::{Outcome, Section};
 
 /// The rows in the order of measuring. Those of one group share their servers.
-const GROUPS: [&[Row]; 10] = {
+const GROUPS: [&[Row]; 13] = {
     use Row::*;
     [
         &[Latency, LatencyRedis, Operations, Pipeline, Multiget, PipelineRedis],
         &[Router],
-        &[Counter, CounterApp],
+        &[Waits],
+        &[Page],
+        &[CounterApp, Counter],
         &[Memory, Flush],
         &[Stalls],
         &[OneUser],
         &[Bids],
+        &[RedisCost],
         &[Memtier],
         &[Growth],
         &[GrowthStalls],
@@ -71,6 +77,9 @@ async fn measure(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
         Memory | Flush => million::memory_and_flush(lab, options, rows).await?,
         Router => vec![web::router(lab, options).await?],
         row @ (Stalls | GrowthStalls) => vec![million::stalls(lab, options, row).await?],
+        Waits => vec![waits::run(lab, options).await?],
+        Page => vec![page::run(lab, options).await?],
+        RedisCost => vec![redis_cost::run(lab, options).await?],
         OneUser => vec![million::one_user(lab, options).await?],
         Bids => vec![bids::run(lab, options).await?],
         Memtier => vec![memtier::run(lab, options).await?],

@@ -9,9 +9,7 @@ use crate::compare::options::{Keys, Options};
 use crate::compare::row::{Row, Sections};
 use crate::experiment::interleave;
 use crate::kv;
-use crate::lab::{
-    Core, CpuMeter, Lab, Roost, Server, TcpServer, Topology, await_shipped, find_program,
-};
+use crate::lab::{CpuMeter, Lab, RedisKind, Roost, Server, TcpServer, Topology, await_shipped};
 use crate::launch::STEP_TIMEOUT;
 use crate::report::{Series, Target};
 use crate::stats::Cost;
@@ -98,11 +96,6 @@ impl Store {
     }
 }
 
-/// Lists Redis, and Valkey where it is installed.
-pub fn redis_kinds() -> impl Iterator<Item = &'static str> {
-    ["redis"].into_iter().chain(find_program("valkey-server").map(|_| "valkey"))
-}
-
 pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections) -> Result<()> {
     let count = options.scaled(KEYS);
     let is_against_redis = |row: &Row| matches!(row, Row::LatencyRedis | Row::PipelineRedis);
@@ -112,7 +105,7 @@ pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
     for ((build, binary), stores) in options.builds().zip([&mut ours, &mut baseline]) {
         for &mode in options.modes() {
             let roost =
-                Roost::start(lab, Topology { binary: binary.clone(), ..Topology::new(mode) })
+                Roost::start(lab, Topology { binary: binary.clone(), ..Topology::synced(mode) })
                     .await?;
             for &keys in &options.keys {
                 let name = format!("{build} {} {}", flag_value(keys), flag_value(mode));
@@ -126,9 +119,9 @@ pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
         memcached.push(Store::peer("memcached", &server, count)?);
         servers.push(server);
     }
-    for kind in redis_kinds().filter(|_| rows.iter().any(is_against_redis)) {
-        let redis = lab.redis(kind, Core::Server).await?;
-        redises.push(Store::redis(kind, &redis, count)?);
+    for kind in RedisKind::installed().iter().filter(|_| rows.iter().any(is_against_redis)) {
+        let redis = lab.redis_peer(kind).await?;
+        redises.push(Store::redis(&kind.name, &redis, count)?);
         servers.push(redis.server);
     }
     for store in ours.iter().chain(&baseline).chain(&memcached).chain(&redises) {
@@ -159,6 +152,12 @@ pub async fn run(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
                 _ => section.compare(&our_series, &theirs, row.target()),
             }
             section.set_beside(&our_series, &baseline_series);
+            if row == Row::PipelineRedis {
+                let is_absent = |peer: &&str| !theirs.iter().any(|it| it.name.starts_with(peer));
+                for peer in ["valkey", "redis 8"].into_iter().filter(is_absent) {
+                    section.leave_out(&format!("roost / {peer}"), "it is not on the PATH");
+                }
+            }
             if row == Row::Pipeline {
                 let stores = ours.iter().chain(&memcached).collect();
                 let mut classic = measure_all(options, Workload::PipelinedClassic, stores).await?;

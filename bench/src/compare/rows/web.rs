@@ -1,6 +1,6 @@
 //! The rows that send HTTP requests: the router against HAProxy, counters against a usual stack.
 
-use std::path::Path;
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -8,13 +8,15 @@ use anyhow::{Context, Result};
 use crate::args::flag_value;
 use crate::compare::http_load::HttpLoad;
 use crate::compare::options::Options;
-use crate::compare::row::Row;
+use crate::compare::row::{Row, ratio};
+use crate::compare::stacks::{NO_SHOP, Shop};
 use crate::experiment::interleave;
 use crate::lab::{
-    Core, CpuMeter, Durability, Lab, Roost, Server, StubServer, Topology, await_shipped,
+    Core, CpuMeter, Durability, Lab, Persistence, Roost, Server, Topology, await_shipped,
+    stub_server,
 };
-use crate::launch::{STEP_TIMEOUT, until};
-use crate::report::{Section, Series};
+use crate::launch::until;
+use crate::report::{Section, Series, Target};
 use crate::stats::Cost;
 
 const USERS: usize = 10_000;
@@ -22,6 +24,7 @@ const USERS: usize = 10_000;
 const MIN_USERS: usize = 500;
 /// Where the example app logs its writes.
 const LIST: &str = "shop:writes";
+const APP_WITH_ROUTER_APART: Target = ratio(0.9, 1.1);
 
 /// Where a stack sends its writes after replying. That work counts in its cost.
 enum WriteBehind {
@@ -92,8 +95,8 @@ pub async fn router(lab: &Lab, options: &Options) -> Result<Section> {
         meter,
         write_behind: WriteBehind::None,
     };
-    let backend = StubServer::start()?;
-    let haproxy = lab.haproxy(&backend.address, None).await?;
+    let backend = stub_server()?;
+    let haproxy = lab.haproxy(&backend.address, "").await?;
     let mut stacks = vec![stack("haproxy", &haproxy.tcp, CpuMeter::of_server(haproxy.server.id()))];
     let mut clusters = Vec::new();
     for (name, binary) in options.builds() {
@@ -101,7 +104,7 @@ pub async fn router(lab: &Lab, options: &Options) -> Result<Section> {
         let topology = Topology {
             binary,
             nodes_on: Core::Client,
-            ..Topology::new(mode).with_router(Core::Server)
+            ..Topology::synced(mode).with_router(Core::Server)
         };
         let roost = Roost::start(lab, topology).await?;
         let ((router, address), CpuMeter { server, backend }) = (roost.router()?, roost.meter());
@@ -122,79 +125,94 @@ pub async fn router(lab: &Lab, options: &Options) -> Result<Section> {
 async fn usual_stack(
     lab: &Lab,
     options: &Options,
-    app: &Path,
+    shop: &Shop<'_>,
     mode: Durability,
     keep: &mut Vec<Server>,
 ) -> Result<Stack> {
-    let (memcached, redis) = (lab.memcached().await?, lab.redis("redis", Core::Client).await?);
-    let (name, flags): (_, &[_]) = match mode {
-        Durability::Queued => ("usual stack, push awaited", &["--write-log", &redis.tcp]),
-        Durability::Local => {
-            ("usual stack, push not awaited", &["--write-log", &redis.tcp, "--no-wait"])
-        }
+    let redis = lab.backend(Core::Client, Persistence::Synced).await?;
+    let usual = shop.on_usual_stack(&redis.tcp, mode).await?;
+    let name = match mode {
+        Durability::Queued => "usual stack, push awaited",
+        Durability::Local => "usual stack, push not awaited",
     };
-    let shop = lab.shop(app, flags).await?;
-    let haproxy = lab.haproxy(&format!("unix@{}", shop.socket), Some(&memcached)).await?;
-    let list = redis::Client::open(format!("redis://{}", redis.tcp))?.get_connection()?;
-    list.set_read_timeout(Some(STEP_TIMEOUT))?;
-    let servers = [haproxy.server, shop, memcached];
-    let server = servers.iter().map(|server| server.id()).collect();
+    let write_behind = WriteBehind::List(redis.connect_to_redis()?.into());
+    let server = usual.servers.iter().map(Server::id).collect();
     let meter = CpuMeter { server, backend: vec![redis.server.id()] };
-    keep.extend(servers.into_iter().chain([redis.server]));
-    let load = http_load(options, &haproxy.tcp, "POST", "/count");
-    Ok(Stack { name: name.into(), load, meter, write_behind: WriteBehind::List(list.into()) })
+    keep.extend(usual.servers.into_iter().chain([redis.server]));
+    let load = http_load(options, &usual.address, "POST", "/count");
+    Ok(Stack { name: name.into(), load, meter, write_behind })
+}
+
+/// One way to run Roost in a counter row, and where its stacks are among all that are measured.
+struct Case {
+    row: Row,
+    target: Target,
+    usual: usize,
+    /// The measured build, and then any baseline.
+    builds: Range<usize>,
 }
 
 pub async fn counters(lab: &Lab, options: &Options, rows: &[Row]) -> Result<Vec<Section>> {
-    let beside = || Some(lab.roost_path()?.with_file_name("examples").join("shop"));
-    let Some(app) = options.shop.clone().or_else(beside).filter(|path| path.is_file()) else {
-        let why =
-            "build the example app with `cargo build --release --example shop`, or give --shop";
-        return Ok(rows.iter().map(|row| row.not_run(why)).collect());
+    let Some(shop) = Shop::find(lab, options) else {
+        return Ok(rows.iter().map(|row| row.not_run(NO_SHOP)).collect());
     };
-    let our_rows = if options.peers_only { &[] } else { rows };
+    let forms = [
+        (Row::CounterApp, true, Row::CounterApp.target()),
+        (Row::CounterApp, false, APP_WITH_ROUTER_APART),
+        (Row::Counter, true, Row::Counter.target()),
+        (Row::Counter, false, Target::NONE),
+    ];
+    let forms = forms.into_iter().filter(|form| rows.contains(&form.0) && !options.peers_only);
     let (mut stacks, mut servers, mut clusters) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut usuals, mut cases) = (Vec::new(), Vec::new());
     for &mode in &options.durability {
-        stacks.push(usual_stack(lab, options, &app, mode, &mut servers).await?);
-        for (name, binary) in options.builds().filter(|_| !our_rows.is_empty()) {
-            let shop = lab.shop(&app, &[]).await?;
-            let node_flags = vec!["--app".into(), shop.address(), "--counter".into()];
-            let topology =
-                Topology { binary, node_flags, ..Topology::new(mode).with_router(Core::Server) };
-            let roost = Roost::start(lab, topology).await?;
-            let (router, address) = roost.router()?;
-            for &row in our_rows {
-                let (path, app) = match row {
-                    Row::CounterApp => ("/count", Some(shop.id())),
-                    _ => ("/_roost/count", None),
+        let usual = stacks.len();
+        usuals.push(usual);
+        stacks.push(usual_stack(lab, options, &shop, mode, &mut servers).await?);
+        for (row, one_process, target) in forms.clone() {
+            let first = stacks.len();
+            for (build, binary) in options.builds() {
+                let topology = Topology { binary, ..Topology::synced(mode) };
+                let (form, topology) = match one_process {
+                    true => ("one process", topology.in_one_process()),
+                    false => ("separate router", topology.with_router(Core::Server)),
                 };
-                let mut meter = roost.meter();
-                meter.server.extend([router].into_iter().chain(app));
+                let (path, roost, app) = if row == Row::CounterApp {
+                    let (roost, app) = shop.behind_roost(topology).await?;
+                    ("/count", roost, Some(app))
+                } else {
+                    ("/_roost/count", Roost::start(lab, topology).await?, None)
+                };
+                let ((router, address), mut meter) = (roost.router()?, roost.meter());
+                meter.server.extend((!one_process).then_some(router));
+                meter.server.extend(app.as_ref().map(Server::id));
                 stacks.push(Stack {
-                    name: format!("{name} {}", flag_value(mode)),
+                    name: format!("{build} {}, {form}", flag_value(mode)),
                     load: http_load(options, &address, "POST", path),
                     meter,
                     write_behind: WriteBehind::Node(roost.node().socket.clone()),
                 });
+                servers.extend(app);
+                clusters.push(roost);
             }
-            servers.push(shop);
-            clusters.push(roost);
+            cases.push(Case { row, target, usual, builds: first..stacks.len() });
         }
     }
     let series = measure_all(options, &mut stacks, |cost| cost.server + cost.backend).await?;
-    let section = |(place, row): (usize, &Row)| {
+    let section = |&row: &Row| {
         let mut section = row.section();
-        for of_mode in series.chunks(1 + our_rows.len() * options.builds().count()) {
-            let (usual, builds) = of_mode.split_at(1);
-            let of_build = |build| {
-                builds.get(build * rows.len() + place).map_or(&[][..], std::slice::from_ref)
-            };
-            section.compare(of_build(0), usual, row.target());
-            section.set_beside(of_build(0), of_build(1));
+        for case in cases.iter().filter(|case| case.row == row) {
+            let (usual, (ours, baseline)) =
+                (&series[case.usual], series[case.builds.clone()].split_at(1));
+            let name = format!("{} / {}", ours[0].name, usual.name);
+            section.judge(&name, ours[0].figure.ratio_to(&usual.figure), case.target);
+            section.measured.extend_from_slice(ours);
+            section.set_beside(ours, baseline);
         }
+        section.measured.extend(usuals.iter().map(|&usual| series[usual].clone()));
         let note = "the rate counts server and backend; each side's Redis is on the client's core";
         section.notes.push(note.into());
         section
     };
-    Ok(rows.iter().enumerate().map(section).collect())
+    Ok(rows.iter().map(section).collect())
 }
