@@ -1,6 +1,7 @@
-//! The external app that the nodes proxy to. It reads a key, then writes it with `noreply`.
+//! The external app that the nodes proxy to. It reads a key, then writes it: with `noreply` if
+//! it is the user's own, and else with a reply.
 //!
-//! `GET`, `PUT` and `DELETE /keys/NAME/SERIAL` all answer with the value that they found. A `PUT`
+//! `GET`, `PUT` and `DELETE /keys/OWNER/NAME/SERIAL` all answer with the value that they found. A `PUT`
 //! stores its serial number.
 
 use std::collections::HashMap;
@@ -9,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http_body_util::Full;
@@ -18,6 +19,7 @@ use hyper::{Method, Response, StatusCode};
 use memcache_async::ascii::Protocol;
 use parking_lot::Mutex;
 use serde_json::json;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, UnixStream};
 use tokio::task::JoinSet;
 
@@ -59,7 +61,7 @@ impl App {
 /// An HTTP connection comes from one node, so it keeps one connection to that node's store.
 struct Session {
     arrivals: Arc<Arrivals>,
-    store: Mutex<Option<Protocol<UnixStream>>>,
+    store: Mutex<Option<UnixStream>>,
 }
 
 impl Session {
@@ -82,7 +84,8 @@ impl Session {
             anyhow::Ok(str::from_utf8(value.as_bytes())?)
         };
         let (user, socket) = (header("x-roost-user")?, Path::new(header("x-roost-socket")?));
-        let ["", "keys", name, serial] = request.uri.path().split('/').collect::<Vec<_>>()[..]
+        let ["", "keys", owner, name, serial] =
+            request.uri.path().split('/').collect::<Vec<_>>()[..]
         else {
             bail!("no such route");
         };
@@ -90,11 +93,11 @@ impl Session {
         self.arrivals.0.lock().insert(user.into(), (serial.parse()?, node.to_string()));
 
         let idle = self.store.lock().take();
-        let mut store = match idle {
-            Some(store) => store,
-            None => Protocol::new(UnixStream::connect(socket).await?),
+        let mut stream = match idle {
+            Some(stream) => stream,
+            None => UnixStream::connect(socket).await?,
         };
-        let key = format!("{{{user}}}:{name}");
+        let (mut store, key) = (Protocol::new(&mut stream), format!("{{{owner}}}:{name}"));
         let value = match store.get(&key).await {
             Ok(value) => Some(String::from_utf8_lossy(&value).into_owned()),
             Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -104,11 +107,21 @@ impl Session {
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..=MAX_WORK_MS))).await;
         }
         match request.method {
+            Method::PUT if owner != user => set_with_reply(&mut stream, &key, serial).await?,
             Method::PUT => store.set(&key, serial.as_bytes(), 0).await?,
             Method::DELETE => store.delete(&key).await?,
             _ => {}
         }
-        *self.store.lock() = Some(store);
+        *self.store.lock() = Some(stream);
         Ok(json!({"user": user, "node": node, "value": value}).to_string())
     }
+}
+
+/// A refused `noreply` write to another user's key would fail other users' requests too.
+async fn set_with_reply(stream: &mut UnixStream, key: &str, value: &str) -> Result<()> {
+    stream.write_all(format!("set {key} 0 0 {}\r\n{value}\r\n", value.len()).as_bytes()).await?;
+    let mut reply = String::new();
+    BufReader::new(stream.take(1024)).read_line(&mut reply).await?;
+    ensure!(reply == "STORED\r\n", "the store answered {reply:?}");
+    Ok(())
 }

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::options::Options;
 use super::preload::IdleUsers;
 use super::proxy::Proxy;
-use super::redis::Redis;
+use super::redis::{Deployment, Redis};
 use crate::launch::{
     Admin, Group, POLL, Process, Status, has_settled, ready_field, roost_command, until,
 };
@@ -43,6 +43,7 @@ pub struct Node {
     pub member: Member,
     /// The proxy whose address the node advertises, through which the routers reach it.
     pub inbound: Proxy,
+    pub admin: String,
 }
 
 pub struct Cluster<'o> {
@@ -54,6 +55,7 @@ pub struct Cluster<'o> {
     pub addresses: watch::Sender<BTreeMap<usize, RouterAddresses>>,
     pub idle: IdleUsers,
     app: String,
+    deployment: Deployment,
     pub redis: Redis,
     pub group: Group,
 }
@@ -67,16 +69,26 @@ impl<'o> Cluster<'o> {
         options: &'o Options,
         folder: &Path,
         app: &str,
-        with_sentinel: bool,
+        deployment: Deployment,
     ) -> Result<Self> {
         std::fs::create_dir(folder)?;
         std::fs::write(folder.join("tasks.jsflow"), TASK)?;
         let group = Group::new(folder)?;
-        let redis = Redis::start(&group, with_sentinel).await?;
+        let redis = Redis::start(&group, deployment).await?;
         let (nodes, master_syncs, routers, addresses, idle) = Default::default();
         let app = app.into();
-        let mut cluster =
-            Self { options, nodes, master_syncs, routers, addresses, idle, app, redis, group };
+        let mut cluster = Self {
+            options,
+            nodes,
+            master_syncs,
+            routers,
+            addresses,
+            idle,
+            app,
+            deployment,
+            redis,
+            group,
+        };
         for number in 0..MASTER_SYNCS {
             cluster.start_master_sync(number).await?;
         }
@@ -94,8 +106,10 @@ impl<'o> Cluster<'o> {
         let to_redis = Proxy::start().await?;
         to_redis.point_at(&self.redis.address());
         let mut command = roost_command(self.options.roost.as_deref(), arguments)?;
-        let url =
-            self.redis.sentinel_url().unwrap_or_else(|| format!("redis://{}", to_redis.address));
+        let url = self.redis.url().unwrap_or_else(|| format!("redis://{}", to_redis.address));
+        if self.deployment == Deployment::Cluster {
+            command.env("ROOST_CLUSTER_QUEUE_SHARDS", self.options.queue_shards()?.to_string());
+        }
         command
             .args(["--redis", &url])
             .arg("--json")
@@ -105,6 +119,7 @@ impl<'o> Cluster<'o> {
             .env("ROOST_COUNTER", "true")
             .env("ROOST_DURABILITY", &self.options.durability)
             .env("ROOST_FLUSH_EVERY", "1s")
+            .envs(self.options.gate.variable())
             .envs(self.options.server_env.iter().cloned());
         let mut process = self.group.spawn(name, &mut command)?;
         let ready = process.ready_line().await?;
@@ -120,11 +135,11 @@ impl<'o> Cluster<'o> {
 
     pub async fn start_node(&mut self, number: usize) -> Result<()> {
         let (name, inbound) = (node_name(number), Proxy::start().await?);
-        let arguments =
-            ["node", "--name", &name, "--listen", "127.0.0.1:0", "--advertise", &inbound.address];
+        let mut arguments = vec!["node", "--name", &name, "--advertise", &inbound.address];
+        arguments.extend(["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"]);
         let (member, ready) = self.start_member(&name, &arguments).await?;
         inbound.point_at(&ready_field(&ready, "/nodes/0/listen")?);
-        self.nodes.insert(number, Node { member, inbound });
+        self.nodes.insert(number, Node { member, inbound, admin: ready_field(&ready, "/admin")? });
         Ok(())
     }
 

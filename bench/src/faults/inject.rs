@@ -6,12 +6,15 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use fastrand::Rng;
 use hyper::Method;
+use parking_lot::Mutex;
 use rustix::process::Signal;
 use tokio::time::sleep;
 
 use super::canary::Canary;
 use super::cluster::{Cluster, ROUTERS, node_name};
 use super::kind::Kind;
+use super::outage::kill_primary;
+use super::tally::Tally;
 use crate::launch::{POLL, retry, until};
 
 /// This many keys are queued, so that a flush lasts long enough to be caught at work.
@@ -22,7 +25,13 @@ const REPLICA_NOTICE: Duration = Duration::from_millis(2500);
 
 /// Injects a fault, and returns a description. All of Roost's processes run again afterwards, but
 /// Redis may stay full or its primary dead, as users must be served all the same.
-pub async fn inject(kind: Kind, cluster: &mut Cluster<'_>, random: &mut Rng) -> Result<String> {
+pub async fn inject(
+    kind: Kind,
+    strike: usize,
+    cluster: &mut Cluster<'_>,
+    tally: &Mutex<Tally>,
+    random: &mut Rng,
+) -> Result<String> {
     let (nodes, lease) = (cluster.options.nodes, cluster.options.lease()?);
     let victim = random.usize(..nodes);
     let name = node_name(victim);
@@ -103,9 +112,9 @@ pub async fn inject(kind: Kind, cluster: &mut Cluster<'_>, random: &mut Rng) -> 
         Kind::RedisRestart => {
             // The outage ends sometimes within the lease, and sometimes past it.
             let outage = cluster.options.outage.unwrap_or(past_lease.mul_f64(random.f64()));
-            cluster.redis.kill();
+            cluster.redis.kill(0);
             sleep(outage).await;
-            cluster.redis.restart(&cluster.group).await?;
+            cluster.redis.restart(&cluster.group, 0).await?;
             format!("killed Redis and restarted it after {outage:.1?}")
         }
         Kind::RedisFull => {
@@ -127,6 +136,7 @@ pub async fn inject(kind: Kind, cluster: &mut Cluster<'_>, random: &mut Rng) -> 
             cluster.write_idle_users(100).await.context("writes do not go on")?;
             format!("killed the Redis primary and left it dead; replicas left: {replicas}")
         }
+        Kind::ClusterPrimaryKill => kill_primary(cluster, strike, tally).await?,
     })
 }
 

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 
+use super::redis::{Deployment, PRIMARIES};
 use crate::args::flag_value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -19,9 +20,23 @@ pub enum Kind {
     RedisRestart,
     RedisFull,
     SentinelFailover,
+    ClusterPrimaryKill,
 }
 
 impl Kind {
+    pub fn deployment(self) -> Deployment {
+        match self {
+            Self::SentinelFailover => Deployment::Sentinel,
+            Self::ClusterPrimaryKill => Deployment::Cluster,
+            _ => Deployment::Single,
+        }
+    }
+
+    /// Returns how often one fault of this kind strikes. The cluster recovers after each time.
+    pub fn strikes(self) -> usize {
+        if self == Self::ClusterPrimaryKill { PRIMARIES } else { 1 }
+    }
+
     /// Returns whether a node loses its slots with no chance to ship what it holds.
     pub fn loses_unshipped_writes(self) -> bool {
         matches!(self, Self::Kill | Self::Pause | Self::PartitionRedis)

@@ -7,6 +7,7 @@ mod cluster;
 mod inject;
 mod kind;
 mod options;
+mod outage;
 mod phase;
 mod preload;
 mod proxy;
@@ -24,10 +25,11 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::kind::Kind;
 pub use self::options::Options;
 use self::phase::Phase;
+use self::redis::Deployment;
 use self::tally::Tally;
+use crate::args::flag_value;
 use crate::experiment::{keep_logs_on_failure, temp_folder};
 use crate::report::Verdict;
 use crate::runtime::block_on;
@@ -37,6 +39,7 @@ use crate::stats::ratio;
 pub struct Report {
     seed: u64,
     durability: String,
+    gate: String,
     seconds: Option<f64>,
     #[serde(flatten)]
     tally: Tally,
@@ -56,6 +59,7 @@ impl Verdict for Report {
 
 pub fn run(options: &Options, clients: usize, timeout: Duration) -> Result<Report> {
     options.lease()?;
+    options.queue_shards()?;
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let folder = temp_folder("roost-faults-")?;
     eprintln!("seed {seed}, in {}", folder.path().display());
@@ -74,6 +78,7 @@ pub fn run(options: &Options, clients: usize, timeout: Duration) -> Result<Repor
     let report = Report {
         seed,
         durability: options.durability.clone(),
+        gate: flag_value(options.gate),
         seconds: ratio(phase.started.elapsed().as_secs_f64(), 1.0),
         tally: std::mem::take(&mut *tally.lock()),
         stopped: outcome.err().map(|error| format!("{error:#}")),
@@ -83,17 +88,22 @@ pub fn run(options: &Options, clients: usize, timeout: Duration) -> Result<Repor
     Ok(Report { logs, ..report })
 }
 
-/// Runs failovers on a second cluster, because Sentinel gives clients the primary's own address,
-/// which would take them round our proxies.
+/// Runs the faults of Sentinel and of Redis Cluster on clusters of their own. Both give clients a
+/// server's own address, which would take them round our proxies.
 async fn run_phases(phase: &Phase<'_>, folder: &Path, seed: u64) -> Result<()> {
     let Some(kinds) = &phase.options.faults else { return Ok(()) };
     let mut random = Rng::with_seed(seed);
     let schedule = kinds.schedule(phase.options.fault_count.unwrap_or(kinds.0.len()), &mut random);
-    let (failovers, others): (Vec<_>, Vec<_>) =
-        schedule.into_iter().partition(|&kind| kind == Kind::SentinelFailover);
-    for (name, kinds) in [("single", others), ("sentinel", failovers)] {
+    let deployments = [
+        ("single", Deployment::Single),
+        ("sentinel", Deployment::Sentinel),
+        ("cluster", Deployment::Cluster),
+    ];
+    for (name, deployment) in deployments {
+        let kinds =
+            Vec::from_iter(schedule.iter().copied().filter(|it| it.deployment() == deployment));
         if !kinds.is_empty() && phase.tally.lock().violations == 0 {
-            phase.run(&kinds, &folder.join(name), random.fork()).await?;
+            phase.run(&kinds, deployment, &folder.join(name), random.fork()).await?;
         }
     }
     Ok(())

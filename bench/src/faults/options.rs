@@ -3,11 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use clap::builder::RangedU64ValueParser;
 
 use super::kind::Kinds;
 use crate::args;
+use crate::lab::Gate;
+
+/// On a Redis Cluster, this many give each primary some.
+const QUEUE_SHARDS: u16 = 6;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -15,7 +19,7 @@ use crate::args;
 pub struct Options {
     /// Start a cluster and inject these faults: all, or some of kill, pause, partition-redis,
     /// partition-router, join, drain, rolling-restart, router-restart, master-sync-kill,
-    /// redis-restart, redis-full and sentinel-failover
+    /// redis-restart, redis-full, sentinel-failover and cluster-primary-kill
     #[arg(long, value_name = "KIND,…", value_parser = Kinds::parse)]
     #[arg(conflicts_with_all = ["router", "requests", "path", "save", "verify", "allow_failures"])]
     pub(crate) faults: Option<Kinds>,
@@ -28,6 +32,9 @@ pub struct Options {
     /// The cluster's durability
     #[arg(long, requires = "faults", default_value = "queued", value_parser = ["queued", "local"])]
     pub(super) durability: String,
+    /// The cluster's gate. With all, the app also writes other users' keys
+    #[arg(long, requires = "faults", default_value = "all")]
+    pub(super) gate: Gate,
     /// Nodes to start
     #[arg(long, value_name = "N", requires = "faults", default_value = "2")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(2..=16))]
@@ -48,8 +55,18 @@ pub struct Options {
 }
 
 impl Options {
+    fn variable(&self, name: &str) -> Option<&(String, String)> {
+        self.server_env.iter().rfind(|variable| variable.0 == name)
+    }
+
+    /// Returns the number of queue shards on a Redis Cluster.
+    pub(super) fn queue_shards(&self) -> Result<u16> {
+        let given = self.variable("ROOST_CLUSTER_QUEUE_SHARDS");
+        given.map_or(Ok(QUEUE_SHARDS), |(name, text)| text.parse().context(name.clone()))
+    }
+
     pub(super) fn lease(&self) -> Result<Duration> {
-        match self.server_env.iter().rfind(|(name, _)| name == "ROOST_CLUSTER_LEASE") {
+        match self.variable("ROOST_CLUSTER_LEASE") {
             Some((name, text)) => args::duration(text).map_err(|cause| anyhow!("{name}: {cause}")),
             None => Ok(Duration::from_millis(1500)),
         }

@@ -18,9 +18,11 @@ use super::inject::inject;
 use super::kind::Kind;
 use super::options::Options;
 use super::preload;
+use super::redis::Deployment;
 use super::tally::Tally;
 use super::user::{Shared, User};
 use crate::args::flag_value;
+use crate::lab::Gate;
 use crate::launch::{POLL, STEP_TIMEOUT, retry, until};
 
 const IDLE_USER_SAMPLE: usize = 200;
@@ -35,11 +37,16 @@ pub struct Phase<'a> {
 
 impl Phase<'_> {
     /// Injects `kinds` into a new cluster, and ends early after a fault that shows a violation.
-    pub async fn run(&self, kinds: &[Kind], folder: &Path, mut random: Rng) -> Result<()> {
+    pub async fn run(
+        &self,
+        kinds: &[Kind],
+        deployment: Deployment,
+        folder: &Path,
+        mut random: Rng,
+    ) -> Result<()> {
         let Self { options, tally, .. } = *self;
         let app = App::start().await?;
-        let with_sentinel = kinds.contains(&Kind::SentinelFailover);
-        let mut cluster = Cluster::start(options, folder, &app.address, with_sentinel).await?;
+        let mut cluster = Cluster::start(options, folder, &app.address, deployment).await?;
         cluster.write_idle_users(options.preload_users).await?;
 
         let shared = Arc::new(Shared {
@@ -50,41 +57,49 @@ impl Phase<'_> {
             answered: Mutex::new(vec![0; self.clients]),
             started: self.started,
             timeout: self.timeout,
+            crosses_users: options.gate == Gate::All,
             short_timeout: options.lease()? + Duration::from_secs(1),
         });
         let (mut ids, mut load) = (Vec::new(), JoinSet::new());
-        for number in 0..self.clients {
-            let id = retry("a cookie", async || User::request_id(&shared).await).await?;
-            load.spawn(User::new(id.clone(), number, shared.clone(), random.fork()).run());
-            ids.push(id);
+        for _ in 0..self.clients {
+            ids.push(retry("a cookie", async || User::request_id(&shared).await).await?);
         }
-        read_back(&shared, 1).await?;
+        for number in 0..self.clients {
+            load.spawn(User::new(&ids, number, shared.clone(), random.fork()).run());
+        }
+        read_back(&shared).await?;
 
-        for (&kind, round) in kinds.iter().zip((2..).step_by(2)) {
+        for &kind in kinds {
             tokio::time::sleep(Duration::from_millis(random.u64(300..800))).await;
             tally.lock().begin(kind, options.durability == "local");
             let label = format!("fault {} ({})", tally.lock().faults_injected, flag_value(kind));
-            let at = self.started.elapsed().as_secs_f64();
-            let recovery = async {
-                let done = inject(kind, &mut cluster, &mut random).await?;
-                eprintln!("{at:.3}s {label}: {done}");
-                cluster.settle().await?;
-                read_back(&shared, round).await?;
-                if kind == Kind::RedisFull {
-                    cluster.redis.set_full(false).await?;
-                    cluster.write_idle_users(100).await?;
-                    read_back(&shared, round + 1).await?;
+            for strike in 0..kind.strikes() {
+                let at = self.started.elapsed().as_secs_f64();
+                let recovery = async {
+                    let done = inject(kind, strike, &mut cluster, tally, &mut random).await?;
+                    eprintln!("{at:.3}s {label}: {done}");
+                    cluster.settle().await?;
+                    read_back(&shared).await?;
+                    if kind == Kind::RedisFull {
+                        cluster.redis.set_full(false).await?;
+                        cluster.write_idle_users(100).await?;
+                        read_back(&shared).await?;
+                    }
+                    anyhow::Ok(())
+                };
+                recovery.await.with_context(|| label.clone())?;
+                tally.lock().outage = None;
+                if tally.lock().violations > 0 {
+                    break;
                 }
-                anyhow::Ok(())
-            };
-            recovery.await.with_context(|| label.clone())?;
+            }
             let mut tally = tally.lock();
             tally.end();
             if tally.violations > 0 {
                 return Ok(());
             }
         }
-        read_back(&shared, u64::MAX).await?;
+        read_back_in(&shared, u64::MAX).await?;
         if let Some(violation) = audit(&mut cluster, &ids, &mut random).await? {
             tally.lock().violated(violation, None, Vec::new());
         }
@@ -93,7 +108,12 @@ impl Phase<'_> {
 }
 
 /// Has every user read all its state back, so that a loss is blamed on the fault that caused it.
-async fn read_back(shared: &Shared, round: u64) -> Result<()> {
+async fn read_back(shared: &Shared) -> Result<()> {
+    let round = *shared.read_back.borrow() + 1;
+    read_back_in(shared, round).await
+}
+
+async fn read_back_in(shared: &Shared, round: u64) -> Result<()> {
     shared.read_back.send_replace(round);
     until("every user to be served", POLL, async || {
         Ok(shared.answered.lock().iter().all(|&answered| answered == round).then_some(()))

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::check::{Check, Violation};
+use super::check::{Check, Excuse, FailedRequest, Outage, Violation};
 use super::kind::Kind;
 use crate::args::flag_value;
 use crate::http::Failure;
@@ -50,12 +50,17 @@ pub struct Tally {
     failure_causes: BTreeMap<String, CauseCounts>,
     /// Under local durability, this has an entry for each fault that may lose acknowledged writes.
     losses: Vec<Loss>,
+    /// App requests of healthy shards that failed before the nodes knew of a primary's death.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failed_before_nodes_noticed: Option<u64>,
     pub violations: u64,
     first_violations: Vec<Example>,
     #[serde(skip)]
     row: usize,
     #[serde(skip)]
     pub may_lose: bool,
+    #[serde(skip)]
+    pub outage: Option<Outage>,
 }
 
 impl Tally {
@@ -71,6 +76,9 @@ impl Tally {
             self.by_fault.len() - 1
         });
         self.by_fault[self.row].injected += 1;
+        if kind == Kind::ClusterPrimaryKill {
+            self.failed_before_nodes_noticed.get_or_insert(0);
+        }
         self.may_lose = is_local && kind.loses_unshipped_writes();
         if self.may_lose {
             self.losses.push(Loss { number: self.faults_injected, fault, lost_writes: 0 });
@@ -102,6 +110,15 @@ impl Tally {
             Failure::Unknown(_) => row.unknown += 1,
         }
         self.failure_causes.entry(row.fault.clone()).or_default().add(&failure.to_string(), 1);
+    }
+
+    /// Outside an outage of some shards, any request may fail.
+    pub fn excuse(&mut self, request: &FailedRequest<'_>) -> Result<(), Violation> {
+        let excuse = self.outage.as_ref().map(|outage| outage.judge(request)).transpose()?;
+        if excuse == Some(Excuse::NodeUnaware) {
+            *self.failed_before_nodes_noticed.get_or_insert(0) += 1;
+        }
+        Ok(())
     }
 
     pub fn lost(&mut self, writes: u64) {

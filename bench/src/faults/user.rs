@@ -14,7 +14,9 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::app::Arrivals;
-use super::check::{Check, Checker, Guarantee, KEYS, Operation, Outcome, Violation};
+use super::check::{
+    Check, Checker, FailedRequest, Guarantee, KEYS, OTHERS, Operation, Outcome, Violation,
+};
 use super::cluster::RouterAddresses;
 use super::tally::Tally;
 use crate::http::{self, Client, Failure, Reply, USER_COOKIE};
@@ -37,11 +39,16 @@ pub struct Shared {
     pub timeout: Duration,
     /// Every third user hangs up after this long, so its next request can overtake that one.
     pub short_timeout: Duration,
+    /// Whether every fourth user works on other users' keys. It touches none of its own, as a write
+    /// to one would make its reply wait whatever the gate.
+    pub crosses_users: bool,
 }
 
 pub struct User {
     pub id: String,
     number: usize,
+    /// The users under whom it keeps a key each. Most keep none.
+    others: Vec<String>,
     shared: Arc<Shared>,
     random: Rng,
     hang_up_after: Option<Duration>,
@@ -61,10 +68,24 @@ impl User {
         http::user_cookie(&reply).context("the router set no cookie")
     }
 
-    pub fn new(id: String, number: usize, shared: Arc<Shared>, random: Rng) -> Self {
+    pub fn new(ids: &[String], number: usize, shared: Arc<Shared>, random: Rng) -> Self {
+        let (id, crosses) = (ids[number].clone(), shared.crosses_users && number % 4 == 1);
+        let rest = ids[number + 1..].iter().chain(&ids[..number]).cloned().cycle();
+        let others = rest.take(if crosses { OTHERS } else { 0 }).collect();
         let hang_up_after = (number % 3 == 2).then_some(shared.short_timeout);
         let (clients, serial, checker, histories) = Default::default();
-        Self { id, number, shared, random, hang_up_after, clients, serial, checker, histories }
+        Self {
+            id,
+            number,
+            others,
+            shared,
+            random,
+            hang_up_after,
+            clients,
+            serial,
+            checker,
+            histories,
+        }
     }
 
     /// Sends requests until it has read its state back in the round `u64::MAX`.
@@ -86,6 +107,13 @@ impl User {
     }
 
     fn choose(&mut self) -> Operation {
+        if !self.others.is_empty() {
+            let other = self.random.usize(..OTHERS);
+            return match self.random.u8(..4) {
+                0 => Operation::GetOther { other },
+                _ => Operation::PutOther { other, value: self.serial },
+            };
+        }
         let (key, fresh, events) = (self.random.usize(..KEYS), self.serial, &self.checker.events);
         match (self.random.u8(..20), events.last_acknowledged) {
             (0..5, _) => Operation::Add,
@@ -101,7 +129,10 @@ impl User {
 
     /// Reads all the user's keys. It retries for ever, so the caller bounds it by dropping it.
     async fn read_everything(&mut self) {
-        for operation in (0..KEYS).map(|key| Operation::Get { key }).chain([Operation::ReadCount]) {
+        let own = (0..KEYS).map(|key| Operation::Get { key }).chain([Operation::ReadCount]);
+        for operation in
+            own.chain((0..self.others.len()).map(|other| Operation::GetOther { other }))
+        {
             while !self.perform(operation, true).await {}
         }
         let started = Instant::now();
@@ -129,13 +160,16 @@ impl User {
     }
 
     async fn send(&mut self, operation: Operation) -> Result<Reply, Failure> {
-        let in_app = format!("/keys/{}/{}", key_name(operation), self.serial);
+        let (owner, name) = (self.owner(operation), self.key_name(operation));
+        let in_app = format!("/keys/{owner}/{name}/{}", self.serial);
         let (head, event) = match operation {
             Operation::Add => (Request::post("/_roost/count"), None),
             Operation::ReadCount => (Request::get("/_roost/count"), None),
-            Operation::Put { .. } => (Request::put(in_app), None),
+            Operation::Put { .. } | Operation::PutOther { .. } => (Request::put(in_app), None),
             Operation::Delete { .. } => (Request::delete(in_app), None),
-            Operation::Get { .. } | Operation::ReadEvents => (Request::get(in_app), None),
+            Operation::Get { .. } | Operation::GetOther { .. } | Operation::ReadEvents => {
+                (Request::get(in_app), None)
+            }
             Operation::Publish { id } | Operation::Republish { id } => (
                 Request::post("/v1/events/harness").header(CONTENT_TYPE, "application/json"),
                 Some(json!({"user": self.id, "id": id.to_string()}).to_string()),
@@ -169,6 +203,11 @@ impl User {
                 tally.failed(failure, self.hang_up_after.is_some_and(|at| latency >= at))
             }
         }
+        let excused = result.as_ref().err().map_or(Ok(()), |failure| {
+            let users = &[&self.id, self.owner(operation)];
+            let is_for_app = operation.is_for_app();
+            tally.excuse(&FailedRequest { users, is_for_app, sent_at, failure })
+        });
         let outcome = match result {
             Ok(reply) => read_reply(operation, reply, &self.id),
             Err(Failure::Refused(_)) => Ok(Outcome::Refused),
@@ -185,7 +224,7 @@ impl User {
             (_, Err(failure)) => failure.to_string(),
             (_, Ok(_)) => "a malformed reply".into(),
         };
-        let history = self.histories.entry(key_name(operation)).or_default();
+        let history = self.histories.entry(self.key_name(operation)).or_default();
         if history.len() == HISTORY_LINES {
             history.pop_front();
         }
@@ -193,22 +232,36 @@ impl User {
         history.push_back(format!("{at:.3}s +{latency:.0?} [{fault}] {operation:?}: {summary}"));
 
         let guarantee = Guarantee { recovered, may_lose: tally.may_lose };
-        match outcome.and_then(|outcome| self.checker.judge(operation, &outcome, guarantee)) {
+        let judged = outcome.and_then(|outcome| self.checker.judge(operation, &outcome, guarantee));
+        match excused.and(judged) {
             Ok(lost) => tally.lost(lost),
             Err(violation) => tally.violated(violation, Some(&self.id), history.clone().into()),
         }
     }
-}
 
-/// Names the user's key that an operation is about.
-fn key_name(operation: Operation) -> String {
-    match operation {
-        Operation::Add | Operation::ReadCount => "count".into(),
-        Operation::Put { key, .. } | Operation::Delete { key } | Operation::Get { key } => {
-            format!("key-{key}")
+    /// Returns the user to whom an operation's key belongs.
+    fn owner(&self, operation: Operation) -> &str {
+        match operation {
+            Operation::PutOther { other, .. } | Operation::GetOther { other } => {
+                &self.others[other]
+            }
+            _ => &self.id,
         }
-        Operation::Publish { .. } | Operation::Republish { .. } | Operation::ReadEvents => {
-            "f:events".into()
+    }
+
+    /// Names the key that an operation is about.
+    fn key_name(&self, operation: Operation) -> String {
+        match operation {
+            Operation::Add | Operation::ReadCount => "count".into(),
+            Operation::Put { key, .. } | Operation::Delete { key } | Operation::Get { key } => {
+                format!("key-{key}")
+            }
+            Operation::PutOther { other, .. } | Operation::GetOther { other } => {
+                format!("from-{}-{other}", self.number)
+            }
+            Operation::Publish { .. } | Operation::Republish { .. } | Operation::ReadEvents => {
+                "f:events".into()
+            }
         }
     }
 }

@@ -13,11 +13,28 @@ fn a_kill_a_pause_and_a_partition_break_no_promise() {
 }
 
 #[test]
+fn a_dead_primary_of_a_redis_cluster_fails_only_its_own_users() {
+    let output = harness("cluster-primary-kill", &["--gate", "user", "--outage", "2s"]);
+    output.prints("cluster-primary-kill");
+}
+
+#[test]
 fn it_catches_nodes_that_acknowledge_writes_before_shipping_them() {
-    let output = harness("partition-redis", &["--server-env", "ROOST_DURABILITY=local"]);
+    assert_catches_a_loss(&["--server-env", "ROOST_DURABILITY=local"]);
+}
+
+#[test]
+fn it_catches_a_gate_that_leaves_out_another_users_key() {
+    let report = assert_catches_a_loss(&["--server-env", "ROOST_GATE=user", "--fault-count", "6"]);
+    assert_contains(&report, "PutOther");
+}
+
+fn assert_catches_a_loss(flags: &[&str]) -> String {
+    let output = harness("partition-redis", flags);
     assert_eq!(output.code, Some(1), "{output:?}");
     let report = output.stdout + &output.stderr;
     assert_contains(&report, "seed 1");
     let lost_writes = ["read-your-writes", "no-lost-write", "no-revived-delete"];
     assert!(lost_writes.iter().any(|check| report.contains(check)), "{report}");
+    report
 }

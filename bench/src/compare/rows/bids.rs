@@ -6,6 +6,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use tokio::time::timeout;
 
 use super::store::Store;
 use crate::args;
@@ -173,12 +174,11 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
         bid::run_until(&load, &stopped, &mut |each| completions.push(each))
             .map(|report| (report, completions))
     })?;
-    let phases = flush_and_join(&mut roost, started, quiet).await;
-    let lasted = !generator.is_finished();
+    let phases = timeout(LONGEST_RUN, flush_and_join(&mut roost, started, quiet)).await;
     stop.store(true, Ordering::Relaxed);
     let (report, completions) = join_generator(generator)?;
-    let phases = phases?;
-    ensure!(lasted, "the flush and the join took over {LONGEST_RUN:?}");
+    let phases =
+        phases.with_context(|| format!("the flush and join took over {LONGEST_RUN:?}"))??;
     ensure!(report.replies.bids > 0, "no request got a bid");
     drop(roost);
     time_stub()?;

@@ -19,6 +19,14 @@ pub enum Operation {
     Get {
         key: usize,
     },
+    /// Like `Put`, on a key that belongs to another user. Only this client writes it.
+    PutOther {
+        other: usize,
+        value: u64,
+    },
+    GetOther {
+        other: usize,
+    },
     /// Sees how many events were accepted.
     Publish {
         id: u64,
@@ -29,6 +37,12 @@ pub enum Operation {
     },
     /// Sees the feature that counts the user's events.
     ReadEvents,
+}
+
+impl Operation {
+    pub fn is_for_app(self) -> bool {
+        !matches!(self, Self::Add | Self::ReadCount | Self::Publish { .. } | Self::Republish { .. })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,6 +79,7 @@ pub enum Check {
     EventCountedOnce,
     MasterEqualsNodes,
     WellFormedReply,
+    HealthyShardsServed,
 }
 
 #[derive(Debug, PartialEq, Eq)]

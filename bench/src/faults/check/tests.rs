@@ -106,3 +106,13 @@ fn a_master_with_a_missing_stale_or_revived_key_is_caught() {
         assert!(violation.detail.ends_with("; 0 more differ"), "{violation:?}");
     }
 }
+
+#[test]
+fn a_write_to_another_users_key_may_land_late_but_must_not_be_lost() {
+    let put = |value| Operation::PutOther { other: 1, value };
+    let get = Operation::GetOther { other: 1 };
+    let late = [(put(1), reached("a")), (put(2), saw(0)), (get, saw(1))];
+    assert_eq!(judge(&late, STRICT), Ok(0));
+    let lost = [(put(1), saw(0)), (put(2), saw(1)), (get, saw(1))];
+    assert_eq!(judge(&lost, RECOVERED), Err(Check::NoLostWrite));
+}

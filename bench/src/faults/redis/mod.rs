@@ -1,4 +1,7 @@
-//! The cluster's own Redis: one server, or a primary and two replicas under three sentinels.
+//! The cluster's own Redis: one server, a primary and two replicas under three sentinels, or a
+//! Redis Cluster.
+
+mod cluster;
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -6,14 +9,24 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use redis::FromRedisValue;
 
+pub use self::cluster::PRIMARIES;
 use crate::launch::{Group, POLL, Process, ReservedPort, retry, until};
 
 const SERVICE: &str = "roost";
 const REPLICAS: usize = 2;
 const SENTINELS: usize = 3;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Deployment {
+    Single,
+    Sentinel,
+    Cluster,
+}
+
 struct Server {
     port: ReservedPort,
+    /// The port at which the other servers of a Redis Cluster reach it.
+    bus: Option<ReservedPort>,
     process: Option<Process>,
 }
 
@@ -23,11 +36,14 @@ pub struct Redis {
 }
 
 impl Redis {
-    pub async fn start(group: &Group, with_sentinel: bool) -> Result<Self> {
+    pub async fn start(group: &Group, deployment: Deployment) -> Result<Self> {
+        if deployment == Deployment::Cluster {
+            return Self::start_cluster(group).await;
+        }
         let primary = Server::new_data(group, None).await?;
         let primary_port = primary.port.number;
         let mut redis = Self { servers: vec![primary], sentinels: Vec::new() };
-        if with_sentinel {
+        if deployment == Deployment::Sentinel {
             for _ in 0..REPLICAS {
                 redis.servers.push(Server::new_data(group, Some(primary_port)).await?);
             }
@@ -44,18 +60,25 @@ impl Redis {
         format!("127.0.0.1:{}", self.servers[0].port.number)
     }
 
-    pub fn sentinel_url(&self) -> Option<String> {
-        let hosts: Vec<_> =
-            self.sentinels.iter().map(|s| format!("127.0.0.1:{}", s.port.number)).collect();
-        (!hosts.is_empty()).then(|| format!("redis+sentinel://{}/{SERVICE}", hosts.join(",")))
+    /// Returns the URL of several servers. A single one is reached through a proxy.
+    pub fn url(&self) -> Option<String> {
+        let hosts = |servers: &[Server]| {
+            Vec::from_iter(servers.iter().map(|it| format!("127.0.0.1:{}", it.port.number)))
+                .join(",")
+        };
+        if self.servers[0].bus.is_some() {
+            return Some(format!("redis+cluster://{}", hosts(&self.servers)));
+        }
+        let has_sentinels = !self.sentinels.is_empty();
+        has_sentinels.then(|| format!("redis+sentinel://{}/{SERVICE}", hosts(&self.sentinels)))
     }
 
-    pub fn kill(&mut self) {
-        self.servers[0].process = None;
+    pub fn kill(&mut self, server: usize) {
+        self.servers[server].process = None;
     }
 
-    pub async fn restart(&mut self, group: &Group) -> Result<()> {
-        self.servers[0].start_data(group, None).await
+    pub async fn restart(&mut self, group: &Group, server: usize) -> Result<()> {
+        self.servers[server].start_data(group, None).await
     }
 
     /// Fills the first server by limiting it to one byte, or lifts that limit.
@@ -123,7 +146,7 @@ impl Redis {
 
 impl Server {
     async fn new_data(group: &Group, primary: Option<u16>) -> Result<Self> {
-        let mut server = Self { port: ReservedPort::new()?, process: None };
+        let mut server = Self { port: ReservedPort::new()?, bus: None, process: None };
         server.start_data(group, primary).await.map(|()| server)
     }
 
@@ -132,6 +155,7 @@ impl Server {
             "appendonly yes\nappendfsync always\nsave \"\"\nrepl-diskless-sync-delay 0\n"
                 .to_owned();
         settings.extend(primary.map(|port| format!("replicaof 127.0.0.1 {port}\n")));
+        settings.extend(self.bus.as_ref().map(|bus| cluster::settings(bus.number)));
         self.start(group, "redis", &settings).await?;
         let ready = if primary.is_some() { "master_link_status:up" } else { "loading:0" };
         retry("Redis to load its data", async || {
@@ -148,7 +172,7 @@ impl Server {
              sentinel down-after-milliseconds {SERVICE} 1000\n\
              sentinel failover-timeout {SERVICE} 3000\n"
         );
-        let mut server = Self { port: ReservedPort::new()?, process: None };
+        let mut server = Self { port: ReservedPort::new()?, bus: None, process: None };
         server.start(group, "sentinel", &settings).await.map(|()| server)
     }
 
@@ -189,10 +213,10 @@ mod tests {
     async fn a_write_survives_a_restart() {
         let folder = tempfile::tempdir().unwrap();
         let group = Group::new(folder.path()).unwrap();
-        let mut redis = Redis::start(&group, false).await.unwrap();
+        let mut redis = Redis::start(&group, Deployment::Single).await.unwrap();
         redis.servers[0].query::<()>(&["SET", "key", "kept"]).await.unwrap();
-        redis.kill();
-        redis.restart(&group).await.unwrap();
+        redis.kill(0);
+        redis.restart(&group, 0).await.unwrap();
         assert_eq!(redis.servers[0].query::<String>(&["GET", "key"]).await.unwrap(), "kept");
     }
 
@@ -200,7 +224,7 @@ mod tests {
     async fn a_killed_primary_stays_dead_until_it_is_revived_as_a_replica() {
         let folder = tempfile::tempdir().unwrap();
         let group = Group::new(folder.path()).unwrap();
-        let mut redis = Redis::start(&group, true).await.unwrap();
+        let mut redis = Redis::start(&group, Deployment::Sentinel).await.unwrap();
         assert_eq!(redis.fail_over().await.unwrap(), 1);
         assert_ne!(redis.agreed_primary().await.unwrap(), redis.servers[0].port.number);
         assert!(!redis.revive(&group, 1).await.unwrap());

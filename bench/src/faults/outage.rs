@@ -1,0 +1,78 @@
+//! Kills one primary of a Redis Cluster, and tells the checker whose requests may fail meanwhile.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use hyper::Method;
+use parking_lot::Mutex;
+use roost_model::Layout;
+use tokio::time::{sleep, sleep_until, timeout};
+
+use super::check::Outage;
+use super::cluster::Cluster;
+use super::tally::Tally;
+use crate::lab::Gate;
+use crate::launch::{Admin, STEP_TIMEOUT};
+
+const LEASES_DEAD: u32 = 3;
+const LOOK_EVERY: Duration = Duration::from_millis(5);
+
+/// The outage stays in the tally after the restart, as the other shards must not feel that either.
+pub async fn kill_primary(
+    cluster: &mut Cluster<'_>,
+    primary: usize,
+    tally: &Mutex<Tally>,
+) -> Result<String> {
+    let options = cluster.options;
+    let (lease, queue_shards) = (options.lease()?, options.queue_shards()?);
+    let (mut dead_shards, mut tags) = (Vec::new(), Vec::new());
+    for shard in 0..queue_shards {
+        for side in ['q', 'm'] {
+            let tag = format!("{side}{shard}");
+            if cluster.redis.primary_of(&tag).await? == primary {
+                dead_shards.extend((side == 'q').then_some(shard));
+                tags.push(tag);
+            }
+        }
+    }
+    ensure!(dead_shards.len() < queue_shards.into(), "one primary has every queue shard");
+    let slots = cluster.admin().status().await?.slots.try_into()?;
+    let layout = Layout { slots, queue_shards, ..Layout::default() };
+
+    // The users share this thread, so none sees a failure before the tally knows of the outage.
+    cluster.redis.kill(primary);
+    let killed = Instant::now();
+    let unaware_until = (options.gate == Gate::All).then_some(killed + lease);
+    tally.lock().outage = Some(Outage { layout, dead_shards, unaware_until });
+    if timeout(lease, await_shipping(cluster, false)).await.is_ok() {
+        tally.lock().outage.iter_mut().for_each(|outage| outage.noticed(Instant::now()));
+    }
+    let noticed = killed.elapsed().min(lease);
+    sleep_until((killed + options.outage.unwrap_or(LEASES_DEAD * lease)).into()).await;
+    let (dead_for, tags) = (killed.elapsed(), tags.join(" "));
+    cluster.redis.restart(&cluster.group, primary).await?;
+    cluster.redis.await_whole_cluster().await?;
+    // The users' reads would not show that the shards take writes again.
+    let recovered = timeout(STEP_TIMEOUT, await_shipping(cluster, true)).await;
+    recovered.context("the nodes do not ship to the restarted primary")?;
+    Ok(format!(
+        "killed the primary of {tags} for {dead_for:.1?}; nodes got {noticed:.0?} to notice"
+    ))
+}
+
+/// Waits until each node has said that all shards take its writes, or else that one does not.
+async fn await_shipping(cluster: &Cluster<'_>, works: bool) {
+    let value = if works { " 0" } else { " 1" };
+    let says_so = |metrics: Bytes| {
+        let is_wanted =
+            |line: &str| line.starts_with("roost_node_shipping_fails") && line.ends_with(value);
+        String::from_utf8_lossy(&metrics).lines().any(is_wanted)
+    };
+    for node in cluster.nodes.values() {
+        let mut admin = Admin::new(&node.admin);
+        while !admin.call(Method::GET, "/metrics", Bytes::new()).await.is_ok_and(says_so) {
+            sleep(LOOK_EVERY).await;
+        }
+    }
+}
