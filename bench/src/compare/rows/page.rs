@@ -20,7 +20,7 @@ const PAGES_PER_SECOND: f64 = 1000.0;
 const WRITES: f64 = 0.1;
 const USERS: usize = 1000;
 /// The usual stack gives no read-your-writes, so a user must not return at once.
-const MIN_USERS: usize = 200;
+const MIN_USERS: usize = 100;
 const P99_TARGET: Target = ratio(0.9, 1.2);
 
 pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
