@@ -111,8 +111,11 @@ impl Cells {
         limit: usize,
     ) -> Result<Page> {
         type Reply = (Vec<Option<Vec<u8>>>, Vec<Vec<u8>>, Vec<Vec<u8>>, Option<Vec<u8>>);
+        if limit == 0 {
+            return Ok(Page::default());
+        }
         // A further turn is rare: the first bucket's records may all lie before the range.
-        while limit > 0 {
+        loop {
             let call = scan();
             let (shard, buckets) = (call.shard, self.buckets_in(call.shard, &range));
             let cells = limit.min(MAX_PAGE_CELLS) + 8;
@@ -131,7 +134,6 @@ impl Cells {
                 _ => return Ok(page_of(entries, stop.is_some(), limit)),
             }
         }
-        Ok(Page::default())
     }
 }
 

@@ -125,7 +125,7 @@ local function store_indexed(hash, index, addresses, records, tally, unpacked)
 end
 
 -- Returns what a cell holds once its `entries` have met those of `value`. One that does not fit goes to
--- `spill`, as does one that `is_indexed`. So a record that is under its address stays there.
+-- `spill`, as does one that `is_indexed`. A flush relies on a record never passing back to its cell.
 local function merge(entries, value, tally, is_indexed, spill)
   local at = 1
   while at < #value do
