@@ -24,7 +24,7 @@ impl Givers for ClusterGivers {
         step: MoveStep,
     ) -> BoxFuture<'_, Result<Vec<Entry>, Failure>> {
         let (cluster, timeouts) = (self.cluster.clone(), self.timeouts);
-        // Bids wait for the last step, and other threads' links may be driven at a low priority.
+        // Bids wait for the last step, and the other threads share links that a busy one may drive.
         let asking = self.threads.first().spawn(async move {
             cluster.call(Target::Node(giver), &Call::Move { claim, step }, timeouts).await
         });

@@ -10,7 +10,7 @@ use roost_backend::Backend;
 use roost_client::{CallTimeouts, ClusterClient, InFlightBudget, PeerServer, limits_for_peers};
 use roost_config::Settings;
 use roost_core::{Core, CoreOptions, LET_ROUTERS_LEARN, Sabotage, Siblings, Unshipped};
-use roost_http::{HttpServer, ServingThreads, bind_tcp, spawn_background_runtime, spawn_runtime};
+use roost_http::{HttpServer, ServingThreads, bind_tcp, spawn_runtime};
 use roost_metrics::Monitored;
 use roost_model::{Member, Session, SystemClock, random_u64};
 use roost_plugin::{NodeHandle, Plugin};
@@ -139,7 +139,8 @@ impl Node {
             let [renewer, follower, keeper, shipper] = [(); 4].map(|()| core.clone());
             spawn_runtime("lease")?.spawn(async move { renewer.keep_lease().await });
             spawn_runtime("slots")?.spawn(async move { follower.follow_table().await });
-            spawn_background_runtime("upkeep")?.spawn(async move {
+            // It takes locks that requests need, so a lower priority would pass on to them.
+            spawn_runtime("upkeep")?.spawn(async move {
                 tokio::join!(
                     keeper.warm_slots(),
                     keeper.load_arriving_slots(),
