@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use roost_model::limits::json_is_too_deep;
-use serde::de::{MapAccess, Visitor};
+use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -12,6 +12,8 @@ use crate::{BadRequest, Field, parse_object};
 
 /// OpenRTB defines 22.
 const USUAL_FIELDS: usize = 24;
+/// Each takes many times its bytes here.
+const MAX_FIELDS: usize = 1024;
 const MAX_ENCODED_FIELDS: usize = 64;
 /// A position is four digits of seven bits, each with its top bit set so that a header can hold it.
 const DIGIT_SHIFTS: [usize; 4] = [21, 14, 7, 0];
@@ -101,6 +103,9 @@ impl<'de> Visitor<'de> for Outline<'de> {
         struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
         while let Some((Name(name), json)) = fields.next_entry::<_, &RawValue>()? {
+            if self.0.len() == MAX_FIELDS {
+                return Err(A::Error::custom(format_args!("it has over {MAX_FIELDS} fields")));
+            }
             self.0.push((name, json.get()));
         }
         Ok(self)
@@ -110,6 +115,13 @@ impl<'de> Visitor<'de> for Outline<'de> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_request_of_countless_fields_is_refused() {
+        let with = |count| format!("{{{}}}", vec![r#""":0"#; count].join(","));
+        assert!(Outline::read(&with(MAX_FIELDS), None).is_ok());
+        assert!(Outline::read(&with(MAX_FIELDS + 1), None).is_err());
+    }
 
     #[test]
     fn a_node_finds_the_fields_where_the_router_did_without_parsing() {

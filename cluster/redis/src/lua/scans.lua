@@ -105,10 +105,15 @@ local function remove(hash, index, addresses, is_done)
       changed[cells[at]], gained = rest, gained - 1
     end
   end
-  for nth, record in ipairs(fetch(hash, unpacked)) do
-    if record and (not is_done or is_done(positions[nth], read_struct(HEAD, record))) then
-      gone[#gone + 1] = unpacked[nth]
+  if is_done then
+    for nth, record in ipairs(fetch(hash, unpacked)) do
+      if record and is_done(positions[nth], read_struct(HEAD, record)) then
+        gone[#gone + 1] = unpacked[nth]
+      end
     end
+  else
+    -- They go unread, as each may hold a mebibyte.
+    gone = addresses
   end
   call_in_chunks('HDEL', hash, gone)
   call_in_chunks('ZREM', index, gone)

@@ -12,7 +12,7 @@ mod tests;
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
 use hyper::http::request::Parts;
@@ -25,11 +25,14 @@ use crate::hints::Links;
 use crate::pool::{MAX_KEPT_PER_THREAD, idle_limit};
 use crate::{Body, BoxError, Endpoint, Field, SendError, ServingThreads};
 
+const LOOK_AT_IDLE_EVERY: Duration = Duration::from_secs(1);
+
 pub struct Upstream {
     endpoint: Endpoint,
     max_idle: Duration,
     /// Each thread's idle connections, oldest first.
     kept: Box<[Mutex<VecDeque<Idle>>]>,
+    reaper: Once,
 }
 
 struct Idle {
@@ -40,7 +43,7 @@ struct Idle {
 impl Upstream {
     pub fn new(endpoint: Endpoint, max_idle: Duration, threads: usize) -> Arc<Self> {
         let kept = (0..=threads).map(|_| Mutex::default()).collect();
-        Arc::new(Self { endpoint, max_idle, kept })
+        Arc::new(Self { endpoint, max_idle, kept, reaper: Once::new() })
     }
 
     /// Sends a request once, with `added` after its own fields. The response has the links of any
@@ -54,7 +57,10 @@ impl Upstream {
     ) -> Result<Response<Body>, SendError> {
         let mut connection = match self.take_idle() {
             Some(connection) => connection,
-            None => Connection::open(&self.endpoint).await.map_err(SendError::NotSent)?,
+            None => {
+                self.reaper.call_once(|| drop(tokio::spawn(close_idle(Arc::downgrade(self)))));
+                Connection::open(&self.endpoint).await.map_err(SendError::NotSent)?
+            }
         };
         head::write_request(connection.output(), head, added, body);
         let mut response = final_head(&mut connection).await.map_err(SendError::MaybeDelivered)?;
@@ -93,6 +99,19 @@ impl Upstream {
             kept.pop_front();
         }
         kept.push_back(Idle { connection, reusable_until: Instant::now() + limit });
+    }
+}
+
+/// No task reads an idle connection, so after a burst they would stay open until the next request.
+async fn close_idle(upstream: Weak<Upstream>) {
+    let close = |upstream: &Arc<Upstream>| {
+        let now = Instant::now();
+        for kept in &upstream.kept {
+            kept.lock().retain(|it| it.reusable_until > now && it.connection.is_quiet());
+        }
+    };
+    while upstream.upgrade().inspect(close).is_some() {
+        tokio::time::sleep(LOOK_AT_IDLE_EVERY).await;
     }
 }
 

@@ -37,6 +37,21 @@ async fn exchange(method: &str, response: &str, piece_bytes: usize) -> Option<(S
 }
 
 #[tokio::test]
+async fn an_idle_connection_that_the_server_has_closed_is_closed_here_too() {
+    let (upstream, listener) = upstream().await;
+    let serving = async {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        socket.write_all(b"HTTP/1.1 204 X\r\n\r\n").await.unwrap();
+        socket.shutdown().await.unwrap();
+        socket.read_to_end(&mut Vec::new()).await
+    };
+    let head = Request::new(()).into_parts().0;
+    let both = async { tokio::join!(serving, upstream.send(&head, &[], b"", PATIENCE)) };
+    let (read, response) = tokio::time::timeout(PATIENCE / 2, both).await.unwrap();
+    assert!(read.is_ok() && response.is_ok());
+}
+
+#[tokio::test]
 async fn a_response_reads_the_same_however_it_is_cut() {
     let sized = |length: &str| format!("HTTP/1.1 200 X\r\nContent-Length: {length}\r\n\r\nab");
     let chunked =
