@@ -104,7 +104,8 @@ impl Loader {
             origin => origin.is_some(),
         };
         let has_default_nodes = !self.origins.contains_key("nodes");
-        if is_named && settings.redis.is_some() && (has_default_nodes || settings.nodes == 1) {
+        settings.names_a_host = is_named && settings.redis.is_some();
+        if settings.names_a_host && (has_default_nodes || settings.nodes == 1) {
             let router = settings.listen.as_deref().and_then(|it| it.rsplit_once(':'));
             let beside_router = format!("{}:0", router.map_or("127.0.0.1", |(host, _)| host));
             settings.node_listen.get_or_insert(settings.advertise.clone().unwrap_or(beside_router));

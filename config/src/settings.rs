@@ -26,6 +26,8 @@ with_defaults! {
         pub node_listen: Option<String>,
         pub advertise: Option<String>,
         pub name: Option<String>,
+        /// It is no setting, but says whether the name was given as that of a cluster's host.
+        pub names_a_host: bool,
         pub data_dir: PathBuf = "./roost-data".into(),
         pub nodes: usize = 2,
         pub redis: Option<String>,

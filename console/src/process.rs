@@ -57,6 +57,9 @@ impl Console {
 
     pub(crate) async fn check_readiness(&self) -> Result<(), Failure> {
         if self.process.router.is_some() {
+            if self.process.parts.iter().any(|part| part.is_leaving()) {
+                return Err(Failure::unavailable("this host is stopping"));
+            }
             // Whatever its own process's nodes do, a router can serve if some nodes can.
             return self.check_owners().await;
         }
@@ -72,9 +75,16 @@ impl Console {
     /// One owner is enough. All routers see the same nodes, so to ask for more would let one bad
     /// node take every router out of its load balancer.
     async fn check_owners(&self) -> Result<(), Failure> {
-        match self.leases().await {
-            Ok(leases) if served(&leases, &self.cluster.table()) == 0 => return Err(no_owner()),
-            Err(failure) if self.settings.durability == Durability::Queued => return Err(failure),
+        // The roster needs all its shards, and the nodes need only one.
+        let leases =
+            if self.backend.shards_fail_apart() { None } else { Some(self.leases().await) };
+        match leases {
+            Some(Ok(leases)) if served(&leases, &self.cluster.table()) == 0 => {
+                return Err(no_owner());
+            }
+            Some(Err(failure)) if self.settings.durability == Durability::Queued => {
+                return Err(failure);
+            }
             _ => {}
         }
         let pings = self.ping_owners(&Call::Ready);

@@ -50,6 +50,10 @@ pub fn run(role: Role, flags: ServeFlags) -> Result<()> {
     );
     ensure!(role != Role::Node || settings.name.is_some(), "a node needs --name NAME");
     ensure!(role == Role::Up || !settings.demo, "--demo is for `roost up`");
+    ensure!(
+        role != Role::Up || !settings.names_a_host || settings.nodes == 0,
+        "a named `roost up` on Redis is one host of a cluster, with one node: leave `nodes` unset"
+    );
     if let Some(exposure) = settings.exposures().into_iter().next() {
         bail!(exposure);
     }

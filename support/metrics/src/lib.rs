@@ -20,4 +20,9 @@ pub trait Monitored: Send + Sync {
     fn obstacle(&self) -> Option<String> {
         None
     }
+
+    /// Whether it is winding down, as its process is about to end.
+    fn is_leaving(&self) -> bool {
+        false
+    }
 }

@@ -43,6 +43,26 @@ fn the_users_of_a_host_that_dies_keep_their_writes() {
 }
 
 #[test]
+fn a_host_is_unready_and_still_serves_while_it_hands_over() {
+    let redis = Redis::start();
+    let options = Options::default().set("redis", redis.url()).set("cluster.lease", "1m");
+    let (leaving, paused) = (host("a", &options), host("b", &options));
+    leaving.wait_settled_on(&["a", "b"]);
+    let mut visitor = visitor_on(&leaving, "a");
+    paused.process.pause();
+    leaving.admin().get("/readyz").ok();
+    leaving.process.signal(rustix::process::Signal::TERM);
+    wait_until("it is unready", || leaving.admin().get("/readyz").text().contains("stopping"));
+    assert_eq!(visitor.count(), 2);
+}
+
+#[test]
+fn a_host_with_several_nodes_is_refused() {
+    let options = Options::default().set("redis", "redis://127.0.0.1:1").set("nodes", 2);
+    Process::spawn(&["up", "--name", "a"], &options).finish().fails_with("`nodes` unset");
+}
+
+#[test]
 fn the_name_that_the_systemd_unit_sets_does_not_make_a_host_by_itself() {
     let (_redis, mut up) = Up::on_redis(Options::default().set("name", "a"));
     up.wait_settled_on(&["node-1", "node-2"]);
