@@ -94,7 +94,8 @@ impl<'a> Plan<'a> {
                 continue;
             }
             self.slots[index] = match self.node(moving_to) {
-                Some(successor) if successor.wants_slots() && !successor.is_suspect => {
+                // Even one that must pass it on, as only it can fetch the slot's last changes.
+                Some(successor) if !successor.is_suspect => {
                     Assignment { owner: moving_to, epoch, moving_to: None }
                 }
                 _ => {

@@ -1,6 +1,7 @@
 //! Bids, answered from memory.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -61,17 +62,26 @@ impl Bidding {
             head.headers.get(headers::ROUTING_KEY).and_then(|it| it.to_str().ok()?.parse().ok());
         let is_context_only = head.headers.contains_key(headers::CONTEXT_ONLY);
         let holds = BidHolds::new(&self.node, placed, now_ms);
+        let has_moved = Cell::new(false);
+        let feature = |name: &str| {
+            let (user, place) = placed?;
+            let found = self.feature((user, place), name, now_ms);
+            // The slot may have been handed over since the check above.
+            has_moved.set(has_moved.get() || found.is_none() && self.node.has_user(place).is_err());
+            found
+        };
         let input = BidInput {
             json,
             outline: head.headers.get(headers::OUTLINE).map(|it| it.as_bytes()),
             audience: audience_of(user.as_ref(), is_context_only, UserHash(key.unwrap_or(0))),
-            feature: &|name| self.feature(placed?, name, now_ms),
+            feature: &feature,
             base_url: &self.base_url(&head.headers)?,
             holds: &holds,
             now,
             is_late: &|| Instant::now() >= due,
         };
         match self.bidder.bid(input).map_err(Failure::bad_request)? {
+            _ if has_moved.get() => Err(self.node.not_serving()),
             Ok(bid) => Ok(response("application/json", bid)),
             Err(Reason::Deadline) => Ok(no_bid("deadline")),
             Err(Reason::Cap) if let Some(blocked) = holds.blocked.get() => match blocked {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
@@ -12,6 +13,7 @@ use futures_util::stream::FuturesUnordered;
 use roost_backend::shared::checks::{damaged, decoded};
 use roost_backend::{Backend, BackendError, Lease, LeaseStatus, Result, Roster};
 use roost_model::{NodeReport, Session, Stored};
+use tokio::time::{Instant, timeout_at};
 
 use crate::Redis;
 use crate::script::{Call, QUEUE, ROSTER};
@@ -20,6 +22,7 @@ const REVOKED: u8 = 0;
 const LIVE: u8 = 1;
 /// The hash slots of this many shards lie far enough apart to be on several primaries.
 const MAX_COPIES: u16 = 8;
+const GRACES_PER_LEASE: u32 = 8;
 
 /// Whether a copy is frozen, and its leases by their sessions.
 type Copy = (bool, Vec<(String, Vec<u8>)>);
@@ -43,14 +46,8 @@ impl Redis {
         self.queue.run_all(self.copies().map(call).collect()).await
     }
 
-    /// Ends at the first copy that says `enough`, or that the lease is revoked. Else it returns the
-    /// best answer.
-    async fn report(
-        &self,
-        function: &str,
-        report: &NodeReport,
-        enough: Option<LeaseStatus>,
-    ) -> Result<LeaseStatus> {
+    /// Returns the best answer, unless a copy says that the lease is revoked.
+    async fn report(&self, function: &str, report: &NodeReport) -> Result<LeaseStatus> {
         let mut beat_and_report = report.beat.to_be_bytes().to_vec();
         report.encode_into(&mut beat_and_report);
         let ask = |copy| {
@@ -59,12 +56,21 @@ impl Redis {
         };
         let (mut asked, mut answers) =
             (FuturesUnordered::from_iter(self.copies().map(ask)), vec![]);
-        while let Some(answer) = asked.next().await {
-            match answer {
-                Ok(status) if status == LeaseStatus::Revoked || Some(status) == enough => {
-                    return answer;
-                }
-                _ => answers.push(answer),
+        let mut give_up_at = None;
+        loop {
+            let next = match give_up_at {
+                None => asked.next().await,
+                Some(at) => timeout_at(at, asked.next()).await.unwrap_or(None),
+            };
+            match next {
+                None => break,
+                Some(Ok(LeaseStatus::Revoked)) => return Ok(LeaseStatus::Revoked),
+                Some(answer) => answers.push(answer),
+            }
+            // The other copies must stay fresh and connected, but a silent one must not cost the lease.
+            if answers.contains(&Ok(LeaseStatus::Live)) {
+                let grace = Duration::from_millis(report.lease_ms) / GRACES_PER_LEASE;
+                give_up_at.get_or_insert(Instant::now() + grace);
             }
         }
         let rank = |answer: &Result<LeaseStatus>| match answer {
@@ -91,11 +97,11 @@ impl Redis {
 #[async_trait]
 impl Roster for Redis {
     async fn join(&self, report: &NodeReport) -> Result<LeaseStatus> {
-        self.report("join", report, None).await
+        self.report("join", report).await
     }
 
     async fn renew(&self, report: &NodeReport) -> Result<LeaseStatus> {
-        self.report("renew", report, Some(LeaseStatus::Live)).await
+        self.report("renew", report).await
     }
 
     async fn leases(&self) -> Result<Vec<Lease>> {

@@ -53,11 +53,11 @@ impl Core {
             let is_heir = refused.iter().all(|it| it.slot != claim.slot);
             let inheritance = if is_heir { self.inherit(claim.slot).await } else { None };
             self.open(session, claim, refused.contains(&claim), inheritance);
+            self.note_write();
+            self.loads.slot_opened.notify_one();
+            self.slot_to_rebuild.notify_one();
         };
         join_all(claims.iter().map(take)).await;
-        self.note_write();
-        self.loads.slot_opened.notify_one();
-        self.slot_to_rebuild.notify_one();
         self.report_now();
         Ok(())
     }
@@ -175,6 +175,7 @@ impl Core {
         NodeState {
             session: membership.session,
             members: &membership.table.members,
+            is_any_shard_stalled: self.shards().any(|shard| self.store.is_stalled(shard)),
             is_closing: self.is_closing.load(Ordering::Relaxed),
             now: self.clock.elapsed(),
             is_shipped,

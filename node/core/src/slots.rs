@@ -66,6 +66,7 @@ pub(crate) struct NodeState<'a> {
     pub session: Session,
     pub members: &'a [Member],
     pub is_closing: bool,
+    pub is_any_shard_stalled: bool,
     pub now: Duration,
     pub is_shipped: &'a dyn Fn(Dependency) -> bool,
 }
@@ -109,6 +110,13 @@ impl SlotState {
         self.is_open() || matches!(self.phase, Phase::Frozen(_))
     }
 
+    /// Whether its taker is loading it, and still has time to.
+    pub(crate) fn awaits_taker(&self, now: Duration) -> bool {
+        self.phase == Phase::Serving
+            && self.taker.is_some()
+            && self.leaves_at.is_some_and(|leaves_at| now < leaves_at)
+    }
+
     pub(crate) fn next_step(&self, assigned: &Assignment, at: &NodeState) -> Step {
         let is_ours = assigned.owner == Some(at.session);
         let is_new = is_ours && assigned.epoch > self.epoch;
@@ -131,6 +139,8 @@ impl SlotState {
             Phase::Yielded { until } if is_with_taker && at.now < until => Step::Wait,
             _ if !is_ours || assigned.epoch != self.epoch => Step::Drop,
             Phase::Serving if at.is_closing => Step::Drain,
+            // The leader could not name its next owner.
+            Phase::Serving if at.is_any_shard_stalled => Step::Wait,
             Phase::Serving if is_moving => match self.leaves_at {
                 _ if !at.members.iter().any(|it| Some(it.session) == assigned.moving_to) => {
                     Step::Drain
@@ -308,7 +318,14 @@ mod tests {
         let now = Duration::from_millis(now_ms);
         let is_shipped = &|writes: Dependency| writes.generation <= 3;
         let members = &[Member { session: TAKER, name: String::new(), address: String::new() }];
-        let at = NodeState { session: US, members, is_closing: false, now, is_shipped };
+        let at = NodeState {
+            session: US,
+            members,
+            is_closing: false,
+            is_any_shard_stalled: false,
+            now,
+            is_shipped,
+        };
         slots.lock(ANN.slot).next_step(&assigned, &at)
     }
 

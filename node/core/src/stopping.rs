@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use roost_backend::{Backend, Lease};
+use roost_model::{Assignment, Slot};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::Core;
@@ -27,23 +28,29 @@ impl Core {
         let moving = async {
             let (mut fewest, mut last_progress) = (usize::MAX, Instant::now());
             while last_progress.elapsed() < max_stall {
-                let owned = {
-                    let membership = self.membership.lock();
-                    membership.table.slots_owned_by(membership.session)
-                };
-                // A slot is dropped only once its taker has fetched its last changes.
-                let is_done =
-                    owned == 0 && self.slots.claims_where(|it| !it.is_vacant()).is_empty();
-                if is_done || !self.has_successor(&*backend).await {
+                let left = self.slots_to_hand_over();
+                let now = self.clock.elapsed();
+                let is_loading = !self.slots.claims_where(|it| it.awaits_taker(now)).is_empty();
+                if left == 0 || !is_loading && !self.has_successor(&*backend).await {
                     return;
                 }
-                if owned < fewest {
-                    (fewest, last_progress) = (owned, Instant::now());
+                if left < fewest || is_loading {
+                    (fewest, last_progress) = (left, Instant::now());
                 }
                 sleep(LOOK_EVERY).await;
             }
         };
         let _ = timeout(self.settings.timeouts.drain, moving).await;
+    }
+
+    /// Also counts those on their way here, and those whose last changes are still to be fetched.
+    fn slots_to_hand_over(&self) -> usize {
+        let membership = self.membership.lock();
+        let us = Some(membership.session);
+        let is_left = |(slot, it): &(Slot, &Assignment)| {
+            it.owner == us || it.moving_to == us || !self.slots.lock(*slot).is_vacant()
+        };
+        membership.table.assignments().filter(is_left).count()
     }
 
     pub fn is_leaving(&self) -> bool {

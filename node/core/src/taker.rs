@@ -106,8 +106,10 @@ impl Core {
     /// Call this once the slot's fence has gone straight from its giver's epoch to ours.
     pub(crate) async fn inherit(&self, slot: Slot) -> Option<Inheritance> {
         let Arrival { giver, epoch, stage } = {
-            let mut state = self.slots.lock(slot);
+            let (membership, mut state) = (self.membership.lock(), self.slots.lock(slot));
             let arrival = state.arrival.as_mut()?;
+            // A giver whose lease was revoked would only be waited for.
+            membership.table.member(arrival.giver)?;
             std::mem::replace(arrival, Arrival { stage: Stage::Fetching, ..*arrival })
         };
         let asking = self.options.givers.ask(giver, Claim { slot, epoch }, MoveStep::HandOver);

@@ -2,6 +2,7 @@
 //! serves it, and the giver keeps what changes meanwhile.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use parking_lot::Mutex;
 use roost_model::{Address, Claim, Entry};
@@ -10,8 +11,12 @@ use crate::Store;
 use crate::item::PackedItem;
 use crate::partition::{Ownership, Partition};
 
-/// A slot that changes by more than this while it is loaded moves cold.
-const MAX_CHANGED_BYTES: usize = 4 << 20;
+/// A slot that changes by more while it is loaded moves cold. Up to 16 move at once, so under a
+/// memory cap each gets only a share of it.
+const CHANGED_BYTES: RangeInclusive<usize> = 128 << 10..=4 << 20;
+const SHARE_OF_MEMORY: usize = 256;
+/// A change's place in the map, with a second copy of a usual address.
+const OVERHEAD_BYTES: usize = 192;
 /// A bid's write is taken only with this much room, so that it seldom is the one that overflows.
 const ROOM_FOR_A_BID: usize = 64 << 10;
 
@@ -20,15 +25,16 @@ const ROOM_FOR_A_BID: usize = 64 << 10;
 pub(crate) struct Changes {
     entries: BTreeMap<Address, Entry>,
     bytes: usize,
+    max_bytes: usize,
     has_overflowed: bool,
 }
 
 impl Changes {
     fn add(&mut self, entry: Entry) {
-        self.bytes += entry.size();
+        self.bytes += entry.size() + OVERHEAD_BYTES;
         let replaced = self.entries.insert(entry.address().clone(), entry);
-        self.bytes -= replaced.map_or(0, |entry| entry.size());
-        if self.bytes > MAX_CHANGED_BYTES {
+        self.bytes -= replaced.map_or(0, |entry| entry.size() + OVERHEAD_BYTES);
+        if self.bytes > self.max_bytes {
             *self = Self { has_overflowed: true, ..Self::default() };
         }
     }
@@ -38,7 +44,7 @@ impl Partition {
     /// A frozen slot takes bids' writes for as long as they can go to its taker.
     pub fn takes_late_bids(&self) -> bool {
         let has_room = |changes: &Changes| {
-            !changes.has_overflowed && changes.bytes + ROOM_FOR_A_BID <= MAX_CHANGED_BYTES
+            !changes.has_overflowed && changes.bytes + ROOM_FOR_A_BID <= changes.max_bytes
         };
         matches!(self.ownership, Ownership::Frozen(_))
             && self.changes.as_ref().is_some_and(|changes| has_room(&changes.lock()))
@@ -67,7 +73,10 @@ impl Store {
         let mut partition = self.slot(claim.slot).write();
         let is_held = partition.epoch() == Some(claim.epoch);
         if is_held {
-            partition.changes.get_or_insert_default();
+            let share = self.options.memory_cap.unwrap_or(usize::MAX) / SHARE_OF_MEMORY;
+            let max_bytes = share.clamp(*CHANGED_BYTES.start(), *CHANGED_BYTES.end());
+            let changes = || Box::new(Mutex::new(Changes { max_bytes, ..Changes::default() }));
+            partition.changes.get_or_insert_with(changes);
         }
         is_held
     }

@@ -96,6 +96,29 @@ fn a_taker_starts_warm_with_all_that_changed_after_it_loaded() {
 }
 
 #[test]
+fn a_taker_that_is_drained_meanwhile_passes_the_last_bids_on() {
+    on_cluster(1, settings(1, 1), async |cluster, world| {
+        let release = world.network.break_at("taker", "giver.release");
+        let [giver, taker] = start_move(cluster).await;
+        release.caught().await;
+        let last = cluster.start_node("last");
+        until("joined", async || last.core.has_lease()).await;
+        world.queue_server().roster().request_drain(taker.core.session()).await.unwrap();
+        until("listed", async || world.table().await.member(last.core.session()).is_some()).await;
+        let naming = world.network.break_at("sync-0", "control.put_table");
+        release.release().await;
+        naming.caught().await;
+        assert_eq!(
+            (giver.core.slots.open_claim(place(world).slot), try_bid(&giver)),
+            (None, Some(1))
+        );
+        naming.release().await;
+        until_taken(&last).await;
+        assert_eq!(try_bid(&last), Some(2));
+    });
+}
+
+#[test]
 fn a_slot_moves_cold_if_its_changes_cannot_be_had() {
     for cause in ["the giver dies", "too much has changed", "another has held it"] {
         on_cluster(1, settings(1, 1), async |cluster, world| {

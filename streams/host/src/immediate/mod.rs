@@ -204,8 +204,12 @@ impl TaskHost {
             } else if !is_due {
                 continue;
             }
-            // Without a watermark, the next owner only repeats more.
-            let _ = task.raise_watermarks(&*self.backend).await;
+            // Without a watermark, the next owner only repeats more. Publishers wait meanwhile, so
+            // a silent backend is not asked again for each task.
+            if task.raise_watermarks(&*self.backend).await.is_err() {
+                self.ended_watermarks_due = self.node.clock().elapsed() + RAISE_EVERY;
+                return;
+            }
         }
     }
 }
