@@ -219,6 +219,9 @@ impl<'l> Roost<'l> {
 
     /// From now on Redis gets only the time that the client leaves on its core.
     pub fn deprioritize_redis(&self) -> Result<()> {
+        // A rewrite of its log would take half of that time.
+        let mut redis = redis::Client::open(format!("redis://{}", self.redis().tcp))?;
+        redis::cmd("CONFIG").arg(&["SET", "auto-aof-rewrite-percentage", "0"]).exec(&mut redis)?;
         set_idle_priority(self.redis().server.id())
     }
 

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::machine::{Core, Lab, command};
 
-/// One spinning thread of idle priority on each core. They end when this is dropped.
+/// One spinning thread of idle priority on each of some cores. They end when this is dropped.
 pub struct Spinners(Arc<AtomicBool>);
 
 impl Drop for Spinners {
@@ -20,8 +20,12 @@ impl Drop for Spinners {
 
 impl Lab {
     pub fn keep_awake(&self) -> Result<Spinners> {
+        self.spin_on(&[Core::Server, Core::Client])
+    }
+
+    pub fn spin_on(&self, cores: &[Core]) -> Result<Spinners> {
         let spinners = Spinners(Arc::new(AtomicBool::new(true)));
-        for core in [Core::Server, Core::Client] {
+        for &core in cores {
             let (keep_going, (send_id, thread_id)) = (spinners.0.clone(), mpsc::sync_channel(1));
             let spin = move || {
                 let _ = send_id.send(rustix::thread::gettid().as_raw_nonzero().get());

@@ -139,7 +139,8 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
         holds_flush: true,
         ..Topology::synced(options.durability[0]).in_one_process()
     };
-    let _awake = lab.keep_awake()?;
+    // The generator keeps its own core awake, and Redis needs all that it leaves.
+    let _awake = lab.spin_on(&[Core::Server])?;
     let mut roost = Roost::start(lab, topology).await?;
     Store::roost(&roost, Keys::User, users)?.preload().await?;
 
