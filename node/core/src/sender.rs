@@ -145,7 +145,7 @@ impl<'a> Sender<'a> {
 
     /// Sends the oldest batch alone until the queue has taken it.
     async fn insist_on_oldest(&mut self, first_error: Option<BackendError>) {
-        let (core, started) = (self.core, self.core.clock.elapsed());
+        let core = self.core;
         let (mut has_failed, mut has_gap) = (first_error.is_some(), false);
         loop {
             let receipt = self.try_oldest(&mut has_gap).await;
@@ -163,10 +163,8 @@ impl<'a> Sender<'a> {
                 None => {
                     self.shipping.is_failing.store(true, Ordering::Relaxed);
                     // Where all shards fail together, a refusal spares nobody, and writes that wait
-                    // may yet succeed. Past a lease that hope is small.
-                    let is_known = is_frozen
-                        || has_failed && self.backend.shards_fail_apart()
-                        || core.clock.elapsed() > started + core.lease_time();
+                    // may yet succeed.
+                    let is_known = is_frozen || has_failed && self.backend.shards_fail_apart();
                     if is_known && core.is_queued() {
                         core.store.set_stalled(self.shard, true);
                     }
