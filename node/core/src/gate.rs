@@ -145,10 +145,34 @@ impl Core {
         self.check_no_loss(since)
     }
 
-    /// As [`confirm`](Self::confirm), for all writes but features in the given shards.
+    /// As [`pass`](Self::pass), for the commands of a store connection. Every reply of its app waits
+    /// for those, so they give up as soon as their shard stalls.
+    pub async fn pass_commands(
+        &self,
+        since: Since,
+        dependencies: &[Dependency],
+    ) -> Result<(), Failure> {
+        self.unless_stuck(dependencies, self.pass(since, dependencies)).await
+    }
+
+    async fn unless_stuck(
+        &self,
+        dependencies: &[Dependency],
+        waiting: impl Future<Output = Result<(), Failure>>,
+    ) -> Result<(), Failure> {
+        tokio::select! {
+            biased;
+            waited = waiting => waited,
+            () = self.stuck(dependencies) => Err(unconfirmed("the backend takes no writes")),
+        }
+    }
+
+    /// As [`confirm`](Self::confirm), for all writes but features in the given shards. A store
+    /// connection may wait for this, so it too gives up on a stalled shard.
     pub async fn sync(&self, since: Since, shards: &BTreeSet<u16>) -> Result<(), Failure> {
         let dependencies = shards.iter().map(|&shard| self.store.gated_writes(shard));
-        self.confirm(since, &Vec::from_iter(dependencies)).await
+        let dependencies = Vec::from_iter(dependencies);
+        self.unless_stuck(&dependencies, self.confirm(since, &dependencies)).await
     }
 
     pub(crate) fn check_no_loss(&self, since: Since) -> Result<(), Failure> {

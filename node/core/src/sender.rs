@@ -167,6 +167,7 @@ impl<'a> Sender<'a> {
                     let is_known = is_frozen || has_failed && self.backend.shards_fail_apart();
                     if is_known && core.is_queued() {
                         core.store.set_stalled(self.shard, true);
+                        core.shipping.stalled.notify_waiters();
                     }
                     has_failed = true;
                     sleep(RETRY_AFTER).await;

@@ -28,6 +28,7 @@ pub(crate) struct Shipping {
     /// Set while nothing is left to ship, and the next write must say that there is.
     is_idle: AtomicBool,
     written: Notify,
+    pub stalled: Notify,
 }
 
 #[derive(Default)]
@@ -42,8 +43,8 @@ pub(crate) struct ShardShipping {
 impl Shipping {
     pub fn new(shards: u16) -> Self {
         let shards = (0..shards).map(|_| ShardShipping::default()).collect();
-        let (losses, has_left, is_idle, written) = Default::default();
-        Self { shards, losses, has_left, is_idle, written }
+        let (losses, has_left, is_idle, written, stalled) = Default::default();
+        Self { shards, losses, has_left, is_idle, written, stalled }
     }
 
     pub fn shard(&self, shard: u16) -> &ShardShipping {
@@ -125,6 +126,19 @@ impl Core {
                 }
                 advanced.await;
             }
+        }
+    }
+
+    /// Ends once one of `dependencies` is stuck in a stalled shard.
+    pub(crate) async fn stuck(&self, dependencies: &[Dependency]) {
+        let is_stuck =
+            |it: &Dependency| self.store.is_stalled(it.shard) && !self.store.is_shipped(*it);
+        loop {
+            let stalled = self.shipping.stalled.notified();
+            if dependencies.iter().any(is_stuck) {
+                return;
+            }
+            stalled.await;
         }
     }
 

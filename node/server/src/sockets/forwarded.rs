@@ -51,7 +51,7 @@ impl Sockets {
         replies.resize(ops.len(), CommandReply::NoRoom);
         // The other node's gate cannot see our dirty keys, so ours is passed in its stead.
         if ran {
-            core.pass(since, &dependencies).await?;
+            core.pass_commands(since, &dependencies).await?;
         }
         let is_unsynced = wrote && !core.is_queued();
         let unsynced =

@@ -102,6 +102,23 @@ fn a_batch_leaves_while_an_earlier_one_is_out_and_is_confirmed_only_after_it() {
 }
 
 #[test]
+fn a_store_connection_stops_waiting_once_its_shard_stalls() {
+    let mut settings = settings(2, 2);
+    settings.timeouts.gate = NEVER;
+    on_cluster(1, settings, async |cluster, world| {
+        let node = cluster.node("node-0");
+        let (core, place) = (&node.core, world.layout.place_of_key(KEY.as_bytes()));
+        let (since, shard, started) = (core.since(), core.shard_of(place), world.age());
+        node.process.cut_off(NEVER);
+        core.store.add(KEY.as_bytes(), place.unwrap(), 1, 0, world.true_ms()).unwrap();
+        let (written, shards) = ([core.store.gated_writes(shard)], [shard].into());
+        let (forwarded, synced) =
+            tokio::join!(core.pass_commands(since, &written), core.sync(since, &shards));
+        assert!(forwarded.is_err() && synced.is_err() && world.age() < started + LEASE * 3);
+    });
+}
+
+#[test]
 fn an_apps_write_is_sent_before_its_response() {
     on_cluster(1, settings(1, 1), async |cluster, world| {
         let core = &cluster.node("node-0").core;
