@@ -44,8 +44,9 @@ pub async fn kill_primary(
     cluster.redis.kill(primary);
     let killed = Instant::now();
     let unaware_until = (options.gate == Gate::All).then_some(killed + lease);
+    let dead = dead_shards.len();
     tally.lock().outage = Some(Outage { layout, dead_shards, unaware_until });
-    if timeout(lease, await_shipping(cluster, false)).await.is_ok() {
+    if timeout(lease, await_stalled(cluster, dead)).await.is_ok() {
         tally.lock().outage.iter_mut().for_each(|outage| outage.noticed(Instant::now()));
     }
     let noticed = killed.elapsed().min(lease);
@@ -54,19 +55,19 @@ pub async fn kill_primary(
     cluster.redis.restart(&cluster.group, primary).await?;
     cluster.redis.await_whole_cluster().await?;
     // The users' reads would not show that the shards take writes again.
-    let recovered = timeout(STEP_TIMEOUT, await_shipping(cluster, true)).await;
+    let recovered = timeout(STEP_TIMEOUT, await_stalled(cluster, 0)).await;
     recovered.context("the nodes do not ship to the restarted primary")?;
     Ok(format!(
         "killed the primary of {tags} for {dead_for:.1?}; nodes got {noticed:.0?} to notice"
     ))
 }
 
-/// Waits until each node has said that all shards take its writes, or else that one does not.
-async fn await_shipping(cluster: &Cluster<'_>, works: bool) {
-    let value = if works { " 0" } else { " 1" };
+/// Waits until each node has said that it refuses the writes of so many shards.
+async fn await_stalled(cluster: &Cluster<'_>, shards: usize) {
+    let value = &format!(" {shards}");
     let says_so = |metrics: Bytes| {
         let is_wanted =
-            |line: &str| line.starts_with("roost_node_shipping_fails") && line.ends_with(value);
+            |line: &str| line.starts_with("roost_node_stalled_shards") && line.ends_with(value);
         String::from_utf8_lossy(&metrics).lines().any(is_wanted)
     };
     for node in cluster.nodes.values() {

@@ -161,7 +161,11 @@ impl<'a> Sender<'a> {
                     tokio::task::yield_now().await;
                 }
                 None => {
-                    self.shipping.is_failing.store(true, Ordering::Relaxed);
+                    let was_failing = self.shipping.is_failing.swap(true, Ordering::Relaxed);
+                    if !was_failing && self.backend.shards_fail_apart() {
+                        // Others on its primary should be found out before they take a write.
+                        core.probe_shards();
+                    }
                     // Where all shards fail together, a refusal spares nobody, and writes that wait
                     // may yet succeed.
                     let is_known = is_frozen || has_failed && self.backend.shards_fail_apart();

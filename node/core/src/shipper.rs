@@ -115,6 +115,12 @@ impl Core {
         }
     }
 
+    pub(crate) fn probe_shards(&self) {
+        if !self.shipping.has_left.load(Ordering::Relaxed) {
+            self.shards().for_each(|shard| self.shipping.hurry(self.store.open_generation(shard)));
+        }
+    }
+
     /// Waits until all of `dependencies` are in the queue. Callers set their own timeout.
     pub(crate) async fn shipped(&self, dependencies: &[Dependency]) {
         dependencies.iter().for_each(|&dependency| self.shipping.hurry(dependency));

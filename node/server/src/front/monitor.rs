@@ -25,6 +25,8 @@ impl Monitored for Front {
         gauge("roost_store_unshipped_limit_bytes", "Past this, writes are refused.", limit);
         let (fails, is_full) = (core.failing_shards() > 0, core.store.is_backend_full().into());
         gauge("roost_node_shipping_fails", "1 while a queue shard takes none.", fails.into());
+        let stalled = core.shards().filter(|&shard| core.store.is_stalled(shard)).count() as u64;
+        gauge("roost_node_stalled_shards", "Queue shards whose writes it refuses.", stalled);
         let help = "1 while it refuses writes, as the backend is full.";
         gauge("roost_node_backend_full", help, is_full);
         let help = "Times that writes were refused unseen, or dropped before they were shipped.";
