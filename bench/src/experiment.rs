@@ -24,7 +24,7 @@ pub fn score_in(
     measure: impl AsyncFnOnce(&Lab) -> (Setup, Vec<Section>),
 ) -> Result<Scorecard> {
     let started = Instant::now();
-    let lab = Lab::new(roost, folder.path())?;
+    let lab = Lab::new(roost, &folder)?;
     let (setup, rows) = block_on(async { Ok(measure(&lab).await) })?;
     drop(lab);
     if rows.iter().any(|row| row.outcome == Outcome::Failed) {

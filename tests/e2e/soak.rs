@@ -4,7 +4,12 @@ use crate::support::*;
 
 #[test]
 fn the_soak_does_all_its_kinds_of_work_and_watches_every_process() {
-    let report = run_line("bench soak --duration 8s --rate 80 --users 50 --json").json();
+    let shared_folder = TempDir::default();
+    let line = ["bench", "soak", "--duration", "8s", "--rate", "80", "--users", "50", "--json"];
+    let report = finish(roost(&line).env("TMPDIR", shared_folder.path(""))).json();
+    let left = std::fs::read_dir(shared_folder.path("")).unwrap().map(|it| it.unwrap().path());
+    let kept = report["logs"].as_str().map(std::path::PathBuf::from);
+    assert_eq!(Vec::from_iter(left), Vec::from_iter(kept), "a later run would meet these");
     assert_eq!(report["stale_counts"], 0);
     assert!(["visits", "moves", "flushes"].iter().all(|it| report[it].number() > 0), "{report}");
     let processes = report["processes"].items();

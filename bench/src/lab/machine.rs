@@ -2,12 +2,13 @@
 
 use std::cell::Cell;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use tempfile::TempDir;
 
 use crate::launch::{Group, Process, until};
 
@@ -46,10 +47,12 @@ impl Server {
 }
 
 impl Lab {
-    pub fn new(roost: Option<PathBuf>, folder: &Path) -> Result<Self> {
+    /// Names are unique only within a lab, so each needs a folder of its own.
+    pub fn new(roost: Option<PathBuf>, folder: &TempDir) -> Result<Self> {
         let allowed = sched_getaffinity(None)?;
         let cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect();
-        let lab = Self { roost, cores, group: Group::new(folder)?, names_given: Cell::new(0) };
+        let lab =
+            Self { roost, cores, group: Group::new(folder.path())?, names_given: Cell::new(0) };
         lab.pin_to(Core::Client)?;
         Ok(lab)
     }

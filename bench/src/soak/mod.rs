@@ -14,6 +14,7 @@ use tokio::time::sleep;
 
 use self::trend::{Growth, Trend};
 use crate::args;
+use crate::experiment::{keep_logs_on_failure, temp_folder};
 use crate::lab::{Core, Durability, Lab, Roost, Topology};
 use crate::launch::Admin;
 use crate::report::Verdict;
@@ -55,6 +56,9 @@ pub struct Report {
     failures: CauseCounts,
     bid_latency_us: Latency,
     processes: Vec<Growth>,
+    /// Where the servers' logs are kept, after a run that did not pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    logs: Option<String>,
 }
 
 impl Verdict for Report {
@@ -65,15 +69,17 @@ impl Verdict for Report {
 }
 
 pub fn run(options: &Options) -> Result<Report> {
-    let lab = Lab::new(options.roost.clone(), &std::env::temp_dir())?;
-    block_on(soak(&lab, options))
+    let folder = temp_folder("roost-soak-")?;
+    let outcome =
+        block_on(async { soak(&Lab::new(options.roost.clone(), &folder)?, options).await });
+    let (report, logs) = keep_logs_on_failure(folder, outcome)?;
+    Ok(Report { logs, ..report })
 }
 
 async fn soak(lab: &Lab, options: &Options) -> Result<Report> {
     let Options { duration, rate, users, .. } = *options;
     let topology = Topology {
         nodes: 2,
-
         env: vec![("ROOST_TOPICS_RETENTION".into(), "3m".into())],
         ..Topology::unpinned(Durability::Queued).with_router(Core::Any)
     };

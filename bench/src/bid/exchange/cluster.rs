@@ -22,8 +22,7 @@ const SPENT_SHARE: f64 = 0.5;
 
 pub fn run(options: &Options) -> Result<Report> {
     let folder = temp_folder("roost-exchange-")?;
-    let outcome =
-        block_on(async { run_on_own_cluster(&Lab::new(None, folder.path())?, options).await });
+    let outcome = block_on(async { run_on_own_cluster(&Lab::new(None, &folder)?, options).await });
     let (report, logs) = keep_logs_on_failure(folder, outcome)?;
     Ok(Report { logs, ..report })
 }
@@ -36,7 +35,6 @@ async fn run_on_own_cluster(lab: &Lab, options: &Options) -> Result<Report> {
     let topology = Topology {
         nodes: NODES,
         nodes_on: Core::Any,
-
         node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],
         env: options.variables(&[("ROOST_BIDDER_FLIGHT_TIME", flight_time)]),
         ..Topology::new(Durability::Queued).with_router(Core::Any)

@@ -64,7 +64,7 @@ pub fn run(options: &Options) -> Result<Report> {
     let is_used = std::fs::read_dir(&files).is_ok_and(|mut entries| entries.next().is_some());
     ensure!(!is_used, "{} is not empty", files.display());
     let outcome =
-        block_on(async { run_on_cluster(&Lab::new(None, folder.path())?, options, &files).await });
+        block_on(async { run_on_cluster(&Lab::new(None, &folder)?, options, &files).await });
     let (report, logs) = keep_logs_on_failure(folder, outcome)?;
     Ok(Report { logs, ..report })
 }
