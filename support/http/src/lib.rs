@@ -1,5 +1,6 @@
 //! Serving threads, and HTTP servers, proxy pools and clients with limits.
 
+mod batch;
 mod body;
 mod client;
 mod connection;
@@ -21,6 +22,7 @@ mod tunnel;
 mod upload;
 mod upstream;
 
+pub use batch::{BatchedSocket, SharedSocket};
 pub use body::{Body, BoxError, FramePoll, broken_upload};
 pub use client::{Client, UrlError};
 pub use connection::Takeover;

@@ -12,6 +12,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinError;
 
 use crate::LARGE_BYTES;
+use crate::batch::run_batches;
 
 /// A busy thread looks for input after this many turns of its tasks. A request takes a few turns,
 /// and the more of them that share a look, the more share a write.
@@ -36,7 +37,11 @@ impl ServingThreads {
     pub fn start(threads: usize) -> io::Result<Self> {
         let start = |index| {
             let started = spawn_runtime(&format!("serve-{index}"));
-            started.inspect(|handle| drop(handle.spawn(async move { INDEX.set(index) })))
+            let serve = async move {
+                INDEX.set(index);
+                run_batches().await;
+            };
+            started.inspect(|handle| drop(handle.spawn(serve)))
         };
         let handles = (0..threads.max(1)).map(start).collect::<io::Result<_>>()?;
         Ok(Self { handles, turn: Arc::default() })

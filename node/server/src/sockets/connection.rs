@@ -2,16 +2,14 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
 use parking_lot::Mutex;
-use roost_http::{ServingThreads, after_other_tasks};
+use roost_http::{BatchedSocket, ServingThreads, SharedSocket, after_other_tasks};
 use roost_store::Counter;
 use roost_store::protocol::{self, KeyOp, Parsed, Request, Retrieval};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
 use super::Sockets;
@@ -19,7 +17,7 @@ use super::buffers::BufferPool;
 use super::commands::Client;
 use super::outbox::ReplyKind;
 use super::reservation::{STALL, UNCOUNTED_BYTES};
-use super::sweep::{ReadPoll, Watch};
+use super::sweep::Watch;
 
 const READ_BYTES: usize = 16 << 10;
 /// Replies are written early past this, so a small request for large values holds little memory.
@@ -28,8 +26,8 @@ const MAX_STALLS: u32 = 60;
 /// Fewer keys than this overlap too few cache misses, and are fetched with other connections'.
 const OVERLAPPING_KEYS: usize = 4;
 
-struct Connection<'a, S> {
-    stream: S,
+struct Connection<'a> {
+    stream: BatchedSocket,
     watch: Option<&'a Watch>,
     sockets: &'a Sockets,
     buffers: &'a Mutex<BufferPool>,
@@ -49,11 +47,13 @@ enum Flow {
     Close,
 }
 
-pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
+pub async fn serve(
     sockets: &Arc<Sockets>,
-    stream: S,
+    socket: Arc<SharedSocket>,
     watch: Option<&Watch>,
 ) -> io::Result<()> {
+    // Only an app's sockets are watched, and only an app is woken by each step of a request.
+    let stream = BatchedSocket::new(socket, watch.is_some())?;
     let (buffers, client) = (ServingThreads::own(&sockets.buffers), Client::new(sockets, watch));
     let (skip, trailing_reads, drops_replies) = Default::default();
     let mut connection =
@@ -97,7 +97,7 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
+impl Connection<'_> {
     async fn read_mid_command(&mut self, input: &mut BytesMut, needed: usize) -> io::Result<usize> {
         if needed > UNCOUNTED_BYTES {
             self.client.reservation.enlarge_for_command().await.map_err(|failure| {
@@ -126,7 +126,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         context: &mut Context,
         input: &mut BytesMut,
         needed: usize,
-    ) -> ReadPoll {
+    ) -> Poll<io::Result<usize>> {
         if input.capacity() == 0 {
             *input = self.buffers.lock().take_input();
         }
@@ -134,11 +134,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         if !(UNCOUNTED_BYTES..=input.capacity()).contains(&needed) {
             input.reserve(needed.max(input.len() + READ_BYTES) - input.len());
         }
-        let mut read = || pin!(self.stream.read_buf(input)).poll(context);
-        let polled = match self.watch {
-            None => read(),
-            Some(watch) => watch.reading(read),
-        };
+        self.watch.inspect(|watch| watch.set_busy(true));
+        let polled = self.stream.poll_read(context, input);
+        if let Some(watch) = self.watch.filter(|_| polled.is_pending()) {
+            watch.set_busy(self.stream.is_reading());
+        }
         if polled.is_pending() && input.is_empty() {
             self.buffers.lock().return_input(std::mem::take(input));
         }
@@ -314,11 +314,15 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
         }
         let (mut written, mut stalls) = (0, 0);
         while written < self.client.out.len() && !self.drops_replies {
-            let mut writing = pin!(self.stream.write(&self.client.out[written..]));
-            // Nearly every write completes at once, and is spared the timer.
-            let result = match poll_fn(|cx| Poll::Ready(writing.as_mut().poll(cx))).await {
-                Poll::Ready(result) => Ok(result),
-                Poll::Pending => timeout(STALL, writing).await,
+            let (stream, rest) = (&mut self.stream, &self.client.out[written..]);
+            // Nearly every write finds room, and is spared the timer.
+            let at_once = poll_fn(|context| match stream.poll_write(context, rest, false) {
+                Poll::Pending if stream.is_full() => Poll::Ready(None),
+                polled => polled.map(Some),
+            });
+            let result = match at_once.await {
+                Some(result) => Ok(result),
+                None => timeout(STALL, poll_fn(|it| stream.poll_write(it, rest, false))).await,
             };
             let is_in_the_way =
                 || self.watch.is_some_and(Watch::is_awaited) || self.client.reservation.is_wanted();

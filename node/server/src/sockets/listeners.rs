@@ -11,10 +11,10 @@ use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use roost_http::bind_tcp;
+use roost_http::{SharedSocket, bind_tcp};
 use roost_store::Counter;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
-use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::net::{TcpListener, UnixListener};
 
 use super::Sockets;
 use super::connection::serve;
@@ -25,14 +25,8 @@ const BACKLOG: i32 = 4096;
 const PROBE_AFTER: Duration = Duration::from_secs(60);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Copy)]
-pub enum Transport {
-    Unix,
-    Tcp,
-}
-
 pub(crate) struct Listeners {
-    pub(super) all: Vec<(Transport, Socket)>,
+    pub(super) all: Vec<Socket>,
     /// Held while the node runs, so that a second one cannot replace its socket.
     _lock: File,
 }
@@ -42,12 +36,12 @@ impl Listeners {
         let (unix, lock) = bind_unix(path).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot listen on {}: {error}", path.display()))
         })?;
-        let mut all = vec![(Transport::Unix, unix)];
+        let mut all = vec![unix];
         if let Some(address) = tcp {
             let socket = Socket::from(bind_tcp(address)?);
             // Its connections inherit this, so those of a host that has died are closed.
             socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBE_AFTER))?;
-            all.push((Transport::Tcp, socket));
+            all.push(socket);
         }
         Ok(Self { all, _lock: lock })
     }
@@ -84,10 +78,10 @@ enum Acceptor {
 }
 
 impl Acceptor {
-    fn new(transport: Transport, socket: OwnedFd) -> io::Result<Self> {
-        match transport {
-            Transport::Unix => UnixListener::from_std(socket.into()).map(Self::Unix),
-            Transport::Tcp => TcpListener::from_std(socket.into()).map(Self::Tcp),
+    fn new(socket: Socket) -> io::Result<Self> {
+        match socket.local_addr()?.is_unix() {
+            true => UnixListener::from_std(socket.into()).map(Self::Unix),
+            false => TcpListener::from_std(socket.into()).map(Self::Tcp),
         }
     }
 
@@ -102,20 +96,19 @@ impl Acceptor {
 impl Sockets {
     pub(super) fn start_accepting(self: &Arc<Self>) -> io::Result<()> {
         let _runtime = self.threads.first().enter();
-        for (transport, socket) in &self.listeners.all {
-            let acceptor = Acceptor::new(*transport, socket.try_clone()?.into())?;
-            tokio::spawn(self.clone().accept(*transport, acceptor));
+        for socket in &self.listeners.all {
+            tokio::spawn(self.clone().accept(Acceptor::new(socket.try_clone()?)?));
         }
         Ok(())
     }
 
-    async fn accept(self: Arc<Self>, transport: Transport, acceptor: Acceptor) {
+    async fn accept(self: Arc<Self>, acceptor: Acceptor) {
         loop {
             // Under the registry's lock, so a sweep finds each connection here or in the backlog.
             let accepted = poll_fn(|context| {
                 let mut registry = self.sweeper.as_ref().map(|sweeper| sweeper.registry.lock());
                 let socket = ready!(acceptor.poll_accept(context))?;
-                Poll::Ready(self.adopt(transport, socket.into(), registry.as_deref_mut()))
+                Poll::Ready(self.adopt(socket.into(), registry.as_deref_mut()))
             });
             if let Err(error) = accepted.await {
                 tracing::warn!(%error, "cannot accept a store connection");
@@ -127,7 +120,6 @@ impl Sockets {
     /// Hands a new connection to a thread, or refuses it at the limit.
     pub(super) fn adopt(
         self: &Arc<Self>,
-        transport: Transport,
         socket: Socket,
         registry: Option<&mut Registry>,
     ) -> io::Result<()> {
@@ -139,24 +131,13 @@ impl Sockets {
             let _ = socket.send(b"ERROR Too many open connections\r\n");
             return Ok(());
         }
-        let watch = registry.map(|registry| registry.watch(&socket)).transpose()?;
+        let socket = SharedSocket::new(socket);
+        let watch = registry.map(|registry| registry.watch(socket.clone())).transpose()?;
         self.counters().add(Counter::TotalConnections, 1);
         self.connections.fetch_add(1, Ordering::Relaxed);
         let sockets = self.clone();
         self.threads.next().spawn(async move {
-            let socket = OwnedFd::from(socket);
-            let watched = watch.as_deref();
-            let served = async {
-                match transport {
-                    Transport::Unix => {
-                        serve(&sockets, UnixStream::from_std(socket.into())?, watched).await
-                    }
-                    Transport::Tcp => {
-                        serve(&sockets, TcpStream::from_std(socket.into())?, watched).await
-                    }
-                }
-            };
-            if let Err(error) = served.await {
+            if let Err(error) = serve(&sockets, socket, watch.as_deref()).await {
                 tracing::debug!(%error, "a store connection broke");
             }
             if let Some(watch) = watch {

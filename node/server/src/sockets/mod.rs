@@ -78,7 +78,7 @@ impl Sockets {
     }
 
     pub fn tcp_address(&self) -> Option<SocketAddr> {
-        self.listeners.all.iter().find_map(|(_, socket)| socket.local_addr().ok()?.as_socket())
+        self.listeners.all.iter().find_map(|socket| socket.local_addr().ok()?.as_socket())
     }
 
     /// From now on no reply is sent, so every acknowledged write precedes this call.

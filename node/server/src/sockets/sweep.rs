@@ -9,24 +9,31 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
-use std::task::Poll;
 
 use parking_lot::Mutex;
-use roost_http::after_other_tasks;
+use roost_http::{SharedSocket, after_other_tasks};
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
+use rustix::net::{Shutdown, shutdown};
 use tokio::sync::Notify;
 
 use super::Sockets;
 
-pub type ReadPoll = Poll<io::Result<usize>>;
-
 pub struct Sweeper {
     pub registry: Mutex<Registry>,
-    /// The sweeps begun so far, and the number of the last that found nothing to wait for.
+    /// The looks begun so far, and the number of the last whose input has all run.
     begun: AtomicU64,
-    last_clean: AtomicU64,
+    last_done: AtomicU64,
 }
+
+/// How far each connection that was behind had to get, at one time.
+struct Look {
+    number: u64,
+    unfinished: Vec<Unfinished>,
+}
+
+/// A connection that was being read has no position. Any later one will do.
+type Unfinished = (Arc<Watch>, Option<u64>);
 
 pub struct Registry {
     epoll: OwnedFd,
@@ -36,14 +43,14 @@ pub struct Registry {
     watches: HashMap<u64, Arc<Watch>>,
     /// Connections that are reading, or have read bytes that they have not executed.
     busy: Arc<AtomicUsize>,
+    /// It is weak, as a look keeps its sockets open.
+    last_look: Weak<Look>,
 }
 
 /// One connection's progress through its input.
 pub struct Watch {
     token: u64,
-    socket: OwnedFd,
-    /// Locked across each read, so this plus the kernel's count is all that was ever sent.
-    read: Mutex<u64>,
+    socket: Arc<SharedSocket>,
     executed: AtomicU64,
     advanced: Notify,
     is_busy: AtomicBool,
@@ -60,8 +67,26 @@ impl Sweeper {
             listeners: HashMap::new(),
             watches: HashMap::new(),
             busy: Arc::default(),
+            last_look: Weak::new(),
         };
-        Ok(Self { registry: Mutex::new(registry), begun: 0.into(), last_clean: 0.into() })
+        Ok(Self { registry: Mutex::new(registry), begun: 0.into(), last_done: 0.into() })
+    }
+
+    /// Returns a look that began after the `earlier` ones, unless that found nothing to wait for.
+    fn look_after(&self, earlier: u64) -> io::Result<Option<Arc<Look>>> {
+        let mut registry = self.registry.lock();
+        if let Some(look) = registry.last_look.upgrade().filter(|look| look.number > earlier) {
+            return Ok(Some(look));
+        }
+        let number = self.begun.fetch_add(1, Ordering::SeqCst) + 1;
+        let unfinished = registry.unfinished()?;
+        if unfinished.is_empty() {
+            self.last_done.fetch_max(number, Ordering::SeqCst);
+            return Ok(None);
+        }
+        let look = Arc::new(Look { number, unfinished });
+        registry.last_look = Arc::downgrade(&look);
+        Ok(Some(look))
     }
 }
 
@@ -74,19 +99,17 @@ impl Registry {
     }
 
     pub(super) fn add_listeners(&mut self, node: &Arc<Sockets>) -> io::Result<()> {
-        for (index, (_, socket)) in node.listeners.all.iter().enumerate() {
+        for (index, socket) in node.listeners.all.iter().enumerate() {
             let token = self.register(socket)?;
             self.listeners.insert(token, (Arc::downgrade(node), index));
         }
         Ok(())
     }
 
-    pub fn watch(&mut self, socket: impl AsFd) -> io::Result<Arc<Watch>> {
-        let socket = socket.as_fd().try_clone_to_owned()?;
+    pub fn watch(&mut self, socket: Arc<SharedSocket>) -> io::Result<Arc<Watch>> {
         let watch = Arc::new(Watch {
             token: self.register(&socket)?,
             socket,
-            read: Mutex::new(0),
             executed: AtomicU64::new(0),
             advanced: Notify::new(),
             is_busy: AtomicBool::new(false),
@@ -95,6 +118,33 @@ impl Registry {
         });
         self.watches.insert(watch.token, watch.clone());
         Ok(watch)
+    }
+
+    /// Lists the connections that have not run all that they were sent, with how much that is.
+    fn unfinished(&mut self) -> io::Result<Vec<Unfinished>> {
+        let (mut unread, first_new) = (self.readable()?, self.next_token);
+        for token in &unread {
+            let listener = self.listeners.get(token);
+            let listener = listener.and_then(|(node, index)| Some((node.upgrade()?, *index)));
+            let Some((node, index)) = listener else { continue };
+            loop {
+                match node.listeners.all[index].accept() {
+                    Ok((socket, _)) => node.adopt(socket, Some(self))?,
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        unread.extend(first_new..self.next_token);
+        let unread = unread.iter().filter_map(|token| self.watches.get(token));
+        let unread = unread.map(|watch| (watch, watch.socket.try_bytes_arrived()));
+        // Input that epoll no longer showed was read before this look, and is run or is busy.
+        let all = (self.busy.load(Ordering::SeqCst) > 0).then(|| self.watches.values());
+        let busy = all.into_iter().flatten().filter(|watch| watch.is_busy.load(Ordering::SeqCst));
+        let positions = unread.chain(busy.map(|watch| (watch, watch.socket.try_bytes_read())));
+        let behind = positions
+            .filter(|(watch, position)| !position.is_some_and(|it| watch.has_executed(it)));
+        Ok(behind.map(|(watch, position)| (watch.clone(), position)).collect())
     }
 
     fn readable(&self) -> io::Result<Vec<u64>> {
@@ -106,27 +156,14 @@ impl Registry {
 }
 
 impl Watch {
-    /// Wraps one attempt to read.
-    pub fn reading(&self, read: impl FnOnce() -> ReadPoll) -> ReadPoll {
-        self.set_busy(true);
-        let mut total = self.read.lock();
-        let result = read();
-        match result {
-            Poll::Ready(Ok(bytes)) => *total += bytes as u64,
-            _ => self.set_busy(false),
-        }
-        result
-    }
-
     /// Every complete write that was read has run, and the next command lacks `missing` bytes.
     /// Until its last has been sent, no gate waits for it.
     pub fn caught_up(&self, missing: usize) {
-        let read = *self.read.lock();
-        self.advance_to(read + missing.saturating_sub(1) as u64);
+        self.advance_to(self.socket.bytes_read() + missing.saturating_sub(1) as u64);
     }
 
     pub fn has_pending_input(&self) -> bool {
-        !self.has_executed(self.sent_so_far())
+        !self.has_executed(self.socket.bytes_arrived())
     }
 
     pub fn is_awaited(&self) -> bool {
@@ -141,7 +178,8 @@ impl Watch {
         }
     }
 
-    fn set_busy(&self, is_busy: bool) {
+    /// Set this before each attempt to read.
+    pub fn set_busy(&self, is_busy: bool) {
         match (self.is_busy.swap(is_busy, Ordering::SeqCst), is_busy) {
             (false, true) => self.busy.fetch_add(1, Ordering::SeqCst),
             (true, false) => self.busy.fetch_sub(1, Ordering::SeqCst),
@@ -149,16 +187,17 @@ impl Watch {
         };
     }
 
-    fn sent_so_far(&self) -> u64 {
-        let read = self.read.lock();
-        *read + rustix::io::ioctl_fionread(&self.socket).unwrap_or(0)
-    }
-
     fn has_executed(&self, position: u64) -> bool {
         self.executed.load(Ordering::SeqCst) >= position
     }
 
-    async fn executed_up_to(&self, position: u64) {
+    async fn executed_up_to(&self, position: Option<u64>) {
+        let position = loop {
+            match position.or_else(|| self.socket.try_bytes_arrived()) {
+                Some(position) => break position,
+                None => tokio::task::yield_now().await,
+            }
+        };
         self.wanted.fetch_max(position, Ordering::SeqCst);
         loop {
             let advanced = self.advanced.notified();
@@ -174,52 +213,28 @@ impl Sockets {
     /// Waits until all that the sockets were sent has run. The gate sets the timeout.
     pub async fn sweep(&self) -> io::Result<()> {
         let Some(sweeper) = &self.sweeper else { return Ok(()) };
-        // Any sweep that begins after this point serves, so the gates of one turn share the first.
+        // Any look that begins after this point serves, so the gates of one turn share the first.
         let earlier = sweeper.begun.load(Ordering::SeqCst);
         after_other_tasks().await;
-        if sweeper.last_clean.load(Ordering::SeqCst) > earlier {
+        let is_done = || sweeper.last_done.load(Ordering::SeqCst) > earlier;
+        if is_done() {
             return Ok(());
         }
-        let number = sweeper.begun.fetch_add(1, Ordering::SeqCst) + 1;
-        let unfinished = Self::unfinished(sweeper)?;
-        if unfinished.iter().all(|(watch, position)| watch.has_executed(*position)) {
-            sweeper.last_clean.fetch_max(number, Ordering::SeqCst);
-        }
-        for (watch, position) in unfinished {
-            watch.executed_up_to(position).await;
-        }
-        Ok(())
-    }
-
-    fn unfinished(sweeper: &Sweeper) -> io::Result<Vec<(Arc<Watch>, u64)>> {
-        let mut registry = sweeper.registry.lock();
-        let mut tokens = registry.readable()?;
-        let first_new = registry.next_token;
-        for token in &tokens {
-            let listener = registry.listeners.get(token);
-            let listener = listener.and_then(|(node, index)| Some((node.upgrade()?, *index)));
-            let Some((node, index)) = listener else { continue };
-            let (transport, listener) = &node.listeners.all[index];
-            loop {
-                match listener.accept() {
-                    Ok((socket, _)) => node.adopt(*transport, socket, Some(&mut registry))?,
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                    Err(error) => return Err(error),
-                }
+        let Some(look) = sweeper.look_after(earlier)? else { return Ok(()) };
+        for (watch, position) in &look.unfinished {
+            watch.executed_up_to(*position).await;
+            if is_done() {
+                return Ok(());
             }
         }
-        tokens.extend(first_new..registry.next_token);
-        // Input that epoll no longer showed was read before this look, and is run or is busy.
-        if registry.busy.load(Ordering::SeqCst) > 0 {
-            let busy = registry.watches.values().filter(|w| w.is_busy.load(Ordering::SeqCst));
-            tokens.extend(busy.map(|watch| watch.token));
-        }
-        let watches = tokens.iter().filter_map(|token| registry.watches.get(token));
-        Ok(watches.map(|watch| (watch.clone(), watch.sent_so_far())).collect())
+        sweeper.last_done.fetch_max(look.number, Ordering::SeqCst);
+        Ok(())
     }
 
     /// A connection has ended. Input that it never ran may have held `noreply` writes.
     pub(super) fn forget(&self, watch: &Watch) {
+        // A look may keep the socket open, and no later one would see what was sent to it.
+        let _ = shutdown(&watch.socket, Shutdown::Both);
         if watch.has_pending_input() {
             self.core.note_silent_refusal(None);
         }

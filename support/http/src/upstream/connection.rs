@@ -1,29 +1,23 @@
 //! A socket to the server, with what is still to be written to it and what has been read.
 
 use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
-use std::os::fd::AsFd;
-use std::pin::{Pin, pin};
+use std::os::fd::{AsFd, OwnedFd};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::future::BoxFuture;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
 use crate::pool::{MAX_BUFFER_BYTES, is_quiet};
-use crate::{BoxError, CONNECT_TIMEOUT, Endpoint};
+use crate::{BatchedSocket, BoxError, CONNECT_TIMEOUT, Endpoint, SharedSocket};
 
 /// An idle connection keeps buffers of this size.
 const SMALL_BUFFER_BYTES: usize = 8 << 10;
 const BULK_BUFFER_BYTES: usize = 64 << 10;
 
-trait Socket: AsyncRead + AsyncWrite + AsFd + Send + Unpin {}
-
-impl<S: AsyncRead + AsyncWrite + AsFd + Send + Unpin> Socket for S {}
-
 pub struct Connection {
-    socket: Box<dyn Socket>,
+    socket: BatchedSocket,
     output: Vec<u8>,
     written: usize,
     is_broken: bool,
@@ -35,18 +29,19 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(endpoint: &Endpoint) -> BoxFuture<'_, Result<Box<Self>, BoxError>> {
-        let connect = async move || -> Result<Box<dyn Socket>, BoxError> {
-            match endpoint {
-                Endpoint::Unix(path) => Ok(Box::new(UnixStream::connect(path).await?) as _),
+        let connect = async move || -> Result<OwnedFd, BoxError> {
+            Ok(match endpoint {
+                Endpoint::Unix(path) => UnixStream::connect(path).await?.into_std()?.into(),
                 Endpoint::Tcp(address) => {
-                    Ok(Box::new(roost_tls::connect(address, None).await?) as _)
+                    roost_tls::connect(address, None).await?.as_fd().try_clone_to_owned()?
                 }
-            }
+            })
         };
         Box::pin(async move {
             let connected = timeout(CONNECT_TIMEOUT, connect()).await;
+            let socket = SharedSocket::new(connected.map_err(|_| "connecting timed out")??);
             Ok(Box::new(Self {
-                socket: connected.map_err(|_| "connecting timed out")??,
+                socket: BatchedSocket::new(socket, true)?,
                 output: Vec::new(),
                 written: 0,
                 is_broken: false,
@@ -86,7 +81,7 @@ impl Connection {
             self.room.reserve(wanted);
             self.has_grown |= is_bulk;
         }
-        let count = ready!(pin!(self.socket.read_buf(&mut self.room)).poll(context))?;
+        let count = ready!(self.socket.poll_read(context, &mut self.room))?;
         let new = self.room.split().freeze();
         self.unread = match self.unread.is_empty() {
             true => new,
@@ -99,7 +94,7 @@ impl Connection {
     /// has also closed, reading finds its answer or the close.
     fn write_some(&mut self, context: &mut Context<'_>) -> Result<(), BoxError> {
         while self.written < self.output.len() && !self.is_broken {
-            match Pin::new(&mut self.socket).poll_write(context, &self.output[self.written..]) {
+            match self.socket.poll_write(context, &self.output[self.written..], true) {
                 Poll::Pending => break,
                 Poll::Ready(Ok(count)) => self.written += count,
                 Poll::Ready(Err(it)) if matches!(it.kind(), BrokenPipe | ConnectionReset) => {
