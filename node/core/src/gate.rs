@@ -80,10 +80,16 @@ impl Core {
 
     /// Admits work on a slot that belongs to no one user.
     pub fn admit_to_slot(self: &Arc<Self>, slot: Slot) -> Result<Ticket, Failure> {
-        if slot.0 >= self.layout().slots {
-            return Err(Failure::bad_request(format_args!("there is no slot {slot}")));
-        }
+        self.check_slot(slot)?;
         self.issue_ticket(slot, None)
+    }
+
+    /// Checks a slot that a caller has named.
+    pub fn check_slot(&self, slot: Slot) -> Result<(), Failure> {
+        match slot.0 < self.layout().slots {
+            true => Ok(()),
+            false => Err(Failure::bad_request(format_args!("there is no slot {slot}"))),
+        }
     }
 
     fn issue_ticket(self: &Arc<Self>, slot: Slot, tag: Option<u32>) -> Result<Ticket, Failure> {

@@ -10,9 +10,7 @@ use crate::slots::Phase;
 impl Core {
     /// Answers a slot's taker. Only the last step has entries.
     pub async fn answer_taker(&self, claim: Claim, step: MoveStep) -> Result<Vec<Entry>, Failure> {
-        if claim.slot.0 >= self.layout().slots {
-            return Err(Failure::bad_request(format_args!("there is no slot {}", claim.slot)));
-        }
+        self.check_slot(claim.slot)?;
         let answered = match step {
             MoveStep::Prepare { taker } => self.prepare(claim, taker).await.map(|()| Vec::new()),
             MoveStep::Release => {

@@ -152,9 +152,7 @@ impl NodeHandle {
         let (mut appends, mut tickets, mut places) = (Vec::new(), Vec::new(), Vec::new());
         let (mut all, mut is_any_stalled) = (Vec::new(), false);
         for (slot, events) in events {
-            if slot.0 >= layout.slots {
-                return Err(Failure::bad_request(format_args!("there is no slot {slot}")));
-            }
+            self.core.check_slot(slot)?;
             let place = all.len()..all.len() + events.len();
             all.resize(place.end, AppendResult::Refused);
             if self.is_stalled(slot) {
