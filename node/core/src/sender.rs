@@ -1,12 +1,13 @@
 //! Sends one queue shard its batches: several at once, numbered, and confirmed in order.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::stream::FuturesOrdered;
+use futures_util::stream::{self, FuturesOrdered};
 use roost_backend::{Backend, BackendError, Batch, PAGE_BYTES, Receipt, Result};
 use roost_failure::LogLimiter;
 use roost_model::{Area, Claim, Entry, Epoch, Session};
@@ -43,8 +44,8 @@ pub(crate) struct Sender<'a> {
     /// A closed generation with keys that are in no batch yet.
     remainder: Option<Generation>,
     last_closed: u64,
+    wanted: u64,
     unconfirmed: VecDeque<Unconfirmed>,
-    is_full: bool,
     log: LogLimiter,
 }
 
@@ -59,8 +60,8 @@ impl<'a> Sender<'a> {
             last_number: 0,
             remainder: None,
             last_closed: 0,
+            wanted: 0,
             unconfirmed: VecDeque::new(),
-            is_full: false,
             log: LogLimiter::new(format!("ship writes to queue shard {shard}")),
         }
     }
@@ -70,6 +71,8 @@ impl<'a> Sender<'a> {
         let queue = self.backend.queue();
         let send = |batch: Arc<Batch>| async move { queue.ship(&batch).await };
         let mut receipts = FuturesOrdered::new();
+        let (core, shard) = (self.core, self.shard);
+        let mut wanted = pin!(stream::repeat(()).then(|()| core.next_wanted(shard)));
         loop {
             while let Some(batch) = self.next_batch() {
                 receipts.push_back(send(batch));
@@ -77,7 +80,10 @@ impl<'a> Sender<'a> {
             let receipt = tokio::select! {
                 biased;
                 Some(receipt) = receipts.next() => receipt,
-                () = self.shipping.work.notified() => continue,
+                Some(generation) = wanted.next() => {
+                    self.wanted = generation;
+                    continue;
+                }
             };
             if let Ok(Receipt::Taken { fenced, is_full }) = receipt {
                 self.confirm_oldest(fenced, is_full);
@@ -91,7 +97,7 @@ impl<'a> Sender<'a> {
     }
 
     fn next_batch(&mut self) -> Option<Arc<Batch>> {
-        let is_wanted = self.shipping.wanted.load(Ordering::SeqCst) > self.last_closed;
+        let is_wanted = self.wanted > self.last_closed;
         if !(is_wanted || self.remainder.is_some()) || !self.has_room() {
             return None;
         }
@@ -130,12 +136,11 @@ impl<'a> Sender<'a> {
         }
     }
 
-    fn note_room(&mut self, is_full: bool) {
-        if std::mem::replace(&mut self.is_full, is_full) == is_full {
+    fn note_room(&self, is_full: bool) {
+        let shard = self.shard;
+        if !self.core.store.set_backend_full(shard, is_full) {
             return;
         }
-        let shard = self.shard;
-        self.core.store.set_backend_full(shard, is_full);
         if is_full {
             tracing::warn!(shard, "the backend is full; writes are refused, but for deletes");
         } else {

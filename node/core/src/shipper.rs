@@ -7,6 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use roost_store::Dependency;
 use tokio::sync::Notify;
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::Core;
@@ -16,6 +17,8 @@ use crate::sender::Sender;
 /// answered requests, which a crash would lose.
 const LAZY_WAIT: Duration = Duration::from_millis(10);
 const LAZY_WAIT_IF_LOCAL: Duration = Duration::from_millis(5);
+/// A batch that is wanted begins no further look for writes after this.
+const MAX_GATHER: Duration = Duration::from_millis(1);
 /// Each shard gets a batch this often, even an empty one, to learn of a queue that lost its data.
 pub(crate) const PROBE_EVERY: Duration = Duration::from_secs(1);
 
@@ -113,6 +116,22 @@ impl Core {
                 }
             }
         }
+    }
+
+    /// Waits until a generation is wanted, and returns its number. While each look finds more
+    /// writes, the node is short of time, and one batch for them all saves it some.
+    pub(crate) async fn next_wanted(&self, shard: u16) -> u64 {
+        let ShardShipping { wanted, work, .. } = self.shipping.shard(shard);
+        work.notified().await;
+        let (give_up_at, mut seen) = (Instant::now() + MAX_GATHER, 0);
+        while std::mem::replace(&mut seen, self.store.unshipped_bytes()) < seen
+            && Instant::now() < give_up_at
+        {
+            // The first has the runtime look for input, and the second lets all of that run.
+            yield_now().await;
+            yield_now().await;
+        }
+        wanted.load(Ordering::SeqCst)
     }
 
     pub(crate) fn probe_shards(&self) {

@@ -73,8 +73,9 @@ impl Store {
     }
 
     /// While its queue shard is full, a key can be deleted, and not otherwise written.
-    pub fn set_backend_full(&self, shard: u16, is_full: bool) {
-        self.shard(shard).is_full.store(is_full, Relaxed);
+    /// Returns whether that is a change.
+    pub fn set_backend_full(&self, shard: u16, is_full: bool) -> bool {
+        self.shard(shard).is_full.swap(is_full, Relaxed) != is_full
     }
 
     pub fn is_backend_full(&self) -> bool {
