@@ -13,6 +13,9 @@ use crate::Options;
 
 /// A chunk has so few keys that a node's batch never waits long behind one.
 const CHUNK: usize = 256;
+const MIN_CHUNK: usize = 32;
+/// A chunk may take this much longer than the fastest.
+const CHUNK_TIME: Duration = Duration::from_millis(6);
 /// Leaves the backend some idle time, however fast it answers.
 const PAUSE: Duration = Duration::from_millis(1);
 const WORK_BETWEEN_PAUSES: Duration = Duration::from_millis(50);
@@ -69,16 +72,18 @@ impl Flusher {
         let started = self.clock.elapsed();
         let (mut written, mut worked, mut refusal) = (0, Duration::ZERO, None);
         for shard in 0..self.backend.cluster().layout.queue_shards {
-            let mut from = None;
+            let (mut from, mut chunk) = (None, ChunkSize::FIRST);
             loop {
                 let chunk_started = self.clock.elapsed();
-                let flushed = self.backend.flush(term, shard, from.as_ref(), CHUNK).await?;
+                let flushed = self.backend.flush(term, shard, from.as_ref(), chunk.keys).await?;
                 (written, from) = (written + flushed.written, flushed.next);
                 refusal = refusal.or(flushed.refusal);
                 if from.is_none() {
                     break;
                 }
-                worked += self.clock.elapsed() - chunk_started;
+                let took = self.clock.elapsed() - chunk_started;
+                chunk.adapt_to(took);
+                worked += took;
                 if worked >= WORK_BETWEEN_PAUSES {
                     worked = Duration::ZERO;
                     sleep(PAUSE).await;
@@ -106,5 +111,47 @@ impl Flusher {
             sleep(PAUSE).await;
         }
         Ok(())
+    }
+}
+
+/// Redis reads 16 KiB of a node's batches between two chunks. So when it is short of time, chunks
+/// must shrink, or the flush takes the time that the nodes' writes need.
+struct ChunkSize {
+    keys: usize,
+    /// It stands for the distance, as the first chunks are small.
+    fastest: Duration,
+}
+
+impl ChunkSize {
+    const FIRST: Self = Self { keys: MIN_CHUNK, fastest: Duration::MAX };
+
+    fn adapt_to(&mut self, took: Duration) {
+        self.fastest = self.fastest.min(took);
+        let keys = match took - self.fastest > CHUNK_TIME {
+            true => self.keys * 3 / 4,
+            false => self.keys + MIN_CHUNK / 4,
+        };
+        self.keys = keys.clamp(MIN_CHUNK, CHUNK);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_shrink_for_a_busy_backend_and_not_for_a_distant_one() {
+        let distance = Duration::from_millis(40);
+        let mut chunk = ChunkSize::FIRST;
+        let mut settle = |micros_each: u64| {
+            for _ in 0..100 {
+                chunk.adapt_to(distance + Duration::from_micros(micros_each * chunk.keys as u64));
+            }
+            chunk.keys
+        };
+        assert_eq!(settle(12), CHUNK);
+        assert!((60..=110).contains(&settle(60)));
+        assert_eq!(settle(1000), MIN_CHUNK);
+        assert_eq!(settle(12), CHUNK);
     }
 }
