@@ -119,6 +119,7 @@ impl Router {
                 no_bid("deadline")
             }
             Ok(response) => response,
+            Err(_) if Instant::now() >= deadline => no_bid("deadline"),
             Err(_) => no_bid("unavailable"),
         }
     }
