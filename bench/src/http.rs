@@ -29,7 +29,7 @@ pub async fn connect(address: &str) -> Result<roost_tls::Stream> {
     stream.with_context(|| format!("cannot connect to {address}"))
 }
 
-fn host_and_port(address: &str) -> &str {
+pub fn host_and_port(address: &str) -> &str {
     address.strip_prefix("https://").unwrap_or(address)
 }
 

@@ -4,8 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use hyper::{Request, StatusCode};
+use hyper::StatusCode;
 use rustix::time::ClockId;
 
 use super::options::Options;
@@ -44,12 +43,13 @@ pub async fn run(
     observe: &mut dyn FnMut(Completion, Option<Decision>),
 ) -> Result<Report> {
     let pool = &Pool::connect(router, options.connections, options.timeout).await?;
+    let fields = match options.gzip {
+        true => "content-type: application/json\r\ncontent-encoding: gzip\r\n",
+        false => "content-type: application/json\r\n",
+    };
     let send = async |number, due, body: Body| {
-        let mut head = Request::post("/openrtb2/bid").header(CONTENT_TYPE, "application/json");
-        if options.gzip {
-            head = head.header(CONTENT_ENCODING, "gzip");
-        }
-        let (sent, result) = pool.send(due, head, body.wire).await;
+        let request = pool.request("POST /openrtb2/bid", fields, &body.wire);
+        let (sent, result) = pool.send(due, &request).await;
         (number, body.plain, due, sent, due.elapsed(), result)
     };
     let rate = options.rate as u64;
@@ -79,8 +79,8 @@ pub async fn run(
         };
         latencies.record(latency, 1);
         let was_shed = replies.count(&result);
-        let decided = result.as_ref().ok().filter(|reply| reply.status().is_success() && !was_shed);
-        let response = decided.filter(|it| it.status() == StatusCode::OK).map(|it| &it.body()[..]);
+        let decided = result.as_ref().ok().filter(|reply| reply.status.is_success() && !was_shed);
+        let response = decided.filter(|it| it.status == StatusCode::OK).map(|it| &it.body[..]);
         if let (Some(validation), Some(response)) = (&mut validation, response) {
             validation.check(&request, response);
         }

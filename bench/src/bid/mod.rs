@@ -1,5 +1,6 @@
 //! `roost bench bid`: open-loop load on the bid route, alone or as an exchange.
 
+mod connection;
 pub mod exchange;
 mod latency;
 mod load;

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use hyper::StatusCode;
 use serde::Serialize;
 
+use super::connection::Reply;
 use super::slow::SlowCounts;
 use super::validate::Validation;
-use crate::http::{self, Failure, Reply};
+use crate::http::Failure;
 use crate::report::Verdict;
 use crate::stats::{CauseCounts, Latency};
 
@@ -50,28 +51,18 @@ impl Replies {
 
     /// Counts one result, and returns whether the request was shed.
     pub(super) fn count(&mut self, result: &Result<Reply, Failure>) -> bool {
-        let mut was_shed = false;
         let counter = match result {
-            Ok(reply) if reply.status() == StatusCode::OK => &mut self.bids,
-            Ok(reply) if reply.status() == StatusCode::NO_CONTENT => {
-                let given = http::header(reply, "x-roost-no-bid");
-                let mut reasons = ["deadline", "overload", "unavailable"].into_iter();
-                match reasons.find(|&reason| given == Some(reason)) {
-                    Some(reason) => {
-                        was_shed = true;
-                        self.shed.entry(reason).or_default()
-                    }
-                    None => &mut self.no_bids,
-                }
-            }
-            Ok(reply) => self.other_statuses.entry(reply.status().as_u16()).or_default(),
+            Ok(Reply { shed: Some(reason), .. }) => self.shed.entry(reason).or_default(),
+            Ok(Reply { status: StatusCode::OK, .. }) => &mut self.bids,
+            Ok(Reply { status: StatusCode::NO_CONTENT, .. }) => &mut self.no_bids,
+            Ok(reply) => self.other_statuses.entry(reply.status.as_u16()).or_default(),
             Err(Failure::Refused(cause) | Failure::Unknown(cause)) => {
                 self.error_causes.add(cause, 1);
                 &mut self.errors
             }
         };
         *counter += 1;
-        was_shed
+        result.as_ref().is_ok_and(|reply| reply.shed.is_some())
     }
 }
 

@@ -4,9 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use bytes::Bytes;
 use fastrand::Rng;
-use hyper::{Request, StatusCode};
+use hyper::StatusCode;
+use hyper::http::uri::PathAndQuery;
 use serde::Serialize;
 use tokio::time::sleep;
 
@@ -128,18 +128,20 @@ impl Notifier {
 
     /// Sends a notice to our router, whatever host it names. Returns whether it was acknowledged.
     async fn deliver(&self, url: &str, acknowledgement: StatusCode) -> bool {
-        let Some(path) = url.find("/openrtb2/").map(|start| &url[start..]) else {
-            self.give_up("a notice URL has no /openrtb2/ path");
+        let path = url.find("/openrtb2/").map(|start| PathAndQuery::try_from(&url[start..]));
+        let Some(Ok(path)) = path else {
+            self.give_up("a notice URL has no valid /openrtb2/ path");
             return false;
         };
+        let request = self.router.request(&format!("GET {path}"), "", &[]);
         let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
-            let sent = self.router.send(Instant::now(), Request::get(path), Bytes::new());
+            let sent = self.router.send(Instant::now(), &request);
             let (cause, is_transient) = match sent.await.1 {
-                Ok(reply) if reply.status() == acknowledgement => return true,
+                Ok(reply) if reply.status == acknowledgement => return true,
                 Ok(reply) => {
-                    let cause = format!("{} {}", reply.status().as_u16(), excerpt(reply.body()));
-                    (cause, reply.status().is_server_error())
+                    let cause = format!("{} {}", reply.status.as_u16(), excerpt(&reply.body));
+                    (cause, reply.status.is_server_error())
                 }
                 Err(failure) => (failure.to_string(), true),
             };

@@ -35,6 +35,8 @@ markup = '<a href="${ROOST_CLICK_URL}"><img src="https://shop.example/ad.png"></
 "#;
 /// The limit on a run, which bounds the memory for its completed requests.
 const LONGEST_RUN: Duration = Duration::from_secs(600);
+/// On two cores, the bids' own writes leave Redis so little time that the flush takes far longer.
+const LONGEST_FLUSH_ALONE: Duration = Duration::from_secs(30);
 const CALM: &str = "calm";
 
 struct Round {
@@ -212,8 +214,10 @@ async fn flush_and_join(
     };
     tokio::time::sleep(quiet).await;
     end(CALM);
-    roost.flush().await?;
-    end("flush");
+    match timeout(LONGEST_FLUSH_ALONE, roost.flush()).await {
+        Ok(flushed) => flushed.map(|_| end("flush"))?,
+        Err(_) => end("flush, which goes on through the join"),
+    }
     roost.add_node().await?;
     roost.await_warm().await?;
     end("host joins");
