@@ -217,6 +217,13 @@ impl<'l> Roost<'l> {
         process.finish().await.map(drop)
     }
 
+    /// Stops the nodes and Redis from running, without freeing their memory.
+    pub fn pause(&mut self) -> Result<()> {
+        let nodes = self.nodes.iter_mut().map(|node| &mut node.server);
+        (nodes.chain([&mut self.launcher.redis.server]))
+            .try_for_each(|server| server.process.signal(Signal::STOP))
+    }
+
     /// From now on Redis gets only the time that the client leaves on its core.
     pub fn deprioritize_redis(&self) -> Result<()> {
         // A rewrite of its log would take half of that time.

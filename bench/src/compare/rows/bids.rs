@@ -183,7 +183,8 @@ async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
     let phases =
         phases.with_context(|| format!("the flush and join took over {LONGEST_RUN:?}"))??;
     ensure!(report.replies.bids > 0, "no request got a bid");
-    drop(roost);
+    // Memory that is freed can stall a whole virtual machine, which would inflate the baseline.
+    roost.pause()?;
     time_stub()?;
     Ok(Round { report, started, completions, phases, baseline: baseline.summary(), cpu_us })
 }

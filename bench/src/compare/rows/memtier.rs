@@ -42,7 +42,10 @@ pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
     let seconds = options.duration.max(Duration::from_secs(1)).as_secs();
     for (pipeline, target) in [(1, Row::Memtier.target()), (16, PIPELINED_TARGET)] {
         let flags = format!("--test-time={seconds} --pipeline={pipeline}");
-        let measure = async |contender: &mut Contender| contender.run(lab, keys, &flags).await;
+        // Its own rate will not do: it averages its threads' clocks, and can lose a second in that.
+        let measure = async |contender: &mut Contender| {
+            Ok(contender.run(lab, keys, &flags).await? / seconds as f64)
+        };
         let samples = interleave(options.fewer_rounds(), &mut contenders, measure).await?;
         let series = Vec::from_iter(contenders.iter().zip(samples).map(|(contender, rounds)| {
             Series::plain(format!("{}, pipeline {pipeline}", contender.name), rounds)
@@ -54,7 +57,7 @@ pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
 }
 
 impl Contender {
-    /// Runs memtier_benchmark, and returns its rate.
+    /// Runs memtier_benchmark, and returns how many operations it made.
     async fn run(&self, lab: &Lab, keys: usize, flags: &str) -> Result<f64> {
         let (name, mut command) = (lab.name("memtier"), command(PROGRAM)?);
         let file = lab.path(&name, "json");
@@ -69,17 +72,17 @@ impl Contender {
             await_shipped(&self.server.socket).await?;
         }
         let report = serde_json::from_slice(&std::fs::read(&file)?);
-        let rate = rate_in(&report.context("cannot read memtier_benchmark's report")?);
-        rate.with_context(|| format!("while measuring {}", self.name))
+        let count = operations_in(&report.context("cannot read memtier_benchmark's report")?);
+        count.with_context(|| format!("while measuring {}", self.name))
     }
 }
 
-fn rate_in(report: &Value) -> Result<f64> {
+fn operations_in(report: &Value) -> Result<f64> {
     let totals = &report["ALL STATS"]["Totals"];
     let figure = |name| totals[name].as_f64().with_context(|| format!("the report has no {name}"));
     ensure!(figure("Misses/sec")? == 0.0, "some gets missed");
     ensure!(totals["Connection Errors"].as_u64().unwrap_or(0) == 0, "some connections failed");
-    figure("Ops/sec")
+    figure("Count")
 }
 
 #[cfg(test)]
@@ -89,11 +92,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_rate_counts_only_without_misses_and_errors() {
-        let rate = |misses: f64, errors: u64| {
-            let totals = json!({"Ops/sec": 9.5, "Misses/sec": misses, "Connection Errors": errors});
-            rate_in(&json!({"ALL STATS": {"Totals": totals}})).ok()
+    fn operations_count_only_without_misses_and_errors() {
+        let count = |misses: f64, errors: u64| {
+            let totals = json!({"Count": 95, "Misses/sec": misses, "Connection Errors": errors});
+            operations_in(&json!({"ALL STATS": {"Totals": totals}})).ok()
         };
-        assert_eq!([rate(0.0, 0), rate(0.1, 0), rate(0.0, 1)], [Some(9.5), None, None]);
+        assert_eq!([count(0.0, 0), count(0.1, 0), count(0.0, 1)], [Some(95.0), None, None]);
     }
 }
