@@ -32,6 +32,29 @@ fn a_stalled_node_costs_deadlines_then_its_bids_are_shed_until_it_is_back() {
     assert_eq!(counts["no_bid"], 0);
 }
 
+#[test]
+fn a_dead_node_is_unavailable_only_to_a_bid_that_still_has_time() {
+    let mut cluster = Cluster::start(&["a"], Options::default().set("cluster.lease", "60s"));
+    let node_port = cluster.node("a").address("/nodes/0/listen").port();
+    let (request, mut browser) = (banner(json!({"tmax": 2000})), cluster.browser());
+    let mut no_bid_reason = || {
+        let reply = browser.post("/openrtb2/bid", &request);
+        reply.expect(204).header("x-roost-no-bid").unwrap().to_owned()
+    };
+    cluster.node("a").pause();
+    std::thread::scope(|scope| {
+        let asking = scope.spawn(&mut no_bid_reason);
+        wait_until("the request is with the node", || unread_bytes(node_port) > request.len());
+        let forwarded = Instant::now();
+        cluster.router.pause();
+        cluster.kill_node("a");
+        wait_until("the deadline has passed", || forwarded.elapsed() > Duration::from_secs(2));
+        cluster.router.resume();
+        assert_eq!(asking.join().unwrap(), "deadline");
+    });
+    assert_eq!(no_bid_reason(), "unavailable");
+}
+
 /// One bid takes the whole cap and the whole budget, for longer than the test waits.
 fn cluster_with_room_for_one_bid() -> Cluster {
     let options = Options::default().set("cluster.lease", "60s").set("bidder.flight_time", "1h");

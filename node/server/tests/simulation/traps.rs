@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use roost_backend::LeaseStatus;
 use roost_config::Settings;
 use roost_master_sync::{Flusher, Options};
-use tokio::time::sleep;
+use tokio::time::{advance, sleep};
 
 use crate::cluster::Cluster;
 use crate::node::Request;
@@ -128,6 +128,24 @@ fn an_apps_write_is_sent_before_its_response() {
         core.note_access(place, core.store.gated_writes(0));
         sleep(ms(1)).await;
         assert_eq!(world.network.calls("queue.ship"), before + 1);
+    });
+}
+
+#[test]
+fn a_write_in_every_turn_holds_a_batch_back_for_about_a_millisecond() {
+    on_cluster(1, settings(1, 1), async |cluster, world| {
+        let core = &cluster.node("node-0").core;
+        let place = core.layout().place_of_key(KEY.as_bytes()).unwrap();
+        let (_gate, before) = (core.app_gate(place), world.network.calls("queue.ship"));
+        let mut turns = 0;
+        while world.network.calls("queue.ship") == before && turns < 100 {
+            let key = format!("{KEY}{turns}");
+            core.store.add(key.as_bytes(), place, 1, 0, world.true_ms()).unwrap();
+            core.note_access(Some(place), core.store.gated_writes(0));
+            advance(Duration::from_micros(100)).await;
+            turns += 1;
+        }
+        assert!((10..15).contains(&turns), "the batch left after {turns} turns");
     });
 }
 

@@ -78,6 +78,18 @@ async fn the_writes_of_a_turn_leave_together_and_a_closed_socket_fails_alone() {
 }
 
 #[tokio::test]
+async fn a_writer_that_always_finds_room_lets_other_tasks_run() {
+    let (near, mut far) = UnixStream::pair().unwrap();
+    let mut socket = BatchedSocket::new(SharedSocket::new(near), false).unwrap();
+    let other = tokio::spawn(async {});
+    for _ in 0..1000 {
+        write_all(&mut socket, b"x").await.unwrap();
+        far.read_exact(&mut [0]).unwrap();
+    }
+    assert!(other.is_finished());
+}
+
+#[tokio::test]
 async fn bytes_that_a_batch_has_read_are_counted_before_their_task_has_them() {
     let has_ring = start_batches().await;
     let (near, mut far) = UnixStream::pair().unwrap();
