@@ -217,13 +217,19 @@ impl Store {
         let key = HashedKey { bytes: &position.stored_key(key), hash: position.hash };
         let partition = &*self.partition_of(position).read();
         partition.admit(position.place)?;
-        self.lookup_in(partition, key, now_ms, |held, item| match self.reveal(partition, held) {
-            Ok(dependency) => {
-                let (result, access) = with(item);
-                (Ok((result, dependency)), access)
-            }
-            Err(blocked) => (Err(blocked), Access::NoBump),
-        })
+        self.lookup_in(
+            partition,
+            key,
+            now_ms,
+            #[inline(always)]
+            |held, item| match self.reveal(partition, held) {
+                Ok(dependency) => {
+                    let (result, access) = with(item);
+                    (Ok((result, dependency)), access)
+                }
+                Err(blocked) => (Err(blocked), Access::NoBump),
+            },
+        )
     }
 
     /// Takes the shard's write lock only for an item's first use in a second, or if it has expired.

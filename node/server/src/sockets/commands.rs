@@ -102,11 +102,12 @@ impl<'a> Client<'a> {
         }
         let (store, room) = (&self.core.store, self.reservation.bytes());
         let executed = store.execute(op, position, self.now_ms, self.counters, &mut self.out, room);
-        let done = executed.ok().filter(|done| !done.needs_room);
-        done.map(|done| self.note(self.core, op, position.place, done)).is_some()
+        let Ok(done @ Done { needs_room: false, .. }) = executed else { return false };
+        self.note(self.core, op, position.place, done);
+        true
     }
 
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, node: &Core, op: &KeyOp<'_>, place: Option<Place>, done: Done) {
         if let Some(dependency) = done.dependency {
             node.note_access(place, dependency);
