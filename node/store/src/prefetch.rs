@@ -4,6 +4,7 @@
 //! they overlap with each other and with other work.
 
 use crate::index::{GROUP, Group, Index};
+use crate::protocol::{Protocol, packet};
 use crate::{Position, Store};
 
 /// Prefetching for more input than this would push the first items out of the cache again.
@@ -24,16 +25,21 @@ impl Lookahead {
     ///
     /// `commands` must stay as they are for as long as [`locate`](Self::locate) is asked.
     #[inline]
-    pub fn scan(&mut self, store: &Store, commands: &[u8]) -> &[Position] {
+    pub fn scan(&mut self, store: &Store, protocol: Protocol, commands: &[u8]) -> &[Position] {
         self.extents.clear();
         self.positions.clear();
         self.next = 0;
-        for_each_likely_key(&commands[..commands.len().min(MAX_SCANNED_BYTES)], |key| {
+        let commands = &commands[..commands.len().min(MAX_SCANNED_BYTES)];
+        let note = |key| {
             if self.extents.len() < MAX_KEYS {
                 self.extents.push(extent(key));
                 self.positions.push(store.locate(key));
             }
-        });
+        };
+        match protocol {
+            Protocol::Text => for_each_likely_key(commands, note),
+            Protocol::Binary => packet::for_each_key(commands, note),
+        }
         &self.positions
     }
 
@@ -103,5 +109,21 @@ mod tests {
         let commands = b"get a b\r\nmg c v\r\nset d 0 0 1\r\nx\r\nmn\r\ngets e\nmg f\r\nget cut";
         for_each_likely_key(commands, |key| keys.push(key));
         assert_eq!(keys, [b"a", b"b", b"c", b"d", b"e", b"f"]);
+    }
+
+    #[test]
+    fn the_keys_of_binary_requests_are_found() {
+        let request = |extras: &[u8], key: &[u8], value: &[u8]| {
+            let (mut header, body) = ([0; 24], [extras, key, value].concat());
+            (header[0], header[3]) = (0x80, key.len() as u8);
+            (header[4], header[11]) = (extras.len() as u8, body.len() as u8);
+            [&header[..], &body].concat()
+        };
+        let get = request(b"", b"a\nb", b"");
+        let set = request(&[0; 8], b"c", &get);
+        let commands = [&get[..], &request(b"", b"", b""), &set, &get[..25]].concat();
+        let mut keys = Vec::new();
+        packet::for_each_key(&commands, |key| keys.push(key));
+        assert_eq!(keys, [&b"a\nb"[..], b"c"]);
     }
 }

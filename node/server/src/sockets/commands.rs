@@ -11,7 +11,7 @@ use roost_failure::{Failure, Kind};
 use roost_model::Place;
 use roost_model::limits::MAX_VALUE_BYTES;
 use roost_model::wire::{Call, Unsynced};
-use roost_store::protocol::{self, KeyOp, ServerFacts, StatsKind};
+use roost_store::protocol::{self, FixedReply, KeyOp, ReplyFormat, ServerFacts, StatsKind};
 use roost_store::{Counter, Counters, Done, Lookahead};
 
 use super::Sockets;
@@ -43,6 +43,8 @@ pub struct Client<'a> {
     pub outbox: Outbox,
     /// An error has ended the reply of the retrieval that is being run.
     pub retrieval_failed: bool,
+    /// A [`ReplyKind::AnsweredOrClosed`] has failed, so no reply may follow those in the output.
+    pub closing_failure: Option<Failure>,
 }
 
 impl<'a> Client<'a> {
@@ -65,6 +67,7 @@ impl<'a> Client<'a> {
             unsynced_owners: Vec::new(),
             outbox: Outbox::default(),
             retrieval_failed: false,
+            closing_failure: None,
         }
     }
 
@@ -128,8 +131,8 @@ impl<'a> Client<'a> {
         self.core.note_silent_refusal(place);
     }
 
-    pub fn reject(&mut self, reply: &[u8], skip: usize, lost_write: Option<&[u8]>) {
-        self.out.extend_from_slice(reply);
+    pub fn reject(&mut self, reply: FixedReply, skip: usize, lost_write: Option<&[u8]>) {
+        reply.write(&mut self.out);
         if skip > MAX_VALUE_BYTES {
             self.counters.add(Counter::StoreTooLarge, 1);
         }
@@ -167,8 +170,8 @@ impl<'a> Client<'a> {
             },
         };
         if let Some(place) = destination {
-            let entry =
-                PendingCommand { place, kind, is_write: op.is_write(), reply_at: self.out.len() };
+            let (format, is_write, reply_at) = (op.reply_format(), op.is_write(), self.out.len());
+            let entry = PendingCommand { place, kind, format, is_write, reply_at };
             self.outbox.add(entry, command());
         }
         true
@@ -201,11 +204,13 @@ impl<'a> Client<'a> {
         if matches!(kind, ReplyKind::Silent | ReplyKind::Quiet) {
             self.note_silent_refusal(self.core.layout().place_of_key(op.key()));
         }
+        let (format, out) = (op.reply_format(), &mut self.out);
         match kind {
             ReplyKind::Silent => {}
-            ReplyKind::Quiet | ReplyKind::Answered => write_server_error(&failure, &mut self.out),
+            ReplyKind::Quiet | ReplyKind::Answered => write_server_error(&failure, format, out),
+            ReplyKind::AnsweredOrClosed => self.closing_failure = Some(failure),
             ReplyKind::Retrieved => {
-                write_server_error(&retrieval_failure(failure, op.is_write()), &mut self.out);
+                write_server_error(&retrieval_failure(failure, op.is_write()), format, out);
                 self.retrieval_failed = true;
             }
         }
@@ -221,6 +226,10 @@ impl<'a> Client<'a> {
         forwarding.round(cluster, timeouts, &mut self.reservation, &mut self.out).await;
         let effects = std::mem::take(&mut forwarding.effects);
         self.retrieval_failed |= effects.open_retrieval_failed;
+        if let Some((failure, at)) = effects.closing_failure {
+            self.out.truncate(at);
+            self.closing_failure = Some(failure);
+        }
         for place in effects.silent_refusals {
             self.note_silent_refusal(Some(place));
         }
@@ -236,16 +245,16 @@ impl<'a> Client<'a> {
         CallTimeouts::for_calls(&self.core.settings.timeouts)
     }
 
-    pub async fn sync(&mut self) {
+    pub async fn sync(&mut self, format: ReplyFormat) {
         let confirmed = self.confirm_writes().await;
-        self.write_outcome(&confirmed);
+        self.write_outcome(&confirmed, format);
         self.begin_batch();
     }
 
-    fn write_outcome(&mut self, outcome: &Result<(), Failure>) {
+    fn write_outcome(&mut self, outcome: &Result<(), Failure>, format: ReplyFormat) {
         match outcome {
-            Ok(()) => self.out.extend_from_slice(b"OK\r\n"),
-            Err(failure) => write_server_error(failure, &mut self.out),
+            Ok(()) => format.write_ok(&mut self.out),
+            Err(failure) => write_server_error(failure, format, &mut self.out),
         }
     }
 
@@ -278,28 +287,28 @@ impl<'a> Client<'a> {
         Ok(())
     }
 
-    pub async fn flush_all(&mut self, exptime: i64, noreply: bool) {
+    pub async fn flush_all(&mut self, exptime: i64, quiet: bool, format: ReplyFormat) {
         self.counters.add(Counter::CmdFlush, 1);
         let reply_starts = self.out.len();
         let delay_ms = protocol::expiry(exptime, self.now_ms).saturating_sub(self.now_ms);
         let is_done = if !self.sockets.allows_flush_all {
-            self.out.extend_from_slice(b"CLIENT_ERROR flush_all not allowed\r\n");
+            format.write_flush_not_allowed(&mut self.out);
             false
         } else {
             let flushed = self.sockets.flush_after(Duration::from_millis(delay_ms)).await;
-            self.write_outcome(&flushed);
+            self.write_outcome(&flushed, format);
             flushed.is_ok()
         };
-        if noreply {
+        if quiet && (is_done || format == ReplyFormat::Text) {
             self.out.truncate(reply_starts);
-            if !is_done {
-                self.note_silent_refusal(None);
-            }
+        }
+        if quiet && !is_done {
+            self.note_silent_refusal(None);
         }
         self.begin_batch();
     }
 
-    pub fn stats(&mut self, kind: StatsKind) {
+    pub fn stats(&mut self, kind: StatsKind, format: ReplyFormat) {
         let sockets = self.sockets;
         let (user_cpu, system_cpu) = cpu_times().unwrap_or_default();
         let facts = ServerFacts {
@@ -313,7 +322,8 @@ impl<'a> Client<'a> {
             max_connections: self.core.settings.limits.connections as u64,
             flush_enabled: sockets.allows_flush_all,
         };
-        protocol::write_stats(kind, &self.core.store, &sockets.counters, &facts, &mut self.out);
+        let (store, counters) = (&self.core.store, &sockets.counters);
+        protocol::write_stats(kind, format, store, counters, &facts, &mut self.out);
     }
 }
 

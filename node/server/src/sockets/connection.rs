@@ -7,9 +7,10 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
 use parking_lot::Mutex;
+use roost_failure::Failure;
 use roost_http::{BatchedSocket, ServingThreads, SharedSocket, after_other_tasks};
 use roost_store::Counter;
-use roost_store::protocol::{self, KeyOp, Parsed, Request, Retrieval};
+use roost_store::protocol::{self, KeyOp, Parsed, Protocol, Request, Retrieval};
 use tokio::time::{Instant, timeout};
 
 use super::Sockets;
@@ -32,12 +33,13 @@ struct Connection<'a> {
     sockets: &'a Sockets,
     buffers: &'a Mutex<BufferPool>,
     client: Client<'a>,
+    protocol: Protocol,
     /// Bytes of a refused value that are still to arrive.
     skip: usize,
     /// How many bytes at the end of the input hold only reads, once that has been looked up.
     trailing_reads: Option<usize>,
-    /// The client does not read its replies, and gets no more. The writes that it has sent still
-    /// run, as an app may believe that they have.
+    /// The client gets no more replies, as it does not read them or would misread them. The writes
+    /// that it has sent still run, as an app may believe that they have.
     drops_replies: bool,
 }
 
@@ -55,11 +57,20 @@ pub async fn serve(
     // Only an app's sockets are watched, and only an app is woken by each step of a request.
     let stream = BatchedSocket::new(socket, watch.is_some())?;
     let (buffers, client) = (ServingThreads::own(&sockets.buffers), Client::new(sockets, watch));
-    let (skip, trailing_reads, drops_replies) = Default::default();
-    let mut connection =
-        Connection { stream, watch, sockets, buffers, client, skip, trailing_reads, drops_replies };
+    let (protocol, skip, trailing_reads, drops_replies) = Default::default();
+    let mut connection = Connection {
+        stream,
+        watch,
+        sockets,
+        buffers,
+        client,
+        protocol,
+        skip,
+        trailing_reads,
+        drops_replies,
+    };
     let mut input = BytesMut::new();
-    let mut needed = 0;
+    let (mut needed, mut is_first_read) = (0, true);
     loop {
         // Pools keep idle connections for as long as they like, and those hold no buffer.
         let bytes = match !input.is_empty() || connection.skip > 0 {
@@ -68,6 +79,9 @@ pub async fn serve(
         };
         if bytes == 0 {
             return Ok(());
+        }
+        if std::mem::take(&mut is_first_read) {
+            connection.protocol = Protocol::of(&input);
         }
         let (length, was_filled) = (input.len(), input.len() == input.capacity());
         connection.prefetch(&input).await;
@@ -149,7 +163,7 @@ impl Connection<'_> {
 
     async fn prefetch(&mut self, input: &[u8]) {
         let store = &self.sockets.core.store;
-        let positions = self.client.lookahead.scan(store, input);
+        let positions = self.client.lookahead.scan(store, self.protocol, input);
         if positions.len() >= OVERLAPPING_KEYS {
             return store.prefetch(positions);
         }
@@ -172,7 +186,7 @@ impl Connection<'_> {
                 break Flow::Need(0);
             }
             // A request is large, so it is not moved.
-            let parsed = protocol::parse(rest);
+            let parsed = self.protocol.parse(rest);
             let (request, used) = match parsed {
                 Parsed::Incomplete { needed } => break Flow::Need(needed),
                 Parsed::Request { ref request, used } => (request, used),
@@ -187,24 +201,27 @@ impl Connection<'_> {
                     }
                 }
                 Request::Retrieve(ref retrieval) => self.retrieve(retrieval, rest).await?,
-                Request::Reply(reply) => self.client.out.extend_from_slice(reply),
+                Request::Reply(reply) => reply.write(&mut self.client.out),
                 Request::Invalid { reply, skip, lost_write } => {
                     self.client.reject(reply, skip, lost_write);
                     self.skip = skip;
                 }
-                Request::Stats(kind) => self.client.stats(kind),
-                Request::Sync => {
+                Request::Stats(kind, format) => self.client.stats(kind, format),
+                Request::Sync(format) => {
                     self.flush_outbox().await?;
-                    Box::pin(self.client.sync()).await;
+                    Box::pin(self.client.sync(format)).await;
                 }
-                Request::FlushAll { exptime, noreply } => {
+                Request::FlushAll { exptime, quiet, format } => {
                     self.flush_outbox().await?;
-                    Box::pin(self.client.flush_all(exptime, noreply)).await;
+                    Box::pin(self.client.flush_all(exptime, quiet, format)).await;
                 }
-                Request::Quit => break Flow::Close,
+                Request::Quit(reply) => {
+                    reply.write(&mut self.client.out);
+                    break Flow::Close;
+                }
                 Request::Fatal { reply, cause } => {
                     tracing::warn!("closing a store connection: {cause}");
-                    self.client.out.extend_from_slice(reply);
+                    reply.write(&mut self.client.out);
                     break Flow::Close;
                 }
             }
@@ -249,13 +266,18 @@ impl Connection<'_> {
         while !self.client.retrieval_failed && !self.client.run_slowly(op, kind, &command).await {
             self.flush_outbox().await?;
         }
+        if let Some(failure) = self.client.closing_failure.take() {
+            self.flush_outbox().await?;
+            self.write_last_replies(&failure).await?;
+        }
         Ok(())
     }
 
     /// Gates need not wait for reads, which may wait for room, for an owner or for their client.
     fn release_gates(&mut self, rest: &[u8]) {
         let Some(watch) = self.watch else { return };
-        if rest.len() <= *self.trailing_reads.get_or_insert_with(|| trailing_reads(rest))
+        if rest.len()
+            <= *self.trailing_reads.get_or_insert_with(|| trailing_reads(self.protocol, rest))
             && !self.client.outbox.holds_a_write()
         {
             self.client.end_batch();
@@ -299,6 +321,9 @@ impl Connection<'_> {
                     forwarding.skip_reads();
                 }
                 self.client.forward_a_round(&mut forwarding).await;
+                if let Some(failure) = self.client.closing_failure.take() {
+                    self.write_last_replies(&failure).await?;
+                }
                 if forwarding.is_done() {
                     return Ok(());
                 }
@@ -306,6 +331,13 @@ impl Connection<'_> {
             }
         };
         Box::pin(rounds).await
+    }
+
+    async fn write_last_replies(&mut self, failure: &Failure) -> io::Result<()> {
+        tracing::warn!("closing a store connection, as a binary read failed: {failure}");
+        self.write().await?;
+        self.drops_replies = true;
+        Ok(())
     }
 
     async fn write(&mut self) -> io::Result<()> {
@@ -345,15 +377,15 @@ fn is_read(request: &Request<'_>) -> bool {
     match request {
         Request::Key(op) => !op.is_write(),
         Request::Retrieve(retrieval) => retrieval.ops().next().is_none_or(|op| !op.is_write()),
-        Request::Reply(_) | Request::Stats(_) => true,
+        Request::Reply(_) | Request::Stats(..) => true,
         _ => false,
     }
 }
 
 /// How many bytes at the end of `input` hold no complete command but reads.
-fn trailing_reads(mut input: &[u8]) -> usize {
+fn trailing_reads(protocol: Protocol, mut input: &[u8]) -> usize {
     let mut bytes = input.len();
-    while let Parsed::Request { request, used } = protocol::parse(input) {
+    while let Parsed::Request { request, used } = protocol.parse(input) {
         input = &input[used..];
         match request {
             // What follows may be a value.

@@ -3,7 +3,7 @@
 use roost_failure::Failure;
 use roost_model::Slot;
 use roost_model::wire::{Command, CommandReply, Forwarded, Unsynced};
-use roost_store::protocol::{self, KeyOp, Parsed, Request};
+use roost_store::protocol::{KeyOp, Parsed, Protocol, Request};
 
 use super::Sockets;
 
@@ -61,7 +61,7 @@ impl Sockets {
 }
 
 fn op_in(command: &[u8]) -> Option<KeyOp<'_>> {
-    match protocol::parse(command) {
+    match Protocol::of(command).parse(command) {
         Parsed::Request { request: Request::Key(op), .. } => Some(op),
         Parsed::Request { request: Request::Retrieve(retrieval), .. } => retrieval.ops().next(),
         _ => None,

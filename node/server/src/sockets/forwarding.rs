@@ -27,6 +27,8 @@ pub struct SideEffects {
     pub unsynced: Vec<Unsynced>,
     /// The retrieval that is still being run has been ended by an error.
     pub open_retrieval_failed: bool,
+    /// The first failure of a [`ReplyKind::AnsweredOrClosed`], and its place in the output.
+    pub closing_failure: Option<(Failure, usize)>,
 }
 
 #[derive(Default)]
@@ -154,12 +156,16 @@ impl Forwarding {
                 (_, ReplyKind::Silent) => {}
                 (Ok(ran), _) => out.extend_from_slice(&ran.reply),
                 (Err(failure), ReplyKind::Retrieved) => {
-                    write_server_error(&retrieval_failure(failure, entry.is_write), out);
+                    let failure = retrieval_failure(failure, entry.is_write);
+                    write_server_error(&failure, entry.format, out);
                     let end = self.outbox.retrieval_ends.iter().find(|&&end| end > entry.reply_at);
                     self.effects.open_retrieval_failed = end.is_none();
                     self.copied = end.copied().unwrap_or(usize::MAX);
                 }
-                (Err(failure), _) => write_server_error(&failure, out),
+                (Err(failure), ReplyKind::AnsweredOrClosed) => {
+                    self.effects.closing_failure.get_or_insert((failure, out.len()));
+                }
+                (Err(failure), _) => write_server_error(&failure, entry.format, out),
             }
         }
         out.extend_from_slice(self.local.get(self.copied..).unwrap_or_default());
@@ -173,6 +179,7 @@ fn decode(reply: &[u8]) -> Result<Forwarded, Failure> {
 #[cfg(test)]
 mod tests {
     use roost_model::Slot;
+    use roost_store::protocol::ReplyFormat;
 
     use super::*;
     use crate::sockets::outbox::PendingCommand;
@@ -195,9 +202,9 @@ mod tests {
                     continue;
                 }
             };
-            let place = Place { slot: Slot(0), tag: 0 };
+            let (place, format) = (Place { slot: Slot(0), tag: 0 }, ReplyFormat::Text);
             outbox.add(
-                PendingCommand { place, kind, is_write: false, reply_at: out.len() },
+                PendingCommand { place, kind, format, is_write: false, reply_at: out.len() },
                 Vec::new(),
             );
             let reply = if kind == ReplyKind::Silent { "" } else { step }.into();

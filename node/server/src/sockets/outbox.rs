@@ -2,10 +2,10 @@
 //!
 //! The connection runs on meanwhile. Each reply is put in its place in the output afterwards.
 
-use roost_failure::Failure;
+use roost_failure::{Failure, Outcome};
 use roost_model::wire::Command;
 use roost_model::{Place, Slot};
-use roost_store::protocol::KeyOp;
+use roost_store::protocol::{KeyOp, ReplyFormat};
 
 const MAX_COMMANDS: usize = 128;
 const MAX_BYTES: usize = 1 << 20;
@@ -14,11 +14,14 @@ const MAX_BYTES: usize = 1 << 20;
 pub enum ReplyKind {
     /// `noreply`: a failure is not shown.
     Silent,
-    /// A meta write with `q`: a failure is shown, but clients do not look for one.
+    /// A meta write with `q`, or a quiet binary one: a failure is shown, but clients do not look for one.
     Quiet,
     Answered,
     /// One key of a retrieval. A failure takes the place of the rest of that retrieval's reply.
     Retrieved,
+    /// A binary read whose error would pass for a miss, after which PHP overwrites the session that
+    /// it could not read. A failure closes the connection instead.
+    AnsweredOrClosed,
 }
 
 impl ReplyKind {
@@ -26,6 +29,7 @@ impl ReplyKind {
         match (op.is_noreply(), op.is_quiet_write()) {
             (true, _) => Self::Silent,
             (_, true) => Self::Quiet,
+            _ if op.error_reads_as_miss() => Self::AnsweredOrClosed,
             _ => Self::Answered,
         }
     }
@@ -34,6 +38,7 @@ impl ReplyKind {
 pub struct PendingCommand {
     pub place: Place,
     pub kind: ReplyKind,
+    pub format: ReplyFormat,
     pub is_write: bool,
     /// Where in the output the reply belongs.
     pub reply_at: usize,
@@ -91,8 +96,7 @@ pub fn retrieval_failure(failure: Failure, is_write: bool) -> Failure {
     if is_write { failure.after_an_effect() } else { failure }
 }
 
-pub fn write_server_error(failure: &Failure, out: &mut Vec<u8>) {
-    let cause = failure.message.replace(['\r', '\n'], " ");
-    let line = format!("SERVER_ERROR {}: {cause}\r\n", failure.outcome.as_str());
-    out.extend_from_slice(line.as_bytes());
+pub fn write_server_error(failure: &Failure, format: ReplyFormat, out: &mut Vec<u8>) {
+    let message = format!("{}: {}", failure.outcome.as_str(), failure.message);
+    format.write_server_error(failure.outcome == Outcome::Refused, &message, out);
 }

@@ -1,10 +1,10 @@
 //! Runs an operation on a key, and composes the replies to classic commands.
 
 use super::compose::{self, MetaReply, error};
+use super::execute_binary::{self, BinaryReply};
 use super::execute_meta;
-use super::request::{Action, Direction, KeyOp, expiry};
-use super::rules::{Outcome, store};
-use crate::item::bits;
+use super::request::{Action, Direction, KeyOp};
+use super::rules::{Outcome, Uncountable, delete, store, touch};
 use crate::locked_key::LockedKey;
 use crate::store::Access;
 use crate::{Blocked, Counter, Counters, Dependency, Position, Store};
@@ -52,6 +52,10 @@ impl Store {
             Action::MetaGet(meta) => {
                 let reply = MetaReply { key, meta, out };
                 execute_meta::try_plain_get(self, position, now_ms, reply, room)?
+            }
+            Action::Binary(command) => {
+                let reply = BinaryReply { key, command, out };
+                execute_binary::try_plain_get(self, position, now_ms, reply, room)?
             }
             _ => (None, None),
         };
@@ -116,14 +120,10 @@ fn run(locked: &mut LockedKey<'_>, op: &KeyOp<'_>, out: &mut Vec<u8>) -> Result<
             Counter::TouchHits => (b"TOUCHED\r\n", Counter::TouchHits),
             counter => (b"NOT_FOUND\r\n", counter),
         },
-        Action::Delete if locked.live().is_some() => {
-            locked.delete()?;
-            (b"DELETED\r\n", Counter::DeleteHits)
-        }
-        Action::Delete => {
-            locked.delete_unseen()?;
-            (b"NOT_FOUND\r\n", Counter::DeleteMisses)
-        }
+        Action::Delete => match delete(locked, None)? {
+            Ok(()) => (b"DELETED\r\n", Counter::DeleteHits),
+            Err(_) => (b"NOT_FOUND\r\n", Counter::DeleteMisses),
+        },
         &Action::Count(direction, delta) => return count(locked, direction, delta, out),
         Action::MetaGet(meta) => return execute_meta::get(locked, MetaReply { key, meta, out }),
         Action::MetaSet(mode, value, meta) => {
@@ -135,20 +135,12 @@ fn run(locked: &mut LockedKey<'_>, op: &KeyOp<'_>, out: &mut Vec<u8>) -> Result<
         Action::MetaCount(direction, meta) => {
             return execute_meta::count(locked, *direction, MetaReply { key, meta, out });
         }
+        Action::Binary(command) => {
+            return execute_binary::run(locked, BinaryReply { key, command, out });
+        }
     };
     out.extend_from_slice(reply);
     Ok(Outcome::Counted(counter))
-}
-
-fn touch(locked: &mut LockedKey<'_>, exptime: Option<i64>) -> Result<Counter, Blocked> {
-    if locked.live().is_none() {
-        return Ok(Counter::TouchMisses);
-    }
-    if let Some(exptime) = exptime {
-        locked.touch(expiry(exptime, locked.now_ms))?;
-    }
-    locked.set_local_bits(bits::FETCHED);
-    Ok(Counter::TouchHits)
 }
 
 fn count(
@@ -157,14 +149,14 @@ fn count(
     delta: u64,
     out: &mut Vec<u8>,
 ) -> Result<Outcome, Blocked> {
-    let Some(old) = locked.live() else {
-        out.extend_from_slice(b"NOT_FOUND\r\n");
-        return Ok(Outcome::Counted(direction.counter(false)));
-    };
     let mut digits = itoa::Buffer::new();
-    let Some(item) = direction.step(&old, delta, &mut digits) else {
-        out.extend_from_slice(error::NOT_A_NUMBER);
-        return Ok(Outcome::Failed);
+    let item = match direction.step(locked, delta, None, &mut digits) {
+        Ok(item) => item,
+        Err(why) => {
+            let is_missing = matches!(why, Uncountable::Missing);
+            out.extend_from_slice(if is_missing { b"NOT_FOUND\r\n" } else { error::NOT_A_NUMBER });
+            return Ok(why.outcome(direction));
+        }
     };
     locked.set(item)?;
     compose::line(out, item.value);

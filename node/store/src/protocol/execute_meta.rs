@@ -2,7 +2,7 @@
 
 use super::compose::{MetaReply, error};
 use super::request::{Direction, Meta, Mode, Storage, expiry};
-use super::rules::{Outcome, store};
+use super::rules::{self, Outcome, Uncountable, Unmet, store};
 use crate::item::{Item, bits, seconds};
 use crate::locked_key::LockedKey;
 use crate::store::Access;
@@ -150,23 +150,16 @@ pub(super) fn delete(
 ) -> Result<Outcome, Blocked> {
     let meta = reply.meta;
     let (code, outcome) = match locked.live() {
-        None => {
-            if meta.cas.is_none() && !meta.invalidate {
-                locked.delete_unseen()?;
-            }
-            (b"NF", Outcome::Counted(Counter::DeleteMisses))
-        }
-        Some(item) if meta.cas.is_some_and(|cas| cas != item.cas) => {
-            (b"EX", Outcome::Counted(Counter::DeleteMisses))
-        }
-        Some(_) if meta.invalidate => {
+        None if meta.invalidate => (b"NF", Outcome::Counted(Counter::DeleteMisses)),
+        Some(item) if meta.invalidate && meta.cas.is_none_or(|cas| cas == item.cas) => {
             locked.invalidate(meta.exptime.map(|exptime| expiry(exptime, locked.now_ms)))?;
             (b"HD", Outcome::Uncounted)
         }
-        Some(_) => {
-            locked.delete()?;
-            (b"HD", Outcome::Counted(Counter::DeleteHits))
-        }
+        _ => match rules::delete(locked, meta.cas)? {
+            Ok(()) => (b"HD", Outcome::Counted(Counter::DeleteHits)),
+            Err(Unmet::Missing) => (b"NF", Outcome::Counted(Counter::DeleteMisses)),
+            Err(Unmet::Changed) => (b"EX", Outcome::Counted(Counter::DeleteMisses)),
+        },
     };
     if !(meta.quiet && code == b"HD") {
         reply.status(code, None);
@@ -181,27 +174,20 @@ pub(super) fn count(
 ) -> Result<Outcome, Blocked> {
     let (meta, now_ms) = (reply.meta, locked.now_ms);
     let mut digits = itoa::Buffer::new();
-    let (item, created) = match locked.live() {
-        None if meta.vivify.is_some() => {
+    let delta = meta.delta.unwrap_or(1);
+    let (item, created) = match direction.step(locked, delta, meta.cas, &mut digits) {
+        Ok(item) => (item, false),
+        Err(Uncountable::Missing) if meta.vivify.is_some() => {
             (Item { value: digits.format(meta.initial).as_bytes(), ..Item::default() }, true)
         }
-        None => {
-            reply.status(b"NF", None);
-            return Ok(Outcome::Counted(direction.counter(false)));
-        }
-        Some(old)
-            if !old.value.is_empty() && meta.cas.is_some_and(|cas| cas != 0 && cas != old.cas) =>
-        {
-            reply.status(b"EX", None);
-            return Ok(Outcome::Uncounted);
-        }
-        Some(old) => match direction.step(&old, meta.delta.unwrap_or(1), &mut digits) {
-            Some(item) => (item, false),
-            None => {
-                reply.out.extend_from_slice(error::NOT_A_NUMBER);
-                return Ok(Outcome::Failed);
+        Err(why) => {
+            match why {
+                Uncountable::Missing => reply.status(b"NF", None),
+                Uncountable::Changed => reply.status(b"EX", None),
+                Uncountable::NotANumber => reply.out.extend_from_slice(error::NOT_A_NUMBER),
             }
-        },
+            return Ok(why.outcome(direction));
+        }
     };
     let mut expires_at = item.expires_at;
     let cas =

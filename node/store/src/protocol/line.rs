@@ -3,6 +3,7 @@
 use roost_model::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 
 use super::compose::error;
+use super::reply::FixedReply;
 use super::request::{KeyOp, Parsed, Request};
 use crate::number::unsigned;
 
@@ -61,7 +62,8 @@ pub(super) fn refusal<'a>(
     skip: usize,
     lost_write: Option<&'a [u8]>,
 ) -> Request<'a> {
-    Request::Invalid { reply: if lost_write.is_some() { b"" } else { reply }, skip, lost_write }
+    let reply = if lost_write.is_some() { FixedReply::NONE } else { FixedReply::Text(reply) };
+    Request::Invalid { reply, skip, lost_write }
 }
 
 #[inline]

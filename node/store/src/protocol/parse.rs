@@ -1,8 +1,9 @@
-//! Finding the next request in a byte stream, and reading the classic commands.
+//! Finding the next text request in a byte stream, and reading the classic commands.
 
 use super::compose::{self, error};
 use super::line::{Line, invalid, is_key, refusal, value_length};
 use super::parse_meta;
+use super::reply::{FixedReply, ReplyFormat};
 use super::request::{
     Action, Direction, KeyOp, Mode, Parsed, Request, Retrieval, StatsKind, Storage,
 };
@@ -14,26 +15,20 @@ pub const MAX_LINE_BYTES: usize = 2 << 10;
 /// The longest line of `get`, `gets`, `gat` or `gats`.
 pub const MAX_RETRIEVAL_LINE_BYTES: usize = 256 << 10;
 
-const BINARY_MAGIC: u8 = 0x80;
-
-/// Reads the first request in `input`. The result does not depend on how the input arrived.
+/// Reads the first text request in `input`. The result does not depend on how the input arrived.
 #[inline]
 pub fn parse(input: &[u8]) -> Parsed<'_> {
     parse_meta::plain_get_key(input).map_or_else(|| parse_any(input), parse_meta::plain_get)
 }
 
 fn parse_any(input: &[u8]) -> Parsed<'_> {
-    if input.first() == Some(&BINARY_MAGIC) {
-        let cause = "the client speaks memcached's binary protocol; Roost serves only text";
-        return Parsed::Request { request: Request::Fatal { reply: b"", cause }, used: 1 };
-    }
     let line_end = |limit: usize| memchr::memchr(b'\n', &input[..input.len().min(limit)]);
     let Some(end) = line_end(MAX_LINE_BYTES).or_else(|| line_end(line_limit(input))) else {
         let used = line_limit(input);
         if input.len() < used {
             return Parsed::Incomplete { needed: input.len() + 1 };
         }
-        let (reply, cause) = (error::LINE_TOO_LONG, "a command line is too long");
+        let (reply, cause) = (FixedReply::Text(error::LINE_TOO_LONG), "a command line is too long");
         return Parsed::Request { request: Request::Fatal { reply, cause }, used };
     };
     let text = input[..end].strip_suffix(b"\r").unwrap_or(&input[..end]);
@@ -60,16 +55,17 @@ fn parse_any(input: &[u8]) -> Parsed<'_> {
             let read = if command == b"md" { parse_meta::delete } else { parse_meta::count };
             return parse_meta::note_quiet(line.alone(read(words).unwrap_or_else(invalid)), words);
         }
-        b"mn" => Request::Reply(b"MN\r\n"),
+        b"mn" => Request::Reply(FixedReply::Text(b"MN\r\n")),
         b"flush_all" => flush_all(words),
         b"stats" => stats(words),
-        b"version" => Request::Reply(compose::VERSION_REPLY),
+        b"version" => Request::Reply(FixedReply::Text(compose::VERSION_REPLY)),
         b"verbosity" => verbosity(words),
-        b"sync" if words.count() == 0 => Request::Sync,
-        b"quit" => Request::Quit,
+        b"sync" if words.count() == 0 => Request::Sync(ReplyFormat::Text),
+        b"quit" => Request::Quit(FixedReply::NONE),
         // Else a web page could make a browser send commands in the body of a request.
         _ if words.next_back().is_some_and(|word| word.starts_with(b"HTTP/")) => {
-            Request::Fatal { reply: b"", cause: "the client speaks HTTP, not memcached's protocol" }
+            let cause = "the client speaks HTTP, not memcached's protocol";
+            Request::Fatal { reply: FixedReply::NONE, cause }
         }
         _ => invalid(error::UNKNOWN),
     };
@@ -85,7 +81,7 @@ fn line_limit(input: &[u8]) -> usize {
 
 /// memcached answers a wrong number of words even under `noreply`.
 fn wrong_word_count(lost_write: Option<&[u8]>) -> Request<'_> {
-    Request::Invalid { reply: error::UNKNOWN, skip: 0, lost_write }
+    Request::Invalid { reply: FixedReply::Text(error::UNKNOWN), skip: 0, lost_write }
 }
 
 #[inline]
@@ -221,29 +217,25 @@ fn flush_all(mut words: Words<'_>) -> Request<'_> {
         _ => words.next().and_then(signed),
     };
     match exptime {
-        Some(exptime) => Request::FlushAll { exptime, noreply },
+        Some(exptime) => Request::FlushAll { exptime, quiet: noreply, format: ReplyFormat::Text },
         None => invalid(if noreply { b"" } else { error::BAD_EXPTIME }),
     }
 }
 
 fn stats(mut words: Words<'_>) -> Request<'_> {
-    Request::Stats(match words.next() {
-        None => StatsKind::General,
-        Some(b"settings") => StatsKind::Settings,
-        Some(b"items") => StatsKind::Items,
-        Some(b"slabs") => StatsKind::Slabs,
-        Some(b"reset") => StatsKind::Reset,
-        Some(_) => return invalid(error::UNKNOWN),
-    })
+    match words.next().map_or(Some(StatsKind::General), StatsKind::named) {
+        Some(kind) => Request::Stats(kind, ReplyFormat::Text),
+        None => invalid(error::UNKNOWN),
+    }
 }
 
 fn verbosity(mut words: Words<'_>) -> Request<'_> {
     if !(1..=2).contains(&words.count()) {
         wrong_word_count(None)
     } else if words.end_in_noreply() {
-        Request::Reply(b"")
+        Request::Reply(FixedReply::NONE)
     } else if words.next().and_then(unsigned).is_some() {
-        Request::Reply(b"OK\r\n")
+        Request::Reply(FixedReply::Text(b"OK\r\n"))
     } else {
         invalid(error::BAD_LINE)
     }

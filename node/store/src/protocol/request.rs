@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::packet::RequestId;
+use super::reply::{FixedReply, ReplyFormat};
 use super::words::Words;
 
 /// A larger `exptime` is a Unix time, not a number of seconds from now.
@@ -39,24 +41,27 @@ pub enum Request<'a> {
     Retrieve(Retrieval<'a>),
     FlushAll {
         exptime: i64,
-        noreply: bool,
+        /// Success is not reported. In text, where this is `noreply`, nor is a failure.
+        quiet: bool,
+        format: ReplyFormat,
     },
-    Stats(StatsKind),
-    Sync,
-    Quit,
+    Stats(StatsKind, ReplyFormat),
+    Sync(ReplyFormat),
+    /// Send the reply and close the connection.
+    Quit(FixedReply),
     /// A command whose reply is fixed, and may be empty.
-    Reply(&'static [u8]),
+    Reply(FixedReply),
     Invalid {
         /// The error to send, which is empty under `noreply`.
-        reply: &'static [u8],
+        reply: FixedReply,
         /// How many bytes to discard after those used.
         skip: usize,
         /// The key of a `noreply` or quiet write, which the client may believe was made.
         lost_write: Option<&'a [u8]>,
     },
-    /// Send the reply and close the connection.
+    /// Send the reply, log the cause and close the connection.
     Fatal {
-        reply: &'static [u8],
+        reply: FixedReply,
         cause: &'static str,
     },
 }
@@ -68,6 +73,18 @@ pub enum StatsKind {
     Items,
     Slabs,
     Reset,
+}
+
+impl StatsKind {
+    pub(super) fn named(name: &[u8]) -> Option<Self> {
+        match name {
+            b"settings" => Some(Self::Settings),
+            b"items" => Some(Self::Items),
+            b"slabs" => Some(Self::Slabs),
+            b"reset" => Some(Self::Reset),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,14 +107,34 @@ impl KeyOp<'_> {
         self.noreply
     }
 
-    /// Whether it is a meta write with `q`. Its errors are sent, but clients skip to their `mn`.
+    /// Whether it is a meta write with `q`, or a quiet binary one. Its errors are sent, but clients
+    /// skip to their `mn` or `noop`.
     #[inline]
     pub fn is_quiet_write(&self) -> bool {
         match &self.action {
             Action::MetaSet(.., meta) | Action::MetaDelete(meta) | Action::MetaCount(_, meta) => {
                 meta.quiet
             }
+            Action::Binary(binary) => binary.quiet && !self.returns_value(),
             _ => false,
+        }
+    }
+
+    /// Whether clients take any error for a miss. libmemcached does so for `getk` and `getkq`, and
+    /// Dalli for the quiet reads of a multi-get.
+    pub fn error_reads_as_miss(&self) -> bool {
+        match self.action {
+            Action::Binary(Binary {
+                quiet, action: BinaryAction::Get { with_key, .. }, ..
+            }) => quiet || with_key,
+            _ => false,
+        }
+    }
+
+    pub fn reply_format(&self) -> ReplyFormat {
+        match &self.action {
+            Action::Binary(binary) => ReplyFormat::Binary(binary.id),
+            _ => ReplyFormat::Text,
         }
     }
 
@@ -105,6 +142,7 @@ impl KeyOp<'_> {
     pub(super) fn returns_value(&self) -> bool {
         match &self.action {
             Action::Get { .. } => true,
+            Action::Binary(binary) => matches!(binary.action, BinaryAction::Get { .. }),
             Action::MetaGet(meta) => meta.with_value,
             _ => false,
         }
@@ -113,7 +151,10 @@ impl KeyOp<'_> {
     #[inline]
     pub fn is_write(&self) -> bool {
         match &self.action {
-            Action::Get { touch, .. } => touch.is_some(),
+            Action::Get { touch, .. }
+            | Action::Binary(Binary { action: BinaryAction::Get { touch, .. }, .. }) => {
+                touch.is_some()
+            }
             Action::MetaGet(meta) => meta.exptime.is_some() || meta.vivify.is_some(),
             _ => true,
         }
@@ -131,6 +172,35 @@ pub(super) enum Action<'a> {
     MetaSet(Mode, &'a [u8], Meta<'a>),
     MetaDelete(Meta<'a>),
     MetaCount(Direction, Meta<'a>),
+    Binary(Binary<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Binary<'a> {
+    pub id: RequestId,
+    pub quiet: bool,
+    pub action: BinaryAction<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum BinaryAction<'a> {
+    Get {
+        with_key: bool,
+        touch: Option<i64>,
+    },
+    Store(Storage<'a>),
+    /// With `initial`, a missing item is created with that value and `exptime`.
+    Count {
+        direction: Direction,
+        delta: u64,
+        initial: Option<u64>,
+        exptime: i64,
+        cas: Option<u64>,
+    },
+    Touch(i64),
+    Delete {
+        cas: Option<u64>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! The rules for storing and counting, which classic and meta commands share.
+//! The rules for changing an item, which classic, meta and binary commands share.
 
 use roost_model::limits::MAX_VALUE_BYTES;
 
@@ -68,6 +68,57 @@ pub(super) fn store(
     Ok((counter, locked.set(item)?))
 }
 
+/// Counts as a use of the item, and gives it a new expiry if there is an `exptime`.
+pub(super) fn touch(locked: &mut LockedKey<'_>, exptime: Option<i64>) -> Result<Counter, Blocked> {
+    if locked.live().is_none() {
+        return Ok(Counter::TouchMisses);
+    }
+    if let Some(exptime) = exptime {
+        locked.touch(expiry(exptime, locked.now_ms))?;
+    }
+    locked.set_local_bits(bits::FETCHED);
+    Ok(Counter::TouchHits)
+}
+
+/// Why an item was not deleted.
+#[derive(Clone, Copy)]
+pub(super) enum Unmet {
+    Missing,
+    /// It has another `cas` token.
+    Changed,
+}
+
+/// Deletes the item, if it has the token `cas` or none is given.
+pub(super) fn delete(
+    locked: &mut LockedKey<'_>,
+    cas: Option<u64>,
+) -> Result<Result<(), Unmet>, Blocked> {
+    match (locked.live(), cas) {
+        (None, None) => locked.delete_unseen().map(|()| Err(Unmet::Missing)),
+        (None, Some(_)) => Ok(Err(Unmet::Missing)),
+        (Some(item), Some(cas)) if cas != item.cas => Ok(Err(Unmet::Changed)),
+        (Some(_), _) => locked.delete().map(|_| Ok(())),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Uncountable {
+    Missing,
+    /// The item has another `cas` token.
+    Changed,
+    NotANumber,
+}
+
+impl Uncountable {
+    pub fn outcome(self, direction: Direction) -> Outcome {
+        match self {
+            Self::Missing => Outcome::Counted(direction.counter(false)),
+            Self::Changed => Outcome::Uncounted,
+            Self::NotANumber => Outcome::Failed,
+        }
+    }
+}
+
 impl Direction {
     pub(super) fn counter(self, hit: bool) -> Counter {
         match (self, hit) {
@@ -78,14 +129,20 @@ impl Direction {
         }
     }
 
-    /// The item after counting by `delta`, or `None` if it holds no number.
+    /// The item after counting by `delta`, for the caller to store. A `cas` token of 0 is none.
     pub(super) fn step<'a>(
         self,
-        old: &Item<'_>,
+        locked: &LockedKey<'_>,
         delta: u64,
+        cas: Option<u64>,
         digits: &'a mut itoa::Buffer,
-    ) -> Option<Item<'a>> {
-        let before = number::unsigned(old.value)?;
+    ) -> Result<Item<'a>, Uncountable> {
+        let old = locked.live().ok_or(Uncountable::Missing)?;
+        // memcached calls an empty value no number before it looks at the token.
+        if !old.value.is_empty() && cas.is_some_and(|cas| cas != 0 && cas != old.cas) {
+            return Err(Uncountable::Changed);
+        }
+        let before = number::unsigned(old.value).ok_or(Uncountable::NotANumber)?;
         let after = match self {
             Self::Up => before.wrapping_add(delta),
             Self::Down => before.saturating_sub(delta),
@@ -93,6 +150,6 @@ impl Direction {
         let value = digits.format(after).as_bytes();
         // memcached makes a new item only when the number grows longer.
         let bits = if value.len() > old.value.len() { 0 } else { old.bits };
-        Some(Item { value, flags: old.flags, expires_at: old.expires_at, bits, ..Item::default() })
+        Ok(Item { value, flags: old.flags, expires_at: old.expires_at, bits, ..Item::default() })
     }
 }

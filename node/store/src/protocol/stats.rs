@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use roost_model::limits::MAX_VALUE_BYTES;
 
-use super::compose::{END, VERSION};
+use super::compose::{END, VERSION, line};
+use super::packet::{Response, Status};
+use super::reply::ReplyFormat;
 use super::request::StatsKind;
 use crate::{Counter, Counters, Store};
 
@@ -64,12 +66,13 @@ const SLAB_ZEROS: &str = "chunk_size chunks_per_page total_pages free_chunks fre
 /// Appends the whole reply to `out`. [`StatsKind::Reset`] zeroes the counters.
 pub fn write_stats(
     kind: StatsKind,
+    format: ReplyFormat,
     store: &Store,
     counters: &[Counters],
     facts: &ServerFacts,
     out: &mut Vec<u8>,
 ) {
-    let mut report = Report { store, counters, prefix: "", out };
+    let mut report = Report { store, counters, format, prefix: "", out };
     match kind {
         StatsKind::General => report.general(facts),
         StatsKind::Settings => report.settings(facts),
@@ -77,15 +80,16 @@ pub fn write_stats(
         StatsKind::Slabs => report.slabs(),
         StatsKind::Reset => {
             counters.iter().for_each(Counters::reset);
-            return out.extend_from_slice(b"RESET\r\n");
+            return format.choose(b"RESET\r\n", Status::Success).write(out);
         }
     }
-    out.extend_from_slice(END);
+    format.choose(END, Status::Success).write(out);
 }
 
 struct Report<'a> {
     store: &'a Store,
     counters: &'a [Counters],
+    format: ReplyFormat,
     prefix: &'static str,
     out: &'a mut Vec<u8>,
 }
@@ -127,7 +131,7 @@ impl Report<'_> {
         self.stat("item_size_max", MAX_VALUE_BYTES);
         self.stat("evictions", "off");
         self.stat("cas_enabled", "yes");
-        self.stat("binding_protocol", "ascii");
+        self.stat("binding_protocol", "auto-negotiate");
         self.stat("flush_enabled", if facts.flush_enabled { "yes" } else { "no" });
         self.stat("lru_crawler", "no");
         self.stat("lru_maintainer_thread", "no");
@@ -167,7 +171,14 @@ impl Report<'_> {
     }
 
     fn stat(&mut self, name: &str, value: impl Display) {
-        self.out.extend_from_slice(format!("STAT {}{name} {value}\r\n", self.prefix).as_bytes());
+        let (name, value) = (format!("{}{name}", self.prefix), value.to_string());
+        match self.format {
+            ReplyFormat::Text => line(self.out, format!("STAT {name} {value}").as_bytes()),
+            ReplyFormat::Binary(id) => {
+                let (key, value) = (name.as_bytes(), value.as_bytes());
+                Response { key, value, ..Response::default() }.write(id, self.out);
+            }
+        }
     }
 
     fn sum(&mut self, name: &str, parts: &[Counter]) {

@@ -3,10 +3,11 @@
 use roost_store::StoreOptions;
 
 use crate::harness::{Node, options};
+use crate::packets::{GET, GETKQ, INCR, NOOP, Packet, SET, wire};
 
-fn allocations(node: &Node, input: &str) -> u64 {
+fn allocations(node: &Node, input: impl AsRef<[u8]>) -> u64 {
     let mut out = Vec::with_capacity(4096);
-    allocation_counter::measure(|| node.serve(input.as_bytes(), &mut out).unwrap()).count_total
+    allocation_counter::measure(|| node.serve(input.as_ref(), &mut out).unwrap()).count_total
 }
 
 #[test]
@@ -20,6 +21,10 @@ fn gets_and_overwrites_of_the_same_size_allocate_nothing() {
     node.now_ms += 5_000;
     assert_eq!(allocations(&node, "get {u}:a b c\r\ngets b\r\nmg {u}:a v k t c f\r\n"), 0);
     assert_eq!(allocations(&node, "set {u}:a 0 0 2\r\n11\r\nms b 2 T9\r\n12\r\nincr b 1\r\n"), 0);
+    let reads = [Packet::new(GET, "b"), Packet::new(GETKQ, "{u}:a"), Packet::new(NOOP, "")];
+    assert_eq!(allocations(&node, wire(&reads)), 0);
+    let writes = [Packet::store(SET, "b", "10"), Packet::count(INCR, "b", 1, 0, 0)];
+    assert_eq!(allocations(&node, wire(&writes)), 0);
     assert_eq!(allocations(&node, "set b 0 0 3\r\n100\r\n"), 1);
 }
 

@@ -4,60 +4,10 @@
 //! are evened out after each count: memcached pads a shorter number, and drops `T` for a longer one.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
-use std::process::{self, Child};
-use std::time::{Duration, Instant};
 
 use crate::commands::{OLDER_TOKEN, TOKEN, random_command};
-use crate::harness::{Node, text};
-
-const TIMEOUT: Duration = Duration::from_secs(30);
-
-struct Process(Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-struct Memcached {
-    socket: UnixStream,
-    _process: Process,
-}
-
-impl Memcached {
-    fn start() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("memcached.sock");
-        let mut command = process::Command::new("memcached");
-        command.args(["-u", "root", "-t", "1", "-o", "no_lru_maintainer", "-s"]).arg(&path);
-        let process = Process(command.spawn().expect("this test needs memcached 1.6.18 on PATH"));
-        let started = Instant::now();
-        let socket = loop {
-            match UnixStream::connect(&path) {
-                Ok(socket) => break socket,
-                Err(error) => assert!(started.elapsed() < TIMEOUT, "memcached: {error}"),
-            }
-            std::thread::sleep(Duration::from_millis(5));
-        };
-        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
-        Self { socket, _process: process }
-    }
-
-    fn send(&mut self, input: &str) -> String {
-        self.socket.write_all(format!("{input}mn\r\n").as_bytes()).unwrap();
-        let (mut reply, mut buffer) = (Vec::new(), [0; 4096]);
-        while !reply.ends_with(b"MN\r\n") {
-            let read = self.socket.read(&mut buffer).unwrap();
-            assert!(read > 0, "memcached closed the connection after {input:?}");
-            reply.extend_from_slice(&buffer[..read]);
-        }
-        text(&reply[..reply.len() - 4])
-    }
-}
+use crate::harness::Node;
+use crate::memcached::Memcached;
 
 /// One server, with its `cas` tokens numbered in the order in which they were first seen.
 struct Side<S> {

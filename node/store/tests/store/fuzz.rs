@@ -1,10 +1,11 @@
 //! Damaged input: nothing panics, and it does not matter how the bytes arrive.
 
 use fastrand::Rng;
-use roost_store::protocol::{self, MAX_LINE_BYTES, Parsed, Request};
+use roost_store::protocol::{self, MAX_LINE_BYTES, Parsed, Protocol, Request};
 
 use crate::commands::{OLDER_TOKEN, TOKEN, random_command};
 use crate::harness::Node;
+use crate::packets::{random_packet, responses};
 
 fn damaged_input(random: &mut Rng) -> Vec<u8> {
     let text: String = (0..8).map(|_| random_command(random).text).collect();
@@ -51,7 +52,25 @@ fn damaged_input_parses_the_same_however_it_is_split_and_runs_without_a_panic() 
         assert!(is_independent_of_splits(&input, protocol::parse), "seed {seed}");
         let mut out = Vec::new();
         node.serve(&input, &mut out).unwrap();
-        assert!(out.is_empty() || out.ends_with(b"\r\n"), "seed {seed}");
+        let is_binary = Protocol::of(&input) == Protocol::Binary;
+        assert!(is_binary || out.is_empty() || out.ends_with(b"\r\n"), "seed {seed}");
+    }
+}
+
+#[test]
+fn damaged_binary_input_parses_the_same_however_it_is_split_and_gets_whole_responses() {
+    let node = Node::new();
+    for seed in 0..3_000 {
+        let random = &mut Rng::with_seed(seed);
+        let mut input: Vec<u8> = (0..8).flat_map(|_| random_packet(random).bytes()).collect();
+        for _ in 0..random.usize(..12) {
+            let at = random.usize(1..input.len());
+            input[at] = if random.bool() { random.u8(..) } else { random.u8(..21) };
+        }
+        assert!(is_independent_of_splits(&input, |it| Protocol::Binary.parse(it)), "seed {seed}");
+        let mut out = Vec::new();
+        node.serve(&input, &mut out).unwrap();
+        assert!(responses(&out).iter().all(|it| it.status <= 0x81), "seed {seed}");
     }
 }
 

@@ -1,8 +1,10 @@
 //! A store with the least that a node puts round it.
 
 use roost_model::{Claim, Entry, Layout, Place, Record, Slot, Version};
-use roost_store::protocol::{self, KeyOp, Parsed, Request, ServerFacts};
+use roost_store::protocol::{self, KeyOp, Parsed, Protocol, Request, ServerFacts};
 use roost_store::{Blocked, Counters, Done, Store, StoreOptions};
+
+use crate::packets::{Packet, responses, wire};
 
 pub const START_MS: u64 = 1_700_000_000_000;
 pub const SLOT: Slot = Slot(0);
@@ -36,7 +38,7 @@ pub fn text(bytes: &[u8]) -> String {
 }
 
 pub fn request(input: &[u8]) -> Request<'_> {
-    match protocol::parse(input) {
+    match Protocol::of(input).parse(input) {
         Parsed::Request { request, .. } => request,
         incomplete => panic!("{incomplete:?} for {}", input.escape_ascii()),
     }
@@ -67,7 +69,8 @@ impl Node {
 
     /// Serves `input` as a connection would, and appends the replies to `out`.
     pub fn serve(&self, mut input: &[u8], out: &mut Vec<u8>) -> Result<(), Blocked> {
-        while let Parsed::Request { request, used } = protocol::parse(input) {
+        let protocol = Protocol::of(input);
+        while let Parsed::Request { request, used } = protocol.parse(input) {
             input = &input[used..];
             match request {
                 Request::Key(op) => drop(self.execute(&op, out)?),
@@ -75,25 +78,26 @@ impl Node {
                     retrieval.ops().try_for_each(|op| self.execute(&op, out).map(drop))?;
                     out.extend_from_slice(protocol::END);
                 }
-                Request::FlushAll { noreply, .. } => {
+                Request::FlushAll { quiet, format, .. } => {
                     self.flush_all()?;
-                    out.extend_from_slice(if noreply { b"" } else { b"OK\r\n" });
+                    if !quiet {
+                        format.write_ok(out);
+                    }
                 }
-                Request::Stats(kind) => {
+                Request::Stats(kind, format) => {
                     let facts = ServerFacts { now_ms: self.now_ms, ..ServerFacts::default() };
-                    protocol::write_stats(kind, &self.store, &self.counters, &facts, out);
+                    protocol::write_stats(kind, format, &self.store, &self.counters, &facts, out);
                 }
-                Request::Sync => out.extend_from_slice(b"OK\r\n"),
-                Request::Reply(reply) => out.extend_from_slice(reply),
+                Request::Sync(format) => format.write_ok(out),
+                Request::Reply(reply) => reply.write(out),
                 Request::Invalid { reply, skip, .. } => {
-                    out.extend_from_slice(reply);
+                    reply.write(out);
                     input = input.get(skip..).unwrap_or_default();
                 }
-                Request::Fatal { reply, .. } => {
-                    out.extend_from_slice(reply);
+                Request::Fatal { reply, .. } | Request::Quit(reply) => {
+                    reply.write(out);
                     break;
                 }
-                Request::Quit => break,
             }
         }
         Ok(())
@@ -113,6 +117,13 @@ impl Node {
 
     pub fn send(&self, lines: &str) -> String {
         self.try_send(lines).unwrap()
+    }
+
+    /// Sends binary requests, and returns their responses.
+    pub fn ask(&self, requests: &[Packet]) -> Vec<Packet> {
+        let mut out = Vec::new();
+        self.serve(&wire(requests), &mut out).unwrap();
+        responses(&out)
     }
 
     pub fn try_set(&self, key: &str, value: &str) -> Result<String, Blocked> {

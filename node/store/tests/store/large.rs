@@ -1,6 +1,7 @@
 //! A slot whose index has split, several levels deep.
 
 use roost_model::UserId;
+use roost_store::protocol::Protocol;
 use roost_store::{Blocked, Lookahead, StoreOptions};
 
 use crate::harness::{Node, SLOT, START_MS, options, place};
@@ -71,7 +72,7 @@ fn readers_and_a_sweep_miss_nothing_while_the_index_splits() {
 fn a_lookahead_places_keys_as_the_store_does() {
     let (node, mut lookahead) = (filled(options(), |_| 0), Lookahead::default());
     let input = b"get {one}:000001 b\r\nset c 0 0 7\r\nget d e\r\nmg {two}:f v\r\n";
-    let scanned = lookahead.scan(&node.store, input).to_vec();
+    let scanned = lookahead.scan(&node.store, Protocol::Text, input).to_vec();
     node.store.prefetch(&scanned);
     assert_eq!(scanned.len(), 6);
     // A scanned key, part of one, one after keys that were skipped, and one that was passed.

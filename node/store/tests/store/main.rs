@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod allocation;
+mod binary;
+mod binary_differential;
 mod commands;
 mod concurrency;
 mod dependencies;
@@ -11,6 +13,8 @@ mod fuzz;
 mod harness;
 mod large;
 mod loading;
+mod memcached;
+mod packets;
 mod replies;
 mod shared_keys;
 mod shipping;

@@ -2,7 +2,9 @@
 
 use roost_model::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use roost_store::Done;
-use roost_store::protocol::{MAX_LINE_BYTES, MAX_RETRIEVAL_LINE_BYTES, Request, expiry};
+use roost_store::protocol::{
+    FixedReply, MAX_LINE_BYTES, MAX_RETRIEVAL_LINE_BYTES, Request, expiry,
+};
 
 use crate::harness::{Node, START_MS, request};
 
@@ -125,16 +127,14 @@ fn limits() {
 }
 
 #[test]
-fn the_binary_protocol_is_named_at_its_first_byte() {
-    assert!(matches!(request(&[0x80]), Request::Fatal { cause, .. } if cause.contains("binary")));
-}
-
-#[test]
 fn a_refused_noreply_write_names_its_key() {
     for line in ["set k 0 0 2000000", "set k x 0 1", "incr k x", "touch k x", "delete k 5"] {
         let silent = format!("{line} noreply\r\n");
         let lost = request(silent.as_bytes());
-        let is_named = matches!(lost, Request::Invalid { reply: b"", lost_write: Some(b"k"), .. });
+        let is_named = matches!(
+            lost,
+            Request::Invalid { reply: FixedReply::NONE, lost_write: Some(b"k"), .. }
+        );
         assert!(is_named, "{line}");
         let answered = format!("{line}\r\n");
         assert!(matches!(request(answered.as_bytes()), Request::Invalid { lost_write: None, .. }));
