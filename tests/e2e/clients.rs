@@ -8,13 +8,15 @@ use memcache_async::ascii::Protocol;
 use crate::support::*;
 
 #[test]
-fn memccapable_passes_every_text_test() {
+fn memccapable_passes_in_both_protocols() {
     let up = Up::start(Options::default().set("memcached", "127.0.0.1:0"));
     let port = up.process.address("/nodes/0/memcached").port().to_string();
-    let mut memccapable = Command::new("memccapable");
-    memccapable.args(["-a", "-t", "30", "-h", "127.0.0.1", "-p", &port]);
-    let report = finish(&mut memccapable).success();
-    assert_eq!(report.matches("[pass]").count(), 27, "{report}");
+    for protocol in ["-a", "-b"] {
+        let mut memccapable = Command::new("memccapable");
+        memccapable.args([protocol, "-t", "30", "-h", "127.0.0.1", "-p", &port]);
+        let report = finish(&mut memccapable).success();
+        assert_eq!(report.matches("[pass]").count(), 27, "{report}");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod admin;
 mod bench_flow;
 mod bids;
+mod binary_protocol;
 mod clients;
 mod compare;
 mod console;

@@ -241,15 +241,6 @@ fn a_command_may_arrive_a_byte_at_a_time() {
 }
 
 #[test]
-fn the_binary_protocol_is_closed_and_named_in_the_log() {
-    let up = Up::start(Options::default());
-    let mut version_request = [0; 24];
-    version_request[..2].copy_from_slice(&[0x80, 0x0b]);
-    assert_eq!(up.store("node-1").wire.send(version_request).rest(), b"");
-    up.process.wait_for_log("binary");
-}
-
-#[test]
 fn the_socket_is_for_owner_and_group_and_describes_itself() {
     let up = Up::start(Options::default());
     assert_eq!(up.socket("node-1").metadata().unwrap().permissions().mode() & 0o777, 0o660);

@@ -4,7 +4,7 @@
 use std::cell::LazyCell;
 
 use roost_model::{Claim, Layout, Slot};
-use roost_store::protocol::{self, KeyOp, Parsed, Request};
+use roost_store::protocol::{KeyOp, Parsed, Protocol, ReplyFormat, Request};
 use roost_store::{Counters, Store, StoreOptions};
 
 const START_MS: u64 = 1_700_000_000_000;
@@ -34,7 +34,7 @@ fn requests_in(input: &[u8], read_bytes: usize) -> Vec<Request<'_>> {
     let (mut requests, mut start, mut wanted) = (Vec::new(), 0, 1);
     while start + wanted <= input.len() {
         let arrived = &input[start..input.len().min((start + wanted).next_multiple_of(read_bytes))];
-        match protocol::parse(arrived) {
+        match Protocol::of(input).parse(arrived) {
             Parsed::Incomplete { needed } => {
                 assert!(needed > arrived.len());
                 wanted = needed;
@@ -43,7 +43,7 @@ fn requests_in(input: &[u8], read_bytes: usize) -> Vec<Request<'_>> {
                 assert!((1..=arrived.len()).contains(&used));
                 let skipped = match request {
                     Request::Invalid { skip, .. } => skip,
-                    Request::Fatal { .. } | Request::Quit => input.len(),
+                    Request::Fatal { .. } | Request::Quit(_) => input.len(),
                     _ => 0,
                 };
                 (start, wanted) = (start + used + skipped, 1);
@@ -74,7 +74,14 @@ fn execute(store: &Store, op: &KeyOp<'_>, now_ms: u64) {
     let done = store.execute(op, position, now_ms, &Counters::default(), &mut reply, usize::MAX);
     let done = done.expect("a warm store without a cap blocks nothing");
     assert!(op.is_write() || !done.wrote, "a read has written");
-    assert!(reply.is_empty() || !op.is_noreply() && reply.ends_with(b"\r\n"));
+    assert!(reply.is_empty() || !op.is_noreply() && is_whole(&reply, op.reply_format()));
+}
+
+fn is_whole(reply: &[u8], format: ReplyFormat) -> bool {
+    match format {
+        ReplyFormat::Text => reply.ends_with(b"\r\n"),
+        ReplyFormat::Binary(_) => reply[8..12] == (reply.len() as u32 - 24).to_be_bytes(),
+    }
 }
 
 /// The queue gets for each key what a reader finds under it.
