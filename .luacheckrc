@@ -10,12 +10,12 @@ local from_prelude = {
   "read_struct", "argument_list", "fetch", "ask_in_chunks",
 }
 local from_records = {
-  "CELL", "SHARED", "HEAD", "map", "shards", "buckets", "cell_of", "bucket_of", "take_out", "shrink",
+  "CELL", "REPLICATED", "HEAD", "map", "shards", "buckets", "cell_of", "bucket_of", "take_out", "shrink",
   "store_indexed", "store_packed", "store", "add_surplus",
 }
 local from_scans = { "SCAN_CHUNK", "next_bucket", "list_cells", "read_page", "read_range", "remove" }
 local for_master = {
-  "SHARED", "shards", "bucket_of", "store_indexed", "store_packed", "store", "add_surplus",
+  "REPLICATED", "shards", "bucket_of", "store_indexed", "store_packed", "store", "add_surplus",
   "SCAN_CHUNK", "next_bucket", "list_cells", "read_page", "read_range", "remove",
 }
 

@@ -77,6 +77,8 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     cluster.slots: number(1..=16384_u16),
     cluster.queue_shards: number(1..=16384_u16),
     cluster.user_key_prefixes: list(RawSetting::key_prefix),
+    cluster.replicated_key_prefixes: key_prefixes(),
+    cluster.cache_key_prefixes: key_prefixes(),
     cluster.lease: duration(Duration::from_millis(200)),
     cluster.tombstone_horizon: duration(POSITIVE),
     backend.key_prefix: key_prefix(),

@@ -52,6 +52,7 @@ impl Loader {
             self.require(holds || settings.node_listen.is_none(), ["node_listen", other], rule);
         }
         self.check_tls();
+        self.check_key_prefixes();
         for (key, is_set) in [
             ("redis", settings.redis.is_some()),
             ("tls.cert_file", settings.tls.cert_file.is_some()),
@@ -70,6 +71,25 @@ impl Loader {
             ["cookie.domain", "cookie.name"],
             "must be unset when `cookie.name` starts with __Host-",
         );
+    }
+
+    fn check_key_prefixes(&mut self) {
+        let cluster = self.settings.cluster.clone();
+        let replicated = ("cluster.replicated_key_prefixes", &cluster.replicated_key_prefixes);
+        let cached = ("cluster.cache_key_prefixes", &cluster.cache_key_prefixes);
+        for prefix in cached.1 {
+            let rule = format!("has {prefix:?}, which is in `{}` too", replicated.0);
+            self.require(!replicated.1.contains(prefix), [cached.0, replicated.0], &rule);
+        }
+        for (key, prefixes) in [replicated, cached] {
+            for prefix in prefixes {
+                let rule = format!(
+                    "has {prefix:?}, but by `cluster.user_key_prefixes` such keys belong to users"
+                );
+                let is_free = !cluster.user_key_prefixes.iter().any(|it| prefix.starts_with(it));
+                self.require(is_free, [key, "cluster.user_key_prefixes"], &rule);
+            }
+        }
     }
 
     fn check_tls(&mut self) {

@@ -45,6 +45,8 @@ with_defaults! {
         pub slots: u16 = 256,
         pub queue_shards: u16 = 1,
         pub user_key_prefixes: Vec<String>,
+        pub replicated_key_prefixes: Vec<String>,
+        pub cache_key_prefixes: Vec<String>,
         pub lease: Duration = Duration::from_millis(1500),
         pub tombstone_horizon: Duration = Duration::from_hours(1),
     }

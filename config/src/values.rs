@@ -234,6 +234,27 @@ impl RawSetting<'_> {
         })
     }
 
+    /// The empty prefix matches every key. Outside a file's list, it is written as two quotes.
+    pub fn key_prefixes(&self) -> Parsed<Vec<String>> {
+        if matches!(&self.value, RawValue::One(text) if text.trim().is_empty()) {
+            return Err(
+                r#"is empty: leave it out to match no key, or write [""] to match all"#.into()
+            );
+        }
+        let mut prefixes = self.list(|item| match &item.value {
+            RawValue::One(text)
+                if matches!(text.trim(), r#""""# | r#"[""]"#) || text.is_empty() =>
+            {
+                Ok(String::new())
+            }
+            _ => item.key_prefix(),
+        })?;
+        // Their order means nothing, so it must not pass for a change.
+        prefixes.sort_unstable();
+        prefixes.dedup();
+        Ok(prefixes)
+    }
+
     pub fn http_base(&self) -> Parsed<String> {
         let url = self.checked("a URL such as https://bid.example, with no query", |text| {
             let rest = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));

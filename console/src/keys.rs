@@ -19,7 +19,7 @@ const SCANS_PER_PAGE: usize = 32;
 impl Console {
     pub(crate) async fn import(&self, body: Upload) -> Answer {
         let body = body.read(MAX_LINE_BYTES + PAGE_BYTES).await?;
-        let (mut owned, mut shared) = (Vec::new(), Vec::new());
+        let (mut owned, mut replicated) = (Vec::new(), Vec::new());
         let mut keys = KeyReader::new(&body[..]);
         let refusal = |Fault { line, cause }| {
             Failure::bad_request(format_args!("line {line}: {cause}; nothing was set"))
@@ -27,14 +27,14 @@ impl Console {
         while let Some((pair, _)) = keys.next().map_err(refusal)? {
             match self.cluster.layout().place_of_key(&pair.key) {
                 Some(place) => owned.push((place.slot, pair)),
-                None => shared.push(pair),
+                None => replicated.push(pair),
             }
         }
-        let imported = owned.len() + shared.len();
+        let imported = owned.len() + replicated.len();
         let set = async {
             self.cluster.import(owned, self.timeouts()).await?;
-            // Shared keys go to every node, so that they show before the next flush.
-            let (has_none, call) = (shared.is_empty(), Call::Import { keys: shared });
+            // Replicated keys go to every node, so that they show before the next flush.
+            let (has_none, call) = (replicated.is_empty(), Call::Import { keys: replicated });
             let is_set = has_none || self.cluster.broadcast(&call, self.timeouts()).await?;
             is_set.then_some(()).ok_or_else(|| Failure::unavailable("no node is running"))
         };

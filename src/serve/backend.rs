@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use roost_backend::{Backend, BackendError, finish_upgrade};
+use roost_backend::{Backend, BackendError, refile_keys};
 use roost_config::{Durability, Settings};
 use roost_embedded::open_embedded;
 use roost_model::Layout;
@@ -24,10 +24,12 @@ pub async fn open(settings: &Settings) -> Result<Arc<dyn Backend>> {
         slots: settings.cluster.slots,
         queue_shards: settings.cluster.queue_shards,
         user_key_prefixes: settings.cluster.user_key_prefixes.clone(),
+        replicated_key_prefixes: settings.cluster.replicated_key_prefixes.clone(),
+        cache_key_prefixes: settings.cluster.cache_key_prefixes.clone(),
     };
     let Some(url) = &settings.redis else {
         let backend = open_embedded(&embedded_folder(&settings.data_dir), &layout)?;
-        finish_upgrade(&*backend.lane()).await?;
+        refile_keys(&*backend.lane()).await?;
         return Ok(backend);
     };
     let options = RedisOptions {
@@ -44,7 +46,7 @@ pub async fn open(settings: &Settings) -> Result<Arc<dyn Backend>> {
     loop {
         let opening = async {
             let backend = open_redis(&options, &layout).await?;
-            finish_upgrade(&*backend.lane()).await.map(|()| backend)
+            refile_keys(&*backend.lane()).await.map(|()| backend)
         };
         match opening.await {
             Err(BackendError::Unavailable(cause) | BackendError::Frozen(cause)) => {

@@ -11,7 +11,7 @@ mod plugins;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use roost_backend::Backend;
+use roost_backend::{Backend, BackendError};
 use roost_config::Settings;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::SetOnce;
@@ -100,5 +100,9 @@ async fn serve(role: Role, settings: &Settings) -> Result<()> {
 /// Nothing can be stored any more, so there is no orderly stop.
 async fn broken(backend: &SetOnce<Arc<dyn Backend>>) -> anyhow::Error {
     let cause = backend.wait().await.broken().await;
-    anyhow!("{cause}. All that was stored is kept: make room or mend the disk, and start again")
+    let remedy = match cause {
+        BackendError::Refiled(_) => "give this process the same prefixes",
+        _ => "make room or mend the disk",
+    };
+    anyhow!("{cause}. All that was stored is kept: {remedy}, and start again")
 }

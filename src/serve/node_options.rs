@@ -68,6 +68,7 @@ fn sabotage() -> Option<Sabotage> {
     match std::env::var("SABOTAGE").ok().filter(|_| cfg!(feature = "sabotage"))?.as_str() {
         "fence" => Some(Sabotage::Fence),
         "gate" => Some(Sabotage::Gate),
+        "recall" => Some(Sabotage::Recall),
         _ => None,
     }
 }

@@ -24,7 +24,7 @@ fn pymemcache_works() {
     let up = Up::start(Options::default());
     let prefixes = ["node-1", "node-2"].map(|node| up.key_on(node, ""));
     let mut script = python("tests/e2e/pymemcache_check.py");
-    script.arg(up.socket("node-1")).args(prefixes).arg("shared:");
+    script.arg(up.socket("node-1")).args(prefixes).arg("plain:");
     assert_eq!(finish(&mut script).success(), "checked 3 prefixes\n");
 }
 
@@ -33,7 +33,7 @@ async fn memcache_async_works() {
     let up = Up::start(Options::default());
     let stream = tokio::net::UnixStream::connect(up.socket("node-1")).await.unwrap();
     let mut client = Protocol::new(stream);
-    let keys = [up.key_on("node-1", "k"), up.key_on("node-2", "k"), "shared".into()];
+    let keys = [up.key_on("node-1", "k"), up.key_on("node-2", "k"), "plain".into()];
     for key in &keys {
         assert_eq!(client.get(key).await.unwrap_err().kind(), std::io::ErrorKind::NotFound);
         client.add(key, b"1", 0).await.unwrap();

@@ -133,8 +133,9 @@ fn a_key_written_without_pause_reaches_the_master_each_interval() {
 }
 
 #[test]
-fn a_shared_key_and_its_delete_show_on_the_other_node() {
-    on_both_backends(Options::default().set("flush_every", "100ms"), |up| {
+fn a_replicated_key_and_its_delete_show_on_the_other_node() {
+    let options = Options::default().set("cluster.replicated_key_prefixes", "cat");
+    on_both_backends(options.set("flush_every", "100ms"), |up| {
         let (mut one, mut two) = (up.store("node-1"), up.store("node-2"));
         one.set("catalogue", "old");
         wait_until("node-2 has the key", || two.get("catalogue").is_some());
@@ -151,7 +152,7 @@ fn a_shared_key_and_its_delete_show_on_the_other_node() {
 fn sigterm_ships_every_write() {
     on_both_backends(Options::default().set("durability", "local"), |up| {
         let user = up.user_on("node-1");
-        let set = |n| format!("set {{{user}}}:{n} 0 0 1 noreply\r\nx\r\nms shared{n} 1 q\r\ny\r\n");
+        let set = |n| format!("set {{{user}}}:{n} 0 0 1 noreply\r\nx\r\nms plain{n} 1 q\r\ny\r\n");
         assert_eq!(up.store("node-1").script(&(0..500).map(set).collect::<String>()), "");
         assert!(up.process.terminate().success());
         assert!(!std::fs::exists(up.dir.path("data/node-1.sock")).unwrap());

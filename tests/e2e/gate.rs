@@ -70,7 +70,7 @@ fn another_users_write_during_a_request_holds_its_reply_unless_the_gate_is_narro
     let app = App::start(|exchange| {
         let key = match exchange.request.target() {
             "/other" => "{bob}:k".into(),
-            "/shared" => "shared".into(),
+            "/plain" => "plain".into(),
             _ => exchange.key("k"),
         };
         exchange.store().set_noreply(&key, "x");
@@ -78,7 +78,7 @@ fn another_users_write_during_a_request_holds_its_reply_unless_the_gate_is_narro
     });
     for (gate, paths, status) in [
         ("all", &["/other"][..], 503),
-        ("user", &["/own", "/shared"], 503),
+        ("user", &["/own", "/plain"], 503),
         ("user", &["/other"], 200),
     ] {
         let (redis, up) = on_redis(&app, Options::default().set("gate", gate));
@@ -162,7 +162,7 @@ fn a_refused_noreply_write_fails_the_request() {
         let mut store = exchange.store();
         match exchange.request.target() {
             "/large-value" => store.set_noreply(&key, &too_large),
-            "/large-shared-value" => store.set_noreply("shared", &too_large),
+            "/large-plain-value" => store.set_noreply("plain", &too_large),
             "/long-key" => store.set_noreply(&(key + &"k".repeat(250)), "x"),
             // The app is told, so the choice is the app's.
             "/told" => assert_contains(&store.try_set(&key, too_large), "too large"),
@@ -173,7 +173,7 @@ fn a_refused_noreply_write_fails_the_request() {
     }
     let (_app, up) = behind_roost(Options::default(), write);
     let mut browser = up.browser();
-    for path in ["/large-value", "/large-shared-value", "/long-key"] {
+    for path in ["/large-value", "/large-plain-value", "/long-key"] {
         assert_contains(&browser.get(path).failed(503, "unknown"), "refused");
         browser.get("/add").ok();
     }
@@ -241,11 +241,11 @@ fn any_socket_of_a_process_holds_the_replies_of_all_its_nodes() {
     let (_app, _up, mut visitor) = with_one_socket(options, |exchange, mut store| {
         match exchange.request.target() {
             "/own" => store.set_noreply(&exchange.key("k"), "x"),
-            "/shared" => store.set("shared", "x"),
+            "/plain" => store.set("plain", "x"),
             _ => store.set_noreply(&exchange.key("k"), &"x".repeat((1 << 20) + 1)),
         };
     });
-    for path in ["/own", "/shared"] {
+    for path in ["/own", "/plain"] {
         redis.process().pause();
         assert_contains(&visitor.get(path).failed(503, "unknown"), "backend");
         redis.process().resume();

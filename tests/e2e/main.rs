@@ -18,6 +18,7 @@ mod flows;
 mod gate;
 mod identity;
 mod input;
+mod keys;
 mod limits;
 mod monitoring;
 mod proxy;

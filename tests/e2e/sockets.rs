@@ -39,9 +39,9 @@ const DIALOGUE: [(&str, &str); 30] = [
     ("sync", "OK"),
 ];
 
-/// A user key of `node-1`, one of `node-2`, and a shared key.
+/// A user key of `node-1`, one of `node-2`, and a plain key.
 fn three_keys(up: &Up) -> [String; 3] {
-    [up.key_on("node-1", "k"), up.key_on("node-2", "k"), "shared".into()]
+    [up.key_on("node-1", "k"), up.key_on("node-2", "k"), "plain".into()]
 }
 
 #[test]
@@ -158,9 +158,9 @@ fn a_key_expires_and_stays_expired_after_a_restart() {
 
 #[test]
 fn flush_all_deletes_every_nodes_keys_for_good() {
-    let mut up = Up::start(Options::default());
-    let ([own, other, shared], mut store) = (three_keys(&up), up.store("node-1"));
-    for key in [&own, &other, &shared] {
+    let mut up = Up::start(Options::default().set("cluster.replicated_key_prefixes", "only-"));
+    let ([own, other, plain], mut store) = (three_keys(&up), up.store("node-1"));
+    for key in [&own, &other, &plain] {
         store.set(key, "x");
     }
     up.store("node-2").set("only-there", "x");
@@ -201,14 +201,15 @@ fn flush_all_on_redis_needs_its_setting() {
 #[test]
 fn flush_all_on_a_cluster_reaches_other_processes_or_fails() {
     let options = Options::default().set("store.flush_all", true).set("timeouts.hold", "1s");
+    let options = options.set("cluster.replicated_key_prefixes", "all");
     let mut cluster = Cluster::start(&["a", "b"], options.set("cluster.lease", "1m"));
     let (key, mut store) = (cluster.key_on("b", "k"), cluster.store("a"));
     store.set(&key, "x");
     assert_eq!(store.script(&format!("flush_all\r\nget {key}\r\n")), "OK\r\nEND\r\n");
-    cluster.store("b").script("set shared 0 0 1\r\nx\r\nsync\r\n");
+    cluster.store("b").script("set all 0 0 1\r\nx\r\nsync\r\n");
     cluster.stop_node("b");
     assert_eq!(store.ask("flush_all"), "OK");
-    assert_eq!(cluster.export(), "", "only the queue had the shared key");
+    assert_eq!(cluster.export(), "", "only the queue had the replicated key");
 
     cluster.add_node("b");
     cluster.wait_settled();

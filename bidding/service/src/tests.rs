@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use roost_bidder::{Audience, BidInput, Campaigns, CapHolds, HoldStore};
 use roost_config::Settings;
-use roost_core::{Core, CoreOptions, NoGivers};
+use roost_core::{Core, CoreOptions, NoPeers};
 use roost_embedded::open_in_memory;
 use roost_http::ServingThreads;
 use roost_model::ledger::{DAY_MS, day_of};
@@ -48,8 +48,8 @@ impl HoldStore for NoUser {
 /// Draws, and then bids if it can.
 async fn bid_on(backend: &Arc<dyn Backend>, wall_ms: u64) -> Option<(Arc<Bidding>, Value)> {
     let (name, address, siblings) = (wall_ms.to_string(), String::new(), Arc::default());
-    let givers = Arc::new(NoGivers);
-    let options = CoreOptions { name, address, seed: wall_ms, sabotage: None, siblings, givers };
+    let peers = Arc::new(NoPeers);
+    let options = CoreOptions { name, address, seed: wall_ms, sabotage: None, siblings, peers };
     let core =
         Core::new(backend.clone(), Arc::new(Stopped(wall_ms)), &Settings::default(), options);
     let threads = ServingThreads::start(1).unwrap();

@@ -23,6 +23,9 @@ pub enum BackendError {
     /// Trying again will not help: a wrong password, a locked folder, an unsafe eviction policy.
     #[error("{0}")]
     Misconfigured(String),
+    /// The stored keys are no longer where this process would look for them.
+    #[error("another process has changed the cluster's key prefixes: {0}")]
+    Refiled(String),
     #[error(transparent)]
     Unreadable(#[from] DecodeError),
 }

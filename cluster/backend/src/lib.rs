@@ -4,11 +4,11 @@ mod contract;
 mod document;
 mod error;
 mod flush;
+mod refile;
 pub mod shared;
-mod upgrade;
 
 pub use contract::*;
 pub use document::{Document, Edited, Watch};
 pub use error::{BackendError, Result};
 pub use flush::{FlushCursor, Flushed, flush_by_copying};
-pub use upgrade::{finish_upgrade, running_node};
+pub use refile::{check_filing, refile_keys, running_node};

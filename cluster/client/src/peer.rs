@@ -83,6 +83,12 @@ impl Peer {
     ) -> Result<Response<Body>, NoReply> {
         let body = match request.payload {
             Payload::Whole(body) if body.len() <= MAX_BODY_BYTES => body,
+            // What a process sends itself has been counted once already, and needs no socket.
+            Payload::Whole(body)
+                if self.direct().is_some() && request.head.headers.contains_key(headers::CALL) =>
+            {
+                body
+            }
             _ => return Box::pin(self.send_by_http(request, deadline)).await,
         };
         if let Some(node) = self.direct() {

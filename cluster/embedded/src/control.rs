@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use roost_backend::shared::checks::decoded;
-use roost_backend::{BackendError, Control, Leadership, Result, Term};
-use roost_model::{FlushReport, Stored, Table};
+use roost_backend::{BackendError, Control, Filing, Leadership, Result, Term};
+use roost_model::{ClusterInfo, FlushReport, Stored, Table};
 
 use crate::disk::Priority::{Bulk, Urgent};
 use crate::kv::Lookup;
@@ -76,11 +76,37 @@ impl Control for Embedded {
         self.view(Urgent, |view| decoded(view.get(keys::FLUSH_REPORT)?)).await
     }
 
-    async fn is_upgrading(&self) -> Result<bool> {
-        self.view(Urgent, |view| Ok(view.get(keys::UPGRADING)?.is_some())).await
+    async fn filing(&self) -> Result<Option<Filing>> {
+        self.view(Urgent, |view| {
+            let is_refiling = view.get(keys::REFILING)?.is_some();
+            let stored: Option<ClusterInfo> = decoded(view.get(keys::CLUSTER)?)?;
+            Ok(stored.map(|it| Filing { layout: it.layout, is_refiling }))
+        })
+        .await
     }
 
-    async fn end_upgrade(&self) -> Result<()> {
-        self.set(Urgent, keys::UPGRADING.into(), None).await
+    async fn begin_refiling(&self) -> Result<()> {
+        let cluster = self.cluster.encode();
+        self.edit(Urgent, move |edit| {
+            if edit.get(keys::CLUSTER)?.as_ref() != Some(&cluster) {
+                edit.put(keys::CLUSTER.into(), cluster);
+                edit.put(keys::REFILING.into(), []);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn end_refiling(&self, term: Term) -> Result<()> {
+        let cluster = self.cluster.encode();
+        self.edit(Urgent, move |edit| {
+            if edit.number(keys::LEADER_TERM)? != term || edit.get(keys::CLUSTER)? != Some(cluster)
+            {
+                return Err(BackendError::Deposed);
+            }
+            edit.delete(keys::REFILING.into());
+            Ok(())
+        })
+        .await
     }
 }

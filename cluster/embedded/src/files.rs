@@ -11,7 +11,7 @@ use roost_backend::shared::checks::check_format;
 use roost_backend::shared::range::KeyRange;
 use roost_backend::{BackendError, Result};
 
-use crate::keys::{FORMAT, UPGRADING};
+use crate::keys::{FORMAT, REFILING};
 use crate::kv::{Edits, Lookup, Pairs, View, bounds};
 
 const FORMAT_FILE: &str = "format";
@@ -46,7 +46,7 @@ impl Files {
         let keyspace = database.keyspace("roost", options).map_err(unopened)?;
         let files = Self { keyspace, database };
         if found.is_some_and(|found| found < FORMAT) {
-            files.apply(Edits::from([(UPGRADING.into(), Some(Vec::new()))]))?;
+            files.apply(Edits::from([(REFILING.into(), Some(Vec::new()))]))?;
             files.sync()?;
         }
         // From here on an earlier release refuses the folder, so it never sees half an upgrade.

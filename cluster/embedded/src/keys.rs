@@ -23,7 +23,7 @@ pub const SEQUENCE: &[u8] = b"#sequence";
 pub const TABLE: &[u8] = b"#table";
 pub const TABLE_VERSION: &[u8] = b"#version";
 /// Holds nothing. It is there while some data may be in an earlier format.
-pub const UPGRADING: &[u8] = b"#upgrading";
+pub const REFILING: &[u8] = b"#upgrading";
 
 pub const BATCH_NUMBERS: &[u8] = b"b";
 pub const CHANGES: &[u8] = b"c";
@@ -57,7 +57,7 @@ pub fn dead_at(shard: u16, time_ms: u64, address: &[u8]) -> Vec<u8> {
     [&b"d"[..], &shard.to_be_bytes(), &time_ms.to_be_bytes(), address].concat()
 }
 
-/// Holds the address of the shared key that took this sequence number.
+/// Holds the address of the replicated key that took this sequence number.
 pub fn change(sequence: u64) -> Vec<u8> {
     [CHANGES, &sequence.to_be_bytes()].concat()
 }

@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use roost_backend::shared::checks::{check_same_layout, check_usable, decoded};
+use roost_backend::shared::checks::{check_same_counts, check_usable, decoded};
 use roost_backend::shared::range::KeyRange;
 use roost_backend::{Backend, BackendError, Leadership, Lease, Result, Term};
 use roost_model::{ClusterInfo, Layout, Secret, Session, Stored, Table};
@@ -39,12 +39,13 @@ pub fn open_embedded(folder: &Path, layout: &Layout) -> Result<Arc<dyn Backend>>
     let files = Files::open(folder)?;
     let found = files.snapshot();
     let mut edits = Edits::new();
-    let cluster = decoded(found.get(keys::CLUSTER)?)?.unwrap_or_else(|| {
+    let stored = decoded(found.get(keys::CLUSTER)?)?.unwrap_or_else(|| {
         let cluster = new_cluster(layout);
         edits.insert(keys::CLUSTER.into(), Some(cluster.encode()));
         cluster
     });
-    check_same_layout(&cluster.layout, layout)?;
+    check_same_counts(&stored.layout, layout)?;
+    let cluster = ClusterInfo { layout: layout.clone(), ..stored };
 
     // The lock proves that the last process is gone, with its leader and all its sessions.
     let term = found.number(keys::LEADER_TERM)?;
@@ -60,7 +61,9 @@ pub fn open_embedded(folder: &Path, layout: &Layout) -> Result<Arc<dyn Backend>>
 
 /// The embedded backend with no files and no threads. Every call is ready at once.
 pub fn open_in_memory(layout: &Layout) -> Arc<dyn Backend> {
-    Arc::new(Embedded::open(new_cluster(layout), Engine::Memory(Mutex::default()), 0, &[]))
+    let (cluster, mut memory) = (new_cluster(layout), Memory::default());
+    memory.apply(Edits::from([(keys::CLUSTER.into(), Some(cluster.encode()))]));
+    Arc::new(Embedded::open(cluster, Engine::Memory(Mutex::new(memory)), 0, &[]))
 }
 
 fn new_cluster(layout: &Layout) -> ClusterInfo {

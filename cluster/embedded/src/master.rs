@@ -38,7 +38,7 @@ impl Master for Embedded {
             .await
     }
 
-    async fn shared_changes(&self, after: u64, limit: usize) -> Result<Changes> {
+    async fn replicated_changes(&self, after: u64, limit: usize) -> Result<Changes> {
         self.view(Bulk, move |view| changes(view, after, limit)).await
     }
 
@@ -90,7 +90,7 @@ fn store_if_newer(edit: &mut Transaction, shard: u16, entry: &Entry) -> Result<b
     if new.expires_at != 0 {
         edit.put(keys::dead_at(shard, new.expires_at, address), []);
     }
-    if entry.address().area() == Area::Shared {
+    if entry.address().area() == Area::Replicated {
         unlist_change(edit, entry.address())?;
         let sequence = edit.add(keys::SEQUENCE.into(), 1)?;
         edit.put(keys::change(sequence), address);

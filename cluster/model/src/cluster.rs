@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Claim, Layout, Member, Stored};
+use crate::{Claim, DecodeError, Layout, Member, Stored};
 
-/// Describes a cluster. Its first process writes this once.
+/// Describes a cluster. Only the layout's prefixes ever change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterInfo {
     pub layout: Layout,
@@ -15,6 +15,37 @@ pub struct ClusterInfo {
 
 impl Stored<'_> for ClusterInfo {
     const WHAT: &'static str = "cluster description";
+    const FORMAT: u8 = 2;
+
+    fn decode_earlier(bytes: &[u8]) -> Option<Result<Self, DecodeError>> {
+        Some(ClusterInfo1::decode(bytes).map(Self::from))
+    }
+}
+
+/// Format 1 replicated every key that named no user.
+#[derive(Serialize, Deserialize)]
+struct ClusterInfo1 {
+    slots: u16,
+    queue_shards: u16,
+    user_key_prefixes: Vec<String>,
+    secret: Secret,
+}
+
+impl Stored<'_> for ClusterInfo1 {
+    const WHAT: &'static str = ClusterInfo::WHAT;
+}
+
+impl From<ClusterInfo1> for ClusterInfo {
+    fn from(ClusterInfo1 { slots, queue_shards, user_key_prefixes, secret }: ClusterInfo1) -> Self {
+        let layout = Layout {
+            slots,
+            queue_shards,
+            user_key_prefixes,
+            replicated_key_prefixes: vec![String::new()],
+            cache_key_prefixes: Vec::new(),
+        };
+        Self { layout, secret }
+    }
 }
 
 /// Proves membership of the cluster, and signs notice URLs.

@@ -44,6 +44,11 @@ pub trait Stored<'a>: Serialize + Deserialize<'a> {
         0
     }
 
+    /// Reads an encoding whose format is below `FORMAT`. `None` if there never was one.
+    fn decode_earlier(_bytes: &'a [u8]) -> Option<Result<Self, DecodeError>> {
+        None
+    }
+
     fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.expected_bytes());
         self.encode_into(&mut bytes);
@@ -79,7 +84,8 @@ pub trait Stored<'a>: Serialize + Deserialize<'a> {
                     Err(error) => Err(damaged(error.to_string())),
                 }
             }
-            _ => Err(damaged("it has no format byte".into())),
+            _ => Self::decode_earlier(bytes)
+                .unwrap_or_else(|| Err(damaged("it has no format byte".into()))),
         }
     }
 }

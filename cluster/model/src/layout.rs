@@ -24,42 +24,66 @@ impl fmt::Display for Slot {
     }
 }
 
-/// One slot's user keys, or all shared keys.
+/// One slot's keys, or all replicated keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Area {
     Slot(Slot),
-    Shared,
+    Replicated,
 }
 
 impl Area {
     fn number(self) -> u16 {
         match self {
             Self::Slot(slot) => slot.0,
-            Self::Shared => u16::MAX,
+            Self::Replicated => u16::MAX,
         }
     }
 }
 
-/// A user's position: the slot, and a tag that tells users apart within it.
+/// The position of a user, or of a key that has none: the slot, and a tag within it.
 ///
-/// Two users who share both are loaded and evicted together, which is harmless.
+/// Two that share both are loaded and evicted together, which is harmless.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Place {
     pub slot: Slot,
     pub tag: u32,
 }
 
-/// What is fixed when a cluster is created, because stored addresses depend on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyKind {
+    /// It lives with the user whom it names.
+    User,
+    /// It lives in the slot of its own hash.
+    Plain,
+    /// As a plain key, but it is never shipped, and goes when memory is short.
+    Cache,
+    /// Every node has it, and the newest write wins.
+    Replicated,
+}
+
+/// Part of the stored format. It keeps the key `ann` apart from the user `ann`.
+const KEY_HASH_SEED: u64 = 1;
+
+/// What stored addresses depend on. The numbers are fixed when a cluster is created. After a change
+/// of the prefixes, the keys are refiled.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     pub slots: u16,
     pub queue_shards: u16,
     pub user_key_prefixes: Vec<String>,
+    pub replicated_key_prefixes: Vec<String>,
+    pub cache_key_prefixes: Vec<String>,
 }
 
 impl Default for Layout {
     fn default() -> Self {
-        Self { slots: 256, queue_shards: 1, user_key_prefixes: Vec::new() }
+        Self {
+            slots: 256,
+            queue_shards: 1,
+            user_key_prefixes: Vec::new(),
+            replicated_key_prefixes: Vec::new(),
+            cache_key_prefixes: Vec::new(),
+        }
     }
 }
 
@@ -70,7 +94,7 @@ impl Layout {
 
     /// Every area, in address order.
     pub fn all_areas(&self) -> impl Iterator<Item = Area> + use<> {
-        self.all_slots().map(Area::Slot).chain([Area::Shared])
+        self.all_slots().map(Area::Slot).chain([Area::Replicated])
     }
 
     /// How `key` spells its user: within its first `{…}`, else after a prefix and up to a colon.
@@ -99,16 +123,38 @@ impl Layout {
         self.place(user.hash()).slot
     }
 
-    /// A shared key has no user.
     #[inline]
     pub fn user_of_key(&self, key: &[u8]) -> Option<UserHash> {
         self.user_in(key).map(UserHash::of_spelling)
     }
 
-    /// A shared key has no place.
+    /// A replicated key has no place.
     #[inline]
     pub fn place_of_key(&self, key: &[u8]) -> Option<Place> {
-        self.user_of_key(key).map(|user| self.place(user))
+        self.classify(key).1
+    }
+
+    #[inline]
+    pub fn classify(&self, key: &[u8]) -> (KeyKind, Option<Place>) {
+        match self.user_of_key(key) {
+            Some(user) => (KeyKind::User, Some(self.place(user))),
+            None => self.classify_without_user(key),
+        }
+    }
+
+    /// As [`classify`](Self::classify), for a key that names no user. The longest prefix decides.
+    #[inline]
+    pub fn classify_without_user(&self, key: &[u8]) -> (KeyKind, Option<Place>) {
+        let longest = |prefixes: &[String]| {
+            prefixes.iter().filter(|it| key.starts_with(it.as_bytes())).map(String::len).max()
+        };
+        let cached = longest(&self.cache_key_prefixes);
+        if longest(&self.replicated_key_prefixes) > cached {
+            return (KeyKind::Replicated, None);
+        }
+        let hash = xxhash_rust::xxh3::xxh3_64_with_seed(key, KEY_HASH_SEED);
+        let kind = if cached.is_some() { KeyKind::Cache } else { KeyKind::Plain };
+        (kind, Some(self.place(UserHash(hash))))
     }
 
     pub fn address_of(&self, key: &[u8]) -> Address {
@@ -118,7 +164,7 @@ impl Layout {
     pub fn shard_of(&self, area: Area) -> u16 {
         match area {
             Area::Slot(slot) => slot.0 % self.queue_shards,
-            Area::Shared => 0,
+            Area::Replicated => 0,
         }
     }
 }
@@ -133,7 +179,7 @@ impl Address {
     const KEY_START: usize = 6;
 
     pub fn new(place: Option<Place>, key: &[u8]) -> Self {
-        let (area, tag) = place.map_or((Area::Shared, 0), |at| (Area::Slot(at.slot), at.tag));
+        let (area, tag) = place.map_or((Area::Replicated, 0), |at| (Area::Slot(at.slot), at.tag));
         Self([&area.number().to_be_bytes()[..], &tag.to_be_bytes(), key].concat())
     }
 
@@ -150,10 +196,14 @@ impl Address {
 
     pub fn area(&self) -> Area {
         let number = u16::from_be_bytes([self.0[0], self.0[1]]);
-        if number == Area::Shared.number() { Area::Shared } else { Area::Slot(Slot(number)) }
+        if number == Area::Replicated.number() {
+            Area::Replicated
+        } else {
+            Area::Slot(Slot(number))
+        }
     }
 
-    /// A shared key has no place.
+    /// A replicated key has no place.
     pub fn place(&self) -> Option<Place> {
         let Area::Slot(slot) = self.area() else { return None };
         Some(Place { slot, tag: u32::from_be_bytes([self.0[2], self.0[3], self.0[4], self.0[5]]) })
@@ -261,6 +311,31 @@ mod tests {
         for (key, user) in cases {
             assert_eq!(layout.user_in(key.as_bytes()), user.map(str::as_bytes), "{key}");
         }
+    }
+
+    #[test]
+    fn a_user_comes_first_and_then_the_longest_prefix() {
+        let layout = Layout {
+            user_key_prefixes: vec!["profile:".into()],
+            replicated_key_prefixes: vec!["shop:".into(), "shop:page:home".into()],
+            cache_key_prefixes: vec!["shop:page:".into()],
+            ..Layout::default()
+        };
+        let cases = [
+            ("shop:page:{ann}", KeyKind::User),
+            ("profile:ann", KeyKind::User),
+            ("shop:tea", KeyKind::Replicated),
+            ("shop:page:tea", KeyKind::Cache),
+            ("shop:page:home", KeyKind::Replicated),
+            ("session:7", KeyKind::Plain),
+        ];
+        for (key, kind) in cases {
+            let (found, place) = layout.classify(key.as_bytes());
+            assert_eq!((found, place.is_none()), (kind, kind == KeyKind::Replicated), "{key}");
+        }
+        let all = Layout { replicated_key_prefixes: vec![String::new()], ..layout };
+        assert_eq!(all.classify(b"session:7").0, KeyKind::Replicated);
+        assert_eq!(all.classify(b"{ann}:cart").0, KeyKind::User);
     }
 
     #[test]

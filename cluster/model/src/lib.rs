@@ -2,6 +2,7 @@
 
 mod cluster;
 mod codec;
+pub mod copies;
 pub mod directory;
 mod document;
 mod event;
@@ -26,7 +27,7 @@ pub use event::{
     check_time_unit, is_date, parse_id, parse_time, parse_user,
 };
 pub use layout::{
-    Address, Area, Layout, Place, Slot, Span, cap_holds_key, feature_alias, feature_key,
+    Address, Area, KeyKind, Layout, Place, Slot, Span, cap_holds_key, feature_alias, feature_key,
     feature_name,
 };
 pub use record::{Entry, Record, Version};

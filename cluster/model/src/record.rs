@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Address, DecodeError, Stored};
 
-/// Orders the writes of a key: (epoch, counter) for a user key, (hybrid clock, node) for a shared
-/// key. Both parts stay under 2^53, because Lua compares them as doubles.
+/// Orders the writes of a key: (epoch, counter) for a key in a slot, (hybrid clock, node) for a
+/// replicated key. Both parts stay under 2^53, because Lua compares them as doubles.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version {
     pub major: u64,

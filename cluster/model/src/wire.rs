@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::copies::{HolderId, Poll};
 use crate::limits::MAX_NAME_BYTES;
 use crate::{Claim, DecodeError, Entry, Packed, Session, Slot, Stored, TopicName, UserId};
 
@@ -15,11 +16,13 @@ pub trait Rpc: for<'a> Stored<'a> + Sync {
 /// A call to the node itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Call {
-    /// Run memcached commands, each on one user key. The reply is [`Forwarded`].
+    /// Run memcached commands, each on one key that has an owner. The reply is [`Forwarded`].
     Forward {
         commands: Vec<Command>,
         /// The reply's values may take this many bytes.
         room: u32,
+        /// The sender, who may be given copies of the keys that it reads.
+        holder: HolderId,
     },
     /// Answer once every write made so far is in the queue, and none was lost after `since`.
     Sync { since: Option<u64> },
@@ -33,16 +36,18 @@ pub enum Call {
     /// Answer at once.
     Ping,
 
-    /// Delete every key of these slots, and answer once that is in the queue.
-    FlushSlots { slots: Vec<Slot> },
-    /// Delete every shared key, and answer once that is in the queue.
-    FlushShared,
+    /// Delete every key of these slots, or only their cache keys, and answer once that is in the queue.
+    FlushSlots { slots: Vec<Slot>, is_cache_only: bool },
+    /// Delete every replicated key, and answer once that is in the queue.
+    FlushReplicated,
     /// Forget a `flush_all` that waits for its time.
     CancelFlush,
     /// Refuse, with the cause, unless the node can serve.
     Ready,
     /// A slot's taker asks this of its giver, under the giver's claim. The reply is [`Changes`].
     Move { claim: Claim, step: MoveStep },
+    /// A holder of copies asks this of their owner. The reply is [`Notices`](crate::copies::Notices).
+    Poll(Poll),
 }
 
 /// The steps of a warm move, in their order.
@@ -93,7 +98,12 @@ impl Stored<'_> for Call {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Command(#[serde(with = "serde_bytes")] pub Vec<u8>);
+pub struct Command {
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+    /// The sender has dropped its copy of the key, which came in reply to the poll of this number.
+    pub returned_copy: Option<u64>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CommandReply {

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use redis::FromRedisValue;
 use roost_backend::shared::checks::decoded;
-use roost_backend::{BackendError, Control, Leadership, Result, Term};
-use roost_model::{FlushReport, Stored, Table};
+use roost_backend::{BackendError, Control, Filing, Leadership, Result, Term};
+use roost_model::{ClusterInfo, FlushReport, Stored, Table};
 
 use crate::script::{CONTROL, Call};
 use crate::{FORMAT, Redis};
@@ -67,11 +67,21 @@ impl Control for Redis {
         decoded(self.field("flush-report").await?)
     }
 
-    async fn is_upgrading(&self) -> Result<bool> {
-        Ok(self.field::<String>("upgrading").await?.is_some())
+    async fn filing(&self) -> Result<Option<Filing>> {
+        let call = self.on_state("get").arg(("cluster", "upgrading"));
+        let (cluster, note): (Option<Vec<u8>>, Option<String>) = self.master.run(call).await?;
+        let stored: Option<ClusterInfo> = decoded(cluster)?;
+        Ok(stored.map(|it| Filing { layout: it.layout, is_refiling: note.is_some() }))
     }
 
-    async fn end_upgrade(&self) -> Result<()> {
-        self.master.run(self.on_state("end_upgrade").replicated()).await
+    async fn begin_refiling(&self) -> Result<()> {
+        self.master
+            .run(self.on_state("begin_refiling").arg(self.cluster.encode()).replicated())
+            .await
+    }
+
+    async fn end_refiling(&self, term: Term) -> Result<()> {
+        let call = self.on_state("end_refiling").arg(term).arg(self.cluster.encode());
+        self.as_leader(call.replicated()).await
     }
 }

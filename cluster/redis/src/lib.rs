@@ -28,8 +28,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use roost_backend::shared::checks::{check_format, check_same_layout, check_usable};
-use roost_backend::{Backend, FlushCursor, Flushed, Result, Term, flush_by_copying, running_node};
+use roost_backend::shared::checks::{check_format, check_same_counts, check_usable};
+use roost_backend::{
+    Backend, BackendError, FlushCursor, Flushed, Result, Term, check_filing, flush_by_copying,
+    running_node,
+};
 use roost_model::{Area, ClusterInfo, Layout, Secret, Stored};
 
 use self::failure::misconfigured;
@@ -41,6 +44,7 @@ use self::url::Url;
 
 /// The version of the keys and fields that the scripts use.
 const FORMAT: u32 = 2;
+const CHECK_FILING_EVERY: Duration = Duration::from_secs(1);
 
 /// It has no `Debug`, because the URLs hold passwords.
 #[derive(Clone)]
@@ -81,8 +85,9 @@ pub fn open_redis<'a>(
         let proposed = ClusterInfo { layout: layout.clone(), secret: Secret::generate() };
         let stored: Vec<u8> =
             master.run(create(&master).arg("cluster").arg(proposed.encode())).await?;
-        let cluster = ClusterInfo::decode(&stored)?;
-        check_same_layout(&cluster.layout, layout)?;
+        let stored = ClusterInfo::decode(&stored)?;
+        check_same_counts(&stored.layout, layout)?;
+        let cluster = ClusterInfo { layout: layout.clone(), ..stored };
         queue.run::<()>(create(&queue)).await?;
 
         let redis = Redis { cluster: Arc::new(cluster), queue, master };
@@ -123,7 +128,7 @@ async fn inspect(keyspace: &Keyspace, layout: &Layout) -> Result<bool> {
     let place = format!("the data in {}", keyspace.server.url);
     let format = format.map(|format| check_format(&place, &format, FORMAT)).transpose()?;
     if let Some(bytes) = cluster {
-        check_same_layout(&ClusterInfo::decode(&bytes)?.layout, layout)?;
+        check_same_counts(&ClusterInfo::decode(&bytes)?.layout, layout)?;
     }
     Ok(format.is_some_and(|format| format < FORMAT))
 }
@@ -187,6 +192,17 @@ impl Backend for Redis {
 
     fn shards_fail_apart(&self) -> bool {
         self.queue.server.url.is_cluster() && self.shards().len() > 1
+    }
+
+    /// Another process may refile the keys while this one runs without a node, or is paused.
+    async fn broken(&self) -> BackendError {
+        let lane = self.lane();
+        loop {
+            tokio::time::sleep(CHECK_FILING_EVERY).await;
+            if let Err(refiled @ BackendError::Refiled(_)) = check_filing(&*lane).await {
+                return refiled;
+            }
+        }
     }
 
     fn lane(&self) -> Arc<dyn Backend> {

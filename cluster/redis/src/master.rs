@@ -106,9 +106,10 @@ impl Master for Redis {
         self.cells().page(&self.master, scan, range, limit).await
     }
 
-    async fn shared_changes(&self, after: u64, limit: usize) -> Result<Changes> {
-        let call = self.on_master("shared_changes", self.shard_of(Area::Shared));
-        let call = call.key("changes").key(&hash_of(Area::Shared)).arg((after, limit, PAGE_BYTES));
+    async fn replicated_changes(&self, after: u64, limit: usize) -> Result<Changes> {
+        let call = self.on_master("replicated_changes", self.shard_of(Area::Replicated));
+        let call =
+            call.key("changes").key(&hash_of(Area::Replicated)).arg((after, limit, PAGE_BYTES));
         let (addresses, records, next, head, horizon) = self.master.run(call).await?;
         Ok(Changes { entries: entries_of(addresses, records)?, next, head, horizon })
     }
@@ -121,7 +122,7 @@ impl Master for Redis {
             let call = self.on_master("collect", shard).key("dead").key("changes");
             let call = call.arg((term, dead_before_ms, limit));
             let slots = layout.all_slots().map(Area::Slot).filter(|&at| self.shard_of(at) == shard);
-            let areas = std::iter::once(Area::Shared).chain(slots);
+            let areas = std::iter::once(Area::Replicated).chain(slots);
             areas.fold(call, |call, area| call.indexed(&hash_of(area)))
         });
         self.total(calls.collect()).await

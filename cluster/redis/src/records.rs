@@ -5,7 +5,7 @@
 //! joins the entries of the few keys that fall in it. The shard's *map* has a byte for each bucket and
 //! a bit for each cell, so a scan in address order reads the buckets that it lists.
 //!
-//! A record that does not fit in its cell, and a shared key's, is a field of its own, named by its
+//! A record that does not fit in its cell, and a replicated key's, is a field of its own, named by its
 //! address. The hash's *index* is a sorted set of those addresses. Format 1 kept all records so.
 
 use std::io::Write;
@@ -178,7 +178,7 @@ impl Records<'_> {
 pub fn hash_of(area: Area) -> String {
     match area {
         Area::Slot(slot) => format!("slot:{slot}"),
-        Area::Shared => "shared".into(),
+        Area::Replicated => "shared".into(),
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::future::try_join_all;
 use roost_config::Gate;
-use roost_failure::Failure;
+use roost_failure::{Failure, Kind};
 use roost_model::{Layout, Place};
 use roost_store::Dependency;
 
@@ -27,7 +27,7 @@ struct Access {
 }
 
 /// Has an access for each shard, and under `gate = "user"` one for each user instead, which leaves
-/// the shards' to the shared keys.
+/// the shards' to the keys that name no user.
 pub(crate) struct Accesses {
     by_shard: Box<[Access]>,
     by_user: Box<[Access]>,
@@ -66,15 +66,26 @@ impl Core {
         AppGate { core: self.clone(), place, number, since: self.since() }
     }
 
+    /// A command that has arrived belongs to no request with a higher number than this.
+    pub fn latest_app_request(&self) -> u64 {
+        self.options.siblings.app_requests.load(SeqCst)
+    }
+
+    /// A command on a plain key has failed for want of its owner, or its app has given up on it. Stock
+    /// clients take that for a miss or ignore it, and would end a session or lose its write with a 200.
+    pub fn note_unanswered(&self, latest_request: u64) {
+        self.options.siblings.unanswered_through.fetch_max(latest_request, SeqCst);
+    }
+
     /// Call this for a command from a store socket, before its reply is sent. Its write ships at
     /// once, and so travels while the app works on.
     #[inline]
-    pub fn note_access(&self, place: Option<Place>, dependency: Dependency) {
+    pub fn note_access(&self, user: Option<Place>, dependency: Dependency) {
         let siblings = &self.options.siblings;
         if siblings.app_gates.load(SeqCst) == 0 || !self.waits_at_gate() {
             return;
         }
-        let own = place.and_then(|place| self.accesses.of_user(place));
+        let own = user.and_then(|place| self.accesses.of_user(place));
         let access = own.unwrap_or(&self.accesses.by_shard[usize::from(dependency.shard)]);
         // In this order, so that a gate which sees the request's number sees the generation too.
         access.generation.fetch_max(dependency.generation, SeqCst);
@@ -99,6 +110,14 @@ impl AppGate {
                 let all = Vec::from_iter(first.into_iter().chain(second).chain(behind));
                 Box::pin(try_join_all(all)).await.map(drop)
             }
+        }
+    }
+
+    /// Ask this before the head of a response is sent.
+    pub fn check_answered(&self) -> Result<(), Failure> {
+        match self.core.options.siblings.unanswered_through.load(SeqCst) < self.number {
+            true => Ok(()),
+            false => Err(Failure::unknown(Kind::Unavailable, "the owner of a key did not answer")),
         }
     }
 

@@ -125,8 +125,8 @@ impl Core {
 
     /// A `noreply` or quiet write was refused, and its app may not know. For a user in a request,
     /// only that user's requests fail. Any other key may belong to any request.
-    pub fn note_silent_refusal(&self, place: Option<Place>) {
-        match place.filter(|&place| self.node_in_request(place).is_some()) {
+    pub fn note_silent_refusal(&self, user: Option<Place>) {
+        match user.filter(|&place| self.node_in_request(place).is_some()) {
             Some(place) => self.with_siblings().for_each(|node| node.slots.fail_requests(place)),
             None => self.note_lost_writes(),
         }

@@ -14,7 +14,7 @@ use crate::{Core, Membership};
 
 const RENEWALS_PER_LEASE: u32 = 6;
 /// The share of the lease that we use. The rest allows for clocks that run at different rates.
-const USABLE_SHARE: f64 = 0.9;
+pub(crate) const USABLE_SHARE: f64 = 0.9;
 const RETRY_AFTER: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
@@ -33,10 +33,16 @@ struct Renewer {
 }
 
 impl Core {
-    /// Whether user keys may be served now. Ask after reading the request.
+    /// Whether the slots' keys may be served now. Ask after reading the request.
     #[inline]
     pub fn may_serve(&self) -> bool {
         !self.is_queued() || self.has_lease()
+    }
+
+    /// As [`may_serve`](Self::may_serve), by an earlier reading of the clock's `elapsed`.
+    #[inline]
+    pub fn may_serve_at(&self, now_us: u64) -> bool {
+        !self.is_queued() || now_us < self.lease.valid_until_us.load(Ordering::Acquire)
     }
 
     #[inline]
@@ -63,7 +69,8 @@ impl Core {
         self.lease.report_now.notify_one();
     }
 
-    fn valid_until(&self) -> Duration {
+    #[inline]
+    pub(crate) fn valid_until(&self) -> Duration {
         Duration::from_micros(self.lease.valid_until_us.load(Ordering::Acquire))
     }
 

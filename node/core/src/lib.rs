@@ -3,15 +3,21 @@
 //! All of it takes its time from a [`Clock`] and starts no task of its own, so a simulation can run it.
 
 mod app_gate;
+mod doorkeeper;
 mod flush;
+mod forwarded;
 mod gate;
 mod giver;
+mod holder;
 mod lease;
+mod lender;
 mod lifecycle;
 mod loader;
+mod loans;
 mod operations;
+mod peers;
+mod replicated;
 mod sender;
-mod shared;
 mod shipper;
 mod siblings;
 mod slots;
@@ -33,19 +39,23 @@ use tokio::sync::Notify;
 use self::app_gate::Accesses;
 pub use self::app_gate::AppGate;
 pub use self::gate::{Since, Ticket};
+use self::holder::Holding;
 use self::lease::Lease;
+use self::lender::Lender;
 use self::loader::Loads;
+pub use self::peers::{NoPeers, Peers};
 use self::shipper::Shipping;
 pub use self::siblings::Siblings;
 use self::slots::Slots;
 pub use self::stopping::Unshipped;
-pub use self::taker::{Givers, LET_ROUTERS_LEARN, NoGivers};
+pub use self::taker::LET_ROUTERS_LEARN;
 
 /// A safeguard turned off, to show that the harness and the simulation notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sabotage {
     Fence,
     Gate,
+    Recall,
 }
 
 pub struct CoreOptions {
@@ -56,7 +66,7 @@ pub struct CoreOptions {
     pub seed: u64,
     pub sabotage: Option<Sabotage>,
     pub siblings: Arc<Siblings>,
-    pub givers: Arc<dyn Givers>,
+    pub peers: Arc<dyn Peers>,
 }
 
 pub struct Core {
@@ -73,6 +83,8 @@ pub struct Core {
     shipping: Shipping,
     accesses: Accesses,
     loads: Loads,
+    lender: Lender,
+    holding: Holding,
     /// Wakes the life cycle before its next look at the table.
     slots_changed: Notify,
     /// Wakes the requests that would else last for ever.
@@ -90,7 +102,7 @@ pub struct Core {
     data_losses_repaired: AtomicU64,
     /// The master holds every write of ours from before this wall-clock time.
     flushed_before_ms: AtomicU64,
-    must_reship_shared: AtomicBool,
+    must_reship_replicated: AtomicBool,
     must_pull_anew: AtomicBool,
 }
 
@@ -117,12 +129,15 @@ impl Core {
                 node_id: options.seed as u32,
                 // Tokens and hash keys reach clients; the session need not.
                 seed: options.seed.rotate_left(32),
+                hash_seed: *options.siblings.hash_seed.get_or_init(|| options.seed.rotate_left(32)),
                 max_unshipped_bytes: settings.limits.unshipped_bytes,
                 memory_cap: settings.memory,
             }),
             membership: Mutex::new(Membership { session: Session(options.seed), table }),
             lease: Lease::default(),
             loads: Loads::new(backend.lane(), settings.limits.loads),
+            lender: Lender::new(settings),
+            holding: Holding::default(),
             slots_changed: Notify::new(),
             slot_closed: Notify::new(),
             slots_opened: Notify::new(),
@@ -132,7 +147,7 @@ impl Core {
             data_losses: AtomicU64::new(0),
             data_losses_repaired: AtomicU64::new(0),
             flushed_before_ms: AtomicU64::new(0),
-            must_reship_shared: AtomicBool::new(false),
+            must_reship_replicated: AtomicBool::new(false),
             must_pull_anew: AtomicBool::new(false),
             settings: settings.clone(),
             backend,
@@ -149,9 +164,9 @@ impl Core {
         0..self.layout().queue_shards
     }
 
-    /// The queue shard of a user's keys, or of the shared keys for `None`.
+    /// The queue shard of the keys at a place, or of the replicated keys for `None`.
     pub fn shard_of(&self, place: Option<Place>) -> u16 {
-        self.layout().shard_of(place.map_or(Area::Shared, |place| Area::Slot(place.slot)))
+        self.layout().shard_of(place.map_or(Area::Replicated, |place| Area::Slot(place.slot)))
     }
 
     pub fn shard_of_slot(&self, slot: Slot) -> u16 {
@@ -179,7 +194,7 @@ impl Core {
         if self.options.sabotage == Some(Sabotage::Fence) { epoch.min(1) } else { epoch }
     }
 
-    /// Shared keys are shipped again only after a pull, as our copy may hold deleted ones.
+    /// Replicated keys are shipped again only after a pull, as our copy may hold deleted ones.
     fn note_lost_data(&self) {
         self.data_losses.fetch_add(1, Ordering::Relaxed);
         self.must_pull_anew.store(true, Ordering::Relaxed);

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use roost_backend::{Backend, Result};
+use roost_backend::{Backend, Result, check_filing};
 use roost_failure::LogLimiter;
 use roost_model::{Assignment, Claim, Session, Slot, Table};
 use roost_store::{Dependency, DroppedSlot};
@@ -43,6 +43,8 @@ impl Core {
         if claims.is_empty() {
             return Ok(());
         }
+        // We are in the roster, so a process that refiles the keys after this will find us there.
+        check_filing(backend).await?;
         // A giver's claim is shown first, and is refused if anyone has held the slot since.
         let givers = |claim: &Claim| {
             Some(Claim { epoch: self.slots.lock(claim.slot).arrival?.epoch, ..*claim })
@@ -115,13 +117,13 @@ impl Core {
 
     /// Takes every step that needs no backend, and returns the slots that wait to be claimed.
     pub(crate) fn step_slots(&self, membership: &Membership) -> Vec<Claim> {
-        let is_shipped = |writes| self.store.is_shipped(writes);
-        let at = self.node_state(membership, &is_shipped);
+        let (is_shipped, has_lent) = (|it| self.store.is_shipped(it), |it| self.has_lent(it));
+        let at = self.node_state(membership, &is_shipped, &has_lent);
         let mut claims = Vec::new();
         for (slot, assigned) in membership.table.assignments() {
             let mut state = self.slots.lock(slot);
             loop {
-                match state.next_step(assigned, &at) {
+                match state.next_step(slot, assigned, &at) {
                     Step::Wait => break,
                     Step::Expect => {
                         let (giver, epoch) = (assigned.owner.unwrap_or(at.session), assigned.epoch);
@@ -152,6 +154,7 @@ impl Core {
                     Step::Freeze => {
                         self.slots.make_requests_stale(&mut state);
                         self.store.freeze_slot(slot);
+                        self.loans().recall_slot(slot);
                         let writes = self.store.all_writes(self.shard_of_slot(slot));
                         state.phase = Phase::Frozen(writes);
                         self.shipping.hurry(writes);
@@ -171,6 +174,7 @@ impl Core {
         &self,
         membership: &'a Membership,
         is_shipped: &'a dyn Fn(Dependency) -> bool,
+        has_lent: &'a dyn Fn(Slot) -> bool,
     ) -> NodeState<'a> {
         NodeState {
             session: membership.session,
@@ -179,18 +183,19 @@ impl Core {
             is_closing: self.is_closing.load(Ordering::Relaxed),
             now: self.clock.elapsed(),
             is_shipped,
+            has_lent,
         }
     }
 
     fn open(&self, session: Session, claim: Claim, is_refused: bool, from: Option<Inheritance>) {
         let membership = self.membership.lock();
-        let is_shipped = |writes| self.store.is_shipped(writes);
-        let at = self.node_state(&membership, &is_shipped);
+        let (is_shipped, has_lent) = (|it| self.store.is_shipped(it), |it| self.has_lent(it));
+        let at = self.node_state(&membership, &is_shipped, &has_lent);
         let assigned = &membership.table.slots[claim.slot.index()];
         let mut state = self.slots.lock(claim.slot);
         // The table or the session may have changed while the fence was being raised.
         let is_current = session == at.session && assigned.epoch == claim.epoch;
-        let is_claimed = is_current && state.next_step(assigned, &at) == Step::Claim;
+        let is_claimed = is_current && state.next_step(claim.slot, assigned, &at) == Step::Claim;
         let arrival = state.arrival.take_if(|it| it.epoch < claim.epoch);
         if is_claimed {
             state.epoch = claim.epoch;
@@ -198,7 +203,7 @@ impl Core {
         if is_claimed && !is_refused {
             let Inheritance { changes, is_loaded } =
                 from.filter(|_| arrival.is_some()).unwrap_or_default();
-            self.loads.dropped.lock().extend(self.store.open_slot(claim, &changes, is_loaded));
+            self.discard(self.store.open_slot(claim, &changes, is_loaded));
             (state.phase, state.is_warming, state.is_rebuilding) =
                 (Phase::Serving, !is_loaded, true);
             (state.taker, state.leaves_at) = (None, None);
@@ -236,6 +241,8 @@ impl Core {
         state.phase = Phase::Vacant;
         self.slot_closed.notify_waiters();
         self.discard(self.store.drop_slot(slot));
+        // Their leases have lapsed, but a later reply could extend them.
+        self.loans().recall_slot(slot);
     }
 
     fn discard(&self, items: DroppedSlot) {

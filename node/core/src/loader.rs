@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use roost_backend::{Backend, Result};
 use roost_failure::{Failure, LogLimiter};
-use roost_model::{Area, Claim, Entry, Place, Span};
+use roost_model::{Address, Area, Claim, Entry, Place, Span};
 use roost_store::DroppedSlot;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -20,7 +20,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(50);
 const MAX_SLOW_LOADS: usize = 64;
 
 pub(crate) struct Loads {
-    backend: Arc<dyn Backend>,
+    pub backend: Arc<dyn Backend>,
     /// A user always takes the same turn. That caps the loads in flight, and makes concurrent
     /// askers share one.
     turns: Box<[tokio::sync::Mutex<()>]>,
@@ -144,23 +144,48 @@ impl Core {
     }
 }
 
-/// The queue first and the master second, the way the data moves, so that no flush hides a key.
+/// Reads the queue first and the master second, the way the data moves, so that no flush hides a key.
+pub(crate) struct Pages {
+    span: Span,
+    next: Option<(Source, Option<Address>)>,
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    Queue,
+    Master,
+}
+
+impl Pages {
+    pub fn of(span: Span) -> Self {
+        Self { span, next: Some((Source::Queue, None)) }
+    }
+
+    pub async fn next(&mut self, backend: &dyn Backend) -> Result<Option<Vec<Entry>>> {
+        let Some((source, after)) = &self.next else { return Ok(None) };
+        let page = match source {
+            Source::Queue => backend.queue().scan(self.span, after.as_ref(), PAGE_ENTRIES).await?,
+            Source::Master => {
+                backend.master().scan(self.span, after.as_ref(), PAGE_ENTRIES).await?
+            }
+        };
+        self.next = match (*source, page.next_after()) {
+            (source, Some(last)) => Some((source, Some(last.clone()))),
+            (Source::Queue, None) => Some((Source::Master, None)),
+            (Source::Master, None) => None,
+        };
+        Ok(Some(page.entries))
+    }
+}
+
 pub(crate) async fn scan(
     backend: &dyn Backend,
     span: Span,
     mut merge: impl FnMut(&[Entry]),
 ) -> Result<()> {
-    for is_queue in [true, false] {
-        let mut after = None;
-        loop {
-            let page = match is_queue {
-                true => backend.queue().scan(span, after.as_ref(), PAGE_ENTRIES).await?,
-                false => backend.master().scan(span, after.as_ref(), PAGE_ENTRIES).await?,
-            };
-            merge(&page.entries);
-            let Some(last) = page.next_after() else { break };
-            after = Some(last.clone());
-        }
+    let mut pages = Pages::of(span);
+    while let Some(entries) = pages.next(backend).await? {
+        merge(&entries);
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ use roost_store::{Blocked, Shortage, Store};
 use tokio::time::{Instant, sleep};
 
 use crate::Core;
+use crate::lender::Recall;
 use crate::slots::UserActivity;
 
 const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(2);
@@ -16,7 +17,7 @@ const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(2);
 const MAX_WAIT_FOR_MEMORY: Duration = Duration::from_millis(500);
 
 impl Core {
-    /// As [`attempt`](Self::attempt), for an operation that holds no ticket. `None` is a shared key.
+    /// As [`attempt`](Self::attempt), for an operation that holds no ticket. `None` is a replicated key.
     pub async fn operate<R>(
         &self,
         place: Option<Place>,
@@ -32,18 +33,19 @@ impl Core {
         self.attempt(guarded).await
     }
 
-    /// Runs a store operation with the time, loading its user or waiting for room as needed.
+    /// Runs a store operation with the time, loading its user, recalling copies or waiting for room
+    /// as needed.
     pub async fn attempt<R>(
         &self,
         mut operation: impl FnMut(u64) -> Result<R, Blocked>,
     ) -> Result<R, Failure> {
-        let mut first_blocked = None;
+        let (mut first_blocked, mut recall) = (None, None);
         loop {
             match operation(self.clock.wall_ms()) {
                 Ok(result) => return Ok(result),
                 Err(blocked) => {
                     let since = *first_blocked.get_or_insert_with(Instant::now);
-                    Box::pin(self.unblock(blocked, since)).await?;
+                    Box::pin(self.unblock(blocked, since, &mut recall)).await?;
                 }
             }
         }
@@ -60,7 +62,13 @@ impl Core {
         done.await.map_err(Failure::from)
     }
 
-    async fn unblock(&self, blocked: Blocked, since: Instant) -> Result<(), Failure> {
+    /// `recall` keeps the key from being lent again before the operation has run.
+    async fn unblock<'a>(
+        &'a self,
+        blocked: Blocked,
+        since: Instant,
+        recall: &mut Option<Recall<'a>>,
+    ) -> Result<(), Failure> {
         let deadline = since + self.settings.timeouts.hold;
         match blocked {
             Blocked::NotHeld(_) => Err(self.not_serving()),
@@ -70,6 +78,13 @@ impl Core {
                     sleep(LOOK_FOR_ROOM_EVERY).await;
                 }
                 self.load_by(deadline, place).await
+            }
+            Blocked::Lent(place) => {
+                *recall = self.recall_key(place);
+                let Some(recall) = recall else { return Ok(()) };
+                recall.finish_by(deadline).await?;
+                // The wait may have outlasted the lease.
+                self.check_lease()
             }
             Blocked::Full(shortage) => {
                 let has_unshipped = self.store.unshipped_bytes() > 0;

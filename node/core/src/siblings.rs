@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::future::try_join_all;
 use roost_failure::Failure;
-use roost_model::Place;
+use roost_model::{Place, Slot};
 
 use crate::slots::UserActivity;
 use crate::{Core, Since};
@@ -22,6 +22,10 @@ pub struct Siblings {
     /// Counts the requests that were passed to the app, and the gates that are left of them.
     pub(crate) app_requests: AtomicU64,
     pub(crate) app_gates: AtomicUsize,
+    /// A request up to this number may have sent a command that no owner answered.
+    pub(crate) unanswered_through: AtomicU64,
+    /// Their stores hash alike, so a key is located once for them all.
+    pub(crate) hash_seed: OnceLock<u64>,
     pub(crate) stale_requests: Arc<AtomicUsize>,
 }
 
@@ -43,6 +47,16 @@ impl Core {
         std::iter::once(self).chain(all.filter(move |core| !std::ptr::eq(*core, self)))
     }
 
+    /// The node of this process that seems to have the slot open.
+    #[inline]
+    pub fn node_of(&self, slot: Slot) -> Option<&Self> {
+        if self.store.is_open(slot) {
+            return Some(self);
+        }
+        let mut all = self.options.siblings.cores.iter().map_while(OnceLock::get);
+        all.find(|core| core.store.is_open(slot)).map(Arc::as_ref)
+    }
+
     /// The node of this process on which the user has a request in flight, a stale one first.
     pub fn node_in_request(&self, place: Place) -> Option<&Self> {
         let activities = self.with_siblings().map(|core| (core.slots.activity(place), core));
@@ -50,6 +64,13 @@ impl Core {
         let is_stale =
             |(activity, _): &(UserActivity, _)| *activity == UserActivity::InStaleRequest;
         in_request.max_by_key(is_stale).map(|(_, core)| core)
+    }
+
+    /// Holds a bulk writer to the pace of every node of the process.
+    pub async fn pace_bulk_writer_together(&self) {
+        for core in Vec::from_iter(self.with_siblings()) {
+            core.pace_bulk_writer().await;
+        }
     }
 
     /// As [`sync`](Self::sync), for the writes of every node of the process.

@@ -17,7 +17,7 @@ pub(crate) enum Phase {
     Draining {
         until: Duration,
     },
-    /// Takes no write, and waits for its last ones to be shipped.
+    /// Takes no write, and waits until its last ones are shipped and its copies are recalled.
     Frozen(Dependency),
     /// Free for its next owner. The copy stays, for bids, until the table names one.
     Released,
@@ -69,6 +69,8 @@ pub(crate) struct NodeState<'a> {
     pub is_any_shard_stalled: bool,
     pub now: Duration,
     pub is_shipped: &'a dyn Fn(Dependency) -> bool,
+    /// Says whether other nodes may hold copies of a slot's keys.
+    pub has_lent: &'a dyn Fn(Slot) -> bool,
 }
 
 #[derive(Default)]
@@ -117,7 +119,7 @@ impl SlotState {
             && self.leaves_at.is_some_and(|leaves_at| now < leaves_at)
     }
 
-    pub(crate) fn next_step(&self, assigned: &Assignment, at: &NodeState) -> Step {
+    pub(crate) fn next_step(&self, slot: Slot, assigned: &Assignment, at: &NodeState) -> Step {
         let is_ours = assigned.owner == Some(at.session);
         let is_new = is_ours && assigned.epoch > self.epoch;
         let is_moving = assigned.moving_to.is_some();
@@ -150,7 +152,9 @@ impl SlotState {
                 Some(_) => Step::Wait,
             },
             Phase::Draining { until } if at.now >= until || is_drained() => Step::Freeze,
-            Phase::Frozen(writes) if (at.is_shipped)(writes) => Step::Release,
+            Phase::Frozen(writes) if (at.is_shipped)(writes) && !(at.has_lent)(slot) => {
+                Step::Release
+            }
             _ => Step::Wait,
         }
     }
@@ -313,6 +317,7 @@ mod tests {
     const TAKEN: Assignment = Assignment { owner: Some(TAKER), epoch: 6, moving_to: None };
     const COMING: Assignment = Assignment { moving_to: Some(US), ..TAKEN };
     const ANN: Place = Place { slot: Slot(0), tag: 7 };
+    const LENT_AT_MS: u64 = 77;
 
     fn step(slots: &Slots, assigned: Assignment, now_ms: u64) -> Step {
         let now = Duration::from_millis(now_ms);
@@ -325,8 +330,9 @@ mod tests {
             is_any_shard_stalled: false,
             now,
             is_shipped,
+            has_lent: &|_| now_ms == LENT_AT_MS,
         };
-        slots.lock(ANN.slot).next_step(&assigned, &at)
+        slots.lock(ANN.slot).next_step(ANN.slot, &assigned, &at)
     }
 
     fn slots_in(phase: Phase, epoch: Epoch) -> Slots {
@@ -355,6 +361,12 @@ mod tests {
         for (phase, epoch, assigned, expected) in cases {
             assert_eq!(step(&slots_in(phase, epoch), assigned, 0), expected, "{phase:?} {epoch}");
         }
+    }
+
+    #[test]
+    fn a_slot_is_not_released_while_copies_are_out() {
+        let slots = slots_in(Phase::Frozen(Dependency { shard: 0, generation: 3 }), 5);
+        assert_eq!(step(&slots, MOVING, LENT_AT_MS), Step::Wait);
     }
 
     #[test]

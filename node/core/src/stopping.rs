@@ -8,6 +8,7 @@ use roost_model::{Assignment, Slot};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::Core;
+use crate::loans::places_in;
 
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
@@ -80,10 +81,16 @@ impl Core {
 
     /// Ships all that is left, and gives the lease up so that nobody waits for it to lapse.
     pub async fn leave(&self) -> Result<(), Unshipped> {
-        timeout(self.settings.timeouts.drain, self.shipped(&self.all_writes()))
-            .await
-            .map_err(|_| Unshipped { bytes: self.store.unshipped_bytes() })?;
+        let writes = self.all_writes();
+        let shipping = timeout(self.settings.timeouts.drain, self.shipped(&writes));
+        let (shipped, ()) = tokio::join!(biased; shipping, self.return_copies());
+        shipped.map_err(|_| Unshipped { bytes: self.store.unshipped_bytes() })?;
+        // The slots are frozen, so their copies have been recalled.
+        for slot in self.layout().all_slots() {
+            self.loans_end(places_in(slot)).await;
+        }
         self.shipping.has_left.store(true, Ordering::Relaxed);
+        self.loans().wake_holders();
         if let Err(error) = self.backend.lane().roster().revoke(self.session(), MAX_BEAT).await {
             tracing::warn!(%error, "cannot give up the lease; it will lapse");
         }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use roost_backend::Backend;
 use roost_failure::Failure;
@@ -20,25 +19,6 @@ use crate::slots::{Arrival, Stage};
 /// Routers read the table more often than this, and open their links to a node that they find there.
 pub const LET_ROUTERS_LEARN: Duration = Duration::from_millis(150);
 const RETRY_AFTER: Duration = Duration::from_millis(50);
-
-/// How a node calls the givers of its slots. Each call ends in bounded time.
-pub trait Givers: Send + Sync {
-    fn ask(
-        &self,
-        giver: Session,
-        claim: Claim,
-        step: MoveStep,
-    ) -> BoxFuture<'_, Result<Vec<Entry>, Failure>>;
-}
-
-/// Stands in where a node has no way to call others. Its slots come cold.
-pub struct NoGivers;
-
-impl Givers for NoGivers {
-    fn ask(&self, _: Session, _: Claim, _: MoveStep) -> BoxFuture<'_, Result<Vec<Entry>, Failure>> {
-        Box::pin(std::future::ready(Err(Failure::unavailable("this node calls no others"))))
-    }
-}
 
 /// What a taker has of a slot when it has raised the fence.
 #[derive(Default)]
@@ -81,11 +61,11 @@ impl Core {
         slot: Slot,
         Arrival { giver, epoch, .. }: Arrival,
     ) {
-        let (givers, claim) = (&self.options.givers, Claim { slot, epoch });
+        let (peers, claim) = (&self.options.peers, Claim { slot, epoch });
         let is_ours = |it: &Arrival| it.epoch == epoch && it.stage != Stage::Fetching;
         let is_awaited = || self.slots.lock(slot).arrival.as_ref().is_some_and(is_ours);
         let load = async {
-            givers.ask(giver, claim, MoveStep::Prepare { taker: self.session() }).await?;
+            peers.ask_giver(giver, claim, MoveStep::Prepare { taker: self.session() }).await?;
             let backend = backend.lock().await;
             if is_awaited() {
                 let merge = |entries: &[Entry]| self.store.load_page(claim, entries);
@@ -98,7 +78,7 @@ impl Core {
             arrival.stage = if loaded.is_ok() { Stage::Loaded } else { Stage::Cold };
         }
         self.slots_changed.notify_one();
-        while is_awaited() && givers.ask(giver, claim, MoveStep::Release).await.is_err() {
+        while is_awaited() && peers.ask_giver(giver, claim, MoveStep::Release).await.is_err() {
             sleep(RETRY_AFTER).await;
         }
     }
@@ -112,7 +92,7 @@ impl Core {
             membership.table.member(arrival.giver)?;
             std::mem::replace(arrival, Arrival { stage: Stage::Fetching, ..*arrival })
         };
-        let asking = self.options.givers.ask(giver, Claim { slot, epoch }, MoveStep::HandOver);
+        let asking = self.options.peers.ask_giver(giver, Claim { slot, epoch }, MoveStep::HandOver);
         // Requests are held meanwhile, and the giver may have died.
         let answer = timeout(self.lease_time() / 2, asking).await;
         let changes = answer.unwrap_or_else(|_| Err(Failure::unavailable("its giver is silent")));

@@ -37,11 +37,13 @@ impl Core {
                 drop(slot);
                 yield_now().await;
             }
+            self.loans().tidy(self.clock.elapsed());
             // Until the master has a tombstone, ours is needed if the queue loses its own.
             let flushed_before = self.flushed_before_ms.load(Ordering::Relaxed);
             let dead_before = self.clock.wall_ms().saturating_sub(keep_dead_ms).min(flushed_before);
             for partition in partitions.by_ref().take(PARTITIONS_SWEPT_PER_TICK) {
                 self.store.sweep(partition, dead_before);
+                self.store.sweep_unstored(partition, self.clock.wall_ms());
                 yield_now().await;
             }
         }
@@ -105,7 +107,7 @@ impl Core {
                 self.ship_again(0..slots).await;
                 self.data_losses_repaired.store(losses, Ordering::Relaxed);
             }
-            if self.must_reship_shared.swap(false, Ordering::Relaxed) {
+            if self.must_reship_replicated.swap(false, Ordering::Relaxed) {
                 self.ship_again(slots..self.store.partitions()).await;
             }
         }

@@ -105,7 +105,7 @@ impl NodeHandle {
                     false => core.store.put(pair, now_ms),
                 }
             };
-            let place = user.map(|user| core.layout().place(user));
+            let place = core.layout().place_of_key(&pair.key);
             let put = core.operate(place, put).await;
             shards.insert(core.shard_of(place));
             core.note_write();

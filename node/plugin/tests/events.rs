@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use roost_config::Settings;
-use roost_core::{Core, CoreOptions, NoGivers};
+use roost_core::{Core, CoreOptions, NoPeers};
 use roost_embedded::open_in_memory;
 use roost_failure::Failure;
 use roost_master_sync::{Options, Status};
@@ -17,8 +17,8 @@ use tokio::spawn;
 async fn serving_node() -> (Arc<NodeHandle>, Appender) {
     let (backend, clock) = (open_in_memory(&Layout::default()), Arc::new(SystemClock));
     let (name, address, siblings) = ("a".into(), String::new(), Arc::default());
-    let givers = Arc::new(NoGivers);
-    let options = CoreOptions { name, address, seed: 1, sabotage: None, siblings, givers };
+    let peers = Arc::new(NoPeers);
+    let options = CoreOptions { name, address, seed: 1, sabotage: None, siblings, peers };
     let core = Core::new(backend.clone(), clock.clone(), &Settings::default(), options);
     let (own, long) = (core.clone(), Duration::from_secs(60));
     spawn(async move {

@@ -1,8 +1,8 @@
 //! A node's sockets and threads: the memcached listeners, and the HTTP front with its plugins.
 
 mod front;
-mod givers;
 mod node;
+mod peers;
 mod sockets;
 
 pub use roost_core::Sabotage;

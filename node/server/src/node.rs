@@ -17,7 +17,7 @@ use roost_plugin::{NodeHandle, Plugin};
 use roost_tls::Acceptor;
 
 use crate::front::Front;
-use crate::givers::ClusterGivers;
+use crate::peers::ClusterPeers;
 use crate::sockets::{Listeners, Sockets, Sweeper};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
@@ -95,7 +95,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// Returns once the shared keys are loaded and the node has begun to ask for slots. `plug_in`
+    /// Returns once the replicated keys are loaded and the node has begun to ask for slots. `plug_in`
     /// starts the plugins, before the node has any slot.
     pub fn start<'a>(
         backend: Arc<dyn Backend>,
@@ -118,7 +118,7 @@ impl Node {
                 seed: random_u64(),
                 sabotage,
                 siblings: siblings.clone(),
-                givers: Arc::new(ClusterGivers {
+                peers: Arc::new(ClusterPeers {
                     cluster: cluster.clone(),
                     threads: threads.clone(),
                     timeouts: CallTimeouts::for_calls(&settings.timeouts),
@@ -131,12 +131,12 @@ impl Node {
                 core_options,
             );
             siblings.add(&core);
-            let pulled = core.load_shared().await;
+            let pulled = core.load_replicated().await;
 
             let (handle, appender) = NodeHandle::new(core.clone());
             let plugins = plug_in(handle.clone()).await?;
             spawn_runtime("events")?.spawn(appender.run());
-            let [renewer, follower, keeper, shipper] = [(); 4].map(|()| core.clone());
+            let [renewer, follower, keeper, shipper, holder] = [(); 5].map(|()| core.clone());
             spawn_runtime("lease")?.spawn(async move { renewer.keep_lease().await });
             spawn_runtime("slots")?.spawn(async move { follower.follow_table().await });
             // It takes locks that requests need, so a lower priority would pass on to them.
@@ -144,12 +144,14 @@ impl Node {
                 tokio::join!(
                     keeper.warm_slots(),
                     keeper.load_arriving_slots(),
-                    keeper.pull_shared(pulled),
+                    keeper.pull_replicated(pulled),
                     keeper.run_upkeep()
                 )
             });
             // The shipper runs beside the requests, so with one serving thread a gate wakes no other.
             threads.first().spawn(async move { shipper.ship().await });
+            // Writes on other nodes wait for its answers, so it too must not share a link.
+            threads.first().spawn(async move { holder.hold_copies().await });
 
             tokio::spawn(warn_of_namesake(core.clone(), cluster.clone()));
 

@@ -9,6 +9,8 @@ pub enum Blocked {
     NotHeld(Slot),
     /// The user must be loaded first.
     NotLoaded(Place),
+    /// Other nodes hold copies of the key, which must be recalled first.
+    Lent(Place),
     Full(Shortage),
 }
 

@@ -7,6 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub enum Counter {
     GetHits,
     GetMisses,
+    /// Reads that a copy answered, with a value or without. The last two leave them out.
+    CopyHits,
+    CopyMisses,
+    /// Commands that were sent to their keys' owners.
+    Forwarded,
     TouchHits,
     TouchMisses,
     /// A storage command that compared no `cas` token stored its value.

@@ -21,7 +21,7 @@ use crate::thin::prefetch_line;
 const TOP_BOUNDS: [u8; SHARDS - 1] = [48, 106, 175];
 const TOP_SHIFT: u32 = 48;
 /// The two bits that choose a shard at each lower level. Within a shard the hash's lowest bits and
-/// its highest seven are in use, and bits 32 to 39 choose a shared key's partition.
+/// its highest seven are in use, and bits 32 to 39 choose a replicated key's partition.
 const LOWER_SHIFTS: [u32; 8] = [46, 44, 42, 40, 30, 28, 26, 24];
 const SHARDS: usize = 4;
 /// What 4,096 buckets hold. This bounds what one rehash keeps waiting.
@@ -163,7 +163,7 @@ impl Index {
         }
     }
 
-    /// Lets `change` create or replace the key's item. Only [`Self::update_each`] removes items.
+    /// Lets `change` create or replace the key's item. It must not remove one.
     #[inline]
     pub fn modify<R>(
         &self,
@@ -191,6 +191,18 @@ impl Index {
             growth += level.split(at, std::mem::take(&mut *shard).into_iter());
         }
         (result, growth + allocated_bytes(shard.allocation_info().1.size()))
+    }
+
+    pub fn remove(&self, key: HashedKey<'_>) -> Option<PackedItem> {
+        let mut level = self;
+        loop {
+            let at = level.shard_of(key.hash);
+            let mut shard = level.map.shards()[at].write();
+            let Some(below) = level.moved(at, shard.len()) else {
+                return shard.remove_entry(key.hash, |bucket| key.is_in(bucket))?.1.into_inner();
+            };
+            level = below;
+        }
     }
 
     #[cold]

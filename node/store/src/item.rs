@@ -30,9 +30,9 @@ pub(crate) mod bits {
     pub const TOKEN_SENT: u8 = 1 << 2;
     /// The item has been read since it was stored.
     pub const FETCHED: u8 = 1 << 3;
-    /// A shared item whose version the master was seen to hold.
+    /// A replicated item whose version the master was seen to hold.
     pub const IN_MASTER: u8 = 1 << 4;
-    /// A shared item that the reload under way has not met yet.
+    /// A replicated item that the reload under way has not met yet.
     pub const UNCONFIRMED: u8 = 1 << 5;
     /// A reply that shows the item waits until its generation is shipped.
     pub const GATED: u8 = 1 << 6;

@@ -35,12 +35,12 @@ impl Store {
         self.slot(place.slot).read().admit_bid(place)
     }
 
-    /// Reads a key. `with` runs under the key's lock, and must not call the store.
+    /// Reads a user's key. `with` runs under the key's lock, and must not call the store.
     #[inline]
     pub fn read<R>(
         &self,
         key: &[u8],
-        place: Option<Place>,
+        place: Place,
         now_ms: u64,
         with: impl FnOnce(Option<Item<'_>>) -> R,
     ) -> Result<R, Blocked> {
@@ -58,8 +58,10 @@ impl Store {
         now_ms: u64,
         with: impl FnOnce(Option<Item<'_>>) -> R,
     ) -> R {
-        let partition = self.slot(place.slot).read();
-        self.lookup_in(&partition, self.hashed(key), now_ms, |_, item| (with(item), Access::Bump))
+        let (partition, key) = (&*self.slot(place.slot).read(), self.hashed(key));
+        self.lookup_in((partition, &partition.table), key, now_ms, |_, item| {
+            (with(item), Access::Bump)
+        })
     }
 
     /// Adds to a decimal counter, which starts at 0, and gives it a new expiry. `None` if the key
@@ -72,7 +74,7 @@ impl Store {
         expires_at: u64,
         now_ms: u64,
     ) -> Result<Option<u64>, Blocked> {
-        self.update(key, self.position(key, Some(place)), now_ms, |locked| {
+        self.update(key, self.position(key, place), now_ms, |locked| {
             let Item { value, flags, .. } =
                 locked.live().unwrap_or(Item { value: b"0", ..Item::default() });
             let Some(count) = number::unsigned(value).map(|count| count.wrapping_add(amount))
@@ -214,7 +216,7 @@ impl Store {
                 });
                 (pair, Access::NoBump)
             };
-            let position = self.position(&key, Some(place));
+            let position = self.position(&key, place);
             let (Some(pair), _) = self.lookup(&key, position, now_ms, copy)? else { continue };
             bytes += pair.key.len() + pair.value.len();
             if bytes > max_bytes {

@@ -5,30 +5,35 @@
 //! a moving slot's changes.
 
 mod blocked;
+mod copies;
 mod counters;
 mod dirty;
+mod eviction;
+mod flush;
 mod handover;
 mod index;
 mod item;
 mod keys;
 mod locked_key;
-mod maintenance;
 mod memory;
 mod number;
 mod partition;
 mod prefetch;
 pub mod protocol;
+mod replicated;
 mod residency;
-mod shared;
 mod shipping;
 mod slots;
 mod store;
+mod sweep;
 mod table;
 mod thin;
 
 pub use blocked::{Blocked, Shortage};
+pub use copies::CopyLease;
 pub use counters::{Counter, Counters};
 pub use dirty::{Dependency, Generation};
+pub use flush::Flushed;
 pub use item::Item;
 pub use keys::Writer;
 pub use memory::Usage;

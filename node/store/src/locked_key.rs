@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use roost_model::Version;
+use roost_model::{KeyKind, Place, Version};
 
 use crate::dirty::Listing;
 use crate::index::HashedKey;
@@ -39,6 +39,9 @@ pub(crate) struct LockedKey<'a> {
     key: &'a [u8],
     held: &'a mut Option<PackedItem>,
     origin: Origin,
+    is_cache: bool,
+    /// Set if other nodes may hold copies of the key.
+    lent: Option<Place>,
     pub now_ms: u64,
     pub wrote: bool,
 }
@@ -53,7 +56,17 @@ impl<'a> LockedKey<'a> {
         origin: Origin,
         now_ms: u64,
     ) -> Self {
-        Self { store, partition, key, held, origin, now_ms, wrote: false }
+        Self {
+            store,
+            partition,
+            key,
+            held,
+            origin,
+            is_cache: false,
+            lent: None,
+            now_ms,
+            wrote: false,
+        }
     }
 
     #[inline]
@@ -73,9 +86,11 @@ impl<'a> LockedKey<'a> {
             return self.delete();
         }
         let size = PackedItem::size_for(self.key, item.value);
+        let limit =
+            if self.is_cache { Threshold::RefuseCacheGrowth } else { Threshold::RefuseGrowth };
         if self.origin.may_be_refused()
             && size > self.listing().size
-            && self.store.memory.is_over(Threshold::RefuseGrowth)
+            && self.store.memory.is_over(limit)
         {
             return Err(Blocked::Full(Shortage::Memory));
         }
@@ -91,10 +106,10 @@ impl<'a> LockedKey<'a> {
         })
     }
 
-    /// Deletes a key that reads as a miss. Another node may have set a shared key that has not
+    /// Deletes a key that reads as a miss. Another node may have set a replicated key that has not
     /// arrived yet, and the delete must win over that. Such tombstones never pass the memory limit.
     pub fn delete_unseen(&mut self) -> Result<(), Blocked> {
-        if self.partition.ownership == Ownership::Shared
+        if self.partition.ownership == Ownership::Replicated
             && !self.store.memory.is_over(Threshold::RefuseGrowth)
         {
             self.delete()?;
@@ -159,31 +174,20 @@ impl<'a> LockedKey<'a> {
 
     #[inline]
     fn note_change(&self) {
-        self.held.iter().for_each(|item| self.store.note_change(self.partition, item));
+        if let Some(item) = self.held.as_ref().filter(|_| !self.is_cache) {
+            self.store.note_change(self.partition, item);
+        }
     }
 
-    /// Lists the key as dirty, and returns the header that the caller must now give the item.
+    /// Makes a write of it, and returns the header that the caller must now give the item.
     #[inline]
     fn commit(&mut self, item: &Item<'_>, size: usize) -> Result<Header, Blocked> {
-        let (dirty, is_gated) = (self.store.dirty_of(self.partition), self.origin.is_gated());
-        if self.origin.may_be_refused() {
-            if dirty.is_stalled.load(Relaxed) {
-                return Err(Blocked::Full(Shortage::Stalled));
-            } else if dirty.is_full.load(Relaxed) && !item.has(bits::TOMBSTONE) {
-                return Err(Blocked::Full(Shortage::Backend));
-            } else if !self.store.has_room_in(dirty) {
-                return Err(Blocked::Full(Shortage::Unshipped { shard: self.partition.shard }));
-            }
+        if let Some(place) = self.lent {
+            return Err(Blocked::Lent(place));
         }
+        let generation = if self.is_cache { 0 } else { self.list(item, size)? };
         self.wrote = true;
-        let before = self.listing();
-        let generation = if matches!(self.partition.ownership, Ownership::Frozen(_)) {
-            // The slot's fence may move at any moment, so its taker ships a late bid's write.
-            dirty.resize(before, size);
-            before.generation
-        } else {
-            dirty.list(self.key, before, size, is_gated)
-        };
+        let is_gated = self.origin.is_gated() && !self.is_cache;
         Ok(Header {
             version: self.next_version(),
             cas: item.cas,
@@ -193,6 +197,28 @@ impl<'a> LockedKey<'a> {
             accessed: seconds(self.now_ms),
             bits: item.bits | if is_gated { bits::GATED } else { 0 },
         })
+    }
+
+    /// Lists the key as dirty, and returns the generation that covers it.
+    #[inline]
+    fn list(&self, item: &Item<'_>, size: usize) -> Result<u64, Blocked> {
+        let dirty = self.store.dirty_of(self.partition);
+        if self.origin.may_be_refused() {
+            if dirty.is_stalled.load(Relaxed) {
+                return Err(Blocked::Full(Shortage::Stalled));
+            } else if dirty.is_full.load(Relaxed) && !item.has(bits::TOMBSTONE) {
+                return Err(Blocked::Full(Shortage::Backend));
+            } else if !self.store.has_room_in(dirty) {
+                return Err(Blocked::Full(Shortage::Unshipped { shard: self.partition.shard }));
+            }
+        }
+        let before = self.listing();
+        if matches!(self.partition.ownership, Ownership::Frozen(_)) {
+            // The slot's fence may move at any moment, so its taker ships a late bid's write.
+            dirty.resize(before, size);
+            return Ok(before.generation);
+        }
+        Ok(dirty.list(self.key, before, size, self.origin.is_gated()))
     }
 
     #[inline]
@@ -228,10 +254,16 @@ impl Store {
         let key = &*position.stored_key(key);
         let hashed = HashedKey { bytes: key, hash: position.hash };
         let partition = &*self.partition_of(position).read();
-        partition.admit(position.place)?;
-        partition.table.modify(hashed, |held| {
+        let is_cache = position.kind == KeyKind::Cache;
+        let lent = position.lendable().filter(|place| partition.lent.contains(&place.tag));
+        partition.table_for(position)?.modify(hashed, |held| {
             self.reveal(partition, held.as_ref())?;
-            change(&mut LockedKey::new(self, partition, key, held, Origin::Client, now_ms))
+            // A copy can outlive an evicted cache key, and must not outlive its `delete` too.
+            if let Some(place) = lent.filter(|_| is_cache && held.is_none()) {
+                return Err(Blocked::Lent(place));
+            }
+            let locked = LockedKey::new(self, partition, key, held, Origin::Client, now_ms);
+            change(&mut LockedKey { is_cache, lent, ..locked })
         })
     }
 }

@@ -9,6 +9,11 @@ pub struct Usage {
     /// Items as the allocator rounds them, hash tables, and the tags of evicted users.
     pub bytes: u64,
     pub evicted_users: u64,
+    /// These two are parts of `bytes`.
+    pub cache_bytes: u64,
+    pub copy_bytes: u64,
+    /// Live cache keys that were dropped to make room.
+    pub cache_evictions: u64,
 }
 
 /// A share of the memory cap, in percent, above which the store changes its behaviour.
@@ -16,6 +21,9 @@ pub struct Usage {
 pub(crate) enum Threshold {
     StopWarming = 85,
     Evict = 90,
+    /// It lies well below the last, so that cache keys never take the room that others need.
+    RefuseCacheGrowth = 95,
+    EvictAllKinds = 100,
     RefuseGrowth = 110,
 }
 
@@ -42,6 +50,9 @@ pub(crate) struct Memory {
     pub keys: Gauge,
     pub bytes: Gauge,
     pub evicted_users: Gauge,
+    pub cache_bytes: Gauge,
+    pub copy_bytes: Gauge,
+    pub cache_evictions: Gauge,
 }
 
 impl Memory {
@@ -50,12 +61,20 @@ impl Memory {
             .is_some_and(|cap| i128::from(self.bytes.get()) * 100 > cap as i128 * threshold as i128)
     }
 
+    /// Whether `bytes` are more than one part in `parts` of the cap.
+    pub fn passes_share(&self, bytes: i64, parts: usize) -> bool {
+        self.cap.is_some_and(|cap| bytes > (cap / parts) as i64)
+    }
+
     pub fn usage(&self) -> Usage {
         let read = |gauge: &Gauge| gauge.get().max(0) as u64;
         Usage {
             keys: read(&self.keys),
             bytes: read(&self.bytes),
             evicted_users: read(&self.evicted_users),
+            cache_bytes: read(&self.cache_bytes),
+            copy_bytes: read(&self.copy_bytes),
+            cache_evictions: read(&self.cache_evictions),
         }
     }
 }

@@ -3,6 +3,8 @@
 //! A lookup is a chain of cache misses. One command at a time they add up; asked for in advance,
 //! they overlap with each other and with other work.
 
+use roost_model::KeyKind;
+
 use crate::index::{GROUP, Group, Index};
 use crate::protocol::{Protocol, packet};
 use crate::{Position, Store};
@@ -63,16 +65,25 @@ fn extent(key: &[u8]) -> (usize, usize) {
 }
 
 impl Store {
-    /// Starts to fetch the keys' items into the cache. It never waits for a lock.
+    /// Starts to fetch the keys' items into the cache, each from the store that `store_of` names.
+    /// It never waits for a lock.
     #[inline]
-    pub fn prefetch(&self, positions: &[Position]) {
+    pub fn prefetch<'a>(positions: &[Position], store_of: impl Fn(Position) -> &'a Self) {
         for group in positions.chunks(GROUP) {
-            let lock = |&position: &Position| {
-                Some((self.partition_of(position).try_read()?, position.hash))
+            let lock = |position: &'_ Position| {
+                Some((store_of(*position).partition_of(*position).try_read()?, *position))
             };
             let mut locked = Group::new();
             locked.extend(group.iter().filter_map(lock));
-            Index::prefetch(locked.iter().map(|(partition, hash)| (&partition.table.index, *hash)));
+            Index::prefetch(locked.iter().map(|(partition, position)| {
+                let table = match (position.kind, &partition.copies) {
+                    (KeyKind::User, _) => &partition.table,
+                    (_, Some(copies)) => &copies.table,
+                    (KeyKind::Cache, None) => &partition.cache,
+                    _ => &partition.table,
+                };
+                (&table.index, position.hash)
+            }));
         }
     }
 }

@@ -111,7 +111,7 @@ impl Store {
     }
 
     /// The current records of the generation's next keys, each with its slot's epoch (0 for a
-    /// shared key). The last one may pass `max_bytes`. Empty only when no key is left.
+    /// replicated key). The last one may pass `max_bytes`. Empty only when no key is left.
     pub fn next_entries(
         &self,
         generation: &mut Generation,
@@ -124,7 +124,7 @@ impl Store {
         while !generation.is_empty() {
             positions.clear();
             positions.extend(generation.keys_left().take(KEYS_AT_ONCE).map(|key| self.locate(key)));
-            self.prefetch(&positions);
+            Self::prefetch(&positions, |_| self);
             for &position in &positions {
                 let listed = generation.next_key();
                 let found = listed.and_then(|key| self.listed_entry(key, position, number));

@@ -10,15 +10,14 @@ use crate::partition::{Ownership, Partition};
 use crate::table::Table;
 
 /// A slot's former items. Dropping it frees them, which can take too long for a serving thread.
-pub struct DroppedSlot {
-    _items: Table,
-}
+#[derive(Default)]
+pub struct DroppedSlot(Vec<Table>);
 
 impl Store {
     /// Empties the slot, for pages that are loaded under its giver's claim. It serves nothing yet.
     pub fn expect_slot(&self, givers: Claim) -> DroppedSlot {
         let mut partition = self.slot(givers.slot).write();
-        let former = take_items(&mut partition);
+        let former = self.take_items(givers.slot, &mut partition);
         partition.ownership = Ownership::Arriving(givers.epoch);
         partition.residency.start_warming();
         former
@@ -27,15 +26,12 @@ impl Store {
     /// Opens a slot with its giver's last `changes`, which are shipped again, as bids' never were.
     ///
     /// Unless it `is_loaded` it starts with those alone, and no user is resident until loaded.
-    pub fn open_slot(
-        &self,
-        claim: Claim,
-        changes: &[Entry],
-        is_loaded: bool,
-    ) -> Option<DroppedSlot> {
-        let unused = (!is_loaded).then(|| self.expect_slot(claim));
+    pub fn open_slot(&self, claim: Claim, changes: &[Entry], is_loaded: bool) -> DroppedSlot {
+        let mut unused = if is_loaded { DroppedSlot::default() } else { self.expect_slot(claim) };
         let partition = &mut *self.slot(claim.slot).write();
         partition.ownership = Ownership::Open(claim.epoch);
+        self.open_slots[claim.slot.index()].store(true, Relaxed);
+        unused.0.extend(partition.take_copies());
         if is_loaded {
             partition.residency.finish_warming();
         }
@@ -55,12 +51,13 @@ impl Store {
         let mut partition = self.slot(slot).write();
         if let Ownership::Open(epoch) = partition.ownership {
             partition.ownership = Ownership::Frozen(epoch);
+            self.open_slots[slot.index()].store(false, Relaxed);
         }
     }
 
     /// Forgets the slot, unshipped writes included.
     pub fn drop_slot(&self, slot: Slot) -> DroppedSlot {
-        take_items(&mut self.slot(slot).write())
+        self.take_items(slot, &mut self.slot(slot).write())
     }
 
     /// Merges a page of a warming or arriving slot. All the queue's pages must come before the master's.
@@ -80,6 +77,9 @@ impl Store {
             }
             if self.memory.is_over(Threshold::StopWarming) {
                 residency.evict(tag);
+                if residency.should_be_sparse() {
+                    residency.make_sparse(std::iter::empty());
+                }
             } else {
                 self.load_entry(partition, entry, 0);
             }
@@ -130,13 +130,18 @@ impl Store {
 
     fn load_entry(&self, partition: &Partition, entry: &Entry, accessed: u32) {
         let (key, record) = (entry.address().key(), entry.record());
+        // A key that was refiled leaves a tombstone behind, which is not its own.
+        if record.value.is_none() && self.locate(key).place != entry.address().place() {
+            return;
+        }
         partition.table.modify(self.hashed(key), |held| self.merge(held, key, &record, accessed));
     }
-}
 
-fn take_items(partition: &mut Partition) -> DroppedSlot {
-    partition.ownership = Ownership::NotHeld;
-    partition.residency.clear();
-    partition.changes = None;
-    DroppedSlot { _items: partition.table.take() }
+    fn take_items(&self, slot: Slot, partition: &mut Partition) -> DroppedSlot {
+        partition.ownership = Ownership::NotHeld;
+        self.open_slots[slot.index()].store(false, Relaxed);
+        partition.residency.clear();
+        partition.changes = None;
+        DroppedSlot(vec![partition.table.take(), partition.cache.take()])
+    }
 }

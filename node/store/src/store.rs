@@ -1,15 +1,14 @@
 //! The store's parts, and how a key is located and read.
 
 use std::borrow::Cow;
-use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use foldhash::fast::FixedState;
 use parking_lot::RwLock;
-use roost_model::{Area, Layout, Place, Record, Slot, UserHash, UserId, feature_alias};
+use roost_model::{Area, KeyKind, Layout, Place, Record, Slot, UserHash, UserId, feature_alias};
 
 use crate::Blocked;
 use crate::dirty::{Dependency, Dirty, Listing};
@@ -17,16 +16,19 @@ use crate::index::{HashedKey, Scan};
 use crate::item::{Header, Item, PackedItem, bits, seconds};
 use crate::memory::{Memory, Usage};
 use crate::partition::{Ownership, Partition};
+use crate::table::Table;
 
-const SHARED_PARTITIONS: usize = 256;
+const REPLICATED_PARTITIONS: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct StoreOptions {
     pub layout: Layout,
-    /// Breaks ties between nodes' writes to a shared key.
+    /// Breaks ties between nodes' writes to a replicated key.
     pub node_id: u32,
-    /// Decides the hash function and the first `cas` token.
+    /// Decides the first `cas` token.
     pub seed: u64,
+    /// Stores with the same one take each other's positions.
+    pub hash_seed: u64,
     pub max_unshipped_bytes: usize,
     pub memory_cap: Option<usize>,
 }
@@ -34,8 +36,9 @@ pub struct StoreOptions {
 /// Where a key is kept. Only [`Store::locate`] makes one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
-    /// The key's slot and user, or `None` for a shared key.
+    /// `None` for a replicated key.
     pub place: Option<Place>,
+    pub kind: KeyKind,
     /// The hash of the key that the item is stored under.
     pub(crate) hash: u64,
     /// The item is stored under the key's [`feature_alias`].
@@ -43,6 +46,18 @@ pub struct Position {
 }
 
 impl Position {
+    /// The place of the user whom the key names.
+    #[inline]
+    pub fn user(self) -> Option<Place> {
+        self.place.filter(|_| self.kind == KeyKind::User)
+    }
+
+    /// The key's place, if it is of a kind that other nodes may hold copies of.
+    #[inline]
+    pub fn lendable(self) -> Option<Place> {
+        self.place.filter(|_| self.kind != KeyKind::User)
+    }
+
     /// Returns the key that the item is stored under. `key` is the one that was located.
     #[inline]
     pub(crate) fn stored_key(self, key: &[u8]) -> Cow<'_, [u8]> {
@@ -61,15 +76,17 @@ pub(crate) enum Access {
 #[repr(align(128))]
 pub(crate) struct Sequences {
     cas: AtomicU64,
-    /// The highest first part of any shared key's version that was made or seen here.
+    /// The highest first part of any replicated key's version that was made or seen here.
     pub hybrid_clock: AtomicU64,
 }
 
 pub struct Store {
     pub(crate) options: StoreOptions,
     hasher: FixedState,
-    /// The slots' partitions, then the shared ones.
+    /// The slots' partitions, then the replicated ones.
     pub(crate) partitions: Box<[RwLock<Partition>]>,
+    /// Says without a lock which slots are open.
+    pub(crate) open_slots: Box<[AtomicBool]>,
     /// Indexed by queue shard.
     pub(crate) dirty: Box<[Dirty]>,
     pub(crate) memory: Arc<Memory>,
@@ -80,14 +97,15 @@ pub struct Store {
 
 impl Store {
     pub fn new(options: StoreOptions) -> Self {
-        let hasher = FixedState::with_seed(options.seed);
+        let hasher = FixedState::with_seed(options.hash_seed);
         let memory = Arc::new(Memory { cap: options.memory_cap, ..Memory::default() });
         let layout = &options.layout;
         let partitions = (layout.all_slots().map(|slot| (Ownership::NotHeld, Area::Slot(slot))))
-            .chain([(Ownership::Shared, Area::Shared); SHARED_PARTITIONS])
+            .chain([(Ownership::Replicated, Area::Replicated); REPLICATED_PARTITIONS])
             .map(|(owned, area)| Partition::new(owned, layout.shard_of(area), &hasher, &memory))
             .map(RwLock::new)
             .collect();
+        let open_slots = layout.all_slots().map(|_| AtomicBool::new(false)).collect();
         let dirty = (0..layout.queue_shards).map(Dirty::new).collect();
         // Near seeds give distant tokens. Starting under 2^52 suits clients that hold them as doubles.
         let first_cas = (options.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 12) + 1;
@@ -95,6 +113,7 @@ impl Store {
             options,
             hasher,
             partitions,
+            open_slots,
             dirty,
             memory,
             sequences: Sequences { cas: first_cas.into(), hybrid_clock: 0.into() },
@@ -113,7 +132,7 @@ impl Store {
     #[inline]
     pub fn locate(&self, key: &[u8]) -> Position {
         match UserId::leading(key) {
-            Some(id) => self.position(key, Some(self.layout().place(UserHash::of(id)))),
+            Some(id) => self.position(key, self.layout().place(UserHash::of(id))),
             None => self.locate_any(key),
         }
     }
@@ -121,7 +140,11 @@ impl Store {
     fn locate_any(&self, key: &[u8]) -> Position {
         match self.layout().user_in(key) {
             Some(id) if !UserId::is_valid(id) => self.locate_by_digest(key),
-            id => self.position(key, id.map(|id| self.layout().place(UserHash::of(id)))),
+            Some(id) => self.position(key, self.layout().place(UserHash::of(id))),
+            None => {
+                let (kind, place) = self.layout().classify_without_user(key);
+                Position { place, kind, hash: self.hashed(key).hash, is_alias: false }
+            }
         }
     }
 
@@ -129,13 +152,21 @@ impl Store {
     fn locate_by_digest(&self, key: &[u8]) -> Position {
         let alias = feature_alias(key);
         let stored = alias.as_deref().unwrap_or(key);
-        let position = self.position(stored, self.layout().place_of_key(stored));
-        Position { is_alias: alias.is_some(), ..position }
+        let (kind, place) = self.layout().classify(stored);
+        Position { place, kind, hash: self.hashed(stored).hash, is_alias: alias.is_some() }
     }
 
+    /// The position of a key of the user at `place`.
     #[inline]
-    pub(crate) fn position(&self, key: &[u8], place: Option<Place>) -> Position {
-        Position { place, hash: self.hashed(key).hash, is_alias: false }
+    pub(crate) fn position(&self, key: &[u8], place: Place) -> Position {
+        let hash = self.hashed(key).hash;
+        Position { place: Some(place), kind: KeyKind::User, hash, is_alias: false }
+    }
+
+    /// It may be out of date at once, so it only says where an operation is worth trying.
+    #[inline]
+    pub fn is_open(&self, slot: Slot) -> bool {
+        self.open_slots[slot.index()].load(Relaxed)
     }
 
     /// Whether memory alone can answer for the user.
@@ -157,15 +188,26 @@ impl Store {
         Ok(())
     }
 
-    /// Offers every item of a partition to `change`, which removes one by leaving `None`.
+    /// Offers every stored item of a partition to `change`, which removes one by leaving `None`.
     pub(crate) fn update_each(
         &self,
         partition: usize,
+        change: impl FnMut(&Partition, &mut Option<PackedItem>),
+    ) {
+        self.update_table(partition, |partition| Some(&partition.table), change);
+    }
+
+    /// As [`update_each`](Self::update_each), for any of the partition's tables, while it has that.
+    pub(crate) fn update_table(
+        &self,
+        partition: usize,
+        table_of: fn(&Partition) -> Option<&Table>,
         mut change: impl FnMut(&Partition, &mut Option<PackedItem>),
     ) {
-        let Ok(()) = self.scan(partition, |partition, scan| {
-            partition.table.update_each(scan, |held| change(partition, held));
-            Ok::<_, Infallible>(())
+        let _ = self.scan(partition, |partition, scan| {
+            let table = table_of(partition).ok_or(())?;
+            table.update_each(scan, |held| change(partition, held));
+            Ok::<_, ()>(())
         });
     }
 
@@ -175,7 +217,7 @@ impl Store {
     }
 
     #[inline]
-    pub(crate) fn shared_partitions(&self) -> Range<usize> {
+    pub(crate) fn replicated_partitions(&self) -> Range<usize> {
         self.layout().slots.into()..self.partitions.len()
     }
 
@@ -190,8 +232,8 @@ impl Store {
             Some(place) => self.slot(place.slot),
             // Tables use the hash's lowest and highest bits.
             None => {
-                &self.partitions[self.shared_partitions()]
-                    [(position.hash >> 32) as usize % SHARED_PARTITIONS]
+                &self.partitions[self.replicated_partitions()]
+                    [(position.hash >> 32) as usize % REPLICATED_PARTITIONS]
             }
         }
     }
@@ -216,9 +258,8 @@ impl Store {
     ) -> Result<(R, Option<Dependency>), Blocked> {
         let key = HashedKey { bytes: &position.stored_key(key), hash: position.hash };
         let partition = &*self.partition_of(position).read();
-        partition.admit(position.place)?;
         self.lookup_in(
-            partition,
+            (partition, partition.table_for(position)?),
             key,
             now_ms,
             #[inline(always)]
@@ -236,12 +277,12 @@ impl Store {
     #[inline]
     pub(crate) fn lookup_in<R>(
         &self,
-        partition: &Partition,
+        (partition, table): (&Partition, &Table),
         key: HashedKey<'_>,
         now_ms: u64,
         with: impl FnOnce(Option<&PackedItem>, Option<Item<'_>>) -> (R, Access),
     ) -> R {
-        let (outdated, result) = partition.table.index.lookup(key, |held| {
+        let (outdated, result) = table.index.lookup(key, |held| {
             let item = held.and_then(|held| held.live(now_ms));
             let (result, access) = with(held, item);
             let outdated = match item {
@@ -254,13 +295,13 @@ impl Store {
             (outdated, result)
         });
         if outdated {
-            self.bump(partition, key, now_ms);
+            self.bump(partition, table, key, now_ms);
         }
         result
     }
 
-    fn bump(&self, partition: &Partition, key: HashedKey<'_>, now_ms: u64) {
-        partition.table.modify(key, |held| match held {
+    fn bump(&self, partition: &Partition, table: &Table, key: HashedKey<'_>, now_ms: u64) {
+        table.modify(key, |held| match held {
             Some(item) if item.live(now_ms).is_some() => item.edit_header(|header| {
                 header.accessed = seconds(now_ms);
                 header.bits |= bits::FETCHED;

@@ -9,9 +9,18 @@ use crate::index::{HashedKey, Index, Scan};
 use crate::item::PackedItem;
 use crate::memory::{Gauge, Memory, allocated};
 
-/// A partition's items. Reads go to `index`, and changes go through the methods here.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Contents {
+    /// Keys that the backend holds too.
+    Stored,
+    Cache,
+    Copies,
+}
+
+/// Some of a partition's items. Reads go to `index`, and changes go through the methods here.
 pub(crate) struct Table {
     pub index: Index,
+    contents: Contents,
     memory: Arc<Memory>,
     keys: Gauge,
     bytes: Gauge,
@@ -20,16 +29,36 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub fn new(hasher: FixedState, memory: Arc<Memory>) -> Self {
+    pub fn new(contents: Contents, hasher: FixedState, memory: Arc<Memory>) -> Self {
         let (keys, bytes) = Default::default();
-        Self { index: Index::new(hasher), memory, keys, bytes, earliest_dead_at: u64::MAX.into() }
+        Self {
+            index: Index::new(hasher),
+            contents,
+            memory,
+            keys,
+            bytes,
+            earliest_dead_at: u64::MAX.into(),
+        }
     }
 
     /// Moves the items out, and takes them off the memory estimate.
     pub fn take(&mut self) -> Self {
         self.account(-self.keys.get(), -self.bytes.get());
-        let empty = Self::new(self.index.hasher().clone(), Arc::clone(&self.memory));
+        let empty = self.empty(self.contents);
         std::mem::replace(self, empty)
+    }
+
+    /// Makes a table that hashes and counts as this one does.
+    pub fn empty(&self, contents: Contents) -> Self {
+        Self::new(contents, self.index.hasher().clone(), Arc::clone(&self.memory))
+    }
+
+    pub fn bytes(&self) -> i64 {
+        self.bytes.get()
+    }
+
+    pub fn remove(&self, key: HashedKey<'_>) -> Option<PackedItem> {
+        self.apply(&mut self.index.remove(key), Option::take)
     }
 
     #[inline]
@@ -84,7 +113,13 @@ impl Table {
     fn account(&self, keys: i64, bytes: i64) {
         self.keys.add(keys);
         self.bytes.add(bytes);
-        self.memory.keys.add(keys);
         self.memory.bytes.add(bytes);
+        match self.contents {
+            Contents::Stored => {}
+            Contents::Cache => self.memory.cache_bytes.add(bytes),
+            // Their owners count them as keys.
+            Contents::Copies => return self.memory.copy_bytes.add(bytes),
+        }
+        self.memory.keys.add(keys);
     }
 }

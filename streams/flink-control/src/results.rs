@@ -91,17 +91,18 @@ impl Results<'_> {
                 }
             }
             Output::Keyed { sink, name, json, expires_at } => {
-                let (key, owner) = match (task.sinks().nth(sink), UserId::parse(name)) {
-                    (Some(Sink::Feature(feature)), Some(user)) => {
-                        (feature_key(&user, feature), user.hash())
-                    }
-                    _ => (name.into(), UserHash::of(name.as_bytes())),
+                let key = match (task.sinks().nth(sink), UserId::parse(name)) {
+                    (Some(Sink::Feature(feature)), Some(user)) => feature_key(&user, feature),
+                    _ => name.into(),
                 };
+                // Any node takes a replicated key, as long as it is always the same one.
+                let any = || self.layout.place(UserHash::of(key.as_bytes()));
+                let place = self.layout.place_of_key(key.as_bytes()).unwrap_or_else(any);
                 // Flink renews a value one checkpoint later than the local engine would.
                 let expires_at = expires_at.map(|at| at + entry.terms.checkpoint_ms as i64);
                 let expires_at = task.expiry_time(expires_at);
                 let pair = KeyValue::of_task(key.clone(), json.map(Into::into), expires_at);
-                self.keys.insert(key, (self.layout.place(owner).slot, pair));
+                self.keys.insert(key, (place.slot, pair));
             }
             Output::SetAside(aside) => self.set_aside(aside, id()),
             Output::Written { .. } => {}

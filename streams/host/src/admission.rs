@@ -88,7 +88,7 @@ pub fn check_task(
         let overlaps = |prefix: &&String| keys.starts_with(*prefix) || prefix.starts_with(&keys);
         if let Some(prefix) = settings.cluster.user_key_prefixes.iter().find(overlaps) {
             return unfit(format!(
-                "writes shared keys named {name}, but keys that start with {prefix:?} belong to users"
+                "writes keys named {name}, but keys that start with {prefix:?} belong to users"
             ));
         }
     }

@@ -8,7 +8,7 @@ use roost_plugin::NodeHandle;
 
 #[derive(Clone)]
 pub(crate) struct KeyWrite {
-    /// `None` for a shared key.
+    /// `None` for a replicated key.
     pub place: Option<Place>,
     /// `None` removes it.
     pub json: Option<String>,
@@ -34,7 +34,7 @@ impl KeyWrites {
             (Some(Sink::Feature(feature)), Some(user)) => {
                 (feature_key(&user, feature), Some(node.layout().place(user.hash())))
             }
-            _ => (name.into(), None),
+            _ => (name.into(), node.layout().place_of_key(name.as_bytes())),
         };
         let expires_at = task.expiry_time(expires_at);
         let old = self.0.insert(key, KeyWrite { place, json: json.map(Into::into), expires_at });

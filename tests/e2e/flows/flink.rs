@@ -64,7 +64,7 @@ impl Story {
         self.views += count;
     }
 
-    /// The features, the shared key and the stream are as the local engine's.
+    /// The features, the key and the stream are as the local engine's.
     fn await_agreement(&self) {
         let total = |name: &str| {
             self.up.export().contains(&format!(r#""key":"{name}_total","value":"{}""#, self.views))

@@ -76,9 +76,8 @@ fn the_published_sample_backfills_across_nodes_from_events_in_any_order() {
 }
 
 #[test]
-fn a_task_over_all_users_keeps_features_and_shared_keys_on_every_node() {
-    // A shared key reaches the other node through the master.
-    let up = Up::start(Options::default().set("flush_every", "200ms"));
+fn a_task_over_all_users_keeps_features_and_keys_on_every_node() {
+    let up = Up::start(Options::default());
     up.submit(
         r#"views = window("views", range 1 hour, every event) -> group by $.user into {$.user, n: count($)};
         register task Best {

@@ -80,7 +80,7 @@ pub fn check(up: &Up) {
     wait_until("the worker runs", || up.get_json("/v1/workers/watcher")["state"] == "running");
     let campaigns = &up.get_json("/v1/campaigns")["campaigns"];
     assert_eq!([&campaigns[0]["id"], &campaigns[1]["state"]], ["open", "paused"]);
-    let day = wait_for("the shared key is here", || up.store("node-1").get("day"));
+    let day = wait_for("the task's key is here", || up.store("node-1").get("day"));
     let spend = up.get_json(&format!("/v1/spend?day={day}"));
     assert_eq!(spend["campaigns"][0]["spend"], "0.002000000");
 }

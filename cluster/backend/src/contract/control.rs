@@ -1,7 +1,7 @@
-//! The slot table and the leadership.
+//! The slot table, the leadership and the layout.
 
 use async_trait::async_trait;
-use roost_model::{FlushReport, Table};
+use roost_model::{FlushReport, Layout, Table};
 
 use crate::{Result, Term};
 
@@ -11,6 +11,13 @@ pub struct Leadership {
     pub term: Term,
     /// Grows with each renewal. 0 means that nobody leads.
     pub beat: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Filing {
+    pub layout: Layout,
+    /// Some keys may still be where an earlier format or other prefixes put them.
+    pub is_refiling: bool,
 }
 
 /// The slot table, and the right to edit it.
@@ -49,8 +56,14 @@ pub trait Control: Send + Sync {
 
     async fn flush_report(&self) -> Result<Option<FlushReport>>;
 
-    /// Whether the backend was opened in an earlier format, and some data may still be in that.
-    async fn is_upgrading(&self) -> Result<bool>;
+    /// How the stored keys are filed. `None` if the server has lost the cluster's description.
+    async fn filing(&self) -> Result<Option<Filing>>;
 
-    async fn end_upgrade(&self) -> Result<()>;
+    /// Stores the layout that this backend was opened with, as one that keys have yet to move to.
+    /// If that layout is stored already, nothing changes.
+    async fn begin_refiling(&self) -> Result<()>;
+
+    /// Notes that the keys have moved. Fails with `Deposed` unless `term` is the current one and the
+    /// stored layout is this backend's.
+    async fn end_refiling(&self, term: Term) -> Result<()>;
 }

@@ -5,7 +5,7 @@ use roost_model::{Address, Entry, Span};
 
 use crate::{Page, Result, Term};
 
-/// Shared keys in the order in which the master took them.
+/// Replicated keys in the order in which the master took them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Changes {
     /// The current record of each key whose last change is in the range.
@@ -26,14 +26,14 @@ pub struct Changes {
 #[async_trait]
 pub trait Master: Send + Sync {
     /// Stores each address's newest entry if it is newer than the stored one, and returns how many
-    /// were. In address order, each stored shared key takes the next sequence number, from 1.
+    /// were. In address order, each stored replicated key takes the next sequence number, from 1.
     async fn put(&self, term: Term, entries: &[Entry]) -> Result<u64>;
 
     /// Up to `limit` entries of `span` that follow `after`, tombstones and expired ones included.
     async fn scan(&self, span: Span, after: Option<&Address>, limit: usize) -> Result<Page>;
 
-    /// Up to `limit` shared keys that changed after the sequence number `after`.
-    async fn shared_changes(&self, after: u64, limit: usize) -> Result<Changes>;
+    /// Up to `limit` replicated keys that changed after the sequence number `after`.
+    async fn replicated_changes(&self, after: u64, limit: usize) -> Result<Changes>;
 
     /// Removes, from each shard, up to `limit` records whose `expires_at` is set and is below
     /// `dead_before_ms`. Returns how many went.

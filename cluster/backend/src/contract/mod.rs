@@ -15,7 +15,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use roost_model::{Address, ClusterInfo, Entry};
 
-pub use self::control::{Control, Leadership};
+pub use self::control::{Control, Filing, Leadership};
 pub use self::documents::Documents;
 pub use self::ledger::Ledger;
 pub use self::master::{Changes, Master};
@@ -50,6 +50,7 @@ pub trait Backend:
     + Ledger
     + 'static
 {
+    /// Its layout has the prefixes that the backend was opened with, whichever are stored.
     fn cluster(&self) -> &ClusterInfo;
 
     /// Puts about `limit` of a shard's pending entries in the master, and removes those whose version

@@ -12,7 +12,7 @@ pub struct Batch {
     pub shard: u16,
     /// Counts the session's batches to this shard, from 1. A retry keeps its number.
     pub number: u64,
-    /// Each entry with the epoch under which its slot is held; 0 for a shared key.
+    /// Each entry with the epoch under which its slot is held; 0 for a replicated key.
     /// All must belong to `shard`.
     pub entries: Vec<(Entry, Epoch)>,
 }
@@ -35,7 +35,7 @@ pub trait Queue: Send + Sync {
     /// Raises each slot's fence to its claim. Returns the claims that are below their fence.
     async fn raise_fences(&self, claims: &[Claim]) -> Result<Vec<Claim>>;
 
-    /// Takes each entry whose epoch equals its slot's fence (shared keys have none) and whose
+    /// Takes each entry whose epoch equals its slot's fence (replicated keys have none) and whose
     /// version is above the pending one. A batch may hold an address twice, or nothing.
     ///
     /// With `last` the highest number taken from this session in this shard (0 at first), a batch

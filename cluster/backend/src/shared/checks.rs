@@ -1,6 +1,6 @@
 //! What both backends refuse, in the same words.
 
-use std::fmt::{Debug, Display};
+use std::fmt::Display;
 
 use roost_model::ledger::{Account, Booking};
 use roost_model::limits::MAX_NAME_BYTES;
@@ -37,17 +37,17 @@ pub fn check_usable(layout: &Layout) -> Result<()> {
     require(layout.slots > 0 && layout.queue_shards > 0, problem)
 }
 
-pub fn check_same_layout(stored: &Layout, wanted: &Layout) -> Result<()> {
-    fn same<T: PartialEq + Debug>(setting: &str, stored: &T, wanted: &T) -> Result<()> {
+/// The prefixes may differ, as [`refile_keys`](crate::refile_keys) moves the keys concerned.
+pub fn check_same_counts(stored: &Layout, wanted: &Layout) -> Result<()> {
+    let same = |setting: &str, stored: u16, wanted: u16| {
         let problem = format_args!(
-            "`cluster.{setting}` is {wanted:?}, but the cluster was created with {stored:?}, \
+            "`cluster.{setting}` is {wanted}, but the cluster was created with {stored}, \
              and stored keys depend on it"
         );
         require(stored == wanted, problem)
-    }
-    same("slots", &stored.slots, &wanted.slots)?;
-    same("queue_shards", &stored.queue_shards, &wanted.queue_shards)?;
-    same("user_key_prefixes", &stored.user_key_prefixes, &wanted.user_key_prefixes)
+    };
+    same("slots", stored.slots, wanted.slots)?;
+    same("queue_shards", stored.queue_shards, wanted.queue_shards)
 }
 
 pub fn check_shard(layout: &Layout, shard: u16) -> Result<()> {

@@ -4,7 +4,7 @@ use roost_model::{Claim, Entry, Epoch};
 
 use crate::Batch;
 
-/// A shared key is sent under no claim.
+/// A replicated key is sent under no claim.
 pub fn claim_of((entry, epoch): &(Entry, Epoch)) -> Option<Claim> {
     entry.address().place().map(|place| Claim { slot: place.slot, epoch: *epoch })
 }

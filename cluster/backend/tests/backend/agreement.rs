@@ -14,7 +14,8 @@ fn entries(rng: &mut Rng, era: u64, slot: u16) -> Vec<Entry> {
     let count = rng.usize(..6);
     let one = |_| {
         let key = [rng.u8(..3)];
-        let at = if slot == 0 && rng.bool() { shared(key) } else { user(slot, rng.u32(..2), key) };
+        let at =
+            if slot == 0 && rng.bool() { replicated(key) } else { user(slot, rng.u32(..2), key) };
         record(at, (era, rng.u64(..4)), rng.u64(..4), Some(&[rng.u8(..)]))
     };
     (0..count).map(one).collect()
@@ -46,7 +47,7 @@ async fn answer(backend: &dyn Backend, step: u64) -> String {
         7 => format!("{:?}", queue.scan_shard(shard, after, limit).await),
         8 | 9 => format!("{:?}", master.put(1, &entries).await),
         10 => format!("{:?}", master.scan(Span::Area(Area::Slot(claim.slot)), after, limit).await),
-        11 => format!("{:?}", master.shared_changes(rng.u64(..=era * 5), limit).await),
+        11 => format!("{:?}", master.replicated_changes(rng.u64(..=era * 5), limit).await),
         12 => format!("{:?}", master.collect(1, rng.u64(..4), limit).await),
         13 => format!("{:?}", roster.join(&report(session, count)).await),
         14 => format!("{:?}", (roster.revoke(Session(session), era).await, roster.leases().await)),

@@ -15,9 +15,14 @@ use roost_streams_model::tasks::{Catalog, Life, Submitted};
 
 pub const TAKEN: Result<Receipt> = Ok(Receipt::Taken { fenced: Vec::new(), is_full: false });
 
-/// Slots 0, 3 and 6 and the shared keys are in shard 0.
+/// Slots 0, 3 and 6 and the replicated keys are in shard 0.
 pub fn layout() -> Layout {
-    Layout { slots: 8, queue_shards: 3, user_key_prefixes: vec!["profile:".into()] }
+    Layout {
+        slots: 8,
+        queue_shards: 3,
+        user_key_prefixes: vec!["profile:".into()],
+        ..Layout::default()
+    }
 }
 
 pub fn claim(slot: u16, epoch: u64) -> Claim {
@@ -28,7 +33,7 @@ pub fn user(slot: u16, tag: u32, key: impl AsRef<[u8]>) -> Address {
     Address::new(Some(Place { slot: Slot(slot), tag }), key.as_ref())
 }
 
-pub fn shared(key: impl AsRef<[u8]>) -> Address {
+pub fn replicated(key: impl AsRef<[u8]>) -> Address {
     Address::new(None, key.as_ref())
 }
 
@@ -52,9 +57,9 @@ pub fn batch(number: u64, entries: &[Entry]) -> Batch {
     Batch { session: Session(1), shard: 0, number, entries }
 }
 
-/// A batch of one shared key, which needs no fence.
+/// A batch of one replicated key, which needs no fence.
 pub fn one_key(number: u64) -> Batch {
-    batch(number, &[entry(shared(format!("key-{number}")), 1)])
+    batch(number, &[entry(replicated(format!("key-{number}")), 1)])
 }
 
 pub async fn fence_all(backend: &dyn Backend) {

@@ -15,7 +15,7 @@ use crate::data::*;
 async fn reopening_keeps_the_data_and_ends_all_sessions() {
     let folder = tempfile::tempdir().unwrap();
     let (entries, appends) =
-        ([entry(shared("k"), 1)], [append("t", claim(0, 1), &[event(Some("id"), 1)])]);
+        ([entry(replicated("k"), 1)], [append("t", claim(0, 1), &[event(Some("id"), 1)])]);
     let backend = open_embedded(folder.path(), &layout()).unwrap();
     fence_all(&*backend).await;
     backend.queue().ship(&batch(1, &entries)).await.unwrap();
@@ -39,7 +39,7 @@ async fn reopening_keeps_the_data_and_ends_all_sessions() {
     assert_eq!(backend.cluster(), &cluster);
     assert_eq!(pending(&*backend).await, entries);
     assert_eq!(backend.queue().depth().await, Ok(1));
-    assert_eq!(backend.master().shared_changes(0, 9).await.unwrap().entries, entries);
+    assert_eq!(backend.master().replicated_changes(0, 9).await.unwrap().entries, entries);
     let repeated = done(1, &[AppendResult::Repeat(1)]);
     assert_eq!(backend.topics().append(&appends).await, Ok(vec![repeated]));
     assert_eq!(backend.control().table().await, Ok(Some(table(1))));
@@ -91,7 +91,6 @@ fn another_layout_is_refused_by_name() {
         (more_slots, "`cluster.slots` is 9, but the cluster was created with 8"),
         (Layout { queue_shards: 1, ..layout() }, "`cluster.queue_shards` is 1"),
         (Layout { queue_shards: 0, ..layout() }, "at least 1"),
-        (Layout { user_key_prefixes: vec![], ..layout() }, "`cluster.user_key_prefixes` is []"),
     ];
     for (other, words) in cases {
         assert_misconfigured(open_embedded(folder.path(), &other), words);

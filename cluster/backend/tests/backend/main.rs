@@ -9,5 +9,5 @@ mod embedded;
 mod ledger_runs;
 mod on_redis;
 mod record_runs;
+mod refile;
 mod servers;
-mod upgrade;

@@ -16,7 +16,7 @@ const STEPS: u64 = 150;
 fn some_entry(rng: &mut Rng, step: u64, slots: &[u16]) -> Entry {
     let slot = slots[rng.usize(..slots.len())];
     let address = match rng.u8(..8) {
-        0 => shared([rng.u8(..9)]),
+        0 => replicated([rng.u8(..9)]),
         1 => user(slot, [0, u32::MAX][rng.usize(..2)], vec![rng.u8(..2); rng.usize(248..=250)]),
         2 | 3 => user(slot, 5 << 19, [rng.u8(..60)]),
         _ => user(slot, (rng.u32(..40) << 18).wrapping_sub(rng.u32(..2)), [rng.u8(..3)]),

@@ -5,9 +5,10 @@
 mod samples;
 mod topics;
 
+use roost_model::copies::HolderId;
 use roost_model::ledger::{Account, Unpriced};
 use roost_model::wire::{Call, Command};
-use roost_model::{Area, DecodeError, Layout, Slot, Stored, UserId};
+use roost_model::{Area, ClusterInfo, DecodeError, Layout, Slot, Stored, UserId};
 
 use crate::samples::{Sample, bytes};
 
@@ -22,9 +23,11 @@ fn every_format_keeps_its_bytes() {
 #[test]
 fn a_newer_format_is_refused_with_advice() {
     for Sample { name, mut golden, recode, .. } in samples::all() {
-        golden[0] = 2;
+        let known = golden[0];
+        golden[0] += 1;
         let error = recode(&golden).unwrap_err();
-        assert!(matches!(error, DecodeError::NewerFormat { found: 2, known: 1, .. }), "{name}");
+        let DecodeError::NewerFormat { found, known: told, .. } = error else { panic!("{name}") };
+        assert_eq!((found, told), (known + 1, known), "{name}");
         assert!(error.to_string().ends_with("upgrade Roost"));
     }
 }
@@ -40,9 +43,23 @@ fn bytes_that_end_early_or_late_are_damaged() {
 }
 
 #[test]
+fn a_cluster_of_format_1_replicates_every_key_without_a_user() {
+    let stored = bytes(&format!("01 0100 0002 #1 #2 'p: {}", "ab".repeat(32)));
+    let ClusterInfo { layout, secret } = ClusterInfo::decode(&stored).unwrap();
+    let expected = Layout {
+        queue_shards: 2,
+        user_key_prefixes: vec!["p:".into()],
+        replicated_key_prefixes: vec![String::new()],
+        ..Layout::default()
+    };
+    assert_eq!((layout, secret.0), (expected, [0xab; 32]));
+}
+
+#[test]
 fn a_call_of_any_size_decodes() {
     for size in (10..=22).flat_map(|power| [(1 << power) - 12, (1 << power) - 11]) {
-        let call = Call::Forward { commands: vec![Command(vec![b'x'; size])], room: 0 };
+        let commands = vec![Command { bytes: vec![b'x'; size], returned_copy: None }];
+        let call = Call::Forward { commands, room: 0, holder: HolderId(0) };
         assert!(Call::decode(&call.encode()) == Ok(call), "{size}");
     }
 }
@@ -66,17 +83,23 @@ fn users_keep_their_hashes_and_slots() {
 
 #[test]
 fn keys_keep_their_addresses_and_shards() {
-    let layout = Layout { slots: 256, queue_shards: 3, user_key_prefixes: vec!["profile:".into()] };
+    let layout = Layout {
+        queue_shards: 3,
+        user_key_prefixes: vec!["profile:".into()],
+        replicated_key_prefixes: vec!["cat".into()],
+        ..Layout::default()
+    };
     let cases = [
         ("{ann}:cart", "00c8 482c8948"),
         ("profile:ann:name", "00c8 482c8948"),
         ("catalogue", "ffff 00000000"),
-        ("{}:cart", "ffff 00000000"),
+        ("{}:cart", "002d 22ce40c9"),
+        ("ann", "00dc 48a15fb5"),
     ];
     for (key, place) in cases {
         assert_eq!(layout.address_of(key.as_bytes()).as_bytes(), bytes(&format!("{place} '{key}")));
     }
-    assert_eq!([Area::Slot(Slot(5)), Area::Shared].map(|area| layout.shard_of(area)), [2, 0]);
+    assert_eq!([Area::Slot(Slot(5)), Area::Replicated].map(|area| layout.shard_of(area)), [2, 0]);
 }
 
 /// The hashes are those of the users above.

@@ -1,6 +1,7 @@
 //! A value of every stored or sent format, with its bytes written out field by field.
 
 use roost_bidder::book::{self, BidderCall, Book, Question};
+use roost_model::copies::HolderId;
 use roost_model::ledger::{Account, Holders, Holds, LiveHolder, Spend, Unbilled, Win};
 use roost_model::wire::{
     AppendResult, Call, Command, CommandReply, Forwarded, KeyValue, Keys, Published, Unsynced,
@@ -69,7 +70,13 @@ fn stored() -> Vec<Sample> {
     let record = Record { version, expires_at: 3, flags: 4, stale: true, value: Some(b"hi") };
     let moving = Assignment { owner: Some(Session(7)), epoch: 8, moving_to: Some(Session(6)) };
     let slots = vec![moving, Assignment::default()];
-    let layout = Layout { slots: 256, queue_shards: 2, user_key_prefixes: vec!["p:".into()] };
+    let layout = Layout {
+        slots: 256,
+        queue_shards: 2,
+        user_key_prefixes: vec!["p:".into()],
+        replicated_key_prefixes: vec!["r:".into()],
+        cache_key_prefixes: vec!["c:".into()],
+    };
     let report = NodeReport {
         member: member.clone(),
         beat: 1,
@@ -101,7 +108,7 @@ fn stored() -> Vec<Sample> {
         sample!(
             ClusterInfo,
             ClusterInfo { layout, secret: Secret([0xab; 32]) },
-            format!("01 0100 0002 #1 #2 'p: {}", "ab".repeat(32))
+            format!("02 0100 0002 #1 #2 'p: #1 #2 'r: #1 #2 'c: {}", "ab".repeat(32))
         ),
         sample!(
             NodeReport,
@@ -224,8 +231,12 @@ fn sent() -> Vec<Sample> {
     vec![
         sample!(
             Call,
-            Call::Forward { commands: vec![Command(b"mn\r\n".into())], room: 9 },
-            "01 00000000 #1 #4 'mn 0d0a 00000009"
+            Call::Forward {
+                commands: vec![Command { bytes: b"mn\r\n".into(), returned_copy: Some(5) }],
+                room: 9,
+                holder: HolderId(7)
+            },
+            "01 00000000 #1 #4 'mn 0d0a 01 #5 00000009 #7"
         ),
         sample!(Call, Call::Sync { since: Some(2) }, "01 00000001 01 #2"),
         sample!(

@@ -82,7 +82,19 @@ function calls.begin_upgrade()
   end
 end
 
-function calls.end_upgrade()
+function calls.begin_refiling()
   begin_write_even_if_full()
-  redis.call('HDEL', state, 'upgrading')
+  local cluster = argument()
+  if cluster ~= redis.call('HGET', state, 'cluster') then
+    redis.call('HSET', state, 'cluster', cluster, 'upgrading', '1')
+  end
+end
+
+-- Takes the term and the cluster's description. Returns nil unless both are the stored ones.
+function calls.end_refiling()
+  begin_write_even_if_full()
+  if number() ~= number_at(state, 'leader-term') or argument() ~= redis.call('HGET', state, 'cluster') then
+    return false
+  end
+  return redis.call('HDEL', state, 'upgrading')
 end

@@ -33,7 +33,7 @@ local function noting(dead, changes, write)
     end
   end
   write(tally)
-  if noted[1] and area_of(noted[1]) == SHARED then
+  if noted[1] and area_of(noted[1]) == REPLICATED then
     list_changes(changes, noted)
   end
   call_in_chunks('ZREM', dead, lasting)
@@ -123,7 +123,7 @@ function calls.move_indexed()
   return { stored, false, left_out or first_indexed(pending_index, past_the_area) }
 end
 
-function calls.shared_changes()
+function calls.replicated_changes()
   begin_read()
   local changes, hash = key(), key()
   local after, limit, max_bytes = argument(), number(), number()
@@ -139,7 +139,7 @@ function calls.shared_changes()
   return { addresses, records, go_on_from, head, number_at(state, 'horizon') }
 end
 
--- Takes the shared hash and its index, then those of each of the shard's slots in order.
+-- Takes the replicated hash and its index, then those of each of the shard's slots in order.
 -- Returns how many records went, or nil if deposed.
 function calls.collect()
   begin_write_even_if_full()
@@ -151,7 +151,7 @@ function calls.collect()
   local addresses = redis.call('ZRANGEBYSCORE', dead, '-inf', '(' .. before, 'LIMIT', 0, limit)
   for _, address in ipairs(addresses) do
     local area, hash_at = area_of(address), keys_taken + 1
-    if area == SHARED then
+    if area == REPLICATED then
       local sequence = tonumber(redis.call('ZSCORE', changes, address)) or 0
       redis.call('HSET', state, 'horizon', digits(math.max(sequence, number_at(state, 'horizon'))))
       redis.call('ZREM', changes, address)

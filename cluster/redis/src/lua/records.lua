@@ -2,7 +2,7 @@
 -- their address, which is in the hash's index. A field enters the map or the index first and leaves
 -- it last, so even a script that an ACL stops cannot hide a record from scans.
 
-local CELL, MAX_PACKED_BYTES, SHARED = '>I4', 1024, 65535
+local CELL, MAX_PACKED_BYTES, REPLICATED = '>I4', 1024, 65535
 -- The head of a record is a format byte, the two parts of its version, and `expires_at`.
 local HEAD, HEAD_BYTES = '>xI8I8I8', 25
 -- An entry of a cell is an address, the size of its record, and the record.
@@ -13,10 +13,10 @@ local DENSE_SPAN, DENSE_GAP = 6000, 48
 -- Takes the shard's map, the number of shards, and that of a slot's buckets.
 local map, shards, buckets = key(), argument(), argument()
 
--- Nil for a shared key. `Cells::cell_of` must agree.
+-- Nil for a replicated key. `Cells::cell_of` must agree.
 local function cell_of(address)
   local slot, tag = read_struct('>I2I4', address)
-  if slot ~= SHARED then
+  if slot ~= REPLICATED then
     local bucket = math.floor(slot / shards) * buckets + math.floor(tag * buckets / 2 ^ 32)
     local a, b, c, d = address:byte(-4, -1)
     return struct.pack(CELL, 8 * bucket + (tag + #address + a + b + c + d) % 8)

@@ -98,6 +98,7 @@ impl Front {
         let mut response = answered?;
         swept?;
         gate.pass().await?;
+        gate.check_answered()?;
         ticket.check_valid()?;
         self.guard_websocket(&mut response, ticket, gate);
         Ok(response)

@@ -34,8 +34,10 @@ impl Front {
         let (_permit, core, since) = (limit.acquire()?, &self.core, self.core.since());
         let encoded = |reply: Vec<u8>| Ok(response("application/octet-stream", reply));
         match call {
-            Call::Forward { commands, room } => {
-                let forwarded = self.sockets.run_forwarded(&commands, room as usize).await?;
+            Call::Forward { commands, room, holder } => {
+                let counters = self.sockets.counters();
+                let forwarded =
+                    core.run_forwarded(&commands, room as usize, holder, counters).await?;
                 return encoded(forwarded.encode());
             }
             Call::Publish { topic, events, is_capped } => {
@@ -59,13 +61,15 @@ impl Front {
             Call::Move { claim, step } => {
                 return encoded(Changes::new(&core.answer_taker(claim, step).await?).encode());
             }
+            Call::Poll(poll) => return encoded(core.answer_holder(poll).await?.encode()),
             Call::Import { keys } => self.handle.import(&keys, &Skipped::default()).await?,
-            Call::FlushSlots { slots } => {
-                core.flush_slots(&slots).await?;
-                core.sync(since, &slots.iter().map(|&it| core.shard_of_slot(it)).collect()).await?;
+            Call::FlushSlots { slots, is_cache_only } => {
+                core.flush_slots(&slots, is_cache_only).await?;
+                let stored = slots.iter().filter(|_| !is_cache_only);
+                core.sync(since, &stored.map(|&it| core.shard_of_slot(it)).collect()).await?;
             }
-            Call::FlushShared => {
-                core.flush_shared().await?;
+            Call::FlushReplicated => {
+                core.flush_replicated().await?;
                 core.sync(since, &[core.shard_of(None)].into()).await?;
             }
             Call::Sync { since: earlier } => {

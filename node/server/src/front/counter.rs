@@ -33,7 +33,7 @@ impl Front {
                 |item: &Item<'_>| (1..now_ms + KEPT_MS - RENEW_AFTER_MS).contains(&item.expires_at);
             let look =
                 |item: Option<Item<'_>>| (item.as_ref().is_some_and(is_due), number_in(item));
-            match store.read(key.as_bytes(), Some(place), now_ms, look)? {
+            match store.read(key.as_bytes(), place, now_ms, look)? {
                 // A read needs no room, so the renewal can wait.
                 (true, count) => add(0).or_else(|blocked| match blocked {
                     Blocked::Full(_) => Ok(count),

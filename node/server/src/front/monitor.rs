@@ -17,6 +17,8 @@ impl Monitored for Front {
         gauge("roost_node_requests_in_flight", "Requests that it works on.", in_flight);
         gauge("roost_store_keys", "Keys in memory.", usage.keys);
         gauge("roost_store_bytes", "The store's memory.", usage.bytes);
+        gauge("roost_store_cache_bytes", "Of that, cache keys.", usage.cache_bytes);
+        gauge("roost_store_copy_bytes", "Of that, copies of other nodes' keys.", usage.copy_bytes);
         gauge("roost_store_evicted_users", "Users left to the backend.", usage.evicted_users);
         gauge("roost_store_connections", "Open memcached connections.", self.sockets.open() as u64);
         let unshipped = core.store.unshipped_bytes() as u64;
@@ -31,9 +33,16 @@ impl Monitored for Front {
         gauge("roost_node_backend_full", help, is_full);
         let help = "Times that writes were refused unseen, or dropped before they were shipped.";
         metrics.counter("roost_node_write_losses_total", help, &[node], core.write_losses());
+        let help = "Copies of its keys that it has recalled from other nodes.";
+        metrics.counter("roost_store_recalls_total", help, &[node], core.recalls());
+        let help = "Cache keys that were dropped to make room.";
+        metrics.counter("roost_store_cache_evictions_total", help, &[node], usage.cache_evictions);
         for (result, counter) in [
             ("get_hit", Counter::GetHits),
             ("get_miss", Counter::GetMisses),
+            ("copy_hit", Counter::CopyHits),
+            ("copy_miss", Counter::CopyMisses),
+            ("forwarded", Counter::Forwarded),
             ("stored", Counter::Stored),
             ("no_memory", Counter::StoreNoMemory),
         ] {

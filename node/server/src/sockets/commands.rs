@@ -1,4 +1,4 @@
-//! Runs one client's commands: here if the key is ours, else on its user's owner.
+//! Runs one client's commands: in this process if it has the key or a copy, else on its owner.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,11 +8,11 @@ use std::time::Duration;
 use roost_client::{CallTimeouts, Target};
 use roost_core::{Core, Since};
 use roost_failure::{Failure, Kind};
-use roost_model::Place;
 use roost_model::limits::MAX_VALUE_BYTES;
-use roost_model::wire::{Call, Unsynced};
+use roost_model::wire::{Call, Command, Unsynced};
+use roost_model::{KeyKind, Place};
 use roost_store::protocol::{self, FixedReply, KeyOp, ReplyFormat, ServerFacts, StatsKind};
-use roost_store::{Counter, Counters, Done, Lookahead};
+use roost_store::{Counter, Counters, Done, Lookahead, Position};
 
 use super::Sockets;
 use super::forwarding::Forwarding;
@@ -30,7 +30,8 @@ pub struct Client<'a> {
     pub out: Vec<u8>,
     pub reservation: Reservation<'a>,
     now_ms: u64,
-    may_serve: bool,
+    /// The time on the clock that leases are counted by.
+    now_us: u64,
     /// The moment before this batch ran.
     batch_since: Since,
     wrote_in_batch: bool,
@@ -57,7 +58,7 @@ impl<'a> Client<'a> {
             out: Vec::new(),
             reservation: Reservation::new(sockets.share, watch),
             now_ms: 0,
-            may_serve: false,
+            now_us: 0,
             batch_since: sockets.core.since(),
             wrote_in_batch: false,
             writes_since_read: 0,
@@ -76,7 +77,7 @@ impl<'a> Client<'a> {
     pub fn begin_batch(&mut self) {
         self.batch_since = self.core.since();
         self.now_ms = self.core.clock.wall_ms();
-        self.may_serve = self.core.may_serve();
+        self.now_us = self.core.clock.elapsed().as_micros() as u64;
     }
 
     #[inline]
@@ -96,39 +97,59 @@ impl<'a> Client<'a> {
     #[inline]
     pub fn run_at_once(&mut self, op: &KeyOp<'_>) -> bool {
         let position = self.lookahead.locate(&self.core.store, op.key());
-        if let Some(place) = position.place
-            && (!self.may_serve
-                || self.core.slots.has_stale_requests()
-                || self.outbox.holds(place.slot))
-        {
-            return false;
-        }
-        let (store, room) = (&self.core.store, self.reservation.bytes());
-        let executed = store.execute(op, position, self.now_ms, self.counters, &mut self.out, room);
+        let (core, room) = (self.core, self.reservation.bytes());
+        let node = match position.place {
+            _ if self.outbox.holds_back(op) => return false,
+            None => core,
+            Some(place) if self.outbox.holds(place.slot) => return false,
+            Some(place) => match core.node_of(place.slot) {
+                None => {
+                    let now = (self.now_ms, self.now_us);
+                    return core.store.read_copy(
+                        op,
+                        position,
+                        now,
+                        self.counters,
+                        &mut self.out,
+                        room,
+                    );
+                }
+                Some(node) if !node.may_serve_at(self.now_us) => return false,
+                Some(_) if position.kind == KeyKind::User && core.slots.has_stale_requests() => {
+                    return false;
+                }
+                Some(node) => node,
+            },
+        };
+        let executed =
+            node.store.execute(op, position, self.now_ms, self.counters, &mut self.out, room);
         let Ok(done @ Done { needs_room: false, .. }) = executed else { return false };
-        self.note(self.core, op, position.place, done);
+        self.note(node, op, position, done);
         true
     }
 
     #[inline(always)]
-    fn note(&mut self, node: &Core, op: &KeyOp<'_>, place: Option<Place>, done: Done) {
+    fn note(&mut self, node: &Core, op: &KeyOp<'_>, position: Position, done: Done) {
         if let Some(dependency) = done.dependency {
-            node.note_access(place, dependency);
+            node.note_access(position.user(), dependency);
         }
         if done.wrote {
-            self.wrote_in_batch = true;
+            match std::ptr::eq(node, self.core) {
+                true => self.wrote_in_batch = true,
+                false => node.note_write(),
+            }
             self.writes_since_read += 1;
             self.unsynced_since.get_or_insert(self.batch_since);
             self.unsynced_shards.extend(done.dependency.map(|it| it.shard));
         }
         if done.failed && (op.is_noreply() || op.is_quiet_write()) {
-            self.note_silent_refusal(place);
+            self.note_silent_refusal(position.user());
         }
     }
 
-    fn note_silent_refusal(&mut self, place: Option<Place>) {
+    fn note_silent_refusal(&mut self, user: Option<Place>) {
         self.lost_a_write = true;
-        self.core.note_silent_refusal(place);
+        self.core.note_silent_refusal(user);
     }
 
     pub fn reject(&mut self, reply: FixedReply, skip: usize, lost_write: Option<&[u8]>) {
@@ -137,7 +158,7 @@ impl<'a> Client<'a> {
             self.counters.add(Counter::StoreTooLarge, 1);
         }
         if let Some(key) = lost_write {
-            self.note_silent_refusal(self.core.layout().place_of_key(key));
+            self.note_silent_refusal(self.core.store.locate(key).user());
         }
     }
 
@@ -149,20 +170,22 @@ impl<'a> Client<'a> {
         kind: ReplyKind,
         command: impl FnOnce() -> Vec<u8>,
     ) -> bool {
-        let core = self.core;
-        let place = core.layout().place_of_key(op.key());
-        // A request has read its node's copy. Its write must not overwrite another owner's.
-        let pinned = place.and_then(|place| core.node_in_request(place));
-        let may_travel = || place.is_some_and(|place| core.node_in_request(place).is_none());
-        let is_elsewhere = |place: &Place| {
-            core.slots.open_claim(place.slot).is_none() || self.outbox.holds(place.slot)
-        };
-        let destination = match place.filter(|_| pinned.is_none()).filter(is_elsewhere) {
-            Some(place) => Some(place),
-            None if place.is_some_and(|place| self.outbox.holds(place.slot)) => return false,
-            None => match self.run_on(pinned.unwrap_or(core), op).await {
+        let (core, position) = (self.core, self.core.store.locate(op.key()));
+        let (place, user) = (position.place, position.user());
+        // A request has read its user on its node. Its write must not overwrite another owner's.
+        let pinned = user.and_then(|user| core.node_in_request(user));
+        let may_travel = || user.is_none_or(|user| core.node_in_request(user).is_none());
+        let is_held = place.is_some_and(|place| self.outbox.holds(place.slot));
+        let nearby = pinned.or_else(|| place.map_or(Some(core), |place| core.node_of(place.slot)));
+        let destination = match nearby {
+            _ if self.outbox.holds_back(op) => return false,
+            Some(_) if is_held => return false,
+            None => place,
+            Some(node) => match self.run_on(node, op, position).await {
                 Ok(()) => None,
-                Err(failure) if failure.is_misdirected() && may_travel() => place,
+                Err(failure) if failure.is_misdirected() && place.is_some() && may_travel() => {
+                    place
+                }
                 Err(failure) => {
                     self.fail(op, kind, failure);
                     None
@@ -170,16 +193,29 @@ impl<'a> Client<'a> {
             },
         };
         if let Some(place) = destination {
-            let (format, is_write, reply_at) = (op.reply_format(), op.is_write(), self.out.len());
-            let entry = PendingCommand { place, kind, format, is_write, reply_at };
-            self.outbox.add(entry, command());
+            let entry = PendingCommand {
+                place,
+                key_kind: position.kind,
+                kind,
+                format: op.reply_format(),
+                is_write: op.is_write(),
+                is_delete: op.is_delete(),
+                reply_at: self.out.len(),
+            };
+            let returned_copy = core.prepare_to_forward(op.key(), position, op.is_write());
+            self.outbox.add(entry, Command { bytes: command(), returned_copy });
+            self.counters.add(Counter::Forwarded, 1);
         }
         true
     }
 
     /// Runs a command on `node`, which is this one or a sibling in the process.
-    async fn run_on(&mut self, node: &Core, op: &KeyOp<'_>) -> Result<(), Failure> {
-        let position = node.store.locate(op.key());
+    async fn run_on(
+        &mut self,
+        node: &Core,
+        op: &KeyOp<'_>,
+        position: Position,
+    ) -> Result<(), Failure> {
         self.end_batch();
         let noted = loop {
             let (counters, out, room) = (self.counters, &mut self.out, self.reservation.bytes());
@@ -192,7 +228,7 @@ impl<'a> Client<'a> {
                 }
                 ran => {
                     node.note_write();
-                    break ran.map(|done| self.note(node, op, position.place, done));
+                    break ran.map(|done| self.note(node, op, position, done));
                 }
             }
         };
@@ -202,7 +238,7 @@ impl<'a> Client<'a> {
 
     fn fail(&mut self, op: &KeyOp<'_>, kind: ReplyKind, failure: Failure) {
         if matches!(kind, ReplyKind::Silent | ReplyKind::Quiet) {
-            self.note_silent_refusal(self.core.layout().place_of_key(op.key()));
+            self.note_silent_refusal(self.core.store.locate(op.key()).user());
         }
         let (format, out) = (op.reply_format(), &mut self.out);
         match kind {
@@ -221,17 +257,19 @@ impl<'a> Client<'a> {
         Forwarding::new(std::mem::take(&mut self.outbox), &mut self.out)
     }
 
-    pub async fn forward_a_round(&mut self, forwarding: &mut Forwarding) {
-        let (cluster, timeouts) = (&self.sockets.cluster, self.call_timeouts());
-        forwarding.round(cluster, timeouts, &mut self.reservation, &mut self.out).await;
+    /// Says whether a command on a plain key went unanswered.
+    pub async fn forward_a_round(&mut self, forwarding: &mut Forwarding) -> bool {
+        let (cluster, caller) =
+            (&self.sockets.cluster, (self.core.holder_id(), self.call_timeouts()));
+        forwarding.round(cluster, caller, &mut self.reservation, &mut self.out).await;
         let effects = std::mem::take(&mut forwarding.effects);
         self.retrieval_failed |= effects.open_retrieval_failed;
         if let Some((failure, at)) = effects.closing_failure {
             self.out.truncate(at);
             self.closing_failure = Some(failure);
         }
-        for place in effects.silent_refusals {
-            self.note_silent_refusal(Some(place));
+        for user in effects.silent_refusals {
+            self.note_silent_refusal(user);
         }
         for owner in effects.unsynced {
             if self.unsynced_owners.iter().all(|known| known.session != owner.session) {
@@ -239,6 +277,7 @@ impl<'a> Client<'a> {
             }
         }
         self.begin_batch();
+        effects.is_unanswered
     }
 
     fn call_timeouts(&self) -> CallTimeouts {
@@ -291,7 +330,7 @@ impl<'a> Client<'a> {
         self.counters.add(Counter::CmdFlush, 1);
         let reply_starts = self.out.len();
         let delay_ms = protocol::expiry(exptime, self.now_ms).saturating_sub(self.now_ms);
-        let is_done = if !self.sockets.allows_flush_all {
+        let is_done = if !self.sockets.takes_flush_all() {
             format.write_flush_not_allowed(&mut self.out);
             false
         } else {
@@ -321,6 +360,7 @@ impl<'a> Client<'a> {
             connections: sockets.connections.load(Ordering::Relaxed) as u64,
             max_connections: self.core.settings.limits.connections as u64,
             flush_enabled: sockets.allows_flush_all,
+            recalls: self.core.recalls(),
         };
         let (store, counters) = (&self.core.store, &sockets.counters);
         protocol::write_stats(kind, format, store, counters, &facts, &mut self.out);

@@ -9,8 +9,8 @@ use bytes::{Buf, BytesMut};
 use parking_lot::Mutex;
 use roost_failure::Failure;
 use roost_http::{BatchedSocket, ServingThreads, SharedSocket, after_other_tasks};
-use roost_store::Counter;
 use roost_store::protocol::{self, KeyOp, Parsed, Protocol, Request, Retrieval};
+use roost_store::{Counter, Position, Store};
 use tokio::time::{Instant, timeout};
 
 use super::Sockets;
@@ -102,7 +102,7 @@ pub async fn serve(
         }
         needed = total;
         if connection.client.take_bulk_writes() {
-            Box::pin(sockets.core.pace_bulk_writer()).await;
+            Box::pin(sockets.core.pace_bulk_writer_together()).await;
         }
         if was_filled {
             // A client that never pauses must not keep the thread.
@@ -162,15 +162,18 @@ impl Connection<'_> {
     }
 
     async fn prefetch(&mut self, input: &[u8]) {
-        let store = &self.sockets.core.store;
-        let positions = self.client.lookahead.scan(store, self.protocol, input);
+        let core = &*self.sockets.core;
+        let store_of = |position: Position| {
+            &position.place.and_then(|place| core.node_of(place.slot)).unwrap_or(core).store
+        };
+        let positions = self.client.lookahead.scan(&core.store, self.protocol, input);
         if positions.len() >= OVERLAPPING_KEYS {
-            return store.prefetch(positions);
+            return Store::prefetch(positions, store_of);
         }
         self.buffers.lock().wanted.extend_from_slice(positions);
         after_other_tasks().await;
         let wanted = &mut self.buffers.lock().wanted;
-        store.prefetch(wanted);
+        Store::prefetch(wanted, store_of);
         wanted.clear();
     }
 
@@ -315,12 +318,20 @@ impl Connection<'_> {
             return Ok(());
         }
         let rounds = async {
+            let (core, is_awaited) = (&self.sockets.core, self.client.outbox.is_awaited());
+            let latest_request = core.latest_app_request();
+            let watch = self.watch.filter(|_| is_awaited);
             let mut forwarding = self.client.begin_forwarding();
             loop {
                 if self.drops_replies {
                     forwarding.skip_reads();
                 }
-                self.client.forward_a_round(&mut forwarding).await;
+                watch.inspect(|watch| watch.begin_waiting(latest_request));
+                let is_unanswered = self.client.forward_a_round(&mut forwarding).await;
+                if is_unanswered || watch.is_some_and(|watch| watch.abandoned_wait().is_some()) {
+                    core.note_unanswered(latest_request);
+                }
+                watch.inspect(|watch| watch.end_waiting());
                 if let Some(failure) = self.client.closing_failure.take() {
                     self.write_last_replies(&failure).await?;
                 }

@@ -4,9 +4,10 @@
 
 use bytes::Bytes;
 use roost_client::{CallTimeouts, ClusterClient};
-use roost_failure::{Failure, Kind};
+use roost_failure::{Failure, Kind, Outcome};
+use roost_model::copies::HolderId;
 use roost_model::wire::{Call, CommandReply, Forwarded, Unsynced};
-use roost_model::{Place, Stored};
+use roost_model::{KeyKind, Place, Stored};
 
 use super::outbox::{Outbox, ReplyKind, Sendable, retrieval_failure, write_server_error};
 use super::reservation::Reservation;
@@ -23,7 +24,10 @@ struct Ran {
 /// What the connection must still act on, once the replies are in its output.
 #[derive(Default)]
 pub struct SideEffects {
-    pub silent_refusals: Vec<Place>,
+    /// Each has the user whom its key names, if any.
+    pub silent_refusals: Vec<Option<Place>>,
+    /// A command on a plain key has reached no owner, or got no reply from it.
+    pub is_unanswered: bool,
     pub unsynced: Vec<Unsynced>,
     /// The retrieval that is still being run has been ended by an error.
     pub open_retrieval_failed: bool,
@@ -40,6 +44,8 @@ pub struct Forwarding {
     /// The first entry whose reply is not in the output.
     next: usize,
     next_needs_room: bool,
+    /// Which of the failures in `results` are for want of an owner.
+    unanswered: Vec<bool>,
     /// The replies of the commands that ran here, and how much of them is in the output.
     local: Vec<u8>,
     copied: usize,
@@ -49,7 +55,8 @@ pub struct Forwarding {
 impl Forwarding {
     pub fn new(outbox: Outbox, out: &mut Vec<u8>) -> Self {
         let results = outbox.pending.iter().map(|_| None).collect();
-        Self { outbox, results, local: std::mem::take(out), ..Self::default() }
+        let unanswered = vec![false; outbox.pending.len()];
+        Self { outbox, results, unanswered, local: std::mem::take(out), ..Self::default() }
     }
 
     pub fn is_done(&self) -> bool {
@@ -68,7 +75,7 @@ impl Forwarding {
     pub async fn round(
         &mut self,
         cluster: &ClusterClient,
-        timeouts: CallTimeouts,
+        (holder, timeouts): (HolderId, CallTimeouts),
         reservation: &mut Reservation<'_>,
         out: &mut Vec<u8>,
     ) {
@@ -79,11 +86,14 @@ impl Forwarding {
         let enlarged =
             if self.next_needs_room { reservation.enlarge_for_reply().await } else { Ok(()) };
         let refusal =
-            enlarged.clone().err().unwrap_or(Failure::unavailable("no node serves this user now"));
+            enlarged.clone().err().unwrap_or(Failure::unavailable("no node serves this key now"));
         // Whatever is not sent, or finds no owner in time, keeps this.
-        commands.iter().for_each(|it| self.results[it.1.0] = Some(Err(refusal.clone())));
+        for &(_, (index, _)) in &commands {
+            (self.results[index], self.unanswered[index]) =
+                (Some(Err(refusal.clone())), enlarged.is_ok());
+        }
         if enlarged.is_ok() && !commands.is_empty() {
-            self.send(commands, cluster, timeouts, reservation.bytes()).await;
+            self.send(commands, cluster, (holder, timeouts), reservation.bytes()).await;
         }
         self.next_needs_room = self.results[self.next].is_none();
         self.splice(out);
@@ -93,7 +103,7 @@ impl Forwarding {
         &mut self,
         commands: Vec<Sendable>,
         cluster: &ClusterClient,
-        timeouts: CallTimeouts,
+        (holder, timeouts): (HolderId, CallTimeouts),
         room: usize,
     ) {
         let held: usize = self.results.iter().flatten().flatten().map(|ran| ran.reply.len()).sum();
@@ -102,25 +112,36 @@ impl Forwarding {
             // The replies that wait must not keep out the one that they wait for.
             let room = if sent.iter().any(|it| it.1.0 == next) { room } else { each * sent.len() };
             let commands = sent.iter().map(|(_, (_, command))| command.clone()).collect();
-            Call::Forward { commands, room: room as u32 }
+            Call::Forward { commands, room: room as u32, holder }
         };
         let taken = |sent, reply| Ok(self.take_reply(sent, reply));
         let _ = cluster.scatter(commands, timeouts, call, taken).await;
         self.outbox.commands.sort_unstable_by_key(|it| it.1.0);
     }
 
-    /// Returns the commands whose slots are elsewhere.
+    /// Returns the commands to send again.
     fn take_reply(&mut self, sent: Vec<Sendable>, reply: Result<Bytes, Failure>) -> Vec<Sendable> {
         let mut again = Vec::new();
         let Forwarded { replies, unsynced } = match reply.and_then(|reply| decode(&reply)) {
             Ok(forwarded) => forwarded,
             Err(failure) => {
-                sent.iter().for_each(|it| self.results[it.1.0] = Some(Err(failure.clone())));
-                return again;
+                let is_unanswered = matches!(failure.kind, Kind::BadGateway | Kind::GatewayTimeout);
+                for &(_, (index, _)) in &sent {
+                    (self.results[index], self.unanswered[index]) =
+                        (Some(Err(failure.clone())), is_unanswered);
+                }
+                // Reads may run twice, and so outlast their owner. Among writes, they would lose their turn.
+                let only_reads = sent.iter().all(|it| !self.outbox.pending[it.1.0].is_write);
+                return if only_reads && failure.outcome == Outcome::Unknown {
+                    sent
+                } else {
+                    again
+                };
             }
         };
         self.effects.unsynced.extend(unsynced);
         for (item, reply) in sent.into_iter().zip(replies) {
+            self.unanswered[item.1.0] = reply == CommandReply::SendAgain;
             let result = &mut self.results[item.1.0];
             match reply {
                 CommandReply::Ran { reply, write_failed } => {
@@ -141,6 +162,8 @@ impl Forwarding {
     fn splice(&mut self, out: &mut Vec<u8>) {
         while let Some(entry) = self.outbox.pending.get(self.next) {
             let Some(result) = self.results[self.next].take() else { return };
+            self.effects.is_unanswered |=
+                result.is_err() && self.unanswered[self.next] && entry.key_kind == KeyKind::Plain;
             self.next += 1;
             // An error has ended this entry's retrieval.
             if entry.reply_at < self.copied {
@@ -150,7 +173,7 @@ impl Forwarding {
             self.copied = entry.reply_at;
             let has_failed = result.as_ref().map_or(true, |ran| ran.write_failed);
             if has_failed && matches!(entry.kind, ReplyKind::Silent | ReplyKind::Quiet) {
-                self.effects.silent_refusals.push(entry.place);
+                self.effects.silent_refusals.push(entry.user());
             }
             match (result, entry.kind) {
                 (_, ReplyKind::Silent) => {}
@@ -179,6 +202,7 @@ fn decode(reply: &[u8]) -> Result<Forwarded, Failure> {
 #[cfg(test)]
 mod tests {
     use roost_model::Slot;
+    use roost_model::wire::Command;
     use roost_store::protocol::ReplyFormat;
 
     use super::*;
@@ -204,8 +228,16 @@ mod tests {
             };
             let (place, format) = (Place { slot: Slot(0), tag: 0 }, ReplyFormat::Text);
             outbox.add(
-                PendingCommand { place, kind, format, is_write: false, reply_at: out.len() },
-                Vec::new(),
+                PendingCommand {
+                    place,
+                    key_kind: KeyKind::Plain,
+                    kind,
+                    format,
+                    is_write: false,
+                    is_delete: false,
+                    reply_at: out.len(),
+                },
+                Command { bytes: Vec::new(), returned_copy: None },
             );
             let reply = if kind == ReplyKind::Silent { "" } else { step }.into();
             results.push(match step.ends_with('!') {

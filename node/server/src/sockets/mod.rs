@@ -4,7 +4,6 @@ mod buffers;
 mod commands;
 mod connection;
 mod flush_all;
-mod forwarded;
 mod forwarding;
 mod listeners;
 mod outbox;
@@ -98,7 +97,7 @@ impl Sockets {
         self.counters.iter().map(|own| own.get(counter)).sum()
     }
 
-    fn counters(&self) -> &Counters {
+    pub fn counters(&self) -> &Counters {
         ServingThreads::own(&self.counters)
     }
 }

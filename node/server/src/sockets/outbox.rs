@@ -1,10 +1,10 @@
-//! A connection's commands for other nodes' users, gathered so that each owner gets one call.
+//! A connection's commands for other nodes' keys, gathered so that each owner gets one call.
 //!
 //! The connection runs on meanwhile. Each reply is put in its place in the output afterwards.
 
 use roost_failure::{Failure, Outcome};
 use roost_model::wire::Command;
-use roost_model::{Place, Slot};
+use roost_model::{KeyKind, Place, Slot};
 use roost_store::protocol::{KeyOp, ReplyFormat};
 
 const MAX_COMMANDS: usize = 128;
@@ -37,11 +37,19 @@ impl ReplyKind {
 
 pub struct PendingCommand {
     pub place: Place,
+    pub key_kind: KeyKind,
     pub kind: ReplyKind,
     pub format: ReplyFormat,
     pub is_write: bool,
+    pub is_delete: bool,
     /// Where in the output the reply belongs.
     pub reply_at: usize,
+}
+
+impl PendingCommand {
+    pub fn user(&self) -> Option<Place> {
+        (self.key_kind == KeyKind::User).then_some(self.place)
+    }
 }
 
 /// A command, with its slot and the index of its entry.
@@ -73,13 +81,29 @@ impl Outbox {
         self.pending.iter().any(|entry| entry.place.slot == slot)
     }
 
+    /// Whether `op` must wait until the outbox has been sent. A delete may release a lock, which
+    /// must follow the writes that it guarded, whichever nodes own them.
+    #[inline]
+    pub fn holds_back(&self, op: &KeyOp<'_>) -> bool {
+        !self.is_empty()
+            && op.is_delete()
+            && self.pending.iter().any(|entry| entry.is_write && !entry.is_delete)
+    }
+
+    /// Whether the client waits for the reply to a command on a plain key.
+    pub fn is_awaited(&self) -> bool {
+        let is_answered =
+            |it: &PendingCommand| !matches!(it.kind, ReplyKind::Silent | ReplyKind::Quiet);
+        self.pending.iter().any(|entry| entry.key_kind == KeyKind::Plain && is_answered(entry))
+    }
+
     pub fn holds_a_write(&self) -> bool {
         self.pending.iter().any(|entry| entry.is_write)
     }
 
-    pub fn add(&mut self, entry: PendingCommand, command: Vec<u8>) {
-        self.bytes += command.len();
-        self.commands.push((entry.place.slot, (self.pending.len(), Command(command))));
+    pub fn add(&mut self, entry: PendingCommand, command: Command) {
+        self.bytes += command.bytes.len();
+        self.commands.push((entry.place.slot, (self.pending.len(), command)));
         self.pending.push(entry);
     }
 

@@ -9,15 +9,20 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use roost_core::Core;
 use roost_http::{SharedSocket, after_other_tasks};
 use rustix::buffer::spare_capacity;
-use rustix::event::{Timespec, epoll};
+use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 use rustix::net::{Shutdown, shutdown};
 use tokio::sync::Notify;
 
 use super::Sockets;
+
+/// A client that hangs up after waiting this long has timed out. Sooner, it wanted no reply.
+const SHORTEST_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub struct Sweeper {
     pub registry: Mutex<Registry>,
@@ -57,6 +62,8 @@ pub struct Watch {
     busy: Arc<AtomicUsize>,
     /// The furthest point that a sweep has waited for.
     wanted: AtomicU64,
+    /// Since when its client has waited for another node, and the app's latest request at that time.
+    waiting: Mutex<Option<(Instant, u64)>>,
 }
 
 impl Sweeper {
@@ -73,13 +80,13 @@ impl Sweeper {
     }
 
     /// Returns a look that began after the `earlier` ones, unless that found nothing to wait for.
-    fn look_after(&self, earlier: u64) -> io::Result<Option<Arc<Look>>> {
+    fn look_after(&self, earlier: u64, core: &Core) -> io::Result<Option<Arc<Look>>> {
         let mut registry = self.registry.lock();
         if let Some(look) = registry.last_look.upgrade().filter(|look| look.number > earlier) {
             return Ok(Some(look));
         }
         let number = self.begun.fetch_add(1, Ordering::SeqCst) + 1;
-        let unfinished = registry.unfinished()?;
+        let unfinished = registry.unfinished(core)?;
         if unfinished.is_empty() {
             self.last_done.fetch_max(number, Ordering::SeqCst);
             return Ok(None);
@@ -115,13 +122,14 @@ impl Registry {
             is_busy: AtomicBool::new(false),
             busy: self.busy.clone(),
             wanted: AtomicU64::new(0),
+            waiting: Mutex::new(None),
         });
         self.watches.insert(watch.token, watch.clone());
         Ok(watch)
     }
 
     /// Lists the connections that have not run all that they were sent, with how much that is.
-    fn unfinished(&mut self) -> io::Result<Vec<Unfinished>> {
+    fn unfinished(&mut self, core: &Core) -> io::Result<Vec<Unfinished>> {
         let (mut unread, first_new) = (self.readable()?, self.next_token);
         for token in &unread {
             let listener = self.listeners.get(token);
@@ -137,6 +145,10 @@ impl Registry {
         }
         unread.extend(first_new..self.next_token);
         let unread = unread.iter().filter_map(|token| self.watches.get(token));
+        unread
+            .clone()
+            .filter_map(|watch| watch.abandoned_wait())
+            .for_each(|it| core.note_unanswered(it));
         let unread = unread.map(|watch| (watch, watch.socket.try_bytes_arrived()));
         // Input that epoll no longer showed was read before this look, and is run or is busy.
         let all = (self.busy.load(Ordering::SeqCst) > 0).then(|| self.watches.values());
@@ -160,6 +172,25 @@ impl Watch {
     /// Until its last has been sent, no gate waits for it.
     pub fn caught_up(&self, missing: usize) {
         self.advance_to(self.socket.bytes_read() + missing.saturating_sub(1) as u64);
+    }
+
+    pub fn begin_waiting(&self, latest_request: u64) {
+        *self.waiting.lock() = Some((Instant::now(), latest_request));
+    }
+
+    pub fn end_waiting(&self) {
+        *self.waiting.lock() = None;
+    }
+
+    /// If the client has given up on the reply that it waits for, the latest request that may have
+    /// asked for it.
+    pub fn abandoned_wait(&self) -> Option<u64> {
+        let waiting = *self.waiting.lock();
+        let (_, latest_request) =
+            waiting.filter(|(since, _)| since.elapsed() >= SHORTEST_TIMEOUT)?;
+        let mut socket = [PollFd::new(&self.socket, PollFlags::RDHUP)];
+        let events = poll(&mut socket, Some(&Timespec::default())).ok()?;
+        (events > 0).then_some(latest_request)
     }
 
     pub fn has_pending_input(&self) -> bool {
@@ -220,7 +251,7 @@ impl Sockets {
         if is_done() {
             return Ok(());
         }
-        let Some(look) = sweeper.look_after(earlier)? else { return Ok(()) };
+        let Some(look) = sweeper.look_after(earlier, &self.core)? else { return Ok(()) };
         for (watch, position) in &look.unfinished {
             watch.executed_up_to(*position).await;
             if is_done() {

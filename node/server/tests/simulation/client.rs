@@ -8,11 +8,11 @@ use roost_model::Table;
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::Cluster;
-use crate::expectations::{Count, During, Events, Register, SharedKey, Verdict, Write};
+use crate::expectations::{Count, During, Events, Register, ReplicatedKey, Verdict, Write};
 use crate::node::{Reply, Request, unknown};
 use crate::world::{World, eventually};
 
-pub const SHARED_KEYS: [&str; 6] = ["s0", "s1", "s2", "s3", "s4", "s5"];
+pub const REPLICATED_KEYS: [&str; 6] = ["all:0", "all:1", "all:2", "all:3", "all:4", "all:5"];
 const HISTORY_LINES: usize = 12;
 const COUNT: &str = "count";
 const APP_COUNT: &str = "app";
@@ -27,7 +27,7 @@ struct Exchange {
     reply: Reply,
 }
 
-pub type SharedKeys = Arc<Mutex<[SharedKey; SHARED_KEYS.len()]>>;
+pub type ReplicatedKeys = Arc<Mutex<[ReplicatedKey; REPLICATED_KEYS.len()]>>;
 
 pub struct Client {
     cluster: Arc<Cluster>,
@@ -41,13 +41,18 @@ pub struct Client {
     app_count: Count,
     cart: Register,
     events: Events,
-    shared: SharedKeys,
+    replicated: ReplicatedKeys,
     /// False where the topics may be lost, and their counts with them.
     checks_events: bool,
 }
 
 impl Client {
-    pub fn new(cluster: &Arc<Cluster>, user: String, shared: SharedKeys, events: bool) -> Self {
+    pub fn new(
+        cluster: &Arc<Cluster>,
+        user: String,
+        replicated: ReplicatedKeys,
+        events: bool,
+    ) -> Self {
         Self {
             cluster: cluster.clone(),
             world: cluster.world.clone(),
@@ -60,7 +65,7 @@ impl Client {
             events: Events::default(),
             checks_events: events,
             user,
-            shared,
+            replicated,
         }
     }
 
@@ -123,7 +128,7 @@ impl Client {
             13..=15 => self.read_cart().await,
             16..=17 => self.publish(world.draw(1..=30)).await,
             18..=19 => self.read_clicks().await,
-            _ => self.write_shared().await,
+            _ => self.write_replicated().await,
         };
         verdict.map_err(|violation| self.blame(violation))
     }
@@ -229,11 +234,11 @@ impl Client {
         }
     }
 
-    async fn write_shared(&mut self) -> Verdict {
-        let index = self.world.draw(0..=SHARED_KEYS.len() as u64 - 1) as usize;
+    async fn write_replicated(&mut self) -> Verdict {
+        let index = self.world.draw(0..=REPLICATED_KEYS.len() as u64 - 1) as usize;
         let (write, request) = self.draw_write();
-        let (reply, during) = self.send(SHARED_KEYS[index].into(), request).await;
-        let key = &mut self.shared.lock()[index];
+        let (reply, during) = self.send(REPLICATED_KEYS[index].into(), request).await;
+        let key = &mut self.replicated.lock()[index];
         match reply {
             Ok(_) => key.wrote(write, during),
             Err(failure) if is_unknown(&failure) => key.doubt(write),

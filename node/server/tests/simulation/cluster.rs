@@ -78,7 +78,7 @@ impl Cluster {
         self.master_syncs.lock().values().cloned().collect()
     }
 
-    /// The owner of a user key by `table`, or any node for a shared key.
+    /// The key's owner by `table`, or any node for a replicated key.
     pub fn route(&self, table: &Table, key: &str) -> Option<Arc<Node>> {
         match self.world.layout.place_of_key(key.as_bytes()) {
             Some(place) => table.owner(place.slot).map(|owner| self.node(&owner.address)),

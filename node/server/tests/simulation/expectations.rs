@@ -95,14 +95,14 @@ impl Register {
     }
 }
 
-/// A shared key, which ends with its newest write as far as clocks can tell.
+/// A replicated key, which ends with its newest write as far as clocks can tell.
 #[derive(Default)]
-pub struct SharedKey {
+pub struct ReplicatedKey {
     confirmed: Vec<(Write, During)>,
     in_doubt: Vec<Write>,
 }
 
-impl SharedKey {
+impl ReplicatedKey {
     pub fn doubt(&mut self, write: Write) {
         self.in_doubt.push(write);
     }
@@ -189,8 +189,8 @@ mod tests {
     }
 
     #[test]
-    fn a_shared_key_may_not_end_with_a_replaced_value() {
-        let mut key = SharedKey::default();
+    fn a_replicated_key_may_not_end_with_a_replaced_value() {
+        let mut key = ReplicatedKey::default();
         assert!(key.ended_as(Some("a"), at(9000)).is_err());
         key.wrote(set("a", 0), at(1000));
         assert!(key.ended_as(None, at(9000)).is_err());

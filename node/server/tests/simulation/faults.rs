@@ -18,6 +18,9 @@ const MAX_NODES: usize = 4;
 pub enum Fault {
     PauseNode,
     CutOffNode,
+    IsolateNode,
+    /// It reaches neither the backend nor the other nodes.
+    PartitionNode,
     CrashNode,
     RestartNode,
     DrainNode,
@@ -77,6 +80,11 @@ impl Nemesis {
         match fault {
             Fault::PauseNode | Fault::PauseSync => process.pause(lasts),
             Fault::CutOffNode | Fault::CutOffSync => process.cut_off(lasts),
+            Fault::IsolateNode => process.isolate(lasts),
+            Fault::PartitionNode => {
+                process.cut_off(lasts);
+                process.isolate(lasts);
+            }
             Fault::Outage => world.network.fail_until(world.age() + lasts),
             Fault::JumpClock => return process.jump_wall_clock(),
             Fault::EmptyQueue => return world.restart_queue_empty(),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use roost_backend::{
     Append, Appended, Backend, Batch, BundleInfo, Changes, Control, CursorChanges, Documents,
-    EventPage, Leadership, Lease, LeaseStatus, Ledger, Master, Page, Part, Queue, ReadRequest,
-    Receipt, Result, Roster, Size, Subscriptions, Term, Topics, Trim, Watermarks,
+    EventPage, Filing, Leadership, Lease, LeaseStatus, Ledger, Master, Page, Part, Queue,
+    ReadRequest, Receipt, Result, Roster, Size, Subscriptions, Term, Topics, Trim, Watermarks,
 };
 use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
 use roost_model::{
@@ -127,7 +127,7 @@ relay! { Subscriptions as subscriptions on master_server;
 relay! { Master as master on master_server;
     fn put(term: Term, entries [borrow]: &[Entry]) -> u64;
     fn scan(span: Span, after [as_ref]: Option<&Address>, limit: usize) -> Page;
-    fn shared_changes(after: u64, limit: usize) -> Changes;
+    fn replicated_changes(after: u64, limit: usize) -> Changes;
     fn collect(term: Term, dead_before_ms: u64, limit: usize) -> u64;
 }
 
@@ -141,8 +141,9 @@ relay! { Control as control on master_server;
     fn resign(term: Term) -> ();
     fn put_flush_report(report [borrow]: &FlushReport) -> ();
     fn flush_report() -> Option<FlushReport>;
-    fn is_upgrading() -> bool;
-    fn end_upgrade() -> ();
+    fn filing() -> Option<Filing>;
+    fn begin_refiling() -> ();
+    fn end_refiling(term: Term) -> ();
 }
 
 relay! { Watermarks as watermarks on master_server;

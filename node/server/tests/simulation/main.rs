@@ -4,15 +4,18 @@
 
 mod client;
 mod cluster;
+mod copies;
 mod expectations;
 mod faults;
-mod givers;
 mod link;
 mod moves;
 mod network;
 mod node;
+mod peers;
+mod plain_keys;
 mod process;
 mod run;
+mod socket;
 mod traps;
 mod world;
 
@@ -62,7 +65,10 @@ fn check(scenario: Scenario, usual_seeds: Range<u64>) -> Vec<Report> {
     let reports: Vec<Report> = results.into_iter().filter_map(|(_, result)| result.ok()).collect();
     let total = |count: fn(&Report) -> usize| reports.iter().map(count).sum::<usize>();
     let (faults, successes) = (total(|it| it.faults), total(|it| it.successes));
-    println!("{scenario:?}, seeds {seeds:?}: {faults} faults, {successes} successful requests");
+    println!(
+        "{scenario:?}, seeds {seeds:?}: {faults} faults, {successes} successful requests, {} reads of copies",
+        total(|it| it.copy_hits)
+    );
     reports
 }
 
@@ -72,6 +78,7 @@ fn promises_hold_under_every_fault() {
     if chosen_seeds().is_none() {
         assert!(reports.iter().filter(|report| report.successes > 100).count() > 100);
         assert!(reports.iter().filter(|report| report.has_evicted).count() > 10);
+        assert!(reports.iter().filter(|report| report.copy_hits > 20).count() > 100);
     }
 }
 
@@ -105,6 +112,11 @@ fn assert_noticed(sabotage: Sabotage) {
 #[test]
 fn without_the_fence_it_fails() {
     assert_noticed(Sabotage::Fence);
+}
+
+#[test]
+fn without_the_recall_it_fails() {
+    assert_noticed(Sabotage::Recall);
 }
 
 #[test]

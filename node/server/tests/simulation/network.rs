@@ -1,4 +1,4 @@
-//! The way from a process to the backend, on which calls are delayed, lost and delivered late.
+//! The way from a process to the backend or a node, on which calls are delayed, lost and delivered late.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -92,12 +92,12 @@ struct AppendResult {
     reply_takes: Duration,
 }
 
-fn is_unreachable(process: &Process) -> bool {
+fn is_cut_from_backend(process: &Process) -> bool {
     let world = &process.world;
     process.is_cut_off() || world.age() < world.network.state.lock().down_until
 }
 
-fn outcome(process: &Process) -> AppendResult {
+fn outcome(process: &Process, is_blocked: bool) -> AppendResult {
     let world = &process.world;
     let Conditions { max_delay_ms, fault_rate } = world.network.state.lock().conditions;
     let delay = || world.draw_ms(0..=max_delay_ms);
@@ -107,7 +107,7 @@ fn outcome(process: &Process) -> AppendResult {
     let late =
         AppendResult { lands_after: Some(world.draw_ms(50..=MAX_LATE_MS)), fails_after, ..usual };
     let lost = AppendResult { lands_after: None, ..late };
-    if is_unreachable(process) {
+    if is_blocked {
         return if world.one_in(4) { late } else { lost };
     }
     if world.draw(1..=1000) > fault_rate {
@@ -122,17 +122,27 @@ fn outcome(process: &Process) -> AppendResult {
     }
 }
 
-/// The effect runs apart from its caller, who may pause, die or give up meanwhile.
-pub async fn call<T, F>(
+/// Calls the backend.
+pub async fn call<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
     process: &Process,
     name: &'static str,
+    effect: impl FnOnce(Arc<World>) -> F + Send + 'static,
+) -> Result<T> {
+    call_through(process, name, &|| is_cut_from_backend(process), effect).await
+}
+
+/// The effect runs apart from its caller, who may pause, die or give up meanwhile.
+pub async fn call_through<T, F>(
+    process: &Process,
+    name: &'static str,
+    is_blocked: &(dyn Fn() -> bool + Sync),
     effect: impl FnOnce(Arc<World>) -> F + Send + 'static,
 ) -> Result<T>
 where
     T: Send + 'static,
     F: Future<Output = Result<T>> + Send,
 {
-    let AppendResult { lands_after, fails_after, reply_takes } = outcome(process);
+    let AppendResult { lands_after, fails_after, reply_takes } = outcome(process, is_blocked());
     let world = process.world.clone();
     world.trace((&process.name, name));
     let breakpoint = {
@@ -161,7 +171,7 @@ where
         return failure();
     }
     match timeout(CALL_TIMEOUT, replied).await {
-        Ok(Ok(result)) if !is_unreachable(process) => result,
+        Ok(Ok(result)) if !is_blocked() => result,
         _ => failure(),
     }
 }

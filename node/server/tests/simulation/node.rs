@@ -11,13 +11,13 @@ use roost_jsflow::TaskSet;
 use roost_model::wire::{AppendResult, KeyValue};
 use roost_model::{Event, Packed, Place, TopicName};
 use roost_plugin::{NodeHandle, PublishOptions};
-use roost_store::protocol::{self, Parsed};
 use roost_store::{Counters, Dependency, Item};
 use tokio::time::sleep;
 
-use crate::givers::SimulatedGivers;
 use crate::link::Link;
+use crate::peers::SimulatedPeers;
 use crate::process::Process;
+use crate::socket::op_in;
 use crate::world::{World, ms, text};
 
 const TASK: &str = r#"register task Clicks {
@@ -47,6 +47,8 @@ pub enum Request {
     },
     /// Answers with something if there was a live value.
     Delete,
+    /// A command for a node that need not own its key. Answers with its reply.
+    Anywhere(String),
     /// Answers with the number of events that were new.
     Publish {
         user: String,
@@ -72,14 +74,14 @@ impl Node {
     pub fn start(world: &Arc<World>, name: &str, sabotage: Option<Sabotage>) -> Arc<Self> {
         let process = Process::new(world, name);
         let (seed, siblings) = (world.draw(0..=u64::MAX), Default::default());
-        let givers = Arc::new(SimulatedGivers(process.clone()));
+        let peers = Arc::new(SimulatedPeers(process.clone()));
         let options = CoreOptions {
             name: name.into(),
             address: name.into(),
             seed,
             sabotage,
             siblings,
-            givers,
+            peers,
         };
         let link = Arc::new(Link(process.clone()));
         let core = Core::new(link, process.clone(), &world.settings, options);
@@ -92,7 +94,7 @@ impl Node {
     }
 
     async fn boot(self: Arc<Self>) {
-        let pulled = self.core.load_shared().await;
+        let pulled = self.core.load_replicated().await;
         let (publisher, appender) = NodeHandle::new(self.core.clone());
         let (host, _) = TaskHost::new(publisher.clone(), TASKS.clone());
         self.process.spawn(appender.run());
@@ -101,9 +103,10 @@ impl Node {
         self.run(|core| async move { core.follow_table().await });
         self.run(|core| async move { core.warm_slots().await });
         self.run(|core| async move { core.load_arriving_slots().await });
-        self.run(|core| async move { core.pull_shared(pulled).await });
+        self.run(|core| async move { core.pull_replicated(pulled).await });
         self.run(|core| async move { core.run_upkeep().await });
         self.run(|core| async move { core.ship().await });
+        self.run(|core| async move { core.hold_copies().await });
         let _ = self.publisher.set(publisher);
     }
 
@@ -156,6 +159,7 @@ impl Node {
             Request::AppIncrement { thinks } => return self.app(key, place.unwrap(), thinks).await,
             Request::AppGet => return self.app_get(key, place.unwrap()).await,
             Request::Publish { user, id } => return self.publish(place.unwrap(), &user, id).await,
+            Request::Anywhere(command) => return self.run_anywhere(&command).await.map(Some),
             Request::Get => self.get(key).await?,
             Request::Set { value, expires_at } => {
                 let pair = KeyValue { key: key.into(), value: value.into(), flags: 0, expires_at };
@@ -163,7 +167,7 @@ impl Node {
                 (None, Some(store.gated_writes(core.shard_of(place))))
             }
             Request::Delete => {
-                let (reply, dependency) = self.command(&format!("delete {key}\r\n"), place).await?;
+                let (reply, dependency) = self.command(&format!("delete {key}\r\n")).await?;
                 ((reply == "DELETED\r\n").then(|| "deleted".into()), dependency)
             }
         };
@@ -179,7 +183,7 @@ impl Node {
             Request::Increment => {
                 Ok(store.add(key.as_bytes(), place, 1, 0, now_ms)?.map(|count| count.to_string()))
             }
-            _ => store.read(key.as_bytes(), Some(place), now_ms, value_of),
+            _ => store.read(key.as_bytes(), place, now_ms, value_of),
         });
         let count = count.await?;
         core.note_write();
@@ -195,7 +199,7 @@ impl Node {
         sleep(thinks).await;
         let count = (count + 1).to_string();
         let set = format!("set {key} 0 0 {} noreply\r\n{count}\r\n", count.len());
-        match self.command(&set, Some(place)).await {
+        match self.command(&set).await {
             Ok(_) => self.core.note_write(),
             Err(_) => self.core.note_silent_refusal(Some(place)),
         }
@@ -213,24 +217,17 @@ impl Node {
     }
 
     async fn get(&self, key: &str) -> Ran<Option<String>> {
-        let place = self.core.layout().place_of_key(key.as_bytes());
-        let (reply, dependency) = self.command(&format!("mg {key} v\r\n"), place).await?;
+        let (reply, dependency) = self.command(&format!("mg {key} v\r\n")).await?;
         Ok((reply.lines().nth(1).map(String::from), dependency))
     }
 
-    async fn command(&self, command: &str, place: Option<Place>) -> Ran<String> {
-        let Parsed::Request { request: protocol::Request::Key(op), .. } =
-            protocol::parse(command.as_bytes())
-        else {
-            panic!("not a command on one key: {command}");
-        };
+    pub async fn command(&self, command: &str) -> Ran<String> {
         let (core, counters, mut out) = (&self.core, Counters::default(), Vec::new());
-        let execute = |now| {
-            let location = core.store.locate(op.key());
-            core.store.execute(&op, location, now, &counters, &mut out, usize::MAX)
-        };
-        let dependency = core.operate(place, execute).await?.dependency;
-        dependency.inspect(|&dependency| core.note_access(place, dependency));
+        let op = op_in(command);
+        let position = core.store.locate(op.key());
+        let execute = |now| core.store.execute(&op, position, now, &counters, &mut out, usize::MAX);
+        let dependency = core.operate(position.place, execute).await?.dependency;
+        dependency.inspect(|&dependency| core.note_access(position.user(), dependency));
         Ok((text(&out), dependency))
     }
 

@@ -27,6 +27,7 @@ struct State {
     is_dead: bool,
     paused_until: Duration,
     cut_off_until: Duration,
+    isolated_until: Duration,
     wall_offset_ms: i64,
 }
 
@@ -89,13 +90,22 @@ impl Process {
         self.state.lock().is_dead
     }
 
-    /// Cuts it off from the backend, for `span` from now. Clients still reach the process.
+    /// Cuts it off from the backend, for `span` from now. Clients and nodes still reach the process.
     pub fn cut_off(&self, span: Duration) {
         self.state.lock().cut_off_until = self.world.age() + span;
     }
 
     pub fn is_cut_off(&self) -> bool {
         self.world.age() < self.state.lock().cut_off_until
+    }
+
+    /// Cuts it off from the other nodes, for `span` from now.
+    pub fn isolate(&self, span: Duration) {
+        self.state.lock().isolated_until = self.world.age() + span;
+    }
+
+    pub fn is_isolated(&self) -> bool {
+        self.world.age() < self.state.lock().isolated_until
     }
 
     pub fn jump_wall_clock(&self) {

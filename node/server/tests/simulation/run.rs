@@ -7,22 +7,24 @@ use roost_config::{Durability, Gate};
 use roost_core::Sabotage;
 use tokio::time::sleep;
 
-use crate::client::{Client, SHARED_KEYS, SharedKeys};
+use crate::client::{Client, REPLICATED_KEYS, ReplicatedKeys};
 use crate::cluster::Cluster;
 use crate::expectations::{During, Verdict};
 use crate::faults::Fault::{self, *};
 use crate::faults::Nemesis;
 use crate::network::Conditions;
 use crate::node::{Node, Request};
+use crate::plain_keys::PlainKeys;
 use crate::world::{SHORT_HORIZON, World, eventually, ms, settings, simulate};
 
 const USERS: usize = 8;
+const PLAIN_CLIENTS: usize = 3;
 const HEALTHY: Conditions = Conditions { max_delay_ms: 1, fault_rate: 0 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scenario {
     Chaos,
-    /// Nodes are only paused and cut off, which is what the fence and the gate are for.
+    /// Nodes are only paused and cut off, which is what the safeguards are for.
     Isolation(Option<Sabotage>),
     /// The queue's server loses its data while the nodes live.
     EmptyQueue,
@@ -35,12 +37,13 @@ impl Scenario {
         match self {
             Self::EmptyQueue => &[EmptyQueue, EmptyQueue, CrashSyncMidFlush, JumpClock],
             Self::LocalMoves => &[AddNode, DrainNode, RestartNode, RemoveNode, RestartSync],
-            Self::Isolation(_) => &[PauseNode, CutOffNode],
+            Self::Isolation(_) => &[PauseNode, CutOffNode, PartitionNode],
             Self::Chaos => &[
                 PauseNode,
                 PauseNode,
                 CutOffNode,
-                CutOffNode,
+                PartitionNode,
+                IsolateNode,
                 CrashNode,
                 RestartNode,
                 DrainNode,
@@ -68,6 +71,7 @@ pub struct Report {
     pub faults: usize,
     pub successes: usize,
     pub has_evicted: bool,
+    pub copy_hits: usize,
 }
 
 pub fn run(scenario: Scenario, seed: u64) -> Result<Report, String> {
@@ -91,7 +95,7 @@ pub fn run(scenario: Scenario, seed: u64) -> Result<Report, String> {
 fn build(scenario: Scenario, seed: u64) -> Arc<Cluster> {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut settings = settings(random.u16(3..=8), random.u16(1..=3));
-    // Past the horizon, a node cannot tell a shared key that the queue lost from a deleted one.
+    // Past the horizon, a node cannot tell a replicated key that the queue lost from a deleted one.
     if random.bool() && scenario != Scenario::EmptyQueue {
         settings.cluster.tombstone_horizon = SHORT_HORIZON;
     }
@@ -128,11 +132,11 @@ async fn harm_and_check(
         (world.pick(fault_rate).unwrap(), world.pick(&[1, 5, 20]).unwrap());
     world.network.set_conditions(Conditions { max_delay_ms, fault_rate });
 
-    let (shared, is_over) = (SharedKeys::default(), Arc::new(AtomicBool::new(false)));
+    let (replicated, is_over) = (ReplicatedKeys::default(), Arc::new(AtomicBool::new(false)));
     let start_client = |number| {
         let (user, is_over) = (format!("u{number}"), is_over.clone());
         let mut client =
-            Client::new(cluster, user, shared.clone(), scenario != Scenario::EmptyQueue);
+            Client::new(cluster, user, replicated.clone(), scenario != Scenario::EmptyQueue);
         tokio::spawn(async move {
             while !is_over.load(Ordering::Relaxed) {
                 client.act().await?;
@@ -141,6 +145,16 @@ async fn harm_and_check(
         })
     };
     let running: Vec<_> = (0..USERS).map(start_client).collect();
+    let plain_keys = PlainKeys::new(cluster);
+    let start_plain_client = |_| {
+        let (plain_keys, is_over) = (plain_keys.clone(), is_over.clone());
+        tokio::spawn(async move {
+            while !is_over.load(Ordering::Relaxed) {
+                plain_keys.act().await;
+            }
+        })
+    };
+    let plain_clients = Vec::from_iter((0..PLAIN_CLIENTS).map(start_plain_client));
     // A run with few kinds of fault goes deeper into each.
     let faults = match scenario == Scenario::Chaos && world.one_in(2) {
         true => (0..4).filter_map(|_| world.pick(scenario.faults())).collect(),
@@ -153,6 +167,9 @@ async fn harm_and_check(
     let mut clients = Vec::new();
     for client in running {
         clients.push(client.await.unwrap()?);
+    }
+    for client in plain_clients {
+        client.await.unwrap();
     }
 
     sleep(world.network.last_landing().saturating_sub(world.age())).await;
@@ -171,10 +188,12 @@ async fn harm_and_check(
     for client in &mut clients {
         client.finish().await?;
     }
+    plain_keys.finish().await?;
     eventually(|| check_master(cluster, &clients)).await?;
-    eventually(|| check_shared(cluster, &clients, &shared)).await?;
+    eventually(|| check_replicated(cluster, &clients, &replicated)).await?;
     let successes = clients.iter().map(Client::successes).sum();
-    Ok(Report { successes, has_evicted, ..Report::default() })
+    let copy_hits = world.copy_hits.load(Ordering::Relaxed);
+    Ok(Report { successes, has_evicted, copy_hits, ..Report::default() })
 }
 
 async fn check_master(cluster: &Cluster, clients: &[Client]) -> Verdict {
@@ -193,9 +212,13 @@ async fn check_master(cluster: &Cluster, clients: &[Client]) -> Verdict {
     Ok(())
 }
 
-async fn check_shared(cluster: &Cluster, clients: &[Client], expected: &SharedKeys) -> Verdict {
+async fn check_replicated(
+    cluster: &Cluster,
+    clients: &[Client],
+    expected: &ReplicatedKeys,
+) -> Verdict {
     let world = &cluster.world;
-    for (index, key) in SHARED_KEYS.into_iter().enumerate() {
+    for (index, key) in REPLICATED_KEYS.into_iter().enumerate() {
         let with_history = |violation: String| {
             let mut lines: Vec<_> = clients.iter().flat_map(|it| it.history_of(key)).collect();
             lines.sort();

@@ -198,27 +198,28 @@ fn a_flush_between_the_two_scans_of_a_load_hides_nothing() {
 }
 
 #[test]
-fn a_node_past_the_tombstone_horizon_drops_a_deleted_shared_key() {
+fn a_node_past_the_tombstone_horizon_drops_a_deleted_replicated_key() {
     for loses_queue in [false, true] {
         on_cluster(2, short_horizon(), async |cluster, world| {
             let (present, absent) = (cluster.node("node-0"), cluster.node("node-1"));
-            for key in ["deleted", "kept"] {
+            for key in ["all:deleted", "all:kept"] {
                 absent.ask(key, set("v")).await.unwrap();
                 until_master_has(world, key, "v").await;
             }
-            until("pulled", async || compare_with_master(&present, "kept").await.is_ok()).await;
+            until("pulled", async || compare_with_master(&present, "all:kept").await.is_ok()).await;
             absent.process.cut_off(NEVER);
-            present.ask("deleted", Request::Delete).await.unwrap();
-            until_collected(world, "deleted").await;
+            present.ask("all:deleted", Request::Delete).await.unwrap();
+            until_collected(world, "all:deleted").await;
             if loses_queue {
                 world.restart_queue_empty();
             }
             absent.process.cut_off(Duration::ZERO);
-            until("dropped", async || absent.ask("deleted", Request::Get).await == Ok(None)).await;
+            until("dropped", async || absent.ask("all:deleted", Request::Get).await == Ok(None))
+                .await;
             cluster.settle().await.unwrap();
             sleep(SHORT_HORIZON).await;
-            assert_eq!(world.master_entry("deleted").await, None);
-            assert_eq!(absent.ask("kept", Request::Get).await, Ok(Some("v".into())));
+            assert_eq!(world.master_entry("all:deleted").await, None);
+            assert_eq!(absent.ask("all:kept", Request::Get).await, Ok(Some("v".into())));
         });
     }
 }

@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::network::Network;
 use crate::node::Node;
+use crate::plain_keys::CACHE_PREFIX;
 
 pub const LEASE: Duration = ms(600);
 /// No wall clock is further than this from true time.
@@ -61,6 +63,7 @@ pub struct World {
     pub layout: Layout,
     pub network: Network,
     pub nodes: Mutex<Vec<Weak<Node>>>,
+    pub copy_hits: AtomicUsize,
     /// Holds the master and the table.
     pub master_server: Arc<dyn Backend>,
     /// Holds the queue, the roster and the topics.
@@ -73,10 +76,17 @@ pub struct World {
 impl World {
     pub fn new(settings: Settings, seed: u64) -> Arc<Self> {
         let (slots, queue_shards) = (settings.cluster.slots, settings.cluster.queue_shards);
-        let layout = Layout { slots, queue_shards, ..Layout::default() };
+        let layout = Layout {
+            slots,
+            queue_shards,
+            replicated_key_prefixes: vec!["all:".into()],
+            cache_key_prefixes: vec![CACHE_PREFIX.into()],
+            ..Layout::default()
+        };
         Arc::new(Self {
             network: Network::default(),
             nodes: Mutex::default(),
+            copy_hits: 0.into(),
             master_server: open_in_memory(&layout),
             queue_server: Mutex::new(open_in_memory(&layout)),
             started: Instant::now(),

@@ -7,7 +7,7 @@ use super::request::{Action, Direction, KeyOp};
 use super::rules::{Outcome, Uncountable, delete, store, touch};
 use crate::locked_key::LockedKey;
 use crate::store::Access;
-use crate::{Blocked, Counter, Counters, Dependency, Position, Store};
+use crate::{Blocked, Counter, Counters, Dependency, Item, Position, Store};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Done {
@@ -37,27 +37,15 @@ impl Store {
         out: &mut Vec<u8>,
         room: usize,
     ) -> Result<Done, Blocked> {
-        let key = op.key();
-        let (counted, dependency) = match &op.action {
-            &Action::Get { with_cas, touch: None } => {
-                self.lookup(key, position, now_ms, |item| {
-                    let Some(item) = item else { return (Some(Counter::GetMisses), Access::Bump) };
-                    if item.value.len() > room {
-                        return (None, Access::NoBump);
-                    }
-                    compose::value_block(out, key, &item, with_cas);
-                    (Some(Counter::GetHits), Access::Bump)
-                })?
-            }
-            Action::MetaGet(meta) => {
-                let reply = MetaReply { key, meta, out };
-                execute_meta::try_plain_get(self, position, now_ms, reply, room)?
-            }
-            Action::Binary(command) => {
-                let reply = BinaryReply { key, command, out };
-                execute_binary::try_plain_get(self, position, now_ms, reply, room)?
-            }
-            _ => (None, None),
+        let (counted, dependency) = match op.is_plain_read() {
+            true => self.lookup(
+                op.key(),
+                position,
+                now_ms,
+                #[inline(always)]
+                |item| show(op, item, now_ms, out, room),
+            )?,
+            false => (None, None),
         };
         match counted {
             Some(counter) => {
@@ -66,6 +54,34 @@ impl Store {
             }
             None => self.execute_locked(op, position, now_ms, counters, out, room),
         }
+    }
+
+    /// Answers a read from this node's copy of another's key, and says whether it could. `now` is
+    /// the wall clock, and that of the copies' leases as read after the command arrived.
+    #[inline]
+    pub fn read_copy(
+        &self,
+        op: &KeyOp<'_>,
+        position: Position,
+        now @ (now_ms, _): (u64, u64),
+        counters: &Counters,
+        out: &mut Vec<u8>,
+        room: usize,
+    ) -> bool {
+        if !op.is_plain_read() || position.lendable().is_none() {
+            return false;
+        }
+        let shown = self.lookup_copy(
+            op.key(),
+            position,
+            now,
+            #[inline(always)]
+            |item| show(op, item, now_ms, out, room),
+        );
+        let Some(counter) = shown.flatten() else { return false };
+        let is_hit = counter == Counter::GetHits;
+        counters.add(if is_hit { Counter::CopyHits } else { Counter::CopyMisses }, 1);
+        true
     }
 
     fn execute_locked(
@@ -93,6 +109,33 @@ impl Store {
         }
         let failed = matches!(outcome, Outcome::Failed | Outcome::Counted(Counter::StoreTooLarge));
         Ok(Done { wrote, failed, needs_room: matches!(outcome, Outcome::NeedsRoom), dependency })
+    }
+}
+
+/// Answers a plain read. `None` if it lacks room, or must change the item after all.
+#[inline(always)]
+fn show(
+    op: &KeyOp<'_>,
+    item: Option<Item<'_>>,
+    now_ms: u64,
+    out: &mut Vec<u8>,
+    room: usize,
+) -> (Option<Counter>, Access) {
+    let key = op.key();
+    match (&op.action, item) {
+        (Action::MetaGet(meta), _) => {
+            execute_meta::show(item, now_ms, MetaReply { key, meta, out }, room)
+        }
+        (_, Some(item)) if item.value.len() > room => (None, Access::NoBump),
+        (Action::Binary(command), _) => {
+            execute_binary::show(item, BinaryReply { key, command, out })
+        }
+        (action, Some(item)) => {
+            let with_cas = matches!(action, Action::Get { with_cas: true, .. });
+            compose::value_block(out, key, &item, with_cas);
+            (Some(Counter::GetHits), Access::Bump)
+        }
+        (_, None) => (Some(Counter::GetMisses), Access::Bump),
     }
 }
 

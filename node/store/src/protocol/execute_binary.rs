@@ -5,7 +5,7 @@ use super::request::{Binary, BinaryAction, Mode, expiry};
 use super::rules::{self, Outcome, Uncountable, Unmet};
 use crate::locked_key::LockedKey;
 use crate::store::Access;
-use crate::{Blocked, Counter, Dependency, Item, Position, Store, number};
+use crate::{Blocked, Counter, Item, number};
 
 pub(super) struct BinaryReply<'a> {
     pub key: &'a [u8],
@@ -45,29 +45,16 @@ impl BinaryReply<'_> {
     }
 }
 
-/// Answers a `get` under the read lock, or returns `None` for any other command or without room.
+/// Answers a `get` under the read lock.
 ///
 /// It stays out of line, so that it adds nothing to the inlined path of a text read.
 #[inline(never)]
-pub(super) fn try_plain_get(
-    store: &Store,
-    position: Position,
-    now_ms: u64,
+pub(super) fn show(
+    item: Option<Item<'_>>,
     mut reply: BinaryReply<'_>,
-    room: usize,
-) -> Result<(Option<Counter>, Option<Dependency>), Blocked> {
-    let BinaryAction::Get { with_key, touch: None } = reply.command.action else {
-        return Ok((None, None));
-    };
-    store.lookup(reply.key, position, now_ms, |item| {
-        let counter = match &item {
-            Some(item) if item.value.len() > room => return (None, Access::NoBump),
-            Some(_) => Counter::GetHits,
-            None => Counter::GetMisses,
-        };
-        reply.item(item, with_key);
-        (Some(counter), Access::Bump)
-    })
+) -> (Option<Counter>, Access) {
+    reply.item(item, matches!(reply.command.action, BinaryAction::Get { with_key: true, .. }));
+    (Some(if item.is_some() { Counter::GetHits } else { Counter::GetMisses }), Access::Bump)
 }
 
 pub(super) fn run(

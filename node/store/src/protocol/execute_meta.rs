@@ -6,23 +6,19 @@ use super::rules::{self, Outcome, Uncountable, Unmet, store};
 use crate::item::{Item, bits, seconds};
 use crate::locked_key::LockedKey;
 use crate::store::Access;
-use crate::{Blocked, Counter, Dependency, Position, Store};
+use crate::{Blocked, Counter};
 
 /// Answers an `mg` under the read lock, or returns `None` if it may have to change the item.
 #[inline]
-pub(super) fn try_plain_get(
-    store: &Store,
-    position: Position,
+pub(super) fn show(
+    item: Option<Item<'_>>,
     now_ms: u64,
     mut reply: MetaReply<'_>,
     room: usize,
-) -> Result<(Option<Counter>, Option<Dependency>), Blocked> {
+) -> (Option<Counter>, Access) {
     let meta = reply.meta;
-    if meta.exptime.is_some() || meta.vivify.is_some() || meta.recache.is_some() {
-        return Ok((None, None));
-    }
     let access = if meta.no_bump { Access::NoBump } else { Access::Bump };
-    store.lookup(reply.key, position, now_ms, |item| match item {
+    match item {
         None => (Some(miss(&mut reply)), access),
         Some(item) if meta.with_value && item.value.len() > room => (None, Access::NoBump),
         Some(item) if item.has(bits::STALE) && !item.has(bits::TOKEN_SENT) => {
@@ -32,7 +28,7 @@ pub(super) fn try_plain_get(
             hit(&mut reply, &item, false, now_ms);
             (Some(Counter::GetHits), access)
         }
-    })
+    }
 }
 
 pub(super) fn get(

@@ -148,6 +148,22 @@ impl KeyOp<'_> {
         }
     }
 
+    /// Whether it shows the item and, but for a stale one, changes nothing.
+    #[inline]
+    pub(super) fn is_plain_read(&self) -> bool {
+        !self.is_write() && !matches!(&self.action, Action::MetaGet(meta) if meta.recache.is_some())
+    }
+
+    #[inline]
+    pub fn is_delete(&self) -> bool {
+        matches!(
+            self.action,
+            Action::Delete
+                | Action::MetaDelete(_)
+                | Action::Binary(Binary { action: BinaryAction::Delete { .. }, .. })
+        )
+    }
+
     #[inline]
     pub fn is_write(&self) -> bool {
         match &self.action {

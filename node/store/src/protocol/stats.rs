@@ -23,11 +23,11 @@ pub struct ServerFacts {
     pub connections: u64,
     pub max_connections: u64,
     pub flush_enabled: bool,
+    pub recalls: u64,
 }
 
 /// The counters that are reported both for the server and for its one slab class.
-const CLASS_COUNTERS: [(&str, Counter); 7] = [
-    ("get_hits", Counter::GetHits),
+const CLASS_COUNTERS: [(&str, Counter); 6] = [
     ("delete_hits", Counter::DeleteHits),
     ("incr_hits", Counter::IncrHits),
     ("decr_hits", Counter::DecrHits),
@@ -36,8 +36,7 @@ const CLASS_COUNTERS: [(&str, Counter); 7] = [
     ("touch_hits", Counter::TouchHits),
 ];
 
-const SERVER_COUNTERS: [(&str, Counter); 13] = [
-    ("get_misses", Counter::GetMisses),
+const SERVER_COUNTERS: [(&str, Counter); 12] = [
     ("delete_misses", Counter::DeleteMisses),
     ("incr_misses", Counter::IncrMisses),
     ("decr_misses", Counter::DecrMisses),
@@ -52,10 +51,12 @@ const SERVER_COUNTERS: [(&str, Counter); 13] = [
     ("rejected_connections", Counter::RejectedConnections),
 ];
 
+const GET_HITS: [Counter; 2] = [Counter::GetHits, Counter::CopyHits];
+const GET_MISSES: [Counter; 2] = [Counter::GetMisses, Counter::CopyMisses];
 const SETS: [Counter; 5] =
     [Counter::Stored, Counter::NotStored, Counter::CasHits, Counter::CasMisses, Counter::CasBadval];
 
-const SERVER_ZEROS: &str = "conn_yields listen_disabled_num evictions reclaimed direct_reclaims \
+const SERVER_ZEROS: &str = "conn_yields listen_disabled_num reclaimed direct_reclaims \
     lru_crawler_starts crawler_items_checked crawler_reclaimed moves_to_cold moves_to_warm \
     moves_within_lru";
 const ITEM_ZEROS: &str = "age evicted evicted_nonzero evicted_time evicted_unfetched \
@@ -109,19 +110,27 @@ impl Report<'_> {
         self.stat("max_connections", facts.max_connections);
         self.stat("curr_connections", facts.connections);
         self.stat("accepting_conns", u8::from(facts.connections < facts.max_connections));
-        self.sum("cmd_get", &[Counter::GetHits, Counter::GetMisses]);
+        self.sum("cmd_get", [GET_HITS, GET_MISSES].as_flattened());
         self.sum("cmd_set", &SETS);
         self.sum("cmd_touch", &[Counter::TouchHits, Counter::TouchMisses]);
+        self.sum("get_hits", &GET_HITS);
+        self.sum("get_misses", &GET_MISSES);
         self.each(&CLASS_COUNTERS);
         self.each(&SERVER_COUNTERS);
         self.stat("limit_maxbytes", self.memory_cap());
         self.stat("bytes", usage.bytes);
         self.stat("curr_items", usage.keys);
         self.sum("total_items", &[Counter::Stored, Counter::CasHits, Counter::Created]);
+        self.stat("evictions", usage.cache_evictions);
         self.zeros(SERVER_ZEROS);
         self.stat("roost_version", env!("CARGO_PKG_VERSION"));
         self.stat("roost_evicted_users", usage.evicted_users);
         self.stat("roost_unshipped_bytes", self.store.unshipped_bytes());
+        self.stat("roost_cache_bytes", usage.cache_bytes);
+        self.stat("roost_copy_bytes", usage.copy_bytes);
+        self.sum("roost_copy_hits", &[Counter::CopyHits, Counter::CopyMisses]);
+        self.sum("roost_forwarded", &[Counter::Forwarded]);
+        self.stat("roost_recalls", facts.recalls);
     }
 
     fn settings(&mut self, facts: &ServerFacts) {
@@ -160,6 +169,7 @@ impl Report<'_> {
             "cmd_set",
             &[Counter::Stored, Counter::NotStored, Counter::CasHits, Counter::CasBadval],
         );
+        self.sum("get_hits", &GET_HITS);
         self.each(&CLASS_COUNTERS);
         self.prefix = "";
         self.stat("active_slabs", 1);

@@ -48,7 +48,7 @@ fn every_command_that_shows_an_unshipped_write_depends_on_it() {
         "ma K|",
     ];
     let writes = ["set K 0 0 1|x|", "set K 0 -1 1|x|", "set K 0 0 1|x|delete K|"];
-    for key in ["{u}:a", "shared"] {
+    for key in ["{u}:a", "plain", "all:a"] {
         for (write, command) in writes.iter().flat_map(|it| showing.map(|command| (it, command))) {
             let node = Node::new();
             node.send(&write.replace('K', key));

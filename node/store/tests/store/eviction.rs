@@ -1,7 +1,9 @@
 //! Life under a memory cap.
 
+use std::collections::BTreeMap;
+
 use roost_model::Entry;
-use roost_store::{Blocked, Shortage, StoreOptions};
+use roost_store::{Blocked, Flushed, Shortage, StoreOptions};
 
 use crate::harness::{CLAIM, Node, describe, entry, options, place};
 
@@ -11,10 +13,10 @@ fn capped() -> StoreOptions {
     StoreOptions { memory_cap: Some(CAP), ..options() }
 }
 
-/// Shared keys are never evicted, so this keeps the store wanting to evict.
+/// Replicated keys are never evicted, so this keeps the store wanting to evict.
 fn nearly_full() -> Node {
     let node = Node::with(capped());
-    node.set("ballast", &"x".repeat(CAP * 92 / 100));
+    node.set("all:ballast", &"x".repeat(CAP * 92 / 100));
     assert!(node.store.wants_eviction());
     node
 }
@@ -57,7 +59,7 @@ fn one_unshipped_write_keeps_its_user_in_memory() {
     assert_eq!(node.evict(), 0);
     node.store.finish(generation);
     assert!(node.evict() > 0);
-    assert_eq!((node.peek("{u}:a"), node.get("ballast").is_some()), (None, true));
+    assert_eq!((node.peek("{u}:a"), node.get("all:ballast").is_some()), (None, true));
 }
 
 #[test]
@@ -117,9 +119,9 @@ fn far_over_the_cap_only_growth_is_refused() {
     assert_eq!(node.try_set("{u}:a", "xxx"), Err(Blocked::Full(Shortage::Memory)));
     assert_eq!(node.try_set("{u}:b", ""), Err(Blocked::Full(Shortage::Memory)));
     node.set("{u}:a", "yy");
-    assert_eq!(node.send("delete unseen|delete {u}:large|"), "NOT_FOUND|DELETED|");
+    assert_eq!(node.send("delete all:unseen|delete {u}:large|"), "NOT_FOUND|DELETED|");
     node.set("{u}:b", "");
-    assert!(!describe(&node.ship()).contains(&"unseen".into()));
+    assert!(!describe(&node.ship()).contains(&"all:unseen".into()));
 }
 
 #[test]
@@ -127,19 +129,43 @@ fn flush_all_reaches_evicted_users_and_ends_under_pressure() {
     let node = nearly_full();
     (0..20).for_each(|user| node.set(&format!("{{{user}}}"), "x"));
     let mut queue = node.ship();
+    queue.retain(|entry| entry.address().place().is_some());
     while node.evict() > 0 {}
     assert_eq!(node.store.usage().evicted_users, 20);
 
-    let mut deleted = Vec::new();
-    for _ in 0..20 {
-        let Err(Blocked::NotLoaded(user)) = node.flush_all() else { panic!("a user was missed") };
-        deleted.extend(node.ship());
-        node.evict();
-        node.load_user(user.tag, &queue);
-    }
-    assert_eq!(node.flush_all(), Ok(()));
+    assert_eq!(node.store.flush_partition(0, node.now_ms), Ok(Flushed::InMemory));
+    assert_eq!(node.store.flush_entries(CLAIM, &queue, node.now_ms), Ok(()));
     assert!(!node.store.is_shipped(node.store.gated_writes(0)));
-    deleted.extend(node.ship());
+    let deleted = node.ship();
     queue.retain(|live| !describe(&deleted).contains(&crate::harness::text(live.address().key())));
-    assert_eq!((queue, node.store.usage().keys), (vec![], 0));
+    assert_eq!((queue, node.store.usage().keys), (vec![], 1));
+}
+
+#[test]
+fn more_keys_than_there_is_room_to_remember_all_read_back() {
+    let (node, mut queue) = (Node::with(capped()), BTreeMap::<u32, Vec<Entry>>::new());
+    let keys = Vec::from_iter((0..CAP / 4).map(|number| format!("key:{number}")));
+    let load_if_absent = |key: &str, queue: &BTreeMap<u32, Vec<Entry>>| {
+        if let Err(Blocked::NotLoaded(at)) = node.try_get(key) {
+            node.load_user(at.tag, queue.get(&at.tag).map_or(&[], Vec::as_slice));
+        }
+    };
+    for some in keys.chunks(20) {
+        for key in some {
+            load_if_absent(key, &queue);
+            node.set(key, key);
+        }
+        for entry in node.ship() {
+            queue.entry(entry.address().place().unwrap().tag).or_default().push(entry);
+        }
+        node.store.evict(0, node.now_ms);
+    }
+    for key in keys.iter().step_by(7) {
+        for (key, value) in [(key, Some(key)), (&format!("no-{key}"), None)] {
+            load_if_absent(key, &queue);
+            assert_eq!(node.get(key).as_ref(), value);
+        }
+        node.store.evict(0, node.now_ms);
+        assert!(node.store.usage().bytes < CAP as u64);
+    }
 }

@@ -2,7 +2,7 @@
 
 use roost_model::{Claim, Entry, Layout, Place, Record, Slot, Version};
 use roost_store::protocol::{self, KeyOp, Parsed, Protocol, Request, ServerFacts};
-use roost_store::{Blocked, Counters, Done, Store, StoreOptions};
+use roost_store::{Blocked, Counters, Done, Flushed, Store, StoreOptions};
 
 use crate::packets::{Packet, responses, wire};
 
@@ -13,9 +13,15 @@ pub const CLAIM: Claim = Claim { slot: SLOT, epoch: 5 };
 /// One slot, so that all users meet in it.
 pub fn options() -> StoreOptions {
     StoreOptions {
-        layout: Layout { slots: 1, ..Layout::default() },
+        layout: Layout {
+            slots: 1,
+            replicated_key_prefixes: vec!["all:".into()],
+            cache_key_prefixes: vec!["cache:".into()],
+            ..Layout::default()
+        },
         node_id: 7,
         seed: 1,
+        hash_seed: 1,
         max_unshipped_bytes: usize::MAX,
         memory_cap: None,
     }
@@ -135,8 +141,17 @@ impl Node {
     }
 
     pub fn try_get(&self, key: &str) -> Result<Option<String>, Blocked> {
-        let place = self.store.layout().place_of_key(key.as_bytes());
-        self.store.read(key.as_bytes(), place, self.now_ms, |item| Some(text(item?.value)))
+        match self.store.locate(key.as_bytes()).user() {
+            Some(user) => {
+                self.store.read(key.as_bytes(), user, self.now_ms, |it| Some(text(it?.value)))
+            }
+            None => Ok(self
+                .try_send(&format!("mg {key} v|"))?
+                .split('|')
+                .nth(1)
+                .filter(|it| !it.is_empty())
+                .map(Into::into)),
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<String> {
@@ -171,8 +186,9 @@ impl Node {
 
     pub fn flush_all(&self) -> Result<(), Blocked> {
         for partition in 0..self.store.partitions() {
-            assert!(self.store.flush_partition(partition, self.now_ms)?, "no slot moves here");
+            assert_eq!(self.store.flush_partition(partition, self.now_ms)?, Flushed::Wholly);
         }
+        self.store.flush_cache(SLOT);
         Ok(())
     }
 

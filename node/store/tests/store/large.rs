@@ -73,7 +73,7 @@ fn a_lookahead_places_keys_as_the_store_does() {
     let (node, mut lookahead) = (filled(options(), |_| 0), Lookahead::default());
     let input = b"get {one}:000001 b\r\nset c 0 0 7\r\nget d e\r\nmg {two}:f v\r\n";
     let scanned = lookahead.scan(&node.store, Protocol::Text, input).to_vec();
-    node.store.prefetch(&scanned);
+    roost_store::Store::prefetch(&scanned, |_| &node.store);
     assert_eq!(scanned.len(), 6);
     // A scanned key, part of one, one after keys that were skipped, and one that was passed.
     for key in [&input[4..16], &input[4..9], &input[45..52], &input[17..18], b"elsewhere"] {
@@ -84,7 +84,7 @@ fn a_lookahead_places_keys_as_the_store_does() {
 #[test]
 fn a_flush_that_a_freeze_cuts_short_says_so() {
     let node = filled(options(), |_| 0);
-    let is_whole = std::thread::scope(|scope| {
+    let flushed = std::thread::scope(|scope| {
         let flusher = scope.spawn(|| node.store.flush_partition(0, START_MS).unwrap());
         while node.store.usage().keys == KEYS as u64 {
             std::hint::spin_loop();
@@ -92,5 +92,5 @@ fn a_flush_that_a_freeze_cuts_short_says_so() {
         node.store.freeze_slot(SLOT);
         flusher.join().unwrap()
     });
-    assert_eq!(is_whole, node.store.usage().keys == 0);
+    assert_eq!(flushed == roost_store::Flushed::Wholly, node.store.usage().keys == 0);
 }

@@ -7,7 +7,7 @@ use crate::harness::{CLAIM, Node, SLOT, START_MS, describe, entry, options, plac
 
 #[test]
 fn a_slot_never_opened_is_not_held() {
-    let read = Store::new(options()).read(b"{u}", Some(place("{u}")), START_MS, |_| ());
+    let read = Store::new(options()).read(b"{u}", place("{u}"), START_MS, |_| ());
     assert_eq!(read, Err(Blocked::NotHeld(SLOT)));
 }
 

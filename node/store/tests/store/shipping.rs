@@ -188,7 +188,7 @@ fn after_a_gap_everything_ships_again_unchanged_and_ungated() {
 #[test]
 fn one_seed_gives_one_history() {
     let history = |seed| {
-        let node = Node::with(StoreOptions { seed, ..options() });
+        let node = Node::with(StoreOptions { seed, hash_seed: seed, ..options() });
         (0..200).for_each(|user| node.set(&format!("{{{user}}}"), "x"));
         node.ship();
         node.flush_all().unwrap();

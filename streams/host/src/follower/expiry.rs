@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::key_writes::{KeyWrite, KeyWrites};
 
 const SHORTEST_TTL: Duration = Duration::from_secs(300);
-/// Other nodes see a shared key's renewal only after a flush.
+/// Other nodes see a replicated key's renewal only after a flush.
 const FLUSHES_PER_TTL: u32 = 5;
 const RENEWALS_PER_TTL: u64 = 3;
 

@@ -28,29 +28,29 @@ pub async fn a_lower_term_is_deposed(backend: &dyn Backend) {
     assert_eq!(master.collect(1, 9, 9).await, Err(BackendError::Deposed));
     assert_eq!(stored(backend).await, dead);
     assert_eq!(master.collect(high, 9, 9).await, Ok(1));
-    for paused_flush in [entry(user(1, 1, "k"), 1), entry(shared("other shard"), 1)] {
+    for paused_flush in [entry(user(1, 1, "k"), 1), entry(replicated("other shard"), 1)] {
         assert_eq!(master.put(high - 1, &[paused_flush]).await, Err(BackendError::Deposed));
     }
     assert_eq!(stored(backend).await, []);
 }
 
-pub async fn shared_changes_follow_the_sequence(backend: &dyn Backend) {
+pub async fn replicated_changes_follow_the_sequence(backend: &dyn Backend) {
     let master = backend.master();
-    assert_eq!(master.shared_changes(0, 9).await, Ok(Changes::default()));
-    let [b, a, c] = ["b", "a", "c"].map(|key| entry(shared(key), 1));
+    assert_eq!(master.replicated_changes(0, 9).await, Ok(Changes::default()));
+    let [b, a, c] = ["b", "a", "c"].map(|key| entry(replicated(key), 1));
     master.put(1, &[b, entry(user(0, 1, "u"), 1), a.clone(), c.clone()]).await.unwrap();
-    let b = tombstone(shared("b"), 2, 5);
+    let b = tombstone(replicated("b"), 2, 5);
     master.put(1, &[a.clone(), b.clone()]).await.unwrap();
     let changes = |entries: &[&Entry], next, horizon| {
         Ok(Changes { entries: entries.iter().copied().cloned().collect(), next, head: 4, horizon })
     };
-    assert_eq!(master.shared_changes(0, 9).await, changes(&[&a, &c, &b], 4, 0));
-    assert_eq!(master.shared_changes(0, 2).await, changes(&[&a, &c], 3, 0));
-    assert_eq!(master.shared_changes(1, 0).await, changes(&[], 1, 0));
-    assert_eq!(master.shared_changes(3, 2).await, changes(&[&b], 4, 0));
-    assert_eq!(master.shared_changes(u64::MAX, 2).await, changes(&[], 4, 0));
+    assert_eq!(master.replicated_changes(0, 9).await, changes(&[&a, &c, &b], 4, 0));
+    assert_eq!(master.replicated_changes(0, 2).await, changes(&[&a, &c], 3, 0));
+    assert_eq!(master.replicated_changes(1, 0).await, changes(&[], 1, 0));
+    assert_eq!(master.replicated_changes(3, 2).await, changes(&[&b], 4, 0));
+    assert_eq!(master.replicated_changes(u64::MAX, 2).await, changes(&[], 4, 0));
     master.collect(1, 6, 9).await.unwrap();
-    assert_eq!(master.shared_changes(0, 2).await, changes(&[&a, &c], 4, 4));
+    assert_eq!(master.replicated_changes(0, 2).await, changes(&[&a, &c], 4, 4));
 }
 
 pub async fn only_dead_records_are_collected(backend: &dyn Backend) {
@@ -60,7 +60,7 @@ pub async fn only_dead_records_are_collected(backend: &dyn Backend) {
         tombstone(user(0, 1, "a"), 1, now - 1),
         expiring(user(6, 1, "b"), 1, 1),
         tombstone(user(7, 1, "c"), 1, 2),
-        tombstone(shared("d"), 1, 3),
+        tombstone(replicated("d"), 1, 3),
     ];
     let replaced = [tombstone(user(0, 2, "revived"), 1, 1), expiring(user(1, 1, "touched"), 1, 1)];
     let kept = [
@@ -83,7 +83,7 @@ pub async fn a_flush_moves_each_shard_in_steps(backend: &dyn Backend) {
         entry(user(3, 1, "b"), 2),
         entry(user(3, 1 << 31, "c"), 2),
         tombstone(user(6, 1, "d"), 2, 5),
-        entry(shared("e"), 2),
+        entry(replicated("e"), 2),
     ];
     let newer_in_the_master = entry(user(3, 1, "b"), 3);
     master.put(2, &[entry(user(3, 1, "a"), 1), newer_in_the_master.clone()]).await.unwrap();
@@ -107,7 +107,7 @@ pub async fn a_flush_moves_each_shard_in_steps(backend: &dyn Backend) {
     assert_eq!(pending(backend).await, []);
     let slot = master.scan(Span::Area(Area::Slot(Slot(3))), None, 9).await.unwrap();
     assert_eq!(slot.entries, [moved[0].clone(), newer_in_the_master, moved[2].clone()]);
-    assert_eq!(master.shared_changes(0, 9).await.unwrap().entries, moved[4..]);
+    assert_eq!(master.replicated_changes(0, 9).await.unwrap().entries, moved[4..]);
     assert_eq!(master.collect(2, 6, 9).await, Ok(1));
     assert_misconfigured(backend.flush(2, 3, None, 1).await, "no queue shard");
 }

@@ -70,7 +70,7 @@ suite! {
     queue::large_calls_and_values_come_in_pages,
     master::the_master_keeps_the_newest_version,
     master::a_lower_term_is_deposed,
-    master::shared_changes_follow_the_sequence,
+    master::replicated_changes_follow_the_sequence,
     master::only_dead_records_are_collected,
     master::a_flush_moves_each_shard_in_steps,
     control::one_contender_seizes_the_lead,

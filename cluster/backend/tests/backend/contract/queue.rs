@@ -30,7 +30,7 @@ pub async fn the_queue_keeps_the_newest_version(backend: &dyn Backend) {
 
 pub async fn a_fenced_claim_is_left_out(backend: &dyn Backend) {
     backend.queue().raise_fences(&[claim(0, 1), claim(3, 2), claim(6, 2)]).await.unwrap();
-    let kept = [entry(user(0, 1, "a"), 1), entry(user(3, 1, "b"), 1), entry(shared("s"), 1)];
+    let kept = [entry(user(0, 1, "a"), 1), entry(user(3, 1, "b"), 1), entry(replicated("s"), 1)];
     let stale = [entry(user(6, 1, "c"), 1), entry(user(3, 1, "b"), 9), entry(user(6, 2, "d"), 1)];
     let mut mixed = batch(1, &[&stale[..], &kept].concat());
     mixed.entries[4].1 = 2;
@@ -65,7 +65,7 @@ pub async fn batches_go_in_order(backend: &dyn Backend) {
 }
 
 pub async fn a_lost_fence_is_a_gap(backend: &dyn Backend) {
-    let entries = [entry(shared("s"), 1), entry(user(3, 1, "k"), 1)];
+    let entries = [entry(replicated("s"), 1), entry(user(3, 1, "k"), 1)];
     assert_eq!(backend.queue().ship(&batch(1, &entries)).await, Ok(Receipt::Gap));
     assert_eq!(pending(backend).await, []);
     assert_eq!(backend.queue().ship(&batch(2, &[])).await, Ok(Receipt::Gap));
@@ -81,14 +81,14 @@ pub async fn a_batch_for_the_wrong_shard_is_refused(backend: &dyn Backend) {
 pub async fn a_write_during_a_flush_stays(backend: &dyn Backend) {
     fence_all(backend).await;
     let queue = backend.queue();
-    let flushed = [entry(user(0, 1, "a"), 1), entry(shared("b"), 1), entry(user(1, 1, "c"), 1)];
+    let flushed = [entry(user(0, 1, "a"), 1), entry(replicated("b"), 1), entry(user(1, 1, "c"), 1)];
     queue.ship(&batch(1, &flushed[..2])).await.unwrap();
     queue.ship(&Batch { shard: 1, ..batch(1, &flushed[2..]) }).await.unwrap();
-    queue.ship(&batch(2, &[entry(shared("b"), 2)])).await.unwrap();
+    queue.ship(&batch(2, &[entry(replicated("b"), 2)])).await.unwrap();
     assert_eq!(queue.depth().await, Ok(3));
     for _ in 0..2 {
         queue.remove(&[&flushed[..], &flushed].concat()).await.unwrap();
-        assert_eq!(pending(backend).await, [entry(shared("b"), 2)]);
+        assert_eq!(pending(backend).await, [entry(replicated("b"), 2)]);
         assert_eq!(queue.depth().await, Ok(1));
     }
 }
@@ -102,8 +102,8 @@ pub async fn scans_keep_to_their_span(backend: &dyn Backend) {
         user(3, 255, b"\xff\xff"),
         user(3, 256, "(+ \r\n"),
         user(6, 0, "a"),
-        shared([0]),
-        shared([255]),
+        replicated([0]),
+        replicated([255]),
     ];
     let all = addresses.clone().map(|address| entry(address, 1));
     backend.queue().ship(&batch(1, &all)).await.unwrap();
@@ -117,7 +117,7 @@ pub async fn scans_keep_to_their_span(backend: &dyn Backend) {
         (Span::Area(Area::Slot(Slot(6))), Some(0), 9, 5..6, false),
         (Span::Area(slot), Some(6), 9, 0..0, false),
         (Span::User(one_user), None, 9, 1..4, false),
-        (Span::Area(Area::Shared), None, 9, 6..8, false),
+        (Span::Area(Area::Replicated), None, 9, 6..8, false),
         (Span::Area(Area::Slot(Slot(1))), None, 9, 0..0, false),
     ];
     for (span, after, limit, found, more) in cases {
@@ -132,8 +132,8 @@ pub async fn scans_keep_to_their_span(backend: &dyn Backend) {
 
 pub async fn large_calls_and_values_come_in_pages(backend: &dyn Backend) {
     let value = vec![7; PAGE_BYTES];
-    let small = (0..8100u32).map(|n| tombstone(shared(n.to_be_bytes()), 1, 5));
-    let large = ["x", "y"].map(|key| record(shared(key), (1, 1), 0, Some(&value)));
+    let small = (0..8100u32).map(|n| tombstone(replicated(n.to_be_bytes()), 1, 5));
+    let large = ["x", "y"].map(|key| record(replicated(key), (1, 1), 0, Some(&value)));
     let all: Vec<_> = small.chain(large).collect();
     assert_eq!(backend.queue().ship(&batch(1, &all)).await, TAKEN);
 
@@ -148,7 +148,7 @@ pub async fn large_calls_and_values_come_in_pages(backend: &dyn Backend) {
     assert!(seen == all);
 
     assert_eq!(backend.master().put(1, &all).await, Ok(8102));
-    let changes = backend.master().shared_changes(8000, usize::MAX).await.unwrap();
+    let changes = backend.master().replicated_changes(8000, usize::MAX).await.unwrap();
     assert_eq!((changes.entries.len(), changes.next, changes.head), (101, 8101, 8102));
     backend.queue().remove(&all).await.unwrap();
     assert_eq!(backend.queue().depth().await, Ok(0));

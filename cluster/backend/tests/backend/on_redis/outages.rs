@@ -136,7 +136,7 @@ async fn a_demoted_server_serves_neither_writes_nor_stale_reads() {
 async fn a_full_server_refuses_growth_whole_and_can_be_drained() {
     let (server, backend) = start_backend().await;
     let (queue, master, topics) = (backend.queue(), backend.master(), backend.topics());
-    let entries = [tombstone(shared("k"), 1, 5)];
+    let entries = [tombstone(replicated("k"), 1, 5)];
     let appends = [append("t", claim(0, 1), &[event(Some("id"), 1)])];
     fence_all(&*backend).await;
     queue.ship(&batch(1, &entries)).await.unwrap();
@@ -145,7 +145,7 @@ async fn a_full_server_refuses_growth_whole_and_can_be_drained() {
     server.run("SCRIPT FLUSH");
 
     // What a node has taken must be stored. It is told to take no more.
-    let entries = [tombstone(shared("k"), 2, 5)];
+    let entries = [tombstone(replicated("k"), 2, 5)];
     let full = Receipt::Taken { fenced: Vec::new(), is_full: true };
     assert_eq!(queue.ship(&batch(2, &entries)).await, Ok(full));
     assert_eq!(topics.append(&appends).await, Ok(vec![Appended::Full]));
@@ -196,7 +196,7 @@ async fn a_batch_that_crosses_the_memory_limit_is_taken_whole() {
     let mut receipt = TAKEN;
     while receipt == TAKEN {
         assert!(taken < 100);
-        let key = |n| record(shared(format!("{taken} {n}")), (1, 1), 0, Some(&[0; 100]));
+        let key = |n| record(replicated(format!("{taken} {n}")), (1, 1), 0, Some(&[0; 100]));
         receipt =
             backend.queue().ship(&batch(taken + 1, &Vec::from_iter((0..2500).map(key)))).await;
         taken += 1;
@@ -213,7 +213,7 @@ async fn a_full_master_of_its_own_takes_only_deletes() {
     let (queue, master) = (Server::start("").await, Server::start("maxmemory 1").await);
     let backend =
         open(&RedisOptions { master_url: Some(master.url()), ..options(&queue.url()) }).await;
-    let entries = [entry(shared("k"), 1), tombstone(shared("l"), 1, 5)];
+    let entries = [entry(replicated("k"), 1), tombstone(replicated("l"), 1, 5)];
     assert_full(backend.master().put(1, &entries).await);
     backend.queue().ship(&batch(1, &entries)).await.unwrap();
     let flushed = backend.flush(1, 0, None, 9).await.unwrap();
@@ -233,7 +233,7 @@ async fn a_write_and_its_retry_both_wait_for_the_replica() {
     assert_eq!(replica.ask::<u64>("HLEN roost:{q0}:pending"), 1);
 
     replica.signal(Signal::STOP);
-    let (entries, words) = ([entry(shared("k"), 1)], "0 replicas confirmed");
+    let (entries, words) = ([entry(replicated("k"), 1)], "0 replicas confirmed");
     let second = one_key(2);
     for _ in 0..2 {
         let [a, b, c, d, e, f, g] = [(); 7].map(|()| backend.lane());

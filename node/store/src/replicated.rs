@@ -1,20 +1,24 @@
-//! Bringing this node's copy of the shared keys up to date.
+//! Bringing this node's copy of the replicated keys up to date.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use roost_model::Entry;
 
+use crate::Store;
 use crate::item::{PackedItem, bits};
-use crate::{Position, Store};
 
 impl Store {
     /// Keeps the newer version of each key. Where the master has fallen back to an older one,
     /// because that came after it had collected ours, ours is listed to be shipped again.
-    pub fn merge_shared(&self, entries: &[Entry], from_master: bool) {
-        for entry in entries.iter().filter(|entry| entry.address().place().is_none()) {
+    pub fn merge_replicated(&self, entries: &[Entry], from_master: bool) {
+        for entry in entries {
             let (key, record) = (self.hashed(entry.address().key()), entry.record());
             self.sequences.hybrid_clock.fetch_max(record.version.major, Relaxed);
-            let position = Position { place: None, hash: key.hash, is_alias: false };
+            let position = self.locate(key.bytes);
+            // A key that has become another kind leaves a tombstone behind.
+            if position.place.is_some() {
+                continue;
+            }
             let partition = &*self.partition_of(position).read();
             partition.table.modify(key, |held| {
                 let accessed = held.as_ref().map_or(0, |item| item.header().accessed);
@@ -33,10 +37,10 @@ impl Store {
         }
     }
 
-    /// Call this before merging all of the queue's and then all of the master's shared keys.
-    pub fn begin_shared_reload(&self) {
-        let shipped = self.shipped_in(self.shared_partitions().start);
-        self.update_each_shared(|held| {
+    /// Call this before merging all of the queue's and then all of the master's replicated keys.
+    pub fn begin_replicated_reload(&self) {
+        let shipped = self.shipped_in(self.replicated_partitions().start);
+        self.update_each_replicated(|held| {
             if let Some(item) = held.as_mut().filter(|item| item.header().generation <= shipped) {
                 item.edit_header(|header| header.bits |= bits::UNCONFIRMED);
             }
@@ -45,14 +49,14 @@ impl Store {
 
     /// Removes the items that the backend should have held and did not: they were deleted, and
     /// their tombstones collected, while this node was not listening.
-    pub fn finish_shared_reload(&self) {
-        self.update_each_shared(|held| {
+    pub fn finish_replicated_reload(&self) {
+        self.update_each_replicated(|held| {
             held.take_if(|item| item.header().has(bits::UNCONFIRMED));
         });
     }
 
-    fn update_each_shared(&self, mut change: impl FnMut(&mut Option<PackedItem>)) {
-        for partition in self.shared_partitions() {
+    fn update_each_replicated(&self, mut change: impl FnMut(&mut Option<PackedItem>)) {
+        for partition in self.replicated_partitions() {
             self.update_each(partition, |_, held| change(held));
         }
     }

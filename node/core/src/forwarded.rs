@@ -2,43 +2,52 @@
 
 use roost_failure::Failure;
 use roost_model::Slot;
+use roost_model::copies::HolderId;
 use roost_model::wire::{Command, CommandReply, Forwarded, Unsynced};
+use roost_store::Counters;
 use roost_store::protocol::{KeyOp, Parsed, Protocol, Request};
 
-use super::Sockets;
+use crate::Core;
 
-impl Sockets {
+impl Core {
+    /// The replies' values may take `room` bytes.
     pub async fn run_forwarded(
         &self,
         commands: &[Command],
         mut room: usize,
+        sender: HolderId,
+        counters: &Counters,
     ) -> Result<Forwarded, Failure> {
-        let core = &self.core;
-        let since = core.since();
-        let ops = commands.iter().map(|command| op_in(&command.0)).collect::<Option<Vec<_>>>();
+        let since = self.since();
+        let ops = commands.iter().map(|command| op_in(&command.bytes)).collect::<Option<Vec<_>>>();
         let ops = ops.ok_or_else(|| Failure::bad_request("not a command on one key"))?;
         let (mut replies, mut ran, mut wrote) = (Vec::new(), false, false);
         let mut dependencies = Vec::new();
         // Once one of a slot's commands is put off, the rest are too, to keep their order.
         let mut deferred: Vec<Option<Slot>> = Vec::new();
-        for op in &ops {
-            let position = core.store.locate(op.key());
+        for (op, command) in ops.iter().zip(commands) {
+            let position = self.store.locate(op.key());
             let slot = position.place.map(|place| place.slot);
             if deferred.contains(&slot) {
                 replies.push(CommandReply::SendAgain);
                 continue;
             }
+            if op.is_write() {
+                self.note_forwarded_write(sender, position, command.returned_copy);
+            }
             let mut reply = Vec::new();
-            let execute = |now_ms| {
-                core.store.execute(op, position, now_ms, self.counters(), &mut reply, room)
-            };
-            replies.push(match core.operate(position.place, execute).await {
+            let execute =
+                |now_ms| self.store.execute(op, position, now_ms, counters, &mut reply, room);
+            replies.push(match self.operate(position.place, execute).await {
                 Ok(done) if done.needs_room => break,
                 Ok(done) => {
                     (ran, wrote) = (true, wrote || done.wrote);
                     dependencies.extend(done.dependency);
                     room = room.saturating_sub(reply.len());
-                    core.note_write();
+                    self.note_write();
+                    if !op.is_write() {
+                        self.note_forwarded_read(sender, op.key(), position);
+                    }
                     CommandReply::Ran { reply, write_failed: done.failed }
                 }
                 Err(failure) if failure.is_misdirected() => {
@@ -51,11 +60,11 @@ impl Sockets {
         replies.resize(ops.len(), CommandReply::NoRoom);
         // The other node's gate cannot see our dirty keys, so ours is passed in its stead.
         if ran {
-            core.pass_commands(since, &dependencies).await?;
+            self.pass_commands(since, &dependencies).await?;
         }
-        let is_unsynced = wrote && !core.is_queued();
+        let is_unsynced = wrote && !self.is_queued();
         let unsynced =
-            is_unsynced.then(|| Unsynced { session: core.session(), since: Some(since.losses) });
+            is_unsynced.then(|| Unsynced { session: self.session(), since: Some(since.losses) });
         Ok(Forwarded { replies, unsynced })
     }
 }
