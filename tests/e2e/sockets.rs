@@ -251,8 +251,9 @@ fn the_socket_is_for_owner_and_group_and_describes_itself() {
     let numbers = version.strip_prefix("VERSION ").unwrap().split('.');
     assert_eq!(numbers.map(|part| part.parse::<u32>().is_ok()).collect::<Vec<_>>(), [true; 3]);
 
-    store.set("k", "x");
-    store.script("get k k absent\r\n");
+    let key = up.key_on("node-1", "k");
+    store.set(&key, "x");
+    store.script(&format!("get {key} {key} absent\r\n"));
     let counted = ["cmd_set", "get_hits", "get_misses", "curr_items", "curr_connections"];
     assert_eq!(counted.map(|name| store.stat(name)), [1, 2, 1, 1, 1]);
     assert_contains(&store.script("stats settings\r\n"), "STAT maxconns 50000\r\n");

@@ -103,17 +103,7 @@ impl<'a> Client<'a> {
             None => core,
             Some(place) if self.outbox.holds(place.slot) => return false,
             Some(place) => match core.node_of(place.slot) {
-                None => {
-                    let now = (self.now_ms, self.now_us);
-                    return core.store.read_copy(
-                        op,
-                        position,
-                        now,
-                        self.counters,
-                        &mut self.out,
-                        room,
-                    );
-                }
+                None => return self.read_copy(op, position).is_some_and(|done| !done.needs_room),
                 Some(node) if !node.may_serve_at(self.now_us) => return false,
                 Some(_) if position.kind == KeyKind::User && core.slots.has_stale_requests() => {
                     return false;
@@ -126,6 +116,24 @@ impl<'a> Client<'a> {
         let Ok(done @ Done { needs_room: false, .. }) = executed else { return false };
         self.note(node, op, position, done);
         true
+    }
+
+    #[inline]
+    fn read_copy(&mut self, op: &KeyOp<'_>, position: Position) -> Option<Done> {
+        let (now, room) = ((self.now_ms, self.now_us), self.reservation.bytes());
+        self.core.store.read_copy(op, position, now, self.counters, &mut self.out, room)
+    }
+
+    /// Says whether a copy has answered, after waiting for room if its value is large.
+    async fn read_any_copy(&mut self, op: &KeyOp<'_>, position: Position) -> Result<bool, Failure> {
+        while let Some(done) = self.read_copy(op, position) {
+            if !done.needs_room {
+                return Ok(true);
+            }
+            self.reservation.enlarge_for_reply().await?;
+            self.begin_batch();
+        }
+        Ok(false)
     }
 
     #[inline(always)]
@@ -180,7 +188,14 @@ impl<'a> Client<'a> {
         let destination = match nearby {
             _ if self.outbox.holds_back(op) => return false,
             Some(_) if is_held => return false,
-            None => place,
+            None if is_held => place,
+            None => match self.read_any_copy(op, position).await {
+                Ok(is_answered) => place.filter(|_| !is_answered),
+                Err(failure) => {
+                    self.fail(op, kind, failure);
+                    None
+                }
+            },
             Some(node) => match self.run_on(node, op, position).await {
                 Ok(()) => None,
                 Err(failure) if failure.is_misdirected() && place.is_some() && may_travel() => {

@@ -31,7 +31,11 @@ impl Node {
         }
         let (now, mut out) =
             ((core.clock.wall_ms(), core.clock.elapsed().as_micros() as u64), Vec::new());
-        if core.store.read_copy(&op, position, now, &Counters::default(), &mut out, usize::MAX) {
+        if core
+            .store
+            .read_copy(&op, position, now, &Counters::default(), &mut out, usize::MAX)
+            .is_some()
+        {
             self.process.world.copy_hits.fetch_add(1, Ordering::Relaxed);
             return Ok(text(&out));
         }

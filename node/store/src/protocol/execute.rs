@@ -56,7 +56,7 @@ impl Store {
         }
     }
 
-    /// Answers a read from this node's copy of another's key, and says whether it could. `now` is
+    /// Answers a read from this node's copy of another's key, or returns `None`. `now` is
     /// the wall clock, and that of the copies' leases as read after the command arrived.
     #[inline]
     pub fn read_copy(
@@ -67,9 +67,9 @@ impl Store {
         counters: &Counters,
         out: &mut Vec<u8>,
         room: usize,
-    ) -> bool {
+    ) -> Option<Done> {
         if !op.is_plain_read() || position.lendable().is_none() {
-            return false;
+            return None;
         }
         let shown = self.lookup_copy(
             op.key(),
@@ -78,10 +78,12 @@ impl Store {
             #[inline(always)]
             |item| show(op, item, now_ms, out, room),
         );
-        let Some(counter) = shown.flatten() else { return false };
+        let Some(counter) = shown? else {
+            return Some(Done { needs_room: true, ..Done::default() });
+        };
         let is_hit = counter == Counter::GetHits;
         counters.add(if is_hit { Counter::CopyHits } else { Counter::CopyMisses }, 1);
-        true
+        Some(Done::default())
     }
 
     fn execute_locked(

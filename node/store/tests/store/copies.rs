@@ -40,9 +40,9 @@ fn read(holder: &Node, command: &str, now_us: u64) -> Option<String> {
     let (command, mut out) = (format!("{command}\r\n"), Vec::new());
     let Request::Key(op) = request(command.as_bytes()) else { panic!("{command}") };
     let (store, now) = (&holder.store, (holder.now_ms, now_us));
-    let is_answered =
+    let done =
         store.read_copy(&op, store.locate(op.key()), now, &holder.counters[0], &mut out, 100);
-    is_answered.then(|| text(&out).replace("\r\n", "|"))
+    done.map(|_| text(&out).replace("\r\n", "|"))
 }
 
 #[test]
