@@ -94,7 +94,7 @@ pub enum Durability {
 pub enum Gate {
     #[default]
     All,
-    /// The request's own user's keys, and shared keys.
+    /// The request's own user's keys, and the keys that name no user.
     User,
 }
 
