@@ -74,7 +74,7 @@ impl Store {
         expires_at: u64,
         now_ms: u64,
     ) -> Result<Option<u64>, Blocked> {
-        self.update(key, self.position(key, place), now_ms, |locked| {
+        self.update(key, self.position(key, place), false, now_ms, |locked| {
             let Item { value, flags, .. } =
                 locked.live().unwrap_or(Item { value: b"0", ..Item::default() });
             let Some(count) = number::unsigned(value).map(|count| count.wrapping_add(amount))
@@ -91,7 +91,7 @@ impl Store {
     /// A gated `set`. The caller has checked the key and value against [`roost_model::limits`].
     pub fn put(&self, pair: &KeyValue, now_ms: u64) -> Result<(), Blocked> {
         let KeyValue { ref key, ref value, flags, expires_at } = *pair;
-        self.update(key, self.locate(key), now_ms, |locked| {
+        self.update(key, self.locate(key), true, now_ms, |locked| {
             locked.set(Item { value, flags, expires_at, ..Item::default() }).map(drop)
         })
     }

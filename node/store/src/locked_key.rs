@@ -242,12 +242,14 @@ impl<'a> LockedKey<'a> {
 }
 
 impl Store {
-    /// Runs a client's `change` with the key locked.
+    /// Runs a client's `change` with the key locked. One that `is_blind` looks at nothing that the key
+    /// holds, so a plain key need not be loaded: its new version outranks the backend's.
     #[inline]
     pub(crate) fn update<R>(
         &self,
         key: &[u8],
         position: Position,
+        is_blind: bool,
         now_ms: u64,
         change: impl FnOnce(&mut LockedKey<'_>) -> Result<R, Blocked>,
     ) -> Result<R, Blocked> {
@@ -256,7 +258,13 @@ impl Store {
         let partition = &*self.partition_of(position).read();
         let is_cache = position.kind == KeyKind::Cache;
         let lent = position.lendable().filter(|place| partition.lent.contains(&place.tag));
-        partition.table_for(position)?.modify(hashed, |held| {
+        let table = match partition.table_for(position) {
+            Err(Blocked::NotLoaded(_)) if is_blind && position.kind == KeyKind::Plain => {
+                &partition.table
+            }
+            table => table?,
+        };
+        table.modify(hashed, |held| {
             self.reveal(partition, held.as_ref())?;
             // A copy can outlive an evicted cache key, and must not outlive its `delete` too.
             if let Some(place) = lent.filter(|_| is_cache && held.is_none()) {

@@ -1,4 +1,4 @@
-//! The names that values give to users, to a feature's entries and to shared keys.
+//! The names that values give to users, to a feature's entries and to `tokey` keys.
 
 use roost_model::UserId;
 

@@ -19,7 +19,8 @@ fn wait_for_count(visitor: &mut Client) -> u64 {
 
 #[test]
 fn an_outage_refuses_users_but_not_bids_and_then_mends_itself() {
-    let mut cluster = Cluster::start(&["a", "b"], short_timeouts().with_examples());
+    let options = short_timeouts().with_examples().set("cluster.replicated_key_prefixes", "cat");
+    let mut cluster = Cluster::start(&["a", "b"], options);
     let mut visitor = visitor_on(&cluster, "a");
     let mut store = cluster.store("a");
     store.set("catalogue", "shoes");

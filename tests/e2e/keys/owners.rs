@@ -81,6 +81,7 @@ fn careless_app(exchange: &mut Exchange) {
     let (mut store, path) = (exchange.store(), exchange.request.target().to_owned());
     match path.split_once("/key/") {
         Some(("/write", key)) => drop(store.try_set(key, "x")),
+        Some(("/large", key)) => store.set_noreply(key, &"x".repeat(2 << 20)),
         Some((_, key)) => {
             store.wire.send(format!("get {key}\r\n"));
             // This stands for a client's timeout.
@@ -95,15 +96,10 @@ fn careless_app(exchange: &mut Exchange) {
 #[test]
 fn a_request_fails_if_its_app_ignores_that_a_keys_owner_is_gone() {
     let app = App::start(careless_app);
-    let options = Options::default().set("app", &app.address).set("identity.header", "x-user");
-    let mut cluster = Cluster::start(&["a", "b"], options);
-    let (user, mut store) = (cluster.user_on("a"), cluster.store("a"));
-    let (key, mut browser) = (key_that(&mut store, "session:", true), cluster.browser());
-    let mut status = move |verb: &str| {
-        browser
-            .request("GET", &format!("/{verb}/key/{key}"), &[&format!("x-user: {user}")], "")
-            .status()
-    };
+    let (mut cluster, mut status_of) = careless_site(&app, Options::default());
+    let mut store = cluster.store("a");
+    let key = key_that(&mut store, "session:", true);
+    let mut status = move |verb: &str| status_of(&format!("/{verb}/key/{key}"));
     assert_eq!([status("write"), status("read")], [200, 200]);
     cluster.node("b").pause();
     assert_eq!(status("read"), 503);
@@ -113,4 +109,45 @@ fn a_request_fails_if_its_app_ignores_that_a_keys_owner_is_gone() {
     wait_until("the write is forwarded", || store.stat("roost_forwarded") > before);
     cluster.kill_node("b");
     assert_eq!(writing.join().unwrap(), 503);
+}
+
+/// Returns a cluster in front of the careless app, and what a visitor of node `a` gets for a path.
+fn careless_site(app: &App, options: Options) -> (Cluster, impl FnMut(&str) -> u16 + use<>) {
+    let options = options.set("app", &app.address).set("identity.header", "x-user");
+    let cluster = Cluster::start(&["a", "b"], options);
+    let (header, mut browser) = (format!("x-user: {}", cluster.user_on("a")), cluster.browser());
+    (cluster, move |path: &str| browser.request("GET", path, &[&header], "").status())
+}
+
+#[test]
+fn a_request_fails_if_its_app_ignores_that_the_owner_could_not_queue_its_write() {
+    let (app, options) = (App::start(careless_app), Options::default());
+    let (mut cluster, mut status) = careless_site(&app, options.set("cluster.lease", "1m"));
+    cluster.stop_node("b");
+    cluster.add_node_with("b", &cluster.options.clone().set("timeouts.gate", "300ms"));
+    cluster.wait_settled();
+    let key = key_that(&mut cluster.store("a"), "session:", true);
+    cluster.redis.process().pause();
+    assert_eq!(status(&format!("/write/key/{key}")), 503);
+}
+
+#[test]
+fn a_request_fails_if_its_app_gives_up_on_its_own_nodes_key() {
+    let app = App::start(careless_app);
+    let (cluster, mut status) = careless_site(&app, Options::default().set("memory", "16MiB"));
+    let mut store = cluster.store("a");
+    let keys =
+        (0..40).map(|number| key_that(&mut cluster.store("a"), &format!("k{number}:"), false));
+    let keys = Vec::from_iter(keys);
+    keys.iter().for_each(|key| store.set(key, "x".repeat(1 << 20)));
+    cluster.redis.process().pause();
+    assert!(keys.iter().any(|key| status(&format!("/read/key/{key}")) == 503));
+}
+
+#[test]
+fn a_refused_write_to_a_cache_key_fails_no_request() {
+    let (app, options) = (App::start(careless_app), Options::default());
+    let (_cluster, mut status) =
+        careless_site(&app, options.set("cluster.cache_key_prefixes", "page"));
+    assert_eq!(["/large/key/page", "/large/key/plain"].map(&mut status), [200, 503]);
 }

@@ -179,6 +179,7 @@ impl Connection<'_> {
 
     async fn run_all(&mut self, input: &mut BytesMut) -> io::Result<Flow> {
         self.client.begin_batch();
+        self.client.latest_request = self.sockets.core.latest_app_request();
         self.trailing_reads = None;
         let mut at = 0;
         let flow = loop {
@@ -318,20 +319,12 @@ impl Connection<'_> {
             return Ok(());
         }
         let rounds = async {
-            let (core, is_awaited) = (&self.sockets.core, self.client.outbox.is_awaited());
-            let latest_request = core.latest_app_request();
-            let watch = self.watch.filter(|_| is_awaited);
             let mut forwarding = self.client.begin_forwarding();
             loop {
                 if self.drops_replies {
                     forwarding.skip_reads();
                 }
-                watch.inspect(|watch| watch.begin_waiting(latest_request));
-                let is_unanswered = self.client.forward_a_round(&mut forwarding).await;
-                if is_unanswered || watch.is_some_and(|watch| watch.abandoned_wait().is_some()) {
-                    core.note_unanswered(latest_request);
-                }
-                watch.inspect(|watch| watch.end_waiting());
+                self.client.forward_a_round(&mut forwarding).await;
                 if let Some(failure) = self.client.closing_failure.take() {
                     self.write_last_replies(&failure).await?;
                 }

@@ -24,9 +24,8 @@ struct Ran {
 /// What the connection must still act on, once the replies are in its output.
 #[derive(Default)]
 pub struct SideEffects {
-    /// Each has the user whom its key names, if any.
-    pub silent_refusals: Vec<Option<Place>>,
-    /// A command on a plain key has reached no owner, or got no reply from it.
+    pub silent_refusals: Vec<(KeyKind, Place)>,
+    /// A command on a plain key has reached no owner, or has an unknown outcome.
     pub is_unanswered: bool,
     pub unsynced: Vec<Unsynced>,
     /// The retrieval that is still being run has been ended by an error.
@@ -61,6 +60,12 @@ impl Forwarding {
 
     pub fn is_done(&self) -> bool {
         self.next == self.results.len()
+    }
+
+    /// Whether the client waits for the reply to a command on a plain key.
+    pub fn is_awaited(&self) -> bool {
+        let mut pending = self.outbox.pending.iter();
+        pending.any(|entry| entry.key_kind == KeyKind::Plain && entry.kind.is_awaited())
     }
 
     /// Leaves out the reads, for a client that gets no more replies.
@@ -125,18 +130,15 @@ impl Forwarding {
         let Forwarded { replies, unsynced } = match reply.and_then(|reply| decode(&reply)) {
             Ok(forwarded) => forwarded,
             Err(failure) => {
-                let is_unanswered = matches!(failure.kind, Kind::BadGateway | Kind::GatewayTimeout);
+                // That includes an owner who could not get a write past its gate.
+                let is_unanswered = failure.outcome == Outcome::Unknown;
                 for &(_, (index, _)) in &sent {
                     (self.results[index], self.unanswered[index]) =
                         (Some(Err(failure.clone())), is_unanswered);
                 }
                 // Reads may run twice, and so outlast their owner. Among writes, they would lose their turn.
                 let only_reads = sent.iter().all(|it| !self.outbox.pending[it.1.0].is_write);
-                return if only_reads && failure.outcome == Outcome::Unknown {
-                    sent
-                } else {
-                    again
-                };
+                return if only_reads && is_unanswered { sent } else { again };
             }
         };
         self.effects.unsynced.extend(unsynced);
@@ -173,7 +175,7 @@ impl Forwarding {
             self.copied = entry.reply_at;
             let has_failed = result.as_ref().map_or(true, |ran| ran.write_failed);
             if has_failed && matches!(entry.kind, ReplyKind::Silent | ReplyKind::Quiet) {
-                self.effects.silent_refusals.push(entry.user());
+                self.effects.silent_refusals.push((entry.key_kind, entry.place));
             }
             match (result, entry.kind) {
                 (_, ReplyKind::Silent) => {}

@@ -5,6 +5,7 @@ mod commands;
 mod connection;
 mod flush_all;
 mod forwarding;
+mod hang_up;
 mod listeners;
 mod outbox;
 mod reservation;

@@ -33,6 +33,10 @@ impl ReplyKind {
             _ => Self::Answered,
         }
     }
+
+    pub fn is_awaited(self) -> bool {
+        !matches!(self, Self::Silent | Self::Quiet)
+    }
 }
 
 pub struct PendingCommand {
@@ -44,12 +48,6 @@ pub struct PendingCommand {
     pub is_delete: bool,
     /// Where in the output the reply belongs.
     pub reply_at: usize,
-}
-
-impl PendingCommand {
-    pub fn user(&self) -> Option<Place> {
-        (self.key_kind == KeyKind::User).then_some(self.place)
-    }
 }
 
 /// A command, with its slot and the index of its entry.
@@ -82,19 +80,12 @@ impl Outbox {
     }
 
     /// Whether `op` must wait until the outbox has been sent. A delete may release a lock, which
-    /// must follow the writes that it guarded, whichever nodes own them.
+    /// must follow the writes that it guarded, whichever nodes own them. A run of deletes stays one batch.
     #[inline]
     pub fn holds_back(&self, op: &KeyOp<'_>) -> bool {
         !self.is_empty()
             && op.is_delete()
             && self.pending.iter().any(|entry| entry.is_write && !entry.is_delete)
-    }
-
-    /// Whether the client waits for the reply to a command on a plain key.
-    pub fn is_awaited(&self) -> bool {
-        let is_answered =
-            |it: &PendingCommand| !matches!(it.kind, ReplyKind::Silent | ReplyKind::Quiet);
-        self.pending.iter().any(|entry| entry.key_kind == KeyKind::Plain && is_answered(entry))
     }
 
     pub fn holds_a_write(&self) -> bool {

@@ -9,20 +9,17 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use roost_core::Core;
 use roost_http::{SharedSocket, after_other_tasks};
 use rustix::buffer::spare_capacity;
-use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
+use rustix::event::{Timespec, epoll};
 use rustix::net::{Shutdown, shutdown};
 use tokio::sync::Notify;
 
 use super::Sockets;
-
-/// A client that hangs up after waiting this long has timed out. Sooner, it wanted no reply.
-const SHORTEST_TIMEOUT: Duration = Duration::from_millis(100);
+use super::hang_up::Waiting;
 
 pub struct Sweeper {
     pub registry: Mutex<Registry>,
@@ -55,15 +52,14 @@ pub struct Registry {
 /// One connection's progress through its input.
 pub struct Watch {
     token: u64,
-    socket: Arc<SharedSocket>,
+    pub(super) socket: Arc<SharedSocket>,
     executed: AtomicU64,
     advanced: Notify,
     is_busy: AtomicBool,
     busy: Arc<AtomicUsize>,
     /// The furthest point that a sweep has waited for.
     wanted: AtomicU64,
-    /// Since when its client has waited for another node, and the app's latest request at that time.
-    waiting: Mutex<Option<(Instant, u64)>>,
+    pub(super) waiting: Waiting,
 }
 
 impl Sweeper {
@@ -122,7 +118,7 @@ impl Registry {
             is_busy: AtomicBool::new(false),
             busy: self.busy.clone(),
             wanted: AtomicU64::new(0),
-            waiting: Mutex::new(None),
+            waiting: Waiting::default(),
         });
         self.watches.insert(watch.token, watch.clone());
         Ok(watch)
@@ -145,10 +141,7 @@ impl Registry {
         }
         unread.extend(first_new..self.next_token);
         let unread = unread.iter().filter_map(|token| self.watches.get(token));
-        unread
-            .clone()
-            .filter_map(|watch| watch.abandoned_wait())
-            .for_each(|it| core.note_unanswered(it));
+        unread.clone().for_each(|watch| watch.note_hang_up(core));
         let unread = unread.map(|watch| (watch, watch.socket.try_bytes_arrived()));
         // Input that epoll no longer showed was read before this look, and is run or is busy.
         let all = (self.busy.load(Ordering::SeqCst) > 0).then(|| self.watches.values());
@@ -172,25 +165,6 @@ impl Watch {
     /// Until its last has been sent, no gate waits for it.
     pub fn caught_up(&self, missing: usize) {
         self.advance_to(self.socket.bytes_read() + missing.saturating_sub(1) as u64);
-    }
-
-    pub fn begin_waiting(&self, latest_request: u64) {
-        *self.waiting.lock() = Some((Instant::now(), latest_request));
-    }
-
-    pub fn end_waiting(&self) {
-        *self.waiting.lock() = None;
-    }
-
-    /// If the client has given up on the reply that it waits for, the latest request that may have
-    /// asked for it.
-    pub fn abandoned_wait(&self) -> Option<u64> {
-        let waiting = *self.waiting.lock();
-        let (_, latest_request) =
-            waiting.filter(|(since, _)| since.elapsed() >= SHORTEST_TIMEOUT)?;
-        let mut socket = [PollFd::new(&self.socket, PollFlags::RDHUP)];
-        let events = poll(&mut socket, Some(&Timespec::default())).ok()?;
-        (events > 0).then_some(latest_request)
     }
 
     pub fn has_pending_input(&self) -> bool {

@@ -96,7 +96,7 @@ impl Store {
         room: usize,
     ) -> Result<Done, Blocked> {
         let start = out.len();
-        let result = self.update(op.key(), position, now_ms, |locked| {
+        let result = self.update(op.key(), position, op.is_blind(), now_ms, |locked| {
             if op.returns_value() && locked.live().is_some_and(|item| item.value.len() > room) {
                 return Ok((Outcome::NeedsRoom, false, None));
             }

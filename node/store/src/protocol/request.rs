@@ -154,6 +154,19 @@ impl KeyOp<'_> {
         !self.is_write() && !matches!(&self.action, Action::MetaGet(meta) if meta.recache.is_some())
     }
 
+    /// Whether it sets the key, and answers the same, whatever that holds.
+    #[inline]
+    pub(super) fn is_blind(&self) -> bool {
+        match &self.action {
+            Action::Store(storage)
+            | Action::Binary(Binary { action: BinaryAction::Store(storage), .. }) => {
+                storage.mode == Mode::Set && storage.cas.is_none()
+            }
+            Action::MetaSet(mode, _, meta) => *mode == Mode::Set && meta.cas.is_none(),
+            _ => false,
+        }
+    }
+
     #[inline]
     pub fn is_delete(&self) -> bool {
         matches!(

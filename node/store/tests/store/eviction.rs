@@ -151,10 +151,7 @@ fn more_keys_than_there_is_room_to_remember_all_read_back() {
         }
     };
     for some in keys.chunks(20) {
-        for key in some {
-            load_if_absent(key, &queue);
-            node.set(key, key);
-        }
+        some.iter().for_each(|key| node.set(key, key));
         for entry in node.ship() {
             queue.entry(entry.address().place().unwrap().tag).or_default().push(entry);
         }

@@ -136,3 +136,18 @@ fn the_counter_leaves_other_values_alone() {
     assert_eq!(node.store.add(b"{u}:count", place("{u}"), 1, 0, START_MS), Ok(None));
     assert_eq!(node.get("{u}:count").unwrap(), "many");
 }
+
+#[test]
+fn a_plain_key_is_set_without_being_loaded_and_the_set_wins() {
+    let (node, not_loaded) = (Node::warming(options()), Err(Blocked::NotLoaded(place("k"))));
+    for command in
+        ["add k 0 0 1|x|", "append k 0 0 1|x|", "ms k 1 C1|x|", "delete k|", "touch k 0|"]
+    {
+        assert_eq!(node.try_send(command), not_loaded, "{command}");
+    }
+    node.set("k", "new");
+    let older = [entry("k", (CLAIM.epoch - 1, 9), Some("old"))];
+    node.store.load_page(CLAIM, &older);
+    node.load_user(place("k").tag, &older);
+    assert_eq!(node.get("k").unwrap(), "new");
+}

@@ -32,7 +32,7 @@ pub enum Output<'o> {
         sink: usize,
         firing: &'o Firing,
     },
-    /// A change to the feature of the user `name`, or to the shared key `name`.
+    /// A change to the feature of the user `name`, or to the key `name`.
     Keyed {
         sink: usize,
         name: &'o str,

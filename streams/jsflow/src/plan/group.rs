@@ -33,7 +33,7 @@ pub(crate) enum Identity {
     Value,
     /// Values that name one user, as 42 and "42" do. Apart, they would overwrite each other's feature.
     User,
-    /// Values that name one entry of a feature, or one shared key.
+    /// Values that name one entry of a feature, or one `tokey` key.
     Entry,
 }
 

@@ -13,7 +13,7 @@ use crate::syntax::{Expr, ExprKind, Name, SinkSyntax};
 pub enum Sink {
     Stream(TopicName),
     Feature(String),
-    /// The name of a shared key, and the start of those for records with a `key`.
+    /// The name of a `tokey` key, and the start of those for records with a `key`.
     Key(String),
     Write(String),
     Append(String),

@@ -32,7 +32,7 @@ pub fn sandbox() -> Sandbox {
 #[derive(Debug, Default, PartialEq)]
 pub struct Outcome {
     pub printed: String,
-    /// Features and shared keys after the last event, and then after each change.
+    /// Features and `tokey` keys after the last event, and then after each change.
     pub keys: BTreeMap<String, String>,
     pub key_changes: Vec<String>,
     /// Sorted, as the modes come across them at different times.

@@ -242,7 +242,7 @@ fn join(join: &Join, left: &[Row], right: &[Row]) -> Vec<Row> {
     rows
 }
 
-/// Adds the features or shared keys that the rows of the output `index` make.
+/// Adds the features or `tokey` keys that the rows of the output `index` make.
 pub fn store(index: usize, sink: Sink, rows: &[Row], store: &mut Store) {
     let mut rows = Vec::from_iter(rows);
     rows.sort_by_key(|row| row.latest);

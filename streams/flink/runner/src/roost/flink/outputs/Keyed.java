@@ -16,7 +16,7 @@ import roost.flink.value.Fault;
 import roost.flink.value.Json;
 
 /**
- * One user's feature, or one shared key.
+ * One user's feature, or one tokey key.
  *
  * @param sendsEachStep else only the value at the watermark is sent
  */

@@ -11,7 +11,7 @@ import roost.flink.value.Fault;
 import roost.flink.value.Names;
 
 /**
- * Keys a row by the user or the shared key that it is for. Its record becomes a list of that name,
+ * Keys a row by the user or the key that it is for. Its record becomes a list of that name,
  * its entry and its value.
  *
  * @param sharedKey null for a feature

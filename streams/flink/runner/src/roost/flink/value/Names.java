@@ -3,7 +3,7 @@ package roost.flink.value;
 import java.util.List;
 import java.util.Map;
 
-/** The names that values give to users, to a feature's entries and to shared keys. */
+/** The names that values give to users, to a feature's entries and to tokey keys. */
 public final class Names {
   private Names() {}
 

@@ -1,21 +1,23 @@
 //! Runs one client's commands: in this process if it has the key or a copy, else on its owner.
 
+mod server;
+mod sync;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
 
-use roost_client::{CallTimeouts, Target};
+use roost_client::CallTimeouts;
 use roost_core::{Core, Since};
-use roost_failure::{Failure, Kind};
+use roost_failure::Failure;
 use roost_model::limits::MAX_VALUE_BYTES;
-use roost_model::wire::{Call, Command, Unsynced};
+use roost_model::wire::{Command, Unsynced};
 use roost_model::{KeyKind, Place};
-use roost_store::protocol::{self, FixedReply, KeyOp, ReplyFormat, ServerFacts, StatsKind};
+use roost_store::protocol::{FixedReply, KeyOp};
 use roost_store::{Counter, Counters, Done, Lookahead, Position};
 
 use super::Sockets;
 use super::forwarding::Forwarding;
+use super::hang_up::Wait;
 use super::outbox::{Outbox, PendingCommand, ReplyKind, retrieval_failure, write_server_error};
 use super::reservation::Reservation;
 use super::sweep::Watch;
@@ -26,6 +28,7 @@ pub struct Client<'a> {
     sockets: &'a Arc<Sockets>,
     core: &'a Core,
     counters: &'a Counters,
+    watch: Option<&'a Watch>,
     pub lookahead: Lookahead,
     pub out: Vec<u8>,
     pub reservation: Reservation<'a>,
@@ -34,6 +37,8 @@ pub struct Client<'a> {
     now_us: u64,
     /// The moment before this batch ran.
     batch_since: Since,
+    /// The input that is being run belongs to no later request of the app.
+    pub latest_request: u64,
     wrote_in_batch: bool,
     writes_since_read: usize,
     /// The moment before the first write that no `sync` has yet covered.
@@ -54,12 +59,14 @@ impl<'a> Client<'a> {
             sockets,
             core: &sockets.core,
             counters: sockets.counters(),
+            watch,
             lookahead: Lookahead::default(),
             out: Vec::new(),
             reservation: Reservation::new(sockets.share, watch),
             now_ms: 0,
             now_us: 0,
             batch_since: sockets.core.since(),
+            latest_request: 0,
             wrote_in_batch: false,
             writes_since_read: 0,
             unsynced_since: None,
@@ -151,13 +158,18 @@ impl<'a> Client<'a> {
             self.unsynced_shards.extend(done.dependency.map(|it| it.shard));
         }
         if done.failed && (op.is_noreply() || op.is_quiet_write()) {
-            self.note_silent_refusal(position.user());
+            self.note_silent_refusal(position.kind, position.place);
         }
     }
 
-    fn note_silent_refusal(&mut self, user: Option<Place>) {
+    fn note_silent_refusal(&mut self, kind: KeyKind, place: Option<Place>) {
         self.lost_a_write = true;
-        self.core.note_silent_refusal(user);
+        match kind {
+            KeyKind::User => self.core.note_silent_refusal(place),
+            KeyKind::Plain | KeyKind::Replicated => self.core.note_silent_refusal(None),
+            // No reply promises that a cache key is kept.
+            KeyKind::Cache => {}
+        }
     }
 
     pub fn reject(&mut self, reply: FixedReply, skip: usize, lost_write: Option<&[u8]>) {
@@ -166,7 +178,8 @@ impl<'a> Client<'a> {
             self.counters.add(Counter::StoreTooLarge, 1);
         }
         if let Some(key) = lost_write {
-            self.note_silent_refusal(self.core.store.locate(key).user());
+            let (kind, place) = self.core.layout().classify(key);
+            self.note_silent_refusal(kind, place);
         }
     }
 
@@ -196,7 +209,7 @@ impl<'a> Client<'a> {
                     None
                 }
             },
-            Some(node) => match self.run_on(node, op, position).await {
+            Some(node) => match self.run_on(node, op, position, kind).await {
                 Ok(()) => None,
                 Err(failure) if failure.is_misdirected() && place.is_some() && may_travel() => {
                     place
@@ -230,8 +243,10 @@ impl<'a> Client<'a> {
         node: &Core,
         op: &KeyOp<'_>,
         position: Position,
+        kind: ReplyKind,
     ) -> Result<(), Failure> {
         self.end_batch();
+        let _wait = self.watch_for_hang_up(position.kind == KeyKind::Plain && kind.is_awaited());
         let noted = loop {
             let (counters, out, room) = (self.counters, &mut self.out, self.reservation.bytes());
             let execute = |now_ms| node.store.execute(op, position, now_ms, counters, out, room);
@@ -253,7 +268,8 @@ impl<'a> Client<'a> {
 
     fn fail(&mut self, op: &KeyOp<'_>, kind: ReplyKind, failure: Failure) {
         if matches!(kind, ReplyKind::Silent | ReplyKind::Quiet) {
-            self.note_silent_refusal(self.core.store.locate(op.key()).user());
+            let (kind, place) = self.core.layout().classify(op.key());
+            self.note_silent_refusal(kind, place);
         }
         let (format, out) = (op.reply_format(), &mut self.out);
         match kind {
@@ -272,8 +288,8 @@ impl<'a> Client<'a> {
         Forwarding::new(std::mem::take(&mut self.outbox), &mut self.out)
     }
 
-    /// Says whether a command on a plain key went unanswered.
-    pub async fn forward_a_round(&mut self, forwarding: &mut Forwarding) -> bool {
+    pub async fn forward_a_round(&mut self, forwarding: &mut Forwarding) {
+        let _wait = self.watch_for_hang_up(forwarding.is_awaited());
         let (cluster, caller) =
             (&self.sockets.cluster, (self.core.holder_id(), self.call_timeouts()));
         forwarding.round(cluster, caller, &mut self.reservation, &mut self.out).await;
@@ -283,112 +299,25 @@ impl<'a> Client<'a> {
             self.out.truncate(at);
             self.closing_failure = Some(failure);
         }
-        for user in effects.silent_refusals {
-            self.note_silent_refusal(user);
+        for (kind, place) in effects.silent_refusals {
+            self.note_silent_refusal(kind, Some(place));
         }
         for owner in effects.unsynced {
             if self.unsynced_owners.iter().all(|known| known.session != owner.session) {
                 self.unsynced_owners.push(owner);
             }
         }
+        if effects.is_unanswered {
+            self.core.note_unanswered(self.latest_request);
+        }
         self.begin_batch();
-        effects.is_unanswered
+    }
+
+    fn watch_for_hang_up(&self, is_awaited: bool) -> Option<Wait<'a>> {
+        Some(Wait::begin(self.core, self.watch.filter(|_| is_awaited)?, self.latest_request))
     }
 
     fn call_timeouts(&self) -> CallTimeouts {
         CallTimeouts::for_calls(&self.core.settings.timeouts)
     }
-
-    pub async fn sync(&mut self, format: ReplyFormat) {
-        let confirmed = self.confirm_writes().await;
-        self.write_outcome(&confirmed, format);
-        self.begin_batch();
-    }
-
-    fn write_outcome(&mut self, outcome: &Result<(), Failure>, format: ReplyFormat) {
-        match outcome {
-            Ok(()) => format.write_ok(&mut self.out),
-            Err(failure) => write_server_error(failure, format, &mut self.out),
-        }
-    }
-
-    /// Writes that are only slow stay noted for the next `sync`. A loss is reported once.
-    async fn confirm_writes(&mut self) -> Result<(), Failure> {
-        let (core, cluster) = (self.core, &self.sockets.cluster);
-        if std::mem::take(&mut self.lost_a_write) {
-            self.unsynced_since = self.unsynced_since.map(|_| core.since());
-            return Err(Failure::unknown(
-                Kind::Unavailable,
-                "a quiet or a noreply write was refused",
-            ));
-        }
-        if let Some(since) = self.unsynced_since {
-            self.unsynced_since = Some(core.since());
-            core.sync_together(since, &self.unsynced_shards).await?;
-            self.unsynced_shards.clear();
-            self.unsynced_since = None;
-        }
-        let timeouts = CallTimeouts { hold: Duration::ZERO, ..self.call_timeouts() };
-        while let Some(owner) = self.unsynced_owners.pop() {
-            let call = Call::Sync { since: owner.since };
-            if let Err(failure) = cluster.call(Target::Node(owner.session), &call, timeouts).await {
-                if cluster.table().member(owner.session).is_some() {
-                    self.unsynced_owners.push(Unsynced { since: None, ..owner });
-                }
-                return Err(failure.after_an_effect());
-            }
-        }
-        Ok(())
-    }
-
-    pub async fn flush_all(&mut self, exptime: i64, quiet: bool, format: ReplyFormat) {
-        self.counters.add(Counter::CmdFlush, 1);
-        let reply_starts = self.out.len();
-        let delay_ms = protocol::expiry(exptime, self.now_ms).saturating_sub(self.now_ms);
-        let is_done = if !self.sockets.takes_flush_all() {
-            format.write_flush_not_allowed(&mut self.out);
-            false
-        } else {
-            let flushed = self.sockets.flush_after(Duration::from_millis(delay_ms)).await;
-            self.write_outcome(&flushed, format);
-            flushed.is_ok()
-        };
-        if quiet && (is_done || format == ReplyFormat::Text) {
-            self.out.truncate(reply_starts);
-        }
-        if quiet && !is_done {
-            self.note_silent_refusal(None);
-        }
-        self.begin_batch();
-    }
-
-    pub fn stats(&mut self, kind: StatsKind, format: ReplyFormat) {
-        let sockets = self.sockets;
-        let (user_cpu, system_cpu) = cpu_times().unwrap_or_default();
-        let facts = ServerFacts {
-            pid: std::process::id(),
-            uptime: sockets.started.elapsed(),
-            now_ms: self.now_ms,
-            user_cpu,
-            system_cpu,
-            threads: sockets.threads.count(),
-            connections: sockets.connections.load(Ordering::Relaxed) as u64,
-            max_connections: self.core.settings.limits.connections as u64,
-            flush_enabled: sockets.allows_flush_all,
-            recalls: self.core.recalls(),
-        };
-        let (store, counters) = (&self.core.store, &sockets.counters);
-        protocol::write_stats(kind, format, store, counters, &facts, &mut self.out);
-    }
-}
-
-/// The process's user and system time.
-fn cpu_times() -> Option<(Duration, Duration)> {
-    let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11);
-    let mut next = || {
-        let ticks: f64 = fields.next()?.parse().ok()?;
-        Some(Duration::from_secs_f64(ticks / rustix::param::clock_ticks_per_second() as f64))
-    };
-    Some((next()?, next()?))
 }
