@@ -157,9 +157,33 @@ fn wrong_values_say_what_is_wanted() {
 }
 
 #[test]
+fn the_empty_prefix_can_be_written_anywhere_and_is_never_guessed() {
+    const VARIABLE: &str = "ROOST_CLUSTER_REPLICATED_KEY_PREFIXES";
+    let read = |toml, variable| {
+        load(toml, &[(VARIABLE, variable)], &[]).unwrap().cluster.replicated_key_prefixes
+    };
+    assert_eq!(read("cluster.replicated_key_prefixes = ['b', '', 'a', 'b']", ""), ["", "a", "b"]);
+    assert_eq!([read("", r#""""#), read("", r#"[""]"#)], [[""], [""]]);
+    assert_eq!((read("", "b, a,"), read("", "").len()), (vec!["a".into(), "b".into()], 0));
+    check_faults(&[
+        ("cluster.cache_key_prefixes = ''", r#"write [""] to match all"#),
+        ("cluster.cache_key_prefixes = [' ']", "must not be empty"),
+        ("cluster.user_key_prefixes = ['']", "must not be empty"),
+    ]);
+}
+
+#[test]
 fn settings_that_contradict_each_other_are_refused() {
     check_faults(&[
         ("master_redis = 'redis://h'", "needs `redis`"),
+        (
+            "cluster = { cache_key_prefixes = [''], replicated_key_prefixes = [''] }",
+            "is in `cluster.rep",
+        ),
+        (
+            "cluster = { cache_key_prefixes = ['a:b'], user_key_prefixes = ['a:'] }",
+            "belong to users",
+        ),
         ("cluster.queue_shards = 257", "at most `cluster.slots`"),
         ("cluster = { slots = 'many', queue_shards = 257 }", "`cluster.slots` must be"),
         ("cluster.tombstone_horizon = '119s'", "twice `flush_every`"),
