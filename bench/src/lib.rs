@@ -12,6 +12,7 @@ mod http;
 pub mod kv;
 mod lab;
 mod launch;
+mod memcached;
 mod report;
 mod runtime;
 mod soak;

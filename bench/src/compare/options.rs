@@ -33,7 +33,7 @@ pub struct Options {
     #[arg(default_value_if("only", PRODUCTION, "queued"))]
     pub(super) durability: Vec<Durability>,
     /// The kinds of key to measure Roost with
-    #[arg(long, value_name = "KIND,…", value_delimiter = ',', default_value = "user,shared")]
+    #[arg(long, value_name = "KIND,…", value_delimiter = ',', default_value = "user,replicated")]
     #[arg(default_value_if("only", PRODUCTION, "user"))]
     pub(super) keys: Vec<Keys>,
     /// Bid requests a second
@@ -62,7 +62,9 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Keys {
     User,
-    Shared,
+    Plain,
+    #[value(alias = "shared")]
+    Replicated,
     #[value(skip)]
     OneUser,
 }

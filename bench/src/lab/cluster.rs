@@ -1,11 +1,9 @@
 //! Roost on a Redis of its own: one process a host, or a master-sync, nodes and perhaps a router.
 
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use rustix::process::Signal;
 use serde_json::Value;
@@ -15,11 +13,13 @@ use super::machine::{Core, Lab, Server};
 use super::meter::{CpuMeter, CpuReading};
 use super::peers::{Persistence, TcpServer};
 use super::relay::Relay;
+use super::replicated::REPLICATED_PREFIX;
 use crate::args::flag_value;
 use crate::launch::{
     Admin, POLL, Process, STEP_TIMEOUT, Status, has_settled, ready_field, retry, roost_command,
     until_within,
 };
+use crate::memcached;
 
 /// The timeout of work on millions of keys.
 const BULK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -146,7 +146,9 @@ impl Launcher<'_> {
 }
 
 impl<'l> Roost<'l> {
-    pub async fn start(lab: &'l Lab, topology: Topology) -> Result<Self> {
+    pub async fn start(lab: &'l Lab, mut topology: Topology) -> Result<Self> {
+        let replicating = lab.replicating(topology.binary.as_deref().or(lab.roost.as_deref()))?;
+        topology.env.splice(..0, replicating);
         let Topology { nodes: node_count, router_on, holds_flush, one_process, .. } = topology;
         let redis = lab.backend(topology.redis_on, topology.persistence).await?;
         let relay = topology.redis_distance.map(|trip| Relay::start(&redis.tcp, trip));
@@ -325,7 +327,7 @@ impl<'l> Roost<'l> {
     /// Hands the lead to a master-sync whose flush is due, and times that flush.
     pub async fn flush(&mut self) -> Result<Duration> {
         let before = Admin::new(&self.admin).status().await?;
-        let is_held = before.queue_depth >= self.items()? as u64 / 2;
+        let is_held = before.queue_depth >= self.items().await? as u64 / 2;
         ensure!(is_held, "the queue was flushed before its time");
         let mut holder = self.master_sync.take().context("nothing holds the flush back")?;
         holder.signal(Signal::TERM)?;
@@ -339,16 +341,15 @@ impl<'l> Roost<'l> {
         Ok(started.elapsed())
     }
 
-    pub fn items(&self) -> Result<usize> {
-        let stats = memcached_command(&self.node().socket, "stats\r\n", "END")?;
-        let items = stats.iter().find_map(|line| line.strip_prefix("STAT curr_items "));
-        Ok(items.context("stats has no curr_items")?.parse()?)
+    pub async fn items(&self) -> Result<usize> {
+        let stats = memcached::stats(&self.node().socket).await?;
+        Ok(*stats.get("curr_items").context("stats has no curr_items")? as usize)
     }
 
     /// Waits until the sweep has left only the key that [`await_shipped`] writes.
     pub async fn await_sweep(&self) -> Result<()> {
         until_within(BULK_TIMEOUT, "the expired keys to go", POLL, async || {
-            Ok((self.items()? <= 1).then_some(()))
+            Ok((self.items().await? <= 1).then_some(()))
         })
         .await
     }
@@ -368,27 +369,12 @@ impl Lab {
 }
 
 /// Waits until all of a node's writes are in the queue. It writes a key first, because `sync` waits
-/// only after a write of its own connection, and then for all earlier ones too.
+/// only after a write of its own connection, and then for all earlier ones too. The key is a
+/// replicated one, which the node takes itself whoever owns the slots.
 pub async fn await_shipped(socket: &str) -> Result<()> {
-    let request = "set bench:shipped 0 0 1\r\n1\r\nsync\r\n";
+    let key = format!("{REPLICATED_PREFIX}shipped");
     retry("the node to ship its writes", async || {
-        memcached_command(socket, request, "OK").map(drop)
+        memcached::set_and_sync(&mut memcached::connect(socket).await?, &key, "1").await
     })
     .await
-}
-
-/// Sends a request, and returns the lines of its reply that come before `last`.
-fn memcached_command(socket: &str, request: &str, last: &str) -> Result<Vec<String>> {
-    let mut stream = UnixStream::connect(socket)?;
-    stream.set_read_timeout(Some(STEP_TIMEOUT))?;
-    stream.write_all(request.as_bytes())?;
-    let mut lines = Vec::new();
-    for line in BufReader::new(stream).lines().take(1000) {
-        match line? {
-            line if line == last => return Ok(lines),
-            line if line.contains("ERROR") => bail!("{line}"),
-            line => lines.push(line),
-        }
-    }
-    bail!("the reply did not end in {last}")
 }

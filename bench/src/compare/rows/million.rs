@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::store::Store;
+use super::store::{PLAIN_PREFIX, Store};
 use crate::args::flag_value;
 use crate::compare::options::{Keys, Options};
 use crate::compare::probe::{Probe, Stall};
 use crate::compare::row::{MILLION, Row};
 use crate::experiment::interleave;
 use crate::kv;
-use crate::lab::{Core, Lab, Roost, Topology, await_shipped, resident_bytes};
+use crate::lab::{Core, Lab, REPLICATED_PREFIX, Roost, Topology, await_shipped, resident_bytes};
 use crate::report::{Samples, Section, Series, Target, rounded};
 
 /// The `exptime` of keys that are to be swept.
@@ -75,7 +75,8 @@ impl<'l> FilledNode<'l> {
         let absent_key = move || match (keys, fastrand::usize(..count)) {
             (Keys::User, number) => format!("{{u{number:010}}}:probe"),
             (Keys::OneUser, number) => format!("{{one}}:probe:{number}"),
-            (Keys::Shared, number) => format!("probe:{number}"),
+            (Keys::Plain, number) => format!("{PLAIN_PREFIX}probe:{number}"),
+            (Keys::Replicated, number) => format!("{REPLICATED_PREFIX}probe:{number}"),
         };
         let node = Probe::start(&self.roost.node().socket, Box::new(absent_key))?;
         Ok([node, Probe::baseline(self.lab)?])
@@ -97,19 +98,19 @@ impl<'l> FilledNode<'l> {
         self.roost.nodes.clear();
         self.roost.add_node().await?;
         await_shipped(&self.roost.node().socket).await?;
-        let shared = self.probe(Keys::Shared)?;
+        let replicated = self.probe(Keys::Replicated)?;
         self.roost.await_takeover().await?;
         // A request for the one user rightly waits for all of that user's keys.
         let users = (self.keys == Keys::User).then(|| self.probe(Keys::User)).transpose()?;
         self.roost.await_warm().await?;
-        self.record_stall("slot load, asking for shared keys", shared)?;
+        self.record_stall("slot load, asking for replicated keys", replicated)?;
         users.map_or(Ok(()), |probe| self.record_stall("slot load, asking for its users", probe))
     }
 
     /// Probes the sweep of the expired keys, which starts once the node has learnt of their flush.
     async fn sweep(&mut self) -> Result<()> {
         let probe = self.probe(self.keys)?;
-        ensure!(self.roost.items()? >= self.count, "the sweep began before its time");
+        ensure!(self.roost.items().await? >= self.count, "the sweep began before its time");
         self.roost.await_sweep().await?;
         self.record_stall("expiry sweep", probe)
     }
@@ -141,7 +142,7 @@ pub async fn memory_and_flush(lab: &Lab, options: &Options, rows: &[Row]) -> Res
         let is_listed = wants_memory && options.keys.contains(keys);
         !options.peers_only && (is_listed || *keys == Keys::User && wants_flush)
     };
-    let kinds = [Keys::User, Keys::Shared].into_iter().filter(is_needed);
+    let kinds = [Keys::User, Keys::Plain, Keys::Replicated].into_iter().filter(is_needed);
     let mut contenders: Vec<_> = kinds.map(Some).chain(wants_memory.then_some(None)).collect();
     let samples = interleave(options.slow_rounds, &mut contenders, async |&mut contender| {
         let Some(keys) = contender else {
@@ -180,13 +181,13 @@ pub async fn memory_and_flush(lab: &Lab, options: &Options, rows: &[Row]) -> Res
 pub async fn stalls(lab: &Lab, options: &Options, row: Row) -> Result<Section> {
     let count = options.scaled(if row == Row::GrowthStalls { 10 * MILLION } else { MILLION });
     let mut kinds = vec![Keys::User];
-    if row == Row::Stalls && options.keys.contains(&Keys::Shared) {
-        kinds.push(Keys::Shared);
+    if row == Row::Stalls {
+        kinds.extend(options.keys.iter().filter(|&&keys| keys != Keys::User));
     }
     let _awake = lab.keep_awake()?;
     let samples = interleave(options.slow_rounds, &mut kinds, async |&mut keys| {
         let mut filled = FilledNode::fill(lab, options, keys, count, EXPIRING).await?;
-        // Only user keys live in slots, so they alone go through every event.
+        // Replicated keys live in no slot, and plain ones are loaded just as users' are.
         if keys == Keys::User {
             filled.flush().await?;
             filled.sweep().await?;

@@ -9,12 +9,15 @@ use crate::compare::options::{Keys, Options};
 use crate::compare::row::{Row, Sections};
 use crate::experiment::interleave;
 use crate::kv;
-use crate::lab::{CpuMeter, Lab, RedisKind, Roost, Server, TcpServer, Topology, await_shipped};
+use crate::lab::{
+    CpuMeter, Lab, REPLICATED_PREFIX, RedisKind, Roost, Server, TcpServer, Topology, await_shipped,
+};
 use crate::launch::STEP_TIMEOUT;
 use crate::report::{Series, Target};
 use crate::stats::Cost;
 
 const KEYS: usize = 100_000;
+pub const PLAIN_PREFIX: &str = "plain:";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Workload {
@@ -55,7 +58,8 @@ impl Store {
         match keys {
             Keys::User => store.load.user_keys = true,
             Keys::OneUser => store.load.key_prefix = "{one}:".into(),
-            Keys::Shared => {}
+            Keys::Plain => store.load.key_prefix = PLAIN_PREFIX.into(),
+            Keys::Replicated => store.load.key_prefix = REPLICATED_PREFIX.into(),
         }
         (store.meter, store.node_socket) = (roost.meter(), Some(roost.node().socket.clone()));
         Ok(store)
