@@ -2,7 +2,7 @@
 //! it is the user's own, and else with a reply.
 //!
 //! `GET`, `PUT` and `DELETE /keys/OWNER/NAME/SERIAL` all answer with the value that they found. A `PUT`
-//! stores its serial number.
+//! stores its serial number. [Plain keys](super::plain::route) have a route of their own.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
@@ -19,11 +19,12 @@ use hyper::{Method, Response, StatusCode};
 use memcache_async::ascii::Protocol;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, UnixStream};
 use tokio::task::JoinSet;
 
+use super::plain::route::{self, Answer};
 use crate::launch::{Pending, STEP_TIMEOUT, accept_all, serve_http};
+use crate::memcached::ask_line;
 
 /// The longest pause between the read and the write, which lets faults fall between them.
 const MAX_WORK_MS: u64 = 4;
@@ -84,44 +85,56 @@ impl Session {
             anyhow::Ok(str::from_utf8(value.as_bytes())?)
         };
         let (user, socket) = (header("x-roost-user")?, Path::new(header("x-roost-socket")?));
-        let ["", "keys", owner, name, serial] =
-            request.uri.path().split('/').collect::<Vec<_>>()[..]
-        else {
-            bail!("no such route");
-        };
-        let node = socket.file_stem().unwrap_or_default().to_string_lossy();
-        self.arrivals.0.lock().insert(user.into(), (serial.parse()?, node.to_string()));
-
+        let node = socket.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let idle = self.store.lock().take();
         let mut stream = match idle {
             Some(stream) => stream,
             None => UnixStream::connect(socket).await?,
         };
-        let (mut store, key) = (Protocol::new(&mut stream), format!("{{{owner}}}:{name}"));
-        let value = match store.get(&key).await {
-            Ok(value) => Some(String::from_utf8_lossy(&value).into_owned()),
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            Err(error) => return Err(error.into()),
+        let body = match request.uri.path().split('/').collect::<Vec<_>>()[..] {
+            ["", "keys", owner, name, serial] => {
+                self.arrivals.0.lock().insert(user.into(), (serial.parse()?, node.clone()));
+                let (key, is_own) = (format!("{{{owner}}}:{name}"), owner == user);
+                let value = swap(&mut stream, &request.method, &key, serial, is_own).await?;
+                json!({"user": user, "node": node, "value": value})
+            }
+            ["", "plain", key, ref command @ ..] => {
+                json!(Answer { node, reply: route::run(&mut stream, key, command).await? })
+            }
+            _ => bail!("no such route"),
         };
-        if request.method != Method::GET {
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(..=MAX_WORK_MS))).await;
-        }
-        match request.method {
-            Method::PUT if owner != user => set_with_reply(&mut stream, &key, serial).await?,
-            Method::PUT => store.set(&key, serial.as_bytes(), 0).await?,
-            Method::DELETE => store.delete(&key).await?,
-            _ => {}
-        }
         *self.store.lock() = Some(stream);
-        Ok(json!({"user": user, "node": node, "value": value}).to_string())
+        Ok(body.to_string())
     }
 }
 
-/// A refused `noreply` write to another user's key would fail other users' requests too.
-async fn set_with_reply(stream: &mut UnixStream, key: &str, value: &str) -> Result<()> {
-    stream.write_all(format!("set {key} 0 0 {}\r\n{value}\r\n", value.len()).as_bytes()).await?;
-    let mut reply = String::new();
-    BufReader::new(stream.take(1024)).read_line(&mut reply).await?;
-    ensure!(reply == "STORED\r\n", "the store answered {reply:?}");
-    Ok(())
+/// Reads a user's key and then, unless the method is `GET`, writes it. It returns what it read.
+async fn swap(
+    stream: &mut UnixStream,
+    method: &Method,
+    key: &str,
+    new: &str,
+    is_own: bool,
+) -> Result<Option<String>> {
+    let mut store = Protocol::new(&mut *stream);
+    let value = match store.get(key).await {
+        Ok(value) => Some(String::from_utf8_lossy(&value).into_owned()),
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        Err(error) => return Err(error.into()),
+    };
+    if method != Method::GET {
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(..=MAX_WORK_MS))).await;
+    }
+    match *method {
+        Method::PUT if is_own => store.set(key, new.as_bytes(), 0).await?,
+        // A refused `noreply` write to another user's key would fail other users' requests too.
+        Method::PUT => {
+            let request = format!("set {key} 0 0 {}\r\n{new}\r\n", new.len());
+            let reply = ask_line(stream, &request).await?;
+            ensure!(reply == "STORED", "the store answered {reply:?}");
+        }
+        Method::DELETE => store.delete(key).await?,
+        _ => {}
+    }
+    Ok(value)
 }

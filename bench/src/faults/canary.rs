@@ -23,7 +23,7 @@ impl Canary {
     /// before it awaits anything else, the write's batch cannot have passed them.
     pub async fn write(cluster: &Cluster<'_>, node: &str, number: u64) -> Result<Self> {
         let user = user_on(&mut cluster.admin(), node, number).await?;
-        let mut socket = UnixStream::connect(cluster.group.folder().join(format!("{node}.sock")))?;
+        let mut socket = UnixStream::connect(cluster.socket(node))?;
         write!(socket, "set {} 0 0 1 noreply\r\n1\r\n", preload::key(&user))?;
         Ok(Self { user, node: node.into(), _socket: socket })
     }

@@ -1,7 +1,7 @@
 //! A real cluster of separate processes on loopback.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
@@ -160,6 +160,10 @@ impl<'o> Cluster<'o> {
 
     pub fn node(&mut self, number: usize) -> Result<&mut Node> {
         self.nodes.get_mut(&number).with_context(|| format!("{} is not up", node_name(number)))
+    }
+
+    pub fn socket(&self, node: &str) -> PathBuf {
+        self.group.folder().join(format!("{node}.sock"))
     }
 
     /// Sends SIGTERM, and waits for a clean exit.

@@ -77,6 +77,17 @@ pub async fn inject(
             proxy.set_cut(false);
             format!("cut {name} off from the routers for {outage:?}")
         }
+        Kind::PartitionNodes => {
+            let victim = cluster.node(victim)?.member.process.id();
+            let all = Vec::from_iter(cluster.nodes.values().map(|it| it.member.process.id()));
+            for node in cluster.nodes.values() {
+                let is_victim = node.member.process.id() == victim;
+                node.inbound.cut_from(if is_victim { all.clone() } else { vec![victim] });
+            }
+            sleep(outage).await;
+            cluster.nodes.values().for_each(|node| node.inbound.cut_from(Vec::new()));
+            format!("cut {name} off from the other nodes for {outage:?}")
+        }
         Kind::Join => {
             for number in nodes..2 * nodes {
                 cluster.start_node(number).await?;

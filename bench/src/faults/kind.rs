@@ -12,6 +12,7 @@ pub enum Kind {
     Pause,
     PartitionRedis,
     PartitionRouter,
+    PartitionNodes,
     Join,
     Drain,
     RollingRestart,

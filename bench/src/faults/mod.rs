@@ -1,14 +1,17 @@
 //! `roost bench consistency --faults`: a cluster of our own, under load, with things going wrong.
 
 mod app;
+mod caller;
 mod canary;
 mod check;
 mod cluster;
 mod inject;
 mod kind;
+mod load;
 mod options;
 mod outage;
 mod phase;
+mod plain;
 mod preload;
 mod proxy;
 mod redis;

@@ -9,6 +9,7 @@ use clap::builder::RangedU64ValueParser;
 use super::kind::Kinds;
 use crate::args;
 use crate::lab::Gate;
+use crate::launch::DEFAULT_LEASE;
 
 /// On a Redis Cluster, this many give each primary some.
 const QUEUE_SHARDS: u16 = 6;
@@ -18,8 +19,8 @@ const QUEUE_SHARDS: u16 = 6;
 #[command(next_help_heading = "Fault injection")]
 pub struct Options {
     /// Start a cluster and inject these faults: all, or some of kill, pause, partition-redis,
-    /// partition-router, join, drain, rolling-restart, router-restart, master-sync-kill,
-    /// redis-restart, redis-full, sentinel-failover and cluster-primary-kill
+    /// partition-router, partition-nodes, join, drain, rolling-restart, router-restart,
+    /// master-sync-kill, redis-restart, redis-full, sentinel-failover and cluster-primary-kill
     #[arg(long, value_name = "KIND,…", value_parser = Kinds::parse)]
     #[arg(conflicts_with_all = ["router", "requests", "path", "save", "verify", "allow_failures"])]
     pub(crate) faults: Option<Kinds>,
@@ -39,6 +40,10 @@ pub struct Options {
     #[arg(long, value_name = "N", requires = "faults", default_value = "2")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(2..=16))]
     pub(super) nodes: usize,
+    /// Plain keys that clients on every node read and write
+    #[arg(long, value_name = "N", requires = "faults", default_value = "8")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(..=64))]
+    pub(super) plain_keys: usize,
     /// Idle users to store first, with one key each
     #[arg(long, value_name = "N", requires = "faults", default_value = "0")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(..=10_000_000))]
@@ -68,7 +73,7 @@ impl Options {
     pub(super) fn lease(&self) -> Result<Duration> {
         match self.variable("ROOST_CLUSTER_LEASE") {
             Some((name, text)) => args::duration(text).map_err(|cause| anyhow!("{name}: {cause}")),
-            None => Ok(Duration::from_millis(1500)),
+            None => Ok(DEFAULT_LEASE),
         }
     }
 }

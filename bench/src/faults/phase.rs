@@ -16,14 +16,16 @@ use super::check::{Check, Violation};
 use super::cluster::Cluster;
 use super::inject::inject;
 use super::kind::Kind;
+use super::load::{LAST_ROUND, Shared};
 use super::options::Options;
+use super::plain::PlainKeys;
 use super::preload;
 use super::redis::Deployment;
 use super::tally::Tally;
-use super::user::{Shared, User};
+use super::user::User;
 use crate::args::flag_value;
 use crate::lab::Gate;
-use crate::launch::{POLL, STEP_TIMEOUT, retry, until};
+use crate::launch::{POLL, STEP_TIMEOUT, retry};
 
 const IDLE_USER_SAMPLE: usize = 200;
 
@@ -53,24 +55,28 @@ impl Phase<'_> {
             tally: tally.clone(),
             routers: cluster.addresses.subscribe(),
             arrivals: app.arrivals.clone(),
-            read_back: Default::default(),
-            answered: Mutex::new(vec![0; self.clients]),
+            round: Default::default(),
+            answered: Default::default(),
             started: self.started,
             timeout: self.timeout,
             crosses_users: options.gate == Gate::All,
-            short_timeout: options.lease()? + Duration::from_secs(1),
+            lease: options.lease()?,
         });
-        let (mut ids, mut load) = (Vec::new(), JoinSet::new());
-        for _ in 0..self.clients {
-            ids.push(retry("a cookie", async || User::request_id(&shared).await).await?);
-        }
+        let (ids, mut load) = (shared.enrol(self.clients).await?, JoinSet::new());
         for number in 0..self.clients {
             load.spawn(User::new(&ids, number, shared.clone(), random.fork()).run());
         }
-        read_back(&shared).await?;
+        let mut plain =
+            PlainKeys::start(options.plain_keys, options.nodes, shared.clone(), random.fork())
+                .await?;
+        shared.read_back().await?;
 
         for &kind in kinds {
             tokio::time::sleep(Duration::from_millis(random.u64(300..800))).await;
+            plain.await_copies(&cluster).await?;
+            if tally.lock().violations > 0 {
+                return Ok(());
+            }
             tally.lock().begin(kind, options.durability == "local");
             let label = format!("fault {} ({})", tally.lock().faults_injected, flag_value(kind));
             for strike in 0..kind.strikes() {
@@ -79,11 +85,11 @@ impl Phase<'_> {
                     let done = inject(kind, strike, &mut cluster, tally, &mut random).await?;
                     eprintln!("{at:.3}s {label}: {done}");
                     cluster.settle().await?;
-                    read_back(&shared).await?;
+                    shared.read_back().await?;
                     if kind == Kind::RedisFull {
                         cluster.redis.set_full(false).await?;
                         cluster.write_idle_users(100).await?;
-                        read_back(&shared).await?;
+                        shared.read_back().await?;
                     }
                     anyhow::Ok(())
                 };
@@ -93,38 +99,27 @@ impl Phase<'_> {
                     break;
                 }
             }
+            plain.after_fault(&cluster).await.with_context(|| label.clone())?;
             let mut tally = tally.lock();
             tally.end();
             if tally.violations > 0 {
                 return Ok(());
             }
         }
-        read_back_in(&shared, u64::MAX).await?;
-        if let Some(violation) = audit(&mut cluster, &ids, &mut random).await? {
+        shared.read_back_in(LAST_ROUND).await?;
+        plain.judge().await?;
+        if let Some(violation) = audit(&mut cluster, &ids, &plain, &mut random).await? {
             tally.lock().violated(violation, None, Vec::new());
         }
         Ok(())
     }
 }
 
-/// Has every user read all its state back, so that a loss is blamed on the fault that caused it.
-async fn read_back(shared: &Shared) -> Result<()> {
-    let round = *shared.read_back.borrow() + 1;
-    read_back_in(shared, round).await
-}
-
-async fn read_back_in(shared: &Shared, round: u64) -> Result<()> {
-    shared.read_back.send_replace(round);
-    until("every user to be served", POLL, async || {
-        Ok(shared.answered.lock().iter().all(|&answered| answered == round).then_some(()))
-    })
-    .await
-}
-
 /// Checks that, with the load stopped, the master comes to hold exactly what the nodes do.
 async fn audit(
     cluster: &mut Cluster<'_>,
     users: &[String],
+    plain: &PlainKeys,
     random: &mut Rng,
 ) -> Result<Option<Violation>> {
     let mut admin = cluster.admin();
@@ -144,6 +139,7 @@ async fn audit(
         cluster.await_status("the queue to empty", &mut |status| status.queue_depth == 0).await?;
         let mut expected = cluster.idle.keys.clone();
         expected.extend(cluster.idle.canaries.clone());
+        expected.extend(plain.read_all().await?);
         for user in users {
             expected.extend(keys_of(user).await?);
         }

@@ -9,6 +9,7 @@ use super::check::{Check, Excuse, FailedRequest, Outage, Violation};
 use super::kind::Kind;
 use crate::args::flag_value;
 use crate::http::Failure;
+use crate::memcached::CopyStats;
 use crate::stats::CauseCounts;
 
 const MAX_EXAMPLES: usize = 5;
@@ -24,6 +25,20 @@ pub struct Row {
     abandoned: u64,
     /// The longest latency of a successful request.
     longest_wait_ms: u128,
+}
+
+/// The requests for plain keys, and what the nodes counted meanwhile.
+#[derive(Debug, Default, Serialize)]
+pub struct PlainRow {
+    fault: String,
+    reads: u64,
+    writes: u64,
+    refused: u64,
+    unknown: u64,
+    longest_read_ms: u128,
+    longest_write_ms: u128,
+    #[serde(flatten)]
+    counted: CopyStats,
 }
 
 #[derive(Debug, Serialize)]
@@ -47,6 +62,7 @@ pub struct Tally {
     pub faults_injected: usize,
     /// The first row counts the time between faults.
     by_fault: Vec<Row>,
+    plain_keys: Vec<PlainRow>,
     failure_causes: BTreeMap<String, CauseCounts>,
     /// Under local durability, this has an entry for each fault that may lose acknowledged writes.
     losses: Vec<Loss>,
@@ -109,7 +125,43 @@ impl Tally {
             Failure::Refused(_) => row.refused += 1,
             Failure::Unknown(_) => row.unknown += 1,
         }
-        self.failure_causes.entry(row.fault.clone()).or_default().add(&failure.to_string(), 1);
+        self.add_cause(failure);
+    }
+
+    fn add_cause(&mut self, failure: &Failure) {
+        self.failure_causes.entry(self.fault().into()).or_default().add(&failure.to_string(), 1);
+    }
+
+    fn plain_row(&mut self) -> &mut PlainRow {
+        let fault = &self.by_fault[self.row].fault;
+        let index =
+            self.plain_keys.iter().position(|row| row.fault == *fault).unwrap_or_else(|| {
+                self.plain_keys.push(PlainRow { fault: fault.clone(), ..PlainRow::default() });
+                self.plain_keys.len() - 1
+            });
+        &mut self.plain_keys[index]
+    }
+
+    pub fn plain_succeeded(&mut self, is_read: bool, latency: Duration) {
+        let row = self.plain_row();
+        let (count, longest_ms) = match is_read {
+            true => (&mut row.reads, &mut row.longest_read_ms),
+            false => (&mut row.writes, &mut row.longest_write_ms),
+        };
+        *count += 1;
+        *longest_ms = latency.as_millis().max(*longest_ms);
+    }
+
+    pub fn plain_failed(&mut self, failure: &Failure) {
+        match failure {
+            Failure::Refused(_) => self.plain_row().refused += 1,
+            Failure::Unknown(_) => self.plain_row().unknown += 1,
+        }
+        self.add_cause(failure);
+    }
+
+    pub fn plain_counted(&mut self, stats: CopyStats) {
+        self.plain_row().counted.add(stats);
     }
 
     /// Outside an outage of some shards, any request may fail.

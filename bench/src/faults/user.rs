@@ -4,45 +4,22 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use bytes::Bytes;
 use fastrand::Rng;
 use hyper::Request;
-use hyper::header::{CONTENT_TYPE, COOKIE};
-use parking_lot::Mutex;
+use hyper::header::CONTENT_TYPE;
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
-use super::app::Arrivals;
 use super::check::{
     Check, Checker, FailedRequest, Guarantee, KEYS, OTHERS, Operation, Outcome, Violation,
 };
-use super::cluster::RouterAddresses;
-use super::tally::Tally;
-use crate::http::{self, Client, Failure, Reply, USER_COOKIE};
+use super::load::{Connections, LAST_ROUND, Port, Shared};
+use crate::http::{self, Failure, Reply};
 use crate::launch::{POLL, STEP_TIMEOUT};
 use crate::stats::excerpt;
 
 const HISTORY_LINES: usize = 10;
 /// Keeps the cluster busy but not saturated, so that waits show the faults and not a backlog.
-const PAUSE_MS_PER_CLIENT: f64 = 1.0;
-
-pub struct Shared {
-    pub tally: Arc<Mutex<Tally>>,
-    pub routers: watch::Receiver<BTreeMap<usize, RouterAddresses>>,
-    pub arrivals: Arc<Arrivals>,
-    /// The number of the latest round in which every user is to read all its state back.
-    pub read_back: watch::Sender<u64>,
-    /// The last round that each user has finished.
-    pub answered: Mutex<Vec<u64>>,
-    pub started: Instant,
-    pub timeout: Duration,
-    /// Every third user hangs up after this long, so its next request can overtake that one.
-    pub short_timeout: Duration,
-    /// Whether every fourth user works on other users' keys. It touches none of its own, as a write
-    /// to one would make its reply wait whatever the gate.
-    pub crosses_users: bool,
-}
+const PAUSE_PER_CLIENT: Duration = Duration::from_millis(1);
 
 pub struct User {
     pub id: String,
@@ -51,8 +28,10 @@ pub struct User {
     others: Vec<String>,
     shared: Arc<Shared>,
     random: Rng,
+    mean_pause: Duration,
+    /// Every third user hangs up after this long, so its next request can overtake that one.
     hang_up_after: Option<Duration>,
-    clients: BTreeMap<(usize, bool), Client>,
+    connections: Connections,
     serial: u64,
     checker: Checker,
     /// The last few operations on each of the user's keys.
@@ -60,48 +39,42 @@ pub struct User {
 }
 
 impl User {
-    /// Asks a router for an identity.
-    pub async fn request_id(shared: &Shared) -> Result<String> {
-        let router = shared.routers.borrow().values().next().cloned().context("no router is up")?;
-        let (mut client, head) = (Client::new(&router.public), Request::get("/_roost/count"));
-        let reply = http::successful(client.send(head, Bytes::new(), shared.timeout).await)?;
-        http::user_cookie(&reply).context("the router set no cookie")
-    }
-
     pub fn new(ids: &[String], number: usize, shared: Arc<Shared>, random: Rng) -> Self {
         let (id, crosses) = (ids[number].clone(), shared.crosses_users && number % 4 == 1);
         let rest = ids[number + 1..].iter().chain(&ids[..number]).cloned().cycle();
         let others = rest.take(if crosses { OTHERS } else { 0 }).collect();
-        let hang_up_after = (number % 3 == 2).then_some(shared.short_timeout);
-        let (clients, serial, checker, histories) = Default::default();
+        let hang_up_after = (number % 3 == 2).then_some(shared.lease + Duration::from_secs(1));
+        let mean_pause = PAUSE_PER_CLIENT * ids.len() as u32;
+        let connections = Connections::new(&id, &shared);
+        let (serial, checker, histories) = Default::default();
         Self {
             id,
             number,
             others,
             shared,
             random,
+            mean_pause,
             hang_up_after,
-            clients,
+            connections,
             serial,
             checker,
             histories,
         }
     }
 
-    /// Sends requests until it has read its state back in the round `u64::MAX`.
+    /// Sends requests until it has read its state back in the last round.
     pub async fn run(mut self) {
-        let (mut answered, clients) = (0, self.shared.answered.lock().len());
-        while answered < u64::MAX {
-            let round = *self.shared.read_back.borrow();
+        let mut answered = 0;
+        while answered < LAST_ROUND {
+            let round = *self.shared.round.borrow();
             if round > answered {
                 self.read_everything().await;
                 answered = round;
-                self.shared.answered.lock()[self.number] = round;
+                self.shared.answered.lock().insert(self.id.clone(), round);
             } else {
                 let operation = self.choose();
                 self.perform(operation, false).await;
-                let pause_ms = self.random.f64() * 2.0 * PAUSE_MS_PER_CLIENT * clients as f64;
-                tokio::time::sleep(Duration::from_secs_f64(pause_ms / 1e3)).await;
+                tokio::time::sleep(self.mean_pause.mul_f64(2.0 * self.random.f64())).await;
             }
         }
     }
@@ -150,7 +123,7 @@ impl User {
     /// Sends and records an operation, and returns whether it succeeded.
     async fn perform(&mut self, operation: Operation, recovered: bool) -> bool {
         let sent_at = Instant::now();
-        let result = http::successful(self.send(operation).await);
+        let result = self.send(operation).await;
         self.record(operation, &result, sent_at, recovered);
         self.serial += 1;
         if result.is_err() {
@@ -175,18 +148,9 @@ impl User {
                 Some(json!({"user": self.id, "id": id.to_string()}).to_string()),
             ),
         };
-        let head = head.header(COOKIE, format!("{USER_COOKIE}={}", self.id));
-        // This draw is unseeded, as seeded choices must not depend on how many routers are up.
-        let router = fastrand::choice(self.shared.routers.borrow().clone());
-        let (number, router) = router.ok_or_else(|| Failure::Refused("no router is up".into()))?;
-        let address = if event.is_some() { router.admin } else { router.public };
-        let client = self.clients.entry((number, event.is_some()));
-        let client = client.or_insert_with(|| Client::new(&address));
-        if client.address() != address {
-            *client = Client::new(&address);
-        }
+        let port = if event.is_some() { Port::Admin } else { Port::Public };
         let timeout = self.hang_up_after.unwrap_or(self.shared.timeout);
-        client.send(head, event.unwrap_or_default().into(), timeout).await
+        self.connections.send(port, head, event.unwrap_or_default().into(), timeout).await
     }
 
     fn record(
@@ -206,7 +170,7 @@ impl User {
         let excused = result.as_ref().err().map_or(Ok(()), |failure| {
             let users = &[&self.id, self.owner(operation)];
             let is_for_app = operation.is_for_app();
-            tally.excuse(&FailedRequest { users, is_for_app, sent_at, failure })
+            tally.excuse(&FailedRequest { users, plain_key: None, is_for_app, sent_at, failure })
         });
         let outcome = match result {
             Ok(reply) => read_reply(operation, reply, &self.id),

@@ -7,6 +7,7 @@ mod wait;
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -16,6 +17,9 @@ pub use self::admin::{Admin, Status, has_settled};
 pub use self::listener::{Listener, Pending, accept_all, serve_http};
 pub use self::process::{Group, Process};
 pub use self::wait::{POLL, STEP_TIMEOUT, retry, until, until_within};
+
+/// The default of the setting `cluster.lease`.
+pub const DEFAULT_LEASE: Duration = Duration::from_millis(1500);
 
 /// Builds a command that runs `program`, or else this binary.
 pub fn roost_command(program: Option<&Path>, arguments: &[&str]) -> Result<Command> {

@@ -80,6 +80,8 @@ pub enum Check {
     MasterEqualsNodes,
     WellFormedReply,
     HealthyShardsServed,
+    Linearizable,
+    HistoryDecided,
 }
 
 #[derive(Debug, PartialEq, Eq)]

@@ -25,6 +25,7 @@ pub enum Excuse {
 pub struct FailedRequest<'a> {
     /// Its own user, and the owner of any other key that it touched.
     pub users: &'a [&'a str],
+    pub plain_key: Option<&'a str>,
     pub is_for_app: bool,
     pub sent_at: Instant,
     pub failure: &'a Failure,
@@ -36,13 +37,18 @@ impl Outage {
     }
 
     fn strikes(&self, user: &str) -> bool {
-        let place = self.layout.place_of_key(format!("{{{user}}}").as_bytes());
+        self.strikes_key(&format!("{{{user}}}"))
+    }
+
+    fn strikes_key(&self, key: &str) -> bool {
+        let place = self.layout.place_of_key(key.as_bytes());
         place
             .is_some_and(|it| self.dead_shards.contains(&self.layout.shard_of(Area::Slot(it.slot))))
     }
 
     pub fn judge(&self, request: &FailedRequest<'_>) -> Result<Excuse, Violation> {
-        if request.users.iter().any(|user| self.strikes(user)) {
+        let is_key_struck = request.plain_key.is_some_and(|key| self.strikes_key(key));
+        if is_key_struck || request.users.iter().any(|user| self.strikes(user)) {
             return Ok(Excuse::DeadShard);
         }
         if request.is_for_app && self.unaware_until.is_some_and(|until| request.sent_at < until) {
@@ -70,7 +76,7 @@ mod tests {
         let (dead, alive): (Vec<_>, Vec<_>) = names.iter().partition(|user| outage.strikes(user));
         let failure = &Failure::Unknown("503".into());
         let judge = |outage: &Outage, users: &[&str], is_for_app, sent_at| {
-            let request = FailedRequest { users, is_for_app, sent_at, failure };
+            let request = FailedRequest { users, plain_key: None, is_for_app, sent_at, failure };
             outage.judge(&request).map_err(|violation| violation.check)
         };
         let (late, broken) = (killed + tick, Err(Check::HealthyShardsServed));
@@ -79,6 +85,13 @@ mod tests {
         assert_eq!(judge(&outage, &[alive[0]], true, killed), Ok(Excuse::NodeUnaware));
         assert_eq!(judge(&outage, &[alive[0]], true, late), broken);
         assert_eq!(judge(&outage, &[alive[0]], false, killed), broken);
+        for (is_dead, expected) in [(true, Some(Excuse::DeadShard)), (false, None)] {
+            let plain_key = names.into_iter().find(|key| outage.strikes_key(key) == is_dead);
+            let users = &[alive[0]];
+            let request =
+                FailedRequest { users, plain_key, is_for_app: true, sent_at: late, failure };
+            assert_eq!(outage.judge(&request).ok(), expected);
+        }
         outage.unaware_until = None;
         assert_eq!(judge(&outage, &[alive[0]], true, killed), broken);
     }
