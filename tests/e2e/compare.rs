@@ -36,6 +36,14 @@ fn the_rows_with_a_distant_redis_judge_each_gate() {
 }
 
 #[test]
+fn the_rows_of_plain_keys_run_and_a_resumed_holder_reads_nothing_stale() {
+    let sections = check("copies,forwarded,dead-holder", "");
+    let stale = sections[2]["findings"].items().last().unwrap();
+    assert_contains(stale["case"].text(), "stale reads");
+    assert_eq!(stale["median"], 0.0);
+}
+
+#[test]
 fn the_rows_of_many_keys_run() {
     check("memory,stalls,flush,one-user", "");
 }

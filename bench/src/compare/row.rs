@@ -32,6 +32,9 @@ pub enum Row {
     Stalls,
     Flush,
     OneUser,
+    Copies,
+    Forwarded,
+    DeadHolder,
     Growth,
     GrowthStalls,
 }
@@ -105,6 +108,9 @@ impl Row {
             Self::Stalls => "the longest wait of a probe in ms, at 1M items",
             Self::Flush => "seconds to flush 1M dirty keys",
             Self::OneUser => "one user with 1M keys",
+            Self::Copies => "reads per CPU second of plain keys that seldom change",
+            Self::Forwarded => "p50 in us of a set and its sync, on a plain key",
+            Self::DeadHolder => "ms for a set and its sync, when a node with a copy has just died",
             Self::Growth => "CPU us per operation and bytes per item, at 1M and 10M items",
             Self::GrowthStalls => "the longest wait of a probe in ms, at 10M items",
             Self::Memtier => "memtier_benchmark's operations per wall second, on default settings",
@@ -131,6 +137,9 @@ impl Row {
             Self::Stalls | Self::GrowthStalls | Self::OneUser => Target::under(10.0),
             // The target is half of the default flush interval.
             Self::Flush => Target::under(30.0),
+            Self::Copies => Target::at_least(0.9),
+            Self::Forwarded => Target::NONE,
+            Self::DeadHolder => Target::with_aim(AtMost(1.0), AtMost(0.6)),
             Self::Growth => Target::under(1.3),
         }
     }

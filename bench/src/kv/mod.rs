@@ -101,6 +101,13 @@ pub(crate) fn preload(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Returns the key with this number, and the value that the load expects it to have.
+pub(crate) fn item(options: &Options, number: u64) -> Result<(String, String)> {
+    let Templates { key, value, .. } = Templates::new(options)?;
+    let [key, value] = [key, value].map(|template| template.filled(number));
+    Ok((String::from_utf8(key)?, String::from_utf8(value)?))
+}
+
 /// Reads every key, and says how many did not come back with their value.
 pub(crate) fn count_missing(options: &Options) -> Result<u64> {
     let tally = visit_all(options, |batch, number| batch.get([number].into_iter()))?;
@@ -129,16 +136,20 @@ pub(crate) fn run_without_errors(options: &Options) -> Result<(u64, Histogram)> 
 fn mixed_load(options: &Options, end: Instant) -> impl FnMut(&mut Batch<'_>, Instant) {
     let mut random = fastrand::Rng::new();
     let ((sets, gets), keys) = (options.ratio, options.keys as u64);
+    let choose = move |random: &mut fastrand::Rng| match &options.only_keys[..] {
+        [] => random.u64(..keys),
+        only => only[random.usize(..only.len())],
+    };
     move |batch, now| {
         if now >= end {
             return;
         }
         for _ in 0..options.pipeline {
             if random.u32(..sets + gets) < sets {
-                batch.set(random.u64(..keys));
+                batch.set(choose(&mut random));
             } else {
                 batch.get((0..options.multiget).map(|_| {
-                    random.u64(..keys) + if random.f64() < options.hit_rate { 0 } else { ABSENT }
+                    choose(&mut random) + if random.f64() < options.hit_rate { 0 } else { ABSENT }
                 }));
             }
         }

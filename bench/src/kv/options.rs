@@ -56,6 +56,9 @@ pub struct Options {
     /// What a classic set gives its key, or 0 for none.
     #[arg(skip)]
     pub(crate) exptime: u64,
+    /// If there are any, the load chooses among these key numbers and no others.
+    #[arg(skip)]
+    pub(crate) only_keys: Vec<u64>,
     /// How long to measure, after the preload
     #[arg(long, default_value = "10s", value_parser = args::duration)]
     pub(crate) duration: Duration,

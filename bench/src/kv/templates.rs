@@ -69,6 +69,12 @@ impl Template {
         }
     }
 
+    pub fn filled(&self, number: u64) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.append_to(&mut bytes, &digits(number));
+        bytes
+    }
+
     pub fn is_start_of(&self, input: &[u8], digits: &Digits) -> bool {
         let Some(input) = input.get(..self.len()) else { return false };
         let mut from = 0;
@@ -88,6 +94,8 @@ pub enum Protocol {
 
 pub struct Templates {
     pub protocol: Protocol,
+    pub key: Template,
+    pub value: Template,
     pub set: Template,
     /// A whole `mg` or `GET`, or one key of a `get` line.
     pub get: Template,
@@ -113,7 +121,8 @@ impl Templates {
         ensure!(key.len() <= *key_bytes, "this key prefix needs --key-bytes {} or more", key.len());
         let key = key.pad_to(*key_bytes);
         let value = if *value_bytes >= DIGITS { text("").gap() } else { text("") };
-        let value = value.pad_to(*value_bytes).text("\r\n");
+        let value = value.pad_to(*value_bytes);
+        let block = value.clone().text("\r\n");
 
         let protocol = match (meta, resp) {
             (true, _) => Protocol::Meta,
@@ -139,7 +148,7 @@ impl Templates {
         };
         let length = format!("{value_bytes}\r\n");
         let hit_line = hit_line.text(&length);
-        let (set, hit) = (set_line.text(&length).then(&value), hit_line.clone().then(&value));
-        Ok(Self { protocol, set, get, hit_line, hit })
+        let (set, hit) = (set_line.text(&length).then(&block), hit_line.clone().then(&block));
+        Ok(Self { protocol, key, value, set, get, hit_line, hit })
     }
 }

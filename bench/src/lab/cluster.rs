@@ -93,6 +93,7 @@ impl Topology {
 }
 
 pub struct Node {
+    pub name: String,
     pub server: Server,
     listen: String,
     /// The address of its admin API, which it serves only in a cluster without a router.
@@ -199,6 +200,7 @@ impl<'l> Roost<'l> {
         let server = Server { process, socket: ready_field(&ready, "/nodes/0/socket")? };
         let listen = ready_field(&ready, "/nodes/0/listen")?;
         self.nodes.push(Node {
+            name,
             server,
             listen,
             admin,

@@ -8,8 +8,16 @@ fn harness(faults: &str, more: &[&str]) -> Output {
 }
 
 #[test]
-fn a_kill_a_pause_and_a_partition_break_no_promise() {
-    harness("kill,pause,partition-redis", &[]).prints("partition-redis");
+fn a_kill_a_pause_and_partitions_break_no_promise() {
+    harness("kill,pause,partition-redis,partition-nodes", &[]).prints("copy hits");
+}
+
+#[test]
+fn it_catches_keys_that_are_only_eventually_consistent() {
+    let replicated = "ROOST_CLUSTER_REPLICATED_KEY_PREFIXES=plain:";
+    let output = harness("router-restart", &["--server-env", replicated]);
+    assert_eq!(output.code, Some(1), "{output:?}");
+    assert_contains_all(&output.stdout, &["linearizable", "no order explains"]);
 }
 
 #[test]
@@ -30,7 +38,7 @@ fn it_catches_a_gate_that_leaves_out_another_users_key() {
 }
 
 fn assert_catches_a_loss(flags: &[&str]) -> String {
-    let output = harness("partition-redis", flags);
+    let output = harness("partition-redis", &[flags, &["--plain-keys", "0"]].concat());
     assert_eq!(output.code, Some(1), "{output:?}");
     let report = output.stdout + &output.stderr;
     assert_contains(&report, "seed 1");

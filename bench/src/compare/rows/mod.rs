@@ -5,6 +5,7 @@ mod growth;
 mod memtier;
 mod million;
 mod page;
+mod plain;
 mod redis_cost;
 mod store;
 mod waits;
@@ -19,7 +20,7 @@ use crate::lab::Lab;
 use crate::report::{Outcome, Section};
 
 /// The rows in the order of measuring. Those of one group share their servers.
-const GROUPS: [&[Row]; 13] = {
+const GROUPS: [&[Row]; 14] = {
     use Row::*;
     [
         &[Latency, LatencyRedis, Operations, Pipeline, Multiget, PipelineRedis],
@@ -30,6 +31,7 @@ const GROUPS: [&[Row]; 13] = {
         &[Memory, Flush],
         &[Stalls],
         &[OneUser],
+        &[Copies, Forwarded, DeadHolder],
         &[Bids],
         &[RedisCost],
         &[Memtier],
@@ -73,6 +75,7 @@ async fn measure(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
         Latency | LatencyRedis | Operations | Pipeline | Multiget | PipelineRedis => {
             return store::run(lab, options, rows, done).await;
         }
+        Copies | Forwarded | DeadHolder => return plain::run(lab, options, rows, done).await,
         Counter | CounterApp => web::counters(lab, options, rows).await?,
         Memory | Flush => million::memory_and_flush(lab, options, rows).await?,
         Router => vec![web::router(lab, options).await?],
