@@ -14,6 +14,7 @@ use super::canary::Canary;
 use super::cluster::{Cluster, ROUTERS, node_name};
 use super::kind::Kind;
 use super::outage::kill_primary;
+use super::plain::StrandedCopy;
 use super::tally::Tally;
 use crate::launch::{POLL, retry, until};
 
@@ -78,14 +79,20 @@ pub async fn inject(
             format!("cut {name} off from the routers for {outage:?}")
         }
         Kind::PartitionNodes => {
+            let copy = StrandedCopy::prepare(cluster, &name, random.u64(..)).await?;
             let victim = cluster.node(victim)?.member.process.id();
             let all = Vec::from_iter(cluster.nodes.values().map(|it| it.member.process.id()));
             for node in cluster.nodes.values() {
                 let is_victim = node.member.process.id() == victim;
                 node.inbound.cut_from(if is_victim { all.clone() } else { vec![victim] });
             }
-            sleep(outage).await;
-            cluster.nodes.values().for_each(|node| node.inbound.cut_from(Vec::new()));
+            let heal = async {
+                sleep(outage).await;
+                cluster.nodes.values().for_each(|node| node.inbound.cut_from(Vec::new()));
+            };
+            if let Some(violation) = tokio::join!(copy.overwrite(), heal).0? {
+                tally.lock().violated(violation, None, Vec::new());
+            }
             format!("cut {name} off from the other nodes for {outage:?}")
         }
         Kind::Join => {

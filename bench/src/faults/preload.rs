@@ -11,7 +11,7 @@ const USERS_PER_IMPORT: usize = 2000;
 #[derive(Default)]
 pub struct IdleUsers {
     pub keys: Keys,
-    /// The canaries that reached their slot's next owner.
+    /// The canaries that reached their slot's next owner, and the keys of stranded copies.
     pub canaries: Keys,
     writes: u64,
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use hyper::header::AUTHORIZATION;
 use hyper::{Method, Request};
+use roost_model::Layout;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -96,6 +97,19 @@ impl Admin {
 
     pub async fn user(&mut self, user: &str) -> Result<UserState> {
         self.get(&format!("/v1/users/{user}")).await
+    }
+
+    /// Returns the node that owns a plain key. The API names only a user's, so this asks for a user
+    /// of the same slot.
+    pub async fn owner_of(&mut self, key: &str) -> Result<String> {
+        let layout = Layout { slots: self.status().await?.slots.try_into()?, ..Layout::default() };
+        let slot_of = |key: &str| layout.place_of_key(key.as_bytes()).map(|place| place.slot);
+        let mut users = (0..1_000_000).map(|number| format!("u{number}"));
+        let user = users.find(|user| slot_of(&format!("{{{user}}}")) == slot_of(key));
+        Ok(self
+            .user(&user.with_context(|| format!("no user shares the slot of {key}"))?)
+            .await?
+            .node)
     }
 
     pub async fn post(&mut self, path: &str, body: String) -> Result<()> {

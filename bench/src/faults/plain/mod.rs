@@ -3,6 +3,7 @@
 mod client;
 mod key;
 pub mod route;
+mod stranded;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use self::client::Client;
 use self::key::Key;
 use self::route::Answer;
+pub use self::stranded::StrandedCopy;
 use super::check::master::Keys;
 use super::cluster::{Cluster, node_name};
 use super::load::{Connections, Port, Shared};

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use roost_model::{Layout, Slot};
+use anyhow::{Result, bail};
 use tokio::net::UnixStream;
 
 use crate::compare::rows::store::{PLAIN_PREFIX, Store};
@@ -19,8 +18,8 @@ pub const FORWARDER: usize = 1;
 /// The node that has copies. It is the last, so replacing it leaves the others in their places.
 pub const HOLDER: usize = 2;
 
-/// A search gives up after this many keys, or users.
-const MAX_TRIES: u64 = 1_000_000;
+/// A search gives up after this many keys.
+const MAX_TRIES: u64 = 1000;
 
 #[derive(Clone)]
 pub struct Key {
@@ -68,13 +67,10 @@ impl<'l> Nodes<'l> {
     /// Stores keys that `node` owns, and that no earlier measurement has used.
     pub async fn new_keys(&mut self, node: usize, count: usize) -> Result<Vec<Key>> {
         let (mut admin, load) = (Admin::new(&self.roost.admin), self.store("", node)?.load);
-        let layout = Layout { slots: admin.status().await?.slots.try_into()?, ..Layout::default() };
         let (mut stream, mut keys) = (self.connect(node).await?, Vec::new());
-        for number in self.next_number..MAX_TRIES {
+        for number in self.next_number..self.next_number + MAX_TRIES {
             let (name, value) = kv::item(&load, number)?;
-            // The admin API names the owner of a user, but not that of a key.
-            let user = user_in(slot_of(&layout, &name)?, &layout)?;
-            if admin.user(&user).await?.node == self.roost.nodes[node].name {
+            if admin.owner_of(&name).await? == self.roost.nodes[node].name {
                 memcached::set_and_sync(&mut stream, &name, &value).await?;
                 keys.push(Key { number, name, value });
             }
@@ -99,15 +95,4 @@ impl<'l> Nodes<'l> {
         })
         .await
     }
-}
-
-fn slot_of(layout: &Layout, key: &str) -> Result<Slot> {
-    Ok(layout.place_of_key(key.as_bytes()).with_context(|| format!("{key} has no slot"))?.slot)
-}
-
-fn user_in(slot: Slot, layout: &Layout) -> Result<String> {
-    let mut users = (0..MAX_TRIES).map(|number| format!("u{number}"));
-    let user =
-        users.find(|user| slot_of(layout, &format!("{{{user}}}")).is_ok_and(|it| it == slot));
-    user.with_context(|| format!("slot {slot} has no user"))
 }
