@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 use super::wait::{STEP_TIMEOUT, until_within};
 
@@ -76,6 +76,14 @@ impl Process {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
+    /// Sends SIGSTOP, and waits until every thread has stopped.
+    pub fn pause(&mut self) -> Result<()> {
+        self.signal(Signal::STOP)?;
+        let changes = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(Pid::from_child(&self.child)), changes)?;
+        self.ensure_running()
+    }
+
     pub fn ensure_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
             Some(status) => bail!(self.exit_message(status)),
@@ -139,7 +147,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let group = Group::new(folder.path()).unwrap();
         let mut sleeper = group.spawn("sleeper", Command::new("sleep").arg("600")).unwrap();
-        sleeper.signal(Signal::STOP).unwrap();
+        sleeper.pause().unwrap();
         drop(group);
         assert!(sleeper.finish().await.unwrap_err().to_string().contains("SIGKILL"));
     }

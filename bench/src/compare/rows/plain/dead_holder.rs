@@ -35,7 +35,7 @@ async fn measure(nodes: &mut Nodes<'_>, death: Death) -> Result<Round> {
     let (mut owner, mut holder) = (nodes.connect(OWNER).await?, nodes.connect(HOLDER).await?);
     nodes.await_copies(&keys).await?;
     match death {
-        Death::Paused => nodes.roost.nodes[HOLDER].server.process.signal(Signal::STOP)?,
+        Death::Paused => nodes.roost.nodes[HOLDER].server.process.pause()?,
         Death::Killed => drop(nodes.roost.kill_node(HOLDER)),
     }
     let started = Instant::now();
