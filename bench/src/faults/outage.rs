@@ -45,7 +45,7 @@ pub async fn kill_primary(
     let killed = Instant::now();
     let unaware_until = (options.gate == Gate::All).then_some(killed + lease);
     let dead = dead_shards.len();
-    tally.lock().outage = Some(Outage { layout, dead_shards, unaware_until });
+    tally.lock().outage = Some(Outage { layout, dead_shards, killed, unaware_until });
     if timeout(lease, await_stalled(cluster, dead)).await.is_ok() {
         tally.lock().outage.iter_mut().for_each(|outage| outage.noticed(Instant::now()));
     }

@@ -22,8 +22,9 @@ fn it_catches_keys_that_are_only_eventually_consistent() {
 
 #[test]
 fn a_dead_primary_of_a_redis_cluster_fails_only_its_own_users() {
-    let output = harness("cluster-primary-kill", &["--gate", "user", "--outage", "2s"]);
-    output.prints("cluster-primary-kill");
+    // Every reply waits for the writes to plain keys that it overlaps, whatever the gate.
+    let flags = ["--gate", "user", "--outage", "2s", "--plain-keys", "0"];
+    harness("cluster-primary-kill", &flags).prints("cluster-primary-kill");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use crate::http::Failure;
 pub struct Outage {
     pub layout: Layout,
     pub dead_shards: Vec<u16>,
+    pub killed: Instant,
     /// Under the default gate, an app's reply waits for every write that ran meanwhile. Until this
     /// moment, a node may still have taken one for a dead shard.
     pub unaware_until: Option<Instant>,
@@ -54,7 +55,11 @@ impl Outage {
         if request.is_for_app && self.unaware_until.is_some_and(|until| request.sent_at < until) {
             return Ok(Excuse::NodeUnaware);
         }
-        let detail = format!("its queue shard is alive, yet {}", request.failure);
+        let when = match request.sent_at.checked_duration_since(self.killed) {
+            Some(after) => format!("sent {after:.0?} after the kill"),
+            None => "under way at the kill".into(),
+        };
+        let detail = format!("{when}; its queue shards are alive, yet {}", request.failure);
         Err(Violation { check: Check::HealthyShardsServed, detail })
     }
 }
@@ -70,7 +75,7 @@ mod tests {
         let (killed, tick) = (Instant::now(), Duration::from_millis(1));
         let layout = Layout { queue_shards: 2, ..Layout::default() };
         let unaware_until = Some(killed + 100 * tick);
-        let mut outage = Outage { layout, dead_shards: vec![1], unaware_until };
+        let mut outage = Outage { layout, dead_shards: vec![1], killed, unaware_until };
         outage.noticed(killed + tick);
         let names = ["ann", "bob", "cy", "di", "ed", "flo", "gus", "hal"];
         let (dead, alive): (Vec<_>, Vec<_>) = names.iter().partition(|user| outage.strikes(user));
