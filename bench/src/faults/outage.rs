@@ -43,7 +43,9 @@ pub async fn kill_primary(
     // The users share this thread, so none sees a failure before the tally knows of the outage.
     cluster.redis.kill(primary);
     let killed = Instant::now();
-    let unaware_until = (options.gate == Gate::All).then_some(killed + lease);
+    // Under either gate, a reply waits for the plain keys that were written meanwhile.
+    let is_shared = options.gate == Gate::All || options.plain_keys > 0;
+    let unaware_until = is_shared.then_some(killed + lease);
     let dead = dead_shards.len();
     tally.lock().outage = Some(Outage { layout, dead_shards, killed, unaware_until });
     if timeout(lease, await_stalled(cluster, dead)).await.is_ok() {

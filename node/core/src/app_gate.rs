@@ -113,6 +113,11 @@ impl AppGate {
         }
     }
 
+    /// Counts the process's requests to the app.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
     /// Ask this before the head of a response is sent.
     pub fn check_answered(&self) -> Result<(), Failure> {
         match self.core.options.siblings.unanswered_through.load(SeqCst) < self.number {

@@ -151,3 +151,18 @@ fn a_refused_write_to_a_cache_key_fails_no_request() {
         careless_site(&app, options.set("cluster.cache_key_prefixes", "page"));
     assert_eq!(["/large/key/page", "/large/key/plain"].map(&mut status), [200, 503]);
 }
+
+#[test]
+fn a_write_that_waits_for_its_owner_holds_up_no_later_request() {
+    let app = App::start(careless_app);
+    let (cluster, mut status) = careless_site(&app, Options::default().set("cluster.lease", "1m"));
+    let (mut store, mut watcher) = (cluster.store("a"), cluster.store("a"));
+    let key = key_that(&mut store, "session:", true);
+    cluster.node("b").pause();
+    let before = watcher.stat("roost_forwarded");
+    store.wire.send(format!("set {key} 0 0 1\r\nx\r\n"));
+    wait_until("the write is forwarded", || watcher.stat("roost_forwarded") > before);
+    assert_eq!(status("/"), 200);
+    cluster.node("b").resume();
+    assert_eq!(store.wire.line().unwrap(), "STORED");
+}

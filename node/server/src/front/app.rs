@@ -87,14 +87,14 @@ impl Front {
             let front = self.clone();
             tokio::spawn(async move {
                 within(limit * TIMEOUTS_TO_REMEMBER, upload.as_ref(), asking).await;
-                let _ = front.sweep_sockets().await;
+                let _ = front.sweep_sockets(&gate).await;
                 drop((gate, ticket, permit));
             });
             return Err(Failure::unknown(Kind::GatewayTimeout, "the app did not answer in time"));
         };
         drop(asking);
         // Also after a failure: the app's last writes must run while the ticket still guards them.
-        let swept = self.sweep_sockets().await;
+        let swept = self.sweep_sockets(&gate).await;
         let mut response = answered?;
         swept?;
         gate.pass().await?;
@@ -190,7 +190,7 @@ impl Front {
                         return Err(cause);
                     }
                 };
-                front.sweep_sockets().await?;
+                front.sweep_sockets(&gate).await?;
                 gate.pass().await?;
             }
             let data = Frame::data(std::mem::take(&mut batch.data));
@@ -199,7 +199,7 @@ impl Front {
         Body::boxed(StreamBody::new(stream::try_unfold((self, gate, first), next_frame)))
     }
 
-    pub(super) async fn sweep_sockets(&self) -> Result<(), Failure> {
+    pub(super) async fn sweep_sockets(&self, gate: &AppGate) -> Result<(), Failure> {
         // Nearly every sweep ends in its second turn, and so needs no timer.
         let too_late = async {
             after_other_tasks().await;
@@ -207,7 +207,7 @@ impl Front {
         };
         let cause = tokio::select! {
             biased;
-            swept = self.sockets.sweep() => match swept {
+            swept = self.sockets.sweep(gate.number()) => match swept {
                 Ok(()) => return Ok(()),
                 Err(error) => error.to_string(),
             },

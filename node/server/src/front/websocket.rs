@@ -37,7 +37,7 @@ impl Front {
 impl Checkpoint for Guard {
     fn pass(&self) -> BoxFuture<'_, Result<(), Failure>> {
         Box::pin(async {
-            self.front.sweep_sockets().await?;
+            self.front.sweep_sockets(&self.gate).await?;
             self.front.core.check_lease()?;
             self.gate.pass().await?;
             self.ticket.check_valid()

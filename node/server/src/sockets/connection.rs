@@ -277,9 +277,10 @@ impl Connection<'_> {
         Ok(())
     }
 
-    /// Gates need not wait for reads, which may wait for room, for an owner or for their client.
+    /// Later requests' gates need not wait for this input, nor any for reads, which may wait for room, for an owner or for their client.
     fn release_gates(&mut self, rest: &[u8]) {
         let Some(watch) = self.watch else { return };
+        watch.note_slow_input(self.client.latest_request);
         if rest.len()
             <= *self.trailing_reads.get_or_insert_with(|| trailing_reads(self.protocol, rest))
             && !self.client.outbox.holds_a_write()

@@ -59,6 +59,8 @@ pub struct Watch {
     busy: Arc<AtomicUsize>,
     /// The furthest point that a sweep has waited for.
     wanted: AtomicU64,
+    /// The input up to the first is slow to run, and was sent for no later request than the second.
+    slow_input: Mutex<(u64, u64)>,
     pub(super) waiting: Waiting,
 }
 
@@ -118,6 +120,7 @@ impl Registry {
             is_busy: AtomicBool::new(false),
             busy: self.busy.clone(),
             wanted: AtomicU64::new(0),
+            slow_input: Mutex::new((0, u64::MAX)),
             waiting: Waiting::default(),
         });
         self.watches.insert(watch.token, watch.clone());
@@ -167,6 +170,20 @@ impl Watch {
         self.advance_to(self.socket.bytes_read() + missing.saturating_sub(1) as u64);
     }
 
+    /// What has been read must wait for another node. Requests after `latest_request` cannot have
+    /// sent it, so their gates go on.
+    pub fn note_slow_input(&self, latest_request: u64) {
+        *self.slow_input.lock() = (self.socket.bytes_read(), latest_request);
+        if self.is_awaited() {
+            self.advanced.notify_waiters();
+        }
+    }
+
+    fn predates(&self, position: u64, request: u64) -> bool {
+        let (through, latest_request) = *self.slow_input.lock();
+        position <= through && latest_request < request
+    }
+
     pub fn has_pending_input(&self) -> bool {
         !self.has_executed(self.socket.bytes_arrived())
     }
@@ -196,18 +213,22 @@ impl Watch {
         self.executed.load(Ordering::SeqCst) >= position
     }
 
-    async fn executed_up_to(&self, position: Option<u64>) {
+    /// Returns false if it has not, but the input is older than the request of that number.
+    async fn executed_up_to(&self, position: Option<u64>, request: u64) -> bool {
         let position = loop {
             match position.or_else(|| self.socket.try_bytes_arrived()) {
                 Some(position) => break position,
                 None => tokio::task::yield_now().await,
             }
         };
-        self.wanted.fetch_max(position, Ordering::SeqCst);
+        if !self.predates(position, request) {
+            self.wanted.fetch_max(position, Ordering::SeqCst);
+        }
         loop {
             let advanced = self.advanced.notified();
-            if self.has_executed(position) {
-                return;
+            let has_executed = self.has_executed(position);
+            if has_executed || self.predates(position, request) {
+                return has_executed;
             }
             advanced.await;
         }
@@ -215,8 +236,9 @@ impl Watch {
 }
 
 impl Sockets {
-    /// Waits until all that the sockets were sent has run. The gate sets the timeout.
-    pub async fn sweep(&self) -> io::Result<()> {
+    /// Waits until all that the sockets may have been sent for the request of that number has run.
+    /// The gate sets the timeout.
+    pub async fn sweep(&self, request: u64) -> io::Result<()> {
         let Some(sweeper) = &self.sweeper else { return Ok(()) };
         // Any look that begins after this point serves, so the gates of one turn share the first.
         let earlier = sweeper.begun.load(Ordering::SeqCst);
@@ -226,13 +248,16 @@ impl Sockets {
             return Ok(());
         }
         let Some(look) = sweeper.look_after(earlier, &self.core)? else { return Ok(()) };
+        let mut has_all_run = true;
         for (watch, position) in &look.unfinished {
-            watch.executed_up_to(*position).await;
+            has_all_run &= watch.executed_up_to(*position, request).await;
             if is_done() {
                 return Ok(());
             }
         }
-        sweeper.last_done.fetch_max(look.number, Ordering::SeqCst);
+        if has_all_run {
+            sweeper.last_done.fetch_max(look.number, Ordering::SeqCst);
+        }
         Ok(())
     }
 
