@@ -33,6 +33,18 @@ install_python_packages() {
   "$VENV/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
+# The frameworks and memcached clients of tests/e2e/stacks.
+install_stacks() {
+  local missing=()
+  php --ri memcached &>/dev/null || missing+=(php-cli php-memcached)
+  ruby -e 'ARGV.each { |name| gem name }' dalli connection_pool webrick railties &>/dev/null ||
+    missing+=(ruby-dalli ruby-connection-pool ruby-webrick ruby-railties)
+  command -v npm >/dev/null || missing+=(npm)
+  [ "${#missing[@]}" = 0 ] || install_debian_packages "${missing[@]}"
+  install_python_packages 'django~=5.2.0' 'django-ratelimit~=4.1'
+  npm install --silent --no-audit --prefix target/express express@5 express-session@1 connect-memcached@3
+}
+
 # Unless FLINK_HOME names one. Flink's makers publish it on PyPI, where its jars are a package.
 install_flink() {
   install_programs javac:default-jdk-headless
