@@ -12,5 +12,6 @@ export default [
   { files: ["examples/**", "bench/**"], languageOptions: { globals: { emit: "readonly", console: "readonly" } } },
   { files: ["console/web/**"], languageOptions: { globals: Object.fromEntries(browser.map((name) => [name, "readonly"])) } },
   { files: ["streams/sandbox/**"], languageOptions: { sourceType: "script" } },
+  { files: ["tests/e2e/stacks/**"], languageOptions: { sourceType: "commonjs", globals: { process: "readonly" } } },
   { files: ["eslint.config.mjs"], languageOptions: { globals: { URL: "readonly" } } },
 ];

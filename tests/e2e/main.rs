@@ -25,6 +25,7 @@ mod proxy;
 mod security;
 mod soak;
 mod sockets;
+mod stacks;
 mod startup;
 mod stored;
 pub mod support;

@@ -52,6 +52,11 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Roost's own defaults, in place of those that suit most tests.
+    pub fn none() -> Self {
+        Self(Vec::new())
+    }
+
     /// `key` is spelt as in the settings file. An empty value restores Roost's default.
     pub fn set(self, key: &str, value: impl ToString) -> Self {
         self.env(&format!("ROOST_{}", key.replace('.', "_").to_uppercase()), value)

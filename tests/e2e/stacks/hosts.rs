@@ -1,0 +1,59 @@
+//! A cluster on Redis in which each node is a process, with an app process of its own beside it.
+
+use std::collections::BTreeMap;
+
+use super::shop::Shop;
+use super::stack::Stack;
+use super::visitor::Visitor;
+use crate::support::*;
+
+pub struct Hosts {
+    pub cluster: Cluster,
+    pub shops: BTreeMap<&'static str, Shop>,
+}
+
+impl Hosts {
+    /// Each app follows its page's opening and then its `sections`.
+    pub fn start(
+        stack: Stack,
+        sections: &[&str],
+        names: &[&'static str],
+        options: Options,
+    ) -> Self {
+        let dir = TempDir::default();
+        let data_dir = dir.path("data");
+        let shop = |name: &&'static str| (*name, Shop::spawn(stack, sections, &data_dir, name));
+        let shops: BTreeMap<_, _> = names.iter().map(shop).collect();
+
+        let redis = Redis::start();
+        // With its default settings, Roost accepts only a Redis that syncs every write.
+        assert_eq!(redis.command(&["CONFIG", "SET", "appendfsync", "always"]), "OK");
+        let options = shops[names[0]].with_settings_file(options);
+        let options = options.set("data_dir", data_dir).set("redis", redis.url());
+        let router = Process::spawn(&["router"], &options);
+        let master_sync = Process::spawn(&["master-sync"], &options);
+        let cluster = Cluster { router, master_sync, nodes: BTreeMap::new(), redis, options, dir };
+
+        let mut hosts = Self { cluster, shops };
+        names.iter().for_each(|name| hosts.start_node(name));
+        hosts.cluster.wait_settled();
+        hosts
+    }
+
+    /// Does not wait for the node to get slots.
+    pub fn start_node(&mut self, name: &str) {
+        let shop = &self.shops[name];
+        shop.wait_listening();
+        self.cluster.add_node_with(name, &shop.with_flags(self.cluster.options.clone()));
+    }
+
+    /// A new visitor whom `node` serves.
+    pub fn visitor_on(&self, node: &str) -> Visitor {
+        let mut visitors =
+            std::iter::repeat_with(|| Visitor::new(self.cluster.router())).take(1000);
+        let found = visitors.find_map(|mut visitor| {
+            (visitor.get("/show").ok().header("x-roost-node") == Some(node)).then_some(visitor)
+        });
+        found.expect("the node owns no user")
+    }
+}
