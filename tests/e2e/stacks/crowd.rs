@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 
 use super::visitor::{Failed, Visitor};
 use crate::support::*;
@@ -22,6 +23,9 @@ const ROUND: [Step; 8] = [
 ];
 const BUSY_VISITORS: usize = 8;
 const IDLE_VISITORS: usize = 16;
+/// The longest pause between a visitor's steps. Without one, they would take all the CPU from the
+/// moves that the test waits for.
+const PACE: Duration = Duration::from_millis(100);
 
 struct Shopper {
     visitor: Visitor,
@@ -74,18 +78,14 @@ impl Crowd {
                 scope.spawn(move || {
                     let mut failures = Vec::new();
                     while !is_over.load(Relaxed) {
-                        wait_until("a step succeeds or the change is over", || {
-                            let failure = shopper.step().err();
-                            let has_failed = failure.is_some();
-                            failures.extend(failure);
-                            !has_failed || is_over.load(Relaxed)
-                        });
+                        failures.extend(shopper.step().err());
                         steps.fetch_add(1, Relaxed);
+                        thread::sleep(PACE.mul_f64(fastrand::f64()));
                     }
                     failures
                 })
             }));
-            wait_until("the visitors shop", || steps.load(Relaxed) >= BUSY_VISITORS * ROUND.len());
+            wait_until("the visitors shop", || steps.load(Relaxed) >= BUSY_VISITORS * 2);
             change();
             drop(stop);
             threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()

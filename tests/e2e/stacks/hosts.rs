@@ -9,7 +9,7 @@ use crate::support::*;
 
 pub struct Hosts {
     pub cluster: Cluster,
-    pub shops: BTreeMap<&'static str, Shop>,
+    shops: BTreeMap<&'static str, Shop>,
 }
 
 impl Hosts {
@@ -45,6 +45,21 @@ impl Hosts {
         let shop = &self.shops[name];
         shop.wait_listening();
         self.cluster.add_node_with(name, &shop.with_flags(self.cluster.options.clone()));
+    }
+
+    /// A request of PHP's that a fault cuts short leaves its session locked for 30 seconds. This checks
+    /// that each such lock would expire, and deletes it to save the wait.
+    pub fn expire_php_locks(&self) {
+        const LOCKS: &str = "memc.sess.key.lock.";
+        assert_contains(&project_text(Stack::Php.page()), &format!("`{LOCKS}ID`"));
+        let mut store = self.cluster.store("a");
+        let records = json_lines(&self.cluster.export());
+        for key in records.iter().map(|it| it["key"].text()).filter(|it| it.starts_with(LOCKS)) {
+            let reply = store.ask(&format!("mg {key} t"));
+            let seconds: i64 = reply.strip_prefix("HD t").expect(&reply).parse().unwrap();
+            assert!((0..=30).contains(&seconds), "{key}: {reply}");
+            assert_eq!(store.ask(&format!("delete {key}")), "DELETED");
+        }
     }
 
     /// A new visitor whom `node` serves.

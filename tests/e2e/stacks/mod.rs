@@ -1,6 +1,7 @@
 //! Django, PHP, Rack, Rails and Express with their stock libraries, set up as the manual says.
 
 mod atomicity;
+mod crashes;
 mod crowd;
 mod hosts;
 mod locality;

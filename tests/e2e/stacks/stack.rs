@@ -54,7 +54,7 @@ impl Stack {
             Self::Php => command(
                 "php",
                 &["-S", &address],
-                &[("PHP_INI_SCAN_DIR", ":."), ("PHP_CLI_SERVER_WORKERS", "4")],
+                &[("PHP_INI_SCAN_DIR", ":."), ("PHP_CLI_SERVER_WORKERS", "8")],
             ),
             Self::Rack | Self::Rails => command(
                 "rackup",

@@ -54,8 +54,17 @@ impl Visitor {
     }
 
     pub fn add_item(&mut self) -> Result<(), Failed> {
+        self.add("")
+    }
+
+    /// Before it saves the session, the app connects to the Unix socket `hold` and waits for its end.
+    pub fn add_item_held_by(&mut self, hold: &str) -> Result<(), Failed> {
+        self.add(&format!("&hold={hold}"))
+    }
+
+    fn add(&mut self, more_query: &str) -> Result<(), Failed> {
         let item = format!("item{}", fastrand::u32(..));
-        let reply = self.visit(&format!("/add?item={item}"))?;
+        let reply = self.visit(&format!("/add?item={item}{more_query}"))?;
         self.cart.push(item);
         self.check(&reply);
         Ok(())
@@ -93,7 +102,7 @@ impl Visitor {
         let answer = match &reply {
             Ok(reply) => {
                 let node = reply.header("x-roost-node").unwrap_or("the router");
-                format!("{} from {node}: {:.300}", reply.status(), reply.text())
+                format!("{} from {node}: {:.300}", reply.status(), reply.text().replace('\n', " "))
             }
             Err(error) => error.to_string(),
         };

@@ -2,6 +2,7 @@
 
 # ruff: noqa: ANN001, ANN201
 
+import socket
 from importlib import import_module
 from uuid import uuid4
 
@@ -25,6 +26,11 @@ def login(request):
 
 def add(request):
     request.session["cart"] = [*request.session.get("cart", []), request.GET["item"]]
+    if "hold" in request.GET:
+        # The session has been read, and is saved once the test closes this connection.
+        with socket.socket(socket.AF_UNIX) as hold:
+            hold.connect(request.GET["hold"])
+            hold.recv(1)
     return show(request)
 
 

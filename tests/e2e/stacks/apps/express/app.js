@@ -1,5 +1,6 @@
 // A shop that keeps the login and the cart in the session, beside the manual's handlers.
 
+const net = require("node:net");
 const express = require("express");
 
 const app = express();
@@ -21,7 +22,9 @@ app.get("/login", (req, res, next) => {
 
 app.get("/add", (req, res) => {
   req.session.cart = [...(req.session.cart ?? []), req.query.item];
-  show(req, res);
+  if (!req.query.hold) return show(req, res);
+  // The session has been read, and is saved once the test closes this connection.
+  net.connect(req.query.hold).on("close", () => show(req, res));
 });
 
 app.get("/logout", (req, res, next) => {

@@ -20,3 +20,8 @@ if ($route === 'login') {
     session_destroy();
 }
 echo json_encode(['name' => $_SESSION['name'] ?? null, 'cart' => $_SESSION['cart'] ?? []]);
+
+if (isset($_GET['hold'])) {
+    // PHP saves the session after the output, once the test closes this connection.
+    fread(stream_socket_client("unix://{$_GET['hold']}"), 1);
+}

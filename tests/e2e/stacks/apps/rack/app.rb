@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require 'json'
+require 'socket'
 
 # A shop that keeps the login and the cart in the session, beside the manual's endpoints.
 module App
@@ -19,11 +20,17 @@ module App
     when 'login'
       session.update('name' => params['name'], 'cart' => [])
       session.options[:renew] = true
-    when 'add' then session['cart'] = [*session['cart'], params['item']]
+    when 'add' then add(session, params)
     when 'logout'
       session.clear
       session.options[:drop] = true
     end
+  end
+
+  def self.add(session, params)
+    session['cart'] = [*session['cart'], params['item']]
+    # The session has been read, and is saved once the test closes this connection.
+    UNIXSocket.open(params['hold'], &:read) if params['hold']
   end
 
   def self.endpoint_of_the_manual(name)
