@@ -22,6 +22,8 @@ if ($route === 'login') {
 echo json_encode(['name' => $_SESSION['name'] ?? null, 'cart' => $_SESSION['cart'] ?? []]);
 
 if (isset($_GET['hold'])) {
-    // PHP saves the session after the output, once the test closes this connection.
+    // A page that outgrows PHP's buffer is on its way before the session is saved.
+    echo str_repeat(' ', 8192);
+    // PHP saves it once the test closes this connection.
     fread(stream_socket_client("unix://{$_GET['hold']}"), 1);
 }
