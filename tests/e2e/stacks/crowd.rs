@@ -25,7 +25,7 @@ const BUSY_VISITORS: usize = 8;
 const IDLE_VISITORS: usize = 16;
 /// The longest pause between a visitor's steps. Without one, they would take all the CPU from the
 /// moves that the test waits for.
-const PACE: Duration = Duration::from_millis(100);
+const PACE: Duration = Duration::from_millis(400);
 
 struct Shopper {
     visitor: Visitor,
@@ -85,7 +85,7 @@ impl Crowd {
                     failures
                 })
             }));
-            wait_until("the visitors shop", || steps.load(Relaxed) >= BUSY_VISITORS * 2);
+            wait_until("the visitors shop", || steps.load(Relaxed) >= BUSY_VISITORS);
             change();
             drop(stop);
             threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()

@@ -31,20 +31,24 @@ impl Hosts {
         let options = shops[names[0]].with_settings_file(options);
         let options = options.set("data_dir", data_dir).set("redis", redis.url());
         let router = Process::spawn(&["router"], &options);
+        let node = |name: &&str| {
+            let options = shops[name].with_flags(options.clone());
+            (name.to_string(), Process::spawn(&["node", "--name", name], &options))
+        };
+        let nodes: BTreeMap<_, _> = names.iter().map(node).collect();
+        // A master-sync that finds all the nodes need not move any slot.
+        nodes.values().for_each(|node| drop(node.ready()));
         let master_sync = Process::spawn(&["master-sync"], &options);
-        let cluster = Cluster { router, master_sync, nodes: BTreeMap::new(), redis, options, dir };
-
-        let mut hosts = Self { cluster, shops };
-        names.iter().for_each(|name| hosts.start_node(name));
-        hosts.cluster.wait_settled();
-        hosts
+        let cluster = Cluster { router, master_sync, nodes, redis, options, dir };
+        shops.values().for_each(Shop::wait_listening);
+        cluster.wait_settled();
+        Self { cluster, shops }
     }
 
     /// Does not wait for the node to get slots.
     pub fn start_node(&mut self, name: &str) {
-        let shop = &self.shops[name];
-        shop.wait_listening();
-        self.cluster.add_node_with(name, &shop.with_flags(self.cluster.options.clone()));
+        let options = self.shops[name].with_flags(self.cluster.options.clone());
+        self.cluster.add_node_with(name, &options);
     }
 
     /// A request of PHP's that a fault cuts short leaves its session locked for 30 seconds. This checks
