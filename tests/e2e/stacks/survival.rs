@@ -1,6 +1,8 @@
 //! Logins, logouts and carts outlive their nodes, with the default settings of Roost and of the
 //! stack.
 
+use std::sync::{Mutex, PoisonError};
+
 use super::crowd::{Crowd, assert_none_failed};
 use super::hosts::Hosts;
 use super::stack::Stack;
@@ -8,7 +10,11 @@ use crate::support::*;
 
 const NODES: [&str; 3] = ["a", "b", "c"];
 
+/// Several of these clusters at once starve each other's moves, and take longer than in turn.
+static TURN: Mutex<()> = Mutex::new(());
+
 fn sessions_survive(stack: Stack) {
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let mut hosts = Hosts::start(stack, &[], &NODES, Options::none());
     let mut crowd = Crowd::arrive(hosts.cluster.router());
 
