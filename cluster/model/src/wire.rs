@@ -5,7 +5,9 @@ use serde_bytes::ByteBuf;
 
 use crate::copies::{HolderId, Poll};
 use crate::limits::MAX_NAME_BYTES;
-use crate::{Claim, DecodeError, Entry, Packed, Session, Slot, Stored, TopicName, UserId};
+use crate::{
+    Claim, DecodeError, Entry, Epoch, Packed, Session, Slot, Stored, TopicName, UserId, Version,
+};
 
 /// A request to a node that is not a user's own HTTP request.
 pub trait Rpc: for<'a> Stored<'a> + Sync {
@@ -103,6 +105,18 @@ pub struct Command {
     pub bytes: Vec<u8>,
     /// The sender has dropped its copy of the key, which came in reply to the poll of this number.
     pub returned_copy: Option<u64>,
+    /// This is set for a write to a plain key, which may be sent again if its owner dies.
+    pub attempt: Option<Attempt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// The write runs under this epoch of its slot, or not at all.
+    pub epoch: Epoch,
+    /// Its slot had reached this version before it was first sent.
+    pub sent_after: Version,
+    /// The epoch of an earlier attempt, which got no reply.
+    pub lost_in: Option<Epoch>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,6 +150,8 @@ pub struct Forwarded {
     /// Each command has a reply, in their order.
     pub replies: Vec<CommandReply>,
     pub unsynced: Option<Unsynced>,
+    /// The version that each slot of the commands' plain keys has reached.
+    pub versions: Vec<(Slot, Version)>,
 }
 
 impl Stored<'_> for Forwarded {

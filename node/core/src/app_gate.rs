@@ -118,7 +118,7 @@ impl AppGate {
         self.number
     }
 
-    /// Ask this before the head of a response is sent.
+    /// Ask this after [`pass`](Self::pass).
     pub fn check_answered(&self) -> Result<(), Failure> {
         match self.core.options.siblings.unanswered_through.load(SeqCst) < self.number {
             true => Ok(()),

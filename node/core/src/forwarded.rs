@@ -1,9 +1,11 @@
 //! The owner's side of commands that another node has forwarded. It never forwards again.
 
+use std::collections::BTreeSet;
+
 use roost_failure::Failure;
-use roost_model::Slot;
 use roost_model::copies::HolderId;
 use roost_model::wire::{Command, CommandReply, Forwarded, Unsynced};
+use roost_model::{KeyKind, Slot};
 use roost_store::Counters;
 use roost_store::protocol::{KeyOp, Parsed, Protocol, Request};
 
@@ -22,7 +24,7 @@ impl Core {
         let ops = commands.iter().map(|command| op_in(&command.bytes)).collect::<Option<Vec<_>>>();
         let ops = ops.ok_or_else(|| Failure::bad_request("not a command on one key"))?;
         let (mut replies, mut ran, mut wrote) = (Vec::new(), false, false);
-        let mut dependencies = Vec::new();
+        let (mut dependencies, mut plain_slots) = (Vec::new(), BTreeSet::new());
         // Once one of a slot's commands is put off, the rest are too, to keep their order.
         let mut deferred: Vec<Option<Slot>> = Vec::new();
         for (op, command) in ops.iter().zip(commands) {
@@ -36,8 +38,18 @@ impl Core {
                 self.note_forwarded_write(sender, position, command.returned_copy);
             }
             let mut reply = Vec::new();
-            let execute =
-                |now_ms| self.store.execute(op, position, now_ms, counters, &mut reply, room);
+            let execute = |now_ms| match &command.attempt {
+                None => self.store.execute(op, position, now_ms, counters, &mut reply, room),
+                Some(it) => self.store.execute_locked(
+                    op,
+                    (position, Some(it)),
+                    now_ms,
+                    counters,
+                    &mut reply,
+                    room,
+                ),
+            };
+            plain_slots.extend(slot.filter(|_| position.kind == KeyKind::Plain));
             replies.push(match self.operate(position.place, execute).await {
                 Ok(done) if done.needs_room => break,
                 Ok(done) => {
@@ -65,7 +77,9 @@ impl Core {
         let is_unsynced = wrote && !self.is_queued();
         let unsynced =
             is_unsynced.then(|| Unsynced { session: self.session(), since: Some(since.losses) });
-        Ok(Forwarded { replies, unsynced })
+        let versions =
+            plain_slots.into_iter().filter_map(|it| Some((it, self.store.latest_version(it)?)));
+        Ok(Forwarded { replies, unsynced, versions: versions.collect() })
     }
 }
 

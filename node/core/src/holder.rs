@@ -43,7 +43,7 @@ impl Core {
 
     /// Call this for each command that is forwarded. A write drops our copy of its key, which spares
     /// the owner a recall if it is sent what this returns.
-    pub fn prepare_to_forward(
+    pub(crate) fn prepare_to_forward(
         &self,
         key: &[u8],
         position: Position,

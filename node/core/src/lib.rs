@@ -6,6 +6,7 @@ mod app_gate;
 mod doorkeeper;
 mod flush;
 mod forwarded;
+mod forwarder;
 mod gate;
 mod giver;
 mod holder;
@@ -38,6 +39,7 @@ use tokio::sync::Notify;
 
 use self::app_gate::Accesses;
 pub use self::app_gate::AppGate;
+use self::forwarder::SlotVersions;
 pub use self::gate::{Since, Ticket};
 use self::holder::Holding;
 use self::lease::Lease;
@@ -85,6 +87,7 @@ pub struct Core {
     loads: Loads,
     lender: Lender,
     holding: Holding,
+    slot_versions: SlotVersions,
     /// Wakes the life cycle before its next look at the table.
     slots_changed: Notify,
     /// Wakes the requests that would else last for ever.
@@ -124,6 +127,7 @@ impl Core {
             slots: Slots::new(layout.slots, options.siblings.stale_requests.clone()),
             shipping: Shipping::new(layout.queue_shards),
             accesses: Accesses::new(settings.gate, &layout),
+            slot_versions: SlotVersions::new(&layout),
             store: Store::new(StoreOptions {
                 layout,
                 node_id: options.seed as u32,

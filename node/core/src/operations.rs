@@ -79,6 +79,9 @@ impl Core {
                 }
                 self.load_by(deadline, place).await
             }
+            Blocked::InDoubt => {
+                Err(Failure::unavailable("its owner died, and the key has changed since"))
+            }
             Blocked::Lent(place) => {
                 *recall = self.recall_key(place);
                 let Some(recall) = recall else { return Ok(()) };

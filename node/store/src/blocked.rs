@@ -11,6 +11,8 @@ pub enum Blocked {
     NotLoaded(Place),
     /// Other nodes hold copies of the key, which must be recalled first.
     Lent(Place),
+    /// An earlier attempt at the write may have taken effect.
+    InDoubt,
     Full(Shortage),
 }
 

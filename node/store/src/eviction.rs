@@ -142,7 +142,11 @@ impl Store {
                     && (residency.is_evicted(tag) || is_emptied())
                     && !residency.is_loading(tag)
             };
-            freed += held.take_if(is_evictable).map_or(0, |item| allocated(item.size()));
+            let Some(item) = held.take_if(is_evictable) else { return };
+            freed += allocated(item.size());
+            if item.live(now_ms).is_none() {
+                partition.note_forgotten(&item);
+            }
         });
         freed
     }

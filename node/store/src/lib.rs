@@ -4,6 +4,7 @@
 //! give the same results. Locks are taken in the order partition, table shard, and then the dirty list or
 //! a moving slot's changes.
 
+mod attempt;
 mod blocked;
 mod copies;
 mod counters;

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use roost_model::{KeyKind, Place, Version};
+use roost_model::wire::Attempt;
+use roost_model::{KeyKind, Place, Slot, Version};
 
 use crate::dirty::Listing;
 use crate::index::HashedKey;
@@ -72,6 +73,14 @@ impl<'a> LockedKey<'a> {
     #[inline]
     pub fn live(&self) -> Option<Item<'_>> {
         self.held.as_ref()?.live(self.now_ms)
+    }
+
+    pub fn admit_attempt(
+        &self,
+        attempt: (Attempt, Slot),
+        is_no_change: impl FnOnce(Item<'_>) -> bool,
+    ) -> Result<(), Blocked> {
+        self.partition.admit_attempt(attempt, self.held.as_ref(), self.now_ms, is_no_change)
     }
 
     /// What a reply must wait for if it shows the key as it is now.

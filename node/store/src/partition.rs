@@ -41,6 +41,8 @@ pub(crate) struct Partition {
     pub writes: AtomicU64,
     /// The tags of the keys that other nodes may hold copies of. They too outlive the epochs.
     pub lent: Tags,
+    /// No resident key whose item was dropped died later than this.
+    pub forgotten_at: AtomicU64,
     pub cache: Table,
     /// Our copies of the keys, while another node holds the slot.
     pub copies: Option<Copies>,
@@ -59,6 +61,7 @@ impl Partition {
             table: Table::new(Contents::Stored, hasher.clone(), Arc::clone(memory)),
             cache: Table::new(Contents::Cache, hasher.clone(), Arc::clone(memory)),
             lent: Tags::default(),
+            forgotten_at: AtomicU64::new(0),
             copies: None,
             writes: AtomicU64::new(0),
             shard,

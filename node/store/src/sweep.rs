@@ -32,6 +32,7 @@ impl Store {
                 None => header.has(bits::IN_MASTER),
             };
             if nothing_older_can_arrive && header.generation <= shipped {
+                partition.note_forgotten(item);
                 *held = None;
                 dropped += 1;
             } else {

@@ -62,6 +62,24 @@ fn keys_and_deletes_outlive_their_owner_and_a_read_waits_for_the_next() {
 }
 
 #[test]
+fn a_write_that_its_owner_never_answered_runs_once_on_the_next() {
+    let mut cluster = Cluster::start(&["a", "b"], Options::default().set("cluster.lease", "2s"));
+    let (mut store, mut watcher) = (cluster.store("a"), cluster.store("a"));
+    let key = key_that(&mut store, "hits:", true);
+    store.set(&key, "1");
+    cluster.node("b").pause();
+    let before = watcher.stat("roost_forwarded");
+    store.wire.send(format!("incr {key} 1\r\n"));
+    wait_until("the write is forwarded", || watcher.stat("roost_forwarded") > before);
+    assert_eq!(store.wire.line().unwrap(), "2");
+    // The old owner wakes with the first attempt in its input.
+    cluster.node("b").resume();
+    cluster.wait_settled();
+    assert_eq!(store.get(&key).unwrap(), "2");
+    cluster.stop_node("b");
+}
+
+#[test]
 fn a_pipelined_delete_follows_the_writes_that_its_lock_guarded() {
     let cluster = Cluster::start(&["a", "b"], Options::default());
     let (mut store, mut watcher) = (cluster.store("a"), cluster.store("a"));
@@ -96,7 +114,10 @@ fn careless_app(exchange: &mut Exchange) {
 #[test]
 fn a_request_fails_if_its_app_ignores_that_a_keys_owner_is_gone() {
     let app = App::start(careless_app);
-    let (mut cluster, mut status_of) = careless_site(&app, Options::default());
+    let (mut cluster, mut status_of) = careless_site(
+        &app,
+        Options::default().set("cluster.lease", "1m").set("timeouts.hold", "3s"),
+    );
     let mut store = cluster.store("a");
     let key = key_that(&mut store, "session:", true);
     let mut status = move |verb: &str| status_of(&format!("/{verb}/key/{key}"));
@@ -108,7 +129,7 @@ fn a_request_fails_if_its_app_ignores_that_a_keys_owner_is_gone() {
     let writing = thread::spawn(move || status("write"));
     wait_until("the write is forwarded", || store.stat("roost_forwarded") > before);
     cluster.kill_node("b");
-    assert_eq!(writing.join().unwrap(), 503);
+    assert_eq!(writing.join().unwrap(), 503, "no new owner came in time");
 }
 
 /// Returns a cluster in front of the careless app, and what a visitor of node `a` gets for a path.

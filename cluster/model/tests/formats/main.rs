@@ -58,7 +58,8 @@ fn a_cluster_of_format_1_replicates_every_key_without_a_user() {
 #[test]
 fn a_call_of_any_size_decodes() {
     for size in (10..=22).flat_map(|power| [(1 << power) - 12, (1 << power) - 11]) {
-        let commands = vec![Command { bytes: vec![b'x'; size], returned_copy: None }];
+        let commands =
+            vec![Command { bytes: vec![b'x'; size], returned_copy: None, attempt: None }];
         let call = Call::Forward { commands, room: 0, holder: HolderId(0) };
         assert!(Call::decode(&call.encode()) == Ok(call), "{size}");
     }

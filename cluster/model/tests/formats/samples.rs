@@ -232,11 +232,15 @@ fn sent() -> Vec<Sample> {
         sample!(
             Call,
             Call::Forward {
-                commands: vec![Command { bytes: b"mn\r\n".into(), returned_copy: Some(5) }],
+                commands: vec![Command {
+                    bytes: b"mn\r\n".into(),
+                    returned_copy: Some(5),
+                    attempt: None
+                }],
                 room: 9,
                 holder: HolderId(7)
             },
-            "01 00000000 #1 #4 'mn 0d0a 01 #5 00000009 #7"
+            "01 00000000 #1 #4 'mn 0d0a 01 #5 00 00000009 #7"
         ),
         sample!(Call, Call::Sync { since: Some(2) }, "01 00000001 01 #2"),
         sample!(
@@ -280,8 +284,9 @@ fn sent() -> Vec<Sample> {
                     CommandReply::SendAgain,
                 ],
                 unsynced: Some(Unsynced { session: Session(4), since: None }),
+                versions: vec![(Slot(3), Version { major: 1, minor: 2 })],
             },
-            "01 #3 00000000 #2 'OK 01 00000001 #2 'no 00000002 01 #4 00"
+            "01 #3 00000000 #2 'OK 01 00000001 #2 'no 00000002 01 #4 00 #1 0003 #1 #2"
         ),
         sample!(Keys, Keys { keys: keys(), truncated: true }, format!("01 {KEYS} 01")),
         sample!(

@@ -16,7 +16,7 @@ use roost_http::{
     broken_upload, read_body,
 };
 use roost_plugin::RequestPermit;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::pieces::{Batch, Next};
 use super::upload::{Progress, within};
@@ -139,9 +139,12 @@ impl Front {
                 first if is_event_stream => {
                     let mut signal = self.ends_event_streams.subscribe();
                     let end = async move { signal.wait_for(|&end| end).await.is_ok() };
-                    self.gated(first, gate).until(end)
+                    self.gated(first, gate, Instant::now()).until(end)
                 }
-                first => self.gated(first, gate),
+                first => {
+                    let saves_until = Instant::now() + self.core.settings.timeouts.app;
+                    self.gated(first, gate, saves_until)
+                }
             }
         };
         Ok(Response::from_parts(head, body))
@@ -174,8 +177,11 @@ impl Front {
 
     /// Each batch after the first, and the end, passes the gate. A failure there breaks the
     /// response off.
-    fn gated(self: Arc<Self>, first: Batch, gate: AppGate) -> Body {
-        let next_frame = |(front, gate, mut batch): (Arc<Self>, AppGate, Batch)| async move {
+    ///
+    /// PHP saves its session after its output. So until `saves_until`, a command that no owner answered
+    /// is such a failure too. Longer downloads and event streams outlast another node's crash.
+    fn gated(self: Arc<Self>, first: Batch, gate: AppGate, saves_until: Instant) -> Body {
+        let next_frame = move |(front, gate, mut batch): (Arc<Self>, AppGate, Batch)| async move {
             while batch.data.is_empty() {
                 batch = match batch.next {
                     Next::More(body) => Batch::next(body).await,
@@ -192,6 +198,9 @@ impl Front {
                 };
                 front.sweep_sockets(&gate).await?;
                 gate.pass().await?;
+                if Instant::now() < saves_until {
+                    gate.check_answered()?;
+                }
             }
             let data = Frame::data(std::mem::take(&mut batch.data));
             Ok::<_, BoxError>(Some((data, (front, gate, batch))))

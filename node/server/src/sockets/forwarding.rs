@@ -2,12 +2,14 @@
 //!
 //! That takes rounds. Each brings only as many values as the connection has room for.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use bytes::Bytes;
 use roost_client::{CallTimeouts, ClusterClient};
 use roost_failure::{Failure, Kind, Outcome};
 use roost_model::copies::HolderId;
 use roost_model::wire::{Call, CommandReply, Forwarded, Unsynced};
-use roost_model::{KeyKind, Place, Stored};
+use roost_model::{KeyKind, Place, Slot, Stored, Version};
 
 use super::outbox::{Outbox, ReplyKind, Sendable, retrieval_failure, write_server_error};
 use super::reservation::Reservation;
@@ -28,6 +30,7 @@ pub struct SideEffects {
     /// A command on a plain key has reached no owner, or has an unknown outcome.
     pub is_unanswered: bool,
     pub unsynced: Vec<Unsynced>,
+    pub versions: Vec<(Slot, Version)>,
     /// The retrieval that is still being run has been ended by an error.
     pub open_retrieval_failed: bool,
     /// The first failure of a [`ReplyKind::AnsweredOrClosed`], and its place in the output.
@@ -45,6 +48,8 @@ pub struct Forwarding {
     next_needs_room: bool,
     /// Which of the failures in `results` are for want of an owner.
     unanswered: Vec<bool>,
+    /// Which writes have had an attempt that got no reply, so that no refusal is certain.
+    in_doubt: Vec<bool>,
     /// The replies of the commands that ran here, and how much of them is in the output.
     local: Vec<u8>,
     copied: usize,
@@ -55,7 +60,15 @@ impl Forwarding {
     pub fn new(outbox: Outbox, out: &mut Vec<u8>) -> Self {
         let results = outbox.pending.iter().map(|_| None).collect();
         let unanswered = vec![false; outbox.pending.len()];
-        Self { outbox, results, unanswered, local: std::mem::take(out), ..Self::default() }
+        let in_doubt = unanswered.clone();
+        Self {
+            outbox,
+            results,
+            unanswered,
+            in_doubt,
+            local: std::mem::take(out),
+            ..Self::default()
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -113,34 +126,39 @@ impl Forwarding {
     ) {
         let held: usize = self.results.iter().flatten().flatten().map(|ran| ran.reply.len()).sum();
         let (next, each) = (self.next, room.saturating_sub(held) / commands.len());
+        let epochs = &Vec::from_iter(self.results.iter().map(|_| AtomicU64::new(0)));
+        let stamped = |(slot, (index, command)): &Sendable| {
+            let mut command = command.clone();
+            if let Some(attempt) = &mut command.attempt {
+                attempt.epoch = cluster.table().slots[slot.index()].epoch;
+                epochs[*index].store(attempt.epoch, Relaxed);
+            }
+            command
+        };
         let call = |sent: &[Sendable]| {
             // The replies that wait must not keep out the one that they wait for.
             let room = if sent.iter().any(|it| it.1.0 == next) { room } else { each * sent.len() };
-            let commands = sent.iter().map(|(_, (_, command))| command.clone()).collect();
+            let commands = sent.iter().map(stamped).collect();
             Call::Forward { commands, room: room as u32, holder }
         };
-        let taken = |sent, reply| Ok(self.take_reply(sent, reply));
+        let taken = |sent, reply| Ok(self.take_reply(sent, reply, epochs));
         let _ = cluster.scatter(commands, timeouts, call, taken).await;
         self.outbox.commands.sort_unstable_by_key(|it| it.1.0);
     }
 
-    /// Returns the commands to send again.
-    fn take_reply(&mut self, sent: Vec<Sendable>, reply: Result<Bytes, Failure>) -> Vec<Sendable> {
+    /// Returns the commands to send again. `epochs` are those that the attempts were sent under.
+    fn take_reply(
+        &mut self,
+        sent: Vec<Sendable>,
+        reply: Result<Bytes, Failure>,
+        epochs: &[AtomicU64],
+    ) -> Vec<Sendable> {
         let mut again = Vec::new();
-        let Forwarded { replies, unsynced } = match reply.and_then(|reply| decode(&reply)) {
+        let Forwarded { replies, unsynced, versions } = match reply.and_then(|it| decode(&it)) {
             Ok(forwarded) => forwarded,
-            Err(failure) => {
-                // That includes an owner who could not get a write past its gate.
-                let is_unanswered = failure.outcome == Outcome::Unknown;
-                for &(_, (index, _)) in &sent {
-                    (self.results[index], self.unanswered[index]) =
-                        (Some(Err(failure.clone())), is_unanswered);
-                }
-                // Reads may run twice, and so outlast their owner. Among writes, they would lose their turn.
-                let only_reads = sent.iter().all(|it| !self.outbox.pending[it.1.0].is_write);
-                return if only_reads && is_unanswered { sent } else { again };
-            }
+            Err(failure) => return self.take_failure(sent, &failure, epochs),
         };
+        self.effects.versions.extend(versions);
         self.effects.unsynced.extend(unsynced);
         for (item, reply) in sent.into_iter().zip(replies) {
             self.unanswered[item.1.0] = reply == CommandReply::SendAgain;
@@ -160,12 +178,44 @@ impl Forwarding {
         again
     }
 
+    fn take_failure(
+        &mut self,
+        mut sent: Vec<Sendable>,
+        failure: &Failure,
+        epochs: &[AtomicU64],
+    ) -> Vec<Sendable> {
+        // That includes an owner who could not get a write past its gate.
+        let is_unanswered = failure.outcome == Outcome::Unknown;
+        for &(_, (index, _)) in &sent {
+            (self.results[index], self.unanswered[index]) =
+                (Some(Err(failure.clone())), is_unanswered);
+        }
+        // Reads may run twice, and so outlast their owner. Among writes, they would lose their turn.
+        if is_unanswered && sent.iter().all(|it| !self.outbox.pending[it.1.0].is_write) {
+            return sent;
+        }
+        // If the owner has died, the next one can tell whether a plain key's write has run.
+        let may_have_died =
+            is_unanswered && matches!(failure.kind, Kind::BadGateway | Kind::GatewayTimeout);
+        sent.retain_mut(|(_, (index, command))| {
+            let Some(attempt) = command.attempt.as_mut().filter(|_| may_have_died) else {
+                return false;
+            };
+            (attempt.lost_in, self.in_doubt[*index]) = (Some(epochs[*index].load(Relaxed)), true);
+            true
+        });
+        sent
+    }
+
     /// Adds to `out` all that comes before the first missing reply.
     fn splice(&mut self, out: &mut Vec<u8>) {
         while let Some(entry) = self.outbox.pending.get(self.next) {
             let Some(result) = self.results[self.next].take() else { return };
-            self.effects.is_unanswered |=
-                result.is_err() && self.unanswered[self.next] && entry.key_kind == KeyKind::Plain;
+            let is_in_doubt = self.in_doubt[self.next];
+            let result = result.map_err(|it| if is_in_doubt { it.after_an_effect() } else { it });
+            self.effects.is_unanswered |= result.is_err()
+                && (is_in_doubt || self.unanswered[self.next])
+                && entry.key_kind == KeyKind::Plain;
             self.next += 1;
             // An error has ended this entry's retrieval.
             if entry.reply_at < self.copied {
@@ -203,7 +253,6 @@ fn decode(reply: &[u8]) -> Result<Forwarded, Failure> {
 
 #[cfg(test)]
 mod tests {
-    use roost_model::Slot;
     use roost_model::wire::Command;
     use roost_store::protocol::ReplyFormat;
 
@@ -239,7 +288,7 @@ mod tests {
                     is_delete: false,
                     reply_at: out.len(),
                 },
-                Command { bytes: Vec::new(), returned_copy: None },
+                Command { bytes: Vec::new(), returned_copy: None, attempt: None },
             );
             let reply = if kind == ReplyKind::Silent { "" } else { step }.into();
             results.push(match step.ends_with('!') {

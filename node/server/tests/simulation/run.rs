@@ -72,6 +72,7 @@ pub struct Report {
     pub successes: usize,
     pub has_evicted: bool,
     pub copy_hits: usize,
+    pub resent_writes: usize,
 }
 
 pub fn run(scenario: Scenario, seed: u64) -> Result<Report, String> {
@@ -193,7 +194,13 @@ async fn harm_and_check(
     eventually(|| check_replicated(cluster, &clients, &replicated)).await?;
     let successes = clients.iter().map(Client::successes).sum();
     let copy_hits = world.copy_hits.load(Ordering::Relaxed);
-    Ok(Report { successes, has_evicted, copy_hits, ..Report::default() })
+    Ok(Report {
+        successes,
+        has_evicted,
+        copy_hits,
+        resent_writes: world.resent_writes.load(Ordering::Relaxed),
+        ..Report::default()
+    })
 }
 
 async fn check_master(cluster: &Cluster, clients: &[Client]) -> Verdict {

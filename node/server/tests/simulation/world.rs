@@ -64,6 +64,8 @@ pub struct World {
     pub network: Network,
     pub nodes: Mutex<Vec<Weak<Node>>>,
     pub copy_hits: AtomicUsize,
+    /// Writes that succeeded on one owner after they had got no reply from another.
+    pub resent_writes: AtomicUsize,
     /// Holds the master and the table.
     pub master_server: Arc<dyn Backend>,
     /// Holds the queue, the roster and the topics.
@@ -87,6 +89,7 @@ impl World {
             network: Network::default(),
             nodes: Mutex::default(),
             copy_hits: 0.into(),
+            resent_writes: 0.into(),
             master_server: open_in_memory(&layout),
             queue_server: Mutex::new(open_in_memory(&layout)),
             started: Instant::now(),

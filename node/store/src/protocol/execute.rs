@@ -1,5 +1,7 @@
 //! Runs an operation on a key, and composes the replies to classic commands.
 
+use roost_model::wire::Attempt;
+
 use super::compose::{self, MetaReply, error};
 use super::execute_binary::{self, BinaryReply};
 use super::execute_meta;
@@ -52,7 +54,7 @@ impl Store {
                 counters.add(counter, 1);
                 Ok(Done { dependency, ..Done::default() })
             }
-            None => self.execute_locked(op, position, now_ms, counters, out, room),
+            None => self.execute_locked(op, (position, None), now_ms, counters, out, room),
         }
     }
 
@@ -86,17 +88,24 @@ impl Store {
         Some(Done::default())
     }
 
-    fn execute_locked(
+    /// As [`execute`](Self::execute), with the key locked. An attempt runs only where it cannot take
+    /// effect twice.
+    pub fn execute_locked(
         &self,
         op: &KeyOp<'_>,
-        position: Position,
+        (position, attempt): (Position, Option<&Attempt>),
         now_ms: u64,
         counters: &Counters,
         out: &mut Vec<u8>,
         room: usize,
     ) -> Result<Done, Blocked> {
         let start = out.len();
-        let result = self.update(op.key(), position, op.is_blind(), now_ms, |locked| {
+        let is_blind = op.is_blind() && attempt.is_none_or(|it| it.lost_in.is_none());
+        let result = self.update(op.key(), position, is_blind, now_ms, |locked| {
+            if let Some((&attempt, place)) = attempt.zip(position.place) {
+                locked
+                    .admit_attempt((attempt, place.slot), |item| op.leaves_as_is(item, now_ms))?;
+            }
             if op.returns_value() && locked.live().is_some_and(|item| item.value.len() > room) {
                 return Ok((Outcome::NeedsRoom, false, None));
             }

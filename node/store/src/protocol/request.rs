@@ -5,9 +5,12 @@ use std::borrow::Cow;
 use super::packet::RequestId;
 use super::reply::{FixedReply, ReplyFormat};
 use super::words::Words;
+use crate::Item;
 
 /// A larger `exptime` is a Unix time, not a number of seconds from now.
 const MAX_RELATIVE_SECONDS: u64 = 30 * 24 * 60 * 60;
+/// This covers a failover.
+const SAME_EXPIRY_MS: u64 = 10_000;
 /// Backends compare times as doubles.
 const LATEST_EXPIRY_MS: u64 = (1 << 53) - 1;
 
@@ -165,6 +168,32 @@ impl KeyOp<'_> {
             Action::MetaSet(mode, _, meta) => *mode == Mode::Set && meta.cas.is_none(),
             _ => false,
         }
+    }
+
+    /// Whether it only sets or touches the key, to what that holds already. An expiry that is
+    /// counted from now may lie a little later.
+    pub(super) fn leaves_as_is(&self, item: Item<'_>, now_ms: u64) -> bool {
+        let (stored, exptime) = match self.action {
+            Action::Store(storage)
+            | Action::Binary(Binary { action: BinaryAction::Store(storage), .. })
+                if self.is_blind() =>
+            {
+                (Some((storage.value, storage.flags)), storage.exptime)
+            }
+            Action::MetaSet(_, value, meta) if self.is_blind() => {
+                (Some((value, meta.flags)), meta.exptime.unwrap_or(0))
+            }
+            Action::Touch(exptime)
+            | Action::Get { touch: Some(exptime), .. }
+            | Action::Binary(Binary {
+                action:
+                    BinaryAction::Touch(exptime) | BinaryAction::Get { touch: Some(exptime), .. },
+                ..
+            }) => (None, exptime),
+            _ => return false,
+        };
+        stored.is_none_or(|stored| stored == (item.value, item.flags))
+            && expiry(exptime, now_ms).abs_diff(item.expires_at) <= SAME_EXPIRY_MS
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod allocation;
+mod attempts;
 mod binary;
 mod binary_differential;
 mod cache_keys;

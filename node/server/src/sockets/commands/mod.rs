@@ -10,7 +10,7 @@ use roost_client::CallTimeouts;
 use roost_core::{Core, Since};
 use roost_failure::Failure;
 use roost_model::limits::MAX_VALUE_BYTES;
-use roost_model::wire::{Command, Unsynced};
+use roost_model::wire::Unsynced;
 use roost_model::{KeyKind, Place};
 use roost_store::protocol::{FixedReply, KeyOp};
 use roost_store::{Counter, Counters, Done, Lookahead, Position};
@@ -230,8 +230,7 @@ impl<'a> Client<'a> {
                 is_delete: op.is_delete(),
                 reply_at: self.out.len(),
             };
-            let returned_copy = core.prepare_to_forward(op.key(), position, op.is_write());
-            self.outbox.add(entry, Command { bytes: command(), returned_copy });
+            self.outbox.add(entry, core.command_to_forward(op, position, command()));
             self.counters.add(Counter::Forwarded, 1);
         }
         true
@@ -299,6 +298,7 @@ impl<'a> Client<'a> {
             self.out.truncate(at);
             self.closing_failure = Some(failure);
         }
+        self.core.note_versions(&effects.versions);
         for (kind, place) in effects.silent_refusals {
             self.note_silent_refusal(kind, Some(place));
         }
