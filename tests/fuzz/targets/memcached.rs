@@ -60,6 +60,7 @@ fn warm_store() -> Store {
         node_id: 1,
         // The first `cas` token is then 1, which the fuzzer can guess.
         seed: 0,
+        hash_seed: 0,
         max_unshipped_bytes: usize::MAX,
         memory_cap: None,
     });
@@ -90,8 +91,8 @@ fn check_shipping(store: &Store, now_ms: u64) {
     for (entry, _) in store.next_entries(&mut generation, usize::MAX, usize::MAX) {
         let (address, record) = (entry.address(), entry.record());
         let is_live = record.expires_at == 0 || record.expires_at > now_ms;
-        let found =
-            store.read(address.key(), address.place(), now_ms, |it| Some(it?.value.to_vec()));
+        let place = address.place().expect("no key is replicated");
+        let found = store.read(address.key(), place, now_ms, |it| Some(it?.value.to_vec()));
         assert_eq!(found, Ok(record.value.filter(|_| is_live).map(Vec::from)));
     }
     store.finish(generation);
