@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use roost_model::Session;
 use roost_model::copies::{HolderId, Notices, Poll};
 use roost_store::{CopyLease, Position};
-use tokio::sync::Notify;
+use tokio::sync::SetOnce;
 use tokio::time::{sleep, timeout};
 
 use crate::Core;
@@ -24,8 +24,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(50);
 #[derive(Default)]
 pub(crate) struct Holding {
     /// A node that never reads another's plain or cache key polls nobody.
-    is_wanted: AtomicBool,
-    wanted: Notify,
+    wanted: SetOnce<()>,
     polls: AtomicU64,
     owners: Mutex<Owners>,
 }
@@ -53,15 +52,13 @@ impl Core {
         if is_write {
             return self.store.drop_copy(key, position);
         }
-        if !self.holding.is_wanted.swap(true, Ordering::Relaxed) {
-            self.holding.wanted.notify_one();
-        }
+        let _ = self.holding.wanted.set(());
         None
     }
 
     /// Runs for ever.
     pub async fn hold_copies(&self) {
-        self.holding.wanted.notified().await;
+        self.holding.wanted.wait().await;
         let mut runs = FuturesUnordered::new();
         loop {
             // The nodes of one process read each other's stores.

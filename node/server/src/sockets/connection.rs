@@ -277,7 +277,8 @@ impl Connection<'_> {
         Ok(())
     }
 
-    /// Later requests' gates need not wait for this input, nor any for reads, which may wait for room, for an owner or for their client.
+    /// Later requests' gates need not wait for this input, nor any for reads, which may wait for
+    /// room, for an owner or for their client.
     fn release_gates(&mut self, rest: &[u8]) {
         let Some(watch) = self.watch else { return };
         watch.note_slow_input(self.client.latest_request);

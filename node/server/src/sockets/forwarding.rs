@@ -224,7 +224,7 @@ impl Forwarding {
             out.extend_from_slice(&self.local[self.copied..entry.reply_at]);
             self.copied = entry.reply_at;
             let has_failed = result.as_ref().map_or(true, |ran| ran.write_failed);
-            if has_failed && matches!(entry.kind, ReplyKind::Silent | ReplyKind::Quiet) {
+            if has_failed && !entry.kind.is_awaited() {
                 self.effects.silent_refusals.push((entry.key_kind, entry.place));
             }
             match (result, entry.kind) {

@@ -198,27 +198,24 @@ impl<'a> Client<'a> {
         let may_travel = || user.is_none_or(|user| core.node_in_request(user).is_none());
         let is_held = place.is_some_and(|place| self.outbox.holds(place.slot));
         let nearby = pinned.or_else(|| place.map_or(Some(core), |place| core.node_of(place.slot)));
-        let destination = match nearby {
+        let has_run = match nearby {
             _ if self.outbox.holds_back(op) => return false,
             Some(_) if is_held => return false,
-            None if is_held => place,
-            None => match self.read_any_copy(op, position).await {
-                Ok(is_answered) => place.filter(|_| !is_answered),
-                Err(failure) => {
-                    self.fail(op, kind, failure);
-                    None
-                }
-            },
+            None if is_held => Ok(false),
+            None => self.read_any_copy(op, position).await,
             Some(node) => match self.run_on(node, op, position, kind).await {
-                Ok(()) => None,
                 Err(failure) if failure.is_misdirected() && place.is_some() && may_travel() => {
-                    place
+                    Ok(false)
                 }
-                Err(failure) => {
-                    self.fail(op, kind, failure);
-                    None
-                }
+                ran => ran.map(|()| true),
             },
+        };
+        let destination = match has_run {
+            Ok(has_run) => place.filter(|_| !has_run),
+            Err(failure) => {
+                self.fail(op, position, kind, failure);
+                None
+            }
         };
         if let Some(place) = destination {
             let entry = PendingCommand {
@@ -265,10 +262,9 @@ impl<'a> Client<'a> {
         noted
     }
 
-    fn fail(&mut self, op: &KeyOp<'_>, kind: ReplyKind, failure: Failure) {
-        if matches!(kind, ReplyKind::Silent | ReplyKind::Quiet) {
-            let (kind, place) = self.core.layout().classify(op.key());
-            self.note_silent_refusal(kind, place);
+    fn fail(&mut self, op: &KeyOp<'_>, position: Position, kind: ReplyKind, failure: Failure) {
+        if !kind.is_awaited() {
+            self.note_silent_refusal(position.kind, position.place);
         }
         let (format, out) = (op.reply_format(), &mut self.out);
         match kind {
