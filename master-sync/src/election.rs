@@ -28,8 +28,7 @@ impl Election {
                     let now = self.clock.elapsed();
                     let since = last_seen.filter(|seen| seen.0 == current).map_or(now, |s| s.1);
                     last_seen = Some((current, since));
-                    // The wall clock keeps terms growing even if the server loses the last one.
-                    let term = (current.term + 1).max(self.clock.wall_ms());
+                    let term = current.next_term(self.clock.wall_ms());
                     let is_vacant = current.beat == 0 || now - since >= self.lease;
                     if is_vacant && control.seize(current, term).await == Ok(true) {
                         return term;

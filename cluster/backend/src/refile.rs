@@ -94,7 +94,7 @@ fn difference(stored: &Layout, wanted: &Layout) -> Option<String> {
 async fn raise_term(backend: &dyn Backend) -> Result<()> {
     loop {
         let seen = backend.control().leadership().await?;
-        let term = (seen.term + 1).max(SystemClock.wall_ms());
+        let term = seen.next_term(SystemClock.wall_ms());
         if backend.control().seize(seen, term).await? {
             return backend.control().resign(term).await;
         }

@@ -13,6 +13,13 @@ pub struct Leadership {
     pub beat: u64,
 }
 
+impl Leadership {
+    /// The wall clock keeps terms growing even if the server loses the last one.
+    pub fn next_term(&self, wall_ms: u64) -> Term {
+        (self.term + 1).max(wall_ms)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Filing {
     pub layout: Layout,
