@@ -65,7 +65,7 @@ pub fn run(options: &Options) -> Result<Report> {
     std::thread::scope(|scope| {
         let mut workers = Vec::new();
         for driver in drivers {
-            let work = move || driver.run(mixed_load(options, started + options.duration));
+            let work = move || driver.run(mixed_load(options));
             workers.push(std::thread::Builder::new().spawn_scoped(scope, work)?);
         }
         workers.into_iter().try_for_each(|worker| {
@@ -127,21 +127,22 @@ fn visit_all(options: &Options, ask: fn(&mut Batch<'_>, u64)) -> Result<Tally> {
 pub(crate) fn run_without_errors(options: &Options) -> Result<(u64, Histogram)> {
     let templates = Templates::new(options)?;
     let driver = Driver::connect(options, &templates, options.connections)?;
-    let (tally, latencies) = driver.run(mixed_load(options, Instant::now() + options.duration))?;
+    let (tally, latencies) = driver.run(mixed_load(options))?;
     ensure!(tally.errors.total() == 0, "errors: {}", serde_json::to_string(&tally.errors)?);
     ensure!(tally.unexpected_misses == 0, "{} stored keys were missed", tally.unexpected_misses);
     Ok((tally.operations(), latencies))
 }
 
-fn mixed_load(options: &Options, end: Instant) -> impl FnMut(&mut Batch<'_>, Instant) {
-    let mut random = fastrand::Rng::new();
+/// The duration counts from the first batch, so a thread that starts late still has one to measure.
+fn mixed_load(options: &Options) -> impl FnMut(&mut Batch<'_>, Instant) {
+    let (mut random, mut end) = (fastrand::Rng::new(), None);
     let ((sets, gets), keys) = (options.ratio, options.keys as u64);
     let choose = move |random: &mut fastrand::Rng| match &options.only_keys[..] {
         [] => random.u64(..keys),
         only => only[random.usize(..only.len())],
     };
     move |batch, now| {
-        if now >= end {
+        if now >= *end.get_or_insert(now + options.duration) {
             return;
         }
         for _ in 0..options.pipeline {
@@ -153,5 +154,26 @@ fn mixed_load(options: &Options, end: Instant) -> impl FnMut(&mut Batch<'_>, Ins
                 }));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::args;
+
+    #[test]
+    fn a_load_that_starts_late_still_runs_for_its_duration() {
+        let options: Options = args::parse("kv --duration 20ms").unwrap();
+        let (templates, mut fill) = (Templates::new(&options).unwrap(), mixed_load(&options));
+        let start = Instant::now() + Duration::from_secs(1);
+        let sends = [0, 19, 20].map(|millis| {
+            let mut batch = Batch::new(&templates);
+            fill(&mut batch, start + Duration::from_millis(millis));
+            !batch.is_answered()
+        });
+        assert_eq!(sends, [true, true, false]);
     }
 }
