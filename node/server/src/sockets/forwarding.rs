@@ -37,19 +37,31 @@ pub struct SideEffects {
     pub closing_failure: Option<(Failure, usize)>,
 }
 
+/// What has become of one command so far.
+#[derive(Default)]
+struct Progress {
+    /// It waits here until it is in the output.
+    result: Option<Result<Ran, Failure>>,
+    /// The failure in `result` is for want of an owner.
+    is_unanswered: bool,
+    /// An attempt at this write got no reply, so no refusal is certain.
+    is_in_doubt: bool,
+}
+
+impl Progress {
+    fn fail(&mut self, failure: &Failure, is_unanswered: bool) {
+        (self.result, self.is_unanswered) = (Some(Err(failure.clone())), is_unanswered);
+    }
+}
+
 #[derive(Default)]
 pub struct Forwarding {
     /// Its commands are those that have yet to run.
     outbox: Outbox,
-    /// Each command's result waits here until it is in the output.
-    results: Vec<Option<Result<Ran, Failure>>>,
+    progress: Vec<Progress>,
     /// The first entry whose reply is not in the output.
     next: usize,
     next_needs_room: bool,
-    /// Which of the failures in `results` are for want of an owner.
-    unanswered: Vec<bool>,
-    /// Which writes have had an attempt that got no reply, so that no refusal is certain.
-    in_doubt: Vec<bool>,
     /// The replies of the commands that ran here, and how much of them is in the output.
     local: Vec<u8>,
     copied: usize,
@@ -58,21 +70,12 @@ pub struct Forwarding {
 
 impl Forwarding {
     pub fn new(outbox: Outbox, out: &mut Vec<u8>) -> Self {
-        let results = outbox.pending.iter().map(|_| None).collect();
-        let unanswered = vec![false; outbox.pending.len()];
-        let in_doubt = unanswered.clone();
-        Self {
-            outbox,
-            results,
-            unanswered,
-            in_doubt,
-            local: std::mem::take(out),
-            ..Self::default()
-        }
+        let progress = outbox.pending.iter().map(|_| Progress::default()).collect();
+        Self { outbox, progress, local: std::mem::take(out), ..Self::default() }
     }
 
     pub fn is_done(&self) -> bool {
-        self.next == self.results.len()
+        self.next == self.progress.len()
     }
 
     /// Whether the client waits for the reply to a command on a plain key.
@@ -85,7 +88,7 @@ impl Forwarding {
     pub fn skip_reads(&mut self) {
         let Outbox { pending, commands, .. } = &mut self.outbox;
         for (_, (index, _)) in commands.extract_if(.., |it| !pending[it.1.0].is_write) {
-            self.results[index] = Some(Ok(Ran { reply: Vec::new(), write_failed: false }));
+            self.progress[index].result = Some(Ok(Ran { reply: Vec::new(), write_failed: false }));
             self.next_needs_room &= index != self.next;
         }
     }
@@ -107,13 +110,12 @@ impl Forwarding {
             enlarged.clone().err().unwrap_or(Failure::unavailable("no node serves this key now"));
         // Whatever is not sent, or finds no owner in time, keeps this.
         for &(_, (index, _)) in &commands {
-            (self.results[index], self.unanswered[index]) =
-                (Some(Err(refusal.clone())), enlarged.is_ok());
+            self.progress[index].fail(&refusal, enlarged.is_ok());
         }
         if enlarged.is_ok() && !commands.is_empty() {
             self.send(commands, cluster, (holder, timeouts), reservation.bytes()).await;
         }
-        self.next_needs_room = self.results[self.next].is_none();
+        self.next_needs_room = self.progress[self.next].result.is_none();
         self.splice(out);
     }
 
@@ -124,9 +126,10 @@ impl Forwarding {
         (holder, timeouts): (HolderId, CallTimeouts),
         room: usize,
     ) {
-        let held: usize = self.results.iter().flatten().flatten().map(|ran| ran.reply.len()).sum();
+        let waiting = self.progress.iter().flat_map(|it| &it.result).flatten();
+        let held: usize = waiting.map(|ran| ran.reply.len()).sum();
         let (next, each) = (self.next, room.saturating_sub(held) / commands.len());
-        let epochs = &Vec::from_iter(self.results.iter().map(|_| AtomicU64::new(0)));
+        let epochs = &Vec::from_iter(self.progress.iter().map(|_| AtomicU64::new(0)));
         let stamped = |(slot, (index, command)): &Sendable| {
             let mut command = command.clone();
             if let Some(attempt) = &mut command.attempt {
@@ -161,8 +164,8 @@ impl Forwarding {
         self.effects.versions.extend(versions);
         self.effects.unsynced.extend(unsynced);
         for (item, reply) in sent.into_iter().zip(replies) {
-            self.unanswered[item.1.0] = reply == CommandReply::SendAgain;
-            let result = &mut self.results[item.1.0];
+            let Progress { result, is_unanswered, .. } = &mut self.progress[item.1.0];
+            *is_unanswered = reply == CommandReply::SendAgain;
             match reply {
                 CommandReply::Ran { reply, write_failed } => {
                     *result = Some(Ok(Ran { reply, write_failed }))
@@ -187,8 +190,7 @@ impl Forwarding {
         // That includes an owner who could not get a write past its gate.
         let is_unanswered = failure.outcome == Outcome::Unknown;
         for &(_, (index, _)) in &sent {
-            (self.results[index], self.unanswered[index]) =
-                (Some(Err(failure.clone())), is_unanswered);
+            self.progress[index].fail(failure, is_unanswered);
         }
         // Reads may run twice, and so outlast their owner. Among writes, they would lose their turn.
         if is_unanswered && sent.iter().all(|it| !self.outbox.pending[it.1.0].is_write) {
@@ -201,7 +203,8 @@ impl Forwarding {
             let Some(attempt) = command.attempt.as_mut().filter(|_| may_have_died) else {
                 return false;
             };
-            (attempt.lost_in, self.in_doubt[*index]) = (Some(epochs[*index].load(Relaxed)), true);
+            attempt.lost_in = Some(epochs[*index].load(Relaxed));
+            self.progress[*index].is_in_doubt = true;
             true
         });
         sent
@@ -210,11 +213,11 @@ impl Forwarding {
     /// Adds to `out` all that comes before the first missing reply.
     fn splice(&mut self, out: &mut Vec<u8>) {
         while let Some(entry) = self.outbox.pending.get(self.next) {
-            let Some(result) = self.results[self.next].take() else { return };
-            let is_in_doubt = self.in_doubt[self.next];
+            let Progress { ref mut result, is_unanswered, is_in_doubt } = self.progress[self.next];
+            let Some(result) = result.take() else { return };
             let result = result.map_err(|it| if is_in_doubt { it.after_an_effect() } else { it });
             self.effects.is_unanswered |= result.is_err()
-                && (is_in_doubt || self.unanswered[self.next])
+                && (is_in_doubt || is_unanswered)
                 && entry.key_kind == KeyKind::Plain;
             self.next += 1;
             // An error has ended this entry's retrieval.
@@ -299,7 +302,7 @@ mod tests {
         let mut forwarding = Forwarding::new(outbox, &mut out);
         // One result at a time, as when each round has room for only one.
         for (index, result) in results.into_iter().enumerate() {
-            forwarding.results[index] = Some(result);
+            forwarding.progress[index].result = Some(result);
             forwarding.splice(&mut out);
         }
         let effects = forwarding.effects;
