@@ -26,8 +26,12 @@ pub async fn start_cluster(config: &str, ranges: &[&str]) -> Vec<Server> {
         nodes.push(node);
         buses.push(bus);
     }
+    // A node that needs no full coverage is "ok" before it has heard of the others.
+    let known = format!("cluster_known_nodes:{}", nodes.len());
     for node in &nodes {
-        node.until_says("CLUSTER INFO", "cluster_state:ok").await;
+        for words in [&known, "cluster_slots_ok:16384", "cluster_state:ok"] {
+            node.until_says("CLUSTER INFO", words).await;
+        }
     }
     nodes
 }
