@@ -12,13 +12,10 @@ pub const OWN_NODE: &str = "Keep a user's data on their node";
 pub const CACHED_PAGES: &str = "Cached pages";
 pub const CRASHES: &str = "When a node crashes";
 
-/// The code blocks of one section, each as its language and its code.
-fn code_under(page: &str, heading: &str) -> Vec<(String, String)> {
+fn section(page: &str, heading: &str) -> String {
     let text = format!("{OPENING}\n{}", project_text(page));
     let section = text.split("\n## ").find_map(|it| it.strip_prefix(heading)?.strip_prefix('\n'));
-    let section = section.unwrap_or_else(|| panic!("{page} has no heading {heading:?}"));
-    let fenced = section.split("```").skip(1).step_by(2);
-    fenced.map(|it| it.split_once('\n').unwrap()).map(|(a, b)| (a.into(), b.into())).collect()
+    section.unwrap_or_else(|| panic!("{page} has no heading {heading:?}")).into()
 }
 
 /// The command with which the page starts Roost.
@@ -29,7 +26,7 @@ pub fn roost_command(page: &str) -> String {
 /// A block's first line is a comment that ends in the name of its file. The block replaces that
 /// file, unless the comment says "Add to". `adapt` puts the test's addresses into the code.
 pub fn write_files(page: &str, heading: &str, dir: &TempDir, adapt: impl Fn(&str) -> String) {
-    for (_, code) in code_under(page, heading).iter().filter(|(language, _)| language != "sh") {
+    for (_, code) in fenced(&section(page, heading)).filter(|&(language, _)| language != "sh") {
         let comment = code.lines().next().unwrap();
         let path = dir.path(comment.rsplit(' ').next().unwrap());
         fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap();

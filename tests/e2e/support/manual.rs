@@ -18,8 +18,12 @@ pub fn project_text(path: &str) -> String {
 pub fn blocks(page: &str, heading: &str, language: &str) -> Vec<String> {
     let text = project_text(page);
     let (_, rest) = text.split_once(&format!("{heading}\n")).expect("no such heading");
-    let fenced = rest.split("```").skip(1).step_by(2);
-    fenced.filter_map(|it| Some(it.strip_prefix(language)?.strip_prefix('\n')?.into())).collect()
+    fenced(rest).filter(|block| block.0 == language).map(|block| block.1.into()).collect()
+}
+
+/// The code blocks in `text`, each as its language and its code.
+pub fn fenced(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap())
 }
 
 /// It stops at the first command that fails.

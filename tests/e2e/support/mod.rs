@@ -20,7 +20,9 @@ pub use self::browser::Browser;
 pub use self::cluster::{Cluster, Up, behind_roost, on_both_backends};
 pub use self::data::{Json, assert_has, column, gzip, json_lines, now_ms, utf_16};
 pub use self::http::{Client, Message, Wire};
-pub use self::manual::{blocks, project_file, project_text, run_shell, shell, start_front_proxy};
+pub use self::manual::{
+    blocks, fenced, project_file, project_text, run_shell, shell, start_front_proxy,
+};
 pub use self::memcached::Memcached;
 pub use self::process::{Options, Output, Process, TempDir, finish, python, roost, run, run_line};
 pub use self::redis::Redis;
