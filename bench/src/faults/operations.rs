@@ -1,8 +1,6 @@
 //! What a team does to a running site, none of which may fail a request, and the death of an app.
 
 use anyhow::{Result, ensure};
-use bytes::Bytes;
-use hyper::Method;
 use rustix::process::Signal;
 
 use super::cluster::{Cluster, Member, ROUTERS, node_name};
@@ -10,15 +8,8 @@ use super::haproxy::Haproxy;
 use super::workers::Worker;
 use crate::launch::{Admin, POLL, retry, until};
 
-/// Reads one series from a process's metrics, by the start of its line.
 async fn metric(admin: &str, series: &str) -> Result<u64> {
-    retry(series, async || {
-        let text = Admin::new(admin).call(Method::GET, "/metrics", Bytes::new()).await?;
-        let text = String::from_utf8_lossy(&text);
-        let value = text.lines().find_map(|line| line.strip_prefix(series));
-        Ok(value.unwrap_or_default().trim().parse()?)
-    })
-    .await
+    retry(series, async || Admin::new(admin).metric(series).await).await
 }
 
 async fn await_metric(admin: &str, series: &str, wanted: u64) -> Result<()> {

@@ -3,8 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
-use hyper::Method;
 use parking_lot::Mutex;
 use roost_model::Layout;
 use tokio::time::{sleep, sleep_until, timeout};
@@ -66,15 +64,9 @@ pub async fn kill_primary(
 
 /// Waits until each node has said that it refuses the writes of so many shards.
 async fn await_stalled(cluster: &Cluster<'_>, shards: usize) {
-    let value = &format!(" {shards}");
-    let says_so = |metrics: Bytes| {
-        let is_wanted =
-            |line: &str| line.starts_with("roost_node_stalled_shards") && line.ends_with(value);
-        String::from_utf8_lossy(&metrics).lines().any(is_wanted)
-    };
     for node in cluster.nodes.values() {
         let mut admin = Admin::new(&node.admin);
-        while !admin.call(Method::GET, "/metrics", Bytes::new()).await.is_ok_and(says_so) {
+        while !admin.metric("roost_node_stalled_shards").await.is_ok_and(|it| it == shards as u64) {
             sleep(LOOK_EVERY).await;
         }
     }

@@ -16,7 +16,6 @@ use super::app::{Arrivals, Life, Session};
 
 pub const WORKERS: usize = 2;
 
-/// Dropping it is a kill: its sockets close, and its work ends where it stands.
 pub struct Worker {
     pub path: PathBuf,
     life: watch::Sender<Life>,
@@ -41,6 +40,7 @@ impl Worker {
         self.serving.join_next().await;
     }
 
+    /// Its sockets close, and its work ends where it stands.
     pub async fn kill(&mut self) {
         self.life.send_replace(Life::Killed);
         self.serving.shutdown().await;

@@ -95,6 +95,15 @@ impl Admin {
         self.get("/v1/cluster").await
     }
 
+    /// Reads the first series of the process's metrics that starts with `series`.
+    pub async fn metric(&mut self, series: &str) -> Result<u64> {
+        let text = self.call(Method::GET, "/metrics", Bytes::new()).await?;
+        let text = String::from_utf8_lossy(&text);
+        let line = text.lines().find(|line| line.starts_with(series));
+        let (_, value) = line.and_then(|it| it.rsplit_once(' ')).context("no such series")?;
+        Ok(value.parse()?)
+    }
+
     pub async fn user(&mut self, user: &str) -> Result<UserState> {
         self.get(&format!("/v1/users/{user}")).await
     }

@@ -144,10 +144,6 @@ impl Front {
 
     /// The sender has applied the limits on what clients may send, and may have added framing.
     async fn read_body(&self, body: Body) -> Result<Bytes, Failure> {
-        let body = match body.into_whole(usize::MAX) {
-            Ok(whole) => return Ok(whole),
-            Err(body) => body,
-        };
         let limits = self.core.options.live.get().limits;
         let max_bytes = (limits.body_bytes.max(limits.inflated_bytes) * 8).max(32 << 20);
         roost_http::read_body(body, max_bytes).await
