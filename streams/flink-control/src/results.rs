@@ -90,7 +90,7 @@ impl Results<'_> {
                     }
                 }
             }
-            Output::Keyed { sink, name, json, expires_at } => {
+            Output::Keyed { sink, name, json, expires_at, .. } => {
                 let key = match (task.sinks().nth(sink), UserId::parse(name)) {
                     (Some(Sink::Feature(feature)), Some(user)) => feature_key(&user, feature),
                     _ => name.into(),

@@ -29,7 +29,7 @@ pub(crate) struct KeyWrites(pub BTreeMap<String, KeyWrite>);
 impl KeyWrites {
     /// Ignores other outputs. Returns by how many bytes the values have grown.
     pub fn take(&mut self, node: &NodeHandle, task: &Task, output: Output) -> isize {
-        let Output::Keyed { sink, name, json, expires_at } = output else { return 0 };
+        let Output::Keyed { sink, name, json, expires_at, .. } = output else { return 0 };
         let (key, place) = match (task.sinks().nth(sink), UserId::parse(name)) {
             (Some(Sink::Feature(feature)), Some(user)) => {
                 (feature_key(&user, feature), Some(node.layout().place(user.hash())))

@@ -135,5 +135,7 @@ pub(crate) fn entry_of(partition: u16, offset: u64, event: &Event) -> Option<Ent
         time_ms: event.time_ms,
         received_ms: event.received_ms as i64,
         json: &event.json,
+        user: event.user.as_ref().map_or(0, |user| user.hash().0),
+        decoded: None,
     })
 }

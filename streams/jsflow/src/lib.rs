@@ -5,6 +5,7 @@
 //! opens a file.
 
 mod batch;
+mod codec;
 mod cost;
 mod diagnostic;
 mod engine;
@@ -36,10 +37,11 @@ pub use files::{
     read_stored,
 };
 pub use flink::{FlinkError, FlinkResult, PLAN_FORMAT};
-pub use plan::{Prefilter, Sink, StoredInput, Task, TaskSet, Verdict};
+pub use plan::{Decoder, Prefilter, Sink, StoredInput, Task, TaskSet, Verdict};
 pub use requirement::{Need, Requirement, Subject};
 pub use row::Row;
 pub use services::{Absent, Entry, Log, ScriptFailure, Scripts, Services, Threads};
+pub use stream::Erased;
 pub use value::{Text, Value};
 
 /// How each built-in function is called, such as `round(number, digits?)`.

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use crate::value::Value;
 
 /// An event's place: by its time, then by its arrival.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
     pub time: i64,
     pub received: i64,
     /// Its offset and its partition, which make it unique.
     pub place: u64,
+    /// The hash of its user, or 0, by which an erasure finds its rows.
+    pub user: u64,
 }
 
 /// Orders a flow's rows and tells them apart, in the same way in both engines.
@@ -59,6 +61,18 @@ impl From<Derived> for Order {
 }
 
 impl Position {
+    pub fn place_of(partition: u16, offset: u64) -> u64 {
+        offset << u16::BITS | u64::from(partition)
+    }
+
+    pub fn partition(self) -> u16 {
+        self.place as u16
+    }
+
+    pub fn offset(self) -> u64 {
+        self.place >> u16::BITS
+    }
+
     pub fn identify(self, identity: &mut blake3::Hasher) {
         for part in [self.time as u64, self.received as u64, self.place] {
             identity.update(&part.to_be_bytes());
@@ -69,7 +83,24 @@ impl Position {
 impl Order {
     /// The place of a file's record, or an array's item. It is before every event.
     pub fn of_index(index: usize) -> Self {
-        Self::Event(Position { time: NO_TIME, received: 0, place: index as u64 })
+        Self::Event(Position { time: NO_TIME, received: 0, place: index as u64, user: 0 })
+    }
+
+    /// The event that it derives from, or for a pair, the left one.
+    #[inline]
+    pub fn event(&self) -> Position {
+        let mut order = self;
+        loop {
+            order = match order {
+                Self::Event(position) => return *position,
+                Self::Derived(derived) => match &**derived {
+                    Derived::Item(inner, _)
+                    | Derived::Pair(inner, _)
+                    | Derived::Unmatched(inner)
+                    | Derived::Sorted(_, inner) => inner,
+                },
+            };
+        }
     }
 
     /// Stored record ids are made of this. A sort changes a row's place, not what it stands for.

@@ -25,6 +25,10 @@ pub struct Entry<'e> {
     pub time_ms: i64,
     pub received_ms: i64,
     pub json: &'e str,
+    /// The hash of its user, or 0 if it has none or no erasure can follow.
+    pub user: u64,
+    /// What a [`Decoder`](crate::Decoder) has made of the JSON, for all tasks to share.
+    pub decoded: Option<&'e Value>,
 }
 
 impl Entry<'_> {
@@ -42,8 +46,8 @@ impl Entry<'_> {
     }
 
     pub(crate) fn position(&self) -> Position {
-        let place = self.offset << u16::BITS | u64::from(self.partition);
-        Position { time: self.time_ms, received: self.received_ms, place }
+        let place = Position::place_of(self.partition, self.offset);
+        Position { time: self.time_ms, received: self.received_ms, place, user: self.user }
     }
 }
 

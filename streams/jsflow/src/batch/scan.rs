@@ -4,6 +4,7 @@ use std::io;
 use std::ops::{Range, RangeInclusive};
 
 use super::Batch;
+use crate::codec::{Reader, Writer};
 use crate::operators::{Work, take_event, through_steps};
 use crate::plan::{Flow, Input, Source};
 use crate::row::Row;
@@ -27,6 +28,19 @@ impl Offsets {
             self.0.resize(index + 1, 0);
         }
         self.0[index] = offset;
+    }
+
+    /// Writes each as its difference from `base`'s.
+    pub fn write(&self, base: &Self, out: &mut Writer) {
+        out.list(self.0.iter().enumerate(), |out, (partition, offset)| {
+            out.int(offset.wrapping_sub(base.at(partition as u16)) as i64);
+        });
+    }
+
+    pub fn read(base: &Self, from: &mut Reader) -> Option<Self> {
+        let mut partitions = 0..=u16::MAX;
+        from.list(|from| Some(base.at(partitions.next()?).wrapping_add_signed(from.int()?)))
+            .map(Self)
     }
 
     /// In each partition, the offset that `pick` makes of the two.

@@ -10,6 +10,8 @@ pub const SELECTIVITY: f64 = 0.5;
 pub const AGGREGATION: f64 = 0.1;
 pub const ITEMS_PER_ARRAY: f64 = 4.0;
 pub const GAPS_PER_SESSION: f64 = 3.0;
+/// `range forever` is judged by what an hour adds, and after that by what the task holds.
+pub const FOREVER_MS: i64 = 3_600_000;
 
 // Nanoseconds for each record. They need only be right against each other.
 pub const READ_NS: f64 = 20.0;
@@ -32,5 +34,9 @@ pub const TABLE_ENTRY_BYTES: f64 = 110.0;
 pub const PARTIAL_BYTES: f64 = 112.0;
 pub const ACCUMULATOR_BYTES: f64 = 64.0;
 pub const COLLECTED_BYTES: f64 = 80.0;
+/// A packed row's position, and its share of its segment.
+pub const PACKED_ROW_BYTES: f64 = 30.0;
+/// A group's own parts in a window that keeps its rows by group.
+pub const SERIES_BYTES: f64 = 400.0;
 /// The allocator rounds sizes up and leaves pages part full, and a budget is for resident memory.
 pub const RESIDENT_PER_BYTE: f64 = 1.2;

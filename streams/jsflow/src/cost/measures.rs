@@ -101,19 +101,27 @@ pub(crate) struct TrafficMeter {
 
 impl TrafficMeter {
     pub fn new(window: Option<&Window>) -> Self {
-        let horizon_ms = Traffic::horizon_ms(window.and_then(Window::reach_ms).unwrap_or(0));
+        let is_forever = window.and_then(Window::grouped).is_some();
+        let reach_ms =
+            window.and_then(Window::reach_ms).unwrap_or(if is_forever { i64::MAX } else { 0 });
+        let horizon_ms = Traffic::horizon_ms(reach_ms);
         Self { horizon_ms, events: 0.0, bytes: 0.0, faded_at: None }
     }
 
     #[inline]
     pub fn note(&mut self, now: i64, events: u64, bytes: u64) {
-        if self.faded_at.is_none_or(|at| now - at > self.horizon_ms / 64) {
+        if self.faded_at.is_none_or(|at| now.saturating_sub(at) > self.horizon_ms / 64) {
             let left = self.left_at(now);
             (self.events, self.bytes, self.faded_at) =
                 (self.events * left, self.bytes * left, Some(now));
         }
-        self.events += events as f64;
-        self.bytes += bytes as f64;
+        let behind = self.faded_at.map_or(0, |at| at.saturating_sub(now));
+        let weight = match behind > self.horizon_ms / 64 {
+            true => (-behind as f64 / self.horizon_ms as f64).exp(),
+            false => 1.0,
+        };
+        self.events += events as f64 * weight;
+        self.bytes += bytes as f64 * weight;
     }
 
     fn left_at(&self, now: i64) -> f64 {

@@ -14,7 +14,7 @@ use crate::row::{Changes, Row, sort_rows};
 impl Engine {
     pub(super) fn expire(&mut self, host: &mut Host) -> io::Result<()> {
         let now = self.now;
-        match self.stream.as_mut().is_some_and(|stream| stream.expire(now)) {
+        match self.stream.as_mut().is_some_and(|stream| stream.expire(&self.task, now)) {
             true => self.fire(now, None, Cause::Expiry, host),
             false => Ok(()),
         }
@@ -60,8 +60,8 @@ impl Engine {
             _ => self.advance_window(Some(window_end)),
         }
         let is_replaying = self.replay_until.is_some();
-        // A correction can fall on the very moment of a resumption, which then repeats it.
-        if (is_replaying || corrected_at.is_some()) && task.needs_stream().is_none() {
+        // A resumption repeats the last firing, which a snapshot may follow.
+        if cause != Cause::Resumption && task.needs_stream().is_none() {
             self.schedule.panes.iter_mut().for_each(PaneIndex::note_firing);
         }
         self.counts.firings += u64::from(!is_idle && !is_replaying);
@@ -129,6 +129,7 @@ impl Engine {
         host: &mut Host,
     ) -> io::Result<Vec<Failure>> {
         let Some(stream) = &mut self.stream else { return Ok(Vec::new()) };
+        stream.done.now = self.now;
         let (mut changes, mut failures) = stream.update(task, sink, host.services)?;
         let (keyed, is_keyed) = (&mut self.keyed[sink], task.outputs[sink].sink.is_keyed());
         if is_keyed {
@@ -198,9 +199,6 @@ impl Engine {
         firing: Option<&Firing>,
         host: &mut Host,
     ) {
-        if self.replay_until.is_some() {
-            return;
-        }
         self.counts.failed += failures.len() as u64;
         failures.sort_by(|a, b| (a.site, &a.row.order).cmp(&(b.site, &b.row.order)));
         for Failure { site, fault, row } in &failures {

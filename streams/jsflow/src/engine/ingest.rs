@@ -164,7 +164,7 @@ impl Engine {
         match &mut self.stream {
             Some(stream) if !is_past => {
                 stream.add_to_pane(route, start, entry);
-                self.report_event(entry, Some((route.index, start)), host);
+                self.report_event(entry, host);
             }
             _ if is_reported => {
                 let mut work = Work::new(&self.task);
@@ -192,21 +192,18 @@ impl Engine {
         let admission = match arrival {
             None => Admission::Taken,
             Some(arrival) if entry.time_ms > self.now.saturating_add(ahead) => {
-                let first =
-                    self.task.inputs.iter().position(|it| it.topic() == route.input.topic());
-                let key = (entry.position(), first.unwrap_or(route.index));
-                stream.waiting.entry(key).or_default().push((route.index, arrival));
+                stream.hold_until_its_time(&self.task, route.index, arrival);
                 Admission::Scheduled
             }
             Some(arrival) => {
-                match (stream.admit(route.index, arrival, self.now), window.is_every_event()) {
+                match (stream.admit(route, arrival, self.now), window.is_every_event()) {
                     (false, _) => Admission::Late,
                     (true, true) => Admission::Fires(Cause::Event(route.index, entry.position())),
                     (true, false) => Admission::Scheduled,
                 }
             }
         };
-        self.report_event(entry, None, host);
+        self.report_event(entry, host);
         admission
     }
 
@@ -218,7 +215,7 @@ impl Engine {
         {
             let (((position, first), arrivals), mut fires) = (next.remove_entry(), false);
             for (input, arrival) in arrivals {
-                fires |= stream.admit(input, arrival, now)
+                fires |= stream.admit(&Route::of(&self.task, input), arrival, now)
                     && self.task.inputs[input].window().is_some_and(Window::is_every_event);
             }
             if fires {
@@ -228,23 +225,13 @@ impl Engine {
         Ok(())
     }
 
-    /// Reports how the event just given to the stream has failed, if it has. `pane` is its input,
-    /// and the start of its pane.
+    /// Reports how the event just given to the stream has failed, if it has.
     #[inline]
-    pub(super) fn report_event(
-        &mut self,
-        entry: &Entry,
-        pane: Option<(usize, i64)>,
-        host: &mut Host,
-    ) {
+    pub(super) fn report_event(&mut self, entry: &Entry, host: &mut Host) {
         if let Some(stream) = self.stream.as_mut().filter(|it| !it.done.failures.is_empty()) {
             stream.done.blame_event(0, entry);
             let failures = std::mem::take(&mut stream.done.failures);
-            match pane.filter(|_| self.replay_until.is_some() && self.task.needs_stream().is_none())
-            {
-                Some((input, start)) => self.schedule.panes[input].hold_back(start, failures),
-                None => self.report(failures, None, host),
-            }
+            self.report(failures, None, host);
         }
     }
 
@@ -255,7 +242,8 @@ impl Engine {
         site: usize,
         host: &mut Host,
     ) {
-        if self.replay_until.is_some() {
+        // A replay skips some windows, so it cannot tell which of them an event was late for.
+        if self.replay_until.is_some() && rejection == Rejection::Late {
             return;
         }
         let cause = match rejection {

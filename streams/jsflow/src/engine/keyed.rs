@@ -9,6 +9,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use roost_model::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 
 use super::Output;
+use crate::codec::{Reader, Writer};
 use crate::fault::Fault;
 use crate::operators::Failure;
 use crate::plan::{Sink, Task};
@@ -121,16 +122,39 @@ impl Keyed {
             };
             if let Some(Sent { expires_at, .. }) = new.or(old).filter(|_| new != old) {
                 let json = value.as_ref().map(|(json, _)| json.as_str());
-                deliver(Output::Keyed { sink, name: &name, json, expires_at });
+                let latest = value.as_ref().map(|(_, latest)| *latest).filter(|it| *it != NO_TIME);
+                deliver(Output::Keyed { sink, name: &name, json, expires_at, latest });
                 count += 1;
             }
         }
         count
     }
 
+    pub fn has_changes(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    /// Writes the names that have a value, so that the next engine can remove those that lose it.
+    pub fn write(&self, out: &mut Writer) {
+        out.list(&self.sent, |out, (name, sent)| {
+            out.slice(name.as_bytes());
+            out.int(sent.expires_at.unwrap_or(0));
+        });
+    }
+
+    /// Each name counts as changed, as a later value may have been stored since.
+    pub fn read(&mut self, from: &mut Reader) -> Option<()> {
+        self.sent = from.list(|from| {
+            let (name, expires_at) = (from.text()?, Some(from.int()?).filter(|at| *at != 0));
+            Some((name, Sent { digest: 0, expires_at }))
+        })?;
+        self.reset();
+        Some(())
+    }
+
     pub fn remove_all(&mut self, sink: usize, deliver: &mut dyn FnMut(Output<'_>)) {
         for (name, Sent { expires_at, .. }) in self.sent.drain() {
-            deliver(Output::Keyed { sink, name: &name, json: None, expires_at });
+            deliver(Output::Keyed { sink, name: &name, json: None, expires_at, latest: None });
         }
     }
 

@@ -11,6 +11,7 @@ mod output;
 mod pane_index;
 mod query;
 mod schedule;
+mod snapshot;
 mod switch;
 
 use std::collections::BTreeSet;
@@ -47,6 +48,8 @@ pub struct Engine {
     last_meters: Vec<Meter>,
     counts: Counts,
     charge: Option<Charge>,
+    is_for_one_user: bool,
+    must_prime: bool,
 }
 
 impl Engine {
@@ -64,6 +67,8 @@ impl Engine {
             last_meters: Vec::new(),
             counts: Counts::default(),
             charge: None,
+            is_for_one_user: false,
+            must_prime: false,
             task,
         }
     }
@@ -127,15 +132,24 @@ impl Engine {
     #[inline]
     fn run_until(&mut self, now: i64, host: &mut Host) -> io::Result<()> {
         let end = self.now.max(now);
+        if self.must_prime {
+            self.prime(host)?;
+        }
         // Only times at which something is due are visited, so empty windows cost nothing.
         while let Some(due) = self.due.filter(|due| *due <= end) {
-            self.now = self.now.max(due);
+            self.now = self.now.max(if self.is_for_one_user { self.next_stop(end) } else { due });
             roost_memory::check()?;
             self.step(host)?;
             self.reschedule();
         }
         self.now = end;
         Ok(())
+    }
+
+    /// Expiry sends no record, so only an event whose time comes needs a firing of its own.
+    fn next_stop(&self, end: i64) -> i64 {
+        let waiting = self.stream.as_ref().and_then(|stream| stream.waiting.keys().next());
+        waiting.map_or(end, |(position, _)| position.time.min(end))
     }
 
     /// The earliest time at which [`advance`](Self::advance) has something to do.
@@ -158,6 +172,11 @@ impl Engine {
         for (sink, keyed) in self.keyed.iter_mut().enumerate() {
             keyed.remove_all(sink, deliver);
         }
+    }
+
+    /// Returns its counts, and starts them again.
+    pub fn take_counts(&mut self) -> Counts {
+        std::mem::take(&mut self.counts)
     }
 
     pub fn counts(&self) -> Counts {
@@ -189,10 +208,6 @@ impl Engine {
         }
         let now = self.now;
         let resumes = self.replay_until.take_if(|until| *until <= now).is_some();
-        if resumes {
-            let failures = self.schedule.panes.iter_mut().flat_map(|it| it.release(now)).collect();
-            self.report(failures, None, host);
-        }
         self.expire(host)?;
         self.correct(host)?;
         let starts = resumes && self.task.fires_on_resuming(now);

@@ -40,6 +40,8 @@ pub enum Output<'o> {
         json: Option<&'o str>,
         /// When the value, or the removed one, would have been replaced if no further event came.
         expires_at: Option<i64>,
+        /// The time of the latest event behind the value.
+        latest: Option<i64>,
     },
     SetAside(&'o SetAside<'o>),
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::batch::{Offsets, Selection, Unreported};
+use crate::codec::{Reader, Writer};
 use crate::cost::TrafficMeter;
-use crate::operators::Failure;
 use crate::plan::{Hopping, Input, Window, multiple_after};
 use crate::services::Entry;
 
@@ -15,8 +15,6 @@ struct Pane {
     through: Offsets,
     /// Its events' failures have been reported, so a further event's must be as it arrives.
     is_reported: bool,
-    /// The failures that a replay as stream holds back, as batch finds them only when the pane fires.
-    held_back: Vec<Failure>,
 }
 
 pub(super) struct PaneIndex {
@@ -24,7 +22,7 @@ pub(super) struct PaneIndex {
     pub hopping: Option<Hopping>,
     pub is_by_count: bool,
     heads: Offsets,
-    /// The heads at the last firing of a replay.
+    /// The heads at the last firing.
     fired: Offsets,
     /// The events so far, trimmed ones included.
     pub count: i64,
@@ -56,7 +54,10 @@ impl PaneIndex {
     #[inline]
     pub fn pass(&mut self, entry: &Entry) {
         self.move_to(entry.partition, entry.offset);
-        self.meter.note(entry.received_ms, 1, entry.json.len() as u64);
+        // A backfill says how busy its own time was, and nothing about the present.
+        let is_by_arrival = self.is_by_count || entry.time_ms > entry.received_ms;
+        let time = if is_by_arrival { entry.received_ms } else { entry.time_ms };
+        self.meter.note(time, 1, entry.json.len() as u64);
     }
 
     /// Returns whether the pane is new, and whether its failures count as reported.
@@ -68,7 +69,7 @@ impl PaneIndex {
             let mut after = self.heads.clone();
             after.set(entry.partition, entry.offset.saturating_sub(1));
             let through = after.clone();
-            Pane { end: pane.end, after, through, is_reported, held_back: Vec::new() }
+            Pane { end: pane.end, after, through, is_reported }
         });
         own.through.set(entry.partition, entry.offset);
         (is_new, own.is_reported)
@@ -134,7 +135,6 @@ impl PaneIndex {
         Selection { after, through, times, unreported }
     }
 
-    /// Notes a firing in a replay.
     pub fn note_firing(&mut self) {
         self.fired.clone_from(&self.heads);
     }
@@ -144,18 +144,44 @@ impl PaneIndex {
         Selection { through: selection.through.combined(&self.fired, u64::min), ..selection }
     }
 
-    pub fn hold_back(&mut self, start: i64, failures: Vec<Failure>) {
-        if let Some(pane) = self.panes.get_mut(&start) {
-            pane.held_back.extend(failures);
-        }
+    /// The offset before the first event of a partition that a pane holds.
+    pub fn oldest(&self, partition: u16) -> Option<u64> {
+        let own = self.panes.values().map(|it| (it.after.at(partition), it.through.at(partition)));
+        own.filter(|(after, through)| after < through).map(|(after, _)| after).min()
     }
 
-    /// The failures held back for the panes that had not fired before `time`.
-    pub fn release(&mut self, time: i64) -> Vec<Failure> {
-        let fired_until = self.window(time.saturating_sub(1)).map_or(i64::MAX, |window| window.end);
-        let all =
-            self.panes.iter_mut().map(|(start, it)| (start, std::mem::take(&mut it.held_back)));
-        all.filter(|(start, _)| **start >= fired_until).flat_map(|(_, failures)| failures).collect()
+    pub fn write(&self, out: &mut Writer) {
+        if self.hopping.is_none() {
+            return;
+        }
+        out.int(self.count);
+        self.heads.write(&Offsets::default(), out);
+        self.fired.write(&self.heads, out);
+        let mut base = &self.heads;
+        out.list(&self.panes, |out, (start, Pane { end, after, through, is_reported })| {
+            out.int(*start);
+            out.int(end - start);
+            after.write(std::mem::replace(&mut base, through), out);
+            through.write(after, out);
+            out.byte(u8::from(*is_reported));
+        });
+    }
+
+    pub fn read(&mut self, from: &mut Reader) -> Option<()> {
+        if self.hopping.is_none() {
+            return Some(());
+        }
+        (self.count, self.heads) = (from.int()?, Offsets::read(&Offsets::default(), from)?);
+        self.fired = Offsets::read(&self.heads, from)?;
+        let mut base = self.heads.clone();
+        self.panes = from.list(|from| {
+            let start = from.int()?;
+            let (end, after) = (start.checked_add(from.int()?)?, Offsets::read(&base, from)?);
+            base = Offsets::read(&after, from)?;
+            let (through, is_reported) = (base.clone(), from.byte()? != 0);
+            Some((start, Pane { end, after, through, is_reported }))
+        })?;
+        Some(())
     }
 
     pub fn set_reported(&mut self, range: Range<i64>) {

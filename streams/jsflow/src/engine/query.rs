@@ -42,7 +42,7 @@ impl Engine {
             } else if arrival.is_some_and(|arrival| !stream.admit_at(index, arrival, time, now)) {
                 rejection = rejection.or(Some((Rejection::Late, input.site)));
             }
-            self.report_event(entry, None, host);
+            self.report_event(entry, host);
         }
         if let Some((rejection, site)) = rejection {
             self.reject(entry, rejection, site, host);
@@ -78,7 +78,8 @@ impl Engine {
         let fault = Fault::new(format!(
             "the windows make over {most} combinations, and were emptied; shorten them, or add conditions"
         ));
-        let row = Row::of_event(Position { time, received: time, place: 0 }, Value::Null);
+        let row =
+            Row::of_event(Position { time, received: time, ..Position::default() }, Value::Null);
         self.report(vec![Failure { site, fault, row }], Some(&Firing::external(time)), host);
     }
 }

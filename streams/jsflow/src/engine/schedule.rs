@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::pane_index::PaneIndex;
+use crate::codec::{Reader, Writer};
 use crate::plan::{Sink, Task, Window, multiple_after};
 use crate::value::Value;
 
@@ -47,6 +48,19 @@ impl Schedule {
         let stored = &mut self.stored[input];
         *(if stored.records.is_none() { &mut stored.records } else { &mut stored.next }) =
             Some(records);
+    }
+
+    /// Leaves out the panes.
+    pub fn write(&self, out: &mut Writer) {
+        out.byte(self.must_tick.into());
+        out.list(&self.corrections, |out, time| out.int(*time));
+        out.list(self.correct_at, Writer::int);
+    }
+
+    pub fn read(&mut self, from: &mut Reader) -> Option<()> {
+        (self.must_tick, self.corrections) = (from.byte()? != 0, from.list(Reader::int)?);
+        self.correct_at = from.list::<_, Vec<_>>(Reader::int)?.pop();
+        Some(())
     }
 
     fn timed(&self) -> impl Iterator<Item = &PaneIndex> {

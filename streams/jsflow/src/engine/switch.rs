@@ -72,7 +72,7 @@ impl Engine {
                     let start = pane.unwrap_or_else(|| hopping.pane(time).start);
                     stream.add_to_pane(route, start, &entry);
                     match selection.unreported.holds(&entry) {
-                        true => self.report_event(&entry, Some((route.index, start)), host),
+                        true => self.report_event(&entry, host),
                         false => stream.done.failures.clear(),
                     }
                 })?;

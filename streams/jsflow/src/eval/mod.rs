@@ -3,6 +3,8 @@
 mod aggregate;
 mod operators;
 mod path;
+mod sketch;
+mod statistics;
 mod sum;
 
 use std::fmt;
@@ -10,11 +12,12 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use self::aggregate::aggregate_items;
-pub(crate) use self::aggregate::{Accumulator, checked_input};
+pub(crate) use self::aggregate::{Accumulator, ReadAt, checked_input};
 use self::operators::apply;
 pub(crate) use self::operators::truth_of;
 use self::path::path;
-pub(crate) use self::sum::ExactSum;
+pub(crate) use self::sketch::{RegisterUnion, change_count};
+pub(crate) use self::statistics::Decayed;
 use crate::diagnostic::Problem;
 use crate::fault::Fault;
 use crate::functions::Quota;
@@ -77,6 +80,14 @@ impl Formula {
         {
             let hint = format!("a field is written `$.{name}`, and a string `\"{name}\"`");
             return Err(Problem::new(span, format!("unknown name `{name}`"), hint));
+        }
+        let decays = |part: &Expr| {
+            matches!(part.kind, ExprKind::Aggregate(own, _) | ExprKind::OfItems(own, _)
+                if own.half_life_ms().is_some())
+        };
+        if let Some(Expr { span, .. }) = expr.find(&decays) {
+            let hint = "write `group by $.user into {$.user, value: decayed_sum($.n, 7 days)}`";
+            return Err(Problem::new(span, "`decayed_sum` needs the records of a group", hint));
         }
         Ok(Self::new(expr))
     }

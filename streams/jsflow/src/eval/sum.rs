@@ -1,6 +1,7 @@
 //! Sums without rounding, so that taking a number out undoes putting it in, in any order.
 
 use super::operators::calculate;
+use crate::codec::{Reader, Writer};
 use crate::fault::Fault;
 use crate::syntax::{Aggregate, Operator};
 use crate::value::Value;
@@ -13,7 +14,7 @@ const DIGIT_BITS: usize = 32;
 const DIGITS: usize = 70;
 const FRACTION_BITS: usize = 52;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ExactSum {
     count: i64,
     float_count: i64,
@@ -57,6 +58,37 @@ impl ExactSum {
         self.floats.retain(|(_, digit)| *digit != 0);
     }
 
+    pub fn count(&self) -> i64 {
+        self.count
+    }
+
+    /// Returns floats whose sum is exactly the total, the largest first.
+    pub fn terms(&self) -> Vec<f64> {
+        let mut rest = self.clone();
+        Vec::from_iter(std::iter::from_fn(|| {
+            let term = Some(rest.rounded()).filter(|term| term.is_finite() && *term != 0.0)?;
+            rest.add(Num::Float(-term));
+            Some(term)
+        }))
+    }
+
+    pub fn write(&self, out: &mut Writer) {
+        out.int(self.count);
+        out.int(self.float_count);
+        out.wide(self.integers);
+        out.list(&self.floats, |out, (place, digit)| {
+            out.byte(*place as u8);
+            out.wide(*digit);
+        });
+    }
+
+    pub fn read(from: &mut Reader) -> Option<Self> {
+        let (count, float_count, integers) = (from.int()?, from.int()?, from.wide()?);
+        let place = |from: &mut Reader| from.byte().map(usize::from).filter(|it| *it < DIGITS);
+        let floats = from.list(|from| Some((place(from)?, from.wide()?)))?;
+        Some(Self { count, float_count, integers, floats })
+    }
+
     /// Returns the result of `sum` or `avg`.
     pub fn result(&self, function: Aggregate) -> Result<Value, Fault> {
         if function == Aggregate::Avg { self.mean() } else { self.total() }
@@ -81,7 +113,7 @@ impl ExactSum {
     }
 
     /// The float nearest to the total, or an infinity.
-    fn rounded(&self) -> f64 {
+    pub fn rounded(&self) -> f64 {
         match self.digits(1) {
             Some(digits) => nearest_float(&digits),
             None => self.digits(-1).map_or(f64::NAN, |digits| -nearest_float(&digits)),

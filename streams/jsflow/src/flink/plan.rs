@@ -32,7 +32,14 @@ impl Task {
 
     /// Fails if no Flink job can run the task.
     pub fn check_for_flink(&self) -> Result<(), FlinkError> {
-        if self.is_query() { Err(FlinkError::Query { task: self.name().into() }) } else { Ok(()) }
+        let task = self.name().into();
+        match self.beyond_flink() {
+            _ if self.is_query() => Err(FlinkError::Query { task }),
+            Some((site, what)) => {
+                Err(FlinkError::OwnEngine { task, operator: self.sites[site].label.clone(), what })
+            }
+            None => Ok(()),
+        }
     }
 
     /// Returns each input's index among [`topics`](Self::topics), if the task can run live on Flink.
@@ -63,9 +70,9 @@ fn input(input: &Input, source: usize) -> Value {
         None => json!({ "kind": "stored" }),
         Some(Window::Hopping(own)) => hopping("hopping", own),
         Some(Window::Counting(own)) => hopping("counting", own),
-        Some(Window::Rolling { range_ms, last }) => {
+        Some(Window::Rolling { extent, last }) => {
             let last = last.as_ref().map(|(count, _)| count);
-            json!({ "kind": "rolling", "range": range_ms, "last": last, "key": key, "every_event": true })
+            json!({ "kind": "rolling", "range": extent.range_ms, "last": last, "key": key, "every_event": true })
         }
         // `check_for_flink` keeps it from every job.
         Some(Window::Lookback { range_ms }) => json!({ "kind": "trailing", "range": range_ms }),

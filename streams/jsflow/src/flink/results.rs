@@ -146,7 +146,7 @@ impl FlinkResult {
                     .then(|| Value::from(self.name.as_str()).user_name());
                 let name = user.flatten().unwrap_or_else(|| self.name.as_str().into());
                 let json = self.json.as_deref();
-                deliver(Output::Keyed { sink, name: &name, json, expires_at });
+                deliver(Output::Keyed { sink, name: &name, json, expires_at, latest: None });
             }
             Kind::SetAside => {
                 let reason = format!("{}: {}", task.sites[self.index].label, self.cause);

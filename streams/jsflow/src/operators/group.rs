@@ -4,13 +4,14 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::Work;
-use crate::eval::{Accumulator, Formula, Frame, checked_input};
+use crate::codec::{Reader, Writer};
+use crate::eval::{Accumulator, Formula, Frame, ReadAt, checked_input};
 use crate::fault::Fault;
 use crate::plan::{Grouping, Identity, SiteId};
 use crate::row::Row;
 use crate::value::{Evaluated, Value};
 
-type Inputs = SmallVec<[Value; 4]>;
+pub(crate) type Inputs = SmallVec<[Value; 4]>;
 
 impl Grouping {
     /// A record's key, unless it fails there or in an aggregate. Then it counts in none.
@@ -20,7 +21,13 @@ impl Grouping {
 
     /// Returns a record's key, and adds to `inputs` what the record gives each aggregate.
     #[inline]
-    fn take(&self, record: &Value, inputs: &mut Inputs) -> Evaluated {
+    pub fn take(&self, record: &Value, inputs: &mut Inputs) -> Evaluated {
+        let key = self.key_alone(record)?;
+        self.add_inputs(record, inputs).map(|()| key)
+    }
+
+    #[inline]
+    pub fn key_alone(&self, record: &Value) -> Evaluated {
         let key = |(formula, identity): &(Formula, Identity)| {
             let value = formula.of(record)?.within_limits()?;
             let name = match identity {
@@ -30,12 +37,11 @@ impl Grouping {
             };
             Ok(name.map_or(value, Value::Text))
         };
-        let key = match self.keys.as_slice() {
-            [] => Value::Null,
-            [only] => key(only)?,
-            several => several.iter().map(key).collect::<Evaluated>()?,
-        };
-        self.add_inputs(record, inputs).map(|()| key)
+        match self.keys.as_slice() {
+            [] => Ok(Value::Null),
+            [only] => key(only),
+            several => several.iter().map(key).collect(),
+        }
     }
 
     #[inline]
@@ -64,10 +70,13 @@ impl Grouping {
 }
 
 /// Some of a group's records, aggregated.
+#[derive(Clone)]
 pub(crate) struct Partial {
     /// The earliest of them, with the time of the latest.
     pub first: Row,
     pub records: u64,
+    /// They come from the events of several users.
+    is_mixed: bool,
     pub accumulators: Box<[Accumulator]>,
 }
 
@@ -76,7 +85,12 @@ impl Partial {
     pub fn empty(grouping: &Grouping, first: &Row) -> Self {
         let accumulators =
             grouping.aggregates.iter().map(|column| Accumulator::new(column.function));
-        Self { first: first.clone(), records: 0, accumulators: accumulators.collect() }
+        Self {
+            first: first.clone(),
+            records: 0,
+            is_mixed: false,
+            accumulators: accumulators.collect(),
+        }
     }
 
     /// Adds a record that [`Grouping::key_of`] has accepted.
@@ -88,7 +102,7 @@ impl Partial {
     }
 
     #[inline]
-    fn add(&mut self, grouping: &Grouping, row: &Row, inputs: &[Value]) {
+    pub fn add(&mut self, grouping: &Grouping, row: &Row, inputs: &[Value]) {
         for ((accumulator, column), value) in
             self.accumulators.iter_mut().zip(&grouping.aggregates).zip(inputs)
         {
@@ -102,12 +116,60 @@ impl Partial {
         for ((own, more), column) in pairs.zip(&grouping.aggregates) {
             own.merge(column.function, more);
         }
+        self.is_mixed |= other.is_mixed;
         self.cover(&other.first, other.records);
+    }
+
+    /// Takes out its first record, after which `next` is that. The grouping must be invertible.
+    pub fn retract(&mut self, grouping: &Grouping, first: &Row, next: &Row) {
+        let mut inputs = Inputs::new();
+        if grouping.add_inputs(&first.record, &mut inputs).is_ok() {
+            let columns = self.accumulators.iter_mut().zip(&grouping.aggregates);
+            for ((accumulator, column), value) in columns.zip(&inputs) {
+                let mut alone = Accumulator::new(column.function);
+                alone.add(column.function, &first.order, value);
+                accumulator.change(&alone, -1);
+            }
+        }
+        self.first = Row { latest: self.first.latest, ..next.clone() };
+        self.records = self.records.saturating_sub(1);
+    }
+
+    /// The number of items that a copy or a merge goes through.
+    pub fn weight(&self) -> usize {
+        self.accumulators.iter().map(Accumulator::weight).sum()
+    }
+
+    /// Drops what can be told to be these users', and says whether anything is left.
+    pub fn forget(&mut self, grouping: &Grouping, is_erased: &dyn Fn(u64) -> bool) -> bool {
+        let is_first_erased = is_erased(self.first.order.event().user);
+        if is_first_erased {
+            self.first.record = grouping.key_fields(&self.first.record);
+        }
+        self.accumulators.iter_mut().for_each(|accumulator| accumulator.forget(is_erased));
+        self.is_mixed || !is_first_erased
+    }
+
+    pub fn write(&self, out: &mut Writer) {
+        out.row(&self.first);
+        out.int(self.first.latest.wrapping_sub(self.first.order.event().time));
+        out.unsigned(self.records << 1 | u64::from(self.is_mixed));
+        self.accumulators.iter().for_each(|accumulator| accumulator.write(out));
+    }
+
+    pub fn read(grouping: &Grouping, from: &mut Reader) -> Option<Self> {
+        let mut first = from.row()?;
+        first.latest = first.latest.wrapping_add(from.int()?);
+        let (head, columns) = (from.unsigned()?, grouping.aggregates.iter());
+        let accumulators =
+            columns.map(|it| Accumulator::read(it.function, from)).collect::<Option<_>>()?;
+        Some(Self { first, records: head >> 1, is_mixed: head & 1 == 1, accumulators })
     }
 
     #[inline]
     fn cover(&mut self, row: &Row, records: u64) {
         let latest = self.first.latest.max(row.latest);
+        self.is_mixed |= row.order.event().user != self.first.order.event().user;
         if row.order < self.first.order {
             self.first = row.clone();
         }
@@ -117,7 +179,8 @@ impl Partial {
 
     pub fn row(&self, grouping: &Grouping, site: SiteId, work: &mut Work) -> Option<Row> {
         let columns = self.accumulators.iter().zip(&grouping.aggregates);
-        let results = columns.map(|(accumulator, column)| accumulator.result(column.function));
+        let at = ReadAt { latest: self.first.latest, now: work.now };
+        let results = columns.map(|(accumulator, column)| accumulator.result(column.function, at));
         grouping.row(&self.first, results, site, work)
     }
 }

@@ -7,7 +7,7 @@ mod ordered;
 mod script;
 mod steps;
 
-pub(crate) use self::group::{Partial, Partials};
+pub(crate) use self::group::{Inputs, Partial, Partials};
 pub(crate) use self::join::{HotKeyCounter, HotKeys, Index, Joiner, RowSink};
 pub(crate) use self::ordered::Ordered;
 pub(crate) use self::script::call_script;
@@ -37,6 +37,8 @@ pub(crate) struct Work {
     pub failures: Vec<Failure>,
     /// A join that would have held too many rows, and its limit. It is of no further use.
     pub overflow: Option<(SiteId, usize)>,
+    /// The task's time, which decayed sums depend on.
+    pub now: i64,
 }
 
 impl Work {
@@ -45,7 +47,7 @@ impl Work {
     }
 
     fn with_meters(count: usize) -> Self {
-        Self { meters: vec![Meter::default(); count], failures: Vec::new(), overflow: None }
+        Self { meters: vec![Meter::default(); count], failures: Vec::new(), overflow: None, now: 0 }
     }
 
     /// Returns an empty `Work` for another thread.

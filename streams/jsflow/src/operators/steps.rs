@@ -14,7 +14,8 @@ use crate::value::Value;
 /// Decodes the fields that the task reads.
 #[inline]
 pub(crate) fn take_event(input: &Input, entry: &Entry, work: &mut Work) -> Option<Row> {
-    let Ok(record) = input.projection.decode(entry.json) else {
+    let shared = entry.decoded.map(|all| Ok(input.projection.pick(all)));
+    let Ok(record) = shared.unwrap_or_else(|| input.projection.decode(entry.json)) else {
         let row = Row::of_event(entry.position(), Value::Null);
         let fault = Fault::new("the event holds a number or a character that is out of range");
         return work.unless_failed(input.site, &row, Err(fault));

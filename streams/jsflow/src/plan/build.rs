@@ -36,6 +36,7 @@ impl Task {
             masters: masters.collect::<Result<_, _>>()?,
             outputs: Vec::new(),
             sites: Vec::new(),
+            signatures: Vec::new(),
             scripts: Vec::new(),
             delay_ms: 0,
             lateness_ms: 0,
@@ -56,6 +57,8 @@ impl Task {
         if task.needs_one_node().is_none() {
             task.outputs.iter_mut().for_each(|output| output.flow.note_per_user());
         }
+        task.signatures = (0..task.inputs.len()).map(|input| task.signature_of(input)).collect();
+        task.check_state()?;
         task.check_windows_against_sinks().map(|()| task)
     }
 
@@ -164,7 +167,8 @@ impl Task {
                 Source::Top(sorted.into(), *count as usize)
             }
             Operation::Group { keys, into } => {
-                Source::Group(flow.into(), Grouping::plan(keys, into.clone())?)
+                let grouping = Grouping::plan(keys, into.clone(), flow.sorts())?;
+                Source::Group(flow.into(), grouping)
             }
             Operation::Join(join) => {
                 let mut sides = [flow, right.expect("it was planned above")];

@@ -55,7 +55,7 @@ pub(super) fn project(flow: &Flow, mut needs: Needs, inputs: &mut [Input]) {
     }
 }
 
-pub(super) fn fields_read_by(formulas: &[Formula]) -> Projection {
+pub(super) fn fields_read_by<'f>(formulas: impl IntoIterator<Item = &'f Formula>) -> Projection {
     read_by(formulas).decoded
 }
 

@@ -73,6 +73,29 @@ impl Flow {
         }
     }
 
+    /// The formulas of its source and its steps, each with its site.
+    pub fn formulas(&self) -> impl Iterator<Item = (SiteId, &Formula)> {
+        let of_source: Vec<_> = match &self.source {
+            Source::Group(_, own) => {
+                let inputs = own.aggregates.iter().map(|column| &column.input);
+                own.keys.iter().map(|(key, _)| key).chain(inputs).chain([&own.row]).collect()
+            }
+            Source::Join(_, own) => {
+                own.keys.iter().flatten().chain(&own.conditions).chain([&own.row]).collect()
+            }
+            _ => Vec::new(),
+        };
+        let of_steps = self.steps.iter().flat_map(|step| {
+            let own = match &step.action {
+                Action::Filter(only) | Action::Transform(only) => vec![only],
+                Action::Expand(list, into) => into.iter().chain([list]).collect(),
+                Action::Sort(keys) => keys.iter().map(|(key, _)| key).collect(),
+            };
+            own.into_iter().map(|formula| (step.site, formula))
+        });
+        of_source.into_iter().map(|formula| (self.site, formula)).chain(of_steps)
+    }
+
     /// The flows that its source reads.
     pub fn upstreams(&self) -> &[Flow] {
         match &self.source {

@@ -1,8 +1,10 @@
 //! Splits a `group by` into keys, aggregates, and a row made from them.
 
+use super::fields::fields_read_by;
 use crate::diagnostic::Problem;
 use crate::eval::Formula;
 use crate::syntax::{Aggregate, Expr, ExprKind, Key, MAX_LISTED, PathStep};
+use crate::value::Value;
 
 #[derive(Debug)]
 pub(crate) struct Grouping {
@@ -10,6 +12,8 @@ pub(crate) struct Grouping {
     pub aggregates: Vec<Column>,
     /// The `into` expression. Its columns are the keys, then the aggregates; `$` is the first record.
     pub row: Formula,
+    /// Its oldest record can be taken out of a summary, and the next oldest is then its first.
+    pub is_invertible: bool,
 }
 
 #[derive(Debug)]
@@ -38,7 +42,7 @@ pub(crate) enum Identity {
 }
 
 impl Grouping {
-    pub(super) fn plan(keys: &[Key], mut row: Expr) -> Result<Self, Problem> {
+    pub(super) fn plan(keys: &[Key], mut row: Expr, is_sorted: bool) -> Result<Self, Problem> {
         let mut planner = Planner { keys, aggregates: Vec::new() };
         for (index, key) in keys.iter().enumerate() {
             if let Some(name) = &key.name
@@ -52,7 +56,19 @@ impl Grouping {
             keys.iter().map(|key| Ok((Formula::checked(key.expr.clone())?, Identity::Value)));
         let keys = keys.collect::<Result<_, _>>()?;
         planner.extract_columns(&mut row)?;
-        Ok(Self { keys, aggregates: planner.aggregates, row: Formula::checked(row)? })
+        let aggregates = planner.aggregates;
+        let is_invertible = !is_sorted && aggregates.iter().all(|it| it.function.is_invertible());
+        Ok(Self { keys, aggregates, row: Formula::checked(row)?, is_invertible })
+    }
+
+    /// The half-life of each decayed sum.
+    pub fn half_lives(&self) -> impl Iterator<Item = i64> {
+        self.aggregates.iter().filter_map(|column| column.function.half_life_ms())
+    }
+
+    /// Returns a record with only the fields that the keys read.
+    pub fn key_fields(&self, record: &Value) -> Value {
+        fields_read_by(self.keys.iter().map(|(key, _)| key)).pick(record)
     }
 }
 
@@ -116,7 +132,7 @@ fn is_aggregate(expr: &Expr) -> bool {
 fn takes_items(function: Aggregate, argument: &Expr) -> bool {
     use Aggregate::*;
     let is_collect = |part: &Expr| matches!(part.kind, ExprKind::Aggregate(Collect, _));
-    let lists_aggregates = matches!(function, Sum | Avg | Min | Max)
+    let lists_aggregates = matches!(function, Sum | Avg | Min | Max | Stddev)
         && matches!(argument.kind, ExprKind::Array(_))
         && argument.find(&is_aggregate).is_some();
     lists_aggregates || argument.find(&is_collect).is_some()

@@ -1,15 +1,18 @@
 //! Syntax to checked tasks: what the engines run.
 
 mod build;
+mod decoder;
 mod fields;
 mod flow;
 mod group;
 mod join;
+mod limits;
 mod lineage;
 mod outline;
 mod placement;
 mod prefilter;
 mod set;
+mod signature;
 mod sinks;
 mod window;
 
@@ -19,13 +22,15 @@ use std::sync::Arc;
 use roost_model::TopicName;
 use roost_sandbox::SourceError;
 
+pub use self::decoder::Decoder;
 pub(crate) use self::flow::{Action, Flow, Source, Step};
 pub(crate) use self::group::{Grouping, Identity};
 pub(crate) use self::join::Joining;
 pub use self::prefilter::{Prefilter, Verdict};
 pub use self::set::TaskSet;
+pub(crate) use self::signature::Signature;
 pub use self::sinks::Sink;
-pub(crate) use self::window::{Hopping, MAX_SESSION_MS, Window, multiple_after};
+pub(crate) use self::window::{Extent, Hopping, MAX_SESSION_MS, Window, multiple_after};
 use crate::diagnostic::{Diagnostic, Problem, Span, printable};
 use crate::value::Projection;
 
@@ -44,6 +49,8 @@ pub struct Task {
     pub(crate) masters: Vec<TopicName>,
     pub(crate) outputs: Vec<SinkPlan>,
     pub(crate) sites: Vec<Site>,
+    /// Each input has one, unless it is a file.
+    pub(crate) signatures: Vec<Option<Signature>>,
     /// The JavaScript of each `udf`.
     scripts: Vec<(Arc<str>, Span)>,
     delay_ms: i64,
@@ -194,6 +201,21 @@ impl Task {
         reach.unwrap_or(0) + self.lateness_ms
     }
 
+    /// Whether no time bounds one of its windows, as with `range forever` or a count of events.
+    pub fn is_unbounded(&self) -> bool {
+        self.windows().any(|window| window.reach_ms().is_none())
+    }
+
+    /// Whether it sends late events' windows again, which it computes from the log.
+    pub fn corrects_logs(&self) -> bool {
+        self.lateness_ms > 0 && self.sinks().any(Sink::is_log)
+    }
+
+    /// Whether an input's rows go straight to a log, so that nothing is left to take back.
+    pub(crate) fn sends_at_once(&self, input: usize) -> bool {
+        self.outputs.iter().any(|it| it.sink.is_log() && it.flow.input() == Some(input))
+    }
+
     /// Whether it sends the rows that change, rather than whole results.
     pub fn is_every_event(&self) -> bool {
         self.windows().any(Window::is_every_event)
@@ -270,9 +292,11 @@ impl Task {
         flow.expect("an input is planned with its flow")
     }
 
-    /// The group that takes an input's records pane by pane, if there is one.
+    /// The group that takes an input's records as summaries, if there is one.
     pub(crate) fn pane_group(&self, input: usize) -> Option<(&Grouping, SiteId)> {
-        self.inputs[input].window()?.hopping()?;
+        self.inputs[input]
+            .window()
+            .filter(|it| it.hopping().is_some() || it.grouped().is_some())?;
         self.outputs.iter().find_map(|output| output.flow.group_over(input))
     }
 
@@ -291,7 +315,7 @@ impl Task {
     }
 
     /// When a result whose latest event has this time has surely been replaced.
-    pub(crate) fn superseded_at(&self, time: i64) -> Option<i64> {
+    pub fn superseded_at(&self, time: i64) -> Option<i64> {
         self.windows()
             .try_fold(time, |latest, window| Some(latest.max(window.superseded_at(time)?)))
     }

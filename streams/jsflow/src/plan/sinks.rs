@@ -48,6 +48,11 @@ impl Sink {
         }
     }
 
+    /// Tells a task's features and keys apart, also across edits.
+    pub(crate) fn label(&self) -> String {
+        self.exclusive().map_or_else(String::new, |(kind, name)| format!("{kind} {name}"))
+    }
+
     /// Whether each firing adds to what earlier ones sent. Otherwise it replaces that.
     pub fn is_log(&self) -> bool {
         matches!(self, Self::Stream(_) | Self::Append(_))

@@ -18,7 +18,7 @@ pub(crate) enum Window {
     Counting(Hopping),
     /// A window that fires at `every event`. With `last`, it keeps only so many of each key.
     Rolling {
-        range_ms: Option<i64>,
+        extent: Extent,
         last: Option<(usize, Option<Formula>)>,
     },
     /// With `every event` it holds the open sessions; without, each as it closes.
@@ -31,6 +31,28 @@ pub(crate) enum Window {
     Lookback {
         range_ms: i64,
     },
+}
+
+/// How long an `every event` window holds an event.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Extent {
+    /// `None` is for ever.
+    pub range_ms: Option<i64>,
+    /// The events of each tile of this length leave together, with the last that it could hold.
+    pub precision_ms: Option<i64>,
+}
+
+impl Extent {
+    #[inline]
+    pub fn leaves(self, time: i64) -> Option<i64> {
+        let from = self.precision_ms.map_or(time, |tile| multiple_after(time, tile));
+        self.range_ms.map(|range| from.saturating_add(range))
+    }
+
+    /// Whether no event leaves alone, so that aggregates are all that a group needs to keep.
+    pub fn is_tiled(self) -> bool {
+        self.range_ms.is_none() || self.precision_ms.is_some()
+    }
 }
 
 /// Windows of `range` that end at each multiple of `interval`.
@@ -78,13 +100,25 @@ impl Window {
         let &WindowSyntax {
             range_ms, interval_ms, range_events, step_events, is_every_event, ..
         } = syntax;
+        if syntax.is_forever && !is_every_event {
+            let hint = "write `range forever, every event`";
+            return refuse("a window without an end needs `every event`", hint);
+        }
+        let is_rolling = is_every_event && (range_ms.is_some() || syntax.is_forever);
+        if syntax.precision_ms.is_some() && (!is_rolling || syntax.last.is_some()) {
+            let hint = "a window with an interval, a count or `last` has a fixed size already";
+            return refuse("`precision` needs a range of time and `every event`, alone", hint);
+        }
+        if syntax.precision_ms.zip(range_ms).is_some_and(|(tile, range)| tile > range) {
+            return refuse("this precision is longer than the range", "use a small part of it");
+        }
         if interval_ms.is_some() && range_ms.is_none()
             || step_events.is_some() && range_events.is_none()
         {
             let hint = "use time for both, or events for both; a session fires when it closes";
             return refuse("this interval does not fit the window's range", hint);
         }
-        if syntax.last.is_some() && !(is_every_event && range_ms.is_some()) {
+        if syntax.last.is_some() && !is_rolling {
             let hint = "write `range 1 day, every event, last 10 by $.user`";
             return refuse("`last` needs a range of time, and `every event`", hint);
         }
@@ -97,17 +131,19 @@ impl Window {
                 gap_ms: *gap_ms,
                 is_every_event,
             },
-            (_, Some(_), _) if is_every_event => {
+            _ if is_rolling => {
                 let last = syntax.last.as_ref().map(|(count, key)| {
                     Ok((*count as usize, key.clone().map(Formula::checked).transpose()?))
                 });
-                Self::Rolling { range_ms, last: last.transpose()? }
+                let extent = Extent { range_ms, precision_ms: range_ms.and(syntax.precision_ms) };
+                Self::Rolling { extent, last: last.transpose()? }
             }
             (_, Some(range), _) => {
                 Self::Hopping(Hopping { range, interval: interval_ms.unwrap_or(range) })
             }
             (_, None, range) if is_every_event => {
-                Self::Rolling { range_ms: None, last: Some((range as usize, None)) }
+                let extent = Extent { range_ms: None, precision_ms: None };
+                Self::Rolling { extent, last: Some((range as usize, None)) }
             }
             (_, None, range) => Self::Counting(Hopping {
                 range: range as i64,
@@ -129,6 +165,11 @@ impl Window {
             }
             _ => None,
         }
+    }
+
+    /// Returns its extent if it can keep its rows by group, as no key limits their number.
+    pub fn grouped(&self) -> Option<Extent> {
+        if let Self::Rolling { extent, last: None } = self { Some(*extent) } else { None }
     }
 
     pub fn hopping(&self) -> Option<Hopping> {
@@ -153,7 +194,9 @@ impl Window {
         match self {
             Self::Hopping(hopping) => Some(hopping.range),
             Self::Counting(_) => None,
-            Self::Rolling { range_ms, .. } => *range_ms,
+            Self::Rolling { extent, .. } => {
+                extent.range_ms.map(|range| range + extent.precision_ms.unwrap_or(0))
+            }
             Self::Lookback { range_ms } => Some(*range_ms),
             Self::Session { .. } => Some(MAX_SESSION_MS),
         }
@@ -164,6 +207,7 @@ impl Window {
         match self {
             // One interval more, for the firing that renews the result to take its time.
             Self::Hopping(hopping) => Some(hopping.leaves(time) + hopping.interval),
+            Self::Rolling { extent, .. } => extent.leaves(time),
             _ => self.reach_ms().map(|reach| time + reach),
         }
     }

@@ -6,6 +6,8 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::Route;
+use super::snapshot::{Erased, keeps};
+use crate::codec::{Reader, Writer};
 use crate::operators::{Work, take_event, through_steps};
 use crate::plan::MAX_SESSION_MS;
 use crate::row::{Changes, Position, Row};
@@ -31,6 +33,16 @@ impl Arrival {
         let mut rows = Rows::new();
         through_steps(route.steps, row, work, &mut |row, _| rows.push(row));
         Some(Self { position: entry.position(), key, rows })
+    }
+
+    pub(super) fn write(&self, out: &mut Writer) {
+        out.position(self.position);
+        out.value(&self.key);
+        out.rows(&self.rows);
+    }
+
+    pub(super) fn read(from: &mut Reader) -> Option<Self> {
+        Some(Self { position: from.position()?, key: from.value()?, rows: from.list(Reader::row)? })
     }
 }
 
@@ -91,6 +103,50 @@ impl Rolling {
             }
         }
         self.events.len() < before
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty()
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.events.values().flat_map(|(_, rows)| rows)
+    }
+
+    pub fn write(&self, out: &mut Writer) {
+        let mut last_key = &Value::Null;
+        out.list(&self.events, |out, (position, (key, rows))| {
+            // The usual event has the key of the one before, and one row that gives its position.
+            let is_usual = std::mem::replace(&mut last_key, key) == key && rows.len() == 1;
+            out.byte(is_usual.into());
+            if is_usual {
+                return out.row(&rows[0]);
+            }
+            out.position(*position);
+            out.value(key);
+            out.rows(rows);
+        });
+    }
+
+    pub fn read(&mut self, from: &mut Reader, erased: Erased) -> Option<()> {
+        let mut last_key = Value::Null;
+        for _ in 0..from.count()? {
+            let Arrival { position, key, rows } = match from.byte()? {
+                0 => Arrival::read(from)?,
+                _ => {
+                    let row = from.row()?;
+                    Arrival { position: row.order.event(), key: last_key, rows: [row].into() }
+                }
+            };
+            last_key = key.clone();
+            if keeps(erased, position.user) {
+                if self.last.is_some() {
+                    self.by_key.entry(key.clone()).or_default().push_back(position);
+                }
+                self.events.insert(position, (key, rows));
+            }
+        }
+        Some(())
     }
 }
 
@@ -166,5 +222,34 @@ impl Sessions {
         changes.added.extend_from_slice(&session.rows);
         self.shown = session.rows;
         Some(session.first)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        let open = self.open.values().filter(|_| self.is_every_event);
+        open.flat_map(|session| &session.rows).chain(&self.shown)
+    }
+
+    pub fn write(&self, out: &mut Writer) {
+        out.list(&self.open, |out, (key, Session { first, last_time, rows })| {
+            out.value(key);
+            out.position(*first);
+            out.int(last_time - first.time);
+            out.rows(rows);
+        });
+    }
+
+    pub fn read(&mut self, from: &mut Reader, erased: Erased) -> Option<()> {
+        for _ in 0..from.count()? {
+            let (key, first) = (from.value()?, from.position()?);
+            let last_time = first.time.checked_add(from.int()?)?;
+            let mut rows: Vec<_> = from.list(Reader::row)?;
+            rows.retain(|row| keeps(erased, row.order.event().user));
+            if keeps(erased, first.user) || !rows.is_empty() {
+                let session = Session { first, last_time, rows };
+                self.ends.insert(session.end(self.gap_ms), key.clone());
+                self.open.insert(key, session);
+            }
+        }
+        Some(())
     }
 }

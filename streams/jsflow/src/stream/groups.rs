@@ -12,6 +12,9 @@ use crate::plan::{Grouping, SiteId};
 use crate::row::{Changes, Order, Row};
 use crate::value::Value;
 
+/// A group with a member of more items than this is not aggregated anew at each change.
+const HEAVIEST_MERGED: usize = 256;
+
 enum Member {
     Row(Row),
     Pane(Arc<Partial>),
@@ -59,7 +62,7 @@ impl AsRef<Order> for Member {
 struct Group {
     members: Ordered<Member>,
     aggregates: Option<Box<RetractableAggregates>>,
-    /// Its row, if making that again would visit many panes.
+    /// Its row, if making that again would visit many panes, or give another decayed sum.
     kept_row: Option<Box<Row>>,
     is_touched: bool,
 }
@@ -69,8 +72,9 @@ impl Group {
         if let Some(aggregates) = &mut self.aggregates {
             member.accumulate(aggregates, grouping, 1);
         }
+        let is_heavy = matches!(&member, Member::Pane(it) if it.weight() > HEAVIEST_MERGED);
         self.members.insert(member);
-        if self.aggregates.is_none() && matches!(self.members, Ordered::Many(_)) {
+        if self.aggregates.is_none() && (is_heavy || matches!(self.members, Ordered::Many(_))) {
             let aggregates = self.aggregates.insert(RetractableAggregates::new(grouping).into());
             self.members.iter().for_each(|member| member.accumulate(aggregates, grouping, 1));
         }
@@ -87,7 +91,7 @@ impl Group {
         let first = self.members.iter().next()?.first();
         if let Some(aggregates) = &self.aggregates {
             let first = Row { latest: aggregates.latest(), ..first.clone() };
-            return grouping.row(&first, aggregates.results(grouping), site, work);
+            return grouping.row(&first, aggregates.results(grouping, work.now), site, work);
         }
         let mut all = Partial::empty(grouping, first);
         self.members.iter().for_each(|member| member.add_to(&mut all, grouping));
@@ -142,7 +146,8 @@ impl Groups {
                 Some(group) => {
                     group.is_touched = false;
                     let row = group.row(grouping, site, done);
-                    let is_costly = matches!(group.members.iter().nth(1), Some(Member::Pane(_)));
+                    let is_costly = matches!(group.members.iter().nth(1), Some(Member::Pane(_)))
+                        || grouping.half_lives().next().is_some();
                     group.kept_row = row.as_ref().filter(|_| is_costly).cloned().map(Box::new);
                     result.added.extend(row);
                 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::arrivals::{Rolling, Sessions};
+use super::grouped::GroupedWindow;
 use super::lookback::Lookback;
 use super::panes::{PaneGroups, PaneRows};
 use crate::operators::Work;
@@ -14,6 +15,7 @@ use crate::value::Value;
 pub(super) enum WindowState {
     Rows(PaneRows),
     Groups(PaneGroups),
+    Grouped(GroupedWindow),
     Rolling(Rolling),
     Sessions(Sessions),
     Lookback(Lookback),

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::arrivals::{Arrival, Rows};
-use crate::row::{Changes, Position};
+use super::snapshot::{Erased, keeps};
+use crate::codec::{Reader, Writer};
+use crate::row::{Changes, Position, Row};
 
 /// Events by the time at which each counts.
 type Events = BTreeMap<(i64, Position), Rows>;
@@ -44,6 +46,31 @@ impl Lookback {
                 self.shown.insert(key, rows);
             }
         }
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.shown.values().flatten()
+    }
+
+    pub fn write(&self, out: &mut Writer) {
+        for events in [&self.pending, &self.shown] {
+            out.list(events, |out, ((time, position), rows)| {
+                out.position(*position);
+                out.int(time.wrapping_sub(position.time));
+                out.rows(rows);
+            });
+        }
+    }
+
+    pub fn read(&mut self, from: &mut Reader, erased: Erased) -> Option<()> {
+        for events in [&mut self.pending, &mut self.shown] {
+            *events = from.list(|from| {
+                let position = from.position()?;
+                Some(((position.time.wrapping_add(from.int()?), position), from.list(Reader::row)?))
+            })?;
+            events.retain(|(_, position), _| keeps(erased, position.user));
+        }
+        Some(())
     }
 
     /// Drops the events that the operators have seen, for operators that start anew.

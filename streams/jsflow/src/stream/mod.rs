@@ -1,6 +1,7 @@
 //! The stream engine: operators keep their state, and pass on only what changed.
 
 mod arrivals;
+mod grouped;
 mod groups;
 mod input;
 mod listing;
@@ -9,6 +10,7 @@ mod node;
 mod panes;
 mod retractable;
 mod route;
+mod snapshot;
 mod top;
 
 use std::collections::BTreeMap;
@@ -17,14 +19,16 @@ use std::sync::Arc;
 
 pub(crate) use self::arrivals::Arrival;
 use self::arrivals::{Rolling, Sessions};
+use self::grouped::GroupedWindow;
 use self::input::{InputState, Pass, WindowState};
 use self::listing::Listing;
 use self::lookback::Lookback;
 use self::node::Node;
 use self::panes::{PaneGroups, PaneRows};
 pub(crate) use self::route::Route;
+pub use self::snapshot::Erased;
 use crate::operators::{Failure, RowSink, Work, take_event, through_steps};
-use crate::plan::{InputKind, SinkPlan, SiteId, Task, Window};
+use crate::plan::{InputKind, SiteId, Task, Window};
 use crate::row::{Changes, Order, Position, Row};
 use crate::services::{Entry, Services};
 use crate::value::Value;
@@ -46,20 +50,25 @@ pub(crate) struct Stream {
     pub waiting: BTreeMap<(Position, usize), Vec<(usize, Arrival)>>,
     undone: Work,
     pub done: Work,
+    /// Its windows were restored, and the operators have yet to see them.
+    pub is_cold: bool,
 }
 
 impl Stream {
     pub fn new(task: &Task) -> Self {
-        let sends_at_once = |input| {
-            let is_direct = |it: &SinkPlan| it.sink.is_log() && it.flow.input() == Some(input);
-            task.outputs.iter().any(is_direct)
-        };
         let sources = task.inputs.iter().enumerate().map(|(index, input)| {
             let held = match &input.kind {
                 InputKind::Stored(_) => WindowState::Stored(Arc::default()),
-                InputKind::Topic(_, Window::Rolling { range_ms, last }) => {
+                _ if Route::of(task, index).shape().is_some() => {
+                    WindowState::Grouped(GroupedWindow::default())
+                }
+                InputKind::Topic(_, Window::Rolling { extent, last }) => {
                     let last = last.as_ref().map(|(count, _)| *count);
-                    WindowState::Rolling(Rolling::new(*range_ms, last, sends_at_once(index)))
+                    WindowState::Rolling(Rolling::new(
+                        extent.range_ms,
+                        last,
+                        task.sends_at_once(index),
+                    ))
                 }
                 InputKind::Topic(_, Window::Session { gap_ms, is_every_event, .. }) => {
                     WindowState::Sessions(Sessions::new(*gap_ms, *is_every_event))
@@ -81,7 +90,7 @@ impl Stream {
             (root, BTreeMap::new())
         }));
         let (undone, done) = (Work::new(task), Work::new(task));
-        Self { sources, roots, waiting: BTreeMap::new(), undone, done }
+        Self { sources, roots, waiting: BTreeMap::new(), undone, done, is_cold: false }
     }
 
     /// Puts an event in the pane that starts at `pane`, where it waits for its window.
@@ -133,13 +142,23 @@ impl Stream {
     }
 
     /// Gives an event to a window that has no panes. False if it is too late for that.
-    pub fn admit(&mut self, input: usize, arrival: Arrival, now: i64) -> bool {
-        let InputState { held, changes } = &mut self.sources[input];
+    pub fn admit(&mut self, route: &Route, arrival: Arrival, now: i64) -> bool {
+        let InputState { held, changes } = &mut self.sources[route.index];
         match held {
+            WindowState::Grouped(window) => {
+                route.shape().is_some_and(|shape| window.admit(shape, arrival, now, &mut self.done))
+            }
             WindowState::Rolling(rolling) => rolling.admit(arrival, now, changes),
             WindowState::Sessions(sessions) => sessions.admit(arrival, now, changes),
             _ => false,
         }
+    }
+
+    /// Keeps an event that is dated ahead.
+    pub fn hold_until_its_time(&mut self, task: &Task, input: usize, arrival: Arrival) {
+        let first = task.inputs.iter().position(|it| it.topic() == task.inputs[input].topic());
+        let key = (arrival.position, first.unwrap_or(input));
+        self.waiting.entry(key).or_default().push((input, arrival));
     }
 
     /// As [`admit`](Self::admit), for a query, in which the event counts from `time`.
@@ -169,13 +188,16 @@ impl Stream {
     }
 
     /// Takes from `every event` windows what has had its time, and says whether there was any.
-    pub fn expire(&mut self, now: i64) -> bool {
-        let expire = |InputState { held, changes }: &mut InputState| match held {
+    pub fn expire(&mut self, task: &Task, now: i64) -> bool {
+        let expire = |(input, InputState { held, changes }): (usize, &mut InputState)| match held {
+            WindowState::Grouped(window) => {
+                Route::of(task, input).shape().is_some_and(|(shape, _)| window.expire(shape, now))
+            }
             WindowState::Rolling(rolling) => rolling.expire(now, changes),
             WindowState::Sessions(sessions) => sessions.expire(now, changes),
             _ => false,
         };
-        self.sources.iter_mut().map(expire).filter(|was_any| *was_any).count() > 0
+        self.sources.iter_mut().enumerate().map(expire).filter(|was_any| *was_any).count() > 0
     }
 
     /// Makes the next session that has closed by `now` its window's content, and gives its first
@@ -193,6 +215,7 @@ impl Stream {
 
     pub fn next_due(&self) -> Option<i64> {
         let ends = self.sources.iter().filter_map(|source| match &source.held {
+            WindowState::Grouped(window) => window.next_due(),
             WindowState::Rolling(rolling) => rolling.next_due(),
             WindowState::Sessions(sessions) => sessions.next_due(),
             _ => None,
@@ -208,6 +231,9 @@ impl Stream {
         output: usize,
         services: Services,
     ) -> io::Result<(Changes, Vec<Failure>)> {
+        if std::mem::take(&mut self.is_cold) {
+            self.warm();
+        }
         let (flow, (root, failing)) = (&task.outputs[output].flow, &mut self.roots[output]);
         let (undone, done) = (&mut self.undone, &mut self.done);
         let pass = &mut Pass { sources: &mut self.sources, services, undone, done };

@@ -58,6 +58,7 @@ impl Node {
             (State::Group(groups), Source::Group(members, grouping)) => {
                 let panes = match members.input().map(|input| &mut pass.sources[input].held) {
                     Some(WindowState::Groups(panes)) => std::mem::take(&mut panes.changes),
+                    Some(WindowState::Grouped(window)) => window.take_changes(grouping),
                     _ => Changes::default(),
                 };
                 groups.apply(grouping, site, first, panes, [pass.undone, pass.done])

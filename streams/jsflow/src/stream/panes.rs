@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::snapshot::{Erased, keeps};
+use crate::codec::{Reader, Writer};
 use crate::operators::{Partial, Partials};
+use crate::plan::Grouping;
 use crate::row::{Changes, Row, sort_rows};
 use crate::value::Value;
 
@@ -40,6 +43,25 @@ impl PaneRows {
             self.entered.insert(pane, rows);
         }
     }
+
+    pub fn write(&self, out: &mut Writer) {
+        for panes in [&self.pending, &self.entered] {
+            out.list(panes, |out, (start, rows)| {
+                out.int(*start);
+                out.rows(rows);
+            });
+        }
+    }
+
+    pub fn read(&mut self, from: &mut Reader, erased: Erased) -> Option<()> {
+        for panes in [&mut self.pending, &mut self.entered] {
+            *panes = from.list(|from| Some((from.int()?, from.list(Reader::row)?)))?;
+            for rows in panes.values_mut() {
+                rows.retain(|row| keeps(erased, row.order.event().user));
+            }
+        }
+        Some(())
+    }
 }
 
 pub(super) type KeyedPartial = (Value, Arc<Partial>);
@@ -68,6 +90,41 @@ impl PaneGroups {
             self.changes.added.extend_from_slice(&shared);
             self.entered.entry(pane).or_default().extend(shared);
         }
+    }
+
+    /// Makes the changes those from an empty window.
+    pub fn show_all(&mut self) {
+        let added = self.entered.values().flatten().cloned().collect();
+        self.changes = Changes { removed: Vec::new(), added };
+    }
+
+    pub fn write(&self, out: &mut Writer) {
+        out.list(&self.pending, |out, (start, partials)| {
+            out.int(*start);
+            out.list(partials.0.values(), |out, partial| partial.write(out));
+        });
+        out.list(&self.entered, |out, (start, partials)| {
+            out.int(*start);
+            out.list(partials, |out, (_, partial)| partial.write(out));
+        });
+    }
+
+    pub fn read(&mut self, grouping: &Grouping, from: &mut Reader, erased: Erased) -> Option<()> {
+        let pane = |from: &mut Reader| {
+            let start = from.int()?;
+            let mut partials: Vec<_> = from.list(|from| {
+                let partial = Partial::read(grouping, from)?;
+                Some((grouping.key_alone(&partial.first.record).ok()?, partial))
+            })?;
+            partials.retain_mut(|(_, it)| erased.is_none_or(|erased| it.forget(grouping, erased)));
+            Some((start, partials.into_iter()))
+        };
+        self.pending = from.list(|from| pane(from).map(|(at, it)| (at, Partials(it.collect()))))?;
+        self.entered = from.list(|from| {
+            let (start, partials) = pane(from)?;
+            Some((start, partials.map(|(key, partial)| (key, Arc::new(partial))).collect()))
+        })?;
+        Some(())
     }
 }
 

@@ -4,10 +4,11 @@ use super::advice::{for_foreign_function, for_foreign_word, suggestion, upper_ca
 use super::cursor::{Cursor, Parsed};
 use super::definitions::Definition;
 use super::expr::expression;
+use super::inputs::duration;
 use super::lexer::{Token, is_keyword};
 use super::program::Name;
 use super::size::{PATTERN_PARTS, Size};
-use super::tree::{AGGREGATES, Aggregate, Expr, ExprKind, PathStep};
+use super::tree::{AGGREGATES, Aggregate, Constant, Expr, ExprKind, PathStep};
 use crate::diagnostic::{Problem, Span};
 use crate::functions::{self, Builtin};
 
@@ -106,8 +107,27 @@ fn aggregate(cursor: &mut Cursor, mut function: Aggregate) -> Parsed<ExprKind> {
     if matches!(function, Aggregate::Min | Aggregate::Max) && cursor.peek(0) == "," {
         return Err(cursor.expected("`)`", "to compare values, write `least` or `greatest`"));
     }
+    match &mut function {
+        Aggregate::ApproxQuantile { millionths } => *millionths = share(cursor)?,
+        Aggregate::DecayedSum { half_life_ms } => {
+            cursor.require(",", "give the half-life, as in `decayed_sum($.price, 7 days)`")?;
+            *half_life_ms = duration(cursor, 1000)?;
+        }
+        _ => {}
+    }
     cursor.require(")", if cursor.peek(0) == "->" { INNER_FLOW_HINT } else { hint })?;
     Ok(ExprKind::Aggregate(function, Box::new(argument)))
+}
+
+/// Parses which quantile is wanted, and returns that in millionths.
+fn share(cursor: &mut Cursor) -> Parsed<u32> {
+    let hint = "the 90th percentile is `approx_quantile($.price, 0.9)`";
+    cursor.require(",", hint)?;
+    let Expr { kind, span } = expression(cursor)?;
+    let share = if let ExprKind::Literal(Constant(value)) = kind { value.as_f64() } else { None };
+    let share = share.filter(|share| (0.0..=1.0).contains(share));
+    let wrong = || Problem::new(&span, "a quantile is a constant from 0 to 1", hint);
+    share.map(|share| (share * 1e6).round() as u32).ok_or_else(wrong)
 }
 
 /// The body, with each argument in place of its parameter.

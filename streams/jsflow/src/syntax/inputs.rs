@@ -19,7 +19,7 @@ const WINDOW_HINT: &str =
     r#"write `window("topic", range 10 minutes, 1 minute)`, or `every event` as the interval"#;
 const SESSION_HINT: &str = r#"write `window("topic", session by $.user, gap 30 minutes)`"#;
 const OPTION_HINT: &str = "after the range come an interval, `every event`, `delay 5 seconds`, \
-                           `lateness 1 minute` or `last 10 by $.user`";
+                           `lateness 1 minute`, `precision 1 hour` or `last 10 by $.user`";
 const READ_HINT: &str = r#"write `read("file.csv", once)` or `read("file.csv", every 1 minute)`"#;
 
 pub(super) fn window(cursor: &mut Cursor) -> Parsed<SourceSyntax> {
@@ -35,7 +35,10 @@ pub(super) fn window(cursor: &mut Cursor) -> Parsed<SourceSyntax> {
         window.session = Some((key, duration(cursor, 1)?));
     } else {
         cursor.require("range", WINDOW_HINT)?;
-        (window.range_ms, window.range_events) = length(cursor)?;
+        window.is_forever = cursor.eat("forever");
+        if !window.is_forever {
+            (window.range_ms, window.range_events) = length(cursor)?;
+        }
     }
     while cursor.eat(",") {
         let start = cursor.here();
@@ -69,6 +72,9 @@ fn option(cursor: &mut Cursor, window: &mut WindowSyntax) -> Parsed<bool> {
     }
     if cursor.eat("lateness") {
         return Ok(window.lateness_ms.replace(duration(cursor, 0)?).is_some());
+    }
+    if cursor.eat("precision") {
+        return Ok(window.precision_ms.replace(duration(cursor, 1)?).is_some());
     }
     if cursor.eat("last") {
         let events = count(cursor, OPTION_HINT)?;

@@ -31,7 +31,7 @@ pub(crate) fn to_json(expr: &Expr) -> Value {
             node(vec!["call".into(), function.name().into()], &mut arguments.iter().map(to_json))
         }
         ExprKind::Aggregate(function, list) | ExprKind::OfItems(function, list) => {
-            json!(["aggregate", function.name(), to_json(list)])
+            json!(["aggregate", function.label(), to_json(list)])
         }
         // Planning has replaced them all.
         ExprKind::Name(name) => json!(["name", name]),

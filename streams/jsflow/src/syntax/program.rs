@@ -66,6 +66,8 @@ pub(crate) enum SourceSyntax {
 #[derive(Default)]
 pub(crate) struct WindowSyntax {
     pub range_ms: Option<i64>,
+    pub is_forever: bool,
+    pub precision_ms: Option<i64>,
     pub interval_ms: Option<i64>,
     pub range_events: Option<u64>,
     pub step_events: Option<u64>,

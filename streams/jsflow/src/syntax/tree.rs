@@ -102,9 +102,13 @@ pub(crate) enum Aggregate {
     First,
     Last,
     Collect,
+    Stddev,
+    ApproxDistinct,
+    ApproxQuantile { millionths: u32 },
+    DecayedSum { half_life_ms: i64 },
 }
 
-pub(super) const AGGREGATES: [(&str, Aggregate); 9] = [
+pub(super) const AGGREGATES: [(&str, Aggregate); 13] = [
     ("count", Aggregate::Count),
     ("distinct_count", Aggregate::DistinctCount),
     ("sum", Aggregate::Sum),
@@ -114,11 +118,40 @@ pub(super) const AGGREGATES: [(&str, Aggregate); 9] = [
     ("first", Aggregate::First),
     ("last", Aggregate::Last),
     ("collect", Aggregate::Collect),
+    ("stddev", Aggregate::Stddev),
+    ("approx_distinct", Aggregate::ApproxDistinct),
+    ("approx_quantile", Aggregate::ApproxQuantile { millionths: 0 }),
+    ("decayed_sum", Aggregate::DecayedSum { half_life_ms: 0 }),
 ];
 
 impl Aggregate {
     pub fn name(self) -> &'static str {
-        AGGREGATES.iter().find(|(_, function)| *function == self).map_or("", |(name, _)| name)
+        let is_own = |function| std::mem::discriminant(function) == std::mem::discriminant(&self);
+        AGGREGATES.iter().find(|(_, function)| is_own(function)).map_or("", |(name, _)| name)
+    }
+
+    /// Its name, and its second argument if it has one.
+    pub fn label(self) -> String {
+        match self {
+            Self::ApproxQuantile { millionths } => format!("{} {millionths}", self.name()),
+            Self::DecayedSum { half_life_ms } => format!("{} {half_life_ms}", self.name()),
+            _ => self.name().into(),
+        }
+    }
+
+    pub fn half_life_ms(self) -> Option<i64> {
+        if let Self::DecayedSum { half_life_ms } = self { Some(half_life_ms) } else { None }
+    }
+
+    /// Whether a value can be taken out of its state again.
+    pub fn is_invertible(self) -> bool {
+        use Aggregate::{ApproxQuantile, Avg, Count, DecayedSum, Stddev, Sum};
+        matches!(self, Count | Sum | Avg | Stddev | ApproxQuantile { .. } | DecayedSum { .. })
+    }
+
+    pub fn is_on_flink(self) -> bool {
+        use Aggregate::{ApproxDistinct, ApproxQuantile, DecayedSum, Stddev};
+        !matches!(self, Stddev | ApproxDistinct | ApproxQuantile { .. } | DecayedSum { .. })
     }
 }
 

@@ -39,6 +39,16 @@ impl Projection {
         }
     }
 
+    /// As [`decode`](Self::decode), from a record that has these fields and perhaps more.
+    pub fn pick(&self, record: &Value) -> Value {
+        match self {
+            Self::Fields(names) if matches!(record, Value::Object(_)) => Value::Object(
+                names.iter().map(|name| (name.clone(), record.field(name).clone())).collect(),
+            ),
+            _ => record.clone(),
+        }
+    }
+
     /// A wanted field that is missing comes out as null.
     pub fn decode(&self, json: &str) -> serde_json::Result<Value> {
         match self {

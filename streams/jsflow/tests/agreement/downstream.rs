@@ -24,6 +24,8 @@ pub struct Downstream {
     /// These are the ids that the present engine has sent.
     own_ids: BTreeSet<String>,
     last_sent_at: Option<i64>,
+    /// A restored engine does not know what was stored after its snapshot.
+    may_repeat: bool,
 }
 
 fn json_of(row: &Row) -> Value {
@@ -50,12 +52,12 @@ impl Downstream {
                     self.append(firing.id_of(SCOPE, sink, row), sent)?;
                 }
             }
-            Output::Keyed { sink, name, json, expires_at } => {
+            Output::Keyed { sink, name, json, expires_at, .. } => {
                 let (key, store) = ((sink, name.to_owned()), &mut self.outcome.store);
                 let old = (store.remove(&key), self.expiries.remove(&key));
                 let new = json.map(|json| serde_json::from_str(json).unwrap());
                 let new = (new, expires_at.filter(|_| json.is_some()));
-                holds(new != old, "a feature or key was sent without a change")?;
+                holds(new != old || self.may_repeat, "a feature or key was sent without a change")?;
                 store.extend(new.0.map(|value| (key.clone(), value)));
                 self.expiries.extend(new.1.map(|time| (key, time)));
             }
@@ -88,6 +90,13 @@ impl Downstream {
     /// The store starts empty, as on a node that has lost it.
     pub fn change_engine(&mut self) {
         (self.own_ids, self.last_sent_at, self.expiries, self.outcome.store) = Default::default();
+    }
+
+    /// The store stays, but for the values that the next engine cannot know of, which would lapse.
+    pub fn restore_engine(&mut self, known: impl Fn(&(usize, String)) -> bool) {
+        (self.own_ids, self.last_sent_at, self.expiries) = Default::default();
+        self.outcome.store.retain(|key, _| known(key));
+        self.may_repeat = true;
     }
 
     /// The old engine's rows from `time` on might have been lost.

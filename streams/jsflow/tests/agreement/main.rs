@@ -1,5 +1,5 @@
 //! Random programs over random histories give one result as stream, as batch and in a naive
-//! reference, also across mode switches and slot moves.
+//! reference, also across mode switches, slot moves, checkpoints, evictions and erasures.
 //!
 //! `AGREEMENT_SEEDS=0..20000` runs other seeds than the default, and `17..18` repeats one.
 
@@ -18,6 +18,7 @@ mod outcome;
 mod program;
 mod reference;
 mod services;
+mod stored;
 mod trial;
 
 use std::ops::Range;

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use roost_jsflow::{Engine, Host, Mode, Services, Task, TaskSet, Threads, Verdict};
+use roost_jsflow::{Engine, Erased, Host, Mode, Services, Task, TaskSet, Threads, Verdict};
 use roost_model::TopicName;
 use serde_json::Value;
 
@@ -143,6 +143,48 @@ impl<'c> Node<'c> {
         }
         let outcome = self.outcome_at(now)?;
         self.downstream.has_again_all_since(resume_at).map(|()| outcome)
+    }
+
+    fn restore(&mut self, snapshot: &[u8], erased: Erased) -> Checked {
+        self.engine = Engine::new(Arc::clone(self.engine.task()), Mode::Stream);
+        self.engine.restore(snapshot, erased).map_err(|it| it.to_string())?;
+        self.set_file(&self.case.file);
+        Ok(())
+    }
+
+    /// A new engine starts from a snapshot of the first `done` steps of `past`, and replays the rest.
+    pub fn recover(
+        &mut self,
+        snapshot: &[u8],
+        past: &[Step],
+        done: usize,
+        resume_at: i64,
+    ) -> Checked<Outcome> {
+        let (now, mut known) = (self.engine.now(), Vec::new());
+        self.restore(snapshot, None)?;
+        let task = Arc::clone(self.engine.task());
+        let probe = std::mem::replace(&mut self.engine, Engine::new(task, Mode::Stream));
+        probe.retire(&mut |output| {
+            if let roost_jsflow::Output::Keyed { sink, name, .. } = output {
+                known.push((sink, name.to_owned()));
+            }
+        });
+        self.downstream.restore_engine(|key| known.contains(key));
+        self.restore(snapshot, None)?;
+        let events = past[..done].iter().filter(|it| matches!(it.action, Action::Publish(_)));
+        self.log.trim_for(&self.engine, self.case, events.count());
+        self.engine.resume_at(resume_at);
+        past[done..].iter().try_for_each(|step| self.act(step))?;
+        self.outcome_at(now)
+    }
+
+    pub fn erase(&mut self, is_erased: &dyn Fn(u64) -> bool) -> Checked {
+        let now = self.engine.now();
+        self.restore(&self.engine.snapshot(Vec::new()), Some(is_erased))?;
+        self.downstream = Downstream::default();
+        self.downstream.restore_engine(|_| false);
+        self.engine.resume_at(now);
+        self.advance(now)
     }
 
     /// Checks that it has come to rest and leaves nothing behind.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::ops::RangeInclusive;
 
-use roost_jsflow::{Entry, Log, ScriptFailure, Scripts};
+use roost_jsflow::{Engine, Entry, Log, ScriptFailure, Scripts};
 use roost_model::TopicName;
 
 use crate::case::{Case, Event};
@@ -12,7 +12,9 @@ use crate::program::{Name, script};
 
 pub fn entry(event: &Event) -> Entry<'_> {
     let &Event { partition, offset, time: time_ms, received: received_ms, ref json, .. } = event;
-    Entry { partition, offset, time_ms, received_ms, json }
+    // Each partition has one user.
+    let user = u64::from(partition) + 1;
+    Entry { partition, offset, time_ms, received_ms, json, user, decoded: None }
 }
 
 /// By topic and partition.
@@ -26,6 +28,19 @@ impl<'c> MemoryLog<'c> {
             logs.entry((event.topic, event.partition)).or_default().push(event);
         }
         Self(logs)
+    }
+}
+
+impl MemoryLog<'_> {
+    /// Drops the events of the first `count` that `engine` does not ask the log to keep.
+    pub fn trim_for(&mut self, engine: &Engine, case: &Case, count: usize) {
+        for ((topic, partition), events) in &mut self.0 {
+            let oldest = engine.oldest_read(&TopicName::parse(topic).unwrap(), *partition);
+            let kept_after = oldest.filter(|_| engine.reads_log()).unwrap_or(u64::MAX);
+            let is_later =
+                |own: &Event| case.events[count..].iter().any(|it| std::ptr::eq(it, own));
+            events.retain(|event| event.offset > kept_after || is_later(event));
+        }
     }
 }
 

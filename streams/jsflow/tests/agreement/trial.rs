@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
-use roost_jsflow::{Mode, Task, Threads};
+use roost_jsflow::{Engine, Mode, Task, Threads};
 
 use crate::case::{Action, Case, PARTITIONS, Step};
 use crate::node::{Node, parse};
@@ -32,12 +32,12 @@ impl Trial {
     }
 
     /// Pairs each step with the outcome that the reference has after it.
-    fn steps(&self) -> impl Iterator<Item = (&Step, &Outcome)> {
+    pub fn steps(&self) -> impl Iterator<Item = (&Step, &Outcome)> {
         self.case.steps.iter().zip(&self.expected.outcomes)
     }
 
     /// `between` runs after each step, and gets its index.
-    fn run(
+    pub fn run(
         &self,
         mut node: Node,
         mut between: impl FnMut(&mut Node, usize) -> Checked,
@@ -53,7 +53,7 @@ impl Trial {
         Ok((failed, set_aside))
     }
 
-    fn node(&self, mode: Mode, random: &mut Rng) -> Node<'_> {
+    pub fn node(&self, mode: Mode, random: &mut Rng) -> Node<'_> {
         let mut node =
             Node::new(&self.case, &self.task, mode, &THREADS[usize::from(random.u8(..4) == 0)]);
         node.has_timer = random.bool();
@@ -172,7 +172,15 @@ impl Trial {
         let moved = self.with_moves(random).map_err(named("with moves"))?;
         same("records that a move did not set aside", only_in(&as_stream, &moved), Vec::new())?;
         self.prefiltered(random).map_err(named("filtered at its sources"))?;
+        if self.has_fixed_files() {
+            let whole = |engine: &Engine| engine.snapshot(Vec::new());
+            self.with_checkpoints(random, whole).map_err(named("with checkpoints"))?;
+        }
+        if self.is_per_user() {
+            self.user_by_user(random).map_err(named("user by user"))?;
+        }
         if self.can_be_spread() {
+            self.with_an_erasure(random).map_err(named("with an erasure"))?;
             self.spread(random).map_err(named("spread over nodes"))?;
         }
         Ok(())

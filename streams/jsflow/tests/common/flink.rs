@@ -43,7 +43,7 @@ impl Seen {
             Output::SetAside(aside) => {
                 _ = self.set_aside.insert(format!("{}: {}", task.name(), aside.reason))
             }
-            Output::Keyed { sink, name, json, expires_at } => {
+            Output::Keyed { sink, name, json, expires_at, .. } => {
                 let values =
                     self.values.entry((task.name().into(), sink, name.into())).or_default();
                 let value =

@@ -17,7 +17,15 @@ pub struct Events(Vec<Event>);
 impl Events {
     fn entry(&self, offset: u64) -> Entry<'_> {
         let Event { time_ms, received_ms, ref json, .. } = self.0[offset as usize - 1];
-        Entry { partition: 0, offset, time_ms, received_ms: received_ms as i64, json }
+        Entry {
+            partition: 0,
+            offset,
+            time_ms,
+            received_ms: received_ms as i64,
+            json,
+            user: 0,
+            decoded: None,
+        }
     }
 }
 

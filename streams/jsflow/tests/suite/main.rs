@@ -14,6 +14,7 @@ mod functions;
 mod fuzz;
 mod limits;
 mod live;
+mod long_windows;
 mod messages;
 mod on_flink;
 mod operators;

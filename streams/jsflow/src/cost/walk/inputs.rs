@@ -3,7 +3,7 @@
 use super::{Rows, Walk, best_of};
 use crate::cost::constants::*;
 use crate::cost::operator::Basis;
-use crate::plan::{Input, InputKind, Window};
+use crate::plan::{Extent, Input, InputKind, Window};
 use crate::value::Projection;
 
 impl Walk<'_> {
@@ -49,12 +49,16 @@ impl Walk<'_> {
         let count = match *window {
             Window::Hopping(it) => rate * it.range as f64 / 1000.0,
             Window::Counting(it) => it.range as f64,
-            Window::Rolling { range_ms, ref last } => {
+            Window::Rolling { extent, last: None } => {
+                rate * extent.range_ms.unwrap_or(FOREVER_MS) as f64 / 1000.0
+            }
+            Window::Rolling { extent: Extent { range_ms, .. }, ref last } => {
                 let most = last
                     .as_ref()
                     .filter(|(_, key)| key.is_none())
                     .map_or(f64::MAX, |it| it.0 as f64);
-                range_ms.map_or(most, |range| most.min(rate * range as f64 / 1000.0))
+                let by_time = rate * range_ms.unwrap_or(FOREVER_MS) as f64 / 1000.0;
+                if range_ms.is_none() && most < f64::MAX { most } else { most.min(by_time) }
             }
             Window::Lookback { range_ms } => (rate * range_ms as f64 / 1000.0).max(1.0),
             Window::Session { gap_ms, .. } => rate * gap_ms as f64 / 1000.0 * GAPS_PER_SESSION,

@@ -33,12 +33,23 @@ impl Walk<'_> {
         let partial =
             PARTIAL_BYTES + grouping.aggregates.len() as f64 * ACCUMULATOR_BYTES + from.bytes;
         let hopping = members.input().and_then(|input| self.task.inputs[input].window()?.hopping());
-        let members = match hopping {
-            Some(it) => {
+        let extent = members.input().and_then(|input| self.task.inputs[input].window()?.grouped());
+        let members = match (hopping, extent) {
+            (_, Some(extent)) => {
+                let tiles =
+                    extent.range_ms.zip(extent.precision_ms).map_or(1, |(all, one)| all / one + 1);
+                let content = match extent.is_tiled() {
+                    true => (count * tiles as f64).min(from.count) * (partial + 2.0 * ROW_BYTES),
+                    // Packed, a field takes about a quarter of its size in a record.
+                    false => count * partial + from.count * (PACKED_ROW_BYTES + from.bytes / 4.0),
+                };
+                count * SERIES_BYTES + content
+            }
+            (Some(it), _) => {
                 let panes = (it.range as f64 / it.interval as f64).max(1.0);
                 (count * panes).min(from.count) * (1.0 + 1.0 / panes) * (partial + 2.0 * ROW_BYTES)
             }
-            None => from.kept_with(2.0 * ROW_BYTES),
+            _ => from.kept_with(2.0 * ROW_BYTES),
         };
         let by_thread = (count * self.threads).min(from.count) * (partial + TABLE_ENTRY_BYTES);
         let own = self.add(site, depth, from, GROUP_NS, rows);

@@ -163,6 +163,7 @@ impl<'w> Walk<'w> {
             Some(Window::Hopping(_) | Window::Counting(_)) if used == Use::Aggregated => {
                 return rows;
             }
+            Some(Window::Rolling { last: None, .. }) if used == Use::Aggregated => return rows,
             // The next pane fills while the window still holds its oldest.
             Some(Window::Hopping(it) | Window::Counting(it)) => {
                 rows.size() * (1.0 + (it.interval as f64 / it.range as f64).min(1.0))

@@ -121,8 +121,15 @@ impl Case {
                 _ => prefilter.project(&whole),
             };
             let offset = number as u64 + 1;
-            let entry =
-                Entry { partition: 0, offset, time_ms: time, received_ms: time, json: &json };
+            let entry = Entry {
+                partition: 0,
+                offset,
+                time_ms: time,
+                received_ms: time,
+                json: &json,
+                user: 0,
+                decoded: None,
+            };
             engine.push(&topic, entry, time, host).unwrap();
         }
         engine.advance(i64::MAX, host).unwrap();
