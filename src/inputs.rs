@@ -10,7 +10,6 @@ use roost_bidding::CampaignFile;
 use roost_config::{Settings, Sources};
 use roost_host::{check_stream, check_task};
 use roost_jsflow::TaskSet;
-use roost_model::directory::Directory;
 use roost_router::RouterFiles;
 use roost_sandbox::Sandbox;
 
@@ -40,9 +39,7 @@ impl Inputs {
             None => TaskSet::default(),
         };
         let sandbox = Arc::new(scripts::sandbox(&settings.flow));
-        // The backend is not open yet, so every topic counts with the default retention.
-        let unknown = Directory::default();
-        tasks.tasks().iter().try_for_each(|task| check_task(task, settings, &unknown, &sandbox))?;
+        tasks.tasks().iter().try_for_each(|task| check_task(task, settings, &sandbox))?;
         tasks.streams().iter().try_for_each(check_stream)?;
         let campaigns = match &settings.campaigns {
             Some(path) => CampaignFile::read(path)?,

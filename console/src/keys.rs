@@ -7,7 +7,7 @@ use roost_backend::{PAGE_BYTES, Page};
 use roost_failure::Failure;
 use roost_http::Upload;
 use roost_model::wire::Call;
-use roost_model::{Address, Area, Entry, Span};
+use roost_model::{StateKey, Address, Area, Entry, Span};
 
 use crate::key_line::{self, MAX_LINE_BYTES};
 use crate::key_reader::{Fault, KeyReader};
@@ -59,7 +59,8 @@ impl Console {
                 let within = after.as_ref().filter(|address| address.area() == area);
                 let Page { entries, more } = self.scan(area, within, with_queue).await?;
                 for (entry, record) in entries.iter().map(|entry| (entry, entry.record())) {
-                    if let Some(value) = record.live_value(now_ms) {
+                    let is_state = StateKey::parse(entry.address().key()).is_some();
+ if let Some(value) = record.live_value(now_ms).filter(|_| !is_state) {
                         let key = entry.address().key();
                         key_line::write(key, value, record.flags, record.expires_at, &mut lines);
                     }

@@ -112,10 +112,19 @@ fn measure_task(task: &TaskView, metrics: &mut Exposition) {
     let fails = u8::from(matches!(task.state, State::Failing | State::Waiting));
     metrics.gauge("roost_task_failing", "1 while it fails or runs nowhere.", of, fails);
     metrics.gauge("roost_task_lag_seconds", "How far behind it is.", of, seconds(task.lag_ms));
-    metrics.gauge("roost_task_memory_bytes", "Its state, estimated.", of, task.memory_bytes);
+    metrics.gauge("roost_task_memory_bytes", "Its state.", of, task.memory_bytes);
     metrics.counter("roost_task_events_total", "Events taken.", of, task.events);
     metrics.counter("roost_task_late_events_total", "Events that came too late.", of, task.late);
     metrics.counter("roost_task_failed_records_total", "Records set aside.", of, task.failed);
+    for feature in &task.features {
+        let of = &[("task", task.name.as_str()), ("feature", feature.name.as_str())];
+        if let Some(age_ms) = feature.age_ms {
+            metrics.gauge("roost_feature_age_seconds", "The age of its newest event.", of, seconds(age_ms));
+        }
+        if let Some(share) = feature.null_share {
+            metrics.gauge("roost_feature_null_ratio", "The share of nulls in its values.", of, share);
+        }
+    }
 }
 
 fn measure_worker(worker: &WorkerReport, metrics: &mut Exposition) {

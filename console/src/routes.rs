@@ -89,7 +89,7 @@ impl Console {
             ("GET", ["tasks"]) => ok_json(self.task_list().await?),
             ("POST", ["tasks"]) => self.post_tasks(query, upload()).await,
             ("GET", ["tasks", name]) => self.show_task(&decoded(name)?).await,
-            ("PUT", ["tasks", name]) => self.put_task(decoded(name)?, upload()).await,
+            ("PUT", ["tasks", name]) => self.put_task(decoded(name)?, query, upload()).await,
             ("DELETE", ["tasks", name]) => self.remove_task(decoded(name)?).await,
             ("GET", ["workers"]) => self.list_workers().await,
             ("GET", ["workers", name]) => self.show_worker(&decoded(name)?).await,

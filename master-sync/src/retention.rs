@@ -1,4 +1,5 @@
-//! Trims each topic to its age and its size. It never waits for a subscriber.
+//! Trims each topic to its age and its size. It never waits for a subscriber, but age drops no
+//! event that a task has yet to put in a checkpoint.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use roost_backend::{Backend, BundleInfo, Document, ReadRequest, Result, Trim};
 use roost_failure::LogLimiter;
 use roost_model::directory::Directory;
-use roost_model::{Clock, Slot, TopicName};
+use roost_model::{Holds, Clock, Slot, TopicName};
 use tokio::time::sleep;
 
 use crate::Options;
@@ -16,9 +17,13 @@ use crate::Options;
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A topic is trimmed by age ten times within its retention, and at least this often.
 const AGE_AT_LEAST_EVERY_MS: u64 = 60_000;
+const AGE_HISTORY_EVERY_MS: u64 = 2000;
 /// A topic's partitions share this many outlines, but each gets at least `FEWEST_OUTLINED`.
 const OUTLINED_BUNDLES: usize = 4096;
 const FEWEST_OUTLINED: usize = 8;
+
+/// A history that no task has taken up by now was abandoned.
+const KEEP_HISTORY_MS: u64 = 86_400_000;
 
 pub struct Trimmer {
     backend: Arc<dyn Backend>,
@@ -47,23 +52,29 @@ impl Trimmer {
     /// Says whether a topic is still too large. Each gets one step, so that none starves another.
     async fn trim_all(&mut self) -> Result<bool> {
         let default_ms = self.options.retention.as_millis() as u64;
-        let mut has_more = false;
+        let (mut has_more, mut holds) = (false, None);
         let sizes = self.backend.topics().sizes().await?;
         let directory = self.directory.read().await?;
         for (topic, mut size) in sizes.into_iter().filter(|(_, size)| size.retained() > 0) {
             let every_ms =
                 AGE_AT_LEAST_EVERY_MS.min(directory.retention_ms(&topic, default_ms) / 10);
+            let every_ms = if topic.is_history() { every_ms.min(AGE_HISTORY_EVERY_MS) } else { every_ms };
             let (now, every) = (self.clock.elapsed(), Duration::from_millis(every_ms));
             if self.aged_at.get(&topic).is_none_or(|&at| now - at >= every) {
                 // The topics before it may have taken long.
                 let directory = self.directory.read().await?;
                 let from_ms = directory.retained_from_ms(&topic, default_ms, self.clock.wall_ms());
-                if self.trim_by_age(&topic, from_ms).await? > 0 {
+                let holds = match &mut holds {
+                    Some(holds) => holds,
+                    none => none.insert(self.backend.checkpoints().holds(self.slots()).await?),
+                };
+                if self.trim_by_age(&topic, from_ms, holds).await? > 0 {
                     size = self.backend.topics().sizes().await?.remove(&topic).unwrap_or_default();
                 }
                 self.aged_at.insert(topic.clone(), now);
             }
             let limit = directory.retention_bytes(&topic, self.options.retention_bytes);
+            let limit = limit.filter(|_| !topic.is_history());
             if let Some(excess @ 1..) = limit.and_then(|limit| size.bytes.checked_sub(limit)) {
                 has_more |= self.trim_by_size(&topic, excess).await?;
             }
@@ -79,10 +90,20 @@ impl Trimmer {
         Ok(all.filter(|(_, tail, head)| tail < head).collect())
     }
 
-    async fn trim_by_age(&self, topic: &TopicName, from_ms: u64) -> Result<u64> {
+    fn slots(&self) -> u16 {
+        self.backend.cluster().layout.slots
+    }
+
+    async fn trim_by_age(&self, topic: &TopicName, from_ms: u64, holds: &[Holds]) -> Result<u64> {
         let mut gone = 0;
         for (slot, ..) in self.partitions(topic).await? {
-            gone += self.backend.topics().trim_all(topic, slot, Trim::before(from_ms)).await?;
+            let trim = match (holds[slot.index()].0.get(topic), topic.is_history()) {
+                (Some(&through), true) => Trim::through(through),
+                (Some(&through), false) => Trim { received_before_ms: from_ms, through },
+                (None, true) => Trim::before(self.clock.wall_ms().saturating_sub(KEEP_HISTORY_MS)),
+                (None, false) => Trim::before(from_ms),
+            };
+            gone += self.backend.topics().trim_all(topic, slot, trim).await?;
         }
         Ok(gone)
     }

@@ -71,6 +71,11 @@ pub fn progress(task: &str) -> Vec<u8> {
     [b"p", task.as_bytes()].concat()
 }
 
+/// The keys of a checkpoint's bytes and of its writer's rank.
+pub fn checkpoint(name: &str) -> [Vec<u8>; 2] {
+    [b"C", b"R"].map(|tag| [tag, name.as_bytes()].concat())
+}
+
 /// Followed by an account's name, it holds nothing and lists the account. A scan of the sums
 /// themselves would walk over all their old versions.
 pub fn accounts(day: Day) -> Vec<u8> {

@@ -1,6 +1,7 @@
 //! The embedded backend: synchronous logic over an ordered store, on disk or in memory.
 
 mod bookings;
+mod checkpoints;
 mod control;
 mod disk;
 mod document;

@@ -13,6 +13,7 @@ pub mod limits;
 
 mod record;
 
+mod state;
 mod table;
 
 mod time;
@@ -32,6 +33,7 @@ pub use layout::{
     feature_key, feature_name,
 };
 pub use record::{Entry, Record, Version};
+pub use state::{Holds, StateId, StateKey};
 pub use table::{Assignment, Claim, Epoch, Member, Session, Table};
 pub use time::{Clock, SystemClock};
 pub use topic::{CLICKS_TOPIC, IMPRESSIONS_TOPIC, TopicName};

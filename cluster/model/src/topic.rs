@@ -11,6 +11,7 @@ use crate::limits::MAX_NAME_BYTES;
 /// Billing notices go to this topic.
 pub const IMPRESSIONS_TOPIC: &str = "impressions";
 pub const CLICKS_TOPIC: &str = "clicks";
+const HISTORY_PREFIX: &str = "roost.history.";
 
 /// 1 to 100 ASCII letters, digits and `-_.`, so it is safe in a backend key and a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,6 +26,15 @@ impl TopicName {
         } else {
             Err(EventError::BadTopic)
         }
+    }
+
+    /// Makes a new name for a topic that carries a file of past events to the tasks that start from it.
+    pub fn for_history() -> Self {
+        Self(format!("{HISTORY_PREFIX}{:016x}", crate::random_u64()).into())
+    }
+
+    pub fn is_history(&self) -> bool {
+        self.0.starts_with(HISTORY_PREFIX)
     }
 
     pub fn as_str(&self) -> &str {

@@ -1,5 +1,6 @@
 //! The Redis backend. Each call is one Lua script for each shard that it touches.
 
+mod checkpoints;
 mod cluster;
 mod connection;
 mod control;

@@ -9,7 +9,7 @@ use roost_failure::Failure;
 use roost_http::Upload;
 use roost_model::limits::{MAX_NAME_BYTES, MAX_TASK_FILES_BYTES, MAX_TASK_TEXT_BYTES};
 use roost_streams_model::StreamsCall;
-use roost_streams_model::tasks::Receipt;
+use roost_streams_model::tasks::{Receipt, Start};
 use serde_json::json;
 
 use self::survey::Survey;
@@ -48,10 +48,10 @@ impl Console {
         ok_json(survey.detail(name, &slot_owners(&self.cluster.table()))?)
     }
 
-    pub(crate) async fn put_task(&self, name: String, body: Upload) -> Answer {
+    pub(crate) async fn put_task(&self, name: String, query: Query<'_>, body: Upload) -> Answer {
         check_label("a task's name", &name, MAX_NAME_BYTES)?;
         let file = one_file(format!("{name}.jsflow"), body).await?;
-        self.submit(Some(name), file).await
+        self.submit(Some(name), file, start_of(query)?).await
     }
 
     pub(crate) async fn post_tasks(&self, query: Query<'_>, body: Upload) -> Answer {
@@ -59,10 +59,11 @@ impl Console {
             Some(_) => several_files(body).await?,
             None => one_file(file_name(query, "tasks.jsflow")?, body).await?,
         };
+        let start = start_of(query)?;
         if query.get("check").is_none() {
-            return self.submit(None, files).await;
+            return self.submit(None, files, start).await;
         }
-        let Receipt { tasks, streams, .. } = self.ask_any(&StreamsCall::Check { files }).await?;
+        let Receipt { tasks, streams, .. } = self.ask_any(&StreamsCall::Check { files, start }).await?;
         ok_json(json!({ "valid": tasks, "streams": streams }))
     }
 
@@ -79,12 +80,12 @@ impl Console {
             let is_worker = self.catalog.cached().workers.iter().any(|it| it.name == name);
             return Err(self.survey().await.refuse_removal(name, is_worker));
         };
-        poll_until(|| self.survey(), |survey| survey.has_none_behind(version)).await;
+        poll_until(|| self.survey(), |survey| survey.has_swept(version)).await;
         Ok(())
     }
 
-    async fn submit(&self, only: Option<String>, files: Vec<(String, String)>) -> Answer {
-        let receipt: Receipt = self.ask_any(&StreamsCall::Submit { only, files }).await?;
+    async fn submit(&self, only: Option<String>, files: Vec<(String, String)>, start: Start) -> Answer {
+        let receipt: Receipt = self.ask_any(&StreamsCall::Submit { only, files, start }).await?;
         let has_settled = |survey: &Survey| match receipt.tasks.is_empty() {
             true => survey.has_reached(receipt.version),
             false => receipt.tasks.iter().all(|name| survey.has_settled(name, &receipt)),
@@ -100,6 +101,13 @@ impl Console {
     async fn survey(&self) -> Survey {
         self.ask_all(&StreamsCall::ReportTasks, REPORT_TIMEOUTS).await.sorted_by_node()
     }
+}
+
+/// `history` is what `roost flow submit --history` has uploaded, as JSON.
+fn start_of(query: Query<'_>) -> Result<Start, Failure> {
+    let history = query.get("history").map(|json| serde_json::from_str(&json)).transpose();
+    let history = history.map_err(|it| Failure::bad_request(format_args!("`history` is not valid: {it}")))?;
+    Ok(Start { history: history.unwrap_or_default(), allows_gaps: query.get("allow_gaps").is_some() })
 }
 
 async fn one_file(name: String, body: Upload) -> Result<Vec<(String, String)>, Failure> {

@@ -36,8 +36,21 @@ pub struct TaskView {
     pub memory_bytes: u64,
     pub lag_ms: u64,
     pub error: Option<String>,
+    #[serde(default)]
+    pub warning: Option<String>,
+    #[serde(default)]
+    pub features: Vec<FeatureView>,
     /// Where it runs.
     pub nodes: Vec<String>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FeatureView {
+    pub name: String,
+    /// The time since the newest event behind any of its values. Unknown until one is stored.
+    pub age_ms: Option<u64>,
+    /// The share of its recent values that are null.
+    pub null_share: Option<f64>,
 }
 
 impl TaskView {
@@ -125,6 +138,11 @@ impl Survey {
     /// Whether every node that answers has loaded this version of the catalog, or a later one.
     pub fn has_none_behind(&self, version: u64) -> bool {
         self.answers.iter().all(|(_, report)| report.catalog_version >= version)
+    }
+
+    /// Whether they have also deleted the features of the tasks that it lacks.
+    pub fn has_swept(&self, version: u64) -> bool {
+        self.has_none_behind(version) && self.answers.iter().all(|(_, report)| !report.is_sweeping)
     }
 
     /// Explains why a name that was never submitted cannot be removed.
@@ -224,8 +242,20 @@ fn merge(parts: &[NodeReport<'_>]) -> Option<TaskView> {
         memory_bytes: sum(|task| task.memory_bytes),
         lag_ms: running(parts).map(|part| part.task.lag_ms).max().unwrap_or(0),
         error,
+        warning: parts.iter().find_map(|part| part.task.warning.clone()),
+        features: newest.features.iter().map(|it| merge_feature(&it.name, parts)).collect(),
         nodes: running(parts).map(|part| part.node.into()).collect(),
     })
+}
+
+fn merge_feature(name: &str, parts: &[NodeReport<'_>]) -> FeatureView {
+    let all = || parts.iter().flat_map(|part| &part.task.features).filter(|it| it.name == name);
+    let (nulls, values) = all().fold((0, 0), |sum, it| (sum.0 + it.nulls, sum.1 + it.values));
+    FeatureView {
+        name: name.into(),
+        age_ms: all().filter_map(|it| it.age_ms).min(),
+        null_share: (values > 0).then(|| nulls as f64 / values as f64),
+    }
 }
 
 fn source(is_submitted: bool) -> String {

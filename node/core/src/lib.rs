@@ -47,6 +47,7 @@ use self::lender::Lender;
 use self::loader::Loads;
 pub use self::peers::{NoPeers, Peers};
 use self::shipper::Shipping;
+pub use self::loader::Pages;
 pub use self::siblings::Siblings;
 use self::slots::Slots;
 pub use self::stopping::Unshipped;

@@ -1,13 +1,13 @@
 //! Brings users in from the backend: whole slots in the background, single users on demand.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use roost_backend::{Backend, Result};
 use roost_failure::{Failure, LogLimiter};
-use roost_model::{Address, Area, Claim, Entry, Place, Span};
+use roost_model::{StateKey, Address, Area, Claim, Entry, Place, Span};
 use roost_store::DroppedSlot;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -19,7 +19,10 @@ pub(crate) const PAGE_ENTRIES: usize = 96;
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 const MAX_SLOW_LOADS: usize = 64;
 
+type OnUserLoaded = Box<dyn Fn(Place, &[Vec<u8>]) + Send + Sync>;
+
 pub(crate) struct Loads {
+    on_user_loaded: OnceLock<OnUserLoaded>,
     pub backend: Arc<dyn Backend>,
     /// A user always takes the same turn. That caps the loads in flight, and makes concurrent
     /// askers share one.
@@ -37,7 +40,7 @@ impl Loads {
     pub fn new(backend: Arc<dyn Backend>, max_in_flight: usize) -> Self {
         let turns = (0..max_in_flight.max(1)).map(|_| tokio::sync::Mutex::new(())).collect();
         let (slow, slow_added, slot_opened, slot_announced, dropped) = Default::default();
-        Self { backend, turns, slow, slow_added, slot_opened, slot_announced, dropped }
+        Self { on_user_loaded: OnceLock::new(), backend, turns, slow, slow_added, slot_opened, slot_announced, dropped }
     }
 
     fn note_slow(&self, place: Place) {
@@ -111,12 +114,25 @@ impl Core {
             return Ok(());
         }
         let mut load = UserLoad { core: self, claim, tag: place.tag, is_complete: false };
-        let merge = |entries: &[Entry]| self.store.load_user(claim, place.tag, entries);
+        let mut states = Vec::new();
+        let merge = |entries: &[Entry]| {
+            self.store.load_user(claim, place.tag, entries);
+            let keys = entries.iter().map(|entry| entry.address().key());
+            states.extend(keys.filter(|key| StateKey::parse(key).is_some()).map(Vec::from));
+        };
         scan(backend, Span::User(place), merge)
             .await
             .map_err(|error| Failure::unavailable(format!("cannot load the user: {error}")))?;
+        if let Some(refresh) = self.loads.on_user_loaded.get().filter(|_| !states.is_empty()) {
+            refresh(place, &states);
+        }
         load.is_complete = true;
         Ok(())
+    }
+
+    /// `refresh` gets a user's state keys, once they are in memory and before the user is resident.
+    pub fn on_user_loaded(&self, refresh: OnUserLoaded) {
+        let _ = self.loads.on_user_loaded.set(refresh);
     }
 
     /// Loads each slot that is opened, for ever.
@@ -139,13 +155,14 @@ impl Core {
                 self.store.finish_warming(claim);
                 let mut state = self.slots.lock(claim.slot);
                 state.is_warming &= state.epoch != claim.epoch;
+                self.slot_to_rebuild.notify_one();
             }
         }
     }
 }
 
 /// Reads the queue first and the master second, the way the data moves, so that no flush hides a key.
-pub(crate) struct Pages {
+pub struct Pages {
     span: Span,
     next: Option<(Source, Option<Address>)>,
 }

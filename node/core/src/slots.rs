@@ -78,7 +78,7 @@ pub struct SlotState {
     pub(crate) phase: Phase,
     /// The highest epoch that was ever ours. A slot is never opened twice under one epoch.
     pub(crate) epoch: Epoch,
-    pub(crate) is_warming: bool,
+    pub is_warming: bool,
     pub is_rebuilding: bool,
     pub(crate) arrival: Option<Arrival>,
     /// The node that has begun to load the slot, since it was last opened here.

@@ -98,7 +98,7 @@ impl NodeHandle {
         self.core.bidder_for(slot).await
     }
 
-    /// Ends when the node has gained slots. Only one task may wait for it.
+    /// Ends when the node has gained or loaded slots. Only one task may wait for it.
     pub async fn slots_gained(&self) {
         self.core.slot_to_rebuild.notified().await;
     }

@@ -129,7 +129,6 @@ impl NodeHandle {
     /// Waits until the user's keys and features are in the queue, and no write made after `since`
     /// was lost.
     pub async fn sync(&self, since: Since, user: &UserId) -> Result<(), Failure> {
-        let shard = self.core.shard_of_slot(self.layout().slot_of(user));
-        self.core.confirm(since, &[self.core.store.all_writes(shard)]).await
+        self.sync_slot(since, self.layout().slot_of(user)).await
     }
 }

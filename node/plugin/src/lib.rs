@@ -7,6 +7,7 @@ mod events;
 mod handle;
 mod keys;
 mod request_limit;
+mod state;
 
 use std::sync::Arc;
 
@@ -20,12 +21,13 @@ use roost_metrics::Exposition;
 pub use roost_store::{Blocked, Writer};
 
 pub use crate::events::{
-    AppendQueue, AppendSender, Appender, Profile, Publications, PublishOptions, Subscription,
+    AppendQueue, AppendSender, Appender, Profile, Publications, PublishOptions, Subscriber, Subscription,
     Validator, hand_over,
 };
 pub use crate::handle::NodeHandle;
 pub use crate::keys::Skipped;
 pub use crate::request_limit::{RequestLimit, RequestPermit};
+pub use crate::state::{Expiring, StoredKeys};
 
 #[async_trait]
 pub trait Plugin: Send + Sync {
@@ -44,6 +46,11 @@ pub trait Plugin: Send + Sync {
     }
 
     fn measure(&self, metrics: &mut Exposition);
+
+    /// What keeps the node from being ready, if anything does.
+    fn obstacle(&self) -> Option<String> {
+        None
+    }
 
     /// Ends the work that needs the slots' owners. The node still serves meanwhile.
     async fn drain(&self) {}

@@ -57,7 +57,7 @@ async fn serving_node() -> (Arc<NodeHandle>, Appender) {
 fn subscribe(node: &NodeHandle, topic: &str) -> AppendQueue {
     let ((queue, received), topics) =
         (AppendQueue::new(), [TopicName::parse(topic).unwrap()].into());
-    node.subscribe(Subscription { topics, queue, validators: [].into() });
+    node.subscribe(Subscription { subscriber: None, topics, queue, validators: [].into() });
     received
 }
 

@@ -1,6 +1,6 @@
 //! `flush_all` in the store. The caller has recalled the slot's copies, and lends none meanwhile.
 
-use roost_model::{Claim, Entry, Slot};
+use roost_model::{StateKey, Claim, Entry, Slot};
 
 use crate::item::PackedItem;
 use crate::locked_key::{LockedKey, Origin};
@@ -84,6 +84,10 @@ impl Store {
         held: &mut Option<PackedItem>,
         now_ms: u64,
     ) -> Result<(), Blocked> {
+        // An app that clears its cache must not take months of its users' history with it.
+        if StateKey::parse(key).is_some() {
+            return Ok(());
+        }
         LockedKey::new(self, partition, key, held, Origin::Flush, now_ms).delete().map(drop)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use roost_model::wire::{KeyValue, Keys};
-use roost_model::{Epoch, Place, UserId};
+use roost_model::{Slot, StateKey, Epoch, Place, UserId};
 
 use crate::item::{Item, has_expired};
 use crate::locked_key::{LockedKey, Origin};
@@ -192,7 +192,8 @@ impl Store {
         self.scan(place.slot.index(), |partition, scan| {
             partition.admit(Some(place))?;
             partition.table.index.visit(scan, |item| {
-                let is_theirs = self.is_key_of(user, item.key());
+                let is_theirs =
+                    self.is_key_of(user, item.key()) && StateKey::parse(item.key()).is_none();
                 if is_theirs && item.live(now_ms).is_some() && names.insert(item.key().to_vec()) {
                     name_bytes += item.key().len();
                 }
@@ -225,6 +226,23 @@ impl Store {
             keys.push(pair);
         }
         Ok(Keys { keys, truncated })
+    }
+
+    /// Shows each live key of a slot, with its value and expiry. `visit` must not call the store.
+    pub fn visit_slot(&self, slot: Slot, now_ms: u64, mut visit: impl FnMut(&[u8], (&[u8], u64))) {
+        let Ok(()) = self.scan(slot.index(), |partition, scan| {
+            partition.table.index.visit(scan, |held| {
+                if let Some(item) = held.live(now_ms) {
+                    visit(held.key(), (item.value, item.expires_at));
+                }
+            });
+            Ok::<_, std::convert::Infallible>(())
+        });
+    }
+
+    pub fn has_all_users(&self, slot: Slot) -> bool {
+        let residency = &self.slot(slot).read().residency;
+        !residency.is_warming() && !residency.has_evicted()
     }
 
     pub(crate) fn is_key_of(&self, user: &UserId, key: &[u8]) -> bool {

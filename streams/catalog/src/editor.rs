@@ -8,10 +8,10 @@ use roost_failure::Failure;
 use roost_jsflow::{Task, TaskSet};
 use roost_model::Clock;
 use roost_streams_model::schema::Schema;
-use roost_streams_model::tasks::{Catalog, Life, OnFlink, Submitted};
+use roost_streams_model::tasks::{Catalog, History, Origin, Life, OnFlink, Submitted};
 use roost_streams_model::workers::Worker;
 
-use crate::life::life_after;
+use crate::life::{keeps_state, life_after, new_origin, origin_of};
 use crate::parsed::Parser;
 use crate::{Parsed, rules};
 
@@ -28,6 +28,16 @@ pub struct CatalogEditor {
 pub struct Submission {
     pub tasks: Vec<Arc<Task>>,
     pub streams: Vec<Schema>,
+    /// Each task that reads one of these topics starts anew, from that.
+    pub history: Vec<History>,
+}
+
+/// A task of a submission that starts without state.
+pub struct Restart {
+    pub task: Arc<Task>,
+    pub history: Vec<History>,
+    /// Where the state of the version that it replaces came from, if there is one.
+    pub replaces: Option<Origin>,
 }
 
 impl CatalogEditor {
@@ -54,8 +64,8 @@ impl CatalogEditor {
     }
 
     /// Refuses what [`submit`](Self::submit) would, and stores nothing.
-    pub async fn check(&self, submission: &Submission) -> Result<(), Failure> {
-        self.enter(&mut Catalog::clone(&*self.read().await?), submission).map(drop)
+    pub async fn check(&self, submission: &Submission) -> Result<Vec<Restart>, Failure> {
+        self.enter(&mut Catalog::clone(&*self.read().await?), submission)
     }
 
     /// As [`check`](Self::check), for tasks that may replace those on Flink.
@@ -68,22 +78,18 @@ impl CatalogEditor {
     /// Returns the version that holds the submission.
     pub async fn submit(&self, submission: &Submission) -> Result<u64, Failure> {
         let edit = self.document.edit_async(|mut catalog| async move {
-            for name in self.enter(&mut catalog, submission)? {
+            let restarts = self.enter(&mut catalog, submission)?;
+            for Restart { task, .. } in restarts.iter().filter(|it| it.replaces.is_none()) {
                 // A node may have raised a namesake's watermarks just after that was removed.
-                self.backend.watermarks().forget(name).await?;
+                self.backend.watermarks().forget(task.name()).await?;
             }
             Ok::<_, Failure>(catalog)
         });
         Ok(edit.await?.after.version)
     }
 
-    /// Returns the names that are new.
-    fn enter<'s>(
-        &self,
-        catalog: &mut Catalog,
-        submission: &'s Submission,
-    ) -> Result<Vec<&'s str>, Failure> {
-        let Submission { tasks, streams } = submission;
+    fn enter(&self, catalog: &mut Catalog, submission: &Submission) -> Result<Vec<Restart>, Failure> {
+        let Submission { tasks, streams, history } = submission;
         let names = Vec::from_iter(tasks.iter().map(|task| task.name()));
         let is_on_flink = |name: &&&str| catalog.on_flink.iter().any(|it| it.task.name == **name);
         if let Some(name) = names.iter().find(is_on_flink) {
@@ -96,19 +102,24 @@ impl CatalogEditor {
         let (before, now_ms, mut new) = (self.parse(catalog), self.clock.wall_ms(), Vec::new());
         for task in tasks {
             let (name, (file, text)) = (task.name(), task.source());
-            let life = match before
-                .tasks
-                .iter()
-                .chain(&before.displaced)
-                .find(|(old, _)| old.name() == name)
-            {
+            let old = before.tasks.iter().chain(&before.displaced).find(|it| it.0.name() == name);
+            let is_read = |it: &&History| task.topics().contains(&&it.topic);
+            let history = Vec::from_iter(history.iter().filter(is_read).cloned());
+            let life = match old {
                 // It keeps its entry, and so runs on undisturbed.
-                Some((old, Some(_))) if old.fingerprint() == task.fingerprint() => continue,
+                Some((old, Some(_))) if history.is_empty() && old.is_same_as(task) => continue,
                 Some((old, life)) => life_after(old, *life, now_ms),
-                None => {
-                    new.push(name);
-                    Life { created_ms: now_ms, submitted_ms: now_ms, cutover: None }
-                }
+                None => Life { created_ms: now_ms, submitted_ms: now_ms, cutover: None },
+            };
+            let replaces = old.map(|(old, life)| origin_of(catalog, old, *life));
+            let is_kept = history.is_empty() && old.is_some_and(|it| keeps_state(task, &it.0, it.1));
+            let origin = replaces.clone().filter(|_| is_kept).unwrap_or_else(|| {
+                new.push(Restart { task: task.clone(), history: history.clone(), replaces });
+                Origin { history, ..new_origin(task, Some(life)) }
+            });
+            match is_kept || !origin.history.is_empty() {
+                true => catalog.origins.insert(name.into(), origin),
+                false => catalog.origins.remove(name),
             };
             catalog.tasks.retain(|it| it.name != name);
             let entry = Submitted { name: name.into(), file: file.into(), text: text.into(), life };
@@ -162,6 +173,7 @@ impl CatalogEditor {
                     return Err(Failure::conflict(message));
                 }
                 catalog.tasks.retain(|it| it.name != *name);
+                catalog.origins.remove(*name);
                 catalog.on_flink.push(new.clone());
             }
             self.check_rules(catalog, &names)
@@ -184,7 +196,10 @@ impl CatalogEditor {
             }
             return self.remove(|all| all.streams.retain(|it| !is_named(it))).await.map(Some);
         };
-        let version = self.remove(|catalog| catalog.tasks.retain(|it| it.name != name)).await?;
+        let version = self.remove(|catalog| {
+            catalog.tasks.retain(|it| it.name != name);
+            catalog.origins.remove(name);
+        }).await?;
         // A task that hid one from `--tasks` leaves its watermarks to that.
         if task.life.created_ms > 0 {
             self.forget_watermarks(name).await;

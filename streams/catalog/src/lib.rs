@@ -6,7 +6,7 @@ mod parsed;
 mod query;
 mod rules;
 
-pub use editor::{CatalogEditor, Submission};
-pub use life::has_watermarks;
+pub use editor::{CatalogEditor, Restart, Submission};
+pub use life::{has_watermarks, origin_of};
 pub use parsed::{Parsed, ParsedWorker};
 pub use query::{QueryError, parse_query};

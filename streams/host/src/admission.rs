@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use roost_config::Settings;
 use roost_jsflow::{Diagnostic, Sink, Task};
@@ -26,7 +27,7 @@ pub enum AdmissionError {
     Sandbox(#[from] io::Error),
 }
 
-/// The retention from which the task can rebuild its windows.
+/// The retention from which the task could rebuild its windows without a checkpoint.
 pub(crate) fn needs_ms(task: &Task) -> u64 {
     // After a move, a stream's missing records are made anew from whole windows.
     task.reach_ms() as u64 * if task.sinks().any(Sink::is_log) { 2 } else { 1 }
@@ -42,6 +43,23 @@ pub(crate) fn retention_of<'t>(
     task.topics().into_iter().map(|topic| (directory.retention_ms(topic, default_ms), topic)).min()
 }
 
+/// Says why the topic's log may lack events that the task's windows hold, if it may.
+pub(crate) fn why_log_falls_short(
+    task: &Task,
+    topic: &TopicName,
+    settings: &Settings,
+    directory: &Directory,
+) -> Option<String> {
+    let retention_ms = directory.retention_ms(topic, settings.topics.retention.as_millis() as u64);
+    let default_bytes = settings.topics.retention_bytes.map(|bytes| bytes as u64);
+    if task.is_unbounded() || retention_ms < task.reach_ms() as u64 {
+        let retention = humantime::format_duration(Duration::from_millis(retention_ms));
+        return Some(format!("it retains only {retention}"));
+    }
+    directory.retention_bytes(topic, default_bytes).map(|_| "its size is limited".into())
+}
+
+/// Workers' queries and Flink's jobs rebuild their windows from the log.
 pub(crate) fn check_retention(
     task: &Task,
     settings: &Settings,
@@ -67,11 +85,9 @@ pub(crate) fn check_retention(
 pub fn check_task(
     task: &Task,
     settings: &Settings,
-    directory: &Directory,
     sandbox: &Sandbox,
 ) -> Result<(), AdmissionError> {
     let unfit = |cause| Err(AdmissionError::Setting { task: task.name().into(), cause });
-    check_retention(task, settings, directory)?;
     if task.topics().iter().any(|topic| topic.as_str() == SET_ASIDE_TOPIC) {
         return unfit(format!(
             "reads the topic {SET_ASIDE_TOPIC}, where its own failures would come back to it"

@@ -12,6 +12,7 @@ use roost_sandbox::Sandbox;
 use roost_streams_model::tap::{TapPages, TapRead};
 use tokio::runtime::Handle;
 
+use crate::deployment::{Deployed, Scope};
 use crate::placements::{PlacementCache, Tenure};
 use crate::registry::TaskRegistry;
 
@@ -60,6 +61,21 @@ impl Context {
                 Tenure::Placed { term, .. } => self.placements.holds(term),
                 Tenure::Query(_) => false,
             }
+    }
+
+    /// Names a task that has yet to catch up on this node, or to be placed. One that fails does not count.
+    pub fn first_behind(&self) -> Option<String> {
+        let (placements, table) = (self.placements.current(), self.cluster.table());
+        let is_rebuilding = !self.node.rebuilding_slots().is_empty();
+        let is_behind = |(name, deployed): &(&String, &Arc<Deployed>)| {
+            let home = placements.units.get(*name).map(|placed| placed.home);
+            let is_elsewhere = deployed.scope == Scope::OneNode
+                && home.is_some_and(|it| it != self.node.session() && table.member(it).is_some());
+            let status = deployed.status.lock();
+            let is_caught_up = status.is_running && status.is_caught_up && !is_rebuilding;
+            !is_elsewhere && !is_caught_up && status.error.is_none()
+        };
+        self.registry.current().tasks.iter().find(is_behind).map(|(name, _)| name.clone())
     }
 
     pub fn read_tap(&self, request: &TapRead) -> TapPages {

@@ -1,18 +1,22 @@
 //! The tasks and workers of one version of the catalog, and how each is doing.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
+use roost_catalog::origin_of;
 use roost_jsflow::{Choice, Estimate, Measures, Mode, Prefilter, Task, explain};
 use roost_memory::{Account, Budget};
 use roost_metrics::{ProcessUsage, Rate};
 use roost_model::{Layout, Slot, TopicName, UserHash};
 use roost_streams_model::placement::Placements;
 use roost_streams_model::schema::Schema;
-use roost_streams_model::tasks::{Life, TaskReport};
+use roost_streams_model::tasks::{Catalog, Life, Origin, TaskReport};
 use roost_streams_model::workers::{Worker, WorkerReport};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::health::Health;
 
 /// Where a task runs, and whose events each of its engines sees.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,6 +37,14 @@ pub(crate) struct Deployed {
     pub scope: Scope,
     /// `None` for a task from `--tasks`.
     pub life: Option<Life>,
+    pub origin: Origin,
+    /// Tells the versions apart that share one state.
+    pub version: u32,
+    /// The topics that it reads.
+    pub topics: Vec<TopicName>,
+    pub health: Health,
+    /// Its windows may hold events that retention has dropped.
+    pub is_beyond_retention: AtomicBool,
     /// The next version's cut-over, once there is one. It sends no later firing.
     pub end: OnceLock<i64>,
     /// The shortest retention among the topics that it reads, or 0 if it reads none.
@@ -60,6 +72,8 @@ pub(crate) struct Status {
     pub is_running: bool,
     pub is_caught_up: bool,
     pub measures: Measures,
+    /// What it is seen to hold, while it runs as stream.
+    pub held_bytes: Option<usize>,
     pub lag_ms: u64,
     pub error: Option<String>,
     pub choice: Option<Choice>,
@@ -67,10 +81,14 @@ pub(crate) struct Status {
 
 impl Deployed {
     pub fn new(task: Arc<Task>, life: Option<Life>) -> Arc<Self> {
-        Self::named(task.clone().name(), task, life)
+        Self::in_catalog(&Catalog::default(), task, life)
     }
 
-    pub fn named(name: &str, task: Arc<Task>, life: Option<Life>) -> Arc<Self> {
+    pub fn in_catalog(catalog: &Catalog, task: Arc<Task>, life: Option<Life>) -> Arc<Self> {
+        Self::named(task.clone().name(), catalog, task, life)
+    }
+
+    fn named(name: &str, catalog: &Catalog, task: Arc<Task>, life: Option<Life>) -> Arc<Self> {
         let identity = format!("{name} {}", life.map_or(0, |life| life.created_ms));
         let scope = match task.needs_one_node() {
             Some(_) => Scope::OneNode,
@@ -81,7 +99,13 @@ impl Deployed {
         let followed = task.topics().into_iter().filter(|_| scope != Scope::Immediate);
         let prefilters =
             followed.map(|topic| (topic.clone(), Arc::new(task.prefilter(topic)))).collect();
+        let submitted_ms = life.map_or(0, |life| life.submitted_ms);
         Arc::new(Self {
+            origin: origin_of(catalog, &task, life),
+            version: xxh3_64_with_seed(task.source().1.as_bytes(), submitted_ms) as u32,
+            topics: task.topics().into_iter().cloned().collect(),
+            health: Health::new(&task),
+            is_beyond_retention: task.is_unbounded().into(),
             task,
             identity,
             scope,
@@ -111,8 +135,26 @@ impl Deployed {
         self.scope == Scope::Immediate
     }
 
-    pub fn measures(&self) -> Measures {
-        self.status.lock().measures.clone()
+    /// Says why its windows cannot be read again from the log, if so.
+    pub fn outlives_log(&self) -> Option<&'static str> {
+        match self.is_beyond_retention.load(Ordering::Relaxed) {
+            _ if !self.origin.history.is_empty() => Some("its history is not in the log"),
+            true => Some("the log may not cover its windows"),
+            false => None,
+        }
+    }
+
+    /// An immediate task keeps its state in the store, and needs none of `flow.memory` for that.
+    pub fn estimate(&self, measures: &Measures, threads: usize) -> Estimate {
+        let mut estimate = Estimate::of(&self.task, measures, threads);
+        estimate.needs_stream = estimate.needs_stream.or(self.outlives_log());
+        let held_bytes = self.status.lock().held_bytes;
+        match held_bytes {
+            _ if self.is_immediate() => estimate.with_held_bytes(0),
+            // A task that has a choice is judged by its full windows, however full they are now.
+            Some(bytes) if estimate.needs_stream.is_some() => estimate.with_held_bytes(bytes),
+            _ => estimate,
+        }
     }
 
     pub fn submitted_ms(&self) -> Option<u64> {
@@ -128,8 +170,8 @@ impl Deployed {
         self.life?.cutover
     }
 
-    pub fn report(&self, threads: usize, placements: &Placements) -> TaskReport {
-        let Status { is_running, is_caught_up, measures, lag_ms, error, choice } =
+    pub fn report(&self, threads: usize, placements: &Placements, now_ms: u64) -> TaskReport {
+        let Status { is_running, is_caught_up, measures, held_bytes, lag_ms, error, choice } =
             self.status.lock().clone();
         let estimate = Estimate::of(&self.task, &measures, threads);
         let choice = choice.unwrap_or_else(|| match self.task.needs_stream() {
@@ -147,9 +189,11 @@ impl Deployed {
             submitted: self.life.is_some(),
             per_user: self.scope != Scope::OneNode,
             text: self.task.source().1.into(),
+            warning: self.health.warning(),
+            features: self.health.report(&self.task, now_ms),
             running: is_running,
             caught_up: is_caught_up,
-            memory_bytes: estimate.cost(choice.mode).memory_bytes as u64,
+            memory_bytes: held_bytes.map_or(estimate.cost(choice.mode).memory_bytes as u64, |it| it as u64),
             explanation,
             mode: choice.mode.to_string(),
             reason: choice.reason,
@@ -157,7 +201,7 @@ impl Deployed {
             firings: measures.counts.firings,
             records: measures.counts.records,
             late: measures.counts.late,
-            failed: measures.counts.failed,
+            failed: measures.counts.failed + self.health.unused(),
             lag_ms,
             error,
         }
@@ -176,7 +220,7 @@ impl DeployedWorker {
     pub fn new(spec: Worker, queries: Vec<Arc<Task>>) -> Arc<Self> {
         let life = Life { created_ms: spec.created_ms, submitted_ms: spec.revision, cutover: None };
         let deploy = |((id, _), task): (&(String, _), _)| {
-            Deployed::named(&format!("{} {id}", spec.name), task, Some(life))
+            Deployed::named(&format!("{} {id}", spec.name), &Catalog::default(), task, Some(life))
         };
         let queries = spec.queries.iter().zip(queries).map(deploy).collect();
         let status = spec.idle_report().into();

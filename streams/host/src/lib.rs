@@ -7,12 +7,15 @@
 //! events come from the `taps` of the nodes where they originate.
 
 mod admission;
+mod checkpoint;
 mod context;
 mod cutover;
 mod deploy;
 mod deployment;
 mod erasures;
 mod follower;
+mod health;
+mod history;
 mod immediate;
 mod key_writes;
 mod merge;
@@ -31,5 +34,5 @@ mod waiting_rows;
 mod workers;
 
 pub use crate::admission::{AdmissionError, check_stream, check_task};
-pub use crate::immediate::TaskHost;
+pub use crate::immediate::{Keeper, TaskHost};
 pub use crate::plugin::{OnFeatures, Streams, StreamsOptions};

@@ -2,15 +2,23 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
+use std::ops::Range;
 
 use futures_util::future::try_join_all;
-use roost_backend::{Backend, Result};
+use roost_backend::{Backend, ReadRequest, Result};
 use roost_jsflow::Entry;
 use roost_model::{Event, Slot, TopicName};
 
 /// The partitions share this many buffered events, down to the smallest page.
 const BUFFERED_EVENTS: usize = 1000;
 const SMALLEST_PAGE: usize = 100;
+
+/// An event from a tap has only the hash of its user.
+pub(crate) type Page = Vec<(u64, Event, u64)>;
+
+pub(crate) fn hash_of_user(event: &Event) -> u64 {
+    event.user.as_ref().map_or(0, |user| user.hash().0)
+}
 
 pub(crate) struct Reader {
     pub topic: TopicName,
@@ -21,13 +29,15 @@ pub(crate) struct Reader {
     pub after: u64,
     /// It fetches no more once it is here.
     head: u64,
-    page: VecDeque<(u64, Event)>,
+    page: VecDeque<(u64, Event, u64)>,
+    /// The hash of the user of the event that it gave last.
+    pub user: u64,
 }
 
 impl Reader {
     /// The offset before the next event that it will give.
     pub fn place(&self) -> u64 {
-        self.page.front().map_or(self.after, |(offset, _)| offset - 1)
+        self.page.front().map_or(self.after, |(offset, ..)| offset - 1)
     }
 }
 
@@ -37,6 +47,8 @@ pub(crate) struct Merge {
     fronts: BinaryHeap<Reverse<(u64, usize)>>,
     /// A page has run out, and nothing can be given until the next is here.
     needs_fill: bool,
+    /// These offsets were trimmed before a reader that had begun came to them.
+    lost: Vec<(TopicName, Range<u64>)>,
 }
 
 impl Merge {
@@ -49,9 +61,10 @@ impl Merge {
                 after: 0,
                 head: 0,
                 page: VecDeque::new(),
+ user: 0,
             })
         });
-        Self { readers: readers.collect(), fronts: BinaryHeap::new(), needs_fill: false }
+        Self { readers: readers.collect(), fronts: BinaryHeap::new(), needs_fill: false, lost: Vec::new() }
     }
 
     /// Says how far each partition goes. False if one is shorter than what was read of it.
@@ -73,8 +86,14 @@ impl Merge {
     }
 
     /// Gives a drained reader the events that count among those up to the offset `through`.
-    pub fn supply(&mut self, index: usize, through: u64, page: Vec<(u64, Event)>) {
-        self.fronts.extend(page.first().map(|(_, first)| Reverse((first.received_ms, index))));
+    pub fn supply(&mut self, index: usize, through: u64, mut page: Page) {
+        if self.readers[index].topic.is_history() {
+            // A past event counts as received when it happened.
+            for (_, event, _) in &mut page {
+                event.received_ms = event.received_ms.min(event.time_ms.max(0) as u64);
+            }
+        }
+        self.fronts.extend(page.first().map(|(_, first, _)| Reverse((first.received_ms, index))));
         (self.readers[index].after, self.readers[index].page) = (through, page.into());
     }
 
@@ -96,13 +115,25 @@ impl Merge {
                 // The head was not known.
                 reader.head = reader.after;
             }
-            // Without a page, the rest has been trimmed.
+            let next = page.first().map_or(reader.head.saturating_add(1), |(first, _)| *first);
+            if reader.after > 0 && next > reader.after + 1 {
+                // The offsets in between are erased, or else trimmed.
+                let want = ReadRequest { slot: reader.slot, after: reader.after, limit: 1 };
+                let front = backend.topics().pages(&reader.topic, &[want]).await?;
+                let lost = reader.after..front.first().map_or(0, |it| it.trimmed.min(next - 1));
+                self.lost.extend((!lost.is_empty()).then(|| (reader.topic.clone(), lost)));
+            }
             let through = page.last().map_or(reader.head, |(last, _)| *last);
             events += page.len();
-            self.supply(index, through, page);
+            let page = page.into_iter().map(|(offset, it)| (offset, hash_of_user(&it), it));
+            self.supply(index, through, page.map(|(offset, user, it)| (offset, it, user)).collect());
         }
         self.needs_fill = self.drained().count() > 0;
         Ok(events)
+    }
+
+    pub fn take_lost(&mut self) -> Vec<(TopicName, Range<u64>)> {
+        std::mem::take(&mut self.lost)
     }
 
     /// Whether [`pop`](Self::pop) gives nothing only because it needs a [`fill`](Self::fill).
@@ -118,9 +149,10 @@ impl Merge {
         }
         let Reverse((_, index)) = self.fronts.pop()?;
         let reader = &mut self.readers[index];
-        let (offset, event) = reader.page.pop_front()?;
+        let (offset, event, user) = reader.page.pop_front()?;
+        reader.user = user;
         match reader.page.front() {
-            Some((_, next)) => self.fronts.push(Reverse((next.received_ms, index))),
+            Some((_, next, _)) => self.fronts.push(Reverse((next.received_ms, index))),
             None => (reader.page, self.needs_fill) = (VecDeque::new(), reader.after < reader.head),
         }
         Some((reader, offset, event))
@@ -135,7 +167,7 @@ pub(crate) fn entry_of(partition: u16, offset: u64, event: &Event) -> Option<Ent
         time_ms: event.time_ms,
         received_ms: event.received_ms as i64,
         json: &event.json,
-        user: event.user.as_ref().map_or(0, |user| user.hash().0),
+        user: hash_of_user(event),
         decoded: None,
     })
 }

@@ -16,8 +16,6 @@ use crate::registry::TaskRegistry;
 use crate::set_aside::set_aside_topic;
 use crate::waiting_rows::WaitingRows;
 
-/// One task sets at most this many records aside on one node. The rest are only counted.
-const SET_ASIDE_PER_SECOND: u32 = 1000;
 
 /// One task's events that wait for their topics, each with its slot.
 pub(crate) struct Outbox {
@@ -28,10 +26,6 @@ pub(crate) struct Outbox {
     events: BTreeMap<TopicName, Vec<(Slot, Event)>>,
     pub bytes: usize,
     charge: Charge,
-    /// Rows that a topic or a file would not take.
-    pub refused: u64,
-    /// A second, and the records set aside in it.
-    allowance: (u64, u32),
     /// A worker's query keeps its rows here, as they go to no topic.
     pub rows: Option<Arc<WaitingRows>>,
 }
@@ -39,16 +33,17 @@ pub(crate) struct Outbox {
 impl Outbox {
     /// Opens a new account for the task, which ends any earlier stop for lack of memory.
     pub fn open(sender: &Arc<Deployed>, registry: &TaskRegistry) -> Self {
-        let account = sender.open_account(&registry.memory);
+        Self::new(sender, &registry.node, sender.open_account(&registry.memory))
+    }
+
+    pub fn new(sender: &Arc<Deployed>, node: &Arc<NodeHandle>, account: Arc<Account>) -> Self {
         Self {
-            node: registry.node.clone(),
+            node: node.clone(),
             sender: sender.clone(),
             events: BTreeMap::new(),
             bytes: 0,
             charge: account.charge(),
             account,
-            refused: 0,
-            allowance: (0, 0),
             rows: None,
         }
     }
@@ -99,7 +94,7 @@ impl Outbox {
     }
 
     pub fn refuse(&mut self, slot: Slot, aside: &SetAside) {
-        self.refused += 1;
+        self.sender.health.refused.fetch_add(1, Ordering::Relaxed);
         self.set_aside(slot, aside);
     }
 
@@ -113,12 +108,24 @@ impl Outbox {
         std::mem::take(&mut self.events)
     }
 
+    pub fn waiting(&self) -> impl Iterator<Item = (&TopicName, &[(Slot, Event)])> {
+        self.events.iter().map(|(topic, events)| (topic, events.as_slice()))
+    }
+
+    /// Drops the first events for a topic, which it has taken.
+    pub fn confirm(&mut self, topic: &TopicName, count: usize) {
+        let Some(events) = self.events.get_mut(topic) else { return };
+        self.bytes -= events.drain(..count.min(events.len())).map(|it| size_of_event(&it.1)).sum::<usize>();
+        self.charge.set(self.bytes);
+        self.events.retain(|_, events| !events.is_empty());
+    }
+
     fn id_prefix(&self, slot: Slot) -> String {
         format!("{} {slot}", self.sender.identity)
     }
 
     fn add(&mut self, topic: &TopicName, slot: Slot, event: Event) {
-        self.bytes += size_of::<Event>() + event.json.len();
+        self.bytes += size_of_event(&event);
         self.charge.set(self.bytes);
         self.events.entry(topic.clone()).or_default().push((slot, event));
     }
@@ -127,9 +134,7 @@ impl Outbox {
         let (node, task) = (&self.node, &self.sender.task);
         log_ever_more_rarely(task, aside);
         let now_ms = node.clock().wall_ms();
-        let (second, count) = self.allowance;
-        self.allowance = (now_ms / 1000, if second == now_ms / 1000 { count + 1 } else { 1 });
-        if self.allowance.1 > SET_ASIDE_PER_SECOND {
+        if !self.sender.health.may_set_aside(now_ms) {
             return;
         }
         let event = aside.to_event(task.name(), now_ms);
@@ -141,6 +146,10 @@ impl Outbox {
         let slot = user.as_ref().map_or(slot, |user| node.layout().slot_of(user));
         self.add(&set_aside_topic(), slot, Event { user, id, ..event });
     }
+}
+
+fn size_of_event(event: &Event) -> usize {
+    size_of::<Event>() + event.json.len()
 }
 
 fn row_for_worker(firing: &Firing, row: &Row, id: String) -> Result<QueryRow, String> {

@@ -1,6 +1,7 @@
 //! Starts the host's parts, and answers calls away from the serving threads.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -60,6 +61,8 @@ pub struct Streams {
     sources: Sources,
     eraser: Eraser,
     stats: StatsProbe,
+    /// Its tasks have caught up once since it started.
+    has_been_ready: AtomicBool,
     /// These are apart from the threads that filter, as a query waits for other nodes' filters.
     stage_threads: OnceLock<Handle>,
 }
@@ -73,7 +76,7 @@ impl Streams {
         on_features: OnFeatures,
     ) -> BoxFuture<'_, io::Result<Arc<Self>>> {
         Box::pin(async move {
-            let (host, eraser) = TaskHost::new(node.clone(), options.tasks);
+            let (host, keeper, eraser) = TaskHost::new(node.clone(), options.tasks);
             let backend = node.backend().lane();
             let context = Arc::new(Context {
                 node: node.clone(),
@@ -86,7 +89,9 @@ impl Streams {
                 threads: OnceLock::new(),
             });
             let deployer = Deployer::start(context.clone(), on_features).await;
+            deployer.check_file_tasks().await.map_err(|it| io::Error::other(it.message))?;
             spawn_runtime("tasks")?.spawn(host.run());
+            spawn_runtime("state")?.spawn(keeper.run());
             Follower::start(context.clone())?;
             let workers = WorkerHost::new(context.clone());
             context.runtime.spawn(keep_placing(context.clone()));
@@ -94,7 +99,7 @@ impl Streams {
             context.runtime.spawn(age_memory(context.registry.clone()));
             let sources = Sources::start(&context, &options.sources)?;
             let (stats, stage_threads) = (StatsProbe::new(node), OnceLock::new());
-            Ok(Arc::new(Self { context, deployer, workers, sources, eraser, stats, stage_threads }))
+            Ok(Arc::new(Self { context, deployer, workers, sources, eraser, stats, has_been_ready: false.into(), stage_threads }))
         })
     }
 
@@ -102,8 +107,8 @@ impl Streams {
         let (Context { node, registry, placements, .. }, deployer) =
             (&*self.context, &self.deployer);
         let reply: Value = match call {
-            StreamsCall::Submit { only, files } => json!(deployer.submit(only, files, true).await?),
-            StreamsCall::Check { files } => json!(deployer.submit(None, files, false).await?),
+            StreamsCall::Submit { only, files, start } => json!(deployer.submit(only, (files, start), true).await?),
+            StreamsCall::Check { files, start } => json!(deployer.submit(None, (files, start), false).await?),
             StreamsCall::CheckForFlink { files } => json!(deployer.check_for_flink(files).await?),
             StreamsCall::ReportTasks => {
                 json!(registry.report(node.settings().flow.thread_count(), &placements.current()))
@@ -190,6 +195,17 @@ impl Plugin for Streams {
         let (labels, bytes) =
             ([("node", self.context.node.name())], self.context.registry.memory.used());
         metrics.gauge("roost_node_task_bytes", "What its tasks hold.", &labels, bytes);
+    }
+
+    /// Only its start counts. A node that left its balancer at each later backfill would make an
+    /// outage of every submission.
+    fn obstacle(&self) -> Option<String> {
+        if self.has_been_ready.load(Ordering::Relaxed) {
+            return None;
+        }
+        let behind = self.context.first_behind();
+        self.has_been_ready.store(behind.is_none(), Ordering::Relaxed);
+        behind.map(|task| format!("{} is still rebuilding task {task}", self.context.node.name()))
     }
 
     async fn drain(&self) {

@@ -33,6 +33,8 @@ pub(crate) fn resume_time(node: &NodeHandle, deployed: &Deployed, watermark: Opt
     if !has_watermarks(task) {
         return now - REDO_MS;
     }
+    // What happened before a task existed is not news.
+    let begun = (!deployed.origin.history.is_empty()).then_some(deployed.origin.begun_ms as i64);
     // A replay sees only part of a window that began before the log does.
     let retention_ms = match deployed.retention_ms.load(Ordering::Relaxed) {
         0 => node.settings().topics.retention.as_millis() as i64,
@@ -40,7 +42,18 @@ pub(crate) fn resume_time(node: &NodeHandle, deployed: &Deployed, watermark: Opt
     };
     let first_whole = now - retention_ms + task.reach_ms();
     let unsent = watermark.map(|watermark| first_unsent(watermark, deployed.cutover(), now));
-    unsent.unwrap_or(i64::MIN).max(first_whole.min(now))
+    unsent.unwrap_or(i64::MIN).max(begun.unwrap_or(first_whole).min(now))
+}
+
+/// As [`resume_time`], for an engine that goes on from a checkpoint of the time `restored`. All before
+/// that was sent, and nothing after it is beyond the engine's reach.
+pub(crate) fn resume_time_after(node: &NodeHandle, deployed: &Deployed, watermark: Option<i64>, restored: i64) -> i64 {
+    let now = node.clock().wall_ms() as i64 - deployed.task.delay_ms();
+    let unsent = match has_watermarks(&deployed.task) {
+        true => watermark.map(|watermark| first_unsent(watermark, deployed.cutover(), now)),
+        false => Some(now - REDO_MS),
+    };
+    restored.max(unsent.unwrap_or(restored))
 }
 
 /// What an earlier version sent is not done again, because its ids may differ.

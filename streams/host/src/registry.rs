@@ -1,13 +1,14 @@
 //! Holds the deployment that is in force on a node, and what its tasks share.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use roost_failure::Failure;
 use roost_jsflow::TaskSet;
 use roost_memory::Budget;
 use roost_model::TopicName;
-use roost_plugin::{AppendSender, NodeHandle, Subscription, Validator};
+use roost_plugin::{AppendSender, NodeHandle, Subscriber, Subscription, Validator};
 use roost_streams_model::placement::Placements;
 use roost_streams_model::schema::Schema;
 use roost_streams_model::tasks::{NodeTasks, TopicUse};
@@ -21,8 +22,10 @@ use crate::taps::Taps;
 pub(crate) struct TaskRegistry {
     pub node: Arc<NodeHandle>,
     /// The events that tasks and workers read go to the task host through this.
-    host: AppendSender,
-    /// Wakes the task host before its next tick.
+    host: (AppendSender, Arc<dyn Subscriber>),
+    /// The tasks that this version of the catalog lacks have left no feature here.
+    pub swept_version: AtomicU64,
+    /// Wakes the keeper before its next tick.
     pub changed: Notify,
     /// These come from `--tasks`.
     pub from_files: TaskSet,
@@ -33,14 +36,14 @@ pub(crate) struct TaskRegistry {
 }
 
 impl TaskRegistry {
-    pub fn new(node: Arc<NodeHandle>, host: AppendSender, from_files: TaskSet) -> Arc<Self> {
+    pub fn new(node: Arc<NodeHandle>, host: (AppendSender, Arc<dyn Subscriber>), from_files: TaskSet) -> Arc<Self> {
         let tasks = from_files.tasks().iter().map(|task| Deployed::new(task.clone(), None));
         let tasks = tasks.map(|it| (it.task.name().into(), it)).collect();
         let schemas = from_files.streams().iter().map(|it| (it.topic.clone(), it.clone().into()));
         let deployment = Deployment { tasks, schemas: schemas.collect(), ..Deployment::default() };
-        let (current, taps, erasures, changed) = Default::default();
+        let (current, taps, erasures, changed, swept_version) = Default::default();
         let memory = Budget::new(node.settings().flow.memory);
-        let registry = Self { node, host, changed, from_files, current, memory, taps, erasures };
+        let registry = Self { node, host, swept_version, changed, from_files, current, memory, taps, erasures };
         registry.deploy(deployment);
         Arc::new(registry)
     }
@@ -60,7 +63,8 @@ impl TaskRegistry {
         let topics = readers.flat_map(|it| it.task.topics()).cloned().collect();
         let validators = deployment.schemas.values().cloned().map(validator).collect();
         // This comes before any engine starts, so that none misses an event.
-        self.node.subscribe(Subscription { topics, queue: self.host.clone(), validators });
+        let (queue, subscriber) = (self.host.0.clone(), Some(self.host.1.clone()));
+        self.node.subscribe(Subscription { subscriber, topics, queue, validators });
         let deployment = Arc::new(deployment);
         let before = std::mem::replace(&mut *self.current.lock(), deployment.clone());
         let tasks = before.tasks.iter().filter(|(name, _)| !deployment.tasks.contains_key(*name));
@@ -76,11 +80,12 @@ impl TaskRegistry {
     }
 
     pub fn report(&self, threads: usize, placements: &Placements) -> NodeTasks {
-        let current = self.current();
+        let (current, now_ms) = (self.current(), self.node.clock().wall_ms());
+        let is_sweeping = self.swept_version.load(Ordering::Relaxed) < current.catalog_version;
         let tasks =
-            current.tasks.values().map(|deployed| deployed.report(threads, placements)).collect();
+            current.tasks.values().map(|deployed| deployed.report(threads, placements, now_ms)).collect();
         let streams = self.from_files.streams().iter().map(|it| it.topic.clone()).collect();
-        NodeTasks { catalog_version: current.catalog_version, tasks, streams }
+        NodeTasks { catalog_version: current.catalog_version, tasks, streams, is_sweeping }
     }
 
     pub fn topic_uses(&self) -> Vec<TopicUse> {
@@ -88,8 +93,9 @@ impl TaskRegistry {
         let mut add = |task: &str, topic: &TopicName, needs_ms| {
             uses.push(TopicUse { topic: topic.clone(), task: task.into(), needs_ms });
         };
-        for task in current.all_tasks() {
-            task.topics().into_iter().for_each(|topic| add(task.name(), topic, needs_ms(task)));
+        let own = current.tasks.values().map(|deployed| (&deployed.task, 0));
+        for (task, needs_ms) in own.chain(current.on_flink.iter().map(|it| (it, needs_ms(it)))) {
+            task.topics().into_iter().for_each(|topic| add(task.name(), topic, needs_ms));
             task.sent_topics().for_each(|topic| add(task.name(), topic, 0));
         }
         for (name, worker) in &current.workers {

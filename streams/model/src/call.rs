@@ -4,6 +4,7 @@ use roost_model::wire::{KeyValue, Rpc};
 use roost_model::{Slot, Stored, UserId};
 use serde::{Deserialize, Serialize};
 
+use crate::tasks::Start;
 use crate::workers::Pull;
 
 /// Each file is a name and a text. Replies are JSON, unless their type is [`Stored`].
@@ -13,10 +14,12 @@ pub enum StreamsCall {
     Submit {
         only: Option<String>,
         files: Vec<(String, String)>,
+        start: Start,
     },
     /// As `Submit`, but store nothing.
     Check {
         files: Vec<(String, String)>,
+        start: Start,
     },
     /// Check tasks that are to run on Flink, and store nothing. The reply is a `Receipt` of those
     /// that run on the nodes now.

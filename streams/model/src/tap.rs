@@ -50,6 +50,8 @@ pub struct TapEvent {
     pub step: (u64, i64),
     /// How long before that it happened.
     pub age_ms: i64,
+    /// The hash of its user, by which an erasure finds what a task has kept of it.
+    pub user: Option<[u8; 8]>,
     /// `None` if only its time counts.
     pub json: Option<String>,
 }

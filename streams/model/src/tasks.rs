@@ -1,6 +1,8 @@
 //! The tasks that were submitted to a cluster, and what nodes say about the tasks they hold.
 
-use roost_model::{Stored, TopicName, versioned};
+use std::collections::BTreeMap;
+
+use roost_model::{DecodeError, StateId, Stored, TopicName, versioned};
 use serde::{Deserialize, Serialize};
 
 use crate::schema::Schema;
@@ -40,6 +42,35 @@ pub struct Catalog {
     pub workers: Vec<Worker>,
     /// These were declared with tasks. A worker holds its own.
     pub streams: Vec<Schema>,
+    /// By name, the tasks that did not simply start from the log at their last submission.
+    pub origins: BTreeMap<String, Origin>,
+}
+
+/// Where a task's state comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub state: StateId,
+    /// When the state was begun, in epoch milliseconds.
+    pub begun_ms: u64,
+    pub history: Vec<History>,
+}
+
+/// A file of a topic's past events, which waits in a topic of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct History {
+    pub topic: TopicName,
+    pub source: TopicName,
+    /// The time of its last event.
+    pub last_ms: i64,
+}
+
+/// How the tasks of a submission start.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Start {
+    pub history: Vec<History>,
+    /// An edit goes ahead even if events that it needs are gone.
+    pub allows_gaps: bool,
 }
 
 impl Catalog {
@@ -74,7 +105,13 @@ versioned!(Catalog, noun: "tasks", name: "catalog", field: "tasks");
 
 impl Stored<'_> for Catalog {
     const WHAT: &'static str = "task catalog";
-    const FORMAT: u8 = 1;
+    const FORMAT: u8 = 2;
+
+    /// Format 1 ends before `origins`, which is the length 0 when it is empty.
+    fn decode_earlier(bytes: &[u8]) -> Option<Result<Self, DecodeError>> {
+        let body = bytes.strip_prefix(&[1])?;
+        Some(Self::decode(&[&[Self::FORMAT], body, &0_u64.to_be_bytes()].concat()))
+    }
 }
 
 /// A task names a topic.
@@ -82,7 +119,7 @@ impl Stored<'_> for Catalog {
 pub struct TopicUse {
     pub topic: TopicName,
     pub task: String,
-    /// The retention from which it can rebuild its windows. 0 if it only sends there.
+    /// The retention from which a worker or a Flink job can rebuild its windows. 0 for all else.
     pub needs_ms: u64,
 }
 
@@ -103,6 +140,8 @@ pub struct NodeTasks {
     pub tasks: Vec<TaskReport>,
     /// Lists the streams that the node's `--tasks` declare.
     pub streams: Vec<TopicName>,
+    /// It has yet to delete the features of a task that is gone.
+    pub is_sweeping: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,7 +159,7 @@ pub struct TaskReport {
     pub mode: String,
     /// Why it has that mode.
     pub reason: String,
-    /// The cost model estimates this.
+    /// This is measured while it runs as stream, and else estimated.
     pub memory_bytes: u64,
     pub events: u64,
     pub firings: u64,
@@ -129,9 +168,23 @@ pub struct TaskReport {
     pub failed: u64,
     pub lag_ms: u64,
     pub error: Option<String>,
+    /// Says that its state lacks events.
+    pub warning: Option<String>,
+    pub features: Vec<FeatureHealth>,
     /// Gives its plan and costs in several lines.
     pub explanation: String,
     pub operators: Vec<Operator>,
+}
+
+/// What a task has lately stored under one feature's name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FeatureHealth {
+    pub name: String,
+    /// The time since the newest event behind any of its values, if one was stored.
+    pub age_ms: Option<u64>,
+    /// Counts about the last 10,000 values.
+    pub values: u64,
+    pub nulls: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -96,6 +96,10 @@ impl Account {
         }
     }
 
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed).max(0) as usize
+    }
+
     /// Ends the work of a task that is no longer wanted, however long that would take.
     pub fn close(&self) {
         self.is_closed.store(true, SeqCst);

@@ -1,5 +1,6 @@
 //! What every backend does. Each call ends in bounded time, and is atomic within a queue shard.
 
+mod checkpoints;
 mod control;
 mod documents;
 mod ledger;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use roost_model::{Address, ClusterInfo, Entry};
 
+pub use self::checkpoints::{CheckpointWrite, Checkpoints};
 pub use self::control::{Control, Filing, Leadership};
 pub use self::documents::Documents;
 pub use self::ledger::Ledger;
@@ -46,6 +48,7 @@ pub trait Backend:
     + Master
     + Control
     + Watermarks
+    + Checkpoints
     + Documents
     + Ledger
     + 'static
@@ -108,6 +111,10 @@ impl dyn Backend {
     }
 
     pub fn watermarks(&self) -> &dyn Watermarks {
+        self
+    }
+
+    pub fn checkpoints(&self) -> &dyn Checkpoints {
         self
     }
 

@@ -23,3 +23,34 @@ function calls.forget_progress()
   local watermarks = key()
   call_in_chunks('HDEL', watermarks, redis.call('HKEYS', watermarks))
 end
+
+-- Checkpoints are two hashes by key: the bytes, and the rank of their writer.
+function calls.checkpoints()
+  begin_read()
+  return fetch(key(), argument_list())
+end
+
+-- Takes triples of key, rank and bytes. A full server takes them too, as they let the log be trimmed.
+function calls.put_checkpoints()
+  begin_write_even_if_full()
+  local values, ranks, writes = key(), key(), {}
+  for name in argument do
+    local rank, bytes = argument(), argument()
+    if tonumber(rank) < number_at(ranks, name) then
+      return 0
+    end
+    writes[#writes + 1] = { name, rank, bytes }
+  end
+  for _, write in ipairs(writes) do
+    redis.call('HSET', ranks, write[1], write[2])
+    redis.call('HSET', values, write[1], write[3])
+  end
+  return 1
+end
+
+function calls.remove_checkpoints()
+  begin_write_even_if_full()
+  local values, ranks, names = key(), key(), argument_list()
+  call_in_chunks('HDEL', values, names)
+  call_in_chunks('HDEL', ranks, names)
+end

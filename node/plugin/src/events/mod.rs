@@ -12,7 +12,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use roost_backend::{Append, Appended, Backend, BackendError};
-use roost_failure::{Failure, LogLimiter};
+use tokio::time::{Instant, timeout, timeout_at};
+use roost_failure::{Kind, Failure, LogLimiter};
 use roost_model::wire::{AppendResult, Published};
 use roost_model::{Claim, Packed, Slot, TopicName, UserId};
 
@@ -24,7 +25,18 @@ use crate::NodeHandle;
 /// Checks the JSON of an event that comes from outside.
 pub type Validator = Arc<dyn Fn(&str) -> Result<(), Failure> + Send + Sync>;
 
+/// What a subscriber does in each publisher's own task, so that no other publisher waits for it.
+#[async_trait::async_trait]
+pub trait Subscriber: Send + Sync {
+    /// Runs before the events are queued.
+    async fn prepare(&self, topic: &TopicName, events: &[(Slot, Packed)]);
+
+    /// Ends once the subscriber has seen what the log has taken in these slots.
+    async fn settle(&self, topic: &TopicName, claims: &[Claim]);
+}
+
 pub struct Subscription {
+    pub subscriber: Option<Arc<dyn Subscriber>>,
     pub topics: BTreeSet<TopicName>,
     pub queue: AppendSender,
     /// These also apply to topics that are not subscribed to.
@@ -57,6 +69,10 @@ impl Events {
     fn subscriber_of(&self, topic: &TopicName) -> Option<AppendSender> {
         let subscription = self.subscription.lock();
         subscription.as_ref().filter(|it| it.topics.contains(topic)).map(|it| it.queue.clone())
+    }
+
+    fn hooks(&self) -> Option<Arc<dyn Subscriber>> {
+        self.subscription.lock().as_ref()?.subscriber.clone()
     }
 
     fn validator_of(&self, topic: &TopicName) -> Option<Validator> {
@@ -149,6 +165,10 @@ impl NodeHandle {
         let (settings, layout) = (self.settings(), self.layout());
         let cap = settings.topics.max_bytes.filter(|_| options.is_from_outside);
         let shard_cap_bytes = cap.map(|cap| cap as u64 / u64::from(layout.queue_shards));
+        let hooks = self.events.hooks();
+        if let Some(hooks) = &hooks {
+            let _ = timeout(settings.timeouts.hold, hooks.prepare(topic, &events)).await;
+        }
         let (mut appends, mut tickets, mut places) = (Vec::new(), Vec::new(), Vec::new());
         let (mut all, mut is_any_stalled) = (Vec::new(), false);
         for (slot, events) in events {
@@ -170,7 +190,16 @@ impl NodeHandle {
         } else if appends.is_empty() {
             return Err(self.not_serving());
         }
+        let (claims, deadline) =
+            (Vec::from_iter(appends.iter().map(|it| it.claim)), Instant::now() + settings.timeouts.gate);
         let answers = queue.send(appends, tickets, settings.timeouts.gate).await?;
+        if let Some(hooks) = hooks {
+            let taken = claims.into_iter().zip(&answers);
+            let taken = taken.filter(|(_, it)| matches!(it, Appended::Done { .. })).map(|it| it.0);
+            let late = "the events are stored, but their features are still being rebuilt";
+            let settled = timeout_at(deadline, hooks.settle(topic, &Vec::from_iter(taken))).await;
+            settled.map_err(|_| Failure::unknown(Kind::Unavailable, late))?;
+        }
         for (appended, place) in answers.iter().zip(places) {
             match appended {
                 Appended::Done { outcomes, .. } => all[place].copy_from_slice(outcomes),

@@ -20,7 +20,7 @@ struct Publication {
 }
 
 struct Waiter {
-    /// Each append has one, which keeps its slot here until its features are written.
+    /// Each append has one, which keeps its slot here until the subscriber has had it.
     tickets: Vec<Ticket>,
     reply: oneshot::Sender<Result<Vec<Appended>, Failure>>,
 }

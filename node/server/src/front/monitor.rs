@@ -53,6 +53,6 @@ impl Monitored for Front {
     }
 
     fn obstacle(&self) -> Option<String> {
-        self.core.obstacle()
+        self.core.obstacle().or_else(|| self.plugins.iter().find_map(|plugin| plugin.obstacle()))
     }
 }

@@ -98,9 +98,10 @@ impl Node {
     async fn boot(self: Arc<Self>) {
         let pulled = self.core.load_replicated().await;
         let (publisher, appender) = NodeHandle::new(self.core.clone());
-        let (host, _) = TaskHost::new(publisher.clone(), TASKS.clone());
+        let (host, keeper, _) = TaskHost::new(publisher.clone(), TASKS.clone());
         self.process.spawn(appender.run());
         self.process.spawn(host.run());
+        self.process.spawn(keeper.run());
         self.run(|core| async move { core.keep_lease().await });
         self.run(|core| async move { core.follow_table().await });
         self.run(|core| async move { core.warm_slots().await });

@@ -1,5 +1,6 @@
 //! Follows the catalog, and deploys its tasks and workers on this node.
 
+mod gaps;
 mod submit;
 mod workers;
 
@@ -13,7 +14,7 @@ use roost_failure::LogLimiter;
 use roost_model::directory::Directory;
 use roost_streams_model::tasks::Catalog;
 
-use crate::admission::{check_retention, retention_of};
+use crate::admission::{retention_of, why_log_falls_short};
 use crate::context::Context;
 use crate::deployment::{Deployed, DeployedWorker, Deployment};
 use crate::{OnFeatures, cutover};
@@ -98,14 +99,12 @@ impl Deployer {
             return Ok(());
         }
         let (settings, directory) = (self.context.node.settings(), self.directory.read().await?);
-        for Deployed { task, retention_ms, .. } in deployment.tasks.values().map(Arc::as_ref) {
-            let Some((now_ms, _)) = retention_of(task, settings, &directory) else { continue };
-            // A task from a file, or one whose topic lost the subscription that kept it longer.
-            if retention_ms.swap(now_ms, Ordering::Relaxed) != now_ms
-                && let Err(unfit) = check_retention(task, settings, &directory)
-            {
-                tracing::warn!("{unfit}");
-            }
+        for deployed in deployment.tasks.values() {
+            let (task, mut topics) = (&deployed.task, deployed.topics.iter());
+            let Some((retention_ms, _)) = retention_of(task, settings, &directory) else { continue };
+            let is_beyond = topics.any(|it| why_log_falls_short(task, it, settings, &directory).is_some());
+            deployed.retention_ms.store(retention_ms, Ordering::Relaxed);
+            deployed.is_beyond_retention.store(is_beyond, Ordering::Relaxed);
         }
         Ok(())
     }
@@ -116,9 +115,10 @@ impl Deployer {
         let parsed = self.catalog.parse(catalog);
         let tasks = parsed.tasks.into_iter().map(|(task, life)| {
             let unchanged = current.tasks.get(task.name()).filter(|it| {
-                it.life == life && it.end.get().is_none() && it.task.source().1 == task.source().1
+                let is_same = Arc::ptr_eq(&it.task, &task) || it.task.source().1 == task.source().1;
+ it.life == life && it.end.get().is_none() && is_same
             });
-            (task.name().into(), unchanged.cloned().unwrap_or_else(|| Deployed::new(task, life)))
+            (task.name().into(), unchanged.cloned().unwrap_or_else(|| Deployed::in_catalog(catalog, task, life)))
         });
         let workers = parsed.workers.into_iter().map(|ParsedWorker { spec, queries }| {
             let unchanged = current.workers.get(&spec.name).filter(|it| it.spec == spec).cloned();

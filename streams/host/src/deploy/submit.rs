@@ -1,16 +1,17 @@
 //! Checks a submission against what only a node knows: its files, its sandbox and its memory.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use roost_catalog::Submission;
 use roost_failure::Failure;
-use roost_jsflow::{Candidate, Estimate, Task, TaskSet, choose, read_stored};
+use roost_jsflow::{Candidate, Task, TaskSet, choose, read_stored};
 use roost_model::directory::Directory;
 use roost_model::limits::MAX_TASK_TEXT_BYTES;
-use roost_streams_model::tasks::Receipt;
+use roost_streams_model::tasks::{History, Receipt, Start};
 
 use super::Deployer;
-use crate::admission::{check_stream, check_task, resolve};
+use crate::admission::{check_retention, check_stream, check_task, resolve, why_log_falls_short};
 use crate::context::Context;
 use crate::deployment::Deployed;
 use crate::traffic;
@@ -25,12 +26,20 @@ impl Deployer {
     pub async fn submit(
         self: &Arc<Self>,
         only: Option<String>,
-        files: Files,
+        (files, start): (Files, Start),
         stores: bool,
     ) -> Result<Receipt, Failure> {
-        let (submission, new) = self.checked(only, files).await?;
+        let (mut submission, new) = self.checked(only, files).await?;
+        let is_unread = |it: &&History| new.iter().all(|new| !new.topics.contains(&it.topic));
+        if let Some(History { topic, .. }) = start.history.iter().find(is_unread) {
+            return Err(Failure::bad_request(format_args!("no task here reads {topic}, which has a history")));
+        } else if start.history.iter().any(|it| !it.source.is_history()) {
+            return Err(Failure::bad_request("a history must be in a topic of its own"));
+        }
+        submission.history = start.history;
         let _turn = self.turn.lock().await;
-        self.catalog.check(&submission).await?;
+        let restarts = self.catalog.check(&submission).await?;
+        let warnings = self.check_gaps(&restarts, start.allows_gaps).await?;
         self.check_memory(&new).await?;
         let mut version = 0;
         if stores {
@@ -39,7 +48,7 @@ impl Deployer {
         }
         let tasks = submission.tasks.iter().map(|task| task.name().into()).collect();
         let streams = submission.streams.iter().map(ToString::to_string).collect();
-        Ok(Receipt { version, tasks, streams, ..Receipt::default() })
+        Ok(Receipt { version, tasks, streams, warnings })
     }
 
     pub async fn check_for_flink(self: &Arc<Self>, files: Files) -> Result<Receipt, Failure> {
@@ -47,6 +56,9 @@ impl Deployer {
         if !submission.streams.is_empty() {
             return Err(Failure::bad_request("submit `CREATE STREAM` without --engine flink"));
         }
+        let (settings, directory) = (self.context.node.settings(), self.directory.read().await?);
+        let covered = submission.tasks.iter().try_for_each(|it| check_retention(it, settings, &directory));
+        covered.map_err(Failure::bad_request)?;
         self.catalog.check_for_flink(&submission).await?;
         let current = self.context.registry.current();
         let mut tasks = Vec::from_iter(submission.tasks.iter().map(|it| it.name().to_owned()));
@@ -73,7 +85,7 @@ impl Deployer {
         set.streams().iter().try_for_each(check_stream).map_err(Failure::bad_request)?;
         let found = Vec::from_iter(set.tasks().iter().map(|task| task.name())).join(", ");
         match (tasks.is_empty() && (!found.is_empty() || set.streams().is_empty()), only) {
-            (false, _) => Ok((Submission { tasks, streams: set.streams().to_vec() }, new)),
+            (false, _) => Ok((Submission { tasks, streams: set.streams().to_vec(), history: Vec::new() }, new)),
             (true, Some(name)) if !found.is_empty() => Err(Failure::bad_request(format_args!(
                 "the text has no task named {name:?}, only {found}"
             ))),
@@ -84,9 +96,11 @@ impl Deployer {
     /// Checks one task and measures its files, so it blocks.
     pub fn check_one(&self, task: &Arc<Task>, directory: &Directory) -> Result<Arc<Deployed>> {
         let settings = self.context.node.settings();
-        check_task(task, settings, directory, &self.context.sandbox)
+        check_task(task, settings, &self.context.sandbox)
             .map_err(Failure::bad_request)?;
         let deployed = Deployed::new(task.clone(), None);
+        let is_short = |topic| why_log_falls_short(task, topic, settings, directory).is_some();
+        deployed.is_beyond_retention.store(deployed.topics.iter().any(is_short), Relaxed);
         for (input, stored) in task.stored_inputs() {
             let records = resolve(settings, &stored.path)
                 .and_then(|path| read_stored(task, input, &path, settings.flow.memory))
@@ -102,15 +116,15 @@ impl Deployer {
         let (flow, mut tasks, mut estimates) =
             (&node.settings().flow, registry.current().tasks.clone(), Vec::new());
         tasks.extend(new.iter().map(|it| (it.task.name().into(), it.clone())));
-        for deployed in tasks.values() {
+        let mut samples = traffic::Samples::default();
+        for deployed in tasks.values().filter(|it| !it.is_immediate()) {
             let mut status = deployed.status.lock().clone();
             if new.iter().any(|own| Arc::ptr_eq(own, deployed)) {
-                status.measures.absorb(&traffic::expected(node, &**backend, deployed).await?);
+                status.measures.absorb(&samples.expected(node, &**backend, deployed).await?);
             } else if !status.is_running {
                 continue;
             }
-            let task = &*deployed.task;
-            estimates.push((task, Estimate::of(task, &status.measures, flow.thread_count())));
+            estimates.push((&*deployed.task, deployed.estimate(&status.measures, flow.thread_count())));
         }
         let candidates =
             estimates.iter().map(|(task, estimate)| Candidate { task, estimate, current: None });

@@ -13,7 +13,7 @@ use roost_streams_model::tasks::Receipt;
 use roost_streams_model::workers::{Worker, WorkerOutput};
 
 use super::Deployer;
-use crate::admission::check_stream;
+use crate::admission::{check_retention, check_stream};
 use crate::workers::limits;
 
 /// A worker may declare this many queries, and as many streams.
@@ -75,6 +75,8 @@ impl Deployer {
             check_name("a query's id", id)?;
             let (task, own) = parse_query(&worker.name, id, sql).map_err(|it| it.to_string())?;
             self.check_one(&task, directory).map_err(|failure| failure.message)?;
+            let settings = self.context.node.settings();
+            check_retention(&task, settings, directory).map_err(|unfit| unfit.to_string())?;
             warnings.extend(own);
         }
         for (sql, rate) in streams {

@@ -1,4 +1,4 @@
-//! Keeps erased users out of an engine's results, until a new engine has replayed the log without them.
+//! Keeps erased users out of an engine's results, until a new engine has started without them.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -19,6 +19,8 @@ const MAX_USERS: usize = 100_000;
 pub(super) struct ErasedUsers {
     /// How far it has read the erasures of each of the engine's slots.
     seen: BTreeMap<Slot, u64>,
+    /// The engine holds nothing of the users whose erasures go through these.
+    purged: BTreeMap<Slot, u64>,
     users: HashSet<UserHash>,
     started: Duration,
     may_restart_at: Option<Duration>,
@@ -26,8 +28,8 @@ pub(super) struct ErasedUsers {
 
 impl ErasedUsers {
     pub fn new(now: Duration) -> Self {
-        let (seen, users, may_restart_at) = Default::default();
-        Self { seen, users, started: now, may_restart_at }
+        let (seen, purged, users, may_restart_at) = Default::default();
+        Self { seen, purged, users, started: now, may_restart_at }
     }
 
     /// Call it before the engine first reads the log, which hides all who were erased until then.
@@ -40,11 +42,22 @@ impl ErasedUsers {
         for &slot in slots {
             let head = heads[slot.index()];
             let seen = self.seen.entry(slot).or_insert(head);
+            self.purged.entry(slot).or_insert(head);
             while *seen < head && self.users.len() < MAX_USERS {
                 self.users.extend(erasures::read_on(backend, slot, seen, head).await?);
             }
         }
         Ok(())
+    }
+
+    /// The engine was restored without the users erased through these offsets.
+    pub fn start_at(&mut self, offsets: Vec<(Slot, u64)>) {
+        self.seen = offsets.into_iter().collect();
+        self.purged = self.seen.clone();
+    }
+
+    pub fn purged(&self, slot: Slot) -> u64 {
+        self.purged.get(&slot).copied().unwrap_or(0)
     }
 
     pub fn add(&mut self, users: impl Iterator<Item = UserHash>) {

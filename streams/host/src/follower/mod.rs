@@ -1,6 +1,7 @@
 //! Runs the tasks that are not immediate, one at a time, and chooses their modes.
 
 mod backfill;
+mod checkpoints;
 mod delivery;
 mod erased;
 mod expiry;
@@ -18,13 +19,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use roost_http::give_way_to_serving;
-use roost_jsflow::{Candidate, Estimate, Mode, choose};
+use roost_jsflow::{Candidate, Mode, choose};
 
 pub(super) use self::runner::settled_ms;
 pub(super) use self::stage::Stage;
 use self::task::FollowedTask;
 use super::context::Context;
 use super::deployment::Deployment;
+use super::traffic::Samples;
 
 const TURN_EVERY: Duration = Duration::from_millis(50);
 const POLL_FOR_TASKS_EVERY: Duration = Duration::from_millis(250);
@@ -55,7 +57,7 @@ impl Follower {
             let is_any_new =
                 self.followed.iter().any(|followed| followed.is_here() && followed.mode.is_none());
             if is_any_new || self.choice_due <= self.context.node.clock().elapsed() {
-                self.choose_modes(&deployment);
+                self.choose_modes();
             }
             let turns = self.followed.iter_mut().map(|followed| followed.take_turn(&self.context));
             if turns.filter(|has_more| *has_more).count() == 0 {
@@ -82,19 +84,16 @@ impl Follower {
         }
     }
 
-    /// The immediate tasks have no choice, but they take their part of the budget.
-    fn choose_modes(&mut self, deployment: &Deployment) {
+    fn choose_modes(&mut self) {
         let (context, settings) = (&self.context, self.context.node.settings());
         self.choice_due = context.node.clock().elapsed() + CHOOSE_EVERY;
         let mut here =
             Vec::from_iter(self.followed.iter_mut().filter(|followed| followed.is_here()));
-        let own = here
-            .iter_mut()
-            .map(|it| (it.deployed.task.clone(), it.expected_measures(context), it.mode));
-        let immediate = deployment.tasks.values().filter(|it| it.is_immediate());
-        let immediate = immediate.map(|it| (it.task.clone(), it.measures(), Some(Mode::Stream)));
-        let estimates = Vec::from_iter(own.chain(immediate).map(|(task, measures, mode)| {
-            (Estimate::of(&task, &measures, settings.flow.thread_count()), task, mode)
+        let mut samples = Samples::default();
+        let estimates = Vec::from_iter(here.iter_mut().map(|it| {
+            let measures = it.expected_measures(context, &mut samples);
+            let estimate = it.deployed.estimate(&measures, settings.flow.thread_count());
+            (estimate, it.deployed.task.clone(), it.mode)
         }));
         let candidates = estimates.iter().map(|&(ref estimate, ref task, current)| Candidate {
             task,

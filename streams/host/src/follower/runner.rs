@@ -5,10 +5,13 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use roost_jsflow::{Engine, FileSinks, Mode, Sink, Task, read_stored};
+use roost_backend::CheckpointWrite;
+use roost_jsflow::{Engine, Entry, FileSinks, Mode, Sink, Task, read_stored};
+use roost_memory::Charge;
 use roost_model::{Slot, TopicName};
 
 use super::backfill::Backfill;
+use super::checkpoints::Saved;
 use super::erased::ErasedUsers;
 use super::expiry::Expiries;
 use super::writer::ResultWriter;
@@ -16,6 +19,7 @@ use super::{Context, supply};
 use crate::admission::{folder, resolve};
 use crate::deployment::Deployed;
 use crate::erasures;
+use crate::history::Past;
 use crate::key_writes::KeyWrites;
 use crate::merge::{Merge, entry_of};
 use crate::outbox::Outbox;
@@ -51,6 +55,12 @@ pub(super) struct Runner {
     writer: ResultWriter,
     merge: Merge,
     has_started: bool,
+    /// It reads these files of past events before the log.
+    past: Option<Past>,
+    /// `None` for a worker's query.
+    saved: Option<Saved>,
+    /// When the last event that it has read was received.
+    pub read_to_ms: u64,
     /// Nothing has been sent under its task's name, so it may start with the oldest event.
     pub is_first: bool,
     pub backfill: Backfill,
@@ -99,12 +109,39 @@ impl Runner {
             writer,
             merge,
             has_started: false,
+            past: None,
+            saved: None,
+            read_to_ms: context.now_ms(),
             is_first: false,
             backfill: Backfill::until(None),
             caught_up_to_ms: None,
             files_seen: BTreeMap::new(),
             warning: None,
         })
+    }
+
+    /// Goes on from the stored checkpoint, and says so. Without one it starts from the task's history
+    /// and the log. The engine is charged to `charge` either way.
+    pub fn restore(&mut self, context: &Context, saved: Saved, heads: &Heads, charge: Charge) -> io::Result<bool> {
+        let ResultWriter { erased, slots, .. } = &mut self.writer;
+        let mut engine = Engine::new(self.engine.task().clone(), self.engine.mode()).charged_to(charge);
+        let parts = (&mut engine, &mut self.merge, erased);
+        self.has_started = saved.restore(context, (&self.deployed, slots, heads), parts)?;
+        let history = &self.deployed.origin.history;
+        if self.has_started {
+            self.engine = engine;
+        } else if !history.is_empty() {
+            self.past = Some(Past::new(history, slots));
+        }
+        self.saved = Some(saved);
+        Ok(self.has_started)
+    }
+
+    /// Returns the writes of its next checkpoint. It must just have caught up, and sent its records.
+    pub fn checkpoint(&mut self, heads: &Heads) -> Vec<CheckpointWrite> {
+        let ResultWriter { erased, slots, .. } = &self.writer;
+        let parts = (&self.engine, &self.merge, erased);
+        self.saved.as_mut().map_or_else(Vec::new, |saved| saved.advance(parts, slots, heads))
     }
 
     pub fn tenure(&self) -> Tenure {
@@ -145,6 +182,9 @@ impl Runner {
         }
         let time = through_ms as i64 - task.delay_ms();
         self.read_files(context, &task, time)?;
+        if !self.read_past(context, events_left, outbox)? {
+            return Ok(false);
+        }
         if !self.merge.extend_to(|topic, slot| heads[topic][slot.index()]) {
             return Err(io::Error::other("the backend has lost events"));
         }
@@ -154,6 +194,9 @@ impl Runner {
             let filled = (*events_left > 0).then(|| context.runtime.block_on(self.fill(context)));
             let Some(Ok(dropped)) = filled else { return Ok(false) };
             *events_left = events_left.saturating_sub(dropped);
+            for (topic, lost) in self.merge.take_lost() {
+                self.deployed.health.note_lost(&task, &topic, lost.end - lost.start);
+            }
             let (mut is_cut_short, waiting) = (false, outbox.rows.clone());
             let yield_at = clock.elapsed() + time_left;
             self.writer.drive(context, &task, outbox, |host| {
@@ -162,6 +205,8 @@ impl Runner {
                 {
                     *events_left = events_left.saturating_sub(1);
                     let Some(entry) = entry_of(reader.partition, offset, &event) else { continue };
+                    let entry = Entry { user: reader.user, ..entry };
+                    self.read_to_ms = event.received_ms;
                     let now = self.backfill.clock_at(entry.received_ms) - task.delay_ms();
                     let sent_before = self.engine.counts().records;
                     self.engine.push(&reader.topic, entry, now, host)?;
@@ -190,6 +235,29 @@ impl Runner {
         self.writer.commit(context)?;
         self.caught_up_to_ms = Some(through_ms);
         self.writer.erased.note_caught_up(context.node.clock().elapsed());
+        Ok(true)
+    }
+
+    /// Says whether it has read all of the task's history.
+    fn read_past(&mut self, context: &Context, events_left: &mut usize, outbox: &mut Outbox) -> io::Result<bool> {
+        let (task, partitions) = (self.engine.task().clone(), self.writer.slots.len() as u16);
+        while let Some(past) = self.past.as_mut().filter(|past| past.needs_fill()) {
+            let filled = (*events_left > 0).then(|| context.runtime.block_on(past.fill(&*context.backend)));
+            let Some(Ok(read)) = filled else { return Ok(false) };
+            *events_left = events_left.saturating_sub(read);
+            self.writer.drive(context, &task, outbox, |host| {
+                while let Some(next) = past.pop() {
+                    // To the engine, a file's partitions come after the log's.
+                    let entry = |event| entry_of(partitions + next.partition, next.offset, event);
+                    let Some(entry) = next.event.as_ref().and_then(entry) else { continue };
+                    self.read_to_ms = entry.received_ms as u64;
+                    let now = self.backfill.clock_at(entry.received_ms) - task.delay_ms();
+                    self.engine.push(&next.file.topic, entry, now, host)?;
+                }
+                Ok(())
+            })?;
+        }
+        self.past = None;
         Ok(true)
     }
 
@@ -230,7 +298,24 @@ impl Runner {
         outbox: &mut Outbox,
     ) -> io::Result<()> {
         let task = self.engine.task().clone();
+        if mode == self.engine.mode() || mode == Mode::Batch && !self.is_in_log(context)? {
+            return Ok(());
+        }
         self.writer.drive(context, &task, outbox, |host| self.engine.set_mode(mode, host))
+    }
+
+    /// Whether the log has all events of its windows, which it may not if retention was raised.
+    fn is_in_log(&self, context: &Context) -> io::Result<bool> {
+        for topic in &self.deployed.topics {
+            let tails = context.block_on(context.backend.topics().tails(topic))?;
+            let is_trimmed = |(partition, slot): (u16, &Slot)| {
+                self.engine.oldest_read(topic, partition).is_some_and(|it| it < tails[slot.index()])
+            };
+            if (0..).zip(self.slots()).any(is_trimmed) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Looks at each file once an interval, and reads it if it has changed.

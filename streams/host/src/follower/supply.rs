@@ -13,7 +13,7 @@ use roost_streams_model::tap::{TapPage, TapPages, TapRead};
 
 use crate::context::Context;
 use crate::deployment::Deployed;
-use crate::merge::{Merge, Reader};
+use crate::merge::{Merge, Page, Reader};
 
 /// The log has the same events, so a node is not waited for.
 const TIMEOUTS: CallTimeouts = CallTimeouts { hold: Duration::ZERO, reply: Duration::from_secs(1) };
@@ -69,12 +69,12 @@ async fn ask(context: &Context, owner: Option<Session>, request: &TapRead) -> Op
     TapPages::decode(reply.ok()?.body()).ok()
 }
 
-fn events_in(page: TapPage, mut offset: u64, mut received_ms: u64) -> Vec<(u64, Event)> {
+fn events_in(page: TapPage, mut offset: u64, mut received_ms: u64) -> Page {
     Vec::from_iter(page.events.into_iter().map(|event| {
         offset += event.step.0;
         received_ms = received_ms.saturating_add_signed(event.step.1);
         let json = event.json.unwrap_or_else(|| Entry::FILTERED_OUT.into());
         let time_ms = (received_ms as i64).saturating_sub(event.age_ms);
-        (offset, Event { time_ms, ..Event::own(json, None, None, received_ms) })
+        (offset, Event { time_ms, ..Event::own(json, None, None, received_ms) }, event.user.map_or(0, u64::from_le_bytes))
     }))
 }

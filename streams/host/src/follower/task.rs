@@ -9,22 +9,29 @@ use roost_catalog::has_watermarks;
 use roost_failure::Backoff;
 use roost_jsflow::{Choice, Engine, Measures, Mode};
 use roost_memory::Stopped;
-use roost_model::{Claim, Slot};
+use roost_model::{Claim, Slot, TopicName};
 
 use super::backfill::Backfill;
-use super::runner::{Runner, SETTLE_MS, heads_for, settled_ms};
+use super::checkpoints::Saved;
+use super::runner::{Heads, Runner, SETTLE_MS, heads_for, settled_ms};
 use super::{Context, watermarks};
+use crate::checkpoint::{Checkpoint, put_all};
 use crate::deployment::{Deployed, Scope};
 use crate::key_writes::KeyWrites;
 use crate::outbox::Outbox;
 use crate::placements::{PlacementGuard, Tenure};
 use crate::suspension::Suspension;
-use crate::{progress, traffic};
+use crate::progress;
+use crate::traffic::Samples;
 
 /// Then the other tasks have their turn.
 const EVENTS_PER_TURN: usize = 20_000;
 const READ_EVERY_MS: std::ops::RangeInclusive<i64> = 50..=1000;
 const RESTART: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
+
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
+/// Large checkpoints are further apart, so that they write no more than this.
+const CHECKPOINT_BYTES_PER_SECOND: f64 = 4e6;
 
 pub(super) struct FollowedTask {
     pub deployed: Arc<Deployed>,
@@ -44,6 +51,7 @@ pub(super) struct FollowedTask {
     /// A sample of the log gives these, until its engines have measured for themselves.
     expected: Option<Measures>,
     watermarks_due: Duration,
+    checkpoint_due: Duration,
     error: Option<String>,
     retry_at: Duration,
     backoff: Backoff,
@@ -67,6 +75,7 @@ impl FollowedTask {
             suspension: None,
             expected: None,
             watermarks_due: Duration::ZERO,
+            checkpoint_due: Duration::ZERO,
             error: None,
             retry_at: Duration::ZERO,
             backoff: RESTART,
@@ -110,18 +119,19 @@ impl FollowedTask {
     }
 
     /// Returns the measures by which its mode is chosen.
-    pub fn expected_measures(&mut self, context: &Context) -> Measures {
+    pub fn expected_measures(&mut self, context: &Context, samples: &mut Samples) -> Measures {
         if self.mode.is_none() {
-            let expected = traffic::expected(&context.node, &*context.backend, &self.deployed);
+            let expected = samples.expected(&context.node, &*context.backend, &self.deployed);
             self.expected = context.runtime.block_on(expected).ok();
         }
-        let is_caught_up = self.is_caught_up();
-        self.expected.take_if(|_| is_caught_up);
+        // A restored engine has yet to see its topics' rates.
+        let has_measured = self.is_caught_up() && self.runners.values().any(|it| it.engine.counts().events > 0);
+        self.expected.take_if(|_| has_measured);
         self.expected.clone().unwrap_or_else(|| self.deployed.status.lock().measures.clone())
     }
 
     pub fn apply_choice(&mut self, context: &Context, mut choice: Choice) {
-        if self.must_be_batch {
+        if self.must_be_batch && self.deployed.outlives_log().is_none() {
             choice = Choice { mode: Mode::Batch, reason: "as stream it passed the budget".into() };
         }
         let (mode, reason) = (choice.mode, &choice.reason);
@@ -200,8 +210,31 @@ impl FollowedTask {
             self.watermarks_due = now + progress::RAISE_EVERY;
             watermarks::raise(context, &task, self.runners.values());
         }
+        if now >= self.checkpoint_due && has_windows && !has_ended {
+            self.checkpoint(context, through_ms)?;
+        }
         self.retire_runners(context, |runner| runner.wants_restart(context));
         Ok(events_left == 0)
+    }
+
+    /// Stores the state of the runners that have just caught up. Their records must have been sent.
+    fn checkpoint(&mut self, context: &Context, through_ms: u64) -> io::Result<()> {
+        let sources = self.deployed.origin.history.iter().map(|file| &file.source);
+        let heads = |it: &TopicName| Some((it.clone(), context.block_on(context.backend.topics().heads(it)).ok()?));
+        // If the backend is away, the last checkpoint still holds.
+        let Some(heads) = sources.chain(self.deployed.task.sent_topics()).map(heads).collect::<Option<Heads>>() else {
+            return Ok(());
+        };
+        let is_ready = |it: &&mut Runner| it.caught_up_to_ms == Some(through_ms) && context.holds(it.tenure());
+        let writes = Vec::from_iter(self.runners.values_mut().filter(is_ready).flat_map(|it| it.checkpoint(&heads)));
+        let bytes = writes.iter().map(|write| write.bytes.len()).sum::<usize>();
+        let pause = CHECKPOINT_EVERY.max(Duration::from_secs_f64(bytes as f64 / CHECKPOINT_BYTES_PER_SECOND));
+        self.checkpoint_due = context.node.clock().elapsed() + pause;
+        // After a failure it is not known which side the head names, so the engines start from it.
+        match context.block_on(put_all(&*context.backend, &writes))? {
+            true => Ok(()),
+            false => Err(io::Error::other("the task has moved to another node")),
+        }
     }
 
     fn start_runners(&mut self, context: &Context, mode: Mode, through_ms: u64) -> io::Result<()> {
@@ -210,25 +243,32 @@ impl FollowedTask {
         }
         let (node, deployed, task) = (&context.node, &self.deployed, &self.deployed.task);
         let stored = context.block_on(progress::load(&*context.backend, task))?;
-        for &tenure in &self.tenures {
-            if self.runners.contains_key(&tenure.slot()) {
-                continue;
-            }
+        let missing = Vec::from_iter(self.tenures.iter().filter(|it| !self.runners.contains_key(&it.slot())));
+        let checkpoints = Vec::from_iter(missing.iter().map(|it| Saved::checkpoint_of(deployed, **it)));
+        let saved = context.block_on(Checkpoint::heads(&*context.backend, &checkpoints))?;
+        // These are read second, so that no checkpoint is ahead of them.
+        let heads = heads_for(context, task).ok_or_else(|| io::Error::other("the backend is away"))?;
+        for (&tenure, head) in missing.into_iter().zip(saved) {
             let slots = match self.deployed.scope {
                 Scope::OneNode => (0..node.layout().slots).map(Slot).collect(),
                 _ => vec![tenure.slot()],
             };
             let watermark = progress::lowest(&stored, &slots);
-            let mut engine = Engine::new(task.clone(), mode);
-            engine.resume_at(match task.topics().is_empty() {
-                true => watermarks::fix_start(context, deployed, &slots, watermark, through_ms)?,
-                false => progress::resume_time(node, deployed, watermark),
-            });
-            let keys = self.inherited.remove(&tenure).unwrap_or_default();
+            let start = task.topics().is_empty().then(|| watermarks::fix_start(context, deployed, &slots, watermark, through_ms));
+            let (engine, keys) = (Engine::new(task.clone(), mode), self.inherited.remove(&tenure).unwrap_or_default());
             let mut runner = Runner::new(context, &self.outbox, engine, tenure, slots, keys)?;
-            if task.is_by_event_time() {
+            let saved = Saved::new(deployed, tenure, head);
+            let is_restored = runner.restore(context, saved, &heads, self.outbox.account.charge())?;
+            let resume_at = match start {
+                Some(start) => start?,
+                None if is_restored => progress::resume_time_after(node, deployed, watermark, runner.engine.now()),
+                None => progress::resume_time(node, deployed, watermark),
+            };
+            runner.engine.resume_at(resume_at);
+            runner.set_mode(context, mode, &mut self.outbox)?;
+            if task.is_by_event_time() && !is_restored {
                 runner.backfill = Backfill::until(deployed.submitted_ms());
-                runner.is_first = watermark.is_none() && has_watermarks(task);
+                runner.is_first = watermark.is_none() && has_watermarks(task) && deployed.origin.history.is_empty();
             }
             self.runners.insert(tenure.slot(), runner);
         }
@@ -254,7 +294,7 @@ impl FollowedTask {
         self.drop_engines(context);
         self.outbox = Outbox::open(&self.deployed, &context.registry);
         let task = self.deployed.task.name();
-        let can_be_batch = self.deployed.task.needs_stream().is_none();
+        let can_be_batch = self.deployed.task.needs_stream().or(self.deployed.outlives_log()).is_none();
         if cause != Stopped::Closed && self.mode == Some(Mode::Stream) && can_be_batch {
             tracing::warn!(task, "as stream it passed `flow.memory`; it goes on as batch");
             (self.mode, self.must_be_batch) = (Some(Mode::Batch), true);
@@ -272,13 +312,16 @@ impl FollowedTask {
     fn post_status(&self, context: &Context) {
         let mut measures = Measures::default();
         self.runners.values().for_each(|runner| measures.absorb(&runner.engine.measures()));
-        measures.counts.failed += self.outbox.refused;
         let now = settled_ms(context) as i64 - self.deployed.task.delay_ms();
         let overdue = self.runners.values().filter_map(|runner| runner.engine.next_due()).min();
         let mut status = self.deployed.status.lock();
         status.is_running = self.is_here() || self.deployed.scope == Scope::EachSlot;
         status.is_caught_up = self.is_caught_up();
-        status.lag_ms = overdue.map_or(0, |due| now.saturating_sub(due).max(0) as u64);
+        let unread = self.runners.values().filter(|it| it.caught_up_to_ms.is_none_or(|at| at < it.read_to_ms));
+        let unread_ms = unread.map(|it| context.now_ms().saturating_sub(it.read_to_ms).max(1)).max();
+        status.lag_ms = overdue.map_or(0, |due| now.saturating_sub(due).max(0) as u64).max(unread_ms.unwrap_or(0));
+        let is_measured = status.is_caught_up && self.mode == Some(Mode::Stream);
+        status.held_bytes = is_measured.then(|| self.outbox.account.used());
         let warning = || self.runners.values().find_map(|runner| runner.warning.clone());
         status.error = self.error.clone().or_else(warning);
         status.measures = measures;

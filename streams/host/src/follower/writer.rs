@@ -41,6 +41,7 @@ impl ResultWriter {
     ) -> io::Result<()> {
         let (node, slot, mut outcome) = (&*context.node, self.tenure.slot(), Ok(()));
         let mut take = |output: Output| {
+            outbox.sender.health.note(output);
             self.keys_charge.add(self.keys.take(node, task, output));
             if let Some(files) = &mut self.files {
                 files.take(output, &mut |aside| outbox.refuse(slot, aside))?;

@@ -13,6 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 
 use super::TaskHost;
+use super::slot::SlotTasks;
 use crate::erasures;
 
 const MAX_WAITING: usize = 4096;
@@ -50,7 +51,7 @@ impl Eraser {
 }
 
 impl TaskHost {
-    /// It also takes those that wait behind `first`, so that each slot is replayed once for them all.
+    /// It also takes those that wait behind `first`, so that they share one append of their notes.
     pub(super) async fn erase(&mut self, first: Erasure) {
         let more = std::iter::from_fn(|| self.erasures.try_recv().ok());
         let batch = Vec::from_iter([first].into_iter().chain(more).take(ERASURES_PER_TURN));
@@ -73,7 +74,7 @@ impl TaskHost {
         let append = |(claim, own): (&Claim, &Vec<_>)| {
             Append::new(erasures::topic(), *claim, Packed::of(own))
         };
-        let answers = self.append_and_feed(notes.iter().map(append).collect()).await;
+        let answers = self.append(notes.iter().map(append).collect()).await;
         for (ticket, _under_way, reply) in waiting {
             let place = notes.range(..ticket.claim()).count();
             let noted = match answers.as_ref().map(|all| &all[place]) {
@@ -87,10 +88,19 @@ impl TaskHost {
     }
 
     async fn forget(&mut self, claim: Claim, user: UserId) -> Result<(), Failure> {
-        // The replay that follows leaves the user out.
-        self.tasks.iter_mut().for_each(|task| drop(task.partitions.remove(&claim.slot)));
+        let change = |change: &dyn Fn(&mut SlotTasks)| {
+            self.slots.open(claim).into_iter().for_each(|mut slot| change(&mut slot));
+        };
+        change(&|slot| slot.is_erasing = true);
         self.registry.taps.forget(claim.slot);
-        self.node.erase_events(&*self.backend, claim, &user).await?;
-        self.node.erase_keys(user).await
+        let forgotten = async {
+            self.node.erase_events(&*self.backend, claim, &user).await?;
+            change(&|slot| slot.lanes.iter_mut().for_each(|lane| lane.forget(&user)));
+            self.node.erase_keys(user.clone()).await
+        };
+        let forgotten = forgotten.await;
+        // A replay may hold a page from before the log hid the user's events.
+        change(&|slot| (slot.is_erasing, slot.interruptions) = (false, slot.interruptions + 1));
+        forgotten
     }
 }

@@ -140,7 +140,7 @@ pub(super) fn filter_page(
                 page.dropped_bytes += event.encoded.len() as u64;
                 continue;
             }
-            let Some(Event { json, .. }) = event.decode().ok().filter(Event::is_for_tasks) else {
+            let Some(Event { json, user, .. }) = event.decode().ok().filter(Event::is_for_tasks) else {
                 continue;
             };
             let json = match (verdict, prefilter) {
@@ -151,8 +151,9 @@ pub(super) fn filter_page(
             budget.bytes = budget.bytes.saturating_sub(json.as_ref().map_or(0, String::len));
             let offset = batch.offset_before() + 1 + index as u64;
             let step = (offset - last_offset, times.0 - last_times.0);
+            let user = user.filter(|_| json.is_some()).map(|user| user.hash().0.to_le_bytes());
             let age_ms = times.0.saturating_sub(event.time_ms);
-            page.events.push(TapEvent { step, age_ms, json });
+            page.events.push(TapEvent { step, age_ms, user, json });
             (last_offset, last_times) = (offset, times);
         }
         page.covered += wanted;

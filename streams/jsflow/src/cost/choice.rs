@@ -54,9 +54,9 @@ pub fn choose(candidates: &[Candidate], budget_bytes: usize) -> Result<Vec<Choic
 /// Makes all tasks batch that can be. If that is too much, streams smaller than batch stay.
 fn starting_point(candidates: &[Candidate], budget: f64) -> Vec<Choice> {
     let choices = |keeps_streams: bool| {
-        Vec::from_iter(candidates.iter().map(|Candidate { task, estimate, current }| {
+        Vec::from_iter(candidates.iter().map(|Candidate { estimate, current, .. }| {
             let is_smaller = estimate.stream.memory_bytes < estimate.batch.memory_bytes;
-            let (mode, reason) = match task.needs_stream() {
+            let (mode, reason) = match estimate.needs_stream {
                 Some(reason) => (Mode::Stream, reason),
                 None if keeps_streams && is_smaller && *current == Some(Mode::Stream) => {
                     (Mode::Stream, "as batch it would need more memory")

@@ -21,6 +21,8 @@ pub struct Estimate {
     /// The part of batch's memory that it also holds between firings.
     pub batch_idle_bytes: f64,
     pub firings_per_second: f64,
+    /// Why it cannot run as batch, if so. A host may know more reasons than the task.
+    pub needs_stream: Option<&'static str>,
 }
 
 impl Estimate {
@@ -46,8 +48,17 @@ impl Estimate {
             },
             batch_idle_bytes: walk.idle_bytes,
             firings_per_second: 1.0 / walk.period,
+            needs_stream: task.needs_stream(),
             operators: walk.operators,
         }
+    }
+
+    /// Replaces the memory as stream by what the task is seen to hold, in the same shares.
+    pub fn with_held_bytes(mut self, bytes: usize) -> Self {
+        let factor = bytes as f64 / self.stream.memory_bytes.max(1.0);
+        self.operators.iter_mut().for_each(|operator| operator.stream.memory *= factor);
+        self.stream.memory_bytes = bytes as f64;
+        self
     }
 
     pub fn cost(&self, mode: Mode) -> Cost {

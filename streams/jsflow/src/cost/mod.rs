@@ -6,11 +6,13 @@ mod estimate;
 mod explain;
 mod measures;
 mod operator;
+mod tally;
 mod walk;
 
 use std::fmt;
 
 pub use self::choice::{Candidate, Choice, Refusal, choose};
+pub use self::tally::Tally;
 pub use self::estimate::{Cost, Estimate};
 pub use self::explain::explain;
 pub use self::measures::{Counts, Measures, Traffic};

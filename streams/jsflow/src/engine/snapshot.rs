@@ -125,6 +125,11 @@ impl Engine {
         self.stream.as_ref().is_some_and(Stream::is_empty)
     }
 
+    /// Whether it keeps an event that is dated ahead.
+    pub fn is_waiting(&self) -> bool {
+        self.stream.as_ref().is_some_and(|stream| !stream.waiting.is_empty())
+    }
+
     /// The last offset of a partition that a firing as batch could do without. `None` if it needs
     /// none of the events so far.
     pub fn oldest_read(&self, topic: &TopicName, partition: u16) -> Option<u64> {

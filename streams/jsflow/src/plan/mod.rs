@@ -146,6 +146,12 @@ impl Task {
         crate::syntax::fingerprint(&self.file.name, &self.file.text, self.name_span.start)
     }
 
+    /// Compares the fingerprints, unless the files are the same.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.name == other.name && self.source() == other.source()
+            || self.fingerprint() == other.fingerprint()
+    }
+
     /// The topics that it reads, each once.
     pub fn topics(&self) -> Vec<&TopicName> {
         let mut topics =
@@ -204,6 +210,13 @@ impl Task {
     /// Whether no time bounds one of its windows, as with `range forever` or a count of events.
     pub fn is_unbounded(&self) -> bool {
         self.windows().any(|window| window.reach_ms().is_none())
+    }
+
+    /// Whether an event of this time has no bearing on the task's features and keys from `now` on.
+    pub fn has_outlived(&self, time: i64, now: i64) -> bool {
+        // An old event can decide where a later session begins.
+        !self.windows().any(|window| matches!(window, Window::Session { .. }))
+            && self.superseded_at(time).is_some_and(|at| at < now)
     }
 
     /// Whether it sends late events' windows again, which it computes from the log.
@@ -315,7 +328,7 @@ impl Task {
     }
 
     /// When a result whose latest event has this time has surely been replaced.
-    pub fn superseded_at(&self, time: i64) -> Option<i64> {
+    pub(crate) fn superseded_at(&self, time: i64) -> Option<i64> {
         self.windows()
             .try_fold(time, |latest, window| Some(latest.max(window.superseded_at(time)?)))
     }

@@ -33,6 +33,7 @@ impl Broker {
         names.extend(directory.subscriptions.values().filter_map(|it| it.source().cloned()));
         names.extend(self.settings.topics.public.iter().flat_map(|name| TopicName::parse(name)));
         names.extend(uses.iter().map(|it| it.topic.clone()));
+        names.retain(|name| !name.is_history());
         Ok(names)
     }
 

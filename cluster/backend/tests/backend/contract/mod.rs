@@ -1,6 +1,7 @@
 //! The one suite that every backend passes. Each case gets an empty backend.
 
 mod bookings;
+mod checkpoints;
 mod control;
 mod documents;
 mod draws;
@@ -94,6 +95,8 @@ suite! {
     documents::a_document_changes_by_compare_and_set,
     documents::documents_change_apart,
     documents::the_largest_book_fits,
+    checkpoints::a_former_owner_writes_no_part_of_a_checkpoint,
+    checkpoints::holds_come_by_slot,
     watermarks::watermarks_only_rise,
     watermarks::forgetting_watermarks_spares_other_tasks,
     erasure::erasing_hides_what_was_received_by_then,

@@ -1,0 +1,245 @@
+//! Writes each slot's checkpoint, and what its tasks still need of the log.
+//!
+//! A record is stored only once the states that it counts on are in the queue. The states may be
+//! further on than the record, as each names its own offsets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use roost_backend::{Backend, CheckpointWrite};
+use roost_failure::{Failure, LogLimiter};
+use roost_model::{Area, Claim, Holds, Place, Slot, StateId, Stored, TopicName, UserId};
+use roost_plugin::Blocked;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::RETRY_AFTER;
+use crate::checkpoint::{Checkpoint, Head, put_all};
+use crate::deployment::{Deployed, Deployment, Scope};
+use crate::immediate::record::SlotRecord;
+use crate::immediate::slot::SlotTasks;
+use crate::immediate::slots::Slots;
+use crate::immediate::user::PendingHead;
+
+const EVERY: Duration = Duration::from_secs(1);
+/// A round that writes more than this in each second is followed by a longer pause, up to a limit.
+const BYTES_PER_SECOND: f64 = 8e6;
+const AT_LEAST_EVERY: Duration = Duration::from_secs(10);
+
+pub(super) struct Checkpointer<'c> {
+    slots: &'c Slots,
+    backend: Arc<dyn Backend>,
+    hurried: watch::Sender<()>,
+    known: Mutex<Known>,
+}
+
+/// What was last read from the backend. Older figures only hold the log for longer.
+#[derive(Default)]
+struct Known {
+    /// The heads of the topics that immediate tasks send to.
+    heads: BTreeMap<TopicName, Vec<u64>>,
+    followed: BTreeMap<(StateId, Slot), Head>,
+}
+
+/// A slot's checkpoint, to be stored once its states are in the queue.
+struct Draft {
+    claim: Claim,
+    record: Vec<u8>,
+    holds: Holds,
+    interruptions: u64,
+    heads: Vec<(StateId, UserId, PendingHead)>,
+}
+
+impl<'c> Checkpointer<'c> {
+    pub fn new(slots: &'c Slots) -> Self {
+        let (backend, hurried) = (slots.node.backend().lane(), watch::Sender::new(()));
+        Self { slots, backend, hurried, known: Mutex::default() }
+    }
+
+    /// A new lane starts only once its slot's record is stored.
+    pub fn hurry(&self) {
+        self.hurried.send_replace(());
+    }
+
+    /// Runs for ever. Each queue shard has rounds of its own, so that a dead one holds up no other.
+    pub async fn run(&self) {
+        let shards = (0..self.slots.node.layout().queue_shards).map(|shard| self.keep_saving(shard));
+        tokio::join!(join_all(shards), self.keep_reading());
+    }
+
+    async fn keep_reading(&self) {
+        loop {
+            let (running, open) = (self.slots.running.lock().clone(), self.slots.node.open_slots());
+            let (deployment, mut known) = (&running.deployment, Known::default());
+            for topic in BTreeSet::from_iter(running.tasks.iter().flat_map(|it| it.plan().sent_topics())) {
+                let heads = self.backend.topics().heads(topic).await;
+                known.heads.extend(heads.ok().map(|heads| (topic.clone(), heads)));
+            }
+            let followed = deployment.tasks.values().filter(|it| !it.is_immediate());
+            let names = followed.flat_map(|it| open.iter().map(|claim| self.followed_name(it, claim.slot)));
+            let names = BTreeSet::from_iter(names);
+            let checkpoints = Vec::from_iter(names.iter().map(|(state, slot)| Checkpoint(*state, *slot)));
+            if let Ok(heads) = Checkpoint::heads(&*self.backend, &checkpoints).await {
+                known.followed = names.into_iter().zip(heads).filter_map(|(it, head)| Some((it, head?))).collect();
+                *self.known.lock() = known;
+            }
+            sleep(EVERY).await;
+        }
+    }
+
+    fn followed_name(&self, deployed: &Deployed, slot: Slot) -> (StateId, Slot) {
+        let is_one = deployed.scope == Scope::OneNode;
+        (deployed.origin.state, if is_one { deployed.own_slot(self.slots.node.layout()) } else { slot })
+    }
+
+    async fn keep_saving(&self, shard: u16) {
+        let (mut hurried, mut log) = (self.hurried.subscribe(), LogLimiter::new("make the tasks' checkpoints"));
+        let (node, mut pause) = (&self.slots.node, EVERY);
+        loop {
+            let _ = timeout(pause, hurried.changed()).await;
+            let mut claims = node.open_slots();
+            claims.retain(|claim| node.layout().shard_of(Area::Slot(claim.slot)) == shard);
+            pause = match log.note(self.save(&claims).await) {
+                Some(bytes) => Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND).clamp(EVERY, AT_LEAST_EVERY),
+                None => RETRY_AFTER,
+            };
+        }
+    }
+
+    /// Returns the bytes that it has written.
+    async fn save(&self, claims: &[Claim]) -> Result<usize, Failure> {
+        let (slots, mut since, mut drafts, mut bytes) = (self.slots, self.slots.node.since(), Vec::new(), 0);
+        for &claim in claims {
+            let before = drafts.len();
+            if let Some(mut slot) = slots.lock(claim) {
+                // A slot that takes no write is on its way to another node.
+                drafts.extend(self.draft(&mut slot).ok().flatten());
+                bytes += std::mem::take(&mut slot.home.written_bytes);
+            }
+            if drafts.len() > before {
+                tokio::task::yield_now().await;
+            }
+        }
+        let Some(any) = drafts.first().map(|draft| draft.claim.slot) else { return Ok(0) };
+        // It may not give up, as the next round would overwrite parts that a stored head still names.
+        let mut sync = async |drafts: &mut Vec<Draft>| {
+            while !drafts.is_empty() && slots.node.sync_slot(since, any).await.is_err() {
+                since = slots.node.since();
+                drafts.retain(|draft| slots.node.claim_on(draft.claim.slot) == Some(draft.claim));
+                sleep(RETRY_AFTER).await;
+            }
+        };
+        sync(&mut drafts).await;
+        if drafts.iter().any(|draft| !draft.heads.is_empty()) {
+            let mut former = Vec::new();
+            drafts.retain_mut(|draft| self.write_heads(draft, &mut former).is_some());
+            sync(&mut drafts).await;
+            for (claim, key, place) in former {
+                let _ = slots.node.write_own(claim.epoch, (&key, place), None, slots.now_ms());
+            }
+        }
+        let writes = drafts.iter_mut().flat_map(|Draft { claim, record, holds, .. }| {
+            let both = [(SlotRecord::key(claim.slot), std::mem::take(record)), (Holds::key(claim.slot), holds.encode())];
+            both.map(|(key, bytes)| CheckpointWrite { key, bytes, rank: claim.epoch })
+        });
+        let writes = Vec::from_iter(writes);
+        let is_stored = put_all(&*self.backend, &writes).await;
+        for Draft { claim, holds, interruptions, .. } in drafts {
+            let Some(mut slot) = slots.lock(claim) else { continue };
+            if is_stored == Ok(true) && slot.interruptions == interruptions {
+                slot.lanes.iter_mut().for_each(|lane| lane.is_recorded = true);
+                (slot.is_unsaved, slot.holds) = (false, Some(holds));
+            } else {
+                slot.is_unsaved = true;
+            }
+        }
+        slots.wake_keeper.notify_one();
+        match is_stored? {
+            true => Ok(bytes + writes.iter().map(|write| write.bytes.len()).sum::<usize>()),
+            false => Err(slots.node.not_serving()),
+        }
+    }
+
+    /// Writes the slot's states. `None` if its record and its holds are up to date.
+    fn draft(&self, slot: &mut SlotTasks) -> Result<Option<Draft>, Blocked> {
+        let (now_ms, known) = (self.slots.now_ms(), self.known.lock());
+        let SlotTasks { home, record: Some(record), running: Some(running), lanes, is_erasing: false, .. } = slot else {
+            return Ok(None);
+        };
+        let (mut heads, mut has_changed) = (Vec::new(), slot.is_unsaved);
+        // Lanes and entries are both in the order of their tasks' names.
+        let mut entries = record.entries.iter_mut();
+        for lane in lanes.iter_mut() {
+            let state = lane.task.state();
+            let stored = entries.find(|it| it.state == state).and_then(|it| it.progress.as_mut());
+            let Some(stored) = stored else { continue };
+            lane.save(home, now_ms)?;
+            heads.extend(lane.pending.drain(..).map(|(user, head)| (state, user, head)));
+            let is_saved = lane.saved.iter().eq(lane.progress.read.iter().map(|(_, offset)| offset));
+            if is_saved && lane.is_current && !lane.wants_save {
+                for (topic, offset) in &mut lane.progress.sent {
+                    *offset = known.heads.get(topic).map_or(*offset, |all| all[home.claim.slot.index()]);
+                }
+            }
+            if *stored != lane.progress {
+                let had_read_history = stored.has_read_history;
+                stored.clone_from(&lane.progress);
+                stored.read.iter_mut().zip(&lane.saved).for_each(|(read, saved)| read.1 = *saved);
+                stored.has_read_history &= is_saved || had_read_history;
+                has_changed = true;
+            }
+        }
+        let holds = self.holds_of(record, &running.deployment, home.claim.slot, &known);
+        let is_doubtful = !slot.is_scanned || lanes.iter().any(|it| !it.is_rebuilt) || home.timers.first() == Some(0);
+        let is_held = slot.holds.as_ref() == Some(&holds);
+        if !has_changed && home.written_bytes == 0 && heads.is_empty() && is_held {
+            return Ok(None);
+        }
+        home.sequence += 1;
+        record.sequence = home.sequence;
+        record.doubtful_from = if is_doubtful { record.doubtful_from } else { home.sequence };
+        Ok(Some(Draft { claim: home.claim, record: record.encode(), holds, interruptions: slot.interruptions, heads }))
+    }
+
+    fn holds_of(&self, record: &SlotRecord, deployment: &Deployment, slot: Slot, known: &Known) -> Holds {
+        let mut holds = Holds::default();
+        for entry in &record.entries {
+            let Some(deployed) = deployment.tasks.get(&entry.name) else { continue };
+            if let Some(progress) = &entry.progress {
+                let is_read = |it: &&(TopicName, u64)| it.0.is_history() || deployed.topics.contains(&it.0);
+                let own = progress.read.iter().filter(is_read).chain(&progress.sent);
+                own.for_each(|(topic, offset)| holds.keep_after(topic, *offset));
+            } else if let Some(head) = known.followed.get(&self.followed_name(deployed, slot)) {
+                let place = if deployed.scope == Scope::OneNode { slot.index() } else { 0 };
+                for (topic, offsets) in &head.holds {
+                    holds.keep_after(topic, offsets.get(place).copied().unwrap_or(0));
+                }
+            } else {
+                let sources = deployed.origin.history.iter().map(|file| &file.source);
+                sources.chain(&deployed.topics).for_each(|topic| holds.keep_after(topic, 0));
+            }
+        }
+        holds
+    }
+
+    /// Adds the parts that are no longer named to `former`. `None` if the draft no longer holds.
+    fn write_heads(&self, draft: &mut Draft, former: &mut Vec<(Claim, String, Place)>) -> Option<()> {
+        let (mut slot, mut is_whole) = (self.slots.lock(draft.claim)?, true);
+        for (state, id, head) in std::mem::take(&mut draft.heads) {
+            let Some((lane, home)) = slot.lane(state) else { continue };
+            // The user may have been erased meanwhile, or the lane replaced.
+            match lane.users.get_mut(&id).filter(|user| user.is_saving) {
+                Some(user) => {
+                    let keys = user.write_head((home, &lane.task), &id, head, self.slots.now_ms()).ok()?;
+                    former.extend(keys.into_iter().map(|(key, place)| (draft.claim, key, place)));
+                }
+                None => is_whole = false,
+            }
+        }
+        slot.is_unsaved |= !is_whole;
+        is_whole.then_some(())
+    }
+}
