@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
-use roost_console::Client;
+use roost_console::{Client, Imported};
 
 use crate::settings::{DEFAULT_ADMIN, load_settings};
 
@@ -35,6 +35,9 @@ pub enum AdminCommand {
     Import {
         /// Lines such as {"key":"a","value":"1"}; - is standard input
         file: PathBuf,
+        /// Leave out the features and keys that the cluster's tasks write, as an export has them
+        #[arg(long)]
+        skip_task_keys: bool,
         #[command(flatten)]
         cluster: Cluster,
     },
@@ -54,7 +57,7 @@ pub struct Cluster {
     /// Its admin address, or https://HOST:PORT [default: the setting, else 127.0.0.1:8081]
     #[arg(long, value_name = "ADDR")]
     pub admin: Option<String>,
-    /// A TOML file of settings, to take `admin`, `admin_tls` and `admin_token` from
+    /// A TOML file of settings, to take `admin`, `admin_tls` and a token from
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 }
@@ -73,8 +76,12 @@ pub fn run(command: AdminCommand) -> Result<()> {
             "draining" => bail!("{node} is stopping"),
             _ => eprintln!("{node} takes slots again"),
         },
-        AdminCommand::Import { file, cluster } => {
-            eprintln!("imported {} keys", client(cluster)?.import(&file)?);
+        AdminCommand::Import { file, skip_task_keys, cluster } => {
+            let Imported { imported, skipped } = client(cluster)?.import(&file, skip_task_keys)?;
+            eprintln!("imported {imported} keys");
+            if skipped > 0 {
+                eprintln!("skipped {skipped} keys that tasks write");
+            }
         }
         AdminCommand::Export { cluster, master_only } => {
             let keys = client(cluster)?.export(master_only, out)?;
@@ -89,5 +96,5 @@ pub fn client(cluster: Cluster) -> Result<Client> {
     let scheme = if settings.admin_tls { "https" } else { "http" };
     let address = cluster.admin.or(settings.admin).unwrap_or_else(|| DEFAULT_ADMIN.into());
     let url = if address.contains("://") { address } else { format!("{scheme}://{address}") };
-    Ok(Client::new(&url, settings.admin_token.as_deref())?)
+    Ok(Client::new(&url, settings.admin_token.or(settings.read_token).as_deref())?)
 }

@@ -47,6 +47,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     listen: address(),
     admin: address(),
     admin_token: secret(),
+    read_token: secret(),
     admin_hosts: list(RawSetting::host),
     admin_tls: boolean(),
     memcached: address(),
@@ -181,7 +182,9 @@ impl Settings {
         for url in [&mut safe.redis, &mut safe.master_redis].into_iter().flatten() {
             *url = without_password(url);
         }
-        safe.admin_token = safe.admin_token.map(|_| "***".into());
+        for token in [&mut safe.admin_token, &mut safe.read_token].into_iter().flatten() {
+            *token = "***".into();
+        }
         DEFINITIONS.iter().map(|definition| (definition.key, (definition.show)(&safe))).collect()
     }
 }

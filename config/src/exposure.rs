@@ -23,7 +23,12 @@ impl Settings {
                  and write every key: set `memcached_beyond_loopback = true` to allow that"
             )
         });
-        admin.into_iter().chain(memcached).collect()
+        let reading = (self.read_token.is_some() && self.admin_token.is_none()).then(|| {
+            "`read_token` limits nobody while callers without a token may do everything: set \
+             ROOST_ADMIN_TOKEN or `admin_token` too"
+                .into()
+        });
+        admin.into_iter().chain(reading).chain(memcached).collect()
     }
 
     /// Whoever reaches the built-in counter can store keys, so a router offers it only on loopback.

@@ -51,6 +51,11 @@ impl Loader {
         ] {
             self.require(holds || settings.node_listen.is_none(), ["node_listen", other], rule);
         }
+        self.require(
+            settings.read_token.is_none() || settings.read_token != settings.admin_token,
+            ["read_token", "admin_token"],
+            "must differ from `admin_token`, or its holders may do everything",
+        );
         self.check_tls();
         self.check_key_prefixes();
         for (key, is_set) in [

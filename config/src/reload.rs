@@ -11,6 +11,7 @@ use crate::definitions::{DEFINITIONS, Definition};
 /// Each of these is read from [`LiveSettings`], or is handed to its user at a reload.
 const RELOADABLE: &[&str] = &[
     "admin_token",
+    "read_token",
     "admin_hosts",
     "app",
     "app_health",

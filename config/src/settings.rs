@@ -16,6 +16,8 @@ with_defaults! {
         pub listen: Option<String>,
         pub admin: Option<String>,
         pub admin_token: Option<String>,
+        /// It allows only reading features, metrics and status.
+        pub read_token: Option<String>,
         /// Names by which the admin listener is reached, in lower case.
         pub admin_hosts: Vec<String>,
         /// The admin listener serves the certificate of [`tls`](Self::tls).

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, header};
 use roost_config::Settings;
@@ -25,25 +26,45 @@ impl Console {
         }
     }
 
-    pub(crate) fn require_token(&self, headers: &HeaderMap) -> Result<(), Failure> {
+    pub(crate) fn require_token(&self, head: &Parts) -> Result<(), Failure> {
         let settings = self.settings.get();
-        let Some(token) = &settings.admin_token else { return Ok(()) };
-        let shown = (headers.get(header::AUTHORIZATION))
+        let Some(admin_token) = &settings.admin_token else { return Ok(()) };
+        let shown = (head.headers.get(header::AUTHORIZATION))
             .and_then(|value| value.to_str().ok()?.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        // By way of signatures, so that the time taken says nothing of the token.
-        let secret = &self.backend.cluster().secret;
-        let expected = secret.sign(&[b"admin", token.as_bytes()]);
-        let is_right = |it: &str| secret.verify(&[b"admin", it.as_bytes()], expected.as_bytes());
-        let message = match shown {
-            Some((_, shown)) if is_right(shown.trim()) => return Ok(()),
-            Some(_) => "the admin token is wrong",
-            None => {
-                "this needs the admin token: send `Authorization: Bearer TOKEN`, or for a roost \
-                 command set ROOST_ADMIN_TOKEN"
-            }
+        let Some((_, shown)) = shown else {
+            let message = "this needs a token: send `Authorization: Bearer TOKEN`, or for a roost \
+                           command set ROOST_ADMIN_TOKEN";
+            return Err(Failure::refused(Kind::Unauthorized, message));
         };
-        Err(Failure::refused(Kind::Unauthorized, message))
+        // By way of signatures, so that the time taken says nothing of a token.
+        let secret = &self.backend.cluster().secret;
+        let is_shown = |token: &String| {
+            let expected = secret.sign(&[b"admin", token.as_bytes()]);
+            secret.verify(&[b"admin", shown.trim().as_bytes()], expected.as_bytes())
+        };
+        match (is_shown(admin_token), settings.read_token.as_ref().is_some_and(is_shown)) {
+            (true, _) => Ok(()),
+            (_, true) if is_for_readers(head) => Ok(()),
+            (_, true) => Err(Failure::refused(
+                Kind::Forbidden,
+                "the read token allows only reading features, metrics and status; this needs the \
+                 admin token",
+            )),
+            _ => Err(Failure::refused(Kind::Unauthorized, "the token is wrong")),
+        }
+    }
+}
+
+/// Whole paths are listed, so that a new route is closed to the read token until it is added here.
+fn is_for_readers(head: &Parts) -> bool {
+    match (head.method.as_str(), head.uri.path()) {
+        ("GET" | "HEAD" | "POST", "/v1/features") => true,
+        ("GET" | "HEAD", path) => matches!(
+            path,
+            "/metrics" | "/v1" | "/v1/cluster" | "/v1/nodes" | "/v1/traffic" | "/v1/tasks"
+        ),
+        _ => false,
     }
 }
 

@@ -1,6 +1,7 @@
 //! One key as a line of JSON, the form that `import` reads and `export` writes.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use roost_model::feature_name;
 use roost_model::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use roost_model::wire::KeyValue;
 use serde::{Deserialize, Serialize};
@@ -59,6 +60,18 @@ pub fn parse(json: &str) -> Result<KeyValue, String> {
         ));
     }
     Ok(KeyValue { key, value, flags: whole_number("flags", line.flags)?, expires_at })
+}
+
+/// Says why a task's own key is refused. `option` is how the caller can ask to skip such keys.
+pub fn overwrites(key: &[u8], task: &str, option: &str) -> String {
+    let (what, name) = match feature_name(key) {
+        Some(name) => ("feature", name.into()),
+        None => ("key", String::from_utf8_lossy(key)),
+    };
+    format!(
+        "task {task} writes the {what} {name:?}, so an import may not; give yours another name, \
+         or add {option} to leave such keys out"
+    )
 }
 
 /// serde_json counts lines from the start of the key's object.

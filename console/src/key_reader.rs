@@ -30,6 +30,8 @@ pub struct KeyReader<R> {
     text: String,
     /// Where the unread part of `text` starts.
     at: usize,
+    /// The length of the key that ends at `at`.
+    last_length: usize,
     /// The number of the line on which `text` starts.
     first_line: u64,
     place: Place,
@@ -38,7 +40,7 @@ pub struct KeyReader<R> {
 impl<R: BufRead> KeyReader<R> {
     pub fn new(source: R) -> Self {
         let (source, text) = (Reader::new(source), String::new());
-        Self { source, text, at: 0, first_line: 1, place: Place::Outside }
+        Self { source, text, at: 0, last_length: 0, first_line: 1, place: Place::Outside }
     }
 
     /// The next key, and its JSON.
@@ -61,9 +63,15 @@ impl<R: BufRead> KeyReader<R> {
         let length = self.object_length()?;
         let json = &self.text[self.at..self.at + length];
         let pair = key_line::parse(json).map_err(|cause| self.fault(&cause))?;
-        self.at += length;
+        (self.at, self.last_length) = (self.at + length, length);
         self.place = if self.place == Outside { Outside } else { AfterElement };
         Ok(Some((pair, json)))
+    }
+
+    /// Blames the key that [`next`](Self::next) has just given.
+    pub fn fault_in_last(&self, cause: String) -> Fault {
+        let before = &self.text.as_bytes()[..self.at - self.last_length];
+        Fault { line: self.first_line + line_ends(before), cause }
     }
 
     /// Passes over blanks.

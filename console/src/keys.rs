@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use roost_backend::{PAGE_BYTES, Page};
-use roost_failure::Failure;
+use roost_failure::{Failure, Kind};
 use roost_http::Upload;
 use roost_model::wire::Call;
-use roost_model::{StateKey, Address, Area, Entry, Span};
+use roost_model::{Address, Area, Entry, Span, StateKey};
+use roost_streams_model::StreamsCall;
+use roost_streams_model::task_keys::TaskKeys;
+use serde::{Deserialize, Serialize};
 
 use crate::key_line::{self, MAX_LINE_BYTES};
 use crate::key_reader::{Fault, KeyReader};
@@ -16,21 +19,50 @@ use crate::{Answer, Console, Query, ok_json, page};
 const ENTRIES_PER_SCAN: usize = 500;
 const SCANS_PER_PAGE: usize = 32;
 
+/// Counts of keys.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Imported {
+    pub imported: u64,
+    /// Tasks write these.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub skipped: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 impl Console {
-    pub(crate) async fn import(&self, body: Upload) -> Answer {
+    pub(crate) async fn task_keys(&self) -> Result<TaskKeys, Failure> {
+        self.ask_any(&StreamsCall::ReportKeys).await
+    }
+
+    pub(crate) async fn import(&self, query: Query<'_>, body: Upload) -> Answer {
         let body = body.read(MAX_LINE_BYTES + PAGE_BYTES).await?;
         let (mut owned, mut replicated) = (Vec::new(), Vec::new());
-        let mut keys = KeyReader::new(&body[..]);
+        let (task_keys, mut skipped) = (self.task_keys().await?, 0);
+        let (mut keys, skips) = (KeyReader::new(&body[..]), query.get("skip_task_keys").is_some());
         let refusal = |Fault { line, cause }| {
             Failure::bad_request(format_args!("line {line}: {cause}; nothing was set"))
         };
         while let Some((pair, _)) = keys.next().map_err(refusal)? {
+            if let Some(task) = task_keys.writer_of(&pair.key) {
+                if !skips {
+                    let cause = key_line::overwrites(&pair.key, task, "?skip_task_keys");
+                    return Err(Failure {
+                        kind: Kind::Conflict,
+                        ..refusal(keys.fault_in_last(cause))
+                    });
+                }
+                skipped += 1;
+                continue;
+            }
             match self.cluster.layout().place_of_key(&pair.key) {
                 Some(place) => owned.push((place.slot, pair)),
                 None => replicated.push(pair),
             }
         }
-        let imported = owned.len() + replicated.len();
+        let imported = (owned.len() + replicated.len()) as u64;
         let set = async {
             self.cluster.import(owned, self.timeouts()).await?;
             // Replicated keys go to every node, so that they show before the next flush.
@@ -39,7 +71,7 @@ impl Console {
             is_set.then_some(()).ok_or_else(|| Failure::unavailable("no node is running"))
         };
         set.await.map_err(Failure::after_an_effect)?;
-        ok_json(serde_json::json!({ "imported": imported }))
+        ok_json(Imported { imported, skipped })
     }
 
     pub(crate) async fn export(&self, query: Query<'_>) -> Answer {

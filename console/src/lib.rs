@@ -7,6 +7,7 @@ mod campaigns;
 mod client;
 mod cluster;
 mod events;
+mod features;
 mod graph;
 mod key_line;
 mod key_reader;
@@ -46,6 +47,7 @@ use roost_streams_model::placement::Placements;
 use roost_tls::Acceptor;
 
 pub use crate::client::{Client, ClientError, Publication, TailOptions};
+pub use crate::keys::Imported;
 pub use crate::process::{Process, RouterFigures};
 
 type Answer = Result<Response<Body>, Failure>;
@@ -137,7 +139,7 @@ impl Console {
         if let Some(file) = page::file_at(path).filter(|_| reads) {
             return Ok(file);
         }
-        self.require_token(&head.headers)?;
+        self.require_token(&head)?;
         self.route(head, body).await
     }
 

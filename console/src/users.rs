@@ -8,6 +8,7 @@ use roost_model::{Stored, UserId, feature_name};
 use roost_streams_model::StreamsCall;
 use serde_json::{Map, Value, json};
 
+use crate::features::feature_json;
 use crate::{Answer, Console, ok_json};
 
 impl Console {
@@ -20,7 +21,9 @@ impl Console {
             .map_err(|error| Failure::refused(Kind::BadGateway, error.to_string()))?;
         let (mut keys, mut features) = (Map::new(), Map::new());
         for pair in &held.keys {
-            match feature_name(&pair.key).zip(serde_json::from_slice(&pair.value).ok()) {
+            let feature =
+                |name| Some((name, serde_json::from_str(&feature_json(&pair.value)?).ok()?));
+            match feature_name(&pair.key).and_then(feature) {
                 Some((name, value)) => features.insert(name.into(), value),
                 None => keys.insert(key_text(&pair.key), value_json(&pair.value)),
             };
@@ -50,7 +53,7 @@ impl Console {
     }
 
     /// An exchange that passes on a request to see or erase a user knows only their alias.
-    fn user_named(&self, name: &[u8]) -> Result<UserId, Failure> {
+    pub(crate) fn user_named(&self, name: &[u8]) -> Result<UserId, Failure> {
         let by_alias =
             str::from_utf8(name).ok().and_then(|it| self.cluster.secret().user_behind(it));
         let user = by_alias.or_else(|| UserId::from_foreign_bytes(name));

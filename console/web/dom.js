@@ -54,6 +54,9 @@ export const columns = (...panels) => html("div", { class: "columns" }, panels);
 export const problem = (text) =>
   html(text.includes("\n") ? "pre" : "p", { class: "problem", role: "alert" }, text);
 
+export const warning = (text) =>
+  html(text.includes("\n") ? "pre" : "p", { class: "warning", role: "status" }, `Warning: ${text}`);
+
 export const silent = (nodes) =>
   nodes?.length > 0 && problem(`No answer from ${nodes.join(", ")}, so figures here may be too low.`);
 

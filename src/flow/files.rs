@@ -166,7 +166,7 @@ pub fn explain(path: &Path, flags: FileFlags) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", explanations.join("\n\n"))?)
 }
 
-fn read_input(input: &str) -> Result<FileInput> {
+pub(super) fn read_input(input: &str) -> Result<FileInput> {
     let (topic, path) =
         input.split_once('=').with_context(|| format!("--input {input}: expected TOPIC=FILE"))?;
     let topic = TopicName::parse(topic).with_context(|| format!("--input {input}"))?;

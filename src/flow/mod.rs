@@ -1,5 +1,6 @@
 //! `roost flow`.
 
+mod check;
 mod engine;
 mod files;
 
@@ -16,15 +17,18 @@ use self::engine::EngineFlags;
 use self::files::FileFlags;
 use crate::admin::{Cluster, client};
 use crate::inputs::{is_task_file, read_task_files, read_tasks};
-use crate::scripts;
-use crate::settings::load_settings;
 
 #[derive(Subcommand)]
 pub enum FlowCommand {
-    /// Report a mistake in tasks, without running them
+    /// Report a mistake in tasks, without running them. With --admin or --config, a cluster checks them
     Check {
         /// A file, or a folder of .jsflow and .sql files
         path: PathBuf,
+        /// Also warn of topics and fields that these events lack
+        #[arg(long = "input", value_name = "TOPIC=FILE")]
+        inputs: Vec<String>,
+        #[command(flatten)]
+        cluster: Cluster,
     },
     /// Show tasks' plans, their estimated costs, and why each runs as stream or batch
     Explain {
@@ -74,15 +78,7 @@ pub enum FlowCommand {
 pub fn run(command: FlowCommand) -> Result<()> {
     let out = &mut io::stdout();
     match command {
-        FlowCommand::Check { path } => {
-            let tasks = checked_tasks(&path, &scripts::sandbox(&load_settings(None, [])?.flow))?;
-            let names: Vec<&str> = tasks.tasks().iter().map(|task| task.name()).collect();
-            let streams = Vec::from_iter(tasks.streams().iter().map(|it| it.topic.as_str()));
-            let lists =
-                [("Tasks", names), ("Streams", streams)].into_iter().filter(|it| !it.1.is_empty());
-            let lists = lists.map(|(title, names)| format!(". {title}: {}", names.join(", ")));
-            println!("{} is valid{}", path.display(), String::from_iter(lists));
-        }
+        FlowCommand::Check { path, inputs, cluster } => check::run(&path, &inputs, cluster)?,
         FlowCommand::Run { path, files, set_aside } => files::run(&path, files, set_aside)?,
         FlowCommand::Explain { what, files, admin } if admin.is_none() && is_path(&what) => {
             files::explain(Path::new(&what), files)?;
@@ -98,7 +94,6 @@ pub fn run(command: FlowCommand) -> Result<()> {
             let (client, files) = (client(cluster)?, read_task_files(&path)?);
             let tasks = TaskSet::parse(&files)?;
             ensure_any(&tasks, &path)?;
-            warn(tasks.warnings());
             match flink {
                 Some(flink) => flink.submit(&client, &tasks, files, out)?,
                 None => client.submit_tasks(&files, out)?,

@@ -44,6 +44,9 @@ impl Reloader {
         let reloaded = self.settings.get().reloaded_from(&Settings::load(&self.sources)?);
         let Reload { settings, changed, needs_restart } =
             reloaded.map_err(|key| anyhow!("`{key}` is gone; to remove it takes a restart"))?;
+        if let Some(exposure) = settings.exposures().pop() {
+            return Err(anyhow!(exposure));
+        }
         if let Some(router) = &parts.router {
             router.use_files(RouterFiles::open(&settings)?);
         }

@@ -32,6 +32,7 @@ fn a_task_is_submitted_its_feature_shows_on_a_user_and_a_node_drains() {
     browser.fill("#text", TASK);
     browser.press(&check);
     browser.sees("Valid: Notes");
+    browser.sees("Warning: task Notes reads the topic `notes`, which has had no event yet");
     up.admin().get("/v1/tasks/Notes").expect(404);
     browser.press(&submit);
     browser.sees("Notes is running");

@@ -15,6 +15,7 @@ mod events;
 mod exchange;
 mod exposure;
 mod failover;
+mod features;
 mod flows;
 mod gate;
 mod identity;

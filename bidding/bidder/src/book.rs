@@ -46,6 +46,10 @@ pub enum BidderCall {
         query: String,
     },
     Explain(Question),
+    /// The reply is a warning for each of these features that a campaign reads.
+    WarnOfLoss {
+        features: Vec<String>,
+    },
 }
 
 impl Rpc for BidderCall {

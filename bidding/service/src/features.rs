@@ -41,20 +41,26 @@ impl Parser {
 
     fn parse(&mut self) -> Option<Value> {
         if self.json.len() > MAX_CACHED_BYTES {
-            return serde_json::from_slice(&std::mem::take(&mut self.json)).ok();
+            return value_of(&std::mem::take(&mut self.json));
         }
         // A number is parsed faster than it is found.
-        if !matches!(self.json.first()?, b'{' | b'[') {
-            return serde_json::from_slice(&self.json).ok();
+        if !matches!(self.json.first(), Some(b'{' | b'[')) {
+            return value_of(&self.json);
         }
         let place = FixedState::default().hash_one(&self.json) as usize % CACHED_FEATURES;
         let (json, value) = &mut self.cache[place];
         if *json != self.json {
-            *value = serde_json::from_slice(&self.json).ok()?;
+            *value = value_of(&self.json)?;
             std::mem::swap(json, &mut self.json);
         }
         Some(value.clone())
     }
+}
+
+/// A value that is not JSON, as an import or an app may store, is text.
+fn value_of(stored: &[u8]) -> Option<Value> {
+    let text = || Some(Value::Text(str::from_utf8(stored).ok()?.into()));
+    serde_json::from_slice(stored).ok().or_else(text)
 }
 
 impl Bidding {
@@ -85,9 +91,13 @@ mod tests {
             let (first, again) = (read(&json).unwrap(), read(&json).unwrap());
             assert_eq!(*again.field("shoes"), Value::Int(count));
             assert!(std::ptr::eq(first.fields(), again.fields()));
-            assert_eq!(read(&json[..json.len() - 1]), None);
+            let cut = &json[..json.len() - 1];
+            assert_eq!(read(cut), Some(Value::Text(cut.into())));
         }
-        assert_eq!((read("7"), read("")), (Some(Value::Int(7)), None));
+        assert_eq!(
+            (read("7"), read("gold")),
+            (Some(Value::Int(7)), Some(Value::Text("gold".into())))
+        );
         assert!(read(&format!("[{}0]", "0,".repeat(MAX_CACHED_BYTES))).is_some());
     }
 }

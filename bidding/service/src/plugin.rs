@@ -72,6 +72,9 @@ impl Bidding {
                 json!(self.is_paused_in_text(&campaign).await?)
             }
             BidderCall::Refresh => json!(self.catch_up().await?),
+            BidderCall::WarnOfLoss { features } => {
+                json!(self.bidder.campaigns().warn_of_loss(&features))
+            }
             BidderCall::List => self.list().await,
             BidderCall::Count => json!({"no_bids": self.no_bids, "notices": self.notices}),
             BidderCall::Explain(question) => return self.explain(question).await,

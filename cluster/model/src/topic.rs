@@ -12,6 +12,8 @@ use crate::limits::MAX_NAME_BYTES;
 pub const IMPRESSIONS_TOPIC: &str = "impressions";
 pub const CLICKS_TOPIC: &str = "clicks";
 const HISTORY_PREFIX: &str = "roost.history.";
+/// The fields of the events that notices put in those two.
+pub const NOTICE_FIELDS: [&str; 5] = ["user", "campaign", "price", "ts", "id"];
 
 /// 1 to 100 ASCII letters, digits and `-_.`, so it is safe in a backend key and a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -55,6 +55,8 @@ pub enum Call {
     LogIn { user: UserId, at_ms: u64, former: Option<UserId> },
     /// Refuse as forbidden if the user is an account.
     CheckUnsigned { user: UserId },
+    /// The reply is [`Features`]: those of these `names`, or all that the users have.
+    ReadFeatures { users: Vec<UserId>, names: Option<Vec<String>> },
 }
 
 /// The steps of a warm move, in their order.
@@ -193,6 +195,20 @@ pub struct Keys {
 
 impl Stored<'_> for Keys {
     const WHAT: &'static str = "list of keys";
+}
+
+/// Users, each with the names and values of features. An absent feature is left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Features(pub Vec<(UserId, Vec<(String, ByteBuf)>)>);
+
+impl Features {
+    /// The most that one request may read.
+    pub const MAX_BYTES: usize = 16 << 20;
+    pub const TOO_LARGE: &str = "the features take over 16 MiB; ask for fewer users or features";
+}
+
+impl Stored<'_> for Features {
+    const WHAT: &'static str = "list of features";
 }
 
 /// What became of one published event.

@@ -8,6 +8,7 @@ mod tasks;
 mod terminal;
 mod topics;
 mod transfer;
+mod warnings;
 mod workers;
 
 use std::fmt::Display;

@@ -9,6 +9,7 @@ use roost_flink_control::FlinkSubmission;
 use roost_model::limits::MAX_TASK_FILES_BYTES;
 
 use super::output::{write_json, write_table, write_unreachable};
+use super::warnings::Warned;
 use super::{Client, Result, encoded, failed, terminal};
 use crate::tasks::{State, TaskDetail, TaskList, TaskView};
 
@@ -20,6 +21,8 @@ struct Submitted {
     tasks: Vec<TaskView>,
     #[serde(default)]
     streams: Vec<String>,
+    #[serde(flatten)]
+    warned: Warned,
 }
 
 impl Client {
@@ -33,12 +36,9 @@ impl Client {
     }
 
     fn submit(&self, path: &str, body: String, out: &mut dyn Write) -> Result<()> {
-        // The server refuses it unread, which may break the connection before it can say why.
-        if body.len() > MAX_TASK_FILES_BYTES {
-            let cause = format!("the tasks take more than {MAX_TASK_FILES_BYTES} bytes");
-            return Err(failed(cause + "; submit fewer at once"));
-        }
+        check_size(&body)?;
         let submitted: Submitted = self.ask(Method::POST, path, body.into())?;
+        submitted.warned.print();
         if !submitted.tasks.is_empty() {
             write_tasks(&submitted.tasks, out)?;
         }
@@ -57,12 +57,21 @@ impl Client {
     }
 
     pub fn remove_task(&self, name: &str) -> Result<()> {
-        self.request(Method::DELETE, &path_of(name), Bytes::new()).map(drop)
+        self.ask(Method::DELETE, &path_of(name), Bytes::new()).map(|it: Warned| it.print())
     }
 
     pub fn explain_task(&self, name: &str, out: &mut dyn Write) -> Result<()> {
         Ok(write_detail(&self.get(&path_of(name))?, out)?)
     }
+}
+
+pub(super) fn check_size(body: &str) -> Result<()> {
+    // The server refuses it unread, which may break the connection before it can say why.
+    if body.len() > MAX_TASK_FILES_BYTES {
+        let cause = format!("the tasks take more than {MAX_TASK_FILES_BYTES} bytes");
+        return Err(failed(cause + "; submit fewer at once"));
+    }
+    Ok(())
 }
 
 fn path_of(name: &str) -> String {

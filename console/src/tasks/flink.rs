@@ -1,20 +1,23 @@
 //! Tasks on Flink, in the shape that the API gives all tasks.
 
 use roost_failure::Failure;
-use roost_flink_control::{JobState, JobStatus};
+use roost_flink_control::{FlinkSubmission, JobState, JobStatus};
 use roost_http::Upload;
 use roost_model::limits::MAX_TASK_FILES_BYTES;
 use serde_json::json;
 
+use super::warnings::ok_with;
 use super::{Explanation, State, TaskDetail, TaskView};
 use crate::ask::poll_until;
-use crate::{Answer, Console, graph, ok_json};
+use crate::{Answer, Console, graph};
 
 impl Console {
     /// Waits a while for the tasks to catch up, or to fail.
     pub(crate) async fn submit_to_flink(&self, body: Upload) -> Answer {
         let body = body.read(MAX_TASK_FILES_BYTES).await?;
-        let submission = serde_json::from_slice(&body).map_err(Failure::bad_request)?;
+        let submission: FlinkSubmission =
+            serde_json::from_slice(&body).map_err(Failure::bad_request)?;
+        let warnings = self.warn_of_submission(None, &submission.files).await?;
         let names = self.flink.submit(submission).await?;
         let own = || async {
             let views = self.tasks_on_flink().await?.into_iter();
@@ -22,7 +25,7 @@ impl Console {
         };
         let has_settled = |view: &TaskView| matches!(view.state, State::Running | State::Failing);
         let views = poll_until(own, |views| views.iter().flatten().all(has_settled)).await;
-        ok_json(json!({ "tasks": views.map_err(Failure::after_an_effect)? }))
+        ok_with(warnings, json!({ "tasks": views.map_err(Failure::after_an_effect)? }))
     }
 
     pub(super) async fn tasks_on_flink(&self) -> Result<Vec<TaskView>, Failure> {

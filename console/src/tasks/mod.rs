@@ -4,6 +4,7 @@ mod flink;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod warnings;
 
 use roost_failure::Failure;
 use roost_http::Upload;
@@ -14,6 +15,7 @@ use serde_json::json;
 
 use self::survey::Survey;
 pub use self::survey::{Explanation, State, TaskDetail, TaskList, TaskView};
+use self::warnings::ok_with;
 use crate::ask::{REPORT_TIMEOUTS, poll_until};
 use crate::graph::slot_owners;
 use crate::text::{MAX_FILE_NAME_BYTES, check_label, file_name, text_of};
@@ -63,15 +65,17 @@ impl Console {
         if query.get("check").is_none() {
             return self.submit(None, files, start).await;
         }
-        let Receipt { tasks, streams, .. } = self.ask_any(&StreamsCall::Check { files, start }).await?;
-        ok_json(json!({ "valid": tasks, "streams": streams }))
+        let warnings = self.warn_of_submission(None, &files).await?;
+        let Receipt { tasks, streams, .. } = self.ask_any(&StreamsCall::Check { files }).await?;
+        ok_with(warnings, json!({ "valid": tasks, "streams": streams }))
     }
 
     pub(crate) async fn remove_task(&self, name: String) -> Answer {
+        let warnings = self.warn_of_removal(&name).await;
         if !self.flink.remove(&name).await? {
             self.remove_from_nodes(&name).await?;
         }
-        ok_json(json!({ "task": name, "state": "removed" }))
+        ok_with(warnings, json!({ "task": name, "state": "removed" }))
     }
 
     /// Removes a task, or else a declared stream.
@@ -84,8 +88,9 @@ impl Console {
         Ok(())
     }
 
-    async fn submit(&self, only: Option<String>, files: Vec<(String, String)>, start: Start) -> Answer {
-        let receipt: Receipt = self.ask_any(&StreamsCall::Submit { only, files, start }).await?;
+    async fn submit(&self, only: Option<String>, files: Vec<(String, String)>) -> Answer {
+        let warnings = self.warn_of_submission(only.as_deref(), &files).await?;
+        let receipt: Receipt = self.ask_any(&StreamsCall::Submit { only, files }).await?;
         let has_settled = |survey: &Survey| match receipt.tasks.is_empty() {
             true => survey.has_reached(receipt.version),
             false => receipt.tasks.iter().all(|name| survey.has_settled(name, &receipt)),
@@ -95,7 +100,7 @@ impl Console {
         if !receipt.streams.is_empty() {
             reply["streams"] = json!(receipt.streams);
         }
-        ok_json(reply)
+        ok_with(warnings, reply)
     }
 
     async fn survey(&self) -> Survey {

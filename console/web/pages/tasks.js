@@ -1,5 +1,5 @@
 import { get, post } from "../api.js";
-import { badge, failure, figures, form, html, link, listing, outlet, panel, problem, silent, success, table } from "../dom.js";
+import { badge, failure, figures, form, html, link, listing, outlet, panel, problem, silent, success, table, warning } from "../dom.js";
 import { NONE, bytes, count, duration } from "../format.js";
 import { graph } from "../graph.js";
 
@@ -30,9 +30,10 @@ function editor() {
   const language = html("select", {}, html("option", { value: "jsflow" }, "JsFlow"), html("option", { value: "sql" }, "SQL"));
   async function send(verb) {
     const reply = await post(`tasks?file=query.${language.value}${verb === "check" ? "&check" : ""}`, text.value);
-    if (verb === "check") return success(`Valid: ${[...reply.valid, ...reply.streams].join(", ")}. Nothing was changed.`);
+    const warnings = reply.warnings?.map(warning);
+    if (verb === "check") return [success(`Valid: ${[...reply.valid, ...reply.streams].join(", ")}. Nothing was changed.`), warnings];
     const outcome = (it) => (it.error ? problem(`${it.name}: ${it.error}`) : success(link("tasks", it.name), ` is ${it.state}.`));
-    return [reply.tasks.map(outcome), reply.streams?.map((it) => success(`Declared ${it}.`))];
+    return [reply.tasks.map(outcome), reply.streams?.map((it) => success(`Declared ${it}.`)), warnings];
   }
   const buttons = html(
     "div",

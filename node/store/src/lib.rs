@@ -10,6 +10,7 @@ mod copies;
 mod counters;
 mod dirty;
 mod eviction;
+mod features;
 mod flush;
 mod handover;
 mod index;

@@ -113,6 +113,8 @@ impl Streams {
             StreamsCall::ReportTasks => {
                 json!(registry.report(node.settings().flow.thread_count(), &placements.current()))
             }
+            StreamsCall::ReportKeys => json!(deployer.task_keys()),
+            StreamsCall::Review(change) => json!(deployer.review(change).await?),
             StreamsCall::ReportTopics => json!(registry.topic_uses()),
             StreamsCall::DeployWorker { name, file, text, pin } => {
                 json!(deployer.deploy_worker(name, file, text, pin).await?)

@@ -21,6 +21,7 @@ mod plan;
 mod requirement;
 mod row;
 mod services;
+mod shape;
 mod stream;
 mod syntax;
 mod value;
@@ -32,6 +33,7 @@ pub use diagnostic::{Diagnostic, printable};
 pub use engine::{Engine, Firing, Host, Output, RowError, SetAside};
 pub use expression::{Expression, Reads};
 pub use fault::Fault;
+pub use files::input_warnings;
 pub use files::{
     FileInput, FileJob, FileSinks, Observer, Run, RunError, RunOptions, TaskRun, print_records,
     read_stored,
@@ -41,6 +43,7 @@ pub use plan::{Decoder, Prefilter, Sink, StoredInput, Task, TaskSet, Verdict};
 pub use requirement::{Need, Requirement, Subject};
 pub use row::Row;
 pub use services::{Absent, Entry, Log, ScriptFailure, Scripts, Services, Threads};
+pub use shape::{Shape, field_warnings, topic_hint};
 pub use stream::Erased;
 pub use value::{Text, Value};
 

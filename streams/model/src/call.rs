@@ -5,6 +5,7 @@ use roost_model::{Slot, Stored, UserId};
 use serde::{Deserialize, Serialize};
 
 use crate::tasks::Start;
+use crate::review::Change;
 use crate::workers::Pull;
 
 /// Each file is a name and a text. Replies are JSON, unless their type is [`Stored`].
@@ -61,6 +62,10 @@ pub enum StreamsCall {
     Erase {
         user: UserId,
     },
+    /// The reply is `TaskKeys`.
+    ReportKeys,
+    /// Change nothing. The reply is a `Review`.
+    Review(Change),
 }
 
 impl StreamsCall {

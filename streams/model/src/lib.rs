@@ -2,8 +2,10 @@
 
 mod call;
 pub mod placement;
+pub mod review;
 pub mod schema;
 pub mod tap;
+pub mod task_keys;
 pub mod tasks;
 pub mod workers;
 

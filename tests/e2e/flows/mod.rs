@@ -9,6 +9,7 @@ mod flink_catalog;
 mod live;
 mod modes;
 mod queries;
+mod warnings;
 
 use crate::support::*;
 

@@ -52,8 +52,11 @@ fn a_feature_is_one_key_for_events_the_socket_and_bids() {
         assert_eq!(campaign_for(id), "come-back");
         assert_eq!(up.store("node-1").ask(&format!("delete {key}")), "DELETED");
         assert_eq!(campaign_for(id), "shoes");
-        up.admin().post("/v1/keys", json!({ "key": key, "value": 2 }).to_string()).ok();
+        up.store("node-1").set(&key, "2");
         assert_eq!(campaign_for(id), "come-back");
         assert_eq!(up.feature(&in_path(id), "clicks_10m"), 2);
+        let batch = json!({ "key": format!("{{{id}}}:f:score"), "value": 3 });
+        up.admin().post("/v1/keys", batch.to_string()).ok();
+        assert_eq!(up.feature(&in_path(id), "score"), 3);
     }
 }

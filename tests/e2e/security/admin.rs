@@ -1,6 +1,7 @@
 use crate::support::*;
 
 const TOKEN: &str = "a-token-of-some-length";
+const READ_TOKEN: &str = "a-token-only-for-reading";
 
 #[test]
 fn a_listener_leaves_loopback_only_when_told_how() {
@@ -40,6 +41,43 @@ fn with_a_token_only_probes_and_the_page_are_open() {
     }
     up.run(&["status"]).fails_with("set ROOST_ADMIN_TOKEN");
     finish(up.command(&["status"]).env("ROOST_ADMIN_TOKEN", TOKEN)).prints("node-2");
+}
+
+#[test]
+fn the_read_token_allows_only_features_metrics_and_status() {
+    let up = Up::start(Options::default().set("admin_token", TOKEN).set("read_token", READ_TOKEN));
+    let bearer = format!("Authorization: Bearer {READ_TOKEN}");
+    let routes = up.admin().request("GET", "/v1", &[&bearer], "").ok().json();
+    let mut allowed = Vec::new();
+    for route in routes["routes"].items() {
+        let (method, path) = route.text().split_once(' ').unwrap();
+        let body = if method == "POST" { r#"{"users":["ann"]}"# } else { "" };
+        match up.admin().request(&method.replace('*', "GET"), path, &[&bearer], body).status() {
+            200 => allowed.push(route.text().trim_start_matches("GET ")),
+            status => assert_eq!(status, 403, "{route}"),
+        }
+    }
+    let expected = "/ /healthz /readyz /readyz/router /metrics /v1/cluster /v1/traffic /v1/nodes \
+                    POST /v1/features /v1/features /v1/tasks";
+    assert_eq!(allowed.join(" "), expected);
+    up.admin().request("GET", "/metrics", &[&bearer[..bearer.len() - 1]], "").expect(401);
+    let reading = |args| finish(up.command(args).env("ROOST_READ_TOKEN", READ_TOKEN));
+    reading(&["status"]).prints("node-2");
+    reading(&["export"]).fails_with("this needs the admin token");
+}
+
+#[test]
+fn a_read_token_that_would_limit_nobody_is_refused() {
+    let dir = TempDir::default();
+    let alone = Options::default().set("data_dir", dir.path("data")).set("read_token", READ_TOKEN);
+    for (options, cause) in [
+        (alone.clone(), "`admin_token` too"),
+        (alone.clone().set("admin_token", READ_TOKEN), "must differ from `admin_token`"),
+        (alone.set("admin_token", TOKEN).set("read_token", "a-token"), "16 or more"),
+    ] {
+        let refusal = Process::spawn(&["up"], &options).finish().failure();
+        assert!(refusal.contains(cause) && !refusal.contains("a-token"), "{refusal}");
+    }
 }
 
 #[test]

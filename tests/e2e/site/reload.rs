@@ -79,6 +79,19 @@ fn a_reload_changes_tokens_and_logging_and_names_what_needs_a_restart() {
 }
 
 #[test]
+fn a_reload_grants_and_revokes_the_read_token() {
+    let site = Reloading::start("");
+    let (admin, read) =
+        (format!("admin_token = '{}'", TOKENS[0]), format!("read_token = '{}'", TOKENS[1]));
+    assert_contains(&site.reload(&read), "`admin_token` too");
+    let log = site.reload(&format!("{admin}\n{read}"));
+    assert!(log.contains("read_token") && !log.contains(TOKENS[1]), "{log}");
+    assert_eq!([TOKENS[1], "a-guess"].map(|it| site.status_with(it)), [200, 401]);
+    site.reload(&admin);
+    assert_eq!(TOKENS.map(|it| site.status_with(it)), [200, 401]);
+}
+
+#[test]
 fn a_reload_changes_limits_and_timeouts() {
     let release = Latch::default();
     let app = App::start(release.holding_replies());

@@ -5,6 +5,7 @@ mod creative;
 mod file;
 
 mod index;
+mod lost_features;
 mod reader;
 mod values;
 

@@ -178,5 +178,6 @@ fn event_of(
         "ts": now_ms,
         "id": claims.bid,
     });
+    debug_assert!(json.as_object().is_some_and(|it| it.keys().eq(roost_model::NOTICE_FIELDS)));
     Event::own(json.to_string(), user, Some(claims.bid.into()), now_ms)
 }

@@ -58,6 +58,9 @@ impl Front {
                 core.pass(since, dependency.as_slice()).await?;
                 return encoded(keys.encode());
             }
+            Call::ReadFeatures { users, names } => {
+                return encoded(self.read_features(users, names).await?.encode());
+            }
             Call::Move { claim, step } => {
                 return encoded(Changes::new(&core.answer_taker(claim, step).await?).encode());
             }
@@ -95,6 +98,7 @@ fn is_users_traffic(call: &Call) -> bool {
         Call::Forward { .. }
             | Call::Sync { .. }
             | Call::Publish { is_capped: true, .. }
+            | Call::ReadFeatures { .. }
             | Call::LogIn { .. }
             | Call::CheckUnsigned { .. }
     )

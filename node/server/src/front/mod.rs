@@ -4,6 +4,7 @@ mod accounts;
 mod app;
 mod calls;
 mod counter;
+mod features;
 mod monitor;
 mod pieces;
 mod upload;

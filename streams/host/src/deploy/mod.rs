@@ -1,7 +1,9 @@
 //! Follows the catalog, and deploys its tasks and workers on this node.
 
 mod gaps;
+mod review;
 mod submit;
+mod task_keys;
 mod workers;
 
 use std::sync::Arc;

@@ -1,19 +1,18 @@
-//! Warnings about a table that does not fit what a task reads of it.
+//! Warnings about a file that does not fit what a task reads of it.
 
 use roost_records::Records;
 
 use super::FileInput;
 use crate::diagnostic::printable;
 use crate::plan::{Input, Task, TaskSet};
-use crate::syntax::suggestion;
+use crate::shape::{file_warnings, stored_warnings};
 
-pub(super) fn input_warnings(tasks: &TaskSet, files: &[FileInput]) -> Vec<String> {
-    let mut warnings = Vec::new();
+pub fn input_warnings(tasks: &TaskSet, files: &[FileInput]) -> Vec<String> {
+    let mut warnings = file_warnings(tasks, files);
     for FileInput { topic, name, records } in files {
-        for task in tasks.tasks() {
-            for input in task.inputs.iter().filter(|input| input.topic() == Some(topic)) {
-                warnings.extend(column_warnings(task, input, name, records));
-            }
+        let inputs = tasks.tasks().iter().flat_map(|task| &task.inputs);
+        for input in inputs.filter(|input| input.topic() == Some(topic)) {
+            warnings.extend(type_warnings(input, name, records));
         }
     }
     warnings
@@ -25,18 +24,10 @@ pub(super) fn column_warnings(
     file: &str,
     records: &Records,
 ) -> Vec<String> {
-    let columns = records.columns();
-    let warning = |field: &String| match columns.iter().find(|column| column.name == *field) {
-        Some(column) => column.warning(file),
-        None if columns.is_empty() => None,
-        None => {
-            let hint = suggestion(field, columns.iter().map(|column| column.name.as_str()));
-            Some(format!(
-                "{file} has no column `{field}`, so task {} reads it as null{}",
-                task.name(),
-                hint.map(|hint| format!("; {hint}")).unwrap_or_default()
-            ))
-        }
-    };
-    input.named_fields.iter().filter_map(warning).map(|warning| printable(&warning)).collect()
+    [stored_warnings(task, input, file, records), type_warnings(input, file, records)].concat()
+}
+
+fn type_warnings(input: &Input, file: &str, records: &Records) -> Vec<String> {
+    let read = records.columns().iter().filter(|column| input.named_fields.contains(&column.name));
+    read.filter_map(|column| column.warning(file)).map(|warning| printable(&warning)).collect()
 }

@@ -14,6 +14,7 @@ use std::io;
 
 use roost_model::TopicName;
 
+pub use self::columns::input_warnings;
 pub use self::log::FileInput;
 pub use self::print::print_records;
 pub use self::run::{FileJob, Observer, Run, RunOptions, TaskRun};

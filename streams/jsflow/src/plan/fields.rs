@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, Flow, Input, Source, Window};
+use super::lineage::Origin;
+use super::{Action, Flow, Input, Sink, Source, Task, Window};
 use crate::eval::Formula;
 use crate::syntax::{Expr, ExprKind, PathStep};
 use crate::value::Projection;
@@ -16,6 +17,18 @@ pub(super) struct Needs {
 impl Needs {
     pub fn of(decoded: Projection) -> Self {
         Self { decoded, named: BTreeSet::new() }
+    }
+}
+
+impl Task {
+    /// The names of those `tokey` outputs whose records may have a `key`.
+    pub fn key_prefixes(&self) -> impl Iterator<Item = &str> {
+        self.outputs.iter().filter_map(|output| match &output.sink {
+            Sink::Key(name) if output.flow.origin_of_field("key") != Origin::Absent => {
+                Some(name.as_str())
+            }
+            _ => None,
+        })
     }
 }
 

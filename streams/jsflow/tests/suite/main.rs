@@ -21,6 +21,7 @@ mod operators;
 mod outputs;
 mod plans;
 mod runs;
+mod shapes;
 mod sql;
 mod warnings;
 mod windows;
