@@ -214,6 +214,8 @@ fn passwords_are_never_shown() {
         assert_eq!(settings.redis.as_deref(), Some(url));
         assert!(!format!("{settings:?}").contains("hunter2"), "{url}");
     }
+    let tokens = "admin_token = 'hunter2-for-the-admin'\nread_token = 'hunter2-for-a-reader'";
+    assert!(!format!("{:?}", load(tokens, &[], &[]).unwrap()).contains("hunter2"));
     let wrong = [
         "redis = 'reddis://:hunter2@h'",
         "redis = 'hunter2'",

@@ -29,7 +29,7 @@ fn a_cluster_warns_of_topics_and_fields_that_no_event_has() {
     up.publish("views", json!(events));
     up.publish("views", json!({"user": 5, "cart": {"total": 2}}));
     up.admin().post("/v1/tasks?file=s.sql", "CREATE STREAM orders (amount number)").ok();
-    up.submit("register task Big { window('views', range 1 hour, every event) -> transform {$.user, paid: $.price} -> tostream('big') }");
+    up.submit("register task Big { window('orders', range 1 hour, every event) -> transform {$.user, paid: $.amount} -> tostream('big') }");
     for (topic, field, parts) in [
         ("views", "prise", ["topic `views` has the field `prise`", "did you mean `price`?"]),
         ("views", "cart.totl", ["`cart.totl`", "did you mean `total`?"]),
@@ -44,6 +44,11 @@ fn a_cluster_warns_of_topics_and_fields_that_no_event_has() {
     for (topic, field) in right {
         assert_eq!(checked(&up, &summing(topic, field, "sum")), Value::Null, "{topic}");
     }
+
+    let worker =
+        "export const queries = { q: 'SELECT prise FROM views' }; export function onResult() {}";
+    let deployed = up.admin().put("/v1/workers/w", worker).ok().json();
+    assert_one(&deployed["warnings"], &["`prise`", "did you mean `price`?"]);
 
     let file = up.dir.write("t.jsflow", summing("views", "prise", "sum"));
     for command in ["check", "submit"] {
@@ -98,7 +103,13 @@ fn taking_away_a_feature_names_the_campaigns_that_read_it() {
 fn the_demo_and_the_examples_give_no_warning() {
     let up = Up::start(Options::default().set("demo", true));
     up.await_topic("views", 1);
-    up.admin().put("/v1/workers/fraud", project_text("examples/click-fraud/click-fraud.js")).ok();
+    for (name, path) in
+        [("fraud", "click-fraud/click-fraud.js"), ("readers", "demo/src/readers.js")]
+    {
+        let text = project_text(&format!("examples/{path}"));
+        let deployed = up.admin().put(&format!("/v1/workers/{name}"), text).ok().json();
+        assert!(deployed["warnings"][0].is_null(), "{deployed}");
+    }
     for path in ["tasks", "demo/src/tasks.jsflow", "click-fraud/suspects.jsflow"] {
         let path = project_file(&format!("examples/{path}"));
         let ran = up.run(&["flow", "check", path.to_str().unwrap()]);

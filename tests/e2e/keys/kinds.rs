@@ -17,14 +17,17 @@ fn options() -> Options {
 #[test]
 fn a_task_and_an_import_write_every_kind() {
     let cluster = Cluster::start(&["a", "b"], options());
+    let keys =
+        Vec::from_iter(KINDS.iter().flat_map(|kind| (0..8).map(move |it| format!("{kind}:{it}"))));
+    let imported = Vec::from_iter(keys.iter().map(|key| format!("{key}:imported")));
+    let lines = imported.iter().map(|key| json!({ "key": key, "value": "v" }).to_string() + "\n");
+    cluster.run(&["import", &cluster.dir.write("keys.jsonl", String::from_iter(lines))]).success();
     let sinks = KINDS.map(|kind| format!(r#"views -> tokey("{kind}");"#)).concat();
     cluster.submit(&format!(
         r#"views = window("views", range 1 hour, every event)
           -> group by key = $.page into {{key, value: count($)}};
         register task Views {{ {sinks} }}"#
     ));
-    let keys =
-        Vec::from_iter(KINDS.iter().flat_map(|kind| (0..8).map(move |it| format!("{kind}:{it}"))));
     let all_are = |keys: &[String], value: &str| {
         let mut stores = ["a", "b"].map(|node| cluster.store(node));
         stores
@@ -36,9 +39,6 @@ fn a_task_and_an_import_write_every_kind() {
         wait_until("every node has every count", || all_are(&keys, count));
     }
 
-    let imported = Vec::from_iter(keys.iter().map(|key| format!("{key}:imported")));
-    let lines = imported.iter().map(|key| json!({ "key": key, "value": "v" }).to_string() + "\n");
-    cluster.run(&["import", &cluster.dir.write("keys.jsonl", String::from_iter(lines))]).success();
     assert!(all_are(&imported, "v"));
     let exported = cluster.export();
     assert_eq!(KINDS.map(|kind| exported.matches(&format!("\"{kind}:")).count()), [16, 16, 0]);

@@ -45,14 +45,33 @@ impl Deployer {
         let (replaced, others): (Vec<_>, Vec<_>) =
             current.all_tasks().cloned().partition(is_replaced);
         let lost_features = lost_features(&replaced, &tasks);
-        let schemas = current.schemas.values().map(Arc::as_ref).chain(set.streams());
-        let schemas = BTreeMap::from_iter(schemas.map(|it| (&it.topic, it)));
-
         let mut warnings = Vec::from_iter(set.warnings().iter().map(ToString::to_string));
-        warnings.extend(self.topic_warnings(&tasks, &others, &schemas).await?);
+        warnings.extend(self.warn_of_reads(tasks, others, set.streams()).await?);
+        Ok(Review { warnings, lost_features })
+    }
+
+    /// The worker is deployed already, so a failure only costs the warnings.
+    pub(super) async fn warn_of_worker(&self, name: &str) -> Vec<String> {
+        let current = self.context.registry.current();
+        let queries = current.workers.get(name).into_iter().flat_map(|worker| &worker.queries);
+        let (queries, others) = (queries.map(|it| it.task.clone()), current.all_tasks().cloned());
+        let (queries, others) = (queries.collect(), others.collect());
+        self.warn_of_reads(queries, others, &[]).await.unwrap_or_default()
+    }
+
+    async fn warn_of_reads(
+        &self,
+        tasks: Vec<Arc<Task>>,
+        others: Vec<Arc<Task>>,
+        declared: &[Schema],
+    ) -> Result<Vec<String>, Failure> {
+        let current = self.context.registry.current();
+        let schemas = current.schemas.values().map(Arc::as_ref).chain(declared);
+        let schemas = BTreeMap::from_iter(schemas.map(|it| (&it.topic, it)));
+        let mut warnings = self.topic_warnings(&tasks, &others, &schemas).await?;
         let topics = self.shapes_of_topics(&tasks, &schemas).await?;
         warnings.extend(spawn_blocking(move || field_warnings(&tasks, &others, &topics)).await?);
-        Ok(Review { warnings, lost_features })
+        Ok(warnings)
     }
 
     /// Names the topics that have had no event, and that nothing in the cluster speaks of.

@@ -36,10 +36,11 @@ impl Deployer {
         let unread = Worker { name, file, text, pin, ..Worker::default() };
         let (deployer, directory) = (self.clone(), self.directory.read().await?);
         let read = tokio::task::spawn_blocking(move || deployer.read_worker(unread, &directory));
-        let (new, warnings) = read.await?.map_err(Failure::bad_request)?;
+        let (new, mut warnings) = read.await?.map_err(Failure::bad_request)?;
         let _turn = self.turn.lock().await;
         let version = self.catalog.deploy_worker(&new).await?;
         self.deploy_edit().await;
+        warnings.extend(self.warn_of_worker(&new.name).await);
         Ok(Receipt { version, tasks: vec![new.name], warnings, ..Receipt::default() })
     }
 

@@ -55,10 +55,9 @@ fn what_is_there_or_cannot_be_known_gives_no_warning() {
         transform {$.geo.*, $.user} -> transform [$.city, $.user]
         transform coalesce($.geo, {other: 1}) -> transform $.other
         transform $.geo[$.user].anything
-        udf(`(all) => all`) -> transform $.anything
+        udf('all => all') -> transform $.anything
     ";
     for [operators] in table(cases) {
-        let operators = operators.replace('`', "\"");
         let set = tasks(&task("1 s", &format!("{operators} -> tostream")));
         assert_eq!(warnings(&set, "in.jsonl", EVENT), [""; 0], "{operators}");
     }
