@@ -4,10 +4,13 @@ mod check;
 mod engine;
 mod files;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use roost_console::HistoryFile;
+use roost_model::TopicName;
+use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use roost_host::AdmissionError;
 use roost_jsflow::TaskSet;
@@ -56,6 +59,12 @@ pub enum FlowCommand {
         path: PathBuf,
         #[command(flatten)]
         engine: EngineFlags,
+        /// Start the tasks that read TOPIC from this file of its past events, which do not enter the log
+        #[arg(long, value_name = "TOPIC=FILE")]
+        history: Vec<String>,
+        /// Make an edit even if the log no longer has events that it needs
+        #[arg(long)]
+        allow_gaps: bool,
         #[command(flatten)]
         cluster: Cluster,
     },
@@ -89,14 +98,16 @@ pub fn run(command: FlowCommand) -> Result<()> {
             let client = client(Cluster { admin, config: files.config })?;
             client.explain_task(&what, out)?;
         }
-        FlowCommand::Submit { path, engine, cluster } => {
+        FlowCommand::Submit { path, engine, history, allow_gaps, cluster } => {
             let flink = engine.flink(cluster.config.clone())?;
             let (client, files) = (client(cluster)?, read_task_files(&path)?);
             let tasks = TaskSet::parse(&files)?;
             ensure_any(&tasks, &path)?;
+            ensure!(flink.is_none() || history.is_empty(), "a job on Flink cannot start from --history");
+            let history = read_history(&history)?;
             match flink {
                 Some(flink) => flink.submit(&client, &tasks, files, out)?,
-                None => client.submit_tasks(&files, out)?,
+                None => client.submit_tasks(&files, (&history, allow_gaps), out)?,
             }
         }
         FlowCommand::List { cluster, json } => client(cluster)?.list_tasks(json, out)?,
@@ -106,6 +117,17 @@ pub fn run(command: FlowCommand) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn read_history(flags: &[String]) -> Result<Vec<HistoryFile>> {
+    let mut topics = BTreeSet::new();
+    let read = |flag: &String| {
+        let (topic, path) = flag.split_once('=').with_context(|| format!("--history {flag}: expected TOPIC=FILE"))?;
+        let topic = TopicName::parse(topic).with_context(|| format!("--history {flag}"))?;
+        ensure!(topics.insert(topic.clone()), "--history names {topic} twice; join its files");
+        Ok(HistoryFile::read(topic, Path::new(path))?)
+    };
+    flags.iter().map(read).collect()
 }
 
 fn is_path(what: &str) -> bool {

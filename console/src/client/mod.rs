@@ -1,5 +1,6 @@
 //! The commands that talk to a running cluster's admin address.
 
+mod history;
 mod output;
 mod progress;
 mod publish;
@@ -21,6 +22,7 @@ use roost_http::{CONNECT_TIMEOUT, SendError};
 use serde::de::DeserializeOwned;
 use tokio::runtime::{Builder, Runtime};
 
+pub use self::history::HistoryFile;
 pub use self::publish::Publication;
 pub use self::topics::TailOptions;
 

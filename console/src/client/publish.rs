@@ -16,8 +16,8 @@ use super::progress::Progress;
 use super::{Client, ClientError, Result, failed};
 
 const MAX_FILE_BYTES: usize = 2 << 30;
-const BATCH_BYTES: usize = 256 << 10;
-const BATCH_EVENTS: usize = 10_000;
+pub(super) const BATCH_BYTES: usize = 256 << 10;
+pub(super) const BATCH_EVENTS: usize = 10_000;
 
 /// What became of a file's events.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -99,7 +99,7 @@ impl Client {
     }
 }
 
-fn read_events(path: &Path) -> Result<Records, String> {
+pub(super) fn read_events(path: &Path) -> Result<Records, String> {
     let path = if path == "-" { Path::new("/dev/stdin") } else { path };
     let records = Records::read(path, MAX_FILE_BYTES).map_err(|error| error.to_string())?;
     // What is published stays, so these are refusals here and not warnings.

@@ -1,17 +1,18 @@
 //! `roost flow submit`, `list`, `remove` and `explain`, on a running cluster.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::Method;
-use indicatif::HumanBytes;
+use indicatif::{HumanBytes, HumanDuration};
 use roost_flink_control::FlinkSubmission;
 use roost_model::limits::MAX_TASK_FILES_BYTES;
 
 use super::output::{write_json, write_table, write_unreachable};
 use super::warnings::Warned;
-use super::{Client, Result, encoded, failed, terminal};
-use crate::tasks::{State, TaskDetail, TaskList, TaskView};
+use super::{Client, HistoryFile, Result, encoded, failed, terminal};
+use crate::tasks::{FeatureView, State, TaskDetail, TaskList, TaskView};
 
 const COLUMNS: (&str, usize) =
     ("TASK,SOURCE,SCOPE,STATE,MODE,NODES,EVENTS,FIRINGS,RECORDS,LATE,FAILED,MEMORY,LAG", 5);
@@ -27,8 +28,23 @@ struct Submitted {
 
 impl Client {
     /// Submits every task of `files`, or none. Each is a name for messages, and a text.
-    pub fn submit_tasks(&self, files: &[(String, String)], out: &mut dyn Write) -> Result<()> {
-        self.submit("/v1/tasks?files", serde_json::json!(files).to_string(), out)
+    pub fn submit_tasks(
+        &self,
+        files: &[(String, String)],
+        (history, allows_gaps): (&[HistoryFile], bool),
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        let body = serde_json::json!(files).to_string();
+        let mut path = format!("/v1/tasks?files{}", if allows_gaps { "&allow_gaps" } else { "" });
+        if !history.is_empty() {
+            let all = serde_json::json!(Vec::from_iter(history.iter().map(|it| &it.history)));
+            path += &format!("&history={}", encoded(&all.to_string()));
+            // A refusal should not come after a long upload.
+            check_size(&body)?;
+            self.request(Method::POST, &format!("{path}&check"), body.clone().into())?;
+            history.iter().try_for_each(|file| self.upload(file))?;
+        }
+        self.submit(&path, body, out)
     }
 
     pub fn submit_to_flink(&self, submission: &FlinkSubmission, out: &mut dyn Write) -> Result<()> {
@@ -98,12 +114,25 @@ fn write_detail(detail: &TaskDetail, out: &mut dyn Write) -> io::Result<()> {
 
 fn write_tasks(tasks: &[TaskView], out: &mut dyn Write) -> io::Result<()> {
     write_table(out, COLUMNS, tasks.iter().map(row))?;
-    for TaskView { name, error, .. } in tasks {
-        if let Some(error) = error {
+    let features = tasks.iter().flat_map(|task| task.features.iter().map(|it| feature_row(task, it)));
+    let features = Vec::from_iter(features);
+    if !features.is_empty() {
+        writeln!(out)?;
+        write_table(out, ("FEATURE,TASK,AGE,NULLS", 2), features.into_iter())?;
+    }
+    for TaskView { name, error, warning, .. } in tasks {
+        for error in error.iter().chain(warning) {
             writeln!(out, "{}: {}", terminal::line(name), terminal::lines(error.trim_end()))?;
         }
     }
     Ok(())
+}
+
+fn feature_row(task: &TaskView, feature: &FeatureView) -> [String; 4] {
+    let age = feature.age_ms.map(|ms| format!("{:#}", HumanDuration(Duration::from_millis(ms))));
+    let nulls = feature.null_share.map(|share| format!("{:.1}%", share * 100.0));
+    let [age, nulls] = [age, nulls].map(|cell| cell.unwrap_or_else(|| "-".into()));
+    [feature.name.clone(), task.name.clone(), age, nulls]
 }
 
 fn row(task: &TaskView) -> [String; 13] {

@@ -17,7 +17,7 @@ impl Console {
         let body = body.read(MAX_TASK_FILES_BYTES).await?;
         let submission: FlinkSubmission =
             serde_json::from_slice(&body).map_err(Failure::bad_request)?;
-        let warnings = self.warn_of_submission(None, &submission.files).await?;
+        let warnings = self.warn_of_submission(None, &submission.files, &[]).await?;
         let names = self.flink.submit(submission).await?;
         let own = || async {
             let views = self.tasks_on_flink().await?.into_iter();

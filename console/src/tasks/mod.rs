@@ -14,7 +14,7 @@ use roost_streams_model::tasks::{Receipt, Start};
 use serde_json::json;
 
 use self::survey::Survey;
-pub use self::survey::{Explanation, State, TaskDetail, TaskList, TaskView};
+pub use self::survey::{Explanation, FeatureView, State, TaskDetail, TaskList, TaskView};
 use self::warnings::ok_with;
 use crate::ask::{REPORT_TIMEOUTS, poll_until};
 use crate::graph::slot_owners;
@@ -65,9 +65,9 @@ impl Console {
         if query.get("check").is_none() {
             return self.submit(None, files, start).await;
         }
-        let warnings = self.warn_of_submission(None, &files).await?;
-        let Receipt { tasks, streams, .. } = self.ask_any(&StreamsCall::Check { files }).await?;
-        ok_with(warnings, json!({ "valid": tasks, "streams": streams }))
+        let warnings = self.warn_of_submission(None, &files, &start.history).await?;
+        let Receipt { tasks, streams, warnings: gaps, .. } = self.ask_any(&StreamsCall::Check { files, start }).await?;
+        ok_with([warnings, gaps].concat(), json!({ "valid": tasks, "streams": streams }))
     }
 
     pub(crate) async fn remove_task(&self, name: String) -> Answer {
@@ -88,9 +88,9 @@ impl Console {
         Ok(())
     }
 
-    async fn submit(&self, only: Option<String>, files: Vec<(String, String)>) -> Answer {
-        let warnings = self.warn_of_submission(only.as_deref(), &files).await?;
-        let receipt: Receipt = self.ask_any(&StreamsCall::Submit { only, files }).await?;
+    async fn submit(&self, only: Option<String>, files: Vec<(String, String)>, start: Start) -> Answer {
+        let warnings = self.warn_of_submission(only.as_deref(), &files, &start.history).await?;
+        let receipt: Receipt = self.ask_any(&StreamsCall::Submit { only, files, start }).await?;
         let has_settled = |survey: &Survey| match receipt.tasks.is_empty() {
             true => survey.has_reached(receipt.version),
             false => receipt.tasks.iter().all(|name| survey.has_settled(name, &receipt)),
@@ -100,7 +100,7 @@ impl Console {
         if !receipt.streams.is_empty() {
             reply["streams"] = json!(receipt.streams);
         }
-        ok_with(warnings, reply)
+        ok_with([warnings, receipt.warnings].concat(), reply)
     }
 
     async fn survey(&self) -> Survey {

@@ -3,6 +3,7 @@
 use roost_bidder::book::BidderCall;
 use roost_failure::Failure;
 use roost_streams_model::StreamsCall;
+use roost_streams_model::tasks::History;
 use roost_streams_model::review::{Change, Review};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -15,8 +16,9 @@ impl Console {
         &self,
         only: Option<&str>,
         files: &[(String, String)],
+        history: &[History],
     ) -> Result<Vec<String>, Failure> {
-        let change = Change::Submit { only: only.map(Into::into), files: files.to_vec() };
+        let change = Change::Submit { only: only.map(Into::into), files: files.to_vec(), history: history.to_vec() };
         self.with_campaigns(self.ask_any(&StreamsCall::Review(change)).await?).await
     }
 

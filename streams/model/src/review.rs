@@ -8,6 +8,7 @@ pub enum Change {
     Submit {
         only: Option<String>,
         files: Vec<(String, String)>,
+        history: Vec<crate::tasks::History>,
     },
     Remove {
         name: String,

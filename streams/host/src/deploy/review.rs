@@ -9,6 +9,7 @@ use roost_jsflow::{Shape, Task, TaskSet, field_warnings, topic_hint};
 use roost_model::limits::MAX_TASK_TEXT_BYTES;
 use roost_model::{CLICKS_TOPIC, IMPRESSIONS_TOPIC, NOTICE_FIELDS, Slot, TopicName};
 use roost_streams_model::review::{Change, Review};
+use roost_streams_model::tasks::History;
 use roost_streams_model::schema::Schema;
 use roost_streams_model::tasks::{ERASURES_TOPIC, SET_ASIDE_TOPIC};
 use tokio::task::spawn_blocking;
@@ -24,8 +25,8 @@ impl Deployer {
     pub async fn review(&self, change: Change) -> Result<Review, Failure> {
         let registry = &self.context.registry;
         let current = registry.current();
-        let (only, files) = match change {
-            Change::Submit { only, files } => (only, files),
+        let (only, files, history) = match change {
+            Change::Submit { only, files, history } => (only, files, history),
             Change::Remove { name } => {
                 // A namesake from `--tasks` comes back.
                 let old = current.all_tasks().filter(|task| task.name() == name);
@@ -46,7 +47,7 @@ impl Deployer {
             current.all_tasks().cloned().partition(is_replaced);
         let lost_features = lost_features(&replaced, &tasks);
         let mut warnings = Vec::from_iter(set.warnings().iter().map(ToString::to_string));
-        warnings.extend(self.warn_of_reads(tasks, others, set.streams()).await?);
+        warnings.extend(self.warn_of_reads(tasks, others, set.streams(), &history).await?);
         Ok(Review { warnings, lost_features })
     }
 
@@ -56,7 +57,7 @@ impl Deployer {
         let queries = current.workers.get(name).into_iter().flat_map(|worker| &worker.queries);
         let (queries, others) = (queries.map(|it| it.task.clone()), current.all_tasks().cloned());
         let (queries, others) = (queries.collect(), others.collect());
-        self.warn_of_reads(queries, others, &[]).await.unwrap_or_default()
+        self.warn_of_reads(queries, others, &[], &[]).await.unwrap_or_default()
     }
 
     async fn warn_of_reads(
@@ -64,12 +65,13 @@ impl Deployer {
         tasks: Vec<Arc<Task>>,
         others: Vec<Arc<Task>>,
         declared: &[Schema],
+        history: &[History],
     ) -> Result<Vec<String>, Failure> {
         let current = self.context.registry.current();
         let schemas = current.schemas.values().map(Arc::as_ref).chain(declared);
         let schemas = BTreeMap::from_iter(schemas.map(|it| (&it.topic, it)));
-        let mut warnings = self.topic_warnings(&tasks, &others, &schemas).await?;
-        let topics = self.shapes_of_topics(&tasks, &schemas).await?;
+        let mut warnings = self.topic_warnings(&tasks, &others, &schemas, history).await?;
+        let topics = self.shapes_of_topics(&tasks, &schemas, history).await?;
         warnings.extend(spawn_blocking(move || field_warnings(&tasks, &others, &topics)).await?);
         Ok(warnings)
     }
@@ -80,11 +82,14 @@ impl Deployer {
         tasks: &[Arc<Task>],
         others: &[Arc<Task>],
         schemas: &BTreeMap<&TopicName, &Schema>,
+        history: &[History],
     ) -> Result<Vec<String>, Failure> {
         let settings = self.context.node.settings();
         let mut known =
             BTreeSet::from_iter(self.context.backend.topics().sizes().await?.into_keys());
         known.extend(self.directory.read().await?.topics.keys().cloned());
+        known.retain(|topic| !topic.is_history());
+        known.extend(history.iter().map(|file| file.topic.clone()));
         known.extend(schemas.keys().copied().cloned());
         known.extend(tasks.iter().chain(others).flat_map(|task| task.sent_topics()).cloned());
         let named = (settings.sources.iter().map(|source| source.topic.as_str()))
@@ -106,6 +111,7 @@ impl Deployer {
         &self,
         tasks: &[Arc<Task>],
         schemas: &BTreeMap<&TopicName, &Schema>,
+        history: &[History],
     ) -> Result<BTreeMap<TopicName, Shape>, Failure> {
         let mut shapes = BTreeMap::new();
         let topics = BTreeSet::from_iter(tasks.iter().flat_map(|task| task.topics()));
@@ -115,7 +121,10 @@ impl Deployer {
                 shapes.insert(topic.clone(), Shape::default());
                 continue;
             }
-            let events = newest_events(&*self.context.backend, topic).await?;
+            let mut events = newest_events(&*self.context.backend, topic).await?;
+            for file in history.iter().filter(|file| file.topic == *topic) {
+                events.extend(newest_events(&*self.context.backend, &file.source).await?);
+            }
             let mut promised = Vec::new();
             if matches!(topic.as_str(), IMPRESSIONS_TOPIC | CLICKS_TOPIC) {
                 promised.extend(NOTICE_FIELDS);

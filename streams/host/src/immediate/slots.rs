@@ -115,14 +115,14 @@ pub(super) struct Hooks(pub Weak<Slots>);
 impl Subscriber for Hooks {
     async fn prepare(&self, topic: &TopicName, events: &[(Slot, Packed)]) {
         let Some(slots) = self.0.upgrade() else { return };
-        let mut cold = events.iter().filter(|(slot, _)| {
-            slots.node.claim_on(*slot).is_some() && !slots.node.has_all_users(*slot)
-        }).peekable();
-        if cold.peek().is_some() && slots.is_read(topic) {
-            let users = cold.flat_map(|(_, events)| events.iter()).filter_map(|it| it.decode().ok()?.user);
-            let places = Vec::from_iter(users.map(|user| slots.node.layout().place(user.hash())));
-            slots.load_users(places.into_iter()).await;
+        let (node, mut places) = (&slots.node, Vec::new());
+        for (slot, events) in events {
+            if node.claim_on(*slot).is_some() && !node.has_all_users(*slot) && slots.is_read(topic) {
+                let users = events.iter().filter_map(|it| it.decode().ok()?.user);
+                places.extend(users.map(|user| node.layout().place(user.hash())));
+            }
         }
+        slots.load_users(places.into_iter()).await;
     }
 
     async fn settle(&self, topic: &TopicName, claims: &[Claim]) {
