@@ -31,7 +31,7 @@ enum ModeFlag {
 
 #[derive(Args)]
 pub struct FileFlags {
-    /// A topic's events: JSON Lines, a JSON array or CSV, maybe with gzip
+    /// A topic's events: JSON Lines, a JSON array, CSV or Parquet
     #[arg(long = "input", value_name = "TOPIC=FILE")]
     inputs: Vec<String>,
     /// How tasks run; the result is the same

@@ -113,7 +113,7 @@ pub(super) fn read_events(path: &Path) -> Result<Records, String> {
         }
     }
     for (index, json) in records.iter().enumerate() {
-        let here = |cause| format!("{}, line {}: {cause}", path.display(), records.line(index));
+        let here = |cause| format!("{}, {}: {cause}", path.display(), records.place(index));
         Event::from_json(json, None, 0).map_err(here)?;
     }
     Ok(records)

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 
 use flate2::{Compression, write::GzEncoder};
-use roost_records::{ReadError, Records};
+use roost_records::{Place, ReadError, Records};
 
 const LIMIT: usize = 1 << 16;
 
@@ -75,7 +75,11 @@ fn a_record_knows_its_line() {
         ("e.csv", "sep=,\r\nTitle\r\n\r\na,b\r\n1,\"x\r\ny\"\r\n\r\n,\r\n2,z\r\n3,z", [5, 9, 10]),
     ] {
         let records = parse(name, text).unwrap();
-        assert_eq!([0, 1, 2].map(|index| records.line(index)), expected, "{name}");
+        assert_eq!(
+            [0, 1, 2].map(|index| records.place(index)),
+            expected.map(Place::Line),
+            "{name}"
+        );
     }
 }
 
@@ -286,7 +290,12 @@ fn any_text_gives_a_message_or_rows_of_valid_json() {
         text.extend((0..random.usize(..10)).map(|_| PIECES[random.usize(..PIECES.len())]));
         let lines = text.split(['\r', '\n']).count() as u64;
         if let Ok(records) = parse("t.jsonl", &text) {
-            assert!((0..records.len()).all(|index| records.line(index) <= lines), "{text:?}");
+            assert!(
+                (0..records.len()).all(
+                    |index| matches!(records.place(index), Place::Line(line) if line <= lines)
+                ),
+                "{text:?}"
+            );
         }
         for json in parse("t.csv", &text).iter().flat_map(Records::iter) {
             assert!(

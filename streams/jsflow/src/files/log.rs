@@ -89,7 +89,7 @@ impl Topic {
     ) -> Result<(), RunError> {
         let bad_line = |(index, cause)| RunError::BadLine {
             file: name.clone(),
-            line: records.line(index),
+            place: records.place(index),
             cause,
         };
         let (file, first_line) = (self.files.len() as u32, self.lines.len());

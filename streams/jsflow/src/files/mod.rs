@@ -13,6 +13,7 @@ mod topology;
 use std::io;
 
 use roost_model::TopicName;
+use roost_records::Place;
 
 pub use self::columns::input_warnings;
 pub use self::log::FileInput;
@@ -28,8 +29,8 @@ pub enum RunError {
     NoInput { task: String, topic: TopicName },
     #[error("no task reads the topic {topic}, given for {file}")]
     UnusedInput { topic: TopicName, file: String },
-    #[error("{file}, line {line}: {cause}")]
-    BadLine { file: String, line: u64, cause: String },
+    #[error("{file}, {place}: {cause}")]
+    BadLine { file: String, place: Place, cause: String },
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(transparent)]

@@ -34,7 +34,7 @@ pub(super) fn decode_stored(
                 task.inputs[input].projection.decode(json).map_err(|it| json_mistake(&it, json))
             }
         };
-        let at = || format!("{}, line {}", path.display(), records.line(index));
+        let at = || format!("{}, {}", path.display(), records.place(index));
         record.map_err(|cause| io::Error::other(format!("{}: {cause}", at())))
     };
     records.iter().enumerate().map(decode).collect()

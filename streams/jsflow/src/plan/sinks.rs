@@ -34,6 +34,13 @@ impl Sink {
                 let message = "nothing can be appended to a JSON array";
                 return Err(Problem::new(&path.span, message, "name the file `.jsonl` or `.csv`"));
             }
+            SinkSyntax::Append(path)
+                if path.text.to_ascii_lowercase().trim_end_matches(".gz").ends_with(".parquet") =>
+            {
+                let message = "nothing can be appended to a Parquet file";
+                let hint = "name the file `.jsonl` or `.csv`, or use `tostream` and a subscription";
+                return Err(Problem::new(&path.span, message, hint));
+            }
             SinkSyntax::Append(path) => Self::Append(checked_path(path)?),
         })
     }

@@ -3,6 +3,7 @@
 use super::Fault;
 use super::cell::{CellFormat, integer_id, with_decimal_point};
 use super::header::{Header, Heading, NUMBER_SUFFIX, TEXT_SUFFIX};
+use crate::format::Temporal;
 
 const MAX_QUOTED_CHARACTERS: usize = 40;
 /// With more cells of text than this, a column is meant as text.
@@ -50,13 +51,19 @@ impl Kind {
 }
 
 /// A named column of a table.
+#[derive(Clone)]
 pub struct Column {
     pub name: String,
     /// The line and text of a cell that makes it text, where the others are numbers.
     stray_cell: Option<(u64, String)>,
+    pub(crate) temporal: Option<Temporal>,
 }
 
 impl Column {
+    pub(super) fn new(name: &str, temporal: Option<Temporal>) -> Self {
+        Self { name: name.into(), stray_cell: None, temporal }
+    }
+
     /// A warning, if one cell has made it text. It quotes the file.
     pub fn warning(&self, file: &str) -> Option<String> {
         let (Self { name, .. }, (line, cell)) = (self, self.stray_cell.as_ref()?);
@@ -112,7 +119,7 @@ impl ColumnStats {
         };
         let long = self.first_of(&[CellFormat::Long]).filter(|_| !self.is_id).filter(is_quantity);
         let stray_cell = self.first_of(&[CellFormat::Text]).or(long).filter(|_| is_stray).cloned();
-        Column { name: heading.name.clone(), stray_cell }
+        Column { name: heading.name.clone(), stray_cell, temporal: None }
     }
 
     fn has(&self, format: CellFormat) -> bool {

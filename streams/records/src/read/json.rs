@@ -1,8 +1,9 @@
 //! Finds the records in JSON Lines, a JSON array, or a run of pretty-printed values.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use roost_text::{json_advice, strip_bom};
+use roost_text::{json_advice, replace_lone_surrogates, strip_bom};
 use serde_json::value::RawValue;
 
 use super::{Fault, line_at};
@@ -12,12 +13,9 @@ pub(super) fn spans(text: &str) -> Result<Vec<Range<usize>>, Fault> {
     let mut head = lines(text);
     let Some(first) = head.next() else { return Ok(Vec::new()) };
     let second = head.next();
-    let span = |part: &str| {
-        let start = part.as_ptr().addr() - text.as_ptr().addr();
-        start..start + part.len()
-    };
-    let value_spans = |values: Vec<&RawValue>| values.iter().map(|raw| span(raw.get())).collect();
-    let line_spans = || lines(text).map(span).collect();
+    let value_spans =
+        |values: Vec<&RawValue>| values.iter().map(|it| span_in(text, it.get())).collect();
+    let line_spans = || line_spans(text);
     let is_json = |line| serde_json::from_str::<&RawValue>(line).is_ok();
     let syntax = |error| syntax(&error, text);
 
@@ -49,7 +47,21 @@ pub(super) fn spans(text: &str) -> Result<Vec<Range<usize>>, Fault> {
     } else {
         "this is not JSON: expected JSON Lines, a JSON array, or a file named .csv or .tsv"
     };
-    Err(Fault::at(line_at(text.as_bytes(), span(first).start), cause))
+    Err(Fault::at(line_at(text.as_bytes(), span_in(text, first).start), cause))
+}
+
+pub(super) fn line_spans(text: &str) -> Vec<Range<usize>> {
+    lines(text).map(|line| span_in(text, line)).collect()
+}
+
+/// Replaces each half of a surrogate pair that stands alone.
+pub(super) fn mended(text: String) -> String {
+    if let Cow::Owned(mended) = replace_lone_surrogates(&text) { mended } else { text }
+}
+
+fn span_in(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
 }
 
 /// The lines that are not blank, trimmed.

@@ -2,12 +2,13 @@
 
 pub(crate) mod cell;
 mod column;
+mod file;
 pub(crate) mod header;
 mod json;
+mod parquet;
 mod rows;
 mod table;
 
-use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -15,19 +16,57 @@ use std::ops::Range;
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
-use roost_text::{MALFORMED, line_ends, replace_lone_surrogates};
+use roost_text::{MALFORMED, line_ends};
 
 pub use self::column::Column;
-use crate::format::{Format, GZIP_MAGIC, Shape};
+pub use self::file::{Chunks, RecordFile};
+use self::parquet::Batches;
+use crate::format::{Format, GZIP_MAGIC, PARQUET_MAGIC, Shape};
+
+/// The most columns, as in a spreadsheet. It bounds the memory of what is kept for each.
+pub(crate) const MAX_COLUMNS: usize = 16_384;
 
 /// Every record of a file as JSON text, in one buffer.
 #[derive(Default)]
 pub struct Records {
     text: String,
     spans: Vec<Range<usize>>,
-    /// Each record's line, when `text` is not the file's own.
-    lines: Option<Vec<u64>>,
+    places: Places,
     columns: Vec<Column>,
+}
+
+/// Where the records are in their file. `before` counts what earlier chunks have had.
+enum Places {
+    /// The text is the file's own.
+    InText {
+        before: u64,
+    },
+    Lines(Vec<u64>),
+    Rows {
+        before: u64,
+    },
+}
+
+impl Default for Places {
+    fn default() -> Self {
+        Self::InText { before: 0 }
+    }
+}
+
+/// Where a record begins, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Line(u64),
+    Row(u64),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(line) => write!(formatter, "line {line}"),
+            Self::Row(row) => write!(formatter, "row {row}"),
+        }
+    }
 }
 
 impl Records {
@@ -36,30 +75,40 @@ impl Records {
     ///
     /// The lines of JSON Lines are not parsed: the caller finds the bad ones.
     pub fn parse(name: &str, bytes: Vec<u8>, max_bytes: usize) -> Result<Self, ReadError> {
-        let records =
-            decode(bytes, max_bytes).and_then(|mut text| match Format::of(name.as_ref()).shape {
-                Shape::Table { separator } => table::records(&text, separator, max_bytes),
-                Shape::Lines | Shape::Array => {
-                    if let Cow::Owned(mended) = replace_lone_surrogates(&text) {
-                        text = mended;
-                    }
-                    Ok(Self { spans: json::spans(&text)?, text, lines: None, columns: Vec::new() })
-                }
-            });
-        records.map_err(|fault| fault.in_file(name))
+        Self::of_bytes(name, bytes, max_bytes).map_err(|fault| fault.in_file(name))
     }
 
-    /// Reads a file, or a pipe, to its end.
+    /// Reads a file or a pipe to its end, or the Parquet files of a folder.
     pub fn read(path: &Path, max_bytes: usize) -> Result<Self, ReadError> {
         let name = path.to_string_lossy();
-        let bytes = File::open(path).and_then(|file| {
-            let expected = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX);
-            read_just_past(file, max_bytes, expected)
-        });
-        match bytes {
-            Ok(bytes) if bytes.len() > max_bytes => Err(Fault::too_large(max_bytes).in_file(&name)),
-            Ok(bytes) => Self::parse(&name, bytes, max_bytes),
-            Err(error) => Err(Fault::whole_file(error.to_string()).in_file(&name)),
+        let read = || {
+            let file = File::open(path)?;
+            let metadata = file.metadata()?;
+            if metadata.is_dir() {
+                return Batches::of_folder(path, max_bytes)?.read_all();
+            }
+            let expected = usize::try_from(metadata.len()).unwrap_or(usize::MAX);
+            Self::of_bytes(&name, read_just_past(file, max_bytes, expected)?, max_bytes)
+        };
+        read().map_err(|fault| fault.in_file(&name))
+    }
+
+    fn of_bytes(name: &str, bytes: Vec<u8>, max_bytes: usize) -> Result<Self, Fault> {
+        let bytes = inflate(bytes, max_bytes)?;
+        let is_parquet = bytes.starts_with(&PARQUET_MAGIC);
+        match Format::of(name.as_ref()).shape {
+            // A table's first name may start as Parquet does.
+            shape if is_parquet && (shape == Shape::Parquet || bytes.ends_with(&PARQUET_MAGIC)) => {
+                Batches::of_file(bytes::Bytes::from(bytes), max_bytes)?.read_all()
+            }
+            Shape::Parquet => Err(Fault::whole_file(
+                "this is not Parquet: if it is JSON or CSV, name it .jsonl or .csv".into(),
+            )),
+            Shape::Table { separator } => table::records(&decode(bytes)?, separator, max_bytes),
+            Shape::Lines | Shape::Array => {
+                let text = json::mended(decode(bytes)?);
+                Ok(Self { spans: json::spans(&text)?, text, ..Self::default() })
+            }
         }
     }
 
@@ -81,11 +130,14 @@ impl Records {
         (0..self.len()).map(|index| self.json(index))
     }
 
-    /// The line where a record began. It may scan the file, so call it only for messages.
-    pub fn line(&self, index: usize) -> u64 {
-        match &self.lines {
-            Some(lines) => lines[index],
-            None => line_at(self.text.as_bytes(), self.spans[index].start),
+    /// Where a record began. It may scan the file, so call it only for messages.
+    pub fn place(&self, index: usize) -> Place {
+        match &self.places {
+            Places::InText { before } => {
+                Place::Line(before + line_at(self.text.as_bytes(), self.spans[index].start))
+            }
+            Places::Lines(lines) => Place::Line(lines[index]),
+            Places::Rows { before } => Place::Row(before + index as u64 + 1),
         }
     }
 
@@ -139,6 +191,12 @@ impl Fault {
     }
 }
 
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::whole_file(error.to_string())
+    }
+}
+
 /// Stops one byte past `max_bytes`, which shows that there is too much.
 fn read_just_past(source: impl Read, max_bytes: usize, expected: usize) -> io::Result<Vec<u8>> {
     let limit = max_bytes.saturating_add(1);
@@ -148,15 +206,16 @@ fn read_just_past(source: impl Read, max_bytes: usize, expected: usize) -> io::R
     Ok(bytes)
 }
 
-fn decode(mut bytes: Vec<u8>, max_bytes: usize) -> Result<String, Fault> {
-    if bytes.starts_with(&GZIP_MAGIC) {
+fn inflate(mut bytes: Vec<u8>, max_bytes: usize) -> Result<Vec<u8>, Fault> {
+    if bytes.len() <= max_bytes && bytes.starts_with(&GZIP_MAGIC) {
         bytes = read_just_past(MultiGzDecoder::new(&bytes[..]), max_bytes, bytes.len()).map_err(
             |error| Fault::whole_file(format!("the gzip data is damaged or cut short: {error}")),
         )?;
     }
-    if bytes.len() > max_bytes {
-        return Err(Fault::too_large(max_bytes));
-    }
+    if bytes.len() > max_bytes { Err(Fault::too_large(max_bytes)) } else { Ok(bytes) }
+}
+
+fn decode(bytes: Vec<u8>) -> Result<String, Fault> {
     let text = roost_text::decode_owned(bytes).map_err(|it| Fault::at(it.line, MALFORMED))?;
     // ASCII in a wider encoding is well formed, and would give a table names full of NULs.
     if text.bytes().take(4).any(|byte| byte == 0) { Err(Fault::at(1, MALFORMED)) } else { Ok(text) }

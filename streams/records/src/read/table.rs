@@ -6,10 +6,8 @@ use super::cell::is_digits;
 use super::column::{self, ColumnStats, Kind};
 use super::header::Header;
 use super::rows::Rows;
-use super::{Fault, Records};
+use super::{Fault, MAX_COLUMNS, Places, Records};
 
-/// The most columns, as in a spreadsheet. It bounds the memory of their statistics.
-const MAX_COLUMNS: usize = 16_384;
 /// An unnamed index with more holds ids or times, which must not be dropped.
 const MAX_ROW_DIGITS: usize = 9;
 
@@ -62,7 +60,7 @@ pub(super) fn records(text: &str, separator: u8, max_bytes: usize) -> Result<Rec
     let named =
         header.headings.iter().zip(&all_stats).filter(|(heading, _)| !heading.name.is_empty());
     let columns = named.map(|(heading, stats)| stats.column(heading)).collect();
-    Ok(Records { text: json, spans, lines: Some(lines), columns })
+    Ok(Records { text: json, spans, places: Places::Lines(lines), columns })
 }
 
 /// Every name needs a cell, and every value a name, but for the row numbers that pandas and R

@@ -50,6 +50,9 @@ impl Appender {
             let cause = "a .json file is one array, which cannot be appended to: use .jsonl";
             return Err(unsuitable(cause));
         }
+        if format.shape == Shape::Parquet {
+            return Err(unsuitable("a Parquet file cannot be appended to: use .jsonl or .csv"));
+        }
         let target = target_of(path)?;
         let journal = owner.map(|owner| Journal::open(&target, format.gzip, owner)).transpose()?;
         let known_len = journal.as_ref().map_or(0, |journal| journal.done.len);

@@ -127,10 +127,10 @@ fn headings_of(json: &str) -> io::Result<Vec<Heading>> {
     headings.collect()
 }
 
-fn not_json(error: serde_json::Error) -> io::Error {
+pub(super) fn not_json(error: serde_json::Error) -> io::Error {
     bad_record(format!("the record is not valid JSON: {error}"))
 }
 
-fn bad_record(cause: String) -> io::Error {
+pub(super) fn bad_record(cause: String) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, cause)
 }

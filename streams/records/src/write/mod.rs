@@ -5,6 +5,7 @@ mod append;
 mod crash_tests;
 mod encode;
 mod journal;
+mod parquet;
 mod replace;
 mod target;
 

@@ -1,7 +1,7 @@
 //! `write`: a new file takes the place of the old one in one step.
 
 use std::fs::{self, Permissions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -10,8 +10,9 @@ use flate2::write::GzEncoder;
 use tempfile::NamedTempFile;
 
 use super::encode::{Table, push_json};
-use super::{create_folders_above, folder_of, sync_folder_of, target_of};
+use super::{create_folders_above, folder_of, parquet, sync_folder_of, target_of};
 use crate::format::{Format, Shape};
+use crate::read::Column;
 
 /// Writes a whole file. The old content stays until [`commit`](Self::commit), and dropping the
 /// writer before that leaves nothing behind.
@@ -19,6 +20,7 @@ pub struct Replacer {
     target: PathBuf,
     shape: Shape,
     table: Option<Table>,
+    parquet: Option<parquet::Table>,
     draft: BufWriter<Draft>,
     record: Vec<u8>,
     is_empty: bool,
@@ -51,6 +53,7 @@ impl Replacer {
         });
 
         Ok(Self {
+            parquet: (shape == Shape::Parquet).then(|| parquet::Table::new(nearest)).transpose()?,
             target,
             shape,
             table: Table::new(shape),
@@ -61,8 +64,18 @@ impl Replacer {
         })
     }
 
+    /// Fields that were dates or timestamps in these columns are so again, if the format has types.
+    pub fn keep_types(&mut self, columns: &[Column]) {
+        self.parquet.iter_mut().for_each(|table| table.keep_types(columns));
+    }
+
     /// `InvalidData` refuses this record only. After any other error, `commit` fails too.
     pub fn add(&mut self, json: &str) -> io::Result<()> {
+        if let Some(table) = &mut self.parquet {
+            let added = table.add(json);
+            self.is_broken |= added.as_ref().is_err_and(|it| it.kind() != ErrorKind::InvalidData);
+            return added;
+        }
         let mut header = Vec::new();
         self.record.clear();
         if let Some(table) = &mut self.table {
@@ -92,6 +105,7 @@ impl Replacer {
         if self.shape == Shape::Array {
             self.draft.write_all(if self.is_empty { b"[]\n" } else { b"\n]\n" })?;
         }
+        self.parquet.map(|table| table.finish(&mut self.draft)).transpose()?;
         let file = match self.draft.into_inner()? {
             Draft::Plain(file) => file,
             Draft::Gzip(encoder) => encoder.finish()?,

@@ -1,0 +1,92 @@
+//! Keeps from the crate's decoders the damaged pages on which they panic, as that would end a node.
+
+use bytes::Bytes;
+use parquet::basic::{Encoding, Type};
+use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::errors::{ParquetError, Result};
+use parquet::schema::types::ColumnDescPtr;
+
+pub(super) struct CheckedPages {
+    source: Box<dyn PageReader>,
+    column: ColumnDescPtr,
+    /// The next page is read whole, as the crate's look at its header trusts that.
+    next: Option<Page>,
+}
+
+impl CheckedPages {
+    pub fn new(source: Box<dyn PageReader>, column: ColumnDescPtr) -> Self {
+        Self { source, column, next: None }
+    }
+
+    fn checked(&self, mut page: Page) -> Option<Page> {
+        let (buf, start, is_plain) = match &mut page {
+            Page::DictionaryPage { buf, num_values, .. } => {
+                (*num_values as usize <= 8 * buf.len()).then_some((buf, 0, true))?
+            }
+            Page::DataPage { buf, encoding, rep_level_encoding, def_level_encoding, .. } => {
+                let levels = [
+                    (self.column.max_rep_level(), *rep_level_encoding),
+                    (self.column.max_def_level(), *def_level_encoding),
+                ];
+                let mut stored = levels.into_iter().filter(|(max, _)| *max > 0);
+                let start = stored.try_fold(0, |start, (_, encoding)| {
+                    end_of_value(buf, start).filter(|_| encoding == Encoding::RLE)
+                })?;
+                (buf, start, *encoding == Encoding::PLAIN)
+            }
+            Page::DataPageV2 {
+                buf, encoding, rep_levels_byte_len, def_levels_byte_len, ..
+            } => {
+                let start = rep_levels_byte_len.checked_add(*def_levels_byte_len)? as usize;
+                (start <= buf.len()).then_some((buf, start, *encoding == Encoding::PLAIN))?
+            }
+        };
+        if is_plain && self.column.physical_type() == Type::BYTE_ARRAY {
+            // A decoder that looks for one value too many then finds a length that it refuses.
+            let end =
+                std::iter::successors(Some(start), |start| end_of_value(buf, *start)).last()?;
+            *buf = Bytes::from([&buf[..end], &[0xff; 4]].concat());
+        }
+        Some(page)
+    }
+}
+
+/// Returns the end of the bytes that follow their length at `start`, if they are all there.
+fn end_of_value(buf: &[u8], start: usize) -> Option<usize> {
+    let length = u32::from_le_bytes(*buf.get(start..)?.first_chunk()?);
+    Some(start + 4 + length as usize).filter(|end| *end <= buf.len())
+}
+
+impl PageReader for CheckedPages {
+    fn get_next_page(&mut self) -> Result<Option<Page>> {
+        if self.next.is_some() {
+            return Ok(self.next.take());
+        }
+        let damaged = || ParquetError::General("a page does not fit its header".into());
+        self.source.get_next_page()?.map(|page| self.checked(page).ok_or_else(damaged)).transpose()
+    }
+
+    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
+        self.next = self.get_next_page()?;
+        Ok(self.next.as_ref().map(|page| PageMetadata {
+            num_rows: match page {
+                Page::DataPageV2 { num_rows, .. } => Some(*num_rows as usize),
+                _ => None,
+            },
+            num_levels: page.is_data_page().then(|| page.num_values() as usize),
+            is_dict: page.is_dictionary_page(),
+        }))
+    }
+
+    fn skip_next_page(&mut self) -> Result<()> {
+        self.get_next_page().map(drop)
+    }
+}
+
+impl Iterator for CheckedPages {
+    type Item = Result<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}
