@@ -19,9 +19,10 @@ impl CheckedPages {
     }
 
     fn checked(&self, mut page: Page) -> Option<Page> {
-        let (buf, start, is_plain) = match &mut page {
+        let most = page.num_values().into();
+        let (buf, start, encoding) = match &mut page {
             Page::DictionaryPage { buf, num_values, .. } => {
-                (*num_values as usize <= 8 * buf.len()).then_some((buf, 0, true))?
+                (*num_values as usize <= 8 * buf.len()).then_some((buf, 0, Encoding::PLAIN))?
             }
             Page::DataPage { buf, encoding, rep_level_encoding, def_level_encoding, .. } => {
                 let levels = [
@@ -32,16 +33,24 @@ impl CheckedPages {
                 let start = stored.try_fold(0, |start, (_, encoding)| {
                     end_of_value(buf, start).filter(|_| encoding == Encoding::RLE)
                 })?;
-                (buf, start, *encoding == Encoding::PLAIN)
+                (buf, start, *encoding)
             }
             Page::DataPageV2 {
                 buf, encoding, rep_levels_byte_len, def_levels_byte_len, ..
             } => {
                 let start = rep_levels_byte_len.checked_add(*def_levels_byte_len)? as usize;
-                (start <= buf.len()).then_some((buf, start, *encoding == Encoding::PLAIN))?
+                (start <= buf.len()).then_some((buf, start, *encoding))?
             }
         };
-        if is_plain && self.column.physical_type() == Type::BYTE_ARRAY {
+        if matches!(encoding, Encoding::DELTA_LENGTH_BYTE_ARRAY | Encoding::DELTA_BYTE_ARRAY) {
+            let mut rest = &buf[start..];
+            let count = skip_deltas(&mut rest).filter(|count| *count <= most)?;
+            // Each prefix needs its suffix.
+            if encoding == Encoding::DELTA_BYTE_ARRAY && skip_deltas(&mut rest)? != count {
+                return None;
+            }
+        }
+        if encoding == Encoding::PLAIN && self.column.physical_type() == Type::BYTE_ARRAY {
             // A decoder that looks for one value too many then finds a length that it refuses.
             let end =
                 std::iter::successors(Some(start), |start| end_of_value(buf, *start)).last()?;
@@ -55,6 +64,30 @@ impl CheckedPages {
 fn end_of_value(buf: &[u8], start: usize) -> Option<usize> {
     let length = u32::from_le_bytes(*buf.get(start..)?.first_chunk()?);
     Some(start + 4 + length as usize).filter(|end| *end <= buf.len())
+}
+
+/// Passes a run of delta-encoded lengths and returns their count, if they are all there.
+fn skip_deltas(rest: &mut &[u8]) -> Option<u64> {
+    let (block, miniblocks, count, _first) =
+        (varint(rest)?, varint(rest)?, varint(rest)?, varint(rest)?);
+    let per_miniblock = block.checked_div(miniblocks).filter(|it| (1..=1 << 20).contains(it))?;
+    let mut left = count.saturating_sub(1);
+    while left > 0 {
+        varint(rest)?;
+        for width in rest.split_off(..miniblocks as usize)? {
+            if left > 0 {
+                rest.split_off(..usize::from(*width) * per_miniblock as usize / 8)?;
+            }
+            left = left.saturating_sub(per_miniblock);
+        }
+    }
+    Some(count)
+}
+
+fn varint(rest: &mut &[u8]) -> Option<u64> {
+    let last = rest.iter().take(10).position(|byte| *byte < 0x80)?;
+    let bytes = rest.split_off(..=last)?.iter().rev();
+    Some(bytes.fold(0, |high, byte| high << 7 | u64::from(byte & 0x7f)))
 }
 
 impl PageReader for CheckedPages {
