@@ -1,6 +1,5 @@
 //! `roost flow run` and `explain`, over files.
 
-use std::collections::BTreeMap;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,19 +7,20 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use roost_config::FlowSettings;
 use roost_jsflow::{
-    FileInput, Mode, Observer, Output, Run, RunOptions, TaskSet, Threads, print_records, printable,
+    FileInput, Mode, Observer, Output, Run, RunOptions, TaskSet, Threads, print_records,
 };
 use roost_model::TopicName;
-use roost_records::{Records, Replacer};
+use roost_records::Records;
 use roost_sandbox::Sandbox;
 
 use super::engine::{EngineFlags, FlinkTarget};
+use super::set_aside::SetAsideLog;
 use crate::scripts;
 use crate::settings::load_settings;
 
 /// A file is held in memory, apart from the tasks' budget.
-const MAX_FILE_BYTES: usize = 16 << 30;
-const PRINT_BUFFER_BYTES: usize = 1 << 16;
+pub const MAX_FILE_BYTES: usize = 16 << 30;
+pub const PRINT_BUFFER_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ModeFlag {
@@ -97,10 +97,7 @@ impl Setup {
 pub fn run(path: &Path, flags: FileFlags, set_aside: Option<PathBuf>) -> Result<()> {
     let setup = Setup::new(path, flags)?;
     let mut run = setup.start(setup.inputs()?)?;
-    let create = |path: &PathBuf| {
-        Replacer::create(path).with_context(|| format!("cannot write {}", path.display()))
-    };
-    let mut aside_file = set_aside.as_ref().map(create).transpose()?;
+    let mut aside_log = SetAsideLog::new(set_aside.as_deref())?;
     let mut out = BufWriter::with_capacity(PRINT_BUFFER_BYTES, io::stdout().lock());
     let mut sinks = setup.tasks.tasks().iter().flat_map(|task| task.sinks());
     let has_files = set_aside.is_some() || sinks.any(|sink| sink.path().is_some());
@@ -115,32 +112,16 @@ pub fn run(path: &Path, flags: FileFlags, set_aside: Option<PathBuf>) -> Result<
             has_files && written.as_ref().is_err_and(|it| it.kind() == ErrorKind::BrokenPipe);
         if is_reader_gone { Ok(()) } else { written }
     };
-    // By task and reason.
-    let mut reasons = BTreeMap::<(String, String), (u64, String)>::new();
-    let watcher: Observer = &mut |task, output| {
-        let Output::SetAside(aside) = output else {
-            return print(&|out| print_records(task, output, out));
-        };
-        let reason = reasons.entry((task.name().into(), aside.reason.clone()));
-        reason.or_insert_with(|| (0, aside.detail.into())).0 += 1;
-        let Some(file) = &mut aside_file else { return Ok(()) };
-        file.add(&aside.to_record(task.name()).to_string())
+    let watcher: Observer = &mut |task, output| match output {
+        Output::SetAside(aside) => aside_log.add(task, aside),
+        _ => print(&|out| print_records(task, output, out)),
     };
     match setup.flink.as_ref().map(FlinkTarget::file_runner) {
         Some(flink) => run.finish_on_flink(&|job| flink.execute(job), watcher)?,
         None => run.finish(watcher)?,
     }
     print(&|out| out.flush())?;
-    aside_file.map(Replacer::commit).transpose()?;
-    for ((task, reason), (count, detail)) in &reasons {
-        let plural = if *count == 1 { "" } else { "s" };
-        let detail =
-            if detail.is_empty() { String::new() } else { format!(" ({})", printable(detail)) };
-        writeln!(io::stderr(), "task {task} set {count} record{plural} aside: {reason}{detail}")?;
-    }
-    if !reasons.is_empty() && set_aside.is_none() {
-        writeln!(io::stderr(), "add --set-aside FILE to see them")?;
-    }
+    aside_log.finish()?;
     // Freeing millions of rows one by one would take a good part of the run.
     std::mem::forget(run);
     Ok(())
@@ -166,10 +147,14 @@ pub fn explain(path: &Path, flags: FileFlags) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", explanations.join("\n\n"))?)
 }
 
-pub(super) fn read_input(input: &str) -> Result<FileInput> {
+pub fn split_input(input: &str) -> Result<(TopicName, &str)> {
     let (topic, path) =
         input.split_once('=').with_context(|| format!("--input {input}: expected TOPIC=FILE"))?;
-    let topic = TopicName::parse(topic).with_context(|| format!("--input {input}"))?;
+    Ok((TopicName::parse(topic).with_context(|| format!("--input {input}"))?, path))
+}
+
+pub(super) fn read_input(input: &str) -> Result<FileInput> {
+    let (topic, path) = split_input(input)?;
     let records = Records::read(Path::new(path), MAX_FILE_BYTES)?;
     Ok(FileInput { topic, name: path.into(), records })
 }

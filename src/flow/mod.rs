@@ -2,7 +2,9 @@
 
 mod check;
 mod engine;
+mod features;
 mod files;
+mod set_aside;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -17,6 +19,7 @@ use roost_jsflow::TaskSet;
 use roost_sandbox::Sandbox;
 
 use self::engine::EngineFlags;
+use self::features::FeatureFlags;
 use self::files::FileFlags;
 use crate::admin::{Cluster, client};
 use crate::inputs::{is_task_file, read_task_files, read_tasks};
@@ -52,6 +55,13 @@ pub enum FlowCommand {
         /// Write the records that were late or failed here, with their reasons
         #[arg(long, value_name = "FILE")]
         set_aside: Option<PathBuf>,
+    },
+    /// Make a training set: add to each row its user's features, as they were just before its time
+    Features {
+        /// A file, or a folder of .jsflow and .sql files
+        path: PathBuf,
+        #[command(flatten)]
+        flags: FeatureFlags,
     },
     /// Start tasks on a running cluster, or replace those of the same names
     Submit {
@@ -89,6 +99,7 @@ pub fn run(command: FlowCommand) -> Result<()> {
     match command {
         FlowCommand::Check { path, inputs, cluster } => check::run(&path, &inputs, cluster)?,
         FlowCommand::Run { path, files, set_aside } => files::run(&path, files, set_aside)?,
+        FlowCommand::Features { path, flags } => features::run(&path, flags)?,
         FlowCommand::Explain { what, files, admin } if admin.is_none() && is_path(&what) => {
             files::explain(Path::new(&what), files)?;
         }

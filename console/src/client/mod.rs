@@ -23,6 +23,7 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::{Builder, Runtime};
 
 pub use self::history::HistoryFile;
+pub use self::progress::Progress;
 pub use self::publish::Publication;
 pub use self::topics::TailOptions;
 

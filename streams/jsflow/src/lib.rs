@@ -18,6 +18,7 @@ mod functions;
 mod names;
 mod operators;
 mod plan;
+mod pull;
 mod requirement;
 mod row;
 mod services;
@@ -35,8 +36,8 @@ pub use expression::{Expression, Reads};
 pub use fault::Fault;
 pub use files::input_warnings;
 pub use files::{
-    FileInput, FileJob, FileSinks, Observer, Run, RunError, RunOptions, TaskRun, print_records,
-    read_stored,
+    FileInput, FileJob, FileSinks, Observer, Run, RunError, RunOptions, TaskRun, TrainingOptions,
+    TrainingOutput, TrainingSet, print_records, read_stored,
 };
 pub use flink::{FlinkError, FlinkResult, PLAN_FORMAT};
 pub use plan::{Decoder, Prefilter, Sink, StoredInput, Task, TaskSet, Verdict};

@@ -10,6 +10,7 @@ mod live;
 mod modes;
 mod queries;
 mod warnings;
+mod training;
 
 use crate::support::*;
 

@@ -81,6 +81,11 @@ fn json_lines_and_parquet_hold_the_same_columns() {
         [ids[1], "ann", false, true, null, null, "/w=="]
     ]);
     assert_eq!(duckdb(&up.dir.path("data/files/out"), query), expected);
+
+    let copy = r#"register task T { window("t", range 1 hour) -> tostream; }"#;
+    let input = format!("t={}", up.dir.path("data/files/out"));
+    let replayed = run(&["flow", "run", &up.dir.write("t.jsflow", copy), "--input", &input]);
+    assert_eq!(replayed.success_json()["record"], rows[0]["event"], "the files replay as events");
 }
 
 #[test]

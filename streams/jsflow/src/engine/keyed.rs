@@ -42,7 +42,7 @@ struct Sent {
 }
 
 #[derive(Default)]
-pub(super) struct Keyed {
+pub(crate) struct Keyed {
     values: BTreeMap<RowKey, Value>,
     failing: BTreeMap<Order, Failure>,
     changed: BTreeSet<Text>,
@@ -192,6 +192,11 @@ impl Keyed {
         }
         Some((if entries.is_empty() { plain?.to_string() } else { entries + "}" }, latest))
     }
+}
+
+/// Returns the entry of a feature that a row is for, or why the sink cannot take the row.
+pub(crate) fn entry_of(sink: &Sink, row: &Row) -> Result<Option<Text>, Fault> {
+    row_key_of(sink, row).map(|(key, _)| key.entry)
 }
 
 fn row_key_of(sink: &Sink, row: &Row) -> Result<(RowKey, Value), Fault> {

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use roost_memory::Charge;
 use roost_model::TopicName;
 
-use self::keyed::Keyed;
+pub(crate) use self::keyed::{Keyed, entry_of};
 use self::output::Cause;
 pub use self::output::{Firing, Host, Output, RowError, SetAside};
 use self::schedule::Schedule;

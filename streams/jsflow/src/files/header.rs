@@ -46,7 +46,7 @@ pub(super) struct EventHeader {
 }
 
 impl EventHeader {
-    fn of(json: &str) -> Result<Self, String> {
+    pub fn of(json: &str) -> Result<Self, String> {
         if json.len() > MAX_EVENT_BYTES {
             return Err(EventError::TooLarge.to_string());
         }
@@ -60,13 +60,7 @@ impl EventHeader {
         let mut fields = [field("ts"), field("user"), field("id")];
         decode_fields(json, &mut fields).map_err(|error| json_mistake(&error, json))?;
         let [(_, ts), (_, user), (_, id)] = &fields;
-        let time = match to_json(ts) {
-            Json::Null => return Err(missing_time(json)),
-            // Seconds are valid as milliseconds. Only the whole file shows whether they are meant.
-            ts => parse_time(&ts).ok_or_else(|| {
-                check_time_unit(&ts).err().unwrap_or(EventError::BadTime).to_string()
-            })?,
-        };
+        let time = time_of(ts, json)?;
         let id = match id {
             Value::Int(id) => Some(xxh3_128(itoa::Buffer::new().format(*id).as_bytes())),
             _ => parse_id(&to_json(id)).ok().flatten().map(|id| xxh3_128(id.as_bytes())),
@@ -82,6 +76,17 @@ impl EventHeader {
         // The seed keeps a user and an id apart from the same two swapped.
         let user = user.map_or(0, |user| xxh3_128_with_seed(user.as_str().as_bytes(), 1));
         Ok(Self { time, dedup_key: id.map(|id| id ^ user) })
+    }
+}
+
+/// Reads the `ts` of the record `json`.
+#[inline]
+pub(super) fn time_of(ts: &Value, json: &str) -> Result<i64, String> {
+    match to_json(ts) {
+        Json::Null => Err(missing_time(json)),
+        // Seconds are valid as milliseconds. Only the whole file shows whether they are meant.
+        ts => parse_time(&ts)
+            .ok_or_else(|| check_time_unit(&ts).err().unwrap_or(EventError::BadTime).to_string()),
     }
 }
 

@@ -115,12 +115,7 @@ impl Topic {
         }
 
         if let Some(&first) = repeats.first() {
-            let cause = format!(
-                "this event repeats an earlier one's `user` and `id`, so it is dropped, as on a \
-                 cluster ({} in this file); if `id` means something else, rename it",
-                repeats.len()
-            );
-            warnings.push(bad_line((first, cause)).to_string());
+            warnings.push(bad_line((first, repeats_warning(repeats.len()))).to_string());
             let mut repeats = repeats.into_iter().peekable();
             let is_repeat = |line: &mut Line| repeats.next_if_eq(&(line.index as usize)).is_some();
             self.lines.extract_if(first_line.., is_repeat).for_each(drop);
@@ -183,6 +178,13 @@ impl Topic {
             event_bytes: bytes as f64 / self.lines.len() as f64,
         })
     }
+}
+
+pub(super) fn repeats_warning(count: usize) -> String {
+    format!(
+        "this event repeats an earlier one's `user` and `id`, so it is dropped, as on a cluster \
+         ({count} in this file); if `id` means something else, rename it"
+    )
 }
 
 impl Log for FileLog {

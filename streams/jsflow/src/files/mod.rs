@@ -9,11 +9,12 @@ mod sinks;
 mod stored;
 mod times;
 mod topology;
+mod training;
 
 use std::io;
 
 use roost_model::TopicName;
-use roost_records::Place;
+use roost_records::{Place, ReadError};
 
 pub use self::columns::input_warnings;
 pub use self::log::FileInput;
@@ -21,6 +22,7 @@ pub use self::print::print_records;
 pub use self::run::{FileJob, Observer, Run, RunOptions, TaskRun};
 pub use self::sinks::FileSinks;
 pub use self::stored::read_stored;
+pub use self::training::{TrainingOptions, TrainingOutput, TrainingSet};
 use crate::cost::Refusal;
 
 #[derive(Debug, thiserror::Error)]
@@ -31,10 +33,22 @@ pub enum RunError {
     UnusedInput { topic: TopicName, file: String },
     #[error("{file}, {place}: {cause}")]
     BadLine { file: String, place: Place, cause: String },
+    #[error("no task has a `tofeature`, so there is nothing to add to the rows")]
+    NoFeature,
+    #[error("{file} changed while it was read")]
+    Changed { file: String },
+    #[error(transparent)]
+    Read(#[from] ReadError),
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+fn keep_first_error(outcome: &mut io::Result<()>, work: impl FnOnce() -> io::Result<()>) {
+    if outcome.is_ok() {
+        *outcome = work();
+    }
 }
 
 /// serde_json counts lines within the one record that it was given.

@@ -60,6 +60,10 @@ pub(super) struct SuspectTime {
     pub is_sure: bool,
 }
 
+pub(super) fn is_plausible(time: i64) -> bool {
+    PLAUSIBLE.contains(&time)
+}
+
 /// Takes the times of one file's events, in its order.
 pub(super) fn find_suspect_time(times: impl Iterator<Item = i64> + Clone) -> Option<SuspectTime> {
     let odd = times.clone().enumerate().filter(|(_, time)| !PLAUSIBLE.contains(time));

@@ -1,9 +1,11 @@
 //! Where each task of a run gets its events from.
 
+use std::sync::Arc;
+
 use roost_model::TopicName;
 
-use super::{FileInput, RunError};
-use crate::plan::TaskSet;
+use super::RunError;
+use crate::plan::{Task, TaskSet};
 
 /// A number for each task, above those of the tasks that send to it. A set has no cycles.
 pub(super) fn stages(tasks: &TaskSet) -> Vec<usize> {
@@ -24,17 +26,21 @@ pub(super) fn stages(tasks: &TaskSet) -> Vec<usize> {
     }
 }
 
-pub(super) fn check_inputs(tasks: &TaskSet, inputs: &[FileInput]) -> Result<(), RunError> {
+/// Of the tasks, only those that are `running` need events. Each input is a topic and a file's name.
+pub(super) fn check_inputs(
+    tasks: &TaskSet,
+    running: &[&Arc<Task>],
+    inputs: &[(&TopicName, &str)],
+) -> Result<(), RunError> {
     let is_read = |topic| tasks.tasks().iter().any(|task| task.topics().contains(&topic));
-    if let Some(FileInput { topic, name, .. }) = inputs.iter().find(|input| !is_read(&input.topic))
-    {
-        return Err(RunError::UnusedInput { topic: topic.clone(), file: name.clone() });
+    if let Some(&(topic, name)) = inputs.iter().find(|(topic, _)| !is_read(*topic)) {
+        return Err(RunError::UnusedInput { topic: topic.clone(), file: name.into() });
     }
     let is_fed = |topic: &TopicName| {
-        let mut sent = tasks.tasks().iter().flat_map(|task| task.sent_topics());
-        inputs.iter().any(|input| input.topic == *topic) || sent.any(|sent| sent == topic)
+        let mut sent = running.iter().flat_map(|task| task.sent_topics());
+        inputs.iter().any(|(own, _)| *own == topic) || sent.any(|sent| sent == topic)
     };
-    tasks.tasks().iter().try_for_each(|task| {
+    running.iter().try_for_each(|task| {
         match task.topics().into_iter().find(|topic| !is_fed(topic)) {
             Some(topic) => {
                 Err(RunError::NoInput { task: task.name().into(), topic: topic.clone() })

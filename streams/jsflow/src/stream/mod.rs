@@ -25,6 +25,7 @@ use self::listing::Listing;
 use self::lookback::Lookback;
 use self::node::Node;
 use self::panes::{PaneGroups, PaneRows};
+pub(crate) use self::retractable::RetractableAggregates;
 pub(crate) use self::route::Route;
 pub use self::snapshot::Erased;
 use crate::operators::{Failure, RowSink, Work, take_event, through_steps};

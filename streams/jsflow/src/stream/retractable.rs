@@ -20,7 +20,7 @@ enum Retractable {
     Registers(Box<RegisterUnion>),
 }
 
-pub(super) struct RetractableAggregates {
+pub(crate) struct RetractableAggregates {
     columns: Box<[Retractable]>,
     times: Multiset<i64>,
 }

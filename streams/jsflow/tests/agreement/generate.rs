@@ -43,6 +43,40 @@ pub fn program(random: &mut Rng, unit: i64, most_joins: usize) -> Program {
     Program { inputs: generator.inputs, outputs }
 }
 
+/// The text of a task of `every event` windows that end in features, most often for each user apart.
+pub fn per_user_program(random: &mut Rng, unit: i64) -> String {
+    let outputs = |generator: &mut Generator| loop {
+        (generator.joins_left, generator.inputs) = (1, Vec::new());
+        let flow = generator.flow(4);
+        let output = generator.output(flow);
+        let is_by_user =
+            |input: &Input| matches!(input, Input::Rolling { last: None | Some((_, Some(_))), .. });
+        if output.1 == Sink::Feature && generator.inputs.iter().all(is_by_user) {
+            return vec![output];
+        }
+    };
+    let windows = Windows::EveryEvent;
+    let mut generator =
+        Generator { random, unit, windows, is_by_user: true, joins_left: 0, inputs: Vec::new() };
+    let outputs = outputs(&mut generator);
+    let mut text = Program { inputs: std::mem::take(&mut generator.inputs), outputs }.to_string();
+    let changes = [
+        ("every event)".into(), format!("every event, precision {} ms)", unit * 2)),
+        (format!("range {} ms", unit * generator.random.i64(1..=10)), "range forever".into()),
+        (format!("range {} ms", unit * generator.random.i64(1..=10)), "range forever".into()),
+        ("avg($.n)".into(), format!("decayed_sum($.n, {} ms)", unit * 3)),
+        ("avg(".into(), "stddev(".into()),
+        ("sum($.n)".into(), "approx_quantile($.n, 0.5)".into()),
+        ("distinct_count(".into(), "approx_distinct(".into()),
+    ];
+    for (old, new) in changes {
+        if generator.random.bool() {
+            text = text.replace::<&String>(&old, &new);
+        }
+    }
+    text
+}
+
 fn literal(value: impl Into<Value>) -> Expr {
     Expr::Literal(value.into())
 }

@@ -19,6 +19,7 @@ mod program;
 mod reference;
 mod services;
 mod stored;
+mod training;
 mod trial;
 
 use std::ops::Range;

@@ -94,7 +94,8 @@ impl<'o> Run<'o> {
         inputs: Vec<FileInput>,
         options: RunOptions<'o>,
     ) -> Result<Self, RunError> {
-        check_inputs(tasks, &inputs)?;
+        let names = Vec::from_iter(inputs.iter().map(|input| (&input.topic, input.name.as_str())));
+        check_inputs(tasks, &Vec::from_iter(tasks.tasks()), &names)?;
         let read = Vec::from_iter(tasks.tasks().iter().flat_map(|task| task.topics()));
         let mut warnings = input_warnings(tasks, &inputs);
         let log = FileLog::new(inputs, &read, options.threads, &mut warnings)?;
@@ -105,7 +106,12 @@ impl<'o> Run<'o> {
             for (input, read) in task.stored_inputs() {
                 let path = Path::new(&read.path);
                 let file = Records::read(path, options.max_file_bytes).map_err(io::Error::other)?;
-                warnings.extend(column_warnings(task, &task.inputs[input], &read.path, &file));
+                warnings.extend(column_warnings(
+                    task,
+                    &task.inputs[input],
+                    &read.path,
+                    &file,
+                ));
                 let records = decode_stored(task, input, path, &file)?;
                 measures.expect_stored(task, input, &records);
                 engine.set_stored(input, records.clone());

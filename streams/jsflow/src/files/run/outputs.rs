@@ -7,6 +7,7 @@ use roost_streams_model::schema::Schema;
 
 use super::{Observer, Run, Runner};
 use crate::engine::{Engine, Host, Output, SetAside};
+use crate::files::keep_first_error;
 use crate::files::log::FileLog;
 use crate::plan::{Sink, Task};
 use crate::services::Services;
@@ -69,10 +70,4 @@ fn enforce(
             route(Output::SetAside(&task.refused(sink, firing, row, &cause.to_string(), "")))
         }
     })
-}
-
-fn keep_first_error(outcome: &mut io::Result<()>, work: impl FnOnce() -> io::Result<()>) {
-    if outcome.is_ok() {
-        *outcome = work();
-    }
 }

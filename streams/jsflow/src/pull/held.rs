@@ -1,0 +1,183 @@
+//! What one window keeps for one user.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::tally::Tally;
+use crate::engine::entry_of;
+use crate::operators::{Inputs, Partial, Partials, Work, through_steps};
+use crate::plan::{Extent, Grouping, Input, SinkPlan, SiteId, Source, Step, Task, Window};
+use crate::row::Row;
+use crate::value::{Text, Value};
+
+/// A window with `last` is gone through whole for each answer, so a longer one is left to an engine.
+const MOST_LAST: usize = 100;
+
+pub(super) enum Held {
+    /// The rows are in the window's groups. Most users have one group, which is kept apart.
+    Groups(Option<(Value, Tally)>, Option<Box<HashMap<Value, Tally>>>),
+    /// The latest events of each spelling of the user.
+    Last(SmallVec<[(Value, VecDeque<Event>); 1]>),
+    /// The rows go straight to the feature, so only the winner of each entry matters.
+    Winners(HashMap<Option<Text>, Row>),
+}
+
+pub(super) struct Event {
+    time: i64,
+    rows: SmallVec<[Row; 1]>,
+}
+
+/// Works on the [`Held`] of one window, for any user.
+pub(super) struct Holder<'t> {
+    pub input: &'t Input,
+    steps: &'t [Step],
+    extent: Extent,
+    last: Option<usize>,
+    /// The group that the window feeds.
+    group: Option<(&'t Grouping, SiteId)>,
+    output: &'t SinkPlan,
+}
+
+impl<'t> Holder<'t> {
+    /// Returns `None` unless an answer takes about as long as it is.
+    pub fn of(task: &'t Task, sink: usize, index: usize) -> Option<Self> {
+        let (input, output) = (&task.inputs[index], &task.outputs[sink]);
+        let Window::Rolling { extent, last } = input.window()? else { return None };
+        let (last, group) = (last.as_ref().map(|it| it.0), output.flow.group_over(index));
+        let is_light = match (last, group) {
+            (Some(last), _) => last <= MOST_LAST,
+            (None, Some((grouping, site))) => {
+                let is_final = matches!(output.flow.source, Source::Group(..));
+                grouping.keys.len() == 1 || is_final && output.flow.site == site
+            }
+            (None, None) => output.flow.input().is_some(),
+        };
+        let steps = &output.flow.starting_at(index)?.steps;
+        is_light.then_some(Self { input, steps, extent: *extent, last, group, output })
+    }
+
+    pub fn empty(&self) -> Held {
+        match (self.last, self.group) {
+            (Some(_), _) => Held::Last(SmallVec::new()),
+            (None, Some(_)) => Held::Groups(None, None),
+            (None, None) => Held::Winners(HashMap::default()),
+        }
+    }
+
+    #[inline]
+    pub fn admit(&self, held: &mut Held, event: Row, work: &mut Work) {
+        match held {
+            Held::Groups(first, rest) => {
+                through_steps(self.steps, event, work, &mut |row, work| {
+                    let (Some((grouping, site)), mut inputs) = (self.group, Inputs::new()) else {
+                        return;
+                    };
+                    let key = grouping.take(&row.record, &mut inputs);
+                    let Some(key) = work.unless_failed(site, &row, key) else { return };
+                    let new = || Tally::new(grouping, &row);
+                    let tally = match first {
+                        Some((own, tally)) if *own == key => tally,
+                        None if rest.is_none() => &mut first.insert((key, new())).1,
+                        _ => rest.get_or_insert_default().entry(key).or_insert_with(new),
+                    };
+                    tally.add(grouping, self.extent, row, &inputs);
+                })
+            }
+            Held::Last(spellings) => {
+                let (user, time) = (event.record.field("user"), event.latest);
+                let at = spellings.iter().position(|(own, _)| own == user).unwrap_or_else(|| {
+                    spellings.push((user.clone(), VecDeque::new()));
+                    spellings.len() - 1
+                });
+                let (events, mut rows) = (&mut spellings[at].1, SmallVec::new());
+                through_steps(self.steps, event, work, &mut |row, work| {
+                    // A row that fails is set aside now, and not at each answer.
+                    let fits = self.group.is_none_or(|(grouping, site)| {
+                        work.unless_failed(site, &row, grouping.key_of(&row.record)).is_some()
+                    });
+                    rows.extend(fits.then_some(row));
+                });
+                if Some(events.len()) == self.last {
+                    events.pop_front();
+                }
+                events.push_back(Event { time, rows });
+            }
+            Held::Winners(winners) => through_steps(self.steps, event, work, &mut |row, work| {
+                let entry = entry_of(&self.output.sink, &row);
+                let Some(entry) = work.unless_failed(self.output.site, &row, entry) else { return };
+                let is_beaten = |own: &Row| (own.latest, &own.order) < (row.latest, &row.order);
+                if winners.get(&entry).is_none_or(is_beaten) {
+                    winners.insert(entry, row);
+                }
+            }),
+        }
+    }
+
+    /// Drops what has left by `now`, and returns how many groups, spellings or entries are left.
+    #[inline]
+    pub fn expire(&self, held: &mut Held, now: i64) -> usize {
+        let has_left = |time| self.extent.leaves(time).is_some_and(|at| at <= now);
+        match held {
+            Held::Groups(first, rest) => {
+                let Some((grouping, _)) = self.group else { return 0 };
+                let stays = |tally: &mut Tally| tally.expire(grouping, self.extent, now);
+                first.take_if(|(_, tally)| !stays(tally));
+                rest.iter_mut().for_each(|rest| rest.retain(|_, tally| stays(tally)));
+                rest.take_if(|rest| rest.is_empty());
+                first.iter().len() + rest.as_ref().map_or(0, |rest| rest.len())
+            }
+            Held::Last(spellings) => {
+                spellings.retain(|(_, events)| {
+                    while events.pop_front_if(|event| has_left(event.time)).is_some() {}
+                    !events.is_empty()
+                });
+                spellings.len()
+            }
+            Held::Winners(winners) => {
+                winners.retain(|_, row| !has_left(row.latest));
+                winners.len()
+            }
+        }
+    }
+
+    /// Adds the rows of the group that the window feeds, or else its own, as they are at `work.now`.
+    #[inline]
+    pub fn rows(&self, held: &mut Held, work: &mut Work, rows: &mut Vec<Row>) {
+        self.expire(held, work.now);
+        match (held, self.group) {
+            (Held::Groups(first, rest), Some((grouping, site))) => {
+                let rest = rest.iter().flat_map(|rest| rest.values());
+                for tally in first.iter().map(|(_, tally)| tally).chain(rest) {
+                    rows.extend(tally.row(grouping, site, work));
+                }
+            }
+            (Held::Last(spellings), group) => {
+                let events = spellings.iter().flat_map(|(_, events)| events);
+                let members = events.flat_map(|event| &event.rows);
+                match group {
+                    // The rows of one spelling are of one user, who is then the only key.
+                    Some((grouping, site)) if grouping.keys.len() == 1 && spellings.len() == 1 => {
+                        let mut all = None;
+                        for row in members {
+                            let all = all.get_or_insert_with(|| Partial::empty(grouping, row));
+                            all.add_row(grouping, row);
+                        }
+                        rows.extend(all.and_then(|all| all.row(grouping, site, work)));
+                    }
+                    Some((grouping, site)) => {
+                        let mut groups = Partials::default();
+                        members.for_each(|row| groups.add(grouping, row, site, work));
+                        rows.extend(
+                            groups.0.values().filter_map(|it| it.row(grouping, site, work)),
+                        );
+                    }
+                    None => rows.extend(members.cloned()),
+                }
+            }
+            (Held::Winners(winners), _) => rows.extend(winners.values().cloned()),
+            (Held::Groups(..), None) => {}
+        }
+    }
+}
