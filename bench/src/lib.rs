@@ -38,7 +38,7 @@ pub enum Command {
     Consistency(consistency::Options),
     /// Measure Roost beside memcached, Redis and HAProxy, and judge it by its targets
     Compare(compare::Options),
-    /// Measure tasks as stream and as batch, from files and live, and judge them by their targets
+    /// Measure tasks as stream and as batch, and a shop's features over months, and judge them by their targets
     Flow(flow::Options),
     /// Measure batched publishing beside pipelined XADD on the same Redis
     Publish(topics::publish::Options),

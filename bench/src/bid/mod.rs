@@ -24,8 +24,10 @@ use self::load::Decision;
 pub(crate) use self::market::campaign::IMPRESSIONS_TASK;
 pub use self::options::Options;
 pub use self::report::{Replies, Report};
-use self::requests::{Body, banner_request, read_bodies};
+pub(crate) use self::requests::banner_request;
+use self::requests::{Body, read_bodies};
 use self::slow::SlowClients;
+pub(crate) use self::validate::PRICE_MACRO;
 use crate::report::print;
 use crate::runtime::block_on;
 

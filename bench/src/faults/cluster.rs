@@ -15,6 +15,7 @@ use super::options::Options;
 use super::preload::IdleUsers;
 use super::proxy::Proxy;
 use super::redis::{Deployment, Redis};
+use super::trimmed;
 use super::workers::{WORKERS, Worker};
 use crate::launch::{
     Admin, Group, POLL, Process, ReservedPort, Status, has_settled, ready_field, roost_command,
@@ -96,7 +97,7 @@ impl<'o> Cluster<'o> {
         deployment: Deployment,
     ) -> Result<Self> {
         std::fs::create_dir(folder)?;
-        std::fs::write(folder.join("tasks.jsflow"), TASK)?;
+        std::fs::write(folder.join("tasks.jsflow"), [TASK, trimmed::TASKS].concat())?;
         let group = Group::new(folder)?;
         let redis = Redis::start(&group, deployment).await?;
         let (nodes, master_syncs, routers, addresses, idle, arrivals) = Default::default();

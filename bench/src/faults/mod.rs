@@ -18,6 +18,7 @@ mod preload;
 mod proxy;
 mod redis;
 mod tally;
+mod trimmed;
 mod user;
 mod workers;
 

@@ -56,6 +56,13 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", requires = "faults", default_value = "500ms")]
     #[arg(value_parser = slow_request)]
     pub(super) slow_requests: Duration,
+    /// How long one topic retains its events, which three kinds of task count
+    #[arg(long, value_name = "DURATION", requires = "faults", default_value = "2s")]
+    #[arg(value_parser = args::duration)]
+    pub(super) retention: Duration,
+    /// Before each fault, wait until that topic has dropped an event from since the last one
+    #[arg(long, requires = "faults")]
+    pub(super) await_trim: bool,
     /// The binary to test [default: this one]
     #[arg(long, value_name = "PATH", requires = "faults")]
     pub(super) roost: Option<PathBuf>,

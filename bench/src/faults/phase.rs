@@ -21,12 +21,14 @@ use super::plain::PlainKeys;
 use super::preload;
 use super::redis::Deployment;
 use super::tally::Tally;
+use super::trimmed::TrimmedLog;
 use super::user::User;
 use crate::args::flag_value;
 use crate::lab::Gate;
 use crate::launch::{POLL, STEP_TIMEOUT, retry};
 
 const IDLE_USER_SAMPLE: usize = 200;
+const CLIENTS_FOR_A_PUBLISHER: usize = 5;
 
 pub struct Phase<'a> {
     pub options: &'a Options,
@@ -68,10 +70,14 @@ impl Phase<'_> {
         let mut plain =
             PlainKeys::start(options.plain_keys, options.nodes, shared.clone(), random.fork())
                 .await?;
+        let publishers = self.clients.div_ceil(CLIENTS_FOR_A_PUBLISHER);
+        let mut log =
+            TrimmedLog::start(publishers, &cluster, shared.clone(), random.fork()).await?;
         shared.read_back().await?;
 
         for &kind in kinds {
             tokio::time::sleep(Duration::from_millis(random.u64(300..800))).await;
+            log.before_fault(&cluster).await?;
             plain.await_copies(&cluster).await?;
             if tally.lock().violations > 0 {
                 return Ok(());
@@ -108,6 +114,7 @@ impl Phase<'_> {
             }
         }
         shared.read_back_in(LAST_ROUND).await?;
+        log.finish(&cluster).await?;
         plain.judge().await?;
         if let Some(violation) = audit(&mut cluster, &ids, &plain, &mut random).await? {
             tally.lock().violated(violation, None, Vec::new());

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::check::{Check, Excuse, FailedRequest, Outage, Violation};
 use super::kind::Kind;
+use super::trimmed;
 use crate::args::flag_value;
 use crate::http::Failure;
 use crate::memcached::CopyStats;
@@ -63,6 +64,7 @@ pub struct Tally {
     /// The first row counts the time between faults.
     by_fault: Vec<Row>,
     plain_keys: Vec<PlainRow>,
+    pub trimmed_log: trimmed::Counts,
     failure_causes: BTreeMap<String, CauseCounts>,
     /// Under local durability, this has an entry for each fault that may lose acknowledged writes.
     losses: Vec<Loss>,

@@ -1,5 +1,6 @@
-//! `roost bench flow`: tasks as stream and as batch, from files and live.
+//! `roost bench flow`: tasks as stream and as batch, from files and live, and a shop's features.
 
+mod baseline;
 mod cases;
 mod events;
 mod flink;
@@ -8,6 +9,7 @@ mod modes;
 mod options;
 mod row;
 mod throughput;
+mod workload;
 
 use std::process::ExitCode;
 
@@ -16,6 +18,7 @@ use clap::ValueEnum;
 
 pub use self::options::Options;
 use self::row::Row;
+use self::workload::{memory, recovery, start, training, values};
 use crate::args::flag_value;
 use crate::experiment::{own_setup, score};
 use crate::lab::Lab;
@@ -30,7 +33,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         let setup = own_setup(lab, ("scale", options.scale.to_string()));
         let mut sections = Vec::new();
         for &row in Row::value_variants() {
-            if options.only.is_empty() || options.only.contains(&row) {
+            if options.wants(row) {
                 sections.push(measure(lab, options, row).await);
             }
         }
@@ -50,6 +53,15 @@ async fn measure(lab: &Lab, options: &Options, row: Row) -> Section {
         Row::Throughput => throughput::run(lab, options, &mut section).await,
         Row::Flink => flink::run(lab, options, &mut section).await,
         Row::Live => live::run(lab, options, &mut section).await,
+        Row::Values => values::run(lab, options, &mut section).await,
+        Row::EventBytes => memory::per_event(lab, options, &mut section).await,
+        Row::UserBytes => memory::per_user(lab, options, &mut section).await,
+        Row::Precision => memory::with_precision(lab, options, &mut section).await,
+        Row::Recovery => recovery::run(lab, options, &mut section).await,
+        Row::Start => start::run(lab, options, &mut section).await,
+        Row::Training => training::run(lab, options, &mut section).await,
+        Row::Readable => baseline::readable(lab, options, &mut section).await,
+        Row::Hopping => baseline::hopping(lab, options, &mut section).await,
     };
     if let Err(error) = result {
         section.fail(&flag_value(row), &error);

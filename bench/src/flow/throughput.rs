@@ -1,6 +1,7 @@
 //! `roost flow run` from start to exit, on one core.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -50,9 +51,20 @@ impl Workload {
 
     /// Checks the output, and returns the time from start to exit.
     pub async fn time(&self, lab: &Lab, core: Core, flags: &[&str]) -> Result<Duration> {
+        self.time_with(None, lab, core, flags).await
+    }
+
+    /// Like [`Self::time`], with `binary` in place of this one.
+    pub async fn time_with(
+        &self,
+        binary: Option<&Path>,
+        lab: &Lab,
+        core: Core,
+        flags: &[&str],
+    ) -> Result<Duration> {
         let input = format!("T={}", self.file);
         let arguments = [&["flow", "run", &self.task, "--input", &input], flags].concat();
-        let (mut command, started) = (roost_command(None, &arguments)?, Instant::now());
+        let (mut command, started) = (roost_command(binary, &arguments)?, Instant::now());
         let output = lab.spawn("run", core, &mut command)?.finish_within(MAX_RUN_TIME).await?;
         let took = started.elapsed();
         check(&output, &self.totals)

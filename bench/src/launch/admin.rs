@@ -84,11 +84,17 @@ pub fn has_settled(running: Vec<String>) -> impl FnMut(Status) -> bool {
 pub struct Admin {
     client: Client,
     token: Option<String>,
+    timeout: Duration,
 }
 
 impl Admin {
     pub fn new(address: &str) -> Self {
-        Self { client: Client::new(address), token: std::env::var("ROOST_ADMIN_TOKEN").ok() }
+        let token = std::env::var("ROOST_ADMIN_TOKEN").ok();
+        Self { client: Client::new(address), token, timeout: TIMEOUT }
+    }
+
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     pub async fn status(&mut self) -> Result<Status> {
@@ -140,7 +146,7 @@ impl Admin {
         if let Some(token) = &self.token {
             head = head.header(AUTHORIZATION, format!("Bearer {token}"));
         }
-        let reply = http::successful(self.client.send(head, body, TIMEOUT).await);
+        let reply = http::successful(self.client.send(head, body, self.timeout).await);
         Ok(reply.with_context(|| format!("{method} {path}"))?.into_body())
     }
 }

@@ -3,6 +3,7 @@
 mod admin;
 mod listener;
 mod process;
+mod tasks;
 mod wait;
 
 use std::path::Path;

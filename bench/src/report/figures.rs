@@ -135,12 +135,17 @@ impl Target {
         Self { must_reach: Some(must_reach), aim: Some(aim) }
     }
 
+    /// A figure that misses this aim is not judged.
+    pub const fn aim_only(aim: Bound) -> Self {
+        Self { must_reach: None, aim: Some(aim) }
+    }
+
     fn judge(self, value: f64) -> Outcome {
         match self.must_reach {
-            None => Outcome::NotJudged,
             Some(bound) if !bound.admits(value) => Outcome::Missed,
             _ if self.aim.is_some_and(|aim| aim.admits(value)) => Outcome::AimReached,
-            _ => Outcome::Reached,
+            Some(_) => Outcome::Reached,
+            None => Outcome::NotJudged,
         }
     }
 }
@@ -286,6 +291,8 @@ mod tests {
             (size, 0.6, Outcome::AimReached),
             (Target::under(10.0), 10.0, Outcome::Missed),
             (Target::under(10.0), 9.9, Outcome::Reached),
+            (Target::aim_only(Under(5.0)), 4.9, Outcome::AimReached),
+            (Target::aim_only(Under(5.0)), 5.0, Outcome::NotJudged),
             (Target::NONE, 0.0, Outcome::NotJudged),
         ];
         for (target, value, outcome) in cases {

@@ -11,6 +11,7 @@ mod modes;
 mod queries;
 mod warnings;
 mod training;
+mod workload;
 
 use crate::support::*;
 

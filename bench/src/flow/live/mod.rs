@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use rustix::time::ClockId;
 
-use self::publisher::{BATCH, Published, Publisher};
+pub use self::publisher::{BATCH, Published, Publisher};
 use super::options::Options;
 use crate::lab::{Core, Durability, Lab, Roost, Topology, resident_bytes};
 use crate::report::{Samples, Section, Series, Target, latency_note, rounded};
@@ -15,14 +15,14 @@ use crate::stats::{MIB, cpu_time};
 use crate::{args, bid};
 
 const USERS: usize = 1_000_000;
-const EVENTS_PER_SECOND: usize = 10_000;
+pub const EVENTS_PER_SECOND: usize = 10_000;
 const BIDS_PER_SECOND: usize = 1000;
 /// Batches and bids are each sent at least this often a second, however small the scale.
-const LOWEST_RATE: usize = 20;
+pub const LOWEST_RATE: usize = 20;
 /// This limit keeps every event in the task's window, so that the counts are known.
 const LONGEST_PHASE: Duration = Duration::from_secs(600);
 
-const TASKS: &str = r#"register task Clicks {
+pub const TASKS: &str = r#"register task Clicks {
   window("clicks", range 1 hour, every event)
   -> group by u = $.user into {user: u, value: count($)}
   -> tofeature("clicks_1h");
