@@ -6,7 +6,10 @@ use crate::support::*;
 
 /// Gives the row whether it meets its targets or not.
 fn row(name: &str) -> Value {
-    let line = format!("bench flow --json --rounds 1 --duration 600ms --scale 0.001 --only {name}");
+    let line = format!(
+        "bench flow --json --rounds 1 --duration 600ms --scale 0.001 --only {name} \
+         --server-env ROOST_CLUSTER_SLOTS=16"
+    );
     let mut report = run_line(&line).json();
     assert_eq!(report["rows"].items().len(), 1, "{report}");
     let row = report["rows"][0].take();
@@ -49,4 +52,10 @@ fn features_are_read_back_and_bids_find_them() {
     for case in ["failed events", "wrong features", "bids that missed the feature", "failed bids"] {
         assert_eq!(figure(&row, case), 0.0, "{row}");
     }
+}
+
+#[test]
+fn the_workload_is_measured_on_a_node_and_over_files() {
+    assert!(figure(&row("user-bytes"), "node bytes a user") > 0.0);
+    assert!(figure(&row("training"), "rows a second") > 0.0);
 }

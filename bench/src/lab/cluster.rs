@@ -13,7 +13,7 @@ use super::machine::{Core, Lab, Server};
 use super::meter::{CpuMeter, CpuReading};
 use super::peers::{Persistence, TcpServer};
 use super::relay::Relay;
-use super::replicated::REPLICATED_PREFIX;
+use super::settings::REPLICATED_PREFIX;
 use crate::args::flag_value;
 use crate::launch::{
     Admin, POLL, Process, STEP_TIMEOUT, Status, has_settled, ready_field, retry, roost_command,
@@ -130,9 +130,6 @@ impl Launcher<'_> {
             roost_command(topology.binary.as_deref().or(lab.roost.as_deref()), arguments)?;
         let address = relay.as_ref().map_or(redis.tcp.as_str(), Relay::address);
         command.args(["--json", "--threads", "1", "--redis", &format!("redis://{address}")]);
-        if topology.persistence == Persistence::None {
-            command.env("ROOST_BACKEND_CHECK_DURABILITY", "false");
-        }
         command.args(["--data-dir", &lab.path(&name, "d")]).envs(topology.env.iter().cloned());
         let mut process = lab.spawn(&name, core, &mut command)?;
         // A host may load its share of the keys before it says that it is ready.
@@ -148,8 +145,8 @@ impl Launcher<'_> {
 
 impl<'l> Roost<'l> {
     pub async fn start(lab: &'l Lab, mut topology: Topology) -> Result<Self> {
-        let replicating = lab.replicating(topology.binary.as_deref().or(lab.roost.as_deref()))?;
-        topology.env.splice(..0, replicating);
+        let binary = topology.binary.as_deref().or(lab.roost.as_deref());
+        topology.env.splice(..0, lab.variables(binary, topology.persistence)?);
         let Topology { nodes: node_count, router_on, holds_flush, one_process, .. } = topology;
         let redis = lab.backend(topology.redis_on, topology.persistence).await?;
         let relay = topology.redis_distance.map(|trip| Relay::start(&redis.tcp, trip));

@@ -8,7 +8,7 @@ mod machine;
 mod meter;
 mod peers;
 mod relay;
-mod replicated;
+mod settings;
 mod stub;
 
 pub use self::cluster::{Durability, Gate, Roost, Topology, await_shipped};
@@ -18,5 +18,5 @@ pub use self::machine::{Core, Lab, Server, command, find_program};
 pub use self::meter::{CpuMeter, proc_bytes, resident_bytes, sched_stat};
 pub use self::peers::{Persistence, RedisKind, TcpServer};
 pub use self::relay::Relay;
-pub use self::replicated::REPLICATED_PREFIX;
+pub use self::settings::REPLICATED_PREFIX;
 pub use self::stub::stub_server;

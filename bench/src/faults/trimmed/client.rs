@@ -12,7 +12,9 @@ use serde_json::json;
 
 use super::ledger::{Ledger, Totals};
 use super::{FEATURES, TOPIC};
+use crate::args::flag_value;
 use crate::faults::check::{Check, Violation};
+use crate::faults::kind::Kind;
 use crate::faults::load::{Connections, LAST_ROUND, Port, Shared};
 use crate::http::Failure;
 use crate::launch::{POLL, STEP_TIMEOUT};
@@ -20,7 +22,7 @@ use crate::launch::{POLL, STEP_TIMEOUT};
 const LONGEST_PAUSE_MS: u64 = 200;
 /// Two of the tasks follow the log. So that the next fault need not wait for them, only the last
 /// round asks for events that are younger than this.
-const ALLOWED_LAG: Duration = Duration::from_secs(5);
+const ALLOWED_LAG: Duration = Duration::from_secs(20);
 
 pub struct Client {
     user: String,
@@ -44,7 +46,10 @@ impl Client {
             let round = *self.shared.round.borrow();
             if round > answered {
                 let lag = if round == LAST_ROUND { Duration::ZERO } else { ALLOWED_LAG };
-                self.await_counts(Instant::now() - lag).await;
+                // A full Redis takes no results from a task on one node.
+                if self.shared.tally.lock().fault() != flag_value(Kind::RedisFull) {
+                    self.await_counts(Instant::now() - lag).await;
+                }
                 answered = round;
                 self.shared.answered.lock().insert(self.user.clone(), round);
                 continue;

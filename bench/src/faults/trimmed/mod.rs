@@ -94,20 +94,16 @@ impl TrimmedLog {
         let retention = format!("{:.3}s", cluster.options.retention.as_secs_f64());
         let topic = json!({ "messageRetentionDuration": retention }).to_string();
         cluster.admin().put(&format!("/v1/projects/harness/topics/{TOPIC}"), topic).await?;
-        retry("each task to run in its scope", async || {
-            let tasks = cluster.admin().tasks().await?;
-            let runs = |&(name, scope): &(&str, &str)| {
-                tasks.iter().any(|task| task.name == name && task.scope.as_deref() == Some(scope))
-            };
-            ensure!(FEATURES.iter().all(runs), "the tasks are {tasks:?}");
-            Ok(())
-        })
-        .await?;
-        let mut _clients = JoinSet::new();
+        let mut running = JoinSet::new();
         for user in shared.enrol(clients).await? {
-            _clients.spawn(Client::new(user, shared.clone(), random.fork()).run());
+            running.spawn(Client::new(user, shared.clone(), random.fork()).run());
         }
-        Ok(Self { shared, started: Instant::now(), published_before_last_fault: 0, _clients })
+        Ok(Self {
+            shared,
+            started: Instant::now(),
+            published_before_last_fault: 0,
+            _clients: running,
+        })
     }
 
     pub async fn before_fault(&mut self, cluster: &Cluster<'_>) -> Result<()> {
@@ -122,10 +118,20 @@ impl TrimmedLog {
         Ok(())
     }
 
-    /// Tasks hold events until their next checkpoint, so a short run may end before any trim.
+    /// Checks that the run tested what it was meant to.
     pub async fn finish(self, cluster: &Cluster<'_>) -> Result<()> {
+        retry("each task to run in its scope", async || {
+            let tasks = cluster.admin().tasks().await?;
+            let runs = |&(name, scope): &(&str, &str)| {
+                tasks.iter().any(|task| task.name == name && task.scope.as_deref() == Some(scope))
+            };
+            ensure!(FEATURES.iter().all(runs), "the tasks are {tasks:?}");
+            Ok(())
+        })
+        .await?;
         let (trimmed, age) = (TopicSize::of(cluster).await?.trimmed(), self.started.elapsed());
         self.shared.tally.lock().trimmed_log.trimmed += trimmed;
+        // Tasks hold events until their next checkpoint, so a short run may end before any trim.
         let is_overdue = age > cluster.options.retention + STEP_TIMEOUT;
         ensure!(trimmed > 0 || !is_overdue, "in {age:.0?}, no event left the topic {TOPIC}");
         Ok(())
