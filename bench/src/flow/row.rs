@@ -51,7 +51,7 @@ impl Row {
                 Target::with_aim(AtMost(5000.0), AtMost(2000.0)),
             ),
             Self::Precision => {
-                ("a node's memory for a 7-day count of busy users", Target::at_most(1.2))
+                ("a node's memory for a 7-day sum of busy users", Target::at_most(1.2))
             }
             Self::Recovery => {
                 ("from a node's death until its users' features are fresh", Target::at_most(1.5))

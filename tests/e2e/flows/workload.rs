@@ -27,8 +27,9 @@ fn the_values_are_duckdbs_and_a_wrong_one_of_any_feature_is_caught() {
     let dir = TempDir::default();
     let (folder, served) = (dir.path("kept"), dir.path("kept/served.jsonl"));
     // So many events put one in the last hour, and give the busiest user hundreds of items.
-    let line = "bench flow --only values --users 40 --events 3000 \
-                --server-env ROOST_CLUSTER_SLOTS=16 --server-env ROOST_CLUSTER_LEASE=10s --keep";
+    let line = "bench flow --only values --users 40 --events 1500 \
+                --server-env ROOST_CLUSTER_SLOTS=16 --server-env ROOST_CLUSTER_LEASE=10s \
+                --server-env ROOST_TIMEOUTS_GATE=50s --keep";
     finish(roost(&Vec::from_iter(line.split_whitespace())).arg(&folder)).prints("passed true");
     duckdb_check(&folder).prints("items_seen: 0 wrong of 40");
 

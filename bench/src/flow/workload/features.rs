@@ -62,16 +62,16 @@ impl Feature {
         Self { entity, ..self }
     }
 
-    /// Writes a task that keeps this feature, which must be a count for each user.
-    pub fn counting_task(&self) -> String {
+    /// Writes a task that keeps this feature for each user.
+    pub fn task(&self, aggregate: &str) -> String {
         let (name, topic) = (self.name, self.topic.name());
         let range = self.range_ms.map_or("forever".into(), |range| format!("{range} ms"));
         let precision =
             self.precision_ms.map_or(String::new(), |it| format!(", precision {it} ms"));
         format!(
-            r#"register task Count {{
+            r#"register task Measured {{
                  window("{topic}", range {range}, every event{precision})
-                 -> group by $.user into {{$.user, value: count($)}}
+                 -> group by $.user into {{$.user, value: {aggregate}}}
                  -> tofeature("{name}");
                }}"#
         )
@@ -99,13 +99,13 @@ impl Feature {
 }
 
 pub const VIEWS_30D: Feature = Feature::new("views_30d", Topic::Views, count).over(30 * DAY_MS);
-pub const EXACT_VIEWS_7D: Feature = Feature::new("views_7d", Topic::Views, count).over(7 * DAY_MS);
-pub const VIEWS_7D: Feature = EXACT_VIEWS_7D.precision(HOUR_MS);
+pub const SPEND_7D: Feature = Feature::new("spend_7d", Topic::Orders, spend).over(7 * DAY_MS);
+pub const HOURLY_SPEND_7D: Feature = SPEND_7D.precision(HOUR_MS);
 
 pub const USER_FEATURES: [Feature; 8] = [
     Feature::new("views_1h", Topic::Views, count).over(HOUR_MS),
     VIEWS_30D,
-    Feature::new("spend_7d", Topic::Orders, spend).over(7 * DAY_MS),
+    SPEND_7D,
     Feature::new("purchases", Topic::Orders, count),
     Feature::new("last_items", Topic::Views, last_items),
     Feature::new("categories_30d", Topic::Views, categories).over(30 * DAY_MS),
@@ -122,7 +122,7 @@ pub const RATES: [Feature; 2] = [
 ];
 
 pub const COMPACT_FEATURES: [Feature; 5] = [
-    VIEWS_7D,
+    Feature::new("views_7d", Topic::Views, count).over(7 * DAY_MS).precision(HOUR_MS),
     Feature::new("spend_14d", Topic::Orders, spend).over(14 * DAY_MS).precision(DAY_MS),
     Feature::new("price_stddev", Topic::Orders, price_stddev),
     Feature::new("price_p90_14d", Topic::Orders, price_p90).over(14 * DAY_MS).precision(DAY_MS),
@@ -202,12 +202,12 @@ mod tests {
     #[test]
     fn an_event_counts_until_its_range_or_that_of_its_tile_has_passed() {
         let history =
-            History::new(Shape { users: 1, events: 1, orders_percent: 0, ..Shape::SMALL });
-        let ts = history.events[0].ts;
+            History::new(Shape { users: 1, events: 1, orders_percent: 100, ..Shape::SMALL });
+        let (ts, price) = (history.events[0].ts, history.events[0].price().into());
         let tile_end = (ts / HOUR_MS + 1) * HOUR_MS;
-        for (feature, from) in [(EXACT_VIEWS_7D, ts), (VIEWS_7D, tile_end)] {
+        for (feature, from) in [(SPEND_7D, ts), (HOURLY_SPEND_7D, tile_end)] {
             let moments = [ts - 1, ts, from + 7 * DAY_MS - 1, from + 7 * DAY_MS];
-            let counts = moments.map(|at| feature.expected(&history, 0, at).admits(&1.into()));
+            let counts = moments.map(|at| feature.expected(&history, 0, at).admits(&price));
             assert_eq!(counts, [false, true, true, false]);
         }
     }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::features::{EXACT_VIEWS_7D, Feature, USER_FEATURES, USER_TASKS, VIEWS_7D, VIEWS_30D};
+use super::features::{Feature, HOURLY_SPEND_7D, SPEND_7D, USER_FEATURES, USER_TASKS, VIEWS_30D};
 use super::history::{Entity, History, Shape};
 use super::shop::Shop;
 use crate::flow::options::Options;
@@ -18,7 +18,7 @@ const BUSY_USERS_EVENTS: usize = 500;
 pub async fn per_event(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let shape = Shape::of(options);
     let history = History::new(Shape { events: 2 * shape.events, orders_percent: 0, ..shape });
-    let tasks = (&*VIEWS_30D.counting_task(), &[VIEWS_30D][..]);
+    let tasks = (&*VIEWS_30D.task("count($)"), &[VIEWS_30D][..]);
     let bytes = growth(lab, options, section, tasks, &history).await?;
     let figure = Samples::of([bytes / history.events.len() as f64]);
     section.judge("node bytes an event", figure, section.target);
@@ -33,18 +33,18 @@ pub async fn per_user(lab: &Lab, options: &Options, section: &mut Section) -> Re
     Ok(())
 }
 
-/// The exact window shows whether the sizes are large enough for growth to be seen.
+/// An exact window must grow past the bound, or the node's buffers hide all growth at these sizes.
 pub async fn with_precision(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let shape = Shape::of(options);
     let events = shape.events.div_ceil(2);
     let users = events.div_ceil(BUSY_USERS_EVENTS);
-    let busy = Shape { users, events, days: 7, orders_percent: 0, skew: 1, ..shape };
+    let busy = Shape { users, events, days: 7, orders_percent: 100, skew: 1, ..shape };
     let cases: [(_, &'static [Feature], _); 2] = [
-        ("with precision", &[VIEWS_7D], section.target),
-        ("exact", &[EXACT_VIEWS_7D], Target::NONE),
+        ("with precision", &[HOURLY_SPEND_7D], section.target),
+        ("exact, as a control", &[SPEND_7D], Target::at_least(1.2)),
     ];
     for (name, features, target) in cases {
-        let (task, mut bytes) = (features[0].counting_task(), Vec::new());
+        let (task, mut bytes) = (features[0].task("sum($.price)"), Vec::new());
         section.notes.push(format!("{name}:"));
         for events in [events, 10 * events] {
             let history = History::new(Shape { events, ..busy });
