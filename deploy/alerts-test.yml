@@ -143,6 +143,22 @@ tests:
           - exp_labels: { severity: ticket, task: T }
             exp_annotations: { summary: "This task fails, or is five minutes behind." }
   - input_series:
+      - { series: 'roost_task_events_total{task="backfilled"}', values: 54x20 }
+      - { series: 'roost_task_failed_records_total{task="backfilled"}', values: 50x20 }
+      - { series: 'roost_task_events_total{task="broken"}', values: 1000000+100x20 }
+      - { series: 'roost_task_failed_records_total{task="broken"}', values: 0+50x20 }
+      - { series: 'roost_task_events_total{task="sound"}', values: 1000+1000x20 }
+      - { series: 'roost_task_failed_records_total{task="sound"}', values: 0+1x20 }
+    interval: 1m
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: RoostRecordsFailing
+        exp_alerts:
+          - exp_labels: { severity: ticket, task: backfilled }
+            exp_annotations: { summary: "Many of this task's records fail. The topic set-aside has them, with the reasons." }
+          - exp_labels: { severity: ticket, task: broken }
+            exp_annotations: { summary: "Many of this task's records fail. The topic set-aside has them, with the reasons." }
+  - input_series:
       - { series: 'roost_worker_failing{worker="w"}', values: 0x9 1x9 }
     interval: 1m
     alert_rule_test:

@@ -77,6 +77,14 @@ groups:
         for: 5m
         labels: { severity: ticket }
         annotations: { summary: "This task fails, or is five minutes behind." }
+      # A backfill's failures are there at the first scrape, so they show in no increase.
+      - alert: RoostRecordsFailing
+        expr: >-
+          max by (task) (increase(roost_task_failed_records_total[15m])) > 0.01 * max by (task) (increase(roost_task_events_total[15m]))
+          or max by (task) (roost_task_failed_records_total) > 0.1 * max by (task) (roost_task_events_total)
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "Many of this task's records fail. The topic set-aside has them, with the reasons." }
       - alert: RoostWorkerFailing
         expr: max by (worker) (roost_worker_failing) == 1
         for: 5m

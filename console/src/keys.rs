@@ -92,7 +92,7 @@ impl Console {
                 let Page { entries, more } = self.scan(area, within, with_queue).await?;
                 for (entry, record) in entries.iter().map(|entry| (entry, entry.record())) {
                     let is_state = StateKey::parse(entry.address().key()).is_some();
- if let Some(value) = record.live_value(now_ms).filter(|_| !is_state) {
+                    if let Some(value) = record.live_value(now_ms).filter(|_| !is_state) {
                         let key = entry.address().key();
                         key_line::write(key, value, record.flags, record.expires_at, &mut lines);
                     }

@@ -46,7 +46,7 @@ use roost_pubsub::PubSub;
 use roost_streams_model::placement::Placements;
 use roost_tls::Acceptor;
 
-pub use crate::client::{HistoryFile, Progress, Client, ClientError, Publication, TailOptions};
+pub use crate::client::{Client, ClientError, HistoryFile, Progress, Publication, TailOptions};
 pub use crate::keys::Imported;
 pub use crate::process::{Process, RouterFigures};
 

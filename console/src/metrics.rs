@@ -119,10 +119,20 @@ fn measure_task(task: &TaskView, metrics: &mut Exposition) {
     for feature in &task.features {
         let of = &[("task", task.name.as_str()), ("feature", feature.name.as_str())];
         if let Some(age_ms) = feature.age_ms {
-            metrics.gauge("roost_feature_age_seconds", "The age of its newest event.", of, seconds(age_ms));
+            metrics.gauge(
+                "roost_feature_age_seconds",
+                "The age of its newest event.",
+                of,
+                seconds(age_ms),
+            );
         }
         if let Some(share) = feature.null_share {
-            metrics.gauge("roost_feature_null_ratio", "The share of nulls in its values.", of, share);
+            metrics.gauge(
+                "roost_feature_null_ratio",
+                "The share of nulls in its values.",
+                of,
+                share,
+            );
         }
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use roost_backend::{Backend, BundleInfo, Document, ReadRequest, Result, Trim};
 use roost_failure::LogLimiter;
 use roost_model::directory::Directory;
-use roost_model::{Holds, Clock, Slot, TopicName};
+use roost_model::{Clock, Holds, Slot, TopicName};
 use tokio::time::sleep;
 
 use crate::Options;
@@ -58,7 +58,8 @@ impl Trimmer {
         for (topic, mut size) in sizes.into_iter().filter(|(_, size)| size.retained() > 0) {
             let every_ms =
                 AGE_AT_LEAST_EVERY_MS.min(directory.retention_ms(&topic, default_ms) / 10);
-            let every_ms = if topic.is_history() { every_ms.min(AGE_HISTORY_EVERY_MS) } else { every_ms };
+            let every_ms =
+                if topic.is_history() { every_ms.min(AGE_HISTORY_EVERY_MS) } else { every_ms };
             let (now, every) = (self.clock.elapsed(), Duration::from_millis(every_ms));
             if self.aged_at.get(&topic).is_none_or(|&at| now - at >= every) {
                 // The topics before it may have taken long.

@@ -10,12 +10,12 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use roost_console::HistoryFile;
-use roost_model::TopicName;
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
+use roost_console::HistoryFile;
 use roost_host::AdmissionError;
 use roost_jsflow::TaskSet;
+use roost_model::TopicName;
 use roost_sandbox::Sandbox;
 
 use self::engine::EngineFlags;
@@ -114,7 +114,10 @@ pub fn run(command: FlowCommand) -> Result<()> {
             let (client, files) = (client(cluster)?, read_task_files(&path)?);
             let tasks = TaskSet::parse(&files)?;
             ensure_any(&tasks, &path)?;
-            ensure!(flink.is_none() || history.is_empty(), "a job on Flink cannot start from --history");
+            ensure!(
+                flink.is_none() || history.is_empty(),
+                "a job on Flink cannot start from --history"
+            );
             let history = read_history(&history)?;
             match flink {
                 Some(flink) => flink.submit(&client, &tasks, files, out)?,
@@ -133,7 +136,9 @@ pub fn run(command: FlowCommand) -> Result<()> {
 fn read_history(flags: &[String]) -> Result<Vec<HistoryFile>> {
     let mut topics = BTreeSet::new();
     let read = |flag: &String| {
-        let (topic, path) = flag.split_once('=').with_context(|| format!("--history {flag}: expected TOPIC=FILE"))?;
+        let (topic, path) = flag
+            .split_once('=')
+            .with_context(|| format!("--history {flag}: expected TOPIC=FILE"))?;
         let topic = TopicName::parse(topic).with_context(|| format!("--history {flag}"))?;
         ensure!(topics.insert(topic.clone()), "--history names {topic} twice; join its files");
         Ok(HistoryFile::read(topic, Path::new(path))?)

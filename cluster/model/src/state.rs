@@ -41,7 +41,8 @@ pub struct StateKey<'k> {
 impl<'k> StateKey<'k> {
     pub fn parse(key: &'k [u8]) -> Option<Self> {
         let user = UserId::leading(key)?;
-        let (id, rest) = key[1 + user.len()..].strip_prefix(MARK.as_bytes())?.split_at_checked(12)?;
+        let (id, rest) =
+            key[1 + user.len()..].strip_prefix(MARK.as_bytes())?.split_at_checked(12)?;
         let state = StateId(u64::from_str_radix(str::from_utf8(id).ok()?, 16).ok()?);
         Some(Self { user: str::from_utf8(user).ok()?, state, is_part: !rest.is_empty() })
     }

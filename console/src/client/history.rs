@@ -25,31 +25,42 @@ impl HistoryFile {
         for (index, json) in records.iter().enumerate() {
             let time_ms = Event::from_json(json, None, 0).map_or(0, |event| event.time_ms);
             if time_ms == 0 {
-                let (file, line) = (path.display(), records.line(index));
-                return Err(failed(format!("{file}, line {line}: a past event needs its time in `ts`")));
+                let (file, place) = (path.display(), records.place(index));
+                return Err(failed(format!(
+                    "{file}, {place}: a past event needs its time in `ts`"
+                )));
             }
             order.push((time_ms, index));
         }
         order.sort_unstable();
         let empty = || failed(format!("{} has no events", path.display()));
         let (last_ms, _) = *order.last().ok_or_else(empty)?;
-        Ok(Self { history: History { topic, source: TopicName::for_history(), last_ms }, records, order })
+        Ok(Self {
+            history: History { topic, source: TopicName::for_history(), last_ms },
+            records,
+            order,
+        })
     }
 }
 
 impl Client {
     /// What a failure leaves behind belongs to no task, and is dropped after a day.
     pub(super) fn upload(&self, file: &HistoryFile) -> Result<()> {
-        let (path, mut events) = (format!("/v1/events/{}", file.history.source), file.order.iter().peekable());
+        let (path, mut events) =
+            (format!("/v1/events/{}", file.history.source), file.order.iter().peekable());
         let mut progress = Progress::new("past events", Some(file.order.len() as u64));
         while events.peek().is_some() {
             let (mut body, mut count) = (String::new(), 0);
-            while let Some((_, index)) = events.next_if(|_| count < BATCH_EVENTS && body.len() < BATCH_BYTES) {
+            while let Some((_, index)) =
+                events.next_if(|_| count < BATCH_EVENTS && body.len() < BATCH_BYTES)
+            {
                 body.extend([file.records.json(*index), "\n"]);
                 count += 1;
             }
             let sent = self.ask::<Publication>(Method::POST, &path, body.into());
-            sent.map_err(|cause| failed(format!("{cause}\nNo task was changed; submit them again.")))?;
+            sent.map_err(|cause| {
+                failed(format!("{cause}\nNo task was changed; submit them again."))
+            })?;
             progress.add(count as u64);
         }
         progress.finish();

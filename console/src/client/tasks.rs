@@ -114,7 +114,8 @@ fn write_detail(detail: &TaskDetail, out: &mut dyn Write) -> io::Result<()> {
 
 fn write_tasks(tasks: &[TaskView], out: &mut dyn Write) -> io::Result<()> {
     write_table(out, COLUMNS, tasks.iter().map(row))?;
-    let features = tasks.iter().flat_map(|task| task.features.iter().map(|it| feature_row(task, it)));
+    let features =
+        tasks.iter().flat_map(|task| task.features.iter().map(|it| feature_row(task, it)));
     let features = Vec::from_iter(features);
     if !features.is_empty() {
         writeln!(out)?;

@@ -66,7 +66,8 @@ impl Console {
             return self.submit(None, files, start).await;
         }
         let warnings = self.warn_of_submission(None, &files, &start.history).await?;
-        let Receipt { tasks, streams, warnings: gaps, .. } = self.ask_any(&StreamsCall::Check { files, start }).await?;
+        let Receipt { tasks, streams, warnings: gaps, .. } =
+            self.ask_any(&StreamsCall::Check { files, start }).await?;
         ok_with([warnings, gaps].concat(), json!({ "valid": tasks, "streams": streams }))
     }
 
@@ -88,7 +89,12 @@ impl Console {
         Ok(())
     }
 
-    async fn submit(&self, only: Option<String>, files: Vec<(String, String)>, start: Start) -> Answer {
+    async fn submit(
+        &self,
+        only: Option<String>,
+        files: Vec<(String, String)>,
+        start: Start,
+    ) -> Answer {
         let warnings = self.warn_of_submission(only.as_deref(), &files, &start.history).await?;
         let receipt: Receipt = self.ask_any(&StreamsCall::Submit { only, files, start }).await?;
         let has_settled = |survey: &Survey| match receipt.tasks.is_empty() {
@@ -111,8 +117,12 @@ impl Console {
 /// `history` is what `roost flow submit --history` has uploaded, as JSON.
 fn start_of(query: Query<'_>) -> Result<Start, Failure> {
     let history = query.get("history").map(|json| serde_json::from_str(&json)).transpose();
-    let history = history.map_err(|it| Failure::bad_request(format_args!("`history` is not valid: {it}")))?;
-    Ok(Start { history: history.unwrap_or_default(), allows_gaps: query.get("allow_gaps").is_some() })
+    let history =
+        history.map_err(|it| Failure::bad_request(format_args!("`history` is not valid: {it}")))?;
+    Ok(Start {
+        history: history.unwrap_or_default(),
+        allows_gaps: query.get("allow_gaps").is_some(),
+    })
 }
 
 async fn one_file(name: String, body: Upload) -> Result<Vec<(String, String)>, Failure> {

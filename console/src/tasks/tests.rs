@@ -5,6 +5,8 @@ use super::*;
 /// Running and caught up, with each figure a multiple of `scale`.
 fn task(name: &str, scale: u64) -> TaskReport {
     TaskReport {
+        warning: None,
+        features: Vec::new(),
         operators: Vec::new(),
         name: name.into(),
         submitted: true,
@@ -27,7 +29,15 @@ fn task(name: &str, scale: u64) -> TaskReport {
 }
 
 fn node(name: &str, catalog_version: u64, tasks: &[TaskReport]) -> (String, Option<NodeTasks>) {
-    (name.into(), Some(NodeTasks { catalog_version, tasks: tasks.to_vec(), streams: Vec::new() }))
+    (
+        name.into(),
+        Some(NodeTasks {
+            catalog_version,
+            tasks: tasks.to_vec(),
+            streams: Vec::new(),
+            is_sweeping: false,
+        }),
+    )
 }
 
 /// A word for each node: its catalog's version, then how the task T does there.

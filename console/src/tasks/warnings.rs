@@ -3,8 +3,8 @@
 use roost_bidder::book::BidderCall;
 use roost_failure::Failure;
 use roost_streams_model::StreamsCall;
-use roost_streams_model::tasks::History;
 use roost_streams_model::review::{Change, Review};
+use roost_streams_model::tasks::History;
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -18,7 +18,11 @@ impl Console {
         files: &[(String, String)],
         history: &[History],
     ) -> Result<Vec<String>, Failure> {
-        let change = Change::Submit { only: only.map(Into::into), files: files.to_vec(), history: history.to_vec() };
+        let change = Change::Submit {
+            only: only.map(Into::into),
+            files: files.to_vec(),
+            history: history.to_vec(),
+        };
         self.with_campaigns(self.ask_any(&StreamsCall::Review(change)).await?).await
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use roost_backend::{Backend, Result};
 use roost_failure::{Failure, LogLimiter};
-use roost_model::{StateKey, Address, Area, Claim, Entry, Place, Span};
+use roost_model::{Address, Area, Claim, Entry, Place, Span, StateKey};
 use roost_store::DroppedSlot;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -40,7 +40,16 @@ impl Loads {
     pub fn new(backend: Arc<dyn Backend>, max_in_flight: usize) -> Self {
         let turns = (0..max_in_flight.max(1)).map(|_| tokio::sync::Mutex::new(())).collect();
         let (slow, slow_added, slot_opened, slot_announced, dropped) = Default::default();
-        Self { on_user_loaded: OnceLock::new(), backend, turns, slow, slow_added, slot_opened, slot_announced, dropped }
+        Self {
+            on_user_loaded: OnceLock::new(),
+            backend,
+            turns,
+            slow,
+            slow_added,
+            slot_opened,
+            slot_announced,
+            dropped,
+        }
     }
 
     fn note_slow(&self, place: Place) {

@@ -27,9 +27,16 @@ impl StoredKeys {
 impl NodeHandle {
     /// Copies a value that only the plugin writes. One that is in memory is then the newest, so its
     /// user need not be loaded.
-    pub fn read_own(&self, key: &str, place: Place, now_ms: u64) -> Result<Option<Vec<u8>>, Blocked> {
+    pub fn read_own(
+        &self,
+        key: &str,
+        place: Place,
+        now_ms: u64,
+    ) -> Result<Option<Vec<u8>>, Blocked> {
         match self.peek(key, place, now_ms, |value| Some(value.to_vec())) {
-            None => self.core.store.read(key.as_bytes(), place, now_ms, |it| Some(it?.value.into())),
+            None => {
+                self.core.store.read(key.as_bytes(), place, now_ms, |it| Some(it?.value.into()))
+            }
             found => Ok(found),
         }
     }

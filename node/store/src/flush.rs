@@ -1,6 +1,6 @@
 //! `flush_all` in the store. The caller has recalled the slot's copies, and lends none meanwhile.
 
-use roost_model::{StateKey, Claim, Entry, Slot};
+use roost_model::{Claim, Entry, Slot, StateKey};
 
 use crate::item::PackedItem;
 use crate::locked_key::{LockedKey, Origin};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use roost_model::wire::{KeyValue, Keys};
-use roost_model::{Slot, StateKey, Epoch, Place, UserId};
+use roost_model::{Epoch, Place, Slot, StateKey, UserId};
 
 use crate::item::{Item, has_expired};
 use crate::locked_key::{LockedKey, Origin};

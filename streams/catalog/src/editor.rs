@@ -8,7 +8,7 @@ use roost_failure::Failure;
 use roost_jsflow::{Task, TaskSet};
 use roost_model::Clock;
 use roost_streams_model::schema::Schema;
-use roost_streams_model::tasks::{Catalog, History, Origin, Life, OnFlink, Submitted};
+use roost_streams_model::tasks::{Catalog, History, Life, OnFlink, Origin, Submitted};
 use roost_streams_model::workers::Worker;
 
 use crate::life::{keeps_state, life_after, new_origin, origin_of};
@@ -88,7 +88,11 @@ impl CatalogEditor {
         Ok(edit.await?.after.version)
     }
 
-    fn enter(&self, catalog: &mut Catalog, submission: &Submission) -> Result<Vec<Restart>, Failure> {
+    fn enter(
+        &self,
+        catalog: &mut Catalog,
+        submission: &Submission,
+    ) -> Result<Vec<Restart>, Failure> {
         let Submission { tasks, streams, history } = submission;
         let names = Vec::from_iter(tasks.iter().map(|task| task.name()));
         let is_on_flink = |name: &&&str| catalog.on_flink.iter().any(|it| it.task.name == **name);
@@ -112,7 +116,8 @@ impl CatalogEditor {
                 None => Life { created_ms: now_ms, submitted_ms: now_ms, cutover: None },
             };
             let replaces = old.map(|(old, life)| origin_of(catalog, old, *life));
-            let is_kept = history.is_empty() && old.is_some_and(|it| keeps_state(task, &it.0, it.1));
+            let is_kept =
+                history.is_empty() && old.is_some_and(|it| keeps_state(task, &it.0, it.1));
             let origin = replaces.clone().filter(|_| is_kept).unwrap_or_else(|| {
                 new.push(Restart { task: task.clone(), history: history.clone(), replaces });
                 Origin { history, ..new_origin(task, Some(life)) }
@@ -196,10 +201,12 @@ impl CatalogEditor {
             }
             return self.remove(|all| all.streams.retain(|it| !is_named(it))).await.map(Some);
         };
-        let version = self.remove(|catalog| {
-            catalog.tasks.retain(|it| it.name != name);
-            catalog.origins.remove(name);
-        }).await?;
+        let version = self
+            .remove(|catalog| {
+                catalog.tasks.retain(|it| it.name != name);
+                catalog.origins.remove(name);
+            })
+            .await?;
         // A task that hid one from `--tasks` leaves its watermarks to that.
         if task.life.created_ms > 0 {
             self.forget_watermarks(name).await;

@@ -21,7 +21,7 @@ fn text(name: &str) -> String {
 
 fn submission(name: &str) -> Submission {
     let set = TaskSet::parse(&[("t.jsflow".into(), text(name))]).unwrap();
-    Submission { tasks: set.tasks().to_vec(), streams: Vec::new() }
+    Submission { tasks: set.tasks().to_vec(), streams: Vec::new(), history: Vec::new() }
 }
 
 fn on_flink(name: &str) -> OnFlink {
@@ -75,7 +75,13 @@ async fn a_displaced_task_is_refused_unchanged_and_keeps_its_life_once_mended() 
     assert_eq!(node.submit(&submission("B")).await.unwrap_err().kind, Kind::Conflict);
     let harmless = text("B").replace("seen", "other");
     let set = TaskSet::parse(&[("t.jsflow".into(), harmless)]).unwrap();
-    node.submit(&Submission { tasks: set.tasks().to_vec(), streams: Vec::new() }).await.unwrap();
+    node.submit(&Submission {
+        tasks: set.tasks().to_vec(),
+        streams: Vec::new(),
+        history: Vec::new(),
+    })
+    .await
+    .unwrap();
     assert_eq!(node.read().await.unwrap().tasks[1].life.created_ms, 1);
 }
 

@@ -76,7 +76,9 @@ impl Checkpoint {
     }
 
     pub async fn remove(self, backend: &dyn Backend) -> Result<()> {
-        let Some(head) = Self::heads(backend, &[self]).await?.pop().flatten() else { return Ok(()) };
+        let Some(head) = Self::heads(backend, &[self]).await?.pop().flatten() else {
+            return Ok(());
+        };
         let side = |side: usize| (0..head.parts[side] + STRAY_PARTS).map(move |part| (side, part));
         let parts = side(0).chain(side(1)).map(|(side, part)| self.part_key(side, part));
         backend.checkpoints().remove(&Vec::from_iter(parts.chain([self.head_key()]))).await

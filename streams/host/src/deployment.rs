@@ -193,7 +193,8 @@ impl Deployed {
             features: self.health.report(&self.task, now_ms),
             running: is_running,
             caught_up: is_caught_up,
-            memory_bytes: held_bytes.map_or(estimate.cost(choice.mode).memory_bytes as u64, |it| it as u64),
+            memory_bytes: held_bytes
+                .map_or(estimate.cost(choice.mode).memory_bytes as u64, |it| it as u64),
             explanation,
             mode: choice.mode.to_string(),
             reason: choice.reason,

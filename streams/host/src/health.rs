@@ -51,7 +51,10 @@ impl Health {
 
     pub fn note_lost(&self, task: &Task, topic: &TopicName, events: u64) {
         if events > 0 && self.lost.fetch_add(events, Relaxed) == 0 {
-            tracing::error!(task = task.name(), "events left {topic} before the task had read them");
+            tracing::error!(
+                task = task.name(),
+                "events left {topic} before the task had read them"
+            );
         }
     }
 

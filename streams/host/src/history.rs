@@ -111,7 +111,8 @@ mod tests {
     fn each_event_of_the_log_stands_for_one_of_the_file() {
         let event = |json: &&str| Event::from_json(json, None, 0).unwrap();
         let (mut overlap, plain) = (Overlap::default(), r#"{"user":"ann","ts":5}"#);
-        let logged = [plain, r#"{"user":"ann","ts":6,"id":"a"}"#, r#"{"user":"bob","ts":7,"id":1}"#];
+        let logged =
+            [plain, r#"{"user":"ann","ts":6,"id":"a"}"#, r#"{"user":"bob","ts":7,"id":1}"#];
         logged.iter().map(event).for_each(|event| overlap.add(0, &event));
         let file = [
             (plain, true),

@@ -61,10 +61,15 @@ impl Merge {
                 after: 0,
                 head: 0,
                 page: VecDeque::new(),
- user: 0,
+                user: 0,
             })
         });
-        Self { readers: readers.collect(), fronts: BinaryHeap::new(), needs_fill: false, lost: Vec::new() }
+        Self {
+            readers: readers.collect(),
+            fronts: BinaryHeap::new(),
+            needs_fill: false,
+            lost: Vec::new(),
+        }
     }
 
     /// Says how far each partition goes. False if one is shorter than what was read of it.
@@ -126,7 +131,11 @@ impl Merge {
             let through = page.last().map_or(reader.head, |(last, _)| *last);
             events += page.len();
             let page = page.into_iter().map(|(offset, it)| (offset, hash_of_user(&it), it));
-            self.supply(index, through, page.map(|(offset, user, it)| (offset, it, user)).collect());
+            self.supply(
+                index,
+                through,
+                page.map(|(offset, user, it)| (offset, it, user)).collect(),
+            );
         }
         self.needs_fill = self.drained().count() > 0;
         Ok(events)

@@ -16,7 +16,6 @@ use crate::registry::TaskRegistry;
 use crate::set_aside::set_aside_topic;
 use crate::waiting_rows::WaitingRows;
 
-
 /// One task's events that wait for their topics, each with its slot.
 pub(crate) struct Outbox {
     pub node: Arc<NodeHandle>,
@@ -115,7 +114,8 @@ impl Outbox {
     /// Drops the first events for a topic, which it has taken.
     pub fn confirm(&mut self, topic: &TopicName, count: usize) {
         let Some(events) = self.events.get_mut(topic) else { return };
-        self.bytes -= events.drain(..count.min(events.len())).map(|it| size_of_event(&it.1)).sum::<usize>();
+        self.bytes -=
+            events.drain(..count.min(events.len())).map(|it| size_of_event(&it.1)).sum::<usize>();
         self.charge.set(self.bytes);
         self.events.retain(|_, events| !events.is_empty());
     }

@@ -99,7 +99,16 @@ impl Streams {
             context.runtime.spawn(age_memory(context.registry.clone()));
             let sources = Sources::start(&context, &options.sources)?;
             let (stats, stage_threads) = (StatsProbe::new(node), OnceLock::new());
-            Ok(Arc::new(Self { context, deployer, workers, sources, eraser, stats, has_been_ready: false.into(), stage_threads }))
+            Ok(Arc::new(Self {
+                context,
+                deployer,
+                workers,
+                sources,
+                eraser,
+                stats,
+                has_been_ready: false.into(),
+                stage_threads,
+            }))
         })
     }
 
@@ -107,8 +116,12 @@ impl Streams {
         let (Context { node, registry, placements, .. }, deployer) =
             (&*self.context, &self.deployer);
         let reply: Value = match call {
-            StreamsCall::Submit { only, files, start } => json!(deployer.submit(only, (files, start), true).await?),
-            StreamsCall::Check { files, start } => json!(deployer.submit(None, (files, start), false).await?),
+            StreamsCall::Submit { only, files, start } => {
+                json!(deployer.submit(only, (files, start), true).await?)
+            }
+            StreamsCall::Check { files, start } => {
+                json!(deployer.submit(None, (files, start), false).await?)
+            }
             StreamsCall::CheckForFlink { files } => json!(deployer.check_for_flink(files).await?),
             StreamsCall::ReportTasks => {
                 json!(registry.report(node.settings().flow.thread_count(), &placements.current()))

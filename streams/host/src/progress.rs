@@ -47,7 +47,12 @@ pub(crate) fn resume_time(node: &NodeHandle, deployed: &Deployed, watermark: Opt
 
 /// As [`resume_time`], for an engine that goes on from a checkpoint of the time `restored`. All before
 /// that was sent, and nothing after it is beyond the engine's reach.
-pub(crate) fn resume_time_after(node: &NodeHandle, deployed: &Deployed, watermark: Option<i64>, restored: i64) -> i64 {
+pub(crate) fn resume_time_after(
+    node: &NodeHandle,
+    deployed: &Deployed,
+    watermark: Option<i64>,
+    restored: i64,
+) -> i64 {
     let now = node.clock().wall_ms() as i64 - deployed.task.delay_ms();
     let unsent = match has_watermarks(&deployed.task) {
         true => watermark.map(|watermark| first_unsent(watermark, deployed.cutover(), now)),

@@ -36,14 +36,28 @@ pub(crate) struct TaskRegistry {
 }
 
 impl TaskRegistry {
-    pub fn new(node: Arc<NodeHandle>, host: (AppendSender, Arc<dyn Subscriber>), from_files: TaskSet) -> Arc<Self> {
+    pub fn new(
+        node: Arc<NodeHandle>,
+        host: (AppendSender, Arc<dyn Subscriber>),
+        from_files: TaskSet,
+    ) -> Arc<Self> {
         let tasks = from_files.tasks().iter().map(|task| Deployed::new(task.clone(), None));
         let tasks = tasks.map(|it| (it.task.name().into(), it)).collect();
         let schemas = from_files.streams().iter().map(|it| (it.topic.clone(), it.clone().into()));
         let deployment = Deployment { tasks, schemas: schemas.collect(), ..Deployment::default() };
         let (current, taps, erasures, changed, swept_version) = Default::default();
         let memory = Budget::new(node.settings().flow.memory);
-        let registry = Self { node, host, swept_version, changed, from_files, current, memory, taps, erasures };
+        let registry = Self {
+            node,
+            host,
+            swept_version,
+            changed,
+            from_files,
+            current,
+            memory,
+            taps,
+            erasures,
+        };
         registry.deploy(deployment);
         Arc::new(registry)
     }
@@ -82,8 +96,11 @@ impl TaskRegistry {
     pub fn report(&self, threads: usize, placements: &Placements) -> NodeTasks {
         let (current, now_ms) = (self.current(), self.node.clock().wall_ms());
         let is_sweeping = self.swept_version.load(Ordering::Relaxed) < current.catalog_version;
-        let tasks =
-            current.tasks.values().map(|deployed| deployed.report(threads, placements, now_ms)).collect();
+        let tasks = current
+            .tasks
+            .values()
+            .map(|deployed| deployed.report(threads, placements, now_ms))
+            .collect();
         let streams = self.from_files.streams().iter().map(|it| it.topic.clone()).collect();
         NodeTasks { catalog_version: current.catalog_version, tasks, streams, is_sweeping }
     }

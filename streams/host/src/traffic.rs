@@ -46,7 +46,9 @@ impl Samples {
             if !self.0.contains_key(topic) {
                 self.0.insert(topic.clone(), Sample::of(backend, topic).await?);
             }
-            if let Some(mut traffic) = self.0[topic].traffic(node.clock().wall_ms() as i64, horizon_ms) {
+            if let Some(mut traffic) =
+                self.0[topic].traffic(node.clock().wall_ms() as i64, horizon_ms)
+            {
                 traffic.events_per_second *= share;
                 measures.expect(task, topic, traffic);
             }
@@ -71,7 +73,8 @@ impl Sample {
         });
         Ok(Self {
             partitions: partitions.collect(),
-            scale: heads.iter().sum::<u64>() as f64 / sampled.iter().map(|it| it.1).sum::<u64>() as f64,
+            scale: heads.iter().sum::<u64>() as f64
+                / sampled.iter().map(|it| it.1).sum::<u64>() as f64,
             event_bytes: sizes.iter().sum::<usize>() as f64 / sizes.len() as f64,
         })
     }
@@ -100,7 +103,8 @@ mod tests {
     fn a_backfill_has_the_rate_of_its_own_time() {
         let rate = |every_ms: i64, ended_ms: i64| {
             let times = (0..500).map(|back| ended_ms - back * every_ms).collect();
-            let sample = Sample { partitions: vec![(1_000_000, times)], scale: 1.0, event_bytes: 1.0 };
+            let sample =
+                Sample { partitions: vec![(1_000_000, times)], scale: 1.0, event_bytes: 1.0 };
             sample.traffic(0, 3_600_000).map(|it| it.events_per_second.round())
         };
         assert_eq!(rate(10, 0), Some(100.0));

@@ -28,7 +28,8 @@ mod syntax;
 mod value;
 
 pub use cost::{
-    Candidate, Choice, Cost, Counts, Estimate, Measures, Mode, Refusal, Tally, Traffic, choose, explain,
+    Candidate, Choice, Cost, Counts, Estimate, Measures, Mode, Refusal, Tally, Traffic, choose,
+    explain,
 };
 pub use diagnostic::{Diagnostic, printable};
 pub use engine::{Engine, Firing, Host, Output, RowError, SetAside};

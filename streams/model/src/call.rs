@@ -4,8 +4,8 @@ use roost_model::wire::{KeyValue, Rpc};
 use roost_model::{Slot, Stored, UserId};
 use serde::{Deserialize, Serialize};
 
-use crate::tasks::Start;
 use crate::review::Change;
+use crate::tasks::Start;
 use crate::workers::Pull;
 
 /// Each file is a name and a text. Replies are JSON, unless their type is [`Stored`].

@@ -6,11 +6,13 @@ mod failover;
 mod files;
 mod flink;
 mod flink_catalog;
+mod history;
 mod live;
 mod modes;
 mod queries;
-mod warnings;
+mod state;
 mod training;
+mod warnings;
 mod workload;
 
 use crate::support::*;

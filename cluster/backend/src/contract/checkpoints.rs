@@ -39,7 +39,8 @@ pub trait Checkpoints: Send + Sync {
     /// Returns what the tasks of each slot hold of the log, indexed by slot.
     async fn holds(&self, slots: u16) -> Result<Vec<Holds>> {
         let keys = Vec::from_iter((0..slots).map(|slot| Holds::key(Slot(slot))));
-        let decode = |bytes: Option<Vec<u8>>| bytes.map_or(Ok(Holds::default()), |it| Holds::decode(&it));
+        let decode =
+            |bytes: Option<Vec<u8>>| bytes.map_or(Ok(Holds::default()), |it| Holds::decode(&it));
         Ok(self.get_all(&keys).await?.into_iter().map(decode).collect::<Result<_, _>>()?)
     }
 }

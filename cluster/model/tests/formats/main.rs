@@ -58,6 +58,13 @@ fn a_cluster_of_format_1_replicates_every_key_without_a_user() {
 }
 
 #[test]
+fn a_catalog_of_format_1_has_tasks_that_start_from_the_log() {
+    let stored = bytes("01 #3 #1 #1 'T #1 'f #2 'x; #2 #4 00 #0 #0 #0");
+    let catalog = roost_streams_model::tasks::Catalog::decode(&stored).unwrap();
+    assert_eq!((catalog.tasks[0].life.submitted_ms, catalog.origins.len()), (4, 0));
+}
+
+#[test]
 fn a_node_of_format_1_reports_no_dead_app() {
     let stored = bytes("01 #9 #1 'n #3 'a:1 #1 #1500 00 #0 00000004 00000005 #6 #7 #8");
     let report = NodeReport::decode(&stored).unwrap();

@@ -13,7 +13,9 @@ use roost_model::{
 use roost_streams_model::StreamsCall;
 use roost_streams_model::placement::{Placed, Placements};
 use roost_streams_model::schema::{Column, ColumnType, Schema};
-use roost_streams_model::tasks::{Catalog, FlinkJobSettings, Life, OnFlink, Submitted};
+use roost_streams_model::tasks::{
+    Catalog, FlinkJobSettings, History, Life, OnFlink, Origin, Start, Submitted,
+};
 use roost_streams_model::workers::{Worker, WorkerOutput};
 
 pub struct Sample {
@@ -91,6 +93,9 @@ fn stored() -> Vec<Sample> {
         app: AppState::Down,
     };
     let life = Life { created_ms: 2, submitted_ms: 4, cutover: Some(5) };
+    let [topic, source] = ["t", "s"].map(|name| TopicName::parse(name).unwrap());
+    let history = vec![History { topic, source, last_ms: -3 }];
+    let origin = Origin { state: roost_model::StateId::of(1 << 16), begun_ms: 2, history };
     let task = Submitted { name: "T".into(), file: "f".into(), text: "x;".into(), life };
     vec![
         sample!(Record, record, "01 #1 #2 #3 00000004 01 01 #2 'hi"),
@@ -134,12 +139,13 @@ fn stored() -> Vec<Sample> {
                 tasks: vec![task.clone()],
                 on_flink: vec![on_flink(task)],
                 workers: vec![worker()],
-                streams: vec![schema()]
+                streams: vec![schema()],
+                origins: [("T".into(), origin)].into()
             },
-            "01 #3 #1 #1 'T #1 'f #2 'x; #2 #4 01 #5 \
+            "02 #3 #1 #1 'T #1 'f #2 'x; #2 #4 01 #5 \
              #1 #1 'T #1 'f #2 'x; #2 #4 01 #5 #1 'u #1 'j #1 'c 01 0002 #9 #2 'id \
              #1 #1 'w #1 'f #1 'x #1 #1 'q #1 's #1 #1 't #1 #1 'c 00000001 01 #7 01 #1 'n #8 #9 \
-             #1 #1 't #1 #1 'c 00000001 01"
+             #1 #1 't #1 #1 'c 00000001 01 #1 #1 'T #1 #2 #1 #1 't #1 's #-3"
         ),
         sample!(
             Placements,
@@ -227,8 +233,11 @@ fn sent() -> Vec<Sample> {
     const KEYS: &str = "#1 #1 'k #2 'hi 00000003 #4";
     let keys = || vec![KeyValue { key: b"k".into(), value: b"hi".into(), flags: 3, expires_at: 4 }];
     let topic = TopicName::parse("clicks").unwrap();
-    let submit =
-        StreamsCall::Submit { only: Some("T".into()), files: vec![("f".into(), "x;".into())] };
+    let submit = StreamsCall::Submit {
+        only: Some("T".into()),
+        files: vec![("f".into(), "x;".into())],
+        start: Start::default(),
+    };
     vec![
         sample!(
             Call,
@@ -255,7 +264,7 @@ fn sent() -> Vec<Sample> {
         ),
         sample!(Call, Call::Import { keys: keys() }, format!("01 00000003 {KEYS}")),
         sample!(Call, Call::ReadUser { user: ann() }, "01 00000004 #3 'ann"),
-        sample!(StreamsCall, submit, "01 00000000 01 #1 'T #1 #1 'f #2 'x;"),
+        sample!(StreamsCall, submit, "01 00000000 01 #1 'T #1 #1 'f #2 'x; #0 00"),
         sample!(StreamsCall, StreamsCall::ReportTasks, "01 00000003"),
         sample!(StreamsCall, StreamsCall::ReportTopics, "01 00000004"),
         sample!(StreamsCall, StreamsCall::CheckForFlink { files: Vec::new() }, "01 00000002 #0"),

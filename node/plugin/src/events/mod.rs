@@ -12,10 +12,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use roost_backend::{Append, Appended, Backend, BackendError};
-use tokio::time::{Instant, timeout, timeout_at};
-use roost_failure::{Kind, Failure, LogLimiter};
+use roost_failure::{Failure, Kind, LogLimiter};
 use roost_model::wire::{AppendResult, Published};
 use roost_model::{Claim, Packed, Slot, TopicName, UserId};
+use tokio::time::{Instant, timeout, timeout_at};
 
 pub use self::profile::Profile;
 use self::profile::Profiles;
@@ -190,8 +190,10 @@ impl NodeHandle {
         } else if appends.is_empty() {
             return Err(self.not_serving());
         }
-        let (claims, deadline) =
-            (Vec::from_iter(appends.iter().map(|it| it.claim)), Instant::now() + settings.timeouts.gate);
+        let (claims, deadline) = (
+            Vec::from_iter(appends.iter().map(|it| it.claim)),
+            Instant::now() + settings.timeouts.gate,
+        );
         let answers = queue.send(appends, tickets, settings.timeouts.gate).await?;
         if let Some(hooks) = hooks {
             let taken = claims.into_iter().zip(&answers);

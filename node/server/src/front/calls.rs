@@ -85,7 +85,8 @@ impl Front {
                 self.check_unsigned(&user, core.layout().place(user.hash())).await?
             }
             Call::CancelFlush => self.sockets.cancel_delayed_flush(),
-            Call::Ready => roost_metrics::Monitored::obstacle(self).map_or(Ok(()), |it| Err(Failure::unavailable(it)))?,
+            Call::Ready => roost_metrics::Monitored::obstacle(self)
+                .map_or(Ok(()), |it| Err(Failure::unavailable(it)))?,
             Call::Ping => {}
         }
         Ok(empty_response(StatusCode::NO_CONTENT))

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use roost_backend::{
-    Append, Appended, Backend, Batch, BundleInfo, Changes, Control, CursorChanges, Documents,
-    EventPage, Filing, Leadership, Lease, LeaseStatus, Ledger, Master, Page, Part, Queue,
-    ReadRequest, Receipt, Result, Roster, Size, Subscriptions, Term, Topics, Trim, Watermarks,
+    Append, Appended, Backend, Batch, BundleInfo, Changes, CheckpointWrite, Checkpoints, Control,
+    CursorChanges, Documents, EventPage, Filing, Leadership, Lease, LeaseStatus, Ledger, Master,
+    Page, Part, Queue, ReadRequest, Receipt, Result, Roster, Size, Subscriptions, Term, Topics,
+    Trim, Watermarks,
 };
 use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
 use roost_model::{
@@ -150,6 +151,12 @@ relay! { Watermarks as watermarks on master_server;
     fn get(task [borrow]: &str) -> Vec<(Slot, i64)>;
     fn raise(task [borrow]: &str, watermarks [borrow]: &[(Slot, i64)]) -> ();
     fn forget(task [borrow]: &str) -> ();
+}
+
+relay! { Checkpoints as checkpoints on master_server;
+    fn get(keys [borrow]: &[String]) -> Vec<Option<Vec<u8>>>;
+    fn put(writes [borrow]: &[CheckpointWrite]) -> bool;
+    fn remove(keys [borrow]: &[String]) -> ();
 }
 
 relay! { Documents as documents on master_server;

@@ -103,8 +103,11 @@ impl Deployer {
         let (settings, directory) = (self.context.node.settings(), self.directory.read().await?);
         for deployed in deployment.tasks.values() {
             let (task, mut topics) = (&deployed.task, deployed.topics.iter());
-            let Some((retention_ms, _)) = retention_of(task, settings, &directory) else { continue };
-            let is_beyond = topics.any(|it| why_log_falls_short(task, it, settings, &directory).is_some());
+            let Some((retention_ms, _)) = retention_of(task, settings, &directory) else {
+                continue;
+            };
+            let is_beyond =
+                topics.any(|it| why_log_falls_short(task, it, settings, &directory).is_some());
             deployed.retention_ms.store(retention_ms, Ordering::Relaxed);
             deployed.is_beyond_retention.store(is_beyond, Ordering::Relaxed);
         }
@@ -118,9 +121,12 @@ impl Deployer {
         let tasks = parsed.tasks.into_iter().map(|(task, life)| {
             let unchanged = current.tasks.get(task.name()).filter(|it| {
                 let is_same = Arc::ptr_eq(&it.task, &task) || it.task.source().1 == task.source().1;
- it.life == life && it.end.get().is_none() && is_same
+                it.life == life && it.end.get().is_none() && is_same
             });
-            (task.name().into(), unchanged.cloned().unwrap_or_else(|| Deployed::in_catalog(catalog, task, life)))
+            (
+                task.name().into(),
+                unchanged.cloned().unwrap_or_else(|| Deployed::in_catalog(catalog, task, life)),
+            )
         });
         let workers = parsed.workers.into_iter().map(|ParsedWorker { spec, queries }| {
             let unchanged = current.workers.get(&spec.name).filter(|it| it.spec == spec).cloned();

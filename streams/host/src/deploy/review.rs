@@ -9,8 +9,8 @@ use roost_jsflow::{Shape, Task, TaskSet, field_warnings, topic_hint};
 use roost_model::limits::MAX_TASK_TEXT_BYTES;
 use roost_model::{CLICKS_TOPIC, IMPRESSIONS_TOPIC, NOTICE_FIELDS, Slot, TopicName};
 use roost_streams_model::review::{Change, Review};
-use roost_streams_model::tasks::History;
 use roost_streams_model::schema::Schema;
+use roost_streams_model::tasks::History;
 use roost_streams_model::tasks::{ERASURES_TOPIC, SET_ASIDE_TOPIC};
 use tokio::task::spawn_blocking;
 

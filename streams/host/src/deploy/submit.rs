@@ -32,7 +32,9 @@ impl Deployer {
         let (mut submission, new) = self.checked(only, files).await?;
         let is_unread = |it: &&History| new.iter().all(|new| !new.topics.contains(&it.topic));
         if let Some(History { topic, .. }) = start.history.iter().find(is_unread) {
-            return Err(Failure::bad_request(format_args!("no task here reads {topic}, which has a history")));
+            return Err(Failure::bad_request(format_args!(
+                "no task here reads {topic}, which has a history"
+            )));
         } else if start.history.iter().any(|it| !it.source.is_history()) {
             return Err(Failure::bad_request("a history must be in a topic of its own"));
         }
@@ -57,7 +59,8 @@ impl Deployer {
             return Err(Failure::bad_request("submit `CREATE STREAM` without --engine flink"));
         }
         let (settings, directory) = (self.context.node.settings(), self.directory.read().await?);
-        let covered = submission.tasks.iter().try_for_each(|it| check_retention(it, settings, &directory));
+        let covered =
+            submission.tasks.iter().try_for_each(|it| check_retention(it, settings, &directory));
         covered.map_err(Failure::bad_request)?;
         self.catalog.check_for_flink(&submission).await?;
         let current = self.context.registry.current();
@@ -85,7 +88,10 @@ impl Deployer {
         set.streams().iter().try_for_each(check_stream).map_err(Failure::bad_request)?;
         let found = Vec::from_iter(set.tasks().iter().map(|task| task.name())).join(", ");
         match (tasks.is_empty() && (!found.is_empty() || set.streams().is_empty()), only) {
-            (false, _) => Ok((Submission { tasks, streams: set.streams().to_vec(), history: Vec::new() }, new)),
+            (false, _) => Ok((
+                Submission { tasks, streams: set.streams().to_vec(), history: Vec::new() },
+                new,
+            )),
             (true, Some(name)) if !found.is_empty() => Err(Failure::bad_request(format_args!(
                 "the text has no task named {name:?}, only {found}"
             ))),
@@ -96,8 +102,7 @@ impl Deployer {
     /// Checks one task and measures its files, so it blocks.
     pub fn check_one(&self, task: &Arc<Task>, directory: &Directory) -> Result<Arc<Deployed>> {
         let settings = self.context.node.settings();
-        check_task(task, settings, &self.context.sandbox)
-            .map_err(Failure::bad_request)?;
+        check_task(task, settings, &self.context.sandbox).map_err(Failure::bad_request)?;
         let deployed = Deployed::new(task.clone(), None);
         let is_short = |topic| why_log_falls_short(task, topic, settings, directory).is_some();
         deployed.is_beyond_retention.store(deployed.topics.iter().any(is_short), Relaxed);
@@ -124,7 +129,8 @@ impl Deployer {
             } else if !status.is_running {
                 continue;
             }
-            estimates.push((&*deployed.task, deployed.estimate(&status.measures, flow.thread_count())));
+            estimates
+                .push((&*deployed.task, deployed.estimate(&status.measures, flow.thread_count())));
         }
         let candidates =
             estimates.iter().map(|(task, estimate)| Candidate { task, estimate, current: None });

@@ -6,9 +6,9 @@ use roost_backend::CheckpointWrite;
 use roost_jsflow::{Engine, Mode};
 use roost_model::{Slot, TopicName};
 
+use super::Context;
 use super::erased::ErasedUsers;
 use super::runner::Heads;
-use super::Context;
 use crate::checkpoint::{Checkpoint, Head, Offsets};
 use crate::deployment::Deployed;
 use crate::erasures;
@@ -35,7 +35,12 @@ impl Saved {
             Tenure::Placed { term, .. } => term,
             Tenure::Query(_) => 0,
         };
-        Self { checkpoint: Self::checkpoint_of(deployed, tenure), rank, head: head.unwrap_or_default(), records: None }
+        Self {
+            checkpoint: Self::checkpoint_of(deployed, tenure),
+            rank,
+            head: head.unwrap_or_default(),
+            records: None,
+        }
     }
 
     /// Gives a new engine the stored state, and moves its readers there. False if it must start from
@@ -51,7 +56,12 @@ impl Saved {
         let (mut users, mut read) = (std::collections::HashSet::new(), Vec::new());
         for (&slot, mut seen) in slots.iter().zip(seen.iter().copied()) {
             while seen < notes[slot.index()] {
-                users.extend(context.block_on(erasures::read_on(backend, slot, &mut seen, notes[slot.index()]))?);
+                users.extend(context.block_on(erasures::read_on(
+                    backend,
+                    slot,
+                    &mut seen,
+                    notes[slot.index()],
+                ))?);
             }
             read.push((slot, seen.min(notes[slot.index()])));
         }
@@ -62,15 +72,22 @@ impl Saved {
         let snapshot = context.block_on(self.checkpoint.snapshot(backend, &self.head))?;
         let is_erased = |user| users.contains(&roost_model::UserHash(user));
         engine.restore(&snapshot, (!users.is_empty()).then_some(&is_erased))?;
-        let stored = |topic: &TopicName, partition: u16| self.head.offsets.get(topic)?.get(usize::from(partition)).copied();
+        let stored = |topic: &TopicName, partition: u16| {
+            self.head.offsets.get(topic)?.get(usize::from(partition)).copied()
+        };
         let starts = Vec::from_iter(merge.readers.iter().map(|reader| {
             // A partition that is shorter than what was read of it was lost, and has started again.
-            stored(&reader.topic, reader.partition).filter(|it| *it <= heads[&reader.topic][reader.slot.index()])
+            stored(&reader.topic, reader.partition)
+                .filter(|it| *it <= heads[&reader.topic][reader.slot.index()])
         }));
         if starts.contains(&None) && engine.mode() == Mode::Batch {
             return Ok(false);
         }
-        merge.readers.iter_mut().zip(starts).for_each(|(reader, start)| reader.after = start.unwrap_or(0));
+        merge
+            .readers
+            .iter_mut()
+            .zip(starts)
+            .for_each(|(reader, start)| reader.after = start.unwrap_or(0));
         erased.start_at(read);
         Ok(true)
     }
@@ -92,7 +109,8 @@ impl Saved {
             holds.insert(topic.clone(), slots.iter().map(|slot| all[slot.index()]).collect());
         }
         for reader in &merge.readers {
-            let oldest = engine.oldest_read(&reader.topic, reader.partition).filter(|_| engine.reads_log());
+            let oldest =
+                engine.oldest_read(&reader.topic, reader.partition).filter(|_| engine.reads_log());
             offsets.entry(reader.topic.clone()).or_default().push(reader.place());
             holds.entry(reader.topic.clone()).or_default().push(oldest.unwrap_or(reader.place()));
         }
@@ -114,6 +132,7 @@ fn log_covers(context: &Context, deployed: &Deployed) -> io::Result<bool> {
     if deployed.outlives_log().is_none() || !deployed.origin.history.is_empty() {
         return Ok(deployed.origin.history.is_empty());
     }
-    let tails = deployed.topics.iter().map(|topic| context.block_on(context.backend.topics().tails(topic)));
+    let tails =
+        deployed.topics.iter().map(|topic| context.block_on(context.backend.topics().tails(topic)));
     Ok(tails.collect::<io::Result<Vec<_>>>()?.iter().flatten().all(|tail| *tail == 0))
 }

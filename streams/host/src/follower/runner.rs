@@ -122,9 +122,16 @@ impl Runner {
 
     /// Goes on from the stored checkpoint, and says so. Without one it starts from the task's history
     /// and the log. The engine is charged to `charge` either way.
-    pub fn restore(&mut self, context: &Context, saved: Saved, heads: &Heads, charge: Charge) -> io::Result<bool> {
+    pub fn restore(
+        &mut self,
+        context: &Context,
+        saved: Saved,
+        heads: &Heads,
+        charge: Charge,
+    ) -> io::Result<bool> {
         let ResultWriter { erased, slots, .. } = &mut self.writer;
-        let mut engine = Engine::new(self.engine.task().clone(), self.engine.mode()).charged_to(charge);
+        let mut engine =
+            Engine::new(self.engine.task().clone(), self.engine.mode()).charged_to(charge);
         let parts = (&mut engine, &mut self.merge, erased);
         self.has_started = saved.restore(context, (&self.deployed, slots, heads), parts)?;
         let history = &self.deployed.origin.history;
@@ -239,10 +246,16 @@ impl Runner {
     }
 
     /// Says whether it has read all of the task's history.
-    fn read_past(&mut self, context: &Context, events_left: &mut usize, outbox: &mut Outbox) -> io::Result<bool> {
+    fn read_past(
+        &mut self,
+        context: &Context,
+        events_left: &mut usize,
+        outbox: &mut Outbox,
+    ) -> io::Result<bool> {
         let (task, partitions) = (self.engine.task().clone(), self.writer.slots.len() as u16);
         while let Some(past) = self.past.as_mut().filter(|past| past.needs_fill()) {
-            let filled = (*events_left > 0).then(|| context.runtime.block_on(past.fill(&*context.backend)));
+            let filled =
+                (*events_left > 0).then(|| context.runtime.block_on(past.fill(&*context.backend)));
             let Some(Ok(read)) = filled else { return Ok(false) };
             *events_left = events_left.saturating_sub(read);
             self.writer.drive(context, &task, outbox, |host| {

@@ -75,6 +75,10 @@ fn events_in(page: TapPage, mut offset: u64, mut received_ms: u64) -> Page {
         received_ms = received_ms.saturating_add_signed(event.step.1);
         let json = event.json.unwrap_or_else(|| Entry::FILTERED_OUT.into());
         let time_ms = (received_ms as i64).saturating_sub(event.age_ms);
-        (offset, Event { time_ms, ..Event::own(json, None, None, received_ms) }, event.user.map_or(0, u64::from_le_bytes))
+        (
+            offset,
+            Event { time_ms, ..Event::own(json, None, None, received_ms) },
+            event.user.map_or(0, u64::from_le_bytes),
+        )
     }))
 }

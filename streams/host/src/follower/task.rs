@@ -20,8 +20,8 @@ use crate::deployment::{Deployed, Scope};
 use crate::key_writes::KeyWrites;
 use crate::outbox::Outbox;
 use crate::placements::{PlacementGuard, Tenure};
-use crate::suspension::Suspension;
 use crate::progress;
+use crate::suspension::Suspension;
 use crate::traffic::Samples;
 
 /// Then the other tasks have their turn.
@@ -125,7 +125,8 @@ impl FollowedTask {
             self.expected = context.runtime.block_on(expected).ok();
         }
         // A restored engine has yet to see its topics' rates.
-        let has_measured = self.is_caught_up() && self.runners.values().any(|it| it.engine.counts().events > 0);
+        let has_measured =
+            self.is_caught_up() && self.runners.values().any(|it| it.engine.counts().events > 0);
         self.expected.take_if(|_| has_measured);
         self.expected.clone().unwrap_or_else(|| self.deployed.status.lock().measures.clone())
     }
@@ -220,15 +221,23 @@ impl FollowedTask {
     /// Stores the state of the runners that have just caught up. Their records must have been sent.
     fn checkpoint(&mut self, context: &Context, through_ms: u64) -> io::Result<()> {
         let sources = self.deployed.origin.history.iter().map(|file| &file.source);
-        let heads = |it: &TopicName| Some((it.clone(), context.block_on(context.backend.topics().heads(it)).ok()?));
+        let heads = |it: &TopicName| {
+            Some((it.clone(), context.block_on(context.backend.topics().heads(it)).ok()?))
+        };
         // If the backend is away, the last checkpoint still holds.
-        let Some(heads) = sources.chain(self.deployed.task.sent_topics()).map(heads).collect::<Option<Heads>>() else {
+        let Some(heads) =
+            sources.chain(self.deployed.task.sent_topics()).map(heads).collect::<Option<Heads>>()
+        else {
             return Ok(());
         };
-        let is_ready = |it: &&mut Runner| it.caught_up_to_ms == Some(through_ms) && context.holds(it.tenure());
-        let writes = Vec::from_iter(self.runners.values_mut().filter(is_ready).flat_map(|it| it.checkpoint(&heads)));
+        let is_ready =
+            |it: &&mut Runner| it.caught_up_to_ms == Some(through_ms) && context.holds(it.tenure());
+        let writes = Vec::from_iter(
+            self.runners.values_mut().filter(is_ready).flat_map(|it| it.checkpoint(&heads)),
+        );
         let bytes = writes.iter().map(|write| write.bytes.len()).sum::<usize>();
-        let pause = CHECKPOINT_EVERY.max(Duration::from_secs_f64(bytes as f64 / CHECKPOINT_BYTES_PER_SECOND));
+        let pause = CHECKPOINT_EVERY
+            .max(Duration::from_secs_f64(bytes as f64 / CHECKPOINT_BYTES_PER_SECOND));
         self.checkpoint_due = context.node.clock().elapsed() + pause;
         // After a failure it is not known which side the head names, so the engines start from it.
         match context.block_on(put_all(&*context.backend, &writes))? {
@@ -243,32 +252,46 @@ impl FollowedTask {
         }
         let (node, deployed, task) = (&context.node, &self.deployed, &self.deployed.task);
         let stored = context.block_on(progress::load(&*context.backend, task))?;
-        let missing = Vec::from_iter(self.tenures.iter().filter(|it| !self.runners.contains_key(&it.slot())));
-        let checkpoints = Vec::from_iter(missing.iter().map(|it| Saved::checkpoint_of(deployed, **it)));
+        let missing =
+            Vec::from_iter(self.tenures.iter().filter(|it| !self.runners.contains_key(&it.slot())));
+        let checkpoints =
+            Vec::from_iter(missing.iter().map(|it| Saved::checkpoint_of(deployed, **it)));
         let saved = context.block_on(Checkpoint::heads(&*context.backend, &checkpoints))?;
         // These are read second, so that no checkpoint is ahead of them.
-        let heads = heads_for(context, task).ok_or_else(|| io::Error::other("the backend is away"))?;
+        let heads =
+            heads_for(context, task).ok_or_else(|| io::Error::other("the backend is away"))?;
         for (&tenure, head) in missing.into_iter().zip(saved) {
             let slots = match self.deployed.scope {
                 Scope::OneNode => (0..node.layout().slots).map(Slot).collect(),
                 _ => vec![tenure.slot()],
             };
             let watermark = progress::lowest(&stored, &slots);
-            let start = task.topics().is_empty().then(|| watermarks::fix_start(context, deployed, &slots, watermark, through_ms));
-            let (engine, keys) = (Engine::new(task.clone(), mode), self.inherited.remove(&tenure).unwrap_or_default());
+            let start = task
+                .topics()
+                .is_empty()
+                .then(|| watermarks::fix_start(context, deployed, &slots, watermark, through_ms));
+            let (engine, keys) = (
+                Engine::new(task.clone(), mode),
+                self.inherited.remove(&tenure).unwrap_or_default(),
+            );
             let mut runner = Runner::new(context, &self.outbox, engine, tenure, slots, keys)?;
             let saved = Saved::new(deployed, tenure, head);
-            let is_restored = runner.restore(context, saved, &heads, self.outbox.account.charge())?;
+            let is_restored =
+                runner.restore(context, saved, &heads, self.outbox.account.charge())?;
             let resume_at = match start {
                 Some(start) => start?,
-                None if is_restored => progress::resume_time_after(node, deployed, watermark, runner.engine.now()),
+                None if is_restored => {
+                    progress::resume_time_after(node, deployed, watermark, runner.engine.now())
+                }
                 None => progress::resume_time(node, deployed, watermark),
             };
             runner.engine.resume_at(resume_at);
             runner.set_mode(context, mode, &mut self.outbox)?;
             if task.is_by_event_time() && !is_restored {
                 runner.backfill = Backfill::until(deployed.submitted_ms());
-                runner.is_first = watermark.is_none() && has_watermarks(task) && deployed.origin.history.is_empty();
+                runner.is_first = watermark.is_none()
+                    && has_watermarks(task)
+                    && deployed.origin.history.is_empty();
             }
             self.runners.insert(tenure.slot(), runner);
         }
@@ -294,7 +317,8 @@ impl FollowedTask {
         self.drop_engines(context);
         self.outbox = Outbox::open(&self.deployed, &context.registry);
         let task = self.deployed.task.name();
-        let can_be_batch = self.deployed.task.needs_stream().or(self.deployed.outlives_log()).is_none();
+        let can_be_batch =
+            self.deployed.task.needs_stream().or(self.deployed.outlives_log()).is_none();
         if cause != Stopped::Closed && self.mode == Some(Mode::Stream) && can_be_batch {
             tracing::warn!(task, "as stream it passed `flow.memory`; it goes on as batch");
             (self.mode, self.must_be_batch) = (Some(Mode::Batch), true);
@@ -317,9 +341,15 @@ impl FollowedTask {
         let mut status = self.deployed.status.lock();
         status.is_running = self.is_here() || self.deployed.scope == Scope::EachSlot;
         status.is_caught_up = self.is_caught_up();
-        let unread = self.runners.values().filter(|it| it.caught_up_to_ms.is_none_or(|at| at < it.read_to_ms));
-        let unread_ms = unread.map(|it| context.now_ms().saturating_sub(it.read_to_ms).max(1)).max();
-        status.lag_ms = overdue.map_or(0, |due| now.saturating_sub(due).max(0) as u64).max(unread_ms.unwrap_or(0));
+        let unread = self
+            .runners
+            .values()
+            .filter(|it| it.caught_up_to_ms.is_none_or(|at| at < it.read_to_ms));
+        let unread_ms =
+            unread.map(|it| context.now_ms().saturating_sub(it.read_to_ms).max(1)).max();
+        status.lag_ms = overdue
+            .map_or(0, |due| now.saturating_sub(due).max(0) as u64)
+            .max(unread_ms.unwrap_or(0));
         let is_measured = status.is_caught_up && self.mode == Some(Mode::Stream);
         status.held_bytes = is_measured.then(|| self.outbox.account.used());
         let warning = || self.runners.values().find_map(|runner| runner.warning.clone());

@@ -14,7 +14,8 @@ impl TaskHost {
         let now_ms = self.node.clock().wall_ms();
         for (index, append) in appends.into_iter().enumerate() {
             let Some(mut slot) = self.slots.open(append.claim) else { continue };
-            let (first_timer, result) = (slot.home.timers.first(), results.as_ref().map(|all| &all[index]));
+            let (first_timer, result) =
+                (slot.home.timers.first(), results.as_ref().map(|all| &all[index]));
             match result {
                 Ok(Appended::Done { head, outcomes }) => {
                     slot.feed(&append, (*head, outcomes), now_ms);
@@ -26,7 +27,8 @@ impl TaskHost {
                 Ok(Appended::Full | Appended::Failed(_)) | Err(_) => slot.doubt(),
             }
             self.slots.pass_on(&slot);
-            if slot.home.timers.first() != first_timer || slot.lanes.iter().any(|it| !it.is_current) {
+            if slot.home.timers.first() != first_timer || slot.lanes.iter().any(|it| !it.is_current)
+            {
                 self.slots.wake_keeper.notify_one();
             }
         }
@@ -61,11 +63,16 @@ impl TaskHost {
         for (index, (claim, task, topic, count)) in sent.into_iter().enumerate() {
             let cause = match results.as_ref().map(|all| &all[index]) {
                 Ok(Appended::Done { .. }) => {
-                    self.slots.lock(claim).into_iter().for_each(|mut it| it.confirm(&task, &topic, count, now_ms));
+                    self.slots
+                        .lock(claim)
+                        .into_iter()
+                        .for_each(|mut it| it.confirm(&task, &topic, count, now_ms));
                     continue;
                 }
                 Ok(Appended::Full) => BackendError::Unavailable("the log is full".into()),
-                Ok(Appended::Fenced) => BackendError::Unavailable("a slot's fence has moved".into()),
+                Ok(Appended::Fenced) => {
+                    BackendError::Unavailable("a slot's fence has moved".into())
+                }
                 Ok(Appended::Failed(error)) | Err(error) => error.clone(),
             };
             // The records stay, and their ids make it safe to send them again.

@@ -135,7 +135,12 @@ impl Lane {
     }
 
     /// Brings a user's features up to the present.
-    pub fn refresh(&mut self, home: &mut Home, id: &UserId, now_ms: u64) -> Result<(), Unavailable> {
+    pub fn refresh(
+        &mut self,
+        home: &mut Home,
+        id: &UserId,
+        now_ms: u64,
+    ) -> Result<(), Unavailable> {
         self.with_user(home, id, (now_ms as i64, now_ms), |_| None)
     }
 
@@ -154,7 +159,9 @@ impl Lane {
         };
         let (event, resume_at) = (choose(user), self.progress.resume_at.unwrap_or(i64::MIN));
         user.drive((home, task), (&mut self.outbox, resume_at), |engine, host| {
-            event.into_iter().try_for_each(|(topic, entry)| engine.push(topic, entry, time, host))?;
+            event
+                .into_iter()
+                .try_for_each(|(topic, entry)| engine.push(topic, entry, time, host))?;
             if is_current { engine.refresh(time, host) } else { Ok(()) }
         })?;
         task.tally.lock().count(user.engine.take_counts());
@@ -175,7 +182,13 @@ impl Lane {
         Ok(())
     }
 
-    fn save_user(&mut self, home: &mut Home, id: &UserId, takes_parts: bool, now_ms: u64) -> Result<(), Blocked> {
+    fn save_user(
+        &mut self,
+        home: &mut Home,
+        id: &UserId,
+        takes_parts: bool,
+        now_ms: u64,
+    ) -> Result<(), Blocked> {
         let Some(user) = self.users.get_mut(id) else { return Ok(()) };
         // Only its state can tell a scan that the user's features are still to be stored.
         user.is_dirty |= !user.is_shown;
@@ -219,7 +232,9 @@ impl Lane {
             self.save_user(home, &id, true, now_ms)?;
             let Some(user) = self.users.get_mut(&id) else { continue };
             is_whole &= !user.is_dirty;
-            if !std::mem::take(&mut user.is_busy) || self.task.is_short_of_room_for(user.stored_bytes) {
+            if !std::mem::take(&mut user.is_busy)
+                || self.task.is_short_of_room_for(user.stored_bytes)
+            {
                 self.release(&id);
             }
         }

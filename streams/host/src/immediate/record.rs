@@ -79,7 +79,13 @@ impl Entry {
             is_backfill,
         });
         let (name, is_submitted) = (task.name().into(), deployed.life.is_some());
-        Self { state: deployed.origin.state, name, is_submitted, version: deployed.version, progress }
+        Self {
+            state: deployed.origin.state,
+            name,
+            is_submitted,
+            version: deployed.version,
+            progress,
+        }
     }
 
     /// Returns what is left of the version before, if that had further features.
@@ -95,7 +101,12 @@ impl Entry {
         let dropped = &mut old.progress.as_mut()?.features;
         dropped.retain(|name| !own.features.contains(name));
         let is_any = !dropped.is_empty();
-        is_any.then_some(Retired { entry: old, sweep_at_ms: 0, keeps_state: true, is_absent: false })
+        is_any.then_some(Retired {
+            entry: old,
+            sweep_at_ms: 0,
+            keeps_state: true,
+            is_absent: false,
+        })
     }
 }
 

@@ -32,14 +32,20 @@ pub(super) struct Home {
 }
 
 impl Home {
-    pub fn write(&self, key: (&str, Place), value: Option<Expiring>, now_ms: u64) -> Result<(), Blocked> {
+    pub fn write(
+        &self,
+        key: (&str, Place),
+        value: Option<Expiring>,
+        now_ms: u64,
+    ) -> Result<(), Blocked> {
         self.node.write_own(self.claim.epoch, key, value, now_ms)
     }
 
     /// Events without a user are kept under an id of Roost's own that falls in this slot.
     pub fn user_of(&mut self, event: &Event) -> UserId {
         let find = || {
-            let mut ids = (0_u64..).filter_map(|it| UserId::parse(&format!("roost.anonymous.{it}")));
+            let mut ids =
+                (0_u64..).filter_map(|it| UserId::parse(&format!("roost.anonymous.{it}")));
             let own = ids.find(|id| self.node.layout().slot_of(id) == self.claim.slot);
             own.expect("some id falls in every slot")
         };
@@ -101,7 +107,9 @@ impl SlotTasks {
     /// Gives each task that runs a lane. One that is new starts from its entry in the record.
     pub fn follow(&mut self, running: &Arc<Running>, now_ms: u64) {
         let deployment = &running.deployment;
-        let Some(record) = self.record.as_mut().filter(|it| it.catalog_version <= deployment.catalog_version) else {
+        let Some(record) =
+            self.record.as_mut().filter(|it| it.catalog_version <= deployment.catalog_version)
+        else {
             return;
         };
         let recorded = Vec::from_iter(record.entries.iter().map(|entry| entry.state));
@@ -128,9 +136,14 @@ impl SlotTasks {
     pub fn is_settled(&self, topic: &TopicName) -> bool {
         let has_seen_all = |lane: &Lane| {
             let is_stopped = lane.task.account.check().is_err();
-            lane.is_current || lane.progress.is_backfill || is_stopped || lane.place_of(topic).is_none()
+            lane.is_current
+                || lane.progress.is_backfill
+                || is_stopped
+                || lane.place_of(topic).is_none()
         };
-        self.running.is_some() && self.lanes.iter().all(has_seen_all) && self.home.timers.first() != Some(0)
+        self.running.is_some()
+            && self.lanes.iter().all(has_seen_all)
+            && self.home.timers.first() != Some(0)
     }
 
     /// The log may hold events that no lane has seen, now or in a moment.
@@ -144,7 +157,8 @@ impl SlotTasks {
     /// Hands events that were just appended to each lane that has all those before them.
     pub fn feed(&mut self, append: &Append, (head, outcomes): (u64, &[AppendResult]), now_ms: u64) {
         let topic = &append.topic;
-        let offset_of = |it: &AppendResult| if let AppendResult::Appended(at) = it { Some(*at) } else { None };
+        let offset_of =
+            |it: &AppendResult| if let AppendResult::Appended(at) = it { Some(*at) } else { None };
         let before = head.saturating_sub(outcomes.iter().filter_map(offset_of).count() as u64);
         if self.heads.insert(topic.clone(), head).is_some_and(|known| before < known) {
             self.lanes.iter_mut().for_each(|lane| lane.start_again(topic, now_ms));
@@ -159,16 +173,21 @@ impl SlotTasks {
             }
         }
         let decoder = self.running.as_ref().and_then(|running| running.decoders.get(topic));
-        for (packed, outcome) in append.events.iter().zip(outcomes).filter(|_| !readers.is_empty()).collect::<Vec<_>>() {
+        for (packed, outcome) in
+            append.events.iter().zip(outcomes).filter(|_| !readers.is_empty()).collect::<Vec<_>>()
+        {
             let (Some(offset), Ok(event)) = (offset_of(outcome), packed.decode()) else { continue };
             let Some(entry) = entry_of(0, offset, &event) else { continue };
-            let (user, decoded) = (self.home.user_of(&event), decoder.and_then(|it| it.decode(entry.json)));
+            let (user, decoded) =
+                (self.home.user_of(&event), decoder.and_then(|it| it.decode(entry.json)));
             let entry = Entry { decoded: decoded.as_ref(), ..entry };
             readers.retain_mut(|lane| {
                 // A replay may have read it already. What a lane cannot take now, a replay brings.
                 let is_taken = lane.seen(topic) >= Some(offset)
                     || !lane.is_blocked()
-                        && lane.take(&mut self.home, (topic, topic), (&user, entry), now_ms).is_ok();
+                        && lane
+                            .take(&mut self.home, (topic, topic), (&user, entry), now_ms)
+                            .is_ok();
                 if !is_taken {
                     lane.fall_behind(now_ms);
                 }
@@ -195,7 +214,9 @@ impl SlotTasks {
     }
 
     pub fn confirm(&mut self, task: &Arc<UserTask>, topic: &TopicName, count: usize, now_ms: u64) {
-        let Some(lane) = self.lanes.iter_mut().find(|it| Arc::ptr_eq(&it.task, task)) else { return };
+        let Some(lane) = self.lanes.iter_mut().find(|it| Arc::ptr_eq(&it.task, task)) else {
+            return;
+        };
         lane.outbox.confirm(topic, count);
         if lane.wants_save {
             // A slot that has gone has no use for its states.

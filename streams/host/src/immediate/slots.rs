@@ -31,7 +31,8 @@ impl Slots {
         let slots = node.layout().all_slots().map(|_| Mutex::default()).collect();
         let (running, senders, wake_host, wake_keeper, progress) = Default::default();
         let node = node.clone();
-        let own = Arc::new(Self { node, slots, running, senders, wake_host, wake_keeper, progress });
+        let own =
+            Arc::new(Self { node, slots, running, senders, wake_host, wake_keeper, progress });
         let weak = Arc::downgrade(&own);
         own.node.on_user_loaded(move |place, keys| {
             weak.upgrade().inspect(|own| own.refresh_loaded(place, keys));
@@ -62,7 +63,8 @@ impl Slots {
     /// Drops the tasks of the slots that the node no longer serves.
     pub fn close_lost(&self) {
         for slot in &self.slots {
-            let is_lost = |it: &mut SlotTasks| self.node.claim_on(it.home.claim.slot) != Some(it.home.claim);
+            let is_lost =
+                |it: &mut SlotTasks| self.node.claim_on(it.home.claim.slot) != Some(it.home.claim);
             let lost = slot.lock().take_if(is_lost);
             if lost.is_some() {
                 self.progress.notify_waiters();
@@ -84,12 +86,16 @@ impl Slots {
     /// A failure shows when the user's state is read.
     pub async fn load_users(&self, users: impl Iterator<Item = Place>) {
         let loads = stream::iter(BTreeSet::from_iter(users));
-        loads.for_each_concurrent(LOADS_AT_ONCE, async |it| drop(self.node.load_user(it).await)).await;
+        loads
+            .for_each_concurrent(LOADS_AT_ONCE, async |it| drop(self.node.load_user(it).await))
+            .await;
     }
 
     /// Time has passed for a user while they were in the backend.
     fn refresh_loaded(&self, place: Place, keys: &[Vec<u8>]) {
-        let Some(mut slot) = self.node.claim_on(place.slot).and_then(|it| self.lock(it)) else { return };
+        let Some(mut slot) = self.node.claim_on(place.slot).and_then(|it| self.lock(it)) else {
+            return;
+        };
         let (now_ms, is_erasing) = (self.now_ms(), slot.is_erasing);
         for key in keys.iter().filter_map(|key| StateKey::parse(key)).filter(|key| !key.is_part) {
             let Some(((lane, home), id)) = slot.lane(key.state).zip(UserId::parse(key.user)) else {
@@ -117,7 +123,8 @@ impl Subscriber for Hooks {
         let Some(slots) = self.0.upgrade() else { return };
         let (node, mut places) = (&slots.node, Vec::new());
         for (slot, events) in events {
-            if node.claim_on(*slot).is_some() && !node.has_all_users(*slot) && slots.is_read(topic) {
+            if node.claim_on(*slot).is_some() && !node.has_all_users(*slot) && slots.is_read(topic)
+            {
                 let users = events.iter().filter_map(|it| it.decode().ok()?.user);
                 places.extend(users.map(|user| node.layout().place(user.hash())));
             }

@@ -93,7 +93,12 @@ impl User {
         }
     }
 
-    pub fn load(home: &Home, task: &UserTask, id: &UserId, now_ms: u64) -> Result<Self, Unavailable> {
+    pub fn load(
+        home: &Home,
+        task: &UserTask,
+        id: &UserId,
+        now_ms: u64,
+    ) -> Result<Self, Unavailable> {
         let (key, place) = (task.state().key_of(id), home.node.layout().place(id.hash()));
         let mut user = Self::new(task, place);
         let Some(bytes) = home.node.read_own(&key, place, now_ms)? else { return Ok(user) };
@@ -103,7 +108,9 @@ impl User {
         }
         let restored = match stored {
             Err(DecodeError::NewerFormat { .. }) => return Err(Unavailable::NotNow),
-            stored => stored.map_err(io::Error::other).and_then(|it| user.restore(task, it, &whole)),
+            stored => {
+                stored.map_err(io::Error::other).and_then(|it| user.restore(task, it, &whole))
+            }
         };
         if let Err(error) = restored {
             // One user's state must not hold up the others of their slot.
@@ -119,7 +126,8 @@ impl User {
         stored.parts.iter().try_for_each(|it| it.check(whole)).map_err(io::Error::other)?;
         self.engine.restore(if stored.parts.is_some() { whole } else { stored.snapshot }, None)?;
         self.is_dirty = stored.version != task.deployed.version || stored.due == Some(0);
-        (self.log_epoch, self.offsets, self.parts) = (stored.log_epoch, stored.offsets, stored.parts);
+        (self.log_epoch, self.offsets, self.parts) =
+            (stored.log_epoch, stored.offsets, stored.parts);
         Ok(())
     }
 
@@ -148,7 +156,8 @@ impl User {
                 let expires_at = task.plan().expiry_time(expires_at);
                 let new = Feature { json: json.map(Into::into), expires_at, is_stored: false };
                 let old = std::mem::replace(&mut self.features[sink], new).json;
-                self.charge.add(json.map_or(0, str::len) as isize - old.map_or(0, |it| it.len()) as isize);
+                self.charge
+                    .add(json.map_or(0, str::len) as isize - old.map_or(0, |it| it.len()) as isize);
                 self.is_shown = false;
             }
             Output::Records { firing, .. } if firing.sent_at() < resume_at => {}
@@ -214,7 +223,9 @@ impl User {
         } else if !takes_parts {
             return Ok(None);
         }
-        for (key, part) in parts.iter().flat_map(|it| it.keys(&key)).zip(snapshot.chunks(PART_BYTES)) {
+        for (key, part) in
+            parts.iter().flat_map(|it| it.keys(&key)).zip(snapshot.chunks(PART_BYTES))
+        {
             home.write((&key, self.place), Some((part, expires_at)), now_ms)?;
         }
         (self.is_dirty, self.is_saving) = (false, true);

@@ -32,7 +32,12 @@ impl Watermarks {
             self.due = now + RAISE_EVERY;
             self.covered.retain(|state, _| running.tasks.iter().any(|it| it.state() == *state));
         }
-        for task in running.tasks.iter().filter(|task| task.sends && self.paused_until <= now).collect::<Vec<_>>() {
+        for task in running
+            .tasks
+            .iter()
+            .filter(|task| task.sends && self.paused_until <= now)
+            .collect::<Vec<_>>()
+        {
             // The next version waits for the watermarks of one that has ended.
             let end = task.deployed.end.get().filter(|end| **end < now_ms);
             let records = task.deployed.status.lock().measures.counts.records;

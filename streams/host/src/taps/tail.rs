@@ -140,7 +140,8 @@ pub(super) fn filter_page(
                 page.dropped_bytes += event.encoded.len() as u64;
                 continue;
             }
-            let Some(Event { json, user, .. }) = event.decode().ok().filter(Event::is_for_tasks) else {
+            let Some(Event { json, user, .. }) = event.decode().ok().filter(Event::is_for_tasks)
+            else {
                 continue;
             };
             let json = match (verdict, prefilter) {

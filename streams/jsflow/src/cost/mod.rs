@@ -12,11 +12,11 @@ mod walk;
 use std::fmt;
 
 pub use self::choice::{Candidate, Choice, Refusal, choose};
-pub use self::tally::Tally;
 pub use self::estimate::{Cost, Estimate};
 pub use self::explain::explain;
 pub use self::measures::{Counts, Measures, Traffic};
 pub(crate) use self::measures::{Meter, TrafficMeter};
+pub use self::tally::Tally;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {

@@ -19,13 +19,23 @@ pub fn input_warnings(tasks: &TaskSet, files: &[FileInput]) -> Vec<String> {
     warnings
 }
 
-pub(super) fn column_warnings(task: &Task, input: &Input, file: &str, records: &Records) -> Vec<String> {
+pub(super) fn column_warnings(
+    task: &Task,
+    input: &Input,
+    file: &str,
+    records: &Records,
+) -> Vec<String> {
     let of_types = type_warnings(input, file, records.columns());
     [stored_warnings(task, input, file, records), of_types].concat()
 }
 
 /// As [`column_warnings`], for a table that is streamed, of which only the columns are at hand.
-pub(super) fn header_warnings(task: &Task, input: &Input, file: &str, columns: &[Column]) -> Vec<String> {
+pub(super) fn header_warnings(
+    task: &Task,
+    input: &Input,
+    file: &str,
+    columns: &[Column],
+) -> Vec<String> {
     let names = || columns.iter().map(|column| column.name.as_str());
     let is_missing = |field: &&String| !columns.is_empty() && names().all(|name| name != *field);
     let missing = input.named_fields.iter().filter(is_missing).map(|field| {

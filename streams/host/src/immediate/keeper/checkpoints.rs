@@ -66,7 +66,8 @@ impl<'c> Checkpointer<'c> {
 
     /// Runs for ever. Each queue shard has rounds of its own, so that a dead one holds up no other.
     pub async fn run(&self) {
-        let shards = (0..self.slots.node.layout().queue_shards).map(|shard| self.keep_saving(shard));
+        let shards =
+            (0..self.slots.node.layout().queue_shards).map(|shard| self.keep_saving(shard));
         tokio::join!(join_all(shards), self.keep_reading());
     }
 
@@ -74,16 +75,24 @@ impl<'c> Checkpointer<'c> {
         loop {
             let (running, open) = (self.slots.running.lock().clone(), self.slots.node.open_slots());
             let (deployment, mut known) = (&running.deployment, Known::default());
-            for topic in BTreeSet::from_iter(running.tasks.iter().flat_map(|it| it.plan().sent_topics())) {
+            for topic in
+                BTreeSet::from_iter(running.tasks.iter().flat_map(|it| it.plan().sent_topics()))
+            {
                 let heads = self.backend.topics().heads(topic).await;
                 known.heads.extend(heads.ok().map(|heads| (topic.clone(), heads)));
             }
             let followed = deployment.tasks.values().filter(|it| !it.is_immediate());
-            let names = followed.flat_map(|it| open.iter().map(|claim| self.followed_name(it, claim.slot)));
+            let names =
+                followed.flat_map(|it| open.iter().map(|claim| self.followed_name(it, claim.slot)));
             let names = BTreeSet::from_iter(names);
-            let checkpoints = Vec::from_iter(names.iter().map(|(state, slot)| Checkpoint(*state, *slot)));
+            let checkpoints =
+                Vec::from_iter(names.iter().map(|(state, slot)| Checkpoint(*state, *slot)));
             if let Ok(heads) = Checkpoint::heads(&*self.backend, &checkpoints).await {
-                known.followed = names.into_iter().zip(heads).filter_map(|(it, head)| Some((it, head?))).collect();
+                known.followed = names
+                    .into_iter()
+                    .zip(heads)
+                    .filter_map(|(it, head)| Some((it, head?)))
+                    .collect();
                 *self.known.lock() = known;
             }
             sleep(EVERY).await;
@@ -92,18 +101,23 @@ impl<'c> Checkpointer<'c> {
 
     fn followed_name(&self, deployed: &Deployed, slot: Slot) -> (StateId, Slot) {
         let is_one = deployed.scope == Scope::OneNode;
-        (deployed.origin.state, if is_one { deployed.own_slot(self.slots.node.layout()) } else { slot })
+        (
+            deployed.origin.state,
+            if is_one { deployed.own_slot(self.slots.node.layout()) } else { slot },
+        )
     }
 
     async fn keep_saving(&self, shard: u16) {
-        let (mut hurried, mut log) = (self.hurried.subscribe(), LogLimiter::new("make the tasks' checkpoints"));
+        let (mut hurried, mut log) =
+            (self.hurried.subscribe(), LogLimiter::new("make the tasks' checkpoints"));
         let (node, mut pause) = (&self.slots.node, EVERY);
         loop {
             let _ = timeout(pause, hurried.changed()).await;
             let mut claims = node.open_slots();
             claims.retain(|claim| node.layout().shard_of(Area::Slot(claim.slot)) == shard);
             pause = match log.note(self.save(&claims).await) {
-                Some(bytes) => Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND).clamp(EVERY, AT_LEAST_EVERY),
+                Some(bytes) => Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND)
+                    .clamp(EVERY, AT_LEAST_EVERY),
                 None => RETRY_AFTER,
             };
         }
@@ -111,7 +125,8 @@ impl<'c> Checkpointer<'c> {
 
     /// Returns the bytes that it has written.
     async fn save(&self, claims: &[Claim]) -> Result<usize, Failure> {
-        let (slots, mut since, mut drafts, mut bytes) = (self.slots, self.slots.node.since(), Vec::new(), 0);
+        let (slots, mut since, mut drafts, mut bytes) =
+            (self.slots, self.slots.node.since(), Vec::new(), 0);
         for &claim in claims {
             let before = drafts.len();
             if let Some(mut slot) = slots.lock(claim) {
@@ -142,7 +157,10 @@ impl<'c> Checkpointer<'c> {
             }
         }
         let writes = drafts.iter_mut().flat_map(|Draft { claim, record, holds, .. }| {
-            let both = [(SlotRecord::key(claim.slot), std::mem::take(record)), (Holds::key(claim.slot), holds.encode())];
+            let both = [
+                (SlotRecord::key(claim.slot), std::mem::take(record)),
+                (Holds::key(claim.slot), holds.encode()),
+            ];
             both.map(|(key, bytes)| CheckpointWrite { key, bytes, rank: claim.epoch })
         });
         let writes = Vec::from_iter(writes);
@@ -166,7 +184,15 @@ impl<'c> Checkpointer<'c> {
     /// Writes the slot's states. `None` if its record and its holds are up to date.
     fn draft(&self, slot: &mut SlotTasks) -> Result<Option<Draft>, Blocked> {
         let (now_ms, known) = (self.slots.now_ms(), self.known.lock());
-        let SlotTasks { home, record: Some(record), running: Some(running), lanes, is_erasing: false, .. } = slot else {
+        let SlotTasks {
+            home,
+            record: Some(record),
+            running: Some(running),
+            lanes,
+            is_erasing: false,
+            ..
+        } = slot
+        else {
             return Ok(None);
         };
         let (mut heads, mut has_changed) = (Vec::new(), slot.is_unsaved);
@@ -178,10 +204,12 @@ impl<'c> Checkpointer<'c> {
             let Some(stored) = stored else { continue };
             lane.save(home, now_ms)?;
             heads.extend(lane.pending.drain(..).map(|(user, head)| (state, user, head)));
-            let is_saved = lane.saved.iter().eq(lane.progress.read.iter().map(|(_, offset)| offset));
+            let is_saved =
+                lane.saved.iter().eq(lane.progress.read.iter().map(|(_, offset)| offset));
             if is_saved && lane.is_current && !lane.wants_save {
                 for (topic, offset) in &mut lane.progress.sent {
-                    *offset = known.heads.get(topic).map_or(*offset, |all| all[home.claim.slot.index()]);
+                    *offset =
+                        known.heads.get(topic).map_or(*offset, |all| all[home.claim.slot.index()]);
                 }
             }
             if *stored != lane.progress {
@@ -193,7 +221,9 @@ impl<'c> Checkpointer<'c> {
             }
         }
         let holds = self.holds_of(record, &running.deployment, home.claim.slot, &known);
-        let is_doubtful = !slot.is_scanned || lanes.iter().any(|it| !it.is_rebuilt) || home.timers.first() == Some(0);
+        let is_doubtful = !slot.is_scanned
+            || lanes.iter().any(|it| !it.is_rebuilt)
+            || home.timers.first() == Some(0);
         let is_held = slot.holds.as_ref() == Some(&holds);
         if !has_changed && home.written_bytes == 0 && heads.is_empty() && is_held {
             return Ok(None);
@@ -201,15 +231,28 @@ impl<'c> Checkpointer<'c> {
         home.sequence += 1;
         record.sequence = home.sequence;
         record.doubtful_from = if is_doubtful { record.doubtful_from } else { home.sequence };
-        Ok(Some(Draft { claim: home.claim, record: record.encode(), holds, interruptions: slot.interruptions, heads }))
+        Ok(Some(Draft {
+            claim: home.claim,
+            record: record.encode(),
+            holds,
+            interruptions: slot.interruptions,
+            heads,
+        }))
     }
 
-    fn holds_of(&self, record: &SlotRecord, deployment: &Deployment, slot: Slot, known: &Known) -> Holds {
+    fn holds_of(
+        &self,
+        record: &SlotRecord,
+        deployment: &Deployment,
+        slot: Slot,
+        known: &Known,
+    ) -> Holds {
         let mut holds = Holds::default();
         for entry in &record.entries {
             let Some(deployed) = deployment.tasks.get(&entry.name) else { continue };
             if let Some(progress) = &entry.progress {
-                let is_read = |it: &&(TopicName, u64)| it.0.is_history() || deployed.topics.contains(&it.0);
+                let is_read =
+                    |it: &&(TopicName, u64)| it.0.is_history() || deployed.topics.contains(&it.0);
                 let own = progress.read.iter().filter(is_read).chain(&progress.sent);
                 own.for_each(|(topic, offset)| holds.keep_after(topic, *offset));
             } else if let Some(head) = known.followed.get(&self.followed_name(deployed, slot)) {
@@ -226,14 +269,19 @@ impl<'c> Checkpointer<'c> {
     }
 
     /// Adds the parts that are no longer named to `former`. `None` if the draft no longer holds.
-    fn write_heads(&self, draft: &mut Draft, former: &mut Vec<(Claim, String, Place)>) -> Option<()> {
+    fn write_heads(
+        &self,
+        draft: &mut Draft,
+        former: &mut Vec<(Claim, String, Place)>,
+    ) -> Option<()> {
         let (mut slot, mut is_whole) = (self.slots.lock(draft.claim)?, true);
         for (state, id, head) in std::mem::take(&mut draft.heads) {
             let Some((lane, home)) = slot.lane(state) else { continue };
             // The user may have been erased meanwhile, or the lane replaced.
             match lane.users.get_mut(&id).filter(|user| user.is_saving) {
                 Some(user) => {
-                    let keys = user.write_head((home, &lane.task), &id, head, self.slots.now_ms()).ok()?;
+                    let keys =
+                        user.write_head((home, &lane.task), &id, head, self.slots.now_ms()).ok()?;
                     former.extend(keys.into_iter().map(|(key, place)| (draft.claim, key, place)));
                 }
                 None => is_whole = false,

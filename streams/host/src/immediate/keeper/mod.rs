@@ -77,8 +77,10 @@ impl Keeper {
 
     async fn keep(&self, checkpointer: &Checkpointer<'_>) {
         let (Self { slots, registry }, node) = (self, &self.slots.node);
-        let (backend, mut log) = (node.backend().lane(), LogLimiter::new("keep up with the topics"));
-        let (mut tasks, mut jobs, mut busy) = (Tasks::default(), FuturesUnordered::new(), BTreeSet::new());
+        let (backend, mut log) =
+            (node.backend().lane(), LogLimiter::new("keep up with the topics"));
+        let (mut tasks, mut jobs, mut busy) =
+            (Tasks::default(), FuturesUnordered::new(), BTreeSet::new());
         let mut reading = Fuse::terminated();
         loop {
             slots.close_lost();
@@ -96,7 +98,9 @@ impl Keeper {
                     }
                 }
                 pause = pause.min(refresh::let_time_pass(slots, claim));
-                let Some(slot) = slots.lock(claim).filter(|_| !node.is_stalled(claim.slot)) else { continue };
+                let Some(slot) = slots.lock(claim).filter(|_| !node.is_stalled(claim.slot)) else {
+                    continue;
+                };
                 let needed = [Job::Recovery, Job::Backfill, Job::Sweep].into_iter();
                 let needed = needed.filter(|job| job.is_needed(&slot, slots.now_ms()));
                 wanted.extend(needed.map(|job| (!slot.is_awaited, job, claim)));
@@ -133,7 +137,12 @@ impl Keeper {
         }
     }
 
-    fn work<'k>(&'k self, backend: &'k dyn Backend, job: Job, claim: Claim) -> BoxFuture<'k, Finished> {
+    fn work<'k>(
+        &'k self,
+        backend: &'k dyn Backend,
+        job: Job,
+        claim: Claim,
+    ) -> BoxFuture<'k, Finished> {
         Box::pin(async move {
             let outcome = match job {
                 Job::Sweep => sweep::run(&self.slots, backend, claim).await,
@@ -153,7 +162,8 @@ impl Keeper {
             for (claim, bytes) in claims.into_iter().zip(stored) {
                 let record = bytes.map(|bytes| SlotRecord::decode(&bytes)).transpose();
                 let record = record.map_err(roost_backend::BackendError::from)?.unwrap_or_default();
-                if let Some(mut slot) = self.slots.lock(claim).filter(|slot| slot.record.is_none()) {
+                if let Some(mut slot) = self.slots.lock(claim).filter(|slot| slot.record.is_none())
+                {
                     (slot.home.sequence, slot.record) = (record.sequence, Some(record));
                 }
             }

@@ -23,7 +23,8 @@ pub(super) fn let_time_pass(slots: &Slots, claim: Claim) -> Duration {
         let (now_ms, first) = (slots.now_ms(), slot.home.timers.first());
         let wait_ms = first.map_or(u64::MAX, |due| due.saturating_sub(now_ms as i64).max(0) as u64);
         // A publisher may wait for the features that a replay has left to be stored.
-        let must_wait = slot.is_erasing || wait_ms == 0 && !slot.is_awaited && slots.node.is_short_of_room();
+        let must_wait =
+            slot.is_erasing || wait_ms == 0 && !slot.is_awaited && slots.node.is_short_of_room();
         if wait_ms > 0 {
             note_rebuilt(&mut slot);
         }
@@ -78,7 +79,11 @@ fn scan_if_due(slots: &Slots, claim: Claim) {
     let Some(mut slot) = slots.lock(claim).filter(|slot| slot.running.is_some()) else { return };
     let now_ms = slots.now_ms();
     let is_asked = slot.lanes.iter().any(|lane| lane.is_current && lane.needs_scan);
-    if !is_asked && !slot.home.timers.take_scan(now_ms) && (slot.is_scanned || slot.lanes.iter().any(|it| !it.is_current && !it.progress.is_backfill)) {
+    if !is_asked
+        && !slot.home.timers.take_scan(now_ms)
+        && (slot.is_scanned
+            || slot.lanes.iter().any(|it| !it.is_current && !it.progress.is_backfill))
+    {
         return;
     }
     // Until then its users come one by one, and each is brought up to date as they do.
@@ -86,12 +91,14 @@ fn scan_if_due(slots: &Slots, claim: Claim) {
         return;
     }
     let doubtful_from = slot.record.as_ref().map_or(0, |record| record.doubtful_from);
-    let (mut wanted, was_scanned) = (BTreeMap::new(), std::mem::replace(&mut slot.is_scanned, true));
+    let (mut wanted, was_scanned) =
+        (BTreeMap::new(), std::mem::replace(&mut slot.is_scanned, true));
     let SlotTasks { lanes, home, .. } = &mut *slot;
     for lane in lanes.iter_mut() {
         lane.needs_scan = !lane.is_current;
         if lane.is_current {
-            let doubtful_from = if lane.is_rebuilt && was_scanned { u32::MAX } else { doubtful_from };
+            let doubtful_from =
+                if lane.is_rebuilt && was_scanned { u32::MAX } else { doubtful_from };
             let version = lane.task.deployed.version;
             wanted.insert(lane.task.state(), Wanted { version, doubtful_from, bytes: 0 });
             for (id, user) in &lane.users {
@@ -107,8 +114,11 @@ fn scan_if_due(slots: &Slots, claim: Claim) {
             let Some(key) = StateKey::parse(key) else { return };
             let Some(wanted) = wanted.get_mut(&key.state) else { return };
             wanted.bytes += value.len();
-            let Some(stored) = StoredUser::decode(value).ok().filter(|_| !key.is_part) else { return };
-            let is_doubtful = stored.version != wanted.version || stored.sequence >= wanted.doubtful_from;
+            let Some(stored) = StoredUser::decode(value).ok().filter(|_| !key.is_part) else {
+                return;
+            };
+            let is_doubtful =
+                stored.version != wanted.version || stored.sequence >= wanted.doubtful_from;
             match if is_doubtful { Some(0) } else { stored.due } {
                 Some(due) if Timers::is_near(due, now_ms) => {
                     near.extend(UserId::parse(key.user).map(|id| (due, key.state, id)));

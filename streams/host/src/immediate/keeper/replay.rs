@@ -32,7 +32,12 @@ pub(super) fn is_wanted(lane: &Lane, is_backfill: bool) -> bool {
 }
 
 /// Ends early if the slot changes under it, and is then simply run again.
-pub(super) async fn run(slots: &Slots, backend: &dyn Backend, claim: Claim, is_backfill: bool) -> Result<(), Failure> {
+pub(super) async fn run(
+    slots: &Slots,
+    backend: &dyn Backend,
+    claim: Claim,
+    is_backfill: bool,
+) -> Result<(), Failure> {
     let (interruptions, lanes) = {
         let Some(slot) = slots.lock(claim) else { return Ok(()) };
         let lanes = slot.lanes.iter().filter(|lane| is_wanted(lane, is_backfill));
@@ -98,12 +103,16 @@ impl<'r> Replay<'r> {
     }
 
     async fn find_resume_times(&self) -> Result<(), Stop> {
-        let unknown = self.each_lane(|it| it.progress.resume_at.is_none().then(|| it.task.clone()))?;
+        let unknown =
+            self.each_lane(|it| it.progress.resume_at.is_none().then(|| it.task.clone()))?;
         for task in unknown.into_iter().flatten() {
             let stored = progress::load(self.backend, task.plan()).await?;
             let watermark = progress::lowest(&stored, &[self.claim.slot]);
             let resume_at = progress::resume_time(&self.slots.node, &task.deployed, watermark);
-            self.lock()?.lane(task.state()).into_iter().for_each(|it| it.0.progress.resume_at = Some(resume_at));
+            self.lock()?
+                .lane(task.state())
+                .into_iter()
+                .for_each(|it| it.0.progress.resume_at = Some(resume_at));
         }
         Ok(())
     }
@@ -124,13 +133,17 @@ impl<'r> Replay<'r> {
             past.fill(self.backend).await?;
             let mut page = Vec::new();
             while let Some(next) = past.pop() {
-                let (topics, offset) = ((next.file.topic.clone(), next.file.source.clone()), next.offset);
+                let (topics, offset) =
+                    ((next.file.topic.clone(), next.file.source.clone()), next.offset);
                 page.extend(next.event.map(|event| Read { topics, offset, event }));
             }
             self.feed(page).await?;
         }
         self.each_lane(|lane| {
-            past.merge.readers.iter().for_each(|reader| lane.skip_through(&reader.topic, reader.after));
+            past.merge
+                .readers
+                .iter()
+                .for_each(|reader| lane.skip_through(&reader.topic, reader.after));
             lane.progress.has_read_history = true;
         })
         .map(drop)
@@ -154,7 +167,11 @@ impl<'r> Replay<'r> {
                 }
                 let page = std::iter::from_fn(|| {
                     let (reader, offset, event) = merge.pop(u64::MAX)?;
-                    Some(Read { topics: (reader.topic.clone(), reader.topic.clone()), offset, event })
+                    Some(Read {
+                        topics: (reader.topic.clone(), reader.topic.clone()),
+                        offset,
+                        event,
+                    })
                 });
                 let page = Vec::from_iter(page);
                 self.feed(page).await?;
@@ -167,7 +184,8 @@ impl<'r> Replay<'r> {
 
     /// Notices if the log has dropped events that a lane lacks, or has been lost and started again.
     async fn check_front(&self, topic: &TopicName) -> Result<(), Stop> {
-        let offsets = BTreeSet::from_iter(self.each_lane(|lane| lane.seen(topic))?.into_iter().flatten());
+        let offsets =
+            BTreeSet::from_iter(self.each_lane(|lane| lane.seen(topic))?.into_iter().flatten());
         let Some(&furthest) = offsets.last().filter(|offset| **offset > 0) else { return Ok(()) };
         let want = ReadRequest { slot: self.claim.slot, after: furthest - 1, limit: 1 };
         let page = self.backend.topics().pages(topic, &[want]).await?.pop().unwrap_or_default();
@@ -221,14 +239,17 @@ impl<'r> Replay<'r> {
     fn offer(&mut self, read: &Read, is_last_try: bool) -> Result<Result<(), Unavailable>, Stop> {
         let (mut slot, now_ms) = (self.lock()?, self.slots.now_ms());
         let (Read { topics: (topic, source), offset, event }, mut outcome) = (read, Ok(()));
-        let Some(entry) = entry_of(source.is_history().into(), *offset, event) else { return Ok(Ok(())) };
+        let Some(entry) = entry_of(source.is_history().into(), *offset, event) else {
+            return Ok(Ok(()));
+        };
         if slot.is_erasing {
             return Ok(Err(Unavailable::NotNow));
         }
         let SlotTasks { lanes, home, running, .. } = &mut *slot;
         let decoded = running.as_ref().and_then(|it| it.decoders.get(topic)?.decode(entry.json));
         let (user, entry) = (home.user_of(event), Entry { decoded: decoded.as_ref(), ..entry });
-        for lane in lanes.iter_mut().filter(|lane| lane.seen(source).is_some_and(|it| it < *offset)) {
+        for lane in lanes.iter_mut().filter(|lane| lane.seen(source).is_some_and(|it| it < *offset))
+        {
             if !self.lanes.contains(&lane.task.state()) {
                 continue;
             }
@@ -256,9 +277,12 @@ impl<'r> Replay<'r> {
             let mut has_all = true;
             for reader in &merge.readers {
                 // What the reader has not found up to a known head is erased.
-                let through = heads.get(&reader.topic).map_or(reader.after, |it| reader.after.max(*it));
+                let through =
+                    heads.get(&reader.topic).map_or(reader.after, |it| reader.after.max(*it));
                 lane.skip_through(&reader.topic, through);
-                has_all &= lane.seen(&reader.topic).is_none_or(|it| Some(&it) >= latest.get(&reader.topic));
+                has_all &= lane
+                    .seen(&reader.topic)
+                    .is_none_or(|it| Some(&it) >= latest.get(&reader.topic));
             }
             if has_all && !lane.is_current {
                 lane.become_current(home, now_ms);

@@ -15,7 +15,12 @@ use crate::registry::TaskRegistry;
 const WHILE_BUSY: Duration = Duration::from_millis(200);
 
 /// Returns when it should be called again.
-pub(super) fn post(slots: &Slots, registry: &TaskRegistry, running: &Running, claims: &[Claim]) -> Duration {
+pub(super) fn post(
+    slots: &Slots,
+    registry: &TaskRegistry,
+    running: &Running,
+    claims: &[Claim],
+) -> Duration {
     let (node, now_ms) = (&slots.node, slots.now_ms());
     // Each task's rebuilt lanes, and how far the others are behind.
     let mut lanes = BTreeMap::<_, (usize, u64)>::new();
@@ -28,18 +33,24 @@ pub(super) fn post(slots: &Slots, registry: &TaskRegistry, running: &Running, cl
             if !lane.is_current || !lane.is_rebuilt {
                 *lag_ms = now_ms.saturating_sub(lane.read_to_ms).max(1).max(*lag_ms);
             }
-            let overdue = slot.home.timers.first().filter(|due| *due > 0).map(|due| now_ms as i64 - due);
+            let overdue =
+                slot.home.timers.first().filter(|due| *due > 0).map(|due| now_ms as i64 - due);
             *lag_ms = overdue.map_or(0, |it| it.max(0) as u64).max(*lag_ms);
         }
         let mut retired = slot.record.iter().flat_map(|record| &record.retired);
-        is_sweeping |= retired.any(|it| it.sweep_at_ms == 0 && !running.deployment.tasks.contains_key(&it.entry.name));
-        let is_rebuilt = slot.running.is_some() && slot.lanes.iter().all(|it| it.is_rebuilt || it.progress.is_backfill);
+        is_sweeping |= retired.any(|it| {
+            it.sweep_at_ms == 0 && !running.deployment.tasks.contains_key(&it.entry.name)
+        });
+        let is_rebuilt = slot.running.is_some()
+            && slot.lanes.iter().all(|it| it.is_rebuilt || it.progress.is_backfill);
         drop(slot);
         if is_rebuilt && rebuilding.binary_search(&claim).is_ok() {
             node.finish_rebuilding(claim);
         }
     }
-    registry.swept_version.store(if is_sweeping { 0 } else { running.deployment.catalog_version }, Relaxed);
+    registry
+        .swept_version
+        .store(if is_sweeping { 0 } else { running.deployment.catalog_version }, Relaxed);
     let mut is_busy = false;
     for task in &running.tasks {
         let (rebuilt, lag_ms) = lanes.get(&task.state()).copied().unwrap_or_default();

@@ -52,7 +52,8 @@ impl Tasks {
             }
         }
         let shared = readers.into_iter().filter(|(_, tasks)| tasks.len() > 1);
-        let decoders = shared.map(|(topic, tasks)| (topic.clone(), Decoder::new(&topic, tasks.into_iter())));
+        let decoders =
+            shared.map(|(topic, tasks)| (topic.clone(), Decoder::new(&topic, tasks.into_iter())));
         let running = Arc::new(Running { decoders: decoders.collect(), deployment, tasks });
         *slots.running.lock() = running.clone();
         running

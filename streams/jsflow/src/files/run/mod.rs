@@ -106,12 +106,7 @@ impl<'o> Run<'o> {
             for (input, read) in task.stored_inputs() {
                 let path = Path::new(&read.path);
                 let file = Records::read(path, options.max_file_bytes).map_err(io::Error::other)?;
-                warnings.extend(column_warnings(
-                    task,
-                    &task.inputs[input],
-                    &read.path,
-                    &file,
-                ));
+                warnings.extend(column_warnings(task, &task.inputs[input], &read.path, &file));
                 let records = decode_stored(task, input, path, &file)?;
                 measures.expect_stored(task, input, &records);
                 engine.set_stored(input, records.clone());
