@@ -152,7 +152,9 @@ impl Deployed {
         match held_bytes {
             _ if self.is_immediate() => estimate.with_held_bytes(0),
             // A task that has a choice is judged by its full windows, however full they are now.
-            Some(bytes) if estimate.needs_stream.is_some() => estimate.with_held_bytes(bytes),
+            Some(bytes) if estimate.needs_stream.is_some() && measures.counts.events > 0 => {
+                estimate.with_held_bytes(bytes)
+            }
             _ => estimate,
         }
     }

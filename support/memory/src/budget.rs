@@ -136,6 +136,10 @@ impl Charge {
         }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.0.bytes.load(Relaxed).max(0) as usize
+    }
+
     pub fn set(&self, bytes: usize) {
         self.add(bytes as isize - self.0.bytes.load(Relaxed));
     }

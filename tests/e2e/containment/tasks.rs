@@ -98,7 +98,7 @@ fn swell_until_stopped(up: &Up, confined: &Confined, report: impl Fn() -> Value)
     up.submit(COUNT);
     while_counting(up, || {
         for _ in 0..ROUNDS {
-            let event = |user| json!({"user": user, "k": 1, "items": vec![[0]; 2000]});
+            let event = |_| json!({"user": "eve", "k": 1, "items": vec![[0]; 2000]});
             up.publish("in", Value::from_iter((0..20).map(event)));
             up.publish("pings", json!({"user": "ann"}));
         }

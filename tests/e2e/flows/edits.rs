@@ -105,8 +105,8 @@ fn a_folder_is_submitted_whole_or_not_at_all() {
     };
     let has = |name: &str| up.admin().get(&format!("/v1/tasks/{name}")).status() == 200;
     write("A", "1 s");
-    write("B", "30 days");
-    up.run(&["flow", "submit", &dir.path("")]).fails_with("topics.retention");
+    write("B", "3000 days");
+    up.run(&["flow", "submit", &dir.path("")]).fails_with("flow.memory");
     assert!(!has("A") && !has("B"));
     write("B", "1 s");
     up.run(&["flow", "submit", &dir.path("")]).success();

@@ -29,7 +29,6 @@ fn a_task_is_submitted_edited_kept_and_removed() {
     up.run(&["flow", "explain", "Count"]).prints("`every event` is always stream");
 
     submit(&up, COUNT.replace("count(", "cuont(")).fails_with("count.jsflow:3:");
-    submit(&up, COUNT.replace("1 hour", "30 days")).fails_with("topics.retention");
     submit(&up, COUNT.replace("\"n\"", "\"clicks_10m\"")).fails_with("two features");
     up.publish("pings", json!({"user": users[0]}));
     assert_eq!(counts(&up), [2, 2], "bad edits leave it running");

@@ -1,9 +1,14 @@
 use serde_json::{Value, json};
 
-use super::COUNT;
 use crate::support::*;
 
 /// It runs without the example tasks, which would take their share.
+/// It runs on one node, and so keeps its state in `flow.memory`.
+const TOTAL: &str = r#"register task Count {
+  window("pings", range 1 hour, every event)
+  -> group by $.page into {key: $.page, value: count($)} -> tokey("n");
+}"#;
+
 fn with_budget(memory: &str) -> Up {
     let no_tasks = TempDir::default();
     let options = Options::default().set("nodes", 1).set("tasks", no_tasks.path(""));
@@ -13,11 +18,11 @@ fn with_budget(memory: &str) -> Up {
 #[test]
 fn a_task_that_does_not_fit_is_refused_with_advice() {
     let up = with_budget("16MiB");
-    up.submit(COUNT);
-    let hungry = COUNT.replace("event)", "event) hint(rate: 50000)");
+    up.submit(TOTAL);
+    let hungry = TOTAL.replace("event)", "event) hint(rate: 50000)");
     let refusal = up.try_submit(&hungry).failed(409, "refused");
-    assert_contains_all(&refusal, &["window at line 2 of Count", "flow.memory"]);
-    assert_eq!(up.task("Count")["text"], COUNT);
+    assert_contains_all(&refusal, &["group at line 3 of Count", "flow.memory"]);
+    assert_eq!(up.task("Count")["text"], TOTAL);
 }
 
 #[test]
@@ -44,7 +49,7 @@ fn a_running_task_changes_mode_with_no_gap_or_repeat() {
     publish_until("stream");
     // The largest task that is admitted can only be stream, and leaves no room for another.
     let mut rates = std::iter::successors(Some(30.0), |rate| Some(rate * 0.99)).take(500);
-    let hinted = |rate| COUNT.replace("event)", &format!("event) hint(rate: {rate:.3})"));
+    let hinted = |rate| TOTAL.replace("event)", &format!("event) hint(rate: {rate:.3})"));
     assert!(rates.any(|rate: f64| up.try_submit(&hinted(rate)).status() == 200));
     publish_until("batch");
     up.run(&["flow", "remove", "Count"]).success();

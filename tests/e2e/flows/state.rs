@@ -78,7 +78,7 @@ fn every_kind_of_window_goes_on_after_a_crash_and_an_erasure_with_the_log_gone()
 
 #[test]
 fn a_cold_user_is_right_when_they_return_and_a_removal_reaches_them() {
-    let up = Up::start(short_lived().set("nodes", 1).set("memory", "2MiB"));
+    let up = Up::start(short_lived().set("nodes", 1).set("memory", "16MiB"));
     let recent = LIFETIME
         .replace("Lifetime", "Recent")
         .replace("forever", "1 hour")
@@ -93,8 +93,8 @@ fn a_cold_user_is_right_when_they_return_and_a_removal_reaches_them() {
     let (mut store, mut fillers) = (up.store("node-1"), 0..);
     let mut push_out = || {
         wait_until("they have left memory", || {
-            (0..20).for_each(|_| {
-                store.set(&format!("{{other{}}}:x", fillers.next().unwrap()), [0; 20_000])
+            (0..10).for_each(|_| {
+                store.set(&format!("{{other{}}}:x", fillers.next().unwrap()), [0; 100_000])
             });
             let metrics = up.metrics();
             let keys = metrics.lines().find(|line| line.starts_with("roost_store_keys"));

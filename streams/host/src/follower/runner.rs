@@ -240,7 +240,7 @@ impl Runner {
         let written = self.writer.keys.0.iter().map(|(key, write)| key.len() + write.bytes());
         outbox.note_outflow(true, written.sum());
         self.writer.commit(context)?;
-        self.caught_up_to_ms = Some(through_ms);
+        (self.caught_up_to_ms, self.read_to_ms) = (Some(through_ms), through_ms);
         self.writer.erased.note_caught_up(context.node.clock().elapsed());
         Ok(true)
     }

@@ -14,8 +14,7 @@ impl TaskHost {
         let now_ms = self.node.clock().wall_ms();
         for (index, append) in appends.into_iter().enumerate() {
             let Some(mut slot) = self.slots.open(append.claim) else { continue };
-            let (first_timer, result) =
-                (slot.home.timers.first(), results.as_ref().map(|all| &all[index]));
+            let (before, result) = (slot.outlook(), results.as_ref().map(|all| &all[index]));
             match result {
                 Ok(Appended::Done { head, outcomes }) => {
                     slot.feed(&append, (*head, outcomes), now_ms);
@@ -27,8 +26,7 @@ impl TaskHost {
                 Ok(Appended::Full | Appended::Failed(_)) | Err(_) => slot.doubt(),
             }
             self.slots.pass_on(&slot);
-            if slot.home.timers.first() != first_timer || slot.lanes.iter().any(|it| !it.is_current)
-            {
+            if slot.outlook() != before {
                 self.slots.wake_keeper.notify_one();
             }
         }
@@ -63,10 +61,13 @@ impl TaskHost {
         for (index, (claim, task, topic, count)) in sent.into_iter().enumerate() {
             let cause = match results.as_ref().map(|all| &all[index]) {
                 Ok(Appended::Done { .. }) => {
-                    self.slots
-                        .lock(claim)
-                        .into_iter()
-                        .for_each(|mut it| it.confirm(&task, &topic, count, now_ms));
+                    if let Some(mut slot) = self.slots.lock(claim) {
+                        slot.confirm(&task, &topic, count, now_ms);
+                        // A lane that its full outbox has left behind can now be replayed.
+                        if slot.lanes.iter().any(|lane| !lane.is_current) {
+                            self.slots.wake_keeper.notify_one();
+                        }
+                    }
                     continue;
                 }
                 Ok(Appended::Full) => BackendError::Unavailable("the log is full".into()),

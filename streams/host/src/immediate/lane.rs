@@ -175,7 +175,7 @@ impl Lane {
             // The state may be older than its features, so they are made again whatever it holds.
             user.is_shown = false;
         }
-        if task.is_short_of_room_for(user.stored_bytes) && self.outbox.is_empty() {
+        if task.is_short_of_room_for(user.charge.bytes()) && self.outbox.is_empty() {
             self.save_user(home, id, false, now_ms)?;
             self.release(id);
         }
@@ -233,7 +233,7 @@ impl Lane {
             let Some(user) = self.users.get_mut(&id) else { continue };
             is_whole &= !user.is_dirty;
             if !std::mem::take(&mut user.is_busy)
-                || self.task.is_short_of_room_for(user.stored_bytes)
+                || self.task.is_short_of_room_for(user.charge.bytes())
             {
                 self.release(&id);
             }

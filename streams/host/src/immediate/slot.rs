@@ -146,6 +146,11 @@ impl SlotTasks {
             && self.home.timers.first() != Some(0)
     }
 
+    /// The keeper has new work if this changes.
+    pub fn outlook(&self) -> (Option<i64>, usize) {
+        (self.home.timers.first(), self.lanes.iter().filter(|lane| lane.is_current).count())
+    }
+
     /// The log may hold events that no lane has seen, now or in a moment.
     pub fn doubt(&mut self) {
         let clock = self.home.node.clock();

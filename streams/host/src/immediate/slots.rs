@@ -97,6 +97,7 @@ impl Slots {
             return;
         };
         let (now_ms, is_erasing) = (self.now_ms(), slot.is_erasing);
+        let before = slot.outlook();
         for key in keys.iter().filter_map(|key| StateKey::parse(key)).filter(|key| !key.is_part) {
             let Some(((lane, home), id)) = slot.lane(key.state).zip(UserId::parse(key.user)) else {
                 continue;
@@ -106,7 +107,9 @@ impl Slots {
             }
         }
         self.pass_on(&slot);
-        self.wake_keeper.notify_one();
+        if slot.outlook() != before {
+            self.wake_keeper.notify_one();
+        }
     }
 
     fn is_read(&self, topic: &TopicName) -> bool {
@@ -138,14 +141,16 @@ impl Subscriber for Hooks {
             let slot = slots.lock(*claim).filter(|slot| !slot.is_settled(topic));
             slot.map(|mut slot| slot.is_awaited = true).is_some()
         };
-        let mut waiting = claims.to_vec();
+        let (mut waiting, mut is_first) = (claims.to_vec(), true);
         loop {
             let progress = slots.progress.notified();
             waiting.retain(must_wait);
             if waiting.is_empty() {
                 return;
             }
-            slots.wake_keeper.notify_one();
+            if std::mem::take(&mut is_first) {
+                slots.wake_keeper.notify_one();
+            }
             progress.await;
         }
     }

@@ -15,8 +15,8 @@ use crate::registry::TaskRegistry;
 /// The engines of recent users may take this much, over all tasks, before each goes back to bytes
 /// right after its event.
 const CACHE_BYTES: usize = 8 << 20;
-/// A larger state is slow to restore, so it stays an engine until memory is really short.
-const QUICKLY_RESTORED_BYTES: usize = 16 << 10;
+/// A larger engine is slow to restore, so it stays until memory is really short.
+const QUICKLY_RESTORED_BYTES: usize = 32 << 10;
 
 pub(super) struct UserTask {
     pub deployed: Arc<Deployed>,
@@ -52,13 +52,14 @@ impl UserTask {
         self.deployed.origin.state
     }
 
-    /// Whether there is no room to keep the engine of a user whose state takes `bytes`.
+    /// Whether there is no room to keep an engine of this size. One never makes room for itself, as
+    /// it would only be restored for its next event.
     pub fn is_short_of_room_for(&self, bytes: usize) -> bool {
         let all = match bytes <= QUICKLY_RESTORED_BYTES {
             true => CACHE_BYTES.min(self.budget_bytes / 8),
             false => self.budget_bytes / 4,
         };
-        self.account.used() > all / self.neighbours.load(Relaxed).max(1)
+        self.account.used().saturating_sub(bytes) > all / self.neighbours.load(Relaxed).max(1)
     }
 
     pub fn held_bytes(&self) -> usize {

@@ -41,7 +41,7 @@ pub(super) struct User {
     pub due: Option<i64>,
     pub stored_bytes: usize,
     parts: Option<Parts>,
-    charge: Charge,
+    pub charge: Charge,
 }
 
 #[derive(Clone, Default)]

@@ -51,7 +51,7 @@ enum Job {
 impl Job {
     /// A recovery is short, and mostly waits for the backend.
     fn most_at_once(self) -> usize {
-        if self == Self::Recovery { 32 } else { 2 }
+        if self == Self::Recovery { 32 } else { 4 }
     }
 
     fn is_needed(self, slot: &SlotTasks, now_ms: u64) -> bool {
