@@ -24,7 +24,7 @@ use roost_sandbox::SourceError;
 
 pub use self::decoder::Decoder;
 pub(crate) use self::flow::{Action, Flow, Source, Step};
-pub(crate) use self::group::{Grouping, Identity};
+pub(crate) use self::group::{Column, Grouping, Identity};
 pub(crate) use self::join::Joining;
 pub use self::prefilter::{Prefilter, Verdict};
 pub use self::set::TaskSet;

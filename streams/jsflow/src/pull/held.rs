@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::narrow::Narrow;
 use super::tally::Tally;
 use crate::engine::entry_of;
 use crate::operators::{Inputs, Partial, Partials, Work, through_steps};
@@ -29,6 +30,21 @@ pub(super) struct Event {
     rows: SmallVec<[Row; 1]>,
 }
 
+impl Held {
+    /// Brings what an answer reads into the processor's cache.
+    #[inline]
+    pub fn touch(&self) {
+        match self {
+            Self::Groups(Some((_, tally)), _) => tally.touch(),
+            Self::Last(spellings) => {
+                let events = spellings.iter().flat_map(|(_, events)| events);
+                std::hint::black_box(events.fold(0, |all, event| all ^ event.time));
+            }
+            _ => {}
+        }
+    }
+}
+
 /// Works on the [`Held`] of one window, for any user.
 pub(super) struct Holder<'t> {
     pub input: &'t Input,
@@ -37,6 +53,8 @@ pub(super) struct Holder<'t> {
     last: Option<usize>,
     /// The group that the window feeds.
     group: Option<(&'t Grouping, SiteId)>,
+    /// It stands in for that group, where it can.
+    narrow: Option<Narrow<'t>>,
     output: &'t SinkPlan,
 }
 
@@ -55,7 +73,39 @@ impl<'t> Holder<'t> {
             (None, None) => output.flow.input().is_some(),
         };
         let steps = &output.flow.starting_at(index)?.steps;
-        is_light.then_some(Self { input, steps, extent: *extent, last, group, output })
+        let narrow = Narrow::of(&output.flow);
+        is_light.then_some(Self { input, steps, extent: *extent, last, group, narrow, output })
+    }
+
+    /// Whether its rows are bare values of the feature.
+    pub fn is_narrow(&self) -> bool {
+        self.narrow.is_some()
+    }
+
+    #[inline]
+    fn is_list(&self) -> bool {
+        self.narrow.as_ref().is_some_and(|narrow| narrow.is_list)
+    }
+
+    #[inline]
+    fn group(&self) -> Option<(&Grouping, SiteId)> {
+        let (grouping, site) = self.group?;
+        Some((self.narrow.as_ref().map_or(grouping, |narrow| &narrow.grouping), site))
+    }
+
+    /// Returns the key of a row's group and the row as it is kept, unless it fails.
+    #[inline]
+    fn take(&self, mut row: Row, inputs: &mut Inputs, work: &mut Work) -> Option<(Value, Row)> {
+        let Some((grouping, site)) = self.group else { return Some((Value::Null, row)) };
+        let Some(narrow) = &self.narrow else {
+            return Some((
+                work.unless_failed(site, &row, grouping.take(&row.record, inputs))?,
+                row,
+            ));
+        };
+        row.record = work.unless_failed(site, &row, narrow.input(&row.record))?;
+        inputs.push(row.record.clone());
+        Some((Value::Null, row))
     }
 
     pub fn empty(&self) -> Held {
@@ -71,11 +121,10 @@ impl<'t> Holder<'t> {
         match held {
             Held::Groups(first, rest) => {
                 through_steps(self.steps, event, work, &mut |row, work| {
-                    let (Some((grouping, site)), mut inputs) = (self.group, Inputs::new()) else {
+                    let (Some((grouping, _)), mut inputs) = (self.group(), Inputs::new()) else {
                         return;
                     };
-                    let key = grouping.take(&row.record, &mut inputs);
-                    let Some(key) = work.unless_failed(site, &row, key) else { return };
+                    let Some((key, row)) = self.take(row, &mut inputs, work) else { return };
                     let new = || Tally::new(grouping, &row);
                     let tally = match first {
                         Some((own, tally)) if *own == key => tally,
@@ -94,10 +143,7 @@ impl<'t> Holder<'t> {
                 let (events, mut rows) = (&mut spellings[at].1, SmallVec::new());
                 through_steps(self.steps, event, work, &mut |row, work| {
                     // A row that fails is set aside now, and not at each answer.
-                    let fits = self.group.is_none_or(|(grouping, site)| {
-                        work.unless_failed(site, &row, grouping.key_of(&row.record)).is_some()
-                    });
-                    rows.extend(fits.then_some(row));
+                    rows.extend(self.take(row, &mut Inputs::new(), work).map(|(_, row)| row));
                 });
                 if Some(events.len()) == self.last {
                     events.pop_front();
@@ -121,7 +167,7 @@ impl<'t> Holder<'t> {
         let has_left = |time| self.extent.leaves(time).is_some_and(|at| at <= now);
         match held {
             Held::Groups(first, rest) => {
-                let Some((grouping, _)) = self.group else { return 0 };
+                let Some((grouping, _)) = self.group() else { return 0 };
                 let stays = |tally: &mut Tally| tally.expire(grouping, self.extent, now);
                 first.take_if(|(_, tally)| !stays(tally));
                 rest.iter_mut().for_each(|rest| rest.retain(|_, tally| stays(tally)));
@@ -146,7 +192,7 @@ impl<'t> Holder<'t> {
     #[inline]
     pub fn rows(&self, held: &mut Held, work: &mut Work, rows: &mut Vec<Row>) {
         self.expire(held, work.now);
-        match (held, self.group) {
+        match (held, self.group()) {
             (Held::Groups(first, rest), Some((grouping, site))) => {
                 let rest = rest.iter().flat_map(|rest| rest.values());
                 for tally in first.iter().map(|(_, tally)| tally).chain(rest) {
@@ -157,8 +203,18 @@ impl<'t> Holder<'t> {
                 let events = spellings.iter().flat_map(|(_, events)| events);
                 let members = events.flat_map(|event| &event.rows);
                 match group {
-                    // The rows of one spelling are of one user, who is then the only key.
-                    Some((grouping, site)) if grouping.keys.len() == 1 && spellings.len() == 1 => {
+                    Some(_) if self.is_list() && spellings.len() == 1 => {
+                        let (Some(first), mut items) = (members.clone().next(), Vec::new()) else {
+                            return;
+                        };
+                        items.reserve_exact(spellings[0].1.len());
+                        items.extend(
+                            members.map(|row| row.record.clone()).filter(|it| !it.is_null()),
+                        );
+                        rows.push(first.holding(Value::Array(items.into())));
+                    }
+                    // A single key is the user, which one spelling has one of.
+                    Some((grouping, site)) if grouping.keys.len() <= 1 && spellings.len() == 1 => {
                         let mut all = None;
                         for row in members {
                             let all = all.get_or_insert_with(|| Partial::empty(grouping, row));

@@ -3,6 +3,7 @@
 //! Each user has a small state for each window. Events must come in the order of their times.
 
 mod held;
+mod narrow;
 mod tally;
 
 use std::sync::Arc;
@@ -12,12 +13,13 @@ use roost_model::TopicName;
 use roost_model::limits::MAX_VALUE_BYTES;
 
 use self::held::{Held, Holder};
-use crate::engine::{Keyed, Output, SetAside};
+use crate::engine::{Keyed, Output, SetAside, entry_of};
+use crate::fault::Fault;
 use crate::operators::{Failure, Joiner, Partial, Partials, Work, all_through_steps, take_event};
 use crate::plan::{Flow, Sink, Source, Task};
 use crate::row::{Changes, Row};
 use crate::services::Entry;
-use crate::value::{Text, Value};
+use crate::value::Text;
 
 /// Users who never return are looked for after this many events at the soonest.
 const FEWEST_EVENTS_PER_SWEEP: usize = 1 << 16;
@@ -33,6 +35,10 @@ struct Feature<'t> {
     /// For each input of its task that it reads, the index of the holder.
     holders: Vec<usize>,
     work: Work,
+    /// The holder that gives the value itself, if one does.
+    narrow: Option<usize>,
+    /// This is empty between answers, and spares each an allocation.
+    buffer: Vec<Row>,
 }
 
 #[derive(Default)]
@@ -71,7 +77,10 @@ impl<'t> Pulled<'t> {
                 }
                 self.holders.push((holder, self.features.len()));
             }
-            self.features.push(Feature { task, sink, holders, work: Work::new(task) });
+            let narrow =
+                self.holders.len().checked_sub(1).filter(|at| self.holders[*at].0.is_narrow());
+            let (work, buffer) = (Work::new(task), Vec::new());
+            self.features.push(Feature { task, sink, holders, work, narrow, buffer });
         }
     }
 
@@ -105,8 +114,7 @@ impl<'t> Pulled<'t> {
                 feature.report(report);
             }
             if !has_user {
-                // Nobody can ask for its rows, which fail as they would in an engine.
-                feature.write(holders, state, entry.time_ms, &mut Vec::new(), report);
+                feature.refuse(holders, state, entry, report);
                 state[reader] = holder.empty();
             }
         }
@@ -120,6 +128,8 @@ impl<'t> Pulled<'t> {
     /// Returns the user's features as they are at `now`.
     pub fn of_user(&mut self, user: Option<&Text>, now: i64) -> UserFeatures<'_, 't> {
         let state = user.and_then(|user| self.users.get_mut(user)).map(|state| &mut **state);
+        // Misses that are started together overlap.
+        state.iter().for_each(|state| state.iter().for_each(Held::touch));
         UserFeatures { features: &mut self.features, holders: &self.holders, state, now }
     }
 
@@ -161,34 +171,58 @@ impl Feature<'_> {
         out: &mut Vec<u8>,
         report: Report,
     ) {
-        let (task, start) = (self.task, out.len());
+        let (task, start, mut rows) = (self.task, out.len(), std::mem::take(&mut self.buffer));
         self.work.now = now;
-        let rows = self.rows(&task.outputs[self.sink].flow, holders, state);
-        let is_written = match &rows[..] {
-            [] => true,
-            [Row { record, .. }] if record.get("key").is_none() && !self.lacks_user(record) => {
-                let value = record.get("value");
-                value.is_some_and(|value| serde_json::to_writer(&mut *out, value).is_ok())
-                    && out.len() - start <= MAX_VALUE_BYTES
-            }
-            _ => false,
+        match self.narrow {
+            Some(at) => holders[at].0.rows(&mut state[at], &mut self.work, &mut rows),
+            None => rows = self.rows(&task.outputs[self.sink].flow, holders, state),
+        }
+        let only_value = match &rows[..] {
+            [Row { record, .. }] if self.narrow.is_some() => Some(record),
+            [Row { record, .. }] if record.get("key").is_none() => record.get("value"),
+            _ => None,
         };
-        if !is_written {
-            out.truncate(start);
+        if let Some(value) = only_value {
+            if serde_json::to_writer(&mut *out, value).is_err()
+                || out.len() - start > MAX_VALUE_BYTES
+            {
+                out.truncate(start);
+                self.work.unless_failed::<()>(
+                    task.outputs[self.sink].site,
+                    &rows[0],
+                    Err(Fault::too_large()),
+                );
+            }
+        } else if !rows.is_empty() {
             let (mut keyed, failures) = (Keyed::default(), &mut self.work.failures);
-            keyed.apply(task, self.sink, Changes { removed: Vec::new(), added: rows }, failures);
+            let changes = Changes { removed: Vec::new(), added: std::mem::take(&mut rows) };
+            keyed.apply(task, self.sink, changes, failures);
             keyed.send(task, self.sink, failures, &mut |output| {
                 if let Output::Keyed { json: Some(json), .. } = output {
                     out.extend_from_slice(json.as_bytes());
                 }
             });
         }
+        rows.clear();
+        self.buffer = rows;
         self.report(report);
     }
 
-    #[inline]
-    fn lacks_user(&self, record: &Value) -> bool {
-        record.field("user").user_name().is_none()
+    /// Sets aside an event without a user if it gives a row, as an engine would.
+    fn refuse(
+        &mut self,
+        holders: &[(Holder, usize)],
+        state: &mut [Held],
+        entry: &Entry,
+        report: Report,
+    ) {
+        let (output, event) =
+            (&self.task.outputs[self.sink], Row::of_event(entry.position(), entry.whole()));
+        self.work.now = entry.time_ms;
+        if !self.rows(&output.flow, holders, state).is_empty() {
+            self.work.unless_failed(output.site, &event, entry_of(&output.sink, &event));
+        }
+        self.report(report);
     }
 
     /// Returns the flow's rows, in any order.
@@ -226,6 +260,9 @@ impl Feature<'_> {
 
     #[inline]
     fn report(&mut self, report: Report) {
+        if self.work.failures.is_empty() {
+            return;
+        }
         for Failure { site, fault, row } in self.work.failures.drain(..) {
             let reason = format!("{}: {}", self.task.sites[site].label, fault.cause());
             report(self.task, &SetAside::external(site, reason, fault.detail(), &row));

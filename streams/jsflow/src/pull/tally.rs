@@ -1,6 +1,7 @@
 //! One group's aggregates, kept up to date as rows come and as the oldest go.
 
 use std::collections::VecDeque;
+use std::hint::black_box;
 
 use crate::operators::{Ordered, Partial, Work};
 use crate::plan::{Extent, Grouping, SiteId};
@@ -32,6 +33,14 @@ impl Tally {
     pub fn new(grouping: &Grouping, first: &Row) -> Self {
         let total = Total::Summary(Partial::empty(grouping, first));
         Self { total, due: i64::MAX, rows: VecDeque::new(), tiles: VecDeque::new() }
+    }
+
+    #[inline]
+    pub fn touch(&self) {
+        if let Total::Summary(total) = &self.total {
+            black_box(total.accumulators.first().map(std::mem::discriminant));
+        }
+        black_box((self.due, self.rows.back().map(|row| row.latest)));
     }
 
     /// `inputs` are what the row gives each aggregate.

@@ -47,8 +47,13 @@ pub fn program(random: &mut Rng, unit: i64, most_joins: usize) -> Program {
 pub fn per_user_program(random: &mut Rng, unit: i64) -> String {
     let outputs = |generator: &mut Generator| loop {
         (generator.joins_left, generator.inputs) = (1, Vec::new());
-        let flow = generator.flow(4);
-        let output = generator.output(flow);
+        let output = match generator.random.bool() {
+            true => generator.one_aggregate(),
+            false => {
+                let flow = generator.flow(4);
+                generator.output(flow)
+            }
+        };
         let is_by_user =
             |input: &Input| matches!(input, Input::Rolling { last: None | Some((_, Some(_))), .. });
         if output.1 == Sink::Feature && generator.inputs.iter().all(is_by_user) {
@@ -162,6 +167,15 @@ impl Generator<'_> {
             flow.operators.push(Operator::Transform(Expr::Object(fields)));
         }
         (flow, sink)
+    }
+
+    /// The usual feature: one aggregate of each user's records.
+    fn one_aggregate(&mut self) -> (Flow, Sink) {
+        let (mut flow, aggregate) = (self.flow(1), self.aggregate(&AGGREGATES));
+        let value = if self.one_in(4) { binary(aggregate, "+", literal(1)) } else { aggregate };
+        let into = Expr::Object(vec![("user", Field("user")), ("value", value)]);
+        flow.operators.push(Operator::Group(vec![Field("user")], into));
+        (flow, Sink::Feature)
     }
 
     fn operator(&mut self) -> Operator {

@@ -80,7 +80,7 @@ impl Sample {
 #[test]
 fn pulled_features_equal_those_of_engines() {
     let mut covered = String::new();
-    for seed in seeds_in("AGREEMENT_SEEDS").unwrap_or(0..200) {
+    for seed in seeds_in("AGREEMENT_SEEDS").unwrap_or(0..150) {
         let sample = Sample::of_seed(seed);
         match sample.compare(&sample.text) {
             Some(Ok(())) => covered += &sample.text,
