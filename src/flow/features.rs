@@ -71,7 +71,7 @@ pub fn run(path: &Path, flags: FeatureFlags) -> Result<()> {
             Some((file, path)) => {
                 written += 1;
                 let about = |it| format!("cannot write row {written} to {}: {it}", path.display());
-                file.add(json).map_err(|error| io::Error::other(about(error)))
+                file.add_object(json).map_err(|error| io::Error::other(about(error)))
             }
             None => printed.write_all(json.as_bytes()).and_then(|()| printed.write_all(b"\n")),
         },

@@ -37,8 +37,8 @@ fn what_is_written_is_read_back() {
     }
     let path = dir.path().join("a.parquet");
     assert!(fs::read(&path).unwrap().starts_with(b"PAR1"));
-    write(&path, [r#"{"a":1}"#, "{\n\"b\":\"x\", \"a\":0.5}"]);
-    assert_eq!(read(&path), [r#"{"a":1.0,"b":null}"#, r#"{"a":0.5,"b":"x"}"#]);
+    write(&path, [r#"{"a":1}"#, "{\n\"b\" : [ \"\\\",]\" ], \"a\":0.5}"]);
+    assert_eq!(read(&path), [r#"{"a":1.0,"b":null}"#, r#"{"a":0.5,"b":["\",]"]}"#]);
     write(&path, [""; 0]);
     assert_eq!(read(&path), [""; 0]);
 

@@ -114,10 +114,27 @@ impl ExactSum {
 
     /// The float nearest to the total, or an infinity.
     pub fn rounded(&self) -> f64 {
+        if let Some(float) = self.rounded_if_short() {
+            return float;
+        }
         match self.digits(1) {
             Some(digits) => nearest_float(&digits),
             None => self.digits(-1).map_or(f64::NAN, |digits| -nearest_float(&digits)),
         }
+    }
+
+    /// Most totals are of floats alone, and fit one integer at the scale of their lowest digit.
+    fn rounded_if_short(&self) -> Option<f64> {
+        let low =
+            self.floats.iter().map(|(place, _)| *place).min().filter(|_| self.integers == 0)?;
+        let total = self.floats.iter().try_fold(0_i128, |total, (place, digit)| {
+            let shift = Some((place - low) * DIGIT_BITS).filter(|shift| *shift < 127)?;
+            total.checked_add(digit.checked_mul(1 << shift)?)
+        })?;
+        // Within this range the scaling is exact.
+        let exponent = (low * DIGIT_BITS) as i64 - UNIT_BIT as i64;
+        let scale = f64::from_bits(((exponent + 1023) as u64) << FRACTION_BITS);
+        (-800..800).contains(&exponent).then_some(total as f64 * scale)
     }
 
     /// The total times `sign`, lowest digit first; `None` if that is negative.

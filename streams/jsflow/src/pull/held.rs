@@ -6,19 +6,21 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::narrow::Narrow;
+use super::single::{Left, Single};
 use super::tally::Tally;
 use crate::engine::entry_of;
 use crate::operators::{Inputs, Partial, Partials, Work, through_steps};
 use crate::plan::{Extent, Grouping, Input, SinkPlan, SiteId, Source, Step, Task, Window};
-use crate::row::Row;
+use crate::row::{Position, Row};
 use crate::value::{Text, Value};
 
 /// A window with `last` is gone through whole for each answer, so a longer one is left to an engine.
 const MOST_LAST: usize = 100;
 
 pub(super) enum Held {
+    Single(Option<Single>),
     /// The rows are in the window's groups. Most users have one group, which is kept apart.
-    Groups(Option<(Value, Tally)>, Option<Box<HashMap<Value, Tally>>>),
+    Groups(Option<Box<(Value, Tally)>>, Option<Box<HashMap<Value, Tally>>>),
     /// The latest events of each spelling of the user.
     Last(SmallVec<[(Value, VecDeque<Event>); 1]>),
     /// The rows go straight to the feature, so only the winner of each entry matters.
@@ -35,7 +37,7 @@ impl Held {
     #[inline]
     pub fn touch(&self) {
         match self {
-            Self::Groups(Some((_, tally)), _) => tally.touch(),
+            Self::Single(Some(single)) => single.touch(),
             Self::Last(spellings) => {
                 let events = spellings.iter().flat_map(|(_, events)| events);
                 std::hint::black_box(events.fold(0, |all, event| all ^ event.time));
@@ -111,24 +113,43 @@ impl<'t> Holder<'t> {
     pub fn empty(&self) -> Held {
         match (self.last, self.group) {
             (Some(_), _) => Held::Last(SmallVec::new()),
+            _ if self.is_narrow() && self.extent.precision_ms.is_none() => Held::Single(None),
             (None, Some(_)) => Held::Groups(None, None),
             (None, None) => Held::Winners(HashMap::default()),
         }
     }
 
     #[inline]
-    pub fn admit(&self, held: &mut Held, event: Row, work: &mut Work) {
+    pub fn admit(&self, held: &mut Held, event: &Row, work: &mut Work) {
+        if let Held::Single(Some(_)) = held {
+            self.expire(held, event.latest);
+        }
         match held {
+            Held::Single(single) => {
+                let (Some(narrow), Some((_, site))) = (&self.narrow, self.group) else { return };
+                let mut add = |row: &Row, work: &mut Work| {
+                    if let Some(input) = work.unless_failed(site, row, narrow.input(&row.record)) {
+                        let single = single.get_or_insert_with(|| Single::new(narrow.function()));
+                        single.add(narrow.function(), self.extent, row.latest, input);
+                    }
+                };
+                match self.steps {
+                    [] => add(event, work),
+                    steps => {
+                        through_steps(steps, event.clone(), work, &mut |row, work| add(&row, work))
+                    }
+                }
+            }
             Held::Groups(first, rest) => {
-                through_steps(self.steps, event, work, &mut |row, work| {
+                through_steps(self.steps, event.clone(), work, &mut |row, work| {
                     let (Some((grouping, _)), mut inputs) = (self.group(), Inputs::new()) else {
                         return;
                     };
                     let Some((key, row)) = self.take(row, &mut inputs, work) else { return };
                     let new = || Tally::new(grouping, &row);
                     let tally = match first {
-                        Some((own, tally)) if *own == key => tally,
-                        None if rest.is_none() => &mut first.insert((key, new())).1,
+                        Some(own) if own.0 == key => &mut own.1,
+                        None if rest.is_none() => &mut first.insert(Box::new((key, new()))).1,
                         _ => rest.get_or_insert_default().entry(key).or_insert_with(new),
                     };
                     tally.add(grouping, self.extent, row, &inputs);
@@ -141,23 +162,30 @@ impl<'t> Holder<'t> {
                     spellings.len() - 1
                 });
                 let (events, mut rows) = (&mut spellings[at].1, SmallVec::new());
-                through_steps(self.steps, event, work, &mut |row, work| {
+                through_steps(self.steps, event.clone(), work, &mut |row, work| {
                     // A row that fails is set aside now, and not at each answer.
                     rows.extend(self.take(row, &mut Inputs::new(), work).map(|(_, row)| row));
                 });
                 if Some(events.len()) == self.last {
                     events.pop_front();
+                } else if events.len() == events.capacity() {
+                    let room = self.last.unwrap_or(0).saturating_sub(events.len());
+                    events.reserve_exact(room.min(events.len().max(2)));
                 }
                 events.push_back(Event { time, rows });
             }
-            Held::Winners(winners) => through_steps(self.steps, event, work, &mut |row, work| {
-                let entry = entry_of(&self.output.sink, &row);
-                let Some(entry) = work.unless_failed(self.output.site, &row, entry) else { return };
-                let is_beaten = |own: &Row| (own.latest, &own.order) < (row.latest, &row.order);
-                if winners.get(&entry).is_none_or(is_beaten) {
-                    winners.insert(entry, row);
-                }
-            }),
+            Held::Winners(winners) => {
+                through_steps(self.steps, event.clone(), work, &mut |row, work| {
+                    let entry = entry_of(&self.output.sink, &row);
+                    let Some(entry) = work.unless_failed(self.output.site, &row, entry) else {
+                        return;
+                    };
+                    let is_beaten = |own: &Row| (own.latest, &own.order) < (row.latest, &row.order);
+                    if winners.get(&entry).is_none_or(is_beaten) {
+                        winners.insert(entry, row);
+                    }
+                })
+            }
         }
     }
 
@@ -166,10 +194,25 @@ impl<'t> Holder<'t> {
     pub fn expire(&self, held: &mut Held, now: i64) -> usize {
         let has_left = |time| self.extent.leaves(time).is_some_and(|at| at <= now);
         match held {
+            Held::Single(state) => {
+                let (Some(narrow), Some(single)) = (&self.narrow, &mut *state) else { return 0 };
+                match single.expire(narrow.function(), self.extent, now) {
+                    Left::Something => 1,
+                    Left::Nothing => {
+                        *state = None;
+                        0
+                    }
+                    Left::TooMany => {
+                        let tally = single.to_tally(&narrow.grouping, self.extent);
+                        *held = Held::Groups(tally.map(|it| Box::new((Value::Null, it))), None);
+                        self.expire(held, now)
+                    }
+                }
+            }
             Held::Groups(first, rest) => {
                 let Some((grouping, _)) = self.group() else { return 0 };
                 let stays = |tally: &mut Tally| tally.expire(grouping, self.extent, now);
-                first.take_if(|(_, tally)| !stays(tally));
+                first.take_if(|own| !stays(&mut own.1));
                 rest.iter_mut().for_each(|rest| rest.retain(|_, tally| stays(tally)));
                 rest.take_if(|rest| rest.is_empty());
                 first.iter().len() + rest.as_ref().map_or(0, |rest| rest.len())
@@ -193,9 +236,19 @@ impl<'t> Holder<'t> {
     pub fn rows(&self, held: &mut Held, work: &mut Work, rows: &mut Vec<Row>) {
         self.expire(held, work.now);
         match (held, self.group()) {
+            (Held::Single(single), Some((_, site))) => {
+                let (Some(narrow), Some(single)) = (&self.narrow, single) else { return };
+                let mut row =
+                    Row::of_event(Position { time: work.now, ..Position::default() }, Value::Null);
+                let value = narrow.value(single.result(narrow.function(), work.now));
+                if let Some(value) = work.unless_failed(site, &row, value) {
+                    row.record = value;
+                    rows.push(row);
+                }
+            }
             (Held::Groups(first, rest), Some((grouping, site))) => {
                 let rest = rest.iter().flat_map(|rest| rest.values());
-                for tally in first.iter().map(|(_, tally)| tally).chain(rest) {
+                for tally in first.iter().map(|own| &own.1).chain(rest) {
                     rows.extend(tally.row(grouping, site, work));
                 }
             }
@@ -233,7 +286,7 @@ impl<'t> Holder<'t> {
                 }
             }
             (Held::Winners(winners), _) => rows.extend(winners.values().cloned()),
-            (Held::Groups(..), None) => {}
+            (Held::Single(_) | Held::Groups(..), None) => {}
         }
     }
 }

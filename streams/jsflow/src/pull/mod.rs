@@ -4,6 +4,7 @@
 
 mod held;
 mod narrow;
+mod single;
 mod tally;
 
 use std::sync::Arc;
@@ -100,14 +101,16 @@ impl<'t> Pulled<'t> {
                 &mut alone
             }
         };
+        let shared = entry.decoded.map(|all| Row::of_event(entry.position(), all.clone()));
         for &reader in readers {
             let (holder, feature) = &holders[reader];
             let feature = &mut features[*feature];
             // The fields of other tasks do no harm, and one copy then serves all.
-            let shared = entry.decoded.map(|all| Row::of_event(entry.position(), all.clone()));
-            if let Some(row) = shared.or_else(|| take_event(holder.input, entry, &mut feature.work))
-            {
-                holder.admit(&mut state[reader], row, &mut feature.work);
+            match &shared {
+                Some(event) => holder.admit(&mut state[reader], event, &mut feature.work),
+                None => take_event(holder.input, entry, &mut feature.work)
+                    .into_iter()
+                    .for_each(|event| holder.admit(&mut state[reader], &event, &mut feature.work)),
             }
             if !feature.work.failures.is_empty() {
                 feature.work.blame_event(0, entry);

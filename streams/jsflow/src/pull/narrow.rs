@@ -2,10 +2,10 @@
 //! a record but what it gives that aggregate. Keeping only that frees the event at once.
 
 use crate::diagnostic::Problem;
-use crate::eval::{Formula, checked_input};
+use crate::eval::{Formula, Frame, checked_input};
 use crate::plan::{Column, Flow, Grouping, Identity, Source};
 use crate::syntax::{Aggregate, Expr, ExprKind, Member};
-use crate::value::{Evaluated, Value};
+use crate::value::{Evaluated, NULL, Value};
 
 /// The first column of a group's row is its key.
 const KEY: ExprKind = ExprKind::Column(0);
@@ -51,6 +51,20 @@ impl<'t> Narrow<'t> {
         };
         let is_list = column.function == Aggregate::Collect && value.kind == ExprKind::Column(1);
         Some(Self { column, grouping, is_list })
+    }
+
+    #[inline]
+    pub fn function(&self) -> Aggregate {
+        self.column.function
+    }
+
+    /// Makes the feature's value of the aggregate's result.
+    #[inline]
+    pub fn value(&self, result: Evaluated) -> Evaluated {
+        match self.grouping.row.tree.kind {
+            ExprKind::Column(_) => result,
+            _ => self.grouping.row.value(&Frame { columns: &[result], ..Frame::of(&NULL) }),
+        }
     }
 
     #[inline]

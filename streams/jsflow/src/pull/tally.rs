@@ -1,7 +1,6 @@
 //! One group's aggregates, kept up to date as rows come and as the oldest go.
 
 use std::collections::VecDeque;
-use std::hint::black_box;
 
 use crate::operators::{Ordered, Partial, Work};
 use crate::plan::{Extent, Grouping, SiteId};
@@ -10,7 +9,7 @@ use crate::stream::RetractableAggregates;
 use crate::value::Value;
 
 /// Aggregates that cannot be undone are made again from at most this many rows.
-const MOST_ROWS_REDONE: usize = 16;
+pub(super) const MOST_ROWS_REDONE: usize = 16;
 
 pub(super) struct Tally {
     total: Total,
@@ -33,14 +32,6 @@ impl Tally {
     pub fn new(grouping: &Grouping, first: &Row) -> Self {
         let total = Total::Summary(Partial::empty(grouping, first));
         Self { total, due: i64::MAX, rows: VecDeque::new(), tiles: VecDeque::new() }
-    }
-
-    #[inline]
-    pub fn touch(&self) {
-        if let Total::Summary(total) = &self.total {
-            black_box(total.accumulators.first().map(std::mem::discriminant));
-        }
-        black_box((self.due, self.rows.back().map(|row| row.latest)));
     }
 
     /// `inputs` are what the row gives each aggregate.

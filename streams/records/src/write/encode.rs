@@ -127,7 +127,7 @@ fn headings_of(json: &str) -> io::Result<Vec<Heading>> {
     headings.collect()
 }
 
-pub(super) fn not_json(error: serde_json::Error) -> io::Error {
+fn not_json(error: serde_json::Error) -> io::Error {
     bad_record(format!("the record is not valid JSON: {error}"))
 }
 

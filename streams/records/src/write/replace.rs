@@ -14,6 +14,8 @@ use super::{create_folders_above, folder_of, parquet, sync_folder_of, target_of}
 use crate::format::{Format, Shape};
 use crate::read::Column;
 
+const BUFFER_BYTES: usize = 1 << 16;
+
 /// Writes a whole file. The old content stays until [`commit`](Self::commit), and dropping the
 /// writer before that leaves nothing behind.
 pub struct Replacer {
@@ -47,10 +49,13 @@ impl Replacer {
             .tempfile_in(nearest)?;
         // The umask applies to a new file only.
         old_permissions.map_or(Ok(()), |old| file.as_file().set_permissions(old))?;
-        let draft = BufWriter::new(match gzip {
-            true => Draft::Gzip(Box::new(GzEncoder::new(file, Compression::default()))),
-            false => Draft::Plain(file),
-        });
+        let draft = BufWriter::with_capacity(
+            BUFFER_BYTES,
+            match gzip {
+                true => Draft::Gzip(Box::new(GzEncoder::new(file, Compression::default()))),
+                false => Draft::Plain(file),
+            },
+        );
 
         Ok(Self {
             parquet: (shape == Shape::Parquet).then(|| parquet::Table::new(nearest)).transpose()?,
@@ -71,10 +76,10 @@ impl Replacer {
 
     /// `InvalidData` refuses this record only. After any other error, `commit` fails too.
     pub fn add(&mut self, json: &str) -> io::Result<()> {
-        if let Some(table) = &mut self.parquet {
-            let added = table.add(json);
-            self.is_broken |= added.as_ref().is_err_and(|it| it.kind() != ErrorKind::InvalidData);
-            return added;
+        if self.parquet.is_some() {
+            let mut line = Vec::with_capacity(json.len());
+            push_json(json, &mut line)?;
+            return self.add_object(str::from_utf8(&line).map_err(io::Error::other)?);
         }
         let mut header = Vec::new();
         self.record.clear();
@@ -95,6 +100,19 @@ impl Replacer {
             self.draft.write_all(&header).and_then(|()| self.draft.write_all(&self.record));
         self.is_broken |= written.is_err();
         written
+    }
+
+    /// As [`add`](Self::add), but faster, for an object on one line that is known to be valid JSON.
+    pub fn add_object(&mut self, json: &str) -> io::Result<()> {
+        let added = match (&mut self.parquet, self.shape) {
+            (Some(table), _) => table.add(json),
+            (_, Shape::Lines) => {
+                self.draft.write_all(json.as_bytes()).and_then(|()| self.draft.write_all(b"\n"))
+            }
+            _ => return self.add(json),
+        };
+        self.is_broken |= added.as_ref().is_err_and(|it| it.kind() != ErrorKind::InvalidData);
+        added
     }
 
     /// Replaces the file, atomically and durably.

@@ -7,10 +7,9 @@ use parquet::data_type::{
     BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type,
 };
 use parquet::file::writer::{SerializedColumnWriter, SerializedRowGroupWriter};
-use serde_json::value::RawValue;
 
-use super::Text;
 use super::kind::{Kind, Scalar, date_in};
+use super::split::{parts, text_of};
 use crate::format::{DAY_MS, EPOCH, Temporal};
 
 /// Of the lists of values, only that of its type is used.
@@ -25,6 +24,12 @@ pub(super) struct Cells {
     texts: Vec<u8>,
 }
 
+/// A missing field is empty.
+#[inline]
+fn is_null(json: &str) -> bool {
+    matches!(json.as_bytes().first(), None | Some(b'n'))
+}
+
 impl Cells {
     pub fn new(kind: &Kind) -> Self {
         let (scalar, is_list) = kind.settle();
@@ -37,27 +42,28 @@ impl Cells {
         if !self.is_list {
             return self.push_scalar(json, 0);
         }
-        let items: Option<Vec<&RawValue>> = serde_json::from_str(json)?;
-        if items.as_ref().is_none_or(Vec::is_empty) {
-            self.definitions.push(items.is_some().into());
+        let before = self.definitions.len();
+        for item in parts(json).take_while(|_| !is_null(json)) {
+            self.repetitions.push((self.definitions.len() > before).into());
+            self.push_scalar(item, 2)?;
+        }
+        if self.definitions.len() == before {
+            self.definitions.push((!is_null(json)).into());
             self.repetitions.push(0);
         }
-        items.iter().flatten().enumerate().try_for_each(|(index, item)| {
-            self.repetitions.push((index > 0).into());
-            self.push_scalar(item.get(), 2)
-        })
+        Ok(())
     }
 
     /// `if_null` is the definition level of a null.
     #[inline]
     fn push_scalar(&mut self, json: &str, if_null: i16) -> io::Result<()> {
-        self.definitions.push(if_null + i16::from(json != "null"));
+        self.definitions.push(if_null + i16::from(!is_null(json)));
         let mut push_text = |text: &str| {
             self.texts.extend_from_slice(text.as_bytes());
             Some(text.len() as i64)
         };
         let integer = match self.scalar {
-            _ if json == "null" => return Ok(()),
+            _ if is_null(json) => return Ok(()),
             Scalar::Float => {
                 self.floats.push(json.parse().map_err(io::Error::other)?);
                 return Ok(());
@@ -68,7 +74,7 @@ impl Cells {
             Scalar::Temporal(Temporal::Date) => {
                 date_in(json).map(|date| date.duration_since(EPOCH).as_millis() as i64 / DAY_MS)
             }
-            Scalar::Text => push_text(&serde_json::from_str::<Text>(json)?.0),
+            Scalar::Text => text_of(json).and_then(|text| push_text(&text)),
             Scalar::Json => push_text(json),
         };
         let changed = || io::Error::other("a value does not have its column's type");

@@ -6,8 +6,8 @@ use jiff::civil::Date;
 use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::errors::Result;
 use parquet::schema::types::Type;
-use serde_json::value::RawValue;
 
+use super::split::{parts, text_of};
 use crate::format::Temporal;
 
 /// A float holds every integer up to this.
@@ -51,8 +51,7 @@ impl Kind {
     #[inline]
     pub fn widen(&mut self, json: &str) {
         if json.starts_with('[') {
-            let items = serde_json::from_str::<Vec<&RawValue>>(json).unwrap_or_default();
-            let sorts = items.iter().fold(0, |sorts, item| sorts | sort_of(item.get()));
+            let sorts = parts(json).fold(0, |sorts, item| sorts | sort_of(item));
             *self.items.get_or_insert(0) |= sorts;
         } else if self.temporal == Some(Temporal::Date) && date_in(json).is_some() {
             self.values |= DATE;
@@ -111,12 +110,9 @@ pub(super) fn date_in(json: &str) -> Option<Date> {
 #[inline]
 fn sort_of(json: &str) -> u16 {
     match json.as_bytes().first() {
-        Some(b'n') => 0,
+        None | Some(b'n') => 0,
         Some(b't' | b'f') => BOOL,
-        // Half a surrogate pair is valid JSON, but no text.
-        Some(b'"') if json.contains("\\u") && serde_json::from_str::<String>(json).is_err() => {
-            OTHER
-        }
+        Some(b'"') if text_of(json).is_none() => OTHER,
         Some(b'"') => TEXT,
         Some(b'[' | b'{') => OTHER,
         _ if json.bytes().any(|byte| matches!(byte, b'.' | b'e' | b'E')) => FLOAT,

@@ -3,10 +3,9 @@
 
 mod cells;
 mod kind;
+mod split;
 
-use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
@@ -15,22 +14,22 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
 use self::cells::Cells;
 use self::kind::Kind;
-use super::encode::{bad_record, not_json, push_json};
+use self::split::{parts, text_of};
+use super::encode::bad_record;
 use crate::format::Temporal;
 use crate::read::{Column, MAX_COLUMNS};
 
 /// A row group is held in memory until it is about this large.
-const GROUP_BYTES: usize = 32 << 20;
+const GROUP_BYTES: usize = 16 << 20;
 const BUFFER_BYTES: usize = 1 << 16;
+/// It follows each value of a row in the temporary file. JSON has no such character.
+const SEPARATOR: u8 = 0x1f;
 
 pub(super) struct Table {
     spool: BufWriter<File>,
-    line: Vec<u8>,
     names: Names,
     kinds: Vec<Kind>,
     /// The columns that were dates or timestamps where the records were read.
@@ -55,36 +54,48 @@ impl Names {
 impl Table {
     pub fn new(folder: &Path) -> io::Result<Self> {
         let spool = BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile_in(folder)?);
-        let (line, names, kinds, temporal) = Default::default();
-        Ok(Self { spool, line, names, kinds, temporal })
+        let (names, kinds, temporal) = Default::default();
+        Ok(Self { spool, names, kinds, temporal })
     }
 
     pub fn keep_types(&mut self, columns: &[Column]) {
         self.temporal.extend(columns.iter().filter_map(|it| Some((it.name.clone(), it.temporal?))));
     }
 
-    /// `InvalidData` refuses this record only.
+    /// Takes valid JSON on one line. `InvalidData` refuses this record only.
     pub fn add(&mut self, json: &str) -> io::Result<()> {
-        let fields = fields_of(json)?;
-        if fields.is_empty() && self.kinds.is_empty() {
-            return Err(bad_record("a table's first record needs a field to name a column".into()));
+        if !json.starts_with('{') {
+            return Err(bad_record("only an object can be a row of a table".into()));
         }
-        if self.kinds.len() + fields.len() > MAX_COLUMNS {
-            let new = fields.iter().filter(|(name, _)| !self.names.places.contains_key(&**name));
-            if self.kinds.len() + new.count() > MAX_COLUMNS {
-                return Err(bad_record(format!("a table has at most {MAX_COLUMNS} columns")));
+        let (mut row, mut new, mut parts) = (vec![""; self.kinds.len()], Vec::new(), parts(json));
+        let mut guess = 0;
+        while let Some((name, value)) = parts.next().zip(parts.next()) {
+            let name =
+                text_of(name).ok_or_else(|| bad_record("a name is not valid text".into()))?;
+            match self.names.place(&name, guess) {
+                Some(place) => row[place] = value,
+                None => new.push((name, value)),
             }
+            guess += 1;
         }
-        for (guess, (name, value)) in fields.into_iter().enumerate() {
-            let place = self.names.place(&name, guess).unwrap_or_else(|| self.add_column(&name));
-            self.kinds[place].widen(value.get());
+        match row.len() + new.len() {
+            0 => {
+                return Err(bad_record(
+                    "a table's first record needs a field to name a column".into(),
+                ));
+            }
+            ..=MAX_COLUMNS => {}
+            _ => return Err(bad_record(format!("a table has at most {MAX_COLUMNS} columns"))),
         }
-        if memchr::memchr(b'\n', json.as_bytes()).is_some() {
-            self.line.clear();
-            push_json(json, &mut self.line)?;
-            self.spool.write_all(&self.line)?;
-        } else {
-            self.spool.write_all(json.as_bytes())?;
+        for (name, value) in new {
+            let place = self.names.place(&name, 0).unwrap_or_else(|| self.add_column(&name));
+            row.resize(self.kinds.len(), "");
+            row[place] = value;
+        }
+        for (kind, value) in self.kinds.iter_mut().zip(row) {
+            kind.widen(value);
+            self.spool.write_all(value.as_bytes())?;
+            self.spool.write_all(&[SEPARATOR])?;
         }
         self.spool.write_all(b"\n")
     }
@@ -116,11 +127,12 @@ impl Table {
             let mut columns = Vec::from_iter(kinds.iter().map(Cells::new));
             let mut bytes = 0;
             while bytes < GROUP_BYTES && spool.read_line(&mut line)? > 0 {
-                let mut row = vec!["null"; columns.len()];
-                for (guess, (name, value)) in fields_of(&line)?.into_iter().enumerate() {
-                    names.place(&name, guess).into_iter().for_each(|at| row[at] = value.get());
+                let (mut ends, mut start) = (memchr::memchr_iter(SEPARATOR, line.as_bytes()), 0);
+                for cells in &mut columns {
+                    // Columns that came later are null.
+                    let span = ends.next().map(|end| std::mem::replace(&mut start, end + 1)..end);
+                    cells.push(span.map_or("", |span| &line[span]))?;
                 }
-                columns.iter_mut().zip(row).try_for_each(|(cells, json)| cells.push(json))?;
                 bytes += line.len() + 8 * columns.len();
                 line.clear();
             }
@@ -129,38 +141,5 @@ impl Table {
             group.close()?;
         }
         Ok(writer.close().map(drop)?)
-    }
-}
-
-type Field<'j> = (Cow<'j, str>, &'j RawValue);
-
-fn fields_of(json: &str) -> io::Result<Vec<Field<'_>>> {
-    if !json.trim_start().starts_with('{') {
-        return Err(bad_record("only an object can be a row of a table".into()));
-    }
-    let mut reader = serde_json::Deserializer::from_str(json);
-    let fields = reader.deserialize_map(Fields);
-    fields.and_then(|fields| reader.end().map(|()| fields)).map_err(not_json)
-}
-
-/// A string, which is copied only if it has escapes.
-#[derive(serde::Deserialize)]
-struct Text<'j>(#[serde(borrow)] Cow<'j, str>);
-
-struct Fields;
-
-impl<'j> Visitor<'j> for Fields {
-    type Value = Vec<Field<'j>>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'j>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
-        let mut fields = Vec::with_capacity(16);
-        while let Some((Text(name), value)) = entries.next_entry()? {
-            fields.push((name, value));
-        }
-        Ok(fields)
     }
 }
