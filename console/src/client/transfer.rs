@@ -1,6 +1,5 @@
 //! `roost import` and `roost export`.
 
-use std::fs::File;
 use std::io::{self, BufRead, Write};
 use std::path::Path;
 
@@ -15,6 +14,8 @@ use crate::key_line::overwrites;
 use crate::key_reader::{Fault, KeyReader};
 use crate::{Imported, NEXT_PAGE};
 
+/// This bounds some thousand rows of a Parquet file.
+const MAX_CHUNK_BYTES: usize = 2 << 30;
 const BATCH_BYTES: usize = 256 << 10;
 
 /// The keys of an import, each checked.
@@ -28,7 +29,7 @@ impl<'a> KeyFile<'a> {
     fn open(path: &'a Path, refused: &'a TaskKeys) -> Result<Self, String> {
         let source = match path == "-" {
             true => inflating(io::stdin().lock()),
-            false => File::open(path).and_then(inflating),
+            false => roost_records::json_text(path, MAX_CHUNK_BYTES),
         };
         let source = source.map_err(|error| format!("{}: {error}", path.display()))?;
         Ok(Self { keys: KeyReader::new(source), path, refused })

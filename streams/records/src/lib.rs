@@ -7,5 +7,5 @@ mod read;
 mod write;
 
 pub use folder::{Folder, PathError};
-pub use read::{Chunks, Column, Place, ReadError, RecordFile, Records, inflating};
+pub use read::{Chunks, Column, Place, ReadError, RecordFile, Records, inflating, json_text};
 pub use write::{Appender, Replacer, create_folders_above, sync_folder_of};

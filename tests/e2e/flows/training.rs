@@ -67,6 +67,16 @@ fn a_training_set_in_parquet_equals_duckdbs() {
 }
 
 #[test]
+fn parquet_is_published_and_imported() {
+    let (dir, up) = (TempDir::default(), Up::start(Options::default()));
+    with_duckdb(&dir, &[]).success();
+    up.run(&["topic", "publish", "types", &dir.path("snappy.parquet")]).success();
+    up.run(&["topic", "tail", "types", "--json", "--no-follow"]).prints("1700000000123");
+    up.run(&["import", &dir.path("keys.parquet")]).success();
+    up.run(&["export"]).prints(r#"{"key":"{ann}:tier","value":"{\"n\":1}""#);
+}
+
+#[test]
 fn the_manual_shows_a_true_training_set() {
     let [tasks, events, rows, result] = ["jsflow", "jsonl", "csv", "json"]
         .map(|language| blocks("docs/training.md", "# Training sets", language).remove(0));

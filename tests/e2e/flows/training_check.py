@@ -26,6 +26,8 @@ CREATE TABLE types AS SELECT
     '{"a": [1]}'::JSON AS json, INTERVAL '1 month 2 days 3 ms' AS span, 'é"' AS text,
     [[1, NULL], [], NULL] AS lists, [{'a': 1, 'b': ['x']}, NULL] AS structs,
     MAP {1: 'one', 2: NULL} AS map;
+COPY (SELECT '{ann}:tier' AS key, {'n': 1} AS value, NULL::TIMESTAMP AS expires_at)
+TO 'keys.parquet';
 COPY types TO 'none.parquet' (COMPRESSION uncompressed);
 COPY types TO 'snappy.parquet' (COMPRESSION snappy, PARQUET_VERSION v2);
 COPY types TO 'lz4.parquet' (COMPRESSION lz4);

@@ -2,23 +2,23 @@
 //!
 //! Each user has a small state for each window. Events must come in the order of their times.
 
+mod feature;
 mod held;
+mod holder;
 mod narrow;
 mod single;
 mod tally;
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 use roost_model::TopicName;
-use roost_model::limits::MAX_VALUE_BYTES;
 
-use self::held::{Held, Holder};
-use crate::engine::{Keyed, Output, SetAside, entry_of};
-use crate::fault::Fault;
-use crate::operators::{Failure, Joiner, Partial, Partials, Work, all_through_steps, take_event};
-use crate::plan::{Flow, Sink, Source, Task};
-use crate::row::{Changes, Row};
+use self::feature::Feature;
+use self::held::Held;
+use self::holder::Holder;
+use crate::engine::SetAside;
+use crate::operators::take_event;
+use crate::plan::{Sink, Task};
+use crate::row::Row;
 use crate::services::Entry;
 use crate::value::Text;
 
@@ -28,19 +28,6 @@ const FEWEST_EVENTS_PER_SWEEP: usize = 1 << 16;
 const EVENTS_PER_SWEPT_GROUP: usize = 2;
 
 pub(crate) type Report<'r> = &'r mut dyn FnMut(&Task, &SetAside);
-
-/// One `tofeature`.
-struct Feature<'t> {
-    task: &'t Task,
-    sink: usize,
-    /// For each input of its task that it reads, the index of the holder.
-    holders: Vec<usize>,
-    work: Work,
-    /// The holder that gives the value itself, if one does.
-    narrow: Option<usize>,
-    /// This is empty between answers, and spares each an allocation.
-    buffer: Vec<Row>,
-}
 
 #[derive(Default)]
 pub(crate) struct Pulled<'t> {
@@ -65,7 +52,7 @@ impl<'t> Pulled<'t> {
     }
 
     /// Adds a task that [suits](Self::suits). Its features are numbered on from those before.
-    pub fn add(&mut self, task: &'t Arc<Task>) {
+    pub fn add(&mut self, task: &'t Task) {
         for sink in feature_sinks(task) {
             let mut holders = vec![0; task.inputs.len()];
             for input in inputs_of(task, sink) {
@@ -78,10 +65,7 @@ impl<'t> Pulled<'t> {
                 }
                 self.holders.push((holder, self.features.len()));
             }
-            let narrow =
-                self.holders.len().checked_sub(1).filter(|at| self.holders[*at].0.is_narrow());
-            let (work, buffer) = (Work::new(task), Vec::new());
-            self.features.push(Feature { task, sink, holders, work, narrow, buffer });
+            self.features.push(Feature::new(task, sink, holders, &self.holders));
         }
     }
 
@@ -161,114 +145,6 @@ impl UserFeatures<'_, '_> {
     pub fn write(&mut self, feature: usize, out: &mut Vec<u8>, report: Report) {
         if let Some(state) = &mut self.state {
             self.features[feature].write(self.holders, state, self.now, out, report);
-        }
-    }
-}
-
-impl Feature<'_> {
-    fn write(
-        &mut self,
-        holders: &[(Holder, usize)],
-        state: &mut [Held],
-        now: i64,
-        out: &mut Vec<u8>,
-        report: Report,
-    ) {
-        let (task, start, mut rows) = (self.task, out.len(), std::mem::take(&mut self.buffer));
-        self.work.now = now;
-        match self.narrow {
-            Some(at) => holders[at].0.rows(&mut state[at], &mut self.work, &mut rows),
-            None => rows = self.rows(&task.outputs[self.sink].flow, holders, state),
-        }
-        let only_value = match &rows[..] {
-            [Row { record, .. }] if self.narrow.is_some() => Some(record),
-            [Row { record, .. }] if record.get("key").is_none() => record.get("value"),
-            _ => None,
-        };
-        if let Some(value) = only_value {
-            if serde_json::to_writer(&mut *out, value).is_err()
-                || out.len() - start > MAX_VALUE_BYTES
-            {
-                out.truncate(start);
-                self.work.unless_failed::<()>(
-                    task.outputs[self.sink].site,
-                    &rows[0],
-                    Err(Fault::too_large()),
-                );
-            }
-        } else if !rows.is_empty() {
-            let (mut keyed, failures) = (Keyed::default(), &mut self.work.failures);
-            let changes = Changes { removed: Vec::new(), added: std::mem::take(&mut rows) };
-            keyed.apply(task, self.sink, changes, failures);
-            keyed.send(task, self.sink, failures, &mut |output| {
-                if let Output::Keyed { json: Some(json), .. } = output {
-                    out.extend_from_slice(json.as_bytes());
-                }
-            });
-        }
-        rows.clear();
-        self.buffer = rows;
-        self.report(report);
-    }
-
-    /// Sets aside an event without a user if it gives a row, as an engine would.
-    fn refuse(
-        &mut self,
-        holders: &[(Holder, usize)],
-        state: &mut [Held],
-        entry: &Entry,
-        report: Report,
-    ) {
-        let (output, event) =
-            (&self.task.outputs[self.sink], Row::of_event(entry.position(), entry.whole()));
-        self.work.now = entry.time_ms;
-        if !self.rows(&output.flow, holders, state).is_empty() {
-            self.work.unless_failed(output.site, &event, entry_of(&output.sink, &event));
-        }
-        self.report(report);
-    }
-
-    /// Returns the flow's rows, in any order.
-    fn rows(&mut self, flow: &Flow, holders: &[(Holder, usize)], state: &mut [Held]) -> Vec<Row> {
-        let (site, mut rows) = (flow.site, Vec::new());
-        let at_input = |flow: &Flow| flow.input().map(|input| self.holders[input]);
-        match &flow.source {
-            Source::Group(members, grouping) => match at_input(members) {
-                Some(at) => holders[at].0.rows(&mut state[at], &mut self.work, &mut rows),
-                None => {
-                    let mut groups = Partials::default();
-                    for row in self.rows(members, holders, state) {
-                        groups.add(grouping, &row, site, &mut self.work);
-                    }
-                    let row = |group: &Partial| group.row(grouping, site, &mut self.work);
-                    rows.extend(groups.0.values().filter_map(row));
-                }
-            },
-            Source::Join(sides, joining) => {
-                let added = sides.each_ref().map(|side| self.rows(side, holders, state));
-                let changes = added.map(|added| Changes { removed: Vec::new(), added });
-                let works = [&mut self.work.fork(), &mut self.work];
-                rows = Joiner::default().apply(joining, site, changes, works).added;
-            }
-            Source::Input(input) => {
-                // Its steps have run as each event came.
-                let at = self.holders[*input];
-                holders[at].0.rows(&mut state[at], &mut self.work, &mut rows);
-                return rows;
-            }
-            Source::Top(..) | Source::Udf(..) => unreachable!("these need all users on one node"),
-        }
-        all_through_steps(&flow.steps, rows, &mut self.work)
-    }
-
-    #[inline]
-    fn report(&mut self, report: Report) {
-        if self.work.failures.is_empty() {
-            return;
-        }
-        for Failure { site, fault, row } in self.work.failures.drain(..) {
-            let reason = format!("{}: {}", self.task.sites[site].label, fault.cause());
-            report(self.task, &SetAside::external(site, reason, fault.detail(), &row));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A file that is read a chunk at a time, and as often as needed.
 
 use std::fs::File;
-use std::io::{self, BufRead, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -83,9 +83,7 @@ impl RecordFile {
             Source::Folder(path) => return from_batches(Batches::of_folder(path, max_bytes)?),
             Source::File(file) => file,
         };
-        let (length, mut magic) = (file.metadata()?.len(), [0; PARQUET_MAGIC.len()]);
-        let is_magic = |at| file.read_exact_at(&mut magic, at).is_ok() && magic == PARQUET_MAGIC;
-        if [0, length.saturating_sub(PARQUET_MAGIC.len() as u64)].into_iter().all(is_magic) {
+        if is_parquet(file)? {
             return from_batches(Batches::of_file(file.try_clone()?, max_bytes)?);
         }
         file.rewind()?;
@@ -98,7 +96,7 @@ impl RecordFile {
             }
             file.rewind()?;
         }
-        let bytes = read_just_past(file, max_bytes, length as usize)?;
+        let bytes = read_just_past(file, max_bytes, file.metadata()?.len() as usize)?;
         Ok((Records::of_bytes(&self.name, bytes, max_bytes)?, Rest::Nothing))
     }
 }
@@ -129,6 +127,42 @@ impl Iterator for Chunks<'_> {
         }
         Some(chunk.map_err(|fault| fault.in_file(self.name)))
     }
+}
+
+/// Opens a file of JSON text. Gzip is inflated, and each row of Parquet becomes a line.
+pub fn json_text(path: &Path, max_chunk_bytes: usize) -> io::Result<Box<dyn BufRead>> {
+    let file = File::open(path)?;
+    let batches = match file.metadata()?.is_dir() {
+        true => Batches::of_folder(path, max_chunk_bytes),
+        false if is_parquet(&file)? => Batches::of_file(file, max_chunk_bytes),
+        false => return inflating(file),
+    };
+    let batches = batches.map_err(|fault| io::Error::other(fault.cause))?;
+    Ok(Box::new(BufReader::new(RowLines { batches, lines: io::Cursor::default() })))
+}
+
+struct RowLines {
+    batches: Batches,
+    lines: io::Cursor<String>,
+}
+
+impl Read for RowLines {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.lines.fill_buf()?.is_empty() {
+            let mut rows = Records::default();
+            if !self.batches.read_into(&mut rows).map_err(|it| io::Error::other(it.cause))? {
+                return Ok(0);
+            }
+            self.lines = io::Cursor::new(rows.iter().flat_map(|row| [row, "\n"]).collect());
+        }
+        self.lines.read(buffer)
+    }
+}
+
+fn is_parquet(file: &File) -> io::Result<bool> {
+    let (length, mut magic) = (file.metadata()?.len(), [0; PARQUET_MAGIC.len()]);
+    let is_magic = |at| file.read_exact_at(&mut magic, at).is_ok() && magic == PARQUET_MAGIC;
+    Ok([0, length.saturating_sub(PARQUET_MAGIC.len() as u64)].into_iter().all(is_magic))
 }
 
 fn whole_lines(source: &mut dyn BufRead, max_bytes: usize) -> Result<Vec<u8>, Fault> {

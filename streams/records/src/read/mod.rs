@@ -19,7 +19,7 @@ use flate2::read::MultiGzDecoder;
 use roost_text::{MALFORMED, line_ends};
 
 pub use self::column::Column;
-pub use self::file::{Chunks, RecordFile};
+pub use self::file::{Chunks, RecordFile, json_text};
 use self::parquet::Batches;
 use crate::format::{Format, GZIP_MAGIC, PARQUET_MAGIC, Shape};
 

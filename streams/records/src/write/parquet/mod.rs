@@ -11,12 +11,12 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 
 use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::Type;
+use parquet::schema::types::{ColumnPath, Type};
 
 use self::cells::Cells;
-use self::kind::Kind;
+use self::kind::{Kind, Scalar};
 use self::split::{parts, text_of};
 use super::encode::bad_record;
 use crate::format::Temporal;
@@ -117,7 +117,7 @@ impl Table {
         let fields = names.in_order.iter().zip(&kinds).map(|(name, kind)| kind.field(name));
         let fields = fields.collect::<Result<_, _>>()?;
         let schema = Type::group_type_builder("schema").with_fields(fields).build()?;
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let properties = properties(&names.in_order, &kinds);
         let mut writer = SerializedFileWriter::new(out, schema.into(), properties.into())?;
 
         let mut spool = spool.into_inner()?;
@@ -142,4 +142,18 @@ impl Table {
         }
         Ok(writer.close().map(drop)?)
     }
+}
+
+/// Statistics of text and lists, and dictionaries of floats, cost more than they give.
+fn properties(names: &[String], kinds: &[Kind]) -> WriterProperties {
+    let all = WriterProperties::builder().set_compression(Compression::SNAPPY);
+    let mut all = all.set_statistics_enabled(EnabledStatistics::None);
+    for (name, kind) in names.iter().zip(kinds) {
+        let ((scalar, is_list), path) = (kind.settle(), ColumnPath::new(vec![name.clone()]));
+        if !is_list && !matches!(scalar, Scalar::Text | Scalar::Json) {
+            all = all.set_column_statistics_enabled(path.clone(), EnabledStatistics::Chunk);
+            all = all.set_column_dictionary_enabled(path, scalar != Scalar::Float);
+        }
+    }
+    all.build()
 }
