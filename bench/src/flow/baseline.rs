@@ -18,7 +18,7 @@ const HOPPING_ROUNDS: usize = 5;
 pub async fn readable(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let tasks = lab.write("clicks", "jsflow", TASKS)?;
     let rate = options.scaled(EVENTS_PER_SECOND / BATCH).max(LOWEST_RATE);
-    let (users, duration) = (options.scaled(options.users), options.duration / 2);
+    let (users, duration) = (options.scaled(options.users), options.duration / 4);
     let measure = async |binary: &mut Option<&Path>| {
         let topology = Topology {
             binary: binary.map(Into::into),

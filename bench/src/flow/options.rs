@@ -28,7 +28,7 @@ pub struct Options {
     /// Timed intervals of each case, and runs or deaths in other rows [default: 2 to 5, by their length]
     #[arg(long, value_name = "N", value_parser = args::one_to(100))]
     pub(super) rounds: Option<usize>,
-    /// The length of each phase of the row `live`. A round of `readable` takes half of it
+    /// The length of each phase of the row `live`. A round of `readable` takes a quarter of it
     #[arg(long, default_value = "20s", value_parser = args::duration)]
     pub(super) duration: Duration,
     /// Multiplies the rates of records, events and bids, and the numbers of users, events and tasks, from 0.0001 to 1
@@ -37,7 +37,7 @@ pub struct Options {
     /// The workload's users
     #[arg(long, value_name = "N", default_value = "50000", value_parser = args::one_to(10_000_000))]
     pub(super) users: usize,
-    /// The workload's events. `event-bytes` takes twice as many, and `precision` and `recovery` half and five times as many
+    /// The workload's events. `event-bytes` and `recovery` take up to twice as many, and `precision` five times
     #[arg(long, value_name = "N", default_value = "500000", value_parser = args::one_to(10_000_000))]
     pub(super) events: usize,
     /// Fixes the workload's events, but for the moment at which they end

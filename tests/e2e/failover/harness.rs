@@ -9,14 +9,10 @@ fn harness(faults: &str, more: &[&str]) -> Output {
 
 #[test]
 fn a_kill_a_pause_and_partitions_break_no_promise() {
-    harness("kill,pause,partition-redis,partition-nodes", &[]).prints("copy hits");
-}
-
-#[test]
-fn events_that_the_log_has_dropped_stay_counted_through_a_kill() {
-    let flags = ["--await-trim", "--retention", "1s", "--plain-keys", "0", "--json"];
-    let report = harness("kill", &flags).success_json();
-    assert_eq!(report["trimmed_log"]["faults_after_a_trim"], 1, "{report}");
+    let flags = ["--await-trim", "--retention", "1s", "--json"];
+    let report = harness("kill,pause,partition-redis,partition-nodes", &flags).success_json();
+    assert!(report["plain_keys"][0]["copy_hits"].is_u64(), "{report}");
+    assert_eq!(report["trimmed_log"]["faults_after_a_trim"], 4, "{report}");
 }
 
 /// A busy machine must not turn a planned change into a fault.

@@ -57,19 +57,21 @@ struct TopicSize {
     name: String,
     published: u64,
     retained: u64,
+    retention_ms: u64,
 }
 
 impl TopicSize {
-    async fn of(cluster: &Cluster<'_>) -> Result<Self> {
+    async fn read(cluster: &Cluster<'_>) -> Result<Self> {
         #[derive(Deserialize)]
         struct Listing {
             topics: Vec<TopicSize>,
         }
-        retry("the topic's size", async || {
-            let Listing { topics } = cluster.admin().get("/v1/topics").await?;
-            topics.into_iter().find(|topic| topic.name == TOPIC).context("it is not listed")
-        })
-        .await
+        let Listing { topics } = cluster.admin().get("/v1/topics").await?;
+        topics.into_iter().find(|topic| topic.name == TOPIC).context("it is not listed")
+    }
+
+    async fn of(cluster: &Cluster<'_>) -> Result<Self> {
+        retry("the topic's size", async || Self::read(cluster).await).await
     }
 
     fn trimmed(&self) -> u64 {
@@ -91,9 +93,18 @@ impl TrimmedLog {
         shared: Arc<Shared>,
         mut random: Rng,
     ) -> Result<Self> {
-        let retention = format!("{:.3}s", cluster.options.retention.as_secs_f64());
-        let topic = json!({ "messageRetentionDuration": retention }).to_string();
-        cluster.admin().put(&format!("/v1/projects/harness/topics/{TOPIC}"), topic).await?;
+        let retention_ms = cluster.options.retention.as_millis() as u64;
+        let topic = json!({"messageRetentionDuration": format!("{}s", retention_ms as f64 / 1e3)});
+        // An attempt with an unknown outcome may have made the topic, and then the next is refused.
+        retry("the topic to be made", async || {
+            let path = format!("/v1/projects/harness/topics/{TOPIC}");
+            let made = cluster.admin().put(&path, topic.to_string()).await;
+            match TopicSize::read(cluster).await {
+                Ok(size) if size.retention_ms == retention_ms => Ok(()),
+                _ => made,
+            }
+        })
+        .await?;
         let mut running = JoinSet::new();
         for user in shared.enrol(clients).await? {
             running.spawn(Client::new(user, shared.clone(), random.fork()).run());

@@ -26,7 +26,7 @@ const NAMES: [&str; 2] = ["the history", "10 times the history"];
 const PROBES_IN_A_SLOT: usize = 4;
 const BILLS: usize = 3000;
 /// Before each death, this share of the shorter history is published anew.
-const RECENT_SHARE: usize = 25;
+const RECENT_SHARE: usize = 20;
 
 struct Contender<'l> {
     shop: Shop<'l>,
@@ -41,7 +41,7 @@ struct Death {
 
 pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let whole = Shape::of(options);
-    let short = Shape { users: whole.users.div_ceil(2), events: whole.events.div_ceil(2), ..whole };
+    let short = Shape { users: whole.users.div_ceil(5), events: whole.events.div_ceil(5), ..whole };
     // The same rate for ten times as long leaves as much in each window.
     let long = Shape { events: 10 * short.events, days: 10 * short.days, ..short };
     let mut contenders = Vec::new();
