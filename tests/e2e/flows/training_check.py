@@ -35,11 +35,12 @@ COPY types TO 'lz4.parquet' (COMPRESSION lz4);
 
 EXPECTED = """
 SELECT r.*,
-       nullif(count(*) FILTER (epoch_ms(v.ts) + 3600000 >= epoch_ms(r.ts)), 0) AS views_1h,
-       sum(v.price) FILTER (epoch_ms(v.ts) + 86400000 >= epoch_ms(r.ts))::DOUBLE AS spend_1d,
-       (list(v.item.name ORDER BY v.ts) FILTER (v.ts IS NOT NULL))[-3:] AS last_items
+       nullif(count(*) FILTER (v.ms + 3600000 >= epoch_ms(r.ts)), 0) AS views_1h,
+       sum(v.price) FILTER (v.ms + 86400000 >= epoch_ms(r.ts))::DOUBLE AS spend_1d,
+       (list(v.item.name ORDER BY v.ms) FILTER (v.ms IS NOT NULL))[-3:] AS last_items
 FROM 'rows.parquet' AS r
-LEFT JOIN 'views.parquet' AS v ON v.user = r.user AND epoch_ms(v.ts) < epoch_ms(r.ts)
+LEFT JOIN (SELECT * EXCLUDE (ts), epoch_ns(ts) // 1000000 AS ms FROM 'views.parquet') AS v
+  ON v.user = r.user AND v.ms < epoch_ms(r.ts)
 GROUP BY ALL ORDER BY r.n
 """
 

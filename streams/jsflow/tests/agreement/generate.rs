@@ -70,6 +70,8 @@ pub fn per_user_program(random: &mut Rng, unit: i64) -> String {
         (format!("range {} ms", unit * generator.random.i64(1..=10)), "range forever".into()),
         (format!("range {} ms", unit * generator.random.i64(1..=10)), "range forever".into()),
         ("avg($.n)".into(), format!("decayed_sum($.n, {} ms)", unit * 3)),
+        ("count($)".into(), format!("decayed_sum(1, {} ms)", unit)),
+        ("max($.n)".into(), format!("decayed_sum($.n, {} ms)", unit * 2)),
         ("avg(".into(), "stddev(".into()),
         ("sum($.n)".into(), "approx_quantile($.n, 0.5)".into()),
         ("distinct_count(".into(), "approx_distinct(".into()),
