@@ -45,7 +45,7 @@ GROUP BY ALL ORDER BY r.n
 """
 
 
-def rows(query):
+def rows(query: str) -> list[tuple[object, ...]]:
     result = duckdb.sql(f"SELECT * REPLACE (round(spend_1d, 6) AS spend_1d) FROM ({query})")
     return [(result.columns, result.types), *result.fetchall()]
 

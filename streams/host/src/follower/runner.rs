@@ -341,7 +341,9 @@ impl Runner {
                 continue;
             }
             let read = resolve(settings, &stored.path).and_then(|path| {
-                let version = path.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok();
+                // A folder's own time says nothing of the files below it.
+                let file = path.metadata().ok().filter(|it| it.is_file());
+                let version = file.and_then(|it| Some((it.len(), it.modified().ok()?)));
                 if version.is_none() || before.is_none_or(|(_, own)| own != version) {
                     let read = || read_stored(task, input, &path, settings.flow.memory);
                     self.engine.load_stored(input, read)?;

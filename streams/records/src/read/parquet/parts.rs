@@ -39,7 +39,8 @@ pub(super) fn list(folder: &Path) -> Result<Vec<Part>, Fault> {
     }
     // As in a table, a column has one type, and `007` makes it text.
     let integer = |value: &Value| value.as_str()?.parse::<i64>().ok();
-    let is_text = |it: &Value| !it.is_null() && integer(it).is_none_or(|n| *it != n.to_string());
+    let is_text =
+        |it: &Value| !it.is_null() && it.as_str() != integer(it).map(|n| n.to_string()).as_deref();
     let fields = parts.iter().flat_map(|part| &part.fields);
     let mut texts = Vec::from_iter(fields.filter(|it| is_text(&it.1)).map(|it| it.0.clone()));
     texts.sort();

@@ -84,7 +84,7 @@ impl Table {
                     "a table's first record needs a field to name a column".into(),
                 ));
             }
-            ..=MAX_COLUMNS => {}
+            1..=MAX_COLUMNS => {}
             _ => return Err(bad_record(format!("a table has at most {MAX_COLUMNS} columns"))),
         }
         for (name, value) in new {
