@@ -1,6 +1,7 @@
 //! Creating, reading, changing and deleting topics and subscriptions.
 
 use super::*;
+use crate::workers::Workers;
 
 fn names(bus: Bus, collection: &str) -> Vec<String> {
     let (mut names, mut token) = (Vec::new(), String::new());
@@ -55,8 +56,12 @@ fn a_topic_that_a_task_reads_is_neither_deleted_nor_cut_short() {
     bus.get("topics/views").ok();
     let refusal = bus.call("DELETE", "topics/views", Value::Null);
     assert_contains(&error_of(refusal, FAILED_PRECONDITION), "the task Hourly names it");
+    // A task has checkpoints, but a worker rebuilds its windows from the log.
+    let query =
+        "export const queries = { q: 'SELECT * FROM views[1h]' }; export function onResult() {}";
+    up.deploy("w", query);
     let refusal = bus.call("PUT", "topics/views", json!({ "messageRetentionDuration": "60s" }));
-    assert_contains(&error_of(refusal, FAILED_PRECONDITION), "the task Hourly needs");
+    assert_contains(&error_of(refusal, FAILED_PRECONDITION), "the task w needs");
 }
 
 #[test]
