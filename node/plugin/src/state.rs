@@ -60,6 +60,11 @@ impl NodeHandle {
         self.core.store.visit_slot(slot, self.clock().wall_ms(), visit);
     }
 
+    /// Grows with each `flush_all`, which spares only the slot's state keys.
+    pub fn flushes(&self, slot: Slot) -> u64 {
+        self.core.store.flushes(slot)
+    }
+
     pub fn is_warming(&self, slot: Slot) -> bool {
         self.core.slots.lock(slot).is_warming
     }

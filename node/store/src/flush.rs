@@ -1,5 +1,7 @@
 //! `flush_all` in the store. The caller has recalled the slot's copies, and lends none meanwhile.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use roost_model::{Claim, Entry, Slot, StateKey};
 
 use crate::item::PackedItem;
@@ -44,11 +46,16 @@ impl Store {
             has_evicted |= partition.residency.has_evicted();
             Ok(())
         })?;
+        self.partitions[partition].read().flushes.fetch_add(1, Relaxed);
         outcome.map(|()| match (is_whole, has_evicted) {
             (false, _) => Flushed::Interrupted,
             (true, true) => Flushed::InMemory,
             (true, false) => Flushed::Wholly,
         })
+    }
+
+    pub fn flushes(&self, slot: Slot) -> u64 {
+        self.slot(slot).read().flushes.load(Relaxed)
     }
 
     /// Deletes the live keys of a page from the backend, without loading their users.

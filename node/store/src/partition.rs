@@ -39,6 +39,8 @@ pub(crate) struct Partition {
     pub table: Table,
     /// The second part of its keys' versions. It outlives the slot's epochs, so never falls.
     pub writes: AtomicU64,
+    /// Counts the flushes of its keys.
+    pub flushes: AtomicU64,
     /// The tags of the keys that other nodes may hold copies of. They too outlive the epochs.
     pub lent: Tags,
     /// No resident key whose item was dropped died later than this.
@@ -64,6 +66,7 @@ impl Partition {
             forgotten_at: AtomicU64::new(0),
             copies: None,
             writes: AtomicU64::new(0),
+            flushes: AtomicU64::new(0),
             shard,
             changes: None,
         }

@@ -130,6 +130,7 @@ fn a_state_of_several_parts_survives_a_crash_between_them_and_a_flush() {
     assert_eq!(up.user("ann")["keys"], json!({}));
     assert!(!up.export().contains("roost:state"));
     assert_eq!(up.store("node-1").ask("flush_all"), "OK");
+    wait_until("the feature is back", || up.feature("ann", "total") == 30);
     for round in 0..2 {
         // The next checkpoint writes its parts and then its head, and the crash falls anywhere.
         up.publish("t", event(30 + round));

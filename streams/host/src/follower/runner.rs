@@ -1,22 +1,24 @@
 //! One engine that follows the log: of one slot, or of all.
 
+mod files;
+mod start;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use roost_backend::CheckpointWrite;
-use roost_jsflow::{Engine, Entry, FileSinks, Mode, Sink, Task, read_stored};
-use roost_memory::Charge;
+use roost_jsflow::{Engine, Entry, FileSinks, Mode, Sink, Task};
 use roost_model::{Slot, TopicName};
 
+use self::files::Seen;
 use super::backfill::Backfill;
 use super::checkpoints::Saved;
 use super::erased::ErasedUsers;
 use super::expiry::Expiries;
 use super::writer::ResultWriter;
 use super::{Context, supply};
-use crate::admission::{folder, resolve};
+use crate::admission::folder;
 use crate::deployment::Deployed;
 use crate::erasures;
 use crate::history::Past;
@@ -45,9 +47,6 @@ pub(super) fn heads_for(context: &Context, task: &Task) -> Option<Heads> {
     let heads = |topic| context.block_on(context.backend.topics().heads(topic)).ok();
     task.topics().into_iter().chain([&erasures]).map(|it| Some((it.clone(), heads(it)?))).collect()
 }
-
-/// A `read`'s file as it was last seen: the interval, its length and when it was changed.
-type Seen = (i64, Option<(u64, SystemTime)>);
 
 pub(super) struct Runner {
     pub engine: Engine,
@@ -118,37 +117,6 @@ impl Runner {
             files_seen: BTreeMap::new(),
             warning: None,
         })
-    }
-
-    /// Goes on from the stored checkpoint, and says so. Without one it starts from the task's history
-    /// and the log. The engine is charged to `charge` either way.
-    pub fn restore(
-        &mut self,
-        context: &Context,
-        saved: Saved,
-        heads: &Heads,
-        charge: Charge,
-    ) -> io::Result<bool> {
-        let ResultWriter { erased, slots, .. } = &mut self.writer;
-        let mut engine =
-            Engine::new(self.engine.task().clone(), self.engine.mode()).charged_to(charge);
-        let parts = (&mut engine, &mut self.merge, erased);
-        self.has_started = saved.restore(context, (&self.deployed, slots, heads), parts)?;
-        let history = &self.deployed.origin.history;
-        if self.has_started {
-            self.engine = engine;
-        } else if !history.is_empty() {
-            self.past = Some(Past::new(history, slots));
-        }
-        self.saved = Some(saved);
-        Ok(self.has_started)
-    }
-
-    /// Returns the writes of its next checkpoint. It must just have caught up, and sent its records.
-    pub fn checkpoint(&mut self, heads: &Heads) -> Vec<CheckpointWrite> {
-        let ResultWriter { erased, slots, .. } = &self.writer;
-        let parts = (&self.engine, &self.merge, erased);
-        self.saved.as_mut().map_or_else(Vec::new, |saved| saved.advance(parts, slots, heads))
     }
 
     pub fn tenure(&self) -> Tenure {
@@ -245,35 +213,6 @@ impl Runner {
         Ok(true)
     }
 
-    /// Says whether it has read all of the task's history.
-    fn read_past(
-        &mut self,
-        context: &Context,
-        events_left: &mut usize,
-        outbox: &mut Outbox,
-    ) -> io::Result<bool> {
-        let (task, partitions) = (self.engine.task().clone(), self.writer.slots.len() as u16);
-        while let Some(past) = self.past.as_mut().filter(|past| past.needs_fill()) {
-            let filled =
-                (*events_left > 0).then(|| context.runtime.block_on(past.fill(&*context.backend)));
-            let Some(Ok(read)) = filled else { return Ok(false) };
-            *events_left = events_left.saturating_sub(read);
-            self.writer.drive(context, &task, outbox, |host| {
-                while let Some(next) = past.pop() {
-                    // To the engine, a file's partitions come after the log's.
-                    let entry = |event| entry_of(partitions + next.partition, next.offset, event);
-                    let Some(entry) = next.event.as_ref().and_then(entry) else { continue };
-                    self.read_to_ms = entry.received_ms as u64;
-                    let now = self.backfill.clock_at(entry.received_ms) - task.delay_ms();
-                    self.engine.push(&next.file.topic, entry, now, host)?;
-                }
-                Ok(())
-            })?;
-        }
-        self.past = None;
-        Ok(true)
-    }
-
     /// Says how many events were dropped on the way.
     async fn fill(&mut self, context: &Context) -> roost_backend::Result<usize> {
         if self.has_started {
@@ -329,38 +268,5 @@ impl Runner {
             }
         }
         Ok(true)
-    }
-
-    /// Looks at each file once an interval, and reads it if it has changed.
-    fn read_files(&mut self, context: &Context, task: &Task, now: i64) -> io::Result<()> {
-        let settings = context.node.settings();
-        for (input, stored) in task.stored_inputs() {
-            let (interval, before) =
-                (stored.interval_ms.map_or(0, |ms| now / ms), self.files_seen.get(&input).copied());
-            if before.is_some_and(|(own, _)| own == interval) {
-                continue;
-            }
-            let read = resolve(settings, &stored.path).and_then(|path| {
-                // A folder's own time says nothing of the files below it.
-                let file = path.metadata().ok().filter(|it| it.is_file());
-                let version = file.and_then(|it| Some((it.len(), it.modified().ok()?)));
-                if version.is_none() || before.is_none_or(|(_, own)| own != version) {
-                    let read = || read_stored(task, input, &path, settings.flow.memory);
-                    self.engine.load_stored(input, read)?;
-                    self.warning = None;
-                }
-                Ok(version)
-            });
-            let version = match read {
-                Err(error) if before.is_some() => {
-                    self.warning =
-                        Some(format!("it goes on with the records that it had: {error}"));
-                    None
-                }
-                read => read?,
-            };
-            self.files_seen.insert(input, (interval, version));
-        }
-        Ok(())
     }
 }

@@ -1,21 +1,21 @@
 //! One followed task on this node: its engines, and what they have in common.
 
+mod state;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use roost_backend::CheckpointWrite;
 use roost_catalog::has_watermarks;
 use roost_failure::Backoff;
-use roost_jsflow::{Choice, Engine, Measures, Mode};
+use roost_jsflow::{Choice, Measures, Mode};
 use roost_memory::Stopped;
-use roost_model::{Claim, Slot, TopicName};
+use roost_model::{Claim, Slot};
 
-use super::backfill::Backfill;
-use super::checkpoints::Saved;
-use super::runner::{Heads, Runner, SETTLE_MS, heads_for, settled_ms};
+use super::runner::{Runner, SETTLE_MS, heads_for, settled_ms};
 use super::{Context, watermarks};
-use crate::checkpoint::{Checkpoint, put_all};
 use crate::deployment::{Deployed, Scope};
 use crate::key_writes::KeyWrites;
 use crate::outbox::Outbox;
@@ -28,10 +28,6 @@ use crate::traffic::Samples;
 const EVENTS_PER_TURN: usize = 20_000;
 const READ_EVERY_MS: std::ops::RangeInclusive<i64> = 50..=1000;
 const RESTART: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
-
-const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
-/// Large checkpoints are further apart, so that they write no more than this.
-const CHECKPOINT_BYTES_PER_SECOND: f64 = 4e6;
 
 pub(super) struct FollowedTask {
     pub deployed: Arc<Deployed>,
@@ -52,6 +48,8 @@ pub(super) struct FollowedTask {
     expected: Option<Measures>,
     watermarks_due: Duration,
     checkpoint_due: Duration,
+    /// The writes of a checkpoint that the backend may or may not have.
+    unconfirmed: Vec<CheckpointWrite>,
     error: Option<String>,
     retry_at: Duration,
     backoff: Backoff,
@@ -76,6 +74,7 @@ impl FollowedTask {
             expected: None,
             watermarks_due: Duration::ZERO,
             checkpoint_due: Duration::ZERO,
+            unconfirmed: Vec::new(),
             error: None,
             retry_at: Duration::ZERO,
             backoff: RESTART,
@@ -176,14 +175,23 @@ impl FollowedTask {
         let end = self.deployed.end.get().filter(|end| **end <= time);
         let (has_ended, through_ms) =
             (end.is_some(), end.map_or(through_ms, |end| (end + task.delay_ms()) as u64));
-        self.start_runners(context, mode, through_ms)?;
+        // Until these are stored, it is not known which side of its parts a head names.
+        let is_confirmed = self.confirm_checkpoints(context)?;
+        if is_confirmed {
+            self.start_runners(context, mode, through_ms)?;
+        }
+        let has_windows = !task.topics().is_empty();
+        let is_checkpoint_due = is_confirmed
+            && has_windows
+            && !has_ended
+            && self.checkpoint_due <= context.node.clock().elapsed();
         let read_every =
             (task.delay_ms() / 2).clamp(*READ_EVERY_MS.start(), *READ_EVERY_MS.end()) as u64;
         let is_due = |runner: &Runner| {
             let now = through_ms as i64 - task.delay_ms();
             let fires = runner.engine.next_due().is_some_and(|due| due <= now);
             let must_read = runner.caught_up_to_ms.is_none_or(|at| at + read_every <= through_ms);
-            has_ended || fires || must_read
+            has_ended || fires || must_read || is_checkpoint_due
         };
         if !self.runners.values().any(is_due) {
             return Ok(false);
@@ -206,96 +214,16 @@ impl FollowedTask {
             self.backoff.reset();
         }
         // The next version waits for the watermarks of one that has ended.
-        let (now, has_windows) = (context.node.clock().elapsed(), !task.topics().is_empty());
+        let now = context.node.clock().elapsed();
         if has_ended || now >= self.watermarks_due && has_watermarks(&task) && has_windows {
             self.watermarks_due = now + progress::RAISE_EVERY;
             watermarks::raise(context, &task, self.runners.values());
         }
-        if now >= self.checkpoint_due && has_windows && !has_ended {
+        if is_checkpoint_due {
             self.checkpoint(context, through_ms)?;
         }
         self.retire_runners(context, |runner| runner.wants_restart(context));
         Ok(events_left == 0)
-    }
-
-    /// Stores the state of the runners that have just caught up. Their records must have been sent.
-    fn checkpoint(&mut self, context: &Context, through_ms: u64) -> io::Result<()> {
-        let sources = self.deployed.origin.history.iter().map(|file| &file.source);
-        let heads = |it: &TopicName| {
-            Some((it.clone(), context.block_on(context.backend.topics().heads(it)).ok()?))
-        };
-        // If the backend is away, the last checkpoint still holds.
-        let Some(heads) =
-            sources.chain(self.deployed.task.sent_topics()).map(heads).collect::<Option<Heads>>()
-        else {
-            return Ok(());
-        };
-        let is_ready =
-            |it: &&mut Runner| it.caught_up_to_ms == Some(through_ms) && context.holds(it.tenure());
-        let writes = Vec::from_iter(
-            self.runners.values_mut().filter(is_ready).flat_map(|it| it.checkpoint(&heads)),
-        );
-        let bytes = writes.iter().map(|write| write.bytes.len()).sum::<usize>();
-        let pause = CHECKPOINT_EVERY
-            .max(Duration::from_secs_f64(bytes as f64 / CHECKPOINT_BYTES_PER_SECOND));
-        self.checkpoint_due = context.node.clock().elapsed() + pause;
-        // After a failure it is not known which side the head names, so the engines start from it.
-        match context.block_on(put_all(&*context.backend, &writes))? {
-            true => Ok(()),
-            false => Err(io::Error::other("the task has moved to another node")),
-        }
-    }
-
-    fn start_runners(&mut self, context: &Context, mode: Mode, through_ms: u64) -> io::Result<()> {
-        if self.runners.len() == self.tenures.len() {
-            return Ok(());
-        }
-        let (node, deployed, task) = (&context.node, &self.deployed, &self.deployed.task);
-        let stored = context.block_on(progress::load(&*context.backend, task))?;
-        let missing =
-            Vec::from_iter(self.tenures.iter().filter(|it| !self.runners.contains_key(&it.slot())));
-        let checkpoints =
-            Vec::from_iter(missing.iter().map(|it| Saved::checkpoint_of(deployed, **it)));
-        let saved = context.block_on(Checkpoint::heads(&*context.backend, &checkpoints))?;
-        // These are read second, so that no checkpoint is ahead of them.
-        let heads =
-            heads_for(context, task).ok_or_else(|| io::Error::other("the backend is away"))?;
-        for (&tenure, head) in missing.into_iter().zip(saved) {
-            let slots = match self.deployed.scope {
-                Scope::OneNode => (0..node.layout().slots).map(Slot).collect(),
-                _ => vec![tenure.slot()],
-            };
-            let watermark = progress::lowest(&stored, &slots);
-            let start = task
-                .topics()
-                .is_empty()
-                .then(|| watermarks::fix_start(context, deployed, &slots, watermark, through_ms));
-            let (engine, keys) = (
-                Engine::new(task.clone(), mode),
-                self.inherited.remove(&tenure).unwrap_or_default(),
-            );
-            let mut runner = Runner::new(context, &self.outbox, engine, tenure, slots, keys)?;
-            let saved = Saved::new(deployed, tenure, head);
-            let is_restored =
-                runner.restore(context, saved, &heads, self.outbox.account.charge())?;
-            let resume_at = match start {
-                Some(start) => start?,
-                None if is_restored => {
-                    progress::resume_time_after(node, deployed, watermark, runner.engine.now())
-                }
-                None => progress::resume_time(node, deployed, watermark),
-            };
-            runner.engine.resume_at(resume_at);
-            runner.set_mode(context, mode, &mut self.outbox)?;
-            if task.is_by_event_time() && !is_restored {
-                runner.backfill = Backfill::until(deployed.submitted_ms());
-                runner.is_first = watermark.is_none()
-                    && has_watermarks(task)
-                    && deployed.origin.history.is_empty();
-            }
-            self.runners.insert(tenure.slot(), runner);
-        }
-        Ok(())
     }
 
     /// Rather than keep results that cannot be delivered, it lets a replay make them anew.

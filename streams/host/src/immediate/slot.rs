@@ -83,6 +83,8 @@ pub(super) struct SlotTasks {
     pub recheck_at: Option<Duration>,
     /// A scan of all its users has been made.
     pub is_scanned: bool,
+    /// Its features were stored after this many of the slot's flushes.
+    pub flushes: u64,
 }
 
 impl SlotTasks {
@@ -101,6 +103,7 @@ impl SlotTasks {
             is_awaited: false,
             recheck_at: None,
             is_scanned: false,
+            flushes: node.flushes(claim.slot),
         }
     }
 

@@ -171,6 +171,12 @@ impl User {
         worked.map_err(|_| Unavailable::NotNow)
     }
 
+    /// The store has lost its features.
+    pub fn hide(&mut self) {
+        self.features.iter_mut().for_each(|feature| feature.is_stored = false);
+        self.is_shown = false;
+    }
+
     /// Stores the features that have changed. A slot that has gone leaves them to its next owner.
     pub fn show(&mut self, home: &Home, task: &UserTask, id: &UserId, now_ms: u64) {
         for (sink, feature) in task.plan().sinks().zip(&mut self.features) {

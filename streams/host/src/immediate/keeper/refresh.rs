@@ -10,6 +10,7 @@ use crate::immediate::slot::SlotTasks;
 use crate::immediate::slots::Slots;
 use crate::immediate::stored::StoredUser;
 use crate::immediate::timers::Timers;
+use crate::immediate::user::User;
 
 /// A publisher to the slot waits for this many timers at most, and other slots for a turn's.
 const TIMERS_PER_LOCK: usize = 16;
@@ -78,6 +79,12 @@ struct Wanted {
 fn scan_if_due(slots: &Slots, claim: Claim) {
     let Some(mut slot) = slots.lock(claim).filter(|slot| slot.running.is_some()) else { return };
     let now_ms = slots.now_ms();
+    let flushes = slots.node.flushes(claim.slot);
+    if std::mem::replace(&mut slot.flushes, flushes) != flushes {
+        slot.lanes.iter_mut().flat_map(|lane| lane.users.values_mut()).for_each(User::hide);
+        slot.record.iter_mut().for_each(|record| record.doubtful_from = 0);
+        slot.is_scanned = false;
+    }
     let is_asked = slot.lanes.iter().any(|lane| lane.is_current && lane.needs_scan);
     if !is_asked
         && !slot.home.timers.take_scan(now_ms)

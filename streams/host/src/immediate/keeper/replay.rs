@@ -255,7 +255,10 @@ impl<'r> Replay<'r> {
             }
             lane.read_to_ms = event.received_ms;
             let taken = match lane.is_blocked() {
-                _ if lane.has_outlived(&entry, now_ms) => Ok(lane.skip_through(source, *offset)),
+                _ if lane.has_outlived(&entry, now_ms) => {
+                    lane.skip_through(source, *offset);
+                    Ok(())
+                }
                 true => Err(Unavailable::NotNow),
                 false => lane.take(home, (topic, source), (&user, entry), now_ms),
             };

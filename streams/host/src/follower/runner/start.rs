@@ -1,0 +1,77 @@
+//! What an engine has before the log: a checkpoint, or else its task's history.
+
+use std::io;
+
+use roost_backend::CheckpointWrite;
+use roost_jsflow::Engine;
+use roost_memory::Charge;
+
+use super::{Heads, Runner};
+use crate::context::Context;
+use crate::follower::checkpoints::Saved;
+use crate::follower::writer::ResultWriter;
+use crate::history::Past;
+use crate::merge::entry_of;
+use crate::outbox::Outbox;
+
+impl Runner {
+    /// Goes on from the stored checkpoint, and says so. Without one it starts from the task's history
+    /// and the log. The engine is charged to `charge` either way.
+    pub fn restore(
+        &mut self,
+        context: &Context,
+        saved: Saved,
+        heads: &Heads,
+        charge: Charge,
+    ) -> io::Result<bool> {
+        let ResultWriter { erased, slots, .. } = &mut self.writer;
+        let mut engine =
+            Engine::new(self.engine.task().clone(), self.engine.mode()).charged_to(charge);
+        let parts = (&mut engine, &mut self.merge, erased);
+        self.has_started = saved.restore(context, (&self.deployed, slots, heads), parts)?;
+        let history = &self.deployed.origin.history;
+        if self.has_started {
+            self.engine = engine;
+        } else if !history.is_empty() {
+            self.past = Some(Past::new(history, slots));
+        }
+        self.saved = Some(saved);
+        Ok(self.has_started)
+    }
+
+    /// Returns the writes of its next checkpoint. It must just have caught up, and sent its records.
+    pub fn checkpoint(&mut self, heads: &Heads) -> Vec<CheckpointWrite> {
+        let ResultWriter { erased, slots, .. } = &self.writer;
+        let parts = (&self.engine, &self.merge, erased);
+        self.saved.as_mut().map_or_else(Vec::new, |saved| saved.advance(parts, slots, heads))
+    }
+
+    /// Says whether it has read all of the task's history.
+    pub(super) fn read_past(
+        &mut self,
+        context: &Context,
+        events_left: &mut usize,
+        outbox: &mut Outbox,
+    ) -> io::Result<bool> {
+        let (task, partitions) = (self.engine.task().clone(), self.writer.slots.len() as u16);
+        while let Some(past) = self.past.as_mut().filter(|past| past.needs_fill()) {
+            let filled =
+                (*events_left > 0).then(|| context.runtime.block_on(past.fill(&*context.backend)));
+            let Some(Ok(read)) = filled else { return Ok(false) };
+            *events_left = events_left.saturating_sub(read);
+            self.writer.drive(context, &task, outbox, |host| {
+                while let Some(next) = past.pop() {
+                    // To the engine, a file's partitions come after the log's.
+                    let entry = |event| entry_of(partitions + next.partition, next.offset, event);
+                    let Some(entry) = next.event.as_ref().and_then(entry) else { continue };
+                    self.read_to_ms = entry.received_ms as u64;
+                    let now = self.backfill.clock_at(entry.received_ms) - task.delay_ms();
+                    self.engine.push(&next.file.topic, entry, now, host)?;
+                }
+                Ok(())
+            })?;
+        }
+        self.past = None;
+        Ok(true)
+    }
+}
