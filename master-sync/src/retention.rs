@@ -106,6 +106,9 @@ impl Trimmer {
             };
             gone += self.backend.topics().trim_all(topic, slot, trim).await?;
         }
+        if gone > 0 && !topic.is_history() {
+            self.backend.checkpoints().note_trimmed(topic, from_ms).await?;
+        }
         Ok(gone)
     }
 
@@ -121,7 +124,10 @@ impl Trimmer {
         let outlines = self.backend.topics().outlines(topic, &wants).await?;
         let fronts =
             partitions.iter().zip(outlines).map(|(&(slot, _, head), own)| (slot, head, own));
-        let (cuts, freed) = oldest(fronts, excess);
+        let (cuts, freed, newest_ms) = oldest(fronts, excess);
+        if freed > 0 {
+            self.backend.checkpoints().note_trimmed(topic, newest_ms + 1).await?;
+        }
         for (&slot, &through) in &cuts {
             self.backend.topics().trim_all(topic, slot, Trim::through(through)).await?;
         }
@@ -129,12 +135,13 @@ impl Trimmer {
     }
 }
 
-/// The last offsets to drop so as to free `excess` bytes, oldest first, and what that frees. Each
+/// The last offsets to drop so as to free `excess` bytes, oldest first, what that frees, and the time
+/// of the newest that goes. Each
 /// partition comes with its head. It stops where a bundle that is not outlined might be older.
 fn oldest(
     fronts: impl Iterator<Item = (Slot, u64, Vec<BundleInfo>)>,
     excess: u64,
-) -> (BTreeMap<Slot, u64>, u64) {
+) -> (BTreeMap<Slot, u64>, u64, u64) {
     let (mut bundles, mut known_through_ms) = (Vec::new(), u64::MAX);
     for (slot, head, outlines) in fronts {
         // A partition's times go back if its next owner's clock is behind.
@@ -148,15 +155,15 @@ fn oldest(
         }
     }
     bundles.sort_unstable();
-    let (mut cuts, mut freed) = (BTreeMap::new(), 0);
+    let (mut cuts, mut freed, mut newest_ms) = (BTreeMap::new(), 0, 0);
     for (time_ms, slot, last, bytes) in bundles {
         if freed >= excess || time_ms > known_through_ms {
             break;
         }
         cuts.insert(slot, last);
-        freed += bytes;
+        (freed, newest_ms) = (freed + bytes, time_ms);
     }
-    (cuts, freed)
+    (cuts, freed, newest_ms)
 }
 
 #[cfg(test)]

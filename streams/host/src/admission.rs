@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use roost_config::Settings;
 use roost_jsflow::{Diagnostic, Sink, Task};
@@ -43,20 +42,18 @@ pub(crate) fn retention_of<'t>(
     task.topics().into_iter().map(|topic| (directory.retention_ms(topic, default_ms), topic)).min()
 }
 
-/// Says why the topic's log may lack events that the task's windows hold, if it may.
-pub(crate) fn why_log_falls_short(
+/// Whether retention may drop events of the topic that the task's windows still hold.
+pub(crate) fn may_outlive_log(
     task: &Task,
     topic: &TopicName,
     settings: &Settings,
     directory: &Directory,
-) -> Option<String> {
+) -> bool {
     let retention_ms = directory.retention_ms(topic, settings.topics.retention.as_millis() as u64);
     let default_bytes = settings.topics.retention_bytes.map(|bytes| bytes as u64);
-    if task.is_unbounded() || retention_ms < task.reach_ms() as u64 {
-        let retention = humantime::format_duration(Duration::from_millis(retention_ms));
-        return Some(format!("it retains only {retention}"));
-    }
-    directory.retention_bytes(topic, default_bytes).map(|_| "its size is limited".into())
+    task.is_unbounded()
+        || retention_ms < task.reach_ms() as u64
+        || directory.retention_bytes(topic, default_bytes).is_some()
 }
 
 /// Workers' queries and Flink's jobs rebuild their windows from the log.

@@ -21,6 +21,8 @@ pub(crate) type Offsets = BTreeMap<TopicName, Vec<u64>>;
 pub(crate) struct Head {
     /// The snapshot has all events through these, and all erasures through those of their topic.
     pub offsets: Offsets,
+    /// Those events were received by this time.
+    pub through_ms: u64,
     /// Retention must keep what follows these.
     pub holds: Offsets,
     side: usize,

@@ -168,6 +168,11 @@ impl Deployed {
         layout.place(UserHash::of(self.task.name().as_bytes())).slot
     }
 
+    /// A task that starts from a history sends nothing of what happened before it existed.
+    pub fn first_sent(&self) -> i64 {
+        if self.origin.history.is_empty() { i64::MIN } else { self.origin.begun_ms as i64 }
+    }
+
     pub fn cutover(&self) -> Option<i64> {
         self.life?.cutover
     }

@@ -9,6 +9,7 @@
 mod admission;
 mod checkpoint;
 mod context;
+mod coverage;
 mod cutover;
 mod deploy;
 mod deployment;

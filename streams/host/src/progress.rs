@@ -33,8 +33,7 @@ pub(crate) fn resume_time(node: &NodeHandle, deployed: &Deployed, watermark: Opt
     if !has_watermarks(task) {
         return now - REDO_MS;
     }
-    // What happened before a task existed is not news.
-    let begun = (!deployed.origin.history.is_empty()).then_some(deployed.origin.begun_ms as i64);
+    let begun = Some(deployed.first_sent()).filter(|time| *time > i64::MIN);
     // A replay sees only part of a window that began before the log does.
     let retention_ms = match deployed.retention_ms.load(Ordering::Relaxed) {
         0 => node.settings().topics.retention.as_millis() as i64,

@@ -143,12 +143,14 @@ fn a_state_of_several_parts_survives_a_crash_between_them_and_a_flush() {
 
 #[test]
 fn an_edit_keeps_its_state_or_says_what_is_gone() {
-    let up = Up::start(short_lived());
+    let mut up = Up::start(short_lived());
     up.submit(LIFETIME);
     up.publish("t", json!([{ "user": "ann", "n": 3 }, { "user": "bob", "n": 4 }]));
     await_trimmed(&up, "t");
 
-    let most = LIFETIME.replace("sum(", "max(");
+    // A longer retention brings nothing back.
+    up.restart_with("topics.retention", "48h");
+    let most = LIFETIME.replace("sum(", "max(").replace("forever", "1 hour");
     up.try_submit(&most).refused(409, "needs events of t that the log no longer has");
     up.submit(&LIFETIME.replace("sum($.n)", "2 * sum($.n)").replace("total", "twice"));
     wait_until("only the new feature is left", || {
@@ -161,6 +163,58 @@ fn an_edit_keeps_its_state_or_says_what_is_gone() {
     up.publish("t", json!({ "user": "ann", "n": 1 }));
     assert_eq!(up.feature("ann", "total"), 1);
     wait_until("the old values are gone", || up.user("bob")["features"] == json!({}));
+}
+
+#[test]
+fn an_edit_that_keeps_the_state_sends_each_record_once() {
+    let up = Up::start(Options::default().set("cluster.slots", 2));
+    let mut count = 0;
+    for version in 0..3 {
+        let text = format!(
+            "register task T {{ window('t', range 1 hour, every event)
+             -> group by $.user into {{$.user, n: count($), version: {version}}} -> tostream }}"
+        );
+        std::thread::scope(|scope| {
+            let submission = scope.spawn(|| up.submit(&text));
+            wait_until("the version runs", || {
+                up.publish("t", json!({ "user": "ann" }));
+                count += 1;
+                submission.is_finished()
+            });
+        });
+    }
+    let sent = wait_for("the last is out", || {
+        Some(column(&up.topic("T"), "n")).filter(|sent| sent.last() == Some(&json!(count)))
+    });
+    assert_eq!(json!(sent), Value::from_iter(1..=count));
+}
+
+#[test]
+fn a_log_that_loses_its_end_counts_nothing_twice() {
+    let (redis, mut up) = Up::on_redis(
+        Options::default().set("cluster.slots", 1).set("nodes", 1).set("cluster.lease", "1s"),
+    );
+    let all = "register task All { window('t', range forever, every event) -> group into {value: sum($.n)} -> tokey('all') }";
+    up.submit(&[LIFETIME, all].concat());
+    [1, 10, 100].into_iter().for_each(|n| up.publish("t", json!({ "user": "ann", "n": n })));
+    await_key(&up, "all", "111");
+    wait_until("both checkpoints have all three", || {
+        redis.command(&["HGET", "roost:{m0}:checkpoints", "holds:0"]).contains("t\u{3}")
+    });
+    up.process.kill();
+    let keep_first_two = "
+        redis.call('SETRANGE', KEYS[1], 0, struct.pack('>I8', 2))
+        local kept = redis.call('XRANGE', KEYS[2], '-', '2')
+        redis.call('DEL', KEYS[2])
+        for _, it in ipairs(kept) do redis.call('XADD', KEYS[2], it[1], unpack(it[2])) end";
+    let (heads, log) = ("roost:{q0}:topic:t:heads", "roost:{q0}:topic:t:0");
+    redis.command(&["EVAL", keep_first_two, "2", heads, log]);
+    assert_eq!(redis.command(&["XLEN", log]), "2");
+    up.restart();
+    wait_until("it is ready", || up.admin().get("/readyz").status() == 200);
+    up.publish("t", json!({ "user": "ann", "n": 1000 }));
+    assert_eq!(up.feature("ann", "total"), 1111);
+    await_key(&up, "all", "1111");
 }
 
 #[test]

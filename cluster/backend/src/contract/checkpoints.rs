@@ -1,7 +1,7 @@
 //! What tasks store to go on from, and how much of the log they still need.
 
 use async_trait::async_trait;
-use roost_model::{Holds, Slot, Stored};
+use roost_model::{Holds, Slot, Stored, TopicName};
 
 use crate::Result;
 
@@ -14,6 +14,10 @@ pub struct CheckpointWrite {
     pub bytes: Vec<u8>,
     /// Grows with each new owner, and stays under 2^53.
     pub rank: u64,
+}
+
+fn trimmed_key(topic: &TopicName) -> String {
+    format!("trimmed:{topic}")
 }
 
 /// Bytes by key. Callers keep each call to about [`PAGE_BYTES`](crate::PAGE_BYTES).
@@ -34,6 +38,18 @@ pub trait Checkpoints: Send + Sync {
             all.extend(self.get(some).await?);
         }
         Ok(all)
+    }
+
+    /// Notes that retention has dropped events of the topic from before this time.
+    async fn note_trimmed(&self, topic: &TopicName, before_ms: u64) -> Result<()> {
+        let (key, bytes) = (trimmed_key(topic), before_ms.to_be_bytes().into());
+        // As its own rank, the time only rises.
+        self.put(&[CheckpointWrite { key, bytes, rank: before_ms }]).await.map(drop)
+    }
+
+    async fn trimmed_before(&self, topic: &TopicName) -> Result<Option<u64>> {
+        let stored = self.get(&[trimmed_key(topic)]).await?.pop().flatten();
+        Ok(stored.and_then(|bytes| bytes.try_into().ok()).map(u64::from_be_bytes))
     }
 
     /// Returns what the tasks of each slot hold of the log, indexed by slot.

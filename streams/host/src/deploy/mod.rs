@@ -16,7 +16,7 @@ use roost_failure::LogLimiter;
 use roost_model::directory::Directory;
 use roost_streams_model::tasks::Catalog;
 
-use crate::admission::{retention_of, why_log_falls_short};
+use crate::admission::{may_outlive_log, retention_of};
 use crate::context::Context;
 use crate::deployment::{Deployed, DeployedWorker, Deployment};
 use crate::{OnFeatures, cutover};
@@ -106,8 +106,7 @@ impl Deployer {
             let Some((retention_ms, _)) = retention_of(task, settings, &directory) else {
                 continue;
             };
-            let is_beyond =
-                topics.any(|it| why_log_falls_short(task, it, settings, &directory).is_some());
+            let is_beyond = topics.any(|it| may_outlive_log(task, it, settings, &directory));
             deployed.retention_ms.store(retention_ms, Ordering::Relaxed);
             deployed.is_beyond_retention.store(is_beyond, Ordering::Relaxed);
         }

@@ -11,7 +11,7 @@ use roost_model::limits::MAX_TASK_TEXT_BYTES;
 use roost_streams_model::tasks::{History, Receipt, Start};
 
 use super::Deployer;
-use crate::admission::{check_retention, check_stream, check_task, resolve, why_log_falls_short};
+use crate::admission::{check_retention, check_stream, check_task, may_outlive_log, resolve};
 use crate::context::Context;
 use crate::deployment::Deployed;
 use crate::traffic;
@@ -104,7 +104,7 @@ impl Deployer {
         let settings = self.context.node.settings();
         check_task(task, settings, &self.context.sandbox).map_err(Failure::bad_request)?;
         let deployed = Deployed::new(task.clone(), None);
-        let is_short = |topic| why_log_falls_short(task, topic, settings, directory).is_some();
+        let is_short = |topic| may_outlive_log(task, topic, settings, directory);
         deployed.is_beyond_retention.store(deployed.topics.iter().any(is_short), Relaxed);
         for (input, stored) in task.stored_inputs() {
             let records = resolve(settings, &stored.path)

@@ -1,6 +1,7 @@
 //! Where a followed engine starts from, and the checkpoints that it leaves for the next.
 
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 
 use roost_backend::CheckpointWrite;
 use roost_jsflow::{Engine, Mode};
@@ -10,9 +11,10 @@ use super::Context;
 use super::erased::ErasedUsers;
 use super::runner::Heads;
 use crate::checkpoint::{Checkpoint, Head, Offsets};
+use crate::coverage::Dropped;
 use crate::deployment::Deployed;
 use crate::erasures;
-use crate::merge::Merge;
+use crate::merge::{Merge, Reader};
 use crate::placements::Tenure;
 
 /// One engine's last checkpoint.
@@ -22,6 +24,7 @@ pub(super) struct Saved {
     head: Head,
     /// The engine had sent this many records by then. `None` if it has made no checkpoint itself.
     records: Option<u64>,
+    must_repeat: bool,
 }
 
 impl Saved {
@@ -40,6 +43,7 @@ impl Saved {
             rank,
             head: head.unwrap_or_default(),
             records: None,
+            must_repeat: false,
         }
     }
 
@@ -75,19 +79,19 @@ impl Saved {
         let stored = |topic: &TopicName, partition: u16| {
             self.head.offsets.get(topic)?.get(usize::from(partition)).copied()
         };
-        let starts = Vec::from_iter(merge.readers.iter().map(|reader| {
-            // A partition that is shorter than what was read of it was lost, and has started again.
-            stored(&reader.topic, reader.partition)
-                .filter(|it| *it <= heads[&reader.topic][reader.slot.index()])
-        }));
-        if starts.contains(&None) && engine.mode() == Mode::Batch {
-            return Ok(false);
+        let mut starts = Vec::new();
+        for Reader { topic, partition, slot, .. } in &merge.readers {
+            starts.push(match stored(topic, *partition) {
+                Some(offset) if offset <= heads[topic][slot.index()] => offset,
+                // The backend has lost a part of the log, whose offsets then mean other events.
+                _ if engine.mode() == Mode::Batch => return Ok(false),
+                _ => {
+                    let offsets = backend.topics().offsets_at(topic, self.head.through_ms + 1);
+                    context.block_on(offsets)?[slot.index()]
+                }
+            });
         }
-        merge
-            .readers
-            .iter_mut()
-            .zip(starts)
-            .for_each(|(reader, start)| reader.after = start.unwrap_or(0));
+        merge.readers.iter_mut().zip(starts).for_each(|(reader, start)| reader.after = start);
         erased.start_at(read);
         Ok(true)
     }
@@ -97,7 +101,7 @@ impl Saved {
     pub fn advance(
         &mut self,
         (engine, merge, erased): (&Engine, &Merge, &ErasedUsers),
-        slots: &[Slot],
+        (slots, through_ms): (&[Slot], u64),
         heads: &Heads,
     ) -> Vec<CheckpointWrite> {
         // A snapshot with an erased user's later events would lose them to the next restore.
@@ -118,21 +122,29 @@ impl Saved {
             all.insert(erasures::topic(), slots.iter().map(|slot| erased.purged(*slot)).collect());
         }
         let records = engine.counts().records;
-        let is_same = (&offsets, &holds) == (&self.head.offsets, &self.head.holds);
+        // The other side may hold an erased user, so the next checkpoint is written in any case.
+        let has_purged =
+            offsets.get(&erasures::topic()) != self.head.offsets.get(&erasures::topic());
+        let must_repeat =
+            std::mem::replace(&mut self.must_repeat, has_purged && !self.head.offsets.is_empty());
+        let is_same = !must_repeat && (&offsets, &holds) == (&self.head.offsets, &self.head.holds);
         if self.records.replace(records).is_none_or(|before| before == records) && is_same {
             return Vec::new();
         }
-        (self.head.offsets, self.head.holds) = (offsets, holds);
+        (self.head.offsets, self.head.holds, self.head.through_ms) = (offsets, holds, through_ms);
         self.checkpoint.advance(&mut self.head, &engine.snapshot(Vec::new()), self.rank)
     }
 }
 
 /// Whether the log has every event that the task's windows hold.
 fn log_covers(context: &Context, deployed: &Deployed) -> io::Result<bool> {
-    if deployed.outlives_log().is_none() || !deployed.origin.history.is_empty() {
-        return Ok(deployed.origin.history.is_empty());
+    let (now_ms, retention_ms) = (context.now_ms(), deployed.retention_ms.load(Relaxed));
+    for topic in &deployed.topics {
+        let dropped =
+            context.block_on(Dropped::of(&*context.backend, topic, retention_ms, now_ms))?;
+        if dropped.is_some_and(|dropped| dropped.is_needed_by(&deployed.task, now_ms)) {
+            return Ok(false);
+        }
     }
-    let tails =
-        deployed.topics.iter().map(|topic| context.block_on(context.backend.topics().tails(topic)));
-    Ok(tails.collect::<io::Result<Vec<_>>>()?.iter().flatten().all(|tail| *tail == 0))
+    Ok(deployed.origin.history.is_empty())
 }

@@ -95,7 +95,7 @@ impl TaskHost {
         self.registry.taps.forget(claim.slot);
         let forgotten = async {
             self.node.erase_events(&*self.backend, claim, &user).await?;
-            change(&|slot| slot.lanes.iter_mut().for_each(|lane| lane.forget(&user)));
+            change(&|slot| slot.forget(&user));
             self.node.erase_keys(user.clone()).await
         };
         let forgotten = forgotten.await;

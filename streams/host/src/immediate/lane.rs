@@ -3,7 +3,7 @@
 //! A lane is *current* while it has seen all that the log holds. One that is behind stores no
 //! feature, as its values could be older than those that are being served.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,8 +13,10 @@ use roost_plugin::Blocked;
 
 use super::record::Progress;
 use super::slot::Home;
+use super::stored::PendingHead;
 use super::task::UserTask;
-use super::user::{PendingHead, Unavailable, User};
+use super::timers::AWAITED;
+use super::user::{Unavailable, User};
 use crate::outbox::Outbox;
 
 /// With this much in its outbox, a lane takes no further event until that has been sent.
@@ -40,7 +42,9 @@ pub(super) struct Lane {
     pub read_to_ms: u64,
     pub outbox: Outbox,
     pub users: BTreeMap<UserId, User>,
-    pub pending: Vec<(UserId, PendingHead)>,
+    /// A replay that publishers wait for has given these users events.
+    unshown: BTreeSet<UserId>,
+    pub pending: Vec<PendingHead>,
     stored_bytes: usize,
     released: u32,
 }
@@ -65,6 +69,7 @@ impl Lane {
             wants_save: false,
             read_to_ms: home.node.clock().wall_ms(),
             users: BTreeMap::new(),
+            unshown: BTreeSet::new(),
             pending: Vec::new(),
             stored_bytes: 0,
             released: 0,
@@ -98,10 +103,12 @@ impl Lane {
         }
     }
 
-    /// The backend has lost the topic's partition, whose offsets count from 1 again.
+    /// The backend has lost the topic's partition or its end, so its offsets are given out again.
     pub fn start_again(&mut self, topic: &TopicName, now_ms: u64) {
         if let Some(place) = self.place_of(topic) {
             (self.progress.read[place].1, self.saved[place]) = (0, 0);
+            let times = &mut self.progress.times[place];
+            times.taken_through_ms = Some(times.newest_ms);
             self.progress.log_epoch = now_ms.max(self.progress.log_epoch + 1);
             self.fall_behind(now_ms);
         }
@@ -125,12 +132,18 @@ impl Lane {
         now_ms: u64,
     ) -> Result<(), Unavailable> {
         let Some(place) = self.place_of(source) else { return Ok(()) };
+        if self.progress.times[place].taken_through_ms >= Some(entry.received_ms) {
+            self.progress.read[place].1 = entry.offset;
+            return Ok(());
+        }
         let (log_epoch, task) = (self.progress.log_epoch, self.task.clone());
         self.with_user(home, id, (entry.received_ms, now_ms), |user| {
             user.pass((place, entry.offset), log_epoch).then_some((topic, entry))
         })?;
         task.tally.lock().note(task.plan(), topic, &entry);
-        self.progress.read[place].1 = entry.offset;
+        let Progress { read, times, .. } = &mut self.progress;
+        (read[place].1, times[place].newest_ms) =
+            (entry.offset, entry.received_ms.max(times[place].newest_ms));
         Ok(())
     }
 
@@ -174,8 +187,14 @@ impl Lane {
         } else {
             // The state may be older than its features, so they are made again whatever it holds.
             user.is_shown = false;
+            if !self.progress.is_backfill {
+                self.unshown.insert(id.clone());
+            }
         }
-        if task.is_short_of_room_for(user.charge.bytes()) && self.outbox.is_empty() {
+        if task.is_short_of_room_for(user.charge.bytes())
+            && self.outbox.is_empty()
+            && !task.has_ended()
+        {
             self.save_user(home, id, false, now_ms)?;
             self.release(id);
         }
@@ -197,7 +216,7 @@ impl Lane {
         }
         let before = user.stored_bytes;
         let head = user.save((home, &self.task), id, takes_parts, now_ms)?;
-        self.pending.extend(head.map(|head| (id.clone(), head)));
+        self.pending.extend(head);
         self.needs_scan |= !user.is_shown;
         home.written_bytes += user.stored_bytes;
         let bytes = (self.stored_bytes + user.stored_bytes).saturating_sub(before);
@@ -224,7 +243,7 @@ impl Lane {
     /// get ahead of its records, which a replay would then skip, so it waits for the outbox.
     pub fn save(&mut self, home: &mut Home, now_ms: u64) -> Result<(), Blocked> {
         self.wants_save = !self.outbox.is_empty();
-        if self.wants_save || self.task.account.check().is_err() {
+        if self.wants_save || self.task.has_ended() || self.task.account.check().is_err() {
             return Ok(());
         }
         let mut is_whole = true;
@@ -247,14 +266,14 @@ impl Lane {
     /// It has seen all that the log holds, so its users' features can be stored.
     pub fn become_current(&mut self, home: &mut Home, now_ms: u64) {
         self.is_current = true;
-        for (id, _) in self.users.iter().filter(|(_, user)| !user.is_shown) {
-            home.timers.set(0, self.task.state(), id, now_ms);
+        for id in std::mem::take(&mut self.unshown) {
+            home.timers.set(AWAITED, self.task.state(), &id, now_ms);
         }
     }
 
     /// Drops what it has of a user who is being erased.
     pub fn forget(&mut self, id: &UserId) {
         self.users.remove(id);
-        self.pending.retain(|(own, _)| own != id);
+        self.pending.retain(|head| head.user != *id);
     }
 }

@@ -1,5 +1,7 @@
 //! A slot's checkpoint: which tasks have state in it, and where the replay of each starts.
 
+use std::collections::BTreeMap;
+
 use roost_model::{Slot, StateId, Stored, TopicName};
 use serde::{Deserialize, Serialize};
 
@@ -47,11 +49,23 @@ pub(crate) struct Progress {
     pub sent: Vec<(TopicName, u64)>,
     /// Changes when the log is lost and starts again, after which older offsets mean nothing.
     pub log_epoch: u64,
+    /// Each topic that it reads has one.
+    pub times: Vec<Times>,
+    /// It goes on from the state of the version before.
+    pub is_continued: bool,
     /// It sends no record from before this time. `None` until that is known.
     pub resume_at: Option<i64>,
     pub has_read_history: bool,
     /// Its task came after the slot did, and has yet to catch up. Nothing waits for it.
     pub is_backfill: bool,
+}
+
+/// When a lane's events were received, which still tells them apart after a log has lost its end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Times {
+    pub newest_ms: i64,
+    /// The events up to this time were taken under the offsets of an earlier epoch.
+    pub taken_through_ms: Option<i64>,
 }
 
 /// What a task has left behind, until a sweep has deleted it.
@@ -74,6 +88,8 @@ impl Entry {
             read: read.map(|topic| (topic.clone(), 0)).collect(),
             sent: task.sent_topics().map(|topic| (topic.clone(), 0)).collect(),
             log_epoch: 0,
+            times: vec![Times::default(); history.len() + deployed.topics.len()],
+            is_continued: false,
             resume_at: None,
             has_read_history: history.is_empty(),
             is_backfill,
@@ -96,7 +112,7 @@ impl Entry {
         for (topic, offset) in &mut new.sent {
             *offset = own.sent.iter().find(|it| it.0 == *topic).map_or(0, |it| it.1);
         }
-        own.resume_at = own.resume_at.max(deployed.cutover().map(|cutover| cutover + 1));
+        (own.resume_at, own.is_continued) = (None, true);
         (own.features, own.sent) = (new.features, new.sent);
         let dropped = &mut old.progress.as_mut()?.features;
         dropped.retain(|name| !own.features.contains(name));
@@ -115,17 +131,14 @@ impl SlotRecord {
         format!("slot:{slot}")
     }
 
-    pub fn entry(&mut self, state: StateId) -> Option<&mut Entry> {
-        self.entries.iter_mut().find(|entry| entry.state == state)
-    }
-
     /// Makes the entries those of the deployment's tasks. Says whether that changed anything.
     pub fn follow(&mut self, deployment: &Deployment, is_backfill: bool, now_ms: u64) -> bool {
-        let (before, mut old) = (self.clone(), std::mem::take(&mut self.entries));
+        let before = self.clone();
+        let mut old = BTreeMap::from_iter(self.entries.drain(..).map(|it| (it.state, it)));
         for deployed in deployment.tasks.values() {
             let state = deployed.origin.state;
             let is_back = |it: &mut Retired| it.is_absent && it.entry.state == state;
-            let known = old.iter().position(|it| it.state == state).map(|at| old.remove(at));
+            let known = old.remove(&state);
             let known = known.or_else(|| Some(self.retired.extract_if(.., is_back).last()?.entry));
             // A sweep may have taken some of that state already, so it must take the rest first.
             let is_swept = self.retired.iter().any(|it| !it.keeps_state && it.entry.state == state);
@@ -139,7 +152,7 @@ impl SlotRecord {
                 None => self.entries.push(Entry::of(deployed, is_backfill)),
             }
         }
-        for entry in old {
+        for entry in old.into_values() {
             let is_absent = !entry.is_submitted && !deployment.tasks.contains_key(&entry.name);
             let sweep_at_ms = match entry.progress {
                 _ if is_absent => now_ms + KEEP_FILE_TASKS_MS,

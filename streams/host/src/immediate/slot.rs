@@ -1,6 +1,6 @@
 //! The immediate tasks of one slot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,8 +12,9 @@ use roost_plugin::{Blocked, Expiring, NodeHandle};
 
 use super::lane::Lane;
 use super::record::SlotRecord;
+use super::stored::PendingHead;
 use super::task::UserTask;
-use super::timers::Timers;
+use super::timers::{AWAITED, Timers};
 use crate::deployment::Deployment;
 use crate::merge::entry_of;
 
@@ -28,6 +29,8 @@ pub(super) struct Home {
     pub timers: Timers,
     /// The size of the states that were written since the last checkpoint.
     pub written_bytes: usize,
+    /// The checkpoint that is under way has these heads to write.
+    pub saving: Vec<PendingHead>,
     anonymous: Option<UserId>,
 }
 
@@ -89,9 +92,17 @@ pub(super) struct SlotTasks {
 
 impl SlotTasks {
     pub fn new(node: &Arc<NodeHandle>, claim: Claim) -> Self {
-        let (sequence, timers, written_bytes, anonymous) = Default::default();
+        let (sequence, timers, written_bytes, saving, anonymous) = Default::default();
         Self {
-            home: Home { node: node.clone(), claim, sequence, timers, written_bytes, anonymous },
+            home: Home {
+                node: node.clone(),
+                claim,
+                sequence,
+                timers,
+                written_bytes,
+                saving,
+                anonymous,
+            },
             record: None,
             is_unsaved: false,
             holds: None,
@@ -115,18 +126,21 @@ impl SlotTasks {
         else {
             return;
         };
-        let recorded = Vec::from_iter(record.entries.iter().map(|entry| entry.state));
+        let recorded = BTreeSet::from_iter(record.entries.iter().map(|entry| entry.state));
         let has_changed = record.follow(deployment, self.running.is_some(), now_ms);
         let mut old = BTreeMap::from_iter(self.lanes.drain(..).map(|it| (it.task.state(), it)));
+        let entries = BTreeMap::from_iter(record.entries.iter().map(|it| (it.state, it)));
         for task in &running.tasks {
             let kept = old.remove(&task.state()).filter(|lane| Arc::ptr_eq(&lane.task, task));
             self.lanes.extend(kept.or_else(|| {
-                let progress = record.entry(task.state())?.progress.clone()?;
-                let is_recorded = recorded.contains(&task.state()) && !self.is_unsaved;
+                let progress = entries.get(&task.state())?.progress.clone()?;
+                let is_recorded = recorded.contains(&task.state())
+                    && !self.is_unsaved
+                    && self.home.saving.is_empty();
                 Some(Lane::new(task, progress, &self.home, is_recorded))
             }));
         }
-        self.is_unsaved |= has_changed;
+        self.is_unsaved |= has_changed || self.lanes.iter().any(|lane| !lane.is_recorded);
         self.running = Some(running.clone());
         self.interruptions += 1;
     }
@@ -146,7 +160,13 @@ impl SlotTasks {
         };
         self.running.is_some()
             && self.lanes.iter().all(has_seen_all)
-            && self.home.timers.first() != Some(0)
+            && self.home.timers.first() != Some(AWAITED)
+    }
+
+    /// Drops what its lanes have of a user who is being erased.
+    pub fn forget(&mut self, user: &UserId) {
+        self.lanes.iter_mut().for_each(|lane| lane.forget(user));
+        self.home.saving.retain(|head| head.user != *user);
     }
 
     /// The keeper has new work if this changes.

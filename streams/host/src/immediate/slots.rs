@@ -10,6 +10,7 @@ use roost_plugin::{NodeHandle, Subscriber};
 use tokio::sync::Notify;
 
 use super::slot::{Running, SlotTasks};
+use super::timers::OUTDATED;
 
 /// One publisher, or one replay, loads this many users at a time.
 const LOADS_AT_ONCE: usize = 16;
@@ -103,7 +104,7 @@ impl Slots {
                 continue;
             };
             if !lane.is_current || is_erasing || lane.refresh(home, &id, now_ms).is_err() {
-                home.timers.set(0, key.state, &id, now_ms);
+                home.timers.set(OUTDATED, key.state, &id, now_ms);
             }
         }
         self.pass_on(&slot);

@@ -4,7 +4,7 @@
 //! and the head follows once they are in the queue, so a crash in between leaves the last state whole.
 
 use roost_model::limits::MAX_VALUE_BYTES;
-use roost_model::{DecodeError, Stored};
+use roost_model::{DecodeError, Place, StateId, Stored, UserId};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -15,7 +15,7 @@ pub(super) struct StoredUser<'s> {
     /// This version of the task has made the user's features.
     pub version: u32,
     pub sequence: u32,
-    /// When the features next change. 0 if they are not up to date at all.
+    /// When the features next change. `OUTDATED` if they are not up to date at all.
     pub due: Option<i64>,
     pub log_epoch: u64,
     /// The user's last event in each topic. A replay skips those up to it.
@@ -33,6 +33,17 @@ impl<'s> Stored<'s> for StoredUser<'s> {
     fn expected_bytes(&self) -> usize {
         self.snapshot.len() + 64
     }
+}
+
+/// The head of a large state, to be written once its parts are in the queue.
+pub(super) struct PendingHead {
+    pub state: StateId,
+    pub user: UserId,
+    pub place: Place,
+    pub bytes: Vec<u8>,
+    pub expires_at: u64,
+    /// The parts that the last head names, which can go once this one is in the queue.
+    pub former: Option<Parts>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -48,6 +48,11 @@ impl UserTask {
         &self.deployed.task
     }
 
+    /// Its records past the cut-over are dropped, so its successor must replay those events.
+    pub fn has_ended(&self) -> bool {
+        self.deployed.end.get().is_some()
+    }
+
     pub fn state(&self) -> StateId {
         self.deployed.origin.state
     }

@@ -7,6 +7,11 @@ use std::collections::BTreeSet;
 
 use roost_model::{StateId, UserId};
 
+/// These two stand for a time, and ask for a user's features to be stored in any case. Publishers
+/// wait for the first.
+pub(super) const AWAITED: i64 = 0;
+pub(super) const OUTDATED: i64 = 1;
+
 /// Timers are listed this far ahead.
 const HORIZON_MS: i64 = 60_000;
 /// A scan comes this long before the first timer that is not listed.
@@ -20,7 +25,6 @@ pub(super) struct Timers {
 }
 
 impl Timers {
-    /// A `due` of 0 asks for the user's features to be stored again in any case.
     pub fn set(&mut self, due: i64, state: StateId, user: &UserId, now_ms: u64) {
         match Self::is_near(due, now_ms) {
             true => drop(self.near.insert((due, user.clone(), state))),

@@ -9,8 +9,9 @@ use roost_model::{DecodeError, Place, Stored, UserId, feature_key};
 use roost_plugin::Blocked;
 
 use super::slot::Home;
-use super::stored::{PART_BYTES, Parts, StoredUser};
+use super::stored::{PART_BYTES, Parts, PendingHead, StoredUser};
 use super::task::UserTask;
+use super::timers::OUTDATED;
 use crate::outbox::Outbox;
 
 /// Beside what its work allocates, an engine and its place in a lane take about this much.
@@ -33,7 +34,7 @@ pub(super) struct User {
     pub is_busy: bool,
     /// The store has all its features.
     pub is_shown: bool,
-    /// Its parts are written, and its head is yet to be.
+    /// Its parts are written, and its head is not yet in the queue.
     pub is_saving: bool,
     /// An engine that has never held an event leaves no state.
     needs_key: bool,
@@ -62,13 +63,6 @@ impl From<Blocked> for Unavailable {
     fn from(blocked: Blocked) -> Self {
         if let Blocked::NotLoaded(place) = blocked { Self::NotLoaded(place) } else { Self::NotNow }
     }
-}
-
-/// The head of a large state, to be written once its parts are in the queue.
-pub(super) struct PendingHead {
-    bytes: Vec<u8>,
-    expires_at: u64,
-    parts: Option<Parts>,
 }
 
 impl User {
@@ -125,7 +119,7 @@ impl User {
     fn restore(&mut self, task: &UserTask, stored: StoredUser, whole: &[u8]) -> io::Result<()> {
         stored.parts.iter().try_for_each(|it| it.check(whole)).map_err(io::Error::other)?;
         self.engine.restore(if stored.parts.is_some() { whole } else { stored.snapshot }, None)?;
-        self.is_dirty = stored.version != task.deployed.version || stored.due == Some(0);
+        self.is_dirty = stored.version != task.deployed.version || stored.due == Some(OUTDATED);
         (self.log_epoch, self.offsets, self.parts) =
             (stored.log_epoch, stored.offsets, stored.parts);
         Ok(())
@@ -209,7 +203,7 @@ impl User {
         let bytes = StoredUser {
             version: task.deployed.version,
             sequence: home.sequence,
-            due: if self.is_shown { self.engine.next_due() } else { Some(0) },
+            due: if self.is_shown { self.engine.next_due() } else { Some(OUTDATED) },
             log_epoch: self.log_epoch,
             offsets: self.offsets.clone(),
             parts,
@@ -235,22 +229,14 @@ impl User {
             home.write((&key, self.place), Some((part, expires_at)), now_ms)?;
         }
         (self.is_dirty, self.is_saving) = (false, true);
-        Ok(Some(PendingHead { bytes, expires_at, parts }))
-    }
-
-    /// Returns the keys of the parts that the head named before, which it needs no longer once it
-    /// is in the queue.
-    pub fn write_head(
-        &mut self,
-        (home, task): (&Home, &UserTask),
-        id: &UserId,
-        head: PendingHead,
-        now_ms: u64,
-    ) -> Result<Vec<(String, Place)>, Blocked> {
-        let key = task.state().key_of(id);
-        home.write((&key, self.place), Some((&head.bytes, head.expires_at)), now_ms)?;
-        self.is_saving = false;
-        let former = std::mem::replace(&mut self.parts, head.parts).into_iter();
-        Ok(former.flat_map(|parts| parts.keys(&key)).map(|key| (key, self.place)).collect())
+        let (user, former) = (id.clone(), std::mem::replace(&mut self.parts, parts));
+        Ok(Some(PendingHead {
+            state: task.state(),
+            user,
+            place: self.place,
+            bytes,
+            expires_at,
+            former,
+        }))
     }
 }

@@ -43,7 +43,9 @@ impl Runner {
     pub fn checkpoint(&mut self, heads: &Heads) -> Vec<CheckpointWrite> {
         let ResultWriter { erased, slots, .. } = &self.writer;
         let parts = (&self.engine, &self.merge, erased);
-        self.saved.as_mut().map_or_else(Vec::new, |saved| saved.advance(parts, slots, heads))
+        self.saved
+            .as_mut()
+            .map_or_else(Vec::new, |saved| saved.advance(parts, (slots, self.read_to_ms), heads))
     }
 
     /// Says whether it has read all of the task's history.

@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use roost_backend::{Backend, CheckpointWrite};
 use roost_failure::{Failure, LogLimiter};
-use roost_model::{Area, Claim, Holds, Place, Slot, StateId, Stored, TopicName, UserId};
+use roost_model::{Area, Claim, Holds, Slot, StateId, Stored, TopicName};
 use roost_plugin::Blocked;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -19,10 +19,12 @@ use tokio::time::{sleep, timeout};
 use super::RETRY_AFTER;
 use crate::checkpoint::{Checkpoint, Head, put_all};
 use crate::deployment::{Deployed, Deployment, Scope};
+use crate::erasures;
 use crate::immediate::record::SlotRecord;
 use crate::immediate::slot::SlotTasks;
 use crate::immediate::slots::Slots;
-use crate::immediate::user::PendingHead;
+use crate::immediate::stored::PendingHead;
+use crate::immediate::timers::OUTDATED;
 
 const EVERY: Duration = Duration::from_secs(1);
 /// A round that writes more than this in each second is followed by a longer pause, up to a limit.
@@ -50,7 +52,6 @@ struct Draft {
     record: Vec<u8>,
     holds: Holds,
     interruptions: u64,
-    heads: Vec<(StateId, UserId, PendingHead)>,
 }
 
 impl<'c> Checkpointer<'c> {
@@ -148,13 +149,16 @@ impl<'c> Checkpointer<'c> {
             }
         };
         sync(&mut drafts).await;
-        if drafts.iter().any(|draft| !draft.heads.is_empty()) {
-            let mut former = Vec::new();
-            drafts.retain_mut(|draft| self.write_heads(draft, &mut former).is_some());
+        let has_heads =
+            |draft: &Draft| slots.lock(draft.claim).is_some_and(|it| !it.home.saving.is_empty());
+        if drafts.iter().any(has_heads) {
+            drafts
+                .retain(|draft| slots.lock(draft.claim).is_some_and(|it| write_heads(&it).is_ok()));
             sync(&mut drafts).await;
-            for (claim, key, place) in former {
-                let _ = slots.node.write_own(claim.epoch, (&key, place), None, slots.now_ms());
-            }
+            drafts
+                .iter()
+                .filter_map(|it| slots.lock(it.claim))
+                .for_each(|mut it| drop_former_parts(&mut it));
         }
         let writes = drafts.iter_mut().flat_map(|Draft { claim, record, holds, .. }| {
             let both = [
@@ -195,7 +199,7 @@ impl<'c> Checkpointer<'c> {
         else {
             return Ok(None);
         };
-        let (mut heads, mut has_changed) = (Vec::new(), slot.is_unsaved);
+        let mut has_changed = slot.is_unsaved;
         // Lanes and entries are both in the order of their tasks' names.
         let mut entries = record.entries.iter_mut();
         for lane in lanes.iter_mut() {
@@ -203,7 +207,7 @@ impl<'c> Checkpointer<'c> {
             let stored = entries.find(|it| it.state == state).and_then(|it| it.progress.as_mut());
             let Some(stored) = stored else { continue };
             lane.save(home, now_ms)?;
-            heads.extend(lane.pending.drain(..).map(|(user, head)| (state, user, head)));
+            home.saving.append(&mut lane.pending);
             let is_saved =
                 lane.saved.iter().eq(lane.progress.read.iter().map(|(_, offset)| offset));
             if is_saved && lane.is_current && !lane.wants_save {
@@ -223,9 +227,9 @@ impl<'c> Checkpointer<'c> {
         let holds = self.holds_of(record, &running.deployment, home.claim.slot, &known);
         let is_doubtful = !slot.is_scanned
             || lanes.iter().any(|it| !it.is_rebuilt)
-            || home.timers.first() == Some(0);
+            || home.timers.first().is_some_and(|due| due <= OUTDATED);
         let is_held = slot.holds.as_ref() == Some(&holds);
-        if !has_changed && home.written_bytes == 0 && heads.is_empty() && is_held {
+        if !has_changed && home.written_bytes == 0 && home.saving.is_empty() && is_held {
             return Ok(None);
         }
         home.sequence += 1;
@@ -236,7 +240,6 @@ impl<'c> Checkpointer<'c> {
             record: record.encode(),
             holds,
             interruptions: slot.interruptions,
-            heads,
         }))
     }
 
@@ -265,29 +268,35 @@ impl<'c> Checkpointer<'c> {
                 sources.chain(&deployed.topics).for_each(|topic| holds.keep_after(topic, 0));
             }
         }
+        // A followed task that comes back must still learn who was erased meanwhile.
+        if record.retired.iter().any(|it| it.is_absent && it.entry.progress.is_none()) {
+            holds.keep_after(&erasures::topic(), 0);
+        }
         holds
     }
+}
 
-    /// Adds the parts that are no longer named to `former`. `None` if the draft no longer holds.
-    fn write_heads(
-        &self,
-        draft: &mut Draft,
-        former: &mut Vec<(Claim, String, Place)>,
-    ) -> Option<()> {
-        let (mut slot, mut is_whole) = (self.slots.lock(draft.claim)?, true);
-        for (state, id, head) in std::mem::take(&mut draft.heads) {
-            let Some((lane, home)) = slot.lane(state) else { continue };
-            // The user may have been erased meanwhile, or the lane replaced.
-            match lane.users.get_mut(&id).filter(|user| user.is_saving) {
-                Some(user) => {
-                    let keys =
-                        user.write_head((home, &lane.task), &id, head, self.slots.now_ms()).ok()?;
-                    former.extend(keys.into_iter().map(|(key, place)| (draft.claim, key, place)));
-                }
-                None => is_whole = false,
-            }
+fn write_heads(SlotTasks { home, .. }: &SlotTasks) -> Result<(), Blocked> {
+    home.saving.iter().try_for_each(
+        |PendingHead { state, user, place, bytes, expires_at, .. }| {
+            home.write(
+                (&state.key_of(user), *place),
+                Some((bytes, *expires_at)),
+                home.node.clock().wall_ms(),
+            )
+        },
+    )
+}
+
+/// Only then may those users' states be written again, as that reuses these keys.
+fn drop_former_parts(slot: &mut SlotTasks) {
+    for PendingHead { state, user, place, former, .. } in std::mem::take(&mut slot.home.saving) {
+        let (head_key, now_ms) = (state.key_of(&user), slot.home.node.clock().wall_ms());
+        for key in former.iter().flat_map(|parts| parts.keys(&head_key)) {
+            // Parts that stay are overwritten, or expire with their head.
+            let _ = slot.home.write((&key, place), None, now_ms);
         }
-        slot.is_unsaved |= !is_whole;
-        is_whole.then_some(())
+        let own = slot.lane(state).and_then(|(lane, _)| lane.users.get_mut(&user));
+        own.into_iter().for_each(|user| user.is_saving = false);
     }
 }

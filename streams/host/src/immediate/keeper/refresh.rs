@@ -9,7 +9,7 @@ use super::{IDLE_TICK, TICK};
 use crate::immediate::slot::SlotTasks;
 use crate::immediate::slots::Slots;
 use crate::immediate::stored::StoredUser;
-use crate::immediate::timers::Timers;
+use crate::immediate::timers::{OUTDATED, Timers};
 use crate::immediate::user::User;
 
 /// A publisher to the slot waits for this many timers at most, and other slots for a turn's.
@@ -44,7 +44,7 @@ pub(super) fn let_time_pass(slots: &Slots, claim: Claim) -> Duration {
 fn fire(slot: &mut SlotTasks, (due, id, state): (i64, UserId, StateId), now_ms: u64) {
     let Some((lane, home)) = slot.lane(state) else { return };
     let place = home.node.layout().place(id.hash());
-    let is_due = |own: Option<i64>| due == 0 || own.is_some_and(|own| own <= now_ms as i64);
+    let is_due = |own: Option<i64>| due <= OUTDATED || own.is_some_and(|own| own <= now_ms as i64);
     let stored_due = |bytes: &[u8]| Some(StoredUser::decode(bytes).ok()?.due);
     let own = lane.users.get(&id).map(|user| user.engine.next_due());
     // An evicted user has no state here, and is brought up to date as they are loaded.
@@ -53,7 +53,7 @@ fn fire(slot: &mut SlotTasks, (due, id, state): (i64, UserId, StateId), now_ms: 
         lane.needs_scan |= !lane.is_current || lane.refresh(home, &id, now_ms).is_err();
         if !lane.is_current {
             // A later scan must find that the features are still to be stored.
-            slot.is_scanned &= due != 0;
+            slot.is_scanned &= due > OUTDATED;
         }
     }
 }
@@ -109,7 +109,7 @@ fn scan_if_due(slots: &Slots, claim: Claim) {
             let version = lane.task.deployed.version;
             wanted.insert(lane.task.state(), Wanted { version, doubtful_from, bytes: 0 });
             for (id, user) in &lane.users {
-                let due = if user.is_shown { user.engine.next_due() } else { Some(0) };
+                let due = if user.is_shown { user.engine.next_due() } else { Some(OUTDATED) };
                 due.into_iter().for_each(|due| home.timers.set(due, lane.task.state(), id, now_ms));
             }
         }
@@ -126,7 +126,7 @@ fn scan_if_due(slots: &Slots, claim: Claim) {
             };
             let is_doubtful =
                 stored.version != wanted.version || stored.sequence >= wanted.doubtful_from;
-            match if is_doubtful { Some(0) } else { stored.due } {
+            match if is_doubtful { Some(OUTDATED) } else { stored.due } {
                 Some(due) if Timers::is_near(due, now_ms) => {
                     near.extend(UserId::parse(key.user).map(|id| (due, key.state, id)));
                 }

@@ -103,18 +103,26 @@ impl<'r> Replay<'r> {
     }
 
     async fn find_resume_times(&self) -> Result<(), Stop> {
-        let unknown =
-            self.each_lane(|it| it.progress.resume_at.is_none().then(|| it.task.clone()))?;
-        for task in unknown.into_iter().flatten() {
+        let unknown = self.each_lane(|Lane { task, progress, .. }| {
+            progress.resume_at.is_none().then(|| (task.clone(), progress.is_continued))
+        })?;
+        let mut found = BTreeMap::new();
+        for (task, is_continued) in unknown.into_iter().flatten() {
+            let (node, deployed) = (&self.slots.node, &task.deployed);
             let stored = progress::load(self.backend, task.plan()).await?;
             let watermark = progress::lowest(&stored, &[self.claim.slot]);
-            let resume_at = progress::resume_time(&self.slots.node, &task.deployed, watermark);
-            self.lock()?
-                .lane(task.state())
-                .into_iter()
-                .for_each(|it| it.0.progress.resume_at = Some(resume_at));
+            let resume_at = match is_continued {
+                true => {
+                    progress::resume_time_after(node, deployed, watermark, deployed.first_sent())
+                }
+                false => progress::resume_time(node, deployed, watermark),
+            };
+            found.insert(task.state(), resume_at);
         }
-        Ok(())
+        self.each_lane(|Lane { task, progress, .. }| {
+            progress.resume_at = progress.resume_at.or_else(|| found.remove(&task.state()));
+        })
+        .map(drop)
     }
 
     /// Starts each reader where the lane that is furthest behind stands.
@@ -190,7 +198,13 @@ impl<'r> Replay<'r> {
         let want = ReadRequest { slot: self.claim.slot, after: furthest - 1, limit: 1 };
         let page = self.backend.topics().pages(topic, &[want]).await?.pop().unwrap_or_default();
         if page.through.max(page.trimmed) >= furthest {
-            self.lock()?.heads.entry(topic.clone()).or_insert(furthest);
+            // A later offset may be that of an append whose reply has yet to reach the host.
+            let saved =
+                self.each_lane(|lane| lane.place_of(topic).map(|place| lane.saved[place]))?;
+            self.lock()?
+                .heads
+                .entry(topic.clone())
+                .or_insert(saved.into_iter().flatten().min().unwrap_or(0));
             return self.each_lane(|lane| self.note_lost(lane, topic, page.trimmed)).map(drop);
         }
         self.each_lane(|lane| lane.start_again(topic, self.slots.now_ms()))?;

@@ -9,6 +9,7 @@ use roost_model::Claim;
 use super::IDLE_TICK;
 use crate::immediate::slot::Running;
 use crate::immediate::slots::Slots;
+use crate::immediate::timers::OUTDATED;
 use crate::registry::TaskRegistry;
 
 /// The status is posted this often while a task takes events.
@@ -33,8 +34,12 @@ pub(super) fn post(
             if !lane.is_current || !lane.is_rebuilt {
                 *lag_ms = now_ms.saturating_sub(lane.read_to_ms).max(1).max(*lag_ms);
             }
-            let overdue =
-                slot.home.timers.first().filter(|due| *due > 0).map(|due| now_ms as i64 - due);
+            let overdue = slot
+                .home
+                .timers
+                .first()
+                .filter(|due| *due > OUTDATED)
+                .map(|due| now_ms as i64 - due);
             *lag_ms = overdue.map_or(0, |it| it.max(0) as u64).max(*lag_ms);
         }
         let mut retired = slot.record.iter().flat_map(|record| &record.retired);

@@ -59,7 +59,7 @@ pub(super) async fn run(slots: &Slots, backend: &dyn Backend, claim: Claim) -> R
     }
     if let Some(mut slot) = slots.lock(claim) {
         slot.record.iter_mut().for_each(|record| record.retired.retain(|own| *own != retired));
-        slot.is_unsaved = true;
+        (slot.is_unsaved, slot.interruptions) = (true, slot.interruptions + 1);
         // A task that has come back may have waited for this.
         let running = slots.running.lock().clone();
         if running.tasks.iter().any(|task| task.state() == retired.entry.state) {
