@@ -98,6 +98,7 @@ struct NodeReport<'a> {
     node: &'a str,
     catalog_version: u64,
     task: &'a TaskReport,
+    text: &'a str,
 }
 
 impl Survey {
@@ -125,9 +126,9 @@ impl Survey {
         };
         let explanations = running_else_all(&parts).map(explain).collect();
         let mut graph = Vec::new();
-        let sources = if newest.per_user { &view.nodes } else { sources };
-        graph::extend(&mut graph, &newest.operators, &view.nodes, sources);
-        Ok(TaskDetail { view, text: newest.text.clone(), explanations, graph })
+        let sources = if newest.task.per_user { &view.nodes } else { sources };
+        graph::extend(&mut graph, &newest.task.operators, &view.nodes, sources);
+        Ok(TaskDetail { view, text: newest.text.into(), explanations, graph })
     }
 
     /// Whether every node has loaded this version of the catalog, or a later one.
@@ -194,7 +195,8 @@ impl Survey {
         (self.answers.iter())
             .filter_map(|(node, report)| {
                 let task = report.tasks.iter().find(|task| task.name == name)?;
-                Some(NodeReport { node, catalog_version: report.catalog_version, task })
+                let text = report.texts.get(task.text).map_or("", String::as_str);
+                Some(NodeReport { node, catalog_version: report.catalog_version, task, text })
             })
             .collect()
     }
@@ -212,7 +214,7 @@ impl Survey {
 }
 
 fn merge(parts: &[NodeReport<'_>]) -> Option<TaskView> {
-    let newest = newest(parts)?;
+    let newest = newest(parts)?.task;
     let sum = |count: fn(&TaskReport) -> u64| {
         running(parts).map(|part| count(part.task)).fold(0, u64::saturating_add)
     };
@@ -262,8 +264,8 @@ fn source(is_submitted: bool) -> String {
     if is_submitted { "submitted" } else { "file" }.into()
 }
 
-fn newest<'a>(parts: &[NodeReport<'a>]) -> Option<&'a TaskReport> {
-    parts.iter().max_by_key(|part| part.catalog_version).map(|part| part.task)
+fn newest<'a>(parts: &[NodeReport<'a>]) -> Option<NodeReport<'a>> {
+    parts.iter().copied().max_by_key(|part| part.catalog_version)
 }
 
 /// A node that only knows a task may estimate its memory too, and that must not count twice.

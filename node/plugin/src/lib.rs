@@ -21,8 +21,8 @@ use roost_metrics::Exposition;
 pub use roost_store::{Blocked, Writer};
 
 pub use crate::events::{
-    AppendQueue, AppendSender, Appender, Profile, Publications, PublishOptions, Subscriber,
-    Subscription, Validator, hand_over,
+    AppendQueue, AppendSender, Appender, Profile, PublishOptions, Subscriber, Subscription, Turn,
+    Validator, hand_over,
 };
 pub use crate::handle::NodeHandle;
 pub use crate::keys::Skipped;

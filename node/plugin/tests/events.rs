@@ -56,7 +56,7 @@ async fn serving_node() -> (Arc<NodeHandle>, Appender) {
 
 fn subscribe(node: &NodeHandle, topic: &str) -> AppendQueue {
     let ((queue, received), topics) =
-        (AppendQueue::new(), [TopicName::parse(topic).unwrap()].into());
+        (AppendQueue::new(usize::MAX), [TopicName::parse(topic).unwrap()].into());
     node.subscribe(Subscription { subscriber: None, topics, queue, validators: [].into() });
     received
 }
@@ -71,13 +71,13 @@ async fn publish(node: &NodeHandle, topic: &str) -> Result<Vec<AppendResult>, Fa
 
 /// Appends what the plugin gets next, and gives the number of its events and the topic's head.
 async fn take(node: &NodeHandle, queue: &mut AppendQueue) -> (usize, Option<u64>) {
-    let (mut appends, publications) = queue.next().await;
+    let (mut appends, turn) = queue.next().await;
     let answers = node.append(node.backend(), &mut appends).await;
     let head = match answers.as_deref() {
         Ok([roost_backend::Appended::Done { head, .. }]) => Some(*head),
         _ => None,
     };
-    publications.answer(answers);
+    queue.answer(turn, answers);
     (appends[0].events.len(), head)
 }
 
@@ -111,7 +111,8 @@ async fn stored_events_are_confirmed_though_a_new_subscriber_finds_the_log_full(
     let late_subscriber = async {
         let mut queue = subscribe(&node, "t");
         spawn(appender.run());
-        queue.next().await.1.answer(Ok(vec![roost_backend::Appended::Full]));
+        let (_, turn) = queue.next().await;
+        queue.answer(turn, Ok(vec![roost_backend::Appended::Full]));
     };
     let (outcomes, ()) = tokio::join!(biased; publish(&node, "t"), late_subscriber);
     assert_eq!(outcomes, Ok(vec![AppendResult::Appended(1)]));

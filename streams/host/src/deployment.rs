@@ -177,7 +177,13 @@ impl Deployed {
         self.life?.cutover
     }
 
-    pub fn report(&self, threads: usize, placements: &Placements, now_ms: u64) -> TaskReport {
+    pub fn report(
+        &self,
+        text: usize,
+        threads: usize,
+        placements: &Placements,
+        now_ms: u64,
+    ) -> TaskReport {
         let Status { is_running, is_caught_up, measures, held_bytes, lag_ms, error, choice } =
             self.status.lock().clone();
         let estimate = Estimate::of(&self.task, &measures, threads);
@@ -195,7 +201,7 @@ impl Deployed {
             name: self.task.name().into(),
             submitted: self.life.is_some(),
             per_user: self.scope != Scope::OneNode,
-            text: self.task.source().1.into(),
+            text,
             warning: self.health.warning(),
             features: self.health.report(&self.task, now_ms),
             running: is_running,

@@ -96,13 +96,17 @@ impl TaskRegistry {
     pub fn report(&self, threads: usize, placements: &Placements) -> NodeTasks {
         let (current, now_ms) = (self.current(), self.node.clock().wall_ms());
         let is_sweeping = self.swept_version.load(Ordering::Relaxed) < current.catalog_version;
-        let tasks = current
-            .tasks
-            .values()
-            .map(|deployed| deployed.report(threads, placements, now_ms))
-            .collect();
+        let mut texts = Vec::<&str>::new();
+        let tasks = Vec::from_iter(current.tasks.values().map(|deployed| {
+            let own = deployed.task.source().1;
+            // The tasks of one file share its text, so that they need not be compared.
+            let place = texts.iter().position(|it| std::ptr::eq(*it, own)).unwrap_or(texts.len());
+            texts.extend((place == texts.len()).then_some(own));
+            deployed.report(place, threads, placements, now_ms)
+        }));
+        let texts = texts.into_iter().map(String::from).collect();
         let streams = self.from_files.streams().iter().map(|it| it.topic.clone()).collect();
-        NodeTasks { catalog_version: current.catalog_version, tasks, streams, is_sweeping }
+        NodeTasks { catalog_version: current.catalog_version, tasks, texts, streams, is_sweeping }
     }
 
     pub fn topic_uses(&self) -> Vec<TopicUse> {

@@ -138,6 +138,8 @@ pub struct Receipt {
 pub struct NodeTasks {
     pub catalog_version: u64,
     pub tasks: Vec<TaskReport>,
+    /// The files of those tasks, each once.
+    pub texts: Vec<String>,
     /// Lists the streams that the node's `--tasks` declare.
     pub streams: Vec<TopicName>,
     /// It has yet to delete the features of a task that is gone.
@@ -151,7 +153,8 @@ pub struct TaskReport {
     pub submitted: bool,
     /// True if it runs on every node, and false if on one.
     pub per_user: bool,
-    pub text: String,
+    /// The place of its file among the node's `texts`.
+    pub text: usize,
     /// Whether it runs on the node that reports.
     pub running: bool,
     pub caught_up: bool,

@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 pub use self::profile::Profile;
 use self::profile::Profiles;
-pub use self::queue::{AppendQueue, AppendSender, Publications, hand_over};
+pub use self::queue::{AppendQueue, AppendSender, Turn, hand_over};
 use crate::NodeHandle;
 
 /// Checks the JSON of an event that comes from outside.
@@ -60,7 +60,7 @@ pub(crate) struct Events {
 
 impl Events {
     pub fn new() -> (Self, AppendQueue) {
-        let (appender, queue) = AppendQueue::new();
+        let (appender, queue) = AppendQueue::new(usize::MAX);
         let (subscription, profiles) = Default::default();
         let fence_log = LogLimiter::new("restore the slots' fences").into();
         (Self { appender, subscription, profiles, fence_log }, queue)
@@ -91,11 +91,11 @@ impl Appender {
     pub async fn run(mut self) {
         let backend = self.node.backend().lane();
         loop {
-            let (mut appends, publications) = self.queue.next().await;
+            let (mut appends, turn) = self.queue.next().await;
             let answers = self.node.append(&*backend, &mut appends).await;
             let told = self.tell_new_subscriber(&appends).await;
-            publications
-                .answer(told.map_err(|it| BackendError::Unavailable(it.to_string())).and(answers));
+            let told = told.map_err(|it| BackendError::Unavailable(it.to_string()));
+            self.queue.answer(turn, told.and(answers));
         }
     }
 

@@ -40,6 +40,8 @@ use super::registry::TaskRegistry;
 /// Records that could not be sent are tried again this often.
 const TICK: Duration = Duration::from_millis(100);
 const IDLE_TICK: Duration = Duration::from_secs(1);
+/// A single event, such as a billing notice, waits for the engines of about so many slots of a batch.
+const SLOTS_PER_PART: usize = 16;
 
 pub struct TaskHost {
     node: Arc<NodeHandle>,
@@ -58,7 +60,7 @@ pub struct TaskHost {
 impl TaskHost {
     /// `from_files` are the tasks of `--tasks`. The host and the keeper must both run.
     pub fn new(node: Arc<NodeHandle>, from_files: TaskSet) -> (Self, Keeper, Eraser) {
-        let (sender, publications) = AppendQueue::new();
+        let (sender, publications) = AppendQueue::new(SLOTS_PER_PART);
         let (eraser, erasures) = Eraser::new(node.clone());
         let slots = Slots::new(&node);
         let hooks = Arc::new(Hooks(Arc::downgrade(&slots)));
@@ -104,8 +106,9 @@ impl TaskHost {
             if let Some(erasure) = erasure.or_else(|| self.erasures.try_recv().ok()) {
                 self.erase(erasure).await;
             }
-            if let Some((appends, waiting)) = published.or_else(|| self.publications.try_next()) {
-                waiting.answer(self.append(appends).await);
+            if let Some((appends, turn)) = published.or_else(|| self.publications.try_next()) {
+                let answers = self.append(appends).await;
+                self.publications.answer(turn, answers);
             }
             self.send_records().await;
             let now = self.node.clock().elapsed();

@@ -41,7 +41,7 @@ pub(super) fn for_each_header(
 
 pub(super) struct EventHeader {
     pub time: i64,
-    /// A hash of its user and its `id`, if it has an `id`.
+    /// Stands for its user and its `id`, if it has an `id`.
     pub dedup_key: Option<u128>,
 }
 
@@ -62,8 +62,8 @@ impl EventHeader {
         let [(_, ts), (_, user), (_, id)] = &fields;
         let time = time_of(ts, json)?;
         let id = match id {
-            Value::Int(id) => Some(xxh3_128(itoa::Buffer::new().format(*id).as_bytes())),
-            _ => parse_id(&to_json(id)).ok().flatten().map(|id| xxh3_128(id.as_bytes())),
+            Value::Int(id) => Some(*id as u128),
+            _ => parse_id(&to_json(id)).ok().flatten().map(|id| key_of_id(&id)),
         };
         // Users that differ only in digits that a float drops would count as one.
         let is_float = matches!(user, Value::Float(_));
@@ -77,6 +77,12 @@ impl EventHeader {
         let user = user.map_or(0, |user| xxh3_128_with_seed(user.as_str().as_bytes(), 1));
         Ok(Self { time, dedup_key: id.map(|id| id ^ user) })
     }
+}
+
+/// A whole number stands for itself however it is written, so ids that count up are sorted already.
+fn key_of_id(id: &str) -> u128 {
+    let number = id.parse::<i64>().ok().filter(|it| itoa::Buffer::new().format(*it) == id);
+    number.map_or_else(|| xxh3_128(id.as_bytes()), |number| number as u128)
 }
 
 /// Reads the `ts` of the record `json`.

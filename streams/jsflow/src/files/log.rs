@@ -52,11 +52,16 @@ impl FileLog {
         warnings: &mut Vec<String>,
     ) -> Result<Self, RunError> {
         let mut log = Self { topics: Vec::new() };
-        let mut dedup_keys = Vec::<HashSet<u128>>::new();
+        let (mut short_keys, mut file_names) = (Vec::new(), Vec::<Vec<String>>::new());
         for input in inputs {
             let topic = log.index_for(&input.topic);
-            dedup_keys.resize_with(log.topics.len(), HashSet::default);
-            log.topics[topic].add_file(input, &mut dedup_keys[topic], threads, warnings)?;
+            short_keys.resize_with(log.topics.len(), Vec::new);
+            file_names.resize_with(log.topics.len(), Vec::new);
+            file_names[topic].push(input.name.clone());
+            log.topics[topic].add_file(input, &mut short_keys[topic], threads, warnings)?;
+        }
+        for ((topic, keys), names) in log.topics.iter_mut().zip(short_keys).zip(file_names) {
+            topic.drop_repeats(keys, names, threads, warnings)?;
         }
         for name in names {
             let topic = log.index_for(name);
@@ -79,11 +84,11 @@ impl FileLog {
 }
 
 impl Topic {
-    /// Of events with one user and `id` the first that is given counts, as when they are published.
+    /// `short_keys` gets half of each event's dedup key.
     fn add_file(
         &mut self,
         FileInput { name, records, .. }: FileInput,
-        dedup_keys: &mut HashSet<u128>,
+        short_keys: &mut Vec<u64>,
         threads: &Threads,
         warnings: &mut Vec<String>,
     ) -> Result<(), RunError> {
@@ -93,12 +98,11 @@ impl Topic {
             cause,
         };
         let (file, first_line) = (self.files.len() as u32, self.lines.len());
-        let mut repeats = Vec::new();
         self.lines.reserve(records.len());
         for_each_header(&records, threads, |index, EventHeader { time, dedup_key }| {
             if let Some(key) = dedup_key {
-                dedup_keys.reserve(records.len() - index);
-                repeats.extend((!dedup_keys.insert(key)).then_some(index));
+                short_keys.reserve(records.len() - index);
+                short_keys.push(key as u64);
             }
             self.lines.push(Line { time, file, index: index as u32 });
         })
@@ -113,14 +117,46 @@ impl Topic {
             }
             None => {}
         }
-
-        if let Some(&first) = repeats.first() {
-            warnings.push(bad_line((first, repeats_warning(repeats.len()))).to_string());
-            let mut repeats = repeats.into_iter().peekable();
-            let is_repeat = |line: &mut Line| repeats.next_if_eq(&(line.index as usize)).is_some();
-            self.lines.extract_if(first_line.., is_repeat).for_each(drop);
-        }
         self.files.push(records);
+        Ok(())
+    }
+
+    /// Of events with one user and `id` the first that is given counts, as when they are published.
+    /// A sort finds the few that could be repeats, as a set of all keys would miss the cache each time.
+    fn drop_repeats(
+        &mut self,
+        mut short_keys: Vec<u64>,
+        names: Vec<String>,
+        threads: &Threads,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), RunError> {
+        short_keys.sort_unstable();
+        let twice = short_keys.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]);
+        let (suspects, mut seen) = (HashSet::from_iter(twice), HashSet::default());
+        if suspects.is_empty() {
+            return Ok(());
+        }
+        let mut repeats = Vec::new();
+        for (file, (records, name)) in (0..).zip(self.files.iter().zip(names)) {
+            let bad_line = |(index, cause)| RunError::BadLine {
+                file: name.clone(),
+                place: records.place(index),
+                cause,
+            };
+            let earlier = repeats.len();
+            for_each_header(records, threads, |index, EventHeader { dedup_key, .. }| {
+                if dedup_key.is_some_and(|it| suspects.contains(&(it as u64)) && !seen.insert(it)) {
+                    repeats.push((file, index as u32));
+                }
+            })
+            .map_err(bad_line)?;
+            if let Some(&(_, first)) = repeats.get(earlier) {
+                let warning = repeats_warning(repeats.len() - earlier);
+                warnings.push(bad_line((first as usize, warning)).to_string());
+            }
+        }
+        let mut repeats = repeats.into_iter().peekable();
+        self.lines.retain(|line| repeats.next_if_eq(&(line.file, line.index)).is_none());
         Ok(())
     }
 

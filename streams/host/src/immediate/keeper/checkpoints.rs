@@ -4,6 +4,7 @@
 //! further on than the record, as each names its own offsets.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::slice::Iter;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use roost_failure::{Failure, LogLimiter};
 use roost_model::{Area, Claim, Holds, Slot, StateId, Stored, TopicName};
 use roost_plugin::Blocked;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::RETRY_AFTER;
 use crate::checkpoint::{Checkpoint, Head, put_all};
@@ -30,6 +31,9 @@ const EVERY: Duration = Duration::from_secs(1);
 /// A round that writes more than this in each second is followed by a longer pause, up to a limit.
 const BYTES_PER_SECOND: f64 = 8e6;
 const AT_LEAST_EVERY: Duration = Duration::from_secs(10);
+/// A round is spread over its second in turns of this size, as publishers wait for the same backend.
+const BYTES_PER_TURN: usize = 4 << 10;
+const LEAST_SLOTS_PER_TURN: usize = 4;
 
 pub(super) struct Checkpointer<'c> {
     slots: &'c Slots,
@@ -113,29 +117,44 @@ impl<'c> Checkpointer<'c> {
             (self.hurried.subscribe(), LogLimiter::new("make the tasks' checkpoints"));
         let (node, mut pause) = (&self.slots.node, EVERY);
         loop {
-            let _ = timeout(pause, hurried.changed()).await;
-            let mut claims = node.open_slots();
+            let is_hurried = timeout(pause, hurried.changed()).await.is_ok();
+            let (mut claims, begun) = (node.open_slots(), Instant::now());
             claims.retain(|claim| node.layout().shard_of(Area::Slot(claim.slot)) == shard);
-            pause = match log.note(self.save(&claims).await) {
-                Some(bytes) => Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND)
-                    .clamp(EVERY, AT_LEAST_EVERY),
-                None => RETRY_AFTER,
+            let round = async {
+                let (mut rest, mut bytes) = (claims.iter(), 0);
+                while rest.len() > 0 {
+                    let is_hurried = is_hurried || hurried.has_changed().unwrap_or(false);
+                    let done = (claims.len() - rest.len()) as f64 / claims.len() as f64;
+                    if !is_hurried {
+                        sleep_until(begun + EVERY.mul_f64(done)).await;
+                    }
+                    let enough = if is_hurried { usize::MAX } else { BYTES_PER_TURN };
+                    bytes += self.save(&mut rest, enough).await?;
+                }
+                Ok::<_, Failure>(Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND))
             };
+            pause = log.note(round.await).map_or(RETRY_AFTER, |period| {
+                period.clamp(EVERY, AT_LEAST_EVERY).saturating_sub(begun.elapsed())
+            });
         }
     }
 
-    /// Returns the bytes that it has written.
-    async fn save(&self, claims: &[Claim]) -> Result<usize, Failure> {
+    /// Takes `claims` until it has `enough` bytes to write, and returns how many it has written.
+    async fn save(&self, claims: &mut Iter<'_, Claim>, enough: usize) -> Result<usize, Failure> {
         let (slots, mut since, mut drafts, mut bytes) =
             (self.slots, self.slots.node.since(), Vec::new(), 0);
-        for &claim in claims {
-            let before = drafts.len();
-            if let Some(mut slot) = slots.lock(claim) {
-                // A slot that takes no write is on its way to another node.
-                drafts.extend(self.draft(&mut slot).ok().flatten());
+        while (bytes < enough || drafts.len() < LEAST_SLOTS_PER_TURN)
+            && let Some(&claim) = claims.next()
+        {
+            // A slot that takes no write is on its way to another node.
+            let draft = slots.lock(claim).and_then(|mut slot| {
+                let draft = self.draft(&mut slot).ok().flatten();
                 bytes += std::mem::take(&mut slot.home.written_bytes);
-            }
-            if drafts.len() > before {
+                draft
+            });
+            if let Some(draft) = draft {
+                bytes += draft.record.len();
+                drafts.push(draft);
                 tokio::task::yield_now().await;
             }
         }
@@ -179,10 +198,7 @@ impl<'c> Checkpointer<'c> {
             }
         }
         slots.wake_keeper.notify_one();
-        match is_stored? {
-            true => Ok(bytes + writes.iter().map(|write| write.bytes.len()).sum::<usize>()),
-            false => Err(slots.node.not_serving()),
-        }
+        if is_stored? { Ok(bytes) } else { Err(slots.node.not_serving()) }
     }
 
     /// Writes the slot's states. `None` if its record and its holds are up to date.

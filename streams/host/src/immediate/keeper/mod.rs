@@ -30,6 +30,8 @@ use crate::registry::TaskRegistry;
 const TICK: Duration = Duration::from_millis(20);
 /// With no timer set, a tick only drops the lanes of lost slots, and posts the tasks' status.
 const IDLE_TICK: Duration = Duration::from_secs(1);
+/// The status takes a pass over every lane, which is too much for the end of each job.
+const POST_DURING_JOBS: Duration = Duration::from_millis(50);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 /// Work that can wait gives the shipper and the eviction this long to make room.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(1);
@@ -81,7 +83,7 @@ impl Keeper {
             (node.backend().lane(), LogLimiter::new("keep up with the topics"));
         let (mut tasks, mut jobs, mut busy) =
             (Tasks::default(), FuturesUnordered::new(), BTreeSet::new());
-        let mut reading = Fuse::terminated();
+        let (mut reading, mut next_post) = (Fuse::terminated(), Duration::ZERO);
         loop {
             slots.close_lost();
             let (running, claims) = (tasks.follow(registry, slots), node.open_slots());
@@ -115,7 +117,13 @@ impl Keeper {
             if reading.is_terminated() && !unread.is_empty() {
                 reading = self.read_records(&*backend, unread).boxed().fuse();
             }
-            pause = pause.min(status::post(slots, registry, &running, &claims));
+            let until_post = next_post.saturating_sub(node.clock().elapsed());
+            if jobs.is_empty() || until_post.is_zero() {
+                pause = pause.min(status::post(slots, registry, &running, &claims));
+                next_post = node.clock().elapsed() + POST_DURING_JOBS;
+            } else {
+                pause = pause.min(until_post);
+            }
             slots.progress.notify_waiters();
             tokio::task::yield_now().await;
             let mut finish = |(job, outcome): Finished| {
