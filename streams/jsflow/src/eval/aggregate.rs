@@ -221,14 +221,18 @@ impl Accumulator {
 
 #[inline]
 pub(crate) fn checked_input(function: Aggregate, value: Value) -> Evaluated {
-    use Aggregate::{ApproxQuantile, Avg, Count, DecayedSum, Max, Min, Stddev, Sum};
+    // These pass every check, and spare most records a call.
+    let is_plain = matches!((function, &value), (Aggregate::Count, _) | (_, Value::Int(_)));
+    if is_plain { Ok(value) } else { checked_in_full(function, value) }
+}
+
+fn checked_in_full(function: Aggregate, value: Value) -> Evaluated {
+    use Aggregate::{ApproxQuantile, Avg, DecayedSum, Max, Min, Stddev, Sum};
     match (function, &value) {
         (Stddev | DecayedSum { .. }, Value::Float(float)) if float.abs() > LARGEST_INPUT => {
             Err(Fault::new(format!("`{}` takes numbers up to {LARGEST_INPUT:e}", function.name())))
         }
-        (_, Value::Null | Value::Int(_) | Value::Big(_) | Value::Float(_)) | (Count, _) => {
-            Ok(value)
-        }
+        (_, Value::Null | Value::Big(_) | Value::Float(_)) => Ok(value),
         (Sum | Avg, _) => Err(value.wrong_type("`sum` and `avg` need numbers")),
         (Stddev | ApproxQuantile { .. } | DecayedSum { .. }, _) => {
             Err(value.wrong_type(&format!("`{}` needs numbers", function.name())))

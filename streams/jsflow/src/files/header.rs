@@ -1,6 +1,6 @@
 //! Checks the events of a file, and finds what the log needs to know of each.
 
-use roost_model::limits::{MAX_EVENT_BYTES, json_is_too_deep};
+use roost_model::limits::{MAX_EVENT_BYTES, MAX_JSON_DEPTH, json_is_too_deep};
 use roost_model::{EventError, check_time_unit, parse_id, parse_time, parse_user};
 use roost_records::Records;
 use serde_json::Value as Json;
@@ -50,7 +50,8 @@ impl EventHeader {
         if json.len() > MAX_EVENT_BYTES {
             return Err(EventError::TooLarge.to_string());
         }
-        if json_is_too_deep(json.as_bytes()) {
+        // A shorter text has no room to close so many brackets, and is refused below if it opens them.
+        if json.len() > 2 * MAX_JSON_DEPTH && json_is_too_deep(json.as_bytes()) {
             return Err(EventError::TooDeep.to_string());
         }
         if !json.starts_with('{') {
