@@ -51,9 +51,9 @@ enum Job {
 }
 
 impl Job {
-    /// A recovery is short, and mostly waits for the backend.
+    /// A recovery mostly waits for the backend, where more at once would only delay other users.
     fn most_at_once(self) -> usize {
-        if self == Self::Recovery { 32 } else { 4 }
+        if self == Self::Recovery { 8 } else { 4 }
     }
 
     fn is_needed(self, slot: &SlotTasks, now_ms: u64) -> bool {
