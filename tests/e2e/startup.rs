@@ -152,9 +152,10 @@ fn roles_may_start_in_any_order() {
 }
 
 #[test]
-fn a_window_longer_than_the_retention_is_refused() {
-    let failure = refusal(&["up"], Options::default().set("topics.retention", "1h"));
-    assert_contains(&failure, "Impressions needs 86400 s of events");
+fn a_window_may_be_longer_than_the_retention() {
+    let up = Up::start(Options::default().set("topics.retention", "1h"));
+    up.publish("impressions", serde_json::json!({ "user": "ann", "campaign": "c" }));
+    assert_eq!(up.feature("ann", "impressions_24h")["c"], 1);
 }
 
 #[test]
