@@ -62,6 +62,26 @@ fn find_json(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
+/// Writes a campaign that bids on each [`banner_request`] which meets its `rules`, in TOML.
+pub fn one_campaign(rules: &str) -> String {
+    format!(
+        r#"
+[[campaign]]
+id = "bench"
+price = 2.00
+adomain = "shop.example"
+{rules}
+
+[[campaign.creative]]
+id = "bench-300"
+w = 300
+h = 250
+landing = "https://shop.example/"
+markup = '<a href="${{ROOST_CLICK_URL}}"><img src="https://shop.example/ad.png"></a>'
+"#
+    )
+}
+
 /// Writes a request for a user of `kv --user-keys`, so that command can preload the users.
 pub fn banner_request(number: u64, user: usize, tmax: Duration) -> String {
     format!(

@@ -17,6 +17,8 @@ use crate::sender::Sender;
 /// answered requests, which a crash would lose.
 const LAZY_WAIT: Duration = Duration::from_millis(10);
 const LAZY_WAIT_IF_LOCAL: Duration = Duration::from_millis(5);
+/// A batch of this size keeps Redis about as long as a small append does.
+const SHORT_BATCH_BYTES: usize = 2 << 10;
 /// A batch that is wanted begins no further look for writes after this.
 const MAX_GATHER: Duration = Duration::from_millis(1);
 /// Each shard gets a batch this often, even an empty one, to learn of a queue that lost its data.
@@ -107,13 +109,26 @@ impl Core {
                 probe_at = Instant::now() + PROBE_EVERY;
             }
             let probes = is_due && !shipping.has_left.load(Ordering::Relaxed);
-            for shard in self.shards() {
-                let generation = shipping.shard(shard).wanted.load(Ordering::SeqCst);
-                // Writes gather for as long as earlier ones are out, so a slow backend gets fewer.
-                if store.is_shipped(Dependency { shard, generation }) {
-                    let open = store.open_generation(shard);
-                    shipping.hurry(if probes { open } else { store.all_writes(shard) });
-                }
+            self.ship_unless_busy(probes);
+        }
+    }
+
+    /// Ships without the lazy wait if a short batch's worth has gathered. Events wait for the same
+    /// backend, so a writer of features calls this just as its own call has returned.
+    pub fn ship_gathered(&self) {
+        if self.store.unshipped_bytes() >= SHORT_BATCH_BYTES * self.shipping.shards.len() {
+            self.ship_unless_busy(false);
+        }
+    }
+
+    /// Writes gather for as long as earlier ones are out, so a slow backend gets fewer batches.
+    fn ship_unless_busy(&self, probes: bool) {
+        let (shipping, store) = (&self.shipping, &self.store);
+        for shard in self.shards() {
+            let generation = shipping.shard(shard).wanted.load(Ordering::SeqCst);
+            if store.is_shipped(Dependency { shard, generation }) {
+                let open = store.open_generation(shard);
+                shipping.hurry(if probes { open } else { store.all_writes(shard) });
             }
         }
     }

@@ -55,6 +55,11 @@ impl NodeHandle {
         Ok(())
     }
 
+    /// Call it after a turn of writes, so that they reach the backend in short batches.
+    pub fn ship_gathered(&self) {
+        self.core.ship_gathered();
+    }
+
     /// Shows each key of a slot that is in memory. `visit` must not call the node.
     pub fn visit_slot(&self, slot: Slot, visit: impl FnMut(&[u8], Expiring)) {
         self.core.store.visit_slot(slot, self.clock().wall_ms(), visit);

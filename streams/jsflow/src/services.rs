@@ -31,9 +31,15 @@ pub struct Entry<'e> {
     pub decoded: Option<&'e Value>,
 }
 
-impl Entry<'_> {
+impl<'e> Entry<'e> {
     /// Stands for the JSON of a master's event that the query's filter has dropped on the way.
     pub const FILTERED_OUT: &'static str = "null";
+
+    /// A file is one partition, and no erasure can follow.
+    #[inline]
+    pub(crate) fn of_file(offset: u64, time_ms: i64, received_ms: i64, json: &'e str) -> Self {
+        Self { partition: 0, offset, time_ms, received_ms, json, user: 0, decoded: None }
+    }
 
     /// Whether it is dated so far ahead that the log might not keep it until its time.
     pub(crate) fn is_early(&self) -> bool {

@@ -19,20 +19,7 @@ use crate::report::{Samples, Section, Series, Target, percentiles_ms, rounded};
 use crate::stats::{Histogram, Latency};
 
 /// The one campaign has a frequency cap, which makes each bid look its user up.
-const CAMPAIGNS: &str = r#"
-[[campaign]]
-id = "bench"
-price = 2.00
-adomain = "shop.example"
-frequency_cap = { feature = "impressions_24h", max = 3 }
-
-[[campaign.creative]]
-id = "bench-300"
-w = 300
-h = 250
-landing = "https://shop.example/"
-markup = '<a href="${ROOST_CLICK_URL}"><img src="https://shop.example/ad.png"></a>'
-"#;
+const CAP: &str = r#"frequency_cap = { feature = "impressions_24h", max = 3 }"#;
 /// The limit on a run, which bounds the memory for its completed requests.
 const LONGEST_RUN: Duration = Duration::from_secs(600);
 /// On two cores, the bids' own writes leave Redis so little time that the flush takes far longer.
@@ -134,7 +121,7 @@ pub async fn run(lab: &Lab, options: &Options) -> Result<Section> {
 }
 
 async fn measure(lab: &Lab, options: &Options, users: usize) -> Result<Round> {
-    let campaigns = lab.write("campaigns", "toml", CAMPAIGNS)?;
+    let campaigns = lab.write("campaigns", "toml", &bid::one_campaign(CAP))?;
     let tasks = lab.write("tasks", "jsflow", bid::IMPRESSIONS_TASK)?;
     let topology = Topology {
         node_flags: vec!["--campaigns".into(), campaigns, "--tasks".into(), tasks],

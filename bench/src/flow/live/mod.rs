@@ -28,19 +28,7 @@ pub const TASKS: &str = r#"register task Clicks {
   -> tofeature("clicks_1h");
 }"#;
 /// Every user has clicked, so a request without a bid did not find the feature.
-const CAMPAIGNS: &str = r#"
-[[campaign]]
-id = "bench"
-price = 2.00
-adomain = "shop.example"
-when = '$.features.clicks_1h > 0'
-
-[[campaign.creative]]
-id = "bench-300"
-w = 300
-h = 250
-markup = '<img src="https://shop.example/ad.png">'
-"#;
+const RULE: &str = "when = '$.features.clicks_1h > 0'";
 
 pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<()> {
     let duration = options.duration;
@@ -48,7 +36,7 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<
     let [batch_rate, bid_rate] = [EVENTS_PER_SECOND / BATCH, BIDS_PER_SECOND]
         .map(|rate| options.scaled(rate).max(LOWEST_RATE));
     let tasks = lab.write("clicks", "jsflow", TASKS)?;
-    let campaigns = lab.write("campaigns", "toml", CAMPAIGNS)?;
+    let campaigns = lab.write("campaigns", "toml", &bid::one_campaign(RULE))?;
     let topology = Topology {
         node_flags: vec!["--tasks".into(), tasks, "--campaigns".into(), campaigns],
         holds_flush: true,

@@ -20,18 +20,6 @@ use crate::memcached;
 use crate::runtime::block_on;
 use crate::stats::{CauseCounts, Histogram};
 
-pub const CAMPAIGNS: &str = r#"
-[[campaign]]
-id = "bench"
-price = 2.00
-adomain = "shop.example"
-
-[[campaign.creative]]
-id = "bench-300"
-w = 300
-h = 250
-markup = '<img src="https://shop.example/ad.png">'
-"#;
 /// A stall can show as shorter than it was by this much.
 const PAUSE: Duration = Duration::from_millis(2);
 const TMAX: Duration = Duration::from_secs(1);

@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use super::features::{USER_FEATURES, USER_TASKS};
 use super::history::{Entity, Event, History, Shape, Topic};
-use super::notices::{Bills, CAMPAIGNS, Sent};
+use super::notices::{Bills, Sent};
 use super::readings::{Reading, read_until_right};
 use super::shop::Shop;
 use crate::args;
-use crate::bid::IMPRESSIONS_TASK;
+use crate::bid::{IMPRESSIONS_TASK, one_campaign};
 use crate::experiment::interleave;
 use crate::flow::options::Options;
 use crate::lab::Lab;
@@ -47,7 +47,7 @@ pub async fn run(lab: &Lab, options: &Options, section: &mut Section) -> Result<
     let mut contenders = Vec::new();
     for shape in [short, long] {
         let (mut shop, history) = (Shop::start(lab, options, 2).await?, History::new(shape));
-        shop.admin.put("/v1/campaigns", CAMPAIGNS.into()).await?;
+        shop.admin.put("/v1/campaigns", one_campaign("")).await?;
         shop.admin.submit(&[USER_TASKS, IMPRESSIONS_TASK].concat()).await?;
         shop.publish(&history.events).await?;
         section.notes.push(history.note());

@@ -33,18 +33,19 @@ end
 -- Takes triples of key, rank and bytes. A full server takes them too, as they let the log be trimmed.
 function calls.put_checkpoints()
   begin_write_even_if_full()
-  local values, ranks, writes = key(), key(), {}
+  local values, ranks, names, new_ranks, new_values = key(), key(), {}, {}, {}
   for name in argument do
-    local rank, bytes = argument(), argument()
-    if tonumber(rank) < number_at(ranks, name) then
+    names[#names + 1] = name
+    push(new_ranks, name, argument())
+    push(new_values, name, argument())
+  end
+  for at, held in ipairs(fetch(ranks, names)) do
+    if held and tonumber(new_ranks[2 * at]) < tonumber(held) then
       return 0
     end
-    writes[#writes + 1] = { name, rank, bytes }
   end
-  for _, write in ipairs(writes) do
-    redis.call('HSET', ranks, write[1], write[2])
-    redis.call('HSET', values, write[1], write[3])
-  end
+  call_in_chunks('HSET', ranks, new_ranks)
+  call_in_chunks('HSET', values, new_values)
   return 1
 end
 

@@ -51,6 +51,9 @@ pub struct PublishOptions {
     pub is_from_outside: bool,
 }
 
+/// The queue that takes a topic's events, and whoever must have seen them before the reply.
+type Route = (AppendSender, Option<Arc<dyn Subscriber>>);
+
 pub(crate) struct Events {
     appender: AppendSender,
     subscription: Mutex<Option<Subscription>>,
@@ -66,13 +69,10 @@ impl Events {
         (Self { appender, subscription, profiles, fence_log }, queue)
     }
 
-    fn subscriber_of(&self, topic: &TopicName) -> Option<AppendSender> {
+    fn subscriber_of(&self, topic: &TopicName) -> Option<Route> {
         let subscription = self.subscription.lock();
-        subscription.as_ref().filter(|it| it.topics.contains(topic)).map(|it| it.queue.clone())
-    }
-
-    fn hooks(&self) -> Option<Arc<dyn Subscriber>> {
-        self.subscription.lock().as_ref()?.subscriber.clone()
+        let own = subscription.as_ref().filter(|it| it.topics.contains(topic))?;
+        Some((own.queue.clone(), own.subscriber.clone()))
     }
 
     fn validator_of(&self, topic: &TopicName) -> Option<Validator> {
@@ -107,7 +107,7 @@ impl Appender {
             let nothing = vec![(claim.slot, Packed::default())];
             match self
                 .node
-                .publish_through(&subscriber, topic, nothing, PublishOptions::default())
+                .publish_through(subscriber, topic, nothing, PublishOptions::default())
                 .await
             {
                 // A slot's next owner replays the log anyway.
@@ -145,19 +145,14 @@ impl NodeHandle {
             events = tokio::task::spawn_blocking(validating).await??;
         }
         self.core.check_lease()?;
-        let subscriber = self.events.subscriber_of(&topic);
-        self.publish_through(
-            subscriber.as_ref().unwrap_or(&self.events.appender),
-            &topic,
-            events,
-            options,
-        )
-        .await
+        let route = self.events.subscriber_of(&topic);
+        let route = route.unwrap_or_else(|| (self.events.appender.clone(), None));
+        self.publish_through(route, &topic, events, options).await
     }
 
     async fn publish_through(
         &self,
-        queue: &AppendSender,
+        (queue, hooks): Route,
         topic: &TopicName,
         events: Vec<(Slot, Packed)>,
         options: PublishOptions,
@@ -165,7 +160,6 @@ impl NodeHandle {
         let (settings, layout) = (self.settings(), self.layout());
         let cap = settings.topics.max_bytes.filter(|_| options.is_from_outside);
         let shard_cap_bytes = cap.map(|cap| cap as u64 / u64::from(layout.queue_shards));
-        let hooks = self.events.hooks();
         if let Some(hooks) = &hooks {
             let _ = timeout(settings.timeouts.hold, hooks.prepare(topic, &events)).await;
         }
@@ -190,10 +184,8 @@ impl NodeHandle {
         } else if appends.is_empty() {
             return Err(self.not_serving());
         }
-        let (claims, deadline) = (
-            Vec::from_iter(appends.iter().map(|it| it.claim)),
-            Instant::now() + settings.timeouts.gate,
-        );
+        let claims = Vec::from_iter(hooks.iter().flat_map(|_| appends.iter().map(|it| it.claim)));
+        let deadline = Instant::now() + settings.timeouts.gate;
         let answers = queue.send(appends, tickets, settings.timeouts.gate).await?;
         if let Some(hooks) = hooks {
             let taken = claims.into_iter().zip(&answers);

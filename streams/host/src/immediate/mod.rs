@@ -109,6 +109,7 @@ impl TaskHost {
             if let Some((appends, turn)) = published.or_else(|| self.publications.try_next()) {
                 let answers = self.append(appends).await;
                 self.publications.answer(turn, answers);
+                self.node.ship_gathered();
             }
             self.send_records().await;
             let now = self.node.clock().elapsed();

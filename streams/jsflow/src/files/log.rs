@@ -182,15 +182,7 @@ impl Topic {
             SENT => &self.sent[index as usize],
             _ => self.files[file as usize].json(index as usize),
         };
-        Entry {
-            partition: 0,
-            offset,
-            time_ms: time,
-            received_ms: time,
-            json,
-            user: 0,
-            decoded: None,
-        }
+        Entry::of_file(offset, time, time, json)
     }
 
     pub fn append(&mut self, event: Event) {

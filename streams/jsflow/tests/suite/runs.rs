@@ -129,7 +129,7 @@ pub fn run_with(text: &str, inputs: Files, stored: Files) -> Result<Outcome, Str
     for mode in [Some(Mode::Batch), None] {
         assert_eq!(run_as(mode, text, inputs, stored), outcome, "{mode:?} against stream: {text}");
     }
-    if outcome.is_ok() && ALSO_ON_FLINK.get() && !crate::first_task(text).is_query() {
+    if outcome.is_ok() && ALSO_ON_FLINK.get() && crate::first_task(text).check_for_flink().is_ok() {
         let compared = compare_engines(text, [inputs, stored], &sandbox());
         compared.unwrap_or_else(|difference| panic!("{text}\n{difference}"));
     }

@@ -15,7 +15,7 @@ use roost_failure::{Failure, LogLimiter};
 use roost_model::{Area, Claim, Holds, Slot, StateId, Stored, TopicName};
 use roost_plugin::Blocked;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::RETRY_AFTER;
 use crate::checkpoint::{Checkpoint, Head, put_all};
@@ -123,11 +123,12 @@ impl<'c> Checkpointer<'c> {
             let round = async {
                 let (mut rest, mut bytes) = (claims.iter(), 0);
                 while rest.len() > 0 {
-                    let is_hurried = is_hurried || hurried.has_changed().unwrap_or(false);
                     let done = (claims.len() - rest.len()) as f64 / claims.len() as f64;
-                    if !is_hurried {
-                        sleep_until(begun + EVERY.mul_f64(done)).await;
-                    }
+                    // A copy takes the signal, so that the slots before these get another round.
+                    let is_hurried = is_hurried
+                        || timeout_at(begun + EVERY.mul_f64(done), hurried.clone().changed())
+                            .await
+                            .is_ok();
                     let enough = if is_hurried { usize::MAX } else { BYTES_PER_TURN };
                     bytes += self.save(&mut rest, enough).await?;
                 }

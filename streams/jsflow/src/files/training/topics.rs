@@ -54,12 +54,8 @@ impl Topic {
             while self.kept.pop_front_if(|it| it.1 + retention_ms < received_ms).is_some() {}
             self.kept.push_back((time_ms, received_ms, json.into()));
         }
-        entry(self.last_offset, time_ms, received_ms, json)
+        Entry::of_file(self.last_offset, time_ms, received_ms, json)
     }
-}
-
-fn entry(offset: u64, time_ms: i64, received_ms: i64, json: &str) -> Entry<'_> {
-    Entry { partition: 0, offset, time_ms, received_ms, json, user: 0, decoded: None }
 }
 
 impl Log for Topics {
@@ -74,7 +70,7 @@ impl Log for Topics {
         let first = topic.last_offset + 1 - topic.kept.len() as u64;
         for offset in first.max(*offsets.start())..=topic.last_offset.min(*offsets.end()) {
             let (time_ms, received_ms, json) = &topic.kept[(offset - first) as usize];
-            visit(entry(offset, *time_ms, *received_ms, json));
+            visit(Entry::of_file(offset, *time_ms, *received_ms, json));
         }
         Ok(())
     }
