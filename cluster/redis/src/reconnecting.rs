@@ -86,7 +86,7 @@ impl Reconnecting {
                 Err(error) => return Err(error),
             };
             let mut commands = Pipeline::new();
-            commands.add_command(call.command(with_source));
+            commands.add_command(call.command(with_source, replicas > 0));
             let replies = if replicas == 0 {
                 connection.exchange(&commands).await
             } else {

@@ -57,6 +57,8 @@ pub struct Request<'e> {
     pub shard: u16,
     /// Its answer counts only once the replicas have its writes.
     pub is_replicated: bool,
+    /// Its last argument is whether a `WAIT` follows.
+    is_told_of_wait: bool,
 }
 
 /// A request that borrows nothing.
@@ -65,8 +67,8 @@ pub type Call = Request<'static>;
 impl<'e> Request<'e> {
     pub fn new(script: &'static Script, function: &str, shard: u16, key_start: String) -> Self {
         let [keys, arguments] = [(); 2].map(|()| Cmd::with_capacity(USUAL_COUNT, USUAL_BYTES));
-        let records = Vec::new();
-        Self { script, key_start, keys, arguments, records, shard, is_replicated: false }
+        let (records, is_replicated, is_told_of_wait) = Default::default();
+        Self { script, key_start, keys, arguments, records, shard, is_replicated, is_told_of_wait }
             .key("state")
             .arg(function)
     }
@@ -117,12 +119,19 @@ impl<'e> Request<'e> {
         Self { is_replicated: true, ..self }
     }
 
-    pub fn command(&self, with_source: bool) -> Cmd {
+    /// A read whose answer counts only once the replicas have what it saw. Its script must write for
+    /// that, and is spared the write where there are none.
+    pub fn confirmed(self) -> Self {
+        Self { is_replicated: true, is_told_of_wait: true, ..self }
+    }
+
+    pub fn command(&self, with_source: bool, has_wait: bool) -> Cmd {
         let (name, script) = match with_source {
             true => ("EVAL", self.script.source),
             false => ("EVALSHA", self.script.digest.as_str()),
         };
-        let parts = || parts_of(&self.keys).chain(parts_of(&self.arguments));
+        let told = self.is_told_of_wait.then_some(if has_wait { &b"1"[..] } else { b"0" });
+        let parts = || parts_of(&self.keys).chain(parts_of(&self.arguments)).chain(told);
         let sizes =
             parts().map(|part| (1, part.len())).chain(self.records.iter().map(Records::size));
         let (count, bytes) = sizes.fold((3, HEAD_BYTES), |sum, it| (sum.0 + it.0, sum.1 + it.1));

@@ -114,7 +114,8 @@ impl Size {
 }
 
 /// Durable logs, with a partition for each slot. Offsets count from 1, and each is given out.
-/// A reader sees holes only where an erasure hides events.
+/// A reader sees holes only where an erasure hides events. Pages and heads show only what a
+/// failover would keep, so an offset that was read never comes to mean another event.
 #[async_trait]
 pub trait Topics: Send + Sync {
     /// Appends each event unless its partition retains one with the same user and id,

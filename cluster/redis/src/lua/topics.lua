@@ -18,10 +18,14 @@ local function walk(stream, from, visit)
   until #entries < chunk
 end
 
+-- A failover gives the offset of an unconfirmed event to another, which a reader who had seen the
+-- first would skip. The last argument says whether a WAIT follows.
+local begin_log_read = ARGV[#ARGV] == '1' and begin_confirmed_read or begin_read
+
 -- Returns whether the shard has markers. Then for each partition its last trimmed offset, and pairs
 -- of last offset and bundle.
 function calls.pages()
-  begin_read()
+  begin_log_read()
   local tails, markers, bytes_left, first_slot, answers = key(), key(), number(), number(), {}
   local trimmed = slot_bytes(tails, first_slot, number())
   for stream in key do
@@ -62,7 +66,7 @@ end
 
 -- Returns a topic's heads or tails.
 function calls.offsets()
-  begin_read()
+  begin_log_read()
   return redis.call('GETRANGE', key(), 0, -1)
 end
 

@@ -73,7 +73,7 @@ impl Redis {
         let call = call.key(MARKERS).arg((PAGE_BYTES, first, last));
         let call =
             wants.iter().fold(call, |call, want| with_want(call.arg(want.slot.0), topic, want));
-        let (has_markers, reads): Read = self.queue.run(call).await?;
+        let (has_markers, reads): Read = self.queue.run(call.confirmed()).await?;
         let mut pages = Vec::with_capacity(wants.len());
         for (want, (trimmed, bundles)) in wants.iter().zip(reads) {
             let stretch = pages.push_mut(EventPage::start(want, trimmed));
@@ -118,7 +118,9 @@ impl Redis {
 
     /// `which` is `heads` or `tails`. A shard holds zeros for the slots of the others.
     async fn offsets(&self, topic: &TopicName, which: &str) -> Result<Vec<u64>> {
-        let call = |shard| self.queue.call(&TOPICS, "offsets", shard).key(&topic_key(topic, which));
+        let call = |shard| {
+            self.queue.call(&TOPICS, "offsets", shard).key(&topic_key(topic, which)).confirmed()
+        };
         let shards: Vec<Vec<u8>> = self.queue.run_all(self.shards().map(call).collect()).await?;
         let mut offsets = vec![0; self.cluster.layout.slots.into()];
         for bytes in &shards {
