@@ -6,7 +6,9 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
+use parquet::basic::Encoding;
 use parquet::data_type::{Int32Type, Int96, Int96Type};
+use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 use roost_records::{Appender, Place, RecordFile, Records, Replacer};
@@ -122,6 +124,31 @@ fn a_damaged_or_oversized_file_is_an_error() {
     }
     write(&path, std::iter::repeat_n(format!(r#"{{"s":"{}"}}"#, "x".repeat(100)), 1000));
     assert!(error(&fs::read(&path).unwrap(), 20_000).contains("limit of 20000 bytes"));
+}
+
+#[test]
+fn a_delta_page_that_counts_no_values_is_read_only_if_all_are_null() {
+    let file_of = |values: &[i32], definitions: &[i16]| {
+        let schema = parse_message_type("message m { optional int32 n; }").unwrap();
+        let settings = WriterProperties::builder().set_dictionary_enabled(false);
+        let settings = settings.set_encoding(Encoding::DELTA_BINARY_PACKED).build();
+        let mut file =
+            SerializedFileWriter::new(Vec::new(), schema.into(), settings.into()).unwrap();
+        let mut group = file.next_row_group().unwrap();
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<Int32Type>().write_batch(values, Some(definitions), None).unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+        file.into_inner().unwrap()
+    };
+    let parse = |bytes| Records::parse("a.parquet", bytes, LIMIT);
+    assert!(parse(file_of(&[], &[0, 0])).unwrap().iter().eq([r#"{"n":null}"#; 2]));
+    let mut bytes = file_of(&[7, 9], &[1, 1]);
+    assert!(parse(bytes.clone()).unwrap().iter().eq([r#"{"n":7}"#, r#"{"n":9}"#]));
+    // The header has blocks of 128 in 4 miniblocks, 2 values, and the first of them.
+    let header = bytes.windows(5).position(|it| it == [0x80, 1, 4, 2, 14]).unwrap();
+    bytes[header + 3] = 0;
+    assert!(parse(bytes).unwrap_err().to_string().contains("damaged"));
 }
 
 #[test]

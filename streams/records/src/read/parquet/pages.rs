@@ -19,10 +19,10 @@ impl CheckedPages {
     }
 
     fn checked(&self, mut page: Page) -> Option<Page> {
-        let most = page.num_values().into();
+        let (most, mut plain) = (page.num_values().into(), Encoding::PLAIN);
         let (buf, start, encoding) = match &mut page {
             Page::DictionaryPage { buf, num_values, .. } => {
-                (*num_values as usize <= 8 * buf.len()).then_some((buf, 0, Encoding::PLAIN))?
+                (*num_values as usize <= 8 * buf.len()).then_some((buf, 0, &mut plain))?
             }
             Page::DataPage { buf, encoding, rep_level_encoding, def_level_encoding, .. } => {
                 let levels = [
@@ -33,15 +33,22 @@ impl CheckedPages {
                 let start = stored.try_fold(0, |start, (_, encoding)| {
                     end_of_value(buf, start).filter(|_| encoding == Encoding::RLE)
                 })?;
-                (buf, start, *encoding)
+                (buf, start, encoding)
             }
             Page::DataPageV2 {
                 buf, encoding, rep_levels_byte_len, def_levels_byte_len, ..
             } => {
                 let start = rep_levels_byte_len.checked_add(*def_levels_byte_len)? as usize;
-                (start <= buf.len()).then_some((buf, start, *encoding))?
+                (start <= buf.len()).then_some((buf, start, encoding))?
             }
         };
+        if *encoding == Encoding::DELTA_BINARY_PACKED
+            && (buf.len() == start || delta_header(&mut &buf[start..])?.2 == 0)
+        {
+            // Only nulls need no value, and the plain decoder can refuse to give one.
+            (*encoding, *buf) = (Encoding::PLAIN, buf.slice(..start));
+        }
+        let encoding = *encoding;
         if matches!(encoding, Encoding::DELTA_LENGTH_BYTE_ARRAY | Encoding::DELTA_BYTE_ARRAY) {
             let mut rest = &buf[start..];
             let count = skip_deltas(&mut rest).filter(|count| *count <= most)?;
@@ -66,11 +73,17 @@ fn end_of_value(buf: &[u8], start: usize) -> Option<usize> {
     Some(start + 4 + length as usize).filter(|end| *end <= buf.len())
 }
 
-/// Passes a run of delta-encoded lengths and returns their count, if they are all there.
-fn skip_deltas(rest: &mut &[u8]) -> Option<u64> {
+/// Returns the miniblocks in a block, the values in a miniblock, and the values in all.
+fn delta_header(rest: &mut &[u8]) -> Option<(u64, u64, u64)> {
     let (block, miniblocks, count, _first) =
         (varint(rest)?, varint(rest)?, varint(rest)?, varint(rest)?);
     let per_miniblock = block.checked_div(miniblocks).filter(|it| (1..=1 << 20).contains(it))?;
+    Some((miniblocks, per_miniblock, count))
+}
+
+/// Passes a run of delta-encoded lengths and returns their count, if they are all there.
+fn skip_deltas(rest: &mut &[u8]) -> Option<u64> {
+    let (miniblocks, per_miniblock, count) = delta_header(rest)?;
     let mut left = count.saturating_sub(1);
     while left > 0 {
         varint(rest)?;
