@@ -134,9 +134,7 @@ fn reply(
         }
         out.push('}');
     }
-    Ok(out
-        + "}}
-")
+    Ok(out + "}}\n")
 }
 
 /// A value that is not JSON, as an import or an app may store, is text. `None` if it is not UTF-8.

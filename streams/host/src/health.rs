@@ -22,6 +22,8 @@ pub(crate) struct Health {
     lost: AtomicU64,
     /// A second, and the records set aside in it.
     set_aside: Mutex<(u64, u32)>,
+    /// Says why the latest record that failed did so.
+    last_failure: Mutex<Option<String>>,
 }
 
 #[derive(Default)]
@@ -34,8 +36,8 @@ struct Written {
 impl Health {
     pub fn new(task: &Task) -> Self {
         let features = task.sinks().map(|it| matches!(it, Sink::Feature(_)).then(Mutex::default));
-        let (refused, lost, set_aside) = Default::default();
-        Self { features: features.collect(), refused, lost, set_aside }
+        let (refused, lost, set_aside, last_failure) = Default::default();
+        Self { features: features.collect(), refused, lost, set_aside, last_failure }
     }
 
     pub fn note(&self, output: Output) {
@@ -58,13 +60,21 @@ impl Health {
         }
     }
 
+    pub fn note_failure(&self, reason: &str) {
+        *self.last_failure.lock() = Some(reason.into());
+    }
+
     /// These count as failed, though no engine has seen them fail.
     pub fn unused(&self) -> u64 {
         self.refused.load(Relaxed) + self.lost.load(Relaxed)
     }
 
     pub fn warning(&self) -> Option<String> {
-        let lost = Some(self.lost.load(Relaxed)).filter(|lost| *lost > 0)?;
+        let lost = self.lost.load(Relaxed);
+        if lost == 0 {
+            let reason = self.last_failure.lock();
+            return reason.as_ref().map(|it| format!("its latest failed record: {it}"));
+        }
         Some(format!(
             "it lacks {lost} events, which left the log before it had read them; look at \
              `topics.retention_bytes`, and submit it with --history to mend its values"

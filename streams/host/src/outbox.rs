@@ -137,6 +137,9 @@ impl Outbox {
         if !self.sender.health.may_set_aside(now_ms) {
             return;
         }
+        if !aside.is_late {
+            self.sender.health.note_failure(&aside.reason);
+        }
         let event = aside.to_event(task.name(), now_ms);
         let id = Some(aside.id(&self.id_prefix(slot)));
         // Filed under its user, so that erasing them hides it too. Most tasks reach only their own slot.

@@ -171,7 +171,7 @@ pub struct TaskReport {
     pub failed: u64,
     pub lag_ms: u64,
     pub error: Option<String>,
-    /// Says that its state lacks events.
+    /// Says that its state lacks events, or why records fail.
     pub warning: Option<String>,
     pub features: Vec<FeatureHealth>,
     /// Gives its plan and costs in several lines.

@@ -258,5 +258,6 @@ fn failures_of_a_backfill_count_and_a_feature_shows_its_age_and_nulls() {
         &up.metrics(),
         r#"roost_feature_null_ratio{task="Lifetime",feature="total"} 0.5"#,
     );
-    up.run(&["flow", "list"]).prints("50.0%");
+    let cause = "Sum: its latest failed record: group at line";
+    assert_contains_all(&up.run(&["flow", "list"]).success(), &["50.0%", cause]);
 }

@@ -49,7 +49,9 @@ pub enum EventError {
 }
 
 impl EventError {
-    pub(super) fn invalid_json(error: &serde_json::Error, json: &str) -> Self {
-        Self::Json(format!("{error}{}", json_advice(json, error.line(), error.column())))
+    /// The caller names the line, as serde_json counts from the start of the one event.
+    pub fn invalid_json(error: &serde_json::Error, json: &str) -> Self {
+        let advice = json_advice(json, error.line(), error.column());
+        Self::Json(format!("{error}{advice}").replace(" at line 1 column ", " at column "))
     }
 }

@@ -51,8 +51,6 @@ fn keep_first_error(outcome: &mut io::Result<()>, work: impl FnOnce() -> io::Res
     }
 }
 
-/// serde_json counts lines within the one record that it was given.
 fn json_mistake(error: &serde_json::Error, json: &str) -> String {
-    let advice = roost_text::json_advice(json, error.line(), error.column());
-    format!("invalid JSON: {error}{advice}").replace(" at line 1 column ", " at column ")
+    roost_model::EventError::invalid_json(error, json).to_string()
 }
