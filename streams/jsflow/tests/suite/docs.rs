@@ -76,7 +76,7 @@ pub fn check(manual: &str) -> Result<usize, String> {
 
 #[test]
 fn the_manual_shows_true_results() {
-    for (page, results) in [(LANGUAGE, 9), (SQL, 2), (EXPRESSIONS, 5)] {
+    for (page, results) in [(LANGUAGE, 10), (SQL, 2), (EXPRESSIONS, 5)] {
         assert_eq!(check(page).unwrap_or_else(|wrong| panic!("{wrong}")), results);
     }
 }
