@@ -6,7 +6,7 @@ use roost_backend::{Backend, Result};
 use roost_jsflow::Task;
 use roost_model::TopicName;
 
-/// What retention has dropped of a topic.
+/// What retention has dropped of a topic, or the backend has lost.
 #[derive(Clone, Copy)]
 pub(crate) struct Dropped {
     /// All that it has dropped was received before this time.
@@ -22,11 +22,11 @@ impl Dropped {
         retention_ms: u64,
         now_ms: u64,
     ) -> Result<Option<Self>> {
-        if backend.topics().tails(topic).await?.iter().all(|tail| *tail == 0) {
-            return Ok(None);
+        if let Some(before_ms) = backend.checkpoints().trimmed_before(topic).await? {
+            return Ok(Some(Self { before_ms }));
         }
-        let noted = backend.checkpoints().trimmed_before(topic).await?;
-        Ok(Some(Self { before_ms: noted.unwrap_or(now_ms.saturating_sub(retention_ms)) }))
+        let is_trimmed = backend.topics().tails(topic).await?.iter().any(|tail| *tail > 0);
+        Ok(is_trimmed.then_some(Self { before_ms: now_ms.saturating_sub(retention_ms) }))
     }
 
     pub fn is_needed_by(self, task: &Task, now_ms: u64) -> bool {

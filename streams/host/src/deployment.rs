@@ -170,7 +170,12 @@ impl Deployed {
 
     /// A task that starts from a history sends nothing of what happened before it existed.
     pub fn first_sent(&self) -> i64 {
-        if self.origin.history.is_empty() { i64::MIN } else { self.origin.begun_ms as i64 }
+        if self.origin.history.is_empty() { i64::MIN } else { self.time_at(self.origin.begun_ms) }
+    }
+
+    /// Its engines' time when the clock shows `wall_ms`.
+    pub fn time_at(&self, wall_ms: u64) -> i64 {
+        wall_ms as i64 - if self.is_immediate() { 0 } else { self.task.delay_ms() }
     }
 
     pub fn cutover(&self) -> Option<i64> {

@@ -2,7 +2,7 @@
 //!
 //! The log gives all that it retains, so the two join with no gap or repeat wherever they overlap.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use roost_backend::{Backend, Result};
 use roost_model::{Event, Slot, TopicName};
@@ -52,7 +52,10 @@ impl Past {
         let read = self.log.fill(backend).await?;
         while let Some((reader, _, event)) = self.log.pop(u64::MAX) {
             let file = self.files.iter().position(|file| file.topic == reader.topic);
-            if let Some(file) = file.filter(|file| event.time_ms <= self.files[*file].last_ms) {
+            // A file may give an event with an id an earlier time than the log did.
+            let may_hold =
+                |it: &usize| event.id.is_some() || event.time_ms <= self.files[*it].last_ms;
+            if let Some(file) = file.filter(may_hold) {
                 self.overlap.add(file, &event);
             }
         }
@@ -71,7 +74,8 @@ impl Past {
 /// Two events are the same if they have one user and one id or, where either has no id, one time.
 #[derive(Default)]
 struct Overlap {
-    ids: HashSet<u64>,
+    /// Gives the key in `times` of each event that has an id.
+    ids: HashMap<u64, u64>,
     /// Counts the events of each user and time that have no id, and those that have one.
     times: HashMap<u64, [u32; 2]>,
 }
@@ -85,20 +89,26 @@ impl Overlap {
 
     fn add(&mut self, file: usize, event: &Event) {
         let (id, time) = Self::keys_of(file, event);
-        self.ids.extend(id);
+        self.ids.extend(id.map(|id| (id, time)));
         self.times.entry(time).or_default()[usize::from(id.is_some())] += 1;
     }
 
     /// Says whether the log has the event. Each of the log's stands for one of the file's.
     fn take(&mut self, file: usize, event: &Event) -> bool {
         let (id, time) = Self::keys_of(file, event);
+        let logged_at = id.and_then(|id| self.ids.get(&id)).copied();
         let mut take_one = |kind: usize| {
-            let count = self.times.get_mut(&time).map(|counts| &mut counts[kind]);
+            let counts = self.times.get_mut(&logged_at.unwrap_or(time));
+            let count = counts.map(|counts| &mut counts[kind]);
             count.filter(|count| **count > 0).map(|count| *count -= 1).is_some()
         };
-        match id {
-            Some(id) => self.ids.contains(&id) || take_one(0),
-            None => take_one(0) || take_one(1),
+        match (id, logged_at) {
+            (_, Some(_)) => {
+                take_one(1);
+                true
+            }
+            (Some(_), None) => take_one(0),
+            (None, None) => take_one(0) || take_one(1),
         }
     }
 }
@@ -119,6 +129,7 @@ mod tests {
             (plain, false),
             (r#"{"user":"ann","ts":6,"id":"b"}"#, false),
             (r#"{"user":"ann","ts":9,"id":"a"}"#, true),
+            (r#"{"user":"ann","ts":6}"#, false),
             (r#"{"user":"eve","ts":7}"#, false),
             (r#"{"user":"bob","ts":7}"#, true),
         ];

@@ -41,7 +41,16 @@ pub(crate) fn resume_time(node: &NodeHandle, deployed: &Deployed, watermark: Opt
     };
     let first_whole = now - retention_ms + task.reach_ms();
     let unsent = watermark.map(|watermark| first_unsent(watermark, deployed.cutover(), now));
-    unsent.unwrap_or(i64::MIN).max(begun.unwrap_or(first_whole).min(now))
+    let earliest = match begun {
+        Some(begun) => begun,
+        None if first_whole < now - REDO_MS => first_whole,
+        // The log never covers such a window, so there is no whole one to wait for.
+        None => {
+            let submitted = deployed.submitted_ms().map(|at| deployed.time_at(at));
+            unsent.or(submitted).unwrap_or(now - REDO_MS)
+        }
+    };
+    unsent.unwrap_or(i64::MIN).max(earliest.min(now))
 }
 
 /// As [`resume_time`], for an engine that goes on from a checkpoint of the time `restored`. All before

@@ -28,7 +28,9 @@ fn a_history_joins_the_log_with_no_gap_or_repeat() {
     };
     let (too_old, past, both, late, live) =
         (event(0, 40), event(1, 20), event(2, 2), event(3, 10), event(5, 0));
-    up.publish("t", json!([both, late, named(4, 1), live]));
+    // The log stamps this one later than the file's last.
+    let stamped = json!({ "user": "ann", "n": named(4, 1)["n"], "id": 4 });
+    up.publish("t", json!([both, late, stamped, live]));
     let file = json!([named(4, 1), both, past, too_old]);
     let (tasks, history) = (
         up.dir.write("t.jsflow", TASKS),
@@ -51,6 +53,8 @@ fn a_history_joins_the_log_with_no_gap_or_repeat() {
         up.store("node-1").get("all") == Some(0b01_0101_0101_0101.to_string())
     });
 
+    up.run(&["flow", "submit", &tasks, "--history", &history])
+        .fails_with("before the log begins. Nothing was changed");
     let timeless = format!("t={}", up.dir.write("bad.jsonl", "{\"user\":\"ann\"}"));
     up.run(&["flow", "submit", &tasks, "--history", &timeless])
         .fails_with("needs its time in `ts`");

@@ -165,13 +165,13 @@ fn an_edit_keeps_its_state_or_says_what_is_gone() {
     wait_until("the old values are gone", || up.user("bob")["features"] == json!({}));
 }
 
-#[test]
-fn an_edit_that_keeps_the_state_sends_each_record_once() {
+/// Edits a task twice while events come. Returns the counts that it sent, and the last.
+fn counts_sent_through(ranges: [&str; 3]) -> (Vec<Value>, i64) {
     let up = Up::start(Options::default().set("cluster.slots", 2));
     let mut count = 0;
-    for version in 0..3 {
+    for (version, range) in ranges.iter().enumerate() {
         let text = format!(
-            "register task T {{ window('t', range 1 hour, every event)
+            "register task T {{ window('t', range {range}, every event)
              -> group by $.user into {{$.user, n: count($), version: {version}}} -> tostream }}"
         );
         std::thread::scope(|scope| {
@@ -186,7 +186,41 @@ fn an_edit_that_keeps_the_state_sends_each_record_once() {
     let sent = wait_for("the last is out", || {
         Some(column(&up.topic("T"), "n")).filter(|sent| sent.last() == Some(&json!(count)))
     });
-    assert_eq!(json!(sent), Value::from_iter(1..=count));
+    (sent, count)
+}
+
+#[test]
+fn an_edit_that_keeps_the_state_sends_each_record_once() {
+    let (sent, last) = counts_sent_through(["1 hour"; 3]);
+    assert_eq!(json!(sent), Value::from_iter(1..=last));
+}
+
+#[test]
+fn a_window_that_is_longer_than_the_retention_skips_no_record_at_an_edit() {
+    let (sent, last) = counts_sent_through(["7 days", "8 days", "9 days"]);
+    assert_eq!(json!(sent), Value::from_iter(sent[0].as_i64().unwrap()..=last));
+}
+
+#[test]
+fn users_who_return_just_after_their_erasure_are_kept_by_a_task_that_the_log_does_not_cover() {
+    let up = Up::start(short_lived().set("nodes", 1));
+    up.submit(
+        "register task N { window('t', range forever, every event)
+         -> group into {value: length(collect($.n))} -> tokey('n') }",
+    );
+    // An engine that is slow to restore runs on for a while after an erasure.
+    let mut count = 5000;
+    up.publish("t", Value::from_iter((0..count).map(|n| json!({ "user": n % 8, "n": n }))));
+    await_trimmed(&up, "t");
+    let until = now_ms() + 5000;
+    wait_until("several checkpoints were due", || {
+        up.erase(&format!("u{count}"));
+        up.publish("t", json!({ "user": format!("u{count}"), "n": 0 }));
+        count += 1;
+        now_ms() > until
+    });
+    await_trimmed(&up, "t");
+    await_key(&up, "n", &count.to_string());
 }
 
 #[test]
@@ -212,9 +246,11 @@ fn a_log_that_loses_its_end_counts_nothing_twice() {
     assert_eq!(redis.command(&["XLEN", log]), "2");
     up.restart();
     wait_until("it is ready", || up.admin().get("/readyz").status() == 200);
+    up.erase("bob");
     up.publish("t", json!({ "user": "ann", "n": 1000 }));
     assert_eq!(up.feature("ann", "total"), 1111);
     await_key(&up, "all", "1111");
+    up.try_submit(&LIFETIME.replace("sum(", "max(")).refused(409, "the log no longer has");
 }
 
 #[test]
@@ -234,6 +270,13 @@ fn a_task_of_a_file_keeps_its_state_through_a_start_without_it_and_refuses_a_los
     up.restart_with("tasks", file);
     up.publish("t", json!({ "user": "ann", "n": 1 }));
     assert_eq!(up.feature("ann", "total"), 4);
+
+    let removal = |text: String| {
+        up.run(&["flow", "submit", &dir.write("s.jsflow", text), "--allow-gaps"]).success();
+        up.run(&["flow", "remove", "Lifetime"]).stderr
+    };
+    assert_eq!(removal(LIFETIME.replace("total", "other")), "removed Lifetime\n");
+    assert_contains(&removal(LIFETIME.replace("sum(", "max(")), "it starts without them");
 }
 
 #[test]

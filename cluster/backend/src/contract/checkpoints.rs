@@ -40,7 +40,7 @@ pub trait Checkpoints: Send + Sync {
         Ok(all)
     }
 
-    /// Notes that retention has dropped events of the topic from before this time.
+    /// Notes that the log has dropped or lost events of the topic from before this time.
     async fn note_trimmed(&self, topic: &TopicName, before_ms: u64) -> Result<()> {
         let (key, bytes) = (trimmed_key(topic), before_ms.to_be_bytes().into());
         // As its own rank, the time only rises.

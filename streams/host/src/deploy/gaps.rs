@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use roost_backend::BackendError;
-use roost_catalog::Restart;
+use roost_catalog::{Restart, origin_of};
 use roost_failure::Failure;
 use roost_model::{Slot, Stored, TopicName};
-use roost_streams_model::tasks::History;
+use roost_streams_model::tasks::{Catalog, History};
 
 use super::Deployer;
 use crate::coverage::{Dropped, spoken};
@@ -43,6 +43,18 @@ impl Deployer {
             }
         }
         Ok(warnings)
+    }
+
+    /// Warns if the removal of a task uncovers one of `--tasks`, whose own state is gone.
+    pub(super) async fn warn_of_uncovered(&self, name: &str) -> Result<Vec<String>, Failure> {
+        let registry = &self.context.registry;
+        let Some(task) = registry.from_files.get(name) else { return Ok(Vec::new()) };
+        let own = origin_of(&Catalog::default(), task, None).state;
+        if registry.current().tasks.get(name).is_some_and(|it| it.origin.state == own) {
+            return Ok(Vec::new());
+        }
+        let restart = Restart { task: task.clone(), history: Vec::new(), replaces: None };
+        self.check_gaps(&[restart], true).await
     }
 
     /// Refuses a task of `--tasks` whose file was edited so that it would lose what it has kept.
@@ -85,14 +97,11 @@ fn gap_in(
     let had_history = replaces.as_ref().and_then(|it| end_of(&it.history)).is_some_and(is_in_reach);
     let cause = match (dropped.filter(|it| it.is_needed_by(task, now_ms)), end_of(history)) {
         (Some(dropped), Some(last_ms)) => {
-            let gap_ms = u64::try_from((dropped.before_ms as i64).saturating_sub(last_ms));
-            return Ok(gap_ms.ok().filter(|gap_ms| *gap_ms >= 1000).map(|gap_ms| {
-                format!(
-                    "the history of {topic} ends {} before the log begins, so task {name} lacks \
-                     any events in between",
-                    spoken(gap_ms),
-                )
-            }));
+            let gap_ms = (dropped.before_ms as i64).saturating_sub(last_ms);
+            if gap_ms < 1000 {
+                return Ok(None);
+            }
+            format!("its history ends {} before the log begins", spoken(gap_ms as u64))
         }
         (Some(dropped), None) => dropped.describe(now_ms),
         (None, None) if had_history => "the older ones came from a --history file".into(),
@@ -101,7 +110,7 @@ fn gap_in(
     let gone = format!("needs events of {topic} that the log no longer has, as {cause}");
     if replaces.is_some() && !allows_gaps {
         return Err(Failure::conflict(format_args!(
-            "the edit of task {name} changes what its windows keep, and {gone}. Nothing was \
+            "the edit of task {name} starts its windows anew, and {gone}. Nothing was \
              changed. Give those events with --history {topic}=FILE, put the new part in a task \
              of its own, or start from what is left with --allow-gaps"
         )));

@@ -31,7 +31,10 @@ impl Deployer {
                 // A namesake from `--tasks` comes back.
                 let old = current.all_tasks().filter(|task| task.name() == name);
                 let lost_features = lost_features(old, registry.from_files.get(&name));
-                return Ok(Review { lost_features, ..Review::default() });
+                return Ok(Review {
+                    warnings: self.warn_of_uncovered(&name).await?,
+                    lost_features,
+                });
             }
         };
         let fits = files.iter().all(|(_, text)| text.len() <= MAX_TASK_TEXT_BYTES);

@@ -69,6 +69,17 @@ impl Saved {
             }
             read.push((slot, seen.min(notes[slot.index()])));
         }
+        let stored = |topic: &TopicName, partition: u16| {
+            self.head.offsets.get(topic)?.get(usize::from(partition)).copied()
+        };
+        for topic in &deployed.topics {
+            let is_cut = |(partition, slot): (u16, &Slot)| {
+                stored(topic, partition) > Some(heads[topic][slot.index()])
+            };
+            if (0..).zip(slots).any(is_cut) {
+                context.block_on(backend.checkpoints().note_trimmed(topic, context.now_ms()))?;
+            }
+        }
         // Only a replay takes a user's share out of totals, so it is preferred while the log allows it.
         if !users.is_empty() && log_covers(context, deployed)? {
             return Ok(false);
@@ -76,9 +87,6 @@ impl Saved {
         let snapshot = context.block_on(self.checkpoint.snapshot(backend, &self.head))?;
         let is_erased = |user| users.contains(&roost_model::UserHash(user));
         engine.restore(&snapshot, (!users.is_empty()).then_some(&is_erased))?;
-        let stored = |topic: &TopicName, partition: u16| {
-            self.head.offsets.get(topic)?.get(usize::from(partition)).copied()
-        };
         let mut starts = Vec::new();
         for Reader { topic, partition, slot, .. } in &merge.readers {
             starts.push(match stored(topic, *partition) {
@@ -96,6 +104,10 @@ impl Saved {
         Ok(true)
     }
 
+    pub fn awaits_first(&self) -> bool {
+        self.records.is_none()
+    }
+
     /// Returns what to write, or nothing if the last checkpoint still holds. `heads` has the topics
     /// that the task sends to and starts from, and all that the engine has given must have been sent.
     pub fn advance(
@@ -105,7 +117,8 @@ impl Saved {
         heads: &Heads,
     ) -> Vec<CheckpointWrite> {
         // A snapshot with an erased user's later events would lose them to the next restore.
-        if !erased.is_empty() && self.records.is_some() {
+        // Before its first, an engine reads none of those.
+        if !erased.is_empty() && !self.awaits_first() {
             return Vec::new();
         }
         let (mut offsets, mut holds) = (Offsets::new(), Offsets::new());

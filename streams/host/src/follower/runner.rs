@@ -58,6 +58,8 @@ pub(super) struct Runner {
     past: Option<Past>,
     /// `None` for a worker's query.
     saved: Option<Saved>,
+    /// It takes the events received by this time.
+    target_ms: u64,
     /// When the last event that it has read was received.
     pub read_to_ms: u64,
     /// Nothing has been sent under its task's name, so it may start with the oldest event.
@@ -110,6 +112,7 @@ impl Runner {
             has_started: false,
             past: None,
             saved: None,
+            target_ms: 0,
             read_to_ms: context.now_ms(),
             is_first: false,
             backfill: Backfill::until(None),
@@ -155,6 +158,7 @@ impl Runner {
         if context.runtime.block_on(update).is_err() {
             return Ok(false);
         }
+        let through_ms = self.aim_at(through_ms);
         let time = through_ms as i64 - task.delay_ms();
         self.read_files(context, &task, time)?;
         if !self.read_past(context, events_left, outbox)? {

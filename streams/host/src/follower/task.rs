@@ -220,7 +220,7 @@ impl FollowedTask {
             watermarks::raise(context, &task, self.runners.values());
         }
         if is_checkpoint_due {
-            self.checkpoint(context, through_ms)?;
+            self.checkpoint(context)?;
         }
         self.retire_runners(context, |runner| runner.wants_restart(context));
         Ok(events_left == 0)

@@ -16,12 +16,12 @@ use crate::outbox::Outbox;
 
 impl Runner {
     /// Goes on from the stored checkpoint, and says so. Without one it starts from the task's history
-    /// and the log. The engine is charged to `charge` either way.
+    /// and the log. The engine is charged to `charge` either way. `heads` were read after `through_ms`.
     pub fn restore(
         &mut self,
         context: &Context,
         saved: Saved,
-        heads: &Heads,
+        (heads, through_ms): (&Heads, u64),
         charge: Charge,
     ) -> io::Result<bool> {
         let ResultWriter { erased, slots, .. } = &mut self.writer;
@@ -35,11 +35,25 @@ impl Runner {
         } else if !history.is_empty() {
             self.past = Some(Past::new(history, slots));
         }
-        self.saved = Some(saved);
+        (self.saved, self.target_ms) = (Some(saved), through_ms);
         Ok(self.has_started)
     }
 
-    /// Returns the writes of its next checkpoint. It must just have caught up, and sent its records.
+    /// Returns how far it may read. Until its first checkpoint it stops short of an erasure, so that
+    /// one can be made however often users are erased.
+    pub(super) fn aim_at(&mut self, through_ms: u64) -> u64 {
+        let must_wait = !self.writer.erased.is_empty()
+            && !self.deployed.topics.is_empty()
+            && self.saved.as_ref().is_some_and(Saved::awaits_first);
+        self.target_ms = if must_wait { self.target_ms.min(through_ms) } else { through_ms };
+        self.target_ms
+    }
+
+    pub fn is_at_target(&self) -> bool {
+        self.caught_up_to_ms == Some(self.target_ms)
+    }
+
+    /// Returns the writes of its next checkpoint. It must be at its target, and have sent its records.
     pub fn checkpoint(&mut self, heads: &Heads) -> Vec<CheckpointWrite> {
         let ResultWriter { erased, slots, .. } = &self.writer;
         let parts = (&self.engine, &self.merge, erased);

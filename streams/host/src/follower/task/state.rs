@@ -22,8 +22,8 @@ const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
 const CHECKPOINT_BYTES_PER_SECOND: f64 = 4e6;
 
 impl FollowedTask {
-    /// Stores the state of the runners that have just caught up. Their records must have been sent.
-    pub(super) fn checkpoint(&mut self, context: &Context, through_ms: u64) -> io::Result<()> {
+    /// Stores the state of the runners that have caught up. Their records must have been sent.
+    pub(super) fn checkpoint(&mut self, context: &Context) -> io::Result<()> {
         let sources = self.deployed.origin.history.iter().map(|file| &file.source);
         let heads = |it: &TopicName| {
             Some((it.clone(), context.block_on(context.backend.topics().heads(it)).ok()?))
@@ -34,8 +34,7 @@ impl FollowedTask {
         else {
             return Ok(());
         };
-        let is_ready =
-            |it: &&mut Runner| it.caught_up_to_ms == Some(through_ms) && context.holds(it.tenure());
+        let is_ready = |it: &&mut Runner| it.is_at_target() && context.holds(it.tenure());
         let writes = Vec::from_iter(
             self.runners.values_mut().filter(is_ready).flat_map(|it| it.checkpoint(&heads)),
         );
@@ -92,8 +91,12 @@ impl FollowedTask {
             );
             let mut runner = Runner::new(context, &self.outbox, engine, tenure, slots, keys)?;
             let saved = Saved::new(deployed, tenure, head);
-            let is_restored =
-                runner.restore(context, saved, &heads, self.outbox.account.charge())?;
+            let is_restored = runner.restore(
+                context,
+                saved,
+                (&heads, through_ms),
+                self.outbox.account.charge(),
+            )?;
             let resume_at = match start {
                 Some(start) => start?,
                 None if is_restored => {

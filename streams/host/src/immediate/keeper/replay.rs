@@ -207,6 +207,7 @@ impl<'r> Replay<'r> {
                 .or_insert(saved.into_iter().flatten().min().unwrap_or(0));
             return self.each_lane(|lane| self.note_lost(lane, topic, page.trimmed)).map(drop);
         }
+        self.backend.checkpoints().note_trimmed(topic, self.slots.now_ms()).await?;
         self.each_lane(|lane| lane.start_again(topic, self.slots.now_ms()))?;
         self.lock()?.heads.remove(topic);
         Ok(())
