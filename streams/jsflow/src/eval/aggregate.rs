@@ -219,11 +219,15 @@ impl Accumulator {
     }
 }
 
+/// These pass every check, and spare most records a call.
+#[inline]
+pub(crate) fn needs_no_check(function: Aggregate, value: &Value) -> bool {
+    matches!((function, value), (Aggregate::Count, _) | (_, Value::Int(_)))
+}
+
 #[inline]
 pub(crate) fn checked_input(function: Aggregate, value: Value) -> Evaluated {
-    // These pass every check, and spare most records a call.
-    let is_plain = matches!((function, &value), (Aggregate::Count, _) | (_, Value::Int(_)));
-    if is_plain { Ok(value) } else { checked_in_full(function, value) }
+    if needs_no_check(function, &value) { Ok(value) } else { checked_in_full(function, value) }
 }
 
 fn checked_in_full(function: Aggregate, value: Value) -> Evaluated {

@@ -12,7 +12,7 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use self::aggregate::aggregate_items;
-pub(crate) use self::aggregate::{Accumulator, ReadAt, checked_input};
+pub(crate) use self::aggregate::{Accumulator, ReadAt, checked_input, needs_no_check};
 use self::operators::apply;
 pub(crate) use self::operators::truth_of;
 use self::path::path;
@@ -21,7 +21,7 @@ pub(crate) use self::statistics::Decayed;
 use crate::diagnostic::Problem;
 use crate::fault::Fault;
 use crate::functions::Quota;
-use crate::syntax::{Expr, ExprKind, Member, Operator};
+use crate::syntax::{Expr, ExprKind, Member, Operator, PathStep};
 use crate::value::{Evaluated, NULL, Text, Value};
 
 type Closure = Box<dyn Fn(&Scope) -> Evaluated + Send + Sync>;
@@ -107,6 +107,19 @@ impl Formula {
     #[inline]
     pub fn of(&self, record: &Value) -> Evaluated {
         self.value(&Frame::of(record))
+    }
+
+    /// Finds the value of `$` or `$.name` without a copy. `None` for any other formula.
+    #[inline]
+    pub fn part_of<'r>(&self, record: &'r Value) -> Option<&'r Value> {
+        match &self.tree.kind {
+            ExprKind::Record => Some(record),
+            ExprKind::Path(base, steps) => match (&base.kind, steps.as_slice()) {
+                (ExprKind::Record, [PathStep::Field(name)]) => Some(record.field(name)),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     /// Null counts as false.

@@ -1,11 +1,13 @@
 //! A group's key and row, and the partial aggregates over some of its records.
 
+use std::borrow::Borrow;
+
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::Work;
 use crate::codec::{Reader, Writer};
-use crate::eval::{Accumulator, Formula, Frame, ReadAt, checked_input};
+use crate::eval::{Accumulator, Formula, Frame, ReadAt, checked_input, needs_no_check};
 use crate::fault::Fault;
 use crate::plan::{Grouping, Identity, SiteId};
 use crate::row::Row;
@@ -102,11 +104,11 @@ impl Partial {
     }
 
     #[inline]
-    pub fn add(&mut self, grouping: &Grouping, row: &Row, inputs: &[Value]) {
+    pub fn add(&mut self, grouping: &Grouping, row: &Row, inputs: &[impl Borrow<Value>]) {
         for ((accumulator, column), value) in
             self.accumulators.iter_mut().zip(&grouping.aggregates).zip(inputs)
         {
-            accumulator.add(column.function, &row.order, value);
+            accumulator.add(column.function, &row.order, value.borrow());
         }
         self.cover(row, 1);
     }
@@ -192,11 +194,27 @@ pub(crate) struct Partials(pub HashMap<Value, Partial>);
 impl Partials {
     #[inline]
     pub fn add(&mut self, grouping: &Grouping, row: &Row, site: SiteId, work: &mut Work) {
+        if self.add_in_place(grouping, row).is_some() {
+            return;
+        }
         let mut inputs = Inputs::new();
         if let Some(key) = work.unless_failed(site, row, grouping.take(&row.record, &mut inputs)) {
             let partial = self.0.entry(key).or_insert_with(|| Partial::empty(grouping, row));
             partial.add(grouping, row, &inputs);
         }
+    }
+
+    /// Copies nothing, where the key and the inputs are plain fields and the group is there already.
+    /// A key that is found has passed its checks, and is its own name.
+    #[inline]
+    fn add_in_place(&mut self, grouping: &Grouping, row: &Row) -> Option<()> {
+        let [(key, _)] = grouping.keys.as_slice() else { return None };
+        let (key, mut inputs) = (key.part_of(&row.record)?, SmallVec::<[&Value; 4]>::new());
+        for column in &grouping.aggregates {
+            let input = column.input.part_of(&row.record);
+            inputs.push(input.filter(|it| needs_no_check(column.function, it))?);
+        }
+        self.0.get_mut(key).map(|partial| partial.add(grouping, row, &inputs))
     }
 
     pub fn merged(mut self, grouping: &Grouping, mut other: Self) -> Self {
