@@ -10,15 +10,15 @@ use roost_model::{Slot, StateId, Stored, TopicName};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-const PART_BYTES: usize = PAGE_BYTES / 4;
+pub(crate) const PART_BYTES: usize = PAGE_BYTES / 4;
 /// A crash may leave parts that no head counts. A removal looks for this many of them.
 const STRAY_PARTS: u32 = 16;
 
 /// Each topic's offsets, in the order of the engine's slots.
-pub(crate) type Offsets = BTreeMap<TopicName, Vec<u64>>;
+pub type Offsets = BTreeMap<TopicName, Vec<u64>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Head {
+pub struct Head {
     /// The snapshot has all events through these, and all erasures through those of their topic.
     pub offsets: Offsets,
     /// Those events were received by this time.
@@ -38,7 +38,7 @@ impl Stored<'_> for Head {
 
 /// Names one engine's checkpoint. A task on one node has one, under its own slot.
 #[derive(Clone, Copy)]
-pub(crate) struct Checkpoint(pub StateId, pub Slot);
+pub struct Checkpoint(pub StateId, pub Slot);
 
 impl Checkpoint {
     fn head_key(self) -> String {
@@ -66,9 +66,15 @@ impl Checkpoint {
     }
 
     /// Turns the last head into the next, and returns what to write, in order.
-    pub fn advance(self, head: &mut Head, snapshot: &[u8], rank: u64) -> Vec<CheckpointWrite> {
+    pub fn advance(
+        self,
+        head: &mut Head,
+        snapshot: &[u8],
+        part_bytes: usize,
+        rank: u64,
+    ) -> Vec<CheckpointWrite> {
         (head.side, head.hash) = ((head.side + 1) % 2, xxh3_64(snapshot));
-        let mut parts = Vec::from_iter(snapshot.chunks(PART_BYTES));
+        let mut parts = Vec::from_iter(snapshot.chunks(part_bytes));
         // Emptied parts free what a larger snapshot has left, and add nothing when they are read.
         parts.resize(parts.len().max(head.parts[head.side] as usize), &[]);
         head.parts[head.side] = parts.len() as u32;
@@ -88,7 +94,7 @@ impl Checkpoint {
 }
 
 /// Writes in order, a page at a time. False if a later owner has written one of the keys.
-pub(crate) async fn put_all(backend: &dyn Backend, mut writes: &[CheckpointWrite]) -> Result<bool> {
+pub async fn put_all(backend: &dyn Backend, mut writes: &[CheckpointWrite]) -> Result<bool> {
     while !writes.is_empty() {
         let mut bytes = 0;
         let has_room = |it: &&CheckpointWrite| {
@@ -125,7 +131,7 @@ mod tests {
             for (round, parts) in [3, 1, 2, 4].into_iter().enumerate() {
                 let snapshot = vec![round as u8; parts * PART_BYTES - 1];
                 let mut head = read().await.map(|it| it.1).unwrap_or_default();
-                for write in checkpoint.advance(&mut head, &snapshot, 1) {
+                for write in checkpoint.advance(&mut head, &snapshot, PART_BYTES, 1) {
                     assert!(read().await.map(|it| it.0) == last, "round {round}");
                     assert_eq!(put_all(backend, &[write]).await, Ok(true));
                 }

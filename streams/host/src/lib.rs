@@ -7,7 +7,7 @@
 //! events come from the `taps` of the nodes where they originate.
 
 mod admission;
-mod checkpoint;
+pub mod checkpoint;
 mod context;
 mod coverage;
 mod cutover;

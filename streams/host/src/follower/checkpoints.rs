@@ -10,7 +10,7 @@ use roost_model::{Slot, TopicName};
 use super::Context;
 use super::erased::ErasedUsers;
 use super::runner::Heads;
-use crate::checkpoint::{Checkpoint, Head, Offsets};
+use crate::checkpoint::{Checkpoint, Head, Offsets, PART_BYTES};
 use crate::coverage::Dropped;
 use crate::deployment::Deployed;
 use crate::erasures;
@@ -145,7 +145,7 @@ impl Saved {
             return Vec::new();
         }
         (self.head.offsets, self.head.holds, self.head.through_ms) = (offsets, holds, through_ms);
-        self.checkpoint.advance(&mut self.head, &engine.snapshot(Vec::new()), self.rank)
+        self.checkpoint.advance(&mut self.head, &engine.snapshot(Vec::new()), PART_BYTES, self.rank)
     }
 }
 

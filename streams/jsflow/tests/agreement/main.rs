@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod case;
+mod checkpoints;
 mod coverage;
 mod downstream;
 mod faults;

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use roost_host::checkpoint::Head;
 use roost_jsflow::{Engine, Host, Mode, Output, Services, Threads};
 use roost_model::TopicName;
 
 use crate::case::{Action, Case, Step};
+use crate::checkpoints::{Checkpoints, Save, save_whole};
 use crate::downstream::Downstream;
 use crate::node::Node;
 use crate::outcome::{Checked, Outcome, Sent, same};
@@ -23,9 +25,9 @@ impl Trial {
     }
 
     /// Engines crash, and the next goes on from the last checkpoint with all before that trimmed.
-    /// `spoil` gets each snapshot.
-    pub fn with_checkpoints(&self, random: &mut Rng, spoil: fn(&Engine) -> Vec<u8>) -> Checked {
-        let (case, mut checkpoint) = (&self.case, None);
+    /// Some crash between the parts of a checkpoint.
+    pub fn with_checkpoints(&self, random: &mut Rng, save: Save) -> Checked {
+        let (case, checkpoints, mut saved_at) = (&self.case, Checkpoints::new(), None);
         let mode = random.choice([Mode::Stream, Mode::Stream, Mode::Batch]).unwrap();
         let node = self.node(mode, random);
         let between = |node: &mut Node, index: usize| {
@@ -33,16 +35,23 @@ impl Trial {
             if index + 1 == case.steps.len() {
                 return Ok(());
             }
-            if random.u8(..4) == 0 {
-                checkpoint = Some((index, spoil(&node.engine)));
+            let (saves, crashes) = (random.u8(..4) == 0, random.u8(..4) == 0);
+            if saves {
+                let writes = save(&node.engine, &mut checkpoints.head()?.unwrap_or_default());
+                let landed = if crashes { random.usize(1..=writes.len()) } else { writes.len() };
+                checkpoints.put(&writes[..landed])?;
+                if landed == writes.len() {
+                    saved_at = Some(index);
+                }
             }
-            let Some((at, snapshot)) = checkpoint.as_ref().filter(|_| random.u8(..4) == 0) else {
+            let Some(at) = saved_at.filter(|_| crashes) else {
                 return Ok(());
             };
-            let (since, now) = (case.steps[*at].at, case.steps[index].at);
+            let snapshot = checkpoints.snapshot(&checkpoints.head()?.ok_or("the head is gone")?)?;
+            let (since, now) = (case.steps[at].at, case.steps[index].at);
             let resume_at = random.choice([since, now, now - (now - since) / 2]).unwrap();
             let expected = Outcome { sent: Vec::new(), ..self.expected.outcomes[index].clone() };
-            let outcome = node.recover(snapshot, &case.steps[..=index], at + 1, resume_at);
+            let outcome = node.recover(&snapshot, &case.steps[..=index], at + 1, resume_at);
             let checked = outcome.and_then(|outcome| outcome.agrees_with(&expected));
             checked.map_err(|cause| format!("restored from step {at}: {cause}"))
         };
@@ -144,18 +153,30 @@ impl User {
     }
 }
 
+fn trials_that_catch(fault: Save) -> usize {
+    let trials = (0..40).map(|seed| Trial::new(Case::of_seed(seed)).unwrap());
+    let is_fit = |it: &Trial| it.has_fixed_files() && it.case.program.outputs[0].1 != Sink::Write;
+    let catches = |it: &Trial| it.with_checkpoints(&mut Rng::with_seed(1), fault).is_err();
+    trials.filter(is_fit).filter(catches).count()
+}
+
 #[test]
 fn a_checkpoint_that_has_lost_its_windows_is_caught() {
-    let emptied = |engine: &Engine| {
+    let emptied = |engine: &Engine, head: &mut Head| {
         let mut empty = Engine::new(Arc::clone(engine.task()), engine.mode());
         let host = &mut Host { services: Services::none(), deliver: &mut |_| {} };
         let _ = empty.advance(engine.now(), host);
-        empty.snapshot(Vec::new())
+        save_whole(&empty, head)
     };
-    let trials = (0..40).map(|seed| Trial::new(Case::of_seed(seed)).unwrap());
-    let is_fit = |it: &Trial| it.has_fixed_files() && it.case.program.outputs[0].1 != Sink::Write;
-    let caught = trials
-        .filter(is_fit)
-        .filter(|it| it.with_checkpoints(&mut Rng::with_seed(1), emptied).is_err());
-    assert!(caught.count() >= 15);
+    assert!(trials_that_catch(emptied) >= 15);
+}
+
+#[test]
+fn a_head_that_is_written_before_its_parts_is_caught() {
+    let head_first = |engine: &Engine, head: &mut Head| {
+        let mut writes = save_whole(engine, head);
+        writes.rotate_right(1);
+        writes
+    };
+    assert!(trials_that_catch(head_first) >= 15);
 }

@@ -3,9 +3,10 @@
 use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
-use roost_jsflow::{Engine, Mode, Task, Threads};
+use roost_jsflow::{Mode, Task, Threads};
 
 use crate::case::{Action, Case, PARTITIONS, Step};
+use crate::checkpoints::save_whole;
 use crate::node::{Node, parse};
 use crate::outcome::{Checked, Outcome, Sent, same};
 use crate::program::Input;
@@ -173,8 +174,7 @@ impl Trial {
         same("records that a move did not set aside", only_in(&as_stream, &moved), Vec::new())?;
         self.prefiltered(random).map_err(named("filtered at its sources"))?;
         if self.has_fixed_files() {
-            let whole = |engine: &Engine| engine.snapshot(Vec::new());
-            self.with_checkpoints(random, whole).map_err(named("with checkpoints"))?;
+            self.with_checkpoints(random, save_whole).map_err(named("with checkpoints"))?;
         }
         if self.is_per_user() {
             self.user_by_user(random).map_err(named("user by user"))?;
