@@ -23,9 +23,13 @@ local from_slots = { "CLAIM", "CLAIM_BYTES", "slot_bytes", "slot_number" }
 local for_ship = { "CLAIM", "CLAIM_BYTES", "slot_bytes", "store", "add_surplus" }
 local from_bundles = { "HEADER", "HEADER_BYTES", "entry_at", "resize" }
 local for_topics = { "slot_bytes", "slot_number", "HEADER", "HEADER_BYTES", "entry_at", "resize" }
-local from_days = { "field_of", "take_days" }
+local from_periods = { "LIFETIME", "field_of", "take_periods" }
+local from_hours = { "add_to_hour", "write_hours" }
 local from_wins = { "dated", "read_sum", "change_sum", "release_win", "take_wins" }
-local for_ledger = { "field_of", "take_days", "dated", "read_sum", "change_sum", "release_win", "take_wins" }
+local for_ledger = {
+  "LIFETIME", "field_of", "take_periods", "dated", "read_sum", "change_sum", "release_win", "take_wins",
+  "add_to_hour", "write_hours",
+}
 
 local folder = "cluster/redis/src/lua/"
 files[folder .. "prelude.lua"] = { ignore = from_prelude }
@@ -44,7 +48,9 @@ files[folder .. "master.lua"] = { globals = from_prelude, read_globals = for_mas
 files[folder .. "queue.lua"] = { globals = from_prelude, read_globals = from_slots }
 files[folder .. "document.lua"] = { globals = from_prelude }
 files[folder .. "tasks.lua"] = { globals = from_prelude }
-files[folder .. "days.lua"] = { globals = from_prelude, ignore = from_days }
-files[folder .. "wins.lua"] = { globals = from_prelude, ignore = from_wins }
+files[folder .. "periods.lua"] = { globals = from_prelude, ignore = from_periods }
+files[folder .. "hours.lua"] = { globals = from_prelude, read_globals = from_periods, ignore = from_hours }
+files[folder .. "spend.lua"] = { globals = from_prelude, read_globals = from_periods }
+files[folder .. "wins.lua"] = { globals = from_prelude, read_globals = from_periods, ignore = from_wins }
 files[folder .. "bookings.lua"] = { globals = from_prelude, read_globals = for_ledger }
 files[folder .. "draws.lua"] = { globals = from_prelude, read_globals = for_ledger }

@@ -58,7 +58,7 @@ groups:
         labels: { severity: page }
         annotations: { summary: "Over 1% of requests fail." }
       - alert: RoostBidsMissed
-        expr: sum(rate(roost_bid_requests_total{outcome=~"deadline|overload|unavailable"}[5m])) > 0.01 * sum(rate(roost_bid_requests_total[5m]))
+        expr: sum(rate(roost_bid_requests_total{outcome=~"deadline|overload|unavailable|app"}[5m])) > 0.01 * sum(rate(roost_bid_requests_total[5m]))
         for: 2m
         labels: { severity: page }
         annotations: { summary: "Over 1% of bid requests miss their deadline or find no node." }

@@ -7,6 +7,7 @@ use roost_config::Sources;
 
 use crate::admin::AdminCommand;
 use crate::flow::FlowCommand;
+use crate::model::ModelCommand;
 use crate::settings::sources;
 use crate::topic::TopicCommand;
 use crate::worker::WorkerCommand;
@@ -40,6 +41,9 @@ pub enum Command {
     /// Deploy and watch workers: JavaScript that is fed by SQL queries
     #[command(subcommand)]
     Worker(WorkerCommand),
+    /// Load, list and remove the models that price bids
+    #[command(subcommand)]
+    Model(ModelCommand),
     /// List topics, publish to one, or follow one
     #[command(subcommand)]
     Topic(TopicCommand),

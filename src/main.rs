@@ -5,6 +5,7 @@ mod arguments;
 mod certificates;
 mod flow;
 mod inputs;
+mod model;
 mod scripts;
 mod serve;
 mod settings;
@@ -45,6 +46,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Flow(command) => unless_piped_away(flow::run(command))?,
         Command::Topic(command) => unless_piped_away(topic::run(command))?,
         Command::Worker(command) => unless_piped_away(worker::run(command))?,
+        Command::Model(command) => unless_piped_away(model::run(command))?,
         Command::Completions { shell } => unless_piped_away(print_completions(shell))?,
         Command::RunScripts => return Ok(roost_sandbox::serve()),
         Command::Bench(command) => return roost_bench::run(command),

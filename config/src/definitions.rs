@@ -138,6 +138,8 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     bidder.flight_time: duration(POSITIVE),
     bidder.gdpr_vendor: number(1..=u16::MAX),
     bidder.sync_targets: list(RawSetting::sync_target),
+    bidder.app_path: route(),
+    bidder.log_sample: millionths(),
     limits.connections: number(COUNT),
     limits.requests: number(COUNT),
     limits.requests_per_user: number(COUNT),

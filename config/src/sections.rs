@@ -182,6 +182,10 @@ with_defaults! {
         pub gdpr_vendor: Option<u16>,
         /// The targets of cookie syncs, each as `NAME=URL`.
         pub sync_targets: Vec<String>,
+        /// The app's route that prices bids.
+        pub app_path: Option<String>,
+        /// The share of bid requests whose bids go to the topic `auctions`, in millionths.
+        pub log_sample: u32,
     }
 }
 

@@ -205,6 +205,23 @@ impl RawSetting<'_> {
         })
     }
 
+    pub fn route(&self) -> Parsed<String> {
+        self.checked("a path such as /price, outside /openrtb2/", |path| {
+            path.starts_with('/') && is_made_of(path, "/-_.~%") && !path.starts_with("/openrtb2/")
+        })
+    }
+
+    /// Reads a share such as `0.01` or `1%`.
+    pub fn millionths(&self) -> Parsed<u32> {
+        let text = self.text()?;
+        let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |it| (it.trim(), 100.0));
+        let share = number.parse::<f64>().ok().map(|number| number / whole);
+        let share = share.filter(|it| *it == 0.0 || (1e-6..=1.0).contains(it));
+        share
+            .map(|it| (it * 1e6).round() as u32)
+            .ok_or_else(|| self.must_be("0, or a share from 0.000001 to 1, such as 0.01"))
+    }
+
     pub fn log_target(&self) -> Parsed<LogTarget> {
         match self.text()? {
             "-" => Ok(LogTarget::StandardError),

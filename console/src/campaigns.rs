@@ -1,15 +1,12 @@
-//! Listing, replacing and pausing campaigns, and what they have spent.
+//! Listing, replacing and pausing campaigns.
 
 use std::time::Duration;
 
-use jiff::civil::{Date, date};
-use jiff::{Span, ToSpan};
 use roost_bidder::book::{BidderCall, Book, InForce, MAX_TEXT_BYTES, Submitted};
 use roost_bidder::{Campaigns, list_campaigns};
 use roost_client::CallTimeouts;
 use roost_failure::Failure;
 use roost_http::{Upload, in_background};
-use roost_model::ledger::{Day, Spend, Unpriced, day_of};
 use serde_json::{Value, json};
 
 use crate::ask::REPORT_TIMEOUTS;
@@ -17,12 +14,10 @@ use crate::text::{file_name, text_of};
 use crate::{Answer, Console, Query, ok_json};
 
 /// A busy node reads many campaigns slowly, as it lets bids go first.
-const REFRESH_TIMEOUTS: CallTimeouts =
+pub(crate) const REFRESH_TIMEOUTS: CallTimeouts =
     CallTimeouts { reply: Duration::from_secs(20), ..REPORT_TIMEOUTS };
 /// A pause outlasts its campaign, in case that comes back, until there are this many.
 const MAX_PAUSES: usize = 100_000;
-const EPOCH: Date = date(1970, 1, 1);
-const NANOS: u64 = 1_000_000_000;
 
 impl Console {
     pub(crate) async fn list_campaigns(&self) -> Answer {
@@ -36,8 +31,9 @@ impl Console {
             None => Err("no node answers, so the campaigns of their files are not known".into()),
         };
         let error = parsed.as_ref().err().cloned();
-        let campaigns = list_campaigns(parsed.unwrap_or_default(), &paused, self.clock.wall_ms());
-        ok_json(json!({ "source": source, "error": error, "campaigns": campaigns }))
+        let mut list = list_campaigns(parsed.unwrap_or_default(), &paused, self.clock.wall_ms());
+        (list["source"], list["error"]) = (json!(source), json!(error));
+        ok_json(list)
     }
 
     pub(crate) async fn put_campaigns(&self, query: Query<'_>, body: Upload) -> Answer {
@@ -51,6 +47,7 @@ impl Console {
         }
         let submitted = Submitted { file, text };
         let campaigns = self.parse(submitted.clone()).await?;
+        self.check_model_calls(campaigns.model_calls()).await?;
         let submit = |book: &mut Book| {
             let is_full = book.paused.len() > MAX_PAUSES;
             book.paused.retain(|id| !is_full || campaigns.is_paused(id).is_some());
@@ -106,46 +103,23 @@ impl Console {
             Ok::<_, Failure>(())
         };
         self.book.edit(infallible).await?;
-        let replies = self.ask_all(&BidderCall::Refresh, REFRESH_TIMEOUTS).await;
-        let in_force = replies.answers.into_iter().next().map(|(_, reply)| reply);
-        Ok((in_force.unwrap_or_default(), replies.unreachable))
+        Ok(self.refresh_bidders().await)
     }
 
-    async fn parse(&self, Submitted { file, text }: Submitted) -> Result<Campaigns, Failure> {
+    /// Returns once every node that can be reached bids by what is stored, and names the others.
+    pub(crate) async fn refresh_bidders(&self) -> (InForce, Vec<String>) {
+        let replies = self.ask_all(&BidderCall::Refresh, REFRESH_TIMEOUTS).await;
+        let in_force = replies.answers.into_iter().next().map(|(_, reply)| reply);
+        (in_force.unwrap_or_default(), replies.unreachable)
+    }
+
+    pub(crate) async fn parse(
+        &self,
+        Submitted { file, text }: Submitted,
+    ) -> Result<Campaigns, Failure> {
         let _turn = self.parsing.lock().await;
         let parsed = in_background("campaigns", move || Campaigns::parse(&file, &text)).await;
         let parsed = parsed.map_err(|error| Failure::unavailable(error.to_string()))?;
         parsed.map_err(|error| Failure::bad_request(error.abridged()))
     }
-
-    pub(crate) async fn spend(&self, query: Query<'_>) -> Answer {
-        let day = match query.get("day") {
-            Some(text) => day_in(&text)
-                .ok_or_else(|| Failure::bad_request("`day` must be a date such as 2026-01-31"))?,
-            None => day_of(self.clock.wall_ms()),
-        };
-        let spend = self.backend.ledger().spend(day).await?;
-        let date = EPOCH.saturating_add(i64::from(day).days()).to_string();
-        ok_json(json!({"day": date, "campaigns": Value::from_iter(spend.iter().map(view_of))}))
-    }
-}
-
-fn day_in(text: &str) -> Option<Day> {
-    let since: Span = text.parse::<Date>().ok()?.since(EPOCH).ok()?;
-    since.get_days().try_into().ok()
-}
-
-/// The amount is text too, as a reader's floating point would round it.
-fn view_of(spend: &Spend) -> Value {
-    let unpriced =
-        Unpriced::ALL.iter().zip(spend.unpriced).map(|(kind, count)| (kind.as_str(), count));
-    json!({
-        "campaign": spend.account.campaign,
-        "currency": spend.account.currency,
-        "spend": format!("{}.{:09}", spend.nanos / NANOS, spend.nanos % NANOS),
-        "spend_nanos": spend.nanos,
-        "impressions": spend.impressions,
-        "unpriced": Value::from_iter(unpriced),
-        "doubtful_nanos": spend.doubtful_nanos,
-    })
 }

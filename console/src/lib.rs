@@ -13,10 +13,12 @@ mod key_line;
 mod key_reader;
 mod keys;
 mod metrics;
+mod models;
 mod nodes;
 mod page;
 mod process;
 mod routes;
+mod spend;
 mod tasks;
 mod text;
 mod topics;
@@ -31,7 +33,7 @@ use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, Response};
 use parking_lot::Mutex;
 use roost_backend::{Backend, Document};
-use roost_bidder::book::Book;
+use roost_bidder::book::{Book, StoredModels};
 use roost_catalog::CatalogEditor;
 use roost_client::{CallTimeouts, ClusterClient, InFlightBudget, limits_for_clients};
 use roost_config::LiveSettings;
@@ -63,9 +65,10 @@ pub struct Console {
     /// These need no node, so that what kills the nodes can be taken out.
     catalog: CatalogEditor,
     book: Document<Book>,
+    models: Document<StoredModels>,
     placements: Document<Placements>,
     known_flush: Mutex<Option<FlushReport>>,
-    /// One text of campaigns at a time, as parsing takes many times its size.
+    /// One model or text of campaigns at a time, as parsing takes many times its size.
     parsing: tokio::sync::Mutex<()>,
 }
 
@@ -97,6 +100,7 @@ impl Console {
         Arc::new(Self {
             catalog: CatalogEditor::new(backend.clone(), clock.clone(), Default::default()),
             book: Document::new(backend.clone(), clock.clone()),
+            models: Document::new(backend.clone(), clock.clone()),
             placements: Document::new(backend.clone(), clock.clone()),
             backend,
             clock,

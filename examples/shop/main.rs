@@ -5,10 +5,13 @@
 //! roost up --app 127.0.0.1:3000 --tasks examples/tasks
 //! ```
 //!
+//! With `bidder.app_path = "/price"` it also prices bids.
+//!
 //! `roost bench compare` also runs it without Roost, behind a proxy that sets the `x-roost-*`
 //! headers: on plain memcached, where `--write-log` keeps the writes, and on `--redis` alone.
 
 mod pages;
+mod prices;
 mod store;
 mod write_log;
 
@@ -97,7 +100,7 @@ async fn serve(
     let pool = pool.clone();
     let service = service_fn(move |request| {
         let pool = pool.clone();
-        async move { Ok::<_, Infallible>(pages::answer(&request.into_parts().0, &pool).await) }
+        async move { Ok::<_, Infallible>(pages::answer(request, &pool).await) }
     });
     tokio::spawn(http1::Builder::new().serve_connection(stream, service));
 }

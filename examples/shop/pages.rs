@@ -3,12 +3,13 @@
 use std::io;
 
 use bytes::Bytes;
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue};
-use hyper::http::request::Parts;
-use hyper::{Response, StatusCode};
+use hyper::{Request, Response, StatusCode};
 use percent_encoding::percent_decode_str;
 
+use crate::prices;
 use crate::store::{Pool, UserStore};
 
 const COUNT: &str = "app-count";
@@ -29,18 +30,25 @@ enum Route {
     Page { adds_view: bool },
 }
 
-pub async fn answer(request: &Parts, pool: &Pool) -> Reply {
+pub async fn answer(request: Request<Incoming>, pool: &Pool) -> Reply {
+    let (request, body) = request.into_parts();
     let header = |name| str::from_utf8(request.headers.get(name)?.as_bytes()).ok();
-    let socket = pool.socket(header("x-roost-socket"));
-    let (Some(user), Some(socket)) = (header("x-roost-user"), socket) else {
+    let (user, socket) = (header("x-roost-user"), pool.socket(header("x-roost-socket")));
+    // memcache-async sends keys unchecked.
+    let fits_a_key = |byte: u8| byte.is_ascii_graphic() && !b"{}".contains(&byte);
+    if user.is_some_and(|user| !(1..=128).contains(&user.len()) || !user.bytes().all(fits_a_key)) {
+        return plain(StatusCode::BAD_REQUEST, "x-roost-user is not a user id");
+    }
+    // Only the bidder sends this header.
+    if let ("/price", Some(socket), Some(_)) =
+        (request.uri.path(), socket, header("x-roost-time-left"))
+    {
+        return price(body, user, socket, pool).await.unwrap_or_else(store_failed);
+    }
+    let (Some(user), Some(socket)) = (user, socket) else {
         let advice = "x-roost-user or x-roost-socket is missing: reach this app through Roost";
         return plain(StatusCode::BAD_REQUEST, advice);
     };
-    // memcache-async sends keys unchecked.
-    let fits_a_key = |byte: u8| byte.is_ascii_graphic() && !b"{}".contains(&byte);
-    if !(1..=128).contains(&user.len()) || !user.bytes().all(fits_a_key) {
-        return plain(StatusCode::BAD_REQUEST, "x-roost-user is not a user id");
-    }
     let route = match (request.method.as_str(), request.uri.path()) {
         ("GET", "/") => Route::Home,
         ("GET", "/count") => Route::ReadCount,
@@ -53,10 +61,23 @@ pub async fn answer(request: &Parts, pool: &Pool) -> Reply {
         _ => return plain(StatusCode::NOT_FOUND, "no such page"),
     };
     let result = pool.with(socket, user, async |store| run(route, user, store).await).await;
-    result.unwrap_or_else(|error| {
-        eprintln!("the store failed: {}", error.to_string().trim_end());
-        plain(StatusCode::SERVICE_UNAVAILABLE, "the store is unavailable")
-    })
+    result.unwrap_or_else(store_failed)
+}
+
+fn store_failed(error: io::Error) -> Reply {
+    eprintln!("the store failed: {}", error.to_string().trim_end());
+    plain(StatusCode::SERVICE_UNAVAILABLE, "the store is unavailable")
+}
+
+async fn price(body: Incoming, user: Option<&str>, socket: &str, pool: &Pool) -> io::Result<Reply> {
+    let body = body.collect().await.map(|all| all.to_bytes()).unwrap_or_default();
+    let Ok(question) = serde_json::from_slice(&body) else {
+        return Ok(plain(StatusCode::BAD_REQUEST, "this is not what the bidder sends"));
+    };
+    let mut reply =
+        Reply::new(prices::answer(question, user, socket, pool).await?.to_string().into());
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    Ok(reply)
 }
 
 fn item_name(path: &str) -> Option<String> {

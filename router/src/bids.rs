@@ -9,7 +9,7 @@ use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
 use roost_client::headers::no_bid;
 use roost_client::{CallTimeouts, Outbound, Target, headers};
-use roost_failure::{Failure, Kind};
+use roost_failure::{Failure, Kind, Outcome};
 use roost_http::{Body, Field, HttpResult, Payload, Upload, offload_if_large};
 use roost_metrics::Counters;
 use roost_model::{Session, Slot, UserHash};
@@ -27,7 +27,7 @@ const HOLD: Duration = Duration::from_millis(6);
 const TIMER_SLACK: Duration = Duration::from_millis(1);
 const MAX_AWAIT: Duration = Duration::from_hours(1);
 const MAX_FIELDS: usize = 5;
-const FAULTS: [&str; 3] = ["deadline", "overload", "unavailable"];
+const FAULTS: [&str; 4] = ["deadline", "overload", "unavailable", "app"];
 
 /// Counts how this process's bid requests ended.
 pub(crate) fn bid_counters() -> Counters {
@@ -143,7 +143,12 @@ impl Router {
         let target = Target::Slot(self.cluster.layout().place(key).slot);
         let timeouts = CallTimeouts::for_calls(&self.settings.get().timeouts);
         let nothing = Payload::Whole(Bytes::new());
-        self.cluster.send(target, Outbound::new(head, &nothing), timeouts).await
+        let send = || self.cluster.send(target, Outbound::new(head, &nothing), timeouts);
+        match send().await {
+            // Its node has died. A notice counts once, and a pixel would not be sent again.
+            Err(failure) if failure.outcome == Outcome::Unknown => send().await,
+            sent => sent,
+        }
     }
 }
 

@@ -1,10 +1,17 @@
-//! The campaigns that a cluster was given, and what the console asks of a node's bidder.
+//! The campaigns and models that a cluster was given, and what the console asks of a node's bidder.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use roost_model::wire::Rpc;
 use roost_model::{Stored, UserId, versioned};
 use serde::{Deserialize, Serialize};
 
 pub const MAX_TEXT_BYTES: usize = 16 << 20;
+pub const MAX_MODEL_BYTES: usize = 16 << 20;
+/// Every node holds them all, and a change stores them all anew.
+pub const MAX_ALL_MODELS_BYTES: usize = 32 << 20;
+pub const MAX_MODELS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Submitted {
@@ -29,6 +36,29 @@ impl Stored<'_> for Book {
     const FORMAT: u8 = 1;
 }
 
+/// They are apart from the book, so that a pause does not store them again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredModels {
+    pub version: u64,
+    pub by_name: BTreeMap<String, StoredModel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredModel {
+    pub text: Arc<str>,
+    /// These repeat the text, so that a listing or a check need not parse it.
+    pub inputs: Vec<String>,
+    pub objective: String,
+    pub trees: u64,
+    pub put_ms: u64,
+}
+
+versioned!(StoredModels, noun: "models", name: "models", field: "models");
+
+impl Stored<'_> for StoredModels {
+    const WHAT: &'static str = "list of models";
+}
+
 /// Each reply is JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BidderCall {
@@ -36,7 +66,7 @@ pub enum BidderCall {
     IsPausedInText {
         campaign: String,
     },
-    /// Answer once the stored book is in force, with [`InForce`].
+    /// Answer once the stored book and models are in force, with [`InForce`].
     Refresh,
     List,
     Count,
@@ -49,6 +79,14 @@ pub enum BidderCall {
     /// The reply is a warning for each of these features that a campaign reads.
     WarnOfLoss {
         features: Vec<String>,
+    },
+    /// The reply is each [`ModelCall`](crate::ModelCall) of the campaigns in force.
+    ListModelCalls,
+    /// The reply is [`Campaigns::local_days`](crate::Campaigns::local_days).
+    ListLocalDays,
+    /// The reply has the text of each key, or null, for as many of the first as fit in one reply.
+    ReadKeys {
+        keys: Vec<String>,
     },
 }
 

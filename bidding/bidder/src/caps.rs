@@ -4,7 +4,6 @@
 
 use std::cell::OnceCell;
 
-use roost_jsflow::Value;
 use serde::{Deserialize, Serialize};
 
 /// A user who has this many gets no further bid from a campaign with a cap.
@@ -41,9 +40,13 @@ enum State {
     Won,
     /// It has won after its hold was gone, which a bill may be the cause of.
     Reopened,
-    /// The cap's task has not counted it yet. The feature will then be at least this.
-    Billed(f64),
+    /// A cap's task has not counted it yet. The counts of the campaign's own cap and of its
+    /// advertiser's will then be at least these.
+    Billed([f64; 2]),
 }
+
+/// Says, of a campaign whose impressions count against some cap, which of its own caps has that count.
+pub(crate) type SharedCap<'a> = &'a dyn Fn(&str) -> Option<usize>;
 
 /// Stored holds, which are decoded only if a campaign with a cap gets that far.
 pub(crate) struct LazyHolds<'a> {
@@ -60,16 +63,6 @@ impl<'a> LazyHolds<'a> {
     pub fn get(&self) -> &CapHolds {
         self.decoded.get_or_init(|| CapHolds::decode(self.stored, self.now_ms))
     }
-}
-
-/// The feature's count for a campaign. `None` if that is no number.
-pub(crate) fn count_in(feature: &Value, campaign: &str) -> Option<f64> {
-    let entry = match feature {
-        Value::Object(_) => feature.field(campaign),
-        // A feature without keys is one count for all campaigns.
-        count => count,
-    };
-    if entry.is_null() { Some(0.0) } else { entry.as_f64() }
 }
 
 impl CapHolds {
@@ -100,16 +93,18 @@ impl CapHolds {
     }
 
     /// What the feature's count may come to, with the holds of the campaigns that share it.
-    pub(crate) fn max_count(&self, count: f64, is_shared: impl Fn(&str) -> bool) -> f64 {
+    pub(crate) fn max_count(&self, count: f64, shared: SharedCap<'_>) -> f64 {
         let unbilled =
             |hold: &&Hold| matches!(hold.state, State::Open | State::Won | State::Reopened);
-        let open = self.0.iter().filter(unbilled).filter(|hold| is_shared(&hold.campaign)).count();
-        self.min_count(count, is_shared) + open as f64
+        let open = self.0.iter().filter(unbilled).filter_map(|hold| shared(&hold.campaign)).count();
+        self.min_count(count, shared) + open as f64
     }
 
-    fn min_count(&self, count: f64, is_shared: impl Fn(&str) -> bool) -> f64 {
+    pub(crate) fn min_count(&self, count: f64, shared: SharedCap<'_>) -> f64 {
         self.0.iter().fold(count, |least, hold| match hold.state {
-            State::Billed(count) if is_shared(&hold.campaign) => least.max(count),
+            State::Billed(counts) if let Some(cap) = shared(&hold.campaign) => {
+                least.max(counts[cap])
+            }
             _ => least,
         })
     }
@@ -146,15 +141,9 @@ impl CapHolds {
         self.0.retain(|hold| hold.bid != bid);
     }
 
-    /// Keeps a billed bid's hold until the feature passes `count`, as its task lags behind the log.
-    pub(crate) fn await_count(
-        &mut self,
-        bid: &str,
-        count: f64,
-        until: u64,
-        is_shared: impl Fn(&str) -> bool,
-    ) {
-        let state = State::Billed(self.min_count(count, is_shared) + 1.0);
+    /// Keeps a billed bid's hold for caps whose tasks lag behind the log, and will come to `counts`.
+    pub(crate) fn await_counts(&mut self, bid: &str, counts: [f64; 2], until: u64) {
+        let state = State::Billed(counts);
         let is_unbilled = |hold: &&mut Hold| !matches!(hold.state, State::Billed(_));
         for hold in self.0.iter_mut().filter(|hold| hold.bid == bid).filter(is_unbilled) {
             (hold.state, hold.until) = (state, until);

@@ -5,12 +5,16 @@ use roost_jsflow::{Fault, Reads, Text, Value};
 use roost_openrtb::Outline;
 use serde_json::value::RawValue;
 
-use crate::formula::Formula;
+use crate::campaigns::Campaign;
+use crate::formula::{Formula, PartsRead};
+use crate::functions::{Functions, Trace};
+use crate::log::Evidence;
 use crate::privacy::Visibility;
 use crate::request::Impression;
 
 /// How many formulas one request usually evaluates.
 const USUAL_FORMULAS: usize = 64;
+const LOADED_PLACES: usize = 16;
 
 pub(crate) type FeatureSource<'a> = &'a dyn Fn(&str) -> Option<Value>;
 
@@ -41,8 +45,12 @@ impl Part {
 pub(crate) struct Facts<'a> {
     /// The fields that have been read so far, by [`Part`].
     parts: [Vec<(Text, Value)>; 3],
-    /// `{request, imp, features}`, unless a part has grown since it was made.
+    /// `{request, imp, features, time}`, unless a part has grown since it was made.
     record: Option<Value>,
+    time_ms: u64,
+    functions: Functions<'a>,
+    /// Some of what formulas read that is in the record already, apart from the impression.
+    loaded: [Option<&'a PartsRead>; LOADED_PLACES],
     request: &'a Outline<'a>,
     visibility: Visibility<'a>,
     /// The request's top-level fields that are not in the record yet.
@@ -63,10 +71,15 @@ impl<'a> Facts<'a> {
         visibility: Visibility<'a>,
         source: Option<FeatureSource<'a>>,
         known_features: &'a [String],
+        functions: Functions<'a>,
+        time_ms: u64,
     ) -> Self {
         Self {
             parts: Default::default(),
             record: None,
+            time_ms,
+            functions,
+            loaded: Default::default(),
             request,
             visibility,
             unread_fields: None,
@@ -99,7 +112,7 @@ impl<'a> Facts<'a> {
     }
 
     pub fn features_of(&self, formula: &'a Formula) -> &'a [String] {
-        match &formula.features {
+        match &formula.reads.features {
             Reads::Nothing => &[],
             Reads::Fields(names) => names,
             Reads::Everything => self.known_features,
@@ -114,26 +127,68 @@ impl<'a> Facts<'a> {
         if let Some(value) = self.values.get(&formula.number) {
             return value.clone();
         }
-        for name in self.features_of(formula) {
-            self.feature(name);
+        let value = self.evaluate(formula, impression);
+        if formula.reads.imp == Reads::Nothing {
+            self.values.insert(formula.number, value.clone());
         }
-        match &formula.request {
-            Reads::Nothing => {}
-            Reads::Fields(names) => self.read_request(Some(names)),
-            Reads::Everything => self.read_request::<&str>(None),
+        value
+    }
+
+    fn evaluate(
+        &mut self,
+        formula: &'a Formula,
+        impression: &Impression<'a>,
+    ) -> Result<Value, Fault> {
+        let reads = &*formula.reads;
+        let place = &mut self.loaded
+            [std::ptr::from_ref(reads).addr() / size_of::<PartsRead>() % LOADED_PLACES];
+        if !place.replace(reads).is_some_and(|known| std::ptr::eq(known, reads)) {
+            for name in self.features_of(formula) {
+                self.feature(name);
+            }
+            match &formula.reads.request {
+                Reads::Nothing => {}
+                Reads::Fields(names) => self.read_request(Some(names)),
+                Reads::Everything => self.read_request::<&str>(None),
+            }
         }
-        if formula.imp != Reads::Nothing {
+        if formula.reads.imp != Reads::Nothing {
             self.read_impression(impression);
         }
         let record = self.record.get_or_insert_with(|| {
             let object = |part: Part| Value::Object(self.parts[part as usize].as_slice().into());
-            Value::Object(Part::ALL.map(|part| (part.name().into(), object(part))).into())
+            let [request, imp, features] = Part::ALL.map(|part| (part.name().into(), object(part)));
+            Value::Object([request, imp, features, ("time".into(), self.time_ms.into())].into())
         });
-        let value = formula.expression.value(record);
-        if formula.imp == Reads::Nothing {
-            self.values.insert(formula.number, value.clone());
+        formula.expression.value_with(record, &self.functions)
+    }
+
+    /// Those that tasks keep, and any other that has been read.
+    pub fn all_features(&mut self) -> Value {
+        for name in self.known_features {
+            self.feature(name);
         }
-        value
+        Value::Object(self.parts[Part::Features as usize].as_slice().into())
+    }
+
+    /// The request as formulas see it, or `None` if they see all of it.
+    pub fn restricted_request(&mut self) -> Option<Value> {
+        self.visibility.restricts().then(|| {
+            self.read_request::<&str>(None);
+            Value::Object(self.parts[Part::Request as usize].as_slice().into())
+        })
+    }
+
+    /// What the campaign's formulas saw. Nothing is read or predicted twice, so that is as it was.
+    pub fn evidence(&mut self, campaign: &'a Campaign, impression: &Impression<'a>) -> Evidence {
+        self.functions.start_trace();
+        for formula in campaign.when.iter().chain(&campaign.computed_price) {
+            let _ = self.evaluate(formula, impression);
+        }
+        let log = campaign.log.as_ref().and_then(|it| self.evaluate(it, impression).ok());
+        let Trace { keys, models } = self.functions.end_trace();
+        let (keys, models) = (Value::object(keys), Value::object(models));
+        Evidence { features: self.all_features(), keys, models, log: log.unwrap_or_default() }
     }
 
     fn known(&self, part: Part, name: &str) -> &Value {
@@ -145,6 +200,7 @@ impl<'a> Facts<'a> {
         if !std::ptr::eq(self.impression_json, impression.json) {
             self.impression_json = impression.json;
             self.parts[Part::Impression as usize].clear();
+            self.functions.forget_calls();
             let (visibility, whole) = (self.visibility, tree(impression.json));
             let fields = whole.fields().iter().filter_map(|(name, value)| {
                 Some((name.clone(), visibility.restrict(name, value.clone())?))

@@ -50,6 +50,14 @@ pub(crate) enum Visibility<'a> {
 }
 
 impl Visibility<'_> {
+    /// Whether it may hide any part of a request.
+    pub fn restricts(self) -> bool {
+        match self {
+            Self::ContextOnly => true,
+            Self::Profile { permits_precise_location } => !permits_precise_location(),
+        }
+    }
+
     /// A field of the request or of an impression, as formulas see it. `None` if they do not.
     pub fn restrict(self, name: &str, value: Value) -> Option<Value> {
         let has_geo = || name == "geo" || has_geo(&value);

@@ -41,14 +41,16 @@ reasons! {
     Protocol "protocol" "the creative's protocol is not supported",
     Linearity "linearity" "the video's linearity is not the one asked for",
     Duration "duration" "the creative's duration is not allowed",
+    Bitrate "bitrate" "none of the creative's bit rates is allowed",
     Language "language" "the creative's language is not allowed",
     Assets "assets" "the creative cannot fill the native request's assets",
     Insecure "secure" "the impression needs HTTPS, and the creative or its notice URLs use HTTP",
     When "when" "the campaign's `when` is not true",
-    Cap "cap" "the user has reached the frequency cap",
+    Cap "cap" "the user has reached the campaign's or its advertiser's frequency cap",
     Price "price" "the campaign's price did not come to a number above zero",
     Floor "floor" "the price is under the floor",
     Budget "budget" "this node has no allowance: the budget is spent, paced, or held by bids that are in flight or unbilled",
+    Declined "declined" "the app was asked for a price, and gave none",
     Deadline "deadline" "the auction ran out of time",
 }
 

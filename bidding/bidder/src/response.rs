@@ -59,6 +59,10 @@ pub(crate) struct Bid<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     h: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    wratio: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hratio: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     dur: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     protocol: Option<u32>,
@@ -89,6 +93,7 @@ impl<'a> Bid<'a> {
                 adm = adm.replace(BILL_MACRO, &for_html(&burl)).into();
             }
         }
+        let ratio = media.and_then(|media| media.ratio_for(creative.format));
         let language = creative.language.as_deref();
         Self {
             seat: campaign.seat.as_deref(),
@@ -103,7 +108,7 @@ impl<'a> Bid<'a> {
             cid: &campaign.id,
             crid: &creative.id,
             mtype: match creative.format {
-                Format::Banner(_) => 1,
+                Format::Banner(_) | Format::Flexible(_) => 1,
                 Format::Video => 2,
                 Format::Audio => 3,
                 Format::Native => 4,
@@ -117,6 +122,8 @@ impl<'a> Bid<'a> {
             langb: language.filter(|code| code.len() != 2),
             w: creative.size.map(|size| size.width),
             h: creative.size.map(|size| size.height),
+            wratio: ratio.map(|ratio| ratio.width),
+            hratio: ratio.map(|ratio| ratio.height),
             dur: creative.duration,
             protocol: creative.protocol,
             exp,

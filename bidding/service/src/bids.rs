@@ -1,4 +1,4 @@
-//! Bids, answered from memory.
+//! Bids, answered from memory or with the app's prices.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -8,92 +8,170 @@ use std::time::Instant;
 use bytes::Bytes;
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
-use hyper::{HeaderMap, StatusCode, header};
+use hyper::{HeaderMap, Response, StatusCode, header};
 use roost_bidder::book::Question;
-use roost_bidder::{Audience, BidInput, Reason};
+use roost_bidder::{Audience, BidInput, Prices, Reason, Shortlist};
 use roost_client::headers;
 use roost_client::headers::no_bid;
 use roost_failure::Failure;
-use roost_http::{HttpResult, empty_response, offload_if_large, response};
-use roost_model::{UserHash, UserId};
+use roost_http::{Body, HttpResult, empty_response, offload_if_large, response};
+use roost_model::{Event, Place, UserHash, UserId};
+use roost_openrtb::BadRequest;
 use roost_plugin::Blocked;
 
 use crate::Bidding;
+use crate::app::{Unpriced, request_for_app};
+use crate::auction_log::Entry;
 use crate::caps::BidHolds;
+
+/// One bid request on its node.
+struct Call {
+    bidding: Arc<Bidding>,
+    headers: HeaderMap,
+    due: Instant,
+    is_logged: bool,
+}
+
+/// The result of an auction's step, or the response that ends the request before that.
+type Step<T> = Result<Result<T, Response<Body>>, Failure>;
+
+impl Call {
+    fn user(&self) -> (Option<UserId>, UserHash) {
+        let user = headers::user_in(&self.headers);
+        let key = || self.headers.get(headers::ROUTING_KEY)?.to_str().ok()?.parse().ok();
+        let hash = user.as_ref().map_or_else(|| UserHash(key().unwrap_or(0)), UserId::hash);
+        (user, hash)
+    }
+
+    fn place(&self) -> Place {
+        self.bidding.node.layout().place(self.user().1)
+    }
+
+    fn bid(&self, json: &[u8], prices: Option<&Prices>) -> HttpResult {
+        let bidder = &self.bidding.bidder;
+        let bid = self.step(json, |input| match prices {
+            Some(prices) => bidder.bid_at(input, prices),
+            None => bidder.bid(input),
+        });
+        Ok(bid?.map_or_else(|none| none, |bid| response("application/json", bid)))
+    }
+
+    fn shortlist(&self, json: &[u8]) -> Step<(Shortlist, Vec<u8>)> {
+        self.step(json, |input| self.bidding.bidder.shortlist(input))
+    }
+
+    fn step<T>(
+        &self,
+        json: &[u8],
+        run: impl FnOnce(BidInput<'_>) -> Result<Result<T, Reason>, BadRequest>,
+    ) -> Step<T> {
+        let Self { bidding, headers, due, is_logged } = self;
+        let (node, now, (user, hash)) = (&bidding.node, bidding.now(), self.user());
+        let place = node.layout().place(hash);
+        let placed = user.as_ref().map(|user| (user, place));
+        // A bid without the user's last known state could break a frequency cap.
+        if placed.is_some() && !node.has_user(place)? {
+            return Ok(Err(no_bid("unavailable")));
+        }
+        let holds = BidHolds::new(node, placed, now.wall_ms);
+        let has_moved = Cell::new(false);
+        let feature = |name: &str| {
+            let found = bidding.feature(placed?, name, now.wall_ms);
+            // The slot may have been handed over since the check above.
+            has_moved.set(has_moved.get() || found.is_none() && node.has_user(place).is_err());
+            found
+        };
+        let log = |event: Event| {
+            if !has_moved.get() {
+                bidding.log.add(Entry { slot: place.slot, event, bid_at_ms: now.wall_ms });
+            }
+        };
+        let input = BidInput {
+            json,
+            outline: headers.get(headers::OUTLINE).map(|it| it.as_bytes()),
+            audience: audience_of(user.as_ref(), headers.contains_key(headers::CONTEXT_ONLY), hash),
+            alias: headers.get(headers::ALIAS).and_then(|it| it.to_str().ok()),
+            feature: &feature,
+            key: &|key| bidding.key(key, now),
+            log: is_logged.then_some(&log),
+            base_url: &bidding.base_url(headers)?,
+            holds: &holds,
+            now,
+            is_late: &|| Instant::now() >= *due,
+        };
+        match run(input).map_err(Failure::bad_request)? {
+            _ if has_moved.get() => Err(node.not_serving()),
+            Ok(result) => Ok(Ok(result)),
+            Err(Reason::Deadline) => Ok(Err(no_bid("deadline"))),
+            Err(Reason::Cap) if let Some(blocked) = holds.blocked.get() => match blocked {
+                Blocked::NotHeld(_) => Err(node.not_serving()),
+                _ => Ok(Err(no_bid("unavailable"))),
+            },
+            Err(reason) => Ok(Err(bidding.pass(reason))),
+        }
+    }
+
+    async fn bid_through_app(self: Arc<Self>, path: &str, json: Bytes) -> HttpResult {
+        let call = self.clone();
+        let (shortlist, body) =
+            match offload_if_large(json.clone(), move |json| call.shortlist(&json)).await?? {
+                Ok(shortlist) => shortlist,
+                Err(none) => return Ok(none),
+            };
+        let request = request_for_app(path, &self.headers, body, self.due)?;
+        match self.bidding.ask_app(request, shortlist, self.place(), self.due).await {
+            Ok(prices) => {
+                offload_if_large(json, move |json| self.bid(&json, Some(&prices))).await?
+            }
+            Err(Unpriced::Declined) => Ok(self.bidding.pass(Reason::Declined)),
+            Err(Unpriced::Late) => Ok(no_bid("deadline")),
+            Err(Unpriced::Trouble) => Ok(no_bid("app")),
+            Err(Unpriced::Misdirected(failure)) => Err(failure),
+        }
+    }
+
+    /// During a planned move, it names the node that takes the user's bids.
+    async fn refuse(&self, failure: Failure) -> HttpResult {
+        if self.user().0.is_none() || !failure.is_misdirected() {
+            return Err(failure);
+        }
+        match self.bidding.node.bidder_for(self.place().slot).await {
+            Some(node) => Ok(headers::redirect(failure, node)),
+            None => Err(failure),
+        }
+    }
+}
 
 impl Bidding {
     pub(crate) async fn bid(self: Arc<Self>, head: Parts, json: Bytes) -> HttpResult {
         if self.node.requests.is_reached() {
             return Ok(no_bid("overload"));
         }
-        let most = self.node.settings().bidder.deadline;
-        let due = Instant::now() + headers::time_left_in(&head.headers).unwrap_or(most).min(most);
-        let hold_auction = move |json: Bytes| {
-            self.hold_auction(&head, &json, due).map_err(|failure| (failure, self, head.headers))
+        let settings = &self.node.settings().bidder;
+        let left = headers::time_left_in(&head.headers).unwrap_or(settings.deadline);
+        let call = Call {
+            bidding: self.clone(),
+            headers: head.headers,
+            due: Instant::now() + left.min(settings.deadline),
+            is_logged: fastrand::u32(..1_000_000) < settings.log_sample,
         };
-        match offload_if_large(json, hold_auction).await? {
-            Ok(response) => Ok(response),
-            Err((failure, bidding, headers)) => Box::pin(bidding.refuse(failure, headers)).await,
+        if let Some(path) = &settings.app_path {
+            let call = Arc::new(call);
+            return match Box::pin(call.clone().bid_through_app(path, json)).await {
+                Err(failure) => Box::pin(call.refuse(failure)).await,
+                answered => answered,
+            };
+        }
+        match offload_if_large(json, move |json| (call.bid(&json, None), call)).await? {
+            (Err(failure), call) => Box::pin(call.refuse(failure)).await,
+            (answered, _) => answered,
         }
     }
 
-    /// During a planned move, it names the node that takes the user's bids.
-    async fn refuse(&self, failure: Failure, headers: HeaderMap) -> HttpResult {
-        let user = headers::user_in(&headers).filter(|_| failure.is_misdirected());
-        let Some(user) = user else { return Err(failure) };
-        match self.node.bidder_for(self.node.layout().slot_of(&user)).await {
-            Some(node) => Ok(headers::redirect(failure, node)),
-            None => Err(failure),
-        }
-    }
-
-    fn hold_auction(&self, head: &Parts, json: &[u8], due: Instant) -> HttpResult {
-        let now = self.now();
-        let now_ms = now.wall_ms;
-        let user = headers::user_in(&head.headers);
-        let placed = user.as_ref().map(|user| (user, self.node.layout().place(user.hash())));
-        // A bid without the user's last known state could break a frequency cap.
-        if let Some((_, place)) = placed
-            && !self.node.has_user(place)?
-        {
-            return Ok(no_bid("unavailable"));
-        }
-        let key =
-            head.headers.get(headers::ROUTING_KEY).and_then(|it| it.to_str().ok()?.parse().ok());
-        let is_context_only = head.headers.contains_key(headers::CONTEXT_ONLY);
-        let holds = BidHolds::new(&self.node, placed, now_ms);
-        let has_moved = Cell::new(false);
-        let feature = |name: &str| {
-            let (user, place) = placed?;
-            let found = self.feature((user, place), name, now_ms);
-            // The slot may have been handed over since the check above.
-            has_moved.set(has_moved.get() || found.is_none() && self.node.has_user(place).is_err());
-            found
-        };
-        let input = BidInput {
-            json,
-            outline: head.headers.get(headers::OUTLINE).map(|it| it.as_bytes()),
-            audience: audience_of(user.as_ref(), is_context_only, UserHash(key.unwrap_or(0))),
-            alias: head.headers.get(headers::ALIAS).and_then(|it| it.to_str().ok()),
-            feature: &feature,
-            base_url: &self.base_url(&head.headers)?,
-            holds: &holds,
-            now,
-            is_late: &|| Instant::now() >= due,
-        };
-        match self.bidder.bid(input).map_err(Failure::bad_request)? {
-            _ if has_moved.get() => Err(self.node.not_serving()),
-            Ok(bid) => Ok(response("application/json", bid)),
-            Err(Reason::Deadline) => Ok(no_bid("deadline")),
-            Err(Reason::Cap) if let Some(blocked) = holds.blocked.get() => match blocked {
-                Blocked::NotHeld(_) => Err(self.node.not_serving()),
-                _ => Ok(no_bid("unavailable")),
-            },
-            Err(reason) => {
-                self.no_bids.count(reason.name());
-                Ok(empty_response(StatusCode::NO_CONTENT))
-            }
-        }
+    /// A real no-bid.
+    fn pass(&self, reason: Reason) -> Response<Body> {
+        self.no_bids.count(reason.name());
+        empty_response(StatusCode::NO_CONTENT)
     }
 
     /// Unlike a bid it waits for its user to load, and it leaves the serving thread.
@@ -116,6 +194,8 @@ impl Bidding {
                 audience: audience_of(user, question.is_context_only, UserHash(0)),
                 alias: None,
                 feature: &|name| bidding.feature((user?, place?), name, now_ms),
+                key: &|key| bidding.key(key, bidding.now()),
+                log: None,
                 base_url: bidding.node.settings().bidder.public_url.as_deref().unwrap_or("http://"),
                 holds: &BidHolds::new(&bidding.node, user.zip(place), now_ms),
                 now: bidding.now(),

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use crate::{Bidding, CampaignFile};
 
 /// A pause must be in force within a second, also when it is an edit of the file.
-const LOOK_EVERY: Duration = Duration::from_millis(150);
+pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(150);
 const MAX_WARNINGS: usize = 100;
 
 /// Nothing is parsed under its lock, as a pause must not wait for that.
@@ -51,6 +51,10 @@ impl Bidding {
         self.book.watch(LOOK_EVERY).next().await;
         self.adopt_book().await;
         self.parse_submitted().await;
+        self.model_faults(&self.bidder.campaigns())
+            .iter()
+            .take(MAX_WARNINGS)
+            .for_each(|it| tracing::warn!("{it}"));
         let watcher = self.clone();
         tokio::spawn(async move {
             while let Some(hangups) = &mut hangups {
@@ -78,6 +82,7 @@ impl Bidding {
             CampaignFile::read(&path).map_err(|error| error.to_string())
         })
         .await;
+        let read = read.and_then(|file| self.check_inputs(&file.campaigns).map(|()| file));
         let sources = &mut *self.sources.lock().await;
         match read {
             Ok(file) => {
@@ -99,6 +104,8 @@ impl Bidding {
     }
 
     pub(crate) async fn catch_up(self: &Arc<Self>) -> Result<InForce> {
+        self.models.read().await?;
+        self.adopt_models().await;
         self.refresh().await?;
         self.parse_submitted().await;
         self.renew_all().await;
@@ -174,18 +181,20 @@ impl Bidding {
     }
 
     fn warnings(&self, campaigns: &Campaigns) -> Vec<String> {
-        let mut warnings = campaigns.warnings(&self.bidder.known_features());
+        let mut warnings = self.model_faults(campaigns);
+        warnings.extend(campaigns.warnings(&self.bidder.known_features()));
         warnings.truncate(MAX_WARNINGS);
         warnings
     }
 
     pub(crate) async fn list(&self) -> Value {
         let sources = self.sources.lock().await;
-        json!({
-            "source": if sources.parsed.is_some() { "submitted" } else { "file" },
-            "error": sources.error,
-            "campaigns": self.bidder.list(self.node.clock().wall_ms()),
-        })
+        let mut list = self.bidder.list(self.node.clock().wall_ms());
+        list["source"] = json!(if sources.parsed.is_some() { "submitted" } else { "file" });
+        list["error"] = json!(
+            sources.error.clone().or_else(|| self.model_faults(&self.bidder.campaigns()).pop())
+        );
+        list
     }
 }
 
@@ -194,7 +203,7 @@ async fn parse(Submitted { file, text }: Submitted) -> Result<Arc<Campaigns>, St
     parse_in_background(parsing).await.map(Arc::new)
 }
 
-async fn parse_in_background<T: Send + 'static>(
+pub(crate) async fn parse_in_background<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
     in_background("campaigns", work).await.map_err(|error| error.to_string())?

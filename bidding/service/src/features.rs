@@ -1,4 +1,4 @@
-//! Reads a user's feature for an auction.
+//! Reads a user's feature, or a key, for an auction.
 //!
 //! Its JSON is copied under the store's lock and parsed after that. Many users have the same small
 //! objects, such as one impression of one campaign, and one user's come again with each bid. So each
@@ -10,6 +10,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use roost_jsflow::Value;
 use roost_model::feature_key;
+use roost_plugin::Blocked;
 
 use crate::Bidding;
 use crate::caps::Placed;
@@ -58,7 +59,7 @@ impl Parser {
 }
 
 /// A value that is not JSON, as an import or an app may store, is text.
-fn value_of(stored: &[u8]) -> Option<Value> {
+pub(crate) fn value_of(stored: &[u8]) -> Option<Value> {
     let text = || Some(Value::Text(str::from_utf8(stored).ok()?.into()));
     serde_json::from_slice(stored).ok().or_else(text)
 }
@@ -71,6 +72,16 @@ impl Bidding {
                 Some(())
             })?;
             parser.parse()
+        })
+    }
+
+    /// Fails unless this process has the key's last state in memory.
+    pub(crate) fn local_key(&self, key: &str, now_ms: u64) -> Result<Option<Value>, Blocked> {
+        PARSER.with_borrow_mut(|parser| {
+            Ok(self
+                .node
+                .peek_key(key, now_ms, |json| parser.copy(json))?
+                .and_then(|()| parser.parse()))
         })
     }
 }

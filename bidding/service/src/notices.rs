@@ -12,6 +12,7 @@ use roost_openrtb::NoticeKind;
 use roost_plugin::PublishOptions;
 
 use crate::Bidding;
+use crate::auction_log::Entry;
 use crate::caps::change_holds;
 
 impl Bidding {
@@ -28,17 +29,22 @@ impl Bidding {
             })?;
         self.bidder.receive(&notice);
         let campaigns = self.bidder.campaigns();
-        let cap = campaigns.cap_feature(&notice.campaign);
+        let caps = campaigns.cap_features(&notice.campaign);
+        let has_cap = caps.iter().any(Option::is_some);
         match (notice.outcome, notice.user.as_ref()) {
-            (Some(Outcome::Won), Some(user)) if cap.is_some() => self.win(&notice, user).await?,
-            (Some(Outcome::Lost), Some(user)) if cap.is_some() => {
+            (Some(Outcome::Won), Some(user)) if has_cap => self.win(&notice, user).await?,
+            (Some(Outcome::Lost), Some(user)) if has_cap => {
                 change_holds(&self.node, user, |holds| holds.lose(&notice.bid)).await?;
             }
             // The campaign may have had a cap when it bid, and get it back.
-            (Some(Outcome::Billed), Some(user)) => self.bill(&notice, user, cap).await?,
+            (Some(Outcome::Billed), Some(user)) => self.bill(&notice, user, caps).await?,
             _ => self.book_after(self.publish(&notice).await, &notice).await?,
         }
         self.tell_holder(&notice, query).await;
+        if let Some(event) = notice.log_event {
+            let slot = self.node.layout().place(notice.key).slot;
+            self.log.add(Entry { slot, event, bid_at_ms: notice.bid_at_ms });
+        }
         self.notices.count(match kind {
             NoticeKind::Win => "win",
             NoticeKind::Loss => "loss",
@@ -67,7 +73,7 @@ impl Bidding {
 
     /// The money is booked even if the event could not be published, as a pixel is not sent again.
     async fn book_after<T>(&self, sent: Result<T, Failure>, notice: &Notice) -> Result<T, Failure> {
-        if notice.booking.is_none() || sent.as_ref().is_err_and(Failure::is_misdirected) {
+        if notice.bookings.is_empty() || sent.as_ref().is_err_and(Failure::is_misdirected) {
             return sent;
         }
         self.book(notice).await?;
@@ -108,12 +114,17 @@ impl Bidding {
         Ok(erased_ms.into_iter().flatten().any(|erased_ms| notice.bid_at_ms <= erased_ms))
     }
 
-    /// `cap` is the feature that caps the campaign.
-    async fn bill(&self, notice: &Notice, user: &UserId, cap: Option<&str>) -> Result<(), Failure> {
+    /// `caps` are the features that cap the campaign and its advertiser.
+    async fn bill(
+        &self,
+        notice: &Notice,
+        user: &UserId,
+        caps: [Option<&str>; 2],
+    ) -> Result<(), Failure> {
         let (node, since) = (&self.node, self.node.since());
         let place = node.layout().place(user.hash());
         let read = |name| self.feature((user, place), name, node.clock().wall_ms());
-        let feature = || cap.and_then(read).unwrap_or_default();
+        let feature = || caps.map(|cap| cap.and_then(read).unwrap_or_default());
         let publishing = async {
             node.load_user(place).await?;
             let before = feature();

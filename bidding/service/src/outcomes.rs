@@ -27,10 +27,9 @@ impl Default for Outcomes {
 impl Outcomes {
     /// Counts a booking that the ledger has called fresh.
     pub fn count(&self, booking: &Booking) {
-        let (all, campaign) = (&mut *self.0.lock(), &booking.account.campaign);
+        let (all, campaign) = (&mut *self.0.lock(), booking.account.spender.id());
         let has_room = all.len() <= MAX_CAMPAIGNS || all.contains_key(campaign);
-        let counts =
-            all.entry(if has_room { campaign.clone() } else { String::new() }).or_default();
+        let counts = all.entry(if has_room { campaign.into() } else { String::new() }).or_default();
         match booking.charge {
             Charge::Won => counts.wins += 1,
             Charge::Unpriced(Unpriced::Audit) => {}

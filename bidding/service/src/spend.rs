@@ -30,20 +30,21 @@ const TELL_HOLDER: CallTimeouts =
     CallTimeouts { hold: Duration::ZERO, reply: Duration::from_millis(500) };
 
 pub(crate) struct WaitingBooking {
-    booking: Booking,
+    /// The campaign's, and then its advertiser's.
+    bookings: Vec<Booking>,
     kind: NoticeKind,
     has_budget: bool,
-    /// Gets whether it was fresh.
+    /// Gets whether the campaign's was fresh.
     reply: Option<oneshot::Sender<bool>>,
 }
 
 impl WaitingBooking {
     /// If the ledger fails, the node keeps it to try again while it owes fewer than this.
     fn most_owed(&self) -> usize {
-        match (self.has_budget, self.booking.charge) {
+        match (self.has_budget, self.bookings.iter().any(|it| it.charge == Charge::Won)) {
             (true, _) => MAX_OWED,
-            (false, Charge::Won) => 0,
-            (false, _) => MAX_OWED / 2,
+            (false, true) => 0,
+            (false, false) => MAX_OWED / 2,
         }
     }
 }
@@ -77,14 +78,21 @@ impl Bidding {
         Ok(is_full)
     }
 
-    /// Returns once the ledger has the notice's booking, if it has one, and says whether that was
+    /// Returns once the ledger has the notice's bookings, if it has any, and says whether they were
     /// fresh. A win is fresh until its bid is billed.
     pub async fn book(&self, notice: &Notice) -> Result<bool, Failure> {
-        let Some(booking) = notice.booking.clone() else { return Ok(false) };
+        if notice.bookings.is_empty() {
+            return Ok(false);
+        }
         let (kind, has_budget) = (notice.kind, notice.holder().is_some());
         let (reply, replied) = oneshot::channel();
         // A full queue drops the reply with the booking.
-        let waiting = WaitingBooking { booking, kind, has_budget, reply: Some(reply) };
+        let waiting = WaitingBooking {
+            bookings: notice.bookings.clone(),
+            kind,
+            has_budget,
+            reply: Some(reply),
+        };
         let _ = self.bookings.try_send(waiting);
         let Ok(Ok(is_fresh)) = timeout(self.node.settings().timeouts.gate, replied).await else {
             let message = "the backend has not booked the notice; send it again";
@@ -130,10 +138,13 @@ impl Bidding {
                 continue;
             };
             self.owes_bookings.store(!owed.is_empty(), Relaxed);
-            for (booked, is_fresh) in some.into_iter().zip(fresh) {
+            let mut rest = &fresh[..];
+            for booked in some {
+                let own = rest.split_off(..booked.bookings.len()).unwrap_or_default();
+                let is_fresh = own.first() == Some(&true);
                 // A loss notice that says "Bid Won" repeats the win notice.
                 if is_fresh && booked.kind != NoticeKind::Loss {
-                    self.outcomes.count(&booked.booking);
+                    self.outcomes.count(&booked.bookings[0]);
                 }
                 booked.reply.map(|reply| reply.send(is_fresh));
             }
@@ -144,7 +155,7 @@ impl Bidding {
         let (ledger, own_ms) = (self.ledger_backend.ledger(), self.node.clock().wall_ms());
         let ledger_ms = ledger.now_ms().await?;
         // A notice has as long left by the ledger's clock as it has by ours.
-        let bookings = some.iter().map(|WaitingBooking { booking, .. }| Booking {
+        let bookings = some.iter().flat_map(|it| &it.bookings).map(|booking| Booking {
             expires_ms: ledger_ms + booking.expires_ms.saturating_sub(own_ms),
             ..booking.clone()
         });

@@ -71,6 +71,8 @@ async fn bid_on(backend: &Arc<dyn Backend>, wall_ms: u64) -> Option<(Arc<Bidding
         outline: None,
         audience: Audience::Anonymous(UserHash(0)),
         feature: &|_| None,
+        key: &|_| None,
+        log: None,
         holds: &NoUser,
         base_url: "",
         now: node.now(),

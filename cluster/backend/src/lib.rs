@@ -4,6 +4,7 @@ mod contract;
 mod document;
 mod error;
 mod flush;
+mod lifetimes;
 mod refile;
 pub mod shared;
 

@@ -12,6 +12,7 @@ use roost_model::{
     feature_alias,
 };
 
+use crate::lifetimes::sum_lifetimes;
 use crate::{Backend, BackendError, Filing, Lease, Result, Term};
 
 const PAGE_ENTRIES: usize = 1000;
@@ -144,6 +145,8 @@ impl<'a> Pass<'a> {
         for slot in layout.all_slots() {
             self.refile(Area::Slot(slot)).await?;
         }
+        // An upgrade ends with this pass, so it makes what format 1 lacks.
+        sum_lifetimes(backend.ledger()).await?;
         backend.control().end_refiling(term).await?;
         tracing::info!(moved = self.moved, dropped = self.dropped, "the stored keys are in place");
         Ok(())

@@ -33,7 +33,7 @@ pub const CONTEXT_ONLY: HeaderName = HeaderName::from_static("x-roost-context-on
 /// Says where a bid request's top-level fields are, so that the node need not look for them again.
 pub const OUTLINE: HeaderName = HeaderName::from_static("x-roost-outline");
 /// The microseconds that were left for the answer when the request was sent.
-pub(crate) const TIME_LEFT: HeaderName = HeaderName::from_static("x-roost-time-left");
+pub const TIME_LEFT: HeaderName = HeaderName::from_static("x-roost-time-left");
 /// Says that the node cannot serve the slot now, so the request may be sent again.
 pub const NOT_OWNER: HeaderName = HeaderName::from_static("x-roost-not-owner");
 /// Comes with that refusal during a planned move, and names the session that takes the request.

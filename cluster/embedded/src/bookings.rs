@@ -7,13 +7,15 @@ use roost_backend::shared::accounts::{MAX_SUM, Sweep, dedup_expiry, name_of};
 use roost_backend::shared::checks::{damaged, decoded};
 use roost_backend::shared::range::KeyRange;
 use roost_model::Stored;
-use roost_model::ledger::{Account, Booking, Charge, Spend, Unpriced};
+use roost_model::ledger::{Account, Booking, Charge, HourSpend, Hours, Period, Spend, Unpriced};
 
 use crate::kv::{Lookup, Transaction, View};
 use crate::{keys, wins};
 
-pub fn spend_of(edit: &Transaction, account: &Account) -> Result<Option<Spend>> {
-    decoded(edit.get(&keys::spend(account.day, name_of(account).as_bytes()))?)
+const MAX_HOUR_SUM: u64 = 1 << 62;
+
+pub fn spend_of(edit: &Transaction, period: Period, account: &Account) -> Result<Option<Spend>> {
+    decoded(edit.get(&keys::spend(period, name_of(account).as_bytes()))?)
 }
 
 /// Returns whether the booking was fresh. `redis/lua/bookings.lua` says what the markers mean.
@@ -34,6 +36,7 @@ pub fn book(edit: &mut Transaction, shard: u16, now_ms: u64, one: &Booking) -> R
                 change_spend(edit, &one.account, |spend| {
                     spend.nanos = spend.nanos.saturating_add(rise).min(MAX_SUM);
                 })?;
+                add_to_hour(edit, one, rise, 0)?;
             }
             return Ok(false);
         }
@@ -62,6 +65,9 @@ pub fn book(edit: &mut Transaction, shard: u16, now_ms: u64, one: &Booking) -> R
             add(&mut spend.doubtful_nanos, &mut spend.unpriced[kind.index()]);
         }),
     }?;
+    if matches!(one.charge, Charge::Priced(_) | Charge::AtLeast(_)) {
+        add_to_hour(edit, one, one.nanos(), 1)?;
+    }
     if !matches!(one.charge, Charge::Won | Charge::Unpriced(Unpriced::Audit)) {
         wins::release(edit, shard, one.bid.as_bytes())?;
     }
@@ -74,15 +80,42 @@ pub fn book(edit: &mut Transaction, shard: u16, now_ms: u64, one: &Booking) -> R
 fn change_spend(
     edit: &mut Transaction,
     account: &Account,
-    change: impl FnOnce(&mut Spend),
+    change: impl Fn(&mut Spend),
 ) -> Result<()> {
-    let name = name_of(account);
-    let mut spend = spend_of(edit, account)?.unwrap_or_else(|| {
-        edit.put([&keys::accounts(account.day), name.as_bytes()].concat(), []);
-        Spend::nothing(account.clone())
+    for (period, day) in account.periods().into_iter().zip([account.day, 0]) {
+        let mut spend = spend_of(edit, period, account)?.unwrap_or_else(|| {
+            list_account(edit, period, account);
+            Spend::nothing(Account { day, ..account.clone() })
+        });
+        change(&mut spend);
+        edit.put(keys::spend(period, name_of(account).as_bytes()), spend.encode());
+    }
+    Ok(())
+}
+
+fn list_account(edit: &mut Transaction, period: Period, account: &Account) {
+    edit.put([&keys::accounts(period), name_of(account).as_bytes()].concat(), []);
+}
+
+pub fn open_lifetime(edit: &mut Transaction, sum: &Spend) -> Result<()> {
+    if spend_of(edit, Period::Lifetime, &sum.account)?.is_none() {
+        list_account(edit, Period::Lifetime, &sum.account);
+        edit.put(keys::spend(Period::Lifetime, name_of(&sum.account).as_bytes()), sum.encode());
+    }
+    Ok(())
+}
+
+/// `redis/lua/hours.lua` does the same sums in the same order, so that both round alike.
+fn add_to_hour(edit: &mut Transaction, one: &Booking, nanos: u64, impressions: u64) -> Result<()> {
+    let key = keys::hours(&one.account);
+    let Hours(mut all) = decoded(edit.get(&key)?)?.unwrap_or_default();
+    let at = all.iter().position(|it| it.hour == one.hour).unwrap_or_else(|| {
+        all.push(HourSpend { hour: one.hour, nanos: 0, impressions: 0 });
+        all.len() - 1
     });
-    change(&mut spend);
-    edit.put(keys::spend(account.day, name.as_bytes()), spend.encode());
+    all[at].nanos = ((all[at].nanos as f64 + nanos as f64) as u64).min(MAX_HOUR_SUM);
+    all[at].impressions += impressions;
+    edit.put(key, Hours(all).encode());
     Ok(())
 }
 

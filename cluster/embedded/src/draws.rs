@@ -7,7 +7,7 @@ use roost_backend::Result;
 use roost_backend::shared::accounts::{SHORT_MS, grant_of};
 use roost_backend::shared::checks::decoded;
 use roost_model::Stored;
-use roost_model::ledger::{Draw, Grant, Holder, Holders, Holds, LiveHolder};
+use roost_model::ledger::{Account, Draw, Grant, Holder, Holders, Holds, LiveHolder, Period};
 
 use crate::bookings::spend_of;
 use crate::keys;
@@ -36,26 +36,27 @@ pub fn enter(edit: &mut Transaction, holder: Holder) -> Result<Option<Live>> {
 }
 
 pub fn draw(edit: &mut Transaction, holder: Holder, live: &Live, draw: &Draw) -> Result<Grant> {
-    let (key, day, now_ms) = (keys::holds(&draw.account), draw.account.day, holder.now_ms);
-    let mut holds = match decoded::<Holds>(edit.get(&key)?)? {
-        Some(holds) if holds.day > day => {
-            return Ok(Grant { excess: draw.keep, ..Grant::default() });
-        }
-        Some(holds) if holds.day == day => holds,
-        _ => Holds { day, opened_ms: now_ms, short_until_ms: 0, held: Vec::new() },
+    let (day, now_ms) = (draw.account.day, holder.now_ms);
+    let Some((key, stored)) = find_holds(edit, draw)? else {
+        return Ok(Grant { excess: draw.keep, ..Grant::default() });
     };
+    let mut holds =
+        stored.unwrap_or(Holds { day, opened_ms: now_ms, short_until_ms: 0, held: Vec::new() });
+    if holds.day < day {
+        (holds.day, holds.opened_ms) = (day, now_ms);
+    }
     holds.held.retain(|(id, _)| *id != holder.id && live.contains(id));
 
-    let spent = spend_of(edit, &draw.account)?
-        .map_or(0.0, |spend| spend.nanos as f64 + spend.doubtful_nanos as f64)
-        + unbilled(edit, &draw.account)?.nanos as f64;
+    let spent = spent_in(edit, draw.period(), &draw.account)?;
+    let spent_earlier = (spent - spent_in(edit, Period::Day(day), &draw.account)?).max(0.0);
     let keep = draw.keep as f64;
     let used = holds.held.iter().fold(spent + keep, |sum, &(_, nanos)| sum + nanos as f64);
     let yields = !draw.is_needed && now_ms < holds.short_until_ms;
     let (more, excess) = match yields {
         true => (0.0, keep),
         false => {
-            let more = more_for(draw, line_of(draw, now_ms, holds.opened_ms), spent, used);
+            let line = line_of(draw, spent_earlier, now_ms, holds.opened_ms);
+            let more = more_for(draw, line, spent, used);
             (more, (used - draw.budget as f64).clamp(0.0, keep))
         }
     };
@@ -70,13 +71,40 @@ pub fn draw(edit: &mut Transaction, holder: Holder, live: &Live, draw: &Draw) ->
     Ok(grant_of(draw, more, excess, yields && used <= draw.budget as f64))
 }
 
+/// The key of the draw's holds, and what is stored for them. `None` if they are forgotten.
+fn find_holds(edit: &mut Transaction, draw: &Draw) -> Result<Option<(Vec<u8>, Option<Holds>)>> {
+    let ([newest, earlier, lifetime], day) = (keys::holds(&draw.account), draw.account.day);
+    let key = if draw.is_lifetime { lifetime } else { newest };
+    Ok(match decoded::<Holds>(edit.get(&key)?)? {
+        Some(holds) if !draw.is_lifetime && holds.day < day => {
+            edit.put(earlier, holds.encode());
+            Some((key, None))
+        }
+        Some(holds) if !draw.is_lifetime && holds.day > day => {
+            match decoded::<Holds>(edit.get(&earlier)?)? {
+                Some(holds) if holds.day > day => None,
+                stored => Some((earlier, stored.filter(|holds| holds.day == day))),
+            }
+        }
+        stored => Some((key, stored)),
+    })
+}
+
+/// What the account has spent or won in the period.
+fn spent_in(edit: &Transaction, period: Period, account: &Account) -> Result<f64> {
+    let spend = spend_of(edit, period, account)?;
+    let billed = spend.map_or(0.0, |spend| spend.nanos as f64 + spend.doubtful_nanos as f64);
+    Ok(billed + unbilled(edit, period, account)?.nanos as f64)
+}
+
 /// The part of the budget that is free by now.
-fn line_of(draw: &Draw, now_ms: u64, opened_ms: u64) -> f64 {
+fn line_of(draw: &Draw, spent_earlier: f64, now_ms: u64, opened_ms: u64) -> f64 {
     let budget = draw.budget as f64;
     let Some(pace) = draw.pace else { return budget };
     let passed = now_ms as f64 - opened_ms as f64 + pace.lead_ms as f64;
     let whole = (pace.ends_ms as f64 - opened_ms as f64).max(1.0);
-    if passed < whole { budget.min(budget * passed / whole) } else { budget }
+    let line = spent_earlier + (budget - spent_earlier) * passed / whole;
+    if passed < whole { budget.min(line) } else { budget }
 }
 
 fn more_for(draw: &Draw, line: f64, spent: f64, used: f64) -> f64 {

@@ -3,7 +3,7 @@
 
 use roost_backend::shared::accounts::name_of;
 use roost_backend::shared::erasure::digest_of;
-use roost_model::ledger::{Account, Day};
+use roost_model::ledger::{Account, Period};
 use roost_model::{DocumentKey, Session, Slot, TopicName};
 
 pub const FORMAT: u32 = 2;
@@ -78,16 +78,29 @@ pub fn checkpoint(name: &str) -> [Vec<u8>; 2] {
 
 /// Followed by an account's name, it holds nothing and lists the account. A scan of the sums
 /// themselves would walk over all their old versions.
-pub fn accounts(day: Day) -> Vec<u8> {
-    [&b"a"[..], &day.to_be_bytes()].concat()
+pub fn accounts(period: Period) -> Vec<u8> {
+    in_period(period, b"aA", &[])
 }
 
-pub fn spend(day: Day, name: &[u8]) -> Vec<u8> {
-    [&b"n"[..], &day.to_be_bytes(), name].concat()
+pub fn spend(period: Period, name: &[u8]) -> Vec<u8> {
+    in_period(period, b"nN", name)
 }
 
-pub fn holds(account: &Account) -> Vec<u8> {
-    [b"l", name_of(account).as_bytes()].concat()
+pub fn hours(account: &Account) -> Vec<u8> {
+    [&b"H"[..], &account.day.to_be_bytes(), name_of(account).as_bytes()].concat()
+}
+
+/// The keys of the holds on the newest day, on the one before it, and on the lifetime.
+pub fn holds(account: &Account) -> [Vec<u8>; 3] {
+    let name = name_of(account);
+    [b"l", b"E", b"L"].map(|tag| [tag, name.as_bytes()].concat())
+}
+
+fn in_period(period: Period, [of_day, of_lifetime]: &[u8; 2], name: &[u8]) -> Vec<u8> {
+    match period {
+        Period::Day(day) => [&[*of_day][..], &day.to_be_bytes(), name].concat(),
+        Period::Lifetime => [&[*of_lifetime], name].concat(),
+    }
 }
 
 /// Holds nothing. `marker` is a letter for what was booked, and then the bid.
@@ -119,8 +132,8 @@ pub fn wins_swept(shard: u16) -> Vec<u8> {
     [&b"S"[..], &shard.to_be_bytes()].concat()
 }
 
-pub fn unbilled(account: &Account) -> Vec<u8> {
-    [&b"U"[..], &account.day.to_be_bytes(), name_of(account).as_bytes()].concat()
+pub fn unbilled(period: Period, account: &Account) -> Vec<u8> {
+    in_period(period, b"UV", name_of(account).as_bytes())
 }
 
 /// Holds nothing. It is there if any user of the slot was erased.

@@ -1,13 +1,14 @@
 //! The embedded ledger.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use async_trait::async_trait;
 use roost_backend::shared::accounts::{ACCOUNTS_PER_PAGE, Sweep, name_of};
 use roost_backend::shared::checks::{check_account, check_booking, damaged, decoded};
 use roost_backend::shared::range::KeyRange;
 use roost_backend::{Ledger, Result};
-use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
+use roost_model::ledger::{Account, Booking, Day, Draw, Grant, Holder, Hours, Period, Spend};
 use roost_model::{Clock, SystemClock};
 
 use crate::disk::Priority::{Bulk, Urgent};
@@ -61,11 +62,11 @@ impl Ledger for Embedded {
         .await
     }
 
-    async fn spend(&self, day: Day) -> Result<Vec<Spend>> {
+    async fn spend(&self, period: Period) -> Result<Vec<Spend>> {
         let mut all = Vec::<Spend>::new();
         loop {
             let after = all.last().map(|spend| name_of(&spend.account));
-            let page = self.view(Bulk, move |view| spend_page(view, day, after)).await?;
+            let page = self.view(Bulk, move |view| spend_page(view, period, after)).await?;
             let is_last = page.len() < ACCOUNTS_PER_PAGE;
             all.extend(page);
             if is_last {
@@ -74,15 +75,46 @@ impl Ledger for Embedded {
             }
         }
     }
+
+    async fn hours(&self, accounts: &[Account]) -> Result<Vec<Hours>> {
+        let mut all = Vec::new();
+        for page in accounts.chunks(ACCOUNTS_PER_PAGE) {
+            let keys = Vec::from_iter(page.iter().map(keys::hours));
+            let read = move |view: &dyn View| -> Result<Vec<Hours>> {
+                keys.iter().map(|key| Ok(decoded(view.get(key)?)?.unwrap_or_default())).collect()
+            };
+            all.extend(self.view(Bulk, read).await?);
+        }
+        Ok(all)
+    }
+
+    async fn days_with_spend(&self, days: Range<Day>) -> Result<Vec<Day>> {
+        self.view(Bulk, move |view| {
+            let first = |day| {
+                let listed = KeyRange::new(&keys::accounts(Period::Day(day)), None);
+                Some(view.range(listed).next()?.map(|_| day))
+            };
+            days.filter_map(first).collect()
+        })
+        .await
+    }
+
+    async fn open_lifetimes(&self, sums: &[Spend]) -> Result<()> {
+        let sums = sums.to_vec();
+        self.edit(Bulk, move |edit| {
+            sums.iter().try_for_each(|it| bookings::open_lifetime(edit, it))
+        })
+        .await
+    }
 }
 
-/// Reads a page of a day's spend, in the order of the accounts' names.
-fn spend_page(view: &dyn View, day: Day, after: Option<String>) -> Result<Vec<Spend>> {
-    let prefix = keys::accounts(day);
+/// Reads a page of a period's spend, in the order of the accounts' names.
+fn spend_page(view: &dyn View, period: Period, after: Option<String>) -> Result<Vec<Spend>> {
+    let prefix = keys::accounts(period);
     let after = after.map(|name| [&prefix, name.as_bytes()].concat());
     let listed = view.range(KeyRange::new(&prefix, after.as_deref())).take(ACCOUNTS_PER_PAGE);
     let read = |(key, _): (Vec<u8>, _)| {
-        let stored = view.get(&keys::spend(day, &key[prefix.len()..]))?;
+        let stored = view.get(&keys::spend(period, &key[prefix.len()..]))?;
         decoded(stored)?.ok_or_else(|| damaged("list of accounts"))
     };
     listed.map(|pair| read(pair?)).collect()

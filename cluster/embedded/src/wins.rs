@@ -5,7 +5,7 @@ use roost_backend::Result;
 use roost_backend::shared::accounts::{MAX_SUM, Sweep, dedup_expiry};
 use roost_backend::shared::checks::decoded;
 use roost_model::Stored;
-use roost_model::ledger::{Account, Booking, Charge, Unbilled, Win};
+use roost_model::ledger::{Account, Booking, Charge, Period, Unbilled, Win};
 
 use crate::bookings::expiring;
 use crate::keys;
@@ -15,8 +15,8 @@ use crate::kv::{Lookup, Transaction, View};
 /// and its edit.
 const SWEEP_OVERLAP_MS: u64 = 60_000;
 
-pub fn unbilled(edit: &Transaction, account: &Account) -> Result<Unbilled> {
-    Ok(decoded(edit.get(&keys::unbilled(account))?)?.unwrap_or_default())
+pub fn unbilled(edit: &Transaction, period: Period, account: &Account) -> Result<Unbilled> {
+    Ok(decoded(edit.get(&keys::unbilled(period, account))?)?.unwrap_or_default())
 }
 
 /// Holds a win, or notes a price that may rise. A bid that is here already goes on as it was.
@@ -59,11 +59,14 @@ fn change_sum(edit: &mut Transaction, win: &Win, sign: i32) -> Result<()> {
     if win.is_billed {
         return Ok(());
     }
-    let (key, sum) = (keys::unbilled(&win.account), unbilled(edit, &win.account)?);
-    let nanos = (sum.nanos as f64 + f64::from(sign) * win.nanos as f64) as u64;
-    match sum.wins.saturating_add_signed(sign.into()) {
-        0 => edit.delete(key),
-        wins => edit.put(key, Unbilled { wins, nanos }.encode()),
+    for period in win.account.periods() {
+        let (key, sum) =
+            (keys::unbilled(period, &win.account), unbilled(edit, period, &win.account)?);
+        let nanos = (sum.nanos as f64 + f64::from(sign) * win.nanos as f64) as u64;
+        match sum.wins.saturating_add_signed(sign.into()) {
+            0 => edit.delete(key),
+            wins => edit.put(key, Unbilled { wins, nanos }.encode()),
+        }
     }
     Ok(())
 }

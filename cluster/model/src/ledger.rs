@@ -1,34 +1,113 @@
-//! What campaigns have spent, and the parts of their budgets that nodes hold.
+//! What campaigns and advertisers have spent, and the parts of their budgets that nodes hold.
 //!
 //! Amounts are nanos, billionths of a currency's unit, up to 10^18.
+
+use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Layout, Stored};
 
-/// Days since 1970-01-01, UTC.
+/// A date, as days since 1970-01-01.
 pub type Day = u32;
 
 pub const DAY_MS: u64 = 86_400_000;
+pub const HOUR_MS: u64 = 3_600_000;
 
+/// The date in UTC.
 pub fn day_of(time_ms: u64) -> Day {
     (time_ms / DAY_MS) as Day
 }
 
+/// An hour on a local clock. The offset tells apart the two that share a number when summer time ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Hour {
+    pub of_day: u8,
+    /// How far the clock is ahead of UTC.
+    pub offset_minutes: i16,
+}
+
+impl Hour {
+    /// The date and the hour that a clock with this offset shows.
+    pub fn at(time_ms: u64, offset_minutes: i16) -> (Day, Self) {
+        let local_ms = time_ms.saturating_add_signed(i64::from(offset_minutes) * 60_000);
+        (day_of(local_ms), Self { of_day: (local_ms % DAY_MS / HOUR_MS) as u8, offset_minutes })
+    }
+
+    /// When it starts on that date, in epoch milliseconds.
+    pub fn start_ms(self, day: Day) -> i64 {
+        let local_ms = u64::from(day) * DAY_MS + u64::from(self.of_day) * HOUR_MS;
+        local_ms as i64 - i64::from(self.offset_minutes) * 60_000
+    }
+}
+
+/// What a sum of spend, or a budget, covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Period {
+    Day(Day),
+    Lifetime,
+}
+
+/// Whose money it is. An id has up to 100 bytes, and no control characters.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum Spender {
+    Campaign(String),
+    Advertiser(String),
+}
+
+/// Starts an advertiser's stored name. No id holds it.
+const ADVERTISER_MARK: char = '\t';
+
+impl Spender {
+    pub fn id(&self) -> &str {
+        let (Self::Campaign(id) | Self::Advertiser(id)) = self;
+        id
+    }
+
+    /// This is part of the stored format.
+    pub fn stored_name(&self) -> Cow<'_, str> {
+        match self {
+            Self::Campaign(id) => id.into(),
+            Self::Advertiser(id) => format!("{ADVERTISER_MARK}{id}").into(),
+        }
+    }
+}
+
+impl From<String> for Spender {
+    fn from(stored_name: String) -> Self {
+        match stored_name.strip_prefix(ADVERTISER_MARK) {
+            Some(id) => Self::Advertiser(id.into()),
+            None => Self::Campaign(stored_name),
+        }
+    }
+}
+
+impl From<Spender> for String {
+    fn from(spender: Spender) -> Self {
+        spender.stored_name().into()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Account {
+    /// The date in the spender's time zone.
     pub day: Day,
-    /// A campaign's id has up to 100 bytes, and no control characters.
-    pub campaign: String,
+    pub spender: Spender,
     /// A currency is three ASCII letters.
     pub currency: String,
 }
 
 impl Account {
-    /// All accounts of a campaign share their shard, whose choice is part of the stored format.
+    /// All accounts of a spender share their shard, whose choice is part of the stored format.
     pub fn shard(&self, layout: &Layout) -> u16 {
-        let hash = xxhash_rust::xxh3::xxh3_64(self.campaign.as_bytes());
+        let hash = xxhash_rust::xxh3::xxh3_64(self.spender.stored_name().as_bytes());
         (hash % u64::from(layout.queue_shards)) as u16
+    }
+
+    /// A booking counts in both.
+    pub fn periods(&self) -> [Period; 2] {
+        [Period::Day(self.day), Period::Lifetime]
     }
 }
 
@@ -79,6 +158,8 @@ pub enum Charge {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Booking {
     pub account: Account,
+    /// The hour of the bid, on the account's day.
+    pub hour: Hour,
     /// The bid's unique id, of up to 1,024 bytes.
     pub bid: String,
     /// No notice of the bid can come after this.
@@ -127,6 +208,7 @@ impl Stored<'_> for Unbilled {
 /// Each sum is exact, and stops at `i64::MAX`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Spend {
+    /// For a lifetime, its day is 0.
     pub account: Account,
     pub nanos: u64,
     pub impressions: u64,
@@ -146,6 +228,22 @@ impl Stored<'_> for Spend {
     const WHAT: &'static str = "account's spend";
 }
 
+/// An account's priced bookings by hour, in the order of each hour's first.
+/// A Redis script reads and writes these bytes too, so sums are rounded past 2^53.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hours(pub Vec<HourSpend>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HourSpend {
+    pub hour: Hour,
+    pub nanos: u64,
+    pub impressions: u64,
+}
+
+impl Stored<'_> for Hours {
+    const WHAT: &'static str = "spend by hour";
+}
+
 /// Who draws, and when by the ledger's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Holder {
@@ -159,7 +257,10 @@ pub struct Holder {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Draw {
+    /// Its day is the holder's present one, also for a lifetime budget.
     pub account: Account,
+    /// The budget covers all days, and not only the account's.
+    pub is_lifetime: bool,
     pub budget: u64,
     pub pace: Option<Pace>,
     /// What the holder still holds. The rest of its earlier hold is given back.
@@ -172,7 +273,13 @@ pub struct Draw {
     pub is_needed: bool,
 }
 
-/// Frees a budget evenly, from the day's first draw until `ends_ms`.
+impl Draw {
+    pub fn period(&self) -> Period {
+        if self.is_lifetime { Period::Lifetime } else { Period::Day(self.account.day) }
+    }
+}
+
+/// Frees what earlier days have left of a budget evenly, from the day's first draw until `ends_ms`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pace {
     /// How far spending may run ahead.
@@ -189,7 +296,7 @@ pub struct Grant {
     pub is_recalled: bool,
 }
 
-/// How a backend keeps the holds on a campaign's newest day, in one currency.
+/// How a backend keeps the holds on one budget. For a lifetime, `day` is that of the latest draw.
 /// A Redis script reads and writes these bytes too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Holds {
@@ -203,7 +310,7 @@ pub struct Holds {
 }
 
 impl Stored<'_> for Holds {
-    const WHAT: &'static str = "campaign's holds";
+    const WHAT: &'static str = "budget's holds";
 }
 
 /// How the embedded backend keeps the live holders.

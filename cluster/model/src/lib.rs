@@ -36,7 +36,7 @@ pub use record::{Entry, Record, Version};
 pub use state::{Holds, StateId, StateKey};
 pub use table::{Assignment, Claim, Epoch, Member, Session, Table};
 pub use time::{Clock, SystemClock};
-pub use topic::{CLICKS_TOPIC, IMPRESSIONS_TOPIC, NOTICE_FIELDS, TopicName};
+pub use topic::{AUCTIONS_TOPIC, CLICKS_TOPIC, IMPRESSIONS_TOPIC, NOTICE_FIELDS, TopicName};
 pub use user::{UserHash, UserId};
 
 /// A number that no other process is likely to draw.

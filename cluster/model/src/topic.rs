@@ -11,9 +11,24 @@ use crate::limits::MAX_NAME_BYTES;
 /// Billing notices go to this topic.
 pub const IMPRESSIONS_TOPIC: &str = "impressions";
 pub const CLICKS_TOPIC: &str = "clicks";
-const HISTORY_PREFIX: &str = "roost.history.";
 /// The fields of the events that notices put in those two.
-pub const NOTICE_FIELDS: [&str; 5] = ["user", "campaign", "price", "ts", "id"];
+pub const NOTICE_FIELDS: [&str; 12] = [
+    "user",
+    "campaign",
+    "price",
+    "ts",
+    "id",
+    "auction",
+    "imp",
+    "site",
+    "creative",
+    "deal",
+    "bid_price",
+    "advertiser",
+];
+/// A sample of the bids goes to this topic, with their wins and losses.
+pub const AUCTIONS_TOPIC: &str = "auctions";
+const HISTORY_PREFIX: &str = "roost.history.";
 
 /// 1 to 100 ASCII letters, digits and `-_.`, so it is safe in a backend key and a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -31,13 +31,15 @@ macro_rules! script {
 }
 
 pub static APPEND: Script = script!("lua/slots.lua", "lua/bundles.lua", "lua/append.lua");
-pub static BOOKINGS: Script = script!("lua/days.lua", "lua/wins.lua", "lua/bookings.lua");
+pub static BOOKINGS: Script =
+    script!("lua/periods.lua", "lua/wins.lua", "lua/hours.lua", "lua/bookings.lua");
 pub static CONTROL: Script = script!("lua/control.lua");
 pub static CURSORS: Script = script!("lua/cursors.lua");
 pub static DOCUMENT: Script = script!("lua/document.lua");
-pub static DRAWS: Script = script!("lua/days.lua", "lua/wins.lua", "lua/draws.lua");
+pub static DRAWS: Script = script!("lua/periods.lua", "lua/wins.lua", "lua/draws.lua");
 pub static MASTER: Script = script!("lua/records.lua", "lua/scans.lua", "lua/master.lua");
 pub static PENDING_RECORDS: Script = script!("lua/records.lua", "lua/scans.lua", "lua/pending.lua");
+pub static SPEND: Script = script!("lua/periods.lua", "lua/spend.lua");
 pub static QUEUE: Script = script!("lua/slots.lua", "lua/queue.lua");
 pub static ROSTER: Script = script!("lua/roster.lua");
 pub static SHIP: Script = script!("lua/slots.lua", "lua/records.lua", "lua/ship.lua");

@@ -1,6 +1,7 @@
 //! The commands that talk to a running cluster's admin address.
 
 mod history;
+mod models;
 mod output;
 mod progress;
 mod publish;

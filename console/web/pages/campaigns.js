@@ -2,25 +2,37 @@ import { get } from "../api.js";
 import { badge, figures, html, panel, problem, silent, table } from "../dom.js";
 import { NONE, count, money, percent, sum } from "../format.js";
 
-function campaignTable(campaigns, spends) {
-  const spent = (it) =>
-    spends.find((own) => own.campaign === it.id && own.currency === it.currency) ?? { spend: 0, impressions: 0 };
-  function budget(it) {
-    if (it.daily_budget == null) return "none";
-    const used = spent(it).spend / it.daily_budget || 0;
-    return [html("meter", { value: used, "aria-label": "Budget used" }), `${percent(used)} of ${money(it.daily_budget, it.currency)}`];
-  }
+function lookUp(spends, kind) {
+  const byName = new Map(spends.map((it) => [`${it.currency}:${it[kind]}`, it]));
+  return (it) => byName.get(`${it.currency}:${it.id}`) ?? { spend: 0, impressions: 0 };
+}
+
+function budgetCell(budget, spend, currency) {
+  if (budget == null) return "none";
+  const used = spend / budget || 0;
+  return [html("meter", { value: used, "aria-label": "Budget used" }), `${percent(used)} of ${money(budget, currency)}`];
+}
+
+// `kind` is "campaign" or "advertiser".
+function spendTable(kind, firstCells, ...answers) {
+  const [rows, ...spends] = answers.map((answer) => answer[`${kind}s`]);
+  const [today, ever] = spends.map((all) => lookUp(all, kind));
   const cells = {
-    Campaign: (it) => it.id,
-    State: (it) => badge(it.state),
-    "#Price (CPM)": (it) => money(it.price, it.currency),
-    "#Impressions": (it) => count(spent(it).impressions),
-    "#Spend": (it) => money(spent(it).spend, it.currency),
-    "Daily budget": budget,
+    ...firstCells,
+    "#Impressions": (it) => count(today(it).impressions),
+    "#Spend": (it) => money(today(it).spend, it.currency),
+    "Daily budget": (it) => budgetCell(it.daily_budget, today(it).spend, it.currency),
+    "Lifetime budget": (it) => budgetCell(it.lifetime_budget, ever(it).spend, it.currency),
   };
-  const ordered = campaigns.toSorted((a, b) => spent(b).spend - spent(a).spend);
+  const ordered = rows.toSorted((a, b) => today(b).spend - today(a).spend);
   return table(ordered, cells, "There are no campaigns. Start Roost with --campaigns FILE.");
 }
+
+const CAMPAIGN_CELLS = {
+  Campaign: (it) => it.id,
+  State: (it) => badge(it.state),
+  "#Price (CPM)": (it) => money(it.price, it.currency),
+};
 
 function reasonTable({ no_bids = {}, meanings }) {
   const reasons = Object.entries(no_bids).filter(([, times]) => times > 0).sort((a, b) => b[1] - a[1]);
@@ -35,18 +47,20 @@ function reasonTable({ no_bids = {}, meanings }) {
 }
 
 async function live() {
-  const [book, spend, bids] = await Promise.all([get("campaigns"), get("spend"), get("bids")]);
+  const [bids, ...books] = await Promise.all(["bids", "campaigns", "spend", "spend?day=all"].map((path) => get(path)));
+  const [book] = books;
   const shown = (...values) => (values.includes(undefined) ? NONE : count(sum(values)));
-  const { bid, no_bid, deadline, overload, unavailable } = bids.requests;
+  const { bid, no_bid, deadline, overload, unavailable, app } = bids.requests;
   return [
     figures(
       ["Bids", shown(bid), "since this router started"],
       ["No-bids", shown(no_bid), "by choice"],
-      ["Missed", shown(deadline, overload, unavailable), "late, shed or without a node"],
+      ["Missed", shown(deadline, overload, unavailable, app), "late, shed, or without a node or a price"],
       ["Billed", shown(bids.notices?.bill), `${shown(bids.notices?.click)} clicked`],
     ),
     book.error && problem(book.error),
-    panel(`Spend on ${spend.day}, UTC`, campaignTable(book.campaigns, spend.campaigns)),
+    panel("Spend today", spendTable("campaign", CAMPAIGN_CELLS, ...books)),
+    book.advertisers.length > 0 && panel("Advertisers", spendTable("advertiser", { Advertiser: (it) => it.id }, ...books)),
     panel("Why there was no bid", reasonTable(bids), silent(bids.unconfirmed)),
   ];
 }

@@ -1,6 +1,6 @@
 //! Who a node is, and which slots it has.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use roost_backend::Backend;
 use roost_config::Settings;
@@ -9,12 +9,13 @@ use roost_failure::Failure;
 use roost_model::{Claim, Clock, Layout, Session, Slot};
 
 use crate::events::Events;
-use crate::{Appender, RequestLimit};
+use crate::{AppCaller, Appender, RequestLimit};
 
 /// All that a plugin may see of its node.
 pub struct NodeHandle {
     pub(crate) core: Arc<Core>,
     pub(crate) events: Events,
+    pub(crate) app: OnceLock<Weak<dyn AppCaller>>,
     /// Users' requests that may wait take a permit, also on a plugin's routes.
     pub requests: RequestLimit,
 }
@@ -24,7 +25,7 @@ impl NodeHandle {
     pub fn new(core: Arc<Core>) -> (Arc<Self>, Appender) {
         let ((events, queue), requests) =
             (Events::new(), RequestLimit::new(core.settings.limits.requests));
-        let node = Arc::new(Self { core, events, requests });
+        let node = Arc::new(Self { core, events, app: OnceLock::new(), requests });
         (node.clone(), Appender { node, queue })
     }
 

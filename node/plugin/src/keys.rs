@@ -53,6 +53,27 @@ impl NodeHandle {
         self.core.store.peek(key.as_bytes(), place, now_ms, |item| read(item?.value))
     }
 
+    /// Reads a key of any kind, if a node of this process can from memory.
+    pub fn peek_key<R>(
+        &self,
+        key: &str,
+        now_ms: u64,
+        read: impl FnOnce(&[u8]) -> R,
+    ) -> Result<Option<R>, Blocked> {
+        let position = self.core.store.locate(key.as_bytes());
+        let owner =
+            position.place.and_then(|place| self.core.node_of(place.slot)).unwrap_or(&self.core);
+        owner.store.read_at(key.as_bytes(), position, now_ms, |item| Some(read(item?.value)))
+    }
+
+    /// Reads one of this node's keys, which it loads if need be.
+    pub async fn load_key(&self, key: &str) -> Result<Option<Vec<u8>>, Failure> {
+        let (store, key) = (&self.core.store, key.as_bytes());
+        let position = store.locate(key);
+        let read = |now_ms| store.read_at(key, position, now_ms, |item| Some(item?.value.to_vec()));
+        self.core.operate(position.place, read).await
+    }
+
     /// Gives a key's value, and the revision to [`replace`](Self::replace) it by.
     pub fn read(
         &self,

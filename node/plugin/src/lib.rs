@@ -1,8 +1,9 @@
 //! The interface through which streams and bidding plug into a node.
 //!
 //! The node calls a [`Plugin`] for its routes and calls. A plugin sees the node only through a
-//! [`NodeHandle`]: slots gained and lost, users' keys, and events.
+//! [`NodeHandle`]: slots gained and lost, keys, events, and the app.
 
+mod app;
 mod events;
 mod handle;
 mod keys;
@@ -20,6 +21,7 @@ use roost_http::HttpResult;
 use roost_metrics::Exposition;
 pub use roost_store::{Blocked, Writer};
 
+pub use crate::app::AppCaller;
 pub use crate::events::{
     AppendQueue, AppendSender, Appender, Profile, PublishOptions, Subscriber, Subscription, Turn,
     Validator, hand_over,

@@ -9,7 +9,7 @@ use crate::item::{Item, has_expired};
 use crate::locked_key::{LockedKey, Origin};
 use crate::partition::{Ownership, Partition};
 use crate::store::Access;
-use crate::{Blocked, Store, number};
+use crate::{Blocked, Position, Store, number};
 
 /// Who changes a key by its revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,8 +44,20 @@ impl Store {
         now_ms: u64,
         with: impl FnOnce(Option<Item<'_>>) -> R,
     ) -> Result<R, Blocked> {
+        self.read_at(key, self.position(key, place), now_ms, with)
+    }
+
+    /// As [`read`](Self::read), for a key of any kind. A copy does not count.
+    #[inline]
+    pub fn read_at<R>(
+        &self,
+        key: &[u8],
+        position: Position,
+        now_ms: u64,
+        with: impl FnOnce(Option<Item<'_>>) -> R,
+    ) -> Result<R, Blocked> {
         let with = |item: Option<Item<'_>>| (with(item), Access::Bump);
-        Ok(self.lookup(key, self.position(key, place), now_ms, with)?.0)
+        Ok(self.lookup(key, position, now_ms, with)?.0)
     }
 
     /// As [`read`](Self::read), from whatever is in memory: the slot may be frozen, and the user

@@ -6,18 +6,20 @@ use std::sync::Arc;
 use crate::diagnostic::Diagnostic;
 use crate::eval::Formula;
 use crate::fault::Fault;
+use crate::functions::{Argument, SuppliedFunction, Supplier};
 use crate::requirement::{Reader, Requirement};
-use crate::syntax::{self, Expr, PathStep};
+use crate::syntax::{self, Expr, ExprKind, Member, PathStep};
 use crate::value::Value;
 
 #[derive(Clone, Debug)]
 pub struct Expression {
     formula: Arc<Formula>,
     text: Arc<str>,
+    supplied: &'static [SuppliedFunction],
 }
 
 /// The parts of one top-level field that an expression can touch.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Reads {
     Nothing,
     /// Only these fields of it; sorted, each once.
@@ -28,10 +30,20 @@ pub enum Reads {
 impl Expression {
     /// `origin` stands where a file's name would in a message.
     pub fn parse(origin: &str, text: &str) -> Result<Self, Diagnostic> {
-        let formula = syntax::parse_expression(text).and_then(Formula::checked);
+        Self::parse_with(origin, text, &[])
+    }
+
+    /// As [`parse`](Self::parse), for an expression that may also call these functions.
+    pub fn parse_with(
+        origin: &str,
+        text: &str,
+        supplied: &'static [SuppliedFunction],
+    ) -> Result<Self, Diagnostic> {
+        let formula = syntax::parse_expression(text, supplied).and_then(Formula::checked);
         Ok(Self {
             formula: formula.map_err(|problem| problem.in_file(origin, text))?.into(),
             text: text.into(),
+            supplied,
         })
     }
 
@@ -43,9 +55,40 @@ impl Expression {
         self.formula.of(record)
     }
 
+    pub fn value_with(&self, record: &Value, supplier: &dyn Supplier) -> Result<Value, Fault> {
+        self.formula.value_with(record, supplier)
+    }
+
+    /// The name and the arguments of each call of a supplied function.
+    pub fn supplied_calls(&self) -> Vec<(&'static str, Vec<Argument>)> {
+        let calls = self.parts().filter_map(|expr| match &expr.kind {
+            ExprKind::Call(function, arguments) if function.is_supplied() => {
+                Some((function.name(), arguments.iter().map(argument_of).collect()))
+            }
+            _ => None,
+        });
+        calls.collect()
+    }
+
+    /// The top-level fields that it names.
+    pub fn fields(&self) -> BTreeSet<&str> {
+        let firsts = self.parts().filter_map(|expr| match expr.record_path()?.first()? {
+            PathStep::Field(name) => Some(name.as_str()),
+            _ => None,
+        });
+        firsts.collect()
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Expr> {
+        let mut left = vec![&self.formula.tree];
+        std::iter::from_fn(move || {
+            left.pop().inspect(|it| left.extend(it.children().into_iter().rev()))
+        })
+    }
+
     /// Some of what a record needs for the expression to hold. They are for an index to skip it by.
     pub fn requirements(&self) -> Vec<Requirement> {
-        Reader(&self.text).requirements(&self.formula.tree)
+        Reader(&self.text, self.supplied).requirements(&self.formula.tree)
     }
 
     /// Which parts of `$.field` the expression can touch.
@@ -57,6 +100,20 @@ impl Expression {
             Some(()) => Reads::Fields(parts.into_iter().collect()),
         }
     }
+}
+
+fn argument_of(expr: &Expr) -> Argument {
+    let name_of = |member: &Member| match member {
+        Member::Field(name, _) => Some(name.clone()),
+        Member::Spread(_) => None,
+    };
+    let known = match &expr.kind {
+        ExprKind::Object(members) => {
+            members.iter().map(name_of).collect::<Option<_>>().map(Argument::Object)
+        }
+        _ => expr.as_string_literal().map(|text| Argument::Text(text.into())),
+    };
+    known.unwrap_or(Argument::Unknown)
 }
 
 /// Adds the parts of `field` that `expr` reads. Returns `None` if they cannot be listed.

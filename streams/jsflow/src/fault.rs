@@ -20,7 +20,7 @@ struct FaultText {
 impl Fault {
     /// `cause` goes to logs, so it must hold no values.
     #[cold]
-    pub(crate) fn new(cause: impl Into<String>) -> Self {
+    pub fn new(cause: impl Into<String>) -> Self {
         Self::with_detail(cause, String::new())
     }
 

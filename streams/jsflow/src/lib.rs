@@ -41,6 +41,8 @@ pub use files::{
     TrainingOutput, TrainingSet, print_records, read_stored,
 };
 pub use flink::{FlinkError, FlinkResult, PLAN_FORMAT};
+pub use functions::{Argument, CallId, SuppliedFunction, Supplier};
+pub use names::key_of_entry;
 pub use plan::{Decoder, Prefilter, Sink, StoredInput, Task, TaskSet, Verdict};
 pub use requirement::{Need, Requirement, Subject};
 pub use row::Row;

@@ -1,9 +1,18 @@
 //! The names that values give to users, to a feature's entries and to `tokey` keys.
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use roost_model::UserId;
 
 use crate::value::number::Num;
 use crate::value::{Text, Value};
+
+/// What the protocol forbids in a key, what would make it a user's, and the escape itself.
+const UNSAFE_IN_KEY: &AsciiSet = &CONTROLS.add(b' ').add(b'{').add(b'}').add(b'%');
+
+/// The key under which `tokey(name)` keeps a record whose `key` names this entry.
+pub fn key_of_entry(name: &str, entry: &str) -> String {
+    format!("{name}:{}", utf8_percent_encode(entry, UNSAFE_IN_KEY))
+}
 
 impl Value {
     /// The user that this names as a record's `user`.
@@ -23,7 +32,7 @@ impl Value {
     }
 
     /// What this names as a record's `key`.
-    pub(crate) fn entry_name(&self) -> Option<Text> {
+    pub fn entry_name(&self) -> Option<Text> {
         match self {
             Value::Text(text) => Some(text.clone()),
             Value::Null | Value::Array(_) | Value::Object(_) => None,

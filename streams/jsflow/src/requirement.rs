@@ -1,6 +1,7 @@
 //! What a condition needs of single values, so that many conditions can be indexed.
 
 use crate::eval::Formula;
+use crate::functions::SuppliedFunction;
 use crate::syntax::{self, Expr, ExprKind, Operator, PathStep};
 use crate::value::Value;
 
@@ -31,8 +32,8 @@ pub enum Need {
     NotNull,
 }
 
-/// Finds a condition's requirements. It holds the text that the condition was parsed from.
-pub(crate) struct Reader<'t>(pub &'t str);
+/// Finds a condition's requirements. It holds what the condition was parsed from.
+pub(crate) struct Reader<'t>(pub &'t str, pub &'static [SuppliedFunction]);
 
 impl Reader<'_> {
     pub fn requirements(&self, condition: &Expr) -> Vec<Requirement> {
@@ -93,7 +94,7 @@ impl Reader<'_> {
     /// A span is meant for messages, and may leave out a bracket, so its text is checked.
     fn computed(&self, expr: &Expr) -> Option<Subject> {
         let text = self.0.get(expr.span.clone())?;
-        let alone = syntax::parse_expression(text).and_then(Formula::checked).ok()?;
+        let alone = syntax::parse_expression(text, self.1).and_then(Formula::checked).ok()?;
         (alone.tree == *expr).then(|| Subject::Computed(text.into()))
     }
 }

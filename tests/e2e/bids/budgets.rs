@@ -23,9 +23,9 @@ fn a_bill_is_booked_once_also_when_it_is_repeated_on_a_new_owner() {
         "campaign": "shoes", "currency": "USD", "spend": "0.001750001", "spend_nanos": 1_750_001,
         "impressions": 3, "unpriced": unpriced, "doubtful_nanos": 4_000_000,
     });
-    assert_eq!(spend(&cluster), expected);
+    assert_has(&spend(&cluster), expected);
     let idle_day = cluster.get_json("/v1/spend?day=2020-02-29");
-    assert_eq!(idle_day, json!({"day": "2020-02-29", "campaigns": []}));
+    assert_eq!(idle_day, json!({"day": "2020-02-29", "campaigns": [], "advertisers": []}));
     cluster.admin().get("/v1/spend?day=29.02.2020").failed(400, "refused");
 }
 

@@ -1,10 +1,14 @@
 //! Bids from the example campaigns, and the notices that feed their features.
 
+mod advertisers;
+mod app;
 mod budgets;
 mod campaigns;
 mod caps;
 mod deadline;
 mod location;
+mod log;
+mod models;
 mod moves;
 mod prices;
 mod privacy;

@@ -7,7 +7,17 @@ use super::*;
 
 #[test]
 fn through_a_join_and_a_stop_each_user_gets_exactly_the_one_bid_that_the_cap_allows() {
-    let options = Options::default().with_examples().set("bidder.deadline", "10s");
+    check(Options::default());
+}
+
+#[test]
+fn the_same_holds_while_the_app_prices() {
+    let app = App::start(app::halve);
+    check(app::priced_by(&app.address));
+}
+
+fn check(options: Options) {
+    let options = options.with_examples().set("bidder.deadline", "10s");
     let mut cluster = Cluster::start(&["a"], options.set("bidder.flight_time", "10m"));
     put_campaigns(&cluster, &campaign("shoes", 2.0, &cap("impressions_24h", 1))).ok();
     let (mut exchange, is_over) = (cluster.browser(), AtomicBool::new(false));

@@ -83,4 +83,5 @@ pub fn check(up: &Up) {
     let day = wait_for("the task's key is here", || up.store("node-1").get("day"));
     let spend = up.get_json(&format!("/v1/spend?day={day}"));
     assert_eq!(spend["campaigns"][0]["spend"], "0.002000000");
+    assert_eq!(up.get_json("/v1/spend?day=all")["campaigns"][0]["spend"], "0.002000000");
 }

@@ -25,7 +25,7 @@ pub use self::manual::{
 };
 pub use self::memcached::Memcached;
 pub use self::process::{
-    Options, Output, Process, TempDir, finish, gunicorn, python, roost, run, run_line,
+    Options, Output, Process, TempDir, finish, gunicorn, interpreter, python, roost, run, run_line,
 };
 pub use self::redis::Redis;
 pub use self::relay::{Sender, relay};

@@ -88,7 +88,7 @@ pub fn roost(args: &[&str]) -> Command {
     command
 }
 
-fn interpreter() -> Command {
+pub fn interpreter() -> Command {
     let mut python =
         Command::new(std::env::var("TEST_PYTHON").unwrap_or("/usr/bin/python3".into()));
     python.arg("-B");

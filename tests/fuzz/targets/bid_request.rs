@@ -57,6 +57,8 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
         audience,
         alias: None,
         feature,
+        key: &|_| None,
+        log: Some(&|event| assert!(serde_json::from_str::<Value>(&event.json).is_ok())),
         holds,
         base_url: BASE_URL,
         now,

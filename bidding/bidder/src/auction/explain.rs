@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Auction, Lot, Winner, lots_of};
 use crate::campaigns::{Campaign, Offer};
+use crate::log::Evidence;
 use crate::money::Currency;
 use crate::reason::Reason;
 use crate::request::Impression;
@@ -84,7 +85,7 @@ impl<'a> Auction<'a> {
             Ok(_) if has_won => ("won", "it passes every rule, and no other bids more"),
             Ok(_) => (
                 "outbid",
-                "it passes every rule, but another bids more, or as much and comes first",
+                "it passes every rule, but another bids more, or as much and comes first, or keeps a guaranteed deal",
             ),
             Err(reason) => (reason.name(), reason.meaning()),
         };
@@ -105,20 +106,29 @@ impl<'a> Auction<'a> {
             Some(Err(cause)) => verdict["error"] = json!(cause.to_string()),
             None => {}
         }
-        if let Some(holds) = self.context.holds.filter(|_| campaign.frequency_cap.is_some()) {
+        if let Some(holds) = self.context.holds.filter(|_| campaign.has_cap()) {
             let held = holds.get().count_of(&campaign.id);
             if held > 0 {
                 verdict["held_bids"] = json!(held);
             }
         }
         verdict["features"] = self.features_used(campaign).into();
+        if campaign.formulas().any(|it| it.has_calls) {
+            let Evidence { keys, models, .. } = self.facts.evidence(campaign, impression);
+            for (name, used) in [("keys", keys), ("models", models)] {
+                if !used.fields().is_empty() {
+                    verdict[name] = json!(used);
+                }
+            }
+        }
         verdict
     }
 
     fn features_used(&mut self, campaign: &'a Campaign) -> Map<String, Value> {
         let formulas = campaign.when.iter().chain(&campaign.computed_price);
         let names = Vec::from_iter(formulas.flat_map(|formula| self.facts.features_of(formula)));
-        let names = names.into_iter().chain(campaign.frequency_cap.iter().map(|cap| &cap.feature));
+        let names =
+            names.into_iter().chain(campaign.caps().into_iter().flatten().map(|cap| &cap.feature));
         names.map(|name| (name.clone(), json!(self.facts.feature(name)))).collect()
     }
 }

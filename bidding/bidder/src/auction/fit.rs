@@ -21,7 +21,7 @@ pub(super) fn check_creative(
     let has_mimes = match creative.format {
         // A player picks one of the files, and a banner loads them all.
         Format::Video | Format::Audio => supported.any(|is_supported| is_supported),
-        Format::Banner(_) | Format::Native => supported.all(|is_supported| is_supported),
+        _ => supported.all(|is_supported| is_supported),
     };
     require(has_mimes, Reason::Mimes)?;
     require(creative.apis.iter().all(|api| media.apis.contains(api)), Reason::Api)?;
@@ -30,6 +30,11 @@ pub(super) fn check_creative(
     let linearity = media.linearity.filter(|_| creative.format == Format::Video);
     require(linearity.is_none_or(|it| it == creative.linearity), Reason::Linearity)?;
     require(creative.duration.is_none_or(|it| media.allows_duration(it)), Reason::Duration)?;
+    let is_playable = |rate| media.bitrates.as_ref().is_some_and(|range| range.contains(rate));
+    require(
+        creative.bitrates.is_empty() || creative.bitrates.iter().any(is_playable),
+        Reason::Bitrate,
+    )?;
     require(
         creative.language.as_ref().is_none_or(|it| blocks.allows_language(it)),
         Reason::Language,

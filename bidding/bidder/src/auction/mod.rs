@@ -4,6 +4,7 @@ mod explain;
 mod fit;
 mod merge;
 mod rules;
+mod shortlist;
 
 use self::merge::Merged;
 use crate::Now;
@@ -11,6 +12,7 @@ use crate::active::ActiveCampaigns;
 use crate::campaigns::Offer;
 use crate::caps::LazyHolds;
 use crate::facts::Facts;
+use crate::log::Evidence;
 use crate::money::{Currency, Micros};
 use crate::reason::Reason;
 use crate::request::{BidRequest, Deal, Impression, Terms};
@@ -27,6 +29,12 @@ pub(crate) struct Lot<'a> {
     pub deal: Option<&'a Deal<'a>>,
     /// The currency of the response.
     pub currency: Currency,
+}
+
+impl Lot<'_> {
+    fn is_guaranteed(&self) -> bool {
+        self.deal.is_some_and(|deal| deal.is_guaranteed)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +69,7 @@ pub(crate) struct Auction<'a> {
     active: &'a ActiveCampaigns,
     request: &'a BidRequest<'a>,
     context: AuctionContext<'a>,
-    facts: Facts<'a>,
+    pub facts: Facts<'a>,
     /// The auction is only explained, so a campaign without money does not ask for any.
     is_dry_run: bool,
     winners: Vec<Winner<'a>>,
@@ -82,17 +90,32 @@ impl<'a> Auction<'a> {
 
     /// Picks the winners. As a response has one currency, they use the first that yields a bid.
     pub fn run(&mut self) -> Result<Vec<Winner<'a>>, Reason> {
+        self.for_each_lot(|auction, lot| {
+            let winner =
+                if auction.winners.len() < MAX_BIDS { auction.best_offer(lot)? } else { None };
+            auction.winners.extend(winner);
+            Ok(winner.is_some())
+        })?;
+        Ok(std::mem::take(&mut self.winners))
+    }
+
+    /// Offers each lot to `take`, which says whether it has any use for it. Fails unless it has for one.
+    fn for_each_lot(
+        &mut self,
+        mut take: impl FnMut(&mut Self, Lot<'a>) -> Result<bool, Reason>,
+    ) -> Result<(), Reason> {
         let currencies = self.currencies();
         if currencies.is_empty() && !self.active.campaigns.is_empty() {
             let is_readable = self.request.impressions.iter().any(|it| it.terms.is_some());
             self.note_reason(if is_readable { Reason::Currency } else { Reason::Unreadable });
         }
         for currency in currencies {
+            let mut is_any_taken = false;
             for impression in &self.request.impressions {
-                self.bid_on(impression, currency)?;
+                is_any_taken |= self.offer_lots(impression, currency, &mut take)?;
             }
-            if !self.winners.is_empty() {
-                return Ok(std::mem::take(&mut self.winners));
+            if is_any_taken {
+                return Ok(());
             }
         }
         Err(self.furthest_reason.unwrap_or(Reason::Format))
@@ -114,21 +137,27 @@ impl<'a> Auction<'a> {
         usable
     }
 
-    fn bid_on(&mut self, impression: &'a Impression<'a>, currency: Currency) -> Result<(), Reason> {
+    fn offer_lots(
+        &mut self,
+        impression: &'a Impression<'a>,
+        currency: Currency,
+        take: &mut impl FnMut(&mut Self, Lot<'a>) -> Result<bool, Reason>,
+    ) -> Result<bool, Reason> {
         let Some(terms) = &impression.terms else {
             self.note_reason(Reason::Unreadable);
-            return Ok(());
+            return Ok(false);
         };
         if terms.is_private {
             self.note_reason(Reason::PrivateAuction);
         }
+        let (mut is_taken, mut is_promised) = (false, false);
         for lot in lots_of(impression, terms, currency) {
-            if self.winners.len() < MAX_BIDS {
-                let winner = self.best_offer(lot)?;
-                self.winners.extend(winner);
+            // Another bid of ours could take the impression from its guaranteed deal.
+            if (lot.is_guaranteed() || !is_promised) && take(self, lot)? {
+                (is_taken, is_promised) = (true, lot.is_guaranteed());
             }
         }
-        Ok(())
+        Ok(is_taken)
     }
 
     /// Goes through the offers by falling price, until none can beat the best so far.
@@ -167,7 +196,7 @@ impl<'a> Auction<'a> {
     fn candidates(&mut self, lot: Lot<'a>) -> Merged<'a> {
         let index = &self.active.campaigns.index;
         let formats = lot.impression.media.iter().flat_map(|media| &media.formats);
-        let open = formats.filter(|_| lot.deal.is_none()).filter_map(|it| index.by_format.get(it));
+        let open = formats.filter(|_| lot.deal.is_none()).flat_map(|it| index.for_format(*it));
         let mut found = Vec::new();
         for postings in open.chain(lot.deal.and_then(|deal| index.by_deal.get(&*deal.id))) {
             postings.find(&mut self.facts, lot.impression, &mut found);
@@ -176,6 +205,18 @@ impl<'a> Auction<'a> {
             self.note_reason(Reason::When);
         }
         Merged::of(found)
+    }
+
+    /// What a winner's formulas saw.
+    pub fn evidence(&mut self, winner: Winner<'a>) -> Evidence {
+        self.facts.evidence(self.active.campaigns.get(winner.offer).0, winner.lot.impression)
+    }
+
+    /// The floor that a winner has met, in its campaign's currency.
+    pub fn own_floor(&self, Winner { lot, offer, .. }: Winner<'a>) -> Micros {
+        let campaigns = &self.active.campaigns;
+        let floor = self.check_terms(lot, offer).unwrap_or_default();
+        campaigns.rates.up(floor, lot.currency, campaigns.get(offer).0.currency).unwrap_or_default()
     }
 
     fn note_reason(&mut self, reason: Reason) {

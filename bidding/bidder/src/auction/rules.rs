@@ -2,8 +2,8 @@
 
 use super::fit::check_creative;
 use super::{Auction, Lot, Price};
-use crate::campaigns::{Campaign, Creative, Offer};
-use crate::caps::{LazyHolds, count_in};
+use crate::campaigns::{Campaign, Creative, FrequencyCap, Offer};
+use crate::caps::LazyHolds;
 use crate::money::{Currency, Micros, Quantity};
 use crate::reason::{Reason, require};
 use crate::request::Media;
@@ -12,6 +12,30 @@ impl<'a> Auction<'a> {
     /// Returns the offer's price, or the first rule that it breaks. The lot must be one of the
     /// campaign's deals, or the open auction if it has none.
     pub(super) fn check_offer(&mut self, lot: Lot<'a>, offer: Offer) -> Result<Price, Reason> {
+        let (own, floor) = self.appraise(lot, offer)?;
+        self.check_price(lot, offer, own, floor)
+    }
+
+    /// Checks all but the floor and the budget. Returns what the campaign would bid, in its own
+    /// currency, and the floor, in the response's.
+    pub(super) fn appraise(
+        &mut self,
+        lot: Lot<'a>,
+        offer: Offer,
+    ) -> Result<(Micros, Micros), Reason> {
+        let (campaign, _) = self.active.campaigns.get(offer);
+        let floor = self.check_terms(lot, offer)?;
+        if let Some(when) = &campaign.when {
+            require(self.facts.value(when, lot.impression) == Ok(true.into()), Reason::When)?;
+        }
+        self.check_caps(campaign)?;
+        let own = self.price_of(campaign, lot).unwrap_or_default();
+        let own = self.keep_guarantee(lot, campaign, own, floor);
+        require(own > Micros(0), Reason::Price).map(|()| (own, floor))
+    }
+
+    /// Checks what the request asks of the campaign and its creative, and returns the floor.
+    pub(super) fn check_terms(&self, lot: Lot<'a>, offer: Offer) -> Result<Micros, Reason> {
         let (active, now) = (self.active, self.context.now);
         let (campaign, creative) = active.campaigns.get(offer);
         active.check_running(offer.rank(), now.wall_ms)?;
@@ -29,12 +53,31 @@ impl<'a> Auction<'a> {
             !lot.impression.is_secure || creative.is_secure && has_secure_notices,
             Reason::Insecure,
         )?;
-        if let Some(when) = &campaign.when {
-            require(self.facts.value(when, lot.impression) == Ok(true.into()), Reason::When)?;
-        }
-        require(self.is_under_cap(campaign), Reason::Cap)?;
+        Ok(floor)
+    }
 
-        let own = self.price_of(campaign, lot).ok_or(Reason::Price)?;
+    /// Under a guaranteed deal, a price rises to the floor if `max_price` allows that.
+    pub(super) fn keep_guarantee(
+        &self,
+        lot: Lot<'_>,
+        campaign: &Campaign,
+        own: Micros,
+        floor: Micros,
+    ) -> Micros {
+        let Some(most) = campaign.max_price.filter(|_| lot.is_guaranteed()) else { return own };
+        let floor = self.active.campaigns.rates.up(floor, lot.currency, campaign.currency);
+        own.max(floor.filter(|floor| *floor <= most).unwrap_or_default())
+    }
+
+    pub(super) fn check_price(
+        &self,
+        lot: Lot<'a>,
+        offer: Offer,
+        own: Micros,
+        floor: Micros,
+    ) -> Result<Price, Reason> {
+        let (active, rates) = (self.active, &self.active.campaigns.rates);
+        let (campaign, _) = active.campaigns.get(offer);
         let worth = rates.down(own, campaign.currency, lot.currency);
         let worth =
             worth.filter(|it| (Micros(1)..=Micros::MAX).contains(it)).ok_or(Reason::Price)?;
@@ -47,11 +90,14 @@ impl<'a> Auction<'a> {
                 Price { bid: floor, own, worth }
             }
         };
-        if let Some(allowance) = &active.allowances[offer.rank()] {
-            let own = self.winners.iter().filter(|it| it.offer.rank() == offer.rank());
-            let taken = own.map(|it| it.price.cost(it.lot)).sum();
+        let funding = &active.fundings[offer.rank()];
+        if !funding.is_unlimited() {
+            let taken = self
+                .winners
+                .iter()
+                .map(|it| (&active.fundings[it.offer.rank()], it.price.cost(it.lot)));
             let records_demand = !self.is_dry_run && !self.request.is_test;
-            let covers = allowance.covers(price.cost(lot), taken, now, records_demand);
+            let covers = funding.covers(price.cost(lot), taken, self.context.now, records_demand);
             require(covers && self.context.may_spend, Reason::Budget)?;
         }
         Ok(price)
@@ -80,19 +126,22 @@ impl<'a> Auction<'a> {
         )
     }
 
-    fn is_under_cap(&mut self, campaign: &'a Campaign) -> bool {
-        let Some(cap) = &campaign.frequency_cap else { return true };
+    pub(super) fn check_caps(&mut self, campaign: &'a Campaign) -> Result<(), Reason> {
+        require(campaign.caps().into_iter().flatten().all(|cap| self.is_under(cap)), Reason::Cap)
+    }
+
+    fn is_under(&mut self, cap: &'a FrequencyCap) -> bool {
         let Some(holds) = self.context.holds.map(LazyHolds::get).filter(|it| !it.is_full()) else {
             return false;
         };
-        let feature = self.facts.feature(&cap.feature);
-        let Some(count) = count_in(feature, &campaign.id) else { return false };
+        let (campaigns, feature) = (&self.active.campaigns, self.facts.feature(&cap.feature));
+        let Some(count) = campaigns.count_in(feature, cap) else { return false };
         let is_unkeyed = feature.as_f64().is_some()
             || feature.is_null() && self.context.unkeyed_features.contains(&cap.feature);
-        let campaigns = &self.active.campaigns;
-        let is_shared = |other: &str| campaigns.shares_cap(&campaign.id, is_unkeyed, other);
-        let in_response = self.winners.iter().filter(|it| is_shared(&campaigns.get(it.offer).0.id));
-        holds.max_count(count, is_shared) + (in_response.count() as f64) < f64::from(cap.max)
+        let shared = |other: &str| campaigns.shared_cap(cap, is_unkeyed, other);
+        let in_response =
+            self.winners.iter().filter_map(|it| shared(&campaigns.get(it.offer).0.id));
+        holds.max_count(count, &shared) + (in_response.count() as f64) < f64::from(cap.max)
     }
 
     fn price_of(&mut self, campaign: &'a Campaign, lot: Lot<'a>) -> Option<Micros> {

@@ -1,14 +1,14 @@
-//! One campaign's money on one node, in nanos.
+//! One budget's money on one node, in nanos.
 
 use std::ops::Range;
 
 use parking_lot::Mutex;
-use roost_model::ledger::{Account, DAY_MS, Day, Draw, Grant, Pace, day_of};
+use roost_model::ledger::{Account, DAY_MS, Day, Draw, Grant, Pace, Spender};
 
 use super::reservations::{Reservation, Reservations, Stage};
 use crate::Now;
-use crate::campaigns::{Budget, Campaign};
 use crate::money::{Currency, Micros};
+use crate::zone::Zone;
 
 const NANOS_PER_MICRO: u64 = 1000;
 /// A node keeps this fraction of a budget ready for a burst, even while it does not bid.
@@ -24,9 +24,26 @@ const HIGHEST_COST_LIFE_MS: u64 = 60_000;
 /// Stands for the cost of a bid whose price has no limit, until one is made.
 const USUAL_COST: u64 = 1_000_000;
 
-pub(crate) struct Allowance {
-    pub campaign: String,
+/// Names one budget of a campaign or of an advertiser.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct BudgetId {
+    pub spender: Spender,
     pub currency: Currency,
+    pub is_lifetime: bool,
+}
+
+pub(super) struct Terms<'a> {
+    pub budget: Micros,
+    pub is_paced: bool,
+    pub zone: &'a Zone,
+    /// When it may be spent.
+    pub running_ms: Range<u64>,
+    /// The price of its cheapest campaign.
+    pub price: Micros,
+}
+
+pub(crate) struct Allowance {
+    pub id: BudgetId,
     state: Mutex<State>,
 }
 
@@ -34,13 +51,15 @@ pub(crate) struct Allowance {
 struct State {
     budget: u64,
     is_paced: bool,
-    /// When the campaign may bid.
+    zone: Zone,
     running_ms: Range<u64>,
     /// No campaign uses this allowance any more.
     is_retired: bool,
     price: u64,
 
     day: Day,
+    /// The times at which `available` may be spent: those of the day, or all for a lifetime.
+    valid_ms: Range<u64>,
     available: u64,
     reservations: Reservations,
     /// The most that the ledger may hold for us.
@@ -64,7 +83,7 @@ struct State {
 
 impl State {
     fn covers(&self, cost: u64, now: Now) -> bool {
-        self.day == day_of(now.wall_ms) && self.available >= cost
+        self.valid_ms.contains(&now.wall_ms) && self.available >= cost
     }
 
     fn note_demand(&mut self, cost: u64, now_ms: u64) {
@@ -82,25 +101,24 @@ impl State {
 }
 
 impl Allowance {
-    pub(super) fn new(campaign: &Campaign) -> Self {
-        Self { campaign: campaign.id.clone(), currency: campaign.currency, state: Mutex::default() }
+    pub(super) fn new(id: BudgetId) -> Self {
+        Self { id, state: Mutex::default() }
     }
 
-    pub(super) fn set_terms(&self, campaign: &Campaign, budget: Budget, is_paused: bool) {
-        let state = &mut *self.state.lock();
-        let daily = budget.daily.0 * NANOS_PER_MICRO;
-        let running_ms = if is_paused { 0..0 } else { campaign.schedule_ms.clone() };
-        if daily < state.budget {
+    pub(super) fn set_terms(&self, Terms { budget, is_paced, zone, running_ms, price }: Terms<'_>) {
+        let (state, budget) = (&mut *self.state.lock(), budget.0 * NANOS_PER_MICRO);
+        if state.zone != *zone {
+            (state.zone, state.valid_ms) = (zone.clone(), 0..0);
+        }
+        if budget < state.budget {
             (state.available, state.is_granted) = (0, false);
         }
-        if (daily, budget.is_paced, &running_ms)
-            != (state.budget, state.is_paced, &state.running_ms)
-        {
+        if (budget, is_paced, &running_ms) != (state.budget, state.is_paced, &state.running_ms) {
             state.drawn_ms = None;
         }
-        (state.budget, state.is_paced, state.running_ms) = (daily, budget.is_paced, running_ms);
-        if std::mem::replace(&mut state.price, campaign.price.0) != campaign.price.0 {
-            state.one_bid = if campaign.price == Micros::MAX { USUAL_COST } else { state.price };
+        (state.budget, state.is_paced, state.running_ms) = (budget, is_paced, running_ms);
+        if std::mem::replace(&mut state.price, price.0) != price.0 {
+            state.one_bid = if price == Micros::MAX { USUAL_COST } else { state.price };
         }
         state.is_retired = false;
     }
@@ -146,7 +164,7 @@ impl Allowance {
     /// Keeps the money of a bid that has won reserved, until the ledger has booked it.
     pub fn keep(&self, reservation: Reservation, cost: u64, day: Day) {
         let state = &mut *self.state.lock();
-        if state.day == day {
+        if self.is_for(state, day) {
             state.reservations.advance(reservation, cost, Stage::Open, Stage::Won);
         }
     }
@@ -154,7 +172,7 @@ impl Allowance {
     /// Makes the money of a bid that has lost available again at once.
     pub fn refund(&self, reservation: Reservation, cost: u64, day: Day) {
         let state = &mut *self.state.lock();
-        if state.day == day
+        if self.is_for(state, day)
             && state.reservations.advance(reservation, cost, Stage::Open, Stage::Released)
         {
             if state.is_granted { state.available += cost } else { state.drawn_ms = None }
@@ -164,17 +182,32 @@ impl Allowance {
     /// Ends a reservation that is not past `stage`. What was not spent comes back with a later draw.
     pub fn release(&self, reservation: Reservation, cost: u64, day: Day, stage: Stage) {
         let state = &mut *self.state.lock();
-        if state.day == day {
+        if self.is_for(state, day) {
             state.reservations.advance(reservation, cost, stage, Stage::Released);
+        }
+    }
+
+    /// Whether a bid of that day has its reservation here.
+    fn is_for(&self, state: &State, day: Day) -> bool {
+        self.id.is_lifetime || state.day == day
+    }
+
+    /// A daily allowance starts again with each date.
+    fn follow_date(&self, state: &mut State, wall_ms: u64) {
+        if self.id.is_lifetime {
+            (state.day, state.valid_ms) = (state.zone.day_at(wall_ms), 0..u64::MAX);
+        } else if !state.valid_ms.contains(&wall_ms) {
+            let day = state.zone.day_at(wall_ms);
+            (state.valid_ms, state.drawn_ms) = (state.zone.day_around(wall_ms), None);
+            if std::mem::replace(&mut state.day, day) != day {
+                (state.available, state.held, state.reservations) = (0, 0, Reservations::default());
+            }
         }
     }
 
     pub(super) fn due(&self, now: Now, review_every_ms: u64) -> Option<Draw> {
         let (state, Now { wall_ms, steady_ms: now_ms }) = (&mut *self.state.lock(), now);
-        if state.day != day_of(wall_ms) {
-            (state.day, state.available, state.held) = (day_of(wall_ms), 0, 0);
-            (state.reservations, state.drawn_ms) = (Reservations::default(), None);
-        }
+        self.follow_date(state, wall_ms);
         let (is_running, is_needed) = (state.running_ms.contains(&wall_ms), state.demand > 0);
         let since_ms = state.drawn_ms.map_or(now_ms, |at_ms| now_ms.saturating_sub(at_ms));
         let (one_bid, highest_cost) =
@@ -187,8 +220,13 @@ impl Allowance {
         }
 
         let recent = state.demand.saturating_mul(TARGET_MS) / since_ms.max(TARGET_MS / 10);
+        let ends_ms = state.running_ms.end.min(state.valid_ms.end);
+        let is_paced = state.is_paced && ends_ms < u64::MAX;
+        // Else idle nodes would hold more than the pace frees in hours.
+        let days_left =
+            if is_paced { (ends_ms.saturating_sub(wall_ms) / DAY_MS).max(1) } else { 1 };
         let target = recent
-            .max(state.budget / READY_SHARE)
+            .max(state.budget / READY_SHARE / days_left)
             .max(highest_cost)
             .min(state.budget)
             .next_multiple_of(one_bid);
@@ -203,15 +241,15 @@ impl Allowance {
             return None;
         }
         (state.held, state.demand) = (state.held.max(keep.saturating_add(more)), 0);
-        let ends_ms = state.running_ms.end.min((u64::from(state.day) + 1) * DAY_MS);
         Some(Draw {
             account: Account {
                 day: state.day,
-                campaign: self.campaign.clone(),
-                currency: self.currency.as_str().into(),
+                spender: self.id.spender.clone(),
+                currency: self.id.currency.as_str().into(),
             },
+            is_lifetime: self.id.is_lifetime,
             budget: state.budget,
-            pace: state.is_paced.then_some(Pace { lead_ms: LEAD_MS, ends_ms }),
+            pace: is_paced.then_some(Pace { lead_ms: LEAD_MS, ends_ms }),
             keep,
             more,
             one_bid,

@@ -1,24 +1,28 @@
-//! A node's part of each daily budget. Bids spend it from memory, and the ledger renews it.
+//! A node's part of each budget. Bids spend it from memory, and the ledger renews it.
 //!
 //! The ledger holds, for this node, all that it may still bid and all its bids in flight. So booked
 //! spend, won bids and the nodes' holds together stay within the budget, also after a node dies.
 //! Times here are by the steady clock.
 
 mod allowance;
+mod funding;
 mod reservations;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use roost_model::ledger::{Draw, Grant, Holder};
+use roost_model::ledger::{Draw, Grant, Holder, Spender};
 
 pub(crate) use self::allowance::Allowance;
+use self::allowance::{BudgetId, Terms};
+pub(crate) use self::funding::{BUDGETS, Funding, Reserved};
 pub(crate) use self::reservations::{Reservation, Stage};
 use crate::Now;
-use crate::campaigns::Campaign;
-use crate::money::Currency;
+use crate::campaigns::{Budgets, Campaign};
+use crate::money::{Currency, Micros};
 
 /// Redis runs one script at a time, so a longer call would hold up gates and leases.
 const DRAWS_PER_CALL: usize = 100;
@@ -72,31 +76,79 @@ impl Renewal {
     }
 }
 
+/// When a campaign bids and at what price, or the widest and the lowest of an advertiser's.
+struct Flight {
+    schedule_ms: Range<u64>,
+    is_paused: bool,
+    price: Micros,
+}
+
+impl Flight {
+    fn of(campaign: &Campaign, is_paused: bool) -> Self {
+        Self { schedule_ms: campaign.schedule_ms.clone(), is_paused, price: campaign.price }
+    }
+
+    fn widen(&mut self, Self { schedule_ms, is_paused, price }: Self) {
+        self.schedule_ms = self.schedule_ms.start.min(schedule_ms.start)
+            ..self.schedule_ms.end.max(schedule_ms.end);
+        (self.is_paused, self.price) = (self.is_paused && is_paused, self.price.min(price));
+    }
+}
+
 impl Allowances {
     pub(crate) fn new(holder: u64, life_ms: u64, flight_ms: u64) -> Self {
         let (valid_until_ms, state) = Default::default();
         Self { holder, life_ms, valid_until_ms, longest_flight_ms: flight_ms.into(), state }
     }
 
-    /// Returns an allowance for each campaign that has a budget. All others give their money back.
-    pub(crate) fn assign<'c>(
-        &self,
-        campaigns: impl Iterator<Item = (&'c Campaign, bool)>,
-    ) -> Vec<Option<Arc<Allowance>>> {
-        let mut state = self.state.lock();
-        let mut old: HashMap<(String, Currency), _> =
-            state.allowances.drain(..).map(|it| ((it.campaign.clone(), it.currency), it)).collect();
-        let allowances = Vec::from_iter(campaigns.map(|(campaign, is_paused)| {
-            let budget = campaign.budget?;
-            let allowance = old.remove(&(campaign.id.clone(), campaign.currency));
-            let allowance = allowance.unwrap_or_else(|| Arc::new(Allowance::new(campaign)));
-            allowance.set_terms(campaign, budget, is_paused);
-            Some(allowance)
+    /// Returns the allowances of each campaign, which may be paused. All others give their money back.
+    pub(crate) fn assign(&self, campaigns: &[Campaign], paused: &[bool]) -> Vec<Funding> {
+        let State { allowances, assigned, .. } = &mut *self.state.lock();
+        let mut old: HashMap<_, _> = allowances.drain(..).map(|it| (it.id.clone(), it)).collect();
+        let mut open = |spender: &dyn Fn() -> Spender,
+                        currency: Currency,
+                        budgets: &Budgets,
+                        flight: &Flight| {
+            [(budgets.daily, false), (budgets.lifetime, true)].map(|(budget, is_lifetime)| {
+                let (budget, id) =
+                    (budget?, BudgetId { spender: spender(), currency, is_lifetime });
+                let allowance = old.remove(&id).unwrap_or_else(|| Arc::new(Allowance::new(id)));
+                let running_ms = if flight.is_paused { 0..0 } else { flight.schedule_ms.clone() };
+                let Budgets { is_paced, ref zone, .. } = *budgets;
+                allowance.set_terms(Terms {
+                    budget,
+                    is_paced,
+                    zone,
+                    running_ms,
+                    price: flight.price,
+                });
+                allowances.push(allowance.clone());
+                Some(allowance)
+            })
+        };
+
+        let (campaigns, mut flights) = (campaigns.iter().zip(paused), HashMap::default());
+        for (campaign, &is_paused) in campaigns.clone() {
+            if let Some(advertiser) = &campaign.advertiser {
+                let own = || Flight::of(campaign, is_paused);
+                flights.entry(&advertiser.id).or_insert_with(|| (advertiser, own())).1.widen(own());
+            }
+        }
+        let shared = HashMap::from_iter(flights.into_iter().map(|(id, (it, flight))| {
+            (id, open(&|| Spender::Advertiser(id.clone()), it.currency, &it.budgets, &flight))
         }));
+        let fundings = Vec::from_iter(campaigns.map(|(it, &is_paused)| {
+            let flight = Flight::of(it, is_paused);
+            let [daily, lifetime] =
+                open(&|| Spender::Campaign(it.id.clone()), it.currency, &it.budgets, &flight);
+            let shared = it.advertiser.as_ref().map(|it| shared[&it.id].clone());
+            let [shared_daily, shared_lifetime] = shared.unwrap_or_default();
+            Funding([daily, lifetime, shared_daily, shared_lifetime])
+        }));
+        *assigned = allowances.len();
         old.values().for_each(|allowance| allowance.retire());
-        state.assigned = allowances.iter().flatten().count();
-        state.allowances.extend(allowances.iter().flatten().cloned().chain(old.into_values()));
-        allowances
+        allowances.extend(old.into_values());
+        fundings
     }
 
     /// Stops all spending, so that the next renewals give back what is left.

@@ -1,4 +1,4 @@
-//! One campaign's bids that await their notices. Each takes a byte.
+//! One budget's bids that await their notices. Each takes a byte.
 
 use std::collections::BTreeMap;
 

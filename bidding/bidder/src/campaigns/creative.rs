@@ -16,6 +16,8 @@ const CREATIVE: TableSchema = TableSchema {
         "kind",
         "w",
         "h",
+        "wratio",
+        "hratio",
         "markup",
         "landing",
         "mimes",
@@ -25,6 +27,7 @@ const CREATIVE: TableSchema = TableSchema {
         "secure",
         "banner_type",
         "duration",
+        "bitrates",
         "protocol",
         "linearity",
         "title",
@@ -44,8 +47,8 @@ const KINDS: &[(&str, Kind)] = &[
 const OWN_FIELDS: &[(&[&str], &[Kind])] = &[
     (&["w", "h"], &[Kind::Banner, Kind::Video]),
     (&["markup", "mimes"], &[Kind::Banner, Kind::Video, Kind::Audio]),
-    (&["banner_type"], &[Kind::Banner]),
-    (&["duration", "protocol"], &[Kind::Video, Kind::Audio]),
+    (&["banner_type", "wratio", "hratio"], &[Kind::Banner]),
+    (&["duration", "bitrates", "protocol"], &[Kind::Video, Kind::Audio]),
     (&["linearity"], &[Kind::Video]),
     (&["title", "images", "data"], &[Kind::Native]),
 ];
@@ -64,6 +67,8 @@ const DATA_TYPES: &[(&str, u32)] = &[
     ("displayurl", 11),
     ("ctatext", 12),
 ];
+const SIZE: [&str; 2] = ["w", "h"];
+const RATIO: [&str; 2] = ["wratio", "hratio"];
 const MAIN_IMAGE: u32 = 3;
 const LINEAR: u32 = 1;
 
@@ -93,6 +98,8 @@ pub(crate) struct Creative {
     pub is_secure: bool,
     pub banner_type: Option<u32>,
     pub duration: Option<u32>,
+    /// Of its media files, in kilobits a second.
+    pub bitrates: Vec<u32>,
     pub protocol: Option<u32>,
     pub linearity: u32,
     pub assets: Assets,
@@ -114,34 +121,34 @@ pub(crate) struct Image {
     pub mime: Option<String>,
 }
 
-pub(super) fn read_creatives(campaign: &Fields<'_>, warnings: &mut Vec<String>) -> Vec<Creative> {
+pub(super) fn read_creatives(campaign: &Fields<'_>) -> Vec<Creative> {
     campaign.require("creative");
     let tables = campaign.tables("creative", &CREATIVE, "[[campaign.creative]]");
     if tables.is_empty() && campaign.has("creative") {
         campaign.fault("creative", "must hold at least one creative");
     }
     let mut ids = Ids::default();
-    tables.iter().filter_map(|fields| creative(fields, &mut ids, warnings)).collect()
+    tables.iter().filter_map(|fields| creative(fields, &mut ids)).collect()
 }
 
-fn creative(fields: &Fields<'_>, ids: &mut Ids, warnings: &mut Vec<String>) -> Option<Creative> {
+fn creative(fields: &Fields<'_>, ids: &mut Ids) -> Option<Creative> {
     let id = fields.required("id", name).inspect(|id| ids.insert(fields, id));
     let kind = match fields.has("kind") {
         true => fields.optional("kind", |text| one_of(text, KINDS))?,
         false => Kind::Banner,
     };
     check_fields(fields, kind);
-    let size = size(fields);
+    let (size, ratio) = (size(fields, SIZE), size(fields, RATIO));
     let markup = fields.optional("markup", |text| Ok(text.to_owned())).unwrap_or_default();
     let has_click_url = kind == Kind::Native || markup.contains(CLICK_MACRO);
     match (has_click_url, fields.has("landing")) {
         (true, false) if kind != Kind::Native => {
             fields.fault("markup", &format!("uses {CLICK_MACRO}, which needs `landing`"))
         }
-        (false, true) => warnings.push(format!(
-            "{}: `landing` has no effect, because the markup does not use {CLICK_MACRO}",
-            fields.position("landing")
-        )),
+        (false, true) => fields.warn(
+            "landing",
+            &format!("has no effect, because the markup does not use {CLICK_MACRO}"),
+        ),
         _ => {}
     }
     let assets = assets(fields);
@@ -155,10 +162,11 @@ fn creative(fields: &Fields<'_>, ids: &mut Ids, warnings: &mut Vec<String>) -> O
         is_secure: fields.flag("secure").unwrap_or(!uses_http),
         banner_type: fields.optional("banner_type", positive),
         duration: fields.optional("duration", positive),
+        bitrates: fields.list("bitrates", positive),
         protocol: fields.optional("protocol", positive),
         linearity: fields.optional("linearity", positive).unwrap_or(LINEAR),
         format: match kind {
-            Kind::Banner => Format::Banner(size?),
+            Kind::Banner => size.map(Format::Banner).or(ratio.map(Format::flexible))?,
             Kind::Video => Format::Video,
             Kind::Audio => Format::Audio,
             Kind::Native => Format::Native,
@@ -173,7 +181,12 @@ fn creative(fields: &Fields<'_>, ids: &mut Ids, warnings: &mut Vec<String>) -> O
 }
 
 fn check_fields(fields: &Fields<'_>, kind: Kind) {
+    let is_flexible = RATIO.iter().any(|side| fields.has(side));
+    for side in SIZE.iter().filter(|side| is_flexible && fields.has(side)) {
+        fields.fault(side, "cannot go with `wratio` and `hratio`: a banner has a size or a ratio");
+    }
     let needed: &[&str] = match kind {
+        Kind::Banner if is_flexible => &["wratio", "hratio", "markup"],
         Kind::Banner => &["w", "h", "markup"],
         Kind::Video | Kind::Audio => &["markup", "mimes", "duration"],
         Kind::Native => &["title", "landing"],
@@ -188,16 +201,16 @@ fn check_fields(fields: &Fields<'_>, kind: Kind) {
     }
 }
 
-fn size(fields: &Fields<'_>) -> Option<Size> {
-    let (width, height) = (fields.optional("w", positive), fields.optional("h", positive));
+fn size(fields: &Fields<'_>, sides: [&str; 2]) -> Option<Size> {
+    let [width, height] = sides.map(|side| fields.optional(side, positive));
     Some(Size { width: width?, height: height? })
 }
 
 fn assets(fields: &Fields<'_>) -> Assets {
     let example = r#"[{ url = "https://shop.example/a.png", w = 1200, h = 627 }]"#;
     let image = |image: &Fields<'_>| {
-        ["w", "h"].iter().for_each(|side| image.require(side));
-        let (url, size) = (image.required("url", web_url), size(image));
+        SIZE.iter().for_each(|side| image.require(side));
+        let (url, size) = (image.required("url", web_url), size(image, SIZE));
         let kind = image.optional("type", positive).unwrap_or(MAIN_IMAGE);
         Some(Image { kind, mime: image.optional("mime", values::mime), url: url?, size: size? })
     };

@@ -1,23 +1,27 @@
 //! Campaigns, ranked and indexed for the auction.
 
 mod campaign;
+mod caps;
 mod creative;
+mod features;
 mod file;
-
 mod index;
-mod lost_features;
+mod limits;
 mod reader;
 mod values;
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use foldhash::HashMap;
+use roost_model::ledger::{Day, Spender, day_of};
 
-pub(crate) use self::campaign::{Budget, Campaign};
+pub(crate) use self::campaign::{Advertiser, Budgets, Campaign, FrequencyCap};
 pub(crate) use self::creative::{Assets, BILL_MACRO, CLICK_MACRO, Creative, Image};
 use self::file::File;
 pub(crate) use self::index::{Index, Offer};
 pub use self::reader::CampaignError;
+use crate::models::ModelCall;
 use crate::money::{Currency, Rates};
 
 #[derive(Debug, Default)]
@@ -25,19 +29,22 @@ pub struct Campaigns {
     /// The campaigns by falling price, then in file order. The order means nothing between currencies
     /// that have no rates.
     pub(crate) ranked: Vec<Campaign>,
+    pub(crate) advertisers: Vec<Arc<Advertiser>>,
     pub(crate) index: Index,
     pub(crate) rates: Rates,
     ranks: HashMap<String, usize>,
     currencies: Vec<Currency>,
     warnings: Vec<String>,
+    model_calls: Vec<ModelCall>,
     pub(crate) has_caps: bool,
 }
 
 impl Campaigns {
     /// Reads a campaign file. `origin` names it in messages.
     pub fn parse(origin: &str, toml: &str) -> Result<Self, CampaignError> {
-        let File { campaigns: mut ranked, rates, warnings, formulas, .. } =
-            File::read(origin, toml)?;
+        let File {
+            campaigns: mut ranked, advertisers, rates, warnings, formulas, model_calls, ..
+        } = File::read(origin, toml)?;
         ranked.sort_by_cached_key(|it| {
             Reverse(u128::from(it.price.0) * u128::from(rates.of(it.currency).unwrap_or(1)))
         });
@@ -48,7 +55,9 @@ impl Campaigns {
         }
         Ok(Self {
             index: Index::of(&ranked, &formulas),
-            has_caps: ranked.iter().any(|it| it.frequency_cap.is_some()),
+            has_caps: ranked.iter().any(Campaign::has_cap),
+            advertisers: advertisers.into_values().collect(),
+            model_calls,
             ranked,
             rates,
             ranks,
@@ -72,29 +81,30 @@ impl Campaigns {
 
     /// What the file asks for that will have no effect.
     pub fn warnings(&self, kept_features: &[String]) -> Vec<String> {
-        let unkept_caps = self.ranked.iter().filter_map(|campaign| {
-            let feature = &campaign.frequency_cap.as_ref()?.feature;
-            (!kept_features.contains(feature)).then(|| {
-                let id = &campaign.id;
-                format!("campaign {id:?} is capped by the feature {feature:?}, which no task keeps")
-            })
-        });
-        self.warnings.iter().cloned().chain(unkept_caps).collect()
+        self.warnings.iter().cloned().chain(self.warn_of_unkept(kept_features)).collect()
+    }
+
+    pub fn model_calls(&self) -> &[ModelCall] {
+        &self.model_calls
+    }
+
+    /// Each campaign and advertiser whose date is not UTC's at this time, with its own.
+    pub fn local_days(&self, now_ms: u64) -> Vec<(Spender, Day)> {
+        let campaigns =
+            self.ranked.iter().map(|it| (Spender::Campaign(it.id.clone()), &it.budgets));
+        let advertisers =
+            self.advertisers.iter().map(|it| (Spender::Advertiser(it.id.clone()), &it.budgets));
+        let days =
+            campaigns.chain(advertisers).map(|(spender, it)| (spender, it.zone.day_at(now_ms)));
+        days.filter(|(_, day)| *day != day_of(now_ms)).collect()
+    }
+
+    pub(crate) fn named(&self, id: &str) -> Option<&Campaign> {
+        Some(&self.ranked[self.rank_of(id)?])
     }
 
     pub(crate) fn rank_of(&self, id: &str) -> Option<usize> {
         self.ranks.get(id).copied()
-    }
-
-    /// The feature that caps a campaign, if any does.
-    pub fn cap_feature(&self, id: &str) -> Option<&str> {
-        Some(&self.ranked[self.rank_of(id)?].frequency_cap.as_ref()?.feature)
-    }
-
-    /// Whether an impression of the campaign `other` counts against the cap of `own`. An unkeyed
-    /// feature is one count for all that name it.
-    pub(crate) fn shares_cap(&self, own: &str, is_unkeyed: bool, other: &str) -> bool {
-        own == other || is_unkeyed && self.cap_feature(own) == self.cap_feature(other)
     }
 
     pub(crate) fn can_bid_in(&self, currency: Currency) -> bool {

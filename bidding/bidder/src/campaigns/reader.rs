@@ -24,11 +24,13 @@ pub(super) struct Reader<'a> {
     origin: &'a str,
     document: Document<'a>,
     faults: RefCell<Vec<(usize, String)>>,
+    pub warnings: RefCell<Vec<String>>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(origin: &'a str, text: &'a str) -> Self {
-        Self { origin, document: Document::new(text), faults: RefCell::default() }
+        let (faults, warnings) = Default::default();
+        Self { origin, document: Document::new(text), faults, warnings }
     }
 
     /// Returns the file's top table, or records the syntax error.
@@ -102,6 +104,13 @@ impl<'a> Fields<'a> {
 
     pub fn fault(&self, name: &str, cause: &str) {
         self.reader.fault(self.offset(name), &format!("`{name}` {cause}"));
+    }
+
+    pub fn warn(&self, name: &str, problem: &str) {
+        self.reader
+            .warnings
+            .borrow_mut()
+            .push(format!("{}: `{name}` {problem}", self.position(name)));
     }
 
     pub fn require(&self, name: &str) {

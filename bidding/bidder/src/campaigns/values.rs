@@ -1,12 +1,14 @@
 //! The kinds of value in a campaign file. An error completes a sentence that starts with the field.
 
+use std::ops::Range;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
-use roost_model::ledger::DAY_MS;
 use roost_model::limits::MAX_NAME_BYTES;
 
 use super::reader::{must_be, nearest};
 use crate::money::{Currency, Micros, Rates};
+use crate::zone::Zone;
 
 const MAX_RATE: f64 = 1e6;
 
@@ -86,23 +88,19 @@ pub fn one_of<T: Copy>(text: &str, choices: &[(&'static str, T)]) -> Result<T, S
     })
 }
 
-/// Reads a time as epoch milliseconds. A date stands for its start in UTC.
-pub fn start_time(text: &str) -> Result<u64, String> {
-    time(text).map(|(ms, _)| ms)
+pub fn zone(text: &str) -> Result<Zone, String> {
+    Zone::parse(text.trim())
+        .ok_or_else(|| must_be("a time zone such as Europe/Paris or +02:00", text))
 }
 
-/// Reads a time as epoch milliseconds. A date stands for its end in UTC.
-pub fn end_time(text: &str) -> Result<u64, String> {
-    time(text).map(|(ms, is_date)| if is_date { ms + DAY_MS } else { ms })
-}
-
-fn time(text: &str) -> Result<(u64, bool), String> {
+/// Reads the epoch milliseconds that a date covers in the zone. A time starts and ends at once.
+pub fn time(text: &str, zone: &Zone) -> Result<Range<u64>, String> {
     let text = text.trim();
-    let is_date = text.len() == "2026-01-31".len();
-    let time = match is_date {
-        true => text.parse::<Date>().and_then(|date| format!("{date}T00:00Z").parse()),
-        false => text.parse::<Timestamp>(),
+    let instant = |time: Timestamp| time.as_millisecond().max(0) as u64;
+    let span = match text.len() == "2026-01-31".len() {
+        true => text.parse::<Date>().ok().and_then(|date| zone.span_of(date)),
+        false => text.parse().ok().map(instant).map(|ms| ms..ms),
     };
     let wanted = "a date such as 2026-01-31, or a time with an offset such as 2026-01-31T09:30:00Z";
-    time.map(|it| (it.as_millisecond().max(0) as u64, is_date)).map_err(|_| must_be(wanted, text))
+    span.ok_or_else(|| must_be(wanted, text))
 }

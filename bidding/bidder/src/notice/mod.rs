@@ -2,14 +2,15 @@
 
 mod claims;
 
-use roost_model::ledger::{Account, Booking, Charge, Day, Unpriced, day_of};
+use roost_model::ledger::{Account, Booking, Charge, Day, Spender, Unpriced};
 use roost_model::{CLICKS_TOPIC, Event, IMPRESSIONS_TOPIC, Secret, TopicName, UserHash, UserId};
 use roost_openrtb::{NoticeKind, notice_key};
-use serde_json::json;
+use serde::Serialize;
 
-pub(crate) use self::claims::Claims;
 use self::claims::Received;
-use crate::budget::Reservation;
+pub(crate) use self::claims::{Claims, Placement};
+use crate::budget::Reserved;
+use crate::log::Entry;
 use crate::money::{Micros, Quantity, scaled};
 
 /// OpenRTB's loss reason "Bid Won", with which an exchange may call a winner's `lurl`.
@@ -46,20 +47,25 @@ pub struct Notice {
     pub outcome: Option<Outcome>,
     /// The event to publish. Its `id` is the bid's, so the topic takes it only once.
     pub event: Option<(TopicName, Event)>,
-    pub booking: Option<Booking>,
+    /// The win or the loss of a bid that is in the auction log.
+    pub log_event: Option<Event>,
+    /// The campaign's booking, and then its advertiser's.
+    pub bookings: Vec<Booking>,
     /// For a click, the creative's `landing`, unless it has left the campaigns.
     pub redirect: Option<String>,
     pub(crate) creative: String,
-    pub(crate) reserved: Option<Reserved>,
+    pub(crate) reserved: Option<SetAside>,
 }
 
 /// The money that a bid set aside on the node that made it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Reserved {
+pub(crate) struct SetAside {
     pub node: String,
     pub currency: String,
-    pub day: Day,
-    pub reservation: Reservation,
+    pub advertiser: Option<String>,
+    /// The bid's dates for its campaign and for its advertiser.
+    pub days: [Day; 2],
+    pub reservation: Reserved,
     pub cost: u64,
 }
 
@@ -110,6 +116,13 @@ impl Notice {
         let topic = topic_of(kind).filter(|_| !claims.is_test);
         let user = claims.user.and_then(|id| secret.user_behind(id).or_else(|| UserId::parse(id)));
         let event = topic.map(|topic| (topic, event_of(&claims, user.clone(), price, now_ms)));
+        let entry = outcome.filter(|_| claims.is_logged).and_then(|outcome| match outcome {
+            Outcome::Lost => Some(Entry::Loss { reason: received.loss_reason.trim().parse().ok() }),
+            _ if charge == Some(Charge::Unpriced(Unpriced::Audit)) => None,
+            // Some exchanges send a bill and no win notice.
+            _ => Some(Entry::win(sale_of(&claims, &received).ok().map(|(price, _)| price))),
+        });
+        let log_event = entry.map(|entry| entry.event(&claims, user.as_ref(), now_ms));
         Ok(Self {
             kind,
             key,
@@ -120,13 +133,15 @@ impl Notice {
             expires_ms: claims.expires_ms,
             outcome,
             event,
-            booking: charge.map(|charge| booking_of(&claims, charge)),
+            log_event,
+            bookings: charge.map(|charge| bookings_of(&claims, charge)).unwrap_or_default(),
             redirect: None,
             creative: claims.creative.into(),
-            reserved: claims.reservation.map(|(reservation, node)| Reserved {
+            reserved: claims.reservation.map(|(reservation, node)| SetAside {
                 node: node.into(),
                 currency: claims.currency.into(),
-                day: day_of(claims.at_ms),
+                advertiser: claims.advertiser.map(Into::into),
+                days: claims.local_times().map(|(day, _)| day),
                 cost: claims.most_cost(),
                 reservation,
             }),
@@ -154,15 +169,32 @@ fn sale_of(claims: &Claims<'_>, received: &Received<'_>) -> Result<(Micros, Quan
     Ok((Micros(scaled(price.0, claims.own_price.0, claims.price.0)), quantity.min(offered)))
 }
 
-fn booking_of(claims: &Claims<'_>, charge: Charge) -> Booking {
-    let (campaign, currency) = (claims.campaign.into(), claims.currency.into());
-    Booking {
-        account: Account { day: day_of(claims.at_ms), campaign, currency },
-        bid: claims.bid.into(),
+/// The two may lie in different shards, so the ledger takes each once under an id of its own.
+fn bookings_of(claims: &Claims<'_>, charge: Charge) -> Vec<Booking> {
+    let own = (Spender::Campaign(claims.campaign.into()), claims.bid.into());
+    let shared =
+        claims.advertiser.map(|id| (Spender::Advertiser(id.into()), format!("{}a", claims.bid)));
+    let booking = |((spender, bid), (day, hour))| Booking {
+        account: Account { day, spender, currency: claims.currency.into() },
+        hour,
+        bid,
         expires_ms: claims.expires_ms,
         bid_nanos: claims.most_cost(),
         charge,
-    }
+    };
+    [own].into_iter().chain(shared).zip(claims.local_times()).map(booking).collect()
+}
+
+/// Its fields are `roost_model::NOTICE_FIELDS`.
+#[derive(Serialize)]
+struct Record<'a> {
+    user: Option<&'a UserId>,
+    campaign: &'a str,
+    price: Option<f64>,
+    ts: u64,
+    id: &'a str,
+    #[serde(flatten)]
+    placement: Placement<'a>,
 }
 
 fn event_of(
@@ -171,13 +203,14 @@ fn event_of(
     price: Option<Micros>,
     now_ms: u64,
 ) -> Event {
-    let json = json!({
-        "user": user,
-        "campaign": claims.campaign,
-        "price": price.map(Micros::units),
-        "ts": now_ms,
-        "id": claims.bid,
-    });
-    debug_assert!(json.as_object().is_some_and(|it| it.keys().eq(roost_model::NOTICE_FIELDS)));
-    Event::own(json.to_string(), user, Some(claims.bid.into()), now_ms)
+    let record = Record {
+        user: user.as_ref(),
+        campaign: claims.campaign,
+        price: price.map(Micros::units),
+        ts: now_ms,
+        id: claims.bid,
+        placement: claims.placement(),
+    };
+    let json = serde_json::to_string(&record).expect("plain data always encodes into a String");
+    Event::own(json, user, Some(claims.bid.into()), now_ms)
 }

@@ -50,6 +50,7 @@ fields! {
     struct ImpressionFields {
         id, banner, video, audio, native, bidfloor, bidfloorcur, pmp, secure, exp, qty, ext,
     }
+    struct SiteFields { domain, bundle }
 }
 
 impl<'a> BidRequest<'a> {
@@ -68,6 +69,14 @@ impl<'a> BidRequest<'a> {
             .then(|| listed.filter_map(|code| Currency::parse(&code)).collect());
         let (is_test, signals) = (!test.is_off(), [user, device, regs]);
         Ok(Self { outline, id, impressions, currencies, blocks, is_test, signals })
+    }
+
+    /// The domain of the site or the screen, or the app's bundle.
+    pub fn site(&self) -> Option<Cow<'a, str>> {
+        let [site, app, dooh] = self.outline.pick(["site", "app", "dooh"]).ok()?;
+        let of = |field: Field<'a>| (!field.is_absent()).then(|| field.object::<SiteFields>())?;
+        let domain = |field| of(field)?.domain.text();
+        domain(site).or_else(|| of(app)?.bundle.text()).or_else(|| domain(dooh))
     }
 
     pub fn permits_precise_location(&self) -> bool {
@@ -89,6 +98,6 @@ impl<'a> Impression<'a> {
     }
 
     pub fn media_for(&self, format: Format) -> Option<&Media<'a>> {
-        self.media.iter().find(|media| media.formats.contains(&format))
+        self.media.iter().find(|media| media.takes(format))
     }
 }

@@ -18,6 +18,7 @@ pub(crate) struct Terms<'a> {
     pub floor: Micros,
     pub currency: Currency,
     pub is_private: bool,
+    /// The guaranteed ones come first.
     pub deals: Vec<Deal<'a>>,
     /// The multiplier from `qty`, or `None` for one impression.
     pub quantity: Option<Quantity>,
@@ -28,6 +29,8 @@ pub(crate) struct Deal<'a> {
     /// The deal's floors and their currency, or `None` if one cannot be read.
     pub floors: Option<(Floors, Currency)>,
     pub is_fixed_price: bool,
+    /// The buyer has promised to bid on it.
+    pub is_guaranteed: bool,
     pub seats: List<'a>,
     pub advertisers: List<'a>,
 }
@@ -40,7 +43,9 @@ pub(crate) struct Floors {
 
 fields! {
     struct MarketplaceFields { private_auction, deals }
-    struct DealFields { id, bidfloor, bidfloorcur, at, wseat, wadomain, mincpmpersec, durfloors }
+    struct DealFields {
+        id, bidfloor, bidfloorcur, at, guar, wseat, wadomain, mincpmpersec, durfloors,
+    }
     struct DurationFloorFields { mindur, maxdur, bidfloor }
     struct ExtensionFields { qty }
     struct QuantityFields { multiplier }
@@ -57,6 +62,7 @@ impl<'a> Terms<'a> {
                 deals.extend(Some(deal).filter(|new| deals.iter().all(|it| it.id != new.id)));
             }
         }
+        deals.sort_by_key(|deal| !deal.is_guaranteed);
         let quantity = match impression.qty.is_absent() {
             true => impression.ext.object::<ExtensionFields>().unwrap_or_default().qty,
             false => impression.qty,
@@ -81,6 +87,7 @@ impl<'a> Deal<'a> {
             // It does not inherit the impression's currency.
             floors: floors.zip(currency_in(fields.bidfloorcur)),
             is_fixed_price: fields.at.whole_number() == Some(FIXED_PRICE),
+            is_guaranteed: fields.guar.whole_number() == Some(1) || fields.guar.json() == "true",
             seats: List::of_seats(fields.wseat),
             advertisers: List::of_domains(fields.wadomain),
         })

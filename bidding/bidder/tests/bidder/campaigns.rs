@@ -34,6 +34,16 @@ fn a_fault_is_named_with_its_line_and_the_nearest_spelling() {
         (with("paused = 'yes'"), "true or false"),
         (with("daily_budget = 1\npacing = 'evn'"), "did you mean `even`?"),
         (with("max_price = 1"), "above `max_price`"),
+        (with("time_zone = 'Paris'"), "a time zone such as Europe/Paris"),
+        (with("time_zone = 'CET-2'"), "a time zone such as Europe/Paris"),
+        (with("advertiser = 'x'"), "\"x\" is the `id` of no [[advertiser]]"),
+        (
+            with("advertiser = 'x'\ncurrency = 'EUR'") + "[[advertiser]]\nid = 'x'",
+            "must be its advertiser's, USD",
+        ),
+        ("[[advertiser]]\nid = 'x'\n".repeat(2), "is already used"),
+        (with("when = 'model(\"m\", $.features) > 0'"), "must name a model and each of its inputs"),
+        (changed("h = 250", "wratio = 1\nhratio = 1"), "a banner has a size or a ratio"),
         ("[rates]\nEUR = 0".into(), "2:7: `rates.EUR` must be the US dollars"),
         ("[rates]\nEURO = 1".into(), "ISO 4217"),
         ("[rates]\nUSD = 0.9".into(), "must be 1"),
@@ -64,9 +74,9 @@ fn every_fault_is_reported_in_file_order() {
 #[test]
 fn fields_without_effect_get_a_warning() {
     let toml = campaign("a", 1.0, "pacing = 'asap'").replace("= 1\n", "= '$.features.n'\n")
-        + &campaign("b", 1.0, "when = '$.clicks > 0'")
+        + &campaign("b", 1.0, "when = '1 > 0'")
         + "landing = 'https://shop.example'";
-    let warnings = Campaigns::parse("c.toml", &toml).unwrap().warnings(&["impressions_24h".into()]);
+    let warnings = Campaigns::parse("c.toml", &toml).unwrap().warnings(&["n".into()]);
     let expected =
         ["no `max_price`", "5:10: `pacing` has no effect", "`when` reads none", "`landing` has no"];
     assert_eq!(warnings.len(), expected.len());
@@ -74,13 +84,47 @@ fn fields_without_effect_get_a_warning() {
 }
 
 #[test]
+fn a_misspelt_feature_or_field_gets_a_warning() {
+    let warnings = |extra| {
+        Campaigns::parse("c.toml", &campaign("a", 1.0, extra))
+            .unwrap()
+            .warnings(&["clicks_10m".into()])
+    };
+    let cases = [
+        (
+            "when = '$.features.click_10m > 0'",
+            "`click_10m`, which no task keeps; did you mean `clicks_10m`?",
+        ),
+        (
+            "log = '$.features.tier'",
+            "`tier`, which no task keeps, so it is null unless it is imported",
+        ),
+        (
+            "when = '$.feature.clicks_10m > $.time'",
+            "5:8: `when` reads `$.feature`, which is always null; did you mean `$.features`?",
+        ),
+        ("frequency_cap = { feature = 'clicks10m', max = 1 }", "did you mean `clicks_10m`?"),
+        ("lifetime_budget = 5", "is not paced, as the campaign has no `end`"),
+    ];
+    for (extra, expected) in cases {
+        assert!(
+            matches!(&warnings(extra)[..], [only] if only.contains(expected)),
+            "{:?}",
+            warnings(extra)
+        );
+    }
+    assert!(warnings("when = '$.features.clicks_10m > 0 or user_hash(1) < 0.5'").is_empty());
+}
+
+#[test]
 fn the_example_file_and_the_manuals_example_load() {
+    let kept = ["impressions_24h", "clicks_10m"].map(String::from);
     let examples = Campaigns::parse("campaigns.toml", EXAMPLE_CAMPAIGNS).unwrap();
-    assert_eq!((examples.len(), examples.warnings(&["impressions_24h".into()])), (2, Vec::new()));
+    assert_eq!((examples.len(), examples.warnings(&kept)), (2, Vec::new()));
     assert!(examples.warnings(&[])[0].contains("which no task keeps"));
     let manual = include_str!("../../../../docs/campaigns.md");
     let blocks = Vec::from_iter(manual.split("```").filter_map(|block| block.strip_prefix("toml")));
     let all = Campaigns::parse("campaigns.md", &blocks.concat()).unwrap();
-    assert_eq!((all.len(), all.warnings(&["impressions_24h".into()])), (2, Vec::new()));
+    assert_eq!((all.len(), all.warnings(&kept)), (2, Vec::new()));
     assert!(Campaigns::parse("empty.toml", "# none yet").unwrap().is_empty());
 }

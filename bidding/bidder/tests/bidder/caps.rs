@@ -12,7 +12,7 @@ const CAP: &str = "frequency_cap = { feature = 'seen', max = 2 }";
 type Interloper<'a> = &'a dyn Fn(&Holds<'a>);
 
 #[derive(Default)]
-struct Holds<'a> {
+pub struct Holds<'a> {
     stored: RefCell<(u64, Option<Vec<u8>>)>,
     is_frozen: bool,
     /// Runs once, between an auction and its write.

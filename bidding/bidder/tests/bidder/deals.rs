@@ -71,3 +71,24 @@ fn repeated_deals_and_long_ids_do_not_swell_a_response() {
     let long_id = with_imp(json!({"id": "x".repeat(2000)}));
     check_bids(&buyers(), &[(repeated, "a 2 d, open 9"), (long_id, "unreadable")]);
 }
+
+#[test]
+fn a_guaranteed_deal_gets_the_only_bid_and_a_low_price_rises_to_its_floor() {
+    let offering = |deals: Value| with_imp(json!({"pmp": {"deals": deals}}));
+    let cases = [
+        (offering(json!([{"id": "d", "guar": 0}])), "a 2 d, open 9"),
+        (offering(json!([{"id": "7"}, {"id": "d", "guar": 1}])), "a 2 d"),
+        (offering(json!([{"id": "d", "guar": 1, "bidfloor": 3}])), "open 9"),
+    ];
+    check_bids(&buyers(), &cases);
+    let computed = campaign("a", 2.0, "deals = 'd'\nmax_price = 5")
+        .replace("price = 2", "price = '$.request.ext.price'");
+    let at = |floor: u32, guar: u8| {
+        merged(private(json!({"guar": guar, "bidfloor": floor})), json!({"ext": {"price": 1}}))
+    };
+    let unpriced = private(json!({"guar": 1, "bidfloor": 4, "at": 3}));
+    check_bids(
+        &computed,
+        &[(at(4, 0), "floor"), (at(4, 1), "a 4 d"), (at(6, 1), "floor"), (unpriced, "a 4 d")],
+    );
+}

@@ -1,6 +1,8 @@
 //! The bidder through its public API.
 #![allow(clippy::unwrap_used)]
 
+mod advertisers;
+mod app;
 mod auction;
 mod bits;
 mod budgets;
@@ -8,8 +10,11 @@ mod campaigns;
 mod caps;
 mod deals;
 mod explanations;
+mod formulas;
 mod fuzz;
+mod log;
 mod media;
+mod models;
 mod no_holds;
 mod notices;
 mod privacy;
@@ -67,6 +72,8 @@ fn input(json: &[u8]) -> BidInput<'_> {
         outline: None,
         audience,
         feature: &|_| None,
+        key: &|_| None,
+        log: None,
         holds,
         base_url: BASE,
         now,

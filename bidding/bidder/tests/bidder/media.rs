@@ -154,3 +154,52 @@ fn a_native_response_answers_by_asset_id_in_the_requests_form() {
         assert!(link.starts_with("https://bid.example/openrtb2/click?"));
     }
 }
+
+#[test]
+fn a_flexible_size_takes_a_banner_of_its_ratio_that_is_wide_enough_or_scales() {
+    let flexible = |format: Value| offering("banner", json!({"format": [format]}));
+    let (fixed, scaling) =
+        (campaign("a", 1.0, ""), [HEAD, "wratio = 12\nhratio = 10\nmarkup = '<p>'"].concat());
+    let cases = [
+        (flexible(json!({"wratio": 6, "hratio": 5})), "a 1", "a 6"),
+        (flexible(json!({"wratio": "18", "hratio": 15, "wmin": 300})), "a 1", "a 6"),
+        (flexible(json!({"wratio": 6, "hratio": 5, "wmin": 301})), "format", "a 6"),
+        (flexible(json!({"wratio": 5, "hratio": 6})), "format", "format"),
+        (flexible(json!({"wratio": 0, "hratio": 0})), "format", "format"),
+        (json!({}), "a 1", "format"),
+    ];
+    check_bids(&fixed, &cases.clone().map(|it| (it.0, it.1)));
+    check_bids(&scaling, &cases.clone().map(|it| (it.0, it.2)));
+    let sides = |toml: &str, extra: Value| {
+        let response = respond_to(&bidder(toml), extra);
+        json!(["w", "h", "wratio", "hratio"].map(|side| &first_bid(&response)[side]))
+    };
+    assert_eq!(sides(&fixed, cases[1].0.clone()), json!([300, 250, 18, 15]));
+    assert_eq!(sides(&scaling, cases[1].0.clone()), json!([null, null, 18, 15]));
+    assert_eq!(sides(&fixed, json!({})), json!([300, 250, null, null]));
+}
+
+#[test]
+fn one_of_a_videos_bit_rates_must_be_within_the_limits() {
+    let video = |limits| offering("video", merged(json!({"mimes": ["video/mp4"]}), limits));
+    let cases = [
+        (video(json!({"minbitrate": 0, "maxbitrate": 0})), "a 6"),
+        (video(json!({"minbitrate": 300, "maxbitrate": "500"})), "a 6"),
+        (video(json!({"minbitrate": 2000})), "a 6"),
+        (video(json!({"minbitrate": 501, "maxbitrate": 1999})), "bitrate"),
+        (video(json!({"maxbitrate": "fast"})), "bitrate"),
+    ];
+    check_bids(&[HEAD, VIDEO, "bitrates = [500, 2000]"].concat(), &cases);
+    check_bids(&[HEAD, VIDEO].concat(), &cases.map(|(request, _)| (request, "a 6")));
+}
+
+#[test]
+fn a_native_request_may_come_in_request_native() {
+    let title = |len| json!({"assets": [{"id": 1, "required": 1, "title": {"len": len}}]});
+    let cases = [
+        (offering("native", json!({"request_native": title(10)})), "a 6"),
+        (offering("native", json!({"request": "", "request_native": title(10)})), "a 6"),
+        (offering("native", json!({"request_native": title(9)})), "assets"),
+    ];
+    check_bids(&[HEAD, NATIVE].concat(), &cases);
+}

@@ -27,8 +27,12 @@ fn a_billing_notice_publishes_the_same_impression_from_any_node() {
         (user.hash(), Some(user.hash()))
     );
     let (topic, event) = notice.event.unwrap();
-    let expected =
-        json!({"user": user, "campaign": "é & co", "price": 1.25, "ts": NOW + 5, "id": bid["id"]});
+    let expected = json!({
+        "user": user, "campaign": "é & co", "price": 1.25, "ts": NOW + 5, "id": bid["id"],
+        "auction": "r", "imp": "1", "site": null, "creative": "c",
+        "deal": null, "bid_price": 2.0, "advertiser": null,
+    });
+    assert!(expected.as_object().unwrap().keys().eq(roost_model::NOTICE_FIELDS));
     assert_eq!((topic.as_str(), notice.redirect), ("impressions", None));
     assert_eq!(event, Event::from_json(&expected.to_string(), None, NOW + 5).unwrap());
     let (_, repeat) = bidder("").notice(Bill, &query, NOW + 9).unwrap().event.unwrap();
@@ -54,7 +58,7 @@ fn only_a_plain_price_within_the_bid_is_booked_as_spend() {
     ];
     for (text, nanos, unpriced) in cases {
         let notice = bidder.notice(Bill, &bill_query(&bid, text), NOW).unwrap();
-        let booking = notice.booking.unwrap();
+        let booking = notice.bookings[0].clone();
         let charge = unpriced.map_or(Charge::Priced(nanos), Charge::Unpriced);
         assert_eq!((booking.nanos(), booking.charge), (nanos, charge), "{text}");
         let event: Value = notice.event.unwrap().1.json.parse().unwrap();
@@ -70,7 +74,7 @@ fn spend_is_in_the_campaigns_currency_at_the_rate_and_on_the_day_of_the_bid() {
     seller.set_campaigns(bidder(&toml).campaigns(), &[]);
     let response = respond_to(&seller, json!({"cur": "EUR"}));
     let query = bill_query(first_bid(&response), "0.8");
-    let booking = bidder("").notice(Bill, &query, NOW + 7_200_000).unwrap().booking.unwrap();
+    let booking = bidder("").notice(Bill, &query, NOW + 7_200_000).unwrap().bookings[0].clone();
     assert_eq!(booking.nanos(), 1_000_000);
     assert_eq!((&*booking.account.currency, booking.account.day), ("USD", 19_675));
 }
@@ -90,7 +94,7 @@ fn a_screen_is_billed_for_the_impressions_that_it_stands_for() {
     for (multiplier, nanos, is_priced) in cases {
         let query = bill_query(first_bid(&response), "2.50");
         let notice = bidder.notice(Bill, &query.replace("${AUCTION_MULTIPLIER}", multiplier), NOW);
-        let booking = notice.unwrap().booking.unwrap();
+        let booking = notice.unwrap().bookings[0].clone();
         assert_eq!(booking.nanos(), nanos, "{multiplier}");
         assert_eq!(booking.charge == Charge::Priced(nanos), is_priced, "{multiplier}");
     }
@@ -103,7 +107,7 @@ fn a_test_request_gets_a_bid_whose_notices_book_and_publish_nothing() {
     let response = respond(&bidder, &request(json!({"test": "1"})), Some("ann"), &json!({}));
     let query = bill_query(first_bid(&response), "1");
     let notice = bidder.notice(Bill, &query, NOW).unwrap();
-    assert_eq!((notice.event, notice.booking), (None, None));
+    assert_eq!((notice.event, notice.bookings), (None, vec![]));
     let as_real = query.replace("&test=1", "");
     assert_eq!(bidder.notice(Bill, &as_real, NOW), Err(NoticeError::BadSignature));
 }
@@ -147,7 +151,7 @@ fn a_win_notice_publishes_nothing_and_books_the_whole_bid() {
     let query = query_of(example_bid(&bidder, Some("ann"))["nurl"].as_str().unwrap(), Win);
     assert!(query.ends_with("=${AUCTION_PRICE}"));
     let notice = bidder.notice(Win, &query, NOW).unwrap();
-    let booking = notice.booking.unwrap();
+    let booking = notice.bookings[0].clone();
     assert_eq!((notice.event, booking.charge, booking.nanos()), (None, Charge::Won, 2_000_000));
 }
 
@@ -172,7 +176,7 @@ fn a_price_that_is_the_bid_rounded_to_its_own_digits_is_booked() {
         let bidder = bidder(&campaign("a", price, ""));
         let notice = notice_of(&bidder, &example_bid(&bidder, None), "burl", billed);
         let expected = nanos.map_or(Charge::Unpriced(Unpriced::AboveBid), Charge::Priced);
-        assert_eq!(notice.booking.unwrap().charge, expected, "{price} as {billed}");
+        assert_eq!(notice.bookings[0].clone().charge, expected, "{price} as {billed}");
     }
 }
 
@@ -195,7 +199,10 @@ fn a_url_that_the_first_release_signed_is_honoured() {
         let signed = fields.map(|(name, value)| format!("{name}={value}")).join("&");
         let query = format!("{signed}&sig={signature}&price=2");
         let notice = bidder("").notice(kind, &query, NOW).unwrap();
-        assert_eq!((notice.outcome, notice.booking.unwrap().nanos()), (Some(outcome), 2_000_000));
+        assert_eq!(
+            (notice.outcome, notice.bookings[0].clone().nanos()),
+            (Some(outcome), 2_000_000)
+        );
     }
 }
 
@@ -210,8 +217,8 @@ fn a_click_is_published_and_goes_only_to_the_configured_landing() {
     assert_eq!(shop.notice(Click, &escaped, NOW).as_ref(), Ok(&notice));
     assert_eq!(notice.redirect.unwrap(), "https://shop.example/shoes");
     let (topic, event) = notice.event.unwrap();
-    let expected =
-        json!({"user": "ann", "campaign": "shoes", "price": null, "ts": NOW, "id": bid["id"]});
+    let expected = json!({"user": "ann", "campaign": "shoes", "price": null, "ts": NOW, "id": bid["id"],
+        "auction": "r", "imp": "1", "site": null, "creative": "shoes-300x250", "deal": null, "bid_price": 2.0, "advertiser": null});
     assert_eq!((topic.as_str(), event.json), ("clicks", expected.to_string()));
     assert_eq!(bidder("").notice(Click, &query, NOW).unwrap().redirect, None);
 }
@@ -222,4 +229,23 @@ fn the_base_url_cannot_break_out_of_the_markup() {
     let response = answer(&bidder(EXAMPLE_CAMPAIGNS), input);
     let markup = response["seatbid"][0]["bid"][0]["adm"].as_str().unwrap();
     assert!(markup.starts_with("<a href=\"http://&quot;&#39;&gt;&lt;b&gt;/openrtb2/click?"));
+}
+
+#[test]
+fn an_impression_says_where_it_was_bought_whatever_those_texts_hold() {
+    let (odd, long) = ("a&sig=1 é${AUCTION_PRICE}<", "x".repeat(257));
+    let bidder = bidder(&campaign("a", 2.0, "deals = 'd&1'"));
+    let cases = [
+        (json!({"id": odd, "site": {"domain": odd}}), json!([odd, odd])),
+        (json!({"id": 7, "app": {"bundle": "com.game", "domain": "no"}}), json!(["7", "com.game"])),
+        (json!({"id": long, "site": {"domain": long}}), json!([null, null])),
+    ];
+    for (fields, expected) in cases {
+        let offered = with_imp(json!({"id": odd, "pmp": {"deals": [{"id": "d&1"}]}}));
+        let response = respond_to(&bidder, merged(offered, fields));
+        let (_, event) = notice_of(&bidder, first_bid(&response), "burl", "1").event.unwrap();
+        let event: Value = event.json.parse().unwrap();
+        assert_eq!(json!([event["auction"], event["site"]]), expected);
+        assert_eq!(json!([event["imp"], event["deal"], event["price"]]), json!([odd, "d&1", 1.0]));
+    }
 }

@@ -1,22 +1,24 @@
 //! The ledger.
 
+use std::ops::Range;
+
 use async_trait::async_trait;
-use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
+use roost_model::ledger::{Account, Booking, Day, Draw, Grant, Holder, Hours, Period, Spend};
 
 use crate::Result;
 
-/// What campaigns have spent, and who holds the rest of their budgets. Callers bring the time, which
-/// they take from [`now_ms`](Self::now_ms), so that no two hosts' clocks are compared.
+/// What campaigns and advertisers have spent, and who holds the rest of their budgets. Callers bring
+/// the time, which they take from [`now_ms`](Self::now_ms), so that no two hosts' clocks are compared.
 ///
-/// An account lives in the shard of its campaign. A call that fails may have taken effect in some
+/// An account lives in the shard of its spender. A call that fails may have taken effect in some
 /// shards. One with a malformed account or bid is refused whole.
 #[async_trait]
 pub trait Ledger: Send + Sync {
     /// The wall clock of the host that keeps the first shard.
     async fn now_ms(&self) -> Result<u64>;
 
-    /// Adds each fresh booking to its account, and says in the order asked which were fresh.
-    /// A bid belongs to one campaign, and may come twice in a call.
+    /// Adds each fresh booking to its account's hour, day and lifetime, and says in the order asked
+    /// which were fresh. A bid belongs to one spender, and may come twice in a call.
     ///
     /// - A priced booking is fresh unless its bid was booked with a price. It replaces the bid's
     ///   doubtful nanos, if it has any.
@@ -37,12 +39,13 @@ pub trait Ledger: Send + Sync {
     /// A holder whose time is below `now_ms` is forgotten, and its holds do not count.
     /// So are a bounded number of expired wins.
     ///
-    /// A campaign has holds in a currency only for the newest day that was drawn on. A draw for an
-    /// older day changes nothing, and all that it keeps is excess. For any other:
+    /// A spender has holds in a currency for its lifetime, and for the two newest days that were
+    /// drawn on. A draw for an older day changes nothing, and all that it keeps is excess. For any other:
     ///
-    /// - *Spent* is the day's spend, doubtful or not, and what its wins hold. *Used* adds `keep`
+    /// - *Spent* is the period's spend, doubtful or not, and what its wins hold. *Used* adds `keep`
     ///   and the others' holds.
-    /// - The *line* is the budget. With a pace, it is the part of the budget that is free by now.
+    /// - The *line* is the budget. With a pace, it is what earlier days have spent of it, and the
+    ///   part of the rest that is free by now.
     /// - If the line less the used covers one bid, it gets half of that or one bid, whichever is
     ///   more, up to what it asked for.
     /// - Else, if it asks and keeps nothing, the spent is under the line, and the budget less the
@@ -55,6 +58,15 @@ pub trait Ledger: Send + Sync {
     /// rounded past 2^53.
     async fn draw(&self, holder: Holder, draws: &[Draw]) -> Result<Vec<Grant>>;
 
-    /// The day's accounts that have any bill or audit, in order. They are read a page at a time.
-    async fn spend(&self, day: Day) -> Result<Vec<Spend>>;
+    /// The accounts that have any bill or audit in the period, in order. They are read a page at a time.
+    async fn spend(&self, period: Period) -> Result<Vec<Spend>>;
+
+    /// Each account's hours, in the order asked. Spend that format 1 booked has none.
+    async fn hours(&self, accounts: &[Account]) -> Result<Vec<Hours>>;
+
+    /// Those of the `days` that have any bill or audit, in order.
+    async fn days_with_spend(&self, days: Range<Day>) -> Result<Vec<Day>>;
+
+    /// Stores each of these as its account's lifetime spend, unless the account has one.
+    async fn open_lifetimes(&self, sums: &[Spend]) -> Result<()>;
 }

@@ -1,6 +1,6 @@
 //! What the two ledgers share: names, limits and rounding.
 
-use roost_model::ledger::{Account, Booking, Day, Draw, Grant};
+use roost_model::ledger::{Account, Booking, Draw, Grant, Period};
 
 /// Redis adds signed numbers.
 pub const MAX_SUM: u64 = i64::MAX as u64;
@@ -14,12 +14,13 @@ const SPARE_SWEEP: usize = 256;
 
 /// Names an account without its day.
 pub fn name_of(account: &Account) -> String {
-    format!("{}:{}", account.currency, account.campaign)
+    format!("{}:{}", account.currency, account.spender.stored_name())
 }
 
-pub fn account_named(day: Day, name: &str) -> Option<Account> {
-    let (currency, campaign) = name.split_once(':')?;
-    Some(Account { day, campaign: campaign.into(), currency: currency.into() })
+pub fn account_named(period: Period, name: &str) -> Option<Account> {
+    let (currency, spender) = name.split_once(':')?;
+    let day = if let Period::Day(day) = period { day } else { 0 };
+    Some(Account { day, spender: spender.to_owned().into(), currency: currency.into() })
 }
 
 /// A marker never expires in the past, so that a call that an outage held up is safe to repeat.

@@ -70,11 +70,12 @@ pub fn check_erasure(layout: &Layout, claim: Claim, user: &UserId) -> Result<()>
 }
 
 /// Both names become part of keys.
-pub fn check_account(Account { campaign, currency, .. }: &Account) -> Result<()> {
+pub fn check_account(Account { spender, currency, .. }: &Account) -> Result<()> {
+    let id = spender.id();
     let problem = format_args!(
         "a campaign's id is at most {MAX_NAME_BYTES} bytes, without control characters"
     );
-    require(campaign.len() <= MAX_NAME_BYTES && !campaign.contains(char::is_control), problem)?;
+    require(id.len() <= MAX_NAME_BYTES && !id.contains(char::is_control), problem)?;
     let is_code = currency.len() == 3 && currency.bytes().all(|byte| byte.is_ascii_alphabetic());
     require(is_code, "a currency is three ASCII letters")
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use roost_backend::{Append, Appended, Backend, BackendError, Batch, Document, Receipt, Result};
 use roost_bidder::book::{self, Book};
-use roost_model::ledger::{Account, Booking, Charge, Day, Draw, Grant, Holder};
+use roost_model::ledger::{Account, Booking, Charge, Day, Draw, Grant, Holder, Hour, Spender};
 use roost_model::wire::AppendResult;
 use roost_model::{
     Address, Claim, Entry, Event, Layout, Member, NodeReport, Packed, Place, Record, Session, Slot,
@@ -156,7 +156,7 @@ pub const DAY: Day = 20_000;
 pub const HOUR_MS: u64 = 3_600_000;
 
 pub fn account(campaign: &str) -> Account {
-    Account { day: DAY, campaign: campaign.into(), currency: "USD".into() }
+    Account { day: DAY, spender: Spender::Campaign(campaign.into()), currency: "USD".into() }
 }
 
 pub fn campaign_in(shard: u16) -> String {
@@ -166,7 +166,8 @@ pub fn campaign_in(shard: u16) -> String {
 
 pub fn booking(campaign: &str, bid: &str, nanos: u64) -> Booking {
     let (bid_nanos, charge) = (nanos, Charge::Priced(nanos));
-    Booking { account: account(campaign), bid: bid.into(), expires_ms: 1000, bid_nanos, charge }
+    let (account, hour) = (account(campaign), Hour::default());
+    Booking { account, hour, bid: bid.into(), expires_ms: 1000, bid_nanos, charge }
 }
 
 /// Its holds last for an hour.
@@ -177,7 +178,16 @@ pub fn holder(id: u64, beat: u64, now_ms: u64) -> Holder {
 /// A needed draw on a budget of 1000, with bids of 10.
 pub fn draw(campaign: &str, keep: u64, more: u64) -> Draw {
     let account = account(campaign);
-    Draw { account, budget: 1000, pace: None, keep, more, one_bid: 10, is_needed: true }
+    Draw {
+        account,
+        is_lifetime: false,
+        budget: 1000,
+        pace: None,
+        keep,
+        more,
+        one_bid: 10,
+        is_needed: true,
+    }
 }
 
 pub fn grant(more: u64, excess: u64) -> Grant {

@@ -5,7 +5,9 @@ use std::fmt::Debug;
 use fastrand::Rng;
 use roost_backend::{Backend, Ledger};
 use roost_embedded::{open_embedded, open_in_memory};
-use roost_model::ledger::{Account, Booking, Charge, Draw, Holder, Pace, Unpriced};
+use roost_model::ledger::{
+    Account, Booking, Charge, Draw, Holder, Hour, Pace, Period, Spender, Unpriced,
+};
 
 use crate::data::*;
 use crate::servers::Server;
@@ -23,16 +25,22 @@ async fn answer(ledger: &dyn Ledger, step: u64) -> String {
     let unit = [1, 1_000_003, 333_333_333_333_333][today as usize % 3];
     let now_ms = START_MS + u64::from(today) * HOUR_MS / 2 + step * 700 + rng.u64(..2000);
     let any_account = |rng: &mut Rng| Account {
-        day: today - u32::from(rng.u8(..8) == 0),
+        day: today + 2 - [0, 0, 0, 0, 0, 0, 1, 2][rng.usize(..8)],
         currency: ["USD", "USD", "EUR"][rng.usize(..3)].into(),
-        ..account(CAMPAIGNS[rng.usize(..4)])
+        spender: match CAMPAIGNS[rng.usize(..4)].into() {
+            id if rng.u8(..5) == 0 => Spender::Advertiser(id),
+            id => Spender::Campaign(id),
+        },
     };
     let count = rng.usize(..6);
     match rng.u8(..10) {
-        0 => shown(ledger.spend(today).await),
+        0 if count < 2 => shown(ledger.spend(Period::Day(today + 2)).await),
+        0 if count < 4 => shown(ledger.spend(Period::Lifetime).await),
+        0 => shown(ledger.hours(&[(); 6].map(|()| any_account(rng))).await),
         1..=3 => {
             let one = |_| Booking {
                 account: any_account(rng),
+                hour: Hour { of_day: rng.u8(..3), offset_minutes: [-210, 60][rng.usize(..2)] },
                 bid: format!("{today}-{}", rng.u8(..40)),
                 expires_ms: now_ms + rng.u64(..HOUR_MS) - HOUR_MS / 4,
                 bid_nanos: rng.u64(..100 * unit),
@@ -52,6 +60,7 @@ async fn answer(ledger: &dyn Ledger, step: u64) -> String {
                 Holder { id, beat, now_ms, holds_until_ms: now_ms + rng.u64(..20_000) - 999 };
             let one = |_| Draw {
                 account: any_account(rng),
+                is_lifetime: rng.u8(..3) == 0,
                 budget: rng.u64(..2000 * unit),
                 pace: rng.bool().then(|| Pace {
                     lead_ms: rng.u64(..5000),
@@ -125,7 +134,7 @@ async fn spend_within_holds(ledger: &dyn Ledger, seed: u64) -> u64 {
                 bidder.last_call = Some((holder, asked));
             }
         }
-        let spend = ledger.spend(account.day).await.unwrap();
+        let spend = ledger.spend(Period::Day(account.day)).await.unwrap();
         spent = spend.iter().map(|spend| spend.nanos + spend.doubtful_nanos).sum();
         let held: u64 = bidders.iter().map(|bidder| bidder.held).sum();
         assert!(spent + held <= BUDGET, "seed {seed}, step {step}: {spent} spent, {held} held");

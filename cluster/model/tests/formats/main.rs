@@ -6,7 +6,7 @@ mod samples;
 mod topics;
 
 use roost_model::copies::HolderId;
-use roost_model::ledger::{Account, Unpriced};
+use roost_model::ledger::{Account, Spender, Unpriced};
 use roost_model::wire::{Call, Command};
 use roost_model::{
     AppState, Area, ClusterInfo, DecodeError, Layout, NodeReport, Slot, Stored, UserId,
@@ -123,7 +123,8 @@ fn keys_keep_their_addresses_and_shards() {
 #[test]
 fn campaigns_keep_their_shards() {
     for (campaign, hash) in [("a", 0xe6c632b61e964e1f_u64), ("ann", 0x482c89484cbd62c8)] {
-        let account = Account { day: 1, campaign: campaign.into(), currency: "USD".into() };
+        let account =
+            Account { day: 1, spender: Spender::Campaign(campaign.into()), currency: "USD".into() };
         for queue_shards in [1, 3, 1000] {
             let shard = account.shard(&Layout { queue_shards, ..Layout::default() });
             assert_eq!(u64::from(shard), hash % u64::from(queue_shards), "{campaign}");

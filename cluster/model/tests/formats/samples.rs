@@ -2,7 +2,9 @@
 
 use roost_bidder::book::{self, BidderCall, Book, Question};
 use roost_model::copies::HolderId;
-use roost_model::ledger::{Account, Holders, Holds, LiveHolder, Spend, Unbilled, Win};
+use roost_model::ledger::{
+    Account, Holders, Holds, Hour, HourSpend, Hours, LiveHolder, Spend, Spender, Unbilled, Win,
+};
 use roost_model::wire::{
     AppendResult, Call, Command, CommandReply, Forwarded, KeyValue, Keys, Published, Unsynced,
 };
@@ -191,7 +193,8 @@ fn on_flink(task: Submitted) -> OnFlink {
 
 fn stored_for_campaigns() -> Vec<Sample> {
     let submitted = Some(book::Submitted { file: "f".into(), text: "[]".into() });
-    let account = Account { day: 1, campaign: "c".into(), currency: "USD".into() };
+    let account =
+        Account { day: 1, spender: Spender::Campaign("c".into()), currency: "USD".into() };
     let unpriced = [5, 6, 7, 8, 9];
     vec![
         sample!(
@@ -211,6 +214,15 @@ fn stored_for_campaigns() -> Vec<Sample> {
             "01 00000001 #2 #3 #1 #4 #5"
         ),
         sample!(
+            Hours,
+            Hours(vec![HourSpend {
+                hour: Hour { of_day: 1, offset_minutes: -2 },
+                nanos: 3,
+                impressions: 4
+            }]),
+            "01 #1 01 fffe #3 #4"
+        ),
+        sample!(
             Holders,
             Holders(vec![LiveHolder { id: 2, beat: 3, holds_until_ms: 4 }]),
             "01 #1 #2 #3 #4"
@@ -218,7 +230,11 @@ fn stored_for_campaigns() -> Vec<Sample> {
         sample!(
             Win,
             Win {
-                account: Account { day: 1, campaign: "c".into(), currency: "USD".into() },
+                account: Account {
+                    day: 1,
+                    spender: Spender::Campaign("c".into()),
+                    currency: "USD".into()
+                },
                 nanos: 2,
                 expires_ms: 3,
                 is_billed: true

@@ -22,40 +22,42 @@ local function add_now(hash, field, amount)
 end
 
 -- Gathers a field's amounts for one command, for as long as a double holds their sum exactly.
-local function add(day, field, amount)
-  local sum = (day.gathered[field] or 0) + tonumber(amount)
+local function add(period, field, amount)
+  local sum = (period.gathered[field] or 0) + tonumber(amount)
   if sum < MAX_EXACT then
-    day.gathered[field] = sum
+    period.gathered[field] = sum
   else
-    add_now(day.hash, field, amount)
+    add_now(period.hash, field, amount)
   end
 end
 
-local function subtract(day, field, amount)
-  add_now(day.hash, field, digits(day.gathered[field] or 0))
-  day.gathered[field] = nil
-  if amount ~= '0' and redis.call('HINCRBY', day.hash, field, '-' .. amount) < 0 then
-    redis.call('HSET', day.hash, field, '0')
+local function subtract(period, field, amount)
+  add_now(period.hash, field, digits(period.gathered[field] or 0))
+  period.gathered[field] = nil
+  if amount ~= '0' and redis.call('HINCRBY', period.hash, field, '-' .. amount) < 0 then
+    redis.call('HSET', period.hash, field, '0')
   end
 end
 
-local function write_day(day)
-  for field, sum in pairs(day.gathered) do
-    add_now(day.hash, field, digits(sum))
+local function write_period(period)
+  for field, sum in pairs(period.gathered) do
+    add_now(period.hash, field, digits(sum))
   end
   local listed = {}
-  for account in pairs(day.accounts) do
+  for account in pairs(period.accounts) do
     push(listed, '0', account)
   end
-  call_in_chunks('ZADD', day.index, listed)
+  call_in_chunks('ZADD', period.index, listed)
+  write_hours(period)
 end
 
 -- Returns the bookings, which of the markers that bear on them exist, and the wins of their bids.
-local function take_bookings(markers, days, wins)
+local function take_bookings(markers, periods, wins)
   local bookings, bids, asked, has_marker, won = {}, {}, {}, {}, {}
   for at = 1, number() do
-    local one = { date = number(), account = argument(), bid = argument(), expiry = argument() }
-    one.day, one.nanos, one.bid_nanos, one.kind = days[one.date], argument(), argument(), argument()
+    local one = { date = argument(), hour = argument(), account = argument(), bid = argument() }
+    one.expiry, one.nanos, one.bid_nanos, one.kind = argument(), argument(), argument(), argument()
+    one.periods = { periods[one.date], periods[LIFETIME] }
     one.may_rise = one.kind == 'at_least'
     one.kind = one.may_rise and 'priced' or one.kind
     one.refused_by, one.leaves = unpack(RULES[one.kind] or UNPRICED)
@@ -93,12 +95,17 @@ end
 
 local function add_bill(one, was_doubtful)
   local is_priced = one.kind == 'priced'
-  add(one.day, field_of(is_priced and 'nanos' or 'doubtful', one.account), one.nanos)
-  add(one.day, field_of(is_priced and 'impressions' or one.kind, one.account), '1')
-  if is_priced and was_doubtful then
-    subtract(one.day, field_of('doubtful', one.account), one.bid_nanos)
+  for _, period in ipairs(one.periods) do
+    add(period, field_of(is_priced and 'nanos' or 'doubtful', one.account), one.nanos)
+    add(period, field_of(is_priced and 'impressions' or one.kind, one.account), '1')
+    if is_priced and was_doubtful then
+      subtract(period, field_of('doubtful', one.account), one.bid_nanos)
+    end
+    period.accounts[one.account] = true
   end
-  one.day.accounts[one.account] = true
+  if is_priced then
+    add_to_hour(one.periods[1], one.account, one.hour, tonumber(one.nanos), 1)
+  end
 end
 
 -- Returns the bid's entry among the wins.
@@ -107,8 +114,12 @@ local function raise_price(wins, one, win)
   if not billed or tonumber(one.nanos) <= billed then
     return win
   end
-  add(one.day, field_of('nanos', one.account), digits(tonumber(one.nanos) - billed))
-  one.day.accounts[one.account] = true
+  local rise = tonumber(one.nanos) - billed
+  for _, period in ipairs(one.periods) do
+    add(period, field_of('nanos', one.account), digits(rise))
+    period.accounts[one.account] = true
+  end
+  add_to_hour(one.periods[1], one.account, one.hour, rise, 0)
   redis.call('HSET', wins.hash, one.bid, one.nanos .. ' ')
   return one.nanos .. ' '
 end
@@ -120,11 +131,11 @@ function calls.book()
   call_in_chunks('ZREM', markers, redis.call('ZRANGEBYSCORE', markers, '-inf', '(' .. before, 'LIMIT', 0, limit))
 
   local wins = take_wins()
-  local days, fresh, new_markers = take_days(), {}, {}
-  for _, day in pairs(days) do
-    day.gathered, day.accounts = {}, {}
+  local periods, fresh, new_markers = take_periods(), {}, {}
+  for _, period in pairs(periods) do
+    period.gathered, period.accounts, period.hours = {}, {}, {}
   end
-  local bookings, has_marker, won = take_bookings(markers, days, wins)
+  local bookings, has_marker, won = take_bookings(markers, periods, wins)
   for at, one in ipairs(bookings) do
     fresh[at] = is_fresh(one, has_marker) and 1 or 0
     if fresh[at] == 1 and one.kind == 'won' then
@@ -146,8 +157,8 @@ function calls.book()
       won[one.bid] = raise_price(wins, one, won[one.bid])
     end
   end
-  for _, day in pairs(days) do
-    write_day(day)
+  for _, period in pairs(periods) do
+    write_period(period)
   end
   call_in_chunks('ZADD', markers, new_markers)
   return fresh
@@ -157,17 +168,4 @@ end
 function calls.now()
   begin_read()
   return redis.call('INFO', 'server'):match('server_time_usec:(%d+)')
-end
-
--- Returns a page of accounts, and for each of them in turn the counters that were asked for.
-function calls.spend()
-  begin_read()
-  local hash, index, from, limit, counters = key(), key(), argument(), argument(), argument_list()
-  local accounts, fields = redis.call('ZRANGEBYLEX', index, from, '+', 'LIMIT', 0, limit), {}
-  for _, account in ipairs(accounts) do
-    for _, counter in ipairs(counters) do
-      push(fields, field_of(counter, account))
-    end
-  end
-  return { accounts, fetch(hash, fields) }
 end

@@ -1,5 +1,6 @@
 -- The holders are a hash from id to beat and expiry, with eight bytes for each of the three.
--- The holds are a hash from account to the model's `Holds`.
+-- The holds are a hash of the model's `Holds`: an account's newest day under its name, the day before
+-- that under `earlier:ACCOUNT`, and its lifetime under `lifetime:ACCOUNT`.
 -- `embedded/draws.rs` does the same sums in the same order, so that both round alike.
 
 local LEASE = '>I8I8'
@@ -33,46 +34,91 @@ local function enter(holders, id, lease, now)
   return live
 end
 
--- Returns the draws, each with what its account has spent or won, and their accounts.
-local function take_draws()
-  local wins = take_wins()
-  local days, draws, accounts, dated_accounts = take_days(), {}, {}, {}
-  for _, day in pairs(days) do
-    day.draws, day.fields = {}, {}
+-- Returns a table of those of the fields that the hash has.
+local function read_fields(hash, fields)
+  local found = {}
+  for at, value in ipairs(fetch(hash, fields)) do
+    found[fields[at]] = value
   end
-  for at = 1, number() do
-    local draw = { day = number(), account = argument(), budget = number() }
-    draw.keep, draw.more, draw.one_bid, draw.is_needed = number(), number(), number(), number() == 1
-    -- Nil without a pace.
-    draw.lead, draw.ends = number(), number()
-    draws[at], accounts[at], dated_accounts[at] = draw, draw.account, dated(draw.day, draw.account)
-    push(days[draw.day].draws, draw)
-    push(days[draw.day].fields, field_of('nanos', draw.account), field_of('doubtful', draw.account))
-  end
-  for _, day in pairs(days) do
-    local sums = fetch(day.hash, day.fields)
-    for at, draw in ipairs(day.draws) do
-      draw.spent = (tonumber(sums[2 * at - 1]) or 0) + (tonumber(sums[2 * at]) or 0)
-    end
-  end
-  for at, sum in ipairs(fetch(wins.sums, dated_accounts)) do
-    local _, nanos = read_sum(sum)
-    draws[at].spent = draws[at].spent + nanos
-  end
-  return draws, accounts
+  return found
 end
 
--- The holds on the draw's day but for the caller's, and what is used. Nil if a newer day has begun.
+local function take_draw()
+  local date = argument()
+  local draw = { day = tonumber(date), account = argument(), is_lifetime = number() == 1, budget = number() }
+  draw.keep, draw.more, draw.one_bid, draw.is_needed = number(), number(), number(), number() == 1
+  -- Nil without a pace.
+  draw.lead, draw.ends = number(), number()
+  -- The last is the budget's.
+  draw.periods = { date, draw.is_lifetime and LIFETIME or nil }
+  draw.field = draw.is_lifetime and dated(LIFETIME, draw.account) or draw.account
+  return draw
+end
+
+-- Returns the draws, each with what its account has spent or won.
+local function take_draws()
+  local wins = take_wins()
+  local periods, draws, won_fields = take_periods(), {}, {}
+  for _, period in pairs(periods) do
+    period.fields = {}
+  end
+  for at = 1, number() do
+    local draw = take_draw()
+    for _, name in ipairs(draw.periods) do
+      push(periods[name].fields, field_of('nanos', draw.account), field_of('doubtful', draw.account))
+      push(won_fields, dated(name, draw.account))
+    end
+    draws[at] = draw
+  end
+  for _, period in pairs(periods) do
+    period.sums = read_fields(period.hash, period.fields)
+  end
+  local won = read_fields(wins.sums, won_fields)
+  local function spent_in(name, account)
+    local sums, _, unbilled = periods[name].sums, read_sum(won[dated(name, account)])
+    local nanos, doubtful = sums[field_of('nanos', account)] or 0, sums[field_of('doubtful', account)] or 0
+    return tonumber(nanos) + tonumber(doubtful) + unbilled
+  end
+  for _, draw in ipairs(draws) do
+    draw.spent = spent_in(draw.periods[#draw.periods], draw.account)
+    draw.spent_earlier = math.max(draw.spent - spent_in(draw.periods[1], draw.account), 0)
+  end
+  return draws
+end
+
+local function day_in(stored)
+  return stored and select(2, read_struct(HOLDS_HEAD, stored))
+end
+
+-- Returns the field of the draw's holds, and what is stored for them. Nil if they are forgotten.
+local function find_holds(all, draw)
+  local stored = all.found[draw.field]
+  if draw.is_lifetime or not stored or day_in(stored) == draw.day then
+    return draw.field, stored
+  end
+  local earlier = dated('earlier', draw.account)
+  if day_in(stored) < draw.day then
+    all.found[earlier] = stored
+    push(all.writes, earlier, stored)
+    return draw.field, nil
+  end
+  stored = all.found[earlier] or redis.call('HGET', all.hash, earlier)
+  if not stored or day_in(stored) <= draw.day then
+    return earlier, day_in(stored) == draw.day and stored
+  end
+end
+
+-- The holds but for the caller's, and what is used.
 local function open_holds(stored, draw, caller)
-  local holds = { opened = caller.now, short_until = 0, held = {}, used = draw.spent + draw.keep }
+  local holds = { day = draw.day, opened = caller.now, short_until = 0, held = {}, used = draw.spent + draw.keep }
   if not stored then
     return holds
   end
   local _, day, opened, short_until, count, position = read_struct(HOLDS_HEAD, stored)
-  if day ~= draw.day then
-    return day < draw.day and holds or nil
+  if day >= draw.day then
+    holds.day, holds.opened = day, opened
   end
-  holds.opened, holds.short_until = opened, short_until
+  holds.short_until = short_until
   for _ = 1, count do
     local id, nanos, after = read_struct(HOLD, stored, position)
     if id ~= caller.id and caller.live[id] then
@@ -90,7 +136,8 @@ local function line_of(draw, now, opened)
     return draw.budget
   end
   local passed, whole = now - opened + draw.lead, math.max(draw.ends - opened, 1)
-  return passed < whole and math.min(draw.budget, draw.budget * passed / whole) or draw.budget
+  local line = draw.spent_earlier + (draw.budget - draw.spent_earlier) * passed / whole
+  return passed < whole and math.min(draw.budget, line) or draw.budget
 end
 
 local function more_for(draw, line, used)
@@ -116,7 +163,7 @@ local function grant(holds, draw, caller)
   if draw.keep + more > 0 then
     push(holds.held, struct.pack(HOLD, caller.id, draw.keep + more))
   end
-  local head = struct.pack(HOLDS_HEAD, HOLDS_FORMAT, draw.day, holds.opened, holds.short_until, #holds.held)
+  local head = struct.pack(HOLDS_HEAD, HOLDS_FORMAT, holds.day, holds.opened, holds.short_until, #holds.held)
   return more, excess, is_recalled, head .. table.concat(holds.held)
 end
 
@@ -130,18 +177,21 @@ function calls.draw()
   if not caller.live then
     return {}
   end
-  local draws, accounts = take_draws()
-  local stored, changed, writes, grants = fetch(all_holds, accounts), {}, {}, {}
+  local draws, fields, grants = take_draws(), {}, {}
   for at, draw in ipairs(draws) do
-    local holds = open_holds(changed[draw.account] or stored[at], draw, caller)
+    fields[at] = draw.field
+  end
+  local all = { hash = all_holds, found = read_fields(all_holds, fields), writes = {} }
+  for _, draw in ipairs(draws) do
+    local field, stored = find_holds(all, draw)
     local more, excess, is_recalled = 0, draw.keep, false
-    if holds then
-      more, excess, is_recalled, changed[draw.account] = grant(holds, draw, caller)
-      push(writes, draw.account, changed[draw.account])
+    if field then
+      more, excess, is_recalled, all.found[field] = grant(open_holds(stored, draw, caller), draw, caller)
+      push(all.writes, field, all.found[field])
     end
     push(grants, digits(more), digits(excess))
     push(grants, is_recalled and 1 or 0)
   end
-  call_in_chunks('HSET', all_holds, writes)
+  call_in_chunks('HSET', all_holds, all.writes)
   return grants
 end

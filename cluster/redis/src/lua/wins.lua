@@ -1,10 +1,10 @@
 -- The bids that have won and are not billed. A hash from the bid to `NANOS DAY:ACCOUNT`, a sorted set
--- of the bids by expiry, and a hash from `DAY:ACCOUNT` to `WINS NANOS`.
+-- of the bids by expiry, and a hash from `PERIOD:ACCOUNT` to `WINS NANOS`.
 -- A billed bid whose price may still rise is there too, with that price and no account.
 -- `embedded/wins.rs` does the same sums in the same order, so that both round alike.
 
-local function dated(day, account)
-  return digits(day) .. ':' .. account
+local function dated(period, account)
+  return period .. ':' .. account
 end
 
 -- The count and the nanos in a stored sum, which may be absent.
@@ -15,16 +15,16 @@ end
 
 -- The sum goes with its last win, and so does whatever rounding it has gathered.
 local function change_sum(wins, win, sign)
-  local amount, account = win:match('(%d+) (.*)')
-  if account == '' then
-    return
-  end
-  local count, nanos = read_sum(redis.call('HGET', wins.sums, account))
-  count, nanos = count + sign, math.min(math.max(nanos + sign * tonumber(amount), 0), 2 ^ 64)
-  if count > 0 then
-    redis.call('HSET', wins.sums, account, digits(count) .. ' ' .. digits(nanos))
-  else
-    redis.call('HDEL', wins.sums, account)
+  local amount, day, account = win:match('^(%d+) (%d+):(.*)')
+  for _, period in ipairs(account and { day, LIFETIME } or {}) do
+    local field = dated(period, account)
+    local count, nanos = read_sum(redis.call('HGET', wins.sums, field))
+    count, nanos = count + sign, math.min(math.max(nanos + sign * tonumber(amount), 0), 2 ^ 64)
+    if count > 0 then
+      redis.call('HSET', wins.sums, field, digits(count) .. ' ' .. digits(nanos))
+    else
+      redis.call('HDEL', wins.sums, field)
+    end
   end
 end
 

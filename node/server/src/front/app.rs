@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use futures_util::stream;
 use http_body_util::StreamBody;
@@ -14,7 +15,8 @@ use roost_failure::{Failure, Kind, Outcome};
 use roost_http::{
     Body, BoxError, HttpResult, SendError, after_other_tasks, broken_upload, read_body,
 };
-use roost_plugin::RequestPermit;
+use roost_model::Place;
+use roost_plugin::{AppCaller, RequestPermit};
 use tokio::time::{Instant, sleep};
 
 use super::pieces::{Batch, Next};
@@ -26,6 +28,24 @@ use crate::app::App;
 const BUFFERED_BYTES: usize = 64 << 10;
 /// After its timeout, a request is remembered for this many more, in case the app still writes.
 const TIMEOUTS_TO_REMEMBER: u32 = 4;
+
+#[async_trait]
+impl AppCaller for Front {
+    async fn call(self: Arc<Self>, place: Place, request: Request<Body>) -> HttpResult {
+        let app = self.app.clone().ok_or_else(|| unreachable(&"none is set"))?;
+        let (permit, gate) = (self.handle.requests.acquire_from_half()?, self.core.app_gate(place));
+        let ticket = match self.core.admit_to_app(place) {
+            // Bids go on while their slot is handed over, and the app's commands are forwarded.
+            Err(failure) if failure.is_misdirected() && self.core.may_serve() => None,
+            admitted => Some(admitted?),
+        };
+        if self.is_stopping.load(Ordering::SeqCst) {
+            return Err(Failure::misdirected("the node is stopping"));
+        }
+        let asking = Box::pin(self.clone().ask_app(app, request, gate.clone()));
+        self.exchange(asking, None, gate, ticket, permit, &mut Timing::default()).await
+    }
+}
 
 impl Front {
     /// No caller drops this before its end, so the ticket lasts as long as the app may write for
@@ -56,7 +76,7 @@ impl Front {
         let id = is_logged.then(|| request.headers().get(headers::REQUEST_ID).cloned()).flatten();
         let asking = Box::pin(self.clone().ask_app(app.clone(), request, gate.clone()));
         let answered = self
-            .exchange(asking, upload, gate, ticket, permit, timing.insert(Timing::default()))
+            .exchange(asking, upload, gate, Some(ticket), permit, timing.insert(Timing::default()))
             .await;
         if let Some(untold) = untold
             && !answered.as_ref().is_ok_and(|response| !response.status().is_server_error())
@@ -86,7 +106,7 @@ impl Front {
         mut asking: BoxFuture<'static, HttpResult>,
         upload: Option<Progress>,
         gate: AppGate,
-        ticket: Ticket,
+        ticket: Option<Ticket>,
         permit: RequestPermit,
         timing: &mut Timing,
     ) -> HttpResult {
@@ -114,8 +134,10 @@ impl Front {
         timing.gate = answered_at.elapsed();
         passed?;
         gate.check_answered()?;
-        ticket.check_valid()?;
-        self.guard_websocket(&mut response, ticket, gate);
+        if let Some(ticket) = ticket {
+            ticket.check_valid()?;
+            self.guard_websocket(&mut response, ticket, gate);
+        }
         Ok(response)
     }
 

@@ -13,8 +13,8 @@ mod websocket;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -81,7 +81,7 @@ impl Front {
     ) -> io::Result<Arc<Self>> {
         let core = sockets.core.clone();
         let header = |bytes: &[u8]| HeaderValue::from_bytes(bytes).map_err(io::Error::other);
-        Ok(Arc::new(Self {
+        let front = Arc::new(Self {
             app,
             name: header(core.options.name.as_bytes())?,
             socket_path: header(socket_path.as_os_str().as_bytes())?,
@@ -92,7 +92,9 @@ impl Front {
             sockets,
             handle,
             plugins,
-        }))
+        });
+        front.handle.set_app(Arc::downgrade(&front) as Weak<Self>);
+        Ok(front)
     }
 
     /// Sends the app no further request, and ends its streams in good order.

@@ -10,7 +10,7 @@ use roost_backend::{
     Page, Part, Queue, ReadRequest, Receipt, Result, Roster, Size, Subscriptions, Term, Topics,
     Trim, Watermarks,
 };
-use roost_model::ledger::{Booking, Day, Draw, Grant, Holder, Spend};
+use roost_model::ledger::{Account, Booking, Day, Draw, Grant, Holder, Hours, Period, Spend};
 use roost_model::{
     Address, Claim, ClusterInfo, DocumentKey, Entry, FlushReport, NodeReport, Session, Slot, Span,
     Table, TopicName, UserId,
@@ -169,5 +169,8 @@ relay! { Ledger as ledger on master_server;
     fn now_ms() -> u64;
     fn book(now_ms: u64, bookings [borrow]: &[Booking]) -> Vec<bool>;
     fn draw(holder: Holder, draws [borrow]: &[Draw]) -> Vec<Grant>;
-    fn spend(day: Day) -> Vec<Spend>;
+    fn spend(period: Period) -> Vec<Spend>;
+    fn hours(accounts [borrow]: &[Account]) -> Vec<Hours>;
+    fn days_with_spend(days: std::ops::Range<Day>) -> Vec<Day>;
+    fn open_lifetimes(sums [borrow]: &[Spend]) -> ();
 }

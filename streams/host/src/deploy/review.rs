@@ -7,7 +7,9 @@ use roost_backend::{Backend, ReadRequest};
 use roost_failure::Failure;
 use roost_jsflow::{Shape, Task, TaskSet, field_warnings, topic_hint};
 use roost_model::limits::MAX_TASK_TEXT_BYTES;
-use roost_model::{CLICKS_TOPIC, IMPRESSIONS_TOPIC, NOTICE_FIELDS, Slot, TopicName};
+use roost_model::{
+    AUCTIONS_TOPIC, CLICKS_TOPIC, IMPRESSIONS_TOPIC, NOTICE_FIELDS, Slot, TopicName,
+};
 use roost_streams_model::review::{Change, Review};
 use roost_streams_model::schema::Schema;
 use roost_streams_model::tasks::History;
@@ -97,7 +99,8 @@ impl Deployer {
         known.extend(tasks.iter().chain(others).flat_map(|task| task.sent_topics()).cloned());
         let named = (settings.sources.iter().map(|source| source.topic.as_str()))
             .chain(settings.topics.public.iter().map(String::as_str))
-            .chain([IMPRESSIONS_TOPIC, CLICKS_TOPIC, SET_ASIDE_TOPIC, ERASURES_TOPIC]);
+            .chain([IMPRESSIONS_TOPIC, CLICKS_TOPIC, SET_ASIDE_TOPIC, ERASURES_TOPIC])
+            .chain((settings.bidder.log_sample > 0).then_some(AUCTIONS_TOPIC));
         known.extend(named.filter_map(|name| TopicName::parse(name).ok()));
         let read =
             tasks.iter().flat_map(|task| task.topics().into_iter().map(move |it| (task, it)));

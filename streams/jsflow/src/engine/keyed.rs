@@ -5,19 +5,16 @@ use std::fmt::Write;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use foldhash::HashMap;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use roost_model::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 
 use super::Output;
 use crate::codec::{Reader, Writer};
 use crate::fault::Fault;
+use crate::names::key_of_entry;
 use crate::operators::Failure;
 use crate::plan::{Sink, Task};
 use crate::row::{Changes, NO_TIME, Order, Row};
 use crate::value::{Text, Value};
-
-/// What the protocol forbids in a key, what would make it a user's, and the escape itself.
-const UNSAFE_IN_KEY: &AsciiSet = &CONTROLS.add(b' ').add(b'{').add(b'}').add(b'%');
 
 /// Of the rows for one name and entry, the last in this order wins.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -211,9 +208,7 @@ fn row_key_of(sink: &Sink, row: &Row) -> Result<(RowKey, Value), Fault> {
     });
     let (name, entry) = match (sink, key.transpose()?) {
         (Sink::Key(name), None) => (name.into(), None),
-        (Sink::Key(name), Some(key)) => {
-            (format!("{name}:{}", utf8_percent_encode(&key, UNSAFE_IN_KEY)).into(), None)
-        }
+        (Sink::Key(name), Some(key)) => (key_of_entry(name, &key).into(), None),
         (_, key) => (user.unwrap_or_default(), key),
     };
     if name.len() > MAX_KEY_BYTES {

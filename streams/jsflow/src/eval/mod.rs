@@ -10,6 +10,7 @@ mod sum;
 use std::fmt;
 
 use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_128;
 
 use self::aggregate::aggregate_items;
 pub(crate) use self::aggregate::{Accumulator, ReadAt, checked_input, needs_no_check};
@@ -20,8 +21,8 @@ pub(crate) use self::sketch::{RegisterUnion, change_count};
 pub(crate) use self::statistics::Decayed;
 use crate::diagnostic::Problem;
 use crate::fault::Fault;
-use crate::functions::Quota;
-use crate::syntax::{Expr, ExprKind, Member, Operator, PathStep};
+use crate::functions::{CallId, Quota, Supplier};
+use crate::syntax::{Expr, ExprKind, Member, Operator, PathStep, to_json};
 use crate::value::{Evaluated, NULL, Text, Value};
 
 type Closure = Box<dyn Fn(&Scope) -> Evaluated + Send + Sync>;
@@ -51,6 +52,7 @@ impl<'v> Frame<'v> {
 struct Scope<'s> {
     frame: Frame<'s>,
     quota: Quota,
+    supplier: Option<&'s dyn Supplier>,
 }
 
 impl Scope<'_> {
@@ -94,13 +96,18 @@ impl Formula {
 
     #[inline]
     pub fn value(&self, frame: &Frame) -> Evaluated {
-        (self.closure)(&Scope { frame: *frame, quota: Quota::full() })
+        (self.closure)(&Scope { frame: *frame, quota: Quota::full(), supplier: None })
+    }
+
+    pub fn value_with(&self, record: &Value, supplier: &dyn Supplier) -> Evaluated {
+        let (frame, supplier) = (Frame::of(record), Some(supplier));
+        (self.closure)(&Scope { frame, quota: Quota::full(), supplier })
     }
 
     /// Returns the value, and the bytes that the evaluation went through.
     #[inline]
     pub fn value_and_work(&self, frame: &Frame) -> (Evaluated, usize) {
-        let scope = Scope { frame: *frame, quota: Quota::full() };
+        let scope = Scope { frame: *frame, quota: Quota::full(), supplier: None };
         ((self.closure)(&scope), scope.quota.spent())
     }
 
@@ -167,6 +174,10 @@ fn compile(expr: &Expr) -> Closure {
                 _ => otherwise(scope),
             })
         }
+        ExprKind::Call(function, arguments) if function.is_supplied() => {
+            let id = CallId(xxh3_128(to_json(expr).to_string().as_bytes()));
+            supplied_call(id, function.name(), arguments)
+        }
         ExprKind::Call(function, arguments) => {
             let call = function.prepare(arguments.get(1).and_then(Expr::as_string_literal));
             let arguments = Vec::from_iter(arguments.iter().map(compile));
@@ -188,6 +199,18 @@ fn compile(expr: &Expr) -> Closure {
             Box::new(move |_| Err(fault.clone()))
         }
     }
+}
+
+fn supplied_call(id: CallId, function: &'static str, arguments: &[Expr]) -> Closure {
+    let arguments = Vec::from_iter(arguments.iter().map(compile));
+    Box::new(move |scope| {
+        let supplier =
+            scope.supplier.ok_or_else(|| Fault::new(format!("`{function}` has no supplier")))?;
+        supplier.recall(id).unwrap_or_else(|| {
+            let values = arguments.iter().map(|argument| argument(scope));
+            supplier.call(id, function, &values.collect::<Result<SmallVec<[Value; 3]>, _>>()?)
+        })
+    })
 }
 
 fn object(members: &[Member]) -> Closure {

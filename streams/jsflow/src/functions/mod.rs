@@ -3,6 +3,7 @@
 mod collections;
 mod numbers;
 mod quota;
+mod supplied;
 mod text;
 mod time;
 
@@ -10,6 +11,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 pub(crate) use self::quota::{ITEM_BYTES, Quota};
+pub use self::supplied::{Argument, CallId, SuppliedFunction, Supplier};
 use crate::fault::Fault;
 use crate::value::number::Num;
 use crate::value::{Evaluated, Value};
@@ -33,6 +35,7 @@ enum Body {
     Plain(fn(Arguments) -> Evaluated),
     /// The second argument is a regular expression, compiled once.
     Pattern(fn(&regex_lite::Regex, &str) -> Value),
+    Supplied,
 }
 
 const fn strict(signature: &'static str, body: fn(Arguments) -> Evaluated) -> Builtin {
@@ -62,6 +65,10 @@ impl Builtin {
         }
     }
 
+    pub fn is_supplied(&self) -> bool {
+        matches!(self.body, Body::Supplied)
+    }
+
     pub fn takes_pattern(&self) -> bool {
         matches!(self.body, Body::Pattern(_))
     }
@@ -83,6 +90,7 @@ impl Builtin {
                     body(pattern, text)
                 }
                 (Body::Pattern(_), None) => return Err(Fault::new("the pattern is not valid")),
+                (Body::Supplied, _) => return Err(arguments.refuse("has no supplier")),
             };
             quota.spend_on(&result).map(|()| result)
         })

@@ -8,6 +8,7 @@ use super::lexer::{Kind, Token, is_keyword, unquote};
 use super::program::Name;
 use super::tree::Expr;
 use crate::diagnostic::{Problem, Span};
+use crate::functions::SuppliedFunction;
 
 /// The most parameters of a function, and the most keys or aggregates of an operator.
 pub(crate) const MAX_LISTED: usize = 100;
@@ -20,6 +21,7 @@ pub(super) struct Cursor<'t> {
     tokens: TokenSlice<'t, Token<'t>>,
     depth: usize,
     pub is_sql: bool,
+    pub supplied: &'static [SuppliedFunction],
     /// What the text so far has defined.
     pub definitions: Definitions,
     /// What is valid, but hardly meant.
@@ -29,7 +31,14 @@ pub(super) struct Cursor<'t> {
 impl<'t> Cursor<'t> {
     pub fn new(tokens: &'t [Token<'t>]) -> Self {
         let (definitions, warnings) = Default::default();
-        Self { tokens: TokenSlice::new(tokens), depth: 0, is_sql: false, definitions, warnings }
+        Self {
+            tokens: TokenSlice::new(tokens),
+            depth: 0,
+            is_sql: false,
+            supplied: &[],
+            definitions,
+            warnings,
+        }
     }
 
     pub fn of_sql(tokens: &'t [Token<'t>]) -> Self {

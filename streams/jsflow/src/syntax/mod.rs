@@ -29,11 +29,16 @@ pub(crate) use program::{
 pub(crate) use tree::{Aggregate, Expr, ExprKind, Member, Operator, PathStep};
 
 use crate::diagnostic::Problem;
+use crate::functions::SuppliedFunction;
 use cursor::Cursor;
 
-pub(crate) fn parse_expression(text: &str) -> Result<Expr, Problem> {
+pub(crate) fn parse_expression(
+    text: &str,
+    supplied: &'static [SuppliedFunction],
+) -> Result<Expr, Problem> {
     let tokens = lexer::tokens(text)?;
     let mut cursor = Cursor::new(&tokens);
+    cursor.supplied = supplied;
     let expr = expr::expression(&mut cursor)?;
     if !cursor.at_end() {
         return Err(

@@ -133,7 +133,7 @@ impl Value {
 
     /// Returns the fault for an operation that `needs` another type than this value has.
     #[cold]
-    pub(crate) fn wrong_type(&self, needs: &str) -> Fault {
+    pub fn wrong_type(&self, needs: &str) -> Fault {
         Fault::new(format!("{needs}, not {}", self.type_name()))
     }
 
@@ -148,7 +148,7 @@ impl Value {
     }
 
     /// About the bytes that it holds on the heap.
-    pub(crate) fn footprint(&self) -> usize {
+    pub fn footprint(&self) -> usize {
         let of_text = |text: &Text| match text.is_heap_allocated() {
             true => SHARED_HEADER_BYTES + text.len().next_multiple_of(16),
             false => 0,

@@ -22,7 +22,9 @@ const MIN_SHARERS: usize = 4;
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
-    pub by_format: HashMap<Format, Postings>,
+    by_format: HashMap<Format, Postings>,
+    /// The fixed sizes among those, by the flexible format of their ratio.
+    by_ratio: HashMap<Format, Vec<Format>>,
     pub by_deal: HashMap<String, Postings>,
 }
 
@@ -76,7 +78,20 @@ impl Index {
             }
         }
         index.by_format.values_mut().chain(index.by_deal.values_mut()).for_each(Postings::finish);
+        for &format in index.by_format.keys() {
+            if let Format::Banner(size) = format {
+                index.by_ratio.entry(Format::flexible(size)).or_default().push(format);
+            }
+        }
         index
+    }
+
+    /// The offers for the open auction that may suit a format.
+    pub fn for_format(&self, format: Format) -> impl Iterator<Item = &Postings> {
+        let fixed =
+            if let Format::Flexible(_) = format { self.by_ratio.get(&format) } else { None };
+        let formats = [format].into_iter().chain(fixed.into_iter().flatten().copied());
+        formats.filter_map(|it| self.by_format.get(&it))
     }
 }
 

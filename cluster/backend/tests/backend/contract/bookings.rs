@@ -1,5 +1,7 @@
 use roost_backend::Backend;
-use roost_model::ledger::{Account, Booking, Charge, Draw, Spend, Unpriced};
+use roost_model::ledger::{
+    Account, Booking, Charge, Draw, Hour, HourSpend, Hours, Period, Spend, Spender, Unpriced,
+};
 
 use crate::data::*;
 
@@ -28,8 +30,8 @@ pub async fn a_bid_is_booked_once_and_answered_in_order(backend: &dyn Backend) {
 
     let mut all = [spent(account(&a), 8, 2), spent(account(&b), 0, 1), spent(account(&c), 5, 1)];
     all.sort_by_key(|spend| spend.account.clone());
-    assert_eq!(backend.ledger().spend(DAY).await, Ok(all.into()));
-    assert_eq!(backend.ledger().spend(DAY + 1).await, Ok(vec![]));
+    assert_eq!(backend.ledger().spend(Period::Day(DAY)).await, Ok(all.into()));
+    assert_eq!(backend.ledger().spend(Period::Day(DAY + 1)).await, Ok(vec![]));
 }
 
 pub async fn a_price_may_follow_an_unpriced_booking_but_not_lead_it(backend: &dyn Backend) {
@@ -53,7 +55,7 @@ pub async fn a_price_may_follow_an_unpriced_booking_but_not_lead_it(backend: &dy
     let (together, answers): (Vec<_>, Vec<_>) = steps.map(renamed).into_iter().unzip();
     assert_eq!(fresh(backend, 0, &together).await, answers);
     let all = Spend { doubtful_nanos: 20, unpriced: [2, 2, 2, 0, 0], ..spent(account("c"), 14, 4) };
-    assert_eq!(backend.ledger().spend(DAY).await, Ok(vec![all]));
+    assert_eq!(backend.ledger().spend(Period::Day(DAY)).await, Ok(vec![all]));
 }
 
 pub async fn each_kind_of_unpriced_booking_has_its_count(backend: &dyn Backend) {
@@ -63,7 +65,7 @@ pub async fn each_kind_of_unpriced_booking_has_its_count(backend: &dyn Backend) 
         fresh(backend, 0, &bookings).await;
     }
     let all = Spend { doubtful_nanos: 26, unpriced: [1, 2, 3, 4, 5], ..spent(account("c"), 0, 0) };
-    assert_eq!(backend.ledger().spend(DAY).await, Ok(vec![all]));
+    assert_eq!(backend.ledger().spend(Period::Day(DAY)).await, Ok(vec![all]));
 }
 
 pub async fn sums_are_exact_and_stop_at_their_limit(backend: &dyn Backend) {
@@ -80,7 +82,7 @@ pub async fn sums_are_exact_and_stop_at_their_limit(backend: &dyn Backend) {
         spent(account("b"), i64::MAX as u64, 2),
         spent(account("c"), amounts.iter().sum(), 6),
     ];
-    assert_eq!(backend.ledger().spend(DAY).await, Ok(all));
+    assert_eq!(backend.ledger().spend(Period::Day(DAY)).await, Ok(all));
 }
 
 pub async fn marks_go_an_hour_after_their_expiry(backend: &dyn Backend) {
@@ -127,7 +129,7 @@ pub async fn many_accounts_are_listed_in_order(backend: &dyn Backend) {
         ..booking("", &spend.nanos.to_string(), spend.nanos)
     };
     fresh(backend, 0, &Vec::from_iter(all.iter().rev().map(booking_for))).await;
-    assert!(backend.ledger().spend(DAY).await.unwrap() == all);
+    assert!(backend.ledger().spend(Period::Day(DAY)).await.unwrap() == all);
 }
 
 pub async fn a_malformed_name_refuses_the_whole_call(backend: &dyn Backend) {
@@ -146,5 +148,44 @@ pub async fn a_malformed_name_refuses_the_whole_call(backend: &dyn Backend) {
     }
     let long = [booking("c", &"x".repeat(1025), 1)];
     assert_misconfigured(ledger.book(0, &long).await, "a bid's id is at most 1024 bytes");
-    assert_eq!(ledger.spend(DAY).await, Ok(vec![]));
+    assert_eq!(ledger.spend(Period::Day(DAY)).await, Ok(vec![]));
+}
+
+pub async fn spend_adds_up_by_hour_and_for_a_lifetime(backend: &dyn Backend) {
+    let [summer, winter] = [120, 60].map(|offset_minutes| Hour { of_day: 2, offset_minutes });
+    let advertiser = Account { spender: Spender::Advertiser("c".into()), ..account("c") };
+    let tomorrow = Account { day: DAY + 1, ..account("c") };
+    let rising =
+        |nanos| Booking { hour: winter, charge: Charge::AtLeast(nanos), ..booking("c", "2", 9) };
+    let bookings = [
+        Booking { hour: summer, ..booking("c", "1", 5) },
+        rising(3),
+        Booking { hour: summer, ..booking("c", "3", 1) },
+        Booking { account: tomorrow.clone(), ..booking("c", "4", 20) },
+        Booking { account: advertiser.clone(), ..booking("c", "5", 100) },
+    ];
+    fresh(backend, 0, &bookings).await;
+    fresh(backend, 0, &[rising(7), bookings[0].clone()]).await;
+
+    let of = |hour, nanos, impressions| HourSpend { hour, nanos, impressions };
+    let wanted =
+        [vec![of(summer, 6, 2), of(winter, 7, 1)], vec![], vec![of(Hour::default(), 20, 1)]];
+    let hours = backend.ledger().hours(&[account("c"), account("idle"), tomorrow]).await;
+    assert_eq!(hours, Ok(wanted.map(Hours).into()));
+    let lifetimes = [(account("c"), 33, 4), (advertiser, 100, 1)]
+        .map(|(account, nanos, count)| spent(Account { day: 0, ..account }, nanos, count));
+    assert_eq!(backend.ledger().spend(Period::Lifetime).await, Ok(lifetimes.into()));
+    assert_eq!(backend.ledger().days_with_spend(DAY - 600..DAY + 9).await, Ok(vec![DAY, DAY + 1]));
+}
+
+pub async fn a_lifetime_is_opened_only_once(backend: &dyn Backend) {
+    let sum = |nanos, impressions| Spend {
+        doubtful_nanos: 3,
+        unpriced: [1, 2, 3, 4, 5],
+        ..spent(Account { day: 0, ..account("c") }, nanos, impressions)
+    };
+    backend.ledger().open_lifetimes(&[sum(10, 2)]).await.unwrap();
+    fresh(backend, 0, &[booking("c", "1", 5)]).await;
+    backend.ledger().open_lifetimes(&[sum(10, 2)]).await.unwrap();
+    assert_eq!(backend.ledger().spend(Period::Lifetime).await, Ok(vec![sum(15, 3)]));
 }

@@ -1,5 +1,5 @@
 use roost_backend::Backend;
-use roost_model::ledger::{Account, Booking, Charge, Draw, Grant, Holder, Pace, Unpriced};
+use roost_model::ledger::{Account, Booking, Charge, Day, Draw, Grant, Holder, Pace, Unpriced};
 
 use crate::data::*;
 
@@ -101,15 +101,62 @@ pub async fn an_idle_holder_yields_to_one_that_goes_without(backend: &dyn Backen
     check(backend, &steps).await;
 }
 
-pub async fn holds_are_for_the_newest_day(backend: &dyn Backend) {
-    let on = |day, draw: Draw| Draw { account: Account { day, ..account("c") }, ..draw };
+fn on(day: Day, draw: Draw) -> Draw {
+    Draw { account: Account { day, ..draw.account }, ..draw }
+}
+
+/// A change of time zone can take a campaign back to yesterday.
+pub async fn holds_are_for_the_two_newest_days(backend: &dyn Backend) {
     let pace = Some(Pace { lead_ms: 100, ends_ms: 1500 });
     let idle = Draw { pace, is_needed: false, ..draw("c", 0, ALL) };
     let steps = [
-        (1, 0, draw("c", 1000, ALL), grant(0, 0)),
+        (1, 0, draw("c", 900, 0), grant(0, 0)),
         (2, 500, on(DAY + 1, idle), grant(50, 0)),
-        (1, 500, draw("c", 700, ALL), grant(0, 700)),
+        (3, 500, draw("c", 0, ALL), grant(50, 0)),
         (3, 500, on(DAY + 1, draw("c", 0, ALL)), grant(475, 0)),
+        (2, 500, on(DAY + 2, draw("c", 0, ALL)), grant(500, 0)),
+        (1, 500, draw("c", 700, ALL), grant(0, 700)),
+    ];
+    check(backend, &steps).await;
+}
+
+fn lifetime(day: Day, keep: u64, more: u64) -> Draw {
+    Draw { is_lifetime: true, ..on(day, draw("c", keep, more)) }
+}
+
+pub async fn a_lifetime_counts_the_spend_wins_and_holds_of_every_day(backend: &dyn Backend) {
+    let before = |days, one: Booking| Booking {
+        account: Account { day: DAY - days, ..account("c") },
+        ..one
+    };
+    let bookings = [
+        before(30, booking("c", "1", 300)),
+        before(1, Booking { charge: Charge::Won, ..booking("c", "2", 100) }),
+        before(2, Booking { charge: Charge::Unpriced(Unpriced::Empty), ..booking("c", "3", 50) }),
+        booking("c", "4", 150),
+    ];
+    backend.ledger().book(0, &bookings).await.unwrap();
+    let steps = [
+        (1, 0, lifetime(DAY, 0, ALL), grant(200, 0)),
+        (2, 0, lifetime(DAY + 1, 0, ALL), grant(100, 0)),
+        (3, 0, lifetime(DAY, 0, ALL), grant(50, 0)),
+        (3, 0, draw("c", 0, ALL), grant(425, 0)),
+        // The win has expired.
+        (3, 1001, lifetime(DAY + 1, 0, ALL), grant(100, 0)),
+    ];
+    check(backend, &steps).await;
+}
+
+pub async fn each_day_paces_what_is_left_of_a_lifetime(backend: &dyn Backend) {
+    backend.ledger().book(0, &[booking("c", "1", 200)]).await.unwrap();
+    let pace = Some(Pace { lead_ms: 100, ends_ms: 6000 });
+    let paced = |day| Draw { pace, ..lifetime(day, 0, ALL) };
+    let steps = [
+        (1, 2000, paced(DAY + 1), grant(10, 0)),
+        (1, 2900, paced(DAY + 1), grant(100, 0)),
+        // What a day has left unspent is spread over the rest, and not freed at once.
+        (1, 5000, paced(DAY + 2), grant(40, 0)),
+        (1, 5900, paced(DAY + 2), grant(400, 0)),
     ];
     check(backend, &steps).await;
 }
@@ -147,7 +194,7 @@ pub async fn many_draws_are_answered_in_order(backend: &dyn Backend) {
     let mut wanted = Vec::from_iter(draws.iter().map(|draw| grant(draw.more, 0)));
     let tomorrow = Account { day: DAY + 1, ..account("7") };
     draws.extend([Draw { account: tomorrow, ..draw("7", 0, ALL) }, draw("7", 3, ALL)]);
-    wanted.extend([grant(500, 0), grant(0, 3)]);
+    wanted.extend([grant(500, 0), grant(498, 0)]);
     assert_eq!(backend.ledger().draw(holder(1, 1, 0), &draws).await, Ok(wanted));
     assert_eq!(free(backend, "1999", 1).await, 501);
 }

@@ -1,5 +1,5 @@
 use roost_backend::Backend;
-use roost_model::ledger::{Account, Booking, Charge, Unpriced};
+use roost_model::ledger::{Account, Booking, Charge, Period, Unpriced};
 use roost_model::{Clock, SystemClock};
 
 use super::draws::free;
@@ -43,7 +43,7 @@ pub async fn a_win_is_no_spend_and_holds_on_its_own_day_until_it_expires(backend
     let yesterday = Booking { account: Account { day: DAY - 1, ..account("c") }, ..until("3", 99) };
     let wins = [until("1", 10), until("2", HOUR_MS), yesterday];
     backend.ledger().book(0, &wins).await.unwrap();
-    assert_eq!(backend.ledger().spend(DAY).await, Ok(vec![]));
+    assert_eq!(backend.ledger().spend(Period::Day(DAY)).await, Ok(vec![]));
     for (now_ms, left) in [(10, 800), (11, 900), (HOUR_MS, 900), (HOUR_MS + 1, 1000)] {
         assert_eq!(free(backend, "c", now_ms).await, left, "at {now_ms}");
     }

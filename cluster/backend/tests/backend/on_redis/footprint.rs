@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use roost_model::ledger::{Booking, Charge, Holder, Holds, Unpriced};
+use roost_model::ledger::{Booking, Charge, Holder, Holds, Period, Unpriced};
 use roost_model::{Entry, Slot, Span, Stored, UserId};
 
 use crate::data::*;
@@ -73,8 +73,11 @@ async fn the_ledger_keeps_its_layout_and_drops_lapsed_holders() {
     ledger.book(0, &[booking(&campaign, "1", 5), doubtful]).await.unwrap();
     let counters = [("nanos", 5), ("impressions", 1), ("doubtful", 7), ("above_bid", 1)]
         .map(|(counter, value)| (format!("{counter}:USD:{campaign}"), value));
-    let stored: BTreeMap<String, u64> = server.ask("HGETALL roost:{m1}:spend:20000");
-    assert_eq!(stored, counters.into());
+    let stored: BTreeMap<String, u64> = server.ask("HGETALL roost:{m1}:spend:lifetime");
+    assert_eq!(stored, counters.clone().into());
+    for (field, value) in counters {
+        assert_eq!(server.ask::<u64>(&format!("HGET roost:{{m1}}:spend:20000 {field}")), value);
+    }
     let booked: Vec<String> = server.ask("ZRANGE roost:{m1}:booked 0 -1 WITHSCORES");
     assert_eq!(booked, ["d2", "1000", "p1", "1000", "u2", "1000"]);
 
@@ -82,7 +85,10 @@ async fn the_ledger_keeps_its_layout_and_drops_lapsed_holders() {
     let stored = |key: &str| server.ask::<Vec<String>>(&format!("HGETALL roost:{{m1}}:{key}"));
     ledger.book(0, &[win]).await.unwrap();
     assert_eq!(stored("wins"), ["3".into(), format!("9 20000:USD:{campaign}")]);
-    assert_eq!(stored("unbilled"), [format!("20000:USD:{campaign}"), "1 9".into()]);
+    assert_eq!(
+        stored("unbilled"),
+        ["20000", "lifetime"].map(|it| [format!("{it}:USD:{campaign}"), "1 9".into()]).concat()
+    );
     ledger.book(0, &[booking(&campaign, "3", 0)]).await.unwrap();
     let left = "EXISTS roost:{m1}:wins roost:{m1}:wins:index roost:{m1}:unbilled";
     assert_eq!(server.ask::<u64>(left), 0);
@@ -155,9 +161,9 @@ async fn the_ledger_takes_few_commands_however_much_a_call_holds() {
     let bookings = Vec::from_iter((0..300).map(|n| booking("c", &n.to_string(), 1)));
     let draws = Vec::from_iter((0..300).map(|n| draw(&n.to_string(), 0, 1)));
     let booking = commands(&server, backend.ledger().book(0, &bookings)).await;
-    assert_eq!(booking["hincrby"], 2);
+    assert_eq!(booking["hincrby"], 4);
     let drawing = commands(&server, backend.ledger().draw(holder(1, 1, 0), &draws)).await;
-    for (counts, most) in [(booking, 14), (drawing, 3 * 12)] {
+    for (counts, most) in [(booking, 19), (drawing, 3 * 12)] {
         assert!(counts.values().sum::<u64>() <= most, "{counts:?}");
     }
 }
@@ -169,5 +175,5 @@ async fn a_missing_right_is_not_taken_for_an_overflow() {
     let (bookings, backend) = ([booking("c", "1", 5)], server.open().await);
     assert_misconfigured(limited.ledger().book(0, &bookings).await, "command");
     assert_eq!(backend.ledger().book(0, &bookings).await, Ok(vec![true]));
-    assert_eq!(backend.ledger().spend(DAY).await.unwrap()[0].nanos, 5);
+    assert_eq!(backend.ledger().spend(Period::Day(DAY)).await.unwrap()[0].nanos, 5);
 }

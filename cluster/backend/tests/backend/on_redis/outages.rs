@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use roost_backend::{Appended, Leadership, LeaseStatus, Receipt, Trim};
+use roost_model::ledger::Period;
 use roost_model::wire::AppendResult;
 use roost_model::{Session, Slot};
 use roost_redis::{RedisOptions, open_redis};
@@ -152,7 +153,7 @@ async fn a_full_server_refuses_growth_whole_and_can_be_drained() {
     assert_eq!(backend.subscriptions().put_cursors(1, 0, 1, &[(0, vec![1])]).await, Ok(true));
     assert_full(backend.ledger().book(0, &[booking("c", "bid", 1)]).await);
     assert_full(backend.ledger().draw(holder(1, 1, 0), &[draw("c", 0, 1)]).await);
-    assert_eq!(backend.ledger().spend(DAY).await, Ok(vec![]));
+    assert_eq!(backend.ledger().spend(Period::Day(DAY)).await, Ok(vec![]));
     assert_eq!(put(&*backend, 0, &campaign_book(1)).await, Ok(true));
     assert_eq!(topics.erase(claim(0, 1), &user_in(0, 0), 1).await, Ok(true));
     server.open().await;

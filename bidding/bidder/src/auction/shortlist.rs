@@ -1,0 +1,113 @@
+//! An auction in two halves, between which the app names the prices.
+
+use super::{Auction, Lot, MAX_BIDS, OFFERS_PER_DEADLINE_CHECK, Winner};
+use crate::campaigns::Offer;
+use crate::money::Micros;
+use crate::pricing::{Candidate, LotId};
+use crate::reason::Reason;
+
+const MAX_PER_LOT: usize = 20;
+const MAX_CANDIDATES: usize = 200;
+
+impl<'a> Auction<'a> {
+    /// For each lot, the dearest campaigns that pass every rule at some price up to their most.
+    pub fn shortlist(&mut self, is_logged: bool) -> Result<Vec<Candidate>, Reason> {
+        let lots = self.request.impressions.iter().filter_map(|it| it.terms.as_ref());
+        let lots: usize = lots.map(|it| it.deals.len() + usize::from(!it.is_private)).sum();
+        let (per_lot, mut all) = ((MAX_CANDIDATES / lots.max(1)).clamp(1, MAX_PER_LOT), Vec::new());
+        self.for_each_lot(|auction, lot| {
+            let found = auction.dearest(lot, per_lot.min(MAX_CANDIDATES - all.len()))?;
+            let is_any = !found.is_empty();
+            for (_, mut candidate) in found {
+                let (campaign, _) = auction.active.campaigns.get(candidate.offer);
+                candidate.evidence =
+                    is_logged.then(|| auction.facts.evidence(campaign, lot.impression));
+                all.push(candidate);
+            }
+            Ok(is_any)
+        })?;
+        Ok(all)
+    }
+
+    /// Each comes with its own price in the response's currency, by which they are sorted.
+    fn dearest(&mut self, lot: Lot<'a>, wanted: usize) -> Result<Vec<(Micros, Candidate)>, Reason> {
+        let (campaigns, mut found) = (&*self.active.campaigns, Vec::<(Micros, Candidate)>::new());
+        let Some(last) = wanted.checked_sub(1) else { return Ok(found) };
+        for (number, offer) in (0usize..).zip(self.candidates(lot)) {
+            if number.is_multiple_of(OFFERS_PER_DEADLINE_CHECK) && (self.context.is_late)() {
+                return Err(Reason::Deadline);
+            }
+            let (campaign, _) = campaigns.get(offer);
+            let worth = |price| campaigns.rates.down(price, campaign.currency, lot.currency);
+            if found.get(last).zip(worth(campaign.price)).is_some_and(|(last, most)| most <= last.0)
+            {
+                break;
+            } else if found.iter().any(|(_, it)| it.offer.rank() == offer.rank()) {
+                continue;
+            }
+            match self.check_candidate(lot, offer) {
+                Ok(candidate) => {
+                    let worth = worth(candidate.price).unwrap_or_default();
+                    found.insert(found.partition_point(|it| it.0 >= worth), (worth, candidate));
+                    found.truncate(wanted);
+                }
+                Err(reason) => self.note_reason(reason),
+            }
+        }
+        Ok(found)
+    }
+
+    fn check_candidate(&mut self, lot: Lot<'a>, offer: Offer) -> Result<Candidate, Reason> {
+        let (price, floor) = self.appraise(lot, offer)?;
+        let campaigns = &self.active.campaigns;
+        let (campaign, _) = campaigns.get(offer);
+        let most = campaign.max_price.unwrap_or(price);
+        let least =
+            campaigns.rates.up(floor, lot.currency, campaign.currency).ok_or(Reason::Currency)?;
+        self.check_price(lot, offer, price.max(least).min(most), floor)?;
+        Ok(Candidate { lot: self.id_of(lot), offer, price, most, floor: least, evidence: None })
+    }
+
+    /// Picks the winners among the candidates that the app has priced. Caps and budgets are checked
+    /// again, as other bids may have been made meanwhile.
+    pub fn run_priced(
+        &mut self,
+        priced: &[(&Candidate, Micros)],
+    ) -> Result<Vec<Winner<'a>>, Reason> {
+        self.for_each_lot(|auction, lot| {
+            let (id, mut best) = (auction.id_of(lot), None::<Winner>);
+            for &(candidate, own) in priced.iter().filter(|(it, _)| it.lot == id) {
+                match auction.check_priced(lot, candidate.offer, own) {
+                    Ok(winner) if best.is_some_and(|it| winner.price.worth <= it.price.worth) => {}
+                    Ok(winner) => best = Some(winner),
+                    Err(reason) => auction.note_reason(reason),
+                }
+            }
+            auction.winners.extend(best.filter(|_| auction.winners.len() < MAX_BIDS));
+            Ok(best.is_some())
+        })?;
+        Ok(std::mem::take(&mut self.winners))
+    }
+
+    fn check_priced(
+        &mut self,
+        lot: Lot<'a>,
+        offer: Offer,
+        own: Micros,
+    ) -> Result<Winner<'a>, Reason> {
+        let (campaign, _) = self.active.campaigns.get(offer);
+        let floor = self.check_terms(lot, offer)?;
+        self.check_caps(campaign)?;
+        let own = self.keep_guarantee(lot, campaign, own, floor);
+        Ok(Winner { lot, offer, price: self.check_price(lot, offer, own, floor)? })
+    }
+
+    pub fn id_of(&self, lot: Lot<'a>) -> LotId {
+        let mut impressions = self.request.impressions.iter();
+        LotId {
+            impression: impressions.position(|it| std::ptr::eq(it, lot.impression)).unwrap_or(0),
+            deal: lot.deal.and_then(|deal| lot.terms.deals.iter().position(|it| it.id == deal.id)),
+            currency: lot.currency,
+        }
+    }
+}
