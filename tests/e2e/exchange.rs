@@ -1,5 +1,7 @@
 //! `roost bench bid` as validator and as exchange, against the real bidder.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -14,10 +16,19 @@ fn bench(flags: &str) -> Output {
 
 #[test]
 fn the_books_agree_and_budgets_and_caps_hold_across_a_kill() {
+    check_exchange("", "/notices/losses");
+}
+
+#[test]
+fn they_also_do_with_only_wins_and_pixels_that_are_never_sent_again() {
+    check_exchange("--pixels --server-env ROOST_TIMEOUTS_HOLD=30s", "/notices/wins");
+}
+
+fn check_exchange(more_flags: &str, also_tried: &str) {
     // No hold on a budget lapses during the run, however long a notice takes.
     let flags = format!(
         "--exchange --start-cluster --rate 150 --duration 8s --users 40 --late 2s {LONG_TIMEOUTS} \
-         --server-env ROOST_BIDDER_FLIGHT_TIME=10m"
+         --server-env ROOST_BIDDER_FLIGHT_TIME=10m {more_flags}"
     );
     let report = bench(&flags).success_json();
     let failovers = report["failovers"].items();
@@ -25,7 +36,7 @@ fn the_books_agree_and_budgets_and_caps_hold_across_a_kill() {
     let tried = [
         "/auctions/anonymous",
         "/auctions/opted_out",
-        "/notices/losses",
+        also_tried,
         "/notices/clicks",
         "/notices/of_tests",
         "/notices/late",
@@ -43,9 +54,16 @@ fn the_books_agree_and_budgets_and_caps_hold_across_a_kill() {
 #[test]
 fn generated_campaigns_load_and_their_bids_are_valid() {
     let flags = "--start-cluster --validate --campaigns 300 --users 100 --rate 200 --duration 1s";
-    let report = bench(&format!("{flags} {LONG_TIMEOUTS}")).json();
+    let shop = Path::new(env!("CARGO_BIN_EXE_roost")).with_file_name("examples/shop");
+    let report =
+        bench(&format!("{flags} --model --shop {} {LONG_TIMEOUTS}", shop.display())).json();
     let findings = report["rows"][0]["findings"].items();
-    for case in ["requests with a bid, %", "violations"] {
+    for case in [
+        "requests with a bid, %",
+        "violations",
+        "events in the auction log",
+        "requests that the app priced",
+    ] {
         let is_reached = |it: &Value| it["case"] == case && it["outcome"] == "reached";
         assert!(findings.iter().any(is_reached), "{case} in {report:#}");
     }

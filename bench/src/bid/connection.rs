@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 const READ_BYTES: usize = 8 << 10;
 const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_FIELDS: usize = 100;
-const SHED_REASONS: [&str; 3] = ["deadline", "overload", "unavailable"];
+const SHED_REASONS: [&str; 4] = ["deadline", "overload", "unavailable", "app"];
 
 #[derive(Debug, PartialEq)]
 pub struct Reply {

@@ -53,6 +53,9 @@ pub struct Options {
     /// The longest delay of a late or a repeated notice
     #[arg(long, value_name = "DURATION", default_value = "3s", requires = "exchange", value_parser = args::duration)]
     pub(super) late: Duration,
+    /// Send only wins and the markup's pixels, and neither again after a failure
+    #[arg(long, requires = "exchange")]
+    pub(super) pixels: bool,
     /// Start a cluster and measure its latency; with --exchange, start three nodes and kill one
     #[arg(long, conflicts_with_all = ["router", "admin"])]
     pub(super) start_cluster: bool,
@@ -60,6 +63,12 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "10000", value_parser = args::one_to(100_000))]
     #[arg(requires = "start_cluster", conflicts_with = "exchange")]
     pub(super) campaigns: usize,
+    /// In the latency run, price every campaign by a model of 100 trees, and log a tenth of the requests
+    #[arg(long, requires = "start_cluster", conflicts_with = "exchange")]
+    pub(super) model: bool,
+    /// In the latency run, have this binary of the example shop price every bid
+    #[arg(long, value_name = "PATH", requires = "start_cluster", conflicts_with = "exchange")]
+    pub(super) shop: Option<PathBuf>,
     /// A variable for the processes that are started; repeatable
     #[arg(long, value_name = "NAME=VALUE", requires = "start_cluster", value_parser = args::variable)]
     pub(super) server_env: Vec<(String, String)>,

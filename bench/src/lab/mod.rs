@@ -15,7 +15,7 @@ pub use self::cluster::{Durability, Gate, Roost, Topology, await_shipped};
 pub use self::describe::version;
 pub use self::disk::folder_on_disk;
 pub use self::machine::{Core, Lab, Server, command, find_program};
-pub use self::meter::{CpuMeter, proc_bytes, resident_bytes, sched_stat};
+pub use self::meter::{CpuMeter, CpuReading, proc_bytes, resident_bytes, sched_stat};
 pub use self::peers::{Persistence, RedisKind, TcpServer};
 pub use self::relay::Relay;
 pub use self::settings::REPLICATED_PREFIX;

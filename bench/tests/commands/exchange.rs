@@ -52,7 +52,7 @@ impl Bidder {
             "/v1/campaigns" => {
                 let budget = (self.fault == Fault::IgnoresBudget).then_some(0.1);
                 let capped = json!({"id": "capped", "frequency_cap": {"max": CAP}});
-                json!({"campaigns": [capped, {"id": "open", "daily_budget": budget}]})
+                json!({"campaigns": [capped, {"id": "open", "daily_budget": budget}], "advertisers": []})
             }
             "/v1/spend" => self.spend(fields["day"]),
             path => panic!("{path}"),
@@ -60,7 +60,7 @@ impl Bidder {
         if body.is_null() { reply(204, &[], "") } else { reply(200, &[], &body.to_string()) }
     }
 
-    fn bid(&self, request: &Value) -> Value {
+    fn bid(&mut self, request: &Value) -> Value {
         let (imp, device) = (&request["imp"][0], &request["device"]);
         if imp["banner"]["w"].is_null() || !imp["pmp"].is_null() {
             return Value::Null;
@@ -71,6 +71,10 @@ impl Bidder {
         let is_capped = user.and_then(|user| self.seen.get(user)).is_some_and(|seen| *seen >= CAP);
         let campaign = if is_capped && self.fault != Fault::IgnoresCap { "open" } else { "capped" };
         let (id, test) = (request["id"].as_str().unwrap(), &request["test"]);
+        // It has no loss notices, so each bid takes a place for good.
+        if let Some(user) = user.filter(|_| campaign == "capped" && test == 0) {
+            *self.seen.entry(user.into()).or_default() += 1;
+        }
         let user = user.map(|user| format!("&user={user}")).unwrap_or_default();
         // Nothing answers for this host, so a notice that went there would fail.
         let base = "https://bidder.invalid/behind/openrtb2";
@@ -111,14 +115,11 @@ impl Bidder {
             ("${AUCTION_PRICE}", _) => add("macro", 1),
             _ => add("unreadable", 1),
         }
-        if let Some(user) = fields.get("user").filter(|_| fields["campaign"] == "capped") {
-            *self.seen.entry((*user).into()).or_default() += 1;
-        }
     }
 
     /// All of it belongs to the first day that is asked for.
     fn spend(&mut self, day: &str) -> Value {
-        let is_first_day = self.first_day.get_or_insert_with(|| day.into()) == day;
+        let is_first_day = self.first_day.get_or_insert_with(|| day.into()) == day || day == "all";
         let account = |campaign: &str| {
             let mut account =
                 json!({"campaign": campaign, "spend_nanos": 0, "impressions": 0, "unpriced": {}});
@@ -132,7 +133,7 @@ impl Bidder {
             }
             account
         };
-        json!({"campaigns": [account("capped"), account("open")]})
+        json!({"campaigns": [account("capped"), account("open")], "advertisers": []})
     }
 }
 
@@ -155,6 +156,7 @@ fn check(fault: Fault, expected: &[&str]) -> Value {
         ("books", &report["spend"]["differences"]["count"]),
         ("budgets", &report["spend"]["budgets_passed"]["count"]),
         ("caps", &report["caps"]["bids_past_a_cap"]["count"]),
+        ("impressions", &report["caps"]["caps_passed"]["count"]),
         ("validator", &report["validation"]["violations"]),
         ("notices", &report["notices"]["given_up"]),
     ];
@@ -192,7 +194,7 @@ fn a_repeat_or_a_test_that_is_booked_is_caught() {
 #[test]
 fn a_passed_budget_or_cap_is_caught() {
     check(Fault::IgnoresBudget, &["budgets"]);
-    check(Fault::IgnoresCap, &["caps"]);
+    check(Fault::IgnoresCap, &["caps", "impressions"]);
 }
 
 #[test]

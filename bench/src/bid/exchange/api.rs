@@ -1,24 +1,46 @@
-//! Reads campaigns and their spend from the admin API.
+//! Reads campaigns, advertisers and their spend from the admin API.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use roost_model::ledger::DAY_MS;
+use roost_model::ledger::{DAY_MS, Spender};
 use serde::Deserialize;
 
 use crate::launch::Admin;
 
-#[derive(Debug, Deserialize)]
-pub struct Campaign {
+/// A campaign or an advertiser.
+#[derive(Debug, Default, Deserialize)]
+pub struct Terms {
     pub id: String,
+    pub advertiser: Option<String>,
     pub daily_budget: Option<f64>,
+    pub lifetime_budget: Option<f64>,
     pub frequency_cap: Option<Cap>,
 }
 
 #[derive(Debug, Deserialize)]
 pub struct Cap {
     pub max: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Spenders(pub BTreeMap<Spender, Terms>);
+
+impl Spenders {
+    /// The campaign, and then its advertiser.
+    pub fn of(&self, campaign: &str) -> impl Iterator<Item = Spender> + use<> {
+        let own = Spender::Campaign(campaign.into());
+        let advertiser = self.0.get(&own).and_then(|it| it.advertiser.clone());
+        [own].into_iter().chain(advertiser.map(Spender::Advertiser))
+    }
+}
+
+pub fn name_of(spender: &Spender) -> String {
+    match spender {
+        Spender::Campaign(id) => id.clone(),
+        Spender::Advertiser(id) => format!("advertiser {id}"),
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -28,31 +50,46 @@ pub struct Account {
     pub unpriced: BTreeMap<String, u64>,
 }
 
-/// Each campaign's bookings, keyed by day and campaign id.
-pub type Spend = BTreeMap<(String, String), Account>;
+/// Each spender's bookings, by day and for [`ALL_DAYS`].
+pub type Spend = BTreeMap<(String, Spender), Account>;
+
+pub const ALL_DAYS: &str = "all";
 
 #[derive(Deserialize)]
 struct Listing<T> {
     campaigns: Vec<T>,
+    advertisers: Vec<T>,
 }
 
-pub async fn campaigns(admin: &mut Admin) -> Result<Vec<Campaign>> {
-    Ok(admin.get::<Listing<_>>("/v1/campaigns").await?.campaigns)
+impl<T> Listing<T> {
+    fn named(self, id_of: fn(&T) -> String) -> impl Iterator<Item = (Spender, T)> {
+        let campaigns =
+            self.campaigns.into_iter().map(move |it| (Spender::Campaign(id_of(&it)), it));
+        campaigns.chain(
+            self.advertisers.into_iter().map(move |it| (Spender::Advertiser(id_of(&it)), it)),
+        )
+    }
 }
 
-/// Fetches the spend of each day from that of `since` to today.
+pub async fn spenders(admin: &mut Admin) -> Result<Spenders> {
+    let listing: Listing<Terms> = admin.get("/v1/campaigns").await?;
+    Ok(Spenders(listing.named(|it| it.id.clone()).collect()))
+}
+
+/// Fetches the spend of each date that some time zone has had since then, and of all days.
 pub async fn spend(admin: &mut Admin, since: SystemTime) -> Result<Spend> {
     #[derive(Deserialize)]
     struct Entry {
-        campaign: String,
+        #[serde(alias = "campaign", alias = "advertiser")]
+        id: String,
         #[serde(flatten)]
         account: Account,
     }
-    let mut spend = Spend::new();
-    for day in days(since, SystemTime::now()) {
+    let (mut spend, one_day) = (Spend::new(), Duration::from_millis(DAY_MS));
+    for day in days(since - one_day, SystemTime::now() + one_day).chain([ALL_DAYS.into()]) {
         let listing: Listing<Entry> = admin.get(&format!("/v1/spend?day={day}")).await?;
-        let keyed = |entry: Entry| ((day.clone(), entry.campaign), entry.account);
-        spend.extend(listing.campaigns.into_iter().map(keyed));
+        let named = listing.named(|it| it.id.clone());
+        spend.extend(named.map(|(spender, entry)| ((day.clone(), spender), entry.account)));
     }
     Ok(spend)
 }

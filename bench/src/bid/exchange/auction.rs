@@ -22,6 +22,8 @@ pub struct Win {
     pub clearing: u64,
     pub nurl: String,
     pub burl: String,
+    /// The billing URL in the markup.
+    pub pixel: Option<String>,
     pub click: Option<String>,
     /// Seeds the choice of which notices are sent, delayed or repeated.
     pub seed: u64,
@@ -66,8 +68,8 @@ pub fn run(traits: Traits, request: &[u8], response: &[u8], random: &mut Rng) ->
             )
         }));
         let clearing = if bid.has_fixed_price() { floor } else { second.max(floor) };
-        let click =
-            markup::urls(text(&bid["adm"])).into_iter().find(|it| it.contains("/openrtb2/click"));
+        let urls = markup::urls(text(&bid["adm"]));
+        let url_of = |route| Some(with_macros(urls.iter().find(|it| it.contains(route))?, &bid));
         (second <= price).then(|| Win {
             traits,
             campaign: text(&bid["cid"]).into(),
@@ -75,7 +77,8 @@ pub fn run(traits: Traits, request: &[u8], response: &[u8], random: &mut Rng) ->
             clearing,
             nurl: with_macros(text(&bid["nurl"]), &bid),
             burl: with_macros(text(&bid["burl"]), &bid),
-            click: click.map(|url| with_macros(&url, &bid)),
+            pixel: url_of("/openrtb2/bill"),
+            click: url_of("/openrtb2/click"),
             seed: random.u64(..),
         })
     });

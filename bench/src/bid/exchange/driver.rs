@@ -1,6 +1,7 @@
 //! Runs auctions and sends their notices, then checks Roost's spend and caps against our own.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
@@ -26,7 +27,7 @@ use crate::launch::Admin;
 const MAX_OPEN_BIDS: usize = 100_000;
 
 enum Decided {
-    Won(Win),
+    Won(Win, Instant),
     Lost { lurl: String },
 }
 
@@ -40,7 +41,7 @@ pub async fn run_exchange(
     kill: Option<Kill<'_>>,
 ) -> Result<Report> {
     let admin = &mut Admin::new(admin);
-    let (campaigns, began) = (api::campaigns(admin).await?, SystemTime::now());
+    let (spenders, began) = (Rc::new(api::spenders(admin).await?), SystemTime::now());
     let before = api::spend(admin, began).await?;
     let Options { seed, users, tmax, .. } = *options;
     // Users of an earlier run would be at their caps already.
@@ -48,10 +49,10 @@ pub async fn run_exchange(
     let exchange = Exchange {
         options,
         generator: Generator { seed, users, user_prefix, tmax },
-        notifier: Notifier::connect(router, options.late).await?,
+        notifier: Notifier::connect(router, options).await?,
         failovers: Failovers::once_stable(admin).await?.into(),
-        ledger: Ledger::new(&campaigns).into(),
-        caps: Caps::new(&campaigns).into(),
+        ledger: Ledger::new(spenders.clone()).into(),
+        caps: Caps::new(spenders).into(),
         auctions: RefCell::default(),
     };
     let started = Instant::now();
@@ -90,7 +91,7 @@ impl Exchange<'_> {
         let (decided, mut open) = mpsc::channel(MAX_OPEN_BIDS);
         let open = stream::poll_fn(|context| open.poll_recv(context));
         let notify = open.for_each_concurrent(MAX_OPEN_BIDS, async |bid| match bid {
-            Decided::Won(win) => self.settle(win).await,
+            Decided::Won(win, answered) => self.settle(win, answered).await,
             Decided::Lost { lurl } => self.notifier.notify_loss(&lurl).await,
         });
         tokio::join!(self.send_requests(router, kill, decided), notify).0
@@ -138,17 +139,21 @@ impl Exchange<'_> {
             self.caps.borrow_mut().record_request(user, decision.sent..answered, &bidders);
         }
         let losses = losses.into_iter().map(|lurl| Decided::Lost { lurl });
-        wins.into_iter().map(Decided::Won).chain(losses).collect()
+        wins.into_iter().map(|win| Decided::Won(win, answered)).chain(losses).collect()
     }
 
-    async fn settle(&self, win: Win) {
+    async fn settle(&self, win: Win, answered: Instant) {
         let book = |price| {
             if win.traits.is_test {
                 return;
             }
             self.ledger.borrow_mut().book(&win.campaign, price, Instant::now());
             if let Identity::Known(user) = win.traits.identity {
-                self.caps.borrow_mut().record_impression(user, &win.campaign, Instant::now());
+                self.caps.borrow_mut().record_impression(
+                    user,
+                    &win.campaign,
+                    answered..Instant::now(),
+                );
             }
         };
         let is_budgeted = self.ledger.borrow().has_budget(&win.campaign);

@@ -14,6 +14,7 @@ use super::auction::Win;
 use super::ledger::Price;
 use crate::bid::market::{percent, weighted};
 use crate::bid::money::micros_text;
+use crate::bid::options::Options;
 use crate::bid::pool::Pool;
 use crate::bid::validate::PRICE_MACRO;
 use crate::launch::STEP_TIMEOUT;
@@ -53,13 +54,21 @@ pub struct Counts {
 pub struct Notifier {
     router: Pool,
     late: Duration,
+    /// The exchange sends only wins, and leaves billing to the markup. Neither is tried twice.
+    has_pixels: bool,
     pub counts: RefCell<Counts>,
 }
 
 impl Notifier {
-    pub async fn connect(router: &str, late: Duration) -> Result<Self> {
-        let router = Pool::connect(router, CONNECTIONS, TIMEOUT).await?;
-        Ok(Self { router, late, counts: RefCell::default() })
+    pub async fn connect(router: &str, options: &Options) -> Result<Self> {
+        let timeout = if options.pixels { STEP_TIMEOUT } else { TIMEOUT };
+        let router = Pool::connect(router, CONNECTIONS, timeout).await?;
+        Ok(Self {
+            router,
+            late: options.late,
+            has_pixels: options.pixels,
+            counts: RefCell::default(),
+        })
     }
 
     pub fn give_up(&self, cause: &str) {
@@ -69,7 +78,7 @@ impl Notifier {
     }
 
     pub async fn notify_loss(&self, lurl: &str) {
-        if self.deliver(lurl, StatusCode::NO_CONTENT).await {
+        if !self.has_pixels && self.deliver(lurl, StatusCode::NO_CONTENT).await {
             self.counts.borrow_mut().losses += 1;
         }
     }
@@ -79,22 +88,39 @@ impl Notifier {
         let random = &mut Rng::with_seed(win.seed);
         let (price, text) = pick_price_text(win, is_budgeted, random);
         let nurl = win.nurl.replace(PRICE_MACRO, &text);
-        if self.deliver(&nurl, StatusCode::NO_CONTENT).await {
-            self.counts.borrow_mut().wins += 1;
+        // A pixel comes from the user's device, so it may overtake the exchange's notice.
+        let delay = (self.has_pixels && percent(random, LATE_PERCENT))
+            .then(|| self.late.mul_f64(random.f64()));
+        let tell_of_win = async {
+            if let Some(delay) = delay {
+                sleep(delay).await;
+            }
+            if self.deliver(&nurl, StatusCode::NO_CONTENT).await {
+                self.counts.borrow_mut().wins += 1;
+            }
+        };
+        let show = self.show(win, &text, random, || book(price));
+        if delay.is_some() {
+            tokio::join!(tell_of_win, show);
+        } else {
+            tell_of_win.await;
+            show.await;
         }
-        if !percent(random, BILLED_PERCENT) {
-            return;
-        }
-        let burl = win.burl.replace(PRICE_MACRO, &text);
+    }
+
+    async fn show(&self, win: &Win, price_text: &str, random: &mut Rng, book: impl FnOnce()) {
+        let burl = if self.has_pixels { win.pixel.as_ref() } else { Some(&win.burl) };
+        let Some(burl) = burl.filter(|_| percent(random, BILLED_PERCENT)) else { return };
+        let burl = burl.replace(PRICE_MACRO, price_text);
         self.bill(&burl, random, || {
-            book(price);
+            book();
             let mut counts = self.counts.borrow_mut();
             counts.bills += 1;
             counts.of_tests += u64::from(win.traits.is_test);
         })
         .await;
         if let Some(url) = win.click.as_ref().filter(|_| percent(random, CLICKED_PERCENT))
-            && self.deliver(&url.replace(PRICE_MACRO, &text), StatusCode::FOUND).await
+            && self.deliver(&url.replace(PRICE_MACRO, price_text), StatusCode::FOUND).await
         {
             self.counts.borrow_mut().clicks += 1;
         }
@@ -145,7 +171,7 @@ impl Notifier {
                 }
                 Err(failure) => (failure.to_string(), true),
             };
-            if !is_transient || started.elapsed() >= STEP_TIMEOUT {
+            if !is_transient || self.has_pixels || started.elapsed() >= STEP_TIMEOUT {
                 self.give_up(&cause);
                 return false;
             }

@@ -24,7 +24,8 @@ pub struct Report {
 impl Verdict for Report {
     fn passed(&self) -> bool {
         let Self { load, notices, caps, spend, .. } = self;
-        let violations = [&spend.differences, &spend.budgets_passed, &caps.bids_past_a_cap];
+        let violations =
+            [&spend.differences, &spend.budgets_passed, &caps.bids_past_a_cap, &caps.caps_passed];
         load.passed()
             && notices.given_up == 0
             && violations.iter().all(|violations| violations.count == 0)

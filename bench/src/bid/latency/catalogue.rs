@@ -33,8 +33,10 @@ const TARGETING: [(Targeting, u32); 7] = [
     (Targeting::Everyone, 10),
 ];
 
-pub fn campaigns(seed: u64, count: usize) -> String {
-    let one = |number| generate(number, &mut random_for(seed, Purpose::Campaign, number as u64));
+/// With `model`, which is a formula between 0 and 1, every price is computed from that.
+pub fn campaigns(seed: u64, count: usize, model: Option<&str>) -> String {
+    let one =
+        |number| generate(number, model, &mut random_for(seed, Purpose::Campaign, number as u64));
     (0..count).map(one).collect()
 }
 
@@ -46,7 +48,7 @@ fn segment(random: &mut Rng) -> String {
     format!("s{}", random.usize(..SEGMENTS))
 }
 
-fn generate(number: usize, random: &mut Rng) -> String {
+fn generate(number: usize, model: Option<&str>, random: &mut Rng) -> String {
     let targeting = weighted(random, &TARGETING);
     // Narrow campaigns pay more, so a bidder that starts from the dearest meets many that fail.
     let cents = match targeting {
@@ -56,12 +58,15 @@ fn generate(number: usize, random: &mut Rng) -> String {
     };
     let price = f64::from(cents) / 100.0;
     let mut terms = vec![
-        match percent(random, 10) {
-            true => format!(
+        match (percent(random, 10), model) {
+            (_, Some(model)) => {
+                format!("price = '{0:.2} * {model}'\nmax_price = {0:.2}", price * 2.0)
+            }
+            (true, None) => format!(
                 "price = '{price:.2} * (0.5 + coalesce($.features.score, 0))'\nmax_price = {:.2}",
                 price * 1.5
             ),
-            false => format!("price = {price:.2}"),
+            (false, None) => format!("price = {price:.2}"),
         },
         format!("categories = {}", list(1, || category(random))),
         format!("seat = \"seat-{}\"", random.usize(..SEATS)),
@@ -138,7 +143,7 @@ mod tests {
 
     #[test]
     fn the_seed_fixes_the_campaigns() {
-        assert_eq!(campaigns(1, 50), campaigns(1, 50));
-        assert_ne!(campaigns(1, 50), campaigns(2, 50));
+        assert_eq!(campaigns(1, 50, None), campaigns(1, 50, None));
+        assert_ne!(campaigns(1, 50, None), campaigns(2, 50, None));
     }
 }

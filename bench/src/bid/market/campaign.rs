@@ -28,6 +28,12 @@ pub fn toml(id: &str, advertiser: &str, terms: &[String], creatives: &[Creative]
     lines.join("\n") + "\n\n"
 }
 
+/// Has the markup of each creative in the text bill its impression.
+pub fn with_pixels(toml: &str) -> String {
+    let banners = toml.replace("</a>", "</a><img src=\"${ROOST_BILL_URL}\">");
+    banners.replace("</InLine>", "<Impression>${ROOST_BILL_URL}</Impression></InLine>")
+}
+
 pub fn cap(max: u32) -> String {
     format!("frequency_cap = {{ feature = \"impressions_24h\", max = {max} }}")
 }

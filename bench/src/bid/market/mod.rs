@@ -50,6 +50,7 @@ pub enum Purpose {
     Auction,
     Campaign,
     Profile,
+    Model,
 }
 
 pub fn percent(random: &mut Rng, chance: u32) -> bool {

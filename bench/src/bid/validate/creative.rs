@@ -20,7 +20,13 @@ pub fn size(bid: &Bid) -> Option<String> {
         Some(exact) => Some(ours == Some(exact)),
         None => pair(format, "wratio", "hratio").map(|(wide, high)| {
             let narrowest = format["wmin"].number().unwrap_or(0.0);
-            ours.is_some_and(|(w, h)| w * high == h * wide && w >= narrowest)
+            let scales = || {
+                bid["wratio"]
+                    .as_f64()
+                    .zip(bid["hratio"].as_f64())
+                    .is_some_and(|(w, h)| w * high == h * wide)
+            };
+            ours.map_or_else(scales, |(w, h)| w * high == h * wide && w >= narrowest)
         }),
     };
     let verdicts: Vec<bool> = banner["format"].items().chain([banner]).filter_map(fits).collect();

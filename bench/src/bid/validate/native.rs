@@ -20,7 +20,8 @@ fn payload(field: &Value) -> Option<Value> {
 
 pub fn assets(bid: &Bid) -> Option<String> {
     let native = (bid.medium()? == "native").then(|| bid.placement())?;
-    let Some(asked) = payload(&native["request"]) else {
+    let Some(asked) = payload(&native["request"]).or_else(|| payload(&native["request_native"]))
+    else {
         return Some("a bid on an unreadable native request".into());
     };
     let Some(given) = payload(&bid["adm"]).filter(|_| bid["adm"].is_string()) else {

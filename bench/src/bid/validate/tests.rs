@@ -87,6 +87,8 @@ fn the_medium_and_the_size_must_be_on_offer() {
     check_requests(Rule::Size, banner(json!({"w": 250, "h": 300})), banner(listed));
     let flex = |wmin| banner(json!({"format": [{"wratio": 6, "hratio": 5, "wmin": wmin}]}));
     check_requests(Rule::Size, flex(301), flex(300));
+    let scaling = |wratio| json!({"w": null, "h": null, "wratio": wratio, "hratio": 5});
+    check_bids(Rule::Size, flex(301), scaling(5), scaling(6));
 }
 
 #[test]
@@ -201,6 +203,8 @@ fn native_markup_fills_the_required_assets_within_their_lengths() {
     for fault in faults {
         check_bids(Rule::Native, asking(wanted.to_string()), fault, giving(json!([title])));
     }
+    let unencoded = json!({"imp": {"native": {"request_native": wanted["native"]}}});
+    check_bids(Rule::Native, unencoded, giving(json!([])), giving(json!([title])));
     check(asking("...".into()), giving(json!([])), &[Rule::Native]);
 }
 
