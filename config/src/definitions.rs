@@ -139,6 +139,7 @@ pub(crate) const DEFINITIONS: &[Definition] = definitions! {
     bidder.gdpr_vendor: number(1..=u16::MAX),
     bidder.sync_targets: list(RawSetting::sync_target),
     bidder.app_path: route(),
+    bidder.app_candidates: number(1..=200_usize),
     bidder.log_sample: millionths(),
     limits.connections: number(COUNT),
     limits.requests: number(COUNT),

@@ -184,6 +184,8 @@ with_defaults! {
         pub sync_targets: Vec<String>,
         /// The app's route that prices bids.
         pub app_path: Option<String>,
+        /// The most candidates that it gets for one impression or deal.
+        pub app_candidates: usize = 10,
         /// The share of bid requests whose bids go to the topic `auctions`, in millionths.
         pub log_sample: u32,
     }

@@ -74,8 +74,8 @@ async fn price(body: Incoming, user: Option<&str>, socket: &str, pool: &Pool) ->
     let Ok(question) = serde_json::from_slice(&body) else {
         return Ok(plain(StatusCode::BAD_REQUEST, "this is not what the bidder sends"));
     };
-    let mut reply =
-        Reply::new(prices::answer(question, user, socket, pool).await?.to_string().into());
+    let answer = prices::answer(question, user, socket, pool).await?;
+    let mut reply = Reply::new(serde_json::to_vec(&answer)?.into());
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     Ok(reply)
 }

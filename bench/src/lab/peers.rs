@@ -136,10 +136,14 @@ impl Lab {
     }
 
     pub async fn shop(&self, program: &Path, flags: &[&str]) -> Result<Server> {
+        self.shop_on(Core::Server, program, flags).await
+    }
+
+    pub async fn shop_on(&self, core: Core, program: &Path, flags: &[&str]) -> Result<Server> {
         let name = self.name("shop");
         let mut command = Command::new(program);
         command.arg(format!("unix:{}", self.path(&name, "sock"))).args(flags);
-        self.serve(&name, Core::Server, &mut command).await
+        self.serve(&name, core, &mut command).await
     }
 }
 

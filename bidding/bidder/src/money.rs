@@ -113,6 +113,11 @@ impl Rates {
         if currency == Currency::USD { Some(Self::DOLLAR) } else { self.0.get(&currency).copied() }
     }
 
+    /// Orders amounts by their worth. That means nothing between currencies that have no rates.
+    pub fn rank_of(&self, amount: Micros, currency: Currency) -> u128 {
+        u128::from(amount.0) * u128::from(self.of(currency).unwrap_or(1))
+    }
+
     pub fn converts(&self, from: Currency, to: Currency) -> bool {
         from == to || self.of(from).and(self.of(to)).is_some()
     }

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use roost_jsflow::Value;
+use roost_jsflow::{Text, Value};
 use roost_openrtb::{Field, fields, parse_object};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::active::ActiveCampaigns;
 use crate::campaigns::Offer;
@@ -48,8 +48,13 @@ struct Listed<'a> {
     guaranteed: bool,
 }
 
+#[derive(Deserialize)]
+struct Reply<'a> {
+    #[serde(borrow)]
+    bids: Vec<BidFields<'a>>,
+}
+
 fields! {
-    struct ReplyFields { bids }
     struct BidFields { imp, campaign, deal, price }
 }
 
@@ -58,8 +63,8 @@ pub struct Shortlist {
     /// Both halves of the auction see the same campaigns.
     pub(crate) active: Arc<ActiveCampaigns>,
     pub(crate) candidates: Vec<Candidate>,
-    /// The ids of each candidate's impression and deal.
-    ids: Vec<(Value, Value)>,
+    /// The ids of each candidate's campaign, impression and deal.
+    ids: Vec<(Text, Text, Option<Text>)>,
 }
 
 /// The app's answer.
@@ -97,29 +102,30 @@ impl Shortlist {
             }
         }));
         let mut body = Vec::with_capacity(json.len() + 256 + 160 * listed.len());
-        body.extend([r#"{"request":"#, json, r#","features":"#].iter().flat_map(|it| it.bytes()));
+        for part in [r#"{"request":"#, json, r#","features":"#] {
+            body.extend_from_slice(part.as_bytes());
+        }
         serde_json::to_writer(&mut body, features).expect("plain data always encodes into a Vec");
         body.extend(br#","candidates":"#);
         serde_json::to_writer(&mut body, &listed).expect("plain data always encodes into a Vec");
         body.push(b'}');
-        let ids = listed.iter().map(|it| (it.imp.into(), it.deal.into())).collect();
+        let ids = listed
+            .iter()
+            .map(|it| (it.campaign.into(), it.imp.into(), it.deal.map(Text::from)))
+            .collect();
         (Self { active, candidates, ids }, body)
     }
 
     /// Reads the body of the app's 200. The error says what is wrong with it, without any value.
     pub fn price(self, reply: &[u8]) -> Result<Prices, &'static str> {
         let reply = roost_text::decode(reply).map_err(|_| "its answer is not text")?;
-        let ReplyFields { bids } =
-            parse_object(&reply, "the answer").map_err(|_| "its answer is not a JSON object")?;
-        if !bids.json().starts_with('[') {
-            return Err("its answer has no array `bids`");
+        let Reply { bids } = parse_object(&reply, "the answer")
+            .map_err(|_| "its answer is not a JSON object with an array `bids` of objects")?;
+        if bids.len() > self.candidates.len() {
+            return Err("it gives more bids than there are candidates");
         }
         let (mut prices, mut is_lowered) = (vec![None; self.candidates.len()], false);
-        for (number, bid) in bids.items().enumerate() {
-            if number == self.candidates.len() {
-                return Err("it gives more bids than there are candidates");
-            }
-            let bid: BidFields = bid.object().ok_or("a bid is not an object")?;
+        for bid in bids {
             let price =
                 price_in(bid.price).ok_or("a bid's `price` is not a number of at least 0")?;
             let mut named =
@@ -140,12 +146,11 @@ impl Shortlist {
         &self,
         [imp, campaign, deal]: [Option<Cow<'_, str>>; 3],
     ) -> impl Iterator<Item = usize> {
-        let rank = campaign.and_then(|id| self.active.campaigns.rank_of(&id));
         (0..self.candidates.len()).filter(move |&at| {
-            let (own_imp, own_deal) = &self.ids[at];
-            Some(self.candidates[at].offer.rank()) == rank
-                && own_imp.as_str() == imp.as_deref()
-                && (deal.is_none() || own_deal.as_str() == deal.as_deref())
+            let (own_campaign, own_imp, own_deal) = &self.ids[at];
+            campaign.as_deref() == Some(own_campaign)
+                && imp.as_deref() == Some(own_imp)
+                && (deal.is_none() || own_deal.as_deref() == deal.as_deref())
         })
     }
 }

@@ -57,7 +57,8 @@ impl Call {
     }
 
     fn shortlist(&self, json: &[u8]) -> Step<(Shortlist, Vec<u8>)> {
-        self.step(json, |input| self.bidding.bidder.shortlist(input))
+        let most = self.bidding.node.settings().bidder.app_candidates;
+        self.step(json, |input| self.bidding.bidder.shortlist(input, most))
     }
 
     fn step<T>(

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::xxh3_128;
+
 use crate::diagnostic::Diagnostic;
 use crate::eval::Formula;
 use crate::fault::Fault;
 use crate::functions::{Argument, SuppliedFunction, Supplier};
 use crate::requirement::{Reader, Requirement};
-use crate::syntax::{self, Expr, ExprKind, Member, PathStep};
+use crate::syntax::{self, Expr, ExprKind, Member, Operator, PathStep};
 use crate::value::Value;
 
 #[derive(Clone, Debug)]
@@ -68,6 +70,32 @@ impl Expression {
             _ => None,
         });
         calls.collect()
+    }
+
+    /// For a product such as `2 * X / 10`: its constant factor, if that is above zero, and an id of
+    /// the rest, which is equal for all that spell it alike.
+    pub fn as_multiple(&self) -> Option<(f64, u128)> {
+        let tree = &self.formula.tree;
+        let (first, others) = match &tree.kind {
+            ExprKind::Chain(first, others) => (&**first, &others[..]),
+            _ => (tree, &[][..]),
+        };
+        let (mut factor, mut rest) = (1.0, Vec::new());
+        for (operator, operand) in
+            [(Operator::Multiply, first)].into_iter().chain(others.iter().map(|it| (it.0, &it.1)))
+        {
+            let constant =
+                if let ExprKind::Literal(it) = &operand.kind { it.0.as_f64() } else { None };
+            match (operator, constant) {
+                (Operator::Multiply, Some(constant)) => factor *= constant,
+                (Operator::Divide, Some(constant)) => factor /= constant,
+                (Operator::Multiply | Operator::Divide, None) => {
+                    rest.push(format!("{operator:?}{}", syntax::to_json(operand)));
+                }
+                _ => return None,
+            }
+        }
+        (factor.is_normal() && factor > 0.0).then(|| (factor, xxh3_128(rest.concat().as_bytes())))
     }
 
     /// The top-level fields that it names.

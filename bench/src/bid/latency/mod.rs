@@ -47,7 +47,10 @@ async fn measure(lab: &Lab, options: &Options, section: &mut Section) -> Result<
         Vec::from_iter(options.model.then(|| ("ROOST_BIDDER_LOG_SAMPLE", "0.1".into())));
     let mut shop = None;
     if let Some(program) = &options.shop {
-        node_flags.extend(["--app".into(), shop.insert(lab.shop(program, &[]).await?).address()]);
+        node_flags.extend([
+            "--app".into(),
+            shop.insert(lab.shop_on(Core::Client, program, &[]).await?).address(),
+        ]);
         variables.push(("ROOST_BIDDER_APP_PATH", "/price".into()));
     }
     let topology = Topology {

@@ -4,9 +4,10 @@ mod explain;
 mod fit;
 mod merge;
 mod rules;
+mod search;
 mod shortlist;
 
-use self::merge::Merged;
+use self::search::{Bases, Pricer};
 use crate::Now;
 use crate::active::ActiveCampaigns;
 use crate::campaigns::Offer;
@@ -19,7 +20,6 @@ use crate::request::{BidRequest, Deal, Impression, Terms};
 
 /// Bounds a response's size, however many deals its impressions have.
 const MAX_BIDS: usize = 200;
-const OFFERS_PER_DEADLINE_CHECK: usize = 8;
 
 /// One thing to bid for: an impression in the open auction, or under one deal.
 #[derive(Clone, Copy)]
@@ -73,6 +73,8 @@ pub(crate) struct Auction<'a> {
     /// The auction is only explained, so a campaign without money does not ask for any.
     is_dry_run: bool,
     winners: Vec<Winner<'a>>,
+    /// What the multiples of this lot's prices have come to so far.
+    bases: Bases,
     /// The reason of the offer that passed the most rules.
     furthest_reason: Option<Reason>,
 }
@@ -84,8 +86,8 @@ impl<'a> Auction<'a> {
         context: AuctionContext<'a>,
         facts: Facts<'a>,
     ) -> Self {
-        let (is_dry_run, winners, furthest_reason) = Default::default();
-        Self { active, request, context, facts, is_dry_run, winners, furthest_reason }
+        let (is_dry_run, winners, bases, furthest_reason) = Default::default();
+        Self { active, request, context, facts, is_dry_run, winners, bases, furthest_reason }
     }
 
     /// Picks the winners. As a response has one currency, they use the first that yields a bid.
@@ -160,51 +162,16 @@ impl<'a> Auction<'a> {
         Ok(is_taken)
     }
 
-    /// Goes through the offers by falling price, until none can beat the best so far.
     fn best_offer(&mut self, lot: Lot<'a>) -> Result<Option<Winner<'a>>, Reason> {
-        let campaigns = &*self.active.campaigns;
-        let floor = campaigns.rates.up(lot.terms.floor, lot.terms.currency, lot.currency);
-        let least = floor.filter(|_| lot.deal.is_none()).unwrap_or_default();
         let mut best = None::<Winner>;
-        // A large request can make even the search slow.
-        if (self.context.is_late)() {
-            return Err(Reason::Deadline);
-        }
-        for (number, offer) in (1usize..).zip(self.candidates(lot)) {
-            if number.is_multiple_of(OFFERS_PER_DEADLINE_CHECK) && (self.context.is_late)() {
-                return Err(Reason::Deadline);
+        self.search(lot, Pricer::Campaign, |auction, offer| {
+            let price = auction.check_offer(lot, offer)?;
+            if best.is_none_or(|best| price.worth > best.price.worth) {
+                best = Some(Winner { lot, offer, price });
             }
-            let (campaign, _) = campaigns.get(offer);
-            match campaigns.rates.down(campaign.price, campaign.currency, lot.currency) {
-                Some(most) if best.is_some_and(|best| most <= best.price.worth) => break,
-                Some(most) if most < least => {
-                    let running = self.active.check_running(offer.rank(), self.context.now.wall_ms);
-                    self.note_reason(running.err().unwrap_or(Reason::Floor));
-                    break;
-                }
-                _ => {}
-            }
-            match self.check_offer(lot, offer) {
-                Ok(price) if best.is_some_and(|best| price.worth <= best.price.worth) => {}
-                Ok(price) => best = Some(Winner { lot, offer, price }),
-                Err(reason) => self.note_reason(reason),
-            }
-        }
+            Ok(best.map(|best| best.price.worth))
+        })?;
         Ok(best)
-    }
-
-    fn candidates(&mut self, lot: Lot<'a>) -> Merged<'a> {
-        let index = &self.active.campaigns.index;
-        let formats = lot.impression.media.iter().flat_map(|media| &media.formats);
-        let open = formats.filter(|_| lot.deal.is_none()).flat_map(|it| index.for_format(*it));
-        let mut found = Vec::new();
-        for postings in open.chain(lot.deal.and_then(|deal| index.by_deal.get(&*deal.id))) {
-            postings.find(&mut self.facts, lot.impression, &mut found);
-        }
-        if !found.is_empty() && found.iter().all(|list| list.is_empty()) {
-            self.note_reason(Reason::When);
-        }
-        Merged::of(found)
     }
 
     /// What a winner's formulas saw.

@@ -24,12 +24,24 @@ impl<'a> Auction<'a> {
         offer: Offer,
     ) -> Result<(Micros, Micros), Reason> {
         let (campaign, _) = self.active.campaigns.get(offer);
+        let check_when = |auction: &mut Self| {
+            let holds = |when| auction.facts.value(when, lot.impression) == Ok(true.into());
+            require(campaign.when.as_deref().is_none_or(holds), Reason::When)
+        };
+        // Most offers fail here. Once one has, an earlier rule would not change the no-bid's reason.
+        let is_first = self.furthest_reason >= Some(Reason::When)
+            && !self.is_dry_run
+            && campaign.when.as_ref().is_some_and(|it| !it.has_calls);
+        if is_first {
+            self.active.check_running(offer.rank(), self.context.now.wall_ms)?;
+            check_when(self)?;
+        }
         let floor = self.check_terms(lot, offer)?;
-        if let Some(when) = &campaign.when {
-            require(self.facts.value(when, lot.impression) == Ok(true.into()), Reason::When)?;
+        if !is_first {
+            check_when(self)?;
         }
         self.check_caps(campaign)?;
-        let own = self.price_of(campaign, lot).unwrap_or_default();
+        let own = self.price_of(offer, lot).unwrap_or_default();
         let own = self.keep_guarantee(lot, campaign, own, floor);
         require(own > Micros(0), Reason::Price).map(|()| (own, floor))
     }
@@ -144,9 +156,13 @@ impl<'a> Auction<'a> {
         holds.max_count(count, &shared) + (in_response.count() as f64) < f64::from(cap.max)
     }
 
-    fn price_of(&mut self, campaign: &'a Campaign, lot: Lot<'a>) -> Option<Micros> {
+    fn price_of(&mut self, offer: Offer, lot: Lot<'a>) -> Option<Micros> {
+        let (campaigns, (campaign, _)) = (&self.active.campaigns, self.active.campaigns.get(offer));
         let Some(formula) = &campaign.computed_price else { return Some(campaign.price) };
         let units = self.facts.value(formula, lot.impression).ok()?.as_f64()?;
+        if let Some(multiple) = campaigns.ceilings[offer.rank()].multiple {
+            self.bases.set(multiple.base, units / multiple.factor);
+        }
         Micros::of_units(units.min(campaign.price.units()))
     }
 }

@@ -1,20 +1,25 @@
 //! An auction in two halves, between which the app names the prices.
 
-use super::{Auction, Lot, MAX_BIDS, OFFERS_PER_DEADLINE_CHECK, Winner};
+use super::search::Pricer;
+use super::{Auction, Lot, MAX_BIDS, Winner};
 use crate::campaigns::Offer;
 use crate::money::Micros;
 use crate::pricing::{Candidate, LotId};
 use crate::reason::Reason;
 
-const MAX_PER_LOT: usize = 20;
 const MAX_CANDIDATES: usize = 200;
 
 impl<'a> Auction<'a> {
     /// For each lot, the dearest campaigns that pass every rule at some price up to their most.
-    pub fn shortlist(&mut self, is_logged: bool) -> Result<Vec<Candidate>, Reason> {
+    pub fn shortlist(
+        &mut self,
+        most_per_lot: usize,
+        is_logged: bool,
+    ) -> Result<Vec<Candidate>, Reason> {
         let lots = self.request.impressions.iter().filter_map(|it| it.terms.as_ref());
         let lots: usize = lots.map(|it| it.deals.len() + usize::from(!it.is_private)).sum();
-        let (per_lot, mut all) = ((MAX_CANDIDATES / lots.max(1)).clamp(1, MAX_PER_LOT), Vec::new());
+        let (per_lot, mut all) =
+            ((MAX_CANDIDATES / lots.max(1)).min(most_per_lot).max(1), Vec::new());
         self.for_each_lot(|auction, lot| {
             let found = auction.dearest(lot, per_lot.min(MAX_CANDIDATES - all.len()))?;
             let is_any = !found.is_empty();
@@ -33,27 +38,19 @@ impl<'a> Auction<'a> {
     fn dearest(&mut self, lot: Lot<'a>, wanted: usize) -> Result<Vec<(Micros, Candidate)>, Reason> {
         let (campaigns, mut found) = (&*self.active.campaigns, Vec::<(Micros, Candidate)>::new());
         let Some(last) = wanted.checked_sub(1) else { return Ok(found) };
-        for (number, offer) in (0usize..).zip(self.candidates(lot)) {
-            if number.is_multiple_of(OFFERS_PER_DEADLINE_CHECK) && (self.context.is_late)() {
-                return Err(Reason::Deadline);
+        self.search(lot, Pricer::App, |auction, offer| {
+            if found.iter().all(|(_, it)| it.offer.rank() != offer.rank()) {
+                let candidate = auction.check_candidate(lot, offer)?;
+                let currency = campaigns.ceilings[offer.rank()].currency;
+                let worth = campaigns
+                    .rates
+                    .down(candidate.price, currency, lot.currency)
+                    .unwrap_or_default();
+                found.insert(found.partition_point(|it| it.0 >= worth), (worth, candidate));
+                found.truncate(wanted);
             }
-            let (campaign, _) = campaigns.get(offer);
-            let worth = |price| campaigns.rates.down(price, campaign.currency, lot.currency);
-            if found.get(last).zip(worth(campaign.price)).is_some_and(|(last, most)| most <= last.0)
-            {
-                break;
-            } else if found.iter().any(|(_, it)| it.offer.rank() == offer.rank()) {
-                continue;
-            }
-            match self.check_candidate(lot, offer) {
-                Ok(candidate) => {
-                    let worth = worth(candidate.price).unwrap_or_default();
-                    found.insert(found.partition_point(|it| it.0 >= worth), (worth, candidate));
-                    found.truncate(wanted);
-                }
-                Err(reason) => self.note_reason(reason),
-            }
-        }
+            Ok(found.get(last).map(|it| it.0))
+        })?;
         Ok(found)
     }
 
@@ -77,6 +74,15 @@ impl<'a> Auction<'a> {
         self.for_each_lot(|auction, lot| {
             let (id, mut best) = (auction.id_of(lot), None::<Winner>);
             for &(candidate, own) in priced.iter().filter(|(it, _)| it.lot == id) {
+                let campaigns = &auction.active.campaigns;
+                let worth = campaigns.rates.down(
+                    own,
+                    campaigns.ceilings[candidate.offer.rank()].currency,
+                    lot.currency,
+                );
+                if best.is_some_and(|it| worth <= Some(it.price.worth)) && !lot.is_guaranteed() {
+                    continue;
+                }
                 match auction.check_priced(lot, candidate.offer, own) {
                     Ok(winner) if best.is_some_and(|it| winner.price.worth <= it.price.worth) => {}
                     Ok(winner) => best = Some(winner),

@@ -153,6 +153,7 @@ impl Bidder {
     pub fn shortlist(
         &self,
         input: BidInput<'_>,
+        most_per_lot: usize,
     ) -> Result<Result<(Shortlist, Vec<u8>), Reason>, BadRequest> {
         let text = Outline::text_of(input.json);
         let request = BidRequest::read(Outline::read(&text, input.outline)?)?;
@@ -161,7 +162,7 @@ impl Bidder {
         let holds =
             stored.as_ref().map(|(_, json)| LazyHolds::new(json.as_deref(), input.now.wall_ms));
         Ok(self.with_auction(input, &active, &request, holds.as_ref(), |mut auction| {
-            let candidates = auction.shortlist(input.log.is_some())?;
+            let candidates = auction.shortlist(most_per_lot, input.log.is_some())?;
             let restricted = auction.facts.restricted_request().map(|it| it.to_string());
             let (json, features) =
                 (restricted.as_deref().unwrap_or(&text), auction.facts.all_features());

@@ -2,6 +2,7 @@
 
 mod campaign;
 mod caps;
+mod ceiling;
 mod creative;
 mod features;
 mod file;
@@ -17,6 +18,7 @@ use foldhash::HashMap;
 use roost_model::ledger::{Day, Spender, day_of};
 
 pub(crate) use self::campaign::{Advertiser, Budgets, Campaign, FrequencyCap};
+use self::ceiling::{Ceiling, ceilings_of};
 pub(crate) use self::creative::{Assets, BILL_MACRO, CLICK_MACRO, Creative, Image};
 use self::file::File;
 pub(crate) use self::index::{Index, Offer};
@@ -29,6 +31,8 @@ pub struct Campaigns {
     /// The campaigns by falling price, then in file order. The order means nothing between currencies
     /// that have no rates.
     pub(crate) ranked: Vec<Campaign>,
+    /// They are in the same order.
+    pub(crate) ceilings: Vec<Ceiling>,
     pub(crate) advertisers: Vec<Arc<Advertiser>>,
     pub(crate) index: Index,
     pub(crate) rates: Rates,
@@ -45,9 +49,7 @@ impl Campaigns {
         let File {
             campaigns: mut ranked, advertisers, rates, warnings, formulas, model_calls, ..
         } = File::read(origin, toml)?;
-        ranked.sort_by_cached_key(|it| {
-            Reverse(u128::from(it.price.0) * u128::from(rates.of(it.currency).unwrap_or(1)))
-        });
+        ranked.sort_by_cached_key(|it| Reverse(rates.rank_of(it.price, it.currency)));
         let ranks = ranked.iter().enumerate().map(|(rank, it)| (it.id.clone(), rank)).collect();
         let mut currencies = Vec::new();
         for campaign in &ranked {
@@ -55,6 +57,7 @@ impl Campaigns {
         }
         Ok(Self {
             index: Index::of(&ranked, &formulas),
+            ceilings: ceilings_of(&ranked, &rates),
             has_caps: ranked.iter().any(Campaign::has_cap),
             advertisers: advertisers.into_values().collect(),
             model_calls,

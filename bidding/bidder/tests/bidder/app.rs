@@ -6,7 +6,7 @@ use super::caps::Holds;
 use super::*;
 
 fn shortlist(bidder: &Bidder, input: BidInput) -> (Shortlist, Value) {
-    let (shortlist, body) = bidder.shortlist(input).unwrap().ok().unwrap();
+    let (shortlist, body) = bidder.shortlist(input, 20).unwrap().ok().unwrap();
     (shortlist, serde_json::from_slice(&body).unwrap())
 }
 
@@ -81,8 +81,8 @@ fn the_dearest_price_wins_within_its_campaigns_most_and_a_wrong_answer_makes_no_
             bids(&[("a", json!(1)), ("a", json!(1)), ("a", json!(1))]),
             "more bids than there are candidates",
         ),
-        ("{}".into(), "no array `bids`"),
-        ("<html>".into(), "not a JSON object"),
+        ("{}".into(), "an array `bids` of objects"),
+        ("<html>".into(), "an array `bids` of objects"),
     ];
     for (reply, expected) in cases {
         let (shortlist, _) = shortlist(&bidder, input(json.as_bytes()));

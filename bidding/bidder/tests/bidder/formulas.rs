@@ -50,3 +50,36 @@ fn a_users_hash_is_fixed_even_and_differs_by_salt() {
     let share = (0..1000).filter(has_bid).count();
     assert!((200..300).contains(&share), "{share}");
 }
+
+#[test]
+fn prices_that_are_multiples_of_one_formula_compete_as_if_each_were_worked_out() {
+    let random = &mut fastrand::Rng::with_seed(1);
+    let shapes = [
+        "N * $.imp.ext.x",
+        "$.imp.ext.x * N / 3",
+        "N / $.imp.ext.x",
+        "N * $.imp.ext.x + 1",
+        "N * (1 - $.imp.ext.x)",
+        "$.imp.ext.x * N % 2",
+    ];
+    let formulas = Vec::from_iter((0..60).map(|_| {
+        shapes[random.usize(..shapes.len())]
+            .replace('N', &format!("{:.1}", 0.1 + random.f64() * 3.0))
+    }));
+    // A sum is no multiple, so the second works every price out.
+    let [plain, opaque] =
+        ["", " + 0"].map(|suffix| {
+            bidder(&String::from_iter(formulas.iter().enumerate().map(|(id, formula)| {
+                priced_by(&id.to_string(), &format!("{formula}{suffix}"), "")
+            })))
+        });
+    for _ in 0..200 {
+        let imps = [1, 2].map(|id| imp(json!({"id": id, "ext": {"x": random.f64() * 4.0 - 0.5}})));
+        let request = request(json!({"imp": imps}));
+        assert_eq!(
+            winners(&plain, &request, &json!({})),
+            winners(&opaque, &request, &json!({})),
+            "{request}"
+        );
+    }
+}
