@@ -1,5 +1,7 @@
 //! What caps and formulas ask about one request. Each part is fetched once, when first needed.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use foldhash::{HashMap, HashMapExt, HashSet};
 use roost_jsflow::{Fault, Reads, Text, Value};
 use roost_openrtb::Outline;
@@ -12,8 +14,8 @@ use crate::log::Evidence;
 use crate::privacy::Visibility;
 use crate::request::Impression;
 
-/// How many formulas one request usually evaluates.
-const USUAL_FORMULAS: usize = 64;
+/// How many results one request usually keeps.
+const USUAL_FORMULAS: usize = 14;
 const LOADED_PLACES: usize = 16;
 
 pub(crate) type FeatureSource<'a> = &'a dyn Fn(&str) -> Option<Value>;
@@ -63,6 +65,8 @@ pub(crate) struct Facts<'a> {
     fetched_features: HashSet<&'a str>,
     /// The cached results of formulas that do not read the impression, by the formula's number.
     values: HashMap<usize, Result<Value, Fault>>,
+    /// The request has several impressions, so even one campaign's formula may be needed again.
+    pub keeps_all_values: bool,
 }
 
 impl<'a> Facts<'a> {
@@ -88,6 +92,7 @@ impl<'a> Facts<'a> {
             known_features,
             fetched_features: HashSet::default(),
             values: HashMap::with_capacity(USUAL_FORMULAS),
+            keeps_all_values: false,
         }
     }
 
@@ -124,13 +129,15 @@ impl<'a> Facts<'a> {
         formula: &'a Formula,
         impression: &Impression<'a>,
     ) -> Result<Value, Fault> {
-        if let Some(value) = self.values.get(&formula.number) {
+        if formula.reads.imp != Reads::Nothing
+            || !(self.keeps_all_values || formula.is_shared.load(Relaxed))
+        {
+            return self.evaluate(formula, impression);
+        } else if let Some(value) = self.values.get(&formula.number) {
             return value.clone();
         }
         let value = self.evaluate(formula, impression);
-        if formula.reads.imp == Reads::Nothing {
-            self.values.insert(formula.number, value.clone());
-        }
+        self.values.insert(formula.number, value.clone());
         value
     }
 

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use roost_jsflow::{Argument, Expression, Reads};
 
@@ -18,6 +19,8 @@ pub(crate) struct Formula {
     pub number: usize,
     pub expression: Expression,
     pub reads: Arc<PartsRead>,
+    /// The file has its text more than once.
+    pub is_shared: AtomicBool,
     /// It calls one of [`FUNCTIONS`].
     pub has_calls: bool,
     /// Each model that it calls, with the names of the inputs that it gives.
@@ -49,6 +52,7 @@ impl Formulas {
     pub fn parse(&self, origin: &str, text: &str) -> Result<Arc<Formula>, String> {
         let (mut known, mut all_reads) = (self.by_text.borrow_mut(), self.reads.borrow_mut());
         if let Some(formula) = known.get(text) {
+            formula.is_shared.store(true, Relaxed);
             return Ok(formula.clone());
         }
         let expression = Expression::parse_with(origin, text, FUNCTIONS)
@@ -59,7 +63,9 @@ impl Formulas {
         all_reads.insert(reads.clone());
         let (models, has_calls) =
             (models_of(&expression)?, !expression.supplied_calls().is_empty());
-        let formula = Formula { number: known.len(), expression, reads, has_calls, models };
+        let is_shared = AtomicBool::new(false);
+        let formula =
+            Formula { number: known.len(), is_shared, expression, reads, has_calls, models };
         Ok(known.entry(text.into()).or_insert(formula.into()).clone())
     }
 }

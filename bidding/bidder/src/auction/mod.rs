@@ -84,8 +84,9 @@ impl<'a> Auction<'a> {
         active: &'a ActiveCampaigns,
         request: &'a BidRequest<'a>,
         context: AuctionContext<'a>,
-        facts: Facts<'a>,
+        mut facts: Facts<'a>,
     ) -> Self {
+        facts.keeps_all_values = request.impressions.len() > 1;
         let (is_dry_run, winners, bases, furthest_reason) = Default::default();
         Self { active, request, context, facts, is_dry_run, winners, bases, furthest_reason }
     }

@@ -180,6 +180,10 @@ fn compile(expr: &Expr) -> Closure {
         }
         ExprKind::Call(function, arguments) => {
             let call = function.prepare(arguments.get(1).and_then(Expr::as_string_literal));
+            if let [only] = arguments.as_slice() {
+                let only = compile(only);
+                return Box::new(move |scope| call(&[only(scope)?], &scope.quota));
+            }
             let arguments = Vec::from_iter(arguments.iter().map(compile));
             Box::new(move |scope| {
                 let values = arguments.iter().map(|argument| argument(scope));

@@ -26,6 +26,10 @@ pub(super) fn path(base: &Expr, steps: &[PathStep]) -> Closure {
             let name = name.clone();
             Box::new(move |scope| Ok(scope.frame.record.field(&name).clone()))
         }
+        (ExprKind::Record, [Hop::Field(outer), Hop::Field(inner)]) => {
+            let (outer, inner) = (outer.clone(), inner.clone());
+            Box::new(move |scope| Ok(scope.frame.record.field(&outer).field(&inner).clone()))
+        }
         (ExprKind::Other, [Hop::Field(name)]) => {
             let name = name.clone();
             Box::new(move |scope| Ok(scope.frame.other.field(&name).clone()))
