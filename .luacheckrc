@@ -23,12 +23,12 @@ local from_slots = { "CLAIM", "CLAIM_BYTES", "slot_bytes", "slot_number" }
 local for_ship = { "CLAIM", "CLAIM_BYTES", "slot_bytes", "store", "add_surplus" }
 local from_bundles = { "HEADER", "HEADER_BYTES", "entry_at", "resize" }
 local for_topics = { "slot_bytes", "slot_number", "HEADER", "HEADER_BYTES", "entry_at", "resize" }
-local from_periods = { "LIFETIME", "field_of", "take_periods" }
+local from_periods = { "LIFETIME", "field_of", "add_now", "take_periods" }
 local from_hours = { "add_to_hour", "write_hours" }
 local from_wins = { "dated", "read_sum", "change_sum", "release_win", "take_wins" }
 local for_ledger = {
   "LIFETIME", "field_of", "take_periods", "dated", "read_sum", "change_sum", "release_win", "take_wins",
-  "add_to_hour", "write_hours",
+  "add_now", "add_to_hour", "write_hours",
 }
 
 local folder = "cluster/redis/src/lua/"

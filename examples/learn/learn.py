@@ -33,10 +33,16 @@ BIDS = """
 """
 
 
-def ask(path: str) -> Any:
+def ask(path: str) -> dict[str, Any]:
     connection = HTTPConnection(os.environ["ROOST_ADMIN"])
     connection.request("GET", path)
-    return json.load(connection.getresponse())
+    return dict(json.load(connection.getresponse()))
+
+
+def select(sql: str) -> duckdb.DuckDBPyRelation:
+    rows = duckdb.sql(sql)
+    assert rows is not None, "only a statement that is no query has none"
+    return rows
 
 
 def has_files() -> bool:
@@ -60,7 +66,7 @@ def await_files() -> None:
 def label() -> None:
     """Only a bid that has won shows whether its user clicks."""
     await_files()
-    duckdb.sql(f"""
+    select(f"""
         SELECT user, ts, clicked, event ->> 'site' AS site,
             (event ->> '$.log.device')::INT AS device,
             (event ->> '$.features.views_1d')::INT AS served_views
@@ -86,7 +92,7 @@ def train() -> None:
 
 
 def compare_predictions() -> None:
-    rows = duckdb.sql(f"""
+    rows = select(f"""
         SELECT call ->> '$.inputs.site' AS site, (call ->> '$.inputs.device')::INT AS device,
             (call ->> '$.inputs.views_1d')::DOUBLE AS views_1d,
             (call ->> 'prediction')::DOUBLE AS prediction
@@ -104,7 +110,7 @@ def compare_predictions() -> None:
 def judge() -> None:
     await_files()
     compare_predictions()
-    results = duckdb.sql(f"""
+    results = select(f"""
         SELECT event ->> 'campaign' AS campaign, count(*), count(price), sum(clicked::INT),
             sum(price) / 1000 / sum(clicked::INT)
         FROM ({BIDS}) WHERE campaign != 'explore' GROUP BY ALL ORDER BY ALL

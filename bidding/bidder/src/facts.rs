@@ -192,10 +192,17 @@ impl<'a> Facts<'a> {
         for formula in campaign.when.iter().chain(&campaign.computed_price) {
             let _ = self.evaluate(formula, impression);
         }
-        let log = campaign.log.as_ref().and_then(|it| self.evaluate(it, impression).ok());
+        let log = campaign.log.as_ref().map_or(Ok(Value::Null), |it| self.evaluate(it, impression));
+        let log_error = log.as_ref().err().map(Fault::to_string);
         let Trace { keys, models } = self.functions.end_trace();
         let (keys, models) = (Value::object(keys), Value::object(models));
-        Evidence { features: self.all_features(), keys, models, log: log.unwrap_or_default() }
+        Evidence {
+            features: self.all_features(),
+            keys,
+            models,
+            log: log.unwrap_or_default(),
+            log_error,
+        }
     }
 
     fn known(&self, part: Part, name: &str) -> &Value {

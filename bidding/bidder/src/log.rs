@@ -15,6 +15,8 @@ pub(crate) struct Evidence {
     pub models: Value,
     /// The value of the campaign's `log`.
     pub log: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_error: Option<String>,
 }
 
 #[derive(Serialize)]

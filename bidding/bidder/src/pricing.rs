@@ -63,6 +63,7 @@ pub struct Shortlist {
     /// Both halves of the auction see the same campaigns.
     pub(crate) active: Arc<ActiveCampaigns>,
     pub(crate) candidates: Vec<Candidate>,
+    pub(crate) made_ms: u64,
     /// The ids of each candidate's campaign, impression and deal.
     ids: Vec<(Text, Text, Option<Text>)>,
 }
@@ -84,6 +85,7 @@ impl Shortlist {
         request: &BidRequest<'_>,
         json: &str,
         features: &Value,
+        made_ms: u64,
     ) -> (Self, Vec<u8>) {
         let listed = Vec::from_iter(candidates.iter().map(|it| {
             let (campaign, creative) = active.campaigns.get(it.offer);
@@ -113,7 +115,7 @@ impl Shortlist {
             .iter()
             .map(|it| (it.campaign.into(), it.imp.into(), it.deal.map(Text::from)))
             .collect();
-        (Self { active, candidates, ids }, body)
+        (Self { active, candidates, made_ms, ids }, body)
     }
 
     /// Reads the body of the app's 200. The error says what is wrong with it, without any value.

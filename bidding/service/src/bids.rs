@@ -84,7 +84,8 @@ impl Call {
         };
         let log = |event: Event| {
             if !has_moved.get() {
-                bidding.log.add(Entry { slot: place.slot, event, bid_at_ms: now.wall_ms });
+                let bid_at_ms = event.time_ms as u64;
+                bidding.log.add(Entry { slot: place.slot, event, bid_at_ms });
             }
         };
         let input = BidInput {

@@ -82,14 +82,22 @@ fn change_spend(
     account: &Account,
     change: impl Fn(&mut Spend),
 ) -> Result<()> {
-    for (period, day) in account.periods().into_iter().zip([account.day, 0]) {
-        let mut spend = spend_of(edit, period, account)?.unwrap_or_else(|| {
-            list_account(edit, period, account);
-            Spend::nothing(Account { day, ..account.clone() })
-        });
-        change(&mut spend);
-        edit.put(keys::spend(period, name_of(account).as_bytes()), spend.encode());
-    }
+    account.periods().into_iter().try_for_each(|it| change_spend_in(edit, it, account, &change))
+}
+
+pub fn change_spend_in(
+    edit: &mut Transaction,
+    period: Period,
+    account: &Account,
+    change: impl Fn(&mut Spend),
+) -> Result<()> {
+    let day = if period == Period::Lifetime { 0 } else { account.day };
+    let mut spend = spend_of(edit, period, account)?.unwrap_or_else(|| {
+        list_account(edit, period, account);
+        Spend::nothing(Account { day, ..account.clone() })
+    });
+    change(&mut spend);
+    edit.put(keys::spend(period, name_of(account).as_bytes()), spend.encode());
     Ok(())
 }
 

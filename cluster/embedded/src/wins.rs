@@ -7,7 +7,7 @@ use roost_backend::shared::checks::decoded;
 use roost_model::Stored;
 use roost_model::ledger::{Account, Booking, Charge, Period, Unbilled, Win};
 
-use crate::bookings::expiring;
+use crate::bookings::{change_spend_in, expiring};
 use crate::keys;
 use crate::kv::{Lookup, Transaction, View};
 
@@ -54,6 +54,15 @@ pub fn release(edit: &mut Transaction, shard: u16, bid: &[u8]) -> Result<()> {
     change_sum(edit, &win, -1)
 }
 
+/// The exchange may have charged for a win that it never billed, so a lifetime does not get that money back.
+fn doubt(edit: &mut Transaction, shard: u16, bid: &[u8]) -> Result<()> {
+    let unbilled = decoded::<Win>(edit.get(&keys::win(shard, bid))?)?.filter(|it| !it.is_billed);
+    let Some(Win { account, nanos, .. }) = unbilled else { return Ok(()) };
+    change_spend_in(edit, Period::Lifetime, &account, |spend| {
+        spend.doubtful_nanos = spend.doubtful_nanos.saturating_add(nanos).min(MAX_SUM);
+    })
+}
+
 /// The sum goes with its last win, and so does whatever rounding it has gathered.
 fn change_sum(edit: &mut Transaction, win: &Win, sign: i32) -> Result<()> {
     if win.is_billed {
@@ -92,6 +101,7 @@ impl Expired {
         for (expiry, bid) in self.bids {
             // Since the scan, another call may have dropped the win and booked it again.
             if edit.get(&keys::won_until(self.shard, expiry, &bid))?.is_some() {
+                doubt(edit, self.shard, &bid)?;
                 release(edit, self.shard, &bid)?;
             }
         }

@@ -175,7 +175,8 @@ fn with_counters(call: Call) -> Call {
 
 /// Adds what a script's `take_wins` takes.
 fn with_wins(call: Call, sweep: Sweep) -> Call {
-    call.indexed("wins").key("unbilled").arg((sweep.now_ms, sweep.limit))
+    let call = call.indexed("wins").key("unbilled").indexed(&spend_key(Period::Lifetime));
+    call.arg((sweep.now_ms, sweep.limit))
 }
 
 fn with_booking(call: Call, now_ms: u64, booking: &Booking) -> Call {

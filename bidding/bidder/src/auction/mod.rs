@@ -155,9 +155,10 @@ impl<'a> Auction<'a> {
         }
         let (mut is_taken, mut is_promised) = (false, false);
         for lot in lots_of(impression, terms, currency) {
+            let bids = self.winners.len();
             // Another bid of ours could take the impression from its guaranteed deal.
             if (lot.is_guaranteed() || !is_promised) && take(self, lot)? {
-                (is_taken, is_promised) = (true, lot.is_guaranteed());
+                (is_taken, is_promised) = (true, lot.is_guaranteed() && self.winners.len() > bids);
             }
         }
         Ok(is_taken)

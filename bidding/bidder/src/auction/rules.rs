@@ -69,7 +69,7 @@ impl<'a> Auction<'a> {
     }
 
     /// Under a guaranteed deal, a price rises to the floor if `max_price` allows that.
-    pub(super) fn keep_guarantee(
+    fn keep_guarantee(
         &self,
         lot: Lot<'_>,
         campaign: &Campaign,

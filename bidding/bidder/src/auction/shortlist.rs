@@ -80,7 +80,7 @@ impl<'a> Auction<'a> {
                     campaigns.ceilings[candidate.offer.rank()].currency,
                     lot.currency,
                 );
-                if best.is_some_and(|it| worth <= Some(it.price.worth)) && !lot.is_guaranteed() {
+                if best.is_some_and(|it| worth <= Some(it.price.worth)) {
                     continue;
                 }
                 match auction.check_priced(lot, candidate.offer, own) {
@@ -104,7 +104,6 @@ impl<'a> Auction<'a> {
         let (campaign, _) = self.active.campaigns.get(offer);
         let floor = self.check_terms(lot, offer)?;
         self.check_caps(campaign)?;
-        let own = self.keep_guarantee(lot, campaign, own, floor);
         Ok(Winner { lot, offer, price: self.check_price(lot, offer, own, floor)? })
     }
 

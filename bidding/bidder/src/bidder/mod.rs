@@ -166,7 +166,14 @@ impl Bidder {
             let restricted = auction.facts.restricted_request().map(|it| it.to_string());
             let (json, features) =
                 (restricted.as_deref().unwrap_or(&text), auction.facts.all_features());
-            Ok(Shortlist::new(active.clone(), candidates, &request, json, &features))
+            Ok(Shortlist::new(
+                active.clone(),
+                candidates,
+                &request,
+                json,
+                &features,
+                input.now.wall_ms,
+            ))
         }))
     }
 

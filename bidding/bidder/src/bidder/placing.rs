@@ -178,7 +178,8 @@ fn days_at(time_ms: u64, offsets_minutes: [i16; 2]) -> [Day; 2] {
     offsets_minutes.map(|offset| Hour::at(time_ms, offset).0)
 }
 
-/// A bid that the app has priced is logged with what the app was shown.
+/// A bid that the app has priced is logged with what the app was shown, and as of then,
+/// so that an erasure during the app's call hides it.
 fn log<'a>(
     input: BidInput<'_>,
     auction: &mut Auction<'a>,
@@ -194,5 +195,6 @@ fn log<'a>(
         floor: auction.own_floor(winner).units(),
         evidence,
     };
-    input.log.inspect(|log| log(entry.event(claims, input.audience.user(), input.now.wall_ms)));
+    let time_ms = prices.map_or(input.now.wall_ms, |it| it.shortlist.made_ms);
+    input.log.inspect(|log| log(entry.event(claims, input.audience.user(), time_ms)));
 }

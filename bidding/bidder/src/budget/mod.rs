@@ -88,10 +88,15 @@ impl Flight {
         Self { schedule_ms: campaign.schedule_ms.clone(), is_paused, price: campaign.price }
     }
 
-    fn widen(&mut self, Self { schedule_ms, is_paused, price }: Self) {
-        self.schedule_ms = self.schedule_ms.start.min(schedule_ms.start)
-            ..self.schedule_ms.end.max(schedule_ms.end);
-        (self.is_paused, self.price) = (self.is_paused && is_paused, self.price.min(price));
+    /// A paused campaign does not count, or its late end would slow the others' pace.
+    fn widen(&mut self, other: Self) {
+        if self.is_paused {
+            *self = other;
+        } else if !other.is_paused {
+            let (own, theirs) = (&self.schedule_ms, other.schedule_ms);
+            self.schedule_ms = own.start.min(theirs.start)..own.end.max(theirs.end);
+            self.price = self.price.min(other.price);
+        }
     }
 }
 

@@ -200,7 +200,8 @@ impl File {
     }
 
     fn review_advertisers(&self, advertisers: &[(&Fields<'_>, Arc<Advertiser>)]) {
-        let endless = self.campaigns.iter().filter(|it| it.schedule_ms.end == u64::MAX);
+        let endless =
+            self.campaigns.iter().filter(|it| it.schedule_ms.end == u64::MAX && !it.is_paused);
         let endless = HashSet::<&String>::from_iter(
             endless.filter_map(|it| Some(&it.advertiser.as_ref()?.id)),
         );

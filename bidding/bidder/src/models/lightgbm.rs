@@ -135,7 +135,36 @@ fn codes_in(
         );
     }
     for (at, values) in columns.into_iter().zip(lists) {
-        codes[at] = Some(values.into_iter().zip(0..).collect());
+        // An ordered category is trained as its codes. Text given for those is a fault, and a number would pass.
+        let is_own_code = |(value, code): (&Value, u32)| value.as_f64() == Some(code.into());
+        if values.iter().all(|it| it.as_f64().is_some())
+            && !values.iter().zip(0..).all(is_own_code)
+            && infos.contains(&&*format!("[0:{}]", values.len() - 1))
+        {
+            return Err(format!(
+                "the file does not say whether a pandas category of {} numbers is input {} or one \
+                 that runs from 0 to {}. Make that category's values strings",
+                values.len(),
+                at + 1,
+                values.len() - 1
+            ));
+        }
+        let respelt = values.iter().zip(0..).filter_map(|(it, code)| Some((respelt(it)?, code)));
+        codes[at] = Some(respelt.chain(values.iter().cloned().zip(0..)).collect());
     }
     Ok(codes)
+}
+
+/// A number as a string, or the reverse. Exchanges send either, and a trained column has one type.
+fn respelt(value: &Value) -> Option<Value> {
+    match value {
+        Value::Text(text) => serde_json::from_str::<Value>(text)
+            .ok()
+            .filter(|number| digits_of(number).is_some_and(|it| it == **text)),
+        number => digits_of(number).map(|it| Value::Text(it.as_str().into())),
+    }
+}
+
+fn digits_of(value: &Value) -> Option<String> {
+    value.as_f64().map(|number| number.to_string())
 }

@@ -89,6 +89,23 @@ fn a_lifetime_allowance_is_paced_to_the_end_and_keeps_its_bids_over_midnight() {
 }
 
 #[test]
+fn an_advertiser_is_paced_to_the_last_end_of_its_campaigns_that_are_not_paused() {
+    let ends = [
+        "paused = true",
+        "end = 2026-01-31",
+        "end = 2026-01-25",
+        "end = 2027-01-01\npaused = true",
+    ];
+    let campaigns = ends.iter().zip(["a", "b", "c", "d"]);
+    let campaigns =
+        campaigns.map(|(end, id)| campaign(id, 2.0, &format!("advertiser = 'x'\n{end}")));
+    let advertiser = "[[advertiser]]\nid = 'x'\nlifetime_budget = 100\n".to_owned();
+    let bidder = bidder(&(advertiser + &String::from_iter(campaigns)));
+    let draw = renew(&bidder, ms("2026-01-21T00:00Z"), |_| 2).remove(0);
+    assert_eq!(draw.pace.unwrap().ends_ms, ms("2026-02-01T00:00Z"));
+}
+
+#[test]
 fn a_bid_needs_all_of_its_four_budgets_and_a_loss_frees_them_all() {
     let budgets = "daily_budget = 100\nlifetime_budget = 100";
     for short in 0..4 {

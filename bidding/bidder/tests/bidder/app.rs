@@ -135,13 +135,26 @@ fn a_cap_holds_across_two_requests_that_are_with_the_app_at_once() {
 }
 
 #[test]
-fn a_priced_bid_is_logged_with_the_features_that_the_app_saw() {
+fn a_priced_bid_is_logged_with_the_features_and_the_time_that_the_app_saw() {
     let bidder = buyers();
     let (_, events) = with_input(&request(json!({})), Some("ann"), &json!({"tier": 1}), |input| {
         log::logged(input, |input| {
-            let later = BidInput { feature: &|_| Some(2_i64.into()), ..input };
+            let later = BidInput { feature: &|_| Some(2_i64.into()), now: at(NOW + 9), ..input };
             finish(&bidder, later, shortlist(&bidder, input).0, &bids(&[("a", json!(1.5))]))
         })
     });
     assert_eq!(json!([events[0]["features"], events[0]["bid_price"]]), json!([{"tier": 1}, 1.5]));
+    assert_eq!(events[0]["ts"], NOW);
+}
+
+#[test]
+fn the_app_may_take_a_guaranteed_deal_or_leave_it_for_the_open_auction() {
+    let both = campaign("a", 2.0, "deals = 'd'\nmax_price = 5") + &campaign("open", 9.0, "");
+    let deals = json!({"pmp": {"deals": [{"id": "d", "guar": 1, "bidfloor": 4}]}});
+    let (bidder, json) = (bidder(&both), request(with_imp(deals)).to_string());
+    for (price, expected) in [(4.5, "a 4.5"), (0.01, "open 8.0"), (0.0, "open 8.0")] {
+        let (shortlist, _) = shortlist(&bidder, input(json.as_bytes()));
+        let reply = bids(&[("a", json!(price)), ("open", json!(8))]);
+        assert_eq!(finish(&bidder, input(json.as_bytes()), shortlist, &reply), expected);
+    }
 }

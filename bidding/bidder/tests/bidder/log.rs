@@ -57,6 +57,14 @@ fn a_bid_is_logged_with_what_it_saw_and_then_its_win_or_its_loss() {
 }
 
 #[test]
+fn a_log_formula_that_fails_says_why() {
+    let bidder = bidder(&campaign("a", 2.0, "log = '{twice: $.request.site.domain * 2}'"));
+    let (_, events) = logged(input(offer().to_string().as_bytes()), |it| answer(&bidder, it));
+    assert_eq!(events[0]["log"], Value::Null);
+    assert!(events[0]["log_error"].as_str().unwrap().contains("a string"), "{}", events[0]);
+}
+
+#[test]
 fn an_opt_out_is_logged_on_context_only_and_a_test_not_at_all() {
     let (bidder, json) = (modelled(), offer().to_string());
     let opted_out = BidInput {

@@ -44,6 +44,28 @@ fn inputs_go_by_name_and_may_be_categories_or_missing() {
 }
 
 #[test]
+fn a_category_is_the_same_as_a_number_and_as_its_string() {
+    for categories in ["1, 4", "1.0, 4.0", r#""1", "4""#] {
+        let text = MODEL.replace(r#""blog.example", "news.example""#, categories);
+        let bidder = bidder(&priced_by("a", CALL, ""));
+        bidder.set_models([("m".into(), Model::parse(&text).unwrap().into())].into());
+        for (site, price) in [(json!(4), 2.25), (json!("4"), 2.25), (json!("4.0"), 1.25)] {
+            let response = respond_to(&bidder, json!({"site": {"domain": site}}));
+            assert_eq!(first_bid(&response)["price"], price, "{site} among {categories}");
+        }
+    }
+}
+
+#[test]
+fn a_category_of_numbers_that_could_be_another_inputs_is_refused() {
+    let infos = MODEL.lines().find(|it| it.starts_with("feature_infos=")).unwrap();
+    let flagged = MODEL.replace(infos, "feature_infos=-1:0:1 [0:1]");
+    let with = |values| Model::parse(&flagged.replace(r#""blog.example", "news.example""#, values));
+    assert!(with("1, 4").unwrap_err().contains("Make that category's values strings"));
+    assert!(with("0, 1").is_ok() && with(r#""1", "4""#).is_ok());
+}
+
+#[test]
 fn each_impression_gets_its_own_prediction() {
     let bidder =
         with_model(&(priced_by("a", CALL, "") + &priced_by("b", &format!("{CALL} / 2"), "")));

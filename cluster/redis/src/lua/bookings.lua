@@ -9,17 +9,7 @@ local RULES = {
 }
 local UNPRICED = { { 'p', 'u' }, { 'u', 'd' } }
 
-local MAX_EXACT, MAX_SUM = 2 ^ 53, '9223372036854775807'
-
-local function add_now(hash, field, amount)
-  local reply = redis.pcall('HINCRBY', hash, field, amount)
-  if type(reply) == 'table' then
-    if not reply.err:find('overflow') then
-      error(reply)
-    end
-    redis.call('HSET', hash, field, MAX_SUM)
-  end
-end
+local MAX_EXACT = 2 ^ 53
 
 -- Gathers a field's amounts for one command, for as long as a double holds their sum exactly.
 local function add(period, field, amount)

@@ -34,12 +34,23 @@ local function release_win(wins, bid, win)
   change_sum(wins, win, -1)
 end
 
--- Takes the three keys, a time and a limit, and drops so many of the wins that have expired by then.
+-- The exchange may have charged for a win that it never billed, so a lifetime does not get that money back.
+local function doubt_win(lifetime, win)
+  local amount, account = win:match('^(%d+) %d+:(.*)')
+  if account then
+    add_now(lifetime.hash, field_of('doubtful', account), amount)
+    redis.call('ZADD', lifetime.index, 0, account)
+  end
+end
+
+-- Takes the three keys, the lifetime's two, a time and a limit. Drops so many of the wins that have expired by then.
 local function take_wins()
-  local wins, now, limit = { hash = key(), index = key(), sums = key() }, argument(), argument()
+  local wins, lifetime = { hash = key(), index = key(), sums = key() }, { hash = key(), index = key() }
+  local now, limit = argument(), argument()
   local expired = redis.call('ZRANGEBYSCORE', wins.index, '-inf', '(' .. now, 'LIMIT', 0, limit)
   for at, win in ipairs(fetch(wins.hash, expired)) do
     release_win(wins, expired[at], win)
+    doubt_win(lifetime, win)
   end
   return wins
 end

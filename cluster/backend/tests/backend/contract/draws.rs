@@ -141,8 +141,8 @@ pub async fn a_lifetime_counts_the_spend_wins_and_holds_of_every_day(backend: &d
         (2, 0, lifetime(DAY + 1, 0, ALL), grant(100, 0)),
         (3, 0, lifetime(DAY, 0, ALL), grant(50, 0)),
         (3, 0, draw("c", 0, ALL), grant(425, 0)),
-        // The win has expired.
-        (3, 1001, lifetime(DAY + 1, 0, ALL), grant(100, 0)),
+        // The win has expired, and still counts.
+        (3, 1001, lifetime(DAY + 1, 0, ALL), grant(50, 0)),
     ];
     check(backend, &steps).await;
 }

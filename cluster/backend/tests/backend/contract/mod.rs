@@ -117,6 +117,7 @@ suite! {
     bookings::a_malformed_name_refuses_the_whole_call,
     wins::a_win_holds_its_price_once_until_it_is_billed,
     wins::a_win_is_no_spend_and_holds_on_its_own_day_until_it_expires,
+    wins::a_win_that_is_never_billed_stays_in_its_lifetime,
     wins::a_call_drops_only_so_many_wins,
     wins::the_ledger_tells_its_hosts_time,
     draws::a_draw_gets_half_of_what_is_left,

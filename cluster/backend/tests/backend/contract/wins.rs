@@ -1,5 +1,5 @@
 use roost_backend::Backend;
-use roost_model::ledger::{Account, Booking, Charge, Period, Unpriced};
+use roost_model::ledger::{Account, Booking, Charge, Draw, Period, Unpriced};
 use roost_model::{Clock, SystemClock};
 
 use super::draws::free;
@@ -46,6 +46,17 @@ pub async fn a_win_is_no_spend_and_holds_on_its_own_day_until_it_expires(backend
     assert_eq!(backend.ledger().spend(Period::Day(DAY)).await, Ok(vec![]));
     for (now_ms, left) in [(10, 800), (11, 900), (HOUR_MS, 900), (HOUR_MS + 1, 1000)] {
         assert_eq!(free(backend, "c", now_ms).await, left, "at {now_ms}");
+    }
+}
+
+pub async fn a_win_that_is_never_billed_stays_in_its_lifetime(backend: &dyn Backend) {
+    let (ledger, won) = (backend.ledger(), |bid| charged(bid, Charge::Won));
+    ledger.book(0, &[won("1"), won("2"), charged("2", Charge::AtLeast(30))]).await.unwrap();
+    for (beat, now_ms, doubtful) in [(1, 1, 0), (2, HOUR_MS, 100), (3, HOUR_MS, 100)] {
+        let all = Draw { is_lifetime: true, ..draw("c", 1000, 0) };
+        assert_eq!(ledger.draw(holder(1, beat, now_ms), &[all]).await.unwrap()[0].excess, 130);
+        let spend = ledger.spend(Period::Lifetime).await.unwrap();
+        assert_eq!((spend[0].nanos, spend[0].doubtful_nanos), (30, doubtful));
     }
 }
 
