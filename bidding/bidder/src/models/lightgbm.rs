@@ -54,7 +54,7 @@ impl Model {
         {
             return Err("its `feature_names` do not name each input once".into());
         }
-        let codes = codes_in(footer, field("feature_infos").unwrap_or_default(), inputs.len())?;
+        let codes = codes_in(footer, field("feature_infos").unwrap_or_default(), &inputs)?;
         let objective = field("objective").and_then(|it| it.split(' ').next()).unwrap_or("custom");
         Ok(Self { trees, objective: objective.into(), inputs, codes })
     }
@@ -105,8 +105,9 @@ impl Model {
 fn codes_in(
     footer: &str,
     infos: &str,
-    inputs: usize,
+    names: &[String],
 ) -> Result<Vec<Option<HashMap<Value, usize>>>, String> {
+    let inputs = names.len();
     let after = |start| footer.lines().find_map(|line| line.strip_prefix(start));
     let lists: Option<Vec<Vec<Value>>> =
         serde_json::from_str(after("pandas_categorical:").unwrap_or("null"))
@@ -142,10 +143,9 @@ fn codes_in(
             && infos.contains(&&*format!("[0:{}]", values.len() - 1))
         {
             return Err(format!(
-                "the file does not say whether a pandas category of {} numbers is input {} or one \
-                 that runs from 0 to {}. Make that category's values strings",
-                values.len(),
-                at + 1,
+                "the file does not say whether its pandas category of numbers is `{}` or an input \
+                 that runs from 0 to {}. Train with that category's values as strings",
+                names[at],
                 values.len() - 1
             ));
         }

@@ -61,7 +61,7 @@ fn a_category_of_numbers_that_could_be_another_inputs_is_refused() {
     let infos = MODEL.lines().find(|it| it.starts_with("feature_infos=")).unwrap();
     let flagged = MODEL.replace(infos, "feature_infos=-1:0:1 [0:1]");
     let with = |values| Model::parse(&flagged.replace(r#""blog.example", "news.example""#, values));
-    assert!(with("1, 4").unwrap_err().contains("Make that category's values strings"));
+    assert!(with("1, 4").unwrap_err().contains("is `site` or an input that runs from 0 to 1"));
     assert!(with("0, 1").is_ok() && with(r#""1", "4""#).is_ok());
 }
 
