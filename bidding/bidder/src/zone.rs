@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
-use roost_model::ledger::{Day, Hour};
+use roost_model::ledger::{Day, HOUR_MS, Hour};
 
 /// No zone's day is longer.
-const LONGEST_DAY_MS: u64 = 27 * 3_600_000;
+const LONGEST_DAY_MS: u64 = 27 * HOUR_MS;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Zone {

@@ -19,7 +19,7 @@ pub(crate) async fn sum_lifetimes(ledger: &dyn Ledger) -> Result<()> {
     let add = |sum: &mut u64, more: u64| *sum = sum.saturating_add(more).min(MAX_SUM);
     for day in ledger.days_with_spend(days).await? {
         for spend in ledger.spend(Period::Day(day)).await? {
-            let account = Account { day: 0, ..spend.account };
+            let account = Account { day: Period::Lifetime.day(), ..spend.account };
             let sum = sums.entry(account).or_insert_with_key(|it| Spend::nothing(it.clone()));
             add(&mut sum.nanos, spend.nanos);
             add(&mut sum.impressions, spend.impressions);

@@ -91,10 +91,9 @@ pub fn change_spend_in(
     account: &Account,
     change: impl Fn(&mut Spend),
 ) -> Result<()> {
-    let day = if period == Period::Lifetime { 0 } else { account.day };
     let mut spend = spend_of(edit, period, account)?.unwrap_or_else(|| {
         list_account(edit, period, account);
-        Spend::nothing(Account { day, ..account.clone() })
+        Spend::nothing(Account { day: period.day(), ..account.clone() })
     });
     change(&mut spend);
     edit.put(keys::spend(period, name_of(account).as_bytes()), spend.encode());

@@ -48,7 +48,10 @@ pub fn draw(edit: &mut Transaction, holder: Holder, live: &Live, draw: &Draw) ->
     holds.held.retain(|(id, _)| *id != holder.id && live.contains(id));
 
     let spent = spent_in(edit, draw.period(), &draw.account)?;
-    let spent_earlier = (spent - spent_in(edit, Period::Day(day), &draw.account)?).max(0.0);
+    let spent_earlier = match draw.is_lifetime {
+        true => (spent - spent_in(edit, Period::Day(day), &draw.account)?).max(0.0),
+        false => 0.0,
+    };
     let keep = draw.keep as f64;
     let used = holds.held.iter().fold(spent + keep, |sum, &(_, nanos)| sum + nanos as f64);
     let yields = !draw.is_needed && now_ms < holds.short_until_ms;

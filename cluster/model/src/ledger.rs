@@ -48,6 +48,13 @@ pub enum Period {
     Lifetime,
 }
 
+impl Period {
+    /// The day of the [`Account`] in its [`Spend`].
+    pub fn day(self) -> Day {
+        if let Self::Day(day) = self { day } else { 0 }
+    }
+}
+
 /// Whose money it is. An id has up to 100 bytes, and no control characters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]

@@ -36,16 +36,12 @@ impl<'a> Auction<'a> {
 
     /// Each comes with its own price in the response's currency, by which they are sorted.
     fn dearest(&mut self, lot: Lot<'a>, wanted: usize) -> Result<Vec<(Micros, Candidate)>, Reason> {
-        let (campaigns, mut found) = (&*self.active.campaigns, Vec::<(Micros, Candidate)>::new());
+        let mut found = Vec::<(Micros, Candidate)>::new();
         let Some(last) = wanted.checked_sub(1) else { return Ok(found) };
         self.search(lot, Pricer::App, |auction, offer| {
             if found.iter().all(|(_, it)| it.offer.rank() != offer.rank()) {
                 let candidate = auction.check_candidate(lot, offer)?;
-                let currency = campaigns.ceilings[offer.rank()].currency;
-                let worth = campaigns
-                    .rates
-                    .down(candidate.price, currency, lot.currency)
-                    .unwrap_or_default();
+                let worth = auction.worth_of(candidate.price, offer, lot).unwrap_or_default();
                 found.insert(found.partition_point(|it| it.0 >= worth), (worth, candidate));
                 found.truncate(wanted);
             }
@@ -74,17 +70,11 @@ impl<'a> Auction<'a> {
         self.for_each_lot(|auction, lot| {
             let (id, mut best) = (auction.id_of(lot), None::<Winner>);
             for &(candidate, own) in priced.iter().filter(|(it, _)| it.lot == id) {
-                let campaigns = &auction.active.campaigns;
-                let worth = campaigns.rates.down(
-                    own,
-                    campaigns.ceilings[candidate.offer.rank()].currency,
-                    lot.currency,
-                );
+                let worth = auction.worth_of(own, candidate.offer, lot);
                 if best.is_some_and(|it| worth <= Some(it.price.worth)) {
                     continue;
                 }
                 match auction.check_priced(lot, candidate.offer, own) {
-                    Ok(winner) if best.is_some_and(|it| winner.price.worth <= it.price.worth) => {}
                     Ok(winner) => best = Some(winner),
                     Err(reason) => auction.note_reason(reason),
                 }
@@ -93,6 +83,12 @@ impl<'a> Auction<'a> {
             Ok(best.is_some())
         })?;
         Ok(std::mem::take(&mut self.winners))
+    }
+
+    /// An offer's own price, in the response's currency.
+    fn worth_of(&self, own: Micros, offer: Offer, lot: Lot<'a>) -> Option<Micros> {
+        let campaigns = &self.active.campaigns;
+        campaigns.rates.down(own, campaigns.ceilings[offer.rank()].currency, lot.currency)
     }
 
     fn check_priced(

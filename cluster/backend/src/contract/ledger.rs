@@ -28,6 +28,7 @@ pub trait Ledger: Send + Sync {
     ///   bills nothing, and is fresh only once.
     /// - A win is fresh unless its bid was billed. It holds the bid's nanos once, until the bid is
     ///   billed or its `expires_ms` has passed.
+    ///   One that expires unbilled goes into its lifetime's doubtful sum.
     ///
     /// A bill is remembered for an hour past its `expires_ms`, or past `now_ms` if that is later.
     /// Each call forgets a bounded number of older bills and expired wins, in the shards that it

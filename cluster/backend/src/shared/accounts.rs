@@ -19,8 +19,11 @@ pub fn name_of(account: &Account) -> String {
 
 pub fn account_named(period: Period, name: &str) -> Option<Account> {
     let (currency, spender) = name.split_once(':')?;
-    let day = if let Period::Day(day) = period { day } else { 0 };
-    Some(Account { day, spender: spender.to_owned().into(), currency: currency.into() })
+    Some(Account {
+        day: period.day(),
+        spender: spender.to_owned().into(),
+        currency: currency.into(),
+    })
 }
 
 /// A marker never expires in the past, so that a call that an outage held up is safe to repeat.

@@ -53,10 +53,9 @@ pub(super) fn call(cursor: &mut Cursor, name: &Token) -> Parsed<ExprKind> {
     if let Some((_, function)) = AGGREGATES.iter().find(|(own, _)| *own == name.text) {
         return aggregate(cursor, *function);
     }
-    let mut all = functions::all().chain(cursor.supplied.iter().map(|it| &it.0));
-    let Some(builtin) = all.find(|builtin| builtin.name() == name.text) else {
-        let known = functions::all().chain(cursor.supplied.iter().map(|it| &it.0));
-        let known = known.map(|builtin| -> &str { builtin.name() });
+    let all = || functions::all().chain(cursor.supplied.iter().map(|it| &it.0));
+    let Some(builtin) = all().find(|builtin| builtin.name() == name.text) else {
+        let known = all().map(|builtin| -> &str { builtin.name() });
         let known = known.chain(AGGREGATES.map(|(own, _)| own)).chain(cursor.definitions.names());
         let hint = for_foreign_function(name.text)
             .or_else(|| suggestion(name.text, known.chain(["if", "not", "isnull"])))
