@@ -1,6 +1,6 @@
 std = "lua51"
 max_line_length = 120
-read_globals = { "redis", "bit", "struct", "KEYS", "ARGV" }
+read_globals = { "redis", "bit", "struct", "KEYS", "ARGV", "ON_KVROCKS" }
 
 -- A script is prelude.lua, perhaps some that others share, and the files with its calls, joined into one chunk.
 local from_prelude = {
@@ -13,10 +13,10 @@ local from_records = {
   "CELL", "REPLICATED", "HEAD", "map", "shards", "buckets", "cell_of", "bucket_of", "take_out", "shrink",
   "store_indexed", "store_packed", "store", "add_surplus",
 }
-local from_scans = { "SCAN_CHUNK", "next_bucket", "list_cells", "read_page", "read_range", "remove" }
+local from_scans = { "SCAN_CHUNK", "next_bucket", "list_cells", "list_indexed", "read_page", "read_range", "remove" }
 local for_master = {
   "REPLICATED", "shards", "bucket_of", "store_indexed", "store_packed", "store", "add_surplus",
-  "SCAN_CHUNK", "next_bucket", "list_cells", "read_page", "read_range", "remove",
+  "SCAN_CHUNK", "next_bucket", "list_cells", "list_indexed", "read_page", "read_range", "remove",
 }
 
 local from_slots = { "CLAIM", "CLAIM_BYTES", "slot_bytes", "slot_number" }

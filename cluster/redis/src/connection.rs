@@ -14,6 +14,7 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::{TlsConnector, rustls};
 
 use crate::RedisOptions;
+use crate::engine::Engine;
 use crate::failure::{classify, misconfigured, refused_certificate, unavailable};
 use crate::url::{Endpoint, Login};
 use crate::waits::Waits;
@@ -35,6 +36,8 @@ pub fn tls_connector(options: &RedisOptions) -> Result<TlsConnector> {
 /// It drives its own socket, to know that the server has hung up before a call is sent.
 pub struct Connection {
     pub endpoint: Endpoint,
+    /// It is known once the server has been checked.
+    pub engine: Engine,
     pub waits: Waits,
     channel: MultiplexedConnection,
     driver: JoinHandle<()>,
@@ -77,6 +80,7 @@ impl Connection {
         let driver = tokio::spawn(driver);
         Ok(Self {
             endpoint: endpoint.clone(),
+            engine: Engine::default(),
             waits: Waits::default(),
             channel,
             driver,

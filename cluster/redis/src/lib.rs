@@ -1,10 +1,11 @@
-//! The Redis backend. Each call is one Lua script for each shard that it touches.
+//! The backend on Redis or Kvrocks. Each call is one Lua script for each shard that it touches.
 
 mod checkpoints;
 mod cluster;
 mod connection;
 mod control;
 mod document;
+mod engine;
 mod failure;
 mod keyspace;
 mod ledger;
@@ -133,6 +134,12 @@ async fn inspect(keyspace: &Keyspace, layout: &Layout) -> Result<bool> {
     let (format, cluster): (Option<String>, Option<Vec<u8>>) = keyspace.run(get).await?;
     let place = format!("the data in {}", keyspace.server.url);
     let format = format.map(|format| check_format(&place, &format, FORMAT)).transpose()?;
+    if keyspace.run(keyspace.call(&CONTROL, "is_copied", 0)).await? {
+        return Err(misconfigured(format!(
+            "{place} was copied between Redis and Kvrocks, which lay keys out in different ways. \
+             Move keys with `roost export` and `roost import`"
+        )));
+    }
     if let Some(bytes) = cluster {
         check_same_counts(&ClusterInfo::decode(&bytes)?.layout, layout)?;
     }

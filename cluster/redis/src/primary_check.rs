@@ -13,6 +13,7 @@ use roost_backend::{BackendError, Result};
 use tokio::time::Instant;
 
 use crate::connection::Connection;
+use crate::engine::{Engine, Setting};
 use crate::failure::{misconfigured, unavailable};
 use crate::server::Server;
 use crate::url::{Endpoint, Topology};
@@ -21,9 +22,10 @@ use crate::{RedisOptions, cluster, sentinel};
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// A call that finds an older verdict waits for a new one.
 const MAX_AGE: Duration = Duration::from_secs(10);
-/// Each setting that durability needs, and its value.
-const DURABLE: [(&str, &str); 3] =
-    [("appendonly", "yes"), ("appendfsync", "always"), ("no-appendfsync-on-rewrite", "no")];
+/// Past the first, Kvrocks refuses every script, also one that reads or frees room. Past the second,
+/// it stores part of a call.
+const KVROCKS_LIMITS: [Setting; 2] =
+    [("max-db-size", "0"), ("rocksdb.write_options.write_batch_max_bytes", "0")];
 const OPT_OUT: &str = "set `backend.check_durability = false`";
 
 /// The replicas to wait for, or why the primary is refused.
@@ -92,11 +94,14 @@ impl Server {
         verdict
     }
 
-    pub async fn check(self: &Arc<Self>, connection: &Connection) -> Verdict {
-        let info: InfoDict = connection.ask(&redis::cmd("INFO")).await?;
-        let verdict = self.judge(connection, &info).await;
+    async fn check(self: &Arc<Self>, connection: &Connection) -> Verdict {
+        self.check_info(connection, &connection.ask(&redis::cmd("INFO")).await?).await
+    }
+
+    pub async fn check_info(self: &Arc<Self>, connection: &Connection, info: &InfoDict) -> Verdict {
+        let verdict = self.judge(connection, info).await;
         if !matches!(verdict, Err(BackendError::Unavailable(_))) {
-            self.checks.note(&connection.endpoint, &verdict, &info);
+            self.checks.note(&connection.endpoint, &verdict, info);
         }
         verdict
     }
@@ -106,9 +111,12 @@ impl Server {
         let PrimaryChecks { wait_replicas, checks_durability, .. } = self.checks;
         let policy: String = info.get("maxmemory_policy").unwrap_or_default();
         if policy.starts_with("allkeys") {
-            let fix = instructions(&[("maxmemory-policy", "noeviction")]);
+            let fix = connection.engine.instructions(&[("maxmemory-policy", "noeviction")]);
             let cause = format!("its maxmemory-policy is {policy}, which drops Roost's keys");
             return Err(misconfigured(format!("{cause}.{fix}")));
+        }
+        if connection.engine == Engine::Kvrocks {
+            check_limits(connection).await?;
         }
         if checks_durability {
             check_durability(connection).await?;
@@ -169,47 +177,53 @@ impl Server {
 
 fn online_replicas(info: &InfoDict) -> u32 {
     let replicas = (0..).map_while(|number| info.get::<String>(&format!("slave{number}")));
-    // `redis-cli --rdb` shows as a replica without a port.
-    replicas.filter(|it| it.contains("state=online") && !it.contains(",port=0,")).count() as u32
+    replicas.filter(|it| Engine::of(info).is_online(it)).count() as u32
+}
+
+/// Returns the value of each setting, where the server tells it.
+async fn values_of(connection: &Connection, settings: &[Setting]) -> Result<Vec<Option<String>>> {
+    let mut questions = Pipeline::new();
+    for (name, _) in settings {
+        questions.cmd("CONFIG").arg("GET").arg(name);
+    }
+    let replies = settings.iter().zip(connection.exchange(&questions).await?);
+    let values = replies.map(|((name, _), reply)| {
+        let mut found: BTreeMap<String, String> =
+            from_redis_value(reply.extract_error().ok()?).ok()?;
+        found.remove(*name)
+    });
+    Ok(values.collect())
+}
+
+/// Names the settings that have another value than they should, and says how to mend them.
+fn faults_among(engine: Engine, wanted: &[Setting], values: &[Option<String>]) -> Option<String> {
+    let wrong = wanted.iter().zip(values).filter_map(|(&(name, wanted), value)| {
+        let value = value.as_ref().filter(|value| *value != wanted)?;
+        Some((format!("{name} is {value}"), (name, wanted)))
+    });
+    let (faults, fixes): (Vec<_>, Vec<_>) = wrong.unzip();
+    (!faults.is_empty()).then(|| format!("{}.{}", faults.join(" and "), engine.instructions(&fixes)))
+}
+
+async fn check_limits(connection: &Connection) -> Result<()> {
+    let values = values_of(connection, &KVROCKS_LIMITS).await?;
+    let cause = "at its limit Kvrocks would refuse reads too, or store half a write";
+    faults_among(connection.engine, &KVROCKS_LIMITS, &values)
+        .map_or(Ok(()), |faults| Err(misconfigured(format!("{cause}, as {faults}"))))
 }
 
 async fn check_durability(connection: &Connection) -> Result<()> {
-    let mut questions = Pipeline::new();
-    for (name, _) in DURABLE {
-        questions.cmd("CONFIG").arg("GET").arg(name);
+    let wanted = connection.engine.durable_settings();
+    let values = values_of(connection, wanted).await?;
+    if let Some(((name, _), _)) = wanted.iter().zip(&values).find(|(_, value)| value.is_none()) {
+        return Err(misconfigured(format!(
+            "it will not say whether it keeps acknowledged writes: `CONFIG GET {name}` \
+             has no answer. Give Roost's user the right +config|get. If its provider \
+             hides that, choose a sync for every write there, and {OPT_OUT}"
+        )));
     }
-    let (mut faults, mut fixes) = (Vec::new(), Vec::new());
-    for ((name, wanted), reply) in DURABLE.into_iter().zip(connection.exchange(&questions).await?) {
-        let reply = reply.extract_error().ok().and_then(|it| from_redis_value(it).ok());
-        match reply.and_then(|mut it: BTreeMap<String, String>| it.remove(name)) {
-            Some(value) if value == wanted => {}
-            Some(value) => {
-                faults.push(format!("{name} is {value}"));
-                fixes.push((name, wanted));
-            }
-            None => {
-                return Err(misconfigured(format!(
-                    "it will not say whether it keeps acknowledged writes: `CONFIG GET {name}` \
-                     has no answer. Give Roost's user the right +config|get. If its provider \
-                     hides that, choose a sync for every write there, and {OPT_OUT}"
-                )));
-            }
-        }
-    }
-    if faults.is_empty() {
-        return Ok(());
-    }
-    let (faults, fix) = (faults.join(" and "), instructions(&fixes));
+    let Some(faults) = faults_among(connection.engine, wanted, &values) else { return Ok(()) };
     Err(misconfigured(format!(
-        "a crash can lose acknowledged writes, as {faults}.{fix}\nTo accept that loss, {OPT_OUT}"
+        "a crash can lose acknowledged writes, as {faults}\nTo accept that loss, {OPT_OUT}"
     )))
-}
-
-/// The commands come first: a restart that turns `appendonly` on starts from an empty file.
-fn instructions(settings: &[(&str, &str)]) -> String {
-    let lines = |start: &str| {
-        String::from_iter(settings.iter().map(|(name, value)| format!("\n  {start}{name} {value}")))
-    };
-    let (commands, file) = (lines("CONFIG SET "), lines(""));
-    format!(" Run on it, and on its replicas:{commands}\nThen add to each redis.conf:{file}")
 }

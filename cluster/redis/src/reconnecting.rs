@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::{Pipeline, RedisError, Value};
+use redis::{RedisError, Value};
 use roost_backend::{BackendError, Result};
 use roost_failure::Backoff;
 use tokio::time::{Instant, sleep_until};
@@ -85,8 +85,8 @@ impl Reconnecting {
                 }
                 Err(error) => return Err(error),
             };
-            let mut commands = Pipeline::new();
-            commands.add_command(call.command(with_source, replicas > 0));
+            let engine = connection.engine;
+            let commands = engine.atomically(call.command(engine, with_source, replicas > 0));
             let replies = if replicas == 0 {
                 connection.exchange(&commands).await
             } else {
@@ -99,7 +99,7 @@ impl Reconnecting {
             self.state.lock().silent_since = None;
             *used = None;
 
-            let reply = replies.next().unwrap_or(Value::Nil).extract_error();
+            let reply = engine.script_reply(&mut replies).extract_error();
             let confirmed = match replies.next().map(Value::extract_error) {
                 Some(Ok(Value::Int(reached))) if reached < replicas.into() => {
                     Err(unavailable(format!(

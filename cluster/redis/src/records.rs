@@ -7,6 +7,9 @@
 //!
 //! A record that does not fit in its cell, and a replicated key's, is a field of its own, named by its
 //! address. The hash's *index* is a sorted set of those addresses. Format 1 kept all records so.
+//!
+//! Kvrocks keeps a hash's fields in order, and rewrites a string whole. So there each record is a
+//! field of its own, and there is neither a map nor an index.
 
 use std::io::Write;
 use std::ops::Range;
@@ -17,6 +20,7 @@ use roost_backend::shared::range::KeyRange;
 use roost_backend::{PAGE_BYTES, Page, Result};
 use roost_model::{Address, Area, Entry, Layout, Place, Slot};
 
+use crate::engine::Engine;
 use crate::keyspace::Keyspace;
 use crate::script::{Call, Script};
 
@@ -151,8 +155,12 @@ impl Records<'_> {
         (count, entries.map(|entry| entry.size()).sum::<usize>() + count * size_of::<u32>())
     }
 
-    pub fn write_to(&self, command: &mut Cmd) {
-        let cells = self.packed.chunk_by(|a, b| a.0 == b.0);
+    pub fn write_to(&self, engine: Engine, command: &mut Cmd) {
+        let (packed, unpacked) = match engine {
+            Engine::Redis => (&self.packed[..], &[][..]),
+            Engine::Kvrocks => (&[][..], &self.packed[..]),
+        };
+        let cells = packed.chunk_by(|a, b| a.0 == b.0);
         let count = cells.clone().count();
         command.arg(count);
         cells.clone().for_each(|cell| command.write_arg(&cell[0].0.to_be_bytes()));
@@ -168,10 +176,11 @@ impl Records<'_> {
                 }
             }
         }
-        command.arg(self.indexed.len());
-        self.indexed.iter().for_each(|entry| command.write_arg(entry.address().as_bytes()));
-        command.arg(self.indexed.len());
-        self.indexed.iter().for_each(|entry| command.write_arg(entry.encoded()));
+        let indexed = || unpacked.iter().map(|(_, entry)| entry).chain(&self.indexed);
+        command.arg(indexed().count());
+        indexed().for_each(|entry| command.write_arg(entry.address().as_bytes()));
+        command.arg(indexed().count());
+        indexed().for_each(|entry| command.write_arg(entry.encoded()));
     }
 }
 

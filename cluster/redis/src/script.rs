@@ -1,10 +1,11 @@
 //! The Lua scripts, and one call to one of them.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use redis::{Arg, Cmd, RedisWrite, ToRedisArgs};
 use roost_model::Entry;
 
+use crate::engine::Engine;
 use crate::records::Records;
 
 /// Room for a command's name, a digest and a count.
@@ -15,19 +16,31 @@ const USUAL_BYTES: usize = 256;
 
 pub struct Script {
     source: &'static str,
-    digest: LazyLock<String>,
+    /// The text for each engine, and its digest.
+    texts: [OnceLock<(String, String)>; 2],
+}
+
+impl Script {
+    fn text_for(&self, engine: Engine) -> &(String, String) {
+        self.texts[engine as usize].get_or_init(|| {
+            let text = format!("local ON_KVROCKS = {}\n{}", engine == Engine::Kvrocks, self.source);
+            let digest = redis::Script::new(&text).get_hash().into();
+            (text, digest)
+        })
+    }
 }
 
 macro_rules! script {
-    ($($file:literal),+) => {{
-        const SOURCE: &str = concat!(
-            include_str!("lua/prelude.lua"),
-            $(include_str!($file),)+
-            "return calls[ARGV[1]]()\n"
-        );
-        let digest = LazyLock::new((|| redis::Script::new(SOURCE).get_hash().into()) as fn() -> _);
-        Script { source: SOURCE, digest }
-    }};
+    ($($file:literal),+) => {
+        Script {
+            source: concat!(
+                include_str!("lua/prelude.lua"),
+                $(include_str!($file),)+
+                "return calls[ARGV[1]]()\n"
+            ),
+            texts: [OnceLock::new(), OnceLock::new()],
+        }
+    };
 }
 
 pub static APPEND: Script = script!("lua/slots.lua", "lua/bundles.lua", "lua/append.lua");
@@ -127,11 +140,9 @@ impl<'e> Request<'e> {
         Self { is_replicated: true, is_told_of_wait: true, ..self }
     }
 
-    pub fn command(&self, with_source: bool, has_wait: bool) -> Cmd {
-        let (name, script) = match with_source {
-            true => ("EVAL", self.script.source),
-            false => ("EVALSHA", self.script.digest.as_str()),
-        };
+    pub fn command(&self, engine: Engine, with_source: bool, has_wait: bool) -> Cmd {
+        let (text, digest) = self.script.text_for(engine);
+        let (name, script) = if with_source { ("EVAL", text) } else { ("EVALSHA", digest) };
         let told = self.is_told_of_wait.then_some(if has_wait { &b"1"[..] } else { b"0" });
         let parts = || parts_of(&self.keys).chain(parts_of(&self.arguments)).chain(told);
         let sizes =
@@ -140,7 +151,7 @@ impl<'e> Request<'e> {
         let mut command = Cmd::with_capacity(count, bytes);
         command.arg(name).arg(script).arg(self.keys.args_iter().len());
         parts().for_each(|part| command.write_arg(part));
-        self.records.iter().for_each(|records| records.write_to(&mut command));
+        self.records.iter().for_each(|records| records.write_to(engine, &mut command));
         command
     }
 }

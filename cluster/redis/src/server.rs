@@ -9,6 +9,7 @@ use roost_backend::Result;
 use tokio_rustls::TlsConnector;
 
 use crate::connection::{Connection, tls_connector};
+use crate::engine::Engine;
 use crate::failure::{at, unavailable};
 use crate::primary_check::PrimaryChecks;
 use crate::url::{Endpoint, Login, Topology, Url};
@@ -58,8 +59,10 @@ impl Server {
     }
 
     pub async fn dial_primary(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Connection> {
-        let connection = self.dial(endpoint, &self.url.login).await?;
-        self.check(&connection).await.map(|_| connection)
+        let mut connection = self.dial(endpoint, &self.url.login).await?;
+        let info = connection.ask(&redis::cmd("INFO")).await?;
+        connection.engine = Engine::of(&info);
+        self.check_info(&connection, &info).await.map(|_| connection)
     }
 
     pub async fn in_time<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {

@@ -66,7 +66,7 @@ impl Waits {
         })
     }
 
-    /// Returns the reply to the one command of `call`, and that of a `wait` that ran after it.
+    /// Returns the replies to `call`, and that of a `wait` that ran after it.
     pub async fn exchange(
         &self,
         connection: &Connection,

@@ -112,6 +112,12 @@ async fn redis_agrees_with_memory() {
 }
 
 #[tokio::test]
+async fn kvrocks_agrees_with_memory() {
+    let server = Server::start_kvrocks("").await;
+    assert_eq!(first_difference(&*server.open().await).await, None);
+}
+
+#[tokio::test]
 async fn files_agree_with_memory() {
     let folder = tempfile::tempdir().unwrap();
     assert_eq!(first_difference(&*open_embedded(folder.path(), &layout()).unwrap()).await, None);

@@ -156,6 +156,12 @@ async fn redis_agrees_with_memory() {
 }
 
 #[tokio::test]
+async fn kvrocks_agrees_with_memory() {
+    let server = Server::start_kvrocks("").await;
+    check_agreement(&*server.open().await).await;
+}
+
+#[tokio::test]
 async fn files_agree_with_memory() {
     let folder = tempfile::tempdir().unwrap();
     check_agreement(&*open_embedded(folder.path(), &layout()).unwrap()).await;

@@ -7,6 +7,7 @@ mod data;
 mod document;
 mod embedded;
 mod ledger_runs;
+mod on_kvrocks;
 mod on_redis;
 mod record_runs;
 mod refile;

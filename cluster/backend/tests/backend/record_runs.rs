@@ -114,6 +114,19 @@ async fn a_flush_between_servers_with_so_many_slots_that_each_has_fewer_buckets(
 }
 
 #[tokio::test]
+async fn a_flush_within_kvrocks() {
+    let server = Server::start_kvrocks("").await;
+    assert_eq!(first_difference(&*server.open().await).await, None);
+}
+
+#[tokio::test]
+async fn a_flush_from_redis_to_kvrocks() {
+    let (queue, master) = (Server::start("").await, Server::start_kvrocks("").await);
+    let options = RedisOptions { master_url: Some(master.url()), ..options(&queue.url()) };
+    assert_eq!(first_difference(&*open_redis(&options, &layout()).await.unwrap()).await, None);
+}
+
+#[tokio::test]
 async fn a_planted_record_is_noticed() {
     let backend = open_in_memory(&layout());
     backend.master().put(1, &[entry(user(3, 1, "planted"), 1)]).await.unwrap();

@@ -1,4 +1,4 @@
-//! Real Redis processes, each in its own folder, killed on drop.
+//! Real Redis and Kvrocks processes, each in its own folder, killed on drop.
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -21,26 +21,45 @@ pub struct Server {
     pub port: u16,
     pub folder: TempDir,
     password: Option<String>,
-    is_sentinel: bool,
+    kind: Kind,
     process: Child,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Redis,
+    Sentinel,
+    Kvrocks,
 }
 
 impl Server {
     /// `config` is lines of redis.conf, in which `$PORT` is the server's port.
     pub async fn start(config: &str) -> Self {
+        match config.contains("sentinel monitor") {
+            true => Self::start_as(Kind::Sentinel, &format!("logfile log\n{config}")).await,
+            false => {
+                let defaults = "logfile log\nsave \"\"\nrepl-diskless-sync-delay 0";
+                Self::start_as(Kind::Redis, &format!("{defaults}\n{config}")).await
+            }
+        }
+    }
+
+    /// `config` is lines of kvrocks.conf.
+    pub async fn start_kvrocks(config: &str) -> Self {
+        Self::start_as(Kind::Kvrocks, &format!("workers 2\n{config}")).await
+    }
+
+    async fn start_as(kind: Kind, config: &str) -> Self {
         let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
         let path = folder.path().display();
         let text = format!(
-            "bind 127.0.0.1\nport {port}\ndir {path}\nunixsocket {path}/socket\nlogfile log\n{}\n",
+            "bind 127.0.0.1\nport {port}\ndir {path}\nunixsocket {path}/socket\n{}\n",
             config.replace("$PORT", &port.to_string())
         );
-        let is_sentinel = config.contains("sentinel monitor");
-        let defaults = if is_sentinel { "" } else { "save \"\"\nrepl-diskless-sync-delay 0\n" };
-        std::fs::write(folder.path().join("conf"), [defaults, &text].concat()).unwrap();
+        std::fs::write(folder.path().join("conf"), text).unwrap();
         let password = config.lines().find_map(|line| line.strip_prefix("requirepass "));
-        let process = spawn(&folder, is_sentinel);
-        let password = password.map(Into::into);
-        let mut server = Self { port, folder, password, is_sentinel, process };
+        let process = spawn(&folder, kind);
+        let mut server = Self { port, folder, password: password.map(Into::into), kind, process };
         server.until_listening().await;
         server
     }
@@ -61,7 +80,7 @@ impl Server {
 
     pub async fn restart(&mut self) {
         self.kill();
-        self.process = spawn(&self.folder, self.is_sentinel);
+        self.process = spawn(&self.folder, self.kind);
         self.until_listening().await;
     }
 
@@ -127,13 +146,16 @@ impl Drop for Server {
     }
 }
 
-fn spawn(folder: &TempDir, is_sentinel: bool) -> Child {
-    let program = std::env::var("TEST_REDIS_SERVER").unwrap_or("redis-server".into());
-    let mut command = Command::new(&program);
-    command.arg(folder.path().join("conf")).args(is_sentinel.then_some("--sentinel"));
-    command.stdout(Stdio::null()).spawn().unwrap_or_else(|error| {
-        panic!("cannot run {program}: {error}. Install redis-server, or set TEST_REDIS_SERVER")
-    })
+fn spawn(folder: &TempDir, kind: Kind) -> Child {
+    let redis = std::env::var("TEST_REDIS_SERVER").unwrap_or("redis-server".into());
+    let (program, flags) = match kind {
+        Kind::Redis => (&*redis, ["conf"].as_slice()),
+        Kind::Sentinel => (&*redis, ["conf", "--sentinel"].as_slice()),
+        Kind::Kvrocks => ("kvrocks", ["-c", "conf"].as_slice()),
+    };
+    let mut command = Command::new(program);
+    command.current_dir(folder.path()).args(flags).stdout(Stdio::null());
+    command.spawn().unwrap_or_else(|it| panic!("cannot run {program}: {it}. scripts/test installs it"))
 }
 
 /// The port is below those that the system hands out, so none is taken while its server restarts.
@@ -158,6 +180,9 @@ pub fn options(url: &str) -> RedisOptions {
 
 /// These lines of redis.conf make every write durable.
 pub const DURABLE: &str = "appendonly yes\nappendfsync always";
+
+/// This line of kvrocks.conf does.
+pub const SYNCED: &str = "rocksdb.write_options.sync yes";
 
 /// Waits for replicas and checks durability, as Roost's default settings do.
 pub fn careful(url: &str) -> RedisOptions {

@@ -14,7 +14,17 @@ end
 function calls.create()
   begin_write_even_if_full()
   set_absent()
+  if ON_KVROCKS then
+    redis.call('HSET', state, 'kvrocks', '1')
+  end
   return redis.call('HGET', state, 'cluster')
+end
+
+-- Returns whether the data has the other kind of server's layout. In format 1 both had the same.
+function calls.is_copied()
+  begin_read()
+  local is_for_kvrocks = number_at(state, 'kvrocks') == 1
+  return number_at(state, 'format') > 1 and is_for_kvrocks ~= ON_KVROCKS and 1 or 0
 end
 
 function calls.table()

@@ -61,8 +61,8 @@ function calls.put()
   return stored
 end
 
-local function first_indexed(index, from)
-  return redis.call('ZRANGEBYLEX', index, from, '+', 'LIMIT', 0, 1)[1] or false
+local function first_indexed(hash, index, from)
+  return list_indexed(hash, index, from, '+', 1)[1] or false
 end
 
 -- The next two move records from a queue on the same server. They return how many they stored, and the
@@ -100,7 +100,7 @@ function calls.move_cells()
     redis.call('SETRANGE', pending_map, from, string.rep('\0', bucket_of(cells[count]) - from + 1))
   end
   bucket = bucket or next_bucket(pending_map, to)
-  return { stored, bucket or false, not bucket and first_indexed(pending_index, '-') }
+  return { stored, bucket or false, not bucket and first_indexed(pending, pending_index, '-') }
 end
 
 -- Moves a page of the records that one area has under their addresses.
@@ -120,7 +120,7 @@ function calls.move_indexed()
     call_in_chunks('HDEL', pending, addresses)
     redis.call('ZREMRANGEBYLEX', pending_index, '[' .. addresses[1], '[' .. last)
   end
-  return { stored, false, left_out or first_indexed(pending_index, past_the_area) }
+  return { stored, false, left_out or first_indexed(pending, pending_index, past_the_area) }
 end
 
 function calls.replicated_changes()

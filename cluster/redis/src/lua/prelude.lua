@@ -1,5 +1,6 @@
 -- Comes before each of the other files. A file fills `calls`, and ARGV[1] names the one to run.
 -- A call takes its keys and arguments in order. KEYS[1] is always the shard's state hash.
+-- `script.rs` sets ON_KVROCKS in a line of its own above this.
 local calls = {}
 -- Locals spare the loops over entries a lookup by name.
 local ARGV, read_struct = ARGV, struct.unpack

@@ -13,10 +13,10 @@ local DENSE_SPAN, DENSE_GAP = 6000, 48
 -- Takes the shard's map, the number of shards, and that of a slot's buckets.
 local map, shards, buckets = key(), argument(), argument()
 
--- Nil for a replicated key. `Cells::cell_of` must agree.
+-- Nil for a replicated key, and on Kvrocks. `Cells::cell_of` must agree.
 local function cell_of(address)
   local slot, tag = read_struct('>I2I4', address)
-  if slot ~= REPLICATED then
+  if slot ~= REPLICATED and not ON_KVROCKS then
     local bucket = math.floor(slot / shards) * buckets + math.floor(tag * buckets / 2 ^ 32)
     local a, b, c, d = address:byte(-4, -1)
     return struct.pack(CELL, 8 * bucket + (tag + #address + a + b + c + d) % 8)
@@ -108,7 +108,7 @@ local function store_indexed(hash, index, addresses, records, tally, unpacked)
     end
     if not old_major or major > old_major or (major == old_major and minor > old_minor) then
       writes[size + 1], writes[size + 2], size = address, records[at], size + 2
-      if not old then
+      if not old and not ON_KVROCKS then
         push(fresh, '0', address)
       end
       if rest then

@@ -38,13 +38,28 @@ local function list_cells(bitmap, from, to, limit)
   return cells
 end
 
--- Reads a page of the addresses that `following(last)` lists, a chunk at a time.
+-- Lists up to `limit` of the records that are fields of their own. Returns their addresses, and on
+-- Kvrocks, where the hash is its own index, also the records.
+local function list_indexed(hash, index, from, to, limit)
+  if from == '+' then
+    return {}
+  elseif not ON_KVROCKS then
+    return redis.call('ZRANGEBYLEX', index, from, to, 'LIMIT', 0, limit)
+  end
+  local fields, addresses, records = redis.call('HRANGEBYLEX', hash, from, to, 'LIMIT', 0, limit), {}, {}
+  for at = 1, #fields / 2 do
+    addresses[at], records[at] = fields[2 * at - 1], fields[2 * at]
+  end
+  return addresses, records
+end
+
+-- Reads a page of the addresses that `following(last)` lists, a chunk at a time. It may give their records too.
 -- Returns the addresses, their records, and the first address that is left out.
 local function read_page(hash, limit, max_bytes, following)
   local addresses, records, count, bytes, last = {}, {}, 0, 0, nil
   repeat
-    local listed = following(last)
-    local held = fetch(hash, listed)
+    local listed, held = following(last)
+    held = held or fetch(hash, listed)
     for at = 1, #listed do
       local record = held[at]
       last = listed[at]
@@ -62,7 +77,7 @@ end
 
 local function read_range(hash, index, from, to, limit, max_bytes)
   return read_page(hash, limit, max_bytes, function(last)
-    return redis.call('ZRANGEBYLEX', index, last and '(' .. last or from, to, 'LIMIT', 0, SCAN_CHUNK)
+    return list_indexed(hash, index, last and '(' .. last or from, to, SCAN_CHUNK)
   end)
 end
 

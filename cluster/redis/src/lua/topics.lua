@@ -67,7 +67,7 @@ end
 -- Returns a topic's heads or tails.
 function calls.offsets()
   begin_log_read()
-  return redis.call('GETRANGE', key(), 0, -1)
+  return redis.call('GETRANGE', key(), 0, -1) or ''
 end
 
 -- Returns the values of some fields of a hash: markers or sizes.

@@ -21,7 +21,7 @@ use roost_embedded::{open_embedded, open_in_memory};
 use roost_redis::RedisOptions;
 
 use crate::data::layout;
-use crate::servers::{open, with_documented_acl};
+use crate::servers::{Server, open, with_documented_acl};
 
 macro_rules! suite {
     ($($part:ident::$case:ident,)+) => {
@@ -43,6 +43,12 @@ macro_rules! suite {
             async fn on_redis() {
                 let (_server, options) = with_documented_acl().await;
                 $part::$case(&*open(&options).await).await;
+            }
+
+            #[tokio::test]
+            async fn on_kvrocks() {
+                let server = Server::start_kvrocks("").await;
+                $part::$case(&*server.open().await).await;
             }
         })+
 
