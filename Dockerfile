@@ -8,7 +8,8 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     cargo build --release --locked --bin roost && cp target/release/roost /usr/local/bin/
 
 FROM debian:trixie-slim
-# The certificates are for TLS to Redis and to push endpoints, and curl is for health checks.
+# The certificates are for TLS to Redis, Kafka and push endpoints. curl is for health checks, and
+# brings the OpenSSL and zlib that the binary needs.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates curl \
     && rm -rf /var/lib/apt/lists/* \

@@ -209,3 +209,20 @@ tests:
         exp_alerts:
           - exp_labels: { severity: ticket }
             exp_annotations: { summary: "This process has refused its settings file, and may not start with it." }
+  - input_series:
+      - { series: 'roost_source_failing{topic="t",source="k"}', values: 0x9 1x9 }
+      - { series: 'roost_source_dropped_total{topic="t",source="k"}', values: 0x9 5x9 }
+    interval: 1m
+    alert_rule_test:
+      - { eval_time: 9m, alertname: RoostSourceFailing, exp_alerts: [] }
+      - { eval_time: 9m, alertname: RoostSourceLosing, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: RoostSourceFailing
+        exp_alerts:
+          - exp_labels: { severity: ticket, topic: t, source: k }
+            exp_annotations: { summary: "This source cannot reach Kafka, or a partition is stuck. The node's log says why." }
+      - eval_time: 18m
+        alertname: RoostSourceLosing
+        exp_alerts:
+          - exp_labels: { severity: page, topic: t, source: k }
+            exp_annotations: { summary: "Kafka has dropped messages before this source read them." }

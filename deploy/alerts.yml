@@ -95,6 +95,15 @@ groups:
         for: 5m
         labels: { severity: ticket }
         annotations: { summary: "A message has waited an hour for this subscription." }
+      - alert: RoostSourceFailing
+        expr: max by (topic, source) (roost_source_failing) == 1
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "This source cannot reach Kafka, or a partition is stuck. The node's log says why." }
+      - alert: RoostSourceLosing
+        expr: sum by (topic, source) (increase(roost_source_dropped_total[15m])) > 0
+        labels: { severity: page }
+        annotations: { summary: "Kafka has dropped messages before this source read them." }
       - alert: RoostRunningOutOfFiles
         expr: process_open_fds{job="roost"} > 0.8 * process_max_fds{job="roost"}
         for: 5m

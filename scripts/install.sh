@@ -3,6 +3,7 @@
 
 VENV="$PWD/target/python"
 FLINK_VERSION=2.3.0
+KVROCKS_VERSION=2.14
 
 install_debian_packages() {
   if ! command -v apt-get >/dev/null; then
@@ -22,6 +23,12 @@ install_programs() {
     PATH="$PATH:/usr/sbin" command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
   done
   [ "${#missing[@]}" = 0 ] || install_debian_packages "${missing[@]}"
+}
+
+# What librdkafka's build needs beside a C compiler.
+install_build_tools() {
+  install_programs make:make pkg-config:pkg-config
+  pkg-config --exists openssl || install_debian_packages libssl-dev
 }
 
 # The arguments are pip's. Packages go into $VENV.
@@ -56,4 +63,17 @@ install_flink() {
   mkdir -p "$FLINK_HOME"
   mv "$packages/pyflink/lib" "$FLINK_HOME/"
   rm -r "$packages"
+}
+
+# Debian has none, and conda-forge's comes by any of its installers.
+install_kvrocks() {
+  local folder="$PWD/target/kvrocks" installer
+  export PATH="$PATH:$folder/bin"
+  command -v kvrocks >/dev/null && return
+  if ! installer=$(type -P micromamba mamba conda | head -n 1) && [ -z "$installer" ]; then
+    echo "Install kvrocks $KVROCKS_VERSION, or micromamba to have it fetched, then try again." >&2
+    return 1
+  fi
+  "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
+    "kvrocks=$KVROCKS_VERSION"
 }

@@ -126,7 +126,7 @@ pub struct ServeFlags {
     /// A TOML file of campaigns [default: the examples for up without --app or --name]
     #[arg(long, value_name = "FILE")]
     campaigns: Option<String>,
-    /// Ingest JSON Lines as a topic, from TOPIC[@NODE]=file:PATH or =unix:PATH. May be repeated
+    /// Ingest TOPIC[@NODE]=file:PATH, =unix:PATH or =kafka://HOST:PORT/KAFKA_TOPIC. May be repeated
     #[arg(long = "source", alias = "sources", value_name = "SOURCE")]
     sources: Vec<String>,
     /// error, warn, info, debug or trace [default: info]

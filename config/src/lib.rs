@@ -5,6 +5,7 @@ mod error;
 mod exposure;
 mod file;
 mod health_check;
+mod kafka;
 mod load;
 mod relations;
 mod reload;
@@ -16,8 +17,11 @@ mod values;
 
 pub use error::{Fault, Origin, SettingsError};
 pub use health_check::HealthCheck;
+pub use kafka::{
+    Brokers, EventFields, Format, KafkaLogin, KafkaSource, KafkaTopic, Mechanism, Pick, Start,
+};
 pub use load::Sources;
 pub use reload::{LiveSettings, Reload};
 pub use sections::*;
 pub use settings::{Durability, Gate, LogFormat, LogTarget, Settings};
-pub use source::Source;
+pub use source::{Input, Source};

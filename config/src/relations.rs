@@ -58,6 +58,7 @@ impl Loader {
         );
         self.check_tls();
         self.check_key_prefixes();
+        self.check_kafka_sources();
         for (key, is_set) in [
             ("redis", settings.redis.is_some()),
             ("tls.cert_file", settings.tls.cert_file.is_some()),
@@ -97,8 +98,34 @@ impl Loader {
         }
     }
 
+    fn check_kafka_sources(&mut self) {
+        let (sources, logins) = (self.settings.sources.clone(), self.settings.kafka.logins.clone());
+        let all = Vec::from_iter(sources.iter().filter_map(|it| Some((it, it.kafka()?))));
+        for (at, (source, kafka)) in all.iter().enumerate() {
+            let is_apart = all[..at].iter().all(|(other, its)| {
+                (&other.topic, &its.name) != (&source.topic, &kafka.name)
+                    || its == kafka
+                        && other.node.is_some()
+                        && other.node != source.node
+                        && source.node.is_some()
+            });
+            let rule =
+                format!("has {source}, which would share its offsets with another: add ?name=…");
+            self.require(is_apart, ["sources"; 2], &rule);
+
+            let brokers = &kafka.topic.brokers;
+            let is_known =
+                |it: &String| logins.iter().any(|own| own.brokers.addresses.contains(it));
+            let fits = logins.iter().any(|login| login.is_for(brokers))
+                || !brokers.addresses.iter().any(is_known);
+            let rule =
+                format!("has {source}, whose login must have the same scheme and all its brokers");
+            self.require(fits, ["sources", "kafka.logins"], &rule);
+        }
+    }
+
     fn check_tls(&mut self) {
-        let Settings { tls, peer_tls: peer, admin_tls, backend, .. } = self.settings.clone();
+        let Settings { tls, peer_tls: peer, admin_tls, backend, kafka, .. } = self.settings.clone();
         let is_set = |key: &str| match key {
             "admin_tls" => admin_tls,
             "tls.cert_file" => tls.cert_file.is_some(),
@@ -107,6 +134,8 @@ impl Loader {
             "peer_tls.key_file" => peer.key_file.is_some(),
             "backend.cert_file" => backend.cert_file.is_some(),
             "backend.key_file" => backend.key_file.is_some(),
+            "kafka.cert_file" => kafka.cert_file.is_some(),
+            "kafka.key_file" => kafka.key_file.is_some(),
             _ => peer.ca_file.is_some(),
         };
         for [key, needed] in [
@@ -118,6 +147,8 @@ impl Loader {
             ["peer_tls.cert_file", "peer_tls.ca_file"],
             ["backend.cert_file", "backend.key_file"],
             ["backend.key_file", "backend.cert_file"],
+            ["kafka.cert_file", "kafka.key_file"],
+            ["kafka.key_file", "kafka.cert_file"],
         ] {
             let holds = !is_set(key) || is_set(needed);
             self.require(holds, [key, needed], &format!("needs `{needed}` too"));

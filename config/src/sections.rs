@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::KafkaLogin;
 use crate::values::{KIB, MIB};
 
 /// Declares a struct and its `Default`. A field without `= value` takes the default of its type.
@@ -115,6 +116,15 @@ with_defaults! {
         /// How long a pull waits for a message.
         pub pull_wait: Duration = Duration::from_secs(10),
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KafkaSettings {
+    pub logins: Vec<KafkaLogin>,
+    pub ca_file: Option<PathBuf>,
+    /// The certificate that this process shows to the brokers.
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
 }
 
 with_defaults! {

@@ -73,6 +73,7 @@ with_defaults! {
         pub identity: IdentitySettings,
         pub store: StoreSettings,
         pub topics: TopicsSettings,
+        pub kafka: KafkaSettings,
         pub flow: FlowSettings,
         pub placement: PlacementSettings,
         pub flink: FlinkSettings,

@@ -11,7 +11,7 @@ use humantime::format_duration;
 use ipnet::IpNet;
 
 use crate::spelling::nearest;
-use crate::{HealthCheck, LogTarget, Source};
+use crate::{HealthCheck, KafkaLogin, LogTarget, Source};
 
 pub(crate) const KIB: usize = 1 << 10;
 pub(crate) const MIB: usize = 1 << 20;
@@ -79,6 +79,24 @@ impl RawSetting<'_> {
                 .map_err(|cause| format!("has an entry that {cause}"))
         };
         items.into_iter().map(read_item).collect()
+    }
+
+    /// As [`list`](Self::list), where a comma may also stand between the brokers of a URL.
+    pub fn kafka_list<T>(&self, read: fn(&Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let RawValue::One(text) = &self.value else { return self.list(read) };
+        let mut items: Vec<String> = Vec::new();
+        for part in text.split(',').filter(|part| !part.trim().is_empty()) {
+            let is_among_brokers = |it: &&mut String| {
+                it.split_once("://").is_some_and(|(_, rest)| !rest.contains('?'))
+                    && part.split(['/', '?']).next().is_some_and(|it| !it.contains('='))
+                    && !part.contains("://")
+            };
+            match items.last_mut().filter(is_among_brokers) {
+                Some(url) => url.extend([",", part]),
+                None => items.push(part.into()),
+            }
+        }
+        Self { value: RawValue::List(items), folder: self.folder }.list(read)
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Parsed<T> {
@@ -234,14 +252,13 @@ impl RawSetting<'_> {
     }
 
     pub fn source(&self) -> Parsed<Source> {
-        let has_names = |it: &Source| is_name(&it.topic) && it.node.as_deref().is_none_or(is_name);
-        let source = Source::parse(self.text()?).filter(has_names);
-        let source = source.ok_or_else(|| {
-            self.must_be(
-                "TOPIC=file:PATH or TOPIC=unix:PATH, with an optional @NODE after the topic",
-            )
-        })?;
-        Ok(Source { path: self.folder.join(source.path), ..source })
+        let forms = "TOPIC=file:PATH, TOPIC=unix:PATH or TOPIC=kafka://HOST:PORT/KAFKA_TOPIC, \
+                     with an optional @NODE after the topic";
+        Source::parse(self.text()?, self.folder).ok_or_else(|| self.must_be(forms))?
+    }
+
+    pub fn kafka_login(&self) -> Parsed<KafkaLogin> {
+        KafkaLogin::parse(self.text()?)
     }
 
     pub fn token(&self) -> Parsed<String> {
@@ -334,13 +351,13 @@ impl RawSetting<'_> {
     }
 }
 
-fn suggestion(text: &str, names: &[&str]) -> String {
+pub(crate) fn suggestion(text: &str, names: &[&str]) -> String {
     let longer = || names.iter().copied().find(|name| text.starts_with(name));
     let meant = nearest(text, names.iter().copied()).or_else(longer);
     meant.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }
 
-fn is_name(text: &str) -> bool {
+pub(crate) fn is_name(text: &str) -> bool {
     text.len() <= 100 && is_made_of(text, "-_.")
 }
 
@@ -356,7 +373,7 @@ fn is_host(host: &str) -> bool {
     }
 }
 
-fn is_address(text: &str) -> bool {
+pub(crate) fn is_address(text: &str) -> bool {
     text.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && port.parse::<u16>().is_ok())
 }
 

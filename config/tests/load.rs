@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use roost_config::{Durability, SameSite, Settings, Sources};
+use roost_config::{Durability, KafkaTopic, SameSite, Settings, Sources, Start};
 
 /// Loads `toml` from a file. In an error, the file is named without its folder.
 fn load(
@@ -226,4 +226,53 @@ fn passwords_are_never_shown() {
     for toml in wrong {
         assert!(!load(toml, &[], &[]).unwrap_err().contains("hunter2"), "{toml}");
     }
+}
+
+#[test]
+fn a_comma_parts_sources_and_also_brokers() {
+    let sources =
+        "a=kafka://x:1,Y:2, z:3/in?start=1970-01-01T01:00:01+01:00,b=file:/f,c@n=kafkas://x:9/in";
+    let logins =
+        "kafka://u:p%2C@x:1,y:2,z:3?mechanism=PLAIN,kafkas://u:p@x:9?mechanism=scram-sha-256";
+    let settings = load("", &[("ROOST_KAFKA_LOGINS", logins)], &[("sources", sources)]).unwrap();
+    let shown = Vec::from_iter(settings.sources.iter().map(ToString::to_string));
+    assert_eq!(shown, ["a=kafka://x:1,y:2,z:3/in", "b=file:/f", "c=kafkas://x:9/in"]);
+    assert_eq!(settings.sources[0].kafka().unwrap().start, Start::Time(1000));
+    assert_eq!(Vec::from_iter(settings.kafka.logins.iter().map(|it| &it.password)), ["p,", "p"]);
+}
+
+#[test]
+fn a_kafka_login_is_for_its_own_brokers_alone_and_is_never_shown() {
+    let settings =
+        load("kafka.logins = ['kafkas://u:sesame@x:1,y:2?mechanism=plain']", &[], &[]).unwrap();
+    let is_for = |url| settings.kafka.logins[0].is_for(&KafkaTopic::parse(url).unwrap().brokers);
+    let urls = ["kafkas://y:2/t", "kafkas://x:1,other:1/t", "kafka://x:1/t"];
+    assert_eq!(urls.map(is_for), [true, false, false]);
+    assert!(!format!("{settings:?}").contains("sesame"));
+    for login in
+        ["kafkas://u:sesame@x:1", "kafkas://u:se?same@x:1", "kafkas://u:sesame@x", "u:sesame@x:1"]
+    {
+        let error = load("", &[("ROOST_KAFKA_LOGINS", login)], &[]).unwrap_err();
+        assert!(!error.contains("same"), "{error}");
+    }
+}
+
+#[test]
+fn a_wrong_kafka_source_names_its_fault() {
+    check_faults(&[
+        ("sources = ['t=kafka://x/in']", "HOST:PORT"),
+        ("sources = ['t=kafka://x:1']", "a Kafka topic"),
+        ("sources = ['t=kafka+ssl://x:1/in']", "kafkas://"),
+        ("sources = ['t=kafka://u:p@x:1/in']", "kafka.logins"),
+        ("sources = ['t=kafka://x:1/in?strat=end']", "start"),
+        ("sources = ['t=kafka://x:1/in?start=2026-01-31']", "a time like"),
+        ("sources = ['t=kafka://x:1/in?format=avro']", "json, debezium"),
+        ("sources = ['t=kafka://x:1/in?format=debezium&time=at']", "takes no `time`"),
+        ("sources = ['f=kafka://x:1/in?format=debezium']", "own keys"),
+        ("sources = ['t=kafka://x:1/in', 't=kafka://y:1/in']", "?name="),
+        (
+            "sources = ['t=kafka://x:1/in']\nkafka.logins = ['kafkas://u:p@x:1?mechanism=plain']",
+            "same scheme",
+        ),
+    ]);
 }

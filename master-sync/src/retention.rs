@@ -1,5 +1,5 @@
-//! Trims each topic to its age and its size. It never waits for a subscriber, but age drops no
-//! event that a task has yet to put in a checkpoint.
+//! Trims each topic to its age and its size. Age spares a subscription's backlog, what a task has
+//! yet to put in a checkpoint, and what a source may send again.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use roost_backend::{Backend, BundleInfo, Document, ReadRequest, Result, Trim};
 use roost_failure::LogLimiter;
-use roost_model::directory::Directory;
-use roost_model::{Clock, Holds, Slot, TopicName};
+use roost_model::cursor::Cursor;
+use roost_model::directory::{BACKLOG_MS, Directory};
+use roost_model::source::{KafkaSources, PartitionBookmark};
+use roost_model::{Clock, Holds, Slot, Stored, TopicName};
 use tokio::time::sleep;
 
 use crate::Options;
@@ -30,13 +32,15 @@ pub struct Trimmer {
     clock: Arc<dyn Clock>,
     options: Options,
     directory: Document<Directory>,
+    sources: Document<KafkaSources>,
     aged_at: BTreeMap<TopicName, Duration>,
 }
 
 impl Trimmer {
     pub fn new(backend: Arc<dyn Backend>, clock: Arc<dyn Clock>, options: Options) -> Self {
         let directory = Document::new(backend.clone(), clock.clone());
-        Self { backend, clock, options, directory, aged_at: BTreeMap::new() }
+        let sources = Document::new(backend.clone(), clock.clone());
+        Self { backend, clock, options, directory, sources, aged_at: BTreeMap::new() }
     }
 
     /// It needs no fence: a deposed leader only trims what its successor would.
@@ -65,11 +69,13 @@ impl Trimmer {
                 // The topics before it may have taken long.
                 let directory = self.directory.read().await?;
                 let from_ms = directory.retained_from_ms(&topic, default_ms, self.clock.wall_ms());
+                let from_ms = from_ms.min(self.held_for_sources(&topic).await?);
                 let holds = match &mut holds {
                     Some(holds) => holds,
                     none => none.insert(self.backend.checkpoints().holds(self.slots()).await?),
                 };
-                if self.trim_by_age(&topic, from_ms, holds).await? > 0 {
+                let done = self.done_through(&directory, &topic).await?;
+                if self.trim_by_age(&topic, from_ms, holds, &done).await? > 0 {
                     size = self.backend.topics().sizes().await?.remove(&topic).unwrap_or_default();
                 }
                 self.aged_at.insert(topic.clone(), now);
@@ -95,8 +101,39 @@ impl Trimmer {
         self.backend.cluster().layout.slots
     }
 
-    async fn trim_by_age(&self, topic: &TopicName, from_ms: u64, holds: &[Holds]) -> Result<u64> {
-        let mut gone = 0;
+    /// The time from which the topic's sources need its events.
+    async fn held_for_sources(&self, topic: &TopicName) -> Result<u64> {
+        let (keys, mut from_ms) = (self.sources.read().await?.bookmark_keys(topic), u64::MAX);
+        for bytes in self.backend.checkpoints().get_all(&keys).await?.iter().flatten() {
+            let held = PartitionBookmark::decode(bytes)?.held_from_ms(self.clock.wall_ms());
+            from_ms = held.map_or(from_ms, |held| held.min(from_ms));
+        }
+        Ok(from_ms)
+    }
+
+    /// For each slot, the offset up to which no subscription has a backlog. One with a retention of
+    /// its own does not count, as that has lengthened the topic's.
+    async fn done_through(&self, directory: &Directory, topic: &TopicName) -> Result<Vec<u64>> {
+        let mut done = vec![u64::MAX; self.slots().into()];
+        for (_, it) in directory.subscriptions_of(topic).filter(|it| it.1.retention_ms.is_none()) {
+            let stored = self.backend.subscriptions().cursors(it.id, 0).await?;
+            let mut parts = BTreeMap::from_iter(stored.parts);
+            for (slot, done) in (0..).zip(&mut done) {
+                let cursor = parts.remove(&slot).map(|bytes| Cursor::decode(&bytes)).transpose()?;
+                *done = cursor.unwrap_or_default().done_through().min(*done);
+            }
+        }
+        Ok(done)
+    }
+
+    async fn trim_by_age(
+        &self,
+        topic: &TopicName,
+        from_ms: u64,
+        holds: &[Holds],
+        done: &[u64],
+    ) -> Result<u64> {
+        let (mut gone, backlog_from_ms) = (0, self.clock.wall_ms().saturating_sub(BACKLOG_MS));
         for (slot, ..) in self.partitions(topic).await? {
             let trim = match (holds[slot.index()].0.get(topic), topic.is_history()) {
                 (Some(&through), true) => Trim::through(through),
@@ -104,7 +141,12 @@ impl Trimmer {
                 (None, true) => Trim::before(self.clock.wall_ms().saturating_sub(KEEP_HISTORY_MS)),
                 (None, false) => Trim::before(from_ms),
             };
-            gone += self.backend.topics().trim_all(topic, slot, trim).await?;
+            let (topics, through) = (self.backend.topics(), trim.through.min(done[slot.index()]));
+            gone += topics.trim_all(topic, slot, Trim { through, ..trim }).await?;
+            if through < trim.through {
+                let received_before_ms = trim.received_before_ms.min(backlog_from_ms);
+                gone += topics.trim_all(topic, slot, Trim { received_before_ms, ..trim }).await?;
+            }
         }
         if gone > 0 && !topic.is_history() {
             self.backend.checkpoints().note_trimmed(topic, from_ms).await?;
@@ -167,29 +209,4 @@ fn oldest(
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Each partition is its head and the times of its first bundles, which take 10 bytes each.
-    fn cuts(partitions: &[(u64, &[u64])], excess: u64) -> Vec<(u16, u64)> {
-        let outline = |(last, &received_ms)| BundleInfo { last, received_ms, bytes: 10 };
-        let fronts = (0..).zip(partitions).map(|(slot, (head, times))| {
-            (Slot(slot), *head, (1..).zip(*times).map(outline).collect())
-        });
-        oldest(fronts, excess).0.into_iter().map(|(slot, last)| (slot.0, last)).collect()
-    }
-
-    #[test]
-    fn the_oldest_bundles_go_first_and_no_more_than_must() {
-        let partitions: [(u64, &[u64]); 2] = [(3, &[1, 4, 5]), (3, &[2, 3, 6])];
-        assert_eq!(cuts(&partitions, 1), [(0, 1)]);
-        assert_eq!(cuts(&partitions, 30), [(0, 1), (1, 2)]);
-        assert_eq!(cuts(&partitions, 999), [(0, 3), (1, 3)]);
-    }
-
-    #[test]
-    fn nothing_goes_ahead_of_a_bundle_that_may_be_older() {
-        assert_eq!(cuts(&[(9, &[1, 2]), (2, &[1, 7])], 999), [(0, 2), (1, 1)]);
-        assert_eq!(cuts(&[(2, &[5, 1]), (1, &[3])], 10), [(1, 1)]);
-    }
-}
+mod tests;

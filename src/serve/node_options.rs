@@ -27,7 +27,10 @@ pub fn node_options(role: Role, settings: &Settings) -> Result<Vec<(NodeOptions,
     let options = |index: usize| {
         let memcached = settings.memcached.as_deref().map(|first| port_after(first, index));
         let name = own(&settings.name).unwrap_or_else(|| format!("node-{}", index + 1));
-        let is_own = |it: &&Source| it.node.as_ref().map_or(index == 0, |node| *node == name);
+        let is_own = |it: &&Source| match &it.node {
+            Some(node) => *node == name,
+            None => index == 0 || it.kafka().is_some(),
+        };
         let streams = StreamsOptions {
             tasks: inputs.tasks.clone(),
             sources: settings.sources.iter().filter(is_own).cloned().collect(),

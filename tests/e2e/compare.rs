@@ -45,5 +45,5 @@ fn the_rows_of_plain_keys_run_and_a_resumed_holder_reads_nothing_stale() {
 
 #[test]
 fn the_rows_of_many_keys_run() {
-    check("memory,stalls,flush,one-user", "");
+    check("memory,stalls,flush,one-user,disk", "");
 }

@@ -20,6 +20,7 @@ mod flows;
 mod gate;
 mod identity;
 mod input;
+mod kafka;
 mod keys;
 mod limits;
 mod monitoring;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::kafka::{Broker, await_readers};
 use crate::support::*;
 
 fn promtool(arguments: &str, dir: &TempDir) -> Output {
@@ -23,7 +24,9 @@ fn metric_names(text: &str) -> BTreeSet<String> {
 
 #[test]
 fn the_metrics_are_those_of_the_manual_and_cover_the_alerts() {
-    let (_app, up) = behind_roost(Options::default().set("demo", true), echo);
+    let broker = Broker::start(1);
+    let (_app, up) = behind_roost(broker.options("").set("demo", true), echo);
+    await_readers(&up, 1);
     up.browser().get("/").ok();
     let topic = r#"{"topic":"projects/p/topics/views"}"#;
     up.admin().put("/v1/projects/p/subscriptions/all", topic).ok();

@@ -12,8 +12,8 @@ use crate::lab::Durability;
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// The rows to run; production is those that show a real app's speed [default: all but growth
-    /// and growth-stalls]
+    /// The rows to run; production is those that show a real app's speed [default: all but growth,
+    /// growth-stalls and disk]
     #[arg(long, value_name = "ROW,…", value_delimiter = ',', value_parser = Choice::parser())]
     only: Vec<Choice>,
     /// Interleaved rounds of each rate and latency

@@ -37,6 +37,7 @@ pub enum Row {
     DeadHolder,
     Growth,
     GrowthStalls,
+    Disk,
 }
 
 /// A name that `--only` takes.
@@ -74,7 +75,7 @@ pub const fn ratio(must_reach: f64, aim: f64) -> Target {
 
 impl Row {
     pub fn runs_by_default(self) -> bool {
-        !matches!(self, Self::Growth | Self::GrowthStalls)
+        !matches!(self, Self::Growth | Self::GrowthStalls | Self::Disk)
     }
 
     pub fn has_peer(self) -> bool {
@@ -113,6 +114,7 @@ impl Row {
             Self::DeadHolder => "ms for a set and its sync, when a node with a copy has just died",
             Self::Growth => "CPU us per operation and bytes per item, at 1M and 10M items",
             Self::GrowthStalls => "the longest wait of a probe in ms, at 10M items",
+            Self::Disk => "10M keys on Kvrocks, under a node's cap of a tenth of their bytes",
             Self::Memtier => "memtier_benchmark's operations per wall second, on default settings",
         }
     }
@@ -138,7 +140,7 @@ impl Row {
             // The target is half of the default flush interval.
             Self::Flush => Target::under(30.0),
             Self::Copies => Target::at_least(0.9),
-            Self::Forwarded => Target::NONE,
+            Self::Forwarded | Self::Disk => Target::NONE,
             Self::DeadHolder => Target::with_aim(AtMost(1.0), AtMost(0.6)),
             Self::Growth => Target::under(1.3),
         }

@@ -1,6 +1,6 @@
 //! The kinds of fault, and their seeded schedule.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 
 use super::redis::{Deployment, PRIMARIES};
@@ -75,6 +75,14 @@ impl Kinds {
                 }
             }
         }
+        Ok(Self(kinds))
+    }
+
+    /// Leaves out the kinds that need Redis itself.
+    pub fn for_kvrocks(&self) -> Result<Self> {
+        let fits = |it: &Kind| it.deployment() == Deployment::Single && *it != Kind::RedisFull;
+        let kinds = Vec::from_iter(self.0.iter().copied().filter(fits));
+        ensure!(!kinds.is_empty(), "none of these faults runs on Kvrocks");
         Ok(Self(kinds))
     }
 

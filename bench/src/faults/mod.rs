@@ -99,8 +99,13 @@ pub fn run(options: &Options, clients: usize, timeout: Duration) -> Result<Repor
 /// server's own address, which would take them round our proxies.
 async fn run_phases(phase: &Phase<'_>, folder: &Path, seed: u64) -> Result<()> {
     let Some(kinds) = &phase.options.faults else { return Ok(()) };
+    let kinds = if phase.options.kvrocks { kinds.for_kvrocks()? } else { kinds.clone() };
     let mut random = Rng::with_seed(seed);
     let schedule = kinds.schedule(phase.options.fault_count.unwrap_or(kinds.0.len()), &mut random);
+    if phase.options.kvrocks {
+        let folder = folder.join("kvrocks");
+        return phase.run(&schedule, Deployment::Kvrocks, &folder, random.fork()).await;
+    }
     let deployments = [
         ("single", Deployment::Single),
         ("sentinel", Deployment::Sentinel),

@@ -63,6 +63,9 @@ pub struct Options {
     /// Before each fault, wait until that topic has dropped an event from since the last one
     #[arg(long, requires = "faults")]
     pub(super) await_trim: bool,
+    /// Run on Kvrocks in Redis's place, without redis-full and the faults of Sentinel and Cluster
+    #[arg(long, requires = "faults")]
+    pub(super) kvrocks: bool,
     /// The binary to test [default: this one]
     #[arg(long, value_name = "PATH", requires = "faults")]
     pub(super) roost: Option<PathBuf>,

@@ -23,12 +23,17 @@ impl TcpServer {
     }
 }
 
+/// The manual gives these. By default Kvrocks takes 4 GiB for its cache, and 16 for its old logs.
+const KVROCKS_SETTINGS: &str = "--rocksdb.write_options.sync yes --rocksdb.block_cache_size 256 --rocksdb.wal_size_limit_mb 1024";
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Persistence {
     #[default]
     None,
     /// Each write is synced before it is answered, as the manual asks of a backend.
     Synced,
+    /// Kvrocks stands in for Redis, and syncs each write.
+    OnDisk,
 }
 
 /// An installed Redis or Valkey.
@@ -70,7 +75,22 @@ impl Lab {
 
     /// Starts a Redis to keep what a stack writes.
     pub async fn backend(&self, core: Core, persistence: Persistence) -> Result<TcpServer> {
-        self.redis(command("redis-server")?, core, persistence).await
+        match persistence {
+            Persistence::OnDisk => self.kvrocks(core).await,
+            _ => self.redis(command("redis-server")?, core, persistence).await,
+        }
+    }
+
+    async fn kvrocks(&self, core: Core) -> Result<TcpServer> {
+        let (reserved, name, mut command) =
+            (ReservedPort::new()?, self.name("kvrocks"), command("kvrocks")?);
+        let (folder, port) = (self.path(&name, "d"), reserved.number);
+        command
+            .args(["--dir", &folder, "--bind", "127.0.0.1", "--port", &port.to_string()])
+            .args(["--unixsocket", &self.path(&name, "sock"), "--log-dir", &folder])
+            .args(KVROCKS_SETTINGS.split(' '));
+        let server = self.serve(&name, core, &mut command).await?;
+        Ok(TcpServer { server, tcp: format!("127.0.0.1:{port}") })
     }
 
     /// Starts a Redis to set beside a node. It keeps nothing, which is the harder comparison.

@@ -40,7 +40,11 @@ impl ClusterClient {
 
     /// Fails unless all nodes that are still in the cluster afterwards have succeeded. Says whether
     /// there were any.
-    pub async fn broadcast(&self, call: &Call, timeouts: CallTimeouts) -> Result<bool, Failure> {
+    pub async fn broadcast(
+        &self,
+        call: &impl Rpc,
+        timeouts: CallTimeouts,
+    ) -> Result<bool, Failure> {
         let table = self.table();
         let calls = table.members.iter().map(|member| async {
             match self.call(Target::Node(member.session), call, timeouts).await {

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Stored, TopicName, versioned};
 
+/// How long a subscription keeps its backlog unless it says otherwise, as in Pub/Sub.
+pub const BACKLOG_MS: u64 = 7 * 86_400_000;
+
 pub type Labels = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +29,9 @@ impl Directory {
     /// Returns the longest retention that the topic or one of its subscriptions asks for.
     pub fn retention_ms(&self, topic: &TopicName, default_ms: u64) -> u64 {
         let own = self.topics.get(topic).and_then(|topic| topic.retention_ms);
-        let asked = self.subscriptions_of(topic).filter_map(|(_, it)| it.retention_ms);
+        let asked = self
+            .subscriptions_of(topic)
+            .filter_map(|(_, it)| it.retention_ms.or(it.retains_acked.then_some(BACKLOG_MS)));
         asked.fold(own.unwrap_or(default_ms), u64::max)
     }
 
@@ -72,8 +77,9 @@ pub struct Subscription {
     pub is_exactly_once: bool,
     pub backoff: Option<RetryPolicy>,
     pub dead_letters: Option<DeadLetters>,
+    /// Unset, the log keeps what it has not acknowledged for [`BACKLOG_MS`].
     pub retention_ms: Option<u64>,
-    /// This is only reported back, as the log keeps acknowledged messages either way.
+    /// It matters only without `retention_ms`, for which the log keeps acknowledged messages too.
     pub retains_acked: bool,
     pub labels: Labels,
 }
@@ -90,6 +96,8 @@ pub enum Delivery {
     Pull,
     Push(Push),
     Files(Files),
+    /// It holds the URL of a Kafka topic.
+    Kafka(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,18 +4,17 @@ mod alias;
 mod cluster;
 mod codec;
 pub mod copies;
+pub mod cursor;
 pub mod directory;
 mod document;
 mod event;
 mod layout;
 pub mod ledger;
 pub mod limits;
-
 mod record;
-
+pub mod source;
 mod state;
 mod table;
-
 mod time;
 mod topic;
 mod user;

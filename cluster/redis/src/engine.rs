@@ -44,7 +44,9 @@ impl Engine {
         match self {
             // The commands come first: a restart that turns `appendonly` on starts from an empty file.
             Self::Redis => {
-                format!(" Run on it, and on its replicas:{commands}\nThen add to each redis.conf:{file}")
+                format!(
+                    " Run on it, and on its replicas:{commands}\nThen add to each redis.conf:{file}"
+                )
             }
             Self::Kvrocks => {
                 format!(" Put this in its kvrocks.conf and its replicas', and restart them:{file}")
@@ -79,7 +81,9 @@ impl Engine {
         match self {
             Self::Redis => next(),
             Self::Kvrocks => match [next(), next(), next()] {
-                [error @ Value::ServerError(_), ..] | [_, error @ Value::ServerError(_), _] => error,
+                [error @ Value::ServerError(_), ..] | [_, error @ Value::ServerError(_), _] => {
+                    error
+                }
                 [.., Value::Array(mut results)] => results.pop().unwrap_or(Value::Nil),
                 [.., refusal] => refusal,
             },

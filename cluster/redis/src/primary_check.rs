@@ -202,7 +202,8 @@ fn faults_among(engine: Engine, wanted: &[Setting], values: &[Option<String>]) -
         Some((format!("{name} is {value}"), (name, wanted)))
     });
     let (faults, fixes): (Vec<_>, Vec<_>) = wrong.unzip();
-    (!faults.is_empty()).then(|| format!("{}.{}", faults.join(" and "), engine.instructions(&fixes)))
+    (!faults.is_empty())
+        .then(|| format!("{}.{}", faults.join(" and "), engine.instructions(&fixes)))
 }
 
 async fn check_limits(connection: &Connection) -> Result<()> {

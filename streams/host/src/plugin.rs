@@ -36,7 +36,7 @@ use crate::immediate::{Eraser, TaskHost};
 use crate::placements::PlacementCache;
 use crate::placing::{StatsProbe, keep_placing};
 use crate::registry::TaskRegistry;
-use crate::sources::Sources;
+use crate::sources::{RowStore, Sources};
 use crate::workers::WorkerHost;
 
 const POLL_EVERY: Duration = Duration::from_millis(100);
@@ -59,6 +59,7 @@ pub struct Streams {
     deployer: Arc<Deployer>,
     workers: Arc<WorkerHost>,
     sources: Sources,
+    rows: RowStore,
     eraser: Eraser,
     stats: StatsProbe,
     /// Its tasks have caught up once since it started.
@@ -100,6 +101,7 @@ impl Streams {
             let sources = Sources::start(&context, &options.sources)?;
             let (stats, stage_threads) = (StatsProbe::new(node), OnceLock::new());
             Ok(Arc::new(Self {
+                rows: RowStore::new(context.clone()),
                 context,
                 deployer,
                 workers,
@@ -149,6 +151,14 @@ impl Streams {
             StreamsCall::StoreResults { keys, erasures_seen } => {
                 return self.store_results(&keys, erasures_seen).await;
             }
+            StreamsCall::ReportSources => json!(self.sources.kafka.ids()),
+            StreamsCall::ReadRows(keys) => {
+                return Ok(encoded(self.rows.read(&keys).await?.encode()));
+            }
+            StreamsCall::StoreRows { bookmarks, batch, rows } => {
+                self.rows.store(bookmarks, batch, rows).await?;
+                return Ok(empty_response(StatusCode::NO_CONTENT));
+            }
             StreamsCall::Erase { user } => {
                 let since = node.since();
                 self.eraser.erase(user.clone()).await?;
@@ -197,7 +207,10 @@ impl Plugin for Streams {
         let call = StreamsCall::decode(&encoded).map_err(Failure::bad_request)?;
         // A blocking thread takes the low priority of the runtime that starts it.
         let runtime = match call {
-            StreamsCall::StoreResults { .. } | StreamsCall::Erase { .. } => {
+            StreamsCall::StoreResults { .. }
+            | StreamsCall::ReadRows(_)
+            | StreamsCall::StoreRows { .. }
+            | StreamsCall::Erase { .. } => {
                 return self.answer(call).await;
             }
             StreamsCall::Pull(_) => self.stage_threads()?.clone(),
@@ -210,6 +223,7 @@ impl Plugin for Streams {
         let (labels, bytes) =
             ([("node", self.context.node.name())], self.context.registry.memory.used());
         metrics.gauge("roost_node_task_bytes", "What its tasks hold.", &labels, bytes);
+        self.sources.kafka.measure(metrics);
     }
 
     /// Only its start counts. A node that left its balancer at each later backfill would make an

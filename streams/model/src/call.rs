@@ -66,6 +66,24 @@ pub enum StreamsCall {
     ReportKeys,
     /// Change nothing. The reply is a `Review`.
     Review(Change),
+    /// The reply lists the `SourceId` of each Kafka source that the node has.
+    ReportSources,
+    /// The reply is [`Values`], in the order of these keys.
+    ReadRows(Vec<String>),
+    /// Set and delete rows' keys, and answer once that is in the queue. It is refused unless each of
+    /// the `bookmarks` still names this `batch`. Each row comes with the time of its change.
+    StoreRows {
+        bookmarks: Vec<String>,
+        batch: u64,
+        rows: Vec<(KeyValue, u64)>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Values(pub Vec<Option<String>>);
+
+impl Stored<'_> for Values {
+    const WHAT: &'static str = "list of values";
 }
 
 impl StreamsCall {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use roost_failure::Failure;
+use roost_model::cursor::{Cursor, Verdict};
 use roost_model::directory::{Delivery, Subscription};
 use roost_model::{Event, TopicName, random_u64};
 
@@ -10,7 +11,6 @@ use crate::PubSub;
 use crate::consumer::Amount;
 use crate::error::{Code, invalid};
 use crate::message::{AckId, Message};
-use crate::progress::{Cursor, Verdict};
 
 pub const READER_LEASE: Duration = Duration::from_secs(10);
 const LEASE_MS: u64 = READER_LEASE.as_millis() as u64;

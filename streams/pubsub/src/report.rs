@@ -84,6 +84,7 @@ impl Broker {
             Delivery::Pull => "pull",
             Delivery::Push(_) => "push",
             Delivery::Files(_) => "files",
+            Delivery::Kafka(_) => "kafka",
         };
         let topic = it.source().cloned();
         Ok(SubscriptionReport { name: name.into(), topic, delivery: delivery.into(), state })

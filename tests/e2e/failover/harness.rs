@@ -15,6 +15,11 @@ fn a_kill_a_pause_and_partitions_break_no_promise() {
     assert_eq!(report["trimmed_log"]["faults_after_a_trim"], 4, "{report}");
 }
 
+#[test]
+fn a_killed_node_and_a_killed_kvrocks_break_no_promise() {
+    harness("kill,redis-restart", &["--kvrocks"]).prints("redis-restart");
+}
+
 /// A busy machine must not turn a planned change into a fault.
 fn patient<'a>(flags: &[&'a str]) -> Vec<&'a str> {
     let settings = [

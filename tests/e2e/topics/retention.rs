@@ -10,10 +10,20 @@ fn set(bus: Bus, field: &str, value: Value) {
     bus.call("PATCH", "topics/t", json!({ "topic": { field: value }, "updateMask": field })).ok();
 }
 
+fn await_younger_messages_aged_out(bus: Bus) {
+    bus.call("PUT", "topics/witness", json!({ "messageRetentionDuration": "1s" })).ok();
+    for _ in 0..2 {
+        bus.publish_to("witness", &[message("younger", "")]);
+        wait_until("a younger message has aged out", || {
+            bus.report("topics", "witness")["retained"] == 0
+        });
+    }
+}
+
 #[test]
 fn backlog_and_age_are_metrics_and_what_ages_out_unread_is_counted_and_logged() {
     on_both_backends(Options::default(), |up| {
-        let bus = Bus::with(up, long_leases(json!({})));
+        let bus = Bus::with(up, long_leases(json!({ "messageRetentionDuration": "1s" })));
         bus.publish("ann", &["read", "a", "b", "c"]);
         bus.ack("s", &bus.pull("s", 1)).ok();
         assert_eq!(metric_of_s(bus, "backlog_messages"), 3.0);
@@ -33,9 +43,28 @@ fn backlog_and_age_are_metrics_and_what_ages_out_unread_is_counted_and_logged() 
 }
 
 #[test]
+fn a_backlog_outlasts_its_topics_age_and_goes_once_it_is_acknowledged() {
+    let (_redis, up) = Up::on_redis(Options::default());
+    let bus = Bus::with(&up, long_leases(json!({})));
+    let labels = json!({ "subscription": { "labels": { "a": "b" } }, "updateMask": "labels" });
+    let patched = bus.call("PATCH", "subscriptions/s", labels).ok().json();
+    assert_eq!(patched["messageRetentionDuration"], "604800s");
+    set(bus, "messageRetentionDuration", "1s".into());
+    bus.publish("ann", &["done"]);
+    bus.publish("ann", &["owed"]);
+    bus.ack("s", &bus.pull("s", 1)).ok();
+    await_younger_messages_aged_out(bus);
+    assert_eq!(bus.report("topics", "t")["retained"], 1);
+    let owed = bus.pull("s", 9);
+    assert_eq!(texts(&owed), ["owed"]);
+    bus.ack("s", &owed).ok();
+    wait_until("it has gone", || bus.report("topics", "t")["retained"] == 0);
+}
+
+#[test]
 fn a_snapshot_keeps_its_messages_past_the_topics_age() {
     let up = Up::start(Options::default());
-    let bus = Bus::with(&up, long_leases(json!({})));
+    let bus = Bus::with(&up, long_leases(json!({ "messageRetentionDuration": "1s" })));
     bus.publish("ann", &["done"]);
     let done = bus.pull("s", 1);
     bus.ack("s", &done).ok();
@@ -49,14 +78,8 @@ fn a_snapshot_keeps_its_messages_past_the_topics_age() {
         is_later.then_some(held)
     });
     bus.call("PUT", "snapshots/x", json!({ "subscription": "projects/p/subscriptions/s" })).ok();
-    bus.call("PUT", "topics/witness", json!({ "messageRetentionDuration": "1s" })).ok();
     set(bus, "messageRetentionDuration", "1s".into());
-    for _ in 0..2 {
-        bus.publish_to("witness", &[message("younger", "")]);
-        wait_until("a younger message has aged out", || {
-            bus.report("topics", "witness")["retained"] == 0
-        });
-    }
+    await_younger_messages_aged_out(bus);
     assert_eq!(bus.report("topics", "t")["retained"], 1);
     bus.call("POST", "subscriptions/s:seek", json!({ "snapshot": "projects/p/snapshots/x" })).ok();
     assert_eq!(bus.pull("s", 9)[0].message, kept[0].message);

@@ -1,6 +1,7 @@
 //! Measures the rows, in groups that share their servers.
 
 mod bids;
+mod disk;
 mod growth;
 mod memtier;
 mod million;
@@ -20,7 +21,7 @@ use crate::lab::Lab;
 use crate::report::{Outcome, Section};
 
 /// The rows in the order of measuring. Those of one group share their servers.
-const GROUPS: [&[Row]; 14] = {
+const GROUPS: [&[Row]; 15] = {
     use Row::*;
     [
         &[Latency, LatencyRedis, Operations, Pipeline, Multiget, PipelineRedis],
@@ -35,6 +36,7 @@ const GROUPS: [&[Row]; 14] = {
         &[Bids],
         &[RedisCost],
         &[Memtier],
+        &[Disk],
         &[Growth],
         &[GrowthStalls],
     ]
@@ -86,6 +88,7 @@ async fn measure(lab: &Lab, options: &Options, rows: &[Row], done: &mut Sections
         OneUser => vec![million::one_user(lab, options).await?],
         Bids => vec![bids::run(lab, options).await?],
         Memtier => vec![memtier::run(lab, options).await?],
+        Disk => vec![disk::run(lab, options).await?],
         Growth => vec![growth::run(lab, options).await?],
     };
     done.extend(rows.iter().copied().zip(sections));

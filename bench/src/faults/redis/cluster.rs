@@ -23,7 +23,7 @@ impl Redis {
         for number in 0..PRIMARIES {
             let (port, bus) = (ReservedPort::new()?, ReservedPort::new()?);
             let meet = format!("MEET 127.0.0.1 {} {}", port.number, bus.number);
-            let mut server = Server { port, bus: Some(bus), process: None };
+            let mut server = Server { is_kvrocks: false, port, bus: Some(bus), process: None };
             server.start_data(group, None).await?;
             let first = number * HASH_SLOTS_EACH;
             let last = (first + HASH_SLOTS_EACH).min(HASH_SLOTS) - 1;

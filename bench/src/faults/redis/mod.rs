@@ -1,5 +1,5 @@
-//! The cluster's own Redis: one server, a primary and two replicas under three sentinels, or a
-//! Redis Cluster.
+//! The cluster's own Redis: one server, a primary and two replicas under three sentinels, a Redis
+//! Cluster, or Kvrocks in its place.
 
 mod cluster;
 
@@ -21,9 +21,11 @@ pub enum Deployment {
     Single,
     Sentinel,
     Cluster,
+    Kvrocks,
 }
 
 struct Server {
+    is_kvrocks: bool,
     port: ReservedPort,
     /// The port at which the other servers of a Redis Cluster reach it.
     bus: Option<ReservedPort>,
@@ -40,7 +42,9 @@ impl Redis {
         if deployment == Deployment::Cluster {
             return Self::start_cluster(group).await;
         }
-        let primary = Server::new_data(group, None).await?;
+        let mut primary =
+            Server { is_kvrocks: deployment == Deployment::Kvrocks, ..Server::new()? };
+        primary.start_data(group, None).await?;
         let primary_port = primary.port.number;
         let mut redis = Self { servers: vec![primary], sentinels: Vec::new() };
         if deployment == Deployment::Sentinel {
@@ -145,12 +149,19 @@ impl Redis {
 }
 
 impl Server {
+    fn new() -> Result<Self> {
+        Ok(Self { is_kvrocks: false, port: ReservedPort::new()?, bus: None, process: None })
+    }
+
     async fn new_data(group: &Group, primary: Option<u16>) -> Result<Self> {
-        let mut server = Self { port: ReservedPort::new()?, bus: None, process: None };
+        let mut server = Self::new()?;
         server.start_data(group, primary).await.map(|()| server)
     }
 
     async fn start_data(&mut self, group: &Group, primary: Option<u16>) -> Result<()> {
+        if self.is_kvrocks {
+            return self.start(group, "kvrocks", "dir .\nrocksdb.write_options.sync yes\n").await;
+        }
         let mut settings =
             "appendonly yes\nappendfsync always\nsave \"\"\nrepl-diskless-sync-delay 0\n"
                 .to_owned();
@@ -172,7 +183,7 @@ impl Server {
              sentinel down-after-milliseconds {SERVICE} 1000\n\
              sentinel failover-timeout {SERVICE} 3000\n"
         );
-        let mut server = Self { port: ReservedPort::new()?, bus: None, process: None };
+        let mut server = Self::new()?;
         server.start(group, "sentinel", &settings).await.map(|()| server)
     }
 
@@ -180,15 +191,17 @@ impl Server {
         let (name, port) = (format!("{role}-{}", self.port.number), self.port.number);
         let folder = group.folder().join(&name);
         std::fs::create_dir_all(&folder)?;
-        let common = format!("bind 127.0.0.1\nport {port}\nlogfile ../{name}.log\n");
+        let log_file = format!("logfile ../{name}.log");
+        let (program, flags, log) = match role {
+            "kvrocks" => ("kvrocks", ["-c", "redis.conf"].as_slice(), "log-dir .".into()),
+            "sentinel" => ("redis-server", ["redis.conf", "--sentinel"].as_slice(), log_file),
+            _ => ("redis-server", ["redis.conf"].as_slice(), log_file),
+        };
+        let common = format!("bind 127.0.0.1\nport {port}\n{log}\n");
         std::fs::write(folder.join("redis.conf"), common + settings)?;
-        let mut command = Command::new("redis-server");
-        command
-            .current_dir(folder)
-            .arg("redis.conf")
-            .args((role == "sentinel").then_some("--sentinel"));
-        let process = group.spawn(&name, &mut command);
-        let mut process = process.context("the harness needs redis-server on the PATH")?;
+        let process = group.spawn(&name, Command::new(program).current_dir(folder).args(flags));
+        let mut process =
+            process.with_context(|| format!("the harness needs {program} on the PATH"))?;
         until(&format!("{name} to listen"), POLL, async || {
             process.ensure_running()?;
             Ok(self.query::<String>(&["INFO", "server"]).await.ok())

@@ -43,7 +43,8 @@ async fn data_that_was_copied_from_the_other_kind_of_server_is_refused() {
     let (redis, kvrocks) = (Server::start("").await, Server::start_kvrocks("").await);
     for (from, to) in [(&redis, &kvrocks), (&kvrocks, &redis)] {
         let key_prefix = from.port.to_string();
-        let on = |it: &Server| RedisOptions { key_prefix: key_prefix.clone(), ..options(&it.url()) };
+        let on =
+            |it: &Server| RedisOptions { key_prefix: key_prefix.clone(), ..options(&it.url()) };
         open(&on(from)).await;
         let state = format!("{key_prefix}:{{q0}}:state");
         let fields: Vec<String> = from.ask(&format!("HGETALL {state}"));
@@ -75,7 +76,7 @@ async fn a_crash_leaves_each_call_whole_or_not_at_all() {
     let batch = |number: u64| Batch {
         entries: Vec::from_iter((0..KEYS).map(|key| {
             let (_, epoch) = one_key(number).entries.remove(0);
-            (entry(replicated(&format!("{number}:{key}")), 1), epoch)
+            (entry(replicated(format!("{number}:{key}")), 1), epoch)
         })),
         ..one_key(number)
     };

@@ -155,7 +155,9 @@ fn spawn(folder: &TempDir, kind: Kind) -> Child {
     };
     let mut command = Command::new(program);
     command.current_dir(folder.path()).args(flags).stdout(Stdio::null());
-    command.spawn().unwrap_or_else(|it| panic!("cannot run {program}: {it}. scripts/test installs it"))
+    command
+        .spawn()
+        .unwrap_or_else(|it| panic!("cannot run {program}: {it}. scripts/test installs it"))
 }
 
 /// The port is below those that the system hands out, so none is taken while its server restarts.

@@ -16,7 +16,7 @@ pub use self::error::EventError;
 pub use self::fields::{EPOCH_SECONDS, check_time_unit, is_date, parse_id, parse_time, parse_user};
 pub use self::packed::{Packed, PackedEvent};
 use self::scan::Scanned;
-use crate::limits::MAX_EVENT_BYTES;
+use crate::limits::{MAX_EVENT_BYTES, MAX_MESSAGE_BYTES};
 use crate::{Layout, Slot, Stored, UserHash, UserId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +85,26 @@ impl Event {
         let completed = scanned.completed(as_user, now_ms);
         let json = completed.map_or_else(|| scanned.rewritten(as_user, now_ms), Ok)?;
         Ok(Self { time_ms, ..Self::own(json, user, id, now_ms) })
+    }
+
+    /// Takes another system's message, whose key and time stand in for a missing `user` and `ts`.
+    /// An `id` in it makes no repeat, as there it often names a thing that many messages are about.
+    pub fn from_foreign<E: From<EventError>>(
+        json: &str,
+        key: impl FnOnce() -> Result<Option<UserId>, E>,
+        time_ms: u64,
+        now_ms: u64,
+    ) -> Result<Self, E> {
+        if json.len() > MAX_MESSAGE_BYTES {
+            return Err(EventError::LargeMessage.into());
+        }
+        let scanned = Scanned::of(json)?;
+        let named = scanned.user()?;
+        let keyed = if named.is_none() { key()? } else { None };
+        let completed = scanned.completed(keyed.as_ref(), time_ms);
+        let json = completed.map_or_else(|| scanned.rewritten(keyed.as_ref(), time_ms), Ok)?;
+        let time_ms = scanned.time_ms()?.unwrap_or(time_ms as i64);
+        Ok(Self { time_ms, ..Self::own(json, named.or(keyed), None, now_ms) })
     }
 }
 

@@ -1,6 +1,7 @@
-//! Samples of messages, and of the directory of topics.
+//! Samples of messages, of the directory of topics, and of sources' places.
 
 use roost_model::directory::*;
+use roost_model::source::*;
 use roost_model::{Data, Envelope, Event, Stored, TopicName};
 
 use crate::samples::{Sample, bytes, sample};
@@ -22,12 +23,19 @@ pub fn all() -> Vec<Sample> {
         max_bytes: 2,
         max_messages: Some(3),
     };
+    let source = SourceId { topic: TopicName::parse("t").unwrap(), name: "k".into() };
+    let sources = KafkaSources { version: 1, starts: [(source, vec![3])].into() };
+    let sending = Some(Sending { end: 3, since_ms: 4, batch: 5 });
+    let bookmark = PartitionBookmark { rank: 1, position: Position::after(1, 9), sending };
     vec![
         sample!(Event, message(Data::Json), event("00000000")),
         sample!(Event, message(Data::JsonUpTo(1)), event("00000001 00000001")),
         sample!(Event, message(Data::Own(vec![0xff])), event("00000002 #1 ff")),
         sample!(Directory, directory(Delivery::Pull), golden("00000000")),
         sample!(Directory, directory(Delivery::Push(push)), golden("00000001 #1 'e 00000002")),
+        sample!(Directory, directory(Delivery::Kafka("k".into())), golden("00000003 #1 'k")),
+        sample!(KafkaSources, sources, "01 #1 #1 #1 't #1 'k #1 #3"),
+        sample!(PartitionBookmark, bookmark, "01 #1 #2 01 #1 #9 01 #3 #4 #5"),
         sample!(
             Directory,
             directory(Delivery::Files(files)),

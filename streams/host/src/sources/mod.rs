@@ -1,8 +1,9 @@
-//! Local files and sockets whose JSON Lines become a topic's events.
+//! Files, sockets and Kafka topics whose JSON becomes a topic's events.
 
 mod bookmark;
 mod file;
 mod generation;
+mod kafka;
 mod lines;
 mod publisher;
 mod rotation;
@@ -14,27 +15,30 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use roost_config::Source;
+use roost_config::{Input, Source};
 use roost_http::{give_way_to_serving, spawn_background_runtime};
 use roost_model::TopicName;
 
 use self::file::FileSource;
+use self::kafka::KafkaSources;
+pub(crate) use self::kafka::RowStore;
 use self::publisher::Publisher;
 use crate::context::Context;
 
 const POLL_EVERY: Duration = Duration::from_millis(20);
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
 pub(crate) struct Sources {
+    pub kafka: KafkaSources,
     threads: Vec<JoinHandle<()>>,
     is_stopping: Arc<AtomicBool>,
 }
 
 impl Sources {
     pub fn start(context: &Arc<Context>, all: &[Source]) -> io::Result<Self> {
-        let mut sources = Self::default();
-        if all.is_empty() {
+        let kafka = KafkaSources::start(context, all)?;
+        let mut sources = Self { kafka, threads: Vec::new(), is_stopping: Arc::default() };
+        if all.iter().all(|source| source.kafka().is_some()) {
             return Ok(sources);
         }
         let runtime = spawn_background_runtime("sources")?;
@@ -47,13 +51,16 @@ impl Sources {
                 name: format!("source {source}"),
                 is_stopping: sources.is_stopping.clone(),
             };
-            let ingest: Box<dyn FnOnce() + Send> = if source.is_socket {
-                let (listener, path) =
-                    (socket::bind(&source.path).map_err(named)?, source.path.clone());
-                Box::new(move || socket::serve(&listener, &path, &publisher))
-            } else {
-                let file = FileSource::new(&source.path, publisher).map_err(named)?;
-                Box::new(|| file.run())
+            let ingest: Box<dyn FnOnce() + Send> = match &source.input {
+                Input::Socket(path) => {
+                    let (listener, path) = (socket::bind(path).map_err(named)?, path.clone());
+                    Box::new(move || socket::serve(&listener, &path, &publisher))
+                }
+                Input::File(path) => {
+                    let file = FileSource::new(path, publisher).map_err(named)?;
+                    Box::new(|| file.run())
+                }
+                Input::Kafka(_) => continue,
             };
             sources.threads.push(thread::Builder::new().name("source".into()).spawn(|| {
                 give_way_to_serving();
@@ -70,6 +77,7 @@ impl Sources {
                 tokio::time::sleep(POLL_EVERY).await;
             }
         };
-        let _ = tokio::time::timeout(STOP_TIMEOUT, ended).await;
+        let all_ended = async { tokio::join!(ended, self.kafka.stop()) };
+        let _ = tokio::time::timeout(STOP_TIMEOUT, all_ended).await;
     }
 }

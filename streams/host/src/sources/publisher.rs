@@ -8,19 +8,15 @@ use std::time::Duration;
 use roost_client::Source;
 use roost_failure::LogLimiter;
 use roost_jsflow::Value;
-use roost_model::limits::MAX_EVENT_BYTES;
 use roost_model::{Event, Slot, TopicName, UserHash};
-use roost_text::replace_lone_surrogates;
 use tokio::runtime::Handle;
 
 use super::bookmark::Bookmark;
 use super::lines::Line;
 use crate::context::Context;
-use crate::set_aside::{set_aside_event, set_aside_topic};
+use crate::set_aside::{record_in, set_aside_event, set_aside_topic};
 
 const RETRY_EVERY: Duration = Duration::from_millis(250);
-/// A note shows this much of a line that is set aside.
-const SHOWN_BYTES: usize = MAX_EVENT_BYTES / 8;
 
 type Events = Vec<(Slot, Event)>;
 
@@ -101,11 +97,11 @@ impl Publisher {
             let (list, event) = match parse(line) {
                 Ok(event) => (&mut good, event),
                 Err(fault) => {
-                    let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
-                    let record = serde_json::from_str(&replace_lone_surrogates(text));
-                    let record = record.unwrap_or_else(|_| shown.into());
                     let (reason, detail) = (fault.to_string(), format!("at byte {offset}"));
-                    (&mut bad, set_aside_event(&self.name, &reason, &detail, record, now_ms))
+                    (
+                        &mut bad,
+                        set_aside_event(&self.name, &reason, &detail, record_in(text), now_ms),
+                    )
                 }
             };
             let slot = event.slot_in(self.context.node.layout()).unwrap_or(own_slot);

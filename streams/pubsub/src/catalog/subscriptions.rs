@@ -1,12 +1,13 @@
 //! Creating, changing and deleting subscriptions.
 
+use roost_model::cursor::Cursor;
 use roost_model::directory::{Delivery, Directory, Subscription};
 
 use super::insert_new;
 use crate::broker::Broker;
 use crate::deliver::folder_of;
 use crate::error::{Code, Result, invalid, not_found};
-use crate::progress::{Cursor, Progress};
+use crate::progress::Progress;
 
 impl Broker {
     /// It receives what is published from now on.

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use roost_backend::ReadRequest;
 use roost_client::{CallTimeouts, ClusterClient, Source};
+use roost_model::cursor::Pending;
 use roost_model::{Event, Slot};
 
 use super::Consumer;
 use crate::error::Result;
 use crate::message::{Message, message_id};
-use crate::progress::Pending;
 
 const DEAD_LETTERS_PER_STEP: usize = 500;
 

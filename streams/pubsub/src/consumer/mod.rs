@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use roost_backend::{Backend, Document};
+use roost_model::cursor::{Cursor, Rules};
 use roost_model::directory::{Directory, Subscription};
 use roost_model::{Clock, TopicName};
 use tokio::sync::{Mutex, MutexGuard, watch};
@@ -19,7 +20,7 @@ pub use self::backlog::{Backlog, first_received_ms};
 pub use self::take::{Amount, Delivered, Taker};
 use crate::error::{Code, Result, not_found};
 use crate::filter::Filter;
-use crate::progress::{Cursor, Progress, Rules};
+use crate::progress::Progress;
 
 /// How long a change may wait for others to the same subscription.
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,11 +1,11 @@
 //! Acknowledgements and changes to deadlines. Those that arrive together share one commit.
 
+use roost_model::cursor::Verdict;
 use tokio::sync::oneshot;
 
 use super::{Consumer, Transaction};
 use crate::error::Result;
 use crate::message::AckId;
-use crate::progress::Verdict;
 
 pub struct Batch {
     ids: Vec<AckId>,

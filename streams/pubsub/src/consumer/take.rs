@@ -2,12 +2,13 @@
 
 use foldhash::HashSet;
 use roost_backend::{EventPage, ReadRequest};
+use roost_model::cursor::{Cursor, Key, Pending, Rules};
 use roost_model::{Event, Slot};
 
 use super::Consumer;
 use crate::error::Result;
 use crate::message::{AckId, Message, oldest_first};
-use crate::progress::{Cursor, Key, Pending, Progress, Rules};
+use crate::progress::Progress;
 
 /// These keep a cursor, which is written whole, and a process's copy of them all small.
 const MAX_PENDING_PER_PARTITION: usize = 2000;

@@ -1,9 +1,10 @@
-//! The work that Roost does for a subscription by itself: pushes, files and dead letters.
+//! The work that Roost does for a subscription by itself: pushes, Kafka, files and dead letters.
 //!
 //! It falls to the node that owns the slot of the subscription's name. That only spreads the work:
 //! if two nodes both do it for a while, the cursors' versions keep them right.
 
 mod files;
+mod kafka;
 mod push;
 
 use std::collections::BTreeMap;
@@ -122,6 +123,9 @@ async fn work(broker: &Broker, consumer: &Consumer, is_owner: bool, stop: &Shutd
         (Delivery::Files(files), false) => files::sweep_often(broker, consumer, files, stop).await,
         (Delivery::Push(push), true) => {
             tokio::join!(push::run(broker, consumer, push, stop), maintain(broker, consumer, stop));
+        }
+        (Delivery::Kafka(url), true) => {
+            tokio::join!(kafka::run(broker, consumer, url, stop), maintain(broker, consumer, stop));
         }
         (Delivery::Pull, true) => {
             // It may have pushed until now.

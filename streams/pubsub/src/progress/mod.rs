@@ -1,21 +1,15 @@
 //! How far a subscription has got. The backend holds it, and any process may change it by
 //! compare-and-set, so no process owns a subscription and none takes anything with it.
 
-mod cursor;
-mod receipts;
-mod rules;
 mod summary;
-#[cfg(test)]
-mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use roost_backend::{Backend, CursorChanges, Part};
+use roost_model::cursor::{Cursor, Rules, Verdict};
 use roost_model::{Slot, Stored, version_after};
 
-pub use self::cursor::{Cursor, Key, Pending, Verdict};
-pub use self::rules::Rules;
 pub use self::summary::{DraftState, Summary, Writers};
 use crate::error::{Result, in_doubt};
 use crate::message::AckId;

@@ -94,6 +94,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_stored_summary_keeps_its_bytes() {
+        let mut summary =
+            Summary { era: 9, dropped: 3, error: Some("full".into()), ..Summary::default() };
+        summary.writers.take_over(50);
+        summary.writers.commit_file();
+        let stored = "01000000000000000900000000000000030000000000000000000000000000000000000000000000\
+            0001000000000000000466756c6c0000000000000032000000000000000100000000000000320000\
+            0000000000010000000000000031";
+        let hex = String::from_iter(summary.encode().iter().map(|byte| format!("{byte:02x}")));
+        assert_eq!(hex, stored);
+        assert_eq!(Summary::decode(&summary.encode()).unwrap(), summary);
+    }
+
+    #[test]
     fn a_draft_is_abandoned_only_if_its_writer_is_known_and_replaced() {
         let mut writers = Writers::default();
         let first = writers.take_over(100);

@@ -1,6 +1,7 @@
 //! A subscription's `pushConfig` and `cloudStorageConfig`.
 
 use hyper::Uri;
+use roost_config::KafkaTopic;
 use roost_model::directory::{Delivery, FileFormat, Files, Push, Wrapping};
 use serde_json::{Value, json};
 
@@ -17,13 +18,13 @@ pub fn read(fields: &mut Fields) -> Result<Delivery> {
     let push = fields.nested("pushConfig", read_push)?.flatten();
     match (push, fields.nested("cloudStorageConfig", read_files)?.flatten()) {
         (Some(_), Some(_)) => Err(invalid("give `pushConfig` or `cloudStorageConfig`, not both")),
-        (Some(push), None) => Ok(Delivery::Push(push)),
+        (Some(push), None) => Ok(push),
         (None, Some(files)) => Ok(Delivery::Files(files)),
         (None, None) => Ok(Delivery::Pull),
     }
 }
 
-fn read_push(config: &mut Fields) -> Result<Option<Push>> {
+fn read_push(config: &mut Fields) -> Result<Option<Delivery>> {
     config.refuse(&["oidcToken"])?;
     // The only attribute chooses between versions of the API.
     config.ignore(&["attributes", "pubsubWrapper"]);
@@ -33,6 +34,10 @@ fn read_push(config: &mut Fields) -> Result<Option<Push>> {
         Some(true) => Wrapping::Headers,
     };
     let Some(endpoint) = config.text("pushEndpoint")? else { return Ok(None) };
+    if KafkaTopic::is_url(&endpoint) && endpoint.len() <= MAX_ENDPOINT_BYTES {
+        let topic = KafkaTopic::parse(&endpoint).map_err(|it| config.wrong("pushEndpoint", &it))?;
+        return Ok(Some(Delivery::Kafka(topic.to_string())));
+    }
     let is_fit = |url: Uri| {
         let has_host = |it: &hyper::http::uri::Authority| {
             let has_bad_port = it.port().is_none() && it.as_str() != it.host();
@@ -41,8 +46,10 @@ fn read_push(config: &mut Fields) -> Result<Option<Push>> {
         matches!(url.scheme_str(), Some("http" | "https")) && url.authority().is_some_and(has_host)
     };
     match endpoint.len() <= MAX_ENDPOINT_BYTES && endpoint.parse().is_ok_and(is_fit) {
-        true => Ok(Some(Push { endpoint, wrapping })),
-        false => Err(config.wrong("pushEndpoint", "must be an http or https URL without a login")),
+        true => Ok(Some(Delivery::Push(Push { endpoint, wrapping }))),
+        false => {
+            Err(config.wrong("pushEndpoint", "must be an http, https or kafka URL without a login"))
+        }
     }
 }
 
@@ -118,6 +125,7 @@ pub fn write(delivery: &Delivery) -> (Value, Value) {
             }
             (push, Value::Null)
         }
+        Delivery::Kafka(url) => (json!({ "pushEndpoint": url }), Value::Null),
         Delivery::Files(files) => {
             let config = json!({
                 "bucket": files.folder,

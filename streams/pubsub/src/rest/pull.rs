@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use roost_model::cursor::Verdict;
 use roost_model::directory::Delivery;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -14,7 +15,6 @@ use super::subscriptions::MAX_DEADLINE_SECONDS;
 use crate::consumer::{Amount, Consumer, Delivered};
 use crate::error::{Code, Result, invalid};
 use crate::message::{AckId, PubsubMessage};
-use crate::progress::Verdict;
 
 const MAX_PULLED: Amount = Amount { messages: 1000, bytes: 4 << 20 };
 
@@ -39,7 +39,7 @@ impl Call {
         let consumer = self.broker.consumer(name).await?;
         let how = match consumer.subscription.delivery {
             Delivery::Pull => return Ok(consumer),
-            Delivery::Push(_) => "pushes its messages",
+            Delivery::Push(_) | Delivery::Kafka(_) => "pushes its messages",
             Delivery::Files(_) => "writes files",
         };
         Err(Code::FailedPrecondition.because(format_args!("the subscription {name:?} {how}")))

@@ -1,5 +1,6 @@
 //! The resource `snapshots`, and seeking.
 
+use roost_model::cursor::Cursor;
 use roost_model::directory::{Directory, Snapshot};
 use serde_json::{Value, json};
 
@@ -9,7 +10,6 @@ use super::names::named_in;
 use super::patch::Patch;
 use crate::error::{Result, invalid};
 use crate::message::rfc3339;
-use crate::progress::Cursor;
 
 pub fn live(directory: &Directory, now_ms: u64) -> impl Iterator<Item = (&String, &Snapshot)> {
     directory.snapshots.iter().filter(move |(_, snapshot)| snapshot.is_live(now_ms))

@@ -1,6 +1,8 @@
 //! The resource `subscriptions`.
 
-use roost_model::directory::{DeadLetters, Delivery, Directory, RetryPolicy, Subscription};
+use roost_model::directory::{
+    BACKLOG_MS, DeadLetters, Delivery, Directory, RetryPolicy, Subscription,
+};
 use roost_model::{TopicName, random_u64};
 use serde_json::{Value, json};
 
@@ -85,7 +87,7 @@ fn check(subscription: &Subscription) -> Result<()> {
     Filter::parse(&subscription.filter).map_err(invalid)?;
     let dead_letter_topic = subscription.dead_letters.as_ref().map(|policy| &policy.topic);
     match subscription.delivery {
-        Delivery::Push(_) if subscription.is_exactly_once => {
+        Delivery::Push(_) | Delivery::Kafka(_) if subscription.is_exactly_once => {
             Err(invalid("a push cannot be delivered exactly once: its reply may be lost"))
         }
         Delivery::Files(_) if dead_letter_topic.is_some() => {
@@ -132,6 +134,8 @@ impl Call {
         let found = directory.subscriptions.get(name);
         let subscription = found.ok_or_else(|| not_found("subscription", name))?;
         let mut json = self.subscription_json(name, subscription);
+        json["messageRetentionDuration"] =
+            duration(subscription.retention_ms.unwrap_or(BACKLOG_MS)).into();
         if let Some(topic) = subscription.source() {
             let retention_ms = directory.retention_ms(topic, self.broker.default_retention_ms());
             json["topicMessageRetentionDuration"] = duration(retention_ms).into();

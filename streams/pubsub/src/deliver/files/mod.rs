@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use roost_failure::LogLimiter;
+use roost_model::cursor::Verdict;
 use roost_model::directory::Files;
 use roost_records::Folder;
 use tokio::time::{Instant, sleep_until};
@@ -23,7 +24,7 @@ use super::Shutdown;
 use crate::broker::Broker;
 use crate::consumer::{Amount, Consumer, Taker};
 use crate::error::{ApiError, Code};
-use crate::progress::{Progress, Verdict};
+use crate::progress::Progress;
 
 const PER_READ: Amount = Amount { messages: 10_000, bytes: 4 << 20 };
 const RETRY_AFTER: Duration = Duration::from_secs(1);

@@ -9,6 +9,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use roost_failure::LogLimiter;
+use roost_model::cursor::Verdict;
 use roost_model::directory::Push;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep_until};
@@ -18,7 +19,6 @@ use self::window::{MAX_WINDOW, Window};
 use super::Shutdown;
 use crate::broker::Broker;
 use crate::consumer::{Amount, Consumer, Delivered};
-use crate::progress::Verdict;
 
 /// A lease outlasts its request by this much, to record the reply.
 const LEASE_MARGIN_MS: u64 = 2000;

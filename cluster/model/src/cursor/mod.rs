@@ -1,12 +1,17 @@
 //! One subscription's place in one partition. Nothing here waits, or reads a clock.
 
+mod receipts;
+mod rules;
+#[cfg(test)]
+mod tests;
+
 use foldhash::HashMap;
-use roost_model::{Event, Stored};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::receipts::Receipts;
-use super::rules::Rules;
+use self::receipts::Receipts;
+pub use self::rules::Rules;
+use crate::{Event, Stored};
 
 /// The first message of a partition that has failed this often no longer always goes first.
 const FAILURES_TO_YIELD: u16 = 3;
@@ -72,7 +77,7 @@ pub struct Cursor {
     pub through: u64,
     /// These are in order of offset.
     pub pending: Vec<Pending>,
-    pub(super) receipts: Receipts,
+    receipts: Receipts,
 }
 
 impl Stored<'_> for Cursor {
@@ -89,6 +94,11 @@ impl Cursor {
     pub fn unsent(&self) -> Self {
         let pending = self.pending.iter().map(|it| Pending::unsent(it.offset, it.key)).collect();
         Self { pending, ..Self::at(self.through) }
+    }
+
+    /// No message up to this offset is owed.
+    pub fn done_through(&self) -> u64 {
+        self.pending.first().map_or(self.through, |pending| pending.offset - 1)
     }
 
     pub fn position(&self, offset: u64) -> Option<usize> {

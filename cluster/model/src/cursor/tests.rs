@@ -1,9 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use roost_model::Stored;
-use roost_model::directory::RetryPolicy;
-
 use super::*;
+use crate::directory::RetryPolicy;
 
 const LEASE_MS: u64 = 100;
 const PLAIN: Rules = Rules {
@@ -136,24 +134,16 @@ fn whatever_consumers_do_each_message_is_confirmed_once_and_in_order() {
 }
 
 #[test]
-fn stored_progress_keeps_its_bytes() {
+fn a_stored_cursor_keeps_its_bytes() {
     let mut cursor = cursor_of(&[7, 300]);
     pull(&mut cursor, &EXACT, 0, 9);
     pull(&mut cursor, &EXACT, 1000, 9);
     cursor.settle(&[(1, 2)], Verdict::Ack, &EXACT, 1001);
-    let mut summary =
-        Summary { era: 9, dropped: 3, error: Some("full".into()), ..Summary::default() };
-    summary.writers.take_over(50);
-    summary.writers.commit_file();
 
     let stored_cursor = "010000000000000002000000000000000100000000000000020000012c0000000200010100000000\
         0000044c000000000000000100000000000000010000000000000001010000000200000000000003\
         e90000000000000000";
-    let stored_summary = "01000000000000000900000000000000030000000000000000000000000000000000000000000000\
-        0001000000000000000466756c6c0000000000000032000000000000000100000000000000320000\
-        0000000000010000000000000031";
-    let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
-    assert_eq!([hex(&cursor.encode()), hex(&summary.encode())], [stored_cursor, stored_summary]);
+    let hex = String::from_iter(cursor.encode().iter().map(|byte| format!("{byte:02x}")));
+    assert_eq!(hex, stored_cursor);
     assert_eq!(Cursor::decode(&cursor.encode()).unwrap(), cursor);
-    assert_eq!(Summary::decode(&summary.encode()).unwrap(), summary);
 }

@@ -1,9 +1,6 @@
 //! What a subscription asks of its deliveries: order, backoff and a limit on attempts.
 
-use std::time::Duration;
-
-use roost_failure::Backoff;
-use roost_model::directory::{Delivery, RetryPolicy, Subscription};
+use crate::directory::{Delivery, RetryPolicy, Subscription};
 
 const PUSH_BACKOFF: RetryPolicy = RetryPolicy { minimum_ms: 100, maximum_ms: 60_000 };
 /// Where a backoff whose minimum is 0 starts to grow.
@@ -35,17 +32,21 @@ impl Rules {
                 backoff: pulled.backoff.or(Some(PUSH_BACKOFF)),
                 ..pulled
             },
+            Delivery::Kafka(_) => {
+                Self { is_ordered: true, backoff: pulled.backoff.or(Some(PUSH_BACKOFF)), ..pulled }
+            }
             Delivery::Files(_) => Self::default(),
         }
     }
 
     pub(super) fn pause_ms(&self, failures: u16) -> u64 {
         let Some(RetryPolicy { minimum_ms, maximum_ms }) = self.backoff else { return 0 };
-        let [first, longest] =
-            [minimum_ms.max(FIRST_BACKOFF_MS), maximum_ms].map(Duration::from_millis);
         match u32::from(failures) {
             0 | 1 => minimum_ms,
-            failures => Backoff::new(first, longest).pause_after(failures - 1).as_millis() as u64,
+            failures => {
+                let growth = 2u64.saturating_pow(failures - 1);
+                minimum_ms.max(FIRST_BACKOFF_MS).saturating_mul(growth).min(maximum_ms)
+            }
         }
     }
 }
