@@ -67,6 +67,8 @@ pub struct Position {
 pub struct LastRead {
     pub offset: i64,
     pub timestamp_ms: i64,
+    /// The latest timestamp so far that did not lie in the future.
+    pub newest_ms: i64,
 }
 
 impl Position {
@@ -74,8 +76,13 @@ impl Position {
         Self { next, last: None }
     }
 
-    pub fn after(offset: i64, timestamp_ms: i64) -> Self {
-        Self { next: offset.saturating_add(1), last: Some(LastRead { offset, timestamp_ms }) }
+    /// Moves past a message.
+    pub fn pass(&mut self, offset: i64, timestamp_ms: i64, now_ms: u64) {
+        let earlier_ms = self.last.map_or(0, |last| last.newest_ms);
+        let is_newest = (earlier_ms..=now_ms as i64).contains(&timestamp_ms);
+        let newest_ms = if is_newest { timestamp_ms } else { earlier_ms };
+        self.last = Some(LastRead { offset, timestamp_ms, newest_ms });
+        self.next = offset.saturating_add(1);
     }
 }
 
@@ -127,6 +134,13 @@ impl PartitionBookmark {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_late_missing_or_future_timestamp_does_not_move_the_time_that_was_reached() {
+        let mut position = Position::at(0);
+        (0..).zip([50, 20, -1, 999]).for_each(|(offset, time)| position.pass(offset, time, 100));
+        assert_eq!(position.last, Some(LastRead { offset: 3, timestamp_ms: 999, newest_ms: 50 }));
+    }
 
     #[test]
     fn the_log_is_held_until_a_replay_has_passed_all_that_may_have_been_sent() {

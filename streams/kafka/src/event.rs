@@ -4,9 +4,11 @@ use roost_config::{EventFields, Pick};
 use roost_model::limits::MAX_MESSAGE_BYTES;
 use roost_model::{Event, EventError, UserId, parse_user};
 use roost_text::replace_lone_surrogates;
-use serde_json::{Map, Value};
+use serde_json::Value;
+use serde_json::value::to_raw_value;
 
-use crate::Message;
+use crate::fields::{Fields, value_at};
+use crate::{Message, Origin};
 
 /// Why a message is set aside. It quotes none of its values.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -48,62 +50,65 @@ impl Events {
     pub fn read(&self, message: &Message, now_ms: u64) -> Result<Event, Unusable> {
         let text = message.value_text()?.ok_or("the message has no value")?;
         let (json, time_ms) = (text.trim_ascii(), message.time_ms(now_ms));
-        let key = || if self.0.user == Pick::Usual { user_in_key(message) } else { Ok(None) };
-        // What is no JSON object is refused there, with its cause.
-        let is_plain = self.0 == EventFields::default() || json.len() > MAX_MESSAGE_BYTES;
-        match (!is_plain).then(|| serde_json::from_str(&replace_lone_surrogates(json))) {
+        let key = message.key.as_deref().and_then(|key| UserId::parse(str::from_utf8(key).ok()?));
+        let is_plain = self.0 == EventFields::default() && key.is_some() == message.key.is_some();
+        // What is too large or no JSON object is refused below, with its cause.
+        let rearranges = !is_plain && json.len() <= MAX_MESSAGE_BYTES;
+        match rearranges.then(|| serde_json::from_str(&replace_lone_surrogates(json))) {
             Some(Ok(fields)) => {
-                let json = Value::Object(self.rearranged(fields, message, time_ms)?).to_string();
-                Event::from_foreign(&json, key, time_ms, now_ms)
+                let json = self.rearranged(fields, message, time_ms)?;
+                Ok(Event::from_foreign(&json, None, time_ms, now_ms)?)
             }
-            _ => Event::from_foreign(json, key, time_ms, now_ms),
+            _ => Ok(Event::from_foreign(json, key, time_ms, now_ms)?),
         }
     }
 
-    /// The user of a message that is no event, so that their erasure reaches its note.
-    pub fn user_of(&self, message: &Message) -> Option<UserId> {
-        let in_field = |path| {
-            let fields = serde_json::from_str(&message.value_text().ok()??).ok()?;
-            parse_user(field_at(&fields, path)?).ok()?
-        };
+    pub fn origin_of(&self, message: &Message, now_ms: u64) -> Origin {
+        let fields =
+            message.value_text().ok().flatten().and_then(|it| serde_json::from_str(&it).ok());
+        let user = self.user_in(&fields.unwrap_or_default(), message).ok();
+        Origin { user: user.and_then(|it| parse_user(&it).ok()?), time_ms: message.time_ms(now_ms) }
+    }
+
+    fn user_in(&self, fields: &Fields, message: &Message) -> Result<Value, Unusable> {
         match &self.0.user {
-            Pick::Usual => in_field("user").or_else(|| user_in_key(message).ok()?),
-            Pick::Message => user_in_key(message).ok()?,
-            Pick::Field(path) => in_field(path),
+            Pick::Usual => match value_at(fields, "user") {
+                None | Some(Value::Null) => user_in_key(message),
+                Some(user) => Ok(user),
+            },
+            Pick::Message => user_in_key(message),
+            Pick::Field(path) => Ok(value_at(fields, path).unwrap_or_default()),
         }
     }
 
     /// Puts the user and the time where tasks look for them.
     fn rearranged(
         &self,
-        mut fields: Map<String, Value>,
+        mut fields: Fields,
         message: &Message,
         time_ms: u64,
-    ) -> Result<Map<String, Value>, Unusable> {
-        let user = match &self.0.user {
-            Pick::Usual => None,
-            Pick::Message => {
-                Some(user_in_key(message)?.map_or(Value::Null, |it| it.as_str().into()))
-            }
-            Pick::Field(path) => Some(field_at(&fields, path).cloned().unwrap_or_default()),
-        };
+    ) -> Result<String, Unusable> {
+        let time_at = |path| value_at(&fields, path).filter(|time| !time.is_null());
         let time = match &self.0.time {
-            Pick::Usual => fields.get("ts").map(|time| self.in_milliseconds(time)),
-            Pick::Message => Some(time_ms.into()),
-            Pick::Field(path) => match field_at(&fields, path).filter(|time| !time.is_null()) {
-                Some(time) => Some(self.in_milliseconds(time)),
-                None => return Err(format!("the message has no time in the field `{path}`").into()),
-            },
+            Pick::Usual => time_at("ts").map_or(time_ms.into(), |time| self.in_milliseconds(&time)),
+            Pick::Message => self.in_milliseconds(&time_ms.into()),
+            Pick::Field(path) => self.in_milliseconds(
+                &time_at(path)
+                    .ok_or_else(|| format!("the message has no time in the field `{path}`"))?,
+            ),
         };
-        for (name, value) in [("user", user), ("ts", time)] {
-            let Some(value) = value.filter(|value| fields.get(name) != Some(value)) else {
+        for (name, value) in [("user", self.user_in(&fields, message)?), ("ts", time)] {
+            let held = value_at(&fields, name).unwrap_or_default();
+            if held == value {
                 continue;
-            };
-            if let Some(displaced) = fields.insert(name.into(), value) {
+            }
+            let displaced =
+                fields.insert(name.into(), to_raw_value(&value).map_err(|it| it.to_string())?);
+            if let Some(displaced) = displaced.filter(|_| !held.is_null()) {
                 fields.entry(format!("original_{name}")).or_insert(displaced);
             }
         }
-        Ok(fields)
+        Ok(serde_json::to_string(&fields).map_err(|error| error.to_string())?)
     }
 
     fn in_milliseconds(&self, time: &Value) -> Value {
@@ -120,24 +125,13 @@ impl Events {
     }
 }
 
-/// A name that holds a dot itself comes before nested fields.
-fn field_at<'f>(fields: &'f Map<String, Value>, path: &str) -> Option<&'f Value> {
-    fields.get(path).or_else(|| {
-        let (name, rest) = path.split_once('.')?;
-        field_at(fields.get(name)?.as_object()?, rest)
-    })
-}
-
 /// The digest of a binary or structured key would name a user whom no request could find.
-fn user_in_key(message: &Message) -> Result<Option<UserId>, Unusable> {
+fn user_in_key(message: &Message) -> Result<Value, Unusable> {
     let refusal = || Unusable::from("the key is no user's id: give the source `user=FIELD`");
-    match message.key_text().map_err(|_| refusal())? {
-        None => Ok(None),
-        Some(key) if key.starts_with('"') => {
-            let text: Value = serde_json::from_str(&key).map_err(|_| refusal())?;
-            parse_user(&text).map_err(|_| refusal())
-        }
+    match message.key_text().map_err(|_| refusal())?.filter(|key| !key.trim().is_empty()) {
+        None => Ok(Value::Null),
+        Some(key) if key.starts_with('"') => serde_json::from_str(&key).map_err(|_| refusal()),
         Some(key) if key.starts_with('{') || key.contains(char::is_control) => Err(refusal()),
-        Some(key) => Ok(UserId::from_foreign(&key)),
+        Some(key) => Ok(key.into()),
     }
 }

@@ -3,6 +3,7 @@
 mod client;
 mod debezium;
 mod event;
+mod fields;
 mod message;
 mod reader;
 mod table;
@@ -10,7 +11,7 @@ mod topic;
 mod writer;
 
 pub use self::event::{Events, Unusable};
-pub use self::message::Message;
+pub use self::message::{Message, Origin};
 pub use self::reader::{Fetched, Gap, Reader};
 pub use self::table::{RowChange, RowWrite, RowWrites, Table};
 pub use self::topic::Topic;

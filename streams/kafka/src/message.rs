@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use rdkafka::Message as _;
 use rdkafka::message::BorrowedMessage;
+use roost_model::UserId;
 use roost_text::Encoding;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -21,6 +22,13 @@ pub struct Message {
     pub timestamp_ms: i64,
     pub key: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
+}
+
+/// Whose a message is and when it came about, as far as even a bad one tells. Erasure goes by it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub user: Option<UserId>,
+    pub time_ms: u64,
 }
 
 impl From<&BorrowedMessage<'_>> for Message {

@@ -42,6 +42,8 @@ pub struct Reader {
     reported: BTreeMap<i32, Position>,
     /// These partitions hold another message at the offset that was last read.
     rewritten: BTreeSet<i32>,
+    /// The client meets a damaged batch again and again while no other follows it.
+    last_damage: Option<KafkaError>,
 }
 
 #[derive(Default)]
@@ -68,15 +70,15 @@ pub enum Gap {
 impl Reader {
     pub fn new(topic: Arc<Topic>, positions: BTreeMap<i32, Position>) -> Self {
         let (reported, rewritten) = (positions.clone(), BTreeSet::new());
-        Self { topic, consumer: None, positions, reported, rewritten }
+        Self { topic, consumer: None, positions, reported, rewritten, last_damage: None }
     }
 
     /// Waits a moment for messages.
-    pub fn fetch(&mut self) -> Fetched {
+    pub fn fetch(&mut self, now_ms: u64) -> Fetched {
         let mut fetched = Fetched::default();
         match self.consumer.take() {
             Some(consumer) => {
-                self.consumer = self.poll(&consumer, &mut fetched).then_some(consumer)
+                self.consumer = self.poll(&consumer, now_ms, &mut fetched).then_some(consumer)
             }
             None => fetched.failure = self.open(&mut fetched.gaps).err(),
         }
@@ -88,15 +90,19 @@ impl Reader {
 
     /// It starts at the last message that was read, to see that it is still the same.
     fn open(&mut self, gaps: &mut Vec<Gap>) -> Result<()> {
-        let own = Vec::from_iter(self.positions.keys().copied());
-        let (firsts, mut starts) = (self.topic.offsets(&own, Start::Beginning)?, Vec::new());
-        let ends = self.topic.offsets(&own, Start::End)?;
-        for ((&partition, position), (first, end)) in
-            self.positions.iter_mut().zip(firsts.into_iter().zip(ends))
-        {
+        // One without a leader is looked at again if its offset proves to be out of range.
+        let has_leader = self.topic.partitions()?;
+        let is_led = |partition: &i32| has_leader.get(*partition as usize) == Some(&true);
+        let led = Vec::from_iter(self.positions.keys().copied().filter(is_led));
+        let firsts = self.topic.offsets(&led, Start::Beginning)?;
+        let ends = self.topic.offsets(&led, Start::End)?;
+        let (ranges, mut starts) =
+            (BTreeMap::from_iter(led.into_iter().zip(firsts.into_iter().zip(ends))), Vec::new());
+        for (&partition, position) in &mut self.positions {
+            let (first, end) = ranges.get(&partition).copied().unwrap_or((0, i64::MAX));
             let from = position.next;
-            if from > end || self.rewritten.contains(&partition) {
-                let time_ms = position.last.map_or(0, |last| last.timestamp_ms.max(0));
+            if from > end || is_led(&partition) && self.rewritten.contains(&partition) {
+                let time_ms = position.last.map_or(0, |last| last.newest_ms);
                 let to = self.topic.offsets(&[partition], Start::Time(time_ms))?[0];
                 gaps.push(Gap::Rewritten { partition, from, to });
                 self.rewritten.remove(&partition);
@@ -116,7 +122,12 @@ impl Reader {
     }
 
     /// Says whether the consumer is still where the positions are.
-    fn poll(&mut self, consumer: &BaseConsumer<Causes>, fetched: &mut Fetched) -> bool {
+    fn poll(
+        &mut self,
+        consumer: &BaseConsumer<Causes>,
+        now_ms: u64,
+        fetched: &mut Fetched,
+    ) -> bool {
         let (mut wait, mut bytes) = (LONGEST_WAIT, 0);
         while fetched.messages.len() < MAX_MESSAGES && bytes < MAX_BYTES {
             let message = match consumer.poll(std::mem::take(&mut wait)) {
@@ -128,7 +139,9 @@ impl Reader {
                     match code {
                         Some(Code::AutoOffsetReset | Code::LogTruncation) => return false,
                         Some(Code::BadMessage | Code::BadCompression | Code::NotImplemented) => {
-                            fetched.gaps.push(Gap::Damaged(cause));
+                            let is_new =
+                                self.last_damage.replace(cause.clone()).as_ref() != Some(&cause);
+                            fetched.gaps.extend(is_new.then_some(Gap::Damaged(cause)));
                         }
                         Some(Code::GroupAuthorizationFailed) => {}
                         _ => fetched.failure = Some(cause),
@@ -147,7 +160,7 @@ impl Reader {
             };
             let Some(position) = self.positions.get_mut(&message.partition) else { continue };
             if message.offset >= position.next {
-                *position = Position::after(message.offset, message.timestamp_ms);
+                position.pass(message.offset, message.timestamp_ms, now_ms);
                 bytes += [&message.key, &message.value]
                     .into_iter()
                     .flatten()

@@ -7,8 +7,9 @@ use roost_model::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use roost_model::{UserId, parse_user};
 use serde_json::Value;
 
-use crate::debezium::{Change, Row, fill_in, is_unavailable};
-use crate::{Message, Unusable};
+use crate::debezium::{Change, fill_in, is_unavailable, origin_of};
+use crate::fields::{Fields, value_at};
+use crate::{Message, Origin, Unusable};
 
 /// These would end a key, name a user in it, or make two primary keys one.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b':').add(b'{').add(b'}');
@@ -19,13 +20,14 @@ pub struct Table {
 }
 
 pub struct RowChange {
-    pub user: Option<UserId>,
+    user: Option<UserId>,
     /// It is `None` for a delete that does not tell whose row it was.
     key: Option<String>,
     /// If the primary key does not tell the row's key, this key holds it.
     pointer: Option<String>,
-    after: Option<Row>,
+    after: Option<Fields>,
     changed_ms: u64,
+    fault: Option<Unusable>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +35,8 @@ pub struct RowWrite {
     pub key: String,
     /// `None` deletes the key.
     pub value: Option<String>,
-    pub changed_ms: u64,
+    /// A value is left out if its user was erased after the change.
+    pub origin: Origin,
 }
 
 #[derive(Default)]
@@ -56,20 +59,35 @@ impl Table {
         });
         let pointer = (column.is_some() && in_key.is_none()).then(|| pointer_of(&name));
         let user = match column.zip(after.as_ref()).filter(|_| in_key.is_none()) {
-            Some((column, row)) => {
-                let value = row.get(column).and_then(|it| serde_json::from_str(it.get()).ok());
-                value.ok_or_else(|| format!("the row has no column `{column}`"))?
-            }
-            None => in_key.unwrap_or(Value::Null),
+            Some((column, row)) => value_at(row, column)
+                .ok_or_else(|| format!("the row has no column `{column}`").into()),
+            None => Ok(in_key.unwrap_or(Value::Null)),
         };
-        let user =
-            parse_user(&user).map_err(|_| "the user's column is neither text nor an integer")?;
-        let key = user.as_ref().map_or(name.clone(), |user| format!("{{{user}}}:{name}"));
-        if key.len() > MAX_KEY_BYTES {
-            return Err(format!("the row's key would be longer than {MAX_KEY_BYTES} bytes").into());
+        let gone =
+            RowChange { user: None, key: None, pointer, after: None, changed_ms, fault: None };
+        match user.and_then(|user| key_of(&user, name)) {
+            Ok(_) if gone.pointer.is_some() && after.is_none() => Ok(gone),
+            Ok((user, key)) => Ok(RowChange { user, key: Some(key), after, ..gone }),
+            // Its former user must not go on seeing it.
+            Err(fault) if gone.pointer.is_some() => Ok(RowChange { fault: Some(fault), ..gone }),
+            Err(fault) => Err(fault),
         }
-        let key = (pointer.is_none() || after.is_some()).then_some(key);
-        Ok(RowChange { user, key, pointer, after, changed_ms })
+    }
+
+    pub fn origin_of(&self, message: &Message, now_ms: u64) -> Origin {
+        origin_of(message, self.user_column.as_deref(), now_ms)
+    }
+}
+
+fn key_of(user: &Value, name: String) -> Result<(Option<UserId>, String), Unusable> {
+    let user = match user.as_str() {
+        Some(text) => UserId::from_foreign(text),
+        None => parse_user(user).map_err(|_| "the user's column is neither text nor an integer")?,
+    };
+    let key = user.as_ref().map_or(name.clone(), |user| format!("{{{user}}}:{name}"));
+    match key.len() <= MAX_KEY_BYTES {
+        true => Ok((user, key)),
+        false => Err(format!("the row's key would be longer than {MAX_KEY_BYTES} bytes").into()),
     }
 }
 
@@ -86,7 +104,7 @@ impl RowChange {
     }
 
     pub fn lacks_columns(&self) -> bool {
-        self.after.iter().flat_map(Row::values).any(|column| is_unavailable(column))
+        self.after.iter().flat_map(Fields::values).any(|column| is_unavailable(column))
     }
 
     /// The further keys that it needs, once `stored` has the pointers.
@@ -109,7 +127,8 @@ impl RowWrites {
                 faults.extend(fault.map(|fault| (at, fault)));
                 json
             });
-            let RowChange { key, pointer, changed_ms, .. } = change;
+            let RowChange { user, key, pointer, changed_ms, fault, .. } = change;
+            faults.extend(fault.map(|fault| (at, fault)));
             let former = pointer.as_ref().and_then(|pointer| stored.get(pointer)).cloned();
             let pointed = key.clone().filter(|_| value.is_some());
             let row_step = usize::from(value.is_none());
@@ -121,19 +140,21 @@ impl RowWrites {
                     Some(value) => stored.insert(key.clone(), value.clone()),
                     None => stored.remove(&key),
                 };
-                written.insert(key, (step, value, changed_ms));
+                let origin =
+                    Origin { user: user.clone().filter(|_| value.is_some()), time_ms: changed_ms };
+                written.insert(key, (step, value, origin));
             }
         }
         let mut writes = Self { faults, ..Self::default() };
-        for (key, (step, value, changed_ms)) in written {
-            writes.steps[step].push(RowWrite { key, value, changed_ms });
+        for (key, (step, value, origin)) in written {
+            writes.steps[step].push(RowWrite { key, value, origin });
         }
         writes
     }
 }
 
 /// A row that is too large has no value, as its key must not go on showing an older one.
-fn json_of(mut row: Row, earlier: &[Row]) -> (Option<String>, Option<Unusable>) {
+fn json_of(mut row: Fields, earlier: &[Fields]) -> (Option<String>, Option<Unusable>) {
     earlier.iter().for_each(|earlier| fill_in(&mut row, earlier));
     let unknown = Vec::from_iter(row.extract_if(.., |_, it| is_unavailable(it)).map(|it| it.0));
     let json = serde_json::to_string(&row).ok().filter(|json| json.len() <= MAX_VALUE_BYTES);

@@ -1,5 +1,6 @@
 //! A topic, and what its brokers say about it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -25,12 +26,17 @@ impl Topic {
         Ok(Self { config, name: topic.name.clone(), lookups })
     }
 
-    pub fn count_partitions(&self) -> Result<usize> {
+    /// Says for each partition whether it has a leader. One without fails any call that names it.
+    pub fn partitions(&self) -> Result<Vec<bool>> {
         let metadata =
             self.explained(self.lookups.fetch_metadata(Some(&self.name), LOOKUP_TIMEOUT))?;
         let topic = metadata.topics().first();
-        match topic.map(|it| (it.error().map(RDKafkaErrorCode::from), it.partitions().len())) {
-            Some((None, count @ 1..)) => Ok(count),
+        match topic.map(|it| (it.error().map(RDKafkaErrorCode::from), it.partitions())) {
+            Some((None, all @ [_, ..])) => {
+                let led =
+                    BTreeSet::from_iter(all.iter().filter(|it| it.leader() >= 0).map(|it| it.id()));
+                Ok((0..all.len() as i32).map(|partition| led.contains(&partition)).collect())
+            }
             Some((Some(code), _)) if code != RDKafkaErrorCode::UnknownTopicOrPartition => {
                 Err(KafkaError(code.to_string()))
             }

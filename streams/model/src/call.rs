@@ -71,12 +71,20 @@ pub enum StreamsCall {
     /// The reply is [`Values`], in the order of these keys.
     ReadRows(Vec<String>),
     /// Set and delete rows' keys, and answer once that is in the queue. It is refused unless each of
-    /// the `bookmarks` still names this `batch`. Each row comes with the time of its change.
+    /// the `bookmarks` still names this `batch`.
     StoreRows {
         bookmarks: Vec<String>,
         batch: u64,
-        rows: Vec<(KeyValue, u64)>,
+        rows: Vec<Row>,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Row {
+    pub pair: KeyValue,
+    /// It is left out if this user was erased after the change.
+    pub user: Option<UserId>,
+    pub changed_ms: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,4 +9,4 @@ pub mod task_keys;
 pub mod tasks;
 pub mod workers;
 
-pub use call::{StreamsCall, Values};
+pub use call::{Row, StreamsCall, Values};

@@ -20,6 +20,11 @@ fn offsets_that_kafka_has_dropped_are_reported() {
 }
 
 #[test]
+fn a_partition_without_a_leader_holds_up_no_other() {
+    check("leaderless");
+}
+
+#[test]
 fn the_round_trips_checker_catches_each_planted_fault() {
     check("planted");
 }

@@ -106,6 +106,26 @@ def dropped(roost: str) -> None:
         wait_until("they are counted", lambda: counter in urlopen(metrics).read().decode())
 
 
+def leaderless(roost: str) -> None:
+    kafka = Kafka(None, mock_brokers=1)
+    source, producer = "t=" + kafka.create_topic("in", 2), kafka.producer("none")
+    with running_cluster(roost, SETTINGS, is_synced=False) as cluster:
+        cluster.start_node("a", source)
+        producer.produce("in", "{}", partition=0)
+        wait_until("the first is in", lambda: producer.flush(60) or cluster.published("t") == 1)
+        cluster.processes["a"].terminate()
+        cluster.processes["a"].wait()
+        for partition in (0, 1):
+            producer.produce("in", "{}", partition=partition)
+        assert producer.flush(60) == 0
+        kafka.mock.set_leader("in", 1, -1)
+        cluster.start_node("a", source)
+        wait_until("the other partition is read", lambda: cluster.published("t") == 2)
+        wait_until("the cause is logged", lambda: "partition 1 has no leader" in cluster.logs())
+        kafka.mock.set_leader("in", 1, 1)
+        wait_until("all are in", lambda: cluster.published("t") == 3)
+
+
 def planted(_roost: str) -> None:
     first, second = ("ann", "ann", 0, "a"), ("ann", "ann", 1, "b")
     cases = [
@@ -123,4 +143,5 @@ def planted(_roost: str) -> None:
         assert list(checker.finish(Counter(ann=2), {"ann": feature})) == faults, faults
 
 
-{"compressions": compressions, "dropped": dropped, "planted": planted}[sys.argv[2]](sys.argv[1])
+checks = {check.__name__: check for check in (compressions, dropped, leaderless, planted)}
+checks[sys.argv[2]](sys.argv[1])

@@ -70,6 +70,23 @@ fn a_change_from_before_an_erasure_does_not_bring_the_row_back() {
 }
 
 #[test]
+fn an_erasure_reaches_a_users_notes_and_no_earlier_message_names_them_again() {
+    let broker = Broker::start(1);
+    let up = Up::start(broker.options("?format=debezium&user=owner"));
+    let row = json!({ "owner": "eve", "text": "__debezium_unavailable_value" });
+    let keyless = change("c", 1, row.clone()).without_key();
+    let flattened = record(r#"{"id":2}"#, &row).timestamp(now_ms());
+    let early = [keyless, flattened, change("u", 3, row)];
+    broker.send(early.clone());
+    await_notes(&up, 3);
+    up.erase("eve");
+    broker
+        .send(early.into_iter().chain([change("d", 3, Value::Null), change("u", 4, Value::Null)]));
+    assert_contains(&await_notes(&up, 1).concat(), "offset 7");
+    assert_eq!((up.topic("set-aside").len(), up.export()), (1, String::new()));
+}
+
+#[test]
 fn the_keys_equal_the_table_after_nodes_are_killed_among_its_changes() {
     let (broker, mut random) = (Broker::start(4), fastrand::Rng::with_seed(1));
     let options = broker.options("?format=debezium&user=owner").set("cluster.lease", "1500ms");

@@ -154,7 +154,9 @@ impl Cursor {
                 None => Some(pending.until_ms),
                 Some(key) => {
                     let line = lines.entry(key).or_insert(Some(pending.until_ms));
-                    if rules.is_one_per_key { line.take() } else { *line }
+                    let goes_alone =
+                        rules.is_one_per_key || rules.retries_alone && pending.failures > 0;
+                    if goes_alone { line.take() } else { *line }
                 }
             };
             due.extend(since_ms.map(|since_ms| (since_ms, *pending)));

@@ -11,6 +11,8 @@ pub struct Rules {
     pub is_ordered: bool,
     /// A key's messages go out singly, as they would otherwise race each other.
     pub is_one_per_key: bool,
+    /// They go out singly once one has failed, as those behind it would pass it at each try.
+    pub retries_alone: bool,
     pub is_exactly_once: bool,
     pub backoff: Option<RetryPolicy>,
     pub max_attempts: Option<u16>,
@@ -21,6 +23,7 @@ impl Rules {
         let pulled = Self {
             is_ordered: subscription.is_ordered,
             is_one_per_key: false,
+            retries_alone: false,
             is_exactly_once: subscription.is_exactly_once,
             backoff: subscription.backoff,
             max_attempts: subscription.dead_letters.as_ref().map(|policy| policy.max_attempts),
@@ -32,9 +35,12 @@ impl Rules {
                 backoff: pulled.backoff.or(Some(PUSH_BACKOFF)),
                 ..pulled
             },
-            Delivery::Kafka(_) => {
-                Self { is_ordered: true, backoff: pulled.backoff.or(Some(PUSH_BACKOFF)), ..pulled }
-            }
+            Delivery::Kafka(_) => Self {
+                is_ordered: true,
+                retries_alone: true,
+                backoff: pulled.backoff.or(Some(PUSH_BACKOFF)),
+                ..pulled
+            },
             Delivery::Files(_) => Self::default(),
         }
     }

@@ -7,6 +7,7 @@ const LEASE_MS: u64 = 100;
 const PLAIN: Rules = Rules {
     is_ordered: false,
     is_one_per_key: false,
+    retries_alone: false,
     is_exactly_once: false,
     backoff: None,
     max_attempts: None,
@@ -30,6 +31,15 @@ fn pull(cursor: &mut Cursor, rules: &Rules, now_ms: u64, limit: usize) -> Vec<(u
         (due.offset, due.delivery + 1)
     };
     due.into_iter().map(lease).collect()
+}
+
+#[test]
+fn a_failed_message_goes_again_alone_where_later_ones_could_pass_it() {
+    let (rules, mut cursor) = (Rules { retries_alone: true, ..ORDERED }, cursor_of(&[7, 7, 7]));
+    assert_eq!(pull(&mut cursor, &rules, 0, 9).len(), 3);
+    assert_eq!(pull(&mut cursor, &rules, LEASE_MS, 9), [(1, 2)]);
+    cursor.settle(&[(1, 2)], Verdict::Ack, &rules, LEASE_MS);
+    assert_eq!(pull(&mut cursor, &rules, LEASE_MS, 9), [(2, 2), (3, 2)]);
 }
 
 #[test]

@@ -52,6 +52,11 @@ pub fn parse_time(value: &Value) -> Option<i64> {
     Timestamp::from_millisecond(millis).ok().map(|_| millis)
 }
 
+pub(super) fn checked_time(value: &Value) -> Result<i64, EventError> {
+    check_time_unit(value)?;
+    parse_time(value).ok_or(EventError::BadTime)
+}
+
 /// Refuses a `ts` that is a time of our age in another unit than milliseconds.
 pub fn check_time_unit(value: &Value) -> Result<(), EventError> {
     // A float past the range of integers is cut to their largest.

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::batch::BatchError;
 pub use self::error::EventError;
+use self::fields::checked_time;
 pub use self::fields::{EPOCH_SECONDS, check_time_unit, is_date, parse_id, parse_time, parse_user};
 pub use self::packed::{Packed, PackedEvent};
 use self::scan::Scanned;
@@ -89,21 +90,21 @@ impl Event {
 
     /// Takes another system's message, whose key and time stand in for a missing `user` and `ts`.
     /// An `id` in it makes no repeat, as there it often names a thing that many messages are about.
-    pub fn from_foreign<E: From<EventError>>(
+    pub fn from_foreign(
         json: &str,
-        key: impl FnOnce() -> Result<Option<UserId>, E>,
+        key: Option<UserId>,
         time_ms: u64,
         now_ms: u64,
-    ) -> Result<Self, E> {
+    ) -> Result<Self, EventError> {
         if json.len() > MAX_MESSAGE_BYTES {
-            return Err(EventError::LargeMessage.into());
+            return Err(EventError::LargeMessage);
         }
         let scanned = Scanned::of(json)?;
         let named = scanned.user()?;
-        let keyed = if named.is_none() { key()? } else { None };
+        let keyed = key.filter(|_| named.is_none());
         let completed = scanned.completed(keyed.as_ref(), time_ms);
         let json = completed.map_or_else(|| scanned.rewritten(keyed.as_ref(), time_ms), Ok)?;
-        let time_ms = scanned.time_ms()?.unwrap_or(time_ms as i64);
+        let time_ms = scanned.time_ms()?.map_or_else(|| checked_time(&time_ms.into()), Ok)?;
         Ok(Self { time_ms, ..Self::own(json, named.or(keyed), None, now_ms) })
     }
 }

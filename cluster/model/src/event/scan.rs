@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::{EventError, check_time_unit, parse_id, parse_time, parse_user};
+use super::{EventError, checked_time, parse_id, parse_user};
 use crate::UserId;
 use crate::limits::json_is_too_deep;
 
@@ -64,9 +64,7 @@ impl<'t> Scanned<'t> {
 
     pub fn time_ms(&self) -> Result<Option<i64>, EventError> {
         let time = self.fields.ts.as_ref().filter(|time| !time.is_null());
-        let Some(time) = time else { return Ok(None) };
-        check_time_unit(time)?;
-        parse_time(time).map(Some).ok_or(EventError::BadTime)
+        time.map(checked_time).transpose()
     }
 
     /// The text with the fields that it lacks before its last brace, if that is all it takes.

@@ -25,8 +25,9 @@ pub fn all() -> Vec<Sample> {
     };
     let source = SourceId { topic: TopicName::parse("t").unwrap(), name: "k".into() };
     let sources = KafkaSources { version: 1, starts: [(source, vec![3])].into() };
+    let last = Some(LastRead { offset: 1, timestamp_ms: 8, newest_ms: 9 });
     let sending = Some(Sending { end: 3, since_ms: 4, batch: 5 });
-    let bookmark = PartitionBookmark { rank: 1, position: Position::after(1, 9), sending };
+    let bookmark = PartitionBookmark { rank: 1, position: Position { next: 2, last }, sending };
     vec![
         sample!(Event, message(Data::Json), event("00000000")),
         sample!(Event, message(Data::JsonUpTo(1)), event("00000001 00000001")),
@@ -35,7 +36,7 @@ pub fn all() -> Vec<Sample> {
         sample!(Directory, directory(Delivery::Push(push)), golden("00000001 #1 'e 00000002")),
         sample!(Directory, directory(Delivery::Kafka("k".into())), golden("00000003 #1 'k")),
         sample!(KafkaSources, sources, "01 #1 #1 #1 't #1 'k #1 #3"),
-        sample!(PartitionBookmark, bookmark, "01 #1 #2 01 #1 #9 01 #3 #4 #5"),
+        sample!(PartitionBookmark, bookmark, "01 #1 #2 01 #1 #8 #9 01 #3 #4 #5"),
         sample!(
             Directory,
             directory(Delivery::Files(files)),

@@ -15,12 +15,13 @@ fn read(fields: &EventFields, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) ->
 
 #[test]
 fn the_key_and_the_timestamp_stand_in_for_missing_fields() {
-    let cases: [(&[u8], &[u8], &str); 7] = [
+    let cases: [(&[u8], &[u8], &str); 8] = [
         (b"ann", br#"{"n": 1.50}"#, r#"{"n": 1.50,"user":"ann","ts":5}"#),
         (b"order-7", br#"{"user":7,"ts":6}"#, r#"{"user":7,"ts":6}"#),
         (b"\0\0\0\x07", br#"{"user":7}"#, r#"{"user":7,"ts":5}"#),
         (b"\"ann\"", b"{}\r\n", r#"{"user":"ann","ts":5}"#),
         (b"", b"\xef\xbb\xbf{\n\"id\": {}\n}", r#"{"id":{},"ts":5}"#),
+        ("José K".as_bytes(), b"{}", r#"{"user":"José K","ts":5}"#),
         (b" ", b"{}", r#"{"ts":5}"#),
         (b"", b"\0\0\0\0\x07{}", r#"{"ts":5}"#),
     ];
@@ -36,7 +37,10 @@ fn chosen_fields_take_the_place_of_user_and_ts_and_lose_nothing() {
         read(&nested, "key", r#"{"user":{"id":7},"at":"1970-01-01T00:00:01Z"}"#),
         r#"{"user":7,"at":"1970-01-01T00:00:01Z","original_user":{"id":7},"ts":"1970-01-01T00:00:01Z"}"#
     );
-    assert_eq!(read(&nested, "key", r#"{"at":1}"#), r#"{"at":1,"user":null,"ts":1}"#);
+    assert_eq!(
+        read(&nested, "key", r#"{"at":1,"n":12345678901234567.89}"#),
+        r#"{"at":1,"n":12345678901234567.89,"ts":1}"#
+    );
     let own = EventFields { user: Pick::Message, time: Pick::Message, units_per_second: None };
     assert_eq!(
         read(&own, "ann", r#"{"user":"bob","ts":"soon"}"#),
@@ -71,6 +75,9 @@ fn a_bad_message_names_its_cause() {
         let fault = read(&EventFields::default(), key, value);
         assert!(fault.contains(cause), "{fault}");
     }
+    let in_microseconds = Message { timestamp_ms: 1_700_000_000_000_000, ..message("", "{}") };
+    let fault = Events(EventFields::default()).read(&in_microseconds, NOW_MS).unwrap_err();
+    assert!(fault.to_string().contains("microseconds"), "{fault}");
     let timed = EventFields { time: field("at"), ..EventFields::default() };
     assert_eq!(read(&timed, "", "{}"), "the message has no time in the field `at`");
 }

@@ -91,6 +91,8 @@ fn a_column_that_was_not_sent_keeps_its_value() {
         r#""__debezium_unavailable_value""#,
         r#""X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==""#,
         r#"["__debezium_unavailable_value"]"#,
+        r#""{\"__debezium_unavailable_value\":\"__debezium_unavailable_value\"}""#,
+        r#"["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]"#,
         &bytes,
     ];
     for placeholder in placeholders {
@@ -115,8 +117,22 @@ fn a_row_that_has_grown_too_large_loses_its_key() {
 }
 
 #[test]
+fn a_row_leaves_its_user_even_if_it_has_no_usable_new_one() {
+    let cases = [("{}", "no column `by`"), (r#"{"by":1.5}"#, "neither text nor an integer")];
+    let (key, by_user) = (r#"{"id":7}"#, table(Some("by")));
+    let first = change("c", key, r#"{"by":"ann"}"#);
+    for (row, cause) in cases {
+        let (mut keys, both) = (Keys::new(), [first.clone(), change("u", key, row)]);
+        let faults = apply_some(&by_user, &mut keys, &both, |_| true);
+        assert!(faults[0].contains(cause) && keys.is_empty(), "{faults:?}");
+    }
+    let blank = change("u", key, r#"{"by":""}"#);
+    assert_eq!(rows_after(&by_user, &[first, blank]), [r#"t:7 {"by":""}"#]);
+}
+
+#[test]
 fn a_change_that_cannot_be_kept_names_its_cause() {
-    let (key, long) = (r#"{"id":7}"#, format!(r#"{{"id":"{}"}}"#, "x".repeat(250)));
+    let (key, long) = (r#"{"id":7}"#, format!(r#"{{"by":1,"id":"{}"}}"#, "x".repeat(250)));
     let cases = [
         (message(key, r#"{"id":7,"by":"ann"}"#), "not flattened"),
         (message("", r#"{"op":"t"}"#), "truncated"),
@@ -124,9 +140,7 @@ fn a_change_that_cannot_be_kept_names_its_cause() {
         (change("u", key, "null"), "no row"),
         (change("c", "", "{}"), "primary key"),
         (change("c", "Struct{id=7}", "{}"), "JsonConverter"),
-        (change("c", key, "{}"), "no column `by`"),
-        (change("c", key, r#"{"by":1.5}"#), "neither text nor an integer"),
-        (change("c", &long, r#"{"by":"ann"}"#), "250 bytes"),
+        (change("c", &long, "{}"), "250 bytes"),
     ];
     for (message, cause) in cases {
         let fault = table(Some("by")).read(&message, NOW_MS).err().unwrap().to_string();

@@ -59,7 +59,7 @@ impl Sink<'_> {
         let (topic, settings) = (KafkaTopic::parse(url)?, self.broker.settings.kafka.clone());
         let opening = in_background(THREAD, move || {
             let topic = Topic::new(&topic, &settings)?;
-            topic.count_partitions().and_then(|_| topic.writer())
+            topic.partitions().and_then(|_| topic.writer())
         });
         opening.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
     }

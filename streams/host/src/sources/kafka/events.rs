@@ -29,12 +29,16 @@ impl Ingest {
             let event = match events.read(message, now_ms) {
                 Ok(event) => Event { id: Some(message.id(seed)), ..event },
                 Err(fault) => {
-                    batch.notes.push(self.note_on(message, events.user_of(message), &fault));
+                    batch.notes.push(self.note_on(
+                        message,
+                        events.origin_of(message, now_ms),
+                        &fault,
+                    ));
                     continue;
                 }
             };
             if let Some(Err(fault)) = schema.as_ref().map(|schema| schema.check(&event.json)) {
-                batch.notes.push(self.note_on(message, event.user, &fault));
+                batch.notes.push(self.note_on(message, events.origin_of(message, now_ms), &fault));
                 continue;
             }
             let slot = event.user.as_ref().map(|user| layout.slot_of(user));

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use roost_client::Source;
 use roost_failure::Failure;
 use roost_jsflow::Value;
-use roost_kafka::{Gap, Message};
-use roost_model::{Event, Slot, UserHash, UserId};
+use roost_kafka::{Gap, Message, Origin};
+use roost_model::{Event, Slot, UserHash};
 
 use super::Ingest;
 use crate::set_aside::{record_in, set_aside_event, set_aside_topic};
@@ -17,7 +17,7 @@ impl Ingest {
     pub(super) fn note_on(
         &self,
         message: &Message,
-        user: Option<UserId>,
+        origin: Origin,
         fault: &dyn Display,
     ) -> (Slot, Event) {
         let text = message.value.as_deref().map(String::from_utf8_lossy);
@@ -30,7 +30,9 @@ impl Ingest {
             record,
             self.context.now_ms(),
         );
-        let note = Event { user: user.or(note.user), id: Some(message.id(self.seed())), ..note };
+        // With the message's time, it is dropped if its user has been erased since.
+        let (user, time_ms) = (origin.user.or(note.user), note.time_ms.min(origin.time_ms as i64));
+        let note = Event { user, id: Some(message.id(self.seed())), time_ms, ..note };
         let slot = note.user.as_ref().map(|user| self.context.node.layout().slot_of(user));
         (slot.unwrap_or_else(|| self.slot_of(message.partition)), note)
     }
@@ -54,7 +56,7 @@ impl Ingest {
                 }
                 Gap::Rewritten { partition, from, to } => {
                     let cause = "the partition is no longer the one that was read, so reading goes \
-                                 on from the time of the last message";
+                                 on from the time that it had reached";
                     let detail = format!("at partition {partition}, offset {from} is now {to}");
                     self.report_missing(cause, &detail).await?;
                 }

@@ -22,11 +22,15 @@ impl Ingest {
         let sources = Document::new(self.backend.clone(), self.context.node.clock().clone());
         loop {
             let looked = async {
-                let count = self.ask(Topic::count_partitions).await?;
-                starts.send_replace(self.register(&sources, count).await?);
-                let own = self.status.partitions();
+                let has_leader = self.ask(Topic::partitions).await?;
+                starts.send_replace(self.register(&sources, has_leader.len()).await?);
+                let is_led = |partition: &i32| has_leader.get(*partition as usize) == Some(&true);
+                let (own, leaderless): (Vec<_>, Vec<_>) =
+                    self.status.partitions().into_iter().partition(is_led);
                 let ends = self.offsets(own.clone(), Start::End).await?;
-                self.status.set_ends(own.into_iter().zip(ends))
+                self.status.set_ends(own.into_iter().zip(ends))?;
+                let failure = |it| Failure::unavailable(format!("partition {it} has no leader"));
+                leaderless.first().map(failure).map_or(Ok(()), Err)
             };
             self.status.note(looked.await);
             sleep(LOOK_EVERY).await;

@@ -95,7 +95,8 @@ impl Ingest {
             let mut log = LogLimiter::new(format!("fetch the messages of {}", ingest.title));
             // Messages gather in the client meanwhile, so a busy source sends few and large batches.
             while let Ok(room) = runtime.block_on(sender.reserve()) {
-                let Fetched { messages, gaps, positions, failure } = reader.fetch();
+                let Fetched { messages, gaps, positions, failure } =
+                    reader.fetch(ingest.context.now_ms());
                 if failure.is_some() || !messages.is_empty() {
                     log.note(failure.as_ref().map_or(Ok(()), Err));
                 }
@@ -113,7 +114,7 @@ impl Ingest {
             Format::Events(fields) => Content::Events(self.events_in(&Events(fields), &messages)),
             Format::Debezium { user_column } => {
                 let table = Table { name: self.id.topic.to_string(), user_column };
-                Content::Rows(self.rows_in(&table, messages))
+                Content::Rows(self.rows_in(table, messages))
             }
         })
     }

@@ -1,15 +1,15 @@
 //! Rows at the owner of their keys, which need not have the source itself.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use roost_backend::{Backend, BackendError};
 use roost_failure::Failure;
+use roost_model::Stored;
 use roost_model::source::PartitionBookmark;
 use roost_model::wire::KeyValue;
-use roost_model::{Stored, UserId};
-use roost_streams_model::Values;
+use roost_streams_model::{Row, Values};
 use tokio::sync::Mutex;
 
 use crate::context::Context;
@@ -39,12 +39,12 @@ impl RowStore {
         &self,
         bookmarks: Vec<String>,
         batch: u64,
-        rows: Vec<(KeyValue, u64)>,
+        rows: Vec<Row>,
     ) -> Result<(), Failure> {
         let (context, node) = (self.context.clone(), &self.context.node);
         let _turn = self.turn.lock().await;
         // The slots stay here, so that no other node takes a later batch or an erasure meanwhile.
-        let places = rows.iter().filter_map(|(row, _)| node.layout().place_of_key(&row.key));
+        let places = rows.iter().filter_map(|row| node.layout().place_of_key(&row.pair.key));
         let slots = BTreeSet::from_iter(places.map(|place| place.slot));
         let _tickets =
             slots.into_iter().map(|it| node.hold_slot(it)).collect::<Result<Vec<_>, _>>()?;
@@ -74,19 +74,12 @@ async fn check_batch(
     Ok(())
 }
 
-async fn without_erased(
-    backend: &dyn Backend,
-    rows: Vec<(KeyValue, u64)>,
-) -> Result<Vec<KeyValue>, Failure> {
-    let layout = &backend.cluster().layout;
-    let user_of = |row: &KeyValue| UserId::from_foreign_bytes(layout.user_in(&row.key)?);
-    let (places, users): (Vec<_>, Vec<_>) =
-        rows.iter().enumerate().filter_map(|(at, (row, _))| Some((at, user_of(row)?))).unzip();
-    let erasures = places.into_iter().zip(backend.topics().erased_at(&users).await?);
-    let erased: HashSet<usize> =
-        erasures.filter(|(at, erased_ms)| *erased_ms >= Some(rows[*at].1)).map(|it| it.0).collect();
-    let kept = rows.into_iter().enumerate().filter(|(at, _)| !erased.contains(at));
-    Ok(kept.map(|(_, (row, _))| row).collect())
+async fn without_erased(backend: &dyn Backend, rows: Vec<Row>) -> Result<Vec<KeyValue>, Failure> {
+    let users = Vec::from_iter(rows.iter().filter_map(|row| row.user.clone()));
+    let mut erased_ms = backend.topics().erased_at(&users).await?.into_iter();
+    let is_kept =
+        |row: &Row| row.user.is_none() || erased_ms.next().flatten() < Some(row.changed_ms);
+    Ok(rows.into_iter().filter(is_kept).map(|row| row.pair).collect())
 }
 
 #[cfg(test)]

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use roost_failure::{Failure, Kind};
-use roost_kafka::{Message, RowChange, RowWrite, RowWrites, Table};
+use roost_kafka::{Message, RowChange, RowWrite, RowWrites, Table, Unusable};
 use roost_model::wire::KeyValue;
-use roost_model::{Slot, Stored};
-use roost_streams_model::{StreamsCall, Values};
+use roost_model::{Event, Slot, Stored};
+use roost_streams_model::{Row, StreamsCall, Values};
 
 use super::Ingest;
 use super::bookmarks::Permit;
@@ -19,34 +19,35 @@ const BYTES_PER_TURN: usize = 4 << 20;
 const UNKNOWN_ROW_BYTES: usize = 256 << 10;
 
 pub(super) struct RowBatch {
+    table: Table,
     changes: Vec<(Message, RowChange)>,
     notes: Notes,
 }
 
 impl Ingest {
-    pub(super) fn rows_in(&self, table: &Table, messages: Vec<Message>) -> RowBatch {
-        let mut batch = RowBatch { changes: Vec::new(), notes: Vec::new() };
+    pub(super) fn rows_in(&self, table: Table, messages: Vec<Message>) -> RowBatch {
+        let mut batch = RowBatch { table, changes: Vec::new(), notes: Vec::new() };
         for message in messages {
-            match table.read(&message, self.context.now_ms()) {
+            match batch.table.read(&message, self.context.now_ms()) {
                 Ok(change) => batch.changes.push((message, change)),
-                Err(fault) => batch.notes.push(self.note_on(&message, None, &fault)),
+                Err(fault) => batch.notes.push(self.note_on_row(&batch.table, &message, &fault)),
             }
         }
         batch
     }
 
     pub(super) async fn store_rows(&self, batch: RowBatch, permit: &Permit) -> Result<(), Failure> {
-        let RowBatch { changes, mut notes } = batch;
+        let RowBatch { table, changes, mut notes } = batch;
         let (count, mut changes) = (changes.len(), changes.into_iter());
         while changes.len() > 0 {
-            let (mut origins, mut turn, mut bytes) = (Vec::new(), Vec::new(), 0);
+            let (mut messages, mut turn, mut bytes) = (Vec::new(), Vec::new(), 0);
             while turn.len() < CHANGES_PER_TURN
                 && bytes < BYTES_PER_TURN
                 && let Some((message, change)) = changes.next()
             {
                 bytes += message.value.as_ref().map_or(0, |value| value.len());
                 bytes += usize::from(change.lacks_columns()) * UNKNOWN_ROW_BYTES;
-                origins.push((message, change.user.clone()));
+                messages.push(message);
                 turn.push(change);
             }
             let mut stored =
@@ -59,11 +60,15 @@ impl Ingest {
                 self.write_keys(writes, permit).await?;
             }
             for (at, fault) in faults {
-                notes.push(self.note_on(&origins[at].0, origins[at].1.clone(), &fault));
+                notes.push(self.note_on_row(&table, &messages[at], &fault));
             }
         }
         self.status.count_ingested(count);
         self.set_aside(notes).await
+    }
+
+    fn note_on_row(&self, table: &Table, message: &Message, fault: &Unusable) -> (Slot, Event) {
+        self.note_on(message, table.origin_of(message, self.context.now_ms()), fault)
     }
 
     async fn read_keys(&self, keys: BTreeSet<&str>) -> Result<HashMap<String, String>, Failure> {
@@ -88,9 +93,13 @@ impl Ingest {
 
     async fn write_keys(&self, writes: Vec<RowWrite>, permit: &Permit) -> Result<(), Failure> {
         let (mut owned, mut replicated) = (Vec::new(), Vec::new());
-        for RowWrite { key, value, changed_ms } in writes {
+        for RowWrite { key, value, origin } in writes {
             let slot = self.slot_of_key(&key);
-            let row = (KeyValue::of_task(key, value, 0), changed_ms);
+            let row = Row {
+                pair: KeyValue::of_task(key, value, 0),
+                user: origin.user,
+                changed_ms: origin.time_ms,
+            };
             match slot {
                 Some(slot) => owned.push((slot, row)),
                 None => replicated.push(row),
