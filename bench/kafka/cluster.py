@@ -137,6 +137,11 @@ class Cluster:
         topics = self.call("GET", "/v1/topics")["topics"]
         return sum(it["published"] for it in topics if it["name"] == topic)
 
+    def redis_bytes(self) -> int:
+        command = ["redis-cli", "-p", str(self.redis_port), "INFO", "memory"]
+        fields = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+        return next(int(it.split(":")[1]) for it in fields if it.startswith("used_memory:"))
+
     def logs(self) -> str:
         return "".join(f"{it.name}:\n{it.read_text()}" for it in sorted(self.folder.glob("*.log")))
 

@@ -70,11 +70,13 @@ def main() -> None:
             by_http.append(rate_by_http(cluster, events))
         with running_cluster(options.roost, {}, is_synced=False) as cluster:
             from_kafka.append(rate_from_kafka(cluster, url, len(events)))
+            stored = cluster.redis_bytes()
     ratios = sorted(ours / theirs for ours, theirs in zip(from_kafka, by_http, strict=True))
     report = {
         "http_per_second": round(statistics.median(by_http)),
         "kafka_per_second": round(statistics.median(from_kafka)),
         "ratio": round(statistics.median(ratios), 2),
+        "redis_bytes_per_event": stored // len(events),
         "rounds": [round(ratio, 2) for ratio in ratios],
     }
     print(json.dumps(report))

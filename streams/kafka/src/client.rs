@@ -26,6 +26,8 @@ const COMMON: [(&str, &str); 8] = [
 ];
 
 pub fn config_for(brokers: &Brokers, settings: &KafkaSettings) -> ClientConfig {
+    // It keeps OpenSSL from freeing its state at exit, while the clients' threads still use it.
+    openssl_sys::init();
     let mut config = with(&ClientConfig::new(), &COMMON);
     config
         .set("bootstrap.servers", brokers.addresses.join(","))

@@ -52,6 +52,10 @@ impl Message {
         format!("{:016x}", xxh3_64_with_seed(self.value.as_deref().unwrap_or_default(), seed))
     }
 
+    pub fn bytes(&self) -> usize {
+        [&self.key, &self.value].into_iter().flatten().map(Vec::len).sum()
+    }
+
     pub fn time_ms(&self, now_ms: u64) -> u64 {
         self.timestamp_ms.try_into().unwrap_or(now_ms)
     }

@@ -32,6 +32,10 @@ const SETTINGS: [(&str, &str); 11] = [
     ("fetch.queue.backoff.ms", "10"),
 ];
 
+/// After these the client may fetch no more from a partition, even if it comes back.
+const ENDS_FETCHING: [Code; 4] =
+    [Code::UnknownPartition, Code::UnknownTopic, Code::UnknownTopicOrPartition, Code::Fatal];
+
 /// Its calls block, and so does dropping it.
 pub struct Reader {
     topic: Arc<Topic>,
@@ -135,37 +139,13 @@ impl Reader {
                 Some(Ok(message)) => Message::from(&message),
                 Some(Err(error)) => {
                     let code = error.rdkafka_error_code();
-                    let cause = consumer.context().explain(error);
-                    match code {
-                        Some(Code::AutoOffsetReset | Code::LogTruncation) => return false,
-                        Some(Code::BadMessage | Code::BadCompression | Code::NotImplemented) => {
-                            let is_new =
-                                self.last_damage.replace(cause.clone()).as_ref() != Some(&cause);
-                            fetched.gaps.extend(is_new.then_some(Gap::Damaged(cause)));
-                        }
-                        Some(Code::GroupAuthorizationFailed) => {}
-                        _ => fetched.failure = Some(cause),
-                    }
-                    // A partition that has gone and come back is not fetched again.
-                    return !matches!(
-                        code,
-                        Some(
-                            Code::UnknownPartition
-                                | Code::UnknownTopic
-                                | Code::UnknownTopicOrPartition
-                                | Code::Fatal
-                        )
-                    );
+                    return self.note_failure(code, consumer.context().explain(error), fetched);
                 }
             };
             let Some(position) = self.positions.get_mut(&message.partition) else { continue };
             if message.offset >= position.next {
                 position.pass(message.offset, message.timestamp_ms, now_ms);
-                bytes += [&message.key, &message.value]
-                    .into_iter()
-                    .flatten()
-                    .map(Vec::len)
-                    .sum::<usize>();
+                bytes += message.bytes();
                 fetched.messages.push(message);
             } else if position.last.is_some_and(|last| {
                 last.offset == message.offset && last.timestamp_ms != message.timestamp_ms
@@ -176,6 +156,25 @@ impl Reader {
         }
         self.pass_markers(consumer);
         true
+    }
+
+    /// Says whether the consumer may go on.
+    fn note_failure(
+        &mut self,
+        code: Option<Code>,
+        cause: KafkaError,
+        fetched: &mut Fetched,
+    ) -> bool {
+        match code {
+            Some(Code::AutoOffsetReset | Code::LogTruncation) => return false,
+            Some(Code::BadMessage | Code::BadCompression | Code::NotImplemented) => {
+                let is_new = self.last_damage.replace(cause.clone()).as_ref() != Some(&cause);
+                fetched.gaps.extend(is_new.then_some(Gap::Damaged(cause)));
+            }
+            Some(Code::GroupAuthorizationFailed) => {}
+            _ => fetched.failure = Some(cause),
+        }
+        code.is_none_or(|code| !ENDS_FETCHING.contains(&code))
     }
 
     /// The ends of transactions, and aborted messages, take offsets that no message shows.

@@ -45,6 +45,18 @@ fn messages_count_once_across_a_crash_and_bad_ones_are_set_aside_with_their_offs
 }
 
 #[test]
+fn a_message_that_breaks_its_streams_declaration_holds_up_no_other() {
+    let broker = Broker::start(1);
+    let up = Up::start(broker.options(""));
+    up.try_submit("CREATE STREAM t (n integer);").ok();
+    let is_known = || up.try_publish("t", r#"{"n":"x"}"#).status() == 400;
+    wait_until("the declaration applies", is_known);
+    broker.send([record("ann", json!({ "n": "x" })), record("ann", json!({ "n": 1 }))]);
+    assert_contains(&await_notes(&up, 1)[0], "offset 0");
+    wait_until("the next is in", || numbers(&up, 1).contains(&json!(1)));
+}
+
+#[test]
 fn the_end_is_found_once_and_a_later_partition_is_read_from_its_beginning() {
     let broker = Broker::start(1);
     broker.send([record("ann", json!({ "n": "before" }))]);

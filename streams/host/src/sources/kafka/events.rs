@@ -26,21 +26,18 @@ impl Ingest {
         let schema = self.context.registry.schema_of(&self.id.topic);
         let mut batch = EventBatch { parts: Default::default(), notes: Vec::new() };
         for message in messages {
-            let event = match events.read(message, now_ms) {
+            let event = events.read(message, now_ms).and_then(|event| {
+                let checked = schema.iter().try_for_each(|schema| schema.check(&event.json));
+                checked.map(|()| event).map_err(|mismatch| mismatch.to_string().into())
+            });
+            let event = match event {
                 Ok(event) => Event { id: Some(message.id(seed)), ..event },
                 Err(fault) => {
-                    batch.notes.push(self.note_on(
-                        message,
-                        events.origin_of(message, now_ms),
-                        &fault,
-                    ));
+                    let origin = events.origin_of(message, now_ms);
+                    batch.notes.push(self.note_on(message, origin, &fault));
                     continue;
                 }
             };
-            if let Some(Err(fault)) = schema.as_ref().map(|schema| schema.check(&event.json)) {
-                batch.notes.push(self.note_on(message, events.origin_of(message, now_ms), &fault));
-                continue;
-            }
             let slot = event.user.as_ref().map(|user| layout.slot_of(user));
             let slot = slot.unwrap_or_else(|| self.slot_of(message.partition));
             batch.parts[slot.index() % PARTS].push((slot, event));

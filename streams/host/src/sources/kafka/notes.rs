@@ -1,11 +1,9 @@
 //! What a source sets aside: bad messages, and word of those that Kafka no longer has.
 
-use std::fmt::Display;
-
 use roost_client::Source;
 use roost_failure::Failure;
 use roost_jsflow::Value;
-use roost_kafka::{Gap, Message, Origin};
+use roost_kafka::{Gap, Message, Origin, Unusable};
 use roost_model::{Event, Slot, UserHash};
 
 use super::Ingest;
@@ -18,7 +16,7 @@ impl Ingest {
         &self,
         message: &Message,
         origin: Origin,
-        fault: &dyn Display,
+        fault: &Unusable,
     ) -> (Slot, Event) {
         let text = message.value.as_deref().map(String::from_utf8_lossy);
         let record = text.map_or(Value::Null, |text| record_in(&text));

@@ -61,8 +61,9 @@ impl Ingest {
             let batch = tokio::select! {
                 biased;
                 () = stopped(stop) => return bookmarks.store().await,
-                batch = batches.recv() => batch.ok_or_else(|| Failure::unavailable("its thread has ended"))?,
+                batch = batches.recv() => batch,
             };
+            let batch = batch.ok_or_else(|| Failure::unavailable("its thread has ended"))?;
             let permit = bookmarks.begin(&batch.ends, self.context.now_ms()).await?;
             self.report_gaps(&batch.gaps).await?;
             match batch.content {

@@ -45,7 +45,7 @@ impl Ingest {
                 && bytes < BYTES_PER_TURN
                 && let Some((message, change)) = changes.next()
             {
-                bytes += message.value.as_ref().map_or(0, |value| value.len());
+                bytes += message.bytes();
                 bytes += usize::from(change.lacks_columns()) * UNKNOWN_ROW_BYTES;
                 messages.push(message);
                 turn.push(change);
