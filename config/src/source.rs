@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::values::{Parsed, is_name};
-use crate::{Format, KafkaSource, KafkaTopic};
+use crate::{Format, KafkaSource, KafkaTopic, Settings};
 
 /// Roost's own keys of a user start with these.
 const RESERVED_TABLES: [&str; 2] = ["f", "roost"];
@@ -57,8 +57,15 @@ impl Source {
     }
 
     /// Whether it keeps rows as keys, and publishes no events.
-    pub fn is_table(&self) -> bool {
+    fn is_table(&self) -> bool {
         self.kafka().is_some_and(|it| matches!(it.format, Format::Debezium { .. }))
+    }
+}
+
+impl Settings {
+    /// The topics that its sources publish to.
+    pub fn source_topics(&self) -> impl Iterator<Item = &str> {
+        self.sources.iter().filter(|source| !source.is_table()).map(|source| source.topic.as_str())
     }
 }
 

@@ -70,6 +70,16 @@ fn a_broker_that_is_away_holds_up_nothing_else_and_then_gets_all_in_order() {
 }
 
 #[test]
+fn a_sources_topic_can_be_subscribed_to_before_its_first_event() {
+    let broker = Broker::start(1);
+    broker.fake.create_topic("out", 1);
+    let up = Up::start(broker.options(""));
+    subscribe(&up, "s", to(&broker.url("out"))).ok();
+    broker.send([record("ann", r#"{"ts":5}"#)]);
+    assert_eq!(broker.await_records("out", 1)[0].value_str(), Some(r#"{"ts":5,"user":"ann"}"#));
+}
+
+#[test]
 fn a_url_with_a_login_or_without_a_topic_is_refused() {
     let up = start_with_topic();
     for (url, cause) in

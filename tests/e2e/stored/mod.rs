@@ -138,6 +138,21 @@ fn what_earlier_releases_stored_opens_whole() {
     }
 }
 
+/// In format 1 a master on Kvrocks had the same keys as one on Redis.
+#[test]
+fn a_master_that_format_1_stored_on_kvrocks_opens_whole() {
+    let (redis, address) =
+        (restore_redis(&project_file("tests/fixtures/format-1")), reserved_address());
+    let (host, port) = (address.ip(), address.port());
+    let start = format!("exec kvrocks --dir kvrocks --log-dir stdout --bind {host} --port {port}");
+    let kvrocks = Process::start(&mut shell(&start, &redis.dir));
+    wait_until("Kvrocks listens", || kvrocks.stdout().contains("Ready to accept"));
+    let keys = redis.ask("keys 'roost:{m*'").replace('\n', " ");
+    assert_contains(&redis.ask(&format!("migrate {host} {port} '' 0 30000 keys {keys}")), "OK");
+    let options = redis.options().set("master_redis", format!("redis://{address}"));
+    sample::check(&Up::start_in(options, TempDir::default()));
+}
+
 #[test]
 #[should_panic(expected = "flushed")]
 fn the_check_notices_an_empty_restore() {

@@ -1,8 +1,6 @@
 //! What is particular to Kvrocks: its settings, its crashes and its replicas.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use roost_backend::{Backend, Batch};
+use roost_backend::Batch;
 use roost_redis::{RedisOptions, open_redis};
 use rustix::process::Signal;
 
@@ -69,7 +67,13 @@ async fn a_write_waits_for_the_replica() {
     until_shipped(&*backend, 2).await;
 }
 
-/// Each call moves thousands of records in many commands, so most kills fall inside one.
+fn logged_bytes(server: &Server) -> u64 {
+    let files = std::fs::read_dir(server.folder.path().join("db")).unwrap().flatten();
+    let logs = files.filter(|file| file.path().extension().is_some_and(|it| it == "log"));
+    logs.flat_map(|file| file.metadata()).map(|it| it.len()).sum()
+}
+
+/// The call stores its records in many commands, and the kill comes as the first reach the log.
 #[tokio::test]
 async fn a_crash_leaves_each_call_whole_or_not_at_all() {
     const KEYS: u64 = 5000;
@@ -81,25 +85,23 @@ async fn a_crash_leaves_each_call_whole_or_not_at_all() {
         ..one_key(number)
     };
     let mut server = Server::start_kvrocks(SYNCED).await;
-    let (backend, confirmed) = (server.open().await, AtomicU64::new(0));
-    let depth = async |it: &dyn Backend| it.queue().depth().await.unwrap();
-    for _ in 0..4 {
-        let before = confirmed.load(Ordering::Relaxed);
-        let ship = async {
-            for number in before + 1.. {
-                if backend.queue().ship(&batch(number)).await != TAKEN {
-                    break;
-                }
-                confirmed.store(number, Ordering::Relaxed);
-            }
-        };
+    let backend = server.open().await;
+    let mut stored = 0;
+    for _ in 0..3 {
+        assert_eq!(backend.queue().ship(&batch(stored + 1)).await, TAKEN);
+        let (before, next) = (logged_bytes(&server), batch(stored + 2));
         let kill = async {
-            until("a batch is taken", async || confirmed.load(Ordering::Relaxed) > before).await;
+            while logged_bytes(&server) < before + 10_000 {
+                tokio::task::yield_now().await;
+            }
             server.signal(Signal::KILL);
         };
-        tokio::join!(ship, kill);
+        let both = async { tokio::join!(backend.queue().ship(&next), kill).0 };
+        let receipt = tokio::time::timeout(TIMEOUT, both).await.unwrap();
         server.restart().await;
-        let (stored, confirmed) = (depth(&*backend).await, confirmed.load(Ordering::Relaxed));
-        assert!([confirmed * KEYS, (confirmed + 1) * KEYS].contains(&stored), "{stored}");
+        let depth = backend.queue().depth().await.unwrap();
+        let is_untouched = receipt.is_err() && depth == (stored + 1) * KEYS;
+        assert!(is_untouched || depth == (stored + 2) * KEYS, "{depth}");
+        stored = depth / KEYS;
     }
 }

@@ -97,8 +97,7 @@ impl Deployer {
         known.extend(history.iter().map(|file| file.topic.clone()));
         known.extend(schemas.keys().copied().cloned());
         known.extend(tasks.iter().chain(others).flat_map(|task| task.sent_topics()).cloned());
-        let sources = settings.sources.iter().filter(|source| !source.is_table());
-        let named = (sources.map(|source| source.topic.as_str()))
+        let named = (settings.source_topics())
             .chain(settings.topics.public.iter().map(String::as_str))
             .chain([IMPRESSIONS_TOPIC, CLICKS_TOPIC, SET_ASIDE_TOPIC, ERASURES_TOPIC])
             .chain((settings.bidder.log_sample > 0).then_some(AUCTIONS_TOPIC));

@@ -32,6 +32,7 @@ impl Broker {
         names.extend(sizes.into_iter().filter(|(_, size)| size.retained() > 0).map(|it| it.0));
         names.extend(directory.subscriptions.values().filter_map(|it| it.source().cloned()));
         names.extend(self.settings.topics.public.iter().flat_map(|name| TopicName::parse(name)));
+        names.extend(self.settings.source_topics().flat_map(TopicName::parse));
         names.extend(uses.iter().map(|it| it.topic.clone()));
         names.retain(|name| !name.is_history());
         Ok(names)
