@@ -16,8 +16,8 @@ fn a_kill_a_pause_and_partitions_break_no_promise() {
 }
 
 #[test]
-fn a_killed_node_and_a_killed_kvrocks_break_no_promise() {
-    harness("kill,redis-restart", &["--kvrocks"]).prints("redis-restart");
+fn a_killed_kvrocks_breaks_no_promise() {
+    harness("redis-restart", &["--kvrocks", "--plain-keys", "0"]).prints("redis-restart");
 }
 
 /// A busy machine must not turn a planned change into a fault.

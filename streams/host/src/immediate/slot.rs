@@ -63,6 +63,14 @@ pub(super) struct Running {
     pub tasks: Vec<Arc<UserTask>>,
     /// Each topic that several of them read has one.
     pub decoders: BTreeMap<TopicName, Decoder>,
+    /// False until the keeper's first pass, which a publisher may come before.
+    pub is_known: bool,
+}
+
+impl Running {
+    pub fn may_read(&self, topic: &TopicName) -> bool {
+        !self.is_known || self.tasks.iter().any(|task| task.deployed.topics.contains(topic))
+    }
 }
 
 pub(super) struct SlotTasks {
@@ -250,5 +258,17 @@ impl SlotTasks {
             // A slot that has gone has no use for its states.
             let _ = lane.save(&mut self.home, now_ms);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_publisher_who_comes_before_the_keepers_first_pass_waits_for_the_tasks() {
+        let topic = TopicName::parse("clicks").unwrap();
+        assert!(Running::default().may_read(&topic));
+        assert!(!Running { is_known: true, ..Running::default() }.may_read(&topic));
     }
 }

@@ -114,7 +114,7 @@ impl Slots {
     }
 
     fn is_read(&self, topic: &TopicName) -> bool {
-        self.running.lock().tasks.iter().any(|task| task.deployed.topics.contains(topic))
+        self.running.lock().may_read(topic)
     }
 }
 

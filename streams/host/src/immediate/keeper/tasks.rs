@@ -54,7 +54,8 @@ impl Tasks {
         let shared = readers.into_iter().filter(|(_, tasks)| tasks.len() > 1);
         let decoders =
             shared.map(|(topic, tasks)| (topic.clone(), Decoder::new(&topic, tasks.into_iter())));
-        let running = Arc::new(Running { decoders: decoders.collect(), deployment, tasks });
+        let running =
+            Arc::new(Running { decoders: decoders.collect(), deployment, tasks, is_known: true });
         *slots.running.lock() = running.clone();
         running
     }
