@@ -1,5 +1,7 @@
 //! A task's state outlives the log, its node, and its users' time in memory.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -303,4 +305,23 @@ fn failures_of_a_backfill_count_and_a_feature_shows_its_age_and_nulls() {
     );
     let cause = "Sum: its latest failed record: group at line";
     assert_contains_all(&up.run(&["flow", "list"]).success(), &["50.0%", cause]);
+}
+
+#[test]
+fn a_task_that_has_just_caught_up_still_holds_its_publishers_after_a_crash() {
+    let (redis, mut up) = Up::on_redis(Options::default().set("cluster.lease", "2s"));
+    assert_eq!(up.submit(LIFETIME)["state"], "running");
+    up.publish("t", json!({ "user": "ann", "n": 1, "note": "replayed" }));
+
+    // The log is slow to give that event back, so that the replay outlasts the start.
+    let delay_replay = |sender, piece: &[u8]| {
+        if matches!(sender, Sender::Server) && String::from_utf8_lossy(piece).contains("replayed") {
+            std::thread::sleep(Duration::from_secs(2));
+        }
+        true
+    };
+    let address = redis.address();
+    up.restart_with("redis", format!("redis://{}", relay(move || (address, delay_replay))));
+    up.publish("t", json!({ "user": "ann", "n": 2 }));
+    assert_eq!(up.feature("ann", "total"), 3);
 }

@@ -32,6 +32,8 @@ pub(super) struct Lane {
     pub is_current: bool,
     /// The backend has its entry, and so keeps the log for it.
     pub is_recorded: bool,
+    /// By the backend's entry it backfills, so after a crash or a move no publisher would wait for it.
+    pub is_recorded_as_backfill: bool,
     /// It has been current, and the features that were due then have been refreshed.
     pub is_rebuilt: bool,
     /// Some of its users' timers or features may have been passed over.
@@ -61,6 +63,7 @@ impl Lane {
             outbox: Outbox::new(&task.deployed, &home.node, task.account.clone()),
             task: task.clone(),
             saved: progress.read.iter().map(|(_, offset)| *offset).collect(),
+            is_recorded_as_backfill: progress.is_backfill,
             progress,
             is_current: false,
             is_recorded,

@@ -55,6 +55,8 @@ struct Draft {
     claim: Claim,
     record: Vec<u8>,
     holds: Holds,
+    /// The tasks that the record shows as backfilling.
+    backfills: Vec<StateId>,
     interruptions: u64,
 }
 
@@ -64,7 +66,7 @@ impl<'c> Checkpointer<'c> {
         Self { slots, backend, hurried, known: Mutex::default() }
     }
 
-    /// A new lane starts only once its slot's record is stored.
+    /// A new lane starts, and its backfill ends, only once its slot's record is stored.
     pub fn hurry(&self) {
         self.hurried.send_replace(());
     }
@@ -189,11 +191,19 @@ impl<'c> Checkpointer<'c> {
         });
         let writes = Vec::from_iter(writes);
         let is_stored = put_all(&*self.backend, &writes).await;
-        for Draft { claim, holds, interruptions, .. } in drafts {
+        for Draft { claim, holds, backfills, interruptions, .. } in drafts {
             let Some(mut slot) = slots.lock(claim) else { continue };
             if is_stored == Ok(true) && slot.interruptions == interruptions {
-                slot.lanes.iter_mut().for_each(|lane| lane.is_recorded = true);
-                (slot.is_unsaved, slot.holds) = (false, Some(holds));
+                for lane in &mut slot.lanes {
+                    lane.is_recorded = true;
+                    lane.is_recorded_as_backfill = backfills.contains(&lane.task.state());
+                }
+                // A backfill may have ended since the draft was made.
+                slot.is_unsaved = slot
+                    .lanes
+                    .iter()
+                    .any(|it| it.is_recorded_as_backfill && !it.progress.is_backfill);
+                slot.holds = Some(holds);
             } else {
                 slot.is_unsaved = true;
             }
@@ -252,10 +262,12 @@ impl<'c> Checkpointer<'c> {
         home.sequence += 1;
         record.sequence = home.sequence;
         record.doubtful_from = if is_doubtful { record.doubtful_from } else { home.sequence };
+        let backfills = lanes.iter().filter(|lane| lane.progress.is_backfill);
         Ok(Some(Draft {
             claim: home.claim,
             record: record.encode(),
             holds,
+            backfills: backfills.map(|lane| lane.task.state()).collect(),
             interruptions: slot.interruptions,
         }))
     }

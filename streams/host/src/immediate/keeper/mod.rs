@@ -83,7 +83,8 @@ impl Keeper {
             (node.backend().lane(), LogLimiter::new("keep up with the topics"));
         let (mut tasks, mut jobs, mut busy) =
             (Tasks::default(), FuturesUnordered::new(), BTreeSet::new());
-        let (mut reading, mut next_post) = (Fuse::terminated(), Duration::ZERO);
+        let (mut reading, mut next_post, mut has_hurried) =
+            (Fuse::terminated(), Duration::ZERO, false);
         loop {
             slots.close_lost();
             let (running, claims) = (tasks.follow(registry, slots), node.open_slots());
@@ -119,7 +120,12 @@ impl Keeper {
             }
             let until_post = next_post.saturating_sub(node.clock().elapsed());
             if jobs.is_empty() || until_post.is_zero() {
-                pause = pause.min(status::post(slots, registry, &running, &claims));
+                let posted = status::post(slots, registry, &running, &claims);
+                // Only once, as each failed round wakes the keeper and would be hurried again.
+                if posted.awaits_checkpoint && !has_hurried {
+                    checkpointer.hurry();
+                }
+                (pause, has_hurried) = (pause.min(posted.next_in), posted.awaits_checkpoint);
                 next_post = node.clock().elapsed() + POST_DURING_JOBS;
             } else {
                 pause = pause.min(until_post);
