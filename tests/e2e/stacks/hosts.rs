@@ -31,6 +31,8 @@ impl Hosts {
         let options = shops[names[0]].with_settings_file(options);
         let options = options.set("data_dir", data_dir).set("redis", redis.url());
         let router = Process::spawn(&["router"], &options);
+        // An app that comes up after another would set slots moving while the test runs.
+        shops.values().for_each(Shop::wait_listening);
         let node = |name: &&str| {
             let options = shops[name].with_flags(options.clone());
             (name.to_string(), Process::spawn(&["node", "--name", name], &options))
@@ -40,7 +42,6 @@ impl Hosts {
         nodes.values().for_each(|node| drop(node.ready()));
         let master_sync = Process::spawn(&["master-sync"], &options);
         let cluster = Cluster { router, master_sync, nodes, redis, options, dir };
-        shops.values().for_each(Shop::wait_listening);
         cluster.wait_settled();
         Self { cluster, shops }
     }

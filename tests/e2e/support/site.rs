@@ -142,7 +142,11 @@ fn is_settled(view: &Value, names: &[&str]) -> bool {
     let is_fit = |node: &&Value| {
         names.contains(&node["name"].text()) && node["state"] == "serving" && node["warming"] == 0
     };
+    // Between two batches of moves, nothing moves and the shares are still uneven.
+    let shares = holders.iter().map(|node| node["slots"].number());
+    let is_even = shares.clone().max() <= shares.min().map(|least| least + 1);
     view["served"] == view["slots"]
+        && is_even
         && view["moving"] == 0
         && holders.len() == names.len()
         && holders.iter().all(is_fit)
