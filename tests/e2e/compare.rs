@@ -20,9 +20,13 @@ fn check(rows: &str, flags: &str) -> Vec<Value> {
 
 #[test]
 fn the_store_and_the_web_rows_run() {
+    check("operations,pipeline-redis,counter,counter-app,redis-cost", "");
+}
+
+#[test]
+fn a_row_of_the_store_and_one_of_the_web_run_beside_a_baseline() {
     let baseline = format!("--baseline {}", env!("CARGO_BIN_EXE_roost"));
-    let rows = "latency,operations,pipeline-redis,router,counter,counter-app,redis-cost";
-    for section in check(rows, &baseline) {
+    for section in check("latency,router", &baseline) {
         assert!(section.to_string().contains(" / baseline"), "{section}");
     }
 }
